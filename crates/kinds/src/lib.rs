@@ -1,0 +1,1 @@
+//! Defaults, validation, status rules and columns of the built-in kinds.

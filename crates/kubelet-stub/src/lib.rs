@@ -1,0 +1,1 @@
+//! Simulated nodes that report pod status.

@@ -1,0 +1,1 @@
+//! Informers, work queues and Events for API clients.

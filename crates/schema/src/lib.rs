@@ -1,0 +1,1 @@
+//! Field facts, decoding and the JSON, YAML and protobuf codecs.

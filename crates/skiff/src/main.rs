@@ -1,0 +1,3 @@
+//! A Kubernetes control plane in one binary.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Revisions and the watch cache, over etcd or an embedded file.

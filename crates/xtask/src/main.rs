@@ -1,0 +1,3 @@
+//! The field-facts generator and other chores.
+
+fn main() {}
