@@ -1,1 +1,68 @@
-//! Revisions and the watch cache, over etcd or an embedded file.
+//! Revisions and the watch cache, over etcd or an embedded file. The store knows keys and bytes, not kinds.
+//!
+//! Keys are relative to the etcd prefix (`pods/default/a`) and sort by their bytes. A *collection* is the leading
+//! part of a key that names a resource, with its trailing slash (`pods/`, `services/specs/`).
+
+mod cache;
+mod driver;
+mod embedded;
+mod error;
+mod etcd;
+mod query;
+mod store;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub use crate::cache::Watch;
+pub use crate::error::{Error, OpenError};
+pub use crate::etcd::EtcdConfig;
+pub use crate::query::{Event, EventKind, Listing, Page, Scope, Start, WatchEnd, Within};
+pub use crate::store::Store;
+
+/// Counts writes across all keys. An empty store is at 1.
+pub type Revision = u64;
+
+/// What the store needs to know about keys and values.
+pub trait Codec: Send + Sync + 'static {
+    /// A value as the cache holds it. Objects with the same key and bytes must be interchangeable.
+    type Object: Send + Sync + 'static;
+
+    /// The collection that `key` belongs to. `None`: it is not ours, and is not cached.
+    fn collection<'k>(&self, key: &'k str) -> Option<&'k str>;
+
+    /// Decodes a loaded value, or another server's write. `value` owns an allocation of exactly its size.
+    /// A failure is logged, and hides that key alone.
+    fn decode(&self, key: &str, value: Bytes) -> Result<Self::Object, String>;
+
+    /// The bytes to store. This must be cheap.
+    fn value(&self, object: &Self::Object) -> Bytes;
+
+    /// Hashes of the object's indexed terms, such as label pairs. They may collide: filters decide.
+    fn terms<'o>(&self, object: &'o Self::Object) -> &'o [u64];
+}
+
+/// One version of one key.
+#[derive(Debug)]
+pub struct Entry<O> {
+    /// The key.
+    pub key: Arc<str>,
+    /// The revision that wrote this version.
+    pub revision: Revision,
+    /// The decoded value.
+    pub object: O,
+}
+
+/// Where the data lives.
+#[derive(Debug, Clone)]
+pub enum Backend {
+    /// A file that one process has to itself.
+    Embedded {
+        /// The folder of `store.redb`. It is created if it is missing.
+        directory: PathBuf,
+    },
+    /// An etcd cluster, which several servers may share.
+    Etcd(EtcdConfig),
+}

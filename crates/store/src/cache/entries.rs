@@ -1,0 +1,90 @@
+//! A collection's present entries, by key and by term.
+
+use std::collections::BTreeSet;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::SharedCodec;
+use super::ordered::Ordered;
+use crate::{Entry, Scope, Within};
+
+/// Looking a key up costs about as much as scanning this many entries.
+const LOOKUP_COST: usize = 4;
+
+pub(super) struct Entries<O> {
+    codec: SharedCodec<O>,
+    ordered: Ordered<O>,
+    /// Holds keys and not entries, so that an update which keeps its terms does not touch it.
+    by_term: HashMap<u64, BTreeSet<Arc<str>>>,
+}
+
+impl<O: Send + Sync + 'static> Entries<O> {
+    pub(super) fn new(codec: SharedCodec<O>) -> Self {
+        Self { codec, ordered: Ordered::new(), by_term: HashMap::default() }
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&Arc<Entry<O>>> {
+        self.ordered.get(key)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Arc<Entry<O>>> {
+        self.ordered.skipping(|_| false)
+    }
+
+    /// Sets or removes the entry at `key`, and returns the old one.
+    pub(super) fn set(&mut self, key: &Arc<str>, new: Option<&Arc<Entry<O>>>) -> Option<Arc<Entry<O>>> {
+        let old = match new {
+            Some(new) => self.ordered.insert(new.clone()),
+            None => self.ordered.remove(key),
+        };
+        let [old_terms, new_terms] =
+            [old.as_ref(), new].map(|entry| entry.map_or(&[][..], |entry| self.codec.terms(&entry.object)));
+        if old_terms != new_terms {
+            for term in old_terms {
+                if self.by_term.get_mut(term).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+                    self.by_term.remove(term);
+                }
+            }
+            for term in new_terms {
+                self.by_term.entry(*term).or_default().insert(key.clone());
+            }
+        }
+        old
+    }
+
+    /// Up to `most` entries in key order that cover the start of `scope` past `lower`. Some may lack its terms.
+    pub(super) fn candidates(&self, scope: &Scope, lower: Bound<&str>, most: usize) -> Vec<Arc<Entry<O>>> {
+        let rarest = scope.terms.iter().map(|term| self.by_term.get(term)).min_by_key(|keys| keys.map(BTreeSet::len));
+        match rarest {
+            Some(None) => Vec::new(),
+            Some(Some(keys)) if keys.len() * LOOKUP_COST < self.count(&scope.within, Bound::Unbounded) => {
+                let keys = keys.range::<str, _>((lower, Bound::Unbounded)).take_while(|key| scope.within.contains(key));
+                keys.filter_map(|key| self.get(key)).take(most).cloned().collect()
+            }
+            _ => {
+                let entries = self.ordered.skipping(|key| is_below(key, lower));
+                entries.take_while(|entry| scope.within.contains(&entry.key)).take(most).cloned().collect()
+            }
+        }
+    }
+
+    /// The number of keys in `within` past `lower`.
+    pub(super) fn count(&self, within: &Within, lower: Bound<&str>) -> usize {
+        let end = self.ordered.rank(|key| key < within.start() || within.contains(key));
+        end.saturating_sub(self.ordered.rank(|key| key < within.start() || is_below(key, lower)))
+    }
+
+    pub(super) fn count_with(&self, term: u64) -> usize {
+        self.by_term.get(&term).map_or(0, BTreeSet::len)
+    }
+}
+
+pub(super) fn is_below(key: &str, lower: Bound<&str>) -> bool {
+    match lower {
+        Bound::Included(first) => key < first,
+        Bound::Excluded(passed) => key <= passed,
+        Bound::Unbounded => false,
+    }
+}

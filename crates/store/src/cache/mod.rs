@@ -1,0 +1,135 @@
+//! The watch cache: turns a back end's snapshots and changes into collections of decoded entries.
+
+mod collection;
+mod entries;
+mod history;
+mod list;
+mod offers;
+mod ordered;
+mod progress;
+mod registry;
+mod watch;
+mod watcher;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use parking_lot::RwLock;
+
+use self::collection::{Collection, Update};
+use self::offers::Offers;
+use self::progress::Progress;
+pub use self::watch::Watch;
+use crate::driver::{Feed, Load, Record};
+use crate::{Codec, Entry, Revision};
+
+type SharedCodec<O> = Arc<dyn Codec<Object = O>>;
+
+pub(crate) struct Cache<O> {
+    pub(crate) codec: SharedCodec<O>,
+    pub(crate) progress: Arc<Progress>,
+    pub(crate) offers: Offers<O>,
+    collections: RwLock<Collections<O>>,
+}
+
+struct Collections<O> {
+    by_name: HashMap<String, Arc<Collection<O>>>,
+    /// The revision of the last snapshot. A collection that is not in the map has been empty since.
+    loaded_at: Revision,
+}
+
+impl<O: Send + Sync + 'static> Cache<O> {
+    pub(crate) fn new(codec: SharedCodec<O>) -> Self {
+        let collections = RwLock::new(Collections { by_name: HashMap::default(), loaded_at: 0 });
+        Self { codec, progress: Arc::default(), offers: Offers::new(), collections }
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<Arc<Entry<O>>> {
+        let collection = self.collections.read().by_name.get(self.codec.collection(key)?)?.clone();
+        collection.state.read().entries.get(key).cloned()
+    }
+
+    pub(crate) fn collection(&self, name: &str) -> Arc<Collection<O>> {
+        if let Some(collection) = self.collections.read().by_name.get(name) {
+            return collection.clone();
+        }
+        let mut collections = self.collections.write();
+        let floor = collections.loaded_at;
+        let new = || Arc::new(Collection::new(self.codec.clone(), self.progress.clone(), floor));
+        collections.by_name.entry(name.to_owned()).or_insert_with(new).clone()
+    }
+
+    pub(crate) fn close(&self) {
+        self.progress.close();
+        for collection in self.collections.read().by_name.values() {
+            collection.close();
+        }
+    }
+
+    fn decode(&self, key: &Arc<str>, revision: Revision, value: Bytes) -> Option<Arc<Entry<O>>> {
+        match self.codec.decode(key, value) {
+            Ok(object) => Some(Arc::new(Entry { key: key.clone(), revision, object })),
+            Err(cause) => {
+                tracing::error!(%key, revision, %cause, "skipping a stored value that cannot be decoded");
+                None
+            }
+        }
+    }
+}
+
+impl<O: Send + Sync + 'static> Feed for Cache<O> {
+    fn load(&self) -> Box<dyn Load + '_> {
+        Box::new(Snapshot { cache: self, entries: HashMap::default() })
+    }
+
+    fn apply(&self, records: Vec<Record>, through: Revision) {
+        // Each collection takes its share under one lock, so nobody sees a part of a revision.
+        let mut shares: HashMap<&str, Vec<Update<O>>> = HashMap::default();
+        for Record { key, revision, value } in &records {
+            let Some(name) = self.codec.collection(key) else { continue };
+            let new = value.as_ref().and_then(|value| {
+                self.offers.take(key, value, *revision).or_else(|| self.decode(key, *revision, value.clone()))
+            });
+            shares.entry(name).or_default().push(Update { key, revision: *revision, new });
+        }
+        let mut wakers = Vec::new();
+        for (name, updates) in shares {
+            self.collection(name).apply(updates, &mut wakers);
+        }
+        self.progress.move_to(through);
+        // Woken only now, a watcher takes the whole batch in one turn.
+        wakers.into_iter().for_each(std::task::Waker::wake);
+    }
+}
+
+struct Snapshot<'c, O> {
+    cache: &'c Cache<O>,
+    entries: HashMap<String, Vec<Arc<Entry<O>>>>,
+}
+
+impl<O: Send + Sync + 'static> Load for Snapshot<'_, O> {
+    fn add(&mut self, key: Arc<str>, revision: Revision, value: Bytes) {
+        let cache = self.cache;
+        let Some(name) = cache.codec.collection(&key) else { return };
+        // A reload keeps what has not changed, so that it does not hold everything twice.
+        let kept = cache.get(&key).filter(|old| old.revision == revision && cache.codec.value(&old.object) == value);
+        if let Some(entry) = kept.or_else(|| cache.decode(&key, revision, value)) {
+            self.entries.entry(name.to_owned()).or_default().push(entry);
+        }
+    }
+
+    fn finish(mut self: Box<Self>, revision: Revision) {
+        for name in self.entries.keys() {
+            self.cache.collection(name);
+        }
+        let mut collections = self.cache.collections.write();
+        collections.loaded_at = revision;
+        let by_name = collections.by_name.clone();
+        drop(collections);
+        for (name, collection) in by_name {
+            collection.replace(self.entries.remove(&name).unwrap_or_default(), revision);
+        }
+        self.cache.progress.move_to(revision);
+    }
+}

@@ -1,0 +1,81 @@
+//! Objects on their way to the back end, kept so that the cache need not decode this server's own writes.
+//!
+//! A change can arrive before the reply that names its revision, so offers are matched by key and bytes.
+
+use std::collections::hash_map;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use crate::{Entry, Revision};
+
+pub(crate) struct Offers<O> {
+    by_key: Mutex<HashMap<Arc<str>, Vec<Slot<O>>>>,
+}
+
+struct Slot<O> {
+    /// The writer's own allocation of the key, which also tells its slot from the others.
+    key: Arc<str>,
+    value: Bytes,
+    object: Option<O>,
+    taken_as: Option<Arc<Entry<O>>>,
+}
+
+/// One write's offer. Dropping it withdraws it.
+pub(crate) struct Offer<'o, O> {
+    offers: &'o Offers<O>,
+    key: Option<Arc<str>>,
+}
+
+impl<O> Offers<O> {
+    pub(super) fn new() -> Self {
+        Self { by_key: Mutex::default() }
+    }
+
+    /// `key` must be an allocation that no other offer uses.
+    pub(crate) fn offer(&self, key: Arc<str>, value: Bytes, object: O) -> Offer<'_, O> {
+        let slot = Slot { key: key.clone(), value, object: Some(object), taken_as: None };
+        self.by_key.lock().entry(key.clone()).or_insert_with(|| Vec::with_capacity(1)).push(slot);
+        Offer { offers: self, key: Some(key) }
+    }
+
+    /// Makes the entry for a change out of an offered object, if there is one with these bytes.
+    pub(super) fn take(&self, key: &str, value: &Bytes, revision: Revision) -> Option<Arc<Entry<O>>> {
+        let mut by_key = self.by_key.lock();
+        let slot = by_key.get_mut(key)?.iter_mut().find(|slot| slot.object.is_some() && slot.value == value)?;
+        let entry = Arc::new(Entry { key: slot.key.clone(), revision, object: slot.object.take()? });
+        slot.taken_as = Some(entry.clone());
+        Some(entry)
+    }
+}
+
+impl<O> Offer<'_, O> {
+    /// The entry that was written at `revision`. `None` if the object went to somebody's identical write.
+    pub(crate) fn settle(mut self, revision: Revision) -> Option<Arc<Entry<O>>> {
+        let slot = self.withdraw()?;
+        match slot.object {
+            Some(object) => Some(Arc::new(Entry { key: slot.key, revision, object })),
+            None => slot.taken_as.filter(|entry| entry.revision == revision),
+        }
+    }
+
+    fn withdraw(&mut self) -> Option<Slot<O>> {
+        let key = self.key.take()?;
+        let mut by_key = self.offers.by_key.lock();
+        let hash_map::Entry::Occupied(mut slots) = by_key.entry(key.clone()) else { return None };
+        let position = slots.get().iter().position(|slot| Arc::ptr_eq(&slot.key, &key))?;
+        let slot = slots.get_mut().remove(position);
+        if slots.get().is_empty() {
+            slots.remove();
+        }
+        Some(slot)
+    }
+}
+
+impl<O> Drop for Offer<'_, O> {
+    fn drop(&mut self) {
+        self.withdraw();
+    }
+}

@@ -1,0 +1,66 @@
+//! What a back end does for the store, and how it feeds the cache.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+
+use crate::{Error, Revision};
+
+/// A back end. On opening it loads its snapshot into a [`Feed`]; after that it feeds it every change, in order.
+pub(crate) trait Driver: Send + Sync {
+    /// Creates, swaps or deletes one key in a revision of its own.
+    fn write(&self, write: Write) -> BoxFuture<'_, Result<Outcome, Error>>;
+
+    /// Learns a revision that covers every write acknowledged before this call.
+    /// `None` if nothing is ever acknowledged ahead of this cache.
+    fn newest(&self) -> Option<BoxFuture<'_, Result<Revision, Error>>>;
+
+    /// Whether writes can succeed and changes are arriving.
+    fn healthy(&self) -> bool;
+
+    /// Stops every task and releases what the back end holds.
+    fn close(&self) -> BoxFuture<'_, ()>;
+}
+
+pub(crate) struct Write {
+    pub(crate) key: Arc<str>,
+    /// The revision that the key must be at. `None`: it must be absent.
+    pub(crate) expected: Option<Revision>,
+    /// `None` deletes.
+    pub(crate) value: Option<Bytes>,
+}
+
+pub(crate) enum Outcome {
+    Written(Revision),
+    /// The condition did not hold at `revision`, where the key was `present` or not.
+    Refused {
+        revision: Revision,
+        present: bool,
+    },
+}
+
+/// The cache, as a back end sees it. One caller at a time.
+pub(crate) trait Feed: Send + Sync {
+    /// Begins a snapshot. Nothing changes until it is finished.
+    fn load(&self) -> Box<dyn Load + '_>;
+
+    /// Applies whole revisions, in order, and moves the cache to `through`.
+    fn apply(&self, records: Vec<Record>, through: Revision);
+}
+
+/// A snapshot on its way into the cache, in any order of keys.
+pub(crate) trait Load: Send {
+    fn add(&mut self, key: Arc<str>, revision: Revision, value: Bytes);
+
+    /// Replaces all that the cache holds.
+    fn finish(self: Box<Self>, revision: Revision);
+}
+
+/// A committed change of one key.
+pub(crate) struct Record {
+    pub(crate) key: Arc<str>,
+    pub(crate) revision: Revision,
+    /// `None` for a deletion.
+    pub(crate) value: Option<Bytes>,
+}

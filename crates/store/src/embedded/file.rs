@@ -1,0 +1,117 @@
+//! Locks the data folder, and creates or checks the file in it.
+
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
+
+use super::guarded::Guarded;
+use crate::OpenError;
+
+pub(super) const NAME: &str = "store.redb";
+/// A new file has this name until it is whole.
+const DRAFT_NAME: &str = "store.redb.new";
+const FORMAT: u64 = 1;
+const FORMAT_KEY: &str = "format";
+const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
+pub(super) const SEGMENTS: TableDefinition<u64, &[u8]> = TableDefinition::new("segments");
+/// The watch cache holds every value, so redb needs room only for the pages of one commit.
+const PAGE_CACHE: usize = 2 << 20;
+
+pub(super) struct StoreFile {
+    pub(super) database: Database,
+    /// Last, so that it is released after the database has closed.
+    _lock: Lock,
+}
+
+impl StoreFile {
+    /// Opens the file and runs `read` on it. An existing file is not written to unless that succeeds.
+    pub(super) fn open<T>(
+        directory: &Path,
+        read: impl FnOnce(&Database) -> Result<T, redb::Error>,
+    ) -> Result<(Self, T), OpenError> {
+        let lock = Lock::take(directory)?;
+        let path = directory.join(NAME);
+        let draft = directory.join(DRAFT_NAME);
+        let io_error = |cause| OpenError::Io { path: path.clone(), cause };
+        let refusal = |error| refusal(&path, error);
+
+        let is_new = !path.try_exists().map_err(io_error)?;
+        let mut options = OpenOptions::new();
+        options.read(true).write(true).create(is_new).truncate(is_new).mode(0o600);
+        let guarded = options.open(if is_new { &draft } else { &path }).and_then(Guarded::new).map_err(io_error)?;
+        let database = Database::builder()
+            .set_cache_size(PAGE_CACHE)
+            .set_check_integrity_on_open(true)
+            .create_with_backend(guarded.clone())
+            .map_err(|error| refusal(error.into()))?;
+        if is_new {
+            initialize(&database).map_err(refusal)?;
+        }
+        let found = format(&database).map_err(refusal)?;
+        if found > FORMAT {
+            return Err(OpenError::NewerFormat { path, found, known: FORMAT });
+        }
+        let content = read(&database).map_err(refusal)?;
+        if is_new {
+            guarded.release_at_once().and_then(|()| std::fs::rename(&draft, &path)).map_err(io_error)?;
+            lock.0.sync_all().map_err(io_error)?;
+        } else {
+            guarded.release_in_order().map_err(io_error)?;
+        }
+        Ok((Self { database, _lock: lock }, content))
+    }
+}
+
+fn initialize(database: &Database) -> Result<(), redb::Error> {
+    let transaction = database.begin_write()?;
+    transaction.open_table(META)?.insert(FORMAT_KEY, FORMAT)?;
+    transaction.open_table(SEGMENTS)?;
+    Ok(transaction.commit()?)
+}
+
+fn format(database: &Database) -> Result<u64, redb::Error> {
+    let meta = database.begin_read()?.open_table(META)?;
+    let version = meta.get(FORMAT_KEY)?.map(|version| version.value());
+    version.ok_or_else(|| redb::Error::Corrupted("it has no format version".to_owned()))
+}
+
+fn refusal(path: &Path, error: redb::Error) -> OpenError {
+    match error {
+        redb::Error::Io(cause) if cause.raw_os_error().is_some() => OpenError::Io { path: path.to_owned(), cause },
+        other => OpenError::Damaged { path: path.to_owned(), cause: other.to_string().replace('\n', " ") },
+    }
+}
+
+/// An advisory lock on the folder itself, which the kernel releases if the process dies.
+struct Lock(File);
+
+impl Lock {
+    fn take(directory: &Path) -> Result<Self, OpenError> {
+        let io_error = |cause| OpenError::Io { path: directory.to_owned(), cause };
+        create_directory(directory).map_err(io_error)?;
+        let folder = File::open(directory).map_err(io_error)?;
+        match folder.try_lock() {
+            Ok(()) => Ok(Self(folder)),
+            Err(TryLockError::WouldBlock) => Err(OpenError::Locked { directory: directory.to_owned() }),
+            Err(TryLockError::Error(cause)) => Err(io_error(cause)),
+        }
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a freshly forked child shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}
+
+/// Creates the folder and its missing parents so that they survive a power cut.
+fn create_directory(directory: &Path) -> io::Result<()> {
+    let directory = std::path::absolute(directory)?;
+    let missing = directory.ancestors().take_while(|ancestor| !ancestor.exists()).count();
+    DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
+    directory.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
+}

@@ -1,0 +1,187 @@
+//! The embedded back end: one thread commits writes in groups, and one task shows each group to the cache.
+
+mod file;
+mod guarded;
+mod log;
+mod segment;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::TaskTracker;
+
+use self::log::Log;
+use crate::driver::{Driver, Feed, Outcome, Record, Write};
+use crate::{Error, OpenError, Revision};
+
+/// etcd's default limit on a request, so that both back ends take the same objects.
+const LARGEST_WRITE: usize = 1536 * 1024;
+/// Further writers wait their turn.
+const QUEUE: usize = 1024;
+/// A group is closed at either of these.
+const GROUP_WRITES: usize = 512;
+const GROUP_BYTES: usize = 8 << 20;
+/// A commit costs as much CPU as dozens of writes. So after a group of several, the next one stays open for up to
+/// [`PAUSES`] of these, for as long as writes keep coming. A lone writer never waits.
+const PAUSE: Duration = Duration::from_micros(250);
+const PAUSES: usize = 4;
+
+type Reply = oneshot::Sender<Result<Outcome, Error>>;
+
+enum Request {
+    Write(Write, Reply),
+    Stop,
+}
+
+/// A group that is on disk, or has failed.
+struct Committed {
+    records: Vec<Record>,
+    replies: Vec<(Reply, Result<Outcome, Error>)>,
+}
+
+pub(crate) struct Embedded {
+    requests: mpsc::Sender<Request>,
+    failed: Arc<AtomicBool>,
+    tasks: TaskTracker,
+}
+
+impl Embedded {
+    pub(crate) async fn open(directory: PathBuf, feed: Arc<dyn Feed>) -> Result<Self, OpenError> {
+        let (requests, queue) = mpsc::channel(QUEUE);
+        let (committed, groups) = mpsc::channel(2);
+        let (report, opened) = oneshot::channel();
+        let failed = Arc::new(AtomicBool::new(false));
+        let work = {
+            let (directory, feed, failed) = (directory.clone(), feed.clone(), failed.clone());
+            move || match Log::open(&directory, &*feed) {
+                Ok(log) => {
+                    let _ = report.send(Ok(()));
+                    Committer { log, queue, failed, failure: None }.run(&committed);
+                }
+                Err(error) => drop(report.send(Err(error))),
+            }
+        };
+        let thread = std::thread::Builder::new().name("store-commit".to_owned());
+        thread.spawn(work).map_err(|cause| OpenError::Io { path: directory.clone(), cause })?;
+        let panicked = |_| OpenError::Damaged { path: directory.join(file::NAME), cause: "unreadable".to_owned() };
+        opened.await.map_err(panicked)??;
+        let tasks = TaskTracker::new();
+        tasks.spawn(publish(groups, feed));
+        tasks.close();
+        Ok(Self { requests, failed, tasks })
+    }
+}
+
+impl Driver for Embedded {
+    fn write(&self, write: Write) -> BoxFuture<'_, Result<Outcome, Error>> {
+        Box::pin(async move {
+            if size(&write) > LARGEST_WRITE {
+                return Err(Error::TooLarge);
+            }
+            let (reply, outcome) = oneshot::channel();
+            self.requests.send(Request::Write(write, reply)).await.map_err(|_| Error::closed())?;
+            outcome.await.map_err(|_| Error::Unknown("the store stopped during the write".to_owned()))?
+        })
+    }
+
+    fn newest(&self) -> Option<BoxFuture<'_, Result<Revision, Error>>> {
+        None
+    }
+
+    fn healthy(&self) -> bool {
+        !self.failed.load(Ordering::Relaxed) && !self.requests.is_closed() && !self.tasks.is_empty()
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            let _ = self.requests.send(Request::Stop).await;
+            self.tasks.wait().await;
+        })
+    }
+}
+
+/// Runs on the runtime, where waking each writer and watcher needs no system call. Ends once the file is released.
+async fn publish(mut groups: mpsc::Receiver<Committed>, feed: Arc<dyn Feed>) {
+    while let Some(Committed { records, replies }) = groups.recv().await {
+        if let Some(through) = records.last().map(|record| record.revision) {
+            feed.apply(records, through);
+        }
+        for (reply, outcome) in replies {
+            let _ = reply.send(outcome);
+        }
+    }
+}
+
+struct Committer {
+    log: Log,
+    queue: mpsc::Receiver<Request>,
+    failed: Arc<AtomicBool>,
+    /// After a failed commit nobody knows what the disk holds, so nothing more is written.
+    failure: Option<String>,
+}
+
+impl Committer {
+    fn run(mut self, committed: &mpsc::Sender<Committed>) {
+        let mut pauses = 0;
+        while let Some(first) = self.queue.blocking_recv() {
+            let group = self.gather(first, pauses);
+            pauses = if group.len() > 1 { PAUSES } else { 0 };
+            if committed.blocking_send(self.commit(group)).is_err() {
+                break;
+            }
+        }
+    }
+
+    fn gather(&mut self, first: Request, mut pauses: usize) -> Vec<(Write, Reply)> {
+        let (mut group, mut bytes) = (Vec::new(), 0);
+        let mut next = Some(first);
+        while let Some(request) = next.take() {
+            match request {
+                Request::Write(write, reply) => {
+                    bytes += size(&write);
+                    group.push((write, reply));
+                }
+                Request::Stop => self.queue.close(),
+            }
+            if group.len() >= GROUP_WRITES || bytes >= GROUP_BYTES {
+                break;
+            }
+            if pauses > 0 && self.queue.is_empty() {
+                pauses -= 1;
+                std::thread::sleep(PAUSE);
+            }
+            next = self.queue.try_recv().ok();
+        }
+        group
+    }
+
+    fn commit(&mut self, group: Vec<(Write, Reply)>) -> Committed {
+        let (writes, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+        let error = match &self.failure {
+            Some(failure) => Error::Unavailable(failure.clone()),
+            None => match self.log.commit(writes) {
+                Ok((records, outcomes)) => {
+                    return Committed {
+                        records,
+                        replies: replies.into_iter().zip(outcomes.into_iter().map(Ok)).collect(),
+                    };
+                }
+                Err(cause) => {
+                    let failure = format!("cannot write {}: {cause}; check the disk, then restart", file::NAME);
+                    tracing::error!("{failure}");
+                    self.failed.store(true, Ordering::Relaxed);
+                    Error::Unknown(self.failure.insert(failure).clone())
+                }
+            },
+        };
+        Committed { records: Vec::new(), replies: replies.into_iter().map(|it| (it, Err(error.clone()))).collect() }
+    }
+}
+
+fn size(write: &Write) -> usize {
+    write.key.len() + write.value.as_ref().map_or(0, |value| value.len())
+}

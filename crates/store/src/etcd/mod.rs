@@ -1,0 +1,151 @@
+//! The etcd back end: one transaction a write, and one watch that feeds the cache.
+
+mod compaction;
+mod connect;
+mod failure;
+mod follower;
+mod link;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use etcd_client::{Compare, CompareOp, GetOptions, ResponseHeader, Txn, TxnOp, TxnOpResponse};
+use futures::future::BoxFuture;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::follower::Follower;
+use self::link::{Effect, Links};
+use crate::driver::{Driver, Feed, Outcome, Write};
+use crate::{Error, OpenError, Revision};
+
+/// The most reads that share one barrier. Further ones wait for the next.
+const BARRIER_QUEUE: usize = 4096;
+
+/// How to reach etcd.
+#[derive(Debug, Clone)]
+pub struct EtcdConfig {
+    /// The members' client URLs. One is used at a time.
+    pub endpoints: Vec<String>,
+    /// What every key starts with in etcd, such as `/registry`.
+    pub prefix: String,
+    /// The authority that signed etcd's certificate, in PEM.
+    pub ca_file: Option<PathBuf>,
+    /// The client certificate, in PEM.
+    pub cert_file: Option<PathBuf>,
+    /// The client certificate's key, in PEM.
+    pub key_file: Option<PathBuf>,
+    /// How often etcd's history is compacted. Zero: never.
+    pub compaction_interval: Duration,
+}
+
+type BarrierReply = oneshot::Sender<Result<Revision, Error>>;
+
+pub(crate) struct Etcd {
+    /// Starts and ends with a slash.
+    prefix: String,
+    links: Links,
+    barriers: mpsc::Sender<BarrierReply>,
+    stop: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Etcd {
+    pub(crate) async fn open(config: EtcdConfig, feed: Arc<dyn Feed>) -> Result<Self, OpenError> {
+        let prefix = match config.prefix.trim_matches('/') {
+            "" => "/".to_owned(),
+            inner => format!("/{inner}/"),
+        };
+        let (mut follower, links) = Follower::new(connect::endpoints(&config).await?, prefix.clone(), feed);
+        let session = follower.connect().await.map_err(OpenError::Unreachable)?;
+        let (barriers, queue) = mpsc::channel(BARRIER_QUEUE);
+        let etcd = Self { prefix, links, barriers, stop: CancellationToken::new(), tasks: TaskTracker::new() };
+        etcd.spawn(follower.run(session));
+        etcd.spawn(serve_barriers(queue, etcd.links.clone(), etcd.prefix.clone()));
+        if !config.compaction_interval.is_zero() {
+            etcd.spawn(compaction::run(etcd.links.clone(), config.compaction_interval));
+        }
+        etcd.tasks.close();
+        Ok(etcd)
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(task));
+    }
+
+    fn transaction(&self, write: &Write) -> Txn {
+        let key = [self.prefix.as_bytes(), write.key.as_bytes()].concat();
+        // To etcd, revision 0 means absent. No key is ever at -1.
+        let expected = write.expected.map_or(0, |it| i64::try_from(it).ok().filter(|it| *it > 0).unwrap_or(-1));
+        let change = match &write.value {
+            Some(value) => TxnOp::put(key.clone(), value.to_vec(), None),
+            None => TxnOp::delete(key.clone(), None),
+        };
+        let transaction = Txn::new().when([Compare::mod_revision(key.clone(), CompareOp::Equal, expected)]);
+        match write.expected {
+            Some(_) => {
+                transaction.and_then([change]).or_else([TxnOp::get(key, Some(GetOptions::new().with_count_only()))])
+            }
+            None => transaction.and_then([change]),
+        }
+    }
+}
+
+impl Driver for Etcd {
+    fn write(&self, write: Write) -> BoxFuture<'_, Result<Outcome, Error>> {
+        Box::pin(async move {
+            let send = |mut kv: etcd_client::KvClient| {
+                let transaction = self.transaction(&write);
+                async move { kv.txn(transaction).await }
+            };
+            let response = self.links.call(Effect::Writes, send).await?;
+            let revision = revision_of(response.header());
+            if response.succeeded() {
+                return Ok(Outcome::Written(revision));
+            }
+            let absent = matches!(response.op_responses().first(), Some(TxnOpResponse::Get(got)) if got.count() == 0);
+            Ok(Outcome::Refused { revision, present: !absent })
+        })
+    }
+
+    fn newest(&self) -> Option<BoxFuture<'_, Result<Revision, Error>>> {
+        Some(Box::pin(async move {
+            let (reply, revision) = oneshot::channel();
+            self.barriers.send(reply).await.map_err(|_| Error::closed())?;
+            revision.await.map_err(|_| Error::closed())?
+        }))
+    }
+
+    fn healthy(&self) -> bool {
+        self.links.is_up()
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        self.stop.cancel();
+        Box::pin(self.tasks.wait())
+    }
+}
+
+impl Drop for Etcd {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}
+
+/// Answers all the reads that are waiting with one fetch, which starts after each of them arrived.
+async fn serve_barriers(mut queue: mpsc::Receiver<BarrierReply>, links: Links, key: String) {
+    let mut waiting = Vec::new();
+    while queue.recv_many(&mut waiting, BARRIER_QUEUE).await > 0 {
+        let newest = links.call(Effect::Reads, |kv| link::probe(kv, &key)).await;
+        let newest = newest.map(|response| revision_of(response.header()));
+        for reply in waiting.drain(..) {
+            let _ = reply.send(newest.clone());
+        }
+    }
+}
+
+fn revision_of(header: Option<&ResponseHeader>) -> Revision {
+    header.map_or(0, |header| header.revision().unsigned_abs())
+}

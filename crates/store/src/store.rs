@@ -1,0 +1,178 @@
+//! The store's front: reads go to the cache; writes go to the back end and wait for the cache.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::cache::{Cache, Watch};
+use crate::driver::{Driver, Outcome, Write};
+use crate::embedded::Embedded;
+use crate::etcd::Etcd;
+use crate::{Backend, Codec, Entry, Error, Listing, OpenError, Page, Revision, Scope, Start};
+
+/// How long the cache may take to reach a revision that the back end has reported.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// A back end with the watch cache above it. Clones share both.
+pub struct Store<C: Codec> {
+    inner: Arc<Inner<C::Object>>,
+}
+
+struct Inner<O: Send + Sync + 'static> {
+    cache: Arc<Cache<O>>,
+    driver: Box<dyn Driver>,
+}
+
+impl<C: Codec> Store<C> {
+    /// Opens the back end and loads all that it holds.
+    pub async fn open(backend: Backend, codec: C) -> Result<Self, OpenError> {
+        let cache = Arc::new(Cache::new(Arc::new(codec)));
+        let driver: Box<dyn Driver> = match backend {
+            Backend::Embedded { directory } => Box::new(Embedded::open(directory, cache.clone()).await?),
+            Backend::Etcd(config) => Box::new(Etcd::open(config, cache.clone()).await?),
+        };
+        Ok(Self { inner: Arc::new(Inner { cache, driver }) })
+    }
+
+    /// Stops the tasks, releases the file and ends the watches.
+    pub async fn close(&self) {
+        self.inner.driver.close().await;
+        self.inner.cache.close();
+    }
+
+    /// Whether the back end is reachable and the cache is following it.
+    pub fn healthy(&self) -> bool {
+        self.inner.driver.healthy()
+    }
+
+    /// The revision that the cache has applied.
+    pub fn revision(&self) -> Revision {
+        self.inner.cache.progress.revision()
+    }
+
+    /// Waits until the cache holds every write that any server acknowledged before this call.
+    pub async fn barrier(&self) -> Result<(), Error> {
+        match self.inner.driver.newest() {
+            Some(newest) => self.catch_up(newest.await?).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Waits until the cache reaches `revision`, for as long as that takes.
+    pub async fn wait_for(&self, revision: Revision) -> Result<(), Error> {
+        self.inner.cache.progress.wait_for(revision).await
+    }
+
+    /// The cached entry at `key`.
+    pub fn get(&self, key: &str) -> Option<Arc<Entry<C::Object>>> {
+        self.inner.cache.get(key)
+    }
+
+    /// One page of the cached entries that are in `scope` and pass `filter`. No lock is held around `filter`.
+    pub fn list(
+        &self,
+        scope: &Scope,
+        page: Page<'_>,
+        filter: impl Fn(&Entry<C::Object>) -> bool,
+    ) -> Result<Listing<C::Object>, Error> {
+        self.inner.cache.collection(&scope.collection).list(scope, page, &filter)
+    }
+
+    /// Follows the entries that are in `scope` and pass `filter`.
+    /// `filter` runs while changes are applied: it must be quick and must not call the store.
+    pub fn watch(
+        &self,
+        scope: Scope,
+        start: Start,
+        filter: impl Fn(&Entry<C::Object>) -> bool + Send + Sync + 'static,
+    ) -> Result<Watch<C::Object>, Error> {
+        Watch::open(self.inner.cache.collection(&scope.collection), scope, start, Box::new(filter))
+    }
+
+    /// Stores `object` if `key` is absent.
+    ///
+    /// Like every write, it returns once the cache and its observers have applied the write, or the cause of its
+    /// refusal. If the future is dropped, the write happens whole or not at all.
+    pub async fn create(&self, key: &str, object: C::Object) -> Result<Arc<Entry<C::Object>>, Error> {
+        self.put(key, None, object).await
+    }
+
+    /// Replaces the object at `key` if that is still at revision `expected`.
+    pub async fn update(
+        &self,
+        key: &str,
+        expected: Revision,
+        object: C::Object,
+    ) -> Result<Arc<Entry<C::Object>>, Error> {
+        self.put(key, Some(expected), object).await
+    }
+
+    /// Removes `key` if it is still at revision `expected`, and returns the revision of the removal.
+    pub async fn delete(&self, key: &str, expected: Revision) -> Result<Revision, Error> {
+        self.write(Write { key: key.into(), expected: Some(expected), value: None }).await
+    }
+
+    /// Calls `observer(old, new)` in order: at once for each present entry, then for each change before its write
+    /// is acknowledged, and for each difference after a reload. It must not call the store.
+    pub fn observe(
+        &self,
+        collection: &str,
+        observer: impl Fn(Option<&Arc<Entry<C::Object>>>, Option<&Arc<Entry<C::Object>>>) + Send + Sync + 'static,
+    ) {
+        self.inner.cache.collection(collection).observe(Box::new(observer));
+    }
+
+    async fn put(
+        &self,
+        key: &str,
+        expected: Option<Revision>,
+        object: C::Object,
+    ) -> Result<Arc<Entry<C::Object>>, Error> {
+        let cache = &self.inner.cache;
+        let key: Arc<str> = key.into();
+        let value = cache.codec.value(&object);
+        let offer = cache.offers.offer(key.clone(), value.clone(), object);
+        let revision = self.write(Write { key: key.clone(), expected, value: Some(value.clone()) }).await?;
+        match offer.settle(revision) {
+            Some(entry) => Ok(entry),
+            None => {
+                let object = cache.codec.decode(&key, value).map_err(Error::Unknown)?;
+                Ok(Arc::new(Entry { key, revision, object }))
+            }
+        }
+    }
+
+    async fn write(&self, write: Write) -> Result<Revision, Error> {
+        let when_present = if write.expected.is_some() { Error::Conflict } else { Error::Exists };
+        match self.inner.driver.write(write).await? {
+            Outcome::Written(revision) => match self.catch_up(revision).await {
+                Ok(()) => Ok(revision),
+                Err(cause) => Err(Error::Unknown(format!("the write was stored, but {cause}"))),
+            },
+            Outcome::Refused { revision, present } => {
+                self.catch_up(revision).await?;
+                Err(if present { when_present } else { Error::NotFound })
+            }
+        }
+    }
+
+    async fn catch_up(&self, revision: Revision) -> Result<(), Error> {
+        if self.revision() >= revision {
+            return Ok(());
+        }
+        tokio::time::timeout(CATCH_UP_TIMEOUT, self.wait_for(revision))
+            .await
+            .map_err(|_| Error::Unavailable(format!("the cache did not reach revision {revision} in time")))?
+    }
+}
+
+impl<C: Codec> Clone for Store<C> {
+    fn clone(&self) -> Self {
+        Self { inner: self.inner.clone() }
+    }
+}
+
+impl<O: Send + Sync + 'static> Drop for Inner<O> {
+    fn drop(&mut self) {
+        self.cache.close();
+    }
+}
