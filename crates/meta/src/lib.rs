@@ -1,1 +1,15 @@
-//! Names, selectors, quantities and Status errors.
+//! The vocabulary that servers and clients share: names, selectors, quantities, times and `Status` errors.
+
+mod field_error;
+mod field_selector;
+mod label_selector;
+pub mod names;
+mod quantity;
+mod status;
+pub mod time;
+
+pub use field_error::{FieldError, Problem};
+pub use field_selector::{FieldRequirement, FieldSelector};
+pub use label_selector::{LabelSelector, Operator, Requirement, SelectorError};
+pub use quantity::{Quantity, QuantityError};
+pub use status::{Cause, Details, GroupResource, Status};

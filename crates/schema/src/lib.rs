@@ -1,1 +1,66 @@
-//! Field facts, decoding and the JSON, YAML and protobuf codecs.
+//! What each served type looks like, and the codecs that follow from that: JSON, YAML and Kubernetes protobuf.
+//!
+//! Objects are [`serde_json::Value`]s in *canonical form*: what Go's JSON encoder writes for the type.
+
+mod canonical;
+mod equality;
+mod facts;
+pub mod json;
+pub mod protobuf;
+mod trail;
+mod types;
+pub mod yaml;
+
+pub use canonical::{canonicalize, conform, empty, set_field};
+pub use equality::semantically_equal;
+pub use facts::{builtin, builtin_structs};
+pub use types::{Field, List, ListType, Map, Opaque, Scalar, Struct, Type};
+
+/// Why a body cannot be read as its type.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    /// It is not JSON.
+    #[error("json parse error: {0}")]
+    Json(String),
+    /// It is not YAML.
+    #[error("error converting YAML to JSON: {0}")]
+    Yaml(String),
+    /// It is not Kubernetes protobuf.
+    #[error("proto: {0}")]
+    Protobuf(&'static str),
+    /// A value has the wrong JSON type, or does not fit.
+    #[error("json: cannot unmarshal {found} into Go struct field {path} of type {wanted}")]
+    Mismatch {
+        /// The root type's name and the field's path.
+        path: String,
+        /// The JSON type found.
+        found: String,
+        /// The declared type.
+        wanted: String,
+    },
+    /// A quantity, time or base64 text is malformed.
+    #[error("{path}: {why}")]
+    Malformed {
+        /// The field's path.
+        path: String,
+        /// What is wrong with its text.
+        why: String,
+    },
+}
+
+/// The unknown and duplicate fields met while decoding, as `fieldValidation` reports them. Keeps the first 100.
+#[derive(Debug, Default)]
+pub struct Findings(Vec<String>);
+
+impl Findings {
+    /// Such as `unknown field "spec.replica"`.
+    pub fn into_messages(self) -> Vec<String> {
+        self.0
+    }
+
+    fn add(&mut self, what: &str, trail: &trail::Trail) {
+        if self.0.len() < 100 {
+            self.0.push(format!("{what} field {:?}", trail.to_string()));
+        }
+    }
+}

@@ -1,3 +1,41 @@
-//! The field-facts generator and other chores.
+//! Chores for maintainers, run as `cargo run -p xtask -- CHORE`.
 
-fn main() {}
+mod facts;
+mod go;
+mod roundtrip;
+
+use std::path::PathBuf;
+
+use clap::Parser;
+
+#[derive(Parser)]
+enum Chore {
+    /// Regenerates the field-facts table from Kubernetes' Go type declarations.
+    Facts {
+        /// A folder with checkouts named api, apimachinery, apiextensions-apiserver and kube-aggregator.
+        checkouts: PathBuf,
+        /// Fail if the committed table differs, and write nothing.
+        #[arg(long)]
+        check: bool,
+    },
+    /// Checks the codecs against Kubernetes' round-trip fixtures.
+    Roundtrip {
+        /// A folder of .json, .yaml and .pb twins, such as testdata/HEAD of the api repository.
+        fixtures: PathBuf,
+    },
+}
+
+fn main() -> anyhow::Result<()> {
+    match Chore::parse() {
+        Chore::Facts { checkouts, check } => {
+            let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../schema/generated/facts.tsv");
+            let table = facts::generate(&checkouts)?;
+            if check {
+                anyhow::ensure!(std::fs::read_to_string(path)? == table, "{path} differs; run again without --check");
+                return Ok(());
+            }
+            Ok(std::fs::write(path, table)?)
+        }
+        Chore::Roundtrip { fixtures } => roundtrip::run(&fixtures),
+    }
+}

@@ -1,0 +1,216 @@
+//! Checks a value against its type and brings it to canonical form, in place.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use serde_json::{Map, Value};
+use skiff_meta::{Quantity, time};
+
+use crate::trail::Trail;
+use crate::types::{Field, Opaque, Scalar, Struct, Type};
+use crate::{DecodeError, Findings, facts};
+
+pub(crate) const BASE64: GeneralPurpose =
+    GeneralPurpose::new(&base64::alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
+
+/// Drops unknown fields into `findings`, drops and adds zero values as Go's encoder would, and rewrites quantities and
+/// times. On an error the value is left half done.
+pub fn conform(value: &mut Value, ty: &Type, findings: &mut Findings) -> Result<(), DecodeError> {
+    let root = ty.as_struct().and_then(|def| def.name.rsplit('.').next()).unwrap_or_default();
+    Walk { root, findings }.value(value, ty, &Trail::Root)
+}
+
+/// [`conform`] for callers that do not care about unknown fields.
+pub fn canonicalize(value: &mut Value, ty: &Type) -> Result<(), DecodeError> {
+    conform(value, ty, &mut Findings::default())
+}
+
+/// The zero value of a type, in canonical form.
+pub fn empty(ty: &Type) -> Value {
+    match ty {
+        Type::Scalar(Scalar::String | Scalar::Bytes) => "".into(),
+        Type::Scalar(Scalar::Bool) => false.into(),
+        Type::Scalar(Scalar::Int32 | Scalar::Int64 | Scalar::Double | Scalar::IntOrString) => 0.into(),
+        Type::Scalar(Scalar::Quantity) => "0".into(),
+        Type::Struct { def, .. } => {
+            let mut object = Map::new();
+            add_zeros(&mut object, def);
+            object.into()
+        }
+        _ => Value::Null,
+    }
+}
+
+/// Sets a field of a canonical struct and keeps it canonical; null unsets it. The value must have the field's type.
+pub fn set_field(object: &mut Map<String, Value>, field: &Field, mut value: Value) {
+    let kept = Walk { root: "", findings: &mut Findings::default() }.field(&mut value, field, &Trail::Root);
+    debug_assert!(kept.is_ok(), "{}: {kept:?}", field.name);
+    match (kept, object.get_mut(&field.name)) {
+        (Ok(true), Some(present)) => *present = value,
+        (Ok(true), None) => drop(object.insert(field.name.clone(), value)),
+        _ => drop(object.remove(&field.name)),
+    }
+}
+
+pub(crate) fn is_always_written(field: &Field) -> bool {
+    !field.omit_zero && (!field.omit_empty || !field.pointer && is_go_struct(&field.ty))
+}
+
+/// `omitempty` has no effect on these unless they are behind a pointer.
+fn is_go_struct(ty: &Type) -> bool {
+    use Scalar::{IntOrString, MicroTime, Quantity, Time};
+    matches!(ty, Type::Struct { .. } | Type::Opaque(_) | Type::Scalar(Time | MicroTime | Quantity | IntOrString))
+}
+
+fn unset(field: &Field) -> Value {
+    if field.pointer || matches!(field.ty, Type::Scalar(Scalar::Bytes)) { Value::Null } else { empty(&field.ty) }
+}
+
+fn add_zeros(object: &mut Map<String, Value>, def: &Struct) {
+    let members = def.members();
+    for field in members.always_written.iter().map(|index| &members.fields[*index]) {
+        if !object.contains_key(&field.name) {
+            object.insert(field.name.clone(), unset(field));
+        }
+    }
+}
+
+struct Walk<'a> {
+    root: &'a str,
+    findings: &'a mut Findings,
+}
+
+impl Walk<'_> {
+    fn value(&mut self, value: &mut Value, ty: &Type, trail: &Trail) -> Result<(), DecodeError> {
+        match (ty, &mut *value) {
+            (_, Value::Null) => *value = empty(ty),
+            (Type::Scalar(scalar), _) => return self.scalar(value, *scalar, trail),
+            (Type::Struct { def, .. }, Value::Object(object)) => return self.object(object, def, trail),
+            // Storage keeps no difference between empty and unset collections.
+            (Type::List(_), Value::Array(items)) if items.is_empty() => *value = Value::Null,
+            (Type::Map(_), Value::Object(entries)) if entries.is_empty() => *value = Value::Null,
+            (Type::List(list), Value::Array(items)) => return self.items(items, &list.item, trail),
+            (Type::Map(map), Value::Object(entries)) => {
+                for (key, entry) in entries {
+                    self.value(entry, &map.value, &Trail::Key(trail, key))?;
+                }
+            }
+            (Type::Opaque(Opaque::Fields | Opaque::Raw | Opaque::Json), _)
+            | (Type::Opaque(Opaque::SchemaOrBool), Value::Bool(_)) => {}
+            (Type::Opaque(_), Value::Object(_)) => return self.value(value, facts::schema_props(), trail),
+            (Type::Opaque(Opaque::SchemaOrArray), Value::Array(items)) => {
+                return self.items(items, facts::schema_props(), trail);
+            }
+            (Type::Opaque(Opaque::SchemaOrStrings), Value::Array(items)) => {
+                return self.items(items, &Type::Scalar(Scalar::String), trail);
+            }
+            (Type::Opaque(Opaque::SchemaOrArray | Opaque::SchemaOrStrings), _) => *value = Value::Null,
+            _ => return Err(self.mismatch(value, ty, trail)),
+        }
+        Ok(())
+    }
+
+    fn items(&mut self, items: &mut [Value], ty: &Type, trail: &Trail) -> Result<(), DecodeError> {
+        items.iter_mut().enumerate().try_for_each(|(index, item)| self.value(item, ty, &Trail::Index(trail, index)))
+    }
+
+    fn object(&mut self, object: &mut Map<String, Value>, def: &Struct, trail: &Trail) -> Result<(), DecodeError> {
+        let mut failure = None;
+        object.retain(|name, value| {
+            let trail = Trail::Key(trail, name);
+            let Some(field) = def.field(name) else {
+                self.findings.add("unknown", &trail);
+                return false;
+            };
+            self.field(value, field, &trail).unwrap_or_else(|error| {
+                failure.get_or_insert(error);
+                true
+            })
+        });
+        add_zeros(object, def);
+        failure.map_or(Ok(()), Err)
+    }
+
+    /// Whether JSON shows the field.
+    fn field(&mut self, value: &mut Value, field: &Field, trail: &Trail) -> Result<bool, DecodeError> {
+        if value.is_null() {
+            *value = unset(field);
+        } else {
+            self.value(value, &field.ty, trail)?;
+        }
+        let zero = match &*value {
+            Value::Null => true,
+            _ if field.pointer => false,
+            Value::String(text) => text.is_empty(),
+            Value::Bool(set) => !set,
+            Value::Number(number) => number.as_f64() == Some(0.0),
+            _ => false,
+        };
+        Ok(!zero || is_always_written(field))
+    }
+
+    fn scalar(&self, value: &mut Value, scalar: Scalar, trail: &Trail) -> Result<(), DecodeError> {
+        let malformed = |why: &dyn ToString| DecodeError::Malformed { path: trail.to_string(), why: why.to_string() };
+        let is_int32 = |value: &Value| value.as_i64().is_some_and(|number| i32::try_from(number).is_ok());
+        match (scalar, &*value) {
+            (Scalar::String | Scalar::IntOrString, Value::String(_)) | (Scalar::Bool, Value::Bool(_)) => {}
+            (Scalar::Int32 | Scalar::IntOrString, _) if is_int32(value) => {}
+            (Scalar::Int64, _) if value.is_i64() => {}
+            (Scalar::Double, Value::Number(_)) => crate::json::make_floats_whole(value),
+            (Scalar::Quantity, Value::String(text)) => match Quantity::canonical(text.trim()) {
+                Ok(Cow::Borrowed(same)) if same.len() == text.len() => {}
+                Ok(canonical) => *value = canonical.into_owned().into(),
+                Err(why) => return Err(malformed(&why)),
+            },
+            (Scalar::Quantity, _) => {
+                *value = Quantity::canonical(&value.to_string()).map_err(|why| malformed(&why))?.into();
+            }
+            (Scalar::Time | Scalar::MicroTime, Value::String(text)) => {
+                let micro = scalar == Scalar::MicroTime;
+                let decimals = text.get(20..).unwrap_or_default().bytes().take_while(u8::is_ascii_digit).count();
+                let layout = if micro { "2006-01-02T15:04:05.000000Z07:00" } else { "2006-01-02T15:04:05Z07:00" };
+                let parsed = time::parse(text).filter(|_| !micro || decimals == 6);
+                let parsed = parsed.ok_or_else(|| malformed(&format!("parsing time {text:?} as {layout:?} failed")))?;
+                if time::is_zero(parsed) {
+                    *value = Value::Null;
+                } else if !text.ends_with('Z') || text.len() != if micro { 27 } else { 20 } {
+                    *value = if micro { time::format_micro(parsed) } else { time::format(parsed) }.into();
+                }
+            }
+            (Scalar::Bytes, Value::String(text)) => {
+                let bytes = BASE64.decode(text.replace(['\r', '\n'], ""));
+                *value = BASE64.encode(bytes.map_err(|_| malformed(&"illegal base64 data"))?).into();
+            }
+            (Scalar::Bytes, Value::Array(items)) => {
+                let bytes: Option<Vec<u8>> = items.iter().map(|item| item.as_u64()?.try_into().ok()).collect();
+                *value = BASE64.encode(bytes.ok_or_else(|| malformed(&"a list of bytes holds 0 to 255"))?).into();
+            }
+            _ => return Err(self.mismatch(value, &Type::Scalar(scalar), trail)),
+        }
+        Ok(())
+    }
+
+    fn mismatch(&self, value: &Value, ty: &Type, trail: &Trail) -> DecodeError {
+        let found = match (value, ty) {
+            (Value::Number(number), Type::Scalar(Scalar::Int32 | Scalar::Int64)) => format!("number {number}"),
+            (Value::Number(_), _) => "number".into(),
+            (Value::Null, _) => "null".into(),
+            (Value::Bool(_), _) => "bool".into(),
+            (Value::String(_), _) => "string".into(),
+            (Value::Array(_), _) => "array".into(),
+            (Value::Object(_), _) => "object".into(),
+        };
+        DecodeError::Mismatch { path: format!("{}.{trail}", self.root), found, wanted: describe(ty) }
+    }
+}
+
+fn describe(ty: &Type) -> String {
+    match ty {
+        Type::Scalar(scalar) => format!("{scalar:?}").to_lowercase(),
+        Type::Struct { def, .. } => def.name.split_once('.').map_or(&*def.name, |parts| parts.1).into(),
+        Type::List(list) => format!("[]{}", describe(&list.item)),
+        Type::Map(map) => format!("map[string]{}", describe(&map.value)),
+        Type::Opaque(opaque) => format!("{opaque:?}"),
+    }
+}

@@ -1,0 +1,25 @@
+//! Equality by meaning: `1Gi` equals `1073741824` where the type is a quantity.
+
+use serde_json::Value;
+use skiff_meta::Quantity;
+
+use crate::{Scalar, Type};
+
+/// Whether two canonical values of type `ty` mean the same.
+pub fn semantically_equal(a: &Value, b: &Value, ty: &Type) -> bool {
+    match (a, b, ty) {
+        (Value::String(a), Value::String(b), Type::Scalar(Scalar::Quantity)) => {
+            a == b || matches!((a.parse::<Quantity>(), b.parse()), (Ok(a), Ok(b)) if a == b)
+        }
+        (Value::Array(a), Value::Array(b), Type::List(list)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| semantically_equal(a, b, &list.item))
+        }
+        (Value::Object(a), Value::Object(b), Type::Struct { .. } | Type::Map(_)) => {
+            a.len() == b.len()
+                && a.iter().zip(b).all(|((key, a), (other_key, b))| {
+                    key == other_key && ty.child(key).map_or_else(|| a == b, |ty| semantically_equal(a, b, ty))
+                })
+        }
+        _ => a == b,
+    }
+}

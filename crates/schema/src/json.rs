@@ -1,0 +1,194 @@
+//! JSON in, noting duplicate keys, and JSON out, with fields in Kubernetes' order.
+
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::map::Entry;
+use serde_json::{Map, Value};
+use smallvec::SmallVec;
+
+use crate::trail::Trail;
+use crate::{DecodeError, Findings, Struct, Type};
+
+/// Parses a request body. Bytes that are not UTF-8 become U+FFFD, as in Kubernetes.
+pub fn parse(bytes: &[u8], findings: &mut Findings) -> Result<Value, DecodeError> {
+    let text = std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+    let mut reader = serde_json::Deserializer::from_str(&text);
+    let value = Builder { findings, trail: &Trail::Root }.deserialize(&mut reader);
+    value.and_then(|value| reader.end().map(|()| value)).map_err(|error| DecodeError::Json(error.to_string()))
+}
+
+/// Turns `2.0` into `2` throughout, as Kubernetes does to YAML and to patches that it merges itself.
+pub fn make_floats_whole(value: &mut Value) {
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 9e18) {
+                *value = (whole as i64).into();
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(make_floats_whole),
+        Value::Object(entries) => entries.values_mut().for_each(make_floats_whole),
+        _ => {}
+    }
+}
+
+/// Appends `value` to `out`, with struct fields in declared order.
+pub fn write(value: &Value, ty: &Type, out: &mut Vec<u8>) {
+    match (value, ty) {
+        (Value::Object(object), Type::Struct { def, .. }) => {
+            out.push(b'{');
+            in_order(object, def).into_iter().for_each(|entry| write_entry(entry, out));
+            out.push(b'}');
+        }
+        (Value::Array(items), Type::List(list)) => {
+            out.push(b'[');
+            for (index, item) in items.iter().enumerate() {
+                out.extend((index > 0).then_some(b','));
+                write(item, &list.item, out);
+            }
+            out.push(b']');
+        }
+        _ => write_plain(value, out),
+    }
+}
+
+/// Where an encoded object can be cut.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Seams {
+    /// Where the fields after `kind` and `apiVersion` start.
+    pub body: usize,
+    /// Where `,"resourceVersion":"N"` belongs.
+    pub version: usize,
+}
+
+/// Appends an object that has a `metadata.name`, leaving out its resource version.
+pub fn write_unversioned(object: &Value, ty: &Type, out: &mut Vec<u8>) -> Seams {
+    let mut seams = Seams::default();
+    let (Some(object), Some(def)) = (object.as_object(), ty.as_struct()) else { return seams };
+    out.push(b'{');
+    for entry in in_order(object, def) {
+        let ("metadata", Value::Object(metadata), Some(Type::Struct { def, .. })) = (entry.name, entry.value, entry.ty)
+        else {
+            write_entry(entry, out);
+            if matches!(entry.name, "kind" | "apiVersion") {
+                seams.body = out.len() + 1;
+            }
+            continue;
+        };
+        write_key(entry.name, out);
+        out.push(b'{');
+        for entry in in_order(metadata, def).into_iter().filter(|entry| entry.name != "resourceVersion") {
+            write_entry(entry, out);
+            if matches!(entry.name, "name" | "generateName" | "namespace" | "uid") {
+                seams.version = out.len();
+            }
+        }
+        out.push(b'}');
+    }
+    out.push(b'}');
+    seams.body = seams.body.max(1);
+    seams
+}
+
+#[derive(Clone, Copy)]
+struct Ordered<'a> {
+    rank: usize,
+    name: &'a str,
+    value: &'a Value,
+    ty: Option<&'a Type>,
+}
+
+fn in_order<'a>(object: &'a Map<String, Value>, def: &'a Struct) -> SmallVec<[Ordered<'a>; 16]> {
+    let members = def.members();
+    let rank = |(name, value): (&'a String, &'a Value)| {
+        let rank = members.by_name.get(name).copied().unwrap_or(usize::MAX);
+        Ordered { rank, name, value, ty: members.fields.get(rank).map(|field| &field.ty) }
+    };
+    let mut entries: SmallVec<[_; 16]> = object.iter().map(rank).collect();
+    entries.sort_by_key(|entry| entry.rank);
+    entries
+}
+
+fn write_entry(entry: Ordered, out: &mut Vec<u8>) {
+    write_key(entry.name, out);
+    match entry.ty {
+        Some(ty) => write(entry.value, ty, out),
+        None => write_plain(entry.value, out),
+    }
+}
+
+fn write_key(name: &str, out: &mut Vec<u8>) {
+    out.extend((out.last() != Some(&b'{')).then_some(b','));
+    write_plain(name, out);
+    out.push(b':');
+}
+
+fn write_plain(value: &(impl serde::Serialize + ?Sized), out: &mut Vec<u8>) {
+    serde_json::to_writer(out, value).expect("JSON values can be written to memory");
+}
+
+/// Builds a `Value` from any self-describing format.
+pub(crate) struct Builder<'a> {
+    pub(crate) findings: &'a mut Findings,
+    pub(crate) trail: &'a Trail<'a>,
+}
+
+impl<'de> DeserializeSeed<'de> for Builder<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
+        reader.deserialize_any(self)
+    }
+}
+
+macro_rules! visit_leaves {
+    ($($method:ident: $ty:ty),*) => {
+        $(fn $method<E>(self, leaf: $ty) -> Result<Value, E> {
+            Ok(leaf.into())
+        })*
+    };
+}
+
+impl<'de> Visitor<'de> for Builder<'_> {
+    type Value = Value;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a JSON value")
+    }
+
+    visit_leaves!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str, visit_string: String);
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = source
+            .next_element_seed(Builder { findings: self.findings, trail: &Trail::Index(self.trail, items.len()) })?
+        {
+            items.push(item);
+        }
+        Ok(items.into())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
+        let mut entries = Map::new();
+        while let Some(key) = source.next_key::<String>()? {
+            let value =
+                source.next_value_seed(Builder { findings: self.findings, trail: &Trail::Key(self.trail, &key) })?;
+            match entries.entry(key) {
+                Entry::Vacant(entry) => drop(entry.insert(value)),
+                Entry::Occupied(mut entry) => {
+                    self.findings.add("duplicate", &Trail::Key(self.trail, entry.key()));
+                    entry.insert(value);
+                }
+            }
+        }
+        Ok(entries.into())
+    }
+}

@@ -1,0 +1,20 @@
+//! The path to the value being decoded, kept on the stack and spelt out only for an error.
+
+use std::fmt;
+
+pub(crate) enum Trail<'a> {
+    Root,
+    Key(&'a Trail<'a>, &'a str),
+    Index(&'a Trail<'a>, usize),
+}
+
+impl fmt::Display for Trail<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Trail::Root => Ok(()),
+            Trail::Key(Trail::Root, key) => out.write_str(key),
+            Trail::Key(parent, key) => write!(out, "{parent}.{key}"),
+            Trail::Index(parent, index) => write!(out, "{parent}[{index}]"),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! How bodies are read.
+
+use serde_json::{Value, json};
+use skiff_schema::{DecodeError, Findings, builtin, conform, json, yaml};
+
+fn decode(ty: &str, text: &str) -> Result<(Value, Vec<String>), DecodeError> {
+    let mut findings = Findings::default();
+    let mut value = yaml::parse(text.as_bytes(), &mut findings)?;
+    conform(&mut value, builtin(ty).unwrap(), &mut findings)?;
+    Ok((value, findings.into_messages()))
+}
+
+#[test]
+fn values_take_the_form_that_go_writes() {
+    let cases = [
+        ("apps.v1.ReplicaSetStatus", "{readyReplicas: 0}", json!({"replicas": 0})),
+        ("core.v1.Container", "{stdin: no, args: []}", json!({"name": "", "resources": {}})),
+        (
+            "core.v1.SecretVolumeSource",
+            "{defaultMode: 0400, optional: off}",
+            json!({"defaultMode": 256, "optional": false}),
+        ),
+        ("core.v1.ResourceRequirements", "limits: {a: 0.5, b: 1024Mi}", json!({"limits": {"a": "500m", "b": "1Gi"}})),
+        ("core.v1.Volume", "{name: a, emptyDir: {}, secret: null}", json!({"name": "a", "emptyDir": {}})),
+        ("meta.v1.ObjectMeta", "{creationTimestamp: null, labels: {a: null}}", json!({"labels": {"a": ""}})),
+        (
+            "meta.v1.ObjectMeta",
+            "creationTimestamp: 2024-01-01T01:00:00.5+01:00",
+            json!({"creationTimestamp": "2024-01-01T00:00:00Z"}),
+        ),
+        ("meta.v1.ObjectMeta", "\u{feff}---\r\n# note\r\nname: a\r\n---\r\nname: b\r\n", json!({"name": "a"})),
+        (
+            "meta.v1.ObjectMeta",
+            "labels: &l {a: b, c: d}\nannotations: {<<: *l, c: e}",
+            json!({"labels": {"a": "b", "c": "d"}, "annotations": {"a": "b", "c": "e"}}),
+        ),
+        ("rbac.v1.PolicyRule", "verbs: []", json!({"verbs": null})),
+    ];
+    for (ty, text, want) in cases {
+        assert_eq!(decode(ty, text), Ok((want, Vec::new())), "{text}");
+    }
+}
+
+#[test]
+fn unknown_and_duplicate_fields_are_named() {
+    for text in [
+        r#"{"Kind":"x","spec":{"containers":[{"name":"a","name":"b"}]}}"#,
+        "Kind: x\nspec: {containers: [{name: a, name: b}]}",
+    ] {
+        let (pod, findings) = decode("core.v1.Pod", text).unwrap();
+        assert_eq!(findings, [r#"duplicate field "spec.containers[0].name""#, r#"unknown field "Kind""#]);
+        assert_eq!(pod["spec"]["containers"][0]["name"], "b");
+    }
+}
+
+#[test]
+fn errors_name_the_field() {
+    let cases = [
+        ("core.v1.ConfigMap", "data: {port: 80}", "number into Go struct field ConfigMap.data.port of type string"),
+        ("apps.v1.Deployment", "spec: {replicas: 4294967297}", "Deployment.spec.replicas of type int32"),
+        ("core.v1.Secret", "data: {k: not base64}", "data.k: illegal base64"),
+        ("core.v1.Node", "status: {capacity: {memory: 1GB}}", "status.capacity.memory: quantities must match"),
+        ("coordination.v1.Lease", "spec: {renewTime: 2024-01-01T00:00:00Z}", "spec.renewTime: parsing time"),
+        ("core.v1.Pod", "a:\n\tb: c", "YAML"),
+    ];
+    for (ty, text, want) in cases {
+        let message = decode(ty, text).unwrap_err().to_string();
+        assert!(message.contains(want), "{message}");
+    }
+}
+
+#[test]
+fn nesting_and_alias_growth_are_bounded() {
+    let laughs = (1..12).fold("a0: &a0 [x]\n".to_owned(), |text, n| {
+        format!("{text}a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))
+    });
+    let wide = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a, ".repeat(1000));
+    for text in [laughs, wide, "[".repeat(10_000), r#"{"a":"#.repeat(10_000)] {
+        assert!(yaml::parse(text.as_bytes(), &mut Findings::default()).is_err());
+    }
+}
+
+#[test]
+fn the_resource_version_and_type_can_be_spliced() {
+    let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "b"},
+        "metadata": {"labels": {"l": "v"}, "resourceVersion": "7", "uid": "u", "name": "a"}});
+    let mut out = Vec::new();
+    let seams = json::write_unversioned(&object, builtin("core.v1.ConfigMap").unwrap(), &mut out);
+    let text = String::from_utf8(out).unwrap();
+    assert_eq!(&text[..seams.body], r#"{"kind":"ConfigMap","apiVersion":"v1","#);
+    assert_eq!(&text[seams.body..seams.version], r#""metadata":{"name":"a","uid":"u""#);
+    assert_eq!(&text[seams.version..], r#","labels":{"l":"v"}},"data":{"a":"b"}}"#);
+}

@@ -1,0 +1,4 @@
+//! The codecs, by example and by seeded property.
+
+mod decoding;
+mod properties;

@@ -1,0 +1,148 @@
+//! Reads type and constant declarations out of gofmt-formatted Go source, as text.
+
+use std::collections::BTreeMap;
+
+/// The declarations of several packages, under names such as `core.v1.Pod`.
+#[derive(Default)]
+pub(crate) struct Declarations {
+    pub(crate) types: BTreeMap<String, Declaration>,
+    /// String constants: name to type and value.
+    pub(crate) constants: BTreeMap<String, (String, String)>,
+}
+
+pub(crate) struct Declaration {
+    pub(crate) markers: Markers,
+    pub(crate) body: Body,
+}
+
+pub(crate) enum Body {
+    Struct(Vec<GoField>),
+    Named(GoType),
+}
+
+pub(crate) struct GoField {
+    pub(crate) ty: GoType,
+    pub(crate) markers: Markers,
+    tags: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum GoType {
+    /// A predeclared type, or a qualified name.
+    Name(String),
+    Pointer(Box<GoType>),
+    Slice(Box<GoType>),
+    Map(Box<GoType>),
+}
+
+/// The `+name=value` comment lines above a declaration.
+#[derive(Default)]
+pub(crate) struct Markers(Vec<(String, String)>);
+
+impl Markers {
+    pub(crate) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |marker| marker.0 == name).map(|marker| marker.1.as_str())
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+        self.all(name).next()
+    }
+}
+
+impl GoField {
+    pub(crate) fn tag(&self, name: &str) -> Option<&str> {
+        self.tags.split_once(&format!("{name}:\""))?.1.split('"').next()
+    }
+}
+
+/// `k8s.io/api/core/v1` is known as `core.v1`.
+pub(crate) fn package_name(path: &str) -> String {
+    let mut parts: Vec<_> = path.rsplit('/').take(2).collect();
+    parts.reverse();
+    parts.join(".")
+}
+
+impl Declarations {
+    pub(crate) fn read(&mut self, package: &str, source: &str) {
+        let mut scope = Scope { package, imports: BTreeMap::new() };
+        let (mut markers, mut open_struct) = (Markers::default(), None::<String>);
+        let mut in_block_comment = false;
+        for line in source.lines() {
+            let text = line.trim();
+            if in_block_comment || text.starts_with("/*") {
+                in_block_comment = !text.ends_with("*/");
+                continue;
+            }
+            if let Some(comment) = text.strip_prefix("//") {
+                if let Some(marker) = comment.trim().strip_prefix('+') {
+                    let (name, value) = marker.split_once('=').unwrap_or((marker, ""));
+                    markers.0.push((name.into(), value.into()));
+                }
+                continue;
+            }
+            let words: Vec<_> = text.split('`').next().unwrap_or_default().split_whitespace().collect();
+            let above = std::mem::take(&mut markers);
+            match (&open_struct, &words[..]) {
+                // A type's markers may stand a blank line above its comment.
+                (None, []) => markers = above,
+                (Some(_), ["}"]) => open_struct = None,
+                (Some(name), [.., ty]) => {
+                    let tags = text.split('`').nth(1).unwrap_or_default().into();
+                    if let Some(Declaration { body: Body::Struct(fields), .. }) = self.types.get_mut(name) {
+                        fields.push(GoField { ty: scope.resolve(ty), markers: above, tags });
+                    }
+                }
+                (None, ["type", name, rest @ ..]) if line.starts_with("type") => {
+                    let name = format!("{package}.{name}");
+                    let body = match rest {
+                        ["struct", ..] | ["struct{}"] => Body::Struct(Vec::new()),
+                        ["=", ty, ..] | [ty, ..] => Body::Named(scope.resolve(ty)),
+                        [] => continue,
+                    };
+                    open_struct = (rest == ["struct", "{"]).then(|| name.clone());
+                    self.types.insert(name, Declaration { markers: above, body });
+                }
+                (None, ["const", name, ty, "=", ..] | [name, ty, "=", ..]) => self.add_constant(&scope, name, ty, text),
+                (None, [name, "=", conversion, ..]) if conversion.contains("(\"") => {
+                    self.add_constant(&scope, name, conversion.split('(').next().unwrap_or_default(), text);
+                }
+                (None, [before @ .., path]) if path.starts_with("\"k8s.io/") => {
+                    let path = path.trim_matches('"');
+                    let alias = before.last().copied().filter(|word| *word != "import");
+                    let alias = alias.or(path.rsplit('/').next()).unwrap_or(path);
+                    scope.imports.insert(alias.into(), package_name(path));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn add_constant(&mut self, scope: &Scope, name: &str, ty: &str, line: &str) {
+        if let (GoType::Name(ty), Some(value)) = (scope.resolve(ty), line.split('"').nth(1)) {
+            self.constants.insert(format!("{}.{name}", scope.package), (ty, value.into()));
+        }
+    }
+}
+
+struct Scope<'a> {
+    package: &'a str,
+    imports: BTreeMap<String, String>,
+}
+
+impl Scope<'_> {
+    fn resolve(&self, text: &str) -> GoType {
+        if let Some(rest) = text.strip_prefix('*') {
+            GoType::Pointer(Box::new(self.resolve(rest)))
+        } else if let Some(rest) = text.strip_prefix("[]") {
+            GoType::Slice(Box::new(self.resolve(rest)))
+        } else if let Some((_, value)) = text.strip_prefix("map[").and_then(|rest| rest.split_once(']')) {
+            GoType::Map(Box::new(self.resolve(value)))
+        } else if let Some((alias, name)) = text.split_once('.') {
+            GoType::Name(format!("{}.{name}", self.imports.get(alias).map_or(alias, String::as_str)))
+        } else if text.starts_with(char::is_uppercase) {
+            GoType::Name(format!("{}.{text}", self.package))
+        } else {
+            GoType::Name(text.into())
+        }
+    }
+}
