@@ -1,0 +1,5 @@
+//! Webhook configurations and admission policies.
+
+use crate::Family;
+
+pub(crate) const FAMILY: Family = Family { resources: Vec::new, defaults: &[] };

@@ -1,0 +1,43 @@
+//! What pods are configured with: ConfigMaps, Secrets and ServiceAccounts.
+
+mod config_map;
+mod secret;
+mod service_account;
+
+use skiff_meta::names::Flaws;
+
+use crate::{Cursor, Family};
+
+pub(crate) const FAMILY: Family = Family {
+    resources: || vec![config_map::resource(), secret::resource(), service_account::resource()],
+    defaults: &[secret::DEFAULTS, service_account::DEFAULTS],
+};
+
+const MAX_DATA_BYTES: usize = 1024 * 1024;
+
+/// A key of a ConfigMap or Secret, which becomes a file name.
+pub(crate) fn data_key(key: &str) -> Flaws {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    let flaws = [
+        (key.len() > 253, "must be no more than 253 characters"),
+        (
+            key.is_empty() || !key.chars().all(is_allowed),
+            "a valid config key must consist of alphanumeric characters, '-', '_' or '.'",
+        ),
+        (key == ".", "must not be '.'"),
+        (key.starts_with(".."), "must not start with '..'"),
+    ];
+    flaws.into_iter().filter(|flaw| flaw.0).map(|flaw| flaw.1.into()).collect()
+}
+
+/// The size of canonical base64 once decoded.
+fn decoded_len(bytes: Cursor) -> usize {
+    bytes.str().trim_end_matches('=').len() * 3 / 4
+}
+
+fn validate_frozen(new: Cursor, old: Option<Cursor>, fields: &[&'static str]) {
+    let Some(old) = old.filter(|old| old.get("immutable").bool()) else { return };
+    for field in ["immutable"].iter().chain(fields).filter(|field| !new.get(field).same(old.get(field))) {
+        new.get(field).forbidden("field is immutable when `immutable` is set");
+    }
+}

@@ -1,0 +1,55 @@
+//! ServiceAccount, and the TokenRequest that asks for its tokens.
+
+use serde_json::json;
+
+use crate::engine::defaults::Defaulter;
+use crate::engine::strategy::Validate;
+use crate::{Action, Behaviour, Column, Context, Cursor, Editor, Resource, Strategy, Subresource, Trait};
+
+pub(super) const DEFAULTS: &[Defaulter] =
+    &[Defaulter::Value("authentication.v1.TokenRequestSpec", "expirationSeconds", "3600")];
+
+pub(super) fn resource() -> Resource {
+    let token = Behaviour::Action(Action::IssueToken, Box::new(Validate(validate_token_request)));
+    Resource::new("v1", "ServiceAccount", "serviceaccounts", ServiceAccount)
+        .short_names(&["sa"])
+        .traits(&[Trait::ReturnsDeleted, Trait::KeptParsed])
+        .with(Subresource::new("token", token).of_kind("authentication.k8s.io/v1", "TokenRequest"))
+        .columns([
+            Column::name(),
+            Column::new("Secrets", "The number of Secrets listed.", |account| account.get("secrets").len()),
+            Column::age(),
+        ])
+}
+
+struct ServiceAccount;
+
+impl Strategy for ServiceAccount {
+    fn prepare_create(&self, new: &mut Editor, _: &Context) {
+        let names: Vec<_> =
+            new.at("secrets").items().map(|secret| json!({"name": secret.get("name").value()})).collect();
+        new.set("secrets", names);
+    }
+
+    fn prepare_update(&self, new: &mut Editor, _: Cursor, context: &Context) {
+        self.prepare_create(new, context);
+    }
+
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+        const KEY: &str = "kubernetes.io/enforce-mountable-secrets";
+        let enforces = |account: Cursor| account.at("metadata.annotations").key(KEY).is_set();
+        if enforces(new) && !old.is_some_and(enforces) {
+            warnings
+                .push(format!("metadata.annotations[{KEY}]: deprecated in v1.32+; keep Secrets apart by namespace"));
+        }
+    }
+}
+
+fn validate_token_request(request: Cursor, _: Option<Cursor>) {
+    let seconds = request.at("spec.expirationSeconds");
+    if seconds.int() < 600 {
+        seconds.invalid("may not specify a duration less than 10 minutes");
+    } else if seconds.int() > 1 << 32 {
+        seconds.invalid("may not specify a duration larger than 2^32 seconds");
+    }
+}

@@ -1,0 +1,120 @@
+//! Table columns, and the cells that many kinds share.
+
+use serde_json::{Value, json};
+use skiff_meta::time::{self, Timestamp};
+
+use super::cursor::Cursor;
+
+type Cell = Box<dyn Fn(Cursor, Timestamp) -> Value + Send + Sync>;
+
+/// One column of `kubectl get`.
+pub struct Column {
+    name: &'static str,
+    description: &'static str,
+    ty: &'static str,
+    format: &'static str,
+    priority: u8,
+    cell: Cell,
+}
+
+impl Column {
+    /// The `columnDefinitions` entry.
+    pub fn definition(&self) -> Value {
+        let Self { name, description, ty, format, priority, .. } = self;
+        json!({"name": name, "type": ty, "format": format, "description": description, "priority": priority})
+    }
+
+    /// The cell for one object.
+    pub fn cell(&self, object: Cursor, now: Timestamp) -> Value {
+        (self.cell)(object, now)
+    }
+
+    /// A column of type `string`.
+    pub(crate) fn new<T: Into<Value> + 'static>(
+        name: &'static str,
+        description: &'static str,
+        cell: fn(Cursor) -> T,
+    ) -> Self {
+        Self::timed(name, description, move |object, _| cell(object).into())
+    }
+
+    /// A column of type `string` whose cells depend on the time.
+    pub(crate) fn timed<T: Into<Value>>(
+        name: &'static str,
+        description: &'static str,
+        cell: impl Fn(Cursor, Timestamp) -> T + Send + Sync + 'static,
+    ) -> Self {
+        let cell = Box::new(move |object: Cursor, now| cell(object, now).into());
+        Self { name, description, ty: "string", format: "", priority: 0, cell }
+    }
+
+    /// The text at `path`, or `fallback` if it is empty.
+    pub(crate) fn text(
+        name: &'static str,
+        description: &'static str,
+        path: &'static str,
+        fallback: &'static str,
+    ) -> Self {
+        Self::timed(name, description, move |object, _| or(object.at(path).str(), fallback))
+    }
+
+    /// The integer at `path`, with type `integer`.
+    pub(crate) fn integer(name: &'static str, description: &'static str, path: &'static str) -> Self {
+        Self::timed(name, description, move |object, _| object.at(path).int()).typed("integer")
+    }
+
+    pub(crate) fn name() -> Self {
+        Self::text("Name", "The name of the object.", "metadata.name", "").formatted("name")
+    }
+
+    pub(crate) fn age() -> Self {
+        Self::timed("Age", "The time since the object was created.", |object, now| {
+            age(object.at("metadata.creationTimestamp"), now)
+        })
+    }
+
+    /// What kinds without columns of their own show beside the name.
+    pub(crate) fn created_at() -> Self {
+        Self::text("Created At", "When the object was created.", "metadata.creationTimestamp", "").typed("date")
+    }
+
+    pub(crate) fn typed(self, ty: &'static str) -> Self {
+        Self { ty, ..self }
+    }
+
+    pub(crate) fn formatted(self, format: &'static str) -> Self {
+        Self { format, ..self }
+    }
+
+    /// Shown only with `-o wide`.
+    pub(crate) fn wide(self) -> Self {
+        Self { priority: 1, ..self }
+    }
+}
+
+/// The time since a timestamp field.
+pub(crate) fn age(since: Cursor, now: Timestamp) -> String {
+    since.time().map_or("<unknown>".into(), |since| time::human_duration(now.duration_since(since).as_secs()))
+}
+
+/// `text`, or `fallback` if it is empty.
+pub(crate) fn or(text: impl Into<String>, fallback: &str) -> String {
+    Some(text.into()).filter(|text| !text.is_empty()).unwrap_or_else(|| fallback.into())
+}
+
+pub(crate) fn join(parts: impl IntoIterator<Item = impl AsRef<str>>, separator: &str) -> String {
+    parts.into_iter().map(|part| part.as_ref().to_owned()).collect::<Vec<_>>().join(separator)
+}
+
+/// A map of labels as `a=b,c=d`.
+pub(crate) fn labels(labels: Cursor) -> String {
+    or(join(labels.entries().map(|(key, value)| format!("{key}={}", value.str())), ","), "<none>")
+}
+
+/// A `LabelSelector` in query syntax.
+pub(crate) fn selector(selector: Cursor) -> String {
+    match selector.selector() {
+        None if selector.is_set() => "<error>".into(),
+        parsed => or(parsed.unwrap_or_default().to_string(), "<none>"),
+    }
+}

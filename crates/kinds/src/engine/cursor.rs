@@ -1,0 +1,158 @@
+//! Reads an object while keeping track of the path and the type.
+
+use serde_json::Value;
+use skiff_meta::time::{self, Timestamp};
+use skiff_meta::{LabelSelector, Quantity};
+use skiff_schema::Type;
+
+use super::report::{Place, Report, Step};
+
+/// A place in a canonical object. Anything missing reads as null, and so as zero, at any depth.
+#[derive(Clone, Copy)]
+pub struct Cursor<'a> {
+    value: &'a Value,
+    ty: Option<&'a Type>,
+    pub(super) place: Option<Place<'a>>,
+}
+
+impl<'a> Cursor<'a> {
+    /// For reading only: findings made through it go nowhere.
+    pub fn new(value: &'a Value, ty: &'a Type) -> Self {
+        Self { value, ty: Some(ty), place: None }
+    }
+
+    pub(crate) fn reporting(value: &'a Value, ty: &'a Type, report: &'a Report) -> Self {
+        Self { place: Some(report.root()), ..Self::new(value, ty) }
+    }
+
+    /// A struct's field. A name that the type lacks fails a debug assertion.
+    pub fn get(self, name: &'static str) -> Self {
+        let value = self.value.get(name).unwrap_or(&Value::Null);
+        let ty = self.ty.filter(|_| cfg!(debug_assertions) || !value.is_null()).map(|ty| ty.as_struct()?.field(name));
+        debug_assert!(!matches!(ty, Some(None)), "{:?} has no field {name}", self.ty);
+        Self { value, ty: ty.flatten().map(|field| &field.ty), place: self.step(|| Step::Field(name)) }
+    }
+
+    /// Several steps of [`get`](Self::get), joined by dots.
+    pub fn at(self, path: &'static str) -> Self {
+        path.split('.').fold(self, Self::get)
+    }
+
+    /// A map's entry, reported as `map[key]`.
+    pub(crate) fn key(self, key: &str) -> Self {
+        debug_assert!(matches!(self.ty, None | Some(Type::Map(_))), "{:?} is no map", self.ty);
+        let value = self.value.get(key).unwrap_or(&Value::Null);
+        Self { value, ty: self.ty.and_then(|ty| ty.child(key)), place: self.step(|| Step::Key(key.into())) }
+    }
+
+    /// A list's item.
+    pub(crate) fn index(self, index: usize) -> Self {
+        debug_assert!(matches!(self.ty, None | Some(Type::List(_))), "{:?} is no list", self.ty);
+        let value = self.value.get(index).unwrap_or(&Value::Null);
+        Self { value, ty: self.ty.and_then(Type::item), place: self.step(|| Step::Index(index)) }
+    }
+
+    /// A list's items.
+    pub(crate) fn items(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + Clone {
+        (0..self.value.as_array().map_or(0, Vec::len)).map(move |index| self.index(index))
+    }
+
+    /// A list of strings.
+    pub(crate) fn strings(self) -> impl Iterator<Item = &'a str> + Clone {
+        self.value.as_array().into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    /// A map's entries, by key.
+    pub(crate) fn entries(self) -> impl Iterator<Item = (&'a str, Self)> {
+        self.keys().map(move |key| (key, self.key(key)))
+    }
+
+    /// A map's keys, or the names of the fields that a struct shows.
+    pub(crate) fn keys(self) -> impl Iterator<Item = &'a str> {
+        self.value.as_object().into_iter().flatten().map(|(key, _)| key.as_str())
+    }
+
+    /// The same value, reported at the path of `other`: Kubernetes' paths do not always follow its JSON.
+    pub(crate) fn placed(self, other: Cursor<'a>) -> Self {
+        Self { place: other.place, ..self }
+    }
+
+    /// The same value, reported one step deeper, under a name that need not be a field.
+    pub(crate) fn child(self, name: &str) -> Self {
+        Self { place: self.step(|| Step::Label(name.into())), ..self }
+    }
+
+    /// The same value, reported at `path` from the root.
+    pub(crate) fn rooted(self, path: &str) -> Self {
+        Self { place: self.place.map(Place::root), ..self }.child(path)
+    }
+
+    fn step(self, step: impl FnOnce() -> Step) -> Option<Place<'a>> {
+        self.place.map(|place| place.descend(step()))
+    }
+
+    /// The JSON value.
+    pub fn value(self) -> &'a Value {
+        self.value
+    }
+
+    /// The text, or `""`.
+    pub fn str(self) -> &'a str {
+        self.value.as_str().unwrap_or_default()
+    }
+
+    /// The integer, or 0.
+    pub fn int(self) -> i64 {
+        self.opt_int().unwrap_or_default()
+    }
+
+    pub(crate) fn opt_int(self) -> Option<i64> {
+        self.value.as_i64()
+    }
+
+    /// Whether it is `true`.
+    pub fn bool(self) -> bool {
+        *self.value == true
+    }
+
+    /// The quantity, or 0.
+    pub(crate) fn quantity(self) -> Quantity {
+        self.str().parse().unwrap_or_default()
+    }
+
+    pub(crate) fn time(self) -> Option<Timestamp> {
+        time::parse(self.str())
+    }
+
+    /// A `LabelSelector`, unless it is unset or malformed.
+    pub(crate) fn selector(self) -> Option<LabelSelector> {
+        LabelSelector::from_value(self.value).ok().filter(|_| self.is_set())
+    }
+
+    /// Not null: a pointer that is set, or a list or map that is not empty.
+    pub fn is_set(self) -> bool {
+        !self.value.is_null()
+    }
+
+    /// Null, `""`, 0 or `false`.
+    pub(crate) fn is_zero(self) -> bool {
+        !self.is_set() || *self.value == "" || *self.value == 0 || *self.value == false
+    }
+
+    /// The number of items or entries, or the bytes of a string.
+    pub(crate) fn len(self) -> usize {
+        match self.value {
+            Value::Array(items) => items.len(),
+            Value::Object(entries) => entries.len(),
+            _ => self.str().len(),
+        }
+    }
+
+    /// Whether both mean the same; quantities compare by amount.
+    pub(crate) fn same(self, other: Cursor) -> bool {
+        match self.ty {
+            Some(ty) => skiff_schema::semantically_equal(self.value, other.value, ty),
+            None => self.value == other.value,
+        }
+    }
+}

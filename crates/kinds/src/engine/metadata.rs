@@ -1,0 +1,180 @@
+//! The rules of the types that all kinds share: object metadata, label selectors and conditions.
+
+use std::collections::HashSet;
+
+use skiff_meta::names::{self, Flaws, Rule};
+
+use super::cursor::Cursor;
+use super::editor::Editor;
+use super::resource::{Resource, Trait};
+
+const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
+const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDeletion"];
+
+pub(super) fn validate(resource: &Resource, new: Cursor, old: Option<Cursor>, is_main: bool) {
+    let strict_name = old.is_none() || is_main && !resource.has(Trait::NameUncheckedOnUpdate);
+    validate_common(new, resource.namespaced, if strict_name { resource.name_rule } else { names::path_segment });
+    // Whatever a kind allows, its name is one segment of a key.
+    if (resource.name_rule)(new.get("name").str()).is_empty() {
+        new.get("name").check(names::path_segment);
+    }
+    if !resource.has(Trait::AnyFinalizerName) {
+        new.get("finalizers").items().for_each(validate_finalizer_domain);
+    }
+    let Some(old) = old else { return };
+    let before: HashSet<_> = old.get("finalizers").strings().collect();
+    let added: Vec<_> = new.get("finalizers").strings().filter(|name| !before.contains(name)).collect();
+    if old.get("deletionTimestamp").is_set() && !added.is_empty() {
+        new.get("finalizers").forbidden(format_args!(
+            "no new finalizers can be added if the object is being deleted, found new finalizers {added:?}"
+        ));
+    }
+    for field in ["name", "namespace", "uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"] {
+        new.get(field).immutable(old.get(field));
+    }
+}
+
+pub(crate) fn validate_common(metadata: Cursor, namespaced: bool, name_rule: Rule) {
+    let (name, namespace) = (metadata.get("name"), metadata.get("namespace"));
+    metadata.get("generateName").check_if_given(|prefix| as_prefix(prefix, name_rule));
+    if name.is_zero() {
+        name.required("name or generateName is required");
+    } else {
+        name.check(name_rule);
+    }
+    if namespaced {
+        namespace.require_valid(names::dns_label);
+    } else if namespace.is_set() {
+        namespace.forbidden("not allowed on this type");
+    }
+    metadata.get("generation").non_negative();
+    validate_labels(metadata.get("labels"));
+    validate_annotations(metadata.get("annotations"));
+    validate_owners(metadata.get("ownerReferences"));
+    let finalizers = metadata.get("finalizers");
+    finalizers.items().for_each(|finalizer| _ = finalizer.placed(finalizers).check(names::qualified_name));
+    if ["orphan", "foregroundDeletion"].iter().all(|policy| finalizers.strings().any(|name| name == *policy)) {
+        finalizers.invalid("finalizer orphan and foregroundDeletion cannot be both set");
+    }
+    for entry in metadata.get("managedFields").items() {
+        if !matches!(entry.get("operation").str(), "Apply" | "Update") {
+            entry.get("operation").invalid("must be `Apply` or `Update`");
+        }
+        entry.get("manager").at_most(128);
+        entry.get("subresource").at_most(256);
+    }
+}
+
+/// Checks text that gets a suffix before it is a name, so it may end in a dash.
+pub(crate) fn as_prefix(prefix: &str, rule: Rule) -> Flaws {
+    match prefix.strip_suffix('-') {
+        Some(stem) if !stem.is_empty() => rule(&format!("{}a", &stem[..stem.floor_char_boundary(stem.len() - 1)])),
+        _ => rule(prefix),
+    }
+}
+
+pub(crate) fn validate_labels(labels: Cursor) {
+    for (key, value) in labels.value().as_object().into_iter().flatten() {
+        labels.check_text(key, names::qualified_name);
+        labels.check_text(value.as_str().unwrap_or_default(), names::label_value);
+    }
+}
+
+pub(crate) fn validate_annotations(annotations: Cursor) {
+    let mut size = 0;
+    for (key, value) in annotations.value().as_object().into_iter().flatten() {
+        annotations.check_text(key, |key| names::qualified_name(&key.to_lowercase()));
+        size += key.len() + value.as_str().map_or(0, str::len);
+    }
+    if size > MAX_ANNOTATION_BYTES {
+        annotations.too_long(MAX_ANNOTATION_BYTES);
+    }
+}
+
+pub(crate) fn validate_finalizer_domain(finalizer: Cursor) {
+    if !finalizer.str().contains('/') && !STANDARD_FINALIZERS.contains(&finalizer.str()) {
+        finalizer.invalid("name is neither a standard finalizer name nor is it fully qualified");
+    }
+}
+
+fn validate_owners(owners: Cursor) {
+    for owner in owners.items().map(|owner| owner.placed(owners)) {
+        let api_version = owner.get("apiVersion");
+        if api_version.str().matches('/').count() > 1 || api_version.str().rsplit('/').next() == Some("") {
+            api_version.invalid("version must not be empty");
+        }
+        for field in ["kind", "name", "uid"].map(|name| owner.get(name)).into_iter().filter(|field| field.is_zero()) {
+            field.invalid("must not be empty");
+        }
+        if (api_version.str(), owner.get("kind").str()) == ("v1", "Event") {
+            owner.invalid("/v1, Kind=Event is disallowed from being an owner");
+        }
+    }
+    if owners.items().filter(|owner| owner.get("controller").bool()).count() > 1 {
+        owners.invalid("Only one reference can have Controller set to true");
+    }
+}
+
+/// A `LabelSelector`, which may be unset.
+pub(crate) fn validate_selector(selector: Cursor) {
+    validate_labels(selector.get("matchLabels"));
+    for expression in selector.get("matchExpressions").items() {
+        let (operator, values) = (expression.get("operator"), expression.get("values"));
+        match (operator.str(), values.is_set()) {
+            ("In" | "NotIn", false) => values.required("must be specified when `operator` is 'In' or 'NotIn'"),
+            ("Exists" | "DoesNotExist", true) => {
+                values.forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'");
+            }
+            ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => {}
+            _ => operator.invalid("not a valid selector operator"),
+        }
+        expression.get("key").check(names::qualified_name);
+        values.items().for_each(|value| _ = value.check(names::label_value));
+    }
+}
+
+/// A list of `meta.v1.Condition`.
+pub(crate) fn validate_conditions(conditions: Cursor) {
+    let mut types = HashSet::new();
+    for condition in conditions.items() {
+        condition.get("type").unique(&mut types);
+        condition.get("type").check(names::qualified_name);
+        condition.get("status").one_of(&["False", "True", "Unknown"]);
+        condition.get("observedGeneration").non_negative();
+        condition.get("lastTransitionTime").require();
+        let reason = condition.get("reason");
+        let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        let well_formed = reason.str().starts_with(|c: char| c.is_ascii_alphabetic())
+            && reason.str().ends_with(is_word)
+            && reason.str().chars().all(|c| is_word(c) || c == ',' || c == ':');
+        if reason.require() && !well_formed {
+            reason
+                .invalid("a condition reason must start with a letter and hold only letters, digits, '_', ',' and ':'");
+        }
+        reason.at_most(1024);
+        condition.get("message").at_most(32 * 1024);
+    }
+}
+
+pub(super) fn drop_repeated_owners(object: &mut Editor) {
+    if object.at("metadata.ownerReferences").len() > 1 {
+        let mut seen = HashSet::new();
+        object.change("metadata.ownerReferences", |owners| {
+            owners.as_array_mut().into_iter().for_each(|owners| owners.retain(|owner| seen.insert(owner.to_string())));
+        });
+    }
+}
+
+/// An update may leave out what the server set; it may not change it.
+pub(super) fn keep_system_fields(new: &mut Editor, old: Cursor) {
+    for path in ["metadata.creationTimestamp", "metadata.deletionTimestamp"] {
+        if old.at(path).is_set() {
+            new.copy(path, old);
+        }
+    }
+    for path in ["metadata.uid", "metadata.deletionGracePeriodSeconds"] {
+        if !new.at(path).is_set() {
+            new.copy(path, old);
+        }
+    }
+}

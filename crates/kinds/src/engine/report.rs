@@ -1,0 +1,76 @@
+//! Collects findings, and spells out a cursor's path only when there is one.
+
+use std::cell::RefCell;
+use std::fmt::Write;
+
+use skiff_meta::{FieldError, Problem};
+
+/// Further findings are dropped, so that a reply stays small whatever the request.
+const MAX_FINDINGS: usize = 1000;
+
+#[derive(Default)]
+pub(crate) struct Report {
+    /// Each step with the place it was taken from. Place `n` is entry `n - 1`; place 0 is the root.
+    steps: RefCell<Vec<(usize, Step)>>,
+    findings: RefCell<Vec<FieldError>>,
+}
+
+pub(super) enum Step {
+    Field(&'static str),
+    Label(Box<str>),
+    Key(Box<str>),
+    Index(usize),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    report: &'a Report,
+    number: usize,
+}
+
+impl Report {
+    pub(super) fn root(&self) -> Place<'_> {
+        Place { report: self, number: 0 }
+    }
+
+    pub(crate) fn into_findings(self) -> Vec<FieldError> {
+        self.findings.into_inner()
+    }
+}
+
+impl Place<'_> {
+    pub(super) fn root(self) -> Self {
+        Self { number: 0, ..self }
+    }
+
+    pub(super) fn descend(self, step: Step) -> Self {
+        let mut steps = self.report.steps.borrow_mut();
+        steps.push((self.number, step));
+        Self { number: steps.len(), ..self }
+    }
+
+    pub(super) fn path(self) -> String {
+        let Some(index) = self.number.checked_sub(1) else { return String::new() };
+        let (parent, step) = &self.report.steps.borrow()[index];
+        let mut path = Self { number: *parent, ..self }.path();
+        let dot = if path.is_empty() { "" } else { "." };
+        let _ = match step {
+            Step::Field(name) => write!(path, "{dot}{name}"),
+            Step::Label(name) => write!(path, "{dot}{name}"),
+            Step::Key(key) => write!(path, "[{key}]"),
+            Step::Index(index) => write!(path, "[{index}]"),
+        };
+        path
+    }
+
+    pub(super) fn findings(self) -> usize {
+        self.report.findings.borrow().len()
+    }
+
+    pub(super) fn add(self, finding: impl FnOnce() -> (Problem, String)) {
+        if self.findings() < MAX_FINDINGS {
+            let (problem, detail) = finding();
+            self.report.findings.borrow_mut().push(FieldError::new(self.path(), problem, detail));
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! A served resource as data: its names, its storage, its switches and its strategy.
+
+use serde_json::Value;
+use skiff_merge::Ownable;
+use skiff_meta::GroupResource;
+use skiff_meta::names::{self, Rule};
+use skiff_schema::{Scalar, Type};
+
+use super::column::Column;
+use super::cursor::Cursor;
+use super::rules::Rules;
+use super::strategy::Strategy;
+use super::subresource::{Action, Behaviour, Subresource};
+
+/// A kind in one API version, with its type.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Kind {
+    pub group: String,
+    pub version: String,
+    pub api_version: String,
+    pub name: String,
+    pub ty: Type,
+}
+
+impl Kind {
+    /// A built-in kind, such as `("apps/v1", "Deployment")`.
+    pub fn builtin(api_version: &str, name: &str) -> Self {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let package = group.split('.').next().filter(|package| !package.is_empty()).unwrap_or("core");
+        let ty = crate::builtin(&format!("{package}.{version}.{name}")).clone();
+        Self { group: group.into(), version: version.into(), api_version: api_version.into(), name: name.into(), ty }
+    }
+
+    /// The group and kind, as errors name them.
+    pub fn qualified(&self) -> GroupResource<'_> {
+        GroupResource(&self.group, &self.name)
+    }
+
+    /// The canonical object with nothing set but its `apiVersion` and `kind`.
+    pub fn empty(&self) -> Value {
+        let mut object = skiff_schema::empty(&self.ty);
+        self.stamp(&mut object);
+        object
+    }
+
+    /// Sets an object's `apiVersion` and `kind`.
+    pub fn stamp(&self, object: &mut Value) {
+        for (key, text) in [("apiVersion", &self.api_version), ("kind", &self.name)] {
+            if let Some(object) = object.as_object_mut().filter(|object| object.get(key).is_none_or(|has| has != text))
+            {
+                object.insert(key.into(), text.as_str().into());
+            }
+        }
+    }
+}
+
+/// Everything that the generic verbs need to know about one resource in one API version.
+pub struct Resource {
+    /// The kind of its objects.
+    pub kind: Kind,
+    /// Its name in URLs.
+    pub plural: String,
+    /// Whether its objects live in namespaces.
+    pub namespaced: bool,
+    /// For kubectl.
+    pub short_names: &'static [&'static str],
+    /// For kubectl.
+    pub categories: &'static [&'static str],
+    /// Where its objects come from.
+    pub backing: Backing,
+    /// The rules of a write to the resource itself.
+    pub rules: Rules,
+    /// In no particular order.
+    pub subresources: Vec<Subresource>,
+    /// For `kubectl get`.
+    pub columns: Vec<Column>,
+    /// The fields that selectors may name, besides `metadata.name` and `metadata.namespace`.
+    pub selectable: Vec<Selectable>,
+    /// A warning for every request.
+    pub deprecation: Option<&'static str>,
+    /// What a name must look like.
+    pub(crate) name_rule: Rule,
+    /// The fields whose change raises `metadata.generation`; none if the kind has no generation.
+    pub(crate) generation: &'static [&'static str],
+    traits: Vec<Trait>,
+}
+
+/// Where a resource's objects come from.
+pub enum Backing {
+    /// The store, under this collection of keys.
+    Stored(String),
+    /// The objects of another resource, converted.
+    View(View),
+    /// Nothing is stored; a create is carried out or answered.
+    Action(Action),
+    /// The health of the server's dependencies, to get and list.
+    Health,
+}
+
+/// A second API for the objects of a stored resource.
+pub struct View {
+    /// The API version of the stored resource, which has the same plural.
+    pub of: &'static str,
+    /// From canonical to canonical; loses nothing on a round trip.
+    pub to_stored: fn(Value) -> Value,
+    /// The inverse.
+    pub from_stored: fn(Value) -> Value,
+}
+
+/// A way in which a resource departs from the usual.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trait {
+    /// A PUT to a missing object creates it.
+    CreateOnUpdate,
+    /// A PUT must carry a resource version.
+    UpdateNeedsVersion,
+    /// A delete answers with the object, not a `Status`.
+    ReturnsDeleted,
+    /// A delete orphans dependents unless told otherwise.
+    OrphansByDefault,
+    /// A delete ignores the propagation policy.
+    NoPropagation,
+    /// There is no `deletecollection`.
+    NoDeleteCollection,
+    /// Objects go after `--event-ttl`.
+    Expires,
+    /// Objects hold addresses or ports: see [`Strategy::allocate`].
+    Allocates,
+    /// Small and seldom written, and read by admission: the cache keeps it parsed once it has been read.
+    KeptParsed,
+    /// A create keeps the status that the client sent.
+    KeepsStatusOnCreate,
+    /// Finalizers need no domain prefix.
+    AnyFinalizerName,
+    /// An update checks `name` and `generateName` only as path segments.
+    NameUncheckedOnUpdate,
+}
+
+/// A field that selectors may name.
+pub struct Selectable {
+    /// As selectors name it.
+    pub name: &'static str,
+    /// How to get its value.
+    pub source: Source,
+    /// Whether the cache keeps an index of it.
+    pub indexed: bool,
+}
+
+/// Where a selectable field's value comes from.
+pub enum Source {
+    /// This path of the stored object.
+    Path(&'static str),
+    /// A function of the stored object.
+    Computed(fn(Cursor) -> String),
+}
+
+impl Selectable {
+    /// Its value in a stored object. A [`View`] shares the value of the stored resource's field that has the same
+    /// path, or that is named by the path.
+    pub fn value(&self, object: &Value, ty: &Type) -> String {
+        let path = match self.source {
+            Source::Path(path) => path,
+            Source::Computed(compute) => return compute(Cursor::new(object, ty)),
+        };
+        match Cursor::new(object, ty).at(path).value() {
+            Value::String(text) => text.clone(),
+            Value::Null => match path.split('.').try_fold(ty, Type::child) {
+                Some(Type::Scalar(Scalar::Bool)) => "false".into(),
+                Some(Type::Scalar(Scalar::Int32 | Scalar::Int64)) => "0".into(),
+                _ => String::new(),
+            },
+            other => other.to_string(),
+        }
+    }
+}
+
+impl Resource {
+    /// The group and plural, as errors name them.
+    pub fn qualified(&self) -> GroupResource<'_> {
+        GroupResource(&self.kind.group, &self.plural)
+    }
+
+    /// Whether the resource departs from the usual in this way.
+    pub fn has(&self, wanted: Trait) -> bool {
+        self.traits.contains(&wanted)
+    }
+
+    /// The subresource of this name.
+    pub fn subresource(&self, name: &str) -> Option<&Subresource> {
+        self.subresources.iter().find(|subresource| subresource.name == name)
+    }
+
+    /// The verbs that discovery lists.
+    pub fn verbs(&self) -> &'static [&'static str] {
+        match self.backing {
+            Backing::Action(_) => &["create"],
+            Backing::Health => &["get", "list"],
+            _ if self.has(Trait::NoDeleteCollection) => {
+                &["create", "delete", "get", "list", "patch", "update", "watch"]
+            }
+            _ => &["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"],
+        }
+    }
+}
+
+/// The builder. A new resource is namespaced, stored under its plural, and named by DNS subdomains.
+impl Resource {
+    pub(crate) fn new(api_version: &str, kind: &str, plural: &str, strategy: impl Strategy + 'static) -> Self {
+        Self {
+            kind: Kind::builtin(api_version, kind),
+            plural: plural.into(),
+            namespaced: true,
+            short_names: &[],
+            categories: &[],
+            backing: Backing::Stored(format!("{plural}/")),
+            rules: Rules::new(strategy, Ownable::All),
+            subresources: Vec::new(),
+            columns: vec![Column::name(), Column::created_at()],
+            selectable: Vec::new(),
+            deprecation: None,
+            name_rule: names::dns_subdomain,
+            generation: &[],
+            traits: Vec::new(),
+        }
+    }
+
+    pub(crate) fn cluster_scoped(self) -> Self {
+        Self { namespaced: false, ..self }
+    }
+
+    pub(crate) fn short_names(self, short_names: &'static [&'static str]) -> Self {
+        Self { short_names, ..self }
+    }
+
+    pub(crate) fn categories(self, categories: &'static [&'static str]) -> Self {
+        Self { categories, ..self }
+    }
+
+    /// Where Kubernetes keeps it in etcd, if not under its plural.
+    pub(crate) fn stored_under(self, prefix: &str) -> Self {
+        self.backed_by(Backing::Stored(format!("{prefix}/")))
+    }
+
+    pub(crate) fn backed_by(self, backing: Backing) -> Self {
+        Self { backing, ..self }
+    }
+
+    pub(crate) fn named_by(self, name_rule: Rule) -> Self {
+        Self { name_rule, ..self }
+    }
+
+    pub(crate) fn generation(self, generation: &'static [&'static str]) -> Self {
+        Self { generation, ..self }
+    }
+
+    pub(crate) fn traits(mut self, traits: &[Trait]) -> Self {
+        self.traits.extend_from_slice(traits);
+        self
+    }
+
+    pub(crate) fn deprecated(self, warning: &'static str) -> Self {
+        Self { deprecation: Some(warning), ..self }
+    }
+
+    pub(crate) fn columns(self, columns: impl IntoIterator<Item = Column>) -> Self {
+        Self { columns: columns.into_iter().collect(), ..self }
+    }
+
+    /// Fields that selectors name by their path.
+    pub(crate) fn selectable(self, paths: &[&'static str]) -> Self {
+        paths.iter().fold(self, |resource, path| resource.selectable_as(path, Source::Path(path)))
+    }
+
+    pub(crate) fn selectable_as(mut self, name: &'static str, source: Source) -> Self {
+        self.selectable.push(Selectable { name, source, indexed: false });
+        self
+    }
+
+    /// A selectable field with an index.
+    pub(crate) fn indexed(mut self, path: &'static str) -> Self {
+        self.selectable.push(Selectable { name: path, source: Source::Path(path), indexed: true });
+        self
+    }
+
+    /// Splits writes: the resource itself leaves `status` alone, and its `status` subresource leaves `kept` alone.
+    pub(crate) fn status(mut self, strategy: impl Strategy + 'static, kept: &'static [&'static str]) -> Self {
+        self.rules.ownable = Ownable::Except(&["status"]);
+        self.with(Subresource::new("status", Behaviour::Update(Rules::new(strategy, Ownable::Except(kept)))))
+    }
+
+    pub(crate) fn with(mut self, subresource: Subresource) -> Self {
+        self.subresources.push(subresource);
+        self
+    }
+}

@@ -1,0 +1,95 @@
+//! The steps between mutating and validating admission, around a kind's strategy.
+
+use serde_json::Value;
+use skiff_merge::Ownable;
+use skiff_meta::FieldError;
+
+use super::cursor::Cursor;
+use super::editor::Editor;
+use super::metadata;
+use super::report::Report;
+use super::resource::{Kind, Resource, Trait};
+use super::strategy::{Context, Strategy};
+
+/// How writes to one endpoint are treated.
+pub struct Rules {
+    /// The kind's own part.
+    pub strategy: Box<dyn Strategy>,
+    /// The fields that a write here can change. Those under `Except` are restored before the strategy runs; with
+    /// `Only`, the strategy restores the rest.
+    pub ownable: Ownable,
+}
+
+impl Rules {
+    pub(crate) fn new(strategy: impl Strategy + 'static, ownable: Ownable) -> Self {
+        Self { strategy: Box::new(strategy), ownable }
+    }
+
+    /// Prepares and validates a defaulted object for a create, or for an update of `old`. Returns the warnings.
+    pub fn admit(
+        &self,
+        resource: &Resource,
+        new: &mut Value,
+        old: Option<&Value>,
+        context: &Context,
+    ) -> Result<Vec<String>, Vec<FieldError>> {
+        let ty = &resource.kind.ty;
+        let old = old.map(|old| Cursor::new(old, ty));
+        match old {
+            None => self.prepare_create(resource, &mut Editor::new(new, ty), context),
+            Some(old) => self.prepare_update(resource, &mut Editor::new(new, ty), old, context),
+        }
+        let (report, mut warnings) = (Report::default(), Vec::new());
+        let cursor = Cursor::reporting(new, ty, &report);
+        let is_main = std::ptr::eq(self, &resource.rules);
+        let valid = cursor.passes(|| {
+            metadata::validate(resource, cursor.get("metadata"), old.map(|old| old.get("metadata")), is_main);
+            self.strategy.validate(cursor, old, context);
+        });
+        if !valid {
+            return Err(report.into_findings());
+        }
+        self.strategy.warnings(cursor, old, &mut warnings);
+        self.strategy.finish(&mut Editor::new(new, ty));
+        Ok(warnings)
+    }
+
+    fn prepare_create(&self, resource: &Resource, new: &mut Editor, context: &Context) {
+        if !resource.has(Trait::KeepsStatusOnCreate) {
+            self.kept().iter().for_each(|path| new.clear(path));
+        }
+        if !resource.generation.is_empty() {
+            new.set("metadata.generation", 1);
+        }
+        metadata::drop_repeated_owners(new);
+        self.strategy.prepare_create(new, context);
+    }
+
+    fn prepare_update(&self, resource: &Resource, new: &mut Editor, old: Cursor, context: &Context) {
+        // Keeping all of `metadata` must not undo the record of this very write.
+        let managers = self.kept().contains(&"metadata").then(|| new.at("metadata.managedFields").value().clone());
+        self.kept().iter().for_each(|path| new.copy(path, old));
+        if let Some(managers) = managers {
+            new.set("metadata.managedFields", managers);
+        }
+        new.copy("metadata.generation", old);
+        metadata::drop_repeated_owners(new);
+        self.strategy.prepare_update(new, old, context);
+        let is_status = self.kept().contains(&"spec");
+        if !is_status && resource.generation.iter().any(|path| !new.at(path).same(old.at(path))) {
+            new.set("metadata.generation", old.at("metadata.generation").int().saturating_add(1));
+        }
+        metadata::keep_system_fields(new, old);
+    }
+
+    fn kept(&self) -> &'static [&'static str] {
+        if let Ownable::Except(paths) = self.ownable { paths } else { &[] }
+    }
+}
+
+/// What is wrong with the body of an [`Action`](crate::Action), whose metadata names no object of its own.
+pub fn validate_action(strategy: &dyn Strategy, body: &Value, kind: &Kind, context: &Context) -> Vec<FieldError> {
+    let report = Report::default();
+    strategy.validate(Cursor::reporting(body, &kind.ty, &report), None, context);
+    report.into_findings()
+}

@@ -1,0 +1,89 @@
+//! Runs objects through defaults and rules as the server would, for table tests.
+
+use serde_json::{Value, json};
+
+use crate::{Behaviour, Context, Resource, apply_defaults};
+
+/// A valid object of one resource, to be varied by merge patches.
+pub(crate) struct Sample {
+    resource: Resource,
+    subresource: Option<&'static str>,
+    object: Value,
+}
+
+impl Sample {
+    /// `path` is the API version, the plural and perhaps a subresource, such as `apps/v1 deployments status`.
+    pub(crate) fn new(path: &'static str, body: Value) -> Self {
+        let mut words = path.split(' ');
+        let (api_version, plural) = (words.next().unwrap(), words.next().unwrap());
+        let is_it = |resource: &Resource| resource.kind.api_version == api_version && resource.plural == plural;
+        let resource = crate::resources().into_iter().find(is_it).unwrap();
+        let mut object = json!({"metadata": {"name": "a", "namespace": resource.namespaced.then_some("default")}});
+        skiff_merge::merge_patch(&mut object, &body);
+        Self { resource, subresource: words.next(), object }
+    }
+
+    /// The object as a create would store it.
+    pub(crate) fn created(&self) -> Value {
+        self.write(self.object.clone(), None).unwrap()
+    }
+
+    /// The created object as an update with this patch would store it.
+    pub(crate) fn updated(&self, patch: Value) -> Value {
+        self.write(patched(self.created(), &patch), Some(&self.created())).unwrap()
+    }
+
+    /// Creates the object with each patch, and expects findings such as `spec.replicas: Invalid`, in any order.
+    #[track_caller]
+    pub(crate) fn check_creates(&self, cases: &[(Value, &[&str])]) {
+        self.check(&self.object, None, cases);
+    }
+
+    /// The same for updates of the created object.
+    #[track_caller]
+    pub(crate) fn check_updates(&self, cases: &[(Value, &[&str])]) {
+        self.check(&self.created(), Some(&self.created()), cases);
+    }
+
+    #[track_caller]
+    fn check(&self, base: &Value, old: Option<&Value>, cases: &[(Value, &[&str])]) {
+        for (patch, want) in cases {
+            let (mut got, mut want) =
+                (self.write(patched(base.clone(), patch), old).err().unwrap_or_default(), want.to_vec());
+            got.sort();
+            got.dedup();
+            want.sort();
+            assert_eq!(got, want, "{patch}");
+        }
+    }
+
+    fn write(&self, mut object: Value, old: Option<&Value>) -> Result<Value, Vec<String>> {
+        let mut findings = skiff_schema::Findings::default();
+        self.resource.kind.stamp(&mut object);
+        skiff_schema::conform(&mut object, &self.resource.kind.ty, &mut findings).unwrap();
+        assert_eq!(findings.into_messages(), [""; 0]);
+        apply_defaults(&mut object, &self.resource.kind.ty);
+        let rules = match self.subresource.filter(|_| old.is_some()).and_then(|name| self.resource.subresource(name)) {
+            Some(crate::Subresource { behaviour: Behaviour::Update(rules), .. }) => rules,
+            _ => &self.resource.rules,
+        };
+        let context = Context {
+            now: "2030-01-01T00:00:00Z".parse().unwrap(),
+            user: &|| json!({"username": "tester", "groups": ["system:authenticated"]}),
+            allow_privileged: true,
+            service_ranges: &["10.96.0.0/16".parse().unwrap()],
+        };
+        let line = |error: skiff_meta::FieldError| {
+            format!("{}: {}", error.path, error.reason().trim_start_matches("FieldValue"))
+        };
+        rules
+            .admit(&self.resource, &mut object, old, &context)
+            .map_err(|errors| errors.into_iter().map(line).collect::<Vec<_>>())?;
+        Ok(object)
+    }
+}
+
+fn patched(mut object: Value, patch: &Value) -> Value {
+    skiff_merge::merge_patch(&mut object, patch);
+    object
+}

@@ -1,0 +1,5 @@
+//! Events, under both APIs.
+
+use crate::Family;
+
+pub(crate) const FAMILY: Family = Family { resources: Vec::new, defaults: &[] };

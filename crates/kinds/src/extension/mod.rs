@@ -1,0 +1,5 @@
+//! CustomResourceDefinition and APIService.
+
+use crate::Family;
+
+pub(crate) const FAMILY: Family = Family { resources: Vec::new, defaults: &[] };
