@@ -1,7 +1,7 @@
 //! The embedded file: its lock, its format, its size, and what a crash or a full disk leaves of it.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -144,13 +144,14 @@ fn acknowledgements(writer: &mut Child) -> impl Iterator<Item = String> + use<> 
     lines.filter_map(|line| Some(line.unwrap().split_once("stored ")?.1.to_owned()))
 }
 
+#[expect(clippy::print_stdout, reason = "the parent process reads the acknowledgements")]
 async fn write_until_refused(directory: &Path) {
     let store = open(embedded(directory)).await;
     let start = store.revision();
     let write = async |writer| {
         for number in 0..1000 {
             let entry = store.create(&format!("pods/{start}-{writer}-{number}"), text(&"x".repeat(3000))).await?;
-            writeln!(std::io::stdout(), "stored {}@{}", entry.key, entry.revision).unwrap();
+            println!("stored {}@{}", entry.key, entry.revision);
         }
         Ok(())
     };
