@@ -1,1 +1,28 @@
-//! Patches, field ownership and server-side apply.
+//! Patches, field ownership and server-side apply, on JSON values and without I/O.
+
+mod apply;
+mod changes;
+mod configuration;
+mod error;
+mod field_set;
+mod json_patch;
+mod last_applied;
+mod managers;
+mod overlay;
+mod ownership;
+mod prune;
+mod scale;
+mod shape;
+mod step;
+mod strategic;
+mod strategic_list;
+mod writer;
+
+pub use self::json_patch::{json_patch, merge_patch};
+pub use apply::{Force, apply};
+pub use error::{ApplyError, Conflict, PatchError};
+pub use managers::{managers_are_valid, same_but_for_manager_times};
+pub use ownership::track_update;
+pub use scale::{merge_scale_managers, scale_managers};
+pub use strategic::strategic_merge_patch;
+pub use writer::{Ownable, Versions, Writer};

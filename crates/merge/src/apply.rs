@@ -1,0 +1,106 @@
+//! Server-side apply.
+
+use serde_json::Value;
+
+use crate::error::{ApplyError, Conflict};
+use crate::managers::{self, Manager, Operation};
+use crate::ownership::{self, Write};
+use crate::shape::Shape;
+use crate::writer::{Writer, strip_identity};
+use crate::{configuration, field_set, last_applied, overlay, prune};
+
+/// Whether an apply takes fields from other managers instead of failing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Force {
+    /// Take them.
+    Yes,
+    /// Report conflicts.
+    No,
+}
+
+/// Applies a configuration to `live` and returns the new object, which still needs canonical form and defaults.
+///
+/// `applied` is the body as it was sent. When the apply creates, `live` is the type's canonical empty object with
+/// `apiVersion` and `kind`.
+pub fn apply(live: &Value, applied: Value, writer: &Writer, force: Force) -> Result<Value, ApplyError> {
+    check(live, &applied, writer)?;
+    let mut object = live.clone();
+    let mut others = managers::read_stored(managers::take_entries(&mut object));
+    if others.is_empty() {
+        adopt_untracked(live, &mut others, writer);
+    }
+
+    let mut claimed = configuration::claimed_fields(&applied, Shape::of(writer.ty));
+    writer.scope.restrict(&mut claimed);
+    let mut author = writer.manager(Operation::Apply, claimed);
+    let last = ownership::take(&mut others, &author);
+    let annotated = || last_applied::annotation(live).or(last_applied::annotation(&applied)).is_some();
+    let description =
+        (writer.manager == last_applied::MANAGER && annotated()).then(|| last_applied::describe(&applied));
+
+    overlay::overlay(&mut object, applied, Shape::of(writer.ty));
+    if let Some(last) = &last {
+        let owners: Vec<_> = std::iter::once(&author).chain(&others).collect();
+        prune::prune(&mut object, last, &owners, writer);
+    }
+    if !others.is_empty() {
+        let write = Write::new(live, &object, &mut others, writer);
+        if force == Force::No {
+            refuse_conflicts(&write, live, &others, writer)?;
+        }
+        write.release(&mut others);
+    }
+
+    if managers::same_but_for_managers(live, &object) {
+        author.time = last.and_then(|last| last.time);
+    }
+    strip_identity(&mut author.fields);
+    others.push(author);
+    managers::write(&mut object, others);
+    if let Some(description) = description {
+        last_applied::refresh(&mut object, description);
+    }
+    Ok(object)
+}
+
+fn check(live: &Value, applied: &Value, writer: &Writer) -> Result<(), ApplyError> {
+    let text = |key| applied[key].as_str().unwrap_or_default();
+    let (api_version, kind) = (text("apiVersion"), text("kind"));
+    if api_version != writer.api_version || live["kind"].as_str().is_some_and(|expected| expected != kind) {
+        return Err(ApplyError::WrongType { api_version: api_version.to_owned(), kind: kind.to_owned() });
+    }
+    if managers::entries(applied).is_array() {
+        return Err(ApplyError::CarriesManagers);
+    }
+    let problems = configuration::problems(applied, writer.ty);
+    if problems.is_empty() {
+        return Ok(());
+    }
+    let metadata = |key| applied["metadata"][key].as_str().unwrap_or_default();
+    let object = format!("{}/{}; {api_version}, Kind={kind}", metadata("namespace"), metadata("name"));
+    Err(ApplyError::Schema { object, problems })
+}
+
+/// Gives the fields of an object without managers an owner, so that an apply does not overwrite them unnoticed.
+fn adopt_untracked(live: &Value, managers: &mut Vec<Manager>, writer: &Writer) {
+    let empty = skiff_schema::empty(writer.ty);
+    ownership::record_update(&empty, live, managers, &Writer { manager: "before-first-apply", ..*writer });
+}
+
+fn refuse_conflicts(write: &Write, live: &Value, others: &[Manager], writer: &Writer) -> Result<(), ApplyError> {
+    let mut contested: Vec<_> = others.iter().map(|other| (other, write.overwrites(other))).collect();
+    contested.retain(|(_, fields)| !fields.is_empty());
+    if !contested.is_empty()
+        && writer.manager == last_applied::MANAGER
+        && let Some(inherited) = last_applied::inherited_fields(live, writer)
+    {
+        contested.iter_mut().for_each(|(_, fields)| field_set::subtract(fields, &inherited));
+    }
+    contested.sort_by_key(|(manager, _)| manager.identity());
+    let mut conflicts = Vec::new();
+    for (manager, fields) in contested {
+        let conflict = |field| Conflict { manager: manager.to_string(), field };
+        conflicts.extend(field_set::paths(&fields).into_iter().map(conflict));
+    }
+    if conflicts.is_empty() { Ok(()) } else { Err(ApplyError::Conflicts(conflicts)) }
+}

@@ -1,0 +1,123 @@
+//! An applied configuration: whether it fits the schema, and which fields it claims.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde_json::Value;
+use skiff_schema::{Scalar, Type};
+
+use crate::field_set::{FieldSet, node};
+use crate::shape::{Shape, identify};
+use crate::step;
+
+/// Further problems in one configuration go unreported.
+const MAX_PROBLEMS: usize = 50;
+
+/// What keeps a configuration from being merged, each with its path.
+pub(crate) fn problems(configuration: &Value, ty: &Type) -> Vec<String> {
+    let mut checker = Checker { problems: Vec::new() };
+    checker.check(configuration, ty, Shape::of(ty), &"");
+    checker.problems
+}
+
+struct Checker {
+    problems: Vec<String>,
+}
+
+impl Checker {
+    fn report(&mut self, path: &dyn fmt::Display, problem: impl fmt::Display) {
+        if self.problems.len() < MAX_PROBLEMS {
+            self.problems.push(format!("{path}: {problem}"));
+        }
+    }
+
+    fn check(&mut self, value: &Value, ty: &Type, shape: Shape, path: &dyn fmt::Display) {
+        match (ty, value) {
+            (_, Value::Null) | (Type::Opaque(_), _) => {}
+            (Type::Struct { def, .. }, Value::Object(fields)) => {
+                for (name, value) in fields {
+                    let path = format_args!("{path}.{name}");
+                    match def.field(name) {
+                        Some(field) => self.check(value, &field.ty, Shape::of_field(field), &path),
+                        None => self.report(&path, "field not declared in schema"),
+                    }
+                }
+            }
+            (Type::Map(map), Value::Object(fields)) => {
+                for (name, value) in fields {
+                    self.check(value, &map.value, Shape::of(&map.value), &format_args!("{path}.{name}"));
+                }
+            }
+            (Type::List(list), Value::Array(items)) => self.check_items(items, &list.item, shape, path),
+            (Type::Struct { .. } | Type::Map(_), _) => self.report(path, mismatch("map", value)),
+            (Type::List(_), _) => self.report(path, mismatch("list", value)),
+            (Type::Scalar(scalar), _) => {
+                let (fits, expected) = match scalar {
+                    Scalar::String | Scalar::Bytes => (value.is_string(), "string"),
+                    Scalar::Bool => (value.is_boolean(), "boolean"),
+                    Scalar::Int32 | Scalar::Int64 | Scalar::Double => (value.is_number(), "numeric (int or float)"),
+                    _ => (!value.is_object() && !value.is_array(), "any scalar"),
+                };
+                if !fits {
+                    self.report(path, mismatch(expected, value));
+                }
+            }
+        }
+    }
+
+    fn check_items(&mut self, items: &[Value], item: &Type, shape: Shape, path: &dyn fmt::Display) {
+        let mut seen = BTreeSet::new();
+        for (index, value) in items.iter().enumerate() {
+            let Shape::Items { keys, .. } = shape else {
+                self.check(value, item, Shape::of(item), &format_args!("{path}[{index}]"));
+                continue;
+            };
+            let key = match identify(value, item, keys) {
+                Ok(key) => key,
+                Err(problem) => return self.report(path, format_args!("element {index}: {problem}")),
+            };
+            let shown = fmt::from_fn(|out| out.write_str(&step::display(&key)));
+            if seen.contains(&key) {
+                self.report(path, format_args!("duplicate entries for key {shown}"));
+            }
+            self.check(value, item, Shape::of(item), &format_args!("{path}{shown}"));
+            seen.insert(key);
+        }
+    }
+}
+
+/// Names the JSON type only: the value may be part of a Secret.
+fn mismatch(expected: &str, value: &Value) -> String {
+    let found = match value {
+        Value::Null => "null",
+        Value::Bool(_) => "a boolean",
+        Value::Number(_) => "a number",
+        Value::String(_) => "a string",
+        Value::Array(_) => "a list",
+        Value::Object(_) => "a map",
+    };
+    format!("expected {expected}, got {found}")
+}
+
+/// The fields that a configuration without problems claims. A declared field that only leads to others is not one.
+pub(crate) fn claimed_fields(value: &Value, shape: Shape) -> FieldSet {
+    let mut set = FieldSet::new();
+    match (value, shape) {
+        (Value::Object(fields), _) if shape.has_fields() => {
+            for (name, value) in fields {
+                let key = step::field(name);
+                let (shape, declared) = shape.follow(&key);
+                let bare = value.is_null() || value.as_object().is_some_and(|fields| fields.is_empty());
+                let whole = matches!(shape, Shape::Atomic) || (matches!(shape, Shape::Deduced) && !value.is_object());
+                set.extend(node(!declared || bare || whole, claimed_fields(value, shape)).map(|node| (key, node)));
+            }
+        }
+        (Value::Array(items), Shape::Items { item, keys }) => {
+            for value in items {
+                set.extend(identify(value, item, keys).ok().zip(node(true, claimed_fields(value, Shape::of(item)))));
+            }
+        }
+        _ => {}
+    }
+    set
+}
