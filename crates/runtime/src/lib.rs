@@ -1,1 +1,42 @@
 //! Informers, work queues and Events for API clients.
+//!
+//! A component makes one [`Feed`] per resource, hangs handlers on it that add keys to a [`Queue`], and runs both
+//! among its [`Tasks`]. A reconcile first awaits [`Informer::caught_up`], so that it never acts twice on one lack.
+
+mod api;
+mod api_error;
+mod backoff;
+mod condition;
+mod connection;
+mod discovery;
+mod events;
+mod expectations;
+mod informer;
+mod labels;
+mod object;
+mod queue;
+mod recent;
+mod reflector;
+pub mod resources;
+mod store;
+mod taint;
+mod tasks;
+mod throttle;
+mod time;
+mod transport;
+
+pub use api::{Api, Resource, Written, group_of};
+pub use api_error::{ApiError, if_found};
+pub use backoff::Backoff;
+pub use condition::{Condition, Truth};
+pub use connection::{ClientOptions, ConnectError, Connection};
+pub use discovery::{Catalog, Served};
+pub use events::{Event, Recorder};
+pub use informer::{Feed, Informer, View};
+pub use labels::{Labels, Selector};
+pub use object::{Key, Meta, MetadataOnly, NoAnnotations, Object, OwnerReference, Term, Text};
+pub use queue::{Next, Queue};
+pub use recent::Recent;
+pub use taint::{Taint, Toleration};
+pub use tasks::{Crashed, Tasks};
+pub use time::Time;

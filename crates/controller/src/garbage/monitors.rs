@@ -1,0 +1,132 @@
+//! Keeps one metadata watch on every resource that the server offers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use futures::future::{AbortHandle, Abortable, BoxFuture, join_all};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use skiff_runtime::{Backoff, Catalog, Feed, Informer, Resource, Served, View};
+
+use super::Collector;
+use super::graph::{Item, Vertex};
+
+/// A change to one of these can change what is served.
+const SOURCES_OF_TYPES: [&str; 2] = ["apiextensions.k8s.io", "apiregistration.k8s.io"];
+/// Discovery follows such a change a little later, so it is read again after each of these pauses.
+const SECOND_LOOKS: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(2)];
+/// A burst of changes shares one reading.
+const MIN_PAUSE: Duration = Duration::from_millis(100);
+/// A resource that cannot be listed holds up the collection of the others for no longer than this.
+const SYNC_PATIENCE: Duration = Duration::from_secs(10);
+
+struct Monitor {
+    informer: Informer<Vertex>,
+    stop: AbortHandle,
+}
+
+type Watch = BoxFuture<'static, ()>;
+
+/// The watches run inside this future, so that none outlives it.
+pub(super) async fn run(collector: Arc<Collector>) {
+    let (started, mut starting) = tokio::sync::mpsc::channel::<Watch>(1);
+    let drive = async {
+        let mut watches = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                Some(watch) = starting.recv() => watches.push(watch),
+                Some(()) = watches.next() => {}
+            }
+        }
+    };
+    let follow_discovery = async {
+        let (mut monitors, mut failures, mut looks) = (HashMap::default(), 0, [].iter());
+        loop {
+            let complete = match Catalog::discover(&collector.connection).await {
+                Ok(catalog) => {
+                    let complete = catalog.unavailable.is_empty();
+                    for watch in adjust(&collector, &mut monitors, catalog) {
+                        drop(started.send(watch).await);
+                    }
+                    await_first_lists(&collector, &monitors).await;
+                    Ok(complete)
+                }
+                Err(error) => Err(error),
+            };
+            failures = if matches!(complete, Ok(true)) { 0 } else { failures + 1 };
+            let pause = match complete {
+                Ok(true) => looks.next().copied(),
+                Err(error) if error.is_outage() => Some(Backoff::OUTAGE.after(failures)),
+                Err(error) if failures == 8 => {
+                    tracing::warn!("the garbage collector cannot read discovery: {error}; still trying");
+                    Some(Backoff::REFUSAL.after(failures))
+                }
+                _ => Some(Backoff::REFUSAL.after(failures)),
+            };
+            tokio::select! {
+                () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+                () = collector.rediscover.notified() => {
+                    looks = SECOND_LOOKS.iter();
+                    tokio::time::sleep(MIN_PAUSE).await;
+                }
+            }
+        }
+    };
+    tokio::join!(drive, follow_discovery);
+}
+
+/// Stops the monitors of resources that are gone, and returns the watches of new ones.
+fn adjust(collector: &Arc<Collector>, monitors: &mut HashMap<Resource, Monitor>, catalog: Catalog) -> Vec<Watch> {
+    let served: Vec<_> = catalog.served.into_iter().map(Arc::new).collect();
+    let wanted: HashMap<_, _> = served.iter().filter(|it| is_collectable(it)).map(|it| (&it.resource, it)).collect();
+    let new: Vec<_> = wanted.values().filter(|served| !monitors.contains_key(&served.resource)).collect();
+    if !new.is_empty() {
+        collector.watching.send_replace(false);
+    }
+    let mut woken = collector.graph.lock().set_kinds(&served);
+    for (_, monitor) in monitors.extract_if(|resource, _| !wanted.contains_key(resource)) {
+        monitor.stop.abort();
+        woken.extend(monitor.informer.all().iter().flat_map(|vertex| collector.graph.lock().forget(&vertex.0.uid)));
+    }
+    woken.into_iter().for_each(|uid| collector.queue.add(uid));
+    let start = |served: &&Arc<Served>| {
+        let feed = feed(collector.clone(), Arc::clone(served));
+        let (stop, registration) = AbortHandle::new_pair();
+        monitors.insert(served.resource.clone(), Monitor { informer: feed.informer(), stop });
+        Abortable::new(feed.run(), registration).map(|_| ()).boxed()
+    };
+    new.into_iter().map(start).collect()
+}
+
+async fn await_first_lists(collector: &Collector, monitors: &HashMap<Resource, Monitor>) {
+    if !*collector.watching.borrow() {
+        let lists = join_all(monitors.values().map(|monitor| monitor.informer.synced()));
+        if tokio::time::timeout(SYNC_PATIENCE, lists).await.is_err() {
+            tracing::warn!("some resources cannot be listed; collecting garbage among the others");
+        }
+        collector.watching.send_replace(true);
+    }
+}
+
+/// Events are many, own nothing and expire by themselves.
+fn is_collectable(served: &Served) -> bool {
+    let is_event = served.resource.plural == "events" && matches!(served.resource.group(), "" | "events.k8s.io");
+    served.offers(&["list", "watch", "delete"]) && !is_event
+}
+
+fn feed(collector: Arc<Collector>, served: Arc<Served>) -> Feed<Vertex> {
+    let mut feed = Feed::<Vertex>::new(&collector.connection, served.resource.clone(), View::Metadata);
+    let defines_types = SOURCES_OF_TYPES.contains(&served.resource.group());
+    feed.on_change(move |old, new| {
+        match (old, new) {
+            (_, Some(vertex)) => collector.observe(Item { served: served.clone(), vertex: vertex.clone() }),
+            (Some(gone), None) => collector.observe_removal(&gone.0),
+            (None, None) => {}
+        }
+        if defines_types {
+            collector.rediscover.notify_one();
+        }
+    });
+    feed
+}

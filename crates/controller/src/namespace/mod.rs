@@ -1,0 +1,119 @@
+//! Empties a namespace that is being deleted, and then lets it go.
+
+mod findings;
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+use skiff_runtime::resources::PODS;
+use skiff_runtime::{Api, ApiError, Catalog, Connection, Informer, Key, Meta, Next, Queue, Served, Time, if_found};
+
+use self::findings::Findings;
+use crate::Manager;
+use crate::model::Namespace;
+
+const FINALIZER: &str = "kubernetes";
+/// Lets creates that were admitted just before the deletion reach the store.
+const FIRST_SWEEP_DELAY: Duration = Duration::from_secs(1);
+/// Objects that leave together share one sweep.
+const NEXT_SWEEP_DELAY: Duration = Duration::from_millis(250);
+/// For content that no watch covers.
+const LAST_RESORT: Duration = Duration::from_secs(30);
+
+/// Returns what to call when an object leaves the cluster: a namespace may be waiting for that.
+pub(crate) fn start(manager: &mut Manager) -> impl Fn(&Meta) + Send + Sync + use<> {
+    let (queue, namespaces) = (Queue::default(), manager.namespaces.informer());
+    let wake = queue.clone();
+    manager.namespaces.on_change(move |old, new| {
+        if let Some(new) = new.filter(|new| is_ours_to_empty(new) && !old.is_some_and(|old| is_ours_to_empty(old))) {
+            wake.add_after(new.metadata.key(), FIRST_SWEEP_DELAY);
+        }
+    });
+    let controller = Controller { connection: manager.connection.clone(), namespaces: namespaces.clone() };
+    let wake = queue.clone();
+    manager.tasks.spawn(async move { queue.work("deletion of namespace", 4, |key| controller.reconcile(key)).await });
+    move |removed| {
+        let key = Key::cluster(removed.namespace.clone());
+        if namespaces.get(&key).is_some_and(|namespace| is_ours_to_empty(&namespace)) {
+            wake.add_after(key, NEXT_SWEEP_DELAY);
+        }
+    }
+}
+
+fn is_ours_to_empty(namespace: &Namespace) -> bool {
+    namespace.metadata.is_deleting() && namespace.spec.finalizers.iter().any(|finalizer| finalizer == FINALIZER)
+}
+
+struct Controller {
+    connection: Connection,
+    namespaces: Informer<Namespace>,
+}
+
+impl Controller {
+    async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
+        // From the server: a cached namespace may since have been replaced by a living one of the same name.
+        let api = self.namespaces.api();
+        let Some(namespace) = if_found(api.get(&key).await)?.filter(is_ours_to_empty) else {
+            return Ok(Next::OnChange);
+        };
+        let findings = self.sweep(&key.name).await?;
+        let conditions = findings.conditions(&namespace.status.conditions, Time::now());
+        if *conditions != *namespace.status.conditions {
+            let patch = json!({"metadata": {"uid": namespace.metadata.uid}, "status": {"conditions": conditions}});
+            api.patch_status(&key, &patch).await?;
+        }
+        if let Some((_, error)) = findings.failures.first() {
+            return Err(error.clone());
+        }
+        if !findings.is_clean() {
+            return Ok(Next::After(LAST_RESORT));
+        }
+        let mut whole: Value = api.get(&key).await?;
+        if whole["metadata"]["uid"] == *namespace.metadata.uid
+            && let Some(Value::Array(finalizers)) = whole.pointer_mut("/spec/finalizers")
+        {
+            finalizers.retain(|finalizer| finalizer != FINALIZER);
+            if_found(api.finalize(&key, &whole).await)?;
+        }
+        Ok(Next::OnChange)
+    }
+
+    /// Pods go first, so that none outlives the policies and secrets that it runs under.
+    async fn sweep(&self, namespace: &str) -> Result<Findings, ApiError> {
+        let Catalog { mut served, unavailable } = Catalog::discover(&self.connection).await?;
+        served.retain(|served| served.namespaced && served.offers(&["list", "delete"]));
+        let mut findings = Findings { unavailable, ..Findings::default() };
+        for stage in <[Vec<_>; 2]>::from(served.iter().partition::<Vec<_>, _>(|served| served.resource == PODS)) {
+            let outcomes = join_all(stage.iter().map(|served| self.delete_all(served, namespace))).await;
+            for (served, outcome) in stage.into_iter().zip(outcomes) {
+                match if_found(outcome) {
+                    Err(error) if matches!(error, ApiError::Unreachable(_)) => return Err(error),
+                    outcome => findings.add(&served.resource, outcome.map(Option::unwrap_or_default)),
+                }
+            }
+            if findings.has_content() {
+                break;
+            }
+        }
+        Ok(findings)
+    }
+
+    /// Returns what is left.
+    async fn delete_all(&self, served: &Served, namespace: &str) -> Result<Vec<Meta>, ApiError> {
+        let api = Api::new(&self.connection, served.resource.clone());
+        let content = api.list_metadata(namespace).await?;
+        if content.iter().all(Meta::is_deleting) {
+            return Ok(content);
+        }
+        let options = json!({"propagationPolicy": "Background"});
+        if served.offers(&["deletecollection"]) {
+            api.delete_collection(namespace, &options).await?;
+        } else {
+            for object in &content {
+                if_found(api.delete(object, options.clone()).await)?;
+            }
+        }
+        api.list_metadata(namespace).await
+    }
+}

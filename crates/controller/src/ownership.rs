@@ -1,0 +1,146 @@
+//! Which children belong to which owner: indexes, adoption and release, for any owner with a selector.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use skiff_runtime::{
+    Api, ApiError, Feed, Informer, Key, Meta, Object, OwnerReference, Queue, Resource, Selector, Term, Text, if_found,
+};
+
+pub(crate) trait Owner: Object {
+    const RESOURCE: Resource;
+
+    fn selector(&self) -> &Selector;
+}
+
+/// Wakes an owner when it changes, when one of its children does, and when an orphan matches its selector.
+pub(crate) fn watch<O: Owner, C: Object>(owners: &mut Feed<O>, children: &mut Feed<C>, queue: &Queue) {
+    let (wake, informer) = (queue.clone(), owners.informer());
+    children.on_touch(move |child| match child.meta().controller() {
+        Some(_) => controller_key::<O, _>(child.meta()).into_iter().for_each(|key| wake.add(key)),
+        None => anchors(child.meta())
+            .flat_map(|anchor| informer.find(&Term::Selects(child.meta().namespace.clone(), anchor)))
+            .filter(|owner| owner.selector().matches(&child.meta().labels))
+            .for_each(|owner| wake.add(owner.meta().key())),
+    });
+    let wake = queue.clone();
+    owners.on_touch(move |owner| wake.add(owner.meta().key()));
+}
+
+/// The child's controller, if it is an `O`.
+pub(crate) fn controller_key<O: Owner, A>(child: &Meta<A>) -> Option<Key> {
+    let controller = child.controller().filter(|controller| *controller.kind == *O::RESOURCE.kind)?;
+    Some(Key::new(child.namespace.clone(), controller.name.clone()))
+}
+
+/// The owner's children among those that `count`, or `None` after adopting or releasing some: that wakes it again.
+pub(crate) async fn claim<O: Owner, C: Object>(
+    owner: &O,
+    owners: &Informer<O>,
+    children: &Informer<C>,
+    count: impl Fn(&C) -> bool,
+) -> Result<Option<Vec<Arc<C>>>, ApiError> {
+    let meta = owner.meta();
+    let mut candidates = children.find(&Term::Controller(meta.uid.clone()));
+    candidates.extend(children.find(&Term::Orphan(meta.namespace.clone(), anchor(owner.selector()))));
+    candidates.retain(|child| count(child));
+    let Claims { keep, adopt, release } = sort_out(owner, candidates);
+    if adopt.is_empty() && release.is_empty() {
+        return Ok(Some(keep));
+    }
+    if !adopt.is_empty() {
+        // An owner that is being deleted with `--cascade=orphan` must not take its children back.
+        let current = owners.api().get_metadata(&meta.key()).await?;
+        if current.uid != meta.uid || current.is_deleting() {
+            return Err(ApiError::Stale);
+        }
+    }
+    let reference = meta.as_controller(&O::RESOURCE);
+    let changes = adopt.iter().map(|child| (child, Some(&reference))).chain(release.iter().map(|child| (child, None)));
+    for (child, added) in changes.collect::<Vec<_>>() {
+        let others = child.meta().owner_references.iter().filter(|other| other.uid != meta.uid);
+        set_owners(children.api(), child.meta(), others.chain(added).cloned().collect()).await?;
+    }
+    Ok(None)
+}
+
+/// Replaces an object's owners, unless the object has changed meanwhile.
+pub(crate) async fn set_owners<A>(api: &Api, object: &Meta<A>, owners: Vec<OwnerReference>) -> Result<(), ApiError> {
+    let owners = Some(owners).filter(|owners| !owners.is_empty());
+    let patch = json!({"metadata": {"resourceVersion": object.resource_version, "ownerReferences": owners}});
+    if_found(api.patch(&object.key(), &patch).await).map(drop)
+}
+
+struct Claims<C> {
+    keep: Vec<Arc<C>>,
+    adopt: Vec<Arc<C>>,
+    release: Vec<Arc<C>>,
+}
+
+fn sort_out<O: Owner, C: Object>(owner: &O, candidates: Vec<Arc<C>>) -> Claims<C> {
+    let mut claims = Claims { keep: Vec::new(), adopt: Vec::new(), release: Vec::new() };
+    for child in candidates.into_iter().filter(|child| child.meta().namespace == owner.meta().namespace) {
+        let selected = owner.selector().matches(&child.meta().labels);
+        match (child.meta().controller().is_some(), selected) {
+            (true, true) => claims.keep.push(child),
+            _ if owner.meta().is_deleting() => {}
+            (true, false) => claims.release.push(child),
+            (false, true) if !child.meta().is_deleting() => claims.adopt.push(child),
+            (false, _) => {}
+        }
+    }
+    claims
+}
+
+pub(crate) fn child_terms<A>(child: &Meta<A>) -> Vec<Term> {
+    match child.controller() {
+        Some(controller) => vec![Term::Controller(controller.uid.clone())],
+        None => anchors(child).map(|anchor| Term::Orphan(child.namespace.clone(), anchor)).collect(),
+    }
+}
+
+pub(crate) fn owner_term(owner: &impl Owner) -> Term {
+    Term::Selects(owner.meta().namespace.clone(), anchor(owner.selector()))
+}
+
+/// One label that every match of the selector has. Owners and orphans find each other through it.
+fn anchor(selector: &Selector) -> Option<Text> {
+    selector.0.as_ref()?.exact_pairs().last().map(pair)
+}
+
+fn anchors<A>(child: &Meta<A>) -> impl Iterator<Item = Option<Text>> {
+    child.labels.iter().map(|label| Some(pair(label))).chain([None])
+}
+
+fn pair((key, value): (&str, &str)) -> Text {
+    format!("{key}={value}").into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture;
+    use crate::model::{Pod, ReplicaSet};
+
+    #[test]
+    fn children_are_kept_adopted_or_released() {
+        let deleting = json!({"deletionTimestamp": "2030-01-01T00:00:00Z"});
+        let owned = json!([{"uid": "set", "controller": true}]);
+        for (owner, child, expected) in [
+            (json!({}), json!({"ownerReferences": owned}), [1, 0, 0]),
+            (json!({}), json!({}), [0, 1, 0]),
+            (json!({}), json!({"ownerReferences": owned, "labels": {"app": "db"}}), [0, 0, 1]),
+            (json!({}), json!({"labels": {"app": "db"}}), [0, 0, 0]),
+            (json!({}), json!({"ownerReferences": owned, "namespace": "elsewhere"}), [0, 0, 0]),
+            (json!({}), deleting.clone(), [0, 0, 0]),
+            (deleting.clone(), json!({}), [0, 0, 0]),
+            (deleting.clone(), json!({"ownerReferences": owned}), [1, 0, 0]),
+        ] {
+            let base = json!({"metadata": {"uid": "set"}, "spec": {"selector": {"matchLabels": {"app": "web"}}}});
+            let set: ReplicaSet = fixture(base, json!({"metadata": owner}));
+            let pod: Pod = fixture(json!({"metadata": {"labels": {"app": "web"}}}), json!({"metadata": child}));
+            let claims = sort_out(&set, vec![Arc::new(pod)]);
+            assert_eq!([claims.keep.len(), claims.adopt.len(), claims.release.len()], expected, "{owner} {child}");
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The verbs of one resource.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use http::Method;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::connection::{Call, JSON};
+use crate::expectations::Expectations;
+use crate::{ApiError, Connection, Key, Meta};
+
+pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub(crate) const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
+const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+
+/// Where a kind of object is served.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Resource {
+    /// Such as `v1` or `apps/v1`.
+    pub api_version: Cow<'static, str>,
+    /// Such as `Deployment`.
+    pub kind: Cow<'static, str>,
+    /// Such as `deployments`.
+    pub plural: Cow<'static, str>,
+}
+
+impl Resource {
+    /// A built-in resource.
+    pub const fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
+        Self { api_version: Cow::Borrowed(api_version), kind: Cow::Borrowed(kind), plural: Cow::Borrowed(plural) }
+    }
+
+    /// The API group; empty for the core group.
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+
+    /// An empty namespace stands for all of them, or for a cluster-scoped resource.
+    pub(crate) fn collection_path(&self, namespace: &str) -> String {
+        let Self { api_version, plural, .. } = self;
+        let root = if self.group().is_empty() { "api" } else { "apis" };
+        match namespace {
+            "" => format!("/{root}/{api_version}/{plural}"),
+            _ => format!("/{root}/{api_version}/namespaces/{}/{plural}", utf8_percent_encode(namespace, SEGMENT)),
+        }
+    }
+
+    fn object_path(&self, key: &Key, suffix: &str) -> String {
+        format!("{}/{}{suffix}", self.collection_path(&key.namespace), utf8_percent_encode(&key.name, SEGMENT))
+    }
+}
+
+/// The group of an `apiVersion`.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// Reads and writes one resource. The one that an informer hands out also tells it which writes to expect.
+#[derive(Clone)]
+pub struct Api {
+    pub(crate) connection: Connection,
+    pub(crate) resource: Resource,
+    pub(crate) expectations: Option<Arc<Expectations>>,
+}
+
+/// What the server made of a write.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Written {
+    /// The object's name, which matters if it was generated.
+    pub name: String,
+    resource_version: String,
+}
+
+/// One page of a list.
+#[derive(Deserialize)]
+pub(crate) struct Page<T> {
+    #[serde(default)]
+    pub(crate) metadata: PageMeta,
+    pub(crate) items: Option<Vec<T>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct PageMeta {
+    pub(crate) resource_version: String,
+    pub(crate) r#continue: String,
+}
+
+impl Api {
+    /// For a resource that the component does not cache.
+    pub fn new(connection: &Connection, resource: Resource) -> Self {
+        Self { connection: connection.clone(), resource, expectations: None }
+    }
+
+    /// Reads an object from the server.
+    pub async fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<T, ApiError> {
+        self.read(&self.resource.object_path(key, ""), JSON).await
+    }
+
+    /// Reads an object's metadata from the server.
+    pub async fn get_metadata(&self, key: &Key) -> Result<Meta, ApiError> {
+        let object: Enveloped<Meta> = self.read(&self.resource.object_path(key, ""), METADATA).await?;
+        Ok(object.metadata)
+    }
+
+    /// Reads the metadata of every object in a namespace from the server.
+    pub async fn list_metadata(&self, namespace: &str) -> Result<Vec<Meta>, ApiError> {
+        let page: Page<Enveloped<Meta>> = self.read(&self.resource.collection_path(namespace), METADATA_LIST).await?;
+        Ok(page.items.into_iter().flatten().map(|object| object.metadata).collect())
+    }
+
+    /// Creates an object.
+    pub async fn create(&self, namespace: &str, object: &impl Serialize) -> Result<Written, ApiError> {
+        let result = self.write(Method::POST, &self.resource.collection_path(namespace), JSON, object).await;
+        if let (Err(error), Some(expectations)) = (&result, &self.expectations)
+            && error.leaves_doubt()
+        {
+            expectations.doubt();
+        }
+        result
+    }
+
+    /// Applies a JSON merge patch.
+    pub async fn patch(&self, key: &Key, patch: &Value) -> Result<Written, ApiError> {
+        self.write(Method::PATCH, &self.resource.object_path(key, ""), MERGE_PATCH, patch).await
+    }
+
+    /// Applies a JSON merge patch to the `status` subresource: lists are replaced.
+    pub async fn patch_status(&self, key: &Key, patch: &Value) -> Result<Written, ApiError> {
+        self.write(Method::PATCH, &self.resource.object_path(key, "/status"), MERGE_PATCH, patch).await
+    }
+
+    /// Applies a strategic merge patch to the `status` subresource: other writers' conditions stay.
+    pub async fn merge_status(&self, key: &Key, patch: &Value) -> Result<Written, ApiError> {
+        self.write(Method::PATCH, &self.resource.object_path(key, "/status"), STRATEGIC_PATCH, patch).await
+    }
+
+    /// Posts to a pod's `binding` subresource.
+    pub async fn bind(&self, key: &Key, binding: &Value) -> Result<Written, ApiError> {
+        self.write(Method::POST, &self.resource.object_path(key, "/binding"), JSON, binding).await
+    }
+
+    /// Puts a namespace to its `finalize` subresource.
+    pub async fn finalize(&self, key: &Key, namespace: &Value) -> Result<Written, ApiError> {
+        self.write(Method::PUT, &self.resource.object_path(key, "/finalize"), JSON, namespace).await
+    }
+
+    /// Deletes this very object and no successor of the same name. `options` are further `DeleteOptions`.
+    pub async fn delete<A>(&self, object: &Meta<A>, mut options: Value) -> Result<Written, ApiError> {
+        options["preconditions"]["uid"] = json!(object.uid);
+        self.write(Method::DELETE, &self.resource.object_path(&object.key(), ""), JSON, &options).await
+    }
+
+    /// Deletes every object in a namespace.
+    pub async fn delete_collection(&self, namespace: &str, options: &Value) -> Result<Written, ApiError> {
+        self.write(Method::DELETE, &self.resource.collection_path(namespace), JSON, options).await
+    }
+
+    async fn read<T: DeserializeOwned>(&self, path: &str, accept: &'static str) -> Result<T, ApiError> {
+        Ok(serde_json::from_slice(&self.connection.call(Call::get(path, accept)).await?)?)
+    }
+
+    async fn write(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &'static str,
+        body: &impl Serialize,
+    ) -> Result<Written, ApiError> {
+        let call = Call { method, path, accept: JSON, body: Some((content_type, serde_json::to_vec(body)?)) };
+        let written = serde_json::from_slice::<Enveloped<Written>>(&self.connection.call(call).await?)?.metadata;
+        if let Some(expectations) = &self.expectations {
+            expectations.wrote(&written.resource_version);
+        }
+        Ok(written)
+    }
+}
+
+/// Any object, reduced to its `metadata`.
+#[derive(Deserialize)]
+pub(crate) struct Enveloped<M: Default> {
+    #[serde(default)]
+    pub(crate) metadata: M,
+}

@@ -1,0 +1,190 @@
+//! Turns a kubeconfig into an authenticated, rate-limited connection to the apiserver.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use http::{HeaderValue, Method, Request, Response};
+use http_body_util::Full;
+use kube::client::ConfigExt;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use skiff_meta::Status;
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+use crate::ApiError;
+use crate::throttle::Throttle;
+use crate::transport::{Body, Transport};
+
+pub(crate) const JSON: &str = "application/json";
+/// The apiserver itself gives up after a minute.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
+
+/// How a component presents itself and how fast it may ask.
+#[derive(Clone, Copy, Debug)]
+pub struct ClientOptions {
+    /// The user agent, and so the field manager.
+    pub component: &'static str,
+    /// Requests a second. `None`, or a rate that is not positive, is unlimited.
+    pub qps: Option<f64>,
+    /// Requests that may go at once under `qps`. `None` is one second's worth.
+    pub burst: Option<u32>,
+}
+
+/// Why a kubeconfig cannot be used, in one line.
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    /// The file is missing, malformed or incomplete.
+    #[error("cannot use the kubeconfig: {0}; pass one that works with `kubectl --kubeconfig`")]
+    Kubeconfig(String),
+    /// The server is not given as an `https://` address.
+    #[error("the kubeconfig's server is {0}; change it to the apiserver's https:// address")]
+    Server(String),
+    /// The cluster has a `proxy-url`.
+    #[error("the kubeconfig sets proxy-url, which is not supported; remove it and connect directly")]
+    Proxy,
+}
+
+impl ConnectError {
+    fn kubeconfig(cause: impl ToString) -> Self {
+        Self::Kubeconfig(cause.to_string().lines().next().unwrap_or_default().to_owned())
+    }
+}
+
+/// A way to reach one apiserver as one user. It dials on first use; clones share their sockets.
+#[derive(Clone)]
+pub struct Connection {
+    service: BoxCloneSyncService<Request<Full<Bytes>>, Response<Body>, BoxError>,
+    throttle: Option<Arc<Throttle>>,
+}
+
+impl Connection {
+    /// Uses the current context of the kubeconfig at `path`, and no other source of credentials.
+    pub async fn from_kubeconfig(path: &Path, options: ClientOptions) -> Result<Self, ConnectError> {
+        Self::new(Kubeconfig::read_from(path).map_err(ConnectError::kubeconfig)?, options).await
+    }
+
+    /// The same for the text of a kubeconfig.
+    pub async fn from_yaml(kubeconfig: &str, options: ClientOptions) -> Result<Self, ConnectError> {
+        Self::new(Kubeconfig::from_yaml(kubeconfig).map_err(ConnectError::kubeconfig)?, options).await
+    }
+
+    async fn new(kubeconfig: Kubeconfig, options: ClientOptions) -> Result<Self, ConnectError> {
+        if names_a_proxy(&kubeconfig) {
+            return Err(ConnectError::Proxy);
+        }
+        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+        let mut config = config.map_err(ConnectError::kubeconfig)?;
+        let agent = format!("{}/v{} skiff", options.component, env!("CARGO_PKG_VERSION"));
+        config.headers.push((USER_AGENT, HeaderValue::try_from(agent).map_err(ConnectError::kubeconfig)?));
+        let tls = config.rustls_client_config().map_err(ConnectError::kubeconfig)?;
+        let transport = Transport::new(&config.cluster_url, config.tls_server_name.as_deref(), tls);
+        let transport = Arc::new(transport.ok_or_else(|| ConnectError::Server(config.cluster_url.to_string()))?);
+        let service = ServiceBuilder::new()
+            .layer(config.base_uri_layer())
+            .option_layer(config.auth_layer().map_err(ConnectError::kubeconfig)?)
+            .layer(config.extra_headers_layer().map_err(ConnectError::kubeconfig)?)
+            .service_fn(move |request| {
+                let transport = transport.clone();
+                async move { transport.send(request).await.map_err(BoxError::from) }
+            });
+        let throttle = Throttle::new(options.qps, options.burst).map(Arc::new);
+        Ok(Self { service: BoxCloneSyncService::new(service), throttle })
+    }
+
+    /// Sends a request and reads the whole of a successful answer.
+    pub(crate) async fn call(&self, call: Call<'_>) -> Result<Vec<u8>, ApiError> {
+        if let Some(throttle) = &self.throttle {
+            throttle.wait().await;
+        }
+        within_timeout(async { self.send(call).await?.read_all().await }).await
+    }
+
+    /// Starts a watch. Watches are not throttled.
+    pub(crate) async fn stream(&self, call: Call<'_>) -> Result<Body, ApiError> {
+        within_timeout(self.send(call)).await
+    }
+
+    async fn send(&self, call: Call<'_>) -> Result<Body, ApiError> {
+        let request = Request::builder().method(call.method).uri(call.path).header(ACCEPT, call.accept);
+        let request = match call.body {
+            Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.into()),
+            None => request.body(Full::default()),
+        };
+        let request = request.map_err(|error| ApiError::Malformed(error.to_string()))?;
+        let response = self.service.clone().oneshot(request).await.map_err(|error| match error.downcast() {
+            Ok(error) => *error,
+            Err(other) => ApiError::Credentials(other.to_string()),
+        })?;
+        let code = response.status();
+        if code.is_success() {
+            return Ok(response.into_body());
+        }
+        let body = response.into_body().read_all().await?;
+        let status = serde_json::from_slice(&body).unwrap_or(Status { message: code.to_string(), ..Status::default() });
+        Err(ApiError::Refused(Status { code: code.as_u16(), ..status }))
+    }
+}
+
+/// One request; the body comes with its content type.
+pub(crate) struct Call<'a> {
+    pub(crate) method: Method,
+    pub(crate) path: &'a str,
+    pub(crate) accept: &'static str,
+    pub(crate) body: Option<(&'static str, Vec<u8>)>,
+}
+
+impl<'a> Call<'a> {
+    pub(crate) fn get(path: &'a str, accept: &'static str) -> Self {
+        Self { method: Method::GET, path, accept, body: None }
+    }
+}
+
+async fn within_timeout<T>(request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    let timed_out = |_| ApiError::Interrupted("no answer in time".into());
+    tokio::time::timeout(REQUEST_TIMEOUT, request).await.map_err(timed_out)?
+}
+
+fn names_a_proxy(kubeconfig: &Kubeconfig) -> bool {
+    let proxy = || {
+        let current = kubeconfig.current_context.as_ref()?;
+        let context = kubeconfig.contexts.iter().find(|context| context.name == *current)?.context.as_ref()?;
+        kubeconfig.clusters.iter().find(|cluster| cluster.name == context.cluster)?.cluster.as_ref()?.proxy_url.as_ref()
+    };
+    proxy().is_some_and(|url| !url.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OPTIONS: ClientOptions = ClientOptions { component: "test", qps: None, burst: None };
+
+    fn kubeconfig(cluster: &str) -> String {
+        format!(
+            "current-context: c\ncontexts: [{{name: c, context: {{cluster: c, user: u}}}}]\n\
+             users: [{{name: u, user: {{token: t}}}}]\nclusters: [{{name: c, cluster: {{{cluster}}}}}]"
+        )
+    }
+
+    fn check(result: Result<Connection, ConnectError>, says: &str) {
+        let message = result.err().expect(says).to_string();
+        assert!(message.contains(says) && !message.contains('\n'), "{message}");
+    }
+
+    #[tokio::test]
+    async fn an_unusable_kubeconfig_is_refused_in_one_line() {
+        for (text, says) in [
+            ("clusters: [".to_owned(), "failed to parse"),
+            ("{}".to_owned(), "current context"),
+            (kubeconfig("insecure-skip-tls-verify: true"), "cluster url is missing"),
+            (kubeconfig("server: 'http://127.0.0.1:1', insecure-skip-tls-verify: true"), "https://"),
+            (kubeconfig("server: 'https://127.0.0.1:1', proxy-url: 'http://127.0.0.1:2'"), "proxy-url"),
+        ] {
+            check(Connection::from_yaml(&text, OPTIONS).await, says);
+        }
+        check(Connection::from_kubeconfig(Path::new("no/such/file"), OPTIONS).await, "no/such/file");
+    }
+}

@@ -1,0 +1,159 @@
+//! Records Events without ever making a loop wait.
+
+mod correlator;
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::json;
+use skiff_meta::time::{self, Timestamp};
+use tokio::sync::mpsc;
+
+use self::correlator::{Correlator, Entry};
+use crate::resources::EVENTS;
+use crate::{Api, ApiError, Backoff, Connection, Key, Meta, Resource, Tasks, Text, Time, if_found};
+
+/// The Events of one object share a lane and so keep their order. Few lanes leave the server to the real work.
+const LANES: usize = 4;
+/// An Event that finds its lane full is dropped.
+const LANE_CAPACITY: usize = 2048;
+/// About five seconds of an outage.
+const ATTEMPTS: u32 = 15;
+
+/// Something that happened to an object.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    kind: &'static str,
+    /// Such as `SuccessfulCreate`.
+    pub reason: &'static str,
+    /// For people.
+    pub message: String,
+    action: Option<&'static str>,
+    field_path: Option<String>,
+    host: Option<Text>,
+}
+
+impl Event {
+    /// An Event of type `Normal`.
+    pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { kind: "Normal", reason, message: message.into(), action: None, field_path: None, host: None }
+    }
+
+    /// An Event of type `Warning`.
+    pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { kind: "Warning", ..Self::normal(reason, message) }
+    }
+
+    /// Names what the component was doing, as `events.k8s.io` Events do.
+    pub fn action(self, action: &'static str) -> Self {
+        Self { action: Some(action), ..self }
+    }
+
+    /// Says on which node it happened, and to which part of the object.
+    pub fn at(self, host: Text, field_path: String) -> Self {
+        Self { host: Some(host), field_path: Some(field_path), ..self }
+    }
+}
+
+/// The `involvedObject` of an Event.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Subject {
+    api_version: String,
+    kind: String,
+    namespace: Text,
+    name: Text,
+    uid: Text,
+    resource_version: Box<str>,
+    field_path: Option<String>,
+}
+
+struct Occurrence {
+    component: &'static str,
+    subject: Subject,
+    event: Event,
+    time: Timestamp,
+}
+
+/// Hands Events to background writers. Clones share them.
+#[derive(Clone)]
+pub struct Recorder {
+    component: &'static str,
+    lanes: Arc<[mpsc::Sender<Box<Occurrence>>]>,
+}
+
+impl Recorder {
+    /// Starts the writers among `tasks`. `component` is shown as the source.
+    pub fn start(connection: &Connection, component: &'static str, tasks: &mut Tasks) -> Self {
+        let lane = |_| {
+            let (sender, receiver) = mpsc::channel(LANE_CAPACITY);
+            tasks.spawn(write_lane(Api::new(connection, EVENTS), receiver));
+            sender
+        };
+        Self { component, lanes: (0..LANES).map(lane).collect() }
+    }
+
+    /// The same writers, under another source.
+    pub fn named(&self, component: &'static str) -> Self {
+        Self { component, lanes: self.lanes.clone() }
+    }
+
+    /// Records an Event about an object of `resource`.
+    pub fn record<A>(&self, resource: &Resource, object: &Meta<A>, event: Event) {
+        let lane = &self.lanes[foldhash::fast::FixedState::default().hash_one(&object.uid) as usize % LANES];
+        let Ok(slot) = lane.try_reserve() else {
+            return tracing::debug!("too many Events are waiting; dropping {} of {}", event.reason, object.key());
+        };
+        let subject = Subject {
+            api_version: resource.api_version.to_string(),
+            kind: resource.kind.to_string(),
+            namespace: object.namespace.clone(),
+            name: object.name.clone(),
+            uid: object.uid.clone(),
+            resource_version: object.resource_version.clone(),
+            field_path: event.field_path.clone(),
+        };
+        slot.send(Box::new(Occurrence { component: self.component, subject, event, time: Timestamp::now() }));
+    }
+}
+
+async fn write_lane(api: Api, mut lane: mpsc::Receiver<Box<Occurrence>>) {
+    let mut correlator = Correlator::default();
+    while let Some(occurrence) = lane.recv().await {
+        let Some(entry) = correlator.observe(&occurrence) else { continue };
+        for attempt in 1..=ATTEMPTS {
+            match write(&api, &occurrence, &entry).await {
+                Err(error) if error.is_outage() => tokio::time::sleep(Backoff::OUTAGE.after(attempt)).await,
+                Err(error) => {
+                    tracing::debug!("dropping Event {}: {error}", entry.name);
+                    break;
+                }
+                Ok(()) => break,
+            }
+        }
+    }
+}
+
+async fn write(api: &Api, occurrence: &Occurrence, entry: &Entry) -> Result<(), ApiError> {
+    let Occurrence { component, subject, event, time } = occurrence;
+    let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
+    let mut body = json!({"count": entry.count, "lastTimestamp": Time(time.as_second()), "message": entry.message});
+    if entry.count > 1 && if_found(api.patch(&Key::new(namespace, entry.name.as_str()), &body).await)?.is_some() {
+        return Ok(());
+    }
+    body["metadata"] = json!({"name": entry.name});
+    body["involvedObject"] = json!(subject);
+    body["type"] = json!(event.kind);
+    body["reason"] = json!(event.reason);
+    body["firstTimestamp"] = json!(entry.first);
+    body["source"] = json!({"component": component, "host": event.host});
+    body["reportingComponent"] = json!(component);
+    body["reportingInstance"] = json!(event.host);
+    if let Some(action) = event.action {
+        body["action"] = json!(action);
+        body["eventTime"] = json!(time::format_micro(*time));
+        body["reportingInstance"] = json!(component);
+    }
+    api.create(namespace, &body).await.map(drop)
+}

@@ -1,0 +1,123 @@
+//! An indexed cache of one resource, shared by the loops of a component.
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+use crate::expectations::Expectations;
+use crate::reflector::{Reflector, Update};
+use crate::store::Store;
+use crate::{Api, ApiError, Connection, Key, Object, Resource, Term};
+
+/// Which objects, and how much of them, an informer asks for.
+#[derive(Clone, Copy, Debug)]
+pub enum View {
+    /// Every object, whole.
+    All,
+    /// The objects that match this field selector.
+    Fields(&'static str),
+    /// The metadata of every object.
+    Metadata,
+}
+
+/// A cache of one resource. Clones share it; its [`Feed`] fills it.
+pub struct Informer<T> {
+    api: Api,
+    store: Arc<RwLock<Store<T>>>,
+    expectations: Arc<Expectations>,
+}
+
+impl<T> Clone for Informer<T> {
+    fn clone(&self) -> Self {
+        Self { api: self.api.clone(), store: self.store.clone(), expectations: self.expectations.clone() }
+    }
+}
+
+impl<T: Object> Informer<T> {
+    /// Writes made through this are awaited by [`Self::caught_up`]. They must concern objects within the view.
+    pub fn api(&self) -> &Api {
+        &self.api
+    }
+
+    /// The cached object.
+    pub fn get(&self, key: &Key) -> Option<Arc<T>> {
+        self.store.read().objects.get(key).cloned()
+    }
+
+    /// The cached objects under an index term.
+    pub fn find(&self, term: &Term) -> Vec<Arc<T>> {
+        self.store.read().under(term).cloned().collect()
+    }
+
+    /// Whether `test` holds for any cached object under an index term.
+    pub fn any(&self, term: &Term, test: impl Fn(&T) -> bool) -> bool {
+        self.store.read().under(term).any(|object| test(object))
+    }
+
+    /// Every cached object.
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.store.read().objects.values().cloned().collect()
+    }
+
+    /// Waits until the first list has reached the cache and its handlers.
+    pub async fn synced(&self) {
+        self.expectations.first_list().await;
+    }
+
+    /// Waits until the cache is synced and shows every write made so far through [`Self::api`].
+    pub async fn caught_up(&self) -> Result<(), ApiError> {
+        self.expectations.met().await
+    }
+}
+
+type Handler<T> = Box<dyn Fn(Option<&Arc<T>>, Option<&Arc<T>>) + Send + Sync>;
+
+/// Keeps an [`Informer`] up to date and tells handlers of each change.
+pub struct Feed<T> {
+    informer: Informer<T>,
+    view: View,
+    handlers: Vec<Handler<T>>,
+}
+
+impl<T: Object> Feed<T> {
+    /// Nothing is fetched before [`Self::run`].
+    pub fn new(connection: &Connection, resource: Resource, view: View) -> Self {
+        let expectations = Arc::<Expectations>::default();
+        let api = Api { expectations: Some(expectations.clone()), ..Api::new(connection, resource) };
+        Self { informer: Informer { api, store: Arc::default(), expectations }, view, handlers: Vec::new() }
+    }
+
+    /// A handle on the cache.
+    pub fn informer(&self) -> Informer<T> {
+        self.informer.clone()
+    }
+
+    /// Calls `handler` with an object's old and new state, once the cache shows the new one. It must not block.
+    pub fn on_change(&mut self, handler: impl Fn(Option<&Arc<T>>, Option<&Arc<T>>) + Send + Sync + 'static) {
+        self.handlers.push(Box::new(handler));
+    }
+
+    /// Calls `handler` with each side of a change that exists.
+    pub fn on_touch(&mut self, handler: impl Fn(&T) + Send + Sync + 'static) {
+        self.on_change(move |old, new| old.into_iter().chain(new).for_each(|object| handler(object)));
+    }
+
+    /// Lists and watches until it is dropped.
+    pub async fn run(self) {
+        let Informer { api, expectations, .. } = &self.informer;
+        Reflector { api, view: self.view, expectations, apply: |update| self.apply(update) }.run().await;
+    }
+
+    fn apply(&self, update: Update<T>) {
+        let mut changes = Vec::new();
+        let store = &self.informer.store;
+        match update {
+            Update::Listed(objects) => store.write().replace(objects, &mut changes),
+            Update::Put(object) => store.write().put(object, &mut changes),
+            Update::Removed(key) => store.write().remove(&key, &mut changes),
+        }
+        for (old, new) in &changes {
+            self.handlers.iter().for_each(|handler| handler(old.as_ref(), new.as_ref()));
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Compact label sets, and the selectors that match them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+use skiff_meta::LabelSelector;
+
+/// Labels, ordered by key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Labels(Box<[(Box<str>, Box<str>)]>);
+
+impl Labels {
+    /// The value of one label.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find_map(|(known, value)| (known == key).then_some(value))
+    }
+
+    /// Every key with its value.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    /// Whether all of `wanted` are among these.
+    pub fn contains_all(&self, wanted: &Labels) -> bool {
+        wanted.iter().all(|(key, value)| self.get(key) == Some(value))
+    }
+}
+
+impl<'de> Deserialize<'de> for Labels {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(Self(Option::<BTreeMap<_, _>>::deserialize(input)?.into_iter().flatten().collect()))
+    }
+}
+
+impl Serialize for Labels {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_map(self.iter())
+    }
+}
+
+/// A selector in an object's spec. One that is absent or invalid matches nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Selector(pub Option<LabelSelector>);
+
+impl Selector {
+    /// Whether it picks an object with these labels.
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0.as_ref().is_some_and(|selector| selector.matches(|key| labels.get(key)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Selector {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(Self(Option::<Value>::deserialize(input)?.and_then(|value| LabelSelector::from_value(&value).ok())))
+    }
+}
