@@ -1,0 +1,120 @@
+//! Turns a request's credentials into a user: the client certificate first, then the bearer token, else anonymous.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustls::pki_types::CertificateDer;
+use rustls::server::NoClientAuth;
+use rustls::server::danger::ClientCertVerifier;
+use serde_json::{Value, json};
+
+use crate::certificates::{ClientCa, PeerIdentity};
+use crate::error::{ConfigError, Unauthenticated};
+use crate::json::{strings, text};
+use crate::service_accounts::{BoundObjects, ServiceAccountTokens};
+use crate::token_file::TokenFile;
+use crate::user::{ANONYMOUS, User};
+
+/// The credentials that a server accepts.
+#[derive(Default)]
+pub struct AuthenticatorConfig {
+    /// The authorities whose client certificates count.
+    pub client_ca_pem: Option<Vec<u8>>,
+    /// A CSV file of `token,user,uid,"group1,group2"`.
+    pub token_file: Option<PathBuf>,
+    /// Whether a request without credentials goes on as `system:anonymous`.
+    pub anonymous: bool,
+    /// The keys of service-account tokens.
+    pub service_accounts: Option<Arc<ServiceAccountTokens>>,
+}
+
+/// Decides who makes a request.
+pub struct Authenticator {
+    client_ca: Option<Arc<ClientCa>>,
+    tokens: TokenFile,
+    anonymous: Option<Arc<User>>,
+    service_accounts: Option<Arc<ServiceAccountTokens>>,
+}
+
+impl Authenticator {
+    /// Reads the token file and the CA bundle, once.
+    pub fn new(config: AuthenticatorConfig) -> Result<Self, ConfigError> {
+        let anonymous = User { name: ANONYMOUS.to_owned(), ..User::default() }.with_standing();
+        Ok(Authenticator {
+            client_ca: config.client_ca_pem.as_deref().map(ClientCa::new).transpose()?.map(Arc::new),
+            tokens: config.token_file.as_deref().map(TokenFile::read).transpose()?.unwrap_or_default(),
+            anonymous: config.anonymous.then(|| Arc::new(anonymous)),
+            service_accounts: config.service_accounts,
+        })
+    }
+
+    /// For the TLS server. It asks for a certificate and checks that the client holds its key, but lets any chain
+    /// through, so that a bad one is a 401 and not a failed handshake. [`Self::connection`] judges the chain.
+    pub fn client_verifier(&self) -> Arc<dyn ClientCertVerifier> {
+        match &self.client_ca {
+            Some(client_ca) => client_ca.clone(),
+            None => Arc::new(NoClientAuth),
+        }
+    }
+
+    /// Verifies the chain that a client presented, once for its connection.
+    pub fn connection(&self, chain: &[CertificateDer]) -> PeerIdentity {
+        self.client_ca.as_ref().map(|client_ca| client_ca.identify(chain)).unwrap_or_default()
+    }
+
+    /// The user of one request. A bad credential never falls back to anonymous.
+    pub fn authenticate(
+        &self,
+        peer: &PeerIdentity,
+        authorization_header: Option<&[u8]>,
+        objects: &dyn BoundObjects,
+    ) -> Result<Arc<User>, Unauthenticated> {
+        match (peer.user(), authorization_header.and_then(bearer_token)) {
+            (Some(Ok(user)), _) => Ok(user),
+            (_, Some(token)) => self.token_user(token, self.api_audiences(), objects).map(|(user, _)| user),
+            (Some(Err(refusal)), None) => Err(refusal),
+            (None, None) => self.anonymous.clone().ok_or(Unauthenticated::NoCredentials),
+        }
+    }
+
+    /// The status of a TokenReview with this spec.
+    pub fn review_token(&self, spec: &Value, objects: &dyn BoundObjects) -> Value {
+        let asked = strings(&spec["audiences"]);
+        let wanted = if asked.is_empty() { self.api_audiences() } else { &asked };
+        match self.token_user(text(&spec["token"]).as_bytes(), wanted, objects) {
+            Ok((user, audiences)) if audiences.is_empty() => json!({"authenticated": true, "user": user}),
+            Ok((user, audiences)) => json!({"authenticated": true, "user": user, "audiences": audiences}),
+            Err(refusal) => json!({"user": {}, "error": refusal.to_string()}),
+        }
+    }
+
+    fn api_audiences(&self) -> &[String] {
+        self.service_accounts.as_ref().map_or(&[], |tokens| tokens.api_audiences())
+    }
+
+    /// The token's user, and those of the `wanted` audiences that the token is for.
+    fn token_user<'a>(
+        &self,
+        token: &[u8],
+        wanted: &'a [String],
+        objects: &dyn BoundObjects,
+    ) -> Result<(Arc<User>, Vec<&'a String>), Unauthenticated> {
+        let among = |own: &[String]| {
+            let shared: Vec<_> = wanted.iter().filter(|audience| own.contains(audience)).collect();
+            if shared.is_empty() && !wanted.is_empty() { Err(Unauthenticated::WrongAudience) } else { Ok(shared) }
+        };
+        if let Some(user) = self.tokens.user(token) {
+            return Ok((user, among(self.api_audiences())?));
+        }
+        let (user, audiences) =
+            self.service_accounts.as_ref().ok_or(Unauthenticated::UnknownToken)?.verify(token, objects)?;
+        Ok((Arc::new(user), among(&audiences)?))
+    }
+}
+
+/// Other schemes count as no credential.
+fn bearer_token(header: &[u8]) -> Option<&[u8]> {
+    let mut words = header.trim_ascii().split(|byte| *byte == b' ');
+    words.next().filter(|scheme| scheme.eq_ignore_ascii_case(b"bearer"))?;
+    words.next().filter(|token| !token.is_empty())
+}

@@ -1,0 +1,122 @@
+//! The roles and bindings that a new cluster has, read from the files under `policy/`.
+//!
+//! A line `ClusterRole NAME` or `Role NAME NAMESPACE` opens a role. The lines after it, with lists joined by commas:
+//!
+//! - `allow VERBS GROUPS RESOURCES [NAMES]`: a rule. The core group is written `core`.
+//! - `paths VERBS URLS`: a rule for non-resource URLs.
+//! - `aggregated`: the role collects the rules of those that say `part-of` it.
+//! - `bind NAME [KIND=SUBJECT...]`: a binding of the role. A service account is written `NAMESPACE/NAME`.
+
+use serde_json::{Value, json};
+
+use crate::policy::RBAC_GROUP;
+use crate::rule::Rule;
+
+const FILES: [&str; 2] = [include_str!("../policy/kubernetes.txt"), include_str!("../policy/skiff.txt")];
+
+#[derive(Default)]
+struct Role {
+    kind: &'static str,
+    name: &'static str,
+    namespace: Option<&'static str>,
+    aggregated: bool,
+    part_of: Option<&'static str>,
+    rules: Vec<Rule>,
+    /// The name and the subjects of each.
+    bindings: Vec<(&'static str, Vec<Value>)>,
+}
+
+/// Kubernetes' default roles and bindings, and those of skiff's components, as complete objects.
+///
+/// `admin`, `edit` and `view` come with their aggregated rules filled in.
+pub fn bootstrap_policy() -> Vec<Value> {
+    let roles = read();
+    let mut objects = Vec::new();
+    for role in &roles {
+        let mut object = new_object(role.kind, role.name, role.namespace);
+        object["rules"] = json!(effective_rules(role, &roles));
+        if let Some(whole) = role.part_of {
+            object["metadata"]["labels"][aggregation_label(whole)] = json!("true");
+        }
+        if role.aggregated {
+            let selector = json!({"matchLabels": {aggregation_label(role.name): "true"}});
+            object["aggregationRule"] = json!({"clusterRoleSelectors": [selector]});
+        }
+        objects.push(object);
+        for (name, subjects) in &role.bindings {
+            let mut binding = new_object(&format!("{}Binding", role.kind), name, role.namespace);
+            binding["roleRef"] = json!({"apiGroup": RBAC_GROUP, "kind": role.kind, "name": role.name});
+            if !subjects.is_empty() {
+                binding["subjects"] = json!(subjects);
+            }
+            objects.push(binding);
+        }
+    }
+    objects
+}
+
+fn read() -> Vec<Role> {
+    let list = |text: &str| text.split(',').map(str::to_owned).collect::<Vec<_>>();
+    let mut roles: Vec<Role> = Vec::new();
+    for line in FILES.iter().flat_map(|file| file.lines()).filter(|line| !line.starts_with('#')) {
+        let words: Vec<&'static str> = line.split_whitespace().collect();
+        match (words.as_slice(), roles.last_mut()) {
+            ([kind @ ("ClusterRole" | "Role"), name, rest @ ..], _) => {
+                roles.push(Role { kind, name, namespace: rest.first().copied(), ..Role::default() });
+            }
+            (["allow", verbs, groups, resources, names @ ..], Some(role)) => role.rules.push(Rule {
+                verbs: list(verbs),
+                api_groups: groups
+                    .split(',')
+                    .map(|group| if group == "core" { "" } else { group }.to_owned())
+                    .collect(),
+                resources: list(resources),
+                resource_names: names.iter().copied().flat_map(list).collect(),
+                paths: Vec::new(),
+            }),
+            (["paths", verbs, paths], Some(role)) => {
+                role.rules.push(Rule { verbs: list(verbs), paths: list(paths), ..Rule::default() });
+            }
+            (["aggregated"], Some(role)) => role.aggregated = true,
+            (["part-of", whole], Some(role)) => role.part_of = Some(whole),
+            (["bind", name, subjects @ ..], Some(role)) => {
+                role.bindings.push((name, subjects.iter().copied().map(subject).collect()));
+            }
+            _ => unreachable!("the built-in policy has a malformed line: {line}"),
+        }
+    }
+    roles
+}
+
+fn subject(text: &str) -> Value {
+    let (kind, name) = text.split_once('=').unwrap_or(("User", text));
+    match name.split_once('/') {
+        Some((namespace, name)) => json!({"kind": kind, "namespace": namespace, "name": name}),
+        None => json!({"apiGroup": RBAC_GROUP, "kind": kind, "name": name}),
+    }
+}
+
+fn effective_rules<'a>(role: &'a Role, roles: &'a [Role]) -> Vec<&'a Rule> {
+    let parts = roles.iter().filter(|part| role.aggregated && part.part_of == Some(role.name));
+    role.rules.iter().chain(parts.flat_map(|part| effective_rules(part, roles))).collect()
+}
+
+fn aggregation_label(whole: &str) -> String {
+    format!("{RBAC_GROUP}/aggregate-to-{whole}")
+}
+
+fn new_object(kind: &str, name: &str, namespace: Option<&str>) -> Value {
+    let mut object = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": kind,
+        "metadata": {
+            "name": name,
+            "labels": {"kubernetes.io/bootstrapping": "rbac-defaults"},
+            "annotations": {"rbac.authorization.kubernetes.io/autoupdate": "true"},
+        },
+    });
+    if let Some(namespace) = namespace {
+        object["metadata"]["namespace"] = json!(namespace);
+    }
+    object
+}

@@ -1,0 +1,58 @@
+//! Why the server cannot start, and why a credential is refused. Neither ever quotes a token or a key.
+
+use std::path::PathBuf;
+
+use skiff_meta::Status;
+
+/// An authentication setting that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum ConfigError {
+    /// The token file cannot be read.
+    #[error("cannot read token file {}: {why}", .path.display())]
+    UnreadableTokenFile { path: PathBuf, why: std::io::Error },
+    /// A line of the token file is malformed.
+    #[error("token file {}, line {line}: {why}", .path.display())]
+    BadTokenLine { path: PathBuf, line: usize, why: &'static str },
+    /// The client CA bundle is unusable.
+    #[error("client CA file: {0}")]
+    ClientCa(String),
+    /// The key that signs service-account tokens is unusable.
+    #[error("service-account signing key: {0}")]
+    SigningKey(&'static str),
+    /// One of the files of keys that verify service-account tokens is unusable. They count from 1.
+    #[error("service-account key file number {file}: {why}")]
+    VerificationKey { file: usize, why: &'static str },
+    /// Tokens need an issuer.
+    #[error("service-account tokens need an issuer: set --service-account-issuer")]
+    NoIssuer,
+}
+
+/// Why a request has no user. The client only learns "Unauthorized"; the cause is for logs and token reviews.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unauthenticated {
+    /// There is no credential, and anonymous requests are off.
+    #[error("no credentials, and anonymous requests are disabled")]
+    NoCredentials,
+    /// The client certificate is not one that the client CA vouches for now.
+    #[error("client certificate: {0}")]
+    Certificate(String),
+    /// Nobody knows the token, or its signature is wrong.
+    #[error("invalid bearer token")]
+    UnknownToken,
+    /// The token is outside its time of validity.
+    #[error("service account token has expired or is not valid yet")]
+    Expired,
+    /// The token is for someone else.
+    #[error("token audiences are invalid for the target audiences")]
+    WrongAudience,
+    /// The token's service account, or the object it is bound to, is not there. A stale cache can cause this too.
+    #[error("service account token has been invalidated: its object in {0} is gone or was replaced")]
+    Invalidated(&'static str),
+}
+
+impl From<Unauthenticated> for Status {
+    fn from(_: Unauthenticated) -> Status {
+        Status::unauthorized()
+    }
+}

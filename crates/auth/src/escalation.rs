@@ -1,0 +1,163 @@
+//! Keeps users from granting, through a role or a binding, what they do not hold themselves.
+
+use serde_json::Value;
+use skiff_meta::{GroupResource, Status};
+
+use crate::attributes::{Attributes, Target};
+use crate::authorizer::Authorizer;
+use crate::json::{items, text};
+use crate::policy::{RBAC_GROUP, RoleKind, RoleRef};
+use crate::rule::Rule;
+use crate::user::User;
+
+/// A rule's lists multiply. A role that needs more single permissions checked than this is refused.
+const MAX_CHECKS: usize = 100_000;
+/// A refusal lists no more than this many.
+const MAX_LISTED: usize = 20;
+
+impl Authorizer {
+    /// Checks the create (`old` is `None`) or update of an object of the RBAC group. Other resources pass.
+    pub fn check_escalation(
+        &self,
+        user: &User,
+        resource: &str,
+        namespace: &str,
+        object: &Value,
+        old: Option<&Value>,
+    ) -> Result<(), Status> {
+        if user.is_privileged() || old.is_some_and(|old| changes_only_cleanup_fields(object, old)) {
+            return Ok(());
+        }
+        let name = text(&object["metadata"]["name"]);
+        let may = |verb, resource, name| {
+            self.allows(&Attributes {
+                user,
+                verb,
+                target: Target::object(GroupResource(RBAC_GROUP, resource), namespace, name),
+            })
+        };
+        let refuse = |why: String| Status::forbidden(GroupResource(RBAC_GROUP, resource), name, why);
+        let granted = match resource {
+            "roles" | "clusterroles" => {
+                // A create is authorized without a name.
+                if may("escalate", resource, if old.is_some() { name } else { "" }) {
+                    return Ok(());
+                }
+                let aggregates = |role: &Value| !items(&role["aggregationRule"]["clusterRoleSelectors"]).is_empty();
+                if (aggregates(object) || old.is_some_and(aggregates))
+                    && self.holds(user, "", &Rule::everything()).is_err()
+                {
+                    return Err(refuse("must have cluster-admin privileges to use the aggregationRule".to_owned()));
+                }
+                Rule::all_of(object)
+            }
+            "rolebindings" | "clusterrolebindings" => {
+                let role =
+                    RoleRef::of(object).ok_or_else(|| refuse("roleRef.kind is not a kind of role".to_owned()))?;
+                let roles = if role.kind == RoleKind::Role { "roles" } else { "clusterroles" };
+                if may("bind", roles, text(&object["roleRef"]["name"])) {
+                    return Ok(());
+                }
+                let rules = self.policy.read().rules(&role, namespace).map(<[Rule]>::to_vec);
+                // Kubernetes names the missing role under the binding's resource.
+                rules.ok_or_else(|| Status::not_found(GroupResource(RBAC_GROUP, resource), &role.name))?
+            }
+            _ => return Ok(()),
+        };
+        self.holds(user, namespace, &granted).map_err(refuse)
+    }
+
+    fn holds(&self, user: &User, namespace: &str, granted: &[Rule]) -> Result<(), String> {
+        let held: Vec<Rule> =
+            self.policy.read().grants(user, namespace).flat_map(|grant| grant.rules()).cloned().collect();
+        let mut wanted =
+            granted.iter().filter(|rule| !held.iter().any(|held| covers(held, rule))).flat_map(permissions);
+        let is_missing = |permission: &Permission| !held.iter().any(|rule| permission.is_in(rule));
+        let missing: Vec<_> = wanted.by_ref().take(MAX_CHECKS).filter(is_missing).take(MAX_LISTED).collect();
+        if !missing.is_empty() {
+            let lines: Vec<_> = missing.iter().map(Permission::describe).collect();
+            return Err(format!(
+                "user {:?} (groups={:?}) is attempting to grant RBAC permissions not currently held:\n{}",
+                user.name,
+                user.groups,
+                lines.join("\n")
+            ));
+        }
+        match wanted.next() {
+            Some(_) => Err(format!("the rules combine into more than {MAX_CHECKS} permissions, too many to check")),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The garbage collector must be able to edit owners and finalizers of roles that it does not hold.
+fn changes_only_cleanup_fields(new: &Value, old: &Value) -> bool {
+    let rest = |object: &Value| {
+        let mut object = object.clone();
+        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+            metadata.retain(|key, _| {
+                !["ownerReferences", "finalizers", "managedFields", "resourceVersion"].contains(&&**key)
+            });
+        }
+        object
+    };
+    rest(new) == rest(old)
+}
+
+/// Whether one held rule covers all of another, which saves multiplying it out.
+fn covers(held: &Rule, rule: &Rule) -> bool {
+    rule.verbs.iter().all(|verb| held.has_verb(verb))
+        && rule.api_groups.iter().all(|group| held.has_group(group))
+        && rule.resources.iter().all(|resource| has_resource(held, resource))
+        && names(rule).all(|name| held.has_name(name))
+        && rule.paths.iter().all(|path| held.has_path(path))
+}
+
+fn has_resource(rule: &Rule, written: &str) -> bool {
+    let (resource, subresource) = written.split_once('/').filter(|(_, part)| !part.is_empty()).unwrap_or((written, ""));
+    rule.has_resource(resource, subresource)
+}
+
+/// `None` stands for all names.
+fn names(rule: &Rule) -> impl Iterator<Item = Option<&str>> {
+    rule.resource_names.iter().map(|name| Some(name.as_str())).chain(rule.resource_names.is_empty().then_some(None))
+}
+
+/// One verb on one thing. A wildcard stays as written, so only a wildcard covers it.
+enum Permission<'a> {
+    Resource { verb: &'a str, group: &'a str, resource: &'a str, name: Option<&'a str> },
+    Path { verb: &'a str, path: &'a str },
+}
+
+fn permissions(rule: &Rule) -> impl Iterator<Item = Permission<'_>> {
+    // Without resources the groups yield nothing, and must not be walked once per verb.
+    let groups = if rule.resources.is_empty() { &[][..] } else { &rule.api_groups };
+    rule.verbs.iter().flat_map(move |verb| {
+        let pairs = groups.iter().flat_map(|group| rule.resources.iter().map(move |resource| (group, resource)));
+        let resources = pairs.flat_map(move |(group, resource)| {
+            names(rule).map(move |name| Permission::Resource { verb, group, resource, name })
+        });
+        resources.chain(rule.paths.iter().map(move |path| Permission::Path { verb, path }))
+    })
+}
+
+impl Permission<'_> {
+    fn is_in(&self, rule: &Rule) -> bool {
+        match *self {
+            Permission::Path { verb, path } => rule.has_verb(verb) && rule.has_path(path),
+            Permission::Resource { verb, group, resource, name } => {
+                rule.has_verb(verb) && rule.has_group(group) && has_resource(rule, resource) && rule.has_name(name)
+            }
+        }
+    }
+
+    fn describe(&self) -> String {
+        match self {
+            Permission::Path { verb, path } => format!("{{NonResourceURLs:[{path:?}], Verbs:[{verb:?}]}}"),
+            Permission::Resource { verb, group, resource, name } => {
+                let name = name.map(|name| format!("ResourceNames:[{name:?}], ")).unwrap_or_default();
+                format!("{{APIGroups:[{group:?}], Resources:[{resource:?}], {name}Verbs:[{verb:?}]}}")
+            }
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Reads strings out of API objects, where an absent field means an empty one.
+
+use serde_json::Value;
+
+/// A string field.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// A list field.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A field that is a list of strings.
+pub fn strings(value: &Value) -> Vec<String> {
+    items(value).iter().map(|item| text(item).to_owned()).collect()
+}

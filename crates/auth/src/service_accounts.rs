@@ -1,0 +1,205 @@
+//! Service-account tokens: issuing them for a TokenRequest, and checking them against the objects they are bound to.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use skiff_meta::time::{self, Timestamp};
+use skiff_meta::{GroupResource, Status};
+
+use crate::error::{ConfigError, Unauthenticated};
+use crate::json::{strings, text};
+use crate::jwt::{self, PublicKey, Signer};
+use crate::user::{CREDENTIAL_ID, User, service_account_groups, service_account_name};
+
+/// The claim that holds Kubernetes' own.
+const PRIVATE: &str = "kubernetes.io";
+/// Allowed for clock skew, and for an object to finish terminating.
+const LEEWAY_SECONDS: i64 = 60;
+const DEFAULT_SECONDS: i64 = 3600;
+
+/// Looks up what a token can be bound to.
+pub trait BoundObjects {
+    /// An object of `serviceaccounts`, `pods`, `secrets` or `nodes`. A node's namespace is empty.
+    fn find(&self, resource: &str, namespace: &str, name: &str) -> Option<Value>;
+}
+
+/// Issues and verifies service-account tokens.
+pub struct ServiceAccountTokens {
+    /// The first signs new tokens; all are accepted.
+    issuers: Vec<String>,
+    api_audiences: Vec<String>,
+    signer: Signer,
+    keys: Vec<PublicKey>,
+    max_seconds: i64,
+}
+
+impl ServiceAccountTokens {
+    /// The API's audiences default to the issuers. Tokens of the signing key are accepted, and those of every public
+    /// key, certificate and private key in `verification_pems`.
+    pub fn new(
+        issuers: Vec<String>,
+        api_audiences: Vec<String>,
+        signing_key_pem: &[u8],
+        verification_pems: &[Vec<u8>],
+        max_expiration: Option<Duration>,
+    ) -> Result<Self, ConfigError> {
+        if issuers.is_empty() || issuers.iter().any(String::is_empty) {
+            return Err(ConfigError::NoIssuer);
+        }
+        let signer = Signer::new(signing_key_pem).map_err(ConfigError::SigningKey)?;
+        let mut keys = vec![signer.public.clone()];
+        for (file, pem) in (1..).zip(verification_pems).filter(|(_, pem)| *pem != signing_key_pem) {
+            keys.extend(PublicKey::all_in(pem).map_err(|why| ConfigError::VerificationKey { file, why })?);
+        }
+        let max_seconds =
+            max_expiration.and_then(|limit| i64::try_from(limit.as_secs()).ok()).filter(|limit| *limit > 0);
+        let api_audiences = if api_audiences.is_empty() { issuers.clone() } else { api_audiences };
+        Ok(Self { issuers, api_audiences, signer, keys, max_seconds: max_seconds.unwrap_or(i64::MAX) })
+    }
+
+    pub(crate) fn api_audiences(&self) -> &[String] {
+        &self.api_audiences
+    }
+
+    /// Answers a valid, defaulted TokenRequest: fills in its metadata, audiences and status.
+    pub fn issue(
+        &self,
+        service_account: &Value,
+        request: &mut Value,
+        objects: &dyn BoundObjects,
+    ) -> Result<(), Status> {
+        if !request["spec"].is_object() {
+            return Err(Status::bad_request("a TokenRequest needs a spec"));
+        }
+        let (namespace, name) =
+            (text(&service_account["metadata"]["namespace"]), text(&service_account["metadata"]["name"]));
+        let mut private = json!({"namespace": namespace, "serviceaccount": reference(service_account)});
+        let spec = &mut request["spec"];
+        if let Some(wanted) = spec.get("boundObjectRef").filter(|wanted| !wanted.is_null()) {
+            bind(&mut private, wanted, (namespace, name), objects)?;
+        }
+        if strings(&spec["audiences"]).is_empty() {
+            spec["audiences"] = json!(self.api_audiences);
+        }
+        let seconds = spec["expirationSeconds"].as_i64().unwrap_or(DEFAULT_SECONDS).min(self.max_seconds);
+        spec["expirationSeconds"] = json!(seconds);
+
+        let now = Timestamp::now();
+        let expiry = Timestamp::from_second(now.as_second().saturating_add(seconds)).map_err(Status::bad_request)?;
+        let claims = json!({
+            "iss": self.issuers.first(),
+            "sub": service_account_name(namespace, name),
+            "aud": spec["audiences"],
+            "iat": now.as_second(),
+            "nbf": now.as_second(),
+            "exp": expiry.as_second(),
+            "jti": uuid::Uuid::new_v4().to_string(),
+            PRIVATE: private,
+        });
+        let token = self.signer.sign(&claims).ok_or_else(|| Status::internal("failed to sign the token"))?;
+        request["status"] = json!({"token": token, "expirationTimestamp": time::format(expiry)});
+        if let Some(Value::Object(metadata)) = request.get_mut("metadata") {
+            let own = [
+                ("name", name.to_owned()),
+                ("namespace", namespace.to_owned()),
+                ("creationTimestamp", time::format(now)),
+            ];
+            metadata.extend(own.map(|(key, value)| (key.to_owned(), Value::String(value))));
+        }
+        Ok(())
+    }
+
+    /// The token's user and audiences.
+    pub(crate) fn verify(
+        &self,
+        token: &[u8],
+        objects: &dyn BoundObjects,
+    ) -> Result<(User, Vec<String>), Unauthenticated> {
+        let from_here = |claims: &Value| self.issuers.iter().any(|issuer| claims["iss"] == **issuer);
+        let claims = jwt::verify(token, &self.keys).filter(from_here).ok_or(Unauthenticated::UnknownToken)?;
+        let now = Timestamp::now().as_second();
+        let expired = claims["exp"].as_i64().is_none_or(|end| end < now - LEEWAY_SECONDS);
+        if expired || claims["nbf"].as_i64().is_some_and(|start| start > now + LEEWAY_SECONDS) {
+            return Err(Unauthenticated::Expired);
+        }
+        check_bindings(&claims[PRIVATE], now, objects)?;
+        let audiences = claims["aud"].as_str().map_or_else(|| strings(&claims["aud"]), |one| vec![one.to_owned()]);
+        Ok((user(&claims), audiences))
+    }
+}
+
+fn reference(object: &Value) -> Value {
+    json!({"name": object["metadata"]["name"], "uid": object["metadata"]["uid"]})
+}
+
+fn bind(private: &mut Value, wanted: &Value, account: (&str, &str), objects: &dyn BoundObjects) -> Result<(), Status> {
+    let (api_version, kind, name) = (text(&wanted["apiVersion"]), text(&wanted["kind"]), text(&wanted["name"]));
+    let (claim, resource, namespace) = match (api_version.contains('/'), kind) {
+        (false, "Pod") => ("pod", "pods", account.0),
+        (false, "Secret") => ("secret", "secrets", account.0),
+        (false, "Node") => ("node", "nodes", ""),
+        _ => {
+            return Err(Status::bad_request(format!("cannot bind token to object of type {api_version}, Kind={kind}")));
+        }
+    };
+    let object = objects.find(resource, namespace, name);
+    let object = object.ok_or_else(|| Status::not_found(GroupResource("", resource), name))?;
+    if kind == "Pod" {
+        if object["spec"]["serviceAccountName"] != account.1 {
+            let why = format!("cannot bind token for serviceaccount {:?} to a pod that runs as another", account.1);
+            return Err(Status::bad_request(why));
+        }
+        if let Some(node) = object["spec"]["nodeName"].as_str() {
+            private["node"] =
+                objects.find("nodes", "", node).map_or_else(|| json!({"name": node}), |node| reference(&node));
+        }
+    }
+    let uid = text(&wanted["uid"]);
+    if !uid.is_empty() && object["metadata"]["uid"] != uid {
+        let why = format!("the UID in the bound object reference ({uid}) does not match the UID in record");
+        return Err(Status::conflict(GroupResource("", kind), name, why));
+    }
+    private[claim] = reference(&object);
+    Ok(())
+}
+
+fn check_bindings(private: &Value, now: i64, objects: &dyn BoundObjects) -> Result<(), Unauthenticated> {
+    let check = |claim: &str, resource: &'static str, namespace: &str| {
+        let is_alive = |object: Value| {
+            let deleted = object["metadata"]["deletionTimestamp"].as_str().and_then(time::parse);
+            object["metadata"]["uid"] == private[claim]["uid"]
+                && deleted.is_none_or(|deleted| deleted.as_second() >= now - LEEWAY_SECONDS)
+        };
+        let alive = objects.find(resource, namespace, text(&private[claim]["name"])).is_some_and(is_alive);
+        if alive { Ok(()) } else { Err(Unauthenticated::Invalidated(resource)) }
+    };
+    let (has, namespace) = (|claim: &str| !private[claim].is_null(), text(&private["namespace"]));
+    check("serviceaccount", "serviceaccounts", namespace)?;
+    if has("secret") {
+        check("secret", "secrets", namespace)?;
+    }
+    // A pod's token names its node for information only.
+    match (has("pod"), has("node")) {
+        (true, _) => check("pod", "pods", namespace),
+        (false, true) => check("node", "nodes", ""),
+        (false, false) => Ok(()),
+    }
+}
+
+fn user(claims: &Value) -> User {
+    let private = &claims[PRIVATE];
+    let (namespace, account) = (text(&private["namespace"]), &private["serviceaccount"]);
+    let mut user = User {
+        name: service_account_name(namespace, text(&account["name"])),
+        uid: text(&account["uid"]).to_owned(),
+        groups: service_account_groups(namespace),
+        ..User::default()
+    };
+    user.extra.extend(claims["jti"].as_str().map(|id| (CREDENTIAL_ID.to_owned(), vec![format!("JTI={id}")])));
+    for (claim, part) in [("pod", "name"), ("pod", "uid"), ("node", "name"), ("node", "uid")] {
+        if let Some(value) = private[claim][part].as_str().filter(|value| !value.is_empty()) {
+            user.extra.insert(format!("authentication.kubernetes.io/{claim}-{part}"), vec![value.to_owned()]);
+        }
+    }
+    user.with_standing()
+}

@@ -1,0 +1,64 @@
+//! Who makes a request, and the names that Kubernetes reserves.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use skiff_meta::names;
+
+pub(crate) const ANONYMOUS: &str = "system:anonymous";
+pub(crate) const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
+const AUTHENTICATED: &str = "system:authenticated";
+const UNAUTHENTICATED: &str = "system:unauthenticated";
+const MASTERS: &str = "system:masters";
+const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
+
+/// An identity. It serializes as Kubernetes' `UserInfo`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct User {
+    /// The name that bindings refer to.
+    #[serde(rename = "username", skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// Tells apart users who had the same name; may be empty.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub uid: String,
+    /// The groups that bindings refer to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
+    /// Whatever else the credential says.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra: BTreeMap<String, Vec<String>>,
+}
+
+impl User {
+    /// Whether the user is in `system:masters`, which is allowed everything.
+    pub fn is_privileged(&self) -> bool {
+        self.is_in(MASTERS)
+    }
+
+    fn is_in(&self, group: &str) -> bool {
+        self.groups.iter().any(|own| own == group)
+    }
+
+    /// Adds the group that says whether the user is authenticated, unless one says so already.
+    pub(crate) fn with_standing(mut self) -> User {
+        let group = if self.name == ANONYMOUS { UNAUTHENTICATED } else { AUTHENTICATED };
+        if !self.is_in(group) && !self.is_in(UNAUTHENTICATED) {
+            self.groups.push(group.to_owned());
+        }
+        self
+    }
+}
+
+pub(crate) fn service_account_name(namespace: &str, name: &str) -> String {
+    format!("{SERVICE_ACCOUNT_PREFIX}{namespace}:{name}")
+}
+
+pub(crate) fn service_account_groups(namespace: &str) -> Vec<String> {
+    vec!["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{namespace}")]
+}
+
+/// The namespace and the name, if this is a service account's user name.
+pub(crate) fn split_service_account(user: &str) -> Option<(&str, &str)> {
+    let (namespace, name) = user.strip_prefix(SERVICE_ACCOUNT_PREFIX)?.split_once(':')?;
+    (names::dns_label(namespace).is_empty() && names::dns_subdomain(name).is_empty()).then_some((namespace, name))
+}

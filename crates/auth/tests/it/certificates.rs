@@ -1,0 +1,104 @@
+//! Client certificates, through a real TLS handshake.
+
+use std::sync::Arc;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair};
+use rustls::crypto::ring::sign::any_supported_type;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, ClientConnection, Connection, RootCertStore, ServerConfig, ServerConnection};
+use skiff_auth::{Authenticator, AuthenticatorConfig, crypto_provider};
+
+use crate::{Objects, fixture};
+
+type Credential = (CertificateDer<'static>, PrivateKeyDer<'static>);
+
+fn authority(change: fn(&mut CertificateParams)) -> CertifiedIssuer<'static, KeyPair> {
+    let mut params = CertificateParams::default();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    change(&mut params);
+    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+}
+
+fn issue(ca: &CertifiedIssuer<KeyPair>, change: fn(&mut CertificateParams)) -> Credential {
+    let mut params = CertificateParams::new(["localhost".to_owned()]).unwrap();
+    params.distinguished_name.push(DnType::CommonName, "dana");
+    params.distinguished_name.push(DnType::OrganizationName, "qa");
+    change(&mut params);
+    let key = KeyPair::generate().unwrap();
+    (params.signed_by(&key, ca).unwrap().into(), key.into())
+}
+
+/// Connects with a credential to a server that trusts `client_ca`, and tells what came of it.
+fn connect(client_ca: &[u8], (certificate, key): Credential) -> String {
+    let config = AuthenticatorConfig { client_ca_pem: Some(client_ca.to_vec()), anonymous: true, ..Default::default() };
+    let authenticator = Authenticator::new(config).unwrap();
+    let (provider, server_ca) = (crypto_provider(), authority(|_| ()));
+    let serving = issue(&server_ca, |_| ());
+    let server = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions().unwrap();
+    let server = server.with_client_cert_verifier(authenticator.client_verifier());
+    let server = server.with_single_cert(vec![serving.0], serving.1).unwrap();
+
+    let mut roots = RootCertStore::empty();
+    roots.add(server_ca.der().clone()).unwrap();
+    let credential = SingleCertAndKey::from(CertifiedKey::new(vec![certificate], any_supported_type(&key).unwrap()));
+    let client = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let client = client.with_root_certificates(roots).with_client_cert_resolver(Arc::new(credential));
+
+    let mut server = Connection::from(ServerConnection::new(server.into()).unwrap());
+    let mut client = Connection::from(ClientConnection::new(client.into(), "localhost".try_into().unwrap()).unwrap());
+    while server.is_handshaking() {
+        if relay(&mut client, &mut server).and_then(|()| relay(&mut server, &mut client)).is_err() {
+            return "no handshake".to_owned();
+        }
+    }
+    let peer = authenticator.connection(server.peer_certificates().unwrap());
+    let user = authenticator.authenticate(&peer, None, &Objects(vec![]));
+    user.map_or("401".to_owned(), |user| format!("{} {}", user.name, user.groups.join(",")))
+}
+
+fn relay(from: &mut Connection, to: &mut Connection) -> Result<(), rustls::Error> {
+    let mut bytes = Vec::new();
+    while from.wants_write() {
+        from.write_tls(&mut bytes).unwrap();
+    }
+    let mut unread = bytes.as_slice();
+    while !unread.is_empty() {
+        to.read_tls(&mut unread).unwrap();
+        to.process_new_packets()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn only_a_valid_certificate_of_the_client_ca_names_a_user() {
+    let expire = |params: &mut CertificateParams| params.not_after = rcgen::date_time_ymd(2001, 1, 1);
+    let (ca, lapsed_ca) = (authority(|_| ()), authority(expire));
+    let for_servers =
+        |params: &mut CertificateParams| params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    let nameless = |params: &mut CertificateParams| assert!(params.distinguished_name.remove(DnType::CommonName));
+    let cases = [
+        ("valid", &ca, issue(&ca, |_| ()), "dana qa,system:authenticated"),
+        ("expired", &ca, issue(&ca, expire), "401"),
+        ("expired issuer", &lapsed_ca, issue(&lapsed_ca, |_| ()), "401"),
+        ("foreign", &ca, issue(&authority(|_| ()), |_| ()), "401"),
+        ("for servers", &ca, issue(&ca, for_servers), "401"),
+        ("nameless", &ca, issue(&ca, nameless), "system:anonymous system:unauthenticated"),
+        ("without its key", &ca, (issue(&ca, |_| ()).0, issue(&ca, |_| ()).1), "no handshake"),
+    ];
+    for (name, ca, credential, expected) in cases {
+        assert_eq!(connect(ca.pem().as_bytes(), credential), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_version_1_certificate_counts_if_the_client_ca_signed_it() {
+    let credential = || {
+        let certificate = CertificateDer::from_pem_slice(&fixture("ec-version-1")).unwrap();
+        (certificate, PrivateKeyDer::from_pem_slice(&fixture("ec-sec1")).unwrap())
+    };
+    assert_eq!(connect(&fixture("rsa-ca"), credential()), "dana qa,sre,system:authenticated");
+    let namesake = authority(|params| params.distinguished_name.push(DnType::CommonName, "test-ca"));
+    assert_eq!(connect(namesake.pem().as_bytes(), credential()), "401");
+}

@@ -1,0 +1,21 @@
+//! Authentication and authorization, through the public API.
+
+mod certificates;
+mod rbac;
+mod tokens;
+
+use serde_json::Value;
+use skiff_auth::BoundObjects;
+
+/// Objects with a `resource` key beside their metadata.
+struct Objects(Vec<Value>);
+
+impl BoundObjects for Objects {
+    fn find(&self, resource: &str, _namespace: &str, name: &str) -> Option<Value> {
+        self.0.iter().find(|object| object["resource"] == resource && object["metadata"]["name"] == name).cloned()
+    }
+}
+
+fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/tests/data/test-{name}.pem", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
