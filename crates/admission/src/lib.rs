@@ -1,1 +1,9 @@
-//! Built-in admission plugins and webhooks.
+//! Admission: Kubernetes' built-in plugins, and mutating and validating webhooks.
+
+mod chain;
+mod plugins;
+mod request;
+mod webhook;
+
+pub use chain::{Chain, Config, ConfigError};
+pub use request::{Cluster, Names, Operation, Request};

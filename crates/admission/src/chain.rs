@@ -1,0 +1,194 @@
+//! Runs the enabled plugins and webhooks, in Kubernetes' order.
+
+use serde_json::Value;
+use skiff_meta::Status;
+
+use crate::plugins::{self, Plugin};
+use crate::request::Request;
+use crate::webhook::{self, Hooks, Mutation};
+
+const MUTATING_WEBHOOKS: &str = "MutatingAdmissionWebhook";
+const VALIDATING_WEBHOOKS: &str = "ValidatingAdmissionWebhook";
+/// On by default in Kubernetes, and not built.
+const MISSING_DEFAULTS: [&str; 3] = ["PodSecurity", "ValidatingAdmissionPolicy", "ResourceQuota"];
+/// Off by default in Kubernetes, and not built.
+const MISSING_OPTIONS: [&str; 12] = [
+    "AlwaysDeny",
+    "DenyServiceExternalIPs",
+    "EventRateLimit",
+    "ExtendedResourceToleration",
+    "ImagePolicyWebhook",
+    "LimitPodHardAntiAffinityTopology",
+    "NamespaceAutoProvision",
+    "NamespaceExists",
+    "NodeRestriction",
+    "OwnerReferencesPermissionEnforcement",
+    "PodNodeSelector",
+    "PodTolerationRestriction",
+];
+/// These do nothing in Kubernetes 1.34 either: the first by design, the others without their feature gates.
+const INERT: [&str; 4] = ["AlwaysAdmit", "ClusterTrustBundleAttest", "MutatingAdmissionPolicy", "PodTopologyLabels"];
+
+/// The admission flags.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Plugins to run besides the default ones.
+    pub enable: Vec<String>,
+    /// Default plugins not to run.
+    pub disable: Vec<String>,
+    /// How long a pod tolerates a node that is not ready, unless it says otherwise.
+    pub not_ready_toleration_seconds: i64,
+    /// How long a pod tolerates a node that is unreachable, unless it says otherwise.
+    pub unreachable_toleration_seconds: i64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Config {
+            enable: vec![],
+            disable: vec![],
+            not_ready_toleration_seconds: 300,
+            unreachable_toleration_seconds: 300,
+        }
+    }
+}
+
+/// A plugin name in the flags that cannot be honoured.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ConfigError {
+    /// Kubernetes has no such plugin.
+    #[error("admission plugin {0:?} is unknown: check its spelling")]
+    Unknown(String),
+    /// Kubernetes has it, and skiff does not.
+    #[error("admission plugin {0:?} is not implemented: remove it from --enable-admission-plugins")]
+    NotBuilt(String),
+    /// It is in both lists.
+    #[error("admission plugin {0:?} is both enabled and disabled: remove it from one flag")]
+    Contradictory(String),
+}
+
+/// The admission steps of every write.
+pub struct Chain {
+    config: Config,
+    plugins: Vec<&'static Plugin>,
+    mutating: Hooks,
+    validating: Hooks,
+}
+
+impl Chain {
+    /// A chain that knows no webhooks yet.
+    pub fn new(config: &Config) -> Result<Self, ConfigError> {
+        let is_missing = |name: &str| MISSING_DEFAULTS.contains(&name) || MISSING_OPTIONS.contains(&name);
+        let is_built = |name: &str| {
+            let mut built =
+                plugins::ALL.iter().map(|plugin| plugin.name).chain([MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS]);
+            built.any(|built| built == name) || INERT.contains(&name)
+        };
+        if let Some(name) =
+            config.enable.iter().chain(&config.disable).find(|name| !is_built(name) && !is_missing(name))
+        {
+            return Err(ConfigError::Unknown(name.clone()));
+        }
+        if let Some(name) = config.enable.iter().find(|name| config.disable.contains(name)) {
+            return Err(ConfigError::Contradictory(name.clone()));
+        }
+        if let Some(name) = config.enable.iter().find(|name| is_missing(name)) {
+            return Err(ConfigError::NotBuilt(name.clone()));
+        }
+        let is_on = |plugin: &&Plugin| {
+            !config.disables(plugin.name) && (plugin.by_default || config.enable.iter().any(|name| name == plugin.name))
+        };
+        let plugins = plugins::ALL.iter().filter(is_on).collect();
+        Ok(Chain { config: config.clone(), plugins, mutating: Hooks::default(), validating: Hooks::default() })
+    }
+
+    /// The plugins that Kubernetes would run with these flags and skiff does not have.
+    pub fn missing_defaults(&self) -> Vec<&'static str> {
+        MISSING_DEFAULTS.into_iter().filter(|name| !self.config.disables(name)).collect()
+    }
+
+    /// Takes in a change to a webhook configuration; `None` is a deletion. It holds for the next write.
+    pub fn observe(&self, resource: &str, name: &str, object: Option<&Value>) {
+        match resource {
+            "mutatingwebhookconfigurations" if !self.config.disables(MUTATING_WEBHOOKS) => {
+                self.mutating.set(name, object)
+            }
+            "validatingwebhookconfigurations" if !self.config.disables(VALIDATING_WEBHOOKS) => {
+                self.validating.set(name, object);
+            }
+            _ => {}
+        }
+    }
+
+    /// Mutating admission. A delete has no `object`. The object stays canonical and defaulted.
+    pub async fn mutate(
+        &self,
+        request: &Request<'_>,
+        object: Option<&mut Value>,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), Status> {
+        let mut none = Value::Null;
+        let object = object.unwrap_or(&mut none);
+        self.mutate_built_in(request, object).await?;
+        let Some(hooks) = self.mutating.for_request(request) else { return Ok(()) };
+        let mut mutation = Mutation::new(&hooks);
+        if mutation.first_round(request, object, warnings).await? {
+            // What a webhook added, such as a container, needs the plugins' work too.
+            let before = object.clone();
+            self.mutate_built_in(request, object).await?;
+            if *object != before {
+                mutation.note_change();
+            }
+            mutation.second_round(request, object, warnings).await?;
+        }
+        Ok(())
+    }
+
+    /// Validating admission, on the object as it would be stored.
+    pub async fn validate(
+        &self,
+        request: &Request<'_>,
+        object: Option<&Value>,
+        warnings: &mut Vec<String>,
+    ) -> Result<(), Status> {
+        let object = object.unwrap_or(&Value::Null);
+        for validate in self.plugins_for(request).filter_map(|plugin| plugin.validate) {
+            confirmed(request, || validate(request, object)).await?;
+        }
+        match self.validating.for_request(request) {
+            Some(hooks) => webhook::validate(&hooks, request, object, warnings).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn mutate_built_in(&self, request: &Request<'_>, object: &mut Value) -> Result<(), Status> {
+        for mutate in self.plugins_for(request).filter_map(|plugin| plugin.mutate) {
+            confirmed(request, || mutate(request, object, &self.config)).await?;
+        }
+        Ok(())
+    }
+
+    fn plugins_for(&self, request: &Request) -> impl Iterator<Item = &'static Plugin> {
+        self.plugins.iter().copied().filter(move |plugin| {
+            plugin.resources.is_empty() || plugin.resources.iter().any(|resource| request.is_for(*resource))
+        })
+    }
+}
+
+impl Config {
+    fn disables(&self, plugin: &str) -> bool {
+        self.disable.iter().any(|name| name == plugin)
+    }
+}
+
+/// A refusal may rest on a stale cache, so it stands only if it is repeated behind the read barrier.
+pub(crate) async fn confirmed<T>(
+    request: &Request<'_>,
+    mut step: impl FnMut() -> Result<T, Status>,
+) -> Result<T, Status> {
+    if let Ok(outcome) = step() {
+        return Ok(outcome);
+    }
+    request.cluster.catch_up().await?;
+    step()
+}

@@ -1,0 +1,35 @@
+//! Refuses requests for a client certificate in `system:masters`, which could never be revoked.
+
+use base64::Engine;
+use serde_json::Value;
+use skiff_auth::json::text;
+use x509_parser::pem::parse_x509_pem;
+use x509_parser::prelude::{FromDer, X509CertificationRequest};
+
+use super::{Plugin, SIGNING_REQUESTS, Verdict};
+use crate::{Operation, Request};
+
+pub(super) const PLUGIN: Plugin =
+    Plugin { validate: Some(validate), ..Plugin::new("CertificateSubjectRestriction", &[SIGNING_REQUESTS]) };
+
+const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
+
+fn validate(request: &Request, object: &Value) -> Verdict {
+    if !request.is(Operation::Create, "") || object["spec"]["signerName"] != CLIENT_SIGNER {
+        return Ok(());
+    }
+    match groups(text(&object["spec"]["request"])) {
+        None => Err(request.forbidden(object, "failed to parse CSR")),
+        Some(groups) if groups.iter().any(|group| group == "system:masters") => Err(request
+            .forbidden(object, format!("use of {CLIENT_SIGNER} signer with system:masters group is not allowed"))),
+        Some(_) => Ok(()),
+    }
+}
+
+/// Nothing if any of them is unreadable: a signer might read it all the same.
+fn groups(encoded: &str) -> Option<Vec<String>> {
+    let (_, pem) = parse_x509_pem(&base64::engine::general_purpose::STANDARD.decode(encoded).ok()?).ok()?;
+    let (_, parsed) = X509CertificationRequest::from_der(&pem.contents).ok()?;
+    let organizations = parsed.certification_request_info.subject.iter_organization();
+    organizations.map(|organization| organization.as_str().ok().map(str::to_owned)).collect()
+}

@@ -1,0 +1,159 @@
+//! Holds pods and claims to the LimitRanges of their namespace, and fills in the containers' default resources.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+use skiff_auth::json::{items, text};
+use skiff_meta::Quantity;
+
+use super::{CLAIMS, PODS, Plugin, Verdict, items_mut, quantity};
+use crate::{Config, Operation, Request};
+
+pub(super) const PLUGIN: Plugin =
+    Plugin { mutate: Some(mutate), validate: Some(validate), ..Plugin::new("LimitRanger", &[PODS, CLAIMS]) };
+
+/// A refusal lists no more than this many.
+const MAX_BREACHES: usize = 50;
+
+/// The ranges that bear on a request. A pod's resources change only through `resize`.
+fn ranges(request: &Request) -> Vec<Arc<Value>> {
+    let updated = request.is(Operation::Update, if request.is_for(PODS) { "resize" } else { "" });
+    let applies =
+        request.is(Operation::Create, "") || (updated && request.old()["metadata"]["deletionTimestamp"].is_null());
+    if applies { request.cluster.list("", "limitranges", request.namespace) } else { Vec::new() }
+}
+
+fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    map.as_object().into_iter().flatten()
+}
+
+fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
+    if request.is_for(PODS) {
+        ranges(request).iter().for_each(|range| fill_defaults(pod, range));
+    }
+    Ok(())
+}
+
+fn fill_defaults(pod: &mut Value, range: &Value) {
+    let defaults = |field| {
+        let limits = items(&range["spec"]["limits"]).iter().filter(|limit| limit["type"] == "Container");
+        limits
+            .flat_map(|limit| entries(&limit[field]))
+            .map(|(name, amount)| (name.clone(), amount.clone()))
+            .collect::<Map<_, _>>()
+    };
+    let sides = [("requests", "request", defaults("defaultRequest")), ("limits", "limit", defaults("default"))];
+    let mut notes = Vec::new();
+    for (list, noun) in [("containers", "container"), ("initContainers", "init container")] {
+        for container in items_mut(&mut pod["spec"], list) {
+            for (field, side, defaults) in &sides {
+                let mut filled = Vec::new();
+                for (resource, amount) in defaults {
+                    let slot = &mut container["resources"][field][resource];
+                    if slot.is_null() {
+                        *slot = amount.clone();
+                        filled.push(resource.as_str());
+                    }
+                }
+                if !filled.is_empty() {
+                    notes.push(format!("{} {side} for {noun} {}", filled.join(", "), text(&container["name"])));
+                }
+            }
+        }
+    }
+    if !notes.is_empty() {
+        pod["metadata"]["annotations"]["kubernetes.io/limit-ranger"] =
+            json!(format!("LimitRanger plugin set: {}", notes.join("; ")));
+    }
+}
+
+fn validate(request: &Request, object: &Value) -> Verdict {
+    let spec = &object["spec"];
+    for range in ranges(request) {
+        let mut breaches = Vec::new();
+        for limit in items(&range["spec"]["limits"]) {
+            match (text(&limit["type"]), request.is_for(PODS)) {
+                ("Container", true) => {
+                    for container in items(&spec["containers"]).iter().chain(items(&spec["initContainers"])) {
+                        check(limit, |side, resource| quantity(&container["resources"][side][resource]), &mut breaches);
+                    }
+                }
+                ("Pod", true) => check(limit, |side, resource| pod_total(spec, side, resource), &mut breaches),
+                ("PersistentVolumeClaim", false) => {
+                    let requested = |side: &str, resource: &str| {
+                        quantity(&spec["resources"][side][resource]).filter(|_| side == "requests")
+                    };
+                    check(limit, requested, &mut breaches);
+                }
+                _ => {}
+            }
+        }
+        match breaches.as_slice() {
+            [] => {}
+            [one] => return Err(request.forbidden(object, one)),
+            many => return Err(request.forbidden(object, format!("[{}]", many.join(", ")))),
+        }
+    }
+    Ok(())
+}
+
+/// `amount` gives the `requests` or the `limits` of a resource.
+fn check(limit: &Value, amount: impl Fn(&str, &str) -> Option<Quantity>, breaches: &mut Vec<String>) {
+    let kind = text(&limit["type"]);
+    let is_claim = kind == "PersistentVolumeClaim";
+    for rule in ["min", "max", "maxLimitRequestRatio"] {
+        for (resource, bound) in entries(&limit[rule]) {
+            let Some(bound) = quantity(bound) else { continue };
+            let (request, limit) = (("request", amount("requests", resource)), ("limit", amount("limits", resource)));
+            let usage = |word, breach| format!("{word} {resource} usage per {kind} is {bound}{breach}");
+            let breach = match rule {
+                "min" => breach([request, limit], |amount| amount < bound).map(|breach| usage("minimum", breach)),
+                "max" => {
+                    let sides = if is_claim { [request, limit] } else { [limit, request] };
+                    breach(sides, |amount| amount > bound).map(|breach| usage("maximum", breach))
+                }
+                _ if is_claim => None,
+                _ => ratio_breach(request.1, limit.1, bound)
+                    .map(|breach| format!("{resource} max limit to request ratio per {kind} is {bound}, but {breach}")),
+            };
+            breaches.extend(breach.filter(|breach| breaches.len() < MAX_BREACHES && !breaches.contains(breach)));
+        }
+    }
+}
+
+/// The first side must be given, and neither may be out of bounds.
+fn breach(sides: [(&str, Option<Quantity>); 2], is_out: impl Fn(Quantity) -> bool) -> Option<String> {
+    if let [(side, None), _] = sides {
+        return Some(format!(".  No {side} is specified"));
+    }
+    sides.into_iter().find_map(|(side, amount)| {
+        amount.filter(|amount| is_out(*amount)).map(|amount| format!(", but {side} is {amount}"))
+    })
+}
+
+fn ratio_breach(request: Option<Quantity>, limit: Option<Quantity>, bound: Quantity) -> Option<String> {
+    let milli = |amount: Option<Quantity>| amount.map_or(0, Quantity::milli);
+    match (milli(request), milli(limit)) {
+        (0, _) => Some("no request is specified or request is 0".to_owned()),
+        (_, 0) => Some("no limit is specified or limit is 0".to_owned()),
+        (request, limit) => {
+            let ratio = limit as f64 / request as f64;
+            (ratio * 1000.0 > bound.milli() as f64).then(|| format!("provided ratio is {ratio:.6}"))
+        }
+    }
+}
+
+/// The pod's own figure if it has one, else the most that its containers use at any one time.
+fn pod_total(spec: &Value, side: &str, resource: &str) -> Option<Quantity> {
+    let own = |holder: &Value| quantity(&holder["resources"][side][resource]);
+    let add = |a: Option<Quantity>, b: Option<Quantity>| a.zip(b).map(|(a, b)| a + b).or(a).or(b);
+    let (mut sidecars, mut peak) = (None, None);
+    for container in items(&spec["initContainers"]) {
+        let running = add(sidecars, own(container));
+        peak = peak.max(running);
+        if container["restartPolicy"] == "Always" {
+            sidecars = running;
+        }
+    }
+    own(spec).or_else(|| items(&spec["containers"]).iter().map(own).fold(sidecars, add).max(peak))
+}

@@ -1,0 +1,82 @@
+//! Resolves a pod's priority from its class, and allows only one default class.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use skiff_auth::json::text;
+use skiff_meta::GroupResource;
+
+use super::{PODS, Plugin, Verdict};
+use crate::{Config, Operation, Request};
+
+pub(super) const PLUGIN: Plugin =
+    Plugin { mutate: Some(mutate), validate: Some(validate), ..Plugin::new("Priority", &[PODS, CLASSES]) };
+
+const CLASSES: GroupResource = GroupResource("scheduling.k8s.io", "priorityclasses");
+
+fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
+    match (request.is_for(PODS), request.operation, request.subresource) {
+        (true, Operation::Create, "") => resolve(request, pod),
+        (true, Operation::Update, "") => {
+            for field in ["priority", "preemptionPolicy"] {
+                if let (None, Some(old)) = (pod["spec"].get(field), request.old()["spec"].get(field)) {
+                    pod["spec"][field] = old.clone();
+                }
+            }
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn resolve(request: &Request, pod: &mut Value) -> Verdict {
+    let class = match text(&pod["spec"]["priorityClassName"]) {
+        "" => default_class(request),
+        name => {
+            let missing = || request.forbidden(pod, format!("no PriorityClass with name {name} was found"));
+            Some(request.cluster.get(CLASSES.0, CLASSES.1, "", name).ok_or_else(missing)?)
+        }
+    };
+    let class = class.as_deref().unwrap_or(&Value::Null);
+    let resolved = [
+        ("priority", json!(class["value"].as_i64().unwrap_or(0))),
+        ("preemptionPolicy", json!(class["preemptionPolicy"].as_str().unwrap_or("PreemptLowerPriority"))),
+    ];
+    for (field, value) in &resolved {
+        if let Some(given) = pod["spec"].get(field).filter(|given| *given != value) {
+            let why = format!(
+                "the value of {field} ({given}) must not be provided in pod spec; its PriorityClass gives {value}"
+            );
+            return Err(request.forbidden(pod, why));
+        }
+    }
+    for (field, value) in resolved {
+        pod["spec"][field] = value;
+    }
+    if let Some(name) = class["metadata"].get("name") {
+        pod["spec"]["priorityClassName"] = name.clone();
+    }
+    Ok(())
+}
+
+/// If a race left two, the lower one counts.
+fn default_class(request: &Request) -> Option<Arc<Value>> {
+    let classes = request.cluster.list(CLASSES.0, CLASSES.1, "").into_iter();
+    classes.filter(|class| class["globalDefault"] == true).min_by_key(|class| class["value"].as_i64())
+}
+
+fn validate(request: &Request, class: &Value) -> Verdict {
+    if !request.is_for(CLASSES) || class["globalDefault"] != true {
+        return Ok(());
+    }
+    let is_rival = |other: &Arc<Value>| {
+        request.operation == Operation::Create || other["metadata"]["name"] != class["metadata"]["name"]
+    };
+    default_class(request).filter(is_rival).map_or(Ok(()), |other| {
+        let other = text(&other["metadata"]["name"]);
+        Err(request.forbidden(
+            class,
+            format!("PriorityClass {other} is already marked as default. Only one default can exist"),
+        ))
+    })
+}

@@ -1,0 +1,99 @@
+//! What admission knows about a write, and what it may ask of the server.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use serde_json::Value;
+use skiff_auth::json::text;
+use skiff_auth::{Attributes, User};
+use skiff_meta::{GroupResource, Status};
+use skiff_schema::Type;
+
+/// What a request does. A patch is an update, or a create if it is an apply to nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+/// The API through which an object is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Names<'a> {
+    pub group: &'a str,
+    pub version: &'a str,
+    pub resource: &'a str,
+    /// The group, version and kind of the body, which for a subresource may be another group's.
+    pub kind: (&'a str, &'a str, &'a str),
+}
+
+/// One write, without the new object. Objects are canonical and carry their `apiVersion` and `kind`.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// What it does.
+    pub operation: Operation,
+    /// The API that it came through.
+    pub names: Names<'a>,
+    /// Empty for the main resource.
+    pub subresource: &'a str,
+    /// Empty at the cluster scope.
+    pub namespace: &'a str,
+    /// Empty while the name is yet to be generated.
+    pub name: &'a str,
+    /// Who writes.
+    pub user: &'a User,
+    /// Nothing will be stored.
+    pub dry_run: bool,
+    /// Builds the `CreateOptions` or their like, with `apiVersion` and `kind`. Only webhooks need them.
+    pub options: &'a (dyn Fn() -> Value + Sync),
+    /// The stored object, for an update or a delete.
+    pub old: Option<&'a Value>,
+    /// The type of the body.
+    pub ty: &'a Type,
+    /// The rest of the cluster.
+    pub cluster: &'a dyn Cluster,
+}
+
+/// What admission asks of the server.
+pub trait Cluster: Sync {
+    /// One object from the cache. The namespace is empty at the cluster scope.
+    fn get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Option<Arc<Value>>;
+    /// The objects of one namespace, or of a cluster-scoped resource, from the cache.
+    fn list(&self, group: &str, resource: &str, namespace: &str) -> Vec<Arc<Value>>;
+    /// Waits until the cache holds every write that was acknowledged before the call.
+    fn catch_up(&self) -> BoxFuture<'_, Result<(), Status>>;
+    /// Whether the authorizer allows this.
+    fn authorize(&self, attributes: &Attributes) -> bool;
+    /// Applies defaults to a canonical object, and keeps it canonical.
+    fn default_object(&self, object: &mut Value, ty: &Type);
+    /// The other APIs of the same stored object.
+    fn equivalents(&self, names: &Names) -> Vec<Names<'_>>;
+    /// An object in one of its equivalent APIs, with its type there.
+    fn convert(&self, object: &Value, from: &Names, to: &Names) -> Option<(Value, &Type)>;
+}
+
+impl Request<'_> {
+    pub(crate) fn is(&self, operation: Operation, subresource: &str) -> bool {
+        self.operation == operation && self.subresource == subresource
+    }
+
+    pub(crate) fn is_for(&self, resource: GroupResource) -> bool {
+        GroupResource(self.names.group, self.names.resource) == resource
+    }
+
+    /// The stored object, or null.
+    pub(crate) fn old(&self) -> &Value {
+        self.old.unwrap_or(&Value::Null)
+    }
+
+    /// A 403 that names the object as well as it can.
+    pub(crate) fn forbidden(&self, object: &Value, why: impl Display) -> Status {
+        let names = [self.name, text(&object["metadata"]["name"]), text(&object["metadata"]["generateName"])];
+        let name = names.into_iter().find(|name| !name.is_empty()).unwrap_or("Unknown");
+        Status::forbidden(GroupResource(self.names.group, self.names.resource), name, why)
+    }
+}

@@ -1,0 +1,174 @@
+//! The `AdmissionReview` that goes to a webhook, and the checks on the one that comes back.
+
+use base64::Engine;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use skiff_auth::User;
+use skiff_auth::json::text;
+use skiff_meta::Status;
+
+use super::View;
+use super::client::CallError;
+use super::hook::{Hook, namespace_of, operation_name};
+use crate::request::{Names, Request};
+
+const KIND: &str = "AdmissionReview";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Phase {
+    Mutating,
+    Validating,
+}
+
+/// A well-formed reply.
+pub(super) struct Answer {
+    pub(super) warnings: Vec<String>,
+    /// A JSON patch, which may be empty, or the denial.
+    pub(super) verdict: Result<Vec<u8>, Status>,
+}
+
+pub(super) async fn call(
+    hook: &Hook,
+    request: &Request<'_>,
+    view: &View<'_>,
+    phase: Phase,
+) -> Result<Answer, CallError> {
+    let client = hook.client.as_ref().map_err(Clone::clone)?;
+    let unusable = || CallError::Configuration("admissionReviewVersions has neither v1 nor v1beta1".to_owned());
+    let version = hook.review_version.ok_or_else(unusable)?;
+    let (api_version, uid) = (format!("admission.k8s.io/{version}"), uuid::Uuid::new_v4().to_string());
+    let review = Review { kind: KIND, api_version: &api_version, request: Question::new(&uid, request, view) };
+    let body = serde_json::to_vec(&review).map_err(|error| CallError::Configuration(error.to_string()))?;
+
+    let reply = client.post(body.into(), hook.timeout, request.cluster).await?;
+    let reply: Reply = serde_json::from_slice(&reply).map_err(|error| invalid(format!("it is no {KIND}: {error}")))?;
+    let response = reply.response.ok_or_else(|| invalid("webhook response was absent"))?;
+    // v1beta1 predates these checks.
+    if version == "v1" {
+        if reply.api_version.as_ref() != Some(&api_version) || reply.kind.as_deref() != Some(KIND) {
+            return Err(invalid(format!("expected webhook response of {api_version}, Kind={KIND}")));
+        }
+        response.check(&uid, phase)?;
+    }
+    let patch = response.patch.filter(|_| phase == Phase::Mutating).unwrap_or_default();
+    let patch =
+        base64::engine::general_purpose::STANDARD.decode(patch).map_err(|_| invalid("response.patch is not base64"))?;
+    let verdict = if response.allowed == Some(true) { Ok(patch) } else { Err(denial(&hook.name, &response.status)) };
+    Ok(Answer { warnings: response.warnings.unwrap_or_default(), verdict })
+}
+
+fn invalid(why: impl Into<String>) -> CallError {
+    CallError::Invalid(why.into())
+}
+
+/// The webhook's own status, made into a failure.
+fn denial(webhook: &str, status: &Value) -> Status {
+    let code =
+        status["code"].as_u64().and_then(|code| u16::try_from(code).ok()).filter(|code| (400..1000).contains(code));
+    let reason = text(&status["reason"]);
+    let explanation = match [text(&status["message"]), reason].into_iter().find(|text| !text.is_empty()) {
+        Some(text) => format!(": {text}"),
+        None => " without explanation".to_owned(),
+    };
+    let message = format!("admission webhook {webhook:?} denied the request{explanation}");
+    Status {
+        details: Deserialize::deserialize(&status["details"]).unwrap_or_default(),
+        ..Status::new(code.unwrap_or(400), reason, message)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Review<'a> {
+    kind: &'a str,
+    api_version: &'a str,
+    request: Question<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Question<'a> {
+    uid: &'a str,
+    kind: Value,
+    resource: Value,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    sub_resource: &'a str,
+    request_kind: Value,
+    request_resource: Value,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    request_sub_resource: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    name: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    namespace: &'a str,
+    operation: &'a str,
+    user_info: &'a User,
+    object: &'a Value,
+    old_object: &'a Value,
+    dry_run: bool,
+    options: Value,
+}
+
+impl<'a> Question<'a> {
+    fn new(uid: &'a str, request: &Request<'a>, view: &'a View) -> Self {
+        let kind = |Names { kind: (group, version, kind), .. }: Names| json!({"group": group, "version": version, "kind": kind});
+        let resource =
+            |names: Names| json!({"group": names.group, "version": names.version, "resource": names.resource});
+        Question {
+            uid,
+            kind: kind(view.names),
+            resource: resource(view.names),
+            sub_resource: request.subresource,
+            request_kind: kind(request.names),
+            request_resource: resource(request.names),
+            request_sub_resource: request.subresource,
+            name: request.name,
+            namespace: namespace_of(request),
+            operation: operation_name(request.operation),
+            user_info: request.user,
+            object: &view.object,
+            old_object: &view.old,
+            dry_run: request.dry_run,
+            options: (request.options)(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Reply {
+    api_version: Option<String>,
+    kind: Option<String>,
+    response: Option<Response>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Response {
+    uid: Option<String>,
+    allowed: Option<bool>,
+    #[serde(default)]
+    status: Value,
+    patch: Option<String>,
+    patch_type: Option<String>,
+    warnings: Option<Vec<String>>,
+}
+
+impl Response {
+    fn check(&self, uid: &str, phase: Phase) -> Result<(), CallError> {
+        if self.uid.as_deref() != Some(uid) {
+            return Err(invalid(format!(
+                "expected response.uid={uid:?}, got {:?}",
+                self.uid.as_deref().unwrap_or_default()
+            )));
+        }
+        let has_patch = self.patch.as_ref().is_some_and(|patch| !patch.is_empty());
+        Err(invalid(match (phase, has_patch, self.patch_type.as_deref()) {
+            (_, false, None) | (Phase::Mutating, true, Some("JSONPatch")) => return Ok(()),
+            (Phase::Validating, ..) => "validating webhook may not return response.patch or response.patchType",
+            (_, true, None) => "webhook returned response.patch but not response.patchType",
+            (_, false, Some(_)) => "webhook returned response.patchType but not response.patch",
+            (_, true, Some(_)) => "response.patchType must be JSONPatch",
+        }))
+    }
+}
