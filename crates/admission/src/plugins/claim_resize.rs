@@ -23,6 +23,7 @@ fn validate(request: &Request, claim: &Value) -> Verdict {
     if class.is_some_and(|class| class["allowVolumeExpansion"] == true) {
         return Ok(());
     }
-    let why = "only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize";
+    let why = "only dynamically provisioned pvc can be resized \
+               and the storageclass that provisions the pvc must support resize";
     Err(request.forbidden(claim, why))
 }

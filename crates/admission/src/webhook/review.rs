@@ -111,9 +111,8 @@ struct Question<'a> {
 
 impl<'a> Question<'a> {
     fn new(uid: &'a str, request: &Request<'a>, view: &'a View) -> Self {
-        let kind = |Names { kind: (group, version, kind), .. }: Names| json!({"group": group, "version": version, "kind": kind});
-        let resource =
-            |names: Names| json!({"group": names.group, "version": names.version, "resource": names.resource});
+        let kind = |names: Names| json!({"group": names.kind.0, "version": names.kind.1, "kind": names.kind.2});
+        let resource = |Names { group, version, resource, .. }: Names| json!({"group": group, "version": version, "resource": resource});
         Question {
             uid,
             kind: kind(view.names),
