@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
+use skiff_meta::time::Timestamp;
 use skiff_runtime::resources::PODS;
 use skiff_runtime::{Api, ApiError, Condition, Event, Key, Next, Queue, Recorder, Time, if_found};
 use tokio::time::Instant;
@@ -56,11 +57,13 @@ impl Binder {
             "metadata": {"name": key.name, "uid": pod.metadata.uid},
             "target": {"kind": "Node", "name": node},
         });
+        // The kubelet may report on the pod before the answer is here; the Event is to sort first all the same.
+        let decided = Timestamp::now();
         let outcome = self.pods.bind(&key, &binding).await.map(drop);
         self.shared.scheduler.lock().bind_ended(pod, &outcome);
         outcome?;
         let event = Event::normal("Scheduled", format!("Successfully assigned {key} to {node}"));
-        self.recorder.record(&PODS, &pod.metadata, event.action("Binding"));
+        self.recorder.record_at(decided, &PODS, &pod.metadata, event.action("Binding"));
         Ok(())
     }
 

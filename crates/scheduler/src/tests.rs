@@ -82,7 +82,7 @@ fn a_pod_lands_where_its_rules_allow_or_is_told_why_not() {
     let in_b = json!({"matchExpressions": [{"key": "zone", "operator": "In", "values": ["b"]}]});
     let preferred = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": in_b}]});
     let empty = || json!({});
-    let cases: Vec<(Value, Vec<(&str, Value)>, String)> = vec![
+    let cases: Vec<(_, _, String)> = vec![
         (json!({"containers": [cpu("1")]}), vec![], "big".into()),
         (json!({"containers": [cpu("1")]}), vec![("o", on("big", json!({"containers": [cpu("3")]})))], "small".into()),
         (json!({"containers": [cpu("1")]}), vec![("x2", on("big", empty()))], "small".into()),

@@ -101,6 +101,11 @@ impl Recorder {
 
     /// Records an Event about an object of `resource`.
     pub fn record<A>(&self, resource: &Resource, object: &Meta<A>, event: Event) {
+        self.record_at(Timestamp::now(), resource, object, event);
+    }
+
+    /// The same for something that happened earlier.
+    pub fn record_at<A>(&self, time: Timestamp, resource: &Resource, object: &Meta<A>, event: Event) {
         let lane = &self.lanes[foldhash::fast::FixedState::default().hash_one(&object.uid) as usize % LANES];
         let Ok(slot) = lane.try_reserve() else {
             return tracing::debug!("too many Events are waiting; dropping {} of {}", event.reason, object.key());
@@ -114,7 +119,7 @@ impl Recorder {
             resource_version: object.resource_version.clone(),
             field_path: event.field_path.clone(),
         };
-        slot.send(Box::new(Occurrence { component: self.component, subject, event, time: Timestamp::now() }));
+        slot.send(Box::new(Occurrence { component: self.component, subject, event, time }));
     }
 }
 
