@@ -59,6 +59,8 @@ pub struct Seams {
     pub body: usize,
     /// Where `,"resourceVersion":"N"` belongs.
     pub version: usize,
+    /// Just past the metadata's closing brace.
+    pub metadata_end: usize,
 }
 
 /// Appends an object that has a `metadata.name`, leaving out its resource version.
@@ -84,6 +86,7 @@ pub fn write_unversioned(object: &Value, ty: &Type, out: &mut Vec<u8>) -> Seams 
             }
         }
         out.push(b'}');
+        seams.metadata_end = out.len();
     }
     out.push(b'}');
     seams.body = seams.body.max(1);

@@ -1,0 +1,186 @@
+//! The schemas of types, under Kubernetes' names for them.
+
+use serde_json::{Map, Value, json};
+use skiff_kinds::Kind;
+use skiff_schema::{Field, ListType, Opaque, Scalar, Struct, Type};
+
+use crate::{Dialect, descriptions};
+
+const GROUP_VERSION_KIND: &str = "x-kubernetes-group-version-kind";
+
+/// The named schemas that a document refers to.
+pub(crate) struct Definitions {
+    pub(crate) dialect: Dialect,
+    schemas: Map<String, Value>,
+}
+
+/// `core.v1.Pod` is `io.k8s.api.core.v1.Pod`.
+fn qualified(name: &str) -> String {
+    let home = match name.split('.').next() {
+        Some("meta") => "apimachinery.pkg.apis",
+        Some("apiextensions") => "apiextensions-apiserver.pkg.apis",
+        Some("apiregistration") => "kube-aggregator.pkg.apis",
+        Some("api" | "util" | "runtime") => "apimachinery.pkg",
+        _ => "api",
+    };
+    format!("io.k8s.{home}.{name}")
+}
+
+impl Definitions {
+    pub(crate) fn new(dialect: Dialect) -> Self {
+        Self { dialect, schemas: Map::new() }
+    }
+
+    pub(crate) fn finish(self) -> Map<String, Value> {
+        self.schemas
+    }
+
+    /// A reference to a kind's schema, which is marked as that kind's.
+    pub(crate) fn kind(&mut self, kind: &Kind) -> Value {
+        let reference = self.schema(&kind.ty);
+        if let Some(schema) = kind.ty.as_struct().and_then(|def| self.schemas.get_mut(&qualified(&def.name))) {
+            schema[GROUP_VERSION_KIND] = json!([{"group": kind.group, "kind": kind.name, "version": kind.version}]);
+        }
+        reference
+    }
+
+    /// A reference to one of the `meta.k8s.io` types.
+    pub(crate) fn meta(&mut self, name: &str) -> Value {
+        let name = format!("meta.v1.{name}");
+        match skiff_schema::builtin(&name).filter(|_| name != "meta.v1.Patch") {
+            Some(ty) => self.schema(ty),
+            None => self.named(&name, |_| json!({"type": "object"})),
+        }
+    }
+
+    fn schema(&mut self, ty: &Type) -> Value {
+        let is_v2 = self.dialect == Dialect::V2;
+        let either = |one: &str, other: &str| {
+            if is_v2 { json!({"type": "string"}) } else { json!({"oneOf": [{"type": one}, {"type": other}]}) }
+        };
+        let (time, object, anything) =
+            (json!({"type": "string", "format": "date-time"}), json!({"type": "object"}), json!({}));
+        match ty {
+            Type::Scalar(Scalar::String) => json!({"type": "string"}),
+            Type::Scalar(Scalar::Bool) => json!({"type": "boolean"}),
+            Type::Scalar(Scalar::Int32) => json!({"type": "integer", "format": "int32"}),
+            Type::Scalar(Scalar::Int64) => json!({"type": "integer", "format": "int64"}),
+            Type::Scalar(Scalar::Double) => json!({"type": "number", "format": "double"}),
+            Type::Scalar(Scalar::Bytes) => json!({"type": "string", "format": "byte"}),
+            Type::Scalar(Scalar::Time) => self.named("meta.v1.Time", |_| time),
+            Type::Scalar(Scalar::MicroTime) => self.named("meta.v1.MicroTime", |_| time),
+            Type::Scalar(Scalar::Quantity) => self.named("api.resource.Quantity", |_| either("string", "number")),
+            Type::Scalar(Scalar::IntOrString) => self.named("util.intstr.IntOrString", |this| {
+                this.annotate(either("integer", "string"), [("format", Some("int-or-string".into()))])
+            }),
+            Type::Opaque(Opaque::Fields) => self.named("meta.v1.FieldsV1", |_| object),
+            Type::Opaque(Opaque::Raw) => self.named("runtime.RawExtension", |_| object),
+            Type::Opaque(Opaque::Json) => self.named("apiextensions.v1.JSON", |_| anything),
+            Type::Opaque(Opaque::SchemaOrArray) => self.named("apiextensions.v1.JSONSchemaPropsOrArray", |_| anything),
+            Type::Opaque(Opaque::SchemaOrBool) => self.named("apiextensions.v1.JSONSchemaPropsOrBool", |_| anything),
+            Type::Opaque(Opaque::SchemaOrStrings) => {
+                self.named("apiextensions.v1.JSONSchemaPropsOrStringArray", |_| anything)
+            }
+            Type::List(list) => json!({"type": "array", "items": self.element(&list.item)}),
+            Type::Map(map) => json!({"type": "object", "additionalProperties": self.element(&map.value)}),
+            Type::Struct { def, .. } => self.named(&def.name, |this| this.object(def)),
+        }
+    }
+
+    fn named(&mut self, name: &str, build: impl FnOnce(&mut Self) -> Value) -> Value {
+        let name = qualified(name);
+        let folder = if self.dialect == Dialect::V2 { "definitions" } else { "components/schemas" };
+        let reference = json!({"$ref": format!("#/{folder}/{name}")});
+        if !self.schemas.contains_key(&name) {
+            // The placeholder ends the recursion of types that contain themselves.
+            self.schemas.insert(name.clone(), Value::Null);
+            let mut schema = build(self);
+            if let Some(text) = descriptions::find(&name, "") {
+                schema["description"] = text.into();
+            }
+            self.schemas.insert(name, schema);
+        }
+        reference
+    }
+
+    fn object(&mut self, def: &Struct) -> Value {
+        let name = qualified(&def.name);
+        let properties: Map<_, _> =
+            def.fields().iter().map(|field| (field.name.clone(), self.property(&name, field))).collect();
+        let required: Vec<_> = def.fields().iter().filter(|field| field.required).map(|field| &field.name).collect();
+        let facts = [
+            ("properties", (!properties.is_empty()).then(|| properties.into())),
+            ("required", (!required.is_empty()).then(|| json!(required))),
+            ("x-kubernetes-map-type", def.atomic.then(|| "atomic".into())),
+        ];
+        self.annotate(json!({"type": "object"}), facts)
+    }
+
+    /// A list's item or a map's value, which is never a pointer.
+    fn element(&mut self, ty: &Type) -> Value {
+        let schema = self.schema(ty);
+        self.annotate(schema, [("default", zero(ty))])
+    }
+
+    fn property(&mut self, owner: &str, field: &Field) -> Value {
+        let mut schema = self.schema(&field.ty);
+        if !field.enumeration.is_empty() {
+            let values = if let Some(items) = schema.get_mut("items") { items } else { &mut schema };
+            if values["type"] == "string" {
+                values["enum"] = json!(field.enumeration);
+            }
+        }
+        let shows_zero = !field.pointer && (!field.omit_empty || field.ty.as_struct().is_some());
+        let list_type = if let Type::List(list) = &field.ty { list.list_type.as_ref() } else { None };
+        let map_type = match &field.ty {
+            Type::Map(map) if map.atomic => Some("atomic"),
+            Type::Struct { def, atomic } if *atomic != def.atomic => Some(if *atomic { "atomic" } else { "granular" }),
+            _ => None,
+        };
+        let strategies =
+            [(field.patch_merge, "merge"), (field.patch_replace, "replace"), (field.patch_retain_keys, "retainKeys")];
+        let strategies: Vec<_> =
+            strategies.into_iter().filter(|strategy| strategy.0).map(|strategy| strategy.1).collect();
+        let list_type_name = list_type.map(|list_type| match list_type {
+            ListType::Atomic => "atomic",
+            ListType::Set => "set",
+            ListType::Map(_) => "map",
+        });
+        let facts = [
+            ("description", descriptions::find(owner, &field.name).map(Value::from)),
+            ("default", field.default.clone().or_else(|| zero(&field.ty).filter(|_| shows_zero))),
+            ("x-kubernetes-list-type", list_type_name.map(Value::from)),
+            (
+                "x-kubernetes-list-map-keys",
+                if let Some(ListType::Map(keys)) = list_type { Some(json!(keys)) } else { None },
+            ),
+            ("x-kubernetes-map-type", map_type.map(Value::from)),
+            ("x-kubernetes-patch-strategy", (!strategies.is_empty()).then(|| strategies.join(",").into())),
+            ("x-kubernetes-patch-merge-key", field.patch_merge_key.clone().map(Value::from)),
+        ];
+        self.annotate(schema, facts)
+    }
+
+    /// Version 2 has no defaults. Version 3 allows nothing beside a reference, so there it is wrapped.
+    fn annotate<const N: usize>(&self, mut schema: Value, facts: [(&str, Option<Value>); N]) -> Value {
+        for (key, value) in facts.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+            if self.dialect == Dialect::V3 && schema.get("$ref").is_some() {
+                schema = json!({"allOf": [schema]});
+            }
+            if self.dialect == Dialect::V3 || key != "default" {
+                schema[key] = value;
+            }
+        }
+        schema
+    }
+}
+
+fn zero(ty: &Type) -> Option<Value> {
+    match ty {
+        Type::Scalar(Scalar::String | Scalar::Bool | Scalar::Int32 | Scalar::Int64 | Scalar::Double) => {
+            Some(skiff_schema::empty(ty))
+        }
+        Type::Struct { .. } => Some(json!({})),
+        _ => None,
+    }
+}

@@ -1,0 +1,166 @@
+//! The paths of a resource and their operations. Clients read these to learn a kind's URL and what a patch takes.
+
+use serde_json::{Map, Value, json};
+use skiff_kinds::{Behaviour, Kind, Resource};
+
+use crate::Dialect;
+use crate::definitions::Definitions;
+
+const BODY_TYPES: &[&str] = &["application/json", "application/yaml", "application/vnd.kubernetes.protobuf"];
+const PATCH_TYPES: &[&str] = &[
+    "application/json-patch+json",
+    "application/merge-patch+json",
+    "application/strategic-merge-patch+json",
+    "application/apply-patch+yaml",
+];
+
+/// Query parameters, by name and type.
+type Parameters = &'static [(&'static str, &'static str)];
+
+const WRITE: Parameters = &[("dryRun", "string"), ("fieldManager", "string"), ("fieldValidation", "string")];
+const FORCE: Parameters = &[("force", "boolean")];
+const DELETE: Parameters = &[
+    ("dryRun", "string"),
+    ("gracePeriodSeconds", "integer"),
+    ("orphanDependents", "boolean"),
+    ("propagationPolicy", "string"),
+];
+const SELECT: Parameters = &[
+    ("continue", "string"),
+    ("fieldSelector", "string"),
+    ("labelSelector", "string"),
+    ("limit", "integer"),
+    ("resourceVersion", "string"),
+    ("resourceVersionMatch", "string"),
+];
+const WATCH: Parameters = &[
+    ("allowWatchBookmarks", "boolean"),
+    ("sendInitialEvents", "boolean"),
+    ("timeoutSeconds", "integer"),
+    ("watch", "boolean"),
+];
+
+/// One operation of one path.
+struct Operation<'a> {
+    verb: &'a str,
+    kind: &'a Kind,
+    /// The operation's id after its verb, such as `AppsV1NamespacedDeploymentScale`.
+    subject: String,
+}
+
+pub(crate) fn describe(resource: &Resource, root: &str, definitions: &mut Definitions, paths: &mut Map<String, Value>) {
+    let (kind, plural) = (&resource.kind, &resource.plural);
+    let group = if kind.group.is_empty() { "core" } else { kind.group.trim_end_matches(".k8s.io") };
+    let prefix: String = group.split('.').chain([&*kind.version]).map(capitalised).collect();
+    let (scope, scope_word) = if resource.namespaced { ("/namespaces/{namespace}", "Namespaced") } else { ("", "") };
+    let (collection, subject) = (format!("/{root}{scope}/{plural}"), format!("{prefix}{scope_word}{}", kind.name));
+    let mut add = |path: String, operation: Operation| {
+        let item =
+            paths.entry(&path).or_insert_with(|| json!({"parameters": path_parameters(&path, definitions.dialect)}));
+        let (method, described) = operation.describe(definitions);
+        item[method] = described;
+    };
+    for verb in resource.verbs().iter().copied().filter(|verb| *verb != "watch") {
+        let path = if matches!(verb, "list" | "create" | "deletecollection") {
+            collection.clone()
+        } else {
+            format!("{collection}/{{name}}")
+        };
+        add(path, Operation { verb, kind, subject: subject.clone() });
+        if verb == "list" && resource.namespaced {
+            add(
+                format!("/{root}/{plural}"),
+                Operation { verb, kind, subject: format!("{prefix}{}ForAllNamespaces", kind.name) },
+            );
+        }
+    }
+    for subresource in
+        resource.subresources.iter().filter(|subresource| !matches!(subresource.behaviour, Behaviour::Connect))
+    {
+        for verb in subresource.verbs {
+            let (kind, subject) =
+                (subresource.kind.as_ref().unwrap_or(kind), subject.clone() + &capitalised(subresource.name));
+            add(format!("{collection}/{{name}}/{}", subresource.name), Operation { verb, kind, subject });
+        }
+    }
+}
+
+impl Operation<'_> {
+    /// The HTTP method and the operation object.
+    fn describe(&self, definitions: &mut Definitions) -> (&'static str, Value) {
+        let Self { verb, kind, subject } = self;
+        let object = definitions.kind(kind);
+        let list = |definitions: &mut Definitions| {
+            definitions.kind(&Kind::builtin(&kind.api_version, &format!("{}List", kind.name)))
+        };
+        let (method, action, id, query, body, answer): (_, _, _, &[Parameters], _, _) = match *verb {
+            "get" => ("get", "get", "read", &[], None, object),
+            "list" => ("get", "list", "list", &[SELECT, WATCH], None, list(definitions)),
+            "create" => ("post", "post", "create", &[WRITE], Some(object.clone()), object),
+            "update" => ("put", "put", "replace", &[WRITE], Some(object.clone()), object),
+            "patch" => ("patch", "patch", "patch", &[WRITE, FORCE], Some(definitions.meta("Patch")), object),
+            "delete" => (
+                "delete",
+                "delete",
+                "delete",
+                &[DELETE],
+                Some(definitions.meta("DeleteOptions")),
+                definitions.meta("Status"),
+            ),
+            _ => (
+                "delete",
+                "deletecollection",
+                "deleteCollection",
+                &[DELETE, SELECT],
+                Some(definitions.meta("DeleteOptions")),
+                definitions.meta("Status"),
+            ),
+        };
+        let dialect = definitions.dialect;
+        let mut parameters: Vec<_> =
+            query.iter().copied().flatten().map(|(name, ty)| parameter(name, "query", ty, dialect)).collect();
+        let mut operation = json!({
+            "operationId": format!("{id}{subject}"),
+            "x-kubernetes-action": action,
+            "x-kubernetes-group-version-kind": {"group": kind.group, "version": kind.version, "kind": kind.name},
+        });
+        let (code, taken) =
+            (if method == "post" { "201" } else { "200" }, if method == "patch" { PATCH_TYPES } else { BODY_TYPES });
+        let content = |types: &[&str], schema: &Value| {
+            types.iter().map(|name| (*name, json!({"schema": schema}))).collect::<Value>()
+        };
+        if dialect == Dialect::V3 {
+            operation["responses"] = json!({code: {"description": "OK", "content": content(BODY_TYPES, &answer)}});
+            if let Some(body) = body {
+                operation["requestBody"] = json!({"content": content(taken, &body), "required": method != "delete"});
+            }
+        } else {
+            operation["responses"] = json!({code: {"description": "OK", "schema": answer}});
+            (operation["consumes"], operation["produces"]) = (json!(taken), json!(BODY_TYPES));
+            parameters.extend(
+                body.map(|body| json!({"name": "body", "in": "body", "required": method != "delete", "schema": body})),
+            );
+        }
+        operation["parameters"] = parameters.into();
+        (method, operation)
+    }
+}
+
+fn path_parameters(path: &str, dialect: Dialect) -> Vec<Value> {
+    let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+    names
+        .map(|name| parameter(name, "path", "string", dialect))
+        .chain([parameter("pretty", "query", "string", dialect)])
+        .collect()
+}
+
+fn parameter(name: &str, place: &str, ty: &str, dialect: Dialect) -> Value {
+    match dialect {
+        Dialect::V2 => json!({"name": name, "in": place, "required": place == "path", "type": ty}),
+        Dialect::V3 => json!({"name": name, "in": place, "required": place == "path", "schema": {"type": ty}}),
+    }
+}
+
+fn capitalised(word: &str) -> String {
+    word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect()
+}
