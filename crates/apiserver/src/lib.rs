@@ -1,1 +1,25 @@
-//! HTTP, the request pipeline, the verbs and discovery.
+//! The apiserver: HTTP, the request pipeline, the verbs and discovery.
+
+mod allocation;
+mod api;
+mod config;
+
+mod lookups;
+mod paths;
+mod pipeline;
+mod present;
+mod registry;
+mod server;
+mod storage;
+mod upkeep;
+mod verbs;
+mod web;
+
+pub use config::{Config, KeyPair, ServiceAccountConfig};
+pub use server::{Server, StartError};
+pub use skiff_admission::Config as AdmissionConfig;
+pub use skiff_auth::Mode as AuthorizationMode;
+pub use skiff_store::{Backend, EtcdConfig};
+
+/// The release of Kubernetes whose API this server speaks.
+pub const KUBERNETES_VERSION: &str = "v1.34.3";

@@ -24,6 +24,7 @@ pub use engine::resource::{Backing, Kind, Resource, Selectable, Source, Trait, V
 pub use engine::rules::{Rules, validate_action};
 pub use engine::strategy::{Context, Holding, Pool, Strategy};
 pub use engine::subresource::{Action, Behaviour, EvictionFacts, EvictionPlan, Scaling, Subresource};
+pub use flowcontrol::default_flow_control;
 
 /// Related kinds, which share a folder.
 struct Family {

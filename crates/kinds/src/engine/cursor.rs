@@ -58,7 +58,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// A list of strings.
-    pub(crate) fn strings(self) -> impl Iterator<Item = &'a str> + Clone {
+    pub fn strings(self) -> impl Iterator<Item = &'a str> + Clone {
         self.value.as_array().into_iter().flatten().filter_map(Value::as_str)
     }
 

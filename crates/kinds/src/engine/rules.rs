@@ -51,6 +51,8 @@ impl Rules {
         }
         self.strategy.warnings(cursor, old, &mut warnings);
         self.strategy.finish(&mut Editor::new(new, ty));
+        // Kubernetes defaults once more as it reads back what it stored.
+        super::defaults::apply_defaults(new, ty);
         Ok(warnings)
     }
 

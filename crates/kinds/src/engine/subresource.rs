@@ -1,8 +1,11 @@
 //! Subresources as data, and the `Scale` view that several kinds share.
 
+use std::sync::LazyLock;
+
 use serde_json::{Value, json};
 use skiff_meta::{FieldError, Status};
 
+use super::column::Column;
 use super::cursor::Cursor;
 use super::editor::Editor;
 use super::report::Report;
@@ -112,6 +115,15 @@ pub struct Scaling {
 impl Scaling {
     /// Where the parent keeps the wanted count.
     pub const REPLICAS: &[&str] = &["spec", "replicas"];
+
+    /// The table columns of a subresource's own kind, of which only `Scale` has more than a name.
+    pub fn columns(kind: &Kind) -> &'static [Column] {
+        static COLUMNS: LazyLock<[Column; 3]> = LazyLock::new(|| {
+            let desired = Column::integer("Desired", "The wanted number of replicas.", "spec.replicas");
+            [Column::name(), desired, Column::integer("Available", "The number of replicas seen.", "status.replicas")]
+        });
+        if kind.name == "Scale" { &*COLUMNS } else { &COLUMNS[..1] }
+    }
 
     /// The `Scale` of `parent`.
     pub fn read(&self, parent: Cursor, scale: &Kind) -> Value {

@@ -1,0 +1,140 @@
+//! Cluster IPs and node ports. Each is claimed in the store before the object that holds it is written, so it is unique
+//! across apiservers; `repair` mends what a crash between the two leaves behind.
+
+mod addresses;
+mod node_ports;
+mod repair;
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+pub(crate) use addresses::nth as nth_address;
+pub(crate) use repair::Repair;
+use serde_json::Value;
+use skiff_kinds::{Cursor, Holding, Pool, Trait};
+use skiff_store::Error;
+
+use crate::api::Api;
+use crate::registry::Served;
+use crate::verbs::Failure;
+
+/// What one write takes and gives back.
+pub(crate) struct Reservation<'a> {
+    api: &'a Api,
+    served: &'a Served,
+    dry_run: bool,
+    /// Handed to the strategy so far, and so not to be handed out twice.
+    offered: BTreeSet<Holding>,
+    gained: Vec<Holding>,
+    lost: Vec<Holding>,
+}
+
+impl<'a> Reservation<'a> {
+    pub(crate) fn new(api: &'a Api, served: &'a Served, dry_run: bool) -> Self {
+        Self { api, served, dry_run, offered: BTreeSet::new(), gained: Vec::new(), lost: Vec::new() }
+    }
+
+    pub(crate) fn note_holdings(&mut self, new: Option<&Value>, old: Option<&Value>) {
+        if self.served.has(Trait::Allocates) {
+            let (new, old) = (holdings(self.served, new), holdings(self.served, old));
+            (self.gained, self.lost) =
+                (new.difference(&old).copied().collect(), old.difference(&new).copied().collect());
+        }
+    }
+
+    /// Claims what is gained, makes the write to `key`, then frees what is lost, or what was claimed in vain.
+    pub(crate) async fn around<T>(
+        self,
+        key: &str,
+        write: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Failure> {
+        let owner = Owner { served: self.served, key };
+        if !self.gained.is_empty() {
+            Box::pin(claim(self.api, owner, &self.gained)).await?;
+        }
+        let written = write.await;
+        let freed: &[_] = match &written {
+            Ok(_) => &self.lost,
+            Err(Error::Unknown(_)) => &[],
+            Err(_) => &self.gained,
+        };
+        if !freed.is_empty() {
+            Box::pin(release(self.api, owner, freed)).await;
+        }
+        Ok(written?)
+    }
+}
+
+impl Pool for Reservation<'_> {
+    fn address(&mut self, ipv6: bool, wanted: Option<IpAddr>) -> Result<IpAddr, String> {
+        let address = addresses::choose(self, ipv6, wanted)?;
+        self.offered.insert(Holding::Address(address));
+        Ok(address)
+    }
+
+    fn node_port(&mut self, wanted: Option<i64>) -> Result<u16, String> {
+        let port = node_ports::choose(self, wanted)?;
+        self.offered.insert(Holding::NodePort(port));
+        Ok(port)
+    }
+}
+
+/// The object that holds something.
+#[derive(Clone, Copy)]
+struct Owner<'a> {
+    served: &'a Served,
+    key: &'a str,
+}
+
+fn holdings(served: &Served, object: Option<&Value>) -> BTreeSet<Holding> {
+    object.into_iter().flat_map(|object| served.rules.strategy.holdings(Cursor::new(object, &served.kind.ty))).collect()
+}
+
+fn split(holdings: &[Holding]) -> (Vec<IpAddr>, Vec<u16>) {
+    let (mut addresses, mut ports) = (Vec::new(), Vec::new());
+    for holding in holdings {
+        match *holding {
+            Holding::Address(address) => addresses.push(address),
+            Holding::NodePort(port) => ports.push(port),
+        }
+    }
+    (addresses, ports)
+}
+
+/// All or nothing.
+async fn claim(api: &Api, owner: Owner<'_>, holdings: &[Holding]) -> Result<(), Failure> {
+    let (addresses, ports) = split(holdings);
+    let mut claimed = Vec::new();
+    let outcome = async {
+        for address in addresses {
+            addresses::claim(api, owner, address).await?;
+            claimed.push(Holding::Address(address));
+        }
+        node_ports::change(api, |taken| ports.iter().all(|port| taken.insert(*port))).await
+    };
+    let outcome = outcome.await;
+    if outcome.is_err() {
+        release(api, owner, &claimed).await;
+    }
+    outcome
+}
+
+/// What cannot be freed now is left to the repair.
+async fn release(api: &Api, owner: Owner<'_>, holdings: &[Holding]) {
+    let (addresses, ports) = split(holdings);
+    for address in addresses {
+        let _ = addresses::release(api, owner, address).await;
+    }
+    let free = |taken: &mut BTreeSet<u16>| {
+        taken.retain(|port| !ports.contains(port));
+        true
+    };
+    let _ = node_ports::change(api, free).await;
+}
+
+/// Offsets into a range of `size`, from a random start. The low band comes last: it is left to those who name a value.
+fn search_order(size: u128, low_band: u128) -> impl Iterator<Item = u128> {
+    let band = if low_band < size { low_band } else { 0 };
+    let start = fastrand::u128(band..size.max(1));
+    (start..size).chain(band..start).chain(0..band)
+}

@@ -1,0 +1,93 @@
+//! How an apiserver is set up.
+
+use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use skiff_auth::Mode;
+use skiff_store::Backend;
+
+/// Everything that an apiserver needs. [`Config::new`] gives Kubernetes' defaults.
+#[non_exhaustive]
+pub struct Config {
+    /// Where to listen. Port 0 takes any free one.
+    pub bind: SocketAddr,
+    /// The address that clients are told, if not the one bound.
+    pub advertise_address: Option<IpAddr>,
+    /// Whether that address is published as an endpoint of the `kubernetes` Service.
+    pub publish_endpoints: bool,
+    /// Where objects are kept.
+    pub store: Backend,
+    /// The server's own certificate.
+    pub serving: KeyPair,
+    /// The authorities whose client certificates authenticate.
+    pub client_ca_pem: Option<Vec<u8>>,
+    /// A CSV file of static tokens.
+    pub token_file: Option<PathBuf>,
+    /// Whether a request without credentials is `system:anonymous`, or refused.
+    pub anonymous: bool,
+    /// Without it, no service-account token is issued or accepted.
+    pub service_accounts: Option<ServiceAccountConfig>,
+    /// The authorizers, in the order in which they are asked.
+    pub authorization: Vec<Mode>,
+    /// The admission plugins.
+    pub admission: skiff_admission::Config,
+    /// Whether containers may be privileged.
+    pub allow_privileged: bool,
+    /// Where cluster IPs come from: one range, or one of each family.
+    pub service_ranges: Vec<IpNet>,
+    /// Where node ports come from.
+    pub node_port_range: RangeInclusive<u16>,
+    /// How long an Event is kept after its last write. Zero keeps it for ever.
+    pub event_ttl: Duration,
+    /// How long any request but a watch may take.
+    pub request_timeout: Duration,
+}
+
+/// A certificate chain and its private key.
+#[derive(Clone)]
+#[allow(missing_docs)]
+pub struct KeyPair {
+    pub certificate_pem: Vec<u8>,
+    pub key_pem: Vec<u8>,
+}
+
+/// How service-account tokens are signed and checked.
+pub struct ServiceAccountConfig {
+    /// The first signs; all are accepted.
+    pub issuers: Vec<String>,
+    /// The audiences of this server; the first issuer if there are none.
+    pub audiences: Vec<String>,
+    /// An RSA or P-256 private key.
+    pub signing_key_pem: Vec<u8>,
+    /// Keys or certificates whose signatures are accepted.
+    pub verification_pems: Vec<Vec<u8>>,
+    /// The longest life that a token is given.
+    pub max_expiration: Option<Duration>,
+}
+
+impl Config {
+    /// With RBAC on, and no way to authenticate yet.
+    pub fn new(bind: SocketAddr, store: Backend, serving: KeyPair) -> Self {
+        Self {
+            bind,
+            advertise_address: None,
+            publish_endpoints: true,
+            store,
+            serving,
+            client_ca_pem: None,
+            token_file: None,
+            anonymous: true,
+            service_accounts: None,
+            authorization: vec![Mode::Rbac],
+            admission: skiff_admission::Config::default(),
+            allow_privileged: false,
+            service_ranges: vec![IpNet::new_assert([10, 0, 0, 0].into(), 24)],
+            node_port_range: 30000..=32767,
+            event_ttl: Duration::from_secs(3600),
+            request_timeout: Duration::from_secs(60),
+        }
+    }
+}

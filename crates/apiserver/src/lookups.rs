@@ -1,0 +1,79 @@
+//! What authentication, admission and field management may ask of the server.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use serde_json::Value;
+use skiff_admission::{Cluster, Names};
+use skiff_auth::{Attributes, BoundObjects};
+use skiff_kinds::Trait;
+use skiff_merge::Versions;
+use skiff_meta::Status;
+use skiff_schema::Type;
+
+use crate::api::Api;
+use crate::registry::Served;
+use crate::storage::{self, Entry};
+use crate::verbs::Call;
+
+fn shared(served: &Served, entry: &Entry) -> Arc<Value> {
+    if served.has(Trait::KeptParsed) { storage::parse_shared(entry) } else { Arc::new(storage::parse(entry)) }
+}
+
+impl BoundObjects for Api {
+    fn find(&self, resource: &str, namespace: &str, name: &str) -> Option<Value> {
+        Cluster::get(self, "", resource, namespace, name).map(Arc::unwrap_or_clone)
+    }
+}
+
+impl Cluster for Api {
+    fn get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Option<Arc<Value>> {
+        let served = self.registry.find_stored(group, resource)?;
+        self.store.get(&served.key(namespace, name)).map(|entry| shared(served, &entry))
+    }
+
+    fn list(&self, group: &str, resource: &str, namespace: &str) -> Vec<Arc<Value>> {
+        let Some(served) = self.registry.find_stored(group, resource) else { return Vec::new() };
+        // Only a list of the past can fail.
+        self.cached(served, namespace).into_iter().flatten().map(|entry| shared(served, &entry)).collect()
+    }
+
+    fn catch_up(&self) -> BoxFuture<'_, Result<(), Status>> {
+        Box::pin(self.barrier())
+    }
+
+    fn authorize(&self, attributes: &Attributes) -> bool {
+        self.authorizer.authorize(attributes).is_ok()
+    }
+
+    fn default_object(&self, object: &mut Value, ty: &Type) {
+        skiff_kinds::apply_defaults(object, ty);
+    }
+
+    fn equivalents(&self, names: &Names) -> Vec<Names<'_>> {
+        let Some(served) = self.registry.find(names.group, names.version, names.resource) else { return Vec::new() };
+        let others = self.registry.versions_of(served).filter(|other| !Arc::ptr_eq(other, served));
+        others.map(|other| admission_names(other, &other.kind)).collect()
+    }
+
+    fn convert(&self, object: &Value, from: &Names, to: &Names) -> Option<(Value, &Type)> {
+        let find = |names: &Names| self.registry.find(names.group, names.version, names.resource);
+        let (from, to) = (find(from)?, find(to)?);
+        Some((from.convert(object.clone(), to), &to.kind.ty))
+    }
+}
+
+pub(crate) fn admission_names<'a>(served: &'a Served, body: &'a skiff_kinds::Kind) -> Names<'a> {
+    let kind = (&*body.group, &*body.version, &*body.name);
+    Names { group: &served.kind.group, version: &served.kind.version, resource: &served.plural, kind }
+}
+
+impl Versions for Call<'_> {
+    fn convert(&self, object: &Value, from: &str, to: &str) -> Option<(Value, &Type)> {
+        let find = |api_version| {
+            self.api.registry.versions_of(self.served).find(|other| other.kind.api_version == api_version)
+        };
+        let (from, to) = (find(from)?, find(to)?);
+        Some((from.convert(object.clone(), to), &to.kind.ty))
+    }
+}

@@ -1,0 +1,170 @@
+//! Turns cached entries into replies in the format that the client asked for, mostly by copying bytes.
+
+mod list;
+mod table;
+
+use std::sync::Arc;
+
+pub(crate) use list::ListMeta;
+use serde_json::{Value, json};
+use skiff_kinds::Kind;
+use skiff_meta::Status;
+use skiff_schema::protobuf;
+use skiff_store::Revision;
+pub(crate) use table::Columns;
+
+use crate::registry::Served;
+use crate::storage::{Entry, Stored};
+use crate::web::Head;
+use crate::web::media::{self, Encoding, Format, Shape};
+use crate::web::reply::{self, Response};
+use crate::web::route::Verb;
+
+/// What a verb on one object has to show.
+pub(crate) enum Answer {
+    /// A stored object, as of a revision.
+    Entry(Arc<Entry>, Revision),
+    /// An object that is not stored as it stands: a dry run's result, a `Scale` or a review.
+    Value(Value),
+    /// A successful `Status` with these further fields.
+    Success(Value),
+}
+
+impl From<Arc<Entry>> for Answer {
+    fn from(entry: Arc<Entry>) -> Self {
+        let revision = entry.revision;
+        Answer::Entry(entry, revision)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Presenter {
+    pub(crate) served: Arc<Served>,
+    pub(crate) format: Format,
+    row_object: table::RowObject,
+}
+
+impl Presenter {
+    pub(crate) fn new(head: &Head, served: &Arc<Served>, verb: Verb) -> Result<Self, Status> {
+        let streams = |format: &Format| verb != Verb::Watch || format.encoding != Encoding::Yaml;
+        let format = media::negotiate(head, |format| format.shape != Shape::AggregatedDiscovery && streams(format))?;
+        match (format.shape, matches!(verb, Verb::List | Verb::DeleteCollection)) {
+            (Shape::Metadata, true) => {
+                Err(media::not_acceptable("you requested PartialObjectMetadata, but this is a list"))
+            }
+            (Shape::MetadataList, false) => {
+                Err(media::not_acceptable("you requested PartialObjectMetadataList, but this is no list"))
+            }
+            _ => Ok(Self { served: served.clone(), format, row_object: table::RowObject::of(head, format)? }),
+        }
+    }
+
+    /// `kind` is the kind of an [`Answer::Value`].
+    pub(crate) fn answer(&self, code: u16, answer: Answer, kind: &Kind) -> Response {
+        let encoding = self.format.encoding;
+        match answer {
+            Answer::Entry(entry, revision) => {
+                let mut body = Vec::with_capacity(entry.object.json_len() + 64);
+                self.write_entry(entry, revision, Columns::Define, &mut body);
+                reply::encoded(code, encoding, body)
+            }
+            Answer::Value(object) => {
+                let mut body = Vec::new();
+                self.write_value(&object, kind, Columns::Define, &mut body);
+                reply::encoded(code, encoding, body)
+            }
+            Answer::Success(mut status) => {
+                skiff_merge::merge_patch(
+                    &mut status,
+                    &json!({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success"}),
+                );
+                reply::value(code, encoding, &status, reply::meta_type("Status"))
+            }
+        }
+    }
+
+    /// Appends one object: as protobuf in its envelope if that is the encoding, else as compact JSON.
+    pub(crate) fn write_entry(&self, entry: Arc<Entry>, revision: Revision, columns: Columns, out: &mut Vec<u8>) {
+        let entry = self.served.presentable(entry);
+        match (self.format.shape, self.format.encoding) {
+            (Shape::Table, _) => self.write_value(&self.versioned(&entry, revision), &self.served.kind, columns, out),
+            (_, Encoding::Protobuf) => {
+                let (api_version, kind) = self.item_type();
+                let message = self.message(&entry.object, revision);
+                protobuf::write_envelope_start(api_version, kind, message.len(), out);
+                message.write(out);
+                out.extend_from_slice(protobuf::ENVELOPE_END);
+            }
+            (Shape::Plain, _) => entry.object.write_json(revision, out),
+            _ => self.write_json_metadata(&entry.object, revision, out),
+        }
+    }
+
+    /// [`write_entry`](Self::write_entry) for an object that is not in the cache.
+    pub(crate) fn write_value(&self, object: &Value, kind: &Kind, columns: Columns, out: &mut Vec<u8>) {
+        let write =
+            if self.format.encoding == Encoding::Protobuf { protobuf::write } else { skiff_schema::json::write };
+        match self.format.shape {
+            Shape::Plain => write(object, &kind.ty, out),
+            Shape::Table => write(&self.table(object, kind, columns), reply::meta_type("Table"), out),
+            _ => write(&self.metadata_only(object), reply::meta_type("PartialObjectMetadata"), out),
+        }
+    }
+
+    fn metadata_only(&self, object: &Value) -> Value {
+        json!({"kind": "PartialObjectMetadata", "apiVersion": self.format.meta_version, "metadata": object["metadata"]})
+    }
+
+    fn versioned(&self, entry: &Entry, revision: Revision) -> Value {
+        let mut object = crate::storage::parse(entry);
+        object["metadata"]["resourceVersion"] = revision.to_string().into();
+        object
+    }
+
+    fn item_type(&self) -> (&str, &str) {
+        match self.format.shape {
+            Shape::Plain => (&self.served.kind.api_version, &self.served.kind.name),
+            _ => (self.format.meta_version, "PartialObjectMetadata"),
+        }
+    }
+
+    fn write_json_metadata(&self, object: &Stored, revision: Revision, out: &mut Vec<u8>) {
+        for part in [r#"{"kind":"PartialObjectMetadata","apiVersion":""#, self.format.meta_version, "\","] {
+            out.extend_from_slice(part.as_bytes());
+        }
+        object.write_json_metadata(revision, out);
+        out.push(b'}');
+    }
+
+    fn message<'o>(&self, object: &'o Stored, revision: Revision) -> Message<'o> {
+        let (metadata, rest) = object.protobuf(&self.served.kind);
+        Message { metadata, revision, rest: if self.format.shape == Shape::Plain { rest } else { &[] } }
+    }
+}
+
+/// The protobuf message of one object, in pieces.
+struct Message<'a> {
+    metadata: &'a [u8],
+    revision: Revision,
+    rest: &'a [u8],
+}
+
+impl Message<'_> {
+    const METADATA: u32 = 1;
+    const RESOURCE_VERSION: u32 = 6;
+
+    fn metadata_len(&self) -> usize {
+        self.metadata.len() + protobuf::length_of_bytes(itoa::Buffer::new().format(self.revision).len())
+    }
+
+    fn len(&self) -> usize {
+        protobuf::length_of_bytes(self.metadata_len()) + self.rest.len()
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        protobuf::write_header(Self::METADATA, self.metadata_len(), out);
+        out.extend_from_slice(self.metadata);
+        protobuf::write_bytes(Self::RESOURCE_VERSION, itoa::Buffer::new().format(self.revision).as_bytes(), out);
+        out.extend_from_slice(self.rest);
+    }
+}

@@ -1,0 +1,75 @@
+//! The `Table` form, which `kubectl get` prints.
+
+use serde_json::{Value, json};
+use skiff_kinds::{Column, Cursor, Kind, Scaling};
+use skiff_meta::Status;
+use skiff_meta::time::Timestamp;
+
+use super::Presenter;
+use crate::web::Head;
+use crate::web::media::{Format, Shape};
+
+/// A watch defines its columns in the first event only.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Columns {
+    Define,
+    Omit,
+}
+
+/// The `includeObject` option.
+#[derive(Clone, Copy)]
+pub(super) enum RowObject {
+    None,
+    Metadata,
+    Whole,
+}
+
+impl RowObject {
+    pub(super) fn of(head: &Head, format: Format) -> Result<Self, Status> {
+        match head.query.text("includeObject") {
+            "None" => Ok(RowObject::None),
+            "Object" => Ok(RowObject::Whole),
+            other if format.shape != Shape::Table || matches!(other, "" | "Metadata") => Ok(RowObject::Metadata),
+            other => {
+                Err(Status::bad_request(format!("includeObject: {other:?} must be 'Metadata', 'Object' or 'None'")))
+            }
+        }
+    }
+}
+
+impl Presenter {
+    /// A table of one object.
+    pub(super) fn table(&self, object: &Value, kind: &Kind, columns: Columns) -> Value {
+        json!({
+            "kind": "Table",
+            "apiVersion": self.format.meta_version,
+            "metadata": {"resourceVersion": object["metadata"]["resourceVersion"].as_str().unwrap_or_default()},
+            "columnDefinitions": (columns == Columns::Define).then(|| self.column_definitions(kind)),
+            "rows": [self.row(object, kind, Timestamp::now())],
+        })
+    }
+
+    pub(super) fn column_definitions(&self, kind: &Kind) -> Value {
+        self.columns(kind).iter().map(Column::definition).collect()
+    }
+
+    pub(super) fn row(&self, object: &Value, kind: &Kind, now: Timestamp) -> Value {
+        let cursor = Cursor::new(object, &kind.ty);
+        let mut row =
+            json!({"cells": self.columns(kind).iter().map(|column| column.cell(cursor, now)).collect::<Value>()});
+        row["object"] = match self.row_object {
+            RowObject::None => Value::Null,
+            RowObject::Metadata => self.metadata_only(object),
+            RowObject::Whole => object.clone(),
+        };
+        let is_own = kind.name == self.served.kind.name;
+        if let Some(conditions) = is_own.then(|| self.served.rules.strategy.row_conditions(cursor)).flatten() {
+            row["conditions"] = conditions;
+        }
+        row
+    }
+
+    fn columns(&self, kind: &Kind) -> &[Column] {
+        if kind.name == self.served.kind.name { &self.served.columns } else { Scaling::columns(kind) }
+    }
+}

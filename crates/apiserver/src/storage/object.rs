@@ -1,0 +1,163 @@
+//! One cached object: its encoded bytes, and the few fields that selectors need.
+
+use std::hash::BuildHasher;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use serde_json::Value;
+use skiff_kinds::{Kind, Selectable};
+use skiff_meta::time;
+use skiff_schema::json::Seams;
+use skiff_schema::{json, protobuf};
+use skiff_store::Revision;
+
+use super::Entry;
+
+/// Escapes can make JSON outgrow what etcd takes, so objects above this size are stored as protobuf.
+const LARGEST_JSON: usize = 1 << 20;
+
+/// Holds no resource version: that is unknown before the commit, and is spliced in on the way out.
+pub(crate) struct Stored {
+    json: Bytes,
+    seams: Seams,
+    /// What goes to the store, if not the JSON.
+    compact: Option<Bytes>,
+    /// The selectable fields' values, then each label's key and value, back to back.
+    texts: Box<str>,
+    ends: Box<[u32]>,
+    field_count: usize,
+    terms: Box<[u64]>,
+    protobuf: OnceLock<(Box<[u8]>, usize)>,
+    parsed: OnceLock<Arc<Value>>,
+}
+
+pub(crate) fn label_term(key: &str, value: &str) -> u64 {
+    foldhash::quality::FixedState::with_seed(1).hash_one((key, value))
+}
+
+pub(crate) fn field_term(name: &str, value: &str) -> u64 {
+    foldhash::quality::FixedState::with_seed(2).hash_one((name, value))
+}
+
+/// The object with its resource version.
+pub(crate) fn parse(entry: &Entry) -> Value {
+    let mut object = entry.object.unversioned();
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.insert("resourceVersion".into(), entry.revision.to_string().into());
+    }
+    object
+}
+
+/// [`parse`], kept with the entry for the next caller.
+pub(crate) fn parse_shared(entry: &Entry) -> Arc<Value> {
+    entry.object.parsed.get_or_init(|| Arc::new(parse(entry))).clone()
+}
+
+impl Stored {
+    pub(crate) fn new(object: &Value, kind: &Kind, selectable: &[Selectable]) -> Self {
+        let mut encoded = Vec::with_capacity(8192);
+        let seams = json::write_unversioned(object, &kind.ty, &mut encoded);
+        let (mut texts, mut ends, mut terms) = (String::with_capacity(256), Vec::with_capacity(32), Vec::new());
+        let mut add = |text: &str| {
+            texts.push_str(text);
+            ends.push(texts.len() as u32);
+        };
+        for field in selectable {
+            let value = field.value(object, &kind.ty);
+            terms.extend(field.indexed.then(|| field_term(field.name, &value)));
+            add(&value);
+        }
+        for (key, value) in object["metadata"]["labels"].as_object().into_iter().flatten() {
+            let value = value.as_str().unwrap_or_default();
+            terms.push(label_term(key, value));
+            add(key);
+            add(value);
+        }
+        let mut stored = Self {
+            json: Bytes::copy_from_slice(&encoded),
+            seams,
+            compact: None,
+            texts: texts.as_str().into(),
+            ends: ends.as_slice().into(),
+            field_count: selectable.len(),
+            terms: terms.into(),
+            protobuf: OnceLock::new(),
+            parsed: OnceLock::new(),
+        };
+        if encoded.len() > LARGEST_JSON {
+            encoded.clear();
+            protobuf::write(&stored.unversioned(), &kind.ty, &mut encoded);
+            stored.compact = Some(encoded.into());
+        }
+        stored
+    }
+
+    pub(crate) fn value(&self) -> &Bytes {
+        self.compact.as_ref().unwrap_or(&self.json)
+    }
+
+    pub(crate) fn terms(&self) -> &[u64] {
+        &self.terms
+    }
+
+    pub(crate) fn json_len(&self) -> usize {
+        self.json.len()
+    }
+
+    /// The value of the resource's selectable field of this number.
+    pub(crate) fn field(&self, number: usize) -> &str {
+        let start = number.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        &self.texts[start as usize..self.ends[number] as usize]
+    }
+
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
+        let mut keys = (self.field_count..self.ends.len()).step_by(2);
+        keys.find(|number| self.field(*number) == key).map(|number| self.field(number + 1))
+    }
+
+    /// When it was last written, going by its own metadata.
+    pub(crate) fn last_written(&self) -> Option<time::Timestamp> {
+        let metadata = &self.json[self.seams.body + r#""metadata":"#.len()..self.seams.metadata_end];
+        let metadata: Value = serde_json::from_slice(metadata).ok()?;
+        let writes = metadata["managedFields"].as_array().into_iter().flatten().map(|entry| &entry["time"]);
+        writes.chain([&metadata["creationTimestamp"]]).filter_map(|text| time::parse(text.as_str()?)).max()
+    }
+
+    pub(crate) fn write_json(&self, revision: Revision, out: &mut Vec<u8>) {
+        self.splice(0, revision, self.json.len(), out);
+    }
+
+    /// As lists hold it: without `kind` and `apiVersion`.
+    pub(crate) fn write_json_item(&self, revision: Revision, out: &mut Vec<u8>) {
+        out.push(b'{');
+        self.splice(self.seams.body, revision, self.json.len(), out);
+    }
+
+    /// Appends `"metadata":{...}`.
+    pub(crate) fn write_json_metadata(&self, revision: Revision, out: &mut Vec<u8>) {
+        self.splice(self.seams.body, revision, self.seams.metadata_end, out);
+    }
+
+    fn splice(&self, start: usize, revision: Revision, end: usize, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.json[start..self.seams.version]);
+        out.extend_from_slice(br#","resourceVersion":""#);
+        out.extend_from_slice(itoa::Buffer::new().format(revision).as_bytes());
+        out.push(b'"');
+        out.extend_from_slice(&self.json[self.seams.version..end]);
+    }
+
+    /// The inside of the metadata message, and the object's other fields. Derived on first use.
+    pub(crate) fn protobuf(&self, kind: &Kind) -> (&[u8], &[u8]) {
+        let (bytes, seam) = self.protobuf.get_or_init(|| {
+            let mut bytes = Vec::with_capacity(self.json.len());
+            let seam = protobuf::write_unversioned(self.unversioned(), &kind.ty, &mut bytes);
+            (bytes.as_slice().into(), seam)
+        });
+        bytes.split_at(*seam)
+    }
+
+    fn unversioned(&self) -> Value {
+        // Only text that we encoded gets here, and it nests no deeper than the parser allows.
+        serde_json::from_slice(&self.json).unwrap_or_default()
+    }
+}

@@ -1,0 +1,66 @@
+//! The work that no request asks for: the objects of a new cluster, repair of allocations, and expiry.
+
+mod endpoints;
+mod expiry;
+mod seed;
+mod seeds;
+pub(crate) mod views;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use skiff_meta::Status;
+use skiff_store::Backend;
+use tokio::task::JoinSet;
+
+use self::seed::Seed;
+use crate::Config;
+use crate::allocation::Repair;
+use crate::api::Api;
+use crate::verbs::Failure;
+
+const ROUND: Duration = Duration::from_secs(60);
+
+/// Makes the cluster complete, then keeps it so until the returned tasks are dropped.
+pub(crate) async fn start(api: &Arc<Api>, config: &Config) -> Result<JoinSet<()>, Status> {
+    let mut repair = Repair::default();
+    mend(api, &mut repair).await;
+    if matches!(config.store, Backend::Embedded { .. }) {
+        // Nobody else writes to this store, so no claim is in flight.
+        mend(api, &mut repair).await;
+    }
+    let frame = seeds::frame(api, config.client_ca_pem.as_deref());
+    // The policy is set up at start only, so that an administrator can take parts of it away.
+    let (planted, policy) =
+        tokio::join!(seed::plant_all(api, &frame), async { seed::plant_all(api, &seeds::policy()).await });
+    planted.and(policy)?;
+    seed::plant_all(api, &[seeds::service_port(api)]).await?;
+
+    let mut tasks = JoinSet::new();
+    tasks.spawn(keep(api.clone(), frame, repair));
+    if !config.event_ttl.is_zero() {
+        tasks.spawn(expiry::run(api.clone(), config.event_ttl));
+    }
+    // An Endpoints object cannot hold a loopback address.
+    if config.publish_endpoints && !api.advertised.ip().is_loopback() {
+        tasks.spawn(endpoints::run(api.clone()));
+    }
+    Ok(tasks)
+}
+
+async fn keep(api: Arc<Api>, frame: Vec<Seed>, mut repair: Repair) {
+    loop {
+        tokio::time::sleep(ROUND).await;
+        mend(&api, &mut repair).await;
+        if let Err(status) = seed::plant_all(&api, &frame).await {
+            tracing::warn!("cannot restore the cluster's own objects: {status}");
+        }
+    }
+}
+
+async fn mend(api: &Api, repair: &mut Repair) {
+    // A stale round is simply made up for by the next.
+    if let Err(Failure::Refused(status) | Failure::Final(status) | Failure::Unknown(status)) = repair.round(api).await {
+        tracing::warn!("cannot check the allocated addresses and ports: {status}");
+    }
+}

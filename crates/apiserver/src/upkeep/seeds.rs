@@ -1,0 +1,101 @@
+//! The objects that a new cluster has.
+
+use serde_json::{Value, json};
+use skiff_meta::time;
+
+use super::seed::Seed;
+use crate::allocation::nth_address;
+use crate::api::Api;
+use crate::paths::GROUPS;
+
+/// What is put back within a minute if it goes missing.
+pub(super) fn frame(api: &Api, client_ca_pem: Option<&[u8]>) -> Vec<Seed> {
+    let namespaces = ["default", "kube-system", "kube-public", "kube-node-lease"];
+    let mut seeds: Vec<_> = namespaces
+        .map(|name| Seed::once(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})))
+        .into();
+    let config_map = |name: &str, data: Value| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "kube-system"}, "data": data});
+    seeds.push(Seed::once(config_map(
+        "kube-apiserver-legacy-service-account-token-tracking",
+        json!({"since": time::now().get(..10)}),
+    )));
+    seeds.extend(client_ca_pem.map(|pem| {
+        Seed::enforced(config_map(
+            "extension-apiserver-authentication",
+            json!({"client-ca-file": String::from_utf8_lossy(pem)}),
+        ))
+    }));
+    seeds.extend(services(api));
+    seeds.extend(local_api_services());
+    seeds.extend(priority_classes());
+    seeds.extend(skiff_kinds::default_flow_control().into_iter().map(Seed::once));
+    seeds
+}
+
+/// The default roles and bindings. Stored ones gain what they lack, unless they opt out as in Kubernetes.
+pub(super) fn policy() -> Vec<Seed> {
+    fn grow(stored: &mut Value, wanted: &Value) {
+        if stored["metadata"]["annotations"]["rbac.authorization.kubernetes.io/autoupdate"] == "false" {
+            return;
+        }
+        for (list, items) in ["rules", "subjects"].into_iter().filter_map(|list| Some((list, wanted[list].as_array()?)))
+        {
+            let mut present = stored[list].as_array().cloned().unwrap_or_default();
+            let missing: Vec<_> = items.iter().filter(|item| !present.contains(item)).cloned().collect();
+            present.extend(missing);
+            stored[list] = present.into();
+        }
+    }
+    skiff_auth::bootstrap_policy().into_iter().map(|object| Seed { object, refresh: grow }).collect()
+}
+
+fn true_condition(kind: &str, reason: &str, message: &str) -> Value {
+    json!({"conditions": [{"type": kind, "status": "True", "lastTransitionTime": time::now(), "reason": reason, "message": message}]})
+}
+
+fn services(api: &Api) -> [Seed; 2] {
+    let ranges = json!({
+        "apiVersion": "networking.k8s.io/v1", "kind": "ServiceCIDR", "metadata": {"name": "kubernetes"},
+        "spec": {"cidrs": api.service_ranges.iter().map(|range| range.trunc().to_string()).collect::<Value>()},
+        "status": true_condition("Ready", "", "Kubernetes default Service CIDR is ready"),
+    });
+    let service = json!({
+        "apiVersion": "v1", "kind": "Service",
+        "metadata": {"name": "kubernetes", "namespace": "default", "labels": {"component": "apiserver", "provider": "kubernetes"}},
+        "spec": {
+            "clusterIP": api.service_ranges.first().map(|range| nth_address(range, 1)),
+            "ports": [{"name": "https", "port": 443, "targetPort": api.advertised.port()}],
+        },
+    });
+    [Seed::once(ranges), Seed::once(service)]
+}
+
+/// The `kubernetes` Service follows the port of the apiserver that started last.
+pub(super) fn service_port(api: &Api) -> Seed {
+    let [_, service] = services(api);
+    Seed { refresh: |stored, wanted| stored["spec"]["ports"] = wanted["spec"]["ports"].clone(), ..service }
+}
+
+fn local_api_services() -> impl Iterator<Item = Seed> {
+    let groups = GROUPS.iter().filter(|group| group.0 != "apiregistration.k8s.io");
+    groups.flat_map(|(group, priority, versions)| {
+        versions.iter().map(move |(version, version_priority)| {
+            Seed::once(json!({
+                "apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
+                "metadata": {"name": format!("{version}.{group}"), "labels": {"kube-aggregator.kubernetes.io/automanaged": "onstart"}},
+                "spec": {"group": group, "version": version, "groupPriorityMinimum": priority, "versionPriority": version_priority},
+                "status": true_condition("Available", "Local", "Served by this apiserver itself"),
+            }))
+        })
+    })
+}
+
+fn priority_classes() -> [Seed; 2] {
+    let classes = [
+        ("system-cluster-critical", 2_000_000_000, "For pods that the cluster needs, on any node."),
+        ("system-node-critical", 2_000_001_000, "For pods that their node needs."),
+    ];
+    classes.map(|(name, value, description)| {
+        Seed::once(json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value, "description": description}))
+    })
+}

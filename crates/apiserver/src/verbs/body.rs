@@ -1,0 +1,104 @@
+//! Decodes and defaults the object in a request, and checks it against the URL.
+
+use bytes::Bytes;
+use serde_json::Value;
+use skiff_kinds::{Cursor, Editor, apply_defaults};
+use skiff_meta::Status;
+use skiff_schema::protobuf::Envelope;
+use skiff_schema::{DecodeError, Findings, Type, json, yaml};
+
+use super::Call;
+use crate::web::Head;
+use crate::web::media::Encoding;
+
+/// A body as it came. It is decoded again for each attempt, which is cheaper than keeping a copy for the rare second.
+pub(crate) struct Document {
+    bytes: Bytes,
+    encoding: Encoding,
+}
+
+impl Document {
+    pub(super) fn read(head: &Head, bytes: Bytes) -> Result<Self, Status> {
+        Ok(Self { bytes, encoding: Encoding::of_body(head)? })
+    }
+
+    /// The canonical, defaulted object.
+    pub(super) fn decode(&self, call: &Call) -> Result<Value, Status> {
+        let kind = call.body_kind();
+        let refuse = |why: &dyn std::fmt::Display| {
+            Status::bad_request(format!(
+                "{0} in version {1:?} cannot be handled as a {0}: {why}",
+                kind.name, kind.version
+            ))
+        };
+        let mut findings = Findings::default();
+        let mut object = self.parse(&kind.ty, &mut findings).map_err(|why| refuse(&why))?;
+        check_type(call, &object)?;
+        skiff_schema::conform(&mut object, &kind.ty, &mut findings).map_err(|why| refuse(&why))?;
+        judge_findings(call, findings).map_err(|why| refuse(&why))?;
+        kind.stamp(&mut object);
+        apply_defaults(&mut object, &kind.ty);
+        Ok(object)
+    }
+
+    pub(super) fn parse(&self, ty: &Type, findings: &mut Findings) -> Result<Value, DecodeError> {
+        match self.encoding {
+            Encoding::Json | Encoding::Pretty => json::parse(&self.bytes, findings),
+            Encoding::Yaml => yaml::parse(&self.bytes, findings),
+            Encoding::Protobuf => Envelope::open(&self.bytes)?.decode(ty),
+        }
+    }
+}
+
+/// A body may leave out its type, but may not name another.
+pub(super) fn check_type(call: &Call, object: &Value) -> Result<(), Status> {
+    let kind = call.body_kind();
+    for (key, what, wanted) in [("apiVersion", "API version", &kind.api_version), ("kind", "kind", &kind.name)] {
+        if let Some(given) = object[key].as_str().filter(|given| !given.is_empty() && given != wanted) {
+            return Err(Status::bad_request(format!(
+                "the {what} in the data ({given}) does not match the expected {what} ({wanted})"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Treats unknown and duplicate fields as `fieldValidation` says.
+pub(super) fn judge_findings(call: &Call, findings: Findings) -> Result<(), String> {
+    let messages = findings.into_messages();
+    match call.options.validation {
+        "Strict" if !messages.is_empty() => return Err(format!("strict decoding error: {}", messages.join(", "))),
+        "Ignore" => {}
+        _ => call.warnings.extend(messages),
+    }
+    Ok(())
+}
+
+/// Gives the object the URL's namespace, unless it claims another.
+pub(super) fn settle_namespace(call: &Call, object: &mut Value) -> Result<(), Status> {
+    let mut object = Editor::new(object, &call.body_kind().ty);
+    match object.at("metadata.namespace").str() {
+        given if given == call.namespace => {}
+        given if given.is_empty() || call.namespace.is_empty() => object.set("metadata.namespace", call.namespace),
+        _ => {
+            return Err(Status::bad_request(
+                "the namespace of the provided object does not match the namespace sent on the request",
+            ));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn check_name(call: &Call, object: &Value) -> Result<(), Status> {
+    match metadata(call, object).get("name").str() {
+        given if given == call.name => Ok(()),
+        given => Err(Status::bad_request(format!(
+            "the name of the object ({given}) does not match the name on the URL ({})",
+            call.name
+        ))),
+    }
+}
+
+pub(super) fn metadata<'v>(call: &Call<'v>, object: &'v Value) -> Cursor<'v> {
+    Cursor::new(object, &call.body_kind().ty).get("metadata")
+}

@@ -1,0 +1,100 @@
+//! create.
+
+use futures::future::BoxFuture;
+use serde_json::Value;
+use skiff_kinds::Editor;
+use skiff_meta::{Status, names, time};
+
+use super::Call;
+use super::body::{metadata, settle_namespace};
+use super::call::{Admitted, Stage};
+use super::commit::{self, Failure, Outcome};
+use crate::present::Answer;
+use crate::storage;
+
+/// A generated name, an address or a port can be taken by someone else between choosing and storing it.
+const ATTEMPTS: usize = 32;
+
+/// Creates the canonical, defaulted object that `decode` gives.
+pub(super) async fn create(call: &Call<'_>, decode: impl Fn() -> Result<Value, Status>) -> Result<Answer, Status> {
+    for _ in 0..ATTEMPTS {
+        let mut object = decode()?;
+        settle_namespace(call, &mut object)?;
+        let mut editor = Editor::new(&mut object, &call.served.kind.ty);
+        for path in [
+            "metadata.uid",
+            "metadata.creationTimestamp",
+            "metadata.deletionTimestamp",
+            "metadata.deletionGracePeriodSeconds",
+            "metadata.selfLink",
+        ] {
+            editor.clear(path);
+        }
+        call.with_writer(|writer| skiff_merge::track_update(&call.served.kind.empty(), &mut object, writer));
+        if metadata(call, &object).get("resourceVersion").is_set() && !call.options.dry_run {
+            return Err(Status::new(500, "", "resourceVersion should not be set on objects to be created"));
+        }
+        match insert(call, object).await {
+            Ok(Outcome::Written(answer) | Outcome::Unwritten(answer)) => return Ok(answer),
+            Err(Failure::Refused(status) | Failure::Final(status) | Failure::Unknown(status)) => return Err(status),
+            Err(Failure::Stale) => {}
+        }
+    }
+    let why = "other requests kept taking the name or address that was chosen, or the stored object cannot be decoded";
+    Err(Status::conflict(call.served.qualified(), call.name, why).retry_after(1))
+}
+
+/// [`create`] for a canonical object of the server's own. Boxed, because storing one object may create another.
+pub(crate) fn create_boxed<'a>(call: &'a Call<'a>, object: &'a Value) -> BoxFuture<'a, Result<(), Status>> {
+    Box::pin(async move { create(call, || Ok(object.clone())).await.map(drop) })
+}
+
+/// From mutating admission to the store. Also the second half of a PUT or an apply that finds nothing.
+pub(super) async fn insert(call: &Call<'_>, mut object: Value) -> Result<Outcome<Answer>, Failure> {
+    let (api, served) = (call.api, call.served);
+    commit::mutate(call, Admitted::Create, &mut object).await?;
+    let generated = stamp_identity(call, &mut object);
+    // The server's own objects start with their status: no controller would write it.
+    let status = object.get("status").filter(|_| call.user.is_none()).cloned();
+    let reservation = commit::prepare(call, &mut object, None).await?;
+    if let Some(status) = status {
+        object["status"] = status;
+    }
+    let name = metadata(call, &object).get("name").str().to_owned();
+    call.admit(Admitted::Create, &name, Stage::Validate(Some(&object))).await?;
+    let key = served.key(call.namespace, &name);
+    if call.options.dry_run || api.store.get(&key).is_some() {
+        api.barrier().await?;
+    }
+    match api.store.get(&key) {
+        Some(_) if generated || !call.name.is_empty() => Err(Failure::Stale),
+        Some(existing) => {
+            let mut status = Status::already_exists(served.qualified(), &name);
+            if storage::parse(&existing)["metadata"].get("deletionTimestamp").is_some() {
+                status.message.insert_str(0, "object is being deleted: ");
+            }
+            Err(Failure::Final(status))
+        }
+        None if call.options.dry_run => Ok(Outcome::Unwritten(Answer::Value(object))),
+        None => {
+            let stored = served.encode(object);
+            Ok(Outcome::Written(commit::store(call, &key, None, stored, reservation).await?.into()))
+        }
+    }
+}
+
+/// Sets what only the server may set. Says whether it generated the name.
+fn stamp_identity(call: &Call, object: &mut Value) -> bool {
+    let mut object = Editor::new(object, &call.served.kind.ty);
+    object.set("metadata.uid", uuid::Uuid::new_v4().to_string());
+    object.set("metadata.creationTimestamp", time::now());
+    object.clear("metadata.deletionTimestamp");
+    object.clear("metadata.deletionGracePeriodSeconds");
+    let prefix = object.at("metadata.generateName");
+    let generates = prefix.is_set() && !object.at("metadata.name").is_set();
+    if generates {
+        let name = names::generate(prefix.str(), &mut fastrand::Rng::new());
+        object.set("metadata.name", name);
+    }
+    generates
+}

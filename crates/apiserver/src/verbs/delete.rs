@@ -1,0 +1,116 @@
+//! delete and deletecollection.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use skiff_kinds::{Cursor, Trait};
+use skiff_meta::Status;
+use skiff_meta::time::Timestamp;
+
+use super::Call;
+use super::call::{Admitted, Stage};
+use super::commit::{self, Failure, Outcome};
+use super::deletion::{self, DeleteOptions, Plan};
+use crate::present::{Answer, Presenter};
+use crate::storage::Entry;
+use crate::web::Head;
+use crate::web::reply::Response;
+
+/// Enough for the store to commit many removals at once.
+const CONCURRENT_DELETES: usize = 32;
+
+/// Returns the status code with the answer.
+pub(crate) async fn delete(call: &Call<'_>, options: &DeleteOptions) -> Result<(u16, Answer), Status> {
+    commit::settle(
+        call,
+        |current| async move { attempt(call, options, current.ok_or_else(|| call.not_found())?).await },
+    )
+    .await
+}
+
+pub(super) async fn delete_collection(
+    call: &Call<'_>,
+    head: &Head<'_>,
+    options: &DeleteOptions,
+    presenter: Presenter,
+) -> Result<Response, Status> {
+    let (items, meta) = super::read::page(call, head, &presenter).await?;
+    for batch in items.chunks(CONCURRENT_DELETES) {
+        let mut deletes = Vec::new();
+        for entry in batch {
+            deletes.push(delete_if_present(call, entry, options));
+        }
+        futures::future::join_all(deletes).await.into_iter().collect::<Result<(), _>>()?;
+    }
+    Ok(presenter.list(items, &meta))
+}
+
+async fn delete_if_present(call: &Call<'_>, entry: &Entry, options: &DeleteOptions) -> Result<(), Status> {
+    let (namespace, name) = call.served.split_key(&entry.key);
+    match delete(&Call { namespace, name, ..call.clone() }, options).await {
+        Err(status) if status.code != 404 => Err(status),
+        _ => Ok(()),
+    }
+}
+
+async fn attempt(
+    call: &Call<'_>,
+    options: &DeleteOptions,
+    current: Arc<Entry>,
+) -> Result<Outcome<(u16, Answer)>, Failure> {
+    let served = call.served;
+    let old = served.read(&current);
+    if let Some(why) = served.rules.strategy.protected(Cursor::new(&old, &served.kind.ty)) {
+        return Err(Status::forbidden(served.qualified(), call.name, why).into());
+    }
+    options.check_preconditions(served, &old)?;
+    let write = Admitted::Delete { old: Some(&old), options: &options.0 };
+    call.admit(write, call.name, Stage::Mutate(None)).await?;
+    call.admit(write, call.name, Stage::Validate(None)).await?;
+
+    // Old clients that ask for a cascade this way are told that it has only begun.
+    let pending = if options.0["orphanDependents"] == false { 202 } else { 200 };
+    let summary =
+        |object: Answer| if served.has(Trait::ReturnsDeleted) { object } else { Answer::Success(details(call, &old)) };
+    let dry_run = call.options.dry_run;
+    Ok(match deletion::plan(served, &old, options, Timestamp::now()) {
+        Plan::Wait => Outcome::Unwritten((pending, summary(current.into()))),
+        Plan::Mark(marked) | Plan::MarkAndRemove(marked) if dry_run => Outcome::Unwritten((200, Answer::Value(marked))),
+        Plan::Mark(marked) if marked == old => Outcome::Unwritten((pending, current.into())),
+        Plan::Mark(marked) => Outcome::Written((pending, commit::replace(call, &current, marked).await?.into())),
+        Plan::Remove if dry_run => Outcome::Unwritten((200, summary(current.into()))),
+        Plan::Remove => {
+            let revision = commit::remove(call, &current, &old).await?;
+            Outcome::Written((200, summary(Answer::Entry(current, revision))))
+        }
+        Plan::MarkAndRemove(marked) => {
+            let marked = commit::replace(call, &current, marked).await?;
+            let revision = remove_marked(call, marked.clone(), &old).await?;
+            Outcome::Written((200, summary(Answer::Entry(marked, revision))))
+        }
+    })
+}
+
+/// Once it is marked, the delete has succeeded, even if someone else's write comes between and removes the object.
+async fn remove_marked(call: &Call<'_>, mut entry: Arc<Entry>, old: &Value) -> Result<u64, Failure> {
+    loop {
+        match commit::remove(call, &entry, old).await {
+            Err(Failure::Stale) => {}
+            done => return done,
+        }
+        let is_same_object = |entry: &Arc<Entry>| call.served.read(entry)["metadata"]["uid"] == old["metadata"]["uid"];
+        match call.api.store.get(&entry.key).filter(is_same_object) {
+            Some(newer) => entry = newer,
+            None => return Ok(entry.revision),
+        }
+    }
+}
+
+fn details(call: &Call, object: &Value) -> Value {
+    let group = Some(&call.served.kind.group).filter(|group| !group.is_empty());
+    let mut status = json!({});
+    let details =
+        json!({"name": call.name, "group": group, "kind": call.served.plural, "uid": object["metadata"]["uid"]});
+    skiff_merge::merge_patch(&mut status, &json!({"details": details}));
+    status
+}

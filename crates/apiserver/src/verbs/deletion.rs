@@ -1,0 +1,209 @@
+//! Decides what a delete does to an object: grace periods, propagation and finalizers. No I/O.
+
+use bytes::Bytes;
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+use skiff_kinds::{Cursor, Editor, Resource, Trait};
+use skiff_meta::time::{self, Timestamp};
+use skiff_meta::{FieldError, Problem, Status};
+use skiff_schema::Findings;
+
+use super::body::Document;
+use super::call::{dry_run_error, invalid_options};
+use crate::web::Head;
+use crate::web::reply::meta_type;
+
+const ORPHAN: &str = "orphan";
+const FOREGROUND: &str = "foregroundDeletion";
+const DEADLINE: &str = "metadata.deletionTimestamp";
+const GRACE: &str = "metadata.deletionGracePeriodSeconds";
+
+/// A valid `DeleteOptions` object.
+pub(crate) struct DeleteOptions(pub(super) Value);
+
+/// What a delete comes to.
+#[derive(Debug, PartialEq)]
+pub(super) enum Plan {
+    /// The object is already stopping, with no less time than was asked for.
+    Wait,
+    /// Store this marked object. Something else ends its life.
+    Mark(Value),
+    /// Store this marked object, so that watchers see its end, then remove it.
+    MarkAndRemove(Value),
+    Remove,
+}
+
+impl DeleteOptions {
+    /// From the body, or from the query if there is none.
+    pub(super) fn read(head: &Head, body: &Bytes) -> Result<Self, Status> {
+        if !body.is_empty() {
+            let parsed =
+                Document::read(head, body.clone())?.parse(meta_type("DeleteOptions"), &mut Findings::default());
+            return Self::new(parsed.map_err(Status::bad_request)?);
+        }
+        let (query, text) = (&head.query, |name| head.query.all(name).next());
+        let preconditions = json!({"uid": text("uid"), "resourceVersion": text("resourceVersion")});
+        Self::new(json!({
+            "gracePeriodSeconds": query.integer("gracePeriodSeconds")?,
+            "propagationPolicy": text("propagationPolicy"),
+            "orphanDependents": query.flag("orphanDependents"),
+            "dryRun": query.all("dryRun").collect::<Vec<_>>(),
+            "preconditions": text("uid").or(text("resourceVersion")).map(|_| preconditions),
+        }))
+    }
+
+    pub(crate) fn new(mut value: Value) -> Result<Self, Status> {
+        skiff_schema::canonicalize(&mut value, meta_type("DeleteOptions")).map_err(Status::bad_request)?;
+        if let Some(other) = value["kind"].as_str().filter(|kind| *kind != "DeleteOptions") {
+            return Err(Status::bad_request(format!("the body of a delete must be DeleteOptions, not {other}")));
+        }
+        skiff_merge::merge_patch(&mut value, &json!({"kind": "DeleteOptions", "apiVersion": "meta.k8s.io/v1"}));
+        let dry_runs = value["dryRun"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let mut errors: Vec<_> = dry_run_error(dry_runs).into_iter().collect();
+        if let Some(policy) = value["propagationPolicy"].as_str() {
+            let mut refuse = |problem, why| errors.push(FieldError::new("propagationPolicy", problem, why));
+            if value["orphanDependents"].is_boolean() {
+                refuse(Problem::Invalid(policy.into()), "orphanDependents and deletionPropagation cannot be both set");
+            }
+            if !matches!(policy, "Foreground" | "Background" | "Orphan") {
+                refuse(
+                    Problem::NotSupported(policy.into()),
+                    r#"supported values: "Foreground", "Background", "Orphan", "nil""#,
+                );
+            }
+        }
+        if errors.is_empty() { Ok(Self(value)) } else { Err(invalid_options("DeleteOptions", &errors)) }
+    }
+
+    pub(super) fn dry_run(&self) -> bool {
+        self.0["dryRun"].is_array()
+    }
+
+    pub(super) fn check_preconditions(&self, resource: &Resource, object: &Value) -> Result<(), Status> {
+        for (field, label) in [("uid", "UID"), ("resourceVersion", "ResourceVersion")] {
+            let stored = object["metadata"][field].as_str().unwrap_or_default();
+            if let Some(wanted) = self.0["preconditions"][field].as_str().filter(|wanted| *wanted != stored) {
+                let why = format!(
+                    "the {label} in the precondition ({wanted}) does not match the {label} in record ({stored})"
+                );
+                return Err(Status::conflict(
+                    resource.kind.qualified(),
+                    object["metadata"]["name"].as_str().unwrap_or_default(),
+                    why,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// The finalizer that tells the garbage collector what to do with dependents.
+    fn propagation(&self, resource: &Resource, finalizers: &[&str]) -> Option<&'static str> {
+        match (self.0["orphanDependents"].as_bool(), self.0["propagationPolicy"].as_str()) {
+            _ if resource.has(Trait::NoPropagation) => None,
+            (Some(true), _) | (_, Some("Orphan")) => Some(ORPHAN),
+            (_, Some("Foreground")) => Some(FOREGROUND),
+            (Some(false), _) | (_, Some(_)) => None,
+            _ if finalizers.contains(&FOREGROUND) => Some(FOREGROUND),
+            _ => (finalizers.contains(&ORPHAN) || resource.has(Trait::OrphansByDefault)).then_some(ORPHAN),
+        }
+    }
+}
+
+pub(super) fn plan(resource: &Resource, object: &Value, options: &DeleteOptions, now: Timestamp) -> Plan {
+    let (strategy, old) = (&resource.rules.strategy, Cursor::new(object, &resource.kind.ty));
+    let requested = options.0["gracePeriodSeconds"].as_i64().map(|seconds| if seconds < 0 { 1 } else { seconds });
+    let (deadline, grace) = (time::parse(old.at(DEADLINE).str()), old.at(GRACE).int());
+    let later = |time: Timestamp, seconds| time.saturating_add(SignedDuration::from_secs(seconds)).unwrap_or(time);
+    let stopping = match (deadline, requested) {
+        (None, _) => strategy.grace_period(old, requested).map(|seconds| (later(now, seconds), seconds)),
+        (Some(_), _) if grace == 0 => None,
+        // The time already spent counts against the shorter period.
+        (Some(deadline), Some(seconds)) if seconds < grace => match later(deadline, seconds.saturating_sub(grace)) {
+            passed if passed < now => Some((now, seconds.min(1))),
+            sooner => Some((sooner, seconds)),
+        },
+        (Some(_), _) => return Plan::Wait,
+    };
+
+    let mut finalizers: Vec<_> = old.at("metadata.finalizers").strings().collect();
+    let wanted = options.propagation(resource, &finalizers);
+    finalizers.retain(|name| !matches!(*name, ORPHAN | FOREGROUND) || Some(*name) == wanted);
+    finalizers.extend(wanted.filter(|wanted| !finalizers.contains(wanted)));
+    let held = !finalizers.is_empty() || strategy.holds_deletion(old);
+    if stopping.is_none() && !held {
+        return Plan::Remove;
+    }
+
+    let (new_deadline, seconds) = stopping.unwrap_or((deadline.map_or(now, |deadline| deadline.min(now)), 0));
+    let mut marked = object.clone();
+    let mut editor = Editor::new(&mut marked, &resource.kind.ty);
+    editor.set("metadata.finalizers", finalizers);
+    editor.set(DEADLINE, time::format(new_deadline));
+    editor.set(GRACE, seconds);
+    let generation = old.at("metadata.generation").int();
+    if deadline.is_none() && generation > 0 {
+        editor.set("metadata.generation", generation.saturating_add(1));
+    }
+    strategy.begin_deletion(&mut editor);
+    if held || seconds > 0 { Plan::Mark(marked) } else { Plan::MarkAndRemove(marked) }
+}
+
+/// Whether an update takes away the last thing that kept a deleted object.
+pub(super) fn is_released(resource: &Resource, new: &Value, old: &Value) -> bool {
+    let (new, old) = (Cursor::new(new, &resource.kind.ty), Cursor::new(old, &resource.kind.ty));
+    old.at(DEADLINE).is_set()
+        && old.at(GRACE).int() == 0
+        && !new.at("metadata.finalizers").is_set()
+        && !resource.rules.strategy.holds_deletion(new)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn grace_propagation_and_finalizers_decide_the_plan() {
+        let resources = skiff_kinds::resources();
+        let bound = json!({"spec": {"nodeName": "n", "terminationGracePeriodSeconds": 30}});
+        let stopping =
+            json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:20Z", "deletionGracePeriodSeconds": 30}});
+        let cases = [
+            ("configmaps", json!({}), json!({}), json!("remove")),
+            ("configmaps", json!({}), json!({"propagationPolicy": "Foreground"}), json!(["00:00", 0, [FOREGROUND]])),
+            ("configmaps", json!({"metadata": {"finalizers": [ORPHAN]}}), json!({}), json!(["00:00", 0, [ORPHAN]])),
+            (
+                "configmaps",
+                json!({"metadata": {"finalizers": [ORPHAN]}}),
+                json!({"orphanDependents": false}),
+                json!("remove"),
+            ),
+            ("jobs", json!({}), json!({}), json!(["00:00", 0, [ORPHAN]])),
+            ("pods", json!({}), json!({}), json!("mark and remove")),
+            ("pods", bound.clone(), json!({}), json!(["00:30", 30, null])),
+            ("pods", bound, json!({"gracePeriodSeconds": -5}), json!(["00:01", 1, null])),
+            ("pods", stopping.clone(), json!({"gracePeriodSeconds": 40}), json!("wait")),
+            ("pods", stopping.clone(), json!({"gracePeriodSeconds": 15}), json!(["00:05", 15, null])),
+            ("pods", stopping.clone(), json!({"gracePeriodSeconds": 5}), json!(["00:00", 1, null])),
+            ("pods", stopping, json!({"gracePeriodSeconds": 0}), json!("mark and remove")),
+        ];
+        for (plural, mut object, options, want) in cases {
+            let resource = resources.iter().find(|resource| resource.plural == plural).unwrap();
+            skiff_schema::canonicalize(&mut object, &resource.kind.ty).unwrap();
+            let options = DeleteOptions::new(options).unwrap();
+            let got = match plan(resource, &object, &options, "2030-01-01T00:00:00Z".parse().unwrap()) {
+                Plan::Wait => json!("wait"),
+                Plan::Remove => json!("remove"),
+                Plan::MarkAndRemove(_) => json!("mark and remove"),
+                Plan::Mark(marked) => {
+                    let metadata = &marked["metadata"];
+                    json!([
+                        metadata["deletionTimestamp"].as_str().unwrap()[14..19],
+                        metadata["deletionGracePeriodSeconds"],
+                        metadata["finalizers"]
+                    ])
+                }
+            };
+            assert_eq!(got, want, "{plural} {object} {}", options.0);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The verbs, each written once for every resource.
+
+mod action;
+mod body;
+mod call;
+mod commit;
+mod create;
+mod delete;
+mod deletion;
+mod evict;
+mod patch;
+mod read;
+mod selection;
+mod update;
+mod watch;
+
+use std::sync::Arc;
+
+pub(crate) use call::{Call, Warnings};
+pub(crate) use commit::Failure;
+pub(crate) use create::create_boxed;
+pub(crate) use delete::delete;
+pub(crate) use deletion::DeleteOptions;
+use hyper::body::Incoming;
+use skiff_auth::User;
+use skiff_kinds::{Backing, Behaviour, Subresource};
+use skiff_meta::{Status, names};
+pub(crate) use update::{Change, update};
+
+use self::body::Document;
+use self::call::WriteOptions;
+use crate::api::Api;
+use crate::present::Presenter;
+use crate::registry::Served;
+use crate::web::reply::{self, Response};
+use crate::web::route::{Route, Verb};
+use crate::web::{Head, read_body};
+
+/// Serves an authorized request for a resource.
+pub(crate) async fn dispatch(
+    api: &Arc<Api>,
+    user: &User,
+    head: &Head<'_>,
+    route: &Route<'_>,
+    body: Incoming,
+    warnings: &Warnings,
+) -> Result<Response, Status> {
+    let Some(served) = api.registry.find(route.group, route.version, route.resource) else {
+        let is_served = |served: &Arc<Served>| served.kind.group == route.group && served.kind.version == route.version;
+        return if api.registry.all().iter().any(is_served) {
+            Err(reply::no_such_path())
+        } else {
+            Ok(crate::paths::not_found())
+        };
+    };
+    let subresource = endpoint(served, route)?;
+    warnings.extend(served.deprecation.map(String::from));
+    let namespace = if served.namespaced { route.namespace } else { "" };
+    let call = Call {
+        subresource,
+        user: Some(user),
+        warnings,
+        ..Call::internal(api, served, namespace, route.name, warnings)
+    };
+    if let Some(Subresource { name, behaviour: Behaviour::Connect, .. }) = subresource {
+        read::entry(&call, None).await?;
+        return Err(Status::bad_request(format!(
+            "{}/{name} needs a real node, and skiff's nodes are simulated",
+            served.plural
+        )));
+    }
+    let presenter = Presenter::new(head, served, route.verb)?;
+    match route.verb {
+        Verb::Get => read::get(&call, head).await.map(|answer| presenter.answer(200, answer, call.body_kind())),
+        Verb::List => read::list(&call, head, presenter).await,
+        // Boxed, so that reads do not carry the far larger state of these.
+        Verb::Watch => Box::pin(watch::watch(&call, head, presenter)).await,
+        verb => Box::pin(write(call, verb, head, body, presenter)).await,
+    }
+}
+
+async fn write(
+    mut call: Call<'_>,
+    verb: Verb,
+    head: &Head<'_>,
+    body: Incoming,
+    presenter: Presenter,
+) -> Result<Response, Status> {
+    let bytes = read_body(body).await?;
+    if matches!(verb, Verb::Delete | Verb::DeleteCollection) {
+        let options = DeleteOptions::read(head, &bytes)?;
+        call.options.dry_run = options.dry_run();
+        if verb == Verb::DeleteCollection {
+            return delete::delete_collection(&call, head, &options, presenter).await;
+        }
+        return delete(&call, &options).await.map(|(code, answer)| presenter.answer(code, answer, call.body_kind()));
+    }
+    call.options = WriteOptions::read(head, verb)?;
+    let (code, answer) = match (verb, call.action()) {
+        (Verb::Patch, _) => update(&call, &Change::Patch(patch::Patch::read(head, bytes)?)).await?,
+        (Verb::Update, _) => update(&call, &Change::Replace(Document::read(head, bytes)?)).await?,
+        (_, Some(action)) => (201, action::perform(&call, action, &Document::read(head, bytes)?).await?),
+        (_, None) => {
+            let document = Document::read(head, bytes)?;
+            (201, create::create(&call, || document.decode(&call)).await?)
+        }
+    };
+    Ok(presenter.answer(code, answer, call.body_kind()))
+}
+
+/// Checks that the URL exists and takes the verb, and finds its subresource.
+fn endpoint<'s>(served: &'s Served, route: &Route) -> Result<Option<&'s Subresource>, Status> {
+    let named = !route.name.is_empty();
+    if route.in_namespace != served.namespaced && (route.in_namespace || named)
+        || route.in_namespace && route.namespace.is_empty()
+    {
+        return Err(reply::no_such_path());
+    }
+    let subresource = match route.subresource {
+        "" => None,
+        name => Some(
+            served.subresource(name).filter(|_| named && route.verb != Verb::Watch).ok_or_else(reply::no_such_path)?,
+        ),
+    };
+    let takes_tail = subresource.is_some_and(|subresource| matches!(subresource.behaviour, Behaviour::Connect));
+    if route.has_tail && !takes_tail || named && matches!(served.backing, Backing::Action(_)) {
+        return Err(reply::no_such_path());
+    }
+    let fits_url = match route.verb {
+        Verb::Create => named == subresource.is_some() && route.in_namespace == served.namespaced,
+        Verb::DeleteCollection => route.in_namespace == served.namespaced,
+        Verb::Update | Verb::Patch => named,
+        _ => true,
+    };
+    if !fits_url || !subresource.map_or(served.verbs(), |subresource| subresource.verbs).contains(&route.verb.as_str())
+    {
+        return Err(reply::method_not_allowed());
+    }
+    match [route.namespace, route.name].into_iter().find_map(|part| Some((part, names::path_segment(part).pop()?))) {
+        Some((part, flaw)) => Err(Status::bad_request(format!("Name parameter invalid: {part:?}: {flaw}"))),
+        None => Ok(subresource),
+    }
+}

@@ -1,0 +1,92 @@
+//! Reads the four kinds of patch, and makes an object from one.
+
+use bytes::Bytes;
+use serde_json::Value;
+use skiff_meta::{FieldError, GroupResource, Problem, Status};
+use skiff_schema::{Findings, json, yaml};
+
+use super::Call;
+use super::body::{check_type, judge_findings};
+use crate::web::{Head, media};
+
+pub(super) const APPLY: &str = "application/apply-patch+yaml";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    Json,
+    Merge,
+    Strategic,
+    Apply,
+}
+
+const METHODS: [(&str, Method); 4] = [
+    ("application/json-patch+json", Method::Json),
+    ("application/merge-patch+json", Method::Merge),
+    ("application/strategic-merge-patch+json", Method::Strategic),
+    (APPLY, Method::Apply),
+];
+
+pub(crate) struct Patch {
+    method: Method,
+    bytes: Bytes,
+}
+
+impl Patch {
+    pub(super) fn read(head: &Head, bytes: Bytes) -> Result<Self, Status> {
+        let given = media::body_type(head);
+        let method = METHODS.iter().find(|known| known.0 == given).map(|known| known.1);
+        Ok(Self { method: method.ok_or_else(|| media::unsupported(&METHODS.map(|known| known.0).join(", ")))?, bytes })
+    }
+
+    pub(super) fn is_apply(&self) -> bool {
+        self.method == Method::Apply
+    }
+
+    /// The canonical, defaulted result. Only an apply has updated its field owners.
+    pub(super) fn apply(&self, call: &Call, old: &Value) -> Result<Value, Status> {
+        let kind = call.body_kind();
+        let mut findings = Findings::default();
+        let mut new = self.merge(call, old, &mut findings)?;
+        check_type(call, &new)?;
+        let refuse = |why: String| match self.method {
+            Method::Apply => Status::bad_request(format!("error decoding YAML: {why}")),
+            _ => Status::invalid(
+                GroupResource("", ""),
+                "",
+                &[FieldError::new("patch", Problem::Invalid("".into()), why)],
+            ),
+        };
+        skiff_schema::conform(&mut new, &kind.ty, &mut findings).map_err(|why| refuse(why.to_string()))?;
+        judge_findings(call, findings).map_err(refuse)?;
+        kind.stamp(&mut new);
+        skiff_kinds::apply_defaults(&mut new, &kind.ty);
+        Ok(new)
+    }
+
+    fn merge(&self, call: &Call, old: &Value, findings: &mut Findings) -> Result<Value, Status> {
+        let mut document = || {
+            let parsed =
+                if self.is_apply() { yaml::parse(&self.bytes, findings) } else { json::parse(&self.bytes, findings) };
+            match parsed {
+                Ok(document) if document.is_object() => Ok(document),
+                Ok(_) => Err(Status::bad_request("error decoding patch: it must be an object")),
+                Err(why) => Err(Status::bad_request(format!("error decoding patch: {why}"))),
+            }
+        };
+        if self.is_apply() {
+            let applied = document()?;
+            return Ok(call.with_writer(|writer| skiff_merge::apply(old, applied, writer, call.options.force))?);
+        }
+        let mut new = old.clone();
+        match self.method {
+            Method::Json => skiff_merge::json_patch(&mut new, &self.bytes)?,
+            Method::Merge => skiff_merge::merge_patch(&mut new, &document()?),
+            _ => {
+                let mut patch = document()?;
+                json::make_floats_whole(&mut patch);
+                skiff_merge::strategic_merge_patch(&mut new, patch, &call.body_kind().ty)?;
+            }
+        }
+        Ok(new)
+    }
+}

@@ -1,0 +1,145 @@
+//! get and list.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use skiff_kinds::{Backing, Cursor};
+use skiff_meta::{FieldError, Problem, Status};
+use skiff_store::{Error, Page, Revision, Within};
+
+use super::Call;
+use super::call::invalid_options;
+use super::selection::{Selection, check_match, resource_version};
+use crate::present::{Answer, ListMeta, Presenter};
+use crate::storage::{Entry, store_failure};
+use crate::web::Head;
+use crate::web::reply::Response;
+
+/// Where the next page starts. Kubernetes' format, so a token means the same on every apiserver of a store.
+#[derive(Serialize, Deserialize)]
+struct ContinueToken {
+    v: String,
+    rv: Revision,
+    /// Relative to the prefix of the URL's keys.
+    start: String,
+}
+
+const TOKEN_VERSION: &str = "meta.k8s.io/v1";
+
+pub(super) async fn get(call: &Call<'_>, head: &Head<'_>) -> Result<Answer, Status> {
+    Ok(as_seen_through(call, entry(call, resource_version(head)?).await?.into()))
+}
+
+pub(super) async fn entry(call: &Call<'_>, at_least: Option<Revision>) -> Result<Arc<Entry>, Status> {
+    if matches!(call.served.backing, Backing::Health) {
+        return Some(health(call)).filter(|entry| *entry.key == *call.name).ok_or_else(|| call.not_found());
+    }
+    call.api.reach(at_least).await?;
+    call.api.store.get(&call.key()).ok_or_else(|| call.not_found())
+}
+
+/// The `Scale` of an object, if that is what the call is about; else the object.
+pub(super) fn as_seen_through(call: &Call, answer: Answer) -> Answer {
+    let scale = |scaling: &skiff_kinds::Scaling, object| {
+        Answer::Value(scaling.read(Cursor::new(&object, &call.served.kind.ty), call.body_kind()))
+    };
+    match (call.scaling(), answer) {
+        (Some(scaling), Answer::Entry(entry, _)) => scale(scaling, call.served.read(&entry)),
+        (Some(scaling), Answer::Value(object)) => scale(scaling, object),
+        (_, answer) => answer,
+    }
+}
+
+pub(super) async fn list(call: &Call<'_>, head: &Head<'_>, presenter: Presenter) -> Result<Response, Status> {
+    let (items, meta) = page(call, head, &presenter).await?;
+    Ok(presenter.list(items, &meta))
+}
+
+pub(super) async fn page(
+    call: &Call<'_>,
+    head: &Head<'_>,
+    presenter: &Presenter,
+) -> Result<(Vec<Arc<Entry>>, ListMeta), Status> {
+    let limit = head.query.integer("limit")?.and_then(|limit| usize::try_from(limit).ok()).filter(|limit| *limit > 0);
+    let (version, matching) = (resource_version(head)?, head.query.text("resourceVersionMatch"));
+    check_options(head, version, matching)?;
+    let selection = Selection::read(call, head, &presenter.served)?;
+    if matches!(call.served.backing, Backing::Health) {
+        let items = [health(call)].into_iter().filter(|entry| selection.matches(entry)).collect();
+        return Ok((items, ListMeta { revision: call.api.store.revision(), ..ListMeta::default() }));
+    }
+    let token = read_token(head.query.text("continue"), version)?;
+    // A version without a match is exact only for a paged list, as it was before the match existed.
+    let is_exact = matching == "Exact" || matching.is_empty() && limit.is_some();
+    let at = token.as_ref().map(|token| token.rv).or(version.filter(|version| *version > 0 && is_exact));
+    call.api.reach(at.or(version)).await?;
+
+    let prefix = if call.namespace.is_empty() {
+        call.served.collection().to_owned()
+    } else {
+        call.served.key(call.namespace, "")
+    };
+    let from = token.as_ref().map(|token| [&*prefix, &token.start].concat());
+    let count_remaining =
+        limit.is_some() && selection.selects_all() && !matches!(selection.scope.within, Within::Key(_));
+    let page = Page { at, from: from.as_deref(), limit, count_remaining };
+    let listing =
+        call.api.store.list(&selection.scope, page, |entry| selection.matches(entry)).map_err(|error| match error {
+            Error::Expired { .. } if token.is_some() => {
+                Status::expired("The provided continue parameter is too old; start the list again")
+            }
+            other => store_failure(other),
+        })?;
+    let continue_token = listing.items.last().filter(|_| listing.more).map(|last| {
+        let start = format!("{}\0", last.key.strip_prefix(&prefix).unwrap_or_default());
+        BASE64_URL_SAFE_NO_PAD
+            .encode(json!(ContinueToken { v: TOKEN_VERSION.into(), rv: listing.revision, start }).to_string())
+    });
+    let remaining = listing.remaining.filter(|_| listing.more);
+    Ok((listing.items, ListMeta { revision: listing.revision, continue_token, remaining }))
+}
+
+fn check_options(head: &Head, version: Option<Revision>, matching: &str) -> Result<(), Status> {
+    let forbidden = [
+        (
+            !matching.is_empty() && version.is_none(),
+            "resourceVersionMatch is forbidden unless resourceVersion is provided",
+        ),
+        (
+            matching == "Exact" && version == Some(0),
+            r#"resourceVersionMatch "exact" is forbidden for resourceVersion "0""#,
+        ),
+    ];
+    check_match(head, &["Exact", "NotOlderThan"], &forbidden)?;
+    if head.query.flag("sendInitialEvents").is_some() {
+        let error = FieldError::new("sendInitialEvents", Problem::Forbidden, "sendInitialEvents is forbidden for list");
+        return Err(invalid_options("ListOptions", &[error]));
+    }
+    Ok(())
+}
+
+fn read_token(text: &str, version: Option<Revision>) -> Result<Option<ContinueToken>, Status> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    if version.is_some_and(|version| version > 0) {
+        return Err(Status::bad_request("specifying resource version is not allowed when using continue"));
+    }
+    let token =
+        BASE64_URL_SAFE_NO_PAD.decode(text).ok().and_then(|json| serde_json::from_slice::<ContinueToken>(&json).ok());
+    let token = token.filter(|token| token.v == TOKEN_VERSION && token.rv > 0 && !token.start.is_empty());
+    token.map(Some).ok_or_else(|| Status::bad_request("invalid continue token: continue key is not valid"))
+}
+
+/// The store's `ComponentStatus`. The apiserver knows nothing of the other components.
+fn health(call: &Call) -> Arc<Entry> {
+    let (name, store) = ("etcd-0", &call.api.store);
+    let (status, message) =
+        if store.healthy() { ("True", "ok") } else { ("False", "the store is unreachable or has failed") };
+    let mut object =
+        json!({"metadata": {"name": name}, "conditions": [{"type": "Healthy", "status": status, "message": message}]});
+    call.served.kind.stamp(&mut object);
+    Arc::new(Entry { key: name.into(), revision: store.revision(), object: call.served.encode(object) })
+}

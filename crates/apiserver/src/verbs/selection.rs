@@ -1,0 +1,108 @@
+//! The options that list, watch and deletecollection share, and the filter that their selectors make.
+
+use std::sync::Arc;
+
+use skiff_meta::{FieldError, FieldSelector, LabelSelector, Problem, Status};
+use skiff_store::{Revision, Scope, Within};
+
+use super::Call;
+use super::call::invalid_options;
+use crate::registry::Served;
+use crate::storage::{Entry, field_term, label_term};
+use crate::web::Head;
+
+pub(super) struct Selection {
+    served: Arc<Served>,
+    labels: LabelSelector,
+    fields: Vec<(Subject, bool, String)>,
+    /// Narrows the search; the filter still decides.
+    pub(super) scope: Scope,
+}
+
+enum Subject {
+    Name,
+    Namespace,
+    /// A stored selectable field, by number.
+    Field(usize),
+}
+
+impl Selection {
+    pub(super) fn read(call: &Call, head: &Head, served: &Arc<Served>) -> Result<Self, Status> {
+        let labels = LabelSelector::parse(head.query.text("labelSelector")).map_err(Status::bad_request)?;
+        let selector = FieldSelector::parse(head.query.text("fieldSelector")).map_err(Status::bad_request)?;
+        let mut terms: Vec<_> = labels.exact_pairs().map(|(key, value)| label_term(key, value)).collect();
+        let mut fields = Vec::new();
+        for term in &selector.requirements {
+            let subject = match (term.field.as_str(), served.selectable_number(&term.field)) {
+                ("metadata.name", _) => Subject::Name,
+                ("metadata.namespace", _) => Subject::Namespace,
+                (_, Some(number)) => {
+                    let field = &served.stored.selectable[number];
+                    terms.extend((field.indexed && term.equal).then(|| field_term(field.name, &term.value)));
+                    Subject::Field(number)
+                }
+                (other, None) => return Err(Status::bad_request(format!("field label not supported: {other}"))),
+            };
+            fields.push((subject, term.equal, term.value.clone()));
+        }
+        let given = |text| Some(text).filter(|text: &&str| !text.is_empty());
+        let namespace = given(call.namespace).or(selector.exact("metadata.namespace")).filter(|_| served.namespaced);
+        let within = match (namespace, given(call.name).or(selector.exact("metadata.name"))) {
+            (_, Some(name)) if namespace.is_some() == served.namespaced => {
+                Within::Key(served.key(namespace.unwrap_or_default(), name))
+            }
+            (Some(namespace), _) => Within::Prefix(served.key(namespace, "")),
+            _ => Within::All,
+        };
+        Ok(Self {
+            served: served.clone(),
+            labels,
+            fields,
+            scope: Scope { collection: served.collection().into(), within, terms },
+        })
+    }
+
+    pub(super) fn selects_all(&self) -> bool {
+        self.labels.is_empty() && self.fields.is_empty()
+    }
+
+    pub(super) fn matches(&self, entry: &Entry) -> bool {
+        self.labels.matches(|key| entry.object.label(key))
+            && self.fields.iter().all(|(subject, equal, wanted)| {
+                let value = match subject {
+                    Subject::Name => self.served.split_key(&entry.key).1,
+                    Subject::Namespace => self.served.split_key(&entry.key).0,
+                    Subject::Field(number) => entry.object.field(*number),
+                };
+                (value == wanted) == *equal
+            })
+    }
+}
+
+/// `None` if it is not given.
+pub(super) fn resource_version(head: &Head) -> Result<Option<Revision>, Status> {
+    match head.query.text("resourceVersion") {
+        "" => Ok(None),
+        text => text.parse().map(Some).map_err(|_| Status::bad_request(format!("invalid resource version: {text:?}"))),
+    }
+}
+
+/// Refuses options that contradict each other. Each rule is a condition under which `resourceVersionMatch` is forbidden.
+pub(super) fn check_match(head: &Head, supported: &[&str], forbidden: &[(bool, &str)]) -> Result<(), Status> {
+    const FIELD: &str = "resourceVersionMatch";
+    let given = head.query.text(FIELD);
+    let paged = (
+        !given.is_empty() && !head.query.text("continue").is_empty(),
+        "resourceVersionMatch is forbidden when continue is provided",
+    );
+    let broken = forbidden.iter().chain([&paged]).filter(|rule| rule.0);
+    let mut errors: Vec<_> = broken.map(|rule| FieldError::new(FIELD, Problem::Forbidden, rule.1)).collect();
+    if !given.is_empty() && !supported.contains(&given) {
+        errors.push(FieldError::new(
+            FIELD,
+            Problem::NotSupported(given.into()),
+            format!("supported values: {supported:?}"),
+        ));
+    }
+    if errors.is_empty() { Ok(()) } else { Err(invalid_options("ListOptions", &errors)) }
+}

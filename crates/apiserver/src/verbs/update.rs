@@ -1,0 +1,175 @@
+//! update, patch and apply, which differ only in how the new object is made from the current one.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use skiff_auth::{Attributes, Target};
+use skiff_kinds::{Cursor, Editor, Scaling, Trait};
+use skiff_meta::{FieldError, Problem, Status};
+
+use super::body::{Document, check_name, metadata, settle_namespace};
+use super::call::{Admitted, Stage};
+use super::commit::{self, Failure, Outcome};
+use super::patch::Patch;
+use super::{Call, create, deletion};
+use crate::present::Answer;
+use crate::storage::Entry;
+
+pub(super) const MODIFIED: &str =
+    "the object has been modified; please apply your changes to the latest version and try again";
+
+/// How the new object comes about.
+pub(crate) enum Change<'a> {
+    Replace(Document),
+    Patch(Patch),
+    /// The server's own edit.
+    Edit(&'a (dyn Fn(&mut Value) + Sync)),
+}
+
+/// Returns the status code with the answer: 201 if the object had to be created.
+pub(crate) async fn update(call: &Call<'_>, change: &Change<'_>) -> Result<(u16, Answer), Status> {
+    commit::settle(call, |current| async move {
+        Ok(match current {
+            Some(current) => rewrite(call, change, current).await?.map(|answer| (200, answer)),
+            None => Box::pin(create_missing(call, change)).await?.map(|answer| (201, answer)),
+        })
+    })
+    .await
+}
+
+async fn rewrite(call: &Call<'_>, change: &Change<'_>, current: Arc<Entry>) -> Result<Outcome<Answer>, Failure> {
+    let served = call.served;
+    let old = served.read(&current);
+    let old_scale = call.scaling().map(|scaling| scale_with_managers(call, scaling, &old));
+    let shown_old = old_scale.as_ref().unwrap_or(&old);
+    let write = Admitted::Update { old: shown_old };
+
+    let mut shown = change.apply(call, shown_old)?;
+    if matches!(change, Change::Replace(_)) {
+        check_uid(call, &shown, metadata(call, shown_old).get("uid").str())?;
+    }
+    commit::mutate(call, write, &mut shown).await?;
+    check_version(call, &mut shown, current.revision)?;
+    let (mut new, new_scale) = match call.scaling() {
+        Some(scaling) => (scaled(call, scaling, &old, &shown)?, Some(shown)),
+        None => (shown, None),
+    };
+    let reservation = commit::prepare(call, &mut new, Some(&old)).await?;
+    call.admit(write, call.name, Stage::Validate(Some(new_scale.as_ref().unwrap_or(&new)))).await?;
+
+    let outcome = if call.options.dry_run {
+        Outcome::Unwritten(Answer::Value(new))
+    } else if deletion::is_released(served, &new, &old) {
+        commit::remove(call, &current, &old).await?;
+        Outcome::Written(Answer::Value(new))
+    } else if skiff_merge::same_but_for_manager_times(&new, &old) {
+        Outcome::Unwritten(current.into())
+    } else {
+        let stored = served.encode(new);
+        Outcome::Written(commit::store(call, &current.key, Some(&current), stored, reservation).await?.into())
+    };
+    Ok(outcome.map(|answer| super::read::as_seen_through(call, answer)))
+}
+
+async fn create_missing(call: &Call<'_>, change: &Change<'_>) -> Result<Outcome<Answer>, Failure> {
+    let served = call.served;
+    let creates = match change {
+        Change::Replace(document) => {
+            check_name(call, &document.decode(call)?)?;
+            served.has(Trait::CreateOnUpdate)
+        }
+        Change::Patch(patch) => patch.is_apply(),
+        Change::Edit(_) => false,
+    };
+    if !creates || call.subresource.is_some() {
+        return Err(call.not_found().into());
+    }
+    let mut object = change.apply(call, &served.kind.empty())?;
+    check_uid(call, &object, "")?;
+    if let Some(user) = call.user {
+        let (group, version, resource) = (&*served.kind.group, &*served.kind.version, &*served.plural);
+        let target =
+            Target::Resource { group, version, resource, subresource: "", namespace: call.namespace, name: call.name };
+        call.api.authorizer.authorize(&Attributes { user, verb: "create", target })?;
+    }
+    Editor::new(&mut object, &served.kind.ty).clear("metadata.resourceVersion");
+    create::insert(call, object).await
+}
+
+impl Change<'_> {
+    /// The canonical, defaulted object that the request asks for, with its field owners brought up to date.
+    fn apply(&self, call: &Call, old: &Value) -> Result<Value, Status> {
+        let mut new = match self {
+            Change::Replace(document) => document.decode(call)?,
+            Change::Patch(patch) => patch.apply(call, old)?,
+            Change::Edit(edit) => {
+                let mut new = old.clone();
+                edit(&mut new);
+                skiff_schema::canonicalize(&mut new, &call.served.kind.ty).map_err(Status::internal)?;
+                skiff_kinds::apply_defaults(&mut new, &call.served.kind.ty);
+                new
+            }
+        };
+        settle_namespace(call, &mut new)?;
+        check_name(call, &new)?;
+        if !matches!(self, Change::Patch(patch) if patch.is_apply()) {
+            call.with_writer(|writer| skiff_merge::track_update(old, &mut new, writer));
+        }
+        Ok(new)
+    }
+}
+
+fn check_uid(call: &Call, object: &Value, stored: &str) -> Result<(), Status> {
+    match metadata(call, object).get("uid").str() {
+        given if given.is_empty() || given == stored => Ok(()),
+        given => {
+            let why = format!("Precondition failed: UID in precondition: {given}, UID in object meta: {stored}");
+            Err(Status::conflict(call.served.qualified(), call.name, why))
+        }
+    }
+}
+
+/// Optimistic concurrency. An object without a version, where that is allowed, takes the current one.
+fn check_version(call: &Call, object: &mut Value, current: u64) -> Result<(), Status> {
+    let resource = call.served.qualified();
+    let refuse = |given: Value, why| {
+        Status::invalid(
+            resource,
+            call.name,
+            &[FieldError::new("metadata.resourceVersion", Problem::Invalid(given), why)],
+        )
+    };
+    let mut object = Editor::new(object, &call.body_kind().ty);
+    let given = object.at("metadata.resourceVersion").str();
+    match if given.is_empty() { Ok(0) } else { given.parse::<u64>() } {
+        Err(_) => return Err(refuse(given.into(), "must be a version that the server gave")),
+        Ok(0) if call.served.has(Trait::UpdateNeedsVersion) => {
+            return Err(refuse(0.into(), "must be specified for an update"));
+        }
+        Ok(version) if version != 0 && version != current => {
+            return Err(Status::conflict(resource, call.name, MODIFIED));
+        }
+        Ok(_) => object.set("metadata.resourceVersion", current.to_string()),
+    }
+    Ok(())
+}
+
+fn scale_with_managers(call: &Call, scaling: &Scaling, parent: &Value) -> Value {
+    let kind = call.body_kind();
+    let mut scale = scaling.read(Cursor::new(parent, &call.served.kind.ty), kind);
+    Editor::new(&mut scale, &kind.ty)
+        .set("metadata.managedFields", skiff_merge::scale_managers(parent, Scaling::REPLICAS));
+    scale
+}
+
+/// The parent as a `Scale` asks for it.
+fn scaled(call: &Call, scaling: &Scaling, parent: &Value, scale: &Value) -> Result<Value, Status> {
+    let errors = scaling.validate(scale, call.body_kind());
+    if !errors.is_empty() {
+        return Err(Status::invalid(call.body_kind().qualified(), call.name, &errors));
+    }
+    let mut parent = parent.clone();
+    scaling.write(scale, &mut Editor::new(&mut parent, &call.served.kind.ty));
+    skiff_merge::merge_scale_managers(&mut parent, scale, Scaling::REPLICAS);
+    Ok(parent)
+}

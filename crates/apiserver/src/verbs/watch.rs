@@ -1,0 +1,208 @@
+//! watch.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use skiff_kinds::Editor;
+use skiff_meta::Status;
+use skiff_schema::{json, protobuf};
+use skiff_store::{Error, EventKind, Revision, Start, Watch, WatchEnd};
+use tokio::time::{Instant, Sleep};
+
+use super::Call;
+use super::selection::{Selection, check_match, resource_version};
+use crate::present::{Columns, Presenter};
+use crate::storage::{Entry, Stored, store_failure};
+use crate::web::Head;
+use crate::web::media::Encoding;
+use crate::web::reply::{self, Response};
+
+const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
+const CHUNK_BYTES: usize = 64 * 1024;
+const YEAR_SECONDS: i64 = 365 * 86_400;
+
+pub(super) async fn watch(call: &Call<'_>, head: &Head<'_>, presenter: Presenter) -> Result<Response, Status> {
+    let query = &head.query;
+    let (asked_for_state, matching) = (query.flag("sendInitialEvents"), query.text("resourceVersionMatch"));
+    let forbidden = [
+        (
+            asked_for_state.is_some() && matching != "NotOlderThan",
+            "sendInitialEvents requires setting resourceVersionMatch to NotOlderThan",
+        ),
+        (
+            asked_for_state.is_none() && !matching.is_empty(),
+            "resourceVersionMatch is forbidden for watch unless sendInitialEvents is provided",
+        ),
+    ];
+    check_match(head, &["NotOlderThan"], &forbidden)?;
+    // Without a time-out of their own, watchers come back at scattered times.
+    let seconds =
+        query.integer("timeoutSeconds")?.filter(|seconds| *seconds > 0).unwrap_or_else(|| fastrand::i64(1800..3600));
+    let deadline = Instant::now() + Duration::from_secs(seconds.min(YEAR_SECONDS).unsigned_abs());
+    let selection = Selection::read(call, head, &presenter.served)?;
+
+    let version = resource_version(head)?;
+    let with_state = asked_for_state.unwrap_or(matches!(version, None | Some(0)));
+    let start = match version {
+        Some(after @ 1..) if !with_state => Start::After(after),
+        _ => {
+            call.api.reach(version).await?;
+            if with_state { Start::WithState } else { Start::Now }
+        }
+    };
+    let is_protobuf = presenter.format.encoding == Encoding::Protobuf;
+    let content_type =
+        if is_protobuf { "application/vnd.kubernetes.protobuf;stream=watch" } else { "application/json" };
+    let mut writer = EventWriter { presenter, columns: Columns::Define, is_protobuf };
+    let mut source = match call.api.store.watch(selection.scope.clone(), start, move |entry| selection.matches(entry)) {
+        Ok(source) => source,
+        Err(expired @ Error::Expired { .. }) => {
+            return Ok(reply::bytes(200, content_type, writer.error(&store_failure(expired))));
+        }
+        Err(other) => return Err(store_failure(other)),
+    };
+    let bookmarks = query.flag("allowWatchBookmarks") == Some(true);
+    let stream = Stream {
+        pending: source.take_state().into_iter().map(|entry| ("ADDED", entry.revision, entry)).collect(),
+        phase: if with_state && bookmarks { Phase::Initial } else { Phase::Following },
+        timer: Box::pin(tokio::time::sleep_until(next_tick(deadline, bookmarks))),
+        source,
+        writer,
+        bookmarks,
+        deadline,
+    };
+    let chunks = futures::stream::unfold(stream, async |mut stream| Some((stream.next_chunk().await?, stream)));
+    Ok(reply::stream(content_type, chunks))
+}
+
+fn next_tick(deadline: Instant, bookmarks: bool) -> Instant {
+    if bookmarks { deadline.min(Instant::now() + BOOKMARK_INTERVAL) } else { deadline }
+}
+
+enum Phase {
+    /// The state is being sent, and a bookmark must mark its end.
+    Initial,
+    Following,
+    Ended,
+}
+
+struct Stream {
+    source: Watch<Stored>,
+    writer: EventWriter,
+    pending: VecDeque<(&'static str, Revision, Arc<Entry>)>,
+    phase: Phase,
+    bookmarks: bool,
+    deadline: Instant,
+    timer: Pin<Box<Sleep>>,
+}
+
+impl Stream {
+    async fn next_chunk(&mut self) -> Option<Vec<u8>> {
+        while self.pending.is_empty() {
+            match self.phase {
+                Phase::Ended => return None,
+                Phase::Initial => {
+                    self.phase = Phase::Following;
+                    return Some(self.writer.bookmark(self.source.start_revision(), Some("k8s.io/initial-events-end")));
+                }
+                Phase::Following => {
+                    if let Some(notice) = self.wait().await {
+                        return Some(notice);
+                    }
+                }
+            }
+        }
+        let wanted: usize = self.pending.iter().take(64).map(|event| event.2.object.json_len() + 64).sum();
+        let mut chunk = Vec::with_capacity(wanted.min(CHUNK_BYTES + 8192));
+        while let Some((kind, revision, entry)) = self.pending.pop_front_if(|_| chunk.len() < CHUNK_BYTES) {
+            self.writer.entry(kind, entry, revision, &mut chunk);
+        }
+        Some(chunk)
+    }
+
+    /// Waits for events or the timer. Returns a bookmark or an error if one is due.
+    async fn wait(&mut self) -> Option<Vec<u8>> {
+        let batch = tokio::select! {
+            biased;
+            () = &mut self.timer => None,
+            batch = self.source.next() => Some(batch),
+        };
+        match batch {
+            Some(Ok(events)) => self.pending.extend(events.into_iter().map(|event| {
+                let kind = match event.kind {
+                    EventKind::Added => "ADDED",
+                    EventKind::Modified => "MODIFIED",
+                    EventKind::Deleted => "DELETED",
+                };
+                (kind, event.revision, event.entry)
+            })),
+            Some(Err(end)) => {
+                self.phase = Phase::Ended;
+                let expired = matches!(end, WatchEnd::Expired);
+                return expired
+                    .then(|| self.writer.error(&Status::expired("too old resource version: the cache was reloaded")));
+            }
+            None => {
+                if Instant::now() >= self.deadline {
+                    self.phase = Phase::Ended;
+                }
+                self.timer.as_mut().reset(next_tick(self.deadline, self.bookmarks));
+                return self
+                    .source
+                    .bookmark()
+                    .filter(|_| self.bookmarks)
+                    .map(|revision| self.writer.bookmark(revision, None));
+            }
+        }
+        None
+    }
+}
+
+/// Frames events: as lines of JSON, or as length-prefixed protobuf.
+struct EventWriter {
+    presenter: Presenter,
+    columns: Columns,
+    is_protobuf: bool,
+}
+
+impl EventWriter {
+    fn entry(&mut self, kind: &str, entry: Arc<Entry>, revision: Revision, out: &mut Vec<u8>) {
+        let columns = std::mem::replace(&mut self.columns, Columns::Omit);
+        self.frame(kind, out, |out| self.presenter.write_entry(entry, revision, columns, out));
+    }
+
+    fn bookmark(&mut self, revision: Revision, annotation: Option<&str>) -> Vec<u8> {
+        let kind = &self.presenter.served.kind;
+        let (mut object, mut out) = (kind.empty(), Vec::new());
+        let mut editor = Editor::new(&mut object, &kind.ty);
+        editor.set("metadata.resourceVersion", revision.to_string());
+        editor.set("metadata.annotations", annotation.map(|key| json!({key: "true"})));
+        self.frame("BOOKMARK", &mut out, |out| self.presenter.write_value(&object, kind, self.columns, out));
+        out
+    }
+
+    fn error(&mut self, status: &Status) -> Vec<u8> {
+        let (write, mut out) = (if self.is_protobuf { protobuf::write } else { json::write }, Vec::new());
+        self.frame("ERROR", &mut out, |out| write(&status.to_value(), reply::meta_type("Status"), out));
+        out
+    }
+
+    fn frame(&self, kind: &str, out: &mut Vec<u8>, write_object: impl FnOnce(&mut Vec<u8>)) {
+        if !self.is_protobuf {
+            [r#"{"type":""#, kind, r#"","object":"#].iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+            write_object(out);
+            return out.extend_from_slice(b"}\n");
+        }
+        let mut object = Vec::with_capacity(4096);
+        write_object(&mut object);
+        let raw_extension = protobuf::length_of_bytes(object.len());
+        let event = protobuf::length_of_bytes(kind.len()) + protobuf::length_of_bytes(raw_extension);
+        out.extend_from_slice(&(event as u32).to_be_bytes());
+        protobuf::write_bytes(1, kind.as_bytes(), out);
+        protobuf::write_header(2, raw_extension, out);
+        protobuf::write_bytes(1, &object, out);
+    }
+}

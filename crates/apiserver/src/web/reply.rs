@@ -1,0 +1,160 @@
+//! Builds responses. This is the one place where a `Status` becomes one.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+
+use bytes::Bytes;
+use futures::stream::{BoxStream, Stream, StreamExt};
+use http::header::{CONTENT_TYPE, RETRY_AFTER, WARNING};
+use http::{HeaderValue, StatusCode};
+use http_body_util::{Either, Full, StreamBody};
+use hyper::body::Frame;
+use serde_json::Value;
+use skiff_meta::Status;
+use skiff_schema::{Type, json, protobuf, yaml};
+
+use super::Head;
+use super::media::{self, Encoding, Shape};
+
+/// Warnings beyond this many bytes are dropped, and long ones are cut to a quarter of it.
+const MAX_WARNING_BYTES: usize = 4096;
+
+type Frames = BoxStream<'static, Result<Frame<Bytes>, Infallible>>;
+pub(crate) type Response = http::Response<Either<Full<Bytes>, StreamBody<Frames>>>;
+
+pub(crate) fn bytes(code: u16, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+    with_head(code, content_type, Either::Left(Full::new(body.into())))
+}
+
+pub(crate) fn stream(content_type: &'static str, chunks: impl Stream<Item = Vec<u8>> + Send + 'static) -> Response {
+    let frames = chunks.map(|chunk| Ok(Frame::data(chunk.into())));
+    with_head(200, content_type, Either::Right(StreamBody::new(frames.boxed())))
+}
+
+pub(crate) fn text(code: u16, body: impl Into<Bytes>) -> Response {
+    bytes(code, "text/plain; charset=utf-8", body)
+}
+
+fn with_head<B>(code: u16, content_type: &'static str, body: B) -> http::Response<B> {
+    let mut response = http::Response::new(body);
+    *response.status_mut() = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+/// A value of a known type.
+pub(crate) fn value(code: u16, encoding: Encoding, value: &Value, ty: &Type) -> Response {
+    let mut body = Vec::new();
+    match encoding {
+        Encoding::Protobuf => protobuf::write(value, ty, &mut body),
+        _ => json::write(value, ty, &mut body),
+    }
+    encoded(code, encoding, body)
+}
+
+/// `body` is protobuf if that is the encoding, else compact JSON.
+pub(crate) fn encoded(code: u16, encoding: Encoding, mut body: Vec<u8>) -> Response {
+    match encoding {
+        Encoding::Protobuf => {}
+        Encoding::Json => body.push(b'\n'),
+        Encoding::Pretty => body = indent(&body),
+        Encoding::Yaml => match serde_json::from_slice(&body).ok().and_then(|value| yaml::to_string(&value).ok()) {
+            Some(text) => body = text.into(),
+            None => return text(500, "the reply cannot be written as YAML\n"),
+        },
+    }
+    bytes(code, encoding.content_type(), body)
+}
+
+pub(crate) fn failure(status: &Status, head: &Head) -> Response {
+    let offered = |format: &media::Format| format.shape != Shape::AggregatedDiscovery;
+    let encoding = media::negotiate(head, offered).unwrap_or_default().encoding;
+    let mut response = value(status.code, encoding, &status.to_value(), meta_type("Status"));
+    if let Some(seconds) = status.details.as_ref().and_then(|details| details.retry_after_seconds) {
+        response.headers_mut().insert(RETRY_AFTER, seconds.into());
+    }
+    response
+}
+
+pub(crate) fn no_such_path() -> Status {
+    generic(404, "NotFound", "the server could not find the requested resource")
+}
+
+pub(crate) fn method_not_allowed() -> Status {
+    generic(405, "MethodNotAllowed", "the server does not allow this method on the requested resource")
+}
+
+fn generic(code: u16, reason: &str, message: &str) -> Status {
+    Status { details: Some(Box::default()), ..Status::new(code, reason, message) }
+}
+
+/// One of the `meta.k8s.io` types.
+pub(crate) fn meta_type(name: &str) -> &'static Type {
+    skiff_schema::builtin(&["meta.v1.", name].concat()).expect("the facts table has the meta types")
+}
+
+pub(crate) fn add_warnings(response: &mut Response, warnings: &[String]) {
+    let (mut seen, mut room) = (HashSet::new(), MAX_WARNING_BYTES);
+    for warning in warnings.iter().filter(|warning| !warning.is_empty() && seen.insert(*warning)) {
+        let text = &warning[..warning.floor_char_boundary(MAX_WARNING_BYTES / 4)];
+        let Some(left) = room.checked_sub(text.len()) else { break };
+        room = left;
+        let quoted = text.replace('\\', "\\\\").replace('"', "\\\"").replace(char::is_control, " ");
+        if let Ok(header) = HeaderValue::from_bytes(format!("299 - \"{quoted}\"").as_bytes()) {
+            response.headers_mut().append(WARNING, header);
+        }
+    }
+}
+
+/// Indents compact JSON without parsing it, so that the order of fields stays.
+fn indent(compact: &[u8]) -> Vec<u8> {
+    let mut out = Vec::with_capacity(compact.len() * 2);
+    let (mut depth, mut in_string, mut escaped, mut just_opened) = (0_usize, false, false, false);
+    let new_line =
+        |out: &mut Vec<u8>, depth: usize| out.extend([b'\n'].into_iter().chain(std::iter::repeat_n(b' ', depth * 2)));
+    for &byte in compact {
+        if in_string {
+            (in_string, escaped) = (escaped || byte != b'"', !escaped && byte == b'\\');
+            out.push(byte);
+            continue;
+        }
+        let closes = matches!(byte, b'}' | b']');
+        depth = depth.saturating_sub(closes.into());
+        if closes != just_opened {
+            new_line(&mut out, depth);
+        }
+        out.push(byte);
+        just_opened = matches!(byte, b'{' | b'[');
+        depth += usize::from(just_opened);
+        match byte {
+            b',' => new_line(&mut out, depth),
+            b':' => out.push(b' '),
+            _ => in_string = byte == b'"',
+        }
+    }
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn indentation_matches_a_json_printer() {
+        let value = json!({"a": [1, {}, [], {"b": "x\\\",{:"}], "c": null});
+        assert_eq!(indent(value.to_string().as_bytes()), serde_json::to_vec_pretty(&value).unwrap());
+    }
+
+    #[test]
+    fn warnings_stay_text_and_are_bounded() {
+        let mut response = text(200, "");
+        let many = (0..100).map(|n| n.to_string().repeat(2000));
+        let warnings: Vec<_> = ["a \"b\"\r\nX: y".to_owned()].into_iter().cycle().take(2).chain(many).collect();
+        add_warnings(&mut response, &warnings);
+        let headers: Vec<_> = response.headers().get_all(WARNING).iter().collect();
+        assert_eq!(headers[0], r#"299 - "a \"b\"  X: y""#);
+        assert_eq!(headers.len(), 4);
+    }
+}
