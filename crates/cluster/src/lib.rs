@@ -1,1 +1,174 @@
-//! A whole control plane in one process.
+//! A whole control plane in one process: apiserver, controller, scheduler and simulated nodes, talking HTTPS on loopback.
+//!
+//! This is skiff's public Rust API. It uses no process globals, so several clusters can run side by side.
+
+mod folder;
+mod pki;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use skiff_apiserver::{Backend, Config, Server, ServiceAccountConfig};
+use skiff_runtime::resources::SERVICE_ACCOUNTS;
+use skiff_runtime::{Api, ClientOptions, Connection, Key};
+use tokio::task::JoinSet;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::folder::Folder;
+use crate::pki::Authority;
+
+/// What to start.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Holds the store, the keys and the kubeconfig. A cluster resumes from what it finds there.
+    pub data_dir: PathBuf,
+    /// The apiserver's port on 127.0.0.1. With 0, it takes any free one.
+    pub port: u16,
+    /// How many simulated nodes there are.
+    pub nodes: usize,
+}
+
+impl Options {
+    /// Three nodes and any free port.
+    pub fn new(data_dir: impl Into<PathBuf>) -> Self {
+        Self { data_dir: data_dir.into(), port: 0, nodes: 3 }
+    }
+}
+
+/// Why a cluster did not start or did not go on, in one line.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Another cluster runs in the data folder.
+    #[error("{} is in use by another skiff; stop that one, or choose another --data-dir", .0.display())]
+    Locked(PathBuf),
+    /// A file in the data folder cannot be read or written.
+    #[error("cannot use {path}: {1}; check it, or choose another --data-dir", path = .0.display())]
+    File(PathBuf, #[source] std::io::Error),
+    /// The certificate authority cannot be read or used.
+    #[error("cannot issue certificates: {0}; remove the pki folder under --data-dir to get a new authority")]
+    Certificates(String),
+    /// A component failed.
+    #[error(transparent)]
+    Component(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    fn component(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Error::Component(error.into())
+    }
+}
+
+/// A running cluster. Dropping it stops it in the background.
+pub struct Cluster {
+    server: Server,
+    clients: JoinSet<Result<(), Error>>,
+    stop_clients: DropGuard,
+    kubeconfig: PathBuf,
+    _folder: Folder,
+}
+
+impl Cluster {
+    /// Returns once the nodes are Ready and pods can be created in `default`.
+    pub async fn start(options: Options) -> Result<Self, Error> {
+        let folder = Folder::open(&options.data_dir)?;
+        let authority = Authority::load_or_create(&folder)?;
+        let server = Server::start(apiserver_config(&options, &folder, &authority)?).await.map_err(Error::component)?;
+        let url = format!("https://{}", server.address());
+        let kubeconfig =
+            folder.write("kubeconfig", &authority.kubeconfig(&url, "skiff-admin", Some("system:masters"))?)?;
+
+        let connect = async |user, component| {
+            let options = ClientOptions { component, qps: None, burst: None };
+            Connection::from_yaml(&authority.kubeconfig(&url, user, None)?, options).await.map_err(Error::component)
+        };
+        let controller = connect("system:kube-controller-manager", "kube-controller-manager").await?;
+        let scheduler = connect("system:kube-scheduler", "kube-scheduler").await?;
+        let kubelet = connect("skiff:kubelet", "kubelet").await?;
+        let mut nodes = skiff_kubelet_stub::Options::default();
+        nodes.nodes = options.nodes;
+
+        let (stop, mut clients) = (CancellationToken::new(), JoinSet::new());
+        let (nodes_ready, on_nodes_ready) = tokio::sync::oneshot::channel();
+        spawn(&mut clients, skiff_kubelet_stub::run(kubelet, nodes, stop.clone(), move || _ = nodes_ready.send(())));
+        spawn(&mut clients, skiff_controller::run(controller.clone(), stop.clone()));
+        spawn(&mut clients, skiff_scheduler::run(scheduler, stop.clone()));
+        let mut cluster = Self { server, clients, stop_clients: stop.drop_guard(), kubeconfig, _folder: folder };
+        let ready = async {
+            default_account(&controller).await;
+            on_nodes_ready.await
+        };
+        tokio::select! {
+            error = cluster.failed() => return Err(error),
+            Ok(()) = ready => {}
+            // A stored webhook that nothing serves can block both. Its owner needs a running cluster to remove it.
+            () = tokio::time::sleep(Duration::from_secs(5) + Duration::from_millis(2).saturating_mul(options.nodes as u32)) => {
+                tracing::warn!("the nodes or the default ServiceAccount are not ready yet; an admission webhook may be refusing them");
+            }
+        }
+        Ok(cluster)
+    }
+
+    /// The file that gives an administrator access.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// Where the apiserver listens.
+    pub fn address(&self) -> SocketAddr {
+        self.server.address()
+    }
+
+    /// Resolves only if a component fails.
+    pub async fn failed(&mut self) -> Error {
+        loop {
+            match self.clients.join_next().await {
+                Some(Ok(Ok(()))) => {}
+                Some(Ok(Err(error))) => return error,
+                Some(Err(crash)) => return Error::component(crash),
+                None => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Stops every component and releases the data folder.
+    pub async fn stop(mut self) {
+        drop(self.stop_clients);
+        while self.clients.join_next().await.is_some() {}
+        self.server.stop().await;
+    }
+}
+
+fn spawn<E>(clients: &mut JoinSet<Result<(), Error>>, client: impl Future<Output = Result<(), E>> + Send + 'static)
+where
+    E: std::error::Error + Send + Sync + 'static,
+{
+    clients.spawn(async move { client.await.map_err(Error::component) });
+}
+
+fn apiserver_config(options: &Options, folder: &Folder, authority: &Authority) -> Result<Config, Error> {
+    let store = Backend::Embedded { directory: folder.path().into() };
+    let mut config = Config::new((Ipv4Addr::LOCALHOST, options.port).into(), store, authority.serving()?);
+    let token_key = pki::token_key(folder)?.into_bytes();
+    config.client_ca_pem = Some(authority.pem().into());
+    config.service_accounts = Some(ServiceAccountConfig {
+        issuers: vec!["https://kubernetes.default.svc.cluster.local".into()],
+        audiences: Vec::new(),
+        verification_pems: vec![token_key.clone()],
+        signing_key_pem: token_key,
+        max_expiration: None,
+    });
+    config.allow_privileged = true;
+    config.service_ranges = "10.96.0.0/12".parse().into_iter().collect();
+    Ok(config)
+}
+
+/// Until it exists, admission refuses every pod in `default`.
+async fn default_account(connection: &Connection) {
+    let accounts = Api::new(connection, SERVICE_ACCOUNTS);
+    while accounts.get_metadata(&Key::new("default", "default")).await.is_err() {
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+}

@@ -1,3 +1,105 @@
-//! A Kubernetes control plane in one binary.
+//! The `skiff` binary: flags and wiring only.
 
-fn main() {}
+mod apiserver;
+mod clients;
+mod flags;
+mod serving_certificate;
+mod up;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A Kubernetes 1.34 control plane in one binary.
+#[derive(Parser)]
+#[command(name = "skiff", version, args_override_self = true, propagate_version = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Log more: debug messages from 4 up.
+    #[arg(short = 'v', long = "v", global = true, default_value_t = 0, value_name = "LEVEL")]
+    verbosity: u8,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a whole cluster on loopback, and print how to reach it.
+    Up(up::Flags),
+    /// Run the apiserver, with kube-apiserver's flags.
+    Apiserver(Box<apiserver::Flags>),
+    /// Run the controllers, with kube-controller-manager's flags.
+    Controller(clients::Flags),
+    /// Run the scheduler, with kube-scheduler's flags.
+    Scheduler(clients::Flags),
+    /// Run simulated nodes.
+    Kubelet(clients::KubeletFlags),
+}
+
+#[allow(clippy::print_stderr)]
+fn main() -> ExitCode {
+    let parsed = flags::with_inert(Arguments::command()).try_get_matches();
+    let (arguments, matches) = match parsed.and_then(|matches| Ok((Arguments::from_arg_matches(&matches)?, matches))) {
+        Ok(parsed) => parsed,
+        Err(error) => {
+            eprintln!("skiff: {}", flags::one_line(&error).unwrap_or_else(|| error.exit()));
+            return ExitCode::from(2);
+        }
+    };
+    match run(arguments, &matches) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("skiff: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: Arguments, matches: &ArgMatches) -> anyhow::Result<()> {
+    let level = if arguments.verbosity >= 4 { Level::DEBUG } else { Level::INFO };
+    let log = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false);
+    tracing_subscriber::registry()
+        .with(log)
+        .with(Targets::new().with_target("skiff", level).with_default(Level::ERROR))
+        .init();
+
+    // Deep objects are walked recursively. Only the part of a stack that is used takes memory.
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build()?;
+    let outcome = runtime.block_on(async {
+        let (stop, log_inert) = (on_signal()?, || flags::log_inert(matches));
+        match arguments.command {
+            Command::Up(flags) => up::run(flags, stop).await,
+            Command::Apiserver(flags) => apiserver::run(*flags, stop, log_inert).await,
+            Command::Controller(flags) => {
+                Ok(skiff_controller::run(flags.connect("kube-controller-manager", log_inert).await?, stop).await?)
+            }
+            Command::Scheduler(flags) => {
+                Ok(skiff_scheduler::run(flags.connect("kube-scheduler", log_inert).await?, stop).await?)
+            }
+            Command::Kubelet(flags) => flags.run(stop).await,
+        }
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Cancelled by Ctrl-C or SIGTERM.
+fn on_signal() -> std::io::Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let (mut received, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move { received.recv().await.inspect(|()| stop.cancel()) });
+    }
+    Ok(stop)
+}

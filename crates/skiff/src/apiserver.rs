@@ -1,0 +1,258 @@
+//! `skiff apiserver`.
+
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use ipnet::IpNet;
+use skiff_apiserver::{
+    AdmissionConfig, AuthorizationMode, Backend, Config, EtcdConfig, KeyPair, Server, ServiceAccountConfig,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::flags::{boolean, duration, read};
+use crate::serving_certificate;
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    #[command(flatten, next_help_heading = "Serving")]
+    serving: Serving,
+    #[command(flatten, next_help_heading = "Storage")]
+    storage: Storage,
+    #[command(flatten, next_help_heading = "Access")]
+    access: Access,
+    #[command(flatten, next_help_heading = "Cluster")]
+    cluster: Cluster,
+}
+
+#[derive(clap::Args)]
+struct Serving {
+    /// The address to listen on.
+    #[arg(long, default_value = "0.0.0.0", value_name = "IP")]
+    bind_address: IpAddr,
+    /// The port to listen on.
+    #[arg(long, default_value_t = 6443, value_name = "PORT")]
+    secure_port: u16,
+    /// The address that clients are told, if not the one bound.
+    #[arg(long, value_name = "IP")]
+    advertise_address: Option<IpAddr>,
+    /// With none, the address is not published as an endpoint of the kubernetes Service.
+    #[arg(long, default_value = "lease", value_parser = ["lease", "none"], value_name = "TYPE")]
+    endpoint_reconciler_type: String,
+    /// The server's certificate chain, in PEM.
+    #[arg(long, requires = "tls_private_key_file", value_name = "FILE")]
+    tls_cert_file: Option<PathBuf>,
+    /// Its private key.
+    #[arg(long, requires = "tls_cert_file", value_name = "FILE")]
+    tls_private_key_file: Option<PathBuf>,
+    /// Without those two: the folder of apiserver.crt and apiserver.key, which are made if missing [default: --data-dir]
+    #[arg(long, value_name = "DIR")]
+    cert_dir: Option<PathBuf>,
+    /// How long any request but a watch may take.
+    #[arg(long, default_value = "1m", value_parser = duration, value_name = "DURATION")]
+    request_timeout: Duration,
+}
+
+#[derive(clap::Args)]
+struct Storage {
+    /// The folder of the embedded store.
+    #[arg(long, conflicts_with_all = ["etcd_servers", "etcd_cafile", "etcd_certfile", "etcd_keyfile"], value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The etcd members to store in, in place of --data-dir.
+    #[arg(long, value_delimiter = ',', value_name = "URLS")]
+    etcd_servers: Vec<String>,
+    /// What all keys in etcd start with.
+    #[arg(long, default_value = "/registry", value_name = "PREFIX")]
+    etcd_prefix: String,
+    /// The authority that signed etcd's certificate.
+    #[arg(long, value_name = "FILE")]
+    etcd_cafile: Option<PathBuf>,
+    /// The client certificate for etcd.
+    #[arg(long, value_name = "FILE")]
+    etcd_certfile: Option<PathBuf>,
+    /// Its private key.
+    #[arg(long, value_name = "FILE")]
+    etcd_keyfile: Option<PathBuf>,
+    /// How often etcd's history is compacted; 0 for never.
+    #[arg(long, default_value = "5m", value_parser = duration, value_name = "DURATION")]
+    etcd_compaction_interval: Duration,
+    /// How long an Event is kept after its last write; 0 for ever.
+    #[arg(long, default_value = "1h", value_parser = duration, value_name = "DURATION")]
+    event_ttl: Duration,
+}
+
+#[derive(clap::Args)]
+struct Access {
+    /// The authorities whose client certificates authenticate.
+    #[arg(long, value_name = "FILE")]
+    client_ca_file: Option<PathBuf>,
+    /// Static tokens, one a line: token,user,uid,"group1,group2".
+    #[arg(long, value_name = "FILE")]
+    token_auth_file: Option<PathBuf>,
+    /// Whether a request without credentials goes on as system:anonymous [default: true]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
+    anonymous_auth: Option<bool>,
+    /// The authorizers. Node is accepted, and grants nothing yet.
+    #[arg(long, value_delimiter = ',', default_value = "RBAC", value_parser = ["RBAC", "Node", "AlwaysAllow", "AlwaysDeny"], value_name = "MODES")]
+    authorization_mode: Vec<String>,
+    /// The issuer of service-account tokens. If repeated, the first signs and all are accepted.
+    #[arg(long, requires = "service_account_signing_key_file", value_name = "URL")]
+    service_account_issuer: Vec<String>,
+    /// The private key that signs them.
+    #[arg(long, requires = "service_account_issuer", value_name = "FILE")]
+    service_account_signing_key_file: Option<PathBuf>,
+    /// A key or certificate whose tokens are accepted; may be repeated.
+    #[arg(long, requires = "service_account_issuer", value_name = "FILE")]
+    service_account_key_file: Vec<PathBuf>,
+    /// The longest life that a token is given.
+    #[arg(long, value_parser = duration, value_name = "DURATION")]
+    service_account_max_token_expiration: Option<Duration>,
+    /// The audiences that tokens for this server have [default: the issuer]
+    #[arg(long, value_delimiter = ',', value_name = "AUDIENCES")]
+    api_audiences: Vec<String>,
+}
+
+#[derive(clap::Args)]
+struct Cluster {
+    /// Admission plugins to run besides the default ones.
+    #[arg(long, value_delimiter = ',', value_name = "PLUGINS")]
+    enable_admission_plugins: Vec<String>,
+    /// Admission plugins not to run.
+    #[arg(long, value_delimiter = ',', value_name = "PLUGINS")]
+    disable_admission_plugins: Vec<String>,
+    /// How long pods tolerate a node that is not ready, unless they say otherwise.
+    #[arg(long, default_value_t = 300, value_name = "SECONDS")]
+    default_not_ready_toleration_seconds: i64,
+    /// The same for a node that is unreachable.
+    #[arg(long, default_value_t = 300, value_name = "SECONDS")]
+    default_unreachable_toleration_seconds: i64,
+    /// Whether containers may be privileged [default: false]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
+    allow_privileged: Option<bool>,
+    /// Where cluster IPs come from: one range, or one of each family.
+    #[arg(long, value_delimiter = ',', default_value = "10.0.0.0/24", value_name = "CIDRS")]
+    service_cluster_ip_range: Vec<IpNet>,
+    /// Where node ports come from.
+    #[arg(long, default_value = "30000-32767", value_parser = port_range, value_name = "FIRST-LAST")]
+    service_node_port_range: RangeInclusive<u16>,
+}
+
+/// Calls `accepted` once the server runs, so that a failure to start is the only line printed.
+pub(crate) async fn run(flags: Flags, stop: CancellationToken, accepted: impl FnOnce()) -> Result<()> {
+    let names_node_mode = flags.access.authorization_mode.iter().any(|mode| mode == "Node");
+    let Some(started) = stop.run_until_cancelled(Server::start(flags.into_config()?)).await else { return Ok(()) };
+    let server = started?;
+    accepted();
+    if names_node_mode {
+        tracing::info!("--authorization-mode=Node does nothing yet: nodes get only what RBAC grants them");
+    }
+    if !server.missing_plugins().is_empty() {
+        tracing::info!("these default admission plugins do not exist yet: {}", server.missing_plugins().join(", "));
+    }
+    tracing::info!("ready at https://{}", server.address());
+    stop.cancelled().await;
+    server.stop().await;
+    Ok(())
+}
+
+impl Flags {
+    fn into_config(self) -> Result<Config> {
+        let Self { serving, storage, access, cluster } = self;
+        ensure!(!serving.request_timeout.is_zero(), "--request-timeout must be longer than 0");
+        check_service_ranges(&cluster.service_cluster_ip_range)?;
+        let bind = (serving.bind_address, serving.secure_port).into();
+        let mut config = Config::new(bind, storage.backend()?, serving.certificate(&storage)?);
+        config.advertise_address = serving.advertise_address;
+        config.publish_endpoints = serving.endpoint_reconciler_type != "none";
+        config.request_timeout = serving.request_timeout;
+        config.event_ttl = storage.event_ttl;
+        config.service_accounts = access.service_accounts()?;
+        config.authorization = access.authorization_mode.iter().filter_map(|name| authorization_mode(name)).collect();
+        config.client_ca_pem = access.client_ca_file.map(|path| read("client-ca-file", &path)).transpose()?;
+        config.token_file = access.token_auth_file;
+        config.anonymous = access.anonymous_auth != Some(false);
+        let named = |plugins: Vec<String>| plugins.into_iter().filter(|name| !name.is_empty()).collect();
+        config.admission = AdmissionConfig {
+            enable: named(cluster.enable_admission_plugins),
+            disable: named(cluster.disable_admission_plugins),
+            not_ready_toleration_seconds: cluster.default_not_ready_toleration_seconds,
+            unreachable_toleration_seconds: cluster.default_unreachable_toleration_seconds,
+        };
+        config.allow_privileged = cluster.allow_privileged == Some(true);
+        config.service_ranges = cluster.service_cluster_ip_range;
+        config.node_port_range = cluster.service_node_port_range;
+        Ok(config)
+    }
+}
+
+impl Serving {
+    fn certificate(&self, storage: &Storage) -> Result<KeyPair> {
+        match (&self.tls_cert_file, &self.tls_private_key_file, self.cert_dir.as_ref().or(storage.data_dir.as_ref())) {
+            (Some(certificate), Some(key), _) => serving_certificate::from_files(certificate, key),
+            (.., Some(folder)) => {
+                serving_certificate::from_folder(folder, self.advertise_address.into_iter().chain([self.bind_address]))
+            }
+            _ => bail!(
+                "there is no serving certificate; pass --tls-cert-file and --tls-private-key-file, or --cert-dir to have one made"
+            ),
+        }
+    }
+}
+
+impl Storage {
+    fn backend(&self) -> Result<Backend> {
+        if let Some(directory) = self.data_dir.clone() {
+            return Ok(Backend::Embedded { directory });
+        }
+        ensure!(!self.etcd_servers.is_empty(), "there is nowhere to store objects; pass --data-dir or --etcd-servers");
+        Ok(Backend::Etcd(EtcdConfig {
+            endpoints: self.etcd_servers.clone(),
+            prefix: self.etcd_prefix.clone(),
+            ca_file: self.etcd_cafile.clone(),
+            cert_file: self.etcd_certfile.clone(),
+            key_file: self.etcd_keyfile.clone(),
+            compaction_interval: self.etcd_compaction_interval,
+        }))
+    }
+}
+
+impl Access {
+    fn service_accounts(&self) -> Result<Option<ServiceAccountConfig>> {
+        let Some(signing_key) = &self.service_account_signing_key_file else { return Ok(None) };
+        let verification = self.service_account_key_file.iter().map(|path| read("service-account-key-file", path));
+        Ok(Some(ServiceAccountConfig {
+            issuers: self.service_account_issuer.clone(),
+            audiences: self.api_audiences.clone(),
+            signing_key_pem: read("service-account-signing-key-file", signing_key)?,
+            verification_pems: verification.collect::<Result<_>>()?,
+            max_expiration: self.service_account_max_token_expiration.filter(|limit| !limit.is_zero()),
+        }))
+    }
+}
+
+fn authorization_mode(name: &str) -> Option<AuthorizationMode> {
+    match name {
+        "RBAC" => Some(AuthorizationMode::Rbac),
+        "AlwaysAllow" => Some(AuthorizationMode::AlwaysAllow),
+        "AlwaysDeny" => Some(AuthorizationMode::AlwaysDeny),
+        _ => None,
+    }
+}
+
+fn check_service_ranges(ranges: &[IpNet]) -> Result<()> {
+    let one_per_family = matches!(ranges, [_]) || matches!(ranges, [a, b] if a.addr().is_ipv4() != b.addr().is_ipv4());
+    let roomy = ranges.iter().all(|range| range.max_prefix_len() - range.prefix_len() >= 3);
+    ensure!(
+        one_per_family && roomy,
+        "--service-cluster-ip-range takes one range of at least 8 addresses, or one of each IP family"
+    );
+    Ok(())
+}
+
+fn port_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
+    let ends = text.split_once('-').and_then(|(first, last)| Some(first.parse().ok()?..=last.parse().ok()?));
+    ends.filter(|range: &RangeInclusive<u16>| !range.is_empty() && *range.start() > 0)
+        .ok_or("write two ports such as 30000-32767")
+}

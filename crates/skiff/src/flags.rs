@@ -1,0 +1,114 @@
+//! Go's conventions for flag values, and the Kubernetes flags that are accepted but have no effect here.
+
+use std::path::Path;
+use std::time::Duration;
+
+use clap::error::{ContextKind, ErrorKind};
+use clap::{Arg, ArgAction, ArgMatches, Command};
+
+/// Flags without effect. None of them would restrict access: any other unknown flag stops start-up.
+struct Inert {
+    commands: &'static [&'static str],
+    why: &'static str,
+    /// A `?` marks a boolean, which may stand bare.
+    flags: &'static str,
+}
+
+const INERT: &[Inert] = &[
+    Inert {
+        commands: &["apiserver"],
+        why: "they tune parts that skiff does not have",
+        flags: "max-requests-inflight max-mutating-requests-inflight enable-priority-and-fairness? watch-cache? \
+                watch-cache-sizes default-watch-cache-size delete-collection-workers goaway-chance apiserver-count \
+                etcd-count-metric-poll-period etcd-db-metric-poll-interval lease-reuse-duration-seconds \
+                storage-media-type kubelet-preferred-address-types kubelet-timeout",
+    },
+    Inert {
+        commands: &["controller"],
+        why: "no controller uses them yet",
+        flags: "root-ca-file service-account-private-key-file cluster-signing-cert-file cluster-signing-key-file \
+                cluster-signing-duration node-monitor-period node-monitor-grace-period",
+    },
+    Inert {
+        commands: &["controller"],
+        why: "they tune parts that skiff does not have",
+        flags: "concurrent-deployment-syncs concurrent-replicaset-syncs concurrent-gc-syncs concurrent-namespace-syncs min-resync-period",
+    },
+    Inert {
+        commands: &["controller", "scheduler"],
+        why: "this component serves no port",
+        flags: "secure-port bind-address authorization-always-allow-paths",
+    },
+    Inert {
+        commands: &["apiserver", "controller", "scheduler"],
+        why: "skiff has no profiler",
+        flags: "profiling? contention-profiling?",
+    },
+];
+
+impl Inert {
+    fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.flags.split_whitespace().map(|flag| flag.trim_end_matches('?'))
+    }
+}
+
+pub(crate) fn with_inert(mut root: Command) -> Command {
+    for (inert, command) in INERT.iter().flat_map(|inert| inert.commands.iter().map(move |command| (inert, command))) {
+        let arguments = inert.flags.split_whitespace().zip(inert.names()).map(|(flag, name)| {
+            let argument = Arg::new(name).long(name).action(ArgAction::Append).hide(true);
+            if flag.ends_with('?') {
+                argument.num_args(0..=1).require_equals(true).default_missing_value("true")
+            } else {
+                argument
+            }
+        });
+        root = root.mut_subcommand(command, |command| command.args(arguments));
+    }
+    root
+}
+
+pub(crate) fn log_inert(matches: &ArgMatches) {
+    let Some((command, matches)) = matches.subcommand() else { return };
+    for inert in INERT.iter().filter(|inert| inert.commands.contains(&command)) {
+        let given: Vec<_> =
+            inert.names().filter(|name| matches.contains_id(name)).map(|name| format!("--{name}")).collect();
+        if !given.is_empty() {
+            tracing::info!("these flags do nothing, because {}: {}", inert.why, given.join(" "));
+        }
+    }
+}
+
+/// A usage error as one line; `None` for help and version, which are no errors.
+pub(crate) fn one_line(error: &clap::Error) -> Option<String> {
+    if matches!(
+        error.kind(),
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+    ) {
+        return None;
+    }
+    let text = error.to_string();
+    let problem: Vec<_> =
+        text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
+    let suggestion = error.get(ContextKind::SuggestedArg).or(error.get(ContextKind::SuggestedSubcommand));
+    let advice =
+        suggestion.map_or("--help lists what is supported".into(), |similar| format!("did you mean {similar}?"));
+    Some(format!("{}; {advice}", problem.join(" ")))
+}
+
+pub(crate) fn boolean(text: &str) -> Result<bool, &'static str> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
+        _ => Err("write true or false"),
+    }
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = if text == "0" { Some(jiff::SignedDuration::ZERO) } else { text.parse().ok() };
+    parsed.and_then(|signed| Duration::try_from(signed).ok()).ok_or("write a duration such as 30s or 1h30m")
+}
+
+/// The contents of the file that a flag names.
+pub(crate) fn read(flag: &str, path: &Path) -> anyhow::Result<Vec<u8>> {
+    std::fs::read(path).map_err(|error| anyhow::anyhow!("cannot read {}: {error}; check --{flag}", path.display()))
+}

@@ -1,0 +1,41 @@
+//! `skiff up`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use skiff_cluster::{Cluster, Options};
+use tokio_util::sync::CancellationToken;
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// Where the store, the keys and the kubeconfig are kept. A cluster resumes from what it finds there.
+    #[arg(long, default_value = ".skiff/up", value_name = "DIR")]
+    data_dir: PathBuf,
+    /// The apiserver's port on 127.0.0.1; 0 takes any free one.
+    #[arg(long, default_value_t = 6443)]
+    port: u16,
+    /// How many simulated nodes there are.
+    #[arg(long, default_value_t = 3, value_name = "N")]
+    nodes: usize,
+}
+
+pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result<()> {
+    let mut options = Options::new(flags.data_dir);
+    (options.port, options.nodes) = (flags.port, flags.nodes);
+    let Some(started) = stop.run_until_cancelled(Cluster::start(options)).await else { return Ok(()) };
+    let mut cluster = started?;
+    tracing::info!("ready at https://{}; Ctrl-C stops it", cluster.address());
+    // The cluster is of use even if nobody reads this.
+    let _ = writeln!(std::io::stdout(), "export KUBECONFIG={}", shell_word(&cluster.kubeconfig().to_string_lossy()));
+    let failure = stop.run_until_cancelled(cluster.failed()).await;
+    cluster.stop().await;
+    failure.map_or(Ok(()), |error| Err(error.into()))
+}
+
+/// The line is meant to be pasted into a shell, so a path must stay one word of text.
+fn shell_word(text: &str) -> String {
+    if text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
+        return text.into();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

@@ -1,0 +1,74 @@
+//! Nothing is reachable without authentication and authorization.
+
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::programs::{Kubectl, Site, Store, up};
+
+#[tokio::test]
+async fn no_resource_route_answers_a_stranger() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    let groups = apiserver.admin.get("/apis").await["groups"].take();
+    let versions = groups.as_array().unwrap().iter().flat_map(|group| group["versions"].as_array().unwrap());
+    let roots = versions
+        .map(|version| format!("/apis/{}", version["groupVersion"].as_str().unwrap()))
+        .chain(["/api/v1".into()]);
+    let strangers = [(None, 403), (Some("nobody"), 403), (Some("wrong"), 401)]
+        .map(|(token, code)| (Client::new(&apiserver.url, token), code));
+    let mut refused = 0;
+    for root in roots {
+        for resource in apiserver.admin.get(&root).await["resources"].as_array().unwrap() {
+            let name = resource["name"].as_str().unwrap();
+            let (plural, subresource) = name.split_once('/').unwrap_or((name, ""));
+            let collection =
+                format!("{root}{}/{plural}", if resource["namespaced"] == true { "/namespaces/default" } else { "" });
+            let item = format!("{collection}/default/{subresource}");
+            let on_collection = ["GET", "POST", "DELETE"].map(|method| format!("{method} {collection}"));
+            let on_item = ["GET", "POST", "PUT", "PATCH", "DELETE"].map(|method| format!("{method} {item}"));
+            // Anyone who is signed in may ask about themselves.
+            for request in on_collection
+                .iter()
+                .chain(&on_item)
+                .filter(|request| !request.starts_with("POST") || !name.starts_with("selfsubject"))
+            {
+                for (client, code) in &strangers {
+                    assert_eq!(client.call(request, json!({})).await.0, *code, "{request}");
+                    refused += 1;
+                }
+            }
+        }
+    }
+    assert!(refused > 2000, "{refused}");
+    assert_eq!(strangers[0].0.call("GET /healthz", Value::Null).await.0, 200);
+}
+
+#[tokio::test]
+async fn a_grant_and_its_revocation_hold_for_the_very_next_request() {
+    let site = Site::new(Store::Etcd).await;
+    let apiserver = site.apiserver(&[]).await;
+    let (admin, user) = (&apiserver.admin, Client::new(&apiserver.url, Some("nobody")));
+    let bindings = "/apis/rbac.authorization.k8s.io/v1/namespaces/default/rolebindings";
+    let binding = json!({"metadata": {"name": "a"}, "roleRef": {"kind": "ClusterRole", "name": "view"}, "subjects": [{"kind": "User", "name": "nobody"}]});
+    for _ in 0..20 {
+        admin.ok(&format!("POST {bindings}"), binding.clone()).await;
+        assert_eq!(user.call("GET /api/v1/namespaces/default/pods", Value::Null).await.0, 200);
+        assert_eq!(user.call("GET /api/v1/pods?fieldSelector=metadata.namespace=default", Value::Null).await.0, 403);
+        admin.ok(&format!("DELETE {bindings}/a"), Value::Null).await;
+        assert_eq!(user.call("GET /api/v1/namespaces/default/pods", Value::Null).await.0, 403);
+    }
+}
+
+#[tokio::test]
+async fn a_service_account_token_lasts_as_long_as_its_account() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let (_cluster, kubeconfig) = up(folder.path(), &[]).await;
+    let kubectl = Kubectl(kubeconfig.into());
+    kubectl.run("create serviceaccount robot").await;
+    let url = kubectl.run("config view -o jsonpath={.clusters[0].cluster.server}").await;
+    let robot = Client::new(&url, Some(&kubectl.run("create token robot").await));
+    let who = "POST /apis/authentication.k8s.io/v1/selfsubjectreviews";
+    assert_eq!(robot.ok(who, json!({})).await["status"]["userInfo"]["username"], "system:serviceaccount:default:robot");
+    kubectl.run("delete serviceaccount robot").await;
+    assert_eq!(robot.call(who, json!({})).await.0, 401);
+}

@@ -1,0 +1,10 @@
+//! The `skiff` binary as users meet it: through real TLS, the real kubectl and a real etcd, both taken from PATH.
+
+mod access;
+mod allocation;
+mod client;
+mod formats;
+mod lifecycle;
+mod programs;
+mod start_up;
+mod verbs;
