@@ -2,6 +2,7 @@
 
 mod facts;
 mod go;
+mod parity;
 mod roundtrip;
 
 use std::path::PathBuf;
@@ -18,6 +19,8 @@ enum Chore {
         #[arg(long)]
         check: bool,
     },
+    /// Sends seeded variants of valid objects to skiff and to a real kube-apiserver, and compares the answers.
+    Parity(parity::Options),
     /// Checks the codecs against Kubernetes' round-trip fixtures.
     Roundtrip {
         /// A folder of .json, .yaml and .pb twins, such as testdata/HEAD of the api repository.
@@ -35,6 +38,9 @@ fn main() -> anyhow::Result<()> {
                 return Ok(());
             }
             Ok(std::fs::write(path, table)?)
+        }
+        Chore::Parity(options) => {
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(parity::run(&options))
         }
         Chore::Roundtrip { fixtures } => roundtrip::run(&fixtures),
     }

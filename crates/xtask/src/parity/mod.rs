@@ -1,0 +1,188 @@
+//! The differential test: the same requests to skiff and to Kubernetes, and a report of where the answers differ.
+
+#![allow(clippy::print_stdout)]
+
+mod compare;
+mod server;
+mod variants;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use skiff_kinds::{Behaviour, Resource};
+use skiff_schema::{Findings, yaml};
+
+use self::server::Server;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// The skiff binary. etcd and kube-apiserver are taken from PATH.
+    #[arg(long, default_value = "target/debug/skiff")]
+    skiff: PathBuf,
+    /// A folder of YAML files with valid objects.
+    #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/parity"))]
+    objects: PathBuf,
+    /// How many variants of each object go to each endpoint.
+    #[arg(long, default_value_t = 50)]
+    cases: usize,
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Only these kinds.
+    #[arg(long, value_delimiter = ',')]
+    kinds: Vec<String>,
+    /// The share of cases, in percent, that must agree.
+    #[arg(long, default_value_t = 99.0)]
+    at_least: f64,
+}
+
+struct Sample<'a> {
+    resource: &'a Resource,
+    object: Value,
+    /// Its own, so that one sample's quota or limits do not touch another.
+    namespace: String,
+}
+
+struct Run<'a> {
+    options: &'a Options,
+    servers: [Server; 2],
+    total: usize,
+    /// By kind and endpoint.
+    differences: BTreeMap<String, Vec<String>>,
+}
+
+pub(crate) async fn run(options: &Options) -> Result<()> {
+    let resources = skiff_kinds::resources();
+    let mut samples = load(&options.objects, &resources)?;
+    samples.retain(|sample| {
+        options.kinds.is_empty()
+            || options.kinds.iter().any(|kind| kind.eq_ignore_ascii_case(&sample.resource.kind.name))
+    });
+    ensure!(!samples.is_empty(), "there are no such objects in {}", options.objects.display());
+    let (real, ours) = tokio::try_join!(Server::kubernetes(), Server::skiff(&options.skiff))?;
+    let mut run = Run { options, servers: [real, ours], total: 0, differences: BTreeMap::new() };
+    // All creates come first, so that no stored sample changes what admission does to them.
+    for sample in &samples {
+        run.both("POST", "/api/v1/namespaces", &json!({"metadata": {"name": sample.namespace}})).await?;
+        run.vary(sample, "POST", &sample.collection(), [&sample.object; 2], None).await?;
+    }
+    for sample in &samples {
+        run.updates(sample).await?;
+    }
+    let failed: usize = run.differences.values().map(Vec::len).sum();
+    for (place, lines) in &run.differences {
+        println!("{place}: {}", lines.len());
+        lines.iter().take(12).for_each(|line| println!("    {line}"));
+    }
+    println!("parity: {} passed, {failed} failed", run.total - failed);
+    ensure!(
+        (run.total - failed) as f64 * 100.0 >= options.at_least * run.total as f64,
+        "fewer than {}% agree",
+        options.at_least
+    );
+    Ok(())
+}
+
+impl Run<'_> {
+    async fn updates(&mut self, sample: &Sample<'_>) -> Result<()> {
+        let url = format!("{}/{}", sample.collection(), sample.object["metadata"]["name"].as_str().unwrap_or_default());
+        let created = self.both("POST", &sample.collection(), &sample.object).await?;
+        ensure!(created[0].0 == 201, "Kubernetes refuses the sample {url}: {}", created[0].1["message"]);
+        self.note(sample, "POST", "as it is".into(), &created);
+        if created[1].0 != 201 {
+            return Ok(());
+        }
+        let has_status = sample
+            .resource
+            .subresource("status")
+            .is_some_and(|status| matches!(status.behaviour, Behaviour::Update(_)));
+        for focus in [None].into_iter().chain(has_status.then_some(Some("status"))) {
+            let [(_, real), (_, ours)] = self.both("GET", &url, &Value::Null).await?;
+            let target = focus.map_or(url.clone(), |subresource| format!("{url}/{subresource}"));
+            self.vary(sample, "PUT", &target, [&real, &ours], focus).await?;
+        }
+        self.both("DELETE", &url, &json!({})).await.map(drop)
+    }
+
+    /// Sends variants of each server's own copy as dry runs.
+    async fn vary(
+        &mut self,
+        sample: &Sample<'_>,
+        method: &str,
+        url: &str,
+        bases: [&Value; 2],
+        focus: Option<&str>,
+    ) -> Result<()> {
+        let endpoint = format!("{method}{}", focus.map(|focus| format!(" {focus}")).unwrap_or_default());
+        // Seeded by name, so that a sample's cases do not depend on the others.
+        let seed = format!("{}{endpoint}", sample.namespace)
+            .bytes()
+            .fold(self.options.seed, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
+        let (mut random, url) = (fastrand::Rng::with_seed(seed), format!("{url}?dryRun=All"));
+        for _ in 0..self.options.cases {
+            let edit = variants::choose(bases[0], &sample.resource.kind.ty, focus, &mut random);
+            let [real, ours] = bases.map(|base| edit.applied_to(base));
+            let answers =
+                tokio::try_join!(self.servers[0].call(method, &url, &real), self.servers[1].call(method, &url, &ours))?;
+            self.note(sample, &endpoint, edit.to_string(), &answers.into());
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, sample: &Sample, endpoint: &str, case: String, answers: &[(u16, Value); 2]) {
+        self.total += 1;
+        if let Some(difference) = compare::difference(&answers[0], &answers[1]) {
+            let line = format!("{} {case}\n        {difference}", sample.object["metadata"]["name"]);
+            self.differences.entry(format!("{} {endpoint}", sample.resource.kind.name)).or_default().push(line);
+        }
+    }
+
+    async fn both(&self, method: &str, url: &str, body: &Value) -> Result<[(u16, Value); 2]> {
+        Ok(tokio::try_join!(self.servers[0].call(method, url, body), self.servers[1].call(method, url, body))?.into())
+    }
+}
+
+impl Sample<'_> {
+    fn collection(&self) -> String {
+        let kind = &self.resource.kind;
+        let scope = if self.resource.namespaced { format!("/namespaces/{}", self.namespace) } else { String::new() };
+        format!(
+            "/{}/{}{scope}/{}",
+            if kind.group.is_empty() { "api" } else { "apis" },
+            kind.api_version,
+            self.resource.plural
+        )
+    }
+}
+
+fn load<'a>(folder: &Path, resources: &'a [Resource]) -> Result<Vec<Sample<'a>>> {
+    let entries = folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.sort();
+    let mut samples: Vec<Sample> = Vec::new();
+    for path in paths {
+        for document in std::fs::read_to_string(&path)?.split("\n---") {
+            let object = yaml::parse(document.as_bytes(), &mut Findings::default())
+                .with_context(|| format!("in {}", path.display()))?;
+            if object.is_null() {
+                continue;
+            }
+            let is_it = |resource: &&Resource| {
+                object["kind"] == *resource.kind.name && object["apiVersion"] == *resource.kind.api_version
+            };
+            let resource = resources
+                .iter()
+                .find(is_it)
+                .with_context(|| format!("{}: {} is not served", path.display(), object["kind"]))?;
+            let number = samples.iter().filter(|sample| sample.resource.kind.name == resource.kind.name).count();
+            let own = format!("{}-{number}", resource.kind.name.to_lowercase());
+            samples.push(Sample {
+                resource,
+                namespace: object["metadata"]["namespace"].as_str().map_or(own, String::from),
+                object,
+            });
+        }
+    }
+    Ok(samples)
+}

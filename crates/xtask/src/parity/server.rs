@@ -1,0 +1,108 @@
+//! Starts either apiserver on loopback with the same flags, and calls it.
+
+use std::fs::File;
+use std::net::TcpListener;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use http_body_util::BodyExt;
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+
+/// Stored samples must not make either server call out, or refuse other samples.
+const DISABLED_PLUGINS: &str = "MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ValidatingAdmissionPolicy,ResourceQuota,PodSecurity,ServiceAccount";
+
+pub(super) struct Server {
+    client: kube::Client,
+    _processes: Vec<Child>,
+    _folder: TempDir,
+}
+
+impl Server {
+    pub(super) async fn kubernetes() -> Result<Self> {
+        let folder = TempDir::new()?;
+        let [client, peer] = [free_port()?, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
+        let mut etcd = Command::new("etcd");
+        etcd.args([
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            "--listen-client-urls",
+            &client,
+            "--advertise-client-urls",
+            &client,
+        ]);
+        etcd.args(["--listen-peer-urls", &peer]);
+        let etcd = spawn(etcd, &folder, "etcd.log")?;
+        let mut apiserver = Command::new("kube-apiserver");
+        apiserver.args(["--etcd-servers", &client]);
+        Self::start(apiserver, folder, vec![etcd]).await
+    }
+
+    pub(super) async fn skiff(binary: &Path) -> Result<Self> {
+        let mut apiserver = Command::new(std::path::absolute(binary)?);
+        apiserver.args(["apiserver", "--data-dir=data"]);
+        Self::start(apiserver, TempDir::new()?, Vec::new()).await
+    }
+
+    async fn start(mut apiserver: Command, folder: TempDir, mut processes: Vec<Child>) -> Result<Self> {
+        let (port, key) = (free_port()?, rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?);
+        let token = format!("{:032x}", fastrand::u128(..));
+        std::fs::write(folder.path().join("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
+        std::fs::write(folder.path().join("tokens.key"), key.serialize_pem())?;
+        apiserver.args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+        ]);
+        apiserver.args([
+            "--cert-dir=.",
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            "--allow-privileged",
+        ]);
+        apiserver.args([
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-cluster-ip-range=127.96.0.0/16",
+        ]);
+        apiserver.args(["--service-account-key-file=tokens.key", "--service-account-signing-key-file=tokens.key"]);
+        apiserver.args(["--secure-port", &port.to_string(), "--disable-admission-plugins", DISABLED_PLUGINS]);
+        processes.push(spawn(apiserver, &folder, "apiserver.log")?);
+
+        let mut config = kube::Config::new(format!("https://127.0.0.1:{port}").parse()?);
+        (config.accept_invalid_certs, config.auth_info.token) = (true, Some(token.into()));
+        let log = folder.path().join("apiserver.log");
+        let server = Self { client: config.try_into()?, _processes: processes, _folder: folder };
+        for _ in 0..1200 {
+            let answers = async |url| matches!(server.call("GET", url, &Value::Null).await, Ok((200, _)));
+            if answers("/readyz").await && answers("/api/v1/namespaces/default/services/kubernetes").await {
+                return Ok(server);
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        bail!("an apiserver did not come up:\n{}", std::fs::read_to_string(log)?)
+    }
+
+    /// The status code, and the body if it is JSON.
+    pub(super) async fn call(&self, method: &str, url: &str, body: &Value) -> Result<(u16, Value)> {
+        let request = http::Request::builder()
+            .method(method)
+            .uri(url)
+            .header("content-type", "application/json")
+            .header("user-agent", "parity");
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+        let (head, body) = self.client.send(request.body(body.into())?).await?.into_parts();
+        Ok((head.status.as_u16(), serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default()))
+    }
+}
+
+fn spawn(mut command: Command, folder: &TempDir, log: &str) -> Result<Child> {
+    let log = File::create(folder.path().join(log))?;
+    let child = command.current_dir(folder).stdout(log.try_clone()?).stderr(log).kill_on_drop(true).spawn();
+    child.with_context(|| format!("cannot run {}", command.as_std().get_program().display()))
+}
+
+fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+}
