@@ -50,7 +50,7 @@ impl Presenter {
     }
 
     pub(super) fn column_definitions(&self, kind: &Kind) -> Value {
-        self.columns(kind).iter().map(Column::definition).collect()
+        self.columns(kind).iter().filter(|column| column.is_declared()).map(Column::definition).collect()
     }
 
     pub(super) fn row(&self, object: &Value, kind: &Kind, now: Timestamp) -> Value {

@@ -1,5 +1,16 @@
-//! Who may do what: RBAC, the reviews and certificate requests.
+//! Who may do what: roles and their bindings, reviews, and requests for certificates.
+
+mod binding;
+mod certificate_request;
+mod review;
+mod role;
 
 use crate::Family;
 
-pub(crate) const FAMILY: Family = Family { resources: Vec::new, defaults: &[] };
+pub(crate) const FAMILY: Family = Family {
+    resources: || {
+        let stored = role::resources().into_iter().chain(binding::resources()).chain([certificate_request::resource()]);
+        stored.chain(review::resources()).collect()
+    },
+    defaults: &[binding::DEFAULTS],
+};

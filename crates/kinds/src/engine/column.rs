@@ -14,6 +14,7 @@ pub struct Column {
     ty: &'static str,
     format: &'static str,
     priority: u8,
+    declared: bool,
     cell: Cell,
 }
 
@@ -22,6 +23,11 @@ impl Column {
     pub fn definition(&self) -> Value {
         let Self { name, description, ty, format, priority, .. } = self;
         json!({"name": name, "type": ty, "format": format, "description": description, "priority": priority})
+    }
+
+    /// Whether tables list its definition.
+    pub fn is_declared(&self) -> bool {
+        self.declared
     }
 
     /// The cell for one object.
@@ -45,7 +51,7 @@ impl Column {
         cell: impl Fn(Cursor, Timestamp) -> T + Send + Sync + 'static,
     ) -> Self {
         let cell = Box::new(move |object: Cursor, now| cell(object, now).into());
-        Self { name, description, ty: "string", format: "", priority: 0, cell }
+        Self { name, description, ty: "string", format: "", priority: 0, declared: true, cell }
     }
 
     /// The text at `path`, or `fallback` if it is empty.
@@ -84,6 +90,11 @@ impl Column {
 
     pub(crate) fn formatted(self, format: &'static str) -> Self {
         Self { format, ..self }
+    }
+
+    /// A last cell that Kubernetes sends without defining a column for it.
+    pub(crate) fn undeclared(self) -> Self {
+        Self { declared: false, ..self }
     }
 
     /// Shown only with `-o wide`.

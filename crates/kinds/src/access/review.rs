@@ -1,0 +1,104 @@
+//! The reviews: questions about identity and access, which are answered and not stored.
+
+use skiff_meta::names;
+
+use crate::engine::strategy::Validate;
+use crate::{Action, Backing, Cursor, Resource};
+
+pub(super) fn resources() -> [Resource; 6] {
+    let review = |group: &str, kind: &str, action, validate| {
+        let plural = format!("{}s", kind.to_lowercase());
+        Resource::new(&format!("{group}.k8s.io/v1"), kind, &plural, Validate(validate))
+            .backed_by(Backing::Action(action))
+    };
+    [
+        review("authentication", "TokenReview", Action::ReviewToken, |_, _| {}).cluster_scoped(),
+        review("authentication", "SelfSubjectReview", Action::ReviewSelf, |_, _| {}).cluster_scoped(),
+        review("authorization", "SelfSubjectRulesReview", Action::ReviewSelfRules, |_, _| {}).cluster_scoped(),
+        review("authorization", "SelfSubjectAccessReview", Action::ReviewSelfAccess, validate_question)
+            .cluster_scoped(),
+        review("authorization", "SubjectAccessReview", Action::ReviewAccess, validate_with_subject).cluster_scoped(),
+        review("authorization", "LocalSubjectAccessReview", Action::ReviewAccess, validate_local),
+    ]
+}
+
+fn validate_local(review: Cursor, _: Option<Cursor>) {
+    validate_with_subject(review, None);
+    let (resource, path) = (review.at("spec.resourceAttributes"), review.at("spec.nonResourceAttributes"));
+    if resource.is_set() && !resource.get("namespace").same(review.at("metadata.namespace")) {
+        resource.get("namespace").invalid("must match metadata.namespace");
+    }
+    if path.is_set() {
+        path.invalid("disallowed on this kind of request");
+    }
+}
+
+fn validate_with_subject(review: Cursor, _: Option<Cursor>) {
+    validate_question(review, None);
+    if !review.at("spec.user").is_set() && !review.at("spec.groups").is_set() {
+        review.at("spec.user").invalid_as("", "at least one of user or group must be specified");
+    }
+}
+
+fn validate_question(review: Cursor, _: Option<Cursor>) {
+    let (resource, path) = (review.at("spec.resourceAttributes"), review.at("spec.nonResourceAttributes"));
+    match (resource.is_set(), path.is_set()) {
+        (true, true) => path.invalid("cannot be specified in combination with resourceAttributes"),
+        (false, false) => {
+            resource.invalid("exactly one of nonResourceAttributes or resourceAttributes must be specified")
+        }
+        _ => {}
+    }
+    if review.get("metadata").keys().any(|field| !matches!(field, "namespace" | "managedFields")) {
+        review.get("metadata").invalid("must be empty, but for the namespace of a local review");
+    }
+    validate_selector(resource.get("fieldSelector"), |requirement| _ = requirement.get("key").require());
+    validate_selector(resource.get("labelSelector"), |requirement| {
+        requirement.get("key").check(names::qualified_name);
+        requirement.get("values").items().for_each(|value| _ = value.check(names::label_value));
+    });
+}
+
+/// Unknown operators pass: they may come from a newer server, and the authorizer ignores them.
+fn validate_selector(selector: Cursor, validate_operands: fn(Cursor)) {
+    let (raw, requirements) = (selector.get("rawSelector"), selector.get("requirements"));
+    if raw.is_set() && requirements.is_set() {
+        raw.invalid("may not be specified together with requirements");
+    } else if selector.is_set() && !raw.is_set() {
+        requirements.require();
+    }
+    for requirement in requirements.items() {
+        validate_operands(requirement);
+        let values = requirement.get("values");
+        match requirement.get("operator").str() {
+            "In" | "NotIn" => _ = values.require(),
+            "Exists" | "DoesNotExist" if values.is_set() => values.forbidden("this operator takes no values"),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::engine::testing::Sample;
+
+    #[test]
+    fn a_local_review_asks_one_question_about_its_own_namespace() {
+        let spec = json!({"user": "dana", "resourceAttributes": {"namespace": "default"}});
+        let review = json!({"metadata": {"name": null}, "spec": spec});
+        Sample::new("authorization.k8s.io/v1 localsubjectaccessreviews", review).check_creates(&[
+            (json!({}), &[]),
+            (json!({"metadata": {"name": "a"}, "spec": {"user": null}}), &["metadata: Invalid", "spec.user: Invalid"]),
+            (json!({"spec": {"nonResourceAttributes": {}}}), &["spec.nonResourceAttributes: Invalid"]),
+            (
+                json!({"spec": {"resourceAttributes": {"namespace": "b", "labelSelector": {}}}}),
+                &[
+                    "spec.resourceAttributes.namespace: Invalid",
+                    "spec.resourceAttributes.labelSelector.requirements: Required",
+                ],
+            ),
+        ]);
+    }
+}
