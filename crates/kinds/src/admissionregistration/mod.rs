@@ -1,5 +1,23 @@
-//! Webhook configurations and admission policies.
+//! What configures admission: webhooks, and policies with their bindings.
 
-use crate::Family;
+mod client_config;
+mod matching;
+mod policy;
+mod webhook;
 
-pub(crate) const FAMILY: Family = Family { resources: Vec::new, defaults: &[] };
+use crate::{Family, Resource, Strategy, Trait};
+
+pub(crate) const FAMILY: Family = Family {
+    resources: || webhook::resources().into_iter().chain(policy::resources()).collect(),
+    defaults: &[matching::DEFAULTS, policy::DEFAULTS, webhook::DEFAULTS],
+};
+
+const FAILURE_POLICIES: &[&str] = &["Fail", "Ignore"];
+
+/// What the kinds of this group share.
+fn resource(kind: &str, plural: &str, strategy: impl Strategy + 'static) -> Resource {
+    Resource::new("admissionregistration.k8s.io/v1", kind, plural, strategy)
+        .cluster_scoped()
+        .categories(&["api-extensions"])
+        .traits(&[Trait::UpdateNeedsVersion, Trait::AnyFinalizerName])
+}

@@ -1,0 +1,208 @@
+//! ValidatingAdmissionPolicy and its binding.
+
+use std::collections::HashSet;
+
+use skiff_meta::names;
+
+use super::matching::{self, require_expression};
+use super::{FAILURE_POLICIES, resource};
+use crate::engine::column;
+use crate::engine::defaults::Defaulter;
+use crate::engine::metadata::{validate_conditions, validate_selector};
+use crate::engine::strategy::Validate;
+use crate::{Column, Cursor, Resource};
+
+pub(super) const DEFAULTS: &[Defaulter] =
+    &[Defaulter::Value("admissionregistration.v1.ValidatingAdmissionPolicySpec", "failurePolicy", r#""Fail""#)];
+
+#[rustfmt::skip]
+const CEL_KEYWORDS: &[&str] = &[
+    "true", "false", "null", "in", "as", "break", "const", "continue", "else", "for", "function", "if", "import", "let",
+    "loop", "package", "namespace", "return", "var", "void", "while",
+];
+
+pub(super) fn resources() -> [Resource; 2] {
+    let policy = resource("ValidatingAdmissionPolicy", "validatingadmissionpolicies", Validate(validate_policy))
+        .status(Validate(validate_status), &["spec", "metadata"])
+        .columns([
+            Column::name(),
+            Column::new("Validations", "The number of validations.", |policy| policy.at("spec.validations").len())
+                .typed("integer"),
+            Column::new("ParamKind", "The kind of its parameters.", |policy| match policy.at("spec.paramKind") {
+                kind if kind.is_set() => format!("{}/{}", kind.get("apiVersion").str(), kind.get("kind").str()),
+                _ => "<unset>".into(),
+            }),
+            Column::age(),
+        ]);
+    let binding =
+        resource("ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", Validate(validate_binding))
+            .columns([
+                Column::name(),
+                Column::text("PolicyName", "The policy that it puts into force.", "spec.policyName", ""),
+                Column::new("ParamRef", "The parameters that it supplies.", parameters),
+                Column::age(),
+            ]);
+    [policy, binding].map(|resource| resource.generation(&["spec"]))
+}
+
+fn parameters(binding: Cursor) -> String {
+    let reference = binding.at("spec.paramRef");
+    match reference.get("name").str() {
+        "" if reference.get("selector").is_set() => column::selector(reference.get("selector")),
+        "" => "<unset>".into(),
+        name => format!("{}/{name}", column::or(reference.get("namespace").str(), "*")),
+    }
+}
+
+fn validate_policy(policy: Cursor, _: Option<Cursor>) {
+    let spec = policy.get("spec");
+    spec.get("failurePolicy").one_of(FAILURE_POLICIES);
+    if spec.get("paramKind").is_set() {
+        validate_parameter_kind(spec.get("paramKind"));
+    }
+    _ = spec.get("matchConstraints").require() && spec.at("matchConstraints.resourceRules").require();
+    matching::validate_match_resources(spec.get("matchConstraints"));
+    matching::validate_conditions(spec.get("matchConditions"));
+    spec.get("variables").items().for_each(validate_variable);
+    let (validations, annotations) = (spec.get("validations"), spec.get("auditAnnotations"));
+    if !validations.is_set() && !annotations.is_set() {
+        [validations, annotations]
+            .iter()
+            .for_each(|list| list.required("validations or auditAnnotations must contain at least one item"));
+    }
+    validations.items().for_each(validate_validation);
+    validate_audit_annotations(annotations, policy.at("metadata.name").str());
+}
+
+fn validate_parameter_kind(parameters: Cursor) {
+    let (api_version, kind) = (parameters.get("apiVersion"), parameters.get("kind"));
+    if api_version.require() {
+        let (group, version) = api_version.str().split_once('/').unwrap_or(("", api_version.str()));
+        _ = group.is_empty() || api_version.check_text(group, names::dns_subdomain);
+        api_version.check_text(version, names::dns_1035_label);
+    }
+    kind.require_valid(|kind| names::dns_1035_label(&kind.to_lowercase()));
+}
+
+fn validate_variable(variable: Cursor) {
+    let name = variable.get("name");
+    let is_identifier = !name.str().starts_with(|c: char| c.is_ascii_digit())
+        && name.str().chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !CEL_KEYWORDS.contains(&name.str());
+    if name.str().trim().is_empty() {
+        name.required("");
+    } else if !is_identifier {
+        name.invalid("must be a valid CEL identifier");
+    }
+    require_expression(variable.get("expression"));
+}
+
+fn validate_validation(validation: Cursor) {
+    require_expression(validation.get("expression"));
+    let message = validation.get("message");
+    for field in [message, validation.get("messageExpression")] {
+        if field.is_set() && field.str().trim().is_empty() {
+            field.invalid("must be non-empty if specified");
+        }
+    }
+    if message.str().trim().contains(['\n', '\r']) {
+        message.invalid("must not contain line breaks");
+    }
+    validation.get("reason").one_of_if_set(&["Forbidden", "Invalid", "RequestEntityTooLarge"]);
+}
+
+fn validate_audit_annotations(annotations: Cursor, policy_name: &str) {
+    if annotations.len() > 20 {
+        annotations.invalid("must not have more than 20 auditAnnotations");
+    }
+    let mut seen = HashSet::new();
+    for annotation in annotations.items() {
+        let (key, value) = (annotation.get("key"), annotation.get("valueExpression"));
+        key.check_text(&format!("{policy_name}/{}", key.str()), names::qualified_name);
+        key.unique(&mut seen);
+        require_expression(value);
+        if value.str().trim().len() > 5 * 1024 {
+            value.required("must not exceed 5120 bytes in length");
+        }
+    }
+}
+
+fn validate_status(policy: Cursor, _: Option<Cursor>) {
+    validate_conditions(policy.at("status.conditions"));
+    for warning in policy.at("status.typeChecking.expressionWarnings").items() {
+        warning.get("warning").require();
+        require_expression(warning.get("fieldRef"));
+    }
+}
+
+fn validate_binding(binding: Cursor, _: Option<Cursor>) {
+    let spec = binding.get("spec");
+    spec.get("policyName").require_valid(names::dns_subdomain);
+    matching::validate_match_resources(spec.get("matchResources"));
+    if spec.get("paramRef").is_set() {
+        validate_parameter_reference(spec.get("paramRef"));
+    }
+    let (actions, mut seen) = (spec.get("validationActions"), HashSet::new());
+    actions.require();
+    for action in actions.items() {
+        action.one_of(&["Audit", "Deny", "Warn"]);
+        action.unique(&mut seen);
+    }
+    if seen.contains("Deny") && seen.contains("Warn") {
+        actions.invalid("must not contain both Deny and Warn, which would say the same thing twice");
+    }
+}
+
+fn validate_parameter_reference(reference: Cursor) {
+    let (name, selector) = (reference.get("name"), reference.get("selector"));
+    name.check(names::path_segment);
+    validate_selector(selector);
+    match (name.is_set(), selector.is_set()) {
+        (true, true) => {
+            [name, selector].iter().for_each(|field| field.forbidden("name and selector are mutually exclusive"))
+        }
+        (false, false) => reference.required("one of name or selector must be specified"),
+        _ => {}
+    }
+    reference.get("parameterNotFoundAction").require_one_of(&["Deny", "Allow"]);
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::engine::testing::Sample;
+
+    #[test]
+    fn a_policy_needs_rules_and_something_to_evaluate() {
+        let rule = json!({"operations": ["*"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"]});
+        let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "true"}]});
+        Sample::new("admissionregistration.k8s.io/v1 validatingadmissionpolicies", json!({"spec": spec}))
+            .check_creates(&[
+                (
+                    json!({"spec": {"validations": null}}),
+                    &["spec.validations: Required", "spec.auditAnnotations: Required"],
+                ),
+                (
+                    json!({"spec": {"matchConstraints": {"resourceRules": null}}}),
+                    &["spec.matchConstraints.resourceRules: Required"],
+                ),
+                (
+                    json!({"spec": {"variables": [{"name": "a-b", "expression": "1"}]}}),
+                    &["spec.variables[0].name: Invalid"],
+                ),
+            ]);
+    }
+
+    #[test]
+    fn a_binding_picks_its_parameters_one_way() {
+        let binding = json!({"spec": {"policyName": "a", "validationActions": ["Deny"]}});
+        Sample::new("admissionregistration.k8s.io/v1 validatingadmissionpolicybindings", binding).check_creates(&[
+            (json!({"spec": {"validationActions": ["Deny", "Warn"]}}), &["spec.validationActions: Invalid"]),
+            (
+                json!({"spec": {"paramRef": {}}}),
+                &["spec.paramRef: Required", "spec.paramRef.parameterNotFoundAction: Required"],
+            ),
+        ]);
+    }
+}
