@@ -148,6 +148,12 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// Whether two structs agree in a field whose name is known only at run time.
+    pub(crate) fn same_field(self, other: Cursor, name: &str) -> bool {
+        let field = Self { value: &self.value[name], ty: self.ty.and_then(|ty| ty.child(name)), place: None };
+        field.same(Cursor { value: &other.value[name], ..other })
+    }
+
     /// Whether both mean the same; quantities compare by amount.
     pub(crate) fn same(self, other: Cursor) -> bool {
         match self.ty {

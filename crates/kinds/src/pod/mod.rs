@@ -1,5 +1,108 @@
 //! Pods, and the pod template that workloads embed.
 
-use crate::Family;
+mod annotations;
+mod binding;
+mod container;
+mod defaults;
+mod disabled;
+mod environment;
+mod eviction;
+mod image;
+mod in_place;
+mod mount;
+mod operating_system;
+mod probe;
+mod resources;
+mod scheduling;
+mod security;
+mod spec;
+mod status;
+mod strategy;
+mod table;
+mod template;
+mod update;
+mod volume;
+mod warnings;
 
-pub(crate) const FAMILY: Family = Family { resources: Vec::new, defaults: &[] };
+use skiff_merge::Ownable;
+
+pub(crate) use self::disabled::drop_disabled_fields;
+pub(crate) use self::resources::{
+    container_resource_name, is_native, resource_name, round_requirements, round_resource_list, validate_overhead,
+    validate_resource_quantity,
+};
+pub(crate) use self::scheduling::{validate_node_selector, validate_node_selector_term, validate_tolerations};
+pub(crate) use self::spec::validate_template;
+pub(crate) use self::warnings::{
+    deprecated_node_label, fractional_bytes_warning, node_label_warnings, node_term_warnings, template_warnings,
+};
+use crate::engine::strategy::Plain;
+use crate::{Action, Backing, Behaviour, Cursor, Family, Resource, Rules, Source, Subresource, Trait};
+
+pub(crate) const FAMILY: Family =
+    Family { resources: || vec![pods(), bindings(), template::resource()], defaults: &[defaults::DEFAULTS] };
+
+const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
+const BIND: Action = Action::Amend("pods", binding::bind);
+
+fn pods() -> Resource {
+    let connect = |name, options| Subresource::new(name, Behaviour::Connect).of_kind("v1", options);
+    let ephemeral = Rules::new(in_place::EphemeralContainers, Ownable::Except(&["status"]));
+    let resize = Rules::new(
+        in_place::Resize,
+        Ownable::Only(&[
+            "spec.containers.*.resources",
+            "spec.containers.*.resizePolicy",
+            "spec.initContainers.*.resources",
+            "spec.initContainers.*.resizePolicy",
+        ]),
+    );
+    let evict = Behaviour::Action(Action::Evict(eviction::plan), Box::new(Plain));
+    Resource::new("v1", "Pod", "pods", strategy::Pod)
+        .short_names(&["po"])
+        .categories(&["all"])
+        .generation(&["spec"])
+        .traits(&[Trait::ReturnsDeleted])
+        .columns(table::columns())
+        .indexed("spec.nodeName")
+        .selectable(&[
+            "spec.restartPolicy",
+            "spec.schedulerName",
+            "spec.serviceAccountName",
+            "spec.hostNetwork",
+            "status.phase",
+            "status.podIP",
+            "status.nominatedNodeName",
+        ])
+        .selectable_as("spec.host", Source::Path("spec.nodeName"))
+        // Kubernetes accepts this one, and gives it no value.
+        .selectable_as("status.podIPs", Source::Computed(|_| String::new()))
+        .status(status::PodStatus, &["spec", "metadata.deletionTimestamp", "metadata.ownerReferences"])
+        .with(Subresource::new("ephemeralcontainers", Behaviour::Update(ephemeral)))
+        .with(Subresource::new("resize", Behaviour::Update(resize)))
+        .with(Subresource::new("binding", Behaviour::Action(BIND, Box::new(Plain))).of_kind("v1", "Binding"))
+        .with(Subresource::new("eviction", evict).of_kind("policy/v1", "Eviction"))
+        .with(connect("attach", "PodAttachOptions"))
+        .with(connect("exec", "PodExecOptions"))
+        .with(connect("portforward", "PodPortForwardOptions"))
+        .with(Subresource::new("log", Behaviour::Connect).verbs(&["get"]))
+        .with(Subresource::proxy("PodProxyOptions"))
+}
+
+fn bindings() -> Resource {
+    Resource::new("v1", "Binding", "bindings", Plain).backed_by(Backing::Action(BIND))
+}
+
+/// The containers of all three sorts.
+fn containers(spec: Cursor) -> impl Iterator<Item = Cursor> + Clone {
+    CONTAINER_LISTS.into_iter().flat_map(move |list| spec.get(list).items())
+}
+
+/// Whether an init container keeps running beside the others.
+fn is_sidecar(container: Cursor) -> bool {
+    container.get("restartPolicy").str() == "Always"
+}
+
+fn is_windows(spec: Cursor) -> bool {
+    spec.at("os.name").str() == "windows"
+}

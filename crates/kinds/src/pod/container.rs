@@ -1,0 +1,134 @@
+//! Validates a pod's containers of all three sorts.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{environment, is_sidecar, mount, probe, resources, security};
+use crate::Cursor;
+use crate::network::formats;
+
+/// What a container may refer to.
+pub(super) struct Surroundings<'a> {
+    pub(super) spec: Cursor<'a>,
+    /// The valid volumes, by name.
+    pub(super) volumes: HashMap<&'a str, Cursor<'a>>,
+    pub(super) claims: HashSet<&'a str>,
+    pub(super) allow_privileged: bool,
+}
+
+/// What only a container that runs for the life of the pod may have.
+const LONG_RUNNING_FIELDS: [&str; 4] = ["lifecycle", "livenessProbe", "readinessProbe", "startupProbe"];
+
+pub(super) fn validate_all(pod: &Surroundings) {
+    let (containers, init) = (pod.spec.get("containers"), pod.spec.get("initContainers"));
+    let (mut names, mut host_ports) = (HashSet::new(), HashSet::new());
+    containers.require();
+    for container in containers.items() {
+        validate(container, pod);
+        container.get("name").unique(&mut names);
+        probe::validate_all(container, pod.spec);
+        validate_host_ports(container, &mut host_ports);
+        forbid(container, &["restartPolicy"], "may not be set for non-init containers");
+    }
+    for container in init.items() {
+        validate(container, pod);
+        if !container.get("name").is_zero() || names.contains("") {
+            container.get("name").unique(&mut names);
+        }
+        container.get("restartPolicy").one_of_if_set(&["Always"]);
+        // Init containers run one at a time. Kubernetes reports a clash inside any of them at the first.
+        validate_host_ports(container.placed(init.index(0)), &mut HashSet::new());
+        if is_sidecar(container) {
+            probe::validate_all(container, pod.spec);
+        } else {
+            forbid(container, &LONG_RUNNING_FIELDS, "may not be set for init containers without restartPolicy=Always");
+        }
+    }
+    if pod.spec.get("ephemeralContainers").is_set() {
+        validate_ephemeral(pod, &names);
+    }
+}
+
+fn validate_ephemeral<'a>(pod: &Surroundings<'a>, targets: &HashSet<&'a str>) {
+    const WHY: &str = "cannot be set for an Ephemeral Container";
+    let mut names = targets.clone();
+    for container in pod.spec.get("ephemeralContainers").items() {
+        validate(container, pod);
+        validate_image_is_trimmed(container);
+        container.get("name").unique(&mut names);
+        let target = container.get("targetContainerName");
+        if target.is_set() && !targets.contains(target.str()) {
+            target.not_found();
+        }
+        forbid(container, &LONG_RUNNING_FIELDS, WHY);
+        forbid(container, &["ports", "resizePolicy", "restartPolicy"], WHY);
+        if container.get("resources").len() > 0 {
+            container.get("resources").forbidden(WHY);
+        }
+        container.get("volumeMounts").items().for_each(|mount| forbid(mount, &["subPath", "subPathExpr"], WHY));
+    }
+}
+
+/// Forbids each of these fields that is set.
+pub(super) fn forbid(owner: Cursor, fields: &[&'static str], why: &str) {
+    fields.iter().map(|field| owner.get(field)).filter(|field| field.is_set()).for_each(|field| field.forbidden(why));
+}
+
+/// Templates may hold a blank image, for something else to fill in; pods may not.
+pub(super) fn validate_image_is_trimmed(container: Cursor) {
+    let image = container.get("image");
+    if image.str().trim() != image.str() {
+        image.invalid("must not have leading or trailing whitespace");
+    }
+}
+
+fn validate(container: Cursor, pod: &Surroundings) {
+    container.get("name").require_valid(skiff_meta::names::dns_label);
+    container.get("image").require();
+    container.get("imagePullPolicy").require_one_of(&["Always", "IfNotPresent", "Never"]);
+    container.get("terminationMessagePolicy").require_one_of(&["File", "FallbackToLogsOnError"]);
+    validate_ports(container.get("ports"));
+    validate_resize_policies(container.get("resizePolicy"), pod.spec);
+    environment::validate(container);
+    mount::validate(container, &pod.volumes);
+    resources::validate_container(container.get("resources"), &pod.claims);
+    security::validate_container(container.get("securityContext"), pod);
+}
+
+fn validate_ports(ports: Cursor) {
+    let mut names = HashSet::new();
+    for port in ports.items() {
+        let (name, number, host_port) = (port.get("name"), port.get("containerPort"), port.get("hostPort"));
+        if name.is_set() && name.check(formats::port_name) {
+            name.unique(&mut names);
+        }
+        if number.require() {
+            number.between(1, 65535);
+        }
+        if host_port.is_set() {
+            host_port.between(1, 65535);
+        }
+        port.get("protocol").require_one_of(formats::PROTOCOLS);
+    }
+}
+
+fn validate_host_ports<'a>(container: Cursor<'a>, taken: &mut HashSet<(&'a str, &'a str, i64)>) {
+    for port in container.get("ports").items() {
+        let number = port.get("hostPort");
+        if number.is_set() && !taken.insert((port.get("protocol").str(), port.get("hostIP").str(), number.int())) {
+            number.duplicate();
+        }
+    }
+}
+
+fn validate_resize_policies(policies: Cursor, spec: Cursor) {
+    let mut seen = HashSet::new();
+    for policy in policies.items() {
+        let (name, restart) = (policy.get("resourceName"), policy.get("restartPolicy").placed(policies));
+        name.placed(policy).unique(&mut seen);
+        name.placed(policies).require_one_of(&["cpu", "memory"]);
+        restart.require_one_of(&["NotRequired", "RestartContainer"]);
+        if spec.get("restartPolicy").str() == "Never" && restart.str() != "NotRequired" {
+            restart.invalid("must be 'NotRequired' when `restartPolicy` is 'Never'");
+        }
+    }
+}

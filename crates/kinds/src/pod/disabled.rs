@@ -1,0 +1,63 @@
+//! Drops the pod fields of features that are off by default.
+
+use serde_json::Value;
+
+use super::CONTAINER_LISTS;
+use crate::{Cursor, Editor};
+
+/// Each field as the lists that lead to it, then its path in an item.
+type Route = &'static [&'static str];
+
+const IN_SPEC: &[Route] = &[
+    &["hostnameOverride"],
+    &["volumes", "image"],
+    &["volumes", "projected.sources", "clusterTrustBundle"],
+    &["volumes", "projected.sources", "podCertificate"],
+];
+const IN_CONTAINER: &[Route] = &[&["restartPolicyRules"], &["lifecycle.stopSignal"], &["env", "valueFrom.fileKeyRef"]];
+pub(super) const STATUS_LISTS: [&str; 3] = ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"];
+
+/// A feature that the old spec already uses is kept.
+pub(crate) fn drop_disabled_fields(spec: &mut Editor, old_spec: Option<Cursor>) {
+    IN_SPEC.iter().for_each(|route| drop_unused(spec, old_spec, route));
+    IN_CONTAINER.iter().for_each(|route| drop_from_lists(spec, old_spec, CONTAINER_LISTS, route));
+}
+
+pub(super) fn drop_disabled_status(status: &mut Editor, old: Cursor) {
+    drop_unused(status, Some(old), &["extendedResourceClaimStatus"]);
+    drop_from_lists(status, Some(old), STATUS_LISTS, &["allocatedResourcesStatus"]);
+}
+
+fn drop_unused(new: &mut Editor, old: Option<Cursor>, route: Route) {
+    if uses(new.view(), route) && !old.is_some_and(|old| uses(old, route)) {
+        clear(new, route);
+    }
+}
+
+fn drop_from_lists(new: &mut Editor, old: Option<Cursor>, lists: [&'static str; 3], route: Route) {
+    let any_uses = |owner: Cursor| lists.iter().any(|list| owner.get(list).items().any(|item| uses(item, route)));
+    if any_uses(new.view()) && !old.is_some_and(any_uses) {
+        for list in lists {
+            new.items(list).for_each(|mut item| clear(&mut item, route));
+        }
+    }
+}
+
+fn uses(owner: Cursor, route: Route) -> bool {
+    match route {
+        [] => false,
+        [path] => owner.at(path).is_set(),
+        [list, rest @ ..] => owner.at(list).items().any(|item| uses(item, rest)),
+    }
+}
+
+fn clear(owner: &mut Editor, route: Route) {
+    match route {
+        [] => {}
+        [path] if *path == "lifecycle.stopSignal" && owner.at(path).is_set() && owner.at("lifecycle").len() == 1 => {
+            owner.set("lifecycle", Value::Null);
+        }
+        [path] => owner.clear(path),
+        [list, rest @ ..] => owner.items(list).for_each(|mut item| clear(&mut item, rest)),
+    }
+}

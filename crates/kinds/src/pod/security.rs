@@ -1,0 +1,138 @@
+//! Validates the security contexts of pods and containers.
+
+use std::collections::HashSet;
+
+use super::container::Surroundings;
+use super::{containers, operating_system};
+use crate::Cursor;
+use crate::storage::paths;
+
+pub(super) fn validate_pod(spec: Cursor) {
+    let context = spec.get("securityContext");
+    if spec.get("hostPID").bool() && spec.get("shareProcessNamespace").bool() {
+        spec.placed(context)
+            .get("shareProcessNamespace")
+            .invalid("ShareProcessNamespace and HostPID cannot both be enabled");
+    }
+    if has_own_users(spec) {
+        const WHY: &str = "when `hostUsers` is false";
+        for (field, shown) in [("hostNetwork", "hostNetwork"), ("hostPID", "HostPID"), ("hostIPC", "HostIPC")] {
+            if spec.get(field).bool() {
+                spec.child(shown).forbidden(WHY);
+            }
+        }
+        let devices = containers(spec).map(|container| container.get("volumeDevices"));
+        devices.filter(|devices| devices.is_set()).for_each(|devices| devices.forbidden(WHY));
+    }
+    if context.len() == 0 {
+        return;
+    }
+    validate_shared(context);
+    context.get("supplementalGroups").items().chain([context.get("fsGroup")]).for_each(validate_id);
+    context.get("fsGroupChangePolicy").one_of_if_set(&["Always", "OnRootMismatch"]);
+    context.get("supplementalGroupsPolicy").one_of_if_set(&["Merge", "Strict"]);
+    // `MountOption` needs the SELinuxMount feature.
+    context.get("seLinuxChangePolicy").one_of_if_set(&["Recursive"]);
+    validate_sysctls(context.get("sysctls"), spec);
+}
+
+pub(super) fn validate_container(context: Cursor, pod: &Surroundings) {
+    if !context.is_set() {
+        return;
+    }
+    validate_shared(context);
+    let (privileged, proc_mount) = (context.get("privileged"), context.get("procMount"));
+    if privileged.bool() && !pod.allow_privileged {
+        privileged.forbidden("disallowed by cluster policy");
+    }
+    proc_mount.one_of_if_set(&["Default", "Unmasked"]);
+    if proc_mount.str() == "Unmasked" && !has_own_users(pod.spec) {
+        proc_mount.invalid("`hostUsers` must be false to use `Unmasked`");
+    }
+    if *context.get("allowPrivilegeEscalation").value() == false {
+        if privileged.bool() {
+            context.invalid("cannot set `allowPrivilegeEscalation` to false and `privileged` to true");
+        }
+        if context.at("capabilities.add").strings().any(|capability| capability == "CAP_SYS_ADMIN") {
+            context.invalid("cannot set `allowPrivilegeEscalation` to false and `capabilities.Add` CAP_SYS_ADMIN");
+        }
+    }
+}
+
+fn has_own_users(spec: Cursor) -> bool {
+    *spec.get("hostUsers").value() == false
+}
+
+/// The fields that both sorts of context have.
+fn validate_shared(context: Cursor) {
+    validate_id(context.get("runAsUser"));
+    validate_id(context.get("runAsGroup"));
+    operating_system::validate_windows_options(context.get("windowsOptions"));
+    if let Some(file) = validate_profile(context.get("seccompProfile")) {
+        file.check(paths::descending);
+    }
+    if let Some(name) = validate_profile(context.get("appArmorProfile")) {
+        if name.str().trim() != name.str() {
+            name.invalid("must not be padded with whitespace");
+        }
+        name.require();
+        name.at_most(MAX_PROFILE_NAME);
+    }
+}
+
+pub(super) const MAX_PROFILE_NAME: usize = 4095;
+
+/// A seccomp or AppArmor profile. Returns the name of a local one.
+fn validate_profile(profile: Cursor) -> Option<Cursor> {
+    if !profile.is_set() {
+        return None;
+    }
+    let (ty, local) = (profile.get("type"), profile.get("localhostProfile"));
+    let is_known = ty.require_one_of(&["Localhost", "RuntimeDefault", "Unconfined"]);
+    match (ty.str() == "Localhost", local.is_set()) {
+        (true, true) => return Some(local),
+        (true, false) => local.required("must be set when the type is Localhost"),
+        // For a type that is not known, only seccomp looks further.
+        (false, true) if is_known || profile.path().ends_with("seccompProfile") => {
+            local.invalid("can only be set when the type is Localhost");
+        }
+        (false, _) => {}
+    }
+    None
+}
+
+pub(super) fn validate_id(id: Cursor) {
+    id.between(0, i32::MAX.into());
+}
+
+fn validate_sysctls(sysctls: Cursor, spec: Cursor) {
+    let is_part = |part: &str| {
+        let in_word = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        part.starts_with(in_word) && part.ends_with(in_word) && part.chars().all(|c| in_word(c) || "-_".contains(c))
+    };
+    let mut seen = HashSet::new();
+    for name in sysctls.items().map(|sysctl| sysctl.get("name")).filter(|name| name.require()) {
+        if name.len() > 253 || !name.str().split(['.', '/']).all(is_part) {
+            name.invalid("must be at most 253 characters of lower-case words joined by '.' or '/'");
+        } else {
+            name.unique(&mut seen);
+        }
+        if let Some(sharing) = host_namespace(name.str()).filter(|field| spec.get(field).bool()) {
+            name.invalid(format_args!("may not be specified when '{sharing}' is true"));
+        }
+    }
+}
+
+/// The field that would put this sysctl in a namespace of the host.
+fn host_namespace(sysctl: &str) -> Option<&'static str> {
+    let separator = sysctl.chars().find(|c| "./".contains(*c))?;
+    match sysctl.split(separator).take(3).collect::<Vec<_>>()[..] {
+        ["net", _, ..] => Some("hostNetwork"),
+        ["fs", "mqueue", _]
+        | [
+            "kernel",
+            "sem" | "msg" | "msgmax" | "msgmnb" | "msgmni" | "shm" | "shmall" | "shmmax" | "shmmni" | "shm_rmid_forced",
+        ] => Some("hostIPC"),
+        _ => None,
+    }
+}

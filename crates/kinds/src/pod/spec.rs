@@ -1,0 +1,133 @@
+//! Validates a pod spec, in a Pod or in a template.
+
+use std::collections::HashSet;
+
+use skiff_meta::names;
+
+use super::container::{self, Surroundings};
+use super::{annotations, operating_system, resources, scheduling, security, volume};
+use crate::engine::metadata::{validate_annotations, validate_labels};
+use crate::network::formats;
+use crate::{Context, Cursor};
+
+/// A `PodTemplateSpec`.
+pub(crate) fn validate_template(template: Cursor, old: Option<Cursor>, context: &Context) {
+    let (metadata, spec) = (template.get("metadata").placed(template), template.get("spec"));
+    validate_labels(metadata.get("labels"));
+    validate_annotations(metadata.get("annotations"));
+    annotations::validate(metadata.get("annotations"), spec);
+    annotations::validate_seccomp_agrees(metadata.get("annotations"), spec);
+    validate(spec, old.map(|old| old.get("spec")), None, context);
+    if spec.get("ephemeralContainers").is_set() {
+        spec.get("ephemeralContainers").forbidden("ephemeral containers not allowed in pod template");
+    }
+}
+
+/// `pod` is the metadata of the Pod, if the spec is not in a template.
+pub(super) fn validate(spec: Cursor, old: Option<Cursor>, pod: Option<Cursor>, context: &Context) {
+    // What is stored stays valid, even if it was written under the laxer rules of an older release.
+    if old.is_some_and(|old| old.value() == spec.value()) {
+        return;
+    }
+    let surroundings = Surroundings {
+        spec,
+        volumes: volume::validate(spec.get("volumes"), pod.map_or("", |pod| pod.get("name").str())),
+        claims: validate_claims(spec.get("resourceClaims"), pod),
+        allow_privileged: context.allow_privileged,
+    };
+    container::validate_all(&surroundings);
+    resources::validate_pod_level(spec, &surroundings.claims);
+    resources::validate_overhead(spec.get("overhead"));
+    security::validate_pod(spec);
+    operating_system::validate(spec, context);
+    scheduling::validate(spec);
+    validate_network(spec, pod.is_some());
+    validate_dns(spec);
+    spec.get("restartPolicy").require_one_of(&["Always", "OnFailure", "Never"]);
+    spec.get("serviceAccountName").check_if_given(names::dns_subdomain);
+    if spec.get("runtimeClassName").is_set() {
+        spec.get("runtimeClassName").check(names::dns_subdomain);
+    }
+    if spec.get("activeDeadlineSeconds").is_set() {
+        spec.get("activeDeadlineSeconds").between(1, i32::MAX.into());
+    }
+    for gate in spec.get("readinessGates").items() {
+        gate.get("conditionType").check(names::qualified_name);
+    }
+}
+
+/// Returns the names that containers may refer to.
+fn validate_claims<'a>(claims: Cursor<'a>, pod: Option<Cursor>) -> HashSet<&'a str> {
+    if claims.is_set() && pod.is_some_and(|pod| pod.get("annotations").key(annotations::MIRROR).is_set()) {
+        claims.forbidden("static pods do not support resource claims");
+    }
+    let mut seen = HashSet::new();
+    for claim in claims.items() {
+        let name = claim.get("name");
+        if name.require() && name.unique(&mut seen) {
+            name.check(names::dns_label);
+        }
+        let sources = [claim.get("resourceClaimName"), claim.get("resourceClaimTemplateName")];
+        if sources.iter().filter(|source| source.is_set()).count() != 1 {
+            claim.invalid("must specify exactly one of: `resourceClaimName`, `resourceClaimTemplateName`");
+        }
+        sources.iter().filter(|source| source.is_set()).for_each(|source| _ = source.check(names::dns_subdomain));
+    }
+    seen
+}
+
+fn validate_network(spec: Cursor, is_pod: bool) {
+    spec.get("hostname").check_if_given(names::dns_label);
+    spec.get("subdomain").check_if_given(names::dns_label);
+    for alias in spec.get("hostAliases").items() {
+        alias.get("ip").check(formats::ip);
+        alias.get("hostnames").items().for_each(|name| _ = name.check(names::dns_subdomain));
+    }
+    if spec.get("hostNetwork").bool() {
+        for port in spec.get("containers").items().flat_map(|container| container.get("ports").items()) {
+            let host_port = port.get("hostPort");
+            // A template's host ports are filled in only when a Pod is made from it.
+            if (is_pod || host_port.is_set()) && host_port.int() != port.get("containerPort").int() {
+                host_port.invalid("must match `containerPort` when `hostNetwork` is true");
+            }
+        }
+    }
+}
+
+fn validate_dns(spec: Cursor) {
+    let (policy, config) = (spec.get("dnsPolicy"), spec.get("dnsConfig"));
+    policy.require_one_of(&["ClusterFirstWithHostNet", "ClusterFirst", "Default", "None"]);
+    if !config.is_set() {
+        if policy.str() == "None" {
+            config.required("must provide `dnsConfig` when `dnsPolicy` is None");
+        }
+        return;
+    }
+    let (servers, searches) = (config.get("nameservers"), config.get("searches"));
+    if policy.str() == "None" && !servers.is_set() {
+        return servers.required("must provide at least one DNS nameserver when `dnsPolicy` is None");
+    }
+    if servers.len() > 3 {
+        servers.invalid("must not have more than 3 nameservers");
+    }
+    servers.items().for_each(|server| _ = server.check(formats::ip));
+    if searches.len() > 32 {
+        searches.invalid("must not have more than 32 search paths");
+    }
+    if searches.strings().map(|search| search.len() + 1).sum::<usize>() > 2049 {
+        searches.invalid("must not have more than 2048 characters (including spaces) in the search list");
+    }
+    for search in searches.items().filter(|search| search.str() != ".") {
+        search.check(|domain| search_domain(domain.strip_suffix('.').unwrap_or(domain)));
+    }
+    config.get("options").items().for_each(|option| _ = option.get("name").placed(option).require());
+}
+
+/// A subdomain whose labels may also hold underscores, one of them first.
+fn search_domain(domain: &str) -> names::Flaws {
+    let plain = domain.split('.').map(|label| match label.strip_prefix('_') {
+        Some(rest) if rest.starts_with(|c: char| c.is_ascii_alphanumeric()) => format!("a{rest}"),
+        _ => label.to_owned(),
+    });
+    names::dns_subdomain(&plain.collect::<Vec<_>>().join(".").replace('_', "-"))
+}

@@ -1,0 +1,86 @@
+//! The rules of creating, updating and deleting a Pod.
+
+use serde_json::{Value, json};
+use skiff_meta::names;
+
+use super::container::validate_image_is_trimmed;
+use super::{annotations, drop_disabled_fields, resources, scheduling, spec, status, table, template_warnings, update};
+use crate::{Context, Cursor, Editor, Strategy};
+
+pub(super) struct Pod;
+
+impl Strategy for Pod {
+    fn prepare_create(&self, new: &mut Editor, context: &Context) {
+        new.set("status", json!({"phase": "Pending", "qosClass": resources::qos_class(new.at("spec"))}));
+        drop_disabled_fields(&mut new.ensure("spec"), None);
+        if new.at("spec.schedulingGates").is_set() {
+            let gated = json!({"type": "PodScheduled", "status": "False", "reason": "SchedulingGated",
+                "message": "Scheduling is blocked due to non-empty scheduling gates"});
+            status::set_condition(new, gated, context.now);
+        }
+        scheduling::merge_label_keys(new);
+        annotations::adopt_app_armor(new);
+    }
+
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+        drop_disabled_fields(&mut new.ensure("spec"), Some(old.get("spec")));
+    }
+
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
+        validate_whole(new, old, context);
+        let (spec, annotations) = (new.get("spec"), new.at("metadata.annotations"));
+        if let Some(old) = old {
+            annotations::validate_update(annotations, old.at("metadata.annotations"));
+            return update::validate(spec, old.get("spec"));
+        }
+        if spec.get("ephemeralContainers").is_set() {
+            spec.get("ephemeralContainers")
+                .forbidden("cannot be set on create; use the ephemeralcontainers updates instead");
+        }
+        if spec.get("nodeName").is_set() && spec.get("schedulingGates").is_set() {
+            spec.get("nodeName").forbidden("cannot be set until all schedulingGates have been cleared");
+        }
+        annotations::validate_seccomp_agrees(annotations, spec);
+        annotations::validate_app_armor_agrees(annotations, spec);
+    }
+
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+        // An update could not act on the advice.
+        if old.is_none() {
+            if let Some(flaw) = names::dns_label(new.at("metadata.name").str()).first() {
+                warnings.push(format!(
+                    "metadata.name: this is used in the Pod's hostname, so a DNS label is recommended: [{flaw}]"
+                ));
+            }
+            template_warnings(new, None, warnings);
+        }
+    }
+
+    fn grace_period(&self, pod: Cursor, requested: Option<i64>) -> Option<i64> {
+        let is_running = pod.at("spec.nodeName").is_set() && !status::is_finished(pod);
+        let seconds = requested.unwrap_or(pod.at("spec.terminationGracePeriodSeconds").int());
+        Some(match seconds {
+            _ if !is_running => 0,
+            ..0 => 1,
+            _ => seconds,
+        })
+    }
+
+    fn row_conditions(&self, pod: Cursor) -> Option<Value> {
+        table::row_conditions(pod)
+    }
+}
+
+/// What holds for every write that can change the spec.
+pub(super) fn validate_whole(new: Cursor, old: Option<Cursor>, context: &Context) {
+    let (metadata, spec) = (new.get("metadata"), new.get("spec"));
+    annotations::validate(metadata.get("annotations"), spec);
+    spec::validate(spec, old.map(|old| old.get("spec")), Some(metadata), context);
+    spec.get("containers").items().chain(spec.get("initContainers").items()).for_each(validate_image_is_trimmed);
+    if spec.get("serviceAccountName").is_zero() {
+        let sources = spec.get("volumes").items().flat_map(|volume| volume.at("projected.sources").items());
+        for token in sources.map(|source| source.get("serviceAccountToken")).filter(|token| token.is_set()) {
+            token.forbidden("must not be specified when serviceAccountName is not set");
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! A Pod's row in `kubectl get`.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Value, json};
+use skiff_meta::time::{self, Timestamp};
+
+use super::is_sidecar;
+use super::status::{condition, holds, is_finished};
+use crate::engine::column::or;
+use crate::{Column, Cursor};
+
+pub(super) fn columns() -> [Column; 9] {
+    [
+        Column::name(),
+        Column::new("Ready", "The containers that are ready, out of all.", |pod| {
+            format!("{}/{}", Summary::of(pod).ready, pod.at("spec.containers").len() + sidecars(pod).len())
+        }),
+        Column::new("Status", "The state of the pod and its containers, in a word.", |pod| Summary::of(pod).status),
+        Column::timed("Restarts", "How often containers were restarted, and when last.", |pod, now| {
+            Summary::of(pod).restarts.cell(now)
+        }),
+        Column::age(),
+        Column::text("IP", "The pod's first address.", "status.podIP", "<none>").wide(),
+        Column::text("Node", "The node that the pod is assigned to.", "spec.nodeName", "<none>").wide(),
+        Column::text("Nominated Node", "The node on which room is being made.", "status.nominatedNodeName", "<none>")
+            .wide(),
+        Column::new("Readiness Gates", "The gates that are open, out of all.", readiness_gates).wide(),
+    ]
+}
+
+pub(super) fn row_conditions(pod: Cursor) -> Option<Value> {
+    let phase = pod.at("status.phase").str();
+    let message = if phase == "Failed" { "The pod failed." } else { "The pod has completed successfully." };
+    is_finished(pod).then(|| json!([{"type": "Completed", "status": "True", "reason": phase, "message": message}]))
+}
+
+fn readiness_gates(pod: Cursor) -> String {
+    let gates = pod.at("spec.readinessGates");
+    if !gates.is_set() {
+        return "<none>".into();
+    }
+    let conditions = pod.at("status.conditions").items().rev();
+    let states: HashMap<_, _> =
+        conditions.map(|condition| (condition.get("type").str(), condition.get("status").str())).collect();
+    let open = gates.items().filter(|gate| states.get(gate.get("conditionType").str()) == Some(&"True"));
+    format!("{}/{}", open.count(), gates.len())
+}
+
+fn sidecars(pod: Cursor<'_>) -> HashSet<&str> {
+    pod.at("spec.initContainers")
+        .items()
+        .filter(|container| is_sidecar(*container))
+        .map(|it| it.get("name").str())
+        .collect()
+}
+
+#[derive(Default)]
+struct Restarts {
+    count: i64,
+    last: Option<Timestamp>,
+}
+
+impl Restarts {
+    fn add(&mut self, container: Cursor) {
+        self.count += container.get("restartCount").int();
+        self.last = self.last.max(container.at("lastState.terminated.finishedAt").time());
+    }
+
+    fn cell(&self, now: Timestamp) -> String {
+        match self.last.filter(|_| self.count != 0) {
+            Some(last) => format!("{} ({} ago)", self.count, time::human_duration(now.duration_since(last).as_secs())),
+            None => self.count.to_string(),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Summary {
+    ready: usize,
+    status: String,
+    restarts: Restarts,
+}
+
+impl Summary {
+    fn of(pod: Cursor) -> Self {
+        let reason = pod.at("status.reason").str();
+        let mut summary = Self { status: or(reason, pod.at("status.phase").str()), ..Self::default() };
+        if condition(pod, "PodScheduled").is_some_and(|scheduled| scheduled.get("reason").str() == "SchedulingGated") {
+            summary.status = "SchedulingGated".into();
+        }
+        let mut lasting = Restarts::default();
+        if summary.read_init_containers(pod, &mut lasting) || holds(pod, "Initialized") {
+            summary.restarts = lasting;
+            summary.read_containers(pod);
+        }
+        if pod.at("metadata.deletionTimestamp").is_set() && reason == "NodeLost" {
+            summary.status = "Unknown".into();
+        } else if pod.at("metadata.deletionTimestamp").is_set() && !is_finished(pod) {
+            summary.status = "Terminating".into();
+        }
+        summary
+    }
+
+    /// Stops at the first that holds the pod up, and says whether there is none. `lasting` counts for sidecars.
+    fn read_init_containers(&mut self, pod: Cursor, lasting: &mut Restarts) -> bool {
+        let sidecars = sidecars(pod);
+        for (index, container) in pod.at("status.initContainerStatuses").items().enumerate() {
+            let (ended, waiting) = (container.at("state.terminated"), container.at("state.waiting.reason").str());
+            let is_sidecar = sidecars.contains(container.get("name").str());
+            self.restarts.add(container);
+            if is_sidecar {
+                lasting.add(container);
+            }
+            if ended.is_set() && ended.get("exitCode").int() == 0 {
+                continue;
+            } else if is_sidecar && container.get("started").bool() {
+                self.ready += usize::from(container.get("ready").bool());
+                continue;
+            }
+            self.status = match waiting {
+                _ if ended.is_set() => format!("Init:{}", ending(ended)),
+                "" | "PodInitializing" => format!("Init:{index}/{}", pod.at("spec.initContainers").len()),
+                _ => format!("Init:{waiting}"),
+            };
+            return false;
+        }
+        true
+    }
+
+    /// The first container with something to say gives the status.
+    fn read_containers(&mut self, pod: Cursor) {
+        let (mut any_running, mut failure) = (false, None);
+        for container in pod.at("status.containerStatuses").items().rev() {
+            let (ended, waiting) = (container.at("state.terminated"), container.at("state.waiting.reason"));
+            self.restarts.add(container);
+            if waiting.is_set() {
+                self.status = waiting.str().into();
+            } else if ended.is_set() {
+                self.status = ending(ended);
+                if ended.get("exitCode").int() != 0 {
+                    failure = Some(self.status.clone());
+                }
+            } else if container.get("ready").bool() && container.at("state.running").is_set() {
+                any_running = true;
+                self.ready += 1;
+            }
+        }
+        if self.status == "Completed" {
+            self.status = match failure {
+                _ if any_running && holds(pod, "Ready") => "Running".into(),
+                Some(failure) => failure,
+                None if any_running => "NotReady".into(),
+                None => return,
+            };
+        }
+    }
+}
+
+fn ending(terminated: Cursor) -> String {
+    match (terminated.get("reason").str(), terminated.get("signal").int()) {
+        ("", 0) => format!("ExitCode:{}", terminated.get("exitCode").int()),
+        ("", signal) => format!("Signal:{signal}"),
+        (reason, _) => reason.into(),
+    }
+}

@@ -1,0 +1,134 @@
+//! StorageClass and VolumeAttributesClass.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use skiff_meta::names;
+
+use super::{MAX_MAP_BYTES, bytes};
+use crate::engine::defaults::Defaulter;
+use crate::engine::strategy::Validate;
+use crate::{Column, Context, Cursor, Resource, Strategy, Trait};
+
+pub(super) const DEFAULTS: &[Defaulter] = &[
+    Defaulter::Value("storage.v1.StorageClass", "reclaimPolicy", r#""Delete""#),
+    Defaulter::Value("storage.v1.StorageClass", "volumeBindingMode", r#""Immediate""#),
+];
+
+const MAX_PARAMETERS: usize = 512;
+
+pub(super) fn storage_classes() -> Resource {
+    Resource::new("storage.k8s.io/v1", "StorageClass", "storageclasses", StorageClass)
+        .cluster_scoped()
+        .short_names(&["sc"])
+        .traits(&[Trait::ReturnsDeleted, Trait::KeptParsed])
+        .columns([
+            Column::new("Name", "The name of the class, and whether it is the default.", marked_name).formatted("name"),
+            Column::text("Provisioner", "What makes the volumes.", "provisioner", ""),
+            Column::text("ReclaimPolicy", "What happens to a released volume.", "reclaimPolicy", "Delete"),
+            Column::text("VolumeBindingMode", "When a claim gets its volume.", "volumeBindingMode", "Immediate"),
+            Column::new("AllowVolumeExpansion", "Whether volumes can grow.", |class| {
+                class.get("allowVolumeExpansion").bool()
+            }),
+            Column::age(),
+        ])
+}
+
+pub(super) fn attributes_classes() -> Resource {
+    Resource::new(
+        "storage.k8s.io/v1",
+        "VolumeAttributesClass",
+        "volumeattributesclasses",
+        Validate(validate_attributes),
+    )
+    .cluster_scoped()
+    .short_names(&["vac"])
+    .traits(&[Trait::ReturnsDeleted])
+    .columns([
+        Column::name(),
+        Column::text("DriverName", "The driver that it is for.", "driverName", ""),
+        Column::age(),
+    ])
+}
+
+fn marked_name(class: Cursor) -> String {
+    let keys = ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+    let is_default = keys.iter().any(|key| class.at("metadata.annotations").key(key).str() == "true");
+    format!("{}{}", class.at("metadata.name").str(), if is_default { " (default)" } else { "" })
+}
+
+struct StorageClass;
+
+impl Strategy for StorageClass {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+        validate_provider(new.get("provisioner"));
+        validate_parameters(new.get("parameters"), |_| true);
+        if !new.get("reclaimPolicy").is_zero() {
+            new.get("reclaimPolicy").one_of(&["Delete", "Retain"]);
+        }
+        new.get("volumeBindingMode").one_of(&["Immediate", "WaitForFirstConsumer"]);
+        validate_topologies(new.get("allowedTopologies"));
+        if let Some(old) = old {
+            forbid_changes(new, old, &["parameters", "provisioner", "reclaimPolicy"]);
+            new.get("volumeBindingMode").immutable(old.get("volumeBindingMode"));
+        }
+    }
+
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+        for expression in
+            new.get("allowedTopologies").items().flat_map(|term| term.get("matchLabelExpressions").items())
+        {
+            crate::pod::node_label_warnings(expression.get("key"), warnings);
+        }
+    }
+}
+
+fn validate_attributes(new: Cursor, old: Option<Cursor>) {
+    validate_provider(new.get("driverName"));
+    new.get("parameters").require();
+    validate_parameters(new.get("parameters"), |value| !value.is_empty());
+    if let Some(old) = old {
+        forbid_changes(new, old, &["driverName", "parameters"]);
+    }
+}
+
+fn validate_provider(name: Cursor) {
+    name.require_valid(|name| names::qualified_name(&name.to_lowercase()));
+}
+
+fn validate_parameters(parameters: Cursor, is_value: fn(&str) -> bool) {
+    if parameters.len() > MAX_PARAMETERS {
+        return parameters
+            .report(|| skiff_meta::Problem::TooLong, format_args!("may not have more than {MAX_PARAMETERS} entries"));
+    }
+    for (key, _) in parameters.entries().filter(|(key, value)| key.is_empty() || !is_value(value.str())) {
+        parameters.invalid_as(key, "field can not be empty");
+    }
+    if bytes(parameters) > MAX_MAP_BYTES {
+        parameters.too_long(MAX_MAP_BYTES);
+    }
+}
+
+fn forbid_changes(new: Cursor, old: Cursor, fields: &[&'static str]) {
+    for field in fields.iter().filter(|field| !new.same_field(old, field)) {
+        new.get(field).forbidden(format_args!("updates to {field} are forbidden."));
+    }
+}
+
+fn validate_topologies(terms: Cursor) {
+    let mut seen = HashSet::new();
+    for expressions in terms.items().map(|term| term.get("matchLabelExpressions")) {
+        let mut meaning = BTreeMap::new();
+        for expression in expressions.items() {
+            let (key, values, mut distinct) = (expression.get("key"), expression.get("values"), HashSet::new());
+            key.check(names::qualified_name);
+            values.require();
+            values.items().for_each(|value| _ = value.unique(&mut distinct));
+            if meaning.insert(key.str(), BTreeSet::from_iter(distinct)).is_some() {
+                key.duplicate();
+            }
+        }
+        if !seen.insert(meaning) {
+            expressions.duplicate();
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! What CSI drivers publish: CSIDriver, CSINode and CSIStorageCapacity.
+
+use std::collections::{HashMap, HashSet};
+
+use skiff_meta::names;
+
+use super::source::validate_driver_name;
+use crate::engine::column::{join, or};
+use crate::engine::defaults::Defaulter;
+use crate::engine::metadata::validate_selector;
+use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
+
+const API_VERSION: &str = "storage.k8s.io/v1";
+
+pub(super) const DEFAULTS: &[Defaulter] = &[
+    Defaulter::Value("storage.v1.CSIDriverSpec", "attachRequired", "true"),
+    Defaulter::Value("storage.v1.CSIDriverSpec", "podInfoOnMount", "false"),
+    Defaulter::Value("storage.v1.CSIDriverSpec", "storageCapacity", "false"),
+    Defaulter::Value("storage.v1.CSIDriverSpec", "fsGroupPolicy", r#""ReadWriteOnceWithFSType""#),
+    Defaulter::Value("storage.v1.CSIDriverSpec", "volumeLifecycleModes", r#"["Persistent"]"#),
+    Defaulter::Value("storage.v1.CSIDriverSpec", "requiresRepublish", "false"),
+    Defaulter::Value("storage.v1.CSIDriverSpec", "seLinuxMount", "false"),
+];
+
+pub(super) fn drivers() -> Resource {
+    let flag = |name, description, path| {
+        Column::timed(name, description, move |driver, _| driver.at(path).bool()).typed("boolean")
+    };
+    Resource::new(API_VERSION, "CSIDriver", "csidrivers", Driver)
+        .cluster_scoped()
+        .traits(&[Trait::ReturnsDeleted, Trait::UpdateNeedsVersion])
+        .columns([
+            Column::name(),
+            flag("AttachRequired", "Whether volumes are attached before they are mounted.", "spec.attachRequired"),
+            flag("PodInfoOnMount", "Whether a mount is told about the pod.", "spec.podInfoOnMount"),
+            flag("StorageCapacity", "Whether scheduling heeds the driver's capacity.", "spec.storageCapacity"),
+            Column::new("TokenRequests", "The audiences of the tokens that it gets.", |driver| {
+                match driver.at("spec.tokenRequests") {
+                    requests if requests.is_set() => {
+                        join(requests.items().map(|request| request.get("audience").str()), ",")
+                    }
+                    _ => "<unset>".into(),
+                }
+            }),
+            flag("RequiresRepublish", "Whether mounts are refreshed.", "spec.requiresRepublish"),
+            Column::new("Modes", "The sorts of volume that it serves.", |driver| {
+                or(join(driver.at("spec.volumeLifecycleModes").strings(), ","), "<none>")
+            }),
+            Column::age(),
+        ])
+}
+
+pub(super) fn nodes() -> Resource {
+    Resource::new(API_VERSION, "CSINode", "csinodes", crate::engine::strategy::Validate(validate_node))
+        .cluster_scoped()
+        .traits(&[Trait::ReturnsDeleted, Trait::UpdateNeedsVersion])
+        .columns([
+            Column::name(),
+            Column::new("Drivers", "The number of drivers on the node.", |node| node.at("spec.drivers").len())
+                .typed("integer"),
+            Column::age(),
+        ])
+}
+
+pub(super) fn capacities() -> Resource {
+    Resource::new(API_VERSION, "CSIStorageCapacity", "csistoragecapacities", Capacity)
+        .traits(&[Trait::UpdateNeedsVersion])
+}
+
+struct Driver;
+
+/// Belongs to a feature that is off by default.
+const UPDATE_PERIOD: &str = "spec.nodeAllocatableUpdatePeriodSeconds";
+
+impl Strategy for Driver {
+    fn prepare_create(&self, new: &mut Editor, _: &Context) {
+        new.clear(UPDATE_PERIOD);
+    }
+
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+        if !old.at(UPDATE_PERIOD).is_set() {
+            new.clear(UPDATE_PERIOD);
+        }
+        // Unlike other kinds, a driver has no generation until its spec first changes.
+        if !new.at("spec").same(old.get("spec")) {
+            new.set("metadata.generation", old.at("metadata.generation").int().saturating_add(1));
+        }
+    }
+
+    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+        let spec = new.get("spec");
+        spec.get("fsGroupPolicy").one_of(&["File", "None", "ReadWriteOnceWithFSType"]);
+        let modes = spec.get("volumeLifecycleModes");
+        modes.items().for_each(|mode| _ = mode.placed(modes).one_of(&["Persistent", "Ephemeral"]));
+        let mut audiences = HashSet::new();
+        for request in spec.get("tokenRequests").items() {
+            if request.get("audience").unique(&mut audiences) && request.get("expirationSeconds").is_set() {
+                request.get("expirationSeconds").between(600, 1 << 32);
+            }
+        }
+        if let Some(old) = old {
+            spec.get("attachRequired").placed(spec).child("attachedRequired").immutable(old.at("spec.attachRequired"));
+            modes.immutable(old.at("spec.volumeLifecycleModes"));
+        }
+    }
+}
+
+fn validate_node(new: Cursor, old: Option<Cursor>) {
+    let (drivers, mut seen) = (new.at("spec.drivers"), HashSet::new());
+    for driver in drivers.items() {
+        let id = driver.get("nodeID");
+        validate_driver_name(driver.get("name"));
+        driver.get("name").unique(&mut seen);
+        if id.require() && id.len() > 256 {
+            id.invalid("must be 256 characters or less");
+        }
+        driver.at("allocatable.count").non_negative();
+        let mut keys = HashSet::new();
+        for key in driver.get("topologyKeys").items().map(|key| key.placed(driver)) {
+            key.require();
+            key.check(names::qualified_name);
+            key.child("topologyKeys").unique(&mut keys);
+        }
+    }
+    let Some(old) = old else { return };
+    let before: HashMap<_, _> =
+        old.at("spec.drivers").items().map(|driver| (driver.get("name").str(), driver)).collect();
+    for driver in drivers.items() {
+        if let Some(before) = before.get(driver.get("name").str()) {
+            driver.rooted("CSINodeDriver").immutable(*before);
+        }
+    }
+}
+
+struct Capacity;
+
+impl Strategy for Capacity {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+        validate_selector(new.get("nodeTopology"));
+        new.get("storageClassName").check(names::dns_subdomain);
+        new.get("capacity").non_negative();
+        if let Some(old) = old {
+            new.get("nodeTopology").immutable(old.get("nodeTopology"));
+            new.get("storageClassName").immutable(old.get("storageClassName"));
+        }
+    }
+
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+        let topology = new.get("nodeTopology");
+        topology
+            .get("matchExpressions")
+            .items()
+            .for_each(|it| crate::pod::node_label_warnings(it.get("key"), warnings));
+        for (key, value) in topology.get("matchLabels").entries() {
+            warnings.extend(crate::pod::deprecated_node_label(key).map(|advice| format!("{}: {advice}", value.path())));
+        }
+    }
+}
