@@ -11,6 +11,9 @@ use crate::trail::Trail;
 use crate::types::{Field, Opaque, Scalar, Struct, Type};
 use crate::{DecodeError, Findings, facts};
 
+/// Leaves room for field owners and list envelopes below the 128 levels that the JSON parser reads.
+const MAX_DEPTH: usize = 116;
+
 pub(crate) const BASE64: GeneralPurpose =
     GeneralPurpose::new(&base64::alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
 
@@ -76,6 +79,14 @@ fn add_zeros(object: &mut Map<String, Value>, def: &Struct) {
     }
 }
 
+fn nests_within(value: &Value, levels: usize) -> bool {
+    match value {
+        Value::Array(items) => levels > 0 && items.iter().all(|item| nests_within(item, levels - 1)),
+        Value::Object(entries) => levels > 0 && entries.values().all(|entry| nests_within(entry, levels - 1)),
+        _ => true,
+    }
+}
+
 struct Walk<'a> {
     root: &'a str,
     findings: &'a mut Findings,
@@ -83,6 +94,15 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn value(&mut self, value: &mut Value, ty: &Type, trail: &Trail) -> Result<(), DecodeError> {
+        // Only undeclared JSON and schemas can nest without end.
+        let is_open = matches!(ty, Type::Opaque(Opaque::Fields | Opaque::Raw | Opaque::Json));
+        let is_schema = matches!(ty, Type::Struct { def, .. } if def.name.ends_with("JSONSchemaProps"));
+        if is_open && !nests_within(value, MAX_DEPTH.saturating_sub(trail.depth()))
+            || is_schema && trail.depth() >= MAX_DEPTH
+        {
+            let why = format!("an object may nest at most {MAX_DEPTH} levels deep");
+            return Err(DecodeError::Malformed { path: trail.to_string(), why });
+        }
         match (ty, &mut *value) {
             (_, Value::Null) => *value = empty(ty),
             (Type::Scalar(scalar), _) => return self.scalar(value, *scalar, trail),

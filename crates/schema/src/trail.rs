@@ -8,6 +8,15 @@ pub(crate) enum Trail<'a> {
     Index(&'a Trail<'a>, usize),
 }
 
+impl Trail<'_> {
+    pub(crate) fn depth(&self) -> usize {
+        match self {
+            Trail::Root => 0,
+            Trail::Key(parent, _) | Trail::Index(parent, _) => 1 + parent.depth(),
+        }
+    }
+}
+
 impl fmt::Display for Trail<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

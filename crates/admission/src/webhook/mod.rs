@@ -210,6 +210,11 @@ impl<'a> View<'a> {
         }
         skiff_schema::canonicalize(&mut object, self.ty)
             .map_err(|error| unusable(&format_args!("breaks the object: {error}")))?;
+        // As in Kubernetes, damage to the record of field owners is undone, not refused.
+        if !skiff_merge::managers_are_valid(&object) {
+            let before = &self.object["metadata"]["managedFields"];
+            skiff_merge::merge_patch(&mut object, &serde_json::json!({"metadata": {"managedFields": before}}));
+        }
         if skiff_schema::semantically_equal(&object, &self.object, self.ty) {
             return Ok(None);
         }

@@ -44,6 +44,9 @@ pub(super) async fn perform(
             return Ok(Answer::Success(json!({"code": 201})));
         }
         Action::IssueToken => return issue_token(call, body).await,
+        Action::ReviewToken if body["spec"]["token"].is_null() => {
+            return Err(Status::bad_request("token is required for TokenReview in authentication"));
+        }
         Action::ReviewToken => {
             api.barrier().await?;
             api.authenticator.review_token(&body["spec"], api)
@@ -52,7 +55,8 @@ pub(super) async fn perform(
         Action::ReviewAccess => api.authorizer.review_access(&body["spec"], None),
         Action::ReviewSelfAccess => api.authorizer.review_access(&body["spec"], Some(user)),
         Action::ReviewSelfRules => {
-            api.authorizer.review_rules(user, body["spec"]["namespace"].as_str().unwrap_or_default())
+            let namespace = body["spec"]["namespace"].as_str();
+            api.authorizer.review_rules(user, namespace.ok_or_else(|| Status::bad_request("no namespace on request"))?)
         }
     };
     match action {

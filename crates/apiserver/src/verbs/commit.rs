@@ -89,7 +89,7 @@ where
     }
 }
 
-/// Mutating admission. A webhook may change the object, but not into another one or with broken managers.
+/// Mutating admission. A webhook may change the object, but not its type or its namespace.
 pub(super) async fn mutate(call: &Call<'_>, write: Admitted<'_>, object: &mut Value) -> Result<(), Status> {
     let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
     call.admit(write, &name, Stage::Mutate(Some(object))).await?;

@@ -71,6 +71,8 @@ pub(super) async fn page(
         return Ok((items, ListMeta { revision: call.api.store.revision(), ..ListMeta::default() }));
     }
     let token = read_token(head.query.text("continue"), version)?;
+    // As in Kubernetes, a client that takes any version gets the whole list at once.
+    let limit = limit.filter(|_| version != Some(0) || token.is_some());
     // A version without a match is exact only for a paged list, as it was before the match existed.
     let is_exact = matching == "Exact" || matching.is_empty() && limit.is_some();
     let at = token.as_ref().map(|token| token.rv).or(version.filter(|version| *version > 0 && is_exact));

@@ -81,6 +81,13 @@ fn nesting_and_alias_growth_are_bounded() {
 }
 
 #[test]
+fn what_is_accepted_can_be_parsed_again_inside_a_list() {
+    let nested = |levels| format!(r#"{{"data":{}1{}}}"#, r#"{"a":"#.repeat(levels), "}".repeat(levels));
+    assert!(decode("apps.v1.ControllerRevision", &nested(115)).is_ok());
+    assert!(decode("apps.v1.ControllerRevision", &nested(116)).unwrap_err().to_string().contains("nest"));
+}
+
+#[test]
 fn the_resource_version_and_type_can_be_spliced() {
     let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "b"},
         "metadata": {"labels": {"l": "v"}, "resourceVersion": "7", "uid": "u", "name": "a"}});
