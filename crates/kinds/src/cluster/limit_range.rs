@@ -1,0 +1,142 @@
+//! LimitRange.
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde_json::Value;
+use skiff_meta::{Quantity, names};
+
+use crate::engine::defaults::Defaulter;
+use crate::{Context, Cursor, Editor, Resource, Strategy, Trait, pod};
+
+pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Rule("core.v1.LimitRangeItem", default_item)];
+
+const LISTS: [&str; 5] = ["max", "min", "default", "defaultRequest", "maxLimitRequestRatio"];
+
+/// A list, one that it may not exceed, and which of the two is blamed.
+const ORDER: [(&str, &str, &str); 6] = [
+    ("min", "max", "min"),
+    ("min", "defaultRequest", "defaultRequest"),
+    ("defaultRequest", "max", "defaultRequest"),
+    ("defaultRequest", "default", "defaultRequest"),
+    ("min", "default", "default"),
+    ("default", "max", "default"),
+];
+
+pub(super) fn resource() -> Resource {
+    Resource::new("v1", "LimitRange", "limitranges", LimitRange)
+        .short_names(&["limits"])
+        .traits(&[Trait::CreateOnUpdate, Trait::KeptParsed])
+}
+
+fn default_item(item: &mut Editor) {
+    if item.at("type").str() == "Container" {
+        for (list, source) in [("default", "max"), ("defaultRequest", "default"), ("defaultRequest", "min")] {
+            let mut merged = item.at(source).value().as_object().cloned().unwrap_or_default();
+            merged.extend(item.at(list).value().as_object().cloned().unwrap_or_default());
+            item.set(list, Value::Object(merged));
+        }
+    }
+    LISTS.into_iter().for_each(|list| pod::round_resource_list(item, list));
+}
+
+struct LimitRange;
+
+impl Strategy for LimitRange {
+    fn prepare_create(&self, new: &mut Editor, _: &Context) {
+        // The one kind that may be created without any name.
+        let uid = new.at("metadata.uid").value().clone();
+        new.default("metadata.name", uid);
+    }
+
+    fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
+        let mut types = HashSet::new();
+        for item in new.at("spec.limits").items() {
+            item.get("type").unique(&mut types);
+            validate_item(item);
+        }
+    }
+}
+
+fn validate_item(item: Cursor) {
+    let ty = item.get("type");
+    let is_compute = matches!(ty.str(), "Pod" | "Container");
+    if ty.str() == "PersistentVolumeClaim" {
+        if !["min", "max"].iter().any(|list| item.get(list).key("storage").is_set()) {
+            item.child("limits").required("either minimum or maximum storage value is required");
+        }
+    } else if ty.check(names::qualified_name) && !is_compute && !ty.str().contains('/') {
+        ty.invalid("must be a standard limit type or fully qualified");
+    }
+    let is_allowed = |list: &str| ty.str() != "Pod" || !list.starts_with("default");
+    let mut resources = BTreeSet::new();
+    for list in LISTS.into_iter().filter(|list| item.get(list).is_set()) {
+        if !is_allowed(list) {
+            item.get(list).forbidden("may not be specified when `type` is 'Pod'");
+            continue;
+        }
+        for (name, amount) in item.get(list).entries() {
+            amount.check_text(name, if is_compute { pod::container_resource_name } else { pod::resource_name });
+            resources.insert(name);
+        }
+    }
+    for name in resources {
+        let amount = |list: &'static str| {
+            Some(item.get(list).key(name)).filter(|amount| amount.is_set() && is_allowed(list)).map(Cursor::quantity)
+        };
+        validate_amounts(item, name, amount);
+    }
+}
+
+fn validate_amounts(item: Cursor, name: &str, amount: impl Fn(&'static str) -> Option<Quantity>) {
+    for (lower, upper, blamed) in ORDER {
+        if let Some((low, high)) = amount(lower).zip(amount(upper)).filter(|(low, high)| low > high) {
+            item.get(blamed)
+                .key(name)
+                .invalid(format_args!("{lower} value {low} is greater than {upper} value {high}"));
+        }
+    }
+    if let Some(ratio) = amount("maxLimitRequestRatio") {
+        let field = item.get("maxLimitRequestRatio").key(name);
+        if ratio < Quantity::from_whole(1) {
+            field.invalid(format_args!("ratio {ratio} is less than 1"));
+        }
+        let approximate = |amount: Quantity| match amount.milli() {
+            i64::MAX => amount.whole() as f64 * 1000.0,
+            milli => milli as f64,
+        };
+        let widest = amount("max").zip(amount("min")).map(|(max, min)| approximate(max) / approximate(min));
+        if let Some(widest) = widest.filter(|widest| approximate(ratio) > widest * 1000.0) {
+            field.invalid(format_args!("ratio {ratio} is greater than max/min = {widest}"));
+        }
+    }
+    let differ = amount("default").zip(amount("defaultRequest")).is_some_and(|(limit, request)| limit != request);
+    if differ && (!pod::is_native(name) || name.starts_with("hugepages-")) {
+        item.get("defaultRequest").key(name).invalid("must equal the default: this resource cannot be overcommitted");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::engine::testing::Sample;
+
+    #[test]
+    fn container_defaults_follow_the_bounds_and_keep_their_order() {
+        let limits = |item: Value| json!({"spec": {"limits": [item]}});
+        let sample = Sample::new(
+            "v1 limitranges",
+            limits(json!({"type": "Container", "max": {"cpu": "2"}, "min": {"memory": "1Mi"}})),
+        );
+        assert_eq!(sample.created()["spec"]["limits"][0]["defaultRequest"], json!({"cpu": "2", "memory": "1Mi"}));
+        sample.check_creates(&[
+            (limits(json!({"type": "Pod", "min": {"cpu": "2"}, "max": {"cpu": "1"}})), &["spec.limits[0].min[cpu]: Invalid"]),
+            (limits(json!({"type": "Pod", "default": {"cpu": "1"}})), &["spec.limits[0].default: Forbidden"]),
+            (limits(json!({"type": "PersistentVolumeClaim"})), &["spec.limits[0].limits: Required"]),
+            (
+                limits(json!({"type": "Pod", "min": {"cpu": "1"}, "max": {"cpu": "2"}, "maxLimitRequestRatio": {"cpu": "3"}})),
+                &["spec.limits[0].maxLimitRequestRatio[cpu]: Invalid"],
+            ),
+        ]);
+    }
+}

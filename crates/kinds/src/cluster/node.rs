@@ -1,0 +1,210 @@
+//! Node.
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde_json::Value;
+use skiff_meta::{Problem, names};
+
+use crate::engine::column::{join, or};
+use crate::engine::defaults::Defaulter;
+use crate::network::formats;
+use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Subresource, Trait, pod};
+
+pub(super) const DEFAULTS: &[Defaulter] =
+    &[Defaulter::Rule("core.v1.NodeSpec", align_pod_ranges), Defaulter::Rule("core.v1.NodeStatus", default_amounts)];
+
+/// What is left of dynamic kubelet configuration.
+const DISABLED: [&str; 2] = ["spec.configSource", "status.config"];
+
+pub(super) fn resource() -> Resource {
+    let info = |name, description, path| Column::text(name, description, path, "<unknown>").wide();
+    Resource::new("v1", "Node", "nodes", Node)
+        .cluster_scoped()
+        .short_names(&["no"])
+        .stored_under("minions")
+        .traits(&[Trait::KeepsStatusOnCreate])
+        .status(Node, &["spec"])
+        .with(Subresource::proxy("NodeProxyOptions"))
+        .selectable(&["spec.unschedulable"])
+        .columns([
+            Column::name(),
+            Column::new("Status", "Whether it is ready and takes pods.", readiness),
+            Column::new("Roles", "The roles in its labels.", roles),
+            Column::age(),
+            Column::text("Version", "The kubelet's version.", "status.nodeInfo.kubeletVersion", ""),
+            Column::new("Internal-IP", "Its address inside the cluster.", |node| address(node, "InternalIP")).wide(),
+            Column::new("External-IP", "Its address outside the cluster.", |node| address(node, "ExternalIP")).wide(),
+            info("OS-Image", "Its operating system.", "status.nodeInfo.osImage"),
+            info("Kernel-Version", "Its kernel.", "status.nodeInfo.kernelVersion"),
+            info("Container-Runtime", "Its runtime and version.", "status.nodeInfo.containerRuntimeVersion"),
+        ])
+}
+
+/// Where the two fields disagree the singular wins, since old clients know no other.
+fn align_pod_ranges(spec: &mut Editor) {
+    let (single, first) = (spec.at("podCIDR").value().clone(), spec.at("podCIDRs").index(0).value().clone());
+    if single.is_null() {
+        spec.set("podCIDR", first);
+    } else if single != first {
+        spec.set("podCIDRs", vec![single]);
+    }
+}
+
+fn default_amounts(status: &mut Editor) {
+    pod::round_resource_list(status, "capacity");
+    pod::round_resource_list(status, "allocatable");
+    if !status.at("allocatable").is_set() {
+        let capacity = status.at("capacity").value().clone();
+        status.set("allocatable", capacity);
+    }
+}
+
+struct Node;
+
+impl Strategy for Node {
+    fn prepare_create(&self, new: &mut Editor, _: &Context) {
+        DISABLED.into_iter().for_each(|path| new.clear(path));
+    }
+
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+        DISABLED.into_iter().filter(|path| !old.at(path).is_set()).for_each(|path| new.clear(path));
+    }
+
+    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+        validate_taints(new.at("spec.taints").rooted("metadata.taints"));
+        validate_annotations(new);
+        for list in [new.at("status.capacity"), new.at("status.allocatable")] {
+            for (name, amount) in list.entries() {
+                pod::validate_resource_quantity(name, amount.placed(list).child(name));
+            }
+        }
+        let swap = new.at("status.nodeInfo.swap").rooted("nodeSwapStatus").get("capacity");
+        if swap.opt_int().is_some_and(|bytes| bytes <= 0) {
+            swap.invalid("must be greater than 0");
+        }
+        validate_pod_ranges(new.at("spec.podCIDRs"));
+        if let Some(old) = old {
+            validate_update(new, old);
+        }
+    }
+
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+        // A heartbeat should not be told about the spec.
+        if old.is_some_and(|old| !old.get("status").same(new.get("status"))) {
+            return;
+        }
+        if new.at("spec.externalID").is_set() {
+            warnings.push("spec.externalID: this field is deprecated, and nothing reads it".into());
+        }
+        new.at("spec.podCIDRs").items().for_each(|range| formats::cidr_warnings(range, warnings));
+    }
+}
+
+fn validate_taints(taints: Cursor) {
+    let mut seen = HashSet::new();
+    for taint in taints.items() {
+        taint.get("key").check(names::qualified_name);
+        taint.get("value").check(names::label_value);
+        taint.get("effect").require_one_of(&["NoSchedule", "PreferNoSchedule", "NoExecute"]);
+        if !seen.insert((taint.get("key").str(), taint.get("effect").str())) {
+            taint.duplicate();
+        }
+    }
+}
+
+/// Two annotations that predate the fields of the spec hold JSON.
+fn validate_annotations(node: Cursor) {
+    const TAINTS: &str = "scheduler.alpha.kubernetes.io/taints";
+    let annotations = node.at("metadata.annotations");
+    let text = annotations.key(TAINTS);
+    if !text.is_zero() {
+        let ty = crate::builtin("core.v1.NodeSpec");
+        let mut spec =
+            serde_json::from_str::<Value>(text.str()).map(|taints| serde_json::json!({"taints": taints})).ok();
+        match spec.as_mut().and_then(|spec| skiff_schema::canonicalize(spec, ty).is_ok().then_some(&*spec)) {
+            Some(spec) => validate_taints(Cursor::new(spec, ty).get("taints").placed(annotations).child(TAINTS)),
+            None => text.placed(annotations).invalid("must be a JSON list of taints"),
+        }
+    }
+    let text = annotations.key("scheduler.alpha.kubernetes.io/preferAvoidPods");
+    if !text.is_zero() && !matches!(serde_json::from_str(text.str()), Ok(Value::Object(_) | Value::Null)) {
+        text.placed(annotations).child("AvoidPods").invalid("must be a JSON object");
+    }
+}
+
+fn validate_pod_ranges(ranges: Cursor) {
+    let well_formed = ranges.passes(|| ranges.items().for_each(|range| _ = range.check(formats::cidr)));
+    if ranges.len() > 1 && !well_formed {
+        ranges.report(|| Problem::Internal, "the IP families of malformed ranges cannot be compared");
+    }
+    if ranges.len() > 1
+        && !formats::one_of_each_family(ranges.strings().map(|range| Some(formats::parse_cidr(range)?.addr())))
+    {
+        ranges.invalid("may specify no more than one CIDR for each IP family");
+    }
+}
+
+fn validate_update(new: Cursor, old: Cursor) {
+    let mut seen = HashSet::new();
+    for address in new.at("status.addresses").items() {
+        if !seen.insert((address.get("type").str(), address.get("address").str())) {
+            address.duplicate();
+        }
+    }
+    for (path, name) in [("spec.podCIDRs", "podCIDR"), ("spec.providerID", "providerID")] {
+        if old.at(path).is_set() && !new.at(path).same(old.at(path)) {
+            new.at(path).forbidden(format_args!("node updates may not change {name} except from \"\" to valid"));
+        }
+    }
+    if !new.at("spec.externalID").same(old.at("spec.externalID")) {
+        new.at("spec.externalID").forbidden("may not be updated");
+    }
+}
+
+fn readiness(node: Cursor) -> String {
+    let ready = node.at("status.conditions").items().rfind(|condition| condition.get("type").str() == "Ready");
+    let state = ready.map_or("Unknown", |ready| if ready.get("status").str() == "True" { "Ready" } else { "NotReady" });
+    [state, if node.at("spec.unschedulable").bool() { ",SchedulingDisabled" } else { "" }].concat()
+}
+
+fn roles(node: Cursor) -> String {
+    let labels = node.at("metadata.labels");
+    let roles = labels.keys().filter_map(|key| key.strip_prefix("node-role.kubernetes.io/"));
+    let roles: BTreeSet<_> =
+        roles.chain([labels.key("kubernetes.io/role").str()]).filter(|role| !role.is_empty()).collect();
+    or(join(roles, ","), "<none>")
+}
+
+fn address(node: Cursor, ty: &str) -> String {
+    let found = node.at("status.addresses").items().find(|address| address.get("type").str() == ty);
+    found.map_or("<none>", |address| address.get("address").str()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::engine::testing::Sample;
+
+    #[test]
+    fn ranges_are_set_once_and_taints_are_unique() {
+        let sample =
+            Sample::new("v1 nodes", json!({"spec": {"podCIDR": "10.1.0.0/24"}, "status": {"capacity": {"cpu": "4"}}}));
+        let created = sample.created();
+        assert_eq!(
+            json!([created["spec"]["podCIDRs"], created["status"]["allocatable"]]),
+            json!([["10.1.0.0/24"], {"cpu": "4"}])
+        );
+        let taint = json!({"key": "a", "effect": "NoSchedule"});
+        sample.check_creates(&[
+            (json!({"spec": {"taints": [taint, taint]}}), &["metadata.taints[1]: Duplicate"]),
+            (json!({"spec": {"podCIDRs": ["10.1.0.0/24", "fd00::/64"]}}), &[]),
+            (json!({"spec": {"podCIDRs": ["10.1.0.0/24", "10.2.0.0/24"]}}), &["spec.podCIDRs: Invalid"]),
+            (json!({"status": {"allocatable": {"pods": "0.5"}}}), &["status.allocatable.pods: Invalid"]),
+        ]);
+        sample.check_updates(&[
+            (json!({"spec": {"providerID": "a"}}), &[]),
+            (json!({"spec": {"podCIDR": "10.2.0.0/24"}}), &["spec.podCIDRs: Forbidden"]),
+        ]);
+    }
+}

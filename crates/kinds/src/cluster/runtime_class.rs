@@ -1,0 +1,61 @@
+//! RuntimeClass.
+
+use std::collections::HashSet;
+
+use skiff_meta::names;
+
+use crate::engine::metadata::validate_labels;
+use crate::{Column, Context, Cursor, Resource, Strategy, Trait, pod};
+
+pub(super) fn resource() -> Resource {
+    Resource::new("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", RuntimeClass)
+        .cluster_scoped()
+        .traits(&[Trait::CreateOnUpdate, Trait::UpdateNeedsVersion, Trait::AnyFinalizerName, Trait::KeptParsed])
+        .columns([Column::name(), Column::text("Handler", "Its name in the runtime.", "handler", ""), Column::age()])
+}
+
+struct RuntimeClass;
+
+impl Strategy for RuntimeClass {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+        new.get("handler").check(names::dns_label);
+        if let Some(old) = old {
+            new.get("handler").immutable(old.get("handler"));
+        }
+        pod::validate_overhead(new.at("overhead.podFixed").rooted("overhead"));
+        validate_labels(new.at("scheduling.nodeSelector"));
+        let (tolerations, mut seen) = (new.at("scheduling.tolerations"), HashSet::new());
+        pod::validate_tolerations(tolerations);
+        for toleration in tolerations.items() {
+            if !seen.insert(["key", "operator", "value", "effect"].map(|field| toleration.get(field).str())) {
+                toleration.duplicate();
+            }
+        }
+    }
+
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+        for (key, label) in new.at("scheduling.nodeSelector").entries() {
+            warnings.extend(pod::deprecated_node_label(key).map(|advice| format!("{}: {advice}", label.path())));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::engine::testing::Sample;
+
+    #[test]
+    fn overhead_and_scheduling_follow_the_rules_of_pods() {
+        let sample = Sample::new("node.k8s.io/v1 runtimeclasses", json!({"handler": "box"}));
+        sample.check_creates(&[
+            (json!({"overhead": {"podFixed": {"cpu": "-1"}}}), &["overhead.limits[cpu]: Invalid"]),
+            (
+                json!({"scheduling": {"tolerations": [{"key": "a"}, {"key": "a"}]}}),
+                &["scheduling.tolerations[1]: Duplicate"],
+            ),
+        ]);
+        sample.check_updates(&[(json!({"handler": "other"}), &["handler: Invalid"])]);
+    }
+}
