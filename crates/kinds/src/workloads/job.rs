@@ -1,0 +1,233 @@
+//! Job: its defaults, its generated selector, what an update may change, and its columns.
+
+use serde_json::{Value, json};
+use skiff_meta::names;
+use skiff_meta::time::{self, Timestamp};
+
+use super::owner::{self, Owner};
+use super::{job_spec, job_status};
+use crate::engine::defaults::Defaulter;
+use crate::engine::strategy::Validate;
+use crate::{Column, Context, Cursor, Editor, Resource, Source, Trait};
+
+pub(super) const DEFAULTS: &[Defaulter] = &[
+    Defaulter::Rule("batch.v1.Job", default_job),
+    Defaulter::Value("batch.v1.PodFailurePolicyOnPodConditionsPattern", "status", r#""True""#),
+];
+
+const UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
+const NAME_LABEL: &str = "batch.kubernetes.io/job-name";
+/// The labels that a Job's pods get, each with the field of the Job that it holds.
+const GENERATED_LABELS: [(&str, &str); 4] = [
+    ("controller-uid", "metadata.uid"),
+    ("job-name", "metadata.name"),
+    (UID_LABEL, "metadata.uid"),
+    (NAME_LABEL, "metadata.name"),
+];
+const POD_LABELS: &str = "spec.template.metadata.labels";
+
+pub(super) fn resource() -> Resource {
+    let columns = [
+        Column::name(),
+        Column::new("Status", "How far the job has come.", phase),
+        Column::new("Completions", "Pods that succeeded out of those wanted.", completions),
+        Column::timed("Duration", "How long the job has run.", duration),
+        Column::age(),
+    ];
+    Resource::new("batch/v1", "Job", "jobs", Owner { prepare, warn, ..Owner::new(validate) })
+        .categories(&["all"])
+        .traits(&[Trait::OrphansByDefault])
+        .generation(&["spec"])
+        .status(Validate(job_status::validate), &["spec"])
+        .selectable_as("status.successful", Source::Path("status.succeeded"))
+        .columns(columns.into_iter().chain(owner::wide_columns("spec", "spec.template")))
+}
+
+/// Not by the type of the spec: the one in a CronJob gets none of these.
+fn default_job(job: &mut Editor) {
+    // A Job that is yet to get its selector takes its labels then, with the generated ones.
+    if job.at("spec.selector").is_set() {
+        inherit_labels(job);
+    }
+    let mut spec = job.ensure("spec");
+    if !spec.at("parallelism").is_set() {
+        spec.default("completions", 1);
+        spec.set("parallelism", 1);
+    }
+    spec.default("backoffLimit", if spec.at("backoffLimitPerIndex").is_set() { i32::MAX } else { 6 });
+    spec.default("completionMode", "NonIndexed");
+    spec.default("suspend", false);
+    spec.default("manualSelector", false);
+    let replace = if spec.at("podFailurePolicy").is_set() { "Failed" } else { "TerminatingOrFailed" };
+    spec.default("podReplacementPolicy", replace);
+}
+
+fn inherit_labels(job: &mut Editor) {
+    if !job.at("metadata.labels").is_set() {
+        job.set("metadata.labels", job.at(POD_LABELS).value().clone());
+    }
+}
+
+fn prepare(job: &mut Editor, old: Option<Cursor>) {
+    if old.is_some() || job.at("spec.manualSelector").bool() {
+        return;
+    }
+    let had_labels = job.at(POD_LABELS).is_set();
+    let mut generate = |path, key, source| {
+        if !job.at(path).key(key).is_set() {
+            job.put(path, key, job.at(source).str().to_owned());
+        }
+    };
+    GENERATED_LABELS.iter().for_each(|(key, source)| generate(POD_LABELS, *key, *source));
+    generate("spec.selector.matchLabels", UID_LABEL, "metadata.uid");
+    if had_labels {
+        inherit_labels(job);
+    }
+}
+
+fn warn(new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+    owner::warn_of_name(new, old, warnings);
+    if old.is_none_or(|old| owner::is_new_generation(new, old)) {
+        job_spec::warn(new.get("spec"), warnings);
+    }
+}
+
+fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
+    let spec = new.get("spec");
+    if !spec.get("manualSelector").bool() && spec.get("selector").is_set() {
+        validate_generated_selector(new, old);
+    }
+    job_spec::validate(spec, old.map(|old| old.get("spec")), context);
+    spec.get("selector").require();
+    owner::validate_selects_template(spec);
+    if job_spec::is_indexed(spec) && spec.get("completions").int() > 0 {
+        let hostname = format!("{}-{}", new.at("metadata.name").str(), spec.get("completions").int() - 1);
+        if !names::dns_label(&hostname).is_empty() {
+            new.at("metadata.name").invalid(format_args!("gives a pod the hostname {hostname}, which is no DNS label"));
+        }
+    }
+    if let Some(old) = old {
+        validate_change(spec, old);
+    }
+}
+
+fn validate_generated_selector(new: Cursor, old: Option<Cursor>) {
+    // Jobs from before Kubernetes 1.27 have only the labels without a prefix.
+    let has_prefixed =
+        old.is_none_or(|old| [UID_LABEL, NAME_LABEL].iter().all(|key| old.at(POD_LABELS).key(key).is_set()));
+    let mut expected = json!({});
+    for (key, source) in GENERATED_LABELS.into_iter().filter(|(key, _)| has_prefixed || !key.contains('/')) {
+        let (label, wanted) = (new.at(POD_LABELS).key(key), new.at(source).str());
+        if !label.is_set() {
+            label.required(format_args!("must be '{wanted}'"));
+        } else if label.str() != wanted {
+            label.invalid(format_args!("must be '{wanted}'"));
+        }
+        expected[key] = wanted.into();
+    }
+    let selector = new.at("spec.selector");
+    if selector.selector().is_some_and(|selector| !selector.matches_value(&expected)) {
+        selector.invalid("`selector` not auto-generated");
+    }
+}
+
+fn validate_change(spec: Cursor, old: Cursor) {
+    let (before, completions) = (old.get("spec"), spec.get("completions"));
+    if !job_spec::is_indexed(spec) {
+        completions.immutable(before.get("completions"));
+    } else if completions.is_set()
+        && !completions.same(before.get("completions"))
+        && !completions.same(spec.get("parallelism"))
+    {
+        completions.invalid("can only be modified in tandem with spec.parallelism");
+    }
+    for field in
+        ["selector", "completionMode", "podFailurePolicy", "backoffLimitPerIndex", "managedBy", "successPolicy"]
+    {
+        spec.get(field).immutable(before.get(field));
+    }
+    let (template, ty) = (spec.get("template"), crate::builtin("core.v1.PodTemplateSpec"));
+    if before.get("suspend").bool() && !old.at("status.startTime").is_set() {
+        let (new, old) = (without_placement(template), without_placement(before.get("template")));
+        Cursor::new(&new, ty).placed(template).immutable(Cursor::new(&old, ty));
+    } else {
+        template.immutable(before.get("template"));
+    }
+}
+
+/// A template without the fields that a queue may change while the Job has never started.
+fn without_placement(template: Cursor) -> Value {
+    let mut rest = template.value().clone();
+    let mut editor = Editor::new(&mut rest, crate::builtin("core.v1.PodTemplateSpec"));
+    editor.ensure("spec.affinity").clear("nodeAffinity");
+    for path in
+        ["metadata.labels", "metadata.annotations", "spec.nodeSelector", "spec.tolerations", "spec.schedulingGates"]
+    {
+        editor.clear(path);
+    }
+    rest
+}
+
+fn phase(job: Cursor) -> &'static str {
+    let first = |types: &[&'static str]| types.iter().copied().find(|ty| job_status::has_condition(job, ty, "True"));
+    first(&["Complete", "Failed"])
+        .or(job.at("metadata.deletionTimestamp").is_set().then_some("Terminating"))
+        .or_else(|| first(&["Suspended", "FailureTarget", "SuccessCriteriaMet"]))
+        .unwrap_or("Running")
+}
+
+fn completions(job: Cursor) -> String {
+    let succeeded = job.at("status.succeeded").int();
+    match (job.at("spec.completions").opt_int(), job.at("spec.parallelism").int()) {
+        (Some(wanted), _) => format!("{succeeded}/{wanted}"),
+        (None, parallelism @ 2..) => format!("{succeeded}/1 of {parallelism}"),
+        (None, _) => format!("{succeeded}/1"),
+    }
+}
+
+fn duration(job: Cursor, now: Timestamp) -> String {
+    let end = job.at("status.completionTime").time().unwrap_or(now);
+    let start = job.at("status.startTime").time();
+    start.map(|start| time::human_duration(end.duration_since(start).as_secs())).unwrap_or_default()
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use serde_json::{Value, json};
+
+    use crate::engine::testing::Sample;
+
+    pub(in crate::workloads) fn sample(path: &'static str, mut spec: Value) -> Sample {
+        spec["template"] = super::owner::sample_template("Never");
+        Sample::new(path, json!({"metadata": {"uid": "u"}, "spec": spec}))
+    }
+
+    #[test]
+    fn the_selector_is_generated_unless_it_is_manual() {
+        let sample = sample("batch/v1 jobs", json!({}));
+        let created = sample.created();
+        assert_eq!(created["spec"]["selector"], json!({"matchLabels": {super::UID_LABEL: "u"}}));
+        assert_eq!(
+            json!([created["metadata"]["labels"]["job-name"], created["spec"]["backoffLimit"]]),
+            json!(["a", 6])
+        );
+        sample.check_creates(&[
+            (json!({"spec": {"selector": {"matchLabels": {"app": "a"}}}}), &["spec.selector: Invalid"]),
+            (json!({"spec": {"selector": {"matchLabels": {"app": "a"}}, "manualSelector": true}}), &[]),
+        ]);
+    }
+
+    #[test]
+    fn only_a_job_that_never_started_may_be_placed_anew() {
+        let placed = json!({"spec": {"template": {"spec": {"nodeSelector": {"a": "b"}}}}});
+        sample("batch/v1 jobs", json!({})).check_updates(&[
+            (placed.clone(), &["spec.template: Invalid"]),
+            (json!({"spec": {"completions": 2, "parallelism": 2}}), &["spec.completions: Invalid"]),
+        ]);
+        sample("batch/v1 jobs", json!({"suspend": true, "completionMode": "Indexed"})).check_updates(&[
+            (placed, &[]),
+            (json!({"spec": {"template": {"spec": {"hostPID": true}}}}), &["spec.template: Invalid"]),
+            (json!({"spec": {"completions": 2, "parallelism": 2}}), &[]),
+        ]);
+    }
+}

@@ -1,0 +1,191 @@
+//! The states that a Job's status may take, which hold for outside controllers too.
+
+use std::collections::HashSet;
+
+use super::{job_spec, owner};
+use crate::Cursor;
+
+/// The conditions that are true for good once they are true.
+#[derive(Clone, Copy, PartialEq)]
+struct Outcome {
+    complete: bool,
+    failed: bool,
+    will_complete: bool,
+    will_fail: bool,
+}
+
+impl Outcome {
+    fn of(job: Cursor) -> Self {
+        let [complete, failed, will_complete, will_fail] =
+            ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"].map(|ty| has_condition(job, ty, "True"));
+        Self { complete, failed, will_complete, will_fail }
+    }
+
+    fn is_finished(self) -> bool {
+        self.complete || self.failed
+    }
+
+    /// Why a Job cannot be in this state.
+    fn contradiction(self) -> Option<&'static str> {
+        if (self.complete || self.will_complete) && (self.failed || self.will_fail) {
+            Some("a job cannot both succeed and fail")
+        } else if self.failed && !self.will_fail {
+            Some("cannot set Failed=True condition without the FailureTarget=true condition")
+        } else if self.complete && !self.will_complete {
+            Some("cannot set Complete=True condition without the SuccessCriteriaMet=true condition")
+        } else {
+            None
+        }
+    }
+}
+
+/// Most rules apply only when a field that they read changes, so that an odd status does not block every write.
+pub(super) fn validate(new: Cursor, old: Option<Cursor>) {
+    let Some(old) = old else { return };
+    let (status, spec) = (new.get("status"), new.get("spec"));
+    owner::validate_counts(new, None);
+    let mut seen = HashSet::new();
+    for uid in ["succeeded", "failed"].iter().flat_map(|list| status.get("uncountedTerminatedPods").get(list).items()) {
+        if uid.is_zero() {
+            uid.invalid("must not be empty");
+        } else {
+            uid.unique(&mut seen);
+        }
+    }
+    let is_elastic = job_spec::is_indexed(spec) && spec.get("completions").same(spec.get("parallelism"));
+    for counter in ["failed", "succeeded"].into_iter().take(if is_elastic { 1 } else { 2 }) {
+        if status.get(counter).int() < old.get("status").get(counter).int() {
+            status.get(counter).invalid_as(status.get(counter).int(), "cannot be decreased");
+        }
+    }
+    if changes(new, old, &["ready", "active"]) && status.get("ready").opt_int() > Some(status.get("active").int()) {
+        status.get("ready").invalid("cannot set more ready pods than active");
+    }
+    validate_outcome(new, old);
+    validate_times(new, old);
+    validate_indexes(new, old);
+}
+
+pub(super) fn has_condition(job: Cursor, ty: &str, status: &str) -> bool {
+    let is_it = |condition: Cursor| condition.get("type").str() == ty && condition.get("status").str() == status;
+    job.at("status.conditions").items().any(is_it)
+}
+
+fn changes(new: Cursor, old: Cursor, fields: &[&'static str]) -> bool {
+    fields.iter().any(|field| !new.get("status").get(field).same(old.get("status").get(field)))
+}
+
+fn validate_outcome(new: Cursor, old: Cursor) {
+    let (status, now, before) = (new.get("status"), Outcome::of(new), Outcome::of(old));
+    let conditions = status.get("conditions");
+    if let Some(contradiction) = now.contradiction().filter(|_| now != before) {
+        conditions.invalid(contradiction);
+    }
+    if before.complete && !now.complete
+        || before.failed && !now.failed
+        || before.will_complete && !now.will_complete
+        || before.will_fail && !now.will_fail
+    {
+        conditions.invalid("cannot disable a terminal condition");
+    }
+    if before.complete && !before.will_complete && now.will_complete {
+        conditions.invalid("cannot set SuccessCriteriaMet=True on a job that is already complete");
+    }
+    if !now.is_finished() {
+        return;
+    }
+    let is_due = |field| !before.is_finished() || changes(new, old, &[field]);
+    let uncounted = status.get("uncountedTerminatedPods");
+    for (field, has_pods) in [
+        ("active", status.get("active").int() > 0),
+        ("terminating", status.get("terminating").int() > 0),
+        ("uncountedTerminatedPods", uncounted.get("failed").is_set() || uncounted.get("succeeded").is_set()),
+    ] {
+        if has_pods && is_due(field) {
+            status.get(field).invalid("a finished job can have no such pods");
+        }
+    }
+    let needs_no_start = new.at("spec.suspend").bool() && new.at("spec.completions").opt_int() == Some(0);
+    if is_due("startTime") && !needs_no_start && !status.get("startTime").is_set() {
+        status.get("startTime").required("startTime is required for finished job");
+    }
+}
+
+fn validate_times(new: Cursor, old: Cursor) {
+    let (start, end) = (new.at("status.startTime"), new.at("status.completionTime"));
+    let complete = Outcome::of(new).complete;
+    let end_changes = changes(new, old, &["completionTime"]);
+    if end_changes || complete != Outcome::of(old).complete {
+        match (end.is_set(), complete) {
+            (true, false) => end.invalid("cannot set completionTime when there is no Complete=True condition"),
+            (false, true) => end.required("completionTime is required for Complete jobs"),
+            _ => {}
+        }
+    }
+    if end_changes && end.is_set() && old.at("status.completionTime").is_set() {
+        end.invalid("field is immutable");
+    }
+    let start_changes = changes(new, old, &["startTime"]);
+    if (start_changes || end_changes) && end.is_set() && end.time() < start.time() {
+        end.invalid("must be equal to or after `startTime`");
+    }
+    let resumes = has_condition(old, "Suspended", "True") && has_condition(new, "Suspended", "False");
+    if start_changes && old.at("status.startTime").is_set() && !resumes && !new.at("spec.suspend").bool() {
+        start.required("startTime cannot be changed or removed unless the job is suspended");
+    }
+}
+
+fn validate_indexes(new: Cursor, old: Cursor) {
+    let (spec, completed, failed) =
+        (new.get("spec"), new.at("status.completedIndexes"), new.at("status.failedIndexes"));
+    let completions = spec.get("completions").opt_int();
+    for (field, is_allowed, needs) in [
+        ("completedIndexes", job_spec::is_indexed(spec), "indexed completion mode"),
+        ("failedIndexes", spec.get("backoffLimitPerIndex").is_set(), "backoffLimitPerIndex"),
+    ] {
+        let indexes = new.get("status").get(field);
+        match completions {
+            _ if !indexes.is_set() || !changes(new, old, &[field]) => {}
+            Some(completions) if is_allowed => _ = job_spec::validate_indexes(indexes, completions),
+            _ => indexes.invalid(format_args!("requires {needs}")),
+        }
+    }
+    let Some(completions) = completions.filter(|_| changes(new, old, &["completedIndexes", "failedIndexes"])) else {
+        return;
+    };
+    let mut done = job_spec::intervals(completed.str(), completions).flatten().peekable();
+    for failure in job_spec::intervals(failed.str(), completions).flatten() {
+        while done.next_if(|done| done.end() < failure.start()).is_some() {}
+        if done.peek().is_some_and(|done| done.start() <= failure.end()) {
+            return failed.invalid("must not overlap completedIndexes");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::workloads::job::tests::sample;
+
+    #[test]
+    fn a_status_must_be_one_that_a_job_can_reach() {
+        let time = "2030-01-01T00:00:00Z";
+        let ended = |types: &[&str]| -> Value {
+            let conditions: Vec<_> = types.iter().map(|ty| json!({"type": ty, "status": "True"})).collect();
+            json!({"status": {"conditions": conditions, "startTime": time, "completionTime": time}})
+        };
+        let spec = json!({"completionMode": "Indexed", "completions": 9, "backoffLimitPerIndex": 1});
+        sample("batch/v1 jobs status", spec).check_updates(&[
+            (ended(&["SuccessCriteriaMet", "Complete"]), &[]),
+            (ended(&["Complete"]), &["status.conditions: Invalid"]),
+            (ended(&["FailureTarget", "Failed"]), &["status.completionTime: Invalid"]),
+            (json!({"status": {"ready": 1}}), &["status.ready: Invalid"]),
+            (json!({"status": {"completedIndexes": "0,2-4", "failedIndexes": "1,5"}}), &[]),
+            (
+                json!({"status": {"completedIndexes": "0,2-4", "failedIndexes": "1,4"}}),
+                &["status.failedIndexes: Invalid"],
+            ),
+        ]);
+    }
+}
