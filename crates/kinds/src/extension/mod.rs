@@ -1,5 +1,36 @@
-//! CustomResourceDefinition and APIService.
+//! What extends the API: APIServices and CustomResourceDefinitions.
 
-use crate::Family;
+mod api_service;
+mod conversion;
+mod definition;
+mod versions;
 
-pub(crate) const FAMILY: Family = Family { resources: Vec::new, defaults: &[] };
+use crate::{Cursor, Family, Resource, Strategy, Trait};
+
+pub(crate) const FAMILY: Family = Family {
+    resources: || vec![api_service::resource(), definition::resource()],
+    defaults: &[api_service::DEFAULTS, definition::DEFAULTS],
+};
+
+/// What the two kinds share.
+fn resource(group: &str, kind: &str, plural: &str, strategy: impl Strategy + 'static) -> Resource {
+    Resource::new(&format!("{group}/v1"), kind, plural, strategy)
+        .cluster_scoped()
+        .categories(&["api-extensions"])
+        .stored_under(&format!("{group}/{plural}"))
+        .traits(&[Trait::UpdateNeedsVersion, Trait::AnyFinalizerName])
+}
+
+/// The name is this field of the spec, a dot and the group. So a name cannot be generated.
+fn validate_name(new: Cursor, first: &'static str) {
+    let wanted = format!("{}.{}", new.at(first).str(), new.at("spec.group").str());
+    for name in [new.at("metadata.name"), new.at("metadata.generateName")] {
+        if !name.is_zero() && name.str() != wanted {
+            name.invalid(format_args!(r#"must be {first}+"."+spec.group"#));
+        }
+    }
+}
+
+fn condition<'a>(object: Cursor<'a>, ty: &str) -> Option<Cursor<'a>> {
+    object.at("status.conditions").items().find(|condition| condition.get("type").str() == ty)
+}

@@ -1,0 +1,248 @@
+//! HorizontalPodAutoscaler in autoscaling/v1, which keeps in annotations what it has no field for.
+
+use serde_json::{Value, json};
+use skiff_schema::Type;
+
+use super::flat_metrics::{MEASURED, Metrics, WANTED};
+use super::{table, v2};
+use crate::engine::column::join;
+use crate::engine::defaults::Defaulter;
+use crate::{Backing, Context, Cursor, Editor, Resource, Strategy, View, apply_defaults, builtin};
+
+pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Rule(V1, |scaler| edit_as_v2(scaler, |_| {}))];
+
+const V1: &str = "autoscaling.v1.HorizontalPodAutoscaler";
+const V2: &str = "autoscaling.v2.HorizontalPodAutoscaler";
+const METRICS: &str = "autoscaling.alpha.kubernetes.io/metrics";
+const CURRENT_METRICS: &str = "autoscaling.alpha.kubernetes.io/current-metrics";
+const CONDITIONS: &str = "autoscaling.alpha.kubernetes.io/conditions";
+const BEHAVIOR: &str = "autoscaling.alpha.kubernetes.io/behavior";
+pub(super) const ANNOTATIONS: [&str; 4] = [METRICS, CURRENT_METRICS, CONDITIONS, BEHAVIOR];
+
+pub(super) fn resource() -> Resource {
+    let view = View { of: "autoscaling/v2", to_stored, from_stored: |scaler| to_v1(&scaler) };
+    let targets = |scaler: Cursor| table::targets(Cursor::new(&to_v2(scaler.value()), builtin(V2)));
+    super::resource("autoscaling/v1", Scaler, targets).backed_by(Backing::View(view)).status(Status, &["spec"])
+}
+
+/// The rules of v2, whose paths the findings have.
+struct Scaler;
+
+impl Strategy for Scaler {
+    fn prepare_create(&self, new: &mut Editor, _: &Context) {
+        edit_as_v2(new, |new| {
+            new.clear("status");
+            v2::drop_disabled_fields(new, None);
+        });
+    }
+
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+        let old = to_v2(old.value());
+        edit_as_v2(new, |new| {
+            new.copy("status", Cursor::new(&old, builtin(V2)));
+            v2::drop_disabled_fields(new, Some(Cursor::new(&old, builtin(V2))));
+        });
+    }
+
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
+        let (converted, old) = (to_v2(new.value()), old.map(|old| to_v2(old.value())));
+        let old = old.as_ref().map(|old| Cursor::new(old, builtin(V2)));
+        v2::Scaler.validate(Cursor::new(&converted, builtin(V2)).placed(new), old, context);
+    }
+
+    fn finish(&self, new: &mut Editor) {
+        replace(new, &to_stored(new.view().value().clone()));
+    }
+}
+
+struct Status;
+
+impl Strategy for Status {
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+        edit_as_v2(new, |new| new.copy("spec", Cursor::new(&to_v2(old.value()), builtin(V2))));
+    }
+
+    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+        v2::validate_status(new, old);
+    }
+}
+
+fn edit_as_v2(scaler: &mut Editor, edit: impl FnOnce(&mut Editor)) {
+    let mut converted = to_v2(scaler.view().value());
+    edit(&mut Editor::new(&mut converted, builtin(V2)));
+    replace(scaler, &converted);
+}
+
+fn replace(scaler: &mut Editor, stored: &Value) {
+    let converted = to_v1(stored);
+    for path in ["metadata.annotations", "spec", "status"] {
+        scaler.copy(path, Cursor::new(&converted, builtin(V1)));
+    }
+}
+
+fn to_stored(scaler: Value) -> Value {
+    let mut stored = to_v2(&scaler);
+    apply_defaults(&mut stored, builtin(V2));
+    stored
+}
+
+/// An object of type `to` with the fields that both versions have.
+fn shared_fields(from: Cursor, to: &Type) -> Value {
+    let mut object = skiff_schema::empty(to);
+    let mut editor = Editor::new(&mut object, to);
+    let spec = ["spec.scaleTargetRef", "spec.minReplicas", "spec.maxReplicas"];
+    let status =
+        ["status.observedGeneration", "status.lastScaleTime", "status.currentReplicas", "status.desiredReplicas"];
+    ["metadata"].iter().chain(&spec).chain(&status).for_each(|path| editor.copy(path, from));
+    object
+}
+
+/// An annotation that cannot be read counts as absent.
+fn to_v2(scaler: &Value) -> Value {
+    let from = Cursor::new(scaler, builtin(V1));
+    let annotation = |key| serde_json::from_str::<Value>(from.at("metadata.annotations").key(key).str()).ok();
+    let list = |key, ty| -> Option<Vec<_>> {
+        annotation(key)?.as_array()?.iter().map(|item| decode(item.clone(), ty)).collect()
+    };
+    let metrics = |key, kind: Metrics| Some(list(key, kind.ty)?.iter().map(|it| kind.nest(it)).collect::<Vec<_>>());
+
+    let mut object = shared_fields(from, builtin(V2));
+    let mut editor = Editor::new(&mut object, builtin(V2));
+    let mut wanted = metrics(METRICS, WANTED).unwrap_or_default();
+    wanted.extend(from.at("spec.targetCPUUtilizationPercentage").opt_int().map(v2::cpu_target));
+    editor.set("spec.metrics", wanted);
+    let cpu = |percent| {
+        vec![json!({"type": "Resource", "resource": {"name": "cpu", "current": {"averageUtilization": percent}}})]
+    };
+    let measured =
+        metrics(CURRENT_METRICS, MEASURED).or(from.at("status.currentCPUUtilizationPercentage").opt_int().map(cpu));
+    editor.set("status.currentMetrics", measured);
+    editor.set("status.conditions", list(CONDITIONS, "autoscaling.v2.HorizontalPodAutoscalerCondition"));
+    let behavior =
+        annotation(BEHAVIOR).and_then(|it| decode(uncapitalized(it), "autoscaling.v2.HorizontalPodAutoscalerBehavior"));
+    editor.set("spec.behavior", behavior.filter(|behavior| *behavior != json!({})));
+    v2::default_scaler(&mut editor);
+    object
+}
+
+fn to_v1(scaler: &Value) -> Value {
+    let from = Cursor::new(scaler, builtin(V2));
+    let cpu_percent = |metric: Cursor, amounts| {
+        let is_cpu = metric.get("type").str() == "Resource" && metric.at("resource.name").str() == "cpu";
+        metric.get("resource").get(amounts).get("averageUtilization").opt_int().filter(|_| is_cpu)
+    };
+    let (wanted, measured) = (from.at("spec.metrics").items(), from.at("status.currentMetrics").items());
+    let mut object = shared_fields(from, builtin(V1));
+    let mut editor = Editor::new(&mut object, builtin(V1));
+    editor.set("spec.targetCPUUtilizationPercentage", wanted.clone().find_map(|it| cpu_percent(it, "target")));
+    editor.set(
+        "status.currentCPUUtilizationPercentage",
+        measured.clone().rev().find_map(|it| cpu_percent(it, "current")),
+    );
+
+    let others = wanted.filter(|metric| cpu_percent(*metric, "target").is_none());
+    let conditions = from.at("status.conditions").items().map(|it| it.value().clone());
+    for (key, text) in [
+        (METRICS, encode(others.map(|it| WANTED.flatten(it.value())), WANTED.ty)),
+        (CURRENT_METRICS, encode(measured.map(|it| MEASURED.flatten(it.value())), MEASURED.ty)),
+        (CONDITIONS, encode(conditions, "autoscaling.v1.HorizontalPodAutoscalerCondition")),
+        (BEHAVIOR, Some(from.at("spec.behavior")).filter(|it| it.is_set()).map(encode_behavior)),
+    ] {
+        if let Some(text) = text {
+            editor.put("metadata.annotations", key, text);
+        }
+    }
+    object
+}
+
+fn decode(mut value: Value, ty: &str) -> Option<Value> {
+    skiff_schema::canonicalize(&mut value, builtin(ty)).ok().map(|()| value)
+}
+
+/// A JSON list with the fields in Kubernetes' order, unless it would be empty.
+fn encode(items: impl Iterator<Item = Value>, ty: &str) -> Option<String> {
+    let mut text = Vec::new();
+    for item in items.filter_map(|item| decode(item, ty)) {
+        text.push(if text.is_empty() { b'[' } else { b',' });
+        skiff_schema::json::write(&item, builtin(ty), &mut text);
+    }
+    String::from_utf8(text).ok().filter(|text| !text.is_empty()).map(|text| text + "]")
+}
+
+/// This annotation has capitalized names, and leaves out nothing.
+fn encode_behavior(behavior: Cursor) -> String {
+    fn write(value: &Value, ty: &Type) -> String {
+        match (value, ty.as_struct(), ty.item()) {
+            (Value::Object(_), Some(def), _) => {
+                let entries = def.fields().iter().map(|field| {
+                    let (first, rest) = field.name.split_at(1);
+                    format!(r#""{}{rest}":{}"#, first.to_uppercase(), write(&value[&field.name], &field.ty))
+                });
+                format!("{{{}}}", join(entries, ","))
+            }
+            (Value::Array(items), _, Some(item)) => format!("[{}]", join(items.iter().map(|it| write(it, item)), ",")),
+            _ => value.to_string(),
+        }
+    }
+    write(behavior.value(), builtin("autoscaling.v2.HorizontalPodAutoscalerBehavior"))
+}
+
+/// The JSON parser bounds the depth.
+fn uncapitalized(value: Value) -> Value {
+    let lower = |mut name: String| {
+        name.get_mut(..1).into_iter().for_each(str::make_ascii_lowercase);
+        name
+    };
+    match value {
+        Value::Object(entries) => {
+            entries.into_iter().map(|(name, entry)| (lower(name), uncapitalized(entry))).collect()
+        }
+        Value::Array(items) => items.into_iter().map(uncapitalized).collect(),
+        other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{BEHAVIOR, METRICS, v2};
+    use crate::autoscaling::v2::tests::sample;
+
+    #[test]
+    fn every_source_and_the_behaviour_survive_a_round_trip() {
+        let (metric, average) = (
+            json!({"name": "a", "selector": {"matchLabels": {"a": "b"}}}),
+            json!({"type": "AverageValue", "averageValue": "2"}),
+        );
+        let metrics = json!([
+            {"type": "Object", "object": {"describedObject": {"kind": "A", "name": "a"}, "metric": metric, "target": average}},
+            {"type": "Pods", "pods": {"metric": metric, "target": average}},
+            {"type": "External", "external": {"metric": metric, "target": {"type": "Value", "value": "3"}}},
+            {"type": "ContainerResource", "containerResource": {"name": "cpu", "container": "a", "target": average}},
+            v2::cpu_target(50),
+        ]);
+        let stored =
+            sample("autoscaling/v2 horizontalpodautoscalers", json!({"metrics": metrics, "behavior": {}})).created();
+        let seen = super::to_v1(&stored);
+        assert_eq!(seen["spec"]["targetCPUUtilizationPercentage"], 50);
+        assert!(seen["metadata"]["annotations"][BEHAVIOR].as_str().unwrap().starts_with(r#"{"ScaleUp":{"Stab"#));
+        let back = super::to_stored(seen);
+        assert_eq!([&back["metadata"], &back["spec"]], [&stored["metadata"], &stored["spec"]]);
+    }
+
+    #[test]
+    fn findings_have_the_paths_of_v2() {
+        sample("autoscaling/v1 horizontalpodautoscalers", json!({})).check_creates(&[
+            (
+                json!({"spec": {"targetCPUUtilizationPercentage": 0}}),
+                &["spec.metrics[0].resource.target.averageUtilization: Invalid"],
+            ),
+            (
+                json!({"metadata": {"annotations": {METRICS: r#"[{"type":"Pods"}]"#}}}),
+                &["spec.metrics[0].pods: Required"],
+            ),
+            (json!({"metadata": {"annotations": {METRICS: "[7"}}}), &[]),
+        ]);
+    }
+}

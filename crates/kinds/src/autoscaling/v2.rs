@@ -1,0 +1,135 @@
+//! HorizontalPodAutoscaler in autoscaling/v2: defaults, bounds and scaling behaviour.
+
+use serde_json::{Value, json};
+
+use super::{metrics, table, v1};
+use crate::engine::defaults::Defaulter;
+use crate::engine::strategy::Validate;
+use crate::{Context, Cursor, Editor, Resource, Strategy};
+
+pub(super) const DEFAULTS: &[Defaulter] = &[
+    Defaulter::Rule("autoscaling.v2.HorizontalPodAutoscaler", default_scaler),
+    Defaulter::Rule("autoscaling.v2.HorizontalPodAutoscalerBehavior", default_behavior),
+    Defaulter::Value("autoscaling.v2.HPAScalingRules", "selectPolicy", r#""Max""#),
+];
+
+const TOLERANCES: [&str; 2] = ["spec.behavior.scaleUp.tolerance", "spec.behavior.scaleDown.tolerance"];
+
+pub(super) fn resource() -> Resource {
+    super::resource("autoscaling/v2", Scaler, table::targets).status(Validate(validate_status), &["spec"])
+}
+
+/// The metric for a percentage of the requested CPU.
+pub(super) fn cpu_target(percent: i64) -> Value {
+    json!({"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": percent}}})
+}
+
+/// What holds for the stored object, whichever version it came in.
+pub(super) fn default_scaler(scaler: &mut Editor) {
+    scaler.default("spec.minReplicas", 1);
+    scaler.default("spec.metrics", [cpu_target(80)]);
+    v1::ANNOTATIONS.iter().for_each(|key| scaler.remove("metadata.annotations", key));
+}
+
+fn default_behavior(behavior: &mut Editor) {
+    let policy = |ty: &str, value: u8| json!({"type": ty, "value": value, "periodSeconds": 15});
+    behavior.default("scaleUp.stabilizationWindowSeconds", 0);
+    behavior.default("scaleUp.policies", [policy("Pods", 4), policy("Percent", 100)]);
+    behavior.default("scaleDown.policies", [policy("Percent", 100)]);
+}
+
+pub(super) fn drop_disabled_fields(new: &mut Editor, old: Option<Cursor>) {
+    if !old.is_some_and(|old| TOLERANCES.iter().any(|path| old.at(path).is_set())) {
+        TOLERANCES.iter().for_each(|path| new.clear(path));
+    }
+}
+
+pub(super) struct Scaler;
+
+impl Strategy for Scaler {
+    fn prepare_create(&self, new: &mut Editor, _: &Context) {
+        drop_disabled_fields(new, None);
+    }
+
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+        drop_disabled_fields(new, Some(old));
+    }
+
+    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+        let spec = new.get("spec");
+        let (least, target) = (spec.get("minReplicas"), spec.get("scaleTargetRef"));
+        // Scaling to zero is switched off, but one that already may keeps the right.
+        least.between(old.map_or(1, |old| old.at("spec.minReplicas").int().min(1)), i32::MAX.into());
+        spec.get("maxReplicas").between(least.int().max(1), i32::MAX.into());
+        metrics::validate_reference(target);
+        let is_same = |old: Cursor, field| target.get(field).same(old.at("spec.scaleTargetRef").get(field));
+        if !old.is_some_and(|old| is_same(old, "apiVersion") && is_same(old, "kind")) {
+            metrics::validate_api_version(target, target.get("kind").str() != "ReplicationController");
+        }
+        let sources = spec.get("metrics");
+        sources.items().for_each(metrics::validate);
+        if least.int() == 0 && !sources.items().any(|it| matches!(it.get("type").str(), "Object" | "External")) {
+            sources
+                .forbidden("must specify at least one Object or External metric to support scaling to zero replicas");
+        }
+        [spec.at("behavior.scaleUp"), spec.at("behavior.scaleDown")]
+            .into_iter()
+            .filter(|it| it.is_set())
+            .for_each(validate_rules);
+    }
+}
+
+fn validate_rules(rules: Cursor) {
+    rules.get("stabilizationWindowSeconds").between(0, 3600);
+    rules.get("selectPolicy").one_of_if_set(&["Disabled", "Max", "Min"]);
+    rules.get("tolerance").non_negative();
+    rules.get("policies").require();
+    for policy in rules.get("policies").items() {
+        policy.get("type").one_of(&["Percent", "Pods"]);
+        policy.get("value").between(1, i32::MAX.into());
+        policy.get("periodSeconds").between(1, 1800);
+    }
+}
+
+pub(super) fn validate_status(new: Cursor, _: Option<Cursor>) {
+    new.at("status.currentReplicas").non_negative();
+    new.at("status.desiredReplicas").non_negative();
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use serde_json::{Value, json};
+
+    use crate::engine::testing::Sample;
+
+    pub(in crate::autoscaling) fn sample(path: &'static str, mut spec: Value) -> Sample {
+        spec["scaleTargetRef"] = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"});
+        spec["maxReplicas"] = 5.into();
+        Sample::new(path, json!({"spec": spec}))
+    }
+
+    #[test]
+    fn behaviour_is_completed_and_each_metric_has_one_source() {
+        let sample =
+            sample("autoscaling/v2 horizontalpodautoscalers", json!({"behavior": {"scaleUp": {"tolerance": "1"}}}));
+        let spec = &sample.created()["spec"];
+        assert_eq!(spec["metrics"], json!([super::cpu_target(80)]));
+        assert_eq!(
+            json!([spec["behavior"]["scaleUp"]["tolerance"], spec["behavior"]["scaleDown"]["selectPolicy"]]),
+            json!([null, "Max"])
+        );
+        let pods = json!({"metric": {"name": "a"}, "target": {"type": "Value", "value": "0"}});
+        sample.check_creates(&[
+            (json!({"spec": {"minReplicas": 0}}), &["spec.minReplicas: Invalid", "spec.metrics: Forbidden"]),
+            (json!({"spec": {"minReplicas": 6}}), &["spec.maxReplicas: Invalid"]),
+            (
+                json!({"spec": {"metrics": [{"type": "Object", "pods": pods}]}}),
+                &[
+                    "spec.metrics[0].object: Required",
+                    "spec.metrics[0].pods.target.value: Invalid",
+                    "spec.metrics[0].pods.target.averageValue: Required",
+                ],
+            ),
+        ]);
+    }
+}

@@ -1,0 +1,170 @@
+//! ResourceClaim and ResourceClaimTemplate: what they ask for.
+
+use std::collections::HashSet;
+
+use skiff_meta::names;
+
+use super::formats::{self, MAX_ITEMS, bounded, distinct, keyed};
+use super::{Gated, claim_status};
+use crate::engine::defaults::Defaulter::{self, Rule};
+use crate::engine::metadata::{validate_annotations, validate_labels};
+use crate::{Column, Cursor, Editor, Resource, Trait};
+
+pub(super) const DEFAULTS: &[Defaulter] =
+    &[Rule("resource.v1.ExactDeviceRequest", default_count), Rule("resource.v1.DeviceSubRequest", default_count)];
+
+const DISABLED: &[&str] = &[
+    "requests.exactly.tolerations",
+    "requests.exactly.capacity",
+    "requests.firstAvailable.tolerations",
+    "requests.firstAvailable.capacity",
+    "constraints.distinctAttribute",
+];
+
+pub(super) fn resource() -> Resource {
+    let validate = |new: Cursor, old: Option<Cursor>| validate_spec(new, old, new.at("spec.devices"));
+    super::resource("ResourceClaim", "resourceclaims", Gated { under: "spec.devices", disabled: DISABLED, validate })
+        .traits(&[Trait::NameUncheckedOnUpdate])
+        .status(claim_status::Status, &["spec", "metadata"])
+        .columns([
+            Column::name(),
+            Column::new("State", "How far allocation has come.", claim_status::state),
+            Column::age(),
+        ])
+}
+
+pub(super) fn template() -> Resource {
+    let strategy = Gated { under: "spec.spec.devices", disabled: DISABLED, validate: validate_template };
+    super::resource("ResourceClaimTemplate", "resourceclaimtemplates", strategy)
+        .columns([Column::name(), Column::age()])
+}
+
+fn default_count(request: &mut Editor) {
+    request.default("allocationMode", "ExactCount");
+    if request.at("allocationMode").str() == "ExactCount" {
+        request.default("count", 1);
+    }
+}
+
+fn validate_template(new: Cursor, old: Option<Cursor>) {
+    let metadata = new.at("spec.metadata");
+    validate_labels(metadata.get("labels"));
+    validate_annotations(metadata.get("annotations"));
+    for field in metadata.keys().filter(|field| !matches!(*field, "labels" | "annotations")) {
+        metadata.child(if field == "uid" { "uID" } else { field }).forbidden("cannot be set");
+    }
+    validate_spec(new, old, new.at("spec.spec.devices"));
+}
+
+fn validate_spec(new: Cursor, old: Option<Cursor>, devices: Cursor) {
+    if let Some(old) = old {
+        new.get("spec").immutable(old.get("spec"));
+    }
+    keyed(devices.get("requests"), MAX_ITEMS, "name").for_each(validate_request);
+    let requests = Requests::of(devices);
+    for constraint in bounded(devices.get("constraints"), MAX_ITEMS) {
+        requests.validate_references(constraint.get("requests"));
+        let attribute = constraint.get("matchAttribute");
+        if attribute.is_set() {
+            formats::validate_attribute_name(attribute, attribute.str());
+            if !attribute.is_zero() && !attribute.str().contains('/') {
+                attribute.invalid("must include a domain");
+            }
+        } else if !constraint.get("distinctAttribute").is_set() {
+            attribute.required("");
+        }
+    }
+    bounded(devices.get("config"), MAX_ITEMS).for_each(|configuration| requests.validate_configuration(configuration));
+}
+
+fn validate_request(request: Cursor) {
+    let (exactly, choices) = (request.get("exactly"), request.get("firstAvailable"));
+    request.get("name").check(names::dns_label);
+    let need = "exactly one of `exactly` or `firstAvailable` is required";
+    match (exactly.is_set(), choices.is_set()) {
+        (false, false) => request.required(need),
+        (true, true) => request.invalid(need),
+        (true, false) => validate_devices(exactly),
+        (false, true) => {
+            for choice in keyed(choices, 8, "name") {
+                choice.get("name").check(names::dns_label);
+                validate_devices(choice);
+            }
+        }
+    }
+}
+
+/// Which devices, and how many.
+fn validate_devices(request: Cursor) {
+    request.get("deviceClassName").require_valid(names::dns_subdomain);
+    formats::validate_selectors(request.get("selectors"));
+    let (mode, count) = (request.get("allocationMode"), request.get("count"));
+    match mode.str() {
+        "All" if count.is_set() => count.invalid("must not be specified when allocationMode is 'All'"),
+        "ExactCount" if count.int() <= 0 => count.invalid("must be greater than zero"),
+        _ => _ = mode.one_of(&["All", "ExactCount"]),
+    }
+}
+
+/// The names by which the rest of a claim may refer to its requests: `request` and `request/choice`.
+pub(super) struct Requests<'a>(HashSet<(&'a str, Option<&'a str>)>);
+
+impl<'a> Requests<'a> {
+    pub(super) fn of(devices: Cursor<'a>) -> Self {
+        let names = devices.get("requests").items().flat_map(|request| {
+            let choices = request.get("firstAvailable").items().map(|choice| Some(choice.get("name").str()));
+            choices.chain([None]).map(move |choice| (request.get("name").str(), choice))
+        });
+        Self(names.collect())
+    }
+
+    pub(super) fn validate_reference(&self, reference: Cursor) {
+        let name =
+            reference.str().split_once('/').map_or((reference.str(), None), |(name, choice)| (name, Some(choice)));
+        let is_well_formed = reference.str().split('/').all(|part| names::dns_label(part).is_empty());
+        if !is_well_formed || !self.0.contains(&name) {
+            reference.invalid("must name a request of the claim, or one of its subrequests as request/subrequest");
+        }
+    }
+
+    fn validate_references(&self, references: Cursor) {
+        distinct(references, MAX_ITEMS).for_each(|reference| self.validate_reference(reference));
+    }
+
+    pub(super) fn validate_configuration(&self, configuration: Cursor) {
+        self.validate_references(configuration.get("requests"));
+        formats::validate_configuration(configuration);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::engine::testing::Sample;
+
+    #[test]
+    fn constraints_refer_to_requests_and_the_spec_is_fixed() {
+        let choice = json!({"name": "big", "deviceClassName": "a", "tolerations": [{"operator": "Exists"}]});
+        let spec = json!({"spec": {"devices": {"requests": [{"name": "gpu", "firstAvailable": [choice]}]}}});
+        let sample = Sample::new("resource.k8s.io/v1 resourceclaims", spec);
+        assert_eq!(
+            sample.created()["spec"]["devices"]["requests"][0]["firstAvailable"],
+            json!([{"name": "big", "deviceClassName": "a", "allocationMode": "ExactCount", "count": 1}])
+        );
+        let constrained = |request| json!({"spec": {"devices": {"constraints": [{"requests": [request], "matchAttribute": "a.io/b"}]}}});
+        sample.check_creates(&[
+            (constrained("gpu/big"), &[]),
+            (constrained("gpu/small"), &["spec.devices.constraints[0].requests[0]: Invalid"]),
+        ]);
+        sample.check_updates(&[(constrained("gpu"), &["spec: Invalid"])]);
+    }
+
+    #[test]
+    fn a_template_sets_only_labels_and_annotations() {
+        Sample::new("resource.k8s.io/v1 resourceclaimtemplates", json!({})).check_creates(&[
+            (json!({"spec": {"metadata": {"labels": {"a": "b"}}}}), &[]),
+            (json!({"spec": {"metadata": {"name": "a"}}}), &["spec.metadata.name: Forbidden"]),
+        ]);
+    }
+}

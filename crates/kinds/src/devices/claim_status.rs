@@ -1,0 +1,151 @@
+//! The status of a ResourceClaim: its allocation, its consumers and what drivers say of its devices.
+
+use std::collections::HashSet;
+
+use ipnet::IpNet;
+use skiff_meta::names;
+
+use super::Gated;
+use super::claim::Requests;
+use super::formats::{self, MAX_ITEMS, bounded, distinct, keyed};
+use crate::engine::column::{join, or};
+use crate::engine::metadata::validate_conditions;
+use crate::storage::source::validate_driver_name;
+use crate::{Context, Cursor, Editor, Strategy, pod};
+
+const RESULTS: &str = "status.allocation.devices.results";
+const GATED: Gated = Gated {
+    under: "status",
+    disabled: &[
+        "allocation.devices.results.tolerations",
+        "allocation.devices.results.shareID",
+        "allocation.devices.results.consumedCapacity",
+        "devices.shareID",
+    ],
+    validate,
+};
+
+pub(super) fn state(claim: Cursor) -> String {
+    let states = [
+        ("metadata.deletionTimestamp", "deleted"),
+        ("status.allocation", "allocated"),
+        ("status.reservedFor", "reserved"),
+    ];
+    or(join(states.iter().filter(|(path, _)| claim.at(path).is_set()).map(|(_, state)| state), ","), "pending")
+}
+
+pub(super) struct Status;
+
+impl Strategy for Status {
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+        GATED.drop_disabled(new, Some(old));
+        // What a driver said of a device goes with the device's allocation.
+        let (before, now) = (allocated(old), allocated(new.view()));
+        let is_released = |device: &Cursor| before.contains(&identity(*device)) && !now.contains(&identity(*device));
+        let kept: Vec<_> =
+            new.at("status.devices").items().filter(|it| !is_released(it)).map(|it| it.value().clone()).collect();
+        new.set("status.devices", kept);
+    }
+
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
+        GATED.validate(new, old, context);
+    }
+}
+
+fn identity(device: Cursor<'_>) -> [&str; 4] {
+    ["driver", "pool", "device", "shareID"].map(|field| device.get(field).str())
+}
+
+fn allocated(claim: Cursor<'_>) -> HashSet<[&str; 4]> {
+    claim.at(RESULTS).items().map(identity).collect()
+}
+
+fn validate(new: Cursor, old: Option<Cursor>) {
+    let Some(old) = old else { return };
+    let (allocation, consumers) = (new.at("status.allocation"), new.at("status.reservedFor"));
+    for consumer in keyed(consumers, 256, "uid") {
+        ["resource", "name", "uid"].iter().for_each(|field| _ = consumer.get(field).require());
+    }
+    let before: HashSet<_> = old.at("status.reservedFor").items().map(Cursor::value).collect();
+    if consumers.is_set() && !allocation.is_set() {
+        consumers.forbidden("may not be specified when `allocation` is not set");
+    } else if new.at("metadata.deletionTimestamp").is_set() && consumers.items().any(|it| !before.contains(it.value()))
+    {
+        consumers.forbidden("new entries may not be added while the claim is being deleted");
+    }
+    if allocation.is_set() && old.at("status.allocation").is_set() {
+        allocation.immutable(old.at("status.allocation"));
+    } else if allocation.is_set() {
+        validate_allocation(allocation, &Requests::of(new.at("spec.devices")));
+    }
+    let (allocated, mut seen) = (allocated(new), HashSet::new());
+    for device in new.at("status.devices").items() {
+        if !allocated.contains(&identity(device)) {
+            device.invalid("must be an allocated device in the claim");
+        }
+        if !seen.insert(identity(device)) {
+            device.child("deviceID").duplicate();
+        }
+        validate_report(device);
+    }
+}
+
+fn validate_identity(device: Cursor) {
+    validate_driver_name(device.get("driver"));
+    formats::validate_pool_name(device.get("pool"));
+    device.get("device").check(names::dns_label);
+}
+
+fn validate_allocation(allocation: Cursor, requests: &Requests) {
+    for result in bounded(allocation.at("devices.results"), MAX_ITEMS) {
+        requests.validate_reference(result.get("request"));
+        validate_identity(result);
+    }
+    // Those of the classes, and those of the claim.
+    for configuration in bounded(allocation.at("devices.config"), 2 * MAX_ITEMS) {
+        configuration.get("source").require_one_of(&["FromClaim", "FromClass"]);
+        requests.validate_configuration(configuration);
+    }
+    if allocation.get("nodeSelector").is_set() {
+        pod::validate_node_selector(allocation.get("nodeSelector"));
+    }
+}
+
+fn validate_report(device: Cursor) {
+    validate_identity(device);
+    device.get("conditions").at_most(8);
+    validate_conditions(device.get("conditions"));
+    if device.get("data").is_set() {
+        formats::validate_opaque(device.get("data"));
+    }
+    let network = device.get("networkData");
+    network.get("interfaceName").at_most(256);
+    network.get("hardwareAddress").at_most(128);
+    for address in distinct(network.get("ips"), 16) {
+        if !address.str().parse::<IpNet>().is_ok_and(|parsed| parsed.to_string() == address.str()) {
+            address.invalid("must be an address with a prefix length, in canonical form (e.g. 10.9.8.7/24)");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::engine::testing::Sample;
+
+    #[test]
+    fn consumers_and_reports_need_an_allocation() {
+        let spec = json!({"spec": {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "a"}}]}}});
+        let device = json!({"driver": "a.io", "pool": "a/b", "device": "c", "networkData": {"ips": ["10.0.0.1/24"]}});
+        let allocation =
+            json!({"devices": {"results": [{"request": "gpu", "driver": "a.io", "pool": "a/b", "device": "c"}]}});
+        let used = json!({"devices": [device], "reservedFor": [{"resource": "pods", "name": "a", "uid": "u"}]});
+        let mut allocated = used.clone();
+        allocated["allocation"] = allocation;
+        Sample::new("resource.k8s.io/v1 resourceclaims status", spec).check_updates(&[
+            (json!({"status": allocated}), &[]),
+            (json!({"status": used}), &["status.reservedFor: Forbidden", "status.devices[0]: Invalid"]),
+        ]);
+    }
+}

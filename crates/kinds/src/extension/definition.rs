@@ -1,0 +1,183 @@
+//! CustomResourceDefinition: its names, what is fixed once it exists, and its stored versions.
+
+use std::collections::HashSet;
+
+use skiff_meta::names::{self, Flaws};
+
+use super::{conversion, versions};
+use crate::engine::defaults::Defaulter::{self, Rule, Value};
+use crate::engine::strategy::Validate;
+use crate::{Context, Cursor, Editor, Resource, Strategy, Trait};
+
+pub(super) const DEFAULTS: &[Defaulter] = &[
+    Value("apiextensions.v1.CustomResourceDefinitionSpec", "conversion", r#"{"strategy": "None"}"#),
+    Value("apiextensions.v1.ServiceReference", "port", "443"),
+    Rule("apiextensions.v1.CustomResourceDefinition", default_definition),
+];
+
+const APPROVAL: &str = "api-approved.kubernetes.io";
+
+pub(super) fn resource() -> Resource {
+    let status = Validate(|new, _| validate_names(new.at("status.acceptedNames")));
+    super::resource("apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions", Definition)
+        .short_names(&["crd", "crds"])
+        .traits(&[Trait::ReturnsDeleted, Trait::NameUncheckedOnUpdate])
+        .generation(&["spec"])
+        .status(status, &["spec", "metadata"])
+}
+
+fn default_definition(definition: &mut Editor) {
+    let kind = definition.at("spec.names.kind").str().to_owned();
+    if !kind.is_empty() {
+        definition.default("spec.names.singular", kind.to_lowercase());
+        definition.default("spec.names.listKind", kind + "List");
+    }
+    if !definition.at("status.storedVersions").is_set() {
+        note_storage_version(definition);
+    }
+    let webhook = definition.at("spec.conversion.webhook");
+    if !webhook.get("clientConfig").is_set() && !webhook.get("conversionReviewVersions").is_set() {
+        definition.clear("spec.conversion.webhook");
+    }
+}
+
+fn note_storage_version(definition: &mut Editor) {
+    let storage = definition.at("spec.versions").items().find(|version| version.get("storage").bool());
+    let name = storage.map(|version| version.get("name").str().to_owned());
+    if let Some(name) = name.filter(|name| !definition.at("status.storedVersions").strings().any(|it| it == name)) {
+        definition.push("status.storedVersions", name);
+    }
+}
+
+struct Definition;
+
+impl Strategy for Definition {
+    fn prepare_create(&self, new: &mut Editor, _: &Context) {
+        note_storage_version(new);
+    }
+
+    fn prepare_update(&self, new: &mut Editor, _: Cursor, _: &Context) {
+        note_storage_version(new);
+    }
+
+    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+        let (spec, group) = (new.get("spec"), new.at("spec.group"));
+        if group.require_valid(names::dns_subdomain) && !group.str().contains('.') {
+            group.invalid("should be a domain with at least one dot");
+        }
+        spec.get("scope").require_one_of(&["Cluster", "Namespaced"]);
+        ["plural", "singular", "kind", "listKind"].iter().for_each(|name| _ = spec.get("names").get(name).require());
+        validate_names(spec.get("names"));
+        versions::validate(spec);
+        validate_stored_versions(new);
+        validate_approval(new, old);
+        let preserves = spec.get("preserveUnknownFields");
+        if preserves.bool() && !old.is_some_and(|old| old.at("spec.preserveUnknownFields").bool()) {
+            preserves.invalid("cannot set to true; use x-kubernetes-preserve-unknown-fields in each version's schema");
+        }
+        let established =
+            old.filter(|old| super::condition(*old, "Established").is_some_and(|it| it.get("status").str() == "True"));
+        conversion::validate(spec, established.map(|old| old.get("spec")));
+        let Some(old) = old else { return super::validate_name(new, "spec.names.plural") };
+        let fixed = ["spec.group", "spec.names.plural", "spec.scope", "spec.names.kind"];
+        for path in fixed.into_iter().take(if established.is_some() { 4 } else { 2 }) {
+            new.at(path).immutable(old.at(path));
+        }
+    }
+}
+
+fn validate_names(names: Cursor) {
+    let in_any_case = |name: &str| -> Flaws { names::dns_1035_label(&name.to_lowercase()) };
+    for (lower, mixed) in [("plural", "kind"), ("singular", "listKind")] {
+        names.get(lower).check_if_given(names::dns_1035_label);
+        names.get(mixed).check_if_given(in_any_case);
+    }
+    for name in names.get("shortNames").items().chain(names.get("categories").items()) {
+        name.check(names::dns_1035_label);
+    }
+    if !names.get("kind").is_zero() && names.get("kind").same(names.get("listKind")) {
+        names.get("listKind").invalid("kind and listKind may not be the same");
+    }
+}
+
+fn validate_stored_versions(new: Cursor) {
+    let (stored, versions) = (new.at("status.storedVersions"), new.at("spec.versions").items());
+    let stored_names: HashSet<_> = stored.strings().collect();
+    let is_unlisted = |it: Cursor| it.get("storage").bool() && !stored_names.contains(it.get("name").str());
+    if !stored.is_set() || versions.clone().any(is_unlisted) {
+        stored.invalid("must have the storage version");
+    }
+    let defined: HashSet<_> = versions.map(|version| version.get("name").str()).collect();
+    for version in stored.items().filter(|version| !defined.contains(version.str())) {
+        version
+            .invalid("missing from spec.versions; objects may be stored in it until it leaves status.storedVersions");
+    }
+}
+
+/// Whether the annotation is a URL or starts with `unapproved`; `None` if there is none.
+fn approval(definition: Cursor) -> Option<bool> {
+    let text = definition.at("metadata.annotations").key(APPROVAL).str();
+    let is_url = text.split_once("://").is_some_and(|(scheme, rest)| {
+        let host = rest.split(['/', '?']).next().unwrap_or_default();
+        !scheme.is_empty() && !host.is_empty() && !scheme.contains(' ') && !host.contains(' ')
+    });
+    (!text.is_empty()).then_some(is_url || text.starts_with("unapproved"))
+}
+
+fn validate_approval(new: Cursor, old: Option<Cursor>) {
+    let group = format!(".{}", new.at("spec.group").str());
+    let is_protected = group.ends_with(".k8s.io") || group.ends_with(".kubernetes.io");
+    if !is_protected || old.is_some_and(|old| approval(old) == approval(new)) {
+        return;
+    }
+    let annotation = new.at("metadata.annotations").key(APPROVAL);
+    let need = r#"protected groups must have approval annotation with a URL or a reason starting with "unapproved""#;
+    match approval(new) {
+        None => annotation.required(need),
+        Some(false) => annotation.invalid(need),
+        Some(true) => {}
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use serde_json::{Value, json};
+
+    use crate::engine::testing::Sample;
+
+    pub(in crate::extension) fn version(name: &str, storage: bool) -> Value {
+        let schema = json!({"type": "object", "properties": {"size": {"type": "integer"}}});
+        json!({"name": name, "served": true, "storage": storage, "schema": {"openAPIV3Schema": schema}})
+    }
+
+    pub(in crate::extension) fn sample() -> Sample {
+        let names = json!({"plural": "hats", "kind": "Hat"});
+        let spec = json!({"group": "a.io", "scope": "Cluster", "names": names, "versions": [version("v1", true)]});
+        Sample::new(
+            "apiextensions.k8s.io/v1 customresourcedefinitions",
+            json!({"metadata": {"name": "hats.a.io"}, "spec": spec}),
+        )
+    }
+
+    #[test]
+    fn names_are_derived_and_stored_versions_must_stay() {
+        let sample = sample();
+        let moved = sample.updated(json!({"spec": {"versions": [version("v1", false), version("v2", true)]}}));
+        assert_eq!(
+            moved["spec"]["names"],
+            json!({"plural": "hats", "singular": "hat", "kind": "Hat", "listKind": "HatList"})
+        );
+        assert_eq!(moved["status"]["storedVersions"], json!(["v1", "v2"]));
+        sample.check_creates(&[
+            (json!({"spec": {"names": {"plural": "caps"}}}), &["metadata.name: Invalid"]),
+            (
+                json!({"metadata": {"name": "hats.k8s.io"}, "spec": {"group": "k8s.io"}}),
+                &["metadata.annotations[api-approved.kubernetes.io]: Required"],
+            ),
+        ]);
+        sample.check_updates(&[
+            (json!({"spec": {"versions": [version("v2", true)]}}), &["status.storedVersions[0]: Invalid"]),
+            (json!({"spec": {"group": "b.io"}}), &["spec.group: Invalid"]),
+        ]);
+    }
+}
