@@ -116,7 +116,8 @@ pub(super) async fn prepare<'a>(
         let old_cursor = old.map(|old| Cursor::new(old, ty));
         rules.strategy.allocate(&mut Editor::new(new, ty), old_cursor, &mut reservation, context)?;
         rules.admit(served, new, old, context).map_err(|errors| {
-            Status::invalid(served.kind.qualified(), new["metadata"]["name"].as_str().unwrap_or_default(), &errors)
+            let name = new["metadata"]["name"].as_str().unwrap_or_default();
+            Status::invalid(served.stored.kind.qualified(), name, &errors)
         })
     })?;
     call.warnings.extend(warnings);

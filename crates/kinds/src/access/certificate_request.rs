@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use skiff_merge::Ownable;
 use skiff_meta::{names, time};
-use x509_parser::pem::Pem;
+
 use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
+use crate::config::pem::blocks;
 use crate::engine::column::or;
 use crate::{Behaviour, Column, Context, Cursor, Editor, Resource, Rules, Strategy, Subresource, Trait};
 
@@ -23,27 +23,32 @@ const USAGES: &[&str] = &[
 
 pub(super) fn resource() -> Resource {
     let approval = Rules::new(Writer::Approver, Ownable::Except(&["spec", "status.certificate"]));
-    Resource::new("certificates.k8s.io/v1", "CertificateSigningRequest", "certificatesigningrequests", Request)
-        .cluster_scoped()
-        .short_names(&["csr"])
-        .named_by(names::path_segment)
-        .traits(&[Trait::NameUncheckedOnUpdate])
-        .status(Writer::Signer, &["spec"])
-        .with(Subresource::new("approval", Behaviour::Update(approval)))
-        .selectable(&["spec.signerName"])
-        .columns([
-            Column::name(),
-            Column::age(),
-            Column::text("SignerName", "Who is asked to sign.", "spec.signerName", "<none>"),
-            Column::text("Requestor", "Who asked.", "spec.username", ""),
-            Column::new("RequestedDuration", "How long the certificate should last.", |request| {
-                or(
-                    request.at("spec.expirationSeconds").opt_int().map(time::human_duration).unwrap_or_default(),
-                    "<none>",
-                )
-            }),
-            Column::new("Condition", "How far it has come.", progress),
-        ])
+    // A signer writes conditions without coming to own them.
+    let status = Rules::new(Writer::Signer, Ownable::Only(&["metadata", "status.certificate"]));
+    let mut resource =
+        Resource::new("certificates.k8s.io/v1", "CertificateSigningRequest", "certificatesigningrequests", Request)
+            .cluster_scoped()
+            .short_names(&["csr"])
+            .named_by(names::path_segment)
+            .traits(&[Trait::NameUncheckedOnUpdate])
+            .with(Subresource::new("status", Behaviour::Update(status)))
+            .with(Subresource::new("approval", Behaviour::Update(approval)))
+            .selectable(&["spec.signerName"])
+            .columns([
+                Column::name(),
+                Column::age(),
+                Column::text("SignerName", "Who is asked to sign.", "spec.signerName", "<none>"),
+                Column::text("Requestor", "Who asked.", "spec.username", ""),
+                Column::new("RequestedDuration", "How long the certificate should last.", |request| {
+                    or(
+                        request.at("spec.expirationSeconds").opt_int().map(time::human_duration).unwrap_or_default(),
+                        "<none>",
+                    )
+                }),
+                Column::new("Condition", "How far it has come.", progress),
+            ]);
+    resource.rules.ownable = Ownable::Only(&["metadata"]);
+    resource
 }
 
 fn progress(request: Cursor) -> String {
@@ -61,12 +66,14 @@ struct Request;
 
 impl Strategy for Request {
     fn prepare_create(&self, new: &mut Editor, context: &Context) {
+        new.clear("status");
         let (user, mut spec) = ((context.user)(), new.ensure("spec"));
         ["username", "uid", "groups", "extra"].into_iter().for_each(|field| spec.set(field, user[field].clone()));
     }
 
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
         new.copy("spec", old);
+        new.copy("status", old);
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
@@ -90,18 +97,9 @@ impl Strategy for Request {
     }
 }
 
-/// The PEM blocks of a bytes field, or nothing if one is malformed.
-fn blocks(field: Cursor) -> Vec<Pem> {
-    let bytes = BASE64_STANDARD.decode(field.str()).unwrap_or_default();
-    Pem::iter_from_buffer(&bytes).collect::<Result<_, _>>().unwrap_or_default()
-}
-
 fn verify_request(field: Cursor) -> Result<(), String> {
-    let bytes = BASE64_STANDARD.decode(field.str()).unwrap_or_default();
-    // The parser keeps only the first word of a block's label.
-    let is_request = String::from_utf8_lossy(&bytes).contains("-----BEGIN CERTIFICATE REQUEST-----");
-    let block =
-        blocks(field).into_iter().next().filter(|_| is_request).ok_or("PEM block type must be CERTIFICATE REQUEST")?;
+    let block = blocks(field).into_iter().next().filter(|block| block.label == "CERTIFICATE REQUEST");
+    let block = block.ok_or("PEM block type must be CERTIFICATE REQUEST")?;
     let (_, request) = X509CertificationRequest::from_der(&block.contents).map_err(|error| error.to_string())?;
     request.verify_signature().map_err(|error| error.to_string())
 }
@@ -136,6 +134,7 @@ enum Writer {
 
 impl Strategy for Writer {
     fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
+        new.copy("spec", old);
         let before: HashMap<_, _> =
             old.at("status.conditions").items().map(|old| (old.get("type").str(), old)).collect();
         let now = time::format(context.now);
@@ -204,6 +203,7 @@ fn validate_conditions(list: Cursor) {
 
 #[cfg(test)]
 mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
     use serde_json::{Value, json};
 
     use super::*;

@@ -82,23 +82,33 @@ fn validate_selector(selector: Cursor, validate_operands: fn(Cursor)) {
 mod tests {
     use serde_json::json;
 
-    use crate::engine::testing::Sample;
+    use super::*;
+    use crate::engine::report::Report;
 
     #[test]
     fn a_local_review_asks_one_question_about_its_own_namespace() {
-        let spec = json!({"user": "dana", "resourceAttributes": {"namespace": "default"}});
-        let review = json!({"metadata": {"name": null}, "spec": spec});
-        Sample::new("authorization.k8s.io/v1 localsubjectaccessreviews", review).check_creates(&[
+        let cases: [(_, &[&str]); 4] = [
             (json!({}), &[]),
-            (json!({"metadata": {"name": "a"}, "spec": {"user": null}}), &["metadata: Invalid", "spec.user: Invalid"]),
-            (json!({"spec": {"nonResourceAttributes": {}}}), &["spec.nonResourceAttributes: Invalid"]),
+            (json!({"metadata": {"name": "a"}, "spec": {"user": null}}), &["metadata", "spec.user"]),
+            (
+                json!({"spec": {"resourceAttributes": null, "nonResourceAttributes": {}}}),
+                &["spec.nonResourceAttributes"],
+            ),
             (
                 json!({"spec": {"resourceAttributes": {"namespace": "b", "labelSelector": {}}}}),
-                &[
-                    "spec.resourceAttributes.namespace: Invalid",
-                    "spec.resourceAttributes.labelSelector.requirements: Required",
-                ],
+                &["spec.resourceAttributes.labelSelector.requirements", "spec.resourceAttributes.namespace"],
             ),
-        ]);
+        ];
+        for (patch, want) in cases {
+            let mut review = json!({"metadata": {"namespace": "a"}, "spec": {"user": "u", "resourceAttributes": {"namespace": "a"}}});
+            skiff_merge::merge_patch(&mut review, &patch);
+            let (ty, report) = (crate::builtin("authorization.v1.LocalSubjectAccessReview"), Report::default());
+            validate_local(Cursor::reporting(&review, ty, &report), None);
+            assert_eq!(
+                report.into_findings().into_iter().map(|finding| finding.path).collect::<Vec<_>>(),
+                want,
+                "{patch}"
+            );
+        }
     }
 }

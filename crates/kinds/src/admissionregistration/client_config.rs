@@ -15,8 +15,9 @@ pub(super) fn validate(config: Cursor) {
 }
 
 fn validate_service(service: Cursor) {
-    service.get("name").require();
-    service.get("namespace").require();
+    // Kubernetes blames each of these two for the absence of the other.
+    service.get("name").placed(service.get("namespace")).require();
+    service.get("namespace").placed(service.get("name")).require();
     service.get("port").between(1, 65535);
     let path = service.get("path");
     match path.str().strip_prefix('/') {

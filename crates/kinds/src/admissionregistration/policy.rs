@@ -48,10 +48,25 @@ pub(super) fn resources() -> [Resource; 2] {
 fn parameters(binding: Cursor) -> String {
     let reference = binding.at("spec.paramRef");
     match reference.get("name").str() {
-        "" if reference.get("selector").is_set() => column::selector(reference.get("selector")),
+        "" if reference.get("selector").is_set() => spelled_out(reference.get("selector")),
         "" => "<unset>".into(),
         name => format!("{}/{name}", column::or(reference.get("namespace").str(), "*")),
     }
+}
+
+/// Kubernetes prints this one selector as a Go value.
+fn spelled_out(selector: Cursor) -> String {
+    let labels =
+        column::join(selector.get("matchLabels").entries().map(|(key, value)| format!("{key}: {},", value.str())), "");
+    let expressions = selector.get("matchExpressions").items().map(|expression| {
+        let (key, operator) = (expression.get("key").str(), expression.get("operator").str());
+        let values = column::join(expression.get("values").strings(), " ");
+        format!("LabelSelectorRequirement{{Key:{key},Operator:{operator},Values:[{values}],}},")
+    });
+    let expressions = column::join(expressions, "");
+    format!(
+        "&LabelSelector{{MatchLabels:map[string]string{{{labels}}},MatchExpressions:[]LabelSelectorRequirement{{{expressions}}},}}"
+    )
 }
 
 fn validate_policy(policy: Cursor, _: Option<Cursor>) {

@@ -13,6 +13,9 @@ use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Subresource, Tr
 pub(super) const DEFAULTS: &[Defaulter] =
     &[Defaulter::Rule("core.v1.NodeSpec", align_pod_ranges), Defaulter::Rule("core.v1.NodeStatus", default_amounts)];
 
+const TAINTS: &str = "scheduler.alpha.kubernetes.io/taints";
+const AVOIDED_PODS: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";
+
 /// What is left of dynamic kubelet configuration.
 const DISABLED: [&str; 2] = ["spec.configSource", "status.config"];
 
@@ -78,7 +81,7 @@ impl Strategy for Node {
                 pod::validate_resource_quantity(name, amount.placed(list).child(name));
             }
         }
-        let swap = new.at("status.nodeInfo.swap").rooted("nodeSwapStatus").get("capacity");
+        let swap = new.at("status.nodeInfo.swap").rooted("metadata.nodeSwapStatus").get("capacity");
         if swap.opt_int().is_some_and(|bytes| bytes <= 0) {
             swap.invalid("must be greater than 0");
         }
@@ -114,7 +117,6 @@ fn validate_taints(taints: Cursor) {
 
 /// Two annotations that predate the fields of the spec hold JSON.
 fn validate_annotations(node: Cursor) {
-    const TAINTS: &str = "scheduler.alpha.kubernetes.io/taints";
     let annotations = node.at("metadata.annotations");
     let text = annotations.key(TAINTS);
     if !text.is_zero() {
@@ -126,9 +128,25 @@ fn validate_annotations(node: Cursor) {
             None => text.placed(annotations).invalid("must be a JSON list of taints"),
         }
     }
-    let text = annotations.key("scheduler.alpha.kubernetes.io/preferAvoidPods");
-    if !text.is_zero() && !matches!(serde_json::from_str(text.str()), Ok(Value::Object(_) | Value::Null)) {
-        text.placed(annotations).child("AvoidPods").invalid("must be a JSON object");
+    if !annotations.key(AVOIDED_PODS).is_zero() {
+        validate_avoided_pods(annotations);
+    }
+}
+
+fn validate_avoided_pods(annotations: Cursor) {
+    let text = annotations.key(AVOIDED_PODS).placed(annotations);
+    let Ok(parsed @ (Value::Object(_) | Value::Null)) = serde_json::from_str(text.str()) else {
+        return text.child("AvoidPods").invalid("must be a JSON object");
+    };
+    for (index, entry) in parsed["preferAvoidPods"].as_array().into_iter().flatten().enumerate() {
+        let signature = text.child(&format!("{AVOIDED_PODS}[{index}].PodSignature"));
+        match &entry["podSignature"]["podController"] {
+            Value::Null => signature.required(""),
+            owner if owner["controller"] != true => {
+                signature.child("PodController.Controller").invalid_as(false, "must point to a controller")
+            }
+            _ => {}
+        }
     }
 }
 

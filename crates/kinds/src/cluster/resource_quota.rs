@@ -7,7 +7,7 @@ use skiff_meta::names::Flaws;
 use crate::engine::column::join;
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
-use crate::{Column, Context, Cursor, Resource, Strategy, Trait, pod};
+use crate::{Column, Cursor, Resource, Trait, pod};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Rule("core.v1.ResourceQuota", |quota| {
     ["spec.hard", "status.hard", "status.used"].into_iter().for_each(|list| pod::round_resource_list(quota, list));
@@ -30,7 +30,7 @@ const SCOPES: [(&str, &[&str], bool); 7] = [
 pub(super) fn resource() -> Resource {
     let status =
         Validate(|new, _| ["status.hard", "status.used"].into_iter().for_each(|list| validate_amounts(new.at(list))));
-    Resource::new("v1", "ResourceQuota", "resourcequotas", ResourceQuota)
+    Resource::new("v1", "ResourceQuota", "resourcequotas", Validate(validate))
         .short_names(&["quota"])
         .traits(&[Trait::ReturnsDeleted, Trait::NameUncheckedOnUpdate])
         .status(status, &["spec"])
@@ -50,39 +50,16 @@ fn usage(quota: Cursor, is_shown: fn(&str) -> bool) -> String {
     join(hard.filter(|(name, _)| is_shown(name)).map(cell), ", ")
 }
 
-struct ResourceQuota;
-
-impl Strategy for ResourceQuota {
-    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
-        let (hard, scopes, selector) =
-            (new.at("spec.hard"), new.at("spec.scopes"), new.at("spec.scopeSelector.matchExpressions"));
-        validate_amounts(hard);
-        validate_scopes(scopes.items().map(|scope| scope.placed(scopes)), scopes, hard);
-        let expressions = selector.items().map(|expression| expression.placed(selector));
-        validate_scopes(expressions.clone().map(|expression| expression.get("scopeName")), selector, hard);
-        expressions.for_each(validate_expression);
-        if old.is_some_and(|old| old.at("spec.scopes").strings().collect::<BTreeSet<_>>() != scopes.strings().collect())
-        {
-            scopes.invalid("field is immutable");
-        }
-    }
-
-    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
-        let hard = new.at("spec.hard");
-        for name in ["cpu", "memory", "storage", "ephemeral-storage"].into_iter().filter(|_| old.is_none()) {
-            let limit = hard.key(&format!("limits.{name}"));
-            let request =
-                [hard.key(&format!("requests.{name}")), hard.key(name)].into_iter().find(|request| request.is_set());
-            if let Some(request) = request.filter(|request| limit.is_set() && request.quantity() > limit.quantity()) {
-                warnings.push(format!(
-                    "{} ({}) should be less than {} ({})",
-                    request.path(),
-                    request.str(),
-                    limit.path(),
-                    limit.str()
-                ));
-            }
-        }
+fn validate(new: Cursor, old: Option<Cursor>) {
+    let (hard, scopes, selector) =
+        (new.at("spec.hard"), new.at("spec.scopes"), new.at("spec.scopeSelector.matchExpressions"));
+    validate_amounts(hard);
+    validate_scopes(scopes.items().map(|scope| scope.placed(scopes)), scopes, hard);
+    let expressions = selector.items().map(|expression| expression.placed(selector));
+    validate_scopes(expressions.clone().map(|expression| expression.get("scopeName")), selector, hard);
+    expressions.for_each(validate_expression);
+    if old.is_some_and(|old| old.at("spec.scopes").strings().collect::<BTreeSet<_>>() != scopes.strings().collect()) {
+        scopes.invalid("field is immutable");
     }
 }
 

@@ -25,7 +25,7 @@ impl Strategy for RuntimeClass {
         pod::validate_overhead(new.at("overhead.podFixed").rooted("overhead"));
         validate_labels(new.at("scheduling.nodeSelector"));
         let (tolerations, mut seen) = (new.at("scheduling.tolerations"), HashSet::new());
-        pod::validate_tolerations(tolerations);
+        pod::validate_tolerations(tolerations.child("tolerations"));
         for toleration in tolerations.items() {
             if !seen.insert(["key", "operator", "value", "effect"].map(|field| toleration.get(field).str())) {
                 toleration.duplicate();

@@ -1,6 +1,7 @@
 //! What pods are configured with: ConfigMaps, Secrets and ServiceAccounts.
 
 mod config_map;
+pub(crate) mod pem;
 mod secret;
 mod service_account;
 

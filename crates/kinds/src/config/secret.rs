@@ -3,16 +3,16 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::{MAX_DATA_BYTES, data_key, decoded_len, validate_frozen};
+use super::{MAX_DATA_BYTES, data_key, decoded_len, pem, validate_frozen};
 use crate::engine::defaults::Defaulter;
-use crate::engine::strategy::Validate;
-use crate::{Column, Cursor, Editor, Resource};
+
+use crate::{Column, Context, Cursor, Editor, Resource, Strategy};
 
 pub(super) const DEFAULTS: &[Defaulter] =
     &[Defaulter::Value("core.v1.Secret", "type", r#""Opaque""#), Defaulter::Rule("core.v1.Secret", fold_string_data)];
 
 pub(super) fn resource() -> Resource {
-    Resource::new("v1", "Secret", "secrets", Validate(validate)).selectable(&["type"]).columns([
+    Resource::new("v1", "Secret", "secrets", Secret).selectable(&["type"]).columns([
         Column::name(),
         Column::text("Type", "What the data is for.", "type", ""),
         Column::new("Data", "The number of keys.", |secret| secret.get("data").len()),
@@ -28,6 +28,21 @@ fn fold_string_data(secret: &mut Editor) {
             data[key] = BASE64_STANDARD.encode(text.as_str().unwrap_or_default()).into();
         }
     });
+}
+
+struct Secret;
+
+impl Strategy for Secret {
+    fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
+        validate(new, old);
+    }
+
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
+        if new.get("type").str() == "kubernetes.io/tls" {
+            let outcome = pem::check_key_pair(new.get("data").key("tls.crt"), new.get("data").key("tls.key"));
+            warnings.extend(outcome.err().map(|why| format!("tls: {why}")));
+        }
+    }
 }
 
 fn validate(new: Cursor, old: Option<Cursor>) {

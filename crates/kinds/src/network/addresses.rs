@@ -10,8 +10,8 @@ use crate::{Column, Cursor, Resource, Trait};
 pub(super) fn service_cidr() -> Resource {
     Resource::new("networking.k8s.io/v1", "ServiceCIDR", "servicecidrs", Validate(validate_ranges))
         .cluster_scoped()
-        .traits(&[Trait::KeptParsed])
-        .status(Plain, &["spec"])
+        .traits(&[Trait::KeptParsed, Trait::KeepsStatusOnCreate, Trait::NameUncheckedOnUpdate])
+        .status(Plain, &["spec", "metadata"])
         .columns([
             Column::name(),
             Column::new("CIDRs", "Its ranges.", |object| join(object.at("spec.cidrs").strings(), ",")),
@@ -29,6 +29,16 @@ pub(super) fn ip_address() -> Resource {
 
 fn validate_ranges(new: Cursor, old: Option<Cursor>) {
     let ranges = new.at("spec.cidrs");
+    // A range of the other family may be added; nothing else may change.
+    if let Some(before) = old.map(|old| old.at("spec.cidrs")) {
+        if !(before.len()..=2).contains(&ranges.len()) {
+            return ranges.invalid("field is immutable");
+        }
+        ranges.items().zip(before.items()).for_each(|(new, old)| _ = new.immutable(old));
+        if ranges.len() == before.len() {
+            return;
+        }
+    }
     if ranges.len() > 2 {
         ranges.invalid("may only hold up to 2 values");
     } else if ranges.require() {
@@ -37,14 +47,6 @@ fn validate_ranges(new: Cursor, old: Option<Cursor>) {
         if malformed == 0 && ranges.len() == 2 && !formats::one_of_each_family(addresses) {
             ranges.invalid("may specify no more than one CIDR for each IP family");
         }
-    }
-    // A range of the other family may be added; nothing else may change.
-    match old.map(|old| old.at("spec.cidrs")) {
-        Some(before) if (before.len()..=2).contains(&ranges.len()) => {
-            ranges.items().zip(before.items()).for_each(|(new, old)| _ = new.immutable(old));
-        }
-        Some(before) => _ = ranges.immutable(before),
-        None => {}
     }
 }
 

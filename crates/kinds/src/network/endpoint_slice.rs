@@ -72,11 +72,12 @@ impl Strategy for EndpointSlice {
         }
     }
 
-    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
-        if new.get("addressType").str() == "FQDN" {
-            return warnings.push("spec.addressType: FQDN endpoints are deprecated".into());
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+        if new.get("addressType").str() != "FQDN" {
+            addresses(new).for_each(|address| formats::ip_warnings(address, warnings));
+        } else if old.is_none() {
+            warnings.push("spec.addressType: FQDN endpoints are deprecated".into());
         }
-        addresses(new).for_each(|address| formats::ip_warnings(address, warnings));
     }
 }
 
@@ -110,6 +111,8 @@ fn validate_address(address: Cursor, ty: &str) {
             let is_other_family = formats::parse_ip(address.str()).is_some_and(|ip| ip.is_ipv6() != (ty == "IPv6"));
             if address.check(formats::routable_ip) && is_other_family {
                 address.invalid(format_args!("must be an {ty} address"));
+            } else if ty == "IPv6" && formats::parse_ip(address.str()).is_some() {
+                address.check(formats::canonical_ip);
             }
         }
         "FQDN" if address.require() => {

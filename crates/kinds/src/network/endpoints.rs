@@ -13,7 +13,7 @@ pub(super) fn resource() -> Resource {
     Resource::new("v1", "Endpoints", "endpoints", Endpoints)
         .short_names(&["ep"])
         .stored_under("services/endpoints")
-        .traits(&[Trait::CreateOnUpdate, Trait::NameUncheckedOnUpdate])
+        .traits(&[Trait::CreateOnUpdate])
         .deprecated("v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice")
         .columns([Column::name(), Column::new("Endpoints", "The ready addresses, with ports.", sockets), Column::age()])
 }

@@ -6,7 +6,7 @@ use super::formats;
 use super::service::balancer_addresses;
 use crate::engine::column::{join, or};
 use crate::engine::strategy::Validate;
-use crate::{Column, Context, Cursor, Resource, Strategy, Trait};
+use crate::{Column, Context, Cursor, Resource, Strategy};
 
 const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
 
@@ -15,7 +15,6 @@ pub(super) fn resource() -> Resource {
         .short_names(&["ing"])
         .stored_under("ingress")
         .generation(&["spec"])
-        .traits(&[Trait::NameUncheckedOnUpdate])
         .status(Validate(validate_status), &["spec"])
         .columns([
             Column::name(),

@@ -23,7 +23,7 @@ pub(super) fn settle(spec: &mut Editor, old: Option<Cursor>, context: &Context) 
     let is_detached = spec.at("clusterIP").str() == "None" && !spec.at("selector").is_set();
     let inherited = old.and_then(|old| old.get(POLICY).value().as_str());
     spec.default(POLICY, inherited.unwrap_or(if is_detached { "RequireDualStack" } else { "SingleStack" }));
-    examine(spec, validate)?;
+    examine(spec, |spec| validate(spec, old))?;
 
     let is_single = spec.at(POLICY).str() == "SingleStack";
     for list in LISTS {
@@ -79,7 +79,7 @@ fn validate_configured(spec: Cursor, configured: &[&str]) {
 }
 
 /// What holds whatever the cluster's families are.
-pub(super) fn validate(spec: Cursor) {
+pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
     let (primary, addresses, families) = (spec.get("clusterIP"), spec.get("clusterIPs"), spec.get("ipFamilies"));
     match (primary.is_set(), addresses.is_set()) {
         (true, false) => addresses.required(""),
@@ -97,8 +97,10 @@ pub(super) fn validate(spec: Cursor) {
     if starts_with_none && addresses.len() > 1 {
         addresses.invalid("'None' must be the first and only value");
     }
-    let malformed =
-        addresses.items().skip(starts_with_none.into()).filter(|address| !address.check(formats::ip)).count();
+    let is_new =
+        |address: &Cursor| old.is_none_or(|old| old.get("clusterIPs").strings().all(|held| held != address.str()));
+    let given = addresses.items().skip(starts_with_none.into()).filter(is_new);
+    let malformed = given.filter(|address| !address.check(formats::ip)).count();
     if addresses.len() > 2 {
         addresses.invalid("may only hold up to 2 values");
     }

@@ -24,7 +24,7 @@ pub(super) fn validate(service: Cursor, old: Option<Cursor>) {
     if is_external_name(spec) {
         validate_external_name(spec);
     } else {
-        families::validate(spec);
+        families::validate(spec, old.map(|old| old.get("spec")));
     }
     if is_headless(spec) && super::has_node_ports(spec) {
         spec.get("clusterIPs")
