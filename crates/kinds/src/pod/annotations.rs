@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::security::MAX_PROFILE_NAME;
 use super::{CONTAINER_LISTS, containers, is_windows, validate_tolerations};
@@ -24,7 +24,7 @@ pub(super) fn validate(annotations: Cursor, spec: Cursor) {
             MIRROR if spec.get("nodeName").is_zero() => {
                 value().invalid("must set spec.nodeName if mirror pod annotation is set")
             }
-            TOLERATIONS if !value().is_zero() => validate_encoded_tolerations(value().placed(annotations).child(key)),
+            TOLERATIONS if !value().is_zero() => validate_encoded_tolerations(value().placed(annotations)),
             DELETION_COST if !is_cost(value().str()) => value().invalid("must be a 32bit integer"),
             _ if key == POD_SECCOMP || key.starts_with(SECCOMP_PREFIX) => {
                 let value = value().placed(annotations).child(key);
@@ -56,15 +56,19 @@ fn is_cost(text: &str) -> bool {
 
 fn validate_encoded_tolerations(annotation: Cursor) {
     let ty = crate::builtin("core.v1.PodSpec");
-    let spec = serde_json::from_str::<Value>(annotation.str()).ok().and_then(|list| {
-        let mut spec = json!({"tolerations": list});
+    // Field names in here may be in any case.
+    let respell = |(name, value): (String, Value)| (name.to_lowercase().replace("seconds", "Seconds"), value);
+    let parsed = serde_json::from_str::<Option<Vec<Option<Map<String, Value>>>>>(annotation.str());
+    let spec = parsed.ok().and_then(|list| {
+        let list = list.into_iter().flatten().map(|item| item.into_iter().flatten().map(respell).collect());
+        let mut spec = json!({"tolerations": list.collect::<Vec<Map<_, _>>>()});
         skiff_schema::conform(&mut spec, ty, &mut Default::default()).ok().map(|_| spec)
     });
     match &spec {
-        Some(spec) => validate_tolerations(Cursor::new(spec, ty).get("tolerations").placed(annotation)),
-        None => annotation
-            .rooted(annotation.path().trim_end_matches(TOLERATIONS).trim_end_matches('.'))
-            .invalid("must be a JSON list of tolerations"),
+        Some(spec) => {
+            validate_tolerations(Cursor::new(spec, ty).get("tolerations").placed(annotation.child(TOLERATIONS)))
+        }
+        None => annotation.invalid("must be a JSON list of tolerations"),
     }
 }
 
@@ -95,22 +99,28 @@ pub(super) fn has_prefix(annotations: Cursor, prefix: &str) -> bool {
     annotations.keys().any(|key| key.starts_with(prefix))
 }
 
-pub(super) fn validate_seccomp_agrees(annotations: Cursor, spec: Cursor) {
+/// A profile that is given both as an annotation and as a field must be the same in both.
+pub(super) fn validate_profiles_agree(annotations: Cursor, spec: Cursor) {
+    if annotations.is_set() {
+        validate_seccomp_agrees(annotations, spec);
+        validate_app_armor_agrees(annotations, spec);
+    }
+}
+
+fn validate_seccomp_agrees(annotations: Cursor, spec: Cursor) {
     let check = |annotation: Cursor, owner: Cursor| {
         let text = if annotation.str() == "docker/default" { "runtime/default" } else { annotation.str() };
         if annotation.is_set() {
             validate_agrees(text, owner.at("securityContext.seccompProfile"), "seccomp");
         }
     };
-    if annotations.is_set() {
-        check(annotations.key(POD_SECCOMP), spec);
-    }
+    check(annotations.key(POD_SECCOMP), spec);
     if has_prefix(annotations, SECCOMP_PREFIX) {
         containers(spec).for_each(|container| check(of_container(annotations, SECCOMP_PREFIX, container), container));
     }
 }
 
-pub(super) fn validate_app_armor_agrees(annotations: Cursor, spec: Cursor) {
+fn validate_app_armor_agrees(annotations: Cursor, spec: Cursor) {
     const PATH: &str = "securityContext.appArmorProfile";
     if is_windows(spec) || !has_prefix(annotations, APP_ARMOR_PREFIX) {
         return;

@@ -27,14 +27,13 @@ pub(super) fn validate_all(pod: &Surroundings) {
         container.get("name").unique(&mut names);
         probe::validate_all(container, pod.spec);
         validate_host_ports(container, &mut host_ports);
-        forbid(container, &["restartPolicy"], "may not be set for non-init containers");
     }
     for container in init.items() {
         validate(container, pod);
         if !container.get("name").is_zero() || names.contains("") {
             container.get("name").unique(&mut names);
         }
-        container.get("restartPolicy").one_of_if_set(&["Always"]);
+
         // Init containers run one at a time. Kubernetes reports a clash inside any of them at the first.
         validate_host_ports(container.placed(init.index(0)), &mut HashSet::new());
         if is_sidecar(container) {
@@ -60,7 +59,7 @@ fn validate_ephemeral<'a>(pod: &Surroundings<'a>, targets: &HashSet<&'a str>) {
             target.not_found();
         }
         forbid(container, &LONG_RUNNING_FIELDS, WHY);
-        forbid(container, &["ports", "resizePolicy", "restartPolicy"], WHY);
+        forbid(container, &["ports", "resizePolicy"], WHY);
         if container.get("resources").len() > 0 {
             container.get("resources").forbidden(WHY);
         }

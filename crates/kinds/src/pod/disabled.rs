@@ -1,8 +1,10 @@
 //! Drops the pod fields of features that are off by default.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
-use super::CONTAINER_LISTS;
+use super::{CONTAINER_LISTS, is_sidecar};
 use crate::{Cursor, Editor};
 
 /// Each field as the lists that lead to it, then its path in an item.
@@ -10,17 +12,52 @@ type Route = &'static [&'static str];
 
 const IN_SPEC: &[Route] = &[
     &["hostnameOverride"],
-    &["volumes", "image"],
     &["volumes", "projected.sources", "clusterTrustBundle"],
     &["volumes", "projected.sources", "podCertificate"],
 ];
 const IN_CONTAINER: &[Route] = &[&["restartPolicyRules"], &["lifecycle.stopSignal"], &["env", "valueFrom.fileKeyRef"]];
+const IMAGE_VOLUMES: Route = &["volumes", "image"];
 pub(super) const STATUS_LISTS: [&str; 3] = ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"];
 
 /// A feature that the old spec already uses is kept.
 pub(crate) fn drop_disabled_fields(spec: &mut Editor, old_spec: Option<Cursor>) {
     IN_SPEC.iter().for_each(|route| drop_unused(spec, old_spec, route));
     IN_CONTAINER.iter().for_each(|route| drop_from_lists(spec, old_spec, CONTAINER_LISTS, route));
+    if uses_own_restart_policy(spec.view()) && !old_spec.is_some_and(uses_own_restart_policy) {
+        for list in CONTAINER_LISTS {
+            let containers = spec.items(list).filter(|container| has_own_restart_policy(list, container.view()));
+            containers.for_each(|mut container| container.clear("restartPolicy"));
+        }
+    }
+    if uses(spec.view(), IMAGE_VOLUMES) && !old_spec.is_some_and(|old| uses(old, IMAGE_VOLUMES)) {
+        drop_image_volumes(spec);
+    }
+}
+
+fn uses_own_restart_policy(spec: Cursor) -> bool {
+    CONTAINER_LISTS.iter().any(|list| spec.get(list).items().any(|container| has_own_restart_policy(list, container)))
+}
+
+/// Any policy but the one that makes an init container a sidecar.
+fn has_own_restart_policy(list: &str, container: Cursor) -> bool {
+    container.get("restartPolicy").is_set() && !(list == "initContainers" && is_sidecar(container))
+}
+
+/// The whole volume goes, and its mounts with it.
+fn drop_image_volumes(spec: &mut Editor) {
+    let images = spec.at("volumes").items().filter(|volume| volume.get("image").is_set());
+    let names: HashSet<_> = images.map(|volume| volume.get("name").str().to_owned()).collect();
+    retain(spec, "volumes", |volume| !volume.get("image").is_set());
+    for list in CONTAINER_LISTS {
+        for mut container in spec.items(list) {
+            retain(&mut container, "volumeMounts", |mount| !names.contains(mount.get("name").str()));
+        }
+    }
+}
+
+fn retain(owner: &mut Editor, list: &'static str, keep: impl Fn(&Cursor) -> bool) {
+    let kept: Vec<_> = owner.at(list).items().filter(keep).map(|item| item.value().clone()).collect();
+    owner.set(list, kept);
 }
 
 pub(super) fn drop_disabled_status(status: &mut Editor, old: Cursor) {

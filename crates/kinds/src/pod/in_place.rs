@@ -81,7 +81,7 @@ impl Strategy for Resize {
             for list in RESIZABLE_LISTS {
                 for (container, before) in new.at(list).items().zip(old.at(list).items()) {
                     if list == "spec.containers" || is_sidecar(before) {
-                        validate_resized(container.get("resources"), before.get("resources"), spec);
+                        validate_resized(container, before, spec);
                     } else if !container.same(before) {
                         spec.forbidden("resources for non-sidecar init containers are immutable");
                     }
@@ -102,8 +102,10 @@ fn validate_order(containers: Cursor, old: Cursor) {
     }
 }
 
-fn validate_resized(resources: Cursor, old: Cursor, spec: Cursor) {
-    let mut others_changed = !resources.get("claims").same(old.get("claims"));
+fn validate_resized(container: Cursor, old_container: Cursor, spec: Cursor) {
+    let (resources, old) = (container.get("resources"), old_container.get("resources"));
+    let mut others_changed =
+        !resources.same_field(old, "claims") || !container.same_field(old_container, "resizePolicy");
     for field in ["requests", "limits"] {
         let (list, before) = (resources.get(field), old.get(field));
         if ["cpu", "memory"].iter().any(|name| before.key(name).is_set() && !list.key(name).is_set()) {

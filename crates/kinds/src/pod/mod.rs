@@ -20,6 +20,8 @@ mod status;
 mod strategy;
 mod table;
 mod template;
+#[cfg(test)]
+mod tests;
 mod update;
 mod volume;
 mod warnings;
@@ -31,7 +33,7 @@ pub(crate) use self::resources::{
     container_resource_name, is_native, resource_name, round_requirements, round_resource_list, validate_overhead,
     validate_resource_quantity,
 };
-pub(crate) use self::scheduling::{validate_node_selector, validate_node_selector_term, validate_tolerations};
+pub(crate) use self::scheduling::{validate_node_selector, validate_tolerations};
 pub(crate) use self::spec::validate_template;
 pub(crate) use self::warnings::{
     deprecated_node_label, fractional_bytes_warning, node_label_warnings, node_term_warnings, template_warnings,
@@ -47,16 +49,7 @@ const BIND: Action = Action::Amend("pods", binding::bind);
 
 fn pods() -> Resource {
     let connect = |name, options| Subresource::new(name, Behaviour::Connect).of_kind("v1", options);
-    let ephemeral = Rules::new(in_place::EphemeralContainers, Ownable::Except(&["status"]));
-    let resize = Rules::new(
-        in_place::Resize,
-        Ownable::Only(&[
-            "spec.containers.*.resources",
-            "spec.containers.*.resizePolicy",
-            "spec.initContainers.*.resources",
-            "spec.initContainers.*.resizePolicy",
-        ]),
-    );
+    let rules = |strategy| Behaviour::Update(Rules { strategy, ownable: Ownable::Except(&["status"]) });
     let evict = Behaviour::Action(Action::Evict(eviction::plan), Box::new(Plain));
     Resource::new("v1", "Pod", "pods", strategy::Pod)
         .short_names(&["po"])
@@ -78,8 +71,8 @@ fn pods() -> Resource {
         // Kubernetes accepts this one, and gives it no value.
         .selectable_as("status.podIPs", Source::Computed(|_| String::new()))
         .status(status::PodStatus, &["spec", "metadata.deletionTimestamp", "metadata.ownerReferences"])
-        .with(Subresource::new("ephemeralcontainers", Behaviour::Update(ephemeral)))
-        .with(Subresource::new("resize", Behaviour::Update(resize)))
+        .with(Subresource::new("ephemeralcontainers", rules(Box::new(in_place::EphemeralContainers))))
+        .with(Subresource::new("resize", rules(Box::new(in_place::Resize))))
         .with(Subresource::new("binding", Behaviour::Action(BIND, Box::new(Plain))).of_kind("v1", "Binding"))
         .with(Subresource::new("eviction", evict).of_kind("policy/v1", "Eviction"))
         .with(connect("attach", "PodAttachOptions"))

@@ -76,11 +76,7 @@ pub(crate) fn validate_node_selector(selector: Cursor) {
     if !terms.is_set() {
         terms.required("must have at least one node selector term");
     }
-    terms.items().for_each(validate_node_selector_term);
-}
-
-pub(crate) fn validate_node_selector_term(term: Cursor) {
-    validate_term(term, names::label_value);
+    terms.items().for_each(|term| validate_term(term, names::label_value));
 }
 
 fn validate_term(term: Cursor, value_rule: names::Rule) {

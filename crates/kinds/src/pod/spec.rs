@@ -16,7 +16,7 @@ pub(crate) fn validate_template(template: Cursor, old: Option<Cursor>, context: 
     validate_labels(metadata.get("labels"));
     validate_annotations(metadata.get("annotations"));
     annotations::validate(metadata.get("annotations"), spec);
-    annotations::validate_seccomp_agrees(metadata.get("annotations"), spec);
+    annotations::validate_profiles_agree(metadata.get("annotations"), spec);
     validate(spec, old.map(|old| old.get("spec")), None, context);
     if spec.get("ephemeralContainers").is_set() {
         spec.get("ephemeralContainers").forbidden("ephemeral containers not allowed in pod template");
@@ -59,7 +59,7 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>, pod: Option<Cursor>, c
 /// Returns the names that containers may refer to.
 fn validate_claims<'a>(claims: Cursor<'a>, pod: Option<Cursor>) -> HashSet<&'a str> {
     if claims.is_set() && pod.is_some_and(|pod| pod.get("annotations").key(annotations::MIRROR).is_set()) {
-        claims.forbidden("static pods do not support resource claims");
+        claims.rooted("[]").forbidden("static pods do not support resource claims");
     }
     let mut seen = HashSet::new();
     for claim in claims.items() {

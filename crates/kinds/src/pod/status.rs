@@ -48,7 +48,7 @@ impl Strategy for PodStatus {
         annotations::validate_update(new.at("metadata.annotations"), old.at("metadata.annotations"));
         let old = old.get("status");
         for condition in status.get("conditions").items() {
-            condition.get("type").check(names::qualified_name);
+            condition.get("type").placed(condition).child("Type").check(names::qualified_name);
             condition.get("observedGeneration").non_negative();
         }
         status.get("observedGeneration").non_negative();

@@ -40,8 +40,7 @@ impl Strategy for Pod {
         if spec.get("nodeName").is_set() && spec.get("schedulingGates").is_set() {
             spec.get("nodeName").forbidden("cannot be set until all schedulingGates have been cleared");
         }
-        annotations::validate_seccomp_agrees(annotations, spec);
-        annotations::validate_app_armor_agrees(annotations, spec);
+        annotations::validate_profiles_agree(annotations, spec);
     }
 
     fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {

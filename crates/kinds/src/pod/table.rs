@@ -130,7 +130,7 @@ impl Summary {
 
     /// The first container with something to say gives the status.
     fn read_containers(&mut self, pod: Cursor) {
-        let (mut any_running, mut failure) = (false, None);
+        let mut any_running = false;
         for container in pod.at("status.containerStatuses").items().rev() {
             let (ended, waiting) = (container.at("state.terminated"), container.at("state.waiting.reason"));
             self.restarts.add(container);
@@ -138,21 +138,13 @@ impl Summary {
                 self.status = waiting.str().into();
             } else if ended.is_set() {
                 self.status = ending(ended);
-                if ended.get("exitCode").int() != 0 {
-                    failure = Some(self.status.clone());
-                }
             } else if container.get("ready").bool() && container.at("state.running").is_set() {
                 any_running = true;
                 self.ready += 1;
             }
         }
-        if self.status == "Completed" {
-            self.status = match failure {
-                _ if any_running && holds(pod, "Ready") => "Running".into(),
-                Some(failure) => failure,
-                None if any_running => "NotReady".into(),
-                None => return,
-            };
+        if self.status == "Completed" && any_running {
+            self.status = if holds(pod, "Ready") { "Running" } else { "NotReady" }.into();
         }
     }
 }

@@ -99,8 +99,9 @@ fn validate_source(field: &str, source: Cursor) {
         "persistentVolumeClaim" => _ = source.get("claimName").require(),
         "csi" => {
             source::validate_driver_name(source.get("driver"));
-            if source.get("nodePublishSecretRef").is_set() {
-                source.at("nodePublishSecretRef.name").require_valid(names::dns_subdomain);
+            let secret = source.get("nodePublishSecretRef");
+            if secret.is_set() && secret.get("name").require() {
+                secret.placed(source).get("name").check(names::dns_subdomain);
             }
         }
         "ephemeral" => validate_claim_template(source.get("volumeClaimTemplate")),

@@ -76,8 +76,10 @@ fn about_annotations(all: Cursor, spec: Cursor, warnings: &mut Vec<String>) {
             warn(warnings, seccomp, SECCOMP);
         }
         let app_armor = annotations::of_container(all, APP_ARMOR_PREFIX, container);
-        let inherited = spec.at("securityContext.appArmorProfile").value();
-        if app_armor.is_set() && annotations::profile(app_armor.str()).as_ref() != Some(inherited) {
+        let [own, inherited] = [container, spec].map(|owner| owner.at("securityContext.appArmorProfile").is_set());
+        // A pod's container has been given the field that its annotation stands for, so there the field proves nothing.
+        let is_replaced = if spec.path() == "spec" { inherited && !own } else { inherited || own };
+        if app_armor.is_set() && !is_replaced {
             warn(warnings, app_armor, "deprecated since v1.30; use the \"appArmorProfile\" field instead");
         }
     }

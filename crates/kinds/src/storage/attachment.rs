@@ -14,7 +14,7 @@ pub(super) fn resource() -> Resource {
         .status(AttachmentStatus, &["metadata", "spec"])
         .columns([
             Column::name(),
-            Column::text("Attacher", "The driver that does the work.", "spec.attacher", ""),
+            Column::text("Attacher", "The driver that does the work.", "spec.attacher", "").formatted("name"),
             Column::text("PV", "The volume to attach.", "spec.source.persistentVolumeName", ""),
             Column::text("Node", "The node to attach it to.", "spec.nodeName", ""),
             Column::new("Attached", "Whether it is attached.", |object| object.at("status.attached").bool())

@@ -9,7 +9,7 @@ use super::{
 use crate::engine::defaults::Defaulter;
 use crate::engine::metadata::validate_selector;
 use crate::pod::{fractional_bytes_warning, is_native, round_requirements, round_resource_list};
-use crate::{Column, Context, Cursor, Editor, Resource, Source, Strategy, Trait};
+use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Value("core.v1.PersistentVolumeClaimSpec", "volumeMode", r#""Filesystem""#),
@@ -37,7 +37,6 @@ pub(super) fn resource() -> Resource {
         .short_names(&["pvc"])
         .traits(&[Trait::ReturnsDeleted])
         .status(ClaimStatus, &["spec"])
-        .selectable_as("name", Source::Path("metadata.name"))
         .columns([
             Column::name(),
             Column::new("Status", "The phase of the claim.", super::phase),
@@ -70,9 +69,9 @@ impl Strategy for Claim {
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
-        validate_claim_spec(new.get("spec"));
-        if let Some(old) = old {
-            validate_update(new, old);
+        match old {
+            None => validate_claim_spec(new.get("spec")),
+            Some(old) => validate_update(new, old),
         }
     }
 
@@ -107,6 +106,14 @@ fn align_data_sources(spec: &mut Editor, old: Option<Cursor>) {
 }
 
 pub(crate) fn validate_claim_spec(spec: Cursor) {
+    validate_stored_spec(spec);
+    for path in ["dataSource.apiGroup", "dataSourceRef.apiGroup"] {
+        spec.at(path).check_if_given(names::dns_subdomain);
+    }
+}
+
+/// The rules that a claim is still held to once it exists.
+fn validate_stored_spec(spec: Cursor) {
     validate_access_modes(spec.get("accessModes"));
     validate_selector(spec.get("selector"));
     let size = spec.at("resources.requests").placed(spec.get("resources")).key("storage");
@@ -120,7 +127,7 @@ pub(crate) fn validate_claim_spec(spec: Cursor) {
     for given in [source, reference].into_iter().filter(|given| given.is_set()) {
         given.get("name").require();
         given.get("kind").require();
-        given.get("apiGroup").check_if_given(names::dns_subdomain);
+
         if given.get("apiGroup").is_zero() && given.get("kind").str() != "PersistentVolumeClaim" {
             given.invalid("must be 'PersistentVolumeClaim' when referencing the default apiGroup");
         }
@@ -144,6 +151,7 @@ pub(crate) fn claim_spec_warnings(spec: Cursor, warnings: &mut Vec<String>) {
 
 fn validate_update(new: Cursor, old: Cursor) {
     let (spec, old_spec) = (new.get("spec"), old.get("spec"));
+    validate_stored_spec(spec);
     let [annotation, old_annotation] = [new, old].map(|claim| claim.at("metadata.annotations").key(CLASS_ANNOTATION));
     let (class, had_class) = (spec.get("storageClassName"), old_spec.get("storageClassName").is_set());
     // A class may be set once, to what the annotation said if there was one; the annotation may then go.

@@ -61,7 +61,7 @@ struct StorageClass;
 impl Strategy for StorageClass {
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
         validate_provider(new.get("provisioner"));
-        validate_parameters(new.get("parameters"), |_| true);
+        validate_parameters(new.get("parameters"));
         if !new.get("reclaimPolicy").is_zero() {
             new.get("reclaimPolicy").one_of(&["Delete", "Retain"]);
         }
@@ -85,7 +85,7 @@ impl Strategy for StorageClass {
 fn validate_attributes(new: Cursor, old: Option<Cursor>) {
     validate_provider(new.get("driverName"));
     new.get("parameters").require();
-    validate_parameters(new.get("parameters"), |value| !value.is_empty());
+    validate_parameters(new.get("parameters"));
     if let Some(old) = old {
         forbid_changes(new, old, &["driverName", "parameters"]);
     }
@@ -95,13 +95,13 @@ fn validate_provider(name: Cursor) {
     name.require_valid(|name| names::qualified_name(&name.to_lowercase()));
 }
 
-fn validate_parameters(parameters: Cursor, is_value: fn(&str) -> bool) {
+fn validate_parameters(parameters: Cursor) {
     if parameters.len() > MAX_PARAMETERS {
         return parameters
             .report(|| skiff_meta::Problem::TooLong, format_args!("may not have more than {MAX_PARAMETERS} entries"));
     }
-    for (key, _) in parameters.entries().filter(|(key, value)| key.is_empty() || !is_value(value.str())) {
-        parameters.invalid_as(key, "field can not be empty");
+    if parameters.key("").is_set() {
+        parameters.invalid_as("", "field can not be empty");
     }
     if bytes(parameters) > MAX_MAP_BYTES {
         parameters.too_long(MAX_MAP_BYTES);
@@ -115,7 +115,8 @@ fn forbid_changes(new: Cursor, old: Cursor, fields: &[&'static str]) {
 }
 
 fn validate_topologies(terms: Cursor) {
-    let mut seen = HashSet::new();
+    // Kubernetes takes an empty term for a repeated one.
+    let mut seen = HashSet::from([BTreeMap::new()]);
     for expressions in terms.items().map(|term| term.get("matchLabelExpressions")) {
         let mut meaning = BTreeMap::new();
         for expression in expressions.items() {

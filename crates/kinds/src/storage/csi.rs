@@ -119,7 +119,7 @@ fn validate_node(new: Cursor, old: Option<Cursor>) {
         for key in driver.get("topologyKeys").items().map(|key| key.placed(driver)) {
             key.require();
             key.check(names::qualified_name);
-            key.child("topologyKeys").unique(&mut keys);
+            key.unique(&mut keys);
         }
     }
     let Some(old) = old else { return };
@@ -127,7 +127,7 @@ fn validate_node(new: Cursor, old: Option<Cursor>) {
         old.at("spec.drivers").items().map(|driver| (driver.get("name").str(), driver)).collect();
     for driver in drivers.items() {
         if let Some(before) = before.get(driver.get("name").str()) {
-            driver.rooted("CSINodeDriver").immutable(*before);
+            driver.placed(drivers).immutable(*before);
         }
     }
 }

@@ -6,6 +6,8 @@ mod class;
 mod csi;
 pub(crate) mod paths;
 pub(crate) mod source;
+#[cfg(test)]
+mod tests;
 mod volume;
 
 pub(crate) use self::claim::{claim_spec_warnings, validate_claim_spec};

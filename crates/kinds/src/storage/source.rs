@@ -195,10 +195,9 @@ pub(crate) fn validate_iscsi_name(disk: Cursor, volume: &str, place: Cursor) {
 
 /// The name of a CSI driver.
 pub(crate) fn validate_driver_name(name: Cursor) {
-    if name.require() {
-        name.at_most(63);
-        name.check(|name| names::dns_subdomain(&name.to_lowercase()));
-    }
+    name.require();
+    name.at_most(63);
+    name.check(|name| names::dns_subdomain(&name.to_lowercase()));
 }
 
 /// For a pod's volume or a PersistentVolume's spec.

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::engine::defaults::Defaulter;
 use crate::pod::{node_term_warnings, round_resource_list, validate_node_selector};
-use crate::{Column, Context, Cursor, Editor, Resource, Source, Strategy, Trait};
+use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     // Not defaults of the spec's type: one inside a VolumeAttachment does not get them.
@@ -44,6 +44,8 @@ const SOURCES: &[&str] = &[
     "csi",
 ];
 
+const MOUNT_OPTIONS: &str = "volume.beta.kubernetes.io/mount-options";
+
 /// Node labels that a volume's affinity may exchange for their successors.
 const RENAMED_LABELS: [(&str, &str); 5] = [
     ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
@@ -59,7 +61,6 @@ pub(super) fn resource() -> Resource {
         .short_names(&["pv"])
         .traits(&[Trait::ReturnsDeleted])
         .status(VolumeStatus, &["spec"])
-        .selectable_as("name", Source::Path("metadata.name"))
         .columns([
             Column::name(),
             Column::new("Capacity", "The size of the volume.", |volume| {
@@ -122,6 +123,11 @@ impl Strategy for Volume {
     fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
         let spec = new.get("spec");
         class_annotation_warning(new, warnings);
+        let options = new.at("metadata.annotations").key(MOUNT_OPTIONS);
+        if options.is_set() {
+            warnings
+                .push(format!("{}: deprecated since v1.31; use \"mountOptions\" attribute instead", options.path()));
+        }
         if spec.get("persistentVolumeReclaimPolicy").str() == "Recycle" {
             warnings.push(
                 "spec.persistentVolumeReclaimPolicy: Recycle is deprecated; use dynamic provisioning instead".into(),
@@ -135,7 +141,14 @@ impl Strategy for Volume {
 /// What holds for the spec of a volume of this name, and for one inside a VolumeAttachment.
 pub(super) fn validate_spec(spec: Cursor, name: &str) {
     validate_access_modes(spec.get("accessModes"));
-    if let Some((field, source)) = source::choose(spec, SOURCES) {
+    // Kubernetes lets `flexVolume` stand beside a source that comes before it.
+    let is_beside =
+        spec.get("flexVolume").is_set() && SOURCES.iter().find(|field| spec.get(field).is_set()) != Some(&"flexVolume");
+    if is_beside {
+        source::validate("flexVolume", spec.get("flexVolume"));
+    }
+    let exclusive: Vec<_> = SOURCES.iter().copied().filter(|field| !is_beside || *field != "flexVolume").collect();
+    if let Some((field, source)) = source::choose(spec, &exclusive) {
         validate_source(field, source, name);
         if field == "local" && !spec.get("nodeAffinity").is_set() {
             spec.get("nodeAffinity").required("Local volume requires node affinity");
@@ -159,17 +172,13 @@ fn validate_source(field: &str, source: Cursor, volume: &str) {
     source::validate(field, source);
     let require_secret = |secret: Cursor| ["name", "namespace"].iter().for_each(|part| _ = secret.get(part).require());
     match field {
-        "azureFile" | "glusterfs" => {
-            let namespace = source.get(if field == "azureFile" { "secretNamespace" } else { "endpointsNamespace" });
-            match field {
-                _ if !namespace.is_set() => {}
-                "azureFile" => _ = namespace.require(),
-                _ => _ = namespace.check(names::dns_label),
-            }
+        "azureFile" if source.get("secretNamespace").is_set() => _ = source.get("secretNamespace").require(),
+        "glusterfs" if source.get("endpointsNamespace").is_set() => {
+            _ = source.get("endpointsNamespace").check(names::dns_label)
         }
         "cinder" | "storageos" if source.get("secretRef").is_set() => require_secret(source.get("secretRef")),
         "iscsi" => {
-            source::validate_iscsi_name(source, volume, source.get("targetPortal"));
+            source::validate_iscsi_name(source, volume, source.child("targetportal"));
             if source.get("secretRef").is_set() {
                 source.at("secretRef.name").require();
             }
@@ -195,7 +204,6 @@ fn validate_source(field: &str, source: Cursor, volume: &str) {
 
 /// The annotation that came before `mountOptions` is refused for sources that never honoured it.
 fn validate_mount_options(volume: Cursor) {
-    const KEY: &str = "volume.beta.kubernetes.io/mount-options";
     const HONOURED_BY: [&str; 13] = [
         "gcePersistentDisk",
         "awsElasticBlockStore",
@@ -212,8 +220,10 @@ fn validate_mount_options(volume: Cursor) {
         "photonPersistentDisk",
     ];
     let annotations = volume.at("metadata.annotations");
-    if annotations.key(KEY).is_set() && !HONOURED_BY.iter().any(|field| volume.get("spec").get(field).is_set()) {
-        annotations.child(KEY).forbidden("may not specify mount options for this volume type");
+    if annotations.key(MOUNT_OPTIONS).is_set()
+        && !HONOURED_BY.iter().any(|field| volume.get("spec").get(field).is_set())
+    {
+        annotations.child(MOUNT_OPTIONS).forbidden("may not specify mount options for this volume type");
     }
 }
 
@@ -245,10 +255,9 @@ fn is_same_affinity(new: Cursor, old: Cursor) -> bool {
         new.len() == old.len() && new.items().zip(old.items()).all(|(new, old)| same(new, old))
     }
     let same_expression = |new: Cursor, old: Cursor| {
-        let keys = (old.get("key").str(), new.get("key").str());
-        (keys.0 == keys.1 || RENAMED_LABELS.contains(&keys))
-            && new.same_field(old, "operator")
-            && new.same_field(old, "values")
+        let (key, old_key) = (new.get("key").str(), old.get("key").str());
+        let successor = RENAMED_LABELS.iter().find(|(beta, _)| *beta == old_key).map_or("", |(_, successor)| successor);
+        (key == old_key || key == successor) && new.same_field(old, "operator") && new.same_field(old, "values")
     };
     pairwise(new.at("required.nodeSelectorTerms"), old.at("required.nodeSelectorTerms"), |new, old| {
         new.same_field(old, "matchFields")
