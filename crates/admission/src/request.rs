@@ -54,6 +54,8 @@ pub struct Request<'a> {
     pub old: Option<&'a Value>,
     /// The type of the body.
     pub ty: &'a Type,
+    /// Adds an annotation to the request's audit event, if it has one.
+    pub annotate: &'a (dyn Fn(&str, String) + Sync),
     /// The rest of the cluster.
     pub cluster: &'a dyn Cluster,
 }
@@ -68,6 +70,10 @@ pub trait Cluster: Sync {
     fn catch_up(&self) -> BoxFuture<'_, Result<(), Status>>;
     /// Whether the authorizer allows this.
     fn authorize(&self, attributes: &Attributes) -> bool;
+    /// The host and port that `--service-route` gives for a Service.
+    fn service_route(&self, _namespace: &str, _name: &str) -> Option<(String, u16)> {
+        None
+    }
     /// Applies defaults to a canonical object, and keeps it canonical.
     fn default_object(&self, object: &mut Value, ty: &Type);
     /// The other APIs of the same stored object.

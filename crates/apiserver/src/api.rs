@@ -1,5 +1,6 @@
 //! The state that all requests share.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -25,6 +26,11 @@ pub(crate) struct Api {
     pub(crate) authorizer: Arc<Authorizer>,
     pub(crate) admission: Arc<Chain>,
     pub(crate) tokens: Option<Arc<ServiceAccountTokens>>,
+    /// Where the discovery document says that the tokens' keys are.
+    pub(crate) key_set_url: String,
+    pub(crate) audit: Option<Arc<crate::audit::Log>>,
+    /// By `NAMESPACE/NAME`.
+    pub(crate) service_routes: BTreeMap<String, (String, u16)>,
     pub(crate) openapi: OpenApi,
     /// Where clients reach this server.
     pub(crate) advertised: SocketAddr,

@@ -1,12 +1,13 @@
 //! How an apiserver is set up.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use skiff_auth::Mode;
+use skiff_auth::{Mode, OidcConfig, WebhookConfig};
 use skiff_store::Backend;
 
 /// Everything that an apiserver needs. [`Config::new`] gives Kubernetes' defaults.
@@ -30,6 +31,14 @@ pub struct Config {
     pub anonymous: bool,
     /// Without it, no service-account token is issued or accepted.
     pub service_accounts: Option<ServiceAccountConfig>,
+    /// An issuer whose ID tokens authenticate.
+    pub oidc: Option<OidcConfig>,
+    /// Asked about tokens that nothing else knows.
+    pub token_webhook: Option<WebhookConfig>,
+    /// Without it, nothing is audited.
+    pub audit: Option<AuditConfig>,
+    /// The host and port that webhook calls to a Service go to, by its `NAMESPACE/NAME`.
+    pub service_routes: BTreeMap<String, (String, u16)>,
     /// The authorizers, in the order in which they are asked.
     pub authorization: Vec<Mode>,
     /// The admission plugins.
@@ -66,10 +75,20 @@ pub struct ServiceAccountConfig {
     pub verification_pems: Vec<Vec<u8>>,
     /// The longest life that a token is given.
     pub max_expiration: Option<Duration>,
+    /// Where others are told to get the keys, if not from this server.
+    pub key_set_url: Option<String>,
+}
+
+/// What is audited, and where to.
+pub struct AuditConfig {
+    /// An `audit.k8s.io/v1` Policy.
+    pub policy_file: PathBuf,
+    /// The file to append to; `-` is standard output.
+    pub log_path: PathBuf,
 }
 
 impl Config {
-    /// With RBAC on, and no way to authenticate yet.
+    /// With the Node and RBAC authorizers, and no way to authenticate yet.
     pub fn new(bind: SocketAddr, store: Backend, serving: KeyPair) -> Self {
         Self {
             bind,
@@ -81,7 +100,11 @@ impl Config {
             token_file: None,
             anonymous: true,
             service_accounts: None,
-            authorization: vec![Mode::Rbac],
+            oidc: None,
+            token_webhook: None,
+            audit: None,
+            service_routes: BTreeMap::new(),
+            authorization: vec![Mode::Node, Mode::Rbac],
             admission: skiff_admission::Config::default(),
             allow_privileged: false,
             service_ranges: vec![IpNet::new_assert([10, 0, 0, 0].into(), 24)],

@@ -2,9 +2,11 @@
 
 mod allocation;
 mod api;
+mod audit;
 mod config;
 
 mod lookups;
+mod notes;
 mod paths;
 mod pipeline;
 mod present;
@@ -15,10 +17,10 @@ mod upkeep;
 mod verbs;
 mod web;
 
-pub use config::{Config, KeyPair, ServiceAccountConfig};
+pub use config::{AuditConfig, Config, KeyPair, ServiceAccountConfig};
 pub use server::{Server, StartError};
 pub use skiff_admission::Config as AdmissionConfig;
-pub use skiff_auth::Mode as AuthorizationMode;
+pub use skiff_auth::{Mode as AuthorizationMode, OidcConfig, WebhookConfig};
 pub use skiff_store::{Backend, EtcdConfig};
 
 /// The release of Kubernetes whose API this server speaks.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use serde_json::Value;
 use skiff_admission::{Cluster, Names};
-use skiff_auth::{Attributes, BoundObjects};
+use skiff_auth::{Attributes, BoundObjects, NodeObjects};
 use skiff_kinds::Trait;
 use skiff_merge::Versions;
 use skiff_meta::Status;
 use skiff_schema::Type;
+use skiff_store::{Page, Scope};
 
 use crate::api::Api;
 use crate::registry::Served;
@@ -23,6 +24,25 @@ fn shared(served: &Served, entry: &Entry) -> Arc<Value> {
 impl BoundObjects for Api {
     fn find(&self, resource: &str, namespace: &str, name: &str) -> Option<Value> {
         Cluster::get(self, "", resource, namespace, name).map(Arc::unwrap_or_clone)
+    }
+}
+
+impl NodeObjects for Api {
+    fn pods_on(&self, node: &str) -> Vec<Arc<Value>> {
+        const FIELD: &str = "spec.nodeName";
+        let Some(pods) = self.registry.find_stored("", "pods") else { return Vec::new() };
+        let (scope, number) = (
+            Scope { terms: vec![storage::field_term(FIELD, node)], ..Scope::all(pods.collection()) },
+            pods.selectable_number(FIELD),
+        );
+        let listing = self
+            .store
+            .list(&scope, Page::default(), |entry| number.is_some_and(|number| entry.object.field(number) == node));
+        listing.into_iter().flat_map(|listing| listing.items).map(|entry| shared(pods, &entry)).collect()
+    }
+
+    fn get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Option<Arc<Value>> {
+        Cluster::get(self, group, resource, namespace, name)
     }
 }
 
@@ -43,7 +63,11 @@ impl Cluster for Api {
     }
 
     fn authorize(&self, attributes: &Attributes) -> bool {
-        self.authorizer.authorize(attributes).is_ok()
+        self.authorizer.allows(attributes)
+    }
+
+    fn service_route(&self, namespace: &str, name: &str) -> Option<(String, u16)> {
+        self.service_routes.get(&format!("{namespace}/{name}")).cloned()
     }
 
     fn default_object(&self, object: &mut Value, ty: &Type) {

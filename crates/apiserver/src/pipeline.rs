@@ -1,86 +1,150 @@
-//! The path of every request: authenticate, authorize, route, and turn any failure into a `Status`.
+//! The path of every request: authenticate, audit, authorize, route, and turn any failure into a `Status`.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{AUTHORIZATION, CACHE_CONTROL};
 use http::{HeaderName, HeaderValue, Method, Request};
 use hyper::body::Incoming;
-use skiff_auth::{Attributes, PeerIdentity, Target, User};
+use skiff_auth::{Attributes, Explain, Opinion, PeerIdentity, Selectors, Target, Unauthenticated, User};
 use skiff_meta::Status;
 
 use crate::api::Api;
-use crate::verbs::Warnings;
+use crate::notes::Notes;
 use crate::web::Head;
 use crate::web::query::Query;
 use crate::web::reply::{self, Response};
-use crate::web::route::Route;
+use crate::web::route::{Route, Verb};
 use crate::{paths, verbs};
 
 const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
 
-pub(crate) async fn serve(api: &Arc<Api>, peer: &PeerIdentity, request: Request<Incoming>) -> Response {
+/// The other end of a connection.
+pub(crate) struct Peer {
+    pub(crate) identity: PeerIdentity,
+    pub(crate) address: IpAddr,
+}
+
+pub(crate) async fn serve(api: &Arc<Api>, peer: &Peer, request: Request<Incoming>) -> Response {
     let (parts, body) = request.into_parts();
     let path = percent_encoding::percent_decode_str(parts.uri.path()).decode_utf8_lossy();
-    let head = Head { parts: &parts, path: &path, query: Query::parse(parts.uri.query().unwrap_or_default()) };
-    let warnings = Warnings::default();
-    let handled = tokio::time::timeout(time_allowed(api, &head), handle(api, peer, &head, body, &warnings)).await;
-    let timed_out = |_| Err(Status::timeout("request did not complete within the allotted timeout"));
-    let mut response = handled.unwrap_or_else(timed_out).unwrap_or_else(|status| reply::failure(&status, &head));
-    reply::add_warnings(&mut response, &warnings.into_inner());
-    let headers = response.headers_mut();
-    headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
     let fresh_id = || HeaderValue::from_str(uuid::Uuid::new_v4().hyphenated().encode_lower(&mut [0; 36])).ok();
-    headers.extend(parts.headers.get(AUDIT_ID).cloned().or_else(fresh_id).map(|id| (AUDIT_ID, id)));
+    let audit_id = parts.headers.get(AUDIT_ID).cloned().or_else(fresh_id).unwrap_or(HeaderValue::from_static(""));
+    let head =
+        Head { parts: &parts, path: &path, query: Query::parse(parts.uri.query().unwrap_or_default()), audit_id };
+    let notes = Notes::default();
+
+    let handled = tokio::time::timeout(time_allowed(api, &head), handle(api, peer, &head, body, &notes)).await;
+    let (mut response, failure) = match handled
+        .unwrap_or_else(|_| Err(Status::timeout("request did not complete within the allotted timeout")))
+    {
+        Ok(response) => (response, None),
+        Err(status) => (reply::failure(&status, &head), Some(status)),
+    };
+    let (warnings, record) = notes.into_parts();
+    if let Some(record) = record {
+        response = Box::pin(record.finish(response, failure.as_ref())).await;
+    }
+    reply::add_warnings(&mut response, &warnings);
+    response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
+    response.headers_mut().insert(AUDIT_ID, head.audit_id);
     response
 }
 
 async fn handle(
     api: &Arc<Api>,
-    peer: &PeerIdentity,
+    peer: &Peer,
     head: &Head<'_>,
     body: Incoming,
-    warnings: &Warnings,
+    notes: &Notes,
 ) -> Result<Response, Status> {
-    let user = authenticate(api, peer, head).await?;
-    let user = api.authorizer.impersonate(&user, &head.parts.headers)?;
     let route = Route::parse(&head.parts.method, head.path, head.query.flag("watch") == Some(true));
-    authorize(api, &user, head, route.as_ref())?;
-    match route {
-        Some(route) if head.parts.method != Method::HEAD => {
-            verbs::dispatch(api, &user, head, &route, body, warnings).await
-        }
+    let question = Question::new(head, route.as_ref());
+    let caller = authenticate(api, peer, head).await;
+    if let Some(log) = &api.audit {
+        notes.keep_record(log.begin(
+            &api.registry,
+            head,
+            peer.address,
+            &question.asked_by(caller.as_deref().unwrap_or(&User::default())),
+        ));
+    }
+    let caller = caller?;
+    let user = api.authorizer.impersonate(&caller, &head.parts.headers)?;
+    if !Arc::ptr_eq(&user, &caller) {
+        notes.audit(|record| record.impersonated(&user));
+    }
+    authorize(api, &question.asked_by(&user), &question.selectors, notes).await?;
+    match &route {
+        Some(route) if head.parts.method != Method::HEAD => verbs::dispatch(api, &user, head, route, body, notes).await,
         Some(_) => Err(reply::method_not_allowed()),
         None => Box::pin(paths::serve(api, head)).await,
     }
 }
 
-async fn authenticate(api: &Api, peer: &PeerIdentity, head: &Head<'_>) -> Result<Arc<User>, Status> {
+async fn authenticate(api: &Api, peer: &Peer, head: &Head<'_>) -> Result<Arc<User>, Unauthenticated> {
     let credential = head.parts.headers.get(AUTHORIZATION).map(HeaderValue::as_bytes);
-    let attempt = || api.authenticator.authenticate(peer, credential, api).map_err(|_| Status::unauthorized());
+    let attempt = || api.authenticator.authenticate(&peer.identity, credential, api);
     match attempt() {
-        // A token may be bound to an object that another server has only just stored.
-        Err(_) if credential.is_some() && api.barrier().await.is_ok() => attempt(),
+        // The token may be bound to an object that another server has only just stored.
+        Err(Unauthenticated::Invalidated(_)) if api.barrier().await.is_ok() => attempt(),
+        Err(Unauthenticated::UnknownToken) => Box::pin(api.authenticator.ask_others(credential)).await,
         verdict => verdict,
     }
+    .inspect_err(|why| tracing::debug!("a request from {} is not authenticated: {why}", peer.address))
 }
 
-fn authorize(api: &Api, user: &User, head: &Head, route: Option<&Route>) -> Result<(), Status> {
-    let Some(route) = route else {
-        let verb = head.parts.method.as_str().to_ascii_lowercase();
-        return api.authorizer.authorize(&Attributes { user, verb: &verb, target: Target::Path(head.path) });
-    };
-    let selected = route.selected_name(head);
-    let Route { group, version, resource, subresource, namespace, .. } = *route;
-    let target = Target::Resource {
-        group,
-        version,
-        resource,
-        subresource,
-        namespace,
-        name: selected.as_deref().unwrap_or(route.name),
-    };
-    api.authorizer.authorize(&Attributes { user, verb: route.verb.as_str(), target })
+async fn authorize(
+    api: &Api,
+    attributes: &Attributes<'_>,
+    selectors: &Selectors<'_>,
+    notes: &Notes,
+) -> Result<(), Status> {
+    let explain = if api.audit.is_some() { Explain::Everything } else { Explain::Refusals };
+    let opinion = api.authorizer.decide(attributes, selectors, explain).await;
+    notes.audit(|record| {
+        record.annotate(
+            "authorization.k8s.io/decision",
+            if matches!(opinion, Opinion::Allow(_)) { "allow" } else { "forbid" }.into(),
+        );
+        record.annotate("authorization.k8s.io/reason", opinion.reason().into());
+    });
+    opinion.enforce(attributes)
+}
+
+/// What a request asks for, as authorization and the audit policy see it.
+struct Question<'a> {
+    head: &'a Head<'a>,
+    route: Option<&'a Route<'a>>,
+    /// The name that a list selects, or the lower-case method of a request for a path.
+    word: Option<String>,
+    selectors: Selectors<'a>,
+}
+
+impl<'a> Question<'a> {
+    fn new(head: &'a Head<'a>, route: Option<&'a Route<'a>>) -> Self {
+        let word = route
+            .map_or_else(|| Some(head.parts.method.as_str().to_ascii_lowercase()), |route| route.selected_name(head));
+        // Other verbs ignore selectors, so these must not count for them.
+        let selects =
+            route.is_some_and(|route| matches!(route.verb, Verb::List | Verb::Watch | Verb::DeleteCollection));
+        let [fields, labels] =
+            ["fieldSelector", "labelSelector"].map(|name| if selects { head.query.text(name) } else { "" });
+        Self { head, route, word, selectors: Selectors { fields, labels } }
+    }
+
+    fn asked_by<'u>(&'u self, user: &'u User) -> Attributes<'u> {
+        let word = self.word.as_deref();
+        let Some(&Route { verb, group, version, resource, subresource, namespace, name, .. }) = self.route else {
+            return Attributes { user, verb: word.unwrap_or_default(), target: Target::Path(self.head.path) };
+        };
+        Attributes {
+            user,
+            verb: verb.as_str(),
+            target: Target::Resource { group, version, resource, subresource, namespace, name: word.unwrap_or(name) },
+        }
+    }
 }
 
 /// The time until the reply must start. A watch goes on after that.

@@ -38,6 +38,9 @@ pub enum StartError {
     /// The admission settings are unusable.
     #[error(transparent)]
     Admission(#[from] skiff_admission::ConfigError),
+    /// The audit policy or log is unusable.
+    #[error("cannot use {0}")]
+    Audit(String),
     /// The store cannot be opened.
     #[error(transparent)]
     Store(#[from] skiff_store::OpenError),
@@ -72,9 +75,13 @@ impl Server {
             client_ca_pem: config.client_ca_pem.clone(),
             token_file: config.token_file.clone(),
             // With every request allowed, anonymous ones would open the server to anybody.
-            anonymous: config.anonymous && !config.authorization.contains(&Mode::AlwaysAllow),
+            anonymous: config.anonymous && !config.authorization.iter().any(|mode| matches!(mode, Mode::AlwaysAllow)),
             service_accounts: tokens.clone(),
+            oidc: config.oidc.clone(),
+            webhook: config.token_webhook.clone(),
         })?;
+        let authorizer = Arc::new(Authorizer::new(&config.authorization)?);
+        let audit = config.audit.as_ref().map(crate::audit::Log::open).transpose()?.map(Arc::new);
         let tls = tls::acceptor(&config.serving, &authenticator)?;
         let admission = Arc::new(Chain::new(&config.admission)?);
         let registry = Arc::new(Registry::new(skiff_kinds::resources()));
@@ -90,6 +97,8 @@ impl Server {
             }
         };
         let own_ip = if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };
+        let advertised = SocketAddr::new(config.advertise_address.unwrap_or(own_ip), address.port());
+        let key_set_url = config.service_accounts.as_ref().and_then(|accounts| accounts.key_set_url.clone());
         let api = Arc::new(Api {
             openapi: OpenApi::new(
                 registry.all().iter().map(|served| served.resource.clone()).collect(),
@@ -98,10 +107,13 @@ impl Server {
             registry,
             store,
             authenticator,
-            authorizer: Arc::new(Authorizer::new(config.authorization.clone())),
+            authorizer,
+            audit,
+            key_set_url: key_set_url.unwrap_or_else(|| format!("https://{advertised}/openid/v1/jwks")),
+            service_routes: config.service_routes.clone(),
             admission,
             tokens,
-            advertised: SocketAddr::new(config.advertise_address.unwrap_or(own_ip), address.port()),
+            advertised,
             allow_privileged: config.allow_privileged,
             service_ranges: config.service_ranges.clone(),
             node_port_range: config.node_port_range.clone(),

@@ -1,6 +1,7 @@
 //! What a request wants to do, as authorization sees it, and how a refusal words it.
 
-use skiff_meta::{GroupResource, Status};
+use serde_json::{Value, json};
+use skiff_meta::{FieldSelector, GroupResource, LabelSelector, Operator, Status};
 
 use crate::user::User;
 
@@ -65,5 +66,40 @@ impl Attributes<'_> {
                 Status::forbidden(GroupResource(group, resource), name, why)
             }
         }
+    }
+}
+
+/// The selectors of a list, a watch or a deletecollection, as query text. One that is malformed counts as none.
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs)]
+pub struct Selectors<'a> {
+    pub fields: &'a str,
+    pub labels: &'a str,
+}
+
+impl Selectors<'_> {
+    /// Whether only objects with this value are asked for.
+    pub(crate) fn pins(&self, field: &str, value: &str) -> bool {
+        let terms = FieldSelector::parse(self.fields).unwrap_or_default().requirements;
+        terms.iter().any(|term| term.equal && term.field == field && term.value == value)
+    }
+
+    pub(crate) fn field_requirements(&self) -> Vec<Value> {
+        let terms = FieldSelector::parse(self.fields).unwrap_or_default().requirements.into_iter();
+        terms.map(|term| json!({"key": term.field, "operator": if term.equal { "In" } else { "NotIn" }, "values": [term.value]})).collect()
+    }
+
+    pub(crate) fn label_requirements(&self) -> Vec<Value> {
+        let terms = LabelSelector::parse(self.labels).unwrap_or_default().requirements.into_iter();
+        let requirements = terms.filter_map(|term| match term.operator {
+            Operator::Equals | Operator::In => Some(json!({"key": term.key, "operator": "In", "values": term.values})),
+            Operator::NotEquals | Operator::NotIn => {
+                Some(json!({"key": term.key, "operator": "NotIn", "values": term.values}))
+            }
+            Operator::Exists => Some(json!({"key": term.key, "operator": "Exists"})),
+            Operator::DoesNotExist => Some(json!({"key": term.key, "operator": "DoesNotExist"})),
+            Operator::GreaterThan | Operator::LessThan => None,
+        });
+        requirements.collect()
     }
 }

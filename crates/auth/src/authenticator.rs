@@ -11,9 +11,11 @@ use serde_json::{Value, json};
 use crate::certificates::{ClientCa, PeerIdentity};
 use crate::error::{ConfigError, Unauthenticated};
 use crate::json::{strings, text};
+use crate::oidc::{Oidc, OidcConfig};
 use crate::service_accounts::{BoundObjects, ServiceAccountTokens};
 use crate::token_file::TokenFile;
 use crate::user::{ANONYMOUS, User};
+use crate::webhook::{Identified, Webhook, WebhookConfig};
 
 /// The credentials that a server accepts.
 #[derive(Default)]
@@ -26,6 +28,10 @@ pub struct AuthenticatorConfig {
     pub anonymous: bool,
     /// The keys of service-account tokens.
     pub service_accounts: Option<Arc<ServiceAccountTokens>>,
+    /// An issuer whose ID tokens count.
+    pub oidc: Option<OidcConfig>,
+    /// Asked about tokens that nothing else knows.
+    pub webhook: Option<WebhookConfig>,
 }
 
 /// Decides who makes a request.
@@ -34,6 +40,8 @@ pub struct Authenticator {
     tokens: TokenFile,
     anonymous: Option<Arc<User>>,
     service_accounts: Option<Arc<ServiceAccountTokens>>,
+    oidc: Option<Oidc>,
+    webhook: Option<Webhook<Option<Identified>>>,
 }
 
 impl Authenticator {
@@ -45,6 +53,8 @@ impl Authenticator {
             tokens: config.token_file.as_deref().map(TokenFile::read).transpose()?.unwrap_or_default(),
             anonymous: config.anonymous.then(|| Arc::new(anonymous)),
             service_accounts: config.service_accounts,
+            oidc: config.oidc.map(Oidc::new).transpose()?,
+            webhook: config.webhook.as_ref().map(Webhook::new).transpose()?,
         })
     }
 
@@ -62,7 +72,8 @@ impl Authenticator {
         self.client_ca.as_ref().map(|client_ca| client_ca.identify(chain)).unwrap_or_default()
     }
 
-    /// The user of one request. A bad credential never falls back to anonymous.
+    /// The user of one request. A bad credential never falls back to anonymous. If the token is unknown, it is for
+    /// [`Self::ask_others`] to say.
     pub fn authenticate(
         &self,
         peer: &PeerIdentity,
@@ -71,17 +82,27 @@ impl Authenticator {
     ) -> Result<Arc<User>, Unauthenticated> {
         match (peer.user(), authorization_header.and_then(bearer_token)) {
             (Some(Ok(user)), _) => Ok(user),
-            (_, Some(token)) => self.token_user(token, self.api_audiences(), objects).map(|(user, _)| user),
+            (_, Some(token)) => self.own_token(token, objects).and_then(|found| self.for_the_api(found)),
             (Some(Err(refusal)), None) => Err(refusal),
             (None, None) => self.anonymous.clone().ok_or(Unauthenticated::NoCredentials),
         }
     }
 
+    /// The user of a token that this server does not know, from the OIDC issuer's keys or the webhook.
+    pub async fn ask_others(&self, authorization_header: Option<&[u8]>) -> Result<Arc<User>, Unauthenticated> {
+        let token = authorization_header.and_then(bearer_token).ok_or(Unauthenticated::UnknownToken)?;
+        self.for_the_api(self.foreign_token(token, self.api_audiences()).await?)
+    }
+
     /// The status of a TokenReview with this spec.
-    pub fn review_token(&self, spec: &Value, objects: &dyn BoundObjects) -> Value {
-        let asked = strings(&spec["audiences"]);
+    pub async fn review_token(&self, spec: &Value, objects: &(dyn BoundObjects + Sync)) -> Value {
+        let (token, asked) = (text(&spec["token"]).as_bytes(), strings(&spec["audiences"]));
         let wanted = if asked.is_empty() { self.api_audiences() } else { &asked };
-        match self.token_user(text(&spec["token"]).as_bytes(), wanted, objects) {
+        let found = match self.own_token(token, objects) {
+            Err(Unauthenticated::UnknownToken) => self.foreign_token(token, wanted).await,
+            found => found,
+        };
+        match found.and_then(|(user, audiences)| Ok((user, shared(wanted, &audiences)?))) {
             Ok((user, audiences)) if audiences.is_empty() => json!({"authenticated": true, "user": user}),
             Ok((user, audiences)) => json!({"authenticated": true, "user": user, "audiences": audiences}),
             Err(refusal) => json!({"user": {}, "error": refusal.to_string()}),
@@ -92,24 +113,37 @@ impl Authenticator {
         self.service_accounts.as_ref().map_or(&[], |tokens| tokens.api_audiences())
     }
 
-    /// The token's user, and those of the `wanted` audiences that the token is for.
-    fn token_user<'a>(
-        &self,
-        token: &[u8],
-        wanted: &'a [String],
-        objects: &dyn BoundObjects,
-    ) -> Result<(Arc<User>, Vec<&'a String>), Unauthenticated> {
-        let among = |own: &[String]| {
-            let shared: Vec<_> = wanted.iter().filter(|audience| own.contains(audience)).collect();
-            if shared.is_empty() && !wanted.is_empty() { Err(Unauthenticated::WrongAudience) } else { Ok(shared) }
-        };
+    fn for_the_api(&self, (user, audiences): Identified) -> Result<Arc<User>, Unauthenticated> {
+        shared(self.api_audiences(), &audiences).map(|_| user)
+    }
+
+    fn own_token(&self, token: &[u8], objects: &dyn BoundObjects) -> Result<Identified, Unauthenticated> {
         if let Some(user) = self.tokens.user(token) {
-            return Ok((user, among(self.api_audiences())?));
+            return Ok((user, self.api_audiences().to_vec()));
         }
         let (user, audiences) =
             self.service_accounts.as_ref().ok_or(Unauthenticated::UnknownToken)?.verify(token, objects)?;
-        Ok((Arc::new(user), among(&audiences)?))
+        Ok((Arc::new(user), audiences))
     }
+
+    async fn foreign_token(&self, token: &[u8], wanted: &[String]) -> Result<Identified, Unauthenticated> {
+        let verdict = match &self.oidc {
+            Some(oidc) => oidc.identify(token).await.map(|user| (Arc::new(user), self.api_audiences().to_vec())),
+            None => Err(Unauthenticated::UnknownToken),
+        };
+        match (&self.webhook, std::str::from_utf8(token)) {
+            (Some(webhook), Ok(token)) if verdict.is_err() => {
+                webhook.identify(token, wanted, self.api_audiences()).await
+            }
+            _ => verdict,
+        }
+    }
+}
+
+/// Those of the `wanted` audiences that a token is for.
+fn shared<'a>(wanted: &'a [String], own: &[String]) -> Result<Vec<&'a String>, Unauthenticated> {
+    let shared: Vec<_> = wanted.iter().filter(|audience| own.contains(audience)).collect();
+    if shared.is_empty() && !wanted.is_empty() { Err(Unauthenticated::WrongAudience) } else { Ok(shared) }
 }
 
 /// Other schemes count as no credential.

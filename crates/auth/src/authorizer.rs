@@ -1,17 +1,23 @@
-//! Decides whether a user may do something, and answers the reviews that ask the same.
+//! Decides whether a user may do something, by asking each authorizer in turn.
+
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::{OnceLock, Weak};
+use std::task::{Context, Poll, Waker};
 
 use parking_lot::RwLock;
-use serde_json::{Value, json};
+use serde_json::Value;
 use skiff_meta::Status;
 
-use crate::attributes::{Attributes, Target};
-use crate::json::{strings, text};
+use crate::abac::Policies;
+use crate::attributes::{Attributes, Selectors};
+use crate::error::ConfigError;
+use crate::node::{self, NodeObjects};
 use crate::policy::{Grant, Policy};
-use crate::rule::Rule;
-use crate::user::User;
+use crate::webhook::{Webhook, WebhookConfig};
 
-/// One entry of `--authorization-mode`. A request passes if any mode allows it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// One entry of `--authorization-mode`. The first that allows or denies decides.
+#[derive(Clone, Debug)]
 pub enum Mode {
     /// Allows everything.
     AlwaysAllow,
@@ -19,18 +25,92 @@ pub enum Mode {
     AlwaysDeny,
     /// Allows what roles and bindings grant.
     Rbac,
+    /// Allows kubelets what their pods need.
+    Node,
+    /// Allows what the policies in this file grant.
+    Abac(PathBuf),
+    /// Asks another server, which may also deny.
+    Webhook(WebhookConfig),
+}
+
+pub(crate) enum Link {
+    AlwaysAllow,
+    AlwaysDeny,
+    Rbac,
+    Node,
+    Abac(Policies),
+    Webhook(Box<Webhook<Opinion>>),
+}
+
+/// An authorizer's answer with its reason, which may be empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Opinion {
+    /// The request goes on.
+    Allow(String),
+    /// The request is refused, whatever later authorizers would say.
+    Deny(String),
+    /// It is for later authorizers to say. If none allows the request, it is refused.
+    Abstain(String),
+    /// The same, because this one could not be asked.
+    Failed(String),
+}
+
+/// Whether a decision says which binding allowed a request. That costs an allocation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Explain {
+    Refusals,
+    Everything,
 }
 
 /// Decides what users may do. Members of `system:masters` may do everything.
 pub struct Authorizer {
-    modes: Vec<Mode>,
+    pub(crate) chain: Vec<Link>,
     pub(crate) policy: RwLock<Policy>,
+    objects: OnceLock<Weak<dyn NodeObjects>>,
+}
+
+impl Opinion {
+    /// The reason.
+    pub fn reason(&self) -> &str {
+        let (Opinion::Allow(reason) | Opinion::Deny(reason) | Opinion::Abstain(reason) | Opinion::Failed(reason)) =
+            self;
+        reason
+    }
+
+    /// Passes, or gives Kubernetes' 403, or its 500 if an authorizer failed and none allowed the request.
+    pub fn enforce(&self, attributes: &Attributes) -> Result<(), Status> {
+        match self {
+            Opinion::Allow(_) => Ok(()),
+            Opinion::Failed(why) => Err(Status::internal(format!("the authorization webhook failed: {why}"))),
+            _ => Err(attributes.forbidden(self.reason())),
+        }
+    }
 }
 
 impl Authorizer {
     /// An authorizer that knows no roles yet.
-    pub fn new(modes: Vec<Mode>) -> Self {
-        Authorizer { modes, policy: RwLock::default() }
+    pub fn new(modes: &[Mode]) -> Result<Self, ConfigError> {
+        let link = |mode: &Mode| {
+            Ok(match mode {
+                Mode::AlwaysAllow => Link::AlwaysAllow,
+                Mode::AlwaysDeny => Link::AlwaysDeny,
+                Mode::Rbac => Link::Rbac,
+                Mode::Node => Link::Node,
+                Mode::Abac(path) => Link::Abac(Policies::read(path)?),
+                Mode::Webhook(config) => Link::Webhook(Box::new(Webhook::new(config)?)),
+            })
+        };
+        Ok(Authorizer {
+            chain: modes.iter().map(link).collect::<Result<_, _>>()?,
+            policy: RwLock::default(),
+            objects: OnceLock::new(),
+        })
+    }
+
+    /// Until this is called, the Node authorizer allows nothing.
+    pub fn look_in(&self, objects: Weak<dyn NodeObjects>) {
+        let _ = self.objects.set(objects);
     }
 
     /// Takes in a change to one of the four RBAC resources; `None` is a deletion. It holds for the next decision.
@@ -44,85 +124,67 @@ impl Authorizer {
         }
     }
 
-    /// Passes, or gives Kubernetes' 403.
+    /// The opinion of the whole chain.
+    pub async fn decide(&self, attributes: &Attributes<'_>, selectors: &Selectors<'_>, explain: Explain) -> Opinion {
+        if attributes.user.is_privileged() {
+            return Opinion::Allow(String::new());
+        }
+        let (mut reasons, mut failure) = (Vec::new(), None);
+        for link in &self.chain {
+            let opinion = match link {
+                Link::AlwaysAllow => Opinion::Allow(String::new()),
+                Link::AlwaysDeny => Opinion::Abstain("Everything is forbidden.".into()),
+                Link::Rbac => self.by_role(attributes, explain),
+                Link::Node => self.by_node(attributes, selectors),
+                Link::Abac(policies) if policies.allow(attributes) => Opinion::Allow(String::new()),
+                Link::Abac(_) => Opinion::Abstain("No policy matched.".into()),
+                Link::Webhook(webhook) => Box::pin(webhook.opinion(attributes, selectors)).await,
+            };
+            match opinion {
+                Opinion::Abstain(reason) => reasons.extend(Some(reason).filter(|reason| !reason.is_empty())),
+                Opinion::Failed(_) => failure = Some(opinion),
+                decided => return decided,
+            }
+        }
+        failure.unwrap_or_else(|| Opinion::Abstain(reasons.join("\n")))
+    }
+
+    /// [`Self::decide`] for the further checks within a request, which may be made where nothing can be awaited. Only
+    /// a webhook's answer that is not remembered blocks the thread.
+    pub fn decide_now(&self, attributes: &Attributes, selectors: &Selectors, explain: Explain) -> Opinion {
+        let mut decision = pin!(self.decide(attributes, selectors, explain));
+        match decision.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(opinion) => opinion,
+            Poll::Pending => tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(decision)),
+        }
+    }
+
+    /// [`Self::decide_now`], enforced.
     pub fn authorize(&self, attributes: &Attributes) -> Result<(), Status> {
-        if self.allows(attributes) { Ok(()) } else { Err(attributes.forbidden(&self.refusal_reason(attributes))) }
+        self.decide_now(attributes, &Selectors::default(), Explain::Refusals).enforce(attributes)
     }
 
     /// [`Self::authorize`] without the wording.
     pub fn allows(&self, attributes: &Attributes) -> bool {
-        self.decide(attributes, |_| ()).is_some()
+        matches!(self.decide_now(attributes, &Selectors::default(), Explain::Refusals), Opinion::Allow(_))
     }
 
-    /// If the request is allowed, what `explain` makes of the grant that allows it, if RBAC decided.
-    fn decide<T>(&self, attributes: &Attributes, explain: impl Fn(Option<Grant>) -> T) -> Option<T> {
-        let Attributes { user, verb, target } = attributes;
-        if user.is_privileged() {
-            return Some(explain(None));
-        }
-        self.modes.iter().find_map(|mode| match mode {
-            Mode::AlwaysAllow => Some(explain(None)),
-            Mode::AlwaysDeny => None,
-            Mode::Rbac => {
-                let policy = self.policy.read();
-                let allows = |grant: &Grant| grant.rules().iter().any(|rule| rule.allows(verb, target));
-                policy.grants(user, target.namespace()).find(allows).map(|grant| explain(Some(grant)))
-            }
-        })
+    fn by_node(&self, attributes: &Attributes, selectors: &Selectors) -> Opinion {
+        let objects = attributes.user.node_name().and_then(|_| self.objects.get()?.upgrade());
+        objects.map_or(Opinion::Abstain(String::new()), |objects| node::opinion(attributes, selectors, &*objects))
     }
 
-    fn refusal_reason(&self, attributes: &Attributes) -> String {
-        let reasons = self.modes.iter().filter_map(|mode| match mode {
-            Mode::AlwaysAllow => None,
-            Mode::AlwaysDeny => Some("Everything is forbidden.".to_owned()),
-            Mode::Rbac => {
-                let missing = self.policy.read().missing_roles(attributes.user, attributes.target.namespace());
-                (!missing.is_empty()).then(|| format!("RBAC: {missing}"))
-            }
-        });
-        reasons.collect::<Vec<_>>().join("\n")
-    }
-
-    /// The status of an access review with this valid spec. A self review passes its `user`; the others name one.
-    pub fn review_access(&self, spec: &Value, user: Option<&User>) -> Value {
-        let named = User { name: text(&spec["user"]).to_owned(), groups: strings(&spec["groups"]), ..User::default() };
-        let (asked, target) = match &spec["resourceAttributes"] {
-            Value::Null => (&spec["nonResourceAttributes"], Target::Path(text(&spec["nonResourceAttributes"]["path"]))),
-            asked => {
-                let [group, version, resource, subresource, namespace, name] =
-                    ["group", "version", "resource", "subresource", "namespace", "name"].map(|key| text(&asked[key]));
-                (asked, Target::Resource { group, version, resource, subresource, namespace, name })
-            }
-        };
-        let attributes = Attributes { user: user.unwrap_or(&named), verb: text(&asked["verb"]), target };
-        let allowed = self.decide(&attributes, |grant| grant.map(|grant| format!("RBAC: allowed by {grant}")));
-        let mut status = json!({"allowed": allowed.is_some()});
-        let reason = allowed.map_or_else(|| self.refusal_reason(&attributes), Option::unwrap_or_default);
-        if !reason.is_empty() {
-            status["reason"] = json!(reason);
+    fn by_role(&self, Attributes { user, verb, target }: &Attributes, explain: Explain) -> Opinion {
+        let policy = self.policy.read();
+        let allows = |grant: &Grant| grant.rules().iter().any(|rule| rule.allows(verb, target));
+        let grant = policy.grants(user, target.namespace()).find(allows);
+        match grant {
+            Some(grant) if explain == Explain::Everything => Opinion::Allow(format!("RBAC: allowed by {grant}")),
+            Some(_) => Opinion::Allow(String::new()),
+            None => match policy.missing_roles(user, target.namespace()) {
+                none if none.is_empty() => Opinion::Abstain(none),
+                missing => Opinion::Abstain(format!("RBAC: {missing}")),
+            },
         }
-        status
-    }
-
-    /// The status of a SelfSubjectRulesReview.
-    pub fn review_rules(&self, user: &User, namespace: &str) -> Value {
-        let (mut rules, mut missing) = (Vec::new(), String::new());
-        for mode in &self.modes {
-            match mode {
-                Mode::AlwaysAllow => rules.extend(Rule::everything()),
-                Mode::AlwaysDeny => {}
-                Mode::Rbac => {
-                    let policy = self.policy.read();
-                    rules.extend(policy.grants(user, namespace).flat_map(|grant| grant.rules()).cloned());
-                    missing = policy.missing_roles(user, namespace);
-                }
-            }
-        }
-        let (resources, paths): (Vec<_>, Vec<_>) = rules.into_iter().partition(|rule| rule.paths.is_empty());
-        let mut status = json!({"resourceRules": resources, "nonResourceRules": paths, "incomplete": false});
-        if !missing.is_empty() {
-            status["evaluationError"] = json!(missing);
-        }
-        status
     }
 }

@@ -55,6 +55,11 @@ pub fn bootstrap_policy() -> Vec<Value> {
     objects
 }
 
+/// The rules that a default ClusterRole starts with.
+pub(crate) fn rules_of(name: &str) -> Vec<Rule> {
+    read().into_iter().filter(|role| role.name == name).flat_map(|role| role.rules).collect()
+}
+
 fn read() -> Vec<Role> {
     let list = |text: &str| text.split(',').map(str::to_owned).collect::<Vec<_>>();
     let mut roles: Vec<Role> = Vec::new();

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
 use rustls::client::danger::HandshakeSignatureValid;
-use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, RootCertStore, SignatureScheme};
+use skiff_callout::crypto_provider;
 use skiff_meta::time::Timestamp;
 use x509_parser::oid_registry::{OID_PKCS1_SHA1WITHRSA, OID_SHA1_WITH_RSA};
 use x509_parser::prelude::{FromDer, X509Certificate, X509Version};
@@ -40,12 +41,6 @@ impl PeerIdentity {
             Err(refusal) => Err(refusal.clone()),
         })
     }
-}
-
-/// The cryptography for every TLS configuration.
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the provider that the workspace links")]
-pub fn crypto_provider() -> Arc<CryptoProvider> {
-    Arc::new(crypto::ring::default_provider())
 }
 
 fn refusal(why: impl Display) -> Unauthenticated {

@@ -26,6 +26,15 @@ pub enum ConfigError {
     /// Tokens need an issuer.
     #[error("service-account tokens need an issuer: set --service-account-issuer")]
     NoIssuer,
+    /// A webhook's kubeconfig file is unusable.
+    #[error("webhook configuration {0}")]
+    Webhook(skiff_callout::Error),
+    /// The OIDC settings are unusable.
+    #[error("OIDC: {0}")]
+    Oidc(String),
+    /// The ABAC policy file is unusable.
+    #[error("authorization policy file {}: {why}", .path.display())]
+    PolicyFile { path: PathBuf, why: String },
 }
 
 /// Why a request has no user. The client only learns "Unauthorized"; the cause is for logs and token reviews.
@@ -41,7 +50,7 @@ pub enum Unauthenticated {
     #[error("invalid bearer token")]
     UnknownToken,
     /// The token is outside its time of validity.
-    #[error("service account token has expired or is not valid yet")]
+    #[error("the token has expired or is not valid yet")]
     Expired,
     /// The token is for someone else.
     #[error("token audiences are invalid for the target audiences")]
@@ -49,6 +58,12 @@ pub enum Unauthenticated {
     /// The token's service account, or the object it is bound to, is not there. A stale cache can cause this too.
     #[error("service account token has been invalidated: its object in {0} is gone or was replaced")]
     Invalidated(&'static str),
+    /// An ID token lacks a claim, or has the wrong value in it.
+    #[error("oidc: claim {0:?} is missing or not acceptable")]
+    Claim(String),
+    /// The token webhook gave no answer.
+    #[error("the token webhook failed: {0}")]
+    Unreachable(String),
 }
 
 impl From<Unauthenticated> for Status {

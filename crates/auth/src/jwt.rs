@@ -1,17 +1,14 @@
-//! Signs and verifies JSON Web Tokens with RS256, ES256 and ES384. The key decides the algorithm; a token never does.
+//! Signs and verifies JSON Web Tokens. The key decides the algorithm; a token never does.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use ring::digest::{SHA256, digest};
-use ring::signature::{
-    ECDSA_P256_SHA256_FIXED, ECDSA_P384_SHA384_FIXED, RSA_PKCS1_2048_8192_SHA256, UnparsedPublicKey,
-    VerificationAlgorithm,
-};
+use ring::signature::{self, RsaParameters, RsaPublicKeyComponents, UnparsedPublicKey};
 use rustls::SignatureScheme;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, SubjectPublicKeyInfoDer};
 use serde_json::{Value, json};
-use x509_parser::oid_registry::{OID_EC_P256, OID_NIST_EC_P384, OID_PKCS1_RSAENCRYPTION};
+use x509_parser::oid_registry::{OID_EC_P256, OID_NIST_EC_P384};
 use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo, X509Certificate};
 use x509_parser::signature_value::EcdsaSigValue;
 
@@ -20,9 +17,34 @@ const MALFORMED: &str = "malformed PEM";
 
 #[derive(Clone)]
 pub(crate) struct PublicKey {
+    /// Empty for a published key that has none.
     id: String,
     algorithm: &'static str,
-    key: UnparsedPublicKey<Vec<u8>>,
+    material: Material,
+}
+
+#[derive(Clone)]
+enum Material {
+    Rsa(RsaPublicKeyComponents<Vec<u8>>),
+    /// An uncompressed point.
+    Curve(Vec<u8>),
+}
+
+static RSA_ALGORITHMS: [(&str, &RsaParameters); 6] = [
+    ("RS256", &signature::RSA_PKCS1_2048_8192_SHA256),
+    ("RS384", &signature::RSA_PKCS1_2048_8192_SHA384),
+    ("RS512", &signature::RSA_PKCS1_2048_8192_SHA512),
+    ("PS256", &signature::RSA_PSS_2048_8192_SHA256),
+    ("PS384", &signature::RSA_PSS_2048_8192_SHA384),
+    ("PS512", &signature::RSA_PSS_2048_8192_SHA512),
+];
+
+/// Each with its curve.
+static CURVE_ALGORITHMS: [(&str, &str, &signature::EcdsaVerificationAlgorithm); 2] =
+    [("ES256", "P-256", &signature::ECDSA_P256_SHA256_FIXED), ("ES384", "P-384", &signature::ECDSA_P384_SHA384_FIXED)];
+
+pub(crate) fn is_algorithm(name: &str) -> bool {
+    RSA_ALGORITHMS.iter().any(|known| known.0 == name) || CURVE_ALGORITHMS.iter().any(|known| known.0 == name)
 }
 
 impl PublicKey {
@@ -46,27 +68,80 @@ impl PublicKey {
     fn new(der: &[u8]) -> Result<PublicKey, &'static str> {
         let (_, info) = SubjectPublicKeyInfo::from_der(der).map_err(|_| "malformed public key")?;
         let curve = info.algorithm.parameters.as_ref().and_then(|parameters| parameters.as_oid().ok());
-        let is_rsa = info.algorithm.algorithm == OID_PKCS1_RSAENCRYPTION;
-        let (algorithm, verifier): (_, &dyn VerificationAlgorithm) = match info.parsed() {
-            Ok(key) if is_rsa && key.key_size() >= 2048 => ("RS256", &RSA_PKCS1_2048_8192_SHA256),
-            _ if curve == Some(OID_EC_P256) => ("ES256", &ECDSA_P256_SHA256_FIXED),
-            _ if curve == Some(OID_NIST_EC_P384) => ("ES384", &ECDSA_P384_SHA384_FIXED),
+        let point = || Material::Curve(info.subject_public_key.data.to_vec());
+        let (algorithm, material) = match info.parsed() {
+            Ok(x509_parser::public_key::PublicKey::RSA(key)) if key.key_size() >= 2048 => {
+                ("RS256", rsa(key.modulus, key.exponent))
+            }
+            _ if curve == Some(OID_EC_P256) => ("ES256", point()),
+            _ if curve == Some(OID_NIST_EC_P384) => ("ES384", point()),
             _ => return Err(UNSUPPORTED),
         };
-        let key = UnparsedPublicKey::new(verifier, info.subject_public_key.data.to_vec());
-        Ok(PublicKey { id: BASE64.encode(digest(&SHA256, der)), algorithm, key })
+        Ok(PublicKey { id: BASE64.encode(digest(&SHA256, der)), algorithm, material })
     }
+
+    /// A published key, if it signs with this algorithm.
+    pub(crate) fn from_jwk(key: &Value, algorithm: &str) -> Option<PublicKey> {
+        let number = |name: &str| BASE64.decode(key[name].as_str()?.trim_end_matches('=')).ok();
+        let (algorithm, material) = match key["kty"].as_str()? {
+            "RSA" => (RSA_ALGORITHMS.iter().find(|known| known.0 == algorithm)?.0, rsa(&number("n")?, &number("e")?)),
+            "EC" => {
+                let known = CURVE_ALGORITHMS.iter().find(|known| known.0 == algorithm && key["crv"] == known.1)?;
+                (known.0, Material::Curve([vec![4], number("x")?, number("y")?].concat()))
+            }
+            _ => return None,
+        };
+        let signs = key.get("use").is_none_or(|purpose| purpose == "sig");
+        signs.then(|| PublicKey { id: key["kid"].as_str().unwrap_or_default().into(), algorithm, material })
+    }
+
+    pub(crate) fn to_jwk(&self) -> Value {
+        let mut key = match &self.material {
+            Material::Rsa(key) => json!({"kty": "RSA", "n": BASE64.encode(&key.n), "e": BASE64.encode(&key.e)}),
+            Material::Curve(point) => {
+                let coordinates = point.get(1..).unwrap_or_default();
+                let (x, y) = coordinates.split_at(coordinates.len() / 2);
+                json!({"kty": "EC", "crv": format!("P-{}", x.len() * 8), "x": BASE64.encode(x), "y": BASE64.encode(y)})
+            }
+        };
+        (key["use"], key["kid"], key["alg"]) = ("sig".into(), self.id.as_str().into(), self.algorithm.into());
+        key
+    }
+
+    fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
+        match &self.material {
+            Material::Rsa(key) => RSA_ALGORITHMS
+                .iter()
+                .any(|known| known.0 == self.algorithm && key.verify(known.1, message, signature).is_ok()),
+            Material::Curve(point) => CURVE_ALGORITHMS.iter().any(|known| {
+                known.0 == self.algorithm && UnparsedPublicKey::new(known.2, point).verify(message, signature).is_ok()
+            }),
+        }
+    }
+}
+
+fn rsa(modulus: &[u8], exponent: &[u8]) -> Material {
+    let [n, e] = [modulus, exponent].map(|number| number.iter().copied().skip_while(|byte| *byte == 0).collect());
+    Material::Rsa(RsaPublicKeyComponents { n, e })
+}
+
+fn decode(part: &str) -> Option<Value> {
+    serde_json::from_slice(&BASE64.decode(part).ok()?).ok()
+}
+
+/// What a token claims. Nothing vouches for it.
+pub(crate) fn peek(token: &[u8]) -> Option<Value> {
+    decode(std::str::from_utf8(token).ok()?.split('.').nth(1)?)
 }
 
 /// The claims of a token that one of these keys signed.
 pub(crate) fn verify(token: &[u8], keys: &[PublicKey]) -> Option<Value> {
-    let decode = |part: &str| serde_json::from_slice::<Value>(&BASE64.decode(part).ok()?).ok();
     let (signed, signature) = std::str::from_utf8(token).ok()?.rsplit_once('.')?;
     let (header, claims) = signed.split_once('.')?;
     let (header, signature) = (decode(header)?, BASE64.decode(signature).ok()?);
     let is_named =
         |key: &&PublicKey| header["alg"] == key.algorithm && header.get("kid").is_none_or(|id| *id == *key.id);
-    keys.iter().filter(is_named).find(|key| key.key.verify(signed.as_bytes(), &signature).is_ok())?;
+    keys.iter().filter(is_named).find(|key| key.signed(signed.as_bytes(), &signature))?;
     decode(claims)
 }
 

@@ -1,5 +1,6 @@
-//! Who makes a request, and whether they may: authenticators, RBAC, impersonation and the default policy.
+//! Who makes a request, and whether they may: authenticators, authorizers, impersonation and the default policy.
 
+mod abac;
 mod attributes;
 mod authenticator;
 mod authorizer;
@@ -10,17 +11,26 @@ mod escalation;
 mod impersonation;
 pub mod json;
 mod jwt;
+mod memo;
+mod node;
+mod oidc;
 mod policy;
+mod reviews;
 mod rule;
 mod service_accounts;
 mod token_file;
 mod user;
+mod webhook;
 
-pub use attributes::{Attributes, Target};
+pub use attributes::{Attributes, Selectors, Target};
 pub use authenticator::{Authenticator, AuthenticatorConfig};
-pub use authorizer::{Authorizer, Mode};
+pub use authorizer::{Authorizer, Explain, Mode, Opinion};
 pub use bootstrap::bootstrap_policy;
-pub use certificates::{PeerIdentity, crypto_provider};
+pub use certificates::PeerIdentity;
 pub use error::{ConfigError, Unauthenticated};
+pub use node::NodeObjects;
+pub use oidc::OidcConfig;
 pub use service_accounts::{BoundObjects, ServiceAccountTokens};
+pub use skiff_callout::crypto_provider;
 pub use user::User;
+pub use webhook::WebhookConfig;

@@ -1,7 +1,9 @@
 //! Service-account tokens: issuing them for a TokenRequest, and checking them against the objects they are bound to.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{GroupResource, Status};
@@ -13,6 +15,8 @@ use crate::user::{CREDENTIAL_ID, User, service_account_groups, service_account_n
 
 /// The claim that holds Kubernetes' own.
 const PRIVATE: &str = "kubernetes.io";
+/// Of the tokens that are kept in Secrets and never expire.
+const LEGACY_ISSUER: &str = "kubernetes/serviceaccount";
 /// Allowed for clock skew, and for an object to finish terminating.
 const LEEWAY_SECONDS: i64 = 60;
 const DEFAULT_SECONDS: i64 = 3600;
@@ -55,6 +59,23 @@ impl ServiceAccountTokens {
             max_expiration.and_then(|limit| i64::try_from(limit.as_secs()).ok()).filter(|limit| *limit > 0);
         let api_audiences = if api_audiences.is_empty() { issuers.clone() } else { api_audiences };
         Ok(Self { issuers, api_audiences, signer, keys, max_seconds: max_seconds.unwrap_or(i64::MAX) })
+    }
+
+    /// The JSON Web Key Set with which others can check tokens.
+    pub fn key_set(&self) -> Value {
+        json!({"keys": self.keys.iter().map(PublicKey::to_jwk).collect::<Value>()})
+    }
+
+    /// The OpenID discovery document. Only an `https://` issuer has one.
+    pub fn discovery(&self, key_set_url: &str) -> Option<Value> {
+        let algorithms: BTreeSet<_> = self.keys.iter().map(|key| text(&key.to_jwk()["alg"]).to_owned()).collect();
+        Some(json!({
+            "issuer": self.issuers.first().filter(|issuer| issuer.starts_with("https://"))?,
+            "jwks_uri": key_set_url,
+            "response_types_supported": ["id_token"],
+            "subject_types_supported": ["public"],
+            "id_token_signing_alg_values_supported": algorithms,
+        }))
     }
 
     pub(crate) fn api_audiences(&self) -> &[String] {
@@ -115,8 +136,13 @@ impl ServiceAccountTokens {
         token: &[u8],
         objects: &dyn BoundObjects,
     ) -> Result<(User, Vec<String>), Unauthenticated> {
-        let from_here = |claims: &Value| self.issuers.iter().any(|issuer| claims["iss"] == **issuer);
-        let claims = jwt::verify(token, &self.keys).filter(from_here).ok_or(Unauthenticated::UnknownToken)?;
+        let claims = jwt::verify(token, &self.keys).ok_or(Unauthenticated::UnknownToken)?;
+        if claims["iss"] == LEGACY_ISSUER {
+            return Ok((legacy_user(token, &claims, objects)?, self.api_audiences.clone()));
+        }
+        if !self.issuers.iter().any(|issuer| claims["iss"] == **issuer) {
+            return Err(Unauthenticated::UnknownToken);
+        }
         let now = Timestamp::now().as_second();
         let expired = claims["exp"].as_i64().is_none_or(|end| end < now - LEEWAY_SECONDS);
         if expired || claims["nbf"].as_i64().is_some_and(|start| start > now + LEEWAY_SECONDS) {
@@ -126,6 +152,26 @@ impl ServiceAccountTokens {
         let audiences = claims["aud"].as_str().map_or_else(|| strings(&claims["aud"]), |one| vec![one.to_owned()]);
         Ok((user(&claims), audiences))
     }
+}
+
+/// A legacy token holds for as long as its Secret holds it and its account exists.
+fn legacy_user(token: &[u8], claims: &Value, objects: &dyn BoundObjects) -> Result<User, Unauthenticated> {
+    let claim = |name: &str| text(&claims[format!("kubernetes.io/serviceaccount/{name}")]);
+    let (namespace, name, uid) = (claim("namespace"), claim("service-account.name"), claim("service-account.uid"));
+    let live = |resource, name| {
+        objects.find(resource, namespace, name).filter(|object| object["metadata"].get("deletionTimestamp").is_none())
+    };
+    let holds_it = |secret: &Value| {
+        let digest = |bytes: &[u8]| ring::digest::digest(&ring::digest::SHA256, bytes);
+        let held = BASE64_STANDARD.decode(text(&secret["data"]["token"])).unwrap_or_default();
+        digest(&held).as_ref() == digest(token).as_ref()
+            && secret["metadata"]["labels"].get("kubernetes.io/legacy-token-invalid-since").is_none()
+    };
+    live("secrets", claim("secret.name")).filter(holds_it).ok_or(Unauthenticated::Invalidated("secrets"))?;
+    live("serviceaccounts", name)
+        .filter(|account| account["metadata"]["uid"] == uid)
+        .ok_or(Unauthenticated::Invalidated("serviceaccounts"))?;
+    Ok(user(&json!({PRIVATE: {"namespace": namespace, "serviceaccount": {"name": name, "uid": uid}}})))
 }
 
 fn reference(object: &Value) -> Value {

@@ -7,7 +7,7 @@ use skiff_meta::names;
 
 pub(crate) const ANONYMOUS: &str = "system:anonymous";
 pub(crate) const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
-const AUTHENTICATED: &str = "system:authenticated";
+pub(crate) const AUTHENTICATED: &str = "system:authenticated";
 const UNAUTHENTICATED: &str = "system:unauthenticated";
 const MASTERS: &str = "system:masters";
 const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
@@ -35,7 +35,13 @@ impl User {
         self.is_in(MASTERS)
     }
 
-    fn is_in(&self, group: &str) -> bool {
+    /// The node whose kubelet this is, if it is one.
+    pub fn node_name(&self) -> Option<&str> {
+        self.name.strip_prefix("system:node:").filter(|_| self.is_in("system:nodes"))
+    }
+
+    /// Whether the user is in a group.
+    pub fn is_in(&self, group: &str) -> bool {
         self.groups.iter().any(|own| own == group)
     }
 

@@ -5,6 +5,7 @@
 mod folder;
 mod pki;
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -28,12 +29,14 @@ pub struct Options {
     pub port: u16,
     /// How many simulated nodes there are.
     pub nodes: usize,
+    /// The host and port that webhook calls to a Service go to, by its `NAMESPACE/NAME`.
+    pub service_routes: BTreeMap<String, (String, u16)>,
 }
 
 impl Options {
     /// Three nodes and any free port.
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
-        Self { data_dir: data_dir.into(), port: 0, nodes: 3 }
+        Self { data_dir: data_dir.into(), port: 0, nodes: 3, service_routes: BTreeMap::new() }
     }
 }
 
@@ -159,7 +162,9 @@ fn apiserver_config(options: &Options, folder: &Folder, authority: &Authority) -
         verification_pems: vec![token_key.clone()],
         signing_key_pem: token_key,
         max_expiration: None,
+        key_set_url: None,
     });
+    config.service_routes = options.service_routes.clone();
     config.allow_privileged = true;
     config.service_ranges = "10.96.0.0/12".parse().into_iter().collect();
     Ok(config)

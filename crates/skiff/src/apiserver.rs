@@ -7,12 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use ipnet::IpNet;
-use skiff_apiserver::{
-    AdmissionConfig, AuthorizationMode, Backend, Config, EtcdConfig, KeyPair, Server, ServiceAccountConfig,
-};
+use skiff_apiserver::{AdmissionConfig, Backend, Config, EtcdConfig, KeyPair, Server};
 use tokio_util::sync::CancellationToken;
 
-use crate::flags::{boolean, duration, read};
+use crate::access::Access;
+use crate::flags::{Routes, boolean, duration};
 use crate::serving_certificate;
 
 #[derive(clap::Args)]
@@ -25,6 +24,8 @@ pub(crate) struct Flags {
     access: Access,
     #[command(flatten, next_help_heading = "Cluster")]
     cluster: Cluster,
+    #[command(flatten)]
+    routes: Routes,
 }
 
 #[derive(clap::Args)]
@@ -84,37 +85,6 @@ struct Storage {
 }
 
 #[derive(clap::Args)]
-struct Access {
-    /// The authorities whose client certificates authenticate.
-    #[arg(long, value_name = "FILE")]
-    client_ca_file: Option<PathBuf>,
-    /// Static tokens, one a line: token,user,uid,"group1,group2".
-    #[arg(long, value_name = "FILE")]
-    token_auth_file: Option<PathBuf>,
-    /// Whether a request without credentials goes on as system:anonymous [default: true]
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
-    anonymous_auth: Option<bool>,
-    /// The authorizers. Node is accepted, and grants nothing yet.
-    #[arg(long, value_delimiter = ',', default_value = "RBAC", value_parser = ["RBAC", "Node", "AlwaysAllow", "AlwaysDeny"], value_name = "MODES")]
-    authorization_mode: Vec<String>,
-    /// The issuer of service-account tokens. If repeated, the first signs and all are accepted.
-    #[arg(long, requires = "service_account_signing_key_file", value_name = "URL")]
-    service_account_issuer: Vec<String>,
-    /// The private key that signs them.
-    #[arg(long, requires = "service_account_issuer", value_name = "FILE")]
-    service_account_signing_key_file: Option<PathBuf>,
-    /// A key or certificate whose tokens are accepted; may be repeated.
-    #[arg(long, requires = "service_account_issuer", value_name = "FILE")]
-    service_account_key_file: Vec<PathBuf>,
-    /// The longest life that a token is given.
-    #[arg(long, value_parser = duration, value_name = "DURATION")]
-    service_account_max_token_expiration: Option<Duration>,
-    /// The audiences that tokens for this server have [default: the issuer]
-    #[arg(long, value_delimiter = ',', value_name = "AUDIENCES")]
-    api_audiences: Vec<String>,
-}
-
-#[derive(clap::Args)]
 struct Cluster {
     /// Admission plugins to run besides the default ones.
     #[arg(long, value_delimiter = ',', value_name = "PLUGINS")]
@@ -141,13 +111,9 @@ struct Cluster {
 
 /// Calls `accepted` once the server runs, so that a failure to start is the only line printed.
 pub(crate) async fn run(flags: Flags, stop: CancellationToken, accepted: impl FnOnce()) -> Result<()> {
-    let names_node_mode = flags.access.authorization_mode.iter().any(|mode| mode == "Node");
     let Some(started) = stop.run_until_cancelled(Server::start(flags.into_config()?)).await else { return Ok(()) };
     let server = started?;
     accepted();
-    if names_node_mode {
-        tracing::info!("--authorization-mode=Node does nothing yet: nodes get only what RBAC grants them");
-    }
     if !server.missing_plugins().is_empty() {
         tracing::info!("these default admission plugins do not exist yet: {}", server.missing_plugins().join(", "));
     }
@@ -159,7 +125,7 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken, accepted: impl Fn
 
 impl Flags {
     fn into_config(self) -> Result<Config> {
-        let Self { serving, storage, access, cluster } = self;
+        let Self { serving, storage, access, cluster, routes } = self;
         ensure!(!serving.request_timeout.is_zero(), "--request-timeout must be longer than 0");
         check_service_ranges(&cluster.service_cluster_ip_range)?;
         let bind = (serving.bind_address, serving.secure_port).into();
@@ -168,11 +134,8 @@ impl Flags {
         config.publish_endpoints = serving.endpoint_reconciler_type != "none";
         config.request_timeout = serving.request_timeout;
         config.event_ttl = storage.event_ttl;
-        config.service_accounts = access.service_accounts()?;
-        config.authorization = access.authorization_mode.iter().filter_map(|name| authorization_mode(name)).collect();
-        config.client_ca_pem = access.client_ca_file.map(|path| read("client-ca-file", &path)).transpose()?;
-        config.token_file = access.token_auth_file;
-        config.anonymous = access.anonymous_auth != Some(false);
+        access.configure(&mut config)?;
+        config.service_routes = routes.into_map();
         let named = |plugins: Vec<String>| plugins.into_iter().filter(|name| !name.is_empty()).collect();
         config.admission = AdmissionConfig {
             enable: named(cluster.enable_admission_plugins),
@@ -215,29 +178,6 @@ impl Storage {
             key_file: self.etcd_keyfile.clone(),
             compaction_interval: self.etcd_compaction_interval,
         }))
-    }
-}
-
-impl Access {
-    fn service_accounts(&self) -> Result<Option<ServiceAccountConfig>> {
-        let Some(signing_key) = &self.service_account_signing_key_file else { return Ok(None) };
-        let verification = self.service_account_key_file.iter().map(|path| read("service-account-key-file", path));
-        Ok(Some(ServiceAccountConfig {
-            issuers: self.service_account_issuer.clone(),
-            audiences: self.api_audiences.clone(),
-            signing_key_pem: read("service-account-signing-key-file", signing_key)?,
-            verification_pems: verification.collect::<Result<_>>()?,
-            max_expiration: self.service_account_max_token_expiration.filter(|limit| !limit.is_zero()),
-        }))
-    }
-}
-
-fn authorization_mode(name: &str) -> Option<AuthorizationMode> {
-    match name {
-        "RBAC" => Some(AuthorizationMode::Rbac),
-        "AlwaysAllow" => Some(AuthorizationMode::AlwaysAllow),
-        "AlwaysDeny" => Some(AuthorizationMode::AlwaysDeny),
-        _ => None,
     }
 }
 

@@ -1,5 +1,6 @@
 //! Go's conventions for flag values, and the Kubernetes flags that are accepted but have no effect here.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -22,6 +23,11 @@ const INERT: &[Inert] = &[
                 watch-cache-sizes default-watch-cache-size delete-collection-workers goaway-chance apiserver-count \
                 etcd-count-metric-poll-period etcd-db-metric-poll-interval lease-reuse-duration-seconds \
                 storage-media-type kubelet-preferred-address-types kubelet-timeout",
+    },
+    Inert {
+        commands: &["apiserver"],
+        why: "skiff does not rotate its audit log",
+        flags: "audit-log-maxage audit-log-maxbackup audit-log-maxsize audit-log-compress?",
     },
     Inert {
         commands: &["controller"],
@@ -111,4 +117,29 @@ pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
 /// The contents of the file that a flag names.
 pub(crate) fn read(flag: &str, path: &Path) -> anyhow::Result<Vec<u8>> {
     std::fs::read(path).map_err(|error| anyhow::anyhow!("cannot read {}: {error}; check --{flag}", path.display()))
+}
+
+/// Shared by `up` and `apiserver`.
+#[derive(clap::Args)]
+pub(crate) struct Routes {
+    /// Send webhook calls for a Service to this address instead; may be repeated.
+    #[arg(long, value_parser = route, value_name = "NAMESPACE/NAME=HOST:PORT")]
+    service_route: Vec<(String, (String, u16))>,
+}
+
+impl Routes {
+    pub(crate) fn into_map(self) -> BTreeMap<String, (String, u16)> {
+        self.service_route.into_iter().collect()
+    }
+}
+
+fn route(text: &str) -> Result<(String, (String, u16)), &'static str> {
+    let read = || {
+        let (service, address) = text
+            .split_once('=')
+            .filter(|(service, _)| service.split('/').filter(|part| !part.is_empty()).count() == 2)?;
+        let (host, port) = address.rsplit_once(':').filter(|(host, _)| !host.is_empty())?;
+        Some((service.into(), (host.trim_matches(['[', ']']).into(), port.parse().ok()?)))
+    };
+    read().ok_or("write it like default/injector=127.0.0.1:8443")
 }

@@ -1,5 +1,6 @@
 //! The `skiff` binary: flags and wiring only.
 
+mod access;
 mod apiserver;
 mod clients;
 mod flags;

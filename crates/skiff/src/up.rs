@@ -17,11 +17,13 @@ pub(crate) struct Flags {
     /// How many simulated nodes there are.
     #[arg(long, default_value_t = 3, value_name = "N")]
     nodes: usize,
+    #[command(flatten)]
+    routes: crate::flags::Routes,
 }
 
 pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result<()> {
     let mut options = Options::new(flags.data_dir);
-    (options.port, options.nodes) = (flags.port, flags.nodes);
+    (options.port, options.nodes, options.service_routes) = (flags.port, flags.nodes, flags.routes.into_map());
     let Some(started) = stop.run_until_cancelled(Cluster::start(options)).await else { return Ok(()) };
     let mut cluster = started?;
     tracing::info!("ready at https://{}; Ctrl-C stops it", cluster.address());

@@ -3,7 +3,6 @@
 mod client;
 mod hook;
 mod review;
-mod trust;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

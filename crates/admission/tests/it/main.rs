@@ -121,6 +121,7 @@ async fn admit(
         name: old["metadata"]["name"].as_str().unwrap_or("a"),
         user: &User { name: "alice".to_owned(), ..User::default() },
         dry_run: true,
+        annotate: &|_, _| {},
         options: &|| json!({"kind": "Options"}),
         old: Some(&old).filter(|old| !old.is_null()),
         ty,

@@ -10,9 +10,10 @@ use skiff_meta::Status;
 
 use super::{Owner, Reservation, search_order};
 use crate::api::Api;
+use crate::notes::Notes;
 use crate::registry::Served;
 use crate::storage;
-use crate::verbs::{self, Call, Failure, Warnings};
+use crate::verbs::{self, Call, Failure};
 
 const GROUP: &str = "networking.k8s.io";
 pub(super) const MANAGED_BY: (&str, &str) = ("ipaddress.kubernetes.io/managed-by", "ipallocator.k8s.io");
@@ -74,14 +75,14 @@ pub(crate) fn nth(range: &IpNet, offset: u128) -> IpAddr {
 }
 
 pub(super) async fn claim(api: &Api, owner: Owner<'_>, address: IpAddr) -> Result<(), Failure> {
-    let (records, warnings) = (records(api)?, Warnings::default());
+    let (records, notes) = (records(api)?, Notes::default());
     let family = if address.is_ipv6() { "IPv6" } else { "IPv4" };
     let mut record = json!({
         "metadata": {"name": address.to_string(), "labels": {MANAGED_BY.0: MANAGED_BY.1, "ipaddress.kubernetes.io/ip-family": family}},
         "spec": {"parentRef": reference(owner)},
     });
     records.kind.stamp(&mut record);
-    match verbs::create_boxed(&Call::internal(api, records, "", "", &warnings), &record).await {
+    match verbs::create_boxed(&Call::internal(api, records, "", "", &notes), &record).await {
         Ok(()) => Ok(()),
         Err(status) if status.code == 409 => Err(Failure::Stale),
         Err(status) => Err(Failure::Final(status)),

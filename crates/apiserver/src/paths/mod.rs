@@ -26,6 +26,14 @@ pub(crate) async fn serve(api: &Arc<Api>, head: &Head<'_>) -> Result<Response, S
             health::probe(api, head, probe, check.first().copied()).await
         }
         ["api" | "apis", ..] => discovery::serve(api, head, &segments)?,
+        [".well-known", "openid-configuration"] => api
+            .tokens
+            .as_ref()
+            .and_then(|tokens| tokens.discovery(&api.key_set_url))
+            .map_or_else(not_found, |document| plain_json(&document)),
+        ["openid", "v1", "jwks"] => api.tokens.as_ref().map_or_else(not_found, |tokens| {
+            reply::bytes(200, "application/jwk-set+json", tokens.key_set().to_string())
+        }),
         ["openapi", ..] => openapi(api, head).await?,
         _ => not_found(),
     };

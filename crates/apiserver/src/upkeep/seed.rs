@@ -4,8 +4,9 @@ use serde_json::Value;
 use skiff_meta::Status;
 
 use crate::api::Api;
+use crate::notes::Notes;
 use crate::registry::Served;
-use crate::verbs::{self, Call, Change, Warnings};
+use crate::verbs::{self, Call, Change};
 
 pub(super) struct Seed {
     /// With `apiVersion` and `kind`.
@@ -62,13 +63,13 @@ async fn plant(api: &Api, seed: &Seed) -> Result<(), Status> {
         .find(is_it)
         .ok_or_else(|| Status::bad_request("its kind is not served"))?;
     let text = |field: &str| seed.object["metadata"][field].as_str().unwrap_or_default();
-    let (namespace, name, warnings) = (text("namespace"), text("name"), Warnings::default());
+    let (namespace, name, notes) = (text("namespace"), text("name"), Notes::default());
     let mut wanted = seed.object.clone();
     skiff_schema::canonicalize(&mut wanted, &served.kind.ty).map_err(Status::internal)?;
     skiff_kinds::apply_defaults(&mut wanted, &served.kind.ty);
 
     let Some(entry) = api.store.get(&served.key(namespace, name)) else {
-        let created = verbs::create_boxed(&Call::internal(api, served, namespace, "", &warnings), &wanted).await;
+        let created = verbs::create_boxed(&Call::internal(api, served, namespace, "", &notes), &wanted).await;
         // Another apiserver may have been quicker.
         return created.or_else(|status| api.store.get(&served.key(namespace, name)).map(drop).ok_or(status));
     };
@@ -77,8 +78,7 @@ async fn plant(api: &Api, seed: &Seed) -> Result<(), Status> {
     let mut refreshed = stored.clone();
     refresh(&mut refreshed);
     if refreshed != stored {
-        Box::pin(verbs::update(&Call::internal(api, served, namespace, name, &warnings), &Change::Edit(&refresh)))
-            .await?;
+        Box::pin(verbs::update(&Call::internal(api, served, namespace, name, &notes), &Change::Edit(&refresh))).await?;
     }
     Ok(())
 }

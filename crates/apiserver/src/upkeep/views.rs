@@ -1,11 +1,14 @@
 //! Keeps the authorizer's and admission's compiled views in step with the cache, before any write is acknowledged.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use crate::api::Api;
 use crate::storage;
 
-pub(crate) fn connect(api: &Api) {
+pub(crate) fn connect(api: &Arc<Api>) {
+    api.authorizer.look_in(Arc::<Api>::downgrade(api));
     for plural in ["roles", "clusterroles", "rolebindings", "clusterrolebindings"] {
         let authorizer = api.authorizer.clone();
         follow(api, "rbac.authorization.k8s.io", plural, move |namespace, name, object| {

@@ -49,7 +49,7 @@ pub(super) async fn perform(
         }
         Action::ReviewToken => {
             api.barrier().await?;
-            api.authenticator.review_token(&body["spec"], api)
+            api.authenticator.review_token(&body["spec"], api).await
         }
         Action::ReviewSelf => json!({"userInfo": user}),
         Action::ReviewAccess => api.authorizer.review_access(&body["spec"], None),

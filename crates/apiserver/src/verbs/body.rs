@@ -38,6 +38,10 @@ impl Document {
         judge_findings(call, findings).map_err(|why| refuse(&why))?;
         kind.stamp(&mut object);
         apply_defaults(&mut object, &kind.ty);
+        call.notes.audit(|record| {
+            record.name(object["metadata"]["name"].as_str().unwrap_or_default());
+            record.request_object(|| object.clone());
+        });
         Ok(object)
     }
 
@@ -69,7 +73,7 @@ pub(super) fn judge_findings(call: &Call, findings: Findings) -> Result<(), Stri
     match call.options.validation {
         "Strict" if !messages.is_empty() => return Err(format!("strict decoding error: {}", messages.join(", "))),
         "Ignore" => {}
-        _ => call.warnings.extend(messages),
+        _ => call.notes.warn(messages),
     }
     Ok(())
 }

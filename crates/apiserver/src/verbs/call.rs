@@ -1,7 +1,6 @@
 //! One request for one resource: who asks, about what, and with which options.
 
 use http::header::USER_AGENT;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use skiff_admission::{Operation, Request};
 use skiff_auth::User;
@@ -13,6 +12,7 @@ use skiff_meta::{FieldError, GroupResource, Problem, Status};
 use super::patch::APPLY;
 use crate::api::Api;
 use crate::lookups::admission_names;
+use crate::notes::Notes;
 use crate::registry::Served;
 use crate::web::route::Verb;
 use crate::web::{Head, media};
@@ -30,7 +30,7 @@ pub(crate) struct Call<'a> {
     /// `None` for the server's own writes, which admission does not see.
     pub(crate) user: Option<&'a User>,
     pub(crate) options: WriteOptions<'a>,
-    pub(crate) warnings: &'a Warnings,
+    pub(crate) notes: &'a Notes,
 }
 
 #[derive(Clone, Copy)]
@@ -42,20 +42,6 @@ pub(crate) struct WriteOptions<'a> {
     /// `fieldManager` and `fieldValidation` as they were given.
     given_manager: &'a str,
     pub(crate) validation: &'a str,
-}
-
-/// What the reply's `Warning` headers will say.
-#[derive(Default)]
-pub(crate) struct Warnings(Mutex<Vec<String>>);
-
-impl Warnings {
-    pub(crate) fn extend(&self, warnings: impl IntoIterator<Item = String>) {
-        self.0.lock().extend(warnings);
-    }
-
-    pub(crate) fn into_inner(self) -> Vec<String> {
-        self.0.into_inner()
-    }
 }
 
 impl<'a> WriteOptions<'a> {
@@ -147,7 +133,7 @@ impl<'a> Call<'a> {
         served: &'a Served,
         namespace: &'a str,
         name: &'a str,
-        warnings: &'a Warnings,
+        notes: &'a Notes,
     ) -> Self {
         let options = WriteOptions {
             dry_run: false,
@@ -156,7 +142,7 @@ impl<'a> Call<'a> {
             given_manager: "",
             validation: "",
         };
-        Self { api, served, subresource: None, namespace, name, user: None, options, warnings }
+        Self { api, served, subresource: None, namespace, name, user: None, options, notes }
     }
 
     pub(super) fn key(&self) -> String {
@@ -241,6 +227,7 @@ impl<'a> Call<'a> {
             options: &options,
             old,
             ty: &self.body_kind().ty,
+            annotate: &|key, value| self.notes.audit(|record| record.annotate(key, value)),
             cluster: self.api,
         };
         let mut warnings = Vec::new();
@@ -248,7 +235,7 @@ impl<'a> Call<'a> {
             Stage::Mutate(object) => self.api.admission.mutate(&request, object, &mut warnings).await,
             Stage::Validate(object) => self.api.admission.validate(&request, object, &mut warnings).await,
         };
-        self.warnings.extend(warnings);
+        self.notes.warn(warnings);
         verdict
     }
 }

@@ -120,7 +120,7 @@ pub(super) async fn prepare<'a>(
             Status::invalid(served.stored.kind.qualified(), name, &errors)
         })
     })?;
-    call.warnings.extend(warnings);
+    call.notes.warn(warnings);
     reservation.note_holdings(Some(new), old);
     Ok(reservation)
 }

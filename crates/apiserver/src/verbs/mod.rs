@@ -16,7 +16,7 @@ mod watch;
 
 use std::sync::Arc;
 
-pub(crate) use call::{Call, Warnings};
+pub(crate) use call::Call;
 pub(crate) use commit::Failure;
 pub(crate) use create::create_boxed;
 pub(crate) use delete::delete;
@@ -30,6 +30,7 @@ pub(crate) use update::{Change, update};
 use self::body::Document;
 use self::call::WriteOptions;
 use crate::api::Api;
+use crate::notes::Notes;
 use crate::present::Presenter;
 use crate::registry::Served;
 use crate::web::reply::{self, Response};
@@ -43,7 +44,7 @@ pub(crate) async fn dispatch(
     head: &Head<'_>,
     route: &Route<'_>,
     body: Incoming,
-    warnings: &Warnings,
+    notes: &Notes,
 ) -> Result<Response, Status> {
     let Some(served) = api.registry.find(route.group, route.version, route.resource) else {
         let is_served = |served: &Arc<Served>| served.kind.group == route.group && served.kind.version == route.version;
@@ -54,14 +55,9 @@ pub(crate) async fn dispatch(
         };
     };
     let subresource = endpoint(served, route)?;
-    warnings.extend(served.deprecation.map(String::from));
+    notes.warn(served.deprecation.map(String::from));
     let namespace = if served.namespaced { route.namespace } else { "" };
-    let call = Call {
-        subresource,
-        user: Some(user),
-        warnings,
-        ..Call::internal(api, served, namespace, route.name, warnings)
-    };
+    let call = Call { subresource, user: Some(user), ..Call::internal(api, served, namespace, route.name, notes) };
     if let Some(Subresource { name, behaviour: Behaviour::Connect, .. }) = subresource {
         read::entry(&call, None).await?;
         return Err(Status::bad_request(format!(
@@ -90,6 +86,7 @@ async fn write(
     if matches!(verb, Verb::Delete | Verb::DeleteCollection) {
         let options = DeleteOptions::read(head, &bytes)?;
         call.options.dry_run = options.dry_run();
+        call.notes.audit(|record| record.request_object(|| options.0.clone()));
         if verb == Verb::DeleteCollection {
             return delete::delete_collection(&call, head, &options, presenter).await;
         }

@@ -46,6 +46,9 @@ impl Patch {
     pub(super) fn apply(&self, call: &Call, old: &Value) -> Result<Value, Status> {
         let kind = call.body_kind();
         let mut findings = Findings::default();
+        call.notes.audit(|record| {
+            record.request_object(|| yaml::parse(&self.bytes, &mut Findings::default()).unwrap_or_default())
+        });
         let mut new = self.merge(call, old, &mut findings)?;
         check_type(call, &new)?;
         let refuse = |why: String| match self.method {

@@ -1,6 +1,7 @@
 //! Accepts connections and serves HTTP/1.1 and HTTP/2 on them.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,7 +28,7 @@ pub(crate) async fn serve(listener: TcpListener, tls: TlsAcceptor, api: Arc<Api>
             () = stop.cancelled() => break,
             Some(_) = connections.join_next() => {}
             accepted = listener.accept() => match accepted {
-                Ok((socket, _)) => drop(connections.spawn(connection(socket, tls.clone(), api.clone(), stop.child_token()))),
+                Ok((socket, from)) => drop(connections.spawn(connection(socket, from.ip(), tls.clone(), api.clone(), stop.child_token()))),
                 Err(error) => {
                     // Usually out of file descriptors: give other connections time to close.
                     tracing::warn!("cannot accept a connection: {error}");
@@ -41,14 +42,15 @@ pub(crate) async fn serve(listener: TcpListener, tls: TlsAcceptor, api: Arc<Api>
     connections.shutdown().await;
 }
 
-async fn connection(socket: TcpStream, tls: TlsAcceptor, api: Arc<Api>, stop: CancellationToken) {
+async fn connection(socket: TcpStream, address: IpAddr, tls: TlsAcceptor, api: Arc<Api>, stop: CancellationToken) {
     let _ = socket.set_nodelay(true);
     let Some(Ok(Ok(stream))) =
         stop.run_until_cancelled(tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(socket))).await
     else {
         return;
     };
-    let peer = Arc::new(api.authenticator.connection(stream.get_ref().1.peer_certificates().unwrap_or_default()));
+    let identity = api.authenticator.connection(stream.get_ref().1.peer_certificates().unwrap_or_default());
+    let peer = Arc::new(pipeline::Peer { identity, address });
     let service = service_fn(move |request| {
         let (api, peer) = (api.clone(), peer.clone());
         async move { Ok::<_, Infallible>(pipeline::serve(&api, &peer, request).await) }

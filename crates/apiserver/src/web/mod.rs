@@ -21,6 +21,7 @@ pub(crate) struct Head<'a> {
     /// Percent-decoded.
     pub(crate) path: &'a str,
     pub(crate) query: query::Query<'a>,
+    pub(crate) audit_id: http::HeaderValue,
 }
 
 impl Head<'_> {

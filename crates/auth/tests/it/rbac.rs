@@ -32,7 +32,7 @@ fn binding(role: &str, kind: &str, subject: &str) -> Value {
 
 /// The default policy, and these rules for alice in `namespace`, or everywhere if that is empty.
 fn granting(namespace: &str, rules: Value) -> Authorizer {
-    let authorizer = Authorizer::new(vec![Mode::Rbac]);
+    let authorizer = Authorizer::new(&[Mode::Rbac]).unwrap();
     for object in bootstrap_policy() {
         let resource = format!("{}s", object["kind"].as_str().unwrap().to_lowercase());
         let text = |key| object["metadata"][key].as_str().unwrap_or_default();
@@ -107,7 +107,7 @@ fn the_default_policy_opens_only_what_kubernetes_opens() {
         assert_eq!(ask(&authorizer, who, allowed), Ok(()));
         assert!(ask(&authorizer, who, refused).is_err(), "{who}: {refused}");
     }
-    let closed = Authorizer::new(vec![Mode::AlwaysDeny]);
+    let closed = Authorizer::new(&[Mode::AlwaysDeny]).unwrap();
     assert!(ask(&closed, "root system:masters", "get /").is_ok() && ask(&closed, "alice", "get /").is_err());
 }
 

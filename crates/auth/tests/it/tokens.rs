@@ -67,7 +67,9 @@ fn request(tokens: &ServiceAccountTokens, spec: Value) -> Result<Value, u16> {
 fn review(tokens: Arc<ServiceAccountTokens>, token: &Value, audiences: Value, objects: &Objects) -> Value {
     let authenticator =
         Authenticator::new(AuthenticatorConfig { service_accounts: Some(tokens), ..Default::default() });
-    authenticator.unwrap().review_token(&json!({"token": token, "audiences": audiences}), objects)
+    futures::executor::block_on(
+        authenticator.unwrap().review_token(&json!({"token": token, "audiences": audiences}), objects),
+    )
 }
 
 #[test]

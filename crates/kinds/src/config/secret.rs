@@ -12,12 +12,15 @@ pub(super) const DEFAULTS: &[Defaulter] =
     &[Defaulter::Value("core.v1.Secret", "type", r#""Opaque""#), Defaulter::Rule("core.v1.Secret", fold_string_data)];
 
 pub(super) fn resource() -> Resource {
-    Resource::new("v1", "Secret", "secrets", Secret).selectable(&["type"]).columns([
-        Column::name(),
-        Column::text("Type", "What the data is for.", "type", ""),
-        Column::new("Data", "The number of keys.", |secret| secret.get("data").len()),
-        Column::age(),
-    ])
+    Resource::new("v1", "Secret", "secrets", Secret)
+        .selectable(&["type"])
+        .traits(&[crate::Trait::Confidential])
+        .columns([
+            Column::name(),
+            Column::text("Type", "What the data is for.", "type", ""),
+            Column::new("Data", "The number of keys.", |secret| secret.get("data").len()),
+            Column::age(),
+        ])
 }
 
 fn fold_string_data(secret: &mut Editor) {

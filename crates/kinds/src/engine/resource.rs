@@ -27,9 +27,15 @@ impl Kind {
     /// A built-in kind, such as `("apps/v1", "Deployment")`.
     pub fn builtin(api_version: &str, name: &str) -> Self {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let package = group.split('.').next().filter(|package| !package.is_empty()).unwrap_or("core");
-        let ty = crate::builtin(&format!("{package}.{version}.{name}")).clone();
+        let ty =
+            Self::builtin_type(api_version, name).unwrap_or_else(|| panic!("the facts table lacks {name}")).clone();
         Self { group: group.into(), version: version.into(), api_version: api_version.into(), name: name.into(), ty }
+    }
+
+    /// The type of a built-in kind, if there is one.
+    pub fn builtin_type(api_version: &str, name: &str) -> Option<&'static Type> {
+        let (group, version) = api_version.split_once('/').unwrap_or(("core", api_version));
+        skiff_schema::builtin(&format!("{}.{version}.{name}", group.split('.').next()?))
     }
 
     /// The group and kind, as errors name them.
@@ -129,6 +135,8 @@ pub enum Trait {
     Allocates,
     /// Small and seldom written, and read by admission: the cache keeps it parsed once it has been read.
     KeptParsed,
+    /// Its bodies hold credentials, and stay out of the audit log.
+    Confidential,
     /// A create keeps the status that the client sent.
     KeepsStatusOnCreate,
     /// Finalizers need no domain prefix.

@@ -77,6 +77,11 @@ pub struct EvictionPlan {
 }
 
 impl Subresource {
+    /// Whether its bodies hold credentials.
+    pub fn is_confidential(&self) -> bool {
+        matches!(self.behaviour, Behaviour::Action(Action::IssueToken, _))
+    }
+
     pub(crate) fn new(name: &'static str, behaviour: Behaviour) -> Self {
         let verbs: &[_] = match behaviour {
             Behaviour::Update(_) | Behaviour::Scale(_) => &["get", "patch", "update"],

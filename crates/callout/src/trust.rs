@@ -1,44 +1,47 @@
-//! Which serving certificates a webhook may present: those that its `caBundle`, or else the system, vouches for.
+//! Which serving certificates a called server may present: those that its CA bundle, or else the system, vouches for.
 
 use std::sync::{Arc, LazyLock};
 
-use base64::Engine;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use skiff_auth::crypto_provider;
 use tokio_rustls::TlsConnector;
 use x509_parser::prelude::{FromDer, X509Certificate};
+
+use crate::{Credentials, crypto_provider};
 
 const SYSTEM_BUNDLES: [&str; 3] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
 
-/// `ca_bundle` is PEM in base64, or empty.
-pub(super) fn connector(ca_bundle: &str) -> Result<TlsConnector, String> {
-    static SYSTEM: LazyLock<Option<TlsConnector>> = LazyLock::new(|| {
+pub(crate) fn connector(credentials: &Credentials) -> Result<TlsConnector, String> {
+    static SYSTEM: LazyLock<Option<Arc<BundleVerifier>>> = LazyLock::new(|| {
         let mut files = std::env::var_os("SSL_CERT_FILE").into_iter().chain(SYSTEM_BUNDLES.map(Into::into));
         trusting(&files.find_map(|file| std::fs::read(file).ok())?)
     });
-    if ca_bundle.is_empty() {
-        return SYSTEM
-            .clone()
-            .ok_or_else(|| "there is no caBundle, and the system has no root certificates".to_owned());
-    }
-    let pem = base64::engine::general_purpose::STANDARD.decode(ca_bundle).unwrap_or_default();
-    trusting(&pem).ok_or_else(|| "unable to load root certificates: caBundle holds no PEM certificate".to_owned())
+    let verifier = match &credentials.ca_pem[..] {
+        [] => SYSTEM.clone().ok_or("no certificate authority is given, and the system has no root certificates")?,
+        pem => trusting(pem).ok_or("unable to load root certificates: the bundle holds no PEM certificate")?,
+    };
+    let builder = ClientConfig::builder_with_provider(crypto_provider()).with_safe_default_protocol_versions();
+    let builder = builder.map_err(|why| why.to_string())?.dangerous().with_custom_certificate_verifier(verifier);
+    let Some((certificate, key)) = &credentials.identity else {
+        return Ok(Arc::new(builder.with_no_client_auth()).into());
+    };
+    let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "the client key is no PEM private key")?;
+    let config =
+        builder.with_client_auth_cert(CertificateDer::pem_slice_iter(certificate).map_while(Result::ok).collect(), key);
+    Ok(Arc::new(config.map_err(|why| format!("the client certificate is unusable: {why}"))?).into())
 }
 
-fn trusting(pem: &[u8]) -> Option<TlsConnector> {
+fn trusting(pem: &[u8]) -> Option<Arc<BundleVerifier>> {
     let bundle: Vec<_> = CertificateDer::pem_slice_iter(pem).map_while(Result::ok).collect();
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(bundle.iter().cloned());
     let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider()).build().ok()?;
-    let builder = ClientConfig::builder_with_provider(crypto_provider()).with_safe_default_protocol_versions().ok()?;
-    let verifier = Arc::new(BundleVerifier { bundle, chains });
-    Some(Arc::new(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth()).into())
+    Some(Arc::new(BundleVerifier { bundle, chains }))
 }
 
 /// Kubernetes also accepts a serving certificate that is itself in the bundle, as `openssl req -x509` makes them.

@@ -1,0 +1,193 @@
+//! The audit policy: which requests are logged, at which stages and in how much detail.
+
+use serde::Deserialize;
+use skiff_auth::{Attributes, Target};
+use skiff_schema::{Findings, yaml};
+
+#[derive(Clone, Copy, Debug, Deserialize, serde::Serialize, PartialEq, PartialOrd)]
+pub(super) enum Level {
+    None,
+    Metadata,
+    Request,
+    RequestResponse,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, serde::Serialize, PartialEq)]
+pub(super) enum Stage {
+    RequestReceived,
+    ResponseStarted,
+    ResponseComplete,
+    Panic,
+}
+
+/// A misspelt key is refused: ignoring it could widen a `None` rule, and hide requests.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct Policy {
+    api_version: String,
+    kind: String,
+    #[serde(default, rename = "metadata")]
+    _metadata: serde::de::IgnoredAny,
+    rules: Vec<Rule>,
+    #[serde(default)]
+    omit_stages: Vec<Stage>,
+    #[serde(default)]
+    omit_managed_fields: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Rule {
+    level: Level,
+    #[serde(default)]
+    users: Vec<String>,
+    #[serde(default)]
+    user_groups: Vec<String>,
+    #[serde(default)]
+    verbs: Vec<String>,
+    #[serde(default)]
+    resources: Vec<GroupResources>,
+    #[serde(default)]
+    namespaces: Vec<String>,
+    #[serde(default, rename = "nonResourceURLs")]
+    paths: Vec<String>,
+    #[serde(default)]
+    omit_stages: Vec<Stage>,
+    omit_managed_fields: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct GroupResources {
+    group: String,
+    resources: Vec<String>,
+    resource_names: Vec<String>,
+}
+
+/// What the first matching rule asks for.
+pub(super) struct Detail {
+    pub(super) level: Level,
+    pub(super) omitted_stages: Vec<Stage>,
+    pub(super) omit_managed_fields: bool,
+}
+
+impl Policy {
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let mut document = yaml::parse(bytes, &mut Findings::default()).map_err(|why| why.to_string())?;
+        drop_nulls(&mut document);
+        let policy: Self = serde_json::from_value(document).map_err(|why| why.to_string())?;
+        if (&*policy.api_version, &*policy.kind) != ("audit.k8s.io/v1", "Policy") || policy.rules.is_empty() {
+            return Err("it must be an audit.k8s.io/v1 Policy with at least one rule".into());
+        }
+        match policy.rules.iter().position(|rule| !rule.paths.is_empty() && rule.is_for_resources()) {
+            Some(index) => Err(format!("rules[{index}] names both resources and nonResourceURLs")),
+            None => Ok(policy),
+        }
+    }
+
+    /// `None` if the request is not logged.
+    pub(super) fn detail(&self, attributes: &Attributes) -> Option<Detail> {
+        let rule = self.rules.iter().find(|rule| rule.matches(attributes)).filter(|rule| rule.level != Level::None)?;
+        Some(Detail {
+            level: rule.level,
+            omitted_stages: [&self.omit_stages[..], &rule.omit_stages].concat(),
+            omit_managed_fields: rule.omit_managed_fields.unwrap_or(self.omit_managed_fields),
+        })
+    }
+}
+
+/// A key with nothing after it means the same as no key.
+fn drop_nulls(value: &mut serde_json::Value) {
+    match value {
+        serde_json::Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        serde_json::Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        _ => {}
+    }
+}
+
+/// An empty list stands for everything.
+fn admits(list: &[String], fits: impl Fn(&str) -> bool) -> bool {
+    list.is_empty() || list.iter().any(|entry| fits(entry))
+}
+
+impl Rule {
+    fn is_for_resources(&self) -> bool {
+        !self.resources.is_empty() || !self.namespaces.is_empty()
+    }
+
+    fn matches(&self, Attributes { user, verb, target }: &Attributes) -> bool {
+        let fits_target = match *target {
+            Target::Path(path) => {
+                !self.is_for_resources()
+                    && admits(&self.paths, |own| {
+                        own.strip_suffix('*').map_or(own == path, |prefix| path.starts_with(prefix))
+                    })
+            }
+            Target::Resource { group, resource, subresource, namespace, name, .. } => {
+                let fits = |own: &str| match own.split_once('/') {
+                    Some((parent, "*")) => parent == resource,
+                    Some((parent, part)) => part == subresource && (parent == "*" || parent == resource),
+                    None => own == "*" || own == resource && subresource.is_empty(),
+                };
+                let covers = |own: &GroupResources| {
+                    own.group == group && admits(&own.resources, fits) && admits(&own.resource_names, |own| own == name)
+                };
+                self.paths.is_empty()
+                    && admits(&self.namespaces, |own| own == namespace)
+                    && (self.resources.is_empty() || self.resources.iter().any(covers))
+            }
+        };
+        fits_target
+            && admits(&self.users, |own| own == user.name)
+            && admits(&self.user_groups, |own| user.is_in(own))
+            && admits(&self.verbs, |own| own == *verb)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use skiff_auth::User;
+
+    use super::*;
+
+    #[test]
+    fn the_first_matching_rule_sets_the_level() {
+        let policy = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages:\nrules:
+- {level: None, nonResourceURLs: [/healthz*]}
+- {level: None, users: [robot], verbs: [watch]}
+- {level: Request, resources: [{resources: [pods/*, '*/scale']}], namespaces: [a]}
+- {level: RequestResponse, resources: [{resources: [configmaps], resourceNames: [x]}]}
+- {level: Metadata, userGroups: [staff]}";
+        let policy = Policy::parse(policy.as_bytes()).unwrap();
+        let on = |resource, subresource, namespace| Target::Resource {
+            group: "",
+            version: "v1",
+            resource,
+            subresource,
+            namespace,
+            name: "x",
+        };
+        let cases = [
+            ("get", Target::Path("/healthz/ping"), None),
+            ("get", Target::Path("/version"), Some(Level::Metadata)),
+            ("watch", on("pods", "", "a"), None),
+            ("get", on("pods", "log", "a"), Some(Level::Request)),
+            ("get", on("replicationcontrollers", "scale", "a"), Some(Level::Request)),
+            ("get", on("pods", "log", "b"), Some(Level::Metadata)),
+            ("get", on("configmaps", "", "b"), Some(Level::RequestResponse)),
+        ];
+        let user = User { name: "robot".into(), groups: vec!["staff".into()], ..User::default() };
+        for (verb, target, want) in cases {
+            assert_eq!(
+                policy.detail(&Attributes { user: &user, verb, target }).map(|detail| detail.level),
+                want,
+                "{verb} {target:?}"
+            );
+        }
+        let misspelt = Policy::parse(b"{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None, user: [a]}]}");
+        assert!(misspelt.err().unwrap().contains("`user`"));
+    }
+}

@@ -1,0 +1,32 @@
+//! What the steps of a request have to say besides its answer: warnings for the client, and facts for the audit log.
+
+use parking_lot::Mutex;
+
+use crate::audit::Record;
+
+#[derive(Default)]
+pub(crate) struct Notes {
+    warnings: Mutex<Vec<String>>,
+    record: Mutex<Option<Box<Record>>>,
+}
+
+impl Notes {
+    pub(crate) fn warn(&self, warnings: impl IntoIterator<Item = String>) {
+        self.warnings.lock().extend(warnings);
+    }
+
+    pub(crate) fn keep_record(&self, record: Option<Record>) {
+        *self.record.lock() = record.map(Box::new);
+    }
+
+    /// Runs `add` only if the request is audited.
+    pub(crate) fn audit(&self, add: impl FnOnce(&mut Record)) {
+        if let Some(record) = &mut *self.record.lock() {
+            add(record);
+        }
+    }
+
+    pub(crate) fn into_parts(self) -> (Vec<String>, Option<Box<Record>>) {
+        (self.warnings.into_inner(), self.record.into_inner())
+    }
+}

@@ -1,0 +1,188 @@
+//! The apiserver's own HTTP calls, to webhooks and token issuers, over connections that are kept for the next call.
+
+mod kubeconfig;
+mod trust;
+
+use std::error::Error as StdError;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, USER_AGENT};
+use http::{Method, StatusCode, Uri};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+/// Room for a patch that rewrites the largest object, in base64. A longer reply is a failed call.
+const MAX_REPLY_BYTES: usize = 8 * 1024 * 1024;
+/// Connections beyond these are closed after their call.
+const MAX_IDLE_CONNECTIONS: usize = 32;
+
+/// Why a call gave no answer.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The URL or a credential is unusable.
+    #[error("{0}")]
+    Configuration(String),
+    /// The connection failed.
+    #[error("{0}")]
+    Transport(String),
+    /// It took too long.
+    #[error("no answer within {0:?}: context deadline exceeded")]
+    Timeout(Duration),
+    /// The answer is not a success.
+    #[error("it answered {0}")]
+    Http(StatusCode),
+}
+
+/// Whom a caller trusts, and who it says it is.
+#[derive(Clone, Default)]
+pub struct Credentials {
+    /// The authorities of the server's certificate; the system's if empty.
+    pub ca_pem: Vec<u8>,
+    /// A client certificate and its key, in PEM.
+    pub identity: Option<(Vec<u8>, Vec<u8>)>,
+    /// A bearer token.
+    pub token: Option<String>,
+}
+
+/// A host and a port.
+pub type Address = (String, u16);
+
+type Sender = SendRequest<Full<Bytes>>;
+
+/// One URL.
+pub struct Endpoint {
+    url: Uri,
+    /// The URL's own address. The certificate must name its host, whatever is dialled.
+    address: Address,
+    token: Option<String>,
+    /// `None` for an `http://` URL.
+    tls: Option<TlsConnector>,
+    idle: Mutex<Vec<(Address, Sender)>>,
+}
+
+/// The cryptography for every TLS configuration.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the provider that the workspace links")]
+pub fn crypto_provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+impl Endpoint {
+    /// Dials nothing yet.
+    pub fn new(url: &str, credentials: &Credentials) -> Result<Self, Error> {
+        let unusable = || Error::Configuration(format!("{url:?} is not an http:// or https:// URL"));
+        let url: Uri = url.parse().map_err(|_| unusable())?;
+        let (tls, default_port) = match url.scheme_str() {
+            Some("https") => (Some(trust::connector(credentials).map_err(Error::Configuration)?), 443),
+            Some("http") => (None, 80),
+            _ => return Err(unusable()),
+        };
+        let address =
+            (url.host().ok_or_else(unusable)?.trim_matches(['[', ']']).into(), url.port_u16().unwrap_or(default_port));
+        Ok(Self { url, address, token: credentials.token.clone(), tls, idle: Mutex::default() })
+    }
+
+    /// The body of a successful GET.
+    pub async fn get(&self, timeout: Duration) -> Result<Bytes, Error> {
+        let target = self.url.path_and_query().map_or("/", |target| target.as_str());
+        self.call(Method::GET, target, Bytes::new(), &self.address, timeout).await
+    }
+
+    /// Posts JSON, to `instead` if that is given, and returns the body of a successful reply.
+    pub async fn post(&self, body: Bytes, instead: Option<&Address>, timeout: Duration) -> Result<Bytes, Error> {
+        let query = self.url.query().map(|query| format!("{query}&")).unwrap_or_default();
+        let target = format!("{}?{query}timeout={}s", self.url.path(), timeout.as_secs());
+        self.call(Method::POST, &target, body, instead.unwrap_or(&self.address), timeout).await
+    }
+
+    /// `timeout` covers everything from connecting to the last byte.
+    async fn call(
+        &self,
+        method: Method,
+        target: &str,
+        body: Bytes,
+        address: &Address,
+        timeout: Duration,
+    ) -> Result<Bytes, Error> {
+        let request = || {
+            let host = self.url.authority().map_or("", |authority| authority.as_str());
+            let mut request = http::Request::builder().method(&method).uri(target).header(HOST, host);
+            request = request
+                .header(CONTENT_TYPE, "application/json")
+                .header(ACCEPT, "application/json, */*")
+                .header(USER_AGENT, "kube-apiserver");
+            if let Some(token) = &self.token {
+                request = request.header(AUTHORIZATION, format!("Bearer {token}"));
+            }
+            request.body(Full::new(body.clone())).map_err(|error| Error::Configuration(error.to_string()))
+        };
+        tokio::time::timeout(timeout, self.exchange(address, request)).await.map_err(|_| Error::Timeout(timeout))?
+    }
+
+    async fn exchange(
+        &self,
+        address: &Address,
+        request: impl Fn() -> Result<http::Request<Full<Bytes>>, Error>,
+    ) -> Result<Bytes, Error> {
+        // The server may have closed an idle connection just now, so a failure on one is not its last word.
+        let mut answered = None;
+        if let Some(mut sender) = self.take_idle(address)
+            && sender.ready().await.is_ok()
+        {
+            answered = sender.send_request(request()?).await.ok().map(|response| (sender, response));
+        }
+        let (sender, response) = match answered {
+            Some(answered) => answered,
+            None => {
+                let mut sender = self.connect(address).await.map_err(|error| self.transport_error(&*error))?;
+                let response = sender.send_request(request()?).await.map_err(|error| self.transport_error(&error))?;
+                (sender, response)
+            }
+        };
+        if !response.status().is_success() {
+            return Err(Error::Http(response.status()));
+        }
+        let reply = Limited::new(response.into_body(), MAX_REPLY_BYTES).collect().await;
+        let reply = reply.map_err(|error| self.transport_error(&*error))?.to_bytes();
+        let mut idle = self.idle.lock();
+        if idle.len() < MAX_IDLE_CONNECTIONS {
+            idle.push((address.clone(), sender));
+        }
+        Ok(reply)
+    }
+
+    fn take_idle(&self, address: &Address) -> Option<Sender> {
+        let mut idle = self.idle.lock();
+        idle.retain(|(dialled, sender)| dialled == address && !sender.is_closed());
+        idle.pop().map(|(_, sender)| sender)
+    }
+
+    async fn connect(&self, (host, port): &Address) -> Result<Sender, Box<dyn StdError + Send + Sync>> {
+        let tcp = TcpStream::connect((host.as_str(), *port)).await?;
+        tcp.set_nodelay(true)?;
+        Ok(match &self.tls {
+            Some(tls) => handshake(tls.connect(ServerName::try_from(self.address.0.clone())?, tcp).await?).await?,
+            None => handshake(tcp).await?,
+        })
+    }
+
+    fn transport_error(&self, error: &dyn StdError) -> Error {
+        let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+        Error::Transport(format!("{:?}: {error}{cause}", self.url.to_string()))
+    }
+}
+
+async fn handshake(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> hyper::Result<Sender> {
+    let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    // The task ends when its sender is dropped, which a time-out or a new configuration does.
+    tokio::spawn(connection);
+    Ok(sender)
+}

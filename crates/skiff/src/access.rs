@@ -1,0 +1,183 @@
+//! The apiserver's flags for authentication, authorization and the audit log.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use skiff_apiserver::{AuditConfig, AuthorizationMode, Config, OidcConfig, ServiceAccountConfig, WebhookConfig};
+
+use crate::flags::{boolean, duration, read};
+
+#[derive(clap::Args)]
+pub(crate) struct Access {
+    /// The authorities whose client certificates authenticate.
+    #[arg(long, value_name = "FILE")]
+    client_ca_file: Option<PathBuf>,
+    /// Static tokens, one a line: token,user,uid,"group1,group2".
+    #[arg(long, value_name = "FILE")]
+    token_auth_file: Option<PathBuf>,
+    /// Whether a request without credentials goes on as system:anonymous [default: true]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
+    anonymous_auth: Option<bool>,
+    /// The authorizers, in the order in which they are asked.
+    #[arg(long, value_delimiter = ',', default_value = "Node,RBAC", value_parser = ["RBAC", "Node", "ABAC", "Webhook", "AlwaysAllow", "AlwaysDeny"], value_name = "MODES")]
+    authorization_mode: Vec<String>,
+    /// The issuer of service-account tokens. If repeated, the first signs and all are accepted.
+    #[arg(long, requires = "service_account_signing_key_file", value_name = "URL")]
+    service_account_issuer: Vec<String>,
+    /// The private key that signs them.
+    #[arg(long, requires = "service_account_issuer", value_name = "FILE")]
+    service_account_signing_key_file: Option<PathBuf>,
+    /// A key or certificate whose tokens are accepted; may be repeated.
+    #[arg(long, requires = "service_account_issuer", value_name = "FILE")]
+    service_account_key_file: Vec<PathBuf>,
+    /// The longest life that a token is given.
+    #[arg(long, value_parser = duration, value_name = "DURATION")]
+    service_account_max_token_expiration: Option<Duration>,
+    /// The audiences that tokens for this server have [default: the issuer]
+    #[arg(long, value_delimiter = ',', value_name = "AUDIENCES")]
+    api_audiences: Vec<String>,
+    /// Where the discovery document says that the tokens' keys are [default: on this server]
+    #[arg(long, value_name = "URL")]
+    service_account_jwks_uri: Option<String>,
+    /// The issuer whose ID tokens authenticate.
+    #[arg(long, requires = "oidc_client_id", value_name = "URL")]
+    oidc_issuer_url: Option<String>,
+    /// The audience that those tokens must have.
+    #[arg(long, requires = "oidc_issuer_url", value_name = "ID")]
+    oidc_client_id: Option<String>,
+    /// The authority of the issuer's certificate [default: the system's]
+    #[arg(long, requires = "oidc_issuer_url", value_name = "FILE")]
+    oidc_ca_file: Option<PathBuf>,
+    /// The claim that holds the user's name.
+    #[arg(long, default_value = "sub", value_name = "CLAIM")]
+    oidc_username_claim: String,
+    /// What stands before that name; - for nothing [default: the issuer and #, but nothing for email]
+    #[arg(long, requires = "oidc_issuer_url", allow_hyphen_values = true, value_name = "TEXT")]
+    oidc_username_prefix: Option<String>,
+    /// The claim that holds the user's groups.
+    #[arg(long, requires = "oidc_issuer_url", value_name = "CLAIM")]
+    oidc_groups_claim: Option<String>,
+    /// What stands before each group.
+    #[arg(long, requires = "oidc_issuer_url", value_name = "TEXT")]
+    oidc_groups_prefix: Option<String>,
+    /// A value that a claim must have; may be repeated.
+    #[arg(long, requires = "oidc_issuer_url", value_parser = pair, value_name = "CLAIM=VALUE")]
+    oidc_required_claim: Vec<(String, String)>,
+    /// The algorithms that ID tokens may be signed with.
+    #[arg(long, value_delimiter = ',', default_value = "RS256", value_name = "NAMES")]
+    oidc_signing_algs: Vec<String>,
+    /// A kubeconfig that names the webhook which is asked about unknown tokens.
+    #[arg(long, value_name = "FILE")]
+    authentication_token_webhook_config_file: Option<PathBuf>,
+    /// The version of its TokenReviews.
+    #[arg(long, default_value = "v1beta1", value_parser = ["v1", "v1beta1"], value_name = "VERSION")]
+    authentication_token_webhook_version: String,
+    /// How long its answers are remembered.
+    #[arg(long, default_value = "2m", value_parser = duration, value_name = "DURATION")]
+    authentication_token_webhook_cache_ttl: Duration,
+    /// The policies of mode ABAC, one a line.
+    #[arg(long, value_name = "FILE")]
+    authorization_policy_file: Option<PathBuf>,
+    /// A kubeconfig that names the webhook of mode Webhook.
+    #[arg(long, value_name = "FILE")]
+    authorization_webhook_config_file: Option<PathBuf>,
+    /// The version of its SubjectAccessReviews.
+    #[arg(long, default_value = "v1beta1", value_parser = ["v1", "v1beta1"], value_name = "VERSION")]
+    authorization_webhook_version: String,
+    /// How long it is remembered that it allowed a request.
+    #[arg(long, default_value = "5m", value_parser = duration, value_name = "DURATION")]
+    authorization_webhook_cache_authorized_ttl: Duration,
+    /// How long it is remembered that it did not.
+    #[arg(long, default_value = "30s", value_parser = duration, value_name = "DURATION")]
+    authorization_webhook_cache_unauthorized_ttl: Duration,
+    /// The policy that says which requests are audited.
+    #[arg(long, requires = "audit_log_path", value_name = "FILE")]
+    audit_policy_file: Option<PathBuf>,
+    /// The file that audit events are appended to; - for standard output.
+    #[arg(long, requires = "audit_policy_file", value_name = "FILE")]
+    audit_log_path: Option<PathBuf>,
+}
+
+impl Access {
+    pub(crate) fn configure(self, config: &mut Config) -> Result<()> {
+        config.service_accounts = self.service_accounts()?;
+        config.oidc = self.oidc()?;
+        config.authorization = self.authorizers()?;
+        config.client_ca_pem = self.client_ca_file.map(|path| read("client-ca-file", &path)).transpose()?;
+        config.token_file = self.token_auth_file;
+        config.anonymous = self.anonymous_auth != Some(false);
+        let (version, time) = (self.authentication_token_webhook_version, self.authentication_token_webhook_cache_ttl);
+        config.token_webhook = self.authentication_token_webhook_config_file.map(|kubeconfig| WebhookConfig {
+            kubeconfig,
+            version,
+            yes_for: time,
+            no_for: time,
+        });
+        config.audit = self
+            .audit_policy_file
+            .zip(self.audit_log_path)
+            .map(|(policy_file, log_path)| AuditConfig { policy_file, log_path });
+        Ok(())
+    }
+
+    fn authorizers(&self) -> Result<Vec<AuthorizationMode>> {
+        let (policies, webhook) = (&self.authorization_policy_file, &self.authorization_webhook_config_file);
+        for (mode, flag, file) in
+            [("ABAC", "authorization-policy-file", policies), ("Webhook", "authorization-webhook-config-file", webhook)]
+        {
+            let is_on = self.authorization_mode.iter().any(|name| name == mode);
+            ensure!(is_on == file.is_some(), "pass both --{flag} and {mode} in --authorization-mode, or neither");
+        }
+        let modes = self.authorization_mode.iter().filter_map(|name| match name.as_str() {
+            "RBAC" => Some(AuthorizationMode::Rbac),
+            "Node" => Some(AuthorizationMode::Node),
+            "AlwaysAllow" => Some(AuthorizationMode::AlwaysAllow),
+            "ABAC" => policies.clone().map(AuthorizationMode::Abac),
+            "Webhook" => webhook.clone().map(|kubeconfig| {
+                AuthorizationMode::Webhook(WebhookConfig {
+                    kubeconfig,
+                    version: self.authorization_webhook_version.clone(),
+                    yes_for: self.authorization_webhook_cache_authorized_ttl,
+                    no_for: self.authorization_webhook_cache_unauthorized_ttl,
+                })
+            }),
+            _ => Some(AuthorizationMode::AlwaysDeny),
+        });
+        Ok(modes.collect())
+    }
+
+    fn oidc(&self) -> Result<Option<OidcConfig>> {
+        let Some((issuer_url, client_id)) = self.oidc_issuer_url.clone().zip(self.oidc_client_id.clone()) else {
+            return Ok(None);
+        };
+        Ok(Some(OidcConfig {
+            issuer_url,
+            client_id,
+            ca_pem: self.oidc_ca_file.as_ref().map(|path| read("oidc-ca-file", path)).transpose()?.unwrap_or_default(),
+            username_claim: self.oidc_username_claim.clone(),
+            username_prefix: self.oidc_username_prefix.clone(),
+            groups_claim: self.oidc_groups_claim.clone(),
+            groups_prefix: self.oidc_groups_prefix.clone().unwrap_or_default(),
+            required_claims: self.oidc_required_claim.clone(),
+            signing_algorithms: self.oidc_signing_algs.clone(),
+        }))
+    }
+
+    fn service_accounts(&self) -> Result<Option<ServiceAccountConfig>> {
+        let Some(signing_key) = &self.service_account_signing_key_file else { return Ok(None) };
+        let verification = self.service_account_key_file.iter().map(|path| read("service-account-key-file", path));
+        Ok(Some(ServiceAccountConfig {
+            issuers: self.service_account_issuer.clone(),
+            audiences: self.api_audiences.clone(),
+            signing_key_pem: read("service-account-signing-key-file", signing_key)?,
+            verification_pems: verification.collect::<Result<_>>()?,
+            key_set_url: self.service_account_jwks_uri.clone(),
+            max_expiration: self.service_account_max_token_expiration.filter(|limit| !limit.is_zero()),
+        }))
+    }
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(claim, value)| (claim.trim().into(), value.trim().into())).ok_or("write CLAIM=VALUE")
+}
