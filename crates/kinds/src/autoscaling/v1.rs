@@ -118,8 +118,7 @@ fn to_v2(scaler: &Value) -> Value {
         metrics(CURRENT_METRICS, MEASURED).or(from.at("status.currentCPUUtilizationPercentage").opt_int().map(cpu));
     editor.set("status.currentMetrics", measured);
     editor.set("status.conditions", list(CONDITIONS, "autoscaling.v2.HorizontalPodAutoscalerCondition"));
-    let behavior =
-        annotation(BEHAVIOR).and_then(|it| decode(uncapitalized(it), "autoscaling.v2.HorizontalPodAutoscalerBehavior"));
+    let behavior = annotation(BEHAVIOR).and_then(|it| decode(it, "autoscaling.v2.HorizontalPodAutoscalerBehavior"));
     editor.set("spec.behavior", behavior.filter(|behavior| *behavior != json!({})));
     v2::default_scaler(&mut editor);
     object
@@ -155,7 +154,8 @@ fn to_v1(scaler: &Value) -> Value {
     object
 }
 
-fn decode(mut value: Value, ty: &str) -> Option<Value> {
+fn decode(value: Value, ty: &str) -> Option<Value> {
+    let mut value = respelt(value, builtin(ty));
     skiff_schema::canonicalize(&mut value, builtin(ty)).ok().map(|()| value)
 }
 
@@ -166,7 +166,8 @@ fn encode(items: impl Iterator<Item = Value>, ty: &str) -> Option<String> {
         text.push(if text.is_empty() { b'[' } else { b',' });
         skiff_schema::json::write(&item, builtin(ty), &mut text);
     }
-    String::from_utf8(text).ok().filter(|text| !text.is_empty()).map(|text| text + "]")
+    let text = String::from_utf8(text).ok().filter(|text| !text.is_empty())?;
+    Some(text.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026") + "]")
 }
 
 /// This annotation has capitalized names, and leaves out nothing.
@@ -187,18 +188,18 @@ fn encode_behavior(behavior: Cursor) -> String {
     write(behavior.value(), builtin("autoscaling.v2.HorizontalPodAutoscalerBehavior"))
 }
 
-/// The JSON parser bounds the depth.
-fn uncapitalized(value: Value) -> Value {
-    let lower = |mut name: String| {
-        name.get_mut(..1).into_iter().for_each(str::make_ascii_lowercase);
-        name
-    };
-    match value {
-        Value::Object(entries) => {
-            entries.into_iter().map(|(name, entry)| (lower(name), uncapitalized(entry))).collect()
-        }
-        Value::Array(items) => items.into_iter().map(uncapitalized).collect(),
-        other => other,
+/// Annotations may spell a field's name in any case.
+fn respelt(value: Value, ty: &Type) -> Value {
+    match (value, ty.as_struct(), ty.item()) {
+        (Value::Object(entries), Some(def), _) => entries
+            .into_iter()
+            .filter_map(|(name, entry)| {
+                let field = def.fields().iter().find(|field| field.name.eq_ignore_ascii_case(&name))?;
+                Some((field.name.to_string(), respelt(entry, &field.ty)))
+            })
+            .collect(),
+        (Value::Array(items), _, Some(item)) => items.into_iter().map(|it| respelt(it, item)).collect(),
+        (other, ..) => other,
     }
 }
 
@@ -215,8 +216,9 @@ mod tests {
             json!({"name": "a", "selector": {"matchLabels": {"a": "b"}}}),
             json!({"type": "AverageValue", "averageValue": "2"}),
         );
+        let described = json!({"kind": "A", "name": "a"});
         let metrics = json!([
-            {"type": "Object", "object": {"describedObject": {"kind": "A", "name": "a"}, "metric": metric, "target": average}},
+            {"type": "Object", "object": {"describedObject": described, "metric": metric, "target": average}},
             {"type": "Pods", "pods": {"metric": metric, "target": average}},
             {"type": "External", "external": {"metric": metric, "target": {"type": "Value", "value": "3"}}},
             {"type": "ContainerResource", "containerResource": {"name": "cpu", "container": "a", "target": average}},

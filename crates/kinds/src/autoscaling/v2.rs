@@ -21,7 +21,8 @@ pub(super) fn resource() -> Resource {
 
 /// The metric for a percentage of the requested CPU.
 pub(super) fn cpu_target(percent: i64) -> Value {
-    json!({"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": percent}}})
+    let target = json!({"type": "Utilization", "averageUtilization": percent});
+    json!({"type": "Resource", "resource": {"name": "cpu", "target": target}})
 }
 
 /// What holds for the stored object, whichever version it came in.

@@ -4,28 +4,46 @@ use std::collections::HashSet;
 
 use skiff_meta::names;
 
+use super::claim_status;
 use super::formats::{self, MAX_ITEMS, bounded, distinct, keyed};
-use super::{Gated, claim_status};
+use super::gated::{Feature, Gated};
 use crate::engine::defaults::Defaulter::{self, Rule};
 use crate::engine::metadata::{validate_annotations, validate_labels};
-use crate::{Column, Cursor, Editor, Resource, Trait};
+use crate::{Column, Cursor, Editor, Resource};
 
 pub(super) const DEFAULTS: &[Defaulter] =
     &[Rule("resource.v1.ExactDeviceRequest", default_count), Rule("resource.v1.DeviceSubRequest", default_count)];
 
-const DISABLED: &[&str] = &[
-    "requests.exactly.tolerations",
-    "requests.exactly.capacity",
-    "requests.firstAvailable.tolerations",
-    "requests.firstAvailable.capacity",
-    "constraints.distinctAttribute",
+/// Devices that several claims share, and devices that must get ready before a pod is bound.
+pub(super) const FEATURES: &[Feature] = &[
+    Feature {
+        dropped: &[
+            "spec.devices.requests.exactly.capacity",
+            "spec.devices.requests.firstAvailable.capacity",
+            "status.allocation.devices.results.shareID",
+            "status.allocation.devices.results.consumedCapacity",
+            "status.devices.shareID",
+        ],
+        kept: &["spec.devices.constraints.distinctAttribute"],
+    },
+    Feature {
+        dropped: &[
+            "status.allocation.allocationTimestamp",
+            "status.allocation.devices.results.bindingConditions",
+            "status.allocation.devices.results.bindingFailureConditions",
+        ],
+        kept: &[],
+    },
 ];
+const TEMPLATE_FEATURES: &[Feature] = &[Feature {
+    dropped: &["spec.spec.devices.requests.exactly.capacity", "spec.spec.devices.requests.firstAvailable.capacity"],
+    kept: &["spec.spec.devices.constraints.distinctAttribute"],
+}];
 
 pub(super) fn resource() -> Resource {
     let validate = |new: Cursor, old: Option<Cursor>| validate_spec(new, old, new.at("spec.devices"));
-    super::resource("ResourceClaim", "resourceclaims", Gated { under: "spec.devices", disabled: DISABLED, validate })
-        .traits(&[Trait::NameUncheckedOnUpdate])
-        .status(claim_status::Status, &["spec", "metadata"])
+    super::resource("ResourceClaim", "resourceclaims", Gated { features: FEATURES, validate })
+        .status(claim_status::Status, &["spec"])
         .columns([
             Column::name(),
             Column::new("State", "How far allocation has come.", claim_status::state),
@@ -34,7 +52,7 @@ pub(super) fn resource() -> Resource {
 }
 
 pub(super) fn template() -> Resource {
-    let strategy = Gated { under: "spec.spec.devices", disabled: DISABLED, validate: validate_template };
+    let strategy = Gated { features: TEMPLATE_FEATURES, validate: validate_template };
     super::resource("ResourceClaimTemplate", "resourceclaimtemplates", strategy)
         .columns([Column::name(), Column::age()])
 }
@@ -64,14 +82,14 @@ fn validate_spec(new: Cursor, old: Option<Cursor>, devices: Cursor) {
     let requests = Requests::of(devices);
     for constraint in bounded(devices.get("constraints"), MAX_ITEMS) {
         requests.validate_references(constraint.get("requests"));
-        let attribute = constraint.get("matchAttribute");
-        if attribute.is_set() {
-            formats::validate_attribute_name(attribute, attribute.str());
-            if !attribute.is_zero() && !attribute.str().contains('/') {
-                attribute.invalid("must include a domain");
-            }
-        } else if !constraint.get("distinctAttribute").is_set() {
-            attribute.required("");
+        let (matched, distinct) = (constraint.get("matchAttribute"), constraint.get("distinctAttribute"));
+        let Some(attribute) = [matched, distinct].into_iter().find(|attribute| attribute.is_set()) else {
+            matched.required("");
+            continue;
+        };
+        formats::validate_attribute_name(attribute, attribute.str());
+        if !attribute.is_zero() && !attribute.str().contains('/') {
+            attribute.invalid("must include a domain");
         }
     }
     bounded(devices.get("config"), MAX_ITEMS).for_each(|configuration| requests.validate_configuration(configuration));
@@ -98,12 +116,24 @@ fn validate_request(request: Cursor) {
 fn validate_devices(request: Cursor) {
     request.get("deviceClassName").require_valid(names::dns_subdomain);
     formats::validate_selectors(request.get("selectors"));
+    request.get("tolerations").items().for_each(validate_toleration);
     let (mode, count) = (request.get("allocationMode"), request.get("count"));
     match mode.str() {
         "All" if count.is_set() => count.invalid("must not be specified when allocationMode is 'All'"),
         "ExactCount" if count.int() <= 0 => count.invalid("must be greater than zero"),
         _ => _ = mode.one_of(&["All", "ExactCount"]),
     }
+}
+
+fn validate_toleration(toleration: Cursor) {
+    let (operator, value, effect) = (toleration.get("operator"), toleration.get("value"), toleration.get("effect"));
+    toleration.get("key").check_if_given(names::qualified_name);
+    match operator.str() {
+        "Exists" if value.is_set() => value.invalid("must be empty for operator `Exists`"),
+        "Equal" => _ = value.check(names::label_value),
+        _ => _ = operator.one_of(&["Equal", "Exists"]),
+    }
+    effect.one_of_if_set(&["NoExecute", "NoSchedule"]);
 }
 
 /// The names by which the rest of a claim may refer to its requests: `request` and `request/choice`.
@@ -145,14 +175,17 @@ mod tests {
 
     #[test]
     fn constraints_refer_to_requests_and_the_spec_is_fixed() {
-        let choice = json!({"name": "big", "deviceClassName": "a", "tolerations": [{"operator": "Exists"}]});
+        let choice = json!({"name": "big", "deviceClassName": "a", "capacity": {"requests": {"a": "1"}}});
         let spec = json!({"spec": {"devices": {"requests": [{"name": "gpu", "firstAvailable": [choice]}]}}});
         let sample = Sample::new("resource.k8s.io/v1 resourceclaims", spec);
         assert_eq!(
             sample.created()["spec"]["devices"]["requests"][0]["firstAvailable"],
             json!([{"name": "big", "deviceClassName": "a", "allocationMode": "ExactCount", "count": 1}])
         );
-        let constrained = |request| json!({"spec": {"devices": {"constraints": [{"requests": [request], "matchAttribute": "a.io/b"}]}}});
+        let constrained = |request| {
+            let constraint = json!({"requests": [request], "matchAttribute": "a.io/b"});
+            json!({"spec": {"devices": {"constraints": [constraint]}}})
+        };
         sample.check_creates(&[
             (constrained("gpu/big"), &[]),
             (constrained("gpu/small"), &["spec.devices.constraints[0].requests[0]: Invalid"]),

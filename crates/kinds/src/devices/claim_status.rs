@@ -5,25 +5,16 @@ use std::collections::HashSet;
 use ipnet::IpNet;
 use skiff_meta::names;
 
-use super::Gated;
-use super::claim::Requests;
+use super::claim::{FEATURES, Requests};
 use super::formats::{self, MAX_ITEMS, bounded, distinct, keyed};
+use super::gated::Gated;
 use crate::engine::column::{join, or};
 use crate::engine::metadata::validate_conditions;
 use crate::storage::source::validate_driver_name;
 use crate::{Context, Cursor, Editor, Strategy, pod};
 
 const RESULTS: &str = "status.allocation.devices.results";
-const GATED: Gated = Gated {
-    under: "status",
-    disabled: &[
-        "allocation.devices.results.tolerations",
-        "allocation.devices.results.shareID",
-        "allocation.devices.results.consumedCapacity",
-        "devices.shareID",
-    ],
-    validate,
-};
+const GATED: Gated = Gated { features: FEATURES, validate };
 
 pub(super) fn state(claim: Cursor) -> String {
     let states = [
@@ -38,6 +29,9 @@ pub(super) struct Status;
 
 impl Strategy for Status {
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+        for path in ["metadata.labels", "metadata.annotations", "metadata.finalizers", "metadata.ownerReferences"] {
+            new.copy(path, old);
+        }
         GATED.drop_disabled(new, Some(old));
         // What a driver said of a device goes with the device's allocation.
         let (before, now) = (allocated(old), allocated(new.view()));
@@ -94,6 +88,12 @@ fn validate_identity(device: Cursor) {
     validate_driver_name(device.get("driver"));
     formats::validate_pool_name(device.get("pool"));
     device.get("device").check(names::dns_label);
+    let share = device.get("shareID");
+    let is_uuid = share.str().split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && share.str().chars().all(|c| matches!(c, '0'..='9' | 'a'..='f' | '-'));
+    if share.is_set() && !is_uuid {
+        share.invalid("must be a UUID in lower case");
+    }
 }
 
 fn validate_allocation(allocation: Cursor, requests: &Requests) {

@@ -1,19 +1,15 @@
 //! DeviceClass.
 
-use super::Gated;
 use super::formats::{MAX_ITEMS, bounded, validate_configuration, validate_selectors};
-use crate::{Column, Cursor, Resource, Trait};
+use super::gated::{Feature, Gated};
+use crate::{Column, Cursor, Resource};
 
 pub(super) fn resource() -> Resource {
-    super::resource(
-        "DeviceClass",
-        "deviceclasses",
-        Gated { under: "spec", disabled: &["extendedResourceName"], validate },
-    )
-    .cluster_scoped()
-    .traits(&[Trait::NameUncheckedOnUpdate])
-    .generation(&["spec"])
-    .columns([Column::name(), Column::age()])
+    let features = &[Feature { dropped: &["spec.extendedResourceName"], kept: &[] }];
+    super::resource("DeviceClass", "deviceclasses", Gated { features, validate })
+        .cluster_scoped()
+        .generation(&["spec"])
+        .columns([Column::name(), Column::age()])
 }
 
 fn validate(new: Cursor, _: Option<Cursor>) {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use skiff_meta::names;
+use skiff_schema::{Scalar, Type};
 
 use crate::Cursor;
 use crate::storage::source::validate_driver_name;
@@ -71,10 +72,10 @@ pub(super) fn validate_attribute_name(place: Cursor, name: &str) {
     if identifier.contains('/') {
         return;
     }
-    if let Some(domain) = domain {
-        validate_driver_name(
-            Cursor::new(&domain.into(), &skiff_schema::Type::Scalar(skiff_schema::Scalar::String)).placed(place),
-        );
+    match domain {
+        Some("") => place.required("the domain must not be empty"),
+        Some(domain) => validate_driver_name(Cursor::new(&domain.into(), &Type::Scalar(Scalar::String)).placed(place)),
+        None => {}
     }
     if identifier.is_empty() {
         return place.required("the name must not be empty");

@@ -2,31 +2,40 @@
 
 use skiff_meta::names;
 
-use super::Gated;
 use super::formats::{self, MAX_ITEMS, keyed};
+use super::gated::{Feature, Gated};
 use crate::storage::source::validate_driver_name;
 use crate::{Column, Cursor, Resource, Trait, pod};
 
-const DISABLED: &[&str] = &[
-    "perDeviceNodeSelection",
-    "sharedCounters",
-    "devices.consumesCounters",
-    "devices.nodeName",
-    "devices.nodeSelector",
-    "devices.allNodes",
-    "devices.taints",
-    "devices.bindsToNode",
-    "devices.bindingConditions",
-    "devices.bindingFailureConditions",
-    "devices.allowMultipleAllocations",
-    "devices.capacity.*.requestPolicy",
+const FEATURES: &[Feature] = &[
+    Feature {
+        dropped: &[
+            "spec.perDeviceNodeSelection",
+            "spec.sharedCounters",
+            "spec.devices.consumesCounters",
+            "spec.devices.nodeName",
+            "spec.devices.nodeSelector",
+            "spec.devices.allNodes",
+        ],
+        kept: &[],
+    },
+    Feature { dropped: &["spec.devices.taints"], kept: &[] },
+    Feature {
+        dropped: &[
+            "spec.devices.bindsToNode",
+            "spec.devices.bindingConditions",
+            "spec.devices.bindingFailureConditions",
+        ],
+        kept: &[],
+    },
+    Feature { dropped: &["spec.devices.allowMultipleAllocations", "spec.devices.capacity.*.requestPolicy"], kept: &[] },
 ];
 /// A domain, a slash and an identifier.
 const MAX_KEY: usize = 63 + 1 + 32;
 const MAX_VALUE: usize = 64;
 
 pub(super) fn resource() -> Resource {
-    super::resource("ResourceSlice", "resourceslices", Gated { under: "spec", disabled: DISABLED, validate })
+    super::resource("ResourceSlice", "resourceslices", Gated { features: FEATURES, validate })
         .cluster_scoped()
         .traits(&[Trait::NameUncheckedOnUpdate])
         .generation(&["spec"])

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use skiff_meta::names;
 use x509_parser::pem::Pem;
 
-use crate::{Cursor, Editor};
+use crate::Cursor;
 
 #[allow(clippy::duplicate_mod)]
 #[path = "../admissionregistration/client_config.rs"]
@@ -27,7 +27,9 @@ pub(super) fn validate(spec: Cursor, established: Option<Cursor>) {
         }
         return;
     }
-    validate_client(config);
+    if config.require() {
+        client_config::validate(config);
+    }
     let was_usable = established.is_some_and(|old| is_usable(old.at("conversion.webhook.clientConfig.caBundle")));
     if was_usable && !is_usable(config.get("caBundle")) {
         config.get("caBundle").invalid("must hold certificates in PEM form");
@@ -41,19 +43,6 @@ pub(super) fn validate(spec: Cursor, established: Option<Cursor>) {
     if versions.require() && !seen.contains("v1") && !seen.contains("v1beta1") {
         versions.invalid("must include at least one of v1, v1beta1");
     }
-}
-
-/// As for an admission webhook, but that a Service's name and namespace are reported in each other's place.
-fn validate_client(config: Cursor) {
-    if !config.require() {
-        return;
-    }
-    let (mut swapped, ty) = (config.value().clone(), crate::builtin("apiextensions.v1.WebhookClientConfig"));
-    if let Some(mut service) = Editor::new(&mut swapped, ty).edit("service") {
-        service.set("name", config.at("service.namespace").str());
-        service.set("namespace", config.at("service.name").str());
-    }
-    client_config::validate(Cursor::new(&swapped, ty).placed(config));
 }
 
 fn is_usable(bundle: Cursor) -> bool {

@@ -23,7 +23,7 @@ pub(super) fn resource() -> Resource {
         .short_names(&["crd", "crds"])
         .traits(&[Trait::ReturnsDeleted, Trait::NameUncheckedOnUpdate])
         .generation(&["spec"])
-        .status(status, &["spec", "metadata"])
+        .status(status, &["spec"])
 }
 
 fn default_definition(definition: &mut Editor) {
@@ -75,8 +75,9 @@ impl Strategy for Definition {
         if preserves.bool() && !old.is_some_and(|old| old.at("spec.preserveUnknownFields").bool()) {
             preserves.invalid("cannot set to true; use x-kubernetes-preserve-unknown-fields in each version's schema");
         }
+        // Only a definition that is known not to be in use may still change its scope and kind.
         let established =
-            old.filter(|old| super::condition(*old, "Established").is_some_and(|it| it.get("status").str() == "True"));
+            old.filter(|old| super::condition(*old, "Established").is_none_or(|it| it.get("status").str() == "True"));
         conversion::validate(spec, established.map(|old| old.get("spec")));
         let Some(old) = old else { return super::validate_name(new, "spec.names.plural") };
         let fixed = ["spec.group", "spec.names.plural", "spec.scope", "spec.names.kind"];
@@ -101,13 +102,13 @@ fn validate_names(names: Cursor) {
 }
 
 fn validate_stored_versions(new: Cursor) {
-    let (stored, versions) = (new.at("status.storedVersions"), new.at("spec.versions").items());
-    let stored_names: HashSet<_> = stored.strings().collect();
-    let is_unlisted = |it: Cursor| it.get("storage").bool() && !stored_names.contains(it.get("name").str());
-    if !stored.is_set() || versions.clone().any(is_unlisted) {
+    let (stored, mut versions) = (new.at("status.storedVersions"), new.at("spec.versions").items());
+    let mut unclaimed: HashSet<_> = stored.strings().collect();
+    let is_unlisted = |it: Cursor| !unclaimed.remove(it.get("name").str()) && it.get("storage").bool();
+    if !stored.is_set() || versions.any(is_unlisted) {
         stored.invalid("must have the storage version");
     }
-    let defined: HashSet<_> = versions.map(|version| version.get("name").str()).collect();
+    let defined: HashSet<_> = new.at("spec.versions").items().map(|version| version.get("name").str()).collect();
     for version in stored.items().filter(|version| !defined.contains(version.str())) {
         version
             .invalid("missing from spec.versions; objects may be stored in it until it leaves status.storedVersions");

@@ -41,8 +41,17 @@ fn schemas() -> impl Iterator<Item = Value> {
     let accounts = json!({"kind": "ServiceAccount", "serviceAccount": {"namespace": "kube-system", "name": "*"}});
     let everyone = json!([group("unauthenticated"), group("authenticated")]);
 
-    let anywhere = |group: &str, resources: &[&str]| json!({"verbs": ["*"], "apiGroups": [group], "resources": resources, "clusterScope": true, "namespaces": ["*"]});
-    let leases = |verbs: &[&str]| json!({"verbs": verbs, "apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "namespaces": ["*"]});
+    let rule = |verbs: &[&str], group: &str, resources: &[&str]| {
+        json!({
+            "verbs": verbs, "apiGroups": [group], "resources": resources, "namespaces": ["*"],
+        })
+    };
+    let leases = |verbs: &[&str]| rule(verbs, "coordination.k8s.io", &["leases"]);
+    let anywhere = |group: &str, resources: &[&str]| {
+        let mut rule = rule(&["*"], group, resources);
+        rule["clusterScope"] = true.into();
+        rule
+    };
     let paths = |verb: &str, paths: &[&str]| json!([{"verbs": [verb], "nonResourceURLs": paths}]);
     let all = json!({"resourceRules": [anywhere("*", &["*"])], "nonResourceRules": paths("*", &["*"])});
     let probes = json!({"nonResourceRules": paths("get", &["/healthz", "/readyz", "/livez"])});
@@ -64,10 +73,12 @@ fn schemas() -> impl Iterator<Item = Value> {
         ("catch-all", "catch-all", 10000, everyone, &all),
     ]
     .map(|(name, level, precedence, subjects, requests)| {
-        let mut spec = json!({"priorityLevelConfiguration": {"name": level}, "matchingPrecedence": precedence, "rules": [requests]});
+        let mut spec = json!({"priorityLevelConfiguration": {"name": level}, "matchingPrecedence": precedence});
+        spec["rules"] = json!([requests]);
         spec["rules"][0]["subjects"] = subjects;
         if level != "exempt" {
-            spec["distinguisherMethod"]["type"] = if level == "workload-high" { "ByNamespace" } else { "ByUser" }.into();
+            let method = if level == "workload-high" { "ByNamespace" } else { "ByUser" };
+            spec["distinguisherMethod"] = json!({"type": method});
         }
         let mut schema = object("FlowSchema", name, spec);
         schema["status"]["conditions"] = json!([{

@@ -91,7 +91,10 @@ mod tests {
 
     #[test]
     fn queues_are_defaulted_and_bounded() {
-        let queuing = |queuing| json!({"spec": {"type": "Limited", "limited": {"limitResponse": {"type": "Queue", "queuing": queuing}}}});
+        let queuing = |queuing| {
+            let limited = json!({"limitResponse": {"type": "Queue", "queuing": queuing}});
+            json!({"spec": {"type": "Limited", "limited": limited}})
+        };
         let sample = Sample::new("flowcontrol.apiserver.k8s.io/v1 prioritylevelconfigurations", queuing(json!({})));
         assert_eq!(sample.created()["spec"]["limited"]["limitResponse"]["queuing"]["handSize"], 8);
         sample.check_creates(&[

@@ -12,6 +12,7 @@ pub(super) const DEFAULTS: &[Defaulter] =
 pub(super) fn resource() -> Resource {
     replicated("apps/v1", "ReplicaSet", "replicasets", Owner::new(validate))
         .short_names(&["rs"])
+        .traits(&[Trait::NameUncheckedOnUpdate])
         .status(ReplicaStatus(&["fullyLabeledReplicas"]), &["spec"])
         .with(Subresource::scale(owner::scale_selector))
         .columns(count_columns().chain(owner::wide_columns("spec", "spec.template")))
@@ -23,6 +24,7 @@ pub(super) fn replication_controller() -> Resource {
     replicated("v1", "ReplicationController", "replicationcontrollers", Owner::new(validate_controller))
         .short_names(&["rc"])
         .stored_under("controllers")
+        .selectable(&["status.replicas"])
         .traits(&[Trait::OrphansByDefault])
         .status(status, &["spec"])
         .with(Subresource::scale(selector))
@@ -37,11 +39,7 @@ pub(super) fn replication_controller() -> Resource {
 }
 
 fn replicated(api_version: &str, kind: &str, plural: &str, strategy: Owner) -> Resource {
-    Resource::new(api_version, kind, plural, strategy)
-        .categories(&["all"])
-        .traits(&[Trait::NameUncheckedOnUpdate])
-        .generation(&["spec"])
-        .selectable(&["status.replicas"])
+    Resource::new(api_version, kind, plural, strategy).categories(&["all"]).generation(&["spec"])
 }
 
 fn count_columns() -> impl Iterator<Item = Column> {

@@ -121,7 +121,8 @@ fn validate_template(spec: Cursor, old: Option<Cursor>, context: &Context) {
     editor.set("spec.volumes", claimed.chain(others.map(|volume| volume.value().clone())).collect::<Vec<_>>());
     editor.clear("spec.hostname");
     editor.clear("spec.subdomain");
-    let old = old.map(|old| old.at("spec.template"));
+    let has_same_claims = |old: &Cursor| spec.get("volumeClaimTemplates").same(old.at("spec.volumeClaimTemplates"));
+    let old = old.filter(has_same_claims).map(|old| old.at("spec.template"));
     pod::validate_template(Cursor::new(&completed, ty).placed(template), old, context);
 }
 

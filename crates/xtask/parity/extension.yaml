@@ -1,0 +1,34 @@
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata: {name: v2.local.example.com}
+spec: {group: local.example.com, version: v2, groupPriorityMinimum: 10, versionPriority: 10}
+---
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata: {name: v1.remote.example.com}
+spec: {group: remote.example.com, version: v1, groupPriorityMinimum: 10, versionPriority: 10, caBundle: AAAA, service: {namespace: absent, name: a, port: 8443}}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: hats.example.k8s.io, annotations: {api-approved.kubernetes.io: unapproved}}
+spec:
+  group: example.k8s.io
+  scope: Cluster
+  preserveUnknownFields: false
+  names: {plural: hats, kind: Hat, listKind: Hats, shortNames: [ht], categories: [clothes]}
+  conversion:
+    strategy: Webhook
+    webhook: {conversionReviewVersions: [v1], clientConfig: {service: {namespace: absent, name: a, path: /convert, port: 8443}}}
+  versions:
+  - name: v1
+    served: false
+    storage: true
+    schema: {openAPIV3Schema: {type: object}}
+    subresources: {scale: {specReplicasPath: .spec.size, statusReplicasPath: .status.size, labelSelectorPath: .status.selector}}
+    additionalPrinterColumns: [{name: Size, type: integer, format: int32, priority: 1, jsonPath: .spec.size}]
+  - name: v1beta1
+    served: false
+    storage: false
+    deprecated: true
+    deprecationWarning: use v1
+    schema: {openAPIV3Schema: {type: object}}
