@@ -31,6 +31,10 @@ pub(super) fn choose(reservation: &Reservation, ipv6: bool, wanted: Option<IpAdd
             && api.store.get(&records.key("", &address.to_string())).is_none()
     };
     let Some(wanted) = wanted else {
+        // Kubernetes shows an address that nobody can get.
+        if let Some(range) = ranges.first().filter(|_| reservation.dry_run) {
+            return Ok(range.network());
+        }
         let candidates = ranges.iter().flat_map(|range| {
             let size = usable(range);
             search_order(size, (size.saturating_add(2) / 16).clamp(16, 256)).map(|offset| nth(range, offset + 1))

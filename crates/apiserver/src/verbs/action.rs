@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use skiff_kinds::{Action, Context, Cursor, Editor, Kind, Strategy};
-use skiff_meta::{Status, time};
+use skiff_meta::{GroupResource, Status, time};
 
 use super::body::{Document, check_name, metadata, settle_namespace};
 use super::call::{Admitted, Stage};
@@ -19,6 +19,7 @@ pub(super) async fn perform(
     let user = call.user.ok_or_else(Status::unauthorized)?;
     let mut body = document.decode(call)?;
     settle_namespace(call, &mut body)?;
+    call.with_writer(|writer| skiff_merge::track_update(&kind.empty(), &mut body, writer));
     if matches!(action, Action::IssueToken) && !metadata(call, &body).get("name").is_set() {
         Editor::new(&mut body, &kind.ty).set("metadata.name", call.name);
     }
@@ -29,7 +30,9 @@ pub(super) async fn perform(
     let name = if call.subresource.is_some() { call.name } else { metadata(call, &body).get("name").str() }.to_owned();
     let errors = call.with_context(|context| skiff_kinds::validate_action(strategy, &body, kind, context));
     if !errors.is_empty() {
-        return Err(Status::invalid(kind.qualified(), &name, &errors));
+        // As in Kubernetes, the refusal names no object, and that of a review no kind.
+        let named = if call.subresource.is_some() { kind.qualified() } else { GroupResource(&kind.group, "") };
+        return Err(Status::invalid(named, "", &errors));
     }
     call.admit(Admitted::Create, &name, Stage::Validate(Some(&body))).await?;
 
@@ -59,9 +62,8 @@ pub(super) async fn perform(
             api.authorizer.review_rules(user, namespace.ok_or_else(|| Status::bad_request("no namespace on request"))?)
         }
     };
-    match action {
-        Action::ReviewSelf => body["metadata"] = json!({"creationTimestamp": time::now()}),
-        _ => call.with_writer(|writer| skiff_merge::track_update(&kind.empty(), &mut body, writer)),
+    if matches!(action, Action::ReviewSelf) {
+        body["metadata"] = json!({"creationTimestamp": time::now()});
     }
     body["status"] = status;
     Ok(Answer::Value(body))
@@ -101,7 +103,7 @@ async fn issue_token(call: &Call<'_>, mut request: Value) -> Result<Answer, Stat
         )
     };
     call.api.tokens.as_ref().ok_or_else(unconfigured)?.issue(&account, &mut request, call.api)?;
-    request["metadata"]["creationTimestamp"] = time::now().into();
+    request["metadata"]["uid"] = account["metadata"]["uid"].clone();
     if call.options.dry_run {
         request["status"]["token"] = "".into();
     }

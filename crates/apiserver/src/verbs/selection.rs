@@ -35,7 +35,8 @@ impl Selection {
         for term in &selector.requirements {
             let subject = match (term.field.as_str(), served.selectable_number(&term.field)) {
                 ("metadata.name", _) => Subject::Name,
-                ("metadata.namespace", _) => Subject::Namespace,
+                // A kind that lists its own fields has a namespace among them only if it lives in one.
+                ("metadata.namespace", _) if served.namespaced || served.selectable.is_empty() => Subject::Namespace,
                 (_, Some(number)) => {
                     let field = &served.stored.selectable[number];
                     terms.extend((field.indexed && term.equal).then(|| field_term(field.name, &term.value)));

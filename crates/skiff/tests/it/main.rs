@@ -2,7 +2,9 @@
 
 mod access;
 mod allocation;
+mod audit;
 mod client;
+mod delegation;
 mod formats;
 mod lifecycle;
 mod programs;

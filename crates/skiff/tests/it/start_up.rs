@@ -23,7 +23,7 @@ async fn a_failure_to_start_is_one_line_that_says_what_to_do() {
         (format!("{apiserver} --data-dir=busy"), "--data-dir"),
         (apiserver.into(), "pass --data-dir or --etcd-servers"),
         (format!("{apiserver} --etcd-servers=http://127.0.0.1:{}", free_port()), "--etcd-servers"),
-        (format!("{apiserver} --data-dir=free --oidc-issuer-url=https://localhost"), "--oidc-issuer-url"),
+        (format!("{apiserver} --data-dir=free --encryption-provider-config=a"), "--encryption-provider-config"),
         (format!("{apiserver} --data-dir=free --authorization-mode=RBAC,Webhook"), "Webhook"),
         (format!("{apiserver} --data-dir=free --enable-admission-plugins=Nonesuch"), "Nonesuch"),
         (format!("{apiserver} --data-dir=free --client-ca-file=absent.crt"), "check --client-ca-file"),

@@ -16,7 +16,7 @@ const DISABLED_PLUGINS: &str = "MutatingAdmissionWebhook,ValidatingAdmissionWebh
 
 pub(super) struct Server {
     client: kube::Client,
-    _processes: Vec<Child>,
+    processes: Vec<Child>,
     _folder: TempDir,
 }
 
@@ -51,6 +51,7 @@ impl Server {
         let token = format!("{:032x}", fastrand::u128(..));
         std::fs::write(folder.path().join("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
         std::fs::write(folder.path().join("tokens.key"), key.serialize_pem())?;
+        std::fs::write(folder.path().join("tokens.pub"), key.public_key_pem())?;
         apiserver.args([
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -66,18 +67,21 @@ impl Server {
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-cluster-ip-range=127.96.0.0/16",
         ]);
-        apiserver.args(["--service-account-key-file=tokens.key", "--service-account-signing-key-file=tokens.key"]);
+        apiserver.args(["--service-account-key-file=tokens.pub", "--service-account-signing-key-file=tokens.key"]);
         apiserver.args(["--secure-port", &port.to_string(), "--disable-admission-plugins", DISABLED_PLUGINS]);
         processes.push(spawn(apiserver, &folder, "apiserver.log")?);
 
         let mut config = kube::Config::new(format!("https://127.0.0.1:{port}").parse()?);
         (config.accept_invalid_certs, config.auth_info.token) = (true, Some(token.into()));
         let log = folder.path().join("apiserver.log");
-        let server = Self { client: config.try_into()?, _processes: processes, _folder: folder };
+        let mut server = Self { client: config.try_into()?, processes, _folder: folder };
         for _ in 0..1200 {
             let answers = async |url| matches!(server.call("GET", url, &Value::Null).await, Ok((200, _)));
             if answers("/readyz").await && answers("/api/v1/namespaces/default/services/kubernetes").await {
                 return Ok(server);
+            }
+            if server.processes.iter_mut().any(|process| !matches!(process.try_wait(), Ok(None))) {
+                break;
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
