@@ -35,7 +35,10 @@ pub(crate) async fn serve(api: &Arc<Api>, peer: &Peer, request: Request<Incoming
         Head { parts: &parts, path: &path, query: Query::parse(parts.uri.query().unwrap_or_default()), audit_id };
     let notes = Notes::default();
 
-    let handled = tokio::time::timeout(time_allowed(api, &head), handle(api, peer, &head, body, &notes)).await;
+    let handled = match time_allowed(api, &head) {
+        Ok(time) => tokio::time::timeout(time, handle(api, peer, &head, body, &notes)).await,
+        Err(status) => Ok(Err(status)),
+    };
     let (mut response, failure) = match handled
         .unwrap_or_else(|_| Err(Status::timeout("request did not complete within the allotted timeout")))
     {
@@ -148,8 +151,13 @@ impl<'a> Question<'a> {
 }
 
 /// The time until the reply must start. A watch goes on after that.
-fn time_allowed(api: &Api, head: &Head) -> Duration {
-    let asked = Some(head.query.text("timeout")).filter(|text| !text.is_empty());
-    let asked = asked.and_then(|text| Duration::try_from(text.parse::<jiff::SignedDuration>().ok()?).ok());
-    asked.filter(|asked| !asked.is_zero()).map_or(api.request_timeout, |asked| asked.min(api.request_timeout))
+fn time_allowed(api: &Api, head: &Head) -> Result<Duration, Status> {
+    let text = head.query.text("timeout");
+    if matches!(text, "" | "0") {
+        return Ok(api.request_timeout);
+    }
+    let asked = text
+        .parse::<jiff::SignedDuration>()
+        .map_err(|_| Status::bad_request(format!("invalid timeout specified in the request URL: {text:?}")))?;
+    Ok(if asked.is_positive() { asked.unsigned_abs().min(api.request_timeout) } else { api.request_timeout })
 }

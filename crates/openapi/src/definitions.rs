@@ -125,7 +125,11 @@ impl Definitions {
     fn property(&mut self, owner: &str, field: &Field) -> Value {
         let mut schema = self.schema(&field.ty);
         if !field.enumeration.is_empty() {
-            let values = if let Some(items) = schema.get_mut("items") { items } else { &mut schema };
+            let values = match &field.ty {
+                Type::List(_) => &mut schema["items"],
+                Type::Map(_) => &mut schema["additionalProperties"],
+                _ => &mut schema,
+            };
             if values["type"] == "string" {
                 values["enum"] = json!(field.enumeration);
             }

@@ -13,9 +13,29 @@ use crate::{DecodeError, Findings, Struct, Type};
 /// Parses a request body. Bytes that are not UTF-8 become U+FFFD, as in Kubernetes.
 pub fn parse(bytes: &[u8], findings: &mut Findings) -> Result<Value, DecodeError> {
     let text = std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
-    let mut reader = serde_json::Deserializer::from_str(&text);
-    let value = Builder { findings, trail: &Trail::Root }.deserialize(&mut reader);
-    value.and_then(|value| reader.end().map(|()| value)).map_err(|error| DecodeError::Json(error.to_string()))
+    let mut read = |text: &str| {
+        let mut reader = serde_json::Deserializer::from_str(text);
+        let value = Builder { findings, trail: &Trail::Root, repeats: Repeats::Merge }.deserialize(&mut reader)?;
+        reader.end().map(|()| value)
+    };
+    let value = read(&text).or_else(|error| without_lone_surrogates(&text).map_or(Err(error), |text| read(&text)));
+    value.map_err(|error| DecodeError::Json(error.to_string()))
+}
+
+/// Half of a surrogate pair is U+FFFD to Kubernetes, and an error to the parser. `None` if there is none.
+fn without_lone_surrogates(text: &str) -> Option<String> {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let (mut mended, mut rest) = (String::new(), text);
+    while let Some((before, escape)) = rest.find('\\').map(|start| rest.split_at(start)) {
+        let (length, is_lone) = match (unit(escape), escape.get(6..).and_then(unit)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (12, false),
+            (Some(0xd800..0xe000), _) => (6, true),
+            _ => (escape.ceil_char_boundary(2), false),
+        };
+        mended.extend([before, if is_lone { "\\ufffd" } else { &escape[..length] }]);
+        rest = &escape[length..];
+    }
+    Some(mended + rest).filter(|mended| mended != text)
 }
 
 /// Turns `2.0` into `2` throughout, as Kubernetes does to YAML and to patches that it merges itself.
@@ -134,6 +154,21 @@ fn write_plain(value: &(impl serde::Serialize + ?Sized), out: &mut Vec<u8>) {
 pub(crate) struct Builder<'a> {
     pub(crate) findings: &'a mut Findings,
     pub(crate) trail: &'a Trail<'a>,
+    pub(crate) repeats: Repeats,
+}
+
+/// What becomes of an object under a key that has come before.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Repeats {
+    /// As Go decodes JSON into a struct.
+    Merge,
+    Replace,
+}
+
+impl Builder<'_> {
+    fn below<'b>(&'b mut self, trail: &'b Trail<'b>) -> Builder<'b> {
+        Builder { findings: self.findings, trail, repeats: self.repeats }
+    }
 }
 
 impl<'de> DeserializeSeed<'de> for Builder<'_> {
@@ -169,26 +204,30 @@ impl<'de> Visitor<'de> for Builder<'_> {
         Ok(Value::Null)
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut source: A) -> Result<Value, A::Error> {
         let mut items = Vec::new();
-        while let Some(item) = source
-            .next_element_seed(Builder { findings: self.findings, trail: &Trail::Index(self.trail, items.len()) })?
-        {
+        while let Some(item) = source.next_element_seed(self.below(&Trail::Index(self.trail, items.len())))? {
             items.push(item);
         }
         Ok(items.into())
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(mut self, mut source: A) -> Result<Value, A::Error> {
         let mut entries = Map::new();
-        while let Some(key) = source.next_key::<String>()? {
-            let value =
-                source.next_value_seed(Builder { findings: self.findings, trail: &Trail::Key(self.trail, &key) })?;
+        while let Some(key) = source.next_key_seed(self.below(self.trail))? {
+            // YAML's `yes` and `0x10` are `true` and `16` as keys too.
+            let key = if let Value::String(text) = key { text } else { key.to_string() };
+            let value = source.next_value_seed(self.below(&Trail::Key(self.trail, &key)))?;
             match entries.entry(key) {
                 Entry::Vacant(entry) => drop(entry.insert(value)),
                 Entry::Occupied(mut entry) => {
                     self.findings.add("duplicate", &Trail::Key(self.trail, entry.key()));
-                    entry.insert(value);
+                    match (entry.get_mut(), value) {
+                        (Value::Object(first), Value::Object(second)) if self.repeats == Repeats::Merge => {
+                            first.extend(second)
+                        }
+                        (first, second) => *first = second,
+                    }
                 }
             }
         }

@@ -4,7 +4,7 @@ use serde::de::DeserializeSeed;
 use serde_json::Value;
 use serde_saphyr::DuplicateKeyPolicy;
 
-use crate::json::{self, Builder};
+use crate::json::{self, Builder, Repeats};
 use crate::trail::Trail;
 use crate::{DecodeError, Findings};
 
@@ -40,7 +40,7 @@ fn parse_yaml(bytes: &[u8], findings: &mut Findings) -> Result<Value, DecodeErro
         (budget.max_depth, budget.max_total_scalar_bytes) = (120, 8 << 20);
         (budget.max_nodes, budget.max_events, budget.enforce_alias_anchor_ratio) = (2_000_000, 4_000_000, false);
     }
-    let builder = Builder { findings, trail: &Trail::Root };
+    let builder = Builder { findings, trail: &Trail::Root, repeats: Repeats::Replace };
     serde_saphyr::with_deserializer_from_str_with_options(first_document(text), options, |reader| {
         builder.deserialize(reader)
     })

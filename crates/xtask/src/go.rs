@@ -103,7 +103,7 @@ impl Declarations {
                     self.types.insert(name, Declaration { markers: above, body });
                 }
                 (None, ["const", name, ty, "=", ..] | [name, ty, "=", ..]) => self.add_constant(&scope, name, ty, text),
-                (None, [name, "=", conversion, ..]) if conversion.contains("(\"") => {
+                (None, [name, "=", conversion, ..]) if conversion.ends_with(')') || conversion.contains("(\"") => {
                     self.add_constant(&scope, name, conversion.split('(').next().unwrap_or_default(), text);
                 }
                 (None, [before @ .., path]) if path.starts_with("\"k8s.io/") => {
@@ -118,8 +118,15 @@ impl Declarations {
     }
 
     fn add_constant(&mut self, scope: &Scope, name: &str, ty: &str, line: &str) {
-        if let (GoType::Name(ty), Some(value)) = (scope.resolve(ty), line.split('"').nth(1)) {
-            self.constants.insert(format!("{}.{name}", scope.package), (ty, value.into()));
+        // The value is a literal, or a constant of a package that was read before, in a conversion.
+        let converted = || match scope.resolve(line.split_once('(')?.1.strip_suffix(')')?) {
+            GoType::Name(other) => self.constants.get(&other).map(|found| found.1.clone()),
+            _ => None,
+        };
+        if let (GoType::Name(ty), Some(value)) =
+            (scope.resolve(ty), line.split('"').nth(1).map(String::from).or_else(converted))
+        {
+            self.constants.insert(format!("{}.{name}", scope.package), (ty, value));
         }
     }
 }

@@ -63,7 +63,7 @@ pub(super) fn serve(api: &Api, head: &Head, segments: &[&str]) -> Result<Respons
             let name = if segments[0] == "api" { "" } else { segments[1] };
             let resources: Vec<_> = resources(api, name, version).flat_map(classic_entries).collect();
             if resources.is_empty() {
-                return Ok(super::not_found());
+                return super::unknown_version(name);
             }
             ("APIResourceList", json!({"groupVersion": api_version(name, version), "resources": resources}))
         }

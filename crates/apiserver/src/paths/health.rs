@@ -7,8 +7,9 @@ use crate::api::Api;
 use crate::web::Head;
 use crate::web::reply::{self, Response};
 
-/// The store's check has Kubernetes' name on both back ends, so that `?exclude=etcd` works.
-const CHECKS: [&str; 2] = ["ping", "etcd"];
+/// The store's check has Kubernetes' name on both back ends, so that `?exclude=etcd` works. A server that is
+/// shutting down takes no requests, so whoever answers passes the other two.
+const CHECKS: [&str; 3] = ["ping", "etcd", "shutdown"];
 const STORE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) async fn probe(api: &Api, head: &Head<'_>, probe: &str, only: Option<&str>) -> Response {
@@ -19,7 +20,7 @@ pub(super) async fn probe(api: &Api, head: &Head<'_>, probe: &str, only: Option<
     for check in CHECKS.into_iter().filter(|check| only.is_none_or(|only| only == *check)) {
         let _ = if head.query.all("exclude").any(|excluded| excluded == check) {
             writeln!(report, "[+]{check} excluded: ok")
-        } else if check == "ping" || store_answers(api).await {
+        } else if check != "etcd" || store_answers(api).await {
             writeln!(report, "[+]{check} ok")
         } else {
             passed = false;

@@ -23,7 +23,7 @@ pub(crate) async fn serve(api: &Arc<Api>, head: &Head<'_>) -> Result<Response, S
         [""] => plain_json(&json!({"paths": listed_paths(api)})),
         ["version"] => plain_json(&version()),
         [probe @ ("healthz" | "livez" | "readyz"), check @ ..] if check.len() < 2 => {
-            health::probe(api, head, probe, check.first().copied()).await
+            return Ok(health::probe(api, head, probe, check.first().copied()).await);
         }
         ["api" | "apis", ..] => discovery::serve(api, head, &segments)?,
         [".well-known", "openid-configuration"] => api
@@ -41,7 +41,12 @@ pub(crate) async fn serve(api: &Arc<Api>, head: &Head<'_>) -> Result<Response, S
     if reads || response.status() == 404 { Ok(response) } else { Err(reply::method_not_allowed()) }
 }
 
-pub(crate) fn not_found() -> Response {
+/// A known group answers with a `Status`; any other path in plain text.
+pub(crate) fn unknown_version(group: &str) -> Result<Response, Status> {
+    if GROUPS.iter().any(|known| known.0 == group) { Err(reply::no_such_path()) } else { Ok(not_found()) }
+}
+
+fn not_found() -> Response {
     reply::text(404, "404 page not found\n")
 }
 

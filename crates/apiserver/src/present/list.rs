@@ -38,10 +38,16 @@ impl Presenter {
     pub(crate) fn list(self, mut items: Vec<Arc<Entry>>, meta: &ListMeta) -> Response {
         items.iter_mut().for_each(|entry| *entry = self.served.presentable(entry.clone()));
         let encoding = self.format.encoding;
+        // Kubernetes builds this one list from nothing, so it has no items at all when empty.
+        let is_null = items.is_empty() && self.format.shape == Shape::MetadataList && encoding != Encoding::Protobuf;
         let size: usize = items.iter().map(|entry| entry.object.json_len() + 32).sum();
         let capacity = size.min(CHUNK_BYTES) + 8192;
         let mut opening = Vec::with_capacity(capacity);
         self.open_list(&items, &meta.to_value(), &mut opening);
+        if is_null {
+            opening.splice(opening.len() - 1.., *b"null}");
+            return reply::encoded(200, encoding, opening);
+        }
         let (mut items, mut next_chunk) = (items.into_iter().enumerate(), Some(opening));
         let mut chunks = std::iter::from_fn(move || {
             let mut chunk = next_chunk.take()?;

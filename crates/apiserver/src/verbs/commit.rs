@@ -110,6 +110,9 @@ pub(super) async fn prepare<'a>(
     if served.has(Trait::Allocates) {
         call.api.barrier().await?;
     }
+    Editor::new(new, &served.kind.ty).clear("metadata.selfLink");
+    let owners = |object: &Value| object["metadata"]["ownerReferences"].as_array().map_or(0, Vec::len);
+    let owners_sent = owners(new);
     let mut reservation = Reservation::new(call.api, served, call.options.dry_run);
     let ty = &served.kind.ty;
     let warnings = call.with_context(|context| {
@@ -121,6 +124,10 @@ pub(super) async fn prepare<'a>(
         })
     })?;
     call.notes.warn(warnings);
+    if call.subresource.is_none() && owners(new) < owners_sent {
+        call.notes
+            .warn([".metadata.ownerReferences contains duplicate entries; only the first of each is kept".into()]);
+    }
     reservation.note_holdings(Some(new), old);
     Ok(reservation)
 }

@@ -26,7 +26,6 @@ pub(super) async fn create(call: &Call<'_>, decode: impl Fn() -> Result<Value, S
             "metadata.creationTimestamp",
             "metadata.deletionTimestamp",
             "metadata.deletionGracePeriodSeconds",
-            "metadata.selfLink",
         ] {
             editor.clear(path);
         }

@@ -47,12 +47,7 @@ pub(crate) async fn dispatch(
     notes: &Notes,
 ) -> Result<Response, Status> {
     let Some(served) = api.registry.find(route.group, route.version, route.resource) else {
-        let is_served = |served: &Arc<Served>| served.kind.group == route.group && served.kind.version == route.version;
-        return if api.registry.all().iter().any(is_served) {
-            Err(reply::no_such_path())
-        } else {
-            Ok(crate::paths::not_found())
-        };
+        return crate::paths::unknown_version(route.group);
     };
     let subresource = endpoint(served, route)?;
     notes.warn(served.deprecation.map(String::from));

@@ -50,7 +50,6 @@ impl Patch {
             record.request_object(|| yaml::parse(&self.bytes, &mut Findings::default()).unwrap_or_default())
         });
         let mut new = self.merge(call, old, &mut findings)?;
-        check_type(call, &new)?;
         let refuse = |why: String| match self.method {
             Method::Apply => Status::bad_request(format!("error decoding YAML: {why}")),
             _ => Status::invalid(
@@ -59,6 +58,10 @@ impl Patch {
                 &[FieldError::new("patch", Problem::Invalid("".into()), why)],
             ),
         };
+        // A strategic patch works on the typed object, whose type it cannot change.
+        if self.method != Method::Strategic {
+            check_type(call, &new).map_err(|status| refuse(status.message))?;
+        }
         skiff_schema::conform(&mut new, &kind.ty, &mut findings).map_err(|why| refuse(why.to_string()))?;
         judge_findings(call, findings).map_err(refuse)?;
         kind.stamp(&mut new);

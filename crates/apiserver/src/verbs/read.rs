@@ -63,6 +63,7 @@ pub(super) async fn page(
     presenter: &Presenter,
 ) -> Result<(Vec<Arc<Entry>>, ListMeta), Status> {
     let limit = head.query.integer("limit")?.and_then(|limit| usize::try_from(limit).ok()).filter(|limit| *limit > 0);
+    head.query.integer("timeoutSeconds")?;
     let (version, matching) = (resource_version(head)?, head.query.text("resourceVersionMatch"));
     check_options(head, version, matching)?;
     let selection = Selection::read(call, head, &presenter.served)?;

@@ -78,8 +78,11 @@ pub(super) async fn watch(call: &Call<'_>, head: &Head<'_>, presenter: Presenter
     Ok(reply::stream(content_type, chunks))
 }
 
+/// The last bookmark comes shortly before the deadline, so that the client resumes from a recent version.
 fn next_tick(deadline: Instant, bookmarks: bool) -> Instant {
-    if bookmarks { deadline.min(Instant::now() + BOOKMARK_INTERVAL) } else { deadline }
+    let now = Instant::now();
+    let last_bookmark = deadline.checked_sub(Duration::from_secs(2)).filter(|due| bookmarks && *due > now);
+    last_bookmark.map_or(deadline, |due| due.min(now + BOOKMARK_INTERVAL))
 }
 
 enum Phase {
@@ -148,13 +151,10 @@ impl Stream {
             None => {
                 if Instant::now() >= self.deadline {
                     self.phase = Phase::Ended;
+                    return None;
                 }
                 self.timer.as_mut().reset(next_tick(self.deadline, self.bookmarks));
-                return self
-                    .source
-                    .bookmark()
-                    .filter(|_| self.bookmarks)
-                    .map(|revision| self.writer.bookmark(revision, None));
+                return self.source.bookmark().map(|revision| self.writer.bookmark(revision, None));
             }
         }
         None

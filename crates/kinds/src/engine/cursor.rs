@@ -27,7 +27,9 @@ impl<'a> Cursor<'a> {
 
     /// A struct's field. A name that the type lacks fails a debug assertion.
     pub fn get(self, name: &'static str) -> Self {
-        let value = self.value.get(name).unwrap_or(&Value::Null);
+        // A struct shows few fields, and most differ in length, so a scan beats the map's ordered search.
+        let found = self.value.as_object().and_then(|fields| fields.iter().find(|field| field.0 == name));
+        let value = found.map_or(&Value::Null, |field| field.1);
         let ty = self.ty.filter(|_| cfg!(debug_assertions) || !value.is_null()).map(|ty| ty.as_struct()?.field(name));
         debug_assert!(!matches!(ty, Some(None)), "{:?} has no field {name}", self.ty);
         Self { value, ty: ty.flatten().map(|field| &field.ty), place: self.step(|| Step::Field(name)) }
@@ -35,7 +37,7 @@ impl<'a> Cursor<'a> {
 
     /// Several steps of [`get`](Self::get), joined by dots.
     pub fn at(self, path: &'static str) -> Self {
-        path.split('.').fold(self, Self::get)
+        if path.as_bytes().contains(&b'.') { path.split('.').fold(self, Self::get) } else { self.get(path) }
     }
 
     /// A map's entry, reported as `map[key]`.

@@ -123,9 +123,14 @@ impl Scaling {
 
     /// The table columns of a subresource's own kind, of which only `Scale` has more than a name.
     pub fn columns(kind: &Kind) -> &'static [Column] {
-        static COLUMNS: LazyLock<[Column; 3]> = LazyLock::new(|| {
+        static COLUMNS: LazyLock<[Column; 4]> = LazyLock::new(|| {
             let desired = Column::integer("Desired", "The wanted number of replicas.", "spec.replicas");
-            [Column::name(), desired, Column::integer("Available", "The number of replicas seen.", "status.replicas")]
+            [
+                Column::name().formatted(""),
+                desired,
+                Column::integer("Available", "The number of replicas seen.", "status.replicas"),
+                Column::age(),
+            ]
         });
         if kind.name == "Scale" { &*COLUMNS } else { &COLUMNS[..1] }
     }

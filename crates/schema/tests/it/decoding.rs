@@ -34,6 +34,12 @@ fn values_take_the_form_that_go_writes() {
             "labels: &l {a: b, c: d}\nannotations: {<<: *l, c: e}",
             json!({"labels": {"a": "b", "c": "d"}, "annotations": {"a": "b", "c": "e"}}),
         ),
+        (
+            "meta.v1.ObjectMeta",
+            "labels: {yes: a, 'no': b, 1: c}",
+            json!({"labels": {"true": "a", "no": "b", "1": "c"}}),
+        ),
+        ("meta.v1.ObjectMeta", r#"{"name":"\ud800\\ud800\ud83d\ude80"}"#, json!({"name": "\u{fffd}\\ud800🚀"})),
         ("rbac.v1.PolicyRule", "verbs: []", json!({"verbs": null})),
     ];
     for (ty, text, want) in cases {
