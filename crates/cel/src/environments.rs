@@ -1,0 +1,129 @@
+//! The variables that Kubernetes declares for admission and for device selectors.
+
+use std::sync::LazyLock;
+
+use crate::error::CompileError;
+use crate::program::{Environment, Program};
+use crate::types::Type;
+
+/// What an expression of a policy or a webhook is for. That sets its variables and its result.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Purpose {
+    MatchCondition,
+    Validation,
+    Message,
+    AuditAnnotation,
+}
+
+/// Compiles the expressions of one policy or webhook.
+pub struct AdmissionCompiler {
+    conditions: Environment,
+    validations: Environment,
+    messages: Environment,
+}
+
+impl AdmissionCompiler {
+    /// Only a policy with a `paramKind` has `params`.
+    pub fn new(has_params: bool) -> Self {
+        static SHARED: LazyLock<Environment> = LazyLock::new(admission);
+        let mut messages = SHARED.clone();
+        if has_params {
+            messages.declare("params", Type::Dyn);
+        }
+        let mut conditions = messages.clone();
+        conditions.declare("authorizer", Type::Named("Authorizer"));
+        conditions.declare("authorizer.requestResource", Type::Named("ResourceCheck"));
+        let mut compiler = AdmissionCompiler { validations: conditions.clone(), conditions, messages };
+        compiler.declare("variables", Type::object("kubernetes.variables", []));
+        compiler
+    }
+
+    /// Compiles a variable, and declares it as `variables.NAME` for what is compiled after it.
+    pub fn variable(&mut self, name: &str, source: &str) -> Result<Program, CompileError> {
+        let program = self.validations.compile(source.trim(), &[]);
+        let ty = program.as_ref().map_or(Type::Dyn, |program| plain(&program.result));
+        self.declare(&format!("variables.{name}"), ty);
+        program
+    }
+
+    /// Compiles any other expression.
+    pub fn compile(&self, purpose: Purpose, source: &str) -> Result<Program, CompileError> {
+        let source = source.trim();
+        match purpose {
+            Purpose::MatchCondition => self.conditions.compile(source, &[Type::BOOL]),
+            Purpose::Validation => self.validations.compile(source, &[Type::BOOL]),
+            Purpose::Message => self.messages.compile(source, &[Type::STRING]),
+            Purpose::AuditAnnotation => self.validations.compile(source, &[Type::STRING, Type::NULL]),
+        }
+    }
+
+    fn declare(&mut self, name: &str, ty: Type) {
+        self.messages.declare(name, ty.clone());
+        self.validations.declare(name, ty);
+    }
+}
+
+/// A variable keeps its type only as far as that is made of scalars, lists and maps.
+fn plain(ty: &Type) -> Type {
+    match ty.parts() {
+        (name @ ("list" | "map"), parts) => Type::container(name, &parts.iter().map(plain).collect::<Vec<_>>()),
+        ("bool" | "bytes" | "double" | "duration" | "int" | "null_type" | "string" | "timestamp" | "uint", _) => {
+            ty.clone()
+        }
+        _ => Type::Dyn,
+    }
+}
+
+/// An object with some string fields and some others.
+fn object<const N: usize>(name: &str, strings: &'static str, others: [(&'static str, Type); N]) -> Type {
+    let strings = strings.split_whitespace().map(|field| (field, Type::STRING));
+    Type::object(&format!("kubernetes.{name}"), strings.chain(others))
+}
+
+fn admission() -> Environment {
+    let (strings, time) = (|| Type::list(Type::STRING), || Type::Named("timestamp"));
+    let kind = object("GroupVersionKind", "group version kind", []);
+    let resource = object("GroupVersionResource", "group version resource", []);
+    let user = [("groups", strings()), ("extra", Type::map(Type::STRING, strings()))];
+    let request = [
+        ("kind", kind.clone()),
+        ("requestKind", kind),
+        ("resource", resource.clone()),
+        ("requestResource", resource),
+        ("userInfo", object("UserInfo", "username uid", user)),
+        ("dryRun", Type::BOOL),
+        ("options", Type::Dyn),
+    ];
+    let metadata = [
+        ("labels", Type::map(Type::STRING, Type::STRING)),
+        ("annotations", Type::map(Type::STRING, Type::STRING)),
+        ("creationTimestamp", time()),
+        ("deletionTimestamp", time()),
+        ("deletionGracePeriodSeconds", Type::INT),
+        ("generation", Type::INT),
+        ("finalizers", strings()),
+    ];
+    let condition = object("NamespaceCondition", "status type message reason", [("lastTransitionTime", time())]);
+    let namespace = [
+        ("metadata", object("NamespaceMetadata", "name generateName namespace UID resourceVersion", metadata)),
+        ("spec", object("NamespaceSpec", "", [("finalizers", strings())])),
+        ("status", object("NamespaceStatus", "phase", [("conditions", Type::list(condition))])),
+    ];
+    let mut environment = Environment::default();
+    environment.declare("object", Type::Dyn);
+    environment.declare("oldObject", Type::Dyn);
+    environment.declare("namespaceObject", object("Namespace", "", namespace));
+    let request = object("AdmissionRequest", "subResource requestSubResource name namespace operation", request);
+    environment.declare("request", request);
+    environment
+}
+
+/// Compiles the selector of a DeviceClass or a ResourceClaim.
+pub fn compile_device_selector(source: &str) -> Result<Program, CompileError> {
+    let by_domain = |ty| Type::map(Type::STRING, Type::map(Type::STRING, ty));
+    let fields = [("attributes", by_domain(Type::Dyn)), ("capacity", by_domain(Type::Named("Quantity")))];
+    let mut environment = Environment { has_bind: true, ..Environment::default() };
+    environment.declare("device", object("DRADevice", "driver", fields));
+    environment.compile(source, &[Type::BOOL, Type::Dyn])
+}

@@ -1,0 +1,100 @@
+//! `authorizer.group('').resource('pods').check('get').allowed()`.
+
+use super::{Call, Table, ok};
+use crate::error::{Outcome, failure, no_overload};
+use crate::value::{Opaque, Value};
+
+/// Kubernetes' price, which lets an expression make two checks.
+const CHECK_COST: usize = 350_000;
+/// Each step of the builder copies what it has gathered.
+const MAX_ARGUMENT_BYTES: usize = 4096;
+
+/// Answers the checks that expressions make.
+pub trait Authorizer {
+    /// Whether the request's user, or the question's service account, may do this.
+    fn check(&self, question: &Question) -> Decision;
+}
+
+/// One check. What it does not give is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Question {
+    /// The namespace and the name of an account to ask about, in place of the request's user.
+    pub service_account: Option<(String, String)>,
+    pub verb: String,
+    /// Set for a check that is not about a resource.
+    pub path: String,
+    pub group: String,
+    pub resource: String,
+    pub subresource: String,
+    pub namespace: String,
+    pub name: String,
+    pub field_selector: String,
+    pub label_selector: String,
+}
+
+/// The answer to a [`Question`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Decision {
+    pub allowed: bool,
+    pub reason: String,
+    /// Why the authorizer could not be asked.
+    pub error: Option<String>,
+}
+
+pub(super) const TABLE: Table = &[
+    ("Authorizer::serviceAccount(string, string) Authorizer", build),
+    ("Authorizer::path(string) PathCheck", build),
+    ("Authorizer::group(string) GroupCheck", build),
+    ("GroupCheck::resource(string) ResourceCheck", build),
+    ("ResourceCheck::subresource|namespace|name|fieldSelector|labelSelector(string) ResourceCheck", build),
+    ("T::check(string) Decision for PathCheck ResourceCheck", |c| {
+        c.meter.charge(CHECK_COST)?;
+        ok(Opaque::Decision(c.authorizer.ok_or_else(no_overload)?.check(&*extended(c)?)))
+    }),
+    ("Decision::allowed() bool", |c| ok(decision(c)?.allowed)),
+    ("Decision::reason() string", |c| ok(decision(c)?.reason.as_str())),
+    ("Decision::errored() bool", |c| ok(decision(c)?.error.is_some())),
+    ("Decision::error() string", |c| ok(decision(c)?.error.as_deref().unwrap_or_default())),
+];
+
+fn build<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
+    ok(Opaque::Check(call.overload.result.parts().0, extended(call)?))
+}
+
+/// The receiver's question, with what this call adds.
+fn extended(call: &Call) -> Outcome<Box<Question>> {
+    let Opaque::Check(_, question) = call.opaque(0)? else { return Err(no_overload()) };
+    if call.text(1).len() + call.text(2).len() > MAX_ARGUMENT_BYTES {
+        return Err(failure(format_args!("the argument of {} is over {MAX_ARGUMENT_BYTES} bytes", call.name())));
+    }
+    call.meter.charge(10)?;
+    let (mut question, text) = (question.clone(), call.text(1).to_owned());
+    match call.name() {
+        "path" | "resource" if text.trim().is_empty() => {
+            return Err(failure(format_args!("{} must not be empty", call.name())));
+        }
+        "serviceAccount" => {
+            let name = call.text(2);
+            if !skiff_meta::names::dns_label(&text).is_empty() || !skiff_meta::names::dns_subdomain(name).is_empty() {
+                return Err(failure("Invalid service account namespace or name"));
+            }
+            question.service_account = Some((text, name.into()));
+        }
+        "path" => question.path = text,
+        "group" => question.group = text,
+        "resource" => question.resource = text,
+        "subresource" => question.subresource = text,
+        "namespace" => question.namespace = text,
+        "name" => question.name = text,
+        "fieldSelector" => question.field_selector = text,
+        "labelSelector" => question.label_selector = text,
+        _ => question.verb = text,
+    }
+    Ok(question)
+}
+
+fn decision<'c>(call: &'c Call) -> Outcome<&'c Decision> {
+    if let Opaque::Decision(decision) = call.opaque(0)? { Ok(decision) } else { Err(no_overload()) }
+}

@@ -1,0 +1,86 @@
+//! Quantities and semantic versions, which share their comparison methods.
+
+use semver::{BuildMetadata, Version};
+use skiff_meta::Quantity;
+
+use super::standard::narrow;
+use super::{Call, Table, ok};
+use crate::error::{Outcome, failure, no_overload};
+use crate::value::{Data, Opaque, Value};
+
+pub(super) const TABLE: Table = &[
+    ("T::isGreaterThan(T) bool for Quantity Semver", |c| ok(compare(c)? > 0)),
+    ("T::isLessThan(T) bool for Quantity Semver", |c| ok(compare(c)? < 0)),
+    ("T::compareTo(T) int for Quantity Semver", |c| ok(compare(c)?)),
+    ("quantity(string) Quantity", |c| ok(Opaque::Quantity(c.text(0).parse().map_err(failure)?))),
+    ("isQuantity(string) bool", |c| ok(c.text(0).parse::<Quantity>().is_ok())),
+    ("sign(Quantity) int", |c| ok(i64::from(quantity(c, 0)?.sign()))),
+    ("Quantity::isInteger() bool", |c| ok(integer(quantity(c, 0)?).is_some())),
+    ("Quantity::asInteger() int", |c| {
+        ok(integer(quantity(c, 0)?).ok_or_else(|| failure("cannot convert value to integer"))?)
+    }),
+    ("Quantity::asApproximateFloat() double", |c| ok(approximate(quantity(c, 0)?))),
+    ("Quantity::add(T) Quantity for Quantity int", |c| ok(Opaque::Quantity(quantity(c, 0)? + quantity(c, 1)?))),
+    ("Quantity::sub(T) Quantity for Quantity int", |c| ok(Opaque::Quantity(quantity(c, 0)? - quantity(c, 1)?))),
+    ("semver(string) Semver", |c| ok(Opaque::Semver(version(c)?))),
+    ("semver(string, bool) Semver", |c| ok(Opaque::Semver(version(c)?))),
+    ("isSemver(string) bool", |c| ok(version(c).is_ok())),
+    ("isSemver(string, bool) bool", |c| ok(version(c).is_ok())),
+    ("Semver::major|minor|patch() int", |c| match (c.opaque(0)?, c.name()) {
+        (Opaque::Semver(version), "major") => narrow::<i64>(version.major.into()),
+        (Opaque::Semver(version), "minor") => narrow::<i64>(version.minor.into()),
+        (Opaque::Semver(version), _) => narrow::<i64>(version.patch.into()),
+        _ => Err(no_overload()),
+    }),
+];
+
+fn compare(call: &Call) -> Outcome<i64> {
+    match (call.opaque(0)?, call.opaque(1)?) {
+        (Opaque::Quantity(left), Opaque::Quantity(right)) => Ok(left.cmp(right) as i64),
+        (Opaque::Semver(left), Opaque::Semver(right)) => {
+            call.meter.charge_bytes(left.pre.len()).map(|()| left.cmp(right) as i64)
+        }
+        _ => Err(no_overload()),
+    }
+}
+
+fn quantity(call: &Call, argument: usize) -> Outcome<Quantity> {
+    if let Some(number) = call.int(argument) {
+        return Ok(Quantity::from_whole(number));
+    }
+    if let Opaque::Quantity(quantity) = call.opaque(argument)? { Ok(*quantity) } else { Err(no_overload()) }
+}
+
+fn integer(quantity: Quantity) -> Option<i64> {
+    Some(quantity.whole()).filter(|whole| Quantity::from_whole(*whole) == quantity)
+}
+
+fn approximate(quantity: Quantity) -> f64 {
+    let text = quantity.to_string();
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let step = |letters: &str| letters.find(text[digits.len()..].trim_end_matches('i')).unwrap_or(0) as i32;
+    let number: f64 = digits.parse().unwrap_or(f64::NAN);
+    match text.chars().last() {
+        Some('i') => number * 1024_f64.powi(step(" KMGTPE")),
+        Some('m' | 'u' | 'n') => number / 1000_f64.powi(step(" mun")),
+        _ => number * 1000_f64.powi(step(" kMGTPE")),
+    }
+}
+
+/// With `true` after it, the text may have a `v`, leading zeros, and no minor or patch number.
+fn version(call: &Call) -> Outcome<Version> {
+    let mut text = call.text(0).to_owned();
+    if let Some(Value(Data::Bool(true))) = call.values.get(1) {
+        let without_zeros = |part: &str| match part.trim_start_matches('0') {
+            rest if part.starts_with('0') && !rest.starts_with(|c: char| c.is_ascii_digit()) => format!("0{rest}"),
+            rest => rest.to_owned(),
+        };
+        let mut parts: Vec<_> = text.strip_prefix('v').unwrap_or(&text).splitn(3, '.').map(without_zeros).collect();
+        if !text.contains(['-', '+']) {
+            parts.resize(3, "0".into());
+        }
+        text = parts.join(".");
+    }
+    // Build metadata has no part in order or equality.
+    Version::parse(&text).map(|version| Version { build: BuildMetadata::EMPTY, ..version }).map_err(failure)
+}

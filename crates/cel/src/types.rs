@@ -1,0 +1,139 @@
+//! The types that the checker knows, and when one fits another.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+/// Containers nested deeper than this are `dyn`, so that no expression builds a type of exponential size.
+const MAX_DEPTH: usize = 8;
+
+/// The type of an expression.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Type {
+    /// Known only at run time.
+    Dyn,
+    /// Not fixed yet, as for the elements of `[]`.
+    Open,
+    /// `A` or `B` in a function's signature.
+    Parameter(usize),
+    /// A scalar such as `int`, `string` or `timestamp`, or a library's type such as `Quantity`.
+    Named(&'static str),
+    /// A `list`, a `map` or an `optional`, with the types that it holds.
+    Container(&'static str, Arc<[Type]>),
+    /// A named set of fields.
+    Object(Arc<str>, Arc<BTreeMap<String, Type>>),
+}
+
+/// What `A` and `B` stand for in one call.
+pub(crate) type Bindings = [Option<Type>; 2];
+
+#[allow(missing_docs)]
+impl Type {
+    pub const BOOL: Type = Type::Named("bool");
+    pub const INT: Type = Type::Named("int");
+    pub const NULL: Type = Type::Named("null_type");
+    pub const STRING: Type = Type::Named("string");
+
+    pub fn list(element: Type) -> Type {
+        Type::container("list", &[element])
+    }
+
+    pub fn map(key: Type, value: Type) -> Type {
+        Type::container("map", &[key, value])
+    }
+
+    pub fn optional(value: Type) -> Type {
+        Type::container("optional", &[value])
+    }
+
+    pub fn object<'n>(name: &str, fields: impl IntoIterator<Item = (&'n str, Type)>) -> Type {
+        Type::Object(name.into(), Arc::new(fields.into_iter().map(|(name, ty)| (name.to_owned(), ty)).collect()))
+    }
+}
+
+impl Type {
+    pub(crate) fn container(name: &'static str, parts: &[Type]) -> Type {
+        let bounded = |part: &Type| if part.depth() < MAX_DEPTH { part.clone() } else { Type::Dyn };
+        Type::Container(name, parts.iter().map(bounded).collect())
+    }
+
+    fn depth(&self) -> usize {
+        self.parts().1.iter().map(|part| part.depth() + 1).max().unwrap_or(0)
+    }
+
+    /// The name, `dyn` if it is not known, and the types that it holds.
+    pub(crate) fn parts(&self) -> (&'static str, &[Type]) {
+        match self {
+            Type::Dyn | Type::Open | Type::Parameter(_) => ("dyn", &[]),
+            Type::Named(name) => (name, &[]),
+            Type::Container(name, parts) => (name, parts),
+            Type::Object(..) => ("object", &[]),
+        }
+    }
+
+    /// The type that covers both, if they are compatible.
+    pub(crate) fn join(&self, other: &Type) -> Option<Type> {
+        match (self, other) {
+            (Type::Open, ty) | (ty, Type::Open) => Some(ty.clone()),
+            (Type::Dyn, _) | (_, Type::Dyn) => Some(Type::Dyn),
+            (Type::Named("null_type"), ty) | (ty, Type::Named("null_type")) => {
+                let never_null = ["bool", "bytes", "double", "int", "list", "map", "string", "type", "uint"];
+                (!never_null.contains(&ty.parts().0)).then(|| ty.clone())
+            }
+            (Type::Container(name, ours), Type::Container(other, theirs)) if name == other => {
+                let parts = ours.iter().zip(theirs.iter()).map(|(ours, theirs)| ours.join(theirs));
+                Some(Type::Container(name, parts.collect::<Option<_>>()?))
+            }
+            _ => (self == other).then(|| self.clone()),
+        }
+    }
+
+    /// Whether both may stand in one list or map literal, where `dyn` is a type like any other.
+    pub(crate) fn is_like(&self, other: &Type) -> bool {
+        match (self, other) {
+            (Type::Open, _) | (_, Type::Open) => true,
+            (Type::Container(name, ours), Type::Container(other, theirs)) => {
+                name == other && ours.iter().zip(theirs.iter()).all(|(ours, theirs)| ours.is_like(theirs))
+            }
+            _ => self == other,
+        }
+    }
+
+    /// Whether a function's parameter of this type takes the argument.
+    pub(crate) fn takes(&self, argument: &Type, bindings: &mut Bindings) -> bool {
+        match (self, argument) {
+            (Type::Parameter(index), _) => {
+                let joined = bindings[*index].as_ref().unwrap_or(&Type::Open).join(argument);
+                joined.map(|ty| bindings[*index] = Some(ty)).is_some()
+            }
+            (Type::Container(name, ours), Type::Container(other, theirs)) => {
+                name == other && ours.iter().zip(theirs.iter()).all(|(ours, theirs)| ours.takes(theirs, bindings))
+            }
+            _ => self.join(argument).is_some(),
+        }
+    }
+
+    pub(crate) fn substitute(&self, bindings: &Bindings, unbound: &Type) -> Type {
+        match self {
+            Type::Parameter(index) => bindings[*index].as_ref().unwrap_or(unbound).clone(),
+            Type::Container(name, parts) => {
+                Type::container(name, &parts.iter().map(|part| part.substitute(bindings, unbound)).collect::<Vec<_>>())
+            }
+            _ => self.clone(),
+        }
+    }
+}
+
+impl Display for Type {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match (self, self.parts()) {
+            (Type::Object(name, _), _) => out.write_str(name),
+            (_, (name, [])) => out.write_str(name),
+            (_, (name, parts)) => write!(out, "{name}({})", listed(parts, ", ")),
+        }
+    }
+}
+
+pub(crate) fn listed(types: &[Type], separator: &str) -> String {
+    types.iter().map(Type::to_string).collect::<Vec<_>>().join(separator)
+}

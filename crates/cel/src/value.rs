@@ -1,0 +1,315 @@
+//! Run-time values, which borrow JSON in place of copying it, and how they compare.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::rc::Rc;
+
+use serde_json::Value as Json;
+use skiff_meta::Quantity;
+
+use crate::error::{Outcome, failure, no_overload};
+use crate::lexer::Literal;
+use crate::library::authorizer::{Decision, Question};
+use crate::library::url::Url;
+use crate::meter::Meter;
+
+/// Of the containers that an expression builds. Comparing and dropping them recurses.
+const MAX_DEPTH: usize = 64;
+
+/// What an expression reads or yields.
+#[derive(Clone, Debug)]
+pub struct Value<'a>(pub(crate) Data<'a>);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Data<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Uint(u64),
+    Double(f64),
+    Str(&'a str),
+    String(Rc<str>),
+    Bytes(Rc<[u8]>),
+    Timestamp(jiff::Timestamp),
+    /// In nanoseconds.
+    Duration(i64),
+    Type(&'static str),
+    Array(&'a [Json]),
+    Object(&'a serde_json::Map<String, Json>),
+    /// Built containers carry their depth.
+    List(u8, Rc<[Value<'a>]>),
+    Map(u8, Rc<BTreeMap<Key, (Value<'a>, Value<'a>)>>),
+    Optional(u8, Option<Rc<Value<'a>>>),
+    Library(Rc<Opaque>),
+}
+
+/// The values of Kubernetes' libraries.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Opaque {
+    Quantity(Quantity),
+    Semver(semver::Version),
+    Ip(IpAddr),
+    Cidr(ipnet::IpNet),
+    Url(Url),
+    Format(&'static str),
+    /// The type that the builder has reached, and what it has gathered.
+    Check(&'static str, Box<Question>),
+    Decision(Decision),
+}
+
+/// Numbers that are equal are one key, whatever their types.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Key {
+    Bool(bool),
+    Number(i128),
+    Text(Box<str>),
+}
+
+impl<'a> From<&'a Json> for Value<'a> {
+    fn from(json: &'a Json) -> Self {
+        Value(match json {
+            Json::Null => Data::Null,
+            Json::Bool(flag) => Data::Bool(*flag),
+            Json::Number(number) => number.as_i64().map_or(Data::Double(number.as_f64().unwrap_or(0.0)), Data::Int),
+            Json::String(text) => Data::Str(text),
+            Json::Array(items) => Data::Array(items),
+            Json::Object(fields) => Data::Object(fields),
+        })
+    }
+}
+
+impl<'a> From<&'a Literal> for Value<'a> {
+    fn from(literal: &'a Literal) -> Self {
+        Value(match literal {
+            Literal::Null => Data::Null,
+            Literal::Bool(flag) => Data::Bool(*flag),
+            Literal::Int(number) => Data::Int(*number),
+            Literal::Uint(number) => Data::Uint(*number),
+            Literal::Double(number) => Data::Double(*number),
+            Literal::String(text) => Data::Str(text),
+            Literal::Bytes(bytes) => Data::Bytes(bytes.as_slice().into()),
+            Literal::Type(name) => Data::Type(name),
+        })
+    }
+}
+
+macro_rules! convert {
+    ($($from:ty: $make:expr;)*) => {$(
+        impl From<$from> for Value<'_> {
+            fn from(value: $from) -> Self {
+                Value($make(value))
+            }
+        }
+    )*};
+}
+
+convert! {
+    bool: Data::Bool;
+    i64: Data::Int;
+    u64: Data::Uint;
+    f64: Data::Double;
+    usize: |count: usize| Data::Int(count as i64);
+    &str: |text: &str| Data::String(text.into());
+    String: |text: String| Data::String(text.into());
+    Opaque: |opaque| Data::Library(Rc::new(opaque));
+}
+
+impl<'a> Value<'a> {
+    /// The value, if it is a `bool`.
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Data::Bool(flag) = self.0 { Some(flag) } else { None }
+    }
+
+    /// The value, if it is a `string`.
+    pub fn as_str(&self) -> Option<&str> {
+        match &self.0 {
+            Data::Str(text) => Some(text),
+            Data::String(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn kind(&self) -> &'static str {
+        match &self.0 {
+            Data::Null => "null_type",
+            Data::Bool(_) => "bool",
+            Data::Int(_) => "int",
+            Data::Uint(_) => "uint",
+            Data::Double(_) => "double",
+            Data::Str(_) | Data::String(_) => "string",
+            Data::Bytes(_) => "bytes",
+            Data::Timestamp(_) => "timestamp",
+            Data::Duration(_) => "duration",
+            Data::Type(_) => "type",
+            Data::Array(_) | Data::List(..) => "list",
+            Data::Object(_) | Data::Map(..) => "map",
+            Data::Optional(..) => "optional",
+            Data::Library(opaque) => match **opaque {
+                Opaque::Quantity(_) => "Quantity",
+                Opaque::Semver(_) => "Semver",
+                Opaque::Ip(_) => "IP",
+                Opaque::Cidr(_) => "CIDR",
+                Opaque::Url(_) => "URL",
+                Opaque::Format(_) => "Format",
+                Opaque::Check(stage, _) => stage,
+                Opaque::Decision(_) => "Decision",
+            },
+        }
+    }
+
+    fn depth_around<'v>(values: impl Iterator<Item = &'v Value<'v>>) -> Outcome<u8> {
+        let depth = |value: &Value| match value.0 {
+            Data::List(depth, _) | Data::Map(depth, _) | Data::Optional(depth, _) => depth,
+            _ => 0,
+        };
+        let depth = values.map(depth).max().unwrap_or(0) + 1;
+        if usize::from(depth) > MAX_DEPTH { Err(failure("the value is nested too deeply")) } else { Ok(depth) }
+    }
+
+    pub(crate) fn list(items: impl IntoIterator<Item = impl Into<Value<'a>>>) -> Outcome<Self> {
+        let items: Rc<[Value]> = items.into_iter().map(Into::into).collect();
+        Ok(Value(Data::List(Self::depth_around(items.iter().map(|item| item as &Value))?, items)))
+    }
+
+    /// Of entries with one key, the last stays.
+    pub(crate) fn map(entries: Vec<(Self, Self)>, meter: &Meter) -> Outcome<Self> {
+        let mut map = BTreeMap::new();
+        for (key, value) in entries {
+            meter.charge_bytes(key.bytes().len())?;
+            let unsupported = || failure(format_args!("unsupported key type: {}", key.kind()));
+            map.insert(key.key().ok_or_else(unsupported)?, (key, value));
+        }
+        Ok(Value(Data::Map(Self::depth_around(map.values().map(|(_, value)| value as &Value))?, Rc::new(map))))
+    }
+
+    pub(crate) fn optional(held: Option<Self>) -> Outcome<Self> {
+        Ok(Value(Data::Optional(Self::depth_around(held.iter().map(|held| held as &Value))?, held.map(Rc::new))))
+    }
+
+    /// What an optional holds.
+    pub(crate) fn held(&self) -> Outcome<Option<Self>> {
+        if let Data::Optional(_, held) = &self.0 { Ok(held.as_deref().cloned()) } else { Err(no_overload()) }
+    }
+
+    /// Of a string or of bytes; otherwise none.
+    pub(crate) fn bytes(&self) -> &[u8] {
+        if let Data::Bytes(bytes) = &self.0 { bytes } else { self.as_str().unwrap_or_default().as_bytes() }
+    }
+
+    /// Of a list or a map; otherwise 0.
+    pub(crate) fn len(&self) -> usize {
+        match &self.0 {
+            Data::Array(items) => items.len(),
+            Data::List(_, items) => items.len(),
+            Data::Object(fields) => fields.len(),
+            Data::Map(_, entries) => entries.len(),
+            _ => 0,
+        }
+    }
+
+    pub(crate) fn items(&self) -> impl DoubleEndedIterator<Item = Self> {
+        (0..self.len()).filter_map(|index| self.item(index))
+    }
+
+    fn item(&self, index: usize) -> Option<Self> {
+        match &self.0 {
+            Data::Array(items) => items.get(index).map(Value::from),
+            Data::List(_, items) => items.get(index).cloned(),
+            _ => None,
+        }
+    }
+
+    /// A map's keys and values, or a list's indexes and elements.
+    pub(crate) fn entries(&self) -> Outcome<Box<dyn Iterator<Item = (Self, Self)> + '_>> {
+        Ok(match &self.0 {
+            Data::Object(fields) => Box::new(fields.iter().map(|(key, value)| (Value(Data::Str(key)), value.into()))),
+            Data::Map(_, entries) => Box::new(entries.values().cloned()),
+            Data::Array(_) | Data::List(..) => Box::new((0_i64..).map(Value::from).zip(self.items())),
+            _ => return Err(no_overload()),
+        })
+    }
+
+    /// The element at an index or a key. An optional passes the question on to what it holds.
+    pub(crate) fn get(&self, key: &Value) -> Outcome<Option<Self>> {
+        Ok(match &self.0 {
+            Data::Object(fields) => key.as_str().and_then(|key| fields.get(key)).map(Value::from),
+            Data::Map(_, entries) => key.key().and_then(|key| entries.get(&key)).map(|(_, value)| value.clone()),
+            Data::Array(_) | Data::List(..) => self.item(key.whole().ok_or_else(no_overload)?.try_into().unwrap_or(!0)),
+            Data::Optional(_, Some(held)) => held.get(key)?,
+            _ => None,
+        })
+    }
+
+    /// `a.b` and `a[b]`.
+    pub(crate) fn select(&self, key: &Value) -> Outcome<Self> {
+        let shown = || key.whole().map_or_else(|| format!("{:.256}", key.as_str().unwrap_or("?")), |n| n.to_string());
+        match (self.get(key)?, self.kind()) {
+            (found, "optional") => Value::optional(found),
+            (Some(found), _) => Ok(found),
+            (None, "list") => Err(failure(format_args!("index out of bounds: {}", shown()))),
+            (None, _) => Err(failure(format_args!("no such key: {}", shown()))),
+        }
+    }
+
+    /// A number without a fraction.
+    pub(crate) fn whole(&self) -> Option<i128> {
+        match self.0 {
+            Data::Int(number) => Some(number.into()),
+            Data::Uint(number) => Some(number.into()),
+            Data::Double(number) if number.fract() == 0.0 && number.abs() < 1e30 => Some(number as i128),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn double(&self) -> Option<f64> {
+        if let Data::Double(number) = self.0 { Some(number) } else { self.whole().map(|number| number as f64) }
+    }
+
+    fn key(&self) -> Option<Key> {
+        let text = || self.as_str().map(|text| Key::Text(text.into()));
+        self.as_bool().map(Key::Bool).or_else(|| self.whole().map(Key::Number)).or_else(text)
+    }
+
+    /// Nothing if the two have no order.
+    pub(crate) fn compare(&self, other: &Value) -> Option<Ordering> {
+        match (&self.0, &other.0) {
+            (Data::Bool(ours), Data::Bool(theirs)) => Some(ours.cmp(theirs)),
+            (Data::Timestamp(ours), Data::Timestamp(theirs)) => Some(ours.cmp(theirs)),
+            (Data::Duration(ours), Data::Duration(theirs)) => Some(ours.cmp(theirs)),
+            (Data::Str(_) | Data::String(_) | Data::Bytes(_), _) => {
+                (self.kind() == other.kind()).then(|| self.bytes().cmp(other.bytes()))
+            }
+            _ => match (self.whole(), other.whole()) {
+                (Some(ours), Some(theirs)) => Some(ours.cmp(&theirs)),
+                _ => self.double()?.partial_cmp(&other.double()?),
+            },
+        }
+    }
+
+    pub(crate) fn equals(&self, other: &Value, meter: &Meter) -> Outcome<bool> {
+        Ok(match (&self.0, &other.0) {
+            (Data::Null, Data::Null) => true,
+            (Data::Type(ours), Data::Type(theirs)) => ours == theirs,
+            (Data::Library(ours), Data::Library(theirs)) => ours == theirs,
+            (Data::Optional(_, Some(ours)), Data::Optional(_, Some(theirs))) => ours.equals(theirs, meter)?,
+            (Data::Optional(_, None), Data::Optional(_, None)) => true,
+            (Data::Array(_) | Data::List(..) | Data::Object(_) | Data::Map(..), _) => {
+                if (self.kind(), self.len()) != (other.kind(), other.len()) {
+                    return Ok(false);
+                }
+                for (key, ours) in self.entries()? {
+                    meter.charge(1 + key.bytes().len() / 100)?;
+                    if !other.get(&key)?.map_or(Ok(false), |theirs| ours.equals(&theirs, meter))? {
+                        return Ok(false);
+                    }
+                }
+                true
+            }
+            _ => {
+                meter.charge(self.bytes().len().min(other.bytes().len()) / 100)?;
+                self.compare(other) == Some(Ordering::Equal)
+            }
+        })
+    }
+}

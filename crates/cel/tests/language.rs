@@ -1,0 +1,97 @@
+//! The language and its libraries, through the environment of admission policies.
+
+use serde_json::json;
+use skiff_cel::{AdmissionCompiler, EvalError, Purpose, Scope, compile_device_selector};
+
+/// Each line of the cases is `true`, `false`, `refused` or `fails`, and an expression.
+const CASES: &str = include_str!("cases.txt");
+
+fn outcome(source: &str) -> Result<bool, String> {
+    let object = json!({"data": {"n": 3, "text": "h\u{e9}llo", "list": [1, 2, 3], "map": {"a": "x", "b": "y"}}});
+    let program = AdmissionCompiler::new(false).compile(Purpose::Validation, source);
+    let program = program.map_err(|error| format!("refused: {error}"))?;
+    let mut scope = Scope::new(10_000_000);
+    scope.bind("object", &object);
+    let value = scope.evaluate(&program).map_err(|error| format!("fails: {error}"))?;
+    Ok(value.as_bool() == Some(true))
+}
+
+fn cases() -> impl Iterator<Item = (&'static str, &'static str)> {
+    CASES.lines().filter_map(|line| line.split_once(' '))
+}
+
+#[test]
+fn expressions_come_to_what_they_do_in_kubernetes() {
+    let wrong = cases().filter_map(|(expected, source)| {
+        let found = outcome(source).map_or_else(|why| why, |value| value.to_string());
+        (!found.starts_with(expected)).then(|| format!("{source} => {found}"))
+    });
+    assert_eq!(wrong.collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn size_depth_and_work_are_bounded_on_a_small_stack() {
+    let nested = |open: &str, close: &str, n| format!("{}true{}", open.repeat(n), close.repeat(n));
+    let doubled = |step: &str, n| format!("size(['aaaaaaaaaa']{}) > 0", format!(".map(x, {step})").repeat(n));
+    let cases = [
+        (nested("(", ")", 99), ""),
+        (nested("[1].all(x, ", ")", 98), ""),
+        (format!("1{} > 0", " + 1".repeat(240)), ""),
+        (format!("size([1]{}) > 0", ".map(x, x)".repeat(240)), ""),
+        (format!("true{}", " && true".repeat(5000)), ""),
+        (nested("(", ")", 20_000), "recursion limit"),
+        (format!("1{} > 0", " + 1".repeat(20_000)), "recursion limit"),
+        (format!("'{}' == ''", "a".repeat(100_000)), "size exceeds limit"),
+        (doubled("x + x", 60), "cost limit"),
+        (doubled("x.replace('', x)", 10), "cost limit"),
+        (doubled("[x, x]", 100), "nested too deeply"),
+        (nested("[1, 2, 3, 4].all(x, ", ")", 30) + " || true", "cost limit"),
+    ];
+    let check = move || {
+        for (source, expected) in cases {
+            let found = outcome(&source);
+            let fits = found.as_ref().map_or_else(|why| !expected.is_empty() && why.contains(expected), |value| *value);
+            assert!(fits && found.is_ok() == expected.is_empty(), "{source:.60}: {found:?}");
+        }
+    };
+    std::thread::Builder::new().stack_size(1536 << 10).spawn(check).unwrap().join().unwrap();
+}
+
+#[test]
+fn expressions_of_one_scope_share_its_budget() {
+    let program = AdmissionCompiler::new(false).compile(Purpose::Validation, "[1, 2, 3].all(x, x > 0)").unwrap();
+    let scope = Scope::new(20);
+    assert_eq!(scope.evaluate(&program).unwrap().as_bool(), Some(true));
+    assert_eq!(scope.evaluate(&program).unwrap_err(), EvalError::Budget);
+}
+
+#[test]
+fn damaged_expressions_never_panic() {
+    let (mut random, sources) = (fastrand::Rng::with_seed(7), cases().map(|case| case.1).collect::<Vec<_>>());
+    let pieces = ["\u{e9}", "'", "\\", "(", "]", ".", "?", "-", "9223372036854775807", "0", "%", "", ""];
+    let mut evaluated = 0;
+    for _ in 0..5000 {
+        let mut source = random.choice(&sources).unwrap().to_string();
+        let [start, end] = [0, random.usize(..3)].map({
+            let at = random.usize(..source.len());
+            let source = &source;
+            move |length| source.floor_char_boundary(at + length)
+        });
+        source.replace_range(start..end, random.choice(pieces).unwrap());
+        evaluated += usize::from(outcome(&source).is_ok());
+    }
+    assert!(evaluated > 100, "only {evaluated} damaged expressions reach the evaluator");
+}
+
+#[test]
+fn device_selectors_know_the_device() {
+    for (source, compiles) in [
+        ("device.driver == 'a' && device.attributes['a.io'].healthy", true),
+        ("cel.bind(c, device.capacity['a.io'], c.memory.compareTo(quantity('1Gi')) >= 0)", true),
+        ("device.capacity['a.io'].memory > 1", false),
+        ("device.drive == 'a'", false),
+        ("device.driver", false),
+    ] {
+        assert_eq!(compile_device_selector(source).is_ok(), compiles, "{source}");
+    }
+}
