@@ -27,6 +27,10 @@ impl TokenFile {
             let [token, name, uid, rest @ ..] = columns.as_slice() else {
                 return Err(bad(r#"expected token,user,uid and optionally "group1,group2""#));
             };
+            if [token, name].iter().any(|column| column.trim() != *column) {
+                let place = format!("token file {}, line {}", path.display(), index + 1);
+                tracing::warn!("{place}: the spaces around the token or the user are part of it, as in Kubernetes");
+            }
             let groups = rest.iter().take(1).flat_map(|groups| groups.split(',')).filter(|group| !group.is_empty());
             let user = User {
                 name: name.clone(),

@@ -64,5 +64,7 @@ fn read<'k>(bytes: &[u8], kind_in: impl Fn(&str) -> Option<&'k Kind>) -> Result<
     };
     let ty = &kind(object["apiVersion"].as_str().unwrap_or_default())?.ty;
     skiff_schema::canonicalize(&mut object, ty).map_err(|_| damaged)?;
+    // Kubernetes leaves some defaults to the reader.
+    skiff_kinds::apply_defaults(&mut object, ty);
     Ok(object)
 }
