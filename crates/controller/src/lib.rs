@@ -1,11 +1,13 @@
 //! The controller manager: loops that drive objects towards what their specs ask for.
 
+mod aggregation;
 mod deployment;
 mod garbage;
 mod model;
 mod namespace;
 mod node_taints;
 mod ownership;
+mod quota;
 mod replica_set;
 mod service_account;
 
@@ -20,6 +22,8 @@ pub async fn run(connection: Connection, stop: CancellationToken) -> Result<(), 
     let mut manager = Manager::new(connection);
     service_account::start(&mut manager);
     node_taints::start(&mut manager);
+    aggregation::start(&mut manager);
+    quota::start(&mut manager);
     replica_set::start(&mut manager);
     deployment::start(&mut manager);
     let on_removed = namespace::start(&mut manager);

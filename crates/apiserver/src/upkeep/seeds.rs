@@ -38,6 +38,13 @@ pub(super) fn policy() -> Vec<Seed> {
         if stored["metadata"]["annotations"]["rbac.authorization.kubernetes.io/autoupdate"] == "false" {
             return;
         }
+        // The rules of an aggregated role are the controller's: it would take out again whatever was added here.
+        if let Some(rule) = wanted.get("aggregationRule") {
+            if stored["aggregationRule"].is_null() {
+                stored["aggregationRule"] = rule.clone();
+            }
+            return;
+        }
         for (list, items) in ["rules", "subjects"].into_iter().filter_map(|list| Some((list, wanted[list].as_array()?)))
         {
             let mut present = stored[list].as_array().cloned().unwrap_or_default();

@@ -1,0 +1,162 @@
+//! Keeps each ResourceQuota's status in step with its spec and with the objects that it counts.
+//!
+//! Admission adds to `status.used` before an object is stored, so a recount can miss what is on its way. What the
+//! watches show to have left is given back at once; any other surplus only once the quota has been quiet.
+
+mod monitors;
+mod recount;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value;
+use skiff_quota::{Amounts, Scope, amounts, counted_resource};
+use skiff_runtime::{
+    ApiError, Feed, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, Resource, Term, Time, View,
+};
+use tokio::time::Instant;
+
+use self::monitors::{Monitors, Presence};
+use self::recount::Tally;
+use crate::Manager;
+
+const QUOTAS: Resource = Resource::new("v1", "ResourceQuota", "resourcequotas");
+/// By this long after its charge, a write has been stored or has failed.
+const QUIET: Duration = Duration::from_secs(2);
+/// A burst of changes shares one recount.
+const GATHER: Duration = Duration::from_millis(25);
+
+#[derive(Deserialize)]
+#[serde(from = "Wire")]
+struct Quota {
+    metadata: Meta,
+    wanted: Amounts,
+    scopes: Vec<Scope>,
+    hard: Amounts,
+    used: Amounts,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire<A: Default = NoAnnotations> {
+    metadata: Meta<A>,
+    spec: Value,
+    status: Value,
+}
+
+impl From<Wire> for Quota {
+    fn from(Wire { metadata, spec, status }: Wire) -> Self {
+        let [wanted, hard, used] = [&spec["hard"], &status["hard"], &status["used"]].map(amounts);
+        Self { metadata, wanted, scopes: Scope::all_of(&spec), hard, used }
+    }
+}
+
+impl Object for Quota {
+    type Annotations = NoAnnotations;
+
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn terms(&self) -> Vec<Term> {
+        vec![Term::Selects(self.metadata.namespace.clone(), None)]
+    }
+}
+
+impl Quota {
+    /// The resources that it counts, as `plural.group`.
+    fn resources(&self) -> std::collections::BTreeSet<String> {
+        self.wanted.keys().filter_map(|name| counted_resource(name)).map(|resource| resource.to_string()).collect()
+    }
+}
+
+pub(crate) fn start(manager: &mut Manager) {
+    let mut feed = Feed::<Quota>::new(&manager.connection, QUOTAS, View::All);
+    let (queue, quotas) = (Queue::default(), feed.informer());
+    let monitors = Arc::new(Monitors::new(&manager.connection, &quotas, &queue));
+    let (wake, watched) = (queue.clone(), monitors.clone());
+    feed.on_change(move |old, new| {
+        if old.map(|quota| quota.resources()) != new.map(|quota| quota.resources()) {
+            watched.review();
+        }
+        let Some(quota) = new.or(old) else { return };
+        let key = quota.metadata.key();
+        if quota.hard == quota.wanted { wake.add_after(key, GATHER) } else { wake.add(key) }
+    });
+    manager.tasks.spawn(feed.run());
+    manager.tasks.spawn(monitors.clone().run());
+    let controller = Controller { quotas, monitors, ledgers: Mutex::default() };
+    manager.tasks.spawn(async move { queue.work("usage of quota", 16, |key| controller.reconcile(key)).await });
+}
+
+struct Controller {
+    quotas: Informer<Quota>,
+    monitors: Arc<Monitors>,
+    ledgers: Mutex<HashMap<Key, Ledger>>,
+}
+
+/// What is remembered of one quota.
+struct Ledger {
+    seen: Arc<Quota>,
+    /// When `seen` was first looked at.
+    since: Instant,
+    /// The last count that `status.used` is known to cover.
+    counted: Amounts,
+}
+
+impl Controller {
+    async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
+        self.quotas.caught_up().await?;
+        let Some(quota) = self.quotas.get(&key) else {
+            self.ledgers.lock().remove(&key);
+            return Ok(Next::OnChange);
+        };
+        let (until_quiet, before) = self.look_up(&quota);
+        let (mut tally, mut watched) = (Tally::new(Time::now()), Vec::new());
+        for resource in quota.resources() {
+            match self.monitors.presence(&resource) {
+                Presence::Watched(monitor) => {
+                    let objects = monitor.objects_in(&key.namespace);
+                    tally.add(&quota, &resource, objects.values());
+                    watched.push((monitor, objects));
+                }
+                // Limits without their usage refuse every write, so it is worth a short wait for the first list.
+                Presence::Awaited if !until_quiet.is_zero() => return Ok(Next::After(until_quiet)),
+                Presence::Awaited | Presence::NotServed => {}
+            }
+        }
+        let mut used = recount::cautious_usage(&quota, &before, &tally.counted);
+        let has_surplus = tally.counted.iter().any(|(name, count)| used.get(name) != Some(count));
+        if has_surplus && until_quiet.is_zero() {
+            for (monitor, objects) in &watched {
+                let stored = monitor.api.list_metadata(&key.namespace).await?;
+                if stored.iter().any(|object| !objects.contains_key(&object.uid)) {
+                    return Err(ApiError::Stale);
+                }
+            }
+            used.extend(tally.counted.clone());
+        }
+        if let Some(patch) = recount::status_patch(&quota, &used) {
+            self.quotas.api().patch_status(&key, &patch).await?;
+        }
+        let again = tally.until_expiry().into_iter().chain(has_surplus.then_some(until_quiet)).min();
+        self.ledgers.lock().entry(key).and_modify(|ledger| ledger.counted = tally.counted);
+        Ok(again.into())
+    }
+
+    /// How much longer the quota must stay as it is to count as quiet, and its last count.
+    fn look_up(&self, quota: &Arc<Quota>) -> (Duration, Amounts) {
+        let fresh = |counted| Ledger { seen: quota.clone(), since: Instant::now(), counted };
+        let mut ledgers = self.ledgers.lock();
+        let ledger = ledgers.entry(quota.metadata.key()).or_insert_with(|| fresh(Amounts::new()));
+        if ledger.seen.metadata.uid != quota.metadata.uid {
+            *ledger = fresh(Amounts::new());
+        } else if ledger.seen.metadata.resource_version != quota.metadata.resource_version {
+            *ledger = fresh(std::mem::take(&mut ledger.counted));
+        }
+        (QUIET.saturating_sub(ledger.since.elapsed()), ledger.counted.clone())
+    }
+}

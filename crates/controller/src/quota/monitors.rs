@@ -1,0 +1,214 @@
+//! Watches a resource for as long as some quota counts it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use skiff_meta::GroupResource;
+use skiff_quota::{CLAIMS, DEVICE_CLAIMS, Footprint, PODS, SERVICES};
+use skiff_runtime::{
+    Api, Backoff, Catalog, Connection, Feed, Informer, Meta, MetadataOnly, Object, Queue, Resource, Term, Text, View,
+};
+use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::recount::Entry;
+use super::{GATHER, Quota, Wire};
+
+/// The resources whose objects are measured, and not only counted.
+const MEASURED: [GroupResource; 4] = [PODS, SERVICES, CLAIMS, DEVICE_CLAIMS];
+/// Discovery is read this often while a quota names a resource that is not served.
+const WHILE_MISSING: Duration = Duration::from_secs(3);
+/// And this often while there are quotas, since a resource can go or change its version.
+const WHILE_SERVED: Duration = Duration::from_secs(60);
+
+/// By uid.
+type Objects = HashMap<Text, Arc<Entry>>;
+
+pub(super) struct Monitors {
+    connection: Connection,
+    quotas: Informer<Quota>,
+    queue: Queue,
+    /// By `plural.group`. `None` for a resource that is not served.
+    watches: Mutex<HashMap<String, Option<Watch>>>,
+    changed: Notify,
+}
+
+struct Watch {
+    resource: Resource,
+    monitor: Arc<Monitor>,
+    _task: AbortOnDropHandle<()>,
+}
+
+pub(super) struct Monitor {
+    pub(super) api: Api,
+    listed: AtomicBool,
+    by_namespace: Mutex<HashMap<Text, Objects>>,
+}
+
+pub(super) enum Presence {
+    Watched(Arc<Monitor>),
+    Awaited,
+    NotServed,
+}
+
+impl Monitors {
+    pub(super) fn new(connection: &Connection, quotas: &Informer<Quota>, queue: &Queue) -> Self {
+        let (connection, quotas, queue) = (connection.clone(), quotas.clone(), queue.clone());
+        Self { connection, quotas, queue, watches: Mutex::default(), changed: Notify::new() }
+    }
+
+    /// Says that what the quotas count may have changed.
+    pub(super) fn review(&self) {
+        self.changed.notify_one();
+    }
+
+    pub(super) fn presence(&self, resource: &str) -> Presence {
+        match self.watches.lock().get(resource) {
+            Some(Some(watch)) if watch.monitor.listed.load(Ordering::Acquire) => {
+                Presence::Watched(watch.monitor.clone())
+            }
+            Some(None) => Presence::NotServed,
+            _ => Presence::Awaited,
+        }
+    }
+
+    pub(super) async fn run(self: Arc<Self>) {
+        let (mut pause, mut failures) = (None, 0);
+        loop {
+            let is_due = tokio::select! {
+                () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => true,
+                () = self.changed.notified() => false,
+            };
+            let wanted: BTreeSet<_> = self.quotas.all().iter().flat_map(|quota| quota.resources()).collect();
+            self.watches.lock().retain(|resource, _| wanted.contains(resource));
+            let lacks_some = || self.watches.lock().values().flatten().count() < wanted.len();
+            if is_due || lacks_some() {
+                let Ok(catalog) = Catalog::discover(&self.connection).await else {
+                    failures += 1;
+                    pause = Some(Backoff::OUTAGE.after(failures));
+                    continue;
+                };
+                failures = 0;
+                wanted.iter().for_each(|resource| self.adjust(resource, &catalog));
+            }
+            pause = (!wanted.is_empty()).then(|| if lacks_some() { WHILE_MISSING } else { WHILE_SERVED });
+        }
+    }
+
+    fn adjust(&self, name: &str, catalog: &Catalog) {
+        let countable = catalog.served.iter().filter(|served| served.namespaced && served.offers(&["list", "watch"]));
+        let served = countable.map(|served| &served.resource).find(|resource| qualified(resource).to_string() == name);
+        let mut watches = self.watches.lock();
+        if watches.get(name).map(|watch| watch.as_ref().map(|watch| &watch.resource)) != Some(served) {
+            watches.insert(name.to_owned(), served.map(|resource| self.watch(resource)));
+            wake_all(&self.quotas, &self.queue);
+        }
+    }
+
+    fn watch(&self, resource: &Resource) -> Watch {
+        match MEASURED.iter().position(|measured| *measured == qualified(resource)) {
+            Some(0) => self.start(resource, View::All, Measured::<0>::entry),
+            Some(1) => self.start(resource, View::All, Measured::<1>::entry),
+            Some(2) => self.start(resource, View::All, Measured::<2>::entry),
+            Some(3) => self.start(resource, View::All, Measured::<3>::entry),
+            _ => {
+                let one =
+                    Arc::new(Entry { footprint: Footprint::of(qualified(resource), &Value::Null), expires: None });
+                self.start(resource, View::Metadata, move |_: &MetadataOnly| one.clone())
+            }
+        }
+    }
+
+    fn start<T: Object>(
+        &self,
+        resource: &Resource,
+        view: View,
+        entry: impl Fn(&T) -> Arc<Entry> + Send + Sync + 'static,
+    ) -> Watch {
+        let api = Api::new(&self.connection, resource.clone());
+        let monitor = Arc::new(Monitor { api, listed: AtomicBool::new(false), by_namespace: Mutex::default() });
+        let mut feed = Feed::<T>::new(&self.connection, resource.clone(), view);
+        let (index, quotas, queue) = (monitor.clone(), self.quotas.clone(), self.queue.clone());
+        feed.on_change(move |old, new| {
+            let Some(Meta { namespace, uid, .. }) = new.or(old).map(|object| object.meta()) else { return };
+            if index.put(namespace, uid, new.map(|object| entry(object))) {
+                let affected = quotas.find(&Term::Selects(namespace.clone(), None));
+                affected.iter().for_each(|quota| queue.add_after(quota.metadata.key(), GATHER));
+            }
+        });
+        let (index, quotas, queue, objects) =
+            (monitor.clone(), self.quotas.clone(), self.queue.clone(), feed.informer());
+        let announce = async move {
+            objects.synced().await;
+            index.listed.store(true, Ordering::Release);
+            wake_all(&quotas, &queue);
+        };
+        let task = tokio::spawn(async move {
+            tokio::join!(feed.run(), announce);
+        });
+        Watch { resource: resource.clone(), monitor, _task: AbortOnDropHandle::new(task) }
+    }
+}
+
+fn wake_all(quotas: &Informer<Quota>, queue: &Queue) {
+    quotas.all().iter().for_each(|quota| queue.add(quota.metadata.key()));
+}
+
+fn qualified(resource: &Resource) -> GroupResource<'_> {
+    GroupResource(resource.group(), &resource.plural)
+}
+
+impl Monitor {
+    pub(super) fn objects_in(&self, namespace: &str) -> Objects {
+        self.by_namespace.lock().get(namespace).cloned().unwrap_or_default()
+    }
+
+    /// Returns whether that changes a count. `None` removes the object.
+    fn put(&self, namespace: &Text, uid: &Text, entry: Option<Arc<Entry>>) -> bool {
+        let mut by_namespace = self.by_namespace.lock();
+        let objects = by_namespace.entry(namespace.clone()).or_default();
+        let old = match &entry {
+            Some(entry) => objects.insert(uid.clone(), entry.clone()),
+            None => objects.remove(uid),
+        };
+        if objects.is_empty() {
+            by_namespace.remove(namespace);
+        }
+        old != entry
+    }
+}
+
+/// An object of `MEASURED[N]`. The items of a list do not say their kind, so the type must.
+#[derive(Deserialize)]
+#[serde(from = "Wire<Value>")]
+struct Measured<const N: usize>(Meta<Value>, Arc<Entry>);
+
+impl<const N: usize> Measured<N> {
+    fn entry(&self) -> Arc<Entry> {
+        self.1.clone()
+    }
+}
+
+impl<const N: usize> From<Wire<Value>> for Measured<N> {
+    fn from(Wire { mut metadata, spec, status }: Wire<Value>) -> Self {
+        let mut object = json!({"metadata": {"annotations": metadata.annotations.take()}});
+        (object["spec"], object["status"]) = (spec, status);
+        let deletion = metadata.deletion_timestamp.zip(metadata.deletion_grace_period_seconds);
+        let expires = deletion.filter(|_| MEASURED[N] == PODS).map(|(time, grace)| time.plus(grace));
+        Self(metadata, Arc::new(Entry { footprint: Footprint::of(MEASURED[N], &object), expires }))
+    }
+}
+
+impl<const N: usize> Object for Measured<N> {
+    type Annotations = Value;
+
+    fn meta(&self) -> &Meta<Value> {
+        &self.0
+    }
+}

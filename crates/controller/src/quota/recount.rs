@@ -1,0 +1,115 @@
+//! Adds up what a quota's objects use, and decides what its status should say.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use skiff_quota::{Amounts, Footprint, counted_resource, resource_list};
+use skiff_runtime::Time;
+
+use super::Quota;
+
+/// One object, as it is counted.
+#[derive(PartialEq)]
+pub(super) struct Entry {
+    pub(super) footprint: Footprint,
+    /// A pod that is stuck in deletion holds nothing but its place in `count/pods` from this time on.
+    pub(super) expires: Option<Time>,
+}
+
+pub(super) struct Tally {
+    now: Time,
+    pub(super) counted: Amounts,
+    next_expiry: Option<Time>,
+}
+
+impl Tally {
+    pub(super) fn new(now: Time) -> Self {
+        Self { now, counted: Amounts::new(), next_expiry: None }
+    }
+
+    /// Counts all the objects that one resource has in the quota's namespace.
+    pub(super) fn add<'a>(&mut self, quota: &Quota, resource: &str, objects: impl Iterator<Item = &'a Arc<Entry>>) {
+        let is_its = |name: &&String| counted_resource(name).is_some_and(|counted| counted.to_string() == resource);
+        let mut totals: Amounts =
+            quota.wanted.keys().filter(is_its).map(|name| (name.clone(), Default::default())).collect();
+        for object in objects.filter(|object| object.footprint.is_in(&quota.scopes)) {
+            let expired = object.expires.is_some_and(|time| time <= self.now);
+            self.next_expiry = self.next_expiry.into_iter().chain(object.expires.filter(|_| !expired)).min();
+            for (name, total) in totals.iter_mut().filter(|(name, _)| !expired || name.starts_with("count/")) {
+                if let Some(amount) = object.footprint.usage.get(name) {
+                    *total = *total + *amount;
+                }
+            }
+        }
+        self.counted.extend(totals);
+    }
+
+    pub(super) fn until_expiry(&self) -> Option<Duration> {
+        self.now.until(self.next_expiry?)
+    }
+}
+
+/// Usage that covers the count, and falls by no more than the count has since `before`.
+pub(super) fn cautious_usage(quota: &Quota, before: &Amounts, counted: &Amounts) -> Amounts {
+    let mut used = quota.used.clone();
+    used.retain(|name, _| quota.wanted.contains_key(name));
+    for (name, &count) in counted {
+        let freed = before.get(name).map(|&before| before - count).filter(|freed| freed.sign() > 0);
+        let charged = used.get(name).map(|&used| used - freed.unwrap_or_default());
+        used.insert(name.clone(), charged.filter(|charged| *charged > count).unwrap_or(count));
+    }
+    used
+}
+
+/// It holds for this version only, so that it undoes no charge. `None` if the status is right as it is.
+pub(super) fn status_patch(quota: &Quota, used: &Amounts) -> Option<Value> {
+    let replace = |old: &Amounts, new: &Amounts| {
+        let mut list = resource_list(new);
+        old.keys().filter(|name| !new.contains_key(*name)).for_each(|name| list[name] = Value::Null);
+        list
+    };
+    (quota.hard != quota.wanted || quota.used != *used).then(|| {
+        json!({
+            "metadata": {"resourceVersion": quota.metadata.resource_version},
+            "status": {"hard": replace(&quota.hard, &quota.wanted), "used": replace(&quota.used, used)},
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use skiff_quota::{PODS, amounts};
+
+    use super::*;
+    use crate::fixture;
+
+    fn quota(used: Value) -> Quota {
+        fixture(json!({"spec": {"hard": {"pods": "9", "count/pods": "9"}}}), json!({"status": {"used": used}}))
+    }
+
+    #[test]
+    fn a_recount_keeps_the_charges_of_writes_on_their_way() {
+        let pods = |count: Option<u8>| json!({"pods": count.map(|count| count.to_string())});
+        for (used, before, counted, expected) in [
+            (None, None, 2, 2),
+            (Some(5), None, 2, 5),
+            (Some(5), Some(2), 3, 5),
+            (Some(5), Some(3), 2, 4),
+            (Some(3), Some(3), 0, 0),
+            (Some(1), Some(1), 4, 4),
+        ] {
+            let usage = cautious_usage(&quota(pods(used)), &amounts(&pods(before)), &amounts(&pods(Some(counted))));
+            assert_eq!(resource_list(&usage), pods(Some(expected)), "{used:?} {before:?} {counted}");
+        }
+    }
+
+    #[test]
+    fn a_pod_stuck_in_deletion_stops_counting() {
+        let pod = |expires| Arc::new(Entry { footprint: Footprint::of(PODS, &Value::Null), expires });
+        let mut tally = Tally::new(Time(100));
+        tally.add(&quota(Value::Null), "pods", [None, Some(Time(100)), Some(Time(130))].map(pod).iter());
+        assert_eq!(resource_list(&tally.counted), json!({"pods": "2", "count/pods": "3"}));
+        assert_eq!(tally.until_expiry(), Some(Duration::from_secs(30)));
+    }
+}

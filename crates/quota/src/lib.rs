@@ -1,0 +1,42 @@
+//! What objects use of a ResourceQuota. Admission charges by these rules and the controller recounts by them.
+
+mod charge;
+mod footprint;
+mod names;
+mod pod;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use skiff_meta::Quantity;
+
+pub use charge::{Charge, Refusal};
+pub use footprint::{Footprint, Scope};
+pub use names::{CLAIMS, DEVICE_CLAIMS, PODS, SERVICES, counted_resource};
+pub use pod::peak_of_containers;
+
+/// Quantities by the names that quotas use, such as `requests.cpu`.
+pub type Amounts = BTreeMap<String, Quantity>;
+
+/// Reads a resource list, such as a quota's `spec.hard`.
+pub fn amounts(list: &Value) -> Amounts {
+    let entries = list.as_object().into_iter().flatten();
+    entries.filter_map(|(name, amount)| Some((name.clone(), quantity(amount)?))).collect()
+}
+
+/// Writes a resource list.
+pub fn resource_list(amounts: &Amounts) -> Value {
+    Value::Object(amounts.iter().map(|(name, amount)| (name.clone(), amount.to_string().into())).collect())
+}
+
+fn quantity(value: &Value) -> Option<Quantity> {
+    value.as_str()?.parse().ok()
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn non_empty(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}
