@@ -9,13 +9,13 @@ mod recount;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use skiff_quota::{Amounts, Scope, amounts, counted_resource};
 use skiff_runtime::{
-    ApiError, Feed, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, Resource, Term, Time, View,
+    ApiError, Feed, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, Resource, Term, Text, Time, View,
 };
 use tokio::time::Instant;
 
@@ -104,7 +104,13 @@ struct Ledger {
     /// When `seen` was first looked at.
     since: Instant,
     /// The last count that `status.used` is known to cover.
-    counted: Amounts,
+    last: Arc<Count>,
+}
+
+#[derive(Default)]
+struct Count {
+    amounts: Amounts,
+    uids: HashSet<Text>,
 }
 
 impl Controller {
@@ -114,13 +120,16 @@ impl Controller {
             self.ledgers.lock().remove(&key);
             return Ok(Next::OnChange);
         };
-        let (until_quiet, before) = self.look_up(&quota);
-        let (mut tally, mut watched) = (Tally::new(Time::now()), Vec::new());
+        let (until_quiet, last) = self.look_up(&quota);
+        let (now, mut watched) = (Time::now(), Vec::new());
+        let (mut tally, mut stayed) = (Tally::new(now), Tally::new(now));
         for resource in quota.resources() {
             match self.monitors.presence(&resource) {
                 Presence::Watched(monitor) => {
                     let objects = monitor.objects_in(&key.namespace);
                     tally.add(&quota, &resource, objects.values());
+                    let known = objects.iter().filter(|(uid, _)| last.uids.contains(*uid));
+                    stayed.add(&quota, &resource, known.map(|(_, object)| object));
                     watched.push((monitor, objects));
                 }
                 // Limits without their usage refuse every write, so it is worth a short wait for the first list.
@@ -128,7 +137,7 @@ impl Controller {
                 Presence::Awaited | Presence::NotServed => {}
             }
         }
-        let mut used = recount::cautious_usage(&quota, &before, &tally.counted);
+        let mut used = recount::cautious_usage(&quota, &last.amounts, &stayed.counted, &tally.counted);
         let has_surplus = tally.counted.iter().any(|(name, count)| used.get(name) != Some(count));
         if has_surplus && until_quiet.is_zero() {
             for (monitor, objects) in &watched {
@@ -143,20 +152,22 @@ impl Controller {
             self.quotas.api().patch_status(&key, &patch).await?;
         }
         let again = tally.until_expiry().into_iter().chain(has_surplus.then_some(until_quiet)).min();
-        self.ledgers.lock().entry(key).and_modify(|ledger| ledger.counted = tally.counted);
+        let uids = watched.into_iter().flat_map(|(_, objects)| objects.into_keys()).collect();
+        let count = Arc::new(Count { amounts: tally.counted, uids });
+        self.ledgers.lock().entry(key).and_modify(|ledger| ledger.last = count);
         Ok(again.into())
     }
 
     /// How much longer the quota must stay as it is to count as quiet, and its last count.
-    fn look_up(&self, quota: &Arc<Quota>) -> (Duration, Amounts) {
-        let fresh = |counted| Ledger { seen: quota.clone(), since: Instant::now(), counted };
+    fn look_up(&self, quota: &Arc<Quota>) -> (Duration, Arc<Count>) {
+        let fresh = |last| Ledger { seen: quota.clone(), since: Instant::now(), last };
         let mut ledgers = self.ledgers.lock();
-        let ledger = ledgers.entry(quota.metadata.key()).or_insert_with(|| fresh(Amounts::new()));
+        let ledger = ledgers.entry(quota.metadata.key()).or_insert_with(|| fresh(Arc::default()));
         if ledger.seen.metadata.uid != quota.metadata.uid {
-            *ledger = fresh(Amounts::new());
+            *ledger = fresh(Arc::default());
         } else if ledger.seen.metadata.resource_version != quota.metadata.resource_version {
-            *ledger = fresh(std::mem::take(&mut ledger.counted));
+            *ledger = fresh(ledger.last.clone());
         }
-        (QUIET.saturating_sub(ledger.since.elapsed()), ledger.counted.clone())
+        (QUIET.saturating_sub(ledger.since.elapsed()), ledger.last.clone())
     }
 }

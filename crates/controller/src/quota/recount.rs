@@ -50,12 +50,13 @@ impl Tally {
     }
 }
 
-/// Usage that covers the count, and falls by no more than the count has since `before`.
-pub(super) fn cautious_usage(quota: &Quota, before: &Amounts, counted: &Amounts) -> Amounts {
+/// Usage that covers the count, and falls only by what the objects of the last count have let go: they used `before`,
+/// and now use `stayed`.
+pub(super) fn cautious_usage(quota: &Quota, before: &Amounts, stayed: &Amounts, counted: &Amounts) -> Amounts {
     let mut used = quota.used.clone();
     used.retain(|name, _| quota.wanted.contains_key(name));
     for (name, &count) in counted {
-        let freed = before.get(name).map(|&before| before - count).filter(|freed| freed.sign() > 0);
+        let freed = before.get(name).zip(stayed.get(name)).map(|(&before, &stayed)| before - stayed.min(before));
         let charged = used.get(name).map(|&used| used - freed.unwrap_or_default());
         used.insert(name.clone(), charged.filter(|charged| *charged > count).unwrap_or(count));
     }
@@ -91,16 +92,18 @@ mod tests {
     #[test]
     fn a_recount_keeps_the_charges_of_writes_on_their_way() {
         let pods = |count: Option<u8>| json!({"pods": count.map(|count| count.to_string())});
-        for (used, before, counted, expected) in [
-            (None, None, 2, 2),
-            (Some(5), None, 2, 5),
-            (Some(5), Some(2), 3, 5),
-            (Some(5), Some(3), 2, 4),
-            (Some(3), Some(3), 0, 0),
-            (Some(1), Some(1), 4, 4),
+        for (used, before, stayed, counted, expected) in [
+            (None, None, 0, 2, 2),
+            (Some(5), None, 0, 2, 5),
+            (Some(5), Some(2), 2, 3, 5),
+            (Some(5), Some(3), 2, 2, 4),
+            (Some(5), Some(3), 1, 3, 3),
+            (Some(3), Some(3), 0, 0, 0),
+            (Some(1), Some(1), 1, 4, 4),
         ] {
-            let usage = cautious_usage(&quota(pods(used)), &amounts(&pods(before)), &amounts(&pods(Some(counted))));
-            assert_eq!(resource_list(&usage), pods(Some(expected)), "{used:?} {before:?} {counted}");
+            let [before, stayed, counted] = [before, Some(stayed), Some(counted)].map(|count| amounts(&pods(count)));
+            let usage = cautious_usage(&quota(pods(used)), &before, &stayed, &counted);
+            assert_eq!(resource_list(&usage), pods(Some(expected)), "{used:?} {before:?} {stayed:?} {counted:?}");
         }
     }
 
