@@ -1,0 +1,46 @@
+//! ResourceQuotas, with their controller.
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+
+use crate::client::names;
+use crate::programs::{Site, Store, eventually, skiff};
+
+const HOME: &str = "/api/v1/namespaces/default";
+
+#[tokio::test]
+async fn concurrent_creates_through_two_apiservers_never_overspend_a_quota() {
+    let site = Site::new(Store::Etcd).await;
+    let servers = [site.apiserver(&[]).await, site.apiserver(&[]).await];
+    let kubeconfig = site.kubeconfig(&servers[0]);
+    let _controller = skiff(site.folder.path(), &["controller", "--kubeconfig"]).arg(kubeconfig).spawn().unwrap();
+    let admin = &servers[1].admin;
+    let until_used = async |count: &str| {
+        for server in &servers {
+            eventually(async || {
+                let quota = server.admin.get(&format!("{HOME}/resourcequotas/q")).await;
+                if quota["status"]["used"]["secrets"] == count { Ok(()) } else { Err(quota.to_string()) }
+            })
+            .await;
+        }
+    };
+    let create = async |n: usize, query: &str| {
+        let secret = json!({"metadata": {"name": format!("s-{n}")}});
+        servers[n % 2].admin.call(&format!("POST {HOME}/secrets{query}"), secret).await.0
+    };
+    let quota = json!({"metadata": {"name": "q"}, "spec": {"hard": {"secrets": "10"}}});
+    admin.ok(&format!("POST {HOME}/resourcequotas"), quota).await;
+    for _ in 0..2 {
+        until_used("0").await;
+        assert_eq!(join_all((0..20).map(|n| create(n, "?dryRun=All"))).await, [201; 20]);
+        let mut codes = join_all((0..40).map(|n| create(n, ""))).await;
+        codes.sort_unstable();
+        assert_eq!(codes, [[201; 10].as_slice(), &[403; 30]].concat());
+        assert_eq!(names(&admin.get(&format!("{HOME}/secrets")).await).len(), 10);
+        admin.ok(&format!("DELETE {HOME}/secrets"), Value::Null).await;
+    }
+    // The second is charged before it fails.
+    until_used("0").await;
+    assert_eq!([create(0, "").await, create(0, "").await], [201, 409]);
+    until_used("1").await;
+}
