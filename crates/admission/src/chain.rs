@@ -4,15 +4,16 @@ use serde_json::Value;
 use skiff_meta::Status;
 
 use crate::plugins::{self, Plugin};
+use crate::policy::Policies;
+use crate::quota::{self, Quotas};
 use crate::request::Request;
 use crate::webhook::{self, Hooks, Mutation};
 
+const POLICIES: &str = "ValidatingAdmissionPolicy";
 const MUTATING_WEBHOOKS: &str = "MutatingAdmissionWebhook";
 const VALIDATING_WEBHOOKS: &str = "ValidatingAdmissionWebhook";
-/// On by default in Kubernetes, and not built.
-const MISSING_DEFAULTS: [&str; 3] = ["PodSecurity", "ValidatingAdmissionPolicy", "ResourceQuota"];
 /// Off by default in Kubernetes, and not built.
-const MISSING_OPTIONS: [&str; 12] = [
+const MISSING_OPTIONS: [&str; 11] = [
     "AlwaysDeny",
     "DenyServiceExternalIPs",
     "EventRateLimit",
@@ -21,7 +22,6 @@ const MISSING_OPTIONS: [&str; 12] = [
     "LimitPodHardAntiAffinityTopology",
     "NamespaceAutoProvision",
     "NamespaceExists",
-    "NodeRestriction",
     "OwnerReferencesPermissionEnforcement",
     "PodNodeSelector",
     "PodTolerationRestriction",
@@ -73,15 +73,21 @@ pub struct Chain {
     plugins: Vec<&'static Plugin>,
     mutating: Hooks,
     validating: Hooks,
+    policies: Policies,
+    quotas: Option<Quotas>,
 }
 
 impl Chain {
     /// A chain that knows no webhooks yet.
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
-        let is_missing = |name: &str| MISSING_DEFAULTS.contains(&name) || MISSING_OPTIONS.contains(&name);
+        let is_missing = |name: &str| MISSING_OPTIONS.contains(&name);
         let is_built = |name: &str| {
-            let mut built =
-                plugins::ALL.iter().map(|plugin| plugin.name).chain([MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS]);
+            let mut built = plugins::ALL.iter().map(|plugin| plugin.name).chain([
+                POLICIES,
+                MUTATING_WEBHOOKS,
+                VALIDATING_WEBHOOKS,
+                quota::NAME,
+            ]);
             built.any(|built| built == name) || INERT.contains(&name)
         };
         if let Some(name) =
@@ -99,15 +105,18 @@ impl Chain {
             !config.disables(plugin.name) && (plugin.by_default || config.enable.iter().any(|name| name == plugin.name))
         };
         let plugins = plugins::ALL.iter().filter(is_on).collect();
-        Ok(Chain { config: config.clone(), plugins, mutating: Hooks::default(), validating: Hooks::default() })
+        Ok(Chain {
+            config: config.clone(),
+            plugins,
+            mutating: Hooks::default(),
+            validating: Hooks::default(),
+            policies: Policies::default(),
+            quotas: (!config.disables(quota::NAME)).then(Quotas::default),
+        })
     }
 
-    /// The plugins that Kubernetes would run with these flags and skiff does not have.
-    pub fn missing_defaults(&self) -> Vec<&'static str> {
-        MISSING_DEFAULTS.into_iter().filter(|name| !self.config.disables(name)).collect()
-    }
-
-    /// Takes in a change to a webhook configuration; `None` is a deletion. It holds for the next write.
+    /// Takes in a change to a webhook configuration, a policy or a binding; `None` is a deletion. It holds for
+    /// the next write.
     pub fn observe(&self, resource: &str, name: &str, object: Option<&Value>) {
         match resource {
             "mutatingwebhookconfigurations" if !self.config.disables(MUTATING_WEBHOOKS) => {
@@ -116,6 +125,8 @@ impl Chain {
             "validatingwebhookconfigurations" if !self.config.disables(VALIDATING_WEBHOOKS) => {
                 self.validating.set(name, object);
             }
+            "validatingadmissionpolicies" if !self.config.disables(POLICIES) => self.policies.set_policy(name, object),
+            "validatingadmissionpolicybindings" => self.policies.set_binding(name, object),
             _ => {}
         }
     }
@@ -152,11 +163,21 @@ impl Chain {
         warnings: &mut Vec<String>,
     ) -> Result<(), Status> {
         let object = object.unwrap_or(&Value::Null);
-        for validate in self.plugins_for(request).filter_map(|plugin| plugin.validate) {
-            confirmed(request, || validate(request, object)).await?;
+        for plugin in self.plugins_for(request) {
+            if let Some(validate) = plugin.validate {
+                confirmed(request, || validate(request, object)).await?;
+            }
+            if let Some(review) = plugin.review {
+                warnings.extend(confirmed(request, || review(request, object)).await?);
+            }
         }
-        match self.validating.for_request(request) {
-            Some(hooks) => webhook::validate(&hooks, request, object, warnings).await,
+        self.policies.validate(request, object, warnings).await?;
+        if let Some(hooks) = self.validating.for_request(request) {
+            webhook::validate(&hooks, request, object, warnings).await?;
+        }
+        // Last, so that a write that something else refuses is not charged.
+        match &self.quotas {
+            Some(quotas) => quotas.charge(request, object).await,
             None => Ok(()),
         }
     }

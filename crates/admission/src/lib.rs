@@ -1,7 +1,11 @@
 //! Admission: Kubernetes' built-in plugins, and mutating and validating webhooks.
 
 mod chain;
+mod criteria;
+mod expressions;
 mod plugins;
+mod policy;
+mod quota;
 mod request;
 mod webhook;
 

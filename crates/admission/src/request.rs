@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use serde_json::Value;
 use skiff_auth::json::text;
-use skiff_auth::{Attributes, User};
+use skiff_auth::{Attributes, Opinion, Selectors, User};
 use skiff_meta::{GroupResource, Status};
 use skiff_schema::Type;
 
@@ -68,8 +68,28 @@ pub trait Cluster: Sync {
     fn list(&self, group: &str, resource: &str, namespace: &str) -> Vec<Arc<Value>>;
     /// Waits until the cache holds every write that was acknowledged before the call.
     fn catch_up(&self) -> BoxFuture<'_, Result<(), Status>>;
+    /// Sets a ResourceQuota's `status.used`, unless it has left this version: after that 409, the cache is current.
+    fn swap_quota_usage<'a>(
+        &'a self,
+        namespace: &'a str,
+        name: &'a str,
+        version: &'a str,
+        used: Value,
+    ) -> BoxFuture<'a, Result<(), Status>>;
     /// Whether the authorizer allows this.
     fn authorize(&self, attributes: &Attributes) -> bool;
+    /// The authorizer's answer with its reason.
+    fn decide(&self, attributes: &Attributes, _selectors: &Selectors) -> Opinion {
+        if self.authorize(attributes) { Opinion::Allow(String::new()) } else { Opinion::Abstain(String::new()) }
+    }
+    /// Whether a kind's objects live in namespaces, if the kind is served.
+    fn is_namespaced(&self, _api_version: &str, _kind: &str) -> Option<bool> {
+        None
+    }
+    /// The cached object of this kind and name, or all in the namespace if the name is empty.
+    fn of_kind(&self, _api_version: &str, _kind: &str, _namespace: &str, _name: &str) -> Vec<Arc<Value>> {
+        Vec::new()
+    }
     /// The host and port that `--service-route` gives for a Service.
     fn service_route(&self, _namespace: &str, _name: &str) -> Option<(String, u16)> {
         None

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use serde_json::Value;
 use skiff_admission::{Cluster, Names};
-use skiff_auth::{Attributes, BoundObjects, NodeObjects};
+use skiff_auth::{Attributes, BoundObjects, Explain, NodeObjects, Opinion, Selectors};
 use skiff_kinds::Trait;
 use skiff_merge::Versions;
 use skiff_meta::Status;
@@ -13,12 +13,17 @@ use skiff_schema::Type;
 use skiff_store::{Page, Scope};
 
 use crate::api::Api;
+use crate::notes::Notes;
 use crate::registry::Served;
 use crate::storage::{self, Entry};
-use crate::verbs::Call;
+use crate::verbs::{self, Call, Change};
 
 fn shared(served: &Served, entry: &Entry) -> Arc<Value> {
     if served.has(Trait::KeptParsed) { storage::parse_shared(entry) } else { Arc::new(storage::parse(entry)) }
+}
+
+fn serving<'a>(api: &'a Api, api_version: &str, kind: &str) -> Option<&'a Arc<Served>> {
+    api.registry.all().iter().find(|served| served.kind.name == kind && served.kind.api_version == api_version)
 }
 
 impl BoundObjects for Api {
@@ -62,8 +67,46 @@ impl Cluster for Api {
         Box::pin(self.barrier())
     }
 
+    fn swap_quota_usage<'a>(
+        &'a self,
+        namespace: &'a str,
+        name: &'a str,
+        version: &'a str,
+        used: Value,
+    ) -> BoxFuture<'a, Result<(), Status>> {
+        Box::pin(async move {
+            let served = self.registry.find_stored("", "resourcequotas");
+            let served = served.ok_or_else(|| Status::internal("ResourceQuotas are not served"))?;
+            let notes = Notes::default();
+            let call = Call::internal(self, served, namespace, name, &notes);
+            let edit = |quota: &mut Value| {
+                quota["metadata"]["resourceVersion"] = version.into();
+                quota["status"]["used"] = used.clone();
+            };
+            let call = Call { subresource: served.subresource("status"), ..call };
+            verbs::update(&call, &Change::Edit(&edit)).await.map(drop)
+        })
+    }
+
     fn authorize(&self, attributes: &Attributes) -> bool {
         self.authorizer.allows(attributes)
+    }
+
+    fn decide(&self, attributes: &Attributes, selectors: &Selectors) -> Opinion {
+        self.authorizer.decide_now(attributes, selectors, Explain::Everything)
+    }
+
+    fn is_namespaced(&self, api_version: &str, kind: &str) -> Option<bool> {
+        serving(self, api_version, kind).map(|served| served.namespaced)
+    }
+
+    fn of_kind(&self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Vec<Arc<Value>> {
+        let Some(served) = serving(self, api_version, kind) else { return Vec::new() };
+        let entries = match name {
+            "" => self.cached(served, namespace).unwrap_or_default(),
+            name => self.store.get(&served.key(namespace, name)).into_iter().collect(),
+        };
+        entries.iter().map(|entry| Arc::new(served.read(entry))).collect()
     }
 
     fn service_route(&self, namespace: &str, name: &str) -> Option<(String, u16)> {

@@ -30,6 +30,15 @@ pub struct User {
 }
 
 impl User {
+    /// A service account, with the groups that its name implies.
+    pub fn service_account(namespace: &str, name: &str) -> User {
+        User {
+            name: service_account_name(namespace, name),
+            groups: service_account_groups(namespace),
+            ..User::default()
+        }
+    }
+
     /// Whether the user is in `system:masters`, which is allowed everything.
     pub fn is_privileged(&self) -> bool {
         self.is_in(MASTERS)

@@ -18,10 +18,11 @@ use skiff_schema::Type;
 
 use self::client::CallError;
 use self::hook::Hook;
+pub(crate) use self::review::describe;
 use self::review::{Answer, Phase};
 use crate::request::{Names, Request};
 
-/// Further warnings from the webhooks of one request are dropped.
+/// Further warnings from the webhooks and policies of one request are dropped.
 const MAX_WARNINGS: usize = 100;
 
 /// The webhooks of one phase.
@@ -63,7 +64,7 @@ pub(crate) async fn validate(
 ) -> Result<(), Status> {
     let mut calls = Vec::new();
     for hook in hooks {
-        if let Some(names) = hook.select(request, object, warnings).await? {
+        if let Some(names) = hook.select(request, object).await? {
             calls.push((hook, View::new(request, object, names)?));
         }
     }
@@ -129,7 +130,7 @@ impl<'a> Mutation<'a> {
             if recall != turn {
                 continue;
             }
-            let Some(names) = hook.select(request, object, warnings).await? else { continue };
+            let Some(names) = hook.select(request, object).await? else { continue };
             let view = View::new(request, object, names)?;
             let patch = settle(hook, review::call(hook, request, &view, Phase::Mutating).await, warnings)?;
             if let Some(patched) = view.patched(hook, request, &patch)? {
@@ -151,13 +152,15 @@ fn settle(hook: &Hook, answer: Result<Answer, CallError>, warnings: &mut Vec<Str
         Ok(answer) => answer,
         Err(error) => return failed(hook, &error).map(|()| Vec::new()),
     };
-    for warning in answer.warnings {
-        let fits_a_header = !warning.is_empty() && !warning.chars().any(char::is_control);
-        if fits_a_header && warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
-            warnings.push(warning);
-        }
-    }
+    answer.warnings.into_iter().for_each(|warning| add_warning(warnings, warning));
     answer.verdict
+}
+
+pub(crate) fn add_warning(warnings: &mut Vec<String>, warning: String) {
+    let fits_a_header = !warning.is_empty() && !warning.chars().any(char::is_control);
+    if fits_a_header && warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
+        warnings.push(warning);
+    }
 }
 
 /// The failure policy covers failed calls only, never a denial or a patch that does not fit.
@@ -169,16 +172,16 @@ fn failed(hook: &Hook, error: &CallError) -> Result<(), Status> {
     Ok(())
 }
 
-/// The objects of a request in the API that a webhook asked for.
-struct View<'a> {
+/// The objects of a request in the API that a webhook or a policy asked for.
+pub(crate) struct View<'a> {
     names: Names<'a>,
     ty: &'a Type,
-    object: Cow<'a, Value>,
-    old: Cow<'a, Value>,
+    pub(crate) object: Cow<'a, Value>,
+    pub(crate) old: Cow<'a, Value>,
 }
 
 impl<'a> View<'a> {
-    fn new(request: &'a Request<'_>, object: &'a Value, names: Names<'a>) -> Result<Self, Status> {
+    pub(crate) fn new(request: &'a Request<'_>, object: &'a Value, names: Names<'a>) -> Result<Self, Status> {
         let mut view = View { names, ty: request.ty, object: Cow::Borrowed(object), old: Cow::Borrowed(request.old()) };
         if names.kind != request.names.kind {
             for object in [&mut view.object, &mut view.old].into_iter().filter(|object| !object.is_null()) {
@@ -226,6 +229,6 @@ impl<'a> View<'a> {
 }
 
 fn convert<'a>(request: &'a Request, object: &Value, from: &Names, to: &Names) -> Result<(Value, &'a Type), Status> {
-    let impossible = || Status::internal(format_args!("cannot convert {:?} to {:?} for a webhook", from.kind, to.kind));
+    let impossible = || Status::internal(format_args!("cannot convert {:?} to {:?} for admission", from.kind, to.kind));
     request.cluster.convert(object, from, to).ok_or_else(impossible)
 }

@@ -9,7 +9,8 @@ use skiff_meta::Status;
 
 use super::View;
 use super::client::CallError;
-use super::hook::{Hook, namespace_of, operation_name};
+use super::hook::Hook;
+use crate::criteria::{namespace_of, operation_name};
 use crate::request::{Names, Request};
 
 const KIND: &str = "AdmissionReview";
@@ -55,6 +56,11 @@ pub(super) async fn call(
         base64::engine::general_purpose::STANDARD.decode(patch).map_err(|_| invalid("response.patch is not base64"))?;
     let verdict = if response.allowed == Some(true) { Ok(patch) } else { Err(denial(&hook.name, &response.status)) };
     Ok(Answer { warnings: response.warnings.unwrap_or_default(), verdict })
+}
+
+/// The `request` of CEL expressions, which have the objects as variables of their own.
+pub(crate) fn describe(request: &Request, view: &View) -> Value {
+    json!(Question { object: &Value::Null, old_object: &Value::Null, ..Question::new("", request, view) })
 }
 
 fn invalid(why: impl Into<String>) -> CallError {

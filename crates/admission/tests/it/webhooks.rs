@@ -53,13 +53,6 @@ async fn the_failure_policy_forgives_failed_calls_and_nothing_else() {
         (VALIDATING, "allow", json!({"clientConfig": {"caBundle": "AAAA"}}), Refused(500, "no PEM certificate"), true),
         (VALIDATING, "allow", service("simulated"), Refused(500, "simulated and never dialled"), true),
         (VALIDATING, "allow", service("absent"), Refused(500, r#"service "absent" not found"#), true),
-        (
-            MUTATING,
-            "allow",
-            json!({"matchConditions": [{"expression": "true"}]}),
-            Refused(403, "CEL is not implemented"),
-            true,
-        ),
     ];
     for (phase, path, changes, refusal, forgiven) in cases {
         let mut hook = server.hook(path, changes);
@@ -182,4 +175,20 @@ async fn validating_webhooks_run_together_on_kept_connections() {
         assert_eq!(admit(&chain, &cluster, config_map()).await.unwrap().1, ["advice"]);
     }
     assert_eq!(server.connections.load(Ordering::Relaxed), 3);
+}
+
+#[tokio::test]
+async fn a_webhook_is_called_only_if_its_match_conditions_hold() {
+    let (server, cluster) = (Server::start(Certificate::SignedByCa).await, Objects::with(vec![]));
+    for (condition, failure_policy, code) in [
+        ("request.userInfo.username == 'alice'", "Fail", Some(500)),
+        ("request.userInfo.username == 'bob'", "Fail", None),
+        ("object.absent == 1", "Fail", Some(403)),
+        ("object.absent == 1", "Ignore", None),
+    ] {
+        let conditions = json!([{"expression": "true"}, {"expression": condition}]);
+        let hook = server.hook("crash", json!({"matchConditions": conditions, "failurePolicy": failure_policy}));
+        let result = admit(&chain(VALIDATING, json!([hook])), &cluster, config_map()).await;
+        assert_eq!(result.err().map(|status| status.code), code, "{condition}");
+    }
 }

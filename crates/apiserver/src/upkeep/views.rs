@@ -15,7 +15,12 @@ pub(crate) fn connect(api: &Arc<Api>) {
             authorizer.observe(plural, namespace, name, object)
         });
     }
-    for plural in ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"] {
+    for plural in [
+        "mutatingwebhookconfigurations",
+        "validatingwebhookconfigurations",
+        "validatingadmissionpolicies",
+        "validatingadmissionpolicybindings",
+    ] {
         let admission = api.admission.clone();
         follow(api, "admissionregistration.k8s.io", plural, move |_, name, object| {
             admission.observe(plural, name, object)

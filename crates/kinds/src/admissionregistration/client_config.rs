@@ -4,7 +4,7 @@ use skiff_meta::names;
 
 use crate::Cursor;
 
-pub(super) fn validate(config: Cursor) {
+pub(crate) fn validate(config: Cursor) {
     match (config.get("url"), config.get("service")) {
         (url, service) if url.is_set() == service.is_set() => {
             config.required("exactly one of url or service is required")

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::Map;
+use skiff_cel::{AdmissionCompiler, CompileError, Program, Purpose};
 use skiff_meta::names;
 
 use crate::engine::defaults::Defaulter;
@@ -77,11 +78,11 @@ fn validate_resources(resources: Cursor) {
     }
 }
 
-pub(super) fn validate_conditions(conditions: Cursor) {
+pub(super) fn validate_conditions(conditions: Cursor, compiler: &AdmissionCompiler) {
     conditions.at_most(64);
     let mut seen = HashSet::new();
     for condition in conditions.items() {
-        require_expression(condition.get("expression"));
+        validate_expression(condition.get("expression"), |source| compiler.compile(Purpose::MatchCondition, source));
         if condition.get("name").require() {
             condition.get("name").check(names::qualified_name);
             condition.get("name").unique(&mut seen);
@@ -89,8 +90,10 @@ pub(super) fn validate_conditions(conditions: Cursor) {
     }
 }
 
-pub(super) fn require_expression(expression: Cursor) {
+pub(super) fn validate_expression(expression: Cursor, compile: impl FnOnce(&str) -> Result<Program, CompileError>) {
     if expression.str().trim().is_empty() {
         expression.required("");
+    } else if let Err(error) = compile(expression.str()) {
+        expression.invalid(error);
     }
 }

@@ -1,6 +1,7 @@
 //! What configures admission: webhooks, and policies with their bindings.
 
-mod client_config;
+pub(crate) mod client_config;
+mod json_path;
 mod matching;
 mod policy;
 mod webhook;

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
+use skiff_cel::{AdmissionCompiler, Purpose};
 use skiff_meta::names;
 
-use super::matching::{self, require_expression};
+use super::matching::{self, validate_expression};
 use super::{FAILURE_POLICIES, resource};
 use crate::engine::column;
 use crate::engine::defaults::Defaulter;
@@ -77,16 +78,17 @@ fn validate_policy(policy: Cursor, _: Option<Cursor>) {
     }
     _ = spec.get("matchConstraints").require() && spec.at("matchConstraints.resourceRules").require();
     matching::validate_match_resources(spec.get("matchConstraints"));
-    matching::validate_conditions(spec.get("matchConditions"));
-    spec.get("variables").items().for_each(validate_variable);
+    let mut compiler = AdmissionCompiler::new(spec.get("paramKind").is_set());
+    matching::validate_conditions(spec.get("matchConditions"), &compiler);
+    spec.get("variables").items().for_each(|variable| validate_variable(variable, &mut compiler));
     let (validations, annotations) = (spec.get("validations"), spec.get("auditAnnotations"));
     if !validations.is_set() && !annotations.is_set() {
         [validations, annotations]
             .iter()
             .for_each(|list| list.required("validations or auditAnnotations must contain at least one item"));
     }
-    validations.items().for_each(validate_validation);
-    validate_audit_annotations(annotations, policy.at("metadata.name").str());
+    validations.items().for_each(|validation| validate_validation(validation, &compiler));
+    validate_audit_annotations(annotations, policy.at("metadata.name").str(), &compiler);
 }
 
 fn validate_parameter_kind(parameters: Cursor) {
@@ -99,7 +101,7 @@ fn validate_parameter_kind(parameters: Cursor) {
     kind.require_valid(|kind| names::dns_1035_label(&kind.to_lowercase()));
 }
 
-fn validate_variable(variable: Cursor) {
+fn validate_variable(variable: Cursor, compiler: &mut AdmissionCompiler) {
     let name = variable.get("name");
     let is_identifier = !name.str().starts_with(|c: char| c.is_ascii_digit())
         && name.str().chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
@@ -109,11 +111,14 @@ fn validate_variable(variable: Cursor) {
     } else if !is_identifier {
         name.invalid("must be a valid CEL identifier");
     }
-    require_expression(variable.get("expression"));
+    validate_expression(variable.get("expression"), |source| compiler.variable(name.str(), source));
 }
 
-fn validate_validation(validation: Cursor) {
-    require_expression(validation.get("expression"));
+fn validate_validation(validation: Cursor, compiler: &AdmissionCompiler) {
+    validate_expression(validation.get("expression"), |source| compiler.compile(Purpose::Validation, source));
+    if !validation.get("messageExpression").str().trim().is_empty() {
+        validate_expression(validation.get("messageExpression"), |source| compiler.compile(Purpose::Message, source));
+    }
     let message = validation.get("message");
     for field in [message, validation.get("messageExpression")] {
         if field.is_set() && field.str().trim().is_empty() {
@@ -126,7 +131,7 @@ fn validate_validation(validation: Cursor) {
     validation.get("reason").one_of_if_set(&["Forbidden", "Invalid", "RequestEntityTooLarge"]);
 }
 
-fn validate_audit_annotations(annotations: Cursor, policy_name: &str) {
+fn validate_audit_annotations(annotations: Cursor, policy_name: &str, compiler: &AdmissionCompiler) {
     if annotations.len() > 20 {
         annotations.invalid("must not have more than 20 auditAnnotations");
     }
@@ -135,9 +140,10 @@ fn validate_audit_annotations(annotations: Cursor, policy_name: &str) {
         let (key, value) = (annotation.get("key"), annotation.get("valueExpression"));
         key.check_text(&format!("{policy_name}/{}", key.str()), names::qualified_name);
         key.unique(&mut seen);
-        require_expression(value);
         if value.str().trim().len() > 5 * 1024 {
             value.required("must not exceed 5120 bytes in length");
+        } else {
+            validate_expression(value, |source| compiler.compile(Purpose::AuditAnnotation, source));
         }
     }
 }
@@ -146,7 +152,11 @@ fn validate_status(policy: Cursor, _: Option<Cursor>) {
     validate_conditions(policy.at("status.conditions"));
     for warning in policy.at("status.typeChecking.expressionWarnings").items() {
         warning.get("warning").require();
-        require_expression(warning.get("fieldRef"));
+        if warning.get("fieldRef").str().trim().is_empty() {
+            warning.get("fieldRef").required("");
+        } else {
+            warning.get("fieldRef").check(|text| super::json_path::json_path(text.trim()));
+        }
     }
 }
 

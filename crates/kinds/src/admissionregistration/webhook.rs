@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use skiff_cel::AdmissionCompiler;
 use skiff_meta::names;
 
 use super::{FAILURE_POLICIES, client_config, matching, resource};
@@ -52,7 +53,7 @@ fn validate(new: Cursor, _: Option<Cursor>) {
         client_config::validate(webhook.get("clientConfig"));
         webhook.get("rules").items().for_each(matching::validate_rule);
         matching::validate_criteria(webhook);
-        matching::validate_conditions(webhook.get("matchConditions"));
+        matching::validate_conditions(webhook.get("matchConditions"), &AdmissionCompiler::new(false));
         webhook.get("failurePolicy").one_of(FAILURE_POLICIES);
         webhook.get("timeoutSeconds").between(1, 30);
         if !webhook.get("sideEffects").is_set() {

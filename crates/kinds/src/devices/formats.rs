@@ -33,8 +33,10 @@ pub(super) fn distinct(list: Cursor<'_>, most: usize) -> impl Iterator<Item = Cu
 pub(super) fn validate_selectors(selectors: Cursor) {
     for cel in bounded(selectors, MAX_ITEMS).map(|selector| selector.get("cel")).filter(|cel| cel.require()) {
         let expression = cel.get("expression");
-        if expression.at_most(MAX_TEXT_BYTES) && expression.str().trim().is_empty() {
-            expression.invalid("must be a CEL expression");
+        if expression.at_most(MAX_TEXT_BYTES)
+            && let Err(error) = skiff_cel::compile_device_selector(expression.str())
+        {
+            expression.invalid(error);
         }
     }
 }

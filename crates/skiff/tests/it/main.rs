@@ -7,6 +7,8 @@ mod client;
 mod delegation;
 mod formats;
 mod lifecycle;
+mod policies;
 mod programs;
+mod quota;
 mod start_up;
 mod verbs;

@@ -1,0 +1,76 @@
+//! A policy's binding, and the parameters that it supplies.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use skiff_auth::json::{strings, text};
+use skiff_meta::{LabelSelector, SelectorError};
+
+use crate::criteria::{Criteria, namespace_of};
+use crate::request::Request;
+
+pub(super) struct Binding {
+    pub(super) name: String,
+    pub(super) policy: String,
+    pub(super) criteria: Criteria,
+    pub(super) actions: Vec<String>,
+    reference: Value,
+    selector: Option<Result<LabelSelector, SelectorError>>,
+}
+
+pub(super) struct ParamKind<'p> {
+    api_version: &'p str,
+    kind: &'p str,
+    is_namespaced: bool,
+}
+
+impl<'p> ParamKind<'p> {
+    /// Looked up for each request, since a kind may come and go.
+    pub(super) fn find(declared: &'p Value, request: &Request) -> Result<Option<Self>, String> {
+        if declared.is_null() {
+            return Ok(None);
+        }
+        let (api_version, kind) = (text(&declared["apiVersion"]), text(&declared["kind"]));
+        let unknown = || format!("failed to find resource referenced by paramKind: '{api_version}, Kind={kind}'");
+        let is_namespaced = request.cluster.is_namespaced(api_version, kind).ok_or_else(unknown)?;
+        Ok(Some(ParamKind { api_version, kind, is_namespaced }))
+    }
+}
+
+impl Binding {
+    pub(super) fn new(name: &str, spec: &Value) -> Self {
+        Binding {
+            name: name.to_owned(),
+            policy: text(&spec["policyName"]).to_owned(),
+            criteria: Criteria::of_match_resources(&spec["matchResources"]),
+            actions: strings(&spec["validationActions"]),
+            reference: spec["paramRef"].clone(),
+            selector: spec["paramRef"].get("selector").map(LabelSelector::from_value),
+        }
+    }
+
+    /// The policy runs once for each. Without a kind or a reference it runs once, with null.
+    pub(super) fn params(&self, kind: Option<&ParamKind>, request: &Request) -> Result<Vec<Arc<Value>>, String> {
+        let Some(kind) = kind.filter(|_| !self.reference.is_null()) else { return Ok(vec![Arc::default()]) };
+        let namespace = match (kind.is_namespaced, text(&self.reference["namespace"]), namespace_of(request)) {
+            (true, "", "") => {
+                return Err(
+                    "cannot use namespaced paramRef in policy binding that matches cluster-scoped resources".into()
+                );
+            }
+            (true, "", namespace) | (true, namespace, _) | (false, namespace @ "", _) => namespace,
+            (false, ..) => {
+                return Err("paramRef.namespace must not be provided for a cluster-scoped `paramKind`".into());
+            }
+        };
+        let mut found = request.cluster.of_kind(kind.api_version, kind.kind, namespace, text(&self.reference["name"]));
+        if let Some(selector) = &self.selector {
+            let selector = selector.as_ref().map_err(ToString::to_string)?;
+            found.retain(|object| selector.matches_value(&object["metadata"]["labels"]));
+        }
+        if found.is_empty() && self.reference["parameterNotFoundAction"] == "Deny" {
+            return Err("no params found for policy binding with `Deny` parameterNotFoundAction".into());
+        }
+        Ok(found)
+    }
+}
