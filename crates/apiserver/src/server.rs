@@ -52,7 +52,6 @@ pub enum StartError {
 /// A running apiserver. Dropping it stops it in the background.
 pub struct Server {
     address: SocketAddr,
-    missing_plugins: Vec<&'static str>,
     stop: DropGuard,
     task: JoinHandle<()>,
 }
@@ -127,24 +126,19 @@ impl Server {
                 return Err(StartError::Bootstrap(status));
             }
         };
-        let (missing_plugins, stop) = (api.admission.missing_defaults(), CancellationToken::new());
+        let stop = CancellationToken::new();
         let serving = listener::serve(socket, tls, api.clone(), stop.clone());
         let task = tokio::spawn(async move {
             serving.await;
             chores.shutdown().await;
             api.store.close().await;
         });
-        Ok(Self { address, missing_plugins, stop: stop.drop_guard(), task })
+        Ok(Self { address, stop: stop.drop_guard(), task })
     }
 
     /// The address that it listens on.
     pub fn address(&self) -> SocketAddr {
         self.address
-    }
-
-    /// The admission plugins that Kubernetes runs by default and this server lacks.
-    pub fn missing_plugins(&self) -> &[&'static str] {
-        &self.missing_plugins
     }
 
     /// Lets writes in flight finish, ends watches and releases the store.

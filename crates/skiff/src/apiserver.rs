@@ -114,9 +114,6 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken, accepted: impl Fn
     let Some(started) = stop.run_until_cancelled(Server::start(flags.into_config()?)).await else { return Ok(()) };
     let server = started?;
     accepted();
-    if !server.missing_plugins().is_empty() {
-        tracing::info!("these default admission plugins do not exist yet: {}", server.missing_plugins().join(", "));
-    }
     tracing::info!("ready at https://{}", server.address());
     stop.cancelled().await;
     server.stop().await;

@@ -4,7 +4,7 @@ use base64::Engine;
 use serde_json::Value;
 use skiff_auth::json::text;
 use x509_parser::pem::parse_x509_pem;
-use x509_parser::prelude::{FromDer, X509CertificationRequest};
+use x509_parser::prelude::{AttributeTypeAndValue, FromDer, X509CertificationRequest};
 
 use super::{Plugin, SIGNING_REQUESTS, Verdict};
 use crate::{Operation, Request};
@@ -18,18 +18,28 @@ fn validate(request: &Request, object: &Value) -> Verdict {
     if !request.is(Operation::Create, "") || object["spec"]["signerName"] != CLIENT_SIGNER {
         return Ok(());
     }
-    match groups(text(&object["spec"]["request"])) {
+    match read_subject(text(&object["spec"]["request"])) {
         None => Err(request.forbidden(object, "failed to parse CSR")),
-        Some(groups) if groups.iter().any(|group| group == "system:masters") => Err(request
+        Some(subject) if subject.groups.iter().any(|group| group == "system:masters") => Err(request
             .forbidden(object, format!("use of {CLIENT_SIGNER} signer with system:masters group is not allowed"))),
         Some(_) => Ok(()),
     }
 }
 
-/// Nothing if any of them is unreadable: a signer might read it all the same.
-fn groups(encoded: &str) -> Option<Vec<String>> {
+/// Whom a signing request is for.
+pub(super) struct Subject {
+    pub(super) common_names: Vec<String>,
+    groups: Vec<String>,
+}
+
+/// Nothing if any part is unreadable: a signer might read it all the same.
+pub(super) fn read_subject(encoded: &str) -> Option<Subject> {
     let (_, pem) = parse_x509_pem(&base64::engine::general_purpose::STANDARD.decode(encoded).ok()?).ok()?;
     let (_, parsed) = X509CertificationRequest::from_der(&pem.contents).ok()?;
-    let organizations = parsed.certification_request_info.subject.iter_organization();
-    organizations.map(|organization| organization.as_str().ok().map(str::to_owned)).collect()
+    let subject = &parsed.certification_request_info.subject;
+    let read = |part: &AttributeTypeAndValue| part.as_str().ok().map(str::to_owned);
+    Some(Subject {
+        common_names: subject.iter_common_name().map(read).collect::<Option<_>>()?,
+        groups: subject.iter_organization().map(read).collect::<Option<_>>()?,
+    })
 }

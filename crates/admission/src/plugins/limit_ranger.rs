@@ -146,14 +146,5 @@ fn ratio_breach(request: Option<Quantity>, limit: Option<Quantity>, bound: Quant
 /// The pod's own figure if it has one, else the most that its containers use at any one time.
 fn pod_total(spec: &Value, side: &str, resource: &str) -> Option<Quantity> {
     let own = |holder: &Value| quantity(&holder["resources"][side][resource]);
-    let add = |a: Option<Quantity>, b: Option<Quantity>| a.zip(b).map(|(a, b)| a + b).or(a).or(b);
-    let (mut sidecars, mut peak) = (None, None);
-    for container in items(&spec["initContainers"]) {
-        let running = add(sidecars, own(container));
-        peak = peak.max(running);
-        if container["restartPolicy"] == "Always" {
-            sidecars = running;
-        }
-    }
-    own(spec).or_else(|| items(&spec["containers"]).iter().map(own).fold(sidecars, add).max(peak))
+    own(spec).or_else(|| skiff_quota::peak_of_containers(spec, own))
 }

@@ -7,7 +7,9 @@ mod default_class;
 mod default_tolerations;
 mod limit_ranger;
 mod namespace_lifecycle;
+mod node_restriction;
 mod node_taint;
+mod pod_security;
 mod priority;
 mod runtime_class;
 mod service_account;
@@ -21,12 +23,14 @@ use skiff_meta::{GroupResource, Status};
 use crate::chain::Config;
 use crate::request::Request;
 
-pub(crate) static ALL: [Plugin; 15] = [
+pub(crate) static ALL: [Plugin; 17] = [
     namespace_lifecycle::PLUGIN,
     limit_ranger::PLUGIN,
     service_account::PLUGIN,
+    node_restriction::PLUGIN,
     node_taint::PLUGIN,
     always_pull_images::PLUGIN,
+    pod_security::PLUGIN,
     priority::PLUGIN,
     default_tolerations::PLUGIN,
     default_class::STORAGE,
@@ -45,6 +49,7 @@ const CLAIMS: GroupResource = GroupResource("", "persistentvolumeclaims");
 const SIGNING_REQUESTS: GroupResource = GroupResource("certificates.k8s.io", "certificatesigningrequests");
 
 type Verdict = Result<(), Status>;
+type Warnings = Result<Vec<String>, Status>;
 
 /// Both halves get a null object for a delete. They may run again on their own output, also after a refusal.
 pub(crate) struct Plugin {
@@ -55,11 +60,13 @@ pub(crate) struct Plugin {
     /// Must keep the object canonical.
     pub(crate) mutate: Option<fn(&Request, &mut Value, &Config) -> Verdict>,
     pub(crate) validate: Option<fn(&Request, &Value) -> Verdict>,
+    /// Validates, and may warn.
+    pub(crate) review: Option<fn(&Request, &Value) -> Warnings>,
 }
 
 impl Plugin {
     const fn new(name: &'static str, resources: &'static [GroupResource<'static>]) -> Plugin {
-        Plugin { name, by_default: true, resources, mutate: None, validate: None }
+        Plugin { name, by_default: true, resources, mutate: None, validate: None, review: None }
     }
 }
 

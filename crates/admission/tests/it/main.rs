@@ -1,6 +1,8 @@
 //! The admission chain, on a cluster that is a list of objects and with webhooks on loopback.
 
+mod node_restriction;
 mod plugins;
+mod pod_security;
 mod server;
 mod webhooks;
 
@@ -58,6 +60,16 @@ impl Cluster for Objects {
         Box::pin(async { Ok(()) })
     }
 
+    fn swap_quota_usage<'a>(
+        &'a self,
+        _: &'a str,
+        _: &'a str,
+        _: &'a str,
+        _: Value,
+    ) -> BoxFuture<'a, Result<(), Status>> {
+        Box::pin(async { Err(Status::internal("a dry run must charge nothing")) })
+    }
+
     fn authorize(&self, attributes: &Attributes) -> bool {
         attributes.verb == "approve" && matches!(attributes.target, Target::Resource { name: "example.com/*", .. })
     }
@@ -94,7 +106,12 @@ fn create(target: &'static str, new: Value) -> Write {
 }
 
 /// Runs both phases, and returns the admitted object and the warnings.
-async fn admit(
+async fn admit(chain: &Chain, cluster: &Objects, write: Write) -> Result<(Value, Vec<String>), Status> {
+    admit_as(&User { name: "alice".to_owned(), ..User::default() }, chain, cluster, write).await
+}
+
+async fn admit_as(
+    user: &User,
     chain: &Chain,
     cluster: &Objects,
     Write { target, mut old, mut new }: Write,
@@ -103,6 +120,7 @@ async fn admit(
     let [api_version, kind, resource, namespace] = std::array::from_fn(|_| words.next().unwrap_or_default());
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+    let resource_group = if matches!(subresource, "eviction" | "token") { "" } else { group };
     let suffix = format!(".{version}.{kind}");
     let ty = builtin_structs().find(|ty| ty.as_struct().unwrap().name.ends_with(&suffix)).unwrap();
     for object in [&mut old, &mut new].into_iter().filter(|object| !object.is_null()) {
@@ -115,11 +133,11 @@ async fn admit(
             (_, true) => Operation::Delete,
             _ => Operation::Update,
         },
-        names: Names { group, version, resource, kind: (group, version, kind) },
+        names: Names { group: resource_group, version, resource, kind: (group, version, kind) },
         subresource,
         namespace,
         name: old["metadata"]["name"].as_str().unwrap_or("a"),
-        user: &User { name: "alice".to_owned(), ..User::default() },
+        user,
         dry_run: true,
         annotate: &|_, _| {},
         options: &|| json!({"kind": "Options"}),

@@ -198,11 +198,10 @@ async fn flags_choose_plugins_and_never_pretend() {
         Chain::new(&Config { enable: list(enable), disable: list(disable), ..Config::default() })
     };
     assert_eq!(chain("", "Typo").err(), Some(ConfigError::Unknown("Typo".into())));
-    assert_eq!(chain("NodeRestriction", "").err(), Some(ConfigError::NotBuilt("NodeRestriction".into())));
+    assert_eq!(chain("PodNodeSelector", "").err(), Some(ConfigError::NotBuilt("PodNodeSelector".into())));
     assert_eq!(chain("Priority", "Priority").err(), Some(ConfigError::Contradictory("Priority".into())));
 
     let chain = chain("AlwaysPullImages", "ServiceAccount PodSecurity").unwrap();
-    assert_eq!(chain.missing_defaults(), ["ValidatingAdmissionPolicy", "ResourceQuota"]);
     let container = json!({"name": "app", "imagePullPolicy": "Always", "resources": {}});
     check(admit(&chain, &Objects::with(vec![]), pod(json!({}))).await, &Has("/spec/containers/0", container));
 }

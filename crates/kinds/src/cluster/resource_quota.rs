@@ -32,7 +32,7 @@ pub(super) fn resource() -> Resource {
         Validate(|new, _| ["status.hard", "status.used"].into_iter().for_each(|list| validate_amounts(new.at(list))));
     Resource::new("v1", "ResourceQuota", "resourcequotas", Validate(validate))
         .short_names(&["quota"])
-        .traits(&[Trait::ReturnsDeleted, Trait::NameUncheckedOnUpdate])
+        .traits(&[Trait::ReturnsDeleted, Trait::KeptParsed, Trait::NameUncheckedOnUpdate])
         .status(status, &["spec"])
         .columns([
             Column::name(),
