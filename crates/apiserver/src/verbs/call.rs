@@ -2,7 +2,7 @@
 
 use http::header::USER_AGENT;
 use serde_json::{Value, json};
-use skiff_admission::{Operation, Request};
+use skiff_admission::{Cluster, Operation, Request};
 use skiff_auth::User;
 use skiff_kinds::{Action, Backing, Behaviour, Context, Kind, Rules, Scaling, Strategy, Subresource};
 use skiff_merge::{Force, Ownable, Writer};
@@ -183,7 +183,12 @@ impl<'a> Call<'a> {
 
     pub(super) fn with_context<T>(&self, work: impl FnOnce(&Context) -> T) -> T {
         let (allow_privileged, service_ranges) = (self.api.allow_privileged, &*self.api.service_ranges);
-        work(&Context { now: Timestamp::now(), user: &|| json!(self.user), allow_privileged, service_ranges })
+        let namespace_labels = &|| {
+            let namespace = Cluster::get(self.api, "", "namespaces", "", self.namespace);
+            namespace.map(|namespace| namespace["metadata"]["labels"].clone()).unwrap_or_default()
+        };
+        let user = &|| json!(self.user);
+        work(&Context { now: Timestamp::now(), user, namespace_labels, allow_privileged, service_ranges })
     }
 
     pub(super) fn with_writer<T>(&self, work: impl FnOnce(&Writer) -> T) -> T {

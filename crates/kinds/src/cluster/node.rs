@@ -21,12 +21,12 @@ const DISABLED: [&str; 2] = ["spec.configSource", "status.config"];
 
 pub(super) fn resource() -> Resource {
     let info = |name, description, path| Column::text(name, description, path, "<unknown>").wide();
-    Resource::new("v1", "Node", "nodes", Node)
+    Resource::new("v1", "Node", "nodes", Node::Whole)
         .cluster_scoped()
         .short_names(&["no"])
         .stored_under("minions")
         .traits(&[Trait::KeepsStatusOnCreate])
-        .status(Node, &["spec"])
+        .status(Node::Status, &["spec"])
         .with(Subresource::proxy("NodeProxyOptions"))
         .selectable(&["spec.unschedulable"])
         .columns([
@@ -62,7 +62,11 @@ fn default_amounts(status: &mut Editor) {
     }
 }
 
-struct Node;
+/// The two endpoints differ only in their warnings.
+enum Node {
+    Whole,
+    Status,
+}
 
 impl Strategy for Node {
     fn prepare_create(&self, new: &mut Editor, _: &Context) {
@@ -82,7 +86,7 @@ impl Strategy for Node {
             }
         }
         let swap = new.at("status.nodeInfo.swap").rooted("metadata.nodeSwapStatus").get("capacity");
-        if swap.opt_int().is_some_and(|bytes| bytes <= 0) {
+        if old.is_none() && swap.opt_int().is_some_and(|bytes| bytes <= 0) {
             swap.invalid("must be greater than 0");
         }
         validate_pod_ranges(new.at("spec.podCIDRs"));
@@ -91,9 +95,9 @@ impl Strategy for Node {
         }
     }
 
-    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+    fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
         // A heartbeat should not be told about the spec.
-        if old.is_some_and(|old| !old.get("status").same(new.get("status"))) {
+        if matches!(self, Node::Status) {
             return;
         }
         if new.at("spec.externalID").is_set() {

@@ -34,9 +34,8 @@ impl Strategy for RuntimeClass {
     }
 
     fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
-        for (key, label) in new.at("scheduling.nodeSelector").entries() {
-            warnings.extend(pod::deprecated_node_label(key).map(|advice| format!("{}: {advice}", label.path())));
-        }
+        let advice = new.at("scheduling.nodeSelector").keys().filter_map(pod::deprecated_node_label);
+        warnings.extend(advice.map(|advice| format!("scheduling.nodeSelector: {advice}")));
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use skiff_meta::names;
 
+use super::admin_access::Guarded;
 use super::claim_status;
 use super::formats::{self, MAX_ITEMS, bounded, distinct, keyed};
 use super::gated::{Feature, Gated};
@@ -42,17 +43,17 @@ const TEMPLATE_FEATURES: &[Feature] = &[Feature {
 
 pub(super) fn resource() -> Resource {
     let validate = |new: Cursor, old: Option<Cursor>| validate_spec(new, old, new.at("spec.devices"));
-    super::resource("ResourceClaim", "resourceclaims", Gated { features: FEATURES, validate })
-        .status(claim_status::Status, &["spec"])
-        .columns([
-            Column::name(),
-            Column::new("State", "How far allocation has come.", claim_status::state),
-            Column::age(),
-        ])
+    let strategy = Guarded { gated: Gated { features: FEATURES, validate }, requests: "spec.devices.requests" };
+    super::resource("ResourceClaim", "resourceclaims", strategy).status(claim_status::Status, &["spec"]).columns([
+        Column::name(),
+        Column::new("State", "How far allocation has come.", claim_status::state),
+        Column::age(),
+    ])
 }
 
 pub(super) fn template() -> Resource {
-    let strategy = Gated { features: TEMPLATE_FEATURES, validate: validate_template };
+    let gated = Gated { features: TEMPLATE_FEATURES, validate: validate_template };
+    let strategy = Guarded { gated, requests: "spec.spec.devices.requests" };
     super::resource("ResourceClaimTemplate", "resourceclaimtemplates", strategy)
         .columns([Column::name(), Column::age()])
 }
@@ -102,13 +103,14 @@ fn validate_request(request: Cursor) {
     match (exactly.is_set(), choices.is_set()) {
         (false, false) => request.required(need),
         (true, true) => request.invalid(need),
-        (true, false) => validate_devices(exactly),
-        (false, true) => {
-            for choice in keyed(choices, 8, "name") {
-                choice.get("name").check(names::dns_label);
-                validate_devices(choice);
-            }
-        }
+        _ => {}
+    }
+    if exactly.is_set() {
+        validate_devices(exactly);
+    }
+    for choice in keyed(choices, 8, "name") {
+        choice.get("name").check(names::dns_label);
+        validate_devices(choice);
     }
 }
 

@@ -5,11 +5,12 @@ use std::collections::HashSet;
 use ipnet::IpNet;
 use skiff_meta::names;
 
+use super::admin_access;
 use super::claim::{FEATURES, Requests};
 use super::formats::{self, MAX_ITEMS, bounded, distinct, keyed};
 use super::gated::Gated;
 use crate::engine::column::{join, or};
-use crate::engine::metadata::validate_conditions;
+use crate::engine::metadata::{restore_for_status, validate_conditions};
 use crate::storage::source::validate_driver_name;
 use crate::{Context, Cursor, Editor, Strategy, pod};
 
@@ -29,9 +30,7 @@ pub(super) struct Status;
 
 impl Strategy for Status {
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
-        for path in ["metadata.labels", "metadata.annotations", "metadata.finalizers", "metadata.ownerReferences"] {
-            new.copy(path, old);
-        }
+        restore_for_status(new, old);
         GATED.drop_disabled(new, Some(old));
         // What a driver said of a device goes with the device's allocation.
         let (before, now) = (allocated(old), allocated(new.view()));
@@ -42,6 +41,7 @@ impl Strategy for Status {
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
+        admin_access::validate_results(new.at(RESULTS), old.unwrap_or(new).at(RESULTS), context);
         GATED.validate(new, old, context);
     }
 }

@@ -1,5 +1,6 @@
 //! Dynamic resource allocation: device classes, the claims on devices and the slices that list them.
 
+mod admin_access;
 mod claim;
 mod claim_status;
 mod class;
@@ -7,8 +8,7 @@ mod formats;
 mod gated;
 mod slice;
 
-use self::gated::Gated;
-use crate::{Family, Resource, Trait};
+use crate::{Family, Resource, Strategy, Trait};
 
 pub(crate) const FAMILY: Family = Family {
     resources: || vec![claim::resource(), claim::template(), class::resource(), slice::resource()],
@@ -16,6 +16,6 @@ pub(crate) const FAMILY: Family = Family {
 };
 
 /// What the kinds of this group share.
-fn resource(kind: &str, plural: &str, strategy: Gated) -> Resource {
+fn resource(kind: &str, plural: &str, strategy: impl Strategy + 'static) -> Resource {
     Resource::new("resource.k8s.io/v1", kind, plural, strategy).traits(&[Trait::ReturnsDeleted])
 }

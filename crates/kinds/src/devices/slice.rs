@@ -37,7 +37,7 @@ const MAX_VALUE: usize = 64;
 pub(super) fn resource() -> Resource {
     super::resource("ResourceSlice", "resourceslices", Gated { features: FEATURES, validate })
         .cluster_scoped()
-        .traits(&[Trait::NameUncheckedOnUpdate])
+        .traits(&[Trait::NameUncheckedOnUpdate, Trait::CountsDroppedFields])
         .generation(&["spec"])
         .selectable(&["spec.driver"])
         .indexed("spec.nodeName")

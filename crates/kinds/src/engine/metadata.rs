@@ -18,7 +18,7 @@ pub(super) fn validate(resource: &Resource, new: Cursor, old: Option<Cursor>, is
     if (resource.name_rule)(new.get("name").str()).is_empty() {
         new.get("name").check(names::path_segment);
     }
-    if !resource.has(Trait::AnyFinalizerName) {
+    if !resource.has(Trait::AnyFinalizerName) && (is_main || !resource.has(Trait::AnyFinalizerNameInStatus)) {
         new.get("finalizers").items().for_each(validate_finalizer_domain);
     }
     let Some(old) = old else { return };
@@ -70,6 +70,19 @@ pub(crate) fn as_prefix(prefix: &str, rule: Rule) -> Flaws {
     match prefix.strip_suffix('-') {
         Some(stem) if !stem.is_empty() => rule(&format!("{}a", &stem[..stem.floor_char_boundary(stem.len() - 1)])),
         _ => rule(prefix),
+    }
+}
+
+/// What it means for a status update to leave the metadata alone.
+pub(crate) fn restore_for_status(new: &mut Editor, old: Cursor) {
+    for path in [
+        "metadata.labels",
+        "metadata.annotations",
+        "metadata.finalizers",
+        "metadata.ownerReferences",
+        "metadata.deletionTimestamp",
+    ] {
+        new.copy(path, old);
     }
 }
 

@@ -117,6 +117,8 @@ pub struct View {
 /// A way in which a resource departs from the usual.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trait {
+    /// The generation rises even if all that changed is dropped as switched off.
+    CountsDroppedFields,
     /// A PUT to a missing object creates it.
     CreateOnUpdate,
     /// A PUT must carry a resource version.
@@ -141,6 +143,8 @@ pub enum Trait {
     KeepsStatusOnCreate,
     /// Finalizers need no domain prefix.
     AnyFinalizerName,
+    /// The same, but only through the status subresource.
+    AnyFinalizerNameInStatus,
     /// An update checks `name` and `generateName` only as path segments.
     NameUncheckedOnUpdate,
 }

@@ -35,11 +35,14 @@ impl Rules {
     ) -> Result<Vec<String>, Vec<FieldError>> {
         let ty = &resource.kind.ty;
         let old = old.map(|old| Cursor::new(old, ty));
+        let (report, mut warnings) = (Report::default(), Vec::new());
         match old {
-            None => self.prepare_create(resource, &mut Editor::new(new, ty), context),
+            None => {
+                self.strategy.early_warnings(Cursor::reporting(new, ty, &report), &mut warnings);
+                self.prepare_create(resource, &mut Editor::new(new, ty), context);
+            }
             Some(old) => self.prepare_update(resource, &mut Editor::new(new, ty), old, context),
         }
-        let (report, mut warnings) = (Report::default(), Vec::new());
         let cursor = Cursor::reporting(new, ty, &report);
         let is_main = std::ptr::eq(self, &resource.rules);
         let valid = cursor.passes(|| {
@@ -68,17 +71,16 @@ impl Rules {
     }
 
     fn prepare_update(&self, resource: &Resource, new: &mut Editor, old: Cursor, context: &Context) {
-        // Keeping all of `metadata` must not undo the record of this very write.
-        let managers = self.kept().contains(&"metadata").then(|| new.at("metadata.managedFields").value().clone());
-        self.kept().iter().for_each(|path| new.copy(path, old));
-        if let Some(managers) = managers {
-            new.set("metadata.managedFields", managers);
+        for &path in self.kept() {
+            if path == "metadata" { metadata::restore_for_status(new, old) } else { new.copy(path, old) }
         }
         new.copy("metadata.generation", old);
         metadata::drop_repeated_owners(new);
+        let is_changed = |new: &Editor| resource.generation.iter().any(|path| !new.at(path).same(old.at(path)));
+        let was_changed = resource.has(Trait::CountsDroppedFields) && is_changed(new);
         self.strategy.prepare_update(new, old, context);
         let is_status = self.kept().contains(&"spec");
-        if !is_status && resource.generation.iter().any(|path| !new.at(path).same(old.at(path))) {
+        if !is_status && (was_changed || is_changed(new)) {
             new.set("metadata.generation", old.at("metadata.generation").int().saturating_add(1));
         }
         metadata::keep_system_fields(new, old);

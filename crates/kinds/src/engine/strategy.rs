@@ -13,6 +13,9 @@ use super::editor::Editor;
 /// The rules of one kind at one endpoint. Metadata, generation and the split of spec and status are already seen to.
 #[allow(unused_variables)]
 pub trait Strategy: Send + Sync {
+    /// Advice about what `prepare_create` is about to hide. `new` knows its paths.
+    fn early_warnings(&self, new: Cursor, warnings: &mut Vec<String>) {}
+
     /// Sets what the server owns and drops what is switched off, after mutating admission.
     fn prepare_create(&self, new: &mut Editor, context: &Context) {}
 
@@ -89,6 +92,8 @@ pub struct Context<'a> {
     pub now: Timestamp,
     /// Builds the caller's `UserInfo`.
     pub user: &'a (dyn Fn() -> Value + Sync),
+    /// Looks up the labels of the request's namespace; null if there are none.
+    pub namespace_labels: &'a (dyn Fn() -> Value + Sync),
     /// `--allow-privileged`.
     pub allow_privileged: bool,
     /// `--service-cluster-ip-range`, the primary family first.

@@ -9,6 +9,7 @@ pub(crate) struct Sample {
     resource: Resource,
     subresource: Option<&'static str>,
     object: Value,
+    namespace_labels: Value,
 }
 
 impl Sample {
@@ -20,7 +21,17 @@ impl Sample {
         let resource = crate::resources().into_iter().find(is_it).unwrap();
         let mut object = json!({"metadata": {"name": "a", "namespace": resource.namespaced.then_some("default")}});
         skiff_merge::merge_patch(&mut object, &body);
-        Self { resource, subresource: words.next(), object }
+        Self { resource, subresource: words.next(), object, namespace_labels: Value::Null }
+    }
+
+    pub(crate) fn with_namespace_labels(self, namespace_labels: Value) -> Self {
+        Self { namespace_labels, ..self }
+    }
+
+    /// The fields that a create with this patch is warned of.
+    pub(crate) fn warned_of(&self, patch: Value) -> Vec<String> {
+        let (_, warnings) = self.admit(patched(self.object.clone(), &patch), None).unwrap();
+        warnings.iter().map(|warning| warning.split(": ").next().unwrap().to_owned()).collect()
     }
 
     /// The object as a create would store it.
@@ -57,7 +68,11 @@ impl Sample {
         }
     }
 
-    fn write(&self, mut object: Value, old: Option<&Value>) -> Result<Value, Vec<String>> {
+    fn write(&self, object: Value, old: Option<&Value>) -> Result<Value, Vec<String>> {
+        Ok(self.admit(object, old)?.0)
+    }
+
+    fn admit(&self, mut object: Value, old: Option<&Value>) -> Result<(Value, Vec<String>), Vec<String>> {
         let mut findings = skiff_schema::Findings::default();
         self.resource.kind.stamp(&mut object);
         skiff_schema::conform(&mut object, &self.resource.kind.ty, &mut findings).unwrap();
@@ -68,22 +83,31 @@ impl Sample {
             _ => &self.resource.rules,
         };
         let context = Context {
-            now: "2030-01-01T00:00:00Z".parse().unwrap(),
-            user: &|| json!({"username": "tester", "groups": ["system:authenticated"]}),
-            allow_privileged: true,
+            namespace_labels: &|| self.namespace_labels.clone(),
             service_ranges: &["10.96.0.0/16".parse().unwrap()],
+            ..context()
         };
         let line = |error: skiff_meta::FieldError| {
             format!("{}: {}", error.path, error.reason().trim_start_matches("FieldValue"))
         };
-        rules
+        let warnings = rules
             .admit(&self.resource, &mut object, old, &context)
             .map_err(|errors| errors.into_iter().map(line).collect::<Vec<_>>())?;
-        Ok(object)
+        Ok((object, warnings))
     }
 }
 
 fn patched(mut object: Value, patch: &Value) -> Value {
     skiff_merge::merge_patch(&mut object, patch);
     object
+}
+
+pub(crate) fn context() -> Context<'static> {
+    Context {
+        now: "2030-01-01T00:00:00Z".parse().unwrap(),
+        user: &|| json!({"username": "tester", "groups": ["system:authenticated"]}),
+        namespace_labels: &|| Value::Null,
+        allow_privileged: true,
+        service_ranges: &[],
+    }
 }

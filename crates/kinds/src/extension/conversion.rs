@@ -7,10 +7,7 @@ use skiff_meta::names;
 use x509_parser::pem::Pem;
 
 use crate::Cursor;
-
-#[allow(clippy::duplicate_mod)]
-#[path = "../admissionregistration/client_config.rs"]
-mod client_config;
+use crate::admissionregistration::client_config;
 
 /// `established` is the old spec, if the definition is in use.
 pub(super) fn validate(spec: Cursor, established: Option<Cursor>) {

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
+use skiff_merge::Ownable;
 use skiff_meta::names::{self, Flaws};
 
 use super::{conversion, versions};
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
-use crate::engine::strategy::Validate;
-use crate::{Context, Cursor, Editor, Resource, Strategy, Trait};
+use crate::{Behaviour, Context, Cursor, Editor, Resource, Rules, Strategy, Subresource, Trait};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Value("apiextensions.v1.CustomResourceDefinitionSpec", "conversion", r#"{"strategy": "None"}"#),
@@ -18,12 +18,27 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
 const APPROVAL: &str = "api-approved.kubernetes.io";
 
 pub(super) fn resource() -> Resource {
-    let status = Validate(|new, _| validate_names(new.at("status.acceptedNames")));
-    super::resource("apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions", Definition)
-        .short_names(&["crd", "crds"])
-        .traits(&[Trait::ReturnsDeleted, Trait::NameUncheckedOnUpdate])
-        .generation(&["spec"])
-        .status(status, &["spec"])
+    let mut resource =
+        super::resource("apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions", Definition)
+            .short_names(&["crd", "crds"])
+            .traits(&[Trait::ReturnsDeleted, Trait::NameUncheckedOnUpdate])
+            .generation(&["spec"])
+            .with(Subresource::new("status", Behaviour::Update(Rules::new(Status, Ownable::Only(&["status"])))));
+    resource.rules.ownable = Ownable::Except(&["status"]);
+    resource
+}
+
+/// Changes to the metadata get through, yet their writer does not own them.
+struct Status;
+
+impl Strategy for Status {
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+        new.copy("spec", old);
+    }
+
+    fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
+        validate_names(new.at("status.acceptedNames"));
+    }
 }
 
 fn default_definition(definition: &mut Editor) {

@@ -22,7 +22,7 @@ fn resource(kind: &str, plural: &str, validate: fn(Cursor, Option<Cursor>)) -> R
     Resource::new(API_VERSION, kind, plural, Validate(validate))
         .cluster_scoped()
         .generation(&["spec"])
-        .status(Validate(validate_status), &["spec", "metadata"])
+        .status(Validate(validate_status), &["spec", "metadata", "metadata.generateName"])
 }
 
 fn validate_status(new: Cursor, _: Option<Cursor>) {

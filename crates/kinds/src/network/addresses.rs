@@ -4,19 +4,29 @@ use skiff_meta::names;
 
 use super::formats;
 use crate::engine::column::join;
-use crate::engine::strategy::{Plain, Validate};
-use crate::{Column, Cursor, Resource, Trait};
+use crate::engine::metadata::restore_for_status;
+use crate::engine::strategy::Validate;
+use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
 
 pub(super) fn service_cidr() -> Resource {
     Resource::new("networking.k8s.io/v1", "ServiceCIDR", "servicecidrs", Validate(validate_ranges))
         .cluster_scoped()
         .traits(&[Trait::KeptParsed, Trait::KeepsStatusOnCreate, Trait::NameUncheckedOnUpdate])
-        .status(Plain, &["spec", "metadata"])
+        .status(RangeStatus, &["spec"])
         .columns([
             Column::name(),
             Column::new("CIDRs", "Its ranges.", |object| join(object.at("spec.cidrs").strings(), ",")),
             Column::age(),
         ])
+}
+
+/// Changes to the metadata are undone, yet their writer is recorded as owning them.
+struct RangeStatus;
+
+impl Strategy for RangeStatus {
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+        restore_for_status(new, old);
+    }
 }
 
 pub(super) fn ip_address() -> Resource {
@@ -92,5 +102,13 @@ mod tests {
         let sample = Sample::new("networking.k8s.io/v1 ipaddresses", address);
         sample.check_creates(&[(json!({"metadata": {"name": "fd00:0::1"}}), &["metadata.name: Invalid"])]);
         sample.check_updates(&[(json!({"spec": {"parentRef": {"name": "b"}}}), &["spec.parentRef: Invalid"])]);
+    }
+
+    #[test]
+    fn a_status_update_changes_no_metadata_but_the_name_prefix() {
+        let sample =
+            Sample::new("networking.k8s.io/v1 servicecidrs status", json!({"spec": {"cidrs": ["192.0.2.0/24"]}}));
+        let updated = sample.updated(json!({"metadata": {"generateName": "a-", "labels": {"a": "b"}}}));
+        assert_eq!(json!([updated["metadata"]["generateName"], updated["metadata"]["labels"]]), json!(["a-", null]));
     }
 }

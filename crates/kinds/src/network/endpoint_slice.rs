@@ -7,7 +7,7 @@ use skiff_meta::names::{self, Rule};
 use super::endpoints::abridged;
 use super::formats::{self, PROTOCOLS};
 use crate::engine::defaults::Defaulter;
-use crate::{Column, Context, Cursor, Editor, Resource, Strategy};
+use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Value("discovery.v1.EndpointPort", "name", r#""""#),
@@ -17,6 +17,7 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
 pub(super) fn resource() -> Resource {
     Resource::new("discovery.k8s.io/v1", "EndpointSlice", "endpointslices", EndpointSlice)
         .generation(&["addressType", "endpoints", "ports", "metadata.labels"])
+        .traits(&[Trait::CountsDroppedFields])
         .columns([
             Column::name(),
             Column::text("AddressType", "IPv4, IPv6 or FQDN.", "addressType", ""),
@@ -58,7 +59,8 @@ impl Strategy for EndpointSlice {
         if let Some(old) = old {
             ty.immutable(old.get("addressType"));
         }
-        if new.get("endpoints").at_most(1000) {
+        let is_changed = old.is_none_or(|old| !new.get("endpoints").same(old.get("endpoints")));
+        if is_changed && new.get("endpoints").at_most(1000) {
             new.get("endpoints").items().for_each(|endpoint| validate_endpoint(endpoint, ty.str()));
         }
         if new.get("ports").at_most(20_000) {
@@ -90,7 +92,7 @@ fn check_if_set(field: Cursor, rule: Rule) {
 fn validate_endpoint(endpoint: Cursor, ty: &str) {
     let addresses = endpoint.get("addresses");
     _ = addresses.require() && addresses.at_most(100);
-    addresses.items().for_each(|address| validate_address(address, ty));
+    addresses.items().for_each(|address| validate_address(address, addresses, ty));
     check_if_set(endpoint.get("nodeName"), names::dns_subdomain);
     check_if_set(endpoint.get("hostname"), names::dns_label);
     for (path, rule) in [("hints.forZones", names::label_value as Rule), ("hints.forNodes", names::dns_subdomain)] {
@@ -105,15 +107,13 @@ fn validate_endpoint(endpoint: Cursor, ty: &str) {
     }
 }
 
-fn validate_address(address: Cursor, ty: &str) {
+fn validate_address(address: Cursor, list: Cursor, ty: &str) {
     match ty {
-        "IPv4" | "IPv6" => {
-            let is_other_family = formats::parse_ip(address.str()).is_some_and(|ip| ip.is_ipv6() != (ty == "IPv6"));
-            if address.check(formats::routable_ip) && is_other_family {
-                address.invalid(format_args!("must be an {ty} address"));
-            } else if ty == "IPv6" && formats::parse_ip(address.str()).is_some() {
-                address.check(formats::canonical_ip);
+        "IPv4" | "IPv6" if address.check(if ty == "IPv6" { formats::canonical_ip } else { formats::ip }) => {
+            if formats::parse_ip(address.str()).is_some_and(|ip| ip.is_ipv6() != (ty == "IPv6")) {
+                address.placed(list).invalid(format_args!("must be an {ty} address"));
             }
+            address.check(formats::routable_ip);
         }
         "FQDN" if address.require() => {
             let name = address.str().strip_suffix('.').unwrap_or(address.str());
@@ -138,9 +138,9 @@ mod tests {
         let sample = Sample::new("discovery.k8s.io/v1 endpointslices", slice);
         assert_eq!(sample.updated(json!({"metadata": {"labels": {"a": "b"}}}))["metadata"]["generation"], 2);
         sample.check_creates(&[(json!({"ports": [{}, {}]}), &["ports[1].name: Duplicate"])]);
-        sample.check_updates(&[(
-            json!({"addressType": "IPv6"}),
-            &["addressType: Invalid", "endpoints[0].addresses[0]: Invalid"],
-        )]);
+        sample.check_creates(&[(json!({"addressType": "IPv6"}), &["endpoints[0].addresses: Invalid"])]);
+        sample.check_updates(&[(json!({"addressType": "IPv6"}), &["addressType: Invalid"])]);
+        let dropped = json!({"endpoints": [{"addresses": ["192.0.2.1"], "deprecatedTopology": {"a": "b"}}]});
+        assert_eq!(sample.updated(dropped)["metadata"]["generation"], 2);
     }
 }

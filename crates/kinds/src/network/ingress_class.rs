@@ -1,7 +1,8 @@
 //! IngressClass.
 
-use skiff_meta::names::{self, Flaws};
+use skiff_meta::names;
 
+use super::formats::domain_prefixed_path;
 use super::ingress::validate_reference;
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
@@ -47,14 +48,6 @@ fn validate(new: Cursor, old: Option<Cursor>) {
             ("Cluster", true) => namespace.forbidden("`parameters.scope` is set to 'Cluster'"),
             _ => _ = scope.one_of(&["Cluster", "Namespace"]),
         }
-    }
-}
-
-fn domain_prefixed_path(text: &str) -> Flaws {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+,;=:".contains(c);
-    match text.split_once('/') {
-        Some((domain, path)) if !path.is_empty() && path.chars().all(is_allowed) => names::dns_subdomain(domain),
-        _ => vec![r#"must be a domain-prefixed path (such as "acme.io/foo")"#.into()],
     }
 }
 

@@ -29,7 +29,7 @@ pub(super) fn validate(container: Cursor, volumes: &HashMap<&str, Cursor>) {
         {
             name.invalid("can only use volume source type of PersistentVolumeClaim or Ephemeral for block mode");
         }
-        if !names.insert(name.str()) {
+        if !name.is_zero() && !names.insert(name.str()) {
             name.invalid("must be unique");
         }
         device.get("devicePath").check(paths::no_backsteps);

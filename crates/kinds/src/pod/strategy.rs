@@ -10,6 +10,10 @@ use crate::{Context, Cursor, Editor, Strategy};
 pub(super) struct Pod;
 
 impl Strategy for Pod {
+    fn early_warnings(&self, new: Cursor, warnings: &mut Vec<String>) {
+        super::warnings::about_adopted_app_armor(new, warnings);
+    }
+
     fn prepare_create(&self, new: &mut Editor, context: &Context) {
         new.set("status", json!({"phase": "Pending", "qosClass": resources::qos_class(new.at("spec"))}));
         drop_disabled_fields(&mut new.ensure("spec"), None);

@@ -10,7 +10,7 @@ pub(super) fn resource() -> Resource {
     }
     Resource::new("v1", "PodTemplate", "podtemplates", PodTemplate)
         .generation(&["template"])
-        .traits(&[Trait::ReturnsDeleted])
+        .traits(&[Trait::ReturnsDeleted, Trait::NameUncheckedOnUpdate])
         .columns([
             Column::name(),
             Column::new("Containers", "The names of the containers.", |object| each(object, "name")),

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{binding, eviction, table};
 use crate::engine::testing::Sample;
-use crate::{Context, Cursor, Editor, EvictionFacts, builtin};
+use crate::{Cursor, Editor, EvictionFacts, builtin};
 
 fn sample(path: &'static str) -> Sample {
     let resources = json!({"limits": {"cpu": "1"}});
@@ -101,8 +101,7 @@ fn each_endpoint_changes_only_its_own_part() {
 
 #[test]
 fn a_pod_is_bound_once() {
-    let context =
-        Context { now: Default::default(), user: &|| Value::Null, allow_privileged: false, service_ranges: &[] };
+    let context = crate::engine::testing::context();
     let (body, mut pod) = (json!({"metadata": {"name": "a"}, "target": {"name": "node"}}), pod(&json!({})));
     let mut bind = || {
         let mut editor = Editor::new(&mut pod, builtin("core.v1.Pod"));
@@ -171,4 +170,15 @@ fn a_template_gets_no_pod_only_defaults() {
     assert_eq!(sample.created()["template"]["spec"]["containers"][0]["resources"], json!({"limits": {"cpu": "1"}}));
     sample
         .check_creates(&[(json!({"template": {"metadata": {"labels": {"a b": ""}}}}), &["template.labels: Invalid"])]);
+}
+
+#[test]
+fn an_app_armor_annotation_is_warned_of_unless_a_field_says_the_same() {
+    const KEY: &str = "container.apparmor.security.beta.kubernetes.io/app";
+    let field = json!({"securityContext": {"appArmorProfile": {"type": "Unconfined"}}});
+    for (mut patch, is_warned) in [(json!({}), true), (json!({"spec": field}), false), (with_container(field), false)] {
+        patch["metadata"] = json!({"annotations": {KEY: "unconfined"}});
+        let wanted = Vec::from_iter(is_warned.then(|| format!("metadata.annotations[{KEY}]")));
+        assert_eq!(sample("v1 pods").warned_of(patch), wanted);
+    }
 }

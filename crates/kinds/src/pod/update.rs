@@ -28,9 +28,10 @@ pub(super) fn validate(new: Cursor, old: Cursor) {
     }
     validate_tolerations_kept(new.get("tolerations"), old.get("tolerations"));
     let gates: HashSet<_> = old.get("schedulingGates").items().map(|gate| gate.get("name").str()).collect();
-    for name in
-        new.get("schedulingGates").items().map(|gate| gate.get("name")).filter(|name| !gates.contains(name.str()))
-    {
+    // A repeated gate is reported at its last place.
+    let mut known = gates.clone();
+    let names = new.get("schedulingGates").items().rev().map(|gate| gate.get("name"));
+    for name in names.filter(|name| known.insert(name.str())) {
         name.forbidden(format_args!("only deletion is allowed, but found new scheduling gate '{}'", name.str()));
     }
     let mut free = vec!["containers", "initContainers", "activeDeadlineSeconds", "tolerations", "schedulingGates"];

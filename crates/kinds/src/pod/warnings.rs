@@ -10,6 +10,8 @@ use crate::Cursor;
 use crate::network::formats::ip_warnings;
 use crate::storage::{claim_spec_warnings, source};
 
+const APP_ARMOR: &str = "deprecated since v1.30; use the \"appArmorProfile\" field instead";
+const APP_ARMOR_FIELD: &str = "securityContext.appArmorProfile";
 const DEAD_ANNOTATIONS: [(&str, &str); 3] = [
     (
         "scheduler.alpha.kubernetes.io/critical-pod",
@@ -76,11 +78,26 @@ fn about_annotations(all: Cursor, spec: Cursor, warnings: &mut Vec<String>) {
             warn(warnings, seccomp, SECCOMP);
         }
         let app_armor = annotations::of_container(all, APP_ARMOR_PREFIX, container);
-        let [own, inherited] = [container, spec].map(|owner| owner.at("securityContext.appArmorProfile").is_set());
-        // A pod's container has been given the field that its annotation stands for, so there the field proves nothing.
-        let is_replaced = if spec.path() == "spec" { inherited && !own } else { inherited || own };
-        if app_armor.is_set() && !is_replaced {
-            warn(warnings, app_armor, "deprecated since v1.30; use the \"appArmorProfile\" field instead");
+        let has_field = [container, spec].iter().any(|owner| owner.at(APP_ARMOR_FIELD).is_set());
+        // A Pod hears of it earlier.
+        if app_armor.is_set() && !has_field && spec.path() != "spec" {
+            warn(warnings, app_armor, APP_ARMOR);
+        }
+    }
+}
+
+/// For a Pod as it was sent: the AppArmor annotations that say more than its fields.
+pub(super) fn about_adopted_app_armor(pod: Cursor, warnings: &mut Vec<String>) {
+    let (all, spec) = (pod.at("metadata.annotations"), pod.get("spec"));
+    if !annotations::has_prefix(all, APP_ARMOR_PREFIX) || super::is_windows(spec) {
+        return;
+    }
+    for container in containers(spec).filter(|container| !container.at(APP_ARMOR_FIELD).is_set()) {
+        let annotation = annotations::of_container(all, APP_ARMOR_PREFIX, container);
+        if annotation.is_set()
+            && annotations::profile(annotation.str()).as_ref() != Some(spec.at(APP_ARMOR_FIELD).value())
+        {
+            warn(warnings, annotation, APP_ARMOR);
         }
     }
 }

@@ -28,7 +28,7 @@ pub(super) fn drivers() -> Resource {
     };
     Resource::new(API_VERSION, "CSIDriver", "csidrivers", Driver)
         .cluster_scoped()
-        .traits(&[Trait::ReturnsDeleted, Trait::UpdateNeedsVersion])
+        .traits(&[Trait::ReturnsDeleted, Trait::UpdateNeedsVersion, Trait::NameUncheckedOnUpdate])
         .columns([
             Column::name(),
             flag("AttachRequired", "Whether volumes are attached before they are mounted.", "spec.attachRequired"),
@@ -151,8 +151,9 @@ impl Strategy for Capacity {
             .get("matchExpressions")
             .items()
             .for_each(|it| crate::pod::node_label_warnings(it.get("key"), warnings));
-        for (key, value) in topology.get("matchLabels").entries() {
-            warnings.extend(crate::pod::deprecated_node_label(key).map(|advice| format!("{}: {advice}", value.path())));
+        for key in topology.get("matchLabels").keys() {
+            let advice = crate::pod::deprecated_node_label(key);
+            warnings.extend(advice.map(|advice| format!("nodeTopology.matchLabels.{key}: {advice}")));
         }
     }
 }

@@ -204,6 +204,7 @@ pub(crate) fn validate_driver_name(name: Cursor) {
 pub(crate) fn deprecation_warnings(owner: Cursor, warnings: &mut Vec<String>) {
     for field in owner.keys() {
         if let Some((_, advice)) = DEPRECATED.iter().find(|(name, _)| *name == field) {
+            let field = if field == "storageos" { "storageOS" } else { field };
             warnings.push(format!("{}.{field}: {advice}", owner.path()));
         }
     }

@@ -101,6 +101,7 @@ impl Strategy for Volume {
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
         let spec = new.get("spec");
         validate_spec(spec, new.at("metadata.name").str());
+        validate_attributes_class(spec);
         let capacity = spec.get("capacity");
         capacity.require();
         if capacity.len() != 1 || !capacity.key("storage").is_set() {
@@ -134,7 +135,10 @@ impl Strategy for Volume {
             );
         }
         spec.at("nodeAffinity.required.nodeSelectorTerms").items().for_each(|term| node_term_warnings(term, warnings));
-        source::deprecation_warnings(spec, warnings);
+        // Kubernetes mentions these two only for pods.
+        if !spec.get("flocker").is_set() && !spec.get("quobyte").is_set() {
+            source::deprecation_warnings(spec, warnings);
+        }
     }
 }
 
@@ -159,6 +163,9 @@ pub(super) fn validate_spec(spec: Cursor, name: &str) {
     if is_root && spec.get("persistentVolumeReclaimPolicy").str() == "Recycle" {
         spec.get("persistentVolumeReclaimPolicy").forbidden("may not be 'recycle' for a hostPath mount of '/'");
     }
+}
+
+fn validate_attributes_class(spec: Cursor) {
     let attributes = spec.get("volumeAttributesClassName");
     if attributes.is_set() {
         attributes.require_valid(names::dns_subdomain);

@@ -38,6 +38,7 @@ pub(super) fn resource() -> Resource {
         .categories(&["all"])
         .traits(&[Trait::NameUncheckedOnUpdate])
         .generation(&["spec"])
+        .traits(&[Trait::AnyFinalizerNameInStatus])
         .status(Plain, &["spec"])
         .columns(columns.into_iter().chain(owner::wide_columns(JOB, TEMPLATE)))
 }

@@ -80,8 +80,19 @@ fn prepare(job: &mut Editor, old: Option<Cursor>) {
     };
     GENERATED_LABELS.iter().for_each(|(key, source)| generate(POD_LABELS, *key, *source));
     generate("spec.selector.matchLabels", UID_LABEL, "metadata.uid");
-    if had_labels {
+    if had_labels && !job.at("metadata.labels").is_set() {
         inherit_labels(job);
+        job.change("metadata.managedFields", own_inherited_labels);
+    }
+}
+
+/// Inherited labels are a default, and whoever creates an object without applying it owns its defaults.
+fn own_inherited_labels(managers: &mut Value) {
+    for entry in managers.as_array_mut().into_iter().flatten().filter(|entry| entry["operation"] == "Update") {
+        if let Some(labels) = entry.pointer("/fieldsV1/f:spec/f:template/f:metadata/f:labels") {
+            let owned = json!({"fieldsV1": {"f:metadata": {"f:labels": labels}}});
+            skiff_merge::merge_patch(entry, &owned);
+        }
     }
 }
 
@@ -229,5 +240,15 @@ pub(super) mod tests {
             (json!({"spec": {"template": {"spec": {"hostPID": true}}}}), &["spec.template: Invalid"]),
             (json!({"spec": {"completions": 2, "parallelism": 2}}), &[]),
         ]);
+    }
+
+    #[test]
+    fn inherited_labels_belong_to_a_creator_that_did_not_apply() {
+        let labels = json!({"f:metadata": {"f:labels": {"f:app": {}}}});
+        let entry = |operation| json!({"operation": operation, "fieldsV1": {"f:spec": {"f:template": labels}}});
+        let mut managers = json!([entry("Update"), entry("Apply")]);
+        super::own_inherited_labels(&mut managers);
+        assert_eq!(managers[0]["fieldsV1"]["f:metadata"], labels["f:metadata"]);
+        assert_eq!(managers[1], entry("Apply"));
     }
 }

@@ -20,7 +20,7 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>, context: &Context) {
         spec.get("backoffLimitPerIndex").required("when maxFailedIndexes is specified");
     }
     if spec.get("managedBy").is_set() {
-        spec.get("managedBy").require_valid(domain_prefixed_path);
+        spec.get("managedBy").require_valid(crate::network::formats::domain_prefixed_path);
         spec.get("managedBy").at_most(63);
     }
     let mode_is_known = spec.get("completionMode").one_of_if_set(&["NonIndexed", "Indexed"]);
@@ -62,14 +62,6 @@ pub(super) fn warn(spec: Cursor, warnings: &mut Vec<String>) {
 
 pub(super) fn is_indexed(spec: Cursor) -> bool {
     spec.get("completionMode").str() == "Indexed"
-}
-
-fn domain_prefixed_path(text: &str) -> names::Flaws {
-    let is_path = |path: &str| path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+,;=:".contains(c));
-    match text.split_once('/') {
-        Some((domain, path)) if !path.is_empty() && is_path(path) => names::dns_subdomain(domain),
-        _ => vec![r#"must be a domain-prefixed path (such as "acme.io/foo")"#.into()],
-    }
 }
 
 fn up_to(field: Cursor, most: i64, why: &str) {

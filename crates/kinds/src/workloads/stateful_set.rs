@@ -1,6 +1,6 @@
 //! StatefulSet.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use serde_json::json;
 
@@ -112,9 +112,10 @@ fn validate_strategy(strategy: Cursor) {
 /// Checks the template as the controller completes it: with its own host names, and a volume for each claim.
 fn validate_template(spec: Cursor, old: Option<Cursor>, context: &Context) {
     let (template, ty) = (spec.get("template"), crate::builtin("core.v1.PodTemplateSpec"));
-    let claims: BTreeSet<_> =
-        spec.get("volumeClaimTemplates").items().map(|claim| claim.at("metadata.name").str()).collect();
-    let claimed = claims.iter().map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}}));
+    let mut claims = HashSet::new();
+    let names = spec.get("volumeClaimTemplates").items().map(|claim| claim.at("metadata.name").str());
+    let names: Vec<_> = names.filter(|name| claims.insert(*name)).collect();
+    let claimed = names.iter().map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}}));
     let others = template.at("spec.volumes").items().filter(|volume| !claims.contains(volume.get("name").str()));
     let mut completed = template.value().clone();
     let mut editor = Editor::new(&mut completed, ty);

@@ -25,7 +25,7 @@ impl Pool for Counter {
 fn outcome(specs: &[Value]) -> Value {
     let (resource, mut pool, mut stored) = (super::resource(), Counter(30000), None::<Value>);
     let (ty, service_ranges) = (&resource.kind.ty, &["10.96.0.0/16", "fd00::/112"].map(|range| range.parse().unwrap()));
-    let context = Context { now: Default::default(), user: &|| Value::Null, allow_privileged: false, service_ranges };
+    let context = Context { service_ranges, ..crate::engine::testing::context() };
     for spec in specs {
         let mut new = json!({"metadata": {"name": "a", "namespace": "b"}, "spec": {"ports": [{"port": 80}]}});
         skiff_merge::merge_patch(&mut new["spec"], spec);

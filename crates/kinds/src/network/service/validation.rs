@@ -167,6 +167,8 @@ pub(super) fn warnings(service: Cursor, warnings: &mut Vec<String>) {
         ("externalName", !is_external_name(spec), r#"when spec.type is not "ExternalName""#),
     ];
     for (field, _, when) in ignored.into_iter().filter(|(field, applies, _)| *applies && spec.get(field).is_set()) {
+        // Kubernetes spells this one so.
+        let field = if field == "sessionAffinity" { "SessionAffinity" } else { field };
         warnings.push(format!("spec.{field} is ignored {when}"));
     }
 }

@@ -1,0 +1,74 @@
+//! Administrative access to devices, which only a namespace with the right label may ask for or be given.
+
+use super::gated::Gated;
+use crate::{Context, Cursor, Editor, Strategy};
+
+const LABEL: &str = "resource.kubernetes.io/admin-access";
+
+/// The strategy of a kind that asks for devices.
+pub(super) struct Guarded {
+    pub(super) gated: Gated,
+    /// The path of its requests.
+    pub(super) requests: &'static str,
+}
+
+impl Strategy for Guarded {
+    fn prepare_create(&self, new: &mut Editor, context: &Context) {
+        self.gated.prepare_create(new, context);
+    }
+
+    fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
+        self.gated.prepare_update(new, old, context);
+    }
+
+    fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
+        // An update cannot change the requests.
+        if old.is_none() {
+            let requests = new.at(self.requests).placed(new.child("spec.devices.requests"));
+            validate(requests.items().map(|it| it.get("exactly").placed(it)), context);
+        }
+        self.gated.validate(new, old, context);
+    }
+}
+
+/// An allocation that already has the access keeps it.
+pub(super) fn validate_results(new: Cursor, old: Cursor, context: &Context) {
+    if !old.items().any(|result| result.get("adminAccess").bool()) {
+        validate(new.items(), context);
+    }
+}
+
+fn validate<'a>(holders: impl Iterator<Item = Cursor<'a>>, context: &Context) {
+    let wanted = holders.map(|holder| holder.get("adminAccess")).find(|access| access.bool());
+    if let Some(access) = wanted.filter(|_| (context.namespace_labels)()[LABEL] != "true") {
+        access.forbidden(format_args!("admin access to devices requires the `{LABEL}: true` label on the namespace"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::LABEL;
+    use crate::engine::testing::Sample;
+
+    #[test]
+    fn admin_access_needs_the_label_on_the_namespace() {
+        let spec = |admin| json!({"spec": {"devices": {"requests": [{"name": "a", "exactly": {"deviceClassName": "a", "adminAccess": admin}}]}}});
+        let result = json!({"request": "a", "driver": "a", "pool": "a", "device": "a", "adminAccess": true});
+        let allocated = json!({"status": {"allocation": {"devices": {"results": [result]}}}});
+        for (label, is_refused) in [("true", false), ("yes", true)] {
+            let sample = |path, body| Sample::new(path, body).with_namespace_labels(json!({LABEL: label}));
+            let [asked, given] = [
+                "spec.devices.requests[0].adminAccess: Forbidden",
+                "status.allocation.devices.results[0].adminAccess: Forbidden",
+            ]
+            .map(|finding| Vec::from_iter(is_refused.then_some(finding)));
+            sample("resource.k8s.io/v1 resourceclaims", spec(false)).check_creates(&[(spec(true), &asked)]);
+            sample("resource.k8s.io/v1 resourceclaimtemplates", json!({"spec": spec(true)}))
+                .check_creates(&[(json!({}), &asked)]);
+            sample("resource.k8s.io/v1 resourceclaims status", spec(false))
+                .check_updates(&[(allocated.clone(), &given)]);
+        }
+    }
+}
