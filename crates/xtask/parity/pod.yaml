@@ -32,6 +32,7 @@ apiVersion: v1
 kind: Pod
 metadata: {name: files}
 spec:
+  serviceAccountName: account
   automountServiceAccountToken: false
   containers:
   - name: app

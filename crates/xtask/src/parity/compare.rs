@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use skiff_meta::time::{self, Timestamp};
 
 /// Fields whose values each server chooses.
@@ -42,6 +42,10 @@ fn bodies(real: &Value, ours: &Value, path: &str) -> Option<String> {
             a.keys().chain(b.keys()).collect::<BTreeSet<_>>().into_iter().find_map(|key| {
                 match (a.get(key), b.get(key)) {
                     (Some(_), Some(_)) if CHOSEN.contains(&key.as_str()) => None,
+                    (Some(_), Some(_)) if key == "name" && is_generated(a) && is_generated(b) => None,
+                    (Some(real), Some(ours)) if key == "managedFields" => {
+                        bodies(&own_entries(real), &own_entries(ours), &format!("{path}.{key}"))
+                    }
                     (Some(real), Some(ours)) => bodies(real, ours, &format!("{path}.{key}")),
                     (Some(only), None) => Some(format!("{path}.{key}: only Kubernetes has {:.200}", only.to_string())),
                     (None, _) => Some(format!("{path}.{key}: only skiff has {:.200}", ours[key].to_string())),
@@ -57,6 +61,23 @@ fn bodies(real: &Value, ours: &Value, path: &str) -> Option<String> {
         _ => (real != ours)
             .then(|| format!("{path}: Kubernetes {:.300} | skiff {:.300}", real.to_string(), ours.to_string())),
     }
+}
+
+/// Whether the name is the prefix with five more characters.
+fn is_generated(metadata: &Map<String, Value>) -> bool {
+    let text = |key| metadata.get(key).and_then(Value::as_str);
+    text("name")
+        .zip(text("generateName"))
+        .and_then(|(name, prefix)| name.strip_prefix(prefix))
+        .is_some_and(|rest| rest.len() == 5)
+}
+
+/// The entries of this test's own writes. Their order depends on the second in which each was made.
+fn own_entries(entries: &Value) -> Value {
+    let mut entries = entries.as_array().cloned().unwrap_or_default();
+    entries.retain(|entry| entry["manager"] == super::server::MANAGER);
+    entries.sort_by_cached_key(|entry| entry["subresource"].to_string());
+    entries.into()
 }
 
 /// A UID, or a time of this run.
@@ -78,6 +99,16 @@ mod tests {
             ((200, json!({"resourceVersion": "1", "a": [1]})), (200, json!({"resourceVersion": "2", "a": [1]})), false),
             ((200, json!({"a": [1]})), (200, json!({"a": [2]})), true),
             ((200, json!({"a": null})), (200, json!({})), true),
+            (
+                (200, json!({"generateName": "a-", "name": "a-bcdfg"})),
+                (200, json!({"generateName": "a-", "name": "a-hjklm"})),
+                false,
+            ),
+            (
+                (200, json!({"generateName": "a-", "name": "a-bcdfg"})),
+                (200, json!({"generateName": "a-", "name": "a-"})),
+                true,
+            ),
             ((500, json!({})), (201, json!({})), true),
             ((500, json!({})), refusal("a"), false),
             (refusal("a"), refusal("a"), false),

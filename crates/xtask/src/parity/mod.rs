@@ -8,13 +8,17 @@ mod variants;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use skiff_kinds::{Behaviour, Resource};
 use skiff_schema::{Findings, yaml};
 
 use self::server::Server;
+
+/// The kinds whose status kube-apiserver itself writes, soon after a create.
+const CONTROLLED: [&str; 3] = ["APIService", "CustomResourceDefinition", "FlowSchema"];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -73,7 +77,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
     let failed: usize = run.differences.values().map(Vec::len).sum();
     for (place, lines) in &run.differences {
         println!("{place}: {}", lines.len());
-        lines.iter().take(12).for_each(|line| println!("    {line}"));
+        lines.iter().take(50).for_each(|line| println!("    {line}"));
     }
     println!("parity: {} passed, {failed} failed", run.total - failed);
     ensure!(
@@ -93,16 +97,44 @@ impl Run<'_> {
         if created[1].0 != 201 {
             return Ok(());
         }
-        let has_status = sample
-            .resource
-            .subresource("status")
-            .is_some_and(|status| matches!(status.behaviour, Behaviour::Update(_)));
-        for focus in [None].into_iter().chain(has_status.then_some(Some("status"))) {
+        if CONTROLLED.contains(&&*sample.resource.kind.name) && created[0].1["status"]["conditions"].is_null() {
+            self.level_status(sample, &url).await?;
+        }
+        let updatable = sample.resource.subresources.iter().filter(|it| matches!(it.behaviour, Behaviour::Update(_)));
+        for subresource in [None].into_iter().chain(updatable.map(|it| Some(it.name))) {
             let [(_, real), (_, ours)] = self.both("GET", &url, &Value::Null).await?;
-            let target = focus.map_or(url.clone(), |subresource| format!("{url}/{subresource}"));
-            self.vary(sample, "PUT", &target, [&real, &ours], focus).await?;
+            let target = subresource.map_or(url.clone(), |subresource| format!("{url}/{subresource}"));
+            self.vary(sample, "PUT", &target, [&real, &ours], subresource).await?;
         }
         self.both("DELETE", &url, &json!({})).await.map(drop)
+    }
+
+    /// Waits for Kubernetes to write the status, and gives skiff the same, so that later cases start alike.
+    async fn level_status(&mut self, sample: &Sample<'_>, url: &str) -> Result<()> {
+        let mut previous = Value::Null;
+        for _ in 0..100 {
+            tokio::time::sleep(Duration::from_millis(300)).await;
+            let answers = self.both("GET", url, &Value::Null).await?;
+            let [(_, real), (_, ours)] = &answers;
+            let mut managers = real["metadata"]["managedFields"].as_array().into_iter().flatten();
+            let writer =
+                managers.find(|entry| entry["subresource"] == "status").and_then(|entry| entry["manager"].as_str());
+            let Some(writer) = writer.filter(|_| *real == previous) else {
+                previous = real.clone();
+                continue;
+            };
+            // skiff is documented not to write a definition's status. For the others, the lack is a difference.
+            if sample.resource.kind.name != "CustomResourceDefinition" {
+                self.note(sample, "GET", "as it is".into(), &answers);
+            }
+            let mut levelled = ours.clone();
+            levelled["status"] = real["status"].clone();
+            let (code, body) =
+                self.servers[1].call("PUT", &format!("{url}/status?fieldManager={writer}"), &levelled).await?;
+            ensure!(code == 200, "skiff refuses the status of {url}: {}", body["message"]);
+            return Ok(());
+        }
+        bail!("Kubernetes did not settle the status of {url}")
     }
 
     /// Sends variants of each server's own copy as dry runs.
@@ -112,20 +144,28 @@ impl Run<'_> {
         method: &str,
         url: &str,
         bases: [&Value; 2],
-        focus: Option<&str>,
+        subresource: Option<&str>,
     ) -> Result<()> {
-        let endpoint = format!("{method}{}", focus.map(|focus| format!(" {focus}")).unwrap_or_default());
+        let endpoint = format!("{method}{}", subresource.map(|name| format!(" {name}")).unwrap_or_default());
+        let focus = subresource.map(|name| if matches!(name, "status" | "approval") { "status" } else { "spec" });
         // Seeded by name, so that a sample's cases do not depend on the others.
         let seed = format!("{}{endpoint}", sample.namespace)
             .bytes()
             .fold(self.options.seed, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
         let (mut random, url) = (fastrand::Rng::with_seed(seed), format!("{url}?dryRun=All"));
-        for _ in 0..self.options.cases {
-            let edit = variants::choose(bases[0], &sample.resource.kind.ty, focus, &mut random);
+        let chosen =
+            (0..self.options.cases).map(|_| variants::choose(bases[0], &sample.resource.kind.ty, focus, &mut random));
+        for edit in variants::standing().chain(chosen) {
             let [real, ours] = bases.map(|base| edit.applied_to(base));
-            let answers =
-                tokio::try_join!(self.servers[0].call(method, &url, &real), self.servers[1].call(method, &url, &ours))?;
-            self.note(sample, &endpoint, edit.to_string(), &answers.into());
+            let (real, ours) =
+                tokio::join!(self.servers[0].call(method, &url, &real), self.servers[1].call(method, &url, &ours));
+            let ours = ours.with_context(|| format!("skiff did not answer {method} {url} with {edit}"))?;
+            // Kubernetes hangs up on the few objects that make it panic; it must still be there afterwards.
+            let real = match real {
+                Ok(answer) => answer,
+                Err(_) => self.servers[0].call("GET", "/livez", &Value::Null).await.map(|_| (500, Value::Null))?,
+            };
+            self.note(sample, &endpoint, edit.to_string(), &[real, ours]);
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Starts either apiserver on loopback with the same flags, and calls it.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::net::TcpListener;
 use std::path::Path;
@@ -13,6 +14,8 @@ use tokio::process::{Child, Command};
 
 /// Stored samples must not make either server call out, or refuse other samples.
 const DISABLED_PLUGINS: &str = "MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ValidatingAdmissionPolicy,ResourceQuota,PodSecurity,ServiceAccount";
+
+pub(super) const MANAGER: &str = "parity";
 
 pub(super) struct Server {
     client: kube::Client,
@@ -88,16 +91,23 @@ impl Server {
         bail!("an apiserver did not come up:\n{}", std::fs::read_to_string(log)?)
     }
 
-    /// The status code, and the body if it is JSON.
+    /// The status code, and the body if it is JSON. The fields that warnings name are added to it as `warnedOf`.
     pub(super) async fn call(&self, method: &str, url: &str, body: &Value) -> Result<(u16, Value)> {
         let request = http::Request::builder()
             .method(method)
             .uri(url)
             .header("content-type", "application/json")
-            .header("user-agent", "parity");
+            .header("user-agent", MANAGER);
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let (head, body) = self.client.send(request.body(body.into())?).await?.into_parts();
-        Ok((head.status.as_u16(), serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default()))
+        let mut body: Value = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
+        let warnings = head.headers.get_all("warning").iter().filter_map(|warning| warning.to_str().ok());
+        let fields: BTreeSet<_> =
+            warnings.filter_map(|text| text.strip_prefix("299 - \"")?.split([':', ' ']).next()).collect();
+        if method != "GET" && body.is_object() {
+            body["warnedOf"] = fields.into_iter().collect();
+        }
+        Ok((head.status.as_u16(), body))
     }
 }
 

@@ -23,8 +23,9 @@ const TEXTS: &[&str] = &[
 ];
 const KEYS: &[&str] =
     &["a", "cpu", "memory", "storage", "hugepages-2Mi", "example.com/a", "kubernetes.io/a", "bad key!"];
-/// What each server sets in its own way, and what names the object.
-const UNTOUCHED: &[&str] = &["managedFields", "resourceVersion", "selfLink", "nodePort", "healthCheckNodePort"];
+/// What each server sets in its own way, and the schemas of custom resources, which skiff does not check.
+const UNTOUCHED: &[&str] =
+    &["managedFields", "resourceVersion", "selfLink", "nodePort", "healthCheckNodePort", "openAPIV3Schema"];
 
 /// One value set, or removed if it is null.
 pub(super) struct Edit {
@@ -35,6 +36,21 @@ pub(super) struct Edit {
 enum Step {
     Key(String),
     Index(usize),
+}
+
+/// Edits of the metadata that kinds treat differently, and that chance would seldom make.
+pub(super) fn standing() -> impl Iterator<Item = Edit> {
+    let edits = [
+        ("generateName", json!("*")),
+        ("finalizers", json!(["a"])),
+        ("resourceVersion", Value::Null),
+        ("labels", json!({"added": "a"})),
+        ("annotations", json!({"added": "a"})),
+        ("ownerReferences", json!([{"apiVersion": "v1", "kind": "A", "name": "a", "uid": "a"}])),
+    ];
+    edits
+        .into_iter()
+        .map(|(key, value)| Edit { path: ["metadata", key].map(|key| Step::Key(key.into())).into(), value })
 }
 
 /// Walks down from the root, or from the field `focus`, mostly along what the object has, and changes what it arrives at.
