@@ -22,7 +22,9 @@ pub(super) enum CallError {
          run the webhook yourself, and start skiff with --service-route {0}=HOST:PORT"
     )]
     SimulatedService(String),
-    #[error("no endpoints available for service {0:?}")]
+    #[error(
+        "no endpoints available for service {0:?}; its cluster IP is simulated and never dialled, but --service-route can name an address"
+    )]
     NoEndpoints(String),
     #[error("failed to call webhook: {0}")]
     Call(#[from] skiff_callout::Error),

@@ -51,6 +51,9 @@ pub(super) async fn call(
         }
         response.check(&uid, phase)?;
     }
+    for (key, value) in response.audit_annotations.into_iter().flatten() {
+        (request.annotate)(&format!("{}/{key}", hook.name), value);
+    }
     let patch = response.patch.filter(|_| phase == Phase::Mutating).unwrap_or_default();
     let patch =
         base64::engine::general_purpose::STANDARD.decode(patch).map_err(|_| invalid("response.patch is not base64"))?;
@@ -157,6 +160,7 @@ struct Response {
     patch: Option<String>,
     patch_type: Option<String>,
     warnings: Option<Vec<String>>,
+    audit_annotations: Option<std::collections::BTreeMap<String, String>>,
 }
 
 impl Response {

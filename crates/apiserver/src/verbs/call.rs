@@ -116,6 +116,7 @@ pub(super) fn invalid_options(kind: &str, errors: &[FieldError]) -> Status {
 #[derive(Clone, Copy)]
 pub(super) enum Admitted<'a> {
     Create,
+    Connect,
     Update { old: &'a Value },
     Delete { old: Option<&'a Value>, options: &'a Value },
 }
@@ -211,10 +212,12 @@ impl<'a> Call<'a> {
         let Some(user) = self.user else { return Ok(()) };
         let (operation, old) = match write {
             Admitted::Create => (Operation::Create, None),
+            Admitted::Connect => (Operation::Connect, None),
             Admitted::Update { old } => (Operation::Update, Some(old)),
             Admitted::Delete { old, .. } => (Operation::Delete, old),
         };
         let options = || match write {
+            Admitted::Connect => Value::Null,
             Admitted::Create => self.options.to_value("CreateOptions"),
             Admitted::Update { .. } => self.options.to_value("UpdateOptions"),
             Admitted::Delete { options, .. } => options.clone(),

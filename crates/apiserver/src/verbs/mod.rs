@@ -4,6 +4,7 @@ mod action;
 mod body;
 mod call;
 mod commit;
+mod connect;
 mod create;
 mod delete;
 mod deletion;
@@ -53,12 +54,8 @@ pub(crate) async fn dispatch(
     notes.warn(served.deprecation.map(String::from));
     let namespace = if served.namespaced { route.namespace } else { "" };
     let call = Call { subresource, user: Some(user), ..Call::internal(api, served, namespace, route.name, notes) };
-    if let Some(Subresource { name, behaviour: Behaviour::Connect, .. }) = subresource {
-        read::entry(&call, None).await?;
-        return Err(Status::bad_request(format!(
-            "{}/{name} needs a real node, and skiff's nodes are simulated",
-            served.plural
-        )));
+    if let Some(Subresource { behaviour: Behaviour::Connect, .. }) = subresource {
+        return Box::pin(connect::connect(&call, head)).await;
     }
     let presenter = Presenter::new(head, served, route.verb)?;
     match route.verb {

@@ -11,17 +11,17 @@ impl<'a> Query<'a> {
         Self(form_urlencoded::parse(text.as_bytes()).collect())
     }
 
-    pub(crate) fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
+    pub(crate) fn all<'q>(&'q self, name: &'q str) -> impl Iterator<Item = &'q str> {
         self.0.iter().filter(move |pair| pair.0 == name).map(|pair| &*pair.1)
     }
 
     /// The first value, or `""`.
-    pub(crate) fn text(&self, name: &'static str) -> &str {
+    pub(crate) fn text<'q>(&'q self, name: &'q str) -> &'q str {
         self.all(name).next().unwrap_or_default()
     }
 
     /// As in Kubernetes, anything but `0` and `false` is true.
-    pub(crate) fn flag(&self, name: &'static str) -> Option<bool> {
+    pub(crate) fn flag(&self, name: &str) -> Option<bool> {
         self.all(name).next().map(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
     }
 

@@ -26,10 +26,12 @@ async fn no_resource_route_answers_a_stranger() {
             let item = format!("{collection}/default/{subresource}");
             let on_collection = ["GET", "POST", "DELETE"].map(|method| format!("{method} {collection}"));
             let on_item = ["GET", "POST", "PUT", "PATCH", "DELETE"].map(|method| format!("{method} {item}"));
+            let watches = [format!("GET {collection}?watch=1"), format!("GET {root}/watch/{plural}")];
             // Anyone who is signed in may ask about themselves.
             for request in on_collection
                 .iter()
                 .chain(&on_item)
+                .chain(&watches)
                 .filter(|request| !request.starts_with("POST") || !name.starts_with("selfsubject"))
             {
                 for (client, code) in &strangers {

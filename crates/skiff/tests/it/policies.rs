@@ -112,3 +112,25 @@ async fn audit_actions_and_annotations_reach_the_audit_log() {
     let failure = annotations["validation.policy.admission.k8s.io/validation_failure"].as_str().unwrap();
     assert_eq!(serde_json::from_str::<Value>(failure).unwrap()[0]["message"], "failed expression: false");
 }
+
+#[tokio::test]
+async fn a_policy_sees_what_an_exec_would_run() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    let rule = json!({"operations": ["CONNECT"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods/exec"]});
+    let changes = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "object.command != ['sh', '-i']", "reason": "Forbidden"}]});
+    for object in policy(&changes, &json!({}))["items"].as_array().unwrap() {
+        let plural = if object["kind"] == "ValidatingAdmissionPolicy" {
+            "validatingadmissionpolicies"
+        } else {
+            "validatingadmissionpolicybindings"
+        };
+        apiserver.admin.ok(&format!("POST /apis/admissionregistration.k8s.io/v1/{plural}"), object.clone()).await;
+    }
+    for (query, code) in [("command=sh&command=-i&tty=1", 403), ("command=ls", 404)] {
+        assert_eq!(
+            apiserver.admin.call(&format!("POST /api/v1/namespaces/default/pods/a/exec?{query}"), Value::Null).await.0,
+            code
+        );
+    }
+}
