@@ -46,11 +46,18 @@ fn prune_across_versions(object: &Value, last: &Manager, owners: &[&Manager], wr
     let versions: BTreeSet<&str> = owners.iter().map(|owner| owner.api_version.as_str()).collect();
     for version in versions.into_iter().filter(|version| *version != home) {
         let Some((whole, ty)) = writer.convert(object, writer.api_version, version) else { continue };
-        let gone = Changes::between(&whole, &convert(trial.0, trial.1, version)?, ty).removed;
+        let gone = lost(&whole, &convert(trial.0, trial.1, version)?, ty);
         trial = (without(&whole, &unowned(gone, owners, version, ty), ty), version);
     }
-    let gone = Changes::between(&whole, &convert(trial.0, trial.1, home)?, home_type).removed;
+    let gone = lost(&whole, &convert(trial.0, trial.1, home)?, home_type);
     convert(without(&whole, &field_set::intersection(&gone, &candidates), home_type), home, writer.api_version)
+}
+
+/// A conversion may fill in a default where a field was removed, so a changed field counts as lost too.
+fn lost(whole: &Value, rest: &Value, ty: &Type) -> FieldSet {
+    let mut changes = Changes::between(whole, rest, ty);
+    field_set::add(&mut changes.removed, changes.written);
+    changes.removed
 }
 
 fn unowned(mut fields: FieldSet, owners: &[&Manager], version: &str, ty: &Type) -> FieldSet {

@@ -128,3 +128,32 @@ fn a_token_holds_only_for_its_audience_time_and_objects() {
     assert_eq!(request(&tokens, bound("Pod", "absent")), Err(404));
     assert_eq!(request(&tokens, json!({"expirationSeconds": 9000})).unwrap()["spec"]["expirationSeconds"], 7200);
 }
+
+#[test]
+fn a_legacy_token_holds_while_its_secret_holds_it() {
+    use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+    use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
+
+    let (pair, random) =
+        (rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap(), ring::rand::SystemRandom::new());
+    let mut claims = json!({"iss": "kubernetes/serviceaccount"});
+    for (claim, value) in
+        [("namespace", "ns"), ("secret.name", "kept"), ("service-account.name", "ci"), ("service-account.uid", "1")]
+    {
+        claims[format!("kubernetes.io/serviceaccount/{claim}")] = value.into();
+    }
+    let signed =
+        [json!({"alg": "ES256"}), claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+    let key = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &pair.serialize_der(), &random).unwrap();
+    let token = format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(key.sign(&random, signed.as_bytes()).unwrap()));
+    for (secret, held, expected) in [
+        ("kept", &*token, json!("system:serviceaccount:ns:ci")),
+        ("kept", "replaced", json!(null)),
+        ("other", &token, json!(null)),
+    ] {
+        let mut objects = cluster();
+        objects.0.push(json!({"resource": "secrets", "metadata": {"name": secret}, "data": {"token": BASE64_STANDARD.encode(held)}}));
+        let status = review(tokens("here", pair.serialize_pem().as_bytes(), &[]), &json!(token), json!([]), &objects);
+        assert_eq!(status["user"]["username"], expected, "{secret} {held}");
+    }
+}

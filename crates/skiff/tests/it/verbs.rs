@@ -185,3 +185,21 @@ async fn the_kubernetes_service_lists_every_live_apiserver() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_field_applied_under_one_version_goes_when_it_is_left_out_under_another() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    for (version, least, want) in [("v2", Some(2), 2), ("v1", None, 1), ("v1", Some(3), 3), ("v2", None, 1)] {
+        let mut spec =
+            json!({"maxReplicas": 5, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}});
+        least.into_iter().for_each(|least| spec["minReplicas"] = least.into());
+        let body = json!({"apiVersion": format!("autoscaling/{version}"), "kind": "HorizontalPodAutoscaler", "metadata": {"name": "a"}, "spec": spec});
+        let request =
+            format!("PATCH /apis/autoscaling/{version}/namespaces/default/horizontalpodautoscalers/a?fieldManager=one");
+        let response =
+            apiserver.admin.raw(&request, "application/apply-patch+yaml", JSON, body.to_string().into()).await;
+        let applied: Value = serde_json::from_slice(response.body()).unwrap();
+        assert_eq!(applied["spec"]["minReplicas"], want, "{applied}");
+    }
+}
