@@ -73,6 +73,11 @@ pub(crate) fn as_prefix(prefix: &str, rule: Rule) -> Flaws {
     }
 }
 
+/// For the few subresources that hold `generateName` to the usual rule for names.
+pub(crate) fn validate_name_prefix(object: Cursor) {
+    object.at("metadata.generateName").check_if_given(|prefix| as_prefix(prefix, names::dns_subdomain));
+}
+
 /// What it means for a status update to leave the metadata alone.
 pub(crate) fn restore_for_status(new: &mut Editor, old: Cursor) {
     for path in [

@@ -7,6 +7,7 @@ use super::resources::qos_class;
 use super::strategy::validate_whole;
 use super::update::changed_fields;
 use super::{drop_disabled_fields, is_sidecar, is_windows};
+use crate::engine::metadata::{restore_for_status, validate_name_prefix};
 use crate::{Context, Cursor, Editor, Strategy};
 
 const RESIZABLE_LISTS: [&str; 2] = ["spec.containers", "spec.initContainers"];
@@ -25,6 +26,7 @@ impl Strategy for EphemeralContainers {
         if is_static(new) {
             return new.child("[]").forbidden("static pods do not support ephemeral containers");
         }
+        validate_name_prefix(new);
         validate_whole(new, old, context);
         let list = new.at("spec.ephemeralContainers");
         let by_name: HashMap<_, _> = list.items().map(|container| (container.get("name").str(), container)).collect();
@@ -68,6 +70,7 @@ impl Strategy for Resize {
         if let Some((_, pods)) = refused.iter().find(|(applies, _)| *applies) {
             return new.child("[]").forbidden(format_args!("{pods} cannot be resized"));
         }
+        validate_name_prefix(new);
         validate_whole(new, Some(old), context);
         let class = old.at("status.qosClass").str();
         if qos_class(spec) != if class.is_empty() { qos_class(old.get("spec")) } else { class } {
@@ -111,7 +114,8 @@ fn validate_resized(container: Cursor, old_container: Cursor, spec: Cursor) {
         if ["cpu", "memory"].iter().any(|name| before.key(name).is_set() && !list.key(name).is_set()) {
             list.forbidden(format_args!("resource {field} cannot be removed"));
         }
-        others_changed |= !changed_fields(list, before, &["cpu", "memory"]).is_empty();
+        // Kubernetes overlooks what is added to an empty list.
+        others_changed |= before.is_set() && !changed_fields(list, before, &["cpu", "memory"]).is_empty();
     }
     if others_changed {
         spec.forbidden("only cpu and memory resources are mutable");
@@ -124,6 +128,6 @@ fn is_static(pod: Cursor) -> bool {
 
 /// Undoes every change that a client can make.
 fn restore(new: &mut Editor, old: Cursor) {
-    let metadata = ["metadata.labels", "metadata.annotations", "metadata.finalizers", "metadata.ownerReferences"];
-    metadata.into_iter().chain(["metadata.deletionTimestamp", "spec", "status"]).for_each(|path| new.copy(path, old));
+    restore_for_status(new, old);
+    ["spec", "status"].into_iter().for_each(|path| new.copy(path, old));
 }

@@ -84,10 +84,10 @@ fn each_endpoint_changes_only_its_own_part() {
         (debugger.clone(), &["spec: Forbidden"]),
     ]);
     assert_eq!(sample("v1 pods resize").updated(smaller)["metadata"]["generation"], 2);
-    sample("v1 pods resize").check_updates(&[(
-        with_container(json!({"resources": {"limits": {"cpu": "1", "memory": "1Gi"}}})),
-        &["spec: Invalid"],
-    )]);
+    sample("v1 pods resize").check_updates(&[
+        (with_container(json!({"resources": {"limits": {"cpu": "1", "memory": "1Gi"}}})), &["spec: Invalid"]),
+        (json!({"metadata": {"generateName": "*"}}), &["metadata.generateName: Invalid"]),
+    ]);
     assert_eq!(
         sample("v1 pods ephemeralcontainers").updated(debugger)["spec"]["ephemeralContainers"][0]["name"],
         "debug"

@@ -3,7 +3,7 @@
 use skiff_meta::names;
 
 use super::{source, volume};
-use crate::engine::metadata::as_prefix;
+use crate::engine::metadata::validate_name_prefix;
 use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
 
 const ERRORS: [&str; 2] = ["status.attachError", "status.detachError"];
@@ -79,7 +79,7 @@ impl Strategy for AttachmentStatus {
     }
 
     fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
-        new.at("metadata.generateName").check_if_given(|prefix| as_prefix(prefix, names::dns_subdomain));
+        validate_name_prefix(new);
         let metadata = new.at("status.attachmentMetadata");
         if super::bytes(metadata) > super::MAX_MAP_BYTES {
             metadata.too_long(super::MAX_MAP_BYTES);

@@ -105,9 +105,11 @@ fn align_data_sources(spec: &mut Editor, old: Option<Cursor>) {
     }
 }
 
+const SOURCE_GROUPS: [&str; 2] = ["dataSource.apiGroup", "dataSourceRef.apiGroup"];
+
 pub(crate) fn validate_claim_spec(spec: Cursor) {
     validate_stored_spec(spec);
-    for path in ["dataSource.apiGroup", "dataSourceRef.apiGroup"] {
+    for path in SOURCE_GROUPS {
         spec.at(path).check_if_given(names::dns_subdomain);
     }
 }
@@ -151,7 +153,12 @@ pub(crate) fn claim_spec_warnings(spec: Cursor, warnings: &mut Vec<String>) {
 
 fn validate_update(new: Cursor, old: Cursor) {
     let (spec, old_spec) = (new.get("spec"), old.get("spec"));
-    validate_stored_spec(spec);
+    // Groups were once unchecked, so a claim that has one may keep it.
+    if SOURCE_GROUPS.iter().any(|path| old_spec.at(path).is_set()) {
+        validate_stored_spec(spec)
+    } else {
+        validate_claim_spec(spec)
+    }
     let [annotation, old_annotation] = [new, old].map(|claim| claim.at("metadata.annotations").key(CLASS_ANNOTATION));
     let (class, had_class) = (spec.get("storageClassName"), old_spec.get("storageClassName").is_set());
     // A class may be set once, to what the annotation said if there was one; the annotation may then go.
