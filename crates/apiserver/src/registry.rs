@@ -110,6 +110,19 @@ impl Served {
         Stored::new(&self.for_storage(object), &self.stored.kind, &self.stored.selectable)
     }
 
+    /// The same for an update of `current`. A spec that a view did not change stays as it is stored, since a round
+    /// trip may reorder it.
+    pub(crate) fn encode_update(&self, object: Value, current: &Entry) -> Stored {
+        let mut object = self.for_storage(object);
+        if self.view().is_some()
+            && let Some(spec) = object.get_mut("spec")
+            && *spec == self.for_storage(self.read(current))["spec"]
+        {
+            *spec = storage::parse(current)["spec"].take();
+        }
+        Stored::new(&object, &self.stored.kind, &self.stored.selectable)
+    }
+
     /// An entry whose bytes are in this resource's version.
     pub(crate) fn presentable(&self, entry: Arc<Entry>) -> Arc<Entry> {
         if self.view().is_none() {

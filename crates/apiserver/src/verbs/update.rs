@@ -65,7 +65,7 @@ async fn rewrite(call: &Call<'_>, change: &Change<'_>, current: Arc<Entry>) -> R
     } else if skiff_merge::same_but_for_manager_times(&new, &old) {
         Outcome::Unwritten(current.into())
     } else {
-        let stored = served.encode(new);
+        let stored = served.encode_update(new, &current);
         Outcome::Written(commit::store(call, &current.key, Some(&current), stored, reservation).await?.into())
     };
     Ok(outcome.map(|answer| super::read::as_seen_through(call, answer)))

@@ -203,3 +203,17 @@ async fn a_field_applied_under_one_version_goes_when_it_is_left_out_under_anothe
         assert_eq!(applied["spec"]["minReplicas"], want, "{applied}");
     }
 }
+
+#[tokio::test]
+async fn a_status_write_through_another_version_leaves_the_spec_alone() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    let url = |version| format!("/apis/autoscaling/{version}/namespaces/default/horizontalpodautoscalers");
+    let metrics = ["cpu", "memory"].map(|name| json!({"type": "Resource", "resource": {"name": name, "target": {"type": "Utilization", "averageUtilization": 50}}}));
+    let spec = json!({"maxReplicas": 5, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}, "metrics": metrics});
+    let created =
+        apiserver.admin.ok(&format!("POST {}", url("v2")), json!({"metadata": {"name": "a"}, "spec": spec})).await;
+    apiserver.admin.ok(&format!("PATCH {}/a/status", url("v1")), json!({"status": {"currentReplicas": 2}})).await;
+    let stored = apiserver.admin.get(&format!("{}/a", url("v2"))).await;
+    assert_eq!((&stored["spec"], &stored["status"]["currentReplicas"]), (&created["spec"], &json!(2)));
+}
