@@ -96,7 +96,10 @@ impl Cluster {
         let (stop, mut clients) = (CancellationToken::new(), JoinSet::new());
         let (nodes_ready, on_nodes_ready) = tokio::sync::oneshot::channel();
         spawn(&mut clients, skiff_kubelet_stub::run(kubelet, nodes, stop.clone(), move || _ = nodes_ready.send(())));
-        spawn(&mut clients, skiff_controller::run(controller.clone(), stop.clone()));
+        spawn(
+            &mut clients,
+            skiff_controller::run(controller.clone(), skiff_controller::Options::default(), stop.clone()),
+        );
         spawn(&mut clients, skiff_scheduler::run(scheduler, stop.clone()));
         let mut cluster = Self { server, clients, stop_clients: stop.drop_guard(), kubeconfig, _folder: folder };
         let ready = async {

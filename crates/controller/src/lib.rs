@@ -6,6 +6,7 @@ mod garbage;
 mod model;
 mod namespace;
 mod node_taints;
+mod options;
 mod ownership;
 mod quota;
 mod replica_set;
@@ -15,10 +16,11 @@ use skiff_runtime::resources::{DEPLOYMENTS, NAMESPACES, NODES, PODS, REPLICA_SET
 use skiff_runtime::{Connection, Feed, MetadataOnly, Recorder, Tasks, View};
 use tokio_util::sync::CancellationToken;
 
+pub use options::Options;
 pub use skiff_runtime::Crashed as Error;
 
 /// Runs every controller until `stop` is cancelled. While the apiserver is away, they wait for it.
-pub async fn run(connection: Connection, stop: CancellationToken) -> Result<(), Error> {
+pub async fn run(connection: Connection, _options: Options, stop: CancellationToken) -> Result<(), Error> {
     let mut manager = Manager::new(connection);
     service_account::start(&mut manager);
     node_taints::start(&mut manager);

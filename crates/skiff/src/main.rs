@@ -3,6 +3,7 @@
 mod access;
 mod apiserver;
 mod clients;
+mod controller;
 mod flags;
 mod serving_certificate;
 mod up;
@@ -38,7 +39,7 @@ enum Command {
     /// Run the apiserver, with kube-apiserver's flags.
     Apiserver(Box<apiserver::Flags>),
     /// Run the controllers, with kube-controller-manager's flags.
-    Controller(clients::Flags),
+    Controller(Box<controller::Flags>),
     /// Run the scheduler, with kube-scheduler's flags.
     Scheduler(clients::Flags),
     /// Run simulated nodes.
@@ -83,7 +84,9 @@ fn run(arguments: Arguments, matches: &ArgMatches) -> anyhow::Result<()> {
             Command::Up(flags) => up::run(flags, stop).await,
             Command::Apiserver(flags) => apiserver::run(*flags, stop, log_inert).await,
             Command::Controller(flags) => {
-                Ok(skiff_controller::run(flags.connect("kube-controller-manager", log_inert).await?, stop).await?)
+                let options = flags.options()?;
+                let connection = flags.client.connect("kube-controller-manager", log_inert).await?;
+                Ok(skiff_controller::run(connection, options, stop).await?)
             }
             Command::Scheduler(flags) => {
                 Ok(skiff_scheduler::run(flags.connect("kube-scheduler", log_inert).await?, stop).await?)
