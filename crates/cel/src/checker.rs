@@ -1,5 +1,6 @@
 //! Resolves names, expands macros and checks types.
 
+use crate::Pattern;
 use crate::error::{EvalError, Flaw};
 use crate::evaluator::Scope;
 use crate::lexer::Literal;
@@ -187,7 +188,8 @@ impl<'s> Checker<'_, 's> {
         let result = result.ok_or_else(|| no_overload(at, name, types))?;
         let pattern = match (name, arguments.get(1).map(|argument| &argument.step)) {
             ("matches" | "find" | "findAll", Some(Step::Literal(Literal::String(pattern)))) => {
-                Some(library::compile_pattern(pattern).map_err(|why| invalid_argument(at, name, why))?)
+                Pattern::check(pattern).map_err(|why| invalid_argument(at, name, crate::error::failure(why)))?;
+                Some(Pattern::new(pattern))
             }
             _ => None,
         };

@@ -3,8 +3,7 @@
 use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 
-use regex::Regex;
-
+use crate::Pattern;
 use crate::error::{EvalError, Outcome, failure, no_overload};
 use crate::library::authorizer::{Authorizer, Question};
 use crate::library::{Call, Overload, Patterns};
@@ -144,7 +143,7 @@ impl<'a> Scope<'a> {
     fn call(
         &self,
         overloads: &[&'static Overload],
-        pattern: Option<&Regex>,
+        pattern: Option<&Pattern>,
         arguments: &'a [Node],
         locals: &mut Locals<'a>,
     ) -> Outcome<Value<'a>> {

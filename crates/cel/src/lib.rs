@@ -8,7 +8,9 @@ mod lexer;
 mod library;
 mod meter;
 mod parser;
+mod pattern;
 mod program;
+mod string_format;
 mod types;
 mod value;
 
@@ -16,6 +18,8 @@ pub use environments::{AdmissionCompiler, Purpose, compile_device_selector};
 pub use error::{CompileError, EvalError};
 pub use evaluator::Scope;
 pub use library::authorizer::{Authorizer, Decision, Question};
+pub use pattern::Pattern;
 pub use program::{Environment, Program};
+pub use string_format::StringFormat;
 pub use types::Type;
 pub use value::Value;

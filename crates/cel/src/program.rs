@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use regex::Regex;
-
+use crate::Pattern;
 use crate::error::CompileError;
 use crate::lexer::Literal;
 use crate::library::Overload;
@@ -55,7 +54,7 @@ pub(crate) enum Step {
     OptionalField(String),
     Has(String),
     /// The overloads that the types allow, and the compiled form of a literal pattern.
-    Call(Vec<&'static Overload>, Option<Box<Regex>>),
+    Call(Vec<&'static Overload>, Option<Box<Pattern>>),
     /// `||` or `&&`, by the operand that decides it.
     Logic(bool),
     Conditional,

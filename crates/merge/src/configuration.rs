@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use serde_json::Value;
-use skiff_schema::{Scalar, Type};
+use skiff_schema::{Scalar, Type, Undeclared};
 
 use crate::field_set::{FieldSet, node};
 use crate::shape::{Shape, identify};
@@ -39,7 +39,10 @@ impl Checker {
                     let path = format_args!("{path}.{name}");
                     match def.field(name) {
                         Some(field) => self.check(value, &field.ty, Shape::of_field(field), &path),
-                        None => self.report(&path, "field not declared in schema"),
+                        None if def.undeclared == Undeclared::Nothing => {
+                            self.report(&path, "field not declared in schema");
+                        }
+                        None => {}
                     }
                 }
             }
@@ -49,6 +52,7 @@ impl Checker {
                 }
             }
             (Type::List(list), Value::Array(items)) => self.check_items(items, &list.item, shape, path),
+            (Type::Struct { def, .. }, _) if def.undeclared == Undeclared::Anything => {}
             (Type::Struct { .. } | Type::Map(_), _) => self.report(path, mismatch("map", value)),
             (Type::List(_), _) => self.report(path, mismatch("list", value)),
             (Type::Scalar(scalar), _) => {
@@ -108,7 +112,7 @@ pub(crate) fn claimed_fields(value: &Value, shape: Shape) -> FieldSet {
                 let key = step::field(name);
                 let (shape, declared) = shape.follow(&key);
                 let bare = value.is_null() || value.as_object().is_some_and(|fields| fields.is_empty());
-                let whole = matches!(shape, Shape::Atomic) || (matches!(shape, Shape::Deduced) && !value.is_object());
+                let whole = matches!(shape, Shape::Atomic) || (shape.has_fields() && !value.is_object());
                 set.extend(node(!declared || bare || whole, claimed_fields(value, shape)).map(|node| (key, node)));
             }
         }

@@ -20,8 +20,13 @@ pub(crate) const BASE64: GeneralPurpose =
 /// Drops unknown fields into `findings`, drops and adds zero values as Go's encoder would, and rewrites quantities and
 /// times. On an error the value is left half done.
 pub fn conform(value: &mut Value, ty: &Type, findings: &mut Findings) -> Result<(), DecodeError> {
+    conform_at(value, ty, &Trail::Root, findings)
+}
+
+/// [`conform`] for a part of an object.
+pub fn conform_at(value: &mut Value, ty: &Type, trail: &Trail, findings: &mut Findings) -> Result<(), DecodeError> {
     let root = ty.as_struct().and_then(|def| def.name.rsplit('.').next()).unwrap_or_default();
-    Walk { root, findings }.value(value, ty, &Trail::Root)
+    Walk { root, findings }.value(value, ty, trail)
 }
 
 /// [`conform`] for callers that do not care about unknown fields.
@@ -140,7 +145,7 @@ impl Walk<'_> {
         object.retain(|name, value| {
             let trail = Trail::Key(trail, name);
             let Some(field) = def.field(name) else {
-                self.findings.add("unknown", &trail);
+                self.findings.unknown(&trail);
                 return false;
             };
             self.field(value, field, &trail).unwrap_or_else(|error| {

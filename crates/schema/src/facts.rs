@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use foldhash::HashMap;
 
-use crate::types::{Field, List, ListType, Map, Member, Members, Opaque, Scalar, Struct, Type};
+use crate::types::{Field, List, ListType, Map, Member, Members, Opaque, Scalar, Struct, Type, Undeclared};
 
 const FACTS: &str = include_str!("../generated/facts.tsv");
 
@@ -28,7 +28,8 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
         if !head.starts_with('#') {
             let (name, atomic) = head.strip_suffix("\tatomic").map_or((head, false), |name| (name, true));
             let id = table.structs.len();
-            let def = Arc::new(Struct { name: name.into(), id, atomic, members: OnceLock::new() });
+            let (undeclared, members) = (Undeclared::Nothing, OnceLock::new());
+            let def = Arc::new(Struct { name: name.into(), id, atomic, undeclared, source: None, members });
             table.by_name.insert(name, id);
             table.structs.push((Type::Struct { def, atomic }, lines));
         }
@@ -62,10 +63,7 @@ pub(crate) fn members(id: usize) -> Members {
     }
     wire.retain(|member| member.0 != 0);
     wire.sort_by_key(|member| member.0);
-    let by_name = fields.iter().enumerate().map(|(index, field)| (field.name.clone(), index)).collect();
-    let always_written =
-        (0..fields.len()).filter(|index| crate::canonical::is_always_written(&fields[*index])).collect();
-    Members { fields, by_name, always_written, wire }
+    Members::new(fields, wire)
 }
 
 fn read_field(line: &str) -> Field {

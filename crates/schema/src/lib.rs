@@ -11,10 +11,11 @@ mod trail;
 mod types;
 pub mod yaml;
 
-pub use canonical::{canonicalize, conform, empty, set_field};
+pub use canonical::{canonicalize, conform, conform_at, empty, set_field};
 pub use equality::semantically_equal;
 pub use facts::{builtin, builtin_structs};
-pub use types::{Field, List, ListType, Map, Opaque, Scalar, Struct, Type};
+pub use trail::Trail;
+pub use types::{Field, List, ListType, Map, Opaque, Scalar, Struct, Type, Undeclared};
 
 /// Why a body cannot be read as its type.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -58,7 +59,12 @@ impl Findings {
         self.0
     }
 
-    fn add(&mut self, what: &str, trail: &trail::Trail) {
+    /// Notes a field that its type does not declare.
+    pub fn unknown(&mut self, trail: &Trail) {
+        self.add("unknown", trail);
+    }
+
+    fn add(&mut self, what: &str, trail: &Trail) {
         if self.0.len() < 100 {
             self.0.push(format!("{what} field {:?}", trail.to_string()));
         }

@@ -128,12 +128,27 @@ pub struct Field {
 pub struct Struct {
     /// Such as `core.v1.Pod`.
     pub name: String,
-    /// Dense and unique among built-in types, for side tables.
+    /// Dense and unique among built-in types, for side tables. A type made at run time has `usize::MAX`.
     pub id: usize,
     /// Server-side apply treats the whole object as one value, unless a field says otherwise.
     pub atomic: bool,
+    /// What server-side apply accepts beside the declared fields.
+    pub undeclared: Undeclared,
+    /// Lists the fields of a type made at run time.
+    pub(crate) source: Option<Box<dyn Fn() -> Vec<Field> + Send + Sync>>,
     // Filled on first use: types are recursive, and most are never needed.
     pub(crate) members: OnceLock<Members>,
+}
+
+/// What a struct admits that it does not declare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Undeclared {
+    /// Declared fields only.
+    Nothing,
+    /// Other fields, with any JSON.
+    Fields,
+    /// Other fields, and in place of the object any other JSON.
+    Anything,
 }
 
 pub(crate) struct Members {
@@ -143,6 +158,36 @@ pub(crate) struct Members {
     pub(crate) always_written: Vec<usize>,
     /// The protobuf message, by rising field number.
     pub(crate) wire: Vec<(u32, Member)>,
+}
+
+impl Members {
+    pub(crate) fn new(fields: Vec<Field>, wire: Vec<(u32, Member)>) -> Members {
+        let by_name = fields.iter().enumerate().map(|(index, field)| (field.name.clone(), index)).collect();
+        let always_written =
+            (0..fields.len()).filter(|index| crate::canonical::is_always_written(&fields[*index])).collect();
+        Members { fields, by_name, always_written, wire }
+    }
+}
+
+impl Field {
+    /// A field of a type made at run time: it may be absent, and keeps a zero.
+    pub fn optional(name: &str, ty: Type, default: Option<Value>) -> Field {
+        Field {
+            name: name.into(),
+            number: 0,
+            ty,
+            pointer: true,
+            omit_empty: true,
+            omit_zero: false,
+            required: false,
+            patch_merge: false,
+            patch_retain_keys: false,
+            patch_replace: false,
+            patch_merge_key: None,
+            default,
+            enumeration: Vec::new(),
+        }
+    }
 }
 
 pub(crate) enum Member {
@@ -164,7 +209,10 @@ impl Struct {
     }
 
     pub(crate) fn members(&self) -> &Members {
-        self.members.get_or_init(|| crate::facts::members(self.id))
+        self.members.get_or_init(|| match &self.source {
+            Some(fields) => Members::new(fields(), Vec::new()),
+            None => crate::facts::members(self.id),
+        })
     }
 }
 
@@ -175,6 +223,17 @@ impl fmt::Debug for Struct {
 }
 
 impl Type {
+    /// A struct that is not built in. It has no protobuf form, and asks for its fields when they are first needed.
+    pub fn defined(
+        atomic: bool,
+        undeclared: Undeclared,
+        fields: impl Fn() -> Vec<Field> + Send + Sync + 'static,
+    ) -> Type {
+        let (name, members) = (String::new(), OnceLock::new());
+        let def = Struct { name, id: usize::MAX, atomic, undeclared, source: Some(Box::new(fields)), members };
+        Type::Struct { def: Arc::new(def), atomic }
+    }
+
     /// The definition, if this is a struct.
     pub fn as_struct(&self) -> Option<&Struct> {
         match self {

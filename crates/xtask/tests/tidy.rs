@@ -11,7 +11,10 @@ fn crates() -> &'static Path {
 fn dependencies_point_one_way() {
     let server = "skiff-apiserver skiff-store skiff-kinds skiff-auth skiff-admission skiff-schema skiff-merge";
     let rules = [
-        ("meta cel schema merge kinds openapi quota", "tokio hyper kube skiff-store skiff-apiserver skiff-runtime"),
+        (
+            "meta cel schema structural merge kinds openapi quota",
+            "tokio hyper kube skiff-store skiff-apiserver skiff-runtime",
+        ),
         ("store", "hyper skiff-meta skiff-schema skiff-kinds skiff-apiserver"),
         ("auth admission", "skiff-store skiff-kinds skiff-apiserver"),
         ("runtime controller scheduler kubelet-stub", server),

@@ -1,10 +1,9 @@
 //! Named string formats, such as `format.dns1123Label()`.
 
-use base64::Engine;
 use skiff_meta::names;
 
-use super::url::Url;
-use super::{Call, Table, ok, time};
+use super::{Call, Table, ok};
+use crate::StringFormat;
 use crate::error::{Outcome, no_overload};
 use crate::value::{Opaque, Value};
 
@@ -40,25 +39,8 @@ fn flaws(format: &str, text: &str) -> Vec<String> {
         "dns1035Label" => names::dns_1035_label,
         "qualifiedName" => names::qualified_name,
         "labelValue" => names::label_value,
-        _ => return (!is_valid(format, text)).then(|| format!("invalid {format}")).into_iter().collect(),
+        _ if StringFormat::named(format).is_some_and(|format| format.admits(text)) => return Vec::new(),
+        _ => return vec![format!("invalid {format}")],
     };
     rule(text).iter().map(ToString::to_string).collect()
-}
-
-fn is_valid(format: &str, text: &str) -> bool {
-    match format {
-        "uri" => Url::parse(text).is_some(),
-        "uuid" => {
-            let group = |rest: &'_ str, (index, length): (usize, usize)| -> Option<String> {
-                let rest = rest.strip_prefix('-').filter(|_| index > 0).unwrap_or(rest);
-                let (digits, rest) = rest.split_at_checked(length)?;
-                digits.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| rest.to_owned())
-            };
-            let mut groups = [8, 4, 4, 4, 12].into_iter().enumerate();
-            groups.try_fold(text.to_owned(), |rest, next| group(&rest, next)).is_some_and(|rest| rest.is_empty())
-        }
-        "byte" => base64::engine::general_purpose::STANDARD.decode(text).is_ok(),
-        "date" => time::parse_timestamp(&format!("{text}T00:00:00Z")).is_ok(),
-        _ => time::parse_timestamp(&text.to_uppercase()).is_ok(),
-    }
 }

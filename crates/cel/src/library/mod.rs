@@ -9,16 +9,15 @@ mod patterns;
 mod printf;
 mod standard;
 mod strings;
-mod time;
+pub(crate) mod time;
 pub(crate) mod url;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use regex::Regex;
-
 use self::authorizer::Authorizer;
-pub(crate) use self::patterns::{Patterns, compile as compile_pattern};
+pub(crate) use self::patterns::Patterns;
+use crate::Pattern;
 use crate::error::{Outcome, no_overload};
 use crate::meter::Meter;
 use crate::types::Type;
@@ -104,7 +103,7 @@ pub(crate) struct Call<'a, 'c> {
     pub(crate) overload: &'c Overload,
     pub(crate) values: &'c [Value<'a>],
     pub(crate) meter: &'c Meter,
-    pub(crate) pattern: Option<&'c Regex>,
+    pub(crate) pattern: Option<&'c Pattern>,
     pub(crate) patterns: &'c Patterns,
     pub(crate) authorizer: Option<&'c dyn Authorizer>,
 }

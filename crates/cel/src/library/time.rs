@@ -66,14 +66,14 @@ fn timestamp<'a>(nanoseconds: i128) -> Outcome<Value<'a>> {
 }
 
 /// RFC 3339, of which the parser takes a superset.
-pub(super) fn parse_timestamp<'a>(text: &str) -> Outcome<Value<'a>> {
+pub(crate) fn parse_timestamp<'a>(text: &str) -> Outcome<Value<'a>> {
     let is_strict = matches!(text.as_bytes().get(10..17), Some([b'T', _, _, b':', _, _, b':'])) && !text.ends_with(']');
     let time = text.parse::<Timestamp>().ok().filter(|_| is_strict);
     timestamp(time.ok_or_else(|| failure("type conversion error from 'string' to 'timestamp'"))?.as_nanosecond())
 }
 
 /// Go's form, such as `1h30m` or `-1.5s`.
-fn parse_duration<'a>(mut text: &str) -> Outcome<Value<'a>> {
+pub(crate) fn parse_duration<'a>(mut text: &str) -> Outcome<Value<'a>> {
     let malformed = || failure("type conversion error from 'string' to 'duration'");
     let is_negative = !skip(&mut text, "+") && skip(&mut text, "-");
     if text == "0" {

@@ -36,7 +36,7 @@ pub(crate) struct Url {
 }
 
 impl Url {
-    pub(super) fn parse(text: &str) -> Option<Url> {
+    pub(crate) fn parse(text: &str) -> Option<Url> {
         let is_scheme = |scheme: &str| {
             scheme.starts_with(|c: char| c.is_ascii_alphabetic()) && is_made_of(scheme, "+-.") && scheme.is_ascii()
         };

@@ -41,7 +41,7 @@ pub fn apply_defaults(value: &mut Value, ty: &Type) {
     match ty {
         Type::Struct { def, .. } if value.is_object() => {
             let mut editor = Editor::new(value, ty);
-            for defaulter in &DEFAULTERS[def.id] {
+            for defaulter in DEFAULTERS.get(def.id).into_iter().flatten() {
                 match defaulter {
                     Compiled::Value(field, default) if editor.at(field).is_zero() => {
                         editor.default(field, default.clone())

@@ -1,0 +1,98 @@
+//! What decoding does to a custom object: pruning, dropping nulls, and canonical metadata.
+
+use serde_json::{Map, Value};
+use skiff_schema::{DecodeError, Findings, Opaque, Trail, Type};
+
+use crate::node::{Node, is_resource_field};
+use crate::typing::object_meta;
+
+pub(crate) fn conform(root: &Node, object: &mut Value, findings: &mut Findings) -> Result<(), DecodeError> {
+    // This bounds the depth.
+    skiff_schema::canonicalize(object, &Type::Opaque(Opaque::Json))?;
+    let Value::Object(fields) = object else {
+        return Err(DecodeError::Json("a custom object must be a JSON object".into()));
+    };
+    if !fields.contains_key("metadata") {
+        fields.insert("metadata".into(), Value::Null);
+    }
+    conform_resource(fields, &Trail::Root, findings)?;
+    prune(root, object, true, &mut |at| findings.unknown(at));
+    drop_nulls(root, object);
+    skiff_schema::json::make_floats_whole(object);
+    crate::embedded::conform(root, object, &Trail::Root, findings)
+}
+
+/// A default may hold unknown fields in embedded metadata, which objects must not get.
+pub(crate) fn conform_default(node: &Node, default: &mut Value) {
+    skiff_schema::json::make_floats_whole(default);
+    // A malformed default is refused when the definition is written.
+    let _ = crate::embedded::conform(node, default, &Trail::Root, &mut Findings::default());
+}
+
+/// Brings the fields that every resource has to canonical form.
+pub(crate) fn conform_resource(
+    fields: &mut Map<String, Value>,
+    at: &Trail,
+    findings: &mut Findings,
+) -> Result<(), DecodeError> {
+    for name in ["apiVersion", "kind"] {
+        if fields.get(name).is_some_and(|value| !value.is_string()) {
+            let path = Trail::Key(at, name).to_string();
+            return Err(DecodeError::Malformed { path, why: "must be a string".into() });
+        }
+    }
+    let Some(metadata) = fields.get_mut("metadata") else { return Ok(()) };
+    skiff_schema::conform_at(metadata, object_meta(), &Trail::Key(at, "metadata"), findings)
+}
+
+/// Removes what the schema neither declares nor preserves.
+pub(crate) fn prune(node: &Node, value: &mut Value, is_root: bool, unknown: &mut dyn FnMut(&Trail)) {
+    prune_at(Some(node), value, Mode { is_root, preserves: false }, &Trail::Root, unknown);
+}
+
+#[derive(Clone, Copy, Default)]
+struct Mode {
+    is_root: bool,
+    /// A list that preserves unknown fields does so for its items.
+    preserves: bool,
+}
+
+fn prune_at(node: Option<&Node>, value: &mut Value, mode: Mode, at: &Trail, unknown: &mut dyn FnMut(&Trail)) {
+    let preserves = mode.preserves || node.is_some_and(|node| node.preserves);
+    match value {
+        Value::Object(fields) => fields.retain(|name, value| {
+            let at = Trail::Key(at, name);
+            match node.map(|node| (node, node.entry(name))) {
+                Some((node, _)) if (mode.is_root || node.embedded) && is_resource_field(name) => {}
+                Some((node, entry)) if entry.is_some() || node.allows_others.is_some() => {
+                    prune_at(entry, value, Mode::default(), &at, unknown);
+                }
+                _ if preserves => {}
+                _ => {
+                    unknown(&at);
+                    return false;
+                }
+            }
+            true
+        }),
+        Value::Array(items) => {
+            let node = node.and_then(|node| node.items.as_deref());
+            for (index, item) in items.iter_mut().enumerate().filter(|_| node.is_some() || !preserves) {
+                prune_at(node, item, Mode { is_root: false, preserves }, &Trail::Index(at, index), unknown);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn drop_nulls(node: &Node, value: &mut Value) {
+    match (value, &node.items) {
+        (Value::Object(fields), _) => fields.retain(|name, value| {
+            let Some(entry) = node.entry(name) else { return true };
+            drop_nulls(entry, value);
+            !value.is_null() || entry.nullable || entry.default_value().is_some()
+        }),
+        (Value::Array(items), Some(node)) => items.iter_mut().for_each(|item| drop_nulls(node, item)),
+        _ => {}
+    }
+}

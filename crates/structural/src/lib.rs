@@ -1,0 +1,80 @@
+//! The schemas of custom resources: what a definition may say, and what that does to objects. No I/O.
+
+mod correlation;
+mod decoding;
+mod defaults;
+mod embedded;
+mod json_path;
+mod keywords;
+mod lists;
+mod node;
+mod openapi_v2;
+mod report;
+mod typing;
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use skiff_meta::FieldError;
+use skiff_schema::{DecodeError, Findings, Trail, Type};
+
+pub use json_path::JsonPath;
+use node::Node;
+pub use openapi_v2::for_openapi_v2;
+use report::Report;
+
+/// One version's `openAPIV3Schema`, compiled.
+pub struct Schema {
+    root: Arc<Node>,
+    ty: Type,
+}
+
+impl Schema {
+    /// Takes the canonical JSON of a schema, or null for one that admits everything. Patterns and rules compile on first
+    /// use.
+    pub fn compile(schema: &Value) -> Schema {
+        let root = match schema {
+            Value::Object(_) => Node::compile(schema),
+            _ => Node::compile(&json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})),
+        };
+        Schema { ty: typing::root(&root), root }
+    }
+
+    /// The type of whole objects, for server-side apply and field ownership.
+    pub fn ty(&self) -> Type {
+        self.ty.clone()
+    }
+
+    /// What decoding does: makes metadata canonical, prunes unknown fields into `findings`, and drops the nulls that are
+    /// neither allowed nor defaulted.
+    pub fn conform(&self, object: &mut Value, findings: &mut Findings) -> Result<(), DecodeError> {
+        decoding::conform(&self.root, object, findings)
+    }
+
+    /// Fills in absent fields, and nulls that are not allowed.
+    pub fn apply_defaults(&self, object: &mut Value) {
+        defaults::apply(&self.root, object);
+    }
+
+    /// Everything but the rules of the object's own metadata. What an update leaves as it was may stay invalid.
+    pub fn validate(&self, new: &Value, old: Option<&Value>) -> Vec<FieldError> {
+        let mut report = Report::default();
+        keywords::validate(&self.root, new, old, &Trail::Root, &mut report);
+        embedded::validate(&self.root, new, &Trail::Root, &mut report);
+        self.finish(new, old, report)
+    }
+
+    /// What a write to the status subresource checks.
+    pub fn validate_status(&self, new: &Value, old: &Value) -> Vec<FieldError> {
+        let mut report = Report::default();
+        if let Some((node, status)) = self.root.property("status").zip(new.get("status")) {
+            keywords::validate(node, status, old.get("status"), &Trail::Key(&Trail::Root, "status"), &mut report);
+        }
+        self.finish(new, Some(old), report)
+    }
+
+    fn finish(&self, new: &Value, old: Option<&Value>, mut report: Report) -> Vec<FieldError> {
+        lists::validate(&self.root, new, old, &mut report);
+        report.errors
+    }
+}
