@@ -52,7 +52,7 @@ impl Resource {
         }
     }
 
-    fn object_path(&self, key: &Key, suffix: &str) -> String {
+    pub(crate) fn object_path(&self, key: &Key, suffix: &str) -> String {
         format!("{}/{}{suffix}", self.collection_path(&key.namespace), utf8_percent_encode(&key.name, SEGMENT))
     }
 }

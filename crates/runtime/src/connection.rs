@@ -10,7 +10,9 @@ use http::{HeaderValue, Method, Request, Response};
 use http_body_util::Full;
 use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use parking_lot::Mutex;
 use skiff_meta::Status;
+use tokio::time::Instant;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
@@ -58,6 +60,8 @@ impl ConnectError {
 pub struct Connection {
     service: BoxCloneSyncService<Request<Full<Bytes>>, Response<Body>, BoxError>,
     throttle: Option<Arc<Throttle>>,
+    /// When the right to send ends, unless it is moved on.
+    fence: Option<Arc<Mutex<Instant>>>,
 }
 
 impl Connection {
@@ -91,7 +95,16 @@ impl Connection {
                 async move { transport.send(request).await.map_err(BoxError::from) }
             });
         let throttle = Throttle::new(options.qps, options.burst).map(Arc::new);
-        Ok(Self { service: BoxCloneSyncService::new(service), throttle })
+        Ok(Self { service: BoxCloneSyncService::new(service), throttle, fence: None })
+    }
+
+    pub(crate) fn unthrottled(&self) -> Self {
+        Self { throttle: None, ..self.clone() }
+    }
+
+    /// One that sends nothing after `fence`, not even from a process that was frozen and has yet to notice.
+    pub(crate) fn fenced(&self, fence: Arc<Mutex<Instant>>) -> Self {
+        Self { fence: Some(fence), ..self.clone() }
     }
 
     /// Sends a request and reads the whole of a successful answer.
@@ -108,6 +121,9 @@ impl Connection {
     }
 
     async fn send(&self, call: Call<'_>) -> Result<Body, ApiError> {
+        if self.fence.as_ref().is_some_and(|fence| *fence.lock() <= Instant::now()) {
+            return Err(ApiError::Unreachable("this copy no longer leads".into()));
+        }
         let request = Request::builder().method(call.method).uri(call.path).header(ACCEPT, call.accept);
         let request = match call.body {
             Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.into()),

@@ -1,11 +1,12 @@
 //! `skiff controller`, `skiff scheduler` and `skiff kubelet`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use skiff_runtime::{ClientOptions, Connection};
+use skiff_runtime::{ClientOptions, Connection, Election, Key};
 use tokio_util::sync::CancellationToken;
 
-use crate::flags::boolean;
+use crate::flags::{boolean, duration};
 
 #[derive(clap::Args)]
 struct ConnectionFlags {
@@ -24,9 +25,27 @@ struct ConnectionFlags {
 pub(crate) struct Flags {
     #[command(flatten)]
     connection: ConnectionFlags,
-    /// Only false is supported: run one copy of this component.
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
-    leader_elect: Option<bool>,
+    /// Work only while holding a Lease, so that several copies can run.
+    #[arg(long, action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
+    leader_elect: bool,
+    /// How long other copies must see the Lease unchanged before they take it.
+    #[arg(long, default_value = "15s", value_parser = duration, value_name = "DURATION")]
+    leader_elect_lease_duration: Duration,
+    /// How long the leader works on without renewing the Lease. Then it exits.
+    #[arg(long, default_value = "10s", value_parser = duration, value_name = "DURATION")]
+    leader_elect_renew_deadline: Duration,
+    /// The pause between two attempts to take or renew the Lease.
+    #[arg(long, default_value = "2s", value_parser = duration, value_name = "DURATION")]
+    leader_elect_retry_period: Duration,
+    /// The Lease's name [default: kube-controller-manager or kube-scheduler]
+    #[arg(long, value_name = "NAME")]
+    leader_elect_resource_name: Option<String>,
+    /// The Lease's namespace.
+    #[arg(long, default_value = "kube-system", value_name = "NAMESPACE")]
+    leader_elect_resource_namespace: String,
+    /// The kind of object that is the lock.
+    #[arg(long = "leader-elect-resource-lock", default_value = "leases", value_parser = ["leases"], value_name = "KIND")]
+    _leader_elect_resource_lock: String,
 }
 
 #[derive(clap::Args)]
@@ -49,13 +68,29 @@ impl ConnectionFlags {
 }
 
 impl Flags {
-    /// Calls `accepted` once the flags are known to be good.
-    pub(crate) async fn connect(&self, component: &'static str, accepted: impl FnOnce()) -> anyhow::Result<Connection> {
-        anyhow::ensure!(
-            self.leader_elect != Some(true),
-            "there is no leader election; pass --leader-elect=false and run one copy"
-        );
-        self.connection.connect(component).await.inspect(|_| accepted())
+    /// Runs `work`, as the leader unless that is switched off. Calls `accepted` once the flags are known to be good.
+    pub(crate) async fn run(
+        &self,
+        component: &'static str,
+        stop: &CancellationToken,
+        accepted: impl FnOnce(),
+        work: impl AsyncFnOnce(Connection) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let name = self.leader_elect_resource_name.as_deref().unwrap_or(component);
+        let election = self.leader_elect.then(|| Election {
+            lease: Key::new(&*self.leader_elect_resource_namespace, name),
+            component,
+            lease_duration: self.leader_elect_lease_duration,
+            renew_deadline: self.leader_elect_renew_deadline,
+            retry_period: self.leader_elect_retry_period,
+        });
+        election.iter().try_for_each(Election::check)?;
+        let connection = self.connection.connect(component).await?;
+        accepted();
+        match election {
+            Some(election) => election.lead(&connection, stop, work).await?.unwrap_or(Ok(())),
+            None => work(connection).await,
+        }
     }
 }
 

@@ -85,11 +85,12 @@ fn run(arguments: Arguments, matches: &ArgMatches) -> anyhow::Result<()> {
             Command::Apiserver(flags) => apiserver::run(*flags, stop, log_inert).await,
             Command::Controller(flags) => {
                 let options = flags.options()?;
-                let connection = flags.client.connect("kube-controller-manager", log_inert).await?;
-                Ok(skiff_controller::run(connection, options, stop).await?)
+                let work = async |connection| Ok(skiff_controller::run(connection, options, stop.clone()).await?);
+                flags.client.run("kube-controller-manager", &stop, log_inert, work).await
             }
             Command::Scheduler(flags) => {
-                Ok(skiff_scheduler::run(flags.connect("kube-scheduler", log_inert).await?, stop).await?)
+                let work = async |connection| Ok(skiff_scheduler::run(connection, stop.clone()).await?);
+                flags.run("kube-scheduler", &stop, log_inert, work).await
             }
             Command::Kubelet(flags) => flags.run(stop).await,
         }

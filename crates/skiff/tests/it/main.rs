@@ -5,6 +5,7 @@ mod allocation;
 mod audit;
 mod client;
 mod delegation;
+mod failover;
 mod formats;
 mod lifecycle;
 mod policies;

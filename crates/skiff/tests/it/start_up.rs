@@ -29,7 +29,8 @@ async fn a_failure_to_start_is_one_line_that_says_what_to_do() {
         (format!("{apiserver} --data-dir=free --client-ca-file=absent.crt"), "check --client-ca-file"),
         (format!("{apiserver} --data-dir=free --token-auth-file=short.csv"), "short.csv"),
         ("controller --kubeconfig=absent".into(), "kubeconfig"),
-        ("scheduler --kubeconfig=busy/kubeconfig --leader-elect".into(), "--leader-elect=false"),
+        ("scheduler --kubeconfig=busy/kubeconfig --leader-elect-lease-duration=5s".into(), "renew-deadline"),
+        ("scheduler --kubeconfig=busy/kubeconfig --leader-elect-resource-lock=endpoints".into(), "leases"),
     ];
     for (arguments, advice) in cases {
         let output = skiff(folder.path(), &arguments.split(' ').collect::<Vec<_>>()).output().await.unwrap();
