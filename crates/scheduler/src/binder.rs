@@ -1,22 +1,27 @@
-//! Tells the server what the scheduler has decided: a binding, or why there is none.
+//! Tells the server what the scheduler has decided: a binding, with its volumes, or why there is none and who must go.
 
 use std::sync::Arc;
 
 use serde_json::json;
 use skiff_meta::time::Timestamp;
 use skiff_runtime::resources::PODS;
-use skiff_runtime::{Api, ApiError, Condition, Event, Key, Next, Queue, Recorder, Time, if_found};
+use skiff_runtime::{Api, ApiError, Condition, Event, Key, Next, Queue, Recorder, Text, Time, if_found};
 use tokio::time::Instant;
 
-use crate::Shared;
 use crate::model::Pod;
-use crate::scheduler::Fate;
+use crate::placement::Placement;
+use crate::scheduler::{Errand, Fate};
+use crate::snapshot::Binding;
+use crate::{NAME, Shared};
 
 const IN_FLIGHT: usize = 64;
+const VOLUME_FAILURE: &str = "running PreBind plugin \"VolumeBinding\": binding volumes";
 
 pub(crate) struct Binder {
     pub(crate) shared: Arc<Shared>,
     pub(crate) pods: Api,
+    pub(crate) claims: Api,
+    pub(crate) volumes: Api,
     pub(crate) recorder: Recorder,
 }
 
@@ -26,21 +31,48 @@ impl Binder {
     }
 
     async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
-        let Some((pod, fate)) = self.shared.scheduler.lock().fate(&key) else { return Ok(Next::OnChange) };
+        let Some(Errand { pod, fate, nominated, victims }) = self.shared.scheduler.lock().errand(&key) else {
+            return Ok(Next::OnChange);
+        };
         match fate {
             Fate::Queued | Fate::Bound => {}
-            Fate::Unschedulable(message) => self.report(&pod, "Unschedulable", &message).await?,
-            Fate::Assumed(node) => self.bind(&pod, &node).await?,
+            Fate::Unschedulable(message) => {
+                // The nomination is written first, so that it outlives a restart in between.
+                self.report(&pod, "Unschedulable", &message, nominated.clone()).await?;
+                let mut outcome = Ok(());
+                for victim in victims {
+                    outcome = outcome.and(self.evict(&victim, &pod, nominated.as_deref().unwrap_or_default()).await);
+                }
+                outcome?;
+            }
+            Fate::Assumed(Placement { node, bindings }) if bindings.is_empty() => self.bind(&pod, &node).await?,
+            Fate::Assumed(placement) => match self.bind_volumes(&placement).await {
+                Ok(()) => {
+                    self.shared.scheduler.lock().await_volumes(&pod, Instant::now());
+                    return Ok(Next::After(std::time::Duration::ZERO));
+                }
+                Err(error) => {
+                    let complaint = (!error.is_routine()).then(|| format!("{VOLUME_FAILURE}: {error}"));
+                    return Ok(self.give_up(&pod, complaint).await);
+                }
+            },
+            Fate::AwaitingVolumes(until) => {
+                let progress = self.shared.scheduler.lock().node_with_volumes(&key);
+                let cause = match progress {
+                    Ok(Some(node)) => return self.bind(&pod, &node).await.map(|()| Next::OnChange),
+                    Ok(None) if Instant::now() < until => return Ok(Next::After(until - Instant::now())),
+                    Ok(None) => "context deadline exceeded".into(),
+                    Err(cause) => cause,
+                };
+                return Ok(self.give_up(&pod, Some(format!("{VOLUME_FAILURE}: {cause}"))).await);
+            }
             // The binding may have been written all the same, so the room stays taken until the server denies that.
             Fate::BindFailed(error) => {
                 let current: Option<Pod> = if_found(self.pods.get(&key).await)?;
                 if current.is_some_and(|current| current.node.is_none()) {
-                    let delay = self.shared.change(|scheduler| scheduler.give_up_placement(&pod, Instant::now()));
-                    if !error.is_routine() {
-                        // If this fails too, the next attempt reports again.
-                        drop(self.report(&pod, "SchedulerError", &format!("binding rejected: {error}")).await);
-                    }
-                    return Ok(delay.into());
+                    let complaint =
+                        (!error.is_routine()).then(|| format!("running Bind plugin \"DefaultBinder\": {error}"));
+                    return Ok(self.give_up(&pod, complaint).await);
                 }
             }
             Fate::Resting(until) if Instant::now() < until => return Ok(Next::After(until - Instant::now())),
@@ -67,16 +99,73 @@ impl Binder {
         Ok(())
     }
 
-    async fn report(&self, pod: &Pod, reason: &str, message: &str) -> Result<(), ApiError> {
-        let old = pod.scheduled.as_deref().map(std::slice::from_ref).unwrap_or_default();
+    /// Each write names the version that was decided on, so that it cannot undo another binder's.
+    async fn bind_volumes(&self, Placement { node, bindings }: &Placement) -> Result<(), ApiError> {
+        for Binding { claim, volume } in bindings {
+            let wanted = &claim.metadata;
+            match volume {
+                Some(volume) if !volume.is_set_aside_for(claim) => {
+                    let annotations = json!({"pv.kubernetes.io/bound-by-controller": "yes"});
+                    let metadata =
+                        json!({"resourceVersion": volume.metadata.resource_version, "annotations": annotations});
+                    let reference = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": wanted.namespace,
+                        "name": wanted.name, "uid": wanted.uid, "resourceVersion": wanted.resource_version});
+                    let patch = json!({"metadata": metadata, "spec": {"claimRef": reference}});
+                    self.volumes.patch(&volume.metadata.key(), &patch).await?;
+                }
+                None if wanted.annotations.selected_node.is_none() => {
+                    let annotations = json!({"volume.kubernetes.io/selected-node": node});
+                    let metadata = json!({"resourceVersion": wanted.resource_version, "annotations": annotations});
+                    self.claims.patch(&wanted.key(), &json!({"metadata": metadata})).await?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn give_up(&self, pod: &Pod, complaint: Option<String>) -> Next {
+        let delay = self.shared.change(|scheduler| scheduler.give_up_placement(pod, Instant::now()));
+        if let Some(complaint) = complaint {
+            // If this fails too, the next attempt reports again.
+            drop(self.report(pod, "SchedulerError", &complaint, None).await);
+        }
+        delay.into()
+    }
+
+    async fn evict(&self, victim: &Pod, preemptor: &Pod, node: &str) -> Result<(), ApiError> {
+        let Pod { metadata, .. } = victim;
+        if !metadata.is_deleting() {
+            let message = format!("{NAME}: preempting to accommodate a higher priority pod");
+            let condition = Condition::new("DisruptionTarget", true, "PreemptionByScheduler", &message);
+            let condition =
+                Condition { observed_generation: Some(metadata.generation), ..condition.following(&[], Time::now()) };
+            let patch = json!({"metadata": {"uid": metadata.uid}, "status": {"conditions": [condition]}});
+            let removal = async {
+                self.pods.merge_status(&metadata.key(), &patch).await?;
+                self.pods.delete(metadata, json!({})).await
+            };
+            if if_found(removal.await)?.is_some() {
+                let message = format!("Preempted by pod {} on node {node}", preemptor.metadata.uid);
+                self.recorder.record(&PODS, metadata, Event::normal("Preempted", message).action("Preempting"));
+            }
+        }
+        self.shared.scheduler.lock().evicted(preemptor, victim);
+        Ok(())
+    }
+
+    async fn report(&self, pod: &Pod, reason: &str, message: &str, nominated: Option<Text>) -> Result<(), ApiError> {
+        let old = pod.unbound().scheduled.as_slice();
         let new = Condition::new("PodScheduled", false, reason, message).following(old, Time::now());
-        if old.iter().any(|old| (old.status, &old.reason, &old.message) == (new.status, &new.reason, &new.message)) {
+        let is_known =
+            |old: &Condition| (old.status, &old.reason, &old.message) == (new.status, &new.reason, &new.message);
+        if old.iter().any(is_known) && pod.unbound().nominated == nominated {
             return Ok(());
         }
         let new = Condition { observed_generation: Some(pod.metadata.generation), ..new };
         // The version keeps this off a pod that someone has bound meanwhile.
         let metadata = json!({"resourceVersion": pod.metadata.resource_version});
-        let patch = json!({"metadata": metadata, "status": {"conditions": [new]}});
+        let patch = json!({"metadata": metadata, "status": {"conditions": [new], "nominatedNodeName": nominated}});
         self.pods.merge_status(&pod.metadata.key(), &patch).await?;
         self.recorder.record(&PODS, &pod.metadata, Event::warning("FailedScheduling", message).action("Scheduling"));
         Ok(())

@@ -1,9 +1,11 @@
 //! The scheduler: picks a node for each waiting pod, assumes the choice, and binds it in the background.
 
 mod binder;
+mod feeds;
 mod model;
 mod placement;
 mod plugins;
+mod preemption;
 mod scheduler;
 mod snapshot;
 #[cfg(test)]
@@ -13,14 +15,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use skiff_runtime::resources::{NAMESPACES, NODES, PODS};
-use skiff_runtime::{Api, Connection, Feed, MetadataOnly, Queue, Recorder, Tasks, View};
+use skiff_runtime::resources::PODS;
+use skiff_runtime::{Api, Connection, Queue, Recorder, Tasks};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::binder::Binder;
-use crate::model::{Node, Pod};
 use crate::scheduler::Scheduler;
 
 pub use skiff_runtime::Crashed as Error;
@@ -35,26 +36,16 @@ const REVIEW_DELAY: Duration = Duration::from_millis(200);
 /// Schedules until `stop` is cancelled. While the apiserver is away, it waits for it.
 pub async fn run(connection: Connection, stop: CancellationToken) -> Result<(), Error> {
     let shared = Arc::new(Shared { scheduler: Mutex::new(Scheduler::new(fastrand::u64(..))), changed: Notify::new() });
-    let mut pods = Feed::<Pod>::new(&connection, PODS, View::Fields("status.phase!=Succeeded,status.phase!=Failed"));
-    let mut nodes = Feed::<Node>::new(&connection, NODES, View::All);
-    let mut namespaces = Feed::<MetadataOnly>::new(&connection, NAMESPACES, View::Metadata);
-    pods.on_change(shared.handler(Scheduler::pod_changed));
-    nodes.on_change(shared.handler(Scheduler::node_changed));
-    namespaces.on_change(shared.handler(Scheduler::namespace_changed));
-
     let (mut tasks, outbox) = (Tasks::default(), Queue::default());
     let recorder = Recorder::start(&connection, NAME, &mut tasks);
-    let binder = Binder { shared: shared.clone(), pods: Api::new(&connection, PODS), recorder };
-    tasks.spawn(binder.run(outbox.clone()));
-    let informers = (pods.informer(), nodes.informer(), namespaces.informer());
+    let [pods, claims, volumes] = [PODS, feeds::CLAIMS, feeds::VOLUMES].map(|resource| Api::new(&connection, resource));
+    tasks.spawn(Binder { shared: shared.clone(), pods, claims, volumes, recorder }.run(outbox.clone()));
+    let synced = feeds::start(&connection, &shared, &mut tasks);
     tasks.spawn(async move {
         // Until every bound pod is known, a node looks emptier than it is.
-        tokio::join!(informers.0.synced(), informers.1.synced(), informers.2.synced());
+        synced.await;
         schedule(&shared, &outbox).await;
     });
-    tasks.spawn(pods.run());
-    tasks.spawn(nodes.run());
-    tasks.spawn(namespaces.run());
     tasks.run_until(&stop).await
 }
 
@@ -62,8 +53,6 @@ struct Shared {
     scheduler: Mutex<Scheduler>,
     changed: Notify,
 }
-
-type Observer<T> = fn(&mut Scheduler, Option<&Arc<T>>, Option<&Arc<T>>);
 
 impl Shared {
     fn change<R>(&self, change: impl FnOnce(&mut Scheduler) -> R) -> R {
@@ -73,11 +62,6 @@ impl Shared {
             self.changed.notify_one();
         }
         result
-    }
-
-    fn handler<T>(self: &Arc<Self>, observe: Observer<T>) -> impl Fn(Option<&Arc<T>>, Option<&Arc<T>>) + use<T> {
-        let shared = self.clone();
-        move |old, new| shared.change(|scheduler| observe(scheduler, old, new))
     }
 }
 

@@ -126,9 +126,11 @@ impl Candidate<'_> {
             match timeout(*renew_deadline, attempt).await {
                 Ok(Ok(Some(term))) => return term,
                 Ok(Err(error)) if !error.is_outage() && error.code() != Some(409) => {
-                    if std::mem::replace(&mut last_complaint, error.to_string()) != last_complaint {
-                        tracing::warn!("cannot take the Lease {key}: {error}; still trying");
+                    let complaint = error.to_string();
+                    if complaint != last_complaint {
+                        tracing::warn!("cannot take the Lease {key}: {complaint}; still trying");
                     }
+                    last_complaint = complaint;
                 }
                 _ => {}
             }

@@ -1,11 +1,34 @@
-//! Pods and Nodes, reduced to what placing a pod needs.
+//! API objects, reduced to what placing a pod needs.
 
+mod demand;
+mod groups;
+mod mounts;
 mod node;
+mod node_selector;
 mod pod;
 mod resources;
 mod rules;
+mod storage;
 
-pub(crate) use node::Node;
+pub(crate) use groups::{Budget, Group};
+pub(crate) use node::{HOSTNAME, Node, ZONE};
 pub(crate) use pod::{HostPort, Pod};
 pub(crate) use resources::Resources;
-pub(crate) use rules::{PodTerm, Spread};
+pub(crate) use rules::{PodTerm, Spread, Stance};
+pub(crate) use storage::{Attachment, Capacity, Claim, Class, CsiDriver, CsiNode, Volume};
+
+/// Implements `Object` for types that keep their metadata in `metadata`.
+macro_rules! objects {
+    ($($kind:ty),* => $annotations:ty) => {$(
+        impl skiff_runtime::Object for $kind {
+            type Annotations = $annotations;
+
+            fn meta(&self) -> &skiff_runtime::Meta<$annotations> {
+                &self.metadata
+            }
+        }
+    )*};
+}
+
+objects!(Pod, Node, Budget, Group, Attachment, Capacity, Class, CsiDriver, CsiNode => skiff_runtime::NoAnnotations);
+objects!(Claim, Volume => storage::Annotations);

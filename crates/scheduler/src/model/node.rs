@@ -1,33 +1,36 @@
 //! What a node offers.
 
+use foldhash::HashMap;
 use serde::Deserialize;
-use skiff_runtime::{Meta, NoAnnotations, Object, Taint, Text};
+use skiff_runtime::{Meta, Taint, Text};
 
 use super::Resources;
+
+pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
+pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
 
 #[derive(Deserialize)]
 #[serde(from = "Wire")]
 pub(crate) struct Node {
     pub(crate) metadata: Meta,
     pub(crate) zone: Option<Text>,
+    pub(crate) has_hostname: bool,
     pub(crate) unschedulable: bool,
     pub(crate) taints: Box<[Taint]>,
     pub(crate) allocatable: Resources,
+    /// Sizes in bytes, by each name of an image.
+    pub(crate) images: HashMap<Text, i64>,
 }
 
 impl Node {
-    /// Whether the two are the same to any pod, as they are after a heartbeat.
+    /// Whether the same pods fit on the two, as they do after a heartbeat.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         (&self.metadata.labels, self.unschedulable, &self.taints, &self.allocatable)
             == (&other.metadata.labels, other.unschedulable, &other.taints, &other.allocatable)
     }
-}
 
-impl Object for Node {
-    type Annotations = NoAnnotations;
-
-    fn meta(&self) -> &Meta {
-        &self.metadata
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
+        self.metadata.labels.get(key)
     }
 }
 
@@ -50,11 +53,27 @@ struct Spec {
 #[serde(default)]
 struct Status {
     allocatable: Resources,
+    images: Vec<Image>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Image {
+    names: Option<Vec<Text>>,
+    size_bytes: i64,
 }
 
 impl From<Wire> for Node {
     fn from(Wire { metadata, spec, status }: Wire) -> Self {
-        let zone = metadata.labels.get("topology.kubernetes.io/zone").map(Text::from);
-        Self { metadata, zone, unschedulable: spec.unschedulable, taints: spec.taints, allocatable: status.allocatable }
+        let sizes = |Image { names, size_bytes }| names.into_iter().flatten().map(move |name| (name, size_bytes));
+        Self {
+            zone: metadata.labels.get(ZONE).map(Text::from),
+            has_hostname: metadata.labels.get(HOSTNAME).is_some(),
+            metadata,
+            unschedulable: spec.unschedulable,
+            taints: spec.taints,
+            allocatable: status.allocatable,
+            images: status.images.into_iter().flat_map(sizes).collect(),
+        }
     }
 }

@@ -2,14 +2,12 @@
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use skiff_runtime::{Condition, Labels, Meta, NoAnnotations, Object, Text, Toleration};
+use skiff_runtime::{Condition, Labels, Meta, Text, Time, Toleration, Truth};
 
 use super::Resources;
+use super::demand::{Container, ContainerStatus, Demand, Requirements};
+use super::mounts::{Mounts, Source};
 use super::rules::{Affinity, Rules, Spread};
-
-/// What a container that asks for nothing is taken to use, when nodes are scored.
-const DEFAULT_CPU: i64 = 100;
-const DEFAULT_MEMORY: i64 = 200 << 20;
 
 #[derive(Deserialize)]
 #[serde(from = "Wire")]
@@ -17,12 +15,27 @@ pub(crate) struct Pod {
     pub(crate) metadata: Meta,
     pub(crate) node: Option<Text>,
     pub(crate) needs: Needs,
-    /// Its `PodScheduled` condition, while it is unbound.
-    pub(crate) scheduled: Option<Box<Condition>>,
+    pub(crate) started: Option<Time>,
+    /// It is terminating because a scheduler has made room for another.
+    pub(crate) is_preempted: bool,
+    /// Dropped once the pod is bound.
+    unbound: Option<Box<Unbound>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Unbound {
+    /// Its `PodScheduled` condition.
+    pub(crate) scheduled: Option<Condition>,
+    pub(crate) nominated: Option<Text>,
+    pub(crate) tolerations: Vec<Toleration>,
+    pub(crate) images: Vec<Box<str>>,
+    pub(crate) never_preempts: bool,
+    pub(crate) has_resource_claims: bool,
     /// It names this scheduler and has no scheduling gate.
     is_released: bool,
 }
 
+/// All that matters to other pods.
 #[derive(PartialEq)]
 pub(crate) struct Needs {
     pub(crate) priority: i32,
@@ -30,12 +43,9 @@ pub(crate) struct Needs {
     /// Processor and memory, with defaults for containers that ask for none.
     pub(crate) estimated: [i64; 2],
     pub(crate) ports: Box<[HostPort]>,
-    /// Dropped once the pod is bound.
-    pub(crate) tolerations: Box<[Toleration]>,
-    /// A hard constraint that this scheduler cannot evaluate.
-    pub(crate) unsupported: Option<&'static str>,
-    /// Most pods have none.
+    /// Most pods have neither.
     rules: Option<Box<Rules>>,
+    mounts: Option<Box<Mounts>>,
 }
 
 impl Needs {
@@ -44,35 +54,26 @@ impl Needs {
         self.rules.as_deref().unwrap_or(&NONE)
     }
 
-    /// All that matters to other pods.
-    fn footprint(&self) -> impl PartialEq {
-        (&self.requests, self.estimated, &self.ports, &self.rules)
+    pub(crate) fn mounts(&self) -> &Mounts {
+        static NONE: Mounts = Mounts::NONE;
+        self.mounts.as_deref().unwrap_or(&NONE)
     }
 }
 
 impl Pod {
+    pub(crate) fn unbound(&self) -> &Unbound {
+        static NONE: std::sync::LazyLock<Unbound> = std::sync::LazyLock::new(Unbound::default);
+        self.unbound.as_deref().unwrap_or_else(|| &NONE)
+    }
+
     pub(crate) fn is_ours_to_place(&self) -> bool {
-        self.is_released && !self.metadata.is_deleting()
+        self.unbound().is_released && !self.metadata.is_deleting()
     }
 
-    /// Whether two states of a pod are the same to the scheduler, but for the binding.
+    /// Whether two states of a pod are the same to the scheduler, but for binding and deletion.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        let (own, other_meta) = (&self.metadata, &other.metadata);
-        (&own.labels, own.controller(), own.is_deleting())
-            == (&other_meta.labels, other_meta.controller(), other_meta.is_deleting())
-            && if other.node.is_some() {
-                self.needs.footprint() == other.needs.footprint()
-            } else {
-                self.needs == other.needs
-            }
-    }
-}
-
-impl Object for Pod {
-    type Annotations = NoAnnotations;
-
-    fn meta(&self) -> &Meta {
-        &self.metadata
+        (&self.metadata.labels, &self.needs) == (&other.metadata.labels, &other.needs)
+            && (other.node.is_some() || self.unbound().tolerations == other.unbound().tolerations)
     }
 }
 
@@ -109,102 +110,69 @@ struct Spec {
     scheduler_name: Box<str>,
     scheduling_gates: Vec<IgnoredAny>,
     priority: i32,
+    preemption_policy: Box<str>,
     init_containers: Vec<Container>,
     containers: Vec<Container>,
     resources: Requirements,
     overhead: Resources,
-    tolerations: Box<[Toleration]>,
+    tolerations: Vec<Toleration>,
     node_selector: Labels,
     affinity: Affinity,
     topology_spread_constraints: Vec<Spread>,
     resource_claims: Vec<IgnoredAny>,
-    volumes: Vec<Volume>,
+    volumes: Vec<Source>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Container {
-    resources: Requirements,
-    ports: Vec<HostPort>,
-    restart_policy: Box<str>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Requirements {
-    requests: Resources,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Volume {
-    persistent_volume_claim: Option<IgnoredAny>,
-    ephemeral: Option<IgnoredAny>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
 struct Status {
     conditions: Vec<Condition>,
-}
-
-impl Container {
-    fn is_sidecar(&self) -> bool {
-        &*self.restart_policy == "Always"
-    }
-}
-
-impl Spec {
-    /// The most that the pod needs at any one time: an init container runs beside the sidecars started before it.
-    fn peak(&self, requests: impl Fn(&Resources) -> Resources) -> Resources {
-        let (mut running, mut peak) = (Resources::default(), Resources::default());
-        for container in &self.init_containers {
-            let mut during = requests(&container.resources.requests);
-            during.add(&running, 1);
-            peak.raise_to(&during);
-            if container.is_sidecar() {
-                running = during;
-            }
-        }
-        self.containers.iter().for_each(|container| running.add(&requests(&container.resources.requests), 1));
-        peak.raise_to(&running);
-        let whole_pod = &self.resources.requests;
-        (peak.cpu, peak.memory, peak.pods) = (whole_pod.cpu.or(peak.cpu), whole_pod.memory.or(peak.memory), 1);
-        peak.other.extend(whole_pod.other.clone());
-        peak.add(&self.overhead, 1);
-        peak
-    }
-
-    fn unsupported(&self) -> Option<&'static str> {
-        let has_claim = |volume: &Volume| volume.persistent_volume_claim.or(volume.ephemeral).is_some();
-        let claims = self.volumes.iter().any(has_claim).then_some("PersistentVolumeClaims");
-        claims.or((!self.resource_claims.is_empty()).then_some("ResourceClaims"))
-    }
+    nominated_node_name: Option<Text>,
+    start_time: Option<Time>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
 }
 
 impl From<Wire> for Pod {
-    fn from(Wire { metadata, spec, status }: Wire) -> Self {
-        let is_bound = spec.node_name.is_some();
-        let estimate = |asked: &Resources| Resources {
-            cpu: asked.cpu.or(Some(DEFAULT_CPU)),
-            memory: asked.memory.or(Some(DEFAULT_MEMORY)),
-            ..Resources::default()
+    fn from(Wire { metadata, mut spec, status }: Wire) -> Self {
+        let holds = |kind, reason: &str| {
+            Condition::find(&status.conditions, kind)
+                .is_some_and(|it| it.status == Truth::True && *it.reason == *reason)
         };
-        let lasting = spec.init_containers.iter().filter(|container| container.is_sidecar()).chain(&spec.containers);
+        let is_infeasible = holds("PodResizePending", "Infeasible");
+        for sidecar in spec.init_containers.iter_mut().filter(|container| container.is_sidecar()) {
+            sidecar.allow_for_resize(&status.init_container_statuses, is_infeasible);
+        }
+        for container in &mut spec.containers {
+            container.allow_for_resize(&status.container_statuses, is_infeasible);
+        }
+        let (init_containers, containers) = (&spec.init_containers, &spec.containers);
+        let demand =
+            Demand { init_containers, containers, whole_pod: &spec.resources.requests, overhead: &spec.overhead };
+        let lasting = init_containers.iter().filter(|container| container.is_sidecar()).chain(containers);
         let needs = Needs {
             priority: spec.priority,
-            requests: spec.peak(Resources::clone),
-            estimated: spec.peak(estimate).cpu_and_memory(),
+            requests: demand.requests(),
+            estimated: demand.estimated(),
             ports: lasting.flat_map(|container| &container.ports).filter(|port| port.number > 0).cloned().collect(),
-            unsupported: spec.unsupported(),
-            tolerations: if is_bound { Box::default() } else { spec.tolerations },
-            rules: Rules::gather(spec.node_selector, spec.affinity, spec.topology_spread_constraints),
+            rules: Rules::gather(&metadata, spec.node_selector, spec.affinity, spec.topology_spread_constraints),
+            mounts: Mounts::gather(&metadata, spec.volumes),
         };
+        let unbound = spec.node_name.is_none().then(|| Unbound {
+            scheduled: Condition::find(&status.conditions, "PodScheduled").cloned(),
+            nominated: status.nominated_node_name,
+            tolerations: spec.tolerations,
+            images: init_containers.iter().chain(containers).map(Container::image).collect(),
+            never_preempts: &*spec.preemption_policy == "Never",
+            has_resource_claims: !spec.resource_claims.is_empty(),
+            is_released: *spec.scheduler_name == *crate::NAME && spec.scheduling_gates.is_empty(),
+        });
         Self {
+            is_preempted: metadata.is_deleting() && holds("DisruptionTarget", "PreemptionByScheduler"),
             metadata,
             needs,
-            scheduled: Condition::find(&status.conditions, "PodScheduled").filter(|_| !is_bound).cloned().map(Box::new),
-            is_released: *spec.scheduler_name == *crate::NAME && spec.scheduling_gates.is_empty(),
+            started: status.start_time,
+            unbound: unbound.map(Box::new),
             node: spec.node_name,
         }
     }

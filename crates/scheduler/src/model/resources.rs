@@ -30,11 +30,11 @@ impl Resources {
         self.combine(other, i64::max);
     }
 
-    /// Names each resource of which `size` less `used` leaves too little.
-    pub(crate) fn for_each_lack<'a>(&'a self, size: &Self, used: &Self, mut lacks: impl FnMut(&'a str)) {
+    /// Names each resource of which `size` less `used` leaves too little, and says whether all of `size` is.
+    pub(crate) fn for_each_lack<'a>(&'a self, size: &Self, used: &Self, mut lacks: impl FnMut(&'a str, bool)) {
         let mut check = |name, wanted: i64, size: i64, used: i64| {
             if wanted > 0 && wanted > size.saturating_sub(used) {
-                lacks(name);
+                lacks(name, wanted > size);
             }
         };
         let [wanted_pair, size_pair, used_pair] = [self, size, used].map(Self::cpu_and_memory);

@@ -1,21 +1,25 @@
 //! A pod's rules about where it runs: node selector, affinities and spread.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 use skiff_meta::{Operator, Requirement};
-use skiff_runtime::{Labels, Selector};
+use skiff_runtime::{Labels, Meta, Selector, Text};
 
 use super::Node;
+use super::node_selector::{NodeSelector, NodeTerm};
 
 #[derive(PartialEq)]
 pub(crate) struct Rules {
     node_selector: Option<Labels>,
-    /// One of them must match.
-    required_nodes: Option<Vec<NodeTerm>>,
-    pub(crate) preferred_nodes: Vec<PreferredTerm>,
-    pub(crate) pod_affinity: Vec<PodTerm>,
-    pub(crate) pod_anti_affinity: Vec<PodTerm>,
-    /// Only those with `DoNotSchedule`.
-    pub(crate) spread: Vec<Spread>,
+    pub(crate) required_nodes: Option<NodeSelector>,
+    pub(crate) preferred_nodes: Vec<PreferredNodes>,
+    /// Pod affinity and anti-affinity, required and preferred.
+    pub(crate) terms: Vec<Arc<PodTerm>>,
+    /// With `DoNotSchedule`.
+    pub(crate) required_spread: Vec<Spread>,
+    /// With `ScheduleAnyway`.
+    pub(crate) preferred_spread: Vec<Spread>,
 }
 
 impl Rules {
@@ -23,20 +27,32 @@ impl Rules {
         node_selector: None,
         required_nodes: None,
         preferred_nodes: Vec::new(),
-        pod_affinity: Vec::new(),
-        pod_anti_affinity: Vec::new(),
-        spread: Vec::new(),
+        terms: Vec::new(),
+        required_spread: Vec::new(),
+        preferred_spread: Vec::new(),
     };
 
-    pub(super) fn gather(node_selector: Labels, affinity: Affinity, mut spread: Vec<Spread>) -> Option<Box<Self>> {
-        spread.retain(|rule| &*rule.when_unsatisfiable == "DoNotSchedule");
+    pub(super) fn gather(pod: &Meta, selector: Labels, affinity: Affinity, spread: Vec<Spread>) -> Option<Box<Self>> {
+        let mut terms = Vec::new();
+        let sides = [(affinity.pod_affinity, Stance::Needs, 1), (affinity.pod_anti_affinity, Stance::Shuns, -1)];
+        for (PodAffinity { required, preferred }, stance, sign) in sides {
+            let preferred =
+                preferred.into_iter().map(|it| (it.pod_affinity_term, Stance::Prefers(sign * i64::from(it.weight))));
+            for (term, stance) in required.into_iter().map(|term| (term, stance)).chain(preferred) {
+                let is_local = term.namespaces.is_empty() && term.namespace_selector.0.is_none();
+                let namespaces = if is_local { vec![pod.namespace.clone()] } else { term.namespaces };
+                terms.push(Arc::new(PodTerm { stance, namespaces, ..term }));
+            }
+        }
+        let spread = spread.into_iter().map(|rule| rule.narrowed_to(&pod.labels));
+        let (required_spread, preferred_spread) = spread.partition(|rule| &*rule.when_unsatisfiable == "DoNotSchedule");
         let rules = Self {
-            node_selector: Some(node_selector).filter(|labels| *labels != Labels::default()),
-            required_nodes: affinity.node_affinity.required.map(|required| required.node_selector_terms),
+            node_selector: Some(selector).filter(|labels| *labels != Labels::default()),
+            required_nodes: affinity.node_affinity.required,
             preferred_nodes: affinity.node_affinity.preferred,
-            pod_affinity: affinity.pod_affinity.required,
-            pod_anti_affinity: affinity.pod_anti_affinity.required,
-            spread,
+            terms,
+            required_spread,
+            preferred_spread,
         };
         (rules != Self::NONE).then(|| Box::new(rules))
     }
@@ -44,7 +60,15 @@ impl Rules {
     /// Whether the node meets the node selector and the required node affinity.
     pub(crate) fn accepts(&self, node: &Node) -> bool {
         self.node_selector.as_ref().is_none_or(|wanted| node.metadata.labels.contains_all(wanted))
-            && self.required_nodes.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(node)))
+            && self.required_nodes.as_ref().is_none_or(|selector| selector.matches(node))
+    }
+
+    pub(crate) fn accepts_any_node(&self) -> bool {
+        self.node_selector.is_none() && self.required_nodes.is_none()
+    }
+
+    pub(crate) fn terms_that(&self, stance: Stance) -> impl Iterator<Item = &PodTerm> {
+        self.terms.iter().map(|term| &**term).filter(move |term| term.stance == stance)
     }
 }
 
@@ -62,13 +86,7 @@ struct NodeAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     required: Option<NodeSelector>,
     #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
-    preferred: Vec<PreferredTerm>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct NodeSelector {
-    node_selector_terms: Vec<NodeTerm>,
+    preferred: Vec<PreferredNodes>,
 }
 
 #[derive(Default, Deserialize)]
@@ -76,76 +94,49 @@ struct NodeSelector {
 struct PodAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     required: Vec<PodTerm>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: Vec<PreferredPods>,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub(crate) struct PreferredTerm {
+pub(crate) struct PreferredNodes {
     pub(crate) weight: i32,
     pub(crate) preference: NodeTerm,
 }
 
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct NodeTerm {
-    match_expressions: Vec<Expression>,
-    /// The only field allowed is `metadata.name`.
-    match_fields: Vec<Expression>,
-}
-
-impl NodeTerm {
-    /// An empty term matches nothing.
-    pub(crate) fn matches(&self, node: &Node) -> bool {
-        let Self { match_expressions: labels, match_fields: fields } = self;
-        !(labels.is_empty() && fields.is_empty())
-            && labels.iter().all(|Expression(rule)| rule.matches(node.metadata.labels.get(&rule.key)))
-            && fields.iter().all(|Expression(rule)| rule.matches(Some(&node.metadata.name)))
-    }
-}
-
-#[derive(PartialEq, Deserialize)]
-#[serde(from = "WireExpression")]
-struct Expression(Requirement);
-
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct WireExpression {
-    key: String,
-    operator: String,
-    values: Vec<String>,
+#[serde(default, rename_all = "camelCase")]
+struct PreferredPods {
+    weight: i32,
+    pod_affinity_term: PodTerm,
 }
 
-impl From<WireExpression> for Expression {
-    fn from(WireExpression { key, operator, values }: WireExpression) -> Self {
-        let (operator, values) = match operator.as_str() {
-            "In" => (Operator::In, values),
-            "NotIn" => (Operator::NotIn, values),
-            "Exists" => (Operator::Exists, values),
-            "DoesNotExist" => (Operator::DoesNotExist, values),
-            "Gt" => (Operator::GreaterThan, values),
-            "Lt" => (Operator::LessThan, values),
-            _ => (Operator::In, Vec::new()),
-        };
-        Self(Requirement { key, operator, values })
-    }
+/// What a term's owner makes of the pods that it picks.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Stance {
+    #[default]
+    Needs,
+    Shuns,
+    /// With this weight, which is negative for anti-affinity.
+    Prefers(i64),
 }
 
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct PodTerm {
-    /// The server has already folded `matchLabelKeys` into it.
+    /// The server has already folded `matchLabelKeys` and `mismatchLabelKeys` into it.
     pub(crate) label_selector: Selector,
     pub(crate) topology_key: Box<str>,
-    namespaces: Vec<Box<str>>,
+    #[serde(skip)]
+    pub(crate) stance: Stance,
+    namespaces: Vec<Text>,
     namespace_selector: Selector,
 }
 
 impl PodTerm {
-    /// Whether a term of a pod in `home` looks into a namespace.
-    pub(crate) fn covers(&self, home: &str, namespace: &str, labels: Option<&Labels>) -> bool {
-        if self.namespaces.is_empty() && self.namespace_selector.0.is_none() {
-            return namespace == home;
-        }
+    /// Whether it looks into a namespace that has these labels.
+    pub(crate) fn covers(&self, namespace: &str, labels: Option<&Labels>) -> bool {
         self.namespaces.iter().any(|named| **named == *namespace)
             || self.namespace_selector.matches(labels.unwrap_or(&Labels::default()))
     }
@@ -157,17 +148,22 @@ pub(crate) struct Spread {
     pub(crate) topology_key: Box<str>,
     pub(crate) max_skew: i32,
     pub(crate) min_domains: usize,
-    pub(crate) match_label_keys: Vec<Box<str>>,
     pub(crate) node_affinity_policy: Box<str>,
     pub(crate) node_taints_policy: Box<str>,
-    label_selector: Selector,
+    pub(crate) label_selector: Selector,
+    match_label_keys: Vec<String>,
     when_unsatisfiable: Box<str>,
 }
 
 impl Spread {
-    /// Here, unlike elsewhere, an empty selector picks nothing.
-    pub(crate) fn picks(&self, labels: &Labels) -> bool {
-        self.label_selector.0.as_ref().is_some_and(|selector| !selector.is_empty())
-            && self.label_selector.matches(labels)
+    fn narrowed_to(mut self, own: &Labels) -> Self {
+        for key in std::mem::take(&mut self.match_label_keys) {
+            if let (Some(selector), Some(value)) = (&mut self.label_selector.0, own.get(&key)) {
+                selector.requirements.push(Requirement { key, operator: Operator::In, values: vec![value.into()] });
+            }
+        }
+        // Here, unlike elsewhere, an empty selector picks nothing.
+        self.label_selector.0.take_if(|selector| selector.is_empty());
+        self
     }
 }

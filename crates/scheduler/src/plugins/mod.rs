@@ -1,91 +1,142 @@
 //! The filter and score plugins, their order and their weights.
 
+mod affinity;
+mod attachments;
 mod filters;
+mod misfit;
 mod scores;
-mod topology;
+mod spread;
+mod volumes;
 
-use std::fmt;
-
-pub(crate) use self::topology::Topology;
-use crate::model::Pod;
-use crate::snapshot::{Candidate, Snapshot};
+use self::affinity::Affinity;
+pub(crate) use self::misfit::{Misfit, Misfits};
+use self::spread::Skews;
+use self::volumes::Volumes;
+use crate::model::{Node, Pod};
+use crate::snapshot::{Binding, Candidate, Snapshot};
 
 /// Takes each reason for which a node does not suit a pod.
 type Report<'r, 'a> = &'r mut dyn FnMut(Misfit<'a>);
 /// Returns whether the node passes.
-type Filter = for<'a> fn(&'a Pod, Candidate<'a>, Report<'_, 'a>) -> bool;
-/// Gives each candidate 0 to 100 points.
-type Score = fn(&Pod, &Snapshot, &[Candidate<'_>]) -> Vec<i64>;
+type Filter = for<'a> fn(&'a Pod, Trial<'_>, Report<'_, 'a>) -> bool;
+/// Gives each candidate 0 to 100 points, or none of them any.
+type Score = fn(&Survey<'_>, &[Candidate<'_>]) -> Vec<i64>;
+/// A pod that is imagined onto a node (1) or off it (-1).
+pub(crate) type Change<'a> = (&'a Pod, i64);
 
 /// Those that look at one node alone. The first that fails explains the node, as in Kubernetes.
-const FILTERS: [Filter; 5] =
-    [filters::schedulable, filters::taints, filters::node_affinity, filters::host_ports, filters::resources];
-
-/// With Kubernetes' default weights.
-const SCORES: [(Score, i64); 5] = [
-    (scores::few_taints, 3),
-    (scores::preferred_nodes, 2),
-    (scores::spread_of_family, 2),
-    (scores::least_allocated, 1),
-    (scores::balanced_allocation, 1),
+const FILTERS: [Filter; 6] = [
+    filters::schedulable,
+    filters::taints,
+    filters::node_affinity,
+    filters::host_ports,
+    filters::resources,
+    filters::disks,
 ];
 
-pub(crate) fn filter<'a>(pod: &'a Pod, topology: &Topology<'_>, at: Candidate<'a>, report: Report<'_, 'a>) -> bool {
-    FILTERS.iter().all(|filter| filter(pod, at, report)) && topology.objection(at.node).map(report).is_none()
+/// With Kubernetes' default weights.
+const SCORES: [(Score, i64); 7] = [
+    (scores::few_taints, 3),
+    (scores::preferred_nodes, 2),
+    (spread::score, 2),
+    (affinity::score, 2),
+    (scores::least_allocated, 1),
+    (scores::balanced_allocation, 1),
+    (scores::image_locality, 1),
+];
+
+/// A node as it would be after some changes.
+#[derive(Clone, Copy)]
+struct Trial<'t> {
+    at: Candidate<'t>,
+    changes: &'t [Change<'t>],
 }
 
-/// Whether the pod fits, leaving aside where other pods run.
-pub(crate) fn fits_alone(pod: &Pod, at: Candidate<'_>) -> bool {
-    FILTERS.iter().all(|filter| filter(pod, at, &mut |_| {}))
-}
-
-pub(crate) fn score(pod: &Pod, snapshot: &Snapshot, candidates: &[Candidate<'_>]) -> Vec<i64> {
-    let mut totals = vec![0; candidates.len()];
-    for (score, weight) in SCORES {
-        for (total, points) in totals.iter_mut().zip(score(pod, snapshot, candidates)) {
-            *total += weight * points;
-        }
+impl<'t> Trial<'t> {
+    /// The pods that are there and the changes, whose signs add up to those that would be there.
+    fn pods(self) -> impl Iterator<Item = Change<'t>> {
+        self.at.site.pods.values().map(|pod| (&**pod, 1)).chain(self.changes.iter().copied())
     }
-    totals
-}
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Misfit<'a> {
-    Unschedulable,
-    /// Its key and value.
-    Taint(&'a str, &'a str),
-    NodeAffinity,
-    Ports,
-    TooManyPods,
-    Insufficient(&'a str),
-    SpreadLabel,
-    Spread,
-    PodAffinity,
-    PodAntiAffinity,
-    Repelled,
-}
-
-impl Misfit<'_> {
-    pub(crate) fn depends_on_pods(&self) -> bool {
-        matches!(self, Self::Spread | Self::PodAffinity | Self::PodAntiAffinity | Self::Repelled)
+    /// By how much the changes move a count, to which each pod contributes its `share`.
+    fn shift(self, share: impl Fn(&Pod) -> i64) -> i64 {
+        self.changes.iter().map(|(pod, sign)| share(pod) * sign).sum()
     }
 }
 
-/// Kubernetes' phrases: tools and people search for them.
-impl fmt::Display for Misfit<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Self::Taint(key, value) => return write!(out, "node(s) had untolerated taint {{{key}: {value}}}"),
-            Self::Insufficient(resource) => return write!(out, "Insufficient {resource}"),
-            Self::Unschedulable => "node(s) were unschedulable",
-            Self::NodeAffinity => "node(s) didn't match Pod's node affinity/selector",
-            Self::Ports => "node(s) didn't have free ports for the requested pod ports",
-            Self::TooManyPods => "Too many pods",
-            Self::SpreadLabel => "node(s) didn't match pod topology spread constraints (missing required label)",
-            Self::Spread => "node(s) didn't match pod topology spread constraints",
-            Self::PodAffinity => "node(s) didn't match pod affinity rules",
-            Self::PodAntiAffinity => "node(s) didn't match pod anti-affinity rules",
-            Self::Repelled => "node(s) didn't satisfy existing pods anti-affinity rules",
+/// What can be worked out about one pod before any node is looked at.
+pub(crate) struct Survey<'a> {
+    pub(crate) pod: &'a Pod,
+    pub(crate) snapshot: &'a Snapshot,
+    volumes: Volumes<'a>,
+    skews: Skews<'a>,
+    affinity: Affinity<'a>,
+}
+
+impl<'a> Survey<'a> {
+    /// The error says why no node at all can take the pod.
+    pub(crate) fn new(pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, String> {
+        let volumes = Volumes::survey(pod, &snapshot.storage)?;
+        Ok(Self {
+            pod,
+            snapshot,
+            volumes,
+            skews: Skews::survey(pod, snapshot),
+            affinity: Affinity::survey(pod, snapshot),
         })
     }
+
+    /// Whether the pod fits after `changes`, both before and after the node's nominees have come.
+    pub(crate) fn fits(&self, at: Candidate<'_>, changes: &[Change<'_>], report: Report<'_, 'a>) -> bool {
+        let goes_first = |other: &&Pod| {
+            other.needs.priority >= self.pod.needs.priority && other.metadata.uid != self.pod.metadata.uid
+        };
+        let nominees = at.site.nominees.values().map(|other| &**other).filter(goes_first);
+        let mut crowded: Vec<_> = nominees.map(|other| (other, 1)).collect();
+        if !crowded.is_empty() {
+            crowded.extend(changes);
+            if !self.passes(Trial { at, changes: &crowded }, report) {
+                return false;
+            }
+        }
+        self.passes(Trial { at, changes }, report)
+    }
+
+    fn passes(&self, trial: Trial<'_>, report: Report<'_, 'a>) -> bool {
+        FILTERS.iter().all(|filter| filter(self.pod, trial, report))
+            && self.volumes.pass(trial, report)
+            && passes(self.skews.objection(trial).or_else(|| self.affinity.objection(trial)), report)
+    }
+
+    /// Whether the pod would much rather be on some nodes than on others.
+    pub(crate) fn has_preferences(&self) -> bool {
+        let rules = self.pod.needs.rules();
+        !rules.preferred_nodes.is_empty() || !rules.preferred_spread.is_empty() || self.affinity.has_preferences()
+    }
+
+    pub(crate) fn score(&self, candidates: &[Candidate<'_>]) -> Vec<i64> {
+        let mut totals = vec![0; candidates.len()];
+        for (score, weight) in SCORES {
+            for (total, points) in totals.iter_mut().zip(score(self, candidates)) {
+                *total += weight * points;
+            }
+        }
+        totals
+    }
+
+    /// What the pod's unbound claims get if it goes to this node, on which it fits.
+    pub(crate) fn bindings(&self, node: &Node) -> Vec<Binding> {
+        self.volumes.bindings(node).unwrap_or_default()
+    }
+}
+
+/// False only if the pod cannot go there, whatever runs elsewhere and even if it preempts all that it may.
+pub(crate) fn might_fit(pod: &Pod, at: Candidate<'_>) -> bool {
+    let below = if pod.unbound().never_preempts { Vec::new() } else { at.site.pods_below(pod.needs.priority) };
+    let changes: Vec<_> = below.into_iter().map(|other| (&**other, -1)).collect();
+    FILTERS.iter().all(|filter| filter(pod, Trial { at, changes: &changes }, &mut |_| {}))
+}
+
+fn passes<'a>(misfit: Option<Misfit<'a>>, report: Report<'_, 'a>) -> bool {
+    misfit.map(report).is_none()
 }

@@ -1,22 +1,19 @@
-//! The scores, each from 0 to 100.
+//! The scores that need only the pod and the nodes, each from 0 to 100.
 
-use foldhash::HashSet;
+use super::Survey;
+use crate::snapshot::Candidate;
 
-use crate::model::Pod;
-use crate::snapshot::{Candidate, Snapshot};
+/// Images below the first size make no difference; the second, for each container, gives full points.
+const IMAGE_BYTES: [f64; 2] = [(23 << 20) as f64, (1000 << 20) as f64];
 
-/// Kubernetes' default spread constraints allow these skews. A larger one makes each pod count for less.
-const NODE_SKEW: f64 = 3.0;
-const ZONE_SKEW: f64 = 5.0;
-
-pub(super) fn few_taints(pod: &Pod, _: &Snapshot, candidates: &[Candidate<'_>]) -> Vec<i64> {
+pub(super) fn few_taints(Survey { pod, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
     let count = |at: &Candidate<'_>| {
-        at.node.taints.iter().filter(|taint| !taint.is_tolerated(&pod.needs.tolerations)).count() as i64
+        at.node.taints.iter().filter(|taint| !taint.is_tolerated(&pod.unbound().tolerations)).count() as i64
     };
     relative_to_most(candidates.iter().map(count).collect(), |count, most| 100 - count * 100 / most)
 }
 
-pub(super) fn preferred_nodes(pod: &Pod, _: &Snapshot, candidates: &[Candidate<'_>]) -> Vec<i64> {
+pub(super) fn preferred_nodes(Survey { pod, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
     let weight = |at: &Candidate<'_>| {
         let met = pod.needs.rules().preferred_nodes.iter().filter(|term| term.preference.matches(at.node));
         met.map(|term| i64::from(term.weight)).sum()
@@ -24,49 +21,45 @@ pub(super) fn preferred_nodes(pod: &Pod, _: &Snapshot, candidates: &[Candidate<'
     relative_to_most(candidates.iter().map(weight).collect(), |weight, most| weight * 100 / most)
 }
 
-/// Favours nodes and zones that hold few pods of the same controller.
-pub(super) fn spread_of_family(pod: &Pod, snapshot: &Snapshot, candidates: &[Candidate<'_>]) -> Vec<i64> {
-    let Some(family) = pod.metadata.controller().and_then(|owner| snapshot.families.get(&owner.uid)) else {
-        return Vec::new();
-    };
-    // Among many domains, one pod more weighs more.
-    let weight = |domains: usize| (domains as f64 + 2.0).ln();
-    let zones = candidates.iter().filter_map(|at| at.node.zone.as_ref()).collect::<HashSet<_>>().len();
-    let (node_weight, zone_weight) = (weight(candidates.len()), weight(zones));
-    let cost =
-        |count: Option<&i64>, weight: f64, skew: f64| count.map_or(0.0, |count| *count as f64) * weight + skew - 1.0;
-    let crowding = |at: &Candidate<'_>| {
-        let zone = at.node.zone.as_ref().map_or(0.0, |zone| cost(family.by_zone.get(zone), zone_weight, ZONE_SKEW));
-        (cost(family.by_slot.get(&at.site.slot), node_weight, NODE_SKEW) + zone).round() as i64
-    };
-    let crowding: Vec<_> = candidates.iter().map(crowding).collect();
-    let least = crowding.iter().copied().min().unwrap_or(0);
-    relative_to_most(crowding, |crowding, most| (most + least - crowding) * 100 / most)
-}
-
-pub(super) fn least_allocated(pod: &Pod, _: &Snapshot, candidates: &[Candidate<'_>]) -> Vec<i64> {
-    let free = |at: &Candidate<'_>| {
-        let [cpu, memory] = shares(at, at.site.estimated, pod.needs.estimated);
-        (100.0 - (cpu + memory) * 50.0) as i64
+pub(super) fn least_allocated(Survey { pod, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
+    let percent = |(used, size): (f64, f64)| ((size - used) * 100.0 / size) as i64;
+    let free = |at: &Candidate<'_>| match fill(at, at.site.estimated, pod.needs.estimated) {
+        [Some(cpu), Some(memory)] => (percent(cpu) + percent(memory)) / 2,
+        [cpu, memory] => cpu.or(memory).map_or(0, percent),
     };
     candidates.iter().map(free).collect()
 }
 
 /// Favours nodes whose processor and memory would be equally full.
-pub(super) fn balanced_allocation(pod: &Pod, _: &Snapshot, candidates: &[Candidate<'_>]) -> Vec<i64> {
+pub(super) fn balanced_allocation(Survey { pod, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
     let requests = pod.needs.requests.cpu_and_memory();
-    let balance = |at: &Candidate<'_>| {
-        let [cpu, memory] = shares(at, at.site.requested.cpu_and_memory(), requests);
-        (100.0 - (cpu - memory).abs() * 50.0) as i64
+    let balance = |at: &Candidate<'_>| match fill(at, at.site.requested.cpu_and_memory(), requests) {
+        [Some(cpu), Some(memory)] => ((1.0 - (cpu.0 / cpu.1 - memory.0 / memory.1).abs() / 2.0) * 100.0) as i64,
+        _ => 100,
     };
     // A pod that asks for nothing cannot change the balance; scoring it would pile such pods on one node.
     if requests == [0, 0] { Vec::new() } else { candidates.iter().map(balance).collect() }
 }
 
-/// How full the node would be, from 0 to 1.
-fn shares(at: &Candidate<'_>, used: [i64; 2], added: [i64; 2]) -> [f64; 2] {
+/// An image counts by its size and by the share of nodes that hold it, so that pods do not all crowd onto the first.
+pub(super) fn image_locality(Survey { pod, snapshot, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
+    let images = &pod.unbound().images;
+    let share = |image: &'_ str| Some(*snapshot.images.get(image)? as f64 / snapshot.node_count() as f64);
+    let held: Vec<_> = images.iter().filter_map(|image| Some((&**image, share(image)?))).collect();
+    let (least, most) = (IMAGE_BYTES[0], IMAGE_BYTES[1] * images.len() as f64);
+    let points = |at: &Candidate<'_>| {
+        let sizes =
+            held.iter().filter_map(|(image, share)| Some((*at.node.images.get(*image)? as f64 * share).trunc()));
+        (100.0 * (sizes.sum::<f64>().clamp(least, most) - least) / (most - least)) as i64
+    };
+    if held.is_empty() { Vec::new() } else { candidates.iter().map(points).collect() }
+}
+
+/// How much of its processor and memory the node would have in use, and has, if it has any.
+fn fill(at: &Candidate<'_>, used: [i64; 2], added: [i64; 2]) -> [Option<(f64, f64)>; 2] {
     let size = at.node.allocatable.cpu_and_memory();
-    [0, 1].map(|index| ((used[index] as f64 + added[index] as f64) / size[index].max(1) as f64).min(1.0))
+    let pair = |index: usize| (used[index].saturating_add(added[index]).min(size[index]) as f64, size[index] as f64);
+    [(size[0] > 0).then(|| pair(0)), (size[1] > 0).then(|| pair(1))]
 }
 
 fn relative_to_most(mut values: Vec<i64>, points: impl Fn(i64, i64) -> i64) -> Vec<i64> {

@@ -1,13 +1,20 @@
 //! The cluster as the scheduler sees it: nodes, with the bound and assumed pods on each. Kept event by event.
 
+mod census;
+mod index;
+mod storage;
+
 use std::collections::BTreeMap;
-use std::hash::Hash;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use skiff_runtime::{Labels, Text};
+use skiff_runtime::Text;
 
-use crate::model::{HostPort, Node, Pod, Resources};
+pub(crate) use self::census::{Census, Domains, Whereabouts};
+use self::index::tally;
+pub(crate) use self::index::{Index, set};
+pub(crate) use self::storage::{Binding, Storage};
+use crate::model::{Budget, HostPort, Node, Pod, Resources};
 
 /// A position in the table of sites.
 pub(crate) type Slot = usize;
@@ -18,7 +25,14 @@ pub(crate) struct Site {
     pub(crate) slot: Slot,
     name: Text,
     node: Option<Arc<Node>>,
-    pods: HashMap<Text, Arc<Pod>>,
+    /// By uid.
+    pub(crate) pods: HashMap<Text, Arc<Pod>>,
+    /// The waiting pods for which room is being made here, by uid.
+    pub(crate) nominees: HashMap<Text, Arc<Pod>>,
+    /// How many of its pods have each priority.
+    priorities: HashMap<i32, i64>,
+    /// Its place in the snapshot's order, if its node exists.
+    position: usize,
     pub(crate) requested: Resources,
     /// Processor and memory, with a default for containers that ask for none.
     pub(crate) estimated: [i64; 2],
@@ -34,25 +48,20 @@ pub(crate) struct Candidate<'a> {
 }
 
 impl Site {
+    /// The pods that one of this priority could preempt.
+    pub(crate) fn pods_below(&self, priority: i32) -> Vec<&Arc<Pod>> {
+        if self.priorities.keys().all(|other| *other >= priority) {
+            return Vec::new();
+        }
+        self.pods.values().filter(|pod| pod.needs.priority < priority).collect()
+    }
+
     fn candidate(&self) -> Option<Candidate<'_>> {
         Some(Candidate { node: self.node.as_deref()?, site: self })
     }
 }
 
-/// Pods that no selector can tell apart, as those of one ReplicaSet: a selector is tried once for all of them.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Cohort {
-    pub(crate) labels: Labels,
-    pub(crate) terminating: bool,
-}
-
-/// Where the pods of one controller run.
 #[derive(Default)]
-pub(crate) struct Family {
-    pub(crate) by_slot: HashMap<Slot, i64>,
-    pub(crate) by_zone: HashMap<Text, i64>,
-}
-
 pub(crate) struct Snapshot {
     sites: Vec<Site>,
     free: Vec<Slot>,
@@ -61,13 +70,13 @@ pub(crate) struct Snapshot {
     order: Vec<Slot>,
     /// By pod uid.
     placed: HashMap<Text, Slot>,
-    /// By namespace.
-    pub(crate) cohorts: HashMap<Text, HashMap<Cohort, HashMap<Slot, i64>>>,
-    /// By the controller's uid.
-    pub(crate) families: HashMap<Text, Family>,
-    /// The pods with required anti-affinity, by uid.
-    pub(crate) repellers: HashMap<Text, (Arc<Pod>, Slot)>,
-    pub(crate) namespaces: HashMap<Text, Labels>,
+    /// The pods on nodes that exist.
+    pub(crate) census: Census,
+    pub(crate) storage: Storage,
+    /// By namespace and name.
+    pub(crate) budgets: Index<Text, Text, Arc<Budget>>,
+    /// How many nodes hold an image.
+    pub(crate) images: HashMap<Text, i64>,
     /// The sites in the order in which they last changed in a way that may let a pod in.
     loosened: BTreeMap<u64, Slot>,
     clock: u64,
@@ -76,20 +85,7 @@ pub(crate) struct Snapshot {
 
 impl Snapshot {
     pub(crate) fn new(seed: u64) -> Self {
-        Self {
-            sites: Vec::new(),
-            free: Vec::new(),
-            slots: HashMap::default(),
-            order: Vec::new(),
-            placed: HashMap::default(),
-            cohorts: HashMap::default(),
-            families: HashMap::default(),
-            repellers: HashMap::default(),
-            namespaces: HashMap::default(),
-            loosened: BTreeMap::new(),
-            clock: 0,
-            random: fastrand::Rng::with_seed(seed),
-        }
+        Self { random: fastrand::Rng::with_seed(seed), ..Self::default() }
     }
 
     pub(crate) fn node_count(&self) -> usize {
@@ -110,6 +106,14 @@ impl Snapshot {
         self.sites.get(slot)?.candidate()
     }
 
+    pub(crate) fn named(&self, name: &str) -> Option<Candidate<'_>> {
+        self.candidate(*self.slots.get(name)?)
+    }
+
+    pub(crate) fn is_placed(&self, pod: &Pod) -> bool {
+        self.placed.contains_key(&pod.metadata.uid)
+    }
+
     /// Moves on whenever a site is loosened.
     pub(crate) fn clock(&self) -> u64 {
         self.clock
@@ -119,22 +123,51 @@ impl Snapshot {
         self.loosened.range(clock + 1..).filter_map(|(_, slot)| self.candidate(*slot))
     }
 
-    pub(crate) fn set_node(&mut self, name: &Text, node: Option<Arc<Node>>) {
+    /// Returns whether that can change where any pod fits.
+    pub(crate) fn set_node(&mut self, name: &Text, node: Option<Arc<Node>>) -> bool {
         let slot = self.slot(name);
-        // The node's zone is part of how its pods are counted.
-        let pods: Vec<_> = self.sites[slot].pods.values().cloned().collect();
-        pods.iter().for_each(|pod| self.count(pod, slot, -1));
-        match (self.sites[slot].node.is_some(), node.is_some()) {
-            (false, true) => {
-                let last = self.order.len();
-                self.order.push(slot);
-                self.order.swap(last, self.random.usize(..=last));
+        let old = self.sites[slot].node.clone();
+        if old.as_ref().map(|old| &old.images) != node.as_ref().map(|new| &new.images) {
+            for (node, sign) in [(&old, -1), (&node, 1)] {
+                for image in node.iter().flat_map(|node| node.images.keys()) {
+                    tally(&mut self.images, image.clone(), sign);
+                }
             }
-            (true, false) => self.order.retain(|other| *other != slot),
+        }
+        match (&old, &node) {
+            (Some(old), Some(new)) if old.is_like(new) => {
+                self.sites[slot].node = node;
+                return false;
+            }
+            (None, Some(_)) => {
+                self.order.push(slot);
+                let (last, other) = (self.order.len() - 1, self.random.usize(..self.order.len()));
+                self.swap(last, other);
+            }
+            (Some(_), None) => {
+                self.swap(self.sites[slot].position, self.order.len() - 1);
+                self.order.pop();
+            }
             _ => {}
         }
+        // The node's labels are part of how its pods are counted.
+        let pods: Vec<_> = self.sites[slot].pods.values().cloned().collect();
+        pods.iter().for_each(|pod| self.count(pod, slot, -1));
         self.sites[slot].node = node;
         pods.iter().for_each(|pod| self.count(pod, slot, 1));
+        self.loosen(slot);
+        true
+    }
+
+    /// Keeps room on a node for a waiting pod, against those of no higher priority.
+    pub(crate) fn nominate(&mut self, pod: &Arc<Pod>, node: &Text) {
+        let slot = self.slot(node);
+        self.sites[slot].nominees.insert(pod.metadata.uid.clone(), pod.clone());
+    }
+
+    pub(crate) fn end_nomination(&mut self, pod: &Pod, node: &Text) {
+        let slot = self.slot(node);
+        self.sites[slot].nominees.remove(&pod.metadata.uid);
         self.loosen(slot);
     }
 
@@ -143,7 +176,14 @@ impl Snapshot {
         let uid = &pod.metadata.uid;
         let site = self.placed.get(uid).map(|slot| &mut self.sites[*slot]).filter(|site| site.name == *node);
         if let Some(known) = site.and_then(|site| site.pods.get_mut(uid)).filter(|known| known.is_like(pod)) {
-            *known = pod.clone();
+            let old = std::mem::replace(known, pod.clone());
+            // It holds its room until it is gone, and nobody is woken before that.
+            if let Some(&slot) =
+                self.placed.get(uid).filter(|_| old.metadata.is_deleting() != pod.metadata.is_deleting())
+            {
+                self.count(&old, slot, -1);
+                self.count(pod, slot, 1);
+            }
             return false;
         }
         self.unplace(uid);
@@ -164,6 +204,13 @@ impl Snapshot {
         true
     }
 
+    fn swap(&mut self, first: usize, second: usize) {
+        self.order.swap(first, second);
+        for position in [first, second] {
+            self.sites[self.order[position]].position = position;
+        }
+    }
+
     fn slot(&mut self, name: &Text) -> Slot {
         *self.slots.entry(name.clone()).or_insert_with(|| {
             let slot = self.free.pop().unwrap_or(self.sites.len());
@@ -181,15 +228,15 @@ impl Snapshot {
             self.clock += 1;
             site.loosened_at = self.clock;
             self.loosened.insert(self.clock, slot);
-        } else if site.pods.is_empty() {
+        } else if site.pods.is_empty() && site.nominees.is_empty() {
             self.slots.remove(&site.name);
             self.free.push(slot);
         }
     }
 
     /// Adds a pod to every tally, or with a `sign` of -1 takes it out.
-    fn count(&mut self, pod: &Arc<Pod>, slot: Slot, sign: i64) {
-        let (site, Pod { metadata, needs, .. }) = (&mut self.sites[slot], &**pod);
+    fn count(&mut self, pod: &Pod, slot: Slot, sign: i64) {
+        let (site, needs) = (&mut self.sites[slot], &pod.needs);
         site.requested.add(&needs.requests, sign);
         for (total, own) in site.estimated.iter_mut().zip(needs.estimated) {
             *total = total.saturating_add(own.saturating_mul(sign));
@@ -200,47 +247,19 @@ impl Snapshot {
                 _ => site.ports.push(port.clone()),
             }
         }
-
-        let cohort = Cohort { labels: metadata.labels.clone(), terminating: metadata.is_deleting() };
-        edit(&mut self.cohorts, metadata.namespace.clone(), |cohorts| {
-            edit(cohorts, cohort, |by_slot| tally(by_slot, slot, sign));
-            !cohorts.is_empty()
-        });
-        if let Some(controller) = metadata.controller().filter(|_| !metadata.is_deleting()) {
-            edit(&mut self.families, controller.uid.clone(), |family| {
-                if let Some(zone) = site.node.as_ref().and_then(|node| node.zone.clone()) {
-                    tally(&mut family.by_zone, zone, sign);
-                }
-                tally(&mut family.by_slot, slot, sign)
-            });
+        tally(&mut site.priorities, needs.priority, sign);
+        for mount in &needs.mounts().claims {
+            tally(&mut self.storage.users, mount.claim.clone(), sign);
         }
-        if sign < 0 {
-            self.repellers.remove(&metadata.uid);
-        } else if !needs.rules().pod_anti_affinity.is_empty() {
-            self.repellers.insert(metadata.uid.clone(), (pod.clone(), slot));
+        if let Some(node) = &site.node {
+            self.census.count(pod, slot, node, sign);
         }
     }
 
     #[cfg(test)]
     pub(crate) fn is_empty(&self) -> bool {
-        let tallies = self.cohorts.len() + self.families.len() + self.repellers.len();
-        tallies + self.slots.len() + self.placed.len() + self.loosened.len() + self.order.len() == 0
+        let tallies = self.images.len() + self.storage.users.len();
+        self.census.is_empty()
+            && tallies + self.slots.len() + self.placed.len() + self.loosened.len() + self.order.len() == 0
     }
-}
-
-/// Changes an entry, and keeps it only if `change` says that it still holds something.
-fn edit<K: Eq + Hash, V: Default>(map: &mut HashMap<K, V>, key: K, change: impl FnOnce(&mut V) -> bool) {
-    let mut value = map.remove(&key).unwrap_or_default();
-    if change(&mut value) {
-        map.insert(key, value);
-    }
-}
-
-/// Returns whether any count is left.
-fn tally<K: Eq + Hash>(counts: &mut HashMap<K, i64>, key: K, sign: i64) -> bool {
-    edit(counts, key, |count| {
-        *count += sign;
-        *count != 0
-    });
-    !counts.is_empty()
 }

@@ -1,7 +1,12 @@
 //! Tables of placements, and histories of events, played against the scheduler's state.
 
+mod preemption;
+mod scores;
+mod volumes;
+
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use skiff_runtime::{ApiError, Key};
 use tokio::time::Instant;
@@ -12,20 +17,29 @@ use crate::snapshot::Snapshot;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+
+fn read<T: DeserializeOwned>(object: Value) -> Arc<T> {
+    Arc::new(serde_json::from_value(object).unwrap())
+}
+
 fn node(name: &str, zone: &str, cpu: &str, spec: Value) -> Arc<Node> {
-    let labels = json!({"topology.kubernetes.io/zone": zone, "zone": zone, "cores": cpu});
+    let labels =
+        json!({"topology.kubernetes.io/zone": zone, "kubernetes.io/hostname": name, "zone": zone, "cores": cpu});
     let size = json!({"cpu": cpu, "memory": "8Gi", "pods": "3"});
     let node = json!({"metadata": {"name": name, "labels": labels}, "spec": spec, "status": {"allocatable": size}});
-    Arc::new(serde_json::from_value(node).unwrap())
+    read(node)
 }
 
 /// Pods whose names start with the same letter have the same `app` label and the same controller.
+/// The status may be given within the spec.
 fn pod(name: &str, mut spec: Value) -> Arc<Pod> {
+    let status = spec.as_object_mut().unwrap().remove("status").unwrap_or(json!({}));
     let app = &name[..1];
     spec.as_object_mut().unwrap().entry("schedulerName").or_insert(json!(crate::NAME));
     let metadata = json!({"name": name, "uid": name, "namespace": "n", "labels": {"app": app},
-        "ownerReferences": [{"uid": app, "controller": true}]});
-    Arc::new(serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap())
+        "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "controller": true}]});
+    read(json!({"metadata": metadata, "spec": spec, "status": status}))
 }
 
 fn cpu(amount: &str) -> Value {
@@ -45,13 +59,23 @@ fn cluster(nodes: &[Arc<Node>], pods: &[Arc<Pod>]) -> Scheduler {
 }
 
 /// The pod's node, or why it has none.
-fn outcome(scheduler: &mut Scheduler, name: &str) -> String {
+fn verdict(scheduler: &mut Scheduler, name: &str) -> String {
     scheduler.attempt(usize::MAX);
-    match scheduler.fate(&Key::new("n", name)).map(|(_, fate)| fate) {
-        Some(Fate::Assumed(text) | Fate::Unschedulable(text)) => text.to_string(),
+    match scheduler.errand(&Key::new("n", name)).map(|errand| errand.fate) {
+        Some(Fate::Assumed(placement)) => placement.node.to_string(),
+        Some(Fate::Unschedulable(text)) => text.to_string(),
         Some(_) => "pending".into(),
         None => "ignored".into(),
     }
+}
+
+/// The same without the part on preemption.
+fn outcome(scheduler: &mut Scheduler, name: &str) -> String {
+    verdict(scheduler, name).split(" no new claims").next().unwrap().into()
+}
+
+fn app_term(app: &str) -> Value {
+    json!({"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": app}}})
 }
 
 #[test]
@@ -64,15 +88,11 @@ fn a_pod_lands_where_its_rules_allow_or_is_told_why_not() {
         node("cordoned", "a", "32", json!({"unschedulable": true})),
     ];
     let none = |why| {
-        format!(
-            "0/4 nodes are available: 1 node(s) had untolerated taint {{k: v}}, 1 node(s) were unschedulable, 2 {why}."
-        )
+        format!("0/4 nodes are available: 1 node(s) had untolerated taint(s), 1 node(s) were unschedulable, 2 {why}.")
     };
     let affinity = |kind: &str, rule: Value| json!({"containers": [cpu("1")], "affinity": {kind: rule}});
     let terms = |term| affinity("nodeAffinity", json!({REQUIRED: {"nodeSelectorTerms": [{}, term]}}));
-    let near = |kind, app| {
-        affinity(kind, json!({REQUIRED: [{"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": app}}}]}))
-    };
+    let near = |kind, app| affinity(kind, json!({REQUIRED: [app_term(app)]}));
     let spread = |domains| {
         json!({"topologySpreadConstraints": [{"topologyKey": "zone", "maxSkew": 1, "minDomains": domains,
         "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": "x"}}}]})
@@ -80,12 +100,32 @@ fn a_pod_lands_where_its_rules_allow_or_is_told_why_not() {
     let port = |address| json!({"containers": [{"ports": [{"hostPort": 80, "hostIP": address}]}]});
     let sidecar = json!({"restartPolicy": "Always", "resources": {"requests": {"cpu": "2"}}});
     let in_b = json!({"matchExpressions": [{"key": "zone", "operator": "In", "values": ["b"]}]});
-    let preferred = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": in_b}]});
+    let preferred = json!({PREFERRED: [{"weight": 1, "preference": in_b}]});
+    let resizing = |wanted, held, reason| {
+        let condition = json!({"type": "PodResizePending", "status": "True", "reason": reason});
+        on(
+            "big",
+            json!({"containers": [cpu(wanted)], "status": {"containerStatuses": [cpu(held)], "conditions": [condition]}}),
+        )
+    };
+    let across = |namespaces| {
+        let mut term = app_term("o");
+        term["namespaceSelector"] = namespaces;
+        affinity("podAffinity", json!({REQUIRED: [term]}))
+    };
     let empty = || json!({});
     let cases: Vec<(_, _, String)> = vec![
         (json!({"containers": [cpu("1")]}), vec![], "big".into()),
         (json!({"containers": [cpu("1")]}), vec![("o", on("big", json!({"containers": [cpu("3")]})))], "small".into()),
-        (json!({"containers": [cpu("1")]}), vec![("x2", on("big", empty()))], "small".into()),
+        (json!({"containers": [cpu("1")]}), vec![("o", resizing("1", "4", ""))], "small".into()),
+        (json!({"containers": [cpu("3")]}), vec![("o", resizing("4", "1", "Deferred"))], none("Insufficient cpu")),
+        (json!({"containers": [cpu("3")]}), vec![("o", resizing("4", "1", "Infeasible"))], "big".into()),
+        (
+            across(json!({"matchLabels": {"team": "a"}})),
+            vec![("o", on("small", empty()))],
+            none("node(s) didn't match pod affinity rules"),
+        ),
+        (across(empty()), vec![("o", on("small", empty()))], "small".into()),
         (json!({"containers": [cpu("3"), cpu("2")]}), vec![], none("Insufficient cpu")),
         (json!({"initContainers": [cpu("4"), cpu("3")], "containers": [cpu("4")]}), vec![], "big".into()),
         (json!({"initContainers": [sidecar], "containers": [cpu("3")]}), vec![], none("Insufficient cpu")),
@@ -116,9 +156,9 @@ fn a_pod_lands_where_its_rules_allow_or_is_told_why_not() {
             none("node(s) didn't match pod topology spread constraints"),
         ),
         (
-            json!({"volumes": [{"persistentVolumeClaim": {}}]}),
+            json!({"resourceClaims": [{}]}),
             vec![],
-            "0/4 nodes are available: pod uses PersistentVolumeClaims, which skiff does not schedule yet.".into(),
+            "0/4 nodes are available: pod uses ResourceClaims, which skiff does not schedule.".into(),
         ),
         (json!({"schedulingGates": [{"name": "gate"}]}), vec![], "ignored".into()),
         (json!({"schedulerName": "other"}), vec![], "ignored".into()),
@@ -133,7 +173,7 @@ fn a_pod_lands_where_its_rules_allow_or_is_told_why_not() {
 #[test]
 fn freed_room_goes_at_once_to_the_highest_priority() {
     let whole = |priority| json!({"containers": [cpu("4")], "priority": priority});
-    let holder = pod("holder", on("a", whole(0)));
+    let holder = pod("holder", on("a", whole(9)));
     let mut scheduler = cluster(&[node("a", "a", "4", json!({}))], &[holder.clone(), pod("low", whole(0))]);
     scheduler.attempt(usize::MAX);
     scheduler.pod_changed(None, Some(&pod("top", whole(9))));
@@ -145,8 +185,7 @@ fn freed_room_goes_at_once_to_the_highest_priority() {
 
 #[test]
 fn a_pod_that_waits_for_a_partner_is_reviewed_when_one_comes() {
-    let term = json!({"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": "o"}}});
-    let waiter = pod("x", json!({"affinity": {"podAffinity": {REQUIRED: [term]}}}));
+    let waiter = pod("x", json!({"affinity": {"podAffinity": {REQUIRED: [app_term("o")]}}}));
     let mut scheduler = cluster(&[node("a", "a", "4", json!({}))], &[waiter]);
     assert!(outcome(&mut scheduler, "x").contains("pod affinity"));
     scheduler.pod_changed(None, Some(&pod("o", on("a", json!({})))));
@@ -208,11 +247,13 @@ fn no_history_overcommits_a_node_or_strands_a_pod_that_fits() {
 #[test]
 fn the_snapshot_keeps_nothing_of_what_has_left() {
     let (mut snapshot, name) = (Snapshot::new(1), "a".into());
-    let pod = pod("x", json!({"affinity": {"podAntiAffinity": {REQUIRED: [{}]}}}));
+    let pod =
+        pod("x", json!({"affinity": {"podAntiAffinity": {REQUIRED: [app_term("x")]}}, "volumes": [{"ephemeral": {}}]}));
     snapshot.place(&pod, &name);
     for zone in [Some("one"), Some("two"), None] {
         snapshot.set_node(&name, zone.map(|zone| node("a", zone, "4", json!({}))));
-        assert_eq!(snapshot.families["x"].by_zone.keys().map(|zone| &**zone).collect::<Vec<_>>(), zone.as_slice());
+        let zones = snapshot.census.terms_picking(&pod).into_iter().flat_map(|(_, domains)| domains.keys());
+        assert_eq!(zones.map(|zone| &**zone).collect::<Vec<_>>(), zone.as_slice());
     }
     snapshot.unplace(&pod.metadata.uid);
     assert!(snapshot.is_empty());

@@ -1,0 +1,96 @@
+//! The reasons for which a node does not suit a pod, in Kubernetes' phrases: tools and people search for them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Misfit<'a> {
+    NotNamed,
+    Unschedulable,
+    Taint,
+    NodeAffinity,
+    Ports,
+    TooManyPods,
+    Insufficient(&'a str),
+    /// Even the empty node would have too little of this.
+    TooSmall(&'a str),
+    Disk,
+    ClaimInUse,
+    VolumeCount,
+    VolumeAffinity,
+    NoVolume,
+    NoCapacity,
+    VolumeZone,
+    SpreadLabel,
+    Spread,
+    PodAffinity,
+    PodAntiAffinity,
+    Repelled,
+    NoVictims,
+    BeyondPreemption,
+}
+
+impl Misfit<'_> {
+    /// Whether a pod that comes or goes on another node can change it.
+    pub(crate) fn depends_on_pods(self) -> bool {
+        matches!(self, Self::Spread | Self::PodAffinity | Self::PodAntiAffinity | Self::Repelled | Self::ClaimInUse)
+    }
+
+    pub(crate) fn yields_to_preemption(self) -> bool {
+        matches!(self, Self::Ports | Self::TooManyPods | Self::Insufficient(_) | Self::Disk | Self::VolumeCount)
+            || (self.depends_on_pods() && self != Self::PodAffinity)
+    }
+}
+
+impl fmt::Display for Misfit<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Insufficient(resource) | Self::TooSmall(resource) => return write!(out, "Insufficient {resource}"),
+            Self::NotNamed => "node(s) didn't satisfy plugin(s) [NodeAffinity]",
+            Self::Unschedulable => "node(s) were unschedulable",
+            Self::Taint => "node(s) had untolerated taint(s)",
+            Self::NodeAffinity => "node(s) didn't match Pod's node affinity/selector",
+            Self::Ports => "node(s) didn't have free ports for the requested pod ports",
+            Self::TooManyPods => "Too many pods",
+            Self::Disk => "node(s) had no available disk",
+            Self::ClaimInUse => {
+                "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod"
+            }
+            Self::VolumeCount => "node(s) exceed max volume count",
+            Self::VolumeAffinity => "node(s) didn't match PersistentVolume's node affinity",
+            Self::NoVolume => "node(s) didn't find available persistent volumes to bind",
+            Self::NoCapacity => "node(s) did not have enough free storage",
+            Self::VolumeZone => "node(s) had no available volume zone",
+            Self::SpreadLabel => "node(s) didn't match pod topology spread constraints (missing required label)",
+            Self::Spread => "node(s) didn't match pod topology spread constraints",
+            Self::PodAffinity => "node(s) didn't match pod affinity rules",
+            Self::PodAntiAffinity => "node(s) didn't match pod anti-affinity rules",
+            Self::Repelled => "node(s) didn't satisfy existing pods anti-affinity rules",
+            Self::NoVictims => "No preemption victims found for incoming pod",
+            Self::BeyondPreemption => "Preemption is not helpful for scheduling",
+        })
+    }
+}
+
+/// How many nodes have each misfit.
+#[derive(Default)]
+pub(crate) struct Misfits<'a>(BTreeMap<Misfit<'a>, usize>);
+
+impl<'a> Misfits<'a> {
+    pub(crate) fn add(&mut self, misfit: Misfit<'a>, nodes: usize) {
+        let misfit = if let Misfit::TooSmall(resource) = misfit { Misfit::Insufficient(resource) } else { misfit };
+        if nodes > 0 {
+            *self.0.entry(misfit).or_default() += nodes;
+        }
+    }
+
+    pub(crate) fn depend_on_pods(&self) -> bool {
+        self.0.keys().any(|misfit| misfit.depends_on_pods())
+    }
+
+    pub(crate) fn explain(&self, total: usize) -> String {
+        let mut reasons: Vec<_> = self.0.iter().map(|(misfit, nodes)| format!("{nodes} {misfit}")).collect();
+        reasons.sort();
+        format!("0/{total} nodes are available: {}.", reasons.join(", "))
+    }
+}

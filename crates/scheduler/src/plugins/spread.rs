@@ -1,0 +1,165 @@
+//! Topology spread: the filter for `DoNotSchedule`, and the score for `ScheduleAnyway` and the default constraints.
+
+use foldhash::{HashMap, HashSet};
+
+use super::filters::is_barred;
+use super::{Misfit, Survey, Trial};
+use crate::model::{HOSTNAME, Node, Pod, Spread, ZONE};
+use crate::snapshot::{Candidate, Snapshot, Whereabouts};
+
+/// The skews of Kubernetes' default constraints. A larger one makes each pod count for less.
+const NODE_SKEW: i32 = 3;
+const ZONE_SKEW: i32 = 5;
+
+/// How the pod's peers are spread, for each constraint that must hold.
+pub(super) struct Skews<'a> {
+    pod: &'a Pod,
+    each: Vec<Skew<'a>>,
+}
+
+struct Skew<'a> {
+    rule: &'a Spread,
+    counts: HashMap<&'a str, i64>,
+    /// The two lowest counts: a trial changes one domain, so one of them is the lowest of the others.
+    lowest: [i64; 2],
+}
+
+impl<'a> Skews<'a> {
+    pub(super) fn survey(pod: &'a Pod, snapshot: &'a Snapshot) -> Self {
+        let rules = &pod.needs.rules().required_spread;
+        let skew = |rule: &'a Spread| {
+            let domain = |node: &'a Node| domain(rule, rules, pod, node);
+            let mut counts =
+                count(&snapshot.census.peers(&pod.metadata.namespace, &rule.label_selector), snapshot, domain);
+            for domain in snapshot.candidates(0).filter_map(|at| domain(at.node)) {
+                counts.entry(domain).or_default();
+            }
+            let lower = |[first, second]: [i64; 2], count: &i64| [first.min(*count), second.min(first.max(*count))];
+            Skew { rule, lowest: counts.values().fold([i64::MAX; 2], lower), counts }
+        };
+        Self { pod, each: rules.iter().map(skew).collect() }
+    }
+
+    pub(super) fn objection(&self, trial: Trial<'_>) -> Option<Misfit<'static>> {
+        self.each.iter().find_map(|Skew { rule, counts, lowest }| {
+            let Some(domain) = trial.at.node.label(&rule.topology_key) else { return Some(Misfit::SpreadLabel) };
+            let is_peer = |Pod { metadata, .. }: &Pod| {
+                metadata.namespace == self.pod.metadata.namespace
+                    && !metadata.is_deleting()
+                    && rule.label_selector.matches(&metadata.labels)
+            };
+            let before = counts.get(domain).copied().unwrap_or(0);
+            let here = before + trial.shift(|other| is_peer(other).into());
+            let least =
+                if counts.len() < rule.min_domains { 0 } else { here.min(lowest[usize::from(before == lowest[0])]) };
+            (here + i64::from(is_peer(self.pod)) - least > rule.max_skew.into()).then_some(Misfit::Spread)
+        })
+    }
+}
+
+/// The node's domain under `rule`, if it takes part. It must have the keys of all of `rules`.
+fn domain<'a>(rule: &Spread, rules: &[Spread], pod: &Pod, node: &'a Node) -> Option<&'a str> {
+    let takes_part = has_keys(rules, node)
+        && (&*rule.node_affinity_policy == "Ignore" || pod.needs.rules().accepts(node))
+        && (&*rule.node_taints_policy != "Honor" || !is_barred(pod, node));
+    node.label(&rule.topology_key).filter(|_| takes_part)
+}
+
+fn has_keys(rules: &[Spread], node: &Node) -> bool {
+    rules.iter().all(|rule| node.label(&rule.topology_key).is_some())
+}
+
+fn count<'a>(
+    peers: &[&Whereabouts],
+    snapshot: &'a Snapshot,
+    domain: impl Fn(&'a Node) -> Option<&'a str>,
+) -> HashMap<&'a str, i64> {
+    let mut counts = HashMap::default();
+    for (slot, pods) in peers.iter().flat_map(|cohort| &cohort.by_slot) {
+        if let Some(domain) = snapshot.candidate(*slot).and_then(|at| domain(at.node)) {
+            *counts.entry(domain).or_default() += pods;
+        }
+    }
+    counts
+}
+
+/// Favours the domains that hold few of the pod's peers.
+pub(super) fn score(Survey { pod, snapshot, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
+    let rules = pod.needs.rules();
+    let crowding = match (&rules.preferred_spread[..], &rules.required_spread[..]) {
+        ([], []) => crowding_by_default(pod, snapshot, candidates),
+        ([], _) => Vec::new(),
+        (preferred, _) => crowding_by_rules(preferred, pod, snapshot, candidates),
+    };
+    let crowding: Vec<_> = crowding.into_iter().map(|cost| cost.map(|cost| cost.round() as i64)).collect();
+    let (Some(least), Some(most)) = (crowding.iter().flatten().min(), crowding.iter().flatten().max()) else {
+        return Vec::new();
+    };
+    let points = |crowding: i64| if *most == 0 { 100 } else { (most + least - crowding) * 100 / most };
+    crowding.iter().map(|crowding| crowding.map_or(0, points)).collect()
+}
+
+/// `None` for a node that lacks one of the keys.
+fn crowding_by_rules(
+    rules: &[Spread],
+    pod: &Pod,
+    snapshot: &Snapshot,
+    candidates: &[Candidate<'_>],
+) -> Vec<Option<f64>> {
+    let mut crowding: Vec<_> = candidates.iter().map(|at| has_keys(rules, at.node).then_some(0.0)).collect();
+    let scored: Vec<_> = candidates.iter().copied().filter(|at| has_keys(rules, at.node)).collect();
+    for rule in rules {
+        let peers = snapshot.census.peers(&pod.metadata.namespace, &rule.label_selector);
+        let (counts, domains) = if &*rule.topology_key == HOSTNAME {
+            (on_each(&peers, &scored), scored.len())
+        } else {
+            let counts = count(&peers, snapshot, |node| domain(rule, rules, pod, node));
+            let domains = || scored.iter().filter_map(|at| at.node.label(&rule.topology_key));
+            let each = domains().map(|domain| counts.get(domain).copied().unwrap_or(0));
+            (each.collect(), domains().collect::<HashSet<_>>().len())
+        };
+        let cost = cost(domains, rule.max_skew);
+        crowding.iter_mut().flatten().zip(counts).for_each(|(total, count)| *total += cost(count));
+    }
+    crowding
+}
+
+/// Most pods come this way, so it works from running tallies where it can.
+fn crowding_by_default(pod: &Pod, snapshot: &Snapshot, candidates: &[Candidate<'_>]) -> Vec<Option<f64>> {
+    let (selector, rules) = (snapshot.census.family_selector(pod), pod.needs.rules());
+    if selector.0.is_none() {
+        return Vec::new();
+    }
+    let peers = snapshot.census.peers(&pod.metadata.namespace, &selector);
+    let mut by_zone = HashMap::<&str, i64>::default();
+    if rules.accepts_any_node() {
+        peers.iter().flat_map(|it| &it.by_zone).for_each(|(zone, pods)| *by_zone.entry(zone).or_default() += pods);
+    } else if peers.iter().any(|cohort| !cohort.by_zone.is_empty()) {
+        by_zone = count(&peers, snapshot, |node| node.label(ZONE).filter(|_| rules.accepts(node)));
+    }
+    // The nodes without a zone count as one more.
+    let zones = candidates.iter().filter_map(|at| at.node.zone.as_deref()).collect::<HashSet<_>>().len()
+        + usize::from(candidates.iter().any(|at| at.node.zone.is_none()));
+    let (node_cost, zone_cost) = (cost(candidates.len(), NODE_SKEW), cost(zones, ZONE_SKEW));
+    let crowding = |(at, here): (&Candidate<'_>, i64)| {
+        let zone = at.node.zone.as_deref().map_or(0.0, |zone| zone_cost(by_zone.get(zone).copied().unwrap_or(0)));
+        Some(zone + if at.node.has_hostname { node_cost(here) } else { 0.0 })
+    };
+    candidates.iter().zip(on_each(&peers, candidates)).map(crowding).collect()
+}
+
+/// Among many domains, one pod more weighs more.
+fn cost(domains: usize, max_skew: i32) -> impl Fn(i64) -> f64 {
+    let weight = (domains as f64 + 2.0).ln();
+    move |pods| pods as f64 * weight + (f64::from(max_skew) - 1.0)
+}
+
+/// How many peers each candidate holds.
+fn on_each(peers: &[&Whereabouts], candidates: &[Candidate<'_>]) -> Vec<i64> {
+    // A StatefulSet has a cohort for each pod, and those are best added up first.
+    let (lone, wide): (Vec<_>, Vec<_>) = peers.iter().map(|it| &it.by_slot).partition(|slots| slots.len() == 1);
+    let mut merged = HashMap::<_, i64>::default();
+    lone.into_iter().flatten().for_each(|(slot, pods)| *merged.entry(*slot).or_default() += pods);
+    let here = |at: &Candidate<'_>| wide.iter().chain([&&merged]).filter_map(|slots| slots.get(&at.site.slot)).sum();
+    candidates.iter().map(here).collect()
+}

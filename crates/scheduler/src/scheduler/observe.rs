@@ -1,0 +1,181 @@
+//! Takes each watched change into the state, and wakes the pods that it may help.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use skiff_runtime::{Key, MetadataOnly, Object, Text};
+
+use super::{Fate, Scheduler, Waiting};
+use crate::model::{Attachment, Budget, Capacity, Claim, Class, CsiDriver, CsiNode, Group, Node, Pod, Volume};
+use crate::placement::Nomination;
+use crate::snapshot::{Storage, set};
+
+/// An object before or after a change.
+type Side<'a, T> = Option<&'a Arc<T>>;
+
+/// What to take out, and then what to put in.
+fn steps<'a, T>(old: Side<'a, T>, new: Side<'a, T>) -> impl Iterator<Item = (&'a Arc<T>, bool)> {
+    old.map(|old| (old, false)).into_iter().chain(new.map(|new| (new, true)))
+}
+
+impl Scheduler {
+    pub(crate) fn pod_changed(&mut self, old: Side<'_, Pod>, new: Side<'_, Pod>) {
+        let Some(pod) = new.or(old) else { return };
+        let key = pod.metadata.key();
+        match (new, &pod.node) {
+            (Some(_), None) if pod.is_ours_to_place() => self.enqueue(key, pod),
+            (Some(_), Some(node)) => {
+                self.dequeue(&key);
+                if self.snapshot.place(pod, node) {
+                    self.ask_review(|changed| changed.pods = true);
+                }
+            }
+            _ => {
+                self.dequeue(&key);
+                self.unplace(pod);
+            }
+        }
+    }
+
+    pub(crate) fn node_changed(&mut self, old: Side<'_, Node>, new: Side<'_, Node>) {
+        let Some(name) = new.or(old).map(|node| &node.metadata.name) else { return };
+        if let Some(at) = self.snapshot.named(name).filter(|_| new.is_none()) {
+            let assumed = at.site.pods.values().filter(|pod| pod.node.is_none());
+            self.decided.extend(assumed.map(|pod| pod.metadata.key()));
+        }
+        if self.snapshot.set_node(name, new.cloned()) {
+            self.ask_review(|changed| changed.nodes = true);
+        }
+    }
+
+    pub(crate) fn namespace_changed(&mut self, old: Side<'_, MetadataOnly>, new: Side<'_, MetadataOnly>) {
+        let Some(name) = new.or(old).map(|namespace| namespace.metadata.name.clone()) else { return };
+        set(&mut self.snapshot.census.namespaces, name, new.map(|new| new.metadata.labels.clone()));
+        self.ask_review(|changed| changed.pods = true);
+    }
+
+    pub(crate) fn service_changed(&mut self, old: Side<'_, Group>, new: Side<'_, Group>) {
+        steps(old, new).for_each(|(service, exists)| self.snapshot.census.set_service(service, exists));
+    }
+
+    pub(crate) fn controller_changed(&mut self, kind: &str, old: Side<'_, Group>, new: Side<'_, Group>) {
+        if let Some(controller) = new.or(old) {
+            self.snapshot.census.set_controller(kind, controller.metadata.key(), new.cloned());
+        }
+    }
+
+    pub(crate) fn budget_changed(&mut self, old: Side<'_, Budget>, new: Side<'_, Budget>) {
+        if let Some(Key { namespace, name }) = new.or(old).map(|budget| budget.metadata.key()) {
+            self.snapshot.budgets.set(namespace, name, new.cloned());
+        }
+    }
+
+    pub(crate) fn claim_changed(&mut self, old: Side<'_, Claim>, new: Side<'_, Claim>) {
+        let Some(key) = new.or(old).map(|claim| claim.metadata.key()) else { return };
+        self.wake_claimants(&key);
+        set(&mut self.snapshot.storage.claims, key, new.cloned());
+    }
+
+    pub(crate) fn volume_changed(&mut self, old: Side<'_, Volume>, new: Side<'_, Volume>) {
+        for (volume, exists) in steps(old, new) {
+            self.snapshot.storage.set_volume(volume, exists);
+            volume.claim().inspect(|claim| self.wake_claimants(claim));
+        }
+        self.ask_review(|changed| changed.storage = true);
+    }
+
+    pub(crate) fn class_changed(&mut self, old: Side<'_, Class>, new: Side<'_, Class>) {
+        self.store(|storage| &mut storage.classes, old, new);
+    }
+
+    pub(crate) fn driver_changed(&mut self, old: Side<'_, CsiDriver>, new: Side<'_, CsiDriver>) {
+        self.store(|storage| &mut storage.drivers, old, new);
+    }
+
+    pub(crate) fn csi_node_changed(&mut self, old: Side<'_, CsiNode>, new: Side<'_, CsiNode>) {
+        self.store(|storage| &mut storage.nodes, old, new);
+    }
+
+    pub(crate) fn capacity_changed(&mut self, old: Side<'_, Capacity>, new: Side<'_, Capacity>) {
+        for (it, exists) in steps(old, new) {
+            let capacities = &mut self.snapshot.storage.capacities;
+            capacities.set(it.storage_class_name.clone(), it.metadata.key(), exists.then(|| it.clone()));
+        }
+        self.ask_review(|changed| changed.storage = true);
+    }
+
+    pub(crate) fn attachment_changed(&mut self, old: Side<'_, Attachment>, new: Side<'_, Attachment>) {
+        for (it, exists) in steps(old, new) {
+            let attachments = &mut self.snapshot.storage.attachments;
+            attachments.set(it.spec.node_name.clone(), it.metadata.key(), exists.then(|| it.clone()));
+        }
+        self.ask_review(|changed| changed.storage |= new.is_none());
+    }
+
+    fn store<T: Object>(
+        &mut self,
+        map: fn(&mut Storage) -> &mut HashMap<Text, Arc<T>>,
+        old: Side<'_, T>,
+        new: Side<'_, T>,
+    ) {
+        if let Some(object) = new.or(old) {
+            set(map(&mut self.snapshot.storage), object.meta().name.clone(), new.cloned());
+            self.ask_review(|changed| changed.storage = true);
+        }
+    }
+
+    fn wake_claimants(&mut self, claim: &Key) {
+        let pods: Vec<_> = self.claimants.under(claim).map(|(pod, ())| pod.clone()).collect();
+        pods.iter().for_each(|pod| self.wake(pod));
+    }
+
+    fn enqueue(&mut self, key: Key, pod: &Arc<Pod>) {
+        if let Some(waiting) = self.waiting.get_mut(&key) {
+            let old = std::mem::replace(&mut waiting.pod, pod.clone());
+            if let Some(nomination) = &waiting.nomination {
+                self.snapshot.nominate(pod, &nomination.node);
+            }
+            // A report may have been made against, or compared with, a state of the pod that was out of date.
+            if matches!(waiting.fate, Fate::Unschedulable(_)) {
+                self.decided.insert(key.clone());
+            }
+            if !old.is_like(pod) {
+                self.wake(&key);
+            }
+            return;
+        }
+        self.arrivals += 1;
+        let waiting = Waiting {
+            pod: pod.clone(),
+            rank: (Reverse(pod.needs.priority), pod.metadata.creation_timestamp, self.arrivals),
+            fate: Fate::Queued,
+            placement: None,
+            nomination: None,
+            evictions: Vec::new(),
+            refused_at: None,
+            depends_on_pods: false,
+            bind_failures: 0,
+        };
+        self.active.insert(waiting.rank, key.clone());
+        self.waiting.insert(key.clone(), waiting);
+        for mount in &pod.needs.mounts().claims {
+            self.claimants.set(mount.claim.clone(), key.clone(), Some(()));
+        }
+        // The room that an earlier run of the scheduler made for it is still its own.
+        if let Some(node) = pod.unbound().nominated.clone() {
+            self.nominate(&key, Some(Nomination { node, victims: Vec::new() }));
+        }
+    }
+
+    fn dequeue(&mut self, key: &Key) {
+        self.nominate(key, None);
+        self.end_promises(key);
+        let Some(waiting) = self.waiting.remove(key) else { return };
+        self.active.remove(&waiting.rank);
+        self.parked.remove(&waiting.rank);
+        for mount in &waiting.pod.needs.mounts().claims {
+            self.claimants.set(mount.claim.clone(), key.clone(), None);
+        }
+    }
+}

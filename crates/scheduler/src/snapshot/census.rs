@@ -1,0 +1,130 @@
+//! Finds placed pods by selector, and the selectors that pick a pod, without a look at all the others.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use skiff_meta::LabelSelector;
+use skiff_runtime::{Key, Labels, Selector, Text};
+
+use super::Slot;
+use super::index::{Anchor, Index, anchors_of_labels, anchors_of_selector, edit, set, tally};
+use crate::model::{Group, Node, Pod, PodTerm};
+
+/// Pods that no selector can tell apart, as those of one ReplicaSet: a selector is tried once for all of them.
+#[derive(PartialEq, Eq, Hash)]
+struct Cohort {
+    namespace: Text,
+    labels: Labels,
+    terminating: bool,
+}
+
+/// Where the pods of a cohort run.
+#[derive(Default)]
+pub(crate) struct Whereabouts {
+    pub(crate) by_slot: HashMap<Slot, i64>,
+    pub(crate) by_zone: HashMap<Text, i64>,
+}
+
+/// Counts by domain, which is a value of a topology key.
+pub(crate) type Domains = HashMap<Text, i64>;
+
+#[derive(Default)]
+pub(crate) struct Census {
+    cohorts: HashMap<Arc<Cohort>, Whereabouts>,
+    cohorts_by_label: Index<Anchor, Arc<Cohort>>,
+    /// The affinity terms of placed pods, with where those pods are.
+    terms: Index<Anchor, Arc<PodTerm>, Domains>,
+    /// By namespace and label, then by uid.
+    services: Index<(Text, Anchor), Text, Arc<Group>>,
+    /// By kind and key.
+    controllers: HashMap<(Text, Key), Arc<Group>>,
+    pub(crate) namespaces: HashMap<Text, Labels>,
+}
+
+impl Census {
+    pub(crate) fn picks(&self, term: &PodTerm, pod: &Pod) -> bool {
+        self.picks_labels(term, &pod.metadata.namespace, &pod.metadata.labels)
+    }
+
+    /// The placed pods that all of the terms pick.
+    pub(crate) fn picked_by(&self, terms: &[&PodTerm]) -> Vec<&Whereabouts> {
+        let picks = |it: &Cohort| terms.iter().all(|term| self.picks_labels(term, &it.namespace, &it.labels));
+        terms.first().map(|first| self.find(&first.label_selector, picks)).unwrap_or_default()
+    }
+
+    /// The placed pods that count for spreading.
+    pub(crate) fn peers(&self, namespace: &str, selector: &Selector) -> Vec<&Whereabouts> {
+        self.find(selector, |it| *it.namespace == *namespace && !it.terminating && selector.matches(&it.labels))
+    }
+
+    /// The terms of placed pods that pick this one.
+    pub(crate) fn terms_picking(&self, pod: &Pod) -> Vec<(&PodTerm, &Domains)> {
+        if self.terms.is_empty() {
+            return Vec::new();
+        }
+        let near = anchors_of_labels(&pod.metadata.labels).flat_map(|anchor| self.terms.under(&anchor));
+        near.map(|(term, domains)| (&**term, domains)).filter(|(term, _)| self.picks(term, pod)).collect()
+    }
+
+    /// Picks the pods that share the pod's controller and all of its Services. It is absent if there are none.
+    pub(crate) fn family_selector(&self, pod: &Pod) -> Selector {
+        let (namespace, labels) = (&pod.metadata.namespace, &pod.metadata.labels);
+        let near = anchors_of_labels(labels).flat_map(|anchor| self.services.under(&(namespace.clone(), anchor)));
+        let services = near.map(|(_, service)| service).filter(|service| service.selector.matches(labels));
+        let controller = pod.metadata.controller().filter(|owner| matches!(&*owner.api_version, "v1" | "apps/v1"));
+        let controller = controller.map(|it| (it.kind.clone(), Key::new(namespace.clone(), it.name.clone())));
+        let groups = services.chain(controller.and_then(|owner| self.controllers.get(&owner)));
+        let requirements = groups.flat_map(|group| &group.selector.0).flat_map(|it| it.requirements.clone()).collect();
+        Selector(Some(LabelSelector { requirements }).filter(|selector| !selector.is_empty()))
+    }
+
+    pub(crate) fn set_service(&mut self, service: &Arc<Group>, exists: bool) {
+        for anchor in anchors_of_selector(&service.selector, |_| 0) {
+            let (namespace, uid) = (service.metadata.namespace.clone(), service.metadata.uid.clone());
+            self.services.set((namespace, anchor), uid, exists.then(|| service.clone()));
+        }
+    }
+
+    pub(crate) fn set_controller(&mut self, kind: &str, key: Key, controller: Option<Arc<Group>>) {
+        set(&mut self.controllers, (kind.into(), key), controller);
+    }
+
+    /// Adds a pod, or with a `sign` of -1 takes it out.
+    pub(super) fn count(&mut self, pod: &Pod, slot: Slot, node: &Node, sign: i64) {
+        let (namespace, labels) = (pod.metadata.namespace.clone(), pod.metadata.labels.clone());
+        let cohort = Arc::new(Cohort { namespace, labels, terminating: pod.metadata.is_deleting() });
+        let cohorts_before = self.cohorts.len();
+        edit(&mut self.cohorts, cohort.clone(), |whereabouts| {
+            if let Some(zone) = &node.zone {
+                tally(&mut whereabouts.by_zone, zone.clone(), sign);
+            }
+            tally(&mut whereabouts.by_slot, slot, sign)
+        });
+        if self.cohorts.len() != cohorts_before {
+            for anchor in anchors_of_labels(&cohort.labels) {
+                self.cohorts_by_label.set(anchor, cohort.clone(), (sign > 0).then_some(()));
+            }
+        }
+        for term in &pod.needs.rules().terms {
+            let Some(domain) = node.label(&term.topology_key) else { continue };
+            for anchor in anchors_of_selector(&term.label_selector, |_| 0) {
+                self.terms.edit(anchor, |terms| edit(terms, term.clone(), |counts| tally(counts, domain.into(), sign)));
+            }
+        }
+    }
+
+    fn picks_labels(&self, term: &PodTerm, namespace: &str, labels: &Labels) -> bool {
+        term.label_selector.matches(labels) && term.covers(namespace, self.namespaces.get(namespace))
+    }
+
+    fn find(&self, selector: &Selector, keep: impl Fn(&Cohort) -> bool) -> Vec<&Whereabouts> {
+        let anchors = anchors_of_selector(selector, |anchor| self.cohorts_by_label.count(anchor));
+        let near = anchors.iter().flat_map(|anchor| self.cohorts_by_label.under(anchor));
+        near.filter(|(cohort, ())| keep(cohort)).filter_map(|(cohort, ())| self.cohorts.get(cohort)).collect()
+    }
+
+    #[cfg(test)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.cohorts.is_empty() && self.cohorts_by_label.is_empty() && self.terms.is_empty()
+    }
+}
