@@ -5,7 +5,7 @@ use std::sync::Arc;
 use skiff_runtime::Text;
 
 use crate::model::Pod;
-use crate::plugins::{Misfit, Misfits, Survey};
+use crate::plugins::{Influences, Misfit, Misfits, Survey};
 use crate::preemption;
 use crate::snapshot::{Binding, Candidate, Snapshot};
 
@@ -27,8 +27,7 @@ pub(crate) struct Nomination {
 
 pub(crate) struct Refusal {
     pub(crate) message: String,
-    /// Whether a pod that comes or goes anywhere may change the answer.
-    pub(crate) depends_on_pods: bool,
+    pub(crate) influences: Influences,
     pub(crate) room: Room,
 }
 
@@ -47,7 +46,8 @@ pub(crate) fn place(
     start: usize,
 ) -> Result<Placement, Refusal> {
     let total = snapshot.node_count();
-    let refusal = |message| Refusal { message, depends_on_pods: false, room: Room::None };
+    let refusal =
+        |message| Refusal { message, influences: Influences { pods: false, storage: true }, room: Room::None };
     // The ending is an accident in Kubernetes 1.34, but part of the message that people know.
     let refuse_all = |why: &str| refusal(format!("0/{total} nodes are available: {why}. not found"));
     if total == 0 {
@@ -85,6 +85,8 @@ pub(crate) fn place(
         return Ok(choose(*best));
     }
 
+    let mut influences = Influences::default();
+    misfits.note_in(&mut influences);
     let not_eligible = |why| (Room::AsBefore, Some(format!("not eligible due to {why}.")));
     let is_being_cleared = |(at, nomination): (Candidate<'_>, &Nomination)| {
         crowded.iter().any(|other| other.site.slot == at.site.slot)
@@ -98,12 +100,15 @@ pub(crate) fn place(
     } else {
         match preemption::plan(&survey, &crowded) {
             Ok(nomination) => (Room::ToBeMade(nomination), None),
-            Err(misfits) => (Room::None, Some(misfits.explain(total))),
+            Err(misfits) => {
+                misfits.note_in(&mut influences);
+                (Room::None, Some(misfits.explain(total)))
+            }
         }
     };
     let suffix = obstacle.map(|obstacle| format!(" no new claims to deallocate, preemption: {obstacle}"));
     let message = misfits.explain(total) + suffix.as_deref().unwrap_or_default();
-    Err(Refusal { message, depends_on_pods: misfits.depend_on_pods(), room })
+    Err(Refusal { message, influences, room })
 }
 
 /// Kubernetes' share of the nodes: from half of a small cluster down to a twentieth of a large one.

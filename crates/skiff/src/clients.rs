@@ -79,7 +79,7 @@ impl Flags {
         let name = self.leader_elect_resource_name.as_deref().unwrap_or(component);
         let election = self.leader_elect.then(|| Election {
             lease: Key::new(&*self.leader_elect_resource_namespace, name),
-            component,
+            component: if component == "kube-scheduler" { "default-scheduler" } else { component },
             lease_duration: self.leader_elect_lease_duration,
             renew_deadline: self.leader_elect_renew_deadline,
             retry_period: self.leader_elect_retry_period,

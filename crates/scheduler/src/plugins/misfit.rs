@@ -30,15 +30,26 @@ pub(crate) enum Misfit<'a> {
     BeyondPreemption,
 }
 
-impl Misfit<'_> {
-    /// Whether a pod that comes or goes on another node can change it.
-    pub(crate) fn depends_on_pods(self) -> bool {
-        matches!(self, Self::Spread | Self::PodAffinity | Self::PodAntiAffinity | Self::Repelled | Self::ClaimInUse)
-    }
+/// What, beside the pod and the nodes that it was tried on, can change an answer.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Influences {
+    /// Pods anywhere, and their namespaces.
+    pub(crate) pods: bool,
+    pub(crate) storage: bool,
+}
 
+impl Misfit<'_> {
     pub(crate) fn yields_to_preemption(self) -> bool {
         matches!(self, Self::Ports | Self::TooManyPods | Self::Insufficient(_) | Self::Disk | Self::VolumeCount)
             || (self.depends_on_pods() && self != Self::PodAffinity)
+    }
+
+    fn depends_on_pods(self) -> bool {
+        matches!(self, Self::Spread | Self::PodAffinity | Self::PodAntiAffinity | Self::Repelled | Self::ClaimInUse)
+    }
+
+    fn depends_on_storage(self) -> bool {
+        matches!(self, Self::VolumeCount | Self::VolumeAffinity | Self::NoVolume | Self::NoCapacity | Self::VolumeZone)
     }
 }
 
@@ -84,8 +95,11 @@ impl<'a> Misfits<'a> {
         }
     }
 
-    pub(crate) fn depend_on_pods(&self) -> bool {
-        self.0.keys().any(|misfit| misfit.depends_on_pods())
+    pub(crate) fn note_in(&self, influences: &mut Influences) {
+        for misfit in self.0.keys() {
+            influences.pods |= misfit.depends_on_pods();
+            influences.storage |= misfit.depends_on_storage();
+        }
     }
 
     pub(crate) fn explain(&self, total: usize) -> String {

@@ -9,7 +9,7 @@ mod spread;
 mod volumes;
 
 use self::affinity::Affinity;
-pub(crate) use self::misfit::{Misfit, Misfits};
+pub(crate) use self::misfit::{Influences, Misfit, Misfits};
 use self::spread::Skews;
 use self::volumes::Volumes;
 use crate::model::{Node, Pod};
@@ -130,10 +130,9 @@ impl<'a> Survey<'a> {
     }
 }
 
-/// False only if the pod cannot go there, whatever runs elsewhere and even if it preempts all that it may.
-pub(crate) fn might_fit(pod: &Pod, at: Candidate<'_>) -> bool {
-    let below = if pod.unbound().never_preempts { Vec::new() } else { at.site.pods_below(pod.needs.priority) };
-    let changes: Vec<_> = below.into_iter().map(|other| (&**other, -1)).collect();
+/// False only if the pod cannot go there, whatever runs elsewhere and even without the pods below `priority`.
+pub(crate) fn might_fit(pod: &Pod, at: Candidate<'_>, priority: i32) -> bool {
+    let changes: Vec<_> = at.site.pods_below(priority).into_iter().map(|other| (&**other, -1)).collect();
     FILTERS.iter().all(|filter| filter(pod, Trial { at, changes: &changes }, &mut |_| {}))
 }
 

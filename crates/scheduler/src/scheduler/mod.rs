@@ -13,8 +13,8 @@ use tokio::time::Instant;
 
 use crate::model::Pod;
 use crate::placement::{self, Nomination, Placement, Refusal, Room};
-use crate::plugins;
-use crate::snapshot::{Index, Snapshot};
+use crate::plugins::{self, Influences};
+use crate::snapshot::{Candidate, Index, Snapshot};
 
 /// Explanations follow pods that leave only while that takes no more looks at a node than this.
 const REFRESH_BUDGET: usize = 10_000;
@@ -59,9 +59,19 @@ struct Waiting {
     evictions: Vec<Arc<Pod>>,
     /// The snapshot's clock when it last fitted nowhere: only nodes loosened since then need a look.
     refused_at: Option<u64>,
-    /// Whether where other pods run had a say in that.
-    depends_on_pods: bool,
+    /// What else had a say in that.
+    influences: Influences,
     bind_failures: u32,
+}
+
+impl Waiting {
+    /// Whether a change to this node is worth a full attempt.
+    fn has_hope_in(&self, at: Candidate<'_>) -> bool {
+        let nominated = self.nomination.as_ref().map(|nomination| &nomination.node);
+        let preempts = nominated.is_none() && !self.pod.unbound().never_preempts;
+        nominated == Some(&at.node.metadata.name)
+            || plugins::might_fit(&self.pod, at, if preempts { self.pod.needs.priority } else { i32::MIN })
+    }
 }
 
 /// What has changed. The parked pods that it concerns are due a full attempt, which also updates their explanations.
@@ -107,8 +117,8 @@ impl Scheduler {
         {
             let Some(waiting) = self.waiting.get_mut(&key) else { continue };
             let (pod, snapshot) = (waiting.pod.clone(), &mut self.snapshot);
-            let hopeless = |since| !snapshot.loosened_since(since).any(|at| plugins::might_fit(&pod, at));
-            if waiting.nomination.is_none() && waiting.refused_at.is_some_and(hopeless) {
+            let hopeless = |since| !snapshot.loosened_since(since).any(|at| waiting.has_hope_in(at));
+            if waiting.refused_at.is_some_and(hopeless) {
                 waiting.refused_at = Some(snapshot.clock());
                 self.parked.insert(rank, key);
                 continue;
@@ -123,9 +133,9 @@ impl Scheduler {
                     self.nominate(&key, None);
                     self.ask_review(|changed| changed.pods = true);
                 }
-                Err(Refusal { message, depends_on_pods, room }) => {
+                Err(Refusal { message, influences, room }) => {
                     waiting.fate = Fate::Unschedulable(message.into());
-                    (waiting.refused_at, waiting.depends_on_pods) = (Some(snapshot.clock()), depends_on_pods);
+                    (waiting.refused_at, waiting.influences) = (Some(snapshot.clock()), influences);
                     self.parked.insert(rank, key.clone());
                     match room {
                         Room::None => self.nominate(&key, None),
@@ -155,9 +165,9 @@ impl Scheduler {
         let is_cheap = self.parked.len().saturating_mul(self.snapshot.node_count()) <= REFRESH_BUDGET;
         let all = changed.nodes || (changed.room && is_cheap);
         let is_due = |waiting: &Waiting| {
-            let has_claims = !waiting.pod.needs.mounts().claims.is_empty();
+            let Influences { pods, storage } = waiting.influences;
             matches!(waiting.fate, Fate::Unschedulable(_))
-                && (all || (changed.pods && waiting.depends_on_pods) || (changed.storage && has_claims))
+                && (all || (changed.pods && pods) || (changed.storage && storage))
         };
         let due: Vec<_> =
             self.waiting.iter().filter(|(_, waiting)| is_due(waiting)).map(|(key, _)| key.clone()).collect();

@@ -9,6 +9,7 @@ use skiff_runtime::{Key, MetadataOnly, Object, Text};
 use super::{Fate, Scheduler, Waiting};
 use crate::model::{Attachment, Budget, Capacity, Claim, Class, CsiDriver, CsiNode, Group, Node, Pod, Volume};
 use crate::placement::Nomination;
+use crate::plugins::Influences;
 use crate::snapshot::{Storage, set};
 
 /// An object before or after a change.
@@ -154,7 +155,7 @@ impl Scheduler {
             nomination: None,
             evictions: Vec::new(),
             refused_at: None,
-            depends_on_pods: false,
+            influences: Influences::default(),
             bind_failures: 0,
         };
         self.active.insert(waiting.rank, key.clone());

@@ -83,6 +83,7 @@ fn room_is_kept_for_its_nominee_until_a_higher_pod_wants_it() {
     scheduler.pod_changed(None, Some(&pod("small", sized("1", 0))));
     assert!(outcome(&mut scheduler, "small").contains("Insufficient cpu"));
     scheduler.node_changed(None, Some(&node("b", "b", "0", json!({}))));
+    scheduler.review();
     assert_eq!(plan(&mut scheduler, "x"), "not eligible due to a terminating pod on the nominated node.");
     scheduler.pod_changed(None, Some(&pod("top", sized("4", 9))));
     assert_eq!(plan(&mut scheduler, "top"), "a -o");

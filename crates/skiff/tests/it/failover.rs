@@ -10,20 +10,20 @@ use crate::client::Client;
 use crate::programs::{Apiserver, PATIENCE, Site, Store, eventually, skiff};
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler";
-const PODS: &str = "/api/v1/namespaces/default/pods";
+pub(crate) const PODS: &str = "/api/v1/namespaces/default/pods";
 const APPS: &str = "/apis/apps/v1/namespaces/default";
 /// A simulated node has 32 processors, so that four of these fill it.
 const CPU: &str = "8";
 const PODS_PER_NODE: usize = 4;
 
-async fn cluster(flags: &[&str]) -> (Site, Apiserver) {
+pub(crate) async fn cluster(flags: &[&str]) -> (Site, Apiserver) {
     let site = Site::new(Store::Embedded).await;
     let apiserver = site.apiserver(flags).await;
     site.kubeconfig(&apiserver);
     (site, apiserver)
 }
 
-fn start(site: &Site, component: &str, flags: &str) -> Child {
+pub(crate) fn start(site: &Site, component: &str, flags: &str) -> Child {
     skiff(site.folder.path(), &[component, "--kubeconfig=kubeconfig"]).args(flags.split(' ')).spawn().unwrap()
 }
 

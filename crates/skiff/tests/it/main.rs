@@ -11,5 +11,6 @@ mod lifecycle;
 mod policies;
 mod programs;
 mod quota;
+mod scheduling;
 mod start_up;
 mod verbs;
