@@ -57,11 +57,8 @@ impl Criteria {
         if rules.iter().any(|rule| rule.matches(request, &request.names)) {
             return Some(request.names);
         }
-        let equivalents = if self.matches_equivalents && !rules.is_empty() {
-            request.cluster.equivalents(&request.names)
-        } else {
-            Vec::new()
-        };
+        let equivalents =
+            if self.matches_equivalents && !rules.is_empty() { request.versions.equivalents() } else { Vec::new() };
         rules.iter().find_map(|rule| equivalents.iter().find(|names| rule.matches(request, names)).copied())
     }
 

@@ -7,7 +7,10 @@ mod plugins;
 mod policy;
 mod quota;
 mod request;
+mod service;
 mod webhook;
 
 pub use chain::{Chain, Config, ConfigError};
-pub use request::{Cluster, Names, Operation, Request};
+pub use request::{Cluster, Names, Operation, Request, Versions};
+pub use service::{ServiceReference, Unresolved};
+pub use webhook::{CallError, Client as WebhookClient};

@@ -8,7 +8,7 @@ use serde_json::Value;
 use skiff_auth::json::text;
 use skiff_auth::{Attributes, Opinion, Selectors, User};
 use skiff_meta::{GroupResource, Status};
-use skiff_schema::Type;
+use skiff_schema::{DecodeError, Type};
 
 /// What a request does. A patch is an update, or a create if it is an apply to nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,8 +52,8 @@ pub struct Request<'a> {
     pub options: &'a (dyn Fn() -> Value + Sync),
     /// The stored object, for an update or a delete.
     pub old: Option<&'a Value>,
-    /// The type of the body.
-    pub ty: &'a Type,
+    /// The APIs that the same object has.
+    pub versions: &'a dyn Versions,
     /// Adds an annotation to the request's audit event, if it has one.
     pub annotate: &'a (dyn Fn(&str, String) + Sync),
     /// The rest of the cluster.
@@ -86,20 +86,31 @@ pub trait Cluster: Sync {
     fn is_namespaced(&self, _api_version: &str, _kind: &str) -> Option<bool> {
         None
     }
-    /// The cached object of this kind and name, or all in the namespace if the name is empty.
-    fn of_kind(&self, _api_version: &str, _kind: &str, _namespace: &str, _name: &str) -> Vec<Arc<Value>> {
-        Vec::new()
+    /// The cached object of this API version, kind and name, or all in the namespace if the name is empty.
+    fn of_kind<'a>(
+        &'a self,
+        _kind: (&'a str, &'a str),
+        _namespace: &'a str,
+        _name: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<Value>, Status>> {
+        Box::pin(async { Ok(Vec::new()) })
     }
     /// The host and port that `--service-route` gives for a Service.
     fn service_route(&self, _namespace: &str, _name: &str) -> Option<(String, u16)> {
         None
     }
-    /// Applies defaults to a canonical object, and keeps it canonical.
-    fn default_object(&self, object: &mut Value, ty: &Type);
-    /// The other APIs of the same stored object.
-    fn equivalents(&self, names: &Names) -> Vec<Names<'_>>;
-    /// An object in one of its equivalent APIs, with its type there.
-    fn convert(&self, object: &Value, from: &Names, to: &Names) -> Option<(Value, &Type)>;
+}
+
+/// The APIs of the object that a request is about.
+pub trait Versions: Sync {
+    /// Those besides the request's own.
+    fn equivalents(&self) -> Vec<Names<'_>>;
+    /// An object in another of them. This may call a conversion webhook.
+    fn convert<'a>(&'a self, object: &'a Value, to: Names<'a>) -> BoxFuture<'a, Result<Value, Status>>;
+    /// Makes a patched object canonical, and returns its type.
+    fn conform(&self, object: &mut Value, names: Names) -> Result<&Type, DecodeError>;
+    /// Applies defaults to a canonical object.
+    fn apply_defaults(&self, object: &mut Value, names: Names);
 }
 
 impl Request<'_> {

@@ -8,11 +8,13 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use skiff_admission::Chain;
-use skiff_auth::{Authenticator, Authorizer, ServiceAccountTokens};
+use skiff_auth::{Authenticator, Authorizer, FrontProxyConfig, ServiceAccountTokens};
 use skiff_meta::Status;
 use skiff_openapi::OpenApi;
 use skiff_store::{Page, Revision, Scope, Within};
+use tokio_util::sync::CancellationToken;
 
+use crate::extensions::Extensions;
 use crate::registry::{Registry, Served};
 use crate::storage::{Entry, Store, store_failure};
 
@@ -21,6 +23,7 @@ const FUTURE_VERSION_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Api {
     pub(crate) registry: Arc<Registry>,
+    pub(crate) extensions: Arc<Extensions>,
     pub(crate) store: Store,
     pub(crate) authenticator: Authenticator,
     pub(crate) authorizer: Arc<Authorizer>,
@@ -32,18 +35,29 @@ pub(crate) struct Api {
     /// By `NAMESPACE/NAME`.
     pub(crate) service_routes: BTreeMap<String, (String, u16)>,
     pub(crate) openapi: OpenApi,
+    pub(crate) discovery: crate::paths::CachedDiscovery,
     /// Where clients reach this server.
     pub(crate) advertised: SocketAddr,
     pub(crate) allow_privileged: bool,
     pub(crate) service_ranges: Vec<IpNet>,
     pub(crate) node_port_range: RangeInclusive<u16>,
     pub(crate) request_timeout: Duration,
+    pub(crate) front_proxy: Option<FrontProxyConfig>,
+    /// Cancelled when the server is told to stop.
+    pub(crate) stopping: CancellationToken,
 }
 
 impl Api {
     /// The read barrier: afterwards the cache shows every write that was acknowledged before the call.
     pub(crate) async fn barrier(&self) -> Result<(), Status> {
         self.store.barrier().await.map_err(store_failure)
+    }
+
+    /// The barrier, for answers that are better stale than missing.
+    pub(crate) async fn catch_up_briefly(&self) {
+        if self.store.healthy() {
+            let _ = tokio::time::timeout(Duration::from_secs(1), self.barrier()).await;
+        }
     }
 
     /// Waits until the cache is at least at `revision`, or for the barrier if none is given.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use skiff_auth::{Mode, OidcConfig, WebhookConfig};
+use skiff_auth::{FrontProxyConfig, Mode, OidcConfig, WebhookConfig};
 use skiff_store::Backend;
 
 /// Everything that an apiserver needs. [`Config::new`] gives Kubernetes' defaults.
@@ -25,6 +25,10 @@ pub struct Config {
     pub serving: KeyPair,
     /// The authorities whose client certificates authenticate.
     pub client_ca_pem: Option<Vec<u8>>,
+    /// The proxies that may name the user in headers. Extension servers are told to trust them too.
+    pub front_proxy: Option<FrontProxyConfig>,
+    /// What this server shows to extension servers, as their front proxy.
+    pub proxy_client: Option<KeyPair>,
     /// A CSV file of static tokens.
     pub token_file: Option<PathBuf>,
     /// Whether a request without credentials is `system:anonymous`, or refused.
@@ -37,7 +41,7 @@ pub struct Config {
     pub token_webhook: Option<WebhookConfig>,
     /// Without it, nothing is audited.
     pub audit: Option<AuditConfig>,
-    /// The host and port that webhook calls to a Service go to, by its `NAMESPACE/NAME`.
+    /// The host and port that calls to a Service go to, by its `NAMESPACE/NAME`.
     pub service_routes: BTreeMap<String, (String, u16)>,
     /// The authorizers, in the order in which they are asked.
     pub authorization: Vec<Mode>,
@@ -97,6 +101,8 @@ impl Config {
             store,
             serving,
             client_ca_pem: None,
+            front_proxy: None,
+            proxy_client: None,
             token_file: None,
             anonymous: true,
             service_accounts: None,

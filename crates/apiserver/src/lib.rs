@@ -4,7 +4,8 @@ mod allocation;
 mod api;
 mod audit;
 mod config;
-
+mod conversion;
+mod extensions;
 mod lookups;
 mod notes;
 mod paths;
@@ -20,7 +21,7 @@ mod web;
 pub use config::{AuditConfig, Config, KeyPair, ServiceAccountConfig};
 pub use server::{Server, StartError};
 pub use skiff_admission::Config as AdmissionConfig;
-pub use skiff_auth::{Mode as AuthorizationMode, OidcConfig, WebhookConfig};
+pub use skiff_auth::{FrontProxyConfig, Mode as AuthorizationMode, OidcConfig, WebhookConfig};
 pub use skiff_store::{Backend, EtcdConfig};
 
 /// The release of Kubernetes whose API this server speaks.

@@ -1,15 +1,13 @@
-//! What authentication, admission and field management may ask of the server.
+//! What authentication and admission may ask of the server.
 
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use serde_json::Value;
-use skiff_admission::{Cluster, Names};
+use skiff_admission::Cluster;
 use skiff_auth::{Attributes, BoundObjects, Explain, NodeObjects, Opinion, Selectors};
 use skiff_kinds::Trait;
-use skiff_merge::Versions;
 use skiff_meta::Status;
-use skiff_schema::Type;
 use skiff_store::{Page, Scope};
 
 use crate::api::Api;
@@ -22,8 +20,10 @@ fn shared(served: &Served, entry: &Entry) -> Arc<Value> {
     if served.has(Trait::KeptParsed) { storage::parse_shared(entry) } else { Arc::new(storage::parse(entry)) }
 }
 
-fn serving<'a>(api: &'a Api, api_version: &str, kind: &str) -> Option<&'a Arc<Served>> {
-    api.registry.all().iter().find(|served| served.kind.name == kind && served.kind.api_version == api_version)
+fn serving(api: &Api, api_version: &str, kind: &str) -> Option<Arc<Served>> {
+    let builtin =
+        api.registry.all().iter().find(|served| served.kind.name == kind && served.kind.api_version == api_version);
+    builtin.cloned().or_else(|| api.extensions.find_kind(api_version, kind))
 }
 
 impl BoundObjects for Api {
@@ -100,47 +100,24 @@ impl Cluster for Api {
         serving(self, api_version, kind).map(|served| served.namespaced)
     }
 
-    fn of_kind(&self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Vec<Arc<Value>> {
-        let Some(served) = serving(self, api_version, kind) else { return Vec::new() };
-        let entries = match name {
-            "" => self.cached(served, namespace).unwrap_or_default(),
-            name => self.store.get(&served.key(namespace, name)).into_iter().collect(),
-        };
-        entries.iter().map(|entry| Arc::new(served.read(entry))).collect()
+    fn of_kind<'a>(
+        &'a self,
+        (api_version, kind): (&'a str, &'a str),
+        namespace: &'a str,
+        name: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<Value>, Status>> {
+        Box::pin(async move {
+            let Some(served) = serving(self, api_version, kind) else { return Ok(Vec::new()) };
+            let mut entries = match name {
+                "" => self.cached(&served, namespace)?,
+                name => self.store.get(&served.key(namespace, name)).into_iter().collect(),
+            };
+            served.present(self, &mut entries).await?;
+            Ok(entries.iter().map(|entry| storage::parse(entry)).collect())
+        })
     }
 
     fn service_route(&self, namespace: &str, name: &str) -> Option<(String, u16)> {
         self.service_routes.get(&format!("{namespace}/{name}")).cloned()
-    }
-
-    fn default_object(&self, object: &mut Value, ty: &Type) {
-        skiff_kinds::apply_defaults(object, ty);
-    }
-
-    fn equivalents(&self, names: &Names) -> Vec<Names<'_>> {
-        let Some(served) = self.registry.find(names.group, names.version, names.resource) else { return Vec::new() };
-        let others = self.registry.versions_of(served).filter(|other| !Arc::ptr_eq(other, served));
-        others.map(|other| admission_names(other, &other.kind)).collect()
-    }
-
-    fn convert(&self, object: &Value, from: &Names, to: &Names) -> Option<(Value, &Type)> {
-        let find = |names: &Names| self.registry.find(names.group, names.version, names.resource);
-        let (from, to) = (find(from)?, find(to)?);
-        Some((from.convert(object.clone(), to), &to.kind.ty))
-    }
-}
-
-pub(crate) fn admission_names<'a>(served: &'a Served, body: &'a skiff_kinds::Kind) -> Names<'a> {
-    let kind = (&*body.group, &*body.version, &*body.name);
-    Names { group: &served.kind.group, version: &served.kind.version, resource: &served.plural, kind }
-}
-
-impl Versions for Call<'_> {
-    fn convert(&self, object: &Value, from: &str, to: &str) -> Option<(Value, &Type)> {
-        let find = |api_version| {
-            self.api.registry.versions_of(self.served).find(|other| other.kind.api_version == api_version)
-        };
-        let (from, to) = (find(from)?, find(to)?);
-        Some((from.convert(object.clone(), to), &to.kind.ty))
     }
 }

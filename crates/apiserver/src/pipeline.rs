@@ -11,6 +11,7 @@ use skiff_auth::{Attributes, Explain, Opinion, PeerIdentity, Selectors, Target, 
 use skiff_meta::Status;
 
 use crate::api::Api;
+use crate::extensions::{self, Location};
 use crate::notes::Notes;
 use crate::web::Head;
 use crate::web::query::Query;
@@ -79,14 +80,26 @@ async fn handle(
         notes.audit(|record| record.impersonated(&user));
     }
     authorize(api, &question.asked_by(&user), &question.selectors, notes).await?;
-    match &route {
-        Some(route) if head.parts.method != Method::HEAD => verbs::dispatch(api, &user, head, route, body, notes).await,
-        Some(_) => Err(reply::method_not_allowed()),
-        None => Box::pin(paths::serve(api, head)).await,
+    let builtin = route.as_ref().and_then(|route| api.registry.find(route.group, route.version, route.resource));
+    let extension =
+        if builtin.is_none() { Box::pin(extensions::locate(api, head, route.as_ref())).await } else { None };
+    let served = match &extension {
+        Some(Location::Remote(remote)) => return Box::pin(extensions::proxy(api, remote, &user, head, body)).await,
+        Some(Location::Custom(served)) => Some(served),
+        None => builtin,
+    };
+    match (&route, served) {
+        (None, _) => Box::pin(paths::serve(api, head)).await,
+        (Some(_), _) if head.parts.method == Method::HEAD => Err(reply::method_not_allowed()),
+        (Some(route), None) => paths::unknown_version(route.group),
+        (Some(route), Some(served)) => verbs::dispatch(api, served, &user, head, route, body, notes).await,
     }
 }
 
 async fn authenticate(api: &Api, peer: &Peer, head: &Head<'_>) -> Result<Arc<User>, Unauthenticated> {
+    if let Some(user) = api.authenticator.proxied(&peer.identity, &head.parts.headers) {
+        return Ok(user);
+    }
     let credential = head.parts.headers.get(AUTHORIZATION).map(HeaderValue::as_bytes);
     let attempt = || api.authenticator.authenticate(&peer.identity, credential, api);
     match attempt() {

@@ -1,13 +1,12 @@
-//! The served resources, by URL and by storage prefix. Routing, discovery and the store's codec all read this.
+//! The built-in resources, by URL and by storage prefix, and what any served resource is.
 
 use std::ops::Deref;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use serde_json::Value;
-use skiff_kinds::{Backing, Resource, Source, View};
+use skiff_kinds::{Backing, Resource, Source};
 
-use crate::storage::{self, Entry, Stored};
+use crate::conversion::Family;
 
 pub(crate) struct Registry {
     all: Vec<Arc<Served>>,
@@ -19,20 +18,25 @@ pub(crate) struct Registry {
 pub(crate) struct Served {
     pub(crate) resource: Arc<Resource>,
     pub(crate) stored: Arc<Resource>,
+    pub(crate) family: Arc<Family>,
 }
 
 impl Registry {
     pub(crate) fn new(resources: Vec<Resource>) -> Self {
         let resources: Vec<_> = resources.into_iter().map(Arc::new).collect();
         let mut registry = Self { all: Vec::new(), by_plural: HashMap::default(), by_collection: HashMap::default() };
+        let stored_as = |resource: &Arc<Resource>| {
+            let Backing::View(view) = &resource.backing else { return resource.clone() };
+            let is_it = |other: &&Arc<Resource>| other.kind.api_version == view.of && other.plural == resource.plural;
+            resources.iter().find(is_it).unwrap_or(resource).clone()
+        };
         for resource in &resources {
-            let stored = match &resource.backing {
-                Backing::View(view) => {
-                    resources.iter().find(|other| other.kind.api_version == view.of && other.plural == resource.plural)
-                }
-                _ => None,
-            };
-            let served = Arc::new(Served { resource: resource.clone(), stored: stored.unwrap_or(resource).clone() });
+            let stored = stored_as(resource);
+            let is_kin =
+                |other: &&Arc<Resource>| other.plural == stored.plural && Arc::ptr_eq(&stored_as(other), &stored);
+            let family =
+                Arc::new(Family { versions: resources.iter().filter(is_kin).cloned().collect(), custom: None });
+            let served = Arc::new(Served { resource: resource.clone(), stored, family });
             if let Backing::Stored(collection) = &resource.backing {
                 registry.by_collection.insert(collection.clone(), served.clone());
             }
@@ -58,12 +62,6 @@ impl Registry {
 
     pub(crate) fn stored_in(&self, collection: &str) -> Option<&Arc<Served>> {
         self.by_collection.get(collection)
-    }
-
-    /// Every API of the same stored objects, `served` included.
-    pub(crate) fn versions_of<'r>(&'r self, served: &Served) -> impl Iterator<Item = &'r Arc<Served>> + use<'r> {
-        let stored = served.stored.clone();
-        self.named(&served.plural).filter(move |other| Arc::ptr_eq(&other.stored, &stored))
     }
 
     fn named<'r>(&'r self, plural: &str) -> impl Iterator<Item = &'r Arc<Served>> + use<'r> {
@@ -100,66 +98,14 @@ impl Served {
         rest.split_once('/').filter(|_| self.namespaced).unwrap_or(("", rest))
     }
 
-    /// The entry's object in this resource's version.
-    pub(crate) fn read(&self, entry: &Entry) -> Value {
-        self.out_of_storage(storage::parse(entry))
-    }
-
-    /// An object of this resource's version, ready to store.
-    pub(crate) fn encode(&self, object: Value) -> Stored {
-        Stored::new(&self.for_storage(object), &self.stored.kind, &self.stored.selectable)
-    }
-
-    /// The same for an update of `current`. A spec that a view did not change stays as it is stored, since a round
-    /// trip may reorder it.
-    pub(crate) fn encode_update(&self, object: Value, current: &Entry) -> Stored {
-        let mut object = self.for_storage(object);
-        if self.view().is_some()
-            && let Some(spec) = object.get_mut("spec")
-            && *spec == self.for_storage(self.read(current))["spec"]
-        {
-            *spec = storage::parse(current)["spec"].take();
-        }
-        Stored::new(&object, &self.stored.kind, &self.stored.selectable)
-    }
-
-    /// An entry whose bytes are in this resource's version.
-    pub(crate) fn presentable(&self, entry: Arc<Entry>) -> Arc<Entry> {
-        if self.view().is_none() {
-            return entry;
-        }
-        let object = Stored::new(&self.read(&entry), &self.kind, &[]);
-        Arc::new(Entry { key: entry.key.clone(), revision: entry.revision, object })
-    }
-
-    /// An object of this resource's version in the version of `other`.
-    pub(crate) fn convert(&self, object: Value, other: &Served) -> Value {
-        other.out_of_storage(self.for_storage(object))
-    }
-
-    /// The number under which stored objects hold the field that selectors call `name`.
+    /// The number under which objects hold the field that selectors call `name`: stored ones, or for a custom
+    /// resource presented ones.
     pub(crate) fn selectable_number(&self, name: &str) -> Option<usize> {
         let number = self.selectable.iter().position(|field| field.name == name)?;
-        let (Some(_), Source::Path(path)) = (self.view(), &self.selectable[number].source) else { return Some(number) };
+        let (Backing::View(_), Source::Path(path)) = (&self.backing, &self.selectable[number].source) else {
+            return Some(number);
+        };
         let has_path = |source: &Source| matches!(source, Source::Path(other) if other == path);
         self.stored.selectable.iter().position(|field| field.name == *path || has_path(&field.source))
-    }
-
-    fn for_storage(&self, object: Value) -> Value {
-        let Some(view) = self.view() else { return object };
-        let mut object = (view.to_stored)(object);
-        self.stored.kind.stamp(&mut object);
-        object
-    }
-
-    fn out_of_storage(&self, object: Value) -> Value {
-        let Some(view) = self.view() else { return object };
-        let mut object = (view.from_stored)(object);
-        self.kind.stamp(&mut object);
-        object
-    }
-
-    fn view(&self) -> Option<&View> {
-        if let Backing::View(view) = &self.backing { Some(view) } else { None }
     }
 }

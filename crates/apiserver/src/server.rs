@@ -12,6 +12,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::api::Api;
+use crate::extensions::Extensions;
 use crate::registry::Registry;
 use crate::storage::{ObjectCodec, Store};
 use crate::web::{listener, tls};
@@ -72,6 +73,7 @@ impl Server {
         let tokens = tokens.transpose()?.map(Arc::new);
         let authenticator = Authenticator::new(AuthenticatorConfig {
             client_ca_pem: config.client_ca_pem.clone(),
+            front_proxy: config.front_proxy.clone(),
             token_file: config.token_file.clone(),
             // With every request allowed, anonymous ones would open the server to anybody.
             anonymous: config.anonymous && !config.authorization.iter().any(|mode| matches!(mode, Mode::AlwaysAllow)),
@@ -98,11 +100,16 @@ impl Server {
         let own_ip = if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };
         let advertised = SocketAddr::new(config.advertise_address.unwrap_or(own_ip), address.port());
         let key_set_url = config.service_accounts.as_ref().and_then(|accounts| accounts.key_set_url.clone());
+        let stop = CancellationToken::new();
         let api = Arc::new(Api {
+            extensions: Arc::new(Extensions::new(registry.clone(), config.proxy_client.clone())),
+            front_proxy: config.front_proxy.clone(),
+            stopping: stop.clone(),
             openapi: OpenApi::new(
                 registry.all().iter().map(|served| served.resource.clone()).collect(),
                 KUBERNETES_VERSION,
             ),
+            discovery: Default::default(),
             registry,
             store,
             authenticator,
@@ -119,6 +126,7 @@ impl Server {
             request_timeout: config.request_timeout,
         });
         upkeep::views::connect(&api);
+        Extensions::connect(&api);
         let mut chores = match upkeep::start(&api, &config).await {
             Ok(chores) => chores,
             Err(status) => {
@@ -126,7 +134,6 @@ impl Server {
                 return Err(StartError::Bootstrap(status));
             }
         };
-        let stop = CancellationToken::new();
         let serving = listener::serve(socket, tls, api.clone(), stop.clone());
         let task = tokio::spawn(async move {
             serving.await;

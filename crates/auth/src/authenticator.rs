@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::certificates::{ClientCa, PeerIdentity};
 use crate::error::{ConfigError, Unauthenticated};
+use crate::front_proxy::{FrontProxy, FrontProxyConfig};
 use crate::json::{strings, text};
 use crate::oidc::{Oidc, OidcConfig};
 use crate::service_accounts::{BoundObjects, ServiceAccountTokens};
@@ -22,6 +23,8 @@ use crate::webhook::{Identified, Webhook, WebhookConfig};
 pub struct AuthenticatorConfig {
     /// The authorities whose client certificates count.
     pub client_ca_pem: Option<Vec<u8>>,
+    /// The proxies that may name the user in headers.
+    pub front_proxy: Option<FrontProxyConfig>,
     /// A CSV file of `token,user,uid,"group1,group2"`.
     pub token_file: Option<PathBuf>,
     /// Whether a request without credentials goes on as `system:anonymous`.
@@ -36,7 +39,10 @@ pub struct AuthenticatorConfig {
 
 /// Decides who makes a request.
 pub struct Authenticator {
-    client_ca: Option<Arc<ClientCa>>,
+    client_ca: Option<ClientCa>,
+    front_proxy: Option<FrontProxy>,
+    /// Asks for a certificate of either.
+    handshake: Option<Arc<ClientCa>>,
     tokens: TokenFile,
     anonymous: Option<Arc<User>>,
     service_accounts: Option<Arc<ServiceAccountTokens>>,
@@ -48,8 +54,12 @@ impl Authenticator {
     /// Reads the token file and the CA bundle, once.
     pub fn new(config: AuthenticatorConfig) -> Result<Self, ConfigError> {
         let anonymous = User { name: ANONYMOUS.to_owned(), ..User::default() }.with_standing();
+        let proxy_ca_pem = config.front_proxy.as_ref().map(|proxy| &*proxy.ca_pem);
+        let both = config.client_ca_pem.as_deref().into_iter().chain(proxy_ca_pem).collect::<Vec<_>>().join(&b'\n');
         Ok(Authenticator {
-            client_ca: config.client_ca_pem.as_deref().map(ClientCa::new).transpose()?.map(Arc::new),
+            client_ca: config.client_ca_pem.as_deref().map(ClientCa::new).transpose()?,
+            front_proxy: config.front_proxy.map(FrontProxy::new).transpose()?,
+            handshake: (!both.is_empty()).then(|| ClientCa::new(&both)).transpose()?.map(Arc::new),
             tokens: config.token_file.as_deref().map(TokenFile::read).transpose()?.unwrap_or_default(),
             anonymous: config.anonymous.then(|| Arc::new(anonymous)),
             service_accounts: config.service_accounts,
@@ -61,7 +71,7 @@ impl Authenticator {
     /// For the TLS server. It asks for a certificate and checks that the client holds its key, but lets any chain
     /// through, so that a bad one is a 401 and not a failed handshake. [`Self::connection`] judges the chain.
     pub fn client_verifier(&self) -> Arc<dyn ClientCertVerifier> {
-        match &self.client_ca {
+        match &self.handshake {
             Some(client_ca) => client_ca.clone(),
             None => Arc::new(NoClientAuth),
         }
@@ -69,7 +79,15 @@ impl Authenticator {
 
     /// Verifies the chain that a client presented, once for its connection.
     pub fn connection(&self, chain: &[CertificateDer]) -> PeerIdentity {
-        self.client_ca.as_ref().map(|client_ca| client_ca.identify(chain)).unwrap_or_default()
+        PeerIdentity {
+            client: self.client_ca.as_ref().map(|client_ca| client_ca.identify(chain)).unwrap_or_default(),
+            proxy: self.front_proxy.as_ref().map(|proxy| proxy.identify(chain)).unwrap_or_default(),
+        }
+    }
+
+    /// The user that a front proxy names in a request's headers. It goes before every other credential.
+    pub fn proxied(&self, peer: &PeerIdentity, headers: &http::HeaderMap) -> Option<Arc<User>> {
+        self.front_proxy.as_ref()?.user(&peer.proxy, headers).map(Arc::new)
     }
 
     /// The user of one request. A bad credential never falls back to anonymous. If the token is unknown, it is for
@@ -80,7 +98,7 @@ impl Authenticator {
         authorization_header: Option<&[u8]>,
         objects: &dyn BoundObjects,
     ) -> Result<Arc<User>, Unauthenticated> {
-        match (peer.user(), authorization_header.and_then(bearer_token)) {
+        match (peer.client.user(), authorization_header.and_then(bearer_token)) {
             (Some(Ok(user)), _) => Ok(user),
             (_, Some(token)) => self.own_token(token, objects).and_then(|found| self.for_the_api(found)),
             (Some(Err(refusal)), None) => Err(refusal),

@@ -24,7 +24,14 @@ const UID_ATTRIBUTE: &str = "1.3.6.1.4.1.57683.2";
 
 /// What a connection's certificate proves. The default is a connection without one.
 #[derive(Clone, Debug, Default)]
-pub struct PeerIdentity(Option<Result<Verified, Unauthenticated>>);
+pub struct PeerIdentity {
+    pub(crate) client: Proof,
+    pub(crate) proxy: Proof,
+}
+
+/// What it proves to one set of authorities.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Proof(Option<Result<Verified, Unauthenticated>>);
 
 #[derive(Clone, Debug)]
 struct Verified {
@@ -33,7 +40,7 @@ struct Verified {
     valid_until: i64,
 }
 
-impl PeerIdentity {
+impl Proof {
     pub(crate) fn user(&self) -> Option<Result<Arc<User>, Unauthenticated>> {
         self.0.as_ref().map(|verdict| match verdict {
             Ok(verified) if Timestamp::now().as_second() <= verified.valid_until => Ok(verified.user.clone()),
@@ -74,10 +81,10 @@ impl ClientCa {
         Ok(ClientCa { roots, chains: chains.map_err(|why| bad(&why))?, algorithms })
     }
 
-    pub(crate) fn identify(&self, chain: &[CertificateDer]) -> PeerIdentity {
+    pub(crate) fn identify(&self, chain: &[CertificateDer]) -> Proof {
         let verdict = chain.split_first().map(|(leaf, intermediates)| self.verify(leaf, intermediates));
         // A certificate without a common name names nobody, and the request goes on without it.
-        PeerIdentity(verdict.filter(|verdict| !verdict.as_ref().is_ok_and(|verified| verified.user.name.is_empty())))
+        Proof(verdict.filter(|verdict| !verdict.as_ref().is_ok_and(|verified| verified.user.name.is_empty())))
     }
 
     fn verify(&self, der: &CertificateDer, intermediates: &[CertificateDer]) -> Result<Verified, Unauthenticated> {

@@ -47,6 +47,7 @@ fn read(path: &Path) -> Result<(String, Credentials), String> {
     };
     let token_file = user["tokenFile"].as_str().map(file).transpose()?;
     let credentials = Credentials {
+        trusts_anyone: false,
         ca_pem: pem(&cluster, "certificate-authority")?.unwrap_or_default(),
         identity: pem(&user, "client-certificate")?.zip(pem(&user, "client-key")?),
         token: token_file

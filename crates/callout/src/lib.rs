@@ -1,4 +1,4 @@
-//! The apiserver's own HTTP calls, to webhooks and token issuers, over connections that are kept for the next call.
+//! The apiserver's own HTTP calls, to webhooks, extension servers and token issuers, over connections that are kept for the next call.
 
 mod kubeconfig;
 mod trust;
@@ -11,6 +11,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{Method, StatusCode, Uri};
 use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
@@ -47,6 +48,8 @@ pub enum Error {
 pub struct Credentials {
     /// The authorities of the server's certificate; the system's if empty.
     pub ca_pem: Vec<u8>,
+    /// Whether any serving certificate will do.
+    pub trusts_anyone: bool,
     /// A client certificate and its key, in PEM.
     pub identity: Option<(Vec<u8>, Vec<u8>)>,
     /// A bearer token.
@@ -103,6 +106,29 @@ impl Endpoint {
         self.call(Method::POST, &target, body, instead.unwrap_or(&self.address), timeout).await
     }
 
+    /// Sends a request, whose URI is a path, to `address`. Any answer is returned, with its body still to come.
+    pub async fn forward(
+        &self,
+        request: http::Request<Bytes>,
+        address: &Address,
+    ) -> Result<http::Response<Incoming>, Error> {
+        let mut request = request.map(Full::new);
+        let host = self.url.authority().and_then(|authority| authority.as_str().parse().ok());
+        request.headers_mut().extend(host.map(|host| (HOST, host)));
+        // Only a request that never left is sent again, since it may be a write.
+        while let Some(mut sender) = self.take_idle(address, Sender::is_ready) {
+            match sender.try_send_request(request).await {
+                Ok(response) => return Ok(self.keep(address, sender, response)),
+                Err(mut error) => {
+                    request = error.take_message().ok_or_else(|| self.transport_error(&error.into_error()))?
+                }
+            }
+        }
+        let mut sender = self.connect(address).await.map_err(|error| self.transport_error(&*error))?;
+        let response = sender.send_request(request).await.map_err(|error| self.transport_error(&error))?;
+        Ok(self.keep(address, sender, response))
+    }
+
     /// `timeout` covers everything from connecting to the last byte.
     async fn call(
         &self,
@@ -134,7 +160,7 @@ impl Endpoint {
     ) -> Result<Bytes, Error> {
         // The server may have closed an idle connection just now, so a failure on one is not its last word.
         let mut answered = None;
-        if let Some(mut sender) = self.take_idle(address)
+        if let Some(mut sender) = self.take_idle(address, |_| true)
             && sender.ready().await.is_ok()
         {
             answered = sender.send_request(request()?).await.ok().map(|response| (sender, response));
@@ -152,17 +178,23 @@ impl Endpoint {
         }
         let reply = Limited::new(response.into_body(), MAX_REPLY_BYTES).collect().await;
         let reply = reply.map_err(|error| self.transport_error(&*error))?.to_bytes();
+        Ok(self.keep(address, sender, reply))
+    }
+
+    /// Keeps the connection that gave `answer` for another call.
+    fn keep<T>(&self, address: &Address, sender: Sender, answer: T) -> T {
         let mut idle = self.idle.lock();
         if idle.len() < MAX_IDLE_CONNECTIONS {
             idle.push((address.clone(), sender));
         }
-        Ok(reply)
+        answer
     }
 
-    fn take_idle(&self, address: &Address) -> Option<Sender> {
+    fn take_idle(&self, address: &Address, is_free: fn(&Sender) -> bool) -> Option<Sender> {
         let mut idle = self.idle.lock();
         idle.retain(|(dialled, sender)| dialled == address && !sender.is_closed());
-        idle.pop().map(|(_, sender)| sender)
+        let position = idle.iter().rposition(|(_, sender)| is_free(sender))?;
+        Some(idle.remove(position).1)
     }
 
     async fn connect(&self, (host, port): &Address) -> Result<Sender, Box<dyn StdError + Send + Sync>> {
@@ -183,6 +215,6 @@ impl Endpoint {
 async fn handshake(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> hyper::Result<Sender> {
     let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     // The task ends when its sender is dropped, which a time-out or a new configuration does.
-    tokio::spawn(connection);
+    tokio::spawn(connection.with_upgrades());
     Ok(sender)
 }

@@ -7,7 +7,7 @@ use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme, crypto};
 use tokio_rustls::TlsConnector;
 use x509_parser::prelude::{FromDer, X509Certificate};
 
@@ -22,6 +22,7 @@ pub(crate) fn connector(credentials: &Credentials) -> Result<TlsConnector, Strin
         trusting(&files.find_map(|file| std::fs::read(file).ok())?)
     });
     let verifier = match &credentials.ca_pem[..] {
+        _ if credentials.trusts_anyone => Arc::new(BundleVerifier { bundle: Vec::new(), chains: None }),
         [] => SYSTEM.clone().ok_or("no certificate authority is given, and the system has no root certificates")?,
         pem => trusting(pem).ok_or("unable to load root certificates: the bundle holds no PEM certificate")?,
     };
@@ -41,7 +42,7 @@ fn trusting(pem: &[u8]) -> Option<Arc<BundleVerifier>> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(bundle.iter().cloned());
     let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider()).build().ok()?;
-    Some(Arc::new(BundleVerifier { bundle, chains }))
+    Some(Arc::new(BundleVerifier { bundle, chains: Some(chains) }))
 }
 
 /// Kubernetes also accepts a serving certificate that is itself in the bundle, as `openssl req -x509` makes them.
@@ -49,7 +50,8 @@ fn trusting(pem: &[u8]) -> Option<Arc<BundleVerifier>> {
 #[derive(Debug)]
 struct BundleVerifier {
     bundle: Vec<CertificateDer<'static>>,
-    chains: Arc<WebPkiServerVerifier>,
+    /// Without it, every certificate passes.
+    chains: Option<Arc<WebPkiServerVerifier>>,
 }
 
 impl ServerCertVerifier for BundleVerifier {
@@ -61,12 +63,13 @@ impl ServerCertVerifier for BundleVerifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        let Some(chains) = &self.chains else { return Ok(ServerCertVerified::assertion()) };
         let is_current = || X509Certificate::from_der(leaf).is_ok_and(|(_, parsed)| parsed.validity().is_valid());
         if self.bundle.iter().any(|trusted| trusted == leaf) && is_current() {
             return verify_server_name(&ParsedCertificate::try_from(leaf)?, name)
                 .map(|()| ServerCertVerified::assertion());
         }
-        self.chains.verify_server_cert(leaf, intermediates, name, ocsp, now)
+        chains.verify_server_cert(leaf, intermediates, name, ocsp, now)
     }
 
     fn verify_tls12_signature(
@@ -75,7 +78,7 @@ impl ServerCertVerifier for BundleVerifier {
         leaf: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.chains.verify_tls12_signature(message, leaf, signature)
+        crypto::verify_tls12_signature(message, leaf, signature, &crypto_provider().signature_verification_algorithms)
     }
 
     fn verify_tls13_signature(
@@ -84,10 +87,10 @@ impl ServerCertVerifier for BundleVerifier {
         leaf: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.chains.verify_tls13_signature(message, leaf, signature)
+        crypto::verify_tls13_signature(message, leaf, signature, &crypto_provider().signature_verification_algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.chains.supported_verify_schemes()
+        crypto_provider().signature_verification_algorithms.supported_schemes()
     }
 }

@@ -1,4 +1,4 @@
-//! The built-in kinds: for each, a [`Resource`] that is data and a small [`Strategy`]. No I/O.
+//! The kinds, built-in and custom: for each, a [`Resource`] that is data and a small [`Strategy`]. No I/O.
 
 mod engine;
 
@@ -7,6 +7,7 @@ mod admissionregistration;
 mod autoscaling;
 mod cluster;
 mod config;
+mod custom;
 mod devices;
 mod events;
 mod extension;
@@ -16,14 +17,17 @@ mod pod;
 mod storage;
 mod workloads;
 
+pub use custom::{CLEANUP_FINALIZER, Version, compare_versions, custom_versions};
 pub use engine::column::Column;
 pub use engine::cursor::Cursor;
 pub use engine::defaults::apply_defaults;
 pub use engine::editor::Editor;
-pub use engine::resource::{Backing, Kind, Resource, Selectable, Source, Trait, View};
+pub use engine::kind::Kind;
+pub use engine::resource::{Backing, Resource, Selectable, Source, Trait, View};
 pub use engine::rules::{Rules, validate_action};
+pub use engine::scaling::Scaling;
 pub use engine::strategy::{Context, Holding, Pool, Strategy};
-pub use engine::subresource::{Action, Behaviour, EvictionFacts, EvictionPlan, Scaling, Subresource};
+pub use engine::subresource::{Action, Behaviour, EvictionFacts, EvictionPlan, Subresource};
 pub use flowcontrol::default_flow_control;
 
 /// Related kinds, which share a folder.

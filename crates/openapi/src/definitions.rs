@@ -1,7 +1,7 @@
 //! The schemas of types, under Kubernetes' names for them.
 
 use serde_json::{Map, Value, json};
-use skiff_kinds::Kind;
+use skiff_kinds::{Kind, Resource};
 use skiff_schema::{Field, ListType, Opaque, Scalar, Struct, Type};
 
 use crate::{Dialect, descriptions};
@@ -26,6 +26,15 @@ fn qualified(name: &str) -> String {
     format!("io.k8s.{home}.{name}")
 }
 
+/// `example.com/v1` `Widget` is `com.example.v1.Widget`.
+fn custom_name(kin: &Kind, name: &str) -> String {
+    kin.group.rsplit('.').chain([&*kin.version, name]).collect::<Vec<_>>().join(".")
+}
+
+fn mark(schema: &mut Value, kin: &Kind, name: &str) {
+    schema[GROUP_VERSION_KIND] = json!([{"group": kin.group, "kind": name, "version": kin.version}]);
+}
+
 impl Definitions {
     pub(crate) fn new(dialect: Dialect) -> Self {
         Self { dialect, schemas: Map::new() }
@@ -35,13 +44,36 @@ impl Definitions {
         self.schemas
     }
 
-    /// A reference to a kind's schema, which is marked as that kind's.
+    /// A reference to a kind's schema, which is marked as that kind's. A custom one must be [declared](Self::declare).
     pub(crate) fn kind(&mut self, kind: &Kind) -> Value {
+        if kind.is_custom() {
+            return self.reference(&custom_name(kind, &kind.name));
+        }
         let reference = self.schema(&kind.ty);
         if let Some(schema) = kind.ty.as_struct().and_then(|def| self.schemas.get_mut(&qualified(&def.name))) {
-            schema[GROUP_VERSION_KIND] = json!([{"group": kind.group, "kind": kind.name, "version": kind.version}]);
+            mark(schema, kind, &kind.name);
         }
         reference
+    }
+
+    /// The same for the kind of a resource's lists.
+    pub(crate) fn list(&mut self, resource: &Resource) -> Value {
+        if resource.kind.is_custom() {
+            return self.reference(&custom_name(&resource.kind, &resource.list_kind));
+        }
+        self.kind(&Kind::builtin(&resource.kind.api_version, &resource.list_kind))
+    }
+
+    /// Adds the schema of the custom kind `name`, in the group and version of `kin`, and refers to it.
+    pub(crate) fn declare(&mut self, kin: &Kind, name: &str, mut schema: Value) -> Value {
+        mark(&mut schema, kin, name);
+        self.schemas.insert(custom_name(kin, name), schema);
+        self.reference(&custom_name(kin, name))
+    }
+
+    fn reference(&self, name: &str) -> Value {
+        let folder = if self.dialect == Dialect::V2 { "definitions" } else { "components/schemas" };
+        json!({"$ref": format!("#/{folder}/{name}")})
     }
 
     /// A reference to one of the `meta.k8s.io` types.
@@ -89,8 +121,7 @@ impl Definitions {
 
     fn named(&mut self, name: &str, build: impl FnOnce(&mut Self) -> Value) -> Value {
         let name = qualified(name);
-        let folder = if self.dialect == Dialect::V2 { "definitions" } else { "components/schemas" };
-        let reference = json!({"$ref": format!("#/{folder}/{name}")});
+        let reference = self.reference(&name);
         if !self.schemas.contains_key(&name) {
             // The placeholder ends the recursion of types that contain themselves.
             self.schemas.insert(name.clone(), Value::Null);
@@ -166,7 +197,7 @@ impl Definitions {
     }
 
     /// Version 2 has no defaults. Version 3 allows nothing beside a reference, so there it is wrapped.
-    fn annotate<const N: usize>(&self, mut schema: Value, facts: [(&str, Option<Value>); N]) -> Value {
+    pub(crate) fn annotate<const N: usize>(&self, mut schema: Value, facts: [(&str, Option<Value>); N]) -> Value {
         for (key, value) in facts.into_iter().filter_map(|(key, value)| Some((key, value?))) {
             if self.dialect == Dialect::V3 && schema.get("$ref").is_some() {
                 schema = json!({"allOf": [schema]});

@@ -1,14 +1,16 @@
-//! OpenAPI v3 and v2 documents, built from the field facts on first use.
+//! OpenAPI v3 and v2 documents, built from the field facts and from custom schemas when they are asked for.
 
+mod custom;
 mod definitions;
 mod descriptions;
 mod gnostic;
 mod operations;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use skiff_kinds::Resource;
 
@@ -17,15 +19,31 @@ use crate::definitions::Definitions;
 const JSON: &str = "application/json";
 const V2_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf";
 
-/// The documents that describe a set of resources.
+/// The documents that describe the built-in resources, and whatever is added to them.
 pub struct OpenApi {
     resources: Vec<Arc<Resource>>,
     version: &'static str,
-    /// By path below `/openapi/v3/`.
-    v3: BTreeMap<String, OnceLock<Document>>,
-    v3_index: OnceLock<Document>,
-    v2: OnceLock<Document>,
-    v2_protobuf: OnceLock<Document>,
+    /// The last state of each document that was asked for: by root for v3, by media type for v2.
+    built: Mutex<BTreeMap<String, Document>>,
+}
+
+/// What is served at present besides the built-in resources.
+#[derive(Default)]
+pub struct Additions<'a> {
+    /// The established CustomResourceDefinitions.
+    pub definitions: Vec<Definition<'a>>,
+    /// The root and the URL of each v3 document that another server has.
+    pub remotes: Vec<(String, String)>,
+}
+
+/// One CustomResourceDefinition.
+pub struct Definition<'a> {
+    /// Changes whenever its description would.
+    pub stamp: &'a str,
+    /// Its served versions.
+    pub resources: Vec<Arc<Resource>>,
+    /// Gives the whole object. It is called only to build a document.
+    pub load: Box<dyn Fn() -> Value + 'a>,
 }
 
 /// One encoded document.
@@ -57,71 +75,96 @@ enum Dialect {
 impl OpenApi {
     /// `version` is the server's, for the documents' `info`.
     pub fn new(resources: Vec<Arc<Resource>>, version: &'static str) -> Self {
-        let v3 = resources.iter().map(|resource| (root_of(resource), OnceLock::new())).collect();
-        Self { resources, version, v3, v3_index: OnceLock::new(), v2: OnceLock::new(), v2_protobuf: OnceLock::new() }
+        Self { resources, version, built: Mutex::default() }
     }
 
     /// The document at a URL path, for an `Accept` header.
-    pub fn document(&self, path: &str, accept: &str) -> Result<Document, Unavailable> {
+    pub fn document(&self, path: &str, accept: &str, additions: &Additions) -> Result<Document, Unavailable> {
         let clauses = || accept.split(',').map(|clause| clause.split(';').next().unwrap_or_default().trim());
         let takes_json = |clause: &str| matches!(clause, "" | "*/*" | "application/*" | JSON);
         let takes_v2_protobuf = |clause: &str| clause.replace('@', ".") == V2_PROTOBUF;
-        let path = path.trim_end_matches('/');
+        let (path, hashes) = (path.trim_end_matches('/'), self.hashes(additions));
+        self.built.lock().retain(|key, _| hashes.contains_key(key) || [JSON, V2_PROTOBUF].contains(&&**key));
+        let v2 = |media_type: &'static str, encode: fn(&Value) -> Vec<u8>| {
+            let hash = hash(format!("{media_type} {hashes:?}").as_bytes());
+            self.kept(media_type, media_type, hash, || encode(&self.build_v2(additions)))
+        };
         if path == "/openapi/v2" && clauses().take_while(|clause| !takes_json(clause)).any(takes_v2_protobuf) {
-            return Ok(self
-                .v2_protobuf
-                .get_or_init(|| Document::new(V2_PROTOBUF, gnostic::encode(&self.build_v2())))
-                .clone());
+            return Ok(v2(V2_PROTOBUF, gnostic::encode));
         }
-        let document = match path {
-            "/openapi/v2" => self.v2.get_or_init(|| Document::json(&self.build_v2())),
-            "/openapi/v3" => self.v3_index.get_or_init(|| Document::json(&self.build_v3_index())),
-            _ => path.strip_prefix("/openapi/v3/").and_then(|root| self.v3(root)).ok_or(Unavailable::NotFound)?,
+        let v3 = path.strip_prefix("/openapi/v3/").and_then(|root| hashes.get_key_value(root));
+        match (path, v3) {
+            ("/openapi/v2" | "/openapi/v3", _) | (_, Some(_)) if !clauses().any(takes_json) => {
+                Err(Unavailable::NotAcceptable)
+            }
+            ("/openapi/v2", _) => Ok(v2(JSON, |document| document.to_string().into())),
+            ("/openapi/v3", _) => Ok(index(&hashes, additions)),
+            (_, Some((root, hash))) => {
+                Ok(self.kept(root, JSON, hash.clone(), || self.build_v3(root, additions).to_string().into()))
+            }
+            _ => Err(Unavailable::NotFound),
+        }
+    }
+
+    /// By root. They follow from what the v3 documents are built from, so that the index need not build any.
+    fn hashes(&self, additions: &Additions) -> BTreeMap<String, String> {
+        let mut inputs: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
+        let custom =
+            additions.definitions.iter().flat_map(|it| it.resources.iter().map(|resource| (resource, it.stamp)));
+        for (resource, stamp) in self.resources.iter().map(|resource| (resource, &*resource.plural)).chain(custom) {
+            inputs.entry(root_of(resource)).or_default().insert(stamp);
+        }
+        let digest = |root: &str, stamps| {
+            hash(format!("{} {} {root} {stamps:?}", env!("CARGO_PKG_VERSION"), self.version).as_bytes())
         };
-        if clauses().any(takes_json) { Ok(document.clone()) } else { Err(Unavailable::NotAcceptable) }
+        inputs.into_iter().map(|(root, stamps)| (root.clone(), digest(&root, stamps))).collect()
     }
 
-    fn v3(&self, root: &str) -> Option<&Document> {
-        Some(self.v3.get(root)?.get_or_init(|| {
-            let (paths, schemas) = self.describe(Dialect::V3, |resource| root_of(resource) == root);
-            let token = json!({"type": "apiKey", "name": "authorization", "in": "header"});
-            let components = json!({"schemas": schemas, "securitySchemes": {"BearerToken": token}});
-            let document = json!({"openapi": "3.0.0", "info": self.info(), "paths": paths, "components": components});
-            Document { hash: self.v3_hash(root), ..Document::json(&document) }
-        }))
+    /// One document is built at a time, which bounds the memory that building takes.
+    fn kept(&self, key: &str, content_type: &'static str, hash: String, build: impl FnOnce() -> Vec<u8>) -> Document {
+        let mut built = self.built.lock();
+        let current = built.remove(key).filter(|document| document.hash == hash);
+        let document =
+            current.unwrap_or_else(|| Document { content_type, hash, body: build().into_boxed_slice().into() });
+        built.insert(key.into(), document.clone());
+        document
     }
 
-    /// Follows from what a document is built from, so that the index need not build them all.
-    fn v3_hash(&self, root: &str) -> String {
-        let plurals: Vec<_> = self
-            .resources
-            .iter()
-            .filter(|resource| root_of(resource) == root)
-            .map(|resource| &resource.plural)
-            .collect();
-        hash(format!("{} {} {root} {plurals:?}", env!("CARGO_PKG_VERSION"), self.version).as_bytes())
+    fn build_v3(&self, root: &str, additions: &Additions) -> Value {
+        let (paths, schemas) = self.describe(Dialect::V3, additions, |resource| root_of(resource) == root);
+        let token = json!({"type": "apiKey", "name": "authorization", "in": "header"});
+        let mut document =
+            json!({"openapi": "3.0.0", "info": self.info(), "components": {"securitySchemes": {"BearerToken": token}}});
+        (document["paths"], document["components"]["schemas"]) = (paths.into(), schemas.into());
+        document
     }
 
-    fn build_v3_index(&self) -> Value {
-        let entry = |root: &String| {
-            (root.clone(), json!({"serverRelativeURL": format!("/openapi/v3/{root}?hash={}", self.v3_hash(root))}))
-        };
-        json!({"paths": self.v3.keys().map(entry).collect::<Map<_, _>>()})
-    }
-
-    fn build_v2(&self) -> Value {
-        let (paths, definitions) = self.describe(Dialect::V2, |_| true);
-        json!({"swagger": "2.0", "info": self.info(), "paths": paths, "definitions": definitions})
+    fn build_v2(&self, additions: &Additions) -> Value {
+        let (paths, definitions) = self.describe(Dialect::V2, additions, |_| true);
+        let mut document = json!({"swagger": "2.0", "info": self.info()});
+        (document["paths"], document["definitions"]) = (paths.into(), definitions.into());
+        document
     }
 
     fn describe(
         &self,
         dialect: Dialect,
+        additions: &Additions,
         wanted: impl Fn(&Resource) -> bool,
     ) -> (Map<String, Value>, Map<String, Value>) {
         let (mut paths, mut definitions) = (Map::new(), Definitions::new(dialect));
         for resource in self.resources.iter().filter(|resource| wanted(resource)) {
             operations::describe(resource, &root_of(resource), &mut definitions, &mut paths);
+        }
+        for definition in &additions.definitions {
+            let object = std::cell::LazyCell::new(&definition.load);
+            for resource in definition.resources.iter().filter(|resource| wanted(resource)) {
+                let mut versions = object["spec"]["versions"].as_array().into_iter().flatten();
+                let version =
+                    versions.find(|version| version["name"] == *resource.kind.version).unwrap_or(&Value::Null);
+                custom::declare(resource, version, &mut definitions);
+                operations::describe(resource, &root_of(resource), &mut definitions, &mut paths);
+            }
         }
         (paths, definitions.finish())
     }
@@ -131,17 +174,16 @@ impl OpenApi {
     }
 }
 
-impl Document {
-    fn new(content_type: &'static str, body: Vec<u8>) -> Self {
-        Self { content_type, hash: hash(&body), body: body.into_boxed_slice().into() }
-    }
-
-    fn json(value: &Value) -> Self {
-        Self::new(JSON, value.to_string().into())
-    }
+fn index(hashes: &BTreeMap<String, String>, additions: &Additions) -> Document {
+    let own = hashes.iter().map(|(root, hash)| (root.clone(), format!("/openapi/v3/{root}?hash={hash}")));
+    let entries =
+        own.chain(additions.remotes.iter().cloned()).map(|(root, url)| (root, json!({"serverRelativeURL": url})));
+    let body = json!({"paths": entries.collect::<Map<_, _>>()}).to_string();
+    Document { content_type: JSON, hash: hash(body.as_bytes()), body: body.into() }
 }
 
-fn hash(bytes: &[u8]) -> String {
+/// What a document's entity tag is made with.
+pub fn hash(bytes: &[u8]) -> String {
     ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02X}")).collect()
 }
 

@@ -6,12 +6,13 @@ use skiff_kinds::{Behaviour, Kind, Resource};
 use crate::Dialect;
 use crate::definitions::Definitions;
 
+/// The last of each list is for built-in kinds only.
 const BODY_TYPES: &[&str] = &["application/json", "application/yaml", "application/vnd.kubernetes.protobuf"];
 const PATCH_TYPES: &[&str] = &[
     "application/json-patch+json",
     "application/merge-patch+json",
-    "application/strategic-merge-patch+json",
     "application/apply-patch+yaml",
+    "application/strategic-merge-patch+json",
 ];
 
 /// Query parameters, by name and type.
@@ -51,13 +52,13 @@ struct Operation<'a> {
 pub(crate) fn describe(resource: &Resource, root: &str, definitions: &mut Definitions, paths: &mut Map<String, Value>) {
     let (kind, plural) = (&resource.kind, &resource.plural);
     let group = if kind.group.is_empty() { "core" } else { kind.group.trim_end_matches(".k8s.io") };
-    let prefix: String = group.split('.').chain([&*kind.version]).map(capitalised).collect();
+    let prefix: String = group.split(['.', '-']).chain([&*kind.version]).map(capitalised).collect();
     let (scope, scope_word) = if resource.namespaced { ("/namespaces/{namespace}", "Namespaced") } else { ("", "") };
     let (collection, subject) = (format!("/{root}{scope}/{plural}"), format!("{prefix}{scope_word}{}", kind.name));
     let mut add = |path: String, operation: Operation| {
         let item =
             paths.entry(&path).or_insert_with(|| json!({"parameters": path_parameters(&path, definitions.dialect)}));
-        let (method, described) = operation.describe(definitions);
+        let (method, described) = operation.describe(resource, definitions);
         item[method] = described;
     };
     for verb in resource.verbs().iter().copied().filter(|verb| *verb != "watch") {
@@ -87,15 +88,12 @@ pub(crate) fn describe(resource: &Resource, root: &str, definitions: &mut Defini
 
 impl Operation<'_> {
     /// The HTTP method and the operation object.
-    fn describe(&self, definitions: &mut Definitions) -> (&'static str, Value) {
+    fn describe(&self, resource: &Resource, definitions: &mut Definitions) -> (&'static str, Value) {
         let Self { verb, kind, subject } = self;
         let object = definitions.kind(kind);
-        let list = |definitions: &mut Definitions| {
-            definitions.kind(&Kind::builtin(&kind.api_version, &format!("{}List", kind.name)))
-        };
         let (method, action, id, query, body, answer): (_, _, _, &[Parameters], _, _) = match *verb {
             "get" => ("get", "get", "read", &[], None, object),
-            "list" => ("get", "list", "list", &[SELECT, WATCH], None, list(definitions)),
+            "list" => ("get", "list", "list", &[SELECT, WATCH], None, definitions.list(resource)),
             "create" => ("post", "post", "create", &[WRITE], Some(object.clone()), object),
             "update" => ("put", "put", "replace", &[WRITE], Some(object.clone()), object),
             "patch" => ("patch", "patch", "patch", &[WRITE, FORCE], Some(definitions.meta("Patch")), object),
@@ -124,19 +122,22 @@ impl Operation<'_> {
             "x-kubernetes-action": action,
             "x-kubernetes-group-version-kind": {"group": kind.group, "version": kind.version, "kind": kind.name},
         });
+        // kubectl reads here that a custom kind takes no strategic merge.
+        let [bodies, patches] =
+            [BODY_TYPES, PATCH_TYPES].map(|types| &types[..types.len() - usize::from(resource.kind.is_custom())]);
         let (code, taken) =
-            (if method == "post" { "201" } else { "200" }, if method == "patch" { PATCH_TYPES } else { BODY_TYPES });
+            (if method == "post" { "201" } else { "200" }, if method == "patch" { patches } else { bodies });
         let content = |types: &[&str], schema: &Value| {
             types.iter().map(|name| (*name, json!({"schema": schema}))).collect::<Value>()
         };
         if dialect == Dialect::V3 {
-            operation["responses"] = json!({code: {"description": "OK", "content": content(BODY_TYPES, &answer)}});
+            operation["responses"] = json!({code: {"description": "OK", "content": content(bodies, &answer)}});
             if let Some(body) = body {
                 operation["requestBody"] = json!({"content": content(taken, &body), "required": method != "delete"});
             }
         } else {
             operation["responses"] = json!({code: {"description": "OK", "schema": answer}});
-            (operation["consumes"], operation["produces"]) = (json!(taken), json!(BODY_TYPES));
+            (operation["consumes"], operation["produces"]) = (json!(taken), json!(bodies));
             parameters.extend(
                 body.map(|body| json!({"name": "body", "in": "body", "required": method != "delete", "schema": body})),
             );

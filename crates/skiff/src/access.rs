@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use skiff_apiserver::{AuditConfig, AuthorizationMode, Config, OidcConfig, ServiceAccountConfig, WebhookConfig};
+use skiff_apiserver::{
+    AuditConfig, AuthorizationMode, Config, FrontProxyConfig, KeyPair, OidcConfig, ServiceAccountConfig, WebhookConfig,
+};
 
 use crate::flags::{boolean, duration, read};
 
@@ -13,6 +15,30 @@ pub(crate) struct Access {
     /// The authorities whose client certificates authenticate.
     #[arg(long, value_name = "FILE")]
     client_ca_file: Option<PathBuf>,
+    /// The authorities of front proxies, which may name the user in headers.
+    #[arg(long, value_name = "FILE")]
+    requestheader_client_ca_file: Option<PathBuf>,
+    /// The common names that their certificates may have [default: any]
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    requestheader_allowed_names: Vec<String>,
+    /// The headers that hold the user's name; usually X-Remote-User.
+    #[arg(long, value_delimiter = ',', value_name = "HEADERS")]
+    requestheader_username_headers: Vec<String>,
+    /// Those that hold the user's UID; usually X-Remote-Uid.
+    #[arg(long, value_delimiter = ',', value_name = "HEADERS")]
+    requestheader_uid_headers: Vec<String>,
+    /// Those that hold the user's groups; usually X-Remote-Group.
+    #[arg(long, value_delimiter = ',', value_name = "HEADERS")]
+    requestheader_group_headers: Vec<String>,
+    /// What the headers with extra fields start with; usually X-Remote-Extra-.
+    #[arg(long, value_delimiter = ',', value_name = "PREFIXES")]
+    requestheader_extra_headers_prefix: Vec<String>,
+    /// The client certificate that this server shows to extension servers.
+    #[arg(long, requires = "proxy_client_key_file", value_name = "FILE")]
+    proxy_client_cert_file: Option<PathBuf>,
+    /// Its private key.
+    #[arg(long, requires = "proxy_client_cert_file", value_name = "FILE")]
+    proxy_client_key_file: Option<PathBuf>,
     /// Static tokens, one a line: token,user,uid,"group1,group2".
     #[arg(long, value_name = "FILE")]
     token_auth_file: Option<PathBuf>,
@@ -103,6 +129,12 @@ impl Access {
     pub(crate) fn configure(self, config: &mut Config) -> Result<()> {
         config.service_accounts = self.service_accounts()?;
         config.oidc = self.oidc()?;
+        config.front_proxy = self.front_proxy()?;
+        if let (Some(certificate), Some(key)) = (&self.proxy_client_cert_file, &self.proxy_client_key_file) {
+            let (certificate_pem, key_pem) =
+                (read("proxy-client-cert-file", certificate)?, read("proxy-client-key-file", key)?);
+            config.proxy_client = Some(KeyPair { certificate_pem, key_pem });
+        }
         config.authorization = self.authorizers()?;
         config.client_ca_pem = self.client_ca_file.map(|path| read("client-ca-file", &path)).transpose()?;
         config.token_file = self.token_auth_file;
@@ -119,6 +151,20 @@ impl Access {
             .zip(self.audit_log_path)
             .map(|(policy_file, log_path)| AuditConfig { policy_file, log_path });
         Ok(())
+    }
+
+    fn front_proxy(&self) -> Result<Option<FrontProxyConfig>> {
+        let Some(path) = &self.requestheader_client_ca_file else { return Ok(None) };
+        let given =
+            |list: &[String]| list.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect();
+        Ok(Some(FrontProxyConfig {
+            ca_pem: read("requestheader-client-ca-file", path)?,
+            allowed_names: given(&self.requestheader_allowed_names),
+            username_headers: given(&self.requestheader_username_headers),
+            uid_headers: given(&self.requestheader_uid_headers),
+            group_headers: given(&self.requestheader_group_headers),
+            extra_prefixes: given(&self.requestheader_extra_headers_prefix),
+        }))
     }
 
     fn authorizers(&self) -> Result<Vec<AuthorizationMode>> {

@@ -109,6 +109,8 @@ pub struct Event<O> {
     pub revision: Revision,
     /// The new entry; for [`EventKind::Deleted`], the old one.
     pub entry: Arc<Entry<O>>,
+    /// For [`EventKind::Modified`], the old entry.
+    pub previous: Option<Arc<Entry<O>>>,
 }
 
 /// Why a watch has no more events.

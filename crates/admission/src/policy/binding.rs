@@ -1,7 +1,5 @@
 //! A policy's binding, and the parameters that it supplies.
 
-use std::sync::Arc;
-
 use serde_json::Value;
 use skiff_auth::json::{strings, text};
 use skiff_meta::{LabelSelector, SelectorError};
@@ -50,8 +48,12 @@ impl Binding {
     }
 
     /// The policy runs once for each. Without a kind or a reference it runs once, with null.
-    pub(super) fn params(&self, kind: Option<&ParamKind>, request: &Request) -> Result<Vec<Arc<Value>>, String> {
-        let Some(kind) = kind.filter(|_| !self.reference.is_null()) else { return Ok(vec![Arc::default()]) };
+    pub(super) async fn params(
+        &self,
+        kind: Option<&ParamKind<'_>>,
+        request: &Request<'_>,
+    ) -> Result<Vec<Value>, String> {
+        let Some(kind) = kind.filter(|_| !self.reference.is_null()) else { return Ok(vec![Value::Null]) };
         let namespace = match (kind.is_namespaced, text(&self.reference["namespace"]), namespace_of(request)) {
             (true, "", "") => {
                 return Err(
@@ -63,7 +65,8 @@ impl Binding {
                 return Err("paramRef.namespace must not be provided for a cluster-scoped `paramKind`".into());
             }
         };
-        let mut found = request.cluster.of_kind(kind.api_version, kind.kind, namespace, text(&self.reference["name"]));
+        let found = request.cluster.of_kind((kind.api_version, kind.kind), namespace, text(&self.reference["name"]));
+        let mut found = found.await.map_err(|status| status.message)?;
         if let Some(selector) = &self.selector {
             let selector = selector.as_ref().map_err(ToString::to_string)?;
             found.retain(|object| selector.matches_value(&object["metadata"]["labels"]));

@@ -75,23 +75,23 @@ impl Policies {
         if self.0.read().bound.is_empty() || EXEMPT.contains(&(request.names.group, request.names.resource)) {
             return Ok(());
         }
-        let mut verdict = self.judge(request, object);
+        let mut verdict = self.judge(request, object).await;
         // The refusal may rest on parameters or permissions that the cache has yet to see.
         if verdict.refusal.is_some() {
             request.cluster.catch_up().await?;
-            verdict = self.judge(request, object);
+            verdict = self.judge(request, object).await;
         }
         verdict.warnings.into_iter().for_each(|warning| webhook::add_warning(warnings, warning));
         verdict.annotations.into_iter().for_each(|(key, values)| (request.annotate)(&key, values.join(", ")));
         verdict.refusal.map_or(Ok(()), Err)
     }
 
-    fn judge<'a>(&self, request: &'a Request<'a>, object: &'a Value) -> Verdict<'a> {
+    async fn judge<'a>(&self, request: &'a Request<'a>, object: &'a Value) -> Verdict<'a> {
         let mut verdict =
             Verdict { request, object, refusal: None, warnings: Vec::new(), annotations: BTreeMap::new() };
         let bound = self.0.read().bound.clone();
         for Bound(policy, bindings) in bound.iter() {
-            if let Err(why) = verdict.apply(policy, bindings) {
+            if let Err(why) = verdict.apply(policy, bindings).await {
                 verdict.misconfigured(policy, None, &why);
             }
         }
@@ -116,15 +116,17 @@ struct Verdict<'a> {
 }
 
 impl Verdict<'_> {
-    fn apply(&mut self, policy: &Policy, bindings: &[Arc<Binding>]) -> Result<(), String> {
+    async fn apply(&mut self, policy: &Policy, bindings: &[Arc<Binding>]) -> Result<(), String> {
         let (request, object) = (self.request, self.object);
         let select = |criteria: &Criteria| criteria.select(request, object).map_err(|status| status.message);
         let Some(names) = select(&policy.criteria)? else { return Ok(()) };
         let kind = ParamKind::find(&policy.param_kind, request)?;
         let mut runs = Vec::new();
         for binding in bindings {
-            let params = select(&binding.criteria)
-                .and_then(|selected| selected.map_or(Ok(Vec::new()), |_| binding.params(kind.as_ref(), request)));
+            let params = match select(&binding.criteria) {
+                Ok(Some(_)) => binding.params(kind.as_ref(), request).await,
+                other => other.map(|_| Vec::new()),
+            };
             match params {
                 Ok(params) => runs.extend(params.into_iter().map(|params| (binding, params))),
                 Err(why) => self.misconfigured(policy, Some(binding), &why),
@@ -141,7 +143,7 @@ impl Verdict<'_> {
             self.refusal.get_or_insert(Status::not_found(NAMESPACES, request.namespace));
             return Ok(());
         };
-        let view = View::new(request, object, names).map_err(|status| status.message)?;
+        let view = View::new(request, object, names).await.map_err(|status| status.message)?;
         let inputs = Inputs::new(request, &view);
         for (binding, params) in runs {
             self.record(policy, binding, policy.evaluate(&inputs, &params, &namespace));

@@ -48,7 +48,8 @@ impl Hook {
     pub(super) async fn select<'a>(&self, request: &Request<'a>, object: &Value) -> Result<Option<Names<'a>>, Status> {
         let Some(names) = confirmed(request, || self.criteria.select(request, object)).await? else { return Ok(None) };
         if !self.conditions.is_empty() {
-            match self.conditions.hold(&Inputs::new(request, &View::new(request, object, names)?), &Value::Null) {
+            let view = View::new(request, object, names).await?;
+            match self.conditions.hold(&Inputs::new(request, &view), &Value::Null) {
                 Ok(true) => {}
                 Err(why) if !self.fails_open => return Err(request.forbidden(object, why)),
                 Ok(false) | Err(_) => return Ok(None),

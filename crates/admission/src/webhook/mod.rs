@@ -14,9 +14,8 @@ use serde_json::Value;
 use skiff_auth::json::items;
 use skiff_merge::PatchError;
 use skiff_meta::Status;
-use skiff_schema::Type;
 
-use self::client::CallError;
+pub use self::client::{CallError, Client};
 use self::hook::Hook;
 pub(crate) use self::review::describe;
 use self::review::{Answer, Phase};
@@ -65,7 +64,7 @@ pub(crate) async fn validate(
     let mut calls = Vec::new();
     for hook in hooks {
         if let Some(names) = hook.select(request, object).await? {
-            calls.push((hook, View::new(request, object, names)?));
+            calls.push((hook, View::new(request, object, names).await?));
         }
     }
     let answers = join_all(calls.iter().map(|(hook, view)| review::call(hook, request, view, Phase::Validating))).await;
@@ -131,9 +130,9 @@ impl<'a> Mutation<'a> {
                 continue;
             }
             let Some(names) = hook.select(request, object).await? else { continue };
-            let view = View::new(request, object, names)?;
+            let view = View::new(request, object, names).await?;
             let patch = settle(hook, review::call(hook, request, &view, Phase::Mutating).await, warnings)?;
-            if let Some(patched) = view.patched(hook, request, &patch)? {
+            if let Some(patched) = view.patched(hook, request, &patch).await? {
                 *object = patched;
                 changed = true;
                 self.note_change();
@@ -175,25 +174,25 @@ fn failed(hook: &Hook, error: &CallError) -> Result<(), Status> {
 /// The objects of a request in the API that a webhook or a policy asked for.
 pub(crate) struct View<'a> {
     names: Names<'a>,
-    ty: &'a Type,
     pub(crate) object: Cow<'a, Value>,
     pub(crate) old: Cow<'a, Value>,
 }
 
 impl<'a> View<'a> {
-    pub(crate) fn new(request: &'a Request<'_>, object: &'a Value, names: Names<'a>) -> Result<Self, Status> {
-        let mut view = View { names, ty: request.ty, object: Cow::Borrowed(object), old: Cow::Borrowed(request.old()) };
+    pub(crate) async fn new(request: &'a Request<'_>, object: &'a Value, names: Names<'a>) -> Result<Self, Status> {
+        let mut view = View { names, object: Cow::Borrowed(object), old: Cow::Borrowed(request.old()) };
         if names.kind != request.names.kind {
-            for object in [&mut view.object, &mut view.old].into_iter().filter(|object| !object.is_null()) {
-                let (converted, ty) = convert(request, object, &request.names, &names)?;
-                (*object, view.ty) = (Cow::Owned(converted), ty);
+            for object in [&mut view.object, &mut view.old] {
+                if !object.is_null() {
+                    *object = Cow::Owned(request.versions.convert(object, names).await?);
+                }
             }
         }
         Ok(view)
     }
 
     /// The object after a webhook's patch, defaulted and in the request's API, if the patch changes it.
-    fn patched(self, hook: &Hook, request: &Request, patch: &[u8]) -> Result<Option<Value>, Status> {
+    async fn patched(self, hook: &Hook, request: &Request<'_>, patch: &[u8]) -> Result<Option<Value>, Status> {
         if patch.is_empty() {
             return Ok(None);
         }
@@ -210,25 +209,22 @@ impl<'a> View<'a> {
         if self.object.is_null() || ["apiVersion", "kind"].iter().any(|key| object[key] != self.object[key]) {
             return Err(unusable(&"changes what cannot be changed in this request"));
         }
-        skiff_schema::canonicalize(&mut object, self.ty)
+        let ty = request
+            .versions
+            .conform(&mut object, self.names)
             .map_err(|error| unusable(&format_args!("breaks the object: {error}")))?;
         // As in Kubernetes, damage to the record of field owners is undone, not refused.
         if !skiff_merge::managers_are_valid(&object) {
             let before = &self.object["metadata"]["managedFields"];
             skiff_merge::merge_patch(&mut object, &serde_json::json!({"metadata": {"managedFields": before}}));
         }
-        if skiff_schema::semantically_equal(&object, &self.object, self.ty) {
+        if skiff_schema::semantically_equal(&object, &self.object, ty) {
             return Ok(None);
         }
-        request.cluster.default_object(&mut object, self.ty);
+        request.versions.apply_defaults(&mut object, self.names);
         if self.names.kind != request.names.kind {
-            object = convert(request, &object, &self.names, &request.names)?.0;
+            object = request.versions.convert(&object, request.names).await?;
         }
         Ok(Some(object))
     }
-}
-
-fn convert<'a>(request: &'a Request, object: &Value, from: &Names, to: &Names) -> Result<(Value, &'a Type), Status> {
-    let impossible = || Status::internal(format_args!("cannot convert {:?} to {:?} for admission", from.kind, to.kind));
-    request.cluster.convert(object, from, to).ok_or_else(impossible)
 }

@@ -11,10 +11,10 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use skiff_admission::{Chain, Cluster, Names, Operation, Request};
+use skiff_admission::{Chain, Cluster, Names, Operation, Request, Versions};
 use skiff_auth::{Attributes, Target, User};
 use skiff_meta::Status;
-use skiff_schema::{Type, builtin, builtin_structs, canonicalize};
+use skiff_schema::{DecodeError, Type, builtin_structs, canonicalize};
 
 /// Objects by resource. The `lagging` ones reach the cache at the read barrier.
 #[derive(Default)]
@@ -73,21 +73,33 @@ impl Cluster for Objects {
     fn authorize(&self, attributes: &Attributes) -> bool {
         attributes.verb == "approve" && matches!(attributes.target, Target::Resource { name: "example.com/*", .. })
     }
+}
 
-    fn default_object(&self, object: &mut Value, _ty: &Type) {
-        object["metadata"]["annotations"]["defaulted"] = json!("yes");
+/// The type of the request's kind, and for an autoscaler its first version too.
+struct Apis(Names<'static>);
+
+fn type_of((_, version, kind): (&str, &str, &str)) -> &'static Type {
+    let suffix = format!(".{version}.{kind}");
+    builtin_structs().find(|ty| ty.as_struct().unwrap().name.ends_with(&suffix)).unwrap()
+}
+
+impl Versions for Apis {
+    fn equivalents(&self) -> Vec<Names<'_>> {
+        (self.0.resource == AUTOSCALER_V1.resource).then_some(AUTOSCALER_V1).into_iter().collect()
     }
 
-    fn equivalents(&self, names: &Names) -> Vec<Names<'_>> {
-        (names.resource == AUTOSCALER_V1.resource).then_some(AUTOSCALER_V1).into_iter().collect()
-    }
-
-    fn convert(&self, object: &Value, _from: &Names, to: &Names) -> Option<(Value, &Type)> {
+    fn convert<'a>(&'a self, object: &'a Value, to: Names<'a>) -> BoxFuture<'a, Result<Value, Status>> {
         let mut object = object.clone();
         object["apiVersion"] = json!(format!("autoscaling/{}", to.version));
-        let ty = builtin(&format!("autoscaling.{}.HorizontalPodAutoscaler", to.version))?;
-        canonicalize(&mut object, ty).ok()?;
-        Some((object, ty))
+        Box::pin(async move { self.conform(&mut object, to).map(|_| object).map_err(Status::internal) })
+    }
+
+    fn conform(&self, object: &mut Value, names: Names) -> Result<&Type, DecodeError> {
+        canonicalize(object, type_of(names.kind)).map(|()| type_of(names.kind))
+    }
+
+    fn apply_defaults(&self, object: &mut Value, _: Names) {
+        object["metadata"]["annotations"]["defaulted"] = json!("yes");
     }
 }
 
@@ -121,11 +133,10 @@ async fn admit_as(
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
     let resource_group = if matches!(subresource, "eviction" | "token") { "" } else { group };
-    let suffix = format!(".{version}.{kind}");
-    let ty = builtin_structs().find(|ty| ty.as_struct().unwrap().name.ends_with(&suffix)).unwrap();
+    let names = Names { group: resource_group, version, resource, kind: (group, version, kind) };
     for object in [&mut old, &mut new].into_iter().filter(|object| !object.is_null()) {
         (object["apiVersion"], object["kind"]) = (json!(api_version), json!(kind));
-        canonicalize(object, ty).unwrap();
+        canonicalize(object, type_of(names.kind)).unwrap();
     }
     let request = Request {
         operation: match (old.is_null(), new.is_null()) {
@@ -133,7 +144,7 @@ async fn admit_as(
             (_, true) => Operation::Delete,
             _ => Operation::Update,
         },
-        names: Names { group: resource_group, version, resource, kind: (group, version, kind) },
+        names,
         subresource,
         namespace,
         name: old["metadata"]["name"].as_str().unwrap_or("a"),
@@ -142,7 +153,7 @@ async fn admit_as(
         annotate: &|_, _| {},
         options: &|| json!({"kind": "Options"}),
         old: Some(&old).filter(|old| !old.is_null()),
-        ty,
+        versions: &Apis(names),
         cluster,
     };
     let mut warnings = Vec::new();
@@ -154,7 +165,7 @@ async fn admit_as(
     validation.await?;
     if !new.is_null() {
         let mut canonical = new.clone();
-        canonicalize(&mut canonical, ty).unwrap();
+        canonicalize(&mut canonical, type_of(names.kind)).unwrap();
         assert_eq!(new, canonical, "admission keeps objects canonical");
     }
     Ok((new, warnings))

@@ -1,21 +1,23 @@
 //! The URLs that name no resource: discovery, OpenAPI, health and version.
 
+mod aggregated;
+mod catalog;
 mod discovery;
 mod health;
+mod openapi;
 
 use std::sync::Arc;
 
-pub(crate) use discovery::GROUPS;
-use http::header::{ACCEPT, CACHE_CONTROL, ETAG, IF_NONE_MATCH, VARY};
-use http::{HeaderValue, Method};
+pub(crate) use aggregated::Cached as CachedDiscovery;
+pub(crate) use catalog::{GROUPS, is_builtin};
+use http::Method;
 use serde_json::{Value, json};
 use skiff_meta::Status;
-use skiff_openapi::Unavailable;
 
 use crate::KUBERNETES_VERSION;
 use crate::api::Api;
+use crate::web::Head;
 use crate::web::reply::{self, Response};
-use crate::web::{Head, media};
 
 pub(crate) async fn serve(api: &Arc<Api>, head: &Head<'_>) -> Result<Response, Status> {
     let segments: Vec<_> = head.path.trim_matches('/').splitn(4, '/').collect();
@@ -34,7 +36,7 @@ pub(crate) async fn serve(api: &Arc<Api>, head: &Head<'_>) -> Result<Response, S
         ["openid", "v1", "jwks"] => api.tokens.as_ref().map_or_else(not_found, |tokens| {
             reply::bytes(200, "application/jwk-set+json", tokens.key_set().to_string())
         }),
-        ["openapi", ..] => openapi(api, head).await?,
+        ["openapi", ..] => openapi::serve(api, head).await?,
         _ => not_found(),
     };
     let reads = matches!(head.parts.method, Method::GET | Method::HEAD);
@@ -46,7 +48,7 @@ pub(crate) fn unknown_version(group: &str) -> Result<Response, Status> {
     if GROUPS.iter().any(|known| known.0 == group) { Err(reply::no_such_path()) } else { Ok(not_found()) }
 }
 
-fn not_found() -> Response {
+pub(crate) fn not_found() -> Response {
     reply::text(404, "404 page not found\n")
 }
 
@@ -56,14 +58,12 @@ fn plain_json(value: &Value) -> Response {
 
 fn listed_paths(api: &Api) -> Vec<String> {
     let fixed = ["/api", "/api/v1", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"];
-    let groups = api.registry.all().iter().map(|served| &served.kind).filter(|kind| !kind.group.is_empty());
-    let mut paths: Vec<_> = groups
-        .flat_map(|kind| [&kind.group, &kind.api_version])
-        .map(|path| format!("/apis/{path}"))
-        .chain(fixed.map(String::from))
-        .collect();
+    let mut paths = Vec::from(fixed.map(String::from));
+    for group in catalog::groups(api, None).iter().filter(|group| !group.name.is_empty()) {
+        paths.push(format!("/apis/{}", group.name));
+        paths.extend(group.versions.iter().map(|version| format!("/apis/{}/{}", group.name, version.name)));
+    }
     paths.sort();
-    paths.dedup();
     paths
 }
 
@@ -80,33 +80,4 @@ fn version() -> Value {
         "compiler": concat!("skiff-", env!("CARGO_PKG_VERSION")),
         "platform": format!("{}/{architecture}", std::env::consts::OS),
     })
-}
-
-async fn openapi(api: &Arc<Api>, head: &Head<'_>) -> Result<Response, Status> {
-    let (api, path, accept) = (api.clone(), head.path.to_owned(), head.header(ACCEPT).to_owned());
-    // The first request for a document builds it, which takes long enough to hold up other requests.
-    let document = match tokio::task::spawn_blocking(move || api.openapi.document(&path, &accept))
-        .await
-        .map_err(Status::internal)?
-    {
-        Ok(document) => document,
-        Err(Unavailable::NotFound) => return Ok(not_found()),
-        Err(Unavailable::NotAcceptable) => {
-            return Err(media::not_acceptable("this document is not served in that media type"));
-        }
-    };
-    let tag = format!("\"{}\"", document.hash);
-    let unchanged = head.header(IF_NONE_MATCH) == tag;
-    let mut response = if unchanged {
-        reply::bytes(304, document.content_type, "")
-    } else {
-        reply::bytes(200, document.content_type, document.body)
-    };
-    let headers = response.headers_mut();
-    headers.extend(HeaderValue::from_str(&tag).ok().map(|tag| (ETAG, tag)));
-    headers.insert(VARY, HeaderValue::from_static("Accept"));
-    if head.query.text("hash") == document.hash {
-        headers.insert(CACHE_CONTROL, HeaderValue::from_static("public, immutable, max-age=31536000"));
-    }
-    Ok(response)
 }

@@ -35,8 +35,7 @@ impl ListMeta {
 }
 
 impl Presenter {
-    pub(crate) fn list(self, mut items: Vec<Arc<Entry>>, meta: &ListMeta) -> Response {
-        items.iter_mut().for_each(|entry| *entry = self.served.presentable(entry.clone()));
+    pub(crate) fn list(self, items: Vec<Arc<Entry>>, meta: &ListMeta) -> Response {
         let encoding = self.format.encoding;
         // Kubernetes builds this one list from nothing, so it has no items at all when empty.
         let is_null = items.is_empty() && self.format.shape == Shape::MetadataList && encoding != Encoding::Protobuf;
@@ -86,10 +85,15 @@ impl Presenter {
                 "Table".into(),
                 format!(r#""columnDefinitions":{},"rows""#, self.column_definitions(&self.served.kind)),
             ),
+            Shape::Plain => (self.served.list_kind.clone(), r#""items""#.into()),
             _ => (format!("{kind}List"), r#""items""#.into()),
         };
         out.extend_from_slice(format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":"#).as_bytes());
-        json::write(meta, meta_type, out);
+        let mut meta = meta.clone();
+        if self.served.kind.is_custom() && self.format.shape == Shape::Plain && meta.get("continue").is_none() {
+            meta["continue"] = "".into();
+        }
+        json::write(&meta, meta_type, out);
         out.extend_from_slice(format!(",{items}:[").as_bytes());
     }
 
@@ -101,6 +105,7 @@ impl Presenter {
         }
         out.extend((index > 0).then_some(b','));
         match self.format.shape {
+            Shape::Plain if self.served.kind.is_custom() => entry.object.write_json(entry.revision, out),
             Shape::Plain => entry.object.write_json_item(entry.revision, out),
             Shape::Table => {
                 let row = self.row(&storage::parse(entry), &self.served.kind, Timestamp::now());

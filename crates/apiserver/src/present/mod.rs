@@ -13,6 +13,7 @@ use skiff_schema::protobuf;
 use skiff_store::Revision;
 pub(crate) use table::Columns;
 
+use crate::api::Api;
 use crate::registry::Served;
 use crate::storage::{Entry, Stored};
 use crate::web::Head;
@@ -45,9 +46,14 @@ pub(crate) struct Presenter {
 }
 
 impl Presenter {
-    pub(crate) fn new(head: &Head, served: &Arc<Served>, verb: Verb) -> Result<Self, Status> {
+    pub(crate) fn new(head: &Head, served: &Arc<Served>, kind: &Kind, verb: Verb) -> Result<Self, Status> {
+        let encodes = |format: &Format| {
+            !kind.is_custom() || (format.encoding, format.shape) != (Encoding::Protobuf, Shape::Plain)
+        };
         let streams = |format: &Format| verb != Verb::Watch || format.encoding != Encoding::Yaml;
-        let format = media::negotiate(head, |format| format.shape != Shape::AggregatedDiscovery && streams(format))?;
+        let format = media::negotiate(head, |format| {
+            format.shape != Shape::AggregatedDiscovery && streams(format) && encodes(format)
+        })?;
         match (format.shape, matches!(verb, Verb::List | Verb::DeleteCollection)) {
             (Shape::Metadata, true) => {
                 Err(media::not_acceptable("you requested PartialObjectMetadata, but this is a list"))
@@ -59,13 +65,23 @@ impl Presenter {
         }
     }
 
+    /// Brings stored entries into the served version, which the other methods take for granted.
+    pub(crate) async fn convert(&self, api: &Api, entries: &mut [Arc<Entry>]) -> Result<(), Status> {
+        // So the garbage collector keeps no second form of each object, and needs no conversion webhook.
+        if self.served.kind.is_custom() && matches!(self.format.shape, Shape::Metadata | Shape::MetadataList) {
+            return Ok(());
+        }
+        self.served.present(api, entries).await
+    }
+
     /// `kind` is the kind of an [`Answer::Value`].
-    pub(crate) fn answer(&self, code: u16, answer: Answer, kind: &Kind) -> Response {
+    pub(crate) async fn answer(&self, api: &Api, code: u16, answer: Answer, kind: &Kind) -> Result<Response, Status> {
         let encoding = self.format.encoding;
-        match answer {
-            Answer::Entry(entry, revision) => {
+        Ok(match answer {
+            Answer::Entry(mut entry, revision) => {
+                self.convert(api, std::slice::from_mut(&mut entry)).await?;
                 let mut body = Vec::with_capacity(entry.object.json_len() + 64);
-                self.write_entry(entry, revision, Columns::Define, &mut body);
+                self.write_entry(&entry, revision, Columns::Define, &mut body);
                 reply::encoded(code, encoding, body)
             }
             Answer::Value(object) => {
@@ -80,14 +96,13 @@ impl Presenter {
                 );
                 reply::value(code, encoding, &status, reply::meta_type("Status"))
             }
-        }
+        })
     }
 
     /// Appends one object: as protobuf in its envelope if that is the encoding, else as compact JSON.
-    pub(crate) fn write_entry(&self, entry: Arc<Entry>, revision: Revision, columns: Columns, out: &mut Vec<u8>) {
-        let entry = self.served.presentable(entry);
+    pub(crate) fn write_entry(&self, entry: &Entry, revision: Revision, columns: Columns, out: &mut Vec<u8>) {
         match (self.format.shape, self.format.encoding) {
-            (Shape::Table, _) => self.write_value(&self.versioned(&entry, revision), &self.served.kind, columns, out),
+            (Shape::Table, _) => self.write_value(&self.versioned(entry, revision), &self.served.kind, columns, out),
             (_, Encoding::Protobuf) => {
                 let (api_version, kind) = self.item_type();
                 let message = self.message(&entry.object, revision);
@@ -105,7 +120,7 @@ impl Presenter {
         let write =
             if self.format.encoding == Encoding::Protobuf { protobuf::write } else { skiff_schema::json::write };
         match self.format.shape {
-            Shape::Plain => write(object, &kind.ty, out),
+            Shape::Plain => write(object, kind.wire_type(), out),
             Shape::Table => write(&self.table(object, kind, columns), reply::meta_type("Table"), out),
             _ => write(&self.metadata_only(object), reply::meta_type("PartialObjectMetadata"), out),
         }

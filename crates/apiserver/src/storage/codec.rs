@@ -13,6 +13,9 @@ use crate::registry::Registry;
 /// Allocation bitmaps, which are stored but not served.
 pub(crate) const RANGES: &str = "ranges/";
 
+/// The decoders' own messages could quote a Secret.
+const DAMAGED: &str = "it is neither JSON nor Kubernetes protobuf of its kind; it may be encrypted";
+
 pub(crate) fn range_kind() -> &'static Kind {
     static KIND: LazyLock<Kind> = LazyLock::new(|| Kind::builtin("v1", "RangeAllocation"));
     &KIND
@@ -24,22 +27,32 @@ impl skiff_store::Codec for ObjectCodec {
     type Object = Stored;
 
     fn collection<'k>(&self, key: &'k str) -> Option<&'k str> {
-        let mut prefixes = key.match_indices('/').take(2).map(|(slash, _)| &key[..=slash]);
-        prefixes.find(|prefix| *prefix == RANGES || self.0.stored_in(prefix).is_some())
+        let mut prefixes = key.match_indices('/').map(|(slash, _)| &key[..=slash]);
+        let first = prefixes.next()?;
+        if first == RANGES || self.0.stored_in(first).is_some() {
+            return Some(first);
+        }
+        // Custom objects lie under their group, which has a dot. They are cached before their definition is seen.
+        prefixes.next().filter(|second| first.contains('.') || self.0.stored_in(second).is_some())
     }
 
     fn decode(&self, key: &str, value: Bytes) -> Result<Stored, String> {
-        let Some(served) = self.collection(key).and_then(|collection| self.0.stored_in(collection)) else {
+        let collection = self.collection(key).unwrap_or_default();
+        if collection == RANGES {
             return read(&value, |_| Some(range_kind())).map(|range| Stored::new(&range, range_kind(), &[]));
+        }
+        let served = self.0.stored_in(collection);
+        let object = match served {
+            Some(served) => read(&value, |api_version| served.family.version(api_version).map(|other| &other.kind))?,
+            None => read_custom(&value)?,
         };
-        let version =
-            |api_version: &str| self.0.versions_of(served).find(|other| other.kind.api_version == api_version);
-        let object = read(&value, |api_version| version(api_version).map(|other| &other.kind))?;
         if object["metadata"]["name"].as_str().is_none() {
             return Err("it has no metadata.name".into());
         }
-        let written_as = version(object["apiVersion"].as_str().unwrap_or_default()).unwrap_or(served);
-        Ok(written_as.encode(object))
+        Ok(match served {
+            Some(served) => served.encode(object),
+            None => Stored::custom(&object),
+        })
     }
 
     fn value(&self, object: &Stored) -> Bytes {
@@ -53,18 +66,24 @@ impl skiff_store::Codec for ObjectCodec {
 
 fn read<'k>(bytes: &[u8], kind_in: impl Fn(&str) -> Option<&'k Kind>) -> Result<Value, String> {
     let kind = |api_version: &str| kind_in(api_version).ok_or(format!("version {api_version:?} is not served"));
-    // The decoders' own messages could quote a Secret.
-    let damaged = "it is neither JSON nor Kubernetes protobuf of its kind; it may be encrypted";
     let mut object = if bytes.starts_with(protobuf::MAGIC) {
-        let envelope = Envelope::open(bytes).map_err(|_| damaged)?;
+        let envelope = Envelope::open(bytes).map_err(|_| DAMAGED)?;
         let ty = &kind(&envelope.api_version)?.ty;
-        envelope.decode(ty).map_err(|_| damaged)?
+        envelope.decode(ty).map_err(|_| DAMAGED)?
     } else {
-        serde_json::from_slice(bytes).map_err(|_| damaged)?
+        serde_json::from_slice(bytes).map_err(|_| DAMAGED)?
     };
     let ty = &kind(object["apiVersion"].as_str().unwrap_or_default())?.ty;
-    skiff_schema::canonicalize(&mut object, ty).map_err(|_| damaged)?;
+    skiff_schema::canonicalize(&mut object, ty).map_err(|_| DAMAGED)?;
     // Kubernetes leaves some defaults to the reader.
     skiff_kinds::apply_defaults(&mut object, ty);
+    Ok(object)
+}
+
+fn read_custom(bytes: &[u8]) -> Result<Value, String> {
+    let mut object: Value = serde_json::from_slice(bytes).map_err(|_| DAMAGED)?;
+    let ty = Kind::custom_wire_type().child("metadata");
+    let (metadata, ty) = object.get_mut("metadata").zip(ty).ok_or(DAMAGED)?;
+    skiff_schema::canonicalize(metadata, ty).map_err(|_| DAMAGED)?;
     Ok(object)
 }

@@ -1,9 +1,11 @@
 //! Objects as the store and its cache hold them.
 
 mod codec;
+mod forms;
 mod object;
 
 pub(crate) use codec::{ObjectCodec, RANGES, range_kind};
+pub(crate) use forms::{Form, FormId};
 pub(crate) use object::{Stored, field_term, label_term, parse, parse_shared};
 use skiff_meta::Status;
 use skiff_store::Error;

@@ -8,12 +8,13 @@ use serde_json::Value;
 use skiff_kinds::{Kind, Selectable};
 use skiff_meta::time;
 use skiff_schema::json::Seams;
-use skiff_schema::{json, protobuf};
+use skiff_schema::{Type, json, protobuf};
 use skiff_store::Revision;
 
 use super::Entry;
+use super::forms::Forms;
 
-/// Escapes can make JSON outgrow what etcd takes, so objects above this size are stored as protobuf.
+/// Escapes can make JSON outgrow what etcd takes, so built-in objects above this size are stored as protobuf.
 const LARGEST_JSON: usize = 1 << 20;
 
 /// Holds no resource version: that is unknown before the commit, and is spliced in on the way out.
@@ -29,6 +30,8 @@ pub(crate) struct Stored {
     terms: Box<[u64]>,
     protobuf: OnceLock<(Box<[u8]>, usize)>,
     parsed: OnceLock<Arc<Value>>,
+    /// Only a custom object has any.
+    forms: Option<Box<Forms>>,
 }
 
 pub(crate) fn label_term(key: &str, value: &str) -> u64 {
@@ -55,16 +58,25 @@ pub(crate) fn parse_shared(entry: &Entry) -> Arc<Value> {
 
 impl Stored {
     pub(crate) fn new(object: &Value, kind: &Kind, selectable: &[Selectable]) -> Self {
-        let mut encoded = Vec::with_capacity(8192);
-        let seams = json::write_unversioned(object, &kind.ty, &mut encoded);
+        Self::encode(object, Some(&kind.ty).filter(|_| !kind.is_custom()), selectable)
+    }
+
+    /// A custom object, whose definition need not be known.
+    pub(crate) fn custom(object: &Value) -> Self {
+        Self::encode(object, None, &[])
+    }
+
+    fn encode(object: &Value, builtin: Option<&Type>, selectable: &[Selectable]) -> Self {
+        let (ty, mut encoded) = (builtin.unwrap_or_else(|| Kind::custom_wire_type()), Vec::with_capacity(8192));
+        let seams = json::write_unversioned(object, ty, &mut encoded);
         let (mut texts, mut ends, mut terms) = (String::with_capacity(256), Vec::with_capacity(32), Vec::new());
         let mut add = |text: &str| {
             texts.push_str(text);
             ends.push(texts.len() as u32);
         };
         for field in selectable {
-            let value = field.value(object, &kind.ty);
-            terms.extend(field.indexed.then(|| field_term(field.name, &value)));
+            let value = field.value(object, ty);
+            terms.extend(field.indexed.then(|| field_term(&field.name, &value)));
             add(&value);
         }
         for (key, value) in object["metadata"]["labels"].as_object().into_iter().flatten() {
@@ -83,10 +95,11 @@ impl Stored {
             terms: terms.into(),
             protobuf: OnceLock::new(),
             parsed: OnceLock::new(),
+            forms: builtin.is_none().then(Box::default),
         };
-        if encoded.len() > LARGEST_JSON {
+        if encoded.len() > LARGEST_JSON && builtin.is_some() {
             encoded.clear();
-            protobuf::write(&stored.unversioned(), &kind.ty, &mut encoded);
+            protobuf::write(&stored.unversioned(), ty, &mut encoded);
             stored.compact = Some(encoded.into());
         }
         stored
@@ -98,6 +111,15 @@ impl Stored {
 
     pub(crate) fn terms(&self) -> &[u64] {
         &self.terms
+    }
+
+    /// Without the resource version.
+    pub(crate) fn json(&self) -> &[u8] {
+        &self.json
+    }
+
+    pub(crate) fn forms(&self) -> Option<&Forms> {
+        self.forms.as_deref()
     }
 
     pub(crate) fn json_len(&self) -> usize {
@@ -150,7 +172,7 @@ impl Stored {
     pub(crate) fn protobuf(&self, kind: &Kind) -> (&[u8], &[u8]) {
         let (bytes, seam) = self.protobuf.get_or_init(|| {
             let mut bytes = Vec::with_capacity(self.json.len());
-            let seam = protobuf::write_unversioned(self.unversioned(), &kind.ty, &mut bytes);
+            let seam = protobuf::write_unversioned(self.unversioned(), kind.wire_type(), &mut bytes);
             (bytes.as_slice().into(), seam)
         });
         bytes.split_at(*seam)

@@ -14,10 +14,10 @@ use skiff_store::Backend;
 use tokio::task::JoinSet;
 
 use self::seed::Seed;
-use crate::Config;
 use crate::allocation::Repair;
 use crate::api::Api;
 use crate::verbs::Failure;
+use crate::{Config, extensions};
 
 const ROUND: Duration = Duration::from_secs(60);
 
@@ -38,6 +38,8 @@ pub(crate) async fn start(api: &Arc<Api>, config: &Config) -> Result<JoinSet<()>
 
     let mut tasks = JoinSet::new();
     tasks.spawn(keep(api.clone(), frame, repair));
+    tasks.spawn(extensions::keep_definitions(api.clone()));
+    tasks.spawn(extensions::keep_availability(api.clone()));
     if !config.event_ttl.is_zero() {
         tasks.spawn(expiry::run(api.clone(), config.event_ttl));
     }

@@ -65,8 +65,7 @@ async fn plant(api: &Api, seed: &Seed) -> Result<(), Status> {
     let text = |field: &str| seed.object["metadata"][field].as_str().unwrap_or_default();
     let (namespace, name, notes) = (text("namespace"), text("name"), Notes::default());
     let mut wanted = seed.object.clone();
-    skiff_schema::canonicalize(&mut wanted, &served.kind.ty).map_err(Status::internal)?;
-    skiff_kinds::apply_defaults(&mut wanted, &served.kind.ty);
+    served.kind.settle(&mut wanted).map_err(Status::internal)?;
 
     let Some(entry) = api.store.get(&served.key(namespace, name)) else {
         let created = verbs::create_boxed(&Call::internal(api, served, namespace, "", &notes), &wanted).await;

@@ -1,6 +1,7 @@
 //! The objects that a new cluster has.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
+use skiff_auth::FrontProxyConfig;
 use skiff_meta::time;
 
 use super::seed::Seed;
@@ -19,17 +20,36 @@ pub(super) fn frame(api: &Api, client_ca_pem: Option<&[u8]>) -> Vec<Seed> {
         "kube-apiserver-legacy-service-account-token-tracking",
         json!({"since": time::now().get(..10)}),
     )));
-    seeds.extend(client_ca_pem.map(|pem| {
-        Seed::enforced(config_map(
-            "extension-apiserver-authentication",
-            json!({"client-ca-file": String::from_utf8_lossy(pem)}),
-        ))
-    }));
+    let trust = Some(extension_trust(client_ca_pem, api.front_proxy.as_ref())).filter(|data| !data.is_empty());
+    seeds.extend(trust.map(|data| Seed::enforced(config_map("extension-apiserver-authentication", data.into()))));
     seeds.extend(services(api));
     seeds.extend(local_api_services());
     seeds.extend(priority_classes());
     seeds.extend(skiff_kinds::default_flow_control().into_iter().map(Seed::once));
     seeds
+}
+
+/// Tells extension servers whom to believe.
+fn extension_trust(client_ca_pem: Option<&[u8]>, proxy: Option<&FrontProxyConfig>) -> Map<String, Value> {
+    let mut data = Map::new();
+    let authorities =
+        [("client-ca-file", client_ca_pem), ("requestheader-client-ca-file", proxy.map(|proxy| &*proxy.ca_pem))];
+    data.extend(
+        authorities.into_iter().filter_map(|(key, pem)| Some((key.into(), String::from_utf8_lossy(pem?).into()))),
+    );
+    if let Some(proxy) = proxy {
+        let lists = [
+            ("allowed-names", &proxy.allowed_names),
+            ("username-headers", &proxy.username_headers),
+            ("group-headers", &proxy.group_headers),
+            ("extra-headers-prefix", &proxy.extra_prefixes),
+        ];
+        let lists = lists
+            .into_iter()
+            .chain([("uid-headers", &proxy.uid_headers)].into_iter().filter(|list| !list.1.is_empty()));
+        data.extend(lists.map(|(key, list)| (format!("requestheader-{key}"), json!(list).to_string().into())));
+    }
+    data
 }
 
 /// The default roles and bindings. Stored ones gain what they lack, unless they opt out as in Kubernetes.

@@ -7,6 +7,7 @@ use skiff_meta::{GroupResource, Status, time};
 use super::body::{Document, check_name, metadata, settle_namespace};
 use super::call::{Admitted, Stage};
 use super::commit::{self, Outcome};
+use super::versions::Converter;
 use super::{Call, evict, read};
 use crate::present::Answer;
 
@@ -19,7 +20,7 @@ pub(super) async fn perform(
     let user = call.user.ok_or_else(Status::unauthorized)?;
     let mut body = document.decode(call)?;
     settle_namespace(call, &mut body)?;
-    call.with_writer(|writer| skiff_merge::track_update(&kind.empty(), &mut body, writer));
+    call.with_writer(&Converter::new(call), |writer| skiff_merge::track_update(&kind.empty(), &mut body, writer));
     if matches!(action, Action::IssueToken) && !metadata(call, &body).get("name").is_set() {
         Editor::new(&mut body, &kind.ty).set("metadata.name", call.name);
     }

@@ -2,14 +2,14 @@
 
 use bytes::Bytes;
 use serde_json::Value;
-use skiff_kinds::{Cursor, Editor, apply_defaults};
-use skiff_meta::Status;
+use skiff_kinds::{Cursor, Editor, Kind};
+use skiff_meta::{FieldError, GroupResource, Problem, Status};
 use skiff_schema::protobuf::Envelope;
 use skiff_schema::{DecodeError, Findings, Type, json, yaml};
 
 use super::Call;
 use crate::web::Head;
-use crate::web::media::Encoding;
+use crate::web::media::{self, Encoding};
 
 /// A body as it came. It is decoded again for each attempt, which is cheaper than keeping a copy for the rare second.
 pub(crate) struct Document {
@@ -18,8 +18,13 @@ pub(crate) struct Document {
 }
 
 impl Document {
-    pub(super) fn read(head: &Head, bytes: Bytes) -> Result<Self, Status> {
-        Ok(Self { bytes, encoding: Encoding::of_body(head)? })
+    pub(super) fn read(head: &Head, bytes: Bytes, is_custom: bool) -> Result<Self, Status> {
+        match Encoding::of_body(head) {
+            Ok(Encoding::Protobuf) | Err(_) if is_custom => {
+                Err(media::unsupported("application/json, application/yaml"))
+            }
+            encoding => Ok(Self { bytes, encoding: encoding? }),
+        }
     }
 
     /// The canonical, defaulted object.
@@ -34,10 +39,10 @@ impl Document {
         let mut findings = Findings::default();
         let mut object = self.parse(&kind.ty, &mut findings).map_err(|why| refuse(&why))?;
         check_type(call, &object)?;
-        skiff_schema::conform(&mut object, &kind.ty, &mut findings).map_err(|why| refuse(&why))?;
+        kind.conform(&mut object, &mut findings).map_err(|why| refuse(&why))?;
         judge_findings(call, findings).map_err(|why| refuse(&why))?;
         kind.stamp(&mut object);
-        apply_defaults(&mut object, &kind.ty);
+        kind.apply_defaults(&mut object);
         call.notes.audit(|record| {
             record.name(object["metadata"]["name"].as_str().unwrap_or_default());
             record.request_object(|| object.clone());
@@ -54,9 +59,12 @@ impl Document {
     }
 }
 
-/// A body may leave out its type, but may not name another.
+/// A body may not name another type. It may leave out its own if that is built in.
 pub(super) fn check_type(call: &Call, object: &Value) -> Result<(), Status> {
     let kind = call.body_kind();
+    if kind.is_custom() {
+        return check_custom_type(kind, object);
+    }
     for (key, what, wanted) in [("apiVersion", "API version", &kind.api_version), ("kind", "kind", &kind.name)] {
         if let Some(given) = object[key].as_str().filter(|given| !given.is_empty() && given != wanted) {
             return Err(Status::bad_request(format!(
@@ -65,6 +73,23 @@ pub(super) fn check_type(call: &Call, object: &Value) -> Result<(), Status> {
         }
     }
     Ok(())
+}
+
+fn check_custom_type(kind: &Kind, object: &Value) -> Result<(), Status> {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    match (text(&object["apiVersion"]), text(&object["kind"])) {
+        (_, given) if given.is_empty() => Err(Status::bad_request("Object 'Kind' is missing in the request's body")),
+        (given, _) if given != kind.api_version => Err(Status::bad_request(format!(
+            "the API version in the data ({given}) does not match the expected API version ({})",
+            kind.api_version
+        ))),
+        (_, given) if given != kind.name => {
+            let error =
+                FieldError::new("kind", Problem::Invalid(given.as_str().into()), format!("must be {}", kind.name));
+            Err(Status::invalid(GroupResource(&kind.group, &given), &text(&object["metadata"]["name"]), &[error]))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Treats unknown and duplicate fields as `fieldValidation` says.

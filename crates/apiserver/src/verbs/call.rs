@@ -10,8 +10,8 @@ use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{FieldError, GroupResource, Problem, Status};
 
 use super::patch::APPLY;
+use super::versions::{Converter, admission_names};
 use crate::api::Api;
-use crate::lookups::admission_names;
 use crate::notes::Notes;
 use crate::registry::Served;
 use crate::web::route::Verb;
@@ -192,10 +192,10 @@ impl<'a> Call<'a> {
         work(&Context { now: Timestamp::now(), user, namespace_labels, allow_privileged, service_ranges })
     }
 
-    pub(super) fn with_writer<T>(&self, work: impl FnOnce(&Writer) -> T) -> T {
+    pub(super) fn with_writer<T>(&self, versions: &Converter, work: impl FnOnce(&Writer) -> T) -> T {
         let kind = self.body_kind();
         let is_own = std::ptr::eq(kind, &self.served.kind);
-        let has_versions = is_own && self.api.registry.versions_of(self.served).nth(1).is_some();
+        let has_versions = is_own && self.served.family.versions.len() > 1;
         work(&Writer {
             manager: self.options.manager,
             api_version: &kind.api_version,
@@ -203,7 +203,7 @@ impl<'a> Call<'a> {
             now: &time::now(),
             ty: &kind.ty,
             scope: if is_own { &self.rules().ownable } else { &Ownable::All },
-            versions: has_versions.then_some(self),
+            versions: has_versions.then_some(versions),
         })
     }
 
@@ -226,7 +226,7 @@ impl<'a> Call<'a> {
         let lies_in_itself = self.served.qualified() == GroupResource("", "namespaces");
         let request = Request {
             operation,
-            names: admission_names(self.served, self.body_kind()),
+            names: admission_names(&self.served.resource, self.body_kind()),
             subresource: self.subresource.map_or("", |subresource| subresource.name),
             namespace: if lies_in_itself { name } else { self.namespace },
             name,
@@ -234,7 +234,7 @@ impl<'a> Call<'a> {
             dry_run: self.options.dry_run,
             options: &options,
             old,
-            ty: &self.body_kind().ty,
+            versions: self,
             annotate: &|key, value| self.notes.audit(|record| record.annotate(key, value)),
             cluster: self.api,
         };

@@ -152,7 +152,8 @@ pub(super) async fn store(
 
 /// Stores a change that the server worked out itself, and that needs no validation.
 pub(super) async fn replace(call: &Call<'_>, current: &Entry, object: Value) -> Result<Arc<Entry>, Failure> {
-    Ok(call.api.store.update(&current.key, current.revision, call.served.encode(object)).await?)
+    let stored = call.served.store_form(call.api, object).await?;
+    Ok(call.api.store.update(&current.key, current.revision, stored).await?)
 }
 
 /// Takes the object out of the store, and frees what it held. Returns the revision of its removal.

@@ -9,6 +9,7 @@ use super::Call;
 use super::body::{metadata, settle_namespace};
 use super::call::{Admitted, Stage};
 use super::commit::{self, Failure, Outcome};
+use super::versions::Converter;
 use crate::present::Answer;
 use crate::storage;
 
@@ -18,18 +19,7 @@ const ATTEMPTS: usize = 32;
 /// Creates the canonical, defaulted object that `decode` gives.
 pub(super) async fn create(call: &Call<'_>, decode: impl Fn() -> Result<Value, Status>) -> Result<Answer, Status> {
     for _ in 0..ATTEMPTS {
-        let mut object = decode()?;
-        settle_namespace(call, &mut object)?;
-        let mut editor = Editor::new(&mut object, &call.served.kind.ty);
-        for path in [
-            "metadata.uid",
-            "metadata.creationTimestamp",
-            "metadata.deletionTimestamp",
-            "metadata.deletionGracePeriodSeconds",
-        ] {
-            editor.clear(path);
-        }
-        call.with_writer(|writer| skiff_merge::track_update(&call.served.kind.empty(), &mut object, writer));
+        let object = Converter::run(call, |versions| with_owners(call, decode()?, versions)).await?;
         if metadata(call, &object).get("resourceVersion").is_set() && !call.options.dry_run {
             return Err(Status::new(500, "", "resourceVersion should not be set on objects to be created"));
         }
@@ -43,6 +33,21 @@ pub(super) async fn create(call: &Call<'_>, decode: impl Fn() -> Result<Value, S
     Err(Status::conflict(call.served.qualified(), call.name, why).retry_after(1))
 }
 
+fn with_owners(call: &Call, mut object: Value, versions: &Converter) -> Result<Value, Status> {
+    settle_namespace(call, &mut object)?;
+    let mut editor = Editor::new(&mut object, &call.served.kind.ty);
+    for path in [
+        "metadata.uid",
+        "metadata.creationTimestamp",
+        "metadata.deletionTimestamp",
+        "metadata.deletionGracePeriodSeconds",
+    ] {
+        editor.clear(path);
+    }
+    call.with_writer(versions, |writer| skiff_merge::track_update(&call.served.kind.empty(), &mut object, writer));
+    Ok(object)
+}
+
 /// [`create`] for a canonical object of the server's own. Boxed, because storing one object may create another.
 pub(crate) fn create_boxed<'a>(call: &'a Call<'a>, object: &'a Value) -> BoxFuture<'a, Result<(), Status>> {
     Box::pin(async move { create(call, || Ok(object.clone())).await.map(drop) })
@@ -51,6 +56,9 @@ pub(crate) fn create_boxed<'a>(call: &'a Call<'a>, object: &'a Value) -> BoxFutu
 /// From mutating admission to the store. Also the second half of a PUT or an apply that finds nothing.
 pub(super) async fn insert(call: &Call<'_>, mut object: Value) -> Result<Outcome<Answer>, Failure> {
     let (api, served) = (call.api, call.served);
+    if api.extensions.is_withdrawn(served) {
+        return Err(Failure::Final(terminating(call, &object)));
+    }
     commit::mutate(call, Admitted::Create, &mut object).await?;
     let generated = stamp_identity(call, &mut object);
     // The server's own objects start with their status: no controller would write it.
@@ -74,12 +82,22 @@ pub(super) async fn insert(call: &Call<'_>, mut object: Value) -> Result<Outcome
             }
             Err(Failure::Final(status))
         }
-        None if call.options.dry_run => Ok(Outcome::Unwritten(Answer::Value(object))),
+        None if call.options.dry_run => Ok(Outcome::Unwritten(Answer::Value(served.rehearse(api, object).await?))),
         None => {
-            let stored = served.encode(object);
-            Ok(Outcome::Written(commit::store(call, &key, None, stored, reservation).await?.into()))
+            let stored = served.store_form(api, object).await?;
+            let entry = commit::store(call, &key, None, stored, reservation).await?;
+            // Its definition's clean-up may have looked before this write, and would leave the object behind.
+            if api.extensions.is_withdrawn(served) && api.store.delete(&key, entry.revision).await.is_ok() {
+                return Err(Failure::Final(terminating(call, &storage::parse(&entry))));
+            }
+            Ok(Outcome::Written(entry.into()))
         }
     }
+}
+
+fn terminating(call: &Call, object: &Value) -> Status {
+    let why = "create not allowed while custom resource definition is terminating";
+    Status::forbidden(call.served.qualified(), metadata(call, object).get("name").str(), why)
 }
 
 /// Sets what only the server may set. Says whether it generated the name.

@@ -12,7 +12,7 @@ use super::call::{Admitted, Stage};
 use super::commit::{self, Failure, Outcome};
 use super::deletion::{self, DeleteOptions, Plan};
 use crate::present::{Answer, Presenter};
-use crate::storage::Entry;
+use crate::storage::{self, Entry};
 use crate::web::Head;
 use crate::web::reply::Response;
 
@@ -35,14 +35,19 @@ pub(super) async fn delete_collection(
     presenter: Presenter,
 ) -> Result<Response, Status> {
     let (items, meta) = super::read::page(call, head, &presenter).await?;
-    for batch in items.chunks(CONCURRENT_DELETES) {
+    delete_all(call, &items, options).await?;
+    Ok(presenter.list(items, &meta))
+}
+
+pub(crate) async fn delete_all(call: &Call<'_>, entries: &[Arc<Entry>], options: &DeleteOptions) -> Result<(), Status> {
+    for batch in entries.chunks(CONCURRENT_DELETES) {
         let mut deletes = Vec::new();
         for entry in batch {
             deletes.push(delete_if_present(call, entry, options));
         }
         futures::future::join_all(deletes).await.into_iter().collect::<Result<(), _>>()?;
     }
-    Ok(presenter.list(items, &meta))
+    Ok(())
 }
 
 async fn delete_if_present(call: &Call<'_>, entry: &Entry, options: &DeleteOptions) -> Result<(), Status> {
@@ -59,7 +64,7 @@ async fn attempt(
     current: Arc<Entry>,
 ) -> Result<Outcome<(u16, Answer)>, Failure> {
     let served = call.served;
-    let old = served.read(&current);
+    let old = served.load(call.api, &current).await?;
     if let Some(why) = served.rules.strategy.protected(Cursor::new(&old, &served.kind.ty)) {
         return Err(Status::forbidden(served.qualified(), call.name, why).into());
     }
@@ -98,7 +103,7 @@ async fn remove_marked(call: &Call<'_>, mut entry: Arc<Entry>, old: &Value) -> R
             Err(Failure::Stale) => {}
             done => return done,
         }
-        let is_same_object = |entry: &Arc<Entry>| call.served.read(entry)["metadata"]["uid"] == old["metadata"]["uid"];
+        let is_same_object = |entry: &Arc<Entry>| storage::parse(entry)["metadata"]["uid"] == old["metadata"]["uid"];
         match call.api.store.get(&entry.key).filter(is_same_object) {
             Some(newer) => entry = newer,
             None => return Ok(entry.revision),

@@ -38,7 +38,7 @@ impl DeleteOptions {
     pub(super) fn read(head: &Head, body: &Bytes) -> Result<Self, Status> {
         if !body.is_empty() {
             let parsed =
-                Document::read(head, body.clone())?.parse(meta_type("DeleteOptions"), &mut Findings::default());
+                Document::read(head, body.clone(), false)?.parse(meta_type("DeleteOptions"), &mut Findings::default());
             return Self::new(parsed.map_err(Status::bad_request)?);
         }
         let (query, text) = (&head.query, |name| head.query.all(name).next());
@@ -111,6 +111,15 @@ impl DeleteOptions {
 
 pub(super) fn plan(resource: &Resource, object: &Value, options: &DeleteOptions, now: Timestamp) -> Plan {
     let (strategy, old) = (&resource.rules.strategy, Cursor::new(object, &resource.kind.ty));
+    if let Some(finalizer) = strategy.cleanup_finalizer().filter(|_| !old.at(DEADLINE).is_set()) {
+        let others = old.at("metadata.finalizers").strings().filter(|name| *name != finalizer);
+        let mut marked = object.clone();
+        let mut editor = Editor::new(&mut marked, &resource.kind.ty);
+        editor.set("metadata.finalizers", others.chain([finalizer]).collect::<Vec<_>>());
+        editor.set(DEADLINE, time::format(now));
+        strategy.begin_deletion(&mut editor);
+        return Plan::Mark(marked);
+    }
     let requested = options.0["gracePeriodSeconds"].as_i64().map(|seconds| if seconds < 0 { 1 } else { seconds });
     let (deadline, grace) = (time::parse(old.at(DEADLINE).str()), old.at(GRACE).int());
     let later = |time: Timestamp, seconds| time.saturating_add(SignedDuration::from_secs(seconds)).unwrap_or(time);

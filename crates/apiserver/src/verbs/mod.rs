@@ -13,6 +13,7 @@ mod patch;
 mod read;
 mod selection;
 mod update;
+mod versions;
 mod watch;
 
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use std::sync::Arc;
 pub(crate) use call::Call;
 pub(crate) use commit::Failure;
 pub(crate) use create::create_boxed;
-pub(crate) use delete::delete;
+pub(crate) use delete::{delete, delete_all};
 pub(crate) use deletion::DeleteOptions;
 use hyper::body::Incoming;
 use skiff_auth::User;
@@ -41,28 +42,26 @@ use crate::web::{Head, read_body};
 /// Serves an authorized request for a resource.
 pub(crate) async fn dispatch(
     api: &Arc<Api>,
+    served: &Arc<Served>,
     user: &User,
     head: &Head<'_>,
     route: &Route<'_>,
     body: Incoming,
     notes: &Notes,
 ) -> Result<Response, Status> {
-    let Some(served) = api.registry.find(route.group, route.version, route.resource) else {
-        return crate::paths::unknown_version(route.group);
-    };
     let subresource = endpoint(served, route)?;
-    notes.warn(served.deprecation.map(String::from));
+    notes.warn(served.deprecation.clone());
     let namespace = if served.namespaced { route.namespace } else { "" };
     let call = Call { subresource, user: Some(user), ..Call::internal(api, served, namespace, route.name, notes) };
     if let Some(Subresource { behaviour: Behaviour::Connect, .. }) = subresource {
         return Box::pin(connect::connect(&call, head)).await;
     }
-    let presenter = Presenter::new(head, served, route.verb)?;
+    let presenter = Presenter::new(head, served, call.body_kind(), route.verb)?;
     match route.verb {
-        Verb::Get => read::get(&call, head).await.map(|answer| presenter.answer(200, answer, call.body_kind())),
+        Verb::Get => presenter.answer(api, 200, read::get(&call, head).await?, call.body_kind()).await,
         Verb::List => read::list(&call, head, presenter).await,
         // Boxed, so that reads do not carry the far larger state of these.
-        Verb::Watch => Box::pin(watch::watch(&call, head, presenter)).await,
+        Verb::Watch => Box::pin(watch::watch(api, &call, head, presenter)).await,
         verb => Box::pin(write(call, verb, head, body, presenter)).await,
     }
 }
@@ -82,19 +81,23 @@ async fn write(
         if verb == Verb::DeleteCollection {
             return delete::delete_collection(&call, head, &options, presenter).await;
         }
-        return delete(&call, &options).await.map(|(code, answer)| presenter.answer(code, answer, call.body_kind()));
+        let (code, answer) = delete(&call, &options).await?;
+        return presenter.answer(call.api, code, answer, call.body_kind()).await;
     }
     call.options = WriteOptions::read(head, verb)?;
+    let document = |bytes| Document::read(head, bytes, call.body_kind().is_custom());
     let (code, answer) = match (verb, call.action()) {
-        (Verb::Patch, _) => update(&call, &Change::Patch(patch::Patch::read(head, bytes)?)).await?,
-        (Verb::Update, _) => update(&call, &Change::Replace(Document::read(head, bytes)?)).await?,
-        (_, Some(action)) => (201, action::perform(&call, action, &Document::read(head, bytes)?).await?),
+        (Verb::Patch, _) => {
+            update(&call, &Change::Patch(patch::Patch::read(head, bytes, call.served.kind.is_custom())?)).await?
+        }
+        (Verb::Update, _) => update(&call, &Change::Replace(document(bytes)?)).await?,
+        (_, Some(action)) => (201, action::perform(&call, action, &document(bytes)?).await?),
         (_, None) => {
-            let document = Document::read(head, bytes)?;
+            let document = document(bytes)?;
             (201, create::create(&call, || document.decode(&call)).await?)
         }
     };
-    Ok(presenter.answer(code, answer, call.body_kind()))
+    presenter.answer(call.api, code, answer, call.body_kind()).await
 }
 
 /// Checks that the URL exists and takes the verb, and finds its subresource.
@@ -107,9 +110,13 @@ fn endpoint<'s>(served: &'s Served, route: &Route) -> Result<Option<&'s Subresou
     }
     let subresource = match route.subresource {
         "" => None,
-        name => Some(
-            served.subresource(name).filter(|_| named && route.verb != Verb::Watch).ok_or_else(reply::no_such_path)?,
-        ),
+        name => Some(served.subresource(name).filter(|_| named && route.verb != Verb::Watch).ok_or_else(|| {
+            if served.kind.is_custom() {
+                Status::not_found(served.qualified(), route.name)
+            } else {
+                reply::no_such_path()
+            }
+        })?),
     };
     let takes_tail = subresource.is_some_and(|subresource| matches!(subresource.behaviour, Behaviour::Connect));
     if route.has_tail && !takes_tail || named && matches!(served.backing, Backing::Action(_)) {

@@ -7,6 +7,7 @@ use skiff_schema::{Findings, json, yaml};
 
 use super::Call;
 use super::body::{check_type, judge_findings};
+use super::versions::Converter;
 use crate::web::{Head, media};
 
 pub(super) const APPLY: &str = "application/apply-patch+yaml";
@@ -32,10 +33,12 @@ pub(crate) struct Patch {
 }
 
 impl Patch {
-    pub(super) fn read(head: &Head, bytes: Bytes) -> Result<Self, Status> {
-        let given = media::body_type(head);
-        let method = METHODS.iter().find(|known| known.0 == given).map(|known| known.1);
-        Ok(Self { method: method.ok_or_else(|| media::unsupported(&METHODS.map(|known| known.0).join(", ")))?, bytes })
+    pub(super) fn read(head: &Head, bytes: Bytes, is_custom: bool) -> Result<Self, Status> {
+        let (given, offered) =
+            (media::body_type(head), METHODS.iter().filter(|known| !is_custom || known.1 != Method::Strategic));
+        let method = offered.clone().find(|known| known.0 == given).map(|known| known.1);
+        let refuse = || media::unsupported(&offered.map(|known| known.0).collect::<Vec<_>>().join(", "));
+        Ok(Self { method: method.ok_or_else(refuse)?, bytes })
     }
 
     pub(super) fn is_apply(&self) -> bool {
@@ -43,13 +46,13 @@ impl Patch {
     }
 
     /// The canonical, defaulted result. Only an apply has updated its field owners.
-    pub(super) fn apply(&self, call: &Call, old: &Value) -> Result<Value, Status> {
+    pub(super) fn apply(&self, call: &Call, old: &Value, versions: &Converter) -> Result<Value, Status> {
         let kind = call.body_kind();
         let mut findings = Findings::default();
         call.notes.audit(|record| {
             record.request_object(|| yaml::parse(&self.bytes, &mut Findings::default()).unwrap_or_default())
         });
-        let mut new = self.merge(call, old, &mut findings)?;
+        let mut new = self.merge(call, old, versions, &mut findings)?;
         let refuse = |why: String| match self.method {
             Method::Apply => Status::bad_request(format!("error decoding YAML: {why}")),
             _ => Status::invalid(
@@ -60,16 +63,18 @@ impl Patch {
         };
         // A strategic patch works on the typed object, whose type it cannot change.
         if self.method != Method::Strategic {
-            check_type(call, &new).map_err(|status| refuse(status.message))?;
+            check_type(call, &new).map_err(|status| {
+                if kind.is_custom() && new["kind"].is_string() { status } else { refuse(status.message) }
+            })?;
         }
-        skiff_schema::conform(&mut new, &kind.ty, &mut findings).map_err(|why| refuse(why.to_string()))?;
+        kind.conform(&mut new, &mut findings).map_err(|why| refuse(why.to_string()))?;
         judge_findings(call, findings).map_err(refuse)?;
         kind.stamp(&mut new);
-        skiff_kinds::apply_defaults(&mut new, &kind.ty);
+        kind.apply_defaults(&mut new);
         Ok(new)
     }
 
-    fn merge(&self, call: &Call, old: &Value, findings: &mut Findings) -> Result<Value, Status> {
+    fn merge(&self, call: &Call, old: &Value, versions: &Converter, findings: &mut Findings) -> Result<Value, Status> {
         let mut document = || {
             let parsed =
                 if self.is_apply() { yaml::parse(&self.bytes, findings) } else { json::parse(&self.bytes, findings) };
@@ -81,7 +86,9 @@ impl Patch {
         };
         if self.is_apply() {
             let applied = document()?;
-            return Ok(call.with_writer(|writer| skiff_merge::apply(old, applied, writer, call.options.force))?);
+            return Ok(
+                call.with_writer(versions, |writer| skiff_merge::apply(old, applied, writer, call.options.force))?
+            );
         }
         let mut new = old.clone();
         match self.method {

@@ -29,7 +29,7 @@ struct ContinueToken {
 const TOKEN_VERSION: &str = "meta.k8s.io/v1";
 
 pub(super) async fn get(call: &Call<'_>, head: &Head<'_>) -> Result<Answer, Status> {
-    Ok(as_seen_through(call, entry(call, resource_version(head)?).await?.into()))
+    as_seen_through(call, entry(call, resource_version(head)?).await?.into()).await
 }
 
 pub(super) async fn entry(call: &Call<'_>, at_least: Option<Revision>) -> Result<Arc<Entry>, Status> {
@@ -41,15 +41,13 @@ pub(super) async fn entry(call: &Call<'_>, at_least: Option<Revision>) -> Result
 }
 
 /// The `Scale` of an object, if that is what the call is about; else the object.
-pub(super) fn as_seen_through(call: &Call, answer: Answer) -> Answer {
-    let scale = |scaling: &skiff_kinds::Scaling, object| {
-        Answer::Value(scaling.read(Cursor::new(&object, &call.served.kind.ty), call.body_kind()))
+pub(super) async fn as_seen_through(call: &Call<'_>, answer: Answer) -> Result<Answer, Status> {
+    let (scaling, object) = match (call.scaling(), answer) {
+        (Some(scaling), Answer::Entry(entry, _)) => (scaling, call.served.load(call.api, &entry).await?),
+        (Some(scaling), Answer::Value(object)) => (scaling, object),
+        (_, answer) => return Ok(answer),
     };
-    match (call.scaling(), answer) {
-        (Some(scaling), Answer::Entry(entry, _)) => scale(scaling, call.served.read(&entry)),
-        (Some(scaling), Answer::Value(object)) => scale(scaling, object),
-        (_, answer) => answer,
-    }
+    scaling.read(Cursor::new(&object, &call.served.kind.ty), call.body_kind()).map(Answer::Value)
 }
 
 pub(super) async fn list(call: &Call<'_>, head: &Head<'_>, presenter: Presenter) -> Result<Response, Status> {
@@ -87,14 +85,22 @@ pub(super) async fn page(
     let from = token.as_ref().map(|token| [&*prefix, &token.start].concat());
     let count_remaining =
         limit.is_some() && selection.selects_all() && !matches!(selection.scope.within, Within::Key(_));
-    let page = Page { at, from: from.as_deref(), limit, count_remaining };
-    let listing =
+    let page = Page { at, from: from.as_deref(), limit: limit.filter(|_| !selection.is_late()), count_remaining };
+    let mut listing =
         call.api.store.list(&selection.scope, page, |entry| selection.matches(entry)).map_err(|error| match error {
             Error::Expired { .. } if token.is_some() => {
                 Status::expired("The provided continue parameter is too old; start the list again")
             }
             other => store_failure(other),
         })?;
+    if selection.is_late() {
+        call.served.present(call.api, &mut listing.items).await?;
+        listing.items.retain(|entry| selection.matches_presented(entry));
+        listing.more = limit.is_some_and(|limit| listing.items.len() > limit);
+        listing.items.truncate(limit.unwrap_or(usize::MAX));
+    } else {
+        presenter.convert(call.api, &mut listing.items).await?;
+    }
     let continue_token = listing.items.last().filter(|_| listing.more).map(|last| {
         let start = format!("{}\0", last.key.strip_prefix(&prefix).unwrap_or_default());
         BASE64_URL_SAFE_NO_PAD

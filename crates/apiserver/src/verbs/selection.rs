@@ -15,6 +15,8 @@ pub(super) struct Selection {
     served: Arc<Served>,
     labels: LabelSelector,
     fields: Vec<(Subject, bool, String)>,
+    /// A custom object's fields depend on its version and its defaults, so they are known only once it is presented.
+    late_fields: Vec<(usize, bool, String)>,
     /// Narrows the search; the filter still decides.
     pub(super) scope: Scope,
 }
@@ -31,15 +33,21 @@ impl Selection {
         let labels = LabelSelector::parse(head.query.text("labelSelector")).map_err(Status::bad_request)?;
         let selector = FieldSelector::parse(head.query.text("fieldSelector")).map_err(Status::bad_request)?;
         let mut terms: Vec<_> = labels.exact_pairs().map(|(key, value)| label_term(key, value)).collect();
-        let mut fields = Vec::new();
+        let (mut fields, mut late_fields, is_custom) = (Vec::new(), Vec::new(), served.kind.is_custom());
         for term in &selector.requirements {
             let subject = match (term.field.as_str(), served.selectable_number(&term.field)) {
                 ("metadata.name", _) => Subject::Name,
                 // A kind that lists its own fields has a namespace among them only if it lives in one.
-                ("metadata.namespace", _) if served.namespaced || served.selectable.is_empty() => Subject::Namespace,
+                ("metadata.namespace", _) if served.namespaced || served.selectable.is_empty() && !is_custom => {
+                    Subject::Namespace
+                }
+                (_, Some(number)) if is_custom => {
+                    late_fields.push((number, term.equal, term.value.clone()));
+                    continue;
+                }
                 (_, Some(number)) => {
                     let field = &served.stored.selectable[number];
-                    terms.extend((field.indexed && term.equal).then(|| field_term(field.name, &term.value)));
+                    terms.extend((field.indexed && term.equal).then(|| field_term(&field.name, &term.value)));
                     Subject::Field(number)
                 }
                 (other, None) => return Err(Status::bad_request(format!("field label not supported: {other}"))),
@@ -59,12 +67,22 @@ impl Selection {
             served: served.clone(),
             labels,
             fields,
+            late_fields,
             scope: Scope { collection: served.collection().into(), within, terms },
         })
     }
 
     pub(super) fn selects_all(&self) -> bool {
-        self.labels.is_empty() && self.fields.is_empty()
+        self.labels.is_empty() && self.fields.is_empty() && !self.is_late()
+    }
+
+    /// Whether [`Self::matches_presented`] has a say too.
+    pub(super) fn is_late(&self) -> bool {
+        !self.late_fields.is_empty()
+    }
+
+    pub(super) fn matches_presented(&self, entry: &Entry) -> bool {
+        self.late_fields.iter().all(|(number, equal, wanted)| (entry.object.field(*number) == wanted) == *equal)
     }
 
     pub(super) fn matches(&self, entry: &Entry) -> bool {

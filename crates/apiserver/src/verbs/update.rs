@@ -11,6 +11,8 @@ use super::body::{Document, check_name, metadata, settle_namespace};
 use super::call::{Admitted, Stage};
 use super::commit::{self, Failure, Outcome};
 use super::patch::Patch;
+use super::read::as_seen_through;
+use super::versions::Converter;
 use super::{Call, create, deletion};
 use crate::present::Answer;
 use crate::storage::Entry;
@@ -39,12 +41,12 @@ pub(crate) async fn update(call: &Call<'_>, change: &Change<'_>) -> Result<(u16,
 
 async fn rewrite(call: &Call<'_>, change: &Change<'_>, current: Arc<Entry>) -> Result<Outcome<Answer>, Failure> {
     let served = call.served;
-    let old = served.read(&current);
+    let old = served.load(call.api, &current).await?;
     let old_scale = call.scaling().map(|scaling| scale_with_managers(call, scaling, &old));
     let shown_old = old_scale.as_ref().unwrap_or(&old);
     let write = Admitted::Update { old: shown_old };
 
-    let mut shown = change.apply(call, shown_old)?;
+    let mut shown = Converter::run(call, |versions| change.apply(call, shown_old, versions)).await?;
     if matches!(change, Change::Replace(_)) {
         check_uid(call, &shown, metadata(call, shown_old).get("uid").str())?;
     }
@@ -58,17 +60,19 @@ async fn rewrite(call: &Call<'_>, change: &Change<'_>, current: Arc<Entry>) -> R
     call.admit(write, call.name, Stage::Validate(Some(new_scale.as_ref().unwrap_or(&new)))).await?;
 
     let outcome = if call.options.dry_run {
-        Outcome::Unwritten(Answer::Value(new))
+        Outcome::Unwritten(Answer::Value(served.rehearse(call.api, new).await?))
     } else if deletion::is_released(served, &new, &old) {
         commit::remove(call, &current, &old).await?;
         Outcome::Written(Answer::Value(new))
-    } else if skiff_merge::same_but_for_manager_times(&new, &old) {
-        Outcome::Unwritten(current.into())
-    } else {
-        let stored = served.encode_update(new, &current);
+    } else if let Some(stored) = served.store_form_of_update(call.api, new, old, &current).await? {
         Outcome::Written(commit::store(call, &current.key, Some(&current), stored, reservation).await?.into())
+    } else {
+        Outcome::Unwritten(current.into())
     };
-    Ok(outcome.map(|answer| super::read::as_seen_through(call, answer)))
+    Ok(match outcome {
+        Outcome::Unwritten(answer) => Outcome::Unwritten(as_seen_through(call, answer).await?),
+        Outcome::Written(answer) => Outcome::Written(as_seen_through(call, answer).await.map_err(Failure::Final)?),
+    })
 }
 
 async fn create_missing(call: &Call<'_>, change: &Change<'_>) -> Result<Outcome<Answer>, Failure> {
@@ -84,7 +88,7 @@ async fn create_missing(call: &Call<'_>, change: &Change<'_>) -> Result<Outcome<
     if !creates || call.subresource.is_some() {
         return Err(call.not_found().into());
     }
-    let mut object = change.apply(call, &served.kind.empty())?;
+    let mut object = Converter::run(call, |versions| change.apply(call, &served.kind.empty(), versions)).await?;
     check_uid(call, &object, "")?;
     if let Some(user) = call.user {
         let (group, version, resource) = (&*served.kind.group, &*served.kind.version, &*served.plural);
@@ -98,22 +102,21 @@ async fn create_missing(call: &Call<'_>, change: &Change<'_>) -> Result<Outcome<
 
 impl Change<'_> {
     /// The canonical, defaulted object that the request asks for, with its field owners brought up to date.
-    fn apply(&self, call: &Call, old: &Value) -> Result<Value, Status> {
+    fn apply(&self, call: &Call, old: &Value, versions: &Converter) -> Result<Value, Status> {
         let mut new = match self {
             Change::Replace(document) => document.decode(call)?,
-            Change::Patch(patch) => patch.apply(call, old)?,
+            Change::Patch(patch) => patch.apply(call, old, versions)?,
             Change::Edit(edit) => {
                 let mut new = old.clone();
                 edit(&mut new);
-                skiff_schema::canonicalize(&mut new, &call.served.kind.ty).map_err(Status::internal)?;
-                skiff_kinds::apply_defaults(&mut new, &call.served.kind.ty);
+                call.served.kind.settle(&mut new).map_err(Status::internal)?;
                 new
             }
         };
         settle_namespace(call, &mut new)?;
         check_name(call, &new)?;
         if !matches!(self, Change::Patch(patch) if patch.is_apply()) {
-            call.with_writer(|writer| skiff_merge::track_update(old, &mut new, writer));
+            call.with_writer(versions, |writer| skiff_merge::track_update(old, &mut new, writer));
         }
         Ok(new)
     }
@@ -143,7 +146,7 @@ fn check_version(call: &Call, object: &mut Value, current: u64) -> Result<(), St
     let given = object.at("metadata.resourceVersion").str();
     match if given.is_empty() { Ok(0) } else { given.parse::<u64>() } {
         Err(_) => return Err(refuse(given.into(), "must be a version that the server gave")),
-        Ok(0) if call.served.has(Trait::UpdateNeedsVersion) => {
+        Ok(0) if call.served.has(Trait::UpdateNeedsVersion) && call.scaling().is_none() => {
             return Err(refuse(0.into(), "must be specified for an update"));
         }
         Ok(version) if version != 0 && version != current => {
@@ -156,9 +159,9 @@ fn check_version(call: &Call, object: &mut Value, current: u64) -> Result<(), St
 
 fn scale_with_managers(call: &Call, scaling: &Scaling, parent: &Value) -> Value {
     let kind = call.body_kind();
-    let mut scale = scaling.read(Cursor::new(parent, &call.served.kind.ty), kind);
+    let mut scale = scaling.read_for_write(Cursor::new(parent, &call.served.kind.ty), kind);
     Editor::new(&mut scale, &kind.ty)
-        .set("metadata.managedFields", skiff_merge::scale_managers(parent, Scaling::REPLICAS));
+        .set("metadata.managedFields", skiff_merge::scale_managers(parent, &scaling.replicas_path()));
     scale
 }
 
@@ -169,7 +172,8 @@ fn scaled(call: &Call, scaling: &Scaling, parent: &Value, scale: &Value) -> Resu
         return Err(Status::invalid(call.body_kind().qualified(), call.name, &errors));
     }
     let mut parent = parent.clone();
-    scaling.write(scale, &mut Editor::new(&mut parent, &call.served.kind.ty));
-    skiff_merge::merge_scale_managers(&mut parent, scale, Scaling::REPLICAS);
+    scaling.write(scale, &mut parent)?;
+    call.served.kind.settle(&mut parent).map_err(Status::internal)?;
+    skiff_merge::merge_scale_managers(&mut parent, scale, &scaling.replicas_path());
     Ok(parent)
 }

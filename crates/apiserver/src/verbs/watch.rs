@@ -9,11 +9,12 @@ use serde_json::json;
 use skiff_kinds::Editor;
 use skiff_meta::Status;
 use skiff_schema::{json, protobuf};
-use skiff_store::{Error, EventKind, Revision, Start, Watch, WatchEnd};
+use skiff_store::{Error, Event, EventKind, Revision, Start, Watch, WatchEnd};
 use tokio::time::{Instant, Sleep};
 
 use super::Call;
 use super::selection::{Selection, check_match, resource_version};
+use crate::api::Api;
 use crate::present::{Columns, Presenter};
 use crate::storage::{Entry, Stored, store_failure};
 use crate::web::Head;
@@ -24,7 +25,12 @@ const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 const CHUNK_BYTES: usize = 64 * 1024;
 const YEAR_SECONDS: i64 = 365 * 86_400;
 
-pub(super) async fn watch(call: &Call<'_>, head: &Head<'_>, presenter: Presenter) -> Result<Response, Status> {
+pub(super) async fn watch(
+    api: &Arc<Api>,
+    call: &Call<'_>,
+    head: &Head<'_>,
+    presenter: Presenter,
+) -> Result<Response, Status> {
     let query = &head.query;
     let (asked_for_state, matching) = (query.flag("sendInitialEvents"), query.text("resourceVersionMatch"));
     let forbidden = [
@@ -42,7 +48,7 @@ pub(super) async fn watch(call: &Call<'_>, head: &Head<'_>, presenter: Presenter
     let seconds =
         query.integer("timeoutSeconds")?.filter(|seconds| *seconds > 0).unwrap_or_else(|| fastrand::i64(1800..3600));
     let deadline = Instant::now() + Duration::from_secs(seconds.min(YEAR_SECONDS).unsigned_abs());
-    let selection = Selection::read(call, head, &presenter.served)?;
+    let selection = Arc::new(Selection::read(call, head, &presenter.served)?);
 
     let version = resource_version(head)?;
     let with_state = asked_for_state.unwrap_or(matches!(version, None | Some(0)));
@@ -57,7 +63,8 @@ pub(super) async fn watch(call: &Call<'_>, head: &Head<'_>, presenter: Presenter
     let content_type =
         if is_protobuf { "application/vnd.kubernetes.protobuf;stream=watch" } else { "application/json" };
     let mut writer = EventWriter { presenter, columns: Columns::Define, is_protobuf };
-    let mut source = match call.api.store.watch(selection.scope.clone(), start, move |entry| selection.matches(entry)) {
+    let filter = selection.clone();
+    let mut source = match call.api.store.watch(selection.scope.clone(), start, move |entry| filter.matches(entry)) {
         Ok(source) => source,
         Err(expired @ Error::Expired { .. }) => {
             return Ok(reply::bytes(200, content_type, writer.error(&store_failure(expired))));
@@ -65,8 +72,12 @@ pub(super) async fn watch(call: &Call<'_>, head: &Head<'_>, presenter: Presenter
         Err(other) => return Err(store_failure(other)),
     };
     let bookmarks = query.flag("allowWatchBookmarks") == Some(true);
+    let added = |entry: Arc<Entry>| Event { kind: EventKind::Added, revision: entry.revision, entry, previous: None };
+    let state = source.take_state().into_iter().map(added).collect();
     let stream = Stream {
-        pending: source.take_state().into_iter().map(|entry| ("ADDED", entry.revision, entry)).collect(),
+        pending: presented(api, &writer.presenter, &selection, state).await?,
+        api: api.clone(),
+        selection,
         phase: if with_state && bookmarks { Phase::Initial } else { Phase::Following },
         timer: Box::pin(tokio::time::sleep_until(next_tick(deadline, bookmarks))),
         source,
@@ -76,6 +87,38 @@ pub(super) async fn watch(call: &Call<'_>, head: &Head<'_>, presenter: Presenter
     };
     let chunks = futures::stream::unfold(stream, async |mut stream| Some((stream.next_chunk().await?, stream)));
     Ok(reply::stream(content_type, chunks))
+}
+
+/// The events with their objects in the served version, and as the selector's late fields leave them.
+async fn presented(
+    api: &Api,
+    presenter: &Presenter,
+    selection: &Selection,
+    mut events: Vec<Event<Stored>>,
+) -> Result<VecDeque<Event<Stored>>, Status> {
+    if presenter.served.is_as_stored() {
+        return Ok(events.into());
+    }
+    if !selection.is_late() {
+        let mut entries: Vec<_> = events.iter().map(|event| event.entry.clone()).collect();
+        presenter.convert(api, &mut entries).await?;
+        events.iter_mut().zip(entries).for_each(|(event, entry)| event.entry = entry);
+        return Ok(events.into());
+    }
+    let mut entries: Vec<_> =
+        events.iter().flat_map(|event| event.previous.iter().chain([&event.entry])).cloned().collect();
+    presenter.served.present(api, &mut entries).await?;
+    let mut selected = entries.into_iter().map(|entry| Some(entry).filter(|entry| selection.matches_presented(entry)));
+    let judge = |event: Event<Stored>| {
+        let before = event.previous.and_then(|_| selected.next()?);
+        let (kind, entry) = match (event.kind, before, selected.next()?) {
+            (EventKind::Modified, None, now) => (EventKind::Added, now?),
+            (_, Some(before), None) => (EventKind::Deleted, before),
+            (kind, _, now) => (kind, now?),
+        };
+        Some(Event { kind, revision: event.revision, entry, previous: None })
+    };
+    Ok(events.into_iter().filter_map(judge).collect())
 }
 
 /// The last bookmark comes shortly before the deadline, so that the client resumes from a recent version.
@@ -93,9 +136,11 @@ enum Phase {
 }
 
 struct Stream {
+    api: Arc<Api>,
+    selection: Arc<Selection>,
     source: Watch<Stored>,
     writer: EventWriter,
-    pending: VecDeque<(&'static str, Revision, Arc<Entry>)>,
+    pending: VecDeque<Event<Stored>>,
     phase: Phase,
     bookmarks: bool,
     deadline: Instant,
@@ -118,10 +163,10 @@ impl Stream {
                 }
             }
         }
-        let wanted: usize = self.pending.iter().take(64).map(|event| event.2.object.json_len() + 64).sum();
+        let wanted: usize = self.pending.iter().take(64).map(|event| event.entry.object.json_len() + 64).sum();
         let mut chunk = Vec::with_capacity(wanted.min(CHUNK_BYTES + 8192));
-        while let Some((kind, revision, entry)) = self.pending.pop_front_if(|_| chunk.len() < CHUNK_BYTES) {
-            self.writer.entry(kind, entry, revision, &mut chunk);
+        while let Some(event) = self.pending.pop_front_if(|_| chunk.len() < CHUNK_BYTES) {
+            self.writer.event(&event, &mut chunk);
         }
         Some(chunk)
     }
@@ -132,16 +177,17 @@ impl Stream {
             biased;
             () = &mut self.timer => None,
             batch = self.source.next() => Some(batch),
+            // The client comes back and gets the new schema, or hears that the resource is gone.
+            () = self.writer.presenter.served.family.retired() => Some(Err(WatchEnd::Closed)),
         };
         match batch {
-            Some(Ok(events)) => self.pending.extend(events.into_iter().map(|event| {
-                let kind = match event.kind {
-                    EventKind::Added => "ADDED",
-                    EventKind::Modified => "MODIFIED",
-                    EventKind::Deleted => "DELETED",
-                };
-                (kind, event.revision, event.entry)
-            })),
+            Some(Ok(events)) => match presented(&self.api, &self.writer.presenter, &self.selection, events).await {
+                Ok(events) => self.pending = events,
+                Err(status) => {
+                    self.phase = Phase::Ended;
+                    return Some(self.writer.error(&status));
+                }
+            },
             Some(Err(end)) => {
                 self.phase = Phase::Ended;
                 let expired = matches!(end, WatchEnd::Expired);
@@ -169,9 +215,14 @@ struct EventWriter {
 }
 
 impl EventWriter {
-    fn entry(&mut self, kind: &str, entry: Arc<Entry>, revision: Revision, out: &mut Vec<u8>) {
+    fn event(&mut self, event: &Event<Stored>, out: &mut Vec<u8>) {
+        let kind = match event.kind {
+            EventKind::Added => "ADDED",
+            EventKind::Modified => "MODIFIED",
+            EventKind::Deleted => "DELETED",
+        };
         let columns = std::mem::replace(&mut self.columns, Columns::Omit);
-        self.frame(kind, out, |out| self.presenter.write_entry(entry, revision, columns, out));
+        self.frame(kind, out, |out| self.presenter.write_entry(&event.entry, event.revision, columns, out));
     }
 
     fn bookmark(&mut self, revision: Revision, annotation: Option<&str>) -> Vec<u8> {

@@ -58,7 +58,7 @@ async fn connection(socket: TcpStream, address: IpAddr, tls: TlsAcceptor, api: A
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(90));
     builder.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(1 << 20);
-    let mut served = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+    let mut served = std::pin::pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
     tokio::select! {
         _ = served.as_mut() => return,
         () = stop.cancelled() => served.as_mut().graceful_shutdown(),

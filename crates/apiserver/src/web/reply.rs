@@ -5,7 +5,7 @@ use std::convert::Infallible;
 
 use bytes::Bytes;
 use futures::stream::{BoxStream, Stream, StreamExt};
-use http::header::{CONTENT_TYPE, RETRY_AFTER, WARNING};
+use http::header::{CONTENT_TYPE, ETAG, IF_NONE_MATCH, RETRY_AFTER, VARY, WARNING};
 use http::{HeaderValue, StatusCode};
 use http_body_util::{Either, Full, StreamBody};
 use hyper::body::Frame;
@@ -20,15 +20,19 @@ use super::media::{self, Encoding, Shape};
 const MAX_WARNING_BYTES: usize = 4096;
 
 type Frames = BoxStream<'static, Result<Frame<Bytes>, Infallible>>;
-pub(crate) type Response = http::Response<Either<Full<Bytes>, StreamBody<Frames>>>;
+type Body = Either<Full<Bytes>, StreamBody<Frames>>;
+pub(crate) type Response = http::Response<Body>;
 
 pub(crate) fn bytes(code: u16, content_type: &'static str, body: impl Into<Bytes>) -> Response {
     with_head(code, content_type, Either::Left(Full::new(body.into())))
 }
 
 pub(crate) fn stream(content_type: &'static str, chunks: impl Stream<Item = Vec<u8>> + Send + 'static) -> Response {
-    let frames = chunks.map(|chunk| Ok(Frame::data(chunk.into())));
-    with_head(200, content_type, Either::Right(StreamBody::new(frames.boxed())))
+    with_head(200, content_type, streamed(chunks.map(Bytes::from)))
+}
+
+pub(crate) fn streamed(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Body {
+    Either::Right(StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk))).boxed()))
 }
 
 pub(crate) fn text(code: u16, body: impl Into<Bytes>) -> Response {
@@ -73,6 +77,16 @@ pub(crate) fn failure(status: &Status, head: &Head) -> Response {
     if let Some(seconds) = status.details.as_ref().and_then(|details| details.retry_after_seconds) {
         response.headers_mut().insert(RETRY_AFTER, seconds.into());
     }
+    response
+}
+
+/// A document with an entity tag, or 304 if the client has it.
+pub(crate) fn tagged(head: &Head, content_type: &'static str, hash: &str, body: Bytes) -> Response {
+    let tag = format!("\"{hash}\"");
+    let mut response =
+        if head.header(IF_NONE_MATCH) == tag { bytes(304, content_type, "") } else { bytes(200, content_type, body) };
+    response.headers_mut().extend(HeaderValue::from_str(&tag).ok().map(|tag| (ETAG, tag)));
+    response.headers_mut().insert(VARY, HeaderValue::from_static("Accept"));
     response
 }
 

@@ -1,19 +1,22 @@
 //! Table columns, and the cells that many kinds share.
 
+use std::borrow::Cow;
+
 use serde_json::{Value, json};
 use skiff_meta::time::{self, Timestamp};
 
 use super::cursor::Cursor;
 
+type Text = Cow<'static, str>;
 type Cell = Box<dyn Fn(Cursor, Timestamp) -> Value + Send + Sync>;
 
 /// One column of `kubectl get`.
 pub struct Column {
-    name: &'static str,
-    description: &'static str,
-    ty: &'static str,
-    format: &'static str,
-    priority: u8,
+    name: Text,
+    description: Text,
+    ty: Text,
+    format: Text,
+    priority: i64,
     declared: bool,
     cell: Cell,
 }
@@ -46,12 +49,13 @@ impl Column {
 
     /// A column of type `string` whose cells depend on the time.
     pub(crate) fn timed<T: Into<Value>>(
-        name: &'static str,
-        description: &'static str,
+        name: impl Into<Text>,
+        description: impl Into<Text>,
         cell: impl Fn(Cursor, Timestamp) -> T + Send + Sync + 'static,
     ) -> Self {
         let cell = Box::new(move |object: Cursor, now| cell(object, now).into());
-        Self { name, description, ty: "string", format: "", priority: 0, declared: true, cell }
+        let (name, description) = (name.into(), description.into());
+        Self { name, description, ty: "string".into(), format: "".into(), priority: 0, declared: true, cell }
     }
 
     /// The text at `path`, or `fallback` if it is empty.
@@ -84,12 +88,12 @@ impl Column {
         Self::text("Created At", "When the object was created.", "metadata.creationTimestamp", "").typed("date")
     }
 
-    pub(crate) fn typed(self, ty: &'static str) -> Self {
-        Self { ty, ..self }
+    pub(crate) fn typed(self, ty: impl Into<Text>) -> Self {
+        Self { ty: ty.into(), ..self }
     }
 
-    pub(crate) fn formatted(self, format: &'static str) -> Self {
-        Self { format, ..self }
+    pub(crate) fn formatted(self, format: impl Into<Text>) -> Self {
+        Self { format: format.into(), ..self }
     }
 
     /// A last cell that Kubernetes sends without defining a column for it.
@@ -99,7 +103,11 @@ impl Column {
 
     /// Shown only with `-o wide`.
     pub(crate) fn wide(self) -> Self {
-        Self { priority: 1, ..self }
+        self.with_priority(1)
+    }
+
+    pub(crate) fn with_priority(self, priority: i64) -> Self {
+        Self { priority, ..self }
     }
 }
 

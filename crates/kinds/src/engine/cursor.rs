@@ -89,6 +89,11 @@ impl<'a> Cursor<'a> {
         Self { place: self.place.map(Place::root), ..self }.child(path)
     }
 
+    /// Reports findings that already have their whole paths.
+    pub(crate) fn adopt(self, findings: Vec<skiff_meta::FieldError>) {
+        self.place.into_iter().zip([findings]).for_each(|(place, findings)| place.adopt(findings));
+    }
+
     fn step(self, step: impl FnOnce() -> Step) -> Option<Place<'a>> {
         self.place.map(|place| place.descend(step()))
     }

@@ -113,6 +113,11 @@ impl<'a> Editor<'a> {
         list.into_iter().flat_map(|(items, ty)| items.iter_mut().map(move |item| Editor::new(item, ty)))
     }
 
+    /// For the parts of a custom object, which need no canonical form.
+    pub(crate) fn raw(&mut self) -> &mut Value {
+        self.value
+    }
+
     fn reborrow(&mut self) -> Editor<'_> {
         Editor { value: self.value, ty: self.ty }
     }

@@ -109,8 +109,12 @@ pub(crate) fn validate_annotations(annotations: Cursor) {
     }
 }
 
+pub(crate) fn lacks_finalizer_domain(name: &str) -> bool {
+    !name.contains('/') && !STANDARD_FINALIZERS.contains(&name)
+}
+
 pub(crate) fn validate_finalizer_domain(finalizer: Cursor) {
-    if !finalizer.str().contains('/') && !STANDARD_FINALIZERS.contains(&finalizer.str()) {
+    if lacks_finalizer_domain(finalizer.str()) {
         finalizer.invalid("name is neither a standard finalizer name nor is it fully qualified");
     }
 }

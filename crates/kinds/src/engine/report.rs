@@ -67,6 +67,11 @@ impl Place<'_> {
         self.report.findings.borrow().len()
     }
 
+    pub(super) fn adopt(self, findings: Vec<FieldError>) {
+        let room = MAX_FINDINGS.saturating_sub(self.findings());
+        self.report.findings.borrow_mut().extend(findings.into_iter().take(room));
+    }
+
     pub(super) fn add(self, finding: impl FnOnce() -> (Problem, String)) {
         if self.findings() < MAX_FINDINGS {
             let (problem, detail) = finding();

@@ -1,65 +1,20 @@
 //! A served resource as data: its names, its storage, its switches and its strategy.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 use skiff_merge::Ownable;
 use skiff_meta::GroupResource;
 use skiff_meta::names::{self, Rule};
 use skiff_schema::{Scalar, Type};
+use skiff_structural::JsonPath;
 
 use super::column::Column;
 use super::cursor::Cursor;
+use super::kind::Kind;
 use super::rules::Rules;
 use super::strategy::Strategy;
 use super::subresource::{Action, Behaviour, Subresource};
-
-/// A kind in one API version, with its type.
-#[derive(Clone, Debug)]
-#[allow(missing_docs)]
-pub struct Kind {
-    pub group: String,
-    pub version: String,
-    pub api_version: String,
-    pub name: String,
-    pub ty: Type,
-}
-
-impl Kind {
-    /// A built-in kind, such as `("apps/v1", "Deployment")`.
-    pub fn builtin(api_version: &str, name: &str) -> Self {
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let ty =
-            Self::builtin_type(api_version, name).unwrap_or_else(|| panic!("the facts table lacks {name}")).clone();
-        Self { group: group.into(), version: version.into(), api_version: api_version.into(), name: name.into(), ty }
-    }
-
-    /// The type of a built-in kind, if there is one.
-    pub fn builtin_type(api_version: &str, name: &str) -> Option<&'static Type> {
-        let (group, version) = api_version.split_once('/').unwrap_or(("core", api_version));
-        skiff_schema::builtin(&format!("{}.{version}.{name}", group.split('.').next()?))
-    }
-
-    /// The group and kind, as errors name them.
-    pub fn qualified(&self) -> GroupResource<'_> {
-        GroupResource(&self.group, &self.name)
-    }
-
-    /// The canonical object with nothing set but its `apiVersion` and `kind`.
-    pub fn empty(&self) -> Value {
-        let mut object = skiff_schema::empty(&self.ty);
-        self.stamp(&mut object);
-        object
-    }
-
-    /// Sets an object's `apiVersion` and `kind`.
-    pub fn stamp(&self, object: &mut Value) {
-        for (key, text) in [("apiVersion", &self.api_version), ("kind", &self.name)] {
-            if let Some(object) = object.as_object_mut().filter(|object| object.get(key).is_none_or(|has| has != text))
-            {
-                object.insert(key.into(), text.as_str().into());
-            }
-        }
-    }
-}
 
 /// Everything that the generic verbs need to know about one resource in one API version.
 pub struct Resource {
@@ -67,12 +22,16 @@ pub struct Resource {
     pub kind: Kind,
     /// Its name in URLs.
     pub plural: String,
+    /// Its name for one object, which kubectl also takes.
+    pub singular: String,
+    /// The kind of its lists.
+    pub list_kind: String,
     /// Whether its objects live in namespaces.
     pub namespaced: bool,
     /// For kubectl.
-    pub short_names: &'static [&'static str],
+    pub short_names: Vec<String>,
     /// For kubectl.
-    pub categories: &'static [&'static str],
+    pub categories: Vec<String>,
     /// Where its objects come from.
     pub backing: Backing,
     /// The rules of a write to the resource itself.
@@ -84,7 +43,7 @@ pub struct Resource {
     /// The fields that selectors may name, besides `metadata.name` and `metadata.namespace`.
     pub selectable: Vec<Selectable>,
     /// A warning for every request.
-    pub deprecation: Option<&'static str>,
+    pub deprecation: Option<String>,
     /// What a name must look like.
     pub(crate) name_rule: Rule,
     /// The fields whose change raises `metadata.generation`; none if the kind has no generation.
@@ -152,7 +111,7 @@ pub enum Trait {
 /// A field that selectors may name.
 pub struct Selectable {
     /// As selectors name it.
-    pub name: &'static str,
+    pub name: Cow<'static, str>,
     /// How to get its value.
     pub source: Source,
     /// Whether the cache keeps an index of it.
@@ -165,25 +124,36 @@ pub enum Source {
     Path(&'static str),
     /// A function of the stored object.
     Computed(fn(Cursor) -> String),
+    /// What a definition's path finds in the object, as it is in this version.
+    Declared(JsonPath),
 }
 
 impl Selectable {
     /// Its value in a stored object. A [`View`] shares the value of the stored resource's field that has the same
     /// path, or that is named by the path.
     pub fn value(&self, object: &Value, ty: &Type) -> String {
-        let path = match self.source {
-            Source::Path(path) => path,
+        let path = match &self.source {
+            Source::Path(path) => *path,
+            Source::Declared(path) => return path.first(object).map(|found| plain_text(&found)).unwrap_or_default(),
             Source::Computed(compute) => return compute(Cursor::new(object, ty)),
         };
         match Cursor::new(object, ty).at(path).value() {
-            Value::String(text) => text.clone(),
             Value::Null => match path.split('.').try_fold(ty, Type::child) {
                 Some(Type::Scalar(Scalar::Bool)) => "false".into(),
                 Some(Type::Scalar(Scalar::Int32 | Scalar::Int64)) => "0".into(),
                 _ => String::new(),
             },
-            other => other.to_string(),
+            other => plain_text(other),
         }
+    }
+}
+
+/// A string without its quotes, nothing for null, and any other value as JSON.
+pub(crate) fn plain_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        other => other.to_string(),
     }
 }
 
@@ -208,6 +178,9 @@ impl Resource {
         match self.backing {
             Backing::Action(_) => &["create"],
             Backing::Health => &["get", "list"],
+            _ if self.kind.is_custom() => {
+                &["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"]
+            }
             _ if self.has(Trait::NoDeleteCollection) => {
                 &["create", "delete", "get", "list", "patch", "update", "watch"]
             }
@@ -219,12 +192,18 @@ impl Resource {
 /// The builder. A new resource is namespaced, stored under its plural, and named by DNS subdomains.
 impl Resource {
     pub(crate) fn new(api_version: &str, kind: &str, plural: &str, strategy: impl Strategy + 'static) -> Self {
+        Self::of(Kind::builtin(api_version, kind), plural, strategy)
+    }
+
+    pub(crate) fn of(kind: Kind, plural: &str, strategy: impl Strategy + 'static) -> Self {
         Self {
-            kind: Kind::builtin(api_version, kind),
+            singular: kind.name.to_lowercase(),
+            list_kind: format!("{}List", kind.name),
+            kind,
             plural: plural.into(),
             namespaced: true,
-            short_names: &[],
-            categories: &[],
+            short_names: Vec::new(),
+            categories: Vec::new(),
             backing: Backing::Stored(format!("{plural}/")),
             rules: Rules::new(strategy, Ownable::All),
             subresources: Vec::new(),
@@ -241,12 +220,12 @@ impl Resource {
         Self { namespaced: false, ..self }
     }
 
-    pub(crate) fn short_names(self, short_names: &'static [&'static str]) -> Self {
-        Self { short_names, ..self }
+    pub(crate) fn short_names(self, names: &[&str]) -> Self {
+        Self { short_names: names.iter().map(|name| (*name).into()).collect(), ..self }
     }
 
-    pub(crate) fn categories(self, categories: &'static [&'static str]) -> Self {
-        Self { categories, ..self }
+    pub(crate) fn categories(self, names: &[&str]) -> Self {
+        Self { categories: names.iter().map(|name| (*name).into()).collect(), ..self }
     }
 
     /// Where Kubernetes keeps it in etcd, if not under its plural.
@@ -272,7 +251,7 @@ impl Resource {
     }
 
     pub(crate) fn deprecated(self, warning: &'static str) -> Self {
-        Self { deprecation: Some(warning), ..self }
+        Self { deprecation: Some(warning.into()), ..self }
     }
 
     pub(crate) fn columns(self, columns: impl IntoIterator<Item = Column>) -> Self {
@@ -285,13 +264,13 @@ impl Resource {
     }
 
     pub(crate) fn selectable_as(mut self, name: &'static str, source: Source) -> Self {
-        self.selectable.push(Selectable { name, source, indexed: false });
+        self.selectable.push(Selectable { name: name.into(), source, indexed: false });
         self
     }
 
     /// A selectable field with an index.
     pub(crate) fn indexed(mut self, path: &'static str) -> Self {
-        self.selectable.push(Selectable { name: path, source: Source::Path(path), indexed: true });
+        self.selectable.push(Selectable { name: path.into(), source: Source::Path(path), indexed: true });
         self
     }
 

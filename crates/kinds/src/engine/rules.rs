@@ -6,9 +6,10 @@ use skiff_meta::FieldError;
 
 use super::cursor::Cursor;
 use super::editor::Editor;
+use super::kind::Kind;
 use super::metadata;
 use super::report::Report;
-use super::resource::{Kind, Resource, Trait};
+use super::resource::{Resource, Trait};
 use super::strategy::{Context, Strategy};
 
 /// How writes to one endpoint are treated.
@@ -55,13 +56,13 @@ impl Rules {
         self.strategy.warnings(cursor, old, &mut warnings);
         self.strategy.finish(&mut Editor::new(new, ty));
         // Kubernetes defaults once more as it reads back what it stored.
-        super::defaults::apply_defaults(new, ty);
+        resource.kind.apply_defaults(new);
         Ok(warnings)
     }
 
     fn prepare_create(&self, resource: &Resource, new: &mut Editor, context: &Context) {
         if !resource.has(Trait::KeepsStatusOnCreate) {
-            self.kept().iter().for_each(|path| new.clear(path));
+            self.kept(resource).iter().for_each(|path| new.clear(path));
         }
         if !resource.generation.is_empty() {
             new.set("metadata.generation", 1);
@@ -71,7 +72,7 @@ impl Rules {
     }
 
     fn prepare_update(&self, resource: &Resource, new: &mut Editor, old: Cursor, context: &Context) {
-        for &path in self.kept() {
+        for &path in self.kept(resource) {
             if path == "metadata" { metadata::restore_for_status(new, old) } else { new.copy(path, old) }
         }
         new.copy("metadata.generation", old);
@@ -79,15 +80,19 @@ impl Rules {
         let is_changed = |new: &Editor| resource.generation.iter().any(|path| !new.at(path).same(old.at(path)));
         let was_changed = resource.has(Trait::CountsDroppedFields) && is_changed(new);
         self.strategy.prepare_update(new, old, context);
-        let is_status = self.kept().contains(&"spec");
+        let is_status = self.kept(resource).contains(&"spec");
         if !is_status && (was_changed || is_changed(new)) {
             new.set("metadata.generation", old.at("metadata.generation").int().saturating_add(1));
         }
         metadata::keep_system_fields(new, old);
     }
 
-    fn kept(&self) -> &'static [&'static str] {
-        if let Ownable::Except(paths) = self.ownable { paths } else { &[] }
+    /// A custom kind need not declare these fields, so its strategy restores them itself.
+    fn kept(&self, resource: &Resource) -> &'static [&'static str] {
+        match self.ownable {
+            Ownable::Except(paths) if !resource.kind.is_custom() => paths,
+            _ => &[],
+        }
     }
 }
 

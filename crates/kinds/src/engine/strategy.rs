@@ -57,6 +57,11 @@ pub trait Strategy: Send + Sync {
         None
     }
 
+    /// The finalizer that the first delete adds, in place of all else that it would do.
+    fn cleanup_finalizer(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Called when the object first gets its deletion timestamp.
     fn begin_deletion(&self, object: &mut Editor) {}
 

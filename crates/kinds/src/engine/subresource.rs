@@ -1,16 +1,13 @@
-//! Subresources as data, and the `Scale` view that several kinds share.
+//! Subresources as data.
 
-use std::sync::LazyLock;
+use serde_json::Value;
+use skiff_meta::Status;
 
-use serde_json::{Value, json};
-use skiff_meta::{FieldError, Status};
-
-use super::column::Column;
 use super::cursor::Cursor;
 use super::editor::Editor;
-use super::report::Report;
-use super::resource::Kind;
+use super::kind::Kind;
 use super::rules::Rules;
+use super::scaling::Scaling;
 use super::strategy::Strategy;
 
 /// A path below an object.
@@ -93,7 +90,11 @@ impl Subresource {
 
     /// `spec.replicas` and `status.replicas`, with the selector that this function prints.
     pub(crate) fn scale(selector: fn(Cursor) -> String) -> Self {
-        Self::new("scale", Behaviour::Scale(Scaling { selector })).of_kind("autoscaling/v1", "Scale")
+        Self::scaled_by(Scaling::builtin(selector))
+    }
+
+    pub(crate) fn scaled_by(scaling: Scaling) -> Self {
+        Self::new("scale", Behaviour::Scale(scaling)).of_kind("autoscaling/v1", "Scale")
     }
 
     /// The `proxy` subresource, whose options have this kind.
@@ -109,62 +110,5 @@ impl Subresource {
 
     pub(crate) fn verbs(self, verbs: &'static [&'static str]) -> Self {
         Self { verbs, ..self }
-    }
-}
-
-/// How a kind maps to a `Scale`.
-pub struct Scaling {
-    selector: fn(Cursor) -> String,
-}
-
-impl Scaling {
-    /// Where the parent keeps the wanted count.
-    pub const REPLICAS: &[&str] = &["spec", "replicas"];
-
-    /// The table columns of a subresource's own kind, of which only `Scale` has more than a name.
-    pub fn columns(kind: &Kind) -> &'static [Column] {
-        static COLUMNS: LazyLock<[Column; 4]> = LazyLock::new(|| {
-            let desired = Column::integer("Desired", "The wanted number of replicas.", "spec.replicas");
-            [
-                Column::name().formatted(""),
-                desired,
-                Column::integer("Available", "The number of replicas seen.", "status.replicas"),
-                Column::age(),
-            ]
-        });
-        if kind.name == "Scale" { &*COLUMNS } else { &COLUMNS[..1] }
-    }
-
-    /// The `Scale` of `parent`.
-    pub fn read(&self, parent: Cursor, scale: &Kind) -> Value {
-        let mut value = scale.empty();
-        let mut editor = Editor::new(&mut value, &scale.ty);
-        for path in [
-            "metadata.name",
-            "metadata.namespace",
-            "metadata.uid",
-            "metadata.resourceVersion",
-            "metadata.creationTimestamp",
-            "spec.replicas",
-            "status.replicas",
-        ] {
-            editor.copy(path, parent);
-        }
-        editor.set("status.selector", (self.selector)(parent));
-        value
-    }
-
-    /// What is wrong with a `Scale`.
-    pub fn validate(&self, scale: &Value, kind: &Kind) -> Vec<FieldError> {
-        let report = Report::default();
-        let scale = Cursor::reporting(scale, &kind.ty, &report);
-        super::metadata::validate_common(scale.get("metadata"), true, skiff_meta::names::dns_subdomain);
-        scale.at("spec.replicas").non_negative();
-        report.into_findings()
-    }
-
-    /// Gives `parent` the count that `scale` asks for.
-    pub fn write(&self, scale: &Value, parent: &mut Editor) {
-        parent.set("spec.replicas", json!(scale["spec"]["replicas"].as_i64().unwrap_or_default()));
     }
 }

@@ -67,6 +67,21 @@ fn note_storage_version(definition: &mut Editor) {
 struct Definition;
 
 impl Strategy for Definition {
+    fn cleanup_finalizer(&self) -> Option<&'static str> {
+        Some(crate::CLEANUP_FINALIZER)
+    }
+
+    fn begin_deletion(&self, definition: &mut Editor) {
+        if super::condition(definition.view(), "Terminating").is_none() {
+            let pending = serde_json::json!({
+                "type": "Terminating", "status": "True", "reason": "InstanceDeletionPending",
+                "message": "its objects are about to be deleted",
+                "lastTransitionTime": definition.at("metadata.deletionTimestamp").value(),
+            });
+            definition.push("status.conditions", pending);
+        }
+    }
+
     fn prepare_create(&self, new: &mut Editor, _: &Context) {
         note_storage_version(new);
     }

@@ -126,7 +126,8 @@ impl<O: Send + Sync + 'static> Watcher<O> {
             (Some(_), Some(new)) => (EventKind::Modified, new),
             (Some(old), None) => (EventKind::Deleted, old),
         };
-        Some(Event { kind, revision: change.revision, entry: entry.clone() })
+        let previous = change.old.as_ref().filter(|_| kind == EventKind::Modified).cloned();
+        Some(Event { kind, revision: change.revision, entry: entry.clone(), previous })
     }
 }
 

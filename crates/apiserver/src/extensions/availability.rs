@@ -1,0 +1,116 @@
+//! Checks each extension server, learns what it serves, and keeps the `Available` condition of its APIService.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Limited};
+use serde_json::Value;
+use skiff_admission::Unresolved;
+use skiff_auth::User;
+use skiff_auth::json::{items, text};
+use skiff_callout::Address;
+use skiff_meta::{Status, time};
+use tokio::task::{AbortHandle, JoinSet};
+
+use super::SERVICES;
+use super::api_service::{Offer, Remote};
+use super::establish::edit_status;
+use super::naming::set_condition;
+use crate::api::Api;
+use crate::web::reply;
+
+pub(super) const LOCAL: (bool, &str, &str) = (true, "Local", "Served by this apiserver itself");
+const PATIENCE: Duration = Duration::from_secs(5);
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(5);
+const INTERVAL: Duration = Duration::from_secs(30);
+const MAX_DOCUMENT_BYTES: usize = 8 << 20;
+
+/// Each server has a task of its own, so that one which hangs holds up no other.
+pub(crate) async fn keep_availability(api: Arc<Api>) {
+    let (mut tasks, mut watched) = (JoinSet::new(), Vec::<(Arc<Remote>, AbortHandle)>::new());
+    loop {
+        let services = api.extensions.services();
+        let mut remotes: Vec<_> = services.iter().filter_map(|service| service.remote.clone()).collect();
+        let is_gone = |known: &mut (Arc<Remote>, _)| !remotes.iter().any(|remote| Arc::ptr_eq(remote, &known.0));
+        watched.extract_if(.., is_gone).for_each(|(_, task)| task.abort());
+        remotes.retain(|remote| !watched.iter().any(|known| Arc::ptr_eq(remote, &known.0)));
+        watched.extend(remotes.into_iter().map(|remote| (remote.clone(), tasks.spawn(follow(api.clone(), remote)))));
+        while tasks.try_join_next().is_some() {}
+
+        for service in services.iter().filter(|service| service.remote.is_none() && !service.is_available) {
+            if let Err(status) = report(&api, &service.group, &service.version, LOCAL).await {
+                tracing::warn!("cannot mark {}/{} as available: {status}", service.group, service.version);
+            }
+        }
+        api.extensions.services_changed.notified().await;
+    }
+}
+
+async fn follow(api: Arc<Api>, remote: Arc<Remote>) {
+    let (mut retry, group, version) = (FIRST_RETRY, text(&remote.spec["group"]), text(&remote.spec["version"]));
+    loop {
+        let found = check(&api, &remote).await;
+        let offer = found.as_ref().ok().cloned();
+        if std::mem::replace(&mut *remote.offer.lock(), offer.clone()) != offer {
+            api.extensions.advance();
+        }
+        let condition = found
+            .as_ref()
+            .map_or_else(|(reason, why)| (false, *reason, &**why), |_| (true, "Passed", "all checks passed"));
+        let is_settled = report(&api, group, version, condition).await.is_ok() && found.is_ok();
+        let pause = if is_settled { INTERVAL } else { retry };
+        retry = if is_settled { FIRST_RETRY } else { LONGEST_RETRY.min(retry * 2) };
+        // However many requests fail, checks keep this far apart.
+        tokio::time::sleep(FIRST_RETRY).await;
+        let _ = tokio::time::timeout(pause - FIRST_RETRY, remote.recheck.notified()).await;
+    }
+}
+
+async fn report(api: &Api, group: &str, version: &str, condition: (bool, &str, &str)) -> Result<(), Status> {
+    let edit = |stored: &mut Value| set_condition(&mut stored["status"], "Available", condition, &time::now());
+    edit_status(api, SERVICES, &format!("{version}.{group}"), &edit).await
+}
+
+/// Fails with the condition's reason and message.
+async fn check(api: &Api, remote: &Remote) -> Result<Offer, (&'static str, String)> {
+    let address = remote.service.resolve(api).map_err(|why| {
+        let reason = match why {
+            Unresolved::NoService(_) => "ServiceNotFound",
+            Unresolved::NoPort(..) => "ServicePortError",
+            Unresolved::NoEndpoints(_) => "EndpointsNotFound",
+            Unresolved::Simulated(_) => "MissingEndpoints",
+        };
+        (reason, why.to_string())
+    })?;
+    let root = remote.root();
+    let failed = |why: String| ("FailedDiscoveryCheck", format!("failing or missing response from /{root}: {why}"));
+    let mut list = fetch(remote, &address, &format!("/{root}")).await.map_err(failed)?;
+    skiff_schema::canonicalize(&mut list, reply::meta_type("APIResourceList"))
+        .map_err(|why| failed(why.to_string()))?;
+    // A server need not publish schemas.
+    let index = fetch(remote, &address, "/openapi/v3").await.unwrap_or_default();
+    let openapi_url = index["paths"][&root]["serverRelativeURL"]
+        .as_str()
+        .map(|url| format!("/openapi/v3/{root}{}", url.find('?').map_or("", |query| &url[query..])));
+    Ok(Offer { resources: items(&list["resources"]).to_vec(), openapi_url })
+}
+
+async fn fetch(remote: &Remote, address: &Address, path: &str) -> Result<Value, String> {
+    let user = User { name: "system:kube-aggregator".into(), groups: vec!["system:masters".into()], ..User::default() };
+    let exchange = async {
+        let request =
+            http::Request::get(path).header(http::header::ACCEPT, "application/json").body(bytes::Bytes::new());
+        let mut request = request.map_err(|why| why.to_string())?;
+        request.headers_mut().extend(skiff_auth::identity_headers(&user).unwrap_or_default());
+        let endpoint = remote.endpoint.as_ref().map_err(ToString::to_string)?;
+        let response = endpoint.forward(request, address).await.map_err(|why| why.to_string())?;
+        if !response.status().is_success() {
+            return Err(format!("bad status {}", response.status()));
+        }
+        let body =
+            Limited::new(response.into_body(), MAX_DOCUMENT_BYTES).collect().await.map_err(|why| why.to_string())?;
+        serde_json::from_slice(&body.to_bytes()).map_err(|why| format!("it is no JSON: {why}"))
+    };
+    tokio::time::timeout(PATIENCE, exchange).await.map_err(|_| format!("no answer within {PATIENCE:?}"))?
+}

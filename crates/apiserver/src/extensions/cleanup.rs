@@ -1,0 +1,78 @@
+//! Deletes the objects of a definition that is being deleted, waits for their finalizers, then lets it go.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use skiff_auth::json::{items, text};
+use skiff_kinds::CLEANUP_FINALIZER;
+use skiff_meta::{Status, time};
+use skiff_store::{Scope, Start};
+
+use super::DEFINITIONS;
+use super::definition::Definition;
+use super::establish::edit_status;
+use super::naming::set_condition;
+use crate::api::Api;
+use crate::notes::Notes;
+use crate::storage::store_failure;
+use crate::verbs::{self, Call, DeleteOptions};
+
+const RETRY: Duration = Duration::from_secs(2);
+
+pub(super) fn is_due(definition: &Definition) -> bool {
+    let mut finalizers = items(&definition.outline["metadata"]["finalizers"]).iter();
+    definition.is_terminating() && finalizers.any(|name| name == CLEANUP_FINALIZER)
+}
+
+/// Returns the definition's uid once there is nothing left to do for it.
+pub(super) async fn run(api: Arc<Api>, first: Arc<Definition>) -> String {
+    let (spec, uid) = (&first.outline["spec"], first.uid());
+    let current = || api.extensions.definition(text(&spec["group"]), text(&spec["names"]["plural"]));
+    while let Some(definition) = current().filter(|definition| definition.uid() == uid && is_due(definition)) {
+        if let Err(status) = step(&api, &definition).await {
+            let why = format!("cannot delete its objects: {}", status.message);
+            if let Err(status) = report(&api, &definition, (true, "InstanceDeletionFailed", &why)).await {
+                tracing::debug!("cannot say why {} stays: {status}", definition.name());
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+    uid.to_owned()
+}
+
+/// Ends early if the definition changes.
+async fn step(api: &Api, definition: &Definition) -> Result<(), Status> {
+    let Some(served) = definition.storage() else {
+        return report(api, definition, (false, "NeverEstablished", "it never served any objects")).await;
+    };
+    api.barrier().await?;
+    let mut changes = api.store.watch(Scope::all(served.collection()), Start::Now, |_| true).map_err(store_failure)?;
+    let (notes, options) = (Notes::default(), DeleteOptions::new(json!({}))?);
+    verbs::delete_all(&Call::internal(api, &served, "", "", &notes), &api.cached(&served, "")?, &options).await?;
+    if !api.cached(&served, "")?.is_empty() {
+        report(api, definition, (true, "InstanceDeletionInProgress", "its objects are waiting for their finalizers"))
+            .await?;
+    }
+    while !api.cached(&served, "")?.is_empty() {
+        tokio::select! {
+            batch = changes.next() => drop(batch.map_err(|_| Status::unavailable("the store's watch has ended"))?),
+            () = served.family.retired() => return Ok(()),
+        }
+    }
+    report(api, definition, (false, "InstanceDeletionCompleted", "removed all instances")).await
+}
+
+/// Sets the `Terminating` condition. With `false`, the finalizer goes too.
+async fn report(api: &Api, definition: &Definition, condition: (bool, &str, &str)) -> Result<(), Status> {
+    let edit = |stored: &mut Value| {
+        if stored["metadata"]["uid"] != definition.uid() {
+            return;
+        }
+        set_condition(&mut stored["status"], "Terminating", condition, &time::now());
+        if let (false, Some(Value::Array(names))) = (condition.0, stored["metadata"].get_mut("finalizers")) {
+            names.retain(|name| name != CLEANUP_FINALIZER);
+        }
+    };
+    edit_status(api, DEFINITIONS, definition.name(), &edit).await
+}

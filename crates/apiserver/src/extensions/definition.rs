@@ -1,0 +1,186 @@
+//! One stored CustomResourceDefinition. Its outline is read at once; its schemas are compiled on first use.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use skiff_auth::json::text;
+use tokio_util::sync::CancellationToken;
+
+use super::ConversionWebhook;
+use super::naming::holds;
+use crate::conversion::{Custom, Family};
+use crate::registry::{Registry, Served};
+use crate::storage::{self, Entry};
+
+pub(crate) struct Definition {
+    entry: Arc<Entry>,
+    /// The object without its schemas, and with little metadata.
+    pub(super) outline: Value,
+    /// Nothing is served until the names have been accepted.
+    serving: Option<Arc<Serving>>,
+}
+
+/// What outlasts changes to the metadata and the conditions.
+struct Serving {
+    stamp: String,
+    retired: CancellationToken,
+    outlines: OnceLock<Versions>,
+    compiled: OnceLock<Versions>,
+}
+
+#[derive(Default)]
+struct Versions {
+    served: Vec<Arc<Served>>,
+    storage: Option<Arc<Served>>,
+}
+
+impl Definition {
+    pub(super) fn read(entry: &Arc<Entry>, old: Option<&Self>, builtin: &Registry) -> Option<Self> {
+        let outline = json!(serde_json::from_slice::<Outline>(entry.object.json()).ok()?);
+        let (metadata, spec) = (&outline["metadata"], &outline["spec"]);
+        let stamp = json!([metadata["uid"], metadata["generation"], outline["status"]["acceptedNames"]]).to_string();
+        // Its objects would be another resource's.
+        let overlaps =
+            builtin.stored_in(&format!("{}/{}/", text(&spec["group"]), text(&spec["names"]["plural"]))).is_some();
+        let is_served = !overlaps && (holds(&outline, "NamesAccepted") || holds(&outline, "Established"));
+        let kept = old.and_then(|old| old.serving.clone()).filter(|serving| serving.stamp == stamp);
+        let fresh = || Serving {
+            stamp,
+            retired: CancellationToken::new(),
+            outlines: OnceLock::new(),
+            compiled: OnceLock::new(),
+        };
+        let serving = is_served.then(|| kept.unwrap_or_else(|| Arc::new(fresh())));
+        Some(Self { entry: entry.clone(), outline, serving })
+    }
+
+    /// Ends the watches that `successor` would serve differently.
+    pub(super) fn hand_over_to(&self, successor: Option<&Self>) {
+        let next = successor.and_then(|successor| successor.serving.as_ref());
+        if let Some(serving) = self.serving.as_ref().filter(|own| next.is_none_or(|next| !Arc::ptr_eq(own, next))) {
+            serving.retired.cancel();
+        }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        text(&self.outline["metadata"]["name"])
+    }
+
+    pub(super) fn uid(&self) -> &str {
+        text(&self.outline["metadata"]["uid"])
+    }
+
+    pub(super) fn revision(&self) -> u64 {
+        self.entry.revision
+    }
+
+    pub(crate) fn is_established(&self) -> bool {
+        holds(&self.outline, "Established")
+    }
+
+    pub(crate) fn is_terminating(&self) -> bool {
+        self.outline["metadata"]["deletionTimestamp"].is_string()
+    }
+
+    /// Changes whenever what is served does.
+    pub(crate) fn stamp(&self) -> &str {
+        self.serving.as_ref().map_or("", |serving| &serving.stamp)
+    }
+
+    /// The whole object.
+    pub(crate) fn parse(&self) -> Value {
+        storage::parse(&self.entry)
+    }
+
+    /// The served versions with their names and subresources, but without schemas: enough to describe them.
+    pub(crate) fn outlines(&self) -> &[Arc<Served>] {
+        let Some(serving) = &self.serving else { return &[] };
+        &serving.outlines.get_or_init(|| Versions::new(&self.outline, None)).served
+    }
+
+    pub(super) fn served(&self, version: &str) -> Option<Arc<Served>> {
+        self.compiled()?.served.iter().find(|served| served.kind.version == version).cloned()
+    }
+
+    /// The storage version, which need not be served.
+    pub(super) fn storage(&self) -> Option<Arc<Served>> {
+        self.compiled()?.storage.clone()
+    }
+
+    fn compiled(&self) -> Option<&Versions> {
+        static STATES: AtomicU64 = AtomicU64::new(0);
+        let serving = self.serving.as_ref()?;
+        Some(serving.compiled.get_or_init(|| {
+            let custom = Custom {
+                id: STATES.fetch_add(1, Ordering::Relaxed),
+                definition_uid: self.uid().into(),
+                webhook: ConversionWebhook::of(&self.outline["spec"]["conversion"]),
+                retired: serving.retired.clone(),
+            };
+            Versions::new(&self.parse(), Some(custom))
+        }))
+    }
+}
+
+impl Versions {
+    fn new(definition: &Value, custom: Option<Custom>) -> Self {
+        let declared = skiff_kinds::custom_versions(definition).into_iter();
+        let declared: Vec<_> =
+            declared.map(|version| (Arc::new(version.resource), version.served, version.storage)).collect();
+        let Some((stored, ..)) = declared.iter().find(|version| version.2) else { return Self::default() };
+        let family = Arc::new(Family { versions: declared.iter().map(|version| version.0.clone()).collect(), custom });
+        let serve = |resource: &Arc<skiff_kinds::Resource>| {
+            Arc::new(Served { resource: resource.clone(), stored: stored.clone(), family: family.clone() })
+        };
+        let served = declared.iter().filter(|version| version.1).map(|version| serve(&version.0));
+        Self { served: served.collect(), storage: Some(serve(stored)) }
+    }
+}
+
+/// Skipping the schemas is many times quicker than parsing them.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Outline {
+    metadata: Metadata,
+    spec: Spec,
+    status: Value,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: Value,
+    uid: Value,
+    generation: Value,
+    deletion_timestamp: Value,
+    finalizers: Value,
+    annotations: Annotations,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Annotations {
+    #[serde(rename = "api-approved.kubernetes.io")]
+    approval: Value,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Spec {
+    group: Value,
+    names: Value,
+    scope: Value,
+    conversion: Value,
+    versions: Vec<Version>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Version {
+    name: Value,
+    served: bool,
+    storage: bool,
+    subresources: Value,
+}

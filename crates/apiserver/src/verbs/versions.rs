@@ -1,0 +1,102 @@
+//! Shows admission and field management the other versions of the object that a call is about.
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use serde_json::Value;
+use skiff_admission::Names;
+use skiff_kinds::{Kind, Resource};
+use skiff_meta::Status;
+use skiff_schema::{DecodeError, Findings, Type};
+
+use super::Call;
+use crate::conversion::Family;
+
+/// An apply across three versions takes about a dozen.
+const MAX_CONVERSIONS: usize = 64;
+
+/// Merging does no I/O. So it runs until it needs a conversion webhook, and again once that has answered.
+pub(super) struct Converter<'a> {
+    family: &'a Family,
+    /// An object, the version that it is wanted in, and the answer.
+    answered: Vec<(Value, &'a Resource, Value)>,
+    wanted: Mutex<Option<(Value, &'a Resource)>>,
+}
+
+impl<'a> Converter<'a> {
+    pub(super) fn new(call: &Call<'a>) -> Self {
+        Self { family: &call.served.family, answered: Vec::new(), wanted: Mutex::default() }
+    }
+
+    pub(super) async fn run(call: &Call<'a>, work: impl Fn(&Self) -> Result<Value, Status>) -> Result<Value, Status> {
+        let mut converter = Self::new(call);
+        while converter.answered.len() < MAX_CONVERSIONS {
+            let outcome = work(&converter);
+            let Some((object, to)) = converter.wanted.get_mut().take() else { return outcome };
+            let answer = converter.family.convert(call.api, object.clone(), to).await?;
+            converter.answered.push((object, to, answer));
+        }
+        Err(Status::internal("the object's field owners use too many versions to convert between"))
+    }
+}
+
+impl skiff_merge::Versions for Converter<'_> {
+    fn convert(&self, object: &Value, from: &str, to: &str) -> Option<(Value, &Type)> {
+        let (from, to) = (self.family.version(from)?, &**self.family.version(to)?);
+        let mut object = object.clone();
+        from.kind.stamp(&mut object);
+        // Nothing is there to convert before the first write.
+        if self.family.webhook_for(&object, to).is_none() || object["metadata"].get("name").is_none() {
+            return Some((self.family.convert_here(object, to), &to.kind.ty));
+        }
+        let is_it = |known: &&(Value, &Resource, Value)| {
+            std::ptr::eq(known.1, to) && skiff_merge::same_but_for_manager_times(&known.0, &object)
+        };
+        let answer = self.answered.iter().find(is_it).map(|known| (known.2.clone(), &to.kind.ty));
+        if answer.is_none() {
+            self.wanted.lock().get_or_insert((object, to));
+        }
+        answer
+    }
+}
+
+pub(super) fn admission_names<'a>(resource: &'a Resource, body: &'a Kind) -> Names<'a> {
+    let kind = (&*body.group, &*body.version, &*body.name);
+    Names { group: &resource.kind.group, version: &resource.kind.version, resource: &resource.plural, kind }
+}
+
+impl Call<'_> {
+    fn version_named(&self, names: Names) -> &Resource {
+        let mut versions = self.served.family.versions.iter();
+        let named = versions.find(|version| version.kind.group == names.group && version.kind.version == names.version);
+        named.unwrap_or(&self.served.resource)
+    }
+
+    fn kind_named(&self, names: Names) -> &Kind {
+        self.subresource.and_then(|subresource| subresource.kind.as_ref()).unwrap_or(&self.version_named(names).kind)
+    }
+}
+
+impl skiff_admission::Versions for Call<'_> {
+    fn equivalents(&self) -> Vec<Names<'_>> {
+        let others =
+            self.served.family.versions.iter().filter(|other| other.kind.api_version != self.served.kind.api_version);
+        let body_kinds = others.filter_map(|other| match self.subresource {
+            Some(own) => Some((other, other.subresource(own.name)?.kind.as_ref().unwrap_or(&other.kind))),
+            None => Some((other, &other.kind)),
+        });
+        body_kinds.map(|(other, kind)| admission_names(other, kind)).collect()
+    }
+
+    fn convert<'a>(&'a self, object: &'a Value, to: Names<'a>) -> BoxFuture<'a, Result<Value, Status>> {
+        Box::pin(self.served.family.convert(self.api, object.clone(), self.version_named(to)))
+    }
+
+    fn conform(&self, object: &mut Value, names: Names) -> Result<&Type, DecodeError> {
+        let kind = self.kind_named(names);
+        kind.conform(object, &mut Findings::default()).map(|()| &kind.ty)
+    }
+
+    fn apply_defaults(&self, object: &mut Value, names: Names) {
+        self.kind_named(names).apply_defaults(object);
+    }
+}

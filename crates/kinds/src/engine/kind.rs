@@ -1,0 +1,109 @@
+//! A kind in one API version, and how its objects are brought into canonical form.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use skiff_meta::GroupResource;
+use skiff_schema::{DecodeError, Findings, Type};
+use skiff_structural::Schema;
+
+/// A kind in one API version, with its type.
+#[derive(Clone)]
+#[allow(missing_docs)]
+pub struct Kind {
+    pub group: String,
+    pub version: String,
+    pub api_version: String,
+    pub name: String,
+    pub ty: Type,
+    /// Of a custom kind.
+    schema: Option<Arc<Schema>>,
+}
+
+impl Kind {
+    /// A built-in kind, such as `("apps/v1", "Deployment")`.
+    pub fn builtin(api_version: &str, name: &str) -> Self {
+        let ty = Self::builtin_type(api_version, name).unwrap_or_else(|| panic!("the facts table lacks {name}"));
+        Self::new(api_version, name, ty.clone(), None)
+    }
+
+    pub(crate) fn custom(api_version: &str, name: &str, schema: Arc<Schema>) -> Self {
+        Self::new(api_version, name, schema.ty(), Some(schema))
+    }
+
+    fn new(api_version: &str, name: &str, ty: Type, schema: Option<Arc<Schema>>) -> Self {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        Self {
+            group: group.into(),
+            version: version.into(),
+            api_version: api_version.into(),
+            name: name.into(),
+            ty,
+            schema,
+        }
+    }
+
+    /// Whether a CustomResourceDefinition declares it. Such a kind has no protobuf and no strategic merge.
+    pub fn is_custom(&self) -> bool {
+        self.schema.is_some()
+    }
+
+    /// The type that encodes its objects. For a custom kind that is only their metadata; the rest is plain JSON.
+    pub fn wire_type(&self) -> &Type {
+        if self.is_custom() { Self::custom_wire_type() } else { &self.ty }
+    }
+
+    /// The [`wire_type`](Self::wire_type) of every custom kind.
+    pub fn custom_wire_type() -> &'static Type {
+        crate::builtin("meta.v1.PartialObjectMetadata")
+    }
+
+    /// Makes decoded JSON canonical, dropping the fields that the kind does not have.
+    pub fn conform(&self, object: &mut Value, findings: &mut Findings) -> Result<(), DecodeError> {
+        match &self.schema {
+            Some(schema) => schema.conform(object, findings),
+            None => skiff_schema::conform(object, &self.ty, findings),
+        }
+    }
+
+    /// Fills in the defaults of a canonical object.
+    pub fn apply_defaults(&self, object: &mut Value) {
+        match &self.schema {
+            Some(schema) => schema.apply_defaults(object),
+            None => super::defaults::apply_defaults(object, &self.ty),
+        }
+    }
+
+    /// [`conform`](Self::conform) without findings, then [`apply_defaults`](Self::apply_defaults).
+    pub fn settle(&self, object: &mut Value) -> Result<(), DecodeError> {
+        self.conform(object, &mut Findings::default()).map(|()| self.apply_defaults(object))
+    }
+
+    /// The type of a built-in kind, if there is one.
+    pub fn builtin_type(api_version: &str, name: &str) -> Option<&'static Type> {
+        let (group, version) = api_version.split_once('/').unwrap_or(("core", api_version));
+        skiff_schema::builtin(&format!("{}.{version}.{name}", group.split('.').next()?))
+    }
+
+    /// The group and kind, as errors name them.
+    pub fn qualified(&self) -> GroupResource<'_> {
+        GroupResource(&self.group, &self.name)
+    }
+
+    /// The canonical object with nothing set but its `apiVersion` and `kind`.
+    pub fn empty(&self) -> Value {
+        let mut object = skiff_schema::empty(self.wire_type());
+        self.stamp(&mut object);
+        object
+    }
+
+    /// Sets an object's `apiVersion` and `kind`.
+    pub fn stamp(&self, object: &mut Value) {
+        for (key, text) in [("apiVersion", &self.api_version), ("kind", &self.name)] {
+            if let Some(object) = object.as_object_mut().filter(|object| object.get(key).is_none_or(|has| has != text))
+            {
+                object.insert(key.into(), text.as_str().into());
+            }
+        }
+    }
+}
