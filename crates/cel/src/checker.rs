@@ -7,28 +7,30 @@ use crate::lexer::Literal;
 use crate::library::{self, Overload};
 use crate::parser::{Form, Syntax};
 use crate::program::{Environment, Macro, Node, Program, Step};
+use crate::schema::Schema;
 use crate::types::{self, Bindings, Type};
 use crate::value::Value;
 
 /// Each compiled pattern takes memory. Those beyond this number are compiled again when they run.
 const MAX_KEPT_PATTERNS: usize = 64;
 
-type Checked = Result<(Node, Type), Flaw>;
+type Checked = Result<Node, Flaw>;
 
-pub(crate) fn check(environment: &Environment, syntax: &Syntax) -> Checked {
-    Checker { environment, locals: Vec::new(), in_format: false, patterns: 0 }.check(syntax)
+pub(crate) fn check(environment: &Environment, schema: Option<&dyn Schema>, syntax: &Syntax) -> Checked {
+    Checker { environment, schema, locals: Vec::new(), in_format: false, patterns: 0 }.check(syntax)
 }
 
 struct Checker<'e, 's> {
     environment: &'e Environment,
+    schema: Option<&'e dyn Schema>,
     locals: Vec<(&'s str, Type)>,
     /// The argument of `format` is the one place where a literal may mix types.
     in_format: bool,
     patterns: usize,
 }
 
-fn leaf(step: Step, ty: Type) -> (Node, Type) {
-    (Node { step, children: Vec::new() }, ty)
+fn leaf(step: Step, ty: Type) -> Node {
+    Node { step, children: Vec::new(), ty }
 }
 
 fn mismatch(at: &Syntax, wanted: &dyn std::fmt::Display, found: &Type) -> Flaw {
@@ -63,16 +65,16 @@ impl<'s> Checker<'_, 's> {
         self.in_format |= syntax.form == Form::Method("format");
         let (mut children, mut types) = (Vec::new(), Vec::new());
         for argument in arguments {
-            let (child, ty) = self.check(argument)?;
+            let child = self.check(argument)?;
+            types.push(child.ty.clone());
             children.push(child);
-            types.push(ty);
         }
         self.in_format = was_in_format;
         self.combine(syntax, qualified.as_deref(), children, &types)
     }
 
     /// A literal, a variable or the name of a type.
-    fn resolve(&self, syntax: &Syntax) -> Option<(Node, Type)> {
+    fn resolve(&self, syntax: &Syntax) -> Option<Node> {
         if let Form::Literal(literal) = &syntax.form {
             return Some(leaf(Step::Literal(literal.clone()), Type::Named(Value::from(literal).kind())));
         }
@@ -119,9 +121,9 @@ impl<'s> Checker<'_, 's> {
 
     fn combine(&mut self, at: &Syntax, qualified: Option<&str>, children: Vec<Node>, types: &[Type]) -> Checked {
         let (step, ty) = match (&at.form, types) {
-            (Form::Field(name), [operand]) => (Step::Field((*name).into()), field(at, operand, name)?),
+            (Form::Field(name), [operand]) => (Step::Field((*name).into()), field(at, self.schema, operand, name)?),
             (Form::OptionalField(name), [operand]) => {
-                let ty = field(at, operand, name)?;
+                let ty = field(at, self.schema, operand, name)?;
                 (Step::OptionalField((*name).into()), if ty.parts().0 == "optional" { ty } else { Type::optional(ty) })
             }
             (Form::Function(operator @ ("&&" | "||")), _) => {
@@ -153,7 +155,7 @@ impl<'s> Checker<'_, 's> {
             }
             _ => return Err(undeclared(at, &self.dotted(at, 1).unwrap_or_default())),
         };
-        try_constant(at, Program { root: Node { step, children }, result: ty })
+        try_constant(at, Program { root: Node { step, children, ty } })
     }
 
     /// The one type of a literal's elements.
@@ -229,8 +231,8 @@ impl<'s> Checker<'_, 's> {
         if !matches!(argument.form, Form::Field(_)) {
             return Err(Flaw(argument.offset, "invalid argument to has() macro".into()));
         }
-        Ok(match self.check(argument)?.0 {
-            Node { step: Step::Field(name), children } => (Node { step: Step::Has(name), children }, Type::BOOL),
+        Ok(match self.check(argument)? {
+            Node { step: Step::Field(name), children, .. } => Node { step: Step::Has(name), children, ty: Type::BOOL },
             _ => leaf(Step::Literal(Literal::Bool(true)), Type::BOOL),
         })
     }
@@ -243,16 +245,16 @@ impl<'s> Checker<'_, 's> {
         filter: Option<&Syntax<'s>>,
         body: &Syntax<'s>,
     ) -> Checked {
-        let (node, range_type) = self.check(range)?;
-        let (mut children, outer) = (vec![node], self.locals.len());
-        let first = self.declare_locals(kind, range, range_type, names)?;
+        let (mut children, outer) = (vec![self.check(range)?], self.locals.len());
+        let first = self.declare_locals(kind, range, children[0].ty.clone(), names)?;
         if let Some(filter) = filter {
-            children.push(self.check(filter).and_then(|(node, ty)| require_bool(filter, &ty).map(|_| node))?);
+            children.push(self.check(filter).and_then(|node| require_bool(filter, &node.ty).map(|_| node))?);
         }
-        let (node, ty) = self.check(body)?;
+        let node = self.check(body)?;
+        let ty = macro_result(kind, first, body, node.ty.clone())?;
         children.push(node);
         self.locals.truncate(outer);
-        Ok((Node { step: Step::Macro(kind, names.len()), children }, macro_result(kind, first, body, ty)?))
+        Ok(Node { step: Step::Macro(kind, names.len()), children, ty })
     }
 
     /// Returns the type of the first variable.
@@ -298,7 +300,7 @@ fn try_constant(at: &Syntax, program: Program) -> Checked {
     {
         Scope::new(usize::MAX).evaluate(&program).map_err(|why| invalid_argument(at, name, why))?;
     }
-    Ok((program.root, program.result))
+    Ok(program.root)
 }
 
 fn invalid_argument(at: &Syntax, function: &str, why: EvalError) -> Flaw {
@@ -318,13 +320,13 @@ fn macro_result(kind: Macro, variable: Type, at: &Syntax, body: Type) -> Result<
     })
 }
 
-fn field(at: &Syntax, operand: &Type, name: &str) -> Result<Type, Flaw> {
+fn field(at: &Syntax, schema: Option<&dyn Schema>, operand: &Type, name: &str) -> Result<Type, Flaw> {
+    let undefined = || Flaw(at.offset, format!("undefined field '{name}'"));
     match (operand, operand.parts()) {
-        (Type::Object(_, fields), _) => {
-            fields.get(name).cloned().ok_or_else(|| Flaw(at.offset, format!("undefined field '{name}'")))
-        }
+        (Type::Object(_, fields), _) => fields.get(name).cloned().ok_or_else(undefined),
+        (Type::Declared(path), _) => schema.and_then(|schema| schema.field_type(path, name)).ok_or_else(undefined),
         (_, ("map", [_, value])) => Ok(value.clone()),
-        (_, ("optional", [held])) => field(at, held, name).map(Type::optional),
+        (_, ("optional", [held])) => field(at, schema, held, name).map(Type::optional),
         (_, ("dyn", _)) => Ok(Type::Dyn),
         _ => Err(Flaw(at.offset, format!("type '{operand}' does not support field selection"))),
     }

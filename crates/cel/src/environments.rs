@@ -1,9 +1,10 @@
-//! The variables that Kubernetes declares for admission and for device selectors.
+//! The variables that Kubernetes declares for admission, for device selectors and for the rules of schemas.
 
 use std::sync::LazyLock;
 
 use crate::error::CompileError;
 use crate::program::{Environment, Program};
+use crate::schema::Schema;
 use crate::types::Type;
 
 /// What an expression of a policy or a webhook is for. That sets its variables and its result.
@@ -42,7 +43,7 @@ impl AdmissionCompiler {
     /// Compiles a variable, and declares it as `variables.NAME` for what is compiled after it.
     pub fn variable(&mut self, name: &str, source: &str) -> Result<Program, CompileError> {
         let program = self.validations.compile(source.trim(), &[]);
-        let ty = program.as_ref().map_or(Type::Dyn, |program| plain(&program.result));
+        let ty = program.as_ref().map_or(Type::Dyn, |program| plain(&program.root.ty));
         self.declare(&format!("variables.{name}"), ty);
         program
     }
@@ -126,4 +127,28 @@ pub fn compile_device_selector(source: &str) -> Result<Program, CompileError> {
     let mut environment = Environment { has_bind: true, ..Environment::default() };
     environment.declare("device", object("DRADevice", "driver", fields));
     environment.compile(source, &[Type::BOOL, Type::Dyn])
+}
+
+/// A rule or a message expression of a custom resource's schema.
+pub struct SchemaRule {
+    /// It reads `self` and `oldSelf`.
+    pub program: Program,
+    /// Whether it mentions `oldSelf`.
+    pub is_transition: bool,
+}
+
+impl SchemaRule {
+    /// Compiles an expression that stands at `schema` and must have the type `result`.
+    pub fn compile(schema: &dyn Schema, source: &str, result: Type, optional_old: bool) -> Result<Self, CompileError> {
+        let (ty, mut environment) = (schema.ty(format_args!("selfType")), Environment::default());
+        environment.declare("oldSelf", if optional_old { Type::optional(ty.clone()) } else { ty.clone() });
+        environment.declare("self", ty);
+        let program = environment.compile_for(Some(schema), source, &[result])?;
+        Ok(SchemaRule { is_transition: program.root.reads("oldSelf"), program })
+    }
+
+    /// What one evaluation can cost at worst, by Kubernetes' reckoning.
+    pub fn estimate(&self, schema: &dyn Schema) -> u64 {
+        crate::estimate::cost(&self.program.root, schema)
+    }
 }

@@ -42,6 +42,10 @@ pub(crate) fn no_overload() -> EvalError {
     failure("no such overload")
 }
 
+pub(crate) fn invalid_data() -> EvalError {
+    failure("invalid data, a value does not have the type or format that its schema gives it")
+}
+
 /// A compile error at a byte offset of the source.
 pub(crate) struct Flaw(pub(crate) usize, pub(crate) String);
 

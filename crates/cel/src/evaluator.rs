@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 
 use crate::Pattern;
-use crate::error::{EvalError, Outcome, failure, no_overload};
+use crate::error::{EvalError, Outcome, failure, invalid_data, no_overload};
 use crate::library::authorizer::{Authorizer, Question};
 use crate::library::{Call, Overload, Patterns};
 use crate::meter::Meter;
@@ -40,6 +40,11 @@ impl<'a> Scope<'a> {
     /// Gives a variable its value.
     pub fn bind(&mut self, name: &'a str, value: impl Into<Value<'a>>) {
         self.variables.insert(name, Variable::Given(value.into()));
+    }
+
+    /// Makes reading a variable an error.
+    pub fn unbind(&mut self, name: &str) {
+        self.variables.remove(name);
     }
 
     /// Gives a variable an expression, which runs once, and only if the variable is read.
@@ -84,7 +89,7 @@ impl<'a> Scope<'a> {
             _ => Err(no_overload()),
         };
         self.depth.set(depth);
-        result
+        if let Ok(Value(Data::Invalid)) = result { Err(invalid_data()) } else { result }
     }
 
     /// The steps that begin with the value of their first child.
@@ -94,6 +99,7 @@ impl<'a> Scope<'a> {
             (Step::Conditional, [then, otherwise]) => {
                 self.run(if first.as_bool().ok_or_else(no_overload)? { then } else { otherwise }, locals)
             }
+            (Step::Or | Step::OrValue, _) if first.kind() != "optional" => Ok(first),
             (Step::Or | Step::OrValue, [otherwise]) => match first.held()? {
                 Some(held) => Ok(if matches!(step, Step::Or) { first } else { held }),
                 None => self.run(otherwise, locals),

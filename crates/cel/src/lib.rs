@@ -2,7 +2,9 @@
 
 mod checker;
 mod environments;
+mod equality;
 mod error;
+mod estimate;
 mod evaluator;
 mod lexer;
 mod library;
@@ -10,16 +12,18 @@ mod meter;
 mod parser;
 mod pattern;
 mod program;
+mod schema;
 mod string_format;
 mod types;
 mod value;
 
-pub use environments::{AdmissionCompiler, Purpose, compile_device_selector};
+pub use environments::{AdmissionCompiler, Purpose, SchemaRule, compile_device_selector};
 pub use error::{CompileError, EvalError};
 pub use evaluator::Scope;
 pub use library::authorizer::{Authorizer, Decision, Question};
 pub use pattern::Pattern;
 pub use program::{Environment, Program};
+pub use schema::{Reading, Schema};
 pub use string_format::StringFormat;
 pub use types::Type;
 pub use value::Value;

@@ -58,7 +58,7 @@ impl Pattern {
 /// The same expression for the `regex` crate, where Perl's classes are not ASCII and more marks have a meaning.
 fn translate(source: &str) -> Result<String, String> {
     let mut reader = Reader { rest: source, out: String::with_capacity(source.len() * 2) };
-    let read = reader.sequence(0).and_then(|_| if reader.rest.is_empty() { Ok(()) } else { Err("unexpected )") });
+    let read = reader.sequence(0).and(if reader.rest.is_empty() { Ok(()) } else { Err("unexpected )") });
     read.map(|()| reader.out).map_err(|why| format!("error parsing regexp: {why}: `{source:.256}`"))
 }
 
@@ -263,17 +263,14 @@ impl Reader<'_> {
     }
 }
 
-/// Go knows the short names of categories and the long names of scripts, in their own case only.
+/// A general category or a script.
 fn unicode_class(name: &str) -> Read<String> {
-    const CATEGORIES: &str = "Any C Cc Cf Co L Ll Lm Lo Lt Lu M Mc Me Mn N Nd Nl No P Pc Pd Pe Pf Pi Po Ps \
-                              S Sc Sk Sm So Z Zl Zp Zs";
     if name == "Cs" {
         return Ok(NOTHING.into());
-    } else if CATEGORIES.split(' ').any(|known| known == name) {
-        return Ok(format!(r"\p{{{name}}}"));
     }
-    let script = format!(r"\p{{sc={name}}}");
-    let is_word =
-        name.starts_with(|c: char| c.is_ascii_uppercase()) && name.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
-    if is_word && Regex::new(&script).is_ok() { Ok(script) } else { Err("invalid character class range") }
+    let is_word = name.chars().all(|c| c.is_ascii_alphabetic() || " _-".contains(c));
+    let spellings = ["gc", "sc"].map(|property| format!(r"\p{{{property}={name}}}"));
+    // Repeating a class no times has it looked up, but not compiled.
+    let is_known = |class: &String| is_word && Regex::new(&format!("{class}{{0}}")).is_ok();
+    spellings.into_iter().find(is_known).ok_or("invalid character class range")
 }

@@ -6,6 +6,7 @@ use crate::Pattern;
 use crate::error::CompileError;
 use crate::lexer::Literal;
 use crate::library::Overload;
+use crate::schema::Schema;
 use crate::types::{self, Type};
 use crate::{checker, parser};
 
@@ -20,7 +21,6 @@ pub struct Environment {
 /// A compiled expression.
 pub struct Program {
     pub(crate) root: Node,
-    pub(crate) result: Type,
 }
 
 impl Environment {
@@ -31,18 +31,36 @@ impl Environment {
 
     /// Parses and checks an expression. Its type must be exactly one of `results`, unless there are none.
     pub fn compile(&self, source: &str, results: &[Type]) -> Result<Program, CompileError> {
-        let checked = parser::parse(source).and_then(|syntax| checker::check(self, &syntax));
-        let (root, result) = checked.map_err(|flaw| flaw.locate(source))?;
-        if results.is_empty() || results.contains(&result) {
-            return Ok(Program { root, result });
+        self.compile_for(None, source, results)
+    }
+
+    /// `schema` has the fields of the [`Type::Declared`] among the variables.
+    pub(crate) fn compile_for(
+        &self,
+        schema: Option<&dyn Schema>,
+        source: &str,
+        results: &[Type],
+    ) -> Result<Program, CompileError> {
+        let checked = parser::parse(source).and_then(|syntax| checker::check(self, schema, &syntax));
+        let root = checked.map_err(|flaw| flaw.locate(source))?;
+        if results.is_empty() || results.contains(&root.ty) {
+            return Ok(Program { root });
         }
-        Err(CompileError::WrongResult { wanted: types::listed(results, " or "), found: result.to_string() })
+        Err(CompileError::WrongResult { wanted: types::listed(results, " or "), found: root.ty.to_string() })
     }
 }
 
 pub(crate) struct Node {
     pub(crate) step: Step,
     pub(crate) children: Vec<Node>,
+    pub(crate) ty: Type,
+}
+
+impl Node {
+    pub(crate) fn reads(&self, variable: &str) -> bool {
+        matches!(&self.step, Step::Global(name) if name == variable)
+            || self.children.iter().any(|it| it.reads(variable))
+    }
 }
 
 pub(crate) enum Step {

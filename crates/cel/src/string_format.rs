@@ -4,7 +4,6 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::sync::OnceLock;
 
 use regex::Regex;
-use skiff_meta::names;
 
 use crate::lexer::take_while;
 use crate::library::time::parse_duration;
@@ -25,7 +24,7 @@ macro_rules! fits {
 
 type Test = fn(&str) -> bool;
 
-const FORMATS: [(&str, Test); 26] = [
+const FORMATS: [(&str, Test); 24] = [
     ("bsonobjectid", |text| text.len() == 24 && is_hex(text)),
     ("byte", is_base64),
     ("cidr", is_cidr),
@@ -41,8 +40,6 @@ const FORMATS: [(&str, Test); 26] = [
     ("isbn", |text| is_isbn(text, 10) || is_isbn(text, 13)),
     ("isbn10", |text| is_isbn(text, 10)),
     ("isbn13", |text| is_isbn(text, 13)),
-    ("k8s-long-name", |text| names::dns_subdomain(text).is_empty()),
-    ("k8s-short-name", |text| names::dns_label(text).is_empty()),
     ("mac", is_mac),
     ("password", |_| true),
     ("rgbcolor", is_rgb),

@@ -22,6 +22,8 @@ pub enum Type {
     Container(&'static str, Arc<[Type]>),
     /// A named set of fields.
     Object(Arc<str>, Arc<BTreeMap<String, Type>>),
+    /// The object at this path of the schema that the expression belongs to.
+    Declared(Arc<str>),
 }
 
 /// What `A` and `B` stand for in one call.
@@ -67,7 +69,7 @@ impl Type {
             Type::Dyn | Type::Open | Type::Parameter(_) => ("dyn", &[]),
             Type::Named(name) => (name, &[]),
             Type::Container(name, parts) => (name, parts),
-            Type::Object(..) => ("object", &[]),
+            Type::Object(..) | Type::Declared(_) => ("object", &[]),
         }
     }
 
@@ -127,7 +129,7 @@ impl Type {
 impl Display for Type {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match (self, self.parts()) {
-            (Type::Object(name, _), _) => out.write_str(name),
+            (Type::Object(name, _) | Type::Declared(name), _) => out.write_str(name),
             (_, (name, [])) => out.write_str(name),
             (_, (name, parts)) => write!(out, "{name}({})", listed(parts, ", ")),
         }

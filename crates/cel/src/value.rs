@@ -1,4 +1,4 @@
-//! Run-time values, which borrow JSON in place of copying it, and how they compare.
+//! Run-time values, which borrow JSON in place of copying it, and how they are ordered.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -8,11 +8,12 @@ use std::rc::Rc;
 use serde_json::Value as Json;
 use skiff_meta::Quantity;
 
-use crate::error::{Outcome, failure, no_overload};
+use crate::error::{EvalError, Outcome, failure, no_overload};
 use crate::lexer::Literal;
 use crate::library::authorizer::{Decision, Question};
 use crate::library::url::Url;
 use crate::meter::Meter;
+use crate::schema::{Reading, Schema, escape, unescape};
 
 /// Of the containers that an expression builds. Comparing and dropping them recurses.
 const MAX_DEPTH: usize = 64;
@@ -35,8 +36,12 @@ pub(crate) enum Data<'a> {
     /// In nanoseconds.
     Duration(i64),
     Type(&'static str),
-    Array(&'a [Json]),
-    Object(&'a serde_json::Map<String, Json>),
+    Array(&'a Vec<Json>, Option<&'a dyn Schema>),
+    Object(&'a serde_json::Map<String, Json>, Option<&'a dyn Schema>),
+    /// JSON that does not fit its schema.
+    Invalid,
+    /// A list that began as a set or a keyed list of this schema.
+    Joined(Rc<(Value<'a>, &'a dyn Schema)>),
     /// Built containers carry their depth.
     List(u8, Rc<[Value<'a>]>),
     Map(u8, Rc<BTreeMap<Key, (Value<'a>, Value<'a>)>>),
@@ -73,8 +78,8 @@ impl<'a> From<&'a Json> for Value<'a> {
             Json::Bool(flag) => Data::Bool(*flag),
             Json::Number(number) => number.as_i64().map_or(Data::Double(number.as_f64().unwrap_or(0.0)), Data::Int),
             Json::String(text) => Data::Str(text),
-            Json::Array(items) => Data::Array(items),
-            Json::Object(fields) => Data::Object(fields),
+            Json::Array(items) => Data::Array(items, None),
+            Json::Object(fields) => Data::Object(fields, None),
         })
     }
 }
@@ -142,8 +147,9 @@ impl<'a> Value<'a> {
             Data::Timestamp(_) => "timestamp",
             Data::Duration(_) => "duration",
             Data::Type(_) => "type",
-            Data::Array(_) | Data::List(..) => "list",
-            Data::Object(_) | Data::Map(..) => "map",
+            Data::Invalid => "error",
+            Data::Array(..) | Data::List(..) | Data::Joined(_) => "list",
+            Data::Object(..) | Data::Map(..) => "map",
             Data::Optional(..) => "optional",
             Data::Library(opaque) => match **opaque {
                 Opaque::Quantity(_) => "Quantity",
@@ -158,8 +164,13 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Without the mark of a joined list.
+    fn plain(&self) -> &Self {
+        if let Data::Joined(joined) = &self.0 { &joined.0 } else { self }
+    }
+
     fn depth_around<'v>(values: impl Iterator<Item = &'v Value<'v>>) -> Outcome<u8> {
-        let depth = |value: &Value| match value.0 {
+        let depth = |value: &Value| match value.plain().0 {
             Data::List(depth, _) | Data::Map(depth, _) | Data::Optional(depth, _) => depth,
             _ => 0,
         };
@@ -183,7 +194,8 @@ impl<'a> Value<'a> {
         Ok(Value(Data::Map(Self::depth_around(map.values().map(|(_, value)| value as &Value))?, Rc::new(map))))
     }
 
-    pub(crate) fn optional(held: Option<Self>) -> Outcome<Self> {
+    /// `optional.of` or `optional.none`.
+    pub fn optional(held: Option<Self>) -> Result<Self, EvalError> {
         Ok(Value(Data::Optional(Self::depth_around(held.iter().map(|held| held as &Value))?, held.map(Rc::new))))
     }
 
@@ -199,10 +211,10 @@ impl<'a> Value<'a> {
 
     /// Of a list or a map; otherwise 0.
     pub(crate) fn len(&self) -> usize {
-        match &self.0 {
-            Data::Array(items) => items.len(),
+        match &self.plain().0 {
+            Data::Array(items, _) => items.len(),
             Data::List(_, items) => items.len(),
-            Data::Object(fields) => fields.len(),
+            Data::Object(fields, _) => fields.len(),
             Data::Map(_, entries) => entries.len(),
             _ => 0,
         }
@@ -213,8 +225,8 @@ impl<'a> Value<'a> {
     }
 
     fn item(&self, index: usize) -> Option<Self> {
-        match &self.0 {
-            Data::Array(items) => items.get(index).map(Value::from),
+        match &self.plain().0 {
+            Data::Array(items, schema) => items.get(index).map(|item| Value::part(item, *schema)),
             Data::List(_, items) => items.get(index).cloned(),
             _ => None,
         }
@@ -222,20 +234,33 @@ impl<'a> Value<'a> {
 
     /// A map's keys and values, or a list's indexes and elements.
     pub(crate) fn entries(&self) -> Outcome<Box<dyn Iterator<Item = (Self, Self)> + '_>> {
-        Ok(match &self.0 {
-            Data::Object(fields) => Box::new(fields.iter().map(|(key, value)| (Value(Data::Str(key)), value.into()))),
+        Ok(match &self.plain().0 {
+            Data::Object(fields, Some(schema)) if matches!(schema.reading(), Reading::Object) => {
+                let field = |name| Some((escape(name)?.as_ref().into(), Value::property(fields, *schema, name)?));
+                Box::new(fields.keys().map(String::as_str).filter_map(field))
+            }
+            Data::Object(fields, schema) => {
+                Box::new(fields.iter().map(|(key, value)| (Value(Data::Str(key)), Value::part(value, *schema))))
+            }
             Data::Map(_, entries) => Box::new(entries.values().cloned()),
-            Data::Array(_) | Data::List(..) => Box::new((0_i64..).map(Value::from).zip(self.items())),
+            Data::Array(..) | Data::List(..) => Box::new((0_i64..).map(Value::from).zip(self.items())),
             _ => return Err(no_overload()),
         })
     }
 
     /// The element at an index or a key. An optional passes the question on to what it holds.
     pub(crate) fn get(&self, key: &Value) -> Outcome<Option<Self>> {
-        Ok(match &self.0 {
-            Data::Object(fields) => key.as_str().and_then(|key| fields.get(key)).map(Value::from),
+        Ok(match &self.plain().0 {
+            Data::Object(fields, Some(schema)) if matches!(schema.reading(), Reading::Object) => {
+                key.as_str().and_then(unescape).and_then(|name| Value::property(fields, *schema, &name))
+            }
+            Data::Object(fields, schema) => {
+                key.as_str().and_then(|key| fields.get(key)).map(|value| Value::part(value, *schema))
+            }
             Data::Map(_, entries) => key.key().and_then(|key| entries.get(&key)).map(|(_, value)| value.clone()),
-            Data::Array(_) | Data::List(..) => self.item(key.whole().ok_or_else(no_overload)?.try_into().unwrap_or(!0)),
+            Data::Array(..) | Data::List(..) => {
+                self.item(key.whole().ok_or_else(no_overload)?.try_into().unwrap_or(!0))
+            }
             Data::Optional(_, Some(held)) => held.get(key)?,
             _ => None,
         })
@@ -266,7 +291,7 @@ impl<'a> Value<'a> {
         if let Data::Double(number) = self.0 { Some(number) } else { self.whole().map(|number| number as f64) }
     }
 
-    fn key(&self) -> Option<Key> {
+    pub(crate) fn key(&self) -> Option<Key> {
         let text = || self.as_str().map(|text| Key::Text(text.into()));
         self.as_bool().map(Key::Bool).or_else(|| self.whole().map(Key::Number)).or_else(text)
     }
@@ -285,31 +310,5 @@ impl<'a> Value<'a> {
                 _ => self.double()?.partial_cmp(&other.double()?),
             },
         }
-    }
-
-    pub(crate) fn equals(&self, other: &Value, meter: &Meter) -> Outcome<bool> {
-        Ok(match (&self.0, &other.0) {
-            (Data::Null, Data::Null) => true,
-            (Data::Type(ours), Data::Type(theirs)) => ours == theirs,
-            (Data::Library(ours), Data::Library(theirs)) => ours == theirs,
-            (Data::Optional(_, Some(ours)), Data::Optional(_, Some(theirs))) => ours.equals(theirs, meter)?,
-            (Data::Optional(_, None), Data::Optional(_, None)) => true,
-            (Data::Array(_) | Data::List(..) | Data::Object(_) | Data::Map(..), _) => {
-                if (self.kind(), self.len()) != (other.kind(), other.len()) {
-                    return Ok(false);
-                }
-                for (key, ours) in self.entries()? {
-                    meter.charge(1 + key.bytes().len() / 100)?;
-                    if !other.get(&key)?.map_or(Ok(false), |theirs| ours.equals(&theirs, meter))? {
-                        return Ok(false);
-                    }
-                }
-                true
-            }
-            _ => {
-                meter.charge(self.bytes().len().min(other.bytes().len()) / 100)?;
-                self.compare(other) == Some(Ordering::Equal)
-            }
-        })
     }
 }

@@ -16,7 +16,7 @@ pub(crate) fn conform(root: &Node, object: &mut Value, findings: &mut Findings) 
         fields.insert("metadata".into(), Value::Null);
     }
     conform_resource(fields, &Trail::Root, findings)?;
-    prune(root, object, true, &mut |at| findings.unknown(at));
+    prune(root, object, &mut |at| findings.unknown(at));
     drop_nulls(root, object);
     skiff_schema::json::make_floats_whole(object);
     crate::embedded::conform(root, object, &Trail::Root, findings)
@@ -46,26 +46,20 @@ pub(crate) fn conform_resource(
 }
 
 /// Removes what the schema neither declares nor preserves.
-pub(crate) fn prune(node: &Node, value: &mut Value, is_root: bool, unknown: &mut dyn FnMut(&Trail)) {
-    prune_at(Some(node), value, Mode { is_root, preserves: false }, &Trail::Root, unknown);
+pub(crate) fn prune(node: &Node, value: &mut Value, unknown: &mut dyn FnMut(&Trail)) {
+    prune_at(Some(node), value, false, &Trail::Root, unknown);
 }
 
-#[derive(Clone, Copy, Default)]
-struct Mode {
-    is_root: bool,
-    /// A list that preserves unknown fields does so for its items.
-    preserves: bool,
-}
-
-fn prune_at(node: Option<&Node>, value: &mut Value, mode: Mode, at: &Trail, unknown: &mut dyn FnMut(&Trail)) {
-    let preserves = mode.preserves || node.is_some_and(|node| node.preserves);
+/// A list that preserves unknown fields does so for its items.
+fn prune_at(node: Option<&Node>, value: &mut Value, preserves: bool, at: &Trail, unknown: &mut dyn FnMut(&Trail)) {
+    let preserves = preserves || node.is_some_and(|node| node.preserves);
     match value {
         Value::Object(fields) => fields.retain(|name, value| {
             let at = Trail::Key(at, name);
             match node.map(|node| (node, node.entry(name))) {
-                Some((node, _)) if (mode.is_root || node.embedded) && is_resource_field(name) => {}
+                Some((node, _)) if node.is_resource && is_resource_field(name) => {}
                 Some((node, entry)) if entry.is_some() || node.allows_others.is_some() => {
-                    prune_at(entry, value, Mode::default(), &at, unknown);
+                    prune_at(entry, value, false, &at, unknown);
                 }
                 _ if preserves => {}
                 _ => {
@@ -78,7 +72,7 @@ fn prune_at(node: Option<&Node>, value: &mut Value, mode: Mode, at: &Trail, unkn
         Value::Array(items) => {
             let node = node.and_then(|node| node.items.as_deref());
             for (index, item) in items.iter_mut().enumerate().filter(|_| node.is_some() || !preserves) {
-                prune_at(node, item, Mode { is_root: false, preserves }, &Trail::Index(at, index), unknown);
+                prune_at(node, item, preserves, &Trail::Index(at, index), unknown);
             }
         }
         _ => {}

@@ -1,7 +1,6 @@
 //! kubectl's JSONPath, as printer columns use it.
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
 
 use serde_json::Value;
 
@@ -115,15 +114,15 @@ fn compare(left: &Value, operator: &str, right: &Value) -> Option<bool> {
         _ if left.is_f64() && right.is_f64() => left.as_f64()?.total_cmp(&right.as_f64()?),
         _ => left.as_i64()?.cmp(&right.as_i64()?),
     };
-    let tests: [(_, fn(Ordering) -> bool); 6] = [
-        ("==", Ordering::is_eq),
-        ("!=", Ordering::is_ne),
-        ("<", Ordering::is_lt),
-        ("<=", Ordering::is_le),
-        (">", Ordering::is_gt),
-        (">=", Ordering::is_ge),
-    ];
-    tests.iter().find(|test| test.0 == operator).map(|test| test.1(order))
+    Some(match operator {
+        "==" => order.is_eq(),
+        "!=" => order.is_ne(),
+        "<" => order.is_lt(),
+        "<=" => order.is_le(),
+        ">" => order.is_gt(),
+        ">=" => order.is_ge(),
+        _ => return None,
+    })
 }
 
 fn parse(mut rest: &str, depth: usize) -> Result<JsonPath, &'static str> {

@@ -11,13 +11,13 @@ use skiff_schema::Trail;
 
 use crate::correlation::{OldItems, is_unchanged};
 use crate::node::{Keyword, Kind, Node, keyword};
-use crate::report::{Report, shown};
+use crate::report::{ROOT, Report, shown};
 
-/// Errors in a value that equals the old one are forgiven. Those of `allOf` and its like are reported at `base`.
+/// Errors in a value that equals the old one are forgiven. Messages name their field from `base` on.
 pub(crate) fn validate(node: &Node, new: &Value, old: Option<&Value>, base: &Trail, report: &mut Report) {
     let run = |old| {
-        let mut check = Check { base, report: Report::default(), passed: 0 };
-        check.value(node, new, old, base);
+        let mut check = Check::default();
+        check.value(node, new, old, &Trail::Root);
         check.report
     };
     // Most writes are valid, and need not look at the old object.
@@ -27,17 +27,20 @@ pub(crate) fn validate(node: &Node, new: &Value, old: Option<&Value>, base: &Tra
     }
     let mut seen = HashSet::default();
     found.errors.retain(|error| seen.insert(error.to_string()));
+    for error in found.errors.iter_mut().filter(|_| !matches!(base, Trail::Root)) {
+        error.path = if error.path == ROOT { base.to_string() } else { format!("{base}.{}", error.path) };
+    }
     report.append(found);
 }
 
-struct Check<'a> {
-    base: &'a Trail<'a>,
+#[derive(Default)]
+struct Check {
     report: Report,
     /// Of failed alternatives, the one that got furthest by this count is explained.
     passed: usize,
 }
 
-impl Check<'_> {
+impl Check {
     fn value(&mut self, node: &Node, value: &Value, old: Option<&Value>, at: &Trail) {
         let before = self.report.errors.len();
         let fits = self.kind(node, value, at);
@@ -96,9 +99,8 @@ impl Check<'_> {
     }
 
     fn combination(&mut self, keyword: &Keyword, value: &Value, at: &Trail) {
-        let base = self.base;
         let attempt = |node: &Arc<Node>| {
-            let mut check = Check { base, report: Report::default(), passed: 0 };
+            let mut check = Check::default();
             check.value(node, value, None, at);
             check
         };
@@ -135,7 +137,7 @@ impl Check<'_> {
     }
 
     fn refuse(&mut self, at: &Trail, must: impl Display) {
-        self.report.invalid(self.base, &"".into(), format_args!("\"{at}\" must {must}"));
+        self.report.invalid(&Trail::Root, &"".into(), format_args!("\"{at}\" must {must}"));
     }
 
     fn absorb(&mut self, other: Check) {
@@ -168,7 +170,7 @@ impl Check<'_> {
     fn number(&mut self, node: &Node, number: &Number, value: &Value, at: &Trail) {
         self.passed += 2;
         let (whole, real) = (number.as_i64(), number.as_f64().unwrap_or_default());
-        let compare = |bound: f64| whole.map_or(real.partial_cmp(&bound), |it| Some(it.cmp(&truncated(bound))));
+        let compare = |bound: f64| whole.map_or(real.partial_cmp(&bound), |it| Some(it.cmp(&(bound as i64))));
         for keyword in &node.keywords {
             let (bound, exclusive, beyond, side) = match *keyword {
                 Keyword::Minimum { bound, exclusive } => (bound, exclusive, Ordering::Less, "greater"),
@@ -182,7 +184,7 @@ impl Check<'_> {
         }
         let Some(&factor) = keyword!(node, MultipleOf) else { return };
         let divides = match whole {
-            Some(whole) => truncated(factor) > 0 && whole % truncated(factor) == 0,
+            Some(whole) => (factor as i64) > 0 && whole % (factor as i64) == 0,
             None => factor > 0.0 && is_nearly_whole(if factor < 1.0 { 1.0 / factor * real } else { real / factor }),
         };
         if !divides {
@@ -233,11 +235,6 @@ impl Check<'_> {
 
 fn counted(count: i64, unit: &str) -> impl Display {
     fmt::from_fn(move |out| write!(out, "{count} {unit}{}", if count == 1 { "" } else { "s" }))
-}
-
-/// A bound of 2^63 is what became of the largest integer.
-fn truncated(bound: f64) -> i64 {
-    bound as i64
 }
 
 /// A number is read as the member's type. Null is never a member.

@@ -3,13 +3,17 @@
 mod correlation;
 mod decoding;
 mod defaults;
+mod definition;
 mod embedded;
+mod field_path;
 mod json_path;
 mod keywords;
 mod lists;
 mod node;
 mod openapi_v2;
+mod reading;
 mod report;
+mod rules;
 mod typing;
 
 use std::sync::Arc;
@@ -18,6 +22,8 @@ use serde_json::{Value, json};
 use skiff_meta::FieldError;
 use skiff_schema::{DecodeError, Findings, Trail, Type};
 
+pub use definition::{Circumstances, check_schema, unrecognized_formats};
+pub use field_path::resolve_field_path;
 pub use json_path::JsonPath;
 use node::Node;
 pub use openapi_v2::for_openapi_v2;
@@ -34,8 +40,8 @@ impl Schema {
     /// use.
     pub fn compile(schema: &Value) -> Schema {
         let root = match schema {
-            Value::Object(_) => Node::compile(schema),
-            _ => Node::compile(&json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})),
+            Value::Object(_) => Node::root(schema),
+            _ => Node::root(&json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})),
         };
         Schema { ty: typing::root(&root), root }
     }
@@ -73,8 +79,14 @@ impl Schema {
         self.finish(new, Some(old), report)
     }
 
+    /// The rules that a valid update breaks only where it changes nothing. Kubernetes returns them as warnings.
+    pub fn warnings(&self, new: &Value, old: &Value) -> Vec<String> {
+        rules::forgiven(&self.root, new, old)
+    }
+
     fn finish(&self, new: &Value, old: Option<&Value>, mut report: Report) -> Vec<FieldError> {
         lists::validate(&self.root, new, old, &mut report);
+        rules::validate(&self.root, new, old, &mut report);
         report.errors
     }
 }

@@ -6,6 +6,8 @@ use serde_json::Value;
 use skiff_cel::{Pattern, StringFormat};
 use skiff_schema::{ListType, Trail};
 
+use crate::rules::Rule;
+
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Kind {
     #[default]
@@ -41,9 +43,13 @@ impl Kind {
 pub(crate) struct Node {
     pub(crate) kind: Kind,
     pub(crate) format: Option<StringFormat>,
+    /// Rules convert a string only if its format has the usual spelling.
+    pub(crate) converts: bool,
     pub(crate) nullable: bool,
     pub(crate) preserves: bool,
     pub(crate) embedded: bool,
+    /// Embedded, or the root.
+    pub(crate) is_resource: bool,
     pub(crate) atomic: bool,
     /// `additionalProperties`, where it is a boolean.
     pub(crate) allows_others: Option<bool>,
@@ -62,6 +68,7 @@ pub(crate) struct Node {
 pub(crate) struct Holds {
     pub(crate) defaults: bool,
     pub(crate) resources: bool,
+    pub(crate) rules: bool,
     pub(crate) unique_items: bool,
 }
 
@@ -84,6 +91,7 @@ pub(crate) enum Keyword {
     AnyOf(Box<[Arc<Node>]>),
     OneOf(Box<[Arc<Node>]>),
     Not(Arc<Node>),
+    Rules(Box<[Rule]>),
 }
 
 /// The payload of a node's keyword.
@@ -95,13 +103,24 @@ macro_rules! keyword {
 pub(crate) use keyword;
 
 impl Node {
+    pub(crate) fn root(schema: &Value) -> Arc<Node> {
+        Node { is_resource: true, ..Node::default() }.read(schema)
+    }
+
     pub(crate) fn compile(schema: &Value) -> Arc<Node> {
-        let (mut node, mut keywords) = (Node::default(), Vec::new());
+        Node::default().read(schema)
+    }
+
+    fn read(self, schema: &Value) -> Arc<Node> {
+        let (mut node, mut keywords) = (self, Vec::new());
         for (name, value) in schema.as_object().into_iter().flatten() {
             match name.as_str() {
                 "description" => {}
                 "type" => node.kind = KINDS.iter().find(|kind| value == kind.1).map_or(Kind::Any, |kind| kind.0),
-                "format" => node.format = value.as_str().and_then(StringFormat::named),
+                "format" => {
+                    node.format = value.as_str().and_then(StringFormat::named);
+                    node.converts = node.format.is_some_and(|format| value == format.name());
+                }
                 "nullable" => node.nullable = value == true,
                 "properties" => {
                     let properties = value.as_object().into_iter().flatten();
@@ -120,6 +139,7 @@ impl Node {
                 name => keywords.extend(Keyword::read(name, value, schema)),
             }
         }
+        node.is_resource |= node.embedded;
         node.keywords = keywords.into();
         node.holds = node.sum_up();
         let mut keywords = std::mem::take(&mut node.keywords);
@@ -133,11 +153,13 @@ impl Node {
         let own = Holds {
             defaults: self.default_value().is_some(),
             resources: self.embedded,
+            rules: keyword!(self, Rules).is_some(),
             unique_items: keyword!(self, List).is_some(),
         };
         self.children().fold(own, |sum, child| Holds {
             defaults: sum.defaults || child.holds.defaults,
             resources: sum.resources || child.holds.resources,
+            rules: sum.rules || child.holds.rules,
             unique_items: sum.unique_items || child.holds.unique_items,
         })
     }
@@ -145,7 +167,7 @@ impl Node {
     fn shared(self) -> Arc<Node> {
         static LEAVES: LazyLock<[Arc<Node>; 8]> =
             LazyLock::new(|| KINDS.map(|(kind, _)| Arc::new(Node { kind, ..Node::default() })));
-        let is_marked = self.nullable || self.preserves || self.embedded || self.atomic || self.format.is_some();
+        let is_marked = self.nullable || self.preserves || self.is_resource || self.atomic || self.format.is_some();
         let is_leaf = self.allows_others.is_none() && self.keywords.is_empty() && self.children().next().is_none();
         if is_leaf && !is_marked { LEAVES[self.kind as usize].clone() } else { Arc::new(self) }
     }
@@ -215,6 +237,9 @@ impl Keyword {
             "anyOf" => Keyword::AnyOf(schemas()?),
             "oneOf" => Keyword::OneOf(schemas()?),
             "not" => Keyword::Not(Node::compile(value)),
+            "x-kubernetes-validations" => {
+                Keyword::Rules(value.as_array()?.iter().map(|rule| Rule::read(rule, schema)).collect())
+            }
             _ => return None,
         })
     }

@@ -10,6 +10,9 @@ use skiff_schema::Trail;
 const MAX_ERRORS: usize = 1000;
 const MAX_DETAIL_BYTES: usize = 8192;
 
+/// How Kubernetes spells the empty path.
+pub(crate) const ROOT: &str = "<nil>";
+
 #[derive(Default)]
 pub(crate) struct Report {
     pub(crate) errors: Vec<FieldError>,
@@ -22,7 +25,7 @@ impl Report {
 
     pub(crate) fn add(&mut self, at: &Trail, problem: Problem, detail: impl Display) {
         if self.errors.len() < MAX_ERRORS {
-            let path = if matches!(at, Trail::Root) { "<nil>".into() } else { at.to_string() };
+            let path = if matches!(at, Trail::Root) { ROOT.into() } else { at.to_string() };
             let mut detail = detail.to_string();
             detail.truncate(detail.floor_char_boundary(MAX_DETAIL_BYTES));
             self.errors.push(FieldError::new(path, problem, detail));
@@ -35,6 +38,20 @@ impl Report {
 
     pub(crate) fn required(&mut self, at: &Trail, detail: impl Display) {
         self.add(at, Problem::Required, detail);
+    }
+
+    pub(crate) fn forbidden(&mut self, at: &Trail, detail: impl Display) {
+        self.add(at, Problem::Forbidden, detail);
+    }
+
+    /// A keyword of the schema at `at` must have one value.
+    pub(crate) fn demand(&mut self, schema: &Value, at: &Trail, keyword: &str, wanted: &str, when: &str) {
+        let (at, why) = (Trail::Key(at, keyword), format_args!("must be {wanted} {when}"));
+        match schema.get(keyword) {
+            None => self.required(&at, why),
+            Some(found) if found != wanted => self.invalid(&at, found, why),
+            Some(_) => {}
+        }
     }
 
     pub(crate) fn append(&mut self, other: Report) {

@@ -9,7 +9,7 @@ use crate::node::{Kind, Node, is_resource_field, keyword};
 const DEDUCED: Type = Type::Opaque(Opaque::Json);
 
 pub(crate) fn root(node: &Arc<Node>) -> Type {
-    object(node, true, node.preserves)
+    object(node, node.preserves)
 }
 
 pub(crate) fn object_meta() -> &'static Type {
@@ -29,9 +29,7 @@ fn of(node: &Arc<Node>, is_open: bool) -> Type {
             let list_type = Some(keyword!(node, List).cloned().unwrap_or(ListType::Atomic));
             Type::List(Box::new(List { item, list_type, wrapped: false }))
         }
-        _ if node.embedded || !node.properties.is_empty() || node.allows_others == Some(false) => {
-            object(node, node.embedded, is_open)
-        }
+        _ if node.embedded || !node.properties.is_empty() || node.allows_others == Some(false) => object(node, is_open),
         Kind::Object => {
             let value = node.values.as_ref().map_or(DEDUCED, |values| of(values, is_open));
             Type::Map(Box::new(Map { value, atomic: node.atomic }))
@@ -40,7 +38,8 @@ fn of(node: &Arc<Node>, is_open: bool) -> Type {
     }
 }
 
-fn object(node: &Arc<Node>, is_resource: bool, is_open: bool) -> Type {
+fn object(node: &Arc<Node>, is_open: bool) -> Type {
+    let is_resource = node.is_resource;
     let undeclared = match node.allows_others.unwrap_or(is_open || node.values.is_some()) {
         false => Undeclared::Nothing,
         true if node.kind == Kind::Object || is_resource => Undeclared::Fields,

@@ -32,3 +32,35 @@ spec:
     deprecated: true
     deprecationWarning: use v1
     schema: {openAPIV3Schema: {type: object}}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: coats.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {plural: coats, kind: Coat}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources: {status: {}}
+    selectableFields: [{jsonPath: .colour}]
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          colour: {type: string, default: red, pattern: '^[a-z]+$', maxLength: 10}
+          size: {x-kubernetes-int-or-string: true, anyOf: [{type: integer}, {type: string}]}
+          lining: {type: object, x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}
+          pockets:
+            type: array
+            maxItems: 4
+            x-kubernetes-list-type: map
+            x-kubernetes-list-map-keys: [side]
+            items:
+              type: object
+              required: [side]
+              properties: {side: {type: string, enum: [left, right]}, sewn: {type: string, format: date}}
+              x-kubernetes-validations:
+              - {rule: self.sewn >= oldSelf.sewn, messageExpression: self.side, reason: FieldValueForbidden, fieldPath: .sewn}

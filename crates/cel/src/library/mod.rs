@@ -44,7 +44,7 @@ const LIBRARIES: [Table; 11] = [
 ];
 
 pub(crate) struct Overload {
-    name: &'static str,
+    pub(crate) name: &'static str,
     pub(crate) is_method: bool,
     pub(crate) parameters: Vec<Type>,
     pub(crate) result: Type,

@@ -17,10 +17,7 @@ pub(super) const TABLE: Table = &[
     ("-(double) double", |c| arithmetic("*", &(-1.0).into(), c.at(0))),
     ("+(string, string) string", |c| ok([c.text(0), c.text(1)].concat())),
     ("+(bytes, bytes) bytes", |c| Ok(Value(Data::Bytes([c.at(0).bytes(), c.at(1).bytes()].concat().into())))),
-    ("+(list<A>, list<A>) list<A>", |c| {
-        c.meter.charge((c.at(0).len() + c.at(1).len()) / 4)?;
-        Value::list(c.at(0).items().chain(c.at(1).items()))
-    }),
+    ("+(list<A>, list<A>) list<A>", |c| c.at(0).concatenate(c.at(1), c.meter)),
     ("in(A, list<A>) bool", |c| ok(super::lists::position(c.at(1).items(), c.at(0), c.meter)?.is_some())),
     ("in(A, map<A, B>) bool", |c| ok(c.at(1).get(c.at(0))?.is_some())),
     ("[](list<A>, int) A", |c| c.at(0).select(c.at(1))),

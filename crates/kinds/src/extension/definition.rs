@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use skiff_merge::Ownable;
 use skiff_meta::names::{self, Flaws};
 
-use super::{conversion, versions};
+use super::{conversion, schemas, versions};
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
 use crate::{Behaviour, Context, Cursor, Editor, Resource, Rules, Strategy, Subresource, Trait};
 
@@ -99,6 +99,7 @@ impl Strategy for Definition {
         ["plural", "singular", "kind", "listKind"].iter().for_each(|name| _ = spec.get("names").get(name).require());
         validate_names(spec.get("names"));
         versions::validate(spec);
+        schemas::validate(spec, old.map(|old| old.get("spec")));
         validate_stored_versions(new);
         validate_approval(new, old);
         let preserves = spec.get("preserveUnknownFields");
@@ -114,6 +115,10 @@ impl Strategy for Definition {
         for path in fixed.into_iter().take(if established.is_some() { 4 } else { 2 }) {
             new.at(path).immutable(old.at(path));
         }
+    }
+
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+        schemas::warn(new.get("spec"), old.map(|old| old.get("spec")), warnings);
     }
 }
 

@@ -3,6 +3,7 @@
 mod api_service;
 mod conversion;
 mod definition;
+mod schemas;
 mod versions;
 
 use crate::{Cursor, Family, Resource, Strategy, Trait};

@@ -24,7 +24,6 @@ pub(super) fn validate(spec: Cursor) {
     versions.index(0).get("name").placed(spec.child("version")).check_if_given(names::dns_1035_label);
     for version in versions.items() {
         version.get("name").check(names::dns_1035_label);
-        version.at("schema.openAPIV3Schema").require();
         validate_deprecation(version);
     }
     each_distinct(spec, "subresources").for_each(|(_, subresources)| validate_scale(subresources.get("scale")));
@@ -40,7 +39,7 @@ pub(super) fn validate(spec: Cursor) {
     }
 }
 
-fn is_shared(spec: Cursor, field: &'static str) -> bool {
+pub(super) fn is_shared(spec: Cursor, field: &'static str) -> bool {
     let versions = spec.get("versions");
     versions.items().skip(1).all(|version| version.get(field).same(versions.index(0).get(field)))
 }
@@ -93,27 +92,21 @@ fn validate_column(column: Cursor) {
 fn validate_selectable(fields: Cursor, schema: &Value) {
     let mut seen = HashSet::new();
     for path in fields.items().map(|field| field.get("jsonPath")).filter(|path| path.require()) {
-        let steps = path.str().strip_prefix('.').filter(|steps| !steps.contains(['[', ']']));
-        let Some(found) = steps.and_then(|steps| steps.split('.').try_fold(schema, property)) else {
+        let resolved = skiff_structural::resolve_field_path(schema, path.str());
+        let Some((_, found)) = resolved.filter(|_| !path.str().contains('[')) else {
             path.invalid("is an invalid path: does not refer to a field of the schema");
             continue;
         };
         if path.str().split('.').nth(1) == Some("metadata") {
             path.invalid("must not point to fields in metadata");
-        } else if !matches!(found["type"].as_str(), Some("string" | "boolean" | "integer")) {
+        }
+        if !matches!(found["type"].as_str(), Some("string" | "boolean" | "integer")) {
             path.invalid("must point to a field of type string, boolean or integer");
         }
         path.unique(&mut seen);
     }
     if seen.len() > MAX_SELECTABLE {
         fields.too_many(MAX_SELECTABLE);
-    }
-}
-
-fn property<'a>(schema: &'a Value, name: &str) -> Option<&'a Value> {
-    match &schema["properties"] {
-        Value::Object(properties) => properties.get(name),
-        _ => schema.get("additionalProperties").filter(|entry| entry.is_object() && !name.is_empty()),
     }
 }
 

@@ -1,0 +1,129 @@
+//! When two values are equal, and how lists join: in a set or a keyed list, order does not count.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use crate::error::{Outcome, invalid_data};
+use crate::meter::Meter;
+use crate::schema::{Reading, Schema};
+use crate::value::{Data, Key, Value};
+
+impl<'a> Value<'a> {
+    /// The left operand's schema decides.
+    pub(crate) fn equals(&self, other: &Value, meter: &Meter) -> Outcome<bool> {
+        Ok(match (&self.0, &other.0) {
+            (Data::Invalid, _) | (_, Data::Invalid) => return Err(invalid_data()),
+            (Data::Null, Data::Null) => true,
+            (Data::Type(ours), Data::Type(theirs)) => ours == theirs,
+            (Data::Library(ours), Data::Library(theirs)) => ours == theirs,
+            (Data::Optional(_, Some(ours)), Data::Optional(_, Some(theirs))) => ours.equals(theirs, meter)?,
+            (Data::Optional(_, None), Data::Optional(_, None)) => true,
+            _ if !matches!(self.kind(), "list" | "map") => {
+                meter.charge(self.bytes().len().min(other.bytes().len()) / 100)?;
+                self.compare(other) == Some(Ordering::Equal)
+            }
+            _ if (self.kind(), self.len()) != (other.kind(), other.len()) => false,
+            (Data::Object(ours, Some(schema)), Data::Object(theirs, _))
+                if matches!(schema.reading(), Reading::Object) =>
+            {
+                all(*ours, |(name, json)| {
+                    meter.charge(1)?;
+                    match (Value::property(ours, *schema, name), Value::property(theirs, *schema, name)) {
+                        (Some(ours), Some(theirs)) => ours.equals(&theirs, meter),
+                        (None, None) => {
+                            theirs.get(name).map_or(Ok(true), |it| Value::from(json).equals(&it.into(), meter))
+                        }
+                        _ => Ok(false),
+                    }
+                })?
+            }
+            _ => match self.unordered() {
+                Some((_, keys)) => {
+                    let index = Index::new(self, keys, meter)?;
+                    all(other.items(), |theirs| match index.find(&theirs)? {
+                        Some(at) if !keys.is_empty() => index.items[at].equals(&theirs, meter),
+                        found => Ok(found.is_some()),
+                    })?
+                }
+                None => all(self.entries()?, |(key, ours)| {
+                    meter.charge(1 + key.bytes().len() / 100)?;
+                    other.get(&key)?.map_or(Ok(false), |theirs| ours.equals(&theirs, meter))
+                })?,
+            },
+        })
+    }
+
+    /// `+` on lists. A set gains the items it lacks; in a keyed list, an item replaces the one with its keys.
+    pub(crate) fn concatenate(&self, other: &Self, meter: &Meter) -> Outcome<Self> {
+        meter.charge((self.len() + other.len()) / 4)?;
+        let Some((schema, keys)) = self.unordered() else { return Value::list(self.items().chain(other.items())) };
+        let mut index = Index::new(self, keys, meter)?;
+        for item in other.items() {
+            match index.find(&item)? {
+                Some(at) => index.items[at] = item,
+                None if keys.is_empty() => index.push(item)?,
+                None => index.items.push(item),
+            }
+        }
+        Ok(Value(Data::Joined(Rc::new((Value::list(index.items)?, schema)))))
+    }
+
+    fn unordered(&self) -> Option<(&'a dyn Schema, &'a [String])> {
+        let schema = match &self.0 {
+            Data::Array(_, schema) => (*schema)?,
+            Data::Joined(joined) => joined.1,
+            _ => return None,
+        };
+        if let Reading::List(_, keys) = schema.reading() { Some((schema, keys?)) } else { None }
+    }
+}
+
+fn all<T>(items: impl IntoIterator<Item = T>, mut holds: impl FnMut(T) -> Outcome<bool>) -> Outcome<bool> {
+    items.into_iter().map(&mut holds).find(|outcome| *outcome != Ok(true)).unwrap_or(Ok(true))
+}
+
+/// Finds the items of a set or a keyed list. Those that are no plain keys, such as objects, share a bucket.
+struct Index<'a, 'm> {
+    keys: &'a [String],
+    items: Vec<Value<'a>>,
+    buckets: BTreeMap<Vec<Option<Key>>, Vec<usize>>,
+    meter: &'m Meter,
+}
+
+impl<'a, 'm> Index<'a, 'm> {
+    fn new(list: &Value<'a>, keys: &'a [String], meter: &'m Meter) -> Outcome<Self> {
+        let mut index = Index { keys, items: Vec::new(), buckets: BTreeMap::new(), meter };
+        list.items().try_for_each(|item| index.push(item)).map(|()| index)
+    }
+
+    fn identity<'v>(&self, item: &Value<'v>) -> Outcome<Vec<Value<'v>>> {
+        let parts = match &item.0 {
+            Data::Object(fields, _) if !self.keys.is_empty() => {
+                self.keys.iter().map(|name| fields.get(name).map_or(Value(Data::Null), Value::from)).collect()
+            }
+            _ => vec![item.clone()],
+        };
+        self.meter.charge(parts.iter().map(|part| part.bytes().len() / 100).sum()).map(|()| parts)
+    }
+
+    fn push(&mut self, item: Value<'a>) -> Outcome<()> {
+        self.meter.charge(1)?;
+        let bucket = self.identity(&item)?.iter().map(Value::key).collect();
+        self.buckets.entry(bucket).or_default().push(self.items.len());
+        self.items.push(item);
+        Ok(())
+    }
+
+    fn find(&self, item: &Value) -> Outcome<Option<usize>> {
+        let wanted = self.identity(item)?;
+        let bucket: Vec<_> = wanted.iter().map(Value::key).collect();
+        for (tried, at) in self.buckets.get(&bucket).into_iter().flatten().enumerate() {
+            self.meter.charge(tried.min(1))?;
+            if all(self.identity(&self.items[*at])?.iter().zip(&wanted), |(a, b)| a.equals(b, self.meter))? {
+                return Ok(Some(*at));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,132 @@
+//! The worst-case cost of a rule, from the bounds in its schema.
+//!
+//! The figure decides whether a definition is accepted, so it is Kubernetes' figure, with its blind spots.
+
+mod functions;
+mod size;
+
+use self::size::{Guess, Path, Size, total};
+use crate::lexer::Literal;
+use crate::program::{Macro, Node, Step};
+use crate::schema::{ELEMENT, Schema};
+
+const NEW_LIST: u64 = 10;
+const NEW_MAP: u64 = 30;
+
+pub(crate) fn cost(root: &Node, schema: &dyn Schema) -> u64 {
+    Estimator { schema, locals: Vec::new() }.guess(root).cost
+}
+
+struct Estimator<'a> {
+    schema: &'a dyn Schema,
+    /// The path of each macro's variable, and the size to assume if that leads nowhere.
+    locals: Vec<(Path<'a>, Option<Size>)>,
+}
+
+impl<'a> Estimator<'a> {
+    fn guess(&mut self, node: &'a Node) -> Guess<'a> {
+        let mut guess = Guess::new(node, self.schema);
+        match (&node.step, node.children.as_slice()) {
+            (Step::Global(_) | Step::Literal(Literal::Type(_)), _) => {
+                (guess.cost, guess.path) = (1, guess.path.then(""))
+            }
+            (Step::Literal(Literal::String(text)), _) => guess.size = Some(Size::exactly(text.chars().count())),
+            (Step::Literal(Literal::Bytes(bytes)), _) => guess.size = Some(Size::exactly(bytes.len())),
+            (Step::Literal(_), _) => guess.size = Some(Size::exactly(1)),
+            (Step::Local(index), _) => {
+                guess.cost = 1;
+                (guess.path, guess.fallback) = self.locals.get(*index).cloned().unwrap_or_default();
+            }
+            (Step::IfPresent, [held]) => return self.guess(held),
+            (Step::Has(_), [operand]) => guess.cost = self.guess(operand).cost,
+            (Step::Field(name), [operand]) => {
+                let is_lookup = matches!(operand.ty.parts().0, "map" | "object");
+                let operand = self.guess(operand);
+                (guess.cost, guess.path) = (total([operand.cost, is_lookup.into()]), operand.path.then(name));
+            }
+            (Step::List | Step::Map, elements) => self.literal(&mut guess, elements),
+            (Step::Macro(Macro::OptMap | Macro::OptFlatMap | Macro::Bind, _), [optional, body]) => {
+                let optional = self.guess(optional).cost;
+                self.locals.push(Default::default());
+                let wrapping = u64::from(matches!(node.step, Step::Macro(Macro::OptMap, _)));
+                guess.cost = total([optional, optional, 2 + NEW_LIST + wrapping, self.guess(body).cost]);
+                self.locals.pop();
+            }
+            (Step::Macro(kind, variables), [range, rest @ ..]) => {
+                self.turns(&mut guess, *kind, *variables, range, rest)
+            }
+            (_, operands) => self.call(&mut guess, operands),
+        }
+        guess
+    }
+
+    /// With its size settled, before anything else can move its path.
+    fn operand(&mut self, node: &'a Node) -> Guess<'a> {
+        let mut guess = self.guess(node);
+        guess.size = guess.known_size();
+        guess
+    }
+
+    fn literal(&mut self, guess: &mut Guess<'a>, elements: &'a [Node]) {
+        let elements: Vec<_> = elements.iter().map(|element| self.operand(element)).collect();
+        let (base, width) = if matches!(guess.node.step, Step::List) { (NEW_LIST, 1) } else { (NEW_MAP, 2) };
+        let widest = |first| elements.iter().skip(first).step_by(width).map(Guess::size).reduce(Size::union);
+        guess.cost = total(elements.iter().map(|element| element.cost).chain([base]));
+        guess.size = Some(Size::exactly(elements.len() / width));
+        guess.entries = Some([widest(0), widest(width - 1)].map(Option::unwrap_or_default));
+    }
+
+    fn call(&mut self, guess: &mut Guess<'a>, nodes: &'a [Node]) {
+        // A method's receiver is looked at after its arguments.
+        let first = usize::from(matches!(&guess.node.step, Step::Call(all, _) if all.iter().any(|it| it.is_method)));
+        let mut operands: Vec<_> =
+            nodes.iter().skip(first).chain(nodes.iter().take(first)).map(|it| self.operand(it)).collect();
+        operands.rotate_right(first);
+        let sum = total(operands.iter().map(|operand| operand.cost));
+        guess.cost = match (&guess.node.step, operands.as_slice()) {
+            (Step::Logic(_), _) => sum,
+            (Step::Conditional, [condition, then, otherwise]) => {
+                (guess.size, guess.entries) =
+                    (Some(then.size().union(otherwise.size())), then.joint_entries(otherwise));
+                total([condition.cost, then.cost.max(otherwise.cost)])
+            }
+            (Step::Call(overloads, _), _) => {
+                let costs = overloads.iter().map(|overload| functions::cost(overload, &operands, guess));
+                total([sum, costs.max().unwrap_or_default()])
+            }
+            _ => total([sum, 1]),
+        };
+        guess.size = guess.known_size();
+    }
+
+    /// A macro costs what the loop does that it stands for.
+    fn turns(&mut self, guess: &mut Guess<'a>, kind: Macro, variables: usize, range: &'a Node, rest: &'a [Node]) {
+        let (range, outer) = (self.guess(range), self.locals.len());
+        let is_list = range.node.ty.parts().0 == "list";
+        let steps = [(if is_list { "@index" } else { size::KEY }, 0), (ELEMENT, 1)];
+        for (step, side) in steps.into_iter().skip(usize::from(is_list && variables == 1)).take(variables) {
+            self.locals.push((range.path.then(step), range.entries.map(|entries| entries[side])));
+        }
+        let parts: Vec<_> = rest.iter().map(|part| self.operand(part)).collect();
+        let item = match (kind, self.locals.get(outer)) {
+            (Macro::Filter, Some((path, size))) => path.size(self.schema).or(*size),
+            _ => parts.last().and_then(|body| body.size),
+        };
+        self.locals.truncate(outer);
+        let (once, each_turn) = match kind {
+            Macro::All => (1, 3),
+            Macro::Exists => (1, 4),
+            Macro::ExistsOne => (2, 2),
+            Macro::Filter => (NEW_LIST + 1, NEW_LIST + 3),
+            Macro::ToList => (NEW_LIST + 1, NEW_LIST + 2),
+            Macro::ToMap => (NEW_MAP + 1, 3),
+            _ => (NEW_MAP + 1, 2),
+        };
+        let turn = total(parts.iter().map(|part| part.cost).chain([each_turn]));
+        guess.cost = total([range.cost, once, range.size().most.saturating_mul(turn)]);
+        guess.size = Some(if once < NEW_LIST { Size::exactly(1) } else { range.size() });
+        if matches!(kind, Macro::Filter | Macro::ToList) {
+            guess.entries = Some([Size::exactly(1), Size::up_to(item.unwrap_or(Size::UNKNOWN).most)]);
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The schemas of a CustomResourceDefinition's versions.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use skiff_structural::{Circumstances, check_schema, unrecognized_formats};
+
+use super::versions::is_shared;
+use crate::Cursor;
+
+fn schemas(spec: Option<Cursor<'_>>) -> impl Iterator<Item = &Value> {
+    let versions = spec.into_iter().flat_map(|spec| spec.get("versions").items());
+    versions.map(|version| version.at("schema.openAPIV3Schema").value())
+}
+
+pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
+    let (versions, shared) = (spec.get("versions"), is_shared(spec, "schema"));
+    let old_schemas: Vec<_> = schemas(old).collect();
+    let is_pruned = !spec.get("preserveUnknownFields").bool();
+    let has_status = |version: Cursor| version.at("subresources.status").is_set();
+    let any_has_status = versions.items().any(has_status);
+    let lacked_schema = old_schemas.iter().any(|schema| schema.is_null());
+    for (index, version) in versions.items().enumerate() {
+        let schema = version.at("schema.openAPIV3Schema");
+        if !lacked_schema || is_pruned && version.get("served").bool() {
+            schema.require();
+        }
+        if !schema.is_set() || shared && index > 0 {
+            continue;
+        }
+        let before =
+            old.and_then(|old| old.get("versions").items().find(|it| it.get("name").same(version.get("name"))));
+        let circumstances = Circumstances {
+            has_status: if shared { any_has_status } else { has_status(version) },
+            is_pruned,
+            is_unchanged: before.is_some_and(|it| it.at("schema.openAPIV3Schema").value() == schema.value()),
+            old_schemas: &old_schemas,
+        };
+        // What all versions share is reported at the field of Kubernetes' older API.
+        let path = if shared { "spec.validation.openAPIV3Schema".into() } else { schema.path() };
+        for error in check_schema(schema.value(), &path, &circumstances) {
+            spec.rooted(&error.path).report(|| error.problem, error.detail);
+        }
+    }
+}
+
+pub(super) fn warn(spec: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+    let mut formats: BTreeSet<_> = schemas(Some(spec)).flat_map(unrecognized_formats).collect();
+    if !formats.is_empty() {
+        schemas(old).flat_map(unrecognized_formats).for_each(|known| _ = formats.remove(known));
+    }
+    warnings.extend(formats.into_iter().map(|format| format!("unrecognized format {format:?}")));
+}

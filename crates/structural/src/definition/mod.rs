@@ -1,0 +1,148 @@
+//! Whether a schema may stand in a CustomResourceDefinition.
+
+mod cost;
+mod defaults;
+mod extensions;
+mod structure;
+mod vocabulary;
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use skiff_cel::StringFormat;
+use skiff_meta::FieldError;
+use skiff_schema::Trail;
+
+use crate::node::Node;
+use crate::report::Report;
+
+/// A write to the status is checked against `properties.status` alone, so nothing else at the root may bear on it.
+const ROOT_KEYWORDS_WITH_STATUS: &str = "description example exclusiveMaximum exclusiveMinimum externalDocs format items \
+    maxItems maxLength maximum minItems minLength minimum multipleOf pattern properties required title type uniqueItems \
+    x-kubernetes-preserve-unknown-fields x-kubernetes-validations";
+
+/// What bears on a schema from the rest of its definition.
+#[derive(Default)]
+pub struct Circumstances<'a> {
+    /// The status subresource is on.
+    pub has_status: bool,
+    /// `spec.preserveUnknownFields` is false.
+    pub is_pruned: bool,
+    /// This is an update that leaves the version's schema as it was.
+    pub is_unchanged: bool,
+    /// For an update, the schemas of all versions before it.
+    pub old_schemas: &'a [&'a Value],
+}
+
+/// What older releases of Kubernetes let in. A definition that has such a flaw may keep flaws of that sort.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Legacy {
+    NotStructural,
+    UnknownType,
+    UnprunedDefault,
+    SetItems,
+    ListKeys,
+}
+
+#[derive(Default)]
+struct Review {
+    report: Report,
+    tolerated: BTreeSet<Legacy>,
+    met: BTreeSet<Legacy>,
+    /// Some keyword is outside the dialect.
+    is_foreign: bool,
+    has_defaults_or_rules: bool,
+}
+
+/// Every flaw of a schema in canonical form, with paths that start with `path`.
+pub fn check_schema(schema: &Value, path: &str, circumstances: &Circumstances) -> Vec<FieldError> {
+    let at = Trail::Key(&Trail::Root, path);
+    let mut report = Report::default();
+    if circumstances.has_status {
+        check_root_for_status(schema, &at, &mut report);
+    }
+    if circumstances.is_unchanged {
+        return report.errors;
+    }
+    let mut review = Review::default().run(schema, &at);
+    if !review.met.is_empty() {
+        let old = circumstances.old_schemas.iter().filter(|old| old.is_object());
+        let mut tolerated: BTreeSet<_> = old.flat_map(|old| Review::default().run(old, &at).met).collect();
+        tolerated
+            .retain(|flaw| *flaw != Legacy::NotStructural || !circumstances.is_pruned && !review.has_defaults_or_rules);
+        if !tolerated.is_disjoint(&review.met) {
+            review = Review { tolerated, ..Review::default() }.run(schema, &at);
+        }
+    }
+    report.append(review.report);
+    report.errors
+}
+
+fn check_root_for_status(schema: &Value, at: &Trail, report: &mut Report) {
+    let mut keywords = schema.as_object().into_iter().flat_map(|keywords| keywords.keys());
+    if let Some(ty) = schema.get("type").filter(|ty| *ty != "object") {
+        report.invalid(&Trail::Key(at, "type"), ty, "must be object at the root if the status subresource is enabled");
+    } else if let Some(name) = keywords.find(|name| !ROOT_KEYWORDS_WITH_STATUS.split(' ').any(|it| it == *name)) {
+        let why = format_args!("{name} is not allowed at the root of the schema if the status subresource is enabled");
+        report.invalid(at, schema, why);
+    }
+}
+
+impl Review {
+    /// Defaults are looked at only in a structural schema, and rules only if its defaults are good too.
+    fn run(mut self, schema: &Value, at: &Trail) -> Review {
+        self.vocabulary(schema, at, vocabulary::Place::ROOT);
+        let mut flaws = Report::default();
+        if !self.is_foreign {
+            structure::check(schema, at, &mut flaws);
+        } else if self.report.is_empty() {
+            flaws.invalid(at, &"".into(), "$schema is not supported");
+        }
+        if self.is_foreign || !flaws.is_empty() {
+            if self.refuses(Legacy::NotStructural) {
+                self.report.append(flaws);
+            }
+        } else if self.has_defaults_or_rules {
+            let (root, before) = (Node::root(schema), self.report.errors.len());
+            self.defaults(&root, at, None);
+            if self.report.errors.len() == before {
+                cost::check(&root, at, &mut self.report);
+            }
+        }
+        self
+    }
+
+    fn refuses(&mut self, flaw: Legacy) -> bool {
+        self.met.insert(flaw);
+        !self.tolerated.contains(&flaw)
+    }
+}
+
+/// Visits the schemas directly under one keyword, with their paths and, for properties, their names.
+fn each_schema<'a>(keyword: &str, value: &'a Value, at: &Trail, mut visit: impl FnMut(&'a Value, &Trail, &str)) {
+    match (keyword, value) {
+        ("properties" | "definitions" | "dependencies", Value::Object(schemas)) => {
+            schemas.iter().for_each(|(name, schema)| visit(schema, &Trail::Entry(at, name), name));
+        }
+        ("allOf" | "anyOf" | "oneOf" | "items", Value::Array(schemas)) => {
+            schemas.iter().enumerate().for_each(|(index, schema)| visit(schema, &Trail::Index(at, index), ""));
+        }
+        ("additionalProperties" | "items" | "not", Value::Object(_)) => visit(value, at, ""),
+        _ => {}
+    }
+}
+
+/// The formats of strings that nothing checks.
+pub fn unrecognized_formats(schema: &Value) -> Vec<&str> {
+    fn collect<'a>(schema: &'a Value, found: &mut Vec<&'a str>) {
+        for (keyword, value) in schema.as_object().into_iter().flatten() {
+            if keyword == "format" && schema["type"] == "string" {
+                found.extend(value.as_str().filter(|name| StringFormat::named(name).is_none()));
+            }
+            each_schema(keyword, value, &Trail::Root, |schema, _, _| collect(schema, found));
+        }
+    }
+    let mut found = Vec::new();
+    collect(schema, &mut found);
+    found
+}

@@ -1,0 +1,241 @@
+//! Runs the CEL rules of `x-kubernetes-validations`.
+
+use std::cell::OnceCell;
+use std::sync::OnceLock;
+
+use serde_json::Value;
+use skiff_cel::{CompileError, EvalError, SchemaRule, Scope, Type};
+use skiff_meta::Problem;
+use skiff_schema::Trail;
+
+use crate::correlation::{OldItems, is_unchanged};
+use crate::field_path::resolve_field_path;
+use crate::node::{Kind, Node, keyword};
+use crate::report::Report;
+
+/// For all the rules of one object.
+const BUDGET: usize = 10_000_000;
+const MAX_MESSAGE_BYTES: usize = 5 * 1024;
+
+pub(crate) struct Rule {
+    source: Box<str>,
+    message: Box<str>,
+    message_source: Box<str>,
+    reason: fn(Value) -> Problem,
+    /// As errors spell it.
+    field_path: Box<str>,
+    pub(crate) optional_old: Option<bool>,
+    compiled: OnceLock<Box<Compiled>>,
+}
+
+pub(crate) struct Compiled {
+    pub(crate) rule: Result<SchemaRule, CompileError>,
+    pub(crate) message: Option<Result<SchemaRule, CompileError>>,
+}
+
+impl Rule {
+    pub(crate) fn read(rule: &Value, schema: &Value) -> Rule {
+        let text = |name: &str| rule[name].as_str().unwrap_or_default();
+        Rule {
+            source: text("rule").into(),
+            message: text("message").trim().into(),
+            message_source: text("messageExpression").into(),
+            reason: match text("reason") {
+                "FieldValueForbidden" => |_| Problem::Forbidden,
+                "FieldValueRequired" => |_| Problem::Required,
+                "FieldValueDuplicate" => Problem::Duplicate,
+                _ => Problem::Invalid,
+            },
+            field_path: resolve_field_path(schema, text("fieldPath")).map(|found| found.0).unwrap_or_default().into(),
+            optional_old: rule["optionalOldSelf"].as_bool(),
+            compiled: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn source(&self) -> &str {
+        self.source.trim()
+    }
+
+    /// `node` is where the rule stands.
+    pub(crate) fn compiled(&self, node: &Node) -> &Compiled {
+        self.compiled.get_or_init(|| {
+            let compile = |source, ty| SchemaRule::compile(node, source, ty, self.optional_old == Some(true));
+            let rule = compile(&self.source, Type::BOOL);
+            let has_message = rule.is_ok() && !self.message_source.is_empty();
+            Box::new(Compiled { rule, message: has_message.then(|| compile(&self.message_source, Type::STRING)) })
+        })
+    }
+
+    fn name(&self) -> &str {
+        if self.message.is_empty() { self.source() } else { &self.message }
+    }
+}
+
+/// Rules may count on types, bounds and required fields, so they do not run if `report` has an error about those.
+pub(crate) fn validate(root: &Node, new: &Value, old: Option<&Value>, report: &mut Report) {
+    use Problem::{NotSupported, Required, TooLong, TooMany, TypeInvalid};
+    let blocks =
+        |problem: &Problem| matches!(problem, NotSupported(_) | Required | TooLong | TooMany(_) | TypeInvalid(_));
+    if !root.holds.rules {
+    } else if report.errors.iter().any(|error| blocks(&error.problem)) {
+        let why = "some validation rules were not checked because the object was invalid; mend the other errors first";
+        report.invalid(&Trail::Root, &Value::Null, why);
+    } else {
+        report.append(Run::over(root, new, old, &Trail::Root, true).errors);
+    }
+}
+
+pub(crate) fn forgiven(root: &Node, new: &Value, old: &Value) -> Vec<String> {
+    let forgiven = root.holds.rules.then(|| Run::over(root, new, Some(old), &Trail::Root, true).forgiven.errors);
+    forgiven.iter().flatten().map(ToString::to_string).collect()
+}
+
+/// A default must pass as an update of itself and as a new value.
+pub(crate) fn validate_default(node: &Node, default: &Value, at: &Trail, report: &mut Report) {
+    let runs = [Some(default), None].into_iter().map(|old| Run::over(node, default, old, at, false).errors);
+    runs.filter(|errors| !errors.is_empty()).take(1).for_each(|errors| report.append(errors));
+}
+
+struct Run<'a> {
+    scope: Scope<'a>,
+    ratchets: bool,
+    errors: Report,
+    forgiven: Report,
+}
+
+/// A limit is spent, and no further rule runs.
+struct Stop;
+
+/// The nearest value that has an old counterpart. If it is unchanged, broken rules at and below it are forgiven.
+struct Anchor<'a> {
+    node: &'a Node,
+    new: &'a Value,
+    old: &'a Value,
+    is_unchanged: OnceCell<bool>,
+}
+
+impl<'a> Run<'a> {
+    fn over(node: &'a Node, new: &'a Value, old: Option<&'a Value>, at: &Trail, ratchets: bool) -> Self {
+        let mut run =
+            Run { scope: Scope::new(BUDGET), ratchets, errors: Report::default(), forgiven: Report::default() };
+        let _ = run.visit(node, new, old, None, at);
+        run
+    }
+
+    fn visit(
+        &mut self,
+        node: &'a Node,
+        new: &'a Value,
+        old: Option<&'a Value>,
+        anchor: Option<&Anchor>,
+        at: &Trail,
+    ) -> Result<(), Stop> {
+        if !node.holds.rules || new.is_null() || !node.is_typed() {
+            return Ok(());
+        }
+        let is_type = matches!(at, Trail::Key(Trail::Root, "apiVersion" | "kind"));
+        let own = old.map(|old| Anchor { node, new, old, is_unchanged: OnceCell::new() });
+        let anchor = own.as_ref().or(anchor).filter(|_| self.ratchets && !is_type);
+        for rule in keyword!(node, Rules).into_iter().flatten() {
+            self.rule(rule, node, new, old.filter(|old| !old.is_null()), anchor, at)?;
+        }
+        for (name, value) in new.as_object().into_iter().flatten() {
+            if let Some(entry) = node.entry(name) {
+                self.visit(entry, value, old.and_then(|old| old.get(name)), anchor, &node.step(at, name))?;
+            }
+        }
+        if let Some((schema, items)) = node.items.as_ref().filter(|items| items.holds.rules).zip(new.as_array()) {
+            let old = OldItems::new(node, old);
+            for (index, item) in items.iter().enumerate() {
+                self.visit(schema, item, old.find(item), anchor, &Trail::Index(at, index))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn rule(
+        &mut self,
+        rule: &'a Rule,
+        node: &'a Node,
+        new: &'a Value,
+        old: Option<&'a Value>,
+        anchor: Option<&Anchor>,
+        at: &Trail,
+    ) -> Result<(), Stop> {
+        let ty = || Value::from(if node.kind == Kind::IntOrString { "" } else { node.kind.name() });
+        let expression = match &rule.compiled(node).rule {
+            Ok(expression) => expression,
+            Err(why) => {
+                self.errors.invalid(at, &ty(), format_args!("rule compile error: {why}"));
+                return Ok(());
+            }
+        };
+        let before = old.map(|old| skiff_cel::Value::typed(old, node));
+        match before.clone() {
+            _ if !expression.is_transition => {}
+            before if rule.optional_old == Some(true) => {
+                skiff_cel::Value::optional(before).into_iter().for_each(|it| self.scope.bind("oldSelf", it));
+            }
+            Some(before) => self.scope.bind("oldSelf", before),
+            None => return Ok(()),
+        }
+        self.scope.bind("self", skiff_cel::Value::typed(new, node));
+        match self.scope.evaluate(&expression.program) {
+            Ok(holds) if holds.as_bool() == Some(true) => return Ok(()),
+            Ok(_) => {}
+            Err(error) => {
+                self.errors.invalid(at, &ty(), explain(&error, rule.name()));
+                return if matches!(error, EvalError::Failed(_)) { Ok(()) } else { Err(Stop) };
+            }
+        }
+        let message = self.message(rule, node, before);
+        let is_forgiven = !expression.is_transition
+            && anchor.is_some_and(|it| *it.is_unchanged.get_or_init(|| is_unchanged(it.node, it.new, it.old)));
+        let report = if is_forgiven { &mut self.forgiven } else { &mut self.errors };
+        let at = if rule.field_path.is_empty() { *at } else { Trail::Key(at, &rule.field_path) };
+        match (&message, (rule.reason)(ty())) {
+            (Err(error), _) => report.invalid(&at, &ty(), format_args!("messageExpression evaluation failed: {error}")),
+            (_, problem @ Problem::Duplicate(_)) => report.add(&at, problem, ""),
+            (Ok(message), problem) => report.add(&at, problem, message),
+        }
+        message.map(drop).map_err(|_| Stop)
+    }
+
+    /// An expression that fails, or gives no short line of text, yields to the fixed message. Only a limit is an error.
+    fn message(&mut self, rule: &'a Rule, node: &Node, old: Option<skiff_cel::Value<'a>>) -> Result<String, EvalError> {
+        if let Some(Ok(expression)) = &rule.compiled(node).message {
+            // Here `oldSelf` is never wrapped as an optional, and has a value only beside a transition rule.
+            let is_transition = |rule: &Rule| rule.compiled(node).rule.as_ref().is_ok_and(|it| it.is_transition);
+            match old.filter(|_| keyword!(node, Rules).into_iter().flatten().any(is_transition)) {
+                Some(old) => self.scope.bind("oldSelf", old),
+                None => self.scope.unbind("oldSelf"),
+            }
+            match self.scope.evaluate(&expression.program) {
+                Ok(value) => {
+                    let text = value.as_str().unwrap_or_default().trim();
+                    if (1..=MAX_MESSAGE_BYTES).contains(&text.len()) && !text.contains('\n') {
+                        return Ok(text.into());
+                    }
+                }
+                Err(EvalError::Failed(_)) => {}
+                Err(limit) => return Err(limit),
+            }
+        }
+        Ok(if rule.message.is_empty() { format!("failed rule: {}", rule.source()) } else { rule.message.to_string() })
+    }
+}
+
+fn explain(error: &EvalError, rule: &str) -> String {
+    match error {
+        EvalError::Budget => error.to_string(),
+        EvalError::CostLimit => {
+            format!(
+                "'{error}': no further validation rules will be run due to call cost exceeds limit for rule: {rule}"
+            )
+        }
+        EvalError::Failed(why) if why.starts_with("no such overload") => {
+            format!("'{why}': call arguments did not match a supported operator, function or macro for rule: {rule}")
+        }
+        EvalError::Failed(why) => format!("{why} evaluating rule: {rule}"),
+    }
+}
