@@ -57,6 +57,9 @@ impl<'a> Affinity<'a> {
     }
 
     pub(super) fn objection(&self, trial: Trial<'_>) -> Option<Misfit<'static>> {
+        if self.pod.needs.rules().terms.is_empty() && self.opinions.is_empty() && trial.changes.is_empty() {
+            return None;
+        }
         let is_near = |rivals: &Picked<'_>| {
             let shift = trial.shift(|other| self.census.picks(rivals.term, other).into());
             rivals.near(trial.at.node).is_some_and(|count| count + shift > 0)

@@ -88,18 +88,15 @@ impl<'a> Survey<'a> {
 
     /// Whether the pod fits after `changes`, both before and after the node's nominees have come.
     pub(crate) fn fits(&self, at: Candidate<'_>, changes: &[Change<'_>], report: Report<'_, 'a>) -> bool {
+        if at.site.nominees.is_empty() {
+            return self.passes(Trial { at, changes }, report);
+        }
         let goes_first = |other: &&Pod| {
             other.needs.priority >= self.pod.needs.priority && other.metadata.uid != self.pod.metadata.uid
         };
         let nominees = at.site.nominees.values().map(|other| &**other).filter(goes_first);
-        let mut crowded: Vec<_> = nominees.map(|other| (other, 1)).collect();
-        if !crowded.is_empty() {
-            crowded.extend(changes);
-            if !self.passes(Trial { at, changes: &crowded }, report) {
-                return false;
-            }
-        }
-        self.passes(Trial { at, changes }, report)
+        let crowded: Vec<_> = nominees.map(|other| (other, 1)).chain(changes.iter().copied()).collect();
+        self.passes(Trial { at, changes: &crowded }, report) && self.passes(Trial { at, changes }, report)
     }
 
     fn passes(&self, trial: Trial<'_>, report: Report<'_, 'a>) -> bool {

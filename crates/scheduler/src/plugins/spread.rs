@@ -138,8 +138,7 @@ fn crowding_by_default(pod: &Pod, snapshot: &Snapshot, candidates: &[Candidate<'
         by_zone = count(&peers, snapshot, |node| node.label(ZONE).filter(|_| rules.accepts(node)));
     }
     // The nodes without a zone count as one more.
-    let zones = candidates.iter().filter_map(|at| at.node.zone.as_deref()).collect::<HashSet<_>>().len()
-        + usize::from(candidates.iter().any(|at| at.node.zone.is_none()));
+    let zones = candidates.iter().map(|at| at.node.zone.as_deref()).collect::<HashSet<_>>().len();
     let (node_cost, zone_cost) = (cost(candidates.len(), NODE_SKEW), cost(zones, ZONE_SKEW));
     let crowding = |(at, here): (&Candidate<'_>, i64)| {
         let zone = at.node.zone.as_deref().map_or(0.0, |zone| zone_cost(by_zone.get(zone).copied().unwrap_or(0)));
@@ -160,6 +159,11 @@ fn on_each(peers: &[&Whereabouts], candidates: &[Candidate<'_>]) -> Vec<i64> {
     let (lone, wide): (Vec<_>, Vec<_>) = peers.iter().map(|it| &it.by_slot).partition(|slots| slots.len() == 1);
     let mut merged = HashMap::<_, i64>::default();
     lone.into_iter().flatten().for_each(|(slot, pods)| *merged.entry(*slot).or_default() += pods);
-    let here = |at: &Candidate<'_>| wide.iter().chain([&&merged]).filter_map(|slots| slots.get(&at.site.slot)).sum();
-    candidates.iter().map(here).collect()
+    let mut counts = vec![0; candidates.len()];
+    for slots in wide.into_iter().chain([&merged]).filter(|slots| !slots.is_empty()) {
+        for (count, at) in counts.iter_mut().zip(candidates) {
+            *count += slots.get(&at.site.slot).unwrap_or(&0);
+        }
+    }
+    counts
 }
