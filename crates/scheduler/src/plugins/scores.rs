@@ -44,12 +44,12 @@ pub(super) fn balanced_allocation(Survey { pod, .. }: &Survey<'_>, candidates: &
 /// An image counts by its size and by the share of nodes that hold it, so that pods do not all crowd onto the first.
 pub(super) fn image_locality(Survey { pod, snapshot, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
     let images = &pod.unbound().images;
-    let share = |image: &'_ str| Some(*snapshot.images.get(image)? as f64 / snapshot.node_count() as f64);
-    let held: Vec<_> = images.iter().filter_map(|image| Some((&**image, share(image)?))).collect();
+    let worth = |(nodes, size): &(i64, i64)| (*size as f64 * (*nodes as f64 / snapshot.node_count() as f64)).trunc();
+    let held: Vec<_> =
+        images.iter().filter_map(|image| Some((&**image, worth(snapshot.images.get(&**image)?)))).collect();
     let (least, most) = (IMAGE_BYTES[0], IMAGE_BYTES[1] * images.len() as f64);
     let points = |at: &Candidate<'_>| {
-        let sizes =
-            held.iter().filter_map(|(image, share)| Some((*at.node.images.get(*image)? as f64 * share).trunc()));
+        let sizes = held.iter().filter(|(image, _)| at.node.images.contains_key(*image)).map(|(_, worth)| worth);
         (100.0 * (sizes.sum::<f64>().clamp(least, most) - least) / (most - least)) as i64
     };
     if held.is_empty() { Vec::new() } else { candidates.iter().map(points).collect() }

@@ -125,7 +125,7 @@ fn crowding_by_rules(
 }
 
 /// Most pods come this way, so it works from running tallies where it can.
-fn crowding_by_default(pod: &Pod, snapshot: &Snapshot, candidates: &[Candidate<'_>]) -> Vec<Option<f64>> {
+fn crowding_by_default<'a>(pod: &Pod, snapshot: &Snapshot, candidates: &[Candidate<'a>]) -> Vec<Option<f64>> {
     let (selector, rules) = (snapshot.census.family_selector(pod), pod.needs.rules());
     if selector.0.is_none() {
         return Vec::new();
@@ -137,14 +137,23 @@ fn crowding_by_default(pod: &Pod, snapshot: &Snapshot, candidates: &[Candidate<'
     } else if peers.iter().any(|cohort| !cohort.by_zone.is_empty()) {
         by_zone = count(&peers, snapshot, |node| node.label(ZONE).filter(|_| rules.accepts(node)));
     }
-    // The nodes without a zone count as one more.
-    let zones = candidates.iter().map(|at| at.node.zone.as_deref()).collect::<HashSet<_>>().len();
-    let (node_cost, zone_cost) = (cost(candidates.len(), NODE_SKEW), cost(zones, ZONE_SKEW));
-    let crowding = |(at, here): (&Candidate<'_>, i64)| {
-        let zone = at.node.zone.as_deref().map_or(0.0, |zone| zone_cost(by_zone.get(zone).copied().unwrap_or(0)));
+    // Zones are few, so a list finds them faster than a map. The nodes without one count as one more.
+    let mut zones = Vec::<(Option<&str>, i64)>::new();
+    let peers_in_zone = |at: &Candidate<'a>| {
+        let zone = at.node.zone.as_deref();
+        zones.iter().find(|(known, _)| *known == zone).map(|(_, pods)| *pods).unwrap_or_else(|| {
+            let pods = zone.and_then(|zone| by_zone.get(zone)).copied().unwrap_or(0);
+            zones.push((zone, pods));
+            pods
+        })
+    };
+    let in_zone: Vec<_> = candidates.iter().map(peers_in_zone).collect();
+    let (node_cost, zone_cost) = (cost(candidates.len(), NODE_SKEW), cost(zones.len(), ZONE_SKEW));
+    let crowding = |((at, here), near): ((&Candidate<'_>, i64), i64)| {
+        let zone = if at.node.zone.is_some() { zone_cost(near) } else { 0.0 };
         Some(zone + if at.node.has_hostname { node_cost(here) } else { 0.0 })
     };
-    candidates.iter().zip(on_each(&peers, candidates)).map(crowding).collect()
+    candidates.iter().zip(on_each(&peers, candidates)).zip(in_zone).map(crowding).collect()
 }
 
 /// Among many domains, one pod more weighs more.

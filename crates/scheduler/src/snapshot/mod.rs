@@ -11,8 +11,8 @@ use foldhash::HashMap;
 use skiff_runtime::Text;
 
 pub(crate) use self::census::{Census, Domains, Whereabouts};
-use self::index::tally;
 pub(crate) use self::index::{Index, set};
+use self::index::{edit, tally};
 pub(crate) use self::storage::{Binding, Storage};
 use crate::model::{Budget, HostPort, Node, Pod, Resources};
 
@@ -75,8 +75,8 @@ pub(crate) struct Snapshot {
     pub(crate) storage: Storage,
     /// By namespace and name.
     pub(crate) budgets: Index<Text, Text, Arc<Budget>>,
-    /// How many nodes hold an image.
-    pub(crate) images: HashMap<Text, i64>,
+    /// How many nodes hold an image, and its size as the first of them gave it.
+    pub(crate) images: HashMap<Text, (i64, i64)>,
     /// The sites in the order in which they last changed in a way that may let a pod in.
     loosened: BTreeMap<u64, Slot>,
     clock: u64,
@@ -129,8 +129,11 @@ impl Snapshot {
         let old = self.sites[slot].node.clone();
         if old.as_ref().map(|old| &old.images) != node.as_ref().map(|new| &new.images) {
             for (node, sign) in [(&old, -1), (&node, 1)] {
-                for image in node.iter().flat_map(|node| node.images.keys()) {
-                    tally(&mut self.images, image.clone(), sign);
+                for (image, size) in node.iter().flat_map(|node| &node.images) {
+                    edit(&mut self.images, image.clone(), |known| {
+                        *known = (known.0 + sign, if known.0 == 0 { *size } else { known.1 });
+                        known.0 > 0
+                    });
                 }
             }
         }
