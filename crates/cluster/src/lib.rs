@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use skiff_apiserver::{Backend, Config, Server, ServiceAccountConfig};
+use skiff_controller::{Selection, Signers, SigningKey};
 use skiff_runtime::resources::SERVICE_ACCOUNTS;
-use skiff_runtime::{Api, ClientOptions, Connection, Key};
+use skiff_runtime::{Api, ClientOptions, Connection, Key, Resource};
 use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -31,12 +32,20 @@ pub struct Options {
     pub nodes: usize,
     /// The host and port that webhook calls to a Service go to, by its `NAMESPACE/NAME`.
     pub service_routes: BTreeMap<String, (String, u16)>,
+    /// Which controllers run, as in `--controllers`: `NAME`, `-NAME`, and `*` for all others.
+    pub controllers: Vec<String>,
 }
 
 impl Options {
-    /// Three nodes and any free port.
+    /// Three nodes, every controller and any free port.
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
-        Self { data_dir: data_dir.into(), port: 0, nodes: 3, service_routes: BTreeMap::new() }
+        Self {
+            data_dir: data_dir.into(),
+            port: 0,
+            nodes: 3,
+            service_routes: BTreeMap::new(),
+            controllers: vec!["*".into()],
+        }
     }
 }
 
@@ -76,6 +85,7 @@ pub struct Cluster {
 impl Cluster {
     /// Returns once the nodes are Ready and pods can be created in `default`.
     pub async fn start(options: Options) -> Result<Self, Error> {
+        let chosen = Selection::parse_simulated(&options.controllers).map_err(Error::component)?;
         let folder = Folder::open(&options.data_dir)?;
         let authority = Authority::load_or_create(&folder)?;
         let server = Server::start(apiserver_config(&options, &folder, &authority)?).await.map_err(Error::component)?;
@@ -93,17 +103,16 @@ impl Cluster {
         let mut nodes = skiff_kubelet_stub::Options::default();
         nodes.nodes = options.nodes;
 
+        let controlling = controller_options(chosen.clone(), &folder, &authority)?;
+
         let (stop, mut clients) = (CancellationToken::new(), JoinSet::new());
         let (nodes_ready, on_nodes_ready) = tokio::sync::oneshot::channel();
         spawn(&mut clients, skiff_kubelet_stub::run(kubelet, nodes, stop.clone(), move || _ = nodes_ready.send(())));
-        spawn(
-            &mut clients,
-            skiff_controller::run(controller.clone(), skiff_controller::Options::default(), stop.clone()),
-        );
+        spawn(&mut clients, skiff_controller::run(controller.clone(), controlling, stop.clone()));
         spawn(&mut clients, skiff_scheduler::run(scheduler, stop.clone()));
         let mut cluster = Self { server, clients, stop_clients: stop.drop_guard(), kubeconfig, _folder: folder };
         let ready = async {
-            default_account(&controller).await;
+            first_objects(&controller, &chosen).await;
             on_nodes_ready.await
         };
         tokio::select! {
@@ -173,10 +182,26 @@ fn apiserver_config(options: &Options, folder: &Folder, authority: &Authority) -
     Ok(config)
 }
 
-/// Until it exists, admission refuses every pod in `default`.
-async fn default_account(connection: &Connection) {
+fn controller_options(
+    chosen: Selection,
+    folder: &Folder,
+    authority: &Authority,
+) -> Result<skiff_controller::Options, Error> {
+    let mut options = skiff_controller::Options::default();
+    options.controllers = chosen;
+    options.root_ca_pem = Some(authority.pem().into());
+    options.token_key = Some(SigningKey::from_pem(pki::token_key(folder)?.as_bytes())?);
+    options.signers = Signers::all(Some(authority.signer()?));
+    Ok(options)
+}
+
+/// Without the default ServiceAccount, admission refuses every pod in `default`. Without a class, it gives claims none.
+async fn first_objects(connection: &Connection, chosen: &Selection) {
     let accounts = Api::new(connection, SERVICE_ACCOUNTS);
-    while accounts.get_metadata(&Key::new("default", "default")).await.is_err() {
+    let classes = Api::new(connection, Resource::new("storage.k8s.io/v1", "StorageClass", "storageclasses"));
+    while chosen.has("serviceaccount") && accounts.get_metadata(&Key::new("default", "default")).await.is_err()
+        || chosen.has("simulated-provisioner") && !classes.list_metadata("").await.is_ok_and(|all| !all.is_empty())
+    {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
 }

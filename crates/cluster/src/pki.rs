@@ -24,6 +24,12 @@ impl From<rcgen::Error> for Error {
     }
 }
 
+impl From<skiff_controller::BadKey> for Error {
+    fn from(error: skiff_controller::BadKey) -> Self {
+        Error::Certificates(error.to_string())
+    }
+}
+
 impl Authority {
     pub(crate) fn load_or_create(folder: &Folder) -> Result<Self, Error> {
         let key = KeyPair::from_pem(&stored_key(folder, CA_KEY)?)?;
@@ -43,6 +49,12 @@ impl Authority {
 
     pub(crate) fn pem(&self) -> &str {
         &self.pem
+    }
+
+    /// For the controller that signs approved requests.
+    pub(crate) fn signer(&self) -> Result<skiff_controller::Authority, Error> {
+        let key = skiff_controller::SigningKey::from_pem(self.issuer.key().serialize_pem().as_bytes())?;
+        Ok(skiff_controller::Authority::new(self.pem.as_bytes(), key)?)
     }
 
     pub(crate) fn serving(&self) -> Result<skiff_apiserver::KeyPair, Error> {

@@ -3,32 +3,27 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use skiff_runtime::{
-    Api, ApiError, Feed, Informer, Key, Meta, Object, OwnerReference, Queue, Resource, Selector, Term, Text, if_found,
-};
+use skiff_runtime::{Api, ApiError, Informer, Key, Meta, Object, OwnerReference, Queue, Term};
 
-pub(crate) trait Owner: Object {
-    const RESOURCE: Resource;
+use crate::manager::{Manager, Watched};
+use crate::matching::{self, Selects};
+use crate::writes;
 
-    fn selector(&self) -> &Selector;
-}
+pub(crate) trait Owner: Watched + Selects {}
 
-/// Wakes an owner when it changes, when one of its children does, and when an orphan matches its selector.
-pub(crate) fn watch<O: Owner, C: Object>(owners: &mut Feed<O>, children: &mut Feed<C>, queue: &Queue) {
-    let (wake, informer) = (queue.clone(), owners.informer());
-    children.on_touch(move |child| match child.meta().controller() {
-        Some(_) => controller_key::<O, _>(child.meta()).into_iter().for_each(|key| wake.add(key)),
-        None => anchors(child.meta())
-            .flat_map(|anchor| informer.find(&Term::Selects(child.meta().namespace.clone(), anchor)))
-            .filter(|owner| owner.selector().matches(&child.meta().labels))
-            .for_each(|owner| wake.add(owner.meta().key())),
+impl<T: Watched + Selects> Owner for T {}
+
+/// Wakes an owner when one of its children changes, and when an orphan matches its selector.
+pub(crate) fn watch<O: Owner, C: Watched>(manager: &mut Manager, queue: &Queue) {
+    let owners = manager.informer::<O>();
+    manager.wake(queue, move |child: &C| match child.meta().controller() {
+        Some(_) => controller_key::<O, _>(child.meta()).into_iter().collect(),
+        None => matching::selecting(&owners, child.meta()),
     });
-    let wake = queue.clone();
-    owners.on_touch(move |owner| wake.add(owner.meta().key()));
 }
 
 /// The child's controller, if it is an `O`.
-pub(crate) fn controller_key<O: Owner, A>(child: &Meta<A>) -> Option<Key> {
+pub(crate) fn controller_key<O: Watched, A>(child: &Meta<A>) -> Option<Key> {
     let controller = child.controller().filter(|controller| *controller.kind == *O::RESOURCE.kind)?;
     Some(Key::new(child.namespace.clone(), controller.name.clone()))
 }
@@ -42,7 +37,7 @@ pub(crate) async fn claim<O: Owner, C: Object>(
 ) -> Result<Option<Vec<Arc<C>>>, ApiError> {
     let meta = owner.meta();
     let mut candidates = children.find(&Term::Controller(meta.uid.clone()));
-    candidates.extend(children.find(&Term::Orphan(meta.namespace.clone(), anchor(owner.selector()))));
+    candidates.extend(children.find(&Term::Orphan(meta.namespace.clone(), matching::anchor(owner.selector()))));
     candidates.retain(|child| count(child));
     let Claims { keep, adopt, release } = sort_out(owner, candidates);
     if adopt.is_empty() && release.is_empty() {
@@ -59,7 +54,13 @@ pub(crate) async fn claim<O: Owner, C: Object>(
     let changes = adopt.iter().map(|child| (child, Some(&reference))).chain(release.iter().map(|child| (child, None)));
     for (child, added) in changes.collect::<Vec<_>>() {
         let others = child.meta().owner_references.iter().filter(|other| other.uid != meta.uid);
-        set_owners(children.api(), child.meta(), others.chain(added).cloned().collect()).await?;
+        let owners = Some(others.chain(added).collect::<Vec<_>>()).filter(|owners| !owners.is_empty());
+        let mut patch = json!({"metadata": {"ownerReferences": owners}});
+        if let Some(finalizer) = O::FINALIZER.filter(|it| added.is_some() && !writes::has_finalizer(child.meta(), it)) {
+            patch["metadata"]["finalizers"] =
+                child.meta().finalizers.iter().map(|held| &**held).chain([finalizer]).collect();
+        }
+        writes::patch(children.api(), child.meta(), patch).await?;
     }
     Ok(None)
 }
@@ -67,8 +68,7 @@ pub(crate) async fn claim<O: Owner, C: Object>(
 /// Replaces an object's owners, unless the object has changed meanwhile.
 pub(crate) async fn set_owners<A>(api: &Api, object: &Meta<A>, owners: Vec<OwnerReference>) -> Result<(), ApiError> {
     let owners = Some(owners).filter(|owners| !owners.is_empty());
-    let patch = json!({"metadata": {"resourceVersion": object.resource_version, "ownerReferences": owners}});
-    if_found(api.patch(&object.key(), &patch).await).map(drop)
+    writes::patch(api, object, json!({"metadata": {"ownerReferences": owners}})).await
 }
 
 struct Claims<C> {
@@ -95,25 +95,8 @@ fn sort_out<O: Owner, C: Object>(owner: &O, candidates: Vec<Arc<C>>) -> Claims<C
 pub(crate) fn child_terms<A>(child: &Meta<A>) -> Vec<Term> {
     match child.controller() {
         Some(controller) => vec![Term::Controller(controller.uid.clone())],
-        None => anchors(child).map(|anchor| Term::Orphan(child.namespace.clone(), anchor)).collect(),
+        None => matching::anchors(child).map(|anchor| Term::Orphan(child.namespace.clone(), anchor)).collect(),
     }
-}
-
-pub(crate) fn owner_term(owner: &impl Owner) -> Term {
-    Term::Selects(owner.meta().namespace.clone(), anchor(owner.selector()))
-}
-
-/// One label that every match of the selector has. Owners and orphans find each other through it.
-fn anchor(selector: &Selector) -> Option<Text> {
-    selector.0.as_ref()?.exact_pairs().last().map(pair)
-}
-
-fn anchors<A>(child: &Meta<A>) -> impl Iterator<Item = Option<Text>> {
-    child.labels.iter().map(|label| Some(pair(label))).chain([None])
-}
-
-fn pair((key, value): (&str, &str)) -> Text {
-    format!("{key}={value}").into()
 }
 
 #[cfg(test)]

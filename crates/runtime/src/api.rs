@@ -76,7 +76,10 @@ pub struct Api {
 pub struct Written {
     /// The object's name, which matters if it was generated.
     pub name: String,
-    resource_version: String,
+    /// The object's uid.
+    pub uid: String,
+    /// The version that the write made.
+    pub resource_version: String,
 }
 
 /// One page of a list.
@@ -115,6 +118,36 @@ impl Api {
     pub async fn list_metadata(&self, namespace: &str) -> Result<Vec<Meta>, ApiError> {
         let page: Page<Enveloped<Meta>> = self.read(&self.resource.collection_path(namespace), METADATA_LIST).await?;
         Ok(page.items.into_iter().flatten().map(|object| object.metadata).collect())
+    }
+
+    /// Reads from the server the objects in a namespace that match a label selector.
+    pub async fn list<T: DeserializeOwned>(&self, namespace: &str, selector: &str) -> Result<Vec<T>, ApiError> {
+        let (path, selector) = (self.resource.collection_path(namespace), utf8_percent_encode(selector, SEGMENT));
+        let page: Page<T> = self.read(&format!("{path}?labelSelector={selector}"), JSON).await?;
+        Ok(page.items.unwrap_or_default())
+    }
+
+    /// Reads a subresource, such as `scale`.
+    pub async fn get_subresource<T: DeserializeOwned>(&self, key: &Key, name: &str) -> Result<T, ApiError> {
+        self.read(&self.resource.object_path(key, &format!("/{name}")), JSON).await
+    }
+
+    /// Applies a JSON merge patch to a subresource.
+    pub async fn patch_subresource(&self, key: &Key, name: &str, patch: &Value) -> Result<Written, ApiError> {
+        self.write(Method::PATCH, &self.resource.object_path(key, &format!("/{name}")), MERGE_PATCH, patch).await
+    }
+
+    /// Posts a review, which is answered and not stored.
+    pub async fn review(&self, question: &Value) -> Result<Value, ApiError> {
+        let (path, body) = (&self.resource.collection_path(""), Some((JSON, serde_json::to_vec(question)?)));
+        Ok(serde_json::from_slice(
+            &self.connection.call(Call { method: Method::POST, path, accept: JSON, body }).await?,
+        )?)
+    }
+
+    /// Applies a strategic merge patch.
+    pub async fn merge(&self, key: &Key, patch: &Value) -> Result<Written, ApiError> {
+        self.write(Method::PATCH, &self.resource.object_path(key, ""), STRATEGIC_PATCH, patch).await
     }
 
     /// Creates an object.

@@ -36,10 +36,13 @@ pub struct Condition {
     /// Deployments only.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_update_time: Option<Time>,
+    /// Jobs only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_probe_time: Option<Time>,
     /// Nodes only.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_heartbeat_time: Option<Time>,
-    /// Pods only.
+    /// Pods and disruption budgets only.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 }

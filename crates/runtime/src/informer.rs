@@ -54,6 +54,11 @@ impl<T: Object> Informer<T> {
         self.store.read().under(term).any(|object| test(object))
     }
 
+    /// How many cached objects there are under an index term.
+    pub fn count(&self, term: &Term) -> usize {
+        self.store.read().count(term)
+    }
+
     /// Every cached object.
     pub fn all(&self) -> Vec<Arc<T>> {
         self.store.read().objects.values().cloned().collect()

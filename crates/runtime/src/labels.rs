@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
-use skiff_meta::LabelSelector;
+use skiff_meta::{LabelSelector, Operator, Requirement};
 
 /// Labels, ordered by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -19,6 +19,16 @@ impl Labels {
     /// Every key with its value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    /// The selector that demands just these labels.
+    pub fn to_selector(&self) -> Selector {
+        let demand = |(key, value): (&str, &str)| Requirement {
+            key: key.into(),
+            operator: Operator::Equals,
+            values: vec![value.into()],
+        };
+        Selector(Some(LabelSelector { requirements: self.iter().map(demand).collect() }))
     }
 
     /// Whether all of `wanted` are among these.

@@ -14,7 +14,7 @@ pub type Text = Arc<str>;
 /// A projection of an API object: only the fields that its component reads.
 pub trait Object: DeserializeOwned + Send + Sync + 'static {
     /// [`NoAnnotations`], unless the component reads some.
-    type Annotations;
+    type Annotations: Send + Sync;
 
     /// The object's metadata.
     fn meta(&self) -> &Meta<Self::Annotations>;
@@ -39,6 +39,12 @@ pub enum Term {
     Orphan(Text, Option<Text>),
     /// With a selector that picks from this namespace and (if given) demands this `key=value` label.
     Selects(Text, Option<Text>),
+    /// In this namespace and (if given) with this `key=value` label.
+    Labelled(Text, Option<Text>),
+    /// Related, in the way that the word names, to the object with this key.
+    Refers(&'static str, Key),
+    /// In the state that the word names.
+    Is(&'static str),
 }
 
 /// Names an object within its resource.

@@ -25,6 +25,10 @@ impl<T: Object> Store<T> {
         self.index.get(term).into_iter().flat_map(HashMap::values)
     }
 
+    pub(crate) fn count(&self, term: &Term) -> usize {
+        self.index.get(term).map_or(0, HashMap::len)
+    }
+
     /// A successor under the same name counts as a removal and an addition.
     pub(crate) fn put(&mut self, new: T, changes: &mut Vec<Change<T>>) {
         let (key, new) = (new.meta().key(), Arc::new(new));

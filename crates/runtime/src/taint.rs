@@ -27,11 +27,7 @@ impl Taint {
 
     /// Whether any of `tolerations` covers it.
     pub fn is_tolerated(&self, tolerations: &[Toleration]) -> bool {
-        tolerations.iter().any(|toleration| {
-            (toleration.effect.is_empty() || toleration.effect == self.effect)
-                && (toleration.key.is_empty() || toleration.key == self.key)
-                && (&*toleration.operator == "Exists" || toleration.value == self.value)
-        })
+        tolerations.iter().any(|toleration| toleration.covers(self))
     }
 }
 
@@ -43,4 +39,16 @@ pub struct Toleration {
     operator: Box<str>,
     value: Box<str>,
     effect: Box<str>,
+    /// For how long it bears a `NoExecute` taint; for ever without it.
+    #[serde(rename = "tolerationSeconds")]
+    pub seconds: Option<i64>,
+}
+
+impl Toleration {
+    /// Whether it answers this taint.
+    pub fn covers(&self, taint: &Taint) -> bool {
+        (self.effect.is_empty() || self.effect == taint.effect)
+            && (self.key.is_empty() || self.key == taint.key)
+            && (&*self.operator == "Exists" || self.value == taint.value)
+    }
 }

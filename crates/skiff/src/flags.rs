@@ -31,14 +31,14 @@ const INERT: &[Inert] = &[
     },
     Inert {
         commands: &["controller"],
-        why: "no controller uses them yet",
-        flags: "root-ca-file service-account-private-key-file cluster-signing-cert-file cluster-signing-key-file \
-                cluster-signing-duration node-monitor-period node-monitor-grace-period",
-    },
-    Inert {
-        commands: &["controller"],
         why: "they tune parts that skiff does not have",
-        flags: "concurrent-deployment-syncs concurrent-replicaset-syncs concurrent-gc-syncs concurrent-namespace-syncs min-resync-period",
+        flags: "concurrent-deployment-syncs concurrent-replicaset-syncs concurrent-gc-syncs concurrent-namespace-syncs \
+                concurrent-rc-syncs concurrent-statefulset-syncs concurrent-daemonset-syncs concurrent-job-syncs \
+                concurrent-cron-job-syncs concurrent-ttl-after-finished-syncs concurrent-endpoint-syncs \
+                concurrent-service-endpoint-syncs mirroring-concurrent-service-endpoint-syncs \
+                concurrent-horizontal-pod-autoscaler-syncs concurrent-ephemeralvolume-syncs \
+                concurrent-resource-quota-syncs concurrent-serviceaccount-token-syncs min-resync-period \
+                namespace-sync-period pvclaimbinder-sync-period resource-quota-sync-period",
     },
     Inert {
         commands: &["controller", "scheduler"],

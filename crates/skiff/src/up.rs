@@ -19,11 +19,14 @@ pub(crate) struct Flags {
     nodes: usize,
     #[command(flatten)]
     routes: crate::flags::Routes,
+    #[command(flatten)]
+    choice: crate::controller::Choice,
 }
 
 pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result<()> {
     let mut options = Options::new(flags.data_dir);
     (options.port, options.nodes, options.service_routes) = (flags.port, flags.nodes, flags.routes.into_map());
+    options.controllers = flags.choice.controllers;
     let Some(started) = stop.run_until_cancelled(Cluster::start(options)).await else { return Ok(()) };
     let mut cluster = started?;
     tracing::info!("ready at https://{}; Ctrl-C stops it", cluster.address());

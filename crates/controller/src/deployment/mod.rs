@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use skiff_runtime::resources::DEPLOYMENTS;
-use skiff_runtime::{ApiError, Event, Informer, Key, Next, Queue, Recorder, Term, Time, if_found};
+use skiff_runtime::{ApiError, Event, Informer, Key, Next, Recorder, Term, Time, if_found};
 
 use self::plan::{Draft, Plan};
 use self::revision::REVISION;
@@ -19,16 +19,16 @@ use crate::model::{Deployment, DeploymentStatus, HASH_LABEL, Pod, ReplicaSet};
 use crate::{Manager, ownership};
 
 pub(crate) fn start(manager: &mut Manager) {
-    let queue = Queue::default();
-    ownership::watch(&mut manager.deployments, &mut manager.replica_sets, &queue);
+    let queue = manager.queue_of::<Deployment>();
+    ownership::watch::<Deployment, ReplicaSet>(manager, &queue);
     let controller = Arc::new(Controller {
-        deployments: manager.deployments.informer(),
-        sets: manager.replica_sets.informer(),
-        pods: manager.pods.informer(),
+        deployments: manager.informer(),
+        sets: manager.informer(),
+        pods: manager.informer(),
         recorder: manager.recorder.named("deployment-controller"),
     });
     let (wake, finder) = (queue.clone(), controller.clone());
-    manager.pods.on_change(move |old, new| {
+    manager.feed::<Pod>().on_change(move |old, new| {
         let stopped = old.filter(|_| new.is_none_or(|new| new.has_ended()));
         stopped.and_then(|pod| finder.recreating_owner(pod)).into_iter().for_each(|key| wake.add(key));
     });

@@ -24,8 +24,7 @@ const UNSEEN_OWNER_RECHECK: Duration = Duration::from_secs(5);
 const ORPHAN_DELAY: Duration = Duration::from_millis(100);
 const IN_FLIGHT: usize = 32;
 
-/// `on_removed` hears of every object that leaves the cluster.
-pub(crate) fn start(manager: &mut Manager, on_removed: impl Fn(&Meta) + Send + Sync + 'static) {
+pub(crate) fn start(manager: &mut Manager) {
     let collector = Arc::new(Collector {
         connection: manager.connection.clone(),
         recorder: manager.recorder.named("garbage-collector-controller"),
@@ -33,7 +32,7 @@ pub(crate) fn start(manager: &mut Manager, on_removed: impl Fn(&Meta) + Send + S
         queue: Queue::default(),
         rediscover: Notify::new(),
         watching: watch::Sender::new(false),
-        on_removed: Box::new(on_removed),
+        on_removed: std::mem::replace(&mut manager.on_removed, Box::new(|_| {})),
     });
     manager.tasks.spawn(monitors::run(collector.clone()));
     manager.tasks.spawn(async move {
@@ -50,7 +49,7 @@ struct Collector {
     rediscover: Notify,
     /// False while a resource is being listed for the first time: the graph may lack dependents.
     watching: watch::Sender<bool>,
-    on_removed: Box<dyn Fn(&Meta) + Send + Sync>,
+    on_removed: crate::manager::RemovalHook,
 }
 
 impl Collector {

@@ -1,14 +1,21 @@
 //! Namespaces and Nodes.
 
 use serde::Deserialize;
-use skiff_runtime::{Condition, Meta, NoAnnotations, Object, Taint};
+use skiff_runtime::resources::{NAMESPACES, NODES};
+use skiff_runtime::{Condition, Meta, NoAnnotations, Taint, Term, Truth};
+
+use crate::manager::watched;
+
+pub(crate) const NOT_READY: &str = "node.kubernetes.io/not-ready";
+pub(crate) const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+pub(crate) const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Namespace {
     pub(crate) metadata: Meta,
     pub(crate) spec: NamespaceSpec,
-    pub(crate) status: Conditions,
+    pub(crate) status: NamespaceStatus,
 }
 
 #[derive(Default, Deserialize)]
@@ -19,10 +26,24 @@ pub(crate) struct NamespaceSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
+pub(crate) struct NamespaceStatus {
+    pub(crate) conditions: Box<[Condition]>,
+}
+
+watched!(Namespace, NoAnnotations, NAMESPACES);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub(crate) struct Node {
-    pub(crate) metadata: Meta,
+    pub(crate) metadata: Meta<NodeAnnotations>,
     pub(crate) spec: NodeSpec,
-    pub(crate) status: Conditions,
+    pub(crate) status: NodeStatus,
+}
+
+#[derive(Default, Deserialize)]
+pub(crate) struct NodeAnnotations {
+    #[serde(rename = "node.alpha.kubernetes.io/ttl")]
+    pub(crate) cache_ttl: Option<Box<str>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -34,22 +55,31 @@ pub(crate) struct NodeSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Conditions {
+pub(crate) struct NodeStatus {
     pub(crate) conditions: Box<[Condition]>,
+    pub(crate) allocatable: Allocatable,
 }
 
-impl Object for Namespace {
-    type Annotations = NoAnnotations;
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Allocatable {
+    pub(crate) cpu: Box<str>,
+}
 
-    fn meta(&self) -> &Meta {
-        &self.metadata
+watched!(Node, NodeAnnotations, NODES, terms: |_node| vec![Node::ANY]);
+
+impl Node {
+    pub(crate) const ANY: Term = Term::Is("a node");
+
+    pub(crate) fn ready(&self) -> Option<&Condition> {
+        Condition::find(&self.status.conditions, "Ready")
     }
-}
 
-impl Object for Node {
-    type Annotations = NoAnnotations;
+    pub(crate) fn is_ready(&self) -> bool {
+        self.ready().is_some_and(|ready| ready.status == Truth::True)
+    }
 
-    fn meta(&self) -> &Meta {
-        &self.metadata
+    pub(crate) fn no_execute_taints(&self) -> impl Iterator<Item = &Taint> {
+        self.spec.taints.iter().filter(|taint| &*taint.effect == "NoExecute")
     }
 }

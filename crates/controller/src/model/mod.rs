@@ -1,11 +1,21 @@
-//! The fields of each kind that the controllers read.
+//! The fields of each kind that several controllers read.
 
 mod cluster;
+mod job;
 mod pod;
+mod share;
+mod stateful_set;
+mod storage;
 mod template;
 mod workloads;
 
-pub(crate) use cluster::{Namespace, Node};
-pub(crate) use pod::Pod;
+pub(crate) use cluster::{NOT_READY, Namespace, Node, UNREACHABLE, ZONE_LABEL};
+pub(crate) use job::{COMPLETE, FAILED, FailureAction, Job, JobStatus, Uncounted};
+pub(crate) use pod::{Affinity, DISRUPTION_TARGET, Phase, Pod};
+pub(crate) use share::{Share, UpdateStrategy};
+pub(crate) use stateful_set::{StatefulSet, StatefulSetStatus};
+pub(crate) use storage::{Claim, ClaimReference, Class, Volume, annotations as storage_annotations};
 pub(crate) use template::{HASH_LABEL, Template};
-pub(crate) use workloads::{Annotations, Deployment, DeploymentStatus, ReplicaSet, ReplicaSetStatus};
+pub(crate) use workloads::{
+    Annotations, Deployment, DeploymentStatus, ReplicaSet, ReplicaSetStatus, ReplicationController,
+};

@@ -1,4 +1,4 @@
-//! Pod templates, kept as text: they are compared and copied, never looked into.
+//! Pod templates, kept as text: they are mostly compared and copied.
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -35,6 +35,15 @@ impl Template {
         template
     }
 
+    /// The few fields of its `spec` that `S` has.
+    pub(crate) fn spec<S: serde::de::DeserializeOwned + Default>(&self) -> S {
+        #[derive(Deserialize)]
+        struct Whole<S> {
+            spec: S,
+        }
+        serde_json::from_str::<Whole<S>>(&self.rest).map(|whole| whole.spec).unwrap_or_default()
+    }
+
     fn own_labels(&self) -> impl Iterator<Item = (&str, &str)> {
         self.labels.iter().filter(|(key, _)| *key != HASH_LABEL)
     }
@@ -46,6 +55,8 @@ impl TryFrom<Map<String, Value>> for Template {
     fn try_from(mut template: Map<String, Value>) -> Result<Self, Self::Error> {
         let mut metadata: Map<_, _> = template.remove("metadata").map_or(Ok(Map::new()), serde_json::from_value)?;
         let labels = serde_json::from_value(metadata.remove("labels").unwrap_or_default())?;
+        // Older servers write it, as null.
+        metadata.remove("creationTimestamp");
         template.insert("metadata".into(), metadata.into());
         let mut rest = Value::Object(template);
         rest.sort_all_objects();

@@ -1,29 +1,32 @@
-//! Deployments and ReplicaSets. Counts are 32 bits on the wire and 64 here, so that sums cannot overflow.
+//! Deployments and their kin. Counts are 32 bits on the wire and 64 here, so that sums cannot overflow.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use skiff_runtime::{Condition, Meta, Object, Selector, Term};
+use skiff_runtime::resources::{DEPLOYMENTS, REPLICA_SETS};
+use skiff_runtime::{Condition, Labels, Meta, Resource, Selector};
 
-use super::Template;
-use crate::ownership::{self, Owner};
+use super::{Template, UpdateStrategy};
+use crate::manager::watched;
+use crate::matching::Selects;
+use crate::ownership;
 
 pub(crate) type Annotations = BTreeMap<String, String>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct ReplicaSet {
+pub(crate) struct ReplicaSet<S: Default = Selector> {
     pub(crate) metadata: Meta<Annotations>,
-    pub(crate) spec: ReplicaSetSpec,
+    pub(crate) spec: ReplicaSetSpec<S>,
     pub(crate) status: ReplicaSetStatus,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct ReplicaSetSpec {
+pub(crate) struct ReplicaSetSpec<S: Default> {
     pub(crate) replicas: i64,
     pub(crate) min_ready_seconds: i64,
-    pub(crate) selector: Selector,
+    pub(crate) selector: S,
     pub(crate) template: Template,
 }
 
@@ -57,7 +60,7 @@ pub(crate) struct DeploymentSpec {
     /// As it was written, for copying into ReplicaSets.
     pub(crate) selector: WrittenSelector,
     pub(crate) template: Template,
-    strategy: Strategy,
+    strategy: UpdateStrategy,
 }
 
 #[derive(Default, Deserialize)]
@@ -81,36 +84,6 @@ impl TryFrom<serde_json::Value> for WrittenSelector {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Strategy {
-    r#type: Box<str>,
-    rolling_update: RollingUpdate,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct RollingUpdate {
-    max_surge: Option<Share>,
-    max_unavailable: Option<Share>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Share {
-    Count(i32),
-    Percent(String),
-}
-
-impl Share {
-    fn hundredths_of(&self, whole: i64) -> i64 {
-        match self {
-            Self::Count(count) => i64::from(*count) * 100,
-            Self::Percent(text) => i64::from(text.trim_end_matches('%').parse::<i32>().unwrap_or(0)) * whole,
-        }
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct DeploymentStatus {
@@ -131,14 +104,13 @@ impl DeploymentSpec {
 
     /// Percentages round up.
     pub(crate) fn max_surge(&self) -> i64 {
-        let surge = self.strategy.rolling_update.max_surge.as_ref();
-        surge.map_or(0, |surge| (surge.hundredths_of(self.replicas) + 99) / 100)
+        self.strategy.max_surge(self.replicas)
     }
 
     /// Percentages round down, but a rolling update always has room for one step.
     pub(crate) fn min_available(&self) -> i64 {
-        let unavailable = self.strategy.rolling_update.max_unavailable.as_ref();
-        let unavailable = unavailable.map_or(0, |share| share.hundredths_of(self.replicas) / 100);
+        let rolling = self.strategy.rolling_update.as_ref();
+        let unavailable = rolling.map_or(0, |rolling| rolling.max_unavailable.rounded_down(self.replicas));
         let least = i64::from(!self.recreates() && self.max_surge() == 0);
         (self.replicas - unavailable.max(least)).max(0)
     }
@@ -149,44 +121,54 @@ impl DeploymentSpec {
     }
 }
 
-impl Object for ReplicaSet {
-    type Annotations = Annotations;
+watched!(ReplicaSet, Annotations, REPLICA_SETS, terms: |set| {
+    let mut terms = ownership::child_terms(&set.metadata);
+    terms.push(set.selector_term());
+    terms
+});
 
-    fn meta(&self) -> &Meta<Annotations> {
-        &self.metadata
-    }
-
-    fn terms(&self) -> Vec<Term> {
-        let mut terms = ownership::child_terms(&self.metadata);
-        terms.push(ownership::owner_term(self));
-        terms
-    }
-}
-
-impl Owner for ReplicaSet {
-    const RESOURCE: skiff_runtime::Resource = skiff_runtime::resources::REPLICA_SETS;
-
+impl Selects for ReplicaSet {
     fn selector(&self) -> &Selector {
         &self.spec.selector
     }
 }
 
-impl Object for Deployment {
-    type Annotations = Annotations;
+watched!(Deployment, Annotations, DEPLOYMENTS, terms: |deployment| vec![deployment.selector_term()]);
 
-    fn meta(&self) -> &Meta<Annotations> {
-        &self.metadata
-    }
-
-    fn terms(&self) -> Vec<Term> {
-        vec![ownership::owner_term(self)]
+impl Selects for Deployment {
+    fn selector(&self) -> &Selector {
+        &self.spec.selector.parsed
     }
 }
 
-impl Owner for Deployment {
-    const RESOURCE: skiff_runtime::Resource = skiff_runtime::resources::DEPLOYMENTS;
+/// A ReplicaSet in all but the form of its selector.
+#[derive(Deserialize)]
+#[serde(from = "ReplicaSet<Labels>")]
+pub(crate) struct ReplicationController(ReplicaSet);
 
+impl From<ReplicaSet<Labels>> for ReplicationController {
+    fn from(ReplicaSet { metadata, spec, status }: ReplicaSet<Labels>) -> Self {
+        let ReplicaSetSpec { replicas, min_ready_seconds, selector, template } = spec;
+        let spec = ReplicaSetSpec { replicas, min_ready_seconds, selector: selector.to_selector(), template };
+        Self(ReplicaSet { metadata, spec, status })
+    }
+}
+
+impl std::ops::Deref for ReplicationController {
+    type Target = ReplicaSet;
+
+    fn deref(&self) -> &ReplicaSet {
+        &self.0
+    }
+}
+
+watched!(ReplicationController, Annotations, Resource::new("v1", "ReplicationController", "replicationcontrollers"), terms: |it| {
+    let owner = it.metadata.controller().map(|owner| skiff_runtime::Term::Controller(owner.uid.clone()));
+    owner.into_iter().chain([it.selector_term()]).collect()
+});
+
+impl Selects for ReplicationController {
     fn selector(&self) -> &Selector {
-        &self.spec.selector.parsed
+        &self.spec.selector
     }
 }

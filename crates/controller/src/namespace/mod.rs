@@ -20,25 +20,27 @@ const FIRST_SWEEP_DELAY: Duration = Duration::from_secs(1);
 const NEXT_SWEEP_DELAY: Duration = Duration::from_millis(250);
 /// For content that no watch covers.
 const LAST_RESORT: Duration = Duration::from_secs(30);
+/// The same without the garbage collector, whose watches tell when content leaves.
+const UNAIDED: Duration = Duration::from_secs(2);
 
-/// Returns what to call when an object leaves the cluster: a namespace may be waiting for that.
-pub(crate) fn start(manager: &mut Manager) -> impl Fn(&Meta) + Send + Sync + use<> {
-    let (queue, namespaces) = (Queue::default(), manager.namespaces.informer());
+pub(crate) fn start(manager: &mut Manager) {
+    let (queue, namespaces) = (Queue::default(), manager.informer::<Namespace>());
     let wake = queue.clone();
-    manager.namespaces.on_change(move |old, new| {
+    manager.feed::<Namespace>().on_change(move |old, new| {
         if let Some(new) = new.filter(|new| is_ours_to_empty(new) && !old.is_some_and(|old| is_ours_to_empty(old))) {
             wake.add_after(new.metadata.key(), FIRST_SWEEP_DELAY);
         }
     });
-    let controller = Controller { connection: manager.connection.clone(), namespaces: namespaces.clone() };
+    let recheck = if manager.options.controllers.has("garbagecollector") { LAST_RESORT } else { UNAIDED };
+    let controller = Controller { recheck, connection: manager.connection.clone(), namespaces: namespaces.clone() };
     let wake = queue.clone();
     manager.tasks.spawn(async move { queue.work("deletion of namespace", 4, |key| controller.reconcile(key)).await });
-    move |removed| {
+    manager.on_removed = Box::new(move |removed| {
         let key = Key::cluster(removed.namespace.clone());
         if namespaces.get(&key).is_some_and(|namespace| is_ours_to_empty(&namespace)) {
             wake.add_after(key, NEXT_SWEEP_DELAY);
         }
-    }
+    });
 }
 
 fn is_ours_to_empty(namespace: &Namespace) -> bool {
@@ -46,6 +48,7 @@ fn is_ours_to_empty(namespace: &Namespace) -> bool {
 }
 
 struct Controller {
+    recheck: Duration,
     connection: Connection,
     namespaces: Informer<Namespace>,
 }
@@ -67,7 +70,7 @@ impl Controller {
             return Err(error.clone());
         }
         if !findings.is_clean() {
-            return Ok(Next::After(LAST_RESORT));
+            return Ok(Next::After(self.recheck));
         }
         let mut whole: Value = api.get(&key).await?;
         if whole["metadata"]["uid"] == *namespace.metadata.uid

@@ -22,8 +22,7 @@ pub(super) fn observe(
 ) -> (ReplicaSetStatus, Option<Duration>) {
     let wait = set.spec.min_ready_seconds;
     let ready = || pods.iter().filter_map(|pod| pod.ready_since);
-    // Without a wait, a node's clock that runs ahead must not matter.
-    let maturing = || ready().filter(|_| wait > 0).filter_map(|since| now.until(since.plus(wait)));
+    let maturing = || pods.iter().filter_map(|pod| now.until(pod.matures(wait, now)?));
     let labelled = pods.iter().filter(|pod| pod.metadata.labels.contains_all(&set.spec.template.labels));
 
     let mut conditions = set.status.conditions.clone();

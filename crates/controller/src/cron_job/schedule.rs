@@ -1,0 +1,161 @@
+//! Reads a cron schedule and finds the times at which it is due.
+
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use skiff_runtime::Time;
+
+const NAMES: [&str; 2] = ["jan feb mar apr may jun jul aug sep oct nov dec", "sun mon tue wed thu fri sat"];
+const DESCRIPTORS: [(&str, &str); 7] = [
+    ("@yearly", "0 0 1 1 *"),
+    ("@annually", "0 0 1 1 *"),
+    ("@monthly", "0 0 1 * *"),
+    ("@weekly", "0 0 * * 0"),
+    ("@daily", "0 0 * * *"),
+    ("@midnight", "0 0 * * *"),
+    ("@hourly", "0 * * * *"),
+];
+/// A schedule that is not due within this many seconds never is. Leap days can be eight years apart.
+const HORIZON: i64 = 9 * 366 * 86_400;
+
+pub(super) struct Schedule {
+    rule: Rule,
+    pub(super) zone: TimeZone,
+}
+
+enum Rule {
+    /// In seconds.
+    Every(i64),
+    /// Minute, hour, day, month and weekday.
+    Calendar([Field; 5]),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Field {
+    bits: u64,
+    is_star: bool,
+}
+
+impl Field {
+    fn parse(text: &str, lowest: u8, highest: u8, names: &str) -> Option<Self> {
+        let value = |text: &str| {
+            let named = (lowest..).zip(names.split_whitespace()).find(|(_, name)| name.eq_ignore_ascii_case(text));
+            named.map(|(value, _)| value).or(text.parse().ok()).filter(|value| (lowest..=highest).contains(value))
+        };
+        let mut field = Self::default();
+        for item in text.split(',').filter(|item| !item.is_empty()) {
+            let (range, step) = item.split_once('/').map_or((item, None), |(range, step)| (range, Some(step)));
+            let (stride, is_star) = (step.map_or(Some(1), |step| step.parse().ok())?, range.starts_with(['*', '?']));
+            let (first, last) = match range.split_once('-') {
+                _ if is_star => (lowest, highest),
+                Some((first, last)) => (value(first)?, value(last)?),
+                None => (value(range)?, if step.is_some() { highest } else { value(range)? }),
+            };
+            field.bits |= (first..=last)
+                .step_by(Some(stride).filter(|stride| *stride > 0)?)
+                .fold(0, |bits, value| bits | 1 << value);
+            field.is_star |= is_star && stride == 1;
+        }
+        Some(field)
+    }
+
+    fn has(self, value: i8) -> bool {
+        self.bits >> value & 1 == 1
+    }
+}
+
+impl Schedule {
+    /// A zone in the text comes before `zone`.
+    pub(super) fn parse(text: &str, mut zone: TimeZone) -> Option<Self> {
+        let mut text = text.trim();
+        if let Some((name, rest)) =
+            text.strip_prefix("TZ=").or(text.strip_prefix("CRON_TZ=")).and_then(|it| it.split_once(' '))
+        {
+            (zone, text) = (TimeZone::get(name).ok()?, rest.trim());
+        }
+        if let Some(duration) = text.strip_prefix("@every ") {
+            return Some(Self { rule: Rule::Every(duration.parse::<SignedDuration>().ok()?.as_secs().max(1)), zone });
+        }
+        let text = DESCRIPTORS.iter().find(|(name, _)| *name == text).map_or(text, |(_, fields)| fields);
+        let [minute, hour, day, month, weekday] = text.split_whitespace().collect::<Vec<_>>().try_into().ok()?;
+        let fields = [
+            Field::parse(minute, 0, 59, "")?,
+            Field::parse(hour, 0, 23, "")?,
+            Field::parse(day, 1, 31, "")?,
+            Field::parse(month, 1, 12, NAMES[0])?,
+            Field::parse(weekday, 0, 6, NAMES[1])?,
+        ];
+        Some(Self { rule: Rule::Calendar(fields), zone })
+    }
+
+    /// The first due time after `start`.
+    pub(super) fn next(&self, start: Time) -> Option<Time> {
+        match self.rule {
+            Rule::Every(seconds) => Some(start.plus(seconds)),
+            Rule::Calendar(fields) => self.search(fields, (start.0.div_euclid(60) + 1) * 60, 1),
+        }
+    }
+
+    /// The last due time after `start` that is not after `end`.
+    pub(super) fn latest(&self, start: Time, end: Time) -> Option<Time> {
+        let latest = match self.rule {
+            Rule::Every(seconds) => Some(end.plus(-(end.0 - start.0).rem_euclid(seconds))),
+            Rule::Calendar(fields) => self.search(fields, end.0.div_euclid(60) * 60, -1),
+        };
+        latest.filter(|latest| *latest > start)
+    }
+
+    /// Walks real time and reads the local clock, so an hour that a clock change skips has no run, and a repeated one has two.
+    fn search(&self, [minutes, hours, days, months, weekdays]: [Field; 5], from: i64, direction: i64) -> Option<Time> {
+        let mut time = from;
+        while (time - from).abs() < HORIZON && minutes.bits != 0 {
+            let local = self.zone.to_datetime(Timestamp::from_second(time).ok()?);
+            let (by_date, by_weekday) = (days.has(local.day()), weekdays.has(local.weekday().to_sunday_zero_offset()));
+            // If both kinds of day are restricted, either one will do.
+            let is_day = if days.is_star || weekdays.is_star { by_date && by_weekday } else { by_date || by_weekday };
+            let minute = i64::from(local.minute());
+            time += 60
+                * match is_day && months.has(local.month()) && hours.has(local.hour()) {
+                    true if minutes.has(local.minute()) => return Some(Time(time)),
+                    true => direction,
+                    false if direction > 0 => 60 - minute,
+                    false => -minute - 1,
+                };
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn schedules_are_due_when_cron_says() {
+        let time = |text: &str| Time(format!("{text}:00Z").parse::<Timestamp>().unwrap().as_second());
+        for (text, zone, after, expected) in [
+            ("*/15 * * * *", "UTC", "2030-01-01T10:15", Some("2030-01-01T10:30")),
+            ("5/20 9-17 * * MON-fri", "UTC", "2030-01-04T17:45", Some("2030-01-07T09:05")),
+            ("0 0 13 * 5", "UTC", "2030-01-01T00:00", Some("2030-01-04T00:00")),
+            ("0 0 29 feb ?", "UTC", "2030-01-01T00:00", Some("2032-02-29T00:00")),
+            ("0 0 30 2 *", "UTC", "2030-01-01T00:00", None),
+            ("@daily", "Asia/Kolkata", "2030-01-01T00:00", Some("2030-01-01T18:30")),
+            ("CRON_TZ=Asia/Tokyo @daily", "UTC", "2030-01-01T00:00", Some("2030-01-01T15:00")),
+            ("30 2 * * *", "Europe/Berlin", "2030-03-30T12:00", Some("2030-04-01T00:30")),
+            ("30 2 * * *", "Europe/Berlin", "2030-10-27T00:30", Some("2030-10-27T01:30")),
+            ("@every 1h30m", "UTC", "2030-01-01T00:07", Some("2030-01-01T01:37")),
+        ] {
+            let schedule = Schedule::parse(text, TimeZone::get(zone).unwrap()).unwrap();
+            let (after, expected) = (time(after), expected.map(time));
+            assert_eq!(schedule.next(after), expected, "{text}");
+            let due = expected.unwrap_or(after);
+            assert_eq!(
+                [-1, 0, 59].map(|late| schedule.latest(after, due.plus(late))),
+                [None, expected, expected],
+                "{text}"
+            );
+        }
+        for bad in ["* * * *", "60 * * * *", "*/0 * * * *", "@never", "TZ=Nowhere * * * * *"] {
+            assert!(Schedule::parse(bad, TimeZone::UTC).is_none(), "{bad}");
+        }
+    }
+}

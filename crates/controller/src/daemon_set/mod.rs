@@ -1,0 +1,138 @@
+//! Runs one pod of each DaemonSet on every node that fits: carries out what `plan` decides.
+
+mod model;
+mod plan;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use serde_json::json;
+use skiff_runtime::{Backoff, Event, Informer, Key, Recent, Text, Time};
+use tokio::time::Instant;
+
+use self::model::DaemonSet;
+use self::plan::{Plan, Site, Survey};
+use crate::history::{History, REVISION_LABEL, Revisions};
+use crate::manager::{DONE, Manager, Outcome, Reconcile, keys};
+use crate::model::{Node, Phase, Pod};
+use crate::ownership;
+use crate::pod_control::{self, BURST, PodControl};
+
+/// Between two replacements of a failed pod on one node.
+const RETRY: Backoff = Backoff { first: Duration::from_secs(1), limit: Duration::from_secs(900) };
+
+pub(crate) fn start(manager: &mut Manager) {
+    let (queue, sets) = (manager.queue_of::<DaemonSet>(), manager.informer::<DaemonSet>());
+    ownership::watch::<DaemonSet, Pod>(manager, &queue);
+    let finder = sets.clone();
+    let moves_pods =
+        |old: &Node, new: &Node| old.metadata.labels != new.metadata.labels || old.spec.taints != new.spec.taints;
+    manager.wake_if(&queue, moves_pods, move |_| keys(finder.all()));
+    let (history, pods) =
+        (History::new::<DaemonSet>(manager, &queue), PodControl::new(manager, "daemonset-controller"));
+    let controller =
+        Controller { sets, nodes: manager.informer(), history, pods, failures: Mutex::new(Recent::new(8192)) };
+    manager.work("DaemonSet", 8, queue, controller);
+}
+
+struct Controller {
+    sets: Informer<DaemonSet>,
+    nodes: Informer<Node>,
+    history: History,
+    pods: PodControl,
+    failures: Mutex<Recent<Attempt, (u32, Instant)>>,
+}
+
+/// A set's uid and generation, and a node.
+type Attempt = (Text, i64, Text);
+
+impl Reconcile for Controller {
+    async fn reconcile(&self, key: Key) -> Outcome {
+        self.nodes.synced().await;
+        self.pods.cache.caught_up().await?;
+        self.sets.caught_up().await?;
+        let Some(set) = self.sets.get(&key) else { return DONE };
+        let set = &*set;
+        let Some(Revisions { latest, older }) = self.history.revisions(set, &self.sets).await? else { return DONE };
+        let Some(pods) = ownership::claim(set, &self.sets, &self.pods.cache, |_| true).await? else { return DONE };
+        let (hash, now) = (latest.metadata.labels.get(REVISION_LABEL).unwrap_or_default(), Time::now());
+        let (sites, stranded) = self.sites(set, &pods);
+        let survey = Survey { set, hash, sites: &sites, now };
+        let Plan { create, mut delete, replace } = survey.plan();
+        delete.extend(stranded);
+        let mut waits: Vec<_> =
+            pods.iter().filter_map(|pod| now.until(pod.matures(set.spec.min_ready_seconds, now)?)).collect();
+        for (node, pod) in replace {
+            match self.wait_to_replace(set, node, &pod) {
+                Some(wait) => waits.push(wait),
+                None => delete.push(pod),
+            }
+        }
+        delete.truncate(BURST);
+        let manifests: Vec<_> = create.iter().take(BURST).map(|node| set.pod(hash, node)).collect();
+        let outcome = self.pods.create(set, &manifests).await.and(self.pods.delete(set, &delete).await);
+        let status = survey.status();
+        if status != set.status {
+            self.sets
+                .api()
+                .patch_status(&key, &json!({"metadata": {"uid": set.metadata.uid}, "status": status}))
+                .await?;
+        }
+        outcome?;
+        let is_used = |hash| pods.iter().any(|pod| pod.metadata.labels.get(REVISION_LABEL) == hash);
+        let unused: Vec<_> =
+            older.iter().map(|it| &**it).filter(|it| !is_used(it.metadata.labels.get(REVISION_LABEL))).collect();
+        // Here the revisions that pods still use count against the limit.
+        let limit = set.spec.revision_history_limit.saturating_sub(older.len() - unused.len());
+        self.history.trim(unused, limit).await?;
+        pod_control::rest(sites.len()).await;
+        Ok(waits.into_iter().min().into())
+    }
+}
+
+impl Controller {
+    /// Every node, and the unbound pods whose node is gone. Bound ones are the pod collector's.
+    fn sites(&self, set: &DaemonSet, pods: &[Arc<Pod>]) -> (Vec<Site>, Vec<Arc<Pod>>) {
+        let mut by_node = HashMap::<_, Vec<_>>::default();
+        for pod in pods {
+            if let Some(node) = pod.node.as_ref().or(pod.pinned_to.as_ref()) {
+                by_node.entry(node).or_default().push(pod.clone());
+            }
+        }
+        let placement = set.placement();
+        let site = |node: &Arc<Node>| {
+            let mut pods = by_node.remove(&node.metadata.name).unwrap_or_default();
+            pods.sort_by_key(|pod| (pod.node.is_none(), pod.metadata.creation_timestamp, pod.metadata.name.clone()));
+            Site { node: node.metadata.name.clone(), fit: placement.fit(node), pods }
+        };
+        let sites = self.nodes.all().iter().map(site).collect();
+        (
+            sites,
+            by_node.into_values().flatten().filter(|pod| pod.node.is_none() && !pod.metadata.is_deleting()).collect(),
+        )
+    }
+
+    /// `None` if the ended pod may go now.
+    fn wait_to_replace(&self, set: &DaemonSet, node: Text, pod: &Pod) -> Option<Duration> {
+        let subject = format!("daemon pod {} on node {node}", pod.metadata.key());
+        if pod.phase == Phase::Succeeded {
+            self.pods.record(
+                set,
+                Event::normal("SucceededDaemonPod", format!("Found succeeded {subject}, will try to delete it")),
+            );
+            return None;
+        }
+        let (now, mut failures) = (Instant::now(), self.failures.lock());
+        let (count, due) = failures.entry((set.metadata.uid.clone(), set.metadata.generation, node), || (0, now));
+        if *due > now {
+            return Some(*due - now);
+        }
+        *count = if now - *due > RETRY.limit { 1 } else { count.saturating_add(1) };
+        *due = now + RETRY.after(*count);
+        self.pods
+            .record(set, Event::warning("FailedDaemonPod", format!("Found failed {subject}, will try to kill it")));
+        None
+    }
+}

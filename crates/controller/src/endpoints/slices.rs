@@ -1,0 +1,160 @@
+//! Keeps the EndpointSlices of each Service that has a selector.
+
+use std::sync::Arc;
+
+use skiff_runtime::{Informer, Key, Term, Text};
+
+use super::hints;
+use super::model::{Conditions, Endpoint, Family, Service, Slice, Target};
+use super::packing::{Groups, Packer, Shape};
+use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched, keys};
+use crate::model::{Node, Pod, ZONE_LABEL};
+use crate::{matching, pod_control};
+
+pub(super) const MANAGER: &str = "endpointslice-controller.k8s.io";
+const CAPACITY: usize = 100;
+
+pub(crate) fn start(manager: &mut Manager) {
+    let queue = super::queue_of_services(manager);
+    manager.wake(&queue, |slice: &Slice| slice.service(MANAGER));
+    let packer = Packer { slices: manager.informer(), manager: MANAGER, capacity: CAPACITY };
+    let controller =
+        Controller { services: manager.informer(), pods: manager.informer(), nodes: manager.informer(), packer };
+    let (services, pods) = (controller.services.clone(), controller.pods.clone());
+    let moved = |old: &Node, new: &Node| old.metadata.labels.get(ZONE_LABEL) != new.metadata.labels.get(ZONE_LABEL);
+    manager.wake_if(&queue, moved, move |node| {
+        let residents = pods.find(&Term::Node(node.metadata.name.clone()));
+        residents.iter().flat_map(|pod| matching::selecting(&services, &pod.metadata)).collect::<Vec<_>>()
+    });
+    let services = controller.services.clone();
+    let shifts_load =
+        |old: &Node, new: &Node| old.metadata.labels != new.metadata.labels || old.is_ready() != new.is_ready();
+    manager.wake_if(&queue, shifts_load, move |_| keys(services.find(&Service::BALANCING)));
+    manager.work("EndpointSlices of", 8, queue, controller);
+}
+
+struct Controller {
+    services: Informer<Service>,
+    pods: Informer<Pod>,
+    nodes: Informer<Node>,
+    packer: Packer,
+}
+
+impl Reconcile for Controller {
+    async fn reconcile(&self, key: Key) -> Outcome {
+        self.pods.synced().await;
+        self.nodes.synced().await;
+        self.packer.slices.caught_up().await?;
+        let Some(service) = self.services.get(&key).filter(|service| service.has_pods()) else { return DONE };
+        let pods = matching::selected(&self.pods, &*service);
+        let zone_of = |name: &Text| {
+            Some(self.nodes.get(&Key::cluster(name.clone()))?.metadata.labels.get(ZONE_LABEL).map(Text::from))
+        };
+        let mut groups = groups(&service, &pods, zone_of);
+        for family in &service.spec.ip_families {
+            let members = groups.iter_mut().filter(|((own, _), _)| own == family).flat_map(|(_, endpoints)| endpoints);
+            let ready = members.filter(|endpoint| endpoint.conditions.ready == Some(true)).collect();
+            match service.balances_zones() {
+                true => hints::balance(&hints::cpu_by_zone(&self.nodes.all()), ready),
+                false => hints::prefer(&service.spec.traffic_distribution, ready),
+            }
+        }
+        let shape = Shape {
+            owner: service.metadata.as_controller(&Service::RESOURCE),
+            may_grow: !service.metadata.is_deleting(),
+            labels: super::labels(&service),
+            annotations: None,
+            stamp: super::trigger_time(&service, &pods),
+        };
+        self.packer.write(&key, shape, groups).await?;
+        pod_control::rest(pods.len()).await;
+        DONE
+    }
+}
+
+/// `zone_of` is `None` for a node that does not exist.
+fn groups(service: &Service, pods: &[Arc<Pod>], zone_of: impl Fn(&Text) -> Option<Option<Text>>) -> Groups {
+    let (mut groups, always) = (Groups::new(), service.spec.publish_not_ready_addresses);
+    for &family in &service.spec.ip_families {
+        for pod in pods.iter().filter(|pod| !pod.has_ended()) {
+            let addresses: Box<[_]> =
+                pod.addresses.iter().filter(|address| Family::of(address) == family).cloned().collect();
+            let zone = pod.node.as_ref().and_then(&zone_of);
+            if addresses.is_empty() || zone.is_none() && !always {
+                continue;
+            }
+            let (serving, terminating) = (pod.is_ready(), pod.metadata.is_deleting());
+            groups.entry((family, super::ports(service, pod))).or_default().push(Endpoint {
+                addresses,
+                conditions: Conditions {
+                    ready: Some(always || serving && !terminating),
+                    serving: Some(serving),
+                    terminating: Some(terminating),
+                },
+                hostname: service.hostname_of(pod),
+                node_name: pod.node.clone(),
+                zone: zone.flatten(),
+                target_ref: Target::pod(pod),
+                hints: None,
+            });
+        }
+        if groups.keys().all(|(own, _)| *own != family) {
+            groups.insert((family, Vec::new()), Vec::new());
+        }
+    }
+    groups
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixture;
+
+    #[test]
+    fn pods_become_endpoints() {
+        let (deleted, none) = (json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}), || json!({}));
+        let always = json!({"publishNotReadyAddresses": true});
+        for (spec, pod, expected) in [
+            (none(), none(), "IPv4 [8080] 10.0.0.1 ready serving"),
+            (
+                json!({"ipFamilies": ["IPv6", "IPv4"]}),
+                none(),
+                "IPv4 [8080] 10.0.0.1 ready serving; IPv6 [8080] fd00::1 ready serving",
+            ),
+            (none(), deleted.clone(), "IPv4 [8080] 10.0.0.1 serving terminating"),
+            (always.clone(), deleted, "IPv4 [8080] 10.0.0.1 ready serving terminating"),
+            (none(), json!({"status": {"phase": "Failed"}}), "IPv4 []"),
+            (none(), json!({"spec": {"nodeName": "gone"}}), "IPv4 []"),
+            (always, json!({"spec": {"nodeName": "gone", "containers": []}}), "IPv4 [] 10.0.0.1 ready serving"),
+        ] {
+            let service = fixture(
+                json!({"spec": {"ipFamilies": ["IPv4"], "ports": [{"port": 80, "targetPort": "web"}]}}),
+                json!({"spec": spec}),
+            );
+            let base = json!({
+                "spec": {"nodeName": "n", "containers": [{"ports": [{"name": "web", "containerPort": 8080}]}]},
+                "status": {"podIPs": [{"ip": "10.0.0.1"}, {"ip": "fd00::1"}], "conditions": [{"type": "Ready", "status": "True"}]},
+            });
+            let groups = groups(&service, &[fixture(base, pod.clone())], |node| (**node == *"n").then_some(None));
+            let lines = groups.iter().map(|((family, ports), endpoints)| {
+                let mut line = format!("{family:?} {:?}", ports.iter().map(|it| it.port).collect::<Vec<_>>());
+                for Endpoint { addresses, conditions, .. } in endpoints {
+                    let marks = [
+                        (conditions.ready, " ready"),
+                        (conditions.serving, " serving"),
+                        (conditions.terminating, " terminating"),
+                    ];
+                    line.extend(
+                        [" ", &addresses[0]]
+                            .into_iter()
+                            .chain(marks.iter().filter(|it| it.0 == Some(true)).map(|it| it.1)),
+                    );
+                }
+                line
+            });
+            assert_eq!(lines.collect::<Vec<_>>().join("; "), expected, "{spec} {pod}");
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Runs Jobs to their end: carries out what `plan` decides.
+
+mod backoff;
+mod indexes;
+mod plan;
+mod policy;
+mod strays;
+mod tally;
+#[cfg(test)]
+mod tests;
+pub(crate) mod ttl;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use skiff_runtime::{ApiError, Informer, Key, Time};
+
+use self::backoff::Streak;
+use self::plan::{Birth, Plan};
+use crate::manager::{DONE, Manager, Outcome, Reconcile};
+use crate::model::{Job, Pod};
+use crate::pod_control::{self, PodControl, take_list};
+use crate::{ownership, writes};
+
+/// Keeps a pod until it has been counted.
+pub(crate) const FINALIZER: &str = "batch.kubernetes.io/job-tracking";
+const INDEX: &str = "batch.kubernetes.io/job-completion-index";
+const INDEX_VARIABLE: &str = "JOB_COMPLETION_INDEX";
+/// What a generated name leaves for its prefix.
+const MAX_PREFIX: usize = 58;
+
+pub(crate) fn start(manager: &mut Manager) {
+    let queue = manager.queue_of::<Job>();
+    ownership::watch::<Job, Pod>(manager, &queue);
+    let controller = Controller {
+        jobs: manager.informer(),
+        pods: PodControl::new(manager, "job-controller"),
+        streaks: Mutex::default(),
+    };
+    manager.work("Job", 16, queue, controller);
+    strays::start(manager);
+}
+
+struct Controller {
+    jobs: Informer<Job>,
+    pods: PodControl,
+    /// Of the Jobs that have not ended.
+    streaks: Mutex<HashMap<Key, Streak>>,
+}
+
+impl Reconcile for Controller {
+    async fn reconcile(&self, key: Key) -> Outcome {
+        self.pods.cache.caught_up().await?;
+        self.jobs.caught_up().await?;
+        let Some(job) = self.jobs.get(&key).filter(|job| job.end().is_none() && !job.is_managed_elsewhere()) else {
+            self.streaks.lock().remove(&key);
+            return DONE;
+        };
+        let job = &*job;
+        let Some(pods) = ownership::claim(job, &self.jobs, &self.pods.cache, |_| true).await? else { return DONE };
+        let (backoff_until, now) =
+            (self.streaks.lock().entry(key.clone()).or_default().update(job, &pods), Time::now());
+        let Plan { status, events, release, delete, create, recheck } = plan::plan(job, &pods, backoff_until, now);
+        if status != job.status {
+            self.jobs.api().patch_status(&key, &writes::guarded(&job.metadata, json!({"status": status}))).await?;
+        }
+        events.into_iter().for_each(|event| self.pods.record(job, event));
+        self.release(&release).await?;
+        let unreleased = delete.iter().filter(|pod| !release.iter().any(|released| Arc::ptr_eq(released, pod)));
+        self.release(&unreleased.cloned().collect::<Vec<_>>()).await?;
+        self.pods.delete(job, &delete).await?;
+        self.pods.create(job, &create.into_iter().map(|birth| pod(job, birth)).collect::<Vec<_>>()).await?;
+        pod_control::rest(pods.len()).await;
+        Ok(recheck.into_iter().filter_map(|due| now.until(due)).min().into())
+    }
+}
+
+impl Controller {
+    async fn release(&self, pods: &[Arc<Pod>]) -> Result<(), ApiError> {
+        writes::all(
+            pods.iter().map(|pod| writes::remove_finalizer(self.pods.cache.api(), &pod.metadata, FINALIZER)).collect(),
+        )
+        .await
+    }
+}
+
+fn pod(job: &Job, Birth { index, failures: (counted, ignored) }: Birth) -> Value {
+    let mut pod = pod_control::pod_of(job, &job.spec.template);
+    let metadata = &mut pod["metadata"];
+    let others = take_list(&mut metadata["finalizers"]).into_iter().filter(|other| other != FINALIZER);
+    metadata["finalizers"] = others.chain([json!(FINALIZER)]).collect();
+    let Some(index) = index else { return pod };
+    let suffix = format!("-{index}-");
+    let stem: String = job.metadata.name.chars().take(MAX_PREFIX.saturating_sub(suffix.len())).collect();
+    metadata["generateName"] = json!(stem + &suffix);
+    metadata["labels"][INDEX] = json!(index.to_string());
+    let annotations = &mut metadata["annotations"];
+    annotations[INDEX] = json!(index.to_string());
+    if job.spec.backoff_limit_per_index.is_some() {
+        annotations["batch.kubernetes.io/job-index-failure-count"] = json!(counted.to_string());
+    }
+    if ignored > 0 {
+        annotations["batch.kubernetes.io/job-index-ignored-failure-count"] = json!(ignored.to_string());
+    }
+    pod["spec"]["hostname"] = json!(format!("{}-{index}", job.metadata.name));
+    for list in ["initContainers", "containers"] {
+        for container in pod["spec"][list].as_array_mut().into_iter().flatten() {
+            let mut variables = take_list(&mut container["env"]);
+            if variables.iter().all(|variable| variable["name"] != INDEX_VARIABLE) {
+                let source = json!({"fieldRef": {"fieldPath": format!("metadata.labels['{INDEX}']")}});
+                variables.push(json!({"name": INDEX_VARIABLE, "valueFrom": source}));
+            }
+            container["env"] = variables.into();
+        }
+    }
+    pod
+}

@@ -1,0 +1,225 @@
+//! Decides a Job's fate, its next pods and its status.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use serde::Deserialize;
+use skiff_runtime::{Condition, Event, Time, Truth};
+
+use super::indexes::Indexes;
+use super::tally::Tally;
+use super::{backoff, policy};
+use crate::model::{COMPLETE, FAILED, FailureAction, Job, JobStatus, Pod};
+use crate::pod_control::BURST;
+
+/// A verdict first shows as one of these, and as `Complete` or `Failed` once the last pod has stopped.
+const SUCCESS: &str = "SuccessCriteriaMet";
+const FAILURE: &str = "FailureTarget";
+const SUSPENDED: &str = "Suspended";
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub(super) status: JobStatus,
+    pub(super) events: Vec<Event>,
+    /// The pods whose finalizers go once the status is stored.
+    pub(super) release: Vec<Arc<Pod>>,
+    /// These lose their finalizers first, so that stopping them is no failure.
+    pub(super) delete: Vec<Arc<Pod>>,
+    pub(super) create: Vec<Birth>,
+    pub(super) recheck: Vec<Time>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Birth {
+    pub(super) index: Option<i64>,
+    /// The counted and the ignored failures of its index so far.
+    pub(super) failures: (i64, i64),
+}
+
+/// No pod is made before `backoff_until`.
+pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time) -> Plan {
+    let (tally, mut plan) = (Tally::new(job, pods), Plan { status: job.status.clone(), ..Plan::default() });
+    let may_act = !job.metadata.is_deleting();
+    let was_suspended = Condition::holds(&job.status.conditions, SUSPENDED);
+    if !job.spec.suspend && (was_suspended || job.status.start_time.is_none()) {
+        plan.status.start_time = Some(now);
+    }
+    let deadline =
+        plan.status.start_time.zip(job.spec.active_deadline_seconds).map(|(start, seconds)| start.plus(seconds));
+    let deadline = deadline.filter(|_| !job.spec.suspend);
+    let verdict = verdict(job, pods, &tally, deadline.is_some_and(|deadline| deadline <= now));
+    match &verdict {
+        Some(_) => plan.delete = tally.active.iter().copied().take(BURST).cloned().collect(),
+        None if may_act => {
+            plan.recheck.extend(deadline);
+            scale(job, &tally, backoff_until, now, &mut plan);
+            if job.spec.suspend != was_suspended {
+                let (reason, event, text) = if was_suspended {
+                    ("JobResumed", "Resumed", "Job resumed")
+                } else {
+                    ("JobSuspended", SUSPENDED, "Job suspended")
+                };
+                set(&mut plan.status, Condition::new(SUSPENDED, job.spec.suspend, reason, text), now);
+                plan.events.push(Event::normal(event, text));
+            }
+        }
+        None => {}
+    }
+    let succeeded = verdict.as_ref().map(|verdict| *verdict.kind == *SUCCESS);
+    plan.release = tally.enter(job, pods, succeeded, &mut plan.status);
+    if succeeded == Some(false) {
+        // A pod that a failure stops counts as failed, so it must be entered before it goes.
+        plan.delete.retain(|pod| !policy::is_tracked(pod) || plan.release.iter().any(|it| Arc::ptr_eq(it, pod)));
+    }
+    let stopped: HashSet<_> = plan.delete.iter().map(|pod| &pod.metadata.uid).collect();
+    let staying = || tally.active.iter().filter(|pod| !stopped.contains(&pod.metadata.uid));
+    plan.status.active = staying().count() as i64;
+    plan.status.ready = Some(staying().filter(|pod| pod.is_ready()).count() as i64);
+    plan.status.terminating = Some(tally.terminating + stopped.len() as i64);
+    if let Some(verdict) = verdict {
+        conclude(verdict, pods, now, &mut plan);
+    }
+    plan
+}
+
+fn conclude(verdict: Condition, pods: &[Arc<Pod>], now: Time, plan: &mut Plan) {
+    set(&mut plan.status, verdict.clone(), now);
+    if pods.iter().any(|pod| policy::is_tracked(pod) || !pod.has_ended()) {
+        return;
+    }
+    let succeeded = *verdict.kind == *SUCCESS;
+    plan.status.completion_time = succeeded.then_some(now);
+    let known = REASONS.iter().find(|reason| ***reason == *verdict.reason);
+    plan.events.push(match succeeded {
+        true => Event::normal("Completed", "Job completed"),
+        false => Event::warning(known.unwrap_or(&FAILED), &*verdict.message),
+    });
+    set(&mut plan.status, Condition { kind: if succeeded { COMPLETE } else { FAILED }.into(), ..verdict }, now);
+}
+
+fn set(status: &mut JobStatus, new: Condition, now: Time) {
+    let new = Condition { last_probe_time: Some(now), last_transition_time: Some(now), ..new };
+    match status.conditions.iter_mut().find(|old| old.kind == new.kind) {
+        Some(old) if old.status == new.status => {}
+        Some(old) => *old = new,
+        None => status.conditions.push(new),
+    }
+}
+
+/// Why a Job can fail, in the order in which that is checked.
+const REASONS: [&str; 5] =
+    ["PodFailurePolicy", "BackoffLimitExceeded", "DeadlineExceeded", "MaxFailedIndexesExceeded", "FailedIndexes"];
+
+fn verdict(job: &Job, pods: &[Arc<Pod>], tally: &Tally<'_>, is_overdue: bool) -> Option<Condition> {
+    let reached =
+        job.status.conditions.iter().find(|it| [SUCCESS, FAILURE].contains(&&*it.kind) && it.status == Truth::True);
+    if reached.is_some() {
+        return reached.cloned();
+    }
+    let (spec, lost) = (&job.spec, tally.failed_indexes.count());
+    let failed = pods
+        .iter()
+        .filter(|pod| spec.pod_failure_policy.is_some() && policy::has_failed(job, pod) && policy::is_tracked(pod));
+    let fatal = failed.map(|pod| policy::action(job, pod)).find(|(action, _)| *action == FailureAction::FailJob);
+    let failures = [
+        fatal.as_ref().map(|(_, why)| why.as_str()),
+        (tally.failed > spec.backoff_limit || restarts_too_often(job, pods))
+            .then_some("Job has reached the specified backoff limit"),
+        is_overdue.then_some("Job was active longer than specified deadline"),
+        spec.max_failed_indexes
+            .is_some_and(|most| lost > most)
+            .then_some("Job has exceeded the specified maximal number of failed indexes"),
+        (lost > 0 && Some(lost + tally.succeeded) >= spec.completions).then_some("Job has failed indexes"),
+    ];
+    if let Some((reason, message)) = REASONS.iter().zip(failures).find_map(|(reason, message)| Some((reason, message?)))
+    {
+        return Some(Condition::new(FAILURE, true, reason, message));
+    }
+    if let Some(rule) = matching_success_rule(job, &tally.completed_indexes) {
+        return Some(Condition::new(SUCCESS, true, "SuccessPolicy", &format!("Matched rules at index {rule}")));
+    }
+    let is_done = tally.active.is_empty() && tally.succeeded >= spec.completions.unwrap_or(1);
+    is_done.then(|| Condition::new(SUCCESS, true, "CompletionsReached", "Reached expected number of succeeded pods"))
+}
+
+fn restarts_too_often(job: &Job, pods: &[Arc<Pod>]) -> bool {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Spec {
+        restart_policy: String,
+    }
+    let restarts: i64 = pods.iter().filter(|pod| !pod.has_ended()).map(|pod| i64::from(pod.total_restarts)).sum();
+    restarts >= job.spec.backoff_limit.max(1) && job.spec.template.spec::<Spec>().restart_policy == "OnFailure"
+}
+
+fn matching_success_rule(job: &Job, completed: &Indexes) -> Option<usize> {
+    let mut rules = job.spec.success_policy.as_ref().filter(|_| completed.count() > 0)?.rules.iter().flatten();
+    rules.position(|rule| match &rule.succeeded_indexes {
+        None => rule.succeeded_count.is_some_and(|count| completed.count() >= count),
+        Some(text) => {
+            let named = Indexes::parse(text, job.spec.completions.unwrap_or(0));
+            let shared = named.count() + completed.count() - named.union(completed).count();
+            named.count() > 0 && shared >= rule.succeeded_count.unwrap_or(named.count())
+        }
+    })
+}
+
+fn scale(job: &Job, tally: &Tally<'_>, backoff_until: Time, now: Time, plan: &mut Plan) {
+    let (spec, active) = (&job.spec, tally.active.len() as i64);
+    let wanted = match spec.completions {
+        _ if spec.suspend => 0,
+        Some(completions) => (completions - tally.succeeded).min(spec.parallelism).max(0),
+        // In a work queue, one success means that nothing is left to start.
+        None if tally.succeeded > 0 => active,
+        None => spec.parallelism,
+    };
+    let mut best_first = tally.active.clone();
+    best_first.sort_by_key(|pod| {
+        (
+            Reverse((pod.node.is_some(), pod.phase, pod.is_ready())),
+            pod.ready_since,
+            pod.restarts,
+            pod.metadata.creation_timestamp,
+        )
+    });
+    let (mut running, mut room) = (HashSet::default(), wanted);
+    for pod in best_first {
+        let is_useful = !job.is_indexed() || policy::index(job, pod).is_some_and(|index| running.insert(index));
+        if is_useful && room > 0 { room -= 1 } else { plan.delete.push(pod.clone()) }
+    }
+    plan.delete.truncate(BURST);
+    let room = room - if job.waits_for_terminating() { tally.terminating } else { 0 };
+    let room = usize::try_from(room).unwrap_or(0).min(BURST);
+    if room == 0 || !plan.delete.is_empty() {
+        return;
+    }
+    if backoff_until > now && spec.backoff_limit_per_index.is_none() {
+        return plan.recheck.push(backoff_until);
+    }
+    if !job.is_indexed() {
+        return plan.create = vec![Birth::default(); room];
+    }
+    let taken = tally
+        .completed_indexes
+        .union(&tally.failed_indexes)
+        .with(running.into_iter().chain(tally.stopping.iter().copied()));
+    for index in taken.gaps(spec.completions.unwrap_or(0)).take(room) {
+        let failures = match tally.predecessors.get(&index) {
+            None => (0, 0),
+            Some(pod) if backoff::for_index(pod) > now => {
+                plan.recheck.push(backoff::for_index(pod));
+                continue;
+            }
+            Some(pod) => {
+                let (counted, ignored) = policy::earlier_failures(pod);
+                if policy::action(job, pod).0 == FailureAction::Ignore {
+                    (counted, ignored + 1)
+                } else {
+                    (counted + 1, ignored)
+                }
+            }
+        };
+        plan.create.push(Birth { index: Some(index), failures });
+    }
+}

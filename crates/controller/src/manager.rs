@@ -1,0 +1,143 @@
+//! What the controllers share: one informer for each type, started only if some controller asks for it.
+
+use std::any::{Any, TypeId};
+use std::fmt::Display;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use skiff_runtime::{
+    ApiError, Connection, Feed, Informer, Key, Meta, Next, Object, Queue, Recorder, Resource, Tasks, View,
+};
+
+use crate::Options;
+
+pub(crate) type Outcome = Result<Next, ApiError>;
+pub(crate) const DONE: Outcome = Ok(Next::OnChange);
+
+/// A projection that knows where its objects come from.
+pub(crate) trait Watched: Object {
+    const RESOURCE: Resource;
+    const VIEW: View = View::All;
+}
+
+/// Implements [`Object`] and [`Watched`] for a struct with a `metadata` field.
+macro_rules! watched {
+    ($type:ty, $annotations:ty, $resource:expr $(, view: $view:expr)? $(, terms: |$it:ident| $terms:expr)? $(,)?) => {
+        impl skiff_runtime::Object for $type {
+            type Annotations = $annotations;
+
+            fn meta(&self) -> &skiff_runtime::Meta<$annotations> {
+                &self.metadata
+            }
+
+            $(fn terms(&self) -> Vec<skiff_runtime::Term> {
+                let $it = self;
+                $terms
+            })?
+        }
+
+        impl $crate::manager::Watched for $type {
+            const RESOURCE: skiff_runtime::Resource = $resource;
+            $(const VIEW: skiff_runtime::View = $view;)?
+        }
+    };
+}
+pub(crate) use watched;
+
+/// One controller's turn for one key.
+pub(crate) trait Reconcile<K = Key>: Send + Sync + 'static {
+    fn reconcile(&self, key: K) -> impl Future<Output = Outcome> + Send;
+}
+
+pub(crate) type RemovalHook = Box<dyn Fn(&Meta) + Send + Sync>;
+type Start = fn(Box<dyn Any + Send>, &mut Tasks);
+
+pub(crate) struct Manager {
+    pub(crate) connection: Connection,
+    pub(crate) options: Options,
+    pub(crate) tasks: Tasks,
+    pub(crate) recorder: Recorder,
+    /// The garbage collector calls it for every object that leaves the cluster.
+    pub(crate) on_removed: RemovalHook,
+    feeds: HashMap<TypeId, (Box<dyn Any + Send>, Start)>,
+}
+
+impl Manager {
+    pub(crate) fn new(connection: Connection, options: Options) -> Self {
+        let mut tasks = Tasks::default();
+        let recorder = Recorder::start(&connection, "kube-controller-manager", &mut tasks);
+        Self { connection, options, tasks, recorder, on_removed: Box::new(|_| {}), feeds: HashMap::default() }
+    }
+
+    pub(crate) fn feed<T: Watched>(&mut self) -> &mut Feed<T> {
+        let start: Start =
+            |feed, tasks| feed.downcast::<Feed<T>>().into_iter().for_each(|feed| tasks.spawn(feed.run()));
+        let make = || (Box::new(Feed::<T>::new(&self.connection, T::RESOURCE, T::VIEW)) as _, start);
+        let (feed, _) = self.feeds.entry(TypeId::of::<T>()).or_insert_with(make);
+        feed.downcast_mut().expect("a feed is filed under its own type")
+    }
+
+    pub(crate) fn informer<T: Watched>(&mut self) -> Informer<T> {
+        self.feed().informer()
+    }
+
+    /// A queue that gets the key of every `T` that changes.
+    pub(crate) fn queue_of<T: Watched>(&mut self) -> Queue {
+        let queue = Queue::default();
+        self.wake(&queue, |object: &T| Some(object.meta().key()));
+        queue
+    }
+
+    /// Adds the `keys` of each side of every change to a `T`.
+    pub(crate) fn wake<T: Watched, I: IntoIterator<Item = Key>>(
+        &mut self,
+        queue: &Queue,
+        keys: impl Fn(&T) -> I + Send + Sync + 'static,
+    ) {
+        self.wake_if(queue, |_, _| true, keys);
+    }
+
+    /// The same, but an update counts only if it `matters`.
+    pub(crate) fn wake_if<T: Watched, I: IntoIterator<Item = Key>>(
+        &mut self,
+        queue: &Queue,
+        matters: fn(&T, &T) -> bool,
+        keys: impl Fn(&T) -> I + Send + Sync + 'static,
+    ) {
+        let queue = queue.clone();
+        self.feed::<T>().on_change(move |old, new| {
+            if old.zip(new).is_none_or(|(old, new)| matters(old, new)) {
+                old.into_iter().chain(new).flat_map(|object| keys(object)).for_each(|key| queue.add(key));
+            }
+        });
+    }
+
+    /// Runs a controller on its queue. `what` names the work in the log.
+    pub(crate) fn work<K>(
+        &mut self,
+        what: &'static str,
+        concurrency: usize,
+        queue: Queue<K>,
+        controller: impl Reconcile<K>,
+    ) where
+        K: Clone + Eq + Hash + Display + Send + Sync + 'static,
+    {
+        self.tasks.spawn(async move { queue.work(what, concurrency, |key| controller.reconcile(key)).await });
+    }
+
+    pub(crate) fn start_feeds(mut self) -> Tasks {
+        self.feeds.into_values().for_each(|(feed, start)| start(feed, &mut self.tasks));
+        self.tasks
+    }
+}
+
+impl<K, R: Reconcile<K>> Reconcile<K> for Arc<R> {
+    fn reconcile(&self, key: K) -> impl Future<Output = Outcome> + Send {
+        R::reconcile(self, key)
+    }
+}
+
+pub(crate) fn keys<T: Object>(objects: Vec<Arc<T>>) -> Vec<Key> {
+    objects.iter().map(|object| object.meta().key()).collect()
+}

@@ -1,0 +1,134 @@
+//! Decides how fast unready nodes are evacuated. When many fail at once, the network is the likelier culprit.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use serde_json::json;
+use skiff_runtime::{Informer, Key, Queue, Time};
+use tokio::time::Instant;
+
+use super::lifecycle::Clock;
+use super::taints;
+use crate::manager::{Manager, Outcome, Reconcile};
+use crate::model::{Node, ZONE_LABEL};
+use crate::{NodeMonitoring, writes};
+
+pub(super) fn start(manager: &mut Manager, clock: Clock) {
+    let queue = Queue::default();
+    let wake = queue.clone();
+    manager.feed::<Node>().on_change(move |old, new| {
+        let state = |node: &Arc<Node>| {
+            (zone(node), node.ready().map(|ready| ready.status), taints::is_evacuated(node), counts(node))
+        };
+        if old.map(state) != new.map(state) {
+            // All zones share one pass, which runs at most once a period however many nodes change.
+            wake.add_after(Key::cluster("all zones"), clock.until_tick_after(Instant::now()));
+        }
+    });
+    let controller = Controller { nodes: manager.informer(), settings: manager.options.nodes, last: Mutex::default() };
+    manager.work("evacuation in", 1, queue, controller);
+}
+
+fn zone(node: &Node) -> String {
+    let label = |old, new| node.metadata.labels.get(old).or(node.metadata.labels.get(new)).unwrap_or_default();
+    let region = label("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region");
+    [region, label("failure-domain.beta.kubernetes.io/zone", ZONE_LABEL)].join("/")
+}
+
+fn counts(node: &Node) -> bool {
+    node.metadata.labels.get("node.kubernetes.io/exclude-disruption").is_none()
+}
+
+/// For each zone, how many nodes a second may be evacuated. `None` if no node at all is ready: then none is.
+fn rates(nodes: &[Arc<Node>], settings: &NodeMonitoring) -> Option<BTreeMap<String, f64>> {
+    let mut zones = BTreeMap::<_, (usize, usize)>::new();
+    for node in nodes {
+        let (total, unready) = zones.entry(zone(node)).or_default();
+        *total += usize::from(counts(node));
+        *unready += usize::from(counts(node) && !node.is_ready());
+    }
+    let rate = |(total, unready): (usize, usize)| match unready > 2
+        && unready < total
+        && unready as f64 >= total as f64 * settings.unhealthy_share
+    {
+        false => settings.eviction_rate,
+        true if total > settings.large_zone => settings.secondary_eviction_rate,
+        true => 0.0,
+    };
+    zones
+        .values()
+        .any(|(total, unready)| unready < total)
+        .then(|| zones.into_iter().map(|(zone, counts)| (zone, rate(counts))).collect())
+}
+
+struct Controller {
+    nodes: Informer<Node>,
+    settings: NodeMonitoring,
+    /// When a node was last evacuated in each zone.
+    last: Mutex<HashMap<String, Instant>>,
+}
+
+impl Reconcile for Controller {
+    async fn reconcile(&self, _: Key) -> Outcome {
+        self.nodes.caught_up().await?;
+        let mut nodes = self.nodes.all();
+        let (rates, mut waits) = (rates(&nodes, &self.settings), Vec::new());
+        self.last.lock().retain(|zone, _| rates.as_ref().is_some_and(|rates| rates.contains_key(zone)));
+        nodes
+            .retain(|node| node.ready().is_some() && !node.is_ready() && taints::is_evacuated(node) == rates.is_none());
+        nodes.sort_by_key(|node| node.ready().and_then(|ready| ready.last_transition_time));
+        for node in nodes {
+            let zone = zone(&node);
+            if let Some(rates) = &rates {
+                let Ok(pause) = Duration::try_from_secs_f64(rates.get(&zone).map_or(-1.0, |rate| rate.recip())) else {
+                    continue;
+                };
+                let wait = self.last.lock().get(&zone).and_then(|last| pause.checked_sub(last.elapsed()));
+                if let Some(wait) = wait {
+                    waits.push(wait);
+                    continue;
+                }
+            }
+            if let Some(taints) = taints::corrected(&node, rates.is_some(), Time::now()) {
+                writes::patch(self.nodes.api(), &node.metadata, json!({"spec": {"taints": taints}})).await?;
+                self.last.lock().insert(zone, Instant::now());
+            }
+        }
+        Ok(waits.into_iter().min().into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture;
+
+    #[test]
+    fn wide_failures_slow_evacuation_or_stop_it() {
+        // A letter a node, for its zone; upper case if it is ready.
+        for (nodes, expected) in [
+            ("Aaa", Some(vec![0.1])),
+            ("aaa", None),
+            ("aaaB", Some(vec![0.1, 0.1])),
+            ("AAaaaB", Some(vec![0.0, 0.1])),
+            ("AAAaaa", Some(vec![0.1])),
+            ("AAaaaaa", Some(vec![0.01])),
+        ] {
+            let node = |letter: char| {
+                let ready = json!({"type": "Ready", "status": if letter.is_uppercase() { "True" } else { "Unknown" }});
+                fixture(
+                    json!({"metadata": {"labels": {ZONE_LABEL: letter.to_ascii_lowercase()}}}),
+                    json!({"status": {"conditions": [ready]}}),
+                )
+            };
+            let rates = rates(
+                &nodes.chars().map(node).collect::<Vec<_>>(),
+                &NodeMonitoring { large_zone: 6, ..NodeMonitoring::default() },
+            );
+            assert_eq!(rates.map(|rates| rates.into_values().collect()), expected, "{nodes}");
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Publishes the cluster's certificate authority in every namespace.
+
+use serde::Deserialize;
+use serde_json::json;
+use skiff_runtime::{Informer, Key, Meta, Resource, View};
+
+use crate::manager::{DONE, Manager, Outcome, Reconcile, watched};
+use crate::model::{Annotations, Namespace};
+use crate::writes;
+
+const NAME: &str = "kube-root-ca.crt";
+const DESCRIPTION: &str = "kubernetes.io/description";
+const PURPOSE: &str = "The certificates with which to verify the apiserver from inside the cluster.";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Bundle {
+    metadata: Meta<Annotations>,
+    data: Annotations,
+}
+
+watched!(Bundle, Annotations, Resource::new("v1", "ConfigMap", "configmaps"), view: View::Fields("metadata.name=kube-root-ca.crt"));
+
+pub(crate) fn start(manager: &mut Manager) {
+    let Some(pem) = manager.options.root_ca_pem.clone() else { return };
+    let queue = manager.queue_of::<Namespace>();
+    manager.wake(&queue, |bundle: &Bundle| Some(Key::cluster(bundle.metadata.namespace.clone())));
+    let controller = Controller {
+        data: [("ca.crt".into(), pem)].into(),
+        namespaces: manager.informer(),
+        bundles: manager.informer(),
+    };
+    manager.work("root CA of", 8, queue, controller);
+}
+
+struct Controller {
+    data: Annotations,
+    namespaces: Informer<Namespace>,
+    bundles: Informer<Bundle>,
+}
+
+impl Reconcile for Controller {
+    async fn reconcile(&self, key: Key) -> Outcome {
+        self.bundles.caught_up().await?;
+        let (api, metadata) = (self.bundles.api(), json!({"name": NAME, "annotations": {DESCRIPTION: PURPOSE}}));
+        match self.bundles.get(&Key::new(key.name.clone(), NAME)) {
+            _ if !super::is_active(&self.namespaces, &key) => {}
+            None => writes::ensure(api, &key.name, &json!({"metadata": metadata, "data": self.data})).await?,
+            Some(bundle) if bundle.data == self.data && bundle.metadata.annotations.contains_key(DESCRIPTION) => {}
+            Some(bundle) => {
+                let data = writes::replacing(&bundle.data, &self.data);
+                writes::patch(api, &bundle.metadata, json!({"metadata": metadata, "data": data})).await?;
+            }
+        }
+        DONE
+    }
+}

@@ -1,0 +1,151 @@
+//! Fills in the Secrets that ask for a ServiceAccount's token, and deletes them with the account.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
+use skiff_runtime::{ApiError, Informer, Key, Meta, Queue, Resource, Term, Text, View, if_found};
+
+use super::Account;
+use crate::manager::{DONE, Manager, Outcome, Reconcile, keys, watched};
+use crate::{SigningKey, writes};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Secret {
+    metadata: Meta<Holder>,
+    data: Data,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Holder {
+    #[serde(rename = "kubernetes.io/service-account.name")]
+    name: Text,
+    #[serde(rename = "kubernetes.io/service-account.uid")]
+    uid: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Data {
+    #[serde(rename = "ca.crt")]
+    authority: Option<String>,
+    #[serde(deserialize_with = "is_filled")]
+    namespace: bool,
+    #[serde(deserialize_with = "is_filled")]
+    token: bool,
+}
+
+fn is_filled<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
+    Ok(Option::<String>::deserialize(input)?.is_some_and(|text| !text.is_empty()))
+}
+
+impl Secret {
+    fn account(&self) -> Key {
+        Key::new(self.metadata.namespace.clone(), self.metadata.annotations.name.clone())
+    }
+}
+
+watched!(Secret, Holder, Resource::new("v1", "Secret", "secrets"),
+    view: View::Fields("type=kubernetes.io/service-account-token"),
+    terms: |secret| vec![Term::Refers("account", secret.account())]);
+
+pub(crate) fn start(manager: &mut Manager) {
+    let Some(key) = manager.options.token_key.clone() else { return };
+    let (queue, secrets, accounts) = (manager.queue_of::<Secret>(), manager.informer::<Secret>(), manager.informer());
+    let finder = secrets.clone();
+    manager.wake(&queue, move |account: &Account| keys(finder.find(&Term::Refers("account", account.metadata.key()))));
+    let authority = manager.options.root_ca_pem.as_ref().map(|pem| BASE64_STANDARD.encode(pem));
+    manager.work("token in Secret", 4, queue, Controller { key, authority, secrets, accounts: accounts.clone() });
+
+    let removed = Queue::default();
+    let wake = removed.clone();
+    manager.feed::<Secret>().on_change(move |old, new| {
+        if let (Some(secret), None) = (old, new) {
+            wake.add(Mention { account: secret.account(), secret: secret.metadata.name.clone() });
+        }
+    });
+    manager.work("removal of", 4, removed, Mentions(accounts));
+}
+
+struct Controller {
+    key: SigningKey,
+    /// In base64.
+    authority: Option<String>,
+    secrets: Informer<Secret>,
+    accounts: Informer<Account>,
+}
+
+impl Reconcile for Controller {
+    async fn reconcile(&self, key: Key) -> Outcome {
+        self.secrets.caught_up().await?;
+        let Some(secret) = self.secrets.get(&key) else { return DONE };
+        let Secret { metadata, data } = &*secret;
+        // From the server: the account may be as new as the Secret.
+        let account = if_found(self.accounts.api().get_metadata(&secret.account()).await)?;
+        let Some(account) =
+            account.filter(|account| metadata.annotations.uid.is_empty() || metadata.annotations.uid == account.uid)
+        else {
+            return writes::delete(self.secrets.api(), metadata).await.and(DONE);
+        };
+        let mut missing = Value::Null;
+        if self.authority.is_some() && data.authority != self.authority {
+            missing["ca.crt"] = json!(self.authority);
+        }
+        if !data.namespace {
+            missing["namespace"] = json!(BASE64_STANDARD.encode(&*key.namespace));
+        }
+        if !data.token {
+            let token = self
+                .key
+                .token(&claims(&account, &key.name))
+                .map_err(|error| ApiError::Credentials(error.to_string()))?;
+            missing["token"] = json!(BASE64_STANDARD.encode(token));
+        }
+        if !missing.is_null() {
+            let annotations = json!({"kubernetes.io/service-account.uid": account.uid});
+            writes::patch(
+                self.secrets.api(),
+                metadata,
+                json!({"metadata": {"annotations": annotations}, "data": missing}),
+            )
+            .await?;
+        }
+        DONE
+    }
+}
+
+fn claims(account: &Meta, secret: &str) -> Value {
+    json!({
+        "iss": "kubernetes/serviceaccount",
+        "sub": format!("system:serviceaccount:{}:{}", account.namespace, account.name),
+        "kubernetes.io/serviceaccount/namespace": account.namespace,
+        "kubernetes.io/serviceaccount/secret.name": secret,
+        "kubernetes.io/serviceaccount/service-account.name": account.name,
+        "kubernetes.io/serviceaccount/service-account.uid": account.uid,
+    })
+}
+
+/// A deleted Secret that its account may still list.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Mention {
+    account: Key,
+    secret: Text,
+}
+
+impl std::fmt::Display for Mention {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "Secret {} from {}", self.secret, self.account)
+    }
+}
+
+struct Mentions(Informer<Account>);
+
+impl Reconcile<Mention> for Mentions {
+    async fn reconcile(&self, Mention { account, secret }: Mention) -> Outcome {
+        if self.0.get(&account).is_some() {
+            if_found(self.0.api().merge(&account, &json!({"secrets": [{"name": secret, "$patch": "delete"}]})).await)?;
+        }
+        DONE
+    }
+}

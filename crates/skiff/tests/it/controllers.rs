@@ -1,0 +1,145 @@
+//! `skiff controller` with short periods. The test plays the nodes and the metrics server.
+
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::failover::{PODS, cluster, start};
+use crate::programs::{eventually, skiff};
+
+const NODES: &str = "/api/v1/nodes";
+
+/// Waits until the object has `wanted` at `pointer`, and calls `meanwhile` before each look.
+async fn until_with(admin: &Client, url: &str, pointer: &str, wanted: Value, meanwhile: impl AsyncFn()) {
+    eventually(async || {
+        meanwhile().await;
+        let (_, object) = admin.call(&format!("GET {url}"), Value::Null).await;
+        (*object.pointer(pointer).unwrap_or_default() == wanted).then_some(()).ok_or(format!("{pointer} of {object}"))
+    })
+    .await;
+}
+
+async fn until(admin: &Client, url: &str, pointer: &str, wanted: Value) {
+    until_with(admin, url, pointer, wanted, async || {}).await;
+}
+
+async fn add_pod(admin: &Client, name: &str, mut spec: Value, phase: &str) {
+    spec["containers"] = json!([{"name": "main", "image": "app", "resources": {"requests": {"memory": "100Mi"}}}]);
+    admin
+        .ok(&format!("POST {PODS}"), json!({"metadata": {"name": name, "labels": {"app": "web"}}, "spec": spec}))
+        .await;
+    let status = json!({"phase": phase, "conditions": [{"type": "Ready", "status": "True"}]});
+    admin.ok(&format!("PATCH {PODS}/{name}/status"), json!({"status": status})).await;
+}
+
+#[tokio::test]
+async fn a_silent_node_is_evacuated_only_while_another_is_heard() {
+    let (site, apiserver) = cluster(&["--disable-admission-plugins=ServiceAccount"]).await;
+    let (admin, ready) = (&apiserver.admin, json!({"conditions": [{"type": "Ready", "status": "True"}]}));
+    let leases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
+    for name in ["heard", "silent"] {
+        admin.ok(&format!("POST {NODES}"), json!({"metadata": {"name": name}, "status": ready})).await;
+    }
+    admin.ok(&format!("POST {leases}"), json!({"metadata": {"name": "heard"}})).await;
+    let brief = json!([{"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 0}]);
+    add_pod(admin, "brief", json!({"nodeName": "silent", "tolerations": brief}), "Running").await;
+    add_pod(admin, "patient", json!({"nodeName": "silent"}), "Running").await;
+    for name in ["ended-1", "ended-2"] {
+        add_pod(admin, name, json!({}), "Succeeded").await;
+    }
+    let _controller = start(
+        &site,
+        "controller",
+        "--node-monitor-period=100ms --node-monitor-grace-period=2s --terminated-pod-gc-threshold=1",
+    );
+    let renew = async || {
+        drop(
+            admin
+                .ok(
+                    &format!("PATCH {leases}/heard"),
+                    json!({"spec": {"holderIdentity": fastrand::u64(..).to_string()}}),
+                )
+                .await,
+        )
+    };
+
+    until_with(admin, &format!("{PODS}/brief"), "/metadata/deletionGracePeriodSeconds", json!(30), renew).await;
+    until_with(admin, &format!("{PODS}/patient"), "/status/conditions/0/status", json!("False"), renew).await;
+    assert_eq!(admin.get(&format!("{NODES}/heard")).await["spec"]["taints"], Value::Null);
+    // With no node left, the fault is more likely ours.
+    until(admin, &format!("{NODES}/heard"), "/spec/taints/0/key", json!("node.kubernetes.io/unreachable")).await;
+    until(admin, &format!("{NODES}/silent"), "/spec/taints/1", Value::Null).await;
+
+    let retired = json!([{"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}]);
+    admin.ok(&format!("PATCH {NODES}/silent"), json!({"spec": {"taints": retired}})).await;
+    until(admin, PODS, "/items/1", Value::Null).await;
+    assert_eq!(admin.get(PODS).await["items"][0]["metadata"]["name"], "ended-2");
+}
+
+#[tokio::test]
+async fn an_autoscaler_follows_the_metrics_and_says_what_it_cannot_read() {
+    let (site, apiserver) = cluster(&["--disable-admission-plugins=ServiceAccount"]).await;
+    let admin = &apiserver.admin;
+    let flags = "--controllers=horizontalpodautoscaling --horizontal-pod-autoscaler-sync-period=50ms --horizontal-pod-autoscaler-downscale-stabilization=0";
+    let _controller = start(&site, "controller", flags);
+    let (sets, autoscalers) = (
+        "/api/v1/namespaces/default/replicationcontrollers",
+        "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers",
+    );
+    let (set, autoscaler, samples) =
+        (format!("{sets}/web"), format!("{autoscalers}/web"), "/apis/metrics.k8s.io/v1beta1/namespaces/default/pods");
+    let template =
+        json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "main", "image": "app"}]}});
+    admin.ok(&format!("POST {sets}"), json!({"metadata": {"name": "web"}, "spec": {"template": template}})).await;
+    add_pod(admin, "a", json!({}), "Running").await;
+    let memory = json!({"type": "Resource", "resource": {"name": "memory", "target": {"type": "Utilization", "averageUtilization": 50}}});
+    let spec = json!({"maxReplicas": 6, "scaleTargetRef": {"apiVersion": "v1", "kind": "ReplicationController", "name": "web"}, "metrics": [memory]});
+    admin.ok(&format!("POST {autoscalers}"), json!({"metadata": {"name": "web"}, "spec": spec})).await;
+    until(admin, &autoscaler, "/status/conditions/1/reason", json!("FailedGetResourceMetric")).await;
+
+    // A custom resource stands in for the metrics server.
+    let version = json!({"name": "v1beta1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}});
+    let definition = json!({
+        "metadata": {"name": "pods.metrics.k8s.io", "annotations": {"api-approved.kubernetes.io": "unapproved, a mock"}},
+        "spec": {"group": "metrics.k8s.io", "scope": "Namespaced", "names": {"plural": "pods", "kind": "PodMetrics"}, "versions": [version]},
+    });
+    admin.ok("POST /apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition).await;
+    until(admin, samples, "/items", json!([])).await;
+    let sample = |memory| json!({"apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetrics", "metadata": {"name": "a", "labels": {"app": "web"}}, "containers": [{"name": "main", "usage": {"memory": memory}}]});
+    admin.ok(&format!("POST {samples}"), sample("400Mi")).await;
+    until(admin, &set, "/spec/replicas", json!(6)).await;
+    until(admin, &autoscaler, "/status/conditions/2/reason", json!("TooManyReplicas")).await;
+    until(admin, &autoscaler, "/status/currentMetrics/0/resource/current/averageUtilization", json!(400)).await;
+    admin.ok(&format!("PATCH {samples}/a"), sample("100Mi")).await;
+    until(admin, &set, "/spec/replicas", json!(2)).await;
+
+    let queue = json!({"type": "External", "external": {"metric": {"name": "queue"}, "target": {"type": "Value", "value": "1"}}});
+    admin.ok(&format!("PATCH {autoscaler}"), json!({"spec": {"metrics": [queue]}})).await;
+    until(admin, &autoscaler, "/status/conditions/1/reason", json!("FailedGetExternalMetric")).await;
+    assert_eq!(admin.get(PODS).await["items"][1], Value::Null, "the controller that makes pods is off");
+}
+
+#[tokio::test]
+async fn flags_that_cannot_be_followed_stop_start_up() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let [key, other] = [(); 2].map(|()| rcgen::KeyPair::generate().unwrap());
+    std::fs::write(folder.path().join("key"), key.serialize_pem()).unwrap();
+    std::fs::write(folder.path().join("crt"), rcgen::CertificateParams::default().self_signed(&other).unwrap().pem())
+        .unwrap();
+    for (flags, advice) in [
+        ("--controllers=*,-jobs", "no controller named \"jobs\""),
+        ("--controllers=*,nodeipam", "does not have the controller"),
+        ("--node-monitor-period=0", "above zero"),
+        ("--root-ca-file=key", "no key"),
+        ("--service-account-private-key-file=crt", "no unencrypted PEM private key"),
+        ("--cluster-signing-cert-file=crt", "together"),
+        ("--cluster-signing-cert-file=crt --cluster-signing-key-file=key", "does not belong to the key"),
+    ] {
+        let output =
+            skiff(folder.path(), &["controller", "--kubeconfig=absent"]).args(flags.split(' ')).output().await.unwrap();
+        let printed = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            !output.status.success() && printed.lines().count() == 1 && printed.contains(advice),
+            "{flags}: {printed}"
+        );
+    }
+}
