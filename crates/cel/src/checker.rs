@@ -291,12 +291,9 @@ impl<'s> Checker<'_, 's> {
 
 /// Refuses a conversion or a `format` of literals that could only fail at run time.
 fn try_constant(at: &Syntax, program: Program) -> Checked {
-    let is_literal = |node: &Node| matches!(node.step, Step::Literal(_));
-    let is_constant =
-        |node: &Node| is_literal(node) || (matches!(node.step, Step::List) && node.children.iter().all(is_literal));
     if let Form::Function(name @ ("bool" | "double" | "duration" | "int" | "string" | "timestamp" | "uint"))
     | Form::Method(name @ "format") = at.form
-        && program.root.children.iter().all(is_constant)
+        && program.root.children.iter().all(Node::is_constant)
     {
         Scope::new(usize::MAX).evaluate(&program).map_err(|why| invalid_argument(at, name, why))?;
     }

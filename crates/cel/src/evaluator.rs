@@ -69,7 +69,15 @@ impl<'a> Scope<'a> {
         if depth > MAX_DEPTH {
             return Err(failure("variables refer to each other too deeply"));
         }
-        self.meter.charge(usize::from(!matches!(node.step, Step::Literal(_) | Step::Logic(_) | Step::Conditional)))?;
+        self.meter.charge(match (&node.step, node.children.split_last()) {
+            (Step::Literal(_) | Step::Has(_), _) => 0,
+            // These are free in Kubernetes, but a tree of them over literals must not be.
+            (Step::Logic(_), Some((_, others))) => {
+                others.iter().filter(|operand| operand.is_literal()).count() + others.len() / 16
+            }
+            (Step::Conditional, Some((_, others))) => others.first().is_some_and(Node::is_literal).into(),
+            _ => 1,
+        })?;
         self.depth.set(depth + 1);
         let result = match (&node.step, node.children.as_slice()) {
             (Step::Literal(literal), _) => {
@@ -80,7 +88,7 @@ impl<'a> Scope<'a> {
             (Step::Local(index), _) => locals.get(*index).cloned().ok_or_else(no_overload),
             (Step::Call(overloads, pattern), arguments) => self.call(overloads, pattern.as_deref(), arguments, locals),
             (Step::Logic(decisive), operands) => {
-                decide(*decisive, operands.iter().map(|operand| self.meter.charge(1).and(self.test(operand, locals))))
+                decide(*decisive, operands.iter().map(|operand| self.test(operand, locals)))
             }
             (Step::List | Step::Map, _) => self.literal(node, locals),
             (step, [first, rest @ ..]) => {
@@ -153,6 +161,11 @@ impl<'a> Scope<'a> {
         arguments: &'a [Node],
         locals: &mut Locals<'a>,
     ) -> Outcome<Value<'a>> {
+        if let ([Overload { name: "in", .. }], [wanted, list]) = (overloads, arguments)
+            && list.is_constant()
+        {
+            return self.look_up(&self.run(wanted, locals)?, &list.children);
+        }
         let mut values = Vec::with_capacity(arguments.len());
         for argument in arguments {
             values.push(self.run(argument, locals)?);
@@ -160,6 +173,12 @@ impl<'a> Scope<'a> {
         let overload = overloads.iter().find(|overload| overload.takes(&values)).ok_or_else(no_overload)?;
         let Scope { meter, patterns, authorizer, .. } = self;
         Call { overload, values: &values, meter, pattern, patterns, authorizer: *authorizer }.run()
+    }
+
+    /// `in` over a list of literals, which is cheap in Kubernetes because it becomes a set.
+    fn look_up(&self, wanted: &Value, literals: &'a [Node]) -> Outcome<Value<'a>> {
+        self.meter.charge(literals.len() / 16)?;
+        decide(true, literals.iter().map(|literal| self.run(literal, &mut Vec::new())?.equals(wanted, &self.meter)))
     }
 
     fn literal(&self, node: &'a Node, locals: &mut Locals<'a>) -> Outcome<Value<'a>> {
@@ -188,9 +207,17 @@ impl<'a> Scope<'a> {
     ) -> Outcome<Value<'a>> {
         let (body, filter) = rest.split_last().ok_or_else(no_overload)?;
         let hides_index = variables == 1 && range.kind() == "list";
+        // What the loop that the macro stands for spends on each turn, and on each value that it keeps.
+        let (each_turn, each_kept) = match kind {
+            Macro::All => (3, 0),
+            Macro::Exists => (4, 0),
+            Macro::Filter | Macro::ToList => (0, 12),
+            _ => (0, 2),
+        };
+        let each_turn = each_turn.max(rest.first().is_some_and(Node::is_literal).into());
         let turns = range.entries()?.map(|(key, value)| {
             let bound = if hides_index { [value, key] } else { [key, value] };
-            self.meter.charge(2).map(|()| bound)
+            self.meter.charge(each_turn).map(|()| bound)
         });
         let mut run = |bound: &[Value<'a>; 2], node| self.with(locals, bound.iter().take(variables).cloned(), node);
         if matches!(kind, Macro::All | Macro::Exists) {
@@ -201,6 +228,9 @@ impl<'a> Scope<'a> {
             let bound = bound?;
             if filter.first().map_or(Ok(true), |filter| truth(run(&bound, filter)))? {
                 let result = run(&bound, body)?;
+                if !matches!(kind, Macro::Filter | Macro::ExistsOne) || result.as_bool() == Some(true) {
+                    self.meter.charge(each_kept)?;
+                }
                 let [first, _] = bound;
                 results.push((first, result));
             }

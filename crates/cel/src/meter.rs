@@ -7,6 +7,11 @@ use crate::error::{EvalError, Outcome};
 const EXPRESSION_LIMIT: usize = 1_000_000;
 const BYTES_PER_UNIT: usize = 10;
 
+/// The units for reading a text once.
+pub(crate) fn pass(bytes: usize) -> usize {
+    bytes.div_ceil(BYTES_PER_UNIT)
+}
+
 pub(crate) struct Meter {
     budget: Cell<usize>,
     spent: Cell<usize>,

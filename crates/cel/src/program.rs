@@ -57,6 +57,15 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    pub(crate) fn is_literal(&self) -> bool {
+        matches!(self.step, Step::Literal(_))
+    }
+
+    /// A literal, or a list of them.
+    pub(crate) fn is_constant(&self) -> bool {
+        self.is_literal() || matches!(self.step, Step::List) && self.children.iter().all(Node::is_literal)
+    }
+
     pub(crate) fn reads(&self, variable: &str) -> bool {
         matches!(&self.step, Step::Global(name) if name == variable)
             || self.children.iter().any(|it| it.reads(variable))

@@ -72,13 +72,16 @@ fn check(live: &Value, applied: &Value, writer: &Writer) -> Result<(), ApplyErro
     if managers::entries(applied).is_array() {
         return Err(ApplyError::CarriesManagers);
     }
-    let problems = configuration::problems(applied, writer.ty);
+    let (mut side, mut problems) = ("patch", configuration::problems(applied, writer.ty));
+    if problems.is_empty() {
+        (side, problems) = ("live", configuration::misfits(live, writer.ty));
+    }
     if problems.is_empty() {
         return Ok(());
     }
     let metadata = |key| applied["metadata"][key].as_str().unwrap_or_default();
     let object = format!("{}/{}; {api_version}, Kind={kind}", metadata("namespace"), metadata("name"));
-    Err(ApplyError::Schema { object, problems })
+    Err(ApplyError::Schema { side, object, problems })
 }
 
 /// Gives the fields of an object without managers an owner, so that an apply does not overwrite them unnoticed.

@@ -15,16 +15,28 @@ const MAX_PROBLEMS: usize = 50;
 
 /// What keeps a configuration from being merged, each with its path.
 pub(crate) fn problems(configuration: &Value, ty: &Type) -> Vec<String> {
-    let mut checker = Checker { problems: Vec::new() };
-    checker.check(configuration, ty, Shape::of(ty), &"");
-    checker.problems
+    Checker { allows_duplicates: false, problems: Vec::new() }.run(configuration, ty)
+}
+
+/// The same for a whole object. A built-in one always fits; a custom one may predate its schema, or have a set of objects.
+pub(crate) fn misfits(object: &Value, ty: &Type) -> Vec<String> {
+    if ty.as_struct().is_none_or(|def| def.is_builtin()) {
+        return Vec::new();
+    }
+    Checker { allows_duplicates: true, problems: Vec::new() }.run(object, ty)
 }
 
 struct Checker {
+    allows_duplicates: bool,
     problems: Vec<String>,
 }
 
 impl Checker {
+    fn run(mut self, value: &Value, ty: &Type) -> Vec<String> {
+        self.check(value, ty, Shape::of(ty), &"");
+        self.problems
+    }
+
     fn report(&mut self, path: &dyn fmt::Display, problem: impl fmt::Display) {
         if self.problems.len() < MAX_PROBLEMS {
             self.problems.push(format!("{path}: {problem}"));
@@ -81,7 +93,7 @@ impl Checker {
                 Err(problem) => return self.report(path, format_args!("element {index}: {problem}")),
             };
             let shown = fmt::from_fn(|out| out.write_str(&step::display(&key)));
-            if seen.contains(&key) {
+            if !self.allows_duplicates && seen.contains(&key) {
                 self.report(path, format_args!("duplicate entries for key {shown}"));
             }
             self.check(value, item, Shape::of(item), &format_args!("{path}{shown}"));
@@ -103,6 +115,16 @@ fn mismatch(expected: &str, value: &Value) -> String {
     format!("expected {expected}, got {found}")
 }
 
+fn is_leaf(value: &Value, shape: Shape) -> bool {
+    let is_bare = value.is_null() || value.as_object().is_some_and(|fields| fields.is_empty());
+    is_bare || matches!(shape, Shape::Atomic) || (shape.has_fields() && !value.is_object())
+}
+
+/// Whether a declared field with this value holds nothing that can be owned, as when it leads only to empty lists.
+pub(crate) fn is_hollow(value: &Value, shape: Shape) -> bool {
+    !is_leaf(value, shape) && claimed_fields(value, shape).is_empty()
+}
+
 /// The fields that a configuration without problems claims. A declared field that only leads to others is not one.
 pub(crate) fn claimed_fields(value: &Value, shape: Shape) -> FieldSet {
     let mut set = FieldSet::new();
@@ -111,9 +133,9 @@ pub(crate) fn claimed_fields(value: &Value, shape: Shape) -> FieldSet {
             for (name, value) in fields {
                 let key = step::field(name);
                 let (shape, declared) = shape.follow(&key);
-                let bare = value.is_null() || value.as_object().is_some_and(|fields| fields.is_empty());
-                let whole = matches!(shape, Shape::Atomic) || (shape.has_fields() && !value.is_object());
-                set.extend(node(!declared || bare || whole, claimed_fields(value, shape)).map(|node| (key, node)));
+                set.extend(
+                    node(!declared || is_leaf(value, shape), claimed_fields(value, shape)).map(|node| (key, node)),
+                );
             }
         }
         (Value::Array(items), Shape::Items { item, keys }) => {

@@ -47,9 +47,9 @@ pub enum ApplyError {
     /// It sets what only the server may (400).
     #[error("metadata.managedFields must be nil")]
     CarriesManagers,
-    /// It does not fit the schema, which Kubernetes reports as its own failure (500).
-    #[error("failed to create typed patch object ({object}): {}", list_problems(.problems))]
-    Schema { object: String, problems: Vec<String> },
+    /// It (the `patch`) or the `live` object does not fit the schema, which Kubernetes reports as its own failure (500).
+    #[error("failed to create typed {side} object ({object}): {}", list_problems(.problems))]
+    Schema { side: &'static str, object: String, problems: Vec<String> },
     /// It changes fields that others own (409). Sorted by manager.
     #[error("Apply failed with {}", list_conflicts(.0))]
     Conflicts(Vec<Conflict>),

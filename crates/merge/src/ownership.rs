@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::changes::Changes;
+use crate::configuration;
 use crate::field_set::{self, FieldSet, edit_children};
 use crate::managers::{self, Manager, Operation};
 use crate::shape::Shape;
@@ -21,8 +22,8 @@ const FOLDED_UPDATERS: &str = "ancient-changes";
 pub fn track_update(old: &Value, new: &mut Value, writer: &Writer) {
     let mut managers = starting_managers(managers::entries(old), managers::take_entries(new), writer);
     let exists = old["metadata"]["uid"].as_str().is_some_and(|uid| !uid.is_empty());
-    // An object whose managers were cleared stays untracked until the next apply.
-    if exists && managers.is_empty() {
+    // An object whose managers were cleared stays untracked until the next apply. One that misfits its type loses them.
+    if exists && managers.is_empty() || !configuration::misfits(new, writer.ty).is_empty() {
         return;
     }
     record_update(old, new, &mut managers, writer);

@@ -6,6 +6,7 @@ use serde_json::Value;
 use skiff_schema::Type;
 
 use crate::changes::Changes;
+use crate::configuration::is_hollow;
 use crate::field_set::{self, FieldSet, edit_children};
 use crate::managers::Manager;
 use crate::shape::{Shape, identify};
@@ -83,8 +84,8 @@ fn with_declared_parents(fields: &FieldSet, ty: &Type) -> FieldSet {
 
 /// Removes the members of `set`. A map or list that this empties becomes null.
 fn remove(value: &mut Value, set: &FieldSet, shape: Shape) {
-    let keep = |key: &str, value: &mut Value, shape| match field_set::child(set, key) {
-        Some(node) if field_set::is_member(node) => false,
+    let keep = |key: &str, value: &mut Value, (shape, declared)| match field_set::child(set, key) {
+        Some(node) if field_set::is_member(node) => declared && is_hollow(value, shape),
         Some(node) => {
             remove(value, node, shape);
             true
@@ -93,12 +94,16 @@ fn remove(value: &mut Value, set: &FieldSet, shape: Shape) {
     };
     let emptied = match (&mut *value, shape) {
         (Value::Object(fields), _) if shape.has_fields() && !fields.is_empty() => {
-            fields.retain(|name, value| keep(&step::field(name), value, shape.field(name)));
+            fields.retain(|name, value| {
+                let key = step::field(name);
+                keep(&key, value, shape.follow(&key))
+            });
             fields.is_empty()
         }
         (Value::Array(items), Shape::Items { item, keys }) if !items.is_empty() => {
-            items
-                .retain_mut(|value| identify(value, item, keys).map_or(true, |key| keep(&key, value, Shape::of(item))));
+            items.retain_mut(|value| {
+                identify(value, item, keys).map_or(true, |key| keep(&key, value, (Shape::of(item), false)))
+            });
             items.is_empty()
         }
         _ => false,

@@ -208,6 +208,11 @@ impl Struct {
         members.by_name.get(name).map(|index| &members.fields[*index])
     }
 
+    /// Whether it comes from the facts table.
+    pub fn is_builtin(&self) -> bool {
+        self.source.is_none()
+    }
+
     pub(crate) fn members(&self) -> &Members {
         self.members.get_or_init(|| match &self.source {
             Some(fields) => Members::new(fields(), Vec::new()),

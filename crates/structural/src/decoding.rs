@@ -7,6 +7,14 @@ use crate::node::{Node, is_resource_field};
 use crate::typing::object_meta;
 
 pub(crate) fn conform(root: &Node, object: &mut Value, findings: &mut Findings) -> Result<(), DecodeError> {
+    conform_root(object, findings)?;
+    prune(root, object, &mut |at| findings.unknown(at));
+    drop_nulls(root, object);
+    crate::embedded::conform(root, object, &Trail::Root, findings)
+}
+
+/// The part that needs no schema.
+pub(crate) fn conform_root(object: &mut Value, findings: &mut Findings) -> Result<(), DecodeError> {
     // This bounds the depth.
     skiff_schema::canonicalize(object, &Type::Opaque(Opaque::Json))?;
     let Value::Object(fields) = object else {
@@ -16,10 +24,8 @@ pub(crate) fn conform(root: &Node, object: &mut Value, findings: &mut Findings) 
         fields.insert("metadata".into(), Value::Null);
     }
     conform_resource(fields, &Trail::Root, findings)?;
-    prune(root, object, &mut |at| findings.unknown(at));
-    drop_nulls(root, object);
     skiff_schema::json::make_floats_whole(object);
-    crate::embedded::conform(root, object, &Trail::Root, findings)
+    Ok(())
 }
 
 /// A default may hold unknown fields in embedded metadata, which objects must not get.

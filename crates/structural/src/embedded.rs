@@ -8,6 +8,7 @@ use skiff_schema::{DecodeError, Findings, Trail};
 use crate::decoding::conform_resource;
 use crate::node::{Node, strings};
 use crate::report::Report;
+use crate::typing::object_meta;
 
 const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 
@@ -44,7 +45,7 @@ pub(crate) fn validate_resource(resource: &Value, at: &Trail, report: &mut Repor
         let at = Trail::Key(at, name);
         match resource.get(name).map(|value| (value, value.as_str().unwrap_or_default())) {
             None => report.required(&at, ""),
-            Some((value, "")) => report.invalid(&at, value, "must not be empty"),
+            Some((value, "")) => report.invalid(&at, value, "must be a string, and not empty"),
             Some((value, text)) if name == "apiVersion" && text.matches('/').count() > 1 => {
                 report.invalid(&at, value, "unexpected GroupVersion string: it has more than one slash");
             }
@@ -54,7 +55,12 @@ pub(crate) fn validate_resource(resource: &Value, at: &Trail, report: &mut Repor
             Some(_) => {}
         }
     }
-    validate_metadata(&resource["metadata"], &Trail::Key(at, "metadata"), report);
+    let (mut metadata, at) = (resource["metadata"].clone(), &Trail::Key(at, "metadata"));
+    // After an apply, nothing has decoded it yet.
+    match skiff_schema::canonicalize(&mut metadata, object_meta()) {
+        Ok(()) => validate_metadata(&metadata, at, report),
+        Err(why) => report.invalid(at, &metadata, why),
+    }
 }
 
 /// Looser than for a stored object: the name may be missing, and need only fit in a URL.

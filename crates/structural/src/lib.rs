@@ -57,6 +57,12 @@ impl Schema {
         decoding::conform(&self.root, object, findings)
     }
 
+    /// The result of an apply is validated with its nulls and undeclared fields, and conformed only after that. This
+    /// makes just its metadata canonical.
+    pub fn conform_applied(object: &mut Value) -> Result<(), DecodeError> {
+        decoding::conform_root(object, &mut Findings::default())
+    }
+
     /// Fills in absent fields, and nulls that are not allowed.
     pub fn apply_defaults(&self, object: &mut Value) {
         defaults::apply(&self.root, object);

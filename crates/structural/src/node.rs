@@ -69,6 +69,8 @@ pub(crate) struct Holds {
     pub(crate) defaults: bool,
     pub(crate) resources: bool,
     pub(crate) rules: bool,
+    /// Rules below a node without a type are checked, but never run.
+    pub(crate) live_rules: bool,
     pub(crate) unique_items: bool,
 }
 
@@ -154,12 +156,14 @@ impl Node {
             defaults: self.default_value().is_some(),
             resources: self.embedded,
             rules: keyword!(self, Rules).is_some(),
+            live_rules: keyword!(self, Rules).is_some(),
             unique_items: keyword!(self, List).is_some(),
         };
         self.children().fold(own, |sum, child| Holds {
             defaults: sum.defaults || child.holds.defaults,
             resources: sum.resources || child.holds.resources,
             rules: sum.rules || child.holds.rules,
+            live_rules: sum.live_rules || child.holds.live_rules && child.is_typed(),
             unique_items: sum.unique_items || child.holds.unique_items,
         })
     }

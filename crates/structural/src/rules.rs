@@ -76,7 +76,7 @@ pub(crate) fn validate(root: &Node, new: &Value, old: Option<&Value>, report: &m
     use Problem::{NotSupported, Required, TooLong, TooMany, TypeInvalid};
     let blocks =
         |problem: &Problem| matches!(problem, NotSupported(_) | Required | TooLong | TooMany(_) | TypeInvalid(_));
-    if !root.holds.rules {
+    if !root.holds.live_rules {
     } else if report.errors.iter().any(|error| blocks(&error.problem)) {
         let why = "some validation rules were not checked because the object was invalid; mend the other errors first";
         report.invalid(&Trail::Root, &Value::Null, why);
@@ -86,7 +86,7 @@ pub(crate) fn validate(root: &Node, new: &Value, old: Option<&Value>, report: &m
 }
 
 pub(crate) fn forgiven(root: &Node, new: &Value, old: &Value) -> Vec<String> {
-    let forgiven = root.holds.rules.then(|| Run::over(root, new, Some(old), &Trail::Root, true).forgiven.errors);
+    let forgiven = root.holds.live_rules.then(|| Run::over(root, new, Some(old), &Trail::Root, true).forgiven.errors);
     forgiven.iter().flatten().map(ToString::to_string).collect()
 }
 
@@ -130,7 +130,7 @@ impl<'a> Run<'a> {
         anchor: Option<&Anchor>,
         at: &Trail,
     ) -> Result<(), Stop> {
-        if !node.holds.rules || new.is_null() || !node.is_typed() {
+        if !node.holds.live_rules || new.is_null() || !node.is_typed() {
             return Ok(());
         }
         let is_type = matches!(at, Trail::Key(Trail::Root, "apiVersion" | "kind"));
@@ -144,7 +144,7 @@ impl<'a> Run<'a> {
                 self.visit(entry, value, old.and_then(|old| old.get(name)), anchor, &node.step(at, name))?;
             }
         }
-        if let Some((schema, items)) = node.items.as_ref().filter(|items| items.holds.rules).zip(new.as_array()) {
+        if let Some((schema, items)) = node.items.as_ref().filter(|items| items.holds.live_rules).zip(new.as_array()) {
             let old = OldItems::new(node, old);
             for (index, item) in items.iter().enumerate() {
                 self.visit(schema, item, old.find(item), anchor, &Trail::Index(at, index))?;

@@ -19,7 +19,7 @@ use self::authorizer::Authorizer;
 pub(crate) use self::patterns::Patterns;
 use crate::Pattern;
 use crate::error::{Outcome, no_overload};
-use crate::meter::Meter;
+use crate::meter::{Meter, pass};
 use crate::types::Type;
 use crate::value::{Data, Opaque, Value};
 
@@ -109,10 +109,18 @@ pub(crate) struct Call<'a, 'c> {
 }
 
 impl<'a> Call<'a, '_> {
-    /// Every function pays for reading its text once. One that does more charges for that itself.
+    /// A function pays for reading its text, the first unit of which came with the call. One that does more charges for
+    /// that itself.
     pub(crate) fn run(&self) -> Outcome<Value<'a>> {
-        let bytes: usize = self.values.iter().map(|value| value.bytes().len()).sum();
-        self.meter.charge_bytes(if matches!(self.name(), "size" | "==" | "!=") { bytes / 100 } else { bytes })?;
+        let length = |index: usize| self.values.get(index).map_or(0, |value| value.bytes().len());
+        let units = match self.name() {
+            "size" => length(0) / 1000,
+            "==" | "!=" | "<" | "<=" | ">" | ">=" | "startsWith" | "endsWith" => pass(length(0).min(length(1))),
+            "contains" => pass(length(0)).saturating_mul(pass(length(1))),
+            "matches" | "find" | "findAll" => pass(length(0) + 1).saturating_mul(length(1).div_ceil(4).max(1)),
+            _ => pass((0..self.values.len()).map(length).sum()),
+        };
+        self.meter.charge(units.saturating_sub(1))?;
         (self.overload.code)(self)
     }
 

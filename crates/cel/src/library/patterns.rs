@@ -32,7 +32,6 @@ fn find_all<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
 
 fn with_pattern<'a>(call: &Call<'a, '_>, run: impl FnOnce(&Regex) -> Outcome<Value<'a>>) -> Outcome<Value<'a>> {
     let source = call.text(1);
-    call.meter.charge_bytes(call.text(0).len().saturating_mul(source.len() / 4))?;
     let run = |pattern: &Pattern| run(pattern.compiled().map_err(failure)?);
     if let Some(pattern) = call.pattern {
         return run(pattern);

@@ -44,7 +44,7 @@ impl Url {
         if text.contains(|c: char| c.is_ascii_control()) || (scheme.is_empty() && !rest.starts_with('/')) {
             return None;
         }
-        let rest = rest.split('#').next()?;
+        // A fragment is checked as part of what it follows, so none may follow the host.
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, path) = match rest.strip_prefix("//") {
             Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
@@ -54,17 +54,21 @@ impl Url {
         let (name, port) = host_and_port(host);
         let is_escape = |after: &str| after.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
         let is_valid = port.bytes().all(|byte| byte.is_ascii_digit())
-            && (!name.starts_with('[') || name.ends_with(']'))
+            && (!name.starts_with('[') || name[1..].strip_suffix(']').is_some_and(is_zoned_ipv6))
             && is_made_of(name, "-_.~!$&'()*+,;=:[]<>\"%")
             && is_made_of(user, "-_.~!$&'()*+,;=:%@")
             && [authority, path].iter().all(|part| part.split('%').skip(1).all(is_escape));
         is_valid.then(|| Url {
             scheme: scheme.to_lowercase(),
             host: host.into(),
-            path: path.into(),
-            query: query.into(),
+            path: path.split('#').next().unwrap_or_default().into(),
+            query: query.split('#').next().filter(|_| !path.contains('#')).unwrap_or_default().into(),
         })
     }
+}
+
+fn is_zoned_ipv6(text: &str) -> bool {
+    text.split("%25").next().is_some_and(|address| address.parse::<std::net::Ipv6Addr>().is_ok())
 }
 
 fn is_made_of(text: &str, marks: &str) -> bool {

@@ -37,6 +37,7 @@ fn list_and_map_types_decide_what_is_owned() {
         ("{type: array, x-kubernetes-list-type: set, items: {type: integer}}", "[1]", Ok("{'v:1': {}}")),
         (keyed, "[{a: a}]", Ok(r#"{'k:{"a":"a","b":1}': {'.': {}, 'f:a': {}}}"#)),
         (embedded, "{metadata: {finalizers: [a]}}", Ok(r#"{'f:metadata': {'f:finalizers': {'v:"a"': {}}}}"#)),
+        ("{type: array, x-kubernetes-list-type: set, items: {type: object}}", "[{}]", Err("an item of a set must be")),
         (closed, "{z: 1}", Err(".x.z: field not declared in schema")),
         (keyed, "[{a: a}, {a: a, b: 1}]", Err("duplicate entries for key")),
     ];
