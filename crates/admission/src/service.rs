@@ -44,6 +44,13 @@ impl ServiceReference {
         format!("https://{}.{}.svc:{}", self.name, self.namespace, self.port)
     }
 
+    /// The Service's EndpointSlices.
+    pub fn slices(&self, cluster: &dyn Cluster) -> Vec<std::sync::Arc<Value>> {
+        let mut slices = cluster.list("discovery.k8s.io", "endpointslices", &self.namespace);
+        slices.retain(|slice| slice["metadata"]["labels"]["kubernetes.io/service-name"] == *self.name);
+        slices
+    }
+
     /// A `--service-route`, an external name, or an endpoint that somebody wrote down by hand.
     pub fn resolve(&self, cluster: &dyn Cluster) -> Result<Address, Unresolved> {
         let Self { namespace, name, port: wanted } = self;
@@ -67,11 +74,8 @@ impl ServiceReference {
             Some(_) => has_pods = true,
             None => real = real.take().or_else(|| Some((host.as_str()?.to_owned(), target_port(ports)?))),
         };
-        for slice in cluster.list("discovery.k8s.io", "endpointslices", namespace) {
-            let is_ours = slice["metadata"]["labels"]["kubernetes.io/service-name"] == **name;
-            let ready = items(&slice["endpoints"])
-                .iter()
-                .filter(|endpoint| is_ours && endpoint["conditions"]["ready"] != false);
+        for slice in self.slices(cluster) {
+            let ready = items(&slice["endpoints"]).iter().filter(|endpoint| endpoint["conditions"]["ready"] != false);
             ready.for_each(|endpoint| consider(endpoint, &endpoint["addresses"][0], &slice["ports"]));
         }
         for subset in

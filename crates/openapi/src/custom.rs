@@ -21,10 +21,7 @@ pub(crate) fn declare(resource: &Resource, version: &Value, definitions: &mut De
         complete(&mut schema, definitions);
         add_identity(&mut schema, "ObjectMeta", definitions);
     }
-    if let Some(fields) = version["selectableFields"].as_array() {
-        let paths = fields.iter().map(|field| field["jsonPath"].as_str().unwrap_or_default().trim_start_matches('.'));
-        schema["x-kubernetes-selectable-fields"] = paths.map(|path| json!({"fieldPath": path})).collect();
-    }
+    add_selectable(&mut schema, version);
     let item = definitions.declare(&resource.kind, &resource.kind.name, schema);
 
     let items = json!({"type": "array", "items": item, "description": format!("List of {}.", resource.plural)});
@@ -32,12 +29,23 @@ pub(crate) fn declare(resource: &Resource, version: &Value, definitions: &mut De
     let mut list =
         json!({"type": "object", "description": description, "required": ["items"], "properties": {"items": items}});
     add_identity(&mut list, "ListMeta", definitions);
+    list["properties"]["metadata"]["description"] = "Standard list metadata.".into();
+    add_selectable(&mut list, version);
     definitions.declare(&resource.kind, &resource.list_kind, list);
+}
+
+fn add_selectable(schema: &mut Value, version: &Value) {
+    if let Some(fields) = version["selectableFields"].as_array() {
+        let paths = fields.iter().map(|field| field["jsonPath"].as_str().unwrap_or_default().trim_start_matches('.'));
+        schema["x-kubernetes-selectable-fields"] = paths.map(|path| json!({"fieldPath": path})).collect();
+    }
 }
 
 /// Spells out what the `x-kubernetes-` switches imply.
 fn complete(schema: &mut Value, definitions: &mut Definitions) {
     let Some(fields) = schema.as_object_mut() else { return };
+    let is_v2 = definitions.dialect == Dialect::V2;
+    fields.retain(|key, _| !is_v2 || key != "default");
     for (key, child) in fields.iter_mut() {
         match (key.as_str(), child) {
             ("properties", Value::Object(properties)) => {
@@ -47,7 +55,6 @@ fn complete(schema: &mut Value, definitions: &mut Definitions) {
             _ => {}
         }
     }
-    let is_v2 = definitions.dialect == Dialect::V2;
     if !is_v2
         && schema["x-kubernetes-int-or-string"] == true
         && schema.get("anyOf").is_none()
@@ -69,12 +76,10 @@ fn complete(schema: &mut Value, definitions: &mut Definitions) {
 
 fn add_identity(schema: &mut Value, metadata_type: &str, definitions: &mut Definitions) {
     let metadata = definitions.meta(metadata_type);
-    let like =
-        if metadata_type == "ListMeta" { "io.k8s.api.core.v1.ConfigMapList" } else { "io.k8s.api.core.v1.ConfigMap" };
     for (name, field) in
         [("apiVersion", json!({"type": "string"})), ("kind", json!({"type": "string"})), ("metadata", metadata)]
     {
         schema["properties"][name] =
-            definitions.annotate(field, [("description", descriptions::find(like, name).map(Value::from))]);
+            definitions.annotate(field, [("description", descriptions::find("io.k8s.api.core.v1.ConfigMap", name).map(Value::from))]);
     }
 }

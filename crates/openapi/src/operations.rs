@@ -67,7 +67,8 @@ pub(crate) fn describe(resource: &Resource, root: &str, definitions: &mut Defini
         } else {
             format!("{collection}/{{name}}")
         };
-        add(path, Operation { verb, kind, subject: subject.clone() });
+        let whole = if verb == "deletecollection" { "Collection" } else { "" };
+        add(path, Operation { verb, kind, subject: format!("{prefix}{whole}{scope_word}{}", kind.name) });
         if verb == "list" && resource.namespaced {
             add(
                 format!("/{root}/{plural}"),
@@ -108,7 +109,7 @@ impl Operation<'_> {
             _ => (
                 "delete",
                 "deletecollection",
-                "deleteCollection",
+                "delete",
                 &[DELETE, SELECT],
                 Some(definitions.meta("DeleteOptions")),
                 definitions.meta("Status"),

@@ -21,7 +21,7 @@ pub(crate) struct ApiService {
     /// Its group's least, and its own.
     pub(crate) priorities: (i64, i64),
     /// Made for a definition, and to go with it.
-    pub(super) is_managed: bool,
+    pub(crate) is_managed: bool,
     pub(super) is_available: bool,
     pub(crate) remote: Option<Arc<Remote>>,
 }

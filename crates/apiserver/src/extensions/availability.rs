@@ -78,8 +78,8 @@ async fn check(api: &Api, remote: &Remote) -> Result<Offer, (&'static str, Strin
         let reason = match why {
             Unresolved::NoService(_) => "ServiceNotFound",
             Unresolved::NoPort(..) => "ServicePortError",
-            Unresolved::NoEndpoints(_) => "EndpointsNotFound",
-            Unresolved::Simulated(_) => "MissingEndpoints",
+            _ if remote.service.slices(api).is_empty() => "EndpointsNotFound",
+            _ => "MissingEndpoints",
         };
         (reason, why.to_string())
     })?;

@@ -83,7 +83,8 @@ pub(super) fn groups(api: &Api, only: Option<&str>) -> Vec<ApiGroup> {
         let key = (service.group.clone(), service.version.clone());
         match &service.remote {
             Some(remote) => drop(found.insert(key, (service.priorities, Source::Remote(remote.clone())))),
-            None => found.get_mut(&key).into_iter().for_each(|version| version.0 = service.priorities),
+            None if service.is_managed => {}
+            None => found.entry(key).or_insert((service.priorities, Source::Local(Vec::new()))).0 = service.priorities,
         }
     }
     for &(group, priority, versions) in GROUPS.iter().filter(|group| is_wanted(group.0)) {

@@ -40,8 +40,9 @@ pub(super) fn serve(api: &Api, head: &Head, segments: &[&str]) -> Result<Respons
         ["api", version] | ["apis", _, version] => {
             let name = if segments[0] == "api" { "" } else { segments[1] };
             let found = named(name).and_then(|group| group.versions.into_iter().find(|it| it.name == version));
-            let Some(Source::Local(listed)) = found.map(|version| version.source) else {
-                return super::unknown_version(name);
+            let listed = match found.map(|version| version.source) {
+                Some(Source::Local(listed)) if !listed.is_empty() => listed,
+                _ => return super::unknown_version(name),
             };
             let resources: Value = listed.iter().flat_map(entries).collect();
             ("APIResourceList", json!({"groupVersion": api_version(name, version), "resources": resources}))

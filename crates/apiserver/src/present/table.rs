@@ -62,7 +62,7 @@ impl Presenter {
             RowObject::Metadata => self.metadata_only(object),
             RowObject::Whole => object.clone(),
         };
-        let is_own = kind.name == self.served.kind.name;
+        let is_own = std::ptr::eq(kind, &self.served.kind);
         if let Some(conditions) = is_own.then(|| self.served.rules.strategy.row_conditions(cursor)).flatten() {
             row["conditions"] = conditions;
         }
@@ -70,6 +70,6 @@ impl Presenter {
     }
 
     fn columns(&self, kind: &Kind) -> &[Column] {
-        if kind.name == self.served.kind.name { &self.served.columns } else { Scaling::columns(kind) }
+        if std::ptr::eq(kind, &self.served.kind) { &self.served.columns } else { Scaling::columns(kind, &self.served.kind) }
     }
 }

@@ -130,7 +130,8 @@ fn endpoint<'s>(served: &'s Served, route: &Route) -> Result<Option<&'s Subresou
     };
     if !fits_url || !subresource.map_or(served.verbs(), |subresource| subresource.verbs).contains(&route.verb.as_str())
     {
-        return Err(reply::method_not_allowed());
+        let refusal = reply::method_not_allowed();
+        return Err(if served.kind.is_custom() { refusal.about(served.qualified(), "") } else { refusal });
     }
     match [route.namespace, route.name].into_iter().find_map(|part| Some((part, names::path_segment(part).pop()?))) {
         Some((part, flaw)) => Err(Status::bad_request(format!("Name parameter invalid: {part:?}: {flaw}"))),

@@ -51,17 +51,15 @@ impl Scaling {
     }
 
     /// The table columns of a subresource's own kind, of which only `Scale` has more than a name.
-    pub fn columns(kind: &Kind) -> &'static [Column] {
-        static COLUMNS: LazyLock<[Column; 4]> = LazyLock::new(|| {
+    pub fn columns(kind: &Kind, parent: &Kind) -> &'static [Column] {
+        fn between(name: Column, age: Column) -> [Column; 4] {
             let desired = Column::integer("Desired", "The wanted number of replicas.", "spec.replicas");
-            [
-                Column::name().formatted(""),
-                desired,
-                Column::integer("Available", "The number of replicas seen.", "status.replicas"),
-                Column::age(),
-            ]
-        });
-        if kind.name == "Scale" { &*COLUMNS } else { &COLUMNS[..1] }
+            [name, desired, Column::integer("Available", "The number of replicas seen.", "status.replicas"), age]
+        }
+        static BUILTIN: LazyLock<[Column; 4]> = LazyLock::new(|| between(Column::name().formatted(""), Column::age()));
+        static CUSTOM: LazyLock<[Column; 4]> = LazyLock::new(|| between(Column::name(), Column::age().typed("date")));
+        let columns = if parent.is_custom() { &*CUSTOM } else { &*BUILTIN };
+        if kind.name == "Scale" { columns } else { &columns[..1] }
     }
 
     /// The `Scale` of `parent`, as a client is shown it.
@@ -128,9 +126,11 @@ impl Scaling {
     /// `with_spec` is false.
     pub(crate) fn validate_parent(&self, parent: &Value, with_spec: bool) -> Vec<FieldError> {
         let mut errors = Vec::new();
-        let mut check = |path: &str, why: &str, fits: fn(&Value) -> bool| match find(parent, path) {
-            value if value.is_null() || fits(value) => {}
-            value => errors.push(FieldError::new(path, Problem::Invalid(value.clone()), why)),
+        let mut check = |path: &str, why: &str, fits: fn(&Value) -> bool| {
+            let found = steps(path).try_fold(parent, |value, step| (value.is_object() || value.is_null()).then(|| &value[step]));
+            if !found.is_some_and(|value| value.is_null() || fits(value)) {
+                errors.push(FieldError::new(path, Problem::Invalid(found.cloned().unwrap_or_default()), why));
+            }
         };
         for path in with_spec.then_some(&self.wanted).into_iter().chain([&self.present]) {
             let is_count = |value: &Value| value.as_i64().is_some_and(|count| (0..=i32::MAX.into()).contains(&count));
