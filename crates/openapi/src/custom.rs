@@ -79,7 +79,9 @@ fn add_identity(schema: &mut Value, metadata_type: &str, definitions: &mut Defin
     for (name, field) in
         [("apiVersion", json!({"type": "string"})), ("kind", json!({"type": "string"})), ("metadata", metadata)]
     {
-        schema["properties"][name] =
-            definitions.annotate(field, [("description", descriptions::find("io.k8s.api.core.v1.ConfigMap", name).map(Value::from))]);
+        schema["properties"][name] = definitions.annotate(
+            field,
+            [("description", descriptions::find("io.k8s.api.core.v1.ConfigMap", name).map(Value::from))],
+        );
     }
 }

@@ -70,6 +70,10 @@ impl Presenter {
     }
 
     fn columns(&self, kind: &Kind) -> &[Column] {
-        if std::ptr::eq(kind, &self.served.kind) { &self.served.columns } else { Scaling::columns(kind, &self.served.kind) }
+        if std::ptr::eq(kind, &self.served.kind) {
+            &self.served.columns
+        } else {
+            Scaling::columns(kind, &self.served.kind)
+        }
     }
 }

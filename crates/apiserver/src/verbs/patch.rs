@@ -62,6 +62,14 @@ impl Patch {
             ),
         };
         // A strategic patch works on the typed object, whose type it cannot change.
+        if kind.is_custom() && !self.is_apply() && new["apiVersion"] != *kind.api_version {
+            let error = FieldError::new(
+                "apiVersion",
+                Problem::Invalid(new["apiVersion"].take()),
+                format!("must be {}", kind.api_version),
+            );
+            return Err(Status::invalid(kind.qualified(), call.name, &[error]));
+        }
         if self.method != Method::Strategic {
             check_type(call, &new).map_err(|status| {
                 if kind.is_custom() && new["kind"].is_string() { status } else { refuse(status.message) }

@@ -127,7 +127,8 @@ impl Scaling {
     pub(crate) fn validate_parent(&self, parent: &Value, with_spec: bool) -> Vec<FieldError> {
         let mut errors = Vec::new();
         let mut check = |path: &str, why: &str, fits: fn(&Value) -> bool| {
-            let found = steps(path).try_fold(parent, |value, step| (value.is_object() || value.is_null()).then(|| &value[step]));
+            let found = steps(path)
+                .try_fold(parent, |value, step| (value.is_object() || value.is_null()).then(|| &value[step]));
             if !found.is_some_and(|value| value.is_null() || fits(value)) {
                 errors.push(FieldError::new(path, Problem::Invalid(found.cloned().unwrap_or_default()), why));
             }

@@ -11,7 +11,7 @@ pub(crate) const JSON: &str = "application/json";
 pub(crate) const MERGE: &str = "application/merge-patch+json";
 
 #[derive(Clone)]
-pub(crate) struct Client(kube::Client);
+pub(crate) struct Client(pub(crate) kube::Client);
 
 pub(crate) struct Watch(BoxStream<'static, std::io::Result<String>>);
 
@@ -19,6 +19,7 @@ impl Client {
     pub(crate) fn new(url: &str, token: Option<&str>) -> Self {
         let mut config = kube::Config::new(url.parse().unwrap());
         (config.accept_invalid_certs, config.auth_info.token) = (true, token.map(Into::into));
+        config.default_retry = false;
         Self(config.try_into().unwrap())
     }
 

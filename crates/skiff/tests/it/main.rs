@@ -1,14 +1,17 @@
 //! The `skiff` binary as users meet it: through real TLS, the real kubectl and a real etcd, both taken from PATH.
 
 mod access;
+mod aggregation;
 mod allocation;
 mod audit;
 mod client;
 mod controllers;
+mod custom;
 mod delegation;
 mod failover;
 mod formats;
 mod lifecycle;
+mod peers;
 mod policies;
 mod programs;
 mod quota;

@@ -1,0 +1,60 @@
+//! An HTTPS server that a test plays itself: a webhook or an extension server.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+
+/// Dropping it ends its connections too.
+pub(crate) struct Peer {
+    pub(crate) port: u16,
+    pub(crate) ca_bundle: String,
+    _task: JoinSet<()>,
+}
+
+impl Peer {
+    /// Its certificate names `host`.
+    pub(crate) async fn start<F>(
+        host: &str,
+        answer: impl Fn(Request<Bytes>) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Response<String>> + Send,
+    {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let identity = rcgen::generate_simple_self_signed([host.into()]).unwrap();
+        let (port, ca_bundle) = (listener.local_addr().unwrap().port(), BASE64_STANDARD.encode(identity.cert.pem()));
+        #[allow(deprecated, reason = "ring is the only provider linked")]
+        let config = rustls::ServerConfig::builder().with_no_client_auth();
+        let config = config.with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.into());
+        let tls = TlsAcceptor::from(Arc::new(config.unwrap()));
+        let service = hyper::service::service_fn(move |request: Request<Incoming>| {
+            let answer = answer.clone();
+            async move {
+                let (head, body) = request.into_parts();
+                let request = Request::from_parts(head, body.collect().await?.to_bytes());
+                hyper::Result::Ok(answer(request).await.map(Full::<Bytes>::from))
+            }
+        });
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((socket, _)) = listener.accept().await {
+                let (handshake, service) = (tls.accept(socket), service.clone());
+                connections.spawn(async move {
+                    let stream = TokioIo::new(handshake.await.ok()?);
+                    http1::Builder::new().serve_connection(stream, service).with_upgrades().await.ok()
+                });
+            }
+        });
+        Self { port, ca_bundle, _task: task }
+    }
+}
