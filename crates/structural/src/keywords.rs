@@ -170,7 +170,7 @@ impl Check {
     fn number(&mut self, node: &Node, number: &Number, value: &Value, at: &Trail) {
         self.passed += 2;
         let (whole, real) = (number.as_i64(), number.as_f64().unwrap_or_default());
-        let compare = |bound: f64| whole.map_or(real.partial_cmp(&bound), |it| Some(it.cmp(&(bound as i64))));
+        let compare = |bound: f64| whole.map_or(real.partial_cmp(&bound), |it| Some(it.cmp(&truncated(bound))));
         for keyword in &node.keywords {
             let (bound, exclusive, beyond, side) = match *keyword {
                 Keyword::Minimum { bound, exclusive } => (bound, exclusive, Ordering::Less, "greater"),
@@ -184,7 +184,7 @@ impl Check {
         }
         let Some(&factor) = keyword!(node, MultipleOf) else { return };
         let divides = match whole {
-            Some(whole) => (factor as i64) > 0 && whole % (factor as i64) == 0,
+            Some(whole) => truncated(factor) > 0 && whole % truncated(factor) == 0,
             None => factor > 0.0 && is_nearly_whole(if factor < 1.0 { 1.0 / factor * real } else { real / factor }),
         };
         if !divides {
@@ -235,6 +235,11 @@ impl Check {
 
 fn counted(count: i64, unit: &str) -> impl Display {
     fmt::from_fn(move |out| write!(out, "{count} {unit}{}", if count == 1 { "" } else { "s" }))
+}
+
+/// Beyond the range of integers, Go on x86-64 gives the least.
+fn truncated(real: f64) -> i64 {
+    if real < i64::MAX as f64 { real as i64 } else { i64::MIN }
 }
 
 /// A number is read as the member's type. Null is never a member.

@@ -19,10 +19,12 @@ pub(crate) enum Kind {
     Number,
     Object,
     String,
+    /// A misspelt type, which no value has.
+    Unknown,
 }
 
 /// In the order of the variants.
-const KINDS: [(Kind, &str); 8] = [
+const KINDS: [(Kind, &str); 9] = [
     (Kind::Any, ""),
     (Kind::Array, "array"),
     (Kind::Boolean, "boolean"),
@@ -31,6 +33,7 @@ const KINDS: [(Kind, &str); 8] = [
     (Kind::Number, "number"),
     (Kind::Object, "object"),
     (Kind::String, "string"),
+    (Kind::Unknown, "unknown"),
 ];
 
 impl Kind {
@@ -118,7 +121,7 @@ impl Node {
         for (name, value) in schema.as_object().into_iter().flatten() {
             match name.as_str() {
                 "description" => {}
-                "type" => node.kind = KINDS.iter().find(|kind| value == kind.1).map_or(Kind::Any, |kind| kind.0),
+                "type" => node.kind = KINDS.iter().find(|kind| value == kind.1).map_or(Kind::Unknown, |kind| kind.0),
                 "format" => {
                     node.format = value.as_str().and_then(StringFormat::named);
                     node.converts = node.format.is_some_and(|format| value == format.name());
@@ -169,7 +172,7 @@ impl Node {
     }
 
     fn shared(self) -> Arc<Node> {
-        static LEAVES: LazyLock<[Arc<Node>; 8]> =
+        static LEAVES: LazyLock<[Arc<Node>; 9]> =
             LazyLock::new(|| KINDS.map(|(kind, _)| Arc::new(Node { kind, ..Node::default() })));
         let is_marked = self.nullable || self.preserves || self.is_resource || self.atomic || self.format.is_some();
         let is_leaf = self.allows_others.is_none() && self.keywords.is_empty() && self.children().next().is_none();

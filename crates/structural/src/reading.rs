@@ -14,7 +14,7 @@ pub(crate) const MAX_REQUEST_BYTES: u64 = 3 << 20;
 impl Schema for Node {
     fn reading(&self) -> Reading<'_> {
         match (self.kind, &self.items, &self.values) {
-            (Kind::Any, ..) | (Kind::Array, None, _) => Reading::Untyped,
+            (Kind::Any | Kind::Unknown, ..) | (Kind::Array, None, _) => Reading::Untyped,
             (Kind::Boolean, ..) => Reading::Bool,
             (Kind::Integer, ..) => Reading::Int,
             (Kind::IntOrString, ..) => Reading::IntOrString,

@@ -34,7 +34,7 @@ fn of(node: &Arc<Node>, is_open: bool) -> Type {
             let value = node.values.as_ref().map_or(DEDUCED, |values| of(values, is_open));
             Type::Map(Box::new(Map { value, atomic: node.atomic }))
         }
-        Kind::Any | Kind::IntOrString => DEDUCED,
+        Kind::Any | Kind::IntOrString | Kind::Unknown => DEDUCED,
     }
 }
 

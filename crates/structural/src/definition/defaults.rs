@@ -35,15 +35,12 @@ impl Review {
                 flaws.invalid(at, default, format_args!("must result in valid metadata: {why}"));
             }
         } else {
-            let (mut pruned, mut has_unknown) = (default.clone(), false);
-            decoding::prune(node, &mut pruned, &mut |_| has_unknown = true);
+            let mut has_unknown = false;
+            decoding::prune(node, &mut default.clone(), &mut |_| has_unknown = true);
             if has_unknown && self.refuses(Legacy::UnprunedDefault) {
                 self.report.invalid(at, default, "must not have unknown fields");
             }
-            match embedded::conform(node, &mut pruned, at, &mut Findings::default()) {
-                Ok(()) => embedded::validate(node, &pruned, at, &mut flaws),
-                Err(why) => flaws.invalid(at, default, why),
-            }
+            embedded::validate(node, default, at, &mut flaws);
             if node.is_resource && !node.embedded && default.is_object() {
                 embedded::validate_resource(default, at, &mut flaws);
             }

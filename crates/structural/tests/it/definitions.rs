@@ -23,6 +23,8 @@ fn a_schema_must_be_structural() {
         ("{}", "x.type: Required"),
         ("{type: array}", "x.items: Required"),
         ("{type: text}", "x.type: NotSupported"),
+        ("{type: text, default: a}", "x.type: NotSupported, x.default: TypeInvalid"),
+        ("{type: integer, minimum: 1e19, default: 1}", ""),
         ("{$ref: a}", "x.$ref: Forbidden"),
         ("{type: string, $schema: a}", "root: Invalid"),
         ("{type: string, pattern: '(?=a)'}", "x.pattern: Invalid"),
