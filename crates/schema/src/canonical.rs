@@ -182,7 +182,13 @@ impl Walk<'_> {
             (Scalar::String | Scalar::IntOrString, Value::String(_)) | (Scalar::Bool, Value::Bool(_)) => {}
             (Scalar::Int32 | Scalar::IntOrString, _) if is_int32(value) => {}
             (Scalar::Int64, _) if value.is_i64() => {}
-            (Scalar::Double, Value::Number(_)) => crate::json::make_floats_whole(value),
+            (Scalar::Double, Value::Number(number)) => {
+                // Go writes the fewest digits that give the same double, and no fraction if it is whole.
+                let shortest = number.as_f64().and_then(|double| double.to_string().parse::<i128>().ok());
+                if let Some(whole) = shortest.and_then(serde_json::Number::from_i128) {
+                    *value = whole.into();
+                }
+            }
             (Scalar::Quantity, Value::String(text)) => match Quantity::canonical(text.trim()) {
                 Ok(Cow::Borrowed(same)) if same.len() == text.len() => {}
                 Ok(canonical) => *value = canonical.into_owned().into(),

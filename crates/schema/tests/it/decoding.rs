@@ -104,3 +104,12 @@ fn the_resource_version_and_type_can_be_spliced() {
     assert_eq!(&text[seams.body..seams.version], r#""metadata":{"name":"a","uid":"u""#);
     assert_eq!(&text[seams.version..], r#","labels":{"l":"v"}},"data":{"a":"b"}}"#);
 }
+
+#[test]
+fn a_double_is_written_as_go_writes_it() {
+    for (sent, kept) in [("2.0", "2"), ("0.5", "0.5"), ("9223372036854775808", "9223372036854776000")] {
+        let mut value = serde_json::from_str(sent).unwrap();
+        skiff_schema::canonicalize(&mut value, &skiff_schema::Type::Scalar(skiff_schema::Scalar::Double)).unwrap();
+        assert_eq!(value.to_string(), kept);
+    }
+}
