@@ -6,6 +6,7 @@ mod certificates;
 mod cron_job;
 mod daemon_set;
 mod deployment;
+mod devices;
 mod disruption;
 mod endpoints;
 mod garbage;

@@ -3,8 +3,8 @@
 use crate::manager::Manager;
 use crate::model::{ReplicaSet, ReplicationController};
 use crate::{
-    aggregation, autoscaler, certificates, cron_job, daemon_set, deployment, disruption, endpoints, garbage, job,
-    namespace, nodes, quota, replica_set, service_account, service_cidr, stateful_set, volumes,
+    aggregation, autoscaler, certificates, cron_job, daemon_set, deployment, devices, disruption, endpoints, garbage,
+    job, namespace, nodes, quota, replica_set, service_account, service_cidr, stateful_set, volumes,
 };
 
 type Start = fn(&mut Manager);
@@ -45,6 +45,7 @@ const ROSTER: &[(&str, &str, Start)] = &[
     ("persistentvolumeclaim-protection-controller", "pvc-protection", volumes::protection::start_for_claims),
     ("volumeattributesclass-protection-controller", "", volumes::protection::start_for_attribute_classes),
     ("ephemeral-volume-controller", "ephemeral-volume", volumes::ephemeral::start),
+    ("resourceclaim-controller", "resource-claim-controller", devices::start),
     (SIMULATED_PROVISIONER, "simulated-provisioner", volumes::provisioner::start),
     ("certificatesigningrequest-approving-controller", "csrapproving", certificates::approver::start),
     ("certificatesigningrequest-signing-controller", "csrsigning", certificates::signer::start),
@@ -55,7 +56,7 @@ const ROSTER: &[(&str, &str, Start)] = &[
 const LACKING: &str = "bootstrap-signer-controller bootstrapsigner token-cleaner-controller tokencleaner \
     cloud-node-lifecycle-controller cloud-node-lifecycle node-route-controller route service-lb-controller service \
     node-ipam-controller nodeipam persistentvolume-attach-detach-controller attachdetach selinux-warning-controller \
-    device-taint-eviction-controller resourceclaim-controller resource-claim-controller \
+    device-taint-eviction-controller \
     kube-apiserver-serving-clustertrustbundle-publisher-controller podcertificaterequest-cleaner-controller \
     legacy-serviceaccount-token-cleaner-controller legacy-service-account-token-cleaner \
     storage-version-migrator-controller storageversion-garbage-collector-controller storage-version-gc \

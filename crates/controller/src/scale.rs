@@ -1,8 +1,14 @@
 //! Reaches the `scale` subresource of any kind.
 
+use std::time::Duration;
+
 use parking_lot::Mutex;
 use serde::Deserialize;
 use skiff_runtime::{Api, ApiError, Catalog, Connection, Key, Meta, Resource, group_of, if_found};
+use tokio::time::Instant;
+
+/// A 404 may mean that a kind has moved to another version. Discovery is read for that no more often than this.
+const FRESH: Duration = Duration::from_secs(30);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -22,8 +28,8 @@ pub(crate) struct Size {
 
 pub(crate) struct Scales {
     connection: Connection,
-    /// As of the last reading of discovery.
-    known: Mutex<Vec<Resource>>,
+    /// Each with the time at which discovery showed it.
+    known: Mutex<Vec<(Resource, Instant)>>,
 }
 
 impl Scales {
@@ -33,18 +39,17 @@ impl Scales {
 
     /// The scale, and where to write it. `None` if the kind, its subresource or the object does not exist.
     pub(crate) async fn get(&self, api_version: &str, kind: &str, key: &Key) -> Result<Option<(Scale, Api)>, ApiError> {
-        let find =
-            || self.known.lock().iter().find(|it| it.group() == group_of(api_version) && it.kind == kind).cloned();
+        let is_it = |it: &Resource| it.group() == group_of(api_version) && it.kind == kind;
+        let find = || self.known.lock().iter().map(|(known, _)| known).find(|known| is_it(known)).cloned();
         if find().is_none() {
             let served = Catalog::discover(&self.connection).await?.served;
-            *self.known.lock() = served.into_iter().map(|served| served.resource).collect();
+            *self.known.lock() = served.into_iter().map(|served| (served.resource, Instant::now())).collect();
         }
         let Some(resource) = find() else { return Ok(None) };
         let api = Api::new(&self.connection, resource.clone());
         let scale = if_found(api.get_subresource(key, "scale").await)?;
         if scale.is_none() {
-            // Its version may no longer be served.
-            self.known.lock().retain(|known| *known != resource);
+            self.known.lock().retain(|(known, seen)| *known != resource || seen.elapsed() < FRESH);
         }
         Ok(scale.map(|scale| (scale, api)))
     }

@@ -122,10 +122,9 @@ fn subsets(service: &Service, pods: &[Arc<Pod>], capacity: usize) -> (Vec<Subset
     }
     let mut by_addresses = BTreeMap::<_, Vec<_>>::new();
     by_port.into_iter().for_each(|(port, addresses)| by_addresses.entry(addresses).or_default().extend(port));
-    let subset = |([addresses, not_ready_addresses], ports): ([Vec<Address>; 2], _)| Subset {
-        ports,
-        addresses,
-        not_ready_addresses,
+    let subset = |([addresses, not_ready_addresses], mut ports): ([Vec<Address>; 2], Vec<Port>)| {
+        ports.sort_by_key(|port| service.spec.ports.iter().position(|wanted| wanted.port.name == port.name));
+        Subset { ports, addresses, not_ready_addresses }
     };
     (by_addresses.into_iter().map(subset).collect(), members.len() > capacity)
 }

@@ -3,6 +3,7 @@
 mod cluster;
 mod job;
 mod pod;
+mod pod_wire;
 mod share;
 mod stateful_set;
 mod storage;
@@ -11,7 +12,8 @@ mod workloads;
 
 pub(crate) use cluster::{NOT_READY, Namespace, Node, UNREACHABLE, ZONE_LABEL};
 pub(crate) use job::{COMPLETE, FAILED, FailureAction, Job, JobStatus, Uncounted};
-pub(crate) use pod::{Affinity, DISRUPTION_TARGET, Phase, Pod};
+pub(crate) use pod::{DISRUPTION_TARGET, DeviceUse, Phase, Pod};
+pub(crate) use pod_wire::Affinity;
 pub(crate) use share::{Share, UpdateStrategy};
 pub(crate) use stateful_set::{StatefulSet, StatefulSetStatus};
 pub(crate) use storage::{Claim, ClaimReference, Class, Volume, annotations as storage_annotations};

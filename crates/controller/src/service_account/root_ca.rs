@@ -22,7 +22,9 @@ struct Bundle {
 watched!(Bundle, Annotations, Resource::new("v1", "ConfigMap", "configmaps"), view: View::Fields("metadata.name=kube-root-ca.crt"));
 
 pub(crate) fn start(manager: &mut Manager) {
-    let Some(pem) = manager.options.root_ca_pem.clone() else { return };
+    let Some(pem) = manager.options.root_ca_pem.clone() else {
+        return tracing::info!("{NAME} is not published, because there is no --root-ca-file");
+    };
     let queue = manager.queue_of::<Namespace>();
     manager.wake(&queue, |bundle: &Bundle| Some(Key::cluster(bundle.metadata.namespace.clone())));
     let controller = Controller {

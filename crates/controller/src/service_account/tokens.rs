@@ -51,7 +51,9 @@ watched!(Secret, Holder, Resource::new("v1", "Secret", "secrets"),
     terms: |secret| vec![Term::Refers("account", secret.account())]);
 
 pub(crate) fn start(manager: &mut Manager) {
-    let Some(key) = manager.options.token_key.clone() else { return };
+    let Some(key) = manager.options.token_key.clone() else {
+        return tracing::info!("token Secrets stay empty, because there is no --service-account-private-key-file");
+    };
     let (queue, secrets, accounts) = (manager.queue_of::<Secret>(), manager.informer::<Secret>(), manager.informer());
     let finder = secrets.clone();
     manager.wake(&queue, move |account: &Account| keys(finder.find(&Term::Refers("account", account.metadata.key()))));

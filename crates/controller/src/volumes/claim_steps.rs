@@ -1,5 +1,6 @@
 //! Decides a claim's next step towards a volume.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -39,11 +40,10 @@ pub(super) fn seek(claim: &Claim, offer: &Offer) -> Decision {
             && is_selected
             && mismatch(claim, volume).is_none()
     });
-    let best = || {
-        free.min_by_key(|volume| {
-            (volume.spec.access_modes.len(), volume.spec.capacity.bytes(), volume.metadata.name.clone())
-        })
-    };
+    // Among equals each claim prefers another, so that claims made together do not all race for one volume.
+    let lot =
+        |volume: &Volume| foldhash::fast::FixedState::default().hash_one((&claim.metadata.uid, &volume.metadata.name));
+    let best = || free.min_by_key(|volume| (volume.spec.access_modes.len(), volume.spec.capacity.bytes(), lot(volume)));
     if let Some(volume) = reserved.or_else(best) {
         return (bind(claim, volume), None);
     }

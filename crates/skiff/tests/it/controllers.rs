@@ -119,6 +119,37 @@ async fn an_autoscaler_follows_the_metrics_and_says_what_it_cannot_read() {
 }
 
 #[tokio::test]
+async fn a_resource_claim_is_made_reserved_and_freed_with_its_pod() {
+    let (site, apiserver) = cluster(&["--disable-admission-plugins=ServiceAccount"]).await;
+    let (admin, _controller) = (&apiserver.admin, start(&site, "controller", "--controllers=resourceclaim-controller"));
+    let (claims, pod) = ("/apis/resource.k8s.io/v1/namespaces/default/resourceclaims", format!("{PODS}/a"));
+    let template = json!({"metadata": {"name": "gpu"}, "spec": {"spec": {}}});
+    admin.ok("POST /apis/resource.k8s.io/v1/namespaces/default/resourceclaimtemplates", template).await;
+    add_pod(
+        admin,
+        "a",
+        json!({"nodeName": "n", "resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]}),
+        "Pending",
+    )
+    .await;
+    until(admin, &pod, "/status/resourceClaimStatuses/0/name", json!("gpu")).await;
+    let claim = format!(
+        "{claims}/{}",
+        admin.get(&pod).await["status"]["resourceClaimStatuses"][0]["resourceClaimName"].as_str().unwrap()
+    );
+    admin
+        .ok(
+            &format!("PATCH {claim}"),
+            json!({"metadata": {"finalizers": ["resource.kubernetes.io/delete-protection"]}}),
+        )
+        .await;
+    admin.ok(&format!("PATCH {claim}/status"), json!({"status": {"allocation": {}}})).await;
+    until(admin, &claim, "/status/reservedFor/0/name", json!("a")).await;
+    admin.ok(&format!("PATCH {pod}/status"), json!({"status": {"phase": "Succeeded"}})).await;
+    until(admin, claims, "/items", json!([])).await;
+}
+
+#[tokio::test]
 async fn flags_that_cannot_be_followed_stop_start_up() {
     let folder = tempfile::TempDir::new().unwrap();
     let [key, other] = [(); 2].map(|()| rcgen::KeyPair::generate().unwrap());
