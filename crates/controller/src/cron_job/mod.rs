@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use skiff_runtime::{ApiError, Event, Informer, Key, Meta, NoAnnotations, Recorder, Resource, Term, Text, Time};
+use skiff_runtime::{ApiError, Event, Informer, Key, Meta, NoAnnotations, Queue, Recorder, Resource, Term, Text, Time};
 
 use self::plan::Plan;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched, watched};
@@ -58,7 +58,17 @@ struct Active {
 watched!(CronJob, NoAnnotations, Resource::new("batch/v1", "CronJob", "cronjobs"));
 
 pub(crate) fn start(manager: &mut Manager) {
-    let queue = manager.queue_of::<CronJob>();
+    let queue = Queue::default();
+    let wake = queue.clone();
+    manager.feed::<CronJob>().on_change(move |old, new| {
+        let Some(cron) = new else { return };
+        // A new schedule takes effect at its next time, so that the edit itself starts no run.
+        let is_rescheduled = old.is_some_and(|old| {
+            (&old.spec.schedule, &old.spec.time_zone) != (&cron.spec.schedule, &cron.spec.time_zone)
+        });
+        let next = is_rescheduled.then(|| Time::now().until(plan::schedule(cron).ok()?.next(Time::now())?)).flatten();
+        wake.add_after(cron.metadata.key(), next.unwrap_or_default());
+    });
     let matters =
         |old: &Job, new: &Job| old.end() != new.end() || old.metadata.owner_references != new.metadata.owner_references;
     manager.wake_if(&queue, matters, |job| ownership::controller_key::<CronJob, _>(&job.metadata));

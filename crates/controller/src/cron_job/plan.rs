@@ -70,7 +70,7 @@ fn take_stock(cron: &CronJob, jobs: &[Arc<Job>], Plan { status, events, delete, 
     }
 }
 
-fn schedule(cron: &CronJob) -> Result<Schedule, Box<Event>> {
+pub(super) fn schedule(cron: &CronJob) -> Result<Schedule, Box<Event>> {
     let zone = match cron.spec.time_zone.as_deref() {
         None => TimeZone::UTC,
         Some(name) => {
