@@ -13,9 +13,9 @@ use skiff_runtime::{Api, Condition, Event, Informer, Key, Next, Queue, Recorder,
 use self::damping::Memory;
 use self::model::{Autoscaler, Metric, Status};
 use self::proposal::Readings;
+use crate::Autoscaling;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched};
 use crate::scale::{Scale, Scales};
-use crate::{Autoscaling, writes};
 
 const POD_METRICS: Resource = Resource::new("metrics.k8s.io/v1beta1", "PodMetrics", "pods");
 const ABLE: &str = "AbleToScale";
@@ -124,7 +124,8 @@ impl Controller {
             )
         };
         if desired != current {
-            let patch = writes::guarded(&scale.metadata, json!({"spec": {"replicas": desired}}));
+            // Unguarded: a busy target changes its status all the time.
+            let patch = json!({"spec": {"replicas": desired}});
             if let Err(error) = api.patch_subresource(&key, "scale", &patch).await {
                 return Err(Halt(ABLE, "FailedUpdateScale", format!("cannot update the target's scale: {error}")));
             }

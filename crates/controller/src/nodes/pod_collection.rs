@@ -51,7 +51,7 @@ fn is_stuck_unbound(pod: &Pod) -> bool {
 
 /// Declares the pod failed, unless it has ended, and deletes it at once.
 async fn finish_off(pods: &Informer<Pod>, pod: &Pod, cause: Option<Condition>) -> Result<(), ApiError> {
-    let failed = json!({"phase": "Failed"});
+    let failed = json!({"phase": "Failed", "observedGeneration": pod.metadata.generation});
     match cause {
         _ if pod.has_ended() => {}
         Some(cause) => super::mark_pod(pods.api(), pod, cause, failed).await?,
