@@ -5,6 +5,8 @@ mod apiserver;
 mod clients;
 mod controller;
 mod flags;
+mod pki;
+mod probe;
 mod serving_certificate;
 mod up;
 
@@ -44,6 +46,10 @@ enum Command {
     Scheduler(clients::Flags),
     /// Run simulated nodes.
     Kubelet(clients::KubeletFlags),
+    /// Make or renew the keys and certificates of components that run apart.
+    Pki(pki::Flags),
+    /// Get a URL, and succeed if it answers with success.
+    Probe(probe::Flags),
 }
 
 #[allow(clippy::print_stderr)]
@@ -82,6 +88,8 @@ fn run(arguments: Arguments, matches: &ArgMatches) -> anyhow::Result<()> {
         let (stop, log_inert) = (on_signal()?, || flags::log_inert(matches));
         match arguments.command {
             Command::Up(flags) => up::run(flags, stop).await,
+            Command::Pki(flags) => pki::run(flags),
+            Command::Probe(flags) => probe::run(flags).await,
             Command::Apiserver(flags) => apiserver::run(*flags, stop, log_inert).await,
             Command::Controller(flags) => {
                 let options = flags.options()?;

@@ -12,6 +12,7 @@ mod failover;
 mod formats;
 mod lifecycle;
 mod peers;
+mod pki;
 mod policies;
 mod programs;
 mod quota;
