@@ -90,7 +90,8 @@ pub(crate) fn namespace_of<'a>(request: &Request<'a>) -> &'a str {
     if request.is_for(NAMESPACES) { request.name } else { request.namespace }
 }
 
-pub(crate) fn operation_name(operation: Operation) -> &'static str {
+/// As rules and reviews write it.
+pub fn operation_name(operation: Operation) -> &'static str {
     match operation {
         Operation::Create => "CREATE",
         Operation::Update => "UPDATE",

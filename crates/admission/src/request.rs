@@ -56,6 +56,8 @@ pub struct Request<'a> {
     pub versions: &'a dyn Versions,
     /// Adds an annotation to the request's audit event, if it has one.
     pub annotate: &'a (dyn Fn(&str, String) + Sync),
+    /// Told of each call to a webhook: its name, how long it took, and whether it let the request pass.
+    pub timed: &'a (dyn Fn(&str, std::time::Duration, bool) + Sync),
     /// The rest of the cluster.
     pub cluster: &'a dyn Cluster,
 }

@@ -43,7 +43,10 @@ pub(crate) struct Api {
     pub(crate) node_port_range: RangeInclusive<u16>,
     pub(crate) request_timeout: Duration,
     pub(crate) front_proxy: Option<FrontProxyConfig>,
+    pub(crate) measures: crate::measures::Measures,
     /// Cancelled when the server is told to stop.
+    pub(crate) leaving: CancellationToken,
+    /// Cancelled when it takes no more requests.
     pub(crate) stopping: CancellationToken,
 }
 

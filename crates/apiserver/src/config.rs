@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use skiff_auth::{FrontProxyConfig, Mode, OidcConfig, WebhookConfig};
+use skiff_metrics::Metrics;
+use skiff_serving::{Certificate, KeyPair};
 use skiff_store::Backend;
 
 /// Everything that an apiserver needs. [`Config::new`] gives Kubernetes' defaults.
@@ -22,7 +24,7 @@ pub struct Config {
     /// Where objects are kept.
     pub store: Backend,
     /// The server's own certificate.
-    pub serving: KeyPair,
+    pub serving: Certificate,
     /// The authorities whose client certificates authenticate.
     pub client_ca_pem: Option<Vec<u8>>,
     /// The proxies that may name the user in headers. Extension servers are told to trust them too.
@@ -57,14 +59,12 @@ pub struct Config {
     pub event_ttl: Duration,
     /// How long any request but a watch may take.
     pub request_timeout: Duration,
-}
-
-/// A certificate chain and its private key.
-#[derive(Clone)]
-#[allow(missing_docs)]
-pub struct KeyPair {
-    pub certificate_pem: Vec<u8>,
-    pub key_pem: Vec<u8>,
+    /// Once told to stop, for how long it serves on while failing `/readyz`.
+    pub shutdown_delay: Duration,
+    /// After that, how long requests in flight get, if less than their time-out.
+    pub shutdown_patience: Duration,
+    /// What `/metrics` shows. Others in the process may add to it.
+    pub metrics: Metrics,
 }
 
 /// How service-account tokens are signed and checked.
@@ -93,13 +93,13 @@ pub struct AuditConfig {
 
 impl Config {
     /// With the Node and RBAC authorizers, and no way to authenticate yet.
-    pub fn new(bind: SocketAddr, store: Backend, serving: KeyPair) -> Self {
+    pub fn new(bind: SocketAddr, store: Backend, serving: impl Into<Certificate>) -> Self {
         Self {
             bind,
             advertise_address: None,
             publish_endpoints: true,
             store,
-            serving,
+            serving: serving.into(),
             client_ca_pem: None,
             front_proxy: None,
             proxy_client: None,
@@ -117,6 +117,9 @@ impl Config {
             node_port_range: 30000..=32767,
             event_ttl: Duration::from_secs(3600),
             request_timeout: Duration::from_secs(60),
+            shutdown_delay: Duration::ZERO,
+            shutdown_patience: Duration::MAX,
+            metrics: Metrics::default(),
         }
     }
 }

@@ -7,6 +7,7 @@ mod config;
 mod conversion;
 mod extensions;
 mod lookups;
+mod measures;
 mod notes;
 mod paths;
 mod pipeline;
@@ -18,10 +19,11 @@ mod upkeep;
 mod verbs;
 mod web;
 
-pub use config::{AuditConfig, Config, KeyPair, ServiceAccountConfig};
+pub use config::{AuditConfig, Config, ServiceAccountConfig};
 pub use server::{Server, StartError};
 pub use skiff_admission::Config as AdmissionConfig;
 pub use skiff_auth::{FrontProxyConfig, Mode as AuthorizationMode, OidcConfig, WebhookConfig};
+pub use skiff_serving::{Certificate, KeyPair};
 pub use skiff_store::{Backend, EtcdConfig};
 
 /// The release of Kubernetes whose API this server speaks.

@@ -1,4 +1,6 @@
-//! What the steps of a request have to say besides its answer: warnings for the client, and facts for the audit log.
+//! What the steps of a request have to say besides its answer: warnings for the client, and facts for the audit log and the metrics.
+
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -8,6 +10,7 @@ use crate::audit::Record;
 pub(crate) struct Notes {
     warnings: Mutex<Vec<String>>,
     record: Mutex<Option<Box<Record>>>,
+    pub(crate) in_webhooks: Mutex<Duration>,
 }
 
 impl Notes {

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::header::{AUTHORIZATION, CACHE_CONTROL};
 use http::{HeaderName, HeaderValue, Method, Request};
@@ -12,6 +12,7 @@ use skiff_meta::Status;
 
 use crate::api::Api;
 use crate::extensions::{self, Location};
+use crate::measures::Endpoint;
 use crate::notes::Notes;
 use crate::web::Head;
 use crate::web::query::Query;
@@ -27,17 +28,20 @@ pub(crate) struct Peer {
     pub(crate) address: IpAddr,
 }
 
-pub(crate) async fn serve(api: &Arc<Api>, peer: &Peer, request: Request<Incoming>) -> Response {
+pub(crate) async fn serve(api: Arc<Api>, peer: Arc<Peer>, request: Request<Incoming>) -> Response {
+    let (api, peer, start) = (&api, &*peer, Instant::now());
     let (parts, body) = request.into_parts();
     let path = percent_encoding::percent_decode_str(parts.uri.path()).decode_utf8_lossy();
     let fresh_id = || HeaderValue::from_str(uuid::Uuid::new_v4().hyphenated().encode_lower(&mut [0; 36])).ok();
     let audit_id = parts.headers.get(AUDIT_ID).cloned().or_else(fresh_id).unwrap_or(HeaderValue::from_static(""));
     let head =
         Head { parts: &parts, path: &path, query: Query::parse(parts.uri.query().unwrap_or_default()), audit_id };
-    let notes = Notes::default();
+    let route = Route::parse(&head.parts.method, head.path, head.query.flag("watch") == Some(true));
+    let (notes, mut endpoint, _in_flight) =
+        (Notes::default(), Endpoint::new(&head, route.as_ref()), api.measures.begin(&head));
 
     let handled = match time_allowed(api, &head) {
-        Ok(time) => tokio::time::timeout(time, handle(api, peer, &head, body, &notes)).await,
+        Ok(time) => tokio::time::timeout(time, handle(api, peer, &mut endpoint, body, &notes)).await,
         Err(status) => Ok(Err(status)),
     };
     let (mut response, failure) = match handled
@@ -46,6 +50,7 @@ pub(crate) async fn serve(api: &Arc<Api>, peer: &Peer, request: Request<Incoming
         Ok(response) => (response, None),
         Err(status) => (reply::failure(&status, &head), Some(status)),
     };
+    api.measures.end(&endpoint, &response, start.elapsed(), *notes.in_webhooks.lock());
     let (warnings, record) = notes.into_parts();
     if let Some(record) = record {
         response = Box::pin(record.finish(response, failure.as_ref())).await;
@@ -59,12 +64,14 @@ pub(crate) async fn serve(api: &Arc<Api>, peer: &Peer, request: Request<Incoming
 async fn handle(
     api: &Arc<Api>,
     peer: &Peer,
-    head: &Head<'_>,
+    endpoint: &mut Endpoint<'_>,
     body: Incoming,
     notes: &Notes,
 ) -> Result<Response, Status> {
-    let route = Route::parse(&head.parts.method, head.path, head.query.flag("watch") == Some(true));
-    let question = Question::new(head, route.as_ref());
+    let (head, route) = (endpoint.head, endpoint.route);
+    let builtin = route.and_then(|route| api.registry.find(route.group, route.version, route.resource));
+    endpoint.resolve(builtin);
+    let question = Question::new(head, route);
     let caller = authenticate(api, peer, head).await;
     if let Some(log) = &api.audit {
         notes.keep_record(log.begin(
@@ -80,15 +87,14 @@ async fn handle(
         notes.audit(|record| record.impersonated(&user));
     }
     authorize(api, &question.asked_by(&user), &question.selectors, notes).await?;
-    let builtin = route.as_ref().and_then(|route| api.registry.find(route.group, route.version, route.resource));
-    let extension =
-        if builtin.is_none() { Box::pin(extensions::locate(api, head, route.as_ref())).await } else { None };
+    let extension = if builtin.is_none() { Box::pin(extensions::locate(api, head, route)).await } else { None };
     let served = match &extension {
         Some(Location::Remote(remote)) => return Box::pin(extensions::proxy(api, remote, &user, head, body)).await,
         Some(Location::Custom(served)) => Some(served),
         None => builtin,
     };
-    match (&route, served) {
+    endpoint.resolve(served);
+    match (route, served) {
         (None, _) => Box::pin(paths::serve(api, head)).await,
         (Some(_), _) if head.parts.method == Method::HEAD => Err(reply::method_not_allowed()),
         (Some(route), None) => paths::unknown_version(route.group),
@@ -119,6 +125,12 @@ async fn authorize(
 ) -> Result<(), Status> {
     let explain = if api.audit.is_some() { Explain::Everything } else { Explain::Refusals };
     let opinion = api.authorizer.decide(attributes, selectors, explain).await;
+    let result = match opinion {
+        Opinion::Allow(_) => "allowed",
+        Opinion::Abstain(_) => "no-opinion",
+        _ => "denied",
+    };
+    api.measures.authorizations.with(&[result]).inc();
     notes.audit(|record| {
         record.annotate(
             "authorization.k8s.io/decision",

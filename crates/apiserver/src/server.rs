@@ -1,38 +1,30 @@
 //! Starts and stops an apiserver.
 
-use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use skiff_admission::Chain;
 use skiff_auth::{Authenticator, AuthenticatorConfig, Authorizer, Mode, ServiceAccountTokens};
 use skiff_openapi::OpenApi;
-use tokio::net::TcpListener;
+use skiff_serving::{Listener, Stop};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::api::Api;
 use crate::extensions::Extensions;
+use crate::measures::{self, Measures};
+use crate::pipeline::{self, Peer};
 use crate::registry::Registry;
 use crate::storage::{ObjectCodec, Store};
-use crate::web::{listener, tls};
 use crate::{Config, KUBERNETES_VERSION, upkeep};
 
 /// Why a server did not start, in one line.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StartError {
-    /// The address cannot be bound.
-    #[error("cannot listen on {address}: {why}; stop what uses it, or choose another port")]
-    Listen {
-        /// The address.
-        address: SocketAddr,
-        /// The system's reason.
-        why: io::Error,
-    },
-    /// The serving certificate or its key is unusable.
-    #[error("cannot use the serving certificate: {0}; give a PEM certificate and its private key")]
-    Certificate(String),
+    /// The port or its certificate is unusable.
+    #[error(transparent)]
+    Serving(#[from] skiff_serving::Error),
     /// The authentication settings are unusable.
     #[error(transparent)]
     Authentication(#[from] skiff_auth::ConfigError),
@@ -83,20 +75,19 @@ impl Server {
         })?;
         let authorizer = Arc::new(Authorizer::new(&config.authorization)?);
         let audit = config.audit.as_ref().map(crate::audit::Log::open).transpose()?.map(Arc::new);
-        let tls = tls::acceptor(&config.serving, &authenticator)?;
         let admission = Arc::new(Chain::new(&config.admission)?);
         let registry = Arc::new(Registry::new(skiff_kinds::resources()));
         // Before the port: of two servers on one folder, the second should hear about the folder.
         let store = Store::open(config.store.clone(), ObjectCodec(registry.clone())).await?;
-        let bound =
-            async { TcpListener::bind(config.bind).await.and_then(|socket| Ok((socket.local_addr()?, socket))) };
-        let (address, socket) = match bound.await {
-            Ok(bound) => bound,
-            Err(why) => {
+        let listener = match Listener::bind(config.bind, config.serving.clone(), authenticator.client_verifier()).await
+        {
+            Ok(listener) => listener,
+            Err(error) => {
                 store.close().await;
-                return Err(StartError::Listen { address: config.bind, why });
+                return Err(error.into());
             }
         };
+        let address = listener.address();
         let own_ip = if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };
         let advertised = SocketAddr::new(config.advertise_address.unwrap_or(own_ip), address.port());
         let key_set_url = config.service_accounts.as_ref().and_then(|accounts| accounts.key_set_url.clone());
@@ -104,7 +95,9 @@ impl Server {
         let api = Arc::new(Api {
             extensions: Arc::new(Extensions::new(registry.clone(), config.proxy_client.clone())),
             front_proxy: config.front_proxy.clone(),
-            stopping: stop.clone(),
+            measures: Measures::new(config.metrics.clone()),
+            leaving: stop.clone(),
+            stopping: CancellationToken::new(),
             openapi: OpenApi::new(
                 registry.all().iter().map(|served| served.resource.clone()).collect(),
                 KUBERNETES_VERSION,
@@ -127,6 +120,7 @@ impl Server {
         });
         upkeep::views::connect(&api);
         Extensions::connect(&api);
+        measures::connect(&api);
         let mut chores = match upkeep::start(&api, &config).await {
             Ok(chores) => chores,
             Err(status) => {
@@ -134,9 +128,20 @@ impl Server {
                 return Err(StartError::Bootstrap(status));
             }
         };
-        let serving = listener::serve(socket, tls, api.clone(), stop.clone());
+        let (served, patience) = (api.clone(), config.shutdown_patience.min(config.request_timeout));
+        let serving = listener.serve(Stop { token: api.stopping.clone(), patience }, move |chain, address| {
+            let (peer, api) =
+                (Arc::new(Peer { identity: served.authenticator.connection(chain), address }), served.clone());
+            move |request| pipeline::serve(api.clone(), peer.clone(), request)
+        });
+        let delay = config.shutdown_delay;
         let task = tokio::spawn(async move {
-            serving.await;
+            let leave = async {
+                api.leaving.cancelled().await;
+                tokio::join!(upkeep::withdraw(&api), tokio::time::sleep(delay));
+                api.stopping.cancel();
+            };
+            tokio::join!(serving, leave);
             chores.shutdown().await;
             api.store.close().await;
         });
@@ -148,7 +153,7 @@ impl Server {
         self.address
     }
 
-    /// Lets writes in flight finish, ends watches and releases the store.
+    /// Stops being ready, lets writes in flight finish, ends watches and releases the store.
     pub async fn stop(self) {
         drop(self.stop);
         let _ = self.task.await;

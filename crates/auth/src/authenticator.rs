@@ -164,8 +164,8 @@ fn shared<'a>(wanted: &'a [String], own: &[String]) -> Result<Vec<&'a String>, U
     if shared.is_empty() && !wanted.is_empty() { Err(Unauthenticated::WrongAudience) } else { Ok(shared) }
 }
 
-/// Other schemes count as no credential.
-fn bearer_token(header: &[u8]) -> Option<&[u8]> {
+/// The token of an `Authorization` header. Other schemes count as no credential.
+pub fn bearer_token(header: &[u8]) -> Option<&[u8]> {
     let mut words = header.trim_ascii().split(|byte| *byte == b' ');
     words.next().filter(|scheme| scheme.eq_ignore_ascii_case(b"bearer"))?;
     words.next().filter(|token| !token.is_empty())

@@ -24,7 +24,7 @@ mod user;
 mod webhook;
 
 pub use attributes::{Attributes, Selectors, Target};
-pub use authenticator::{Authenticator, AuthenticatorConfig};
+pub use authenticator::{Authenticator, AuthenticatorConfig, bearer_token};
 pub use authorizer::{Authorizer, Explain, Mode, Opinion};
 pub use bootstrap::bootstrap_policy;
 pub use certificates::PeerIdentity;

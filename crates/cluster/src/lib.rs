@@ -88,14 +88,17 @@ impl Cluster {
         let chosen = Selection::parse_simulated(&options.controllers).map_err(Error::component)?;
         let folder = Folder::open(&options.data_dir)?;
         let authority = Authority::load_or_create(&folder)?;
-        let server = Server::start(apiserver_config(&options, &folder, &authority)?).await.map_err(Error::component)?;
+        let config = apiserver_config(&options, &folder, &authority)?;
+        let metrics = config.metrics.clone();
+        let server = Server::start(config).await.map_err(Error::component)?;
         let url = format!("https://{}", server.address());
         let kubeconfig =
             folder.write("kubeconfig", &authority.kubeconfig(&url, "skiff-admin", Some("system:masters"))?)?;
 
         let connect = async |user, component| {
             let options = ClientOptions { component, qps: None, burst: None };
-            Connection::from_yaml(&authority.kubeconfig(&url, user, None)?, options).await.map_err(Error::component)
+            let connection = Connection::from_yaml(&authority.kubeconfig(&url, user, None)?, options).await;
+            connection.map(|connection| connection.measured_in(&metrics)).map_err(Error::component)
         };
         let controller = connect("system:kube-controller-manager", "kube-controller-manager").await?;
         let scheduler = connect("system:kube-scheduler", "kube-scheduler").await?;
@@ -177,6 +180,7 @@ fn apiserver_config(options: &Options, folder: &Folder, authority: &Authority) -
         key_set_url: None,
     });
     config.service_routes = options.service_routes.clone();
+    config.shutdown_patience = Duration::from_millis(200);
     config.allow_privileged = true;
     config.service_ranges = "10.96.0.0/12".parse().into_iter().collect();
     Ok(config)

@@ -123,6 +123,7 @@ impl Manager {
     ) where
         K: Clone + Eq + Hash + Display + Send + Sync + 'static,
     {
+        queue.measure(self.connection.metrics(), &queue_name(what));
         self.tasks.spawn(async move { queue.work(what, concurrency, |key| controller.reconcile(key)).await });
     }
 
@@ -140,4 +141,22 @@ impl<K, R: Reconcile<K>> Reconcile<K> for Arc<R> {
 
 pub(crate) fn keys<T: Object>(objects: Vec<Arc<T>>) -> Vec<Key> {
     objects.iter().map(|object| object.meta().key()).collect()
+}
+
+/// Kubernetes' name for the queue, where dashboards know one.
+fn queue_name(what: &str) -> String {
+    let known = match what {
+        "replicaset-controller" => "replicaset",
+        "replication-controller" => "replicationmanager",
+        "garbage collection of" => "garbage_collector_attempt_to_delete",
+        "deletion of namespace" => "namespace",
+        "default ServiceAccount of" => "serviceaccount",
+        "Endpoints" => "endpoint",
+        "EndpointSlices of" => "endpoint_slice",
+        "PodDisruptionBudget" => "disruption",
+        "usage of quota" => "resource_quota_controller_resource_changes",
+        "node" => "node_lifecycle_controller",
+        other => other.trim_end_matches(" of").trim_end_matches(" in"),
+    };
+    known.to_lowercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
 }

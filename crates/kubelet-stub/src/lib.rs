@@ -64,7 +64,7 @@ pub async fn run(
     let mut nodes = Feed::new(&connection, NODES, View::All);
     let mut pods = Feed::new(&connection, PODS, View::Fields("spec.nodeName!="));
     let recorder = Recorder::start(&connection, "kubelet", &mut tasks);
-    pods::start(&fleet, Simulated::default(), recorder, &mut pods, &mut nodes, &mut tasks);
+    pods::start(&connection, &fleet, Simulated::default(), recorder, &mut pods, &mut nodes, &mut tasks);
     let registered = nodes::start(&connection, &fleet, &mut nodes, &mut tasks);
     tasks.spawn(nodes.run());
     tasks.spawn(pods.run());

@@ -12,11 +12,13 @@ use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 use skiff_meta::Status;
+use skiff_metrics::Metrics;
 use tokio::time::Instant;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use crate::ApiError;
+use crate::measures::RequestMeasures;
 use crate::throttle::Throttle;
 use crate::transport::{Body, Transport};
 
@@ -62,6 +64,7 @@ pub struct Connection {
     throttle: Option<Arc<Throttle>>,
     /// When the right to send ends, unless it is moved on.
     fence: Option<Arc<Mutex<Instant>>>,
+    measures: Arc<RequestMeasures>,
 }
 
 impl Connection {
@@ -95,10 +98,28 @@ impl Connection {
                 async move { transport.send(request).await.map_err(BoxError::from) }
             });
         let throttle = Throttle::new(options.qps, options.burst).map(Arc::new);
-        Ok(Self { service: BoxCloneSyncService::new(service), throttle, fence: None })
+        let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
+        let measures = Arc::new(RequestMeasures::new(&Metrics::default(), host));
+        Ok(Self { service: BoxCloneSyncService::new(service), throttle, fence: None, measures })
     }
 
-    pub(crate) fn unthrottled(&self) -> Self {
+    /// The metrics of its component.
+    pub fn metrics(&self) -> &Metrics {
+        &self.measures.all
+    }
+
+    /// One whose component's metrics are among `metrics`.
+    pub fn measured_in(self, metrics: &Metrics) -> Self {
+        Self { measures: Arc::new(RequestMeasures::new(metrics, self.measures.host.clone())), ..self }
+    }
+
+    /// Succeeds if the apiserver answers, and takes the credentials.
+    pub async fn ping(&self) -> Result<(), ApiError> {
+        self.call(Call::get("/version", JSON)).await.map(drop)
+    }
+
+    /// One that does not wait its turn under the rate limit.
+    pub fn unthrottled(&self) -> Self {
         Self { throttle: None, ..self.clone() }
     }
 
@@ -124,13 +145,15 @@ impl Connection {
         if self.fence.as_ref().is_some_and(|fence| *fence.lock() <= Instant::now()) {
             return Err(ApiError::Unreachable("this copy no longer leads".into()));
         }
-        let request = Request::builder().method(call.method).uri(call.path).header(ACCEPT, call.accept);
+        let request = Request::builder().method(&call.method).uri(call.path).header(ACCEPT, call.accept);
         let request = match call.body {
             Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.into()),
             None => request.body(Full::default()),
         };
         let request = request.map_err(|error| ApiError::Malformed(error.to_string()))?;
-        let response = self.service.clone().oneshot(request).await.map_err(|error| match error.downcast() {
+        let (start, response) = (Instant::now(), self.service.clone().oneshot(request).await);
+        self.measures.note(&call.method, response.as_ref().ok().map(Response::status), start.elapsed());
+        let response = response.map_err(|error| match error.downcast() {
             Ok(error) => *error,
             Err(other) => ApiError::Credentials(other.to_string()),
         })?;

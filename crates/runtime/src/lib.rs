@@ -14,6 +14,7 @@ mod events;
 mod expectations;
 mod informer;
 mod labels;
+mod measures;
 mod node_selector;
 mod object;
 mod queue;

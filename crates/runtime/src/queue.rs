@@ -13,9 +13,11 @@ use foldhash::HashMap;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
+use skiff_metrics::Metrics;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use crate::measures::QueueMeasures;
 use crate::{ApiError, Backoff, Key};
 
 /// Races at start-up fail a few times; only a failure that lasts is logged.
@@ -46,7 +48,13 @@ pub struct Queue<K = Key> {
 
 impl<K> Default for Queue<K> {
     fn default() -> Self {
-        let state = State { entries: HashMap::default(), ready: VecDeque::new(), timers: BTreeMap::new(), serial: 0 };
+        let state = State {
+            entries: HashMap::default(),
+            ready: VecDeque::new(),
+            timers: BTreeMap::new(),
+            serial: 0,
+            measures: None,
+        };
         Self { state: Arc::new(Mutex::new(state)), changed: Arc::default() }
     }
 }
@@ -63,6 +71,13 @@ impl<K: Clone + Eq + Hash + Display> Queue<K> {
     pub fn add_after(&self, key: K, delay: Duration) {
         self.state.lock().add_after(key, delay);
         self.changed.notify_one();
+    }
+
+    /// Reports on this queue among `metrics`, as `name`.
+    pub fn measure(&self, metrics: &Metrics, name: &str) {
+        let (mut state, measures) = (self.state.lock(), QueueMeasures::new(metrics, name));
+        measures.depth.add(state.ready.len() as i64);
+        state.measures = Some(measures);
     }
 
     /// Reconciles up to `concurrency` keys at a time until it is dropped. A key that fails backs off alone.
@@ -102,15 +117,17 @@ impl<K: Clone + Eq + Hash + Display> Queue<K> {
 
 struct State<K> {
     entries: HashMap<K, Entry>,
-    ready: VecDeque<K>,
+    /// Each with the time since when it waits.
+    ready: VecDeque<(K, Instant)>,
     timers: BTreeMap<(Instant, u64), K>,
     serial: u64,
+    measures: Option<QueueMeasures>,
 }
 
 #[derive(Default)]
 struct Entry {
     wanted: bool,
-    running: bool,
+    running_since: Option<Instant>,
     outages: u32,
     refusals: u32,
     timer: Option<(Instant, u64)>,
@@ -120,9 +137,19 @@ impl<K: Clone + Eq + Hash> State<K> {
     /// Returns whether the key became ready.
     fn add(&mut self, key: K) -> bool {
         let entry = self.entries.entry(key.clone()).or_default();
-        let idle = !std::mem::replace(&mut entry.wanted, true) && !entry.running;
-        self.ready.extend(idle.then_some(key));
+        let idle = !std::mem::replace(&mut entry.wanted, true) && entry.running_since.is_none();
+        if idle {
+            self.line_up(key);
+        }
         idle
+    }
+
+    fn line_up(&mut self, key: K) {
+        self.ready.push_back((key, Instant::now()));
+        if let Some(measures) = &self.measures {
+            measures.adds.inc();
+            measures.depth.inc();
+        }
     }
 
     fn add_after(&mut self, key: K, delay: Duration) {
@@ -151,9 +178,13 @@ impl<K: Clone + Eq + Hash> State<K> {
     }
 
     fn take(&mut self) -> Option<K> {
-        let key = self.ready.pop_front()?;
+        let ((key, since), now) = (self.ready.pop_front()?, Instant::now());
+        if let Some(measures) = &self.measures {
+            measures.depth.dec();
+            measures.waited.observe((now - since).as_secs_f64());
+        }
         let entry = self.entries.entry(key.clone()).or_default();
-        (entry.wanted, entry.running) = (false, true);
+        (entry.wanted, entry.running_since) = (false, Some(now));
         // The reconcile that now starts says anew when it wants to run again.
         if let Some(timer) = entry.timer.take() {
             self.timers.remove(&timer);
@@ -164,7 +195,10 @@ impl<K: Clone + Eq + Hash> State<K> {
     /// Returns how often in a row the key has been refused.
     fn finish(&mut self, key: K, outcome: &Result<Next, ApiError>) -> u32 {
         let entry = self.entries.entry(key.clone()).or_default();
-        entry.running = false;
+        if let Some((since, measures)) = entry.running_since.take().zip(self.measures.as_ref()) {
+            measures.worked.observe(since.elapsed().as_secs_f64());
+            measures.retries.inc_by(outcome.is_err().into());
+        }
         let next = match outcome {
             Ok(next) => {
                 (entry.outages, entry.refusals) = (0, 0);
@@ -181,7 +215,7 @@ impl<K: Clone + Eq + Hash> State<K> {
         };
         let refusals = entry.refusals;
         match next {
-            _ if entry.wanted => self.ready.push_back(key),
+            _ if entry.wanted => self.line_up(key),
             Next::After(delay) => self.add_after(key, delay),
             Next::OnChange if entry.timer.is_none() => drop(self.entries.remove(&key)),
             Next::OnChange => {}

@@ -2,6 +2,7 @@
 
 mod binder;
 mod feeds;
+mod measures;
 mod model;
 mod placement;
 mod plugins;
@@ -35,8 +36,12 @@ const REVIEW_DELAY: Duration = Duration::from_millis(200);
 
 /// Schedules until `stop` is cancelled. While the apiserver is away, it waits for it.
 pub async fn run(connection: Connection, stop: CancellationToken) -> Result<(), Error> {
-    let shared = Arc::new(Shared { scheduler: Mutex::new(Scheduler::new(fastrand::u64(..))), changed: Notify::new() });
+    let mut scheduler = Scheduler::new(fastrand::u64(..));
+    scheduler.measures = Some(measures::Measures::new(connection.metrics()));
+    let shared = Arc::new(Shared { scheduler: Mutex::new(scheduler), changed: Notify::new() });
     let (mut tasks, outbox) = (Tasks::default(), Queue::default());
+    measures::sample_queues(connection.metrics(), &shared);
+    outbox.measure(connection.metrics(), "binding");
     let recorder = Recorder::start(&connection, NAME, &mut tasks);
     let [pods, claims, volumes] = [PODS, feeds::CLAIMS, feeds::VOLUMES].map(|resource| Api::new(&connection, resource));
     tasks.spawn(Binder { shared: shared.clone(), pods, claims, volumes, recorder }.run(outbox.clone()));

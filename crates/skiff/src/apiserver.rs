@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use ipnet::IpNet;
-use skiff_apiserver::{AdmissionConfig, Backend, Config, EtcdConfig, KeyPair, Server};
+use skiff_apiserver::{AdmissionConfig, Backend, Certificate, Config, EtcdConfig, Server};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Access;
@@ -54,6 +54,9 @@ struct Serving {
     /// How long any request but a watch may take.
     #[arg(long, default_value = "1m", value_parser = duration, value_name = "DURATION")]
     request_timeout: Duration,
+    /// For how long after SIGTERM it serves on while failing /readyz, so that load balancers can notice.
+    #[arg(long, default_value = "0", value_parser = duration, value_name = "DURATION")]
+    shutdown_delay_duration: Duration,
 }
 
 #[derive(clap::Args)]
@@ -130,6 +133,7 @@ impl Flags {
         config.advertise_address = serving.advertise_address;
         config.publish_endpoints = serving.endpoint_reconciler_type != "none";
         config.request_timeout = serving.request_timeout;
+        config.shutdown_delay = serving.shutdown_delay_duration;
         config.event_ttl = storage.event_ttl;
         access.configure(&mut config)?;
         config.service_routes = routes.into_map();
@@ -148,7 +152,7 @@ impl Flags {
 }
 
 impl Serving {
-    fn certificate(&self, storage: &Storage) -> Result<KeyPair> {
+    fn certificate(&self, storage: &Storage) -> Result<Certificate> {
         match (&self.tls_cert_file, &self.tls_private_key_file, self.cert_dir.as_ref().or(storage.data_dir.as_ref())) {
             (Some(certificate), Some(key), _) => serving_certificate::from_files(certificate, key),
             (.., Some(folder)) => {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use skiff_runtime::{ClientOptions, Connection, Election, Key};
+use skiff_runtime::{ClientOptions, Connection, Election, Key, Tasks};
 use tokio_util::sync::CancellationToken;
 
 use crate::flags::{boolean, duration};
@@ -19,6 +19,8 @@ struct ConnectionFlags {
     /// The most requests at once under --kube-api-qps.
     #[arg(long, value_name = "N")]
     kube_api_burst: Option<u32>,
+    #[command(flatten)]
+    status_port: crate::status_port::Flags,
 }
 
 #[derive(clap::Args)]
@@ -61,9 +63,17 @@ pub(crate) struct KubeletFlags {
 }
 
 impl ConnectionFlags {
-    async fn connect(&self, component: &'static str) -> anyhow::Result<Connection> {
+    /// The component's port is served until the returned tasks are dropped.
+    async fn connect(&self, component: &'static str, stop: &CancellationToken) -> anyhow::Result<(Connection, Tasks)> {
         let options = ClientOptions { component, qps: self.kube_api_qps, burst: self.kube_api_burst };
-        Ok(Connection::from_kubeconfig(&self.kubeconfig, options).await?)
+        let (connection, mut tasks) = (Connection::from_kubeconfig(&self.kubeconfig, options).await?, Tasks::default());
+        let port = match component {
+            "kube-controller-manager" => 10257,
+            "kube-scheduler" => 10259,
+            _ => 10250,
+        };
+        self.status_port.open(port, options, &connection, stop).await?.into_iter().for_each(|port| tasks.spawn(port));
+        Ok((connection, tasks))
     }
 }
 
@@ -85,7 +95,7 @@ impl Flags {
             retry_period: self.leader_elect_retry_period,
         });
         election.iter().try_for_each(Election::check)?;
-        let connection = self.connection.connect(component).await?;
+        let (connection, _port) = self.connection.connect(component, stop).await?;
         accepted();
         match election {
             Some(election) => election.lead(&connection, stop, work).await?.unwrap_or(Ok(())),
@@ -96,7 +106,7 @@ impl Flags {
 
 impl KubeletFlags {
     pub(crate) async fn run(self, stop: CancellationToken) -> anyhow::Result<()> {
-        let (connection, nodes) = (self.connection.connect("kubelet").await?, self.nodes);
+        let ((connection, _port), nodes) = (self.connection.connect("kubelet", &stop).await?, self.nodes);
         let options = skiff_kubelet_stub::Options { nodes, name_prefix: self.node_prefix };
         Ok(skiff_kubelet_stub::run(connection, options, stop, move || tracing::info!("{nodes} nodes are ready"))
             .await?)

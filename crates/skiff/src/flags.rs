@@ -41,11 +41,6 @@ const INERT: &[Inert] = &[
                 namespace-sync-period pvclaimbinder-sync-period resource-quota-sync-period",
     },
     Inert {
-        commands: &["controller", "scheduler"],
-        why: "this component serves no port",
-        flags: "secure-port bind-address authorization-always-allow-paths",
-    },
-    Inert {
         commands: &["apiserver", "controller", "scheduler"],
         why: "skiff has no profiler",
         flags: "profiling? contention-profiling?",

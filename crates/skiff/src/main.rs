@@ -5,20 +5,18 @@ mod apiserver;
 mod clients;
 mod controller;
 mod flags;
+mod logging;
 mod pki;
 mod probe;
 mod serving_certificate;
+mod status_port;
 mod up;
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -29,9 +27,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// Log more: debug messages from 4 up.
-    #[arg(short = 'v', long = "v", global = true, default_value_t = 0, value_name = "LEVEL")]
-    verbosity: u8,
+    #[command(flatten)]
+    logging: logging::Flags,
 }
 
 #[derive(Subcommand)]
@@ -62,31 +59,22 @@ fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    match run(arguments, &matches) {
+    arguments.logging.start();
+    match run(arguments.command, &matches) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("skiff: {error}");
+            arguments.logging.fail(&error);
             ExitCode::FAILURE
         }
     }
 }
 
-fn run(arguments: Arguments, matches: &ArgMatches) -> anyhow::Result<()> {
-    let level = if arguments.verbosity >= 4 { Level::DEBUG } else { Level::INFO };
-    let log = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false);
-    tracing_subscriber::registry()
-        .with(log)
-        .with(Targets::new().with_target("skiff", level).with_default(Level::ERROR))
-        .init();
-
+fn run(command: Command, matches: &ArgMatches) -> anyhow::Result<()> {
     // Deep objects are walked recursively. Only the part of a stack that is used takes memory.
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build()?;
     let outcome = runtime.block_on(async {
         let (stop, log_inert) = (on_signal()?, || flags::log_inert(matches));
-        match arguments.command {
+        match command {
             Command::Up(flags) => up::run(flags, stop).await,
             Command::Pki(flags) => pki::run(flags),
             Command::Probe(flags) => probe::run(flags).await,
@@ -107,12 +95,19 @@ fn run(arguments: Arguments, matches: &ArgMatches) -> anyhow::Result<()> {
     outcome
 }
 
-/// Cancelled by Ctrl-C or SIGTERM.
+/// Cancelled by Ctrl-C or SIGTERM. A second one ends the process at once.
 fn on_signal() -> std::io::Result<CancellationToken> {
     let stop = CancellationToken::new();
     for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
         let (mut received, stop) = (signal(kind)?, stop.clone());
-        tokio::spawn(async move { received.recv().await.inspect(|()| stop.cancel()) });
+        tokio::spawn(async move {
+            while received.recv().await.is_some() {
+                if stop.is_cancelled() {
+                    std::process::exit(1);
+                }
+                stop.cancel();
+            }
+        });
     }
     Ok(stop)
 }

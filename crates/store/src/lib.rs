@@ -20,7 +20,7 @@ pub use crate::cache::Watch;
 pub use crate::error::{Error, OpenError};
 pub use crate::etcd::EtcdConfig;
 pub use crate::query::{Event, EventKind, Listing, Page, Scope, Start, WatchEnd, Within};
-pub use crate::store::Store;
+pub use crate::store::{Store, Timing};
 
 /// Counts writes across all keys. An empty store is at 1.
 pub type Revision = u64;

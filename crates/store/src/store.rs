@@ -1,7 +1,7 @@
 //! The store's front: reads go to the cache; writes go to the back end and wait for the cache.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use crate::cache::{Cache, Watch};
 use crate::driver::{Driver, Outcome, Write};
@@ -20,6 +20,21 @@ pub struct Store<C: Codec> {
 struct Inner<O: Send + Sync + 'static> {
     cache: Arc<Cache<O>>,
     driver: Box<dyn Driver>,
+    timer: OnceLock<Timer>,
+}
+
+type Timer = Box<dyn Fn(Timing) + Send + Sync>;
+
+/// One request to the back end.
+pub struct Timing<'a> {
+    /// `create`, `update` or `delete`, or `get` for the read barrier.
+    pub operation: &'static str,
+    /// Empty for the barrier.
+    pub collection: &'a str,
+    /// Until the back end answered.
+    pub took: Duration,
+    /// Whether it gave no verdict.
+    pub failed: bool,
 }
 
 impl<C: Codec> Store<C> {
@@ -30,7 +45,7 @@ impl<C: Codec> Store<C> {
             Backend::Embedded { directory } => Box::new(Embedded::open(directory, cache.clone()).await?),
             Backend::Etcd(config) => Box::new(Etcd::open(config, cache.clone()).await?),
         };
-        Ok(Self { inner: Arc::new(Inner { cache, driver }) })
+        Ok(Self { inner: Arc::new(Inner { cache, driver, timer: OnceLock::new() }) })
     }
 
     /// Stops the tasks, releases the file and ends the watches.
@@ -52,7 +67,7 @@ impl<C: Codec> Store<C> {
     /// Waits until the cache holds every write that any server acknowledged before this call.
     pub async fn barrier(&self) -> Result<(), Error> {
         match self.inner.driver.newest() {
-            Some(newest) => self.catch_up(newest.await?).await,
+            Some(newest) => self.catch_up(self.timed("get", "", newest).await?).await,
             None => Ok(()),
         }
     }
@@ -121,6 +136,11 @@ impl<C: Codec> Store<C> {
         self.inner.cache.collection(collection).observe(Box::new(observer));
     }
 
+    /// Tells `timer` of each request to the back end from now on. The first timer stays.
+    pub fn time_with(&self, timer: impl Fn(Timing) + Send + Sync + 'static) {
+        self.inner.timer.get_or_init(|| Box::new(timer));
+    }
+
     async fn put(
         &self,
         key: &str,
@@ -143,7 +163,13 @@ impl<C: Codec> Store<C> {
 
     async fn write(&self, write: Write) -> Result<Revision, Error> {
         let when_present = if write.expected.is_some() { Error::Conflict } else { Error::Exists };
-        match self.inner.driver.write(write).await? {
+        let operation = match write {
+            Write { value: None, .. } => "delete",
+            Write { expected: None, .. } => "create",
+            _ => "update",
+        };
+        let key = write.key.clone();
+        match self.timed(operation, &key, self.inner.driver.write(write)).await? {
             Outcome::Written(revision) => match self.catch_up(revision).await {
                 Ok(()) => Ok(revision),
                 Err(cause) => Err(Error::Unknown(format!("the write was stored, but {cause}"))),
@@ -153,6 +179,20 @@ impl<C: Codec> Store<C> {
                 Err(if present { when_present } else { Error::NotFound })
             }
         }
+    }
+
+    async fn timed<T>(
+        &self,
+        operation: &'static str,
+        key: &str,
+        request: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let (start, outcome) = (Instant::now(), request.await);
+        if let Some(timer) = self.inner.timer.get() {
+            let collection = self.inner.cache.codec.collection(key).unwrap_or_default();
+            timer(Timing { operation, collection, took: start.elapsed(), failed: outcome.is_err() });
+        }
+        outcome
     }
 
     async fn catch_up(&self, revision: Revision) -> Result<(), Error> {

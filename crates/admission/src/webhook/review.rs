@@ -34,6 +34,16 @@ pub(super) async fn call(
     view: &View<'_>,
     phase: Phase,
 ) -> Result<Answer, CallError> {
+    let (start, answer) = (std::time::Instant::now(), ask(hook, request, view, phase).await);
+    (request.timed)(
+        &hook.name,
+        start.elapsed(),
+        answer.as_ref().map_or(hook.fails_open, |answer| answer.verdict.is_ok()),
+    );
+    answer
+}
+
+async fn ask(hook: &Hook, request: &Request<'_>, view: &View<'_>, phase: Phase) -> Result<Answer, CallError> {
     let client = hook.client.as_ref().map_err(Clone::clone)?;
     let unusable = || CallError::Configuration("admissionReviewVersions has neither v1 nor v1beta1".to_owned());
     let version = hook.review_version.ok_or_else(unusable)?;

@@ -151,6 +151,7 @@ async fn admit_as(
         user,
         dry_run: true,
         annotate: &|_, _| {},
+        timed: &|_, _, _| {},
         options: &|| json!({"kind": "Options"}),
         old: Some(&old).filter(|old| !old.is_null()),
         versions: &Apis(names),

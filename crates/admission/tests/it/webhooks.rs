@@ -27,8 +27,10 @@ async fn the_failure_policy_forgives_failed_calls_and_nothing_else() {
     let (server, stranger) =
         (Server::start(Certificate::SignedByCa).await, Server::start(Certificate::SignedByCa).await);
     let service = |name| json!({"clientConfig": {"url": null, "service": {"namespace": "ns", "name": name, "port": server.port}}});
-    let cluster =
-        Objects::with(vec![("services", json!({"metadata": {"name": "simulated"}, "spec": {"type": "ClusterIP"}}))]);
+    let cluster = Objects::with(vec![(
+        "services",
+        json!({"metadata": {"name": "simulated"}, "spec": {"type": "ClusterIP", "ports": [{"port": server.port}]}}),
+    )]);
     let none = || json!({});
     // The phase, the server's answer, changes to the webhook, the refusal, and whether Ignore forgives it.
     let cases = [

@@ -22,7 +22,7 @@ pub(crate) struct ApiService {
     pub(crate) priorities: (i64, i64),
     /// Made for a definition, and to go with it.
     pub(crate) is_managed: bool,
-    pub(super) is_available: bool,
+    pub(crate) is_available: bool,
     pub(crate) remote: Option<Arc<Remote>>,
 }
 

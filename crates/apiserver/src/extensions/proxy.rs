@@ -73,7 +73,8 @@ pub(crate) async fn proxy(
     let until_it_fails = |body: Incoming| {
         futures::stream::unfold(body.into_data_stream(), async |mut chunks| Some((chunks.next().await?.ok()?, chunks)))
     };
-    Ok(response.map(|body| reply::streamed(until_it_fails(body))))
+    Ok(response
+        .map(|body| reply::streamed(until_it_fails(body).take_until(api.stopping.child_token().cancelled_owned()))))
 }
 
 /// The client's headers, without its credentials or any claim about who it is.

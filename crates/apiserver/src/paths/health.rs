@@ -7,8 +7,7 @@ use crate::api::Api;
 use crate::web::Head;
 use crate::web::reply::{self, Response};
 
-/// The store's check has Kubernetes' name on both back ends, so that `?exclude=etcd` works. A server that is
-/// shutting down takes no requests, so whoever answers passes the other two.
+/// The store's check has Kubernetes' name on both back ends, so that `?exclude=etcd` works.
 const CHECKS: [&str; 3] = ["ping", "etcd", "shutdown"];
 const STORE_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -20,7 +19,7 @@ pub(super) async fn probe(api: &Api, head: &Head<'_>, probe: &str, only: Option<
     for check in CHECKS.into_iter().filter(|check| only.is_none_or(|only| only == *check)) {
         let _ = if head.query.all("exclude").any(|excluded| excluded == check) {
             writeln!(report, "[+]{check} excluded: ok")
-        } else if check != "etcd" || store_answers(api).await {
+        } else if passes(api, probe, check).await {
             writeln!(report, "[+]{check} ok")
         } else {
             passed = false;
@@ -31,6 +30,15 @@ pub(super) async fn probe(api: &Api, head: &Head<'_>, probe: &str, only: Option<
         (false, _) => reply::text(500, format!("{report}{probe} check failed\n")),
         (true, Some(_)) => reply::text(200, format!("{report}{probe} check passed\n")),
         (true, None) => reply::text(200, "ok"),
+    }
+}
+
+async fn passes(api: &Api, probe: &str, check: &str) -> bool {
+    match check {
+        "etcd" => store_answers(api).await,
+        // A server that is leaving is still alive, and must not be killed for it.
+        "shutdown" => probe != "readyz" || !api.leaving.is_cancelled(),
+        _ => true,
     }
 }
 

@@ -1,4 +1,4 @@
-//! The URLs that name no resource: discovery, OpenAPI, health and version.
+//! The URLs that name no resource: discovery, OpenAPI, health, metrics and version.
 
 mod aggregated;
 mod catalog;
@@ -23,6 +23,7 @@ pub(crate) async fn serve(api: &Arc<Api>, head: &Head<'_>) -> Result<Response, S
     let segments: Vec<_> = head.path.trim_matches('/').splitn(4, '/').collect();
     let response = match &segments[..] {
         [""] => plain_json(&json!({"paths": listed_paths(api)})),
+        ["metrics"] => reply::bytes(200, skiff_metrics::CONTENT_TYPE, api.measures.all.render()),
         ["version"] => plain_json(&version()),
         [probe @ ("healthz" | "livez" | "readyz"), check @ ..] if check.len() < 2 => {
             return Ok(health::probe(api, head, probe, check.first().copied()).await);
@@ -57,7 +58,18 @@ fn plain_json(value: &Value) -> Response {
 }
 
 fn listed_paths(api: &Api) -> Vec<String> {
-    let fixed = ["/api", "/api/v1", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version"];
+    let fixed = [
+        "/api",
+        "/api/v1",
+        "/apis",
+        "/healthz",
+        "/livez",
+        "/metrics",
+        "/openapi/v2",
+        "/openapi/v3",
+        "/readyz",
+        "/version",
+    ];
     let mut paths = Vec::from(fixed.map(String::from));
     for group in catalog::groups(api, None).iter().filter(|group| !group.name.is_empty()) {
         paths.push(format!("/apis/{}", group.name));

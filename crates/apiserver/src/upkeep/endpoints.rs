@@ -10,13 +10,18 @@ use skiff_meta::time::{self, Timestamp};
 
 use super::seed::{Seed, plant_all};
 use crate::api::Api;
+use crate::notes::Notes;
+use crate::verbs::{self, Call, DeleteOptions};
 
 const RENEWAL: Duration = Duration::from_secs(10);
 const LEASE_SECONDS: i64 = 30;
 const ADDRESS: &str = "skiff/advertise-address";
 
+/// A server that cannot reach the store in this time leaves its Lease to expire.
+const WITHDRAWAL_PATIENCE: Duration = Duration::from_secs(2);
+
 pub(super) async fn run(api: Arc<Api>) {
-    loop {
+    while !api.leaving.is_cancelled() {
         if let Err(status) = publish(&api).await {
             tracing::warn!("cannot publish this apiserver's address: {status}");
         }
@@ -24,16 +29,41 @@ pub(super) async fn run(api: Arc<Api>) {
     }
 }
 
+/// Takes this server's address out, if it was published.
+pub(crate) async fn withdraw(api: &Api) {
+    let withdrawal = async {
+        let (leases, name, notes) = (api.builtin("coordination.k8s.io", "leases")?, lease_name(api), Notes::default());
+        if api.store.get(&leases.key("kube-system", &name)).is_none() {
+            return Ok(());
+        }
+        verbs::delete(&Call::internal(api, leases, "kube-system", &name, &notes), &DeleteOptions::new(json!({}))?)
+            .await?;
+        list_the_living(api).await
+    };
+    if let Err(status) =
+        tokio::time::timeout(WITHDRAWAL_PATIENCE, withdrawal).await.unwrap_or(Err(Status::timeout("no answer")))
+    {
+        tracing::warn!("cannot withdraw this apiserver's address: {status}; its Lease will expire");
+    }
+}
+
+fn lease_name(api: &Api) -> String {
+    format!("apiserver-{}-{}", api.advertised.ip().to_string().replace([':', '.'], "-"), api.advertised.port())
+}
+
 async fn publish(api: &Api) -> Result<(), Status> {
-    let (own, now) = (api.advertised.ip(), Timestamp::now());
-    let name = format!("apiserver-{}-{}", own.to_string().replace([':', '.'], "-"), api.advertised.port());
+    let (own, now, name) = (api.advertised.ip(), Timestamp::now(), lease_name(api));
     let lease = json!({
         "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
         "metadata": {"name": name, "namespace": "kube-system", "labels": {"apiserver.kubernetes.io/identity": "kube-apiserver"}, "annotations": {ADDRESS: own}},
         "spec": {"holderIdentity": name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": time::format_micro(now)},
     });
     plant_all(api, &[Seed::enforced(lease)]).await?;
+    list_the_living(api).await
+}
 
+async fn list_the_living(api: &Api) -> Result<(), Status> {
+    let (own, now) = (api.advertised.ip(), Timestamp::now());
     let leases = api.builtin("coordination.k8s.io", "leases")?;
     let live_address = |lease: Value| {
         let renewed = time::parse(lease["spec"]["renewTime"].as_str()?)?;
@@ -45,9 +75,10 @@ async fn publish(api: &Api) -> Result<(), Status> {
     let ports = json!([{"name": "https", "port": api.advertised.port()}]);
     let metadata =
         |label: &str, value: &str| json!({"name": "kubernetes", "namespace": "default", "labels": {label: value}});
+    let subset = json!({"addresses": addresses.iter().map(|ip| json!({"ip": ip})).collect::<Value>(), "ports": ports});
     let endpoints = json!({
         "apiVersion": "v1", "kind": "Endpoints", "metadata": metadata("endpointslice.kubernetes.io/skip-mirror", "true"),
-        "subsets": [{"addresses": addresses.iter().map(|ip| json!({"ip": ip})).collect::<Value>(), "ports": ports}],
+        "subsets": (!addresses.is_empty()).then_some([subset]),
     });
     let slice = json!({
         "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "metadata": metadata("kubernetes.io/service-name", "kubernetes"),

@@ -13,6 +13,7 @@ use skiff_meta::Status;
 use skiff_store::Backend;
 use tokio::task::JoinSet;
 
+pub(crate) use self::endpoints::withdraw;
 use self::seed::Seed;
 use crate::allocation::Repair;
 use crate::api::Api;

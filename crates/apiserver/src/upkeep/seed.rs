@@ -26,6 +26,10 @@ impl Seed {
         Self {
             object,
             refresh: |stored, wanted| {
+                stored
+                    .as_object_mut()
+                    .into_iter()
+                    .for_each(|fields| fields.retain(|name, _| matches!(name.as_str(), "metadata" | "status")));
                 let fields = wanted.as_object().into_iter().flatten();
                 fields
                     .filter(|(name, _)| !matches!(name.as_str(), "metadata" | "status"))

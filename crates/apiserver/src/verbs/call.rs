@@ -1,5 +1,7 @@
 //! One request for one resource: who asks, about what, and with which options.
 
+use std::time::{Duration, Instant};
+
 use http::header::USER_AGENT;
 use serde_json::{Value, json};
 use skiff_admission::{Cluster, Operation, Request};
@@ -224,7 +226,16 @@ impl<'a> Call<'a> {
         };
         // In URLs, and so for admission, a namespace lies in itself.
         let lies_in_itself = self.served.qualified() == GroupResource("", "namespaces");
+        let (measures, operation_name) = (&self.api.measures, skiff_admission::operation_name(operation));
+        let half = if matches!(stage, Stage::Mutate(_)) { "admit" } else { "validate" };
+        let rejected = |passed| if passed { "false" } else { "true" };
+        let timed = |webhook: &str, took: Duration, passed| {
+            let half = if half == "admit" { half } else { "validating" };
+            measures.webhooks.with(&[webhook, half, operation_name, rejected(passed)]).observe(took.as_secs_f64());
+            *self.notes.in_webhooks.lock() += took;
+        };
         let request = Request {
+            timed: &timed,
             operation,
             names: admission_names(&self.served.resource, self.body_kind()),
             subresource: self.subresource.map_or("", |subresource| subresource.name),
@@ -238,11 +249,15 @@ impl<'a> Call<'a> {
             annotate: &|key, value| self.notes.audit(|record| record.annotate(key, value)),
             cluster: self.api,
         };
-        let mut warnings = Vec::new();
+        let (mut warnings, start) = (Vec::new(), Instant::now());
         let verdict = match stage {
             Stage::Mutate(object) => self.api.admission.mutate(&request, object, &mut warnings).await,
             Stage::Validate(object) => self.api.admission.validate(&request, object, &mut warnings).await,
         };
+        measures
+            .admission_steps
+            .with(&[half, operation_name, rejected(verdict.is_ok())])
+            .observe(start.elapsed().as_secs_f64());
         self.notes.warn(warnings);
         verdict
     }

@@ -5,9 +5,11 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use serde_json::json;
 use skiff_kinds::Editor;
 use skiff_meta::Status;
+use skiff_metrics::{Counter, Occupant};
 use skiff_schema::{json, protobuf};
 use skiff_store::{Error, Event, EventKind, Revision, Start, Watch, WatchEnd};
 use tokio::time::{Instant, Sleep};
@@ -15,6 +17,7 @@ use tokio::time::{Instant, Sleep};
 use super::Call;
 use super::selection::{Selection, check_match, resource_version};
 use crate::api::Api;
+use crate::measures;
 use crate::present::{Columns, Presenter};
 use crate::storage::{Entry, Stored, store_failure};
 use crate::web::Head;
@@ -74,7 +77,10 @@ pub(super) async fn watch(
     let bookmarks = query.flag("allowWatchBookmarks") == Some(true);
     let added = |entry: Arc<Entry>| Event { kind: EventKind::Added, revision: entry.revision, entry, previous: None };
     let state = source.take_state().into_iter().map(added).collect();
+    let (open, sent) = api.measures.watch(call.served, measures::scope(call.namespace, call.name));
     let stream = Stream {
+        _open: open,
+        sent,
         pending: presented(api, &writer.presenter, &selection, state).await?,
         api: api.clone(),
         selection,
@@ -86,7 +92,7 @@ pub(super) async fn watch(
         deadline,
     };
     let chunks = futures::stream::unfold(stream, async |mut stream| Some((stream.next_chunk().await?, stream)));
-    Ok(reply::stream(content_type, chunks))
+    Ok(reply::stream(content_type, chunks.take_until(api.stopping.child_token().cancelled_owned())))
 }
 
 /// The events with their objects in the served version, and as the selector's late fields leave them.
@@ -136,6 +142,8 @@ enum Phase {
 }
 
 struct Stream {
+    _open: Occupant,
+    sent: Counter,
     api: Arc<Api>,
     selection: Arc<Selection>,
     source: Watch<Stored>,
@@ -165,9 +173,11 @@ impl Stream {
         }
         let wanted: usize = self.pending.iter().take(64).map(|event| event.entry.object.json_len() + 64).sum();
         let mut chunk = Vec::with_capacity(wanted.min(CHUNK_BYTES + 8192));
+        let before = self.pending.len();
         while let Some(event) = self.pending.pop_front_if(|_| chunk.len() < CHUNK_BYTES) {
             self.writer.event(&event, &mut chunk);
         }
+        self.sent.inc_by((before - self.pending.len()) as u64);
         Some(chunk)
     }
 

@@ -1,11 +1,9 @@
-//! The HTTP side of a request: connections, URLs, media types and replies.
+//! The HTTP side of a request: URLs, media types and replies.
 
-pub(crate) mod listener;
 pub(crate) mod media;
 pub(crate) mod query;
 pub(crate) mod reply;
 pub(crate) mod route;
-pub(crate) mod tls;
 
 use bytes::Bytes;
 use http::HeaderName;

@@ -11,7 +11,9 @@ use std::time::Duration;
 
 use serde_json::json;
 use skiff_runtime::resources::PODS;
-use skiff_runtime::{ApiError, Event, Feed, Informer, Key, Next, Queue, Recorder, Tasks, Term, Time, if_found};
+use skiff_runtime::{
+    ApiError, Connection, Event, Feed, Informer, Key, Next, Queue, Recorder, Tasks, Term, Time, if_found,
+};
 
 pub(crate) use self::model::{Container, Pod};
 use crate::addresses;
@@ -21,6 +23,7 @@ use crate::runtime::Runtime;
 const SANDBOX_RETRY: Duration = Duration::from_secs(10);
 
 pub(crate) fn start(
+    connection: &Connection,
     fleet: &Fleet,
     runtime: impl Runtime,
     recorder: Recorder,
@@ -30,6 +33,17 @@ pub(crate) fn start(
 ) {
     let (queue, fleet) = (Queue::default(), fleet.clone());
     let kubelet = Arc::new(Kubelet { fleet, runtime, recorder, pods: pods.informer(), nodes: nodes.informer(), queue });
+    kubelet.queue.measure(connection.metrics(), "pod_worker");
+    let running = connection
+        .metrics()
+        .gauge("kubelet_running_pods", "Pods on this kubelet's nodes that have not ended.", "")
+        .with(&[]);
+    let observer = Arc::downgrade(&kubelet);
+    connection.metrics().on_scrape(move || {
+        let Some(kubelet) = observer.upgrade() else { return };
+        let is_running = |pod: &&Arc<Pod>| kubelet.fleet.member(&pod.spec.node_name).is_some() && !pod.has_ended();
+        running.set(kubelet.pods.all().iter().filter(is_running).count() as i64);
+    });
     let observer = kubelet.clone();
     pods.on_change(move |old, new| match (old, new) {
         (_, Some(pod)) if observer.fleet.member(&pod.spec.node_name).is_some() => {

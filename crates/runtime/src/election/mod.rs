@@ -78,10 +78,13 @@ impl Election {
         let identity = format!("{}_{}", host.trim(), uuid::Uuid::new_v4());
         // A renewal must not queue behind the work.
         let candidate = Candidate { election: self, leases: Api::new(&connection.unthrottled(), LEASES), identity };
+        let status = connection.metrics().gauge("leader_election_master_status", "1 while this copy leads.", "name");
+        let status = status.with(&[&self.lease.name]);
         let outcome = match stop.run_until_cancelled(candidate.acquire()).await {
             None => None,
             Some(Term { lease, until }) => {
                 let (fence, mut tasks) = (Arc::new(Mutex::new(until)), Tasks::default());
+                let _leading = skiff_metrics::Occupant::of(status);
                 let connection = connection.fenced(fence.clone());
                 candidate.announce(&lease, &Recorder::start(&connection, self.component, &mut tasks));
                 tokio::select! {

@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use skiff_runtime::{ApiError, Key, Text, Time};
 use tokio::time::Instant;
 
+use crate::measures::Measures;
 use crate::model::Pod;
 use crate::placement::{self, Nomination, Placement, Refusal, Room};
 use crate::plugins::{self, Influences};
@@ -99,6 +100,7 @@ pub(crate) struct Scheduler {
     woken_at: u64,
     review: Review,
     arrivals: u64,
+    pub(crate) measures: Option<Measures>,
 }
 
 impl Scheduler {
@@ -124,8 +126,10 @@ impl Scheduler {
                 continue;
             }
             budget -= 1;
-            let start = snapshot.random_start();
-            match placement::place(&pod, waiting.nomination.as_ref(), snapshot, start) {
+            let (start, began) = (snapshot.random_start(), Instant::now());
+            let outcome = placement::place(&pod, waiting.nomination.as_ref(), snapshot, start);
+            self.measures.iter().for_each(|measures| measures.attempted(outcome.is_ok(), began.elapsed()));
+            match outcome {
                 Ok(placement) => {
                     snapshot.place(&pod, &placement.node);
                     snapshot.storage.promise(&pod.metadata.uid, &placement.node, &placement.bindings, 1);
@@ -148,6 +152,12 @@ impl Scheduler {
         }
         decided.extend(std::mem::take(&mut self.decided));
         decided
+    }
+
+    /// How many pods wait, by the name of Kubernetes' queue for them.
+    pub(crate) fn pending(&self) -> [(&'static str, usize); 3] {
+        let resting = self.waiting.values().filter(|waiting| matches!(waiting.fate, Fate::Resting(_)));
+        [("active", self.active.len()), ("backoff", resting.count()), ("unschedulable", self.parked.len())]
     }
 
     pub(crate) fn has_work(&self) -> bool {
@@ -199,6 +209,7 @@ impl Scheduler {
     fn preempt(&mut self, key: &Key, priority: i32, nomination: Nomination) {
         let nominees = self.snapshot.named(&nomination.node).into_iter().flat_map(|at| at.site.nominees.values());
         let outbid: Vec<_> = nominees.filter(|it| it.needs.priority < priority).map(|it| it.metadata.key()).collect();
+        self.measures.iter().for_each(|measures| measures.victims.observe(nomination.victims.len() as f64));
         self.nominate(key, Some(nomination));
         for other in outbid {
             self.nominate(&other, None);

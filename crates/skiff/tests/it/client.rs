@@ -65,6 +65,13 @@ impl Client {
 }
 
 impl Watch {
+    /// Reads on until the server ends the watch in good order.
+    pub(crate) async fn end(mut self) {
+        while let Some(line) = tokio::time::timeout(PATIENCE, self.0.next()).await.unwrap() {
+            line.unwrap();
+        }
+    }
+
     pub(crate) async fn next(&mut self) -> Value {
         serde_json::from_str(
             &tokio::time::timeout(PATIENCE, self.0.next()).await.unwrap().expect("the watch ended").unwrap(),

@@ -27,7 +27,7 @@ pub(crate) fn start(site: &Site, component: &str, flags: &str) -> Child {
     skiff(site.folder.path(), &[component, "--kubeconfig=kubeconfig"]).args(flags.split(' ')).spawn().unwrap()
 }
 
-fn signal(process: &Child, signal: &str) {
+pub(crate) fn signal(process: &Child, signal: &str) {
     assert!(
         std::process::Command::new("kill")
             .args([signal, &process.id().unwrap().to_string()])
@@ -37,7 +37,7 @@ fn signal(process: &Child, signal: &str) {
     );
 }
 
-async fn exit_code(process: &mut Child) -> Option<i32> {
+pub(crate) async fn exit_code(process: &mut Child) -> Option<i32> {
     tokio::time::timeout(PATIENCE, process.wait()).await.unwrap().unwrap().code()
 }
 

@@ -11,6 +11,7 @@ mod delegation;
 mod failover;
 mod formats;
 mod lifecycle;
+mod operating;
 mod peers;
 mod pki;
 mod policies;

@@ -18,6 +18,10 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 pub(crate) fn skiff(folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_skiff"));
     command.args(arguments).current_dir(folder).env("HOME", folder).kill_on_drop(true);
+    // Copies of a component run side by side, and nothing listens beyond loopback.
+    if matches!(arguments.first(), Some(&("controller" | "scheduler" | "kubelet"))) {
+        command.args(["--secure-port=0", "--bind-address=127.0.0.1"]);
+    }
     command
 }
 

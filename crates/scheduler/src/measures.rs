@@ -1,0 +1,54 @@
+//! The scheduler's metrics, under Kubernetes' names.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use skiff_metrics::{Counter, Family, Histogram, Metrics, exponential};
+
+use crate::{NAME, Shared};
+
+pub(crate) struct Measures {
+    attempts: Family<Counter>,
+    durations: Family<Histogram>,
+    algorithm: Histogram,
+    pub(crate) victims: Histogram,
+}
+
+impl Measures {
+    pub(crate) fn new(all: &Metrics) -> Self {
+        let seconds = exponential(0.000_062_5, 2.0, 19);
+        let (labels, victims) = ("result profile", exponential(1.0, 2.0, 7));
+        Self {
+            attempts: all.counter("scheduler_schedule_attempts_total", "Attempts to place a pod.", labels),
+            durations: all.histogram(
+                "scheduler_scheduling_attempt_duration_seconds",
+                "Time of an attempt, without the binding.",
+                labels,
+                &seconds,
+            ),
+            algorithm: all
+                .histogram("scheduler_scheduling_algorithm_duration_seconds", "Time to filter and score.", "", &seconds)
+                .with(&[]),
+            victims: all
+                .histogram("scheduler_preemption_victims", "Pods chosen to make room for another.", "", &victims)
+                .with(&[]),
+        }
+    }
+
+    pub(crate) fn attempted(&self, fits: bool, took: Duration) {
+        let labels = [if fits { "scheduled" } else { "unschedulable" }, NAME];
+        self.attempts.with(&labels).inc();
+        self.durations.with(&labels).observe(took.as_secs_f64());
+        self.algorithm.observe(took.as_secs_f64());
+    }
+}
+
+pub(crate) fn sample_queues(all: &Metrics, shared: &Arc<Shared>) {
+    let (pending, shared) =
+        (all.gauge("scheduler_pending_pods", "Pods that wait for a node.", "queue"), Arc::downgrade(shared));
+    all.on_scrape(move || {
+        for (queue, count) in shared.upgrade().into_iter().flat_map(|shared| shared.scheduler.lock().pending()) {
+            pending.with(&[queue]).set(count as i64);
+        }
+    });
+}
