@@ -75,7 +75,12 @@ impl Patch {
                 if kind.is_custom() && new["kind"].is_string() { status } else { refuse(status.message) }
             })?;
         }
-        kind.conform(&mut new, &mut findings).map_err(|why| refuse(why.to_string()))?;
+        let conformed = if self.is_apply() {
+            kind.conform_applied(&mut new, &mut findings)
+        } else {
+            kind.conform(&mut new, &mut findings)
+        };
+        conformed.map_err(|why| refuse(why.to_string()))?;
         judge_findings(call, findings).map_err(refuse)?;
         kind.stamp(&mut new);
         kind.apply_defaults(&mut new);

@@ -14,6 +14,17 @@ pub(super) struct Checks {
     pub(super) scaling: Option<Scaling>,
 }
 
+impl Checks {
+    fn warn(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+        warnings.extend(old.into_iter().flat_map(|old| self.schema.warnings(new.value(), old.value())));
+    }
+
+    /// Takes out what an apply or a webhook left in. Validation has refused whatever could fail here.
+    fn prune(&self, new: &mut Editor) {
+        let _ = self.schema.conform(new.raw(), &mut Default::default());
+    }
+}
+
 pub(super) struct Main {
     pub(super) checks: Checks,
     pub(super) has_status: bool,
@@ -41,7 +52,12 @@ impl Strategy for Main {
         new.adopt(self.checks.schema.validate(new.value(), old.map(Cursor::value)));
     }
 
+    fn finish(&self, new: &mut Editor) {
+        self.checks.prune(new);
+    }
+
     fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+        self.checks.warn(new, old, warnings);
         let is_known = |name| old.is_some_and(|old| old.at("metadata.finalizers").strings().any(|known| known == name));
         for name in
             new.at("metadata.finalizers").strings().filter(|name| lacks_finalizer_domain(name) && !is_known(*name))
@@ -65,6 +81,14 @@ impl Strategy for Status {
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
         new.adopt(self.0.scaling.iter().flat_map(|scaling| scaling.validate_parent(new.value(), false)).collect());
         new.adopt(self.0.schema.validate_status(new.value(), old.map_or(&Value::Null, Cursor::value)));
+    }
+
+    fn finish(&self, new: &mut Editor) {
+        self.0.prune(new);
+    }
+
+    fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
+        self.0.warn(new, old, warnings);
     }
 }
 

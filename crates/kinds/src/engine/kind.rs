@@ -66,6 +66,11 @@ impl Kind {
         }
     }
 
+    /// The same for the result of an apply. A custom object is pruned only after it is validated.
+    pub fn conform_applied(&self, object: &mut Value, findings: &mut Findings) -> Result<(), DecodeError> {
+        if self.is_custom() { Schema::conform_applied(object) } else { self.conform(object, findings) }
+    }
+
     /// Fills in the defaults of a canonical object.
     pub fn apply_defaults(&self, object: &mut Value) {
         match &self.schema {
