@@ -34,6 +34,7 @@ pub(crate) fn start(manager: &mut Manager) {
     // Any role may be a part of any other, so they share one key.
     feed.on_change(move |_, _| wake.add("ClusterRoles"));
     manager.tasks.spawn(feed.run());
+    manager.measure(&queue, "aggregation of");
     manager.tasks.spawn(async move { queue.work("aggregation of", 1, |_| reconcile(&roles)).await });
 }
 

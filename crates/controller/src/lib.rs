@@ -43,7 +43,8 @@ pub use roster::{BadSelection, Selection};
 pub use skiff_runtime::Crashed as Error;
 
 /// Runs the chosen controllers until `stop` is cancelled. While the apiserver is away, they wait for it.
-pub async fn run(connection: Connection, options: Options, stop: CancellationToken) -> Result<(), Error> {
+pub async fn run(connection: Connection, mut options: Options, stop: CancellationToken) -> Result<(), Error> {
+    options.root_ca_pem = options.root_ca_pem.or_else(|| service_account::root_ca::bundle(connection.authorities()));
     let starts = options.controllers.starts();
     let mut manager = Manager::new(connection, options);
     starts.into_iter().for_each(|start| start(&mut manager));

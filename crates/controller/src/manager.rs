@@ -113,6 +113,11 @@ impl Manager {
         });
     }
 
+    /// For a queue that is not run by [`Self::work`].
+    pub(crate) fn measure<K: Clone + Eq + Hash + Display>(&self, queue: &Queue<K>, what: &str) {
+        queue.measure(self.connection.metrics(), &queue_name(what));
+    }
+
     /// Runs a controller on its queue. `what` names the work in the log.
     pub(crate) fn work<K>(
         &mut self,
@@ -123,7 +128,7 @@ impl Manager {
     ) where
         K: Clone + Eq + Hash + Display + Send + Sync + 'static,
     {
-        queue.measure(self.connection.metrics(), &queue_name(what));
+        self.measure(&queue, what);
         self.tasks.spawn(async move { queue.work(what, concurrency, |key| controller.reconcile(key)).await });
     }
 

@@ -1,5 +1,6 @@
-//! The vocabulary that servers and clients share: names, selectors, quantities, times and `Status` errors.
+//! The vocabulary that servers and clients share: names, selectors, quantities, times, schedules and `Status` errors.
 
+pub mod cron;
 mod field_error;
 mod field_selector;
 mod label_selector;

@@ -65,6 +65,7 @@ pub struct Connection {
     /// When the right to send ends, unless it is moved on.
     fence: Option<Arc<Mutex<Instant>>>,
     measures: Arc<RequestMeasures>,
+    authorities: Arc<[Vec<u8>]>,
 }
 
 impl Connection {
@@ -100,7 +101,18 @@ impl Connection {
         let throttle = Throttle::new(options.qps, options.burst).map(Arc::new);
         let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
         let measures = Arc::new(RequestMeasures::new(&Metrics::default(), host));
-        Ok(Self { service: BoxCloneSyncService::new(service), throttle, fence: None, measures })
+        Ok(Self {
+            service: BoxCloneSyncService::new(service),
+            throttle,
+            fence: None,
+            measures,
+            authorities: config.root_cert.unwrap_or_default().into(),
+        })
+    }
+
+    /// The certificates, in DER, by which it knows the apiserver.
+    pub fn authorities(&self) -> &[Vec<u8>] {
+        &self.authorities
     }
 
     /// The metrics of its component.

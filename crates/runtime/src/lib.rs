@@ -38,7 +38,7 @@ pub use election::{Election, ElectionError};
 pub use events::{Event, Recorder};
 pub use informer::{Feed, Informer, View};
 pub use labels::{Labels, Selector};
-pub use node_selector::NodeSelector;
+pub use node_selector::{NodeSelector, NodeTerm};
 pub use object::{Key, Meta, MetadataOnly, NoAnnotations, Object, OwnerReference, Term, Text};
 pub use queue::{Next, Queue};
 pub use recent::Recent;

@@ -1,5 +1,7 @@
 //! A required node affinity, as pods and volumes state it.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use skiff_meta::{Operator, Requirement};
 
@@ -12,23 +14,40 @@ pub struct NodeSelector {
     node_selector_terms: Vec<NodeTerm>,
 }
 
+/// Rules that must all hold.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct NodeTerm {
+pub struct NodeTerm {
     match_expressions: Vec<Expression>,
     /// The only field allowed is `metadata.name`.
     match_fields: Vec<Expression>,
 }
 
-impl NodeSelector {
+impl NodeTerm {
     /// Whether it picks the node. An empty term picks none.
     pub fn matches<A>(&self, node: &Meta<A>) -> bool {
-        self.node_selector_terms.iter().any(|NodeTerm { match_expressions, match_fields }| {
-            let labels = match_expressions.iter().map(|Expression(rule)| (rule, node.labels.get(&rule.key)));
-            let mut rules =
-                labels.chain(match_fields.iter().map(|Expression(rule)| (rule, Some(&*node.name)))).peekable();
-            rules.peek().is_some() && rules.all(|(rule, value)| rule.matches(value))
-        })
+        let Self { match_expressions: labels, match_fields: fields } = self;
+        !(labels.is_empty() && fields.is_empty())
+            && labels.iter().all(|Expression(rule)| rule.matches(node.labels.get(&rule.key)))
+            && fields.iter().all(|Expression(rule)| rule.matches(Some(&node.name)))
+    }
+}
+
+impl NodeSelector {
+    /// Whether it picks the node.
+    pub fn matches<A>(&self, node: &Meta<A>) -> bool {
+        self.node_selector_terms.iter().any(|term| term.matches(node))
+    }
+
+    /// The only nodes that can match, if every term names some.
+    pub fn names(&self) -> Option<BTreeSet<&str>> {
+        let mut names = None::<BTreeSet<_>>;
+        for term in &self.node_selector_terms {
+            let lists = term.match_fields.iter().filter(|Expression(rule)| rule.operator == Operator::In);
+            let sets = lists.map(|Expression(rule)| rule.values.iter().map(String::as_str).collect::<BTreeSet<_>>());
+            names.get_or_insert_default().extend(sets.reduce(|some, others| &some & &others)?);
+        }
+        names
     }
 
     /// The one node that it names, as the pods of a DaemonSet do.

@@ -147,7 +147,11 @@ impl Binder {
             };
             if if_found(removal.await)?.is_some() {
                 let message = format!("Preempted by pod {} on node {node}", preemptor.metadata.uid);
-                self.recorder.record(&PODS, metadata, Event::normal("Preempted", message).action("Preempting"));
+                self.recorder.record(
+                    &PODS,
+                    metadata,
+                    Event::normal("Preempted", message).action("Preempting").related(&PODS, &preemptor.metadata),
+                );
             }
         }
         self.shared.scheduler.lock().evicted(preemptor, victim);

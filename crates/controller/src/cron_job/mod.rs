@@ -1,7 +1,6 @@
 //! Starts the Jobs of each CronJob on time: carries out what `plan` decides.
 
 mod plan;
-mod schedule;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -66,7 +65,9 @@ pub(crate) fn start(manager: &mut Manager) {
         let is_rescheduled = old.is_some_and(|old| {
             (&old.spec.schedule, &old.spec.time_zone) != (&cron.spec.schedule, &cron.spec.time_zone)
         });
-        let next = is_rescheduled.then(|| Time::now().until(plan::schedule(cron).ok()?.next(Time::now())?)).flatten();
+        let next = is_rescheduled
+            .then(|| Time::now().until(plan::schedule(cron).ok()?.next(Time::now().0).map(Time)?))
+            .flatten();
         wake.add_after(cron.metadata.key(), next.unwrap_or_default());
     });
     let matters =

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
+use skiff_meta::cron::Schedule;
 use skiff_runtime::{Event, Time};
 
-use super::schedule::Schedule;
 use super::{CronJob, Status};
 use crate::model::{COMPLETE, FAILED, Job};
 
@@ -79,7 +79,7 @@ pub(super) fn schedule(cron: &CronJob) -> Result<Schedule, Box<Event>> {
     };
     let text = &cron.spec.schedule;
     Schedule::parse(text, zone)
-        .ok_or_else(|| Event::warning("UnparseableSchedule", format!("unparseable schedule: {text:?}")).into())
+        .map_err(|why| Event::warning("UnparseableSchedule", format!("unparseable schedule: {text:?}: {why}")).into())
 }
 
 /// Of the runs that were missed, only the last is made up for.
@@ -87,10 +87,10 @@ fn launch(cron: &CronJob, schedule: &Schedule, jobs: &[Arc<Job>], now: Time, pla
     let last = cron.status.last_schedule_time.or(cron.metadata.creation_timestamp).unwrap_or(now);
     let earliest =
         cron.spec.starting_deadline_seconds.map_or(last, |seconds| last.max(now.plus(seconds.saturating_neg())));
-    let due = schedule.latest(earliest, now);
-    plan.next = schedule.next(due.unwrap_or(earliest));
+    let due = schedule.latest(earliest.0, now.0).map(Time);
+    plan.next = schedule.next(due.unwrap_or(earliest).0).map(Time);
     let Some(due) = due else { return };
-    let missed = std::iter::successors(schedule.next(earliest), |time| schedule.next(*time));
+    let missed = std::iter::successors(schedule.next(earliest.0), |time| schedule.next(*time)).map(Time);
     if missed.take_while(|time| *time <= now).nth(MANY_MISSED).is_some() {
         let advice = "too many missed start times; set or lower spec.startingDeadlineSeconds, or check the clocks";
         plan.events.push(Event::warning("TooManyMissedTimes", advice));

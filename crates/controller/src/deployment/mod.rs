@@ -32,6 +32,7 @@ pub(crate) fn start(manager: &mut Manager) {
         let stopped = old.filter(|_| new.is_none_or(|new| new.has_ended()));
         stopped.and_then(|pod| finder.recreating_owner(pod)).into_iter().for_each(|key| wake.add(key));
     });
+    manager.measure(&queue, "Deployment");
     manager.tasks.spawn(async move { queue.work("Deployment", 16, |key| controller.reconcile(key)).await });
 }
 

@@ -34,6 +34,7 @@ pub(crate) fn start(manager: &mut Manager) {
         watching: watch::Sender::new(false),
         on_removed: std::mem::replace(&mut manager.on_removed, Box::new(|_| {})),
     });
+    manager.measure(&collector.queue, "garbage collection of");
     manager.tasks.spawn(monitors::run(collector.clone()));
     manager.tasks.spawn(async move {
         collector.queue.work("garbage collection of", IN_FLIGHT, |uid| collector.reconcile(uid)).await;

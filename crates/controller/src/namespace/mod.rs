@@ -34,6 +34,7 @@ pub(crate) fn start(manager: &mut Manager) {
     let recheck = if manager.options.controllers.has("garbagecollector") { LAST_RESORT } else { UNAIDED };
     let controller = Controller { recheck, connection: manager.connection.clone(), namespaces: namespaces.clone() };
     let wake = queue.clone();
+    manager.measure(&queue, "deletion of namespace");
     manager.tasks.spawn(async move { queue.work("deletion of namespace", 4, |key| controller.reconcile(key)).await });
     manager.on_removed = Box::new(move |removed| {
         let key = Key::cluster(removed.namespace.clone());

@@ -89,6 +89,7 @@ pub(crate) fn start(manager: &mut Manager) {
     manager.tasks.spawn(feed.run());
     manager.tasks.spawn(monitors.clone().run());
     let controller = Controller { quotas, monitors, ledgers: Mutex::default() };
+    manager.measure(&queue, "usage of quota");
     manager.tasks.spawn(async move { queue.work("usage of quota", 16, |key| controller.reconcile(key)).await });
 }
 

@@ -1,5 +1,6 @@
 //! Publishes the cluster's certificate authority in every namespace.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::json;
 use skiff_runtime::{Informer, Key, Meta, Resource, View};
@@ -21,9 +22,20 @@ struct Bundle {
 
 watched!(Bundle, Annotations, Resource::new("v1", "ConfigMap", "configmaps"), view: View::Fields("metadata.name=kube-root-ca.crt"));
 
+/// Certificates as PEM, if there are any.
+pub(crate) fn bundle(certificates: &[Vec<u8>]) -> Option<String> {
+    let block = |der: &Vec<u8>| {
+        let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+    };
+    (!certificates.is_empty()).then(|| certificates.iter().map(block).collect())
+}
+
 pub(crate) fn start(manager: &mut Manager) {
     let Some(pem) = manager.options.root_ca_pem.clone() else {
-        return tracing::info!("{NAME} is not published, because there is no --root-ca-file");
+        return tracing::info!(
+            "{NAME} is not published, because there is no --root-ca-file and the kubeconfig names no authority"
+        );
     };
     let queue = manager.queue_of::<Namespace>();
     manager.wake(&queue, |bundle: &Bundle| Some(Key::cluster(bundle.metadata.namespace.clone())));

@@ -1,7 +1,9 @@
 //! CronJob.
 
 use super::owner::{self, Owner};
-use super::{cron, job_spec};
+use skiff_meta::cron;
+
+use super::job_spec;
 use crate::engine::column;
 use crate::engine::defaults::Defaulter::{self, Value};
 use crate::engine::strategy::Plain;
@@ -63,11 +65,16 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
         name.invalid(format_args!("must be no more than {MAX_NAME} characters"));
     }
     let (schedule, zone) = (spec.get("schedule"), spec.get("timeZone"));
-    schedule.require_valid(|text| cron::check_schedule(text).err().into_iter().map(Into::into).collect());
+    schedule.require_valid(|text| {
+        cron::Schedule::parse(text, jiff::tz::TimeZone::UTC).err().into_iter().map(Into::into).collect()
+    });
     if names_zone(new) && (zone.is_set() || !old.is_some_and(names_zone)) {
         schedule.invalid("cannot use TZ or CRON_TZ in schedule, use timeZone field instead");
     }
-    if zone.is_set() && !old.is_some_and(|old| zone.same(old.at("spec.timeZone"))) && !cron::is_zone(zone.str()) {
+    if zone.is_set()
+        && !old.is_some_and(|old| zone.same(old.at("spec.timeZone")))
+        && cron::time_zone(zone.str()).is_none()
+    {
         zone.invalid(format_args!("unknown time zone {}", zone.str()));
     }
     owner::non_negative(spec, &["startingDeadlineSeconds", "successfulJobsHistoryLimit", "failedJobsHistoryLimit"]);

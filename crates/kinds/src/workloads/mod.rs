@@ -1,7 +1,6 @@
 //! The kinds that own pods, and their disruption budgets.
 
 mod controller_revision;
-mod cron;
 mod cron_job;
 mod daemon_set;
 mod deployment;

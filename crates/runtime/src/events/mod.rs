@@ -32,12 +32,21 @@ pub struct Event {
     action: Option<&'static str>,
     field_path: Option<String>,
     host: Option<Text>,
+    related: Option<Box<Subject>>,
 }
 
 impl Event {
     /// An Event of type `Normal`.
     pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { kind: "Normal", reason, message: message.into(), action: None, field_path: None, host: None }
+        Self {
+            kind: "Normal",
+            reason,
+            message: message.into(),
+            action: None,
+            field_path: None,
+            host: None,
+            related: None,
+        }
     }
 
     /// An Event of type `Warning`.
@@ -50,6 +59,11 @@ impl Event {
         Self { action: Some(action), ..self }
     }
 
+    /// Names a second object that had a part in it.
+    pub fn related<A>(self, resource: &Resource, object: &Meta<A>) -> Self {
+        Self { related: Some(Box::new(Subject::new(resource, object))), ..self }
+    }
+
     /// Says on which node it happened, and to which part of the object.
     pub fn at(self, host: Text, field_path: String) -> Self {
         Self { host: Some(host), field_path: Some(field_path), ..self }
@@ -57,7 +71,7 @@ impl Event {
 }
 
 /// The `involvedObject` of an Event.
-#[derive(Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Subject {
     api_version: String,
@@ -67,6 +81,20 @@ struct Subject {
     uid: Text,
     resource_version: Box<str>,
     field_path: Option<String>,
+}
+
+impl Subject {
+    fn new<A>(resource: &Resource, object: &Meta<A>) -> Self {
+        Self {
+            api_version: resource.api_version.to_string(),
+            kind: resource.kind.to_string(),
+            namespace: object.namespace.clone(),
+            name: object.name.clone(),
+            uid: object.uid.clone(),
+            resource_version: object.resource_version.clone(),
+            field_path: None,
+        }
+    }
 }
 
 struct Occurrence {
@@ -110,15 +138,7 @@ impl Recorder {
         let Ok(slot) = lane.try_reserve() else {
             return tracing::debug!("too many Events are waiting; dropping {} of {}", event.reason, object.key());
         };
-        let subject = Subject {
-            api_version: resource.api_version.to_string(),
-            kind: resource.kind.to_string(),
-            namespace: object.namespace.clone(),
-            name: object.name.clone(),
-            uid: object.uid.clone(),
-            resource_version: object.resource_version.clone(),
-            field_path: event.field_path.clone(),
-        };
+        let subject = Subject { field_path: event.field_path.clone(), ..Subject::new(resource, object) };
         slot.send(Box::new(Occurrence { component: self.component, subject, event, time }));
     }
 }
@@ -149,6 +169,7 @@ async fn write(api: &Api, occurrence: &Occurrence, entry: &Entry) -> Result<(), 
     }
     body["metadata"] = json!({"name": entry.name});
     body["involvedObject"] = json!(subject);
+    body["related"] = json!(event.related);
     body["type"] = json!(event.kind);
     body["reason"] = json!(event.reason);
     body["firstTimestamp"] = json!(entry.first);

@@ -4,7 +4,6 @@ mod demand;
 mod groups;
 mod mounts;
 mod node;
-mod node_selector;
 mod pod;
 mod resources;
 mod rules;

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use skiff_meta::{Operator, Requirement};
-use skiff_runtime::{Labels, Meta, Selector, Text};
+use skiff_runtime::{Labels, Meta, NodeSelector, NodeTerm, Selector, Text};
 
 use super::Node;
-use super::node_selector::{NodeSelector, NodeTerm};
 
 #[derive(PartialEq)]
 pub(crate) struct Rules {
@@ -60,7 +59,7 @@ impl Rules {
     /// Whether the node meets the node selector and the required node affinity.
     pub(crate) fn accepts(&self, node: &Node) -> bool {
         self.node_selector.as_ref().is_none_or(|wanted| node.metadata.labels.contains_all(wanted))
-            && self.required_nodes.as_ref().is_none_or(|selector| selector.matches(node))
+            && self.required_nodes.as_ref().is_none_or(|selector| selector.matches(&node.metadata))
     }
 
     pub(crate) fn accepts_any_node(&self) -> bool {

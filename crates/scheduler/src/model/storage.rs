@@ -3,10 +3,9 @@
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use skiff_meta::Quantity;
-use skiff_runtime::{Key, Meta, Selector, Text};
+use skiff_runtime::{Key, Meta, NodeSelector, Selector, Text};
 
 use super::Node;
-use super::node_selector::NodeSelector;
 
 #[derive(Clone, Default, Deserialize)]
 pub(crate) struct Annotations {
@@ -150,7 +149,7 @@ impl Volume {
     }
 
     pub(crate) fn is_reachable_from(&self, node: &Node) -> bool {
-        self.spec.node_affinity.required.as_ref().is_none_or(|selector| selector.matches(node))
+        self.spec.node_affinity.required.as_ref().is_none_or(|selector| selector.matches(&node.metadata))
     }
 
     /// Whether the claim could be bound to it. Less is asked of a volume that already names the claim.

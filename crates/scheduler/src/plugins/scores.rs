@@ -15,7 +15,7 @@ pub(super) fn few_taints(Survey { pod, .. }: &Survey<'_>, candidates: &[Candidat
 
 pub(super) fn preferred_nodes(Survey { pod, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
     let weight = |at: &Candidate<'_>| {
-        let met = pod.needs.rules().preferred_nodes.iter().filter(|term| term.preference.matches(at.node));
+        let met = pod.needs.rules().preferred_nodes.iter().filter(|term| term.preference.matches(&at.node.metadata));
         met.map(|term| i64::from(term.weight)).sum()
     };
     relative_to_most(candidates.iter().map(weight).collect(), |weight, most| weight * 100 / most)

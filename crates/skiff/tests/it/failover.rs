@@ -11,7 +11,14 @@ use crate::programs::{Apiserver, PATIENCE, Site, Store, eventually, skiff};
 
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler";
 pub(crate) const PODS: &str = "/api/v1/namespaces/default/pods";
-const APPS: &str = "/apis/apps/v1/namespaces/default";
+/// The name, collection and kind of pod owner of each workload.
+const WORKLOADS: [(&str, &str, &str); 4] = [
+    ("web", "/apis/apps/v1/namespaces/default/deployments", "ReplicaSet"),
+    ("db", "/apis/apps/v1/namespaces/default/statefulsets", "StatefulSet"),
+    ("agent", "/apis/apps/v1/namespaces/default/daemonsets", "DaemonSet"),
+    ("batch", "/apis/batch/v1/namespaces/default/jobs", "Job"),
+];
+const NODES: u64 = 5;
 /// A simulated node has 32 processors, so that four of these fill it.
 const CPU: &str = "8";
 const PODS_PER_NODE: usize = 4;
@@ -96,6 +103,24 @@ fn template(name: &str, image: &str) -> Value {
     json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}})
 }
 
+/// The spec of a workload in one round, and the image and number of pods that it asks for.
+fn spec(name: &str, round: u32, count: u64) -> (Value, String, u64) {
+    // A Job's template is fixed.
+    let image = format!("app:{}", if name == "batch" { 0 } else { round });
+    let mut spec = json!({"template": template(name, &image), "selector": {"matchLabels": {"app": name}}});
+    match name {
+        // Its pods cannot wait for room elsewhere, so they ask for none.
+        "agent" => spec["template"]["spec"]["containers"][0]["resources"] = json!({}),
+        "batch" => {
+            spec["template"]["spec"]["restartPolicy"] = json!("Never");
+            (spec["parallelism"], spec["manualSelector"], spec["backoffLimit"]) =
+                (json!(count), json!(true), json!(999));
+        }
+        _ => spec["replicas"] = json!(count),
+    }
+    (spec, image, if name == "agent" { NODES } else { count })
+}
+
 /// Follows every change of every pod up to the one named `last`, so that not even a moment's overcommitment passes.
 async fn audit_nodes(admin: Client, since: String) {
     let mut watch = admin.watch(&format!("{PODS}?watch=true&resourceVersion={since}")).await;
@@ -108,7 +133,7 @@ async fn audit_nodes(admin: Client, since: String) {
         }
         let (uid, node) = (pod["metadata"]["uid"].as_str().unwrap().to_owned(), pod["spec"]["nodeName"].clone());
         let has_ended = matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
-        if event["type"] == "DELETED" || has_ended || node.is_null() {
+        if event["type"] == "DELETED" || has_ended || node.is_null() || pod["metadata"]["labels"]["app"] == "agent" {
             nodes.remove(&uid);
         } else {
             nodes.insert(uid, node.clone());
@@ -137,12 +162,10 @@ async fn rollouts_end_with_exactly_the_wanted_pods_however_often_the_components_
     let (site, apiserver) = cluster(&[]).await;
     let (admin, mut random) = (&apiserver.admin, fastrand::Rng::with_seed(SEED));
     let audit = tokio::spawn(audit_nodes(admin.clone(), crate::client::version(&admin.get(PODS).await).into()));
-    let _kubelet = start(&site, "kubelet", "--nodes=4");
+    let _kubelet = start(&site, "kubelet", &format!("--nodes={NODES}"));
     let mut components = ["controller", "scheduler"].map(|name| (name, start(&site, name, "--leader-elect=false")));
-    let workloads = [("web", "deployments", "ReplicaSet"), ("api", "deployments", "ReplicaSet")];
-    for (name, resource, _) in workloads {
-        let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": template(name, "app:0")});
-        admin.ok(&format!("POST {APPS}/{resource}"), json!({"metadata": {"name": name}, "spec": spec})).await;
+    for (name, url, _) in WORKLOADS {
+        admin.ok(&format!("POST {url}"), json!({"metadata": {"name": name}, "spec": spec(name, 0, 1).0})).await;
     }
 
     let mut wanted = BTreeMap::new();
@@ -151,12 +174,12 @@ async fn rollouts_end_with_exactly_the_wanted_pods_however_often_the_components_
         let mut changes =
             admin.watch(&format!("{PODS}?watch=true&resourceVersion={}", crate::client::version(&since))).await;
         wanted.clear();
-        for (name, resource, owner) in workloads {
+        for (name, url, owner) in WORKLOADS {
             // All but the last round may ask for more than the nodes hold.
-            let (image, replicas) = (format!("app:{round}"), random.u64(3..if round == ROUNDS { 5 } else { 12 }));
-            let spec = json!({"replicas": replicas, "template": template(name, &image)});
-            admin.ok(&format!("PATCH {APPS}/{resource}/{name}"), json!({"spec": spec})).await;
-            wanted.insert(format!("{name} {image} Running {owner}"), replicas);
+            let (spec, image, count) = spec(name, round, random.u64(3..if round == ROUNDS { 5 } else { 12 }));
+            let spec = if name == "batch" { json!({"parallelism": count}) } else { spec };
+            admin.ok(&format!("PATCH {url}/{name}"), json!({"spec": spec})).await;
+            wanted.insert(format!("{name} {image} Running {owner}"), count);
         }
         random.shuffle(&mut components);
         for (name, process) in &mut components {
@@ -177,8 +200,8 @@ async fn rollouts_end_with_exactly_the_wanted_pods_however_often_the_components_
     .await;
 
     // A pod whose owner is not the one that it should have would outlive this.
-    for (name, resource, _) in workloads {
-        admin.ok(&format!("DELETE {APPS}/{resource}/{name}"), Value::Null).await;
+    for (name, url, _) in WORKLOADS {
+        admin.ok(&format!("DELETE {url}/{name}?propagationPolicy=Background"), Value::Null).await;
     }
     eventually(async || {
         let found = census(&admin.get(PODS).await);

@@ -1,10 +1,16 @@
-//! Reads a cron schedule and finds the times at which it is due.
+//! Reads a cron schedule and finds the times at which it is due, in seconds since 1970.
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
-use skiff_runtime::Time;
 
-const NAMES: [&str; 2] = ["jan feb mar apr may jun jul aug sep oct nov dec", "sun mon tue wed thu fri sat"];
+/// Each field with its lowest and highest value, and the names of those from the lowest on.
+const FIELDS: [(&str, u8, u8, &str); 5] = [
+    ("minute", 0, 59, ""),
+    ("hour", 0, 23, ""),
+    ("day of month", 1, 31, ""),
+    ("month", 1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
+    ("day of week", 0, 6, "sun mon tue wed thu fri sat"),
+];
 const DESCRIPTORS: [(&str, &str); 7] = [
     ("@yearly", "0 0 1 1 *"),
     ("@annually", "0 0 1 1 *"),
@@ -17,9 +23,11 @@ const DESCRIPTORS: [(&str, &str); 7] = [
 /// A schedule that is not due within this many seconds never is. Leap days can be eight years apart.
 const HORIZON: i64 = 9 * 366 * 86_400;
 
-pub(super) struct Schedule {
+/// Five fields, or a descriptor such as `@daily`.
+pub struct Schedule {
     rule: Rule,
-    pub(super) zone: TimeZone,
+    /// Whose clock it goes by.
+    pub zone: TimeZone,
 }
 
 enum Rule {
@@ -44,10 +52,11 @@ impl Field {
         let mut field = Self::default();
         for item in text.split(',').filter(|item| !item.is_empty()) {
             let (range, step) = item.split_once('/').map_or((item, None), |(range, step)| (range, Some(step)));
-            let (stride, is_star) = (step.map_or(Some(1), |step| step.parse().ok())?, range.starts_with(['*', '?']));
+            let (stride, is_star) =
+                (step.map_or(Some(1), |step| step.parse().ok())?, matches!(range.split('-').next(), Some("*" | "?")));
             let (first, last) = match range.split_once('-') {
                 _ if is_star => (lowest, highest),
-                Some((first, last)) => (value(first)?, value(last)?),
+                Some((first, last)) => Some((value(first)?, value(last)?)).filter(|(first, last)| first <= last)?,
                 None => (value(range)?, if step.is_some() { highest } else { value(range)? }),
             };
             field.bits |= (first..=last)
@@ -65,47 +74,53 @@ impl Field {
 
 impl Schedule {
     /// A zone in the text comes before `zone`.
-    pub(super) fn parse(text: &str, mut zone: TimeZone) -> Option<Self> {
-        let mut text = text.trim();
+    pub fn parse(mut text: &str, mut zone: TimeZone) -> Result<Self, String> {
         if let Some((name, rest)) =
             text.strip_prefix("TZ=").or(text.strip_prefix("CRON_TZ=")).and_then(|it| it.split_once(' '))
         {
-            (zone, text) = (TimeZone::get(name).ok()?, rest.trim());
+            (zone, text) = (time_zone(name).ok_or(format!("unknown time zone {name}"))?, rest.trim());
         }
-        if let Some(duration) = text.strip_prefix("@every ") {
-            return Some(Self { rule: Rule::Every(duration.parse::<SignedDuration>().ok()?.as_secs().max(1)), zone });
+        if let Some(seconds) = text.strip_prefix("@every ").and_then(go_duration) {
+            return Ok(Self { rule: Rule::Every((seconds as i64).max(1)), zone });
         }
-        let text = DESCRIPTORS.iter().find(|(name, _)| *name == text).map_or(text, |(_, fields)| fields);
-        let [minute, hour, day, month, weekday] = text.split_whitespace().collect::<Vec<_>>().try_into().ok()?;
-        let fields = [
-            Field::parse(minute, 0, 59, "")?,
-            Field::parse(hour, 0, 23, "")?,
-            Field::parse(day, 1, 31, "")?,
-            Field::parse(month, 1, 12, NAMES[0])?,
-            Field::parse(weekday, 0, 6, NAMES[1])?,
-        ];
-        Some(Self { rule: Rule::Calendar(fields), zone })
+        let text = match DESCRIPTORS.iter().find(|(name, _)| *name == text) {
+            Some((_, fields)) => fields,
+            None if text.starts_with('@') => return Err(format!("unrecognized descriptor: {text}")),
+            None => text,
+        };
+        let count = text.split_whitespace().count();
+        if count != FIELDS.len() {
+            return Err(format!("expected exactly 5 fields, found {count}"));
+        }
+        let mut fields = [Field::default(); 5];
+        for ((field, text), (name, lowest, highest, names)) in
+            fields.iter_mut().zip(text.split_whitespace()).zip(FIELDS)
+        {
+            let refuse = || format!("{text:?} is no {name}: must lie between {lowest} and {highest}");
+            *field = Field::parse(text, lowest, highest, names).ok_or_else(refuse)?;
+        }
+        Ok(Self { rule: Rule::Calendar(fields), zone })
     }
 
     /// The first due time after `start`.
-    pub(super) fn next(&self, start: Time) -> Option<Time> {
+    pub fn next(&self, start: i64) -> Option<i64> {
         match self.rule {
-            Rule::Every(seconds) => Some(start.plus(seconds)),
-            Rule::Calendar(fields) => self.search(fields, (start.0.div_euclid(60) + 1) * 60, 1),
+            Rule::Every(seconds) => Some(start.saturating_add(seconds)),
+            Rule::Calendar(fields) => self.search(fields, (start.div_euclid(60) + 1) * 60, 1),
         }
     }
 
     /// The last due time after `start` that is not after `end`.
-    pub(super) fn latest(&self, start: Time, end: Time) -> Option<Time> {
+    pub fn latest(&self, start: i64, end: i64) -> Option<i64> {
         let latest = match self.rule {
-            Rule::Every(seconds) => Some(end.plus(-(end.0 - start.0).rem_euclid(seconds))),
-            Rule::Calendar(fields) => self.search(fields, end.0.div_euclid(60) * 60, -1),
+            Rule::Every(seconds) => Some(end.saturating_sub(end.saturating_sub(start).rem_euclid(seconds))),
+            Rule::Calendar(fields) => self.search(fields, end.div_euclid(60) * 60, -1),
         };
         latest.filter(|latest| *latest > start)
     }
 
     /// Walks real time and reads the local clock, so an hour that a clock change skips has no run, and a repeated one has two.
-    fn search(&self, [minutes, hours, days, months, weekdays]: [Field; 5], from: i64, direction: i64) -> Option<Time> {
+    fn search(&self, [minutes, hours, days, months, weekdays]: [Field; 5], from: i64, direction: i64) -> Option<i64> {
         let mut time = from;
         while (time - from).abs() < HORIZON && minutes.bits != 0 {
             let local = self.zone.to_datetime(Timestamp::from_second(time).ok()?);
@@ -115,7 +130,7 @@ impl Schedule {
             let minute = i64::from(local.minute());
             time += 60
                 * match is_day && months.has(local.month()) && hours.has(local.hour()) {
-                    true if minutes.has(local.minute()) => return Some(Time(time)),
+                    true if minutes.has(local.minute()) => return Some(time),
                     true => direction,
                     false if direction > 0 => 60 - minute,
                     false => -minute - 1,
@@ -125,13 +140,44 @@ impl Schedule {
     }
 }
 
+/// The zone with this IANA name, in its exact case.
+pub fn time_zone(name: &str) -> Option<TimeZone> {
+    TimeZone::get(name).ok().filter(|zone| zone.iana_name() == Some(name))
+}
+
+/// The seconds in a text such as `1h30m`.
+fn go_duration(text: &str) -> Option<f64> {
+    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let (mut rest, mut seconds) = (text.strip_prefix(['-', '+']).unwrap_or(text), 0.0);
+    while rest != "0" || seconds > 0.0 {
+        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c))?);
+        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
+        let units = [
+            ("ns", 1e-9),
+            ("us", 1e-6),
+            ("µs", 1e-6),
+            ("μs", 1e-6),
+            ("ms", 1e-3),
+            ("s", 1.0),
+            ("m", 60.0),
+            ("h", 3600.0),
+        ];
+        seconds += number.parse::<f64>().ok()? * units.iter().find(|known| known.0 == unit)?.1;
+        if tail.is_empty() {
+            break;
+        }
+        rest = tail;
+    }
+    Some(if text.starts_with('-') { -seconds } else { seconds })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn schedules_are_due_when_cron_says() {
-        let time = |text: &str| Time(format!("{text}:00Z").parse::<Timestamp>().unwrap().as_second());
+        let time = |text: &str| format!("{text}:00Z").parse::<Timestamp>().unwrap().as_second();
         for (text, zone, after, expected) in [
             ("*/15 * * * *", "UTC", "2030-01-01T10:15", Some("2030-01-01T10:30")),
             ("5/20 9-17 * * MON-fri", "UTC", "2030-01-04T17:45", Some("2030-01-07T09:05")),
@@ -142,6 +188,7 @@ mod tests {
             ("CRON_TZ=Asia/Tokyo @daily", "UTC", "2030-01-01T00:00", Some("2030-01-01T15:00")),
             ("30 2 * * *", "Europe/Berlin", "2030-03-30T12:00", Some("2030-04-01T00:30")),
             ("30 2 * * *", "Europe/Berlin", "2030-10-27T00:30", Some("2030-10-27T01:30")),
+            ("@every 0.5h60m", "UTC", "2030-01-01T00:07", Some("2030-01-01T01:37")),
             ("@every 1h30m", "UTC", "2030-01-01T00:07", Some("2030-01-01T01:37")),
         ] {
             let schedule = Schedule::parse(text, TimeZone::get(zone).unwrap()).unwrap();
@@ -149,13 +196,23 @@ mod tests {
             assert_eq!(schedule.next(after), expected, "{text}");
             let due = expected.unwrap_or(after);
             assert_eq!(
-                [-1, 0, 59].map(|late| schedule.latest(after, due.plus(late))),
+                [-1, 0, 59].map(|late| schedule.latest(after, due + late)),
                 [None, expected, expected],
                 "{text}"
             );
         }
-        for bad in ["* * * *", "60 * * * *", "*/0 * * * *", "@never", "TZ=Nowhere * * * * *"] {
-            assert!(Schedule::parse(bad, TimeZone::UTC).is_none(), "{bad}");
+        for bad in [
+            "* * * *",
+            "60 * * * *",
+            "*/0 * * * *",
+            "* * * * 7",
+            "3-1 * * * *",
+            "@every 5",
+            "@never",
+            "TZ=UTC",
+            "TZ=Nowhere * * * * *",
+        ] {
+            assert!(Schedule::parse(bad, TimeZone::UTC).is_err(), "{bad}");
         }
     }
 }
