@@ -1,61 +1,62 @@
-//! The data folder: held by one cluster at a time, and readable by its owner alone.
+//! The data folder: held by one cluster at a time, with the keys that last across restarts.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::fs::{File, TryLockError};
+use std::path::Path;
+
+use skiff_apiserver::KeyPair;
+use skiff_pki::{Authority, Credential, Folder, Identity, Purpose};
 
 use crate::Error;
 
-pub(crate) struct Folder {
-    path: PathBuf,
+pub(crate) struct DataFolder {
+    pub(crate) files: Folder,
+    pub(crate) authority: Authority,
+    pub(crate) front_proxy: Authority,
+    pub(crate) token_key: String,
     _lock: File,
 }
 
-impl Folder {
+impl DataFolder {
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
         let failed = |error| Error::File(path.into(), error);
-        create_folder(path).map_err(failed)?;
-        let lock = private_file().open(path.join("lock")).map_err(failed)?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Self { path: std::path::absolute(path).map_err(failed)?, _lock: lock }),
-            Err(TryLockError::WouldBlock) => Err(Error::Locked(path.into())),
-            Err(TryLockError::Error(error)) => Err(failed(error)),
-        }
+        let files = Folder::open(std::path::absolute(path).map_err(failed)?, None)?;
+        let lock = files.lock_file()?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Error::Locked(path.into()),
+            TryLockError::Error(error) => failed(error),
+        })?;
+        let keys = Folder::open(files.path().join("pki"), None)?;
+        Ok(Self {
+            authority: Authority::load_or_create(&keys, Purpose::Cluster)?,
+            front_proxy: Authority::load_or_create(&keys, Purpose::FrontProxy)?,
+            token_key: skiff_pki::token_key(&keys)?,
+            files,
+            _lock: lock,
+        })
     }
 
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub(crate) fn read(&self, name: &str) -> Result<Option<String>, Error> {
-        match fs::read_to_string(self.path.join(name)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            read => read.map(Some).map_err(|error| Error::File(self.path.join(name), error)),
-        }
-    }
-
-    /// Replaces the file whole, so that a crash never leaves half of it.
-    pub(crate) fn write(&self, name: &str, text: &str) -> Result<PathBuf, Error> {
-        let (path, draft) = (self.path.join(name), self.path.join(format!("{name}.new")));
-        let write = || {
-            create_folder(path.parent().unwrap_or(&self.path))?;
-            let mut file = private_file().open(&draft)?;
-            file.write_all(text.as_bytes())?;
-            file.sync_data()?;
-            fs::rename(&draft, &path)
-        };
-        write().map_err(|error| Error::File(path.clone(), error))?;
-        Ok(path)
+    /// With a new client certificate.
+    pub(crate) fn kubeconfig(&self, url: &str, user: &Identity) -> Result<String, Error> {
+        Ok(self.authority.kubeconfig(url, user.name, &self.authority.issue(user)?))
     }
 }
 
-fn create_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+pub(crate) fn key_pair(credential: Credential) -> KeyPair {
+    KeyPair { certificate_pem: credential.certificate.into(), key_pem: credential.key.into() }
 }
 
-fn private_file() -> OpenOptions {
-    let mut options = File::options();
-    options.write(true).create(true).truncate(true).mode(0o600);
-    options
+impl From<skiff_pki::Error> for Error {
+    fn from(error: skiff_pki::Error) -> Self {
+        match error {
+            skiff_pki::Error::File(path, cause) => Error::File(path, cause),
+            skiff_pki::Error::Damaged(path, why) => Error::Certificates(format!("{}: {why}", path.display())),
+            skiff_pki::Error::Issue(cause) => Error::Certificates(cause.to_string()),
+        }
+    }
+}
+
+impl From<skiff_controller::BadKey> for Error {
+    fn from(error: skiff_controller::BadKey) -> Self {
+        Error::Certificates(error.to_string())
+    }
 }

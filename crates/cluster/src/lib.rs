@@ -3,22 +3,21 @@
 //! This is skiff's public Rust API. It uses no process globals, so several clusters can run side by side.
 
 mod folder;
-mod pki;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use skiff_apiserver::{Backend, Config, Server, ServiceAccountConfig};
-use skiff_controller::{Selection, Signers, SigningKey};
+use skiff_apiserver::{Backend, Config, FrontProxyConfig, Server, ServiceAccountConfig};
+use skiff_controller::{Authority, Selection, Signers, SigningKey};
+use skiff_pki::Identity;
 use skiff_runtime::resources::SERVICE_ACCOUNTS;
 use skiff_runtime::{Api, ClientOptions, Connection, Key, Resource};
 use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::folder::Folder;
-use crate::pki::Authority;
+use crate::folder::{DataFolder, key_pair};
 
 /// What to start.
 #[derive(Clone, Debug)]
@@ -79,34 +78,32 @@ pub struct Cluster {
     clients: JoinSet<Result<(), Error>>,
     stop_clients: DropGuard,
     kubeconfig: PathBuf,
-    _folder: Folder,
+    _folder: DataFolder,
 }
 
 impl Cluster {
     /// Returns once the nodes are Ready and pods can be created in `default`.
     pub async fn start(options: Options) -> Result<Self, Error> {
         let chosen = Selection::parse_simulated(&options.controllers).map_err(Error::component)?;
-        let folder = Folder::open(&options.data_dir)?;
-        let authority = Authority::load_or_create(&folder)?;
-        let config = apiserver_config(&options, &folder, &authority)?;
+        let folder = DataFolder::open(&options.data_dir)?;
+        let config = apiserver_config(&options, &folder)?;
         let metrics = config.metrics.clone();
         let server = Server::start(config).await.map_err(Error::component)?;
         let url = format!("https://{}", server.address());
-        let kubeconfig =
-            folder.write("kubeconfig", &authority.kubeconfig(&url, "skiff-admin", Some("system:masters"))?)?;
+        let kubeconfig = folder.files.write("kubeconfig", &folder.kubeconfig(&url, &Identity::ADMINISTRATOR)?)?;
 
         let connect = async |user, component| {
             let options = ClientOptions { component, qps: None, burst: None };
-            let connection = Connection::from_yaml(&authority.kubeconfig(&url, user, None)?, options).await;
+            let connection = Connection::from_yaml(&folder.kubeconfig(&url, &user)?, options).await;
             connection.map(|connection| connection.measured_in(&metrics)).map_err(Error::component)
         };
-        let controller = connect("system:kube-controller-manager", "kube-controller-manager").await?;
-        let scheduler = connect("system:kube-scheduler", "kube-scheduler").await?;
-        let kubelet = connect("skiff:kubelet", "kubelet").await?;
+        let controller = connect(Identity::CONTROLLER, "kube-controller-manager").await?;
+        let scheduler = connect(Identity::SCHEDULER, "kube-scheduler").await?;
+        let kubelet = connect(Identity::KUBELET, "kubelet").await?;
         let mut nodes = skiff_kubelet_stub::Options::default();
         nodes.nodes = options.nodes;
 
-        let controlling = controller_options(chosen.clone(), &folder, &authority)?;
+        let controlling = controller_options(chosen.clone(), &folder)?;
 
         let (stop, mut clients) = (CancellationToken::new(), JoinSet::new());
         let (nodes_ready, on_nodes_ready) = tokio::sync::oneshot::channel();
@@ -166,11 +163,21 @@ where
     clients.spawn(async move { client.await.map_err(Error::component) });
 }
 
-fn apiserver_config(options: &Options, folder: &Folder, authority: &Authority) -> Result<Config, Error> {
-    let store = Backend::Embedded { directory: folder.path().into() };
-    let mut config = Config::new((Ipv4Addr::LOCALHOST, options.port).into(), store, authority.serving()?);
-    let token_key = pki::token_key(folder)?.into_bytes();
-    config.client_ca_pem = Some(authority.pem().into());
+fn apiserver_config(options: &Options, folder: &DataFolder) -> Result<Config, Error> {
+    let store = Backend::Embedded { directory: folder.files.path().into() };
+    let serving = key_pair(folder.authority.issue(&Identity::server("kube-apiserver", []))?);
+    let mut config = Config::new((Ipv4Addr::LOCALHOST, options.port).into(), store, serving);
+    let token_key = folder.token_key.clone().into_bytes();
+    config.client_ca_pem = Some(folder.authority.certificate().into());
+    config.proxy_client = Some(key_pair(folder.front_proxy.issue(&Identity::FRONT_PROXY)?));
+    config.front_proxy = Some(FrontProxyConfig {
+        ca_pem: folder.front_proxy.certificate().into(),
+        allowed_names: vec![Identity::FRONT_PROXY.name.into()],
+        username_headers: vec!["X-Remote-User".into()],
+        uid_headers: vec!["X-Remote-Uid".into()],
+        group_headers: vec!["X-Remote-Group".into()],
+        extra_prefixes: vec!["X-Remote-Extra-".into()],
+    });
     config.service_accounts = Some(ServiceAccountConfig {
         issuers: vec!["https://kubernetes.default.svc.cluster.local".into()],
         audiences: Vec::new(),
@@ -186,16 +193,13 @@ fn apiserver_config(options: &Options, folder: &Folder, authority: &Authority) -
     Ok(config)
 }
 
-fn controller_options(
-    chosen: Selection,
-    folder: &Folder,
-    authority: &Authority,
-) -> Result<skiff_controller::Options, Error> {
+fn controller_options(chosen: Selection, folder: &DataFolder) -> Result<skiff_controller::Options, Error> {
     let mut options = skiff_controller::Options::default();
     options.controllers = chosen;
-    options.root_ca_pem = Some(authority.pem().into());
-    options.token_key = Some(SigningKey::from_pem(pki::token_key(folder)?.as_bytes())?);
-    options.signers = Signers::all(Some(authority.signer()?));
+    options.root_ca_pem = Some(folder.authority.certificate().into());
+    options.token_key = Some(SigningKey::from_pem(folder.token_key.as_bytes())?);
+    let key = SigningKey::from_pem(folder.authority.key().as_bytes())?;
+    options.signers = Signers::all(Some(Authority::new(folder.authority.certificate().as_bytes(), key)?));
     Ok(options)
 }
 

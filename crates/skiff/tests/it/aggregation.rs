@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use crate::client::{Client, JSON};
 use crate::custom::{HATS, define, hat, v1};
 use crate::peers::Peer;
-use crate::programs::{Kubectl, Site, Store, eventually, up};
+use crate::programs::{Kubectl, Site, Store, eventually, free_port, up};
 
 const API_SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
@@ -154,4 +154,29 @@ async fn a_server_that_hangs_stalls_neither_discovery_nor_the_garbage_collector(
     kubectl.run("rollout status deployment/web").await;
     kubectl.run("delete deployment/web --cascade=foreground").await;
     assert_eq!(kubectl.run("get pods,replicasets -o name").await, "");
+}
+
+#[tokio::test]
+async fn up_is_the_front_proxy_that_it_publishes() {
+    let (home, port) = (Site::new(Store::Embedded).await, free_port());
+    let route = format!("--service-route=default/hats=127.0.0.1:{port}");
+    let (_cluster, kubeconfig) = up(home.folder.path(), &[&route]).await;
+    let kubectl = Kubectl(kubeconfig.into());
+    let published = "get configmap extension-apiserver-authentication -n kube-system -o jsonpath";
+    kubectl.until(&format!("{published}={{.data.requestheader-allowed-names}}"), r#"["front-proxy-client"]"#).await;
+    let authority = kubectl.run(&format!("{published}={{.data.requestheader-client-ca-file}}")).await;
+    std::fs::write(home.folder.path().join("proxy-ca.crt"), authority + "\n").unwrap();
+    let flags = format!(
+        "--secure-port={port} --requestheader-client-ca-file=proxy-ca.crt --requestheader-allowed-names=front-proxy-client \
+         --requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group"
+    );
+    let extension = home.apiserver(&flags.split(' ').collect::<Vec<_>>()).await;
+    define(&extension.admin, json!({"versions": [v1()]})).await;
+    extension.admin.ok(&format!("POST {HATS}"), hat("a", json!({"size": 1}))).await;
+
+    let manifest = home.folder.path().join("service.json");
+    std::fs::write(&manifest, api_service(None).to_string()).unwrap();
+    kubectl.run(&format!("create -f {}", manifest.display())).await;
+    kubectl.run("wait --for=condition=Available apiservice/v1.example.com").await;
+    assert_eq!(kubectl.run("get hats -o name").await, "hat.example.com/a");
 }
