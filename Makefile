@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: run test lint parity
+.PHONY: run test lint parity compose-up compose-down kind-up kind-down dist test-compose test-deploy test-install
 
 run:
 	cargo run --release -- up
@@ -11,10 +11,22 @@ test:
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
-	path=$$(scripts/tools shellcheck) && PATH="$$path" shellcheck scripts/* .ci/run
 	path=$$(scripts/tools ruff) && PATH="$$path" ruff check --no-cache --line-length 120 crates
+	path=$$(scripts/tools shellcheck) && PATH="$$path" shellcheck -x -P SCRIPTDIR $$(find scripts -type f) deploy/rootfs .ci/run
 
 # Compares skiff with a real kube-apiserver. Options go in ARGS: make parity ARGS="--kinds Pod --seed 2"
 parity:
 	cargo build --workspace --locked
 	path=$$(scripts/tools etcd kube-apiserver) && PATH="$$path" target/debug/xtask parity $(ARGS)
+
+# docs/deploy.md explains the rest.
+compose-up compose-down kind-up kind-down:
+	scripts/$(subst -, ,$@)
+
+dist test-install:
+	scripts/$@
+
+# These run a debug build, or the one that SKIFF_BINARY names. Variants go in ARGS: make test-compose ARGS=ha
+test-compose test-deploy:
+	$(if $(SKIFF_BINARY),,cargo build --locked)
+	SKIFF_BINARY="$(or $(SKIFF_BINARY),$(or $(CARGO_TARGET_DIR),target)/debug/skiff)" scripts/$@ $(ARGS)
