@@ -36,18 +36,21 @@ is_healthy() { prints healthy docker inspect --format '{{.State.Health.Status}}'
 survives() {
   say "$1"
   within 30 kubectl set env deployment/web "FAULT=$1"
+  within 60 held_pods
   "${@:2}" >/dev/null
   local written
   written=$(wc -l <acknowledged)
-  # Until now, a readiness gate has kept the rollout from getting past its first pod.
   within 90 finish_rollout
   within 30 acknowledged_more_than $((written + 3))
 }
 
+# The pods that wait at their readiness gate. Fails if there are none.
+held_pods() { kubectl --request-timeout=3s get pods --no-headers -o wide | awk '$NF == "0/1" {print $1}' | grep .; }
+
 # Opens the gate of each new pod, and tells whether the rollout is over.
 finish_rollout() {
   local pod open='{"status": {"conditions": [{"type": "test/open", "status": "True"}]}}'
-  for pod in $(kubectl --request-timeout=3s get pods --no-headers -o wide | awk '$NF == "0/1" {print $1}'); do
+  for pod in $(held_pods); do
     kubectl --request-timeout=3s patch pod "$pod" --subresource=status --patch "$open"
   done
   [[ $(kubectl --request-timeout=3s rollout status --watch=false deployment/web) == *successfully* ]]
@@ -61,6 +64,7 @@ test_ha() {
   within 60 prints 7 scraped
   # No rollout can now finish before `survives` has broken something.
   kubectl patch deployment web --patch '{"spec": {"template": {"spec": {"readinessGates": [{"conditionType": "test/open"}]}}}}'
+  within 60 finish_rollout
   touch acknowledged refused
   keep_writing &
   local writer=$! victim first second lease storage=${COMPOSE_PROJECT_NAME}_storage
