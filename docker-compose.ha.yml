@@ -5,6 +5,9 @@ x-member: &member
   extends: {file: deploy/compose/services.yml, service: etcd}
   environment:
     ETCD_INITIAL_CLUSTER: etcd-1=https://etcd-1:2380,etcd-2=https://etcd-2:2380,etcd-3=https://etcd-3:2380
+    # A peer is known by its authority and its common name. Looking up each host that its certificate names too
+    # would stall every new connection while one of them is down.
+    ETCD_EXPERIMENTAL_PEER_SKIP_CLIENT_SAN_VERIFICATION: "true"
   depends_on:
     pki: {condition: service_completed_successfully}
 
