@@ -1,5 +1,6 @@
 //! HTTPS for every component: certificates that renew, and an orderly stop.
 
+mod batching;
 mod listener;
 mod tls;
 

@@ -8,11 +8,12 @@ use std::time::Duration;
 use futures::FutureExt;
 use http::{Request, Response};
 use hyper::body::{Body, Incoming};
-use hyper::service::service_fn;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use rustls::pki_types::CertificateDer;
 use rustls::server::danger::ClientCertVerifier;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -20,6 +21,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::batching::Batched;
 use crate::{Certificate, Error, tls};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -93,15 +95,11 @@ impl Listener {
                 let answer = connect(stream.get_ref().1.peer_certificates().unwrap_or_default(), from.ip());
                 let service =
                     service_fn(move |request| requests.track_future(answer(request)).map(Ok::<_, Infallible>));
-                let mut builder = Builder::new(TokioExecutor::new());
-                builder.http1().timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(90));
-                builder.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(1 << 20);
-                let mut served = std::pin::pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
-                tokio::select! {
-                    _ = served.as_mut() => return,
-                    () = stop.cancelled() => served.as_mut().graceful_shutdown(),
+                if stream.get_ref().1.alpn_protocol() != Some(b"h2") {
+                    return converse(stream, service, stop).await;
                 }
-                let _ = served.await;
+                let stream = Batched::new(stream);
+                stream.drive(converse(stream.handle(), service, stop)).await;
             });
         }
         drop(self.socket);
@@ -110,4 +108,23 @@ impl Listener {
         let _ = timeout(FLUSH_TIMEOUT, async { while connections.join_next().await.is_some() {} }).await;
         connections.shutdown().await;
     }
+}
+
+async fn converse<S, B>(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    service: S,
+    stop: CancellationToken,
+) where
+    S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send + 'static>,
+    B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
+{
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(90));
+    builder.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(1 << 20);
+    let mut served = std::pin::pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
+    tokio::select! {
+        _ = served.as_mut() => return,
+        () = stop.cancelled() => served.as_mut().graceful_shutdown(),
+    }
+    let _ = served.await;
 }
