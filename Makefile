@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: run test lint parity compose-up compose-down kind-up kind-down dist test-compose test-deploy test-install
+.PHONY: run test lint parity load-test compare compose-up compose-down kind-up kind-down dist test-compose test-deploy test-install
 
 run:
 	cargo run --release -- up
@@ -30,3 +30,13 @@ dist test-install:
 test-compose test-deploy:
 	$(if $(SKIFF_BINARY),,cargo build --locked)
 	SKIFF_BINARY="$(or $(SKIFF_BINARY),$(or $(CARGO_TARGET_DIR),target)/debug/skiff)" scripts/$@ $(ARGS)
+
+# Runs `skiff bench` on a new skiff cluster. Options go in ARGS: make load-test ARGS="get list --kind pod"
+load-test:
+	cargo build --release --locked
+	cargo run --locked -p xtask -- load-test -- $(ARGS)
+
+# The same on a real kube-apiserver and on skiff's, in turn, side by side.
+compare:
+	cargo build --release --locked
+	path=$$(scripts/tools etcd kube-apiserver) && PATH="$$path" cargo run --locked -p xtask -- compare -- $(ARGS)

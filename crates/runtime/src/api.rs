@@ -43,7 +43,7 @@ impl Resource {
     }
 
     /// An empty namespace stands for all of them, or for a cluster-scoped resource.
-    pub(crate) fn collection_path(&self, namespace: &str) -> String {
+    pub fn collection_path(&self, namespace: &str) -> String {
         let Self { api_version, plural, .. } = self;
         let root = if self.group().is_empty() { "api" } else { "apis" };
         match namespace {

@@ -79,7 +79,8 @@ impl Connection {
         Self::new(Kubeconfig::from_yaml(kubeconfig).map_err(ConnectError::kubeconfig)?, options).await
     }
 
-    async fn new(kubeconfig: Kubeconfig, options: ClientOptions) -> Result<Self, ConnectError> {
+    /// The same for a kubeconfig that has been read.
+    pub async fn new(kubeconfig: Kubeconfig, options: ClientOptions) -> Result<Self, ConnectError> {
         if names_a_proxy(&kubeconfig) {
             return Err(ConnectError::Proxy);
         }
@@ -153,22 +154,27 @@ impl Connection {
         within_timeout(self.send(call)).await
     }
 
-    async fn send(&self, call: Call<'_>) -> Result<Body, ApiError> {
+    /// Sends a request once and returns the answer whatever its code, with no throttle and no timeout.
+    pub async fn raw(&self, request: Request<Full<Bytes>>) -> Result<Response<Body>, ApiError> {
         if self.fence.as_ref().is_some_and(|fence| *fence.lock() <= Instant::now()) {
             return Err(ApiError::Unreachable("this copy no longer leads".into()));
         }
+        self.service.clone().oneshot(request).await.map_err(|error| match error.downcast() {
+            Ok(error) => *error,
+            Err(other) => ApiError::Credentials(other.to_string()),
+        })
+    }
+
+    async fn send(&self, call: Call<'_>) -> Result<Body, ApiError> {
         let request = Request::builder().method(&call.method).uri(call.path).header(ACCEPT, call.accept);
         let request = match call.body {
             Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.into()),
             None => request.body(Full::default()),
         };
         let request = request.map_err(|error| ApiError::Malformed(error.to_string()))?;
-        let (start, response) = (Instant::now(), self.service.clone().oneshot(request).await);
+        let (start, response) = (Instant::now(), self.raw(request).await);
         self.measures.note(&call.method, response.as_ref().ok().map(Response::status), start.elapsed());
-        let response = response.map_err(|error| match error.downcast() {
-            Ok(error) => *error,
-            Err(other) => ApiError::Credentials(other.to_string()),
-        })?;
+        let response = response?;
         let code = response.status();
         if code.is_success() {
             return Ok(response.into_body());

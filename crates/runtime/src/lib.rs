@@ -45,3 +45,4 @@ pub use recent::Recent;
 pub use taint::{Taint, Toleration};
 pub use tasks::{Crashed, Tasks};
 pub use time::Time;
+pub use transport::Body;

@@ -132,13 +132,14 @@ impl Transport {
 }
 
 /// The body of an answer, which occupies a stream until it is dropped.
-pub(crate) struct Body {
+pub struct Body {
     incoming: Incoming,
     _stream: Arc<()>,
 }
 
 impl Body {
-    pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, ApiError> {
+    /// The next piece; `None` at the end.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, ApiError> {
         while let Some(frame) = self.incoming.frame().await {
             if let Ok(data) = frame.map_err(|error| ApiError::Interrupted(error.to_string()))?.into_data() {
                 return Ok(Some(data));
@@ -147,7 +148,8 @@ impl Body {
         Ok(None)
     }
 
-    pub(crate) async fn read_all(mut self) -> Result<Vec<u8>, ApiError> {
+    /// The rest, up to 1 GiB.
+    pub async fn read_all(mut self) -> Result<Vec<u8>, ApiError> {
         let mut all = Vec::new();
         while let Some(chunk) = self.chunk().await? {
             all.extend_from_slice(&chunk);

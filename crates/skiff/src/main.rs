@@ -2,6 +2,7 @@
 
 mod access;
 mod apiserver;
+mod bench;
 mod clients;
 mod controller;
 mod flags;
@@ -43,6 +44,8 @@ enum Command {
     Scheduler(clients::Flags),
     /// Run simulated nodes.
     Kubelet(clients::KubeletFlags),
+    /// Load-test an apiserver, skiff's or any other.
+    Bench(Box<bench::Flags>),
     /// Make or renew the keys and certificates of components that run apart.
     Pki(pki::Flags),
     /// Get a URL, and succeed if it answers with success.
@@ -76,6 +79,7 @@ fn run(command: Command, matches: &ArgMatches) -> anyhow::Result<()> {
         let (stop, log_inert) = (on_signal()?, || flags::log_inert(matches));
         match command {
             Command::Up(flags) => up::run(flags, stop).await,
+            Command::Bench(flags) => bench::run(*flags, stop).await,
             Command::Pki(flags) => pki::run(flags),
             Command::Probe(flags) => probe::run(flags).await,
             Command::Apiserver(flags) => apiserver::run(*flags, stop, log_inert).await,

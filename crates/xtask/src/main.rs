@@ -2,6 +2,7 @@
 
 mod facts;
 mod go;
+mod load;
 mod parity;
 mod roundtrip;
 
@@ -19,6 +20,10 @@ enum Chore {
         #[arg(long)]
         check: bool,
     },
+    /// Starts a whole skiff cluster and runs `skiff bench` on it.
+    LoadTest(load::Options),
+    /// Runs `skiff bench` on a real kube-apiserver, then on skiff's, and compares the two.
+    Compare(load::Options),
     /// Sends seeded variants of valid objects to skiff and to a real kube-apiserver, and compares the answers.
     Parity(parity::Options),
     /// Checks the codecs against Kubernetes' round-trip fixtures.
@@ -39,9 +44,13 @@ fn main() -> anyhow::Result<()> {
             }
             Ok(std::fs::write(path, table)?)
         }
-        Chore::Parity(options) => {
-            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(parity::run(&options))
-        }
+        Chore::LoadTest(options) => block_on(load::load_test(&options)),
+        Chore::Compare(options) => block_on(load::compare(&options)),
+        Chore::Parity(options) => block_on(parity::run(&options)),
         Chore::Roundtrip { fixtures } => roundtrip::run(&fixtures),
     }
+}
+
+fn block_on(chore: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(chore)
 }

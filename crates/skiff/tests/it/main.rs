@@ -4,6 +4,7 @@ mod access;
 mod aggregation;
 mod allocation;
 mod audit;
+mod bench;
 mod client;
 mod controllers;
 mod custom;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Request, Response, Version};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper_util::rt::TokioIo;
+use hyper::server::conn::{http1, http2};
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
@@ -27,7 +27,18 @@ impl Peer {
         answer: impl Fn(Request<Bytes>) -> F + Clone + Send + Sync + 'static,
     ) -> Self
     where
-        F: Future<Output = Response<String>> + Send,
+        F: Future<Output = Response<String>> + Send + 'static,
+    {
+        Self::speaking(Version::HTTP_11, host, answer).await
+    }
+
+    pub(crate) async fn speaking<F>(
+        version: Version,
+        host: &str,
+        answer: impl Fn(Request<Bytes>) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Response<String>> + Send + 'static,
     {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let identity = rcgen::generate_simple_self_signed([host.into()]).unwrap();
@@ -35,7 +46,9 @@ impl Peer {
         #[allow(deprecated, reason = "ring is the only provider linked")]
         let config = rustls::ServerConfig::builder().with_no_client_auth();
         let config = config.with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.into());
-        let tls = TlsAcceptor::from(Arc::new(config.unwrap()));
+        let mut config = config.unwrap();
+        config.alpn_protocols.extend((version == Version::HTTP_2).then(|| b"h2".to_vec()));
+        let tls = TlsAcceptor::from(Arc::new(config));
         let service = hyper::service::service_fn(move |request: Request<Incoming>| {
             let answer = answer.clone();
             async move {
@@ -51,6 +64,9 @@ impl Peer {
                 let (handshake, service) = (tls.accept(socket), service.clone());
                 connections.spawn(async move {
                     let stream = TokioIo::new(handshake.await.ok()?);
+                    if version == Version::HTTP_2 {
+                        return http2::Builder::new(TokioExecutor::new()).serve_connection(stream, service).await.ok();
+                    }
                     http1::Builder::new().serve_connection(stream, service).with_upgrades().await.ok()
                 });
             }

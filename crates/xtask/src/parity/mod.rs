@@ -3,7 +3,7 @@
 #![allow(clippy::print_stdout)]
 
 mod compare;
-mod server;
+pub(crate) mod server;
 mod variants;
 
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use skiff_kinds::{Behaviour, Resource};
 use skiff_schema::{Findings, yaml};
 
-use self::server::Server;
+use self::server::{Purpose, Server};
 
 /// The kinds whose status kube-apiserver itself writes, soon after a create.
 const CONTROLLED: [&str; 3] = ["APIService", "CustomResourceDefinition", "FlowSchema"];
@@ -64,7 +64,8 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
             || options.kinds.iter().any(|kind| kind.eq_ignore_ascii_case(&sample.resource.kind.name))
     });
     ensure!(!samples.is_empty(), "there are no such objects in {}", options.objects.display());
-    let (real, ours) = tokio::try_join!(Server::kubernetes(), Server::skiff(&options.skiff))?;
+    let (real, ours) =
+        tokio::try_join!(Server::kubernetes(Purpose::Parity), Server::skiff(&options.skiff, Purpose::Parity))?;
     let mut run = Run { options, servers: [real, ours], total: 0, differences: BTreeMap::new() };
     // All creates come first, so that no stored sample changes what admission does to them.
     for sample in &samples {

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::net::TcpListener;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use http_body_util::BodyExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
@@ -17,39 +17,45 @@ const DISABLED_PLUGINS: &str = "MutatingAdmissionWebhook,ValidatingAdmissionWebh
 
 pub(super) const MANAGER: &str = "parity";
 
-pub(super) struct Server {
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    Parity,
+    /// Every write is fsynced and every default admission plugin is on.
+    Load,
+}
+
+pub(crate) struct Server {
     client: kube::Client,
     processes: Vec<Child>,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Server {
-    pub(super) async fn kubernetes() -> Result<Self> {
+    pub(crate) async fn kubernetes(purpose: Purpose) -> Result<Self> {
         let folder = TempDir::new()?;
         let [client, peer] = [free_port()?, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
         let mut etcd = Command::new("etcd");
-        etcd.args([
-            "--data-dir=etcd",
-            "--unsafe-no-fsync",
-            "--listen-client-urls",
-            &client,
-            "--advertise-client-urls",
-            &client,
-        ]);
+        etcd.args(["--data-dir=etcd", "--listen-client-urls", &client, "--advertise-client-urls", &client]);
         etcd.args(["--listen-peer-urls", &peer]);
+        etcd.args((purpose == Purpose::Parity).then_some("--unsafe-no-fsync"));
         let etcd = spawn(etcd, &folder, "etcd.log")?;
         let mut apiserver = Command::new("kube-apiserver");
         apiserver.args(["--etcd-servers", &client]);
-        Self::start(apiserver, folder, vec![etcd]).await
+        Self::start(apiserver, folder, vec![etcd], purpose).await
     }
 
-    pub(super) async fn skiff(binary: &Path) -> Result<Self> {
+    pub(crate) async fn skiff(binary: &Path, purpose: Purpose) -> Result<Self> {
         let mut apiserver = Command::new(std::path::absolute(binary)?);
         apiserver.args(["apiserver", "--data-dir=data"]);
-        Self::start(apiserver, TempDir::new()?, Vec::new()).await
+        Self::start(apiserver, TempDir::new()?, Vec::new(), purpose).await
     }
 
-    async fn start(mut apiserver: Command, folder: TempDir, mut processes: Vec<Child>) -> Result<Self> {
+    async fn start(
+        mut apiserver: Command,
+        folder: TempDir,
+        mut processes: Vec<Child>,
+        purpose: Purpose,
+    ) -> Result<Self> {
         let (port, key) = (free_port()?, rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?);
         let token = format!("{:032x}", fastrand::u128(..));
         std::fs::write(folder.path().join("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
@@ -71,13 +77,24 @@ impl Server {
             "--service-cluster-ip-range=127.96.0.0/16",
         ]);
         apiserver.args(["--service-account-key-file=tokens.pub", "--service-account-signing-key-file=tokens.key"]);
-        apiserver.args(["--secure-port", &port.to_string(), "--disable-admission-plugins", DISABLED_PLUGINS]);
+        apiserver.args(["--secure-port", &port.to_string()]);
+        if purpose == Purpose::Parity {
+            apiserver.args(["--disable-admission-plugins", DISABLED_PLUGINS]);
+        }
         processes.push(spawn(apiserver, &folder, "apiserver.log")?);
 
-        let mut config = kube::Config::new(format!("https://127.0.0.1:{port}").parse()?);
+        let url = format!("https://127.0.0.1:{port}");
+        let kubeconfig = json!({
+            "current-context": "local",
+            "clusters": [{"name": "local", "cluster": {"server": url, "insecure-skip-tls-verify": true}}],
+            "users": [{"name": "admin", "user": {"token": token}}],
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": "admin"}}],
+        });
+        std::fs::write(folder.path().join("kubeconfig"), kubeconfig.to_string())?;
+        let mut config = kube::Config::new(url.parse()?);
         (config.accept_invalid_certs, config.auth_info.token) = (true, Some(token.into()));
         let log = folder.path().join("apiserver.log");
-        let mut server = Self { client: config.try_into()?, processes, _folder: folder };
+        let mut server = Self { client: config.try_into()?, processes, folder };
         for _ in 0..1200 {
             let answers = async |url| matches!(server.call("GET", url, &Value::Null).await, Ok((200, _)));
             if answers("/readyz").await && answers("/api/v1/namespaces/default/services/kubernetes").await {
@@ -89,6 +106,10 @@ impl Server {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         bail!("an apiserver did not come up:\n{}", std::fs::read_to_string(log)?)
+    }
+
+    pub(crate) fn kubeconfig(&self) -> PathBuf {
+        self.folder.path().join("kubeconfig")
     }
 
     /// The status code, and the body if it is JSON. The fields that warnings name are added to it as `warnedOf`.

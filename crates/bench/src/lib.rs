@@ -1,0 +1,58 @@
+//! A load tester for any Kubernetes apiserver.
+//!
+//! [`Target::read`] finds the server without dialling it, [`run`] loads it and fills a [`Report`], and a [`Comparison`]
+//! sets two reports side by side.
+
+mod answer;
+mod client;
+mod compare;
+mod driver;
+mod ledger;
+mod objects;
+mod plan;
+mod plot;
+mod report;
+mod rollout;
+mod sandbox;
+mod session;
+mod strain;
+mod table;
+mod tally;
+mod target;
+mod verbs;
+mod watch;
+
+pub use compare::Comparison;
+pub use plan::{Format, Kind, Load, Plan, Workload};
+pub use report::Report;
+pub use session::run;
+pub use target::Target;
+
+/// Why a run did not start or did not finish, in one line.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The kubeconfig is of no use.
+    #[error(transparent)]
+    Connect(#[from] skiff_runtime::ConnectError),
+    /// The target is not on loopback, and the user has not agreed to load it.
+    #[error("{0} is not on loopback; pass --yes to put it under load")]
+    Unconfirmed(String),
+    /// A request that a workload depends on failed.
+    #[error("cannot {0}: {1}")]
+    SetUp(&'static str, String),
+    /// The target lacks something that a workload needs.
+    #[error("{0}")]
+    Unfit(String),
+    /// Objects remain on the target.
+    #[error("cannot clean up: {0}; remove what has the label app.kubernetes.io/managed-by=skiff-bench")]
+    CleanUp(String),
+    /// A file is not a report that this version reads.
+    #[error("{0}")]
+    Report(String),
+    /// A task panicked.
+    #[error("the load tester crashed: {0}")]
+    Crashed(#[from] tokio::task::JoinError),
+    /// Ctrl-C.
+    #[error("interrupted")]
+    Interrupted,
+}
