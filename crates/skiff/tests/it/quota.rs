@@ -13,7 +13,7 @@ async fn concurrent_creates_through_two_apiservers_never_overspend_a_quota() {
     let site = Site::new(Store::Etcd).await;
     let servers = [site.apiserver(&[]).await, site.apiserver(&[]).await];
     let kubeconfig = site.kubeconfig(&servers[0]);
-    let _controller = skiff(site.folder.path(), &["controller", "--kubeconfig"]).arg(kubeconfig).spawn().unwrap();
+    let _controller = skiff(site.folder.path(), &["controller"]).arg("--kubeconfig").arg(kubeconfig).spawn().unwrap();
     let admin = &servers[1].admin;
     let until_used = async |count: &str| {
         for server in &servers {
