@@ -64,7 +64,7 @@ pub(crate) struct Flags {
     #[arg(long, value_parser = rate, value_name = "RATE")]
     rollout_rate: Option<f64>,
     /// The pods' image. A rollout on real nodes runs it.
-    #[arg(long, default_value = "registry.k8s.io/pause:3.10")]
+    #[arg(long, default_value = "nginx:alpine")]
     image: String,
     /// How many connections share the requests. Watchers get as many again.
     #[arg(long, default_value_t = 4, value_parser = count::<1000>, value_name = "N")]
