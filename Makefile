@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: run test lint parity load-test compare compose-up compose-down kind-up kind-down dist test-compose test-deploy test-install
+.PHONY: run test lint parity load-test compare scale compose-up compose-down kind-up kind-down dist test-compose test-deploy test-install
 
 run:
 	cargo run --release -- up
@@ -40,3 +40,8 @@ load-test:
 compare:
 	cargo build --release --locked
 	path=$$(scripts/tools etcd kube-apiserver) && PATH="$$path" cargo run --locked -p xtask -- compare -- $(ARGS)
+
+# 5,000 nodes and 150,000 pods. Another size goes in ARGS: make scale ARGS="--nodes 1000 --pods 40000"
+scale:
+	cargo build --release --locked -p skiff -p xtask
+	$(or $(CARGO_TARGET_DIR),target)/release/xtask scale --skiff $(or $(CARGO_TARGET_DIR),target)/release/skiff $(ARGS)

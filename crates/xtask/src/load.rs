@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::parity::server::{Purpose, Server};
+use crate::signals::Signals;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -63,22 +63,4 @@ async fn bench(options: &Options, kubeconfig: &Path, label: &str, signals: &mut 
     let status = signals.unless(async { Ok(child.wait().await?) }).await?;
     ensure!(status.success(), "skiff bench failed");
     Ok(report)
-}
-
-/// Ctrl-C and SIGTERM, caught so that servers and their folders are removed.
-struct Signals([Signal; 2]);
-
-impl Signals {
-    fn catch() -> Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
-    }
-
-    async fn unless<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            outcome = work => outcome,
-            _ = interrupt.recv() => bail!("interrupted"),
-            _ = terminate.recv() => bail!("terminated"),
-        }
-    }
 }

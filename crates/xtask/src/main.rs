@@ -5,6 +5,8 @@ mod go;
 mod load;
 mod parity;
 mod roundtrip;
+mod scale;
+mod signals;
 
 use std::path::PathBuf;
 
@@ -24,6 +26,8 @@ enum Chore {
     LoadTest(load::Options),
     /// Runs `skiff bench` on a real kube-apiserver, then on skiff's, and compares the two.
     Compare(load::Options),
+    /// Fills a control plane with nodes and pods, and holds its memory, latency and restart time to their targets.
+    Scale(scale::Options),
     /// Sends seeded variants of valid objects to skiff and to a real kube-apiserver, and compares the answers.
     Parity(parity::Options),
     /// Checks the codecs against Kubernetes' round-trip fixtures.
@@ -46,6 +50,7 @@ fn main() -> anyhow::Result<()> {
         }
         Chore::LoadTest(options) => block_on(load::load_test(&options)),
         Chore::Compare(options) => block_on(load::compare(&options)),
+        Chore::Scale(options) => block_on(scale::run(&options)),
         Chore::Parity(options) => block_on(parity::run(&options)),
         Chore::Roundtrip { fixtures } => roundtrip::run(&fixtures),
     }
