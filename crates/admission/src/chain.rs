@@ -1,7 +1,7 @@
 //! Runs the enabled plugins and webhooks, in Kubernetes' order.
 
-use serde_json::Value;
 use skiff_meta::Status;
+use skiff_value::Value;
 
 use crate::plugins::{self, Plugin};
 use crate::policy::Policies;

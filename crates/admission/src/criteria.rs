@@ -1,8 +1,8 @@
 //! The rules and selectors by which a webhook, a policy or a binding picks its requests.
 
-use serde_json::Value;
 use skiff_auth::json::{items, strings, text};
 use skiff_meta::{LabelSelector, SelectorError, Status};
+use skiff_value::Value;
 
 use crate::plugins::NAMESPACES;
 use crate::request::{Names, Operation, Request};

@@ -1,9 +1,9 @@
 //! What the CEL expressions of webhooks and policies see of a request, and their match conditions.
 
-use serde_json::Value;
 use skiff_auth::json::{items, text};
 use skiff_auth::{Attributes, Opinion, Selectors, Target, User};
 use skiff_cel::{AdmissionCompiler, Authorizer, CompileError, Decision, EvalError, Program, Purpose, Question, Scope};
+use skiff_value::Value;
 
 use crate::criteria::namespace_of;
 use crate::request::Request;

@@ -3,10 +3,10 @@
 use std::hash::{BuildHasher, RandomState};
 
 use futures::lock::Mutex;
-use serde_json::Value;
 use skiff_auth::json::text;
 use skiff_meta::{GroupResource, Status};
 use skiff_quota::{Charge, resource_list};
+use skiff_value::Value;
 
 use crate::chain::confirmed;
 use crate::plugins::NAMESPACES;

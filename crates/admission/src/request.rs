@@ -4,11 +4,11 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use serde_json::Value;
 use skiff_auth::json::text;
 use skiff_auth::{Attributes, Opinion, Selectors, User};
 use skiff_meta::{GroupResource, Status};
 use skiff_schema::{DecodeError, Type};
+use skiff_value::Value;
 
 /// What a request does. A patch is an update, or a create if it is an apply to nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,8 +1,8 @@
 //! Finds the real address behind a Service. A cluster IP is never dialled, nor a pod.
 
-use serde_json::Value;
 use skiff_auth::json::{items, text};
 use skiff_callout::Address;
+use skiff_value::Value;
 
 use crate::request::Cluster;
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use skiff_kinds::{Backing, Resource};
 use skiff_meta::Status;
 use skiff_schema::Findings;
+use skiff_value::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::Api;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use serde_json::Value;
 use skiff_admission::Cluster;
 use skiff_auth::{Attributes, BoundObjects, Explain, NodeObjects, Opinion, Selectors};
 use skiff_kinds::Trait;
 use skiff_meta::Status;
 use skiff_store::{Page, Scope};
+use skiff_value::Value;
 
 use crate::api::Api;
 use crate::notes::Notes;

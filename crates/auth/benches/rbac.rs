@@ -5,9 +5,9 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use serde_json::json;
 use skiff_auth::{Attributes, Authorizer, Mode, Target, User};
 use skiff_meta::GroupResource;
+use skiff_value::json;
 
 const DECISIONS: u32 = 1_000_000;
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde::Deserialize;
-use serde_json::Value;
+use skiff_value::Value;
 
 use crate::attributes::{Attributes, Target};
 use crate::error::ConfigError;
@@ -74,11 +74,11 @@ impl Policies {
 impl Policy {
     /// Kubernetes' older form without a version, in which a missing key grants everything, is refused.
     fn parse(line: &str) -> Result<Self, String> {
-        let mut document: Value = serde_json::from_str(line).map_err(|_| "each policy must be one line of JSON")?;
+        let document: Value = serde_json::from_str(line).map_err(|_| "each policy must be one line of JSON")?;
         if document["apiVersion"] != VERSION || document["kind"] != "Policy" {
             return Err(format!("a policy needs apiVersion {VERSION} and kind Policy"));
         }
-        let mut policy: Self = serde_json::from_value(document["spec"].take()).map_err(|why| format!("spec: {why}"))?;
+        let mut policy: Self = document["spec"].parse_as().map_err(|why| format!("spec: {why}"))?;
         // The wildcard means anybody who is signed in.
         if policy.user == "*" || policy.group == "*" {
             (policy.user, policy.group) = (String::new(), AUTHENTICATED.into());

@@ -1,7 +1,7 @@
 //! What a request wants to do, as authorization sees it, and how a refusal words it.
 
-use serde_json::{Value, json};
 use skiff_meta::{FieldSelector, GroupResource, LabelSelector, Operator, Status};
+use skiff_value::{Value, json};
 
 use crate::user::User;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustls::pki_types::CertificateDer;
 use rustls::server::NoClientAuth;
 use rustls::server::danger::ClientCertVerifier;
-use serde_json::{Value, json};
+use skiff_value::{Value, json};
 
 use crate::certificates::{ClientCa, PeerIdentity};
 use crate::error::{ConfigError, Unauthenticated};

@@ -6,8 +6,8 @@ use std::sync::{OnceLock, Weak};
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::RwLock;
-use serde_json::Value;
 use skiff_meta::Status;
+use skiff_value::Value;
 
 use crate::abac::Policies;
 use crate::attributes::{Attributes, Selectors};

@@ -7,7 +7,7 @@
 //! - `aggregated`: the role collects the rules of those that say `part-of` it.
 //! - `bind NAME [KIND=SUBJECT...]`: a binding of the role. A service account is written `NAMESPACE/NAME`.
 
-use serde_json::{Value, json};
+use skiff_value::{Value, json};
 
 use crate::policy::RBAC_GROUP;
 use crate::rule::Rule;
@@ -39,7 +39,7 @@ pub fn bootstrap_policy() -> Vec<Value> {
             object["metadata"]["labels"][aggregation_label(whole)] = json!("true");
         }
         if role.aggregated {
-            let selector = json!({"matchLabels": {aggregation_label(role.name): "true"}});
+            let selector = json!({"matchLabels": {(aggregation_label(role.name)): "true"}});
             object["aggregationRule"] = json!({"clusterRoleSelectors": [selector]});
         }
         objects.push(object);

@@ -1,7 +1,7 @@
 //! Keeps users from granting, through a role or a binding, what they do not hold themselves.
 
-use serde_json::Value;
 use skiff_meta::{GroupResource, Status};
+use skiff_value::Value;
 
 use crate::attributes::{Attributes, Target};
 use crate::authorizer::Authorizer;

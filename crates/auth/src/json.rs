@@ -1,6 +1,6 @@
 //! Reads strings out of API objects, where an absent field means an empty one.
 
-use serde_json::Value;
+use skiff_value::Value;
 
 /// A string field.
 pub fn text(value: &Value) -> &str {

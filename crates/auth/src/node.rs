@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use serde_json::Value;
+use skiff_value::Value;
 
 use crate::attributes::{Attributes, Selectors, Target};
 use crate::authorizer::Opinion;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
-use serde_json::Value;
 use skiff_callout::{Credentials, Endpoint};
 use skiff_meta::time::Timestamp;
+use skiff_value::Value;
 
 use crate::error::{ConfigError, Unauthenticated};
 use crate::json::{items, text};

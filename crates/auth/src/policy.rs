@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use foldhash::HashMap;
-use serde_json::Value;
+use skiff_value::Value;
 
 use crate::json::{items, text};
 use crate::rule::Rule;

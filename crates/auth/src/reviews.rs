@@ -1,6 +1,6 @@
 //! Answers the reviews that ask what a user may do.
 
-use serde_json::{Value, json};
+use skiff_value::{Value, json};
 
 use crate::attributes::{Attributes, Selectors, Target};
 use crate::authorizer::{Authorizer, Explain, Link, Opinion};
@@ -15,7 +15,7 @@ impl Authorizer {
             .as_object()
             .into_iter()
             .flatten()
-            .map(|(key, values)| (key.clone(), strings(values)))
+            .map(|(key, values)| (key.to_string(), strings(values)))
             .collect();
         let named = User {
             name: text(&spec["user"]).into(),

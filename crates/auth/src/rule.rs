@@ -1,7 +1,7 @@
 //! One RBAC rule, and what it allows.
 
 use serde::Serialize;
-use serde_json::Value;
+use skiff_value::Value;
 
 use crate::attributes::Target;
 use crate::json::{items, strings};

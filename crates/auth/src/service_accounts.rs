@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
 use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{GroupResource, Status};
+use skiff_value::{Value, json};
 
 use crate::error::{ConfigError, Unauthenticated};
 use crate::json::{strings, text};
@@ -125,7 +125,7 @@ impl ServiceAccountTokens {
                 ("namespace", namespace.to_owned()),
                 ("creationTimestamp", time::format(now)),
             ];
-            metadata.extend(own.map(|(key, value)| (key.to_owned(), Value::String(value))));
+            metadata.extend(own.map(|(key, value)| (key.into(), value.into())));
         }
         Ok(())
     }

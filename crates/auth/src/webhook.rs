@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
 use skiff_callout::Endpoint;
+use skiff_value::{Value, json};
 
 use crate::attributes::{Attributes, Selectors, Target};
 use crate::authorizer::Opinion;
@@ -81,8 +81,11 @@ impl Webhook<Option<Identified>> {
         }
         let read = |status: &Value| {
             let named = &status["user"];
-            let extra =
-                named["extra"].as_object().into_iter().flatten().map(|(key, values)| (key.clone(), strings(values)));
+            let extra = named["extra"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(key, values)| (key.to_string(), strings(values)));
             let user = User {
                 name: text(&named["username"]).into(),
                 uid: text(&named["uid"]).into(),

@@ -42,8 +42,9 @@ impl Payload {
         Self(Format::Json.media_type(), serde_json::to_vec(object).unwrap_or_default())
     }
 
-    pub(crate) fn object(format: Format, kind: Kind, mut object: Value) -> Result<Self, Failure> {
+    pub(crate) fn object(format: Format, kind: Kind, object: Value) -> Result<Self, Failure> {
         let (Format::Protobuf, Some(ty)) = (format, kind.schema()) else { return Ok(Self::json(&object)) };
+        let mut object = object.into();
         skiff_schema::canonicalize(&mut object, ty).map_err(Failure::wrong)?;
         let mut bytes = Vec::new();
         skiff_schema::protobuf::write(&object, ty, &mut bytes);

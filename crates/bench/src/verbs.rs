@@ -180,7 +180,9 @@ impl Scene {
     fn restamp(&self, known: &[u8], stamp: u64) -> Result<Payload, Failure> {
         let mut object: Value = match (self.case.format, self.case.kind.schema()) {
             (Format::Protobuf, Some(ty)) => {
-                Envelope::open(known).and_then(|envelope| envelope.decode(ty)).map_err(Failure::wrong)?
+                serde_json::json!(
+                    Envelope::open(known).and_then(|envelope| envelope.decode(ty)).map_err(Failure::wrong)?
+                )
             }
             _ => serde_json::from_slice(known).map_err(Failure::wrong)?,
         };

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
 use skiff_schema::{Findings, yaml};
+use skiff_value::Value;
 
 use crate::{Credentials, Endpoint, Error};
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
-use serde_json::Value as Json;
+use skiff_value::Value as Json;
 
 use crate::library::time::parse_timestamp;
 use crate::parser::RESERVED;
@@ -169,11 +169,7 @@ impl<'a> Value<'a> {
     }
 
     /// An object shows its declared fields only, and not those that are null.
-    pub(crate) fn property(
-        fields: &'a serde_json::Map<String, Json>,
-        schema: &'a dyn Schema,
-        name: &str,
-    ) -> Option<Self> {
+    pub(crate) fn property(fields: &'a skiff_value::Map, schema: &'a dyn Schema, name: &str) -> Option<Self> {
         let json = fields.get(name).filter(|json| !json.is_null())?;
         Some(Value::typed(json, schema.property(name)?))
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::rc::Rc;
 
-use serde_json::Value as Json;
 use skiff_meta::Quantity;
+use skiff_value::Value as Json;
 
 use crate::error::{EvalError, Outcome, failure, no_overload};
 use crate::lexer::Literal;
@@ -37,7 +37,7 @@ pub(crate) enum Data<'a> {
     Duration(i64),
     Type(&'static str),
     Array(&'a Vec<Json>, Option<&'a dyn Schema>),
-    Object(&'a serde_json::Map<String, Json>, Option<&'a dyn Schema>),
+    Object(&'a skiff_value::Map, Option<&'a dyn Schema>),
     /// JSON that does not fit its schema.
     Invalid,
     /// A list that began as a set or a keyed list of this schema.
@@ -237,7 +237,7 @@ impl<'a> Value<'a> {
         Ok(match &self.plain().0 {
             Data::Object(fields, Some(schema)) if matches!(schema.reading(), Reading::Object) => {
                 let field = |name| Some((escape(name)?.as_ref().into(), Value::property(fields, *schema, name)?));
-                Box::new(fields.keys().map(String::as_str).filter_map(field))
+                Box::new(fields.keys().map(skiff_value::Text::as_str).filter_map(field))
             }
             Data::Object(fields, schema) => {
                 Box::new(fields.iter().map(|(key, value)| (Value(Data::Str(key)), Value::part(value, *schema))))

@@ -1,7 +1,7 @@
 //! The language and its libraries, through the environment of admission policies.
 
-use serde_json::json;
 use skiff_cel::{AdmissionCompiler, EvalError, Purpose, Scope, compile_device_selector};
+use skiff_value::json;
 
 /// Each line of the cases is `true`, `false`, `refused` or `fails`, and an expression.
 const CASES: &str = include_str!("cases.txt");

@@ -64,7 +64,7 @@ fn corrected_rules(whole: &Role, mut roles: Vec<Arc<Role>>) -> Option<Vec<Value>
     roles.retain(|role| role.metadata.name != whole.metadata.name);
     roles.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
     let mut rules = Vec::new();
-    for selector in selectors.filter_map(|selector| LabelSelector::from_value(selector).ok()) {
+    for selector in selectors.filter_map(|selector| LabelSelector::from_value(&selector.clone().into()).ok()) {
         let parts = roles.iter().filter(|role| selector.matches(|key| role.metadata.labels.get(key)));
         for rule in parts.flat_map(|part| part.rules.iter().flatten()) {
             if !rules.contains(rule) {

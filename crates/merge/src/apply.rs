@@ -1,6 +1,6 @@
 //! Server-side apply.
 
-use serde_json::Value;
+use skiff_value::Value;
 
 use crate::error::{ApplyError, Conflict};
 use crate::managers::{self, Manager, Operation};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value};
 use skiff_schema::Type;
+use skiff_value::{Map, Text, Value};
 use smallvec::SmallVec;
 
 use crate::field_set::{FieldSet, node};
@@ -32,7 +32,7 @@ impl Changes {
         changes
     }
 
-    fn compare_fields(&mut self, old: Option<&Map<String, Value>>, new: Option<&Map<String, Value>>, shape: Shape) {
+    fn compare_fields(&mut self, old: Option<&Map>, new: Option<&Map>, shape: Shape) {
         // Both maps iterate in key order, so one pass pairs them.
         let mut old = old.into_iter().flatten().peekable();
         for (name, value) in new.into_iter().flatten() {
@@ -50,7 +50,7 @@ impl Changes {
     }
 
     fn compare_items(&mut self, old: &[Value], new: &[Value], item: &Type, keys: &[String]) {
-        let mut sides: BTreeMap<String, [SmallVec<[&Value; 1]>; 2]> = BTreeMap::new();
+        let mut sides: BTreeMap<Text, [SmallVec<[&Value; 1]>; 2]> = BTreeMap::new();
         for (side, list) in [old, new].into_iter().enumerate() {
             for value in list {
                 if let Ok(key) = identify(value, item, keys) {
@@ -73,7 +73,7 @@ impl Changes {
     }
 
     /// Records how two unequal values at the end of one step differ.
-    fn compare(&mut self, step: impl Fn() -> String, old: Option<&Value>, new: Option<&Value>, shape: Shape) {
+    fn compare(&mut self, step: impl Fn() -> Text, old: Option<&Value>, new: Option<&Value>, shape: Shape) {
         let below = Changes::below(old, new, shape);
         let written = match (old, new) {
             (None, _) => true,

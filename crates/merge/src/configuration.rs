@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use serde_json::Value;
 use skiff_schema::{Scalar, Type, Undeclared};
+use skiff_value::Value;
 
 use crate::field_set::{FieldSet, node};
 use crate::shape::{Shape, identify};

@@ -2,13 +2,12 @@
 //!
 //! A set is a tree of JSON objects keyed by path step. A node is a member if it is empty or has the key `.`.
 
-use serde_json::map::Entry;
-use serde_json::{Map, Value};
+use skiff_value::{Map, Value};
 
 use crate::step;
 
 /// The children of one node, by step.
-pub(crate) type FieldSet = Map<String, Value>;
+pub(crate) type FieldSet = Map;
 
 const SELF: &str = ".";
 
@@ -18,7 +17,7 @@ pub(crate) fn node(member: bool, mut children: FieldSet) -> Option<Value> {
         return member.then_some(Value::Object(children));
     }
     if member {
-        children.insert(SELF.to_owned(), Value::Object(Map::new()));
+        children.insert(SELF.into(), Value::Object(Map::new()));
     }
     Some(Value::Object(children))
 }
@@ -46,7 +45,7 @@ fn edit(node: &mut Value, change: impl FnOnce(bool, &mut FieldSet) -> bool) -> b
     if marked && !(member && has_children) {
         below.remove(SELF);
     } else if !marked && member && has_children {
-        below.insert(SELF.to_owned(), Value::Object(Map::new()));
+        below.insert(SELF.into(), Value::Object(Map::new()));
     }
     member || has_children
 }
@@ -58,18 +57,16 @@ pub(crate) fn edit_children(set: &mut FieldSet, mut change: impl FnMut(&str, boo
 
 pub(crate) fn add(set: &mut FieldSet, other: FieldSet) {
     for (step, mut theirs) in other {
-        match set.entry(step) {
-            Entry::Vacant(slot) => {
-                slot.insert(theirs);
-            }
-            Entry::Occupied(mut ours) => {
-                let Value::Object(theirs) = &mut theirs else { continue };
+        match (set.get_mut(&step), &mut theirs) {
+            (None, _) => drop(set.insert(step, theirs)),
+            (Some(ours), Value::Object(theirs)) => {
                 let their_member = is_member(theirs);
-                edit(ours.get_mut(), |member, below| {
+                edit(ours, |member, below| {
                     add(below, std::mem::take(theirs));
                     member || their_member
                 });
             }
+            _ => {}
         }
     }
 }
@@ -92,7 +89,7 @@ pub(crate) fn intersection(set: &FieldSet, other: &FieldSet) -> FieldSet {
     let shared = |(step, ours): (&str, &FieldSet)| {
         let theirs = child(other, step)?;
         let both = node(is_member(ours) && is_member(theirs), intersection(ours, theirs))?;
-        Some((step.to_owned(), both))
+        Some((step.into(), both))
     };
     children(set).filter_map(shared).collect()
 }
@@ -151,7 +148,7 @@ mod tests {
         let mut set = Map::new();
         for key in ["f:a", "f:b", r#"k:{"name":"x"}"#, "v:1"] {
             let below = if depth > 0 && random.bool() { random_set(random, depth - 1) } else { Map::new() };
-            set.extend(node(random.bool(), below).map(|node| (key.to_owned(), node)));
+            set.extend(node(random.bool(), below).map(|node| (key.into(), node)));
         }
         set
     }

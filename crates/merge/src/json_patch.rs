@@ -3,7 +3,7 @@
 //! Unlike the RFC, Kubernetes reads a missing key as null, lets `replace` create one, and counts negative indexes
 //! from the end.
 
-use serde_json::{Map, Value};
+use skiff_value::{Map, Value};
 
 use crate::error::PatchError;
 
@@ -15,12 +15,20 @@ const MAX_DEPTH: usize = 120;
 
 /// Applies a JSON merge patch.
 pub fn merge_patch(object: &mut Value, patch: &Value) {
-    ::json_patch::merge(object, patch);
+    let Value::Object(changes) = patch else { return *object = patch.clone() };
+    let mut entries = if let Value::Object(entries) = object.take() { entries } else { Map::new() };
+    for (key, change) in changes {
+        match change {
+            Value::Null => drop(entries.remove(key)),
+            _ => merge_patch(entries.get_or_insert_with(key, Value::default), change),
+        }
+    }
+    *object = entries.into();
 }
 
 /// Applies a JSON patch. After an error, `object` may be partly patched.
 pub fn json_patch(object: &mut Value, patch: &[u8]) -> Result<(), PatchError> {
-    let operations: Option<Vec<Map<String, Value>>> = serde_json::from_slice(patch)
+    let operations: Option<Vec<Map>> = serde_json::from_slice(patch)
         .map_err(|error| PatchError::Malformed(format!("error decoding patch: {error}")))?;
     let operations = operations.unwrap_or_default();
     if operations.len() > MAX_OPERATIONS {
@@ -105,7 +113,7 @@ fn depth(value: &Value) -> usize {
 
 /// Where a pointer ends: a key or an index in a container that exists.
 enum Place<'a> {
-    Key(&'a mut Map<String, Value>, String),
+    Key(&'a mut Map, String),
     Index(&'a mut Vec<Value>, String),
 }
 
@@ -142,7 +150,7 @@ impl<'a> Place<'a> {
 
     fn insert(self, value: Value) -> Result<(), Failure> {
         match self {
-            Place::Key(fields, key) => drop(fields.insert(key, value)),
+            Place::Key(fields, key) => drop(fields.insert(key.into(), value)),
             Place::Index(items, token) if token == "-" => items.push(value),
             Place::Index(items, token) => items.insert(index(&token, items.len() + 1)?, value),
         }

@@ -1,6 +1,6 @@
 //! Lets kubectl move between client-side and server-side apply, by way of its last-applied annotation.
 
-use serde_json::Value;
+use skiff_value::{Text, Value};
 
 use crate::changes::Changes;
 use crate::configuration;
@@ -37,10 +37,10 @@ pub(crate) fn describe(applied: &Value) -> String {
     if let Some(Value::Object(annotations)) = applied.pointer_mut("/metadata/annotations") {
         annotations.remove(ANNOTATION);
     }
-    let mut text = String::new();
+    let mut text = Text::default();
     step::push_json(&mut text, &applied);
     text.push('\n');
-    text
+    text.into()
 }
 
 /// Refreshes the annotation if the object has it, or drops it if it no longer fits.
@@ -49,7 +49,7 @@ pub(crate) fn refresh(object: &mut Value, description: String) {
         return;
     }
     let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") else { return };
-    annotations.insert(ANNOTATION.to_owned(), Value::String(description));
+    annotations.insert(ANNOTATION.into(), description.into());
     let size: usize = annotations.iter().map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();
     if size > MAX_ANNOTATIONS_BYTES {
         annotations.remove(ANNOTATION);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde_json::{Map, Value};
+use skiff_value::{Map, Text, Value};
 
 use crate::field_set::{self, FieldSet};
 
@@ -17,13 +17,13 @@ pub(crate) enum Operation {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Manager {
-    pub(crate) name: String,
+    pub(crate) name: Text,
     pub(crate) operation: Operation,
-    pub(crate) api_version: String,
+    pub(crate) api_version: Text,
     /// Empty for the main resource.
-    pub(crate) subresource: String,
+    pub(crate) subresource: Text,
     /// RFC 3339 in UTC, so the order of the texts is the order of the times.
-    pub(crate) time: Option<String>,
+    pub(crate) time: Option<Text>,
     pub(crate) fields: FieldSet,
 }
 
@@ -59,16 +59,16 @@ impl Manager {
         let operation = if self.operation == Operation::Apply { "Apply" } else { "Update" };
         let texts = [
             ("apiVersion", self.api_version),
-            ("fieldsType", "FieldsV1".to_owned()),
+            ("fieldsType", "FieldsV1".into()),
             ("manager", self.name),
-            ("operation", operation.to_owned()),
+            ("operation", operation.into()),
             ("subresource", self.subresource),
             ("time", self.time.unwrap_or_default()),
         ];
-        let mut entry = Map::new();
-        entry.insert("fieldsV1".to_owned(), Value::Object(self.fields));
+        let mut entry = Map::with_capacity(7);
+        entry.insert("fieldsV1".into(), Value::Object(self.fields));
         for (key, text) in texts.into_iter().filter(|(_, text)| !text.is_empty()) {
-            entry.insert(key.to_owned(), Value::String(text));
+            entry.insert(key.into(), Value::String(text));
         }
         Value::Object(entry)
     }
@@ -143,10 +143,10 @@ pub(crate) fn write(object: &mut Value, managers: Vec<Manager>) {
         && let Some(object) = object.as_object_mut()
     {
         if !object.get("metadata").is_some_and(Value::is_object) {
-            object.insert("metadata".to_owned(), Value::Object(Map::new()));
+            object.insert("metadata".into(), Value::Object(Map::new()));
         }
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-            metadata.insert(KEY.to_owned(), Value::Array(entries));
+            metadata.insert(KEY.into(), Value::Array(entries));
         }
     }
 }

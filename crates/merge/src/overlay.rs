@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
 use skiff_schema::Type;
+use skiff_value::{Text, Value};
 
 use crate::shape::{Shape, identify};
 
@@ -30,7 +30,7 @@ pub(crate) fn overlay(live: &mut Value, applied: Value, shape: Shape) {
 /// Applied items come out in the applied order. The others keep theirs, and stay ahead of the next shared item
 /// that is still in its turn.
 fn overlay_items(live: Vec<Value>, applied: Vec<Value>, item: &Type, keys: &[String]) -> Vec<Value> {
-    let positions: BTreeMap<String, usize> =
+    let positions: BTreeMap<Text, usize> =
         applied.iter().enumerate().filter_map(|(at, value)| Some((identify(value, item, keys).ok()?, at))).collect();
     let position = |value: &Value| positions.get(&identify(value, item, keys).ok()?).copied();
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use skiff_value::{Text, Value};
 
 use crate::changes::Changes;
 use crate::configuration;
@@ -72,7 +72,7 @@ pub(crate) fn take(managers: &mut Vec<Manager>, author: &Manager) -> Option<Mana
 
 /// The changes of one write, in each version that a manager uses.
 pub(crate) struct Write {
-    by_version: BTreeMap<String, Changes>,
+    by_version: BTreeMap<Text, Changes>,
 }
 
 impl Write {
@@ -85,7 +85,7 @@ impl Write {
             let mut changes = Changes::between(&old, &new, ty);
             writer.scope.restrict(&mut changes.written);
             writer.scope.restrict(&mut changes.removed);
-            by_version.insert(version.to_owned(), changes);
+            by_version.insert(Text::new(version), changes);
             Some(ty)
         };
         let own = compare(writer.api_version);
@@ -142,13 +142,13 @@ fn fold_old_updaters(managers: &mut Vec<Manager>) {
     }
     managers.sort_by(|a, b| (&a.time, a.identity()).cmp(&(&b.time, b.identity())));
     // Sets of different versions do not mix, so each version's oldest entry absorbs the next ones.
-    let mut oldest: BTreeMap<String, Manager> = BTreeMap::new();
+    let mut oldest: BTreeMap<Text, Manager> = BTreeMap::new();
     for manager in std::mem::take(managers) {
         let foldable = manager.operation == Operation::Update && (excess > 0 || manager.name == FOLDED_UPDATERS);
         if !foldable {
             managers.push(manager);
         } else if let Some(folded) = oldest.get_mut(&manager.api_version) {
-            FOLDED_UPDATERS.clone_into(&mut folded.name);
+            folded.name = FOLDED_UPDATERS.into();
             folded.subresource.clear();
             folded.time = manager.time;
             field_set::add(&mut folded.fields, manager.fields);

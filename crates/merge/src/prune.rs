@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
 use skiff_schema::Type;
+use skiff_value::Value;
 
 use crate::changes::Changes;
 use crate::configuration::is_hollow;

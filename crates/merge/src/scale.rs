@@ -1,6 +1,6 @@
 //! Carries the ownership of the replica count between an object and its Scale.
 
-use serde_json::Value;
+use skiff_value::Value;
 
 use crate::field_set::{self, FieldSet};
 use crate::managers::{self, Manager};
@@ -12,7 +12,7 @@ const SCALE_REPLICAS: &[&str] = &["spec", "replicas"];
 pub fn scale_managers(parent: &Value, replicas_path: &[&str]) -> Value {
     let mut owners = owners_of(parent, &field_set::of_path(replicas_path));
     for owner in &mut owners {
-        SCALE_VERSION.clone_into(&mut owner.api_version);
+        owner.api_version = SCALE_VERSION.into();
         owner.fields = field_set::of_path(SCALE_REPLICAS);
     }
     if owners.is_empty() { Value::Null } else { Value::Array(managers::to_entries(owners)) }
@@ -28,7 +28,7 @@ pub fn merge_scale_managers(parent: &mut Value, scale: &Value, replicas_path: &[
     let api_version = parent["apiVersion"].as_str().unwrap_or_default();
     for owner in owners_of(scale, &field_set::of_path(SCALE_REPLICAS)) {
         // Kubernetes records no time for a manager that arrives through the Scale.
-        let owner = Manager { api_version: api_version.to_owned(), time: None, fields: replicas.clone(), ..owner };
+        let owner = Manager { api_version: api_version.into(), time: None, fields: replicas.clone(), ..owner };
         match managers.iter_mut().find(|manager| manager.identity() == owner.identity()) {
             Some(known) => field_set::add(&mut known.fields, owner.fields),
             None => managers.push(owner),

@@ -1,7 +1,7 @@
 //! How finely a value of some type can be owned, and what identifies its parts.
 
-use serde_json::Value;
 use skiff_schema::{Field, ListType, Opaque, Scalar, Struct, Type};
+use skiff_value::{Text, Value};
 use smallvec::SmallVec;
 
 use crate::step;
@@ -86,7 +86,7 @@ impl<'a> Shape<'a> {
 }
 
 /// The step that leads to `value` in a list of shape [`Shape::Items`].
-pub(crate) fn identify(value: &Value, item: &Type, keys: &[String]) -> Result<String, Unidentified> {
+pub(crate) fn identify(value: &Value, item: &Type, keys: &[String]) -> Result<Text, Unidentified> {
     if keys.is_empty() {
         let scalar = matches!(value, Value::String(_) | Value::Number(_) | Value::Bool(_));
         return if scalar { Ok(step::item(value)) } else { Err(Unidentified::NotAScalar) };
@@ -105,7 +105,7 @@ pub(crate) fn identify(value: &Value, item: &Type, keys: &[String]) -> Result<St
 
 /// A field that is always written defaults to its zero.
 fn key_default<'a>(item: &'a Type, name: &str) -> Option<&'a Value> {
-    static EMPTY: Value = Value::String(String::new());
+    static EMPTY: Value = Value::String(Text::const_new(""));
     static ZERO: std::sync::LazyLock<Value> = std::sync::LazyLock::new(|| Value::from(0));
     let field = item.as_struct()?.field(name)?;
     field.default.as_ref().or_else(|| match field.ty {

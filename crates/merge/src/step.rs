@@ -1,10 +1,9 @@
 //! One step of a field path as `FieldsV1` spells it: `f:name`, `k:{"key":"value"}`, `v:"item"` or `i:0`.
 
-use serde_json::Value;
+use skiff_value::{Text, Value};
 
-pub(crate) fn field(name: &str) -> String {
-    let mut step = String::with_capacity(name.len() + 2);
-    step.push_str("f:");
+pub(crate) fn field(name: &str) -> Text {
+    let mut step = Text::new("f:");
     step.push_str(name);
     step
 }
@@ -14,9 +13,8 @@ pub(crate) fn field_name(step: &str) -> Option<&str> {
 }
 
 /// The step to a list item with these key fields, which must be sorted by name.
-pub(crate) fn keyed(keys: &[(&str, &Value)]) -> String {
-    let mut step = String::with_capacity(48);
-    step.push_str("k:");
+pub(crate) fn keyed(keys: &[(&str, &Value)]) -> Text {
+    let mut step = Text::new("k:");
     for (index, (name, value)) in keys.iter().enumerate() {
         step.push(if index == 0 { '{' } else { ',' });
         push_string(&mut step, name);
@@ -28,21 +26,21 @@ pub(crate) fn keyed(keys: &[(&str, &Value)]) -> String {
 }
 
 /// The step to an item of a set.
-pub(crate) fn item(value: &Value) -> String {
-    let mut step = String::from("v:");
+pub(crate) fn item(value: &Value) -> Text {
+    let mut step = Text::new("v:");
     push_json(&mut step, value);
     step
 }
 
 /// Appends JSON as Go writes it, with HTML's special characters escaped. Steps are compared as text.
-pub(crate) fn push_json(out: &mut String, value: &Value) {
+pub(crate) fn push_json(out: &mut Text, value: &Value) {
     match value {
         Value::String(text) => push_string(out, text),
         other => push_escaped(out, &other.to_string()),
     }
 }
 
-fn push_string(out: &mut String, text: &str) {
+fn push_string(out: &mut Text, text: &str) {
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !b"\"\\<>&".contains(&byte)) {
         out.extend(["\"", text, "\""]);
     } else {
@@ -50,7 +48,7 @@ fn push_string(out: &mut String, text: &str) {
     }
 }
 
-fn push_escaped(out: &mut String, json: &str) {
+fn push_escaped(out: &mut Text, json: &str) {
     for character in json.chars() {
         match character {
             '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => out.push_str(&format!("\\u{:04x}", u32::from(character))),
@@ -69,16 +67,16 @@ pub(crate) fn is_well_formed(step: &str) -> bool {
     }
 }
 
-pub(crate) fn normalized(step: &str) -> Option<String> {
+pub(crate) fn normalized(step: &str) -> Option<Text> {
     let (prefix, rest) = step.split_at_checked(2)?;
     let value = match prefix {
-        "f:" => return Some(step.to_owned()),
+        "f:" => return Some(step.into()),
         "k:" => serde_json::from_str(rest).ok().filter(Value::is_object)?,
         "v:" => serde_json::from_str(rest).ok()?,
         "i:" => Value::from(rest.parse::<i64>().ok()?),
         _ => return None,
     };
-    let mut out = prefix.to_owned();
+    let mut out = Text::new(prefix);
     push_json(&mut out, &value);
     Some(out)
 }

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Map, Value};
 use skiff_schema::Type;
+use skiff_value::{Map, Text, Value};
 
 use crate::error::PatchError;
 use crate::strategic_list::ListRules;
@@ -13,7 +13,7 @@ const RETAIN_KEYS: &str = "$retainKeys";
 const SET_ORDER: &str = "$setElementOrder";
 const DELETE_ITEMS: &str = "$deleteFromPrimitiveList";
 
-type Object = Map<String, Value>;
+type Object = Map;
 
 /// Applies a strategic merge patch. After an error, `object` may be partly patched.
 pub fn strategic_merge_patch(object: &mut Value, patch: Value, ty: &Type) -> Result<(), PatchError> {
@@ -36,7 +36,7 @@ pub(crate) fn merge_object(object: &mut Object, mut patch: Object, ty: &Type) ->
     if let Some(keys) = patch.remove(RETAIN_KEYS) {
         retain_keys(object, &patch, &keys)?;
     }
-    let orders: Vec<String> = patch.keys().filter(|key| key.starts_with(SET_ORDER)).cloned().collect();
+    let orders: Vec<Text> = patch.keys().filter(|key| key.starts_with(SET_ORDER)).cloned().collect();
     for key in orders {
         let order = patch.remove(&key).unwrap_or_default();
         let name = list_name(&key, SET_ORDER)?;
@@ -56,7 +56,7 @@ pub(crate) fn unknown_directive(directive: &Value) -> PatchError {
     PatchError::Unmergeable(format!("unknown patch type: {directive}"))
 }
 
-fn merge_field(object: &mut Object, name: String, patch: Value, ty: &Type) -> Result<(), PatchError> {
+fn merge_field(object: &mut Object, name: Text, patch: Value, ty: &Type) -> Result<(), PatchError> {
     match (object.get_mut(&name), patch) {
         (Some(Value::Object(inner)), Value::Object(patch)) => {
             if ty.as_struct().and_then(|def| def.field(&name)).is_some_and(|field| field.patch_replace) {
@@ -135,7 +135,7 @@ fn merge_ordered(
             rules.merge_in_order(patch, None, &order)?
         }
     };
-    object.insert(name.to_owned(), Value::Array(merged));
+    object.insert(name.into(), Value::Array(merged));
     Ok(())
 }
 

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::mem::discriminant;
 
-use serde_json::Value;
 use skiff_schema::Type;
+use skiff_value::Value;
 
 use crate::error::PatchError;
 use crate::strategic::{DIRECTIVE, merge_object, unknown_directive};

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
 use skiff_schema::Type;
+use skiff_value::Value;
 
 use crate::field_set::{self, FieldSet, edit_children};
 use crate::managers::{Manager, Operation};
@@ -49,11 +49,11 @@ impl<'a> Writer<'a> {
     /// This writer as a manager of `fields`.
     pub(crate) fn manager(&self, operation: Operation, fields: FieldSet) -> Manager {
         Manager {
-            name: if self.manager.is_empty() { "unknown" } else { self.manager }.to_owned(),
+            name: if self.manager.is_empty() { "unknown" } else { self.manager }.into(),
             operation,
-            api_version: self.api_version.to_owned(),
-            subresource: self.subresource.unwrap_or_default().to_owned(),
-            time: Some(self.now.to_owned()),
+            api_version: self.api_version.into(),
+            subresource: self.subresource.unwrap_or_default().into(),
+            time: Some(self.now.into()),
             fields,
         }
     }

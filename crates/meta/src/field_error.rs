@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde_json::Value;
+use skiff_value::Value;
 
 /// One finding of validation.
 #[derive(Clone, Debug, PartialEq)]

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::iter::Peekable;
 
-use serde_json::Value;
+use skiff_value::Value;
 
 use crate::names;
 
@@ -64,7 +64,7 @@ impl LabelSelector {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let mut requirements = Vec::new();
         for (key, value) in selector["matchLabels"].as_object().into_iter().flatten() {
-            requirements.push(Requirement::new(key.clone(), Operator::Equals, vec![text(value)])?);
+            requirements.push(Requirement::new(key.to_string(), Operator::Equals, vec![text(value)])?);
         }
         for expression in selector["matchExpressions"].as_array().into_iter().flatten() {
             let operator = match expression["operator"].as_str().unwrap_or_default() {
@@ -218,7 +218,7 @@ fn unexpected(found: Option<&str>, expected: &str) -> SelectorError {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use super::*;
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use skiff_value::{Value, json};
 
 use crate::FieldError;
 

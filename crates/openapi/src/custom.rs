@@ -1,7 +1,7 @@
 //! The published schemas of custom kinds.
 
-use serde_json::{Value, json};
 use skiff_kinds::Resource;
+use skiff_value::{Value, json};
 
 use crate::definitions::Definitions;
 use crate::{Dialect, descriptions};

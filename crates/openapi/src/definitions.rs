@@ -1,8 +1,8 @@
 //! The schemas of types, under Kubernetes' names for them.
 
-use serde_json::{Map, Value, json};
 use skiff_kinds::{Kind, Resource};
 use skiff_schema::{Field, ListType, Opaque, Scalar, Struct, Type};
+use skiff_value::{Map, Value, json};
 
 use crate::{Dialect, descriptions};
 
@@ -11,7 +11,7 @@ const GROUP_VERSION_KIND: &str = "x-kubernetes-group-version-kind";
 /// The named schemas that a document refers to.
 pub(crate) struct Definitions {
     pub(crate) dialect: Dialect,
-    schemas: Map<String, Value>,
+    schemas: Map,
 }
 
 /// `core.v1.Pod` is `io.k8s.api.core.v1.Pod`.
@@ -40,7 +40,7 @@ impl Definitions {
         Self { dialect, schemas: Map::new() }
     }
 
-    pub(crate) fn finish(self) -> Map<String, Value> {
+    pub(crate) fn finish(self) -> Map {
         self.schemas
     }
 
@@ -67,7 +67,7 @@ impl Definitions {
     /// Adds the schema of the custom kind `name`, in the group and version of `kin`, and refers to it.
     pub(crate) fn declare(&mut self, kin: &Kind, name: &str, mut schema: Value) -> Value {
         mark(&mut schema, kin, name);
-        self.schemas.insert(custom_name(kin, name), schema);
+        self.schemas.insert(custom_name(kin, name).into(), schema);
         self.reference(&custom_name(kin, name))
     }
 
@@ -124,20 +124,20 @@ impl Definitions {
         let reference = self.reference(&name);
         if !self.schemas.contains_key(&name) {
             // The placeholder ends the recursion of types that contain themselves.
-            self.schemas.insert(name.clone(), Value::Null);
+            self.schemas.insert(name.as_str().into(), Value::Null);
             let mut schema = build(self);
             if let Some(text) = descriptions::find(&name, "") {
                 schema["description"] = text.into();
             }
-            self.schemas.insert(name, schema);
+            self.schemas.insert(name.into(), schema);
         }
         reference
     }
 
     fn object(&mut self, def: &Struct) -> Value {
         let name = qualified(&def.name);
-        let properties: Map<_, _> =
-            def.fields().iter().map(|field| (field.name.clone(), self.property(&name, field))).collect();
+        let properties: Map =
+            def.fields().iter().map(|field| (field.name.as_str().into(), self.property(&name, field))).collect();
         let required: Vec<_> = def.fields().iter().filter(|field| field.required).map(|field| &field.name).collect();
         let facts = [
             ("properties", (!properties.is_empty()).then(|| properties.into())),

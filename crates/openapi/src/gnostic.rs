@@ -1,7 +1,7 @@
 //! OpenAPI v2 as protobuf, in the field numbers of the gnostic project's `openapi.v2.Document`.
 
-use serde_json::Value;
 use skiff_schema::protobuf::write_bytes;
+use skiff_value::{Text, Value};
 
 #[derive(Default)]
 struct Message(Vec<u8>);
@@ -76,7 +76,7 @@ fn any(value: &Value) -> Message {
     Message::default().text(2, &value.to_string().into())
 }
 
-fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+fn entries(object: &Value) -> impl Iterator<Item = (&Text, &Value)> {
     object.as_object().into_iter().flatten()
 }
 
@@ -112,7 +112,7 @@ impl Message {
     fn named<'v>(
         self,
         number: u32,
-        entries: impl Iterator<Item = (&'v String, &'v Value)>,
+        entries: impl Iterator<Item = (&'v Text, &'v Value)>,
         encode: impl Fn(&Value) -> Message,
     ) -> Self {
         entries.fold(self, |message, (name, value)| {

@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use serde_json::{Map, Value, json};
 use skiff_kinds::Resource;
+use skiff_value::{Map, Value, json};
 
 use crate::definitions::Definitions;
 
@@ -146,12 +146,7 @@ impl OpenApi {
         document
     }
 
-    fn describe(
-        &self,
-        dialect: Dialect,
-        additions: &Additions,
-        wanted: impl Fn(&Resource) -> bool,
-    ) -> (Map<String, Value>, Map<String, Value>) {
+    fn describe(&self, dialect: Dialect, additions: &Additions, wanted: impl Fn(&Resource) -> bool) -> (Map, Map) {
         let (mut paths, mut definitions) = (Map::new(), Definitions::new(dialect));
         for resource in self.resources.iter().filter(|resource| wanted(resource)) {
             operations::describe(resource, &root_of(resource), &mut definitions, &mut paths);
@@ -178,7 +173,7 @@ fn index(hashes: &BTreeMap<String, String>, additions: &Additions) -> Document {
     let own = hashes.iter().map(|(root, hash)| (root.clone(), format!("/openapi/v3/{root}?hash={hash}")));
     let entries =
         own.chain(additions.remotes.iter().cloned()).map(|(root, url)| (root, json!({"serverRelativeURL": url})));
-    let body = json!({"paths": entries.collect::<Map<_, _>>()}).to_string();
+    let body = json!({"paths": entries.collect::<Value>()}).to_string();
     Document { content_type: JSON, hash: hash(body.as_bytes()), body: body.into() }
 }
 

@@ -1,7 +1,7 @@
 //! The paths of a resource and their operations. Clients read these to learn a kind's URL and what a patch takes.
 
-use serde_json::{Map, Value, json};
 use skiff_kinds::{Behaviour, Kind, Resource};
+use skiff_value::{Map, Value, json};
 
 use crate::Dialect;
 use crate::definitions::Definitions;
@@ -49,7 +49,7 @@ struct Operation<'a> {
     subject: String,
 }
 
-pub(crate) fn describe(resource: &Resource, root: &str, definitions: &mut Definitions, paths: &mut Map<String, Value>) {
+pub(crate) fn describe(resource: &Resource, root: &str, definitions: &mut Definitions, paths: &mut Map) {
     let (kind, plural) = (&resource.kind, &resource.plural);
     let group = if kind.group.is_empty() { "core" } else { kind.group.trim_end_matches(".k8s.io") };
     let prefix: String = group.split(['.', '-']).chain([&*kind.version]).map(capitalised).collect();
@@ -57,7 +57,7 @@ pub(crate) fn describe(resource: &Resource, root: &str, definitions: &mut Defini
     let (collection, subject) = (format!("/{root}{scope}/{plural}"), format!("{prefix}{scope_word}{}", kind.name));
     let mut add = |path: String, operation: Operation| {
         let item =
-            paths.entry(&path).or_insert_with(|| json!({"parameters": path_parameters(&path, definitions.dialect)}));
+            paths.get_or_insert_with(&path, || json!({"parameters": path_parameters(&path, definitions.dialect)}));
         let (method, described) = operation.describe(resource, definitions);
         item[method] = described;
     };

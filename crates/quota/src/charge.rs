@@ -1,7 +1,7 @@
 //! What one write adds to a quota's usage, and whether that fits.
 
-use serde_json::Value;
 use skiff_meta::GroupResource;
+use skiff_value::Value;
 
 use crate::names::{CLAIMS, DEVICE_CLAIMS, PODS, SERVICES, counted_resource};
 use crate::{Amounts, Footprint, Scope, amounts, pod};

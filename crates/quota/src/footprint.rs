@@ -1,7 +1,7 @@
 //! What one object uses, and which quota scopes it falls in.
 
-use serde_json::Value;
 use skiff_meta::{GroupResource, Quantity};
+use skiff_value::Value;
 
 use crate::names::{BARE_COUNTS, CLAIMS, DEVICE_CLAIMS, OF_DEVICE_CLASS, OF_STORAGE_CLASS, PODS, SERVICES};
 use crate::{Amounts, items, non_empty, pod, quantity};
@@ -129,7 +129,7 @@ impl Scope {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use super::*;
     use crate::counted_resource;

@@ -7,8 +7,8 @@ mod pod;
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
 use skiff_meta::Quantity;
+use skiff_value::Value;
 
 pub use charge::{Charge, Refusal};
 pub use footprint::{Footprint, Scope};
@@ -21,12 +21,12 @@ pub type Amounts = BTreeMap<String, Quantity>;
 /// Reads a resource list, such as a quota's `spec.hard`.
 pub fn amounts(list: &Value) -> Amounts {
     let entries = list.as_object().into_iter().flatten();
-    entries.filter_map(|(name, amount)| Some((name.clone(), quantity(amount)?))).collect()
+    entries.filter_map(|(name, amount)| Some((name.to_string(), quantity(amount)?))).collect()
 }
 
 /// Writes a resource list.
 pub fn resource_list(amounts: &Amounts) -> Value {
-    Value::Object(amounts.iter().map(|(name, amount)| (name.clone(), amount.to_string().into())).collect())
+    amounts.iter().map(|(name, amount)| (name, amount.to_string())).collect()
 }
 
 fn quantity(value: &Value) -> Option<Quantity> {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
 use skiff_meta::Quantity;
+use skiff_value::Value;
 
 use crate::names::{COMPUTE, is_extended, is_huge_pages};
 use crate::{Amounts, items, non_empty, quantity};
@@ -18,7 +18,7 @@ pub(crate) fn usage(pod: &Value) -> Amounts {
             let Some(total) = total(pod, side, resource) else { continue };
             let (is_request, is_compute) = (side == "requests", COMPUTE.contains(&resource.as_str()));
             if is_request && (is_compute || is_huge_pages(resource)) {
-                usage.insert(resource.clone(), total);
+                usage.insert(resource.to_string(), total);
             }
             if is_compute || is_request && (is_huge_pages(resource) || is_extended(resource)) {
                 usage.insert(format!("{side}.{resource}"), total);

@@ -167,7 +167,7 @@ impl Api {
     }
 
     /// Applies a JSON merge patch to the `status` subresource: lists are replaced.
-    pub async fn patch_status(&self, key: &Key, patch: &Value) -> Result<Written, ApiError> {
+    pub async fn patch_status(&self, key: &Key, patch: &impl Serialize) -> Result<Written, ApiError> {
         self.write(Method::PATCH, &self.resource.object_path(key, "/status"), MERGE_PATCH, patch).await
     }
 

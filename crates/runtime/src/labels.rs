@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
 use skiff_meta::{LabelSelector, Operator, Requirement};
+use skiff_value::Value;
 
 /// Labels, ordered by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
-use serde_json::{Map, Value};
 use skiff_meta::{Quantity, time};
+use skiff_value::{Map, Text, Value};
 
 use crate::trail::Trail;
 use crate::types::{Field, Opaque, Scalar, Struct, Type};
@@ -51,12 +51,12 @@ pub fn empty(ty: &Type) -> Value {
 }
 
 /// Sets a field of a canonical struct and keeps it canonical; null unsets it. The value must have the field's type.
-pub fn set_field(object: &mut Map<String, Value>, field: &Field, mut value: Value) {
+pub fn set_field(object: &mut Map, field: &Field, mut value: Value) {
     let kept = Walk { root: "", findings: &mut Findings::default() }.field(&mut value, field, &Trail::Root);
     debug_assert!(kept.is_ok(), "{}: {kept:?}", field.name);
     match (kept, object.get_mut(&field.name)) {
         (Ok(true), Some(present)) => *present = value,
-        (Ok(true), None) => drop(object.insert(field.name.clone(), value)),
+        (Ok(true), None) => drop(object.insert(Text::new(&field.name), value)),
         _ => drop(object.remove(&field.name)),
     }
 }
@@ -75,11 +75,11 @@ fn unset(field: &Field) -> Value {
     if field.pointer || matches!(field.ty, Type::Scalar(Scalar::Bytes)) { Value::Null } else { empty(&field.ty) }
 }
 
-fn add_zeros(object: &mut Map<String, Value>, def: &Struct) {
+fn add_zeros(object: &mut Map, def: &Struct) {
     let members = def.members();
     for field in members.always_written.iter().map(|index| &members.fields[*index]) {
         if !object.contains_key(&field.name) {
-            object.insert(field.name.clone(), unset(field));
+            object.insert(Text::new(&field.name), unset(field));
         }
     }
 }
@@ -140,7 +140,7 @@ impl Walk<'_> {
         items.iter_mut().enumerate().try_for_each(|(index, item)| self.value(item, ty, &Trail::Index(trail, index)))
     }
 
-    fn object(&mut self, object: &mut Map<String, Value>, def: &Struct, trail: &Trail) -> Result<(), DecodeError> {
+    fn object(&mut self, object: &mut Map, def: &Struct, trail: &Trail) -> Result<(), DecodeError> {
         let mut failure = None;
         object.retain(|name, value| {
             let trail = Trail::Key(trail, name);
@@ -185,7 +185,7 @@ impl Walk<'_> {
             (Scalar::Double, Value::Number(number)) => {
                 // Go writes the fewest digits that give the same double, and no fraction if it is whole.
                 let shortest = number.as_f64().and_then(|double| double.to_string().parse::<i128>().ok());
-                if let Some(whole) = shortest.and_then(serde_json::Number::from_i128) {
+                if let Some(whole) = shortest.and_then(skiff_value::Number::from_i128) {
                     *value = whole.into();
                 }
             }

@@ -1,7 +1,7 @@
 //! Equality by meaning: `1Gi` equals `1073741824` where the type is a quantity.
 
-use serde_json::Value;
 use skiff_meta::Quantity;
+use skiff_value::Value;
 
 use crate::{Scalar, Type};
 

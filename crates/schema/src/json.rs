@@ -1,10 +1,7 @@
 //! JSON in, noting duplicate keys, and JSON out, with fields in Kubernetes' order.
 
-use std::fmt;
-
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::map::Entry;
-use serde_json::{Map, Value};
+use skiff_value::{Map, Text, Value, write_text};
 use smallvec::SmallVec;
 
 use crate::trail::Trail;
@@ -68,7 +65,7 @@ pub fn write(value: &Value, ty: &Type, out: &mut Vec<u8>) {
             }
             out.push(b']');
         }
-        _ => write_plain(value, out),
+        _ => value.write(out),
     }
 }
 
@@ -121,10 +118,10 @@ struct Ordered<'a> {
     ty: Option<&'a Type>,
 }
 
-fn in_order<'a>(object: &'a Map<String, Value>, def: &'a Struct) -> SmallVec<[Ordered<'a>; 16]> {
+fn in_order<'a>(object: &'a Map, def: &'a Struct) -> SmallVec<[Ordered<'a>; 16]> {
     let members = def.members();
-    let rank = |(name, value): (&'a String, &'a Value)| {
-        let rank = members.by_name.get(name).copied().unwrap_or(usize::MAX);
+    let rank = |(name, value): (&'a Text, &'a Value)| {
+        let rank = members.by_name.get(name.as_str()).copied().unwrap_or(usize::MAX);
         Ordered { rank, name, value, ty: members.fields.get(rank).map(|field| &field.ty) }
     };
     let mut entries: SmallVec<[_; 16]> = object.iter().map(rank).collect();
@@ -136,18 +133,16 @@ fn write_entry(entry: Ordered, out: &mut Vec<u8>) {
     write_key(entry.name, out);
     match entry.ty {
         Some(ty) => write(entry.value, ty, out),
-        None => write_plain(entry.value, out),
+        None => entry.value.write(out),
     }
 }
 
 fn write_key(name: &str, out: &mut Vec<u8>) {
-    out.extend((out.last() != Some(&b'{')).then_some(b','));
-    write_plain(name, out);
+    if out.last() != Some(&b'{') {
+        out.push(b',');
+    }
+    write_text(name, out);
     out.push(b':');
-}
-
-fn write_plain(value: &(impl serde::Serialize + ?Sized), out: &mut Vec<u8>) {
-    serde_json::to_writer(out, value).expect("JSON values can be written to memory");
 }
 
 /// Builds a `Value` from any self-describing format.
@@ -179,56 +174,33 @@ impl<'de> DeserializeSeed<'de> for Builder<'_> {
     }
 }
 
-macro_rules! visit_leaves {
-    ($($method:ident: $ty:ty),*) => {
-        $(fn $method<E>(self, leaf: $ty) -> Result<Value, E> {
-            Ok(leaf.into())
-        })*
-    };
-}
-
 impl<'de> Visitor<'de> for Builder<'_> {
     type Value = Value;
 
-    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str("a JSON value")
-    }
-
-    visit_leaves!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str, visit_string: String);
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_none<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
+    skiff_value::visit_leaves!();
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut source: A) -> Result<Value, A::Error> {
         let mut items = Vec::new();
         while let Some(item) = source.next_element_seed(self.below(&Trail::Index(self.trail, items.len())))? {
             items.push(item);
         }
-        Ok(items.into())
+        Ok(Value::Array(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut source: A) -> Result<Value, A::Error> {
         let mut entries = Map::new();
         while let Some(key) = source.next_key_seed(self.below(self.trail))? {
             // YAML's `yes` and `0x10` are `true` and `16` as keys too.
-            let key = if let Value::String(text) = key { text } else { key.to_string() };
+            let key = if let Value::String(text) = key { text } else { key.to_string().into() };
             let value = source.next_value_seed(self.below(&Trail::Key(self.trail, &key)))?;
-            match entries.entry(key) {
-                Entry::Vacant(entry) => drop(entry.insert(value)),
-                Entry::Occupied(mut entry) => {
-                    self.findings.add("duplicate", &Trail::Key(self.trail, entry.key()));
-                    match (entry.get_mut(), value) {
-                        (Value::Object(first), Value::Object(second)) if self.repeats == Repeats::Merge => {
-                            first.extend(second)
-                        }
-                        (first, second) => *first = second,
-                    }
-                }
+            let Some(earlier) = entries.get_mut(&key) else {
+                entries.insert(key, value);
+                continue;
+            };
+            self.findings.add("duplicate", &Trail::Key(self.trail, &key));
+            match (earlier, value) {
+                (Value::Object(first), Value::Object(second)) if self.repeats == Repeats::Merge => first.extend(second),
+                (first, second) => *first = second,
             }
         }
         Ok(entries.into())

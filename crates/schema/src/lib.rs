@@ -1,6 +1,6 @@
 //! What each served type looks like, and the codecs that follow from that: JSON, YAML and Kubernetes protobuf.
 //!
-//! Objects are [`serde_json::Value`]s in *canonical form*: what Go's JSON encoder writes for the type.
+//! Objects are [`skiff_value::Value`]s in *canonical form*: what Go's JSON encoder writes for the type.
 
 mod canonical;
 mod equality;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
-use serde_json::Value;
+use skiff_value::{Text, Value};
 
 /// The type of one JSON value.
 #[derive(Clone, Debug)]
@@ -153,19 +153,22 @@ pub enum Undeclared {
 
 pub(crate) struct Members {
     pub(crate) fields: Vec<Field>,
-    pub(crate) by_name: HashMap<String, usize>,
+    pub(crate) by_name: HashMap<Text, usize>,
     /// The indexes of fields that JSON shows even when they are zero.
     pub(crate) always_written: Vec<usize>,
+    /// The indexes of fields that declare a default.
+    defaulted: Vec<usize>,
     /// The protobuf message, by rising field number.
     pub(crate) wire: Vec<(u32, Member)>,
 }
 
 impl Members {
     pub(crate) fn new(fields: Vec<Field>, wire: Vec<(u32, Member)>) -> Members {
-        let by_name = fields.iter().enumerate().map(|(index, field)| (field.name.clone(), index)).collect();
+        let by_name = fields.iter().enumerate().map(|(index, field)| (Text::new(&field.name), index)).collect();
         let always_written =
             (0..fields.len()).filter(|index| crate::canonical::is_always_written(&fields[*index])).collect();
-        Members { fields, by_name, always_written, wire }
+        let defaulted = (0..fields.len()).filter(|index| fields[*index].default.is_some()).collect();
+        Members { fields, by_name, always_written, defaulted, wire }
     }
 }
 
@@ -206,6 +209,13 @@ impl Struct {
     pub fn field(&self, name: &str) -> Option<&Field> {
         let members = self.members();
         members.by_name.get(name).map(|index| &members.fields[*index])
+    }
+
+    /// The fields that declare a default, each with it.
+    pub fn defaults(&self) -> impl Iterator<Item = (&Field, &Value)> {
+        let members = self.members();
+        let fields = members.defaulted.iter().map(|index| &members.fields[*index]);
+        fields.filter_map(|field| Some((field, field.default.as_ref()?)))
     }
 
     /// Whether it comes from the facts table.

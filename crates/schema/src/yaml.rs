@@ -1,8 +1,8 @@
 //! YAML in and out, with the YAML 1.1 booleans, octals and merge keys that Kubernetes reads.
 
 use serde::de::DeserializeSeed;
-use serde_json::Value;
 use serde_saphyr::DuplicateKeyPolicy;
+use skiff_value::Value;
 
 use crate::json::{self, Builder, Repeats};
 use crate::trail::Trail;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderValue, Request, Response, StatusCode};
-use serde_json::{Value, json};
+use serde_json::json;
 use skiff_auth::{Authenticator, AuthenticatorConfig, BoundObjects, PeerIdentity, Unauthenticated};
 use skiff_runtime::{Api, ApiError, ClientOptions, Connection, Resource};
 use skiff_serving::{Listener, Stop};
@@ -151,7 +151,7 @@ impl Port {
 
 /// Tokens are for the apiserver to judge, so none is bound to anything here.
 impl BoundObjects for Port {
-    fn find(&self, _: &str, _: &str, _: &str) -> Option<Value> {
+    fn find(&self, _: &str, _: &str, _: &str) -> Option<skiff_value::Value> {
         None
     }
 }

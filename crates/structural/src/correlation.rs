@@ -1,7 +1,7 @@
 //! Finds the old value that a new one replaces, for ratcheting and transition rules.
 
 use foldhash::HashMap;
-use serde_json::Value;
+use skiff_value::Value;
 
 use crate::node::Node;
 

@@ -1,7 +1,7 @@
 //! What decoding does to a custom object: pruning, dropping nulls, and canonical metadata.
 
-use serde_json::{Map, Value};
 use skiff_schema::{DecodeError, Findings, Opaque, Trail, Type};
+use skiff_value::{Map, Value};
 
 use crate::node::{Node, is_resource_field};
 use crate::typing::object_meta;
@@ -36,11 +36,7 @@ pub(crate) fn conform_default(node: &Node, default: &mut Value) {
 }
 
 /// Brings the fields that every resource has to canonical form.
-pub(crate) fn conform_resource(
-    fields: &mut Map<String, Value>,
-    at: &Trail,
-    findings: &mut Findings,
-) -> Result<(), DecodeError> {
+pub(crate) fn conform_resource(fields: &mut Map, at: &Trail, findings: &mut Findings) -> Result<(), DecodeError> {
     for name in ["apiVersion", "kind"] {
         if fields.get(name).is_some_and(|value| !value.is_string()) {
             let path = Trail::Key(at, name).to_string();

@@ -1,6 +1,6 @@
 //! Fills in a schema's defaults, from the top down.
 
-use serde_json::Value;
+use skiff_value::{Text, Value};
 
 use crate::node::Node;
 
@@ -14,8 +14,8 @@ pub(crate) fn apply(node: &Node, value: &mut Value) {
     match (value, &node.items) {
         (Value::Object(fields), _) => {
             for (name, property) in node.properties.iter().filter(|property| property.1.holds.defaults) {
-                if let Some(default) = property.default_value().filter(|_| !fields.contains_key(&**name)) {
-                    fields.insert(name.to_string(), default.clone());
+                if let Some(default) = property.default_value().filter(|_| !fields.contains_key(name)) {
+                    fields.insert(Text::new(name), default.clone());
                 }
             }
             for (name, value) in fields {

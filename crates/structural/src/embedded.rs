@@ -1,9 +1,9 @@
 //! Resources inside a custom object: their type and their metadata.
 
-use serde_json::Value;
 use skiff_meta::Problem;
 use skiff_meta::names::{self, Flaws};
 use skiff_schema::{DecodeError, Findings, Trail};
+use skiff_value::Value;
 
 use crate::decoding::conform_resource;
 use crate::node::{Node, strings};

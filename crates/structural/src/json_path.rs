@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use skiff_value::Value;
 
 /// Unions and recursive descent multiply their matches, so a search stops at this many.
 const MAX_MATCHES: usize = 100_000;

@@ -5,9 +5,9 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use serde_json::{Map, Number, Value};
 use skiff_meta::Problem;
 use skiff_schema::Trail;
+use skiff_value::{Map, Number, Value};
 
 use crate::correlation::{OldItems, is_unchanged};
 use crate::node::{Keyword, Kind, Node, keyword};
@@ -212,7 +212,7 @@ impl Check {
         }
     }
 
-    fn object(&mut self, node: &Node, fields: &Map<String, Value>, old: Option<&Value>, at: &Trail) {
+    fn object(&mut self, node: &Node, fields: &Map, old: Option<&Value>, at: &Trail) {
         self.passed += 1;
         self.size(fields.len(), keyword!(node, MinProperties), keyword!(node, MaxProperties), "properties", at);
         for (name, value) in fields {
@@ -227,7 +227,7 @@ impl Check {
                 );
             }
         }
-        for name in keyword!(node, Required).into_iter().flatten().filter(|name| !fields.contains_key(&***name)) {
+        for name in keyword!(node, Required).into_iter().flatten().filter(|name| !fields.contains_key(name)) {
             self.report.required(&Trail::Key(at, name), "");
         }
     }

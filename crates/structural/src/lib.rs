@@ -18,9 +18,9 @@ mod typing;
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
 use skiff_meta::FieldError;
 use skiff_schema::{DecodeError, Findings, Trail, Type};
+use skiff_value::{Value, json};
 
 pub use definition::{Circumstances, check_schema, unrecognized_formats};
 pub use field_path::resolve_field_path;

@@ -1,9 +1,9 @@
 //! The items of a set, and the keys of a list of type `map`, must be unique.
 
 use foldhash::HashMap;
-use serde_json::Value;
 use skiff_meta::Problem;
 use skiff_schema::{ListType, Trail};
+use skiff_value::Value;
 
 use crate::node::{Node, keyword};
 use crate::report::Report;

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use serde_json::Value;
 use skiff_cel::{Pattern, StringFormat};
 use skiff_schema::{ListType, Trail};
+use skiff_value::Value;
 
 use crate::rules::Rule;
 

@@ -1,6 +1,6 @@
 //! Takes out of a schema what OpenAPI v2, or kubectl's validation of it, cannot express.
 
-use serde_json::{Map, Value};
+use skiff_value::{Map, Value};
 
 /// The schema as OpenAPI v2 must publish it: looser than the real one wherever it cannot be exact.
 pub fn for_openapi_v2(schema: &Value) -> Value {
@@ -31,7 +31,7 @@ fn loosen(schema: &mut Value) {
 }
 
 /// kubectl takes a null for a missing field.
-fn excuse_nullables(keywords: &mut Map<String, Value>) {
+fn excuse_nullables(keywords: &mut Map) {
     let Some(Value::Array(mut required)) = keywords.remove("required") else { return };
     required.retain(|name| {
         let property = keywords.get("properties").zip(name.as_str()).and_then(|(all, name)| all.get(name));

@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use serde_json::json;
 use skiff_cel::{Reading, Schema};
 use skiff_schema::ListType;
+use skiff_value::json;
 
 use crate::node::{Kind, Node, is_resource_field, keyword};
 

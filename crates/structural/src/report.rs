@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 
-use serde_json::Value;
 use skiff_meta::{FieldError, Problem};
 use skiff_schema::Trail;
+use skiff_value::Value;
 
 /// Further errors are dropped, so that a reply stays small whatever the request.
 const MAX_ERRORS: usize = 1000;

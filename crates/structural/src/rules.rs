@@ -3,10 +3,10 @@
 use std::cell::OnceCell;
 use std::sync::OnceLock;
 
-use serde_json::Value;
 use skiff_cel::{CompileError, EvalError, SchemaRule, Scope, Type};
 use skiff_meta::Problem;
 use skiff_schema::Trail;
+use skiff_value::Value;
 
 use crate::correlation::{OldItems, is_unchanged};
 use crate::field_path::resolve_field_path;

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 use skiff_schema::protobuf::{self, Envelope};
 use skiff_schema::{Findings, Type, builtin, canonicalize, conform, json, yaml};
+use skiff_value::Value;
 
 #[allow(clippy::print_stdout)]
 pub(crate) fn run(folder: &Path) -> Result<()> {

@@ -12,7 +12,7 @@ fn dependencies_point_one_way() {
     let server = "skiff-apiserver skiff-store skiff-kinds skiff-auth skiff-admission skiff-schema skiff-merge";
     let rules = [
         (
-            "meta cel schema structural merge kinds openapi quota",
+            "value meta cel schema structural merge kinds openapi quota",
             "tokio hyper kube skiff-store skiff-apiserver skiff-runtime",
         ),
         ("store", "hyper skiff-meta skiff-schema skiff-kinds skiff-apiserver"),

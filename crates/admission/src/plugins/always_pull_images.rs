@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Value, json};
+use skiff_value::{Value, json};
 
 use super::{CONTAINER_LISTS, PODS, Plugin, Verdict, containers, items_mut};
 use crate::{Config, Operation, Request};

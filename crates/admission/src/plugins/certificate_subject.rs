@@ -1,8 +1,8 @@
 //! Refuses requests for a client certificate in `system:masters`, which could never be revoked.
 
 use base64::Engine;
-use serde_json::Value;
 use skiff_auth::json::text;
+use skiff_value::Value;
 use x509_parser::pem::parse_x509_pem;
 use x509_parser::prelude::{AttributeTypeAndValue, FromDer, X509CertificationRequest};
 

@@ -1,6 +1,6 @@
 //! Lets a claim grow only if it is bound and its storage class allows that.
 
-use serde_json::Value;
+use skiff_value::Value;
 
 use super::default_class::STORAGE_CLASS;
 use super::{CLAIMS, Plugin, Verdict, quantity};

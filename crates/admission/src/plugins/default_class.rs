@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use serde_json::Value;
 use skiff_auth::json::text;
 use skiff_meta::GroupResource;
+use skiff_value::Value;
 
 use super::{CLAIMS, Plugin, Verdict};
 use crate::{Operation, Request};

@@ -1,7 +1,7 @@
 //! Lets a pod stay for a while on a node that is not ready or unreachable, unless it says how long itself.
 
-use serde_json::{Value, json};
 use skiff_auth::json::text;
+use skiff_value::{Value, json};
 
 use super::{PODS, Plugin, Verdict, append, items_mut};
 use crate::{Config, Operation, Request};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
 use skiff_auth::json::{items, text};
 use skiff_meta::Quantity;
+use skiff_value::{Map, Text, Value, json};
 
 use super::{CLAIMS, PODS, Plugin, Verdict, items_mut, quantity};
 use crate::{Config, Operation, Request};
@@ -23,7 +23,7 @@ fn ranges(request: &Request) -> Vec<Arc<Value>> {
     if applies { request.cluster.list("", "limitranges", request.namespace) } else { Vec::new() }
 }
 
-fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
+fn entries(map: &Value) -> impl Iterator<Item = (&Text, &Value)> {
     map.as_object().into_iter().flatten()
 }
 
@@ -40,7 +40,7 @@ fn fill_defaults(pod: &mut Value, range: &Value) {
         limits
             .flat_map(|limit| entries(&limit[field]))
             .map(|(name, amount)| (name.clone(), amount.clone()))
-            .collect::<Map<_, _>>()
+            .collect::<Map>()
     };
     let sides = [("requests", "request", defaults("defaultRequest")), ("limits", "limit", defaults("default"))];
     let mut notes = Vec::new();

@@ -16,9 +16,9 @@ mod service_account;
 mod signer_permission;
 mod storage_protection;
 
-use serde_json::Value;
 use skiff_auth::json::items;
 use skiff_meta::{GroupResource, Status};
+use skiff_value::Value;
 
 use crate::chain::Config;
 use crate::request::Request;

@@ -1,7 +1,7 @@
 //! Keeps objects out of namespaces that are missing or terminating, and keeps the system namespaces.
 
-use serde_json::Value;
 use skiff_meta::{GroupResource, Status};
+use skiff_value::Value;
 
 use super::{NAMESPACES, Plugin, Verdict};
 use crate::{Config, Operation, Request};

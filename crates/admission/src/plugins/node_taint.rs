@@ -1,7 +1,7 @@
 //! Taints a new node as not ready, so that nothing lands on it before its conditions have been looked at.
 
-use serde_json::{Value, json};
 use skiff_meta::GroupResource;
+use skiff_value::{Value, json};
 
 use super::{Plugin, Verdict, append, items_mut};
 use crate::{Config, Operation, Request};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
 use skiff_auth::json::text;
 use skiff_meta::GroupResource;
+use skiff_value::{Value, json};
 
 use super::{PODS, Plugin, Verdict};
 use crate::{Config, Operation, Request};

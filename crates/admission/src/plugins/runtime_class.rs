@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use skiff_auth::json::{items, text};
 use skiff_meta::Status;
+use skiff_value::{Text, Value};
 
 use super::{PODS, Plugin, Verdict, quantity};
 use crate::{Config, Operation, Request};
@@ -62,7 +62,7 @@ fn class(request: &Request, pod: &Value) -> Result<Option<Arc<Value>>, Status> {
 }
 
 fn check_overhead(request: &Request, pod: &Value, class: &Value) -> Verdict {
-    fn amounts(list: &Value) -> impl Iterator<Item = (&String, Option<skiff_meta::Quantity>)> {
+    fn amounts(list: &Value) -> impl Iterator<Item = (&Text, Option<skiff_meta::Quantity>)> {
         list.as_object().into_iter().flatten().map(|(resource, amount)| (resource, quantity(amount)))
     }
     if amounts(&pod["spec"]["overhead"]).eq(amounts(&class["overhead"]["podFixed"])) {

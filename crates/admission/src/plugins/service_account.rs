@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
 use skiff_auth::json::{items, text};
 use skiff_meta::{Status, names};
+use skiff_value::{Value, json};
 
 use super::{PODS, Plugin, Verdict, append, containers, items_mut};
 use crate::{Config, Operation, Request};

@@ -1,9 +1,9 @@
 //! Approving or signing a certificate request needs a permission for its signer.
 
-use serde_json::Value;
 use skiff_auth::json::text;
 use skiff_auth::{Attributes, Target};
 use skiff_meta::GroupResource;
+use skiff_value::Value;
 
 use super::{Plugin, SIGNING_REQUESTS, Verdict};
 use crate::{Operation, Request};

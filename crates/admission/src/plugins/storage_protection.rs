@@ -1,7 +1,7 @@
 //! Gives new volumes, claims and attribute classes the finalizer that holds them while they are in use.
 
-use serde_json::{Value, json};
 use skiff_meta::GroupResource;
+use skiff_value::{Value, json};
 
 use super::{CLAIMS, Plugin, Verdict, append, items_mut};
 use crate::{Config, Operation, Request};

@@ -1,8 +1,8 @@
 //! A policy's binding, and the parameters that it supplies.
 
-use serde_json::Value;
 use skiff_auth::json::{strings, text};
 use skiff_meta::{LabelSelector, SelectorError};
+use skiff_value::Value;
 
 use crate::criteria::{Criteria, namespace_of};
 use crate::request::Request;

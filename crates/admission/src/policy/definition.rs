@@ -1,8 +1,8 @@
 //! A compiled policy, and what it finds in one request with one set of parameters.
 
-use serde_json::Value;
 use skiff_auth::json::{items, text};
 use skiff_cel::{AdmissionCompiler, Program, Purpose, Scope};
+use skiff_value::Value;
 
 use crate::criteria::Criteria;
 use crate::expressions::{Conditions, Expression, Inputs};

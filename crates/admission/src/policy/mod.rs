@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use serde_json::{Value, json};
 use skiff_meta::Status;
+use skiff_value::{Value, json};
 
 use self::binding::{Binding, ParamKind};
 use self::definition::{Failure, Findings, Policy};

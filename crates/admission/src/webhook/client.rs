@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use serde_json::Value;
 use skiff_auth::json::text;
 use skiff_callout::{Credentials, Endpoint};
+use skiff_value::Value;
 
 use crate::request::Cluster;
 use crate::service::{ServiceReference, Unresolved};

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
 use skiff_auth::json::{items, text};
 use skiff_cel::AdmissionCompiler;
 use skiff_meta::Status;
+use skiff_value::Value;
 
 use super::View;
 use super::client::{CallError, Client};

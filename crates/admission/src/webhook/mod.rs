@@ -10,10 +10,10 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use parking_lot::RwLock;
-use serde_json::Value;
 use skiff_auth::json::items;
 use skiff_merge::PatchError;
 use skiff_meta::Status;
+use skiff_value::Value;
 
 pub use self::client::{CallError, Client};
 use self::hook::Hook;
@@ -216,7 +216,7 @@ impl<'a> View<'a> {
         // As in Kubernetes, damage to the record of field owners is undone, not refused.
         if !skiff_merge::managers_are_valid(&object) {
             let before = &self.object["metadata"]["managedFields"];
-            skiff_merge::merge_patch(&mut object, &serde_json::json!({"metadata": {"managedFields": before}}));
+            skiff_merge::merge_patch(&mut object, &skiff_value::json!({"metadata": {"managedFields": before}}));
         }
         if skiff_schema::semantically_equal(&object, &self.object, ty) {
             return Ok(None);

@@ -2,10 +2,10 @@
 
 use base64::Engine;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use skiff_auth::User;
 use skiff_auth::json::text;
 use skiff_meta::Status;
+use skiff_value::{Value, json};
 
 use super::View;
 use super::client::CallError;
@@ -91,7 +91,7 @@ fn denial(webhook: &str, status: &Value) -> Status {
     };
     let message = format!("admission webhook {webhook:?} denied the request{explanation}");
     Status {
-        details: Deserialize::deserialize(&status["details"]).unwrap_or_default(),
+        details: status["details"].parse_as().unwrap_or_default(),
         ..Status::new(code.unwrap_or(400), reason, message)
     }
 }

@@ -10,11 +10,11 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use skiff_admission::{Chain, Cluster, Names, Operation, Request, Versions};
 use skiff_auth::{Attributes, Target, User};
 use skiff_meta::Status;
 use skiff_schema::{DecodeError, Type, builtin_structs, canonicalize};
+use skiff_value::{Value, json};
 
 /// Objects by resource. The `lagging` ones reach the cache at the read barrier.
 #[derive(Default)]

@@ -1,8 +1,8 @@
 //! NodeRestriction.
 
-use serde_json::{Value, json};
 use skiff_admission::{Chain, Config};
 use skiff_auth::User;
+use skiff_value::{Value, json};
 
 use crate::{Objects, POD, Write, admit_as, create};
 

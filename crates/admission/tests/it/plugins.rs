@@ -1,8 +1,8 @@
 //! The built-in plugins, and the flags that choose them.
 
 use base64::Engine;
-use serde_json::{Value, json};
 use skiff_admission::{Chain, Config, ConfigError};
+use skiff_value::{Value, json};
 
 use crate::Outcome::{Has, Refused};
 use crate::{Objects, Outcome, POD, Write, admit, check, create};
@@ -135,7 +135,7 @@ async fn limit_ranges_fill_in_and_bound_resources() {
 #[tokio::test]
 async fn new_objects_get_classes_finalizers_and_taints() {
     let class = |kind: &str, name, year: &str| {
-        let annotations = json!({format!("{kind}.kubernetes.io/is-default-class"): "true"});
+        let annotations = json!({(format!("{kind}.kubernetes.io/is-default-class")): "true"});
         json!({"metadata": {"name": name, "creationTimestamp": year, "annotations": annotations}, "allowVolumeExpansion": name == "new"})
     };
     let grow = |class, phase| {

@@ -1,14 +1,14 @@
 //! PodSecurity.
 
-use serde_json::{Value, json};
 use skiff_admission::{Chain, Config};
+use skiff_value::{Value, json};
 
 use crate::{Objects, POD, Write, admit, create};
 
 fn namespace(labels: &str) -> Value {
     let labels = labels.split_whitespace().filter_map(|label| label.split_once('='));
     let labels = labels.map(|(key, value)| (format!("pod-security.kubernetes.io/{key}"), json!(value)));
-    json!({"metadata": {"name": "ns", "labels": Value::Object(labels.collect())}})
+    json!({"metadata": {"name": "ns", "labels": labels.collect::<Value>()}})
 }
 
 /// `expected` is a part of `CODE MESSAGE` or of `warns WARNINGS`, or empty for a silent pass.

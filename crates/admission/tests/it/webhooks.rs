@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
-use serde_json::{Value, json};
 use skiff_admission::{Chain, Config};
+use skiff_value::{Value, json};
 
 use crate::Outcome::{Has, Refused};
 use crate::server::{Certificate, Server};

@@ -3,10 +3,10 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
-use serde_json::{Value, json};
 use skiff_admission::Cluster;
 use skiff_kinds::Holding;
 use skiff_meta::Status;
+use skiff_value::{Value, json};
 
 use super::{Owner, Reservation, search_order};
 use crate::api::Api;
@@ -82,7 +82,7 @@ pub(super) async fn claim(api: &Api, owner: Owner<'_>, address: IpAddr) -> Resul
     let (records, notes) = (records(api)?, Notes::default());
     let family = if address.is_ipv6() { "IPv6" } else { "IPv4" };
     let mut record = json!({
-        "metadata": {"name": address.to_string(), "labels": {MANAGED_BY.0: MANAGED_BY.1, "ipaddress.kubernetes.io/ip-family": family}},
+        "metadata": {"name": address.to_string(), "labels": {(MANAGED_BY.0): MANAGED_BY.1, "ipaddress.kubernetes.io/ip-family": family}},
         "spec": {"parentRef": reference(owner)},
     });
     records.kind.stamp(&mut record);

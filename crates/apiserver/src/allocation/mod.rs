@@ -10,9 +10,9 @@ use std::net::IpAddr;
 
 pub(crate) use addresses::nth as nth_address;
 pub(crate) use repair::Repair;
-use serde_json::Value;
 use skiff_kinds::{Cursor, Holding, Pool, Trait};
 use skiff_store::Error;
+use skiff_value::Value;
 
 use crate::api::Api;
 use crate::registry::Served;

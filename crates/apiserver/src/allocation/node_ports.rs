@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
 use skiff_kinds::Holding;
+use skiff_value::json;
 
 use super::{Reservation, search_order};
 use crate::api::Api;

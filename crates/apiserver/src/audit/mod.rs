@@ -13,13 +13,13 @@ use http::HeaderName;
 use http::header::{CONTENT_TYPE, USER_AGENT};
 use http_body_util::{BodyExt, Either, Full, StreamBody};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use skiff_auth::{Attributes, Target, User};
 use skiff_kinds::{Action, Backing, Trait};
 use skiff_meta::Status;
 use skiff_meta::time::{self, Timestamp};
 use skiff_schema::protobuf::Envelope;
 use skiff_schema::{Findings, yaml};
+use skiff_value::{Value, json};
 
 use self::policy::{Detail, Level, Policy, Stage};
 use crate::registry::Registry;
@@ -128,7 +128,7 @@ impl Record {
     /// A create's URL has no name.
     pub(crate) fn name(&mut self, name: &str) {
         if let Some(reference) = self.event["objectRef"].as_object_mut().filter(|_| !name.is_empty()) {
-            reference.entry("name").or_insert(name.into());
+            reference.get_or_insert_with("name", || name.into());
         }
     }
 

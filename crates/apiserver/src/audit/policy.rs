@@ -75,7 +75,7 @@ impl Policy {
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
         let mut document = yaml::parse(bytes, &mut Findings::default()).map_err(|why| why.to_string())?;
         drop_nulls(&mut document);
-        let policy: Self = serde_json::from_value(document).map_err(|why| why.to_string())?;
+        let policy: Self = document.parse_as().map_err(|why| why.to_string())?;
         if (&*policy.api_version, &*policy.kind) != ("audit.k8s.io/v1", "Policy") || policy.rules.is_empty() {
             return Err("it must be an audit.k8s.io/v1 Policy with at least one rule".into());
         }
@@ -97,10 +97,10 @@ impl Policy {
 }
 
 /// A key with nothing after it means the same as no key.
-fn drop_nulls(value: &mut serde_json::Value) {
+fn drop_nulls(value: &mut skiff_value::Value) {
     match value {
-        serde_json::Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        serde_json::Value::Object(fields) => {
+        skiff_value::Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        skiff_value::Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
             fields.values_mut().for_each(drop_nulls);
         }

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
-use serde_json::Value;
 use skiff_admission::ServiceReference;
 use skiff_auth::json::text;
 use skiff_callout::{Credentials, Endpoint};
+use skiff_value::Value;
 use tokio::sync::Notify;
 
 use super::establish::MANAGED;

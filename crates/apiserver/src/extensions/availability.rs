@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Limited};
-use serde_json::Value;
 use skiff_admission::Unresolved;
 use skiff_auth::User;
 use skiff_auth::json::{items, text};
 use skiff_callout::Address;
 use skiff_meta::{Status, time};
+use skiff_value::Value;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::SERVICES;

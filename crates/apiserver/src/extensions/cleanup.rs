@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
 use skiff_auth::json::{items, text};
 use skiff_kinds::CLEANUP_FINALIZER;
 use skiff_meta::{Status, time};
 use skiff_store::{Scope, Start};
+use skiff_value::{Value, json};
 
 use super::DEFINITIONS;
 use super::definition::Definition;

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use skiff_auth::json::text;
+use skiff_value::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::ConversionWebhook;

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
 use skiff_auth::json::{items, text};
 use skiff_meta::{Status, time};
+use skiff_value::{Value, json};
 use tokio::task::JoinSet;
 
 use super::naming::{self, Taken};

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Value, json};
 use skiff_admission::WebhookClient;
 use skiff_auth::json::{items, text};
+use skiff_value::{Value, json};
 
 /// The names that the definitions of one group have been granted.
 #[derive(Default)]

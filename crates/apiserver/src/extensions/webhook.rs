@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
 use skiff_admission::{CallError, WebhookClient};
 use skiff_auth::json::{items, text};
 use skiff_kinds::Kind;
 use skiff_meta::{Status, names};
 use skiff_schema::Findings;
+use skiff_value::{Text, Value, json};
 
 use crate::api::Api;
 
@@ -88,7 +88,7 @@ fn vet(old: &Value, mut new: Value, to: &Kind) -> Result<Value, String> {
     let mut returned = std::mem::replace(&mut new["metadata"], old["metadata"].clone());
     for field in ["labels", "annotations"] {
         let entries = returned[field].take();
-        let is_bad = |(key, value): &(&String, &Value)| match field {
+        let is_bad = |(key, value): &(&Text, &Value)| match field {
             "labels" => !names::qualified_name(key).is_empty() || !names::label_value(text(value)).is_empty(),
             _ => !names::qualified_name(&key.to_lowercase()).is_empty(),
         };

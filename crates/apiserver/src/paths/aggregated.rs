@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use skiff_kinds::Kind;
+use skiff_value::{Value, json};
 
 use super::catalog::{self, ApiGroup, ApiVersion, Source};
 use super::discovery;

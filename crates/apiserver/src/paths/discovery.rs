@@ -1,8 +1,8 @@
 //! Discovery in its classic form: a document for each group and version.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
 use skiff_meta::Status;
+use skiff_value::{Value, json};
 
 use super::catalog::{self, ApiGroup, Listed, Source};
 use crate::api::Api;

@@ -11,8 +11,8 @@ use std::sync::Arc;
 pub(crate) use aggregated::Cached as CachedDiscovery;
 pub(crate) use catalog::{GROUPS, is_builtin};
 use http::Method;
-use serde_json::{Value, json};
 use skiff_meta::Status;
+use skiff_value::{Value, json};
 
 use crate::KUBERNETES_VERSION;
 use crate::api::Api;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
 use skiff_meta::time::Timestamp;
 use skiff_schema::{json, protobuf};
 use skiff_store::Revision;
+use skiff_value::{Value, json};
 
 use super::Presenter;
 use crate::storage::{self, Entry};

@@ -6,11 +6,11 @@ mod table;
 use std::sync::Arc;
 
 pub(crate) use list::ListMeta;
-use serde_json::{Value, json};
 use skiff_kinds::Kind;
 use skiff_meta::Status;
 use skiff_schema::protobuf;
 use skiff_store::Revision;
+use skiff_value::{Value, json};
 pub(crate) use table::Columns;
 
 use crate::api::Api;

@@ -1,9 +1,9 @@
 //! The `Table` form, which `kubectl get` prints.
 
-use serde_json::{Value, json};
 use skiff_kinds::{Column, Cursor, Kind, Scaling};
 use skiff_meta::Status;
 use skiff_meta::time::Timestamp;
+use skiff_value::{Value, json};
 
 use super::Presenter;
 use crate::web::Head;

@@ -3,9 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
-use serde_json::Value;
 use skiff_kinds::Kind;
 use skiff_schema::protobuf::{self, Envelope};
+use skiff_value::Value;
 
 use super::Stored;
 use crate::registry::Registry;

@@ -4,12 +4,12 @@ use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use serde_json::Value;
 use skiff_kinds::{Kind, Selectable};
 use skiff_meta::time;
 use skiff_schema::json::Seams;
 use skiff_schema::{Type, json, protobuf};
 use skiff_store::Revision;
+use skiff_value::Value;
 
 use super::Entry;
 use super::forms::Forms;

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
 use skiff_meta::Status;
 use skiff_meta::time::{self, Timestamp};
+use skiff_value::{Value, json};
 
 use super::seed::{Seed, plant_all};
 use crate::api::Api;

@@ -1,7 +1,7 @@
 //! Creates an object that the server owns, or brings it up to date.
 
-use serde_json::Value;
 use skiff_meta::Status;
+use skiff_value::Value;
 
 use crate::api::Api;
 use crate::notes::Notes;

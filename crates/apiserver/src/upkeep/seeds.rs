@@ -1,8 +1,8 @@
 //! The objects that a new cluster has.
 
-use serde_json::{Map, Value, json};
 use skiff_auth::FrontProxyConfig;
 use skiff_meta::time;
+use skiff_value::{Map, Value, json};
 
 use super::seed::Seed;
 use crate::allocation::nth_address;
@@ -30,7 +30,7 @@ pub(super) fn frame(api: &Api, client_ca_pem: Option<&[u8]>) -> Vec<Seed> {
 }
 
 /// Tells extension servers whom to believe.
-fn extension_trust(client_ca_pem: Option<&[u8]>, proxy: Option<&FrontProxyConfig>) -> Map<String, Value> {
+fn extension_trust(client_ca_pem: Option<&[u8]>, proxy: Option<&FrontProxyConfig>) -> Map {
     let mut data = Map::new();
     let authorities =
         [("client-ca-file", client_ca_pem), ("requestheader-client-ca-file", proxy.map(|proxy| &*proxy.ca_pem))];
@@ -47,7 +47,7 @@ fn extension_trust(client_ca_pem: Option<&[u8]>, proxy: Option<&FrontProxyConfig
         let lists = lists
             .into_iter()
             .chain([("uid-headers", &proxy.uid_headers)].into_iter().filter(|list| !list.1.is_empty()));
-        data.extend(lists.map(|(key, list)| (format!("requestheader-{key}"), json!(list).to_string().into())));
+        data.extend(lists.map(|(key, list)| (format!("requestheader-{key}").into(), json!(list).to_string().into())));
     }
     data
 }

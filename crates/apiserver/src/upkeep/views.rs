@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use skiff_value::Value;
 
 use crate::api::Api;
 use crate::storage;

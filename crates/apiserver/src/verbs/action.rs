@@ -1,8 +1,8 @@
 //! Creates that store nothing of their own: bindings, evictions, tokens and reviews.
 
-use serde_json::{Value, json};
 use skiff_kinds::{Action, Context, Cursor, Editor, Kind, Strategy};
 use skiff_meta::{GroupResource, Status, time};
+use skiff_value::{Value, json};
 
 use super::body::{Document, check_name, metadata, settle_namespace};
 use super::call::{Admitted, Stage};

@@ -1,11 +1,11 @@
 //! Decodes and defaults the object in a request, and checks it against the URL.
 
 use bytes::Bytes;
-use serde_json::Value;
 use skiff_kinds::{Cursor, Editor, Kind};
 use skiff_meta::{FieldError, GroupResource, Problem, Status};
 use skiff_schema::protobuf::Envelope;
 use skiff_schema::{DecodeError, Findings, Type, json, yaml};
+use skiff_value::Value;
 
 use super::Call;
 use crate::web::Head;

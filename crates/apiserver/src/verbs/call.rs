@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use http::header::USER_AGENT;
-use serde_json::{Value, json};
 use skiff_admission::{Cluster, Operation, Request};
 use skiff_auth::User;
 use skiff_kinds::{Action, Backing, Behaviour, Context, Kind, Rules, Scaling, Strategy, Subresource};
 use skiff_merge::{Force, Ownable, Writer};
 use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{FieldError, GroupResource, Problem, Status};
+use skiff_value::{Value, json};
 
 use super::patch::APPLY;
 use super::versions::{Converter, admission_names};

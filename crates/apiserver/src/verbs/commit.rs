@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use skiff_kinds::{Cursor, Editor, Trait};
 use skiff_meta::Status;
 use skiff_store::Error;
+use skiff_value::Value;
 
 use super::Call;
 use super::call::{Admitted, Stage};

@@ -1,9 +1,9 @@
 //! Subresources that stream to or from a node. Nodes are simulated, so these get as far as admission and no further.
 
-use serde_json::Value;
 use skiff_kinds::Kind;
 use skiff_meta::Status;
 use skiff_schema::{Scalar, Type};
+use skiff_value::Value;
 
 use super::call::{Admitted, Stage};
 use super::{Call, read};

@@ -1,9 +1,9 @@
 //! create.
 
 use futures::future::BoxFuture;
-use serde_json::Value;
 use skiff_kinds::Editor;
 use skiff_meta::{Status, names, time};
+use skiff_value::Value;
 
 use super::Call;
 use super::body::{metadata, settle_namespace};

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
 use skiff_kinds::{Cursor, Trait};
 use skiff_meta::Status;
 use skiff_meta::time::Timestamp;
+use skiff_value::{Value, json};
 
 use super::Call;
 use super::call::{Admitted, Stage};

@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use jiff::SignedDuration;
-use serde_json::{Value, json};
 use skiff_kinds::{Cursor, Editor, Resource, Trait};
 use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{FieldError, Problem, Status};
 use skiff_schema::Findings;
+use skiff_value::{Value, json};
 
 use super::body::Document;
 use super::call::{dry_run_error, invalid_options};

@@ -1,9 +1,9 @@
 //! Carries out an eviction: spend the budget, mark the pod, delete it.
 
-use serde_json::{Value, json};
 use skiff_kinds::{Cursor, EvictionFacts, EvictionPlan};
 use skiff_meta::Status;
 use skiff_meta::time::Timestamp;
+use skiff_value::{Value, json};
 
 use super::commit::{self, Outcome};
 use super::{Call, DeleteOptions, delete};

@@ -1,9 +1,9 @@
 //! Reads the four kinds of patch, and makes an object from one.
 
 use bytes::Bytes;
-use serde_json::Value;
 use skiff_meta::{FieldError, GroupResource, Problem, Status};
 use skiff_schema::{Findings, json, yaml};
+use skiff_value::Value;
 
 use super::Call;
 use super::body::{check_type, judge_findings};

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use skiff_kinds::{Backing, Cursor};
 use skiff_meta::{FieldError, Problem, Status};
 use skiff_store::{Error, Page, Revision, Within};
+use skiff_value::json;
 
 use super::Call;
 use super::call::invalid_options;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use skiff_auth::{Attributes, Target};
 use skiff_kinds::{Cursor, Editor, Scaling, Trait};
 use skiff_meta::{FieldError, Problem, Status};
+use skiff_value::Value;
 
 use super::body::{Document, check_name, metadata, settle_namespace};
 use super::call::{Admitted, Stage};

@@ -2,11 +2,11 @@
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use serde_json::Value;
 use skiff_admission::Names;
 use skiff_kinds::{Kind, Resource};
 use skiff_meta::Status;
 use skiff_schema::{DecodeError, Findings, Type};
+use skiff_value::Value;
 
 use super::Call;
 use crate::conversion::Family;

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use serde_json::json;
 use skiff_kinds::Editor;
 use skiff_meta::Status;
 use skiff_metrics::{Counter, Occupant};
 use skiff_schema::{json, protobuf};
 use skiff_store::{Error, Event, EventKind, Revision, Start, Watch, WatchEnd};
+use skiff_value::json;
 use tokio::time::{Instant, Sleep};
 
 use super::Call;

@@ -9,9 +9,9 @@ use http::header::{CONTENT_TYPE, ETAG, IF_NONE_MATCH, RETRY_AFTER, VARY, WARNING
 use http::{HeaderValue, StatusCode};
 use http_body_util::{Either, Full, StreamBody};
 use hyper::body::Frame;
-use serde_json::Value;
 use skiff_meta::Status;
 use skiff_schema::{Type, json, protobuf, yaml};
+use skiff_value::Value;
 
 use super::Head;
 use super::media::{self, Encoding, Shape};
@@ -151,7 +151,7 @@ fn indent(compact: &[u8]) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use super::*;
 

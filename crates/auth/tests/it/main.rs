@@ -4,8 +4,8 @@ mod certificates;
 mod rbac;
 mod tokens;
 
-use serde_json::Value;
 use skiff_auth::BoundObjects;
+use skiff_value::Value;
 
 /// Objects with a `resource` key beside their metadata.
 struct Objects(Vec<Value>);

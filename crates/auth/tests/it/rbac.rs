@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
 use skiff_auth::{Attributes, Authorizer, Mode, Target, User, bootstrap_policy};
+use skiff_value::{Value, json};
 
 /// The name, then the groups.
 fn user(words: &str) -> User {

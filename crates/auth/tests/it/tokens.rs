@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
 use skiff_auth::{Authenticator, AuthenticatorConfig, PeerIdentity, ServiceAccountTokens, Unauthenticated};
+use skiff_value::{Value, json};
 
 use crate::{Objects, fixture};
 

@@ -12,11 +12,11 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::Value;
 use skiff_quota::{Amounts, Scope, amounts, counted_resource};
 use skiff_runtime::{
     ApiError, Feed, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, Resource, Term, Text, Time, View,
 };
+use skiff_value::Value;
 use tokio::time::Instant;
 
 use self::monitors::{Monitors, Presence};

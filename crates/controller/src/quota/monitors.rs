@@ -8,12 +8,12 @@ use std::time::Duration;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::{Value, json};
 use skiff_meta::GroupResource;
 use skiff_quota::{CLAIMS, DEVICE_CLAIMS, Footprint, PODS, SERVICES};
 use skiff_runtime::{
     Api, Backoff, Catalog, Connection, Feed, Informer, Meta, MetadataOnly, Object, Queue, Resource, Term, Text, View,
 };
+use skiff_value::{Value, json};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
 use skiff_quota::{Amounts, Footprint, counted_resource, resource_list};
 use skiff_runtime::Time;
+use skiff_value::{Value, json};
 
 use super::Quota;
 
@@ -86,7 +86,8 @@ mod tests {
     use crate::fixture;
 
     fn quota(used: Value) -> Quota {
-        fixture(json!({"spec": {"hard": {"pods": "9", "count/pods": "9"}}}), json!({"status": {"used": used}}))
+        let hard = serde_json::json!({"spec": {"hard": {"pods": "9", "count/pods": "9"}}});
+        fixture(hard, serde_json::json!({"status": {"used": used}}))
     }
 
     #[test]

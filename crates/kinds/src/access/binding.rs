@@ -75,7 +75,7 @@ fn validate(new: Cursor, old: Option<Cursor>, role_kinds: &[&str]) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

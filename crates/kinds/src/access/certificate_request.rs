@@ -204,7 +204,7 @@ fn validate_conditions(list: Cursor) {
 #[cfg(test)]
 mod tests {
     use base64::prelude::{BASE64_STANDARD, Engine};
-    use serde_json::{Value, json};
+    use skiff_value::{Value, json};
 
     use super::*;
     use crate::engine::testing::Sample;

@@ -80,7 +80,7 @@ fn validate_selector(selector: Cursor, validate_operands: fn(Cursor)) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use super::*;
     use crate::engine::report::Report;

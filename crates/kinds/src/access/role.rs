@@ -51,7 +51,7 @@ fn validate_rule(rule: Cursor) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

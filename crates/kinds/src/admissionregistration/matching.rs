@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use serde_json::Map;
 use skiff_cel::{AdmissionCompiler, CompileError, Program, Purpose};
 use skiff_meta::names;
+use skiff_value::Map;
 
 use crate::engine::defaults::Defaulter;
 use crate::engine::metadata::validate_selector;

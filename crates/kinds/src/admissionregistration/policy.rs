@@ -194,7 +194,7 @@ fn validate_parameter_reference(reference: Cursor) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

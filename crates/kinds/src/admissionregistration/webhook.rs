@@ -78,7 +78,7 @@ fn validate_review_versions(versions: Cursor) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use skiff_value::{Value, json};
 
     use crate::engine::testing::Sample;
 

@@ -1,6 +1,6 @@
 //! Converts metrics between the nested form of autoscaling/v2 and the flat one of v1's annotations.
 
-use serde_json::{Value, json};
+use skiff_value::{Value, json};
 
 use super::metrics::SOURCES;
 

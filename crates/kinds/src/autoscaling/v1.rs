@@ -1,7 +1,7 @@
 //! HorizontalPodAutoscaler in autoscaling/v1, which keeps in annotations what it has no field for.
 
-use serde_json::{Value, json};
 use skiff_schema::Type;
+use skiff_value::{Value, json};
 
 use super::flat_metrics::{MEASURED, Metrics, WANTED};
 use super::{table, v2};
@@ -205,7 +205,7 @@ fn respelt(value: Value, ty: &Type) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use super::{BEHAVIOR, METRICS, v2};
     use crate::autoscaling::v2::tests::sample;

@@ -1,6 +1,6 @@
 //! HorizontalPodAutoscaler in autoscaling/v2: defaults, bounds and scaling behaviour.
 
-use serde_json::{Value, json};
+use skiff_value::{Value, json};
 
 use super::{metrics, table, v1};
 use crate::engine::defaults::Defaulter;
@@ -99,7 +99,7 @@ pub(super) fn validate_status(new: Cursor, _: Option<Cursor>) {
 
 #[cfg(test)]
 pub(super) mod tests {
-    use serde_json::{Value, json};
+    use skiff_value::{Value, json};
 
     use crate::engine::testing::Sample;
 

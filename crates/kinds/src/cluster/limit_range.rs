@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use serde_json::Value;
 use skiff_meta::{Quantity, names};
+use skiff_value::Value;
 
 use crate::engine::defaults::Defaulter;
 use crate::{Context, Cursor, Editor, Resource, Strategy, Trait, pod};
@@ -117,7 +117,7 @@ fn validate_amounts(item: Cursor, name: &str, amount: impl Fn(&'static str) -> O
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use skiff_value::{Value, json};
 
     use crate::engine::testing::Sample;
 

@@ -78,7 +78,7 @@ fn validate_phase(new: Cursor, _: Option<Cursor>) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

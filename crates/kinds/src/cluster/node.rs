@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use serde_json::Value;
 use skiff_meta::{Problem, names};
+use skiff_value::Value;
 
 use crate::engine::column::{join, or};
 use crate::engine::defaults::Defaulter;
@@ -126,7 +126,7 @@ fn validate_annotations(node: Cursor) {
     if !text.is_zero() {
         let ty = crate::builtin("core.v1.NodeSpec");
         let mut spec =
-            serde_json::from_str::<Value>(text.str()).map(|taints| serde_json::json!({"taints": taints})).ok();
+            serde_json::from_str::<Value>(text.str()).map(|taints| skiff_value::json!({"taints": taints})).ok();
         match spec.as_mut().and_then(|spec| skiff_schema::canonicalize(spec, ty).is_ok().then_some(&*spec)) {
             Some(spec) => validate_taints(Cursor::new(spec, ty).get("taints").placed(annotations).child(TAINTS)),
             None => text.placed(annotations).invalid("must be a JSON list of taints"),
@@ -204,7 +204,7 @@ fn address(node: Cursor, ty: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

@@ -58,7 +58,7 @@ impl Strategy for PriorityClass {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

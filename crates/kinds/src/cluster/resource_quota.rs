@@ -115,7 +115,7 @@ fn validate_expression(expression: Cursor) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

@@ -41,7 +41,7 @@ impl Strategy for RuntimeClass {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

@@ -34,7 +34,7 @@ fn validate(new: Cursor, old: Option<Cursor>) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

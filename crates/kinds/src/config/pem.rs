@@ -43,8 +43,8 @@ pub(super) fn check_key_pair(certificate: Cursor, key: Cursor) -> Result<(), &'s
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
     use skiff_schema::{Scalar, Type};
+    use skiff_value::Value;
 
     use super::*;
 

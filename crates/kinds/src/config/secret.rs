@@ -1,7 +1,7 @@
 //! Secret. No finding ever shows a value.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
+use skiff_value::Value;
 
 use super::{MAX_DATA_BYTES, data_key, decoded_len, pem, validate_frozen};
 use crate::engine::defaults::Defaulter;
@@ -87,7 +87,7 @@ fn validate_json(value: Cursor) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

@@ -1,6 +1,6 @@
 //! ServiceAccount, and the TokenRequest that asks for its tokens.
 
-use serde_json::json;
+use skiff_value::json;
 
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;

@@ -1,8 +1,8 @@
 //! A definition's printer columns.
 
-use serde_json::{Value, json};
 use skiff_meta::time::{self, Timestamp};
 use skiff_structural::JsonPath;
+use skiff_value::{Value, json};
 
 use super::{items, text};
 use crate::Column;

@@ -6,9 +6,9 @@ mod strategy;
 use std::cmp::{Ordering, Reverse};
 use std::sync::Arc;
 
-use serde_json::Value;
 use skiff_merge::Ownable;
 use skiff_structural::{JsonPath, Schema};
+use skiff_value::Value;
 
 use self::strategy::{Checks, Main, Status};
 use crate::{Behaviour, Kind, Resource, Rules, Scaling, Selectable, Source, Subresource, Trait};
@@ -106,7 +106,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use super::*;
 

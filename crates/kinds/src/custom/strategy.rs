@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use skiff_structural::Schema;
+use skiff_value::{Text, Value};
 
 use crate::engine::metadata::lacks_finalizer_domain;
 use crate::{Context, Cursor, Editor, Scaling, Strategy};
@@ -101,6 +101,6 @@ fn set_status(object: &mut Value, status: Option<Value>) {
 }
 
 /// What the generation counts.
-fn content(object: Cursor<'_>) -> impl Iterator<Item = (&String, &Value)> {
+fn content(object: Cursor<'_>) -> impl Iterator<Item = (&Text, &Value)> {
     object.value().as_object().into_iter().flatten().filter(|field| field.0 != "metadata")
 }

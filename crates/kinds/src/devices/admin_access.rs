@@ -47,7 +47,7 @@ fn validate<'a>(holders: impl Iterator<Item = Cursor<'a>>, context: &Context) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use super::LABEL;
     use crate::engine::testing::Sample;

@@ -171,7 +171,7 @@ impl<'a> Requests<'a> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

@@ -130,7 +130,7 @@ fn validate_report(device: Cursor) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

@@ -1,6 +1,6 @@
 //! Drops the fields of device features that are off by default.
 
-use serde_json::Value;
+use skiff_value::Value;
 
 use crate::{Context, Cursor, Editor, Strategy};
 

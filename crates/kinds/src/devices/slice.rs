@@ -122,7 +122,7 @@ fn entry<'a>(map: Cursor<'a>, key: &str) -> Cursor<'a> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

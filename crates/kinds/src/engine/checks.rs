@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 
-use serde_json::Value;
 use skiff_meta::Problem;
 use skiff_meta::names::Flaws;
+use skiff_value::Value;
 
 use super::cursor::Cursor;
 

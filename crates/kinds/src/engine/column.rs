@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use serde_json::{Value, json};
 use skiff_meta::time::{self, Timestamp};
+use skiff_value::{Value, json};
 
 use super::cursor::Cursor;
 

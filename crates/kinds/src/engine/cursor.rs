@@ -1,9 +1,9 @@
 //! Reads an object while keeping track of the path and the type.
 
-use serde_json::Value;
 use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{LabelSelector, Quantity};
 use skiff_schema::Type;
+use skiff_value::Value;
 
 use super::report::{Place, Report, Step};
 
@@ -27,17 +27,18 @@ impl<'a> Cursor<'a> {
 
     /// A struct's field. A name that the type lacks fails a debug assertion.
     pub fn get(self, name: &'static str) -> Self {
-        // A struct shows few fields, and most differ in length, so a scan beats the map's ordered search.
-        let found = self.value.as_object().and_then(|fields| fields.iter().find(|field| field.0 == name));
-        let value = found.map_or(&Value::Null, |field| field.1);
-        let ty = self.ty.filter(|_| cfg!(debug_assertions) || !value.is_null()).map(|ty| ty.as_struct()?.field(name));
+        let value = &self.value[name];
+        let ty = self.ty.filter(|_| cfg!(debug_assertions) || needs_type(value)).map(|ty| ty.as_struct()?.field(name));
         debug_assert!(!matches!(ty, Some(None)), "{:?} has no field {name}", self.ty);
         Self { value, ty: ty.flatten().map(|field| &field.ty), place: self.step(|| Step::Field(name)) }
     }
 
     /// Several steps of [`get`](Self::get), joined by dots.
     pub fn at(self, path: &'static str) -> Self {
-        if path.as_bytes().contains(&b'.') { path.split('.').fold(self, Self::get) } else { self.get(path) }
+        match first_step(path) {
+            Some((name, rest)) => self.get(name).at(rest),
+            None => self.get(path),
+        }
     }
 
     /// A map's entry, reported as `map[key]`.
@@ -95,7 +96,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn step(self, step: impl FnOnce() -> Step) -> Option<Place<'a>> {
-        self.place.map(|place| place.descend(step()))
+        self.place.map(|place| place.descend(step))
     }
 
     /// The JSON value.
@@ -163,9 +164,21 @@ impl<'a> Cursor<'a> {
 
     /// Whether both mean the same; quantities compare by amount.
     pub(crate) fn same(self, other: Cursor) -> bool {
-        match self.ty {
-            Some(ty) => skiff_schema::semantically_equal(self.value, other.value, ty),
-            None => self.value == other.value,
-        }
+        self.value == other.value
+            || self.ty.is_some_and(|ty| skiff_schema::semantically_equal(self.value, other.value, ty))
     }
+}
+
+/// The type is there to tell quantities from other text, so it is looked up only for what could be or hold one.
+fn needs_type(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.starts_with(|first: char| first.is_ascii_digit() || first == '-'),
+        other => other.is_array() || other.is_object(),
+    }
+}
+
+/// Splits a path at its first dot. For texts this short, a plain loop beats the standard search.
+pub(super) fn first_step(path: &str) -> Option<(&str, &str)> {
+    let dot = path.bytes().position(|byte| byte == b'.')?;
+    Some((&path[..dot], &path[dot + 1..]))
 }

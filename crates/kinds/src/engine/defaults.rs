@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use serde_json::Value;
 use skiff_schema::Type;
+use skiff_value::Value;
 
 use super::editor::Editor;
 
@@ -51,7 +51,7 @@ pub fn apply_defaults(value: &mut Value, ty: &Type) {
                 }
             }
             let Value::Object(object) = value else { return };
-            for (field, default) in def.fields().iter().filter_map(|field| Some((field, field.default.as_ref()?))) {
+            for (field, default) in def.defaults() {
                 if object.get(&field.name).is_none_or(|present| present.is_null() || !field.pointer && *present == "") {
                     skiff_schema::set_field(object, field, default.clone());
                 }

@@ -1,9 +1,9 @@
 //! Changes an object and keeps it canonical.
 
-use serde_json::{Map, Value};
 use skiff_schema::{Field, Type};
+use skiff_value::{Map, Value};
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, first_step};
 
 /// A struct inside a canonical object. Paths are field names joined by dots; a misspelt one fails a debug assertion.
 pub struct Editor<'a> {
@@ -29,8 +29,8 @@ impl<'a> Editor<'a> {
 
     /// Sets a field, creating the structs above it. The value may be in any form that decodes to the field's type.
     pub fn set(&mut self, path: &'static str, value: impl Into<Value>) {
-        if let Some((parents, name)) = path.rsplit_once('.') {
-            return self.ensure(parents).set(name, value);
+        if let Some((name, rest)) = first_step(path) {
+            return self.ensure(name).set(rest, value);
         }
         if let (Some(field), Some(object)) = (self.field(path), self.value.as_object_mut()) {
             skiff_schema::set_field(object, field, value.into());
@@ -46,8 +46,8 @@ impl<'a> Editor<'a> {
 
     /// Sets a field that is unset: a null pointer, or any other field at zero.
     pub(crate) fn default(&mut self, path: &'static str, value: impl Into<Value>) {
-        if let Some((parents, name)) = path.rsplit_once('.') {
-            return self.ensure(parents).default(name, value);
+        if let Some((name, rest)) = first_step(path) {
+            return self.ensure(name).default(rest, value);
         }
         let present = self.at(path);
         if !present.is_set() || present.is_zero() && self.field(path).is_some_and(|field| !field.pointer) {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use skiff_meta::GroupResource;
 use skiff_schema::{DecodeError, Findings, Type};
 use skiff_structural::Schema;
+use skiff_value::Value;
 
 /// A kind in one API version, with its type.
 #[derive(Clone)]

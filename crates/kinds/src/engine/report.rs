@@ -1,6 +1,6 @@
 //! Collects findings, and spells out a cursor's path only when there is one.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt::Write;
 
 use skiff_meta::{FieldError, Problem};
@@ -10,6 +10,9 @@ const MAX_FINDINGS: usize = 1000;
 
 #[derive(Default)]
 pub(crate) struct Report {
+    skips_steps: bool,
+    /// A path was asked for, and there were no steps to spell it from.
+    missed_steps: Cell<bool>,
     /// Each step with the place it was taken from. Place `n` is entry `n - 1`; place 0 is the root.
     steps: RefCell<Vec<(usize, Step)>>,
     findings: RefCell<Vec<FieldError>>,
@@ -29,6 +32,18 @@ pub(super) struct Place<'a> {
 }
 
 impl Report {
+    /// Runs `checks`, which must have no other effect. Noting each step would double their cost and most objects need
+    /// no path, so they run without that first.
+    pub(crate) fn gather<T>(checks: impl Fn(&Report) -> T) -> (T, Vec<FieldError>) {
+        let mut report = Report { skips_steps: true, ..Report::default() };
+        let mut outcome = checks(&report);
+        if report.missed_steps.get() {
+            report = Report::default();
+            outcome = checks(&report);
+        }
+        (outcome, report.into_findings())
+    }
+
     pub(super) fn root(&self) -> Place<'_> {
         Place { report: self, number: 0 }
     }
@@ -43,13 +58,20 @@ impl Place<'_> {
         Self { number: 0, ..self }
     }
 
-    pub(super) fn descend(self, step: Step) -> Self {
+    #[inline]
+    pub(super) fn descend(self, step: impl FnOnce() -> Step) -> Self {
+        if self.report.skips_steps { self } else { self.note(step()) }
+    }
+
+    #[cold]
+    fn note(self, step: Step) -> Self {
         let mut steps = self.report.steps.borrow_mut();
         steps.push((self.number, step));
         Self { number: steps.len(), ..self }
     }
 
     pub(super) fn path(self) -> String {
+        self.report.missed_steps.set(self.report.skips_steps);
         let Some(index) = self.number.checked_sub(1) else { return String::new() };
         let (parent, step) = &self.report.steps.borrow()[index];
         let mut path = Self { number: *parent, ..self }.path();

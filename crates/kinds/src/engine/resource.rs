@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
 use skiff_merge::Ownable;
 use skiff_meta::GroupResource;
 use skiff_meta::names::{self, Rule};
 use skiff_schema::{Scalar, Type};
 use skiff_structural::JsonPath;
+use skiff_value::Value;
 
 use super::column::Column;
 use super::cursor::Cursor;
@@ -151,7 +151,7 @@ impl Selectable {
 /// A string without its quotes, nothing for null, and any other value as JSON.
 pub(crate) fn plain_text(value: &Value) -> String {
     match value {
-        Value::String(text) => text.clone(),
+        Value::String(text) => text.to_string(),
         Value::Null => String::new(),
         other => other.to_string(),
     }

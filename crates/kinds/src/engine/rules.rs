@@ -1,8 +1,8 @@
 //! The steps between mutating and validating admission, around a kind's strategy.
 
-use serde_json::Value;
 use skiff_merge::Ownable;
 use skiff_meta::FieldError;
+use skiff_value::Value;
 
 use super::cursor::Cursor;
 use super::editor::Editor;
@@ -36,24 +36,32 @@ impl Rules {
     ) -> Result<Vec<String>, Vec<FieldError>> {
         let ty = &resource.kind.ty;
         let old = old.map(|old| Cursor::new(old, ty));
-        let (report, mut warnings) = (Report::default(), Vec::new());
+        let mut warnings = Vec::new();
         match old {
             None => {
-                self.strategy.early_warnings(Cursor::reporting(new, ty, &report), &mut warnings);
+                (warnings, _) = Report::gather(|report| {
+                    let mut warnings = Vec::new();
+                    self.strategy.early_warnings(Cursor::reporting(new, ty, report), &mut warnings);
+                    warnings
+                });
                 self.prepare_create(resource, &mut Editor::new(new, ty), context);
             }
             Some(old) => self.prepare_update(resource, &mut Editor::new(new, ty), old, context),
         }
-        let cursor = Cursor::reporting(new, ty, &report);
         let is_main = std::ptr::eq(self, &resource.rules);
-        let valid = cursor.passes(|| {
+        let ((), findings) = Report::gather(|report| {
+            let cursor = Cursor::reporting(new, ty, report);
             metadata::validate(resource, cursor.get("metadata"), old.map(|old| old.get("metadata")), is_main);
             self.strategy.validate(cursor, old, context);
         });
-        if !valid {
-            return Err(report.into_findings());
+        if !findings.is_empty() {
+            return Err(findings);
         }
-        self.strategy.warnings(cursor, old, &mut warnings);
+        (warnings, _) = Report::gather(|report| {
+            let mut warnings = warnings.clone();
+            self.strategy.warnings(Cursor::reporting(new, ty, report), old, &mut warnings);
+            warnings
+        });
         self.strategy.finish(&mut Editor::new(new, ty));
         // Kubernetes defaults once more as it reads back what it stored.
         resource.kind.apply_defaults(new);
@@ -98,7 +106,5 @@ impl Rules {
 
 /// What is wrong with the body of an [`Action`](crate::Action), whose metadata names no object of its own.
 pub fn validate_action(strategy: &dyn Strategy, body: &Value, kind: &Kind, context: &Context) -> Vec<FieldError> {
-    let report = Report::default();
-    strategy.validate(Cursor::reporting(body, &kind.ty, &report), None, context);
-    report.into_findings()
+    Report::gather(|report| strategy.validate(Cursor::reporting(body, &kind.ty, report), None, context)).1
 }

@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use serde_json::{Map, Value};
 use skiff_meta::{FieldError, Problem, Status};
+use skiff_value::{Map, Value};
 
 use super::column::Column;
 use super::cursor::Cursor;
@@ -115,7 +115,7 @@ impl Scaling {
             if value.is_null() {
                 *value = Map::new().into();
             }
-            Some(value.as_object_mut()?.entry(step).or_insert(Value::Null))
+            Some(value.as_object_mut()?.get_or_insert_with(step, Value::default))
         });
         *slot.ok_or_else(|| Status::internal(format_args!("{} leads through what is no object", self.wanted)))? =
             count.into();

@@ -3,9 +3,9 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use serde_json::Value;
 use skiff_meta::Status;
 use skiff_meta::time::Timestamp;
+use skiff_value::Value;
 
 use super::cursor::Cursor;
 use super::editor::Editor;

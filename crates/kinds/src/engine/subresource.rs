@@ -1,7 +1,7 @@
 //! Subresources as data.
 
-use serde_json::Value;
 use skiff_meta::Status;
+use skiff_value::Value;
 
 use super::cursor::Cursor;
 use super::editor::Editor;

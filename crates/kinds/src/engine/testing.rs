@@ -1,6 +1,6 @@
 //! Runs objects through defaults and rules as the server would, for table tests.
 
-use serde_json::{Value, json};
+use skiff_value::{Value, json};
 
 use crate::{Behaviour, Context, Resource, apply_defaults};
 

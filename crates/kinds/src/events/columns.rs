@@ -1,7 +1,7 @@
 //! The table of events, which is the same in both APIs.
 
-use serde_json::Value;
 use skiff_meta::time::Timestamp;
+use skiff_value::Value;
 
 use super::{Api, component};
 use crate::engine::column::age;

@@ -3,8 +3,8 @@
 mod columns;
 mod validation;
 
-use serde_json::Value;
 use skiff_meta::names;
+use skiff_value::Value;
 
 use crate::engine::strategy::Validate;
 use crate::{Backing, Cursor, Family, Resource, Source, Trait, View};
@@ -101,7 +101,7 @@ fn component(event: Cursor<'_>, api: Api) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use super::*;
     use crate::engine::testing::Sample;

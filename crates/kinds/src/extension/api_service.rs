@@ -1,7 +1,7 @@
 //! APIService.
 
-use serde_json::json;
 use skiff_meta::{names, time};
+use skiff_value::json;
 
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
@@ -84,7 +84,7 @@ fn validate_status(new: Cursor, _: Option<Cursor>) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

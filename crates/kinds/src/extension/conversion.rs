@@ -49,7 +49,7 @@ fn is_usable(bundle: Cursor) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::extension::definition::tests::sample;
 

@@ -73,7 +73,7 @@ impl Strategy for Definition {
 
     fn begin_deletion(&self, definition: &mut Editor) {
         if super::condition(definition.view(), "Terminating").is_none() {
-            let pending = serde_json::json!({
+            let pending = skiff_value::json!({
                 "type": "Terminating", "status": "True", "reason": "InstanceDeletionPending",
                 "message": "its objects are about to be deleted",
                 "lastTransitionTime": definition.at("metadata.deletionTimestamp").value(),
@@ -177,7 +177,7 @@ fn validate_approval(new: Cursor, old: Option<Cursor>) {
 
 #[cfg(test)]
 pub(super) mod tests {
-    use serde_json::{Value, json};
+    use skiff_value::{Value, json};
 
     use crate::engine::testing::Sample;
 

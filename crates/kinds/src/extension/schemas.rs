@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
 use skiff_structural::{Circumstances, check_schema, unrecognized_formats};
+use skiff_value::Value;
 
 use super::versions::is_shared;
 use crate::Cursor;
@@ -37,7 +37,8 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
             old_schemas: &old_schemas,
         };
         // What all versions share is reported at the field of Kubernetes' older API.
-        let path = if shared { "spec.validation.openAPIV3Schema".into() } else { schema.path() };
+        let owner = if shared { "validation".into() } else { format!("versions[{index}].schema") };
+        let path = format!("spec.{owner}.openAPIV3Schema");
         for error in check_schema(schema.value(), &path, &circumstances) {
             spec.rooted(&error.path).report(|| error.problem, error.detail);
         }

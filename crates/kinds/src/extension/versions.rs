@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
 use skiff_meta::names;
+use skiff_value::Value;
 
 use crate::Cursor;
 
@@ -112,7 +112,7 @@ fn validate_selectable(fields: Cursor, schema: &Value) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use skiff_value::{Value, json};
 
     use crate::extension::definition::tests::{sample, version};
 

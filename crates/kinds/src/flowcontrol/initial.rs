@@ -1,6 +1,6 @@
 //! The flow schemas and priority levels that a new cluster has.
 
-use serde_json::{Value, json};
+use skiff_value::{Value, json};
 
 /// Name, shares, the percentage that may be lent, queues and hand size.
 const QUEUING_LEVELS: [(&str, u8, u8, u8, u8); 6] = [

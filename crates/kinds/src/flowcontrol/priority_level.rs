@@ -22,7 +22,7 @@ const HASH_BITS: f64 = 60.0;
 pub(super) fn resource() -> Resource {
     let limit = |name, description, path: &'static str| {
         Column::timed(name, description, move |level, _| {
-            level.at("spec.limited").at(path).opt_int().map_or("<none>".into(), serde_json::Value::from)
+            level.at("spec.limited").at(path).opt_int().map_or("<none>".into(), skiff_value::Value::from)
         })
     };
     super::resource(KIND, "prioritylevelconfigurations", validate).columns([
@@ -85,7 +85,7 @@ fn validate_response(response: Cursor) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

@@ -82,7 +82,7 @@ fn parent(address: Cursor) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

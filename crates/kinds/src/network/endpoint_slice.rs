@@ -128,7 +128,7 @@ fn validate_address(address: Cursor, list: Cursor, ty: &str) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

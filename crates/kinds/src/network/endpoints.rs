@@ -89,7 +89,7 @@ pub(super) fn abridged(items: impl Iterator<Item = impl AsRef<str>>, count: usiz
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use super::*;
     use crate::engine::testing::Sample;

@@ -147,7 +147,7 @@ fn validate_status(ingress: Cursor, _: Option<Cursor>) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

@@ -95,7 +95,7 @@ fn validate_peer(peer: Cursor) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use skiff_value::{Value, json};
 
     use crate::engine::testing::Sample;
 

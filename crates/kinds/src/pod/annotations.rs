@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Map, Value, json};
+use skiff_value::{Map, Text, Value, json};
 
 use super::security::MAX_PROFILE_NAME;
 use super::{CONTAINER_LISTS, containers, is_windows, validate_tolerations};
@@ -57,11 +57,11 @@ fn is_cost(text: &str) -> bool {
 fn validate_encoded_tolerations(annotation: Cursor) {
     let ty = crate::builtin("core.v1.PodSpec");
     // Field names in here may be in any case.
-    let respell = |(name, value): (String, Value)| (name.to_lowercase().replace("seconds", "Seconds"), value);
-    let parsed = serde_json::from_str::<Option<Vec<Option<Map<String, Value>>>>>(annotation.str());
+    let respell = |(name, value): (Text, Value)| (name.to_lowercase().replace("seconds", "Seconds").into(), value);
+    let parsed = serde_json::from_str::<Option<Vec<Option<Map>>>>(annotation.str());
     let spec = parsed.ok().and_then(|list| {
         let list = list.into_iter().flatten().map(|item| item.into_iter().flatten().map(respell).collect());
-        let mut spec = json!({"tolerations": list.collect::<Vec<Map<_, _>>>()});
+        let mut spec = json!({"tolerations": list.collect::<Vec<Map>>()});
         skiff_schema::conform(&mut spec, ty, &mut Default::default()).ok().map(|_| spec)
     });
     match &spec {

@@ -1,7 +1,7 @@
 //! Assigns a pod to a node.
 
-use serde_json::json;
 use skiff_meta::{GroupResource, Status};
+use skiff_value::json;
 
 use super::status::set_condition;
 use crate::{Context, Cursor, Editor};

@@ -1,6 +1,6 @@
 //! The defaults of pod specs wherever they occur, and those that only a Pod gets.
 
-use serde_json::{Map, Value, json};
+use skiff_value::{Map, json};
 
 use super::image::floats;
 use super::resources::{is_huge_pages, is_pod_level, round_resource_list, total};
@@ -76,7 +76,7 @@ fn request_limits(owner: &mut Editor, applies: fn(&str) -> bool) {
 }
 
 /// Adds the entries that a map lacks.
-fn fill(owner: &mut Editor, path: &'static str, mut entries: Map<String, Value>) {
+fn fill(owner: &mut Editor, path: &'static str, mut entries: Map) {
     if !entries.is_empty() {
         entries.extend(owner.at(path).value().as_object().cloned().unwrap_or_default());
         owner.set(path, entries);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
+use skiff_value::Value;
 
 use super::{CONTAINER_LISTS, is_sidecar};
 use crate::{Cursor, Editor};

@@ -1,8 +1,8 @@
 //! Decides whether disruption budgets let a pod be evicted.
 
-use serde_json::{Value, json};
 use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{GroupResource, Status};
+use skiff_value::{Value, json};
 
 use super::status::{holds, is_finished, set_condition};
 use crate::{Cursor, Editor, EvictionFacts, EvictionPlan};

@@ -66,7 +66,7 @@ pub(crate) fn round_resource_list(object: &mut Editor, path: &'static str) {
                 if is_fine(text) { amount.quantity().rounded_to_milli().to_string().into() } else { text.into() },
             )
         };
-        object.set(path, object.at(path).entries().map(round).collect::<serde_json::Map<_, _>>());
+        object.set(path, object.at(path).entries().map(round).collect::<skiff_value::Map>());
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::json;
 use skiff_meta::names;
+use skiff_value::json;
 
 use crate::engine::metadata::{validate_labels, validate_selector};
 use crate::{Cursor, Editor};

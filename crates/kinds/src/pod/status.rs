@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use serde_json::Value;
 use skiff_meta::names;
 use skiff_meta::time::{self, Timestamp};
+use skiff_value::Value;
 
 use super::disabled::{STATUS_LISTS, drop_disabled_status};
 use super::security::validate_id;

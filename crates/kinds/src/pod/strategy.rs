@@ -1,7 +1,7 @@
 //! The rules of creating, updating and deleting a Pod.
 
-use serde_json::{Value, json};
 use skiff_meta::names;
+use skiff_value::{Value, json};
 
 use super::container::validate_image_is_trimmed;
 use super::{annotations, drop_disabled_fields, resources, scheduling, spec, status, table, template_warnings, update};

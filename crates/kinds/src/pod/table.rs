@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::{Value, json};
 use skiff_meta::time::{self, Timestamp};
+use skiff_value::{Value, json};
 
 use super::is_sidecar;
 use super::status::{condition, holds, is_finished};

@@ -1,6 +1,6 @@
 //! Pods through their defaults, rules and subresources.
 
-use serde_json::{Value, json};
+use skiff_value::{Value, json};
 
 use super::{binding, eviction, table};
 use crate::engine::testing::Sample;
@@ -127,7 +127,7 @@ fn eviction_honours_disruption_budgets() {
     ];
     for (ready, allowed, want) in cases {
         let pod = pod(&json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": ready}]}}));
-        let budget = |allowed| json!({"spec": {"selector": {}}, "status": {"disruptionsAllowed": allowed, "currentHealthy": 1, "desiredHealthy": 1}});
+        let budget = |allowed: &i64| json!({"spec": {"selector": {}}, "status": {"disruptionsAllowed": allowed, "currentHealthy": 1, "desiredHealthy": 1}});
         let budgets: Vec<_> = allowed.iter().map(budget).collect();
         let budgets: Vec<_> =
             budgets.iter().map(|budget| Cursor::new(budget, builtin("policy.v1.PodDisruptionBudget"))).collect();

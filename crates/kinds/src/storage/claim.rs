@@ -1,7 +1,7 @@
 //! PersistentVolumeClaim, and the claim spec that templates embed.
 
-use serde_json::{Value, json};
 use skiff_meta::names;
+use skiff_value::{Value, json};
 
 use super::{
     CLASS_ANNOTATION, access_modes, class_annotation_warning, class_of, validate_access_modes, validate_positive,

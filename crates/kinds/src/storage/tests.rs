@@ -1,6 +1,6 @@
 //! The storage kinds through their defaults and rules.
 
-use serde_json::json;
+use skiff_value::json;
 
 use crate::engine::testing::Sample;
 

@@ -1,7 +1,7 @@
 //! PersistentVolume.
 
-use serde_json::json;
 use skiff_meta::{names, time};
+use skiff_value::json;
 
 use super::{
     access_modes, class_annotation_warning, class_of, paths, source, validate_access_modes, validate_positive,

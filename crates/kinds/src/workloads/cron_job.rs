@@ -91,7 +91,7 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

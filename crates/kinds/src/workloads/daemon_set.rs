@@ -103,7 +103,7 @@ impl Strategy for Status {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use super::{TEMPLATE_GENERATION, owner::sample};
 

@@ -75,7 +75,7 @@ fn validate_strategy(strategy: Cursor) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use super::owner::sample;
 

@@ -1,6 +1,6 @@
 //! PodDisruptionBudget.
 
-use serde_json::Value;
+use skiff_value::Value;
 
 use super::owner;
 use crate::engine::metadata::{validate_conditions, validate_selector};
@@ -26,7 +26,7 @@ pub(super) fn resource() -> Resource {
 fn cell(amount: Cursor) -> String {
     match amount.value() {
         Value::Null => "N/A".into(),
-        Value::String(text) => text.clone(),
+        Value::String(text) => text.to_string(),
         number => number.to_string(),
     }
 }
@@ -49,7 +49,7 @@ fn validate_status(new: Cursor, _: Option<Cursor>) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::engine::testing::Sample;
 

@@ -1,8 +1,8 @@
 //! Job: its defaults, its generated selector, what an update may change, and its columns.
 
-use serde_json::{Value, json};
 use skiff_meta::names;
 use skiff_meta::time::{self, Timestamp};
+use skiff_value::{Value, json};
 
 use super::owner::{self, Owner};
 use super::{job_spec, job_status};
@@ -204,7 +204,7 @@ fn duration(job: Cursor, now: Timestamp) -> String {
 
 #[cfg(test)]
 pub(super) mod tests {
-    use serde_json::{Value, json};
+    use skiff_value::{Value, json};
 
     use crate::engine::testing::Sample;
 
@@ -217,7 +217,7 @@ pub(super) mod tests {
     fn the_selector_is_generated_unless_it_is_manual() {
         let sample = sample("batch/v1 jobs", json!({}));
         let created = sample.created();
-        assert_eq!(created["spec"]["selector"], json!({"matchLabels": {super::UID_LABEL: "u"}}));
+        assert_eq!(created["spec"]["selector"], json!({"matchLabels": {(super::UID_LABEL): "u"}}));
         assert_eq!(
             json!([created["metadata"]["labels"]["job-name"], created["spec"]["backoffLimit"]]),
             json!(["a", 6])

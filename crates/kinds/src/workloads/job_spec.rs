@@ -173,7 +173,7 @@ fn validate_exit_codes(codes: Cursor, containers: &HashSet<&str>) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use crate::workloads::job::tests::sample;
 

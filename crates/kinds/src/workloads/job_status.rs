@@ -164,7 +164,7 @@ fn validate_indexes(new: Cursor, old: Cursor) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use skiff_value::{Value, json};
 
     use crate::workloads::job::tests::sample;
 

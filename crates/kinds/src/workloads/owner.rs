@@ -208,14 +208,14 @@ pub(super) fn wide_columns(spec: &'static str, template: &'static str) -> impl I
 
 /// A pod template with the label `app: a`.
 #[cfg(test)]
-pub(super) fn sample_template(restart_policy: &str) -> serde_json::Value {
-    let spec = serde_json::json!({"restartPolicy": restart_policy, "containers": [{"name": "a", "image": "a:1"}]});
-    serde_json::json!({"metadata": {"labels": {"app": "a"}}, "spec": spec})
+pub(super) fn sample_template(restart_policy: &str) -> skiff_value::Value {
+    let spec = skiff_value::json!({"restartPolicy": restart_policy, "containers": [{"name": "a", "image": "a:1"}]});
+    skiff_value::json!({"metadata": {"labels": {"app": "a"}}, "spec": spec})
 }
 
 /// An object whose selector matches its template.
 #[cfg(test)]
 pub(super) fn sample(path: &'static str) -> crate::engine::testing::Sample {
-    let spec = serde_json::json!({"selector": {"matchLabels": {"app": "a"}}, "template": sample_template("Always")});
-    crate::engine::testing::Sample::new(path, serde_json::json!({"spec": spec}))
+    let spec = skiff_value::json!({"selector": {"matchLabels": {"app": "a"}}, "template": sample_template("Always")});
+    crate::engine::testing::Sample::new(path, skiff_value::json!({"spec": spec}))
 }

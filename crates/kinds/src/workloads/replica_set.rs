@@ -88,7 +88,7 @@ fn validate_controller(new: Cursor, old: Option<Cursor>, context: &Context) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use super::owner::{sample, sample_template};
     use crate::engine::testing::Sample;

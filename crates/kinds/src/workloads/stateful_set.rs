@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use serde_json::json;
+use skiff_value::json;
 
 use super::owner::{self, Owner};
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
@@ -129,7 +129,7 @@ fn validate_template(spec: Cursor, old: Option<Cursor>, context: &Context) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use super::owner::sample;
 

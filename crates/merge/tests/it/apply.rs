@@ -1,8 +1,8 @@
 //! Server-side apply.
 
-use serde_json::{Value, json};
 use skiff_merge::{Force, Ownable, Versions, Writer};
 use skiff_schema::{Type, builtin};
+use skiff_value::{Value, json};
 
 use crate::{Stored, container_names, containers};
 
@@ -153,8 +153,8 @@ impl Versions for Events {
         };
         let mut fields = object.as_object()?.clone();
         let text = fields.remove("message").or(fields.remove("note"));
-        fields.extend(text.map(|text| (name.to_owned(), text)));
-        fields.insert("apiVersion".to_owned(), json!(to));
+        fields.extend(text.map(|text| (name.into(), text)));
+        fields.insert("apiVersion".into(), json!(to));
         Some((Value::Object(fields), builtin(ty)?))
     }
 }

@@ -5,10 +5,10 @@ mod ownership;
 mod patches;
 mod properties;
 
-use serde_json::{Value, json};
 use skiff_merge::{Force, Ownable, Writer};
 use skiff_meta::Status;
 use skiff_schema::{Type, builtin, canonicalize};
+use skiff_value::{Value, json};
 
 /// One stored object, written as the apiserver writes it.
 struct Stored {

@@ -1,7 +1,7 @@
 //! `managedFields` under writes other than apply.
 
-use serde_json::{Value, json};
 use skiff_merge::{Force, managers_are_valid, merge_scale_managers, same_but_for_manager_times, scale_managers};
+use skiff_value::{Value, json};
 
 use crate::Stored;
 

@@ -1,9 +1,9 @@
 //! JSON patch and strategic merge patch.
 
-use serde_json::{Value, json};
 use skiff_merge::{json_patch, strategic_merge_patch};
 use skiff_meta::Status;
 use skiff_schema::builtin;
+use skiff_value::{Value, json};
 
 use crate::{container_names, containers};
 

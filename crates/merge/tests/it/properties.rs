@@ -1,8 +1,8 @@
 //! Seeded histories: doing a write twice equals doing it once.
 
 use fastrand::Rng;
-use serde_json::{Value, json};
 use skiff_merge::{Force, json_patch, managers_are_valid, merge_patch, strategic_merge_patch};
+use skiff_value::{Value, json};
 
 use crate::Stored;
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
 use skiff_meta::LabelSelector;
 use skiff_runtime::{Meta, Selector, Text};
+use skiff_value::{Value, json};
 
 use super::Pod;
 

@@ -1,8 +1,8 @@
 //! Protobuf messages to JSON values.
 
 use base64::Engine;
-use serde_json::{Map, Value};
 use skiff_meta::time::{self, Timestamp};
+use skiff_value::{Map, Value};
 
 use super::wire::{self, Raw};
 use crate::DecodeError;
@@ -48,12 +48,7 @@ fn merge(slot: &mut Value, raw: Raw, ty: &Type, depth: usize) -> Result<(), Deco
     Ok(())
 }
 
-fn merge_fields(
-    object: &mut Map<String, Value>,
-    mut bytes: &[u8],
-    def: &Struct,
-    depth: usize,
-) -> Result<(), DecodeError> {
+fn merge_fields(object: &mut Map, mut bytes: &[u8], def: &Struct, depth: usize) -> Result<(), DecodeError> {
     let members = def.members();
     while let Some((number, raw)) = wire::next(&mut bytes)? {
         let Ok(position) = members.wire.binary_search_by_key(&number, |member| member.0) else { continue };
@@ -64,7 +59,7 @@ fn merge_fields(
                 let field = &members.fields[*index];
                 // Go writes every unset string and number; canonical form would only drop them again.
                 if field.pointer || !is_zero(raw, &field.ty) {
-                    merge(object.entry(&field.name).or_insert(Value::Null), raw, &field.ty, depth)?;
+                    merge(object.get_or_insert_with(&field.name, Value::default), raw, &field.ty, depth)?;
                 }
             }
         }
@@ -76,7 +71,7 @@ fn is_zero(raw: Raw, ty: &Type) -> bool {
     matches!((raw, ty), (Raw::Bytes([]), Type::Scalar(Scalar::String)) | (Raw::Varint(0), Type::Scalar(_)))
 }
 
-fn object(slot: &mut Value) -> &mut Map<String, Value> {
+fn object(slot: &mut Value) -> &mut Map {
     if !slot.is_object() {
         *slot = Map::new().into();
     }

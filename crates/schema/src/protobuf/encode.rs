@@ -1,8 +1,8 @@
 //! JSON values to protobuf messages.
 
 use base64::Engine;
-use serde_json::{Map, Value};
 use skiff_meta::time;
+use skiff_value::{Map, Value};
 
 use super::wire::{write_bytes, write_double, write_integer, write_nested};
 use crate::canonical::BASE64;
@@ -26,7 +26,7 @@ pub fn write_unversioned(mut object: Value, ty: &Type, out: &mut Vec<u8>) -> usi
     seam
 }
 
-fn write_fields(object: &Map<String, Value>, def: &Struct, out: &mut Vec<u8>) {
+fn write_fields(object: &Map, def: &Struct, out: &mut Vec<u8>) {
     let members = def.members();
     for (number, member) in &members.wire {
         match member {

@@ -6,7 +6,7 @@ mod wire;
 
 pub use decode::decode_message;
 pub use encode::{write_message, write_unversioned};
-use serde_json::Value;
+use skiff_value::Value;
 pub use wire::{length_of_bytes, write_bytes, write_header};
 
 use crate::{DecodeError, Type};

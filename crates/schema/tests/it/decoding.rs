@@ -1,7 +1,7 @@
 //! How bodies are read.
 
-use serde_json::{Value, json};
 use skiff_schema::{DecodeError, Findings, builtin, conform, json, yaml};
+use skiff_value::{Value, json};
 
 fn decode(ty: &str, text: &str) -> Result<(Value, Vec<String>), DecodeError> {
     let mut findings = Findings::default();

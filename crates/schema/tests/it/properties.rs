@@ -1,8 +1,8 @@
 //! Random values of every built-in type survive every codec, and damaged input never panics.
 
 use fastrand::Rng;
-use serde_json::{Value, json};
 use skiff_schema::{Findings, Opaque, Scalar, Type, builtin_structs, canonicalize, json, protobuf, yaml};
+use skiff_value::{Value, json};
 
 const TEXTS: &[&str] = &[
     "",

@@ -13,7 +13,7 @@ const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 fn from_protobuf(bytes: &[u8], ty: &str) -> Value {
     let mut value = Envelope::open(bytes).unwrap().decode(builtin(ty).unwrap()).unwrap();
     canonicalize(&mut value, builtin(ty).unwrap()).unwrap();
-    value
+    json!(value)
 }
 
 #[tokio::test]
@@ -28,7 +28,7 @@ async fn every_encoding_carries_the_same_objects() {
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"k": "é: \n".repeat(20_000)}}),
             Vec::new(),
         );
-        protobuf::write(&map, builtin("core.v1.ConfigMap").unwrap(), &mut body);
+        protobuf::write(&map.into(), builtin("core.v1.ConfigMap").unwrap(), &mut body);
         let created = client.raw(&format!("POST {MAPS}"), PROTOBUF, PROTOBUF, body).await;
         assert!(from_protobuf(created.body(), "core.v1.ConfigMap") == client.get(&format!("{MAPS}/{name}")).await);
     }
@@ -38,7 +38,7 @@ async fn every_encoding_carries_the_same_objects() {
         client.raw(&format!("GET {MAPS}{query}"), JSON, accept, Vec::new()).await.into_body()
     };
     assert!(from_protobuf(&fetch("", PROTOBUF).await, "core.v1.ConfigMapList") == list);
-    assert!(yaml::parse(&fetch("", "application/yaml").await, &mut Findings::default()).unwrap() == list);
+    assert!(json!(yaml::parse(&fetch("", "application/yaml").await, &mut Findings::default()).unwrap()) == list);
     assert!(serde_json::from_slice::<Value>(&fetch("?pretty=true", JSON).await).unwrap() == list);
 
     let metadata = ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";

@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use serde_json::Value;
 use skiff_cel::CompileError;
 use skiff_meta::Problem;
 use skiff_schema::Trail::{self, Entry, Index, Key};
+use skiff_value::Value;
 
 use crate::node::{Kind, Node, keyword};
 use crate::reading::{MAX_REQUEST_BYTES, bound};

@@ -1,8 +1,8 @@
 //! A default must be what a client could have sent: pruned and valid.
 
-use serde_json::{Value, json};
 use skiff_schema::Findings;
 use skiff_schema::Trail::{self, Entry, Index, Key, Root};
+use skiff_value::{Value, json};
 
 use super::{Legacy, Review};
 use crate::node::{Node, is_resource_field};
@@ -58,15 +58,15 @@ impl Review {
 fn surrounded(value: Value, way: &Trail) -> Value {
     match way {
         Root => value,
-        Key(parent, name) | Entry(parent, name) => surrounded(json!({*name: value}), parent),
+        Key(parent, name) | Entry(parent, name) => surrounded(json!({name: value}), parent),
         Index(parent, _) => surrounded(json!([value]), parent),
     }
 }
 
 fn resource_flaw(mut resource: Value) -> Option<String> {
     let fields = resource.as_object_mut()?;
-    fields.entry("apiVersion").or_insert("v1".into());
-    fields.entry("kind").or_insert("Any".into());
+    fields.get_or_insert_with("apiVersion", || "v1".into());
+    fields.get_or_insert_with("kind", || "Any".into());
     if let Err(why) = decoding::conform_resource(fields, &Root, &mut Findings::default()) {
         return Some(why.to_string());
     }

@@ -1,8 +1,8 @@
 //! The `x-kubernetes-` keywords: list and map types, and the form of rules.
 
 use foldhash::HashSet;
-use serde_json::Value;
 use skiff_schema::Trail::{self, Entry, Index, Key};
+use skiff_value::Value;
 
 use super::{Legacy, Review};
 use crate::field_path::resolve_field_path;

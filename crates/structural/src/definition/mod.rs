@@ -8,10 +8,10 @@ mod vocabulary;
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
 use skiff_cel::StringFormat;
 use skiff_meta::FieldError;
 use skiff_schema::Trail;
+use skiff_value::Value;
 
 use crate::node::Node;
 use crate::report::Report;

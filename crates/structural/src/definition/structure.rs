@@ -1,8 +1,8 @@
 //! What makes a schema structural: every field has a type, and `allOf` and its like only restrict values.
 
-use serde_json::Value;
 use skiff_cel::Pattern;
 use skiff_schema::Trail::{self, Entry, Key};
+use skiff_value::{Text, Value};
 
 use super::each_schema;
 use crate::report::Report;
@@ -20,7 +20,7 @@ pub(super) fn check(root: &Value, at: &Trail, report: &mut Report) {
     if root.get("additionalProperties").is_some() {
         report.forbidden(&Key(at, "additionalProperties"), "must not be used at the root");
     }
-    let is_allowed = |(keyword, value): (&String, &Value)| match keyword.as_str() {
+    let is_allowed = |(keyword, value): (&Text, &Value)| match keyword.as_str() {
         "properties" => keywords(value).all(|(name, _)| name == "name" || name == "generateName"),
         keyword => matches!(keyword, "type" | "default") || is_remark(keyword),
     };
@@ -33,7 +33,7 @@ pub(super) fn check(root: &Value, at: &Trail, report: &mut Report) {
     }
 }
 
-fn keywords(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
+fn keywords(schema: &Value) -> impl Iterator<Item = (&Text, &Value)> {
     schema.as_object().into_iter().flatten()
 }
 

@@ -1,8 +1,8 @@
 //! The keywords that Kubernetes' dialect of OpenAPI lacks or restricts.
 
-use serde_json::Value;
 use skiff_meta::Problem;
 use skiff_schema::Trail;
+use skiff_value::Value;
 
 use super::{Legacy, Review, each_schema};
 use crate::node::is_resource_field;

@@ -1,8 +1,8 @@
 //! Server-side apply with the type of a schema.
 
-use serde_json::{Value, json};
 use skiff_merge::{Force, Ownable, Writer};
 use skiff_structural::Schema;
+use skiff_value::{Value, json};
 
 use crate::{around, holding, yaml};
 

@@ -1,7 +1,7 @@
 //! What a definition's schema may say.
 
-use serde_json::{Value, json};
 use skiff_structural::{Circumstances, Schema, check_schema, unrecognized_formats};
+use skiff_value::{Value, json};
 
 use crate::{around, summary, yaml};
 

@@ -6,9 +6,9 @@ mod json_paths;
 mod objects;
 mod rules;
 
-use serde_json::{Value, json};
 use skiff_meta::FieldError;
 use skiff_structural::Schema;
+use skiff_value::{Value, json};
 
 /// Flow-style YAML, which needs few quotes.
 fn yaml(text: &str) -> Value {

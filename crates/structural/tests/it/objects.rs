@@ -1,8 +1,8 @@
 //! Decoding, defaults and OpenAPI's keywords.
 
-use serde_json::json;
 use skiff_schema::Findings;
 use skiff_structural::{Schema, for_openapi_v2};
+use skiff_value::json;
 
 use crate::{around, check_writes, holding, summary, yaml};
 

@@ -1,7 +1,7 @@
 //! CEL rules at run time.
 
-use serde_json::json;
 use skiff_structural::Schema;
+use skiff_value::json;
 
 use crate::{around, check_writes, holding, yaml};
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Map, Value};
 use skiff_meta::time::{self, Timestamp};
+use skiff_value::{Map, Value};
 
 /// Fields whose values each server chooses.
 const CHOSEN: &[&str] = &["resourceVersion", "clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort", "message"];
@@ -64,7 +64,7 @@ fn bodies(real: &Value, ours: &Value, path: &str) -> Option<String> {
 }
 
 /// Whether the name is the prefix with five more characters.
-fn is_generated(metadata: &Map<String, Value>) -> bool {
+fn is_generated(metadata: &Map) -> bool {
     let text = |key| metadata.get(key).and_then(Value::as_str);
     text("name")
         .zip(text("generateName"))
@@ -88,7 +88,7 @@ fn is_fresh(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use skiff_value::json;
 
     use super::*;
 

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::{Value, json};
 use skiff_kinds::{Behaviour, Resource};
 use skiff_schema::{Findings, yaml};
+use skiff_value::{Value, json};
 
 use self::server::{Purpose, Server};
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use http_body_util::BodyExt;
-use serde_json::{Value, json};
+use skiff_value::{Value, json};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 

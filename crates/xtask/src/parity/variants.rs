@@ -3,8 +3,8 @@
 use std::fmt;
 
 use fastrand::Rng;
-use serde_json::{Value, json};
 use skiff_schema::{Field, Scalar, Type};
+use skiff_value::{Value, json};
 
 const TEXTS: &[&str] = &[
     "",
@@ -124,7 +124,7 @@ fn invent(ty: &Type, field: Option<&Field>, depth: usize, random: &mut Rng) -> V
         Type::Opaque(_) => json!({"type": "string"}),
         Type::List(list) => (0..random.usize(1..3)).map(|_| invent(&list.item, field, depth + 1, random)).collect(),
         Type::Map(map) => {
-            json!({random.choice(KEYS).copied().unwrap_or_default(): invent(&map.value, field, depth + 1, random)})
+            json!({(random.choice(KEYS).copied().unwrap_or_default()): invent(&map.value, field, depth + 1, random)})
         }
         Type::Struct { def, .. } => {
             let odds = def.fields().len().max(2);

@@ -45,7 +45,9 @@ impl Plane {
         let mut plane = Self { processes: Vec::new(), skiff, port, admin, folder };
         plane.start_apiserver().await?;
         let nodes = format!("--nodes={nodes}");
-        for (component, flags) in [("controller", CONTROLLER), ("scheduler", "--leader-elect=false"), ("kubelet", &nodes)] {
+        for (component, flags) in
+            [("controller", CONTROLLER), ("scheduler", "--leader-elect=false"), ("kubelet", &nodes)]
+        {
             let process = plane.spawn(component, &format!("--kubeconfig=kubeconfig --secure-port=0 {flags}"))?;
             plane.processes.push(process);
         }
@@ -85,14 +87,18 @@ impl Plane {
     fn spawn(&self, component: &'static str, flags: &str) -> Result<Process> {
         let mut command = Command::new(&self.skiff);
         command.args([component, "--bind-address=127.0.0.1"]).args(SERVING.split(' ')).args(flags.split(' '));
-        Ok(Process { component, child: command.current_dir(self.folder.path().join(component)).kill_on_drop(true).spawn()? })
+        Ok(Process {
+            component,
+            child: command.current_dir(self.folder.path().join(component)).kill_on_drop(true).spawn()?,
+        })
     }
 }
 
 impl Process {
     pub(super) fn cpu(&self) -> Result<Duration> {
         let stat = self.read("stat")?;
-        let ticks = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2).map(str::parse::<u64>);
+        let ticks =
+            stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2).map(str::parse::<u64>);
         Ok(Duration::from_millis(10 * ticks.sum::<Result<u64, _>>()?))
     }
 

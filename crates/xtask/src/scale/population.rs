@@ -45,7 +45,8 @@ impl Population {
             if number % DEPLOYMENTS_PER_NAMESPACE == 0 {
                 add_namespace(&self.admin, &namespace).await?;
             }
-            let spec = json!({"replicas": REPLICAS, "selector": {"matchLabels": {"app": app}}, "template": template(&app)});
+            let spec =
+                json!({"replicas": REPLICAS, "selector": {"matchLabels": {"app": app}}, "template": template(&app)});
             let deployment = json!({"metadata": {"name": app}, "spec": spec});
             Api::new(&self.admin, DEPLOYMENTS).create(&namespace, &deployment).await?;
         }
@@ -95,7 +96,8 @@ pub(super) async fn add_namespace(admin: &Connection, name: &str) -> Result<()> 
 /// One container with probes, environment and a volume.
 pub(super) fn template(app: &str) -> Value {
     let probe = json!({"httpGet": {"path": "/healthz", "port": "http"}, "periodSeconds": 5});
-    let environment: Vec<_> = (0..6).map(|n| json!({"name": format!("SETTING_{n}"), "value": format!("value-{n}")})).collect();
+    let environment: Vec<_> =
+        (0..6).map(|n| json!({"name": format!("SETTING_{n}"), "value": format!("value-{n}")})).collect();
     json!({"metadata": {"labels": {"app": app, "tier": "front", "team": "shop"}}, "spec": {
         "volumes": [{"name": "scratch", "emptyDir": {}}],
         "containers": [{

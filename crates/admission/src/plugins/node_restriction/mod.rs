@@ -6,9 +6,9 @@ mod token;
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use skiff_auth::json::text;
 use skiff_meta::{GroupResource, Status};
+use skiff_value::Value;
 
 use super::certificate_subject::read_subject;
 use super::{Plugin, Verdict};

@@ -1,5 +1,6 @@
 //! What a kubelet may write in its own Node: nothing that would steer pods or secrets to it.
 
+use skiff_value::Text;
 use std::collections::BTreeSet;
 
 use super::Attempt;
@@ -31,8 +32,7 @@ pub(super) fn check(attempt: &Attempt) -> Verdict {
     attempt.limit(keeps_source, "is not allowed to set a new configSource")?;
     let [old, new] = [request.old(), object].map(|node| &node["metadata"]["labels"]);
     let keys = [old, new].into_iter().filter_map(|labels| labels.as_object()).flat_map(|labels| labels.keys());
-    let changed: BTreeSet<_> =
-        keys.map(String::as_str).filter(|key| old[key] != new[key] && is_reserved(key)).collect();
+    let changed: BTreeSet<_> = keys.map(Text::as_str).filter(|key| old[key] != new[key] && is_reserved(key)).collect();
     let labels = Vec::from_iter(changed).join(", ");
     if request.operation == Operation::Create {
         return attempt.limit(labels.is_empty(), format!("is not allowed to set the following labels: {labels}"));

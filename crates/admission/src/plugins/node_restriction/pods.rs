@@ -1,7 +1,7 @@
 //! What a kubelet may do to pods: mirror its static ones, and report on, evict and delete those bound to it.
 
-use serde_json::Value;
 use skiff_auth::json::{items, text};
+use skiff_value::Value;
 
 use super::Attempt;
 use crate::Operation::{Create, Delete, Update};

@@ -1,9 +1,9 @@
 //! Which service-account tokens a kubelet may ask for: those that one of its pods needs.
 
-use serde_json::Value;
 use skiff_auth::json::{items, text};
 use skiff_auth::{Attributes, Target};
 use skiff_meta::GroupResource;
+use skiff_value::Value;
 
 use super::Attempt;
 use crate::plugins::Verdict;

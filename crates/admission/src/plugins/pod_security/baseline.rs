@@ -1,7 +1,7 @@
 //! The checks of the baseline level, which keep a pod from known ways onto its host.
 
-use serde_json::Value;
 use skiff_auth::json::{items, text};
+use skiff_value::Value;
 
 use super::finding::{Check, Finding, Pod, fault_if, listed, plural, quoted};
 use crate::plugins::containers;

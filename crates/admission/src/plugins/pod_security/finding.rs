@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use serde_json::Value;
 use skiff_auth::json::{items, text};
+use skiff_value::Value;
 
 use crate::plugins::containers;
 

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use serde_json::Value;
 use skiff_auth::json::text;
 use skiff_meta::{FieldError, Problem};
+use skiff_value::Value;
 
 const PREFIX: &str = "pod-security.kubernetes.io/";
 const LEVELS: [(&str, Level); 3] =

@@ -7,9 +7,9 @@ mod restricted;
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
 use skiff_auth::json::{items, text};
 use skiff_meta::{GroupResource, Status};
+use skiff_value::Value;
 
 use self::finding::{Finding, Pod};
 use self::labels::{Level, Policy, Standard};

@@ -1,6 +1,7 @@
 //! The checks that the restricted level adds to the baseline, or puts in place of a baseline one.
 
 use skiff_auth::json::items;
+use skiff_value::Text;
 
 use super::baseline::{added_capabilities, seccomp_fields};
 use super::finding::{Check, Finding, Pod, fault_if};
@@ -57,7 +58,7 @@ fn capabilities(pod: &Pod) -> Option<Finding> {
 fn volumes(pod: &Pod) -> Option<Finding> {
     let culprits = pod.volumes(|volume| {
         let source = volume.as_object().into_iter().flat_map(|fields| fields.keys()).find(|field| *field != "name");
-        Some(source.map_or("unknown", String::as_str)).filter(|source| !SAFE_VOLUMES.contains(source))
+        Some(source.map_or("unknown", Text::as_str)).filter(|source| !SAFE_VOLUMES.contains(source))
     });
     let complaint = format!("{} {}", culprits.use_of("restricted volume type"), culprits.quoted_values());
     culprits.finding("restricted volume types", complaint)

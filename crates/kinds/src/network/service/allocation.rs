@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
 use skiff_meta::{GroupResource, Status};
+use skiff_value::Value;
 
 use super::{families, has_health_check, has_node_ports, is_external_name, is_headless, is_load_balancer, node_ports};
 use crate::engine::report::Report;

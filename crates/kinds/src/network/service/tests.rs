@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use serde_json::{Value, json};
+use skiff_value::{Value, json};
 
 use crate::engine::testing::Sample;
 use crate::{Context, Cursor, Editor, Pool};

@@ -1,0 +1,311 @@
+//! A JSON object, in the order of its keys.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, btree_map};
+use std::hash::{Hash, Hasher};
+use std::{fmt, slice, vec};
+
+use crate::{Text, Value};
+
+/// A map with more entries becomes a tree, so that filling it key by key does not take quadratic time.
+const MOST_IN_ARRAY: usize = 64;
+
+/// Values by key.
+#[derive(Clone)]
+pub struct Map(Layout);
+
+#[derive(Clone)]
+enum Layout {
+    Array(Vec<(Text, Value)>),
+    // Boxed, so that a map is no larger than an array.
+    #[allow(clippy::box_collection)]
+    Tree(Box<BTreeMap<Text, Value>>),
+}
+
+#[allow(missing_docs)]
+impl Map {
+    #[inline]
+    pub const fn new() -> Self {
+        Self(Layout::Array(Vec::new()))
+    }
+
+    #[inline]
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self(Layout::Array(Vec::with_capacity(capacity.min(MOST_IN_ARRAY))))
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Layout::Array(entries) => entries.len(),
+            Layout::Tree(tree) => tree.len(),
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline(never)]
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        match &self.0 {
+            Layout::Array(entries) => entries.iter().find(|entry| is_same(&entry.0, key)).map(|entry| &entry.1),
+            Layout::Tree(tree) => tree.get(key),
+        }
+    }
+
+    #[inline(never)]
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
+        match &mut self.0 {
+            Layout::Array(entries) => entries.iter_mut().find(|entry| is_same(&entry.0, key)).map(|entry| &mut entry.1),
+            Layout::Tree(tree) => tree.get_mut(key),
+        }
+    }
+
+    #[inline]
+    pub fn contains_key(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    /// Returns the value that it replaces.
+    pub fn insert(&mut self, key: Text, value: Value) -> Option<Value> {
+        self.make_room();
+        match &mut self.0 {
+            Layout::Array(entries) => match place(entries, &key) {
+                Ok(index) => Some(std::mem::replace(&mut entries[index].1, value)),
+                Err(index) => {
+                    entries.insert(index, (key, value));
+                    None
+                }
+            },
+            Layout::Tree(tree) => tree.insert(key, value),
+        }
+    }
+
+    pub fn get_or_insert_with(&mut self, key: &str, value: impl FnOnce() -> Value) -> &mut Value {
+        self.make_room();
+        match &mut self.0 {
+            Layout::Array(entries) => {
+                let index = place(entries, key).unwrap_or_else(|index| {
+                    entries.insert(index, (key.into(), value()));
+                    index
+                });
+                &mut entries[index].1
+            }
+            Layout::Tree(tree) => tree.entry(key.into()).or_insert_with(value),
+        }
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Value> {
+        match &mut self.0 {
+            Layout::Array(entries) => Some(entries.remove(entries.iter().position(|entry| is_same(&entry.0, key))?).1),
+            Layout::Tree(tree) => tree.remove(key),
+        }
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&Text, &mut Value) -> bool) {
+        match &mut self.0 {
+            Layout::Array(entries) => entries.retain_mut(|(key, value)| keep(key, value)),
+            Layout::Tree(tree) => tree.retain(&mut keep as &mut dyn FnMut(&Text, &mut Value) -> bool),
+        }
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self::new();
+    }
+
+    #[inline]
+    pub fn iter(&self) -> Iter<'_> {
+        match &self.0 {
+            Layout::Array(entries) => Iter::Array(entries.iter()),
+            Layout::Tree(tree) => Iter::Tree(Box::new(tree.iter())),
+        }
+    }
+
+    #[inline]
+    pub fn iter_mut(&mut self) -> IterMut<'_> {
+        match &mut self.0 {
+            Layout::Array(entries) => IterMut::Array(entries.iter_mut()),
+            Layout::Tree(tree) => IterMut::Tree(Box::new(tree.iter_mut())),
+        }
+    }
+
+    #[inline]
+    pub fn keys(&self) -> impl DoubleEndedIterator<Item = &Text> + Clone {
+        self.iter().map(|entry| entry.0)
+    }
+
+    #[inline]
+    pub fn values(&self) -> impl DoubleEndedIterator<Item = &Value> + Clone {
+        self.iter().map(|entry| entry.1)
+    }
+
+    #[inline]
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        self.iter_mut().map(|entry| entry.1)
+    }
+
+    #[inline]
+    fn make_room(&mut self) {
+        if matches!(&self.0, Layout::Array(entries) if entries.len() >= MOST_IN_ARRAY) {
+            self.grow_tree();
+        }
+    }
+
+    #[cold]
+    fn grow_tree(&mut self) {
+        self.0 = Layout::Tree(Box::new(std::mem::take(self).into_iter().collect()));
+    }
+}
+
+/// Most keys of one map differ in length or in their last byte, which saves the call that compares the rest.
+#[inline]
+fn is_same(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.as_bytes().last() == b.as_bytes().last() && a == b
+}
+
+/// Searches from the end, because keys often come in order.
+fn place(entries: &[(Text, Value)], key: &str) -> Result<usize, usize> {
+    for (index, (other, _)) in entries.iter().enumerate().rev() {
+        let difference = other.bytes().zip(key.bytes()).take(4).find(|(a, b)| a != b);
+        match difference.map_or_else(|| other.as_str().cmp(key), |(a, b)| a.cmp(&b)) {
+            Ordering::Less => return Err(index + 1),
+            Ordering::Equal => return Ok(index),
+            Ordering::Greater => {}
+        }
+    }
+    Err(0)
+}
+
+macro_rules! iterator {
+    ($(#[$attribute:meta])* $name:ident $(<$life:lifetime>)?: $item:ty, $array:ty, $tree:ty, $entry:ident => $split:expr) => {
+        /// A map's entries, in the order of their keys.
+        $(#[$attribute])*
+        #[allow(missing_docs)]
+        pub enum $name $(<$life>)? {
+            Array($array),
+            Tree(Box<$tree>),
+        }
+
+        impl $(<$life>)? Iterator for $name $(<$life>)? {
+            type Item = $item;
+
+            #[inline]
+            fn next(&mut self) -> Option<$item> {
+                #[cold]
+                #[inline(never)]
+                fn rarely<I: Iterator>(entries: &mut I) -> Option<I::Item> {
+                    entries.next()
+                }
+                match self {
+                    Self::Array(entries) => entries.next().map(|$entry| $split),
+                    Self::Tree(entries) => rarely(entries),
+                }
+            }
+
+            #[inline]
+            fn size_hint(&self) -> (usize, Option<usize>) {
+                match self {
+                    Self::Array(entries) => entries.size_hint(),
+                    Self::Tree(entries) => entries.size_hint(),
+                }
+            }
+        }
+
+        impl $(<$life>)? DoubleEndedIterator for $name $(<$life>)? {
+            fn next_back(&mut self) -> Option<$item> {
+                match self {
+                    Self::Array(entries) => entries.next_back().map(|$entry| $split),
+                    Self::Tree(entries) => entries.next_back(),
+                }
+            }
+        }
+    };
+}
+
+iterator!(#[derive(Clone)] Iter<'m>: (&'m Text, &'m Value), slice::Iter<'m, (Text, Value)>, btree_map::Iter<'m, Text, Value>,
+    entry => (&entry.0, &entry.1));
+iterator!(IterMut<'m>: (&'m Text, &'m mut Value), slice::IterMut<'m, (Text, Value)>, btree_map::IterMut<'m, Text, Value>,
+    entry => (&entry.0, &mut entry.1));
+iterator!(IntoIter: (Text, Value), vec::IntoIter<(Text, Value)>, btree_map::IntoIter<Text, Value>,
+    entry => (entry.0, entry.1));
+
+impl<'m> IntoIterator for &'m Map {
+    type Item = (&'m Text, &'m Value);
+    type IntoIter = Iter<'m>;
+
+    #[inline]
+    fn into_iter(self) -> Iter<'m> {
+        self.iter()
+    }
+}
+
+impl<'m> IntoIterator for &'m mut Map {
+    type Item = (&'m Text, &'m mut Value);
+    type IntoIter = IterMut<'m>;
+
+    #[inline]
+    fn into_iter(self) -> IterMut<'m> {
+        self.iter_mut()
+    }
+}
+
+impl IntoIterator for Map {
+    type Item = (Text, Value);
+    type IntoIter = IntoIter;
+
+    #[inline]
+    fn into_iter(self) -> IntoIter {
+        match self.0 {
+            Layout::Array(entries) => IntoIter::Array(entries.into_iter()),
+            Layout::Tree(tree) => IntoIter::Tree(Box::new(tree.into_iter())),
+        }
+    }
+}
+
+impl Extend<(Text, Value)> for Map {
+    fn extend<I: IntoIterator<Item = (Text, Value)>>(&mut self, entries: I) {
+        entries.into_iter().for_each(|(key, value)| drop(self.insert(key, value)));
+    }
+}
+
+impl FromIterator<(Text, Value)> for Map {
+    fn from_iter<I: IntoIterator<Item = (Text, Value)>>(entries: I) -> Self {
+        let entries = entries.into_iter();
+        let mut map = Self::with_capacity(entries.size_hint().0);
+        map.extend(entries);
+        map
+    }
+}
+
+impl Default for Map {
+    #[inline]
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl PartialEq for Map {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Layout::Array(ours), Layout::Array(theirs)) => ours == theirs,
+            _ => self.len() == other.len() && self.iter().eq(other),
+        }
+    }
+}
+
+impl Eq for Map {}
+
+impl Hash for Map {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.len().hash(state);
+        self.iter().for_each(|entry| entry.hash(state));
+    }
+}
+
+impl fmt::Debug for Map {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_map().entries(self).finish()
+    }
+}
