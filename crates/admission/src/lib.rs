@@ -6,6 +6,7 @@ mod expressions;
 mod plugins;
 mod policy;
 mod quota;
+pub mod reach;
 mod request;
 mod service;
 mod webhook;

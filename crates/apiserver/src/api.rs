@@ -34,6 +34,7 @@ pub(crate) struct Api {
     pub(crate) audit: Option<Arc<crate::audit::Log>>,
     /// By `NAMESPACE/NAME`.
     pub(crate) service_routes: BTreeMap<String, (String, u16)>,
+    pub(crate) kubelets: crate::kubelets::Kubelets,
     pub(crate) openapi: OpenApi,
     pub(crate) discovery: crate::paths::CachedDiscovery,
     /// Where clients reach this server.

@@ -31,6 +31,8 @@ pub struct Config {
     pub front_proxy: Option<FrontProxyConfig>,
     /// What this server shows to extension servers, as their front proxy.
     pub proxy_client: Option<KeyPair>,
+    /// How kubelets are called.
+    pub kubelets: KubeletConfig,
     /// A CSV file of static tokens.
     pub token_file: Option<PathBuf>,
     /// Whether a request without credentials is `system:anonymous`, or refused.
@@ -83,6 +85,30 @@ pub struct ServiceAccountConfig {
     pub key_set_url: Option<String>,
 }
 
+/// How kubelets are called.
+pub struct KubeletConfig {
+    /// What this server shows to them.
+    pub client: Option<KeyPair>,
+    /// The authorities of their certificates. Without any, these are not checked.
+    pub ca_pem: Option<Vec<u8>>,
+    /// The types of a node's addresses, from the best down.
+    pub address_types: Vec<String>,
+    /// How long a kubelet or a pod gets to take a connection.
+    pub timeout: Duration,
+}
+
+impl Default for KubeletConfig {
+    fn default() -> Self {
+        let address_types = ["Hostname", "InternalDNS", "InternalIP", "ExternalDNS", "ExternalIP"];
+        Self {
+            client: None,
+            ca_pem: None,
+            address_types: address_types.map(Into::into).into(),
+            timeout: Duration::from_secs(5),
+        }
+    }
+}
+
 /// What is audited, and where to.
 pub struct AuditConfig {
     /// An `audit.k8s.io/v1` Policy.
@@ -103,6 +129,7 @@ impl Config {
             client_ca_pem: None,
             front_proxy: None,
             proxy_client: None,
+            kubelets: KubeletConfig::default(),
             token_file: None,
             anonymous: true,
             service_accounts: None,

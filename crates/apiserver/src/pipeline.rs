@@ -96,7 +96,9 @@ async fn handle(
     endpoint.resolve(served);
     match (route, served) {
         (None, _) => Box::pin(paths::serve(api, head)).await,
-        (Some(_), _) if head.parts.method == Method::HEAD => Err(reply::method_not_allowed()),
+        (Some(route), _) if head.parts.method == Method::HEAD && route.subresource != "proxy" => {
+            Err(reply::method_not_allowed())
+        }
         (Some(route), None) => paths::unknown_version(route.group),
         (Some(route), Some(served)) => verbs::dispatch(api, served, &user, head, route, body, notes).await,
     }

@@ -34,6 +34,9 @@ pub enum StartError {
     /// The audit policy or log is unusable.
     #[error("cannot use {0}")]
     Audit(String),
+    /// The certificates for kubelets are unusable.
+    #[error("cannot call kubelets: {0}; check the --kubelet-* flags")]
+    Kubelets(skiff_callout::Error),
     /// The store cannot be opened.
     #[error(transparent)]
     Store(#[from] skiff_store::OpenError),
@@ -76,6 +79,7 @@ impl Server {
         let authorizer = Arc::new(Authorizer::new(&config.authorization)?);
         let audit = config.audit.as_ref().map(crate::audit::Log::open).transpose()?.map(Arc::new);
         let admission = Arc::new(Chain::new(&config.admission)?);
+        let kubelets = crate::kubelets::Kubelets::new(&config.kubelets).map_err(StartError::Kubelets)?;
         let registry = Arc::new(Registry::new(skiff_kinds::resources()));
         // Before the port: of two servers on one folder, the second should hear about the folder.
         let store = Store::open(config.store.clone(), ObjectCodec(registry.clone())).await?;
@@ -110,6 +114,7 @@ impl Server {
             audit,
             key_set_url: key_set_url.unwrap_or_else(|| format!("https://{advertised}/openid/v1/jwks")),
             service_routes: config.service_routes.clone(),
+            kubelets,
             admission,
             tokens,
             advertised,

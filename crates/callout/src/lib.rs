@@ -1,4 +1,4 @@
-//! The apiserver's own HTTP calls, to webhooks, extension servers and token issuers, over connections that are kept for the next call.
+//! The apiserver's own HTTP calls, to webhooks, extension servers, kubelets and token issuers, over connections that are kept for the next call.
 
 mod kubeconfig;
 mod trust;
@@ -13,6 +13,7 @@ use http::{Method, StatusCode, Uri};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use rustls::crypto::CryptoProvider;
@@ -69,6 +70,7 @@ pub struct Endpoint {
     token: Option<String>,
     /// `None` for an `http://` URL.
     tls: Option<TlsConnector>,
+    connect_timeout: Duration,
     idle: Mutex<Vec<(Address, Sender)>>,
 }
 
@@ -90,7 +92,38 @@ impl Endpoint {
         };
         let address =
             (url.host().ok_or_else(unusable)?.trim_matches(['[', ']']).into(), url.port_u16().unwrap_or(default_port));
-        Ok(Self { url, address, token: credentials.token.clone(), tls, idle: Mutex::default() })
+        Ok(Self {
+            url,
+            address,
+            token: credentials.token.clone(),
+            tls,
+            connect_timeout: Duration::MAX,
+            idle: Mutex::default(),
+        })
+    }
+
+    /// Another server, with the same scheme and credentials. Dials nothing yet.
+    pub fn at(&self, address: Address, connect_timeout: Duration) -> Result<Self, Error> {
+        let (scheme, (host, port)) = (self.url.scheme_str().unwrap_or_default(), &address);
+        let url = if host.contains(':') {
+            format!("{scheme}://[{host}]:{port}")
+        } else {
+            format!("{scheme}://{host}:{port}")
+        };
+        let url = url.parse().map_err(|_| Error::Configuration(format!("{host:?} is no host")))?;
+        Ok(Self {
+            url,
+            address,
+            token: self.token.clone(),
+            tls: self.tls.clone(),
+            connect_timeout,
+            idle: Mutex::default(),
+        })
+    }
+
+    /// Its host and port.
+    pub fn address(&self) -> &Address {
+        &self.address
     }
 
     /// The body of a successful GET.
@@ -124,7 +157,9 @@ impl Endpoint {
                 }
             }
         }
-        let mut sender = self.connect(address).await.map_err(|error| self.transport_error(&*error))?;
+        let connected = tokio::time::timeout(self.connect_timeout, self.connect(address)).await;
+        let connected = connected.map_err(|_| Error::Timeout(self.connect_timeout))?;
+        let mut sender = connected.map_err(|error| self.transport_error(&*error))?;
         let response = sender.send_request(request).await.map_err(|error| self.transport_error(&error))?;
         Ok(self.keep(address, sender, response))
     }
@@ -209,6 +244,14 @@ impl Endpoint {
     fn transport_error(&self, error: &dyn StdError) -> Error {
         let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
         Error::Transport(format!("{:?}: {error}{cause}", self.url.to_string()))
+    }
+}
+
+/// Joins two connections that have switched protocols.
+pub async fn tunnel(client: OnUpgrade, server: OnUpgrade) {
+    if let Ok((client, server)) = tokio::try_join!(client, server) {
+        // Either side's leaving ends it, and nobody is left to tell.
+        let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server)).await;
     }
 }
 

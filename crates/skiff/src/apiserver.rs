@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use ipnet::IpNet;
-use skiff_apiserver::{AdmissionConfig, Backend, Certificate, Config, EtcdConfig, Server};
+use skiff_apiserver::{AdmissionConfig, Backend, Certificate, Config, EtcdConfig, KeyPair, KubeletConfig, Server};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Access;
-use crate::flags::{Routes, boolean, duration};
+use crate::flags::{Routes, boolean, duration, read};
 use crate::serving_certificate;
+
+const ADDRESS_TYPES: [&str; 5] = ["Hostname", "InternalDNS", "InternalIP", "ExternalDNS", "ExternalIP"];
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -24,6 +26,8 @@ pub(crate) struct Flags {
     access: Access,
     #[command(flatten, next_help_heading = "Cluster")]
     cluster: Cluster,
+    #[command(flatten, next_help_heading = "Kubelets")]
+    kubelets: Kubelets,
     #[command(flatten)]
     routes: Routes,
 }
@@ -112,6 +116,25 @@ struct Cluster {
     service_node_port_range: RangeInclusive<u16>,
 }
 
+#[derive(clap::Args)]
+struct Kubelets {
+    /// The client certificate that this server shows to kubelets.
+    #[arg(long, requires = "kubelet_client_key", value_name = "FILE")]
+    kubelet_client_certificate: Option<PathBuf>,
+    /// Its private key.
+    #[arg(long, requires = "kubelet_client_certificate", value_name = "FILE")]
+    kubelet_client_key: Option<PathBuf>,
+    /// The authority of the kubelets' certificates [default: they are not checked]
+    #[arg(long, value_name = "FILE")]
+    kubelet_certificate_authority: Option<PathBuf>,
+    /// Which of a node's addresses is dialled, from the best down.
+    #[arg(long, value_delimiter = ',', default_values = ADDRESS_TYPES, value_parser = ADDRESS_TYPES, value_name = "TYPES")]
+    kubelet_preferred_address_types: Vec<String>,
+    /// How long a kubelet or a pod gets to take a connection.
+    #[arg(long, default_value = "5s", value_parser = duration, value_name = "DURATION")]
+    kubelet_timeout: Duration,
+}
+
 /// Calls `accepted` once the server runs, so that a failure to start is the only line printed.
 pub(crate) async fn run(flags: Flags, stop: CancellationToken, accepted: impl FnOnce()) -> Result<()> {
     let Some(started) = stop.run_until_cancelled(Server::start(flags.into_config()?)).await else { return Ok(()) };
@@ -125,7 +148,7 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken, accepted: impl Fn
 
 impl Flags {
     fn into_config(self) -> Result<Config> {
-        let Self { serving, storage, access, cluster, routes } = self;
+        let Self { serving, storage, access, cluster, kubelets, routes } = self;
         ensure!(!serving.request_timeout.is_zero(), "--request-timeout must be longer than 0");
         check_service_ranges(&cluster.service_cluster_ip_range)?;
         let bind = (serving.bind_address, serving.secure_port).into();
@@ -136,6 +159,7 @@ impl Flags {
         config.shutdown_delay = serving.shutdown_delay_duration;
         config.event_ttl = storage.event_ttl;
         access.configure(&mut config)?;
+        config.kubelets = kubelets.into_config()?;
         config.service_routes = routes.into_map();
         let named = |plugins: Vec<String>| plugins.into_iter().filter(|name| !name.is_empty()).collect();
         config.admission = AdmissionConfig {
@@ -162,6 +186,21 @@ impl Serving {
                 "there is no serving certificate; pass --tls-cert-file and --tls-private-key-file, or --cert-dir to have one made"
             ),
         }
+    }
+}
+
+impl Kubelets {
+    fn into_config(self) -> Result<KubeletConfig> {
+        ensure!(!self.kubelet_timeout.is_zero(), "--kubelet-timeout must be longer than 0");
+        let file = |flag, path: Option<PathBuf>| path.map(|path| read(flag, &path)).transpose();
+        let client = file("kubelet-client-certificate", self.kubelet_client_certificate)?
+            .zip(file("kubelet-client-key", self.kubelet_client_key)?);
+        Ok(KubeletConfig {
+            client: client.map(|(certificate_pem, key_pem)| KeyPair { certificate_pem, key_pem }),
+            ca_pem: file("kubelet-certificate-authority", self.kubelet_certificate_authority)?,
+            address_types: self.kubelet_preferred_address_types,
+            timeout: self.kubelet_timeout,
+        })
     }
 }
 

@@ -22,7 +22,12 @@ const INERT: &[Inert] = &[
         flags: "max-requests-inflight max-mutating-requests-inflight enable-priority-and-fairness? watch-cache? \
                 watch-cache-sizes default-watch-cache-size delete-collection-workers goaway-chance apiserver-count \
                 etcd-count-metric-poll-period etcd-db-metric-poll-interval lease-reuse-duration-seconds \
-                storage-media-type kubelet-preferred-address-types kubelet-timeout",
+                storage-media-type",
+    },
+    Inert {
+        commands: &["apiserver"],
+        why: "each node names its kubelet's port",
+        flags: "kubelet-port kubelet-read-only-port",
     },
     Inert {
         commands: &["apiserver"],

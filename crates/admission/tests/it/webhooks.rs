@@ -53,7 +53,7 @@ async fn the_failure_policy_forgives_failed_calls_and_nothing_else() {
             true,
         ),
         (VALIDATING, "allow", json!({"clientConfig": {"caBundle": "AAAA"}}), Refused(500, "no PEM certificate"), true),
-        (VALIDATING, "allow", service("simulated"), Refused(500, "simulated and never dialled"), true),
+        (VALIDATING, "allow", service("simulated"), Refused(500, "cluster IP is never dialled"), true),
         (VALIDATING, "allow", service("absent"), Refused(500, r#"service "absent" not found"#), true),
     ];
     for (phase, path, changes, refusal, forgiven) in cases {

@@ -1,5 +1,6 @@
-//! Subresources that stream to or from a node. Nodes are simulated, so these get as far as admission and no further.
+//! Subresources that stream to or from a node: admits them, finds their object and hands them on.
 
+use hyper::body::Incoming;
 use skiff_kinds::Kind;
 use skiff_meta::Status;
 use skiff_schema::{Scalar, Type};
@@ -7,26 +8,34 @@ use skiff_value::Value;
 
 use super::call::{Admitted, Stage};
 use super::{Call, read};
+use crate::kubelets::{self, ProxyTarget};
+use crate::storage;
 use crate::web::Head;
 use crate::web::reply::Response;
 
-pub(super) async fn connect(call: &Call<'_>, head: &Head<'_>) -> Result<Response, Status> {
+pub(super) async fn connect(call: &Call<'_>, head: &Head<'_>, body: Incoming) -> Result<Response, Status> {
+    let object =
+        async |name| Ok::<_, Status>(storage::parse(&*read::entry(&Call { name, ..call.clone() }, None).await?));
     // Reading a log has no options kind, and is no connection to admission.
-    if let Some(kind) = call.subresource.and_then(|subresource| subresource.kind.as_ref()) {
-        let mut options = options(kind, head)?;
-        call.admit(Admitted::Connect, call.name, Stage::Mutate(Some(&mut options))).await?;
-        call.admit(Admitted::Connect, call.name, Stage::Validate(Some(&options))).await?;
+    let Some((name, kind)) =
+        call.subresource.and_then(|subresource| Some((subresource.name, subresource.kind.as_ref()?)))
+    else {
+        let query = kubelets::log_query(head, call.name)?;
+        return kubelets::log(call.api, head, &object(call.name).await?, &query).await;
+    };
+    let target =
+        (name == "proxy").then(|| ProxyTarget::parse(call.name, head.path, call.served.namespaced)).transpose()?;
+    let mut options = options(kind, head, target.as_ref().map_or("", |target| target.path))?;
+    call.admit(Admitted::Connect, call.name, Stage::Mutate(Some(&mut options))).await?;
+    call.admit(Admitted::Connect, call.name, Stage::Validate(Some(&options))).await?;
+    match target {
+        Some(target) => kubelets::proxy(call.api, head, body, &object(target.name).await?, &target, &options).await,
+        None => kubelets::stream(call.api, head, &object(call.name).await?, name, &options).await,
     }
-    read::entry(call, None).await?;
-    let name = call.subresource.map_or("", |subresource| subresource.name);
-    Err(Status::bad_request(format!(
-        "{}/{name} needs a real node, and skiff's nodes are simulated",
-        call.served.plural
-    )))
 }
 
 /// The query as an object, such as `PodExecOptions`.
-fn options(kind: &Kind, head: &Head) -> Result<Value, Status> {
+fn options(kind: &Kind, head: &Head, path: &str) -> Result<Value, Status> {
     let mut options = kind.empty();
     for field in kind.ty.as_struct().into_iter().flat_map(|def| def.fields()) {
         let values = head.query.all(&field.name);
@@ -36,6 +45,7 @@ fn options(kind: &Kind, head: &Head) -> Result<Value, Status> {
             (_, Some(_)) => {
                 values.flat_map(|list| list.split(',')).filter_map(|number| number.parse::<i32>().ok()).collect()
             }
+            _ if field.name == "path" => path.into(),
             _ => head.query.text(&field.name).into(),
         };
     }

@@ -54,7 +54,7 @@ pub(crate) async fn dispatch(
     let namespace = if served.namespaced { route.namespace } else { "" };
     let call = Call { subresource, user: Some(user), ..Call::internal(api, served, namespace, route.name, notes) };
     if let Some(Subresource { behaviour: Behaviour::Connect, .. }) = subresource {
-        return Box::pin(connect::connect(&call, head)).await;
+        return Box::pin(connect::connect(&call, head, body)).await;
     }
     let presenter = Presenter::new(head, served, call.body_kind(), route.verb)?;
     match route.verb {
@@ -128,8 +128,9 @@ fn endpoint<'s>(served: &'s Served, route: &Route) -> Result<Option<&'s Subresou
         Verb::Update | Verb::Patch => named,
         _ => true,
     };
-    if !fits_url || !subresource.map_or(served.verbs(), |subresource| subresource.verbs).contains(&route.verb.as_str())
-    {
+    // A proxy also passes on methods that are no verb, such as OPTIONS.
+    let verbs = subresource.map_or(served.verbs(), |subresource| subresource.verbs);
+    if !fits_url || route.subresource != "proxy" && !verbs.contains(&route.verb.as_str()) {
         let refusal = reply::method_not_allowed();
         return Err(if served.kind.is_custom() { refusal.about(served.qualified(), "") } else { refusal });
     }

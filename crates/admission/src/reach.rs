@@ -1,0 +1,73 @@
+//! Which nodes and pods are real. Only their addresses may be dialled.
+
+use std::net::IpAddr;
+
+use skiff_auth::json::text;
+use skiff_value::Value;
+
+use crate::request::Cluster;
+
+/// What runs a node's pods.
+#[derive(Debug, PartialEq)]
+pub enum Kubelet<'a> {
+    /// A real one, on this port of the node's addresses.
+    Real(u16),
+    /// A simulation, with the `HOST:PORT` of its process if that has one.
+    Simulated(Option<&'a str>),
+    /// Nothing has said that it serves this node.
+    Absent,
+}
+
+/// Why a pod has no address to dial.
+#[derive(Debug, PartialEq)]
+pub enum Unreachable {
+    /// It is on no node that a real kubelet serves.
+    Simulated,
+    /// It has no address, or one that would lead to the caller's own machine or link.
+    Address,
+}
+
+impl<'a> Kubelet<'a> {
+    /// That of a Node.
+    pub fn of(node: &'a Value) -> Self {
+        let endpoint = node["metadata"]["annotations"]["skiff/kubelet-endpoint"].as_str();
+        if endpoint.is_some() || node["metadata"]["labels"].get("skiff/simulated").is_some() {
+            return Self::Simulated(endpoint);
+        }
+        let port = node["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"].as_u64();
+        port.and_then(|port| port.try_into().ok()).filter(|port| *port > 0).map_or(Self::Absent, Self::Real)
+    }
+}
+
+/// The address of a Pod on a real node.
+pub fn pod_address(cluster: &dyn Cluster, pod: &Value) -> Result<IpAddr, Unreachable> {
+    let name = Some(text(&pod["spec"]["nodeName"])).filter(|name| !name.is_empty()).ok_or(Unreachable::Address)?;
+    let node = cluster.get("", "nodes", "", name).ok_or(Unreachable::Address)?;
+    if !matches!(Kubelet::of(&node), Kubelet::Real(_)) {
+        return Err(Unreachable::Simulated);
+    }
+    text(&pod["status"]["podIP"]).parse().ok().filter(|address| is_routable(*address)).ok_or(Unreachable::Address)
+}
+
+/// Whether an address is another machine's: not loopback, link-local, multicast or unspecified.
+pub fn is_routable(address: IpAddr) -> bool {
+    let address = address.to_canonical();
+    let is_local = match address {
+        IpAddr::V4(four) => four.is_link_local() || four.is_broadcast(),
+        IpAddr::V6(six) => six.is_unicast_link_local(),
+    };
+    !(is_local || address.is_loopback() || address.is_multicast() || address.is_unspecified())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_addresses_of_other_machines_are_routable() {
+        for local in ["127.0.0.2", "::1", "::ffff:127.0.0.1", "169.254.1.1", "fe80::1", "0.0.0.0", "224.0.0.1"] {
+            assert!(!is_routable(local.parse().unwrap()), "{local}");
+        }
+        assert!(["10.244.0.2", "fd00::2"].iter().all(|address| is_routable(address.parse().unwrap())));
+    }
+}

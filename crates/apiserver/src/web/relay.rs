@@ -1,0 +1,78 @@
+//! Passes a request on to another server without the caller's credentials, and its answer or its upgrade back.
+
+use bytes::Bytes;
+use futures::StreamExt;
+use http::header::{AUTHORIZATION, CONNECTION, CONTENT_LENGTH, HOST, UPGRADE};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::upgrade::OnUpgrade;
+use skiff_callout::tunnel;
+use skiff_meta::Status;
+
+use super::Head;
+use super::reply::{self, Response};
+use crate::api::Api;
+
+/// These concern one connection, not the request.
+const HOP_BY_HOP: [&str; 8] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+/// What precedes a bearer token that a browser sends as a WebSocket protocol.
+const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
+
+/// The client's request, for `target`, which is a path and a query.
+pub(crate) fn request(api: &Api, head: &Head, target: &str, body: Bytes) -> Result<Request<Bytes>, Status> {
+    // The other server might resolve these, and so serve another path than was authorized.
+    if head.path.split('/').any(|segment| matches!(segment, "." | "..")) {
+        return Err(Status::bad_request("a path may not have the segments . and .."));
+    }
+    let mut request =
+        Request::builder().method(&head.parts.method).uri(target).body(body).map_err(Status::bad_request)?;
+    *request.headers_mut() = headers(api, head);
+    Ok(request)
+}
+
+/// The other server's answer. If that switches protocols, the two connections are joined.
+pub(crate) fn response(api: &Api, head: &Head, mut response: http::Response<Incoming>) -> Response {
+    match head.parts.extensions.get::<OnUpgrade>().filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+        Some(client) => {
+            let (tunnel, stopping) = (tunnel(client.clone(), hyper::upgrade::on(&mut response)), api.stopping.clone());
+            tokio::spawn(stopping.run_until_cancelled_owned(tunnel));
+        }
+        None => HOP_BY_HOP.into_iter().for_each(|name| drop(response.headers_mut().remove(name))),
+    }
+    let until_it_fails = |body: Incoming| {
+        futures::stream::unfold(body.into_data_stream(), async |mut chunks| Some((chunks.next().await?.ok()?, chunks)))
+    };
+    response.map(|body| reply::streamed(until_it_fails(body).take_until(api.stopping.child_token().cancelled_owned())))
+}
+
+/// The client's headers, without its credentials or any claim about who it is.
+fn headers(api: &Api, head: &Head) -> HeaderMap {
+    let is_private = |name: &HeaderName, value: &HeaderValue| {
+        [AUTHORIZATION, HOST, CONTENT_LENGTH].contains(name)
+            || HOP_BY_HOP.contains(&name.as_str())
+            || ["x-remote-", "impersonate-"].iter().any(|prefix| name.as_str().starts_with(prefix))
+            || api.front_proxy.as_ref().is_some_and(|proxy| proxy.reads(name))
+            || name == "sec-websocket-protocol" && String::from_utf8_lossy(value.as_bytes()).contains(TOKEN_PROTOCOL)
+    };
+    let given = &head.parts.headers;
+    let mut headers: HeaderMap = given
+        .iter()
+        .filter(|(name, value)| !is_private(name, value))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect();
+    if let Some(protocol) = given.get(UPGRADE) {
+        headers.extend([(CONNECTION, HeaderValue::from_static("Upgrade")), (UPGRADE, protocol.clone())]);
+    }
+    headers.insert("audit-id", head.audit_id.clone());
+    headers
+}
