@@ -11,7 +11,7 @@ x-confined: &confined
     driver: json-file
     options: {max-size: 10m, max-file: "2"}
 
-# Only the apiserver, for webhooks, looks up names outside the project.
+# Only the apiserver, for webhooks and real nodes, looks up names outside the project.
 x-inward: &inward
   <<: *confined
   dns: 127.0.0.1
@@ -107,6 +107,9 @@ services:
     - --requestheader-extra-headers-prefix=X-Remote-Extra-
     - --proxy-client-cert-file=front-proxy-client.crt
     - --proxy-client-key-file=front-proxy-client.key
+    - --kubelet-client-certificate=kubelet-client.crt
+    - --kubelet-client-key=kubelet-client.key
+    - --kubelet-certificate-authority=ca.crt
     - --service-cluster-ip-range=10.96.0.0/12
     - --allow-privileged
     healthcheck:
@@ -153,6 +156,7 @@ services:
     - --tls-cert-file=serving.crt
     - --tls-private-key-file=serving.key
     - --client-ca-file=ca.crt
+    - --advertise-host=kubelet
     - --nodes=${SKIFF_NODES:-3}
     healthcheck:
       <<: *often

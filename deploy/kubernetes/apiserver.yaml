@@ -58,6 +58,9 @@ spec:
         - --requestheader-extra-headers-prefix=X-Remote-Extra-
         - --proxy-client-cert-file=front-proxy-client.crt
         - --proxy-client-key-file=front-proxy-client.key
+        - --kubelet-client-certificate=kubelet-client.crt
+        - --kubelet-client-key=kubelet-client.key
+        - --kubelet-certificate-authority=ca.crt
         - --service-cluster-ip-range=10.96.0.0/12
         - --allow-privileged
         - --shutdown-delay-duration=3s

@@ -25,6 +25,7 @@ spec:
         - --tls-cert-file=serving.crt
         - --tls-private-key-file=serving.key
         - --client-ca-file=ca.crt
+        - --advertise-host=kubelet
         - --nodes=3
         ports:
         - {name: https, containerPort: 10250}
@@ -43,3 +44,13 @@ spec:
           requests: {cpu: 20m, memory: 32Mi}
         volumeMounts:
         - {name: pki, mountPath: /pki, readOnly: true}
+---
+# The inner apiserver reads logs and metrics here.
+apiVersion: v1
+kind: Service
+metadata:
+  name: kubelet
+spec:
+  selector: {app.kubernetes.io/name: kubelet}
+  ports:
+  - {name: https, port: 10250}

@@ -147,7 +147,9 @@ impl Endpoint {
     ) -> Result<http::Response<Incoming>, Error> {
         let mut request = request.map(Full::new);
         let host = self.url.authority().and_then(|authority| authority.as_str().parse().ok());
-        request.headers_mut().extend(host.map(|host| (HOST, host)));
+        if let Some(host) = host {
+            request.headers_mut().entry(HOST).or_insert(host);
+        }
         // Only a request that never left is sent again, since it may be a write.
         while let Some(mut sender) = self.take_idle(address, Sender::is_ready) {
             match sender.try_send_request(request).await {

@@ -5,7 +5,7 @@
 mod folder;
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -102,6 +102,7 @@ impl Cluster {
         let kubelet = connect(Identity::KUBELET, "kubelet").await?;
         let mut nodes = skiff_kubelet_stub::Options::default();
         nodes.nodes = options.nodes;
+        nodes.port = Some(kubelet_port(Ipv4Addr::LOCALHOST.into(), &folder, &kubelet)?);
 
         let controlling = controller_options(chosen.clone(), &folder)?;
 
@@ -170,6 +171,9 @@ fn apiserver_config(options: &Options, folder: &DataFolder) -> Result<Config, Er
     let token_key = folder.token_key.clone().into_bytes();
     config.client_ca_pem = Some(folder.authority.certificate().into());
     config.proxy_client = Some(key_pair(folder.front_proxy.issue(&Identity::FRONT_PROXY)?));
+    config.kubelets.client = Some(key_pair(folder.authority.issue(&Identity::KUBELET_CLIENT)?));
+    config.kubelets.ca_pem = config.client_ca_pem.clone();
+    config.kubelets.address_types = ["InternalIP", "ExternalIP", "Hostname"].map(Into::into).into();
     config.front_proxy = Some(FrontProxyConfig {
         ca_pem: folder.front_proxy.certificate().into(),
         allowed_names: vec![Identity::FRONT_PROXY.name.into()],
@@ -191,6 +195,17 @@ fn apiserver_config(options: &Options, folder: &DataFolder) -> Result<Config, Er
     config.allow_privileged = true;
     config.service_ranges = "10.96.0.0/12".parse().into_iter().collect();
     Ok(config)
+}
+
+fn kubelet_port(address: IpAddr, folder: &DataFolder, own: &Connection) -> Result<skiff_port::Config, Error> {
+    Ok(skiff_port::Config {
+        bind: (address, 0).into(),
+        certificate: key_pair(folder.authority.issue(&Identity::server("kubelet", [address.to_string()]))?).into(),
+        client_ca_pem: Some(folder.authority.certificate().into()),
+        authentication: own.clone(),
+        authorization: own.clone(),
+        open_paths: Vec::new(),
+    })
 }
 
 fn controller_options(chosen: Selection, folder: &DataFolder) -> Result<skiff_controller::Options, Error> {

@@ -21,11 +21,15 @@ pub struct Options {
     pub nodes: usize,
     /// They are named `<prefix>-1` and so on.
     pub name_prefix: String,
+    /// The port for health, metrics, logs and streams.
+    pub port: Option<skiff_port::Config>,
+    /// The name or address under which the apiserver finds that port, if the nodes are simulated.
+    pub advertised_host: String,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { nodes: 3, name_prefix: "node".into() }
+        Self { nodes: 3, name_prefix: "node".into(), port: None, advertised_host: "127.0.0.1".into() }
     }
 }
 
@@ -41,6 +45,9 @@ pub enum Error {
     /// A node that it did not make has one of its names.
     #[error("node {0} exists and is not simulated; delete it or choose another name prefix")]
     NameTaken(String),
+    /// The port cannot be opened.
+    #[error(transparent)]
+    Port(#[from] skiff_port::Error),
     /// A task has panicked.
     #[error(transparent)]
     Crashed(#[from] Crashed),
@@ -61,6 +68,9 @@ pub async fn run(
     }
     let fleet = Fleet { prefix: options.name_prefix.into(), size: options.nodes };
     let (mut tasks, stop) = (Tasks::default(), stop.child_token());
+    if let Some(config) = options.port {
+        tasks.spawn(skiff_port::Port::bind(config).await?.serve((), connection.clone(), stop.clone()));
+    }
     let mut nodes = Feed::new(&connection, NODES, View::All);
     let mut pods = Feed::new(&connection, PODS, View::Fields("spec.nodeName!="));
     let recorder = Recorder::start(&connection, "kubelet", &mut tasks);

@@ -44,6 +44,7 @@ impl Deployment {
         let hosts = self.apiserver_hosts.iter().cloned().chain(["apiserver".into()]);
         cluster.keep_issued(&folder, "serving", &Identity::server("kube-apiserver", hosts), self.validity)?;
         etcd.keep_issued(&folder, "etcd-client", &Identity::client("kube-apiserver-etcd-client", None), self.validity)?;
+        cluster.keep_issued(&folder, "kubelet-client", &Identity::KUBELET_CLIENT, self.validity)?;
         front_proxy.keep_issued(&folder, "front-proxy-client", &Identity::FRONT_PROXY, self.validity)?;
         folder.write("etcd-ca.crt", etcd.certificate())?;
         folder.write("front-proxy-ca.crt", front_proxy.certificate())?;

@@ -25,6 +25,8 @@ impl Identity {
     pub const SCHEDULER: Self = Self::client("system:kube-scheduler", None);
     /// The simulated nodes.
     pub const KUBELET: Self = Self::client("skiff:kubelet", None);
+    /// The apiserver, towards kubelets.
+    pub const KUBELET_CLIENT: Self = Self::client("skiff:apiserver", None);
     /// The apiserver, towards extension servers.
     pub const FRONT_PROXY: Self = Self::client("front-proxy-client", None);
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use skiff_port::Port;
 use skiff_runtime::{ClientOptions, Connection, Election, Key, Tasks};
 use tokio_util::sync::CancellationToken;
 
@@ -60,20 +61,23 @@ pub(crate) struct KubeletFlags {
     /// Nodes are named PREFIX-1 and so on. Give each kubelet of a cluster its own.
     #[arg(long, default_value = "node", value_name = "PREFIX")]
     node_prefix: String,
+    /// Where the apiserver finds this process, for simulated logs and metrics [default: --bind-address, or 127.0.0.1]
+    #[arg(long, value_parser = crate::pki::host, value_name = "HOST")]
+    advertise_host: Option<String>,
 }
 
 impl ConnectionFlags {
-    /// The component's port is served until the returned tasks are dropped.
-    async fn connect(&self, component: &'static str, stop: &CancellationToken) -> anyhow::Result<(Connection, Tasks)> {
+    /// With the settings of the component's port, if it has one.
+    async fn connect(&self, component: &'static str) -> anyhow::Result<(Connection, Option<skiff_port::Config>)> {
         let options = ClientOptions { component, qps: self.kube_api_qps, burst: self.kube_api_burst };
-        let (connection, mut tasks) = (Connection::from_kubeconfig(&self.kubeconfig, options).await?, Tasks::default());
+        let connection = Connection::from_kubeconfig(&self.kubeconfig, options).await?;
         let port = match component {
             "kube-controller-manager" => 10257,
             "kube-scheduler" => 10259,
             _ => 10250,
         };
-        self.status_port.open(port, options, &connection, stop).await?.into_iter().for_each(|port| tasks.spawn(port));
-        Ok((connection, tasks))
+        let port = self.status_port.config(port, options, &connection).await?;
+        Ok((connection, port))
     }
 }
 
@@ -95,7 +99,10 @@ impl Flags {
             retry_period: self.leader_elect_retry_period,
         });
         election.iter().try_for_each(Election::check)?;
-        let (connection, _port) = self.connection.connect(component, stop).await?;
+        let ((connection, port), mut serving) = (self.connection.connect(component).await?, Tasks::default());
+        if let Some(config) = port {
+            serving.spawn(Port::bind(config).await?.serve((), connection.clone(), stop.clone()));
+        }
         accepted();
         match election {
             Some(election) => election.lead(&connection, stop, work).await?.unwrap_or(Ok(())),
@@ -106,8 +113,10 @@ impl Flags {
 
 impl KubeletFlags {
     pub(crate) async fn run(self, stop: CancellationToken) -> anyhow::Result<()> {
-        let ((connection, _port), nodes) = (self.connection.connect("kubelet", &stop).await?, self.nodes);
-        let options = skiff_kubelet_stub::Options { nodes, name_prefix: self.node_prefix };
+        let ((connection, port), nodes) = (self.connection.connect("kubelet").await?, self.nodes);
+        let bound = port.as_ref().map(|port| port.bind.ip()).filter(|address| !address.is_unspecified());
+        let advertised_host = self.advertise_host.unwrap_or(bound.unwrap_or([127, 0, 0, 1].into()).to_string());
+        let options = skiff_kubelet_stub::Options { nodes, name_prefix: self.node_prefix, port, advertised_host };
         Ok(skiff_kubelet_stub::run(connection, options, stop, move || tracing::info!("{nodes} nodes are ready"))
             .await?)
     }

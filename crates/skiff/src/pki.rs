@@ -99,7 +99,7 @@ fn server(text: &str) -> Result<Server, &'static str> {
     read().ok_or("write it like https://apiserver:6443")
 }
 
-fn host(text: &str) -> Result<String, &'static str> {
+pub(crate) fn host(text: &str) -> Result<String, &'static str> {
     let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     let is_host = text.parse::<IpAddr>().is_ok() || text.strip_prefix("*.").unwrap_or(text).split('.').all(is_label);
     is_host.then(|| text.into()).ok_or("write a DNS name or an IP address")

@@ -30,7 +30,8 @@ fn files(root: &Path) -> BTreeMap<String, String> {
 
 #[tokio::test]
 async fn a_second_run_changes_only_what_is_due() {
-    let issued = "apiserver/etcd-client.crt apiserver/front-proxy-client.crt apiserver/serving.crt authorities/admin.crt \
+    let issued = "apiserver/etcd-client.crt apiserver/front-proxy-client.crt apiserver/kubelet-client.crt \
+                  apiserver/serving.crt authorities/admin.crt \
                   controller/client.crt controller/kubeconfig controller/serving.crt etcd/peer.crt etcd/serving.crt \
                   kubelet/client.crt kubelet/kubeconfig kubelet/serving.crt prometheus/client.crt \
                   scheduler/client.crt scheduler/kubeconfig scheduler/serving.crt";
@@ -123,6 +124,7 @@ async fn an_apiserver_knows_each_identity_and_answers_a_probe() {
     }
     for (stem, user) in [
         ("prometheus/client", Some("skiff:prometheus,system:monitoring")),
+        ("apiserver/kubelet-client", Some("skiff:apiserver,system:authenticated")),
         ("apiserver/etcd-client", None),
         ("apiserver/front-proxy-client", None),
         ("scheduler/serving", None),
