@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use skiff_apiserver::{Backend, Config, FrontProxyConfig, Server, ServiceAccountConfig};
 use skiff_controller::{Authority, Selection, Signers, SigningKey};
+pub use skiff_kubelet_stub::{Profile, ProfileError};
 use skiff_pki::Identity;
 use skiff_runtime::resources::SERVICE_ACCOUNTS;
 use skiff_runtime::{Api, ClientOptions, Connection, Key, Resource};
@@ -27,8 +28,10 @@ pub struct Options {
     pub data_dir: PathBuf,
     /// The apiserver's port on 127.0.0.1. With 0, it takes any free one.
     pub port: u16,
-    /// How many simulated nodes there are.
+    /// How many simulated nodes there are, besides those of the profile's pools.
     pub nodes: usize,
+    /// Pools of further nodes, and how simulated pods behave.
+    pub profile: Profile,
     /// The host and port that webhook calls to a Service go to, by its `NAMESPACE/NAME`.
     pub service_routes: BTreeMap<String, (String, u16)>,
     /// Which controllers run, as in `--controllers`: `NAME`, `-NAME`, and `*` for all others.
@@ -42,6 +45,7 @@ impl Options {
             data_dir: data_dir.into(),
             port: 0,
             nodes: 3,
+            profile: Profile::default(),
             service_routes: BTreeMap::new(),
             controllers: vec!["*".into()],
         }
@@ -101,7 +105,8 @@ impl Cluster {
         let scheduler = connect(Identity::SCHEDULER, "kube-scheduler").await?;
         let kubelet = connect(Identity::KUBELET, "kubelet").await?;
         let mut nodes = skiff_kubelet_stub::Options::default();
-        nodes.nodes = options.nodes;
+        (nodes.nodes, nodes.profile) = (options.nodes, options.profile.clone());
+        let node_count = options.nodes.saturating_add(options.profile.pooled_nodes());
         nodes.port = Some(kubelet_port(Ipv4Addr::LOCALHOST.into(), &folder, &kubelet)?);
 
         let controlling = controller_options(chosen.clone(), &folder)?;
@@ -120,7 +125,7 @@ impl Cluster {
             error = cluster.failed() => return Err(error),
             Ok(()) = ready => {}
             // A stored webhook that nothing serves can block both. Its owner needs a running cluster to remove it.
-            () = tokio::time::sleep(Duration::from_secs(5) + Duration::from_millis(2).saturating_mul(options.nodes as u32)) => {
+            () = tokio::time::sleep(Duration::from_secs(5) + Duration::from_millis(2).saturating_mul(node_count as u32)) => {
                 tracing::warn!("the nodes or the default ServiceAccount are not ready yet; an admission webhook may be refusing them");
             }
         }

@@ -1,26 +1,38 @@
-//! Simulated nodes that register, heartbeat and run pods, all on shared watches and timers.
+//! Nodes that register, heartbeat and run pods: one state machine over a runtime, on shared watches and timers.
 
-mod addresses;
+mod clock;
 mod nodes;
 mod pods;
+mod port;
+mod profile;
+#[allow(dead_code)]
 mod runtime;
+mod sharing;
 mod simulated;
+mod sources;
 
-use skiff_meta::names;
-use skiff_runtime::resources::{NODES, PODS};
-use skiff_runtime::{Connection, Crashed, Feed, Recorder, Tasks, View};
+use std::sync::Arc;
+
+use skiff_runtime::resources::NODES;
+use skiff_runtime::{Connection, Crashed, Feed, Recorder, Tasks, Text, View};
 use tokio_util::sync::CancellationToken;
 
+use crate::clock::Moment;
 use crate::nodes::Fleet;
-use crate::simulated::Simulated;
+use crate::profile::PoolName;
+pub use crate::profile::{Profile, ProfileError};
+use crate::runtime::Runtime;
+use crate::simulated::{MAX_NODES, Simulated};
 
 /// Which nodes to simulate.
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// How many.
+    /// How many there are besides those of the profile's pools.
     pub nodes: usize,
     /// They are named `<prefix>-1` and so on.
     pub name_prefix: String,
+    /// Pools of further nodes, and how pods behave.
+    pub profile: Profile,
     /// The port for health, metrics, logs and streams.
     pub port: Option<skiff_port::Config>,
     /// The name or address under which the apiserver finds that port, if the nodes are simulated.
@@ -29,7 +41,13 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { nodes: 3, name_prefix: "node".into(), port: None, advertised_host: "127.0.0.1".into() }
+        Self {
+            nodes: 3,
+            name_prefix: "node".into(),
+            profile: Profile::default(),
+            port: None,
+            advertised_host: "127.0.0.1".into(),
+        }
     }
 }
 
@@ -40,10 +58,13 @@ pub enum Error {
     #[error("{0:?} cannot start a node's name; use up to 56 lower-case letters, digits and inner dashes")]
     Prefix(String),
     /// There are not enough simulated addresses.
-    #[error("cannot simulate {0} nodes; ask for at most {max}", max = addresses::MAX_NODES)]
+    #[error("cannot simulate {0} nodes; ask for at most {max}", max = MAX_NODES)]
     TooManyNodes(usize),
+    /// A pool has the name of the plain nodes.
+    #[error("the profile's pool {0:?} has the same names as --nodes makes; rename it, or leave out --nodes")]
+    PoolName(String),
     /// A node that it did not make has one of its names.
-    #[error("node {0} exists and is not simulated; delete it or choose another name prefix")]
+    #[error("node {0} exists and is not simulated by this kubelet; delete it or choose another name")]
     NameTaken(String),
     /// The port cannot be opened.
     #[error(transparent)]
@@ -60,24 +81,45 @@ pub async fn run(
     stop: CancellationToken,
     ready: impl FnOnce() + Send + 'static,
 ) -> Result<(), Error> {
-    if !names::dns_label(&options.name_prefix).is_empty() || options.name_prefix.len() > 56 {
+    let Options { nodes, name_prefix, profile, .. } = &options;
+    let count = nodes.saturating_add(profile.pooled_nodes());
+    if name_prefix.parse::<PoolName>().is_err() {
         return Err(Error::Prefix(options.name_prefix));
+    } else if count > MAX_NODES {
+        return Err(Error::TooManyNodes(count));
+    } else if *nodes > 0 && profile.pools.iter().any(|pool| pool.name == *name_prefix) {
+        return Err(Error::PoolName(options.name_prefix));
     }
-    if options.nodes > addresses::MAX_NODES {
-        return Err(Error::TooManyNodes(options.nodes));
-    }
-    let fleet = Fleet { prefix: options.name_prefix.into(), size: options.nodes };
+    let fleet = Fleet::simulated(name_prefix, *nodes, &profile.pools);
+    let runtime = Arc::new(Simulated::new(&fleet, profile.clone(), Moment::now));
+    run_on(runtime, fleet, connection, options, stop, ready).await
+}
+
+async fn run_on<R: Runtime>(
+    runtime: Arc<R>,
+    mut fleet: Fleet,
+    connection: Connection,
+    options: Options,
+    stop: CancellationToken,
+    ready: impl FnOnce() + Send + 'static,
+) -> Result<(), Error> {
     let (mut tasks, stop) = (Tasks::default(), stop.child_token());
-    if let Some(config) = options.port {
-        tasks.spawn(skiff_port::Port::bind(config).await?.serve((), connection.clone(), stop.clone()));
-    }
-    let mut nodes = Feed::new(&connection, NODES, View::All);
-    let mut pods = Feed::new(&connection, PODS, View::Fields("spec.nodeName!="));
+    let port = match options.port {
+        Some(config) => Some(skiff_port::Port::bind(config).await?),
+        None => None,
+    };
+    let host = options.advertised_host;
+    let host = if host.contains(':') { format!("[{host}]") } else { host };
+    fleet.endpoint = port.as_ref().map(|port| format!("{host}:{}", port.address().port()));
+    let mut nodes = Feed::new(&connection, NODES, fleet.view("metadata.name", View::All));
     let recorder = Recorder::start(&connection, "kubelet", &mut tasks);
-    pods::start(&connection, &fleet, Simulated::default(), recorder, &mut pods, &mut nodes, &mut tasks);
-    let registered = nodes::start(&connection, &fleet, &mut nodes, &mut tasks);
+    let pods = pods::start(&connection, &fleet, runtime.clone(), recorder.clone(), &mut nodes, &mut tasks);
+    let registered = nodes::start(&connection, &fleet, runtime, recorder, &mut nodes, &mut tasks);
     tasks.spawn(nodes.run());
-    tasks.spawn(pods.run());
+    if let Some(port) = port {
+        let node = if R::REAL { fleet.name.clone() } else { Text::default() };
+        tasks.spawn(port.serve(port::Routes { pods, node, stop: stop.clone() }, connection, stop.clone()));
+    }
 
     let start_up = async {
         match stop.run_until_cancelled(registered).await {

@@ -1,63 +1,277 @@
 //! What the pod state machine asks of whatever runs the containers.
+//!
+//! Any call but `inspect` may take long: one that is not ready at once goes on in the background. For one pod, the
+//! calls that change something come one at a time, except that its containers are stopped side by side. Only `pull`,
+//! `perform` and `stop` are ever dropped half-way, unless the whole kubelet stops.
 
-use std::net::Ipv4Addr;
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
 
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use serde_json::Value;
+use skiff_meta::time::Timestamp;
 use skiff_runtime::{Text, Time};
 
 use crate::pods::{Container, Pod};
 
+/// The outcome of a call to a runtime.
+pub(crate) trait Call<T>: Future<Output = Result<T, RuntimeError>> + Send {}
+impl<T, F: Future<Output = Result<T, RuntimeError>> + Send> Call<T> for F {}
+
 pub(crate) trait Runtime: Send + Sync + 'static {
-    /// At start-up, before any other call: takes over a pod that may have been running before.
-    fn adopt(&self, pod: &Pod);
+    /// Whether containers really run. Only then is `Pod::manifest` kept, and are volumes, variables and pull secrets
+    /// read and handed over.
+    const REAL: bool;
 
-    /// The pod's sandbox, if it has one.
-    fn inspect(&self, uid: &Text) -> impl Future<Output = Option<Sandbox>> + Send;
+    /// What a node says about itself. While this fails, the node is not Ready.
+    fn machine(&self, node: &str) -> impl Call<Machine>;
 
-    /// Makes the sandbox and gives it an address.
-    fn create_sandbox(&self, pod: &Pod) -> impl Future<Output = Result<(), RuntimeError>> + Send;
+    /// Runs for as long as the kubelet does, and wakes each pod in which something happens by itself, such as an exit.
+    fn watch(&self, waker: Waker) -> impl Future<Output = ()> + Send;
 
-    /// Starts a container, in place of an earlier run of it.
-    fn start(&self, pod: &Pod, container: &Container, now: Time) -> impl Future<Output = ()> + Send;
+    /// At start-up, before any call about a pod: takes over what ran before, and removes what belongs to none of `pods`.
+    fn adopt(&self, pods: &[&Pod]) -> impl Call<()>;
 
-    fn stop(&self, pod: &Pod, container: &Container, now: Time) -> impl Future<Output = ()> + Send;
+    /// What the pod asks for and this runtime cannot give, if anything. Such a pod is refused.
+    fn unsupported(&self, pod: &Pod) -> Option<String>;
 
-    /// Frees all that a pod has held.
-    fn remove(&self, uid: &Text);
+    /// The pod's newest sandbox, if it has one. It shows the effect of every call that has returned, and is quick.
+    fn inspect(&self, pod: &Pod) -> impl Call<Option<Sandbox>>;
+
+    /// Whether the container's image is on the node.
+    fn has_image(&self, pod: &Pod, container: &Container) -> impl Call<bool>;
+
+    /// Fetches the container's image. `secrets` are the JSON of the pod's pull secrets, each a map by registry.
+    fn pull(&self, pod: &Pod, container: &Container, secrets: &[Value]) -> impl Call<()>;
+
+    /// Sets up all of the pod's volumes before its sandbox is made. It is called again when one of `volumes`
+    /// may have changed, and after a restart. Those that need nothing from the API, such as `emptyDir`, are not listed.
+    fn mount(&self, pod: &Pod, volumes: &[Volume]) -> impl Call<()>;
+
+    /// Makes a sandbox with its network. If there is an earlier one, `stop_sandbox` has been called.
+    fn create_sandbox(&self, pod: &Pod) -> impl Call<()>;
+
+    /// Creates and starts a container, and forgets all but one of its earlier runs. No run of it is going.
+    fn start(&self, pod: &Pod, container: &Container, launch: &Launch) -> impl Call<()>;
+
+    /// Gives a running container the resources that the pod now asks for.
+    fn resize(&self, pod: &Pod, run: &Run) -> impl Call<()>;
+
+    /// Signals a container, kills it after `grace`, and returns once it has exited.
+    fn stop(&self, pod: &Pod, run: &Run, grace: Duration) -> impl Call<()>;
+
+    /// Takes down the sandbox and its network, once its containers have exited. Their runs and logs stay.
+    fn stop_sandbox(&self, pod: &Pod) -> impl Call<()>;
+
+    /// Kills what still runs and frees all that the pod has held, volumes and logs too. Having nothing is no error.
+    fn remove(&self, pod: &Pod) -> impl Call<()>;
+
+    /// One attempt of a probe, or a hook. The error is what the Event quotes. The caller drops it at its timeout.
+    fn perform(&self, pod: &Pod, attempt: Attempt<'_>) -> impl Future<Output = Result<(), String>> + Send;
+
+    /// What a probe would go on answering, if that is known without trying. Asked even where a container has no probe.
+    fn foresee(&self, _pod: &Pod, _run: &Run, _probe: Purpose) -> Option<Result<(), String>> {
+        None
+    }
+
+    /// Why this exit fails the whole pod, whatever its restart policy.
+    fn fatality(&self, _pod: &Pod, _run: &Run) -> Option<String> {
+        None
+    }
+
+    /// What is wrong with the pod's `skiff/simulate` annotation.
+    fn warning(&self, pod: &Pod) -> Option<String> {
+        pod.metadata.annotations.simulate.as_ref().map(|_| "skiff/simulate has no effect on a real node".into())
+    }
+
+    /// A pod on another kubelet's node has given up one address or taken another.
+    fn note_foreign(&self, _old: Option<IpAddr>, _new: Option<IpAddr>) {}
+
+    /// The log of one run. When following, it ends once the run has.
+    fn logs(&self, pod: &Pod, run: &Run, options: LogOptions) -> impl Call<Log>;
+
+    /// The URL at which the runtime serves a stream, once.
+    fn stream(&self, _pod: &Pod, _wish: Stream<'_>) -> impl Call<String> {
+        async { Err(RuntimeError::Failed("the pod is simulated".into())) }
+    }
+
+    /// What each running container of the pod uses now, by its name.
+    fn usage(&self, pod: &Pod) -> impl Call<Vec<(Text, Usage)>>;
 }
 
-#[derive(Debug, thiserror::Error)]
+/// Has the pod with this uid looked at again, after a delay that may be zero.
+pub(crate) type Waker = Arc<dyn Fn(&Text, Duration) + Send + Sync>;
+
+/// The text ends up in Events and in the pod's status. The call is tried again later.
+#[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum RuntimeError {
-    #[error("no pod address is free")]
-    OutOfAddresses,
+    /// From `start`: the container cannot run as it is specified, say as root despite `runAsNonRoot`.
+    #[error("{0}")]
+    Config(String),
+    /// From `start`: the container was created and did not start. `inspect` shows it as a run that has exited.
+    #[error("{0}")]
+    Start(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Machine {
+    pub(crate) address: IpAddr,
+    /// Quantities by resource: `cpu`, `memory`, `ephemeral-storage`, `pods`.
+    pub(crate) capacity: BTreeMap<String, String>,
+    /// The fields of `status.nodeInfo`, but for `kubeletVersion`. `architecture` also becomes a label.
+    pub(crate) info: BTreeMap<&'static str, String>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Sandbox {
-    /// `None` on the host's network.
-    pub(crate) address: Option<Ipv4Addr>,
-    /// The latest run of each container that has had one.
+    /// False once it has stopped or died.
+    pub(crate) is_up: bool,
+    /// `None` on the host's network, and perhaps once it is down.
+    pub(crate) address: Option<IpAddr>,
+    /// In any order, the last two runs of each container, those in the pod's earlier sandboxes too.
     pub(crate) runs: Vec<Run>,
 }
 
 impl Sandbox {
-    pub(crate) fn run(&self, container: &Container) -> Option<&Run> {
-        self.runs.iter().find(|run| run.name == container.name)
+    /// The latest run of a container.
+    pub(crate) fn run(&self, name: &str) -> Option<&Run> {
+        self.runs.iter().filter(|run| *run.name == *name).max_by_key(|run| run.restarts)
+    }
+
+    /// The run before that.
+    pub(crate) fn previous(&self, name: &str) -> Option<&Run> {
+        let latest = self.run(name)?.restarts;
+        self.runs.iter().filter(|run| *run.name == *name && run.restarts < latest).max_by_key(|run| run.restarts)
     }
 }
 
+/// A container that has been started. One that was only created is not shown.
 #[derive(Clone, Debug)]
 pub(crate) struct Run {
     pub(crate) name: Text,
+    /// With its scheme, as in `containerd://1f3a`.
     pub(crate) id: Text,
+    /// Exactly as the spec had it at the start, so that a change shows.
     pub(crate) image: Text,
+    /// As the runtime calls it, for the status.
+    pub(crate) image_name: Text,
     pub(crate) image_id: Text,
+    /// `Launch::restarts`.
     pub(crate) restarts: u32,
     pub(crate) started: Time,
-    pub(crate) exit: Option<Exit>,
+    pub(crate) exit: Option<Box<Exit>>,
+    /// False if it ran in an earlier sandbox of the pod.
+    pub(crate) is_in_sandbox: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Exit {
     pub(crate) code: i32,
     pub(crate) time: Time,
+    /// Such as `Completed`, `Error`, `OOMKilled` or `StartError`.
+    pub(crate) reason: Text,
+    /// The termination message, or empty.
+    pub(crate) message: Text,
+}
+
+/// A volume whose content comes from the API.
+#[derive(Clone, PartialEq, Hash)]
+pub(crate) struct Volume {
+    pub(crate) name: Text,
+    pub(crate) content: Content,
+}
+
+#[derive(Clone, PartialEq, Hash)]
+pub(crate) enum Content {
+    /// All that a ConfigMap, Secret, downward API or projected volume holds.
+    Files(Vec<File>),
+    /// The `spec` of the PersistentVolume that a claim is bound to.
+    Persistent(Value),
+}
+
+#[derive(Clone, PartialEq, Hash)]
+pub(crate) struct File {
+    /// Relative, and without `..`.
+    pub(crate) path: String,
+    pub(crate) mode: u32,
+    pub(crate) data: Vec<u8>,
+}
+
+/// What one run of a container is given. Every reference and `$(NAME)` in it has been resolved.
+#[derive(Default)]
+pub(crate) struct Launch {
+    pub(crate) restarts: u32,
+    pub(crate) command: Vec<String>,
+    pub(crate) args: Vec<String>,
+    /// Service links included.
+    pub(crate) env: BTreeMap<String, String>,
+    /// For each of its `volumeMounts`, in order: the `subPath`, or the expanded `subPathExpr`, or nothing.
+    pub(crate) sub_paths: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Attempt<'a> {
+    pub(crate) run: &'a Run,
+    pub(crate) purpose: Purpose,
+    pub(crate) action: &'a Action,
+    /// The pod's, or on the host's network the node's.
+    pub(crate) address: IpAddr,
+    pub(crate) timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Startup,
+    Liveness,
+    Readiness,
+    PostStart,
+    PreStop,
+}
+
+/// Named ports have been looked up. A `host` is empty unless the pod names one.
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    Exec(Vec<String>),
+    Http { https: bool, host: String, port: u16, path: String, headers: Vec<(String, String)> },
+    Tcp { host: String, port: u16 },
+    Grpc { port: u16, service: String },
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct LogOptions {
+    pub(crate) follow: bool,
+    pub(crate) timestamps: bool,
+    /// Start at most so many lines before the end.
+    pub(crate) tail: Option<usize>,
+    pub(crate) since: Option<Timestamp>,
+}
+
+pub(crate) enum Stream<'a> {
+    Exec(&'a Run, Vec<String>, Pipes),
+    Attach(&'a Run, Pipes),
+    PortForward(Vec<u16>),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Pipes {
+    pub(crate) stdin: bool,
+    pub(crate) stdout: bool,
+    pub(crate) stderr: bool,
+    pub(crate) tty: bool,
+}
+
+/// Text as `kubectl logs` shows it.
+pub(crate) type Log = BoxStream<'static, std::io::Result<Bytes>>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Usage {
+    /// Billionths of a core.
+    pub(crate) cpu: u64,
+    /// Bytes in the working set.
+    pub(crate) memory: u64,
 }

@@ -55,9 +55,8 @@ pub(crate) struct Flags {
 pub(crate) struct KubeletFlags {
     #[command(flatten)]
     connection: ConnectionFlags,
-    /// How many simulated nodes there are.
-    #[arg(long, default_value_t = 3, value_name = "N")]
-    nodes: usize,
+    #[command(flatten)]
+    simulation: crate::simulation::Flags,
     /// Nodes are named PREFIX-1 and so on. Give each kubelet of a cluster its own.
     #[arg(long, default_value = "node", value_name = "PREFIX")]
     node_prefix: String,
@@ -113,11 +112,14 @@ impl Flags {
 
 impl KubeletFlags {
     pub(crate) async fn run(self, stop: CancellationToken) -> anyhow::Result<()> {
-        let ((connection, port), nodes) = (self.connection.connect("kubelet").await?, self.nodes);
+        let (nodes, profile) = self.simulation.load()?;
+        let ((connection, port), count) =
+            (self.connection.connect("kubelet").await?, nodes.saturating_add(profile.pooled_nodes()));
         let bound = port.as_ref().map(|port| port.bind.ip()).filter(|address| !address.is_unspecified());
         let advertised_host = self.advertise_host.unwrap_or(bound.unwrap_or([127, 0, 0, 1].into()).to_string());
-        let options = skiff_kubelet_stub::Options { nodes, name_prefix: self.node_prefix, port, advertised_host };
-        Ok(skiff_kubelet_stub::run(connection, options, stop, move || tracing::info!("{nodes} nodes are ready"))
+        let options =
+            skiff_kubelet_stub::Options { nodes, name_prefix: self.node_prefix, profile, port, advertised_host };
+        Ok(skiff_kubelet_stub::run(connection, options, stop, move || tracing::info!("{count} nodes are ready"))
             .await?)
     }
 }

@@ -10,6 +10,7 @@ mod logging;
 mod pki;
 mod probe;
 mod serving_certificate;
+mod simulation;
 mod status_port;
 mod up;
 

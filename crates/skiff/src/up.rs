@@ -14,9 +14,8 @@ pub(crate) struct Flags {
     /// The apiserver's port on 127.0.0.1; 0 takes any free one.
     #[arg(long, default_value_t = 6443)]
     port: u16,
-    /// How many simulated nodes there are.
-    #[arg(long, default_value_t = 3, value_name = "N")]
-    nodes: usize,
+    #[command(flatten)]
+    simulation: crate::simulation::Flags,
     #[command(flatten)]
     routes: crate::flags::Routes,
     #[command(flatten)]
@@ -25,7 +24,8 @@ pub(crate) struct Flags {
 
 pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result<()> {
     let mut options = Options::new(flags.data_dir);
-    (options.port, options.nodes, options.service_routes) = (flags.port, flags.nodes, flags.routes.into_map());
+    (options.port, options.service_routes) = (flags.port, flags.routes.into_map());
+    (options.nodes, options.profile) = flags.simulation.load()?;
     options.controllers = flags.choice.controllers;
     let Some(started) = stop.run_until_cancelled(Cluster::start(options)).await else { return Ok(()) };
     let mut cluster = started?;

@@ -1,6 +1,10 @@
-//! Which node names belong to this kubelet.
+//! Which node names belong to this kubelet, and what each node is to be like.
 
-use skiff_runtime::Text;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use skiff_runtime::{Taint, Text, View};
 
 use super::Node;
 
@@ -9,30 +13,109 @@ pub(super) const SIMULATED_LABEL: &str = "skiff/simulated";
 
 #[derive(Clone)]
 pub(crate) struct Fleet {
-    pub(crate) prefix: Text,
-    pub(crate) size: usize,
+    /// The prefix of simulated nodes, or the name of the real one.
+    pub(crate) name: Text,
+    /// Empty for a real node.
+    pools: Arc<[Pool]>,
+    /// The `HOST:PORT` at which this process answers for its nodes.
+    pub(crate) endpoint: Option<String>,
 }
 
-pub(crate) enum Member {
-    /// With its number, from 1.
-    Wanted(usize),
-    /// A name that a larger fleet would have.
+/// Nodes that are named `<name>-1` and so on.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Pool {
+    pub(crate) name: String,
+    pub(crate) count: usize,
+    /// Taken in turn.
+    pub(crate) zones: Vec<String>,
+    pub(crate) shape: Shape,
+}
+
+/// What a pool gives its nodes beyond the usual. A node carries it in an annotation, so that a change can be undone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Shape {
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) taints: Vec<Taint>,
+    pub(crate) size: BTreeMap<String, String>,
+}
+
+pub(crate) enum Member<'a> {
+    /// With its place, unless it is real.
+    Wanted(Option<Place<'a>>),
+    /// A name that a larger pool would have.
     Surplus,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    pool: &'a Pool,
+    /// From 1, in its pool.
+    number: usize,
+    /// From 1, in the fleet.
+    pub(crate) serial: usize,
+}
+
+impl Place<'_> {
+    pub(crate) fn shape(&self) -> Shape {
+        let mut shape = self.pool.shape.clone();
+        let zone = (self.number - 1).checked_rem(self.pool.zones.len()).map(|turn| self.pool.zones[turn].clone());
+        shape.labels.extend(zone.map(|zone| ("topology.kubernetes.io/zone".into(), zone)));
+        shape
+    }
+}
+
 impl Fleet {
-    pub(crate) fn name(&self, number: usize) -> Text {
-        format!("{}-{number}", self.prefix).into()
+    /// `count` plain nodes, then the pools.
+    pub(crate) fn simulated(prefix: &str, count: usize, pools: &[Pool]) -> Self {
+        let plain = Pool { name: prefix.into(), count, ..Pool::default() };
+        // A pool may take the place of the plain nodes.
+        let plain = pools.iter().all(|pool| pool.name != prefix).then_some(plain);
+        Self { name: prefix.into(), pools: plain.into_iter().chain(pools.iter().cloned()).collect(), endpoint: None }
     }
 
-    pub(crate) fn member(&self, name: &str) -> Option<Member> {
-        let digits = name.strip_prefix(&*self.prefix)?.strip_prefix('-')?;
+    #[allow(dead_code)]
+    pub(crate) fn real(node_name: &str) -> Self {
+        Self { name: node_name.into(), pools: Arc::default(), endpoint: None }
+    }
+
+    pub(super) fn is_real(&self) -> bool {
+        self.pools.is_empty()
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = Text> + Clone {
+        let numbered =
+            self.pools.iter().flat_map(|pool| (1..=pool.count).map(|number| format!("{}-{number}", pool.name).into()));
+        numbered.chain(self.is_real().then(|| self.name.clone()))
+    }
+
+    /// A real node sees only the objects whose `field` is its name.
+    pub(crate) fn view(&self, field: &str, simulated: View) -> View {
+        if self.is_real() { View::Fields(format!("{field}={}", self.name).leak()) } else { simulated }
+    }
+
+    pub(crate) fn member(&self, name: &str) -> Option<Member<'_>> {
+        if self.is_real() {
+            return (*self.name == *name).then_some(Member::Wanted(None));
+        }
+        let (prefix, digits) = name.rsplit_once('-')?;
         let number = digits.parse().ok().filter(|_| !digits.starts_with(['0', '+']))?;
-        Some(if number <= self.size { Member::Wanted(number) } else { Member::Surplus })
+        let at = self.pools.iter().position(|pool| pool.name == prefix)?;
+        let (pool, before) = (&self.pools[at], self.pools[..at].iter().map(|pool| pool.count).sum::<usize>());
+        Some(if number <= pool.count {
+            Member::Wanted(Some(Place { pool, number, serial: before + number }))
+        } else {
+            Member::Surplus
+        })
     }
 
-    /// Whether a kubelet with this prefix registered the node.
+    /// Whether a kubelet like this one registered the node.
     pub(crate) fn made(&self, node: &Node) -> bool {
-        node.metadata.labels.get(SIMULATED_LABEL) == Some(&self.prefix)
+        node.metadata.labels.get(SIMULATED_LABEL) == Some(&*self.name).filter(|_| !self.is_real())
+    }
+
+    /// Whether the node is one of these, and not silent.
+    pub(crate) fn speaks_for(&self, node: &Node) -> bool {
+        matches!(self.member(&node.metadata.name), Some(Member::Wanted(_))) && self.made(node) && !node.is_silent()
     }
 }

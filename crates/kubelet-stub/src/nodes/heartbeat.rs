@@ -7,7 +7,7 @@ use skiff_meta::time::{self, Timestamp};
 use skiff_runtime::resources::{LEASES, NODES};
 use skiff_runtime::{Api, ApiError, Connection, Feed, Informer, Key, Next, OwnerReference, Queue, Tasks, if_found};
 
-use super::{Fleet, Member, Node};
+use super::{Fleet, Node};
 
 const NAMESPACE: &str = "kube-node-lease";
 const LEASE_SECONDS: u32 = 40;
@@ -16,7 +16,7 @@ pub(super) fn start(connection: &Connection, fleet: &Fleet, nodes: &mut Feed<Nod
     let queue = Queue::default();
     let wake = queue.clone();
     nodes.on_change(move |old, new| {
-        new.filter(|_| old.is_none()).into_iter().for_each(|new| wake.add(new.metadata.key()))
+        new.filter(|_| old.is_none_or(|old| old.is_silent())).into_iter().for_each(|new| wake.add(new.metadata.key()))
     });
     let heart = Heart { fleet: fleet.clone(), nodes: nodes.informer(), leases: Api::new(connection, LEASES) };
     tasks.spawn(async move { queue.work("Lease of node", 16, |key| heart.beat(key)).await });
@@ -30,8 +30,7 @@ struct Heart {
 
 impl Heart {
     async fn beat(&self, key: Key) -> Result<Next, ApiError> {
-        let is_wanted = matches!(self.fleet.member(&key.name), Some(Member::Wanted(_)));
-        let Some(node) = self.nodes.get(&key).filter(|node| is_wanted && self.fleet.made(node)) else {
+        let Some(node) = self.nodes.get(&key).filter(|node| self.fleet.speaks_for(node)) else {
             return Ok(Next::OnChange);
         };
         let owner =

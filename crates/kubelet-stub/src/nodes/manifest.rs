@@ -1,56 +1,97 @@
-//! What a simulated node says about itself.
+//! What a node says about itself.
+
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use skiff_runtime::{Condition, Time};
+use skiff_runtime::{Condition, Taint, Time};
 
-use super::Fleet;
-use super::fleet::SIMULATED_LABEL;
-use crate::addresses;
+use super::fleet::{SIMULATED_LABEL, Shape};
+use super::{Fleet, Node};
+use crate::runtime::{Machine, RuntimeError};
 
-const CONDITIONS: [(&str, bool, &str, &str); 4] = [
-    ("MemoryPressure", false, "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
-    ("DiskPressure", false, "KubeletHasNoDiskPressure", "kubelet has no disk pressure"),
-    ("PIDPressure", false, "KubeletHasSufficientPID", "kubelet has sufficient PID available"),
-    ("Ready", true, "KubeletReady", "kubelet is posting ready status"),
+const CONDITIONS: [(&str, &str, &str); 3] = [
+    ("MemoryPressure", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
+    ("DiskPressure", "KubeletHasNoDiskPressure", "kubelet has no disk pressure"),
+    ("PIDPressure", "KubeletHasSufficientPID", "kubelet has sufficient PID available"),
 ];
 
-pub(super) fn node(fleet: &Fleet, number: usize, now: Time) -> Value {
-    let name = fleet.name(number);
-    let labels = json!({
+pub(super) fn node(fleet: &Fleet, name: &str, shape: &Shape, machine: &Machine, now: Time) -> Value {
+    let architecture = machine.info.get("architecture");
+    let mut labels = json!({
         "kubernetes.io/hostname": name,
         "kubernetes.io/os": "linux",
-        "kubernetes.io/arch": "amd64",
+        "kubernetes.io/arch": architecture,
         "beta.kubernetes.io/os": "linux",
-        "beta.kubernetes.io/arch": "amd64",
-        SIMULATED_LABEL: fleet.prefix,
+        "beta.kubernetes.io/arch": architecture,
     });
-    let size = json!({"cpu": "32", "memory": "128Gi", "ephemeral-storage": "1Ti", "pods": "110"});
-    let mut status = vital_signs(number, &name, &[], now);
-    status["capacity"] = size.clone();
-    status["allocatable"] = size;
-    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": status})
+    shape.labels.iter().for_each(|(key, value)| labels[key] = json!(value));
+    let mut metadata = json!({"name": name, "labels": labels});
+    if !fleet.is_real() {
+        metadata["labels"][SIMULATED_LABEL] = json!(fleet.name);
+        metadata["annotations"] =
+            json!(annotations(fleet, shape).into_iter().filter(|(_, it)| it.is_some()).collect::<BTreeMap<_, _>>());
+    }
+    let mut status = vital_signs(fleet, name, Ok(machine), &[], now);
+    (status["capacity"], status["allocatable"]) = (json!(machine.capacity), json!(machine.capacity));
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"taints": shape.taints}, "status": status})
 }
 
-/// The status without the size, so that a size that someone has patched in stays.
-pub(super) fn vital_signs(number: usize, name: &str, old: &[Condition], now: Time) -> Value {
-    let conditions = CONDITIONS.map(|(kind, holds, reason, message)| Condition {
-        last_heartbeat_time: Some(now),
-        ..Condition::new(kind, holds, reason, message).following(old, now)
-    });
-    json!({
-        "conditions": conditions,
-        "addresses": [
-            {"type": "InternalIP", "address": addresses::of_node(number)},
-            {"type": "Hostname", "address": name},
-        ],
-        "nodeInfo": {
-            "kubeletVersion": "v1.34.3",
-            "containerRuntimeVersion": concat!("skiff://", env!("CARGO_PKG_VERSION")),
-            "operatingSystem": "linux",
-            "architecture": "amd64",
-            "osImage": "skiff simulated node",
-            "kernelVersion": "simulated",
-            "machineID": format!("{number:032x}"),
-        },
-    })
+/// A simulated node's status leaves out the size, so that a size that someone has patched in stays.
+pub(super) fn vital_signs(
+    fleet: &Fleet,
+    name: &str,
+    machine: Result<&Machine, &RuntimeError>,
+    old: &[Condition],
+    now: Time,
+) -> Value {
+    let ready = match machine {
+        Ok(_) => Condition::new("Ready", true, "KubeletReady", "kubelet is posting ready status"),
+        Err(error) => Condition::new("Ready", false, "KubeletNotReady", &error.to_string()),
+    };
+    let conditions = CONDITIONS
+        .into_iter()
+        .map(|(kind, reason, message)| Condition::new(kind, false, reason, message))
+        .chain([ready]);
+    let conditions = conditions.map(|new| Condition { last_heartbeat_time: Some(now), ..new.following(old, now) });
+    let port = fleet.endpoint.as_ref().and_then(|endpoint| endpoint.rsplit_once(':')?.1.parse::<u16>().ok());
+    let mut status = json!({"conditions": conditions.collect::<Vec<_>>(), "daemonEndpoints": {"kubeletEndpoint": {"Port": port.unwrap_or(0)}}});
+    let Ok(Machine { address, capacity, info }) = machine else { return status };
+    status["addresses"] = json!([{"type": "InternalIP", "address": address}, {"type": "Hostname", "address": name}]);
+    status["nodeInfo"] = json!(info);
+    status["nodeInfo"]["kubeletVersion"] = json!("v1.34.3");
+    if fleet.is_real() {
+        (status["capacity"], status["allocatable"]) = (json!(capacity), json!(capacity));
+    }
+    status
+}
+
+fn annotations(fleet: &Fleet, shape: &Shape) -> BTreeMap<&'static str, Option<String>> {
+    let shape = (*shape != Shape::default()).then(|| json!(shape).to_string());
+    [("skiff/kubelet-endpoint", fleet.endpoint.clone()), ("skiff/pool", shape)].into()
+}
+
+/// What a simulated node was last given by its pool.
+pub(super) fn shape_of(node: &Node) -> Shape {
+    node.metadata.annotations.shape.as_ref().and_then(|shape| serde_json::from_str(shape).ok()).unwrap_or_default()
+}
+
+/// A patch of the status that takes back the size that the node's pool gave it, and gives it the new one.
+pub(super) fn new_size(node: &Node, machine: &Machine) -> Value {
+    let size = replacing(shape_of(node).size, &machine.capacity);
+    json!({"metadata": {"uid": node.metadata.uid}, "status": {"capacity": size, "allocatable": size}})
+}
+
+/// The same for its labels and taints. Those that others have added stay.
+pub(super) fn new_shape(fleet: &Fleet, node: &Node, shape: &Shape) -> Value {
+    let old = shape_of(node);
+    let is_pooled = |taint: &Taint| {
+        old.taints.iter().chain(&shape.taints).any(|it| (&it.key, &it.effect) == (&taint.key, &taint.effect))
+    };
+    let taints: Vec<_> = node.spec.taints.iter().filter(|taint| !is_pooled(taint)).chain(&shape.taints).collect();
+    let (labels, version) = (replacing(old.labels.clone(), &shape.labels), &node.metadata.resource_version);
+    json!({"metadata": {"resourceVersion": version, "labels": labels, "annotations": annotations(fleet, shape)}, "spec": {"taints": taints}})
+}
+
+fn replacing(old: BTreeMap<String, String>, new: &BTreeMap<String, String>) -> BTreeMap<String, Option<&String>> {
+    old.into_keys().map(|key| (key, None)).chain(new.iter().map(|(key, value)| (key.clone(), Some(value)))).collect()
 }

@@ -1,63 +1,67 @@
-//! Registers the simulated nodes, keeps them Ready, and removes those that are no longer wanted.
+//! Registers this kubelet's nodes, keeps their status fresh, and removes those that are no longer wanted.
 
 mod fleet;
 mod heartbeat;
 mod manifest;
+mod model;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
-use serde::Deserialize;
+use parking_lot::Mutex;
 use serde_json::json;
+use skiff_runtime::resources::NODES;
 use skiff_runtime::{
-    ApiError, Condition, Connection, Feed, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, Tasks, Text, Time,
-    if_found,
+    ApiError, Condition, Connection, Event, Feed, Informer, Key, Next, Queue, Recorder, Tasks, Text, Time, if_found,
 };
 use tokio::sync::watch;
 
-pub(crate) use self::fleet::{Fleet, Member};
+pub(crate) use self::fleet::{Fleet, Member, Pool, Shape};
+pub(crate) use self::model::Node;
+use self::model::SILENT;
 use crate::Error;
+use crate::runtime::{Machine, Runtime};
 
 /// Between two of these, only the Lease is renewed.
 const STATUS_PERIOD_SECONDS: i64 = 300;
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Node {
-    pub(crate) metadata: Meta,
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Status {
-    conditions: Box<[Condition]>,
-}
-
-impl Object for Node {
-    type Annotations = NoAnnotations;
-
-    fn meta(&self) -> &Meta {
-        &self.metadata
-    }
-}
+/// How often a real runtime is asked how it is.
+const CHECK_PERIOD: Duration = Duration::from_secs(2);
 
 /// The returned future ends when every node has been Ready, or when a name turns out to be taken.
-pub(crate) fn start(
+pub(crate) fn start<R: Runtime>(
     connection: &Connection,
     fleet: &Fleet,
+    runtime: Arc<R>,
+    recorder: Recorder,
     nodes: &mut Feed<Node>,
     tasks: &mut Tasks,
-) -> impl Future<Output = Result<(), Error>> + use<> {
-    let (queue, names) = (Queue::default(), (1..=fleet.size).map(|number| fleet.name(number)));
-    names.clone().for_each(|name| queue.add(Key::cluster(name)));
-    let wake = queue.clone();
-    nodes.on_touch(move |node| wake.add(node.metadata.key()));
+) -> impl Future<Output = Result<(), Error>> + use<R> {
+    let queue = Queue::default();
+    fleet.names().for_each(|name| queue.add(Key::cluster(name)));
+    let (wake, own) = (queue.clone(), fleet.clone());
+    nodes.on_change(move |old, new| {
+        old.or(new).into_iter().for_each(|node| wake.add(node.metadata.key()));
+        let wish = |node: &Node| node.metadata.annotations.simulate.clone();
+        if let Some(node) = new.filter(|new| own.speaks_for(new) && old.and_then(|old| wish(old)) != wish(new))
+            && let Some(value) = wish(node)
+        {
+            let message = format!(
+                "skiff/simulate is {value:?}, but all that a node can be is {SILENT:?}, and only a simulated one"
+            );
+            recorder.record(&NODES, &node.metadata, Event::warning("InvalidSimulation", message));
+        }
+    });
     heartbeat::start(connection, fleet, nodes, tasks);
 
-    let (progress, mut observer) = watch::channel(Progress { unready: names.collect(), taken: None });
-    let registrar = Arc::new(Registrar { fleet: fleet.clone(), nodes: nodes.informer(), progress });
+    let (progress, mut observer) = watch::channel(Progress { unready: fleet.names().collect(), taken: None });
+    let registrar = Arc::new(Registrar {
+        fleet: fleet.clone(),
+        runtime,
+        nodes: nodes.informer(),
+        progress,
+        told: Mutex::default(),
+    });
     let worker = registrar.clone();
     tasks.spawn(async move { queue.work("node", 32, |key| worker.reconcile(key)).await });
     async move {
@@ -73,83 +77,139 @@ struct Progress {
     taken: Option<Text>,
 }
 
-struct Registrar {
+struct Registrar<R> {
     fleet: Fleet,
+    runtime: Arc<R>,
     nodes: Informer<Node>,
     progress: watch::Sender<Progress>,
+    /// What this process has last said of a real machine.
+    told: Mutex<Option<Result<Machine, String>>>,
 }
 
 #[derive(Debug, PartialEq)]
 enum Duty {
     None,
-    Register(usize),
-    PostStatus(usize),
-    /// It is Ready, and its status is due again after this long.
+    Register,
+    /// Its pool, or this process's endpoint, has changed.
+    Reshape,
+    PostStatus,
+    /// Its status is right, and due again after this long.
     Rest(Duration),
+    KeepSilent,
     Remove,
     NameTaken,
 }
 
-fn duty(fleet: &Fleet, name: &str, node: Option<&Node>, now: Time) -> Duty {
+fn shape(fleet: &Fleet, name: &str) -> Shape {
+    match fleet.member(name) {
+        Some(Member::Wanted(Some(place))) => place.shape(),
+        _ => Shape::default(),
+    }
+}
+
+fn duty(fleet: &Fleet, name: &str, node: Option<&Node>, is_well: bool, now: Time) -> Duty {
+    let is_outdated = |node: &Node| {
+        node.metadata.annotations.endpoint != fleet.endpoint || manifest::shape_of(node) != shape(fleet, name)
+    };
     match (fleet.member(name), node) {
-        (Some(Member::Wanted(number)), None) => Duty::Register(number),
+        (Some(Member::Wanted(_)), None) => Duty::Register,
         (Some(Member::Wanted(_)), Some(node)) if !fleet.made(node) => Duty::NameTaken,
-        (Some(Member::Wanted(number)), Some(node)) => {
-            let ready = Condition::find(&node.status.conditions, "Ready").filter(|ready| ready.status == true.into());
+        (Some(Member::Wanted(_)), Some(node)) if node.is_silent() => Duty::KeepSilent,
+        (Some(Member::Wanted(Some(_))), Some(node)) if is_outdated(node) => Duty::Reshape,
+        (Some(Member::Wanted(_)), Some(node)) => {
+            let ready =
+                Condition::find(&node.status.conditions, "Ready").filter(|ready| ready.status == is_well.into());
             let rest = ready.and_then(|ready| now.until(ready.last_heartbeat_time?.plus(STATUS_PERIOD_SECONDS)));
-            rest.map_or(Duty::PostStatus(number), Duty::Rest)
+            rest.map_or(Duty::PostStatus, Duty::Rest)
         }
-        (Some(Member::Surplus), Some(node)) if fleet.made(node) && !node.metadata.is_deleting() => Duty::Remove,
+        (_, Some(node)) if node.is_simulated() && fleet.made(node) && !node.metadata.is_deleting() => Duty::Remove,
         _ => Duty::None,
     }
 }
 
-impl Registrar {
+impl<R: Runtime> Registrar<R> {
     async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
         self.nodes.caught_up().await?;
+        let (fleet, machine) = (&self.fleet, self.runtime.machine(&key.name).await);
         let (node, api, now) = (self.nodes.get(&key), self.nodes.api(), Time::now());
-        match (duty(&self.fleet, &key.name, node.as_deref(), now), node) {
-            (Duty::Register(number), _) => drop(api.create("", &manifest::node(&self.fleet, number, now)).await?),
-            (Duty::PostStatus(number), Some(node)) => {
-                let status = manifest::vital_signs(number, &key.name, &node.status.conditions, now);
-                api.merge_status(&key, &json!({"metadata": {"uid": node.metadata.uid}, "status": status})).await?;
+        let news = R::REAL
+            .then(|| machine.clone().map_err(|error| error.to_string()))
+            .filter(|facts| self.told.lock().as_ref() != Some(facts));
+        if let Some(Err(error)) = &news {
+            tracing::warn!("node {key} is not ready: {error}");
+        }
+        let duty = match duty(fleet, &key.name, node.as_deref(), machine.is_ok(), now) {
+            Duty::Rest(_) if news.is_some() => Duty::PostStatus,
+            duty => duty,
+        };
+        let post_status = async |node: &Node| {
+            let status = manifest::vital_signs(fleet, &key.name, machine.as_ref(), &node.status.conditions, now);
+            api.merge_status(&key, &json!({"metadata": {"uid": node.metadata.uid}, "status": status})).await
+        };
+        let is_settled = matches!(duty, Duty::Rest(_) | Duty::KeepSilent) && machine.is_ok();
+        self.progress.send_if_modified(|progress| {
+            is_settled && progress.unready.remove(&key.name) && progress.unready.is_empty()
+        });
+        match (duty, node, &machine) {
+            (Duty::Register, _, Ok(machine)) => {
+                api.create("", &manifest::node(fleet, &key.name, &shape(fleet, &key.name), machine, now)).await?;
             }
-            (Duty::Rest(rest), _) => {
-                self.progress
-                    .send_if_modified(|progress| progress.unready.remove(&key.name) && progress.unready.is_empty());
-                return Ok(Next::After(rest));
+            (Duty::Reshape, Some(node), Ok(machine)) => {
+                let shape = shape(fleet, &key.name);
+                if manifest::shape_of(&node).size != shape.size {
+                    api.patch_status(&key, &manifest::new_size(&node, machine)).await?;
+                }
+                // The annotation goes last, so that a change that was cut short is made again.
+                post_status(&node).await?;
+                api.patch(&key, &manifest::new_shape(fleet, &api.get(&key).await?, &shape)).await?;
             }
+            (Duty::PostStatus, Some(node), _) => drop(post_status(&node).await?),
+            (Duty::Rest(rest), ..) if !R::REAL => return Ok(Next::After(rest)),
             // Its Lease goes with it, and its pods once it is gone.
-            (Duty::Remove, Some(node)) => drop(if_found(api.delete(&node.metadata, json!({})).await)?),
-            (Duty::NameTaken, _) => self.progress.send_modify(|progress| progress.taken = Some(key.name)),
+            (Duty::Remove, Some(node), _) => drop(if_found(api.delete(&node.metadata, json!({})).await)?),
+            (Duty::NameTaken, ..) => self.progress.send_modify(|progress| progress.taken = Some(key.name.clone())),
             _ => {}
         }
-        Ok(Next::OnChange)
+        if news.is_some() {
+            *self.told.lock() = news;
+        }
+        Ok(R::REAL.then_some(CHECK_PERIOD).into())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::simulated::Simulated;
 
-    #[test]
-    fn only_its_own_nodes_are_kept_up_or_removed() {
-        let fleet = Fleet { prefix: "node".into(), size: 2 };
-        let made = |number, at| serde_json::from_value(manifest::node(&fleet, number, Time(at))).ok();
-        let silent = made(1, 1000).map(|node| Node { status: Status::default(), ..node });
+    #[tokio::test]
+    async fn only_its_own_nodes_are_kept_up_or_removed() {
+        let pool = Pool { name: "far".into(), count: 1, zones: vec!["a".into()], ..Pool::default() };
+        let fleet = Fleet::simulated("node", 2, &[pool]);
+        let machine =
+            Simulated::new(&fleet, Default::default(), crate::clock::Moment::now).machine("node-1").await.unwrap();
+        let made = |name, at| {
+            serde_json::from_value::<Node>(manifest::node(&fleet, name, &Shape::default(), &machine, Time(at))).ok()
+        };
+        let unknown = made("node-1", 1000).map(|node| Node { status: Default::default(), ..node });
+        let mut silent = made("node-1", 0);
+        silent.iter_mut().for_each(|node| node.metadata.annotations.simulate = Some(SILENT.into()));
         for (name, node, expected) in [
-            ("node-2", None, Duty::Register(2)),
-            ("node-1", made(1, 900), Duty::Rest(Duration::from_secs(200))),
-            ("node-1", made(1, 700), Duty::PostStatus(1)),
-            ("node-1", silent, Duty::PostStatus(1)),
+            ("node-2", None, Duty::Register),
+            ("node-1", made("node-1", 900), Duty::Rest(Duration::from_secs(200))),
+            ("node-1", made("node-1", 700), Duty::PostStatus),
+            ("node-1", unknown, Duty::PostStatus),
+            ("node-1", silent, Duty::KeepSilent),
             ("node-1", Some(Node::default()), Duty::NameTaken),
-            ("node-3", made(3, 1000), Duty::Remove),
+            ("far-1", made("far-1", 1000), Duty::Reshape),
+            ("node-3", made("node-3", 1000), Duty::Remove),
+            ("gone-1", made("gone-1", 1000), Duty::Remove),
             ("node-3", Some(Node::default()), Duty::None),
             ("node-01", None, Duty::None),
             ("node-0", None, Duty::None),
             ("other-1", None, Duty::None),
         ] {
-            assert_eq!(duty(&fleet, name, node.as_ref(), Time(1000)), expected, "{name}");
+            assert_eq!(duty(&fleet, name, node.as_ref(), true, Time(1000)), expected, "{name}");
         }
     }
 }

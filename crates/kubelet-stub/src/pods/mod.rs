@@ -1,91 +1,72 @@
 //! Runs the pods that are bound to this kubelet's nodes, and reports on them.
 
-mod lifecycle;
+mod access;
+mod admission;
+mod handlers;
+mod machine;
 mod model;
+mod plan;
+mod progress;
+mod reported;
+mod spec;
 mod status;
+mod steps;
 #[cfg(test)]
 mod tests;
+mod wiring;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
-use skiff_runtime::resources::PODS;
-use skiff_runtime::{
-    ApiError, Connection, Event, Feed, Informer, Key, Next, Queue, Recorder, Tasks, Term, Time, if_found,
-};
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use skiff_runtime::{ApiError, Event, Informer, Key, Next, Queue, Term, Text, Time, if_found};
 
-pub(crate) use self::model::{Container, Pod};
-use crate::addresses;
+pub(crate) use self::access::{Absent, Pods};
+use self::machine::{Machine, Tenant, Workshop};
+pub(crate) use self::model::{Pod, Watched};
+use self::reported::Reason;
+pub(crate) use self::spec::{Amounts, Container, Restart, Role, Spec};
+pub(crate) use self::wiring::start;
 use crate::nodes::{Fleet, Member, Node};
-use crate::runtime::Runtime;
+use crate::runtime::{Runtime, RuntimeError};
 
-const SANDBOX_RETRY: Duration = Duration::from_secs(10);
-
-pub(crate) fn start(
-    connection: &Connection,
-    fleet: &Fleet,
-    runtime: impl Runtime,
-    recorder: Recorder,
-    pods: &mut Feed<Pod>,
-    nodes: &mut Feed<Node>,
-    tasks: &mut Tasks,
-) {
-    let (queue, fleet) = (Queue::default(), fleet.clone());
-    let kubelet = Arc::new(Kubelet { fleet, runtime, recorder, pods: pods.informer(), nodes: nodes.informer(), queue });
-    kubelet.queue.measure(connection.metrics(), "pod_worker");
-    let running = connection
-        .metrics()
-        .gauge("kubelet_running_pods", "Pods on this kubelet's nodes that have not ended.", "")
-        .with(&[]);
-    let observer = Arc::downgrade(&kubelet);
-    connection.metrics().on_scrape(move || {
-        let Some(kubelet) = observer.upgrade() else { return };
-        let is_running = |pod: &&Arc<Pod>| kubelet.fleet.member(&pod.spec.node_name).is_some() && !pod.has_ended();
-        running.set(kubelet.pods.all().iter().filter(is_running).count() as i64);
-    });
-    let observer = kubelet.clone();
-    pods.on_change(move |old, new| match (old, new) {
-        (_, Some(pod)) if observer.fleet.member(&pod.spec.node_name).is_some() => {
-            observer.queue.add(pod.metadata.key())
-        }
-        (Some(pod), None) => observer.runtime.remove(&pod.metadata.uid),
-        _ => {}
-    });
-    let observer = kubelet.clone();
-    nodes.on_change(move |old, new| {
-        let came_or_went = old.xor(new).map(|node| Term::Node(node.metadata.name.clone()));
-        let pods = came_or_went.into_iter().flat_map(|node| observer.pods.find(&node));
-        pods.for_each(|pod| observer.queue.add(pod.metadata.key()));
-    });
-    tasks.spawn(async move {
-        tokio::join!(kubelet.pods.synced(), kubelet.nodes.synced());
-        // Every address in use is known before the first is handed out, those on other kubelets' nodes too.
-        kubelet.pods.all().iter().for_each(|pod| kubelet.runtime.adopt(pod));
-        kubelet.queue.work("pod", 64, |key| kubelet.reconcile(key)).await;
-    });
-}
+/// While the runtime is away, or a resize waits for room.
+const RETRY: Duration = Duration::from_secs(2);
 
 struct Kubelet<R> {
     fleet: Fleet,
-    runtime: R,
-    recorder: Recorder,
-    pods: Informer<Pod>,
+    workshop: Arc<Workshop<R>>,
+    pods: Informer<Watched<R>>,
     nodes: Informer<Node>,
-    queue: Queue,
+    /// Of uids.
+    queue: Queue<Text>,
+    /// By uid, from when a pod is seen until nothing is left of it.
+    records: Mutex<HashMap<Text, Record>>,
+}
+
+struct Record {
+    pod: Arc<Pod>,
+    is_gone: bool,
+    /// Once its node has taken it: when, and the spec whose resources it holds.
+    grant: Option<(Time, Arc<Spec>)>,
+    machine: Option<Box<Machine>>,
 }
 
 impl<R: Runtime> Kubelet<R> {
-    async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
+    async fn reconcile(&self, uid: Text) -> Result<Next, ApiError> {
         self.pods.caught_up().await?;
-        let Some(pod) = self.pods.get(&key) else { return Ok(Next::OnChange) };
-        let node = Key::cluster(pod.spec.node_name.clone());
-        match (self.fleet.member(&node.name), self.nodes.get(&node)) {
-            (Some(Member::Wanted(number)), Some(node)) if self.fleet.made(&node) => {
-                return self.run(&pod, number).await;
+        let record = self.records.lock().get(&uid).map(|record| (record.pod.clone(), record.is_gone));
+        let Some((pod, is_gone)) = record else { return Ok(Next::OnChange) };
+        let key = Key::cluster(pod.node.clone());
+        match (self.fleet.member(&key.name), self.nodes.get(&key)) {
+            (_, node) if is_gone => return self.run(pod, &node.unwrap_or_default(), true).await,
+            (Some(Member::Wanted(_)), Some(node)) if self.fleet.speaks_for(&node) => {
+                return self.run(pod, &node, false).await;
             }
             // The server confirms it, because the name may just have gone to a real node.
-            (Some(Member::Surplus), None) if if_found(self.nodes.api().get_metadata(&node).await)?.is_none() => {
+            (Some(Member::Surplus), None) if if_found(self.nodes.api().get_metadata(&key).await)?.is_none() => {
                 self.finish_deletion(&pod).await?;
             }
             _ => {}
@@ -93,30 +74,90 @@ impl<R: Runtime> Kubelet<R> {
         Ok(Next::OnChange)
     }
 
-    async fn run(&self, pod: &Pod, node_number: usize) -> Result<Next, ApiError> {
-        let (now, key, uid) = (Time::now(), pod.metadata.key(), &pod.metadata.uid);
-        let record = |event| self.recorder.record(&PODS, &pod.metadata, event);
-        let advanced = lifecycle::advance(pod, &self.runtime, now, record).await;
-        if self.pods.get(&key).is_none_or(|current| current.metadata.uid != *uid) {
-            // It left while its sandbox was being made.
-            self.runtime.remove(uid);
-            return Ok(Next::OnChange);
-        }
-        let sandbox = match advanced {
-            Ok(sandbox) => sandbox,
-            Err(error) => {
-                record(Event::warning("FailedCreatePodSandBox", format!("Failed to create pod sandbox: {error}")));
-                return Ok(Next::After(SANDBOX_RETRY));
+    async fn run(&self, pod: Arc<Pod>, node: &Node, is_gone: bool) -> Result<Next, ApiError> {
+        let (uid, now) = (&pod.metadata.uid, Time::now());
+        let is_leaving = is_gone || pod.metadata.is_deleting() || pod.has_ended();
+        let grant = self.records.lock().get(uid).and_then(|record| record.grant.clone());
+        if grant.is_none() && !is_leaving && self.admit(&pod, node, now).is_some() {
+            // The cache may be behind a label or a size that the scheduler has already seen.
+            let node = self.nodes.api().get(&node.metadata.key()).await?;
+            if let Some(refusal) = self.admit(&pod, &node, now) {
+                self.report(&pod, status::refused(&pod, &refusal, now)).await?;
+                self.workshop.tell(&pod, None, Event::warning(event_reason(&refusal), refusal.message));
+                return Ok(Next::OnChange);
             }
-        };
-        if let Some(status) = status::update(pod, sandbox.as_ref(), addresses::of_node(node_number), now) {
-            let patch = json!({"metadata": {"uid": uid}, "status": status::patch(&status)});
-            if_found(self.pods.api().merge_status(&key, &patch).await)?;
         }
-        if pod.metadata.is_deleting() {
-            self.finish_deletion(pod).await?;
+        let (taken, granted) = grant.unwrap_or_else(|| (now, pod.spec.clone()));
+        let mut tenant =
+            Tenant { pod: pod.clone(), taken, granted, resize_refusal: None, host_address: node.address(), is_gone };
+        let mut machine = self.records.lock().get_mut(uid).and_then(|record| record.machine.take()).unwrap_or_default();
+        let turn = async {
+            if !is_leaving {
+                self.regrant(&mut tenant, node, &mut machine).await?;
+            }
+            machine.turn(&self.workshop, &tenant).await
+        };
+        let turn = turn.await;
+        if let Some(record) = self.records.lock().get_mut(uid) {
+            record.machine = (R::REAL || is_leaving && !pod.has_ended() || !machine.is_at_rest()).then_some(machine);
+        }
+        let Ok(turn) = turn.inspect_err(|error| tracing::debug!("pod {}: {error}", pod.metadata.key())) else {
+            return Ok(Next::After(RETRY));
+        };
+        // Set before the writes, so that probes and restarts go on while those fail.
+        let waits_for_room = tenant.resize_refusal.is_some_and(|refusal| &*refusal.reason == "Deferred");
+        for delay in turn.rest.into_iter().chain(waits_for_room.then_some(RETRY)) {
+            self.queue.add_after(uid.clone(), delay);
+        }
+        if let Some(status) = turn.patch {
+            self.report(&pod, status).await?;
+        }
+        match (turn.is_removed, is_gone) {
+            (true, true) => drop(self.records.lock().remove(uid)),
+            (true, false) => self.finish_deletion(&pod).await?,
+            (false, _) => {}
         }
         Ok(Next::OnChange)
+    }
+
+    /// Takes the pod, or says why not.
+    fn admit(&self, pod: &Pod, node: &Node, now: Time) -> Option<Reason> {
+        let unsupported = self.workshop.runtime.unsupported(pod).map(|what| Reason::new("Unsupported", what));
+        unsupported.or_else(|| self.grant(pod, now, |others| admission::refusal(&pod.spec, node, others)))
+    }
+
+    /// Follows a change in the resources that the pod asks for.
+    async fn regrant(&self, tenant: &mut Tenant, node: &Node, machine: &mut Machine) -> Result<(), RuntimeError> {
+        let Tenant { pod, taken, granted, resize_refusal, .. } = tenant;
+        if pod.spec.containers.iter().zip(&granted.containers).all(|(new, old)| new.resources == old.resources) {
+            return Ok(());
+        }
+        *resize_refusal = self.grant(pod, *taken, |others| admission::resize_refusal(&pod.spec, node, others));
+        if resize_refusal.is_none() {
+            let old = std::mem::replace(granted, pod.spec.clone());
+            machine.resize(&*self.workshop.runtime, pod, &old).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the pod its resources, unless `refusal` objects in view of the node's other pods.
+    fn grant(&self, pod: &Pod, taken: Time, refusal: impl FnOnce(&[&Spec]) -> Option<Reason>) -> Option<Reason> {
+        let neighbours = self.pods.find(&Term::Node(pod.node.clone()));
+        let mut records = self.records.lock();
+        let others = neighbours.iter().filter(|other| !other.has_ended() && other.metadata.uid != pod.metadata.uid);
+        let others: Vec<_> =
+            others.filter_map(|other| Some(records.get(&other.metadata.uid)?.grant.as_ref()?.1.as_ref())).collect();
+        let refusal = refusal(&others);
+        if let Some(record) = records.get_mut(&pod.metadata.uid).filter(|_| refusal.is_none()) {
+            record.grant = Some((taken, pod.spec.clone()));
+        }
+        refusal
+    }
+
+    async fn report(&self, pod: &Pod, status: Value) -> Result<(), ApiError> {
+        let mut patch = json!({"metadata": {"uid": pod.metadata.uid}});
+        patch["status"] = status;
+        if_found(self.pods.api().merge_status(&pod.metadata.key(), &patch).await).map(drop)
     }
 
     async fn finish_deletion(&self, pod: &Pod) -> Result<(), ApiError> {
@@ -126,4 +167,10 @@ impl<R: Runtime> Kubelet<R> {
         }
         Ok(())
     }
+}
+
+/// An Event's reason is one of a fixed set, which a resource's name is not.
+fn event_reason(refusal: &Reason) -> &'static str {
+    let known = "OutOfpods OutOfcpu OutOfmemory OutOfephemeral-storage NodeAffinity NodePorts TaintToleration PodOSNotSupported Unsupported";
+    known.split(' ').find(|known| **known == *refusal.reason).unwrap_or("OutOfResource")
 }

@@ -1,175 +1,115 @@
-//! Pods, reduced to their containers and the status that a kubelet writes.
+//! A pod as the kubelet caches it.
 
-use std::net::IpAddr;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use skiff_runtime::{Condition, Meta, NoAnnotations, Object, Term, Text, Time};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use skiff_runtime::{Meta, Object, Term, Text};
 
-use crate::runtime::{Exit, Run, Sandbox};
+use super::reported::{Phase, Status};
+use super::spec::{Spec, WireSpec};
+use crate::runtime::Runtime;
+use crate::sharing;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
+#[serde(from = "Wire")]
 pub(crate) struct Pod {
-    pub(crate) metadata: Meta,
-    pub(crate) spec: Spec,
-    pub(super) status: Status,
+    /// Without owners and finalizers.
+    pub(crate) metadata: Meta<Annotations>,
+    pub(crate) node: Text,
+    /// The kind of its controller, or empty.
+    pub(crate) owner_kind: Text,
+    pub(crate) spec: Arc<Spec>,
+    pub(crate) status: Status,
+    /// The random end of its token volume's name, which would keep its spec from being shared.
+    pub(super) token_suffix: Option<[u8; 5]>,
+    manifest: Option<Box<Value>>,
+}
+
+/// Those that the kubelet reads.
+#[derive(Default, Deserialize)]
+pub(crate) struct Annotations {
+    #[serde(rename = "skiff/simulate")]
+    pub(crate) simulate: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Spec {
-    pub(crate) host_network: bool,
-    pub(super) node_name: Text,
-    pub(super) init_containers: Box<[Container]>,
-    pub(super) containers: Box<[Container]>,
-    pub(super) readiness_gates: Box<[ReadinessGate]>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Container {
-    pub(crate) name: Text,
-    pub(crate) image: Text,
-    restart_policy: Option<Box<str>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct ReadinessGate {
-    pub(super) condition_type: Box<str>,
-}
-
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Status {
-    pub(super) observed_generation: Option<i64>,
-    pub(super) phase: Phase,
-    pub(super) conditions: Box<[Condition]>,
-    pub(super) start_time: Option<Time>,
-    #[serde(rename = "hostIP")]
-    pub(super) host_address: Option<Box<str>>,
-    #[serde(rename = "podIP")]
-    pub(super) pod_address: Option<Box<str>>,
-    pub(super) init_container_statuses: Box<[ContainerStatus]>,
-    pub(super) container_statuses: Box<[ContainerStatus]>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) enum Phase {
-    #[default]
-    Pending,
-    Running,
-    Succeeded,
-    Failed,
-    Unknown,
-}
-
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct ContainerStatus {
-    pub(super) name: Text,
-    pub(super) image: Text,
-    #[serde(rename = "imageID")]
-    pub(super) image_id: Text,
-    #[serde(rename = "containerID")]
-    pub(super) container_id: Text,
-    pub(super) ready: bool,
-    pub(super) started: bool,
-    pub(super) restart_count: u32,
-    pub(super) state: State,
-}
-
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct State {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) waiting: Option<Waiting>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) running: Option<Running>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) terminated: Option<Box<Terminated>>,
+struct Wire {
+    metadata: Meta<Annotations>,
+    spec: WireSpec,
+    status: Status,
 }
 
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(super) struct Waiting {
-    pub(super) reason: Box<str>,
-}
-
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Running {
-    pub(super) started_at: Option<Time>,
-}
-
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Terminated {
-    pub(super) exit_code: i32,
-    pub(super) reason: Box<str>,
-    pub(super) started_at: Option<Time>,
-    pub(super) finished_at: Option<Time>,
-    #[serde(rename = "containerID")]
-    pub(super) container_id: Text,
+impl From<Wire> for Pod {
+    fn from(Wire { mut metadata, mut spec, status }: Wire) -> Self {
+        let owner_kind = sharing::text(metadata.controller().map_or("", |owner| &owner.kind));
+        (metadata.owner_references, metadata.finalizers) = Default::default();
+        metadata.namespace = sharing::text(&metadata.namespace);
+        let (node, token_suffix) = (std::mem::take(&mut spec.node_name), spec.take_token_suffix());
+        Self { metadata, node, owner_kind, spec: sharing::spec(spec.into()), status, token_suffix, manifest: None }
+    }
 }
 
 impl Pod {
-    /// In the order in which they start.
-    pub(super) fn all_containers(&self) -> impl DoubleEndedIterator<Item = &Container> {
-        self.spec.init_containers.iter().chain(&self.spec.containers)
+    /// The whole pod on a real runtime, and null on a simulated one.
+    pub(crate) fn manifest(&self) -> &Value {
+        self.manifest.as_deref().unwrap_or(&Value::Null)
     }
 
-    pub(super) fn is_init(&self, container: &Container) -> bool {
-        self.spec.init_containers.iter().any(|init| init.name == container.name)
+    /// The part of the manifest that specifies a container of any kind.
+    pub(crate) fn container_manifest(&self, name: &str) -> &Value {
+        let lists = ["initContainers", "containers", "ephemeralContainers"].map(|list| &self.manifest()["spec"][list]);
+        let mut containers = lists.into_iter().filter_map(Value::as_array).flatten();
+        containers.find(|container| container["name"] == name).unwrap_or(&Value::Null)
     }
 
-    /// Whether it is an init container and no sidecar.
-    pub(crate) fn runs_to_completion(&self, container: &Container) -> bool {
-        self.is_init(container) && container.restart_policy.as_deref() != Some("Always")
-    }
-
-    pub(super) fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         matches!(self.status.phase, Phase::Succeeded | Phase::Failed)
     }
 
-    /// The sandbox that its status describes.
-    pub(crate) fn reported_sandbox(&self) -> Option<Sandbox> {
-        let address = match self.status.pod_address.as_ref()?.parse().ok()? {
-            IpAddr::V4(address) if !self.spec.host_network => Some(address),
-            _ => None,
-        };
-        let containers = self.status.init_container_statuses.iter().chain(&self.status.container_statuses);
-        Some(Sandbox { address, runs: containers.filter_map(ContainerStatus::run).collect() })
+    /// As the kubelet's messages name a pod.
+    pub(crate) fn full_name(&self) -> String {
+        format!("{}_{}({})", self.metadata.name, self.metadata.namespace, self.metadata.uid)
     }
 }
 
-impl ContainerStatus {
-    fn run(&self) -> Option<Run> {
-        let (started, exit) = match (&self.state.running, &self.state.terminated) {
-            (Some(running), _) => (running.started_at?, None),
-            (_, Some(end)) => (end.started_at?, Some(Exit { code: end.exit_code, time: end.finished_at? })),
-            (None, None) => return None,
+/// Reads as much of a pod as the runtime needs.
+pub(crate) struct Watched<R>(pub(super) Arc<Pod>, PhantomData<R>);
+
+impl<'de, R: Runtime> Deserialize<'de> for Watched<R> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let pod = if R::REAL {
+            let manifest = Value::deserialize(input)?;
+            let slim = Pod::deserialize(&manifest).map_err(D::Error::custom)?;
+            Pod { manifest: Some(Box::new(manifest)), ..slim }
+        } else {
+            Pod::deserialize(input)?
         };
-        Some(Run {
-            name: self.name.clone(),
-            id: self.container_id.clone(),
-            image: self.image.clone(),
-            image_id: self.image_id.clone(),
-            restarts: self.restart_count,
-            started,
-            exit,
-        })
+        Ok(Self(Arc::new(pod), PhantomData))
     }
 }
 
-impl Object for Pod {
-    type Annotations = NoAnnotations;
+impl<R> Deref for Watched<R> {
+    type Target = Pod;
 
-    fn meta(&self) -> &Meta {
+    fn deref(&self) -> &Pod {
+        &self.0
+    }
+}
+
+impl<R: Runtime> Object for Watched<R> {
+    type Annotations = Annotations;
+
+    fn meta(&self) -> &Meta<Annotations> {
         &self.metadata
     }
 
     fn terms(&self) -> Vec<Term> {
-        vec![Term::Node(self.spec.node_name.clone())]
+        let needs = self.spec.needs.iter().map(|need| Term::Refers(need.source.noun(), need.key(self)));
+        needs.chain([Term::Node(self.node.clone())]).collect()
     }
 }

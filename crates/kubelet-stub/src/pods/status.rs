@@ -1,139 +1,211 @@
-//! Works out a pod's status from its sandbox.
-
-use std::net::Ipv4Addr;
+//! Works out a pod's status, and the patch that reports it.
 
 use serde_json::{Value, json};
-use skiff_runtime::{Condition, Time};
+use skiff_runtime::{Time, Truth};
 
-use super::model::{ContainerStatus, Phase, Running, State, Status, Terminated, Waiting};
-use super::{Container, Pod};
-use crate::runtime::{Run, Sandbox};
+use super::machine::Tenant;
+use super::plan::Situation;
+use super::reported::{Condition, ContainerStatus, Phase, Reason, State, Status, Terminated};
+use super::spec::{Mount, TOKEN_VOLUME};
+use super::{Container, Pod, Role};
+use crate::runtime::Purpose;
+use crate::sharing;
 
-/// The status to write, with only the kubelet's own conditions. `None` if the pod has it already.
-pub(super) fn update(pod: &Pod, sandbox: Option<&Sandbox>, host: Ipv4Addr, now: Time) -> Option<Status> {
-    let run = |container: &Container| sandbox?.run(container);
-    let is_done = |init: &Container| {
-        run(init).is_some_and(|run| !pod.runs_to_completion(init) || run.exit.is_some_and(|exit| exit.code == 0))
+const RESIZE_PENDING: &str = "PodResizePending";
+
+/// A strategic merge patch, with only the kubelet's own conditions. `None` if the pod has that status already.
+pub(super) fn patch(situation: &Situation, tenant: &Tenant) -> Option<Value> {
+    let (pod, old) = (situation.pod, &situation.pod.status);
+    if situation.is_gone || pod.has_ended() && situation.sandbox.is_none() {
+        return None;
+    }
+    let status = status(situation, tenant);
+    let drops_resize = tenant.resize_refusal.is_none() && old.condition(RESIZE_PENDING).is_some();
+    if is_reported(&status, old) && !drops_resize {
+        return None;
+    }
+    let observed = |condition| {
+        let mut condition = json!(condition);
+        condition["observedGeneration"] = json!(pod.metadata.generation);
+        condition
     };
-    let incomplete: Vec<_> = pod.spec.init_containers.iter().filter(|init| !is_done(init)).collect();
-    let waits_for = if incomplete.is_empty() { "ContainerCreating" } else { "PodInitializing" };
-    let statuses = |containers: &[Container]| {
-        containers.iter().map(|container| container_status(pod, container, run(container), waits_for)).collect()
-    };
-    let mut status = Status {
-        observed_generation: Some(pod.metadata.generation),
-        phase: phase(pod, sandbox),
-        conditions: Box::default(),
-        start_time: pod.status.start_time.or(Some(now)),
-        host_address: Some(host.to_string().into()),
-        pod_address: sandbox.map(|sandbox| sandbox.address.unwrap_or(host).to_string().into()),
-        init_container_statuses: statuses(&pod.spec.init_containers),
-        container_statuses: statuses(&pod.spec.containers),
-    };
-    status.conditions = conditions(pod, &status, &incomplete)
-        .map(|new| Condition {
-            observed_generation: status.observed_generation,
-            ..new.following(&pod.status.conditions, now)
-        })
-        .into();
-    (!is_reported(&status, &pod.status)).then_some(status)
+    let dropped = drops_resize.then(|| json!({"type": RESIZE_PENDING, "$patch": "delete"}));
+    let mut patch = json!({"observedGeneration": status.observed_generation, "phase": status.phase, "startTime": status.start_time});
+    patch["conditions"] = status.conditions.iter().map(observed).chain(dropped).collect();
+    for (one, list, address) in [("hostIP", "hostIPs", status.host_address), ("podIP", "podIPs", status.pod_address)] {
+        patch[one] = json!(address);
+        patch[list] = json!(address.map(|address| json!([{"ip": address}, {"$patch": "replace"}])));
+    }
+    for (list, statuses) in [
+        ("initContainerStatuses", &status.init_container_statuses),
+        ("containerStatuses", &status.container_statuses),
+        ("ephemeralContainerStatuses", &status.ephemeral_container_statuses),
+    ] {
+        if !statuses.is_empty() {
+            patch[list] = statuses.iter().map(|status| in_full(status, tenant)).collect();
+        }
+    }
+    if let Some(Reason { reason, message }) = &situation.progress.verdict {
+        (patch["reason"], patch["message"]) = (json!(reason), json!(message));
+    }
+    Some(patch)
 }
 
-/// The status as a strategic merge patch.
-pub(super) fn patch(status: &Status) -> Value {
-    let mut patch = json!(status);
-    for (list, address) in [("hostIPs", &status.host_address), ("podIPs", &status.pod_address)] {
-        patch[list] = json!(address.as_ref().map(|address| json!([{"ip": address}, {"$patch": "replace"}])));
+/// The status of a pod that its node does not take.
+pub(super) fn refused(pod: &Pod, Reason { reason, message }: &Reason, now: Time) -> Value {
+    let (message, generation) = (format!("Pod was rejected: {message}"), pod.metadata.generation);
+    json!({"phase": "Failed", "reason": reason, "message": message, "startTime": now, "observedGeneration": generation})
+}
+
+/// Adds what follows from the spec, and so is neither cached nor compared.
+fn in_full(status: &ContainerStatus, Tenant { pod, granted, .. }: &Tenant) -> Value {
+    let mut full = json!(status);
+    let Some(container) = granted.container(&status.name).filter(|it| it.role != Role::Ephemeral) else { return full };
+    if !status.container_id.is_empty() {
+        (full["resources"], full["allocatedResources"]) =
+            (json!(container.resources), json!(container.resources.requests));
     }
-    patch
+    let mount = |Mount { name, mount_path, read_only }: &Mount| {
+        let suffix = pod.token_suffix.as_ref().filter(|_| **name == *TOKEN_VOLUME);
+        let name = format!("{name}{}", String::from_utf8_lossy(suffix.map_or(&[], |suffix| suffix)));
+        json!({"name": name, "mountPath": mount_path, "readOnly": read_only, "recursiveReadOnly": read_only.then_some("Disabled")})
+    };
+    full["volumeMounts"] = container.volume_mounts.iter().map(mount).collect();
+    full
 }
 
 fn is_reported(new: &Status, old: &Status) -> bool {
     // A server without generation tracking drops `observedGeneration`.
-    let is_current = |seen: Option<i64>| seen.is_none() || seen == new.observed_generation;
-    let has = |new: &Condition| {
-        Condition::find(&old.conditions, &new.kind)
-            .is_some_and(|old| (old.status, &old.reason, &old.message) == (new.status, &new.reason, &new.message))
-    };
-    is_current(old.observed_generation)
-        && new.conditions.iter().all(has)
-        && (new.phase, &new.host_address, &new.pod_address) == (old.phase, &old.host_address, &old.pod_address)
-        && (&new.init_container_statuses, &new.container_statuses)
-            == (&old.init_container_statuses, &old.container_statuses)
+    old.observed_generation.is_none_or(|seen| Some(seen) == new.observed_generation)
+        && new.conditions.iter().all(|new| old.condition(&new.kind) == Some(new))
+        && (new.phase, new.host_address, new.pod_address) == (old.phase, old.host_address, old.pod_address)
+        && new.containers().eq(old.containers())
 }
 
-fn phase(pod: &Pod, sandbox: Option<&Sandbox>) -> Phase {
-    let runs = || pod.spec.containers.iter().map(|container| sandbox?.run(container));
-    if pod.has_ended() {
-        pod.status.phase
-    } else if runs().all(|run| run.is_some()) && runs().flatten().any(|run| run.exit.is_none()) {
+fn status(situation: &Situation, tenant: &Tenant) -> Status {
+    let (pod, phase) = (situation.pod, phase(situation));
+    let statuses = |list| {
+        let listed = situation.containers().filter(|(_, container)| container.list() == list);
+        listed.map(|(index, container)| container_status(situation, index, container, phase)).collect()
+    };
+    let own_address = situation.sandbox.and_then(|sandbox| sandbox.address).or(pod.status.pod_address);
+    let mut status = Status {
+        observed_generation: Some(pod.metadata.generation),
+        phase,
+        conditions: Box::default(),
+        start_time: Some(tenant.taken),
+        host_address: Some(tenant.host_address),
+        pod_address: if pod.spec.host_network { Some(tenant.host_address) } else { own_address },
+        init_container_statuses: statuses("initContainers"),
+        container_statuses: statuses("containers"),
+        ephemeral_container_statuses: statuses("ephemeralContainers"),
+    };
+    let resize = tenant.resize_refusal.as_ref().map(|why| condition(RESIZE_PENDING, true, &why.reason, &why.message));
+    let date = |new: Condition| {
+        let unchanged = pod.status.condition(&new.kind).filter(|old| old.status == new.status);
+        let since = unchanged.and_then(|old| old.last_transition_time).unwrap_or(situation.now.time());
+        Condition { last_transition_time: Some(since), ..new }
+    };
+    status.conditions = conditions(situation, &status).into_iter().chain(resize).map(date).collect();
+    status
+}
+
+/// A pod has ended only once nothing of it runs or is about to.
+fn phase(situation: &Situation) -> Phase {
+    let regular = || situation.with_role(Role::Regular);
+    let is_down = situation.sandbox.is_none_or(|sandbox| !sandbox.is_up);
+    if situation.pod.has_ended() {
+        situation.pod.status.phase
+    } else if situation.is_ending() && is_down && !situation.has_running() && situation.is_idle() {
+        let is_fine = situation.progress.verdict.is_none() && regular().all(|index| situation.has_succeeded(index));
+        if is_fine { Phase::Succeeded } else { Phase::Failed }
+    } else if regular().all(|index| situation.run(index).is_some()) {
         Phase::Running
-    } else if !pod.metadata.is_deleting() {
-        if runs().all(|run| run.is_some()) { Phase::Running } else { Phase::Pending }
-    } else if runs().all(|run| run.and_then(|run| run.exit).is_some_and(|exit| exit.code == 0)) {
-        Phase::Succeeded
     } else {
-        Phase::Failed
+        Phase::Pending
     }
 }
 
-fn container_status(pod: &Pod, container: &Container, run: Option<&Run>, waits_for: &str) -> ContainerStatus {
-    let name = container.name.clone();
-    let Some(run) = run else {
-        let state = State { waiting: Some(Waiting { reason: waits_for.into() }), ..State::default() };
+fn container_status(situation: &Situation, index: usize, container: &Container, phase: Phase) -> ContainerStatus {
+    let (track, name) = (&situation.progress.tracks[index], container.name.clone());
+    let waits = |reason| State { waiting: Some(Box::new(reason)), ..State::default() };
+    let Some(run) = situation.run(index) else {
+        let has_init = matches!(situation.pod.spec.containers[0].role, Role::Init | Role::Sidecar);
+        let usual = || Reason::new(if has_init { "PodInitializing" } else { "ContainerCreating" }, "");
+        let is_cut_off = phase == Phase::Failed && situation.pod.metadata.is_deleting();
+        let state = if is_cut_off { never_started() } else { waits(track.waiting.clone().unwrap_or_else(usual)) };
         return ContainerStatus { name, image: container.image.clone(), state, ..ContainerStatus::default() };
     };
-    let terminated = run.exit.map(|exit| Terminated {
-        exit_code: exit.code,
-        reason: if exit.code == 0 { "Completed" } else { "Error" }.into(),
-        started_at: Some(run.started),
-        finished_at: Some(exit.time),
-        container_id: run.id.clone(),
-    });
-    let running = run.exit.is_none().then_some(Running { started_at: Some(run.started) });
-    let has_succeeded = run.exit.is_some_and(|exit| exit.code == 0);
+    let is_between_runs = situation.will_start(index) && !situation.is_ending();
+    let (state, last_state) = match track.waiting.as_ref().filter(|_| is_between_runs) {
+        Some(reason) => (waits(reason.clone()), State::of(run)),
+        None => {
+            (State::of(run), situation.sandbox.and_then(|it| it.previous(&name)).map(State::of).unwrap_or_default())
+        }
+    };
     ContainerStatus {
         name,
-        image: run.image.clone(),
+        image: run.image_name.clone(),
         image_id: run.image_id.clone(),
         container_id: run.id.clone(),
-        ready: if pod.runs_to_completion(container) { has_succeeded } else { running.is_some() },
-        started: running.is_some(),
+        ready: match container.role {
+            Role::Init => situation.has_succeeded(index),
+            Role::Sidecar | Role::Regular => situation.is_started(index) && track.run.passes(Purpose::Readiness),
+            Role::Ephemeral => false,
+        },
+        started: situation.is_started(index),
         restart_count: run.restarts,
-        state: State { waiting: None, running, terminated: terminated.map(Box::new) },
+        state,
+        last_state,
     }
 }
 
-fn conditions(pod: &Pod, status: &Status, incomplete: &[&Container]) -> [Condition; 5] {
-    let ending = match status.phase {
-        Phase::Succeeded => Some("PodCompleted"),
-        Phase::Failed => Some("PodFailed"),
-        _ => None,
-    };
+fn never_started() -> State {
+    let (reason, message) =
+        ("ContainerStatusUnknown", "The container could not be located when the pod was terminated");
+    let end = Terminated { exit_code: 137, reason: reason.into(), message: message.into(), ..Terminated::default() };
+    State { terminated: Some(Box::new(end)), ..State::default() }
+}
+
+fn condition(kind: &str, holds: bool, reason: &str, message: &str) -> Condition {
+    let [kind, reason, message] = [kind, reason, message].map(sharing::text);
+    Condition { kind, status: holds.into(), reason, message, last_transition_time: None }
+}
+
+fn conditions(situation: &Situation, status: &Status) -> [Condition; 5] {
+    let pod = situation.pod;
     // True unless something is named.
     let unless = |kind, reason, lead: &str, names: Vec<&str>| match names[..] {
-        [] => Condition::new(kind, true, "", ""),
-        _ => Condition::new(kind, false, reason, &format!("{lead}: [{}]", names.join(" "))),
+        [] => condition(kind, true, "", ""),
+        _ => condition(kind, false, reason, &format!("{lead}: [{}]", names.join(" "))),
     };
-    let incomplete = incomplete.iter().map(|init| &*init.name).collect();
-    let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
-    let unready = containers.filter(|container| !container.ready).map(|container| &*container.name).collect();
-    let containers_ready = match ending {
-        Some(reason) => Condition::new("ContainersReady", false, reason, ""),
-        None => unless("ContainersReady", "ContainersNotReady", "containers with unready status", unready),
+    let incomplete = status.init_container_statuses.iter().skip(situation.awaited().unwrap_or(usize::MAX));
+    let incomplete = incomplete.map(|init| &*init.name).collect();
+    let initialized = match status.phase {
+        Phase::Succeeded => condition("Initialized", true, "PodCompleted", ""),
+        _ => unless("Initialized", "ContainersNotInitialized", "containers with incomplete status", incomplete),
     };
-    let ready = if containers_ready.status == true.into() {
-        let gates = pod.spec.readiness_gates.iter().map(|gate| &*gate.condition_type);
-        let closed = gates.filter(|gate| !Condition::holds(&pod.status.conditions, gate)).collect();
-        unless("Ready", "ReadinessGatesNotReady", "readiness gates that are not true", closed)
-    } else {
-        Condition { kind: "Ready".into(), ..containers_ready.clone() }
+    let lasting = situation.containers().zip(status.containers());
+    let lasting = lasting.filter(|((_, container), _)| matches!(container.role, Role::Sidecar | Role::Regular));
+    let unready = lasting.filter(|(_, status)| !status.ready).map(|(_, status)| &*status.name).collect();
+    let containers_ready = match status.phase {
+        Phase::Succeeded => condition("ContainersReady", false, "PodCompleted", ""),
+        Phase::Failed => condition("ContainersReady", false, "PodFailed", ""),
+        _ => unless("ContainersReady", "ContainersNotReady", "containers with unready status", unready),
     };
-    [
-        Condition::new("PodReadyToStartContainers", status.pod_address.is_some() && ending.is_none(), "", ""),
-        unless("Initialized", "ContainersNotInitialized", "containers with incomplete status", incomplete),
-        ready,
-        containers_ready,
-        Condition::new("PodScheduled", true, "", ""),
-    ]
+    let closed = pod.spec.readiness_gates.iter().filter_map(|gate| match pod.status.condition(gate) {
+        None => Some(format!("corresponding condition of pod readiness gate {gate:?} does not exist.")),
+        Some(Condition { status: Truth::True, .. }) => None,
+        Some(Condition { status, .. }) => {
+            Some(format!("the status of pod readiness gate {gate:?} is not \"True\", but {status:?}"))
+        }
+    });
+    let closed = closed.collect::<Vec<_>>().join(", ");
+    let ready = match containers_ready.status {
+        Truth::True if !closed.is_empty() => condition("Ready", false, "ReadinessGatesNotReady", &closed),
+        _ => Condition { kind: sharing::text("Ready"), ..containers_ready.clone() },
+    };
+    let has_sandbox = situation.sandbox.is_some_and(|sandbox| sandbox.is_up);
+    let sandbox = condition("PodReadyToStartContainers", has_sandbox, "", "");
+    [sandbox, initialized, ready, containers_ready, condition("PodScheduled", true, "", "")]
 }

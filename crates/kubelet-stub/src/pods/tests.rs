@@ -1,86 +1,351 @@
-//! Takes pods through their lives on the simulated runtime.
+//! Takes pods through their lives on the simulated runtime, with the clock paused.
 
-use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::time::Duration;
 
+use futures::{FutureExt, TryStreamExt};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use skiff_runtime::{Condition, Time};
+use skiff_runtime::resources::NODES;
+use skiff_runtime::{ClientOptions, Connection, Feed, Text, Time, View};
+use tokio::sync::Notify;
+use tokio::time::Instant;
 
-use super::{Pod, lifecycle, status};
-use crate::runtime::Runtime;
+use super::machine::{Machine, Tenant, Workshop};
+use super::{Pod, Watched};
+use crate::Profile;
+use crate::clock::Moment;
+use crate::nodes::Fleet;
+use crate::runtime::{LogOptions, Runtime};
 use crate::simulated::Simulated;
+use crate::sources::Sources;
 
-const HOST: Ipv4Addr = Ipv4Addr::new(172, 30, 0, 1);
+const EPOCH: i64 = 1_000_000;
+/// These pods refer to nothing, so it is never dialled.
+const KUBECONFIG: &str = "{current-context: c, contexts: [{name: c, context: {cluster: c}}],
+  clusters: [{name: c, cluster: {server: 'https://127.0.0.1:1', insecure-skip-tls-verify: true}}]}";
 
-fn manifest(uid: &str) -> Value {
-    let init = json!([{"name": "setup", "image": "a"}, {"name": "proxy", "image": "b", "restartPolicy": "Always"}]);
-    json!({"metadata": {"uid": uid}, "spec": {"initContainers": init, "containers": [{"name": "web", "image": "c"}]}})
+fn clock() -> Moment {
+    thread_local!(static START: Instant = Instant::now());
+    Moment::from(Time(EPOCH)) + START.with(Instant::elapsed)
 }
 
-fn decode(pod: &Value) -> Pod {
-    serde_json::from_value(pod.clone()).unwrap()
+/// A kubelet with one pod at a time, which stands in for the server.
+struct Bench {
+    workshop: Arc<Workshop<Simulated>>,
+    machine: Machine,
+    woken: Arc<(Notify, Mutex<Option<Moment>>)>,
+    events: Arc<Mutex<Vec<&'static str>>>,
+    turns: usize,
 }
 
-/// One turn of the kubelet, with `pod` standing in for the server. Returns what happened, or "" if nothing did.
-async fn turn(runtime: &Simulated, pod: &mut Value) -> String {
-    let (seen, events) = (decode(pod), Mutex::new(Vec::new()));
-    let sandbox = lifecycle::advance(&seen, runtime, Time(5), |event| events.lock().push(event)).await.unwrap();
-    let events = events.into_inner().into_iter().filter(|event| matches!(event.reason, "Started" | "Killing"));
-    let mut story: Vec<_> = events.map(|event| event.message).collect();
-    if let Some(status) = status::update(&seen, sandbox.as_ref(), HOST, Time(5)) {
-        let ready = Condition::find(&status.conditions, "Ready").unwrap();
-        story.push(format!("{:?} {:?} {}", status.phase, ready.status, ready.reason).trim().to_owned());
-        pod["status"] = json!(status);
+impl Bench {
+    async fn new(profile: &str) -> Self {
+        let options = ClientOptions { component: "test", qps: None, burst: None };
+        let connection = Connection::from_yaml(KUBECONFIG, options).await.unwrap();
+        let runtime =
+            Simulated::new(&Fleet::simulated("node", 1, &[]), Profile::parse("test", profile).unwrap(), clock);
+        let (woken, events) = (Arc::<(Notify, Mutex<Option<Moment>>)>::default(), Arc::<Mutex<Vec<_>>>::default());
+        let (alarm, told) = (woken.clone(), events.clone());
+        let wake = Arc::new(move |_: &Text, delay: Duration| {
+            let mut due = alarm.1.lock();
+            *due = Some(due.map_or(clock() + delay, |due| due.min(clock() + delay)));
+            alarm.0.notify_one();
+        });
+        runtime.watch(wake.clone()).now_or_never();
+        let sources = Sources::by_name(&connection, Feed::new(&connection, NODES, View::All).informer());
+        let record = Box::new(move |_: &Pod, event: skiff_runtime::Event| told.lock().push(event.reason));
+        let workshop = Arc::new(Workshop { runtime: Arc::new(runtime), sources, record, wake, clock });
+        Self { workshop, machine: Machine::default(), woken, events, turns: 0 }
     }
-    story.join("; ")
+
+    /// Lets so many seconds pass. Returns each status that was written, with its second.
+    async fn live(&mut self, pod: &mut Value, seconds: u64) -> String {
+        let (begun, mut story) = (clock(), Vec::new());
+        let end = begun + Duration::from_secs(seconds);
+        loop {
+            let seen = decode(pod);
+            let (taken, granted) = (seen.status.start_time.unwrap_or(clock().time()), seen.spec.clone());
+            let host_address = [172, 30, 0, 1].into();
+            let tenant = Tenant { pod: seen, taken, granted, resize_refusal: None, host_address, is_gone: false };
+            *self.woken.1.lock() = None;
+            let turn = self.machine.turn(&self.workshop, &tenant).await.unwrap();
+            self.turns += 1;
+            if self.machine.is_at_rest() {
+                self.machine = Machine::default();
+            }
+            if let Some(status) = turn.patch {
+                pod["status"] = status;
+                story.push(format!("{}: {}", begun.until(clock()).as_secs(), summary(&pod["status"])));
+                story.dedup();
+                continue;
+            }
+            turn.rest.into_iter().for_each(|rest| (self.workshop.wake)(&Text::default(), rest));
+            while self.woken.1.lock().is_none_or(|due| due > clock()) {
+                if clock() >= end {
+                    return story.join("; ");
+                }
+                let due = self.woken.1.lock().map_or(end, |due| due.min(end));
+                drop(tokio::time::timeout(clock().until(due), self.woken.0.notified()).await);
+            }
+        }
+    }
 }
 
-#[tokio::test]
-async fn a_pod_starts_in_order_follows_its_spec_and_stops_in_reverse() {
-    type Change = fn(&mut Value);
-    let steps: [(Change, &str); 6] = [
-        (|_| {}, "Started container setup; Started container proxy; Started container web; Running True"),
-        (|_| {}, ""),
-        (
-            |pod| pod["spec"]["containers"][0]["image"] = json!("d"),
-            "Container web definition changed, will be restarted; Started container web; Running True",
-        ),
-        (
-            |pod| pod["spec"]["readinessGates"] = json!([{"conditionType": "lb"}]),
-            "Running False ReadinessGatesNotReady",
-        ),
-        (
-            |pod| pod["metadata"]["deletionTimestamp"] = json!(Time(9)),
-            "Stopping container web; Stopping container proxy; Succeeded False PodCompleted",
-        ),
-        (|_| {}, ""),
+fn decode(pod: &Value) -> Arc<Pod> {
+    serde_json::from_value::<Watched<Simulated>>(pod.clone()).unwrap().0
+}
+
+/// Such as `Running ready Completed up*1`: phase, readiness, and each container's state and restarts.
+fn summary(status: &Value) -> String {
+    let lists = ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"];
+    let containers = lists.iter().filter_map(|list| status[list].as_array()).flatten().map(|container| {
+        let (waiting, ended) = (&container["state"]["waiting"], &container["state"]["terminated"]);
+        let code = ended["exitCode"].as_i64().filter(|code| *code > 0).map(|code| format!("({code})"));
+        let restarts = container["restartCount"].as_u64().filter(|count| *count > 0).map(|count| format!("*{count}"));
+        let state = waiting["reason"].as_str().or(ended["reason"].as_str()).unwrap_or("up");
+        format!("{state}{}{}", code.unwrap_or_default(), restarts.unwrap_or_default())
+    });
+    let ready = (status["conditions"][2]["status"] == "True").then_some("ready");
+    let heads = [status["phase"].as_str(), status["reason"].as_str(), ready].into_iter().flatten();
+    heads.filter(|word| !word.is_empty()).map(String::from).chain(containers).collect::<Vec<_>>().join(" ")
+}
+
+/// A pod with the container `web`, changed by YAML such as `web.image: a, simulate: crash, delete: 30`.
+fn pod(changes: &str) -> Value {
+    let mut pod =
+        json!({"metadata": {"name": "a", "uid": "a"}, "spec": {"containers": [{"name": "web", "image": "web"}]}});
+    change(&mut pod, changes);
+    pod
+}
+
+fn change(pod: &mut Value, changes: &str) {
+    for (path, value) in serde_saphyr::from_str::<serde_json::Map<_, _>>(&format!("{{{changes}}}")).unwrap() {
+        match path.split_once('.') {
+            Some(("web", field)) => pod["spec"]["containers"][0][field] = value,
+            Some((part, field)) => pod[part][field] = value,
+            None if path == "delete" => {
+                pod["metadata"]["deletionTimestamp"] = json!(clock().time());
+                pod["metadata"]["deletionGracePeriodSeconds"] = value;
+            }
+            None => pod["metadata"]["annotations"] = json!({"skiff/simulate": value}),
+        }
+    }
+}
+
+const INIT: &str = "spec.initContainers: [{name: setup, image: a}, {name: proxy, image: b, restartPolicy: Always}]";
+const JOB: &str = "spec.restartPolicy: Never, metadata.ownerReferences: [{kind: Job, controller: true}]";
+
+/// Each act changes the pod, lets seconds pass, and expects these statuses.
+type Act<'a> = (&'a str, u64, &'a str);
+
+async fn check(profile: &str, acts: &[Act<'_>]) -> Bench {
+    let (mut bench, mut pod) = (Bench::new(profile).await, pod(""));
+    // Each story begins on a whole second.
+    tokio::time::sleep(clock().until(clock().time().plus(1).into())).await;
+    for (changes, seconds, expected) in acts {
+        change(&mut pod, changes);
+        assert_eq!(bench.live(&mut pod, *seconds).await, *expected, "after {changes:?} in {acts:?}");
+    }
+    bench
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_healthy_pod_costs_one_write_and_no_timer() {
+    let probes = "web.livenessProbe: {tcpSocket: {port: 80}}, web.readinessProbe: {tcpSocket: {port: 80}, initialDelaySeconds: 9}";
+    let bench = check("", &[(probes, 3600, "0: Running ready up")]).await;
+    assert_eq!((bench.turns, &bench.events.lock()[..]), (2, &["Pulled", "Created", "Started"][..]));
+    assert!(bench.machine.is_at_rest());
+}
+
+#[tokio::test(start_paused = true)]
+async fn pods_follow_their_spec() {
+    let gate = "spec.readinessGates: [{conditionType: lb}]";
+    let stories: &[&[Act]] = &[
+        &[
+            (INIT, 5, "0: Running ready Completed up up"),
+            ("web.image: other", 5, "0: Running ready Completed up up*1"),
+            ("web.image: third", 5, "0: Running ready Completed up up*2"),
+            ("spec.ephemeralContainers: [{name: debug, image: d}]", 5, "0: Running ready Completed up up*2 up"),
+            ("delete: 30", 5, "0: Succeeded Completed Completed Completed*2 Completed"),
+        ],
+        &[(gate, 5, "0: Running up")],
+        &[(JOB, 5, "0: Succeeded Completed")],
+        &[(&format!("{JOB}, {INIT}"), 5, "0: Succeeded Completed Completed Completed")],
+        &[("spec.restartPolicy: Never, web.command: [echo, hello]", 5, "0: Succeeded Completed")],
+        &[("spec.restartPolicy: Never, web.command: [sh, -c, sleep 3600]", 5, "0: Running ready up")],
+        &[("spec.activeDeadlineSeconds: 7", 20, "0: Running ready up; 7: Failed DeadlineExceeded Completed")],
+        &[("delete: 30", 5, "0: Failed ContainerStatusUnknown(137)")],
+        &[("web.image: 'Not Valid'", 5, "0: Pending InvalidImageName"), ("web.image: ok", 5, "0: Running ready up")],
+        &[
+            (
+                "web.lifecycle: {postStart: {sleep: {seconds: 2}}, preStop: {sleep: {seconds: 4}}}",
+                5,
+                "0: Running up; 2: Running ready up",
+            ),
+            ("delete: 30", 9, "4: Succeeded Completed"),
+        ],
     ];
-    let (runtime, mut pod) = (Simulated::default(), manifest("a"));
-    for (change, expected) in steps {
-        change(&mut pod);
-        assert_eq!(turn(&runtime, &mut pod).await, expected);
+    for acts in stories {
+        check("", acts).await;
     }
-    assert_eq!(pod["status"]["containerStatuses"][0]["restartCount"], 1);
 }
 
-#[tokio::test]
-async fn a_pod_deleted_before_it_started_fails_without_starting() {
-    let mut pod = manifest("a");
-    pod["metadata"]["deletionTimestamp"] = json!(Time(9));
-    assert_eq!(turn(&Simulated::default(), &mut pod).await, "Failed False PodFailed");
+#[tokio::test(start_paused = true)]
+async fn faults_show_and_mend() {
+    let (healthy, mend) = (("", 5, "0: Running ready up"), "simulate: null");
+    let backing_off = "0: Running CrashLoopBackOff*1; 10: Running CrashLoopBackOff*2; 30: Running CrashLoopBackOff*3";
+    let pulling =
+        "0: Pending ErrImagePull; 2: Pending ImagePullBackOff; 10: Pending ErrImagePull; 12: Pending ImagePullBackOff";
+    let liveness = "web.livenessProbe: {exec: {command: [x]}, periodSeconds: 2}, spec.terminationGracePeriodSeconds: 3";
+    let replica = "metadata.ownerReferences: [{kind: ReplicaSet, controller: true}]";
+    let stories: &[&[Act]] = &[
+        &[("simulate: crash", 60, backing_off), (mend, 5, "0: Running ready up*4")],
+        &[healthy, ("simulate: oom", 5, "0: Running CrashLoopBackOff*1"), (mend, 5, "0: Running ready up*2")],
+        &[("simulate: image-pull", 25, pulling), (mend, 5, "0: Running ready up")],
+        &[healthy, ("simulate: image-pull", 1, "0: Running ErrImagePull"), (mend, 5, "0: Running ready up*1")],
+        &[("simulate: unready", 60, "0: Running up"), (mend, 5, "0: Running ready up")],
+        &[("simulate: fail", 60, "0: Failed Error(1)")],
+        &[(&format!("simulate: fail, {replica}"), 60, "0: Running ready up; 10: Failed Error(1)")],
+        &[(&format!("simulate: oom, {JOB}"), 60, "0: Failed OOMKilled(137)")],
+        &[(&format!("simulate: hang, {JOB}"), 600, "0: Running ready up"), (mend, 5, "0: Succeeded Completed")],
+        &[("simulate: hang", 5, "0: Running ready up"), ("delete: 30", 60, "30: Failed Error(137)")],
+        &[
+            ("simulate: hang", 5, "0: Running ready up"),
+            ("delete: 30", 5, ""),
+            ("delete: 3", 9, "3: Failed Error(137)"),
+        ],
+        &[("simulate: hang", 5, "0: Running ready up"), ("delete: 30", 5, ""), (mend, 9, "0: Succeeded Completed")],
+        &[(&format!("simulate: hang, {liveness}"), 10, "0: Running ready up; 7: Running ready up*1")],
+        &[
+            (
+                &format!("simulate: 'crash,container=setup', {INIT}"),
+                5,
+                "0: Pending CrashLoopBackOff*1 PodInitializing PodInitializing",
+            ),
+            (mend, 5, "0: Running ready Completed*2 up up"),
+        ],
+        &[(
+            &format!("simulate: 'crash,container=setup', {JOB}, {INIT}"),
+            5,
+            "0: Failed Error(1) PodInitializing PodInitializing",
+        )],
+    ];
+    for acts in stories {
+        check("", acts).await;
+    }
+    let typo = check("", &[("simulate: crush", 60, "0: Running ready up")]).await;
+    assert_eq!(typo.events.lock().iter().filter(|reason| **reason == "InvalidSimulation").count(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
+async fn a_profile_gives_steps_their_time() {
+    let slow = "pods: [{delays: {pull: 2s, start: 1s, ready: 4s, run: 6s, stop: 3s}}]";
+    let creating = "0: Pending ContainerCreating";
+    let probes =
+        "web.startupProbe: {tcpSocket: {port: 1}, periodSeconds: 3}, web.readinessProbe: {tcpSocket: {port: 1}}";
+    let impatient = "web.startupProbe: {tcpSocket: {port: 1}, periodSeconds: 1, failureThreshold: 2}";
+    let stories: &[(&str, &[Act])] = &[
+        (
+            slow,
+            &[
+                ("", 60, &format!("{creating}; 3: Running up; 7: Running ready up")),
+                ("delete: 30", 9, "3: Succeeded Completed"),
+            ],
+        ),
+        (slow, &[(probes, 60, &format!("{creating}; 3: Running up; 9: Running ready up"))]),
+        (slow, &[(impatient, 9, &format!("{creating}; 3: Running up; 7: Running Completed; 8: Running up*1"))]),
+        (slow, &[(JOB, 60, &format!("{creating}; 3: Running up; 7: Running ready up; 9: Succeeded Completed"))]),
+        (
+            "pods: [{delays: {pull: 1h}}]",
+            &[("", 5, creating), ("delete: 30", 5, "0: Failed ContainerStatusUnknown(137)")],
+        ),
+        ("pods: [{exitCode: 3, match: {image: 'w*'}}]", &[(JOB, 5, "0: Failed Error(3)")]),
+        ("pods: [{exitCode: 3, match: {namespace: other}}]", &[(JOB, 5, "0: Succeeded Completed")]),
+        ("pods: [{fault: crash}]", &[("simulate: none", 5, "0: Running ready up")]),
+        (
+            "pods: [{memory: 2Gi}]",
+            &[(&format!("web.resources: {{limits: {{memory: 1Gi}}}}, {JOB}"), 5, "0: Failed OOMKilled(137)")],
+        ),
+        // A long run wipes out the back-off.
+        (
+            "pods: [{fault: crash, delays: {run: 10m}}]",
+            &[("", 1300, "0: Running ready up; 600: Running ready up*1; 1200: Running ready up*2")],
+        ),
+    ];
+    for (profile, acts) in stories {
+        check(profile, acts).await;
+    }
+    let turns = async |seconds| check(slow, &[(probes, seconds, stories[1].1[0].2)]).await.turns;
+    assert_eq!(turns(20).await, turns(2000).await, "a probe that has settled still ticks");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_seed_picks_the_same_pods_to_fail() {
+    let failures = async |seed| {
+        let (mut bench, mut failed) =
+            (Bench::new(&format!("{{seed: {seed}, pods: [{{failureRate: 25%}}]}}")).await, Vec::new());
+        for number in 0..200 {
+            let mut pod = pod(&format!("{JOB}, metadata.name: p{number}, metadata.uid: p{number}"));
+            failed.extend(bench.live(&mut pod, 0).await.contains("Failed").then_some(number));
+        }
+        failed
+    };
+    let first = failures(1).await;
+    assert!((30..70).contains(&first.len()), "{first:?}");
+    assert_eq!(first, failures(1).await);
+    assert_ne!(first, failures(2).await);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_restart_changes_no_pod_and_doubles_no_address() {
-    let (before, after) = (Simulated::default(), Simulated::default());
-    let mut pods: Vec<_> = (0..600).map(|number| manifest(&number.to_string())).collect();
+    let kinds = [INIT, JOB, "simulate: crash", "simulate: unready"];
+    let mut pods: Vec<_> =
+        (0..600).map(|number| pod(&format!("metadata.uid: p{number}, {}", kinds[number / 2 % 4]))).collect();
+    let (mut before, mut after) = (Bench::new("").await, Bench::new("").await);
     for pod in pods.iter_mut().step_by(2) {
-        turn(&before, pod).await;
+        before.live(pod, 0).await;
+        before.machine = Machine::default();
     }
-    pods.iter().for_each(|pod| after.adopt(&decode(pod)));
+    let seen: Vec<_> = pods.iter().map(decode).collect();
+    after.workshop.runtime.adopt(&seen.iter().map(|pod| &**pod).collect::<Vec<_>>()).await.unwrap();
     for (number, pod) in pods.iter_mut().enumerate() {
-        assert_eq!(turn(&after, pod).await.is_empty(), number % 2 == 0);
+        assert_eq!(after.live(pod, 0).await.is_empty(), number % 2 == 0, "{pod}");
+        after.machine = Machine::default();
     }
     let addresses: foldhash::HashSet<_> = pods.iter().map(|pod| pod["status"]["podIP"].as_str().unwrap()).collect();
     assert_eq!(addresses.len(), pods.len());
+}
+
+#[test]
+fn pods_of_one_template_share_their_spec() {
+    let replica = |node: &str, suffix: &str| {
+        let name = format!("name: kube-api-access-{suffix}");
+        decode(&pod(&format!("spec.nodeName: {node}, spec.volumes: [{{{name}}}], web.volumeMounts: [{{{name}}}]")))
+    };
+    assert!(Arc::ptr_eq(&replica("one", "abcde").spec, &replica("two", "fghij").spec));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_log_is_cut_as_asked_and_followed_to_its_end() {
+    let mut bench = Bench::new("pods: [{logs: [a, b], logEvery: 2s, delays: {run: 9s}}]").await;
+    let mut job = pod(JOB);
+    bench.live(&mut job, 5).await;
+    let (runtime, seen) = (bench.workshop.runtime.clone(), decode(&job));
+    let run = runtime.inspect(&seen).await.unwrap().unwrap().runs.remove(0);
+    let read = async |options| {
+        let chunks: Vec<_> = runtime.logs(&seen, &run, options).await.unwrap().try_collect().await.unwrap();
+        String::from_utf8(chunks.concat()).unwrap()
+    };
+    let (all, since) = (LogOptions::default(), skiff_meta::time::Timestamp::from_second(EPOCH + 2).ok());
+    for (options, expected) in [
+        (all, "a\nb\na\nb\n"),
+        (LogOptions { tail: Some(3), ..all }, "b\na\nb\n"),
+        (LogOptions { since, ..all }, "a\nb\n"),
+        (LogOptions { tail: Some(1), timestamps: true, ..all }, "1970-01-12T13:46:44.000000000Z b\n"),
+    ] {
+        assert_eq!(read(options).await, expected);
+    }
+    let (followed, _) = tokio::join!(read(LogOptions { follow: true, tail: Some(0), ..all }), bench.live(&mut job, 60));
+    assert_eq!(followed, "a\nb\n");
 }

@@ -1,0 +1,223 @@
+//! What the state machine remembers of a pod beyond what its runtime shows: failures, back-off and probe results.
+
+use std::time::Duration;
+
+use skiff_runtime::{Backoff, Text};
+
+use super::Pod;
+use super::handlers::Probe;
+use super::plan::{Cause, Step};
+use super::reported::Reason;
+use crate::clock::{Moment, seconds};
+use crate::runtime::{Purpose, Run};
+
+pub(super) const RESTARTS: Backoff = Backoff { first: Duration::from_secs(10), limit: Duration::from_secs(300) };
+const SET_UP: Backoff = Backoff { first: Duration::from_millis(500), limit: RETRY };
+const RETRY: Duration = Duration::from_secs(8);
+/// How long `ErrImagePull` shows before `ImagePullBackOff` does.
+const PULL_ERROR_SHOWN: Duration = Duration::from_secs(2);
+/// How often a real node reads again what its pods' volumes hold.
+const VOLUME_REFRESH: Duration = Duration::from_secs(15);
+
+pub(super) const PROBES: [Purpose; 3] = [Purpose::Startup, Purpose::Liveness, Purpose::Readiness];
+
+#[derive(Default)]
+pub(super) struct Progress {
+    /// The steps that are going on in the background.
+    pub(super) busy: Vec<Step>,
+    /// In the order of the spec's containers.
+    pub(super) tracks: Vec<Track>,
+    pub(super) is_mounted: bool,
+    pub(super) mount: Retry,
+    pub(super) sandbox: Retry,
+    /// Whether the sandbox that is down has been cleared away.
+    pub(super) is_sandbox_stopped: bool,
+    pub(super) is_removed: bool,
+    /// Why the pod fails, whatever its containers do.
+    pub(super) verdict: Option<Reason>,
+    /// When the grace period of a pod that is ending runs out.
+    pub(super) kill_at: Option<Moment>,
+}
+
+#[derive(Default)]
+pub(super) struct Retry {
+    pub(super) at: Moment,
+    failures: u32,
+}
+
+impl Retry {
+    fn note(&mut self, has_failed: bool, backoff: Backoff, now: Moment) {
+        self.failures = if has_failed { self.failures.saturating_add(1) } else { 0 };
+        self.at = if has_failed { now + backoff.after(self.failures) } else { Moment::default() };
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Track {
+    /// Why it has not been started, or not again.
+    pub(super) waiting: Option<Reason>,
+    pub(super) has_image: bool,
+    pub(super) pull: Retry,
+    /// When a failed pull is to be reported as a back-off.
+    pub(super) pull_backs_off: Option<Moment>,
+    pub(super) retry_at: Moment,
+    /// The restarts that no longer count towards its back-off.
+    pub(super) forgiven: u32,
+    pub(super) owes_post_start: bool,
+    pub(super) run: RunTrack,
+}
+
+/// Starts afresh with each run.
+#[derive(Default)]
+pub(super) struct RunTrack {
+    id: Text,
+    /// In the order of `PROBES`.
+    probes: [Probing; 3],
+    /// Why it must be stopped.
+    pub(super) doom: Option<Cause>,
+    /// Its stop has been announced, and its `preStop` hook called.
+    pub(super) is_warned: bool,
+    pub(super) stop_at: Moment,
+    pub(super) owes_resize: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Probing {
+    /// `None` until a threshold has been reached.
+    pub(super) passes: Option<bool>,
+    /// `None` while no attempts are needed.
+    pub(super) due: Option<Moment>,
+    /// How often in a row `latest` has been the result.
+    streak: u32,
+    latest: bool,
+}
+
+impl RunTrack {
+    pub(super) fn probing(&self, purpose: Purpose) -> Probing {
+        self.probes[purpose as usize]
+    }
+
+    pub(super) fn passes(&self, purpose: Purpose) -> bool {
+        self.probing(purpose).passes == Some(true)
+    }
+
+    /// Takes an answer that needs no attempts. Returns whether it is news.
+    pub(super) fn settle(&mut self, purpose: Purpose, passes: bool) -> bool {
+        let settled = Probing { passes: Some(passes), streak: 1, latest: passes, due: None };
+        let before = std::mem::replace(&mut self.probes[purpose as usize], settled);
+        before.streak == 0 || before.latest != passes
+    }
+
+    pub(super) fn rest(&mut self, purpose: Purpose) {
+        self.probes[purpose as usize].due = None;
+    }
+
+    pub(super) fn schedule(&mut self, purpose: Purpose, probe: &Probe, run: &Run) {
+        let first = Moment::from(run.started) + seconds(probe.initial_delay_seconds);
+        self.probes[purpose as usize].due.get_or_insert(first);
+    }
+
+    fn note(&mut self, purpose: Purpose, probe: &Probe, passed: bool, now: Moment) {
+        let probing = &mut self.probes[purpose as usize];
+        probing.streak = if probing.latest == passed { probing.streak.saturating_add(1) } else { 1 };
+        (probing.latest, probing.due) = (passed, Some(now + seconds(probe.period_seconds.max(1))));
+        if probing.streak >= if passed { probe.success_threshold } else { probe.failure_threshold } {
+            probing.passes = Some(passed);
+            if !passed && purpose != Purpose::Readiness {
+                self.doom.get_or_insert(Cause::Unhealthy(purpose));
+            }
+        }
+    }
+}
+
+impl Track {
+    /// A run that the status already tells of keeps what its probes had found, so that a restart of the kubelet does not show.
+    pub(super) fn follow(&mut self, pod: &Pod, run: &Run) {
+        if self.run.id == run.id {
+            return;
+        }
+        self.run = RunTrack { id: run.id.clone(), ..RunTrack::default() };
+        let Some(told) = pod.status.container(&run.name).filter(|told| told.container_id == run.id) else { return };
+        self.run.probes[Purpose::Startup as usize].passes = told.started.then_some(true);
+        self.run.probes[Purpose::Readiness as usize].passes = told.ready.then_some(true);
+    }
+
+    /// Lets it start again at once.
+    pub(super) fn forgive(&mut self, run: Option<&Run>) {
+        self.forgiven = run.map_or(0, |run| run.restarts);
+        (self.pull, self.retry_at, self.pull_backs_off, self.has_image) = Default::default();
+    }
+
+    fn is_at_rest(&self) -> bool {
+        let RunTrack { probes, doom, owes_resize, .. } = &self.run;
+        (self.waiting.is_none() && self.forgiven == 0 && !self.owes_post_start && doom.is_none() && !owes_resize)
+            && probes.iter().all(|probing| probing.due.is_none() && probing.passes != Some(false))
+    }
+}
+
+impl Progress {
+    /// Whether starting from nothing would come to the same.
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.busy.is_empty()
+            && (self.mount.failures, self.sandbox.failures) == (0, 0)
+            && self.verdict.is_none()
+            && self.tracks.iter().all(Track::is_at_rest)
+    }
+
+    /// Takes in how a step went.
+    pub(super) fn note(&mut self, pod: &Pod, step: Step, outcome: Result<(), Reason>, now: Moment) {
+        let failure = outcome.err();
+        let (has_failed, again) = (failure.is_some(), if failure.is_some() { now + RETRY } else { Moment::default() });
+        match step {
+            Step::Expire => self.verdict = failure,
+            Step::Mount => {
+                self.mount.note(has_failed, SET_UP, now);
+                if !has_failed {
+                    (self.is_mounted, self.mount.at) = (true, now + VOLUME_REFRESH);
+                }
+            }
+            Step::CreateSandbox | Step::StopSandbox | Step::Remove => {
+                self.sandbox.note(has_failed, SET_UP, now);
+                self.is_sandbox_stopped = step != Step::CreateSandbox && !has_failed;
+                self.is_removed = step == Step::Remove && !has_failed;
+            }
+            Step::Pull(index) => {
+                let track = &mut self.tracks[index];
+                let backs_off = failure.as_ref().is_some_and(|failure| &*failure.reason == "ErrImagePull");
+                track.pull.note(
+                    has_failed,
+                    if backs_off { RESTARTS } else { Backoff { limit: RETRY, ..RESTARTS } },
+                    now,
+                );
+                (track.has_image, track.pull_backs_off) = (!has_failed, backs_off.then(|| now + PULL_ERROR_SHOWN));
+                track.waiting = failure.or(track.waiting.take());
+            }
+            Step::BackOffPull(index) | Step::BackOffRestart(index, _) => {
+                (self.tracks[index].waiting, self.tracks[index].pull_backs_off) = (failure, None);
+            }
+            Step::Start(index) => {
+                let (track, hooks) = (&mut self.tracks[index], &pod.spec.containers[index].lifecycle);
+                track.owes_post_start = !has_failed && hooks.as_ref().is_some_and(|hooks| hooks.post_start.is_some());
+                // One that was created and would not start has had a run, and backs off like any other that exits.
+                let has_run = failure.as_ref().is_none_or(|failure| &*failure.reason == "RunContainerError");
+                track.retry_at = if has_run && has_failed { now + Duration::from_secs(1) } else { again };
+                (track.waiting, track.has_image) = (failure, false);
+            }
+            Step::PostStart(index) => {
+                let track = &mut self.tracks[index];
+                track.owes_post_start = false;
+                track.run.doom = track.run.doom.or(has_failed.then_some(Cause::HookFailed));
+                track.waiting = failure;
+            }
+            Step::Resize(index) => {
+                (self.tracks[index].run.owes_resize, self.tracks[index].retry_at) = (has_failed, again)
+            }
+            Step::Stop(index, _) => self.tracks[index].run.stop_at = again,
+            Step::Probe(index, purpose) => {
+                if let Some(probe) = pod.spec.containers[index].probe(purpose) {
+                    self.tracks[index].run.note(purpose, probe, !has_failed, now);
+                }
+            }
+        }
+    }
+}

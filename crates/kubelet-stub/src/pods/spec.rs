@@ -1,0 +1,272 @@
+//! A pod's spec, reduced to what the state machine decides on and free of what differs within a template.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use skiff_runtime::{Labels, NodeSelector, Text, Toleration};
+
+use super::admission::{self, Demand};
+use super::handlers::{Hooks, Probe};
+use crate::runtime::Purpose;
+use crate::sharing;
+use crate::sources::{Env, EnvFrom, Need, VolumeSpec};
+
+/// Admission adds a volume of this name and five random letters to nearly every pod.
+pub(super) const TOKEN_VOLUME: &str = "kube-api-access-";
+
+#[derive(PartialEq)]
+pub(crate) struct Spec {
+    /// In the order in which they start: init containers and sidecars, regular ones, ephemeral ones.
+    pub(crate) containers: Box<[Container]>,
+    pub(crate) host_network: bool,
+    pub(crate) restart: Restart,
+    pub(crate) needs: Box<[Need]>,
+    pub(super) readiness_gates: Box<[Text]>,
+    pub(super) grace_seconds: i64,
+    pub(super) deadline_seconds: Option<i64>,
+    pub(super) demand: Demand,
+    pub(super) node_selector: Labels,
+    pub(super) node_affinity: Option<NodeSelector>,
+    pub(super) tolerations: Box<[Toleration]>,
+    pub(super) os: Option<Text>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Hash, Deserialize)]
+pub(crate) enum Restart {
+    #[default]
+    Always,
+    OnFailure,
+    Never,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Hash)]
+pub(crate) enum Role {
+    Init,
+    Sidecar,
+    #[default]
+    Regular,
+    Ephemeral,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Hash, Deserialize)]
+pub(crate) enum PullPolicy {
+    Always,
+    #[default]
+    IfNotPresent,
+    Never,
+}
+
+#[derive(Default, PartialEq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Container {
+    #[serde(deserialize_with = "sharing::read")]
+    pub(crate) name: Text,
+    #[serde(deserialize_with = "sharing::read")]
+    pub(crate) image: Text,
+    #[serde(skip)]
+    pub(crate) role: Role,
+    pub(crate) image_pull_policy: PullPolicy,
+    pub(crate) resources: Resources,
+    pub(crate) ports: Box<[Port]>,
+    pub(super) volume_mounts: Box<[Mount]>,
+    pub(super) lifecycle: Option<Box<Hooks>>,
+    pub(super) resize_policy: Box<[ResizePolicy]>,
+    startup_probe: Option<Box<Probe>>,
+    liveness_probe: Option<Box<Probe>>,
+    readiness_probe: Option<Box<Probe>>,
+    restart_policy: Option<Restart>,
+    command: Words,
+    args: Words,
+    // These three are emptied into `Spec::needs`.
+    env: Vec<Env>,
+    env_from: Vec<EnvFrom>,
+    volume_devices: Vec<Mount>,
+}
+
+/// All that is kept of a command or its arguments.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(from = "Vec<String>")]
+enum Words {
+    #[default]
+    None,
+    Brief,
+    /// They have a word with which people keep a container alive.
+    Idling,
+}
+
+impl From<Vec<String>> for Words {
+    fn from(words: Vec<String>) -> Self {
+        let mut parts = words.iter().flat_map(|word| word.split(|c: char| !c.is_ascii_alphanumeric()));
+        let idles = parts.any(|part| matches!(part, "sleep" | "tail" | "pause" | "while"));
+        if idles {
+            Self::Idling
+        } else if words.is_empty() {
+            Self::None
+        } else {
+            Self::Brief
+        }
+    }
+}
+
+/// Quantities by resource.
+pub(crate) type Amounts = BTreeMap<Box<str>, Box<str>>;
+
+#[derive(Default, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Resources {
+    pub(crate) requests: Amounts,
+    pub(crate) limits: Amounts,
+}
+
+#[derive(Default, PartialEq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Port {
+    pub(crate) container_port: u16,
+    pub(super) name: Box<str>,
+    pub(super) host_port: u16,
+    #[serde(rename = "hostIP")]
+    pub(super) host_address: Box<str>,
+    pub(super) protocol: Box<str>,
+}
+
+#[derive(Default, PartialEq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Mount {
+    pub(super) name: Box<str>,
+    pub(super) mount_path: Box<str>,
+    pub(super) read_only: bool,
+}
+
+#[derive(PartialEq, Hash, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ResizePolicy {
+    pub(super) resource_name: Box<str>,
+    pub(super) restart_policy: Box<str>,
+}
+
+impl Container {
+    pub(crate) fn probe(&self, purpose: Purpose) -> Option<&Probe> {
+        match purpose {
+            Purpose::Startup => self.startup_probe.as_deref(),
+            Purpose::Liveness => self.liveness_probe.as_deref(),
+            Purpose::Readiness => self.readiness_probe.as_deref(),
+            Purpose::PostStart | Purpose::PreStop => None,
+        }
+    }
+
+    /// Whether it is given something to run, and nothing suggests that this lasts.
+    pub(crate) fn has_brief_command(&self) -> bool {
+        self.command.max(self.args) == Words::Brief && self.ports.is_empty() && self.readiness_probe.is_none()
+    }
+
+    pub(crate) fn is_never_pulled(&self) -> bool {
+        self.image_pull_policy == PullPolicy::Never
+    }
+
+    /// The list that it stands in.
+    pub(super) fn list(&self) -> &'static str {
+        match self.role {
+            Role::Init | Role::Sidecar => "initContainers",
+            Role::Regular => "containers",
+            Role::Ephemeral => "ephemeralContainers",
+        }
+    }
+}
+
+impl Spec {
+    pub(crate) fn container(&self, name: &str) -> Option<&Container> {
+        self.containers.iter().find(|container| *container.name == *name)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct WireSpec {
+    #[serde(deserialize_with = "sharing::read")]
+    pub(super) node_name: Text,
+    init_containers: Vec<Container>,
+    containers: Vec<Container>,
+    ephemeral_containers: Vec<Container>,
+    volumes: Vec<VolumeSpec>,
+    host_network: bool,
+    restart_policy: Restart,
+    readiness_gates: Vec<ReadinessGate>,
+    termination_grace_period_seconds: Option<i64>,
+    active_deadline_seconds: Option<i64>,
+    resources: Resources,
+    overhead: Amounts,
+    node_selector: Labels,
+    affinity: Affinity,
+    tolerations: Box<[Toleration]>,
+    os: Option<Os>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ReadinessGate {
+    condition_type: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: NodeAffinity,
+}
+
+#[derive(Default, Deserialize)]
+struct NodeAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Option<NodeSelector>,
+}
+
+#[derive(Deserialize)]
+struct Os {
+    name: Text,
+}
+
+impl WireSpec {
+    /// Drops the token volume, and leaves its mounts under the bare prefix.
+    pub(super) fn take_token_suffix(&mut self) -> Option<[u8; 5]> {
+        let suffix = |volume: &VolumeSpec| volume.name.strip_prefix(TOKEN_VOLUME)?.as_bytes().try_into().ok();
+        let volume = self.volumes.remove(self.volumes.iter().position(|volume| suffix(volume).is_some())?);
+        let containers = self.init_containers.iter_mut().chain(&mut self.containers);
+        let mounts = containers.flat_map(|container| &mut container.volume_mounts);
+        mounts.filter(|mount| *mount.name == *volume.name).for_each(|mount| mount.name = TOKEN_VOLUME.into());
+        suffix(&volume)
+    }
+}
+
+impl From<WireSpec> for Spec {
+    fn from(mut wire: WireSpec) -> Self {
+        for init in &mut wire.init_containers {
+            init.role = if init.restart_policy == Some(Restart::Always) { Role::Sidecar } else { Role::Init };
+        }
+        wire.ephemeral_containers.iter_mut().for_each(|container| container.role = Role::Ephemeral);
+        let lists = [wire.init_containers, wire.containers, wire.ephemeral_containers];
+        let mut containers: Box<[_]> = lists.into_iter().flatten().collect();
+
+        // As on a real node, a volume that no container uses is not set up.
+        let uses =
+            containers.iter().flat_map(|container| container.volume_mounts.iter().chain(&container.volume_devices));
+        wire.volumes.retain(|volume| uses.clone().any(|mount| *mount.name == *volume.name));
+        let mut needs: Vec<_> = wire.volumes.into_iter().flat_map(VolumeSpec::needs).collect();
+        for Container { name, env, env_from, volume_devices, .. } in &mut containers {
+            needs.extend(Need::of_environment(name, std::mem::take(env_from), std::mem::take(env)));
+            *volume_devices = Vec::new();
+        }
+        Self {
+            demand: admission::demand(&containers, &wire.resources.requests, &wire.overhead),
+            containers,
+            host_network: wire.host_network,
+            restart: wire.restart_policy,
+            needs: needs.into(),
+            readiness_gates: wire.readiness_gates.into_iter().map(|gate| gate.condition_type).collect(),
+            grace_seconds: wire.termination_grace_period_seconds.unwrap_or(30),
+            deadline_seconds: wire.active_deadline_seconds,
+            node_selector: wire.node_selector,
+            node_affinity: wire.affinity.node_affinity.required,
+            tolerations: wire.tolerations,
+            os: wire.os.map(|os| os.name),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Connects the state machine to the watches that wake it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use skiff_runtime::resources::PODS;
+use skiff_runtime::{Connection, Feed, Queue, Recorder, Tasks, Term, Text, View};
+
+use super::machine::Workshop;
+use super::{Kubelet, Pod, Pods, RETRY, Record, Watched};
+use crate::clock::Moment;
+use crate::nodes::{Fleet, Node};
+use crate::runtime::Runtime;
+use crate::sources::Sources;
+
+pub(crate) fn start<R: Runtime>(
+    connection: &Connection,
+    fleet: &Fleet,
+    runtime: Arc<R>,
+    recorder: Recorder,
+    nodes: &mut Feed<Node>,
+    tasks: &mut Tasks,
+) -> Pods<R> {
+    let mut feed =
+        Feed::<Watched<R>>::new(connection, PODS, fleet.view("spec.nodeName", View::Fields("spec.nodeName!=")));
+    let (queue, pods) = (Queue::<Text>::default(), feed.informer());
+    let wake_all = {
+        let (queue, pods) = (queue.clone(), pods.clone());
+        move |term: Term| pods.find(&term).iter().for_each(|pod| queue.add(pod.metadata.uid.clone()))
+    };
+    let (woken, mut sources) = (queue.clone(), Sources::by_name(connection, nodes.informer()));
+    if !R::REAL {
+        sources.watch(wake_all.clone(), tasks);
+    }
+    let workshop = Arc::new(Workshop {
+        runtime,
+        sources,
+        record: Box::new(move |pod, event| recorder.record(&PODS, &pod.metadata, event)),
+        wake: Arc::new(
+            move |uid: &Text, delay: Duration| {
+                if delay.is_zero() { woken.add(uid.clone()) } else { woken.add_after(uid.clone(), delay) }
+            },
+        ),
+        clock: Moment::now,
+    });
+    let (fleet, records) = (fleet.clone(), Default::default());
+    let kubelet = Arc::new(Kubelet { fleet, workshop, pods, nodes: nodes.informer(), queue, records });
+    measure(&kubelet, connection);
+
+    let observer = kubelet.clone();
+    feed.on_change(move |old, new| observer.observe(old.map(|old| &old.0), new.map(|new| &new.0)));
+    nodes.on_change(move |old, new| {
+        if old.map(|old| old.is_silent()) != new.map(|new| new.is_silent()) {
+            old.or(new).into_iter().for_each(|node| wake_all(Term::Node(node.metadata.name.clone())));
+        }
+    });
+    tasks.spawn(feed.run());
+    let worker = kubelet.clone();
+    tasks.spawn(async move {
+        let work = async {
+            tokio::join!(worker.pods.synced(), worker.nodes.synced());
+            worker.adopt().await;
+            worker.queue.work("pod", 64, |uid| worker.reconcile(uid)).await;
+        };
+        tokio::join!(worker.workshop.runtime.watch(worker.workshop.wake.clone()), work);
+    });
+    Pods(kubelet)
+}
+
+fn measure<R: Runtime>(kubelet: &Arc<Kubelet<R>>, connection: &Connection) {
+    let metrics = connection.metrics();
+    kubelet.queue.measure(metrics, "pod_worker");
+    let running =
+        metrics.gauge("kubelet_running_pods", "Pods on this kubelet's nodes that have not ended.", "").with(&[]);
+    let observer = Arc::downgrade(kubelet);
+    metrics.on_scrape(move || {
+        let Some(kubelet) = observer.upgrade() else { return };
+        running.set(kubelet.records.lock().values().filter(|record| !record.pod.has_ended()).count() as i64);
+    });
+}
+
+impl<R: Runtime> Kubelet<R> {
+    fn observe(&self, old: Option<&Arc<Pod>>, new: Option<&Arc<Pod>>) {
+        let Some(pod) = new.or(old) else { return };
+        if self.fleet.member(&pod.node).is_none() {
+            let address = |pod: Option<&Arc<Pod>>| pod?.status.pod_address;
+            return self.workshop.runtime.note_foreign(address(old), address(new));
+        }
+        let mut records = self.records.lock();
+        let record = records.entry(pod.metadata.uid.clone()).or_insert_with(|| {
+            // One that was taken before a restart is not admitted again.
+            let grant = pod.status.start_time.map(|taken| (taken, pod.spec.clone()));
+            Record { pod: pod.clone(), is_gone: false, grant, machine: None }
+        });
+        (record.pod, record.is_gone) = (pod.clone(), new.is_none());
+        drop(records);
+        self.queue.add(pod.metadata.uid.clone());
+    }
+
+    async fn adopt(&self) {
+        for attempt in 0_u64.. {
+            let pods: Vec<_> = self.records.lock().values().map(|record| record.pod.clone()).collect();
+            match self.workshop.runtime.adopt(&pods.iter().map(|pod| &**pod).collect::<Vec<_>>()).await {
+                Ok(()) => return,
+                Err(error) if attempt == 0 => tracing::warn!("cannot take over what runs: {error}; still trying"),
+                Err(_) => {}
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! What a profile or an annotation with a mistake is told.
+
+use serde_json::json;
+
+use super::*;
+
+#[test]
+fn a_mistake_in_a_profile_is_named_with_its_line() {
+    for (yaml, start, part) in [
+        ("pods:\n- fault: crush", "p:2:", "\"crush\" is not a fault; use one of image-pull, crash"),
+        ("pods:\n- match: {}\n  delay: 2s", "p:3:", "delay"),
+        ("pods:\n- match:\n    label: {a: b}", "p:3:", "labels"),
+        ("pods:\n- delays:\n    pull: 2", "p:3:", "\"2\" is not a delay"),
+        ("pods:\n- delays: {pull: 3s-1s}", "p:2:", "is not a delay"),
+        ("pods:\n- failureRate: 20", "p:2:", "from 0 to 1, or as 20%"),
+        ("pods:\n- exitCode: 300", "p:2:", ""),
+        ("pods:\n- memory: 64MB", "p:2:", "64Mi"),
+        ("pods:\n- memory: 64m", "p:2:", "thousandths of a byte"),
+        ("\nextends: fast", "p:2:", "instant, realistic"),
+        ("\nversion: 2", "p:2:", "version 1"),
+        ("nodes:\n- name: Big\n  count: 1", "p:2:", "not a name for nodes"),
+        ("nodes:\n- name: a", "p:2:", "count"),
+        ("nodes:\n- {name: a, count: 1}\n- {name: a, count: 1}", "p:3:", "a pool \"a\" already"),
+        ("nodes:\n- {name: a, count: 1, size: {cpus: 4}}", "p:2:", "the size has \"cpus\""),
+        ("nodes:\n- {name: a, count: 1, taints: [{key: a, effect: Never}]}", "p:2:", "NoSchedule"),
+        ("nodes:\n- {name: a, count: 1, zones: [a b]}", "p:2:", "not a valid value"),
+        ("seed: 1\nseed: 2", "p:2:", "seed"),
+    ] {
+        let message = Profile::parse("p", yaml).unwrap_err().to_string();
+        assert!(message.starts_with(start) && message.contains(part), "{yaml:?}: {message}");
+    }
+}
+
+#[test]
+fn the_built_in_profiles_and_the_example_load() {
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/profile.yaml");
+    let loaded = ["instant", "realistic", example].map(|source| Profile::load(source).unwrap());
+    assert_eq!(loaded.map(|profile| (profile.pooled_nodes(), profile.rules.len())), [(0, 0), (0, 1), (8, 5)]);
+    assert!(Profile::parse("empty", "# nothing yet\n").unwrap().rules.is_empty());
+    assert!(Profile::load("realistc").unwrap_err().to_string().contains("instant or realistic"));
+}
+
+#[test]
+fn a_mistake_in_an_annotation_is_named() {
+    for (annotation, expected) in [
+        (" oom , container=web,cpu=1", ""),
+        ("Crash", "\"Crash\" is not a fault"),
+        ("", "\"\" is not a fault"),
+        ("crash,oom", "it names two faults"),
+        ("crash,container=db", "the pod has no container \"db\""),
+        ("cpus=1", "\"cpus\" is not a setting"),
+        ("cpu=lots", "\"lots\" is not an amount"),
+    ] {
+        let pod = json!({"metadata": {"annotations": {"skiff/simulate": annotation}}, "spec": {"containers": [{"name": "web"}]}});
+        let problem = Rule::of_annotation(&serde_json::from_value(pod).unwrap()).unwrap().err().unwrap_or_default();
+        assert!(problem.starts_with(expected) && problem.is_empty() == expected.is_empty(), "{annotation}: {problem}");
+    }
+}

@@ -1,0 +1,325 @@
+//! A runtime that runs nothing, and dials nothing: its containers do what the profile and their pod's annotation say.
+
+mod addresses;
+mod behaviour;
+mod log;
+mod world;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use foldhash::HashSet;
+use parking_lot::Mutex;
+use serde_json::Value;
+use skiff_runtime::Text;
+
+pub(crate) use self::addresses::MAX_NODES;
+use self::behaviour::Behaviour;
+use self::world::{Process, World};
+use crate::clock::Clock;
+use crate::nodes::{Fleet, Member};
+use crate::pods::{Container, Pod};
+use crate::profile::{Fault, Profile, Rule, repository};
+use crate::runtime::{
+    Action, Attempt, Launch, Log, LogOptions, Machine, Purpose, Run, Runtime, RuntimeError, Sandbox, Usage, Volume,
+    Waker,
+};
+use crate::sharing::{self, fingerprint};
+
+/// Beyond so many, all nodes forget their images.
+const MAX_IMAGES: usize = 1 << 20;
+const SIZE: [(&str, &str); 4] = [("cpu", "32"), ("memory", "128Gi"), ("ephemeral-storage", "1Ti"), ("pods", "110")];
+
+pub(crate) struct Simulated {
+    fleet: Fleet,
+    profile: Profile,
+    clock: Clock,
+    waker: OnceLock<Waker>,
+    world: Mutex<World>,
+    /// Fingerprints of node and image, kept only where a pull takes time.
+    images: Mutex<HashSet<u64>>,
+}
+
+impl Simulated {
+    pub(crate) fn new(fleet: &Fleet, profile: Profile, clock: Clock) -> Self {
+        let world = Mutex::new(World::new(&fleet.name));
+        Self { fleet: fleet.clone(), profile, clock, waker: OnceLock::new(), world, images: Mutex::default() }
+    }
+
+    fn behaviour(&self, pod: &Pod, run: &Run) -> Behaviour {
+        let container = pod.spec.container(&run.name);
+        container.map(|container| Behaviour::of(&self.profile, pod, container, run.restarts)).unwrap_or_default()
+    }
+
+    /// That of the container's coming run.
+    fn next_behaviour(&self, pod: &Pod, container: &Container) -> Behaviour {
+        let latest =
+            self.world.lock().processes(pod).filter(|it| it.run.name == container.name).map(|it| it.run.restarts).max();
+        Behaviour::of(&self.profile, pod, container, latest.map_or(0, |restarts| restarts.saturating_add(1)))
+    }
+
+    fn wake(&self, pod: &Pod, delay: Duration) {
+        self.waker.get().into_iter().for_each(|wake| wake(&pod.metadata.uid, delay));
+    }
+
+    /// How long it is until the run answers its probes.
+    fn warm_up(&self, pod: &Pod, run: &Run, behaviour: &Behaviour) -> Duration {
+        let started = self.world.lock().process(pod, run).map(|process| process.started).unwrap_or_default();
+        (self.clock)().until(started + behaviour.ready.unwrap_or_default())
+    }
+}
+
+impl Runtime for Simulated {
+    const REAL: bool = false;
+
+    async fn machine(&self, node: &str) -> Result<Machine, RuntimeError> {
+        let Some(Member::Wanted(Some(place))) = self.fleet.member(node) else {
+            return Err(RuntimeError::Failed("the node is in no pool".into()));
+        };
+        let capacity = SIZE.into_iter().map(|(name, amount)| (name.into(), amount.into())).chain(place.shape().size);
+        let info = BTreeMap::from([
+            ("containerRuntimeVersion", concat!("skiff://", env!("CARGO_PKG_VERSION")).into()),
+            ("operatingSystem", "linux".into()),
+            ("architecture", "amd64".into()),
+            ("osImage", "skiff simulated node".into()),
+            ("kernelVersion", "simulated".into()),
+            ("machineID", format!("{:032x}", fingerprint(node))),
+        ]);
+        Ok(Machine { address: addresses::of_node(&self.fleet.name, place.serial), capacity: capacity.collect(), info })
+    }
+
+    fn watch(&self, waker: Waker) -> impl Future<Output = ()> + Send {
+        self.waker.get_or_init(|| waker);
+        std::future::pending()
+    }
+
+    /// A pod's own status is the only record that a simulation leaves.
+    async fn adopt(&self, pods: &[&Pod]) -> Result<(), RuntimeError> {
+        for pod in pods {
+            let runs = pod.status.containers().flat_map(|status| status.runs().map(|run| (run, status.ready)));
+            let processes = runs.map(|(run, is_ready)| {
+                let behaviour = self.behaviour(pod, &run);
+                self.images.lock().extend(behaviour.pull.map(|_| fingerprint((&pod.node, &run.image))));
+                Process::new(run.started.into(), run, behaviour.sharers, is_ready)
+            });
+            let processes = processes.collect();
+            self.world.lock().adopt(pod, processes);
+        }
+        Ok(())
+    }
+
+    fn unsupported(&self, _: &Pod) -> Option<String> {
+        None
+    }
+
+    /// A run ends when it is first looked at after its time.
+    async fn inspect(&self, pod: &Pod) -> Result<Option<Sandbox>, RuntimeError> {
+        let (mut world, now) = (self.world.lock(), (self.clock)());
+        for process in world.processes(pod).filter(|process| process.run.exit.is_none()) {
+            let Some(end) = self.behaviour(pod, &process.run).end else { continue };
+            match now.until(process.started + end.after) {
+                Duration::ZERO => process.end(end.code, end.is_oom, now),
+                left => self.wake(pod, left),
+            }
+        }
+        Ok(world.sandbox(pod))
+    }
+
+    async fn has_image(&self, pod: &Pod, container: &Container) -> Result<bool, RuntimeError> {
+        let Behaviour { fault, pull, .. } = self.next_behaviour(pod, container);
+        let is_there = pull.is_none()
+            || container.is_never_pulled()
+            || self.images.lock().contains(&fingerprint((&pod.node, &container.image)));
+        Ok(is_there && fault != Some(Fault::ImagePull))
+    }
+
+    async fn pull(&self, pod: &Pod, container: &Container, _: &[Value]) -> Result<(), RuntimeError> {
+        let (Behaviour { fault, pull, .. }, image) = (self.next_behaviour(pod, container), &container.image);
+        let id = fingerprint((&pod.node, image));
+        let is_there = self.images.lock().contains(&id);
+        // With the layers there, only the manifest is fetched.
+        pause(pull.map(|pull| if is_there { pull / 4 } else { pull })).await;
+        if fault == Some(Fault::ImagePull) {
+            let cause = format!("failed to resolve reference {image:?}: not found (simulated)");
+            return Err(RuntimeError::Failed(format!("failed to pull and unpack image {image:?}: {cause}")));
+        }
+        let mut images = self.images.lock();
+        if images.len() >= MAX_IMAGES {
+            images.clear();
+        }
+        images.extend(pull.map(|_| id));
+        Ok(())
+    }
+
+    async fn mount(&self, _: &Pod, _: &[Volume]) -> Result<(), RuntimeError> {
+        Ok(())
+    }
+
+    async fn create_sandbox(&self, pod: &Pod) -> Result<(), RuntimeError> {
+        self.world.lock().create(pod).ok_or_else(|| RuntimeError::Failed("no pod address is free".into()))
+    }
+
+    async fn start(&self, pod: &Pod, container: &Container, launch: &Launch) -> Result<(), RuntimeError> {
+        let behaviour = Behaviour::of(&self.profile, pod, container, launch.restarts);
+        pause(behaviour.start).await;
+        let (now, image) = ((self.clock)(), &container.image);
+        let image_id = if image.contains('@') {
+            image.to_string()
+        } else {
+            format!("{}@sha256:{}", repository(image), digest(fingerprint(image)))
+        };
+        let run = Run {
+            name: container.name.clone(),
+            id: format!("skiff://{}", digest(fastrand::u64(..))).into(),
+            image: image.clone(),
+            image_name: image.clone(),
+            image_id: sharing::text(&image_id),
+            restarts: launch.restarts,
+            started: now.time(),
+            exit: None,
+            is_in_sandbox: true,
+        };
+        self.world.lock().add(pod, Process::new(now, run, behaviour.sharers, false));
+        Ok(())
+    }
+
+    async fn resize(&self, _: &Pod, _: &Run) -> Result<(), RuntimeError> {
+        Ok(())
+    }
+
+    async fn stop(&self, pod: &Pod, run: &Run, grace: Duration) -> Result<(), RuntimeError> {
+        let Behaviour { fault, stop, .. } = self.behaviour(pod, run);
+        let needs = if fault == Some(Fault::Hang) { Duration::MAX } else { stop.unwrap_or_default() };
+        pause(Some(needs.min(grace))).await;
+        if let Some(process) = self.world.lock().process(pod, run) {
+            // A task that is cut short has not succeeded.
+            let is_task =
+                self.behaviour(pod, run).end.is_some() || fault == Some(Fault::Unready) && &*pod.owner_kind == "Job";
+            process.end(
+                if needs > grace {
+                    137
+                } else if is_task {
+                    143
+                } else {
+                    0
+                },
+                false,
+                (self.clock)(),
+            );
+        }
+        Ok(())
+    }
+
+    async fn stop_sandbox(&self, pod: &Pod) -> Result<(), RuntimeError> {
+        self.world.lock().shut(pod);
+        Ok(())
+    }
+
+    async fn remove(&self, pod: &Pod) -> Result<(), RuntimeError> {
+        self.world.lock().remove(pod);
+        Ok(())
+    }
+
+    async fn perform(&self, pod: &Pod, attempt: Attempt<'_>) -> Result<(), String> {
+        let (Attempt { run, purpose, action, .. }, behaviour) = (attempt, self.behaviour(pod, attempt.run));
+        match purpose {
+            Purpose::PostStart | Purpose::PreStop => Ok(()),
+            _ if behaviour.fault == Some(Fault::Hang) => Err(complaint(action, "timed out")),
+            _ if !self.warm_up(pod, run, &behaviour).is_zero() => Err(complaint(action, "connection refused")),
+            _ => {
+                let mut world = self.world.lock();
+                world
+                    .process(pod, run)
+                    .into_iter()
+                    .for_each(|process| process.has_been_ready |= purpose == Purpose::Readiness);
+                Ok(())
+            }
+        }
+    }
+
+    fn foresee(&self, pod: &Pod, run: &Run, purpose: Purpose) -> Option<Result<(), String>> {
+        let (behaviour, container) = (self.behaviour(pod, run), pod.spec.container(&run.name)?);
+        let probe = container.probe(purpose);
+        let fails = |how| {
+            Some(Err(probe
+                .and_then(|probe| probe.action(container).ok())
+                .map_or(format!("{how} (simulated)"), |it| complaint(&it, how))))
+        };
+        match (purpose, behaviour.fault) {
+            (Purpose::Readiness, Some(Fault::Unready)) => fails("not ready"),
+            (Purpose::Readiness, Some(Fault::Hang)) if probe.is_some() => fails("timed out"),
+            (_, Some(Fault::Hang)) => None,
+            _ if behaviour.ready.is_none() => Some(Ok(())),
+            (Purpose::Startup, _) => None,
+            (Purpose::Readiness, _) if probe.is_some() => {
+                self.world.lock().process(pod, run)?.has_been_ready.then_some(Ok(()))
+            }
+            _ => match self.warm_up(pod, run, &behaviour) {
+                Duration::ZERO => Some(Ok(())),
+                // Without a probe it just is not ready yet, which is no news.
+                left if purpose == Purpose::Readiness => {
+                    self.wake(pod, left);
+                    Some(Err(String::new()))
+                }
+                _ => None,
+            },
+        }
+    }
+
+    fn fatality(&self, pod: &Pod, run: &Run) -> Option<String> {
+        let code = run.exit.as_ref().filter(|exit| exit.code != 0 && !pod.metadata.is_deleting())?.code;
+        let is_fatal = self.behaviour(pod, run).fault == Some(Fault::Fail);
+        is_fatal.then(|| format!("container {} exited with code {code} (simulated)", run.name))
+    }
+
+    fn warning(&self, pod: &Pod) -> Option<String> {
+        Rule::of_annotation(pod)?.err().map(|problem| format!("The annotation skiff/simulate is ignored: {problem}"))
+    }
+
+    fn note_foreign(&self, old: Option<IpAddr>, new: Option<IpAddr>) {
+        self.world.lock().addresses.exchange(old, new);
+    }
+
+    async fn logs(&self, pod: &Pod, run: &Run, options: LogOptions) -> Result<Log, RuntimeError> {
+        let mut world = self.world.lock();
+        let process = world.process(pod, run).ok_or_else(|| RuntimeError::Failed("the container is gone".into()))?;
+        Ok(log::read(
+            log::Script::new(run, &self.behaviour(pod, run), process.started),
+            process.ending(),
+            options,
+            self.clock,
+        ))
+    }
+
+    async fn usage(&self, pod: &Pod) -> Result<Vec<(Text, Usage)>, RuntimeError> {
+        let mut world = self.world.lock();
+        let running = world.processes(pod).map(|process| &process.run).filter(|run| run.exit.is_none());
+        Ok(running
+            .filter_map(|run| Some((run.name.clone(), self.behaviour(pod, run).usage(pod.spec.container(&run.name)?))))
+            .collect())
+    }
+}
+
+/// Without a delay it is ready at once, so that its step needs no task.
+async fn pause(delay: Option<Duration>) {
+    if let Some(delay) = delay.filter(|delay| !delay.is_zero()) {
+        tokio::time::sleep(delay).await;
+    }
+}
+
+fn complaint(action: &Action, how: &str) -> String {
+    match action {
+        Action::Http { .. } if how == "not ready" => "HTTP probe failed with statuscode: 503 (simulated)".into(),
+        Action::Http { port, .. } | Action::Tcp { port, .. } | Action::Grpc { port, .. } => {
+            format!("port {port}: {how} (simulated)")
+        }
+        Action::Exec(_) => format!("{how} (simulated)"),
+    }
+}
+
+fn digest(seed: u64) -> String {
+    let mut random = fastrand::Rng::with_seed(seed);
+    format!("{:032x}{:032x}", random.u128(..), random.u128(..))
+}

@@ -1,0 +1,188 @@
+//! Finds what pods refer to in the API.
+//!
+//! Simulated nodes share watches that keep key names and no values. A real node asks for each object by name when it
+//! needs it, which is all that the Node authorizer allows.
+
+mod downward;
+mod environment;
+mod needs;
+mod volumes;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+use skiff_runtime::{
+    Api, Connection, Feed, Informer, Key, Meta, NoAnnotations, Object, Tasks, Term, Time, View, if_found,
+};
+
+use self::needs::Source;
+pub(crate) use self::needs::{Env, EnvFrom, Need, VolumeSpec};
+use crate::nodes::Node;
+use crate::pods::Pod;
+use crate::sharing::fingerprint;
+
+/// A pod this young may have overtaken, on its own watch, an object that was created before it.
+const YOUNG_SECONDS: i64 = 5;
+
+pub(crate) struct Sources {
+    connection: Connection,
+    nodes: Informer<Node>,
+    /// By `Source`. Empty on a real node.
+    caches: Vec<Informer<Stock>>,
+    tokens: volumes::Tokens,
+}
+
+/// The addresses that the downward API tells.
+pub(crate) struct Whereabouts {
+    pub(crate) host_address: IpAddr,
+    pub(crate) pod_address: Option<IpAddr>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Needer<'a> {
+    Volumes,
+    Container(&'a str),
+}
+
+/// Which keys a ConfigMap or Secret has, or whether a claim is bound.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Stock {
+    metadata: Meta,
+    data: BTreeMap<Box<str>, IgnoredAny>,
+    binary_data: BTreeMap<Box<str>, IgnoredAny>,
+    status: ClaimStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClaimStatus {
+    phase: Box<str>,
+}
+
+impl Stock {
+    fn has(&self, key: &str) -> bool {
+        self.data.contains_key(key) || self.binary_data.contains_key(key)
+    }
+
+    fn is_bound(&self) -> bool {
+        &*self.status.phase == "Bound"
+    }
+
+    fn fingerprint(&self) -> u64 {
+        fingerprint((self.data.keys().chain(self.binary_data.keys()).collect::<Vec<_>>(), self.is_bound()))
+    }
+}
+
+impl Object for Stock {
+    type Annotations = NoAnnotations;
+
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+}
+
+impl Sources {
+    pub(crate) fn by_name(connection: &Connection, nodes: Informer<Node>) -> Self {
+        Self { connection: connection.clone(), nodes, caches: Vec::new(), tokens: Default::default() }
+    }
+
+    /// Starts the watches. `wake` is told of each object whose keys have changed.
+    pub(crate) fn watch(&mut self, wake: impl Fn(Term) + Clone + Send + Sync + 'static, tasks: &mut Tasks) {
+        for source in Source::ALL {
+            let (mut feed, wake) = (Feed::<Stock>::new(&self.connection, source.resource(), View::All), wake.clone());
+            feed.on_change(move |old, new| {
+                if let Some(new) = new.filter(|new| old.is_none_or(|old| old.fingerprint() != new.fingerprint())) {
+                    wake(Term::Refers(source.noun(), new.metadata.key()));
+                }
+            });
+            self.caches.push(feed.informer());
+            tasks.spawn(feed.run());
+        }
+    }
+
+    /// Changes when a pod that is blocked should try again, or its volumes are out of date.
+    pub(crate) fn fingerprint(&self, pod: &Pod) -> u64 {
+        let cached = |need: &Need| Some(self.caches.get(need.source as usize)?.get(&need.key(pod))?.fingerprint());
+        let stocks: Vec<_> = pod.spec.needs.iter().map(cached).collect();
+        fingerprint((stocks, &pod.metadata.labels, &pod.manifest()["metadata"]["annotations"], &pod.spec.containers))
+    }
+
+    /// Fails with the first thing that is missing.
+    pub(crate) async fn check(&self, pod: &Pod, needer: Needer<'_>) -> Result<(), String> {
+        let is_its = |need: &&Need| match needer {
+            Needer::Volumes => need.is_volume,
+            Needer::Container(name) => !need.is_volume && *need.by == *name,
+        };
+        for need in pod.spec.needs.iter().filter(is_its) {
+            let key = need.key(pod);
+            if let Some(cache) = self.caches.get(need.source as usize) {
+                let is_young =
+                    pod.metadata.creation_timestamp.is_some_and(|born| born.plus(YOUNG_SECONDS) > Time::now());
+                match need.lack(&key, cache.get(&key).as_deref()) {
+                    None => continue,
+                    Some(lack) if !is_young && futures::FutureExt::now_or_never(cache.synced()).is_some() => {
+                        return Err(lack);
+                    }
+                    Some(_) => {}
+                }
+            }
+            let found = if_found(Api::new(&self.connection, need.source.resource()).get::<Stock>(&key).await);
+            let found = found.map_err(|error| need.failure(&key, &error.to_string()))?;
+            need.lack(&key, found.as_ref()).map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+
+    /// The JSON of the pod's pull secrets, each a map by registry, and the names of those that cannot be read.
+    pub(crate) async fn pull_secrets(&self, pod: &Pod) -> (Vec<Value>, Vec<String>) {
+        let (mut secrets, mut missing) = (Vec::new(), Vec::new());
+        for reference in items(&pod.manifest()["spec"]["imagePullSecrets"]) {
+            let data = self.data(pod, Source::Secret, reference).await.unwrap_or_default();
+            let json = |key: &str| serde_json::from_slice::<Value>(data.get(key)?).ok();
+            match json(".dockerconfigjson")
+                .and_then(|config| config.get("auths").cloned())
+                .or_else(|| json(".dockercfg"))
+            {
+                Some(secret) => secrets.push(secret),
+                None => missing.push(text(&reference["name"]).to_owned()),
+            }
+        }
+        (secrets, missing)
+    }
+
+    /// What a ConfigMap or Secret holds. An optional one that is missing holds nothing.
+    async fn data(&self, pod: &Pod, source: Source, reference: &Value) -> Result<BTreeMap<String, Vec<u8>>, String> {
+        let name = text(reference.get("secretName").unwrap_or(&reference["name"]));
+        let (api, key) =
+            (Api::new(&self.connection, source.resource()), Key::new(pod.metadata.namespace.clone(), name));
+        let object = match if_found(api.get::<Value>(&key).await).map_err(|error| error.to_string())? {
+            Some(object) => object,
+            None if reference["optional"] == true => Value::Null,
+            None => return Err(format!("{} {name:?} not found", source.noun())),
+        };
+        let entries =
+            [("data", source == Source::Secret), ("binaryData", true)].into_iter().flat_map(|(field, is_encoded)| {
+                object[field].as_object().into_iter().flatten().map(move |(key, value)| {
+                    let bytes = if is_encoded { BASE64_STANDARD.decode(text(value)) } else { Ok(text(value).into()) };
+                    Ok((
+                        key.clone(),
+                        bytes.map_err(|_| format!("key {key} of {} {name:?} is not base64", source.noun()))?,
+                    ))
+                })
+            });
+        entries.collect()
+    }
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

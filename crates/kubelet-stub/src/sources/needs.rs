@@ -1,0 +1,161 @@
+//! The ConfigMaps, Secrets and claims that a pod cannot start without.
+
+use serde::Deserialize;
+use skiff_runtime::{Key, Resource, Text};
+
+use super::Stock;
+use crate::pods::Pod;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Source {
+    ConfigMap,
+    Secret,
+    Claim,
+}
+
+impl Source {
+    pub(super) const ALL: [Self; 3] = [Self::ConfigMap, Self::Secret, Self::Claim];
+
+    pub(crate) fn noun(self) -> &'static str {
+        ["configmap", "secret", "persistentvolumeclaim"][self as usize]
+    }
+
+    pub(super) fn resource(self) -> Resource {
+        match self {
+            Self::ConfigMap => Resource::new("v1", "ConfigMap", "configmaps"),
+            Self::Secret => Resource::new("v1", "Secret", "secrets"),
+            Self::Claim => Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
+        }
+    }
+}
+
+#[derive(PartialEq)]
+pub(crate) struct Need {
+    pub(crate) source: Source,
+    /// Empty for the claim of an ephemeral volume, which is named after the pod.
+    name: Text,
+    keys: Box<[Text]>,
+    /// The name of the volume or the container that has it.
+    pub(super) by: Text,
+    pub(super) is_volume: bool,
+}
+
+/// Any mention of a ConfigMap, Secret or claim in a pod's spec.
+#[derive(Default, PartialEq, Hash, Deserialize)]
+#[serde(default)]
+struct Reference {
+    #[serde(alias = "secretName", alias = "claimName")]
+    name: Text,
+    key: Option<Text>,
+    items: Vec<Reference>,
+    optional: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct VolumeSpec {
+    pub(crate) name: Text,
+    config_map: Option<Reference>,
+    secret: Option<Reference>,
+    persistent_volume_claim: Option<Reference>,
+    ephemeral: Option<Reference>,
+    projected: Option<Projected>,
+}
+
+#[derive(Deserialize)]
+struct Projected {
+    sources: Option<Vec<VolumeSpec>>,
+}
+
+#[derive(PartialEq, Hash, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Env {
+    value_from: Option<Box<EnvFrom>>,
+}
+
+#[derive(PartialEq, Hash, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct EnvFrom {
+    #[serde(alias = "configMapKeyRef")]
+    config_map_ref: Option<Reference>,
+    #[serde(alias = "secretKeyRef")]
+    secret_ref: Option<Reference>,
+}
+
+impl VolumeSpec {
+    pub(crate) fn needs(mut self) -> Vec<Need> {
+        let (by, projected) = (self.name.clone(), self.projected.take().and_then(|projected| projected.sources));
+        let parts = projected.into_iter().flatten().chain([self]).flat_map(|part| {
+            let claim = part.persistent_volume_claim.or(part.ephemeral);
+            [(Source::ConfigMap, part.config_map), (Source::Secret, part.secret), (Source::Claim, claim)]
+        });
+        parts.filter_map(|(source, reference)| Need::new(source, reference?, &by, true)).collect()
+    }
+}
+
+impl Need {
+    fn new(
+        source: Source,
+        Reference { name, key, items, optional }: Reference,
+        by: &Text,
+        is_volume: bool,
+    ) -> Option<Self> {
+        let keys = key.into_iter().chain(items.into_iter().filter_map(|item| item.key)).collect();
+        (!optional).then(|| Self { source, name, keys, by: by.clone(), is_volume })
+    }
+
+    pub(crate) fn of_environment(
+        container: &Text,
+        whole: Vec<EnvFrom>,
+        single: Vec<Env>,
+    ) -> impl Iterator<Item = Self> {
+        let all = whole.into_iter().chain(single.into_iter().filter_map(|variable| Some(*variable.value_from?)));
+        all.flat_map(|from| [(Source::ConfigMap, from.config_map_ref), (Source::Secret, from.secret_ref)])
+            .filter_map(|(source, reference)| Self::new(source, reference?, container, false))
+    }
+
+    pub(crate) fn key(&self, pod: &Pod) -> Key {
+        let name =
+            if self.name.is_empty() { format!("{}-{}", pod.metadata.name, self.by).into() } else { self.name.clone() };
+        Key::new(pod.metadata.namespace.clone(), name)
+    }
+
+    /// In the kubelet's words, what keeps `found` from meeting the need.
+    pub(super) fn lack(&self, key: &Key, found: Option<&Stock>) -> Option<String> {
+        let Some(found) = found else {
+            return Some(self.failure(
+                key,
+                &match self.source {
+                    Source::Claim => {
+                        format!("failed to fetch PVC from API server: persistentvolumeclaims {:?} not found", key.name)
+                    }
+                    source => format!("{} {:?} not found", source.noun(), key.name),
+                },
+            ));
+        };
+        let missing = self.keys.iter().find(|wanted| !found.has(wanted));
+        let lack = match (self.source, self.is_volume) {
+            (Source::Claim, _) => (!found.is_bound()).then(|| "PVC is not bound".to_owned())?,
+            (Source::ConfigMap, true) => format!("configmap references non-existent config key: {}", missing?),
+            (Source::Secret, true) => format!("references non-existent secret key: {}", missing?),
+            (source, false) => format!("couldn't find key {} in {} {key}", missing?, source.resource().kind),
+        };
+        Some(self.failure(key, &lack))
+    }
+
+    pub(super) fn failure(&self, key: &Key, cause: &str) -> String {
+        let by = &self.by;
+        match (self.source, self.is_volume) {
+            (Source::Claim, _) => format!(
+                "Unable to attach or mount volumes: unmounted volumes=[{by}], unattached volumes=[], \
+                 failed to process volumes=[{by}]: error processing PVC {key}: {cause}"
+            ),
+            (_, true) => set_up_failure(by, cause),
+            (_, false) => cause.to_owned(),
+        }
+    }
+}
+
+pub(super) fn set_up_failure(volume: &str, cause: &str) -> String {
+    format!("MountVolume.SetUp failed for volume {volume:?} : {cause}")
+}

@@ -1,0 +1,24 @@
+//! The flags that shape simulated nodes, for `up` and `kubelet`.
+
+use std::path::PathBuf;
+
+use skiff_kubelet_stub::Profile;
+
+#[derive(clap::Args)]
+#[group(id = "simulation")]
+pub(crate) struct Flags {
+    /// How many plain simulated nodes there are [default: 3, or none if the profile has pools]
+    #[arg(long, value_name = "N")]
+    nodes: Option<usize>,
+    /// Node pools and how simulated pods behave: a YAML file, instant or realistic [default: instant]
+    #[arg(long, value_name = "FILE|NAME")]
+    profile: Option<PathBuf>,
+}
+
+impl Flags {
+    /// The number of plain nodes, and the profile.
+    pub(crate) fn load(&self) -> anyhow::Result<(usize, Profile)> {
+        let profile = self.profile.as_ref().map(Profile::load).transpose()?.unwrap_or_default();
+        Ok((self.nodes.unwrap_or(if profile.pooled_nodes() == 0 { 3 } else { 0 }), profile))
+    }
+}
