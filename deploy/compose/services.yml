@@ -112,6 +112,7 @@ services:
     - --kubelet-certificate-authority=ca.crt
     - --service-cluster-ip-range=10.96.0.0/12
     - --allow-privileged
+    - --journal
     healthcheck:
       <<: *often
       test: [CMD, skiff, probe, "https://127.0.0.1:6443/readyz"]

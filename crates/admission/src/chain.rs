@@ -9,7 +9,7 @@ use crate::quota::{self, Quotas};
 use crate::request::Request;
 use crate::webhook::{self, Hooks, Mutation};
 
-const POLICIES: &str = "ValidatingAdmissionPolicy";
+pub(crate) const POLICIES: &str = "ValidatingAdmissionPolicy";
 const MUTATING_WEBHOOKS: &str = "MutatingAdmissionWebhook";
 const VALIDATING_WEBHOOKS: &str = "ValidatingAdmissionWebhook";
 /// Off by default in Kubernetes, and not built.
@@ -143,6 +143,7 @@ impl Chain {
         self.mutate_built_in(request, object).await?;
         let Some(hooks) = self.mutating.for_request(request) else { return Ok(()) };
         let mut mutation = Mutation::new(&hooks);
+        request.begins(MUTATING_WEBHOOKS);
         if mutation.first_round(request, object, warnings).await? {
             // What a webhook added, such as a container, needs the plugins' work too.
             let before = object.clone();
@@ -150,6 +151,7 @@ impl Chain {
             if *object != before {
                 mutation.note_change();
             }
+            request.begins(MUTATING_WEBHOOKS);
             mutation.second_round(request, object, warnings).await?;
         }
         Ok(())
@@ -163,7 +165,8 @@ impl Chain {
         warnings: &mut Vec<String>,
     ) -> Result<(), Status> {
         let object = object.unwrap_or(&Value::Null);
-        for plugin in self.plugins_for(request) {
+        for plugin in self.plugins_for(request).filter(|plugin| plugin.validate.is_some() || plugin.review.is_some()) {
+            request.begins(plugin.name);
             if let Some(validate) = plugin.validate {
                 confirmed(request, || validate(request, object)).await?;
             }
@@ -173,6 +176,7 @@ impl Chain {
         }
         self.policies.validate(request, object, warnings).await?;
         if let Some(hooks) = self.validating.for_request(request) {
+            request.begins(VALIDATING_WEBHOOKS);
             webhook::validate(&hooks, request, object, warnings).await?;
         }
         // Last, so that a write that something else refuses is not charged.
@@ -183,7 +187,8 @@ impl Chain {
     }
 
     async fn mutate_built_in(&self, request: &Request<'_>, object: &mut Value) -> Result<(), Status> {
-        for mutate in self.plugins_for(request).filter_map(|plugin| plugin.mutate) {
+        for (name, mutate) in self.plugins_for(request).filter_map(|plugin| Some((plugin.name, plugin.mutate?))) {
+            request.begins(name);
             confirmed(request, || mutate(request, object, &self.config)).await?;
         }
         Ok(())

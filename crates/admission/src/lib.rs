@@ -13,6 +13,6 @@ mod webhook;
 
 pub use chain::{Chain, Config, ConfigError};
 pub use criteria::operation_name;
-pub use request::{Cluster, Names, Operation, Request, Versions};
+pub use request::{Cluster, Names, Observer, Operation, Request, Versions};
 pub use service::{ServiceReference, Unresolved};
 pub use webhook::{CallError, Client as WebhookClient};

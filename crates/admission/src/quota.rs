@@ -35,6 +35,7 @@ impl Quotas {
         {
             return Ok(());
         }
+        request.begins(NAME);
         let charge = Charge::new(resource, subresource, old, object);
         let bills = |paid: &[Value]| {
             let mut bills = Vec::new();

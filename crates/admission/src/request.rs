@@ -1,6 +1,6 @@
 //! What admission knows about a write, and what it may ask of the server.
 
-use std::fmt::Display;
+use std::fmt::{Arguments, Display};
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -58,8 +58,20 @@ pub struct Request<'a> {
     pub annotate: &'a (dyn Fn(&str, String) + Sync),
     /// Told of each call to a webhook: its name, how long it took, and whether it let the request pass.
     pub timed: &'a (dyn Fn(&str, std::time::Duration, bool) + Sync),
+    /// Told of each step, if anyone is to be.
+    pub observer: Option<&'a dyn Observer>,
     /// The rest of the cluster.
     pub cluster: &'a dyn Cluster,
+}
+
+/// Follows a write through admission.
+pub trait Observer: Sync {
+    /// The plugin before it, if any, has let the write pass.
+    fn begins(&self, plugin: &'static str);
+    /// The built-in plugin at work sets this field. Plugins say so themselves, so that nothing has to be compared.
+    fn sets(&self, path: Arguments);
+    /// The webhook that was last called has changed the object.
+    fn patched(&self, before: &Value, after: &Value);
 }
 
 /// What admission asks of the server.
@@ -118,6 +130,14 @@ pub trait Versions: Sync {
 impl Request<'_> {
     pub(crate) fn is(&self, operation: Operation, subresource: &str) -> bool {
         self.operation == operation && self.subresource == subresource
+    }
+
+    pub(crate) fn begins(&self, plugin: &'static str) {
+        self.observer.inspect(|observer| observer.begins(plugin));
+    }
+
+    pub(crate) fn sets(&self, path: Arguments) {
+        self.observer.inspect(|observer| observer.sets(path));
     }
 
     pub(crate) fn is_for(&self, resource: GroupResource) -> bool {

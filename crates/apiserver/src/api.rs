@@ -32,6 +32,7 @@ pub(crate) struct Api {
     /// Where the discovery document says that the tokens' keys are.
     pub(crate) key_set_url: String,
     pub(crate) audit: Option<Arc<crate::audit::Log>>,
+    pub(crate) journal: Option<crate::journal::Journal>,
     /// By `NAMESPACE/NAME`.
     pub(crate) service_routes: BTreeMap<String, (String, u16)>,
     pub(crate) kubelets: crate::kubelets::Kubelets,

@@ -45,6 +45,8 @@ pub struct Config {
     pub token_webhook: Option<WebhookConfig>,
     /// Without it, nothing is audited.
     pub audit: Option<AuditConfig>,
+    /// Whether the latest writes are kept in memory, for `skiff trace`.
+    pub journal: bool,
     /// The host and port that calls to a Service go to, by its `NAMESPACE/NAME`.
     pub service_routes: BTreeMap<String, (String, u16)>,
     /// The authorizers, in the order in which they are asked.
@@ -136,6 +138,7 @@ impl Config {
             oidc: None,
             token_webhook: None,
             audit: None,
+            journal: false,
             service_routes: BTreeMap::new(),
             authorization: vec![Mode::Node, Mode::Rbac],
             admission: skiff_admission::Config::default(),

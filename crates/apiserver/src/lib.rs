@@ -6,6 +6,7 @@ mod audit;
 mod config;
 mod conversion;
 mod extensions;
+mod journal;
 mod kubelets;
 mod lookups;
 mod measures;

@@ -1,15 +1,17 @@
-//! What the steps of a request have to say besides its answer: warnings for the client, and facts for the audit log and the metrics.
+//! What the steps of a request have to say besides its answer: warnings for the client, and facts for the audit log, the journal and the metrics.
 
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use crate::audit::Record;
+use crate::journal::Draft;
 
 #[derive(Default)]
 pub(crate) struct Notes {
     warnings: Mutex<Vec<String>>,
     record: Mutex<Option<Box<Record>>>,
+    pub(crate) draft: Option<Mutex<Draft>>,
     pub(crate) in_webhooks: Mutex<Duration>,
 }
 
@@ -26,6 +28,13 @@ impl Notes {
     pub(crate) fn audit(&self, add: impl FnOnce(&mut Record)) {
         if let Some(record) = &mut *self.record.lock() {
             add(record);
+        }
+    }
+
+    /// Runs `add` only if the request goes into the journal.
+    pub(crate) fn journal(&self, add: impl FnOnce(&mut Draft)) {
+        if let Some(draft) = &self.draft {
+            add(&mut draft.lock());
         }
     }
 

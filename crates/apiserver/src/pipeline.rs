@@ -12,6 +12,7 @@ use skiff_meta::Status;
 
 use crate::api::Api;
 use crate::extensions::{self, Location};
+use crate::journal::{self, Draft};
 use crate::measures::Endpoint;
 use crate::notes::Notes;
 use crate::web::Head;
@@ -37,8 +38,9 @@ pub(crate) async fn serve(api: Arc<Api>, peer: Arc<Peer>, request: Request<Incom
     let head =
         Head { parts: &parts, path: &path, query: Query::parse(parts.uri.query().unwrap_or_default()), audit_id };
     let route = Route::parse(&head.parts.method, head.path, head.query.flag("watch") == Some(true));
-    let (notes, mut endpoint, _in_flight) =
+    let (mut notes, mut endpoint, _in_flight) =
         (Notes::default(), Endpoint::new(&head, route.as_ref()), api.measures.begin(&head));
+    notes.draft = api.journal.as_ref().and_then(|_| Draft::begin(&head, route.as_ref(), start));
 
     let handled = match time_allowed(api, &head) {
         Ok(time) => tokio::time::timeout(time, handle(api, peer, &mut endpoint, body, &notes)).await,
@@ -51,6 +53,9 @@ pub(crate) async fn serve(api: Arc<Api>, peer: Arc<Peer>, request: Request<Incom
         Err(status) => (reply::failure(&status, &head), Some(status)),
     };
     api.measures.end(&endpoint, &response, start.elapsed(), *notes.in_webhooks.lock());
+    if let Some(journal) = &api.journal {
+        journal.close(notes.draft.take(), &head, &mut response, failure.as_ref());
+    }
     let (warnings, record) = notes.into_parts();
     if let Some(record) = record {
         response = Box::pin(record.finish(response, failure.as_ref())).await;
@@ -82,11 +87,16 @@ async fn handle(
         ));
     }
     let caller = caller?;
+    notes.journal(|draft| draft.authenticated(&caller));
     let user = api.authorizer.impersonate(&caller, &head.parts.headers)?;
     if !Arc::ptr_eq(&user, &caller) {
         notes.audit(|record| record.impersonated(&user));
+        notes.journal(|draft| draft.impersonates(&caller, &user));
     }
     authorize(api, &question.asked_by(&user), &question.selectors, notes).await?;
+    if let Some(journal) = api.journal.as_ref().filter(|_| head.path == journal::PATH) {
+        return Box::pin(journal::serve(api, journal, &user, head)).await;
+    }
     let extension = if builtin.is_none() { Box::pin(extensions::locate(api, head, route)).await } else { None };
     let served = match &extension {
         Some(Location::Remote(remote)) => return Box::pin(extensions::proxy(api, remote, &user, head, body)).await,
@@ -125,7 +135,7 @@ async fn authorize(
     selectors: &Selectors<'_>,
     notes: &Notes,
 ) -> Result<(), Status> {
-    let explain = if api.audit.is_some() { Explain::Everything } else { Explain::Refusals };
+    let explain = if api.audit.is_some() || notes.draft.is_some() { Explain::Everything } else { Explain::Refusals };
     let opinion = api.authorizer.decide(attributes, selectors, explain).await;
     let result = match opinion {
         Opinion::Allow(_) => "allowed",
@@ -140,7 +150,7 @@ async fn authorize(
         );
         record.annotate("authorization.k8s.io/reason", opinion.reason().into());
     });
-    opinion.enforce(attributes)
+    opinion.enforce(attributes).inspect(|()| notes.journal(|draft| draft.authorized(attributes.user, opinion.reason())))
 }
 
 /// What a request asks for, as authorization and the audit policy see it.

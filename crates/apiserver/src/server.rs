@@ -112,6 +112,7 @@ impl Server {
             authenticator,
             authorizer,
             audit,
+            journal: config.journal.then(crate::journal::Journal::new),
             key_set_url: key_set_url.unwrap_or_else(|| format!("https://{advertised}/openid/v1/jwks")),
             service_routes: config.service_routes.clone(),
             kubelets,

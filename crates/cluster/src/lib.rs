@@ -36,6 +36,8 @@ pub struct Options {
     pub service_routes: BTreeMap<String, (String, u16)>,
     /// Which controllers run, as in `--controllers`: `NAME`, `-NAME`, and `*` for all others.
     pub controllers: Vec<String>,
+    /// Whether the apiserver keeps a journal for `skiff trace`.
+    pub journal: bool,
 }
 
 impl Options {
@@ -48,6 +50,7 @@ impl Options {
             profile: Profile::default(),
             service_routes: BTreeMap::new(),
             controllers: vec!["*".into()],
+            journal: true,
         }
     }
 }
@@ -198,6 +201,7 @@ fn apiserver_config(options: &Options, folder: &DataFolder) -> Result<Config, Er
     config.service_routes = options.service_routes.clone();
     config.shutdown_patience = Duration::from_millis(200);
     config.allow_privileged = true;
+    config.journal = options.journal;
     config.service_ranges = "10.96.0.0/12".parse().into_iter().collect();
     Ok(config)
 }

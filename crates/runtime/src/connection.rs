@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -66,6 +67,9 @@ pub struct Connection {
     fence: Option<Arc<Mutex<Instant>>>,
     measures: Arc<RequestMeasures>,
     authorities: Arc<[Vec<u8>]>,
+    /// Goes with each request, for the journal of skiff's apiserver.
+    remark: Option<HeaderValue>,
+    is_journaled: Arc<AtomicBool>,
 }
 
 impl Connection {
@@ -108,6 +112,8 @@ impl Connection {
             fence: None,
             measures,
             authorities: config.root_cert.unwrap_or_default().into(),
+            remark: None,
+            is_journaled: Arc::new(true.into()),
         })
     }
 
@@ -134,6 +140,16 @@ impl Connection {
     /// One that does not wait its turn under the rate limit.
     pub fn unthrottled(&self) -> Self {
         Self { throttle: None, ..self.clone() }
+    }
+
+    /// Whether the server keeps a journal, going by its last answer to a POST. Until there is one, it may.
+    pub fn is_journaled(&self) -> bool {
+        self.is_journaled.load(Ordering::Relaxed)
+    }
+
+    /// One whose requests carry a remark for that journal. No object holds it.
+    pub fn remarking(&self, remark: String) -> Self {
+        Self { remark: remark.try_into().ok(), ..self.clone() }
     }
 
     /// One that sends nothing after `fence`, not even from a process that was frozen and has yet to notice.
@@ -167,6 +183,7 @@ impl Connection {
 
     async fn send(&self, call: Call<'_>) -> Result<Body, ApiError> {
         let request = Request::builder().method(&call.method).uri(call.path).header(ACCEPT, call.accept);
+        let request = self.remark.iter().fold(request, |request, remark| request.header("skiff-remark", remark));
         let request = match call.body {
             Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.into()),
             None => request.body(Full::default()),
@@ -177,6 +194,9 @@ impl Connection {
         let response = response?;
         let code = response.status();
         if code.is_success() {
+            if call.method == Method::POST {
+                self.is_journaled.store(response.headers().contains_key("skiff-journal"), Ordering::Relaxed);
+            }
             return Ok(response.into_body());
         }
         let body = response.into_body().read_all().await?;

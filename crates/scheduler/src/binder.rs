@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 use skiff_meta::time::Timestamp;
 use skiff_runtime::resources::PODS;
-use skiff_runtime::{Api, ApiError, Condition, Event, Key, Next, Queue, Recorder, Text, Time, if_found};
+use skiff_runtime::{Api, ApiError, Condition, Connection, Event, Key, Next, Queue, Recorder, Text, Time, if_found};
 use tokio::time::Instant;
 
 use crate::model::Pod;
@@ -19,6 +19,7 @@ const VOLUME_FAILURE: &str = "running PreBind plugin \"VolumeBinding\": binding 
 
 pub(crate) struct Binder {
     pub(crate) shared: Arc<Shared>,
+    pub(crate) connection: Connection,
     pub(crate) pods: Api,
     pub(crate) claims: Api,
     pub(crate) volumes: Api,
@@ -45,7 +46,9 @@ impl Binder {
                 }
                 outcome?;
             }
-            Fate::Assumed(Placement { node, bindings }) if bindings.is_empty() => self.bind(&pod, &node).await?,
+            Fate::Assumed(Placement { node, bindings, remark }) if bindings.is_empty() => {
+                self.bind(&pod, &node, remark).await?
+            }
             Fate::Assumed(placement) => match self.bind_volumes(&placement).await {
                 Ok(()) => {
                     self.shared.scheduler.lock().await_volumes(&pod, Instant::now());
@@ -59,7 +62,9 @@ impl Binder {
             Fate::AwaitingVolumes(until) => {
                 let progress = self.shared.scheduler.lock().node_with_volumes(&key);
                 let cause = match progress {
-                    Ok(Some(node)) => return self.bind(&pod, &node).await.map(|()| Next::OnChange),
+                    Ok(Some(Placement { node, remark, .. })) => {
+                        return self.bind(&pod, &node, remark).await.map(|()| Next::OnChange);
+                    }
                     Ok(None) if Instant::now() < until => return Ok(Next::After(until - Instant::now())),
                     Ok(None) => "context deadline exceeded".into(),
                     Err(cause) => cause,
@@ -81,7 +86,7 @@ impl Binder {
         Ok(Next::OnChange)
     }
 
-    async fn bind(&self, pod: &Pod, node: &str) -> Result<(), ApiError> {
+    async fn bind(&self, pod: &Pod, node: &str, remark: Option<Text>) -> Result<(), ApiError> {
         let key = pod.metadata.key();
         let binding = json!({
             "apiVersion": "v1",
@@ -91,7 +96,8 @@ impl Binder {
         });
         // The kubelet may report on the pod before the answer is here; the Event is to sort first all the same.
         let decided = Timestamp::now();
-        let outcome = self.pods.bind(&key, &binding).await.map(drop);
+        let remarking = remark.map(|remark| Api::new(&self.connection.remarking(remark.to_string()), PODS));
+        let outcome = remarking.as_ref().unwrap_or(&self.pods).bind(&key, &binding).await.map(drop);
         self.shared.scheduler.lock().bind_ended(pod, &outcome);
         outcome?;
         let event = Event::normal("Scheduled", format!("Successfully assigned {key} to {node}"));
@@ -100,7 +106,7 @@ impl Binder {
     }
 
     /// Each write names the version that was decided on, so that it cannot undo another binder's.
-    async fn bind_volumes(&self, Placement { node, bindings }: &Placement) -> Result<(), ApiError> {
+    async fn bind_volumes(&self, Placement { node, bindings, .. }: &Placement) -> Result<(), ApiError> {
         for Binding { claim, volume } in bindings {
             let wanted = &claim.metadata;
             match volume {

@@ -44,12 +44,15 @@ pub async fn run(connection: Connection, stop: CancellationToken) -> Result<(), 
     outbox.measure(connection.metrics(), "binding");
     let recorder = Recorder::start(&connection, NAME, &mut tasks);
     let [pods, claims, volumes] = [PODS, feeds::CLAIMS, feeds::VOLUMES].map(|resource| Api::new(&connection, resource));
-    tasks.spawn(Binder { shared: shared.clone(), pods, claims, volumes, recorder }.run(outbox.clone()));
+    tasks.spawn(
+        Binder { shared: shared.clone(), connection: connection.clone(), pods, claims, volumes, recorder }
+            .run(outbox.clone()),
+    );
     let synced = feeds::start(&connection, &shared, &mut tasks);
     tasks.spawn(async move {
         // Until every bound pod is known, a node looks emptier than it is.
         synced.await;
-        schedule(&shared, &outbox).await;
+        schedule(&shared, &outbox, &connection).await;
     });
     tasks.run_until(&stop).await
 }
@@ -71,7 +74,7 @@ impl Shared {
 }
 
 /// Hands each pod whose fate has changed to `outbox`.
-async fn schedule(shared: &Shared, outbox: &Queue) {
+async fn schedule(shared: &Shared, outbox: &Queue, connection: &Connection) {
     let mut review_at = None;
     loop {
         let (decided, has_work) = {
@@ -79,6 +82,7 @@ async fn schedule(shared: &Shared, outbox: &Queue) {
             if review_at.take_if(|due| *due <= Instant::now()).is_some() {
                 scheduler.review();
             }
+            scheduler.explains = connection.is_journaled();
             let decided = scheduler.attempt(BATCH);
             if scheduler.wants_review() {
                 review_at.get_or_insert_with(|| Instant::now() + REVIEW_DELAY);

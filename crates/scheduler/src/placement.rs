@@ -1,5 +1,6 @@
 //! One attempt to place one pod: filter the nodes and score those that pass, or else make room or explain.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use skiff_runtime::Text;
@@ -11,11 +12,15 @@ use crate::snapshot::{Binding, Candidate, Snapshot};
 
 /// The search stops at this many fitting nodes, unless the pod has preferences.
 const SAMPLE: usize = 100;
+/// The chosen node and its runners-up.
+const RANKED: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct Placement {
     pub(crate) node: Text,
     pub(crate) bindings: Vec<Binding>,
+    /// For the journal: how many of the nodes were found to fit, and the best with their scores. Such as `2/3 a=420 b=400`.
+    pub(crate) remark: Option<Text>,
 }
 
 /// A node on which room is being made, and the pods that must leave for that.
@@ -38,12 +43,13 @@ pub(crate) enum Room {
     ToBeMade(Nomination),
 }
 
-/// `start` is where in the snapshot's order the search begins.
+/// `start` is where in the snapshot's order the search begins. With `explains`, a placement has a remark.
 pub(crate) fn place(
     pod: &Pod,
     nomination: Option<&Nomination>,
     snapshot: &Snapshot,
     start: usize,
+    explains: bool,
 ) -> Result<Placement, Refusal> {
     let total = snapshot.node_count();
     let refusal =
@@ -62,8 +68,11 @@ pub(crate) fn place(
         return Err(refuse_all("pod affinity terms conflict"));
     }
     let survey = Survey::new(pod, snapshot).map_err(|why| refuse_all(&why))?;
-    let choose =
-        |at: Candidate<'_>| Placement { node: at.node.metadata.name.clone(), bindings: survey.bindings(at.node) };
+    let choose = |at: Candidate<'_>| Placement {
+        node: at.node.metadata.name.clone(),
+        bindings: survey.bindings(at.node),
+        remark: None,
+    };
     let nominated = nomination.and_then(|nomination| snapshot.named(&nomination.node));
     if let Some(at) = nominated.filter(|at| survey.fits(*at, &[], &mut |_| {})) {
         return Ok(choose(at));
@@ -81,8 +90,9 @@ pub(crate) fn place(
     }
     let Search { fitting, crowded, misfits } = search;
     // Of equals the last wins, and the order is random.
-    if let Some((best, _)) = fitting.iter().zip(survey.score(&fitting)).max_by_key(|(_, score)| *score) {
-        return Ok(choose(*best));
+    let scores = survey.score(&fitting);
+    if let Some((best, _)) = fitting.iter().zip(&scores).max_by_key(|(_, score)| *score) {
+        return Ok(Placement { remark: explains.then(|| remark(&fitting, &scores, total)), ..choose(*best) });
     }
 
     let mut influences = Influences::default();
@@ -109,6 +119,17 @@ pub(crate) fn place(
     let suffix = obstacle.map(|obstacle| format!(" no new claims to deallocate, preemption: {obstacle}"));
     let message = misfits.explain(total) + suffix.as_deref().unwrap_or_default();
     Err(Refusal { message, influences, room })
+}
+
+fn remark(fitting: &[Candidate<'_>], scores: &[i64], total: usize) -> Text {
+    let mut ranks: Vec<_> = scores.iter().zip(0..).map(Reverse).collect();
+    if ranks.len() > RANKED {
+        ranks.select_nth_unstable(RANKED);
+        ranks.truncate(RANKED);
+    }
+    ranks.sort_unstable();
+    let best = ranks.iter().map(|Reverse((score, index))| format!(" {}={score}", fitting[*index].node.metadata.name));
+    format!("{}/{total}{}", fitting.len(), best.collect::<String>()).into()
 }
 
 /// Kubernetes' share of the nodes: from half of a small cluster down to a twentieth of a large one.

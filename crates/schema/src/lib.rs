@@ -3,6 +3,7 @@
 //! Objects are [`skiff_value::Value`]s in *canonical form*: what Go's JSON encoder writes for the type.
 
 mod canonical;
+mod changes;
 mod equality;
 mod facts;
 pub mod json;
@@ -12,6 +13,7 @@ mod types;
 pub mod yaml;
 
 pub use canonical::{canonicalize, conform, conform_at, empty, set_field};
+pub use changes::{Change, changes};
 pub use equality::semantically_equal;
 pub use facts::{builtin, builtin_structs};
 pub use trail::Trail;

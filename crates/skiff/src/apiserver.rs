@@ -108,6 +108,9 @@ struct Cluster {
     /// Whether containers may be privileged [default: false]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
     allow_privileged: Option<bool>,
+    /// Keep the latest writes in memory, step by step, for `skiff trace` [default: false]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
+    journal: Option<bool>,
     /// Where cluster IPs come from: one range, or one of each family.
     #[arg(long, value_delimiter = ',', default_value = "10.0.0.0/24", value_name = "CIDRS")]
     service_cluster_ip_range: Vec<IpNet>,
@@ -169,6 +172,7 @@ impl Flags {
             unreachable_toleration_seconds: cluster.default_unreachable_toleration_seconds,
         };
         config.allow_privileged = cluster.allow_privileged == Some(true);
+        config.journal = cluster.journal == Some(true);
         config.service_ranges = cluster.service_cluster_ip_range;
         config.node_port_range = cluster.service_node_port_range;
         Ok(config)

@@ -12,7 +12,9 @@ mod probe;
 mod serving_certificate;
 mod simulation;
 mod status_port;
+mod trace;
 mod up;
+mod why;
 
 use std::process::ExitCode;
 
@@ -45,6 +47,10 @@ enum Command {
     Scheduler(clients::Flags),
     /// Run simulated nodes.
     Kubelet(clients::KubeletFlags),
+    /// Say why an object, or a namespace, is not healthy, on any Kubernetes cluster.
+    Why(why::Flags),
+    /// Show what became of a change, from the request to the last pod that is Ready.
+    Trace(trace::Flags),
     /// Load-test an apiserver, skiff's or any other.
     Bench(Box<bench::Flags>),
     /// Make or renew the keys and certificates of components that run apart.
@@ -55,7 +61,7 @@ enum Command {
 
 #[allow(clippy::print_stderr)]
 fn main() -> ExitCode {
-    let parsed = flags::with_inert(Arguments::command()).try_get_matches();
+    let parsed = flags::with_inert(Arguments::command()).try_get_matches_from(why::arguments());
     let (arguments, matches) = match parsed.and_then(|matches| Ok((Arguments::from_arg_matches(&matches)?, matches))) {
         Ok(parsed) => parsed,
         Err(error) => {
@@ -64,21 +70,24 @@ fn main() -> ExitCode {
         }
     };
     arguments.logging.start();
+    let failure = if matches!(arguments.command, Command::Why(_)) { why::UNKNOWN.into() } else { ExitCode::FAILURE };
     match run(arguments.command, &matches) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             arguments.logging.fail(&error);
-            ExitCode::FAILURE
+            failure
         }
     }
 }
 
-fn run(command: Command, matches: &ArgMatches) -> anyhow::Result<()> {
+fn run(command: Command, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     // Deep objects are walked recursively. Only the part of a stack that is used takes memory.
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build()?;
     let outcome = runtime.block_on(async {
         let (stop, log_inert) = (on_signal()?, || flags::log_inert(matches));
-        match command {
+        let outcome = match command {
+            Command::Why(flags) => return why::run(flags, stop).await,
+            Command::Trace(flags) => return trace::run(flags, stop).await,
             Command::Up(flags) => up::run(flags, stop).await,
             Command::Bench(flags) => bench::run(*flags, stop).await,
             Command::Pki(flags) => pki::run(flags),
@@ -94,7 +103,8 @@ fn run(command: Command, matches: &ArgMatches) -> anyhow::Result<()> {
                 flags.run("kube-scheduler", &stop, log_inert, work).await
             }
             Command::Kubelet(flags) => flags.run(stop).await,
-        }
+        };
+        outcome.map(|()| ExitCode::SUCCESS)
     });
     runtime.shutdown_background();
     outcome

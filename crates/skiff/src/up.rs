@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use skiff_cluster::{Cluster, Options};
 use tokio_util::sync::CancellationToken;
 
+use crate::flags::boolean;
+
 #[derive(clap::Args)]
 pub(crate) struct Flags {
     /// Where the store, the keys and the kubeconfig are kept. A cluster resumes from what it finds there.
@@ -16,6 +18,9 @@ pub(crate) struct Flags {
     port: u16,
     #[command(flatten)]
     simulation: crate::simulation::Flags,
+    /// Keep the latest writes in memory, step by step, for `skiff trace` [default: true]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
+    journal: Option<bool>,
     #[command(flatten)]
     routes: crate::flags::Routes,
     #[command(flatten)]
@@ -26,6 +31,7 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result
     let mut options = Options::new(flags.data_dir);
     (options.port, options.service_routes) = (flags.port, flags.routes.into_map());
     (options.nodes, options.profile) = flags.simulation.load()?;
+    options.journal = flags.journal != Some(false);
     options.controllers = flags.choice.controllers;
     let Some(started) = stop.run_until_cancelled(Cluster::start(options)).await else { return Ok(()) };
     let mut cluster = started?;

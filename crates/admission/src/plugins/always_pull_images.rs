@@ -25,9 +25,12 @@ fn applies(request: &Request, pod: &Value) -> bool {
 fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
     if applies(request, pod) {
         for list in CONTAINER_LISTS {
-            items_mut(&mut pod["spec"], list)
-                .iter_mut()
-                .for_each(|container| container["imagePullPolicy"] = json!("Always"));
+            for (index, container) in items_mut(&mut pod["spec"], list).iter_mut().enumerate() {
+                if container["imagePullPolicy"] != "Always" {
+                    container["imagePullPolicy"] = json!("Always");
+                    request.sets(format_args!("spec.{list}[{index}].imagePullPolicy"));
+                }
+            }
         }
     }
     Ok(())

@@ -61,6 +61,7 @@ impl ClassKind {
             .max_by_key(|metadata| (text(&metadata["creationTimestamp"]), Reverse(text(&metadata["name"]))));
         if let Some(metadata) = newest {
             object["spec"][self.field] = metadata["name"].clone();
+            request.sets(format_args!("spec.{}", self.field));
         }
         Ok(())
     }

@@ -22,6 +22,7 @@ fn mutate(request: &Request, pod: &mut Value, config: &Config) -> Verdict {
         if !items_mut(spec, "tolerations").iter().any(covers) {
             let toleration =
                 json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
+            request.sets(format_args!("spec.tolerations[{}]", items_mut(spec, "tolerations").len()));
             append(&mut spec["tolerations"], toleration);
         }
     }

@@ -29,12 +29,12 @@ fn entries(map: &Value) -> impl Iterator<Item = (&Text, &Value)> {
 
 fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
     if request.is_for(PODS) {
-        ranges(request).iter().for_each(|range| fill_defaults(pod, range));
+        ranges(request).iter().for_each(|range| fill_defaults(request, pod, range));
     }
     Ok(())
 }
 
-fn fill_defaults(pod: &mut Value, range: &Value) {
+fn fill_defaults(request: &Request, pod: &mut Value, range: &Value) {
     let defaults = |field| {
         let limits = items(&range["spec"]["limits"]).iter().filter(|limit| limit["type"] == "Container");
         limits
@@ -45,13 +45,14 @@ fn fill_defaults(pod: &mut Value, range: &Value) {
     let sides = [("requests", "request", defaults("defaultRequest")), ("limits", "limit", defaults("default"))];
     let mut notes = Vec::new();
     for (list, noun) in [("containers", "container"), ("initContainers", "init container")] {
-        for container in items_mut(&mut pod["spec"], list) {
+        for (index, container) in items_mut(&mut pod["spec"], list).iter_mut().enumerate() {
             for (field, side, defaults) in &sides {
                 let mut filled = Vec::new();
                 for (resource, amount) in defaults {
                     let slot = &mut container["resources"][field][resource];
                     if slot.is_null() {
                         *slot = amount.clone();
+                        request.sets(format_args!("spec.{list}[{index}].resources.{field}.{resource}"));
                         filled.push(resource.as_str());
                     }
                 }
@@ -62,6 +63,7 @@ fn fill_defaults(pod: &mut Value, range: &Value) {
         }
     }
     if !notes.is_empty() {
+        request.sets(format_args!("metadata.annotations[kubernetes.io/limit-ranger]"));
         pod["metadata"]["annotations"]["kubernetes.io/limit-ranger"] =
             json!(format!("LimitRanger plugin set: {}", notes.join("; ")));
     }

@@ -15,6 +15,7 @@ fn mutate(request: &Request, node: &mut Value, _: &Config) -> Verdict {
     let is_it = |taint: &Value| taint["key"] == NOT_READY && taint["effect"] == "NoSchedule";
     if request.is(Operation::Create, "") && !items_mut(&mut node["spec"], "taints").iter().any(is_it) {
         append(&mut node["spec"]["taints"], json!({"key": NOT_READY, "effect": "NoSchedule"}));
+        request.sets(format_args!("spec.taints"));
     }
     Ok(())
 }

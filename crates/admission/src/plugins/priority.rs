@@ -21,6 +21,7 @@ fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
             for field in ["priority", "preemptionPolicy"] {
                 if let (None, Some(old)) = (pod["spec"].get(field), request.old()["spec"].get(field)) {
                     pod["spec"][field] = old.clone();
+                    request.sets(format_args!("spec.{field}"));
                 }
             }
             Ok(())
@@ -51,9 +52,13 @@ fn resolve(request: &Request, pod: &mut Value) -> Verdict {
         }
     }
     for (field, value) in resolved {
-        pod["spec"][field] = value;
+        if pod["spec"].get(field).is_none() {
+            request.sets(format_args!("spec.{field}"));
+            pod["spec"][field] = value;
+        }
     }
-    if let Some(name) = class["metadata"].get("name") {
+    if let Some(name) = class["metadata"].get("name").filter(|name| pod["spec"]["priorityClassName"] != **name) {
+        request.sets(format_args!("spec.priorityClassName"));
         pod["spec"]["priorityClassName"] = name.clone();
     }
     Ok(())

@@ -23,6 +23,8 @@ fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
     if let Some(overhead) = class["overhead"].get("podFixed") {
         if pod["spec"].get("overhead").is_some() {
             check_overhead(request, pod, &class)?;
+        } else {
+            request.sets(format_args!("spec.overhead"));
         }
         pod["spec"]["overhead"] = overhead.clone();
     }
@@ -36,11 +38,15 @@ fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
             );
             return Err(request.forbidden(pod, why));
         }
-        *own = value.clone();
+        if own.is_null() {
+            request.sets(format_args!("spec.nodeSelector[{key}]"));
+            *own = value.clone();
+        }
     }
     let merged =
         merge_tolerations(pod["spec"].get("tolerations").map_or(&[], items), items(&scheduling["tolerations"]));
-    if !merged.is_empty() {
+    if merged != items(&pod["spec"]["tolerations"]) {
+        request.sets(format_args!("spec.tolerations"));
         pod["spec"]["tolerations"] = Value::Array(merged);
     }
     Ok(())

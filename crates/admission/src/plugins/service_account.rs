@@ -29,17 +29,19 @@ fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
     if text(&pod["spec"]["serviceAccountName"]).is_empty() {
         pod["spec"]["serviceAccountName"] = json!("default");
         pod["spec"]["serviceAccount"] = json!("default");
+        request.sets(format_args!("spec.serviceAccountName"));
     }
     let account = account(request, pod)?;
     let spec = &mut pod["spec"];
     let wish = |object: &Value| object["automountServiceAccountToken"].as_bool();
     if wish(spec).or(wish(&account)).unwrap_or(true) {
-        mount_token(spec);
+        mount_token(request, spec);
     }
     if spec.get("imagePullSecrets").is_none()
         && let Some(secrets) = account.get("imagePullSecrets")
     {
         spec["imagePullSecrets"] = secrets.clone();
+        request.sets(format_args!("spec.imagePullSecrets"));
     }
     check_mountable(request, pod, &account)
 }
@@ -68,18 +70,19 @@ fn account(request: &Request, pod: &Value) -> Result<Arc<Value>, Status> {
     })
 }
 
-fn mount_token(spec: &mut Value) {
+fn mount_token(request: &Request, spec: &mut Value) {
     let mut volume_names = spec.get("volumes").map_or(&[][..], items).iter().map(|volume| text(&volume["name"]));
     let existing = volume_names.find(|name| name.starts_with(VOLUME_PREFIX)).map(str::to_owned);
     let name = existing.clone().unwrap_or_else(|| names::generate(VOLUME_PREFIX, &mut fastrand::Rng::new()));
     let mut mounted = false;
     for list in ["initContainers", "containers"] {
-        for container in items_mut(spec, list) {
+        for (index, container) in items_mut(spec, list).iter_mut().enumerate() {
             if !items_mut(container, "volumeMounts").iter().any(|mount| mount["mountPath"] == MOUNT_PATH) {
                 append(
                     &mut container["volumeMounts"],
                     json!({"name": name, "readOnly": true, "mountPath": MOUNT_PATH}),
                 );
+                request.sets(format_args!("spec.{list}[{index}].volumeMounts"));
                 mounted = true;
             }
         }
@@ -93,6 +96,7 @@ fn mount_token(spec: &mut Value) {
             ]}},
         ]}});
         append(&mut spec["volumes"], volume);
+        request.sets(format_args!("spec.volumes"));
     }
 }
 

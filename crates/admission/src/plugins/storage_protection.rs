@@ -22,6 +22,7 @@ fn mutate(request: &Request, object: &mut Value, _: &Config) -> Verdict {
     });
     if request.is(Operation::Create, "") && !items_mut(&mut object["metadata"], "finalizers").contains(&finalizer) {
         append(&mut object["metadata"]["finalizers"], finalizer);
+        request.sets(format_args!("metadata.finalizers"));
     }
     Ok(())
 }

@@ -75,6 +75,7 @@ impl Policies {
         if self.0.read().bound.is_empty() || EXEMPT.contains(&(request.names.group, request.names.resource)) {
             return Ok(());
         }
+        request.begins(crate::chain::POLICIES);
         let mut verdict = self.judge(request, object).await;
         // The refusal may rest on parameters or permissions that the cache has yet to see.
         if verdict.refusal.is_some() {

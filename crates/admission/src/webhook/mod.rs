@@ -133,6 +133,7 @@ impl<'a> Mutation<'a> {
             let view = View::new(request, object, names).await?;
             let patch = settle(hook, review::call(hook, request, &view, Phase::Mutating).await, warnings)?;
             if let Some(patched) = view.patched(hook, request, &patch).await? {
+                request.observer.inspect(|observer| observer.patched(object, &patched));
                 *object = patched;
                 changed = true;
                 self.note_change();

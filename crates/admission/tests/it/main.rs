@@ -152,6 +152,7 @@ async fn admit_as(
         dry_run: true,
         annotate: &|_, _| {},
         timed: &|_, _, _| {},
+        observer: None,
         options: &|| json!({"kind": "Options"}),
         old: Some(&old).filter(|old| !old.is_null()),
         versions: &Apis(names),

@@ -14,6 +14,7 @@ use skiff_value::{Value, json};
 use super::patch::APPLY;
 use super::versions::{Converter, admission_names};
 use crate::api::Api;
+use crate::journal::Admission;
 use crate::notes::Notes;
 use crate::registry::Served;
 use crate::web::route::Verb;
@@ -229,13 +230,19 @@ impl<'a> Call<'a> {
         let (measures, operation_name) = (&self.api.measures, skiff_admission::operation_name(operation));
         let half = if matches!(stage, Stage::Mutate(_)) { "admit" } else { "validate" };
         let rejected = |passed| if passed { "false" } else { "true" };
+        let journal = match &stage {
+            Stage::Mutate(object) => Admission::mutating(self.notes, &self.served.kind.name, object.as_deref(), old),
+            Stage::Validate(object) => Admission::validating(self.notes, *object, old),
+        };
         let timed = |webhook: &str, took: Duration, passed| {
+            journal.iter().for_each(|journal| journal.called(webhook, took, passed));
             let half = if half == "admit" { half } else { "validating" };
             measures.webhooks.with(&[webhook, half, operation_name, rejected(passed)]).observe(took.as_secs_f64());
             *self.notes.in_webhooks.lock() += took;
         };
         let request = Request {
             timed: &timed,
+            observer: journal.as_ref().map(|journal| journal as _),
             operation,
             names: admission_names(&self.served.resource, self.body_kind()),
             subresource: self.subresource.map_or("", |subresource| subresource.name),
@@ -259,6 +266,6 @@ impl<'a> Call<'a> {
             .with(&[half, operation_name, rejected(verdict.is_ok())])
             .observe(start.elapsed().as_secs_f64());
         self.notes.warn(warnings);
-        verdict
+        verdict.inspect(|()| journal.iter().for_each(Admission::passed))
     }
 }

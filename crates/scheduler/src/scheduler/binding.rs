@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use skiff_runtime::{ApiError, Backoff, Key, Text};
+use skiff_runtime::{ApiError, Backoff, Key};
 use tokio::time::Instant;
 
 use super::{Fate, Scheduler, Waiting};
 use crate::model::Pod;
+use crate::placement::Placement;
 
 const BIND_BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), limit: Duration::from_secs(10) };
 /// As long as Kubernetes waits for a provisioner.
@@ -25,8 +26,8 @@ impl Scheduler {
         }
     }
 
-    /// The pod's node once all its claims are bound, or why that will not happen.
-    pub(crate) fn node_with_volumes(&self, key: &Key) -> Result<Option<Text>, String> {
+    /// The pod's placement once all its claims are bound, or why that will not happen.
+    pub(crate) fn node_with_volumes(&self, key: &Key) -> Result<Option<Placement>, String> {
         let Some(placement) = self.waiting.get(key).and_then(|waiting| waiting.placement.as_ref()) else {
             return Ok(None);
         };
@@ -35,7 +36,7 @@ impl Scheduler {
         for binding in &placement.bindings {
             is_complete &= self.snapshot.storage.is_complete(binding, at.node)?;
         }
-        Ok(is_complete.then(|| placement.node.clone()))
+        Ok(is_complete.then(|| placement.clone()))
     }
 
     pub(crate) fn bind_ended(&mut self, pod: &Pod, outcome: &Result<(), ApiError>) {

@@ -101,6 +101,8 @@ pub(crate) struct Scheduler {
     review: Review,
     arrivals: u64,
     pub(crate) measures: Option<Measures>,
+    /// Whether anyone keeps the reasons for its choices.
+    pub(crate) explains: bool,
 }
 
 impl Scheduler {
@@ -127,7 +129,7 @@ impl Scheduler {
             }
             budget -= 1;
             let (start, began) = (snapshot.random_start(), Instant::now());
-            let outcome = placement::place(&pod, waiting.nomination.as_ref(), snapshot, start);
+            let outcome = placement::place(&pod, waiting.nomination.as_ref(), snapshot, start, self.explains);
             self.measures.iter().for_each(|measures| measures.attempted(outcome.is_ok(), began.elapsed()));
             match outcome {
                 Ok(placement) => {

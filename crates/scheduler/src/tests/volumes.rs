@@ -161,6 +161,7 @@ fn a_pod_is_bound_only_once_its_volume_is_there() {
         scheduler.await_volumes(&pod, Instant::now());
         let wakes = !later.is_empty();
         later.into_iter().for_each(|object| add(&mut scheduler, object));
-        assert_eq!((scheduler.has_work(), scheduler.node_with_volumes(&pod.metadata.key())), (wakes, expected));
+        let node = scheduler.node_with_volumes(&pod.metadata.key()).map(|ready| ready.map(|it| it.node));
+        assert_eq!((scheduler.has_work(), node), (wakes, expected));
     }
 }

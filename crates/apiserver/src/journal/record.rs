@@ -1,0 +1,144 @@
+//! One write as the journal keeps it: all its text in one string, and nothing formatted until it is read.
+
+use std::hash::BuildHasher;
+use std::time::Instant;
+
+use serde::Serialize;
+use skiff_value::{Value, json};
+
+/// Longer names and paths are cut.
+const LONGEST_TEXT: usize = 320;
+
+/// The part of the pipeline that a step belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Stage {
+    Authentication,
+    Authorization,
+    Decoding,
+    Mutating,
+    Validation,
+    Validating,
+    Store,
+}
+
+/// The texts that every record has.
+#[derive(Clone, Copy)]
+pub(super) enum Word {
+    Group,
+    Resource,
+    Subresource,
+    /// As authorization sees it: a Namespace lies in itself.
+    Namespace,
+    Kind,
+    Name,
+    /// Stands for the name of an object that was refused before it got one.
+    Prefix,
+    User,
+    /// Who impersonates the user.
+    Caller,
+    Agent,
+    /// What allowed the request.
+    Grant,
+    Remark,
+}
+
+/// A piece of a record's text.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Span {
+    pub(super) start: u16,
+    pub(super) end: u16,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Step {
+    pub(super) stage: Stage,
+    /// A built-in plugin's name.
+    pub(super) name: &'static str,
+    pub(super) webhook: Span,
+    /// Each a mark, a path and a line feed.
+    pub(super) fields: Span,
+    /// Microseconds from the start of the request.
+    pub(super) from: u32,
+    pub(super) to: u32,
+    pub(super) refused: bool,
+}
+
+pub(super) struct Record {
+    pub(super) start: Instant,
+    pub(super) verb: &'static str,
+    pub(super) code: u16,
+    pub(super) attempts: u16,
+    /// Digests of the object's uid and of its owner's, or 0. An Event's owner is what it is about.
+    pub(super) uid: u64,
+    pub(super) owner: u64,
+    /// What an update changes, in the form of a step's fields.
+    pub(super) fields: Span,
+    pub(super) steps: Vec<Step>,
+    pub(super) text: String,
+    words: [Span; Word::Remark as usize + 1],
+}
+
+pub(super) fn digest(uid: &str) -> u64 {
+    if uid.is_empty() { 0 } else { foldhash::quality::FixedState::with_seed(3).hash_one(uid) }
+}
+
+impl Record {
+    pub(super) fn new(verb: &'static str, start: Instant) -> Self {
+        let (steps, text, (fields, words)) = (Vec::with_capacity(24), String::with_capacity(512), Default::default());
+        Self { start, verb, code: 0, attempts: 1, uid: 0, owner: 0, fields, steps, text, words }
+    }
+
+    /// Once the text is as long as a span can say, nothing more is kept.
+    pub(super) fn write(&mut self, text: &str) -> Span {
+        let (start, text) = (self.text.len(), &text[..text.floor_char_boundary(LONGEST_TEXT)]);
+        let Ok(end) = u16::try_from(start + text.len()) else { return Span::default() };
+        self.text.push_str(text);
+        Span { start: start as u16, end }
+    }
+
+    pub(super) fn set(&mut self, word: Word, text: &str) {
+        if self.word(word) != text {
+            self.words[word as usize] = self.write(text);
+        }
+    }
+
+    pub(super) fn word(&self, word: Word) -> &str {
+        self.read(self.words[word as usize])
+    }
+
+    pub(super) fn read(&self, span: Span) -> &str {
+        self.text.get(span.start.into()..span.end.into()).unwrap_or_default()
+    }
+
+    pub(super) fn is_of_stranger(&self) -> bool {
+        matches!(self.word(Word::User), "" | "system:anonymous")
+    }
+
+    /// With its reference counts and its place in the ring.
+    pub(super) fn bytes(&self) -> usize {
+        size_of::<Self>() + 48 + self.text.capacity() + self.steps.capacity() * size_of::<Step>()
+    }
+
+    /// `start` is in microseconds since 1970.
+    pub(super) fn to_value(&self, number: u64, start: i64) -> Value {
+        let fields = |span| self.read(span).lines().collect::<Vec<_>>();
+        // The step that stands for all webhooks is of interest only if it failed outside of any one.
+        let steps =
+            self.steps.iter().filter(|step| !step.name.ends_with("AdmissionWebhook") || step.refused).map(|step| {
+                let webhook = self.read(step.webhook);
+                json!({"stage": step.stage, "name": if webhook.is_empty() { step.name } else { webhook },
+                "webhook": !webhook.is_empty(), "from": step.from, "to": step.to, "refused": step.refused,
+                "fields": fields(step.fields)})
+            });
+        let word = |word| self.word(word);
+        json!({
+            "number": number, "start": start, "verb": self.verb, "code": self.code, "attempts": self.attempts,
+            "group": word(Word::Group), "resource": word(Word::Resource), "subresource": word(Word::Subresource),
+            "kind": word(Word::Kind), "name": word(Word::Name), "prefix": word(Word::Prefix),
+            "user": word(Word::User), "caller": word(Word::Caller), "agent": word(Word::Agent),
+            "grant": word(Word::Grant), "remark": word(Word::Remark),
+            "fields": fields(self.fields), "steps": steps.collect::<Vec<_>>(),
+        })
+    }
+}

@@ -1,0 +1,175 @@
+//! Finds the resource that a word such as `deploy` stands for.
+
+use futures::future::join_all;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::Value;
+pub(crate) use skiff_runtime::resources::*;
+use skiff_runtime::{ApiError, Resource};
+
+use crate::{Cluster, Error};
+
+pub(crate) const STATEFUL_SETS: Resource = Resource::new("apps/v1", "StatefulSet", "statefulsets");
+pub(crate) const DAEMON_SETS: Resource = Resource::new("apps/v1", "DaemonSet", "daemonsets");
+pub(crate) const CONTROLLERS: Resource = Resource::new("v1", "ReplicationController", "replicationcontrollers");
+pub(crate) const JOBS: Resource = Resource::new("batch/v1", "Job", "jobs");
+pub(crate) const CRON_JOBS: Resource = Resource::new("batch/v1", "CronJob", "cronjobs");
+pub(crate) const SERVICES: Resource = Resource::new("v1", "Service", "services");
+pub(crate) const CLAIMS: Resource = Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+
+/// The kinds that have rules of their own, owners first, with their short names. They need no discovery.
+pub(crate) static KNOWN: [(Resource, &str); 10] = [
+    (DEPLOYMENTS, "deploy"),
+    (STATEFUL_SETS, "sts"),
+    (DAEMON_SETS, "ds"),
+    (CRON_JOBS, "cj"),
+    (JOBS, "job"),
+    (REPLICA_SETS, "rs"),
+    (CONTROLLERS, "rc"),
+    (PODS, "po"),
+    (CLAIMS, "pvc"),
+    (SERVICES, "svc"),
+];
+/// Kubernetes' own groups with namespaced resources, besides those without a dot.
+const BUILT_IN: &str = "authorization certificates coordination discovery events metrics networking \
+                        rbac.authorization resource storage";
+const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+
+/// An object as the user names it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subject {
+    kind: String,
+    pub(crate) name: String,
+}
+
+impl Subject {
+    /// Reads `KIND/NAME` or `KIND NAME`; `None` for no words.
+    pub fn parse(words: &[String]) -> Result<Option<Self>, Error> {
+        let parts: Vec<_> = words.iter().flat_map(|word| word.split('/')).collect();
+        match parts[..] {
+            [] => Ok(None),
+            [kind, name] if !kind.is_empty() && !matches!(name, "" | "." | "..") => {
+                Ok(Some(Self { kind: kind.to_lowercase(), name: name.into() }))
+            }
+            _ => Err(Error::Input(format!("{:?} is not one object; write it like deployment/web", words.join(" ")))),
+        }
+    }
+
+    pub(crate) async fn kind(&self, cluster: &Cluster) -> Result<Kind, Error> {
+        let mut known = KNOWN.iter().map(|(resource, short)| Kind::known(resource, short));
+        if let Some(kind) = known.find(|kind| kind.answers_to(&self.kind)) {
+            return Ok(kind);
+        }
+        let unknown = || format!("the server has no kind {:?}; `kubectl api-resources` lists them", self.kind);
+        discover(cluster).await?.into_iter().find(|kind| kind.answers_to(&self.kind)).ok_or(Error::Input(unknown()))
+    }
+}
+
+/// A resource that the server serves.
+#[derive(Clone, Debug)]
+pub(crate) struct Kind {
+    pub(crate) resource: Resource,
+    pub(crate) namespaced: bool,
+    pub(crate) has_status: bool,
+    pub(crate) is_listed: bool,
+    short_names: Vec<String>,
+}
+
+impl Kind {
+    pub(crate) fn known(resource: &Resource, short: &str) -> Self {
+        let short_names = vec![short.into()];
+        Self {
+            resource: resource.clone(),
+            namespaced: *resource != NAMESPACES,
+            has_status: true,
+            is_listed: true,
+            short_names,
+        }
+    }
+
+    pub(crate) fn is_custom(&self) -> bool {
+        let group = self.resource.group();
+        group.contains('.') && !BUILT_IN.split(' ').any(|own| group.strip_suffix(".k8s.io") == Some(own))
+    }
+
+    /// The namespace in which its objects lie, if they lie in any.
+    pub(crate) fn scope<'n>(&self, namespace: &'n str) -> &'n str {
+        if self.namespaced { namespace } else { "" }
+    }
+
+    /// `word` is `NAME`, `NAME.GROUP` or `NAME.VERSION.GROUP`.
+    fn answers_to(&self, word: &str) -> bool {
+        let Resource { api_version, kind, plural } = &self.resource;
+        let (name, rest) = word.split_once('.').unwrap_or((word, ""));
+        let (group, version) = (self.resource.group(), api_version.rsplit('/').next().unwrap_or_default());
+        (name == plural || name.eq_ignore_ascii_case(kind) || self.short_names.iter().any(|short| short == name))
+            && (rest.is_empty()
+                || rest == group
+                || rest.trim_end_matches('.') == format!("{version}.{group}").trim_end_matches('.'))
+    }
+}
+
+/// How an object is named to people and to kubectl.
+pub(crate) fn label(kind: &str, name: &str) -> String {
+    format!("{}/{name}", kind.to_lowercase())
+}
+
+pub(crate) fn object_path(resource: &Resource, namespace: &str, name: &str) -> String {
+    format!("{}/{}", resource.collection_path(namespace), utf8_percent_encode(name, SEGMENT))
+}
+
+/// Each resource once, in its most preferred version. Every release of Kubernetes serves this form of discovery.
+pub(crate) async fn discover(cluster: &Cluster) -> Result<Vec<Kind>, ApiError> {
+    let groups: Value = cluster.get("/apis").await?;
+    let versions = groups["groups"].as_array().into_iter().flatten().flat_map(|group| {
+        let others = group["versions"].as_array().into_iter().flatten().filter(|it| **it != group["preferredVersion"]);
+        [&group["preferredVersion"]].into_iter().chain(others).filter_map(|version| version["groupVersion"].as_str())
+    });
+    let mut kinds: Vec<Kind> = Vec::new();
+    // An extension server that is down must not hide the rest.
+    for kind in join_all(["v1"].into_iter().chain(versions).map(|it| served_in(cluster, it)))
+        .await
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        let same = |other: &Kind| {
+            other.resource.plural == kind.resource.plural && other.resource.group() == kind.resource.group()
+        };
+        if !kinds.iter().any(same) {
+            kinds.push(kind);
+        }
+    }
+    Ok(kinds)
+}
+
+/// The resources of one API version.
+pub(crate) async fn served_in(cluster: &Cluster, api_version: &str) -> Result<Vec<Kind>, ApiError> {
+    #[derive(Deserialize)]
+    struct List {
+        resources: Vec<Entry>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Entry {
+        name: String,
+        kind: String,
+        namespaced: bool,
+        verbs: Option<Vec<String>>,
+        short_names: Option<Vec<String>>,
+    }
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    let List { resources } = cluster.get(&format!("/{root}/{api_version}")).await?;
+    let kind = |entry: &Entry| Kind {
+        resource: Resource {
+            api_version: api_version.to_owned().into(),
+            kind: entry.kind.clone().into(),
+            plural: entry.name.clone().into(),
+        },
+        namespaced: entry.namespaced,
+        has_status: resources.iter().any(|other| other.name.strip_suffix("/status") == Some(&entry.name)),
+        is_listed: ["list", "delete"].iter().all(|verb| entry.verbs.iter().flatten().any(|it| it == verb)),
+        short_names: entry.short_names.clone().unwrap_or_default(),
+    };
+    Ok(resources.iter().filter(|entry| !entry.name.contains('/')).map(kind).collect())
+}

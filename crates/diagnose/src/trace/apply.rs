@@ -1,0 +1,135 @@
+//! Sends one manifest, as `kubectl apply --server-side` would.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use http::Request;
+use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
+use serde_json::Value;
+use skiff_runtime::{ApiError, if_found};
+
+use super::manifests::{Manifest, Manifests};
+use super::timeline::{Entry, milliseconds};
+use super::watches::now;
+use crate::cluster::{JSON, in_time, with_query};
+use crate::kinds::{Kind, label, object_path, served_in};
+use crate::{Cluster, Error};
+
+/// How often, a tenth of a second apart, a kind is looked for whose definition has just been applied.
+const LOOKS: usize = 100;
+
+/// What an apply does about a field that somebody else has set to something else.
+#[derive(Clone, Copy, PartialEq)]
+#[allow(missing_docs)]
+pub enum Conflicts {
+    Refuse,
+    Force,
+}
+
+/// The kind of each API version and kind that has been asked for.
+#[derive(Default)]
+pub(super) struct Kinds(HashMap<String, Vec<Kind>>);
+
+impl Kinds {
+    /// So that a misspelt kind stops everything before anything is applied.
+    pub(super) async fn check(&mut self, cluster: &Cluster, all: &Manifests) -> Result<(), Error> {
+        for manifest in all.0.iter().filter(|manifest| !all.define(manifest)) {
+            self.find(cluster, manifest, all).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn find(
+        &mut self,
+        cluster: &Cluster,
+        manifest: &Manifest,
+        all: &Manifests,
+    ) -> Result<Kind, Error> {
+        let (api_version, name) = (manifest.text("/apiVersion"), manifest.text("/kind"));
+        let pick = |kinds: &[Kind]| kinds.iter().find(|kind| kind.resource.kind == name).cloned();
+        for look in 0..if all.define(manifest) { LOOKS } else { 1 } {
+            if let Some(kind) = self.0.get(api_version).and_then(|kinds| pick(kinds)) {
+                return Ok(kind);
+            } else if look > 0 {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            self.0.insert(api_version.into(), if_found(served_in(cluster, api_version).await)?.unwrap_or_default());
+        }
+        let unknown = || {
+            format!(
+                "{}: the server has no kind {name} in {api_version}; correct it, or install its definition",
+                manifest.place
+            )
+        };
+        self.0.get(api_version).and_then(|kinds| pick(kinds)).ok_or_else(|| Error::Input(unknown()))
+    }
+}
+
+/// A request that has been answered, one way or the other.
+pub(super) struct Applied {
+    pub(super) entry: Entry,
+    pub(super) name: String,
+    pub(super) uid: String,
+    pub(super) version: String,
+    pub(super) warnings: Vec<String>,
+}
+
+pub(super) async fn apply(
+    cluster: &Cluster,
+    kind: &Kind,
+    namespace: &str,
+    manifest: &Manifest,
+    conflicts: Conflicts,
+) -> Result<Applied, ApiError> {
+    let (resource, name) = (&kind.resource, manifest.text("/metadata/name"));
+    // Under kubectl's name, the server hands over the fields that a plain `kubectl apply` has set.
+    let options = [
+        ("fieldManager", "kubectl"),
+        ("fieldValidation", "Strict"),
+        ("force", if conflicts == Conflicts::Force { "true" } else { "" }),
+    ];
+    let (verb, request) = match name {
+        "" => (
+            "create",
+            Request::post(with_query(&resource.collection_path(namespace), &options[..2])).header(CONTENT_TYPE, JSON),
+        ),
+        _ => {
+            let path = with_query(&object_path(resource, namespace, name), &options);
+            ("apply", Request::patch(path).header(CONTENT_TYPE, "application/apply-patch+yaml"))
+        }
+    };
+    let (start, mut warnings) = (now(), Vec::new());
+    let answer = in_time(async {
+        let (head, body) =
+            cluster.send(request.header(ACCEPT, JSON), serde_json::to_vec(&manifest.object)?).await?.into_parts();
+        let texts = head.headers.get_all(WARNING).iter().map(|warning| String::from_utf8_lossy(warning.as_bytes()));
+        warnings.extend(texts.map(|text| text.trim_start_matches("299 - ").trim_matches('"').replace("\\\"", "\"")));
+        Ok((head.status.as_u16(), serde_json::from_slice::<Value>(&body.read_all().await?)?))
+    });
+    let (code, object, detail) = match answer.await {
+        Ok((code, object)) => (code, object, if code == 201 { "created" } else { "applied" }.to_owned()),
+        Err(ApiError::Refused(status)) => {
+            let advice =
+                if status.message.starts_with("Apply failed") { "; --force-conflicts takes them over" } else { "" };
+            (status.code, Value::Null, format!("{}{advice}", status.message))
+        }
+        Err(error) => return Err(error),
+    };
+    let [stored, uid, version] =
+        ["name", "uid", "resourceVersion"].map(|it| object["metadata"][it].as_str().unwrap_or_default().to_owned());
+    let name = if stored.is_empty() { name.to_owned() } else { stored };
+    let shown = if name.is_empty() { format!("{}*", manifest.text("/metadata/generateName")) } else { name.clone() };
+    let entry = Entry {
+        start,
+        took_ms: Some(milliseconds(now() - start)),
+        actor: "skiff".into(),
+        verb: verb.into(),
+        object: label(&resource.kind, &shown),
+        code: Some(code),
+        refused: code >= 300,
+        detail,
+        is_request: true,
+        ..Entry::default()
+    };
+    Ok(Applied { entry, name, uid, version, warnings })
+}

@@ -1,0 +1,167 @@
+//! `trace`: what became of a change, from the request to the last pod that is Ready.
+
+mod apply;
+mod journal;
+mod manifests;
+mod page;
+mod text;
+mod timeline;
+mod watches;
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use serde_json::Value;
+use skiff_runtime::if_found;
+
+pub use self::apply::Conflicts;
+use self::journal::{Journal, Root};
+pub use self::manifests::Manifests;
+pub use self::text::Printer;
+pub use self::timeline::Timeline;
+use self::timeline::{Entry, Source};
+use self::watches::Watches;
+use crate::kinds::{NAMESPACES, label, object_path};
+use crate::{Cluster, Error, Health, Subject, why};
+
+/// How often a trace that is followed is brought up to date. Its times do not depend on this.
+const TICK: Duration = Duration::from_millis(100);
+const NO_JOURNAL: &str = "this cluster keeps no journal (skiff's apiserver does, with --journal)";
+
+/// The latest change to an object, from the journal of skiff's apiserver.
+pub async fn trace(cluster: &Cluster, subject: &Subject) -> Result<Timeline, Error> {
+    let kind = subject.kind(cluster).await?;
+    let (namespace, object) = (kind.scope(&cluster.namespace), label(&kind.resource.kind, &subject.name));
+    let Some(mut journal) = Journal::open(cluster).await? else {
+        return Err(Error::Input(format!(
+            "{NO_JOURNAL}, so a past change cannot be traced; `skiff trace -f FILE` follows a new one"
+        )));
+    };
+    let current = if_found(cluster.get::<Value>(&object_path(&kind.resource, namespace, &subject.name)).await)?;
+    let uid = current.as_ref().and_then(|it| it["metadata"]["uid"].as_str()).unwrap_or_default();
+    let mut timeline = Timeline::new(Source::Journal, vec![object.clone()]);
+    journal.latest(Root::new(&kind.resource, namespace, &subject.name, uid), &mut timeline).await?;
+    if timeline.entries.is_empty() {
+        return Err(Error::Input(match current {
+            Some(_) => format!(
+                "the journal has no change to {object}: the last was before the apiserver started, or has made way for newer ones"
+            ),
+            None => format!("{object} does not exist, and the journal has no request for it; check the name and -n"),
+        }));
+    }
+    timeline.end_at_rest();
+    Ok(timeline)
+}
+
+/// Applies manifests and follows them into a [`Timeline`].
+pub struct Follower<'f> {
+    /// Where they go.
+    pub cluster: &'f Cluster,
+    /// What to do about fields that others manage.
+    pub conflicts: Conflicts,
+    /// How long to wait for the objects to be healthy.
+    pub timeout: Duration,
+}
+
+enum Feed<'f> {
+    Journal(Journal<'f>),
+    Watches(Watches<'f>),
+}
+
+impl Follower<'_> {
+    /// Ends when all is healthy, or something will not be. `grown` is called whenever the timeline may have. If the
+    /// future is dropped or fails, the timeline holds what was seen until then.
+    pub async fn follow(
+        &self,
+        manifests: &Manifests,
+        timeline: &mut Timeline,
+        mut grown: impl FnMut(&Timeline),
+    ) -> Result<(), Error> {
+        let cluster = self.cluster;
+        let mut kinds = apply::Kinds::default();
+        kinds.check(cluster, manifests).await?;
+        let mut feed = match Journal::open(cluster).await? {
+            Some(journal) => Feed::Journal(journal),
+            None => {
+                timeline.source = Source::Watches;
+                timeline.note(format!(
+                    "{NO_JOURNAL}, so the times are when watches reported each write. Missing: who wrote, authorization, \
+                     admission plugins and webhooks, validation, the store, and the scheduler's runners-up"
+                ));
+                Feed::Watches(Watches::new(cluster))
+            }
+        };
+        let mut targets = Vec::new();
+        for manifest in &manifests.0 {
+            let kind = kinds.find(cluster, manifest, manifests).await?;
+            let namespace = kind.scope(manifest.namespace().unwrap_or(&cluster.namespace)).to_owned();
+            if let Feed::Watches(watches) = &mut feed {
+                watches.cover(&kind.resource, &namespace, timeline).await;
+            }
+            let applied = apply::apply(cluster, &kind, &namespace, manifest, self.conflicts).await?;
+            timeline.objects.push(applied.entry.object.clone());
+            applied.warnings.iter().for_each(|warning| timeline.note(format!("{}: {warning}", applied.entry.object)));
+            if applied.entry.refused {
+                timeline.refusals.push(applied.entry.detail.clone());
+            } else if kind.has_status && kind.resource != NAMESPACES {
+                targets.push(why::Question::awaiting(kind.clone(), &namespace, &applied.name));
+            }
+            match &mut feed {
+                Feed::Journal(journal) => {
+                    journal.add(Root::new(&kind.resource, &namespace, &applied.name, &applied.uid), applied.entry)
+                }
+                Feed::Watches(watches) => watches.add(applied),
+            }
+        }
+        let mut waits: FuturesUnordered<_> =
+            targets.iter().map(|it| why::await_health(cluster, it, self.timeout, |_| {})).collect();
+        let verdict = async {
+            while let Some(diagnosis) = waits.next().await.transpose()? {
+                if diagnosis.health != Health::Healthy {
+                    return Ok(Some(diagnosis));
+                }
+            }
+            Ok::<_, Error>(None)
+        };
+        let (mut verdict, mut outcome) = (std::pin::pin!(verdict), None);
+        loop {
+            // One more tick after the verdict takes in the writes that were on their way.
+            let is_last = outcome.is_some();
+            tokio::select! {
+                ended = &mut verdict, if !is_last => outcome = Some(ended),
+                () = tokio::time::sleep(TICK) => {}
+            }
+            match &mut feed {
+                Feed::Journal(journal) => journal.poll(timeline).await?,
+                Feed::Watches(watches) => watches.poll(timeline),
+            }
+            grown(timeline);
+            if let Some(ended) = outcome.take_if(|_| is_last) {
+                timeline.diagnosis = ended?;
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Entry {
+    /// An Event's own words, in place of the write that stored it.
+    fn tell(&mut self, event: &Value) {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let about = &event["involvedObject"];
+        self.object = label(&text(&about["kind"]), &text(&about["name"]));
+        (self.verb, self.is_warning) = ("event".into(), event["type"] == "Warning");
+        self.detail = format!("{}: {}", text(&event["reason"]), text(&event["message"]));
+        self.steps.clear();
+        self.fields.clear();
+    }
+}
+
+/// Whether an Event says more than the write that it reports.
+fn adds_something(event: &Value) -> bool {
+    let repeats = ["Scheduled", "SuccessfulCreate", "SuccessfulDelete", "Created", "Started"]
+        .iter()
+        .any(|it| event["reason"] == *it);
+    !repeats && !event["message"].as_str().is_some_and(|message| message.contains("already present on machine"))
+}

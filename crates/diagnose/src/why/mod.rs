@@ -1,0 +1,129 @@
+//! `why`: follows owners and references down to where the chain stopped.
+
+mod containers;
+mod custom;
+mod deletion;
+mod diagnosis;
+mod facts;
+mod inquiry;
+mod jobs;
+mod model;
+mod nodes;
+mod pods;
+mod references;
+mod refusals;
+mod scheduling;
+mod services;
+mod storage;
+#[cfg(test)]
+mod tests;
+mod workloads;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+pub use self::diagnosis::{Diagnosis, Health};
+use self::diagnosis::{Mends, Phase};
+use self::facts::Facts;
+use self::inquiry::Inquiry;
+pub(crate) use self::inquiry::Question;
+use crate::kinds::{Kind, NAMESPACES};
+use crate::{Cluster, Error, Subject, plain};
+
+/// Each round reads one step further down. The longest chain of the built-in kinds takes about ten.
+const MOST_ROUNDS: usize = 32;
+const LEAST_PAUSE: Duration = Duration::from_millis(250);
+
+/// Looks once at an object, or without one at the whole namespace.
+pub async fn why(cluster: &Cluster, subject: Option<&Subject>) -> Result<Diagnosis, Error> {
+    look(cluster, &question(cluster, subject).await?).await
+}
+
+/// Looks until the object is healthy, a cause stays that will not mend by itself, or the time is up. `progress` is
+/// told each new thing that is waited for.
+pub async fn wait(
+    cluster: &Cluster,
+    subject: Option<&Subject>,
+    timeout: Duration,
+    progress: impl FnMut(&str),
+) -> Result<Diagnosis, Error> {
+    let question = Question { awaits_end: true, ..question(cluster, subject).await? };
+    await_health(cluster, &question, timeout, progress).await
+}
+
+pub(crate) async fn await_health(
+    cluster: &Cluster,
+    question: &Question,
+    timeout: Duration,
+    mut progress: impl FnMut(&str),
+) -> Result<Diagnosis, Error> {
+    let (start, mut since, mut told) = (Instant::now(), HashMap::new(), String::new());
+    let (mut has_answered, mut was_deleting) = (false, false);
+    loop {
+        let began = Instant::now();
+        match look(cluster, question).await {
+            // An apiserver that restarts is worth waiting for; one that never answered is not.
+            Err(Error::Api(error)) if error.is_outage() && has_answered && start.elapsed() < timeout => {}
+            Err(error) => return Err(error),
+            Ok(gone) if gone.is_missing && was_deleting => {
+                let notes = vec!["its deletion is complete".into()];
+                return Ok(Diagnosis { health: Health::Healthy, causes: Vec::new(), notes, ..gone });
+            }
+            Ok(diagnosis) if diagnosis.health != Health::Unhealthy => return Ok(diagnosis),
+            Ok(mut diagnosis) => {
+                let lasting = diagnosis.causes.iter().filter(|cause| patience(cause.mends).is_some());
+                since = lasting.map(|it| (it.key.clone(), *since.get(&it.key).unwrap_or(&began))).collect();
+                let hopeless = diagnosis.causes.iter().find(|cause| {
+                    patience(cause.mends).zip(since.get(&cause.key)).is_some_and(|(most, since)| began - *since >= most)
+                });
+                let end = match hopeless {
+                    Some(cause) => Some(format!("gave up waiting: {} will not mend by itself", cause.reason)),
+                    None => (start.elapsed() >= timeout).then(|| format!("gave up waiting after {timeout:?}")),
+                };
+                if let Some(end) = end {
+                    diagnosis.notes.push(end);
+                    return Ok(diagnosis);
+                }
+                has_answered = true;
+                was_deleting = diagnosis.causes.iter().any(|cause| cause.phase == Phase::Deletion);
+                if let Some(first) = diagnosis.causes.first().filter(|first| first.headline() != told) {
+                    told = first.headline();
+                    progress(&plain(&format!("{told}: {}", first.detail)));
+                }
+            }
+        }
+        // The longer it takes, and the more a look costs the server, the rarer the looks.
+        let pause = (start.elapsed() / 10).min(Duration::from_secs(2)).max(LEAST_PAUSE).max(began.elapsed() * 2);
+        tokio::time::sleep(pause.min(timeout.saturating_sub(start.elapsed()))).await;
+    }
+}
+
+/// How long a cause must be seen before waiting ends. Even a hopeless one may be the state just before its cure lands.
+fn patience(mends: Mends) -> Option<Duration> {
+    match mends {
+        Mends::Never => Some(Duration::from_secs(3)),
+        Mends::Unlikely => Some(Duration::from_secs(20)),
+        Mends::Maybe | Mends::Underway => None,
+    }
+}
+
+async fn question(cluster: &Cluster, subject: Option<&Subject>) -> Result<Question, Error> {
+    let (kind, name) = match subject {
+        Some(subject) => (subject.kind(cluster).await?, subject.name.clone()),
+        None => (Kind::known(&NAMESPACES, "ns"), cluster.namespace.clone()),
+    };
+    Ok(Question { namespace: kind.scope(&cluster.namespace).into(), kind, name, awaits_end: false })
+}
+
+async fn look(cluster: &Cluster, question: &Question) -> Result<Diagnosis, Error> {
+    let mut facts = Facts::new(question.kind.resource == NAMESPACES || question.kind.is_custom());
+    for _ in 1..MOST_ROUNDS {
+        let diagnosis = Inquiry::answer(&facts, question);
+        if !facts.complete(cluster).await? {
+            return Ok(diagnosis);
+        }
+    }
+    Ok(Inquiry::answer(&facts, question))
+}

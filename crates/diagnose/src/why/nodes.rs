@@ -1,0 +1,57 @@
+//! The rules for nodes, and for pods whose node is dead or gone.
+
+use skiff_meta::time::human_duration;
+
+use super::diagnosis::{Cause, Mends, Phase};
+use super::facts::Lack;
+use super::inquiry::Inquiry;
+use super::model::{Object, Pod, items, text, time};
+use crate::kinds::NODES;
+
+impl Inquiry<'_> {
+    pub(super) fn node(&mut self, node: &Object) {
+        if let Some(cause) = self.outage(node) {
+            return self.report(cause);
+        }
+        for trouble in items(&node["status"]["conditions"]).iter().filter(|it| it["status"] == "True") {
+            let kind = text(&trouble["type"]);
+            if kind.ends_with("Pressure") || kind == "NetworkUnavailable" {
+                let detail = format!("it reports {kind}: {}", text(&trouble["message"]));
+                self.report(Phase::Kubelet.cause(kind, detail, "relieve the node, or drain it").mends(Mends::Maybe));
+            }
+        }
+        if node["spec"]["unschedulable"] == true {
+            self.note("is cordoned");
+        }
+    }
+
+    /// Reports it if the pod's node is dead or gone: what its kubelet last said no longer counts.
+    pub(super) fn is_stranded(&mut self, pod: &Pod) -> bool {
+        let name = &pod.demand().node;
+        let cause = match self.facts.get(&NODES, "", name) {
+            Ok(node) => self.outage(node),
+            Err(Lack::Unknown) => None,
+            Err(Lack::Missing) => {
+                let fix = "correct spec.nodeName, or delete the pod so that its owner makes another";
+                let cause = Phase::Kubelet.cause(
+                    "NodeMissing",
+                    format!("it is bound to node {name}, which does not exist"),
+                    fix,
+                );
+                Some(cause.mends(Mends::Unlikely))
+            }
+        };
+        cause.map(|cause| self.report_shared(format!("node {name}"), || cause)).is_some()
+    }
+
+    fn outage(&self, node: &Object) -> Option<Cause> {
+        let (ready, name) = (node.condition("Ready"), &node.metadata.name);
+        if ready["status"] == "True" {
+            return None;
+        }
+        let since = human_duration(self.age(time(&ready["lastTransitionTime"]).or(node.metadata.creation_timestamp)));
+        let detail = format!("node {name} has not been ready for {since}: {}", text(&ready["message"]));
+        let fix = format!("bring its kubelet back, or if the machine is gone: kubectl delete node {name}");
+        Some(Phase::Kubelet.cause("NodeNotReady", detail, fix).mends(Mends::Maybe))
+    }
+}

@@ -1,0 +1,101 @@
+//! Checks that the ConfigMaps and Secrets which a pod needs are there now, whatever its kubelet last said.
+
+use serde_json::Value;
+use skiff_runtime::Resource;
+
+use super::diagnosis::Phase;
+use super::facts::Lack;
+use super::inquiry::Inquiry;
+use super::model::{Pod, items, text};
+
+const CONFIG_MAPS: Resource = Resource::new("v1", "ConfigMap", "configmaps");
+pub(super) const SECRETS: Resource = Resource::new("v1", "Secret", "secrets");
+
+struct Reference<'p> {
+    resource: Resource,
+    name: &'p str,
+    keys: Vec<&'p str>,
+    /// `volume` or `container`, and its name.
+    user: (&'static str, &'p str),
+}
+
+impl Inquiry<'_> {
+    pub(super) fn references(&mut self, pod: &Pod) {
+        let (facts, namespace) = (self.facts, &*pod.metadata.namespace);
+        let mut reported = Vec::new();
+        for Reference { resource, name, keys, user: (role, user) } in required(pod) {
+            let (kind, lower) = (&resource.kind, resource.kind.to_lowercase());
+            let kubelet_says = |words: &[String]| {
+                let waits = pod.containers().filter_map(|it| it.state.waiting.as_ref()).map(|it| &it.message);
+                let mounts = facts.warnings(&pod.metadata).iter().filter(|it| it.reason == "FailedMount");
+                waits.chain(mounts.map(|it| &it.message)).any(|said| words.iter().any(|words| said.contains(words)))
+            };
+            let read = if keys.is_empty() {
+                facts.find(&resource, namespace, name)
+            } else {
+                facts.get(&resource, namespace, name)
+            };
+            let lacks = |key: &&str| match read {
+                Ok(found) => found["data"].get(key).or(found["binaryData"].get(key)).is_none(),
+                Err(_) => kubelet_says(&[format!("key {key} in {kind} {namespace}/{name}"), format!(" key: {key}")]),
+            };
+            let is_missing = read
+                .is_err_and(|lack| lack == Lack::Missing || kubelet_says(&[format!("{lower} \"{name}\" not found")]));
+            let cause = if is_missing {
+                let generic = if resource == SECRETS { " generic" } else { "" };
+                let fix = format!(
+                    "correct the name, or create it: kubectl create {lower}{generic} {name} -n {namespace} --from-file=..."
+                );
+                Phase::Kubelet.cause(
+                    &format!("{kind}Missing"),
+                    format!("{role} {user} needs {kind} {name}, which does not exist"),
+                    fix,
+                )
+            } else if let Some(key) = keys.iter().copied().find(lacks) {
+                let fix = format!("correct the key, or add it: kubectl edit {lower}/{name} -n {namespace}");
+                Phase::Kubelet.cause(
+                    &format!("{kind}KeyMissing"),
+                    format!("{role} {user} needs the key {key}, which {kind} {name} lacks"),
+                    fix,
+                )
+            } else {
+                continue;
+            };
+            let key = format!("{} {namespace}/{name}", cause.reason);
+            if !reported.contains(&key) {
+                reported.push(key.clone());
+                self.report_shared(key, || cause);
+            }
+        }
+    }
+}
+
+fn required(pod: &Pod) -> Vec<Reference<'_>> {
+    let mut sources: Vec<(Resource, &Value, _)> = Vec::new();
+    let mounts = || pod.container_specs().flat_map(|container| items(&container["volumeMounts"]));
+    // A kubelet leaves a volume alone that no container mounts.
+    for volume in items(&pod.spec()["volumes"]).iter().filter(|it| mounts().any(|mount| mount["name"] == it["name"])) {
+        for holder in [volume].into_iter().chain(items(&volume["projected"]["sources"])) {
+            let user = ("volume", text(&volume["name"]));
+            sources.extend([(CONFIG_MAPS, &holder["configMap"], user), (SECRETS, &holder["secret"], user)]);
+        }
+    }
+    for container in pod.container_specs() {
+        let user = ("container", text(&container["name"]));
+        for from in items(&container["envFrom"]) {
+            sources.extend([(CONFIG_MAPS, &from["configMapRef"], user), (SECRETS, &from["secretRef"], user)]);
+        }
+        for from in items(&container["env"]).iter().map(|variable| &variable["valueFrom"]) {
+            sources.extend([(CONFIG_MAPS, &from["configMapKeyRef"], user), (SECRETS, &from["secretKeyRef"], user)]);
+        }
+    }
+    let needed = sources.into_iter().filter(|(_, source, _)| source["optional"] != true);
+    needed
+        .filter_map(|(resource, source, user)| {
+            let name = source["name"].as_str().or(source["secretName"].as_str())?;
+            let keys =
+                [source].into_iter().chain(items(&source["items"])).filter_map(|it| it["key"].as_str()).collect();
+            Some(Reference { resource, name, keys, user })
+        })
+        .collect()
+}

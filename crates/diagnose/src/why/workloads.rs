@@ -1,0 +1,276 @@
+//! The rules for Deployments, ReplicaSets, StatefulSets and DaemonSets, and for controllers that do not act.
+
+use serde::Deserialize;
+use serde_json::Value;
+use skiff_meta::time::human_duration;
+use skiff_runtime::{Labels, Selector, Time};
+
+use super::diagnosis::{Cause, Mends, Phase};
+use super::facts::Read;
+use super::inquiry::Inquiry;
+use super::model::{Object, Pod, items, number, text, time};
+use super::refusals;
+use crate::kinds::{LEASES, REPLICA_SETS};
+use crate::wording::count;
+
+const REVISION: &str = "deployment.kubernetes.io/revision";
+/// A component that has not acted for so many seconds is taken for absent.
+pub(super) const SILENCE: i64 = 5;
+
+impl<'f> Inquiry<'f> {
+    pub(super) fn deployment(&mut self, deployment: &'f Object) {
+        let (spec, status, meta) = (&deployment["spec"], &deployment["status"], &deployment.metadata);
+        let sets = self.facts.list_labelled(&REPLICA_SETS, &meta.namespace, &selector(deployment));
+        if self.is_unobserved(deployment) {
+            return;
+        }
+        let wanted = number(&spec["replicas"]);
+        let [all, updated, available] =
+            ["replicas", "updatedReplicas", "availableReplicas"].map(|it| number(&status[it]));
+        let is_done = [all, updated, available] == [wanted; 3];
+        let progress = format!("{updated} of {} updated, {available} available", count(wanted, "pod"));
+        let is_own = |set: &&Object| set.metadata.controller().is_some_and(|owner| owner.uid == meta.uid);
+        let own: Vec<_> = sets.unwrap_or_default().iter().filter(is_own).collect();
+        let current = own.iter().copied().max_by_key(|set| set.annotation(REVISION).parse::<i64>().ok());
+        let current = current.filter(|set| set["spec"]["template"]["spec"] == spec["template"]["spec"]);
+        if spec["paused"] == true {
+            if updated < wanted || all > wanted {
+                let fix = format!("kubectl rollout resume {}", deployment.address());
+                self.report(Phase::Controller.cause("Paused", format!("the rollout is paused with {progress}"), fix));
+            } else {
+                self.note("is paused: the next change will not roll out");
+            }
+        }
+        let (failure, progressing) = (deployment.condition("ReplicaFailure"), deployment.condition("Progressing"));
+        let found = self.finding(|inquiry| {
+            match current {
+                Some(set) => inquiry.examine(set),
+                None if progressing["reason"] == "ReplicaSetCreateError" => {
+                    inquiry.refusal(deployment, text(&progressing["message"]))
+                }
+                None if sets.is_err() && failure["status"] == "True" => {
+                    inquiry.refusal(deployment, text(&failure["message"]))
+                }
+                None => {}
+            }
+            // Of the older pods, only one that will not leave can hold the rollout up.
+            if !is_done && spec["strategy"]["type"] == "Recreate" {
+                let pods = inquiry.facts.pods(&meta.namespace, &selector(deployment));
+                let old =
+                    own.iter().flat_map(|set| pods.map(|pods| pods.owned_by(&set.metadata.uid)).unwrap_or_default());
+                old.filter(|pod| pod.metadata.is_deleting()).for_each(|pod| inquiry.pod(pod));
+            }
+        });
+        if is_done {
+            return;
+        }
+        if progressing["reason"] == "ProgressDeadlineExceeded" {
+            let detail = format!("no progress for {}s, with {progress}", number(&spec["progressDeadlineSeconds"]));
+            let fix =
+                format!("raise progressDeadlineSeconds, or go back: kubectl rollout undo {}", deployment.address());
+            self.report(Phase::Controller.cause("ProgressDeadlineExceeded", detail, fix).symptom(found.faults > 0));
+        } else if found.faults == 0 {
+            let old = if all > updated {
+                format!(", {} still there", count(all - updated, "old pod"))
+            } else {
+                String::new()
+            };
+            self.report(Phase::Controller.underway("RollingOut", progress + &old));
+        }
+    }
+
+    pub(super) fn replica_set(&mut self, set: &'f Object) {
+        let (wanted, failure) = (number(&set["spec"]["replicas"]), set.condition("ReplicaFailure"));
+        let pods = self.pods_of(set);
+        if self.is_unobserved(set) {
+            return;
+        }
+        let found = self.finding(|inquiry| {
+            if failure["status"] == "True" && number(&set["status"]["replicas"]) != wanted {
+                inquiry.refusal(set, text(&failure["message"]));
+            }
+            inquiry.members(pods.as_deref().unwrap_or_default(), wanted);
+        });
+        let available = number(&set["status"]["availableReplicas"]);
+        if found.all == 0 && available < wanted {
+            self.shortfall(&pods, format!("{available} of {} available", count(wanted, "pod")));
+        }
+    }
+
+    pub(super) fn stateful_set(&mut self, set: &'f Object) {
+        let (spec, status) = (&set["spec"], &set["status"]);
+        let (wanted, strategy) = (number(&spec["replicas"]), &spec["updateStrategy"]);
+        let held =
+            if strategy["type"] == "OnDelete" { wanted } else { number(&strategy["rollingUpdate"]["partition"]) };
+        let pods = self.pods_of(set);
+        if self.is_unobserved(set) {
+            return;
+        }
+        // Under OrderedReady the controller waits for a broken pod even when the template has been mended since.
+        let waits = spec["podManagementPolicy"] != "Parallel" || strategy["type"] == "OnDelete";
+        let revision = |pod: &Pod| pod.metadata.labels.get("controller-revision-hash").map(str::to_owned);
+        let is_outdated = |pod: &&Pod| {
+            let revision = revision(pod);
+            waits
+                && pod.is_active()
+                && !pod.is_ready()
+                && revision.is_some()
+                && held == 0
+                && revision.as_deref() != status["updateRevision"].as_str()
+        };
+        let (outdated, rest): (Vec<_>, Vec<_>) = pods.iter().flatten().copied().partition(is_outdated);
+        let found = self.finding(|inquiry| {
+            for pod in outdated {
+                let detail =
+                    "it is not ready and runs an earlier template; a StatefulSet replaces only pods that are ready";
+                let fix = format!("kubectl delete {} -n {}", pod.label(), pod.metadata.namespace);
+                inquiry.visit(
+                    &pod.metadata,
+                    || pod.label(),
+                    |it| it.report(Phase::Controller.cause("StuckOnOldRevision", detail, fix)),
+                );
+            }
+            inquiry.leavers(&rest);
+            inquiry.members(&rest, wanted);
+            if number(&status["replicas"]) < wanted {
+                inquiry.failed_create(set, &rest);
+            }
+        });
+        let [all, available, updated] =
+            ["replicas", "availableReplicas", "updatedReplicas"].map(|it| number(&status[it]));
+        if found.all == 0 && (available < wanted || all > wanted || updated < wanted - held) {
+            self.shortfall(&pods, format!("{updated} of {} updated, {available} available", count(wanted, "pod")));
+        } else if found.all == 0 && updated < wanted {
+            self.note(format!(
+                "keeps {} on an earlier template, as its updateStrategy says",
+                count(wanted - updated, "pod")
+            ));
+        }
+    }
+
+    pub(super) fn daemon_set(&mut self, set: &'f Object) {
+        let [wanted, placed, available, updated] =
+            ["desiredNumberScheduled", "currentNumberScheduled", "numberAvailable", "updatedNumberScheduled"]
+                .map(|field| number(&set["status"][field]));
+        let pods = self.pods_of(set);
+        if self.is_unobserved(set) {
+            return;
+        }
+        if wanted == 0 {
+            return self.unwanted_daemon(set);
+        }
+        let own = pods.as_deref().unwrap_or_default();
+        let found = self.finding(|inquiry| {
+            inquiry.members(own, wanted);
+            if available < wanted {
+                inquiry.leavers(own);
+            }
+            if placed < wanted {
+                inquiry.failed_create(set, own);
+            }
+        });
+        let is_rolling = updated < wanted && set["spec"]["updateStrategy"]["type"] != "OnDelete";
+        if found.all == 0 && (available < wanted || is_rolling) {
+            self.shortfall(&pods, format!("{updated} of {} updated, {available} available", count(wanted, "pod")));
+        }
+    }
+
+    pub(super) fn pods_of(&self, owner: &Object) -> Read<Vec<&'f Pod>> {
+        Ok(self.facts.pods(&owner.metadata.namespace, &selector(owner))?.owned_by(&owner.metadata.uid))
+    }
+
+    /// A pod that has failed and been replaced is history, unless its replacements keep failing too.
+    fn members(&mut self, pods: &[&'f Pod], wanted: i64) {
+        let active = || pods.iter().copied().filter(|pod| pod.is_active());
+        let found = self.finding(|inquiry| active().for_each(|pod| inquiry.pod(pod)));
+        if found.faults == 0 && (active().filter(|pod| pod.is_ready()).count() as i64) < wanted {
+            let is_recent = |pod: &&Pod| pod.status.phase == "Failed" && self.age(pod.metadata.creation_timestamp) < 60;
+            let failed: Vec<_> = pods.iter().copied().filter(is_recent).collect();
+            failed.iter().filter(|_| failed.len() > 2).for_each(|pod| self.pod(pod));
+        }
+    }
+
+    /// For owners that make no replacement until the pod is gone.
+    fn leavers(&mut self, pods: &[&'f Pod]) {
+        pods.iter().filter(|pod| pod.metadata.is_deleting()).for_each(|pod| self.pod(pod));
+    }
+
+    fn shortfall(&mut self, pods: &Read<Vec<&Pod>>, progress: String) {
+        self.report(match pods {
+            Ok(_) => Phase::Controller.underway("RollingOut", progress),
+            Err(_) => Phase::Controller
+                .cause(
+                    "PodsUnavailable",
+                    progress + "; the pods would say why",
+                    "ask for a role that allows list on pods",
+                )
+                .mends(Mends::Maybe),
+        });
+    }
+
+    /// The refusal in an Event stands if neither the spec has changed nor a pod been made since.
+    pub(super) fn failed_create(&mut self, owner: &Object, pods: &[&Pod]) {
+        let since = pods.iter().map(|pod| pod.metadata.creation_timestamp).max().flatten().max(owner.changed());
+        let latest = self.facts.warnings(&owner.metadata).iter().find(|event| event.reason == "FailedCreate");
+        if let Some(event) = latest.filter(|event| event.last_seen() >= since) {
+            self.refusal(owner, &event.message);
+        }
+    }
+
+    pub(super) fn refusal(&mut self, owner: &Object, message: &str) {
+        let cause = refusals::explain(self.facts, &owner.metadata.namespace, message)
+            .unwrap_or_else(|| refusals::unexplained(message));
+        let key = format!("{} {}", cause.reason, cause.detail);
+        self.report_shared(key, || cause);
+    }
+
+    /// Reports it if the controller has not seen the spec as it stands.
+    fn is_unobserved(&mut self, object: &Object) -> bool {
+        let is_behind = number(&object["status"]["observedGeneration"]) < object.metadata.generation;
+        if is_behind {
+            self.idle_controller(object.changed(), "acted on the spec");
+        }
+        is_behind
+    }
+
+    pub(super) fn idle_controller(&mut self, since: Option<Time>, deed: &str) {
+        let cause = self.silence(Phase::Controller, "kube-controller-manager", since, deed);
+        self.report_shared(cause.reason.clone(), || cause);
+    }
+
+    /// A component has not done its `deed` since `since`. Its Lease, if it has one, says whether it runs.
+    pub(super) fn silence(&self, phase: Phase, component: &str, since: Option<Time>, deed: &str) -> Cause {
+        let (noun, reason) =
+            if phase == Phase::Scheduling { ("scheduler", "NoScheduler") } else { ("controller", "NoController") };
+        let waited = self.age(since);
+        if waited < SILENCE {
+            return phase.underway(&format!("Awaiting{}", &reason[2..]), format!("no {noun} has {deed} yet"));
+        }
+        let detail = format!("no {noun} has {deed} for {}", human_duration(waited));
+        let start = format!("start {component}, or read its log");
+        let Ok(lease) = self.facts.get(&LEASES, "kube-system", component) else {
+            return phase.cause(reason, detail, start).mends(Mends::Unlikely);
+        };
+        let (spec, renewed) = (&lease["spec"], self.age(time(&lease["spec"]["renewTime"])));
+        if renewed > number(&spec["leaseDurationSeconds"]) || text(&spec["holderIdentity"]).is_empty() {
+            let detail = format!("{detail}; the Lease {component} was last renewed {} ago", human_duration(renewed));
+            return phase.cause(reason, detail, start).mends(Mends::Unlikely);
+        }
+        let detail = format!("{detail}, though {} holds the Lease {component}", text(&spec["holderIdentity"]));
+        let fix =
+            format!("read the log of {component}: it is behind, lacks a permission, or has this part switched off");
+        phase.cause(reason, detail, fix).mends(Mends::Maybe)
+    }
+}
+
+/// The selector of a workload or a Service, as a list takes it.
+pub(super) fn selector(object: &Object) -> String {
+    let given: &Value = &object["spec"]["selector"];
+    let is_structured =
+        given.get("matchLabels").is_some_and(Value::is_object) || !items(&given["matchExpressions"]).is_empty();
+    let parsed = match is_structured {
+        true => Selector::deserialize(given).ok().and_then(|selector| selector.0),
+        false => Labels::deserialize(given).ok().and_then(|labels| labels.to_selector().0),
+    };
+    parsed.map(|selector| selector.to_string()).unwrap_or_default()
+}
