@@ -13,6 +13,7 @@ use skiff_meta::Status;
 use crate::api::Api;
 use crate::extensions::{self, Location};
 use crate::journal::{self, Draft};
+use crate::kubelets::metrics;
 use crate::measures::Endpoint;
 use crate::notes::Notes;
 use crate::web::Head;
@@ -108,6 +109,9 @@ async fn handle(
         (None, _) => Box::pin(paths::serve(api, head)).await,
         (Some(route), _) if head.parts.method == Method::HEAD && route.subresource != "proxy" => {
             Err(reply::method_not_allowed())
+        }
+        (Some(route), None) if route.group == metrics::GROUP && metrics::is_served(api) => {
+            Box::pin(metrics::serve(api, head, route)).await
         }
         (Some(route), None) => paths::unknown_version(route.group),
         (Some(route), Some(served)) => verbs::dispatch(api, served, &user, head, route, body, notes).await,

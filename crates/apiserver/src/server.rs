@@ -126,6 +126,7 @@ impl Server {
         });
         upkeep::views::connect(&api);
         Extensions::connect(&api);
+        crate::kubelets::metrics::Reporters::connect(&api);
         measures::connect(&api);
         let mut chores = match upkeep::start(&api, &config).await {
             Ok(chores) => chores,

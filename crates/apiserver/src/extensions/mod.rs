@@ -160,7 +160,7 @@ impl Extensions {
         self.definitions_changed.notify_one();
     }
 
-    fn advance(&self) {
+    pub(crate) fn advance(&self) {
         self.epoch.fetch_add(1, Ordering::AcqRel);
     }
 

@@ -1,6 +1,7 @@
 //! Finds a node's kubelet and calls it.
 
 mod log;
+pub(crate) mod metrics;
 mod proxy;
 mod stream;
 
@@ -30,6 +31,7 @@ pub(crate) struct Kubelets {
     unchecked: Endpoint,
     address_types: Vec<String>,
     timeout: Duration,
+    reporters: metrics::Reporters,
 }
 
 impl Kubelets {
@@ -44,6 +46,7 @@ impl Kubelets {
             unchecked: endpoint(None)?,
             address_types: config.address_types.clone(),
             timeout: config.timeout,
+            reporters: metrics::Reporters::default(),
         })
     }
 

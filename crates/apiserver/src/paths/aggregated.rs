@@ -55,6 +55,7 @@ fn version(group: &str, version: &ApiVersion) -> Value {
     let entries = match &version.source {
         Source::Local(listed) => Some(listed.iter().flat_map(discovery::entries).collect()),
         Source::Remote(remote) => remote.resources(),
+        Source::Metrics => Some(crate::kubelets::metrics::resources()),
     };
     let is_builtin = catalog::is_builtin(group, &version.name);
     let home = if is_builtin { ("", "") } else { (group, &*version.name) };

@@ -8,6 +8,7 @@ use skiff_kinds::compare_versions;
 
 use crate::api::Api;
 use crate::extensions::{CUSTOM_PRIORITIES, Remote};
+use crate::kubelets::metrics;
 use crate::registry::Served;
 
 /// A name and its priority, then the same for each of its versions.
@@ -57,6 +58,8 @@ pub(super) struct ApiVersion {
 pub(super) enum Source {
     Local(Vec<Listed>),
     Remote(Arc<Remote>),
+    /// `metrics.k8s.io`, from the kubelets.
+    Metrics,
 }
 
 pub(super) struct Listed {
@@ -86,6 +89,9 @@ pub(super) fn groups(api: &Api, only: Option<&str>) -> Vec<ApiGroup> {
             None if service.is_managed => {}
             None => found.entry(key).or_insert((service.priorities, Source::Local(Vec::new()))).0 = service.priorities,
         }
+    }
+    if is_wanted(metrics::GROUP) && metrics::is_served(api) {
+        found.entry((metrics::GROUP.into(), metrics::VERSION.into())).or_insert(((100, 100), Source::Metrics));
     }
     for &(group, priority, versions) in GROUPS.iter().filter(|group| is_wanted(group.0)) {
         for &(version, own) in versions {

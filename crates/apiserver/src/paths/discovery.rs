@@ -40,11 +40,11 @@ pub(super) fn serve(api: &Api, head: &Head, segments: &[&str]) -> Result<Respons
         ["api", version] | ["apis", _, version] => {
             let name = if segments[0] == "api" { "" } else { segments[1] };
             let found = named(name).and_then(|group| group.versions.into_iter().find(|it| it.name == version));
-            let listed = match found.map(|version| version.source) {
-                Some(Source::Local(listed)) if !listed.is_empty() => listed,
+            let resources = match found.map(|version| version.source) {
+                Some(Source::Local(listed)) if !listed.is_empty() => listed.iter().flat_map(entries).collect(),
+                Some(Source::Metrics) => crate::kubelets::metrics::resources(),
                 _ => return super::unknown_version(name),
             };
-            let resources: Value = listed.iter().flat_map(entries).collect();
             ("APIResourceList", json!({"groupVersion": api_version(name, version), "resources": resources}))
         }
         _ => return Ok(super::not_found()),

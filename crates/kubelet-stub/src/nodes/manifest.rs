@@ -26,7 +26,10 @@ pub(super) fn node(fleet: &Fleet, name: &str, shape: &Shape, machine: &Machine, 
     });
     shape.labels.iter().for_each(|(key, value)| labels[key] = json!(value));
     let mut metadata = json!({"name": name, "labels": labels});
-    if !fleet.is_real() {
+    if fleet.is_real() {
+        // Tells the apiserver that this kubelet answers for metrics.k8s.io.
+        metadata["labels"]["skiff/kubelet"] = json!("real");
+    } else {
         metadata["labels"][SIMULATED_LABEL] = json!(fleet.name);
         metadata["annotations"] =
             json!(annotations(fleet, shape).into_iter().filter(|(_, it)| it.is_some()).collect::<BTreeMap<_, _>>());

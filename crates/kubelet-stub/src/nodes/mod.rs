@@ -114,8 +114,8 @@ fn duty(fleet: &Fleet, name: &str, node: Option<&Node>, is_well: bool, now: Time
     match (fleet.member(name), node) {
         (Some(Member::Wanted(_)), None) => Duty::Register,
         (Some(Member::Wanted(_)), Some(node)) if !fleet.made(node) => Duty::NameTaken,
-        (Some(Member::Wanted(_)), Some(node)) if node.is_silent() => Duty::KeepSilent,
         (Some(Member::Wanted(Some(_))), Some(node)) if is_outdated(node) => Duty::Reshape,
+        (Some(Member::Wanted(_)), Some(node)) if node.is_silent() => Duty::KeepSilent,
         (Some(Member::Wanted(_)), Some(node)) => {
             let ready =
                 Condition::find(&node.status.conditions, "Ready").filter(|ready| ready.status == is_well.into());
@@ -159,8 +159,10 @@ impl<R: Runtime> Registrar<R> {
                 if manifest::shape_of(&node).size != shape.size {
                     api.patch_status(&key, &manifest::new_size(&node, machine)).await?;
                 }
+                if !node.is_silent() {
+                    post_status(&node).await?;
+                }
                 // The annotation goes last, so that a change that was cut short is made again.
-                post_status(&node).await?;
                 api.patch(&key, &manifest::new_shape(fleet, &api.get(&key).await?, &shape)).await?;
             }
             (Duty::PostStatus, Some(node), _) => drop(post_status(&node).await?),

@@ -25,7 +25,7 @@ pub(crate) struct Status {
 }
 
 fn address<'de, D: Deserializer<'de>>(input: D) -> Result<Option<IpAddr>, D::Error> {
-    Ok(String::deserialize(input)?.parse().ok())
+    Ok(Option::<String>::deserialize(input)?.and_then(|text| text.parse().ok()))
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -12,6 +12,7 @@ mod delegation;
 mod failover;
 mod formats;
 mod lifecycle;
+mod nodes;
 mod operating;
 mod peers;
 mod pki;

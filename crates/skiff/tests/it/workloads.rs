@@ -6,30 +6,30 @@ use tokio::process::Child;
 
 use crate::programs::{Kubectl, up};
 
-struct Up {
-    kubectl: Kubectl,
+pub(crate) struct Up {
+    pub(crate) kubectl: Kubectl,
     _process: Child,
     folder: TempDir,
 }
 
 impl Up {
-    async fn start(flags: &[&str]) -> Self {
+    pub(crate) async fn start(flags: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         let (_process, kubeconfig) = up(folder.path(), flags).await;
         Self { kubectl: Kubectl(kubeconfig.into()), _process, folder }
     }
 
     /// `what` is an API version, a kind and a name.
-    async fn apply(&self, what: &str, mut object: Value) {
+    pub(crate) async fn apply(&self, what: &str, mut object: Value) {
         let [version, kind, name] = what.split(' ').collect::<Vec<_>>()[..] else { panic!("{what}") };
         (object["apiVersion"], object["kind"]) = (json!(version), json!(kind));
         object["metadata"]["name"] = json!(name);
-        let path = self.folder.path().join("object.json");
+        let path = self.folder.path().join(format!("{kind}-{name}.json"));
         std::fs::write(&path, object.to_string()).unwrap();
         self.kubectl.run(&format!("apply --validate=false -f {}", path.display())).await;
     }
 
-    async fn until(&self, what: &str, path: &str, wanted: &str) {
+    pub(crate) async fn until(&self, what: &str, path: &str, wanted: &str) {
         self.kubectl.until(&format!("get {what} -o jsonpath={path}"), wanted).await;
     }
 }
@@ -87,11 +87,8 @@ async fn daemons_follow_nodes_and_a_cron_job_runs_its_jobs() {
         json!({"spec": {"schedule": "@every 1s", "concurrencyPolicy": "Forbid", "jobTemplate": job}}),
     )
     .await;
-    up.until("jobs", "{.items[*].status.ready}", "1").await;
-    up.kubectl.run(r#"patch cronjob tick -p {"spec":{"suspend":true}}"#).await;
-    let pod = up.kubectl.run("get pods -l job-name -o name").await;
-    up.kubectl.run(&format!(r#"patch {pod} --subresource=status -p {{"status":{{"phase":"Succeeded"}}}}"#)).await;
     up.until("events --field-selector=reason=SawCompletedJob", "{.items[0].involvedObject.name}", "tick").await;
+    up.kubectl.run(r#"patch cronjob tick -p {"spec":{"suspend":true}}"#).await;
     up.until("jobs,pods -l job-name", "{.items}", "[]").await;
     assert_eq!(up.kubectl.run("get replicasets -o name").await, "");
 }
