@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: run test lint parity load-test compare scale compose-up compose-down kind-up kind-down dist test-compose test-deploy test-install
+.PHONY: run test lint parity load-test compare scale compose-up compose-down kind-up kind-down dist test-compose test-cri test-deploy test-install
 
 run:
 	cargo run --release -- up
@@ -27,7 +27,7 @@ dist test-install:
 	scripts/$@
 
 # These run a debug build, or the one that SKIFF_BINARY names. Variants go in ARGS: make test-compose ARGS=ha
-test-compose test-deploy:
+test-compose test-cri test-deploy:
 	$(if $(SKIFF_BINARY),,cargo build --locked)
 	SKIFF_BINARY="$(or $(SKIFF_BINARY),$(or $(CARGO_TARGET_DIR),target)/debug/skiff)" scripts/$@ $(ARGS)
 

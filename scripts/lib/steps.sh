@@ -29,6 +29,13 @@ prints() {
   [[ $output == "$1" ]] || { echo "\`${*:2}\` printed '$output', not '$1'" >&2 && return 1; }
 }
 
+# says TEXT COMMAND...: fails unless that text is in the command's output or complaint.
+says() {
+  local output
+  output=$("${@:2}" 2>&1) || true
+  [[ $output == *"$1"* ]] || { echo "\`${*:2}\` printed '$output', without '$1'" >&2 && return 1; }
+}
+
 # Whether the cluster of $KUBECONFIG has Ready nodes and admits pods in `default`.
 takes_pods() {
   kubectl --request-timeout=5s get serviceaccount default &&

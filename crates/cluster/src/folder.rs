@@ -37,7 +37,7 @@ impl DataFolder {
 
     /// With a new client certificate.
     pub(crate) fn kubeconfig(&self, url: &str, user: &Identity) -> Result<String, Error> {
-        Ok(self.authority.kubeconfig(url, user.name, &self.authority.issue(user)?))
+        Ok(self.authority.kubeconfig(url, &user.name, &self.authority.issue(user)?))
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use skiff_apiserver::{Backend, Config, FrontProxyConfig, Server, ServiceAccountConfig};
 use skiff_controller::{Authority, Selection, Signers, SigningKey};
-pub use skiff_kubelet_stub::{Profile, ProfileError};
+pub use skiff_kubelet_stub::{CgroupDriver, Profile, ProfileError, RealNode};
 use skiff_pki::Identity;
 use skiff_runtime::resources::SERVICE_ACCOUNTS;
 use skiff_runtime::{Api, ClientOptions, Connection, Key, Resource};
@@ -26,12 +26,16 @@ use crate::folder::{DataFolder, key_pair};
 pub struct Options {
     /// Holds the store, the keys and the kubeconfig. A cluster resumes from what it finds there.
     pub data_dir: PathBuf,
-    /// The apiserver's port on 127.0.0.1. With 0, it takes any free one.
+    /// The apiserver's address.
+    pub bind_address: IpAddr,
+    /// Its port. With 0, it takes any free one.
     pub port: u16,
     /// How many simulated nodes there are, besides those of the profile's pools.
     pub nodes: usize,
     /// Pools of further nodes, and how simulated pods behave.
     pub profile: Profile,
+    /// One node with real containers, in place of all simulated ones.
+    pub real_node: Option<RealNode>,
     /// The host and port that webhook calls to a Service go to, by its `NAMESPACE/NAME`.
     pub service_routes: BTreeMap<String, (String, u16)>,
     /// Which controllers run, as in `--controllers`: `NAME`, `-NAME`, and `*` for all others.
@@ -41,17 +45,23 @@ pub struct Options {
 }
 
 impl Options {
-    /// Three nodes, every controller and any free port.
+    /// Three nodes, every controller and any free port on loopback.
     pub fn new(data_dir: impl Into<PathBuf>) -> Self {
         Self {
             data_dir: data_dir.into(),
+            bind_address: Ipv4Addr::LOCALHOST.into(),
             port: 0,
+            real_node: None,
             nodes: 3,
             profile: Profile::default(),
             service_routes: BTreeMap::new(),
             controllers: vec!["*".into()],
             journal: true,
         }
+    }
+
+    fn node_ip(&self) -> Option<IpAddr> {
+        self.real_node.as_ref()?.node_ip
     }
 }
 
@@ -96,7 +106,9 @@ impl Cluster {
         let config = apiserver_config(&options, &folder)?;
         let metrics = config.metrics.clone();
         let server = Server::start(config).await.map_err(Error::component)?;
-        let url = format!("https://{}", server.address());
+        let host = Some(options.bind_address).filter(|address| !address.is_unspecified());
+        let url =
+            format!("https://{}", SocketAddr::new(host.unwrap_or(Ipv4Addr::LOCALHOST.into()), server.address().port()));
         let kubeconfig = folder.files.write("kubeconfig", &folder.kubeconfig(&url, &Identity::ADMINISTRATOR)?)?;
 
         let connect = async |user, component| {
@@ -106,11 +118,14 @@ impl Cluster {
         };
         let controller = connect(Identity::CONTROLLER, "kube-controller-manager").await?;
         let scheduler = connect(Identity::SCHEDULER, "kube-scheduler").await?;
-        let kubelet = connect(Identity::KUBELET, "kubelet").await?;
+        let real_node = options.real_node.as_ref();
+        let kubelet =
+            connect(real_node.map_or(Identity::KUBELET, |node| Identity::node(&node.node_name)), "kubelet").await?;
         let mut nodes = skiff_kubelet_stub::Options::default();
         (nodes.nodes, nodes.profile) = (options.nodes, options.profile.clone());
         let node_count = options.nodes.saturating_add(options.profile.pooled_nodes());
-        nodes.port = Some(kubelet_port(Ipv4Addr::LOCALHOST.into(), &folder, &kubelet)?);
+        nodes.real_node = real_node.cloned();
+        nodes.port = Some(kubelet_port(options.node_ip().unwrap_or(Ipv4Addr::LOCALHOST.into()), &folder, &kubelet)?);
 
         let controlling = controller_options(chosen.clone(), &folder)?;
 
@@ -174,8 +189,15 @@ where
 
 fn apiserver_config(options: &Options, folder: &DataFolder) -> Result<Config, Error> {
     let store = Backend::Embedded { directory: folder.files.path().into() };
-    let serving = key_pair(folder.authority.issue(&Identity::server("kube-apiserver", []))?);
-    let mut config = Config::new((Ipv4Addr::LOCALHOST, options.port).into(), store, serving);
+    let advertised = Some(options.bind_address).filter(|address| !address.is_unspecified()).or(options.node_ip());
+    let domain = options.real_node.as_ref().map_or("cluster.local", |node| &node.cluster_domain);
+    // Pods know the apiserver by its Service.
+    let hosts =
+        ["10.96.0.1", "kubernetes", "kubernetes.default", "kubernetes.default.svc"].map(String::from).into_iter();
+    let hosts = hosts.chain([format!("kubernetes.default.svc.{domain}")]).chain(advertised.map(|it| it.to_string()));
+    let serving = key_pair(folder.authority.issue(&Identity::server("kube-apiserver", hosts))?);
+    let mut config = Config::new((options.bind_address, options.port).into(), store, serving);
+    config.advertise_address = advertised;
     let token_key = folder.token_key.clone().into_bytes();
     config.client_ca_pem = Some(folder.authority.certificate().into());
     config.proxy_client = Some(key_pair(folder.front_proxy.issue(&Identity::FRONT_PROXY)?));

@@ -1,11 +1,11 @@
 //! Nodes that register, heartbeat and run pods: one state machine over a runtime, on shared watches and timers.
 
 mod clock;
+mod cri;
 mod nodes;
 mod pods;
 mod port;
 mod profile;
-#[allow(dead_code)]
 mod runtime;
 mod sharing;
 mod simulated;
@@ -18,15 +18,19 @@ use skiff_runtime::{Connection, Crashed, Feed, Recorder, Tasks, Text, View};
 use tokio_util::sync::CancellationToken;
 
 use crate::clock::Moment;
+use crate::cri::Cri;
+pub use crate::cri::{CgroupDriver, Config as RealNode, StartError as RealNodeError};
 use crate::nodes::Fleet;
 use crate::profile::PoolName;
 pub use crate::profile::{Profile, ProfileError};
 use crate::runtime::Runtime;
 use crate::simulated::{MAX_NODES, Simulated};
 
-/// Which nodes to simulate.
+/// Which nodes to run.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// One node with real containers, in place of all simulated ones.
+    pub real_node: Option<RealNode>,
     /// How many there are besides those of the profile's pools.
     pub nodes: usize,
     /// They are named `<prefix>-1` and so on.
@@ -42,6 +46,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            real_node: None,
             nodes: 3,
             name_prefix: "node".into(),
             profile: Profile::default(),
@@ -66,6 +71,9 @@ pub enum Error {
     /// A node that it did not make has one of its names.
     #[error("node {0} exists and is not simulated by this kubelet; delete it or choose another name")]
     NameTaken(String),
+    /// The real node cannot start.
+    #[error(transparent)]
+    RealNode(#[from] RealNodeError),
     /// The port cannot be opened.
     #[error(transparent)]
     Port(#[from] skiff_port::Error),
@@ -81,6 +89,11 @@ pub async fn run(
     stop: CancellationToken,
     ready: impl FnOnce() + Send + 'static,
 ) -> Result<(), Error> {
+    if let Some(node) = options.real_node.clone() {
+        let fleet = Fleet::real(&node.node_name);
+        let Some(runtime) = stop.run_until_cancelled(Cri::connect(node)).await else { return Ok(()) };
+        return run_on(Arc::new(runtime?), fleet, connection, options, stop, ready).await;
+    }
     let Options { nodes, name_prefix, profile, .. } = &options;
     let count = nodes.saturating_add(profile.pooled_nodes());
     if name_prefix.parse::<PoolName>().is_err() {

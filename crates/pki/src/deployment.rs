@@ -61,7 +61,7 @@ impl Deployment {
         cluster.keep_issued(&self.folder("prometheus", &cluster)?, "client", &monitor, self.validity)?;
 
         let administrator = cluster.keep_issued(&kept, "admin", &Identity::ADMINISTRATOR, self.validity)?;
-        Ok(cluster.kubeconfig(&self.admin_server, Identity::ADMINISTRATOR.name, &administrator))
+        Ok(cluster.kubeconfig(&self.admin_server, &Identity::ADMINISTRATOR.name, &administrator))
     }
 
     fn folder(&self, component: &str, trusted: &Authority) -> Result<Folder, Error> {
@@ -74,7 +74,7 @@ impl Deployment {
         let folder = self.folder(component, cluster)?;
         cluster.keep_issued(&folder, "serving", &Identity::server(component, [component.into()]), self.validity)?;
         let client = cluster.keep_issued(&folder, "client", user, self.validity)?;
-        folder.write("kubeconfig", &cluster.kubeconfig(&self.server, user.name, &client))?;
+        folder.write("kubeconfig", &cluster.kubeconfig(&self.server, &user.name, &client))?;
         Ok(folder)
     }
 }

@@ -1,5 +1,6 @@
 //! Whom a certificate names, and what it may be used for.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
@@ -10,7 +11,7 @@ use x509_parser::prelude::{GeneralName, X509Certificate};
 #[derive(Clone, Debug)]
 pub struct Identity {
     /// The common name, which Kubernetes takes as the user.
-    pub name: &'static str,
+    pub name: Cow<'static, str>,
     group: Option<&'static str>,
     hosts: Vec<String>,
     is_client: bool,
@@ -31,7 +32,12 @@ impl Identity {
     pub const FRONT_PROXY: Self = Self::client("front-proxy-client", None);
 
     pub(crate) const fn client(name: &'static str, group: Option<&'static str>) -> Self {
-        Self { name, group, hosts: Vec::new(), is_client: true }
+        Self { name: Cow::Borrowed(name), group, hosts: Vec::new(), is_client: true }
+    }
+
+    /// The kubelet of one real node.
+    pub fn node(name: &str) -> Self {
+        Self { name: format!("system:node:{name}").into(), ..Self::client("", Some("system:nodes")) }
     }
 
     /// A server on loopback and under `hosts`, which are DNS names or IP addresses.
@@ -39,7 +45,7 @@ impl Identity {
         let hosts = hosts.into_iter().chain(["localhost", "127.0.0.1"].map(String::from));
         let canonical = |host: String| host.parse::<IpAddr>().map_or(host, |address| address.to_string());
         let hosts: BTreeSet<_> = hosts.map(canonical).collect();
-        Self { name, group: None, hosts: hosts.into_iter().collect(), is_client: false }
+        Self { name: name.into(), group: None, hosts: hosts.into_iter().collect(), is_client: false }
     }
 
     pub(crate) fn also_client(self) -> Self {
@@ -52,7 +58,7 @@ impl Identity {
         if let Some(group) = self.group {
             params.distinguished_name.push(DnType::OrganizationName, group);
         }
-        params.distinguished_name.push(DnType::CommonName, self.name);
+        params.distinguished_name.push(DnType::CommonName, &*self.name);
         params.key_usages.push(KeyUsagePurpose::DigitalSignature);
         params.extended_key_usages.extend((!self.hosts.is_empty()).then_some(ExtendedKeyUsagePurpose::ServerAuth));
         params.extended_key_usages.extend(self.is_client.then_some(ExtendedKeyUsagePurpose::ClientAuth));
@@ -71,6 +77,6 @@ impl Identity {
             }
             _ => None,
         });
-        subject.eq(self.group.into_iter().chain([self.name])) && hosts.eq(self.hosts.iter().cloned())
+        subject.eq(self.group.into_iter().chain([&*self.name])) && hosts.eq(self.hosts.iter().cloned())
     }
 }

@@ -1,4 +1,4 @@
-//! The three calls that etcd-client's build script makes, with protox in place of a system `protoc`.
+//! The three calls that the build scripts of etcd-client and the kubelet make, with protox in place of a system `protoc`.
 
 use std::io;
 

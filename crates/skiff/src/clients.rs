@@ -58,11 +58,13 @@ pub(crate) struct KubeletFlags {
     #[command(flatten)]
     simulation: crate::simulation::Flags,
     /// Nodes are named PREFIX-1 and so on. Give each kubelet of a cluster its own.
-    #[arg(long, default_value = "node", value_name = "PREFIX")]
+    #[arg(long, default_value = "node", conflicts_with = "container_runtime_endpoint", value_name = "PREFIX")]
     node_prefix: String,
     /// Where the apiserver finds this process, for simulated logs and metrics [default: --bind-address, or 127.0.0.1]
-    #[arg(long, value_parser = crate::pki::host, value_name = "HOST")]
+    #[arg(long, value_parser = crate::pki::host, conflicts_with = "container_runtime_endpoint", value_name = "HOST")]
     advertise_host: Option<String>,
+    #[command(flatten, next_help_heading = "A real node")]
+    real_node: crate::real_node::Flags,
 }
 
 impl ConnectionFlags {
@@ -115,11 +117,20 @@ impl KubeletFlags {
         let (nodes, profile) = self.simulation.load()?;
         let ((connection, port), count) =
             (self.connection.connect("kubelet").await?, nodes.saturating_add(profile.pooled_nodes()));
+        let real_node = self.real_node.into_node("/var/lib/skiff".as_ref());
+        let ready = real_node
+            .as_ref()
+            .map_or(format!("{count} nodes are ready"), |node| format!("node {} is ready", node.node_name));
         let bound = port.as_ref().map(|port| port.bind.ip()).filter(|address| !address.is_unspecified());
         let advertised_host = self.advertise_host.unwrap_or(bound.unwrap_or([127, 0, 0, 1].into()).to_string());
-        let options =
-            skiff_kubelet_stub::Options { nodes, name_prefix: self.node_prefix, profile, port, advertised_host };
-        Ok(skiff_kubelet_stub::run(connection, options, stop, move || tracing::info!("{count} nodes are ready"))
-            .await?)
+        let options = skiff_kubelet_stub::Options {
+            real_node,
+            nodes,
+            name_prefix: self.node_prefix,
+            profile,
+            port,
+            advertised_host,
+        };
+        Ok(skiff_kubelet_stub::run(connection, options, stop, move || tracing::info!("{ready}")).await?)
     }
 }

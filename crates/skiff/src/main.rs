@@ -9,6 +9,7 @@ mod flags;
 mod logging;
 mod pki;
 mod probe;
+mod real_node;
 mod serving_certificate;
 mod simulation;
 mod status_port;
@@ -38,15 +39,15 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run a whole cluster on loopback, and print how to reach it.
-    Up(up::Flags),
+    Up(Box<up::Flags>),
     /// Run the apiserver, with kube-apiserver's flags.
     Apiserver(Box<apiserver::Flags>),
     /// Run the controllers, with kube-controller-manager's flags.
     Controller(Box<controller::Flags>),
     /// Run the scheduler, with kube-scheduler's flags.
     Scheduler(clients::Flags),
-    /// Run simulated nodes.
-    Kubelet(clients::KubeletFlags),
+    /// Run simulated nodes, or one with real containers.
+    Kubelet(Box<clients::KubeletFlags>),
     /// Say why an object, or a namespace, is not healthy, on any Kubernetes cluster.
     Why(why::Flags),
     /// Show what became of a change, from the request to the last pod that is Ready.
@@ -88,7 +89,7 @@ fn run(command: Command, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
         let outcome = match command {
             Command::Why(flags) => return why::run(flags, stop).await,
             Command::Trace(flags) => return trace::run(flags, stop).await,
-            Command::Up(flags) => up::run(flags, stop).await,
+            Command::Up(flags) => up::run(*flags, stop).await,
             Command::Bench(flags) => bench::run(*flags, stop).await,
             Command::Pki(flags) => pki::run(flags),
             Command::Probe(flags) => probe::run(flags).await,

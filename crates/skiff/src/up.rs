@@ -1,6 +1,7 @@
 //! `skiff up`.
 
 use std::io::Write;
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use skiff_cluster::{Cluster, Options};
@@ -13,7 +14,10 @@ pub(crate) struct Flags {
     /// Where the store, the keys and the kubeconfig are kept. A cluster resumes from what it finds there.
     #[arg(long, default_value = ".skiff/up", value_name = "DIR")]
     data_dir: PathBuf,
-    /// The apiserver's port on 127.0.0.1; 0 takes any free one.
+    /// The apiserver's address. Real pods and other machines can reach it only if this is no loopback address.
+    #[arg(long, default_value = "127.0.0.1", value_name = "IP")]
+    bind_address: IpAddr,
+    /// Its port; 0 takes any free one.
     #[arg(long, default_value_t = 6443)]
     port: u16,
     #[command(flatten)]
@@ -25,6 +29,8 @@ pub(crate) struct Flags {
     routes: crate::flags::Routes,
     #[command(flatten)]
     choice: crate::controller::Choice,
+    #[command(flatten, next_help_heading = "A real node")]
+    real_node: crate::real_node::Flags,
 }
 
 pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result<()> {
@@ -32,6 +38,8 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result
     (options.port, options.service_routes) = (flags.port, flags.routes.into_map());
     (options.nodes, options.profile) = flags.simulation.load()?;
     options.journal = flags.journal != Some(false);
+    options.bind_address = flags.bind_address;
+    options.real_node = flags.real_node.into_node(&options.data_dir.join("kubelet"));
     options.controllers = flags.choice.controllers;
     let Some(started) = stop.run_until_cancelled(Cluster::start(options)).await else { return Ok(()) };
     let mut cluster = started?;

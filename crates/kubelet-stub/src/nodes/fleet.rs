@@ -74,7 +74,6 @@ impl Fleet {
         Self { name: prefix.into(), pools: plain.into_iter().chain(pools.iter().cloned()).collect(), endpoint: None }
     }
 
-    #[allow(dead_code)]
     pub(crate) fn real(node_name: &str) -> Self {
         Self { name: node_name.into(), pools: Arc::default(), endpoint: None }
     }

@@ -1,14 +1,13 @@
 //! APIServices. A second skiff plays the extension server, and so shows both sides of front-proxy authentication.
 
-use bytes::Bytes;
-use http::{Request, Response};
+use http::Request;
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::client::{Client, JSON};
 use crate::custom::{HATS, define, hat, v1};
-use crate::peers::Peer;
+use crate::peers::{Peer, echo};
 use crate::programs::{Kubectl, Site, Store, eventually, free_port, up};
 
 const API_SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
@@ -96,24 +95,6 @@ async fn an_extension_server_is_discovered_and_trusts_only_its_front_proxy() {
     assert_eq!(front.admin.call(&format!("GET {HATS}"), Value::Null).await.0, 503);
     until_reason(&front.admin, "FailedDiscoveryCheck").await;
     assert_eq!(discovered(&front.admin).await["freshness"], "Stale");
-}
-
-/// Answers with the headers that it got; after an upgrade, with what it is sent.
-async fn echo(mut request: Request<Bytes>) -> Response<String> {
-    if request.uri().path().ends_with("moved") {
-        return Response::builder().status(302).header("location", "/elsewhere").body(String::new()).unwrap();
-    }
-    if request.headers().contains_key("upgrade") {
-        let upgraded = hyper::upgrade::on(&mut request);
-        tokio::spawn(async {
-            let (mut from, mut to) = tokio::io::split(TokioIo::new(upgraded.await.unwrap()));
-            tokio::io::copy(&mut from, &mut to).await
-        });
-        let response = Response::builder().status(101).header("connection", "Upgrade").header("upgrade", "echo");
-        return response.body(String::new()).unwrap();
-    }
-    let headers = request.headers().iter().map(|(name, value)| format!("{name}: {}", value.to_str().unwrap()));
-    Response::new(json!({"headers": headers.collect::<Value>()}).to_string())
 }
 
 #[tokio::test]

@@ -11,6 +11,7 @@ mod custom;
 mod delegation;
 mod failover;
 mod formats;
+mod kubelets;
 mod lifecycle;
 mod nodes;
 mod operating;

@@ -1,4 +1,4 @@
-//! An HTTPS server that a test plays itself: a webhook or an extension server.
+//! An HTTPS server that a test plays itself: a webhook, an extension server or a kubelet.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
@@ -73,4 +74,22 @@ impl Peer {
         });
         Self { port, ca_bundle, _task: task }
     }
+}
+
+/// Answers with the URL and the headers that it got; after an upgrade, with what it is sent.
+pub(crate) async fn echo(mut request: Request<Bytes>) -> Response<String> {
+    if request.uri().path().ends_with("moved") {
+        return Response::builder().status(302).header("location", "/elsewhere").body(String::new()).unwrap();
+    }
+    if request.headers().contains_key("upgrade") {
+        let upgraded = hyper::upgrade::on(&mut request);
+        tokio::spawn(async {
+            let (mut from, mut to) = tokio::io::split(TokioIo::new(upgraded.await.unwrap()));
+            tokio::io::copy(&mut from, &mut to).await
+        });
+        let response = Response::builder().status(101).header("connection", "Upgrade").header("upgrade", "echo");
+        return response.header("asked-for", request.uri().to_string()).body(String::new()).unwrap();
+    }
+    let headers = request.headers().iter().map(|(name, value)| format!("{name}: {}", value.to_str().unwrap()));
+    Response::new(json!({"url": request.uri().to_string(), "headers": headers.collect::<Value>()}).to_string())
 }
