@@ -113,8 +113,17 @@ impl Fleet {
         node.metadata.labels.get(SIMULATED_LABEL) == Some(&*self.name).filter(|_| !self.is_real())
     }
 
-    /// Whether the node is one of these, and not silent.
+    /// Whether another process with the same names has claimed the node.
+    pub(super) fn is_rivalled(&self, node: &Node) -> bool {
+        let theirs = &node.metadata.annotations.endpoint;
+        theirs.is_some() && *theirs != self.endpoint
+    }
+
+    /// Whether the node is one of these, and neither silent nor another process's.
     pub(crate) fn speaks_for(&self, node: &Node) -> bool {
-        matches!(self.member(&node.metadata.name), Some(Member::Wanted(_))) && self.made(node) && !node.is_silent()
+        matches!(self.member(&node.metadata.name), Some(Member::Wanted(_)))
+            && self.made(node)
+            && !node.is_silent()
+            && !self.is_rivalled(node)
     }
 }

@@ -14,9 +14,11 @@ const LEASE_SECONDS: u32 = 40;
 
 pub(super) fn start(connection: &Connection, fleet: &Fleet, nodes: &mut Feed<Node>, tasks: &mut Tasks) {
     let queue = Queue::default();
-    let wake = queue.clone();
+    let (wake, own) = (queue.clone(), fleet.clone());
     nodes.on_change(move |old, new| {
-        new.filter(|_| old.is_none_or(|old| old.is_silent())).into_iter().for_each(|new| wake.add(new.metadata.key()))
+        new.filter(|_| old.is_none_or(|old| !own.speaks_for(old)))
+            .into_iter()
+            .for_each(|new| wake.add(new.metadata.key()))
     });
     let heart = Heart { fleet: fleet.clone(), nodes: nodes.informer(), leases: Api::new(connection, LEASES) };
     tasks.spawn(async move { queue.work("Lease of node", 16, |key| heart.beat(key)).await });

@@ -5,7 +5,7 @@ mod heartbeat;
 mod manifest;
 mod model;
 
-use std::sync::Arc;
+use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
 use foldhash::HashSet;
@@ -61,6 +61,8 @@ pub(crate) fn start<R: Runtime>(
         nodes: nodes.informer(),
         progress,
         told: Mutex::default(),
+        inherited: OnceLock::new(),
+        rival_warning: Once::new(),
     });
     let worker = registrar.clone();
     tasks.spawn(async move { queue.work("node", 32, |key| worker.reconcile(key)).await });
@@ -84,6 +86,9 @@ struct Registrar<R> {
     progress: watch::Sender<Progress>,
     /// What this process has last said of a real machine.
     told: Mutex<Option<Result<Machine, String>>>,
+    /// The uids of the nodes that were there at the start.
+    inherited: OnceLock<HashSet<Text>>,
+    rival_warning: Once,
 }
 
 #[derive(Debug, PartialEq)]
@@ -128,8 +133,26 @@ fn duty(fleet: &Fleet, name: &str, node: Option<&Node>, is_well: bool, now: Time
 }
 
 impl<R: Runtime> Registrar<R> {
+    /// Of two processes with the same names the later one has its way, so that they do not undo each other for ever.
+    fn yields(&self, duty: &Duty, node: &Node) -> bool {
+        let yields = match duty {
+            Duty::Remove => self.inherited.get().is_some_and(|inherited| !inherited.contains(&node.metadata.uid)),
+            Duty::Reshape => {
+                self.fleet.is_rivalled(node) && !self.progress.borrow().unready.contains(&node.metadata.name)
+            }
+            _ => false,
+        };
+        if yields {
+            let name = &node.metadata.name;
+            let advice = "give each kubelet its own --node-prefix and pool names";
+            self.rival_warning.call_once(|| tracing::warn!("leaving node {name} to another kubelet; {advice}"));
+        }
+        yields
+    }
+
     async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
         self.nodes.caught_up().await?;
+        self.inherited.get_or_init(|| self.nodes.all().iter().map(|node| node.metadata.uid.clone()).collect());
         let (fleet, machine) = (&self.fleet, self.runtime.machine(&key.name).await);
         let (node, api, now) = (self.nodes.get(&key), self.nodes.api(), Time::now());
         let news = R::REAL
@@ -140,6 +163,7 @@ impl<R: Runtime> Registrar<R> {
         }
         let duty = match duty(fleet, &key.name, node.as_deref(), machine.is_ok(), now) {
             Duty::Rest(_) if news.is_some() => Duty::PostStatus,
+            duty if node.as_ref().is_some_and(|node| self.yields(&duty, node)) => Duty::None,
             duty => duty,
         };
         let post_status = async |node: &Node| {

@@ -230,7 +230,7 @@ impl Machine {
     fn notice_changes<R: Runtime>(&mut self, workshop: &Workshop<R>, pod: &Pod, sandbox: Option<&Sandbox>) {
         let images: Vec<_> =
             pod.spec.containers.iter().filter(|it| it.role != Role::Ephemeral).map(|it| &it.image).collect();
-        let wishes = fingerprint((images, &pod.metadata.annotations.simulate));
+        let wishes = fingerprint((images, &pod.metadata.annotations.simulate, &pod.metadata.annotations.misspelt));
         let before = self.wishes.replace(wishes);
         if before != Some(wishes) {
             let warning = workshop.runtime.warning(pod);

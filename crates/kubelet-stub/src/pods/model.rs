@@ -1,5 +1,6 @@
 //! A pod as the kubelet caches it.
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -31,9 +32,22 @@ pub(crate) struct Pod {
 
 /// Those that the kubelet reads.
 #[derive(Default, Deserialize)]
+#[serde(from = "BTreeMap<String, Text>")]
 pub(crate) struct Annotations {
-    #[serde(rename = "skiff/simulate")]
     pub(crate) simulate: Option<Text>,
+    /// A key that was probably meant to be that one.
+    pub(crate) misspelt: Option<Text>,
+}
+
+impl From<BTreeMap<String, Text>> for Annotations {
+    fn from(mut all: BTreeMap<String, Text>) -> Self {
+        let simulate = all.remove("skiff/simulate");
+        let is_near = |key: &String| {
+            let key = key.to_ascii_lowercase();
+            key.starts_with("skif") && key.contains("sim") || key == "simulate"
+        };
+        Self { simulate, misspelt: all.into_keys().find(is_near).map(Text::from) }
+    }
 }
 
 #[derive(Default, Deserialize)]

@@ -128,6 +128,7 @@ fn change(pod: &mut Value, changes: &str) {
                 pod["metadata"]["deletionTimestamp"] = json!(clock().time());
                 pod["metadata"]["deletionGracePeriodSeconds"] = value;
             }
+            None if value.is_null() => pod["metadata"]["annotations"] = json!({}),
             None => pod["metadata"]["annotations"] = json!({"skiff/simulate": value}),
         }
     }

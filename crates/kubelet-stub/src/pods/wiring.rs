@@ -49,8 +49,9 @@ pub(crate) fn start<R: Runtime>(
 
     let observer = kubelet.clone();
     feed.on_change(move |old, new| observer.observe(old.map(|old| &old.0), new.map(|new| &new.0)));
+    let own = kubelet.fleet.clone();
     nodes.on_change(move |old, new| {
-        if old.map(|old| old.is_silent()) != new.map(|new| new.is_silent()) {
+        if old.map(|old| own.speaks_for(old)) != new.map(|new| own.speaks_for(new)) {
             old.or(new).into_iter().for_each(|node| wake_all(Term::Node(node.metadata.name.clone())));
         }
     });

@@ -40,8 +40,8 @@ struct File {
     version: Option<Spanned<u32>>,
     extends: Option<Base>,
     seed: u64,
-    nodes: Vec<WrittenPool>,
-    pods: Vec<Rule>,
+    nodes: Option<Vec<WrittenPool>>,
+    pods: Option<Vec<Rule>>,
 }
 
 #[derive(Deserialize)]
@@ -92,14 +92,14 @@ impl Profile {
         let file = serde_saphyr::from_str::<Option<File>>(yaml).map_err(|error| {
             let line = error.location().map_or(1, |location| location.line());
             let problem = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            at(line, problem.rsplit_once(" at line ").map_or(&problem, |(problem, _)| problem))
+            at(line, plainly(problem.rsplit_once(" at line ").map_or(&problem, |(problem, _)| problem)))
         })?;
         let File { version, extends, seed, nodes, pods } = file.unwrap_or_default();
         if let Some(version) = version.filter(|version| version.value != 1) {
             return Err(at(version.referenced.line(), "this skiff reads profiles of version 1"));
         }
         let mut pools = Vec::<Pool>::new();
-        for written in nodes {
+        for written in nodes.into_iter().flatten() {
             let line = written.name.referenced.line();
             let pool = Pool::try_from(written).map_err(|problem| at(line, &problem))?;
             if pools.iter().any(|earlier| earlier.name == pool.name) {
@@ -111,12 +111,24 @@ impl Profile {
             Some(Base::Realistic) => Self::parse("realistic", include_str!("realistic.yaml"))?,
             Some(Base::Instant) | None => Self::default(),
         };
-        Ok(Self { seed, pools, rules: base.rules.iter().cloned().chain(pods).collect() })
+        Ok(Self { seed, pools, rules: base.rules.iter().cloned().chain(pods.into_iter().flatten()).collect() })
     }
 
     /// How many nodes its pools have.
     pub fn pooled_nodes(&self) -> usize {
         self.pools.iter().map(|pool| pool.count).sum()
+    }
+}
+
+/// The reader's complaints in the words of someone who writes YAML.
+fn plainly(problem: &str) -> &str {
+    match problem {
+        "invalid u8" => "expected a whole number from 0 to 255",
+        "invalid u16" => "expected a whole number from 0 to 65535",
+        "invalid u32" | "invalid u64" => "expected a whole number",
+        "expected sequence start" => "expected a list, as in [a, b] or with a dash before each item",
+        "expected mapping start" => "expected keys with values, as in {key: value}",
+        other => other,
     }
 }
 

@@ -63,7 +63,11 @@ impl Rule {
 
     /// The rule that the pod's annotation amounts to, such as `crash` or `oom,container=cache` or `cpu=500m`.
     pub(crate) fn of_annotation(pod: &Pod) -> Option<Result<Self, String>> {
-        let annotation = pod.metadata.annotations.simulate.as_ref()?;
+        let Some(annotation) = &pod.metadata.annotations.simulate else {
+            let key = pod.metadata.annotations.misspelt.as_ref().map(|key| format!("its key is spelt {key:?}"));
+            let label = || pod.metadata.labels.get("skiff/simulate").map(|_| "it is given as a label".into());
+            return key.or_else(label).map(Err);
+        };
         let mut words = annotation.split(',').map(str::trim);
         Some(words.try_fold(Self::default(), |mut rule, word| {
             match word.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {

@@ -13,7 +13,9 @@ fn a_mistake_in_a_profile_is_named_with_its_line() {
         ("pods:\n- delays:\n    pull: 2", "p:3:", "\"2\" is not a delay"),
         ("pods:\n- delays: {pull: 3s-1s}", "p:2:", "is not a delay"),
         ("pods:\n- failureRate: 20", "p:2:", "from 0 to 1, or as 20%"),
-        ("pods:\n- exitCode: 300", "p:2:", ""),
+        ("pods:\n- exitCode: 300", "p:2:", "from 0 to 255"),
+        ("pods:\n- logs: hello", "p:2:", "expected a list"),
+        ("pods:\n- crash", "p:2:", "expected keys with values"),
         ("pods:\n- memory: 64MB", "p:2:", "64Mi"),
         ("pods:\n- memory: 64m", "p:2:", "thousandths of a byte"),
         ("\nextends: fast", "p:2:", "instant, realistic"),
@@ -36,7 +38,7 @@ fn the_built_in_profiles_and_the_example_load() {
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/profile.yaml");
     let loaded = ["instant", "realistic", example].map(|source| Profile::load(source).unwrap());
     assert_eq!(loaded.map(|profile| (profile.pooled_nodes(), profile.rules.len())), [(0, 0), (0, 1), (8, 5)]);
-    assert!(Profile::parse("empty", "# nothing yet\n").unwrap().rules.is_empty());
+    assert!(Profile::parse("empty", "# nothing yet\npods:\n").unwrap().rules.is_empty());
     assert!(Profile::load("realistc").unwrap_err().to_string().contains("instant or realistic"));
 }
 
@@ -54,5 +56,17 @@ fn a_mistake_in_an_annotation_is_named() {
         let pod = json!({"metadata": {"annotations": {"skiff/simulate": annotation}}, "spec": {"containers": [{"name": "web"}]}});
         let problem = Rule::of_annotation(&serde_json::from_value(pod).unwrap()).unwrap().err().unwrap_or_default();
         assert!(problem.starts_with(expected) && problem.is_empty() == expected.is_empty(), "{annotation}: {problem}");
+    }
+}
+
+#[test]
+fn an_annotation_in_the_wrong_place_is_pointed_out() {
+    for (metadata, expected) in [
+        (json!({"annotations": {"skiff.io/simulate": "crash"}}), Some("its key is spelt \"skiff.io/simulate\"")),
+        (json!({"labels": {"skiff/simulate": "crash"}}), Some("it is given as a label")),
+        (json!({"annotations": {"example.com/simulate": "crash"}}), None),
+    ] {
+        let rule = Rule::of_annotation(&serde_json::from_value(json!({"metadata": metadata})).unwrap());
+        assert_eq!(rule.map(Result::unwrap_err).as_deref(), expected);
     }
 }
