@@ -126,6 +126,8 @@ case_restart_policies_hooks_and_grace_periods_hold() {
   within 90 prints 'Failed 7 last words' field failing \
     '.status.phase} {.status.containerStatuses[0].state.terminated.exitCode} {.status.containerStatuses[0].state.terminated.message'
   within 90 prints 'Succeeded 1' field retried '.status.phase} {.status.containerStatuses[0].restartCount'
+  within 90 prints 'CrashLoopBackOff StartError' field misspelt \
+    '.status.containerStatuses[0].state.waiting.reason} {.status.containerStatuses[0].lastState.terminated.reason'
   ready leaving
   kubectl delete --timeout=60s pod leaving
   prints $'postStart\npreStop\nTERM' cat /var/lib/shared/leaving

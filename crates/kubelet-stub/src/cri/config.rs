@@ -66,6 +66,8 @@ pub enum StartError {
     Name(String),
     #[error("this machine has no default route to take the node's address from; pass --node-ip")]
     Address,
+    #[error("cannot read {path}: {1}; check --resolv-conf", path = .0.display())]
+    ResolvConf(PathBuf, std::io::Error),
     #[error("real containers need Linux, with /proc mounted")]
     NotLinux,
 }
@@ -80,7 +82,7 @@ impl Config {
             node_ip: machine::own_address(),
             cluster_dns: Vec::new(),
             cluster_domain: "cluster.local".into(),
-            resolv_conf: Some("/etc/resolv.conf".into()),
+            resolv_conf: Some(PathBuf::from("/etc/resolv.conf")).filter(|path| path.exists()),
             cgroup_driver: None,
             max_pods: 110,
             max_log_bytes: 10 << 20,
@@ -106,13 +108,16 @@ impl Config {
 
 impl Cri {
     pub(crate) async fn connect(config: Config) -> Result<Self, StartError> {
-        let memory = machine::memory_bytes().ok_or(StartError::NotLinux)?;
-        if !skiff_meta::names::dns_subdomain(&config.node_name).is_empty() {
-            return Err(StartError::Name(config.node_name));
+        if let Some(path) = &config.resolv_conf {
+            fs::read(path).map_err(|why| StartError::ResolvConf(path.clone(), why))?;
         }
         let client = Client::new(&config.endpoint).ok_or_else(|| StartError::Endpoint(config.endpoint.clone()))?;
         let version = answer_within(PATIENCE, client.runtime().version(wire::Empty {})).await;
         let name = version.map_err(|why| StartError::Runtime(config.endpoint.clone(), why.to_string()))?.name;
+        if !skiff_meta::names::dns_subdomain(&config.node_name).is_empty() {
+            return Err(StartError::Name(config.node_name));
+        }
+        let memory = machine::memory_bytes().ok_or(StartError::NotLinux)?;
         let address = config.node_ip.ok_or(StartError::Address)?;
         let (root, _lock) = config.claim_folder().map_err(|why| StartError::Folder(config.root_dir.clone(), why))?;
         let told = answer_within(PATIENCE, client.runtime().runtime_config(wire::Empty {})).await.ok();

@@ -264,7 +264,9 @@ impl Machine {
                 PROBES.into_iter().for_each(|purpose| foresee(workshop, pod, container, run, track, purpose));
                 continue;
             };
-            if exit.time >= run.started.plus(LONG_RUN) || run.image != container.image {
+            // A container that could not be started has no time of its start.
+            let has_lasted = run.started > Time(0) && exit.time >= run.started.plus(LONG_RUN);
+            if has_lasted || run.image != container.image {
                 track.forgiven = run.restarts;
             }
             if let Some(message) = workshop.runtime.fatality(pod, run).filter(|_| !pod.has_ended()) {

@@ -172,6 +172,10 @@ items:
     volumes: [*scratch]
     containers: [{name: main, image: *box, command: [sh, -c, '! mkdir /scratch/once'], volumeMounts: [*in-scratch]}]
 - <<: *pod
+  metadata: {name: misspelt}
+  spec:
+    containers: [{name: main, image: *box, command: [slep]}]
+- <<: *pod
   metadata: {name: leaving}
   spec:
     # It outlives the signal, so only the end of this ends it.
