@@ -186,6 +186,7 @@ prints 0 field tools '.status.containerStatuses[0].restartCount'
 within 60 says tools kubectl top pod tools
 
 say "deleted pods leave nothing behind"
+for trace in files/pods/ 040files networks/pods/10. skiffpods/; do says $trace leftovers; done
 kubectl delete deployments,pods --all --timeout=90s >/dev/null
 within 30 prints '' leftovers
 prints out cat /var/lib/shared/written
