@@ -30,10 +30,11 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    /// `None` for what changes nothing: reads, dry runs and reviews.
+    /// `None` for what changes nothing: reads, dry runs, reviews and connections to pods.
     pub(crate) fn begin(head: &Head, route: Option<&Route>, start: Instant) -> Option<Mutex<Self>> {
         let route = route.filter(|it| !matches!(it.verb, Verb::Get | Verb::List | Verb::Watch | Verb::Other))?;
-        if matches!(route.group, "authentication.k8s.io" | "authorization.k8s.io")
+        if matches!(route.subresource, "exec" | "attach" | "portforward" | "proxy")
+            || matches!(route.group, "authentication.k8s.io" | "authorization.k8s.io")
             || head.query.flag("dryRun").is_some()
         {
             return None;
@@ -138,6 +139,10 @@ impl Draft {
             self.record.set(Word::Remark, head.header(http::HeaderName::from_static("skiff-remark")));
         }
         let mut record = self.record;
+        if code < 300 && record.word(Word::Resource) == "events" {
+            // There are several for each pod, and only their time is of interest.
+            record.steps.clear();
+        }
         record.steps.shrink_to_fit();
         record.text.shrink_to_fit();
         Some(record)

@@ -25,6 +25,8 @@ pub(super) struct Root {
     after: u64,
     /// The request as its sender saw it, until its record is found.
     sent: Option<Entry>,
+    /// Controllers may act on it, so it is asked about again.
+    is_live: bool,
 }
 
 impl Root {
@@ -36,6 +38,7 @@ impl Root {
             uid: uid.into(),
             after: 0,
             sent: None,
+            is_live: false,
         }
     }
 }
@@ -114,8 +117,8 @@ impl<'j> Journal<'j> {
     }
 
     /// An object that has just been applied.
-    pub(super) fn add(&mut self, root: Root, sent: Entry) {
-        self.roots.push(Root { sent: Some(sent), ..root });
+    pub(super) fn add(&mut self, root: Root, sent: Entry, is_live: bool) {
+        self.roots.push(Root { sent: Some(sent), is_live, ..root });
     }
 
     /// Adds what has been written since the last call.
@@ -138,7 +141,7 @@ impl<'j> Journal<'j> {
             }
             entries.extend(own);
         }
-        self.roots = roots;
+        self.roots = roots.into_iter().filter(|root| root.is_live).collect();
         timeline.extend(entries);
         Ok(())
     }

@@ -97,7 +97,7 @@ impl Follower<'_> {
             let kind = kinds.find(cluster, manifest, manifests).await?;
             let namespace = kind.scope(manifest.namespace().unwrap_or(&cluster.namespace)).to_owned();
             if let Feed::Watches(watches) = &mut feed {
-                watches.cover(&kind.resource, &namespace, timeline).await;
+                watches.cover(kind.has_status.then_some(&kind.resource), &namespace, timeline).await;
             }
             let applied = apply::apply(cluster, &kind, &namespace, manifest, self.conflicts).await?;
             timeline.objects.push(applied.entry.object.clone());
@@ -108,9 +108,11 @@ impl Follower<'_> {
                 targets.push(why::Question::awaiting(kind.clone(), &namespace, &applied.name));
             }
             match &mut feed {
-                Feed::Journal(journal) => {
-                    journal.add(Root::new(&kind.resource, &namespace, &applied.name, &applied.uid), applied.entry)
-                }
+                Feed::Journal(journal) => journal.add(
+                    Root::new(&kind.resource, &namespace, &applied.name, &applied.uid),
+                    applied.entry,
+                    kind.has_status,
+                ),
                 Feed::Watches(watches) => watches.add(applied),
             }
         }

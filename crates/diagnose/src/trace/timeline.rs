@@ -248,7 +248,7 @@ impl Entry {
         }
         // Of a pod's conditions, these two follow from the rest.
         steps.retain(|step| !["ContainersReady", "PodReadyToStartContainers"].iter().any(|it| step.ends_with(it)));
-        steps.sort_by_key(|step| step.ends_with("Ready"));
+        steps.sort_by_key(|step| (step.ends_with("Ready"), !step.starts_with("init ")));
         let paths = self.fields.iter().map(|field| field.get(1..).unwrap_or_default());
         let paths =
             paths.map(|path| path.strip_prefix("status.").filter(|_| self.subresource == "status").unwrap_or(path));

@@ -64,12 +64,12 @@ impl<'w> Watches<'w> {
         Self { cluster, covered, sender, sightings, strays, owners, family, applied, requests, tasks }
     }
 
-    /// Watches this resource in a namespace, with the workloads and Events there.
-    pub(super) async fn cover(&mut self, resource: &Resource, namespace: &str, timeline: &mut Timeline) {
+    /// Watches the workloads and Events of a namespace, and this resource besides.
+    pub(super) async fn cover(&mut self, resource: Option<&Resource>, namespace: &str, timeline: &mut Timeline) {
         let events = EVENTS;
         let beside = KNOWN.iter().map(|(known, _)| known).chain([&events]).filter(|_| !namespace.is_empty());
         let new: Vec<_> =
-            beside.chain([resource]).filter(|it| self.covered.insert(((*it).clone(), namespace.into()))).collect();
+            beside.chain(resource).filter(|it| self.covered.insert(((*it).clone(), namespace.into()))).collect();
         let opened = join_all(new.iter().map(|resource| open(self.cluster, resource, namespace))).await;
         for (resource, opened) in new.into_iter().zip(opened) {
             match opened {

@@ -136,8 +136,10 @@ impl<'c> Case<'c> {
         // A container in a crash loop runs, and may be ready, between its crashes. It is well once it outlives its last run.
         let lasted = last.and_then(|end| Some(end.finished_at?.0 - end.started_at?.0))?;
         let has_run = self.facts.now.0 - run.started_at?.0;
-        last.filter(|_| {
-            *restart_count >= if self.status.ready { 2 } else { 1 } && lasted < 600 && has_run <= lasted + 2
+        let is_young = *restart_count >= if self.status.ready { 2 } else { 1 } && lasted < 600 && has_run <= lasted + 2;
+        let lately = run.started_at.max(Some(self.facts.now.plus(-30)));
+        last.filter(|end| {
+            is_young || matches!(end.exit_code, 137 | 143) && self.warning(&["Liveness probe"], lately).is_some()
         })
     }
 

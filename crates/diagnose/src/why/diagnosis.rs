@@ -173,7 +173,7 @@ impl Cause {
         for (index, line) in self.log.iter().enumerate() {
             let _ = writeln!(out, "  {} {}", if index == 0 { "log:" } else { "    " }, style.paint(Ink::Faint, line));
         }
-        if self.mends != Mends::Underway && !self.symptom {
+        if self.mends == Mends::Never || self.mends != Mends::Underway && !self.symptom {
             let _ = writeln!(out, "  fix: {}", style.paint(Ink::Green, &self.fix));
         }
     }

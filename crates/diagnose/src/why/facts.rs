@@ -146,6 +146,11 @@ impl Facts {
         self.gaps.borrow().iter().map(|(why, what)| format!("cannot read {}: {why}", some(what, 8))).collect()
     }
 
+    /// Whether a read of this resource has failed, as opposed to not having been made yet.
+    pub(super) fn is_closed(&self, resource: &Resource) -> bool {
+        self.gaps.borrow().values().any(|closed| closed.contains(&*resource.plural))
+    }
+
     fn narrowed(&self, resource: &Resource, namespace: &str, labels: &str) -> String {
         with_query(&resource.collection_path(namespace), &[("labelSelector", if self.is_broad { "" } else { labels })])
     }

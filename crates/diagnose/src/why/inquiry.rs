@@ -166,6 +166,13 @@ impl<'f> Inquiry<'f> {
         self.tally.faults += usize::from(cause.mends != Mends::Underway);
     }
 
+    /// Runs `rules`, and marks the causes that they add as consequences.
+    pub(super) fn consequences(&mut self, rules: impl FnOnce(&mut Self)) -> Tally {
+        let (before, found) = (self.causes.len(), self.finding(rules));
+        self.causes[before..].iter_mut().for_each(|cause| cause.symptom = true);
+        found
+    }
+
     pub(super) fn note(&mut self, note: impl std::fmt::Display) {
         self.notes.push(format!("{} {note}", self.chain.last().map_or("", String::as_str)));
     }

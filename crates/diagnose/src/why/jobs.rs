@@ -86,7 +86,9 @@ impl<'f> Inquiry<'f> {
         // Only the latest run counts, and one that has ended only if the template is still the one that it ran.
         let template = |job: &'f serde_json::Value| &job["spec"]["template"]["spec"];
         let latest = jobs.max_by_key(|job| (job.metadata.creation_timestamp, &job.metadata.name)).filter(|job| {
-            job.condition("Failed")["status"] != "True" || template(&job.value) == template(&spec["jobTemplate"])
+            job.condition("Failed")["status"] != "True"
+                || job.metadata.creation_timestamp > cron_job.changed()
+                || template(&job.value) == template(&spec["jobTemplate"])
         });
         let found = self.finding(|inquiry| latest.into_iter().for_each(|job| inquiry.examine(job)));
         let zone = spec["timeZone"].as_str().map_or(Some(TimeZone::UTC), cron::time_zone);

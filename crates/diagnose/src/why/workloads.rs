@@ -51,6 +51,14 @@ impl<'f> Inquiry<'f> {
                 None if sets.is_err() && failure["status"] == "True" => {
                     inquiry.refusal(deployment, text(&failure["message"]))
                 }
+                None if inquiry.facts.is_closed(&REPLICA_SETS) && !is_done => {
+                    let chosen = Selector::deserialize(&spec["selector"]).unwrap_or_default();
+                    let pods = inquiry.facts.pods(&meta.namespace, &selector(deployment));
+                    match pods.map(|pods| pods.all.iter().filter(|pod| chosen.matches(&pod.metadata.labels))) {
+                        Ok(pods) => inquiry.members(&pods.collect::<Vec<_>>()),
+                        Err(lack) => inquiry.shortfall(&Err(lack), progress.clone()),
+                    }
+                }
                 None => {}
             }
             // Of the older pods, only one that will not leave can hold the rollout up.
@@ -68,7 +76,11 @@ impl<'f> Inquiry<'f> {
             let detail = format!("no progress for {}s, with {progress}", number(&spec["progressDeadlineSeconds"]));
             let fix =
                 format!("raise progressDeadlineSeconds, or go back: kubectl rollout undo {}", deployment.address());
-            self.report(Phase::Controller.cause("ProgressDeadlineExceeded", detail, fix).symptom(found.faults > 0));
+            // The condition stays until there is progress, also when what held it up has been mended.
+            let mends = if found.faults == 0 && found.all > 0 { Mends::Maybe } else { Mends::Never };
+            self.report(
+                Phase::Controller.cause("ProgressDeadlineExceeded", detail, fix).mends(mends).symptom(found.faults > 0),
+            );
         } else if found.faults == 0 {
             let old = if all > updated {
                 format!(", {} still there", count(all - updated, "old pod"))
@@ -89,7 +101,7 @@ impl<'f> Inquiry<'f> {
             if failure["status"] == "True" && number(&set["status"]["replicas"]) != wanted {
                 inquiry.refusal(set, text(&failure["message"]));
             }
-            inquiry.members(pods.as_deref().unwrap_or_default(), wanted);
+            inquiry.members(pods.as_deref().unwrap_or_default());
         });
         let available = number(&set["status"]["availableReplicas"]);
         if found.all == 0 && available < wanted {
@@ -118,22 +130,22 @@ impl<'f> Inquiry<'f> {
                 && held == 0
                 && revision.as_deref() != status["updateRevision"].as_str()
         };
-        let (outdated, rest): (Vec<_>, Vec<_>) = pods.iter().flatten().copied().partition(is_outdated);
+        let own = pods.as_deref().unwrap_or_default();
         let found = self.finding(|inquiry| {
-            for pod in outdated {
-                let detail =
-                    "it is not ready and runs an earlier template; a StatefulSet replaces only pods that are ready";
-                let fix = format!("kubectl delete {} -n {}", pod.label(), pod.metadata.namespace);
-                inquiry.visit(
-                    &pod.metadata,
-                    || pod.label(),
-                    |it| it.report(Phase::Controller.cause("StuckOnOldRevision", detail, fix)),
-                );
+            for pod in own.iter().copied().filter(is_outdated) {
+                if inquiry.consequences(|inquiry| inquiry.pod(pod)).faults > 0 {
+                    let detail = format!(
+                        "{} is broken and runs an earlier template, and the update waits for it to be ready",
+                        pod.label()
+                    );
+                    let fix = format!("kubectl delete {} -n {}", pod.label(), pod.metadata.namespace);
+                    inquiry.report(Phase::Controller.cause("StuckOnOldRevision", detail, fix));
+                }
             }
-            inquiry.leavers(&rest);
-            inquiry.members(&rest, wanted);
+            inquiry.leavers(own);
+            inquiry.members(own);
             if number(&status["replicas"]) < wanted {
-                inquiry.failed_create(set, &rest);
+                inquiry.failed_create(set, own);
             }
         });
         let [all, available, updated] =
@@ -161,7 +173,7 @@ impl<'f> Inquiry<'f> {
         }
         let own = pods.as_deref().unwrap_or_default();
         let found = self.finding(|inquiry| {
-            inquiry.members(own, wanted);
+            inquiry.members(own);
             if available < wanted {
                 inquiry.leavers(own);
             }
@@ -179,14 +191,20 @@ impl<'f> Inquiry<'f> {
         Ok(self.facts.pods(&owner.metadata.namespace, &selector(owner))?.owned_by(&owner.metadata.uid))
     }
 
-    /// A pod that has failed and been replaced is history, unless its replacements keep failing too.
-    fn members(&mut self, pods: &[&'f Pod], wanted: i64) {
-        let active = || pods.iter().copied().filter(|pod| pod.is_active());
-        let found = self.finding(|inquiry| active().for_each(|pod| inquiry.pod(pod)));
-        if found.faults == 0 && (active().filter(|pod| pod.is_ready()).count() as i64) < wanted {
-            let is_recent = |pod: &&Pod| pod.status.phase == "Failed" && self.age(pod.metadata.creation_timestamp) < 60;
-            let failed: Vec<_> = pods.iter().copied().filter(is_recent).collect();
-            failed.iter().filter(|_| failed.len() > 2).for_each(|pod| self.pod(pod));
+    /// Pods that have failed are history once their replacements have outlived the last of them.
+    fn members(&mut self, pods: &[&'f Pod]) {
+        let found = self.finding(|inquiry| pods.iter().filter(|pod| pod.is_active()).for_each(|pod| inquiry.pod(pod)));
+        let failed: Vec<_> = pods.iter().copied().filter(|pod| pod.status.phase == "Failed").collect();
+        let life = |pod: &&Pod| {
+            let ends = pod.containers().filter_map(|it| it.state.terminated.as_ref()?.finished_at);
+            let (since_end, since_start) =
+                (self.age(ends.max().or(pod.metadata.creation_timestamp)), self.age(pod.metadata.creation_timestamp));
+            (since_end, since_start - since_end)
+        };
+        let is_recurring =
+            failed.iter().map(life).min().is_some_and(|(ago, lasted)| lasted < 600 && ago <= lasted + SILENCE);
+        if found.faults == 0 && failed.len() > 1 && is_recurring {
+            failed.iter().for_each(|pod| self.pod(pod));
         }
     }
 
