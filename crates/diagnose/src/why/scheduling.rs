@@ -60,14 +60,17 @@ impl<'f> Inquiry<'f> {
             return;
         }
         let facts = self.facts;
-        let shape = if pod.family().is_empty() {
-            format!("{:?}{}", pod.demand().amounts, pod.spec()["nodeSelector"])
-        } else {
-            pod.family().into()
+        // Pods with the same wishes are told different things as the cluster changes, so the message cannot group them.
+        let wishes = match pod.family() {
+            "" => {
+                let rules = ["nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"]
+                    .map(|it| pod.spec()[it].to_string());
+                format!("{:?}{}", pod.demand().amounts, rules.concat())
+            }
+            owner => format!("{owner} {:?}", pod.metadata.labels.get("controller-revision-hash")),
         };
-        // Pods of one owner are told different counts as the cluster fills; their constraints are the same.
-        let constraints: String = reasons(message).concat().chars().filter(|c| !c.is_ascii_digit()).collect();
-        self.report_shared(format!("unschedulable {shape} {constraints}"), || unschedulable(facts, pod, message));
+        let key = format!("unschedulable {wishes} {}", pod.status.nominated_node_name.is_empty());
+        self.report_shared(key, || unschedulable(facts, pod, message));
     }
 
     /// No scheduler has said anything about it.
