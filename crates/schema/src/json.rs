@@ -54,13 +54,15 @@ pub fn write(value: &Value, ty: &Type, out: &mut Vec<u8>) {
     match (value, ty) {
         (Value::Object(object), Type::Struct { def, .. }) => {
             out.push(b'{');
-            in_order(object, def).into_iter().for_each(|entry| write_entry(entry, out));
+            in_order(object, def, |name, value, ty| write_entry(name, value, ty, out));
             out.push(b'}');
         }
         (Value::Array(items), Type::List(list)) => {
             out.push(b'[');
             for (index, item) in items.iter().enumerate() {
-                out.extend((index > 0).then_some(b','));
+                if index > 0 {
+                    out.push(b',');
+                }
                 write(item, &list.item, out);
             }
             out.push(b']');
@@ -69,8 +71,11 @@ pub fn write(value: &Value, ty: &Type, out: &mut Vec<u8>) {
     }
 }
 
+/// The resource version follows the last of these.
+pub(crate) const BEFORE_VERSION: [&str; 4] = ["name", "generateName", "namespace", "uid"];
+
 /// Where an encoded object can be cut.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Seams {
     /// Where the fields after `kind` and `apiVersion` start.
     pub body: usize,
@@ -85,26 +90,27 @@ pub fn write_unversioned(object: &Value, ty: &Type, out: &mut Vec<u8>) -> Seams 
     let mut seams = Seams::default();
     let (Some(object), Some(def)) = (object.as_object(), ty.as_struct()) else { return seams };
     out.push(b'{');
-    for entry in in_order(object, def) {
-        let ("metadata", Value::Object(metadata), Some(Type::Struct { def, .. })) = (entry.name, entry.value, entry.ty)
-        else {
-            write_entry(entry, out);
-            if matches!(entry.name, "kind" | "apiVersion") {
+    in_order(object, def, |name, value, ty| {
+        let ("metadata", Value::Object(metadata), Some(Type::Struct { def, .. })) = (name, value, ty) else {
+            write_entry(name, value, ty, out);
+            if matches!(name, "kind" | "apiVersion") {
                 seams.body = out.len() + 1;
             }
-            continue;
+            return;
         };
-        write_key(entry.name, out);
+        write_key(name, out);
         out.push(b'{');
-        for entry in in_order(metadata, def).into_iter().filter(|entry| entry.name != "resourceVersion") {
-            write_entry(entry, out);
-            if matches!(entry.name, "name" | "generateName" | "namespace" | "uid") {
+        in_order(metadata, def, |name, value, ty| {
+            if name != "resourceVersion" {
+                write_entry(name, value, ty, out);
+            }
+            if BEFORE_VERSION.contains(&name) {
                 seams.version = out.len();
             }
-        }
+        });
         out.push(b'}');
         seams.metadata_end = out.len();
-    }
+    });
     out.push(b'}');
     seams.body = seams.body.max(1);
     seams
@@ -112,28 +118,29 @@ pub fn write_unversioned(object: &Value, ty: &Type, out: &mut Vec<u8>) -> Seams 
 
 #[derive(Clone, Copy)]
 struct Ordered<'a> {
-    rank: usize,
-    name: &'a str,
+    name: &'a Text,
     value: &'a Value,
-    ty: Option<&'a Type>,
+    /// The field's place in the struct.
+    rank: usize,
 }
 
-fn in_order<'a>(object: &'a Map, def: &'a Struct) -> SmallVec<[Ordered<'a>; 16]> {
-    let members = def.members();
-    let rank = |(name, value): (&'a Text, &'a Value)| {
-        let rank = members.by_name.get(name.as_str()).copied().unwrap_or(usize::MAX);
-        Ordered { rank, name, value, ty: members.fields.get(rank).map(|field| &field.ty) }
-    };
-    let mut entries: SmallVec<[_; 16]> = object.iter().map(rank).collect();
+/// Calls `visit` with each entry and its type, in declared order.
+fn in_order<'a>(object: &'a Map, def: &'a Struct, mut visit: impl FnMut(&'a str, &'a Value, Option<&'a Type>)) {
+    let (members, mut entries) = (def.members(), SmallVec::<[_; 16]>::new());
+    for (name, value) in object {
+        entries.push(Ordered { name, value, rank: members.by_name.get(name.as_str()).copied().unwrap_or(usize::MAX) });
+    }
     entries.sort_by_key(|entry| entry.rank);
-    entries
+    for entry in &entries {
+        visit(entry.name, entry.value, members.fields.get(entry.rank).map(|field| &field.ty));
+    }
 }
 
-fn write_entry(entry: Ordered, out: &mut Vec<u8>) {
-    write_key(entry.name, out);
-    match entry.ty {
-        Some(ty) => write(entry.value, ty, out),
-        None => entry.value.write(out),
+fn write_entry(name: &str, value: &Value, ty: Option<&Type>, out: &mut Vec<u8>) {
+    write_key(name, out);
+    match ty {
+        Some(ty) => write(value, ty, out),
+        None => value.write(out),
     }
 }
 

@@ -7,6 +7,7 @@ mod changes;
 mod equality;
 mod facts;
 pub mod json;
+mod outline;
 pub mod protobuf;
 mod trail;
 mod types;
@@ -16,6 +17,7 @@ pub use canonical::{canonicalize, conform, conform_at, empty, set_field};
 pub use changes::{Change, changes};
 pub use equality::semantically_equal;
 pub use facts::{builtin, builtin_structs};
+pub use outline::outline;
 pub use trail::Trail;
 pub use types::{Field, List, ListType, Map, Opaque, Scalar, Struct, Type, Undeclared};
 

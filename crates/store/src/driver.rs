@@ -43,10 +43,17 @@ pub(crate) enum Outcome {
 /// The cache, as a back end sees it. One caller at a time.
 pub(crate) trait Feed: Send + Sync {
     /// Begins a snapshot. Nothing changes until it is finished.
-    fn load(&self) -> Box<dyn Load + '_>;
+    fn load(&self, writers: Writers) -> Box<dyn Load + '_>;
 
     /// Applies whole revisions, in order, and moves the cache to `through`.
     fn apply(&self, records: Vec<Record>, through: Revision);
+}
+
+/// Who may have written a back end's values.
+#[derive(Clone, Copy)]
+pub(crate) enum Writers {
+    OnlyWe,
+    Anybody,
 }
 
 /// A snapshot on its way into the cache, in any order of keys.

@@ -37,6 +37,11 @@ pub trait Codec: Send + Sync + 'static {
     /// A failure is logged, and hides that key alone.
     fn decode(&self, key: &str, value: Bytes) -> Result<Self::Object, String>;
 
+    /// The same for bytes that are known to come from [`Codec::value`], which allows for a quicker way.
+    fn restore(&self, key: &str, value: Bytes) -> Result<Self::Object, String> {
+        self.decode(key, value)
+    }
+
     /// The bytes to store. This must be cheap.
     fn value(&self, object: &Self::Object) -> Bytes;
 

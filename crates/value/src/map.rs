@@ -1,6 +1,5 @@
 //! A JSON object, in the order of its keys.
 
-use std::cmp::Ordering;
 use std::collections::{BTreeMap, btree_map};
 use std::hash::{Hash, Hasher};
 use std::{fmt, slice, vec};
@@ -16,10 +15,19 @@ pub struct Map(Layout);
 
 #[derive(Clone)]
 enum Layout {
-    Array(Vec<(Text, Value)>),
+    Array(Vec<Slot>),
     // Boxed, so that a map is no larger than an array.
     #[allow(clippy::box_collection)]
     Tree(Box<BTreeMap<Text, Value>>),
+}
+
+/// An entry of a small map.
+#[derive(Clone, PartialEq)]
+pub struct Slot {
+    /// Decides most comparisons without a look at the key.
+    head: u64,
+    key: Text,
+    value: Value,
 }
 
 #[allow(missing_docs)]
@@ -50,7 +58,7 @@ impl Map {
     #[inline(never)]
     pub fn get(&self, key: &str) -> Option<&Value> {
         match &self.0 {
-            Layout::Array(entries) => entries.iter().find(|entry| is_same(&entry.0, key)).map(|entry| &entry.1),
+            Layout::Array(entries) => place(entries, head(key), key).ok().map(|index| &entries[index].value),
             Layout::Tree(tree) => tree.get(key),
         }
     }
@@ -58,7 +66,7 @@ impl Map {
     #[inline(never)]
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
         match &mut self.0 {
-            Layout::Array(entries) => entries.iter_mut().find(|entry| is_same(&entry.0, key)).map(|entry| &mut entry.1),
+            Layout::Array(entries) => place(entries, head(key), key).ok().map(|index| &mut entries[index].value),
             Layout::Tree(tree) => tree.get_mut(key),
         }
     }
@@ -71,11 +79,16 @@ impl Map {
     /// Returns the value that it replaces.
     pub fn insert(&mut self, key: Text, value: Value) -> Option<Value> {
         self.make_room();
+        let head = head(&key);
         match &mut self.0 {
-            Layout::Array(entries) => match place(entries, &key) {
-                Ok(index) => Some(std::mem::replace(&mut entries[index].1, value)),
+            Layout::Array(entries) if entries.last().is_none_or(|last| last.head < head) => {
+                entries.push(Slot { head, key, value });
+                None
+            }
+            Layout::Array(entries) => match place(entries, head, &key) {
+                Ok(index) => Some(std::mem::replace(&mut entries[index].value, value)),
                 Err(index) => {
-                    entries.insert(index, (key, value));
+                    entries.insert(index, Slot { head, key, value });
                     None
                 }
             },
@@ -87,11 +100,11 @@ impl Map {
         self.make_room();
         match &mut self.0 {
             Layout::Array(entries) => {
-                let index = place(entries, key).unwrap_or_else(|index| {
-                    entries.insert(index, (key.into(), value()));
+                let index = place(entries, head(key), key).unwrap_or_else(|index| {
+                    entries.insert(index, Slot { head: head(key), key: key.into(), value: value() });
                     index
                 });
-                &mut entries[index].1
+                &mut entries[index].value
             }
             Layout::Tree(tree) => tree.entry(key.into()).or_insert_with(value),
         }
@@ -99,14 +112,14 @@ impl Map {
 
     pub fn remove(&mut self, key: &str) -> Option<Value> {
         match &mut self.0 {
-            Layout::Array(entries) => Some(entries.remove(entries.iter().position(|entry| is_same(&entry.0, key))?).1),
+            Layout::Array(entries) => Some(entries.remove(place(entries, head(key), key).ok()?).value),
             Layout::Tree(tree) => tree.remove(key),
         }
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&Text, &mut Value) -> bool) {
         match &mut self.0 {
-            Layout::Array(entries) => entries.retain_mut(|(key, value)| keep(key, value)),
+            Layout::Array(entries) => entries.retain_mut(|slot| keep(&slot.key, &mut slot.value)),
             Layout::Tree(tree) => tree.retain(&mut keep as &mut dyn FnMut(&Text, &mut Value) -> bool),
         }
     }
@@ -159,23 +172,35 @@ impl Map {
     }
 }
 
-/// Most keys of one map differ in length or in their last byte, which saves the call that compares the rest.
+/// A key's first eight bytes as a number, which sorts as they do.
 #[inline]
-fn is_same(a: &str, b: &str) -> bool {
-    a.len() == b.len() && a.as_bytes().last() == b.as_bytes().last() && a == b
+fn head(key: &str) -> u64 {
+    let key = key.as_bytes();
+    let word = |bytes: &[u8; 4]| u64::from(u32::from_be_bytes(*bytes));
+    match (key.first_chunk(), key.first_chunk().zip(key.last_chunk())) {
+        (Some(eight), _) => u64::from_be_bytes(*eight),
+        // The two words overlap, and agree where they do.
+        (_, Some((first, last))) => word(first) << 32 | word(last) << (64 - 8 * key.len()),
+        _ => key.iter().zip([56, 48, 40]).fold(0, |head, (byte, shift)| head | u64::from(*byte) << shift),
+    }
 }
 
-/// Searches from the end, because keys often come in order.
-fn place(entries: &[(Text, Value)], key: &str) -> Result<usize, usize> {
-    for (index, (other, _)) in entries.iter().enumerate().rev() {
-        let difference = other.bytes().zip(key.bytes()).take(4).find(|(a, b)| a != b);
-        match difference.map_or_else(|| other.as_str().cmp(key), |(a, b)| a.cmp(&b)) {
-            Ordering::Less => return Err(index + 1),
-            Ordering::Equal => return Ok(index),
-            Ordering::Greater => {}
+/// Where `key` is, or else where it belongs.
+#[inline]
+fn place(slots: &[Slot], head: u64, key: &str) -> Result<usize, usize> {
+    for (index, slot) in slots.iter().enumerate() {
+        if slot.head < head {
+            continue;
+        }
+        if slot.head > head {
+            return Err(index);
+        }
+        let order = if key.len() <= 8 { slot.key.len().cmp(&key.len()) } else { slot.key.as_str().cmp(key) };
+        if order.is_ge() {
+            return if order.is_eq() { Ok(index) } else { Err(index) };
         }
     }
-    Err(0)
+    Err(slots.len())
 }
 
 macro_rules! iterator {
@@ -224,12 +249,12 @@ macro_rules! iterator {
     };
 }
 
-iterator!(#[derive(Clone)] Iter<'m>: (&'m Text, &'m Value), slice::Iter<'m, (Text, Value)>, btree_map::Iter<'m, Text, Value>,
-    entry => (&entry.0, &entry.1));
-iterator!(IterMut<'m>: (&'m Text, &'m mut Value), slice::IterMut<'m, (Text, Value)>, btree_map::IterMut<'m, Text, Value>,
-    entry => (&entry.0, &mut entry.1));
-iterator!(IntoIter: (Text, Value), vec::IntoIter<(Text, Value)>, btree_map::IntoIter<Text, Value>,
-    entry => (entry.0, entry.1));
+iterator!(#[derive(Clone)] Iter<'m>: (&'m Text, &'m Value), slice::Iter<'m, Slot>, btree_map::Iter<'m, Text, Value>,
+    slot => (&slot.key, &slot.value));
+iterator!(IterMut<'m>: (&'m Text, &'m mut Value), slice::IterMut<'m, Slot>, btree_map::IterMut<'m, Text, Value>,
+    slot => (&slot.key, &mut slot.value));
+iterator!(IntoIter: (Text, Value), vec::IntoIter<Slot>, btree_map::IntoIter<Text, Value>,
+    slot => (slot.key, slot.value));
 
 impl<'m> IntoIterator for &'m Map {
     type Item = (&'m Text, &'m Value);

@@ -7,8 +7,12 @@ use fastrand::Rng;
 use crate::{Map, Value, json};
 
 fn random_text(random: &mut Rng) -> String {
-    let length = *random.choice(&[0, 1, 2, 5, 30]).unwrap();
-    (0..length).map(|_| random.choice(['a', 'a', 'b', '"', '\\', '\n', '\u{1}', 'é', '/', '~']).unwrap()).collect()
+    let length = *random.choice(&[0, 1, 2, 3, 5, 7, 8, 9, 30]).unwrap();
+    let plain = random.usize(..=length);
+    "a".repeat(plain)
+        + &(plain..length)
+            .map(|_| random.choice(['a', 'a', 'b', '"', '\\', '\n', '\0', 'é', '/', '~']).unwrap())
+            .collect::<String>()
 }
 
 fn random_value(random: &mut Rng, depth: u32) -> serde_json::Value {

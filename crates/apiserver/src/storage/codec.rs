@@ -55,6 +55,15 @@ impl skiff_store::Codec for ObjectCodec {
         })
     }
 
+    fn restore(&self, key: &str, value: Bytes) -> Result<Stored, String> {
+        let restored = match self.collection(key).filter(|name| *name != RANGES).map(|name| self.0.stored_in(name)) {
+            Some(Some(served)) => Stored::restore(&value, Some(&served.kind.ty), &served.selectable),
+            Some(None) => Stored::restore(&value, None, &[]),
+            None => None,
+        };
+        restored.map_or_else(|| self.decode(key, value), Ok)
+    }
+
     fn value(&self, object: &Stored) -> Bytes {
         object.value().clone()
     }

@@ -69,6 +69,28 @@ impl Stored {
     fn encode(object: &Value, builtin: Option<&Type>, selectable: &[Selectable]) -> Self {
         let (ty, mut encoded) = (builtin.unwrap_or_else(|| Kind::custom_wire_type()), Vec::with_capacity(8192));
         let seams = json::write_unversioned(object, ty, &mut encoded);
+        let mut stored = Self::index(Bytes::copy_from_slice(&encoded), seams, object, builtin, selectable);
+        debug_assert!(
+            Self::restore(&stored.json, builtin, selectable)
+                .is_none_or(|again| (again.seams, &again.texts) == (seams, &stored.texts)),
+            "a restart would index this object differently"
+        );
+        if encoded.len() > LARGEST_JSON && builtin.is_some() {
+            encoded.clear();
+            protobuf::write(&stored.unversioned(), ty, &mut encoded);
+            stored.compact = Some(encoded.into());
+        }
+        stored
+    }
+
+    /// From what [`Self::value`] gave, without encoding it again. `None` if it must be decoded after all.
+    pub(super) fn restore(json: &Bytes, builtin: Option<&Type>, selectable: &[Selectable]) -> Option<Self> {
+        let (outline, seams) = skiff_schema::outline(json)?;
+        Some(Self::index(json.clone(), seams, &outline, builtin, selectable))
+    }
+
+    fn index(json: Bytes, seams: Seams, object: &Value, builtin: Option<&Type>, selectable: &[Selectable]) -> Self {
+        let ty = builtin.unwrap_or_else(|| Kind::custom_wire_type());
         let (mut texts, mut ends, mut terms) = (String::with_capacity(256), Vec::with_capacity(32), Vec::new());
         let mut add = |text: &str| {
             texts.push_str(text);
@@ -85,8 +107,8 @@ impl Stored {
             add(key);
             add(value);
         }
-        let mut stored = Self {
-            json: Bytes::copy_from_slice(&encoded),
+        Self {
+            json,
             seams,
             compact: None,
             texts: texts.as_str().into(),
@@ -96,13 +118,7 @@ impl Stored {
             protobuf: OnceLock::new(),
             parsed: OnceLock::new(),
             forms: builtin.is_none().then(Box::default),
-        };
-        if encoded.len() > LARGEST_JSON && builtin.is_some() {
-            encoded.clear();
-            protobuf::write(&stored.unversioned(), ty, &mut encoded);
-            stored.compact = Some(encoded.into());
         }
-        stored
     }
 
     pub(crate) fn value(&self) -> &Bytes {
@@ -180,6 +196,6 @@ impl Stored {
 
     fn unversioned(&self) -> Value {
         // Only text that we encoded gets here, and it nests no deeper than the parser allows.
-        serde_json::from_slice(&self.json).unwrap_or_default()
+        std::str::from_utf8(&self.json).ok().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 }

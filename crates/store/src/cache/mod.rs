@@ -8,6 +8,7 @@ mod offers;
 mod ordered;
 mod progress;
 mod registry;
+mod snapshot;
 mod watch;
 mod watcher;
 
@@ -20,8 +21,9 @@ use parking_lot::RwLock;
 use self::collection::{Collection, Update};
 use self::offers::Offers;
 use self::progress::Progress;
+use self::snapshot::Snapshot;
 pub use self::watch::Watch;
-use crate::driver::{Feed, Load, Record};
+use crate::driver::{Feed, Load, Record, Writers};
 use crate::{Codec, Entry, Revision};
 
 type SharedCodec<O> = Arc<dyn Codec<Object = O>>;
@@ -67,8 +69,12 @@ impl<O: Send + Sync + 'static> Cache<O> {
         }
     }
 
-    fn decode(&self, key: &Arc<str>, revision: Revision, value: Bytes) -> Option<Arc<Entry<O>>> {
-        match self.codec.decode(key, value) {
+    fn decode(&self, key: &Arc<str>, revision: Revision, value: Bytes, writers: Writers) -> Option<Arc<Entry<O>>> {
+        let decoded = match writers {
+            Writers::OnlyWe => self.codec.restore(key, value),
+            Writers::Anybody => self.codec.decode(key, value),
+        };
+        match decoded {
             Ok(object) => Some(Arc::new(Entry { key: key.clone(), revision, object })),
             Err(cause) => {
                 tracing::error!(%key, revision, %cause, "skipping a stored value that cannot be decoded");
@@ -79,8 +85,8 @@ impl<O: Send + Sync + 'static> Cache<O> {
 }
 
 impl<O: Send + Sync + 'static> Feed for Cache<O> {
-    fn load(&self) -> Box<dyn Load + '_> {
-        Box::new(Snapshot { cache: self, entries: HashMap::default() })
+    fn load(&self, writers: Writers) -> Box<dyn Load + '_> {
+        Box::new(Snapshot::new(self, writers))
     }
 
     fn apply(&self, records: Vec<Record>, through: Revision) {
@@ -89,7 +95,9 @@ impl<O: Send + Sync + 'static> Feed for Cache<O> {
         for Record { key, revision, value } in &records {
             let Some(name) = self.codec.collection(key) else { continue };
             let new = value.as_ref().and_then(|value| {
-                self.offers.take(key, value, *revision).or_else(|| self.decode(key, *revision, value.clone()))
+                self.offers
+                    .take(key, value, *revision)
+                    .or_else(|| self.decode(key, *revision, value.clone(), Writers::Anybody))
             });
             shares.entry(name).or_default().push(Update { key, revision: *revision, new });
         }
@@ -100,36 +108,5 @@ impl<O: Send + Sync + 'static> Feed for Cache<O> {
         self.progress.move_to(through);
         // Woken only now, a watcher takes the whole batch in one turn.
         wakers.into_iter().for_each(std::task::Waker::wake);
-    }
-}
-
-struct Snapshot<'c, O> {
-    cache: &'c Cache<O>,
-    entries: HashMap<String, Vec<Arc<Entry<O>>>>,
-}
-
-impl<O: Send + Sync + 'static> Load for Snapshot<'_, O> {
-    fn add(&mut self, key: Arc<str>, revision: Revision, value: Bytes) {
-        let cache = self.cache;
-        let Some(name) = cache.codec.collection(&key) else { return };
-        // A reload keeps what has not changed, so that it does not hold everything twice.
-        let kept = cache.get(&key).filter(|old| old.revision == revision && cache.codec.value(&old.object) == value);
-        if let Some(entry) = kept.or_else(|| cache.decode(&key, revision, value)) {
-            self.entries.entry(name.to_owned()).or_default().push(entry);
-        }
-    }
-
-    fn finish(mut self: Box<Self>, revision: Revision) {
-        for name in self.entries.keys() {
-            self.cache.collection(name);
-        }
-        let mut collections = self.cache.collections.write();
-        collections.loaded_at = revision;
-        let by_name = collections.by_name.clone();
-        drop(collections);
-        for (name, collection) in by_name {
-            collection.replace(self.entries.remove(&name).unwrap_or_default(), revision);
-        }
-        self.cache.progress.move_to(revision);
     }
 }

@@ -11,7 +11,7 @@ use redb::{ReadableDatabase, ReadableTable, Table};
 
 use super::file::{SEGMENTS, StoreFile};
 use super::segment::{self, Packer, Stored};
-use crate::driver::{Feed, Load, Outcome, Record, Write};
+use crate::driver::{Feed, Load, Outcome, Record, Write, Writers};
 use crate::{OpenError, Revision};
 
 /// The log is cleaned while it is longer than one and a half times its live records, plus this.
@@ -42,7 +42,7 @@ struct Live {
 impl Log {
     /// Opens the file and loads it into `feed`.
     pub(super) fn open(directory: &Path, feed: &dyn Feed) -> Result<Self, OpenError> {
-        let mut load = feed.load();
+        let mut load = feed.load(Writers::OnlyWe);
         let (file, index) = StoreFile::open(directory, |database| Index::read(database, &mut *load))?;
         load.finish(index.revision);
         Ok(Self { file, index })

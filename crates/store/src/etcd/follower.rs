@@ -19,7 +19,7 @@ use super::failure::{self, Failure};
 use super::link::{self, Link, Links};
 use super::revision_of;
 use crate::Revision;
-use crate::driver::{Feed, Record};
+use crate::driver::{Feed, Record, Writers};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(4);
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -121,7 +121,7 @@ impl Follower {
     }
 
     async fn load(&self, mut kv: KvClient, revision: Revision) -> Result<(), String> {
-        let mut load = self.feed.load();
+        let mut load = self.feed.load(Writers::Anybody);
         let mut from = self.prefix.clone().into_bytes();
         // The prefix ends in '/', and '0' is the next byte.
         let end = format!("{}0", self.prefix.strip_suffix('/').unwrap_or_default());

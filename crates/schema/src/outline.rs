@@ -1,0 +1,91 @@
+//! Skims an encoded object for what a cache needs to know of it, at a fraction of the cost of parsing it.
+
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use skiff_value::{Map, Value};
+
+use crate::json::{BEFORE_VERSION, Seams};
+
+/// The object with null for each list, and its seams. `json` must come from [`write_unversioned`](crate::json::write_unversioned).
+/// `None` if a key at the top has an escape in it.
+pub fn outline(json: &[u8]) -> Option<(Value, Seams)> {
+    let (text, mut seams) = (std::str::from_utf8(json).ok()?, Seams::default());
+    let skim = Skim { level: Level::Object, text, seams: &mut seams };
+    let object = skim.deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?;
+    if seams.metadata_end == 0 {
+        seams.metadata_end = text.len() - 1;
+    }
+    if seams.version == 0 {
+        seams.version = seams.metadata_end.checked_sub(1)?;
+    }
+    (seams.body > 0).then_some((object, seams))
+}
+
+struct Skim<'a> {
+    level: Level,
+    text: &'a str,
+    seams: &'a mut Seams,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Level {
+    Object,
+    Metadata,
+    Other,
+}
+
+impl Skim<'_> {
+    /// A seam is known when the key after it is met. `key` lies in the text, behind its quote and a comma or a brace.
+    fn meet(&mut self, previous: &str, key: &str) -> Level {
+        let comma = (key.as_ptr().addr() - self.text.as_ptr().addr()).saturating_sub(2);
+        match self.level {
+            Level::Object if key == "metadata" => {
+                self.seams.body = comma + 1;
+                return Level::Metadata;
+            }
+            Level::Object if previous == "metadata" => self.seams.metadata_end = comma,
+            Level::Metadata if BEFORE_VERSION.contains(&key) => self.seams.version = 0,
+            Level::Metadata if BEFORE_VERSION.contains(&previous) => self.seams.version = comma,
+            _ => {}
+        }
+        Level::Other
+    }
+
+    fn below(&mut self, level: Level) -> Skim<'_> {
+        Skim { level, text: self.text, seams: self.seams }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Skim<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
+        reader.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Skim<'_> {
+    type Value = Value;
+
+    skiff_value::visit_leaves!();
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
+        while source.next_element::<IgnoredAny>()?.is_some() {}
+        Ok(Value::Null)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut source: A) -> Result<Value, A::Error> {
+        let mut entries = Map::with_capacity(8);
+        if self.level == Level::Other {
+            while let Some(key) = source.next_key()? {
+                entries.insert(key, source.next_value_seed(self.below(Level::Other))?);
+            }
+            return Ok(entries.into());
+        }
+        let mut previous = "";
+        while let Some(key) = source.next_key::<&str>()? {
+            let level = self.meet(std::mem::replace(&mut previous, key), key);
+            entries.insert(key.into(), source.next_value_seed(self.below(level))?);
+        }
+        Ok(entries.into())
+    }
+}
