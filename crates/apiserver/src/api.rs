@@ -27,6 +27,7 @@ pub(crate) struct Api {
     pub(crate) store: Store,
     pub(crate) authenticator: Authenticator,
     pub(crate) authorizer: Arc<Authorizer>,
+    pub(crate) flow: Arc<crate::flow::FlowControl>,
     pub(crate) admission: Arc<Chain>,
     pub(crate) tokens: Option<Arc<ServiceAccountTokens>>,
     /// Where the discovery document says that the tokens' keys are.

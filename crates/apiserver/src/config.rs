@@ -53,6 +53,8 @@ pub struct Config {
     pub authorization: Vec<Mode>,
     /// The admission plugins.
     pub admission: skiff_admission::Config,
+    /// How many requests run at once.
+    pub flow: FlowConfig,
     /// Whether containers may be privileged.
     pub allow_privileged: bool,
     /// Where cluster IPs come from: one range, or one of each family.
@@ -111,6 +113,17 @@ impl Default for KubeletConfig {
     }
 }
 
+/// How many requests run at once.
+#[derive(Clone, Copy)]
+pub struct FlowConfig {
+    /// Whether priority levels share the sum of the two limits.
+    pub fairness: bool,
+    /// Without fairness, 0 is no limit.
+    pub most_reads: u32,
+    /// The same for writes.
+    pub most_writes: u32,
+}
+
 /// What is audited, and where to.
 pub struct AuditConfig {
     /// An `audit.k8s.io/v1` Policy.
@@ -142,6 +155,7 @@ impl Config {
             service_routes: BTreeMap::new(),
             authorization: vec![Mode::Node, Mode::Rbac],
             admission: skiff_admission::Config::default(),
+            flow: FlowConfig { fairness: true, most_reads: 400, most_writes: 200 },
             allow_privileged: false,
             service_ranges: vec![IpNet::new_assert([10, 0, 0, 0].into(), 24)],
             node_port_range: 30000..=32767,

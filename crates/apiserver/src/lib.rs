@@ -6,6 +6,7 @@ mod audit;
 mod config;
 mod conversion;
 mod extensions;
+mod flow;
 mod journal;
 mod kubelets;
 mod lookups;
@@ -21,7 +22,7 @@ mod upkeep;
 mod verbs;
 mod web;
 
-pub use config::{AuditConfig, Config, KubeletConfig, ServiceAccountConfig};
+pub use config::{AuditConfig, Config, FlowConfig, KubeletConfig, ServiceAccountConfig};
 pub use server::{Server, StartError};
 pub use skiff_admission::Config as AdmissionConfig;
 pub use skiff_auth::{FrontProxyConfig, Mode as AuthorizationMode, OidcConfig, WebhookConfig};

@@ -1,4 +1,4 @@
-//! The path of every request: authenticate, audit, authorize, route, and turn any failure into a `Status`.
+//! The path of every request: authenticate, audit, wait its turn, authorize, route, and turn any failure into a `Status`.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use skiff_meta::Status;
 
 use crate::api::Api;
 use crate::extensions::{self, Location};
+use crate::flow::Pass;
 use crate::journal::{self, Draft};
 use crate::kubelets::metrics;
 use crate::measures::Endpoint;
@@ -43,16 +44,18 @@ pub(crate) async fn serve(api: Arc<Api>, peer: Arc<Peer>, request: Request<Incom
         (Notes::default(), Endpoint::new(&head, route.as_ref()), api.measures.begin(&head));
     notes.draft = api.journal.as_ref().and_then(|_| Draft::begin(&head, route.as_ref(), start));
 
+    let mut pass = Pass::default();
     let handled = match time_allowed(api, &head) {
-        Ok(time) => tokio::time::timeout(time, handle(api, peer, &mut endpoint, body, &notes)).await,
+        Ok(time) => tokio::time::timeout(time, handle(api, peer, &mut endpoint, body, &notes, &mut pass)).await,
         Err(status) => Ok(Err(status)),
     };
-    let (mut response, failure) = match handled
+    let (response, failure) = match handled
         .unwrap_or_else(|_| Err(Status::timeout("request did not complete within the allotted timeout")))
     {
         Ok(response) => (response, None),
         Err(status) => (reply::failure(&status, &head), Some(status)),
     };
+    let mut response = pass.finish(response, api.request_timeout);
     api.measures.end(&endpoint, &response, start.elapsed(), *notes.in_webhooks.lock());
     if let Some(journal) = &api.journal {
         journal.close(notes.draft.take(), &head, &mut response, failure.as_ref());
@@ -63,7 +66,10 @@ pub(crate) async fn serve(api: Arc<Api>, peer: Arc<Peer>, request: Request<Incom
     }
     reply::add_warnings(&mut response, &warnings);
     response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
-    response.headers_mut().insert(AUDIT_ID, head.audit_id);
+    // This keeps a value that never comes again out of HTTP/2's table of headers.
+    let mut audit_id = head.audit_id;
+    audit_id.set_sensitive(true);
+    response.headers_mut().insert(AUDIT_ID, audit_id);
     response
 }
 
@@ -73,6 +79,7 @@ async fn handle(
     endpoint: &mut Endpoint<'_>,
     body: Incoming,
     notes: &Notes,
+    pass: &mut Pass,
 ) -> Result<Response, Status> {
     let (head, route) = (endpoint.head, endpoint.route);
     let builtin = route.and_then(|route| api.registry.find(route.group, route.version, route.resource));
@@ -94,6 +101,7 @@ async fn handle(
         notes.audit(|record| record.impersonated(&user));
         notes.journal(|draft| draft.impersonates(&caller, &user));
     }
+    api.flow.admit(&question.asked_by(&user), api.request_timeout / 4, pass).await?;
     authorize(api, &question.asked_by(&user), &question.selectors, notes).await?;
     if let Some(journal) = api.journal.as_ref().filter(|_| head.path == journal::PATH) {
         return Box::pin(journal::serve(api, journal, &user, head)).await;

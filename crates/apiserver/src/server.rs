@@ -12,6 +12,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::api::Api;
 use crate::extensions::Extensions;
+use crate::flow::FlowControl;
 use crate::measures::{self, Measures};
 use crate::pipeline::{self, Peer};
 use crate::registry::Registry;
@@ -99,6 +100,7 @@ impl Server {
         let api = Arc::new(Api {
             extensions: Arc::new(Extensions::new(registry.clone(), config.proxy_client.clone())),
             front_proxy: config.front_proxy.clone(),
+            flow: Arc::new(FlowControl::new(config.flow, &config.metrics)),
             measures: Measures::new(config.metrics.clone()),
             leaving: stop.clone(),
             stopping: CancellationToken::new(),

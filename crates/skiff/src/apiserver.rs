@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use ipnet::IpNet;
-use skiff_apiserver::{AdmissionConfig, Backend, Certificate, Config, EtcdConfig, KeyPair, KubeletConfig, Server};
+use skiff_apiserver::{
+    AdmissionConfig, Backend, Certificate, Config, EtcdConfig, FlowConfig, KeyPair, KubeletConfig, Server,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Access;
@@ -58,6 +60,15 @@ struct Serving {
     /// How long any request but a watch may take.
     #[arg(long, default_value = "1m", value_parser = duration, value_name = "DURATION")]
     request_timeout: Duration,
+    /// Whether FlowSchemas and priority levels share out the sum of the next two limits.
+    #[arg(long, action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
+    enable_priority_and_fairness: bool,
+    /// The most reads at once. Without fairness, 0 is no limit.
+    #[arg(long, default_value_t = 400, value_name = "N")]
+    max_requests_inflight: u32,
+    /// The same for writes.
+    #[arg(long, default_value_t = 200, value_name = "N")]
+    max_mutating_requests_inflight: u32,
     /// For how long after SIGTERM it serves on while failing /readyz, so that load balancers can notice.
     #[arg(long, default_value = "0", value_parser = duration, value_name = "DURATION")]
     shutdown_delay_duration: Duration,
@@ -160,6 +171,15 @@ impl Flags {
         config.publish_endpoints = serving.endpoint_reconciler_type != "none";
         config.request_timeout = serving.request_timeout;
         config.shutdown_delay = serving.shutdown_delay_duration;
+        config.flow = FlowConfig {
+            fairness: serving.enable_priority_and_fairness,
+            most_reads: serving.max_requests_inflight,
+            most_writes: serving.max_mutating_requests_inflight,
+        };
+        ensure!(
+            !config.flow.fairness || config.flow.most_reads > 0 || config.flow.most_writes > 0,
+            "priority levels need seats to share; raise --max-requests-inflight, or pass --enable-priority-and-fairness=false"
+        );
         config.event_ttl = storage.event_ttl;
         access.configure(&mut config)?;
         config.kubelets = kubelets.into_config()?;

@@ -19,8 +19,7 @@ const INERT: &[Inert] = &[
     Inert {
         commands: &["apiserver"],
         why: "they tune parts that skiff does not have",
-        flags: "max-requests-inflight max-mutating-requests-inflight enable-priority-and-fairness? watch-cache? \
-                watch-cache-sizes default-watch-cache-size delete-collection-workers goaway-chance apiserver-count \
+        flags: "watch-cache? watch-cache-sizes default-watch-cache-size delete-collection-workers goaway-chance apiserver-count \
                 etcd-count-metric-poll-period etcd-db-metric-poll-interval lease-reuse-duration-seconds \
                 storage-media-type",
     },

@@ -1,4 +1,4 @@
-//! Keeps the authorizer's and admission's compiled views in step with the cache, before any write is acknowledged.
+//! Keeps the compiled views of authorization, flow control and admission in step with the cache, before any write is acknowledged.
 
 use std::sync::Arc;
 
@@ -14,6 +14,10 @@ pub(crate) fn connect(api: &Arc<Api>) {
         follow(api, "rbac.authorization.k8s.io", plural, move |namespace, name, object| {
             authorizer.observe(plural, namespace, name, object)
         });
+    }
+    for plural in ["prioritylevelconfigurations", "flowschemas"] {
+        let flow = api.flow.clone();
+        follow(api, "flowcontrol.apiserver.k8s.io", plural, move |_, name, object| flow.observe(plural, name, object));
     }
     for plural in [
         "mutatingwebhookconfigurations",

@@ -1,0 +1,84 @@
+//! The flow schemas and priority levels in force, and how the server's seats are shared out among the levels.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+
+use http::HeaderValue;
+use skiff_auth::json::text;
+use skiff_metrics::{Counter, Family};
+use skiff_value::{Text, Value};
+
+use super::level::{Level, Limits, Queuing};
+use super::schema::Schema;
+
+#[derive(Default)]
+pub(super) struct Table {
+    schemas: BTreeMap<Text, Value>,
+    pub(super) levels: BTreeMap<Text, (Value, Arc<Level>)>,
+    /// In the order in which they are tried.
+    pub(super) routes: Vec<Arc<Route>>,
+    spare: Arc<AtomicI64>,
+}
+
+/// A schema whose level exists.
+pub(crate) struct Route {
+    pub(super) name: Text,
+    pub(super) schema: Schema,
+    pub(super) level: Arc<Level>,
+    /// Of the schema and of the level.
+    pub(super) uids: [HeaderValue; 2],
+    pub(super) dispatched: Counter,
+}
+
+impl Table {
+    pub(super) fn set_schema(&mut self, name: &str, object: Option<&Value>) {
+        match object {
+            Some(object) => self.schemas.insert(name.into(), object.clone()),
+            None => self.schemas.remove(name),
+        };
+    }
+
+    /// Requests that are under way keep their seats and their places.
+    pub(super) fn set_level(&mut self, name: &str, object: Option<&Value>, seats: i64) {
+        let level = self.levels.remove(name).map_or_else(|| Level::new(&self.spare), |known| known.1);
+        match object {
+            Some(object) => drop(self.levels.insert(name.into(), (object.clone(), level))),
+            None => level.set_limits(None),
+        }
+        let all = self.levels.values().map(|(object, _)| &object["spec"]);
+        let shares = all.map(|spec| shares(&spec["limited"]) + shares(&spec["exempt"])).sum();
+        for (object, level) in self.levels.values() {
+            level.set_limits(object["spec"].get("limited").map(|limited| limits(limited, seats, shares)));
+        }
+    }
+
+    pub(super) fn compile(&mut self, dispatched: &Family<Counter>) {
+        let uid = |object: &Value| HeaderValue::from_str(text(&object["metadata"]["uid"])).ok();
+        let route = |(name, object): (&Text, &Value)| {
+            let schema = Schema::new(&object["spec"]);
+            let (configuration, level) = self.levels.get(&schema.level)?;
+            let (uids, dispatched) = ([uid(object)?, uid(configuration)?], dispatched.with(&[name, &schema.level]));
+            Some(Arc::new(Route { name: name.clone(), level: level.clone(), schema, uids, dispatched }))
+        };
+        self.routes = self.schemas.iter().filter_map(route).collect();
+        self.routes.sort_by_key(|route| route.schema.precedence);
+    }
+}
+
+fn shares(part: &Value) -> u64 {
+    part["nominalConcurrencyShares"].as_u64().unwrap_or_default()
+}
+
+fn limits(limited: &Value, seats: i64, all_shares: u64) -> Limits {
+    let nominal = (seats.unsigned_abs() * shares(limited)).div_ceil(all_shares.max(1)).cast_signed();
+    let percent =
+        |field| limited[field].as_i64().map(|percent| nominal.saturating_mul(percent).saturating_add(50) / 100);
+    let queuing = limited["limitResponse"].get("queuing").map(|queuing| {
+        let [queues, hand_size, length] =
+            ["queues", "handSize", "queueLengthLimit"].map(|field| queuing[field].as_u64().unwrap_or(1));
+        Queuing { queues, hand_size, length_limit: length as usize }
+    });
+    let (lendable, borrowable) = (percent("lendablePercent"), percent("borrowingLimitPercent"));
+    Limits { nominal, lendable: lendable.unwrap_or(0), borrowable: borrowable.unwrap_or(i64::MAX), queuing }
+}
