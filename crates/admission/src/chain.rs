@@ -142,9 +142,10 @@ impl Chain {
         let object = object.unwrap_or(&mut none);
         self.mutate_built_in(request, object).await?;
         let Some(hooks) = self.mutating.for_request(request) else { return Ok(()) };
+        // Calls are boxed here and below, so that a write without any does not carry their state.
         let mut mutation = Mutation::new(&hooks);
         request.begins(MUTATING_WEBHOOKS);
-        if mutation.first_round(request, object, warnings).await? {
+        if Box::pin(mutation.first_round(request, object, warnings)).await? {
             // What a webhook added, such as a container, needs the plugins' work too.
             let before = object.clone();
             self.mutate_built_in(request, object).await?;
@@ -152,7 +153,7 @@ impl Chain {
                 mutation.note_change();
             }
             request.begins(MUTATING_WEBHOOKS);
-            mutation.second_round(request, object, warnings).await?;
+            Box::pin(mutation.second_round(request, object, warnings)).await?;
         }
         Ok(())
     }
@@ -177,7 +178,7 @@ impl Chain {
         self.policies.validate(request, object, warnings).await?;
         if let Some(hooks) = self.validating.for_request(request) {
             request.begins(VALIDATING_WEBHOOKS);
-            webhook::validate(&hooks, request, object, warnings).await?;
+            Box::pin(webhook::validate(&hooks, request, object, warnings)).await?;
         }
         // Last, so that a write that something else refuses is not charged.
         match &self.quotas {

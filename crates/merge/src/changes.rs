@@ -6,7 +6,7 @@ use skiff_schema::Type;
 use skiff_value::{Map, Text, Value};
 use smallvec::SmallVec;
 
-use crate::field_set::{FieldSet, node};
+use crate::field_set::{FieldSet, member, node};
 use crate::shape::{Shape, identify};
 use crate::step;
 
@@ -26,6 +26,9 @@ impl Changes {
         let mut changes = Changes::default();
         match shape {
             Shape::Atomic => {}
+            _ if old.is_none_or(Value::is_null) => {
+                changes.written = new.map(|new| parts(new, shape)).unwrap_or_default()
+            }
             Shape::Items { item, keys } => changes.compare_items(items(old), items(new), item, keys),
             _ => changes.compare_fields(old.and_then(Value::as_object), new.and_then(Value::as_object), shape),
         }
@@ -86,6 +89,34 @@ impl Changes {
         if let Some(removed) = node(new.is_none(), below.removed) {
             self.removed.insert(step(), removed);
         }
+    }
+}
+
+/// Every field below a value. A create is all of this, so it goes without the comparing.
+fn parts(value: &Value, shape: Shape) -> FieldSet {
+    let with_room_for_self = |count: usize| FieldSet::with_capacity(if count == 0 { 0 } else { count + 1 });
+    match (value, shape) {
+        (Value::Object(fields), _) if shape.has_fields() => {
+            let mut set = with_room_for_self(fields.len());
+            for (name, value) in fields {
+                let below =
+                    if value.is_object() || value.is_array() { parts(value, shape.field(name)) } else { Map::new() };
+                set.insert(step::field(name), member(below));
+            }
+            set
+        }
+        (Value::Array(items), Shape::Items { item, keys }) => {
+            let mut set = with_room_for_self(items.len());
+            for (key, value) in items.iter().filter_map(|value| Some((identify(value, item, keys).ok()?, value))) {
+                match set.get_mut(&key) {
+                    // Items that share a key count as one value without parts.
+                    Some(twin) => *twin = member(Map::new()),
+                    None => drop(set.insert(key, member(parts(value, Shape::of(item))))),
+                }
+            }
+            set
+        }
+        _ => FieldSet::new(),
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A set is a tree of JSON objects keyed by path step. A node is a member if it is empty or has the key `.`.
 
-use skiff_value::{Map, Value};
+use skiff_value::{Map, Text, Value};
 
 use crate::step;
 
@@ -12,14 +12,17 @@ pub(crate) type FieldSet = Map;
 const SELF: &str = ".";
 
 /// Builds a node, or nothing if it would hold no member.
-pub(crate) fn node(member: bool, mut children: FieldSet) -> Option<Value> {
-    if children.is_empty() {
-        return member.then_some(Value::Object(children));
+pub(crate) fn node(is_member: bool, children: FieldSet) -> Option<Value> {
+    if is_member { Some(member(children)) } else { (!children.is_empty()).then_some(Value::Object(children)) }
+}
+
+/// The node of a member.
+#[inline]
+pub(crate) fn member(mut children: FieldSet) -> Value {
+    if !children.is_empty() {
+        children.insert(Text::const_new(SELF), Value::Object(Map::new()));
     }
-    if member {
-        children.insert(SELF.into(), Value::Object(Map::new()));
-    }
-    Some(Value::Object(children))
+    Value::Object(children)
 }
 
 pub(crate) fn is_member(node: &FieldSet) -> bool {

@@ -3,7 +3,7 @@
 use skiff_value::{Text, Value};
 
 pub(crate) fn field(name: &str) -> Text {
-    let mut step = Text::new("f:");
+    let mut step = Text::const_new("f:");
     step.push_str(name);
     step
 }
@@ -41,8 +41,10 @@ pub(crate) fn push_json(out: &mut Text, value: &Value) {
 }
 
 fn push_string(out: &mut Text, text: &str) {
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !b"\"\\<>&".contains(&byte)) {
-        out.extend(["\"", text, "\""]);
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\' | b'<' | b'>' | b'&')) {
+        out.push('"');
+        out.push_str(text);
+        out.push('"');
     } else {
         push_escaped(out, &Value::from(text).to_string());
     }

@@ -102,6 +102,8 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Batched<S> {
             ready!(state.poll_send(context))?;
         }
         let before = state.waiting.len();
+        // Growing step by step would copy everything twice more.
+        state.waiting.reserve_exact(FULL - before);
         for part in parts {
             let room = FULL - state.waiting.len();
             state.waiting.extend_from_slice(&part[..part.len().min(room)]);

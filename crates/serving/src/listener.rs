@@ -93,8 +93,10 @@ impl Listener {
             connections.spawn(async move {
                 let Some(Ok(Ok(stream))) = stop.run_until_cancelled(handshake).await else { return };
                 let answer = connect(stream.get_ref().1.peer_certificates().unwrap_or_default(), from.ip());
-                let service =
-                    service_fn(move |request| requests.track_future(answer(request)).map(Ok::<_, Infallible>));
+                // Boxed, because each layer between here and the task would copy the state of an answer.
+                let service = service_fn(move |request| {
+                    requests.track_future(Box::pin(answer(request))).map(Ok::<_, Infallible>)
+                });
                 if stream.get_ref().1.alpn_protocol() != Some(b"h2") {
                     return converse(stream, service, stop).await;
                 }

@@ -67,7 +67,7 @@ impl<C: Codec> Store<C> {
     /// Waits until the cache holds every write that any server acknowledged before this call.
     pub async fn barrier(&self) -> Result<(), Error> {
         match self.inner.driver.newest() {
-            Some(newest) => self.catch_up(self.timed("get", "", newest).await?).await,
+            Some(newest) => Box::pin(async { self.catch_up(self.timed("get", "", newest).await?).await }).await,
             None => Ok(()),
         }
     }

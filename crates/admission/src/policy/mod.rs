@@ -76,11 +76,11 @@ impl Policies {
             return Ok(());
         }
         request.begins(crate::chain::POLICIES);
-        let mut verdict = self.judge(request, object).await;
+        let mut verdict = Box::pin(self.judge(request, object)).await;
         // The refusal may rest on parameters or permissions that the cache has yet to see.
         if verdict.refusal.is_some() {
             request.cluster.catch_up().await?;
-            verdict = self.judge(request, object).await;
+            verdict = Box::pin(self.judge(request, object)).await;
         }
         verdict.warnings.into_iter().for_each(|warning| webhook::add_warning(warnings, warning));
         verdict.annotations.into_iter().for_each(|(key, values)| (request.annotate)(&key, values.join(", ")));

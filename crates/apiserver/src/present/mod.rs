@@ -1,10 +1,12 @@
 //! Turns cached entries into replies in the format that the client asked for, mostly by copying bytes.
 
+mod events;
 mod list;
 mod table;
 
 use std::sync::Arc;
 
+pub(crate) use events::EventWriter;
 pub(crate) use list::ListMeta;
 use skiff_kinds::Kind;
 use skiff_meta::Status;

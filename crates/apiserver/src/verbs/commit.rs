@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use skiff_kinds::{Cursor, Editor, Trait};
 use skiff_meta::Status;
 use skiff_store::Error;
@@ -141,11 +142,10 @@ pub(super) async fn store(
     reservation: Reservation<'_>,
 ) -> Result<Arc<Entry>, Failure> {
     let store = &call.api.store;
-    let write = async {
-        match current {
-            Some(current) => store.update(key, current.revision, object).await,
-            None => store.create(key, object).await,
-        }
+    // Boxed, or each layer around it would hold a copy of its state.
+    let write: BoxFuture<_> = match current {
+        Some(current) => Box::pin(store.update(key, current.revision, object)),
+        None => Box::pin(store.create(key, object)),
     };
     reservation.around(key, write).await
 }

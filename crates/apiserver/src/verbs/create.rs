@@ -70,10 +70,12 @@ pub(super) async fn insert(call: &Call<'_>, mut object: Value) -> Result<Outcome
     let name = metadata(call, &object).get("name").str().to_owned();
     call.admit(Admitted::Create, &name, Stage::Validate(Some(&object))).await?;
     let key = served.key(call.namespace, &name);
-    if call.options.dry_run || api.store.get(&key).is_some() {
+    let mut existing = api.store.get(&key);
+    if call.options.dry_run || existing.is_some() {
         api.barrier().await?;
+        existing = api.store.get(&key);
     }
-    match api.store.get(&key) {
+    match existing {
         Some(_) if generated || !call.name.is_empty() => Err(Failure::Stale),
         Some(existing) => {
             let mut status = Status::already_exists(served.qualified(), &name);

@@ -79,7 +79,7 @@ async fn write(
         call.options.dry_run = options.dry_run();
         call.notes.audit(|record| record.request_object(|| options.0.clone()));
         if verb == Verb::DeleteCollection {
-            return delete::delete_collection(&call, head, &options, presenter).await;
+            return Box::pin(delete::delete_collection(&call, head, &options, presenter)).await;
         }
         let (code, answer) = delete(&call, &options).await?;
         return presenter.answer(call.api, code, answer, call.body_kind()).await;
@@ -91,7 +91,7 @@ async fn write(
             update(&call, &Change::Patch(patch::Patch::read(head, bytes, call.served.kind.is_custom())?)).await?
         }
         (Verb::Update, _) => update(&call, &Change::Replace(document(bytes)?)).await?,
-        (_, Some(action)) => (201, action::perform(&call, action, &document(bytes)?).await?),
+        (_, Some(action)) => (201, Box::pin(action::perform(&call, action, &document(bytes)?)).await?),
         (_, None) => {
             let document = document(bytes)?;
             (201, create::create(&call, || document.decode(&call)).await?)

@@ -5,23 +5,20 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::StreamExt;
-use skiff_kinds::Editor;
 use skiff_meta::Status;
 use skiff_metrics::{Counter, Occupant};
-use skiff_schema::{json, protobuf};
-use skiff_store::{Error, Event, EventKind, Revision, Start, Watch, WatchEnd};
-use skiff_value::json;
+use skiff_store::{Error, Event, EventKind, Start, Watch, WatchEnd};
 use tokio::time::{Instant, Sleep};
 
 use super::Call;
 use super::selection::{Selection, check_match, resource_version};
 use crate::api::Api;
 use crate::measures;
-use crate::present::{Columns, Presenter};
+use crate::present::{EventWriter, Presenter};
 use crate::storage::{Entry, Stored, store_failure};
 use crate::web::Head;
-use crate::web::media::Encoding;
 use crate::web::reply::{self, Response};
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
@@ -62,10 +59,8 @@ pub(super) async fn watch(
             if with_state { Start::WithState } else { Start::Now }
         }
     };
-    let is_protobuf = presenter.format.encoding == Encoding::Protobuf;
-    let content_type =
-        if is_protobuf { "application/vnd.kubernetes.protobuf;stream=watch" } else { "application/json" };
-    let mut writer = EventWriter { presenter, columns: Columns::Define, is_protobuf };
+    let mut writer = EventWriter::new(presenter);
+    let content_type = writer.content_type();
     let filter = selection.clone();
     let mut source = match call.api.store.watch(selection.scope.clone(), start, move |entry| filter.matches(entry)) {
         Ok(source) => source,
@@ -156,20 +151,25 @@ struct Stream {
 }
 
 impl Stream {
-    async fn next_chunk(&mut self) -> Option<Vec<u8>> {
+    async fn next_chunk(&mut self) -> Option<Bytes> {
         while self.pending.is_empty() {
             match self.phase {
                 Phase::Ended => return None,
                 Phase::Initial => {
                     self.phase = Phase::Following;
-                    return Some(self.writer.bookmark(self.source.start_revision(), Some("k8s.io/initial-events-end")));
+                    let revision = self.source.start_revision();
+                    return Some(self.writer.bookmark(revision, Some("k8s.io/initial-events-end")).into());
                 }
                 Phase::Following => {
                     if let Some(notice) = self.wait().await {
-                        return Some(notice);
+                        return Some(notice.into());
                     }
                 }
             }
+        }
+        if self.pending.len() == 1 {
+            self.sent.inc();
+            return self.pending.pop_front().map(|event| self.writer.shared(&event));
         }
         let wanted: usize = self.pending.iter().take(64).map(|event| event.entry.object.json_len() + 64).sum();
         let mut chunk = Vec::with_capacity(wanted.min(CHUNK_BYTES + 8192));
@@ -178,7 +178,7 @@ impl Stream {
             self.writer.event(&event, &mut chunk);
         }
         self.sent.inc_by((before - self.pending.len()) as u64);
-        Some(chunk)
+        Some(chunk.into())
     }
 
     /// Waits for events or the timer. Returns a bookmark or an error if one is due.
@@ -214,56 +214,5 @@ impl Stream {
             }
         }
         None
-    }
-}
-
-/// Frames events: as lines of JSON, or as length-prefixed protobuf.
-struct EventWriter {
-    presenter: Presenter,
-    columns: Columns,
-    is_protobuf: bool,
-}
-
-impl EventWriter {
-    fn event(&mut self, event: &Event<Stored>, out: &mut Vec<u8>) {
-        let kind = match event.kind {
-            EventKind::Added => "ADDED",
-            EventKind::Modified => "MODIFIED",
-            EventKind::Deleted => "DELETED",
-        };
-        let columns = std::mem::replace(&mut self.columns, Columns::Omit);
-        self.frame(kind, out, |out| self.presenter.write_entry(&event.entry, event.revision, columns, out));
-    }
-
-    fn bookmark(&mut self, revision: Revision, annotation: Option<&str>) -> Vec<u8> {
-        let kind = &self.presenter.served.kind;
-        let (mut object, mut out) = (kind.empty(), Vec::new());
-        let mut editor = Editor::new(&mut object, &kind.ty);
-        editor.set("metadata.resourceVersion", revision.to_string());
-        editor.set("metadata.annotations", annotation.map(|key| json!({key: "true"})));
-        self.frame("BOOKMARK", &mut out, |out| self.presenter.write_value(&object, kind, self.columns, out));
-        out
-    }
-
-    fn error(&mut self, status: &Status) -> Vec<u8> {
-        let (write, mut out) = (if self.is_protobuf { protobuf::write } else { json::write }, Vec::new());
-        self.frame("ERROR", &mut out, |out| write(&status.to_value(), reply::meta_type("Status"), out));
-        out
-    }
-
-    fn frame(&self, kind: &str, out: &mut Vec<u8>, write_object: impl FnOnce(&mut Vec<u8>)) {
-        if !self.is_protobuf {
-            [r#"{"type":""#, kind, r#"","object":"#].iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
-            write_object(out);
-            return out.extend_from_slice(b"}\n");
-        }
-        let mut object = Vec::with_capacity(4096);
-        write_object(&mut object);
-        let raw_extension = protobuf::length_of_bytes(object.len());
-        let event = protobuf::length_of_bytes(kind.len()) + protobuf::length_of_bytes(raw_extension);
-        out.extend_from_slice(&(event as u32).to_be_bytes());
-        protobuf::write_bytes(1, kind.as_bytes(), out);
-        protobuf::write_header(2, raw_extension, out);
-        protobuf::write_bytes(1, &object, out);
     }
 }

@@ -28,7 +28,7 @@ pub(crate) enum Shape {
     AggregatedDiscovery,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Format {
     pub(crate) encoding: Encoding,
     pub(crate) shape: Shape,

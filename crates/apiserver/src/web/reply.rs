@@ -27,8 +27,8 @@ pub(crate) fn bytes(code: u16, content_type: &'static str, body: impl Into<Bytes
     with_head(code, content_type, Either::Left(Full::new(body.into())))
 }
 
-pub(crate) fn stream(content_type: &'static str, chunks: impl Stream<Item = Vec<u8>> + Send + 'static) -> Response {
-    with_head(200, content_type, streamed(chunks.map(Bytes::from)))
+pub(crate) fn stream(content_type: &'static str, chunks: impl Stream<Item: Into<Bytes>> + Send + 'static) -> Response {
+    with_head(200, content_type, streamed(chunks.map(Into::into)))
 }
 
 pub(crate) fn streamed(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Body {
@@ -41,6 +41,7 @@ pub(crate) fn text(code: u16, body: impl Into<Bytes>) -> Response {
 
 fn with_head<B>(code: u16, content_type: &'static str, body: B) -> http::Response<B> {
     let mut response = http::Response::new(body);
+    response.headers_mut().reserve(8);
     *response.status_mut() = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response

@@ -26,19 +26,24 @@ impl<'a> Cursor<'a> {
     }
 
     /// A struct's field. A name that the type lacks fails a debug assertion.
+    #[inline(never)]
     pub fn get(self, name: &'static str) -> Self {
-        let value = &self.value[name];
+        let value = self.value.get(name).unwrap_or(&Value::Null);
         let ty = self.ty.filter(|_| cfg!(debug_assertions) || needs_type(value)).map(|ty| ty.as_struct()?.field(name));
         debug_assert!(!matches!(ty, Some(None)), "{:?} has no field {name}", self.ty);
         Self { value, ty: ty.flatten().map(|field| &field.ty), place: self.step(|| Step::Field(name)) }
     }
 
     /// Several steps of [`get`](Self::get), joined by dots.
-    pub fn at(self, path: &'static str) -> Self {
-        match first_step(path) {
-            Some((name, rest)) => self.get(name).at(rest),
-            None => self.get(path),
+    #[inline(never)]
+    pub fn at(mut self, mut path: &'static str) -> Self {
+        while let Some((name, rest)) = first_step(path) {
+            (self, path) = (self.get(name), rest);
+            if !cfg!(debug_assertions) && !self.is_set() && self.place.is_none_or(Place::skips_steps) {
+                return self;
+            }
         }
+        self.get(path)
     }
 
     /// A map's entry, reported as `map[key]`.
@@ -144,7 +149,7 @@ impl<'a> Cursor<'a> {
 
     /// Null, `""`, 0 or `false`.
     pub(crate) fn is_zero(self) -> bool {
-        !self.is_set() || *self.value == "" || *self.value == 0 || *self.value == false
+        is_zero(self.value)
     }
 
     /// The number of items or entries, or the bytes of a string.
@@ -169,6 +174,10 @@ impl<'a> Cursor<'a> {
     }
 }
 
+pub(super) fn is_zero(value: &Value) -> bool {
+    value.is_null() || *value == "" || *value == 0 || *value == false
+}
+
 /// The type is there to tell quantities from other text, so it is looked up only for what could be or hold one.
 fn needs_type(value: &Value) -> bool {
     match value {
@@ -180,5 +189,5 @@ fn needs_type(value: &Value) -> bool {
 /// Splits a path at its first dot. For texts this short, a plain loop beats the standard search.
 pub(super) fn first_step(path: &str) -> Option<(&str, &str)> {
     let dot = path.bytes().position(|byte| byte == b'.')?;
-    Some((&path[..dot], &path[dot + 1..]))
+    path.get(..dot).zip(path.get(dot + 1..))
 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use skiff_schema::Type;
 use skiff_value::Value;
 
+use super::cursor::is_zero;
 use super::editor::Editor;
 
 /// One default of one struct type, which is named as in the facts table.
@@ -40,14 +41,13 @@ static DEFAULTERS: LazyLock<Vec<Vec<Compiled>>> = LazyLock::new(|| {
 pub fn apply_defaults(value: &mut Value, ty: &Type) {
     match ty {
         Type::Struct { def, .. } if value.is_object() => {
-            let mut editor = Editor::new(value, ty);
             for defaulter in DEFAULTERS.get(def.id).into_iter().flatten() {
                 match defaulter {
-                    Compiled::Value(field, default) if editor.at(field).is_zero() => {
-                        editor.default(field, default.clone())
+                    Compiled::Value(field, default) if is_zero(&value[field]) => {
+                        Editor::new(value, ty).default(field, default.clone())
                     }
                     Compiled::Value(..) => {}
-                    Compiled::Rule(rule) => rule(&mut editor),
+                    Compiled::Rule(rule) => rule(&mut Editor::new(value, ty)),
                 }
             }
             let Value::Object(object) = value else { return };
@@ -56,7 +56,8 @@ pub fn apply_defaults(value: &mut Value, ty: &Type) {
                     skiff_schema::set_field(object, field, default.clone());
                 }
             }
-            for (name, child) in object.iter_mut().filter(|(_, child)| child.is_object() || child.is_array()) {
+            let could_hold_structs = |child: &Value| child.is_object() || child[0].is_object() || child[0].is_array();
+            for (name, child) in object.iter_mut().filter(|(_, child)| could_hold_structs(child)) {
                 if let Some(field) = def.field(name) {
                     apply_defaults(child, &field.ty);
                 }
@@ -65,7 +66,7 @@ pub fn apply_defaults(value: &mut Value, ty: &Type) {
         Type::List(list) => {
             value.as_array_mut().into_iter().flatten().for_each(|item| apply_defaults(item, &list.item))
         }
-        Type::Map(map) => {
+        Type::Map(map) if !matches!(map.value, Type::Scalar(_)) => {
             value.as_object_mut().into_iter().flatten().for_each(|entry| apply_defaults(entry.1, &map.value))
         }
         _ => {}

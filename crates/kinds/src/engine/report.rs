@@ -58,6 +58,10 @@ impl Place<'_> {
         Self { number: 0, ..self }
     }
 
+    pub(super) fn skips_steps(self) -> bool {
+        self.report.skips_steps
+    }
+
     #[inline]
     pub(super) fn descend(self, step: impl FnOnce() -> Step) -> Self {
         if self.report.skips_steps { self } else { self.note(step()) }

@@ -13,6 +13,7 @@ use std::time::Duration;
 use etcd_client::{Compare, CompareOp, GetOptions, ResponseHeader, Txn, TxnOp, TxnOpResponse};
 use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -23,6 +24,9 @@ use crate::{Error, OpenError, Revision};
 
 /// The most reads that share one barrier. Further ones wait for the next.
 const BARRIER_QUEUE: usize = 4096;
+/// A fetch costs as much CPU as a dozen reads. So after one that several shared, the next waits up to this long for
+/// as many again. A lone reader never waits.
+const BARRIER_PATIENCE: Duration = Duration::from_millis(1);
 
 /// How to reach etcd.
 #[derive(Debug, Clone)]
@@ -136,10 +140,14 @@ impl Drop for Etcd {
 
 /// Answers all the reads that are waiting with one fetch, which starts after each of them arrived.
 async fn serve_barriers(mut queue: mpsc::Receiver<BarrierReply>, links: Links, key: String) {
-    let mut waiting = Vec::new();
+    let (mut waiting, mut expected, mut until) = (Vec::new(), 0, Instant::now());
     while queue.recv_many(&mut waiting, BARRIER_QUEUE).await > 0 {
+        let gather =
+            async { while waiting.len() < expected && queue.recv_many(&mut waiting, BARRIER_QUEUE).await > 0 {} };
+        let _ = tokio::time::timeout_at(until, gather).await;
         let newest = links.call(Effect::Reads, |kv| link::probe(kv, &key)).await;
         let newest = newest.map(|response| revision_of(response.header()));
+        (expected, until) = ((waiting.len() + queue.len()).min(BARRIER_QUEUE), Instant::now() + BARRIER_PATIENCE);
         for reply in waiting.drain(..) {
             let _ = reply.send(newest.clone());
         }
