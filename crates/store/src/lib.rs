@@ -1,4 +1,4 @@
-//! Revisions and the watch cache, over etcd or an embedded file. The store knows keys and bytes, not kinds.
+//! Revisions and the watch cache, over etcd, an embedded file or memory. The store knows keys and bytes, not kinds.
 //!
 //! Keys are relative to the etcd prefix (`pods/default/a`) and sort by their bytes. A *collection* is the leading
 //! part of a key that names a resource, with its trailing slash (`pods/`, `services/specs/`).
@@ -8,6 +8,7 @@ mod driver;
 mod embedded;
 mod error;
 mod etcd;
+mod memory;
 mod query;
 mod store;
 
@@ -19,6 +20,7 @@ use bytes::Bytes;
 pub use crate::cache::Watch;
 pub use crate::error::{Error, OpenError};
 pub use crate::etcd::EtcdConfig;
+pub use crate::memory::Memory;
 pub use crate::query::{Event, EventKind, Listing, Page, Scope, Start, WatchEnd, Within};
 pub use crate::store::{Store, Timing};
 
@@ -70,4 +72,6 @@ pub enum Backend {
     },
     /// An etcd cluster, which several servers may share.
     Etcd(EtcdConfig),
+    /// This process's memory, for a cluster that is thrown away.
+    Memory(Memory),
 }

@@ -44,6 +44,7 @@ impl<C: Codec> Store<C> {
         let driver: Box<dyn Driver> = match backend {
             Backend::Embedded { directory } => Box::new(Embedded::open(directory, cache.clone()).await?),
             Backend::Etcd(config) => Box::new(Etcd::open(config, cache.clone()).await?),
+            Backend::Memory(memory) => Box::new(memory.open(cache.clone())),
         };
         Ok(Self { inner: Arc::new(Inner { cache, driver, timer: OnceLock::new() }) })
     }

@@ -26,7 +26,7 @@ const ROUND: Duration = Duration::from_secs(60);
 pub(crate) async fn start(api: &Arc<Api>, config: &Config) -> Result<JoinSet<()>, Status> {
     let mut repair = Repair::default();
     mend(api, &mut repair).await;
-    if matches!(config.store, Backend::Embedded { .. }) {
+    if matches!(config.store, Backend::Embedded { .. } | Backend::Memory(_)) {
         // Nobody else writes to this store, so no claim is in flight.
         mend(api, &mut repair).await;
     }

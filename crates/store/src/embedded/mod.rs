@@ -18,8 +18,8 @@ use self::log::Log;
 use crate::driver::{Driver, Feed, Outcome, Record, Write};
 use crate::{Error, OpenError, Revision};
 
-/// etcd's default limit on a request, so that both back ends take the same objects.
-const LARGEST_WRITE: usize = 1536 * 1024;
+/// etcd's default limit on a request, so that all back ends take the same objects.
+pub(crate) const LARGEST_WRITE: usize = 1536 * 1024;
 /// Further writers wait their turn.
 const QUEUE: usize = 1024;
 /// A group is closed at either of these.
@@ -182,6 +182,6 @@ impl Committer {
     }
 }
 
-fn size(write: &Write) -> usize {
+pub(crate) fn size(write: &Write) -> usize {
     write.key.len() + write.value.as_ref().map_or(0, |value| value.len())
 }

@@ -9,13 +9,19 @@ use skiff_store::{Backend, Error, Page, Scope, Start, WatchEnd, Within};
 use crate::model::seeded_histories_match_the_model;
 use crate::text::*;
 
-macro_rules! on_both_back_ends {
+macro_rules! on_every_back_end {
     ($($case:ident),* $(,)?) => {
         mod embedded {$(
             #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
             async fn $case() {
                 let directory = tempfile::tempdir().unwrap();
                 super::$case(crate::text::embedded(directory.path())).await;
+            }
+        )*}
+        mod memory {$(
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            async fn $case() {
+                super::$case(skiff_store::Backend::Memory(Default::default())).await;
             }
         )*}
         mod etcd {$(
@@ -28,7 +34,7 @@ macro_rules! on_both_back_ends {
     };
 }
 
-on_both_back_ends![
+on_every_back_end![
     refused_writes_change_nothing,
     own_writes_are_cached_without_decoding,
     racing_updates_lose_nothing,

@@ -1,0 +1,92 @@
+//! The back end that keeps nothing beyond its process.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+
+use crate::driver::{Driver, Feed, Outcome, Record, Write, Writers};
+use crate::embedded::{LARGEST_WRITE, size};
+use crate::{Error, Revision};
+
+/// Keys and values in memory, empty at first. Clones share them, for one open store at a time.
+#[derive(Clone)]
+pub struct Memory(Arc<Mutex<Contents>>);
+
+struct Contents {
+    revision: Revision,
+    /// The values share their bytes with the cache.
+    entries: HashMap<Arc<str>, (Revision, Bytes)>,
+}
+
+pub(crate) struct OpenMemory {
+    memory: Memory,
+    /// `None` once it is closed. It stays locked during a write, so that changes reach the cache in order.
+    feed: Mutex<Option<Arc<dyn Feed>>>,
+}
+
+impl Memory {
+    pub(crate) fn open(self, feed: Arc<dyn Feed>) -> OpenMemory {
+        {
+            let (contents, mut load) = (self.0.lock(), feed.load(Writers::OnlyWe));
+            for (key, (revision, value)) in &contents.entries {
+                load.add(key.clone(), *revision, value.clone());
+            }
+            load.finish(contents.revision);
+        }
+        OpenMemory { memory: self, feed: Mutex::new(Some(feed)) }
+    }
+}
+
+impl Driver for OpenMemory {
+    fn write(&self, write: Write) -> BoxFuture<'_, Result<Outcome, Error>> {
+        Box::pin(async move {
+            if size(&write) > LARGEST_WRITE {
+                return Err(Error::TooLarge);
+            }
+            // Nothing below waits, so a busy writer would starve its watchers.
+            tokio::task::yield_now().await;
+            let (feed, mut contents) = (self.feed.lock(), self.memory.0.lock());
+            let (feed, Write { key, expected, value }) = (feed.as_ref().ok_or_else(Error::closed)?, write);
+            let found = contents.entries.get(&key).map(|(revision, _)| *revision);
+            if found != expected {
+                return Ok(Outcome::Refused { revision: contents.revision, present: found.is_some() });
+            }
+            contents.revision += 1;
+            let revision = contents.revision;
+            match &value {
+                Some(value) => contents.entries.insert(key.clone(), (revision, value.clone())),
+                None => contents.entries.remove(&key),
+            };
+            feed.apply(vec![Record { key, revision, value }], revision);
+            Ok(Outcome::Written(revision))
+        })
+    }
+
+    fn newest(&self) -> Option<BoxFuture<'_, Result<Revision, Error>>> {
+        None
+    }
+
+    fn healthy(&self) -> bool {
+        self.feed.lock().is_some()
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async { *self.feed.lock() = None })
+    }
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self(Arc::new(Mutex::new(Contents { revision: 1, entries: HashMap::default() })))
+    }
+}
+
+impl fmt::Debug for Memory {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Memory").finish_non_exhaustive()
+    }
+}
