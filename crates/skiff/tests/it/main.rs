@@ -10,6 +10,7 @@ mod controllers;
 mod custom;
 mod delegation;
 mod failover;
+mod fairness;
 mod faults;
 mod formats;
 mod kubelets;
