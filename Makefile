@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: run test lint parity load-test compare scale compose-up compose-down kind-up kind-down dist test-compose test-cri test-deploy test-install
+.PHONY: run test lint parity load-test compare scale overload compose-up compose-down kind-up kind-down dist test-compose test-cri test-deploy test-install
 
 run:
 	cargo run --release -- up
@@ -42,6 +42,7 @@ compare:
 	path=$$(scripts/tools etcd kube-apiserver) && PATH="$$path" cargo run --locked -p xtask -- compare -- $(ARGS)
 
 # 5,000 nodes and 150,000 pods. Another size goes in ARGS: make scale ARGS="--nodes 1000 --pods 40000"
-scale:
+# Floods, stalled watchers and large requests. One of them goes in ARGS: make overload ARGS=growth
+scale overload:
 	cargo build --release --locked -p skiff -p xtask
-	$(or $(CARGO_TARGET_DIR),target)/release/xtask scale --skiff $(or $(CARGO_TARGET_DIR),target)/release/skiff $(ARGS)
+	$(or $(CARGO_TARGET_DIR),target)/release/xtask $@ --skiff $(or $(CARGO_TARGET_DIR),target)/release/skiff $(ARGS)

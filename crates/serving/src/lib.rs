@@ -1,6 +1,7 @@
 //! HTTPS for every component: certificates that renew, and an orderly stop.
 
 mod batching;
+mod connection;
 mod listener;
 mod tls;
 

@@ -1,33 +1,31 @@
-//! Accepts connections and serves HTTP/1.1 and HTTP/2 on them.
+//! Accepts connections, and ends them in good order.
 
-use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use http::{Request, Response};
 use hyper::body::{Body, Incoming};
-use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use hyper_util::server::conn::auto::Builder;
 use rustls::pki_types::CertificateDer;
 use rustls::server::danger::ClientCertVerifier;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::batching::Batched;
+use crate::connection::{serve_http1, serve_http2};
 use crate::{Certificate, Error, tls};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the last answers get to reach their clients.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
-const MAX_STREAMS: u32 = 1000;
+/// A quiet watch would never notice that its client's machine is gone.
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(180));
+/// The kernel would queue megabytes for each client that does not read.
+const MAX_UNSENT_BYTES: u32 = 256 * 1024;
 
 /// A bound port.
 pub struct Listener {
@@ -87,21 +85,18 @@ impl Listener {
                     }
                 },
             };
-            let _ = socket.set_nodelay(true);
+            let _ = tune(&socket);
             let (handshake, stop) = (timeout(HANDSHAKE_TIMEOUT, self.tls.accept(socket)), stop.token.child_token());
             let (connect, requests) = (connect.clone(), requests.clone());
             connections.spawn(async move {
                 let Some(Ok(Ok(stream))) = stop.run_until_cancelled(handshake).await else { return };
                 let answer = connect(stream.get_ref().1.peer_certificates().unwrap_or_default(), from.ip());
                 // Boxed, because each layer between here and the task would copy the state of an answer.
-                let service = service_fn(move |request| {
-                    requests.track_future(Box::pin(answer(request))).map(Ok::<_, Infallible>)
-                });
-                if stream.get_ref().1.alpn_protocol() != Some(b"h2") {
-                    return converse(stream, service, stop).await;
+                let answer = move |request| requests.track_future(Box::pin(answer(request)));
+                match stream.get_ref().1.alpn_protocol() {
+                    Some(b"h2") => Box::pin(serve_http2(stream, answer, stop)).await,
+                    _ => Box::pin(serve_http1(stream, answer, stop)).await,
                 }
-                let stream = Batched::new(stream);
-                stream.drive(converse(stream.handle(), service, stop)).await;
             });
         }
         drop(self.socket);
@@ -112,21 +107,10 @@ impl Listener {
     }
 }
 
-async fn converse<S, B>(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    service: S,
-    stop: CancellationToken,
-) where
-    S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send + 'static>,
-    B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
-{
-    let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(90));
-    builder.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(1 << 20);
-    let mut served = std::pin::pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
-    tokio::select! {
-        _ = served.as_mut() => return,
-        () = stop.cancelled() => served.as_mut().graceful_shutdown(),
-    }
-    let _ = served.await;
+fn tune(socket: &TcpStream) -> std::io::Result<()> {
+    socket.set_nodelay(true)?;
+    SockRef::from(socket).set_tcp_keepalive(&KEEPALIVE)?;
+    #[cfg(target_os = "linux")]
+    SockRef::from(socket).set_tcp_notsent_lowat(MAX_UNSENT_BYTES)?;
+    Ok(())
 }

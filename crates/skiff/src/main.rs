@@ -82,6 +82,10 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
+    if matches!(command, Command::Up(_) | Command::Apiserver(_) | Command::Bench(_)) {
+        // Each HTTP/1.1 watch is a socket, and the usual soft limit is 1,024. Go programs do the same.
+        let _ = rlimit::increase_nofile_limit(u64::MAX);
+    }
     // Deep objects are walked recursively. Only the part of a stack that is used takes memory.
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build()?;
     let outcome = runtime.block_on(async {

@@ -3,10 +3,13 @@
 mod facts;
 mod go;
 mod load;
+mod overload;
 mod parity;
+mod plane;
 mod roundtrip;
 mod scale;
 mod signals;
+mod targets;
 
 use std::path::PathBuf;
 
@@ -28,6 +31,8 @@ enum Chore {
     Compare(load::Options),
     /// Fills a control plane with nodes and pods, and holds its memory, latency and restart time to their targets.
     Scale(scale::Options),
+    /// Floods an apiserver, stalls its watchers and enlarges its requests, and holds the results to their targets.
+    Overload(overload::Options),
     /// Sends seeded variants of valid objects to skiff and to a real kube-apiserver, and compares the answers.
     Parity(parity::Options),
     /// Checks the codecs against Kubernetes' round-trip fixtures.
@@ -51,6 +56,7 @@ fn main() -> anyhow::Result<()> {
         Chore::LoadTest(options) => block_on(load::load_test(&options)),
         Chore::Compare(options) => block_on(load::compare(&options)),
         Chore::Scale(options) => block_on(scale::run(&options)),
+        Chore::Overload(options) => block_on(overload::run(&options)),
         Chore::Parity(options) => block_on(parity::run(&options)),
         Chore::Roundtrip { fixtures } => roundtrip::run(&fixtures),
     }

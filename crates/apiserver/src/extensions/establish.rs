@@ -67,7 +67,7 @@ async fn settle(api: &Api, group: &str) -> Result<(), Status> {
 }
 
 /// An object that is gone needs no edit.
-pub(super) async fn edit_status(
+pub(crate) async fn edit_status(
     api: &Api,
     (group, plural): (&str, &str),
     name: &str,

@@ -15,7 +15,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use api_service::Remote;
 pub(crate) use availability::keep_availability;
-pub(crate) use establish::{CUSTOM_PRIORITIES, keep_definitions};
+pub(crate) use establish::{CUSTOM_PRIORITIES, edit_status, keep_definitions};
+pub(crate) use naming::set_condition;
 use parking_lot::{Mutex, RwLock};
 pub(crate) use proxy::proxy;
 use tokio::sync::Notify;

@@ -94,7 +94,7 @@ pub(super) fn holds(object: &Value, ty: &str) -> bool {
 }
 
 /// The time moves only when the truth does.
-pub(super) fn set_condition(status: &mut Value, ty: &str, (truth, reason, message): (bool, &str, &str), now: &str) {
+pub(crate) fn set_condition(status: &mut Value, ty: &str, (truth, reason, message): (bool, &str, &str), now: &str) {
     let (mut conditions, truth) = (items(&status["conditions"]).to_vec(), if truth { "True" } else { "False" });
     let mut new = json!({"type": ty, "status": truth, "reason": reason, "message": message, "lastTransitionTime": now});
     match conditions.iter_mut().find(|condition| condition["type"] == ty) {

@@ -1,5 +1,6 @@
 //! API Priority and Fairness: decides when a request may run, so that no flood shuts others out.
 
+mod dangling;
 mod level;
 mod schema;
 mod table;
@@ -16,7 +17,9 @@ use skiff_auth::{Attributes, Target};
 use skiff_meta::Status;
 use skiff_metrics::{Counter, Family, Metrics};
 use skiff_value::Value;
+use tokio::sync::Notify;
 
+pub(crate) use self::dangling::keep_conditions;
 use self::level::{Admission, Level, Limits, Ticket};
 use self::table::{Route, Table};
 use crate::FlowConfig;
@@ -37,6 +40,7 @@ pub(crate) struct FlowControl {
     dispatched: Family<Counter>,
     rejected: Family<Counter>,
     hasher: foldhash::quality::RandomState,
+    changed: Notify,
 }
 
 /// How one request was classified, and the seats that it holds.
@@ -76,7 +80,7 @@ impl FlowControl {
             |name, help, more: &str| metrics.counter(name, help, &format!("flow_schema priority_level {more}"));
         let dispatched = counter("apiserver_flowcontrol_dispatched_requests_total", "Requests given seats.", "");
         let rejected = counter("apiserver_flowcontrol_rejected_requests_total", "Requests refused with 429.", "reason");
-        Self { config, table, plain, dispatched, rejected, hasher: Default::default() }
+        Self { config, table, plain, dispatched, rejected, hasher: Default::default(), changed: Notify::new() }
     }
 
     /// Takes in a change to a FlowSchema or a PriorityLevelConfiguration; `None` is a deletion.
@@ -88,6 +92,7 @@ impl FlowControl {
             _ => table.set_level(name, object, seats),
         }
         table.compile(&self.dispatched);
+        self.changed.notify_one();
     }
 
     /// Waits up to `patience` for the request's seats.

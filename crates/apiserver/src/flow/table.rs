@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 
 use http::HeaderValue;
-use skiff_auth::json::text;
+use skiff_auth::json::{items, text};
 use skiff_metrics::{Counter, Family};
 use skiff_value::{Text, Value};
 
@@ -51,6 +51,22 @@ impl Table {
         for (object, level) in self.levels.values() {
             level.set_limits(object["spec"].get("limited").map(|limited| limits(limited, seats, shares)));
         }
+    }
+
+    /// The schemas whose `Dangling` condition is not what it should be, each with its level and the truth.
+    pub(super) fn outdated(&self) -> Vec<(Text, Text, bool)> {
+        let judge = |(name, schema): (&Text, &Value)| {
+            let level = text(&schema["spec"]["priorityLevelConfiguration"]["name"]);
+            let is_dangling = !self.levels.contains_key(level);
+            let says_so = |condition: &Value| {
+                condition["type"] == "Dangling"
+                    && condition["status"] == if is_dangling { "True" } else { "False" }
+                    && text(&condition["message"]).contains(&format!("{level:?}"))
+            };
+            (!items(&schema["status"]["conditions"]).iter().any(says_so))
+                .then(|| (name.clone(), level.into(), is_dangling))
+        };
+        self.schemas.iter().filter_map(judge).collect()
     }
 
     pub(super) fn compile(&mut self, dispatched: &Family<Counter>) {

@@ -1,18 +1,25 @@
 //! Lists, streamed in chunks so that a large one is never held twice.
 
+use std::iter::Enumerate;
 use std::sync::Arc;
+use std::vec;
 
 use skiff_meta::time::Timestamp;
 use skiff_schema::{json, protobuf};
 use skiff_store::Revision;
 use skiff_value::{Value, json};
+use tokio::task::yield_now;
 
 use super::Presenter;
 use crate::storage::{self, Entry};
 use crate::web::media::{Encoding, Shape};
+use crate::web::readable::{self, Indenter};
 use crate::web::reply::{self, Response};
 
 const CHUNK_BYTES: usize = 128 * 1024;
+const SLACK_BYTES: usize = 8192;
+/// Parsing this much takes about as long as copying and sending a chunk.
+const PARSED_BYTES_PER_TURN: usize = 16 * 1024;
 const LIST_METADATA: u32 = 1;
 const LIST_ITEMS: u32 = 2;
 
@@ -21,6 +28,59 @@ pub(crate) struct ListMeta {
     pub(crate) revision: Revision,
     pub(crate) continue_token: Option<String>,
     pub(crate) remaining: Option<usize>,
+}
+
+/// What is left to send of a long list.
+struct Rest {
+    presenter: Presenter,
+    items: Enumerate<vec::IntoIter<Arc<Entry>>>,
+    /// How the next chunk begins, if there is one.
+    opening: Option<Vec<u8>>,
+    closing: Vec<u8>,
+    indenter: Indenter,
+}
+
+/// Lets other requests go first now and then, so that many lists at once hold up nothing short.
+#[derive(Default)]
+struct Pace(usize);
+
+impl Pace {
+    async fn parsed(&mut self, entry: &Entry) {
+        self.0 += entry.object.json_len();
+        if self.0 >= PARSED_BYTES_PER_TURN {
+            self.0 = 0;
+            yield_now().await;
+        }
+    }
+}
+
+impl Rest {
+    async fn next_chunk(&mut self) -> Option<Vec<u8>> {
+        let (mut chunk, mut pace, format) = (self.opening.take()?, Pace::default(), self.presenter.format);
+        yield_now().await;
+        chunk.reserve_exact((CHUNK_BYTES + SLACK_BYTES).saturating_sub(chunk.len()));
+        for (index, entry) in &mut self.items {
+            if format.encoding == Encoding::Yaml {
+                let mut item = Vec::new();
+                self.presenter.write_item(0, &entry, &mut item);
+                // An item that is missing would go unnoticed; a document that cannot be parsed does not.
+                chunk.extend(readable::yaml_item(&item).as_deref().unwrap_or("- [unwritable\n").as_bytes());
+            } else {
+                self.presenter.write_item(index, &entry, &mut chunk);
+            }
+            if format.encoding == Encoding::Yaml || format.shape == Shape::Table {
+                pace.parsed(&entry).await;
+            }
+            if chunk.len() >= CHUNK_BYTES {
+                self.opening = Some(Vec::new());
+                break;
+            }
+        }
+        if self.opening.is_none() {
+            chunk.append(&mut self.closing);
+        }
+        Some(if format.encoding == Encoding::Pretty { self.indenter.indent(&chunk) } else { chunk })
+    }
 }
 
 impl ListMeta {
@@ -35,38 +95,39 @@ impl ListMeta {
 }
 
 impl Presenter {
-    pub(crate) fn list(self, items: Vec<Arc<Entry>>, meta: &ListMeta) -> Response {
+    pub(crate) async fn list(self, items: Vec<Arc<Entry>>, meta: &ListMeta) -> Response {
         let encoding = self.format.encoding;
-        // Kubernetes builds this one list from nothing, so it has no items at all when empty.
-        let is_null = items.is_empty() && self.format.shape == Shape::MetadataList && encoding != Encoding::Protobuf;
-        let size: usize = items.iter().map(|entry| entry.object.json_len() + 32).sum();
-        let capacity = size.min(CHUNK_BYTES) + 8192;
-        let mut opening = Vec::with_capacity(capacity);
-        self.open_list(&items, &meta.to_value(), &mut opening);
-        if is_null {
-            opening.splice(opening.len() - 1.., *b"null}");
-            return reply::encoded(200, encoding, opening);
-        }
-        let (mut items, mut next_chunk) = (items.into_iter().enumerate(), Some(opening));
-        let mut chunks = std::iter::from_fn(move || {
-            let mut chunk = next_chunk.take()?;
-            chunk.reserve_exact(capacity.saturating_sub(chunk.len()));
-            for (index, entry) in items.by_ref() {
-                self.write_item(index, &entry, &mut chunk);
-                if chunk.len() >= CHUNK_BYTES {
-                    next_chunk = Some(Vec::new());
-                    return Some(chunk);
-                }
+        if encoding == Encoding::Protobuf {
+            // The envelope needs the length of every item, and deriving the first time is slow.
+            let mut pace = Pace::default();
+            for entry in items.iter().filter(|entry| !entry.object.has_protobuf()) {
+                entry.object.protobuf(&self.served.kind);
+                pace.parsed(entry).await;
             }
-            chunk.extend_from_slice(if encoding == Encoding::Protobuf { protobuf::ENVELOPE_END } else { b"]}" });
-            Some(chunk)
-        });
-        if size > CHUNK_BYTES && matches!(encoding, Encoding::Json | Encoding::Protobuf) {
-            return reply::stream(encoding.content_type(), futures::stream::iter(chunks));
         }
-        let mut body = chunks.next().unwrap_or_default();
-        chunks.for_each(|chunk| body.extend_from_slice(&chunk));
-        reply::encoded(200, encoding, body)
+        let size: usize = items.iter().map(|entry| entry.object.json_len() + 32).sum();
+        let mut body = Vec::with_capacity(size.min(CHUNK_BYTES) + SLACK_BYTES);
+        self.open_list(&items, &meta.to_value(), &mut body);
+        // Kubernetes builds this one list from nothing, so it has no items at all when empty.
+        if items.is_empty() && self.format.shape == Shape::MetadataList && encoding != Encoding::Protobuf {
+            body.splice(body.len() - 1.., *b"null}");
+            return reply::encoded(200, encoding, body);
+        }
+        let mut closing = if encoding == Encoding::Protobuf { protobuf::ENVELOPE_END } else { b"]}" }.to_vec();
+        if size <= CHUNK_BYTES {
+            items.iter().enumerate().for_each(|(index, entry)| self.write_item(index, entry, &mut body));
+            body.extend(closing);
+            return reply::encoded(200, encoding, body);
+        }
+        if encoding == Encoding::Yaml {
+            let field = if self.format.shape == Shape::Table { "rows" } else { "items" };
+            let Some(parts) = readable::yaml_around(&[body, closing].concat(), field) else { return reply::no_yaml() };
+            [body, closing] = parts.map(String::into_bytes);
+        }
+        let (items, indenter) = (items.into_iter().enumerate(), Indenter::default());
+        let rest = Rest { presenter: self, items, opening: Some(body), closing, indenter };
+        let chunks = futures::stream::unfold(rest, async |mut rest| Some((rest.next_chunk().await?, rest)));
+        reply::stream(encoding.content_type(), chunks)
     }
 
     fn open_list(&self, items: &[Arc<Entry>], meta: &Value, out: &mut Vec<u8>) {

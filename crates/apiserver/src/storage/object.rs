@@ -184,6 +184,10 @@ impl Stored {
         out.extend_from_slice(&self.json[self.seams.version..end]);
     }
 
+    pub(crate) fn has_protobuf(&self) -> bool {
+        self.protobuf.get().is_some()
+    }
+
     /// The inside of the metadata message, and the object's other fields. Derived on first use.
     pub(crate) fn protobuf(&self, kind: &Kind) -> (&[u8], &[u8]) {
         let (bytes, seam) = self.protobuf.get_or_init(|| {

@@ -41,6 +41,7 @@ pub(crate) async fn start(api: &Arc<Api>, config: &Config) -> Result<JoinSet<()>
     tasks.spawn(keep(api.clone(), frame, repair));
     tasks.spawn(extensions::keep_definitions(api.clone()));
     tasks.spawn(extensions::keep_availability(api.clone()));
+    tasks.spawn(crate::flow::keep_conditions(api.clone()));
     if !config.event_ttl.is_zero() {
         tasks.spawn(expiry::run(api.clone(), config.event_ttl));
     }

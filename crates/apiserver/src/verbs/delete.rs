@@ -36,7 +36,7 @@ pub(super) async fn delete_collection(
 ) -> Result<Response, Status> {
     let (items, meta) = super::read::page(call, head, &presenter).await?;
     delete_all(call, &items, options).await?;
-    Ok(presenter.list(items, &meta))
+    Ok(presenter.list(items, &meta).await)
 }
 
 pub(crate) async fn delete_all(call: &Call<'_>, entries: &[Arc<Entry>], options: &DeleteOptions) -> Result<(), Status> {

@@ -59,8 +59,8 @@ pub(crate) async fn dispatch(
     let presenter = Presenter::new(head, served, call.body_kind(), route.verb)?;
     match route.verb {
         Verb::Get => presenter.answer(api, 200, read::get(&call, head).await?, call.body_kind()).await,
-        Verb::List => read::list(&call, head, presenter).await,
-        // Boxed, so that reads do not carry the far larger state of these.
+        // Boxed, so that a get does not carry the far larger state of these.
+        Verb::List => Box::pin(read::list(&call, head, presenter)).await,
         Verb::Watch => Box::pin(watch::watch(api, &call, head, presenter)).await,
         verb => Box::pin(write(call, verb, head, body, presenter)).await,
     }

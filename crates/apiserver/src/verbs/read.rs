@@ -52,7 +52,7 @@ pub(super) async fn as_seen_through(call: &Call<'_>, answer: Answer) -> Result<A
 
 pub(super) async fn list(call: &Call<'_>, head: &Head<'_>, presenter: Presenter) -> Result<Response, Status> {
     let (items, meta) = page(call, head, &presenter).await?;
-    Ok(presenter.list(items, &meta))
+    Ok(presenter.list(items, &meta).await)
 }
 
 pub(super) async fn page(

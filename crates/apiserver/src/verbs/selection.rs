@@ -11,6 +11,10 @@ use crate::registry::Served;
 use crate::storage::{Entry, field_term, label_term};
 use crate::web::Head;
 
+/// Each is tried on every object of a list, and on every write that a watch may want.
+const MAX_REQUIREMENTS: usize = 500;
+const MAX_VALUES: usize = 5000;
+
 pub(super) struct Selection {
     served: Arc<Served>,
     labels: LabelSelector,
@@ -32,6 +36,15 @@ impl Selection {
     pub(super) fn read(call: &Call, head: &Head, served: &Arc<Served>) -> Result<Self, Status> {
         let labels = LabelSelector::parse(head.query.text("labelSelector")).map_err(Status::bad_request)?;
         let selector = FieldSelector::parse(head.query.text("fieldSelector")).map_err(Status::bad_request)?;
+        let requirements = labels.requirements.len() + selector.requirements.len();
+        let values = labels.requirements.iter().map(|requirement| requirement.values.len()).sum();
+        for (what, count, limit) in [("requirements", requirements, MAX_REQUIREMENTS), ("values", values, MAX_VALUES)] {
+            if count > limit {
+                return Err(Status::bad_request(format!(
+                    "the selectors have {count} {what}, and the limit is {limit}"
+                )));
+            }
+        }
         let mut terms: Vec<_> = labels.exact_pairs().map(|(key, value)| label_term(key, value)).collect();
         let (mut fields, mut late_fields, is_custom) = (Vec::new(), Vec::new(), served.kind.is_custom());
         for term in &selector.requirements {

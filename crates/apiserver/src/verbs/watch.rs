@@ -152,6 +152,10 @@ struct Stream {
 
 impl Stream {
     async fn next_chunk(&mut self) -> Option<Bytes> {
+        if !self.pending.is_empty() {
+            // A backlog is as long as a list, and lets others go first as a list does.
+            tokio::task::yield_now().await;
+        }
         while self.pending.is_empty() {
             match self.phase {
                 Phase::Ended => return None,

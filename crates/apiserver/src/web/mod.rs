@@ -2,6 +2,7 @@
 
 pub(crate) mod media;
 pub(crate) mod query;
+pub(crate) mod readable;
 pub(crate) mod relay;
 pub(crate) mod reply;
 pub(crate) mod route;

@@ -10,11 +10,12 @@ use http::{HeaderValue, StatusCode};
 use http_body_util::{Either, Full, StreamBody};
 use hyper::body::Frame;
 use skiff_meta::Status;
-use skiff_schema::{Type, json, protobuf, yaml};
+use skiff_schema::{Type, json, protobuf};
 use skiff_value::Value;
 
 use super::Head;
 use super::media::{self, Encoding, Shape};
+use super::readable::{Indenter, to_yaml};
 
 /// Warnings beyond this many bytes are dropped, and long ones are cut to a quarter of it.
 const MAX_WARNING_BYTES: usize = 4096;
@@ -62,13 +63,17 @@ pub(crate) fn encoded(code: u16, encoding: Encoding, mut body: Vec<u8>) -> Respo
     match encoding {
         Encoding::Protobuf => {}
         Encoding::Json => body.push(b'\n'),
-        Encoding::Pretty => body = indent(&body),
-        Encoding::Yaml => match serde_json::from_slice(&body).ok().and_then(|value| yaml::to_string(&value).ok()) {
+        Encoding::Pretty => body = Indenter::default().indent(&body),
+        Encoding::Yaml => match to_yaml(&body) {
             Some(text) => body = text.into(),
-            None => return text(500, "the reply cannot be written as YAML\n"),
+            None => return no_yaml(),
         },
     }
     bytes(code, encoding.content_type(), body)
+}
+
+pub(crate) fn no_yaml() -> Response {
+    text(500, "the reply cannot be written as YAML\n")
 }
 
 pub(crate) fn failure(status: &Status, head: &Head) -> Response {
@@ -121,46 +126,9 @@ pub(crate) fn add_warnings(response: &mut Response, warnings: &[String]) {
     }
 }
 
-/// Indents compact JSON without parsing it, so that the order of fields stays.
-fn indent(compact: &[u8]) -> Vec<u8> {
-    let mut out = Vec::with_capacity(compact.len() * 2);
-    let (mut depth, mut in_string, mut escaped, mut just_opened) = (0_usize, false, false, false);
-    let new_line =
-        |out: &mut Vec<u8>, depth: usize| out.extend([b'\n'].into_iter().chain(std::iter::repeat_n(b' ', depth * 2)));
-    for &byte in compact {
-        if in_string {
-            (in_string, escaped) = (escaped || byte != b'"', !escaped && byte == b'\\');
-            out.push(byte);
-            continue;
-        }
-        let closes = matches!(byte, b'}' | b']');
-        depth = depth.saturating_sub(closes.into());
-        if closes != just_opened {
-            new_line(&mut out, depth);
-        }
-        out.push(byte);
-        just_opened = matches!(byte, b'{' | b'[');
-        depth += usize::from(just_opened);
-        match byte {
-            b',' => new_line(&mut out, depth),
-            b':' => out.push(b' '),
-            _ => in_string = byte == b'"',
-        }
-    }
-    out
-}
-
 #[cfg(test)]
 mod tests {
-    use skiff_value::json;
-
     use super::*;
-
-    #[test]
-    fn indentation_matches_a_json_printer() {
-        let value = json!({"a": [1, {}, [], {"b": "x\\\",{:"}], "c": null});
-        assert_eq!(indent(value.to_string().as_bytes()), serde_json::to_vec_pretty(&value).unwrap());
-    }
 
     #[test]
     fn warnings_stay_text_and_are_bounded() {

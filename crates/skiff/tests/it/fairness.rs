@@ -80,6 +80,14 @@ async fn a_full_level_queues_then_refuses_and_holds_up_no_other() {
 
     gate.exits.add_permits(2);
     assert_eq!([running.await.unwrap().status(), queued.await.unwrap().status()], [201; 2]);
+
+    let dangles = async |wanted: &str| {
+        let status = admin.get(&format!("{FLOW}/flowschemas/maps")).await["status"].take();
+        (status["conditions"][0]["status"] == wanted).then_some(()).ok_or(status.to_string())
+    };
+    eventually(async || dangles("False").await).await;
+    admin.ok(&format!("DELETE {FLOW}/prioritylevelconfigurations/tight"), Value::Null).await;
+    eventually(async || dangles("True").await).await;
 }
 
 #[tokio::test]

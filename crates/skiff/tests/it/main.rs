@@ -15,6 +15,7 @@ mod faults;
 mod formats;
 mod kubelets;
 mod lifecycle;
+mod limits;
 mod nodes;
 mod operating;
 mod peers;

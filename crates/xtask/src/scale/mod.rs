@@ -1,8 +1,7 @@
 //! Measures a whole control plane at a tenth of its size and at all of it, then restarts the apiserver.
 #![allow(clippy::print_stdout)]
 
-mod plane;
-mod population;
+pub(crate) mod population;
 mod traffic;
 
 use std::path::PathBuf;
@@ -10,9 +9,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use self::plane::{Plane, Process};
 use self::population::{Population, REPLICAS};
 use self::traffic::{Call, Traffic};
+use crate::plane::{Plane, Process};
 use crate::signals::Signals;
 
 const MOST_MEGABYTES: f64 = 3000.0;
@@ -87,11 +86,7 @@ async fn measure(options: &Options) -> Result<()> {
     for ((what, before), (_, after)) in small.costs.iter().zip(&large.costs) {
         rows.push((format!("{what}: {before:.0} us, then {after:.0} us"), after / before, MOST_GROWTH));
     }
-    for (what, figure, most) in &rows {
-        println!("{what:70} {figure:8.2}  {} {most}", if figure < most { "under" } else { "NOT UNDER" });
-    }
-    ensure!(rows.iter().all(|(_, figure, most)| figure < most), "a target was missed");
-    Ok(())
+    crate::targets::judge(&rows)
 }
 
 async fn at_size(plane: &Plane, population: &mut Population, size: usize, options: &Options) -> Result<Figures> {

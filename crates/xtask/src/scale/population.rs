@@ -94,7 +94,7 @@ pub(super) async fn add_namespace(admin: &Connection, name: &str) -> Result<()> 
 }
 
 /// One container with probes, environment and a volume.
-pub(super) fn template(app: &str) -> Value {
+pub(crate) fn template(app: &str) -> Value {
     let probe = json!({"httpGet": {"path": "/healthz", "port": "http"}, "periodSeconds": 5});
     let environment: Vec<_> =
         (0..6).map(|n| json!({"name": format!("SETTING_{n}"), "value": format!("value-{n}")})).collect();

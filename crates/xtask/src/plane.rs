@@ -16,35 +16,27 @@ const APISERVER: &str = "--data-dir=data --service-account-issuer=https://kubern
 const CONTROLLER: &str = "--leader-elect=false --root-ca-file=ca.crt";
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub(super) struct Plane {
+pub(crate) struct Plane {
     /// The apiserver is the first.
     processes: Vec<Process>,
     skiff: PathBuf,
     port: u16,
-    pub(super) admin: Connection,
+    pub(crate) admin: Connection,
     folder: TempDir,
 }
 
-pub(super) struct Process {
-    pub(super) component: &'static str,
+pub(crate) struct Process {
+    pub(crate) component: &'static str,
     child: Child,
 }
 
+pub(crate) async fn connect(kubeconfig: &Path) -> Result<Connection> {
+    Ok(Connection::from_kubeconfig(kubeconfig, ClientOptions { component: "xtask", qps: None, burst: None }).await?)
+}
+
 impl Plane {
-    pub(super) async fn start(skiff: &Path, nodes: usize) -> Result<Self> {
-        let skiff = skiff.canonicalize().with_context(|| format!("cannot find {}", skiff.display()))?;
-        // Beside the binary, because the temporary folder may be in memory, where an fsync is free.
-        let folder = TempDir::new_in(skiff.parent().context("the binary lies in no folder")?)?;
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let url = format!("https://127.0.0.1:{port}");
-        let mut pki = Command::new(&skiff);
-        pki.args(["pki", "--server", &url, "--admin-server", &url, "--dir"]).arg(folder.path());
-        ensure!(pki.stdout(Stdio::null()).status().await?.success(), "skiff pki failed");
-        let options = ClientOptions { component: "scale", qps: None, burst: None };
-        let admin = Connection::from_kubeconfig(&folder.path().join("kubeconfig"), options).await?;
-        let mut plane = Self { processes: Vec::new(), skiff, port, admin, folder };
-        plane.start_apiserver().await?;
-        let nodes = format!("--nodes={nodes}");
+    pub(crate) async fn start(skiff: &Path, nodes: usize) -> Result<Self> {
+        let (mut plane, nodes) = (Self::apiserver_alone(skiff).await?, format!("--nodes={nodes}"));
         for (component, flags) in
             [("controller", CONTROLLER), ("scheduler", "--leader-elect=false"), ("kubelet", &nodes)]
         {
@@ -54,19 +46,39 @@ impl Plane {
         Ok(plane)
     }
 
+    pub(crate) async fn apiserver_alone(skiff: &Path) -> Result<Self> {
+        let skiff = skiff.canonicalize().with_context(|| format!("cannot find {}", skiff.display()))?;
+        // Beside the binary, because the temporary folder may be in memory, where an fsync is free.
+        let folder = TempDir::new_in(skiff.parent().context("the binary lies in no folder")?)?;
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let url = format!("https://127.0.0.1:{port}");
+        let mut pki = Command::new(&skiff);
+        pki.args(["pki", "--server", &url, "--admin-server", &url, "--dir"]).arg(folder.path());
+        ensure!(pki.stdout(Stdio::null()).status().await?.success(), "skiff pki failed");
+        let admin = connect(&folder.path().join("kubeconfig")).await?;
+        let mut plane = Self { processes: Vec::new(), skiff, port, admin, folder };
+        plane.start_apiserver().await?;
+        Ok(plane)
+    }
+
+    /// A component's, or the administrator's for "".
+    pub(crate) fn kubeconfig(&self, component: &str) -> PathBuf {
+        self.folder.path().join(component).join("kubeconfig")
+    }
+
     /// Kills the apiserver, and returns how long its successor took to answer.
-    pub(super) async fn restart_apiserver(&mut self) -> Result<Duration> {
+    pub(crate) async fn restart_apiserver(&mut self) -> Result<Duration> {
         let mut old = self.processes.remove(0);
         let start = Instant::now();
         old.child.kill().await?;
         self.start_apiserver().await.map(|()| start.elapsed())
     }
 
-    pub(super) fn processes(&self) -> &[Process] {
+    pub(crate) fn processes(&self) -> &[Process] {
         &self.processes
     }
 
-    pub(super) fn apiserver(&self) -> &Process {
+    pub(crate) fn apiserver(&self) -> &Process {
         &self.processes[0]
     }
 
@@ -95,7 +107,7 @@ impl Plane {
 }
 
 impl Process {
-    pub(super) fn cpu(&self) -> Result<Duration> {
+    pub(crate) fn cpu(&self) -> Result<Duration> {
         let stat = self.read("stat")?;
         let ticks =
             stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2).map(str::parse::<u64>);
@@ -103,7 +115,7 @@ impl Process {
     }
 
     /// The most memory that it ever had resident.
-    pub(super) fn peak_megabytes(&self) -> Result<f64> {
+    pub(crate) fn peak_megabytes(&self) -> Result<f64> {
         let status = self.read("status")?;
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
         let line = line.with_context(|| format!("the {} has ended", self.component))?;
