@@ -23,6 +23,8 @@ pub struct Config {
     pub publish_endpoints: bool,
     /// Where objects are kept.
     pub store: Backend,
+    /// An `apiserver.config.k8s.io/v1` EncryptionConfiguration. Without it, objects are stored plain.
+    pub encryption_file: Option<PathBuf>,
     /// The server's own certificate.
     pub serving: Certificate,
     /// The authorities whose client certificates authenticate.
@@ -140,6 +142,7 @@ impl Config {
             advertise_address: None,
             publish_endpoints: true,
             store,
+            encryption_file: None,
             serving: serving.into(),
             client_ca_pem: None,
             front_proxy: None,

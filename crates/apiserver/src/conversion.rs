@@ -137,10 +137,11 @@ impl Served {
         if self.family.custom.is_some() {
             // An unchanged object is still written if its version or its defaults are old: that is how one migrates.
             let stored = self.store_form(api, if is_same { old } else { new }).await?;
-            return Ok(Some(stored).filter(|stored| stored.json() != current.object.json()));
+            return Ok(Some(stored).filter(|stored| current.object.is_stale || stored.json() != current.object.json()));
         }
         if is_same {
-            return Ok(None);
+            // The same goes for an old encryption key.
+            return Ok(current.object.is_stale.then(|| self.encode(storage::parse(current))));
         }
         let mut new = self.family.convert_here(new, &self.stored);
         // A spec that a view did not change stays as it is stored, since a round trip may reorder it.

@@ -5,6 +5,7 @@ mod api;
 mod audit;
 mod config;
 mod conversion;
+mod encryption;
 mod extensions;
 mod flow;
 mod journal;

@@ -11,12 +11,13 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::api::Api;
+use crate::encryption::Encryption;
 use crate::extensions::Extensions;
 use crate::flow::FlowControl;
 use crate::measures::{self, Measures};
 use crate::pipeline::{self, Peer};
 use crate::registry::Registry;
-use crate::storage::{ObjectCodec, Store};
+use crate::storage::{self, ObjectCodec, Store};
 use crate::{Config, KUBERNETES_VERSION, upkeep};
 
 /// Why a server did not start, in one line.
@@ -38,6 +39,12 @@ pub enum StartError {
     /// The certificates for kubelets are unusable.
     #[error("cannot call kubelets: {0}; check the --kubelet-* flags")]
     Kubelets(skiff_callout::Error),
+    /// The encryption settings are unusable.
+    #[error("cannot use {0}; check --encryption-provider-config")]
+    Encryption(String),
+    /// The store holds a cluster that this server cannot read, such as for lack of its keys.
+    #[error("no stored namespace can be read: {0}")]
+    Unreadable(String),
     /// The store cannot be opened.
     #[error(transparent)]
     Store(#[from] skiff_store::OpenError),
@@ -82,8 +89,14 @@ impl Server {
         let admission = Arc::new(Chain::new(&config.admission)?);
         let kubelets = crate::kubelets::Kubelets::new(&config.kubelets).map_err(StartError::Kubelets)?;
         let registry = Arc::new(Registry::new(skiff_kinds::resources()));
+        let encryption = config.encryption_file.as_ref().map(|path| Encryption::load(path, &config.store));
+        let encryption = encryption.transpose().map_err(StartError::Encryption)?.unwrap_or_default();
         // Before the port: of two servers on one folder, the second should hear about the folder.
-        let store = Store::open(config.store.clone(), ObjectCodec(registry.clone())).await?;
+        let store = Store::open(config.store.clone(), ObjectCodec { registry: registry.clone(), encryption }).await?;
+        if let Some(why) = storage::why_all_is_unreadable(&store) {
+            store.close().await;
+            return Err(StartError::Unreadable(why));
+        }
         let listener = match Listener::bind(config.bind, config.serving.clone(), authenticator.client_verifier()).await
         {
             Ok(listener) => listener,

@@ -97,6 +97,12 @@ struct Storage {
     /// How often etcd's history is compacted; 0 for never.
     #[arg(long, default_value = "5m", value_parser = duration, value_name = "DURATION")]
     etcd_compaction_interval: Duration,
+    /// An EncryptionConfiguration: which resources are stored encrypted, and with which keys.
+    #[arg(long, value_name = "FILE")]
+    encryption_provider_config: Option<PathBuf>,
+    /// Only false is supported: the file is read once, at start.
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
+    encryption_provider_config_automatic_reload: Option<bool>,
     /// How long an Event is kept after its last write; 0 for ever.
     #[arg(long, default_value = "1h", value_parser = duration, value_name = "DURATION")]
     event_ttl: Duration,
@@ -180,6 +186,11 @@ impl Flags {
             !config.flow.fairness || config.flow.most_reads > 0 || config.flow.most_writes > 0,
             "priority levels need seats to share; raise --max-requests-inflight, or pass --enable-priority-and-fairness=false"
         );
+        ensure!(
+            storage.encryption_provider_config_automatic_reload != Some(true),
+            "skiff reads the encryption keys only at start; drop --encryption-provider-config-automatic-reload, and restart to change them"
+        );
+        config.encryption_file = storage.encryption_provider_config;
         config.event_ttl = storage.event_ttl;
         access.configure(&mut config)?;
         config.kubelets = kubelets.into_config()?;

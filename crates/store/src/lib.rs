@@ -36,16 +36,21 @@ pub trait Codec: Send + Sync + 'static {
     fn collection<'k>(&self, key: &'k str) -> Option<&'k str>;
 
     /// Decodes a loaded value, or another server's write. `value` owns an allocation of exactly its size.
-    /// A failure is logged, and hides that key alone.
+    /// A failure is logged and kept for [`Store::first_unreadable`], and hides that key alone.
     fn decode(&self, key: &str, value: Bytes) -> Result<Self::Object, String>;
 
-    /// The same for bytes that are known to come from [`Codec::value`], which allows for a quicker way.
+    /// The same for bytes that are known to come from [`Codec::seal`], which allows for a quicker way.
     fn restore(&self, key: &str, value: Bytes) -> Result<Self::Object, String> {
         self.decode(key, value)
     }
 
-    /// The bytes to store. This must be cheap.
+    /// The object's bytes. This must be cheap.
     fn value(&self, object: &Self::Object) -> Bytes;
+
+    /// What to store at `key`, if not those bytes as they are. It is called once a write, and may differ each time.
+    fn seal(&self, _key: &str, object: &Self::Object) -> Result<Bytes, String> {
+        Ok(self.value(object))
+    }
 
     /// Hashes of the object's indexed terms, such as label pairs. They may collide: filters decide.
     fn terms<'o>(&self, object: &'o Self::Object) -> &'o [u64];

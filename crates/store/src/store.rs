@@ -1,5 +1,6 @@
 //! The store's front: reads go to the cache; writes go to the back end and wait for the cache.
 
+use std::ops::Bound;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -83,6 +84,13 @@ impl<C: Codec> Store<C> {
         self.inner.cache.get(key)
     }
 
+    /// The first key that starts with `prefix` and whose value cannot be decoded, and why not.
+    pub fn first_unreadable(&self, prefix: &str) -> Option<(Arc<str>, String)> {
+        let unreadable = self.inner.cache.unreadable.lock();
+        let (key, cause) = unreadable.range::<str, _>((Bound::Included(prefix), Bound::Unbounded)).next()?;
+        key.starts_with(prefix).then(|| (key.clone(), cause.clone()))
+    }
+
     /// One page of the cached entries that are in `scope` and pass `filter`. No lock is held around `filter`.
     pub fn list(
         &self,
@@ -150,7 +158,7 @@ impl<C: Codec> Store<C> {
     ) -> Result<Arc<Entry<C::Object>>, Error> {
         let cache = &self.inner.cache;
         let key: Arc<str> = key.into();
-        let value = cache.codec.value(&object);
+        let value = cache.codec.seal(&key, &object).map_err(Error::Unavailable)?;
         let offer = cache.offers.offer(key.clone(), value.clone(), object);
         let revision = self.write(Write { key: key.clone(), expected, value: Some(value.clone()) }).await?;
         match offer.settle(revision) {

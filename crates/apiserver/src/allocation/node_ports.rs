@@ -54,7 +54,10 @@ pub(super) async fn change(api: &Api, edit: impl Fn(&mut BTreeSet<u16>) -> bool)
             None => api.store.create(&key, encode(api, &taken)).await,
         };
         match written.map_err(Failure::from) {
-            Err(Failure::Stale) => tokio::task::yield_now().await,
+            Err(Failure::Stale) => match storage::unreadable(&api.store, &key) {
+                Some(status) => return Err(Failure::Final(status)),
+                None => tokio::task::yield_now().await,
+            },
             done => return done.map(drop),
         }
     }

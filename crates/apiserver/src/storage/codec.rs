@@ -4,47 +4,51 @@ use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use skiff_kinds::Kind;
+use skiff_meta::GroupResource;
 use skiff_schema::protobuf::{self, Envelope};
+use skiff_store::Codec;
 use skiff_value::Value;
 
-use super::Stored;
+use super::{Stored, legacy};
+use crate::encryption::{Encryption, Opened};
 use crate::registry::Registry;
 
 /// Allocation bitmaps, which are stored but not served.
 pub(crate) const RANGES: &str = "ranges/";
 
 /// The decoders' own messages could quote a Secret.
-const DAMAGED: &str = "it is neither JSON nor Kubernetes protobuf of its kind; it may be encrypted";
+const DAMAGED: &str = "it is neither JSON nor Kubernetes protobuf of its kind";
 
 pub(crate) fn range_kind() -> &'static Kind {
     static KIND: LazyLock<Kind> = LazyLock::new(|| Kind::builtin("v1", "RangeAllocation"));
     &KIND
 }
 
-pub(crate) struct ObjectCodec(pub(crate) Arc<Registry>);
+pub(crate) struct ObjectCodec {
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) encryption: Encryption,
+}
 
-impl skiff_store::Codec for ObjectCodec {
-    type Object = Stored;
-
-    fn collection<'k>(&self, key: &'k str) -> Option<&'k str> {
-        let mut prefixes = key.match_indices('/').map(|(slash, _)| &key[..=slash]);
-        let first = prefixes.next()?;
-        if first == RANGES || self.0.stored_in(first).is_some() {
-            return Some(first);
+impl ObjectCodec {
+    /// Whose encryption providers apply to `key`.
+    fn resource<'a>(&'a self, key: &'a str) -> GroupResource<'a> {
+        let collection = self.collection(key).unwrap_or_default();
+        match (self.registry.stored_in(collection), collection.trim_end_matches('/').split_once('/')) {
+            (Some(served), _) => served.qualified(),
+            (None, Some((group, plural))) => GroupResource(group, plural),
+            (None, None) => GroupResource("", ""),
         }
-        // Custom objects lie under their group, which has a dot. They are cached before their definition is seen.
-        prefixes.next().filter(|second| first.contains('.') || self.0.stored_in(second).is_some())
     }
 
-    fn decode(&self, key: &str, value: Bytes) -> Result<Stored, String> {
+    fn decode_plain(&self, key: &str, value: &[u8]) -> Result<Stored, String> {
         let collection = self.collection(key).unwrap_or_default();
         if collection == RANGES {
-            return read(&value, |_| Some(range_kind())).map(|range| Stored::new(&range, range_kind(), &[]));
+            return read(value, |_| Some(range_kind())).map(|range| Stored::new(&range, range_kind(), &[]));
         }
-        let served = self.0.stored_in(collection);
+        let served = self.registry.stored_in(collection);
         let object = match served {
-            Some(served) => read(&value, |api_version| served.family.version(api_version).map(|other| &other.kind))?,
-            None => read_custom(&value)?,
+            Some(served) => read(value, |api_version| served.family.version(api_version).map(|other| &other.kind))?,
+            None => read_custom(value)?,
         };
         if object["metadata"]["name"].as_str().is_none() {
             return Err("it has no metadata.name".into());
@@ -55,17 +59,49 @@ impl skiff_store::Codec for ObjectCodec {
         })
     }
 
+    fn skim(&self, key: &str, value: &Bytes) -> Option<Stored> {
+        match self.registry.stored_in(self.collection(key).filter(|name| *name != RANGES)?) {
+            Some(served) => Stored::restore(value, Some(&served.kind.ty), &served.selectable),
+            None => Stored::restore(value, None, &[]),
+        }
+    }
+
+    /// Decrypts `value`, and decodes it unless `shortcut` knows a quicker way.
+    fn open(&self, key: &str, value: Bytes, shortcut: impl Fn(&Bytes) -> Option<Stored>) -> Result<Stored, String> {
+        let Opened { plain, is_stale } = self.encryption.open(|| self.resource(key), key, value)?;
+        let mut stored = shortcut(&plain).map_or_else(|| self.decode_plain(key, &plain), Ok)?;
+        stored.is_stale = is_stale;
+        Ok(stored)
+    }
+}
+
+impl Codec for ObjectCodec {
+    type Object = Stored;
+
+    fn collection<'k>(&self, key: &'k str) -> Option<&'k str> {
+        let mut prefixes = key.match_indices('/').map(|(slash, _)| &key[..=slash]);
+        let first = prefixes.next()?;
+        if first == RANGES || self.registry.stored_in(first).is_some() {
+            return Some(first);
+        }
+        // Custom objects lie under their group, which has a dot. They are cached before their definition is seen.
+        prefixes.next().filter(|second| first.contains('.') || self.registry.stored_in(second).is_some())
+    }
+
+    fn decode(&self, key: &str, value: Bytes) -> Result<Stored, String> {
+        self.open(key, value, |_| None)
+    }
+
     fn restore(&self, key: &str, value: Bytes) -> Result<Stored, String> {
-        let restored = match self.collection(key).filter(|name| *name != RANGES).map(|name| self.0.stored_in(name)) {
-            Some(Some(served)) => Stored::restore(&value, Some(&served.kind.ty), &served.selectable),
-            Some(None) => Stored::restore(&value, None, &[]),
-            None => None,
-        };
-        restored.map_or_else(|| self.decode(key, value), Ok)
+        self.open(key, value, |plain| self.skim(key, plain))
     }
 
     fn value(&self, object: &Stored) -> Bytes {
         object.value().clone()
+    }
+
+    fn seal(&self, key: &str, object: &Stored) -> Result<Bytes, String> {
+        self.encryption.seal(|| self.resource(key), key, object.value())
     }
 
     fn terms<'o>(&self, object: &'o Stored) -> &'o [u64] {
@@ -77,11 +113,12 @@ fn read<'k>(bytes: &[u8], kind_in: impl Fn(&str) -> Option<&'k Kind>) -> Result<
     let kind = |api_version: &str| kind_in(api_version).ok_or(format!("version {api_version:?} is not served"));
     let mut object = if bytes.starts_with(protobuf::MAGIC) {
         let envelope = Envelope::open(bytes).map_err(|_| DAMAGED)?;
-        let ty = &kind(&envelope.api_version)?.ty;
+        let ty = &kind(legacy::wire_version(&envelope.api_version))?.ty;
         envelope.decode(ty).map_err(|_| DAMAGED)?
     } else {
         serde_json::from_slice(bytes).map_err(|_| DAMAGED)?
     };
+    legacy::upgrade(&mut object);
     let ty = &kind(object["apiVersion"].as_str().unwrap_or_default())?.ty;
     skiff_schema::canonicalize(&mut object, ty).map_err(|_| DAMAGED)?;
     // Kubernetes leaves some defaults to the reader.

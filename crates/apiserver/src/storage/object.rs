@@ -26,7 +26,9 @@ pub(crate) struct Stored {
     /// The selectable fields' values, then each label's key and value, back to back.
     texts: Box<str>,
     ends: Box<[u32]>,
-    field_count: usize,
+    field_count: u32,
+    /// Whether it is stored under an encryption key or provider that no longer writes.
+    pub(crate) is_stale: bool,
     terms: Box<[u64]>,
     protobuf: OnceLock<(Box<[u8]>, usize)>,
     parsed: OnceLock<Arc<Value>>,
@@ -70,9 +72,11 @@ impl Stored {
         let (ty, mut encoded) = (builtin.unwrap_or_else(|| Kind::custom_wire_type()), Vec::with_capacity(8192));
         let seams = json::write_unversioned(object, ty, &mut encoded);
         let mut stored = Self::index(Bytes::copy_from_slice(&encoded), seams, object, builtin, selectable);
+        // The bitmap of node ports has no name, and is always decoded in full.
         debug_assert!(
-            Self::restore(&stored.json, builtin, selectable)
-                .is_none_or(|again| (again.seams, &again.texts) == (seams, &stored.texts)),
+            object["metadata"]["name"].is_null()
+                || Self::restore(&stored.json, builtin, selectable)
+                    .is_none_or(|again| (again.seams, &again.texts) == (seams, &stored.texts)),
             "a restart would index this object differently"
         );
         if encoded.len() > LARGEST_JSON && builtin.is_some() {
@@ -113,7 +117,8 @@ impl Stored {
             compact: None,
             texts: texts.as_str().into(),
             ends: ends.as_slice().into(),
-            field_count: selectable.len(),
+            field_count: selectable.len() as u32,
+            is_stale: false,
             terms: terms.into(),
             protobuf: OnceLock::new(),
             parsed: OnceLock::new(),
@@ -149,7 +154,7 @@ impl Stored {
     }
 
     pub(crate) fn label(&self, key: &str) -> Option<&str> {
-        let mut keys = (self.field_count..self.ends.len()).step_by(2);
+        let mut keys = (self.field_count as usize..self.ends.len()).step_by(2);
         keys.find(|number| self.field(*number) == key).map(|number| self.field(number + 1))
     }
 

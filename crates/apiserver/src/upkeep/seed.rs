@@ -6,6 +6,7 @@ use skiff_value::Value;
 use crate::api::Api;
 use crate::notes::Notes;
 use crate::registry::Served;
+use crate::storage;
 use crate::verbs::{self, Call, Change};
 
 pub(super) struct Seed {
@@ -71,6 +72,10 @@ async fn plant(api: &Api, seed: &Seed) -> Result<(), Status> {
     let mut wanted = seed.object.clone();
     served.kind.settle(&mut wanted).map_err(Status::internal)?;
 
+    if let Some(status) = storage::unreadable(&api.store, &served.key(namespace, name)) {
+        // Like anything else that is in a seed's way, it must not stop the server.
+        return Err(Status::conflict(served.qualified(), name, status.message));
+    }
     let Some(entry) = api.store.get(&served.key(namespace, name)) else {
         let created = verbs::create_boxed(&Call::internal(api, served, namespace, "", &notes), &wanted).await;
         // Another apiserver may have been quicker.

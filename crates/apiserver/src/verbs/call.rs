@@ -17,6 +17,7 @@ use crate::api::Api;
 use crate::journal::Admission;
 use crate::notes::Notes;
 use crate::registry::Served;
+use crate::storage;
 use crate::web::route::Verb;
 use crate::web::{Head, media};
 
@@ -153,8 +154,10 @@ impl<'a> Call<'a> {
         self.served.key(self.namespace, self.name)
     }
 
+    /// An object that is stored but cannot be read is not called absent: its dependents would be collected.
     pub(super) fn not_found(&self) -> Status {
-        Status::not_found(self.served.qualified(), self.name)
+        storage::unreadable(&self.api.store, &self.key())
+            .unwrap_or_else(|| Status::not_found(self.served.qualified(), self.name))
     }
 
     /// The kind of what is sent and answered.

@@ -29,7 +29,7 @@ pub(super) async fn create(call: &Call<'_>, decode: impl Fn() -> Result<Value, S
             Err(Failure::Stale) => {}
         }
     }
-    let why = "other requests kept taking the name or address that was chosen, or the stored object cannot be decoded";
+    let why = "other requests kept taking the name or address that was chosen";
     Err(Status::conflict(call.served.qualified(), call.name, why).retry_after(1))
 }
 
@@ -84,10 +84,15 @@ pub(super) async fn insert(call: &Call<'_>, mut object: Value) -> Result<Outcome
             }
             Err(Failure::Final(status))
         }
-        None if call.options.dry_run => Ok(Outcome::Unwritten(Answer::Value(served.rehearse(api, object).await?))),
+        None if call.options.dry_run => match storage::unreadable(&api.store, &key) {
+            Some(status) => Err(Failure::Final(status)),
+            None => Ok(Outcome::Unwritten(Answer::Value(served.rehearse(api, object).await?))),
+        },
         None => {
             let stored = served.store_form(api, object).await?;
-            let entry = commit::store(call, &key, None, stored, reservation).await?;
+            let entry = commit::store(call, &key, None, stored, reservation).await;
+            let entry =
+                entry.map_err(|failure| storage::unreadable(&api.store, &key).map_or(failure, Failure::Final))?;
             // Its definition's clean-up may have looked before this write, and would leave the object behind.
             if api.extensions.is_withdrawn(served) && api.store.delete(&key, entry.revision).await.is_ok() {
                 return Err(Failure::Final(terminating(call, &storage::parse(&entry))));

@@ -13,7 +13,7 @@ use super::Call;
 use super::call::invalid_options;
 use super::selection::{Selection, check_match, resource_version};
 use crate::present::{Answer, ListMeta, Presenter};
-use crate::storage::{Entry, store_failure};
+use crate::storage::{Entry, any_unreadable, store_failure};
 use crate::web::Head;
 use crate::web::reply::Response;
 
@@ -82,6 +82,10 @@ pub(super) async fn page(
     } else {
         call.served.key(call.namespace, "")
     };
+    // With a selector, the user may be allowed to see only some of the names.
+    if selection.selects_all() && !matches!(selection.scope.within, Within::Key(_)) {
+        call.notes.warn(any_unreadable(&call.api.store, &prefix).map(|why| format!("the list is incomplete: {why}")));
+    }
     let from = token.as_ref().map(|token| [&*prefix, &token.start].concat());
     let count_remaining =
         limit.is_some() && selection.selects_all() && !matches!(selection.scope.within, Within::Key(_));

@@ -96,7 +96,7 @@ pub(crate) enum Store {
 /// A store, and the files that its apiservers share.
 pub(crate) struct Site {
     pub(crate) folder: TempDir,
-    store_flag: String,
+    pub(crate) store_flag: String,
     _etcd: Option<Child>,
 }
 
@@ -155,33 +155,45 @@ impl Site {
 
     /// Kubernetes' own apiserver on this site's etcd, and its controller manager and scheduler. No node is ever judged.
     pub(crate) async fn kubernetes(&self) -> (Apiserver, [Child; 2]) {
+        let apiserver = self.kube_apiserver("--disable-admission-plugins=TaintNodesByCondition").await;
+        self.kubeconfig(&apiserver);
+        let flags =
+            "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=1000";
+        let controllers = format!("{flags} --controllers=*,-nodelifecycle --root-ca-file=apiserver.crt");
+        (apiserver, [self.spawn("kube-controller-manager", &controllers), self.spawn("kube-scheduler", flags)])
+    }
+
+    /// Kubernetes' own apiserver alone.
+    pub(crate) async fn kube_apiserver(&self, more_flags: &str) -> Apiserver {
         let key = rcgen::KeyPair::generate().unwrap();
         std::fs::write(self.folder.path().join("tokens.key"), key.serialize_pem()).unwrap();
         std::fs::write(self.folder.path().join("tokens.pub"), key.public_key_pem()).unwrap();
-        let spawn = |program: &str, flags: &str| {
-            let mut command = Command::new(program);
-            command.args(flags.split_whitespace()).current_dir(&self.folder).stderr(Stdio::null()).kill_on_drop(true);
-            command.spawn().unwrap_or_else(|_| panic!("{program} must be on PATH; `make test` sees to it"))
-        };
         let port = free_port();
         let flags = format!(
             "{} --secure-port={port} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --cert-dir=. \
              --endpoint-reconciler-type=none --token-auth-file=tokens.csv --authorization-mode=RBAC \
              --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=127.96.0.0/16 \
              --service-account-key-file=tokens.pub --service-account-signing-key-file=tokens.key \
-             --disable-admission-plugins=TaintNodesByCondition",
+             {more_flags}",
             self.store_flag
         );
         let url = format!("https://127.0.0.1:{port}");
         let apiserver =
-            Apiserver { admin: Client::new(&url, Some("admin")), process: spawn("kube-apiserver", &flags), url };
+            Apiserver { admin: Client::new(&url, Some("admin")), process: self.spawn("kube-apiserver", &flags), url };
         let ready = || http::Request::get("/readyz").body(Vec::new()).unwrap();
         eventually(async || apiserver.admin.0.request_text(ready()).await.map_err(|error| error.to_string())).await;
-        self.kubeconfig(&apiserver);
-        let flags =
-            "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=1000";
-        let controllers = format!("{flags} --controllers=*,-nodelifecycle --root-ca-file=apiserver.crt");
-        (apiserver, [spawn("kube-controller-manager", &controllers), spawn("kube-scheduler", flags)])
+        apiserver
+    }
+
+    fn spawn(&self, program: &str, flags: &str) -> Child {
+        let mut command = Command::new(program);
+        command.args(flags.split_whitespace()).current_dir(&self.folder).stderr(Stdio::null()).kill_on_drop(true);
+        command.spawn().unwrap_or_else(|_| panic!("{program} must be on PATH; `make test` sees to it"))
+    }
+
+    /// Straight to this site's etcd.
+    pub(crate) async fn etcd(&self) -> etcd_client::Client {
+        etcd_client::Client::connect([self.store_flag.strip_prefix("--etcd-servers=").unwrap()], None).await.unwrap()
     }
 
     /// An administrator's kubeconfig.

@@ -12,11 +12,12 @@ mod snapshot;
 mod watch;
 mod watcher;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use self::collection::{Collection, Update};
 use self::offers::Offers;
@@ -32,6 +33,8 @@ pub(crate) struct Cache<O> {
     pub(crate) codec: SharedCodec<O>,
     pub(crate) progress: Arc<Progress>,
     pub(crate) offers: Offers<O>,
+    /// The keys whose values cannot be decoded, and why not.
+    pub(crate) unreadable: Mutex<BTreeMap<Arc<str>, String>>,
     collections: RwLock<Collections<O>>,
 }
 
@@ -44,7 +47,7 @@ struct Collections<O> {
 impl<O: Send + Sync + 'static> Cache<O> {
     pub(crate) fn new(codec: SharedCodec<O>) -> Self {
         let collections = RwLock::new(Collections { by_name: HashMap::default(), loaded_at: 0 });
-        Self { codec, progress: Arc::default(), offers: Offers::new(), collections }
+        Self { codec, progress: Arc::default(), offers: Offers::new(), unreadable: Mutex::default(), collections }
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<Arc<Entry<O>>> {
@@ -78,6 +81,7 @@ impl<O: Send + Sync + 'static> Cache<O> {
             Ok(object) => Some(Arc::new(Entry { key: key.clone(), revision, object })),
             Err(cause) => {
                 tracing::error!(%key, revision, %cause, "skipping a stored value that cannot be decoded");
+                self.unreadable.lock().insert(key.clone(), cause);
                 None
             }
         }
@@ -86,6 +90,7 @@ impl<O: Send + Sync + 'static> Cache<O> {
 
 impl<O: Send + Sync + 'static> Feed for Cache<O> {
     fn load(&self, writers: Writers) -> Box<dyn Load + '_> {
+        self.unreadable.lock().clear();
         Box::new(Snapshot::new(self, writers))
     }
 
@@ -94,10 +99,9 @@ impl<O: Send + Sync + 'static> Feed for Cache<O> {
         let mut shares: HashMap<&str, Vec<Update<O>>> = HashMap::default();
         for Record { key, revision, value } in &records {
             let Some(name) = self.codec.collection(key) else { continue };
-            let new = value.as_ref().and_then(|value| {
-                self.offers
-                    .take(key, value, *revision)
-                    .or_else(|| self.decode(key, *revision, value.clone(), Writers::Anybody))
+            let new = value.as_ref().and_then(|value| self.offers.take(key, value, *revision)).or_else(|| {
+                self.unreadable.lock().remove(key);
+                self.decode(key, *revision, value.clone()?, Writers::Anybody)
             });
             shares.entry(name).or_default().push(Update { key, revision: *revision, new });
         }

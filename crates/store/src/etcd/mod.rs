@@ -45,6 +45,16 @@ pub struct EtcdConfig {
     pub compaction_interval: Duration,
 }
 
+impl EtcdConfig {
+    /// What stands before the store's keys in etcd: the prefix, with a slash at each end.
+    pub fn key_prefix(&self) -> String {
+        match self.prefix.trim_matches('/') {
+            "" => "/".to_owned(),
+            inner => format!("/{inner}/"),
+        }
+    }
+}
+
 type BarrierReply = oneshot::Sender<Result<Revision, Error>>;
 
 pub(crate) struct Etcd {
@@ -58,10 +68,7 @@ pub(crate) struct Etcd {
 
 impl Etcd {
     pub(crate) async fn open(config: EtcdConfig, feed: Arc<dyn Feed>) -> Result<Self, OpenError> {
-        let prefix = match config.prefix.trim_matches('/') {
-            "" => "/".to_owned(),
-            inner => format!("/{inner}/"),
-        };
+        let prefix = config.key_prefix();
         let (mut follower, links) = Follower::new(connect::endpoints(&config).await?, prefix.clone(), feed);
         let session = follower.connect().await.map_err(OpenError::Unreachable)?;
         let (barriers, queue) = mpsc::channel(BARRIER_QUEUE);

@@ -183,6 +183,26 @@ async fn servers_take_turns_to_compact() {
 }
 
 #[tokio::test]
+async fn etcd_stops_growing_under_churn() {
+    let server = EtcdServer::start().await;
+    let mut etcd = server.client().await;
+    let compaction_interval = Duration::from_millis(50);
+    let store = open(Backend::Etcd(EtcdConfig { compaction_interval, ..config(&[&server.address]) })).await;
+    let padding = "x".repeat(50_000);
+    for round in 0..20 {
+        let churn = async |number| {
+            let key = format!("pods/{round}-{number}");
+            store.delete(&key, create(&store, &key, &padding).await).await.unwrap();
+        };
+        futures::future::join_all((0..20).map(churn)).await;
+        let old = GetOptions::new().with_revision(store.revision().cast_signed());
+        until(async || etcd.get("any", Some(old.clone())).await.is_err()).await;
+    }
+    let size = etcd.status().await.unwrap().db_size();
+    assert!(size < 10 << 20, "{size} bytes after 20 MB have come and gone, one at a time");
+}
+
+#[tokio::test]
 async fn bad_endpoints_are_named() {
     let dead = free_address();
     let cases = [
