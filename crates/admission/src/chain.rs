@@ -81,15 +81,7 @@ impl Chain {
     /// A chain that knows no webhooks yet.
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
         let is_missing = |name: &str| MISSING_OPTIONS.contains(&name);
-        let is_built = |name: &str| {
-            let mut built = plugins::ALL.iter().map(|plugin| plugin.name).chain([
-                POLICIES,
-                MUTATING_WEBHOOKS,
-                VALIDATING_WEBHOOKS,
-                quota::NAME,
-            ]);
-            built.any(|built| built == name) || INERT.contains(&name)
-        };
+        let is_built = |name: &str| built().any(|built| built == name) || INERT.contains(&name);
         if let Some(name) =
             config.enable.iter().chain(&config.disable).find(|name| !is_built(name) && !is_missing(name))
         {
@@ -202,7 +194,17 @@ impl Chain {
     }
 }
 
+fn built() -> impl Iterator<Item = &'static str> {
+    plugins::ALL.iter().map(|plugin| plugin.name).chain([POLICIES, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, quota::NAME])
+}
+
 impl Config {
+    /// Runs these plugins, and no others.
+    pub fn choose_only(&mut self, names: Vec<String>) {
+        self.disable = built().map(String::from).filter(|name| !names.contains(name)).collect();
+        self.enable = names;
+    }
+
     fn disables(&self, plugin: &str) -> bool {
         self.disable.iter().any(|name| name == plugin)
     }

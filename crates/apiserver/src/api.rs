@@ -34,6 +34,7 @@ pub(crate) struct Api {
     pub(crate) key_set_url: String,
     pub(crate) audit: Option<Arc<crate::audit::Log>>,
     pub(crate) journal: Option<crate::journal::Journal>,
+    pub(crate) faults: Option<Arc<crate::faults::Faults>>,
     /// By `NAMESPACE/NAME`.
     pub(crate) service_routes: BTreeMap<String, (String, u16)>,
     pub(crate) kubelets: crate::kubelets::Kubelets,

@@ -49,6 +49,8 @@ pub struct Config {
     pub audit: Option<AuditConfig>,
     /// Whether the latest writes are kept in memory, for `skiff trace`.
     pub journal: bool,
+    /// Whether administrators may inject faults.
+    pub enable_faults: bool,
     /// The host and port that calls to a Service go to, by its `NAMESPACE/NAME`.
     pub service_routes: BTreeMap<String, (String, u16)>,
     /// The authorizers, in the order in which they are asked.
@@ -155,6 +157,7 @@ impl Config {
             token_webhook: None,
             audit: None,
             journal: false,
+            enable_faults: false,
             service_routes: BTreeMap::new(),
             authorization: vec![Mode::Node, Mode::Rbac],
             admission: skiff_admission::Config::default(),

@@ -7,6 +7,7 @@ mod config;
 mod conversion;
 mod encryption;
 mod extensions;
+mod faults;
 mod flow;
 mod journal;
 mod kubelets;
@@ -24,6 +25,8 @@ mod verbs;
 mod web;
 
 pub use config::{AuditConfig, Config, FlowConfig, KubeletConfig, ServiceAccountConfig};
+pub use faults::{Effect, Fault};
+pub use paths::is_builtin;
 pub use server::{Server, StartError};
 pub use skiff_admission::Config as AdmissionConfig;
 pub use skiff_auth::{FrontProxyConfig, Mode as AuthorizationMode, OidcConfig, WebhookConfig};

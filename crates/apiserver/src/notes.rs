@@ -1,5 +1,6 @@
 //! What the steps of a request have to say besides its answer: warnings for the client, and facts for the audit log, the journal and the metrics.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,6 +14,7 @@ pub(crate) struct Notes {
     record: Mutex<Option<Box<Record>>>,
     pub(crate) draft: Option<Mutex<Draft>>,
     pub(crate) in_webhooks: Mutex<Duration>,
+    loses_reply: AtomicBool,
 }
 
 impl Notes {
@@ -36,6 +38,15 @@ impl Notes {
         if let Some(draft) = &self.draft {
             add(&mut draft.lock());
         }
+    }
+
+    /// The client is to get no answer.
+    pub(crate) fn lose_reply(&self) {
+        self.loses_reply.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn loses_reply(&self) -> bool {
+        self.loses_reply.load(Ordering::Relaxed)
     }
 
     pub(crate) fn into_parts(self) -> (Vec<String>, Option<Box<Record>>) {

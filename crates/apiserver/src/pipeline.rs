@@ -12,6 +12,7 @@ use skiff_meta::Status;
 
 use crate::api::Api;
 use crate::extensions::{self, Location};
+use crate::faults::{self, Fault};
 use crate::flow::Pass;
 use crate::journal::{self, Draft};
 use crate::kubelets::metrics;
@@ -60,6 +61,9 @@ pub(crate) async fn serve(api: Arc<Api>, peer: Arc<Peer>, request: Request<Incom
     if let Some(journal) = &api.journal {
         journal.close(notes.draft.take(), &head, &mut response, failure.as_ref());
     }
+    if notes.loses_reply() {
+        response.extensions_mut().insert(skiff_serving::HangUp);
+    }
     let (warnings, record) = notes.into_parts();
     if let Some(record) = record {
         response = Box::pin(record.finish(response, failure.as_ref())).await;
@@ -101,12 +105,22 @@ async fn handle(
         notes.audit(|record| record.impersonated(&user));
         notes.journal(|draft| draft.impersonates(&caller, &user));
     }
+    // Ahead of the queues, which delayed requests may have filled.
+    if let Some(faults) = api.faults.as_ref().filter(|_| head.path == Fault::PATH) {
+        return Box::pin(faults::serve(api, faults, &user, head, body)).await;
+    }
     api.flow.admit(&question.asked_by(&user), api.request_timeout / 4, pass).await?;
     authorize(api, &question.asked_by(&user), &question.selectors, notes).await?;
     if let Some(journal) = api.journal.as_ref().filter(|_| head.path == journal::PATH) {
         return Box::pin(journal::serve(api, journal, &user, head)).await;
     }
     let extension = if builtin.is_none() { Box::pin(extensions::locate(api, head, route)).await } else { None };
+    // A create that is served here meets the faults later, once its name has been read.
+    if let (Some(faults), Some(route)) = (&api.faults, route)
+        && (route.verb != Verb::Create || !route.name.is_empty() || matches!(extension, Some(Location::Remote(_))))
+    {
+        Box::pin(faults.strike(faults::Request::new(&user, head, route), notes)).await?;
+    }
     let served = match &extension {
         Some(Location::Remote(remote)) => return Box::pin(extensions::proxy(api, remote, &user, head, body)).await,
         Some(Location::Custom(served)) => Some(served),

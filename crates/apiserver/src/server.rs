@@ -128,6 +128,7 @@ impl Server {
             authorizer,
             audit,
             journal: config.journal.then(crate::journal::Journal::new),
+            faults: config.enable_faults.then(Arc::default),
             key_set_url: key_set_url.unwrap_or_else(|| format!("https://{advertised}/openid/v1/jwks")),
             service_routes: config.service_routes.clone(),
             kubelets,

@@ -52,6 +52,18 @@ pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
 }
 
+impl Purpose {
+    /// The stem of its files, and whom its certificate names.
+    fn names(self) -> (&'static str, Identity) {
+        let (stem, name) = match self {
+            Self::Cluster => ("ca", "skiff-ca"),
+            Self::Etcd => ("etcd-ca", "skiff-etcd-ca"),
+            Self::FrontProxy => ("front-proxy-ca", "skiff-front-proxy-ca"),
+        };
+        (stem, Identity::client(name, None))
+    }
+}
+
 impl Validity {
     const AUTHORITY: Self = Self { lifetime: YEAR.saturating_mul(20), renew_before: YEAR.saturating_mul(10) };
     /// For what nothing renews. An authority that was just loaded outlasts it.
@@ -76,12 +88,8 @@ impl Validity {
 impl Authority {
     /// Reads it from `folder`. It is made if it is missing, and renewed in the second half of its twenty years.
     pub fn load_or_create(folder: &Folder, purpose: Purpose) -> Result<Self, Error> {
-        let (stem, name) = match purpose {
-            Purpose::Cluster => ("ca", "skiff-ca"),
-            Purpose::Etcd => ("etcd-ca", "skiff-etcd-ca"),
-            Purpose::FrontProxy => ("front-proxy-ca", "skiff-front-proxy-ca"),
-        };
-        let (file, identity) = (format!("{stem}.crt"), Identity::client(name, None));
+        let (stem, identity) = purpose.names();
+        let file = format!("{stem}.crt");
         let damaged = |why| Error::Damaged(folder.path().join(&file), why);
         let stored = folder.read(&file)?;
         if stored.is_some() && folder.read(&format!("{stem}.key"))?.is_none() {
@@ -95,15 +103,16 @@ impl Authority {
         let is_kept = |it: &X509Certificate| Validity::AUTHORITY.holds(it) || !identity.is_named_by(it);
         let certificate = match stored.filter(|pem| passes(pem, is_kept)) {
             Some(pem) => pem,
-            None => {
-                let mut params = Validity::AUTHORITY.start(identity.params()?);
-                params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-                params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-                params.extended_key_usages.clear();
-                params.self_signed(&key)?.pem()
-            }
+            None => self_signed(&identity, &key)?,
         };
         folder.write(&file, &certificate)?;
+        Ok(Self { issuer: Issuer::from_ca_cert_pem(&certificate, key)?, certificate })
+    }
+
+    /// A new one, which is kept nowhere.
+    pub fn create(purpose: Purpose) -> Result<Self, Error> {
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+        let certificate = self_signed(&purpose.names().1, &key)?;
         Ok(Self { issuer: Issuer::from_ca_cert_pem(&certificate, key)?, certificate })
     }
 
@@ -177,11 +186,24 @@ pub fn token_key(folder: &Folder) -> Result<String, Error> {
     Ok(stored_key(folder, "service-account")?.serialize_pem())
 }
 
+/// A key in PEM, which is kept nowhere.
+pub fn new_key() -> Result<String, Error> {
+    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?.serialize_pem())
+}
+
+fn self_signed(identity: &Identity, key: &KeyPair) -> Result<String, Error> {
+    let mut params = Validity::AUTHORITY.start(identity.params()?);
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+    params.extended_key_usages.clear();
+    Ok(params.self_signed(key)?.pem())
+}
+
 fn stored_key(folder: &Folder, stem: &str) -> Result<KeyPair, Error> {
     let file = format!("{stem}.key");
     let pem = match folder.read(&file)? {
         Some(pem) => pem,
-        None => KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?.serialize_pem(),
+        None => new_key()?,
     };
     KeyPair::from_pem(&pem)
         .map_err(|_| Error::Damaged(folder.path().join(&file), "it is not a PKCS #8 key in PEM"))

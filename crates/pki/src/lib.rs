@@ -7,7 +7,7 @@ mod identity;
 
 use std::path::PathBuf;
 
-pub use crate::authority::{Authority, Credential, Purpose, Validity, token_key};
+pub use crate::authority::{Authority, Credential, Purpose, Validity, new_key, token_key};
 pub use crate::deployment::Deployment;
 pub use crate::folder::{Folder, Owner};
 pub use crate::identity::Identity;

@@ -1,6 +1,5 @@
 //! Speaks HTTP/1.1 or HTTP/2 on one connection, within limits.
 
-use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
@@ -32,6 +31,15 @@ const MAX_HEADERS: usize = 1000;
 /// What waits for a client that does not read, besides one piece of the answer.
 const STREAM_BUFFER_BYTES: usize = 64 * 1024;
 
+/// Among a response's extensions, it resets the stream, or closes an HTTP/1.1 connection, in place of an answer.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the server hung up")]
+pub struct HangUp;
+
+fn unless_hung_up<B>(response: Response<B>) -> Result<Response<B>, HangUp> {
+    if response.extensions().get::<HangUp>().is_some() { Err(HangUp) } else { Ok(response) }
+}
+
 pub(crate) async fn serve_http1<F, B>(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     answer: impl Fn(Request<Incoming>) -> F,
@@ -43,7 +51,7 @@ pub(crate) async fn serve_http1<F, B>(
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
     builder.max_buf_size(MAX_HEAD_BYTES).max_headers(MAX_HEADERS);
-    let service = service_fn(move |request| answer(request).map(Ok::<_, Infallible>));
+    let service = service_fn(move |request| answer(request).map(unless_hung_up));
     let mut served = pin!(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
     tokio::select! {
         _ = served.as_mut() => return,
@@ -64,7 +72,7 @@ pub(crate) async fn serve_http2<F, B>(
     let executor = streams.clone();
     let service = service_fn(move |request: Request<Incoming>| {
         executor.announce(request.method() == Method::GET);
-        answer(request).map(Ok::<_, Infallible>)
+        answer(request).map(unless_hung_up)
     });
     let mut builder = http2::Builder::new(streams.clone());
     builder.max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEAD_BYTES as u32);

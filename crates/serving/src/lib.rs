@@ -5,6 +5,7 @@ mod connection;
 mod listener;
 mod tls;
 
+pub use connection::HangUp;
 pub use listener::{Listener, Stop};
 pub use tls::{Certificate, KeyPair};
 

@@ -34,12 +34,13 @@ pub(crate) struct Flags {
 }
 
 pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result<()> {
-    let mut options = Options::new(flags.data_dir);
+    let mut options = Options::default();
     (options.port, options.service_routes) = (flags.port, flags.routes.into_map());
     (options.nodes, options.profile) = flags.simulation.load()?;
     options.journal = flags.journal != Some(false);
     options.bind_address = flags.bind_address;
-    options.real_node = flags.real_node.into_node(&options.data_dir.join("kubelet"));
+    options.real_node = flags.real_node.into_node(&flags.data_dir.join("kubelet"));
+    options.data_dir = Some(flags.data_dir);
     options.controllers = flags.choice.controllers;
     let Some(started) = stop.run_until_cancelled(Cluster::start(options)).await else { return Ok(()) };
     let mut cluster = started?;

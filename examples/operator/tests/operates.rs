@@ -9,7 +9,7 @@ use tokio::process::Command;
 #[tokio::test(flavor = "multi_thread")]
 async fn a_website_gets_pods_and_a_status_and_leaves_nothing_behind() {
     let folder = tempfile::TempDir::new().unwrap();
-    let cluster = Cluster::start(Options::new(folder.path())).await.unwrap();
+    let cluster = Cluster::start(Options::default()).await.unwrap();
     let command = |program: &str| {
         let mut command = Command::new(program);
         command.env("KUBECONFIG", cluster.kubeconfig()).env("HOME", folder.path()).kill_on_drop(true);

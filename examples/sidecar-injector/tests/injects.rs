@@ -16,7 +16,7 @@ async fn only_labelled_pods_get_the_sidecar() {
 
     let folder = tempfile::TempDir::new().unwrap();
     std::fs::write(folder.path().join("webhook.json"), configuration).unwrap();
-    let mut options = Options::new(folder.path());
+    let mut options = Options::default();
     let port = advice.rsplit(':').next().unwrap().parse().unwrap();
     options.service_routes.insert("default/sidecar-injector".into(), ("127.0.0.1".into(), port));
     let cluster = Cluster::start(options).await.unwrap();

@@ -39,7 +39,8 @@ pub(crate) const GROUPS: &[Group] = &[
     ("flowcontrol.apiserver.k8s.io", 16100, &[("v1", 21)]),
 ];
 
-pub(crate) fn is_builtin(group: &str, version: &str) -> bool {
+/// Whether every apiserver serves this version of a group. The core group is `""`.
+pub fn is_builtin(group: &str, version: &str) -> bool {
     GROUPS.iter().any(|known| known.0 == group && known.2.iter().any(|known| known.0 == version))
 }
 

@@ -9,7 +9,8 @@ mod openapi;
 use std::sync::Arc;
 
 pub(crate) use aggregated::Cached as CachedDiscovery;
-pub(crate) use catalog::{GROUPS, is_builtin};
+pub(crate) use catalog::GROUPS;
+pub use catalog::is_builtin;
 use http::Method;
 use skiff_meta::Status;
 use skiff_value::{Value, json};

@@ -50,6 +50,12 @@ impl Document {
         Ok(object)
     }
 
+    /// Empty if it has none, or cannot be read.
+    pub(super) fn name(&self, call: &Call) -> String {
+        let object = self.parse(&call.body_kind().ty, &mut Findings::default());
+        object.ok().and_then(|object| object["metadata"]["name"].as_str().map(Into::into)).unwrap_or_default()
+    }
+
     pub(super) fn parse(&self, ty: &Type, findings: &mut Findings) -> Result<Value, DecodeError> {
         match self.encoding {
             Encoding::Json | Encoding::Pretty => json::parse(&self.bytes, findings),

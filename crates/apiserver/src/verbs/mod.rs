@@ -32,6 +32,7 @@ pub(crate) use update::{Change, update};
 use self::body::Document;
 use self::call::WriteOptions;
 use crate::api::Api;
+use crate::faults;
 use crate::notes::Notes;
 use crate::present::Presenter;
 use crate::registry::Served;
@@ -61,19 +62,28 @@ pub(crate) async fn dispatch(
         Verb::Get => presenter.answer(api, 200, read::get(&call, head).await?, call.body_kind()).await,
         // Boxed, so that a get does not carry the far larger state of these.
         Verb::List => Box::pin(read::list(&call, head, presenter)).await,
-        Verb::Watch => Box::pin(watch::watch(api, &call, head, presenter)).await,
-        verb => Box::pin(write(call, verb, head, body, presenter)).await,
+        Verb::Watch => {
+            let expose = || Some(Box::new(api.faults.as_ref()?.expose(faults::Request::new(user, head, route))));
+            Box::pin(watch::watch(api, &call, head, presenter, expose)).await
+        }
+        _ => Box::pin(write(call, user, route, head, body, presenter)).await,
     }
 }
 
 async fn write(
     mut call: Call<'_>,
-    verb: Verb,
+    user: &User,
+    route: &Route<'_>,
     head: &Head<'_>,
     body: Incoming,
     presenter: Presenter,
 ) -> Result<Response, Status> {
-    let bytes = read_body(body).await?;
+    let (verb, bytes) = (route.verb, read_body(body).await?);
+    if let Some(faults) = call.api.faults.as_ref().filter(|_| verb == Verb::Create && route.name.is_empty()) {
+        let mut request = faults::Request::new(user, head, route);
+        request.name = Document::read(head, bytes.clone(), call.body_kind().is_custom())?.name(&call);
+        Box::pin(faults.strike(request, call.notes)).await?;
+    }
     if matches!(verb, Verb::Delete | Verb::DeleteCollection) {
         let options = DeleteOptions::read(head, &bytes)?;
         call.options.dry_run = options.dry_run();

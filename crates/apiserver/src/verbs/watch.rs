@@ -15,6 +15,7 @@ use tokio::time::{Instant, Sleep};
 use super::Call;
 use super::selection::{Selection, check_match, resource_version};
 use crate::api::Api;
+use crate::faults::Exposure;
 use crate::measures;
 use crate::present::{EventWriter, Presenter};
 use crate::storage::{Entry, Stored, store_failure};
@@ -30,6 +31,7 @@ pub(super) async fn watch(
     call: &Call<'_>,
     head: &Head<'_>,
     presenter: Presenter,
+    expose: impl FnOnce() -> Option<Box<Exposure>>,
 ) -> Result<Response, Status> {
     let query = &head.query;
     let (asked_for_state, matching) = (query.flag("sendInitialEvents"), query.text("resourceVersionMatch"));
@@ -77,6 +79,7 @@ pub(super) async fn watch(
         _open: open,
         sent,
         pending: presented(api, &writer.presenter, &selection, state).await?,
+        exposure: expose(),
         api: api.clone(),
         selection,
         phase: if with_state && bookmarks { Phase::Initial } else { Phase::Following },
@@ -139,6 +142,7 @@ enum Phase {
 struct Stream {
     _open: Occupant,
     sent: Counter,
+    exposure: Option<Box<Exposure>>,
     api: Arc<Api>,
     selection: Arc<Selection>,
     source: Watch<Stored>,
@@ -189,6 +193,10 @@ impl Stream {
     async fn wait(&mut self) -> Option<Vec<u8>> {
         let batch = tokio::select! {
             biased;
+            error = Exposure::ended(&mut self.exposure) => {
+                self.phase = Phase::Ended;
+                return error.map(|status| self.writer.error(&status));
+            }
             () = &mut self.timer => None,
             batch = self.source.next() => Some(batch),
             // The client comes back and gets the new schema, or hears that the resource is gone.

@@ -1,0 +1,126 @@
+//! Applies manifests, each after those that it depends on.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use http::Request;
+use http::header::CONTENT_TYPE;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::discovery::{Scope, pinned_kind};
+use kube::{Client, Resource};
+use serde_json::Value;
+
+use crate::Error;
+use crate::manifests::Manifest;
+
+const OPTIONS: &str = "fieldManager=skiff&fieldValidation=Strict";
+const PATIENCE: Duration = Duration::from_secs(60);
+const DEFINITION: &str = "CustomResourceDefinition";
+/// Objects lie in these, are of these, or are admitted only once these exist.
+const FIRST: &str = "Namespace CustomResourceDefinition ServiceAccount PriorityClass RuntimeClass StorageClass \
+                     IngressClass LimitRange";
+/// These refuse other objects for as long as the server or the controller behind them is not ready.
+const LAST: &str = "ResourceQuota APIService MutatingWebhookConfiguration ValidatingWebhookConfiguration";
+
+struct Applier {
+    client: Client,
+    /// By `apiVersion` and `kind`.
+    resources: HashMap<[String; 2], (ApiResource, Scope)>,
+}
+
+/// With `has_accounts`, a controller gives each namespace its default ServiceAccount.
+pub(crate) async fn all(client: Client, mut manifests: Vec<Manifest>, has_accounts: bool) -> Result<(), Error> {
+    manifests.sort_by_cached_key(|manifest| {
+        let is_it = |kind| kind == manifest.text("/kind");
+        (LAST.split(' ').any(is_it), FIRST.split(' ').position(is_it).unwrap_or(usize::MAX))
+    });
+    let mut applier = Applier { client, resources: HashMap::new() };
+    for mut manifest in manifests {
+        applier.apply(&mut manifest).await.map_err(|error| manifest.flaw(error))?;
+        let name = manifest.text("/metadata/name");
+        let usable = async {
+            match (manifest.text("/apiVersion"), manifest.text("/kind")) {
+                ("v1", "Namespace") if has_accounts && !name.is_empty() => {
+                    applier.until(&format!("/api/v1/namespaces/{name}/serviceaccounts/default"), |_| Ok(true)).await
+                }
+                ("apiextensions.k8s.io/v1", DEFINITION) => {
+                    let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}");
+                    applier.until(&path, is_established).await
+                }
+                _ => Ok(()),
+            }
+        };
+        let usable = tokio::time::timeout(PATIENCE, usable).await;
+        let late = |_| manifest.flaw(format!("{name} is not usable after {PATIENCE:?}"));
+        usable.map_err(late)?.map_err(|error| manifest.flaw(error))?;
+    }
+    Ok(())
+}
+
+impl Applier {
+    async fn apply(&mut self, manifest: &mut Manifest) -> Result<(), Error> {
+        // What was exported from another cluster would not match here.
+        if let Some(metadata) = manifest.object["metadata"].as_object_mut() {
+            metadata.retain(|field, _| !matches!(field.as_str(), "uid" | "resourceVersion" | "managedFields"));
+        }
+        let (resource, scope) = self.find(["/apiVersion", "/kind"].map(|field| manifest.text(field).into())).await?;
+        let namespace = Some(manifest.text("/metadata/namespace")).filter(|name| !name.is_empty()).unwrap_or("default");
+        let namespace = segment(namespace);
+        let collection = DynamicObject::url_path(resource, (*scope == Scope::Namespaced).then_some(&namespace));
+        let request = match manifest.text("/metadata/name") {
+            "" => Request::post(format!("{collection}?{OPTIONS}")).header(CONTENT_TYPE, "application/json"),
+            name => Request::patch(format!("{collection}/{}?{OPTIONS}&force=true", segment(name)))
+                .header(CONTENT_TYPE, "application/apply-patch+yaml"),
+        };
+        let request = request.body(manifest.object.to_string().into()).map_err(Error::component)?;
+        self.client.request_text(request).await.map(drop).map_err(Error::request)
+    }
+
+    async fn find(&mut self, key: [String; 2]) -> Result<&(ApiResource, Scope), Error> {
+        if !self.resources.contains_key(&key) {
+            let [api_version, kind] = &key;
+            let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+            let unknown = || {
+                Error::Request(format!(
+                    "there is no kind {kind} in {api_version}; check it, or apply its definition too"
+                ))
+            };
+            let (resource, abilities) =
+                match pinned_kind(&self.client, &GroupVersionKind::gvk(group, version, kind)).await {
+                    Ok(found) => found,
+                    Err(kube::Error::Api(status)) if status.code == 404 => return Err(unknown()),
+                    Err(kube::Error::Discovery(_) | kube::Error::HttpError(_)) => return Err(unknown()),
+                    Err(error) => return Err(Error::request(error)),
+                };
+            self.resources.insert(key.clone(), (resource, abilities.scope));
+        }
+        Ok(&self.resources[&key])
+    }
+
+    /// Waits until the object at `path` exists and is ready.
+    async fn until(&self, path: &str, is_ready: fn(&Value) -> Result<bool, Error>) -> Result<(), Error> {
+        loop {
+            let request = Request::get(path).body(Vec::new()).map_err(Error::component)?;
+            match self.client.request(request).await {
+                Ok(object) if is_ready(&object)? => return Ok(()),
+                Err(kube::Error::Api(status)) if status.code == 404 => {}
+                Err(error) => return Err(Error::request(error)),
+                Ok(_) => {}
+            }
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    }
+}
+
+fn is_established(definition: &Value) -> Result<bool, Error> {
+    let conditions = || definition["status"]["conditions"].as_array().into_iter().flatten();
+    let find = |name: &str, status: &str| conditions().find(|it| it["type"] == name && it["status"] == status);
+    match find("NamesAccepted", "False") {
+        Some(refusal) => Err(Error::Request(refusal["message"].as_str().unwrap_or_default().into())),
+        None => Ok(find("Established", "True").is_some()),
+    }
+}
+
+fn segment(name: &str) -> String {
+    percent_encoding::utf8_percent_encode(name, percent_encoding::NON_ALPHANUMERIC).to_string()
+}

@@ -1,0 +1,84 @@
+//! The thread and the runtime that a cluster runs on.
+//!
+//! With its own, a cluster answers while a test blocks, ignores a paused clock, and has no task that outlives it.
+
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use crate::plane::{Access, Plane};
+use crate::{Error, Options};
+
+/// Deep objects are walked recursively. Only the part of a stack that is used takes memory.
+const STACK_BYTES: usize = 8 << 20;
+/// Tests run many clusters at once, each of which would otherwise have a thread for every core.
+const MOST_THREADS_IN_MEMORY: usize = 4;
+const NAME: &str = "skiff-cluster";
+
+pub(crate) struct Host {
+    stop: CancellationToken,
+    /// Closed when the thread has nothing left to do.
+    failures: mpsc::Receiver<Error>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Host {
+    pub(crate) async fn start(options: Options) -> Result<(Self, Access), Error> {
+        let (stop, (report, started), (fail, failures)) =
+            (CancellationToken::new(), oneshot::channel(), mpsc::channel(1));
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        builder.enable_all().thread_name(NAME).thread_stack_size(STACK_BYTES);
+        if options.data_dir.is_none() {
+            builder.worker_threads(thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS_IN_MEMORY));
+        }
+        let stopped = stop.clone();
+        let work = move || match builder.build() {
+            Ok(runtime) => {
+                runtime.block_on(run(options, report, &fail, stopped));
+                // Only a name lookup could take longer.
+                runtime.shutdown_timeout(Duration::from_secs(2));
+            }
+            Err(error) => drop(report.send(Err(Error::component(error)))),
+        };
+        let thread = thread::Builder::new().name(NAME.into()).stack_size(STACK_BYTES).spawn(work);
+        let host = Self { stop, failures, thread: Some(thread.map_err(Error::component)?) };
+        let access = started.await.map_err(|_| Error::component("the cluster crashed as it started"))??;
+        Ok((host, access))
+    }
+
+    pub(crate) async fn failed(&mut self) -> Error {
+        self.failures.recv().await.unwrap_or_else(|| Error::component("the cluster has crashed"))
+    }
+
+    pub(crate) async fn stop(mut self) {
+        self.stop.cancel();
+        while self.failures.recv().await.is_some() {}
+    }
+}
+
+async fn run(
+    options: Options,
+    report: oneshot::Sender<Result<Access, Error>>,
+    fail: &mpsc::Sender<Error>,
+    stop: CancellationToken,
+) {
+    let mut plane = match stop.run_until_cancelled(Plane::start(options)).await {
+        Some(Ok(plane)) => plane,
+        Some(Err(error)) => return drop(report.send(Err(error))),
+        None => return,
+    };
+    let _ = report.send(Ok(plane.access.clone()));
+    while let Some(error) = stop.run_until_cancelled(plane.failed()).await {
+        let _ = fail.try_send(error);
+    }
+    plane.stop().await;
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.stop.cancel();
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,61 @@
+//! How a cluster is set up.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
+
+use crate::{Profile, RealNode};
+
+/// What to start.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Holds the store, the keys and the kubeconfig. A cluster resumes from what it finds there.
+    /// Without it, all is in memory.
+    pub data_dir: Option<PathBuf>,
+    /// The apiserver's address.
+    pub bind_address: IpAddr,
+    /// Its port. With 0, it takes any free one.
+    pub port: u16,
+    /// How many simulated nodes there are, besides those of the profile's pools.
+    pub nodes: usize,
+    /// Pools of further nodes, and how simulated pods behave.
+    pub profile: Profile,
+    /// One node with real containers, in place of all simulated ones.
+    pub real_node: Option<RealNode>,
+    /// The host and port that webhook calls to a Service go to, by its `NAMESPACE/NAME`.
+    pub service_routes: BTreeMap<String, (String, u16)>,
+    /// Which controllers run, as in `--controllers`: `NAME`, `-NAME`, and `*` for all others.
+    pub controllers: Vec<String>,
+    /// Whether the apiserver keeps a journal for `skiff trace`.
+    pub journal: bool,
+    /// Whether administrators may inject faults.
+    pub enable_faults: bool,
+    /// Files and folders of manifests that are applied at start.
+    pub apply: Vec<PathBuf>,
+}
+
+impl Default for Options {
+    /// In memory, with three nodes, every controller and any free port on loopback.
+    fn default() -> Self {
+        Self {
+            data_dir: None,
+            bind_address: Ipv4Addr::LOCALHOST.into(),
+            port: 0,
+            real_node: None,
+            nodes: 3,
+            profile: Profile::default(),
+            service_routes: BTreeMap::new(),
+            controllers: vec!["*".into()],
+            journal: true,
+            enable_faults: false,
+            apply: Vec::new(),
+        }
+    }
+}
+
+impl Options {
+    pub(crate) fn node_ip(&self) -> Option<IpAddr> {
+        self.real_node.as_ref()?.node_ip
+    }
+}

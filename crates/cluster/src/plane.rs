@@ -1,0 +1,203 @@
+//! Starts the four components, and stops them in order.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use skiff_apiserver::{Config, FrontProxyConfig, Server, ServiceAccountConfig};
+use skiff_controller::{Authority, Selection, Signers, SigningKey};
+use skiff_pki::Identity;
+use skiff_runtime::resources::SERVICE_ACCOUNTS;
+use skiff_runtime::{Api, ClientOptions, Connection, Key, Resource};
+use tokio::task::JoinSet;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::home::{Home, key_pair};
+use crate::{Error, Options, apply, manifests};
+
+pub(crate) struct Plane {
+    server: Server,
+    clients: JoinSet<Result<(), Error>>,
+    stop_clients: DropGuard,
+    pub(crate) access: Access,
+    _home: Home,
+}
+
+/// How an administrator reaches the cluster.
+#[derive(Clone)]
+pub(crate) struct Access {
+    pub(crate) address: SocketAddr,
+    pub(crate) kubeconfig: PathBuf,
+    pub(crate) config: kube::Config,
+}
+
+impl Plane {
+    /// Returns once the nodes are Ready and pods can be created in `default`.
+    pub(crate) async fn start(options: Options) -> Result<Self, Error> {
+        let chosen = Selection::parse_simulated(&options.controllers).map_err(Error::component)?;
+        let manifests = manifests::read(&options.apply)?;
+        let mut home = Home::open(options.data_dir.as_deref())?;
+        let config = apiserver_config(&options, &home)?;
+        let metrics = config.metrics.clone();
+        let server = Server::start(config).await.map_err(Error::component)?;
+        let host = Some(options.bind_address).filter(|address| !address.is_unspecified());
+        let url =
+            format!("https://{}", SocketAddr::new(host.unwrap_or(Ipv4Addr::LOCALHOST.into()), server.address().port()));
+        let administrator = home.kubeconfig(&url, &Identity::ADMINISTRATOR)?;
+        let (kubeconfig, config) = (home.publish(&administrator)?, client_config(&administrator).await?);
+        let access = Access { address: server.address(), kubeconfig, config };
+
+        let connect = async |user, component| {
+            let options = ClientOptions { component, qps: None, burst: None };
+            let connection = Connection::from_yaml(&home.kubeconfig(&url, &user)?, options).await;
+            connection.map(|connection| connection.measured_in(&metrics)).map_err(Error::component)
+        };
+        let controller = connect(Identity::CONTROLLER, "kube-controller-manager").await?;
+        let scheduler = connect(Identity::SCHEDULER, "kube-scheduler").await?;
+        let real_node = options.real_node.as_ref();
+        let kubelet =
+            connect(real_node.map_or(Identity::KUBELET, |node| Identity::node(&node.node_name)), "kubelet").await?;
+        let mut nodes = skiff_kubelet_stub::Options::default();
+        (nodes.nodes, nodes.profile) = (options.nodes, options.profile.clone());
+        let node_count = options.nodes.saturating_add(options.profile.pooled_nodes());
+        nodes.real_node = real_node.cloned();
+        nodes.port = Some(kubelet_port(options.node_ip().unwrap_or(Ipv4Addr::LOCALHOST.into()), &home, &kubelet)?);
+
+        let controlling = controller_options(chosen.clone(), &home)?;
+
+        let (stop, mut clients) = (CancellationToken::new(), JoinSet::new());
+        let (nodes_ready, on_nodes_ready) = tokio::sync::oneshot::channel();
+        spawn(&mut clients, skiff_kubelet_stub::run(kubelet, nodes, stop.clone(), move || _ = nodes_ready.send(())));
+        spawn(&mut clients, skiff_controller::run(controller.clone(), controlling, stop.clone()));
+        spawn(&mut clients, skiff_scheduler::run(scheduler, stop.clone()));
+        let mut plane = Self { server, clients, stop_clients: stop.drop_guard(), access, _home: home };
+        let ready = async {
+            first_objects(&controller, &chosen).await;
+            on_nodes_ready.await
+        };
+        tokio::select! {
+            error = plane.failed() => return Err(error),
+            Ok(()) = ready => {}
+            // A stored webhook that nothing serves can block both. Its owner needs a running cluster to remove it.
+            () = tokio::time::sleep(Duration::from_secs(5) + Duration::from_millis(2).saturating_mul(node_count as u32)) => {
+                tracing::warn!("the nodes or the default ServiceAccount are not ready yet; an admission webhook may be refusing them");
+            }
+        }
+        if !manifests.is_empty() {
+            let client = plane.access.config.clone().try_into().map_err(Error::request)?;
+            if let Err(error) = apply::all(client, manifests, chosen.has("serviceaccount")).await {
+                plane.stop().await;
+                return Err(error);
+            }
+        }
+        Ok(plane)
+    }
+
+    /// Resolves only if a component fails.
+    pub(crate) async fn failed(&mut self) -> Error {
+        loop {
+            match self.clients.join_next().await {
+                Some(Ok(Ok(()))) => {}
+                Some(Ok(Err(error))) => return error,
+                Some(Err(crash)) => return Error::component(crash),
+                None => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Stops every component and releases the data folder.
+    pub(crate) async fn stop(mut self) {
+        drop(self.stop_clients);
+        while self.clients.join_next().await.is_some() {}
+        self.server.stop().await;
+    }
+}
+
+async fn client_config(kubeconfig: &str) -> Result<kube::Config, Error> {
+    let kubeconfig = kube::config::Kubeconfig::from_yaml(kubeconfig).map_err(Error::component)?;
+    let mut config =
+        kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.map_err(Error::component)?;
+    // It would come from HTTPS_PROXY.
+    config.proxy_url = None;
+    Ok(config)
+}
+
+fn spawn<E>(clients: &mut JoinSet<Result<(), Error>>, client: impl Future<Output = Result<(), E>> + Send + 'static)
+where
+    E: std::error::Error + Send + Sync + 'static,
+{
+    clients.spawn(async move { client.await.map_err(Error::component) });
+}
+
+fn apiserver_config(options: &Options, home: &Home) -> Result<Config, Error> {
+    let advertised = Some(options.bind_address).filter(|address| !address.is_unspecified()).or(options.node_ip());
+    let domain = options.real_node.as_ref().map_or("cluster.local", |node| &node.cluster_domain);
+    // Pods know the apiserver by its Service.
+    let hosts =
+        ["10.96.0.1", "kubernetes", "kubernetes.default", "kubernetes.default.svc"].map(String::from).into_iter();
+    let hosts = hosts.chain([format!("kubernetes.default.svc.{domain}")]).chain(advertised.map(|it| it.to_string()));
+    let serving = key_pair(home.authority.issue(&Identity::server("kube-apiserver", hosts))?);
+    let mut config = Config::new((options.bind_address, options.port).into(), home.backend(), serving);
+    config.advertise_address = advertised;
+    let token_key = home.token_key.clone().into_bytes();
+    config.client_ca_pem = Some(home.authority.certificate().into());
+    config.proxy_client = Some(key_pair(home.front_proxy.issue(&Identity::FRONT_PROXY)?));
+    config.kubelets.client = Some(key_pair(home.authority.issue(&Identity::KUBELET_CLIENT)?));
+    config.kubelets.ca_pem = config.client_ca_pem.clone();
+    config.kubelets.address_types = ["InternalIP", "ExternalIP", "Hostname"].map(Into::into).into();
+    config.front_proxy = Some(FrontProxyConfig {
+        ca_pem: home.front_proxy.certificate().into(),
+        allowed_names: vec![Identity::FRONT_PROXY.name.into()],
+        username_headers: vec!["X-Remote-User".into()],
+        uid_headers: vec!["X-Remote-Uid".into()],
+        group_headers: vec!["X-Remote-Group".into()],
+        extra_prefixes: vec!["X-Remote-Extra-".into()],
+    });
+    config.service_accounts = Some(ServiceAccountConfig {
+        issuers: vec!["https://kubernetes.default.svc.cluster.local".into()],
+        audiences: Vec::new(),
+        verification_pems: vec![token_key.clone()],
+        signing_key_pem: token_key,
+        max_expiration: None,
+        key_set_url: None,
+    });
+    config.service_routes = options.service_routes.clone();
+    config.shutdown_patience = Duration::from_millis(200);
+    config.allow_privileged = true;
+    config.journal = options.journal;
+    config.enable_faults = options.enable_faults;
+    config.service_ranges = "10.96.0.0/12".parse().into_iter().collect();
+    Ok(config)
+}
+
+fn kubelet_port(address: IpAddr, home: &Home, own: &Connection) -> Result<skiff_port::Config, Error> {
+    Ok(skiff_port::Config {
+        bind: (address, 0).into(),
+        certificate: key_pair(home.authority.issue(&Identity::server("kubelet", [address.to_string()]))?).into(),
+        client_ca_pem: Some(home.authority.certificate().into()),
+        authentication: own.clone(),
+        authorization: own.clone(),
+        open_paths: Vec::new(),
+    })
+}
+
+fn controller_options(chosen: Selection, home: &Home) -> Result<skiff_controller::Options, Error> {
+    let mut options = skiff_controller::Options::default();
+    options.controllers = chosen;
+    options.root_ca_pem = Some(home.authority.certificate().into());
+    options.token_key = Some(SigningKey::from_pem(home.token_key.as_bytes())?);
+    let key = SigningKey::from_pem(home.authority.key().as_bytes())?;
+    options.signers = Signers::all(Some(Authority::new(home.authority.certificate().as_bytes(), key)?));
+    Ok(options)
+}
+
+/// Without the default ServiceAccount, admission refuses every pod in `default`. Without a class, it gives claims none.
+async fn first_objects(connection: &Connection, chosen: &Selection) {
+    let accounts = Api::new(connection, SERVICE_ACCOUNTS);
+    let classes = Api::new(connection, Resource::new("storage.k8s.io/v1", "StorageClass", "storageclasses"));
+    while chosen.has("serviceaccount") && accounts.get_metadata(&Key::new("default", "default")).await.is_err()
+        || chosen.has("simulated-provisioner") && !classes.list_metadata("").await.is_ok_and(|all| !all.is_empty())
+    {
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+}
