@@ -116,6 +116,16 @@ struct Cluster {
     /// Admission plugins not to run.
     #[arg(long, value_delimiter = ',', value_name = "PLUGINS")]
     disable_admission_plugins: Vec<String>,
+    /// In place of those two: the only admission plugins to run.
+    #[arg(long, value_delimiter = ',', conflicts_with_all = ["enable_admission_plugins", "disable_admission_plugins"], value_name = "PLUGINS")]
+    admission_control: Option<Vec<String>>,
+    #[command(flatten)]
+    _gates: crate::features::Gates,
+    /// skiff serves the stable versions of Kubernetes' APIs; asking for another, or for fewer, is refused.
+    #[arg(long = "runtime-config", value_delimiter = ',', value_parser = crate::features::api_version, value_name = "VERSION=BOOL")]
+    _runtime_config: Vec<()>,
+    #[command(flatten)]
+    faults: crate::flags::FaultSwitch,
     /// How long pods tolerate a node that is not ready, unless they say otherwise.
     #[arg(long, default_value_t = 300, value_name = "SECONDS")]
     default_not_ready_toleration_seconds: i64,
@@ -167,7 +177,7 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken, accepted: impl Fn
 }
 
 impl Flags {
-    fn into_config(self) -> Result<Config> {
+    pub(crate) fn into_config(self) -> Result<Config> {
         let Self { serving, storage, access, cluster, kubelets, routes } = self;
         ensure!(!serving.request_timeout.is_zero(), "--request-timeout must be longer than 0");
         check_service_ranges(&cluster.service_cluster_ip_range)?;
@@ -202,6 +212,10 @@ impl Flags {
             not_ready_toleration_seconds: cluster.default_not_ready_toleration_seconds,
             unreachable_toleration_seconds: cluster.default_unreachable_toleration_seconds,
         };
+        if let Some(plugins) = cluster.admission_control {
+            config.admission.choose_only(named(plugins));
+        }
+        config.enable_faults = cluster.faults.enable_faults;
         config.allow_privileged = cluster.allow_privileged == Some(true);
         config.journal = cluster.journal == Some(true);
         config.service_ranges = cluster.service_cluster_ip_range;

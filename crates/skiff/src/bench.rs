@@ -83,6 +83,8 @@ pub(crate) struct Flags {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Set two JSON reports side by side, in a table and a plot.
+    #[command(after_help = "Example:
+  skiff bench compare a.json b.json --plot compare.svg")]
     Compare {
         /// The report to compare with.
         a: PathBuf,

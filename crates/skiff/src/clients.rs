@@ -28,6 +28,8 @@ struct ConnectionFlags {
 pub(crate) struct Flags {
     #[command(flatten)]
     connection: ConnectionFlags,
+    #[command(flatten)]
+    _gates: crate::features::Gates,
     /// Work only while holding a Lease, so that several copies can run.
     #[arg(long, action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
     leader_elect: bool,

@@ -33,6 +33,17 @@ const INERT: &[Inert] = &[
         why: "skiff does not rotate its audit log",
         flags: "audit-log-maxage audit-log-maxbackup audit-log-maxsize audit-log-compress?",
     },
+    Inert { commands: &["apiserver"], why: "skiff exports no traces", flags: "tracing-config-file" },
+    Inert {
+        commands: &["etcd"],
+        why: "this is skiff's stand-in, with no peers, log or limits of etcd's",
+        flags: "name advertise-client-urls listen-peer-urls initial-advertise-peer-urls initial-cluster \
+                initial-cluster-state initial-cluster-token wal-dir unsafe-no-fsync? auto-compaction-mode \
+                auto-compaction-retention quota-backend-bytes max-request-bytes max-txn-ops snapshot-count \
+                heartbeat-interval election-timeout log-level logger log-outputs \
+                experimental-enable-distributed-tracing? experimental-distributed-tracing-address \
+                experimental-distributed-tracing-sampling-rate",
+    },
     Inert {
         commands: &["controller"],
         why: "they tune parts that skiff does not have",
@@ -118,7 +129,15 @@ pub(crate) fn read(flag: &str, path: &Path) -> anyhow::Result<Vec<u8>> {
     std::fs::read(path).map_err(|error| anyhow::anyhow!("cannot read {}: {error}; check --{flag}", path.display()))
 }
 
-/// Shared by `up` and `apiserver`.
+/// Shared by `up`, `run` and `apiserver`.
+#[derive(clap::Args)]
+pub(crate) struct FaultSwitch {
+    /// Let administrators make requests go wrong, with `skiff fault`.
+    #[arg(long, action = ArgAction::Set, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
+    pub(crate) enable_faults: bool,
+}
+
+/// Shared by `up`, `run` and `apiserver`.
 #[derive(clap::Args)]
 pub(crate) struct Routes {
     /// Send webhook calls for a Service to this address instead; may be repeated.

@@ -11,7 +11,7 @@ use tracing_subscriber::prelude::*;
 pub(crate) struct Flags {
     /// Log more: debug messages from 4 up.
     #[arg(short = 'v', long = "v", global = true, default_value_t = 0, value_name = "LEVEL")]
-    verbosity: u8,
+    verbosity: u32,
     /// Log lines of text, or a JSON object on each line.
     #[arg(long, global = true, value_enum, default_value_t = Format::Text, value_name = "FORMAT")]
     logging_format: Format,
@@ -24,8 +24,12 @@ enum Format {
 }
 
 impl Flags {
-    pub(crate) fn start(&self) {
-        let level = if self.verbosity >= 4 { Level::DEBUG } else { Level::INFO };
+    pub(crate) fn start(&self, usual: Level) {
+        let level = match self.verbosity {
+            0 => usual,
+            1..4 => Level::INFO,
+            4.. => Level::DEBUG,
+        };
         let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
         let log = match self.logging_format {
             Format::Text => log.with_ansi(std::io::stderr().is_terminal()).boxed(),

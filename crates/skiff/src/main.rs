@@ -2,14 +2,18 @@
 
 mod access;
 mod apiserver;
+mod assets;
 mod bench;
 mod clients;
 mod controller;
+mod fault;
+mod features;
 mod flags;
 mod logging;
 mod pki;
 mod probe;
 mod real_node;
+mod run;
 mod serving_certificate;
 mod simulation;
 mod status_port;
@@ -22,6 +26,9 @@ use std::process::ExitCode;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tracing::Level;
+
+use crate::assets::Entry;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -29,6 +36,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// A Kubernetes 1.34 control plane in one binary.
 #[derive(Parser)]
 #[command(name = "skiff", version, args_override_self = true, propagate_version = true)]
+#[command(after_help = "Examples:
+  skiff up
+  skiff run -- kubectl get nodes")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -39,30 +49,98 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run a whole cluster on loopback, and print how to reach it.
+    #[command(after_help = "Example:
+  skiff up --nodes 5 --apply examples/web.yaml")]
     Up(Box<up::Flags>),
+    /// Run a command against a cluster in memory, and leave nothing behind.
+    #[command(after_help = "The exit status is the command's, or 125 if skiff itself fails.
+
+Examples:
+  skiff run -- kubectl get nodes
+  skiff run --apply config/crd/bases --enable-faults -- go test ./...")]
+    Run(Box<run::Flags>),
+    /// Link skiff as etcd, kube-apiserver, kube-controller-manager and kube-scheduler, for envtest, kwokctl and fabric8.
+    #[command(after_help = "The kube-apiserver entry reads two variables:
+  SKIFF_COMPONENTS     what runs beside it, such as garbagecollector,namespace or *,scheduler,nodes=3
+  SKIFF_ENABLE_FAULTS  true stands for --enable-faults
+
+Example:
+  skiff assets .skiff/assets")]
+    Assets(assets::Flags),
+    /// Make API requests fail, stall or lose their replies, on a cluster started with --enable-faults.
+    #[command(after_help = "Example:
+  skiff fault add --conflict --resource configmaps --times 3")]
+    Fault(fault::Flags),
+    /// This is skiff, and not etcd. It stores nothing and serves none of etcd's API: it answers /health, and tells the
+    /// kube-apiserver entry of `skiff assets` to keep skiff's embedded store in --data-dir.
+    #[command(hide = true, override_usage = "etcd [OPTIONS]")]
+    #[command(after_help = "Example:
+  etcd --data-dir data --listen-client-urls http://127.0.0.1:2379")]
+    Etcd(assets::etcd::Flags),
     /// Run the apiserver, with kube-apiserver's flags.
+    #[command(after_help = "Example:
+  skiff apiserver --data-dir data --bind-address 127.0.0.1 --token-auth-file tokens.csv")]
     Apiserver(Box<apiserver::Flags>),
     /// Run the controllers, with kube-controller-manager's flags.
+    #[command(after_help = "Example:
+  skiff controller --kubeconfig kubeconfig --controllers garbagecollector,namespace")]
     Controller(Box<controller::Flags>),
     /// Run the scheduler, with kube-scheduler's flags.
+    #[command(after_help = "Example:
+  skiff scheduler --kubeconfig kubeconfig")]
     Scheduler(clients::Flags),
     /// Run simulated nodes, or one with real containers.
+    #[command(after_help = "Example:
+  skiff kubelet --kubeconfig kubeconfig --nodes 10")]
     Kubelet(Box<clients::KubeletFlags>),
     /// Say why an object, or a namespace, is not healthy, on any Kubernetes cluster.
+    #[command(after_help = "The exit status is 0 if it is healthy, 1 if it is not, and 2 if there is no telling.
+
+Example:
+  skiff why deploy/web --wait")]
     Why(why::Flags),
     /// Show what became of a change, from the request to the last pod that is Ready.
+    #[command(after_help = "With -f, the exit status is 1 if anything was refused or did not become healthy.
+
+Examples:
+  skiff trace deploy/web
+  skiff trace -f examples/web.yaml")]
     Trace(trace::Flags),
     /// Load-test an apiserver, skiff's or any other.
+    #[command(after_help = "Example:
+  skiff bench mix --rate 500 --duration 1m --output a.json")]
     Bench(Box<bench::Flags>),
     /// Make or renew the keys and certificates of components that run apart.
+    #[command(after_help = "Example:
+  skiff pki --dir pki --server https://cp.example.com:6443")]
     Pki(pki::Flags),
     /// Get a URL, and succeed if it answers with success.
+    #[command(after_help = "Example:
+  skiff probe https://127.0.0.1:6443/readyz")]
     Probe(probe::Flags),
+    /// Print the script that completes skiff's commands and flags in a shell.
+    #[command(after_help = "Example:
+  skiff completions bash > ~/.local/share/bash-completion/completions/skiff")]
+    Completions {
+        /// The shell that will read it.
+        shell: clap_complete::Shell,
+    },
 }
 
 #[allow(clippy::print_stderr)]
 fn main() -> ExitCode {
-    let parsed = flags::with_inert(Arguments::command()).try_get_matches_from(why::arguments());
+    let mut words = why::arguments();
+    if words.first().is_some_and(|program| program == run::keeper::NAME) {
+        return run::keeper::main(&words[1..]);
+    }
+    let entry = Entry::of(&words);
+    if let Some(entry) = entry {
+        if let Some(version) = entry.version(&words) {
+            return why::print(&version).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        }
+        words = entry.translate(words);
+    }
+    let parsed = flags::with_inert(Arguments::command()).try_get_matches_from(words);
     let (arguments, matches) = match parsed.and_then(|matches| Ok((Arguments::from_arg_matches(&matches)?, matches))) {
         Ok(parsed) => parsed,
         Err(error) => {
@@ -70,9 +148,14 @@ fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    arguments.logging.start();
-    let failure = if matches!(arguments.command, Command::Why(_)) { why::UNKNOWN.into() } else { ExitCode::FAILURE };
-    match run(arguments.command, &matches) {
+    // Under `skiff run`, standard error is the command's.
+    arguments.logging.start(if matches!(arguments.command, Command::Run(_)) { Level::WARN } else { Level::INFO });
+    let failure = match arguments.command {
+        Command::Why(_) => why::UNKNOWN.into(),
+        Command::Run(_) => run::OWN_FAILURE.into(),
+        _ => ExitCode::FAILURE,
+    };
+    match run(arguments.command, &matches, entry) {
         Ok(code) => code,
         Err(error) => {
             arguments.logging.fail(&error);
@@ -81,22 +164,39 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(command: Command, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
+fn run(command: Command, matches: &ArgMatches, entry: Option<Entry>) -> anyhow::Result<ExitCode> {
     if matches!(command, Command::Up(_) | Command::Apiserver(_) | Command::Bench(_)) {
         // Each HTTP/1.1 watch is a socket, and the usual soft limit is 1,024. Go programs do the same.
         let _ = rlimit::increase_nofile_limit(u64::MAX);
     }
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if matches!(command, Command::Up(_) | Command::Run(_)) {
+        // A cluster brings its own threads.
+        builder.worker_threads(1);
+    }
     // Deep objects are walked recursively. Only the part of a stack that is used takes memory.
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build()?;
+    let runtime = builder.enable_all().thread_stack_size(8 << 20).build()?;
     let outcome = runtime.block_on(async {
-        let (stop, log_inert) = (on_signal()?, || flags::log_inert(matches));
+        let keeps_signals = matches!(command, Command::Run(_) | Command::Fault(_));
+        let stop = if keeps_signals { CancellationToken::new() } else { on_signal()? };
+        let log_inert = || flags::log_inert(matches);
         let outcome = match command {
+            Command::Run(flags) => return run::run(*flags).await,
             Command::Why(flags) => return why::run(flags, stop).await,
             Command::Trace(flags) => return trace::run(flags, stop).await,
             Command::Up(flags) => up::run(*flags, stop).await,
             Command::Bench(flags) => bench::run(*flags, stop).await,
             Command::Pki(flags) => pki::run(flags),
             Command::Probe(flags) => probe::run(flags).await,
+            Command::Assets(flags) => assets::run(flags),
+            Command::Fault(flags) => fault::run(flags).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), "skiff", &mut script);
+                Ok(why::print(&String::from_utf8(script)?)?)
+            }
+            Command::Etcd(flags) => assets::etcd::run(flags, stop, log_inert).await,
+            Command::Apiserver(flags) if entry.is_some() => assets::apiserver::run(*flags, stop, log_inert).await,
             Command::Apiserver(flags) => apiserver::run(*flags, stop, log_inert).await,
             Command::Controller(flags) => {
                 let options = flags.options()?;

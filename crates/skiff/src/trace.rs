@@ -12,7 +12,6 @@ use crate::flags::duration;
 use crate::why::{Client, Output, print, style};
 
 #[derive(clap::Args)]
-#[command(after_help = "With -f, the exit status is 1 if anything was refused or did not become healthy.")]
 pub(crate) struct Flags {
     /// KIND/NAME or KIND NAME, such as deploy/web: show its latest change.
     #[arg(value_name = "OBJECT", required_unless_present = "filename", conflicts_with = "filename")]

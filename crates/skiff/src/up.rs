@@ -21,6 +21,20 @@ pub(crate) struct Flags {
     #[arg(long, default_value_t = 6443)]
     port: u16,
     #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten, next_help_heading = "A real node")]
+    real_node: crate::real_node::Flags,
+}
+
+/// Shared with `run`.
+#[derive(clap::Args)]
+pub(crate) struct ClusterFlags {
+    /// Apply the YAML and JSON manifests in this file or folder at start; may be repeated.
+    #[arg(long, value_name = "PATH")]
+    apply: Vec<PathBuf>,
+    #[command(flatten)]
+    faults: crate::flags::FaultSwitch,
+    #[command(flatten)]
     simulation: crate::simulation::Flags,
     /// Keep the latest writes in memory, step by step, for `skiff trace` [default: true]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
@@ -29,19 +43,25 @@ pub(crate) struct Flags {
     routes: crate::flags::Routes,
     #[command(flatten)]
     choice: crate::controller::Choice,
-    #[command(flatten, next_help_heading = "A real node")]
-    real_node: crate::real_node::Flags,
+}
+
+impl ClusterFlags {
+    pub(crate) fn into_options(self) -> anyhow::Result<Options> {
+        let mut options = Options::default();
+        (options.nodes, options.profile) = self.simulation.load()?;
+        (options.service_routes, options.controllers) = (self.routes.into_map(), self.choice.controllers);
+        (options.apply, options.enable_faults) = (self.apply, self.faults.enable_faults);
+        options.journal = self.journal != Some(false);
+        Ok(options)
+    }
 }
 
 pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result<()> {
-    let mut options = Options::default();
-    (options.port, options.service_routes) = (flags.port, flags.routes.into_map());
-    (options.nodes, options.profile) = flags.simulation.load()?;
-    options.journal = flags.journal != Some(false);
+    let mut options = flags.cluster.into_options()?;
+    options.port = flags.port;
     options.bind_address = flags.bind_address;
     options.real_node = flags.real_node.into_node(&flags.data_dir.join("kubelet"));
     options.data_dir = Some(flags.data_dir);
-    options.controllers = flags.choice.controllers;
     let Some(started) = stop.run_until_cancelled(Cluster::start(options)).await else { return Ok(()) };
     let mut cluster = started?;
     tracing::info!("ready at https://{}; Ctrl-C stops it", cluster.address());
@@ -53,7 +73,7 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result
 }
 
 /// The line is meant to be pasted into a shell, so a path must stay one word of text.
-fn shell_word(text: &str) -> String {
+pub(crate) fn shell_word(text: &str) -> String {
     if text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
         return text.into();
     }

@@ -16,7 +16,6 @@ use crate::flags::duration;
 pub(crate) const UNKNOWN: u8 = 2;
 
 #[derive(clap::Args)]
-#[command(after_help = "The exit status is 0 if it is healthy, 1 if it is not, and 2 if there is no telling.")]
 pub(crate) struct Flags {
     /// KIND/NAME or KIND NAME, such as deploy/web [default: the whole namespace]
     #[arg(value_name = "OBJECT")]

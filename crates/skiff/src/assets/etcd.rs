@@ -1,0 +1,108 @@
+//! The `etcd` entry: it answers health checks, and tells the `kube-apiserver` entry where its data folder is.
+
+use std::convert::Infallible;
+use std::ffi::OsStr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, ensure};
+use bytes::Bytes;
+use http::{Response, StatusCode, Uri};
+use http_body_util::Full;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use skiff_callout::{Credentials, Endpoint};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+const FOLDER_PATH: &str = "/skiff/v1/data-dir";
+/// Some launchers start the apiserver without waiting for etcd.
+const START_PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// The folder in which the kube-apiserver entry keeps skiff's embedded store.
+    #[arg(long, default_value = "default.etcd", value_name = "DIR")]
+    data_dir: PathBuf,
+    /// Where it answers. Only this machine has a use for that, so 0.0.0.0 stands for loopback.
+    #[arg(long, value_delimiter = ',', default_value = "http://localhost:2379", value_parser = address, value_name = "URLS")]
+    listen_client_urls: Vec<(String, u16)>,
+}
+
+pub(crate) async fn run(flags: Flags, stop: CancellationToken, accepted: impl FnOnce()) -> Result<()> {
+    let folder = std::path::absolute(&flags.data_dir)?;
+    ensure!(
+        !folder.join("member").exists(),
+        "{} holds a real etcd's data; choose another --data-dir",
+        folder.display()
+    );
+    skiff_pki::Folder::open(&folder, None)?;
+    let mut ports = JoinSet::new();
+    for (host, port) in flags.listen_client_urls {
+        let bound = TcpListener::bind((host.as_str(), port)).await;
+        let listener =
+            bound.map_err(|error| anyhow!("cannot listen on {host}:{port}: {error}; choose another port"))?;
+        ports.spawn(serve(listener, Bytes::copy_from_slice(folder.as_os_str().as_bytes())));
+    }
+    accepted();
+    tracing::info!("standing in for etcd; the apiserver will keep its objects in {}", folder.display());
+    stop.cancelled().await;
+    Ok(())
+}
+
+async fn serve(listener: TcpListener, folder: Bytes) {
+    let service = service_fn(move |request| {
+        let (code, body) = match request.uri().path() {
+            "/health" => (StatusCode::OK, r#"{"health":"true"}"#.into()),
+            FOLDER_PATH => (StatusCode::OK, folder.clone()),
+            _ => (StatusCode::NOT_FOUND, "this is skiff's stand-in for etcd, and serves none of etcd's API\n".into()),
+        };
+        let mut response = Response::new(Full::new(body));
+        *response.status_mut() = code;
+        std::future::ready(Ok::<_, Infallible>(response))
+    });
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => {
+                let mut builder = http1::Builder::new();
+                tokio::spawn(builder.timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service.clone()));
+            }
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+/// The data folder of the entry at `url`. `None` if that is no entry on this machine, and so a real etcd.
+pub(super) async fn folder_of(url: &str) -> Option<PathBuf> {
+    let (host, port) = address(url).ok()?;
+    if host != "localhost" && !host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
+        return None;
+    }
+    let host = if host.contains(':') { format!("[{host}]") } else { host };
+    let endpoint = Endpoint::new(&format!("http://{host}:{port}{FOLDER_PATH}"), &Credentials::default()).ok()?;
+    let start = Instant::now();
+    loop {
+        match endpoint.get(START_PATIENCE).await {
+            Ok(folder) => return Some(Path::new(OsStr::from_bytes(&folder)).into()),
+            Err(skiff_callout::Error::Transport(_)) if start.elapsed() < START_PATIENCE => {}
+            Err(_) => return None,
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+fn address(url: &str) -> Result<(String, u16), &'static str> {
+    let url = url.parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("http"));
+    let parts = url.as_ref().and_then(|url| url.host().zip(url.port_u16()));
+    let (host, port) = parts.ok_or("write http://HOST:PORT; this stand-in for etcd has no TLS")?;
+    let host = match host.trim_matches(['[', ']']) {
+        "0.0.0.0" => Ipv4Addr::LOCALHOST.to_string(),
+        "::" => Ipv6Addr::LOCALHOST.to_string(),
+        host => host.into(),
+    };
+    Ok((host, port))
+}
