@@ -67,6 +67,8 @@ pub struct Config {
     pub node_port_range: RangeInclusive<u16>,
     /// How long an Event is kept after its last write. Zero keeps it for ever.
     pub event_ttl: Duration,
+    /// With more Events than this, the oldest go early. Zero is no limit.
+    pub event_limit: usize,
     /// How long any request but a watch may take.
     pub request_timeout: Duration,
     /// Once told to stop, for how long it serves on while failing `/readyz`.
@@ -166,6 +168,7 @@ impl Config {
             service_ranges: vec![IpNet::new_assert([10, 0, 0, 0].into(), 24)],
             node_port_range: 30000..=32767,
             event_ttl: Duration::from_secs(3600),
+            event_limit: 200_000,
             request_timeout: Duration::from_secs(60),
             shutdown_delay: Duration::ZERO,
             shutdown_patience: Duration::MAX,

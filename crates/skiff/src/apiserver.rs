@@ -106,6 +106,9 @@ struct Storage {
     /// How long an Event is kept after its last write; 0 for ever.
     #[arg(long, default_value = "1h", value_parser = duration, value_name = "DURATION")]
     event_ttl: Duration,
+    /// With more Events than this, the oldest go early; 0 is no limit.
+    #[arg(long, default_value_t = 200_000, value_name = "COUNT")]
+    event_limit: usize,
 }
 
 #[derive(clap::Args)]
@@ -201,7 +204,7 @@ impl Flags {
             "skiff reads the encryption keys only at start; drop --encryption-provider-config-automatic-reload, and restart to change them"
         );
         config.encryption_file = storage.encryption_provider_config;
-        config.event_ttl = storage.event_ttl;
+        (config.event_ttl, config.event_limit) = (storage.event_ttl, storage.event_limit);
         access.configure(&mut config)?;
         config.kubelets = kubelets.into_config()?;
         config.service_routes = routes.into_map();

@@ -42,9 +42,7 @@ pub(crate) async fn start(api: &Arc<Api>, config: &Config) -> Result<JoinSet<()>
     tasks.spawn(extensions::keep_definitions(api.clone()));
     tasks.spawn(extensions::keep_availability(api.clone()));
     tasks.spawn(crate::flow::keep_conditions(api.clone()));
-    if !config.event_ttl.is_zero() {
-        tasks.spawn(expiry::run(api.clone(), config.event_ttl));
-    }
+    tasks.spawn(expiry::run(api.clone(), config.event_ttl, config.event_limit));
     // An Endpoints object cannot hold a loopback address.
     if config.publish_endpoints && !api.advertised.ip().is_loopback() {
         tasks.spawn(endpoints::run(api.clone()));

@@ -180,6 +180,24 @@ async fn watchers_that_never_read_hold_up_nobody() {
     until_watches(&apiserver, 0).await;
 }
 
+#[tokio::test]
+async fn of_too_many_events_those_written_longest_ago_go() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = capped(&site, &["--event-limit=2"]).await;
+    let (admin, events) = (&apiserver.admin, "/api/v1/namespaces/default/events");
+    let event = |name| json!({"metadata": {"name": name}, "involvedObject": {"namespace": "default"}});
+    for name in ["a", "b"] {
+        admin.ok(&format!("POST {events}"), event(name)).await;
+    }
+    admin.ok(&format!("PATCH {events}/a"), json!({"count": 2})).await;
+    admin.ok(&format!("POST {events}"), event("c")).await;
+    eventually(async || {
+        let list = admin.get(events).await;
+        (names(&list) == ["a", "c"]).then_some(()).ok_or(list.to_string())
+    })
+    .await;
+}
+
 async fn until_watches(apiserver: &Apiserver, wanted: usize) {
     eventually(async || {
         let metrics = apiserver.admin.raw("GET /metrics", JSON, "*/*", Vec::new()).await.into_body();
