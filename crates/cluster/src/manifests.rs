@@ -20,14 +20,15 @@ pub(crate) struct Manifest {
 pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, Error> {
     let mut manifests = Vec::new();
     for path in paths {
-        let mut files = Vec::new();
+        let (mut files, before) = (Vec::new(), manifests.len());
         find(path, &mut files)?;
-        if files.is_empty() {
-            return Err(flaw(path.display(), "it holds no .yaml, .yml or .json file"));
-        }
         for file in files {
             let text = fs::read_to_string(&file).map_err(|error| flaw(file.display(), error))?;
             parse(&file, text.trim_start_matches('\u{feff}'), &mut manifests)?;
+        }
+        if manifests.len() == before {
+            let hint = if path.is_dir() { " in .yaml, .yml or .json files" } else { "" };
+            return Err(flaw(path.display(), format!("it holds no objects{hint}")));
         }
     }
     Ok(manifests)
@@ -102,7 +103,7 @@ fn json_documents(text: &str) -> serde_json::Result<Vec<Span>> {
 /// Each begins at its first line that is neither blank nor a comment.
 fn yaml_documents(text: &str) -> Vec<Span> {
     let (mut spans, mut start, mut offset) = (Vec::new(), None, 0);
-    for line in text.split_inclusive('\n') {
+    for line in text.split_inclusive(['\n', '\r']) {
         // Files that were joined keep their byte order marks.
         let mut rest = line.trim_start_matches('\u{feff}');
         let after_marker = rest.strip_prefix("---").or(rest.strip_prefix("..."));

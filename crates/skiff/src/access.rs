@@ -123,6 +123,9 @@ pub(crate) struct Access {
     /// The file that audit events are appended to; - for standard output.
     #[arg(long, requires = "audit_policy_file", value_name = "FILE")]
     audit_log_path: Option<PathBuf>,
+    /// How they are written.
+    #[arg(long = "audit-log-format", default_value = "json", value_parser = ["json"], value_name = "FORMAT")]
+    _audit_log_format: String,
 }
 
 impl Access {

@@ -35,6 +35,11 @@ const INERT: &[Inert] = &[
     },
     Inert { commands: &["apiserver"], why: "skiff exports no traces", flags: "tracing-config-file" },
     Inert {
+        commands: &["apiserver", "controller", "scheduler"],
+        why: "skiff's log has one level and no buffer",
+        flags: "vmodule log-flush-frequency",
+    },
+    Inert {
         commands: &["etcd"],
         why: "this is skiff's stand-in, with no peers, log or limits of etcd's",
         flags: "name advertise-client-urls listen-peer-urls initial-advertise-peer-urls initial-cluster \

@@ -120,7 +120,7 @@ Examples:
     Probe(probe::Flags),
     /// Print the script that completes skiff's commands and flags in a shell.
     #[command(after_help = "Example:
-  skiff completions bash > ~/.local/share/bash-completion/completions/skiff")]
+  skiff completions bash > skiff.bash")]
     Completions {
         /// The shell that will read it.
         shell: clap_complete::Shell,

@@ -60,7 +60,8 @@ async fn a_bad_manifest_is_named_with_its_file_and_line() {
             ["a.yaml:1, item 1: ", "metadata.name"],
         ),
         ("a.json", "{\n\"kind\": }".into(), ["a.json:2: ", "expected value"]),
-        ("a.txt", MAP.into(), ["", "holds no .yaml"]),
+        ("a.txt", MAP.into(), ["", "holds no objects in .yaml"]),
+        ("a.yaml", "# nothing\n---\n".into(), ["", "holds no objects"]),
         ("a.yaml", format!("{MAP}---\n{MAP}datum: {{}}\n"), ["a.yaml:5: ", "datum"]),
         ("a.yaml", MAP.replace("ConfigMap", "Boat"), ["a.yaml:1: ", "no kind Boat in v1"]),
         (

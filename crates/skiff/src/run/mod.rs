@@ -21,7 +21,7 @@ pub(crate) struct Flags {
     #[command(flatten)]
     cluster: crate::up::ClusterFlags,
     /// The program and its arguments. It finds the cluster through KUBECONFIG.
-    #[arg(last = true, required = true, value_name = "COMMAND")]
+    #[arg(trailing_var_arg = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 

@@ -82,7 +82,8 @@ async fn envtest_starts_it_installs_its_things_and_starts_it_again() {
     let _etcd =
         launcher.start("etcd", &[ENVTEST_ETCD, "--listen-peer-urls=http://localhost:0 --unsafe-no-fsync=true"], &[]);
     let more = "--advertise-address=127.0.0.1 --feature-gates=SidecarContainers=true,AllAlpha=false --runtime-config=api/all=true
-        --enable-admission-plugins=MutatingAdmissionWebhook --enable-admission-plugins=ValidatingAdmissionWebhook --profiling";
+        --enable-admission-plugins=MutatingAdmissionWebhook --enable-admission-plugins=ValidatingAdmissionWebhook --profiling
+        --audit-log-format=json --vmodule=httplog=3";
     let _apiserver = launcher.start("kube-apiserver", &[ENVTEST_APISERVER, more], &[]);
     launcher.poll(HEALTHZ).await;
     let boat = json!({"apiVersion": "example.com/v1", "kind": "Boat", "metadata": {"name": "a"}});

@@ -1,7 +1,9 @@
 //! Plays envtest, kwokctl and fabric8: the files that each writes, and the flags that it passes to `skiff assets`' entries.
 
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
@@ -11,7 +13,7 @@ use skiff_callout::{Credentials, Endpoint};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::programs::{Kubectl, PATIENCE, eventually, free_port, skiff};
+use crate::programs::{Kubectl, PATIENCE, eventually, skiff};
 
 /// One key in two forms: launchers write the first, and rcgen signs with the second.
 const RSA_PKCS1: &str = include_str!("../../../auth/tests/data/test-rsa-pkcs1.pem");
@@ -94,7 +96,7 @@ impl Launcher {
     async fn new() -> Self {
         let launcher = Self {
             folder: TempDir::new().unwrap(),
-            ports: ["$A", "$B", "$P", "$M", "$S"].map(|name| (name, free_port())),
+            ports: ["$A", "$B", "$P", "$M", "$S"].map(|name| (name, lasting_port())),
         };
         let output = skiff(launcher.folder.path(), &["assets", "bin"]).output().await.unwrap();
         assert_eq!(String::from_utf8(output.stdout).unwrap(), launcher.expand("export KUBEBUILDER_ASSETS=$D/bin\n"));
@@ -175,6 +177,13 @@ impl Launcher {
         std::fs::write(self.path(&format!("{stem}.key")), pem).unwrap();
         Issuer::new(params, pair)
     }
+}
+
+/// From below the range that the kernel hands out, so that no other test takes it between two starts.
+fn lasting_port() -> u16 {
+    static TRIED: AtomicU32 = AtomicU32::new(0);
+    let next = || 20_000 + ((std::process::id() * 100 + TRIED.fetch_add(1, Ordering::Relaxed)) % 12_000) as u16;
+    std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 fn subject(name: &str, group: Option<&str>) -> CertificateParams {

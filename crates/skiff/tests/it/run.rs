@@ -63,7 +63,7 @@ async fn commands_side_by_side_each_get_a_cluster_and_their_own_status() {
 async fn what_cannot_run_has_a_status_and_one_line() {
     let folder = TempDir::new().unwrap();
     let cases = [
-        ("-- no-such-program", 127, "cannot run no-such-program"),
+        ("no-such-program --nodes=x", 127, "cannot run no-such-program"),
         ("-- /", 126, "cannot run /"),
         ("--apply=absent.yaml -- true", 125, "cannot apply absent.yaml"),
     ];
