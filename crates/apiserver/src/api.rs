@@ -25,6 +25,7 @@ pub(crate) struct Api {
     pub(crate) registry: Arc<Registry>,
     pub(crate) extensions: Arc<Extensions>,
     pub(crate) store: Store,
+    pub(crate) restores: crate::snapshots::Restores,
     pub(crate) authenticator: Authenticator,
     pub(crate) authorizer: Arc<Authorizer>,
     pub(crate) flow: Arc<crate::flow::FlowControl>,

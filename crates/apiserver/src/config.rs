@@ -25,6 +25,8 @@ pub struct Config {
     pub store: Backend,
     /// An `apiserver.config.k8s.io/v1` EncryptionConfiguration. Without it, objects are stored plain.
     pub encryption_file: Option<PathBuf>,
+    /// What the store begins with. It must be new.
+    pub snapshot: Option<crate::Snapshot>,
     /// The server's own certificate.
     pub serving: Certificate,
     /// The authorities whose client certificates authenticate.
@@ -147,6 +149,7 @@ impl Config {
             publish_endpoints: true,
             store,
             encryption_file: None,
+            snapshot: None,
             serving: serving.into(),
             client_ca_pem: None,
             front_proxy: None,

@@ -22,7 +22,7 @@ use crate::web::Head;
 use crate::web::query::Query;
 use crate::web::reply::{self, Response};
 use crate::web::route::{Route, Verb};
-use crate::{paths, verbs};
+use crate::{Snapshot, paths, snapshots, verbs};
 
 const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
 
@@ -89,6 +89,7 @@ async fn handle(
     let builtin = route.and_then(|route| api.registry.find(route.group, route.version, route.resource));
     endpoint.resolve(builtin);
     let question = Question::new(head, route);
+    api.restores.wait_out().await;
     let caller = authenticate(api, peer, head).await;
     if let Some(log) = &api.audit {
         notes.keep_record(log.begin(
@@ -111,6 +112,9 @@ async fn handle(
     }
     api.flow.admit(&question.asked_by(&user), api.request_timeout / 4, pass).await?;
     authorize(api, &question.asked_by(&user), &question.selectors, notes).await?;
+    if head.path == Snapshot::PATH {
+        return Box::pin(snapshots::serve(api, &user, head, body)).await;
+    }
     if let Some(journal) = api.journal.as_ref().filter(|_| head.path == journal::PATH) {
         return Box::pin(journal::serve(api, journal, &user, head)).await;
     }
@@ -136,7 +140,11 @@ async fn handle(
             Box::pin(metrics::serve(api, head, route)).await
         }
         (Some(route), None) => paths::unknown_version(route.group),
-        (Some(route), Some(served)) => verbs::dispatch(api, served, &user, head, route, body, notes).await,
+        (Some(route), Some(served)) => {
+            let writes = !head.parts.method.is_safe() && route.subresource != "proxy";
+            let _no_restore = if writes { Some(api.restores.hold_off().await) } else { None };
+            verbs::dispatch(api, served, &user, head, route, body, notes).await
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Starts and stops an apiserver.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use skiff_admission::Chain;
 use skiff_auth::{Authenticator, AuthenticatorConfig, Authorizer, Mode, ServiceAccountTokens};
@@ -11,12 +11,12 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::api::Api;
-use crate::encryption::Encryption;
 use crate::extensions::Extensions;
 use crate::flow::FlowControl;
 use crate::measures::{self, Measures};
 use crate::pipeline::{self, Peer};
 use crate::registry::Registry;
+use crate::snapshots::{self, Companions, Restores, SnapshotError};
 use crate::storage::{self, ObjectCodec, Store};
 use crate::{Config, KUBERNETES_VERSION, upkeep};
 
@@ -45,6 +45,12 @@ pub enum StartError {
     /// The store holds a cluster that this server cannot read, such as for lack of its keys.
     #[error("no stored namespace can be read: {0}")]
     Unreadable(String),
+    /// A snapshot to start from would replace a cluster.
+    #[error("the store holds a cluster already; leave out --snapshot to resume it, or choose another --data-dir")]
+    NotEmpty,
+    /// The snapshot cannot be restored, or an earlier restore has not finished.
+    #[error(transparent)]
+    Snapshot(#[from] SnapshotError),
     /// The store cannot be opened.
     #[error(transparent)]
     Store(#[from] skiff_store::OpenError),
@@ -56,13 +62,14 @@ pub enum StartError {
 /// A running apiserver. Dropping it stops it in the background.
 pub struct Server {
     address: SocketAddr,
+    api: Weak<Api>,
     stop: DropGuard,
     task: JoinHandle<()>,
 }
 
 impl Server {
     /// Returns once the server is ready.
-    pub async fn start(config: Config) -> Result<Self, StartError> {
+    pub async fn start(mut config: Config) -> Result<Self, StartError> {
         let tokens = config.service_accounts.as_ref().map(|accounts| {
             let (issuers, audiences) = (accounts.issuers.clone(), accounts.audiences.clone());
             ServiceAccountTokens::new(
@@ -89,10 +96,9 @@ impl Server {
         let admission = Arc::new(Chain::new(&config.admission)?);
         let kubelets = crate::kubelets::Kubelets::new(&config.kubelets).map_err(StartError::Kubelets)?;
         let registry = Arc::new(Registry::new(skiff_kinds::resources()));
-        let encryption = config.encryption_file.as_ref().map(|path| Encryption::load(path, &config.store));
-        let encryption = encryption.transpose().map_err(StartError::Encryption)?.unwrap_or_default();
+        let codec = ObjectCodec::new(registry.clone(), config.encryption_file.as_deref(), &config.store)?;
         // Before the port: of two servers on one folder, the second should hear about the folder.
-        let store = Store::open(config.store.clone(), ObjectCodec { registry: registry.clone(), encryption }).await?;
+        let store = Store::open(config.store.clone(), codec.clone()).await?;
         if let Some(why) = storage::why_all_is_unreadable(&store) {
             store.close().await;
             return Err(StartError::Unreadable(why));
@@ -105,6 +111,11 @@ impl Server {
                 return Err(error.into());
             }
         };
+        // After the port, so that a start that fails for it can be tried again.
+        if let Err(error) = snapshots::begin(&store, &codec, config.snapshot.take().as_ref()).await {
+            store.close().await;
+            return Err(error);
+        }
         let address = listener.address();
         let own_ip = if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };
         let advertised = SocketAddr::new(config.advertise_address.unwrap_or(own_ip), address.port());
@@ -124,6 +135,7 @@ impl Server {
             discovery: Default::default(),
             registry,
             store,
+            restores: Restores::new(codec, &config),
             authenticator,
             authorizer,
             audit,
@@ -157,7 +169,7 @@ impl Server {
                 (Arc::new(Peer { identity: served.authenticator.connection(chain), address }), served.clone());
             move |request| pipeline::serve(api.clone(), peer.clone(), request)
         });
-        let delay = config.shutdown_delay;
+        let (delay, handle) = (config.shutdown_delay, Arc::downgrade(&api));
         let task = tokio::spawn(async move {
             let leave = async {
                 api.leaving.cancelled().await;
@@ -168,12 +180,17 @@ impl Server {
             chores.shutdown().await;
             api.store.close().await;
         });
-        Ok(Self { address, stop: stop.drop_guard(), task })
+        Ok(Self { address, api: handle, stop: stop.drop_guard(), task })
     }
 
     /// The address that it listens on.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Has `companions` sit out each restore, for as long as they live. The first to be named stay.
+    pub fn accompany(&self, companions: Weak<dyn Companions>) {
+        self.api.upgrade().into_iter().for_each(|api| _ = api.restores.companions.set(companions.clone()));
     }
 
     /// Stops being ready, lets writes in flight finish, ends watches and releases the store.

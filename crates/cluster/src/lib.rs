@@ -3,6 +3,7 @@
 //! This is skiff's public Rust API. It uses no process globals, so several clusters can run side by side.
 
 mod apply;
+mod crew;
 mod error;
 mod faults;
 mod home;
@@ -10,11 +11,12 @@ mod host;
 mod manifests;
 mod options;
 mod plane;
+mod snapshots;
 
 use std::net::SocketAddr;
 use std::path::Path;
 
-pub use skiff_apiserver::{Effect, Fault};
+pub use skiff_apiserver::{Effect, Fault, Snapshot, SnapshotError};
 pub use skiff_kubelet_stub::{CgroupDriver, Profile, ProfileError, RealNode};
 
 pub use crate::error::Error;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
-use crate::{Profile, RealNode};
+use crate::{Profile, RealNode, Snapshot};
 
 /// What to start.
 #[derive(Clone, Debug)]
@@ -19,6 +19,8 @@ pub struct Options {
     pub port: u16,
     /// How many simulated nodes there are, besides those of the profile's pools.
     pub nodes: usize,
+    /// Whether those are there even while the cluster has the nodes of an imported snapshot.
+    pub nodes_besides_imported: bool,
     /// Pools of further nodes, and how simulated pods behave.
     pub profile: Profile,
     /// One node with real containers, in place of all simulated ones.
@@ -31,6 +33,8 @@ pub struct Options {
     pub journal: bool,
     /// Whether administrators may inject faults.
     pub enable_faults: bool,
+    /// What the cluster begins with. A data folder must not hold a cluster yet.
+    pub snapshot: Option<Snapshot>,
     /// Files and folders of manifests that are applied at start.
     pub apply: Vec<PathBuf>,
 }
@@ -44,11 +48,13 @@ impl Default for Options {
             port: 0,
             real_node: None,
             nodes: 3,
+            nodes_besides_imported: false,
             profile: Profile::default(),
             service_routes: BTreeMap::new(),
             controllers: vec!["*".into()],
             journal: true,
             enable_faults: false,
+            snapshot: None,
             apply: Vec::new(),
         }
     }

@@ -2,23 +2,26 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use skiff_apiserver::{Config, FrontProxyConfig, Server, ServiceAccountConfig};
+use skiff_apiserver::{Companions, Config, FrontProxyConfig, Server, ServiceAccountConfig};
 use skiff_controller::{Authority, Selection, Signers, SigningKey};
+use skiff_kubelet_stub::Imported;
 use skiff_pki::Identity;
-use skiff_runtime::resources::SERVICE_ACCOUNTS;
-use skiff_runtime::{Api, ClientOptions, Connection, Key, Resource};
-use tokio::task::JoinSet;
+use skiff_runtime::{ClientOptions, Connection};
+use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::crew::Crew;
 use crate::home::{Home, key_pair};
 use crate::{Error, Options, apply, manifests};
 
 pub(crate) struct Plane {
     server: Server,
-    clients: JoinSet<Result<(), Error>>,
-    stop_clients: DropGuard,
+    crew: Arc<Crew>,
+    dismiss: DropGuard,
+    failures: mpsc::Receiver<Error>,
     pub(crate) access: Access,
     _home: Home,
 }
@@ -59,29 +62,27 @@ impl Plane {
             connect(real_node.map_or(Identity::KUBELET, |node| Identity::node(&node.node_name)), "kubelet").await?;
         let mut nodes = skiff_kubelet_stub::Options::default();
         (nodes.nodes, nodes.profile) = (options.nodes, options.profile.clone());
-        let node_count = options.nodes.saturating_add(options.profile.pooled_nodes());
+        nodes.imported = if options.nodes_besides_imported { Imported::Besides } else { Imported::Instead };
         nodes.real_node = real_node.cloned();
         nodes.port = Some(kubelet_port(options.node_ip().unwrap_or(Ipv4Addr::LOCALHOST.into()), &home, &kubelet)?);
 
         let controlling = controller_options(chosen.clone(), &home)?;
 
-        let (stop, mut clients) = (CancellationToken::new(), JoinSet::new());
-        let (nodes_ready, on_nodes_ready) = tokio::sync::oneshot::channel();
-        spawn(&mut clients, skiff_kubelet_stub::run(kubelet, nodes, stop.clone(), move || _ = nodes_ready.send(())));
-        spawn(&mut clients, skiff_controller::run(controller.clone(), controlling, stop.clone()));
-        spawn(&mut clients, skiff_scheduler::run(scheduler, stop.clone()));
-        let mut plane = Self { server, clients, stop_clients: stop.drop_guard(), access, _home: home };
-        let ready = async {
-            first_objects(&controller, &chosen).await;
-            on_nodes_ready.await
-        };
+        let (dismissed, (fail, failures)) = (CancellationToken::new(), mpsc::channel(1));
+        let crew = Arc::new(Crew {
+            controller: (controller, controlling),
+            scheduler,
+            kubelet: (kubelet, nodes),
+            failures: fail,
+            dismissed: dismissed.clone(),
+            shift: Default::default(),
+        });
+        server.accompany(Arc::<Crew>::downgrade(&crew));
+        let mut plane =
+            Self { server, crew: crew.clone(), dismiss: dismissed.drop_guard(), failures, access, _home: home };
         tokio::select! {
             error = plane.failed() => return Err(error),
-            Ok(()) = ready => {}
-            // A stored webhook that nothing serves can block both. Its owner needs a running cluster to remove it.
-            () = tokio::time::sleep(Duration::from_secs(5) + Duration::from_millis(2).saturating_mul(node_count as u32)) => {
-                tracing::warn!("the nodes or the default ServiceAccount are not ready yet; an admission webhook may be refusing them");
-            }
+            () = crew.start() => {}
         }
         if !manifests.is_empty() {
             let client = plane.access.config.clone().try_into().map_err(Error::request)?;
@@ -95,20 +96,14 @@ impl Plane {
 
     /// Resolves only if a component fails.
     pub(crate) async fn failed(&mut self) -> Error {
-        loop {
-            match self.clients.join_next().await {
-                Some(Ok(Ok(()))) => {}
-                Some(Ok(Err(error))) => return error,
-                Some(Err(crash)) => return Error::component(crash),
-                None => std::future::pending().await,
-            }
-        }
+        // The crew holds a sender.
+        self.failures.recv().await.unwrap_or_else(|| Error::component("the components are gone"))
     }
 
     /// Stops every component and releases the data folder.
-    pub(crate) async fn stop(mut self) {
-        drop(self.stop_clients);
-        while self.clients.join_next().await.is_some() {}
+    pub(crate) async fn stop(self) {
+        drop(self.dismiss);
+        self.crew.stop().await;
         self.server.stop().await;
     }
 }
@@ -120,13 +115,6 @@ async fn client_config(kubeconfig: &str) -> Result<kube::Config, Error> {
     // It would come from HTTPS_PROXY.
     config.proxy_url = None;
     Ok(config)
-}
-
-fn spawn<E>(clients: &mut JoinSet<Result<(), Error>>, client: impl Future<Output = Result<(), E>> + Send + 'static)
-where
-    E: std::error::Error + Send + Sync + 'static,
-{
-    clients.spawn(async move { client.await.map_err(Error::component) });
 }
 
 fn apiserver_config(options: &Options, home: &Home) -> Result<Config, Error> {
@@ -164,6 +152,7 @@ fn apiserver_config(options: &Options, home: &Home) -> Result<Config, Error> {
     config.service_routes = options.service_routes.clone();
     config.shutdown_patience = Duration::from_millis(200);
     config.allow_privileged = true;
+    config.snapshot = options.snapshot.clone();
     config.journal = options.journal;
     config.enable_faults = options.enable_faults;
     config.service_ranges = "10.96.0.0/12".parse().into_iter().collect();
@@ -189,15 +178,4 @@ fn controller_options(chosen: Selection, home: &Home) -> Result<skiff_controller
     let key = SigningKey::from_pem(home.authority.key().as_bytes())?;
     options.signers = Signers::all(Some(Authority::new(home.authority.certificate().as_bytes(), key)?));
     Ok(options)
-}
-
-/// Without the default ServiceAccount, admission refuses every pod in `default`. Without a class, it gives claims none.
-async fn first_objects(connection: &Connection, chosen: &Selection) {
-    let accounts = Api::new(connection, SERVICE_ACCOUNTS);
-    let classes = Api::new(connection, Resource::new("storage.k8s.io/v1", "StorageClass", "storageclasses"));
-    while chosen.has("serviceaccount") && accounts.get_metadata(&Key::new("default", "default")).await.is_err()
-        || chosen.has("simulated-provisioner") && !classes.list_metadata("").await.is_ok_and(|all| !all.is_empty())
-    {
-        tokio::time::sleep(Duration::from_millis(2)).await;
-    }
 }

@@ -46,6 +46,16 @@ impl Cluster {
         Ok(Self { connection, namespace: namespace.unwrap_or("default".into()), skew: Arc::default() })
     }
 
+    /// The way there.
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    /// The namespace that is meant when none is named.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
     /// The time by the server's clock, which stamped the objects.
     pub(crate) fn now(&self) -> Time {
         Time::now().plus(self.skew.load(Ordering::Relaxed))

@@ -37,10 +37,23 @@ pub struct Options {
     pub name_prefix: String,
     /// Pools of further nodes, and how pods behave.
     pub profile: Profile,
+    /// What it does about the nodes that `skiff snapshot import` has copied.
+    pub imported: Imported,
     /// The port for health, metrics, logs and streams.
     pub port: Option<skiff_port::Config>,
     /// The name or address under which the apiserver finds that port, if the nodes are simulated.
     pub advertised_host: String,
+}
+
+/// Whether a simulating kubelet takes the imported nodes that it finds as it starts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Imported {
+    /// It does not look.
+    Ignored,
+    /// It takes them besides its own.
+    Besides,
+    /// If there are any, it makes no plain nodes.
+    Instead,
 }
 
 impl Default for Options {
@@ -50,6 +63,7 @@ impl Default for Options {
             nodes: 3,
             name_prefix: "node".into(),
             profile: Profile::default(),
+            imported: Imported::Ignored,
             port: None,
             advertised_host: "127.0.0.1".into(),
         }
@@ -103,7 +117,14 @@ pub async fn run(
     } else if *nodes > 0 && profile.pools.iter().any(|pool| pool.name == *name_prefix) {
         return Err(Error::PoolName(options.name_prefix));
     }
-    let fleet = Fleet::simulated(name_prefix, *nodes, &profile.pools);
+    let imported = match options.imported {
+        Imported::Ignored => Some(Default::default()),
+        _ => stop.run_until_cancelled(nodes::imported_names(&connection)).await,
+    };
+    let Some(imported) = imported else { return Ok(()) };
+    let plain = if options.imported == Imported::Instead && !imported.is_empty() { 0 } else { *nodes };
+    let mut fleet = Fleet::simulated(name_prefix, plain, &profile.pools);
+    fleet.imported = imported.into();
     let runtime = Arc::new(Simulated::new(&fleet, profile.clone(), Moment::now));
     run_on(runtime, fleet, connection, options, stop, ready).await
 }

@@ -7,9 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use ipnet::IpNet;
-use skiff_apiserver::{
-    AdmissionConfig, Backend, Certificate, Config, EtcdConfig, FlowConfig, KeyPair, KubeletConfig, Server,
-};
+use skiff_apiserver::{AdmissionConfig, Backend, Certificate, Config, FlowConfig, KeyPair, KubeletConfig, Server};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Access;
@@ -76,30 +74,11 @@ struct Serving {
 
 #[derive(clap::Args)]
 struct Storage {
-    /// The folder of the embedded store.
-    #[arg(long, conflicts_with_all = ["etcd_servers", "etcd_cafile", "etcd_certfile", "etcd_keyfile"], value_name = "DIR")]
-    data_dir: Option<PathBuf>,
-    /// The etcd members to store in, in place of --data-dir.
-    #[arg(long, value_delimiter = ',', value_name = "URLS")]
-    etcd_servers: Vec<String>,
-    /// What all keys in etcd start with.
-    #[arg(long, default_value = "/registry", value_name = "PREFIX")]
-    etcd_prefix: String,
-    /// The authority that signed etcd's certificate.
-    #[arg(long, value_name = "FILE")]
-    etcd_cafile: Option<PathBuf>,
-    /// The client certificate for etcd.
-    #[arg(long, value_name = "FILE")]
-    etcd_certfile: Option<PathBuf>,
-    /// Its private key.
-    #[arg(long, value_name = "FILE")]
-    etcd_keyfile: Option<PathBuf>,
+    #[command(flatten)]
+    store: crate::store_flags::Flags,
     /// How often etcd's history is compacted; 0 for never.
     #[arg(long, default_value = "5m", value_parser = duration, value_name = "DURATION")]
     etcd_compaction_interval: Duration,
-    /// An EncryptionConfiguration: which resources are stored encrypted, and with which keys.
-    #[arg(long, value_name = "FILE")]
-    encryption_provider_config: Option<PathBuf>,
     /// Only false is supported: the file is read once, at start.
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
     encryption_provider_config_automatic_reload: Option<bool>,
@@ -203,8 +182,8 @@ impl Flags {
             storage.encryption_provider_config_automatic_reload != Some(true),
             "skiff reads the encryption keys only at start; drop --encryption-provider-config-automatic-reload, and restart to change them"
         );
-        config.encryption_file = storage.encryption_provider_config;
         (config.event_ttl, config.event_limit) = (storage.event_ttl, storage.event_limit);
+        config.encryption_file = storage.store.encryption_provider_config;
         access.configure(&mut config)?;
         config.kubelets = kubelets.into_config()?;
         config.service_routes = routes.into_map();
@@ -229,7 +208,11 @@ impl Flags {
 
 impl Serving {
     fn certificate(&self, storage: &Storage) -> Result<Certificate> {
-        match (&self.tls_cert_file, &self.tls_private_key_file, self.cert_dir.as_ref().or(storage.data_dir.as_ref())) {
+        match (
+            &self.tls_cert_file,
+            &self.tls_private_key_file,
+            self.cert_dir.as_ref().or(storage.store.data_dir.as_ref()),
+        ) {
             (Some(certificate), Some(key), _) => serving_certificate::from_files(certificate, key),
             (.., Some(folder)) => {
                 serving_certificate::from_folder(folder, self.advertise_address.into_iter().chain([self.bind_address]))
@@ -258,18 +241,8 @@ impl Kubelets {
 
 impl Storage {
     fn backend(&self) -> Result<Backend> {
-        if let Some(directory) = self.data_dir.clone() {
-            return Ok(Backend::Embedded { directory });
-        }
-        ensure!(!self.etcd_servers.is_empty(), "there is nowhere to store objects; pass --data-dir or --etcd-servers");
-        Ok(Backend::Etcd(EtcdConfig {
-            endpoints: self.etcd_servers.clone(),
-            prefix: self.etcd_prefix.clone(),
-            ca_file: self.etcd_cafile.clone(),
-            cert_file: self.etcd_certfile.clone(),
-            key_file: self.etcd_keyfile.clone(),
-            compaction_interval: self.etcd_compaction_interval,
-        }))
+        let backend = self.store.backend(self.etcd_compaction_interval);
+        backend.ok_or_else(|| anyhow::anyhow!("there is nowhere to store objects; pass --data-dir or --etcd-servers"))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use skiff_kubelet_stub::Imported;
 use skiff_port::Port;
 use skiff_runtime::{ClientOptions, Connection, Election, Key, Tasks};
 use tokio_util::sync::CancellationToken;
@@ -62,6 +63,9 @@ pub(crate) struct KubeletFlags {
     /// Nodes are named PREFIX-1 and so on. Give each kubelet of a cluster its own.
     #[arg(long, default_value = "node", conflicts_with = "container_runtime_endpoint", value_name = "PREFIX")]
     node_prefix: String,
+    /// Simulate the nodes of a restored `skiff snapshot import`; without --nodes, in place of plain ones.
+    #[arg(long, conflicts_with = "container_runtime_endpoint")]
+    imported_nodes: bool,
     /// Where the apiserver finds this process, for simulated logs and metrics [default: --bind-address, or 127.0.0.1]
     #[arg(long, value_parser = crate::pki::host, conflicts_with = "container_runtime_endpoint", value_name = "HOST")]
     advertise_host: Option<String>,
@@ -125,7 +129,14 @@ impl KubeletFlags {
             .map_or(format!("{count} nodes are ready"), |node| format!("node {} is ready", node.node_name));
         let bound = port.as_ref().map(|port| port.bind.ip()).filter(|address| !address.is_unspecified());
         let advertised_host = self.advertise_host.unwrap_or(bound.unwrap_or([127, 0, 0, 1].into()).to_string());
+        let (imported, ready) = match (self.imported_nodes, self.simulation.insists_on_nodes()) {
+            (false, _) => (Imported::Ignored, ready),
+            (true, insists) => {
+                (if insists { Imported::Besides } else { Imported::Instead }, "the nodes are ready".into())
+            }
+        };
         let options = skiff_kubelet_stub::Options {
+            imported,
             real_node,
             nodes,
             name_prefix: self.node_prefix,

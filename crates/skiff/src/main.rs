@@ -16,7 +16,9 @@ mod real_node;
 mod run;
 mod serving_certificate;
 mod simulation;
+mod snapshot;
 mod status_port;
+mod store_flags;
 mod trace;
 mod up;
 mod why;
@@ -106,6 +108,8 @@ Examples:
   skiff trace deploy/web
   skiff trace -f examples/web.yaml")]
     Trace(trace::Flags),
+    /// Save a cluster to a file, restore it, or import any other cluster to simulate it.
+    Snapshot(Box<snapshot::Flags>),
     /// Load-test an apiserver, skiff's or any other.
     #[command(after_help = "Example:
   skiff bench mix --rate 500 --duration 1m --output a.json")]
@@ -186,6 +190,7 @@ fn run(command: Command, matches: &ArgMatches, entry: Option<Entry>) -> anyhow::
             Command::Trace(flags) => return trace::run(flags, stop).await,
             Command::Up(flags) => up::run(*flags, stop).await,
             Command::Bench(flags) => bench::run(*flags, stop).await,
+            Command::Snapshot(flags) => snapshot::run(*flags, stop).await,
             Command::Pki(flags) => pki::run(flags),
             Command::Probe(flags) => probe::run(flags).await,
             Command::Assets(flags) => assets::run(flags),

@@ -16,6 +16,11 @@ pub(crate) struct Flags {
 }
 
 impl Flags {
+    /// Whether the number of plain nodes was asked for, so that imported ones do not take their place.
+    pub(crate) fn insists_on_nodes(&self) -> bool {
+        self.nodes.is_some()
+    }
+
     /// The number of plain nodes, and the profile.
     pub(crate) fn load(&self) -> anyhow::Result<(usize, Profile)> {
         let profile = self.profile.as_ref().map(Profile::load).transpose()?.unwrap_or_default();

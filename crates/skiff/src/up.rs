@@ -36,6 +36,9 @@ pub(crate) struct ClusterFlags {
     faults: crate::flags::FaultSwitch,
     #[command(flatten)]
     simulation: crate::simulation::Flags,
+    /// Begin with the objects of a file from `skiff snapshot`. A data folder must not hold a cluster yet.
+    #[arg(long, value_name = "FILE")]
+    snapshot: Option<PathBuf>,
     /// Keep the latest writes in memory, step by step, for `skiff trace` [default: true]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
     journal: Option<bool>,
@@ -51,6 +54,8 @@ impl ClusterFlags {
         (options.nodes, options.profile) = self.simulation.load()?;
         (options.service_routes, options.controllers) = (self.routes.into_map(), self.choice.controllers);
         (options.apply, options.enable_faults) = (self.apply, self.faults.enable_faults);
+        options.nodes_besides_imported = self.simulation.insists_on_nodes();
+        options.snapshot = self.snapshot.as_deref().map(crate::snapshot::read).transpose()?;
         options.journal = self.journal != Some(false);
         Ok(options)
     }

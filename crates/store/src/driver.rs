@@ -12,6 +12,15 @@ pub(crate) trait Driver: Send + Sync {
     /// Creates, swaps or deletes one key in a revision of its own.
     fn write(&self, write: Write) -> BoxFuture<'_, Result<Outcome, Error>>;
 
+    /// Puts `content` in place of all there is, as [`Store::replace`](crate::Store::replace) says. Returns the revision
+    /// after it.
+    fn replace(&self, content: Content, above: Revision) -> BoxFuture<'_, Result<Revision, Error>>;
+
+    /// Whether a replacement has begun and not ended, where it is not atomic.
+    fn is_half_replaced(&self) -> BoxFuture<'_, Result<bool, Error>> {
+        Box::pin(async { Ok(false) })
+    }
+
     /// Learns a revision that covers every write acknowledged before this call.
     /// `None` if nothing is ever acknowledged ahead of this cache.
     fn newest(&self) -> Option<BoxFuture<'_, Result<Revision, Error>>>;
@@ -21,6 +30,31 @@ pub(crate) trait Driver: Send + Sync {
 
     /// Stops every task and releases what the back end holds.
     fn close(&self) -> BoxFuture<'_, ()>;
+}
+
+/// Distinct keys with their values.
+pub(crate) type Content = Vec<(Arc<str>, Bytes)>;
+
+/// A content on its way into a back end of our own.
+pub(crate) struct Replacement {
+    /// Each key has a revision to itself.
+    pub(crate) entries: Vec<(Arc<str>, Revision, Bytes)>,
+    /// A further one, so that even an empty content ends all history.
+    pub(crate) revision: Revision,
+}
+
+impl Replacement {
+    pub(crate) fn after(last: Revision, content: Content) -> Self {
+        let revision = last + content.len() as Revision + 1;
+        let entries = content.into_iter().zip(last + 1..).map(|((key, value), revision)| (key, revision, value));
+        Self { entries: entries.collect(), revision }
+    }
+
+    pub(crate) fn show_to(self, feed: &dyn Feed) {
+        let mut load = feed.load(Writers::OnlyWe);
+        self.entries.into_iter().for_each(|(key, revision, value)| load.add(key, revision, value));
+        load.finish(self.revision);
+    }
 }
 
 pub(crate) struct Write {

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use crate::driver::{Driver, Feed, Outcome, Record, Write, Writers};
+use crate::driver::{Content, Driver, Feed, Outcome, Record, Replacement, Write, Writers};
 use crate::embedded::{LARGEST_WRITE, size};
 use crate::{Error, Revision};
 
@@ -63,6 +63,18 @@ impl Driver for OpenMemory {
             };
             feed.apply(vec![Record { key, revision, value }], revision);
             Ok(Outcome::Written(revision))
+        })
+    }
+
+    fn replace(&self, content: Content, above: Revision) -> BoxFuture<'_, Result<Revision, Error>> {
+        Box::pin(async move {
+            let (feed, mut contents) = (self.feed.lock(), self.memory.0.lock());
+            let feed = feed.as_ref().ok_or_else(Error::closed)?;
+            let new = Replacement::after(contents.revision.max(above), content);
+            let entries = new.entries.iter().map(|(key, revision, value)| (key.clone(), (*revision, value.clone())));
+            *contents = Contents { revision: new.revision, entries: entries.collect() };
+            new.show_to(&**feed);
+            Ok(contents.revision)
         })
     }
 

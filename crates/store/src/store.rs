@@ -4,9 +4,11 @@ use std::ops::Bound;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
+
 use crate::cache::{Cache, Watch};
 use crate::driver::{Driver, Outcome, Write};
-use crate::embedded::Embedded;
+use crate::embedded::{Embedded, LARGEST_WRITE};
 use crate::etcd::Etcd;
 use crate::{Backend, Codec, Entry, Error, Listing, OpenError, Page, Revision, Scope, Start};
 
@@ -101,6 +103,11 @@ impl<C: Codec> Store<C> {
         self.inner.cache.collection(&scope.collection).list(scope, page, &filter)
     }
 
+    /// The entries of every collection at one revision, in no order.
+    pub fn list_everything(&self) -> Result<Listing<C::Object>, Error> {
+        self.inner.cache.list_everything()
+    }
+
     /// Follows the entries that are in `scope` and pass `filter`.
     /// `filter` runs while changes are applied: it must be quick and must not call the store.
     pub fn watch(
@@ -133,6 +140,23 @@ impl<C: Codec> Store<C> {
     /// Removes `key` if it is still at revision `expected`, and returns the revision of the removal.
     pub async fn delete(&self, key: &str, expected: Revision) -> Result<Revision, Error> {
         self.write(Write { key: key.into(), expected: Some(expected), value: None }).await
+    }
+
+    /// Puts distinct keys, with values from [`Codec::seal`], in place of all there is. They get new revisions, in order.
+    ///
+    /// In a file or in memory this is atomic, the revisions also lie `above` the one given, and every watch expires.
+    /// The cache changes over a collection at a time. In etcd it takes many transactions, and fails with
+    /// [`Error::Exists`] unless the prefix is empty or [half replaced](Self::is_half_replaced).
+    pub async fn replace(&self, content: Vec<(Arc<str>, Bytes)>, above: Revision) -> Result<(), Error> {
+        if content.iter().any(|(key, value)| key.len() + value.len() > LARGEST_WRITE) {
+            return Err(Error::TooLarge);
+        }
+        self.catch_up(self.inner.driver.replace(content, above).await?).await
+    }
+
+    /// Whether etcd holds part of a replacement, which is under way or was interrupted.
+    pub async fn is_half_replaced(&self) -> Result<bool, Error> {
+        self.inner.driver.is_half_replaced().await
     }
 
     /// Calls `observer(old, new)` in order: at once for each present entry, then for each change before its write

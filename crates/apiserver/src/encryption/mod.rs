@@ -12,12 +12,14 @@ use skiff_store::Backend;
 use self::cipher::Cipher;
 
 /// What every encrypted value starts with, and no plain one.
-const MARK: &[u8] = b"k8s:enc:";
+pub(crate) const MARK: &[u8] = b"k8s:enc:";
+/// Stands in where there is no etcd.
+const USUAL_PREFIX: &str = "/registry/";
 /// A real prefix is shorter. What follows it must not reach a log.
 const LONGEST_PREFIX: usize = 100;
 
 /// Without rules, everything is stored plain.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Encryption {
     /// No rule comes after a wider one that covers it.
     rules: Vec<Rule>,
@@ -25,6 +27,7 @@ pub(crate) struct Encryption {
     key_prefix: String,
 }
 
+#[derive(Clone)]
 struct Rule {
     /// Either may be `*`.
     group: String,
@@ -52,10 +55,15 @@ impl Encryption {
         let rules = std::fs::read(path).map_err(|why| why.to_string()).and_then(|bytes| file::parse(&bytes));
         let rules = rules.map_err(|why| format!("{}: {why}", path.display()))?;
         let key_prefix = match backend {
-            Backend::Embedded { .. } | Backend::Memory(_) => "/registry/".into(),
+            Backend::Embedded { .. } | Backend::Memory(_) => USUAL_PREFIX.into(),
             Backend::Etcd(etcd) => etcd.key_prefix(),
         };
         Ok(Self { rules, key_prefix })
+    }
+
+    /// The same for values that may move to another store.
+    pub(crate) fn portable(&self) -> Self {
+        Self { rules: self.rules.clone(), key_prefix: USUAL_PREFIX.into() }
     }
 
     pub(crate) fn seal<'r>(

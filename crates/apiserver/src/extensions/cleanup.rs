@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use skiff_auth::json::{items, text};
 use skiff_kinds::CLEANUP_FINALIZER;
 use skiff_meta::{Status, time};
@@ -49,7 +50,13 @@ async fn step(api: &Api, definition: &Definition) -> Result<(), Status> {
     api.barrier().await?;
     let mut changes = api.store.watch(Scope::all(served.collection()), Start::Now, |_| true).map_err(store_failure)?;
     let (notes, options) = (Notes::default(), DeleteOptions::new(json!({}))?);
+    // A restore may bring the definition back, and its objects with it.
+    let no_restore = api.restores.hold_off().await;
+    if served.family.retired().now_or_never().is_some() {
+        return Ok(());
+    }
     verbs::delete_all(&Call::internal(api, &served, "", "", &notes), &api.cached(&served, "")?, &options).await?;
+    drop(no_restore);
     if !api.cached(&served, "")?.is_empty() {
         report(api, definition, (true, "InstanceDeletionInProgress", "its objects are waiting for their finalizers"))
             .await?;
@@ -66,7 +73,7 @@ async fn step(api: &Api, definition: &Definition) -> Result<(), Status> {
 /// Sets the `Terminating` condition. With `false`, the finalizer goes too.
 async fn report(api: &Api, definition: &Definition, condition: (bool, &str, &str)) -> Result<(), Status> {
     let edit = |stored: &mut Value| {
-        if stored["metadata"]["uid"] != definition.uid() {
+        if stored["metadata"]["uid"] != definition.uid() || stored["metadata"]["deletionTimestamp"].is_null() {
             return;
         }
         set_condition(&mut stored["status"], "Terminating", condition, &time::now());

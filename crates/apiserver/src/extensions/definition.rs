@@ -37,10 +37,11 @@ struct Versions {
 }
 
 impl Definition {
-    pub(super) fn read(entry: &Arc<Entry>, old: Option<&Self>, builtin: &Registry) -> Option<Self> {
+    pub(super) fn read(entry: &Arc<Entry>, old: Option<&Self>, builtin: &Registry, era: u64) -> Option<Self> {
         let outline = json!(serde_json::from_slice::<Outline>(entry.object.json()).ok()?);
         let (metadata, spec) = (&outline["metadata"], &outline["spec"]);
-        let stamp = json!([metadata["uid"], metadata["generation"], outline["status"]["acceptedNames"]]).to_string();
+        let stamp =
+            json!([metadata["uid"], metadata["generation"], outline["status"]["acceptedNames"], era]).to_string();
         // Its objects would be another resource's.
         let overlaps =
             builtin.stored_in(&format!("{}/{}/", text(&spec["group"]), text(&spec["names"]["plural"]))).is_some();

@@ -43,6 +43,8 @@ pub(crate) struct Extensions {
     services: RwLock<BTreeMap<String, Arc<ApiService>>>,
     /// Rises with every change that discovery may show.
     epoch: AtomicU64,
+    /// Rises with every restore, after which a uid and a generation may stand for another schema.
+    era: AtomicU64,
     /// The groups whose definitions need looking at.
     unsettled: Mutex<BTreeSet<String>>,
     definitions_changed: Notify,
@@ -90,6 +92,7 @@ impl Extensions {
             definitions: RwLock::default(),
             services: RwLock::default(),
             epoch: AtomicU64::default(),
+            era: AtomicU64::default(),
             unsettled: Mutex::default(),
             definitions_changed: Notify::new(),
             services_changed: Notify::new(),
@@ -125,7 +128,8 @@ impl Extensions {
     fn note_definition(&self, name: &str, entry: Option<&Arc<Entry>>) {
         let Some((plural, group)) = name.split_once('.') else { return };
         let old = self.definition(group, plural);
-        let new = entry.and_then(|entry| Definition::read(entry, old.as_deref(), &self.builtin)).map(Arc::new);
+        let era = self.era.load(Ordering::Acquire);
+        let new = entry.and_then(|entry| Definition::read(entry, old.as_deref(), &self.builtin, era)).map(Arc::new);
         let mut definitions = self.definitions.write();
         let members = definitions.entry(group.into()).or_default();
         match &new {
@@ -159,6 +163,10 @@ impl Extensions {
         self.advance();
         self.unsettled.lock().insert(group.into());
         self.definitions_changed.notify_one();
+    }
+
+    pub(crate) fn begin_era(&self) {
+        self.era.fetch_add(1, Ordering::AcqRel);
     }
 
     pub(crate) fn advance(&self) {

@@ -1,16 +1,18 @@
 //! Tells the store which keys are ours, and reads the values of other writers, Kubernetes' among them.
 
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use skiff_kinds::Kind;
 use skiff_meta::GroupResource;
 use skiff_schema::protobuf::{self, Envelope};
-use skiff_store::Codec;
+use skiff_store::{Backend, Codec};
 use skiff_value::Value;
 
 use super::{Stored, legacy};
-use crate::encryption::{Encryption, Opened};
+use crate::StartError;
+use crate::encryption::{self, Encryption, Opened};
 use crate::registry::Registry;
 
 /// Allocation bitmaps, which are stored but not served.
@@ -24,12 +26,39 @@ pub(crate) fn range_kind() -> &'static Kind {
     &KIND
 }
 
+#[derive(Clone)]
 pub(crate) struct ObjectCodec {
     pub(crate) registry: Arc<Registry>,
     pub(crate) encryption: Encryption,
 }
 
 impl ObjectCodec {
+    pub(crate) fn new(
+        registry: Arc<Registry>,
+        encryption_file: Option<&Path>,
+        backend: &Backend,
+    ) -> Result<Self, StartError> {
+        let encryption = encryption_file.map(|path| Encryption::load(path, backend)).transpose();
+        Ok(Self { registry, encryption: encryption.map_err(StartError::Encryption)?.unwrap_or_default() })
+    }
+
+    /// For the values in a snapshot, which are bound to no etcd prefix.
+    pub(crate) fn portable(&self) -> Self {
+        Self { registry: self.registry.clone(), encryption: self.encryption.portable() }
+    }
+
+    pub(crate) fn seal_plain(&self, key: &str, plain: &Bytes) -> Result<Bytes, String> {
+        self.encryption.seal(|| self.resource(key), key, plain)
+    }
+
+    /// Takes a plain value even where no `identity` provider would.
+    pub(crate) fn open_if_sealed(&self, key: &str, value: Bytes) -> Result<Bytes, String> {
+        if !value.starts_with(encryption::MARK) {
+            return Ok(value);
+        }
+        Ok(self.encryption.open(|| self.resource(key), key, value)?.plain)
+    }
+
     /// Whose encryption providers apply to `key`.
     fn resource<'a>(&'a self, key: &'a str) -> GroupResource<'a> {
         let collection = self.collection(key).unwrap_or_default();
@@ -40,8 +69,8 @@ impl ObjectCodec {
         }
     }
 
-    fn decode_plain(&self, key: &str, value: &[u8]) -> Result<Stored, String> {
-        let collection = self.collection(key).unwrap_or_default();
+    pub(crate) fn decode_plain(&self, key: &str, value: &[u8]) -> Result<Stored, String> {
+        let collection = self.collection(key).ok_or("its resource is not served")?;
         if collection == RANGES {
             return read(value, |_| Some(range_kind())).map(|range| Stored::new(&range, range_kind(), &[]));
         }
@@ -101,7 +130,7 @@ impl Codec for ObjectCodec {
     }
 
     fn seal(&self, key: &str, object: &Stored) -> Result<Bytes, String> {
-        self.encryption.seal(|| self.resource(key), key, object.value())
+        self.seal_plain(key, object.value())
     }
 
     fn terms<'o>(&self, object: &'o Stored) -> &'o [u64] {

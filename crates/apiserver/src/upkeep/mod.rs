@@ -24,21 +24,15 @@ const ROUND: Duration = Duration::from_secs(60);
 
 /// Makes the cluster complete, then keeps it so until the returned tasks are dropped.
 pub(crate) async fn start(api: &Arc<Api>, config: &Config) -> Result<JoinSet<()>, Status> {
-    let mut repair = Repair::default();
-    mend(api, &mut repair).await;
-    if matches!(config.store, Backend::Embedded { .. } | Backend::Memory(_)) {
-        // Nobody else writes to this store, so no claim is in flight.
-        mend(api, &mut repair).await;
+    let (mut repair, client_ca_pem) = (Repair::default(), config.client_ca_pem.as_deref());
+    if matches!(config.store, Backend::Etcd(_)) {
+        complete(api, &mut repair, client_ca_pem).await?;
+    } else {
+        complete_alone(api, client_ca_pem).await?;
     }
-    let frame = seeds::frame(api, config.client_ca_pem.as_deref());
-    // The policy is set up at start only, so that an administrator can take parts of it away.
-    let (planted, policy) =
-        tokio::join!(seed::plant_all(api, &frame), async { seed::plant_all(api, &seeds::policy()).await });
-    planted.and(policy)?;
-    seed::plant_all(api, &[seeds::service_port(api)]).await?;
 
     let mut tasks = JoinSet::new();
-    tasks.spawn(keep(api.clone(), frame, repair));
+    tasks.spawn(keep(api.clone(), seeds::frame(api, client_ca_pem), repair));
     tasks.spawn(extensions::keep_definitions(api.clone()));
     tasks.spawn(extensions::keep_availability(api.clone()));
     tasks.spawn(crate::flow::keep_conditions(api.clone()));
@@ -48,6 +42,22 @@ pub(crate) async fn start(api: &Arc<Api>, config: &Config) -> Result<JoinSet<()>
         tasks.spawn(endpoints::run(api.clone()));
     }
     Ok(tasks)
+}
+
+/// For a store to which nobody else is writing. No claim is in flight, so both rounds of a repair run at once.
+pub(crate) async fn complete_alone(api: &Api, client_ca_pem: Option<&[u8]>) -> Result<(), Status> {
+    let mut repair = Repair::default();
+    mend(api, &mut repair).await;
+    complete(api, &mut repair, client_ca_pem).await
+}
+
+async fn complete(api: &Api, repair: &mut Repair, client_ca_pem: Option<&[u8]>) -> Result<(), Status> {
+    mend(api, repair).await;
+    // The policy is not kept up later, so that an administrator can take parts of it away.
+    let (frame, policy) = (seeds::frame(api, client_ca_pem), seeds::policy());
+    let (planted, policy) = tokio::join!(seed::plant_all(api, &frame), seed::plant_all(api, &policy));
+    planted.and(policy)?;
+    seed::plant_all(api, &[seeds::service_port(api)]).await
 }
 
 async fn keep(api: Arc<Api>, frame: Vec<Seed>, mut repair: Repair) {

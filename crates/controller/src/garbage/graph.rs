@@ -80,6 +80,10 @@ impl Graph {
         let (new, mut woken) = (item.meta(), Vec::new());
         let old = self.items.insert(new.uid.clone(), item.clone());
         let old = old.as_ref().map(Item::meta);
+        // A restore may have brought back its owner too, whose own watch is behind.
+        if !new.is_deleting() && new.owner_references.iter().any(|owner| self.is_held_absent(new, owner)) {
+            self.absent = Self::default().absent;
+        }
         if old.is_none_or(|old| old.owner_references != new.owner_references) {
             woken.extend(old.into_iter().flat_map(|old| self.unlink(old)));
             for owner in &new.owner_references {
@@ -147,6 +151,11 @@ impl Graph {
 
     pub(super) fn note_absent(&mut self, reference: &OwnerReference, key: Key) {
         self.absent.entry((reference.uid.clone(), reference.kind.clone(), key), || ());
+    }
+
+    fn is_held_absent(&self, dependent: &Meta, owner: &OwnerReference) -> bool {
+        !self.items.contains_key(&owner.uid)
+            && matches!(self.look_up(dependent, owner), Lookup::Known(OwnerState::Gone))
     }
 
     fn has_doubtful_owner(&self, object: &Meta) -> bool {
@@ -217,6 +226,16 @@ mod tests {
             };
             assert_eq!(found, expected);
         }
+    }
+
+    #[test]
+    fn a_dependent_that_comes_back_has_its_owner_asked_for_again() {
+        let (mut graph, child) = (graph(), pod("child", json!({"ownerReferences": [reference(json!({}))]})));
+        graph.put(child.clone());
+        graph.remove(&"owner".into());
+        graph.remove(&"child".into());
+        graph.put(child.clone());
+        assert!(matches!(graph.look_up(child.meta(), &reference(json!({}))), Lookup::Ask(..)));
     }
 
     #[test]

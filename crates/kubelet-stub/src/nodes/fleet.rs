@@ -1,6 +1,6 @@
 //! Which node names belong to this kubelet, and what each node is to be like.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -8,8 +8,10 @@ use skiff_runtime::{Taint, Text, View};
 
 use super::Node;
 
-/// Marks a node as simulated. Its value is the name prefix.
+/// Marks a node as simulated. Its value is the name prefix, or [`IMPORTED`].
 pub(super) const SIMULATED_LABEL: &str = "skiff/simulated";
+/// For the nodes that `skiff snapshot import` has copied.
+pub(super) const IMPORTED: &str = "imported";
 
 #[derive(Clone)]
 pub(crate) struct Fleet {
@@ -17,6 +19,8 @@ pub(crate) struct Fleet {
     pub(crate) name: Text,
     /// Empty for a real node.
     pools: Arc<[Pool]>,
+    /// Nodes that are kept alive as they are. They go before a pool's of the same name.
+    pub(crate) imported: Arc<BTreeSet<Text>>,
     /// The `HOST:PORT` at which this process answers for its nodes.
     pub(crate) endpoint: Option<String>,
 }
@@ -41,7 +45,7 @@ pub(crate) struct Shape {
 }
 
 pub(crate) enum Member<'a> {
-    /// With its place, unless it is real.
+    /// With its place, unless it is real or imported.
     Wanted(Option<Place<'a>>),
     /// A name that a larger pool would have.
     Surplus,
@@ -71,11 +75,11 @@ impl Fleet {
         let plain = Pool { name: prefix.into(), count, ..Pool::default() };
         // A pool may take the place of the plain nodes.
         let plain = pools.iter().all(|pool| pool.name != prefix).then_some(plain);
-        Self { name: prefix.into(), pools: plain.into_iter().chain(pools.iter().cloned()).collect(), endpoint: None }
+        Self { pools: plain.into_iter().chain(pools.iter().cloned()).collect(), ..Self::real(prefix) }
     }
 
     pub(crate) fn real(node_name: &str) -> Self {
-        Self { name: node_name.into(), pools: Arc::default(), endpoint: None }
+        Self { name: node_name.into(), pools: Arc::default(), imported: Arc::default(), endpoint: None }
     }
 
     pub(super) fn is_real(&self) -> bool {
@@ -85,7 +89,7 @@ impl Fleet {
     pub(super) fn names(&self) -> impl Iterator<Item = Text> + Clone {
         let numbered =
             self.pools.iter().flat_map(|pool| (1..=pool.count).map(|number| format!("{}-{number}", pool.name).into()));
-        numbered.chain(self.is_real().then(|| self.name.clone()))
+        numbered.chain(self.imported.iter().cloned()).chain(self.is_real().then(|| self.name.clone()))
     }
 
     /// A real node sees only the objects whose `field` is its name.
@@ -96,6 +100,9 @@ impl Fleet {
     pub(crate) fn member(&self, name: &str) -> Option<Member<'_>> {
         if self.is_real() {
             return (*self.name == *name).then_some(Member::Wanted(None));
+        }
+        if self.imported.contains(name) {
+            return Some(Member::Wanted(None));
         }
         let (prefix, digits) = name.rsplit_once('-')?;
         let number = digits.parse().ok().filter(|_| !digits.starts_with(['0', '+']))?;
@@ -108,9 +115,10 @@ impl Fleet {
         })
     }
 
-    /// Whether a kubelet like this one registered the node.
+    /// Whether a kubelet like this one registered the node, or has it from an import.
     pub(crate) fn made(&self, node: &Node) -> bool {
-        node.metadata.labels.get(SIMULATED_LABEL) == Some(&*self.name).filter(|_| !self.is_real())
+        let mark = if self.imported.contains(&node.metadata.name) { IMPORTED } else { &*self.name };
+        node.metadata.labels.get(SIMULATED_LABEL) == Some(mark).filter(|_| !self.is_real())
     }
 
     /// Whether another process with the same names has claimed the node.

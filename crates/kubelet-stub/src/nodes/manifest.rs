@@ -39,7 +39,8 @@ pub(super) fn node(fleet: &Fleet, name: &str, shape: &Shape, machine: &Machine, 
     json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"taints": shape.taints}, "status": status})
 }
 
-/// A simulated node's status leaves out the size, so that a size that someone has patched in stays.
+/// A simulated node's status leaves out the size, so that a size that someone has patched in stays. An imported
+/// node also keeps its addresses and versions.
 pub(super) fn vital_signs(
     fleet: &Fleet,
     name: &str,
@@ -58,7 +59,9 @@ pub(super) fn vital_signs(
     let conditions = conditions.map(|new| Condition { last_heartbeat_time: Some(now), ..new.following(old, now) });
     let port = fleet.endpoint.as_ref().and_then(|endpoint| endpoint.rsplit_once(':')?.1.parse::<u16>().ok());
     let mut status = json!({"conditions": conditions.collect::<Vec<_>>(), "daemonEndpoints": {"kubeletEndpoint": {"Port": port.unwrap_or(0)}}});
-    let Ok(Machine { address, capacity, info }) = machine else { return status };
+    let Some(Machine { address, capacity, info }) = machine.ok().filter(|_| !fleet.imported.contains(name)) else {
+        return status;
+    };
     status["addresses"] = json!([{"type": "InternalIP", "address": address}, {"type": "Hostname", "address": name}]);
     status["nodeInfo"] = json!(info);
     status["nodeInfo"]["kubeletVersion"] = json!("v1.34.3");

@@ -5,6 +5,7 @@ mod heartbeat;
 mod manifest;
 mod model;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
@@ -13,11 +14,13 @@ use parking_lot::Mutex;
 use serde_json::json;
 use skiff_runtime::resources::NODES;
 use skiff_runtime::{
-    ApiError, Condition, Connection, Event, Feed, Informer, Key, Next, Queue, Recorder, Tasks, Text, Time, if_found,
+    Api, ApiError, Backoff, Condition, Connection, Event, Feed, Informer, Key, Next, Queue, Recorder, Tasks, Text,
+    Time, if_found,
 };
 use tokio::sync::watch;
 
 pub(crate) use self::fleet::{Fleet, Member, Pool, Shape};
+use self::fleet::{IMPORTED, SIMULATED_LABEL};
 pub(crate) use self::model::Node;
 use self::model::SILENT;
 use crate::Error;
@@ -74,6 +77,20 @@ pub(crate) fn start<R: Runtime>(
     }
 }
 
+/// Asks until the server answers.
+pub(crate) async fn imported_names(connection: &Connection) -> BTreeSet<Text> {
+    let (nodes, selector, mut failures) = (Api::new(connection, NODES), format!("{SIMULATED_LABEL}={IMPORTED}"), 0);
+    loop {
+        match nodes.list::<Node>("", &selector).await {
+            Ok(nodes) => return nodes.into_iter().map(|node| node.metadata.name).collect(),
+            Err(error) if failures == 8 => tracing::warn!("cannot list the imported nodes: {error}; still trying"),
+            Err(_) => {}
+        }
+        failures += 1;
+        tokio::time::sleep(Backoff::OUTAGE.after(failures)).await;
+    }
+}
+
 struct Progress {
     unready: HashSet<Text>,
     taken: Option<Text>,
@@ -117,9 +134,11 @@ fn duty(fleet: &Fleet, name: &str, node: Option<&Node>, is_well: bool, now: Time
         node.metadata.annotations.endpoint != fleet.endpoint || manifest::shape_of(node) != shape(fleet, name)
     };
     match (fleet.member(name), node) {
+        // Nothing is known from which to make it again.
+        (_, None) if fleet.imported.contains(name) => Duty::None,
         (Some(Member::Wanted(_)), None) => Duty::Register,
         (Some(Member::Wanted(_)), Some(node)) if !fleet.made(node) => Duty::NameTaken,
-        (Some(Member::Wanted(Some(_))), Some(node)) if is_outdated(node) => Duty::Reshape,
+        (Some(Member::Wanted(_)), Some(node)) if !fleet.is_real() && is_outdated(node) => Duty::Reshape,
         (Some(Member::Wanted(_)), Some(node)) if node.is_silent() => Duty::KeepSilent,
         (Some(Member::Wanted(_)), Some(node)) => {
             let ready =

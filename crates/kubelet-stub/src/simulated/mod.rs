@@ -6,7 +6,7 @@ mod log;
 mod world;
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -75,8 +75,14 @@ impl Runtime for Simulated {
     const REAL: bool = false;
 
     async fn machine(&self, node: &str) -> Result<Machine, RuntimeError> {
-        let Some(Member::Wanted(Some(place))) = self.fleet.member(node) else {
-            return Err(RuntimeError::Failed("the node is in no pool".into()));
+        let place = match self.fleet.member(node) {
+            Some(Member::Wanted(Some(place))) => place,
+            // An imported node's status says what it is.
+            Some(Member::Wanted(None)) => {
+                let address = Ipv4Addr::UNSPECIFIED.into();
+                return Ok(Machine { address, capacity: BTreeMap::new(), info: BTreeMap::new() });
+            }
+            _ => return Err(RuntimeError::Failed("the node is in no pool".into())),
         };
         let capacity = SIZE.into_iter().map(|(name, amount)| (name.into(), amount.into())).chain(place.shape().size);
         let info = BTreeMap::from([

@@ -25,7 +25,7 @@ use self::progress::Progress;
 use self::snapshot::Snapshot;
 pub use self::watch::Watch;
 use crate::driver::{Feed, Load, Record, Writers};
-use crate::{Codec, Entry, Revision};
+use crate::{Codec, Entry, Error, Listing, Page, Revision, Scope};
 
 type SharedCodec<O> = Arc<dyn Codec<Object = O>>;
 
@@ -63,6 +63,20 @@ impl<O: Send + Sync + 'static> Cache<O> {
         let floor = collections.loaded_at;
         let new = || Arc::new(Collection::new(self.codec.clone(), self.progress.clone(), floor));
         collections.by_name.entry(name.to_owned()).or_insert_with(new).clone()
+    }
+
+    /// Every collection as it was at one revision.
+    pub(crate) fn list_everything(&self) -> Result<Listing<O>, Error> {
+        list::at_the_present(|| {
+            // In this order: a collection that comes later was empty at the revision.
+            let revision = self.progress.revision();
+            let (collections, mut items) = (self.collections.read().by_name.clone(), Vec::new());
+            for (name, collection) in collections {
+                let page = Page { at: Some(revision), ..Page::default() };
+                items.extend(collection.list(&Scope::all(name), page, &|_| true)?.items);
+            }
+            Ok(Listing { items, revision, more: false, remaining: None })
+        })
     }
 
     pub(crate) fn close(&self) {

@@ -11,7 +11,7 @@ use redb::{ReadableDatabase, ReadableTable, Table};
 
 use super::file::{SEGMENTS, StoreFile};
 use super::segment::{self, Packer, Stored};
-use crate::driver::{Feed, Load, Outcome, Record, Write, Writers};
+use crate::driver::{Content, Feed, Load, Outcome, Record, Replacement, Write, Writers};
 use crate::{OpenError, Revision};
 
 /// The log is cleaned while it is longer than one and a half times its live records, plus this.
@@ -64,18 +64,41 @@ impl Log {
         let transaction = self.file.database.begin_write()?;
         let mut table = transaction.open_table(SEGMENTS)?;
         self.index.clean(&mut table, (added + freed) * CLEANING_PACE, &mut packer)?;
-        for segment in packer.segments {
-            table.insert(self.index.next_segment, segment.as_slice())?;
-            self.index.next_segment += 1;
-            self.index.log_bytes += segment.len();
-        }
+        self.index.append(&mut table, packer)?;
         drop(table);
         transaction.commit()?;
         Ok((records, outcomes))
     }
+
+    /// Starts the log anew, in one transaction. After an error it must not be used.
+    pub(super) fn replace(&mut self, content: Content, above: Revision) -> Result<Replacement, redb::Error> {
+        let new = Replacement::after(self.index.revision.max(above), content);
+        let mut packer = Packer::begun(new.revision);
+        self.index = Index { revision: new.revision, ..Index::default() };
+        for (key, revision, value) in &new.entries {
+            let record = Stored { key, revision: *revision, value: Some(value) };
+            self.index.live.insert(key.clone(), Live { revision: *revision, size: record.size() });
+            self.index.live_bytes += record.size();
+            packer.push(record);
+        }
+        let transaction = self.file.database.begin_write()?;
+        transaction.delete_table(SEGMENTS)?;
+        self.index.append(&mut transaction.open_table(SEGMENTS)?, packer)?;
+        transaction.commit()?;
+        Ok(new)
+    }
 }
 
 impl Index {
+    fn append(&mut self, table: &mut Table<u64, &[u8]>, packer: Packer) -> Result<(), redb::Error> {
+        for segment in packer.segments {
+            table.insert(self.next_segment, segment.as_slice())?;
+            self.next_segment += 1;
+            self.log_bytes += segment.len();
+        }
+        Ok(())
+    }
+
     /// Reads the log backwards, so that the first record of a key is its last word and nothing else is decoded.
     fn read(database: &redb::Database, load: &mut dyn Load) -> Result<Self, redb::Error> {
         let mut index = Self { revision: 1, ..Self::default() };

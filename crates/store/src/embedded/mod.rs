@@ -15,7 +15,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 
 use self::log::Log;
-use crate::driver::{Driver, Feed, Outcome, Record, Write};
+use crate::driver::{Content, Driver, Feed, Outcome, Record, Replacement, Write};
 use crate::{Error, OpenError, Revision};
 
 /// etcd's default limit on a request, so that all back ends take the same objects.
@@ -34,13 +34,14 @@ type Reply = oneshot::Sender<Result<Outcome, Error>>;
 
 enum Request {
     Write(Write, Reply),
+    Replace(Content, Revision, oneshot::Sender<Result<Revision, Error>>),
     Stop,
 }
 
-/// A group that is on disk, or has failed.
-struct Committed {
-    records: Vec<Record>,
-    replies: Vec<(Reply, Result<Outcome, Error>)>,
+/// What is on disk, or has failed.
+enum Committed {
+    Group { records: Vec<Record>, replies: Vec<(Reply, Result<Outcome, Error>)> },
+    Replacement(Result<Replacement, Error>, oneshot::Sender<Result<Revision, Error>>),
 }
 
 pub(crate) struct Embedded {
@@ -60,7 +61,7 @@ impl Embedded {
             move || match Log::open(&directory, &*feed) {
                 Ok(log) => {
                     let _ = report.send(Ok(()));
-                    Committer { log, queue, failed, failure: None }.run(&committed);
+                    Committer { log, queue, put_off: None, failed, failure: None }.run(&committed);
                 }
                 Err(error) => drop(report.send(Err(error))),
             }
@@ -88,6 +89,14 @@ impl Driver for Embedded {
         })
     }
 
+    fn replace(&self, content: Content, above: Revision) -> BoxFuture<'_, Result<Revision, Error>> {
+        Box::pin(async move {
+            let (reply, outcome) = oneshot::channel();
+            self.requests.send(Request::Replace(content, above, reply)).await.map_err(|_| Error::closed())?;
+            outcome.await.map_err(|_| Error::Unknown("the store stopped during the restore".to_owned()))?
+        })
+    }
+
     fn newest(&self) -> Option<BoxFuture<'_, Result<Revision, Error>>> {
         None
     }
@@ -106,7 +115,22 @@ impl Driver for Embedded {
 
 /// Runs on the runtime, where waking each writer and watcher needs no system call. Ends once the file is released.
 async fn publish(mut groups: mpsc::Receiver<Committed>, feed: Arc<dyn Feed>) {
-    while let Some(Committed { records, replies }) = groups.recv().await {
+    while let Some(committed) = groups.recv().await {
+        let (records, replies) = match committed {
+            Committed::Group { records, replies } => (records, replies),
+            Committed::Replacement(new, reply) => {
+                let (feed, revision) = (feed.clone(), new.as_ref().map(|new| new.revision).map_err(Error::clone));
+                let show = move || {
+                    new.into_iter().for_each(|new| new.show_to(&*feed));
+                    let _ = reply.send(revision);
+                };
+                if tokio::task::spawn_blocking(show).await.is_err() {
+                    // The cache no longer shows the file, so nothing more is written.
+                    return;
+                }
+                continue;
+            }
+        };
         if let Some(through) = records.last().map(|record| record.revision) {
             feed.apply(records, through);
         }
@@ -119,6 +143,8 @@ async fn publish(mut groups: mpsc::Receiver<Committed>, feed: Arc<dyn Feed>) {
 struct Committer {
     log: Log,
     queue: mpsc::Receiver<Request>,
+    /// The replacement that closed the last group.
+    put_off: Option<Request>,
     failed: Arc<AtomicBool>,
     /// After a failed commit nobody knows what the disk holds, so nothing more is written.
     failure: Option<String>,
@@ -127,10 +153,15 @@ struct Committer {
 impl Committer {
     fn run(mut self, committed: &mpsc::Sender<Committed>) {
         let mut pauses = 0;
-        while let Some(first) = self.queue.blocking_recv() {
-            let group = self.gather(first, pauses);
-            pauses = if group.len() > 1 { PAUSES } else { 0 };
-            if committed.blocking_send(self.commit(group)).is_err() {
+        while let Some(first) = self.put_off.take().or_else(|| self.queue.blocking_recv()) {
+            let done = if let Request::Replace(content, above, reply) = first {
+                Committed::Replacement(self.attempt(|log| log.replace(content, above)), reply)
+            } else {
+                let group = self.gather(first, pauses);
+                pauses = if group.len() > 1 { PAUSES } else { 0 };
+                self.commit(group)
+            };
+            if committed.blocking_send(done).is_err() {
                 break;
             }
         }
@@ -144,6 +175,10 @@ impl Committer {
                 Request::Write(write, reply) => {
                     bytes += size(&write);
                     group.push((write, reply));
+                }
+                Request::Replace(..) => {
+                    self.put_off = Some(request);
+                    break;
                 }
                 Request::Stop => self.queue.close(),
             }
@@ -161,24 +196,23 @@ impl Committer {
 
     fn commit(&mut self, group: Vec<(Write, Reply)>) -> Committed {
         let (writes, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-        let error = match &self.failure {
-            Some(failure) => Error::Unavailable(failure.clone()),
-            None => match self.log.commit(writes) {
-                Ok((records, outcomes)) => {
-                    return Committed {
-                        records,
-                        replies: replies.into_iter().zip(outcomes.into_iter().map(Ok)).collect(),
-                    };
-                }
-                Err(cause) => {
-                    let failure = format!("cannot write {}: {cause}; check the disk, then restart", file::NAME);
-                    tracing::error!("{failure}");
-                    self.failed.store(true, Ordering::Relaxed);
-                    Error::Unknown(self.failure.insert(failure).clone())
-                }
-            },
+        let (records, outcomes): (_, Vec<_>) = match self.attempt(|log| log.commit(writes)) {
+            Ok((records, outcomes)) => (records, outcomes.into_iter().map(Ok).collect()),
+            Err(error) => (Vec::new(), replies.iter().map(|_| Err(error.clone())).collect()),
         };
-        Committed { records: Vec::new(), replies: replies.into_iter().map(|it| (it, Err(error.clone()))).collect() }
+        Committed::Group { records, replies: replies.into_iter().zip(outcomes).collect() }
+    }
+
+    fn attempt<T>(&mut self, change: impl FnOnce(&mut Log) -> Result<T, redb::Error>) -> Result<T, Error> {
+        if let Some(failure) = &self.failure {
+            return Err(Error::Unavailable(failure.clone()));
+        }
+        change(&mut self.log).map_err(|cause| {
+            let failure = format!("cannot write {}: {cause}; check the disk, then restart", file::NAME);
+            tracing::error!("{failure}");
+            self.failed.store(true, Ordering::Relaxed);
+            Error::Unknown(self.failure.insert(failure).clone())
+        })
     }
 }
 

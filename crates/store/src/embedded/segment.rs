@@ -50,6 +50,11 @@ impl Packer {
         Self { counter, segments: Vec::new() }
     }
 
+    /// With one segment even if it gets no record, so that the counter is kept.
+    pub(super) fn begun(counter: Revision) -> Self {
+        Self { counter, segments: vec![counter.to_le_bytes().into()] }
+    }
+
     pub(super) fn push(&mut self, record: Stored<'_>) {
         let mut segment = self.segments.pop_if(|last| last.len() + record.size() <= FULL).unwrap_or_else(|| {
             let mut fresh = Vec::with_capacity(FULL);

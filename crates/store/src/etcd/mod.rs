@@ -3,6 +3,7 @@
 mod compaction;
 mod connect;
 mod failure;
+mod fill;
 mod follower;
 mod link;
 
@@ -19,7 +20,7 @@ use tokio_util::task::TaskTracker;
 
 use self::follower::Follower;
 use self::link::{Effect, Links};
-use crate::driver::{Driver, Feed, Outcome, Write};
+use crate::driver::{Content, Driver, Feed, Outcome, Write};
 use crate::{Error, OpenError, Revision};
 
 /// The most reads that share one barrier. Further ones wait for the next.
@@ -119,6 +120,14 @@ impl Driver for Etcd {
             let absent = matches!(response.op_responses().first(), Some(TxnOpResponse::Get(got)) if got.count() == 0);
             Ok(Outcome::Refused { revision, present: !absent })
         })
+    }
+
+    fn replace(&self, content: Content, _: Revision) -> BoxFuture<'_, Result<Revision, Error>> {
+        Box::pin(async move { fill::run(&self.links, &self.prefix, &content).await })
+    }
+
+    fn is_half_replaced(&self) -> BoxFuture<'_, Result<bool, Error>> {
+        Box::pin(async { Ok(fill::marked_at(&self.links, &self.prefix).await? > 0) })
     }
 
     fn newest(&self) -> Option<BoxFuture<'_, Result<Revision, Error>>> {

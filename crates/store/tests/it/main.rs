@@ -8,4 +8,5 @@ mod etcd_server;
 mod etcd_tls;
 mod model;
 mod relay;
+mod replace;
 mod text;
