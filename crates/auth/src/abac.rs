@@ -30,9 +30,7 @@ impl Policies {
     pub(crate) fn read(path: &Path) -> Result<Self, ConfigError> {
         let blame = |why: String| ConfigError::PolicyFile { path: path.into(), why };
         let text = std::fs::read_to_string(path).map_err(|why| blame(why.to_string()))?;
-        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
-        let policies = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-        policies
+        crate::lines::numbered(&text)
             .map(|(number, line)| Policy::parse(line).map_err(|why| blame(format!("line {number}: {why}"))))
             .collect::<Result<_, _>>()
             .map(Self)

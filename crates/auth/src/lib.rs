@@ -12,6 +12,7 @@ mod front_proxy;
 mod impersonation;
 pub mod json;
 mod jwt;
+mod lines;
 mod memo;
 mod node;
 mod oidc;

@@ -18,20 +18,20 @@ impl TokenFile {
         let text = std::fs::read_to_string(path)
             .map_err(|why| ConfigError::UnreadableTokenFile { path: path.to_owned(), why })?;
         let mut users = HashMap::default();
-        for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
-            if line.trim().is_empty() {
-                continue;
-            }
-            let bad = |why| ConfigError::BadTokenLine { path: path.to_owned(), line: index + 1, why };
+        for (number, line) in crate::lines::numbered(&text) {
+            let bad = |why| ConfigError::BadTokenLine { path: path.to_owned(), line: number, why };
             let columns = columns(line).ok_or_else(|| bad("a quotation mark is misplaced or not closed"))?;
             let [token, name, uid, rest @ ..] = columns.as_slice() else {
                 return Err(bad(r#"expected token,user,uid and optionally "group1,group2""#));
             };
-            if [token, name].iter().any(|column| column.trim() != *column) {
-                let place = format!("token file {}, line {}", path.display(), index + 1);
-                tracing::warn!("{place}: the spaces around the token or the user are part of it, as in Kubernetes");
-            }
             let groups = rest.iter().take(1).flat_map(|groups| groups.split(',')).filter(|group| !group.is_empty());
+            let warn = |what| tracing::warn!("token file {}, line {number}: {what}, as in Kubernetes", path.display());
+            if groups.clone().chain([&**token, name]).any(|word| word.trim() != word) {
+                warn("the spaces around a token, a user or a group are part of it");
+            }
+            if rest.iter().skip(1).any(|column| !column.is_empty()) {
+                warn("groups after the first are ignored unless all stand in one pair of quotes");
+            }
             let user = User {
                 name: name.clone(),
                 uid: uid.clone(),

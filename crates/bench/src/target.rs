@@ -21,13 +21,10 @@ pub struct Target {
 impl Target {
     /// Without a `path`, looks where kubectl does. Sends nothing and runs no credential plugin.
     pub async fn read(path: Option<&Path>, context: Option<String>) -> Result<Self, Error> {
-        let unusable = |error: kube::config::KubeconfigError| {
-            ConnectError::Kubeconfig(error.to_string().lines().next().unwrap_or_default().into())
-        };
-        let mut kubeconfig = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(unusable)?;
+        let mut kubeconfig = skiff_runtime::read_kubeconfig(path)?;
         kubeconfig.current_context = context.or(kubeconfig.current_context);
         let config = kube::Config::from_custom_kubeconfig(kubeconfig.clone(), &KubeConfigOptions::default()).await;
-        Ok(Self { kubeconfig, server: config.map_err(unusable)?.cluster_url, confirmed: false })
+        Ok(Self { kubeconfig, server: config.map_err(ConnectError::kubeconfig)?.cluster_url, confirmed: false })
     }
 
     /// The user agrees to load it, wherever it is.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use skiff_schema::{Findings, yaml};
+use skiff_schema::yaml;
 use skiff_value::Value;
 
 use crate::{Credentials, Endpoint, Error};
@@ -23,7 +23,7 @@ impl Endpoint {
 
 fn read(path: &Path) -> Result<(String, Credentials), String> {
     let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
-    let config = yaml::parse(&bytes, &mut Findings::default()).map_err(|error| error.to_string())?;
+    let config: Value = yaml::parse_settings(&bytes)?;
     // A file with one entry of a kind needs no name for it.
     let entry = |list: &str, name: &Value, body: &str| match config[list].as_array().map_or(&[][..], Vec::as_slice) {
         [only] if name.as_str().is_none_or(str::is_empty) => only[body].clone(),

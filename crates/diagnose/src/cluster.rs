@@ -7,10 +7,9 @@ use std::time::Duration;
 
 use http::header::{ACCEPT, DATE};
 use http::{Request, Response};
-use kube::config::Kubeconfig;
 use serde::de::DeserializeOwned;
 use skiff_meta::Status;
-use skiff_runtime::{ApiError, Body, ClientOptions, ConnectError, Connection, Time};
+use skiff_runtime::{ApiError, Body, ClientOptions, Connection, Time};
 
 use crate::Error;
 
@@ -33,10 +32,7 @@ impl Cluster {
         context: Option<String>,
         namespace: Option<String>,
     ) -> Result<Self, Error> {
-        let unusable = |error: kube::config::KubeconfigError| {
-            ConnectError::Kubeconfig(error.to_string().lines().next().unwrap_or_default().into())
-        };
-        let mut kubeconfig = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(unusable)?;
+        let mut kubeconfig = skiff_runtime::read_kubeconfig(path)?;
         kubeconfig.current_context = context.or(kubeconfig.current_context);
         let current = kubeconfig.contexts.iter().find(|it| Some(&it.name) == kubeconfig.current_context.as_ref());
         let usual = current.and_then(|named| named.context.as_ref()?.namespace.clone());

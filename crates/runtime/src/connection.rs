@@ -10,7 +10,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderValue, Method, Request, Response};
 use http_body_util::Full;
 use kube::client::ConfigExt;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use parking_lot::Mutex;
 use skiff_meta::Status;
 use skiff_metrics::Metrics;
@@ -52,8 +52,20 @@ pub enum ConnectError {
     Proxy,
 }
 
+/// Reads the kubeconfig at `path`, or without one where kubectl looks.
+pub fn read_kubeconfig(path: Option<&Path>) -> Result<Kubeconfig, ConnectError> {
+    path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(|error| match error {
+        KubeconfigError::Parse(_) => {
+            let place = path.map_or("$KUBECONFIG or ~/.kube/config".into(), Path::to_string_lossy);
+            ConnectError::kubeconfig(format!("{place}: {error}"))
+        }
+        _ => ConnectError::kubeconfig(error),
+    })
+}
+
 impl ConnectError {
-    fn kubeconfig(cause: impl ToString) -> Self {
+    /// Only the first line is kept: the rest may quote the file, and so a credential.
+    pub fn kubeconfig(cause: impl ToString) -> Self {
         Self::Kubeconfig(cause.to_string().lines().next().unwrap_or_default().to_owned())
     }
 }
@@ -75,7 +87,7 @@ pub struct Connection {
 impl Connection {
     /// Uses the current context of the kubeconfig at `path`, and no other source of credentials.
     pub async fn from_kubeconfig(path: &Path, options: ClientOptions) -> Result<Self, ConnectError> {
-        Self::new(Kubeconfig::read_from(path).map_err(ConnectError::kubeconfig)?, options).await
+        Self::new(read_kubeconfig(Some(path))?, options).await
     }
 
     /// The same for the text of a kubeconfig.

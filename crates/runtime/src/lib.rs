@@ -32,7 +32,7 @@ pub use api::{Api, Resource, Written, group_of};
 pub use api_error::{ApiError, if_found};
 pub use backoff::Backoff;
 pub use condition::{Condition, Truth};
-pub use connection::{ClientOptions, ConnectError, Connection};
+pub use connection::{ClientOptions, ConnectError, Connection, read_kubeconfig};
 pub use discovery::{Catalog, Served};
 pub use election::{Election, ElectionError};
 pub use events::{Event, Recorder};

@@ -1,6 +1,6 @@
 //! YAML in and out, with the YAML 1.1 booleans, octals and merge keys that Kubernetes reads.
 
-use serde::de::DeserializeSeed;
+use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde_saphyr::DuplicateKeyPolicy;
 use skiff_value::Value;
 
@@ -60,6 +60,16 @@ fn first_document(text: &str) -> &str {
         end += line.len();
     }
     &text[..end]
+}
+
+/// Reads a file of settings: one document, among any empty ones. An error names the line and quotes no text around it.
+pub fn parse_settings<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let text = std::str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text")?;
+    let documents = serde_saphyr::from_multiple(text)
+        .map_err(|error| error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter))?;
+    <[T; 1]>::try_from(documents)
+        .map(|[only]| only)
+        .map_err(|all| format!("it has {} YAML documents, not one", all.len()))
 }
 
 /// The value as one YAML document, with keys in alphabetical order.

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use http::{Method, Request};
-use kube::config::Kubeconfig;
 use serde_json::Value;
 use skiff_cluster::{Effect, Fault};
-use skiff_runtime::{ClientOptions, ConnectError, Connection};
+use skiff_runtime::{ClientOptions, Connection};
 
 use crate::flags::duration;
 use crate::why::{Output, print};
@@ -101,10 +100,7 @@ struct Choice {
 }
 
 pub(crate) async fn run(flags: Flags) -> Result<()> {
-    let unusable = |error: kube::config::KubeconfigError| {
-        ConnectError::Kubeconfig(error.to_string().lines().next().unwrap_or_default().into())
-    };
-    let mut kubeconfig = flags.kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(unusable)?;
+    let mut kubeconfig = skiff_runtime::read_kubeconfig(flags.kubeconfig.as_deref())?;
     kubeconfig.current_context = flags.context.or(kubeconfig.current_context);
     let connection = Connection::new(kubeconfig, ClientOptions { component: "skiff", qps: None, burst: None }).await?;
     let (method, body, output) = match flags.command {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use skiff_auth::{Attributes, Target};
-use skiff_schema::{Findings, yaml};
+use skiff_schema::yaml;
 
 #[derive(Clone, Copy, Debug, Deserialize, serde::Serialize, PartialEq, PartialOrd)]
 pub(super) enum Level {
@@ -28,40 +28,45 @@ pub(super) struct Policy {
     kind: String,
     #[serde(default, rename = "metadata")]
     _metadata: serde::de::IgnoredAny,
-    rules: Vec<Rule>,
-    #[serde(default)]
-    omit_stages: Vec<Stage>,
-    #[serde(default)]
-    omit_managed_fields: bool,
+    rules: List<Rule>,
+    omit_stages: List<Stage>,
+    omit_managed_fields: Option<bool>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Rule {
     level: Level,
-    #[serde(default)]
-    users: Vec<String>,
-    #[serde(default)]
-    user_groups: Vec<String>,
-    #[serde(default)]
-    verbs: Vec<String>,
-    #[serde(default)]
-    resources: Vec<GroupResources>,
-    #[serde(default)]
-    namespaces: Vec<String>,
-    #[serde(default, rename = "nonResourceURLs")]
-    paths: Vec<String>,
-    #[serde(default)]
-    omit_stages: Vec<Stage>,
+    users: List<String>,
+    user_groups: List<String>,
+    verbs: List<String>,
+    resources: List<GroupResources>,
+    namespaces: List<String>,
+    #[serde(rename = "nonResourceURLs")]
+    paths: List<String>,
+    omit_stages: List<Stage>,
     omit_managed_fields: Option<bool>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct GroupResources {
-    group: String,
-    resources: Vec<String>,
-    resource_names: Vec<String>,
+    group: Option<String>,
+    resources: List<String>,
+    resource_names: List<String>,
+}
+
+/// Its key may be missing, or have nothing after it.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct List<T>(Option<Vec<T>>);
+
+impl<T> std::ops::Deref for List<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        self.0.as_deref().unwrap_or_default()
+    }
 }
 
 /// What the first matching rule asks for.
@@ -73,9 +78,7 @@ pub(super) struct Detail {
 
 impl Policy {
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let mut document = yaml::parse(bytes, &mut Findings::default()).map_err(|why| why.to_string())?;
-        drop_nulls(&mut document);
-        let policy: Self = document.parse_as().map_err(|why| why.to_string())?;
+        let policy: Self = yaml::parse_settings(bytes)?;
         if (&*policy.api_version, &*policy.kind) != ("audit.k8s.io/v1", "Policy") || policy.rules.is_empty() {
             return Err("it must be an audit.k8s.io/v1 Policy with at least one rule".into());
         }
@@ -90,21 +93,9 @@ impl Policy {
         let rule = self.rules.iter().find(|rule| rule.matches(attributes)).filter(|rule| rule.level != Level::None)?;
         Some(Detail {
             level: rule.level,
-            omitted_stages: [&self.omit_stages[..], &rule.omit_stages].concat(),
-            omit_managed_fields: rule.omit_managed_fields.unwrap_or(self.omit_managed_fields),
+            omitted_stages: [&*self.omit_stages, &*rule.omit_stages].concat(),
+            omit_managed_fields: rule.omit_managed_fields.or(self.omit_managed_fields).unwrap_or_default(),
         })
-    }
-}
-
-/// A key with nothing after it means the same as no key.
-fn drop_nulls(value: &mut skiff_value::Value) {
-    match value {
-        skiff_value::Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        skiff_value::Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        _ => {}
     }
 }
 
@@ -133,7 +124,9 @@ impl Rule {
                     None => own == "*" || own == resource && subresource.is_empty(),
                 };
                 let covers = |own: &GroupResources| {
-                    own.group == group && admits(&own.resources, fits) && admits(&own.resource_names, |own| own == name)
+                    own.group.as_deref().unwrap_or_default() == group
+                        && admits(&own.resources, fits)
+                        && admits(&own.resource_names, |own| own == name)
                 };
                 self.paths.is_empty()
                     && admits(&self.namespaces, |own| own == namespace)

@@ -89,12 +89,15 @@ impl Profile {
         let at = |line: u64, problem: &str| {
             ProfileError(format!("{name}:{line}: {}", problem.replace(char::is_control, " ")))
         };
-        let file = serde_saphyr::from_str::<Option<File>>(yaml).map_err(|error| {
+        let mut files = serde_saphyr::from_multiple::<File>(yaml).map_err(|error| {
             let line = error.location().map_or(1, |location| location.line());
             let problem = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
             at(line, plainly(problem.rsplit_once(" at line ").map_or(&problem, |(problem, _)| problem)))
         })?;
-        let File { version, extends, seed, nodes, pods } = file.unwrap_or_default();
+        if files.len() > 1 {
+            return Err(ProfileError(format!("{name} has {} YAML documents, and a profile is one", files.len())));
+        }
+        let File { version, extends, seed, nodes, pods } = files.pop().unwrap_or_default();
         if let Some(version) = version.filter(|version| version.value != 1) {
             return Err(at(version.referenced.line(), "this skiff reads profiles of version 1"));
         }
