@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: run test lint parity load-test compare scale overload compose-up compose-down kind-up kind-down dist test-compose test-cri test-deploy test-install
+.PHONY: run test lint parity load-test compare scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-cri test-deploy test-install
 
 run:
 	cargo run --release -- up
@@ -46,3 +46,23 @@ compare:
 scale overload:
 	cargo build --release --locked -p skiff -p xtask
 	$(or $(CARGO_TARGET_DIR),target)/release/xtask $@ --skiff $(or $(CARGO_TARGET_DIR),target)/release/skiff $(ARGS)
+
+# These run a release build, or the one that SKIFF_BINARY names; docs/reliability.md explains them.
+ROBUSTNESS = cargo run --locked -p skiff-robustness --
+UNDER_TEST = --skiff "$(or $(SKIFF_BINARY),$(or $(CARGO_TARGET_DIR),target)/release/skiff)"
+
+# Each kind of fault once on each store. The long run: make robustness ARGS="--faults 1000"
+robustness:
+	$(if $(SKIFF_BINARY),,cargo build --release --locked)
+	path=$$(scripts/tools etcd-3.4 etcd-3.5 strace) && PATH="$$path" $(ROBUSTNESS) faults $(UNDER_TEST) --stores embedded,etcd-3.4,etcd-3.5 $(ARGS)
+
+# 20 minutes of churn. Longer: make soak ARGS="--minutes 120"
+soak:
+	$(if $(SKIFF_BINARY),,cargo build --release --locked)
+	path=$$(scripts/tools etcd) && PATH="$$path" $(ROBUSTNESS) soak $(UNDER_TEST) $(ARGS)
+
+# The fuzz tests of `make test` with SCALE times the inputs, from SEED.
+SCALE = 100
+SEED = 2
+fuzz:
+	SKIFF_FUZZ_SCALE=$(SCALE) SKIFF_FUZZ_SEED=$(SEED) cargo test --locked -p skiff-robustness --test it fuzz -- --nocapture

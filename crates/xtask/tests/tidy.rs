@@ -17,7 +17,7 @@ fn dependencies_point_one_way() {
         ),
         ("store", "hyper skiff-meta skiff-schema skiff-kinds skiff-apiserver"),
         ("auth admission", "skiff-store skiff-kinds skiff-apiserver"),
-        ("runtime controller scheduler kubelet-stub", server),
+        ("runtime controller scheduler kubelet-stub robustness", server),
         ("bench diagnose", "skiff-apiserver skiff-store skiff-kinds skiff-auth skiff-admission skiff-merge"),
         ("apiserver", "kube skiff-runtime"),
     ];
