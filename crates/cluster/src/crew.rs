@@ -13,6 +13,11 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::Error;
 
+/// A stored webhook that nothing serves can keep it from getting ready. Its owner needs a running cluster to remove it.
+pub(crate) const PATIENCE_IF_STORED: Duration = Duration::from_secs(5);
+/// An empty cluster can only be short of CPU.
+pub(crate) const PATIENCE_IF_EMPTY: Duration = Duration::from_secs(300);
+
 pub(crate) struct Crew {
     pub(crate) controller: (Connection, skiff_controller::Options),
     pub(crate) scheduler: Connection,
@@ -40,9 +45,15 @@ impl Companions for Crew {
         })
     }
 
-    /// Returns once the nodes are Ready and pods can be created in `default`.
     fn start(&self) -> BoxFuture<'_, ()> {
-        Box::pin(async {
+        self.start_within(PATIENCE_IF_STORED)
+    }
+}
+
+impl Crew {
+    /// Returns once the nodes are Ready and pods can be created in `default`, or warns when `patience` has run out.
+    pub(crate) fn start_within(&self, patience: Duration) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
             let ((controller, controlling), (kubelet, nodes)) = (self.controller.clone(), self.kubelet.clone());
             let node_count = nodes.nodes.saturating_add(nodes.profile.pooled_nodes());
             let (stop, mut clients, failures) = (self.dismissed.child_token(), JoinSet::new(), self.failures.clone());
@@ -68,8 +79,7 @@ impl Companions for Crew {
             tokio::select! {
                 Ok(()) = ready => {}
                 () = stop.cancelled() => {}
-                // A stored webhook that nothing serves can block both. Its owner needs a running cluster to remove it.
-                () = tokio::time::sleep(Duration::from_secs(5) + Duration::from_millis(2).saturating_mul(node_count as u32)) => {
+                () = tokio::time::sleep(patience + Duration::from_millis(2).saturating_mul(node_count as u32)) => {
                     tracing::warn!("the nodes or the default ServiceAccount are not ready yet; an admission webhook may be refusing them");
                 }
             }

@@ -13,7 +13,7 @@ use skiff_runtime::{ClientOptions, Connection};
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::crew::Crew;
+use crate::crew::{Crew, PATIENCE_IF_EMPTY, PATIENCE_IF_STORED};
 use crate::home::{Home, key_pair};
 use crate::{Error, Options, apply, manifests};
 
@@ -80,9 +80,10 @@ impl Plane {
         server.accompany(Arc::<Crew>::downgrade(&crew));
         let mut plane =
             Self { server, crew: crew.clone(), dismiss: dismissed.drop_guard(), failures, access, _home: home };
+        let is_empty = options.data_dir.is_none() && options.snapshot.is_none();
         tokio::select! {
             error = plane.failed() => return Err(error),
-            () = crew.start() => {}
+            () = crew.start_within(if is_empty { PATIENCE_IF_EMPTY } else { PATIENCE_IF_STORED }) => {}
         }
         if !manifests.is_empty() {
             let client = plane.access.config.clone().try_into().map_err(Error::request)?;
