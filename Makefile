@@ -52,9 +52,10 @@ ROBUSTNESS = cargo run --locked -p skiff-robustness --
 UNDER_TEST = --skiff "$(or $(SKIFF_BINARY),$(or $(CARGO_TARGET_DIR),target)/release/skiff)"
 
 # Each kind of fault once on each store. The long run: make robustness ARGS="--faults 1000"
+STORES = embedded,etcd-3.4,etcd-3.5
 robustness:
 	$(if $(SKIFF_BINARY),,cargo build --release --locked)
-	path=$$(scripts/tools etcd-3.4 etcd-3.5 strace) && PATH="$$path" $(ROBUSTNESS) faults $(UNDER_TEST) --stores embedded,etcd-3.4,etcd-3.5 $(ARGS)
+	path=$$(scripts/tools etcd-3.4 etcd-3.5 strace) && PATH="$$path" $(ROBUSTNESS) faults $(UNDER_TEST) --stores $(STORES) $(ARGS)
 
 # 20 minutes of churn. Longer: make soak ARGS="--minutes 120"
 soak:
