@@ -128,7 +128,7 @@ struct Ordered<'a> {
 fn in_order<'a>(object: &'a Map, def: &'a Struct, mut visit: impl FnMut(&'a str, &'a Value, Option<&'a Type>)) {
     let (members, mut entries) = (def.members(), SmallVec::<[_; 16]>::new());
     for (name, value) in object {
-        entries.push(Ordered { name, value, rank: members.by_name.get(name.as_str()).copied().unwrap_or(usize::MAX) });
+        entries.push(Ordered { name, value, rank: members.by_name.find(&members.fields, name).unwrap_or(usize::MAX) });
     }
     entries.sort_by_key(|entry| entry.rank);
     for entry in &entries {

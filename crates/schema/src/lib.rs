@@ -7,6 +7,7 @@ mod changes;
 mod equality;
 mod facts;
 pub mod json;
+mod name_index;
 mod outline;
 pub mod protobuf;
 mod trail;

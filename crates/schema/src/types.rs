@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
-use skiff_value::{Text, Value};
+use skiff_value::Value;
+
+use crate::name_index::NameIndex;
 
 /// The type of one JSON value.
 #[derive(Clone, Debug)]
@@ -153,7 +154,7 @@ pub enum Undeclared {
 
 pub(crate) struct Members {
     pub(crate) fields: Vec<Field>,
-    pub(crate) by_name: HashMap<Text, usize>,
+    pub(crate) by_name: NameIndex,
     /// The indexes of fields that JSON shows even when they are zero.
     pub(crate) always_written: Vec<usize>,
     /// The indexes of fields that declare a default.
@@ -164,7 +165,7 @@ pub(crate) struct Members {
 
 impl Members {
     pub(crate) fn new(fields: Vec<Field>, wire: Vec<(u32, Member)>) -> Members {
-        let by_name = fields.iter().enumerate().map(|(index, field)| (Text::new(&field.name), index)).collect();
+        let by_name = NameIndex::new(&fields);
         let always_written =
             (0..fields.len()).filter(|index| crate::canonical::is_always_written(&fields[*index])).collect();
         let defaulted = (0..fields.len()).filter(|index| fields[*index].default.is_some()).collect();
@@ -208,7 +209,7 @@ impl Struct {
     /// The field with this JSON name, matched case-sensitively.
     pub fn field(&self, name: &str) -> Option<&Field> {
         let members = self.members();
-        members.by_name.get(name).map(|index| &members.fields[*index])
+        members.by_name.find(&members.fields, name).map(|index| &members.fields[index])
     }
 
     /// The fields that declare a default, each with it.

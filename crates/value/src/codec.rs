@@ -67,9 +67,10 @@ fn needs_escapes(text: &[u8]) -> bool {
         let word = u64::from_ne_bytes(*bytes);
         has_below(word, b' ') | has(word, b'"') | has(word, b'\\')
     };
-    match text.last_chunk() {
-        Some(last) => in_word(last) || text.as_chunks().0.iter().any(in_word),
-        None => text.iter().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')),
+    match (text.last_chunk(), text.first_chunk().zip(text.last_chunk())) {
+        (Some(last), _) => in_word(last) || text.as_chunks().0.iter().any(in_word),
+        (_, Some((&[a, b, c, d], &[e, f, g, h]))) => in_word(&[a, b, c, d, e, f, g, h]),
+        _ => text.iter().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')),
     }
 }
 

@@ -58,7 +58,7 @@ impl Map {
     #[inline(never)]
     pub fn get(&self, key: &str) -> Option<&Value> {
         match &self.0 {
-            Layout::Array(entries) => place(entries, head(key), key).ok().map(|index| &entries[index].value),
+            Layout::Array(entries) => find(entries, key).map(|index| &entries[index].value),
             Layout::Tree(tree) => tree.get(key),
         }
     }
@@ -66,7 +66,7 @@ impl Map {
     #[inline(never)]
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
         match &mut self.0 {
-            Layout::Array(entries) => place(entries, head(key), key).ok().map(|index| &mut entries[index].value),
+            Layout::Array(entries) => find(entries, key).map(|index| &mut entries[index].value),
             Layout::Tree(tree) => tree.get_mut(key),
         }
     }
@@ -112,7 +112,7 @@ impl Map {
 
     pub fn remove(&mut self, key: &str) -> Option<Value> {
         match &mut self.0 {
-            Layout::Array(entries) => Some(entries.remove(place(entries, head(key), key).ok()?).value),
+            Layout::Array(entries) => Some(entries.remove(find(entries, key)?).value),
             Layout::Tree(tree) => tree.remove(key),
         }
     }
@@ -183,6 +183,28 @@ fn head(key: &str) -> u64 {
         (_, Some((first, last))) => word(first) << 32 | word(last) << (64 - 8 * key.len()),
         _ => key.iter().zip([56, 48, 40]).fold(0, |head, (byte, shift)| head | u64::from(*byte) << shift),
     }
+}
+
+#[inline]
+fn find(slots: &[Slot], key: &str) -> Option<usize> {
+    let head = head(key);
+    for (index, slot) in slots.iter().enumerate() {
+        if slot.head < head {
+            continue;
+        }
+        if slot.head > head {
+            break;
+        }
+        let (ours, theirs) = (slot.key.as_bytes(), key.as_bytes());
+        // Up to sixteen bytes, the last eight say all that the first have not.
+        if ours.len() == theirs.len()
+            && ours.last_chunk::<8>() == theirs.last_chunk()
+            && (ours.len() <= 16 || ours == theirs)
+        {
+            return Some(index);
+        }
+    }
+    None
 }
 
 /// Where `key` is, or else where it belongs.

@@ -21,15 +21,24 @@ pub(crate) struct EventWriter {
     is_protobuf: bool,
 }
 
-/// An event as it was framed for one watcher.
+/// Events as they were framed for one watcher.
 struct Framed {
-    entry: Weak<Entry>,
-    how: (EventKind, Revision, Format),
+    events: Vec<(Weak<Entry>, EventKind, Revision)>,
+    format: Format,
     bytes: Bytes,
 }
 
+impl Framed {
+    fn holds(&self, events: &[Event<Stored>], format: Format) -> bool {
+        let theirs = events.iter().map(|event| (Arc::as_ptr(&event.entry), event.kind, event.revision));
+        let ours = self.events.iter().map(|(entry, kind, revision)| (entry.as_ptr(), *kind, *revision));
+        // A table row depends on the watcher and on the time.
+        self.format == format && format.shape != Shape::Table && ours.eq(theirs)
+    }
+}
+
 thread_local! {
-    /// Watchers of the same change run one after another, so remembering one frame is enough for them to share it.
+    /// Watchers of the same changes run one after another, so remembering one chunk is enough for them to share it.
     static LAST: RefCell<Option<Framed>> = const { RefCell::new(None) };
 }
 
@@ -42,24 +51,21 @@ impl EventWriter {
         if self.is_protobuf { "application/vnd.kubernetes.protobuf;stream=watch" } else { "application/json" }
     }
 
-    /// [`Self::event`] for one that travels alone.
-    pub(crate) fn shared(&mut self, event: &Event<Stored>) -> Bytes {
-        let how = (event.kind, event.revision, self.presenter.format);
-        // A table row depends on the watcher and on the time.
-        let is_it = |last: &&Framed| {
-            last.how == how && last.entry.as_ptr() == Arc::as_ptr(&event.entry) && how.2.shape != Shape::Table
-        };
+    pub(crate) fn events(&mut self, events: &[Event<Stored>]) -> Bytes {
+        let format = self.presenter.format;
         LAST.with_borrow_mut(|last| {
-            if let Some(last) = last.as_ref().filter(is_it) {
+            if let Some(last) = last.as_ref().filter(|last| last.holds(events, format)) {
                 return last.bytes.clone();
             }
-            let mut bytes = Vec::with_capacity(event.entry.object.json_len() + 128);
-            self.event(event, &mut bytes);
-            last.insert(Framed { entry: Arc::downgrade(&event.entry), how, bytes: bytes.into() }).bytes.clone()
+            let mut bytes = Vec::with_capacity(events.iter().map(|event| event.entry.object.json_len() + 128).sum());
+            events.iter().for_each(|event| self.event(event, &mut bytes));
+            let events =
+                events.iter().map(|event| (Arc::downgrade(&event.entry), event.kind, event.revision)).collect();
+            last.insert(Framed { events, format, bytes: bytes.into() }).bytes.clone()
         })
     }
 
-    pub(crate) fn event(&mut self, event: &Event<Stored>, out: &mut Vec<u8>) {
+    fn event(&mut self, event: &Event<Stored>, out: &mut Vec<u8>) {
         let kind = match event.kind {
             EventKind::Added => "ADDED",
             EventKind::Modified => "MODIFIED",

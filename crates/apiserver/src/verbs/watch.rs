@@ -175,18 +175,16 @@ impl Stream {
                 }
             }
         }
-        if self.pending.len() == 1 {
-            self.sent.inc();
-            return self.pending.pop_front().map(|event| self.writer.shared(&event));
-        }
-        let wanted: usize = self.pending.iter().take(64).map(|event| event.entry.object.json_len() + 64).sum();
-        let mut chunk = Vec::with_capacity(wanted.min(CHUNK_BYTES + 8192));
-        let before = self.pending.len();
-        while let Some(event) = self.pending.pop_front_if(|_| chunk.len() < CHUNK_BYTES) {
-            self.writer.event(&event, &mut chunk);
-        }
-        self.sent.inc_by((before - self.pending.len()) as u64);
-        Some(chunk.into())
+        let (pending, mut bytes) = (self.pending.make_contiguous(), 0);
+        let fills = |event: &Event<Stored>| {
+            bytes += event.entry.object.json_len();
+            bytes >= CHUNK_BYTES
+        };
+        let count = pending.iter().position(fills).map_or(pending.len(), |last| last + 1);
+        let chunk = self.writer.events(&pending[..count]);
+        self.pending.drain(..count);
+        self.sent.inc_by(count as u64);
+        Some(chunk)
     }
 
     /// Waits for events or the timer. Returns a bookmark or an error if one is due.

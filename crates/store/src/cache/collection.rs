@@ -7,6 +7,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
 use super::SharedCodec;
+use super::crowd::Crowd;
 use super::entries::Entries;
 use super::history::{Change, History};
 use super::progress::Progress;
@@ -21,6 +22,7 @@ pub(crate) struct Collection<O> {
     pub(super) progress: Arc<Progress>,
     pub(super) state: RwLock<State<O>>,
     pub(super) watchers: Mutex<Registry<O>>,
+    pub(super) crowd: Crowd,
 }
 
 pub(super) struct State<O> {
@@ -39,12 +41,18 @@ pub(super) struct Update<'k, O> {
 impl<O: Send + Sync + 'static> Collection<O> {
     pub(super) fn new(codec: SharedCodec<O>, progress: Arc<Progress>, floor: Revision) -> Self {
         let state = State { entries: Entries::new(codec.clone()), history: History::new(floor), observers: Vec::new() };
-        Self { codec, progress, state: RwLock::new(state), watchers: Mutex::new(Registry::new()) }
+        Self {
+            codec,
+            progress,
+            state: RwLock::new(state),
+            watchers: Mutex::new(Registry::new()),
+            crowd: Crowd::default(),
+        }
     }
 
-    /// Applies whole revisions, and adds the watchers that should be woken to `wakers`.
-    pub(super) fn apply(&self, updates: Vec<Update<'_, O>>, wakers: &mut Vec<Waker>) {
-        let applied = Instant::now();
+    /// Applies whole revisions, and returns the watchers that should be woken.
+    pub(super) fn apply(&self, updates: Vec<Update<'_, O>>) -> Vec<Waker> {
+        let (applied, mut wakers) = (Instant::now(), Vec::new());
         let size = |entry: &Option<Arc<Entry<O>>>| entry.as_ref().map_or(0, |it| self.codec.value(&it.object).len());
         let mut state = self.state.write();
         let watchers = self.watchers.lock();
@@ -60,6 +68,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
             }
             state.history.push(change);
         }
+        wakers
     }
 
     /// Takes the entries of a new snapshot. What happened in between is unknown, so history and watches end.

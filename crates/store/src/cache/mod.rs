@@ -1,6 +1,7 @@
 //! The watch cache: turns a back end's snapshots and changes into collections of decoded entries.
 
 mod collection;
+mod crowd;
 mod entries;
 mod history;
 mod list;
@@ -119,12 +120,13 @@ impl<O: Send + Sync + 'static> Feed for Cache<O> {
             });
             shares.entry(name).or_default().push(Update { key, revision: *revision, new });
         }
-        let mut wakers = Vec::new();
-        for (name, updates) in shares {
-            self.collection(name).apply(updates, &mut wakers);
-        }
+        let apply = |(name, updates)| {
+            let collection = self.collection(name);
+            (collection.apply(updates), collection)
+        };
+        let concerned: Vec<_> = shares.into_iter().map(apply).collect();
         self.progress.move_to(through);
         // Woken only now, a watcher takes the whole batch in one turn.
-        wakers.into_iter().for_each(std::task::Waker::wake);
+        concerned.into_iter().for_each(|(wakers, collection)| collection.crowd.wake(wakers));
     }
 }
