@@ -109,8 +109,8 @@ impl<T: Object> Feed<T> {
 
     /// Lists and watches until it is dropped.
     pub async fn run(self) {
-        let Informer { api, expectations, .. } = &self.informer;
-        Reflector { api, view: self.view, expectations, apply: |update| self.apply(update) }.run().await;
+        let Informer { api, expectations, store } = &self.informer;
+        Reflector { store, api, view: self.view, expectations, apply: |update| self.apply(update) }.run().await;
     }
 
     fn apply(&self, update: Update<T>) {
@@ -118,7 +118,7 @@ impl<T: Object> Feed<T> {
         let store = &self.informer.store;
         match update {
             Update::Listed(objects) => store.write().replace(objects, &mut changes),
-            Update::Put(object) => store.write().put(object, &mut changes),
+            Update::Put(object) => store.write().put(Arc::new(object), &mut changes),
             Update::Removed(key) => store.write().remove(&key, &mut changes),
         }
         for (old, new) in &changes {

@@ -1,14 +1,17 @@
 //! Compact label sets, and the selectors that match them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use skiff_meta::{LabelSelector, Operator, Requirement};
 use skiff_value::Value;
 
+use crate::sharing;
+
 /// Labels, ordered by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Labels(Box<[(Box<str>, Box<str>)]>);
+pub struct Labels(Arc<[sharing::Pair]>);
 
 impl Labels {
     /// The value of one label.
@@ -39,7 +42,7 @@ impl Labels {
 
 impl<'de> Deserialize<'de> for Labels {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Ok(Self(Option::<BTreeMap<_, _>>::deserialize(input)?.into_iter().flatten().collect()))
+        Ok(Self(sharing::labels(Option::<BTreeMap<_, _>>::deserialize(input)?.into_iter().flatten().collect())))
     }
 }
 

@@ -21,6 +21,7 @@ mod queue;
 mod recent;
 mod reflector;
 pub mod resources;
+pub mod sharing;
 mod store;
 mod taint;
 mod tasks;

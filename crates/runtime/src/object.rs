@@ -80,6 +80,7 @@ impl fmt::Display for Key {
 #[serde(default, rename_all = "camelCase")]
 #[allow(missing_docs)]
 pub struct Meta<A = NoAnnotations> {
+    #[serde(deserialize_with = "crate::sharing::read")]
     pub namespace: Text,
     pub name: Text,
     pub uid: Text,
@@ -128,9 +129,13 @@ impl<A> Meta<A> {
 #[serde(default, rename_all = "camelCase")]
 #[allow(missing_docs)]
 pub struct OwnerReference {
+    #[serde(deserialize_with = "crate::sharing::read")]
     pub api_version: Text,
+    #[serde(deserialize_with = "crate::sharing::read")]
     pub kind: Text,
+    #[serde(deserialize_with = "crate::sharing::read")]
     pub name: Text,
+    #[serde(deserialize_with = "crate::sharing::read")]
     pub uid: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub controller: Option<bool>,

@@ -1,8 +1,10 @@
 //! The list-and-watch loop: resumes where it can, lists again where it must.
 
 use std::io::BufRead;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::RwLock;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
@@ -10,6 +12,7 @@ use tokio::time::Instant;
 use crate::api::{Enveloped, METADATA, METADATA_LIST, Page};
 use crate::connection::{Call, JSON};
 use crate::expectations::Expectations;
+use crate::store::Store;
 use crate::{Api, ApiError, Backoff, Key, Meta, Object, View};
 
 const PAGE_SIZE: &str = "1000";
@@ -20,12 +23,13 @@ const HEALTHY: Duration = Duration::from_secs(1);
 const QUIET_REFUSALS: u32 = 8;
 
 pub(crate) enum Update<T> {
-    Listed(Vec<T>),
+    Listed(Vec<Arc<T>>),
     Put(T),
     Removed(Key),
 }
 
-pub(crate) struct Reflector<'a, F> {
+pub(crate) struct Reflector<'a, T, F> {
+    pub(crate) store: &'a RwLock<Store<T>>,
     pub(crate) api: &'a Api,
     pub(crate) view: View,
     pub(crate) expectations: &'a Expectations,
@@ -38,11 +42,8 @@ enum State {
     Watch(String),
 }
 
-impl<F> Reflector<'_, F> {
-    pub(crate) async fn run<T: Object>(self)
-    where
-        F: Fn(Update<T>),
-    {
+impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
+    pub(crate) async fn run(self) {
         let (mut state, mut outages, mut refusals) = (State::List, 0, 0);
         loop {
             let outcome = match &mut state {
@@ -92,17 +93,14 @@ impl<F> Reflector<'_, F> {
     }
 
     /// Returns the version to watch from. The read is consistent, so the cache never moves back in time.
-    async fn list<T: Object>(&self) -> Result<String, ApiError>
-    where
-        F: Fn(Update<T>),
-    {
+    async fn list(&self) -> Result<String, ApiError> {
         let accept = if matches!(self.view, View::Metadata) { METADATA_LIST } else { JSON };
         let (before, mut objects, mut token) = (self.expectations.marks(), Vec::new(), String::new());
         loop {
             let path = self.path(&[("limit", PAGE_SIZE), ("continue", &token)]);
             let body = self.api.connection.call(Call::get(&path, accept)).await?;
             let page = decode_page(&body)?;
-            objects.extend(page.items.into_iter().flatten());
+            objects.extend(page.items.into_iter().flatten().map(|object| self.store.read().reuse(object)));
             token = page.metadata.r#continue;
             if token.is_empty() {
                 (self.apply)(Update::Listed(objects));
@@ -113,10 +111,7 @@ impl<F> Reflector<'_, F> {
     }
 
     /// Follows one watch to its end, moving `version` along.
-    async fn watch<T: Object>(&self, version: &mut String) -> Result<(), ApiError>
-    where
-        F: Fn(Update<T>),
-    {
+    async fn watch(&self, version: &mut String) -> Result<(), ApiError> {
         let accept = if matches!(self.view, View::Metadata) { METADATA } else { JSON };
         let seconds = fastrand::u32(300..600).to_string();
         let path = self.path(&[

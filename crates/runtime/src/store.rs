@@ -1,5 +1,6 @@
 //! The objects of one informer, by key and by index term.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -11,8 +12,25 @@ pub(crate) type Change<T> = (Option<Arc<T>>, Option<Arc<T>>);
 
 pub(crate) struct Store<T> {
     pub(crate) objects: HashMap<Key, Arc<T>>,
-    index: HashMap<Term, HashMap<Key, Arc<T>>>,
+    index: HashMap<Term, HashSet<Member<T>>>,
 }
+
+/// Known by its address, which takes a fifth of the room that its key would.
+struct Member<T>(Arc<T>);
+
+impl<T> Hash for Member<T> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
+impl<T> PartialEq for Member<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl<T> Eq for Member<T> {}
 
 impl<T> Default for Store<T> {
     fn default() -> Self {
@@ -22,56 +40,58 @@ impl<T> Default for Store<T> {
 
 impl<T: Object> Store<T> {
     pub(crate) fn under(&self, term: &Term) -> impl Iterator<Item = &Arc<T>> {
-        self.index.get(term).into_iter().flat_map(HashMap::values)
+        self.index.get(term).into_iter().flatten().map(|member| &member.0)
     }
 
     pub(crate) fn count(&self, term: &Term) -> usize {
-        self.index.get(term).map_or(0, HashMap::len)
+        self.index.get(term).map_or(0, HashSet::len)
+    }
+
+    /// The cached copy of `object` if that is up to date, so that listing again does not hold everything twice.
+    pub(crate) fn reuse(&self, object: T) -> Arc<T> {
+        let new = object.meta();
+        let is_same =
+            |old: &&Arc<T>| (&old.meta().uid, &old.meta().resource_version) == (&new.uid, &new.resource_version);
+        self.objects.get(&new.key()).filter(is_same).cloned().unwrap_or_else(|| Arc::new(object))
     }
 
     /// A successor under the same name counts as a removal and an addition.
-    pub(crate) fn put(&mut self, new: T, changes: &mut Vec<Change<T>>) {
-        let (key, new) = (new.meta().key(), Arc::new(new));
-        let (mut old, terms) = (self.objects.insert(key.clone(), new.clone()), new.terms());
-        for term in old.iter().flat_map(|old| old.terms()).filter(|term| !terms.contains(term)) {
-            self.unindex(&term, &key);
+    pub(crate) fn put(&mut self, new: Arc<T>, changes: &mut Vec<Change<T>>) {
+        let mut old = self.objects.insert(new.meta().key(), new.clone());
+        for term in new.terms() {
+            self.index.entry(term).or_default().insert(Member(new.clone()));
         }
-        for term in terms {
-            self.index.entry(term).or_default().insert(key.clone(), new.clone());
-        }
+        old.iter().for_each(|old| self.unindex(old));
         changes.extend(old.take_if(|old| old.meta().uid != new.meta().uid).map(|old| (Some(old), None)));
         changes.push((old, Some(new)));
     }
 
     pub(crate) fn remove(&mut self, key: &Key, changes: &mut Vec<Change<T>>) {
         let Some(old) = self.objects.remove(key) else { return };
-        for term in old.terms() {
-            self.unindex(&term, key);
-        }
+        self.unindex(&old);
         changes.push((Some(old), None));
     }
 
-    /// Takes over a fresh list. Only real differences count as changes.
-    pub(crate) fn replace(&mut self, listed: Vec<T>, changes: &mut Vec<Change<T>>) {
+    /// Takes over a fresh list that has passed [`Self::reuse`]. Only real differences count as changes.
+    pub(crate) fn replace(&mut self, listed: Vec<Arc<T>>, changes: &mut Vec<Change<T>>) {
         let keys: HashSet<Key> = listed.iter().map(|object| object.meta().key()).collect();
         let gone: Vec<Key> = self.objects.keys().filter(|key| !keys.contains(key)).cloned().collect();
         for key in gone {
             self.remove(&key, changes);
         }
         for object in listed {
-            let new = object.meta();
-            let old = self.objects.get(&new.key()).map(|old| old.meta());
-            if !old.is_some_and(|old| old.uid == new.uid && old.resource_version == new.resource_version) {
+            if !self.objects.get(&object.meta().key()).is_some_and(|old| Arc::ptr_eq(old, &object)) {
                 self.put(object, changes);
             }
         }
     }
 
-    fn unindex(&mut self, term: &Term, key: &Key) {
-        let Some(members) = self.index.get_mut(term) else { return };
-        members.remove(key);
-        if members.is_empty() {
-            self.index.remove(term);
+    fn unindex(&mut self, object: &Arc<T>) {
+        let member = Member(object.clone());
+        for term in object.terms() {
+            if self.index.get_mut(&term).is_some_and(|members| members.remove(&member) && members.is_empty()) {
+                self.index.remove(&term);
+            }
         }
     }
 }
@@ -110,8 +130,9 @@ mod tests {
     fn a_relist_reports_exactly_what_was_missed() {
         let (mut store, mut changes) = (Store::default(), Vec::new());
         let first = ["same", "moved", "gone", "reborn"].map(|name| pod(name, name, "1", "a"));
-        store.replace(first.into(), &mut Vec::new());
+        store.replace(first.map(Arc::new).into(), &mut Vec::new());
         let second = [pod("same", "same", "1", "a"), pod("moved", "moved", "2", "b"), pod("reborn", "heir", "3", "b")];
+        let second = second.map(|pod| store.reuse(pod));
         store.replace(second.into(), &mut changes);
         let uid = |pod: &Option<Arc<Pod>>| pod.as_ref().map_or(String::new(), |pod| pod.metadata.uid.to_string());
         let changes: Vec<_> = changes.iter().map(|(old, new)| format!("{}>{}", uid(old), uid(new))).collect();

@@ -60,9 +60,8 @@ struct Wire {
 
 impl From<Wire> for Pod {
     fn from(Wire { mut metadata, mut spec, status }: Wire) -> Self {
-        let owner_kind = sharing::text(metadata.controller().map_or("", |owner| &owner.kind));
+        let owner_kind = metadata.controller().map(|owner| owner.kind.clone()).unwrap_or_default();
         (metadata.owner_references, metadata.finalizers) = Default::default();
-        metadata.namespace = sharing::text(&metadata.namespace);
         let (node, token_suffix) = (std::mem::take(&mut spec.node_name), spec.take_token_suffix());
         Self { metadata, node, owner_kind, spec: sharing::spec(spec.into()), status, token_suffix, manifest: None }
     }

@@ -55,7 +55,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
         let (applied, mut wakers) = (Instant::now(), Vec::new());
         let size = |entry: &Option<Arc<Entry<O>>>| entry.as_ref().map_or(0, |it| self.codec.value(&it.object).len());
         let mut state = self.state.write();
-        let watchers = self.watchers.lock();
+        let (watchers, size_before) = (self.watchers.lock(), state.entries.len());
         for Update { key, revision, new } in updates {
             let old = state.set(key, new.as_ref());
             if old.is_none() && new.is_none() {
@@ -66,7 +66,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
             for watcher in watchers.concerned(&change, &*self.codec) {
                 wakers.extend(watcher.offer(&change, position, &*self.codec));
             }
-            state.history.push(change);
+            state.history.push(change, size_before);
         }
         wakers
     }

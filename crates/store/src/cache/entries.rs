@@ -16,13 +16,18 @@ const LOOKUP_COST: usize = 4;
 pub(super) struct Entries<O> {
     codec: SharedCodec<O>,
     ordered: Ordered<O>,
+    len: usize,
     /// Holds keys and not entries, so that an update which keeps its terms does not touch it.
     by_term: HashMap<u64, BTreeSet<Arc<str>>>,
 }
 
 impl<O: Send + Sync + 'static> Entries<O> {
     pub(super) fn new(codec: SharedCodec<O>) -> Self {
-        Self { codec, ordered: Ordered::new(), by_term: HashMap::default() }
+        Self { codec, ordered: Ordered::new(), len: 0, by_term: HashMap::default() }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
     }
 
     pub(super) fn get(&self, key: &str) -> Option<&Arc<Entry<O>>> {
@@ -39,6 +44,7 @@ impl<O: Send + Sync + 'static> Entries<O> {
             Some(new) => self.ordered.insert(new.clone()),
             None => self.ordered.remove(key),
         };
+        self.len = self.len + usize::from(new.is_some()) - usize::from(old.is_some());
         let [old_terms, new_terms] =
             [old.as_ref(), new].map(|entry| entry.map_or(&[][..], |entry| self.codec.terms(&entry.object)));
         if old_terms != new_terms {

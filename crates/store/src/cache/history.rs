@@ -11,6 +11,8 @@ use crate::{Entry, Error, Revision};
 const MOST_CHANGES: usize = 16_384;
 /// Counts replaced values only: the others are in the cache anyway.
 const MOST_BYTES: usize = 32 << 20;
+/// Paging through a large collection takes longer, so it may keep more.
+const BYTES_AN_ENTRY: usize = 1024;
 /// Older changes go when a new one comes, except for the last [`KEPT_AT_ANY_AGE`].
 const LONGEST_AGE: Duration = Duration::from_secs(300);
 const KEPT_AT_ANY_AGE: usize = 1024;
@@ -51,12 +53,13 @@ impl<O> History<O> {
         Self { changes: VecDeque::new(), first: 0, floor, bytes: 0 }
     }
 
-    pub(super) fn push(&mut self, change: Change<O>) {
-        let now = change.applied;
+    /// `entries` is the size of the collection.
+    pub(super) fn push(&mut self, change: Change<O>, entries: usize) {
+        let (now, most_bytes) = (change.applied, MOST_BYTES.max(entries * BYTES_AN_ENTRY));
         self.bytes += change.old_bytes;
         while let Some(oldest) = self.changes.front() {
             let stale = self.changes.len() >= KEPT_AT_ANY_AGE && now - oldest.applied > LONGEST_AGE;
-            if !stale && self.changes.len() < MOST_CHANGES && self.bytes <= MOST_BYTES {
+            if !stale && self.changes.len() < MOST_CHANGES && self.bytes <= most_bytes {
                 break;
             }
             self.floor = oldest.revision;
