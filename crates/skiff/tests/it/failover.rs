@@ -112,6 +112,9 @@ fn spec(name: &str, round: u32, count: u64) -> (Value, String, u64) {
         // Its pods cannot wait for room elsewhere, so they ask for none.
         "agent" => spec["template"]["spec"]["containers"][0]["resources"] = json!({}),
         "batch" => {
+            // Its pods are to run on, and to go soon when they are deleted.
+            spec["template"]["metadata"]["annotations"] = json!({"skiff/simulate": "hang"});
+            spec["template"]["spec"]["terminationGracePeriodSeconds"] = json!(1);
             spec["template"]["spec"]["restartPolicy"] = json!("Never");
             (spec["parallelism"], spec["manualSelector"], spec["backoffLimit"]) =
                 (json!(count), json!(true), json!(999));
