@@ -31,6 +31,23 @@ fn dependencies_point_one_way() {
     }
 }
 
+/// Building the whole workspace would hide a package that leaves the choice to the others.
+#[test]
+fn each_package_that_uses_kube_picks_its_api_version() {
+    let mut checked = 0;
+    for folder in crates().read_dir().unwrap().map(|entry| entry.unwrap().file_name()) {
+        let mut tree = std::process::Command::new(env!("CARGO"));
+        tree.args(["tree", "--frozen", "--edges=normal", "--prefix=none", "--format={p} {f}"]);
+        let output = tree.current_dir(crates().join(&folder)).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        for line in str::from_utf8(&output.stdout).unwrap().lines().filter(|line| line.starts_with("k8s-openapi ")) {
+            assert!(line.contains("v1_34"), "{} does not build on its own", folder.display());
+            checked += 1;
+        }
+    }
+    assert!(checked > 0);
+}
+
 #[test]
 fn each_file_states_its_one_job_and_stays_short() {
     let (mut pending, mut checked): (Vec<PathBuf>, _) = (vec![crates().into()], 0);
