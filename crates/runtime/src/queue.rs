@@ -22,6 +22,8 @@ use crate::{ApiError, Backoff, Key};
 
 /// Races at start-up fail a few times; only a failure that lasts is logged.
 const QUIET_FAILURES: u32 = 7;
+/// Below this many keys, spare room is not worth giving back.
+const KEPT_ROOM: usize = 256;
 const LONGEST_DELAY: Duration = Duration::from_secs(365 * 86_400);
 
 /// When a reconciled key is due again. A change brings it back sooner.
@@ -220,7 +222,18 @@ impl<K: Clone + Eq + Hash> State<K> {
             Next::OnChange if entry.timer.is_none() => drop(self.entries.remove(&key)),
             Next::OnChange => {}
         }
+        self.release_room();
         refusals
+    }
+
+    /// A burst, such as the first list of a large cluster, would otherwise hold its room for good.
+    fn release_room(&mut self) {
+        if self.entries.capacity() > 4 * self.entries.len().max(KEPT_ROOM) {
+            self.entries.shrink_to(2 * self.entries.len());
+        }
+        if self.ready.capacity() > 4 * self.ready.len().max(KEPT_ROOM) {
+            self.ready.shrink_to(2 * self.ready.len());
+        }
     }
 }
 
@@ -264,6 +277,19 @@ mod tests {
         check(&[(0, "a", 0), (0, "a", 0)], |_, _| DONE, "a@0").await;
         check(&[(0, "a", 0), (10, "a", 0), (20, "a", 0)], |_, _| DONE, "a@0 a@100").await;
         check(&[(0, "a", 0), (10, "b", 0), (20, "c", 0)], |_, _| DONE, "a@0 b@10 c@100").await;
+    }
+
+    #[test]
+    fn the_room_for_a_burst_is_given_back() {
+        let queue = Queue::default();
+        (0..50_000).for_each(|key| queue.add(key));
+        let (mut state, mut worked) = (queue.state.lock(), Vec::new());
+        while let Some(key) = state.take() {
+            state.finish(key, &DONE);
+            worked.push(key);
+        }
+        assert!(worked.into_iter().eq(0..50_000));
+        assert!(state.entries.capacity().max(state.ready.capacity()) <= 4 * KEPT_ROOM);
     }
 
     #[tokio::test(start_paused = true)]

@@ -15,7 +15,7 @@ use crate::expectations::Expectations;
 use crate::store::Store;
 use crate::{Api, ApiError, Backoff, Key, Meta, Object, View};
 
-const PAGE_SIZE: &str = "1000";
+const PAGE_SIZE: &str = "500";
 const MAX_EVENT_BYTES: usize = 64 << 20;
 /// A watch that lasted this long was healthy, however it ended.
 const HEALTHY: Duration = Duration::from_secs(1);

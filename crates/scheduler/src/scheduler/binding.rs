@@ -64,7 +64,7 @@ impl Scheduler {
     }
 
     pub(super) fn end_promises(&mut self, key: &Key) {
-        let Some(Waiting { pod, placement, .. }) = self.waiting.get_mut(key) else { return };
+        let Some(Waiting { pod, placement, .. }) = self.waiting.get_mut(key).map(Box::as_mut) else { return };
         if let Some(placement) = placement.take().filter(|placement| !placement.bindings.is_empty()) {
             self.snapshot.storage.promise(&pod.metadata.uid, &placement.node, &placement.bindings, -1);
             self.ask_review(|changed| changed.storage = true);
@@ -78,6 +78,7 @@ impl Scheduler {
     }
 
     fn entry(&mut self, pod: &Pod) -> Option<&mut Waiting> {
-        self.waiting.get_mut(&pod.metadata.key()).filter(|waiting| waiting.pod.metadata.uid == pod.metadata.uid)
+        let waiting = self.waiting.get_mut(&pod.metadata.key())?;
+        (waiting.pod.metadata.uid == pod.metadata.uid).then_some(waiting)
     }
 }

@@ -88,7 +88,8 @@ struct Review {
 #[derive(Default)]
 pub(crate) struct Scheduler {
     snapshot: Snapshot,
-    waiting: HashMap<Key, Waiting>,
+    /// Boxed, since the table keeps the size of the largest backlog.
+    waiting: HashMap<Key, Box<Waiting>>,
     /// The waiting pods, by claim.
     claimants: Index<Key, Key>,
     active: BTreeMap<Rank, Key>,
@@ -187,7 +188,7 @@ impl Scheduler {
     }
 
     pub(crate) fn errand(&self, key: &Key) -> Option<Errand> {
-        let Waiting { pod, fate, nomination, evictions, .. } = self.waiting.get(key)?;
+        let Waiting { pod, fate, nomination, evictions, .. } = &**self.waiting.get(key)?;
         let nominated = nomination.as_ref().map(|nomination| nomination.node.clone());
         let victims = evictions.iter().filter(|victim| self.snapshot.is_placed(victim)).cloned().collect();
         Some(Errand { pod: pod.clone(), fate: fate.clone(), nominated, victims })

@@ -159,7 +159,7 @@ impl Scheduler {
             bind_failures: 0,
         };
         self.active.insert(waiting.rank, key.clone());
-        self.waiting.insert(key.clone(), waiting);
+        self.waiting.insert(key.clone(), Box::new(waiting));
         for mount in &pod.needs.mounts().claims {
             self.claimants.set(mount.claim.clone(), key.clone(), Some(()));
         }
