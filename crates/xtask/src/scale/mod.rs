@@ -19,6 +19,8 @@ const MOST_P99_MILLISECONDS: f64 = 50.0;
 const MOST_RESTART_SECONDS: f64 = 10.0;
 /// Ten times the pods may make a request this much dearer. Less cannot be told from noise and cold caches.
 const MOST_GROWTH: f64 = 1.5;
+/// The median counts: on a shared machine, one burst can cost half as much again as the next.
+const BURSTS: usize = 5;
 const REPLACED_PER_SECOND: u32 = 100;
 
 #[derive(clap::Args)]
@@ -107,10 +109,18 @@ async fn at_size(plane: &Plane, population: &mut Population, size: usize, option
     println!("{} calls while pods were replaced: p50 {p50:.1?}, p99 {p99:.1?}; CPU {spent:.1?}", latencies.len());
     costs.push(("CPU of the whole plane for each pod replaced".to_owned(), each(spent.iter().sum(), victims.len())));
 
-    for call in Call::ALL {
-        let before = plane.apiserver().cpu()?;
-        traffic.burst(call).await?;
-        costs.push((format!("CPU to {}", call.name()), each(plane.apiserver().cpu()? - before, call.burst_size())));
+    let mut bursts = Call::ALL.map(|_| Vec::new());
+    for _ in 0..BURSTS {
+        for (call, costs) in Call::ALL.into_iter().zip(&mut bursts) {
+            let before = plane.apiserver().cpu()?;
+            traffic.burst(call).await?;
+            costs.push(each(plane.apiserver().cpu()? - before, call.burst_size()));
+        }
+    }
+    for (call, mut bursts) in Call::ALL.into_iter().zip(bursts) {
+        println!("CPU us to {}: {bursts:.0?}", call.name());
+        bursts.sort_by(f64::total_cmp);
+        costs.push((format!("CPU to {}", call.name()), bursts[BURSTS / 2]));
     }
     Ok(Figures { costs, p99 })
 }
