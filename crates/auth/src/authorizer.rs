@@ -179,7 +179,7 @@ impl Authorizer {
         let allows = |grant: &Grant| grant.rules().iter().any(|rule| rule.allows(verb, target));
         let grant = policy.grants(user, target.namespace()).find(allows);
         match grant {
-            Some(grant) if explain == Explain::Everything => Opinion::Allow(format!("RBAC: allowed by {grant}")),
+            Some(grant) if explain == Explain::Everything => Opinion::Allow(grant.reason()),
             Some(_) => Opinion::Allow(String::new()),
             None => match policy.missing_roles(user, target.namespace()) {
                 none if none.is_empty() => Opinion::Abstain(none),

@@ -185,6 +185,14 @@ impl<'a> Grant<'a> {
     pub(crate) fn rules(&self) -> &'a [Rule] {
         self.rules.unwrap_or_default()
     }
+
+    /// The journal asks for this on every write, so the text has its room from the start.
+    pub(crate) fn reason(&self) -> String {
+        let mut reason = String::with_capacity(256);
+        // Writing to a string cannot fail.
+        let _ = fmt::Write::write_fmt(&mut reason, format_args!("RBAC: allowed by {self}"));
+        reason
+    }
 }
 
 /// As an access review gives its reason.

@@ -143,8 +143,6 @@ impl Draft {
             // There are several for each pod, and only their time is of interest.
             record.steps.clear();
         }
-        record.steps.shrink_to_fit();
-        record.text.shrink_to_fit();
         Some(record)
     }
 

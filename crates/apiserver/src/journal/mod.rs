@@ -6,8 +6,8 @@ mod draft;
 mod observer;
 mod query;
 mod record;
+mod ring;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -19,7 +19,8 @@ use skiff_meta::time::Timestamp;
 pub(crate) use self::draft::Draft;
 pub(crate) use self::observer::Admission;
 pub(crate) use self::query::{PATH, serve};
-use self::record::Record;
+use self::record::{Kept, Record};
+use self::ring::{Page, Ring};
 use crate::web::Head;
 use crate::web::reply::Response;
 
@@ -43,12 +44,6 @@ struct Rings {
     count: u64,
 }
 
-#[derive(Default)]
-struct Ring {
-    records: VecDeque<(u64, Arc<Record>)>,
-    bytes: usize,
-}
-
 impl Journal {
     pub(crate) fn new() -> Self {
         Self { opened: (Instant::now(), Timestamp::now()), rings: Mutex::default() }
@@ -68,40 +63,35 @@ impl Journal {
         if let Some(record) =
             draft.and_then(|draft| draft.into_inner().finish(head, response.status().as_u16(), failure))
         {
-            self.keep(record);
+            self.keep(&record);
         }
     }
 
-    fn keep(&self, record: Record) {
-        let (record, rings) = (Arc::new(record), &mut *self.rings.lock());
+    fn keep(&self, record: &Record) {
+        let rings = &mut *self.rings.lock();
         rings.count += 1;
-        let (ring, most) = match record.is_of_stranger() {
-            true => (&mut rings.strangers, MOST_BYTES_OF_STRANGERS),
-            false => (&mut rings.known, MOST_BYTES),
-        };
-        ring.bytes += record.bytes();
-        ring.records.push_back((rings.count, record));
-        while ring.bytes > most
-            && let Some((_, oldest)) = ring.records.pop_front()
-        {
-            ring.bytes -= oldest.bytes();
+        match record.is_of_stranger() {
+            true => rings.strangers.push(rings.count, record, MOST_BYTES_OF_STRANGERS),
+            false => rings.known.push(rings.count, record, MOST_BYTES),
         }
     }
 
-    /// Every record with its number, in the order in which the requests began.
-    fn records(&self) -> Vec<(u64, Arc<Record>)> {
-        let mut all: Vec<_> = {
-            let rings = self.rings.lock();
-            rings.known.records.iter().chain(&rings.strangers.records).cloned().collect()
-        };
-        all.sort_by_key(|(_, record)| record.start);
-        all
+    fn pages(&self) -> Vec<Arc<Page>> {
+        let rings = self.rings.lock();
+        rings.known.pages().chain(rings.strangers.pages()).collect()
     }
 
     /// In microseconds since 1970.
     fn time(&self, instant: Instant) -> i64 {
         self.opened.1.as_microsecond() + instant.saturating_duration_since(self.opened.0).as_micros() as i64
     }
+}
+
+/// Every record with its number, in the order in which the requests began.
+fn in_order(pages: &[Arc<Page>]) -> Vec<(u64, Kept<'_>)> {
+    let mut all: Vec<_> = pages.iter().flat_map(|page| page.records()).collect();
+    all.sort_by_key(|(_, record)| record.start);
+    all
 }
 
 #[cfg(test)]
@@ -117,13 +107,17 @@ mod tests {
                 let mut record = Record::new("create", Instant::now());
                 record.set(Word::User, user);
                 record.set(Word::Name, &"n".repeat(10_000));
-                journal.keep(record);
+                journal.keep(&record);
             }
         }
-        let records = journal.records();
-        let bytes: usize = records.iter().map(|(_, record)| record.bytes()).sum();
+        let pages = journal.pages();
+        let (records, bytes) = (in_order(&pages), pages.iter().map(|page| page.bytes()).sum::<usize>());
         assert!((MOST_BYTES..=MOST_BYTES + MOST_BYTES_OF_STRANGERS).contains(&bytes), "{bytes}");
         let has = |wanted| records.iter().any(|(number, _)| *number == wanted);
         assert_eq!([1, 40_000, 40_001, 80_000].map(has), [false, true, false, true]);
+        let is_whole = |(number, it): &(u64, Kept)| {
+            it.is_of_stranger() == (*number > 40_000) && it.word(Word::Name) == "n".repeat(320)
+        };
+        assert!(records.iter().all(is_whole));
     }
 }

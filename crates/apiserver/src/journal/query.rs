@@ -1,6 +1,5 @@
 //! Answers with the records of one object and of all that it owns, as far as the caller may get them.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
@@ -9,8 +8,8 @@ use skiff_auth::{Attributes, Explain, Opinion, Selectors, Target, User};
 use skiff_meta::Status;
 use skiff_value::json;
 
-use super::Journal;
-use super::record::{Record, Word, digest};
+use super::record::{Kept, Word, digest};
+use super::{Journal, in_order};
 use crate::api::Api;
 use crate::web::Head;
 use crate::web::reply::{self, Response};
@@ -22,7 +21,7 @@ const DEEPEST: usize = 16;
 
 /// A group, a resource, a namespace and a name.
 type Key<'k> = [&'k str; 4];
-type Numbered = (u64, Arc<Record>);
+type Numbered<'p> = (u64, Kept<'p>);
 
 pub(crate) async fn serve(api: &Api, journal: &Journal, user: &User, head: &Head<'_>) -> Result<Response, Status> {
     if head.parts.method != Method::GET {
@@ -38,9 +37,10 @@ pub(crate) async fn serve(api: &Api, journal: &Journal, user: &User, head: &Head
         async |key: Key<'_>| api.authorizer.decide(&get(user, key), &Selectors::default(), Explain::Refusals).await;
     opinion(root).await.enforce(&get(user, root))?;
 
-    let (all, uid) = (journal.records(), query.text("uid"));
+    let pages = journal.pages();
+    let (all, uid) = (in_order(&pages), query.text("uid"));
     // A create that is refused before its body is read has no name. It may be why the object does not exist.
-    let unnamed = |it: &Record| {
+    let unnamed = |it: &Kept| {
         uid.is_empty()
             && it.verb == "create"
             && it.word(Word::Kind).is_empty()
@@ -81,7 +81,7 @@ fn get<'a>(user: &'a User, [group, resource, namespace, name]: Key<'a>) -> Attri
     }
 }
 
-fn key(record: &Record) -> Key<'_> {
+fn key<'r>(record: &'r Kept) -> Key<'r> {
     in_itself([Word::Group, Word::Resource, Word::Namespace, Word::Name].map(|word| record.word(word)))
 }
 
@@ -90,7 +90,7 @@ fn in_itself(key: Key) -> Key {
 }
 
 /// Whether a write is something that somebody asked for, rather than the cluster's response to that.
-fn is_change(record: &Record) -> bool {
+fn is_change(record: &Kept) -> bool {
     let by_cluster = record.word(Word::User).starts_with("system:") && !record.is_of_stranger();
     let mut fields = record.read(record.fields).lines().filter_map(|line| line.get(1..));
     match (record.word(Word::Subresource), record.verb) {
@@ -110,7 +110,7 @@ struct Family<'r> {
 }
 
 impl Family<'_> {
-    fn has(&self, record: &Record) -> bool {
+    fn has(&self, record: &Kept) -> bool {
         self.uids.contains(&record.owner) || self.keys.contains(&key(record))
     }
 }

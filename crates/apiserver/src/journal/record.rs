@@ -64,7 +64,8 @@ pub(super) struct Step {
     pub(super) refused: bool,
 }
 
-pub(super) struct Record {
+#[derive(Clone)]
+pub(super) struct Record<Steps = Vec<Step>, Text = String> {
     pub(super) start: Instant,
     pub(super) verb: &'static str,
     pub(super) code: u16,
@@ -74,10 +75,13 @@ pub(super) struct Record {
     pub(super) owner: u64,
     /// What an update changes, in the form of a step's fields.
     pub(super) fields: Span,
-    pub(super) steps: Vec<Step>,
-    pub(super) text: String,
+    pub(super) steps: Steps,
+    pub(super) text: Text,
     words: [Span; Word::Remark as usize + 1],
 }
+
+/// A record as it is read from a page.
+pub(super) type Kept<'p> = Record<&'p [Step], &'p str>;
 
 pub(super) fn digest(uid: &str) -> u64 {
     if uid.is_empty() { 0 } else { foldhash::quality::FixedState::with_seed(3).hash_one(uid) }
@@ -102,24 +106,31 @@ impl Record {
             self.words[word as usize] = self.write(text);
         }
     }
+}
 
+impl<Steps, Text> Record<Steps, Text> {
+    /// The same record, with its steps and its text in another place.
+    pub(super) fn with<S, T>(&self, steps: S, text: T) -> Record<S, T> {
+        let Self { start, verb, code, attempts, uid, owner, fields, words, .. } = *self;
+        Record { start, verb, code, attempts, uid, owner, fields, steps, text, words }
+    }
+}
+
+impl<Steps, Text: AsRef<str>> Record<Steps, Text> {
     pub(super) fn word(&self, word: Word) -> &str {
         self.read(self.words[word as usize])
     }
 
     pub(super) fn read(&self, span: Span) -> &str {
-        self.text.get(span.start.into()..span.end.into()).unwrap_or_default()
+        self.text.as_ref().get(span.start.into()..span.end.into()).unwrap_or_default()
     }
 
     pub(super) fn is_of_stranger(&self) -> bool {
         matches!(self.word(Word::User), "" | "system:anonymous")
     }
+}
 
-    /// With its reference counts and its place in the ring.
-    pub(super) fn bytes(&self) -> usize {
-        size_of::<Self>() + 48 + self.text.capacity() + self.steps.capacity() * size_of::<Step>()
-    }
-
+impl Kept<'_> {
     /// `start` is in microseconds since 1970.
     pub(super) fn to_value(&self, number: u64, start: i64) -> Value {
         let fields = |span| self.read(span).lines().collect::<Vec<_>>();
