@@ -1,7 +1,6 @@
 //! The cluster's roles and bindings, indexed so that a decision reads only the bindings of its own user.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use foldhash::HashMap;
 use skiff_value::Value;
@@ -186,27 +185,29 @@ impl<'a> Grant<'a> {
         self.rules.unwrap_or_default()
     }
 
-    /// The journal asks for this on every write, so the text has its room from the start.
+    /// As an access review gives it. The journal asks on every write, so this avoids the formatter.
     pub(crate) fn reason(&self) -> String {
-        let mut reason = String::with_capacity(256);
-        // Writing to a string cannot fail.
-        let _ = fmt::Write::write_fmt(&mut reason, format_args!("RBAC: allowed by {self}"));
-        reason
+        let (mut out, binding) = (String::with_capacity(256), self.bindings.first().map_or("", String::as_str));
+        match self.namespace {
+            "" => quote(&mut out, "RBAC: allowed by ClusterRoleBinding ", binding),
+            namespace => out.extend(["RBAC: allowed by RoleBinding \"", binding, "/", namespace, "\""]),
+        }
+        let of = if self.role.kind == RoleKind::Role { " of Role " } else { " of ClusterRole " };
+        quote(&mut out, of, &self.role.name);
+        match (self.subject, split_service_account(self.subject.1)) {
+            ((SubjectKind::User, _), Some((namespace, name))) => {
+                out.extend([" to ServiceAccount \"", name, "/", namespace, "\""]);
+            }
+            ((SubjectKind::User, name), None) => quote(&mut out, " to User ", name),
+            ((SubjectKind::Group, name), _) => quote(&mut out, " to Group ", name),
+        }
+        out
     }
 }
 
-/// As an access review gives its reason.
-impl fmt::Display for Grant<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let binding = self.bindings.first().map_or("", String::as_str);
-        match self.namespace {
-            "" => write!(out, "ClusterRoleBinding {binding:?}")?,
-            namespace => write!(out, "RoleBinding \"{binding}/{namespace}\"")?,
-        }
-        write!(out, " of {:?} {:?} to ", self.role.kind, self.role.name)?;
-        match (self.subject, split_service_account(self.subject.1)) {
-            ((SubjectKind::User, _), Some((namespace, name))) => write!(out, "ServiceAccount \"{name}/{namespace}\""),
-            ((kind, name), _) => write!(out, "{kind:?} {name:?}"),
-        }
+fn quote(out: &mut String, before: &str, name: &str) {
+    match name.bytes().all(|byte| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\')) {
+        true => out.extend([before, "\"", name, "\""]),
+        false => out.extend([before, &format!("{name:?}")]),
     }
 }

@@ -154,7 +154,7 @@ impl Connection {
         Self { throttle: None, ..self.clone() }
     }
 
-    /// Whether the server keeps a journal, going by its last answer to a POST. Until there is one, it may.
+    /// Whether the server keeps a journal, going by its last answer to a binding. Until there is one, it may.
     pub fn is_journaled(&self) -> bool {
         self.is_journaled.load(Ordering::Relaxed)
     }
@@ -194,6 +194,7 @@ impl Connection {
     }
 
     async fn send(&self, call: Call<'_>) -> Result<Body, ApiError> {
+        let is_binding = call.method == Method::POST && call.path.ends_with("/binding");
         let request = Request::builder().method(&call.method).uri(call.path).header(ACCEPT, call.accept);
         let request = self.remark.iter().fold(request, |request, remark| request.header("skiff-remark", remark));
         let request = match call.body {
@@ -206,7 +207,7 @@ impl Connection {
         let response = response?;
         let code = response.status();
         if code.is_success() {
-            if call.method == Method::POST {
+            if is_binding {
                 self.is_journaled.store(response.headers().contains_key("skiff-journal"), Ordering::Relaxed);
             }
             return Ok(response.into_body());

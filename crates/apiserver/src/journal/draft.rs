@@ -176,8 +176,10 @@ impl Draft {
         }
         let owners = items(&metadata["ownerReferences"]);
         let owner = owners.iter().find(|owner| owner["controller"] == true).or(owners.first());
-        let about = || object.get("involvedObject").or(object.get("regarding"));
-        let owner = owner.or_else(|| about().filter(|_| record.word(Word::Resource) == "events"));
+        let owner = match owner {
+            None if record.word(Word::Resource) == "events" => object.get("involvedObject").or(object.get("regarding")),
+            owner => owner,
+        };
         (record.uid, record.owner) = (digest(text(&metadata["uid"])), owner.map_or(0, |it| digest(text(&it["uid"]))));
     }
 

@@ -11,7 +11,7 @@ mod ring;
 use std::sync::Arc;
 use std::time::Instant;
 
-use http::{HeaderName, HeaderValue, Method};
+use http::{HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use skiff_meta::Status;
 use skiff_meta::time::Timestamp;
@@ -28,7 +28,7 @@ use crate::web::reply::Response;
 const MOST_BYTES: usize = 8 << 20;
 /// Requests without credentials have this much to themselves, so that they cannot push the others out.
 const MOST_BYTES_OF_STRANGERS: usize = 128 << 10;
-/// On the answer to a POST, it tells a scheduler that a remark on its bindings would be kept.
+/// On the answer to a binding, it tells a scheduler that its remarks are kept.
 const ANNOUNCEMENT: HeaderName = HeaderName::from_static("skiff-journal");
 
 pub(crate) struct Journal {
@@ -57,7 +57,7 @@ impl Journal {
         response: &mut Response,
         failure: Option<&Status>,
     ) {
-        if head.parts.method == Method::POST {
+        if head.path.ends_with("/binding") {
             response.headers_mut().insert(ANNOUNCEMENT, HeaderValue::from_static("on"));
         }
         if let Some(record) =
