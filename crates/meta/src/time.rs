@@ -3,6 +3,9 @@
 pub use jiff::Timestamp;
 use jiff::tz::Offset;
 
+/// The start of the year 0. An offset can name an earlier time, but RFC 3339 cannot write that one in UTC.
+const EARLIEST: Timestamp = Timestamp::constant(-62_167_219_200, 0);
+
 /// The time now, in whole seconds.
 pub fn now() -> String {
     format(Timestamp::now())
@@ -34,10 +37,8 @@ pub fn parse(text: &str) -> Option<Timestamp> {
     if !well_formed {
         return None;
     }
-    if digits.len() <= 9 {
-        return text.parse().ok();
-    }
-    format!("{clock}.{}{zone}", &digits[..9]).parse().ok()
+    let time = if digits.len() <= 9 { text.parse() } else { format!("{clock}.{}{zone}", &digits[..9]).parse() };
+    time.ok().filter(|time| *time >= EARLIEST)
 }
 
 /// Whether this is Go's zero time, which the API writes as `null`.
@@ -75,6 +76,8 @@ mod tests {
         let cases = [
             ("2024-05-01T10:00:00Z", Some("2024-05-01T10:00:00.000000Z")),
             ("2024-05-01T12:00:00.1234567891+02:00", Some("2024-05-01T10:00:00.123456Z")),
+            ("0000-01-01T01:30:00+01:30", Some("0000-01-01T00:00:00.000000Z")),
+            ("0000-01-01T01:29:59+01:30", None),
             ("2024-05-01 10:00:00Z", None),
             ("2024-05-01T10:00:00", None),
             ("2024-05-01T10:00:00.Z", None),
