@@ -63,6 +63,7 @@ spec:
         - --kubelet-certificate-authority=ca.crt
         - --service-cluster-ip-range=10.96.0.0/12
         - --allow-privileged
+        - --journal
         - --shutdown-delay-duration=3s
         ports:
         - {name: https, containerPort: 6443}
