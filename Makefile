@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: run test lint parity load-test compare scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-cri test-deploy test-install
+.PHONY: run test lint parity load-test compare scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-cri test-deploy test-install test-library
 
 run:
 	cargo run --release -- up
@@ -23,7 +23,7 @@ parity:
 compose-up compose-down kind-up kind-down:
 	scripts/$(subst -, ,$@)
 
-dist test-install:
+dist test-install test-library:
 	scripts/$@
 
 # These run a debug build, or the one that SKIFF_BINARY names. Variants go in ARGS: make test-compose ARGS=ha

@@ -1,6 +1,6 @@
 //! A whole control plane in one process: apiserver, controller, scheduler and simulated nodes, talking HTTPS on loopback.
 //!
-//! This is skiff's public Rust API. It uses no process globals, so several clusters can run side by side.
+//! This is skiff's public Rust API. Clusters share no state, so several can run side by side.
 
 mod apply;
 mod crew;
@@ -15,6 +15,7 @@ mod snapshots;
 
 use std::net::SocketAddr;
 use std::path::Path;
+use std::sync::Arc;
 
 pub use skiff_apiserver::{Effect, Fault, Snapshot, SnapshotError};
 pub use skiff_kubelet_stub::{CgroupDriver, Profile, ProfileError, RealNode};
@@ -34,6 +35,8 @@ pub struct Cluster {
 impl Cluster {
     /// Returns once the nodes are Ready, pods can be created in `default`, and the manifests are applied.
     pub async fn start(options: Options) -> Result<Self, Error> {
+        // kube panics if the caller links a second provider and has chosen none. An earlier choice stands.
+        let _ = Arc::unwrap_or_clone(skiff_callout::crypto_provider()).install_default();
         let (host, access) = Host::start(options).await?;
         Ok(Self { client: access.config.clone().try_into().map_err(Error::request)?, access, host })
     }
