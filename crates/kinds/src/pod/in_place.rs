@@ -52,8 +52,12 @@ impl Strategy for Resize {
         let wanted = RESIZABLE_LISTS.map(|list| new.at(list).value().clone());
         restore(new, old);
         for (list, wanted) in RESIZABLE_LISTS.into_iter().zip(wanted) {
+            if old.at(list).items().enumerate().any(|(index, old)| *old.get("name").value() != wanted[index]["name"]) {
+                new.set(list, wanted);
+                continue;
+            }
             for (index, mut container) in new.items(list).enumerate() {
-                for field in ["name", "resources", "resizePolicy"] {
+                for field in ["resources", "resizePolicy"] {
                     container.set(field, wanted[index][field].clone());
                 }
             }
@@ -107,8 +111,8 @@ fn validate_order(containers: Cursor, old: Cursor) {
 
 fn validate_resized(container: Cursor, old_container: Cursor, spec: Cursor) {
     let (resources, old) = (container.get("resources"), old_container.get("resources"));
-    let mut others_changed =
-        !resources.same_field(old, "claims") || !container.same_field(old_container, "resizePolicy");
+    // Kubernetes 1.34 compares as if the new container had no claims.
+    let mut others_changed = old.get("claims").is_set() || !container.same_field(old_container, "resizePolicy");
     for field in ["requests", "limits"] {
         let (list, before) = (resources.get(field), old.get(field));
         if ["cpu", "memory"].iter().any(|name| before.key(name).is_set() && !list.key(name).is_set()) {

@@ -100,6 +100,24 @@ fn each_endpoint_changes_only_its_own_part() {
 }
 
 #[test]
+fn a_resize_refuses_renamed_containers_and_those_with_claims() {
+    let resize = |spec| Sample::new("v1 pods resize", json!({"spec": spec}));
+    let claims = json!([{"name": "gpu", "resourceClaimName": "gpu"}]);
+    let with_claim = |cpu| with_container(json!({"resources": {"limits": {"cpu": cpu}, "claims": [{"name": "gpu"}]}}));
+    let mut spec = with_container(json!({"resources": {"limits": {"cpu": "1"}}}))["spec"].clone();
+    spec["resourceClaims"] = claims;
+    resize(spec.clone()).check_updates(&[
+        (with_claim("2"), &[]),
+        (
+            json!({"spec": {"containers": [{"name": "other", "resources": {"limits": {"cpu": "1"}}}]}}),
+            &["spec.containers[0].image: Required", "spec.containers[0].name: Forbidden"],
+        ),
+    ]);
+    spec["containers"] = with_claim("1")["spec"]["containers"].clone();
+    resize(spec).check_updates(&[(with_claim("2"), &["spec: Forbidden"])]);
+}
+
+#[test]
 fn a_pod_is_bound_once() {
     let context = crate::engine::testing::context();
     let (body, mut pod) = (json!({"metadata": {"name": "a"}, "target": {"name": "node"}}), pod(&json!({})));
