@@ -45,8 +45,8 @@ pub(super) fn resource() -> Resource {
 
 /// Not by the type of the spec: the one in a CronJob gets none of these.
 fn default_job(job: &mut Editor) {
-    // A Job that is yet to get its selector takes its labels then, with the generated ones.
-    if job.at("spec.selector").is_set() {
+    // A Job that is yet to get its generated labels inherits later, so that they are included.
+    if job.at("spec.manualSelector").bool() || job.at(POD_LABELS).key("controller-uid").is_set() {
         inherit_labels(job);
     }
     let mut spec = job.ensure("spec");
@@ -226,6 +226,12 @@ pub(super) mod tests {
             (json!({"spec": {"selector": {"matchLabels": {"app": "a"}}}}), &["spec.selector: Invalid"]),
             (json!({"spec": {"selector": {"matchLabels": {"app": "a"}}, "manualSelector": true}}), &[]),
         ]);
+    }
+
+    #[test]
+    fn generated_labels_are_inherited_beside_an_empty_selector() {
+        let created = sample("batch/v1 jobs", json!({"selector": {}})).created();
+        assert_eq!(created["metadata"]["labels"][super::UID_LABEL], "u");
     }
 
     #[test]
