@@ -1,0 +1,1 @@
+//! The commands reach every cluster that kubectl reaches.

@@ -1,0 +1,1 @@
+//! Behaviour that public bug reports showed to matter, as Kubernetes has it.

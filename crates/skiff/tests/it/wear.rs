@@ -1,0 +1,1 @@
+//! What churn, stalled clients and damaged data do to the apiserver.
