@@ -8,7 +8,7 @@ use http::header::USER_AGENT;
 use parking_lot::Mutex;
 use skiff_auth::User;
 use skiff_auth::json::{items, text};
-use skiff_meta::Status;
+use skiff_meta::{GroupResource, Status};
 use skiff_value::Value;
 
 use super::record::{Record, Span, Stage, Step, Word, digest};
@@ -91,7 +91,7 @@ impl Draft {
     /// The object is as it will be stored.
     pub(super) fn validated(&mut self, object: &Value, old: Option<&Value>) {
         self.identify(object);
-        if let Some(old) = old.filter(|_| self.record.word(Word::Resource) != "events") {
+        if let Some(old) = old.filter(|_| !self.record.is_event()) {
             self.record.fields = self.differences(old, object);
         }
     }
@@ -127,7 +127,9 @@ impl Draft {
     }
 
     pub(super) fn finish(mut self, head: &Head, code: u16, failure: Option<&Status>) -> Option<Record> {
-        if code < 300 && matches!(self.record.verb, "update" | "patch") && self.record.word(Word::Resource) == "leases"
+        if code < 300
+            && matches!(self.record.verb, "update" | "patch")
+            && self.record.resource() == GroupResource("coordination.k8s.io", "leases")
         {
             // Heartbeats would be most of the journal.
             return None;
@@ -139,7 +141,7 @@ impl Draft {
             self.record.set(Word::Remark, head.header(http::HeaderName::from_static("skiff-remark")));
         }
         let mut record = self.record;
-        if code < 300 && record.word(Word::Resource) == "events" {
+        if code < 300 && record.is_event() {
             // There are several for each pod, and only their time is of interest.
             record.steps.clear();
         }
@@ -177,7 +179,7 @@ impl Draft {
         let owners = items(&metadata["ownerReferences"]);
         let owner = owners.iter().find(|owner| owner["controller"] == true).or(owners.first());
         let owner = match owner {
-            None if record.word(Word::Resource) == "events" => object.get("involvedObject").or(object.get("regarding")),
+            None if record.is_event() => object.get("involvedObject").or(object.get("regarding")),
             owner => owner,
         };
         (record.uid, record.owner) = (digest(text(&metadata["uid"])), owner.map_or(0, |it| digest(text(&it["uid"]))));
@@ -192,7 +194,7 @@ impl Draft {
 
     /// Adds a path to a list, which must be the last thing written.
     fn list(&mut self, fields: &mut Span, mark: char, path: &str) {
-        let is_secret = self.record.word(Word::Resource) == "secrets";
+        let is_secret = self.record.resource() == GroupResource("", "secrets");
         let mut ends = OPAQUE.iter().chain(["metadata.annotations", "metadata.labels"].iter().filter(|_| is_secret));
         let end = ends.find(|end| path.strip_prefix(**end).is_some_and(|rest| rest.starts_with(['.', '['])));
         let (mark, path) = match end {

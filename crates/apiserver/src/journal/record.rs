@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 use std::time::Instant;
 
 use serde::Serialize;
+use skiff_meta::GroupResource;
 use skiff_value::{Value, json};
 
 /// Longer names and paths are cut.
@@ -123,6 +124,14 @@ impl<Steps, Text: AsRef<str>> Record<Steps, Text> {
 
     pub(super) fn read(&self, span: Span) -> &str {
         self.text.as_ref().get(span.start.into()..span.end.into()).unwrap_or_default()
+    }
+
+    pub(super) fn resource(&self) -> GroupResource<'_> {
+        GroupResource(self.word(Word::Group), self.word(Word::Resource))
+    }
+
+    pub(super) fn is_event(&self) -> bool {
+        matches!(self.resource(), GroupResource("" | "events.k8s.io", "events"))
     }
 
     pub(super) fn is_of_stranger(&self) -> bool {
