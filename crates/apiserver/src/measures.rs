@@ -6,7 +6,6 @@ use std::time::Duration;
 use http::Method;
 use hyper::body::Body;
 use skiff_metrics::{Counter, Family, Gauge, Histogram, Metrics, Occupant, exponential};
-use skiff_store::{Page, Scope};
 
 use crate::api::Api;
 use crate::registry::Served;
@@ -187,10 +186,17 @@ pub(crate) fn connect(api: &Arc<Api>) {
     let objects = metrics.gauge("apiserver_storage_objects", "Stored objects.", "resource");
     let unavailable =
         metrics.gauge("aggregator_unavailable_apiservice", "1 for an APIService that is not available.", "name");
-    let api = Arc::downgrade(api);
-    metrics.on_scrape(move || {
-        let Some(api) = api.upgrade() else { return };
+    let history =
+        metrics.gauge("skiff_history_bytes", "Memory that a resource's recent changes keep in use.", "resource");
+    let budget = metrics.gauge("skiff_history_budget_bytes", "The most for all resources together.", "").with(&[]);
+    let total = metrics.gauge("skiff_history_used_bytes", "What is used of that.", "").with(&[]);
+    metrics.sample(api, move |api| {
+        crate::extensions::drop_dead_series(api);
+        budget.set(api.store.history_budget() as i64);
+        total.set(api.store.history_bytes() as i64);
+
         objects.clear();
+        history.clear();
         let definitions = api.extensions.definitions(None);
         let custom = definitions.iter().filter_map(|definition| definition.outlines().first());
         for served in api
@@ -200,12 +206,12 @@ pub(crate) fn connect(api: &Arc<Api>) {
             .filter(|served| served.is_as_stored() && !served.collection().is_empty())
             .chain(custom)
         {
-            let page = Page { limit: Some(1), count_remaining: true, ..Page::default() };
-            if let Ok(listing) = api.store.list(&Scope::all(served.collection()), page, |_| true) {
-                let count = listing.items.len() + listing.remaining.unwrap_or_default();
-                objects.with(&[&served.qualified().to_string()]).set(count as i64);
-            }
+            let name = served.qualified().to_string();
+            let usage = api.store.usage(served.collection());
+            objects.with(&[&name]).set(usage.entries as i64);
+            history.with(&[&name]).set(usage.history_bytes as i64);
         }
+
         unavailable.clear();
         for service in api.extensions.services().iter().filter(|service| service.remote.is_some()) {
             unavailable.with(&[&format!("{}.{}", service.version, service.group)]).set((!service.is_available).into());

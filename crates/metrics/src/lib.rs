@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
@@ -23,19 +23,32 @@ pub struct Metrics(Arc<Inner>);
 #[derive(Default)]
 struct Inner {
     registry: Registry,
-    families: Mutex<HashMap<&'static str, Arc<dyn Any + Send + Sync>>>,
-    samplers: Mutex<Vec<Box<dyn Fn() + Send>>>,
+    families: Mutex<HashMap<&'static str, Arc<dyn AnyFamily>>>,
+    samplers: Mutex<Vec<Sampler>>,
+}
+
+struct Sampler {
+    /// Once this is gone, so is the sampler.
+    subject: Weak<dyn Any + Send + Sync>,
+    sample: Box<dyn Fn() + Send>,
 }
 
 /// One metric, with a series for each combination of its labels' values.
 pub struct Family<M>(Arc<Series<M>>);
 
-type Make<M> = Box<dyn Fn(&[&str]) -> M + Send + Sync>;
+type ByValues<T> = Box<dyn Fn(&[&str]) -> T + Send + Sync>;
 
 struct Series<M> {
-    known: RwLock<HashMap<u64, M>>,
-    make: Make<M>,
+    labels: Vec<String>,
+    /// By the hash of the labels' values.
+    known: RwLock<HashMap<u64, (M, Vec<String>)>>,
+    make: ByValues<M>,
+    remove: ByValues<()>,
     reset: Box<dyn Fn() + Send + Sync>,
+}
+
+trait AnyFamily: Any + Send + Sync {
+    fn retain(&self, labels: [&str; 2], keeps: &dyn Fn([&str; 2]) -> bool);
 }
 
 impl Metrics {
@@ -56,16 +69,32 @@ impl Metrics {
         })
     }
 
-    /// Calls `sample` before each scrape, to set gauges that would be costly to keep current. It is kept for as
-    /// long as the metrics are, so it should hold what it looks at weakly.
+    /// Calls `sample` before each scrape for as long as `subject` lives, to set gauges that would be costly to keep
+    /// current.
+    pub fn sample<T: Send + Sync + 'static>(&self, subject: &Arc<T>, sample: impl Fn(&T) + Send + 'static) {
+        let subject = Arc::downgrade(subject);
+        let sampled = subject.clone();
+        let sample = Box::new(move || sampled.upgrade().iter().for_each(|subject| sample(subject)));
+
+        let mut samplers = self.0.samplers.lock();
+        samplers.retain(|sampler| sampler.subject.strong_count() > 0);
+        samplers.push(Sampler { subject, sample });
+    }
+
+    /// Calls `sample` before each scrape. It is kept for as long as the metrics are.
     pub fn on_scrape(&self, sample: impl Fn() + Send + 'static) {
-        self.0.samplers.lock().push(Box::new(sample));
+        self.sample(&self.0, move |_| sample());
+    }
+
+    /// In every metric that has both `labels`, drops the series whose values for them `keeps` refuses.
+    pub fn retain(&self, labels: [&str; 2], keeps: impl Fn([&str; 2]) -> bool) {
+        self.0.families.lock().values().for_each(|family| family.retain(labels, &keeps));
     }
 
     /// Everything, and the process's own figures, in Prometheus' text format.
     pub fn render(&self) -> String {
         let samplers = self.0.samplers.lock();
-        samplers.iter().for_each(|sample| sample());
+        samplers.iter().for_each(|sampler| (sampler.sample)());
         let mut families = self.0.registry.gather();
         drop(samplers);
         #[cfg(target_os = "linux")]
@@ -84,14 +113,33 @@ impl Metrics {
     {
         let mut families = self.0.families.lock();
         let any = families.entry(name).or_insert_with(|| {
-            let all = new(&labels.split_whitespace().collect::<Vec<_>>()).expect(STATIC);
+            let labels: Vec<_> = labels.split_whitespace().collect();
+            let all = new(&labels).expect(STATIC);
             self.0.registry.register(Box::new(all.clone())).expect(STATIC);
-            let same = all.clone();
-            let (make, reset) =
-                (Box::new(move |values: &[&str]| all.with_label_values(values)), Box::new(move || same.reset()));
-            Arc::new(Series { known: RwLock::default(), make, reset })
+
+            let [for_make, for_remove] = [all.clone(), all.clone()];
+            Arc::new(Series {
+                labels: labels.into_iter().map(str::to_owned).collect(),
+                known: RwLock::default(),
+                make: Box::new(move |values| for_make.with_label_values(values)),
+                remove: Box::new(move |values| drop(for_remove.remove_label_values(values))),
+                reset: Box::new(move || all.reset()),
+            })
         });
-        Family(any.clone().downcast().expect(STATIC))
+        let any: Arc<dyn Any + Send + Sync> = any.clone();
+        Family(any.downcast().expect(STATIC))
+    }
+}
+
+impl<M: Send + Sync + 'static> AnyFamily for Series<M> {
+    fn retain(&self, labels: [&str; 2], keeps: &dyn Fn([&str; 2]) -> bool) {
+        let place = |wanted| self.labels.iter().position(|label| label == wanted);
+        let [Some(first), Some(second)] = labels.map(place) else { return };
+
+        let mut known = self.known.write();
+        for (_, (_, values)) in known.extract_if(|_, (_, values)| !keeps([&values[first], &values[second]])) {
+            (self.remove)(&values.iter().map(String::as_str).collect::<Vec<_>>());
+        }
     }
 }
 
@@ -99,14 +147,15 @@ impl<M: Clone> Family<M> {
     /// The series with these values, in the order of the labels.
     pub fn with(&self, values: &[&str]) -> M {
         let hash = foldhash::quality::FixedState::default().hash_one(values);
-        if let Some(series) = self.0.known.read().get(&hash) {
+        if let Some((series, _)) = self.0.known.read().get(&hash) {
             return series.clone();
         }
         let mut known = self.0.known.write();
         if known.len() >= MAX_SERIES {
             return (self.0.make)(&vec!["other"; values.len()]);
         }
-        known.entry(hash).or_insert_with(|| (self.0.make)(values)).clone()
+        let new = || ((self.0.make)(values), values.iter().copied().map(str::to_owned).collect());
+        known.entry(hash).or_insert_with(new).0.clone()
     }
 
     /// Forgets every series, so that a sampler reports only what still exists.
@@ -148,6 +197,42 @@ pub fn exponential(first: f64, factor: f64, count: i32) -> Vec<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn dropped_series_make_room_and_other_metrics_keep_theirs() {
+        let metrics = Metrics::default();
+        let requests = metrics.counter("requests_total", "Requests.", "resource verb group");
+        metrics.gauge("objects", "Objects.", "resource").with(&["gone"]).set(1);
+        requests.with(&["kept", "GET", "a.io"]).inc();
+
+        for number in 0..MAX_SERIES * 2 {
+            requests.with(&["gone", "GET", &number.to_string()]).inc();
+            metrics.retain(["group", "resource"], |names| names == ["a.io", "kept"]);
+        }
+
+        let text = metrics.render();
+        let series: Vec<_> = text.lines().filter(|line| line.contains("resource=")).collect();
+        assert_eq!(
+            series,
+            [r#"objects{resource="gone"} 1"#, r#"requests_total{group="a.io",resource="kept",verb="GET"} 1"#]
+        );
+    }
+
+    #[test]
+    fn a_sampler_goes_with_its_subject() {
+        let metrics = Metrics::default();
+        let start = |number: i64| {
+            let subject = Arc::new(number);
+            let gauge = metrics.gauge("latest", "The latest.", "").with(&[]);
+            metrics.sample(&subject, move |number| gauge.set(*number));
+            subject
+        };
+
+        (0..100).map(start).for_each(drop);
+        let _running = start(100);
+        assert_eq!(metrics.0.samplers.lock().len(), 1);
+        assert!(metrics.render().contains("latest 100\n"));
+    }
 
     #[test]
     fn series_are_bounded_and_nothing_goes_uncounted() {

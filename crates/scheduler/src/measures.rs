@@ -44,10 +44,9 @@ impl Measures {
 }
 
 pub(crate) fn sample_queues(all: &Metrics, shared: &Arc<Shared>) {
-    let (pending, shared) =
-        (all.gauge("scheduler_pending_pods", "Pods that wait for a node.", "queue"), Arc::downgrade(shared));
-    all.on_scrape(move || {
-        for (queue, count) in shared.upgrade().into_iter().flat_map(|shared| shared.scheduler.lock().pending()) {
+    let pending = all.gauge("scheduler_pending_pods", "Pods that wait for a node.", "queue");
+    all.sample(shared, move |shared| {
+        for (queue, count) in shared.scheduler.lock().pending() {
             pending.with(&[queue]).set(count as i64);
         }
     });

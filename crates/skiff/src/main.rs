@@ -24,6 +24,7 @@ mod up;
 mod why;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
@@ -34,6 +35,8 @@ use crate::assets::Entry;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const COLLECT_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A Kubernetes 1.34 control plane in one binary.
 #[derive(Parser)]
@@ -173,6 +176,8 @@ fn run(command: Command, matches: &ArgMatches, entry: Option<Entry>) -> anyhow::
         // Each HTTP/1.1 watch is a socket, and the usual soft limit is 1,024. Go programs do the same.
         let _ = rlimit::increase_nofile_limit(u64::MAX);
     }
+    return_freed_memory()?;
+
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     if matches!(command, Command::Up(_) | Command::Run(_)) {
         // A cluster brings its own threads.
@@ -218,6 +223,15 @@ fn run(command: Command, matches: &ArgMatches, entry: Option<Entry>) -> anyhow::
     });
     runtime.shutdown_background();
     outcome
+}
+
+/// mimalloc hands freed memory back to the system only in the course of allocating, which an idle process does not do.
+fn return_freed_memory() -> std::io::Result<()> {
+    let collect = || loop {
+        std::thread::sleep(COLLECT_INTERVAL);
+        mimalloc::collect(false);
+    };
+    std::thread::Builder::new().name("collect".to_owned()).spawn(collect).map(drop)
 }
 
 /// Cancelled by Ctrl-C or SIGTERM. A second one ends the process at once.

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::Revision;
 
@@ -23,6 +24,9 @@ pub enum Error {
         /// The oldest revision that can still be listed or watched from.
         floor: Revision,
     },
+    /// A list or a watch would have to leave out a key that exists.
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
     /// The back end takes no value of this size.
     #[error("the value is too large to store")]
     TooLarge,
@@ -32,6 +36,16 @@ pub enum Error {
     /// The write may have happened. The store never retries it.
     #[error("{0}")]
     Unknown(String),
+}
+
+/// A stored value that cannot be decoded, such as for damage or for lack of an encryption key.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("the value stored at {key:?} cannot be read: {cause}")]
+pub struct Unreadable {
+    /// Where it is stored.
+    pub key: Arc<str>,
+    /// The codec's complaint.
+    pub cause: String,
 }
 
 impl Error {
@@ -59,6 +73,13 @@ pub enum OpenError {
     /// The file fails its checksums, or is not a store at all.
     #[error("{path} is damaged ({cause}) and was left untouched: restore it from a backup, or move it away")]
     Damaged { path: PathBuf, cause: String },
+    /// The file is whole only up to a revision before the last one that was acknowledged.
+    #[error(
+        "{path} is damaged or an old copy: writes were acknowledged up to revision {acknowledged}, but it is whole only \
+         up to {revision}. It was left untouched: restore the folder from a backup, or delete {record} to go on \
+         without those writes"
+    )]
+    LostWrites { path: PathBuf, record: PathBuf, revision: Revision, acknowledged: Revision },
     /// An etcd endpoint or TLS file is unusable.
     #[error("{0}")]
     EtcdConfig(String),

@@ -12,16 +12,17 @@ mod memory;
 mod query;
 mod store;
 
+use std::hash::Hash;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 pub use crate::cache::Watch;
-pub use crate::error::{Error, OpenError};
+pub use crate::error::{Error, OpenError, Unreadable};
 pub use crate::etcd::EtcdConfig;
 pub use crate::memory::Memory;
-pub use crate::query::{Event, EventKind, Listing, Page, Scope, Start, WatchEnd, Within};
+pub use crate::query::{Event, EventKind, Listing, Page, PageTurn, Scope, Start, Usage, WatchEnd, Within};
 pub use crate::store::{Store, Timing};
 
 /// Counts writes across all keys. An empty store is at 1.
@@ -36,7 +37,7 @@ pub trait Codec: Send + Sync + 'static {
     fn collection<'k>(&self, key: &'k str) -> Option<&'k str>;
 
     /// Decodes a loaded value, or another server's write. `value` owns an allocation of exactly its size.
-    /// A failure is logged and kept for [`Store::first_unreadable`], and hides that key alone.
+    /// A failure is logged, and fails the lists and watches that would include the key.
     fn decode(&self, key: &str, value: Bytes) -> Result<Self::Object, String>;
 
     /// The same for bytes that are known to come from [`Codec::seal`], which allows for a quicker way.
@@ -46,6 +47,11 @@ pub trait Codec: Send + Sync + 'static {
 
     /// The object's bytes. This must be cheap.
     fn value(&self, object: &Self::Object) -> Bytes;
+
+    /// About how much memory the object owns, with whatever has been derived from it. This must be cheap.
+    fn footprint(&self, object: &Self::Object) -> usize {
+        self.value(object).len()
+    }
 
     /// What to store at `key`, if not those bytes as they are. It is called once a write, and may differ each time.
     fn seal(&self, _key: &str, object: &Self::Object) -> Result<Bytes, String> {
@@ -79,4 +85,11 @@ pub enum Backend {
     Etcd(EtcdConfig),
     /// This process's memory, for a cluster that is thrown away.
     Memory(Memory),
+}
+
+/// A map never gives up room by itself.
+fn shrink_if_sparse<K: Eq + Hash, V>(map: &mut foldhash::HashMap<K, V>) {
+    if map.capacity() > 1024 && map.len() < map.capacity() / 8 {
+        map.shrink_to(map.len() * 2);
+    }
 }

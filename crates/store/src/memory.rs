@@ -61,6 +61,7 @@ impl Driver for OpenMemory {
                 Some(value) => contents.entries.insert(key.clone(), (revision, value.clone())),
                 None => contents.entries.remove(&key),
             };
+            crate::shrink_if_sparse(&mut contents.entries);
             feed.apply(vec![Record { key, revision, value }], revision);
             Ok(Outcome::Written(revision))
         })

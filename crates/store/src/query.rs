@@ -62,6 +62,28 @@ pub struct Page<'a> {
     pub limit: Option<usize>,
     /// Whether to fill in [`Listing::remaining`].
     pub count_remaining: bool,
+    /// Whether to leave out values that cannot be decoded, and not fail. Only for callers to whom absence means nothing.
+    pub skip_unreadable: bool,
+}
+
+/// Which page of a list of several a client was given.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PageTurn {
+    /// The first, with more to come.
+    First,
+    /// A later one, with more to come.
+    Middle,
+    /// The last.
+    Last,
+}
+
+/// What the cache holds of one collection.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// The number of its entries.
+    pub entries: usize,
+    /// What its history counts against the [budget](crate::Store::history_budget).
+    pub history_bytes: usize,
 }
 
 /// One page of a snapshot, in key order.
@@ -120,6 +142,8 @@ pub enum WatchEnd {
     Lagged,
     /// The cache was reloaded, so changes may be missing.
     Expired,
+    /// A value of the collection can no longer be decoded.
+    Unreadable,
     /// The store was closed.
     Closed,
 }

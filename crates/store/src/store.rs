@@ -1,6 +1,5 @@
 //! The store's front: reads go to the cache; writes go to the back end and wait for the cache.
 
-use std::ops::Bound;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,9 @@ use crate::cache::{Cache, Watch};
 use crate::driver::{Driver, Outcome, Write};
 use crate::embedded::{Embedded, LARGEST_WRITE};
 use crate::etcd::Etcd;
-use crate::{Backend, Codec, Entry, Error, Listing, OpenError, Page, Revision, Scope, Start};
+use crate::{
+    Backend, Codec, Entry, Error, Listing, OpenError, Page, PageTurn, Revision, Scope, Start, Unreadable, Usage,
+};
 
 /// How long the cache may take to reach a revision that the back end has reported.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(20);
@@ -81,16 +82,20 @@ impl<C: Codec> Store<C> {
         self.inner.cache.progress.wait_for(revision).await
     }
 
-    /// The cached entry at `key`.
+    /// The cached entry at `key`, for a caller that acts only on what it finds. Where absence has a meaning, it takes
+    /// [`Self::try_get`]: this also gives `None` for a value that cannot be decoded.
     pub fn get(&self, key: &str) -> Option<Arc<Entry<C::Object>>> {
+        self.try_get(key).ok().flatten()
+    }
+
+    /// The cached entry at `key`, or `None` if nothing is stored there.
+    pub fn try_get(&self, key: &str) -> Result<Option<Arc<Entry<C::Object>>>, Unreadable> {
         self.inner.cache.get(key)
     }
 
-    /// The first key that starts with `prefix` and whose value cannot be decoded, and why not.
-    pub fn first_unreadable(&self, prefix: &str) -> Option<(Arc<str>, String)> {
-        let unreadable = self.inner.cache.unreadable.lock();
-        let (key, cause) = unreadable.range::<str, _>((Bound::Included(prefix), Bound::Unbounded)).next()?;
-        key.starts_with(prefix).then(|| (key.clone(), cause.clone()))
+    /// The first value that cannot be decoded among the keys that start with `prefix`.
+    pub fn first_unreadable(&self, prefix: &str) -> Option<Unreadable> {
+        self.inner.cache.first_unreadable(prefix)
     }
 
     /// One page of the cached entries that are in `scope` and pass `filter`. No lock is held around `filter`.
@@ -103,7 +108,12 @@ impl<C: Codec> Store<C> {
         self.inner.cache.collection(&scope.collection).list(scope, page, &filter)
     }
 
-    /// The entries of every collection at one revision, in no order.
+    /// Says that a client got a page of a longer list. Until its last, the collection's history does not count as idle.
+    pub fn note_page(&self, collection: &str, turn: PageTurn) {
+        self.inner.cache.collection(collection).note_page(turn);
+    }
+
+    /// The readable entries of every collection at one revision, in no order.
     pub fn list_everything(&self) -> Result<Listing<C::Object>, Error> {
         self.inner.cache.list_everything()
     }
@@ -160,13 +170,42 @@ impl<C: Codec> Store<C> {
     }
 
     /// Calls `observer(old, new)` in order: at once for each present entry, then for each change before its write
-    /// is acknowledged, and for each difference after a reload. It must not call the store.
+    /// is acknowledged, and for each difference after a reload. It hears nothing of a value that cannot be
+    /// decoded, and must not call the store.
     pub fn observe(
         &self,
         collection: &str,
         observer: impl Fn(Option<&Arc<Entry<C::Object>>>, Option<&Arc<Entry<C::Object>>>) + Send + Sync + 'static,
     ) {
         self.inner.cache.collection(collection).observe(Box::new(observer));
+    }
+
+    /// Drops old and idle history, and should be called every few seconds. It also forgets each collection that is
+    /// empty, unwatched and not `is_wanted`, and returns how many those were.
+    ///
+    /// A collection that is first used after that has no history from before, unless it was [tracked](Self::track).
+    pub fn tidy(&self, is_wanted: impl Fn(&str) -> bool) -> usize {
+        self.inner.cache.tidy(is_wanted)
+    }
+
+    /// Begins a collection's history now, if it has not been used yet.
+    pub fn track(&self, collection: &str) {
+        self.inner.cache.collection(collection);
+    }
+
+    /// What the cache holds of a collection.
+    pub fn usage(&self, collection: &str) -> Usage {
+        self.inner.cache.usage(collection)
+    }
+
+    /// The bytes that the histories of all collections take together.
+    pub fn history_bytes(&self) -> usize {
+        self.inner.cache.budget.used()
+    }
+
+    /// The most that [`Self::history_bytes`] may be. It grows with the number of entries.
+    pub fn history_budget(&self) -> usize {
+        self.inner.cache.budget.limit()
     }
 
     /// Tells `timer` of each request to the back end from now on. The first timer stays.

@@ -116,8 +116,17 @@ impl Process {
 
     /// The most memory that it ever had resident.
     pub(crate) fn peak_megabytes(&self) -> Result<f64> {
+        self.megabytes("VmHWM:")
+    }
+
+    /// What it has resident now, without mapped files such as its code.
+    pub(crate) fn allocated_megabytes(&self) -> Result<f64> {
+        self.megabytes("RssAnon:")
+    }
+
+    fn megabytes(&self, field: &str) -> Result<f64> {
         let status = self.read("status")?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        let line = status.lines().find_map(|line| line.strip_prefix(field));
         let line = line.with_context(|| format!("the {} has ended", self.component))?;
         Ok(line.trim().trim_end_matches(" kB").parse::<f64>()? / 1024.0)
     }

@@ -1,8 +1,6 @@
 //! Lists, streamed in chunks so that a large one is never held twice.
 
-use std::iter::Enumerate;
 use std::sync::Arc;
-use std::vec;
 
 use skiff_meta::time::Timestamp;
 use skiff_schema::{json, protobuf};
@@ -11,7 +9,7 @@ use skiff_value::{Value, json};
 use tokio::task::yield_now;
 
 use super::Presenter;
-use crate::storage::{self, Entry};
+use crate::storage::{self, Backlog, Entry, Overtaken};
 use crate::web::media::{Encoding, Shape};
 use crate::web::readable::{self, Indenter};
 use crate::web::reply::{self, Response};
@@ -20,6 +18,8 @@ const CHUNK_BYTES: usize = 128 * 1024;
 const SLACK_BYTES: usize = 8192;
 /// Parsing this much takes about as long as copying and sending a chunk.
 const PARSED_BYTES_PER_TURN: usize = 16 * 1024;
+/// An item that is missing would go unnoticed; a document that cannot be parsed does not.
+const UNPARSABLE_YAML: &str = "- [incomplete\n";
 const LIST_METADATA: u32 = 1;
 const LIST_ITEMS: u32 = 2;
 
@@ -33,7 +33,8 @@ pub(crate) struct ListMeta {
 /// What is left to send of a long list.
 struct Rest {
     presenter: Presenter,
-    items: Enumerate<vec::IntoIter<Arc<Entry>>>,
+    items: Backlog,
+    sent: usize,
     /// How the next chunk begins, if there is one.
     opening: Option<Vec<u8>>,
     closing: Vec<u8>,
@@ -59,15 +60,24 @@ impl Rest {
         let (mut chunk, mut pace, format) = (self.opening.take()?, Pace::default(), self.presenter.format);
         yield_now().await;
         chunk.reserve_exact((CHUNK_BYTES + SLACK_BYTES).saturating_sub(chunk.len()));
-        for (index, entry) in &mut self.items {
+        loop {
+            let entry = match self.items.next() {
+                Ok(Some(entry)) => entry,
+                Ok(None) => break,
+                Err(Overtaken) if format.encoding == Encoding::Yaml => {
+                    return Some([&chunk, UNPARSABLE_YAML.as_bytes()].concat());
+                }
+                // JSON and protobuf that stop short cannot be parsed.
+                Err(Overtaken) => return None,
+            };
             if format.encoding == Encoding::Yaml {
                 let mut item = Vec::new();
                 self.presenter.write_item(0, &entry, &mut item);
-                // An item that is missing would go unnoticed; a document that cannot be parsed does not.
-                chunk.extend(readable::yaml_item(&item).as_deref().unwrap_or("- [unwritable\n").as_bytes());
+                chunk.extend(readable::yaml_item(&item).as_deref().unwrap_or(UNPARSABLE_YAML).as_bytes());
             } else {
-                self.presenter.write_item(index, &entry, &mut chunk);
+                self.presenter.write_item(self.sent, &entry, &mut chunk);
             }
+            self.sent += 1;
             if format.encoding == Encoding::Yaml || format.shape == Shape::Table {
                 pace.parsed(&entry).await;
             }
@@ -124,8 +134,9 @@ impl Presenter {
             let Some(parts) = readable::yaml_around(&[body, closing].concat(), field) else { return reply::no_yaml() };
             [body, closing] = parts.map(String::into_bytes);
         }
-        let (items, indenter) = (items.into_iter().enumerate(), Indenter::default());
-        let rest = Rest { presenter: self, items, opening: Some(body), closing, indenter };
+        let items = Backlog::strong_until_stalled(items);
+        let rest =
+            Rest { presenter: self, items, sent: 0, opening: Some(body), closing, indenter: Indenter::default() };
         let chunks = futures::stream::unfold(rest, async |mut rest| Some((rest.next_chunk().await?, rest)));
         reply::stream(encoding.content_type(), chunks)
     }

@@ -129,6 +129,10 @@ impl Codec for ObjectCodec {
         object.value().clone()
     }
 
+    fn footprint(&self, object: &Stored) -> usize {
+        object.footprint()
+    }
+
     fn seal(&self, key: &str, object: &Stored) -> Result<Bytes, String> {
         self.seal_plain(key, object.value())
     }

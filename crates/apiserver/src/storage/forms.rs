@@ -29,6 +29,14 @@ impl Forms {
         self.0.lock().iter().find(|known| known.0 == id).map(|known| known.1.clone())
     }
 
+    pub(super) fn footprint(&self) -> usize {
+        let size = |(_, form): &(FormId, Form)| match form {
+            Form::AsStored => 0,
+            Form::Other(entry) => size_of::<Entry>() + entry.object.footprint(),
+        };
+        self.0.lock().iter().map(size).sum()
+    }
+
     pub(crate) fn keep(&self, id: FormId, form: Form) {
         let mut forms = self.0.lock();
         forms.retain(|(known, _)| known.family == id.family && known.version != id.version);

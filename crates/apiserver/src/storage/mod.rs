@@ -1,17 +1,19 @@
 //! Objects as the store and its cache hold them.
 
+mod backlog;
 mod codec;
 mod forms;
 mod legacy;
 mod object;
+mod unreadable;
 
-use std::sync::Arc;
-
+pub(crate) use backlog::{Backlog, Overtaken};
 pub(crate) use codec::{ObjectCodec, RANGES, range_kind};
 pub(crate) use forms::{Form, FormId};
 pub(crate) use object::{Stored, field_term, label_term, parse, parse_shared};
 use skiff_meta::Status;
-use skiff_store::{Error, Page, Scope};
+use skiff_store::Error;
+pub(crate) use unreadable::{any_unreadable, unreadable, unreadable_configuration, why_all_is_unreadable};
 
 pub(crate) type Store = skiff_store::Store<ObjectCodec>;
 pub(crate) type Entry = skiff_store::Entry<Stored>;
@@ -25,25 +27,4 @@ pub(crate) fn store_failure(error: Error) -> Status {
         Error::Unknown(why) => Status::timeout(format!("the write may or may not have been stored: {why}")),
         other => Status::internal(other),
     }
-}
-
-/// The reply for a request about `key`, if a value is stored there that cannot be decoded.
-pub(crate) fn unreadable(store: &Store, key: &str) -> Option<Status> {
-    store.first_unreadable(key).filter(|(found, _)| **found == *key).map(describe).map(Status::internal)
-}
-
-/// Names one of the values under `prefix` that cannot be decoded.
-pub(crate) fn any_unreadable(store: &Store, prefix: &str) -> Option<String> {
-    store.first_unreadable(prefix).map(describe)
-}
-
-/// A store without one readable namespace would be served as an empty cluster, and kubelets would end their pods.
-pub(crate) fn why_all_is_unreadable(store: &Store) -> Option<String> {
-    let why = any_unreadable(store, "namespaces/")?;
-    let readable = store.list(&Scope::all("namespaces/"), Page::default(), |_| true).ok()?;
-    readable.items.is_empty().then_some(why)
-}
-
-fn describe((key, cause): (Arc<str>, String)) -> String {
-    format!("the value stored at {key:?} cannot be read: {cause}")
 }

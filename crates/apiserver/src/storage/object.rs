@@ -16,6 +16,8 @@ use super::forms::Forms;
 
 /// Escapes can make JSON outgrow what etcd takes, so built-in objects above this size are stored as protobuf.
 const LARGEST_JSON: usize = 1 << 20;
+/// An estimate of what a parsed object takes for each byte of its JSON.
+const PARSED_BYTES_A_BYTE: usize = 4;
 
 /// Holds no resource version: that is unknown before the commit, and is spliced in on the way out.
 pub(crate) struct Stored {
@@ -128,6 +130,16 @@ impl Stored {
 
     pub(crate) fn value(&self) -> &Bytes {
         self.compact.as_ref().unwrap_or(&self.json)
+    }
+
+    /// About how much memory it owns.
+    pub(super) fn footprint(&self) -> usize {
+        let index = self.texts.len() + size_of_val(&*self.ends) + size_of_val(&*self.terms);
+        let compact = self.compact.as_ref().map_or(0, Bytes::len);
+        let protobuf = self.protobuf.get().map_or(0, |(bytes, _)| bytes.len());
+        let parsed = self.parsed.get().map_or(0, |_| self.json.len() * PARSED_BYTES_A_BYTE);
+        let forms = self.forms().map_or(0, Forms::footprint);
+        self.json.len() + index + compact + protobuf + parsed + forms
     }
 
     pub(crate) fn terms(&self) -> &[u64] {

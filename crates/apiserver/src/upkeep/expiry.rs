@@ -1,4 +1,4 @@
-//! Removes objects, Events in practice, that have not been written for `--event-ttl`, or that are too many.
+//! Removes what has had its time: history, and Events that have not been written for `--event-ttl` or are too many.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,18 +6,34 @@ use std::time::Duration;
 use futures::StreamExt;
 use skiff_kinds::{Backing, Trait};
 use skiff_meta::time::Timestamp;
-use skiff_store::{Page, Scope, Within};
+use skiff_store::{Page, Scope};
 use tokio::time::Instant;
 
 use crate::api::Api;
+use crate::extensions::Leftovers;
 use crate::registry::Served;
 use crate::storage::Entry;
 
 /// Counting is cheap, and a busy cluster writes thousands of Events a second.
 const COUNT_INTERVAL: Duration = Duration::from_secs(2);
 
-/// Zero turns either limit off.
-pub(super) async fn run(api: Arc<Api>, ttl: Duration, most: usize) {
+/// Zero turns either limit on Events off.
+pub(super) fn run(api: Arc<Api>, ttl: Duration, most: usize) -> impl Future<Output = ()> {
+    let leftovers = Leftovers::new(&api);
+    async move {
+        // Apart, because deleting Events waits for the store.
+        tokio::join!(expire_history(&api, leftovers), expire_objects(&api, ttl, most));
+    }
+}
+
+async fn expire_history(api: &Api, mut leftovers: Leftovers) {
+    loop {
+        tokio::time::sleep(COUNT_INTERVAL).await;
+        leftovers.sweep(api);
+    }
+}
+
+async fn expire_objects(api: &Arc<Api>, ttl: Duration, most: usize) {
     let is_expiring =
         |served: &&Arc<Served>| served.has(Trait::Expires) && matches!(served.backing, Backing::Stored(_));
     let interval = if ttl.is_zero() { Duration::MAX } else { ttl / 10 };
@@ -26,11 +42,11 @@ pub(super) async fn run(api: Arc<Api>, ttl: Duration, most: usize) {
         tokio::time::sleep(interval.min(COUNT_INTERVAL)).await;
         let is_due = !ttl.is_zero() && swept.elapsed() >= interval;
         for served in api.registry.all().iter().filter(is_expiring) {
-            let count = count(&api, served);
+            let count = api.store.usage(served.collection()).entries;
             // Going a tenth below the limit keeps sweeps rare.
             let excess = if most > 0 && count > most { count - most + most / 10 } else { 0 };
             if is_due || excess > 0 {
-                sweep(&api, served, ttl, excess).await;
+                sweep(api, served, ttl, excess).await;
             }
         }
         if is_due {
@@ -39,16 +55,13 @@ pub(super) async fn run(api: Arc<Api>, ttl: Duration, most: usize) {
     }
 }
 
-fn count(api: &Api, served: &Served) -> usize {
-    let scope = Scope { collection: served.collection().into(), within: Within::All, terms: Vec::new() };
-    let first = api.store.list(&scope, Page { limit: Some(1), count_remaining: true, ..Page::default() }, |_| true);
-    first.map_or(0, |first| first.items.len() + first.remaining.unwrap_or(0))
-}
-
 async fn sweep(api: &Arc<Api>, served: &Arc<Served>, ttl: Duration, excess: usize) {
-    let (own_api, served) = (api.clone(), served.clone());
+    let store = api.store.clone();
+    let scope = Scope::all(served.collection());
+    let page = Page { skip_unreadable: true, ..Page::default() };
+
     // Going through 200,000 would hold up the requests that share the thread.
-    let choose = move || doomed(own_api.cached(&served, "").unwrap_or_default(), ttl, excess);
+    let choose = move || store.list(&scope, page, |_| true).map_or(Vec::new(), |all| doomed(all.items, ttl, excess));
     let (doomed, store) = (tokio::task::spawn_blocking(choose).await.unwrap_or_default(), &api.store);
     // A failure means that the object was written again, or will be tried in the next round.
     futures::stream::iter(doomed)

@@ -6,14 +6,14 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
 use skiff_kinds::{Backing, Cursor};
 use skiff_meta::{FieldError, Problem, Status};
-use skiff_store::{Error, Page, Revision, Within};
+use skiff_store::{Error, Page, PageTurn, Revision, Within};
 use skiff_value::json;
 
 use super::Call;
 use super::call::invalid_options;
 use super::selection::{Selection, check_match, resource_version};
 use crate::present::{Answer, ListMeta, Presenter};
-use crate::storage::{Entry, any_unreadable, store_failure};
+use crate::storage::{Entry, store_failure};
 use crate::web::Head;
 use crate::web::reply::Response;
 
@@ -82,19 +82,22 @@ pub(super) async fn page(
     } else {
         call.served.key(call.namespace, "")
     };
-    // With a selector, the user may be allowed to see only some of the names.
-    if selection.selects_all() && !matches!(selection.scope.within, Within::Key(_)) {
-        call.notes.warn(any_unreadable(&call.api.store, &prefix).map(|why| format!("the list is incomplete: {why}")));
-    }
     let from = token.as_ref().map(|token| [&*prefix, &token.start].concat());
     let count_remaining =
         limit.is_some() && selection.selects_all() && !matches!(selection.scope.within, Within::Key(_));
-    let page = Page { at, from: from.as_deref(), limit: limit.filter(|_| !selection.is_late()), count_remaining };
+    let page = Page {
+        at,
+        from: from.as_deref(),
+        limit: limit.filter(|_| !selection.is_late()),
+        count_remaining,
+        ..Page::default()
+    };
     let mut listing =
         call.api.store.list(&selection.scope, page, |entry| selection.matches(entry)).map_err(|error| match error {
             Error::Expired { .. } if token.is_some() => {
                 Status::expired("The provided continue parameter is too old; start the list again")
             }
+            Error::Unreadable(value) => Status::internal(selection.describe(&value)),
             other => store_failure(other),
         })?;
     if selection.is_late() {
@@ -105,6 +108,17 @@ pub(super) async fn page(
     } else {
         presenter.convert(call.api, &mut listing.items).await?;
     }
+
+    let turn = match (token.is_some(), listing.more) {
+        (false, false) => None,
+        (false, true) => Some(PageTurn::First),
+        (true, true) => Some(PageTurn::Middle),
+        (true, false) => Some(PageTurn::Last),
+    };
+    if let Some(turn) = turn {
+        call.api.store.note_page(call.served.collection(), turn);
+    }
+
     let continue_token = listing.items.last().filter(|_| listing.more).map(|last| {
         let start = format!("{}\0", last.key.strip_prefix(&prefix).unwrap_or_default());
         BASE64_URL_SAFE_NO_PAD

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use skiff_meta::{FieldError, FieldSelector, LabelSelector, Problem, Status};
-use skiff_store::{Revision, Scope, Within};
+use skiff_store::{Revision, Scope, Unreadable, Within};
 
 use super::Call;
 use super::call::invalid_options;
@@ -87,6 +87,14 @@ impl Selection {
 
     pub(super) fn selects_all(&self) -> bool {
         self.labels.is_empty() && self.fields.is_empty() && !self.is_late()
+    }
+
+    /// With a selector, the user may be allowed to see only some of the names.
+    pub(super) fn describe(&self, value: &Unreadable) -> String {
+        if self.selects_all() || matches!(self.scope.within, Within::Key(_)) {
+            return value.to_string();
+        }
+        format!("a stored value of {} cannot be read; the server's log names it", self.served.qualified())
     }
 
     /// Whether [`Self::matches_presented`] has a say too.

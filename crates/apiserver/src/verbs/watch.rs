@@ -18,12 +18,14 @@ use crate::api::Api;
 use crate::faults::Exposure;
 use crate::measures;
 use crate::present::{EventWriter, Presenter};
-use crate::storage::{Entry, Stored, store_failure};
+use crate::storage::{Backlog, Overtaken, Stored, store_failure};
 use crate::web::Head;
 use crate::web::reply::{self, Response};
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 const CHUNK_BYTES: usize = 64 * 1024;
+/// This much of the initial state is converted and held at a time.
+const STATE_BATCH_BYTES: usize = 256 * 1024;
 const YEAR_SECONDS: i64 = 365 * 86_400;
 
 pub(super) async fn watch(
@@ -69,26 +71,33 @@ pub(super) async fn watch(
         Err(expired @ Error::Expired { .. }) => {
             return Ok(reply::bytes(200, content_type, writer.error(&store_failure(expired))));
         }
+        Err(Error::Unreadable(value)) => {
+            // As in Kubernetes, whose watch cache cannot load such a resource.
+            let message = format!("storage is (re)initializing: {}", selection.describe(&value));
+            return Err(Status::new(429, "TooManyRequests", message).retry_after(1));
+        }
         Err(other) => return Err(store_failure(other)),
     };
     let bookmarks = query.flag("allowWatchBookmarks") == Some(true);
-    let added = |entry: Arc<Entry>| Event { kind: EventKind::Added, revision: entry.revision, entry, previous: None };
-    let state = source.take_state().into_iter().map(added).collect();
+    let state = Backlog::weak(&source.take_state());
     let (open, sent) = api.measures.watch(call.served, measures::scope(call.namespace, call.name));
-    let stream = Stream {
+    let mut stream = Stream {
         _open: open,
         sent,
-        pending: presented(api, &writer.presenter, &selection, state).await?,
+        pending: VecDeque::new(),
         exposure: expose(),
         api: api.clone(),
         selection,
-        phase: if with_state && bookmarks { Phase::Initial } else { Phase::Following },
+        phase: if with_state { Phase::Initial(state) } else { Phase::Following },
         timer: Box::pin(tokio::time::sleep_until(next_tick(deadline, bookmarks))),
         source,
         writer,
         bookmarks,
         deadline,
     };
+    // A conversion that fails from the start fails the request.
+    stream.take_in_state().await?;
+
     let chunks = futures::stream::unfold(stream, async |mut stream| Some((stream.next_chunk().await?, stream)));
     Ok(reply::stream(content_type, chunks.take_until(api.stopping.child_token().cancelled_owned())))
 }
@@ -133,8 +142,10 @@ fn next_tick(deadline: Instant, bookmarks: bool) -> Instant {
 }
 
 enum Phase {
-    /// The state is being sent, and a bookmark must mark its end.
-    Initial,
+    /// The state is being sent.
+    Initial(Backlog),
+    /// A bookmark must mark its end.
+    EndOfInitial,
     Following,
     Ended,
 }
@@ -163,7 +174,14 @@ impl Stream {
         while self.pending.is_empty() {
             match self.phase {
                 Phase::Ended => return None,
-                Phase::Initial => {
+                Phase::Initial(_) => {
+                    tokio::task::yield_now().await;
+                    if let Err(status) = self.take_in_state().await {
+                        self.phase = Phase::Ended;
+                        return Some(self.writer.error(&status).into());
+                    }
+                }
+                Phase::EndOfInitial => {
                     self.phase = Phase::Following;
                     let revision = self.source.start_revision();
                     return Some(self.writer.bookmark(revision, Some("k8s.io/initial-events-end")).into());
@@ -185,6 +203,27 @@ impl Stream {
         self.pending.drain(..count);
         self.sent.inc_by(count as u64);
         Some(chunk)
+    }
+
+    /// Makes the next batch of the initial state pending, if any is left.
+    async fn take_in_state(&mut self) -> Result<(), Status> {
+        let Phase::Initial(state) = &mut self.phase else { return Ok(()) };
+        // The state is in the order of its keys, so no revision that the client has seen is one to resume from.
+        let expired = |Overtaken| Status::expired("too old resource version: the initial events were read too slowly");
+
+        let mut events = Vec::new();
+        let mut bytes = 0;
+        while bytes < STATE_BATCH_BYTES {
+            let Some(entry) = state.next().map_err(expired)? else {
+                self.phase = if self.bookmarks { Phase::EndOfInitial } else { Phase::Following };
+                break;
+            };
+            bytes += entry.object.json_len();
+            events.push(Event { kind: EventKind::Added, revision: entry.revision, entry, previous: None });
+        }
+
+        self.pending = presented(&self.api, &self.writer.presenter, &self.selection, events).await?;
+        Ok(())
     }
 
     /// Waits for events or the timer. Returns a bookmark or an error if one is due.

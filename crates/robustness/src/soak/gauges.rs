@@ -79,8 +79,7 @@ impl Unit {
 impl Trend {
     pub(super) fn is_flat(&self) -> bool {
         let noise = match self.unit {
-            // What a component remembers of its Events halves and refills every few minutes.
-            Unit::Megabytes => self.early * 0.05 + 2.0,
+            Unit::Megabytes => self.early * 0.05 + 1.0,
             Unit::Descriptors => 2.0,
         };
         self.late <= self.early + noise

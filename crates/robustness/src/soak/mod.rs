@@ -13,7 +13,7 @@ use self::gauges::{Gauges, Unit};
 use crate::site::{Layout, Process, Programs, Site, Store, check_alive};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(2);
-/// The watch histories hold five minutes, and at least 1,024 changes, which the slowest here reach in about this.
+/// The watch histories hold five minutes, and the journal fills in about this.
 const WARM_UP: Duration = Duration::from_secs(8 * 60);
 const LAYOUT: Layout = Layout {
     members: 1,

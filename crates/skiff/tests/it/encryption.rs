@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::client::{names, version};
+use crate::client::version;
 use crate::programs::{Site, Store, skiff};
 
 pub(crate) const FLAG: &str = "--encryption-provider-config=keys.yaml";
@@ -124,7 +124,8 @@ async fn keys_rotate_on_both_stores() {
         server.process.kill().await.unwrap();
         server = start(&[&new]).await;
         assert_eq!(server.admin.get(&format!("{SECRETS}/kept")).await["data"]["k"], "a2VwdA==");
-        assert_eq!(names(&server.admin.get(SECRETS).await).len(), 2, "the one under the old key is left out");
+        let (code, answer) = server.admin.call(&format!("GET {SECRETS}"), Value::Null).await;
+        assert!(code == 500 && answer.to_string().contains("secrets/default/left-"), "one has the old key: {answer}");
 
         let file = if matches!(store, Store::Etcd) { "etcd/member/snap/db" } else { "data/store.redb" };
         let holds = |text: &str| {

@@ -39,7 +39,7 @@ async fn dial(apiserver: &Apiserver, protocol: &str) -> TlsStream<TcpStream> {
 }
 
 /// Sends an administrator's HTTP/1.1 request, and reads no more than the status code.
-async fn begin(apiserver: &Apiserver, request: &str, rest: &str) -> (u16, TlsStream<TcpStream>) {
+pub(crate) async fn begin(apiserver: &Apiserver, request: &str, rest: &str) -> (u16, TlsStream<TcpStream>) {
     let (mut stream, mut line) = (dial(apiserver, "http/1.1").await, [0; 12]);
     let text = format!("{request} HTTP/1.1\r\nhost: a\r\nauthorization: Bearer admin\r\n{rest}");
     // The refusal may come before all is sent.

@@ -1,5 +1,7 @@
 //! One resource's entries, history, observers and watchers, changed together.
 
+use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -7,12 +9,14 @@ use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
 use super::SharedCodec;
+use super::budget::Budget;
 use super::crowd::Crowd;
 use super::entries::Entries;
 use super::history::{Change, History};
+use super::paging::Paging;
 use super::progress::Progress;
 use super::registry::Registry;
-use crate::{Entry, Revision, WatchEnd};
+use crate::{Entry, PageTurn, Revision, Unreadable, WatchEnd, Within};
 
 type Observer<O> = Box<dyn Fn(Option<&Arc<Entry<O>>>, Option<&Arc<Entry<O>>>) + Send + Sync>;
 
@@ -23,45 +27,77 @@ pub(crate) struct Collection<O> {
     pub(super) state: RwLock<State<O>>,
     pub(super) watchers: Mutex<Registry<O>>,
     pub(super) crowd: Crowd,
+    paging: Mutex<Paging>,
 }
 
 pub(super) struct State<O> {
     pub(super) entries: Entries<O>,
+    /// The keys whose values cannot be decoded. Such a key keeps its last readable entry, if it had one, so that
+    /// observers go on with that and never take the key for deleted.
+    pub(super) unreadable: BTreeMap<Arc<str>, Unreadable>,
     pub(super) history: History<O>,
     observers: Vec<Observer<O>>,
+    budget: Arc<Budget>,
 }
+
+pub(super) type Decoded<O> = Result<Arc<Entry<O>>, Unreadable>;
 
 pub(super) struct Update<'k, O> {
     pub(super) key: &'k Arc<str>,
     pub(super) revision: Revision,
-    /// `None` if the key was deleted or cannot be decoded.
-    pub(super) new: Option<Arc<Entry<O>>>,
+    /// `None` if the key was deleted.
+    pub(super) new: Option<Decoded<O>>,
 }
 
 impl<O: Send + Sync + 'static> Collection<O> {
-    pub(super) fn new(codec: SharedCodec<O>, progress: Arc<Progress>, floor: Revision) -> Self {
-        let state = State { entries: Entries::new(codec.clone()), history: History::new(floor), observers: Vec::new() };
+    pub(super) fn new(codec: SharedCodec<O>, progress: Arc<Progress>, budget: Arc<Budget>, floor: Revision) -> Self {
+        let state = State {
+            entries: Entries::new(codec.clone()),
+            unreadable: BTreeMap::new(),
+            history: History::new(floor, budget.clone()),
+            observers: Vec::new(),
+            budget,
+        };
         Self {
             codec,
             progress,
             state: RwLock::new(state),
             watchers: Mutex::new(Registry::new()),
             crowd: Crowd::default(),
+            paging: Mutex::default(),
         }
     }
 
     /// Applies whole revisions, and returns the watchers that should be woken.
     pub(super) fn apply(&self, updates: Vec<Update<'_, O>>) -> Vec<Waker> {
-        let (applied, mut wakers) = (Instant::now(), Vec::new());
-        let size = |entry: &Option<Arc<Entry<O>>>| entry.as_ref().map_or(0, |it| self.codec.value(&it.object).len());
+        let applied = Instant::now();
+        let mut wakers = Vec::new();
         let mut state = self.state.write();
-        let (watchers, size_before) = (self.watchers.lock(), state.entries.len());
+        let mut watchers = self.watchers.lock();
+        let size_before = state.entries.len();
+
         for Update { key, revision, new } in updates {
+            let new = match new.transpose() {
+                Ok(new) => new,
+                Err(unreadable) => {
+                    state.unreadable.insert(key.clone(), unreadable);
+                    watchers.end_all(WatchEnd::Unreadable);
+                    continue;
+                }
+            };
             let old = state.set(key, new.as_ref());
+
+            // What the key held meanwhile is unknown, so nothing from before can be served.
+            if state.unreadable.remove(key).is_some() {
+                state.history.restart(revision);
+                watchers.end_all(WatchEnd::Expired);
+                continue;
+            }
             if old.is_none() && new.is_none() {
                 continue;
             }
-            let change = Change { revision, old_bytes: size(&old), new_bytes: size(&new), old, new, applied };
+
+            let change = self.change(revision, old, new, applied);
             let position = state.history.end();
             for watcher in watchers.concerned(&change, &*self.codec) {
                 wakers.extend(watcher.offer(&change, position, &*self.codec));
@@ -71,11 +107,35 @@ impl<O: Send + Sync + 'static> Collection<O> {
         wakers
     }
 
-    /// Takes the entries of a new snapshot. What happened in between is unknown, so history and watches end.
-    pub(super) fn replace(&self, mut entries: Vec<Arc<Entry<O>>>, revision: Revision) {
+    fn change(
+        &self,
+        revision: Revision,
+        old: Option<Arc<Entry<O>>>,
+        new: Option<Arc<Entry<O>>>,
+        applied: Instant,
+    ) -> Change<O> {
+        let size = |entry: &Option<Arc<Entry<O>>>| entry.as_ref().map_or(0, |it| self.codec.value(&it.object).len());
+        let kept = |old: &Arc<Entry<O>>| size_of::<Entry<O>>() + old.key.len() + self.codec.footprint(&old.object);
+        let footprint = size_of::<Change<O>>() + old.as_ref().map_or(0, kept);
+        Change { revision, old_bytes: size(&old), new_bytes: size(&new), footprint, old, new, applied }
+    }
+
+    /// Takes the content of a new snapshot. What happened in between is unknown, so history and watches end.
+    pub(super) fn replace(&self, content: Vec<Decoded<O>>, revision: Revision) {
+        let mut entries = Vec::with_capacity(content.len());
+        let mut unreadable = BTreeMap::new();
+        for decoded in content {
+            match decoded {
+                Ok(entry) => entries.push(entry),
+                Err(value) => drop(unreadable.insert(value.key.clone(), value)),
+            }
+        }
         entries.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+
         let mut state = self.state.write();
-        let is_gone = |key: &Arc<str>| entries.binary_search_by(|entry| entry.key.cmp(key)).is_err();
+        let is_gone = |key: &Arc<str>| {
+            entries.binary_search_by(|entry| entry.key.cmp(key)).is_err() && !unreadable.contains_key(key)
+        };
         let gone: Vec<_> = state.entries.iter().map(|old| old.key.clone()).filter(is_gone).collect();
         for key in gone {
             state.set(&key, None);
@@ -85,8 +145,27 @@ impl<O: Send + Sync + 'static> Collection<O> {
                 state.set(&entry.key, Some(entry));
             }
         }
+
+        state.unreadable = unreadable;
         state.history.restart(revision);
         self.watchers.lock().end_all(WatchEnd::Expired);
+    }
+
+    /// Drops the history that is too old, or that is large, idle and of use to no present reader.
+    pub(super) fn tidy(&self, now: Instant) {
+        let mut state = self.state.write();
+        let is_unwanted = state.history.is_large_and_idle(now)
+            && !self.paging.lock().is_under_way(now)
+            && !self.watchers.lock().all().any(|watcher| watcher.needs(&state.history));
+        let dropped = if is_unwanted { state.history.cut_to_tail() } else { state.history.expire(now) };
+        state.entries.shrink();
+
+        drop(state);
+        drop(dropped);
+    }
+
+    pub(crate) fn note_page(&self, turn: PageTurn) {
+        self.paging.lock().note(turn, Instant::now());
     }
 
     pub(crate) fn observe(&self, observer: Observer<O>) {
@@ -111,11 +190,26 @@ impl<O: Send + Sync + 'static> Collection<O> {
 }
 
 impl<O: Send + Sync + 'static> State<O> {
+    /// The first key of `within`, from `lower` on, whose value cannot be decoded.
+    pub(super) fn first_unreadable(&self, within: &Within, lower: Bound<&str>) -> Option<&Unreadable> {
+        let (key, unreadable) = self.unreadable.range::<str, _>((lower, Bound::Unbounded)).next()?;
+        within.contains(key).then_some(unreadable)
+    }
+
+    /// Whether it has nothing but history.
+    pub(super) fn is_vacant(&self) -> bool {
+        self.entries.len() == 0 && self.unreadable.is_empty() && self.observers.is_empty()
+    }
+
     fn set(&mut self, key: &Arc<str>, new: Option<&Arc<Entry<O>>>) -> Option<Arc<Entry<O>>> {
         let old = self.entries.set(key, new);
-        if old.is_some() || new.is_some() {
-            self.observers.iter().for_each(|observer| observer(old.as_ref(), new));
+        match (&old, new) {
+            (None, None) => return None,
+            (None, Some(_)) => self.budget.add_entry(),
+            (Some(_), None) => self.budget.remove_entry(),
+            (Some(_), Some(_)) => {}
         }
+        self.observers.iter().for_each(|observer| observer(old.as_ref(), new));
         old
     }
 }

@@ -60,6 +60,11 @@ impl<O: Send + Sync + 'static> Entries<O> {
         old
     }
 
+    /// Gives up the room that a collection needed when it was much larger.
+    pub(super) fn shrink(&mut self) {
+        crate::shrink_if_sparse(&mut self.by_term);
+    }
+
     /// Up to `most` entries in key order that cover the start of `scope` past `lower`. Some may lack its terms.
     pub(super) fn candidates(&self, scope: &Scope, lower: Bound<&str>, most: usize) -> Vec<Arc<Entry<O>>> {
         let rarest = scope.terms.iter().map(|term| self.by_term.get(term)).min_by_key(|keys| keys.map(BTreeSet::len));

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::budget::Budget;
 use crate::{Entry, Error, Revision};
 
 const MOST_CHANGES: usize = 16_384;
@@ -13,9 +14,13 @@ const MOST_CHANGES: usize = 16_384;
 const MOST_BYTES: usize = 32 << 20;
 /// Paging through a large collection takes longer, so it may keep more.
 const BYTES_AN_ENTRY: usize = 1024;
-/// Older changes go when a new one comes, except for the last [`KEPT_AT_ANY_AGE`].
-const LONGEST_AGE: Duration = Duration::from_secs(300);
-const KEPT_AT_ANY_AGE: usize = 1024;
+pub(super) const LONGEST_AGE: Duration = Duration::from_secs(300);
+/// A history is idle after this long without a change. Unless it is small, it then goes early.
+const IDLE_AFTER: Duration = Duration::from_secs(20);
+const SMALL_BYTES: usize = 4 << 20;
+/// The last changes stay at any age, as in Kubernetes' watch cache, so that a watch of a quiet resource can resume.
+const TAIL_CHANGES: usize = 100;
+const TAIL_BYTES: usize = 128 << 10;
 
 /// Counts a collection's changes. A revision cannot, because it may hold several.
 pub(super) type Position = u64;
@@ -27,6 +32,8 @@ pub(super) struct Change<O> {
     pub(super) new: Option<Arc<Entry<O>>>,
     pub(super) old_bytes: usize,
     pub(super) new_bytes: usize,
+    /// The memory that only this change keeps in use.
+    pub(super) footprint: usize,
     pub(super) applied: Instant,
 }
 
@@ -45,34 +52,62 @@ pub(super) struct History<O> {
     first: Position,
     /// Every change after this revision is here.
     floor: Revision,
+    /// The sums of the changes' `old_bytes` and `footprint`.
     bytes: usize,
+    footprint: usize,
+    budget: Arc<Budget>,
 }
 
 impl<O> History<O> {
-    pub(super) fn new(floor: Revision) -> Self {
-        Self { changes: VecDeque::new(), first: 0, floor, bytes: 0 }
+    pub(super) fn new(floor: Revision, budget: Arc<Budget>) -> Self {
+        Self { changes: VecDeque::new(), first: 0, floor, bytes: 0, footprint: 0, budget }
     }
 
     /// `entries` is the size of the collection.
     pub(super) fn push(&mut self, change: Change<O>, entries: usize) {
-        let (now, most_bytes) = (change.applied, MOST_BYTES.max(entries * BYTES_AN_ENTRY));
+        let most_bytes = MOST_BYTES.max(entries * BYTES_AN_ENTRY);
         self.bytes += change.old_bytes;
-        while let Some(oldest) = self.changes.front() {
-            let stale = self.changes.len() >= KEPT_AT_ANY_AGE && now - oldest.applied > LONGEST_AGE;
-            if !stale && self.changes.len() < MOST_CHANGES && self.bytes <= most_bytes {
-                break;
-            }
-            self.floor = oldest.revision;
-            self.bytes -= oldest.old_bytes;
-            self.first += 1;
-            self.changes.pop_front();
-        }
+        self.footprint += change.footprint;
+        self.budget.charge(change.footprint);
+
+        while (self.changes.len() >= MOST_CHANGES || self.bytes > most_bytes) && self.pop().is_some() {}
         self.changes.push_back(change);
+    }
+
+    /// Takes out the oldest changes, at least `bytes` of them if there are as many.
+    pub(super) fn free(&mut self, bytes: usize) -> Vec<Change<O>> {
+        let wanted = self.footprint.saturating_sub(bytes);
+        self.take_while(|history| history.footprint > wanted)
+    }
+
+    /// Takes out the changes that are too old.
+    pub(super) fn expire(&mut self, now: Instant) -> Vec<Change<O>> {
+        self.take_while(|history| history.exceeds_tail() && history.age(now) > LONGEST_AGE)
+    }
+
+    /// Takes out all but the last few changes.
+    pub(super) fn cut_to_tail(&mut self) -> Vec<Change<O>> {
+        self.take_while(Self::exceeds_tail)
+    }
+
+    pub(super) fn is_large_and_idle(&self, now: Instant) -> bool {
+        self.footprint > SMALL_BYTES && self.changes.back().is_some_and(|newest| now - newest.applied > IDLE_AFTER)
     }
 
     /// Forgets everything, and makes every earlier position invalid.
     pub(super) fn restart(&mut self, floor: Revision) {
-        *self = Self { first: self.end() + 1, ..Self::new(floor) };
+        let first = self.end() + 1;
+        *self = Self::new(floor, self.budget.clone());
+        self.first = first;
+    }
+
+    pub(super) fn footprint(&self) -> usize {
+        self.footprint
+    }
+
+    /// That of the oldest change.
+    pub(super) fn age(&self, now: Instant) -> Duration {
+        self.changes.front().map_or(Duration::ZERO, |oldest| now - oldest.applied)
     }
 
     /// The position of the next change.
@@ -96,5 +131,34 @@ impl<O> History<O> {
     pub(super) fn since(&self, position: Position) -> Result<impl Iterator<Item = &Change<O>>, Error> {
         let offset = position.checked_sub(self.first).ok_or(Error::Expired { floor: self.floor })?;
         Ok(self.changes.range(offset as usize..))
+    }
+
+    fn exceeds_tail(&self) -> bool {
+        self.changes.len() > TAIL_CHANGES || self.footprint > TAIL_BYTES
+    }
+
+    /// The caller drops the changes, once it has released the collection's lock.
+    fn take_while(&mut self, goes_on: impl Fn(&Self) -> bool) -> Vec<Change<O>> {
+        let taken = std::iter::from_fn(|| goes_on(self).then(|| self.pop())?).collect();
+        if self.changes.len() < self.changes.capacity() / 4 {
+            self.changes.shrink_to_fit();
+        }
+        taken
+    }
+
+    fn pop(&mut self) -> Option<Change<O>> {
+        let oldest = self.changes.pop_front()?;
+        self.floor = oldest.revision;
+        self.first += 1;
+        self.bytes -= oldest.old_bytes;
+        self.footprint -= oldest.footprint;
+        self.budget.refund(oldest.footprint);
+        Some(oldest)
+    }
+}
+
+impl<O> Drop for History<O> {
+    fn drop(&mut self) {
+        self.budget.refund(self.footprint);
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::RwLockReadGuard;
 use super::collection::{Collection, State};
 use super::entries::is_below;
 use super::history::Position;
-use crate::{Codec, Entry, Error, Listing, Page, Revision, Scope};
+use crate::{Codec, Entry, Error, Listing, Page, Revision, Scope, Unreadable};
 
 /// The most entries that are copied under one hold of the lock.
 const CHUNK: usize = 1024;
@@ -49,6 +49,18 @@ impl<O: Send + Sync + 'static> Collection<O> {
                 break;
             }
         }
+
+        if let Some(unreadable) = past.unreadable.take() {
+            // Whether it would pass the filter is unknown, so only a page that ends before it is whole.
+            let ends_before = listing.more && listing.items.last().is_some_and(|last| last.key < unreadable.key);
+            if page.skip_unreadable {
+                let state = self.state.read();
+                listing.items.retain(|entry| !state.unreadable.contains_key(&entry.key));
+            } else if !ends_before {
+                return Err(Error::Unreadable(unreadable));
+            }
+        }
+
         if listing.more && page.count_remaining {
             let lower = listing.items.last().map_or(first, |last| Bound::Excluded(&*last.key));
             listing.remaining = Some(past.count(lower)?);
@@ -83,6 +95,8 @@ struct Past<'a, O> {
     undone: BTreeMap<Arc<str>, Option<Arc<Entry<O>>>>,
     /// The first change that `undone` does not know.
     position: Position,
+    /// The first value from `first` on that cannot be decoded.
+    unreadable: Option<Unreadable>,
 }
 
 /// Entries in key order, and the last key that they cover unless they reach the end.
@@ -102,7 +116,8 @@ impl<'a, O: Send + Sync + 'static> Past<'a, O> {
             return Err(Error::Unavailable(format!("revision {revision} is ahead of the cache, which is at {newest}")));
         }
         let position = state.history.position_after(revision)?;
-        Ok(Self { collection, scope, first, revision, undone: BTreeMap::new(), position })
+        let unreadable = state.first_unreadable(&scope.within, first).cloned();
+        Ok(Self { collection, scope, first, revision, undone: BTreeMap::new(), position, unreadable })
     }
 
     fn chunk(&mut self, lower: Bound<&str>, size: usize) -> Result<Chunk<O>, Error> {

@@ -1,5 +1,6 @@
 //! The watch cache: turns a back end's snapshots and changes into collections of decoded entries.
 
+mod budget;
 mod collection;
 mod crowd;
 mod entries;
@@ -7,26 +8,29 @@ mod history;
 mod list;
 mod offers;
 mod ordered;
+mod paging;
 mod progress;
 mod registry;
 mod snapshot;
 mod watch;
 mod watcher;
 
-use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
+use tokio::time::Instant;
 
-use self::collection::{Collection, Update};
+use self::budget::Budget;
+use self::collection::{Collection, Decoded, Update};
 use self::offers::Offers;
 use self::progress::Progress;
 use self::snapshot::Snapshot;
 pub use self::watch::Watch;
 use crate::driver::{Feed, Load, Record, Writers};
-use crate::{Codec, Entry, Error, Listing, Page, Revision, Scope};
+use crate::{Codec, Entry, Error, Listing, Page, Revision, Scope, Unreadable, Usage, Within};
 
 type SharedCodec<O> = Arc<dyn Codec<Object = O>>;
 
@@ -34,26 +38,40 @@ pub(crate) struct Cache<O> {
     pub(crate) codec: SharedCodec<O>,
     pub(crate) progress: Arc<Progress>,
     pub(crate) offers: Offers<O>,
-    /// The keys whose values cannot be decoded, and why not.
-    pub(crate) unreadable: Mutex<BTreeMap<Arc<str>, String>>,
+    pub(crate) budget: Arc<Budget>,
     collections: RwLock<Collections<O>>,
 }
 
 struct Collections<O> {
     by_name: HashMap<String, Arc<Collection<O>>>,
-    /// The revision of the last snapshot. A collection that is not in the map has been empty since.
-    loaded_at: Revision,
+    /// A collection that is not in the map has been empty since this revision.
+    floor: Revision,
 }
 
 impl<O: Send + Sync + 'static> Cache<O> {
     pub(crate) fn new(codec: SharedCodec<O>) -> Self {
-        let collections = RwLock::new(Collections { by_name: HashMap::default(), loaded_at: 0 });
-        Self { codec, progress: Arc::default(), offers: Offers::new(), unreadable: Mutex::default(), collections }
+        let collections = RwLock::new(Collections { by_name: HashMap::default(), floor: 0 });
+        Self { codec, progress: Arc::default(), offers: Offers::new(), budget: Arc::default(), collections }
     }
 
-    pub(crate) fn get(&self, key: &str) -> Option<Arc<Entry<O>>> {
-        let collection = self.collections.read().by_name.get(self.codec.collection(key)?)?.clone();
-        collection.state.read().entries.get(key).cloned()
+    pub(crate) fn get(&self, key: &str) -> Result<Option<Arc<Entry<O>>>, Unreadable> {
+        let Some(collection) = self.collection_of(key) else { return Ok(None) };
+        let state = collection.state.read();
+        match state.unreadable.get(key) {
+            Some(unreadable) => Err(unreadable.clone()),
+            None => Ok(state.entries.get(key).cloned()),
+        }
+    }
+
+    pub(crate) fn first_unreadable(&self, prefix: &str) -> Option<Unreadable> {
+        let collections = match self.codec.collection(prefix) {
+            Some(_) => self.collection_of(prefix).into_iter().collect(),
+            None => self.all(),
+        };
+        let within = Within::Prefix(prefix.to_owned());
+        let first =
+            |it: &Arc<Collection<O>>| it.state.read().first_unreadable(&within, Bound::Included(prefix)).cloned();
+        collections.iter().filter_map(first).min_by(|a, b| a.key.cmp(&b.key))
     }
 
     pub(crate) fn collection(&self, name: &str) -> Arc<Collection<O>> {
@@ -61,8 +79,8 @@ impl<O: Send + Sync + 'static> Cache<O> {
             return collection.clone();
         }
         let mut collections = self.collections.write();
-        let floor = collections.loaded_at;
-        let new = || Arc::new(Collection::new(self.codec.clone(), self.progress.clone(), floor));
+        let floor = collections.floor;
+        let new = || Arc::new(Collection::new(self.codec.clone(), self.progress.clone(), self.budget.clone(), floor));
         collections.by_name.entry(name.to_owned()).or_insert_with(new).clone()
     }
 
@@ -71,33 +89,78 @@ impl<O: Send + Sync + 'static> Cache<O> {
         list::at_the_present(|| {
             // In this order: a collection that comes later was empty at the revision.
             let revision = self.progress.revision();
-            let (collections, mut items) = (self.collections.read().by_name.clone(), Vec::new());
-            for (name, collection) in collections {
-                let page = Page { at: Some(revision), ..Page::default() };
+            let collections = self.collections.read();
+            if revision < collections.floor {
+                return Err(Error::Expired { floor: collections.floor });
+            }
+            let by_name = collections.by_name.clone();
+            drop(collections);
+
+            let mut items = Vec::new();
+            for (name, collection) in by_name {
+                let page = Page { at: Some(revision), skip_unreadable: true, ..Page::default() };
                 items.extend(collection.list(&Scope::all(name), page, &|_| true)?.items);
             }
             Ok(Listing { items, revision, more: false, remaining: None })
         })
     }
 
-    pub(crate) fn close(&self) {
-        self.progress.close();
-        for collection in self.collections.read().by_name.values() {
-            collection.close();
-        }
+    pub(crate) fn usage(&self, name: &str) -> Usage {
+        let collection = self.collections.read().by_name.get(name).cloned();
+        collection.map_or_else(Usage::default, |collection| {
+            let state = collection.state.read();
+            Usage { entries: state.entries.len(), history_bytes: state.history.footprint() }
+        })
     }
 
-    fn decode(&self, key: &Arc<str>, revision: Revision, value: Bytes, writers: Writers) -> Option<Arc<Entry<O>>> {
+    pub(crate) fn tidy(&self, is_wanted: impl Fn(&str) -> bool) -> usize {
+        let now = Instant::now();
+        self.all().iter().for_each(|collection| collection.tidy(now));
+
+        let names: Vec<_> = self.collections.read().by_name.keys().cloned().collect();
+        names.iter().filter(|name| !is_wanted(name) && self.forget(name)).count()
+    }
+
+    pub(crate) fn close(&self) {
+        self.progress.close();
+        self.all().iter().for_each(|collection| collection.close());
+    }
+
+    /// Drops a collection with its history, if it is empty and nobody is using it.
+    fn forget(&self, name: &str) -> bool {
+        let mut collections = self.collections.write();
+        // Every watch, list and change holds its collection, and can only get it from the map.
+        let Some(collection) = collections.by_name.get_mut(name).and_then(Arc::get_mut) else { return false };
+        let state = collection.state.get_mut();
+        if !state.is_vacant() {
+            return false;
+        }
+
+        let newest = state.history.newest_revision();
+        collections.floor = collections.floor.max(newest);
+        let forgotten = collections.by_name.remove(name);
+        drop(collections);
+        forgotten.is_some()
+    }
+
+    fn all(&self) -> Vec<Arc<Collection<O>>> {
+        self.collections.read().by_name.values().cloned().collect()
+    }
+
+    fn collection_of(&self, key: &str) -> Option<Arc<Collection<O>>> {
+        self.collections.read().by_name.get(self.codec.collection(key)?).cloned()
+    }
+
+    fn decode(&self, key: &Arc<str>, revision: Revision, value: Bytes, writers: Writers) -> Decoded<O> {
         let decoded = match writers {
             Writers::OnlyWe => self.codec.restore(key, value),
             Writers::Anybody => self.codec.decode(key, value),
         };
         match decoded {
-            Ok(object) => Some(Arc::new(Entry { key: key.clone(), revision, object })),
+            Ok(object) => Ok(Arc::new(Entry { key: key.clone(), revision, object })),
             Err(cause) => {
-                tracing::error!(%key, revision, %cause, "skipping a stored value that cannot be decoded");
-                self.unreadable.lock().insert(key.clone(), cause);
-                None
+                tracing::error!(%key, revision, %cause, "a stored value cannot be read");
+                Err(Unreadable { key: key.clone(), cause })
             }
         }
     }
@@ -105,7 +168,6 @@ impl<O: Send + Sync + 'static> Cache<O> {
 
 impl<O: Send + Sync + 'static> Feed for Cache<O> {
     fn load(&self, writers: Writers) -> Box<dyn Load + '_> {
-        self.unreadable.lock().clear();
         Box::new(Snapshot::new(self, writers))
     }
 
@@ -114,9 +176,9 @@ impl<O: Send + Sync + 'static> Feed for Cache<O> {
         let mut shares: HashMap<&str, Vec<Update<O>>> = HashMap::default();
         for Record { key, revision, value } in &records {
             let Some(name) = self.codec.collection(key) else { continue };
-            let new = value.as_ref().and_then(|value| self.offers.take(key, value, *revision)).or_else(|| {
-                self.unreadable.lock().remove(key);
-                self.decode(key, *revision, value.clone()?, Writers::Anybody)
+            let new = value.as_ref().map(|value| match self.offers.take(key, value, *revision) {
+                Some(offered) => Ok(offered),
+                None => self.decode(key, *revision, value.clone(), Writers::Anybody),
             });
             shares.entry(name).or_default().push(Update { key, revision: *revision, new });
         }
@@ -128,5 +190,9 @@ impl<O: Send + Sync + 'static> Feed for Cache<O> {
         self.progress.move_to(through);
         // Woken only now, a watcher takes the whole batch in one turn.
         concerned.into_iter().for_each(|(wakers, collection)| collection.crowd.wake(wakers));
+
+        if self.budget.is_exceeded() {
+            self.budget.enforce(&self.all());
+        }
     }
 }

@@ -30,6 +30,10 @@ impl<O> Registry<O> {
         Self { by_path: HashMap::default(), by_term: HashMap::default(), serial: 0 }
     }
 
+    pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Watcher<O>>> {
+        self.by_path.values().chain(self.by_term.values()).flat_map(Watchers::values)
+    }
+
     pub(super) fn remove(&mut self, filing: &Filing) {
         let empties = |watchers: &mut Watchers<O>| watchers.remove(&filing.serial).is_some() && watchers.is_empty();
         match filing.term {

@@ -7,8 +7,9 @@ use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::Cache;
+use super::collection::Decoded;
+use crate::Revision;
 use crate::driver::{Load, Writers};
-use crate::{Entry, Revision};
 
 /// Values are decoded when this much of them has come.
 const BATCH_BYTES: usize = 16 << 20;
@@ -20,7 +21,7 @@ pub(super) struct Snapshot<'c, O> {
     writers: Writers,
     batch: Vec<(Arc<str>, Revision, Bytes)>,
     batch_bytes: usize,
-    entries: HashMap<String, Vec<Arc<Entry<O>>>>,
+    entries: HashMap<String, Vec<Decoded<O>>>,
 }
 
 impl<'c, O: Send + Sync + 'static> Snapshot<'c, O> {
@@ -32,22 +33,26 @@ impl<'c, O: Send + Sync + 'static> Snapshot<'c, O> {
         let (cache, writers) = (self.cache, self.writers);
         let decode = |(key, revision, value): &(Arc<str>, Revision, Bytes)| {
             // A reload keeps what has not changed, so that it does not hold everything twice.
-            let kept =
-                cache.get(key).filter(|old| old.revision == *revision && cache.codec.value(&old.object) == value);
-            kept.or_else(|| cache.decode(key, *revision, value.clone(), writers))
+            let kept = cache
+                .get(key)
+                .ok()
+                .flatten()
+                .filter(|old| old.revision == *revision && cache.codec.value(&old.object) == value);
+            kept.map_or_else(|| cache.decode(key, *revision, value.clone(), writers), Ok)
         };
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let mut shares = self.batch.chunks(self.batch.len().div_ceil(cores).max(LEAST_SHARE));
         let decoded: Vec<_> = std::thread::scope(|scope| {
             let own = shares.next().unwrap_or_default();
             let others: Vec<_> =
-                shares.map(|share| scope.spawn(move || share.iter().filter_map(decode).collect::<Vec<_>>())).collect();
+                shares.map(|share| scope.spawn(move || share.iter().map(decode).collect::<Vec<_>>())).collect();
             let others =
                 others.into_iter().flat_map(|it| it.join().unwrap_or_else(|why| std::panic::resume_unwind(why)));
-            own.iter().filter_map(decode).chain(others).collect()
+            own.iter().map(decode).chain(others).collect()
         });
         for entry in decoded {
-            let name = cache.codec.collection(&entry.key).unwrap_or_default();
+            let key = entry.as_ref().map_or_else(|unreadable| &unreadable.key, |entry| &entry.key);
+            let name = cache.codec.collection(key).unwrap_or_default();
             match self.entries.get_mut(name) {
                 Some(entries) => entries.push(entry),
                 None => drop(self.entries.insert(name.to_owned(), vec![entry])),
@@ -71,11 +76,10 @@ impl<O: Send + Sync + 'static> Load for Snapshot<'_, O> {
 
     fn finish(mut self: Box<Self>, revision: Revision) {
         self.decode_batch();
-        for name in self.entries.keys() {
-            self.cache.collection(name);
-        }
+        // While they are held, none can be forgotten for being empty.
+        let _filled: Vec<_> = self.entries.keys().map(|name| self.cache.collection(name)).collect();
         let mut collections = self.cache.collections.write();
-        collections.loaded_at = revision;
+        collections.floor = revision;
         let by_name = collections.by_name.clone();
         drop(collections);
         for (name, collection) in by_name {

@@ -1,6 +1,7 @@
 //! The reading end of a watch.
 
 use std::future::poll_fn;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use super::collection::Collection;
@@ -74,6 +75,9 @@ impl<O: Send + Sync + 'static> Watch<O> {
         let state = collection.state.read();
         if collection.progress.is_closed() {
             return Err(Error::closed());
+        }
+        if let Some(unreadable) = state.first_unreadable(&scope.within, Bound::Included(scope.within.start())) {
+            return Err(Error::Unreadable(unreadable.clone()));
         }
         let after = after.unwrap_or_else(|| collection.revision(&state));
         let watcher = Arc::new(Watcher::new(scope, filter, after, state.history.position_after(after)?));

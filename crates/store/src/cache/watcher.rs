@@ -107,6 +107,17 @@ impl<O: Send + Sync + 'static> Watcher<O> {
         inbox.mode == Mode::Live && inbox.events.is_empty()
     }
 
+    /// Whether the reader has yet to take changes that `history` can still give it.
+    pub(super) fn needs(&self, history: &History<O>) -> bool {
+        let inbox = self.inbox.lock();
+        match inbox.mode {
+            Mode::Behind(position) => history.since(position).is_ok(),
+            // If its inbox overflows, it reads these events again.
+            Mode::Live => !inbox.events.is_empty() && history.since(inbox.first).is_ok(),
+            Mode::Ended(_) => false,
+        }
+    }
+
     pub(super) fn end(&self, end: WatchEnd) {
         let mut inbox = self.inbox.lock();
         inbox.mode = Mode::Ended(end);

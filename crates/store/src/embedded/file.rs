@@ -7,8 +7,9 @@ use std::path::Path;
 
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 
+use super::acknowledged::{self, Acknowledged};
 use super::guarded::Guarded;
-use crate::OpenError;
+use crate::{OpenError, Revision};
 
 pub(super) const NAME: &str = "store.redb";
 /// A new file has this name until it is whole.
@@ -22,15 +23,17 @@ const PAGE_CACHE: usize = 2 << 20;
 
 pub(super) struct StoreFile {
     pub(super) database: Database,
+    pub(super) acknowledged: Acknowledged,
     /// Last, so that it is released after the database has closed.
     _lock: Lock,
 }
 
 impl StoreFile {
-    /// Opens the file and runs `read` on it. An existing file is not written to unless that succeeds.
+    /// Opens the file and runs `read` on it, which also gives its revision. An existing file is not written to unless
+    /// that succeeds and no acknowledged write is missing.
     pub(super) fn open<T>(
         directory: &Path,
-        read: impl FnOnce(&Database) -> Result<T, redb::Error>,
+        read: impl FnOnce(&Database) -> Result<(T, Revision), redb::Error>,
     ) -> Result<(Self, T), OpenError> {
         let lock = Lock::take(directory)?;
         let path = directory.join(NAME);
@@ -39,6 +42,13 @@ impl StoreFile {
         let refusal = |error| refusal(&path, error);
 
         let is_new = !path.try_exists().map_err(io_error)?;
+        let record = directory.join(acknowledged::NAME);
+        let record_error = |cause| OpenError::Io { path: record.clone(), cause };
+        if is_new && record.try_exists().map_err(record_error)? {
+            // It is about a file that was moved away, and must not outlast a power cut that the new one does.
+            std::fs::remove_file(&record).and_then(|()| lock.0.sync_all()).map_err(record_error)?;
+        }
+
         let mut options = OpenOptions::new();
         options.read(true).write(true).create(is_new).truncate(is_new).mode(0o600);
         let guarded = options.open(if is_new { &draft } else { &path }).and_then(Guarded::new).map_err(io_error)?;
@@ -54,14 +64,21 @@ impl StoreFile {
         if found > FORMAT {
             return Err(OpenError::NewerFormat { path, found, known: FORMAT });
         }
-        let content = read(&database).map_err(refusal)?;
+
+        let (content, revision) = read(&database).map_err(refusal)?;
+        if let Some(acknowledged) = Acknowledged::read(&record).map_err(record_error)?.filter(|last| *last > revision) {
+            return Err(OpenError::LostWrites { path, record, revision, acknowledged });
+        }
+
         if is_new {
             guarded.release_at_once().and_then(|()| std::fs::rename(&draft, &path)).map_err(io_error)?;
             lock.0.sync_all().map_err(io_error)?;
         } else {
             guarded.release_in_order().map_err(io_error)?;
         }
-        Ok((Self { database, _lock: lock }, content))
+
+        let acknowledged = Acknowledged::create(&record, revision).map_err(record_error)?;
+        Ok((Self { database, acknowledged, _lock: lock }, content))
     }
 }
 

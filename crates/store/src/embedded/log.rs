@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
-use redb::{ReadableDatabase, ReadableTable, Table};
+use redb::{ReadableDatabase, ReadableTable, Table, WriteTransaction};
 
 use super::file::{SEGMENTS, StoreFile};
 use super::segment::{self, Packer, Stored};
@@ -43,7 +43,11 @@ impl Log {
     /// Opens the file and loads it into `feed`.
     pub(super) fn open(directory: &Path, feed: &dyn Feed) -> Result<Self, OpenError> {
         let mut load = feed.load(Writers::OnlyWe);
-        let (file, index) = StoreFile::open(directory, |database| Index::read(database, &mut *load))?;
+        let (file, index) = StoreFile::open(directory, |database| {
+            let index = Index::read(database, &mut *load)?;
+            let revision = index.revision;
+            Ok((index, revision))
+        })?;
         load.finish(index.revision);
         Ok(Self { file, index })
     }
@@ -56,6 +60,8 @@ impl Log {
         if records.is_empty() {
             return Ok((records, outcomes));
         }
+        crate::shrink_if_sparse(&mut self.index.live);
+
         let mut packer = Packer::new(self.index.revision);
         records.iter().for_each(|record| packer.push(stored(record)));
         let added: usize = packer.segments.iter().map(Vec::len).sum();
@@ -66,7 +72,7 @@ impl Log {
         self.index.clean(&mut table, (added + freed) * CLEANING_PACE, &mut packer)?;
         self.index.append(&mut table, packer)?;
         drop(table);
-        transaction.commit()?;
+        self.finish(transaction)?;
         Ok((records, outcomes))
     }
 
@@ -84,8 +90,13 @@ impl Log {
         let transaction = self.file.database.begin_write()?;
         transaction.delete_table(SEGMENTS)?;
         self.index.append(&mut transaction.open_table(SEGMENTS)?, packer)?;
-        transaction.commit()?;
+        self.finish(transaction)?;
         Ok(new)
+    }
+
+    fn finish(&self, transaction: WriteTransaction) -> Result<(), redb::Error> {
+        transaction.commit()?;
+        Ok(self.file.acknowledged.write(self.index.revision)?)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The embedded back end: one thread commits writes in groups, and one task shows each group to the cache.
 
+mod acknowledged;
 mod file;
 mod guarded;
 mod log;

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::join_all;
@@ -63,18 +62,6 @@ async fn neither_history_nor_a_stalled_watcher_keeps_large_values_for_ever() {
     }
     assert!(first.upgrade().is_none());
     assert_eq!(stalled.next().await.err(), Some(WatchEnd::Lagged));
-}
-
-#[tokio::test]
-async fn old_history_goes_except_for_its_last_changes() {
-    let (_directory, store) = empty().await;
-    fill(&store, 1100, numbered).await;
-    tokio::time::pause();
-    tokio::time::advance(Duration::from_secs(301)).await;
-    tokio::time::resume();
-    let newest = create(&store, "pods/late", "").await;
-    let too_old = store.watch(Scope::all("pods/"), Start::After(1), |_| true);
-    assert_eq!(too_old.err(), Some(Error::Expired { floor: newest - 1024 }));
 }
 
 #[tokio::test]

@@ -43,7 +43,7 @@ on_every_back_end![
     a_watch_may_start_ahead_of_the_cache,
     lists_and_watches_agree_during_writes,
     a_restart_keeps_entries_and_the_revision,
-    an_undecodable_value_hides_its_key_alone,
+    an_undecodable_value_is_never_absent,
     closing_ends_everything,
     seeded_histories_match_the_model,
 ];
@@ -192,14 +192,16 @@ async fn a_restart_keeps_entries_and_the_revision(backend: Backend) {
     assert_eq!(drain(&mut resumed).await, ["1204 Added pods/doomed@1204=back"]);
 }
 
-async fn an_undecodable_value_hides_its_key_alone(backend: Backend) {
+async fn an_undecodable_value_is_never_absent(backend: Backend) {
     let store = open(backend.clone()).await;
     for (key, value) in [("pods/a", "garbage"), ("pods/b", "fine"), ("foreign/a", "not ours")] {
         create(&store, key, value).await;
     }
     store.close().await;
     let store = open(backend).await;
-    assert_eq!(listed(&store), ["pods/b@3=fine"]);
+    let unreadable = store.try_get("pods/a").unwrap_err();
+    assert_eq!(store.list(&Scope::all("pods/"), Page::default(), |_| false).err(), Some(Error::Unreadable(unreadable)));
+    assert!(store.get("pods/b").is_some());
     assert!(store.get("foreign/a").is_none());
     assert_eq!(store.create("pods/a", text("new")).await.err(), Some(Error::Exists));
 }

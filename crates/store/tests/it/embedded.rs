@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 
 use futures::future::join_all;
 use skiff_store::Error;
-use tempfile::tempdir;
+use tempfile::{TempDir, tempdir};
 
 use crate::text::*;
 
@@ -19,6 +19,10 @@ const WRITER_FOLDER: &str = "SKIFF_TEST_WRITER_FOLDER";
 
 fn file(directory: &Path) -> PathBuf {
     directory.join("store.redb")
+}
+
+fn record(directory: &Path) -> PathBuf {
+    directory.join("store.acknowledged")
 }
 
 #[tokio::test]
@@ -73,6 +77,89 @@ async fn a_newer_or_damaged_file_is_refused_untouched() {
         assert!(message.contains(phrase), "{name}: {message}");
         assert!(fs::read(&path).unwrap() == content, "{name}: the file changed");
     }
+}
+
+/// A copy of an open store's folder, as a crash would leave it.
+fn crashed_copy(directory: &Path) -> TempDir {
+    let copy = tempdir().unwrap();
+    for entry in fs::read_dir(directory).unwrap().map(Result::unwrap) {
+        fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
+    }
+    copy
+}
+
+fn damage(directory: &Path, text: &str) {
+    let mut content = fs::read(file(directory)).unwrap();
+    let start = content.windows(text.len()).position(|bytes| bytes == text.as_bytes()).unwrap();
+    content[start] ^= 1;
+    fs::write(file(directory), content).unwrap();
+}
+
+#[tokio::test]
+async fn a_torn_last_commit_is_dropped_and_a_damaged_one_is_refused() {
+    let directory = tempdir().unwrap();
+    let store = open(embedded(directory.path())).await;
+    create(&store, "pods/a", "early").await;
+    let record_before = fs::read(record(directory.path())).unwrap();
+    create(&store, "pods/b", "the last commit").await;
+
+    // The power failed during the commit, so the record was not written, or not even its creation was.
+    for content in [&record_before[..], &[], &[0; 16]] {
+        let torn = crashed_copy(directory.path());
+        damage(torn.path(), "the last commit");
+        fs::write(record(torn.path()), content).unwrap();
+        assert_eq!(listed(&open(embedded(torn.path())).await), ["pods/a@2=early"]);
+    }
+
+    // It failed just after, before the record had reached the disk.
+    let whole = crashed_copy(directory.path());
+    fs::write(record(whole.path()), &record_before).unwrap();
+    assert_eq!(listed(&open(embedded(whole.path())).await).len(), 2);
+
+    let damaged = crashed_copy(directory.path());
+    damage(damaged.path(), "the last commit");
+    let content = fs::read(file(damaged.path())).unwrap();
+    for _ in 0..2 {
+        let message = refusal(embedded(damaged.path())).await;
+        let phrases = ["is damaged", "acknowledged up to revision 3", "only up to 2", "delete", "store.acknowledged"];
+        assert!(phrases.iter().all(|phrase| message.contains(phrase)), "{message}");
+        assert!(fs::read(file(damaged.path())).unwrap() == content);
+    }
+
+    fs::remove_file(record(damaged.path())).unwrap();
+    assert_eq!(listed(&open(embedded(damaged.path())).await), ["pods/a@2=early"]);
+}
+
+#[tokio::test]
+async fn no_damage_to_the_header_loses_a_write_silently() {
+    let directory = tempdir().unwrap();
+    let store = open(embedded(directory.path())).await;
+    create(&store, "pods/a", "early").await;
+    create(&store, "pods/b", "late").await;
+
+    // These bytes of redb's say which of two commits is the last, and where each is.
+    for place in (9..320).step_by(20) {
+        let copy = crashed_copy(directory.path());
+        let mut content = fs::read(file(copy.path())).unwrap();
+        content[place] ^= 1;
+        fs::write(file(copy.path()), content).unwrap();
+
+        match skiff_store::Store::open(embedded(copy.path()), TextCodec).await {
+            Ok(again) => assert_eq!(listed(&again), listed(&store), "byte {place}"),
+            Err(error) => assert!(error.to_string().contains("is damaged"), "byte {place}: {error}"),
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_folder_whose_file_was_moved_away_starts_empty() {
+    let directory = tempdir().unwrap();
+    let store = open(embedded(directory.path())).await;
+    create(&store, "pods/a", "").await;
+    store.close().await;
+
+    fs::rename(file(directory.path()), directory.path().join("old")).unwrap();
+    assert_eq!(open(embedded(directory.path())).await.revision(), 1);
 }
 
 #[tokio::test]

@@ -70,7 +70,7 @@ async fn a_revision_with_several_keys_arrives_whole() {
     let changes = [
         TxnOp::delete("/registry/pods/a", None),
         TxnOp::put("/registry/nodes/a", "two", None),
-        TxnOp::put("/registry/pods/b", "garbage", None),
+        TxnOp::delete("/registry/pods/b", None),
         TxnOp::put("/registry/pods/c", "two", None),
     ];
     server.client().await.txn(Txn::new().and_then(changes)).await.unwrap();

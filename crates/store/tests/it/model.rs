@@ -103,7 +103,13 @@ impl Run {
         let state = &self.states[&at];
         let (mut got, mut from) = (Vec::new(), None::<String>);
         loop {
-            let page = Page { at: Some(at), from: from.as_deref(), limit: Some(limit), count_remaining: true };
+            let page = Page {
+                at: Some(at),
+                from: from.as_deref(),
+                limit: Some(limit),
+                count_remaining: true,
+                ..Page::default()
+            };
             let page = self.store.list(&scope, page, |it| !it.object.as_str().contains(selector.without)).unwrap();
             got.extend(show_all(&page.items));
             assert!(page.revision == at && (from.is_none() || !page.items.is_empty()), "{context}");

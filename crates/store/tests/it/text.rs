@@ -21,6 +21,11 @@ pub(crate) struct Text {
 }
 
 impl Text {
+    /// Without terms, and without a copy of the bytes.
+    pub(crate) fn sharing(value: &Bytes) -> Self {
+        Self { value: value.clone(), decoded: false, terms: Vec::new() }
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         std::str::from_utf8(&self.value).unwrap()
     }

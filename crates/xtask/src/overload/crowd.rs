@@ -15,7 +15,7 @@ use super::{JSON, Row, call, send};
 use crate::plane::{Plane, connect};
 use crate::scale::population::template;
 
-const PODS: &str = "/api/v1/namespaces/default/pods";
+pub(super) const PODS: &str = "/api/v1/namespaces/default/pods";
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 const MOST_P99_MILLISECONDS: f64 = 100.0;
 const MOST_KILOBYTES_A_WATCHER: f64 = 500.0;
@@ -120,7 +120,7 @@ async fn follow(admin: &Connection, deletions: usize) -> Result<()> {
     Ok(())
 }
 
-async fn fill(admin: &Connection, pods: usize) -> Result<()> {
+pub(super) async fn fill(admin: &Connection, pods: usize) -> Result<()> {
     let mut pod = template("web");
     pod["metadata"]["generateName"] = json!("web-");
     let (request, pod) = (format!("POST {PODS}"), pod.to_string());

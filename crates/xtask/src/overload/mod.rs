@@ -2,6 +2,7 @@
 
 mod crowd;
 mod growth;
+mod leftovers;
 
 use std::path::PathBuf;
 
@@ -20,7 +21,7 @@ pub(crate) struct Options {
     #[arg(long, default_value = "target/release/skiff")]
     skiff: PathBuf,
     /// Each gets a new apiserver.
-    #[arg(default_values = ["flood", "stall", "growth"])]
+    #[arg(default_values = ["flood", "stall", "growth", "leftovers"])]
     parts: Vec<Part>,
 }
 
@@ -32,6 +33,8 @@ enum Part {
     Stall,
     /// Requests of many shapes, each at a usual size and at ten and a hundred times that.
     Growth,
+    /// Definitions and Pods are deleted, and readers of large objects stall.
+    Leftovers,
 }
 
 /// What was measured, the figure, and what that must stay under.
@@ -48,6 +51,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
                 Part::Flood => crowd::flood(&plane).await?,
                 Part::Stall => crowd::stall(&plane).await?,
                 Part::Growth => growth::measure(&plane).await?,
+                Part::Leftovers => leftovers::measure(&plane).await?,
             });
         }
         crate::targets::judge(&rows)
