@@ -1,10 +1,9 @@
 //! The formats of OpenAPI strings that Kubernetes checks, for schemas and for the `format` library.
 
 use std::net::{IpAddr, Ipv6Addr};
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 
-use regex::Regex;
-
+use crate::Pattern;
 use crate::lexer::take_while;
 use crate::library::time::parse_duration;
 use crate::library::url::Url;
@@ -16,9 +15,8 @@ pub struct StringFormat(u8);
 
 macro_rules! fits {
     ($text:expr, $pattern:expr) => {{
-        static COMPILED: OnceLock<Regex> = OnceLock::new();
-        let compile = || Regex::new(concat!("^(?:", $pattern, ")$")).expect("the formats' patterns are valid");
-        COMPILED.get_or_init(compile).is_match($text)
+        static PATTERN: LazyLock<Pattern> = LazyLock::new(|| Pattern::new(concat!("^(?:", $pattern, ")$")));
+        PATTERN.is_match($text).expect("the formats' patterns are valid")
     }};
 }
 

@@ -3,46 +3,61 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use regex::Regex;
-
 use super::strings::limit;
 use super::{Call, Table, ok};
-use crate::Pattern;
 use crate::error::{Outcome, failure};
+use crate::pattern::{Checked, Compiled};
 use crate::value::Value;
 
-const MAX_REMEMBERED: usize = 32;
-const COMPILE_COST: usize = 1000;
+/// Kubernetes charges nothing for compiling. This is low enough for thousands of patterns in one expression, and
+/// stops an object from keeping a thread busy with more.
+const COMPILE_COST: usize = 50;
+const WEIGHT_PER_UNIT: usize = 10;
+/// A scope forgets its patterns once they have cost this much.
+const MAX_REMEMBERED_COST: usize = 50_000;
 
 pub(super) const TABLE: Table = &[
     ("matches(string, string) bool", |c| with_pattern(c, |pattern| ok(pattern.is_match(c.text(0))))),
     ("string::matches(string) bool", |c| with_pattern(c, |pattern| ok(pattern.is_match(c.text(0))))),
-    ("string::find(string) string", |c| with_pattern(c, |p| ok(p.find(c.text(0)).map_or("", |found| found.as_str())))),
+    ("string::find(string) string", |c| with_pattern(c, |p| ok(p.find(c.text(0), 1).pop().unwrap_or_default()))),
     ("string::findAll(string) list<string>", find_all),
     ("string::findAll(string, int) list<string>", find_all),
 ];
 
 /// The patterns that one scope has compiled at run time.
 #[derive(Default)]
-pub(crate) struct Patterns(RefCell<HashMap<String, Pattern>>);
+pub(crate) struct Patterns(RefCell<Remembered>);
 
-fn find_all<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
-    with_pattern(call, |pattern| call.texts(pattern.find_iter(call.text(0)).take(limit(call, 2)).map(|m| m.as_str())))
+#[derive(Default)]
+struct Remembered {
+    by_source: HashMap<String, Compiled>,
+    cost: usize,
 }
 
-fn with_pattern<'a>(call: &Call<'a, '_>, run: impl FnOnce(&Regex) -> Outcome<Value<'a>>) -> Outcome<Value<'a>> {
+fn find_all<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
+    with_pattern(call, |pattern| call.texts(pattern.find(call.text(0), limit(call, 2)).into_iter()))
+}
+
+fn with_pattern<'a>(call: &Call<'a, '_>, run: impl FnOnce(&Compiled) -> Outcome<Value<'a>>) -> Outcome<Value<'a>> {
+    if let Some(literal) = call.pattern {
+        return run(literal.compiled().map_err(failure)?);
+    }
+
     let source = call.text(1);
-    let run = |pattern: &Pattern| run(pattern.compiled().map_err(failure)?);
-    if let Some(pattern) = call.pattern {
+    let mut remembered = call.patterns.0.borrow_mut();
+    if let Some(pattern) = remembered.by_source.get(source) {
         return run(pattern);
     }
-    let mut known = call.patterns.0.borrow_mut();
-    if let Some(pattern) = known.get(source) {
-        return run(pattern);
+
+    call.meter.charge_bytes(source.len())?;
+    let checked = Checked::new(source).map_err(failure)?;
+    let cost = COMPILE_COST + checked.weight() / WEIGHT_PER_UNIT;
+    call.meter.charge(cost)?;
+    let pattern = checked.compile().map_err(failure)?;
+
+    if remembered.cost + cost > MAX_REMEMBERED_COST {
+        *remembered = Remembered::default();
     }
-    call.meter.charge(COMPILE_COST + source.len())?;
-    if known.len() >= MAX_REMEMBERED {
-        known.clear();
-    }
-    run(known.entry(source.to_owned()).or_insert(Pattern::computed(source)))
+    remembered.cost += cost;
+    run(remembered.by_source.entry(source.to_owned()).or_insert(pattern))
 }

@@ -1,0 +1,61 @@
+//! Regular expressions that an object supplies.
+
+use skiff_cel::{AdmissionCompiler, EvalError, Purpose, Scope};
+use skiff_value::{Value, json};
+
+fn holds(expression: &str, object: &Value) -> Result<bool, EvalError> {
+    let program = AdmissionCompiler::new(false).compile(Purpose::Validation, expression).unwrap();
+    let mut scope = Scope::new(10_000_000);
+    scope.bind("object", object);
+    Ok(scope.evaluate(&program)?.as_bool() == Some(true))
+}
+
+/// The expected matches are what Go's `FindAllString` gives.
+#[test]
+fn matches_are_those_of_go() {
+    let cases: [(&str, &str, &[&str]); 20] = [
+        (r"\pL+", "Größe, 語!", &["Größe", "語"]),
+        (r"(?i)k", "kK\u{212a}", &["k", "K", "\u{212a}"]),
+        (r"(?i)[^\W]", "ſé", &["ſ"]),
+        (r"(?i)\P{Lu}", "aA1", &["1"]),
+        (r"(?i:é)é", "ÉéÉÉ", &["Éé"]),
+        (r"\b\w", "éa b", &["a", "b"]),
+        (r"\B", "éé", &["", "", ""]),
+        (r".", "𝒜\né", &["𝒜", "é"]),
+        (r"(?s).", "\n", &["\n"]),
+        (r"(?m)^é$", "é\né", &["é", "é"]),
+        (r"é$", "é\n", &[]),
+        (r"é*", "aéé語", &["", "éé", ""]),
+        (r"(?U)é+", "éé", &["é", "é"]),
+        (r"a|ab", "ab", &["a"]),
+        (r"a(?i)*", "aaA", &["aa", ""]),
+        (r"\Qaé\E+", "aéé", &["aéé"]),
+        (r"[\x{d800}-\x{dfff}]", "\u{d7ff}\u{e000}", &[]),
+        (r"\p{Zl}", "a\u{2028}", &["\u{2028}"]),
+        (r"[[:^alpha:]]", "aé", &["é"]),
+        (r"\xe9\351", "éé", &["éé"]),
+    ];
+    let agrees = "object.text.findAll(object.pattern) == object.found \
+        && object.text.find(object.pattern) == (object.found + [''])[0] \
+        && object.text.matches(object.pattern) == (size(object.found) > 0)";
+
+    for (pattern, text, found) in cases {
+        assert_eq!(holds(agrees, &json!({"pattern": pattern, "text": text, "found": found})), Ok(true), "{pattern}");
+    }
+}
+
+#[test]
+fn a_rule_may_build_a_thousand_unicode_patterns() {
+    let data: Value = (0..1000).map(|number| (format!("k{number}"), format!("k{number}é"))).collect();
+    let rule = r"object.data.all(k, object.data[k].matches('^' + k + '[\\pL]{0,50}$'))";
+    assert_eq!(holds(rule, &json!({"data": data})), Ok(true));
+}
+
+#[test]
+fn a_large_pattern_is_paid_for_before_it_is_compiled() {
+    let program = AdmissionCompiler::new(false).compile(Purpose::Validation, "'a'.matches(object.pattern)").unwrap();
+    let object = json!({"pattern": "a{1000}".repeat(3000)});
+    let mut scope = Scope::new(100_000);
+    scope.bind("object", &object);
+    assert_eq!(scope.evaluate(&program).unwrap_err(), EvalError::Budget);
+}
