@@ -157,7 +157,7 @@ impl<O: Send + Sync + 'static> Collection<O> {
         let is_unwanted = state.history.is_large_and_idle(now)
             && !self.paging.lock().is_under_way(now)
             && !self.watchers.lock().all().any(|watcher| watcher.needs(&state.history));
-        let dropped = if is_unwanted { state.history.cut_to_tail() } else { state.history.expire(now) };
+        let dropped = if is_unwanted { state.history.free(usize::MAX) } else { state.history.expire(now) };
         state.entries.shrink();
 
         drop(state);

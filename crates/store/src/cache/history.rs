@@ -85,11 +85,6 @@ impl<O> History<O> {
         self.take_while(|history| history.exceeds_tail() && history.age(now) > LONGEST_AGE)
     }
 
-    /// Takes out all but the last few changes.
-    pub(super) fn cut_to_tail(&mut self) -> Vec<Change<O>> {
-        self.take_while(Self::exceeds_tail)
-    }
-
     pub(super) fn is_large_and_idle(&self, now: Instant) -> bool {
         self.footprint > SMALL_BYTES && self.changes.back().is_some_and(|newest| now - newest.applied > IDLE_AFTER)
     }

@@ -98,7 +98,7 @@ async fn a_large_history_goes_when_it_is_idle_but_not_from_under_a_reader() {
 
     store.note_page("pods/", PageTurn::Last);
     tidy_after(&store, 0).await;
-    assert!(store.history_bytes() <= 128 * KIB);
+    assert_eq!(store.history_bytes(), 0);
 
     create(&store, "pods/b", "").await;
     assert_eq!(drain(&mut slow).await, ["2003 Added pods/b@2003="]);
