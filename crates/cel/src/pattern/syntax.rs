@@ -384,7 +384,7 @@ impl<'a> Reader<'a> {
     /// The other cases join first, so that a negated class has none of them.
     fn with_case_and_sign(&self, mut class: ClassUnicode, is_negated: bool) -> ClassUnicode {
         if self.flags.ignores_case {
-            class.case_fold_simple();
+            classes::add_other_cases(&mut class);
         }
         if is_negated {
             class.negate();
