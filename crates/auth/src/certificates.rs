@@ -5,16 +5,13 @@ use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
 use rustls::client::danger::HandshakeSignatureValid;
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, UnixTime};
-use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, RootCertStore, SignatureScheme};
-use skiff_callout::crypto_provider;
+use rustls::{DigitallySignedStruct, DistinguishedName, ProtocolVersion, SignatureScheme};
+use skiff_callout::x509::{self, Roots, Usage};
 use skiff_meta::time::Timestamp;
-use x509_parser::oid_registry::{OID_PKCS1_SHA1WITHRSA, OID_SHA1_WITH_RSA};
-use x509_parser::prelude::{FromDer, X509Certificate, X509Version};
+use x509_parser::asn1_rs::Tag;
+use x509_parser::prelude::{AttributeTypeAndValue, FromDer, X509Certificate};
 
 use crate::error::{ConfigError, Unauthenticated};
 use crate::user::{CREDENTIAL_ID, User};
@@ -54,31 +51,18 @@ fn refusal(why: impl Display) -> Unauthenticated {
     Unauthenticated::Certificate(why.to_string())
 }
 
-fn parse<'a>(der: &'a CertificateDer) -> Option<X509Certificate<'a>> {
-    X509Certificate::from_der(der).ok().map(|(_, certificate)| certificate)
-}
-
 #[derive(Debug)]
 pub(crate) struct ClientCa {
-    roots: Vec<CertificateDer<'static>>,
-    chains: Arc<dyn ClientCertVerifier>,
-    algorithms: WebPkiSupportedAlgorithms,
+    roots: Roots,
+    /// Tells clients which of their certificates to send.
+    subjects: Vec<DistinguishedName>,
 }
 
 impl ClientCa {
     pub(crate) fn new(pem: &[u8]) -> Result<ClientCa, ConfigError> {
-        let bad = |why: &dyn Display| ConfigError::ClientCa(why.to_string());
-        let roots: Vec<_> =
-            CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().map_err(|_| bad(&"malformed PEM"))?;
-        if roots.is_empty() {
-            return Err(bad(&"it holds no PEM certificate"));
-        }
-        let mut store = RootCertStore::empty();
-        roots.iter().try_for_each(|root| store.add(root.clone())).map_err(|why| bad(&why))?;
-        let provider = crypto_provider();
-        let algorithms = provider.signature_verification_algorithms;
-        let chains = WebPkiClientVerifier::builder_with_provider(store.into(), provider).build();
-        Ok(ClientCa { roots, chains: chains.map_err(|why| bad(&why))?, algorithms })
+        let roots = Roots::from_pem(pem).ok_or_else(|| ConfigError::ClientCa("it holds no PEM certificate".into()))?;
+        let subjects = roots.subjects().map(|subject| subject.to_vec().into()).collect();
+        Ok(ClientCa { roots, subjects })
     }
 
     pub(crate) fn identify(&self, chain: &[CertificateDer]) -> Proof {
@@ -87,49 +71,49 @@ impl ClientCa {
         Proof(verdict.filter(|verdict| !verdict.as_ref().is_ok_and(|verified| verified.user.name.is_empty())))
     }
 
-    fn verify(&self, der: &CertificateDer, intermediates: &[CertificateDer]) -> Result<Verified, Unauthenticated> {
-        let leaf = parse(der).ok_or_else(|| refusal("it is malformed"))?;
-        let roots: Vec<_> = self.roots.iter().filter_map(parse).collect();
-        if !(leaf.version() == X509Version::V1 && roots.iter().any(|root| vouches_for_version_1(root, &leaf))) {
-            self.chains.verify_client_cert(der, intermediates, UnixTime::now()).map_err(refusal)?;
-        }
-        let user = Arc::new(user(&leaf, der));
-        let mut chain: Vec<_> =
-            intermediates.iter().filter_map(parse).filter(|link| link.validity().is_valid()).collect();
-        chain.push(leaf);
-        let end = |certificate: &X509Certificate| certificate.validity().not_after.timestamp();
-        let issuers =
-            roots.iter().filter(|root| chain.iter().any(|link| link.issuer().as_raw() == root.subject().as_raw()));
-        let valid_until = chain.iter().map(end).chain(issuers.map(end).max()).min().unwrap_or_default();
-        Ok(Verified { user, valid_until })
+    fn verify(&self, leaf: &CertificateDer, intermediates: &[CertificateDer]) -> Result<Verified, Unauthenticated> {
+        let valid_until = self.roots.verify(leaf, intermediates, Usage::Client).map_err(refusal)?;
+        Ok(Verified { user: Arc::new(user(leaf)?), valid_until })
     }
 }
 
-/// `openssl x509 -req` without extensions makes a version 1 certificate. Kubernetes accepts those and webpki does
-/// not. Having no extensions, one that a root signed directly needs no other check than these.
-fn vouches_for_version_1(root: &X509Certificate, leaf: &X509Certificate) -> bool {
-    leaf.issuer().as_raw() == root.subject().as_raw()
-        && leaf.validity().is_valid()
-        && leaf.extensions().is_empty()
-        && ![OID_PKCS1_SHA1WITHRSA, OID_SHA1_WITH_RSA].contains(&leaf.signature_algorithm.algorithm)
-        && leaf.verify_signature(Some(root.public_key())).is_ok()
-}
-
-fn user(certificate: &X509Certificate, der: &[u8]) -> User {
+fn user(der: &[u8]) -> Result<User, Unauthenticated> {
+    let (_, certificate) = X509Certificate::from_der(der).map_err(refusal)?;
     let subject = certificate.subject();
-    let text = |attribute: &x509_parser::x509::AttributeTypeAndValue| attribute.as_str().ok().map(str::to_owned);
-    let uid = subject.iter_attributes().find(|attribute| attribute.attr_type().to_id_string() == UID_ATTRIBUTE);
+
+    let uids = subject.iter_attributes().filter(|attribute| attribute.attr_type().to_id_string() == UID_ATTRIBUTE);
+    let uid = match &texts(uids)?[..] {
+        [] => String::new(),
+        [uid] if !uid.is_empty() => uid.clone(),
+        _ => return Err(refusal("its subject may have one UID, which may not be empty")),
+    };
+
     let mut id = String::from("X509SHA256=");
     for byte in digest(&SHA256, der).as_ref() {
         let _ = write!(id, "{byte:02x}");
     }
+
     let user = User {
-        name: subject.iter_common_name().last().and_then(text).unwrap_or_default(),
-        uid: uid.and_then(text).unwrap_or_default(),
-        groups: subject.iter_organization().filter_map(text).collect(),
+        name: texts(subject.iter_common_name())?.pop().unwrap_or_default(),
+        uid,
+        groups: texts(subject.iter_organization())?,
         extra: [(CREDENTIAL_ID.to_owned(), vec![id])].into(),
     };
-    user.with_standing()
+    Ok(user.with_standing())
+}
+
+fn texts<'a>(attributes: impl Iterator<Item = &'a AttributeTypeAndValue<'a>>) -> Result<Vec<String>, Unauthenticated> {
+    let text = |attribute: &AttributeTypeAndValue| {
+        let value = attribute.attr_value();
+        // Older tools write names in these two types.
+        let text = match value.tag() {
+            Tag::BmpString => value.as_bmpstring().ok().map(|text| text.string()),
+            Tag::T61String => Some(String::from_utf8_lossy(value.data).into_owned()),
+            _ => attribute.as_str().ok().map(String::from),
+        };
+        text.ok_or_else(|| refusal("its subject holds a name that is no text"))
+    };
+    attributes.map(text).collect()
 }
 
 impl ClientCertVerifier for ClientCa {
@@ -138,7 +122,7 @@ impl ClientCertVerifier for ClientCa {
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.chains.root_hint_subjects()
+        &self.subjects
     }
 
     /// The chain is judged after the handshake, by [`ClientCa::identify`].
@@ -157,21 +141,19 @@ impl ClientCertVerifier for ClientCa {
         leaf: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, leaf, signature, &self.algorithms)
+        x509::verify_handshake(ProtocolVersion::TLSv1_2, message, leaf, signature)
     }
 
-    /// By the bare key, which a version 1 certificate has too.
     fn verify_tls13_signature(
         &self,
         message: &[u8],
         leaf: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        let leaf = parse(leaf).ok_or(CertificateError::BadEncoding)?;
-        crypto::verify_tls13_signature_with_raw_key(message, &leaf.public_key().raw.into(), signature, &self.algorithms)
+        x509::verify_handshake(ProtocolVersion::TLSv1_3, message, leaf, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        x509::handshake_schemes()
     }
 }

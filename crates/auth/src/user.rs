@@ -49,6 +49,11 @@ impl User {
         self.name.strip_prefix("system:node:").filter(|_| self.is_in("system:nodes"))
     }
 
+    /// Whether the request came without a credential.
+    pub fn is_anonymous(&self) -> bool {
+        self.name == ANONYMOUS
+    }
+
     /// Whether the user is in a group.
     pub fn is_in(&self, group: &str) -> bool {
         self.groups.iter().any(|own| own == group)

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use skiff_callout::Endpoint;
+use bytes::Bytes;
+use skiff_callout::{Endpoint, Error, decode_reply};
 use skiff_value::{Value, json};
 
 use crate::attributes::{Attributes, Selectors, Target};
@@ -15,6 +16,8 @@ use crate::memo::Memo;
 use crate::user::User;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const ATTEMPTS: usize = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
 /// Where a webhook is, and how long its answers hold.
 #[derive(Clone, Debug)]
@@ -53,17 +56,33 @@ impl<T: Clone> Webhook<T> {
         read: impl FnOnce(&Value) -> (T, bool),
     ) -> Result<T, String> {
         let review = json!({"apiVersion": format!("{group}/{}", self.config.version), "kind": kind, "metadata": {}, "spec": spec});
-        let question = bytes::Bytes::from(review.to_string());
+        let question = Bytes::from(review.to_string());
         if let Some(answer) = self.answers.recall(&question) {
             return Ok(answer);
         }
-        let reply = self.endpoint.post(question.clone(), None, TIMEOUT).await.map_err(|why| why.to_string());
-        let reply = reply
-            .and_then(|reply| serde_json::from_slice::<Value>(&reply).map_err(|_| "its answer is not JSON".into()));
+        let type_name = format!("{}.v1.{kind}", group.trim_end_matches(".k8s.io"));
+        let reply = match self.post_with_retries(&question).await {
+            Ok(body) => decode_reply(&body, &type_name).map_err(|why| format!("its answer is no {kind}: {why}")),
+            Err(why) => Err(why.to_string()),
+        };
         let reply = reply.inspect_err(|why| tracing::warn!("the {kind} webhook failed: {why}"))?;
         let (answer, is_yes) = read(&reply["status"]);
         self.answers.keep(&question, answer.clone(), if is_yes { self.config.yes_for } else { self.config.no_for });
         Ok(answer)
+    }
+
+    /// Unlike an admission webhook, these are asked again after a failure that may pass.
+    async fn post_with_retries(&self, review: &Bytes) -> Result<Bytes, Error> {
+        let mut pause = FIRST_PAUSE;
+        for _ in 1..ATTEMPTS {
+            match self.endpoint.post(review.clone(), None, TIMEOUT).await {
+                Err(Error::Http(status)) if matches!(status.as_u16(), 429 | 500 | 504) => {}
+                outcome => return outcome,
+            }
+            tokio::time::sleep(pause).await;
+            pause = pause.mul_f32(1.5);
+        }
+        self.endpoint.post(review.clone(), None, TIMEOUT).await
     }
 }
 

@@ -1,15 +1,19 @@
 //! The apiserver's own HTTP calls, to webhooks, extension servers, kubelets and token issuers, over connections that are kept for the next call.
 
+mod call;
 mod kubeconfig;
+mod reply;
 mod trust;
+mod urls;
+pub mod x509;
 
 use std::error::Error as StdError;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST, USER_AGENT};
-use http::{Method, StatusCode, Uri};
+use http::header::HOST;
+use http::{StatusCode, Uri};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
@@ -21,6 +25,9 @@ use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+
+pub use self::reply::decode_reply;
+pub use self::trust::client_config;
 
 /// Room for a patch that rewrites the largest object, in base64. A longer reply is a failed call.
 const MAX_REPLY_BYTES: usize = 8 * 1024 * 1024;
@@ -67,7 +74,7 @@ pub struct Endpoint {
     url: Uri,
     /// The URL's own address. The certificate must name its host, whatever is dialled.
     address: Address,
-    token: Option<String>,
+    credentials: Arc<Credentials>,
     /// `None` for an `http://` URL.
     tls: Option<TlsConnector>,
     connect_timeout: Duration,
@@ -84,9 +91,9 @@ impl Endpoint {
     /// Dials nothing yet.
     pub fn new(url: &str, credentials: &Credentials) -> Result<Self, Error> {
         let unusable = || Error::Configuration(format!("{url:?} is not an http:// or https:// URL"));
-        let url: Uri = url.parse().map_err(|_| unusable())?;
+        let url = urls::parse(url).ok_or_else(unusable)?;
         let (tls, default_port) = match url.scheme_str() {
-            Some("https") => (Some(trust::connector(credentials).map_err(Error::Configuration)?), 443),
+            Some("https") => (Some(Arc::new(client_config(credentials)?).into()), 443),
             Some("http") => (None, 80),
             _ => return Err(unusable()),
         };
@@ -95,7 +102,7 @@ impl Endpoint {
         Ok(Self {
             url,
             address,
-            token: credentials.token.clone(),
+            credentials: Arc::new(credentials.clone()),
             tls,
             connect_timeout: Duration::MAX,
             idle: Mutex::default(),
@@ -114,7 +121,7 @@ impl Endpoint {
         Ok(Self {
             url,
             address,
-            token: self.token.clone(),
+            credentials: self.credentials.clone(),
             tls: self.tls.clone(),
             connect_timeout,
             idle: Mutex::default(),
@@ -126,30 +133,13 @@ impl Endpoint {
         &self.address
     }
 
-    /// The body of a successful GET.
-    pub async fn get(&self, timeout: Duration) -> Result<Bytes, Error> {
-        let target = self.url.path_and_query().map_or("/", |target| target.as_str());
-        self.call(Method::GET, target, Bytes::new(), &self.address, timeout).await
-    }
-
-    /// Posts JSON, to `instead` if that is given, and returns the body of a successful reply.
-    pub async fn post(&self, body: Bytes, instead: Option<&Address>, timeout: Duration) -> Result<Bytes, Error> {
-        let query = self.url.query().map(|query| format!("{query}&")).unwrap_or_default();
-        let target = format!("{}?{query}timeout={}s", self.url.path(), timeout.as_secs());
-        self.call(Method::POST, &target, body, instead.unwrap_or(&self.address), timeout).await
-    }
-
     /// Sends a request, whose URI is a path, to `address`. Any answer is returned, with its body still to come.
     pub async fn forward(
         &self,
         request: http::Request<Bytes>,
         address: &Address,
     ) -> Result<http::Response<Incoming>, Error> {
-        let mut request = request.map(Full::new);
-        let host = self.url.authority().and_then(|authority| authority.as_str().parse().ok());
-        if let Some(host) = host {
-            request.headers_mut().entry(HOST).or_insert(host);
-        }
+        let mut request = self.addressed(request);
         // Only a request that never left is sent again, since it may be a write.
         while let Some(mut sender) = self.take_idle(address, Sender::is_ready) {
             match sender.try_send_request(request).await {
@@ -166,35 +156,21 @@ impl Endpoint {
         Ok(self.keep(address, sender, response))
     }
 
-    /// `timeout` covers everything from connecting to the last byte.
-    async fn call(
-        &self,
-        method: Method,
-        target: &str,
-        body: Bytes,
-        address: &Address,
-        timeout: Duration,
-    ) -> Result<Bytes, Error> {
-        let request = || {
-            let host = self.url.authority().map_or("", |authority| authority.as_str());
-            let mut request = http::Request::builder().method(&method).uri(target).header(HOST, host);
-            request = request
-                .header(CONTENT_TYPE, "application/json")
-                .header(ACCEPT, "application/json, */*")
-                .header(USER_AGENT, "kube-apiserver");
-            if let Some(token) = &self.token {
-                request = request.header(AUTHORIZATION, format!("Bearer {token}"));
-            }
-            request.body(Full::new(body.clone())).map_err(|error| Error::Configuration(error.to_string()))
-        };
-        tokio::time::timeout(timeout, self.exchange(address, request)).await.map_err(|_| Error::Timeout(timeout))?
+    fn addressed(&self, mut request: http::Request<Bytes>) -> http::Request<Full<Bytes>> {
+        if let Some(host) = self.url.authority().and_then(|authority| authority.as_str().parse().ok()) {
+            request.headers_mut().entry(HOST).or_insert(host);
+        }
+        request.map(Full::new)
     }
 
+    /// One request, and its whole answer.
     async fn exchange(
         &self,
         address: &Address,
-        request: impl Fn() -> Result<http::Request<Full<Bytes>>, Error>,
-    ) -> Result<Bytes, Error> {
+        request: impl Fn() -> Result<http::Request<Bytes>, Error>,
+    ) -> Result<http::Response<Bytes>, Error> {
+        let request = || request().map(|request| self.addressed(request));
+
         // The server may have closed an idle connection just now, so a failure on one is not its last word.
         let mut answered = None;
         if let Some(mut sender) = self.take_idle(address, |_| true)
@@ -210,12 +186,11 @@ impl Endpoint {
                 (sender, response)
             }
         };
-        if !response.status().is_success() {
-            return Err(Error::Http(response.status()));
-        }
-        let reply = Limited::new(response.into_body(), MAX_REPLY_BYTES).collect().await;
-        let reply = reply.map_err(|error| self.transport_error(&*error))?.to_bytes();
-        Ok(self.keep(address, sender, reply))
+
+        let (head, body) = response.into_parts();
+        let body =
+            Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(|error| self.transport_error(&*error))?;
+        Ok(self.keep(address, sender, http::Response::from_parts(head, body.to_bytes())))
     }
 
     /// Keeps the connection that gave `answer` for another call.

@@ -22,7 +22,9 @@ use self::review::{Answer, Phase};
 use crate::request::{Names, Request};
 
 /// Further warnings from the webhooks and policies of one request are dropped.
-const MAX_WARNINGS: usize = 100;
+const MAX_WARNINGS: usize = 4096;
+const DAMAGED_MANAGED_FIELDS: &str = ".metadata.managedFields was in an invalid state after admission, and was put back \
+    as it was; a mutating webhook damaged it";
 
 /// The webhooks of one phase.
 #[derive(Default)]
@@ -132,7 +134,7 @@ impl<'a> Mutation<'a> {
             let Some(names) = hook.select(request, object).await? else { continue };
             let view = View::new(request, object, names).await?;
             let patch = settle(hook, review::call(hook, request, &view, Phase::Mutating).await, warnings)?;
-            if let Some(patched) = view.patched(hook, request, &patch).await? {
+            if let Some(patched) = view.patched(hook, request, &patch, warnings).await? {
                 request.observer.inspect(|observer| observer.patched(object, &patched));
                 *object = patched;
                 changed = true;
@@ -193,7 +195,13 @@ impl<'a> View<'a> {
     }
 
     /// The object after a webhook's patch, defaulted and in the request's API, if the patch changes it.
-    async fn patched(self, hook: &Hook, request: &Request<'_>, patch: &[u8]) -> Result<Option<Value>, Status> {
+    async fn patched(
+        self,
+        hook: &Hook,
+        request: &Request<'_>,
+        patch: &[u8],
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Value>, Status> {
         if patch.is_empty() {
             return Ok(None);
         }
@@ -218,6 +226,7 @@ impl<'a> View<'a> {
         if !skiff_merge::managers_are_valid(&object) {
             let before = &self.object["metadata"]["managedFields"];
             skiff_merge::merge_patch(&mut object, &skiff_value::json!({"metadata": {"managedFields": before}}));
+            add_warning(warnings, DAMAGED_MANAGED_FIELDS.to_owned());
         }
         if skiff_schema::semantically_equal(&object, &self.object, ty) {
             return Ok(None);

@@ -1,9 +1,9 @@
 //! The `AdmissionReview` that goes to a webhook, and the checks on the one that comes back.
 
-use base64::Engine;
-use serde::{Deserialize, Serialize};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
 use skiff_auth::User;
-use skiff_auth::json::text;
+use skiff_auth::json::{strings, text};
 use skiff_meta::Status;
 use skiff_value::{Value, json};
 
@@ -52,23 +52,50 @@ async fn ask(hook: &Hook, request: &Request<'_>, view: &View<'_>, phase: Phase) 
     let body = serde_json::to_vec(&review).map_err(|error| CallError::Configuration(error.to_string()))?;
 
     let reply = client.post(body.into(), hook.timeout, request.cluster).await?;
-    let reply: Reply = serde_json::from_slice(&reply).map_err(|error| invalid(format!("it is no {KIND}: {error}")))?;
-    let response = reply.response.ok_or_else(|| invalid("webhook response was absent"))?;
+    let reply = skiff_callout::decode_reply(&reply, "admission.v1.AdmissionReview")
+        .map_err(|error| invalid(format!("it is no {KIND}: {error}")))?;
+    let response = reply.get("response").ok_or_else(|| invalid("webhook response was absent"))?;
+
     // v1beta1 predates these checks.
     if version == "v1" {
-        if reply.api_version.as_ref() != Some(&api_version) || reply.kind.as_deref() != Some(KIND) {
+        if reply["apiVersion"] != *api_version || reply["kind"] != KIND {
             return Err(invalid(format!("expected webhook response of {api_version}, Kind={KIND}")));
         }
-        response.check(&uid, phase)?;
+        check(response, &uid, phase)?;
     }
-    for (key, value) in response.audit_annotations.into_iter().flatten() {
-        (request.annotate)(&format!("{}/{key}", hook.name), value);
+
+    for (key, value) in response["auditAnnotations"].as_object().into_iter().flatten() {
+        (request.annotate)(&format!("{}/{key}", hook.name), text(value).to_owned());
     }
-    let patch = response.patch.filter(|_| phase == Phase::Mutating).unwrap_or_default();
-    let patch =
-        base64::engine::general_purpose::STANDARD.decode(patch).map_err(|_| invalid("response.patch is not base64"))?;
-    let verdict = if response.allowed == Some(true) { Ok(patch) } else { Err(denial(&hook.name, &response.status)) };
-    Ok(Answer { warnings: response.warnings.unwrap_or_default(), verdict })
+    let verdict = match phase {
+        _ if response["allowed"] != true => Err(denial(&hook.name, &response["status"])),
+        Phase::Validating => Ok(Vec::new()),
+        Phase::Mutating => Ok(patch(response, version)?),
+    };
+    Ok(Answer { warnings: strings(&response["warnings"]), verdict })
+}
+
+fn check(response: &Value, uid: &str, phase: Phase) -> Result<(), CallError> {
+    let answered = text(&response["uid"]);
+    if answered != uid {
+        return Err(invalid(format!("expected response.uid={uid:?}, got {answered:?}")));
+    }
+
+    let has_patch = !text(&response["patch"]).is_empty();
+    Err(invalid(match (phase, has_patch, response["patchType"].as_str()) {
+        (_, false, None) => return Ok(()),
+        (Phase::Validating, ..) => "validating webhook may not return response.patch or response.patchType",
+        (_, true, None | Some("")) => "webhook returned response.patch but not response.patchType",
+        (_, false, Some(_)) => "webhook returned response.patchType but not response.patch",
+        (_, true, Some(_)) => return Ok(()),
+    }))
+}
+
+fn patch(response: &Value, version: &str) -> Result<Vec<u8>, CallError> {
+    if version == "v1" && response["patchType"].as_str().is_some_and(|named| named != "JSONPatch") {
+        return Err(invalid("response.patchType must be JSONPatch"));
+    }
+    BASE64_STANDARD.decode(text(&response["patch"])).map_err(|_| invalid("response.patch is not base64"))
 }
 
 /// The `request` of CEL expressions, which have the objects as variables of their own.
@@ -149,45 +176,5 @@ impl<'a> Question<'a> {
             dry_run: request.dry_run,
             options: (request.options)(),
         }
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Reply {
-    api_version: Option<String>,
-    kind: Option<String>,
-    response: Option<Response>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Response {
-    uid: Option<String>,
-    allowed: Option<bool>,
-    #[serde(default)]
-    status: Value,
-    patch: Option<String>,
-    patch_type: Option<String>,
-    warnings: Option<Vec<String>>,
-    audit_annotations: Option<std::collections::BTreeMap<String, String>>,
-}
-
-impl Response {
-    fn check(&self, uid: &str, phase: Phase) -> Result<(), CallError> {
-        if self.uid.as_deref() != Some(uid) {
-            return Err(invalid(format!(
-                "expected response.uid={uid:?}, got {:?}",
-                self.uid.as_deref().unwrap_or_default()
-            )));
-        }
-        let has_patch = self.patch.as_ref().is_some_and(|patch| !patch.is_empty());
-        Err(invalid(match (phase, has_patch, self.patch_type.as_deref()) {
-            (_, false, None) | (Phase::Mutating, true, Some("JSONPatch")) => return Ok(()),
-            (Phase::Validating, ..) => "validating webhook may not return response.patch or response.patchType",
-            (_, true, None) => "webhook returned response.patch but not response.patchType",
-            (_, false, Some(_)) => "webhook returned response.patchType but not response.patch",
-            (_, true, Some(_)) => "response.patchType must be JSONPatch",
-        }))
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 use skiff_admission::Unresolved;
 use skiff_auth::User;
@@ -17,7 +18,6 @@ use super::api_service::{Offer, Remote};
 use super::establish::edit_status;
 use super::naming::set_condition;
 use crate::api::Api;
-use crate::web::reply;
 
 pub(super) const LOCAL: (bool, &str, &str) = (true, "Local", "Served by this apiserver itself");
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -85,22 +85,24 @@ async fn check(api: &Api, remote: &Remote) -> Result<Offer, (&'static str, Strin
     })?;
     let root = remote.root();
     let failed = |why: String| ("FailedDiscoveryCheck", format!("failing or missing response from /{root}: {why}"));
-    let mut list = fetch(remote, &address, &format!("/{root}")).await.map_err(failed)?;
-    skiff_schema::canonicalize(&mut list, reply::meta_type("APIResourceList"))
-        .map_err(|why| failed(why.to_string()))?;
-    // A server need not publish schemas.
+    let list = fetch(remote, &address, &format!("/{root}")).await.map_err(failed)?;
+
+    // A server that answers is available, even if it does not say what it serves, or publishes no schemas.
+    let list = skiff_callout::decode_reply(&list, "meta.v1.APIResourceList")
+        .inspect_err(|why| tracing::warn!("/{root} of an extension server is no APIResourceList: {why}"))
+        .unwrap_or_default();
     let index = fetch(remote, &address, "/openapi/v3").await.unwrap_or_default();
+    let index: Value = serde_json::from_slice(&index).unwrap_or_default();
     let openapi_url = index["paths"][&root]["serverRelativeURL"]
         .as_str()
         .map(|url| format!("/openapi/v3/{root}{}", url.find('?').map_or("", |query| &url[query..])));
     Ok(Offer { resources: items(&list["resources"]).to_vec(), openapi_url })
 }
 
-async fn fetch(remote: &Remote, address: &Address, path: &str) -> Result<Value, String> {
+async fn fetch(remote: &Remote, address: &Address, path: &str) -> Result<Bytes, String> {
     let user = User { name: "system:kube-aggregator".into(), groups: vec!["system:masters".into()], ..User::default() };
     let exchange = async {
-        let request =
-            http::Request::get(path).header(http::header::ACCEPT, "application/json").body(bytes::Bytes::new());
+        let request = http::Request::get(path).header(http::header::ACCEPT, "application/json").body(Bytes::new());
         let mut request = request.map_err(|why| why.to_string())?;
         request.headers_mut().extend(skiff_auth::identity_headers(&user).unwrap_or_default());
         let endpoint = remote.endpoint.as_ref().map_err(ToString::to_string)?;
@@ -110,7 +112,7 @@ async fn fetch(remote: &Remote, address: &Address, path: &str) -> Result<Value, 
         }
         let body =
             Limited::new(response.into_body(), MAX_DOCUMENT_BYTES).collect().await.map_err(|why| why.to_string())?;
-        serde_json::from_slice(&body.to_bytes()).map_err(|why| format!("it is no JSON: {why}"))
+        Ok(body.to_bytes())
     };
     tokio::time::timeout(PATIENCE, exchange).await.map_err(|_| format!("no answer within {PATIENCE:?}"))?
 }

@@ -49,7 +49,8 @@ impl ConversionWebhook {
 }
 
 fn accept(review: &Value, answer: &[u8], to: &Kind) -> Result<Vec<Value>, String> {
-    let mut answer: Value = serde_json::from_slice(answer).map_err(|why| format!("its answer is no JSON: {why}"))?;
+    let mut answer = skiff_callout::decode_reply(answer, "apiextensions.v1.ConversionReview")
+        .map_err(|why| format!("its answer is no ConversionReview: {why}"))?;
     let (request, response) = (&review["request"], &answer["response"]);
     if !response.is_object() {
         return Err("no response provided".into());

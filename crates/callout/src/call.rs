@@ -1,0 +1,110 @@
+//! Calls a URL as client-go does: with a cleaned path, through redirects, and again when the server asks for that.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION, RETRY_AFTER, USER_AGENT};
+use http::{Method, Request, Response, StatusCode};
+
+use crate::{Address, Credentials, Endpoint, Error, urls};
+
+const MAX_REDIRECTS: usize = 10;
+const MAX_RETRIES: usize = 10;
+
+/// A request that can be sent more than once.
+#[derive(Clone)]
+struct Call {
+    method: Method,
+    /// A path and a query.
+    target: String,
+    body: Bytes,
+}
+
+impl Endpoint {
+    /// The body of a successful GET. `timeout` covers everything from connecting to the last byte.
+    pub async fn get(&self, timeout: Duration) -> Result<Bytes, Error> {
+        let target = self.url.path_and_query().map_or("/", |target| target.as_str());
+        let call = Call { method: Method::GET, target: target.into(), body: Bytes::new() };
+
+        let response = tokio::time::timeout(timeout, self.follow_redirects(call, &self.address)).await;
+        successful_body(response.map_err(|_| Error::Timeout(timeout))??)
+    }
+
+    /// Posts JSON, to `instead` if that is given, and returns the body of a successful reply.
+    pub async fn post(&self, body: Bytes, instead: Option<&Address>, timeout: Duration) -> Result<Bytes, Error> {
+        let target = format!("{}?timeout={}s", urls::clean_path(self.url.path()), timeout.as_secs());
+        let call = Call { method: Method::POST, target, body };
+        let address = instead.unwrap_or(&self.address);
+
+        let response = tokio::time::timeout(timeout, self.retry_when_asked(call, address)).await;
+        successful_body(response.map_err(|_| Error::Timeout(timeout))??)
+    }
+
+    async fn retry_when_asked(&self, call: Call, address: &Address) -> Result<Response<Bytes>, Error> {
+        for _ in 0..MAX_RETRIES {
+            let response = self.follow_redirects(call.clone(), address).await?;
+            match retry_after(&response) {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => return Ok(response),
+            }
+        }
+        self.follow_redirects(call, address).await
+    }
+
+    async fn follow_redirects(&self, mut call: Call, address: &Address) -> Result<Response<Bytes>, Error> {
+        let mut elsewhere: Option<Endpoint> = None;
+
+        for _ in 0..MAX_REDIRECTS {
+            let endpoint = elsewhere.as_ref().unwrap_or(self);
+            let address = elsewhere.as_ref().map_or(address, Endpoint::address);
+            let response = endpoint.exchange(address, || endpoint.request(&call)).await?;
+            let Some(location) = redirect(&response) else { return Ok(response) };
+
+            let url = urls::resolve(&endpoint.url, &call.target, location)
+                .ok_or_else(|| Error::Transport(format!("it redirects to {location:?}, which is no URL")))?;
+            call.target = url.path_and_query().map_or("/", |target| target.as_str()).into();
+            if !matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) {
+                call.method = Method::GET;
+                call.body = Bytes::new();
+            }
+
+            // The token is for the configured server alone.
+            let is_home = url.scheme() == self.url.scheme() && url.authority() == self.url.authority();
+            let credentials = || Credentials { token: None, ..Credentials::clone(&self.credentials) };
+            elsewhere = if is_home { None } else { Some(Endpoint::new(&url.to_string(), &credentials())?) };
+        }
+        Err(Error::Transport(format!("stopped after {MAX_REDIRECTS} redirects")))
+    }
+
+    fn request(&self, call: &Call) -> Result<Request<Bytes>, Error> {
+        let mut request = Request::builder()
+            .method(&call.method)
+            .uri(&call.target)
+            .header(CONTENT_TYPE, "application/json")
+            .header(ACCEPT, "application/json, */*")
+            .header(USER_AGENT, "kube-apiserver");
+        if let Some(token) = &self.credentials.token {
+            request = request.header(AUTHORIZATION, format!("Bearer {token}"));
+        }
+        request.body(call.body.clone()).map_err(|error| Error::Configuration(error.to_string()))
+    }
+}
+
+fn redirect(response: &Response<Bytes>) -> Option<&str> {
+    let location = response.headers().get(LOCATION)?.to_str().ok()?;
+    matches!(response.status().as_u16(), 301..=303 | 307 | 308).then_some(location)
+}
+
+/// A refusal without the header is final, and so is one that gives a date.
+fn retry_after(response: &Response<Bytes>) -> Option<Duration> {
+    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    let status = response.status();
+    (status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error()).then(|| Duration::from_secs(seconds))
+}
+
+fn successful_body(response: Response<Bytes>) -> Result<Bytes, Error> {
+    match response.status().as_u16() {
+        200..=206 => Ok(response.into_body()),
+        _ => Err(Error::Http(response.status())),
+    }
+}
