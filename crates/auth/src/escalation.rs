@@ -1,5 +1,7 @@
 //! Keeps users from granting, through a role or a binding, what they do not hold themselves.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use skiff_meta::{GroupResource, Status};
 use skiff_value::Value;
 
@@ -12,8 +14,8 @@ use crate::user::User;
 
 /// A rule's lists multiply. A role that needs more single permissions checked than this is refused.
 const MAX_CHECKS: usize = 100_000;
-/// A refusal lists no more than this many.
-const MAX_LISTED: usize = 20;
+/// A refusal names no more than this many.
+const MAX_LISTED: usize = 5000;
 
 impl Authorizer {
     /// Checks the create (`old` is `None`) or update of an object of the RBAC group. Other resources pass.
@@ -25,6 +27,10 @@ impl Authorizer {
         object: &Value,
         old: Option<&Value>,
     ) -> Result<(), Status> {
+        // A custom resource may have the same plural in another group.
+        if text(&object["apiVersion"]).split_once('/').is_some_and(|(group, _)| group != RBAC_GROUP) {
+            return Ok(());
+        }
         if user.is_privileged() || old.is_some_and(|old| changes_only_cleanup_fields(object, old)) {
             return Ok(());
         }
@@ -75,12 +81,11 @@ impl Authorizer {
         let is_missing = |permission: &Permission| !held.iter().any(|rule| permission.is_in(rule));
         let missing: Vec<_> = wanted.by_ref().take(MAX_CHECKS).filter(is_missing).take(MAX_LISTED).collect();
         if !missing.is_empty() {
-            let lines: Vec<_> = missing.iter().map(Permission::describe).collect();
             return Err(format!(
-                "user {:?} (groups={:?}) is attempting to grant RBAC permissions not currently held:\n{}",
+                "user {:?} (groups={}) is attempting to grant RBAC permissions not currently held:\n{}",
                 user.name,
-                user.groups,
-                lines.join("\n")
+                quoted(&user.groups),
+                describe(&missing)
             ));
         }
         match wanted.next() {
@@ -150,14 +155,32 @@ impl Permission<'_> {
             }
         }
     }
+}
 
-    fn describe(&self) -> String {
-        match self {
-            Permission::Path { verb, path } => format!("{{NonResourceURLs:[{path:?}], Verbs:[{verb:?}]}}"),
+/// A line for each resource with all its verbs, in the form that tools and test suites look for.
+fn describe(missing: &[Permission]) -> String {
+    let mut lines = BTreeSet::new();
+    let mut verbs_by_resource: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+
+    for permission in missing {
+        match *permission {
+            Permission::Path { verb, path } => {
+                lines.insert(format!("{{NonResourceURLs:[{path:?}], Verbs:[{verb:?}]}}"));
+            }
             Permission::Resource { verb, group, resource, name } => {
-                let name = name.map(|name| format!("ResourceNames:[{name:?}], ")).unwrap_or_default();
-                format!("{{APIGroups:[{group:?}], Resources:[{resource:?}], {name}Verbs:[{verb:?}]}}")
+                verbs_by_resource.entry((group, resource, name)).or_default().push(verb);
             }
         }
     }
+    for ((group, resource, name), verbs) in verbs_by_resource {
+        let name = name.map(|name| format!("ResourceNames:[{name:?}], ")).unwrap_or_default();
+        lines.insert(format!("{{APIGroups:[{group:?}], Resources:[{resource:?}], {name}Verbs:{}}}", quoted(&verbs)));
+    }
+    Vec::from_iter(lines).join("\n")
+}
+
+/// As Go prints a list of strings: without commas.
+fn quoted(words: &[impl AsRef<str>]) -> String {
+    let words: Vec<_> = words.iter().map(|word| format!("{:?}", word.as_ref())).collect();
+    format!("[{}]", words.join(" "))
 }
