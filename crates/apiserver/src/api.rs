@@ -49,6 +49,7 @@ pub(crate) struct Api {
     pub(crate) request_timeout: Duration,
     pub(crate) front_proxy: Option<FrontProxyConfig>,
     pub(crate) measures: crate::measures::Measures,
+    pub(crate) health: crate::paths::HealthMetrics,
     /// Cancelled when the server is told to stop.
     pub(crate) leaving: CancellationToken,
     /// Cancelled when it takes no more requests.

@@ -18,10 +18,10 @@ use crate::journal::{self, Draft};
 use crate::kubelets::metrics;
 use crate::measures::Endpoint;
 use crate::notes::Notes;
-use crate::web::Head;
 use crate::web::query::Query;
 use crate::web::reply::{self, Response};
 use crate::web::route::{Route, Verb};
+use crate::web::{Head, RequestBody, gzip, websocket};
 use crate::{Snapshot, paths, snapshots, verbs};
 
 const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
@@ -35,6 +35,7 @@ pub(crate) struct Peer {
 pub(crate) async fn serve(api: Arc<Api>, peer: Arc<Peer>, request: Request<Incoming>) -> Response {
     let (api, peer, start) = (&api, &*peer, Instant::now());
     let (parts, body) = request.into_parts();
+    let mut body = RequestBody::new(body);
     let path = percent_encoding::percent_decode_str(parts.uri.path()).decode_utf8_lossy();
     let fresh_id = || HeaderValue::from_str(uuid::Uuid::new_v4().hyphenated().encode_lower(&mut [0; 36])).ok();
     let audit_id = parts.headers.get(AUDIT_ID).cloned().or_else(fresh_id).unwrap_or(HeaderValue::from_static(""));
@@ -47,7 +48,7 @@ pub(crate) async fn serve(api: Arc<Api>, peer: Arc<Peer>, request: Request<Incom
 
     let mut pass = Pass::default();
     let handled = match time_allowed(api, &head) {
-        Ok(time) => tokio::time::timeout(time, handle(api, peer, &mut endpoint, body, &notes, &mut pass)).await,
+        Ok(time) => tokio::time::timeout(time, handle(api, peer, &mut endpoint, &mut body, &notes, &mut pass)).await,
         Err(status) => Ok(Err(status)),
     };
     let (response, failure) = match handled
@@ -68,6 +69,11 @@ pub(crate) async fn serve(api: Arc<Api>, peer: Arc<Peer>, request: Request<Incom
     if let Some(record) = record {
         response = Box::pin(record.finish(response, failure.as_ref())).await;
     }
+
+    body.finish(&head, &mut response).await;
+    let response = gzip::compress_if_allowed(&head, response);
+    let mut response = websocket::upgrade_if_accepted(response, &api.stopping);
+
     reply::add_warnings(&mut response, &warnings);
     response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
     // This keeps a value that never comes again out of HTTP/2's table of headers.
@@ -81,7 +87,7 @@ async fn handle(
     api: &Arc<Api>,
     peer: &Peer,
     endpoint: &mut Endpoint<'_>,
-    body: Incoming,
+    body: &mut RequestBody,
     notes: &Notes,
     pass: &mut Pass,
 ) -> Result<Response, Status> {
@@ -152,7 +158,19 @@ async fn authenticate(api: &Api, peer: &Peer, head: &Head<'_>) -> Result<Arc<Use
     if let Some(user) = api.authenticator.proxied(&peer.identity, &head.parts.headers) {
         return Ok(user);
     }
-    let credential = head.parts.headers.get(AUTHORIZATION).map(HeaderValue::as_bytes);
+
+    let header = head.parts.headers.get(AUTHORIZATION).map(HeaderValue::as_bytes);
+    let verdict = identify(api, peer, header).await;
+    match websocket::credential(head) {
+        Some(credential) if !verdict.as_ref().is_ok_and(|user| !user.is_anonymous()) => {
+            Box::pin(identify(api, peer, Some(&credential?))).await
+        }
+        _ => verdict,
+    }
+}
+
+/// `credential` has the form of an `Authorization` header.
+async fn identify(api: &Api, peer: &Peer, credential: Option<&[u8]>) -> Result<Arc<User>, Unauthenticated> {
     let attempt = || api.authenticator.authenticate(&peer.identity, credential, api);
     match attempt() {
         // The token may be bound to an object that another server has only just stored.
@@ -213,6 +231,8 @@ impl<'a> Question<'a> {
         let Some(&Route { verb, group, version, resource, subresource, namespace, name, .. }) = self.route else {
             return Attributes { user, verb: word.unwrap_or_default(), target: Target::Path(self.head.path) };
         };
+        let subresource =
+            if self.route.is_some_and(|route| route.is_for_keys_only(self.head)) { "keys" } else { subresource };
         Attributes {
             user,
             verb: verb.as_str(),

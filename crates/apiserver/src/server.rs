@@ -126,6 +126,7 @@ impl Server {
             front_proxy: config.front_proxy.clone(),
             flow: Arc::new(FlowControl::new(config.flow, &config.metrics)),
             measures: Measures::new(config.metrics.clone()),
+            health: Default::default(),
             leaving: stop.clone(),
             stopping: CancellationToken::new(),
             openapi: OpenApi::new(

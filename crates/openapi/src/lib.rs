@@ -18,13 +18,14 @@ use crate::definitions::Definitions;
 
 const JSON: &str = "application/json";
 const V2_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf";
+const V3_PROTOBUF: &str = "application/com.github.proto-openapi.spec.v3.v1.0+protobuf";
 
 /// The documents that describe the built-in resources, and whatever is added to them.
 pub struct OpenApi {
     resources: Vec<Arc<Resource>>,
     version: &'static str,
-    /// The last state of each document that was asked for: by root for v3, by media type for v2.
-    built: Mutex<BTreeMap<String, Document>>,
+    /// The last state of each document that was asked for: by its root, which v2 lacks, and its media type.
+    built: Mutex<BTreeMap<(String, &'static str), Document>>,
 }
 
 /// What is served at present besides the built-in resources.
@@ -80,29 +81,22 @@ impl OpenApi {
 
     /// The document at a URL path, for an `Accept` header.
     pub fn document(&self, path: &str, accept: &str, additions: &Additions) -> Result<Document, Unavailable> {
-        let clauses = || accept.split(',').map(|clause| clause.split(';').next().unwrap_or_default().trim());
-        let takes_json = |clause: &str| matches!(clause, "" | "*/*" | "application/*" | JSON);
-        let takes_v2_protobuf = |clause: &str| clause.replace('@', ".") == V2_PROTOBUF;
-        let (path, hashes) = (path.trim_end_matches('/'), self.hashes(additions));
-        self.built.lock().retain(|key, _| hashes.contains_key(key) || [JSON, V2_PROTOBUF].contains(&&**key));
-        let v2 = |media_type: &'static str, encode: fn(&Value) -> Vec<u8>| {
-            let hash = hash(format!("{media_type} {hashes:?}").as_bytes());
-            self.kept(media_type, media_type, hash, || encode(&self.build_v2(additions)))
-        };
-        if path == "/openapi/v2" && clauses().take_while(|clause| !takes_json(clause)).any(takes_v2_protobuf) {
-            return Ok(v2(V2_PROTOBUF, gnostic::encode));
-        }
-        let v3 = path.strip_prefix("/openapi/v3/").and_then(|root| hashes.get_key_value(root));
-        match (path, v3) {
-            ("/openapi/v2" | "/openapi/v3", _) | (_, Some(_)) if !clauses().any(takes_json) => {
-                Err(Unavailable::NotAcceptable)
+        let hashes = self.hashes(additions);
+        self.built.lock().retain(|(root, _), _| root.is_empty() || hashes.contains_key(root));
+
+        match path.trim_end_matches('/') {
+            "/openapi/v2" => {
+                let media_type = negotiate(accept, V2_PROTOBUF)?;
+                let hash = hash(format!("{media_type} {hashes:?}").as_bytes());
+                Ok(self.kept("", media_type, hash, || encode(&self.build_v2(additions), media_type)))
             }
-            ("/openapi/v2", _) => Ok(v2(JSON, |document| document.to_string().into())),
-            ("/openapi/v3", _) => Ok(index(&hashes, additions)),
-            (_, Some((root, hash))) => {
-                Ok(self.kept(root, JSON, hash.clone(), || self.build_v3(root, additions).to_string().into()))
+            "/openapi/v3" => Ok(index(&hashes, additions)),
+            path => {
+                let found = path.strip_prefix("/openapi/v3/").and_then(|root| hashes.get_key_value(root));
+                let (root, hash) = found.ok_or(Unavailable::NotFound)?;
+                let media_type = negotiate(accept, V3_PROTOBUF)?;
+                Ok(self.kept(root, media_type, hash.clone(), || encode(&self.build_v3(root, additions), media_type)))
             }
-            _ => Err(Unavailable::NotFound),
         }
     }
 
@@ -121,12 +115,13 @@ impl OpenApi {
     }
 
     /// One document is built at a time, which bounds the memory that building takes.
-    fn kept(&self, key: &str, content_type: &'static str, hash: String, build: impl FnOnce() -> Vec<u8>) -> Document {
+    fn kept(&self, root: &str, content_type: &'static str, hash: String, build: impl FnOnce() -> Vec<u8>) -> Document {
         let mut built = self.built.lock();
-        let current = built.remove(key).filter(|document| document.hash == hash);
+        let key = (root.to_owned(), content_type);
+        let current = built.remove(&key).filter(|document| document.hash == hash);
         let document =
             current.unwrap_or_else(|| Document { content_type, hash, body: build().into_boxed_slice().into() });
-        built.insert(key.into(), document.clone());
+        built.insert(key, document.clone());
         document
     }
 
@@ -166,6 +161,24 @@ impl OpenApi {
 
     fn info(&self) -> Value {
         json!({"title": "Kubernetes", "version": self.version})
+    }
+}
+
+/// JSON or `protobuf`, whichever the client names first.
+fn negotiate(accept: &str, protobuf: &'static str) -> Result<&'static str, Unavailable> {
+    let offered = |clause: &str| match clause.split(';').next()?.trim() {
+        "" | "*/*" | "application/*" | JSON => Some(JSON),
+        // Older clients write an `@`, which no media type may have.
+        other => (other.replace('@', ".") == protobuf).then_some(protobuf),
+    };
+    accept.split(',').find_map(offered).ok_or(Unavailable::NotAcceptable)
+}
+
+fn encode(document: &Value, media_type: &str) -> Vec<u8> {
+    match media_type {
+        V2_PROTOBUF => gnostic::v2::encode(document),
+        V3_PROTOBUF => gnostic::v3::encode(document),
+        _ => document.to_string().into(),
     }
 }
 

@@ -1,21 +1,20 @@
 //! Passes an authorized request on to an extension server, naming the user in headers.
 
 use http::header::LOCATION;
-use hyper::body::Incoming;
 use skiff_auth::User;
 use skiff_meta::Status;
 
 use super::Remote;
 use crate::api::Api;
 use crate::web::reply::{self, Response};
-use crate::web::{Head, read_body, relay};
+use crate::web::{Head, RequestBody, relay};
 
 pub(crate) async fn proxy(
     api: &Api,
     remote: &Remote,
     user: &User,
     head: &Head<'_>,
-    body: Incoming,
+    body: &mut RequestBody,
 ) -> Result<Response, Status> {
     let unavailable = |why: &dyn std::fmt::Display| reply::text(503, format!("service unavailable: {why}\n"));
     let (endpoint, address) = match (&remote.endpoint, remote.service.resolve(api)) {
@@ -25,7 +24,7 @@ pub(crate) async fn proxy(
         (Ok(endpoint), Ok(address)) => (endpoint, address),
     };
     let target = head.parts.uri.path_and_query().map_or("/", |target| target.as_str());
-    let mut request = relay::request(api, head, target, read_body(body).await?)?;
+    let mut request = relay::request(api, head, target, body.read().await?)?;
     let identity = skiff_auth::identity_headers(user);
     request.headers_mut().extend(identity.ok_or_else(|| Status::bad_request("the user does not fit in headers"))?);
 

@@ -1,14 +1,13 @@
 //! The URL at which administrators add, list and clear faults.
 
 use http::Method;
-use hyper::body::Incoming;
 use skiff_auth::{Attributes, Explain, Opinion, Selectors, Target, User};
 use skiff_meta::{GroupResource, Status};
 
 use super::{Fault, Faults};
 use crate::api::Api;
 use crate::web::reply::{self, Response};
-use crate::web::{Head, read_body};
+use crate::web::{Head, RequestBody};
 
 /// Answers each method with the rules as they then are.
 pub(crate) async fn serve(
@@ -16,7 +15,7 @@ pub(crate) async fn serve(
     faults: &Faults,
     user: &User,
     head: &Head<'_>,
-    body: Incoming,
+    body: &mut RequestBody,
 ) -> Result<Response, Status> {
     let everything = Attributes { user, verb: "*", target: Target::object(GroupResource("*", "*"), "", "") };
     if !matches!(api.authorizer.decide(&everything, &Selectors::default(), Explain::Refusals).await, Opinion::Allow(_))
@@ -27,7 +26,7 @@ pub(crate) async fn serve(
     match head.parts.method {
         Method::GET => {}
         Method::DELETE => faults.clear(),
-        Method::POST => add(api, faults, &read_body(body).await?)
+        Method::POST => add(api, faults, &body.read().await?)
             .map_err(|why| Status::bad_request(format!("cannot add the fault: {why}")))?,
         _ => return Err(reply::method_not_allowed()),
     }

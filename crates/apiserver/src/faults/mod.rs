@@ -33,6 +33,7 @@ struct State {
     /// In the order in which they began.
     watches: BTreeMap<u64, (Request, oneshot::Sender<Effect>)>,
     watches_begun: u64,
+    restores: u64,
 }
 
 struct Rule {
@@ -62,6 +63,7 @@ impl Faults {
     /// Applies the first rule that fires on a request.
     pub(crate) async fn strike(&self, request: Request, notes: &Notes) -> Result<(), Status> {
         let cleared = self.cleared.notified();
+        let restores = self.state.lock().restores;
         let effect = first_to_fire(&mut self.state.lock().rules, &request, |effect| !effect.ends_a_watch());
         let resource = GroupResource(&request.group, &request.resource);
         match effect {
@@ -74,7 +76,14 @@ impl Faults {
                 let why = format!("the object has been modified; {INJECTED}");
                 return Err(Status::conflict(resource, &request.name, why));
             }
-            Some(Effect::Delay(time)) => drop(tokio::time::timeout(time, cleared).await),
+            Some(Effect::Delay(time)) => {
+                let _ = tokio::time::timeout(time, cleared).await;
+
+                // Served now, it would change the restored cluster.
+                if self.state.lock().restores != restores {
+                    return Err(Status::unavailable(format!("a snapshot was restored during the delay; {INJECTED}")));
+                }
+            }
             Some(Effect::LoseReply) => notes.lose_reply(),
             Some(Effect::DropWatch | Effect::ExpireWatch) | None => {}
         }
@@ -110,6 +119,12 @@ impl Faults {
 
     fn list(&self) -> Vec<Fault> {
         self.state.lock().rules.iter().map(|rule| rule.fault.clone()).collect()
+    }
+
+    /// Rules belong to the test that set them, and a restore begins the next one.
+    pub(crate) fn clear_for_restore(&self) {
+        self.state.lock().restores += 1;
+        self.clear();
     }
 
     fn clear(&self) {

@@ -3,15 +3,15 @@
 mod dangling;
 mod level;
 mod schema;
+mod sending;
 mod table;
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
 use http::HeaderName;
-use http_body_util::{BodyDataStream, Either};
+use http_body_util::Either;
 use parking_lot::RwLock;
 use skiff_auth::{Attributes, Target};
 use skiff_meta::Status;
@@ -23,7 +23,7 @@ pub(crate) use self::dangling::keep_conditions;
 use self::level::{Admission, Level, Limits, Ticket};
 use self::table::{Route, Table};
 use crate::FlowConfig;
-use crate::web::reply::{self, Response};
+use crate::web::reply::Response;
 
 /// A list's size is not known beforehand, so each takes as many as the largest would. Most give them back at once.
 const LIST_SEATS: i64 = 10;
@@ -128,6 +128,7 @@ impl FlowControl {
         {
             return None;
         }
+        pass.is_list = request.verb == "list";
         if !self.config.fairness {
             let is_write = !matches!(request.verb, "get" | "list");
             let is_free = request.verb == "watch" || request.user.groups.iter().any(|group| group == "system:masters");
@@ -135,34 +136,25 @@ impl FlowControl {
         }
         let route =
             pass.route.insert(self.table.read().routes.iter().find(|route| route.schema.takes(request))?.clone());
-        pass.is_list = request.verb == "list";
         let seats = if pass.is_list { LIST_SEATS } else { 1 };
         Some(route.level.enter(seats, || self.hasher.hash_one((&route.name, route.schema.flow(request)))))
     }
 }
 
 impl Pass {
-    /// Frees the seats. A list that streams keeps them until it is sent, but no longer than `patience`.
-    pub(crate) fn finish(self, mut response: Response, patience: Duration) -> Response {
+    /// Frees the seats. A list that streams keeps them while it is being sent.
+    pub(crate) fn finish(self, mut response: Response, request_timeout: Duration) -> Response {
         if let Some(route) = self.route {
             UID_HEADERS
                 .into_iter()
                 .zip(&route.uids)
                 .for_each(|(name, uid)| _ = response.headers_mut().insert(name, uid.clone()));
         }
+
         let is_long = self.is_list && matches!(response.body(), Either::Right(_));
-        let Some(ticket) = self.ticket.filter(|_| is_long) else { return response };
-        // A body that nobody reads is not polled, so it cannot keep the time itself.
-        let (sending, sent) = tokio::sync::oneshot::channel::<()>();
-        tokio::spawn(async move {
-            let _ = tokio::time::timeout(patience, sent).await;
-            drop(ticket);
-        });
-        response.map(|body| {
-            reply::streamed(BodyDataStream::new(body).map(move |chunk| {
-                let _held = &sending;
-                chunk.unwrap_or_default()
-            }))
-        })
+        match self.ticket {
+            Some(ticket) if is_long => sending::hold_while_sent(response, ticket, request_timeout),
+            _ => response,
+        }
     }
 }

@@ -2,7 +2,6 @@
 
 use http::HeaderValue;
 use http::header::LOCATION;
-use hyper::body::Incoming;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use skiff_admission::reach::{self, Kubelet, Unreachable};
 use skiff_admission::{ServiceReference, Unresolved};
@@ -14,7 +13,7 @@ use skiff_value::{Value, json};
 use super::simulated;
 use crate::api::Api;
 use crate::web::reply::{self, Response};
-use crate::web::{Head, read_body, relay};
+use crate::web::{Head, RequestBody, relay};
 
 const PATH: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'%').add(b'<').add(b'>').add(b'?').add(b'`');
 
@@ -56,7 +55,7 @@ impl<'a> ProxyTarget<'a> {
 pub(crate) async fn proxy(
     api: &Api,
     head: &Head<'_>,
-    body: Incoming,
+    body: &mut RequestBody,
     object: &Value,
     target: &ProxyTarget<'_>,
     options: &Value,
@@ -74,7 +73,7 @@ pub(crate) async fn proxy(
     }
     let path = text(&options["path"]);
     let path = utf8_percent_encode(path.strip_prefix('/').unwrap_or(path), PATH);
-    let mut request = relay::request(api, head, &format!("/{path}{query}"), read_body(body).await?)?;
+    let mut request = relay::request(api, head, &format!("/{path}{query}"), body.read().await?)?;
     request
         .headers_mut()
         .extend(HeaderValue::try_from(format!("{prefix}/{path}")).ok().map(|uri| (FORWARDED_URI, uri)));

@@ -1,6 +1,7 @@
 //! Discovery in one document, made from the classic ones and kept until an API comes, changes or goes.
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use skiff_kinds::Kind;
 use skiff_value::{Value, json};
@@ -9,13 +10,12 @@ use super::catalog::{self, ApiGroup, ApiVersion, Source};
 use super::discovery;
 use crate::api::Api;
 use crate::web::Head;
+use crate::web::media::Encoding;
 use crate::web::reply::{self, Response};
 
-const MEDIA_TYPE: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
-
-/// The documents of `/apis` and of `/api`.
+/// The documents of `/api` and of `/apis`, in each encoding that was asked for.
 #[derive(Default)]
-pub(crate) struct Cached([Mutex<Option<Document>>; 2]);
+pub(crate) struct Cached(Mutex<HashMap<(bool, &'static str), Document>>);
 
 #[derive(Clone)]
 struct Document {
@@ -25,18 +25,31 @@ struct Document {
 }
 
 impl Cached {
-    pub(super) fn serve(&self, api: &Api, head: &Head, is_core: bool) -> Response {
-        let (epoch, mut kept) = (api.extensions.epoch(), self.0[usize::from(is_core)].lock());
-        let current = kept.take().filter(|document| document.epoch >= epoch).unwrap_or_else(|| {
-            let body = encode(catalog::groups(api, None).iter().filter(|group| group.name.is_empty() == is_core));
+    pub(super) fn serve(&self, api: &Api, head: &Head, is_core: bool, encoding: Encoding) -> Response {
+        let key = (is_core, media_type(encoding));
+        let epoch = api.extensions.epoch();
+
+        let mut kept = self.0.lock();
+        let current = kept.remove(&key).filter(|document| document.epoch >= epoch).unwrap_or_else(|| {
+            let groups = catalog::groups(api, None);
+            let body = encode(groups.iter().filter(|group| group.name.is_empty() == is_core), encoding);
             Document { epoch, hash: skiff_openapi::hash(&body), body: body.into() }
         });
-        let Document { hash, body, .. } = kept.insert(current);
-        reply::tagged(head, MEDIA_TYPE, hash, body.clone())
+        kept.insert(key, current.clone());
+
+        reply::tagged(head, media_type(encoding), &current.hash, current.body)
     }
 }
 
-fn encode<'g>(groups: impl Iterator<Item = &'g ApiGroup>) -> Vec<u8> {
+fn media_type(encoding: Encoding) -> &'static str {
+    match encoding {
+        Encoding::Json | Encoding::Pretty => "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList",
+        Encoding::Yaml => "application/yaml;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList",
+        Encoding::Protobuf => "application/vnd.kubernetes.protobuf;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList",
+    }
+}
+
+fn encode<'g>(groups: impl Iterator<Item = &'g ApiGroup>, encoding: Encoding) -> Vec<u8> {
     let items = groups.map(|group| {
         let versions = group.versions.iter().map(|it| version(&group.name, it));
         json!({"metadata": {"name": group.name}, "versions": versions.collect::<Value>()})
@@ -46,7 +59,11 @@ fn encode<'g>(groups: impl Iterator<Item = &'g ApiGroup>) -> Vec<u8> {
     kind.stamp(&mut document);
     // What extension servers sent was made canonical on arrival.
     let _ = skiff_schema::canonicalize(&mut document, &kind.ty);
-    skiff_schema::json::write(&document, &kind.ty, &mut body);
+    match encoding {
+        Encoding::Json | Encoding::Pretty => skiff_schema::json::write(&document, &kind.ty, &mut body),
+        Encoding::Yaml => body = skiff_schema::yaml::to_string(&document).unwrap_or_default().into(),
+        Encoding::Protobuf => skiff_schema::protobuf::write(&document, &kind.ty, &mut body),
+    }
     body
 }
 

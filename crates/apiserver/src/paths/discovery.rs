@@ -13,14 +13,14 @@ use crate::web::reply::{self, Response};
 pub(super) fn serve(api: &Api, head: &Head, segments: &[&str]) -> Result<Response, Status> {
     let is_root = segments.len() == 1;
     let offered = |format: &Format| match format.shape {
-        Shape::AggregatedDiscovery => is_root && matches!(format.encoding, Encoding::Json),
+        Shape::AggregatedDiscovery => is_root,
         shape => shape == Shape::Plain,
     };
     let format = media::negotiate(head, offered)?;
     let named = |name| catalog::groups(api, Some(name)).pop().filter(|_| name.is_empty() == (segments[0] == "api"));
     let (kind, mut document) = match *segments {
         [root] if format.shape == Shape::AggregatedDiscovery => {
-            return Ok(api.discovery.serve(api, head, root == "api"));
+            return Ok(api.discovery.serve(api, head, root == "api", format.encoding));
         }
         ["api"] => {
             let address = json!({"clientCIDR": "0.0.0.0/0", "serverAddress": api.advertised.to_string()});

@@ -1,7 +1,9 @@
-//! `/healthz`, `/livez` and `/readyz`.
+//! `/healthz`, `/livez` and `/readyz`, and their record for `/metrics/slis`.
 
 use std::fmt::Write;
 use std::time::Duration;
+
+use skiff_metrics::{Counter, Family, Gauge, Metrics};
 
 use crate::api::Api;
 use crate::web::Head;
@@ -10,6 +12,24 @@ use crate::web::reply::{self, Response};
 /// The store's check has Kubernetes' name on both back ends, so that `?exclude=etcd` works.
 const CHECKS: [&str; 3] = ["ping", "etcd", "shutdown"];
 const STORE_PATIENCE: Duration = Duration::from_secs(2);
+
+/// What the checks have answered.
+pub(crate) struct HealthMetrics {
+    pub(super) metrics: Metrics,
+    last: Family<Gauge>,
+    total: Family<Counter>,
+}
+
+impl Default for HealthMetrics {
+    fn default() -> Self {
+        let metrics = Metrics::default();
+        Self {
+            last: metrics.gauge("kubernetes_healthcheck", "Whether a check passed when it last ran.", "name type"),
+            total: metrics.counter("kubernetes_healthchecks_total", "Runs of a check.", "name status type"),
+            metrics,
+        }
+    }
+}
 
 pub(super) async fn probe(api: &Api, head: &Head<'_>, probe: &str, only: Option<&str>) -> Response {
     if only.is_some_and(|only| !CHECKS.contains(&only)) {
@@ -34,12 +54,16 @@ pub(super) async fn probe(api: &Api, head: &Head<'_>, probe: &str, only: Option<
 }
 
 async fn passes(api: &Api, probe: &str, check: &str) -> bool {
-    match check {
+    let passed = match check {
         "etcd" => store_answers(api).await,
         // A server that is leaving is still alive, and must not be killed for it.
         "shutdown" => probe != "readyz" || !api.leaving.is_cancelled(),
         _ => true,
-    }
+    };
+
+    api.health.last.with(&[check, probe]).set(passed.into());
+    api.health.total.with(&[check, if passed { "success" } else { "error" }, probe]).inc();
+    passed
 }
 
 async fn store_answers(api: &Api) -> bool {

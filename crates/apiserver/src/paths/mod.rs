@@ -11,20 +11,23 @@ use std::sync::Arc;
 pub(crate) use aggregated::Cached as CachedDiscovery;
 pub(crate) use catalog::GROUPS;
 pub use catalog::is_builtin;
+pub(crate) use health::HealthMetrics;
 use http::Method;
 use skiff_meta::Status;
+use skiff_metrics::Metrics;
 use skiff_value::{Value, json};
 
 use crate::KUBERNETES_VERSION;
 use crate::api::Api;
-use crate::web::Head;
 use crate::web::reply::{self, Response};
+use crate::web::{Head, gzip};
 
 pub(crate) async fn serve(api: &Arc<Api>, head: &Head<'_>) -> Result<Response, Status> {
     let segments: Vec<_> = head.path.trim_matches('/').splitn(4, '/').collect();
     let response = match &segments[..] {
         [""] => plain_json(&json!({"paths": listed_paths(api)})),
-        ["metrics"] => reply::bytes(200, skiff_metrics::CONTENT_TYPE, api.measures.all.render()),
+        ["metrics"] => metrics(&api.measures.all),
+        ["metrics", "slis"] => metrics(&api.health.metrics),
         ["version"] => plain_json(&version()),
         [probe @ ("healthz" | "livez" | "readyz"), check @ ..] if check.len() < 2 => {
             return Ok(health::probe(api, head, probe, check.first().copied()).await);
@@ -38,6 +41,7 @@ pub(crate) async fn serve(api: &Arc<Api>, head: &Head<'_>) -> Result<Response, S
         ["openid", "v1", "jwks"] => api.tokens.as_ref().map_or_else(not_found, |tokens| {
             reply::bytes(200, "application/jwk-set+json", tokens.key_set().to_string())
         }),
+        ["openapi", "v2"] => gzip::allow_above(0, openapi::serve(api, head).await?),
         ["openapi", ..] => openapi::serve(api, head).await?,
         _ => not_found(),
     };
@@ -54,6 +58,10 @@ pub(crate) fn not_found() -> Response {
     reply::text(404, "404 page not found\n")
 }
 
+fn metrics(metrics: &Metrics) -> Response {
+    gzip::allow_above(0, reply::bytes(200, skiff_metrics::CONTENT_TYPE, metrics.render()))
+}
+
 fn plain_json(value: &Value) -> Response {
     reply::bytes(200, "application/json", format!("{value:#}"))
 }
@@ -66,6 +74,7 @@ fn listed_paths(api: &Api) -> Vec<String> {
         "/healthz",
         "/livez",
         "/metrics",
+        "/metrics/slis",
         "/openapi/v2",
         "/openapi/v3",
         "/readyz",

@@ -21,7 +21,7 @@ use crate::storage::{Entry, Stored};
 use crate::web::Head;
 use crate::web::media::{self, Encoding, Format, Shape};
 use crate::web::reply::{self, Response};
-use crate::web::route::Verb;
+use crate::web::route::{Route, Verb};
 
 /// What a verb on one object has to show.
 pub(crate) enum Answer {
@@ -48,7 +48,8 @@ pub(crate) struct Presenter {
 }
 
 impl Presenter {
-    pub(crate) fn new(head: &Head, served: &Arc<Served>, kind: &Kind, verb: Verb) -> Result<Self, Status> {
+    pub(crate) fn new(head: &Head, served: &Arc<Served>, kind: &Kind, route: &Route) -> Result<Self, Status> {
+        let verb = route.verb;
         let encodes = |format: &Format| {
             !kind.is_custom() || (format.encoding, format.shape) != (Encoding::Protobuf, Shape::Plain)
         };
@@ -56,6 +57,7 @@ impl Presenter {
         let format = media::negotiate(head, |format| {
             format.shape != Shape::AggregatedDiscovery && streams(format) && encodes(format)
         })?;
+        let format = Format { keys_only: route.is_for_keys_only(head), ..format };
         match (format.shape, matches!(verb, Verb::List | Verb::DeleteCollection)) {
             (Shape::Metadata, true) => {
                 Err(media::not_acceptable("you requested PartialObjectMetadata, but this is a list"))
@@ -69,6 +71,9 @@ impl Presenter {
 
     /// Brings stored entries into the served version, which the other methods take for granted.
     pub(crate) async fn convert(&self, api: &Api, entries: &mut [Arc<Entry>]) -> Result<(), Status> {
+        if self.format.keys_only {
+            entries.iter_mut().for_each(|entry| *entry = Arc::new(self.without_values(entry)));
+        }
         // So the garbage collector keeps no second form of each object, and needs no conversion webhook.
         if self.served.kind.is_custom() && matches!(self.format.shape, Shape::Metadata | Shape::MetadataList) {
             return Ok(());
@@ -103,6 +108,10 @@ impl Presenter {
 
     /// Appends one object: as protobuf in its envelope if that is the encoding, else as compact JSON.
     pub(crate) fn write_entry(&self, entry: &Entry, revision: Revision, columns: Columns, out: &mut Vec<u8>) {
+        // A watch of a built-in kind comes here without converting.
+        let blanked = self.format.keys_only.then(|| self.without_values(entry));
+        let entry = blanked.as_ref().unwrap_or(entry);
+
         match (self.format.shape, self.format.encoding) {
             (Shape::Table, _) => self.write_value(&self.versioned(entry, revision), &self.served.kind, columns, out),
             (_, Encoding::Protobuf) => {
@@ -126,6 +135,16 @@ impl Presenter {
             Shape::Table => write(&self.table(object, kind, columns), reply::meta_type("Table"), out),
             _ => write(&self.metadata_only(object), reply::meta_type("PartialObjectMetadata"), out),
         }
+    }
+
+    /// A Secret with empty values. Its annotations go too, because `kubectl apply` keeps a copy of the values there.
+    fn without_values(&self, entry: &Entry) -> Entry {
+        let mut secret = crate::storage::parse(entry);
+        skiff_merge::merge_patch(&mut secret, &json!({"metadata": {"annotations": null}}));
+        if let Some(Value::Object(data)) = secret.get_mut("data") {
+            data.values_mut().for_each(|value| *value = "".into());
+        }
+        Entry { key: entry.key.clone(), revision: entry.revision, object: self.served.encode(secret) }
     }
 
     fn metadata_only(&self, object: &Value) -> Value {

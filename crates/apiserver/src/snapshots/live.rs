@@ -5,8 +5,6 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use http::Method;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::Incoming;
 use skiff_auth::{Attributes, Explain, Selectors, Target, User};
 use skiff_meta::{GroupResource, Status};
 use skiff_store::Backend;
@@ -15,8 +13,8 @@ use tokio::sync::{Mutex, RwLock, RwLockReadGuard};
 use super::{IfUnreadable, Snapshot, SnapshotError};
 use crate::api::Api;
 use crate::storage::ObjectCodec;
-use crate::web::Head;
 use crate::web::reply::{self, Response};
+use crate::web::{Head, RequestBody};
 use crate::{Config, upkeep};
 
 /// As much as skiff's clients read.
@@ -72,7 +70,12 @@ impl Restores {
 
 /// Roles that grant every URL are common, and must not hand out every Secret. So this also takes every right to
 /// every resource.
-pub(crate) async fn serve(api: &Arc<Api>, user: &User, head: &Head<'_>, body: Incoming) -> Result<Response, Status> {
+pub(crate) async fn serve(
+    api: &Arc<Api>,
+    user: &User,
+    head: &Head<'_>,
+    body: &mut RequestBody,
+) -> Result<Response, Status> {
     let target = Target::object(GroupResource("*", "*"), "", "");
     let everything = Attributes { user, verb: "*", target };
     api.authorizer.decide(&everything, &Selectors::default(), Explain::Refusals).await.enforce(&everything)?;
@@ -83,14 +86,10 @@ pub(crate) async fn serve(api: &Arc<Api>, user: &User, head: &Head<'_>, body: In
             Ok(reply::bytes(200, "application/octet-stream", snapshot.to_bytes()))
         }
         Method::PUT => {
-            let bytes =
-                Limited::new(body, MAX_BYTES).collect().await.map_err(|error| match error.is::<LengthLimitError>() {
-                    true => {
-                        Status::too_large("a running server takes up to 1 GiB; stop it, and restore with --data-dir")
-                    }
-                    false => Status::bad_request(format!("cannot read the snapshot: {error}")),
-                });
-            let bytes = bytes?.to_bytes();
+            let bytes = body.read_up_to(MAX_BYTES).await.map_err(|status| match status.code {
+                413 => Status::too_large("a running server takes up to 1 GiB; stop it, and restore with --data-dir"),
+                _ => status,
+            })?;
             restore_live(api, super::aside(|| Snapshot::from_bytes(bytes)).await?).await?;
             Ok(reply::text(200, "restored\n"))
         }
@@ -115,6 +114,9 @@ async fn restore_live(api: &Arc<Api>, snapshot: Snapshot) -> Result<(), Snapshot
         let companions = api.restores.companions.get().and_then(Weak::upgrade);
         if let Some(companions) = &companions {
             companions.stop().await;
+        }
+        if let Some(faults) = &api.faults {
+            faults.clear_for_restore();
         }
         let outcome = async {
             let busy = |_| SnapshotError::Failed("a write in flight did not end in time; nothing was changed".into());

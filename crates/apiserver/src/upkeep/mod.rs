@@ -1,5 +1,6 @@
-//! The work that no request asks for: the objects of a new cluster, repair of allocations, and expiry.
+//! The work that no request asks for: the objects of a new cluster, repair of allocations and deletions, and expiry.
 
+mod deletions;
 mod endpoints;
 mod expiry;
 mod seed;
@@ -33,6 +34,7 @@ pub(crate) async fn start(api: &Arc<Api>, config: &Config) -> Result<JoinSet<()>
 
     let mut tasks = JoinSet::new();
     tasks.spawn(keep(api.clone(), seeds::frame(api, client_ca_pem), repair));
+    tasks.spawn(deletions::finish(api.clone(), api.builtin("", "pods")?.clone()));
     tasks.spawn(extensions::keep_definitions(api.clone()));
     tasks.spawn(extensions::keep_availability(api.clone()));
     tasks.spawn(crate::flow::keep_conditions(api.clone()));

@@ -1,6 +1,5 @@
 //! Subresources that stream to or from a node: admits them, finds their object and hands them on.
 
-use hyper::body::Incoming;
 use skiff_kinds::Kind;
 use skiff_meta::Status;
 use skiff_schema::{Scalar, Type};
@@ -10,10 +9,10 @@ use super::call::{Admitted, Stage};
 use super::{Call, read};
 use crate::kubelets::{self, ProxyTarget};
 use crate::storage;
-use crate::web::Head;
 use crate::web::reply::Response;
+use crate::web::{Head, RequestBody};
 
-pub(super) async fn connect(call: &Call<'_>, head: &Head<'_>, body: Incoming) -> Result<Response, Status> {
+pub(super) async fn connect(call: &Call<'_>, head: &Head<'_>, body: &mut RequestBody) -> Result<Response, Status> {
     let object =
         async |name| Ok::<_, Status>(storage::parse(&*read::entry(&Call { name, ..call.clone() }, None).await?));
     // Reading a log has no options kind, and is no connection to admission.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use skiff_kinds::{Cursor, Trait};
-use skiff_meta::Status;
 use skiff_meta::time::Timestamp;
+use skiff_meta::{GroupResource, Status};
 use skiff_value::{Value, json};
 
 use super::Call;
@@ -18,6 +18,11 @@ use crate::web::reply::Response;
 
 /// Enough for the store to commit many removals at once.
 const CONCURRENT_DELETES: usize = 32;
+
+/// ReplicationControllers orphan their pods by default too, but Kubernetes warns only of Jobs.
+const JOBS: GroupResource = GroupResource("batch", "jobs");
+const ORPHANED_PODS: &str = "child pods are preserved by default when jobs are deleted; \
+    set propagationPolicy=Background to remove them or set propagationPolicy=Orphan to suppress this warning";
 
 /// Returns the status code with the answer.
 pub(crate) async fn delete(call: &Call<'_>, options: &DeleteOptions) -> Result<(u16, Answer), Status> {
@@ -77,6 +82,10 @@ async fn attempt(
     let pending = if options.0["orphanDependents"] == false { 202 } else { 200 };
     let summary =
         |object: Answer| if served.has(Trait::ReturnsDeleted) { object } else { Answer::Success(details(call, &old)) };
+    if served.qualified() == JOBS && options.leaves_propagation_open() {
+        call.notes.warn([ORPHANED_PODS.to_owned()]);
+    }
+
     let dry_run = call.options.dry_run;
     Ok(match deletion::plan(served, &old, options, Timestamp::now()) {
         Plan::Wait => Outcome::Unwritten((pending, summary(current.into()))),
@@ -108,6 +117,21 @@ async fn remove_marked(call: &Call<'_>, mut entry: Arc<Entry>, old: &Value) -> R
             Some(newer) => entry = newer,
             None => return Ok(entry.revision),
         }
+    }
+}
+
+/// Removes the object if a delete marked it for removal and was interrupted before its second write.
+pub(crate) async fn finish_interrupted(call: &Call<'_>) -> Result<(), Status> {
+    let Some(entry) = call.api.store.get(&call.key()) else { return Ok(()) };
+    let object = call.served.read(&entry);
+    if !deletion::is_released(call.served, &object, &object) {
+        return Ok(());
+    }
+
+    match commit::remove(call, &entry, &object).await {
+        // Its next state is looked at in turn.
+        Ok(_) | Err(Failure::Stale) => Ok(()),
+        Err(Failure::Refused(status) | Failure::Final(status) | Failure::Unknown(status)) => Err(status),
     }
 }
 

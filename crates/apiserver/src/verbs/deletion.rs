@@ -79,6 +79,10 @@ impl DeleteOptions {
         self.0["dryRun"].is_array()
     }
 
+    pub(super) fn leaves_propagation_open(&self) -> bool {
+        self.0["propagationPolicy"].is_null() && self.0["orphanDependents"].is_null()
+    }
+
     pub(super) fn check_preconditions(&self, resource: &Resource, object: &Value) -> Result<(), Status> {
         for (field, label) in [("uid", "UID"), ("resourceVersion", "ResourceVersion")] {
             let stored = object["metadata"][field].as_str().unwrap_or_default();

@@ -21,9 +21,8 @@ use std::sync::Arc;
 pub(crate) use call::Call;
 pub(crate) use commit::Failure;
 pub(crate) use create::create_boxed;
-pub(crate) use delete::{delete, delete_all};
+pub(crate) use delete::{delete, delete_all, finish_interrupted};
 pub(crate) use deletion::DeleteOptions;
-use hyper::body::Incoming;
 use skiff_auth::User;
 use skiff_kinds::{Backing, Behaviour, Subresource};
 use skiff_meta::{Status, names};
@@ -38,7 +37,7 @@ use crate::present::Presenter;
 use crate::registry::Served;
 use crate::web::reply::{self, Response};
 use crate::web::route::{Route, Verb};
-use crate::web::{Head, read_body};
+use crate::web::{Head, RequestBody, gzip, websocket};
 
 /// Serves an authorized request for a resource.
 pub(crate) async fn dispatch(
@@ -47,7 +46,7 @@ pub(crate) async fn dispatch(
     user: &User,
     head: &Head<'_>,
     route: &Route<'_>,
-    body: Incoming,
+    body: &mut RequestBody,
     notes: &Notes,
 ) -> Result<Response, Status> {
     let subresource = endpoint(served, route)?;
@@ -57,17 +56,23 @@ pub(crate) async fn dispatch(
     if let Some(Subresource { behaviour: Behaviour::Connect, .. }) = subresource {
         return Box::pin(connect::connect(&call, head, body)).await;
     }
-    let presenter = Presenter::new(head, served, call.body_kind(), route.verb)?;
-    match route.verb {
+    let presenter = Presenter::new(head, served, call.body_kind(), route)?;
+    let response = match route.verb {
         Verb::Get => presenter.answer(api, 200, read::get(&call, head).await?, call.body_kind()).await,
         // Boxed, so that a get does not carry the far larger state of these.
         Verb::List => Box::pin(read::list(&call, head, presenter)).await,
         Verb::Watch => {
             let expose = || Some(Box::new(api.faults.as_ref()?.expose(faults::Request::new(user, head, route))));
-            Box::pin(watch::watch(api, &call, head, presenter, expose)).await
+            let handshake = websocket::Handshake::of(head)?;
+            let mut response = Box::pin(watch::watch(api, &call, head, presenter, expose)).await?;
+            if let Some(handshake) = handshake {
+                response.extensions_mut().insert(handshake);
+            }
+            return Ok(response);
         }
         _ => Box::pin(write(call, user, route, head, body, presenter)).await,
-    }
+    };
+    Ok(gzip::allow_above(gzip::LARGE_REPLY_BYTES, response?))
 }
 
 async fn write(
@@ -75,10 +80,10 @@ async fn write(
     user: &User,
     route: &Route<'_>,
     head: &Head<'_>,
-    body: Incoming,
+    body: &mut RequestBody,
     presenter: Presenter,
 ) -> Result<Response, Status> {
-    let (verb, bytes) = (route.verb, read_body(body).await?);
+    let (verb, bytes) = (route.verb, body.read().await?);
     if let Some(faults) = call.api.faults.as_ref().filter(|_| verb == Verb::Create && route.name.is_empty()) {
         let mut request = faults::Request::new(user, head, route);
         request.name = Document::read(head, bytes.clone(), call.body_kind().is_custom())?.name(&call);

@@ -34,6 +34,8 @@ pub(crate) struct Format {
     pub(crate) shape: Shape,
     /// The API version of the table or the metadata.
     pub(crate) meta_version: &'static str,
+    /// Whether Secrets are shown without their values.
+    pub(crate) keys_only: bool,
 }
 
 impl Encoding {
@@ -111,7 +113,7 @@ fn read_clause(clause: &str) -> Option<(f32, Format)> {
         _ => return None,
     };
     let quality: f32 = parameter("q").and_then(|quality| quality.parse().ok()).unwrap_or(1.0);
-    Some((quality - vagueness, Format { encoding, shape, meta_version }))
+    Some((quality - vagueness, Format { encoding, shape, meta_version, keys_only: false }))
 }
 
 fn wants_indentation(head: &Head) -> bool {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use futures::StreamExt;
-use http::header::{AUTHORIZATION, CONNECTION, CONTENT_LENGTH, HOST, UPGRADE};
+use http::header::{AUTHORIZATION, CONNECTION, CONTENT_LENGTH, HOST, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -10,8 +10,8 @@ use hyper::upgrade::OnUpgrade;
 use skiff_callout::tunnel;
 use skiff_meta::Status;
 
-use super::Head;
 use super::reply::{self, Response};
+use super::{Head, websocket};
 use crate::api::Api;
 
 /// These concern one connection, not the request.
@@ -25,8 +25,6 @@ const HOP_BY_HOP: [&str; 8] = [
     "transfer-encoding",
     "upgrade",
 ];
-/// What precedes a bearer token that a browser sends as a WebSocket protocol.
-const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 
 /// The client's request, for `target`, which is a path and a query.
 pub(crate) fn request(api: &Api, head: &Head, target: &str, body: Bytes) -> Result<Request<Bytes>, Status> {
@@ -57,21 +55,21 @@ pub(crate) fn response(api: &Api, head: &Head, mut response: http::Response<Inco
 
 /// The client's headers, without its credentials or any claim about who it is.
 fn headers(api: &Api, head: &Head) -> HeaderMap {
-    let is_private = |name: &HeaderName, value: &HeaderValue| {
-        [AUTHORIZATION, HOST, CONTENT_LENGTH].contains(name)
+    let is_private = |name: &HeaderName| {
+        [AUTHORIZATION, HOST, CONTENT_LENGTH, SEC_WEBSOCKET_PROTOCOL].contains(name)
             || HOP_BY_HOP.contains(&name.as_str())
             || ["x-remote-", "impersonate-"].iter().any(|prefix| name.as_str().starts_with(prefix))
             || api.front_proxy.as_ref().is_some_and(|proxy| proxy.reads(name))
-            || name == "sec-websocket-protocol" && String::from_utf8_lossy(value.as_bytes()).contains(TOKEN_PROTOCOL)
     };
     let given = &head.parts.headers;
-    let mut headers: HeaderMap = given
-        .iter()
-        .filter(|(name, value)| !is_private(name, value))
-        .map(|(name, value)| (name.clone(), value.clone()))
-        .collect();
+    let mut headers: HeaderMap =
+        given.iter().filter(|(name, _)| !is_private(name)).map(|(name, value)| (name.clone(), value.clone())).collect();
     if let Some(protocol) = given.get(UPGRADE) {
         headers.extend([(CONNECTION, HeaderValue::from_static("Upgrade")), (UPGRADE, protocol.clone())]);
+    }
+    let protocols = websocket::public_protocols(head).collect::<Vec<_>>().join(", ");
+    if let Some(protocols) = protocols.parse().ok().filter(|_| !protocols.is_empty()) {
+        headers.insert(SEC_WEBSOCKET_PROTOCOL, protocols);
     }
     headers.insert("audit-id", head.audit_id.clone());
     headers

@@ -87,6 +87,13 @@ impl<'a> Route<'a> {
         Some(Self { verb, group, version, namespace, in_namespace, resource, name, subresource, has_tail })
     }
 
+    /// Whether it reads Secrets without their values, which takes only the right to `secrets/keys`.
+    pub(crate) fn is_for_keys_only(&self, head: &Head) -> bool {
+        (self.group, self.resource, self.subresource) == ("", "secrets", "")
+            && matches!(self.verb, Verb::Get | Verb::List | Verb::Watch)
+            && head.query.flag("keysOnly") == Some(true)
+    }
+
     /// The one name that a list or watch selects. Rules with `resourceNames` apply to it.
     pub(crate) fn selected_name(&self, head: &Head) -> Option<String> {
         let selector = FieldSelector::parse(head.query.text("fieldSelector")).ok()?;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::client::Client;
+use crate::client::{Client, JSON};
 use crate::programs::{Kubectl, Site, Store, up};
 
 #[tokio::test]
@@ -73,4 +73,85 @@ async fn a_service_account_token_lasts_as_long_as_its_account() {
     assert_eq!(robot.ok(who, json!({})).await["status"]["userInfo"]["username"], "system:serviceaccount:default:robot");
     kubectl.run("delete serviceaccount robot").await;
     assert_eq!(robot.call(who, json!({})).await.0, 401);
+}
+
+/// Lets the user `nobody` do what `rule` says, everywhere.
+async fn grant(admin: &Client, rule: Value) {
+    let rbac = "/apis/rbac.authorization.k8s.io/v1";
+    admin.ok(&format!("POST {rbac}/clusterroles"), json!({"metadata": {"name": "a"}, "rules": [rule]})).await;
+    let binding = json!({"metadata": {"name": "a"}, "roleRef": {"kind": "ClusterRole", "name": "a"},
+        "subjects": [{"kind": "User", "name": "nobody"}]});
+    admin.ok(&format!("POST {rbac}/clusterrolebindings"), binding).await;
+}
+
+#[tokio::test]
+async fn the_right_to_the_keys_of_secrets_shows_no_value() {
+    const SECRETS: &str = "/api/v1/namespaces/default/secrets";
+    const VALUE: &str = "aHVudGVyMg==";
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    let user = Client::new(&apiserver.url, Some("nobody"));
+    grant(&apiserver.admin, json!({"apiGroups": [""], "resources": ["secrets/keys"], "verbs": ["*"]})).await;
+
+    // Watchers of the same event share its bytes where they can.
+    let mut whole = apiserver.admin.watch(&format!("{SECRETS}?watch=true")).await;
+    let mut blanked = user.watch(&format!("{SECRETS}?watch=true&keysOnly=true")).await;
+    let secret = json!({"metadata": {"name": "a", "annotations": {"copy": VALUE}}, "data": {"password": VALUE}});
+    apiserver.admin.ok(&format!("POST {SECRETS}"), secret).await;
+    assert_eq!(whole.next().await["object"]["data"], json!({"password": VALUE}));
+    assert_eq!(blanked.next().await["object"]["data"], json!({"password": ""}));
+
+    for accept in [JSON, "application/vnd.kubernetes.protobuf", "application/json;as=Table;g=meta.k8s.io;v=v1"] {
+        for target in ["?", "/a?", "?watch=true&timeoutSeconds=1&"] {
+            let request = format!("GET {SECRETS}{target}keysOnly=true&includeObject=Object");
+            let reply = user.raw(&request, JSON, accept, Vec::new()).await.into_body();
+            let text = String::from_utf8_lossy(&reply);
+            assert!(text.contains("password") && !text.contains(VALUE) && !text.contains("hunter2"), "{text}");
+        }
+    }
+
+    for request in ["GET {}", "GET {}/a?keysOnly=false", "DELETE {}/a?keysOnly=true", "PATCH {}/a?keysOnly=true"] {
+        assert_eq!(user.call(&request.replace("{}", SECRETS), Value::Null).await.0, 403, "{request}");
+    }
+}
+
+#[tokio::test]
+async fn a_custom_resource_is_not_the_built_in_one_whose_name_it_shares() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    let user = Client::new(&apiserver.url, Some("nobody"));
+    grant(&apiserver.admin, json!({"apiGroups": ["example.com"], "resources": ["*"], "verbs": ["create"]})).await;
+
+    for kind in ["Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding", "Pod", "Secret", "Namespace", "Job"] {
+        let plural = format!("{}s", kind.to_lowercase());
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let spec = json!({"group": "example.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]});
+        apiserver.admin.define(spec).await;
+
+        let object = json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": "a"},
+            "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+            "rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]});
+        user.ok(&format!("POST /apis/example.com/v1/namespaces/default/{plural}"), object).await;
+    }
+}
+
+#[tokio::test]
+async fn a_refused_escalation_lists_the_missing_rules_by_resource() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    grant(&apiserver.admin, json!({"apiGroups": ["*"], "resources": ["clusterroles"], "verbs": ["create"]})).await;
+
+    let rules = json!([{"apiGroups": ["example.com"], "resources": ["herds", "flocks"], "verbs": ["get", "list"]}]);
+    let (_, refusal) = Client::new(&apiserver.url, Some("nobody"))
+        .call(
+            "POST /apis/rbac.authorization.k8s.io/v1/clusterroles",
+            json!({"metadata": {"name": "b"}, "rules": rules}),
+        )
+        .await;
+
+    let wanted = r#"(groups=["system:authenticated"]) is attempting to grant RBAC permissions not currently held:
+{APIGroups:["example.com"], Resources:["flocks"], Verbs:["get" "list"]}
+{APIGroups:["example.com"], Resources:["herds"], Verbs:["get" "list"]}"#;
+    assert!(refusal["message"].as_str().unwrap().ends_with(wanted), "{refusal}");
 }

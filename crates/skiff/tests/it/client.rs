@@ -3,9 +3,9 @@
 use futures::AsyncBufReadExt;
 use futures::stream::{BoxStream, StreamExt};
 use http_body_util::BodyExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::programs::PATIENCE;
+use crate::programs::{PATIENCE, eventually};
 
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const MERGE: &str = "application/merge-patch+json";
@@ -37,6 +37,10 @@ impl Client {
             .uri(url)
             .header("content-type", content_type)
             .header("accept", accept);
+        self.send(request, body).await
+    }
+
+    pub(crate) async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> http::Response<Vec<u8>> {
         let (head, body) = self.0.send(request.body(body.into()).unwrap()).await.unwrap().into_parts();
         http::Response::from_parts(head, body.collect().await.unwrap().to_bytes().into())
     }
@@ -57,6 +61,24 @@ impl Client {
 
     pub(crate) async fn get(&self, url: &str) -> Value {
         self.ok(&format!("GET {url}"), Value::Null).await
+    }
+
+    pub(crate) async fn text(&self, url: &str) -> String {
+        String::from_utf8(self.send(http::Request::get(url), Vec::new()).await.into_body()).unwrap()
+    }
+
+    /// Creates a CustomResourceDefinition with this spec, and waits until it is served.
+    pub(crate) async fn define(&self, spec: Value) {
+        let [group, version, plural] =
+            [&spec["group"], &spec["versions"][0]["name"], &spec["names"]["plural"]].map(|it| it.as_str().unwrap());
+        let definition = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec});
+        self.ok("POST /apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition).await;
+
+        eventually(async || match self.call(&format!("GET /apis/{group}/{version}/{plural}"), Value::Null).await {
+            (200, _) => Ok(()),
+            (_, refusal) => Err(refusal.to_string()),
+        })
+        .await;
     }
 
     pub(crate) async fn watch(&self, url: &str) -> Watch {

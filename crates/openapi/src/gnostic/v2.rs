@@ -1,10 +1,8 @@
-//! OpenAPI v2 as protobuf, in the field numbers of the gnostic project's `openapi.v2.Document`.
+//! OpenAPI v2, in the field numbers of `openapi.v2.Document`.
 
-use skiff_schema::protobuf::write_bytes;
-use skiff_value::{Text, Value};
+use skiff_value::Value;
 
-#[derive(Default)]
-struct Message(Vec<u8>);
+use super::{Message, any, entries};
 
 pub(crate) fn encode(document: &Value) -> Vec<u8> {
     let info = Message::default().text(1, &document["info"]["title"]).text(2, &document["info"]["version"]);
@@ -69,59 +67,4 @@ fn parameter(value: &Value) -> Message {
         ),
     };
     Message::default().nested(1, chosen)
-}
-
-/// Any value travels as YAML text, of which JSON is a part.
-fn any(value: &Value) -> Message {
-    Message::default().text(2, &value.to_string().into())
-}
-
-fn entries(object: &Value) -> impl Iterator<Item = (&Text, &Value)> {
-    object.as_object().into_iter().flatten()
-}
-
-impl Message {
-    fn nested(mut self, number: u32, inner: Message) -> Self {
-        write_bytes(number, &inner.0, &mut self.0);
-        self
-    }
-
-    fn text(self, number: u32, value: &Value) -> Self {
-        self.optional(number, value, |text| Message(text.as_str().unwrap_or_default().into()))
-    }
-
-    fn texts(self, number: u32, list: &Value) -> Self {
-        list.as_array().into_iter().flatten().fold(self, |message, text| message.text(number, text))
-    }
-
-    /// For field numbers below 16.
-    fn flag(mut self, number: u8, value: &Value) -> Self {
-        self.0.extend_from_slice(&[number << 3, u8::from(*value == true)]);
-        self
-    }
-
-    fn optional(self, number: u32, value: &Value, encode: impl Fn(&Value) -> Message) -> Self {
-        if value.is_null() { self } else { self.nested(number, encode(value)) }
-    }
-
-    fn each(self, number: u32, list: &Value, encode: impl Fn(&Value) -> Message) -> Self {
-        list.as_array().into_iter().flatten().fold(self, |message, item| message.nested(number, encode(item)))
-    }
-
-    /// A map, which gnostic writes as a list of names and values.
-    fn named<'v>(
-        self,
-        number: u32,
-        entries: impl Iterator<Item = (&'v Text, &'v Value)>,
-        encode: impl Fn(&Value) -> Message,
-    ) -> Self {
-        entries.fold(self, |message, (name, value)| {
-            message
-                .nested(number, Message::default().nested(1, Message(name.as_bytes().into())).nested(2, encode(value)))
-        })
-    }
-
-    fn extensions(self, number: u32, object: &Value) -> Self {
-        self.named(number, entries(object).filter(|(name, _)| name.starts_with("x-")), any)
-    }
 }
