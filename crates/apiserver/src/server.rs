@@ -45,6 +45,11 @@ pub enum StartError {
     /// The store holds a cluster that this server cannot read, such as for lack of its keys.
     #[error("no stored namespace can be read: {0}")]
     Unreadable(String),
+    /// A definition, an APIService, a webhook or a policy is stored but cannot be read.
+    #[error(
+        "{0}; give the server its encryption key, or remove it with etcdctl or `skiff snapshot save --skip-unreadable`"
+    )]
+    UnreadableConfiguration(skiff_store::Unreadable),
     /// A snapshot to start from would replace a cluster.
     #[error("the store holds a cluster already; leave out --snapshot to resume it, or choose another --data-dir")]
     NotEmpty,
@@ -102,6 +107,10 @@ impl Server {
         if let Some(why) = storage::why_all_is_unreadable(&store) {
             store.close().await;
             return Err(StartError::Unreadable(why));
+        }
+        if let Some(value) = storage::unreadable_configuration(&store, &registry) {
+            store.close().await;
+            return Err(StartError::UnreadableConfiguration(value));
         }
         let listener = match Listener::bind(config.bind, config.serving.clone(), authenticator.client_verifier()).await
         {

@@ -69,10 +69,10 @@ impl FlowControl {
             ("apiserver_flowcontrol_current_executing_seats", "Seats in use."),
             ("apiserver_flowcontrol_current_inqueue_requests", "Requests that wait for seats."),
         ];
-        let (gauges, sampled) = (gauges.map(|(name, help)| metrics.gauge(name, help, "priority_level")), table.clone());
-        metrics.on_scrape(move || {
+        let gauges = gauges.map(|(name, help)| metrics.gauge(name, help, "priority_level"));
+        metrics.sample(&table, move |table| {
             gauges.iter().for_each(Family::clear);
-            for (name, (_, level)) in &sampled.read().levels {
+            for (name, (_, level)) in &table.read().levels {
                 gauges.iter().zip(level.load()).for_each(|(gauge, count)| gauge.with(&[name]).set(count));
             }
         });
