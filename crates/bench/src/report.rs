@@ -91,7 +91,9 @@ impl Report {
 
     /// Reads what [`Self::json`] wrote.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let parsed = std::fs::read(path).map_err(|error| error.to_string()).and_then(|bytes| Self::parse(&bytes));
+        let parsed = skiff_files::read_text(path)
+            .map_err(|error| error.to_string())
+            .and_then(|text| Self::parse(text.as_bytes()));
         parsed.map_err(|why| Error::Report(plain(&format!("cannot read the report {}: {why}", path.display()))))
     }
 

@@ -1,6 +1,7 @@
 //! Applies manifests, each after those that it depends on.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use http::Request;
@@ -9,18 +10,31 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::discovery::{Scope, pinned_kind};
 use kube::{Client, Resource};
 use serde_json::Value;
+use skiff_files::{Manifest, ManifestError, Subfolders, read_manifests};
 
 use crate::Error;
-use crate::manifests::Manifest;
 
 const OPTIONS: &str = "fieldManager=skiff&fieldValidation=Strict";
 const PATIENCE: Duration = Duration::from_secs(60);
 const DEFINITION: &str = "CustomResourceDefinition";
 /// Objects lie in these, are of these, or are admitted only once these exist.
-const FIRST: &str = "Namespace CustomResourceDefinition ServiceAccount PriorityClass RuntimeClass StorageClass \
-                     IngressClass LimitRange";
+const FIRST: [(&str, &str); 8] = [
+    ("", "Namespace"),
+    ("apiextensions.k8s.io", DEFINITION),
+    ("", "ServiceAccount"),
+    ("scheduling.k8s.io", "PriorityClass"),
+    ("node.k8s.io", "RuntimeClass"),
+    ("storage.k8s.io", "StorageClass"),
+    ("networking.k8s.io", "IngressClass"),
+    ("", "LimitRange"),
+];
 /// These refuse other objects for as long as the server or the controller behind them is not ready.
-const LAST: &str = "ResourceQuota APIService MutatingWebhookConfiguration ValidatingWebhookConfiguration";
+const LAST: [(&str, &str); 4] = [
+    ("", "ResourceQuota"),
+    ("apiregistration.k8s.io", "APIService"),
+    ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"),
+    ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),
+];
 
 struct Applier {
     client: Client,
@@ -28,15 +42,29 @@ struct Applier {
     resources: HashMap<[String; 2], (ApiResource, Scope)>,
 }
 
+/// The objects in each of `paths`, none of which may be without any.
+pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, ManifestError> {
+    let mut all = Vec::new();
+    for path in paths {
+        let manifests = read_manifests(path, Subfolders::Included)?;
+        if manifests.is_empty() {
+            let hint = if path.is_dir() { " in .yaml, .yml or .json files" } else { "" };
+            return Err(ManifestError::new(path.display(), format!("it holds no objects{hint}")));
+        }
+        all.extend(manifests);
+    }
+    Ok(all)
+}
+
 /// With `has_accounts`, a controller gives each namespace its default ServiceAccount.
 pub(crate) async fn all(client: Client, mut manifests: Vec<Manifest>, has_accounts: bool) -> Result<(), Error> {
     manifests.sort_by_cached_key(|manifest| {
-        let is_it = |kind| kind == manifest.text("/kind");
-        (LAST.split(' ').any(is_it), FIRST.split(' ').position(is_it).unwrap_or(usize::MAX))
+        let is_it = |&(group, kind): &(&str, &str)| manifest.is(group, kind);
+        (LAST.iter().any(is_it), FIRST.iter().position(is_it).unwrap_or(usize::MAX))
     });
     let mut applier = Applier { client, resources: HashMap::new() };
-    for mut manifest in manifests {
-        applier.apply(&mut manifest).await.map_err(|error| manifest.flaw(error))?;
+    for manifest in manifests {
+        applier.apply(&manifest).await.map_err(|error| manifest.error(error))?;
         let name = manifest.text("/metadata/name");
         let usable = async {
             match (manifest.text("/apiVersion"), manifest.text("/kind")) {
@@ -51,21 +79,16 @@ pub(crate) async fn all(client: Client, mut manifests: Vec<Manifest>, has_accoun
             }
         };
         let usable = tokio::time::timeout(PATIENCE, usable).await;
-        let late = |_| manifest.flaw(format!("{name} is not usable after {PATIENCE:?}"));
-        usable.map_err(late)?.map_err(|error| manifest.flaw(error))?;
+        let late = |_| manifest.error(format!("{name} is not usable after {PATIENCE:?}"));
+        usable.map_err(late)?.map_err(|error| manifest.error(error))?;
     }
     Ok(())
 }
 
 impl Applier {
-    async fn apply(&mut self, manifest: &mut Manifest) -> Result<(), Error> {
-        // What was exported from another cluster would not match here.
-        if let Some(metadata) = manifest.object["metadata"].as_object_mut() {
-            metadata.retain(|field, _| !matches!(field.as_str(), "uid" | "resourceVersion" | "managedFields"));
-        }
+    async fn apply(&mut self, manifest: &Manifest) -> Result<(), Error> {
         let (resource, scope) = self.find(["/apiVersion", "/kind"].map(|field| manifest.text(field).into())).await?;
-        let namespace = Some(manifest.text("/metadata/namespace")).filter(|name| !name.is_empty()).unwrap_or("default");
-        let namespace = segment(namespace);
+        let namespace = segment(manifest.namespace().unwrap_or("default"));
         let collection = DynamicObject::url_path(resource, (*scope == Scope::Namespaced).then_some(&namespace));
         let request = match manifest.text("/metadata/name") {
             "" => Request::post(format!("{collection}?{OPTIONS}")).header(CONTENT_TYPE, "application/json"),

@@ -26,6 +26,12 @@ pub enum Error {
     Component(Box<dyn std::error::Error + Send + Sync>),
 }
 
+impl From<skiff_files::ManifestError> for Error {
+    fn from(error: skiff_files::ManifestError) -> Self {
+        Error::Manifest(error.to_string())
+    }
+}
+
 impl Error {
     pub(crate) fn component(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Error::Component(error.into())

@@ -8,7 +8,6 @@ mod error;
 mod faults;
 mod home;
 mod host;
-mod manifests;
 mod options;
 mod plane;
 mod snapshots;

@@ -23,6 +23,9 @@ pub enum Error {
     /// A request that the answer depends on failed.
     #[error("{}", plain(&.0.to_string()))]
     Api(#[from] skiff_runtime::ApiError),
+    /// A manifest cannot be read or applied.
+    #[error("{}", plain(&.0.to_string()))]
+    Manifest(#[from] skiff_files::ManifestError),
     /// The user asks for something that is not there.
     #[error("{}", plain(.0))]
     Input(String),

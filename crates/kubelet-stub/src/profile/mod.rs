@@ -70,18 +70,21 @@ struct WrittenTaint {
 impl Profile {
     /// Reads a profile file, or gives the built-in profile `instant` or `realistic`.
     pub fn load(source: impl AsRef<Path>) -> Result<Self, ProfileError> {
-        let (path, mut text) = (source.as_ref(), String::new());
+        let path = source.as_ref();
         let name = path.to_string_lossy();
         if name.parse::<Base>().is_ok() {
             return Self::parse(&name, &format!("extends: {name}"));
         }
-        match std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text)) {
-            Ok(size) if size as u64 > MAX_BYTES => Err(ProfileError(format!("profile {name} is larger than 1 MiB"))),
-            Ok(_) => Self::parse(&name, &text),
-            Err(error) => Err(ProfileError(format!(
-                "cannot read profile {name}: {error}; name a UTF-8 file, instant or realistic"
-            ))),
+
+        let unreadable = |error| {
+            ProfileError(format!("cannot read profile {name}: {error}; name a YAML file, instant or realistic"))
+        };
+        let mut bytes = Vec::new();
+        let file = std::fs::File::open(path).map_err(unreadable)?;
+        if file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > MAX_BYTES {
+            return Err(ProfileError(format!("profile {name} is larger than 1 MiB")));
         }
+        Self::parse(&name, &skiff_files::decode_text(&bytes).map_err(unreadable)?)
     }
 
     /// Reads a profile's YAML. `name` stands for it in messages.
