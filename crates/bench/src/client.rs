@@ -1,11 +1,13 @@
-//! Sends one request, once, and notes when it left and when its answer was whole.
+//! Sends one request, and notes when it left and when its answer was whole.
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request};
+use http_body_util::Full;
 use serde_json::Value;
-use skiff_runtime::{Body, Connection};
+use skiff_runtime::{Body, Connection, retry_after};
 use tokio::time::Instant;
 
 use crate::answer::{Partial, Status};
@@ -18,6 +20,16 @@ pub(crate) struct Client {
     pub(crate) connection: Connection,
     pub(crate) format: Format,
     pub(crate) timeout: Duration,
+    pub(crate) refusals: Refusals,
+}
+
+/// What becomes of a request that the server refuses with `Retry-After`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Refusals {
+    /// It is sent again after the pause. That is for setting up and cleaning up.
+    Retried,
+    /// It is a failure, so that the report shows each one, and the caller keeps the pause.
+    Counted,
 }
 
 /// A request's body and its content type.
@@ -53,6 +65,18 @@ impl Payload {
 }
 
 impl Client {
+    pub(crate) fn new(connection: Connection, timeout: Duration) -> Self {
+        Self { connection, format: Format::Json, timeout, refusals: Refusals::Retried }
+    }
+
+    pub(crate) fn counting_refusals(&self) -> Self {
+        Self { refusals: Refusals::Counted, ..self.clone() }
+    }
+
+    pub(crate) fn retrying_refusals(&self) -> Self {
+        Self { refusals: Refusals::Retried, ..self.clone() }
+    }
+
     pub(crate) async fn get(&self, path: &str) -> Result<Answer, Failure> {
         self.call(Method::GET, path, None).await
     }
@@ -76,28 +100,44 @@ impl Client {
     }
 
     pub(crate) async fn stream(&self, path: &str) -> Result<Body, Failure> {
-        self.in_time(self.send(Method::GET, path, None)).await
+        let request = self.request(Method::GET, path, None)?;
+        match self.refusals {
+            Refusals::Retried => Ok(self.connection.open(request, self.timeout).await?.into_body()),
+            Refusals::Counted => self.in_time(self.send_once(request)).await,
+        }
     }
 
     async fn call(&self, method: Method, path: &str, payload: Option<Payload>) -> Result<Answer, Failure> {
         let sent = Instant::now();
-        let body = self.in_time(async { Ok(self.send(method, path, payload).await?.read_all().await?) }).await?;
+        let request = self.request(method, path, payload)?;
+        let body = match self.refusals {
+            Refusals::Retried => Box::pin(self.connection.fetch(request, self.timeout)).await?.into_body(),
+            Refusals::Counted => self.in_time(async { Ok(self.send_once(request).await?.read_all().await?) }).await?,
+        };
         Ok(Answer { body, span: Span { sent, answered: Instant::now() } })
     }
 
-    async fn send(&self, method: Method, path: &str, payload: Option<Payload>) -> Result<Body, Failure> {
+    fn request(&self, method: Method, path: &str, payload: Option<Payload>) -> Result<Request<Full<Bytes>>, Failure> {
         let request = Request::builder().method(method).uri(path).header(ACCEPT, self.format.media_type());
         let request = match payload {
             Some(Payload(content_type, bytes)) => request.header(CONTENT_TYPE, content_type).body(bytes.into()),
             None => request.body(Default::default()),
         };
-        let (head, body) = self.connection.raw(request.map_err(Failure::wrong)?).await?.into_parts();
-        if head.status.is_success() {
-            return Ok(body);
+        request.map_err(Failure::wrong)
+    }
+
+    async fn send_once(&self, request: Request<Full<Bytes>>) -> Result<Body, Failure> {
+        let response = self.connection.raw(request).await?;
+        let code = response.status();
+        if code.is_success() {
+            return Ok(response.into_body());
         }
-        let body = body.read_all().await.unwrap_or_default();
+
+        let retry_after = retry_after(&response);
+        let body = response.into_body().read_all().await.unwrap_or_default();
         let status = Status::read(Format::Json, &body).or_else(|_| Status::read(Format::Protobuf, &body));
-        Err(Failure::new(head.status.as_u16(), status.map_or(head.status.to_string(), |status| status.message)))
+        let message = status.map_or(code.to_string(), |status| status.message);
+        Err(Failure { retry_after, ..Failure::new(code.as_u16(), message) })
     }
 
     async fn in_time<T>(&self, request: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

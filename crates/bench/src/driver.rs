@@ -92,6 +92,7 @@ async fn work(mut lane: impl Lane, shared: Arc<Shared>) {
         has_measured |= turn.measured;
         let result = lane.step(turn).await;
         let unreachable = result.as_ref().is_err_and(|failure| failure.is("unreachable"));
+        let retry_after = result.as_ref().err().and_then(|failure| failure.retry_after);
         match result {
             Ok(span) if turn.measured => {
                 shared.outcome.lock().tally.succeed(turn.planned.unwrap_or(span.sent), span.answered);
@@ -99,6 +100,11 @@ async fn work(mut lane: impl Lane, shared: Arc<Shared>) {
             Ok(_) => {}
             Err(failure) if turn.measured => shared.outcome.lock().tally.fail(failure, 1),
             Err(_) => shared.outcome.lock().warm_up_failures += 1,
+        }
+        if let Some(pause) = retry_after {
+            // A lane that has yet to measure a request may send one after the end.
+            let latest = shared.schedule.end() + if has_measured { Duration::ZERO } else { shared.schedule.grace };
+            shared.stop.run_until_cancelled(sleep_until(latest.min(Instant::now() + pause))).await;
         }
         // These fail at once, so a closed loop would spin.
         if unreachable && turn.planned.is_none() {
@@ -109,16 +115,15 @@ async fn work(mut lane: impl Lane, shared: Arc<Shared>) {
 
 impl Shared {
     async fn next_turn(&self, has_measured: bool) -> Option<Turn> {
-        let (Schedule { start, warm_up, duration, grace, rate }, now) = (self.schedule, Instant::now());
+        let (Schedule { start, warm_up, rate, .. }, now) = (self.schedule, Instant::now());
         let take = || self.taken.fetch_add(1, Ordering::Relaxed);
         let Some(rate) = rate else {
             // However slow a request is, each lane measures one.
-            let goes_on = now < start + warm_up + duration || !has_measured;
+            let goes_on = now < self.schedule.end() || !has_measured;
             return goes_on.then(|| Turn { number: take() + 1, planned: None, measured: now >= start + warm_up });
         };
         let measured_turns = self.schedule.measured_turns(rate);
-        let index =
-            (now < start + warm_up + duration + grace).then(take).filter(|index| *index < measured_turns.end)?;
+        let index = (now < self.schedule.end()).then(take).filter(|index| *index < measured_turns.end)?;
         let (planned, measured) =
             (start + Duration::from_secs_f64(index as f64 / rate), measured_turns.contains(&index));
         if measured && now > planned + TIMER_SLACK {
@@ -130,6 +135,11 @@ impl Shared {
 }
 
 impl Schedule {
+    /// When the last request may be sent.
+    fn end(&self) -> Instant {
+        self.start + self.warm_up + self.duration + self.rate.map_or(Duration::ZERO, |_| self.grace)
+    }
+
     fn measured_turns(&self, rate: f64) -> std::ops::Range<u64> {
         let due_before = |time: Duration| (time.as_nanos() as f64 * rate / 1e9).ceil() as u64;
         due_before(self.warm_up)..due_before(self.warm_up + self.duration)

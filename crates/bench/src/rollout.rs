@@ -63,7 +63,7 @@ impl Roller {
         }
         .await;
         // Untimed, and only to make room for the next one: the clean-up takes whatever remains.
-        if self.client.delete(&path).await.is_ok() && result.is_ok() {
+        if self.client.retrying_refusals().delete(&path).await.is_ok() && result.is_ok() {
             _ = self.follow(&mut watch, &mut pods, Pods::is_empty).await;
         }
         result

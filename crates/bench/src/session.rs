@@ -7,6 +7,7 @@ use futures::future::join_all;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use parking_lot::Mutex;
 use serde_json::Value;
+use skiff_runtime::Connection;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -34,7 +35,7 @@ struct Session<'a> {
 
 /// Adds each finished workload to `report`, which so keeps them if a later one fails. Cleans up in any case.
 pub async fn run(target: &Target, plan: &Plan, report: &mut Report, stop: &CancellationToken) -> Result<(), Error> {
-    let connected = stop.run_until_cancelled(connect(target, plan)).await;
+    let connected = stop.run_until_cancelled(async { dial(&target.connect().await?, plan).await }).await;
     let (clients, server_version) = connected.ok_or(Error::Interrupted)??;
     report.server_version = server_version;
     let session = Session { target, plan, stop, clients };
@@ -64,10 +65,10 @@ pub async fn run(target: &Target, plan: &Plan, report: &mut Report, stop: &Cance
 }
 
 /// Dials every connection now, so that no handshake is timed. Also returns the server's version.
-async fn connect(target: &Target, plan: &Plan) -> Result<(Vec<Client>, String), Error> {
+async fn dial(first: &Connection, plan: &Plan) -> Result<(Vec<Client>, String), Error> {
     let (mut clients, mut version) = (Vec::new(), Value::Null);
     for _ in 0..plan.connections.max(1) {
-        let client = Client { connection: target.connect().await?, format: Format::Json, timeout: plan.timeout };
+        let client = Client::new(first.with_own_sockets().await?, plan.timeout);
         let answer =
             client.get("/version").await.map_err(|failure| Error::SetUp("use the target", failure.to_string()))?;
         version = serde_json::from_slice(&answer.body).unwrap_or_default();
@@ -92,6 +93,8 @@ impl Session<'_> {
             if let Some(first) = lanes.first() {
                 first.try_out().await?;
             }
+            let lanes =
+                lanes.into_iter().map(|lane| Roller { client: lane.client.counting_refusals(), ..lane }).collect();
             return self.measure(case, lanes, &ledger, bar).await;
         }
         let collection = case.kind.resource(namespace).collection_path(namespace);
@@ -112,11 +115,12 @@ impl Session<'_> {
         let failed = |failure: Failure| Error::SetUp("start the watchers", failure.to_string());
         let page = lister.get(&format!("{collection}?limit=1")).await.map_err(failed)?;
         let version = List::read(lister.format, &page.body).map_err(failed)?.metadata.resource_version;
-        let (clients, _) = connect(self.target, self.plan).await?;
+        let (clients, _) = dial(&lister.connection, self.plan).await?;
         for (index, client) in share_out(&clients, case.format).take(case.watchers).enumerate() {
             let (collection, version, ledger) = (collection.clone(), version.clone(), ledger.clone());
-            let watcher = Watcher { index, client, collection, version, ledger };
+            let mut watcher = Watcher { index, client, collection, version, ledger };
             let first = watcher.open().await.map_err(failed)?;
+            watcher.client = watcher.client.counting_refusals();
             tasks.spawn(watcher.follow(first));
         }
         Ok(tasks)

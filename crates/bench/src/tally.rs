@@ -17,11 +17,13 @@ pub(crate) struct Failure {
     /// An HTTP status code, or one of a few words.
     pub(crate) code: String,
     pub(crate) detail: String,
+    /// How long the server has asked this client to send nothing.
+    pub(crate) retry_after: Option<Duration>,
 }
 
 impl Failure {
     pub(crate) fn new(code: impl ToString, detail: impl ToString) -> Self {
-        Self { code: code.to_string(), detail: detail.to_string().chars().take(300).collect() }
+        Self { code: code.to_string(), detail: detail.to_string().chars().take(300).collect(), retry_after: None }
     }
 
     /// The server reported success, but the answer is not what was asked for.

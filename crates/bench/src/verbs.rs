@@ -54,6 +54,7 @@ impl Caller {
             let payload = Payload::object(case.format, case.kind, scene.item(index, 0))?;
             own.push_back((index, client.post(&scene.collection, payload).await?.body));
         }
+        let client = client.counting_refusals();
         Ok(Self { scene, client, random: fastrand::Rng::with_seed(lane as u64), own, created: VecDeque::new() })
     }
 

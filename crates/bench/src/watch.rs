@@ -123,14 +123,16 @@ impl Watcher {
     pub(crate) async fn follow(mut self, first: Watch) {
         let mut opened = Ok(first);
         loop {
+            let mut pause = Duration::from_millis(50);
             if let Err(failure) = self.read(opened).await {
+                pause = pause.max(failure.retry_after.unwrap_or_default());
                 let is_final = failure.is("410") || failure.is("wrong");
                 self.ledger.lock().tally.fail(failure, 1);
                 if is_final {
                     return;
                 }
             }
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            tokio::time::sleep(pause).await;
             opened = self.open().await;
         }
     }

@@ -8,8 +8,7 @@ use std::time::Duration;
 use http::header::{ACCEPT, DATE};
 use http::{Request, Response};
 use serde::de::DeserializeOwned;
-use skiff_meta::Status;
-use skiff_runtime::{ApiError, Body, ClientOptions, Connection, Time};
+use skiff_runtime::{ApiError, Body, ClientConfig, ClientOptions, Connection, Time};
 
 use crate::Error;
 
@@ -32,14 +31,10 @@ impl Cluster {
         context: Option<String>,
         namespace: Option<String>,
     ) -> Result<Self, Error> {
-        let mut kubeconfig = skiff_runtime::read_kubeconfig(path)?;
-        kubeconfig.current_context = context.or(kubeconfig.current_context);
-        let current = kubeconfig.contexts.iter().find(|it| Some(&it.name) == kubeconfig.current_context.as_ref());
-        let usual = current.and_then(|named| named.context.as_ref()?.namespace.clone());
-        let namespace = [namespace, usual].into_iter().flatten().find(|name| !name.is_empty());
+        let config = ClientConfig::like_kubectl(path, context)?;
+        let namespace = namespace.filter(|name| !name.is_empty()).unwrap_or(config.namespace.clone());
         let options = ClientOptions { component: "skiff", qps: None, burst: None };
-        let connection = Connection::new(kubeconfig, options).await?;
-        Ok(Self { connection, namespace: namespace.unwrap_or("default".into()), skew: Arc::default() })
+        Ok(Self { connection: Connection::from_config(config, options).await?, namespace, skew: Arc::default() })
     }
 
     /// The way there.
@@ -62,32 +57,28 @@ impl Cluster {
     }
 
     pub(crate) async fn bytes(&self, path: &str, accept: &str) -> Result<Vec<u8>, ApiError> {
-        let request = Request::get(path).header(ACCEPT, accept);
-        in_time(async { self.send(request, Vec::new()).await?.into_body().read_all().await }).await
+        Ok(self.fetch(Request::get(path).header(ACCEPT, accept), Vec::new()).await?.into_body())
     }
 
-    /// The start of a successful answer.
-    pub(crate) async fn send(&self, head: http::request::Builder, body: Vec<u8>) -> Result<Response<Body>, ApiError> {
-        let request = head.body(body.into()).map_err(|error| ApiError::Malformed(error.to_string()))?;
-        let response = self.connection.raw(request).await?;
+    /// The whole of a successful answer.
+    pub(crate) async fn fetch(
+        &self,
+        head: http::request::Builder,
+        body: Vec<u8>,
+    ) -> Result<Response<Vec<u8>>, ApiError> {
+        let response = self.connection.fetch(head.body(body.into())?, TIMEOUT).await?;
+
         let date = response.headers().get(DATE).and_then(|date| jiff::fmt::rfc2822::parse(date.to_str().ok()?).ok());
         if let Some(date) = date {
             let skew = date.timestamp().as_second() - Time::now().0;
             self.skew.store(if skew.abs() > 2 { skew } else { 0 }, Ordering::Relaxed);
         }
-        let code = response.status();
-        if code.is_success() {
-            return Ok(response);
-        }
-        let status = serde_json::from_slice(&response.into_body().read_all().await?);
-        let status = status.unwrap_or(Status { message: code.to_string(), ..Status::default() });
-        Err(ApiError::Refused(Status { code: code.as_u16(), ..status }))
+        Ok(response)
     }
-}
 
-pub(crate) async fn in_time<T>(request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-    let late = |_| ApiError::Interrupted(format!("no answer in {TIMEOUT:?}"));
-    tokio::time::timeout(TIMEOUT, request).await.map_err(late)?
+    pub(crate) async fn watch(&self, path: &str) -> Result<Body, ApiError> {
+        Ok(self.connection.open(Request::get(path).body(Default::default())?, TIMEOUT).await?.into_body())
+    }
 }
 
 /// A path with these parameters, without the empty ones.

@@ -1,11 +1,8 @@
 //! Finds the resource that a word such as `deploy` stands for.
 
-use futures::future::join_all;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
-use serde_json::Value;
 pub(crate) use skiff_runtime::resources::*;
-use skiff_runtime::{ApiError, Resource};
+use skiff_runtime::{ApiError, Described, Resource};
 
 use crate::{Cluster, Error};
 
@@ -109,6 +106,11 @@ impl Kind {
     }
 }
 
+/// Events are served in two groups, and a custom resource may have their name.
+pub(crate) fn is_events(group: &str, plural: &str) -> bool {
+    plural == "events" && matches!(group, "" | "events.k8s.io")
+}
+
 /// How an object is named to people and to kubectl.
 pub(crate) fn label(kind: &str, name: &str) -> String {
     format!("{}/{name}", kind.to_lowercase())
@@ -118,58 +120,20 @@ pub(crate) fn object_path(resource: &Resource, namespace: &str, name: &str) -> S
     format!("{}/{}", resource.collection_path(namespace), utf8_percent_encode(name, SEGMENT))
 }
 
-/// Each resource once, in its most preferred version. Every release of Kubernetes serves this form of discovery.
+/// Each resource once, in its most preferred version.
 pub(crate) async fn discover(cluster: &Cluster) -> Result<Vec<Kind>, ApiError> {
-    let groups: Value = cluster.get("/apis").await?;
-    let versions = groups["groups"].as_array().into_iter().flatten().flat_map(|group| {
-        let others = group["versions"].as_array().into_iter().flatten().filter(|it| **it != group["preferredVersion"]);
-        [&group["preferredVersion"]].into_iter().chain(others).filter_map(|version| version["groupVersion"].as_str())
-    });
-    let mut kinds: Vec<Kind> = Vec::new();
-    // An extension server that is down must not hide the rest.
-    for kind in join_all(["v1"].into_iter().chain(versions).map(|it| served_in(cluster, it)))
-        .await
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
-        let same = |other: &Kind| {
-            other.resource.plural == kind.resource.plural && other.resource.group() == kind.resource.group()
-        };
-        if !kinds.iter().any(same) {
-            kinds.push(kind);
-        }
-    }
-    Ok(kinds)
+    let (described, _) = Described::all(cluster.connection()).await?;
+    Ok(described.into_iter().map(Kind::from).collect())
 }
 
 /// The resources of one API version.
 pub(crate) async fn served_in(cluster: &Cluster, api_version: &str) -> Result<Vec<Kind>, ApiError> {
-    #[derive(Deserialize)]
-    struct List {
-        resources: Vec<Entry>,
+    Ok(Described::in_version(cluster.connection(), api_version).await?.into_iter().map(Kind::from).collect())
+}
+
+impl From<Described> for Kind {
+    fn from(Described { served, has_status, short_names }: Described) -> Self {
+        let is_listed = served.offers(&["list", "delete"]);
+        Self { resource: served.resource, namespaced: served.namespaced, has_status, is_listed, short_names }
     }
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Entry {
-        name: String,
-        kind: String,
-        namespaced: bool,
-        verbs: Option<Vec<String>>,
-        short_names: Option<Vec<String>>,
-    }
-    let root = if api_version.contains('/') { "apis" } else { "api" };
-    let List { resources } = cluster.get(&format!("/{root}/{api_version}")).await?;
-    let kind = |entry: &Entry| Kind {
-        resource: Resource {
-            api_version: api_version.to_owned().into(),
-            kind: entry.kind.clone().into(),
-            plural: entry.name.clone().into(),
-        },
-        namespaced: entry.namespaced,
-        has_status: resources.iter().any(|other| other.name.strip_suffix("/status") == Some(&entry.name)),
-        is_listed: ["list", "delete"].iter().all(|verb| entry.verbs.iter().flatten().any(|it| it == verb)),
-        short_names: entry.short_names.clone().unwrap_or_default(),
-    };
-    Ok(resources.iter().filter(|entry| !entry.name.contains('/')).map(kind).collect())
 }

@@ -16,6 +16,7 @@ use crate::{ApiError, Connection, Key, Meta};
 pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 pub(crate) const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+pub(crate) const KEYS_ONLY: &str = "keysOnly";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const STRATEGIC_PATCH: &str = "application/strategic-merge-patch+json";
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
@@ -106,6 +107,11 @@ impl Api {
     /// Reads an object from the server.
     pub async fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<T, ApiError> {
         self.read(&self.resource.object_path(key, ""), JSON).await
+    }
+
+    /// Reads a Secret from the server, as [`crate::View::SecretKeys`] shows it.
+    pub async fn get_secret_keys<T: DeserializeOwned>(&self, key: &Key) -> Result<T, ApiError> {
+        self.read(&self.resource.object_path(key, &format!("?{KEYS_ONLY}=true")), JSON).await
     }
 
     /// Reads an object's metadata from the server.

@@ -1,5 +1,7 @@
 //! How a request can fail, and what that says about trying again.
 
+use std::time::Duration;
+
 use skiff_meta::Status;
 
 /// A failed request.
@@ -56,6 +58,11 @@ impl ApiError {
         self.is_outage() || matches!(self, Self::Stale) || matches!(self.code(), Some(404 | 409))
     }
 
+    /// How long the server has asked its client to wait.
+    pub fn retry_after(&self) -> Option<Duration> {
+        Some(Duration::from_secs(self.status()?.details.as_ref()?.retry_after_seconds?.into()))
+    }
+
     /// Whether a write may have happened in spite of the error.
     pub(crate) fn leaves_doubt(&self) -> bool {
         matches!(self, Self::Interrupted(_)) || self.code() == Some(504)
@@ -81,6 +88,12 @@ impl ApiError {
 
 impl From<serde_json::Error> for ApiError {
     fn from(error: serde_json::Error) -> Self {
+        Self::Malformed(error.to_string())
+    }
+}
+
+impl From<http::Error> for ApiError {
+    fn from(error: http::Error) -> Self {
         Self::Malformed(error.to_string())
     }
 }

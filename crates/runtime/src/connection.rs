@@ -6,26 +6,35 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
-use http::{HeaderValue, Method, Request, Response};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use kube::client::ConfigExt;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{AuthInfo, Kubeconfig};
 use parking_lot::Mutex;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use serde::de::DeserializeOwned;
 use skiff_meta::Status;
 use skiff_metrics::Metrics;
 use tokio::time::Instant;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
-use crate::ApiError;
+use crate::credentials::Credentials;
+use crate::dialer::authorities_pem;
 use crate::measures::RequestMeasures;
 use crate::throttle::Throttle;
 use crate::transport::{Body, Transport};
+use crate::{ApiError, ClientConfig, ConnectError, kubeconfig};
 
 pub(crate) const JSON: &str = "application/json";
 /// The apiserver itself gives up after a minute.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
+/// As many as client-go makes.
+const MAX_RETRIES: u32 = 10;
+
+type Service = BoxCloneSyncService<Request<Full<Bytes>>, Response<Body>, BoxError>;
 
 /// How a component presents itself and how fast it may ask.
 #[derive(Clone, Copy, Debug)]
@@ -38,56 +47,32 @@ pub struct ClientOptions {
     pub burst: Option<u32>,
 }
 
-/// Why a kubeconfig cannot be used, in one line.
-#[derive(Debug, thiserror::Error)]
-pub enum ConnectError {
-    /// The file is missing, malformed or incomplete.
-    #[error("cannot use the kubeconfig: {0}; pass one that works with `kubectl --kubeconfig`")]
-    Kubeconfig(String),
-    /// The server is not given as an `https://` address.
-    #[error("the kubeconfig's server is {0}; change it to the apiserver's https:// address")]
-    Server(String),
-    /// The cluster has a `proxy-url`.
-    #[error("the kubeconfig sets proxy-url, which is not supported; remove it and connect directly")]
-    Proxy,
-}
-
-/// Reads the kubeconfig at `path`, or without one where kubectl looks.
-pub fn read_kubeconfig(path: Option<&Path>) -> Result<Kubeconfig, ConnectError> {
-    path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(|error| match error {
-        KubeconfigError::Parse(_) => {
-            let place = path.map_or("$KUBECONFIG or ~/.kube/config".into(), Path::to_string_lossy);
-            ConnectError::kubeconfig(format!("{place}: {error}"))
-        }
-        _ => ConnectError::kubeconfig(error),
-    })
-}
-
-impl ConnectError {
-    /// Only the first line is kept: the rest may quote the file, and so a credential.
-    pub fn kubeconfig(cause: impl ToString) -> Self {
-        Self::Kubeconfig(cause.to_string().lines().next().unwrap_or_default().to_owned())
-    }
-}
-
 /// A way to reach one apiserver as one user. It dials on first use; clones share their sockets.
 #[derive(Clone)]
 pub struct Connection {
-    service: BoxCloneSyncService<Request<Full<Bytes>>, Response<Body>, BoxError>,
+    service: Service,
+    client: Arc<Client>,
     throttle: Option<Arc<Throttle>>,
     /// When the right to send ends, unless it is moved on.
     fence: Option<Arc<Mutex<Instant>>>,
     measures: Arc<RequestMeasures>,
-    authorities: Arc<[Vec<u8>]>,
-    /// Goes with each request, for the journal of skiff's apiserver.
-    remark: Option<HeaderValue>,
+    /// These go with each request.
+    headers: Vec<(HeaderName, HeaderValue)>,
     is_journaled: Arc<AtomicBool>,
+}
+
+/// Who connects, and to what.
+struct Client {
+    config: Arc<ClientConfig>,
+    credentials: Arc<Credentials>,
+    user_agent: HeaderValue,
+    authorities: Vec<Vec<u8>>,
 }
 
 impl Connection {
     /// Uses the current context of the kubeconfig at `path`, and no other source of credentials.
     pub async fn from_kubeconfig(path: &Path, options: ClientOptions) -> Result<Self, ConnectError> {
-        Self::new(read_kubeconfig(Some(path))?, options).await
+        Self::new(kubeconfig::read_file(path)?, options).await
     }
 
     /// The same for the text of a kubeconfig.
@@ -97,41 +82,36 @@ impl Connection {
 
     /// The same for a kubeconfig that has been read.
     pub async fn new(kubeconfig: Kubeconfig, options: ClientOptions) -> Result<Self, ConnectError> {
-        if names_a_proxy(&kubeconfig) {
-            return Err(ConnectError::Proxy);
-        }
-        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-        let mut config = config.map_err(ConnectError::kubeconfig)?;
-        let agent = format!("{}/v{} skiff", options.component, env!("CARGO_PKG_VERSION"));
-        config.headers.push((USER_AGENT, HeaderValue::try_from(agent).map_err(ConnectError::kubeconfig)?));
-        let tls = config.rustls_client_config().map_err(ConnectError::kubeconfig)?;
-        let transport = Transport::new(&config.cluster_url, config.tls_server_name.as_deref(), tls);
-        let transport = Arc::new(transport.ok_or_else(|| ConnectError::Server(config.cluster_url.to_string()))?);
-        let service = ServiceBuilder::new()
-            .layer(config.base_uri_layer())
-            .option_layer(config.auth_layer().map_err(ConnectError::kubeconfig)?)
-            .layer(config.extra_headers_layer().map_err(ConnectError::kubeconfig)?)
-            .service_fn(move |request| {
-                let transport = transport.clone();
-                async move { transport.send(request).await.map_err(BoxError::from) }
-            });
-        let throttle = Throttle::new(options.qps, options.burst).map(Arc::new);
-        let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
-        let measures = Arc::new(RequestMeasures::new(&Metrics::default(), host));
+        Self::from_config(ClientConfig::current(kubeconfig)?, options).await
+    }
+
+    /// Runs the credential plugin, if there is one, but dials nothing yet.
+    pub async fn from_config(config: ClientConfig, options: ClientOptions) -> Result<Self, ConnectError> {
+        let host = config.server.authority().map(ToString::to_string).unwrap_or_default();
+        let user_agent = format!("{}/v{} skiff", options.component, env!("CARGO_PKG_VERSION"));
+        let authorities = authorities_pem(&config)?;
+        let authorities = CertificateDer::pem_slice_iter(&authorities).map_while(Result::ok);
+        let client = Client {
+            authorities: authorities.map(|der| der.to_vec()).collect(),
+            credentials: Credentials::new(&config).await?.into(),
+            config: config.into(),
+            user_agent: user_agent.try_into().map_err(ConnectError::kubeconfig)?,
+        };
+
         Ok(Self {
-            service: BoxCloneSyncService::new(service),
-            throttle,
+            service: client.service().await?,
+            client: client.into(),
+            throttle: Throttle::new(options.qps, options.burst).map(Arc::new),
             fence: None,
-            measures,
-            authorities: config.root_cert.unwrap_or_default().into(),
-            remark: None,
+            measures: Arc::new(RequestMeasures::new(&Metrics::default(), host)),
+            headers: Vec::new(),
             is_journaled: Arc::new(true.into()),
         })
     }
 
     /// The certificates, in DER, by which it knows the apiserver.
     pub fn authorities(&self) -> &[Vec<u8>] {
-        &self.authorities
+        &self.client.authorities
     }
 
     /// The metrics of its component.
@@ -149,6 +129,11 @@ impl Connection {
         self.call(Call::get("/version", JSON)).await.map(drop)
     }
 
+    /// Reads a JSON document that is no object of a resource, such as one of discovery or OpenAPI.
+    pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        Ok(serde_json::from_slice(&self.call(Call::get(path, JSON)).await?)?)
+    }
+
     /// One that does not wait its turn under the rate limit.
     pub fn unthrottled(&self) -> Self {
         Self { throttle: None, ..self.clone() }
@@ -161,7 +146,22 @@ impl Connection {
 
     /// One whose requests carry a remark for that journal. No object holds it.
     pub fn remarking(&self, remark: String) -> Self {
-        Self { remark: remark.try_into().ok(), ..self.clone() }
+        let mut connection = self.clone();
+        connection.headers.extend(remark.try_into().map(|remark| (HeaderName::from_static("skiff-remark"), remark)));
+        connection
+    }
+
+    /// One that acts as another user, in one group.
+    pub fn impersonating(&self, user: &str, group: &str) -> Result<Self, http::Error> {
+        let mut connection = self.clone();
+        connection.headers.push((HeaderName::from_static("impersonate-user"), user.try_into()?));
+        connection.headers.push((HeaderName::from_static("impersonate-group"), group.try_into()?));
+        Ok(connection)
+    }
+
+    /// One with the same credentials that shares no socket with this one.
+    pub async fn with_own_sockets(&self) -> Result<Self, ConnectError> {
+        Ok(Self { service: self.client.service().await?, ..self.clone() })
     }
 
     /// One that sends nothing after `fence`, not even from a process that was frozen and has yet to notice.
@@ -174,48 +174,132 @@ impl Connection {
         if let Some(throttle) = &self.throttle {
             throttle.wait().await;
         }
-        within_timeout(async { self.send(call).await?.read_all().await }).await
+        let is_binding = call.method == Method::POST && call.path.ends_with("/binding");
+        let response = self.fetch(call.into_request()?, REQUEST_TIMEOUT).await?;
+        if is_binding {
+            self.is_journaled.store(response.headers().contains_key("skiff-journal"), Ordering::Relaxed);
+        }
+        Ok(response.into_body())
     }
 
-    /// Starts a watch. Watches are not throttled.
+    /// Starts a watch. Watches are not throttled, and their loop decides how to go on after a refusal.
     pub(crate) async fn stream(&self, call: Call<'_>) -> Result<Body, ApiError> {
-        within_timeout(self.send(call)).await
+        let start = async { successful(self.attempt(call.into_request()?).await?).await };
+        Ok(within(REQUEST_TIMEOUT, start).await?.into_body())
+    }
+
+    /// As [`Self::open`], and reads the whole answer, which may take `patience` once more.
+    pub async fn fetch(
+        &self,
+        request: Request<Full<Bytes>>,
+        patience: Duration,
+    ) -> Result<Response<Vec<u8>>, ApiError> {
+        let (head, body) = self.open(request, patience).await?.into_parts();
+        Ok(Response::from_parts(head, within(patience, body.read_all()).await?))
+    }
+
+    /// The start of a successful answer. Each attempt may take `patience`.
+    ///
+    /// As in client-go, a request of any verb is sent again, up to ten times, when the server says how long to wait.
+    pub async fn open(&self, request: Request<Full<Bytes>>, patience: Duration) -> Result<Response<Body>, ApiError> {
+        let mut retries = 0;
+        loop {
+            let outcome = within(patience, async { successful(self.attempt(request.clone()).await?).await }).await;
+            match outcome.as_ref().err().and_then(ApiError::retry_after) {
+                Some(pause) if retries < MAX_RETRIES => tokio::time::sleep(pause).await,
+                _ => return outcome,
+            }
+            retries += 1;
+        }
     }
 
     /// Sends a request once and returns the answer whatever its code, with no throttle and no timeout.
-    pub async fn raw(&self, request: Request<Full<Bytes>>) -> Result<Response<Body>, ApiError> {
+    pub async fn raw(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Body>, ApiError> {
         if self.fence.as_ref().is_some_and(|fence| *fence.lock() <= Instant::now()) {
             return Err(ApiError::Unreachable("this copy no longer leads".into()));
         }
+        request.headers_mut().extend(self.headers.iter().cloned());
         self.service.clone().oneshot(request).await.map_err(|error| match error.downcast() {
             Ok(error) => *error,
             Err(other) => ApiError::Credentials(other.to_string()),
         })
     }
 
-    async fn send(&self, call: Call<'_>) -> Result<Body, ApiError> {
-        let is_binding = call.method == Method::POST && call.path.ends_with("/binding");
-        let request = Request::builder().method(&call.method).uri(call.path).header(ACCEPT, call.accept);
-        let request = self.remark.iter().fold(request, |request, remark| request.header("skiff-remark", remark));
-        let request = match call.body {
-            Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.into()),
-            None => request.body(Full::default()),
-        };
-        let request = request.map_err(|error| ApiError::Malformed(error.to_string()))?;
-        let (start, response) = (Instant::now(), self.raw(request).await);
-        self.measures.note(&call.method, response.as_ref().ok().map(Response::status), start.elapsed());
-        let response = response?;
-        let code = response.status();
-        if code.is_success() {
-            if is_binding {
-                self.is_journaled.store(response.headers().contains_key("skiff-journal"), Ordering::Relaxed);
-            }
-            return Ok(response.into_body());
-        }
-        let body = response.into_body().read_all().await?;
-        let status = serde_json::from_slice(&body).unwrap_or(Status { message: code.to_string(), ..Status::default() });
-        Err(ApiError::Refused(Status { code: code.as_u16(), ..status }))
+    async fn attempt(&self, request: Request<Full<Bytes>>) -> Result<Response<Body>, ApiError> {
+        let method = request.method().clone();
+        let start = Instant::now();
+        let response = self.raw(request).await;
+        self.measures.note(&method, response.as_ref().ok().map(Response::status), start.elapsed());
+        response
     }
+}
+
+impl Client {
+    /// kube's layers add the server's URL, impersonation, a password or an `auth-provider`, over sockets of our own.
+    async fn service(&self) -> Result<Service, ConnectError> {
+        let mut settings = kube::Config::new(self.config.server.clone());
+        settings.headers.push((USER_AGENT, self.user_agent.clone()));
+        settings.auth_info = AuthInfo { token: None, token_file: None, exec: None, ..self.config.user.clone() };
+        let password = if self.config.has_tls() { settings.auth_layer() } else { Ok(None) };
+
+        let credentials = self.credentials.clone();
+        let certificate = credentials.latest().await.certificate;
+        let transport = Arc::new(Transport::new(self.config.clone(), certificate)?);
+
+        let service = ServiceBuilder::new()
+            .layer(settings.base_uri_layer())
+            .option_layer(password.map_err(ConnectError::kubeconfig)?)
+            .layer(settings.extra_headers_layer().map_err(ConnectError::kubeconfig)?)
+            .service_fn(move |request| send(request, credentials.clone(), transport.clone()));
+        Ok(Service::new(service))
+    }
+}
+
+async fn send(
+    mut request: Request<Full<Bytes>>,
+    credentials: Arc<Credentials>,
+    transport: Arc<Transport>,
+) -> Result<Response<Body>, BoxError> {
+    let credential = credentials.current().await.map_err(ApiError::Credentials)?;
+    if let Some(authorization) = &credential.authorization {
+        request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+    }
+
+    let response = transport.send(request, &credential.certificate).await?;
+    if response.status() == StatusCode::UNAUTHORIZED {
+        credentials.refused(&credential).await;
+    }
+    Ok(response)
+}
+
+/// How long an answer tells its client to wait. client-go heeds whole seconds, on 429 and on a server's error.
+pub fn retry_after<B>(response: &Response<B>) -> Option<Duration> {
+    let code = response.status();
+    let is_passing = code == StatusCode::TOO_MANY_REQUESTS || code.is_server_error();
+    let seconds: u32 = response.headers().get(RETRY_AFTER).filter(|_| is_passing)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds.into()))
+}
+
+/// Turns any other answer into the error that it stands for.
+async fn successful(response: Response<Body>) -> Result<Response<Body>, ApiError> {
+    let code = response.status();
+    if code.is_success() {
+        return Ok(response);
+    }
+    let pause = retry_after(&response);
+    let body = response.into_body().read_all().await?;
+
+    // A proxy answers in its own words.
+    let mut status = serde_json::from_slice::<Status>(&body).unwrap_or_default();
+    status.code = code.as_u16();
+    if status.message.is_empty() {
+        status.message = code.to_string();
+    }
+    // It is the header that counts.
+    if pause.is_some() || status.details.is_some() {
+        status.details.get_or_insert_default().retry_after_seconds = pause.map(|pause| pause.as_secs() as u32);
+    }
+    Err(ApiError::Refused(status))
 }
 
 /// One request; the body comes with its content type.
@@ -230,20 +314,19 @@ impl<'a> Call<'a> {
     pub(crate) fn get(path: &'a str, accept: &'static str) -> Self {
         Self { method: Method::GET, path, accept, body: None }
     }
+
+    fn into_request(self) -> Result<Request<Full<Bytes>>, http::Error> {
+        let request = Request::builder().method(self.method).uri(self.path).header(ACCEPT, self.accept);
+        match self.body {
+            Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.into()),
+            None => request.body(Full::default()),
+        }
+    }
 }
 
-async fn within_timeout<T>(request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-    let timed_out = |_| ApiError::Interrupted("no answer in time".into());
-    tokio::time::timeout(REQUEST_TIMEOUT, request).await.map_err(timed_out)?
-}
-
-fn names_a_proxy(kubeconfig: &Kubeconfig) -> bool {
-    let proxy = || {
-        let current = kubeconfig.current_context.as_ref()?;
-        let context = kubeconfig.contexts.iter().find(|context| context.name == *current)?.context.as_ref()?;
-        kubeconfig.clusters.iter().find(|cluster| cluster.name == context.cluster)?.cluster.as_ref()?.proxy_url.as_ref()
-    };
-    proxy().is_some_and(|url| !url.is_empty())
+async fn within<T>(patience: Duration, request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    let late = |_| ApiError::Interrupted(format!("no answer in {patience:?}"));
+    tokio::time::timeout(patience, request).await.map_err(late)?
 }
 
 #[cfg(test)]
@@ -269,9 +352,9 @@ mod tests {
         for (text, says) in [
             ("clusters: [".to_owned(), "failed to parse"),
             ("{}".to_owned(), "current context"),
-            (kubeconfig("insecure-skip-tls-verify: true"), "cluster url is missing"),
-            (kubeconfig("server: 'http://127.0.0.1:1', insecure-skip-tls-verify: true"), "https://"),
-            (kubeconfig("server: 'https://127.0.0.1:1', proxy-url: 'http://127.0.0.1:2'"), "proxy-url"),
+            (kubeconfig("insecure-skip-tls-verify: true"), "has no server"),
+            (kubeconfig("server: 'ftp://127.0.0.1:1', insecure-skip-tls-verify: true"), "https://"),
+            (kubeconfig("server: 'https://127.0.0.1:1', proxy-url: 'ftp://127.0.0.1:2'"), "proxy-url"),
         ] {
             check(Connection::from_yaml(&text, OPTIONS).await, says);
         }

@@ -1,11 +1,13 @@
 //! Asks the server which resources it serves.
 
+use futures::future::join_all;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::connection::Call;
 use crate::{ApiError, Connection, Resource};
 
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
 /// What a server serves.
 #[derive(Debug, Default)]
@@ -35,13 +37,17 @@ impl Served {
 }
 
 impl Catalog {
-    /// Reads aggregated discovery.
+    /// Reads aggregated discovery, or from Kubernetes before 1.30 each version by itself.
     pub async fn discover(connection: &Connection) -> Result<Self, ApiError> {
         let read = |path| connection.call(Call::get(path, AGGREGATED));
         let (core, named) = tokio::try_join!(read("/api"), read("/apis"))?;
         let mut catalog = Self::default();
         for body in [core, named] {
-            serde_json::from_slice::<Groups>(&body)?.items.into_iter().for_each(|group| catalog.add(group));
+            let Some(groups) = serde_json::from_slice::<Groups>(&body)?.items else {
+                let (described, unavailable) = Described::all(connection).await?;
+                return Ok(Self { served: described.into_iter().map(|it| it.served).collect(), unavailable });
+            };
+            groups.into_iter().for_each(|group| catalog.add(group));
         }
         Ok(catalog)
     }
@@ -64,9 +70,89 @@ impl Catalog {
     }
 }
 
+/// A resource, as the form of discovery that every release of Kubernetes serves tells it.
+#[derive(Clone, Debug)]
+pub struct Described {
+    /// Where it is, and what can be done with it.
+    pub served: Served,
+    /// Whether it has the subresource `status`.
+    pub has_status: bool,
+    /// Such as `deploy`.
+    pub short_names: Vec<String>,
+}
+
+impl Described {
+    /// Each resource once, in its most preferred version, and the group versions that do not answer.
+    pub async fn all(connection: &Connection) -> Result<(Vec<Self>, Vec<String>), ApiError> {
+        let groups: Value = connection.get_json("/apis").await?;
+        let mut versions = vec!["v1"];
+        for group in groups["groups"].as_array().into_iter().flatten() {
+            let preferred = &group["preferredVersion"];
+            let others = group["versions"].as_array().into_iter().flatten().filter(|version| *version != preferred);
+            versions.extend([preferred].into_iter().chain(others).filter_map(|it| it["groupVersion"].as_str()));
+        }
+
+        let answers = join_all(versions.iter().map(|version| Self::in_version(connection, version))).await;
+        let mut all: Vec<Self> = Vec::new();
+        let mut unavailable = Vec::new();
+        for (version, answer) in versions.into_iter().zip(answers) {
+            // An extension server that is down must not hide the rest.
+            let Ok(mut found) = answer else {
+                unavailable.push(version.into());
+                continue;
+            };
+            found.retain(|new| !all.iter().any(|known| known.name() == new.name()));
+            all.extend(found);
+        }
+        Ok((all, unavailable))
+    }
+
+    /// The resources of one API version.
+    pub async fn in_version(connection: &Connection, api_version: &str) -> Result<Vec<Self>, ApiError> {
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        let ResourceList { resources } = connection.get_json(&format!("/{root}/{api_version}")).await?;
+
+        let describe = |entry: &ListedResource| {
+            let resource = Resource {
+                api_version: api_version.to_owned().into(),
+                kind: entry.kind.clone().into(),
+                plural: entry.name.clone().into(),
+            };
+            Self {
+                served: Served { resource, namespaced: entry.namespaced, verbs: entry.verbs.clone() },
+                has_status: resources.iter().any(|other| other.name.strip_suffix("/status") == Some(&entry.name)),
+                short_names: entry.short_names.clone(),
+            }
+        };
+        Ok(resources.iter().filter(|entry| !entry.name.contains('/')).map(describe).collect())
+    }
+
+    fn name(&self) -> (&str, &str) {
+        (self.served.resource.group(), &self.served.resource.plural)
+    }
+}
+
+#[derive(Deserialize)]
+struct ResourceList {
+    resources: Vec<ListedResource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ListedResource {
+    name: String,
+    kind: String,
+    namespaced: bool,
+    #[serde(deserialize_with = "nullable")]
+    verbs: Vec<String>,
+    #[serde(deserialize_with = "nullable")]
+    short_names: Vec<String>,
+}
+
 #[derive(Deserialize)]
 struct Groups {
-    items: Vec<Group>,
+    /// Absent unless the answer is aggregated.
+    items: Option<Vec<Group>>,
 }
 
 #[derive(Default, Deserialize)]

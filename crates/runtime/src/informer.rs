@@ -18,6 +18,8 @@ pub enum View {
     Fields(&'static str),
     /// The metadata of every object.
     Metadata,
+    /// Every Secret, without its values. skiff's apiserver authorizes that as `secrets/keys`; Kubernetes' sends all.
+    SecretKeys,
 }
 
 /// A cache of one resource. Clones share it; its [`Feed`] fills it.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use crate::api::{Enveloped, METADATA, METADATA_LIST, Page};
+use crate::api::{Enveloped, KEYS_ONLY, METADATA, METADATA_LIST, Page};
 use crate::connection::{Call, JSON};
 use crate::expectations::Expectations;
 use crate::store::Store;
@@ -75,6 +75,8 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
             if outcome.as_ref().is_err_and(must_list) {
                 state = State::List;
             }
+            // A version that the server has not reached comes with a pause, which a new list need not wait for.
+            let asked = outcome.as_ref().err().filter(|error| !error.needs_relist()).and_then(ApiError::retry_after);
             let delay = match outcome {
                 Err(error) if !error.is_outage() => {
                     refusals += 1;
@@ -88,7 +90,7 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
                     Backoff::OUTAGE.after(outages)
                 }
             };
-            tokio::time::sleep(delay).await;
+            tokio::time::sleep(delay.max(asked.unwrap_or_default())).await;
         }
     }
 
@@ -140,8 +142,10 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
     fn path(&self, parameters: &[(&str, &str)]) -> String {
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
-        if let View::Fields(selector) = self.view {
-            query.append_pair("fieldSelector", selector);
+        match self.view {
+            View::Fields(selector) => _ = query.append_pair("fieldSelector", selector),
+            View::SecretKeys => _ = query.append_pair(KEYS_ONLY, "true"),
+            View::All | View::Metadata => {}
         }
         format!("{}?{}", self.api.resource.collection_path(""), query.finish())
     }

@@ -105,7 +105,7 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<()> {
     if let Some(folder) = flags.output.as_deref().and_then(Path::parent) {
         ensure!(Path::new(".").join(folder).is_dir(), "there is no folder {}; check --output", folder.display());
     }
-    let mut target = Target::read(flags.kubeconfig.as_deref(), flags.context.clone()).await?;
+    let mut target = Target::read(flags.kubeconfig.as_deref(), flags.context.clone())?;
     tracing::info!("the target is {target}");
     if flags.yes {
         target.confirm();

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use http::{Method, Request};
 use serde_json::Value;
 use skiff_cluster::{Effect, Fault};
-use skiff_runtime::{ClientOptions, Connection};
+use skiff_runtime::{ClientConfig, ClientOptions, Connection};
 
 use crate::flags::duration;
 use crate::why::{Output, print};
@@ -100,16 +100,16 @@ struct Choice {
 }
 
 pub(crate) async fn run(flags: Flags) -> Result<()> {
-    let mut kubeconfig = skiff_runtime::read_kubeconfig(flags.kubeconfig.as_deref())?;
-    kubeconfig.current_context = flags.context.or(kubeconfig.current_context);
-    let connection = Connection::new(kubeconfig, ClientOptions { component: "skiff", qps: None, burst: None }).await?;
+    let config = ClientConfig::like_kubectl(flags.kubeconfig.as_deref(), flags.context)?;
+    let options = ClientOptions { component: "skiff", qps: None, burst: None };
+    let connection = Connection::from_config(config, options).await?;
+
     let (method, body, output) = match flags.command {
         Command::Add(rule) => (Method::POST, serde_json::to_vec(&rule.into_fault()?)?, None),
         Command::List { output } => (Method::GET, Vec::new(), Some(output)),
         Command::Clear => (Method::DELETE, Vec::new(), None),
     };
-    let answer = tokio::time::timeout(PATIENCE, call(&connection, method, body));
-    let mut answer = answer.await.context("the apiserver does not answer")??;
+    let mut answer = call(&connection, method, body).await?;
     match output {
         Some(Output::Json) => print(&format!("{answer:#}\n"))?,
         Some(Output::Text) => print(&table(&serde_json::from_value::<Vec<Fault>>(answer["items"].take())?))?,
@@ -119,13 +119,13 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
 }
 
 async fn call(connection: &Connection, method: Method, body: Vec<u8>) -> Result<Value> {
-    let response = connection.raw(Request::builder().method(method).uri(Fault::PATH).body(body.into())?).await?;
-    let code = response.status();
-    let answer: Value = serde_json::from_slice(&response.into_body().read_all().await?).unwrap_or_default();
-    match code.as_u16() {
-        200 => Ok(answer),
-        404 | 405 => bail!("this cluster takes no faults; start skiff with --enable-faults"),
-        _ => bail!("{}", answer["message"].as_str().unwrap_or(code.as_str())),
+    let request = Request::builder().method(method).uri(Fault::PATH).body(body.into())?;
+    match connection.fetch(request, PATIENCE).await {
+        Ok(response) => serde_json::from_slice(response.body()).context("the answer is no list of faults"),
+        Err(error) if matches!(error.code(), Some(404 | 405)) => {
+            bail!("this cluster takes no faults; start skiff with --enable-faults")
+        }
+        Err(error) => Err(error.into()),
     }
 }
 

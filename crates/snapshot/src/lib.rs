@@ -10,7 +10,6 @@ use bytes::Bytes;
 use http::{Method, Request};
 use serde_json::Value;
 use skiff_apiserver::{IfUnreadable, Snapshot, SnapshotError};
-use skiff_meta::Status;
 use skiff_runtime::{ApiError, Connection};
 
 pub use crate::import::{Import, SecretValues, import};
@@ -56,14 +55,6 @@ async fn check_is_skiff(connection: &Connection) -> Result<(), Error> {
 }
 
 async fn call(connection: &Connection, method: Method, url: &str, body: Bytes) -> Result<Vec<u8>, ApiError> {
-    let request = Request::builder().method(method).uri(url).body(body.into());
-    let exchange = async {
-        let response = connection.raw(request.map_err(|error| ApiError::Malformed(error.to_string()))?).await?;
-        let (code, body) = (response.status(), response.into_body().read_all().await?);
-        if code.is_success() {
-            return Ok(body);
-        }
-        Err(ApiError::Refused(serde_json::from_slice(&body).unwrap_or_else(|_| Status::new(code.as_u16(), "", code))))
-    };
-    tokio::time::timeout(PATIENCE, exchange).await.map_err(|_| ApiError::Interrupted("no answer in time".into()))?
+    let request = Request::builder().method(method).uri(url).body(body.into())?;
+    Ok(connection.fetch(request, PATIENCE).await?.into_body())
 }

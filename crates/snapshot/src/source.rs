@@ -57,7 +57,8 @@ impl Source<'_> {
             let url = format!("{}?{query}", resource.collection_path(namespace));
             let page: Page = match crate::call(self.connection, Method::GET, &url, Bytes::new()).await {
                 Ok(body) => serde_json::from_slice(&body)?,
-                Err(error) if error.is_outage() && failures < RETRIES => {
+                // With a pause to keep to, it has been sent again already.
+                Err(error) if error.is_outage() && error.retry_after().is_none() && failures < RETRIES => {
                     failures += 1;
                     tokio::time::sleep(BACKOFF.after(failures)).await;
                     continue;

@@ -6,12 +6,13 @@ use std::time::Duration;
 use http::Request;
 use http::header::{ACCEPT, CONTENT_TYPE, WARNING};
 use serde_json::Value;
+use skiff_files::Manifest;
 use skiff_runtime::{ApiError, if_found};
 
-use super::manifests::{Manifest, Manifests};
+use super::manifests::Manifests;
 use super::timeline::{Entry, milliseconds};
 use super::watches::now;
-use crate::cluster::{JSON, in_time, with_query};
+use crate::cluster::{JSON, with_query};
 use crate::kinds::{Kind, label, object_path, served_in};
 use crate::{Cluster, Error};
 
@@ -55,13 +56,8 @@ impl Kinds {
             }
             self.0.insert(api_version.into(), if_found(served_in(cluster, api_version).await)?.unwrap_or_default());
         }
-        let unknown = || {
-            format!(
-                "{}: the server has no kind {name} in {api_version}; correct it, or install its definition",
-                manifest.place
-            )
-        };
-        self.0.get(api_version).and_then(|kinds| pick(kinds)).ok_or_else(|| Error::Input(unknown()))
+        let unknown = format!("the server has no kind {name} in {api_version}; correct it, or install its definition");
+        self.0.get(api_version).and_then(|kinds| pick(kinds)).ok_or_else(|| manifest.error(unknown).into())
     }
 }
 
@@ -99,13 +95,13 @@ pub(super) async fn apply(
         }
     };
     let (start, mut warnings) = (now(), Vec::new());
-    let answer = in_time(async {
+    let answer = async {
         let (head, body) =
-            cluster.send(request.header(ACCEPT, JSON), serde_json::to_vec(&manifest.object)?).await?.into_parts();
+            cluster.fetch(request.header(ACCEPT, JSON), serde_json::to_vec(&manifest.object)?).await?.into_parts();
         let texts = head.headers.get_all(WARNING).iter().map(|warning| String::from_utf8_lossy(warning.as_bytes()));
         warnings.extend(texts.map(|text| text.trim_start_matches("299 - ").trim_matches('"').replace("\\\"", "\"")));
-        Ok((head.status.as_u16(), serde_json::from_slice::<Value>(&body.read_all().await?)?))
-    });
+        Ok((head.status.as_u16(), serde_json::from_slice::<Value>(&body)?))
+    };
     let (code, object, detail) = match answer.await {
         Ok((code, object)) => (code, object, if code == 201 { "created" } else { "applied" }.to_owned()),
         Err(ApiError::Refused(status)) => {

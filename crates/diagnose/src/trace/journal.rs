@@ -10,7 +10,7 @@ use skiff_runtime::{ApiError, Resource};
 use super::timeline::{Choice, Entry, Step, Timeline, milliseconds};
 use crate::Cluster;
 use crate::cluster::with_query;
-use crate::kinds::{EVENTS, label};
+use crate::kinds::{EVENTS, is_events, label};
 use crate::wording::{count, some};
 
 const PATH: &str = "/apis/journal.skiff/v1";
@@ -68,6 +68,7 @@ struct Record {
     verb: String,
     code: u16,
     attempts: u16,
+    group: String,
     resource: String,
     subresource: String,
     kind: String,
@@ -168,7 +169,7 @@ impl<'j> Journal<'j> {
         answer.entries.retain(|record| self.seen.insert(record.number));
         // The journal says to the microsecond when an Event was stored, and the Event says what it is.
         let mut events = Value::Null;
-        if answer.entries.iter().any(|record| record.resource == "events") {
+        if answer.entries.iter().any(|record| is_events(&record.group, &record.resource)) {
             match self.cluster.get(&EVENTS.collection_path(&root.namespace)).await {
                 Ok(list) => events = list,
                 Err(error) => timeline.note(format!("Events are left out: {error}")),
@@ -178,7 +179,7 @@ impl<'j> Journal<'j> {
         let events: HashMap<_, _> =
             events.filter_map(|event| Some((event["metadata"]["name"].as_str()?, event))).collect();
         let entry = |record: Record| {
-            if record.resource != "events" || root.resource.plural == "events" {
+            if !is_events(&record.group, &record.resource) || is_events(root.resource.group(), &root.resource.plural) {
                 return Some(record.into_entry(&root.resource));
             }
             let event = events.get(&*record.name).filter(|event| record.code < 300 && super::adds_something(event))?;

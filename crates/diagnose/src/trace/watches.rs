@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 
 use futures::future::join_all;
-use http::Request;
 use serde_json::Value;
 use skiff_meta::time::Timestamp;
 use skiff_runtime::{ApiError, Body, Resource};
@@ -13,7 +12,7 @@ use tokio::task::JoinSet;
 use super::apply::Applied;
 use super::timeline::{Entry, Timeline};
 use crate::Cluster;
-use crate::cluster::{in_time, with_query};
+use crate::cluster::with_query;
 use crate::kinds::{EVENTS, KNOWN, label};
 
 /// So many sightings wait to be read. Beyond that, a watch is not read on until there is room.
@@ -133,7 +132,7 @@ async fn open(
         cluster.get(&with_query(&path, &[("limit", if *resource == EVENTS { "1" } else { "" })])).await?;
     let watch =
         with_query(&path, &[("watch", "true"), ("resourceVersion", &text(&list["metadata"]["resourceVersion"]))]);
-    let body = in_time(cluster.send(Request::get(watch), Vec::new())).await?.into_body();
+    let body = cluster.watch(&watch).await?;
     let objects = list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
     Ok((objects.into_iter().map(|object| (text(&object["metadata"]["uid"]), object)).collect(), body))
 }

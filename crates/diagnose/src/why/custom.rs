@@ -9,7 +9,7 @@ use super::inquiry::Inquiry;
 use super::model::{Object, items, text};
 use super::refusals;
 use super::workloads::SILENCE;
-use crate::kinds::{KNOWN, PODS};
+use crate::kinds::{KNOWN, PODS, is_events};
 
 /// Conditions that should be True.
 const GOOD: &str = "Ready Available Healthy Synced Succeeded Reconciled Established NamesAccepted Accepted Programmed \
@@ -81,7 +81,9 @@ impl<'f> Inquiry<'f> {
         let (facts, namespace) = (self.facts, &*owner.namespace);
         let kinds = facts.kinds().iter().filter(|kind| kind.is_listed && (kind.namespaced || namespace.is_empty()));
         let mut count = 0;
-        for kind in kinds.filter(|kind| kind.resource != PODS && kind.resource.plural != "events") {
+        for kind in
+            kinds.filter(|kind| kind.resource != PODS && !is_events(kind.resource.group(), &kind.resource.plural))
+        {
             let has_rules = kind.is_custom() || KNOWN.iter().any(|(known, _)| *known == kind.resource);
             let objects = match (has_rules, owner.is_deleting()) {
                 (true, _) => facts.list(&kind.resource, namespace),

@@ -8,7 +8,7 @@ use super::facts::Lack;
 use super::inquiry::Inquiry;
 use super::model::{Object, Pod, items, text};
 use super::workloads::SILENCE;
-use crate::kinds::{NAMESPACES, NODES, PODS};
+use crate::kinds::{NAMESPACES, NODES, PODS, is_events};
 use crate::wording::some;
 
 /// The conditions in which the namespace controller says what it could not do.
@@ -143,10 +143,12 @@ impl<'f> Inquiry<'f> {
                     inquiry.pod(pod);
                 }
             }
-            let kinds = facts
-                .kinds()
-                .iter()
-                .filter(|it| it.namespaced && it.is_listed && it.resource != PODS && it.resource.plural != "events");
+            let kinds = facts.kinds().iter().filter(|it| {
+                it.namespaced
+                    && it.is_listed
+                    && it.resource != PODS
+                    && !is_events(it.resource.group(), &it.resource.plural)
+            });
             for object in kinds.flat_map(|kind| facts.list_metadata(&kind.resource, name).unwrap_or_default()) {
                 left.push(object.label());
                 if object.metadata.is_deleting() {

@@ -200,7 +200,9 @@ impl<'f> Inquiry<'f> {
     fn contents(&mut self, namespace: &str) {
         let facts = self.facts;
         let has_rules = |meta: &Meta| {
-            meta.controller().is_some_and(|owner| KNOWN.iter().any(|(known, _)| *known.kind == *owner.kind))
+            let Some(owner) = meta.controller() else { return false };
+            let group = skiff_runtime::group_of(&owner.api_version);
+            KNOWN.iter().any(|(known, _)| known.group() == group && *known.kind == *owner.kind)
         };
         let counts = |meta: &Meta| !has_rules(meta) || meta.is_deleting() && !meta.finalizers.is_empty();
         let listed = || facts.kinds().iter().filter(|kind| kind.namespaced && kind.is_listed);
