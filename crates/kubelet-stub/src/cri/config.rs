@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::client::wire::linux_config::Driver;
 use super::client::{Client, answer_within, wire};
+use super::folder::NodeFolders;
 use super::{Cri, machine};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -90,7 +91,7 @@ impl Config {
     }
 
     /// Takes the folder for this process alone. Unknown pods in it are removed, so it must be empty or skiff's.
-    fn claim_folder(&self) -> std::io::Result<(PathBuf, File)> {
+    fn claim_folder(&self) -> std::io::Result<(NodeFolders, File)> {
         let (pods, marker) = (self.root_dir.join("pods"), self.root_dir.join(FORMAT_FILE));
         DirBuilder::new().recursive(true).mode(0o700).create(&pods)?;
         if !marker.exists() && fs::read_dir(&pods)?.next().is_some() {
@@ -102,7 +103,10 @@ impl Config {
             TryLockError::Error(error) => error,
         })?;
         super::folder::set_mode(&pods, 0o700)?;
-        Ok((self.root_dir.canonicalize()?, lock))
+
+        let folders = NodeFolders::open(&self.root_dir)?;
+        folders.release_sub_paths()?;
+        Ok((folders, lock))
     }
 }
 
@@ -119,17 +123,17 @@ impl Cri {
         }
         let memory = machine::memory_bytes().ok_or(StartError::NotLinux)?;
         let address = config.node_ip.ok_or(StartError::Address)?;
-        let (root, _lock) = config.claim_folder().map_err(|why| StartError::Folder(config.root_dir.clone(), why))?;
+        let (folders, _lock) = config.claim_folder().map_err(|why| StartError::Folder(config.root_dir.clone(), why))?;
         let told = answer_within(PATIENCE, client.runtime().runtime_config(wire::Empty {})).await.ok();
         let says_systemd =
             told.and_then(|told| told.linux).is_some_and(|linux| linux.cgroup_driver() == Driver::Systemd);
         let uses_systemd = config.cgroup_driver.map_or(says_systemd, |driver| driver == CgroupDriver::Systemd);
         let cgroup_parent = if uses_systemd { "skiffpods.slice" } else { "/skiffpods" };
-        let client = client.owned_by(root.to_string_lossy().into());
+        let client = client.owned_by(folders.root.to_string_lossy().into());
         Ok(Self {
             client,
             config,
-            root,
+            folders,
             name,
             address,
             memory,

@@ -9,6 +9,8 @@ use std::os::unix::fs::{chown, symlink};
 use std::path::{Component, Path};
 use std::{fs, io};
 
+use skiff_files::remove_tree;
+
 use super::folder::{set_mode, unless_missing};
 use crate::runtime::File;
 
@@ -22,7 +24,7 @@ pub(super) fn write(volume: &Path, files: &[File], group: Option<u32>) -> io::Re
     let version = format!("..{:016x}", digest.finish());
     if !fs::read_link(volume.join(DATA)).is_ok_and(|current| current == *version) {
         let draft = volume.join(&version);
-        unless_missing(fs::remove_dir_all(&draft))?;
+        remove_tree(&draft)?;
         fs::create_dir_all(&draft)?;
         [volume, &draft].into_iter().try_for_each(|folder| set_mode(folder, 0o755))?;
         for file in files {
@@ -49,7 +51,7 @@ pub(super) fn write(volume: &Path, files: &[File], group: Option<u32>) -> io::Re
         }
         // Any other folder is the mount point of another volume.
         if is_link || name.as_encoded_bytes().starts_with(b"..") {
-            fs::remove_dir_all(entry.path())?;
+            remove_tree(&entry.path())?;
         }
     }
     tops.into_iter().try_for_each(|top| symlink(Path::new(DATA).join(top), volume.join(top)))

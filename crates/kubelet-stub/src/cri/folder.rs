@@ -1,45 +1,97 @@
-//! Where a pod's files are on the node, and the mounts among them.
+//! Where a pod's files are on the node.
+//!
+//! Users remove `--root-dir` with `rm -rf`, which enters mounts. So a mount that can show their files is never made
+//! there, but under `/run`.
 
-use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::{fs, io};
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode, utf8_percent_encode};
+use skiff_files::remove_tree;
+
+use super::mounts::unmount_under;
+
+const MOUNTS: &str = "/run/skiff/mounts";
+
+/// The two folders of one kubelet, without links.
+pub(super) struct NodeFolders {
+    pub(super) root: PathBuf,
+    mounts: PathBuf,
+}
 
 /// All that one pod keeps on the node.
 #[derive(Clone)]
-pub(super) struct PodFolder(pub(super) PathBuf);
+pub(super) struct PodFolder {
+    pub(super) files: PathBuf,
+    mounts: PathBuf,
+}
+
+impl NodeFolders {
+    pub(super) fn open(root: &Path) -> io::Result<Self> {
+        let root = root.canonicalize()?;
+
+        // Named after the root, so that a restarted kubelet finds it again and no two kubelets share one.
+        let digest = ring::digest::digest(&ring::digest::SHA256, root.as_os_str().as_bytes());
+        let name: String = digest.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+        let mounts = Path::new(MOUNTS).join(name);
+        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&mounts);
+        made.map_err(|why| io::Error::other(format!("cannot make {}: {why}", mounts.display())))?;
+
+        Ok(Self { root, mounts: mounts.canonicalize()? })
+    }
+
+    pub(super) fn pod(&self, uid: &str) -> PodFolder {
+        let name = file_name(uid);
+        PodFolder { files: self.root.join("pods").join(&name), mounts: self.mounts.join(name) }
+    }
+
+    /// Of all pods that have a folder. One that has both is named twice.
+    pub(super) fn uids(&self) -> io::Result<Vec<String>> {
+        let uid = |entry: fs::DirEntry| percent_decode(entry.file_name().as_bytes()).decode_utf8_lossy().into();
+        let entries = self.root.join("pods").read_dir()?.chain(self.mounts.read_dir()?);
+        entries.map(|entry| entry.map(uid)).collect()
+    }
+
+    /// Undoes the `subPath` mounts that an earlier kubelet has left. Running containers have their own.
+    pub(super) fn release_sub_paths(&self) -> io::Result<()> {
+        for uid in self.uids()? {
+            let pod = self.pod(&uid);
+            // skiff 0.1.0 kept them among the pod's files.
+            for folder in [pod.files.join("sub-paths"), pod.mounts.join("sub-paths")] {
+                if let Err(why) = unmount_and_remove(&folder) {
+                    tracing::warn!("cannot undo the mounts in {}: {why}", folder.display());
+                }
+            }
+        }
+        Ok(())
+    }
+}
 
 impl PodFolder {
-    pub(super) fn new(root: &Path, uid: &str) -> Self {
-        Self(root.join("pods").join(file_name(uid)))
-    }
-
-    /// Of all pods that have a folder.
-    pub(super) fn uids(root: &Path) -> io::Result<Vec<String>> {
-        let uid = |entry: fs::DirEntry| percent_decode(entry.file_name().as_bytes()).decode_utf8_lossy().into();
-        root.join("pods").read_dir()?.map(|entry| entry.map(uid)).collect()
-    }
-
     /// The volume itself, or a link to it.
     pub(super) fn volume(&self, name: &str) -> PathBuf {
-        self.0.join("volumes").join(file_name(name))
+        self.files.join("volumes").join(file_name(name))
     }
 
     /// Holds what comes from the API, so that no Secret reaches a disk.
     pub(super) fn memory(&self) -> PathBuf {
-        self.0.join("memory")
+        self.files.join("memory")
     }
 
-    pub(super) fn sub_path(&self, container: &str, mount: usize) -> PathBuf {
-        self.0.join("sub-paths").join(format!("{}.{mount}", file_name(container)))
+    /// Holds a mount for each `subPath` of a container, while that starts.
+    pub(super) fn sub_paths(&self, container: &str) -> PathBuf {
+        self.mounts.join("sub-paths").join(file_name(container))
+    }
+
+    /// A second way to a volume, which takes the mounts that containers make in it.
+    pub(super) fn propagating(&self, volume: &str) -> PathBuf {
+        self.mounts.join("propagating").join(file_name(volume))
     }
 
     pub(super) fn logs(&self) -> PathBuf {
-        self.0.join("logs")
+        self.files.join("logs")
     }
 
     pub(super) fn log(&self, container: &str, run: u32) -> PathBuf {
@@ -50,14 +102,15 @@ impl PodFolder {
         self.log(container, run).with_extension("message")
     }
 
-    /// Removes nothing through a mount, which might show a folder of the node's.
     pub(super) fn remove(&self) -> io::Result<()> {
-        mounts_under(&self.0)?.iter().rev().try_for_each(|mount| unmount(mount))?;
-        if let Some(left) = mounts_under(&self.0)?.first() {
-            return Err(io::Error::other(format!("{} is still mounted", left.display())));
-        }
-        unless_missing(fs::remove_dir_all(&self.0))
+        unmount_and_remove(&self.mounts)?;
+        unmount_and_remove(&self.files)
     }
+}
+
+pub(super) fn unmount_and_remove(folder: &Path) -> io::Result<()> {
+    unmount_under(folder)?;
+    remove_tree(folder)
 }
 
 pub(super) fn log_name(container: &str, run: u32) -> String {
@@ -79,65 +132,12 @@ pub(super) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, fs::Permissions::from_mode(mode))
 }
 
-pub(super) fn is_mounted(path: &Path) -> io::Result<bool> {
-    Ok(mounts_under(path)?.iter().any(|mount| mount == path))
-}
-
-/// Unless it is there already. Without a size, it may take half of the node's memory.
-pub(super) fn mount_memory(path: &Path, bytes: Option<i64>) -> io::Result<bool> {
-    if is_mounted(path)? {
-        return Ok(false);
-    }
-    fs::create_dir_all(path)?;
-    let size = bytes.map_or("size=50%".into(), |bytes| format!("size={bytes}"));
-    run(Command::new("mount").args(["-t", "tmpfs", "-o", &size, "tmpfs"]).arg(path)).map(|()| true)
-}
-
-/// Mounts the very file or folder that is open, whatever its path leads to by now.
-pub(super) fn bind(source: std::os::fd::OwnedFd, target: &Path) -> io::Result<()> {
-    run(Command::new("mount")
-        .args(["--no-canonicalize", "--bind", "/proc/self/fd/0"])
-        .arg(target)
-        .stdin(Stdio::from(source)))
-}
-
-pub(super) fn unmount(path: &Path) -> io::Result<()> {
-    run(Command::new("umount").arg("--no-canonicalize").arg(path))
-}
-
-fn run(command: &mut Command) -> io::Result<()> {
-    let program = command.get_program().display().to_string();
-    let output = command.output().map_err(|why| io::Error::other(format!("cannot run {program}: {why}")))?;
-    if output.status.success() { Ok(()) } else { Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim())) }
-}
-
-/// With the folder itself, and each before those inside it.
-fn mounts_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let table = fs::read("/proc/self/mountinfo")?;
-    let points = table.split(|byte| *byte == b'\n').filter_map(|line| line.split(|byte| *byte == b' ').nth(4));
-    let mut found: Vec<_> = points.map(unescape).filter(|point| point.starts_with(folder)).collect();
-    found.sort();
-    Ok(found)
-}
-
-/// The kernel writes a space as `\040`.
-fn unescape(escaped: &[u8]) -> PathBuf {
-    let mut parts = escaped.split(|byte| *byte == b'\\');
-    let mut bytes = parts.next().unwrap_or_default().to_vec();
-    for (digits, rest) in parts.filter_map(|part| part.split_at_checked(3)) {
-        bytes.push(digits.iter().fold(0, |byte, digit| byte << 3 | digit & 7));
-        bytes.extend(rest);
-    }
-    OsStr::from_bytes(&bytes).into()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn names_stay_in_their_folder_and_mount_points_are_read_whole() {
+    fn names_stay_in_their_folder() {
         assert_eq!(["a-1", "..", "/a", ""].map(file_name), ["a-1", "%2E%2E", "%2Fa", "%"]);
-        assert_eq!(unescape(br"/a\040b\134c"), Path::new(r"/a b\c"));
     }
 }

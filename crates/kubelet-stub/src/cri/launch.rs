@@ -5,7 +5,7 @@ use std::fs;
 
 use super::client::wire::port_mapping::Protocol;
 use super::client::{answer, id, unless_gone, wire};
-use super::folder::{log_name, set_mode, unless_missing};
+use super::folder::{log_name, set_mode, unless_missing, unmount_and_remove};
 use super::spec::{Container, Manifest, amount};
 use super::{Cri, blocking, logs, names, security, volumes};
 use crate::runtime::{Launch, RuntimeError};
@@ -25,6 +25,19 @@ impl Cri {
     }
 
     pub(super) async fn run_container(&self, pod: Manifest, name: &str, launch: &Launch) -> Result<(), RuntimeError> {
+        let sub_paths = self.folder(&pod.metadata.uid).sub_paths(name);
+        let outcome = self.create_and_start(pod, name, launch).await;
+
+        // A container that runs has mounts of its own, so these need not outlast the kubelet.
+        if launch.sub_paths.iter().any(|path| !path.is_empty())
+            && let Err(why) = blocking(move || Ok(unmount_and_remove(&sub_paths)?)).await
+        {
+            tracing::debug!("the subPath mounts of container {name} stay until its pod goes: {why}");
+        }
+        outcome
+    }
+
+    async fn create_and_start(&self, pod: Manifest, name: &str, launch: &Launch) -> Result<(), RuntimeError> {
         let sandbox = self.live_sandbox(&pod.metadata.uid).await?;
         self.prune(&pod, Some(name)).await?;
         let container = pod.container(name)?;
@@ -32,7 +45,8 @@ impl Cri {
         let image =
             image.ok_or_else(|| RuntimeError::Failed(format!("image {:?} is not on the node", container.image)))?;
         let target = self.target(&pod, container).await?;
-        let security = security::of_container(&pod, container, &image, target.as_deref(), &self.root.join("seccomp"))?;
+        let security =
+            security::of_container(&pod, container, &image, target.as_deref(), &self.folders.root.join("seccomp"))?;
         let mut config = wire::ContainerConfig {
             metadata: Some(wire::ContainerName { name: name.into(), attempt: launch.restarts }),
             // By id, so that the image whose user was checked is the one that runs.
@@ -64,7 +78,7 @@ impl Cri {
             let mounts = volumes::mounts(&folder, &pod, container, &sub_paths);
             let mut mounts = mounts.map_err(|why| RuntimeError::Config(why.to_string()))?;
             let own_files = [
-                (folder.0.join("hosts"), "/etc/hosts", &*hosts, 0o644),
+                (folder.files.join("hosts"), "/etc/hosts", &*hosts, 0o644),
                 (folder.termination_message(&name, run), &*container.termination_message_path, "", 0o666),
             ];
             for (source, target, text, mode) in own_files {

@@ -22,7 +22,7 @@ impl Cri {
                 "container runtime not ready: {kind}=false reason:{reason} message:{message}"
             )));
         }
-        let disk = rustix::fs::statvfs(&self.root).map_err(std::io::Error::from)?;
+        let disk = rustix::fs::statvfs(&self.folders.root).map_err(std::io::Error::from)?;
         let capacity = [
             ("cpu", std::thread::available_parallelism()?.to_string()),
             ("memory", format!("{}Ki", self.memory / 1024)),

@@ -9,6 +9,7 @@ mod images;
 mod launch;
 mod logs;
 mod machine;
+mod mounts;
 mod names;
 mod observe;
 mod probes;
@@ -19,7 +20,6 @@ mod volumes;
 
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
-use std::path::PathBuf;
 use std::time::Duration;
 
 pub use config::{CgroupDriver, Config, StartError};
@@ -28,7 +28,7 @@ use serde_json::Value;
 use skiff_runtime::Text;
 
 use self::client::{Client, PATIENCE, POD_UID, answer, answer_within, id, unless_gone, wire};
-use self::folder::PodFolder;
+use self::folder::{NodeFolders, PodFolder};
 use self::spec::Manifest;
 use crate::pods::{Container, Pod};
 use crate::runtime::{
@@ -40,8 +40,7 @@ const STRAY_INTERVAL: Duration = Duration::from_secs(10);
 pub(crate) struct Cri {
     client: Client,
     config: Config,
-    /// `config.root_dir`, without links.
-    root: PathBuf,
+    folders: NodeFolders,
     /// The runtime's name, which is the scheme of container ids.
     name: String,
     address: IpAddr,
@@ -57,7 +56,7 @@ pub(crate) struct Cri {
 
 impl Cri {
     fn folder(&self, uid: &str) -> PodFolder {
-        PodFolder::new(&self.root, uid)
+        self.folders.pod(uid)
     }
 
     /// Removes all that a pod has on the node.
@@ -103,7 +102,7 @@ impl Runtime for Cri {
         let sandboxes = self.client.sandboxes(None).await?;
         let mut strays: HashSet<_> =
             sandboxes.into_iter().filter_map(|mut sandbox| sandbox.labels.remove(POD_UID)).collect();
-        strays.extend(PodFolder::uids(&self.root)?);
+        strays.extend(self.folders.uids()?);
         pods.iter().for_each(|pod| _ = strays.remove(&*pod.metadata.uid));
         for uid in strays {
             // One that will not go must not keep the others from running.

@@ -4,19 +4,20 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::client::wire::Mount;
 use super::client::wire::mount::Propagation;
-use super::folder::{self, PodFolder, file_name, set_mode};
+use super::folder::{PodFolder, file_name, set_mode, unmount_and_remove};
 use super::spec::{self, Container, EmptyDir, HostPath, Manifest, amount};
-use super::{confined, files};
+use super::{confined, files, mounts};
 use crate::runtime::{Content, Volume};
 
 /// What is there already stays, but for files that have changed.
 pub(super) fn set_up(folder: &PodFolder, pod: &Manifest, given: &[Volume]) -> io::Result<()> {
-    fs::create_dir_all(folder.0.join("volumes"))?;
+    fs::create_dir_all(folder.files.join("volumes"))?;
     for volume in &pod.spec.volumes {
         let content = given.iter().find(|given| *given.name == volume.name).map(|given| &given.content);
         set_up_one(folder, pod, volume, content).map_err(|why| {
@@ -31,7 +32,7 @@ fn set_up_one(folder: &PodFolder, pod: &Manifest, volume: &spec::Volume, content
     let is_linked = place.is_symlink();
     let target = match (content, &volume.empty_dir, &volume.host_path) {
         (Some(Content::Files(files)), ..) => {
-            folder::mount_memory(&folder.memory(), None)?;
+            mounts::mount_memory(&folder.memory(), None)?;
             let target = folder.memory().join(file_name(&volume.name));
             files::write(&target, files, security.fs_group)?;
             target
@@ -52,7 +53,7 @@ fn set_up_one(folder: &PodFolder, pod: &Manifest, volume: &spec::Volume, content
 
 fn empty_dir(place: &Path, asked: &EmptyDir, pod: &Manifest) -> io::Result<()> {
     let size = Some(amount(asked.size_limit.as_ref()).whole()).filter(|bytes| *bytes > 0);
-    let is_new = if asked.medium == "Memory" { folder::mount_memory(place, size)? } else { !place.exists() };
+    let is_new = if asked.medium == "Memory" { mounts::mount_memory(place, size)? } else { !place.exists() };
     if !is_new {
         return Ok(());
     }
@@ -108,32 +109,50 @@ pub(super) fn mounts(
     sub_paths: &[String],
 ) -> io::Result<Vec<Mount>> {
     let mut mounts = Vec::new();
+    // The paths in the container and on the node of the volumes that hold what comes from the API.
+    let mut projected = Vec::new();
     for (index, asked) in container.volume_mounts.iter().enumerate() {
         let place = folder.volume(&asked.name);
         place.symlink_metadata().map_err(|_| io::Error::other(format!("volume {:?} is not set up", asked.name)))?;
         let volume = place.read_link().unwrap_or(place);
-        let source = match sub_paths.get(index).filter(|path| !path.is_empty()) {
-            Some(path) => sub_path(&volume, path, folder.sub_path(&container.name, index)).map_err(|why| {
-                io::Error::other(format!("failed to prepare subPath for volumeMount {:?}: {why}", asked.name))
-            })?,
-            None => volume.clone(),
-        };
-        let declared = pod.spec.volumes.iter().find(|declared| declared.name == asked.name);
-        let is_locked =
-            declared.and_then(|it| it.persistent_volume_claim.as_ref()).is_some_and(|claim| claim.read_only);
+        let is_own = volume.starts_with(&folder.files);
         let propagation = match &*asked.mount_propagation {
             "HostToContainer" => Propagation::HostToContainer,
             "Bidirectional" => Propagation::Bidirectional,
             _ => Propagation::Private,
         };
+
+        let propagating = folder.propagating(&asked.name);
+        let whole = if is_own && (propagation != Propagation::Private || propagating.exists()) {
+            propagate_apart(&volume, propagating)?
+        } else {
+            volume.clone()
+        };
+        let source = match sub_paths.get(index).filter(|path| !path.is_empty()) {
+            Some(path) => {
+                let target = folder.sub_paths(&container.name).join(index.to_string());
+                sub_path(&whole, path, target).map_err(|why| {
+                    io::Error::other(format!("failed to prepare subPath for volumeMount {:?}: {why}", asked.name))
+                })?
+            }
+            None => whole,
+        };
+
+        let declared = pod.spec.volumes.iter().find(|declared| declared.name == asked.name);
+        let is_locked =
+            declared.and_then(|it| it.persistent_volume_claim.as_ref()).is_some_and(|claim| claim.read_only);
+        let is_projected = volume.starts_with(folder.memory());
+        if is_projected && sub_paths.get(index).is_none_or(String::is_empty) {
+            projected.push((Path::new("/").join(&asked.mount_path), volume));
+        }
         mounts.push(Mount {
-            read_only: asked.read_only || is_locked || volume.starts_with(folder.memory()),
-            selinux_relabel: volume.starts_with(&folder.0),
+            read_only: asked.read_only || is_locked || is_projected,
+            selinux_relabel: is_own,
             propagation: propagation.into(),
             ..own_mount(&source, &asked.mount_path)
         });
     }
-    make_mount_points(folder, &mounts)?;
+    make_mount_points(&projected, &mounts)?;
     Ok(mounts)
 }
 
@@ -147,21 +166,36 @@ pub(super) fn own_mount(source: &Path, target: &str) -> Mount {
 /// The runtime is given a mount of our own, since a container could swap the path itself for a link.
 fn sub_path(volume: &Path, path: &str, target: PathBuf) -> io::Result<PathBuf> {
     let (source, is_folder) = confined::open_inside(volume, path)?;
-    if folder::is_mounted(&target)? {
-        folder::unmount(&target)?;
-    }
-    folder::unless_missing(if target.is_dir() { fs::remove_dir(&target) } else { fs::remove_file(&target) })?;
+    unmount_and_remove(&target)?;
     target.parent().map_or(Ok(()), fs::create_dir_all)?;
     if is_folder { fs::create_dir(&target) } else { fs::write(&target, "") }?;
-    folder::bind(source, &target).map(|()| target)
+    mounts::bind(source, &target).map(|()| target)
+}
+
+/// What a privileged container mounts in the volume then shows under `target`, and not among the pod's files.
+fn propagate_apart(volume: &Path, target: PathBuf) -> io::Result<PathBuf> {
+    // The containers of a pod may start side by side.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+
+    // A kill between the two steps must not leave a mount that is taken for finished.
+    let finished = target.with_extension("ready");
+    if !finished.exists() || !mounts::is_mounted(&target)? {
+        unmount_and_remove(&target)?;
+        fs::create_dir_all(&target)?;
+        mounts::bind(fs::File::open(volume)?.into(), &target)?;
+        mounts::make_one_way(&target)?;
+        fs::write(finished, "")?;
+    }
+    Ok(target)
 }
 
 /// The runtime cannot make one inside a read-only volume.
-fn make_mount_points(folder: &PodFolder, mounts: &[Mount]) -> io::Result<()> {
-    for outer in mounts.iter().filter(|outer| Path::new(&outer.host_path).starts_with(folder.memory())) {
+fn make_mount_points(projected: &[(PathBuf, PathBuf)], mounts: &[Mount]) -> io::Result<()> {
+    for (container_path, volume) in projected {
         for inner in mounts.iter().filter(|inner| Path::new(&inner.host_path).is_dir()) {
-            if let Ok(below) = Path::new(&inner.container_path).strip_prefix(&outer.container_path) {
-                confined::open_inside(Path::new(&outer.host_path), &below.to_string_lossy())?;
+            if let Ok(below) = Path::new(&inner.container_path).strip_prefix(container_path) {
+                confined::open_inside(volume, &below.to_string_lossy())?;
             }
         }
     }

@@ -75,6 +75,21 @@ items:
       - {name: secret, mountPath: /config/secret}
       - {name: about, mountPath: /about}
 - <<: *pod
+  metadata: {name: mounter, labels: {uses: users-files}}
+  spec:
+    terminationGracePeriodSeconds: 0
+    volumes: [*scratch, {name: users, hostPath: {path: /var/lib/users}}]
+    containers:
+    - name: main
+      image: *box
+      command: [sh, -c, mkdir /scratch/mounted && mount --bind /folder /scratch/mounted && exec sleep 86400]
+      securityContext: {privileged: true}
+      readinessProbe: {exec: {command: [cat, /scratch/mounted/file]}, periodSeconds: 1}
+      volumeMounts:
+      - {name: users, mountPath: /folder, subPath: folder}
+      - {<<: *in-scratch, mountPropagation: Bidirectional}
+    - {name: reader, image: *box, volumeMounts: [{<<: *in-scratch, mountPropagation: HostToContainer}]}
+- <<: *pod
   metadata: {name: escaping}
   spec:
     volumes: [*scratch]

@@ -49,7 +49,7 @@ fn keep(arguments: &[OsString]) -> Result<u8> {
         }
     });
     processes::end_all();
-    let _ = fs::remove_dir_all(folder);
+    let _ = skiff_files::remove_tree(folder);
     code
 }
 

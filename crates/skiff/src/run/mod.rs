@@ -40,7 +40,7 @@ pub(crate) async fn run(flags: Flags) -> Result<ExitCode> {
         // A keeper that was killed has left its work to us.
         if status.signaled() {
             processes::end_all();
-            let _ = std::fs::remove_dir_all(folder);
+            let _ = skiff_files::remove_tree(&folder);
         }
         Some(processes::code(status))
     });
