@@ -47,7 +47,7 @@ record simulated
 start_real_kubelet
 record real
 start_kubelet "$work/skiff/pki/ca.crt" --kubeconfig "$KUBECONFIG" \
-  --tls-cert-file pki/apiserver/serving.crt --tls-private-key-file pki/apiserver/serving.key
+  --tls-cert-file pki/node-node/serving.crt --tls-private-key-file pki/node-node/serving.key
 kubelet=$!
 record kubernetes
 

@@ -40,11 +40,10 @@ start_up() {
   within 60 kubectl --request-timeout=5s get serviceaccount default
 }
 
-# With no more rights than a node has.
+# start_real_kubelet [KUBECONFIG]: by default with the node's own keys.
 start_real_kubelet() {
-  kubectl config view --raw -o json | jq '.users[0].user += {as: "system:node:node", "as-groups": ["system:nodes"]}' >node.conf
-  start "$SKIFF_BINARY" kubelet --kubeconfig node.conf "${real[@]}" --container-log-max-size 100Ki \
-    --tls-cert-file pki/apiserver/serving.crt --tls-private-key-file pki/apiserver/serving.key --client-ca-file skiff/pki/ca.crt
+  start "$SKIFF_BINARY" kubelet --kubeconfig "${1:-pki/node-node/kubeconfig}" "${real[@]}" --container-log-max-size 100Ki \
+    --tls-cert-file pki/node-node/serving.crt --tls-private-key-file pki/node-node/serving.key --client-ca-file skiff/pki/ca.crt
   kubelet=$!
   within 60 takes_pods
 }
@@ -61,8 +60,8 @@ field() { kubectl get pod "$1" -o "jsonpath={$2}"; }
 say "starting containerd and skiff"
 pack_images
 start_up --nodes 0
-# For a certificate that names the node's address, from the cluster's own authority.
+# For the node's keys, from the cluster's own authority.
 mkdir -p pki/authorities && cp skiff/pki/ca.{crt,key} pki/authorities
-"$SKIFF_BINARY" pki --dir pki --apiserver-hosts $ip
+"$SKIFF_BINARY" pki --dir pki --server https://$ip:6443 --node node=$ip
 start_runtime skiff.test/box:1
 export manifests up kubelet

@@ -141,6 +141,11 @@ case_pull_policies_and_secrets_hold() {
   within 60 says '401 Unauthorized' events stranger
 }
 
+case_mounts_propagate_between_containers() {
+  ready mounter
+  prints precious kubectl exec mounter --container reader -- cat /scratch/mounted/file
+}
+
 run_cases() {
   local name failed=0
   local -A running
@@ -159,11 +164,18 @@ containers_of() { ctr --namespace k8s.io containers list --quiet "labels.\"io.ku
 leftovers() {
   ctr --namespace k8s.io containers list --quiet
   find "pod files/pods" -mindepth 1 -maxdepth 1
-  grep 'pod\\040files' /proc/mounts
+  grep -e 'pod\\040files' -e /run/skiff /proc/mounts
+  find /run/skiff/mounts -mindepth 2
   find /var/lib/cni/networks -name '10.*'
   find /sys/fs/cgroup/memory/skiffpods -mindepth 1 -type d
 }
 
+say "a real node refuses the identity of the simulating kubelet"
+# shellcheck disable=SC2016
+says '`skiff pki --node node` makes one' timeout 60 "$SKIFF_BINARY" kubelet --kubeconfig pki/kubelet/kubeconfig "${real[@]}"
+
+mkdir -p /var/lib/users/folder
+echo precious >/var/lib/users/folder/file
 serve_registry
 start_real_kubelet
 start_kube_proxy
@@ -190,4 +202,32 @@ for trace in files/pods/ 040files networks/pods/10. skiffpods/; do says $trace l
 kubectl delete deployments,pods --all --timeout=90s >/dev/null
 within 30 prints '' leftovers
 prints out cat /var/lib/shared/written
+prints precious cat /var/lib/users/folder/file
+
+say "with an administrator's kubeconfig, a real node still acts as the node"
+stop TERM "$up"
+start_up --nodes 0
+start_real_kubelet "$KUBECONFIG"
+kubectl apply -f "$manifests/tested.yaml" --selector uses=users-files >/dev/null
+ready mounter
+says '"user": "system:node:node"' "$SKIFF_BINARY" trace pod/mounter -o json
+
+say "after kill -9, removing the kubelet's folder leaves users' files alone"
+stop KILL "$kubelet"
+prints '' grep -rlx precious "pod files" --exclude-dir logs
+# Where skiff 0.1.0 mounted a subPath.
+earlier="pod files/pods/$(field mounter .metadata.uid)/sub-paths/main.0"
+mkdir -p "$earlier" && mount --bind /var/lib/users/folder "$earlier"
+start_real_kubelet
+within 60 test ! -e "$earlier"
+stop KILL "$kubelet"
+# It cannot remove the mount points of the pod's tmpfs.
+rm -rf "pod files" 2>/dev/null || true
+prints precious cat /var/lib/users/folder/file
+
+say "so does \`skiff run\` when it removes its own"
+# shellcheck disable=SC2016
+TMPDIR=$work "$SKIFF_BINARY" run -- sh -c 'mkdir "$KUBECACHEDIR" && mount --bind /var/lib/users "$KUBECACHEDIR"'
+prints precious cat /var/lib/users/folder/file
+prints cache ls skiff-run-*
 say passed

@@ -15,7 +15,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::crew::{Crew, PATIENCE_IF_EMPTY, PATIENCE_IF_STORED};
 use crate::home::{Home, key_pair};
-use crate::{Error, Options, apply, manifests};
+use crate::{Error, Options, apply};
 
 pub(crate) struct Plane {
     server: Server,
@@ -38,7 +38,7 @@ impl Plane {
     /// Returns once the nodes are Ready and pods can be created in `default`.
     pub(crate) async fn start(options: Options) -> Result<Self, Error> {
         let chosen = Selection::parse_simulated(&options.controllers).map_err(Error::component)?;
-        let manifests = manifests::read(&options.apply)?;
+        let manifests = apply::read(&options.apply)?;
         let mut home = Home::open(options.data_dir.as_deref())?;
         let config = apiserver_config(&options, &home)?;
         let metrics = config.metrics.clone();
@@ -47,8 +47,7 @@ impl Plane {
         let url =
             format!("https://{}", SocketAddr::new(host.unwrap_or(Ipv4Addr::LOCALHOST.into()), server.address().port()));
         let administrator = home.kubeconfig(&url, &Identity::ADMINISTRATOR)?;
-        let (kubeconfig, config) = (home.publish(&administrator)?, client_config(&administrator).await?);
-        let access = Access { address: server.address(), kubeconfig, config };
+        let kubeconfig = home.publish(&administrator)?;
 
         let connect = async |user, component| {
             let options = ClientOptions { component, qps: None, burst: None };
@@ -56,6 +55,8 @@ impl Plane {
             connection.map(|connection| connection.measured_in(&metrics)).map_err(Error::component)
         };
         let controller = connect(Identity::CONTROLLER, "kube-controller-manager").await?;
+        let config = client_config(&url, &administrator, controller.authorities())?;
+        let access = Access { address: server.address(), kubeconfig, config };
         let scheduler = connect(Identity::SCHEDULER, "kube-scheduler").await?;
         let real_node = options.real_node.as_ref();
         let kubelet =
@@ -109,12 +110,12 @@ impl Plane {
     }
 }
 
-async fn client_config(kubeconfig: &str) -> Result<kube::Config, Error> {
-    let kubeconfig = kube::config::Kubeconfig::from_yaml(kubeconfig).map_err(Error::component)?;
-    let mut config =
-        kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.map_err(Error::component)?;
-    // It would come from HTTPS_PROXY.
-    config.proxy_url = None;
+/// Put together here, since kube's loader would take a proxy from the environment, and fail on a malformed one.
+fn client_config(url: &str, kubeconfig: &str, authorities: &[Vec<u8>]) -> Result<kube::Config, Error> {
+    let mut users = kube::config::Kubeconfig::from_yaml(kubeconfig).map_err(Error::component)?.auth_infos;
+    let mut config = kube::Config::new(url.parse().map_err(Error::component)?);
+    config.root_cert = Some(authorities.into());
+    config.auth_info = users.pop().and_then(|user| user.auth_info).unwrap_or_default();
     Ok(config)
 }
 
@@ -150,6 +151,8 @@ fn apiserver_config(options: &Options, home: &Home) -> Result<Config, Error> {
         max_expiration: None,
         key_set_url: None,
     });
+    // Without it a node could make itself a pod that names any Secret, and the Node authorizer would hand that over.
+    config.admission.enable.push("NodeRestriction".into());
     config.service_routes = options.service_routes.clone();
     config.shutdown_patience = Duration::from_millis(200);
     config.allow_privileged = true;

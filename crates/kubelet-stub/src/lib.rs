@@ -2,6 +2,7 @@
 
 mod clock;
 mod cri;
+mod identity;
 mod nodes;
 mod pods;
 mod port;
@@ -85,6 +86,16 @@ pub enum Error {
     /// A node that it did not make has one of its names.
     #[error("node {0} exists and is not simulated by this kubelet; delete it or choose another name")]
     NameTaken(String),
+    /// The kubeconfig is that of the simulating kubelet, or of another node.
+    #[error(
+        "the kubeconfig's user {user} cannot run the real node {node}; `skiff pki --node {node}` makes one that can"
+    )]
+    Identity {
+        /// Whom the apiserver takes the kubelet for.
+        user: String,
+        /// The node's name.
+        node: String,
+    },
     /// The real node cannot start.
     #[error(transparent)]
     RealNode(#[from] RealNodeError),
@@ -105,8 +116,12 @@ pub async fn run(
 ) -> Result<(), Error> {
     if let Some(node) = options.real_node.clone() {
         let fleet = Fleet::real(&node.node_name);
-        let Some(runtime) = stop.run_until_cancelled(Cri::connect(node)).await else { return Ok(()) };
-        return run_on(Arc::new(runtime?), fleet, connection, options, stop, ready).await;
+        let start = async {
+            let runtime = Cri::connect(node).await?;
+            Ok::<_, Error>((runtime, identity::of_node(connection, &fleet.name).await?))
+        };
+        let Some((runtime, connection)) = stop.run_until_cancelled(start).await.transpose()? else { return Ok(()) };
+        return run_on(Arc::new(runtime), fleet, connection, options, stop, ready).await;
     }
     let Options { nodes, name_prefix, profile, .. } = &options;
     let count = nodes.saturating_add(profile.pooled_nodes());

@@ -1,5 +1,6 @@
 //! What each component is given when they run apart: a folder with its own keys and no others.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::{Authority, Error, Folder, Identity, Owner, Purpose, Validity, token_key};
@@ -18,6 +19,8 @@ pub struct Deployment {
     pub apiserver_hosts: Vec<String>,
     /// More names and addresses of etcd's members.
     pub etcd_hosts: Vec<String>,
+    /// The real nodes, each with more names and addresses of its kubelet.
+    pub nodes: BTreeMap<String, Vec<String>>,
     /// Of every certificate but the authorities'.
     pub validity: Validity,
 }
@@ -51,11 +54,15 @@ impl Deployment {
         folder.write("service-account.key", &token_key)?;
 
         // It signs approved certificate requests, and the tokens in Secrets.
-        let folder = self.api_client("controller", &Identity::CONTROLLER, &cluster)?;
+        let folder = self.component("controller", &Identity::CONTROLLER, &cluster)?;
         folder.write("ca.key", &cluster.key())?;
         folder.write("service-account.key", &token_key)?;
-        self.api_client("scheduler", &Identity::SCHEDULER, &cluster)?;
-        self.api_client("kubelet", &Identity::KUBELET, &cluster)?;
+        self.component("scheduler", &Identity::SCHEDULER, &cluster)?;
+        self.component("kubelet", &Identity::KUBELET, &cluster)?;
+        for (name, hosts) in &self.nodes {
+            let server = Identity::server("kubelet", hosts.iter().chain([name]).cloned());
+            self.api_client(&format!("node-{name}"), &Identity::node(name), &server, &cluster)?;
+        }
 
         let monitor = Identity::client("skiff:prometheus", Some("system:monitoring"));
         cluster.keep_issued(&self.folder("prometheus", &cluster)?, "client", &monitor, self.validity)?;
@@ -70,9 +77,13 @@ impl Deployment {
         Ok(folder)
     }
 
-    fn api_client(&self, component: &'static str, user: &Identity, cluster: &Authority) -> Result<Folder, Error> {
-        let folder = self.folder(component, cluster)?;
-        cluster.keep_issued(&folder, "serving", &Identity::server(component, [component.into()]), self.validity)?;
+    fn component(&self, name: &'static str, user: &Identity, cluster: &Authority) -> Result<Folder, Error> {
+        self.api_client(name, user, &Identity::server(name, [name.into()]), cluster)
+    }
+
+    fn api_client(&self, name: &str, user: &Identity, server: &Identity, cluster: &Authority) -> Result<Folder, Error> {
+        let folder = self.folder(name, cluster)?;
+        cluster.keep_issued(&folder, "serving", server, self.validity)?;
         let client = cluster.keep_issued(&folder, "client", user, self.validity)?;
         folder.write("kubeconfig", &cluster.kubeconfig(&self.server, &user.name, &client))?;
         Ok(folder)

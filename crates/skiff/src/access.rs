@@ -45,8 +45,8 @@ pub(crate) struct Access {
     /// Whether a request without credentials goes on as system:anonymous [default: true]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
     anonymous_auth: Option<bool>,
-    /// The authorizers, in the order in which they are asked.
-    #[arg(long, value_delimiter = ',', default_value = "Node,RBAC", value_parser = ["RBAC", "Node", "ABAC", "Webhook", "AlwaysAllow", "AlwaysDeny"], value_name = "MODES")]
+    /// The authorizers, in the order in which they are asked [default: Node,RBAC, and then the admission plugin NodeRestriction is on]
+    #[arg(long, value_delimiter = ',', value_parser = ["RBAC", "Node", "ABAC", "Webhook", "AlwaysAllow", "AlwaysDeny"], value_name = "MODES")]
     authorization_mode: Vec<String>,
     /// The issuer of service-account tokens. If repeated, the first signs and all are accepted.
     #[arg(long, requires = "service_account_signing_key_file", value_name = "URL")]
@@ -129,6 +129,11 @@ pub(crate) struct Access {
 }
 
 impl Access {
+    /// Whether the authorizers are left to skiff's default.
+    pub(crate) fn has_default_authorizers(&self) -> bool {
+        self.authorization_mode.is_empty()
+    }
+
     pub(crate) fn configure(self, config: &mut Config) -> Result<()> {
         config.service_accounts = self.service_accounts()?;
         config.oidc = self.oidc()?;
@@ -178,6 +183,10 @@ impl Access {
             let is_on = self.authorization_mode.iter().any(|name| name == mode);
             ensure!(is_on == file.is_some(), "pass both --{flag} and {mode} in --authorization-mode, or neither");
         }
+        if self.has_default_authorizers() {
+            return Ok(vec![AuthorizationMode::Node, AuthorizationMode::Rbac]);
+        }
+
         let modes = self.authorization_mode.iter().filter_map(|name| match name.as_str() {
             "RBAC" => Some(AuthorizationMode::Rbac),
             "Node" => Some(AuthorizationMode::Node),

@@ -14,6 +14,7 @@ use crate::access::Access;
 use crate::flags::{Routes, boolean, duration, read};
 use crate::serving_certificate;
 
+const NODE_RESTRICTION: &str = "NodeRestriction";
 const ADDRESS_TYPES: [&str; 5] = ["Hostname", "InternalDNS", "InternalIP", "ExternalDNS", "ExternalIP"];
 
 #[derive(clap::Args)]
@@ -184,6 +185,7 @@ impl Flags {
         );
         (config.event_ttl, config.event_limit) = (storage.event_ttl, storage.event_limit);
         config.encryption_file = storage.store.encryption_provider_config;
+        let has_default_authorizers = access.has_default_authorizers();
         access.configure(&mut config)?;
         config.kubelets = kubelets.into_config()?;
         config.service_routes = routes.into_map();
@@ -196,6 +198,11 @@ impl Flags {
         };
         if let Some(plugins) = cluster.admission_control {
             config.admission.choose_only(named(plugins));
+        }
+        // Without it a node could make itself a pod that names any Secret, and the Node authorizer would hand that
+        // over. Whoever names the authorizers is using kube-apiserver's flags, and gets its default plugins.
+        if has_default_authorizers && !config.admission.disable.iter().any(|name| name == NODE_RESTRICTION) {
+            config.admission.enable.push(NODE_RESTRICTION.into());
         }
         config.enable_faults = cluster.faults.enable_faults;
         config.allow_privileged = cluster.allow_privileged == Some(true);

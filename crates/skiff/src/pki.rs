@@ -30,6 +30,9 @@ pub(crate) struct Flags {
     /// Names and addresses of etcd's members, besides etcd.
     #[arg(long, value_delimiter = ',', value_parser = host, value_name = "HOSTS")]
     etcd_hosts: Vec<String>,
+    /// A real node, and more names and addresses of it. It gets the folder node-NAME; may be repeated.
+    #[arg(long = "node", value_parser = node, value_name = "NAME[=HOSTS]")]
+    nodes: Vec<(String, Vec<String>)>,
     /// Where the administrator's kubeconfig is written [default: kubeconfig in --dir]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -60,6 +63,7 @@ pub(crate) fn run(flags: Flags) -> Result<()> {
         admin_server: flags.admin_server.url,
         apiserver_hosts: [flags.apiserver_hosts, vec![flags.server.host, flags.admin_server.host]].concat(),
         etcd_hosts: flags.etcd_hosts,
+        nodes: flags.nodes.into_iter().collect(),
         validity: Validity { lifetime: flags.lifetime, renew_before: flags.renew_before },
     };
     export(&deployment.write()?, &kubeconfig, flags.kubeconfig_owner_of.map(absolute).transpose()?.as_deref())
@@ -87,6 +91,14 @@ fn export(kubeconfig: &str, path: &Path, owner_of: Option<&Path>) -> Result<()> 
 fn owner(text: &str) -> Result<Owner, &'static str> {
     let numbers = text.split_once(':').and_then(|(user, group)| user.parse().ok().zip(group.parse().ok()));
     numbers.ok_or("write two numbers such as 65532:65532")
+}
+
+fn node(text: &str) -> Result<(String, Vec<String>), &'static str> {
+    let (name, hosts) = text.split_once('=').unwrap_or((text, ""));
+    if !skiff_meta::names::dns_subdomain(name).is_empty() {
+        return Err("a node's name has lower-case letters, digits, dashes and dots");
+    }
+    Ok((name.into(), hosts.split_terminator(',').map(host).collect::<Result<_, _>>()?))
 }
 
 fn server(text: &str) -> Result<Server, &'static str> {

@@ -65,6 +65,9 @@ pub(super) fn policy() -> Vec<Seed> {
             }
             return;
         }
+        if wanted["kind"] == "ClusterRole" && wanted["metadata"]["name"] == "skiff:kubelet" {
+            withdraw_real_node_rights(stored);
+        }
         for (list, items) in ["rules", "subjects"].into_iter().filter_map(|list| Some((list, wanted[list].as_array()?)))
         {
             let mut present = stored[list].as_array().cloned().unwrap_or_default();
@@ -74,6 +77,21 @@ pub(super) fn policy() -> Vec<Seed> {
         }
     }
     skiff_auth::bootstrap_policy().into_iter().map(|object| Seed { object, refresh: grow }).collect()
+}
+
+/// skiff 0.1.0 gave the simulating kubelet what real containers need, for every pod, and stores still hold that role.
+fn withdraw_real_node_rights(role: &mut Value) {
+    const WITHDRAWN: [&str; 4] = ["secrets", "serviceaccounts/token", "persistentvolumes", "services"];
+
+    let mut rules = role["rules"].as_array().cloned().unwrap_or_default();
+    rules.retain_mut(|rule| {
+        let Some(mut resources) = rule["resources"].as_array().cloned() else { return true };
+        resources.retain(|resource| !WITHDRAWN.iter().any(|withdrawn| *resource == *withdrawn));
+        let grants_something = !resources.is_empty();
+        rule["resources"] = resources.into();
+        grants_something
+    });
+    role["rules"] = rules.into();
 }
 
 fn true_condition(kind: &str, reason: &str, message: &str) -> Value {

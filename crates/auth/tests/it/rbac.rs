@@ -102,6 +102,9 @@ fn the_default_policy_opens_only_what_kubernetes_opens() {
         ("admin", "list :pods ns", "create :resourcequotas ns"),
         ("system:kube-scheduler", "create :pods/binding ns a", "get :secrets ns a"),
         ("skiff:kubelet", "patch :pods/status ns a", "create :pods ns"),
+        ("skiff:kubelet", "watch :secrets/keys", "watch :secrets"),
+        ("skiff:kubelet", "get :secrets/keys ns a", "get :secrets ns a"),
+        ("skiff:kubelet", "get :configmaps ns a", "create :serviceaccounts/token ns a"),
     ];
     for (who, allowed, refused) in cases {
         assert_eq!(ask(&authorizer, who, allowed), Ok(()));

@@ -161,8 +161,8 @@ impl<R: Runtime> Kubelet<R> {
     }
 
     async fn finish_deletion(&self, pod: &Pod) -> Result<(), ApiError> {
-        // At zero, only finalizers hold it.
-        if pod.metadata.deletion_grace_period_seconds != Some(0) {
+        // At zero and without finalizers, an apiserver has stopped between the two writes of a deletion.
+        if pod.metadata.deletion_grace_period_seconds != Some(0) || pod.metadata.finalizers.is_empty() {
             if_found(self.pods.api().delete(&pod.metadata, json!({"gracePeriodSeconds": 0})).await)?;
         }
         Ok(())

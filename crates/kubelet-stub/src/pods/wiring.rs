@@ -73,9 +73,7 @@ fn measure<R: Runtime>(kubelet: &Arc<Kubelet<R>>, connection: &Connection) {
     kubelet.queue.measure(metrics, "pod_worker");
     let running =
         metrics.gauge("kubelet_running_pods", "Pods on this kubelet's nodes that have not ended.", "").with(&[]);
-    let observer = Arc::downgrade(kubelet);
-    metrics.on_scrape(move || {
-        let Some(kubelet) = observer.upgrade() else { return };
+    metrics.sample(kubelet, move |kubelet| {
         running.set(kubelet.records.lock().values().filter(|record| !record.pod.has_ended()).count() as i64);
     });
 }

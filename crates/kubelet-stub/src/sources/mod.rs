@@ -1,7 +1,7 @@
 //! Finds what pods refer to in the API.
 //!
-//! Simulated nodes share watches that keep key names and no values. A real node asks for each object by name when it
-//! needs it, which is all that the Node authorizer allows.
+//! Simulated nodes share watches that keep the names of keys, and never ask for a Secret's values. A real node asks
+//! for each object by name when it needs it, which is all that the Node authorizer allows.
 
 mod downward;
 mod environment;
@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use skiff_runtime::{
-    Api, Connection, Feed, Informer, Key, Meta, NoAnnotations, Object, Tasks, Term, Time, View, if_found,
+    Api, ApiError, Connection, Feed, Informer, Key, Meta, NoAnnotations, Object, Tasks, Term, Time, View, if_found,
 };
 
 use self::needs::Source;
@@ -94,7 +94,9 @@ impl Sources {
     /// Starts the watches. `wake` is told of each object whose keys have changed.
     pub(crate) fn watch(&mut self, wake: impl Fn(Term) + Clone + Send + Sync + 'static, tasks: &mut Tasks) {
         for source in Source::ALL {
-            let (mut feed, wake) = (Feed::<Stock>::new(&self.connection, source.resource(), View::All), wake.clone());
+            let view = if source == Source::Secret { View::SecretKeys } else { View::All };
+            let mut feed = Feed::<Stock>::new(&self.connection, source.resource(), view);
+            let wake = wake.clone();
             feed.on_change(move |old, new| {
                 if let Some(new) = new.filter(|new| old.is_none_or(|old| old.fingerprint() != new.fingerprint())) {
                     wake(Term::Refers(source.noun(), new.metadata.key()));
@@ -131,17 +133,37 @@ impl Sources {
                     Some(_) => {}
                 }
             }
-            let found = if_found(Api::new(&self.connection, need.source.resource()).get::<Stock>(&key).await);
+            let found = if_found(self.stock(need.source, &key).await);
             let found = found.map_err(|error| need.failure(&key, &error.to_string()))?;
             need.lack(&key, found.as_ref()).map_or(Ok(()), Err)?;
         }
         Ok(())
     }
 
+    async fn stock(&self, source: Source, key: &Key) -> Result<Stock, ApiError> {
+        let api = Api::new(&self.connection, source.resource());
+        if self.is_keys_only(source) { api.get_secret_keys(key).await } else { api.get(key).await }
+    }
+
+    fn is_keys_only(&self, source: Source) -> bool {
+        let is_simulated = !self.caches.is_empty();
+        is_simulated && source == Source::Secret
+    }
+
     /// The JSON of the pod's pull secrets, each a map by registry, and the names of those that cannot be read.
+    /// A simulated node pulls nothing, and only tells which are missing.
     pub(crate) async fn pull_secrets(&self, pod: &Pod) -> (Vec<Value>, Vec<String>) {
         let (mut secrets, mut missing) = (Vec::new(), Vec::new());
         for reference in items(&pod.manifest()["spec"]["imagePullSecrets"]) {
+            if self.is_keys_only(Source::Secret) {
+                let name = text(&reference["name"]);
+                let stock = self.stock(Source::Secret, &Key::new(pod.metadata.namespace.clone(), name)).await;
+                if !stock.is_ok_and(|stock| stock.has(".dockerconfigjson") || stock.has(".dockercfg")) {
+                    missing.push(name.to_owned());
+                }
+                continue;
+            }
+
             let data = self.data(pod, Source::Secret, reference).await.unwrap_or_default();
             let json = |key: &str| serde_json::from_slice::<Value>(data.get(key)?).ok();
             match json(".dockerconfigjson")

@@ -1,5 +1,7 @@
 //! Simulated nodes through kubectl: each fault and its mending, what blocks a pod, logs, use, pools and silence.
 
+mod confinement;
+
 use futures::future::join_all;
 use serde_json::{Value, json};
 use tempfile::TempDir;

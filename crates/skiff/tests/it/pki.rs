@@ -89,6 +89,7 @@ async fn bad_input_is_named_and_no_authority_is_replaced() {
         ("pki --dir=lost/kubeconfig", "lost/kubeconfig"),
         ("pki --server=http://apiserver:6443", "--server"),
         ("pki --etcd-hosts=a/b", "a DNS name or an IP address"),
+        ("pki --node=../a", "a node's name"),
         ("pki --owner=root", "--owner"),
         ("pki --lifetime=0", "--lifetime"),
         ("pki --kubeconfig-owner-of=lost/kubeconfig", "--kubeconfig must be under"),
@@ -104,7 +105,7 @@ async fn bad_input_is_named_and_no_authority_is_replaced() {
 async fn an_apiserver_knows_each_identity_and_answers_a_probe() {
     let (folder, port) = (TempDir::new().unwrap(), free_port());
     let (folder, url) = (folder.path(), format!("https://127.0.0.1:{port}"));
-    run(folder, &format!("pki --dir=. --server={url} --admin-server={url}")).await.unwrap();
+    run(folder, &format!("pki --dir=. --server={url} --admin-server={url} --node=worker=192.0.2.1")).await.unwrap();
     let flags = format!(
         "apiserver --data-dir=data --bind-address=127.0.0.1 --secure-port={port} --client-ca-file=apiserver/ca.crt \
          --tls-cert-file=apiserver/serving.crt --tls-private-key-file=apiserver/serving.key"
@@ -119,6 +120,7 @@ async fn an_apiserver_knows_each_identity_and_answers_a_probe() {
         ("controller/kubeconfig", "system:kube-controller-manager,system:authenticated"),
         ("scheduler/kubeconfig", "system:kube-scheduler,system:authenticated"),
         ("kubelet/kubeconfig", "skiff:kubelet,system:authenticated"),
+        ("node-worker/kubeconfig", "system:node:worker,system:nodes"),
     ] {
         assert_eq!(Kubectl(folder.join(kubeconfig)).run(whoami).await, user);
     }
