@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: run test lint parity load-test compare scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-cri test-deploy test-install test-library
+.PHONY: run test lint parity load-test compare scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-cri test-deploy test-envtest test-install test-library
 
 run:
 	cargo run --release -- up
@@ -12,6 +12,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	path=$$(scripts/tools ruff) && PATH="$$path" ruff check --no-cache --line-length 120 crates
+	cd tests/envtest && test -z "$$(gofmt -l .)" && go vet ./...
 	path=$$(scripts/tools shellcheck) && PATH="$$path" shellcheck -x -P SCRIPTDIR $$(find scripts -type f) deploy/rootfs .ci/run
 
 # Compares skiff with a real kube-apiserver. Options go in ARGS: make parity ARGS="--kinds Pod --seed 2"
@@ -30,6 +31,12 @@ dist test-install test-library:
 test-compose test-cri test-deploy:
 	$(if $(SKIFF_BINARY),,cargo build --locked)
 	SKIFF_BINARY="$(or $(SKIFF_BINARY),$(or $(CARGO_TARGET_DIR),target)/debug/skiff)" scripts/$@ $(ARGS)
+
+# A Go test with webhooks, through controller-runtime's envtest.
+test-envtest:
+	$(if $(SKIFF_BINARY),,cargo build --locked)
+	path=$$(scripts/tools kubectl) && PATH="$$path" "$(or $(SKIFF_BINARY),$(or $(CARGO_TARGET_DIR),target)/debug/skiff)" assets .skiff/envtest
+	cd tests/envtest && KUBEBUILDER_ASSETS="$(CURDIR)/.skiff/envtest" go test -count=1 ./...
 
 # Runs `skiff bench` on a new skiff cluster. Options go in ARGS: make load-test ARGS="get list --kind pod"
 load-test:
