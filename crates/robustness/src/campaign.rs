@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 
 use crate::check::check;
+use crate::convergence;
 use crate::faults::{Fault, ON_EMBEDDED, ON_ETCD, Stage};
 use crate::history::{Answer, History, Request};
 use crate::site::{Layout, Programs, QUOTA_BYTES, Site, Store};
@@ -14,6 +15,7 @@ use crate::workload::Workload;
 
 /// Each history has a new site. A short one is easier to read when it fails.
 const FAULTS_IN_A_HISTORY: usize = 55;
+const FAULTS_FOR_A_ROUND_OF_INTERRUPTIONS: usize = 100;
 const LONGEST_PAUSE: Duration = Duration::from_millis(80);
 /// What each apiserver must acknowledge between two faults.
 const WRITES_BETWEEN: usize = 8;
@@ -48,6 +50,14 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
         on_store(store, faults, rng.fork())
     });
     futures::future::try_join_all(runs).await?;
+
+    let rounds = count.div_ceil(FAULTS_FOR_A_ROUND_OF_INTERRUPTIONS);
+    for store in &stores {
+        let played =
+            convergence::check(store, rounds, rng.fork()).await.with_context(|| format!("on {}", store.name))?;
+        println!("{}: a whole plane converged after each of {played} interruptions", store.name);
+    }
+
     println!("{count} faults with seed {} in {:.0?}: no violation", options.seed, start.elapsed());
     Ok(())
 }

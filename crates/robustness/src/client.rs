@@ -48,10 +48,20 @@ impl Client {
         Ok((code, lines.boxed_local()))
     }
 
+    /// A call that must succeed, and whose bodies are no JSON.
+    pub(crate) async fn exchange_bytes(&self, line: &str, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        let (code, body) = self.send_bytes(line, bytes).await?;
+        ensure!(code < 300, "{line}: {code}");
+        Ok(body.read_all().await?.to_vec())
+    }
+
     async fn send(&self, line: &str, body: &Value) -> Result<(u16, Body), ApiError> {
+        self.send_bytes(line, if body.is_null() { Vec::new() } else { serde_json::to_vec(body)? }).await
+    }
+
+    async fn send_bytes(&self, line: &str, bytes: Vec<u8>) -> Result<(u16, Body), ApiError> {
         let (method, path) = line.split_once(' ').unwrap_or_default();
         let media = if method == "PATCH" { "application/json-patch+json" } else { "application/json" };
-        let bytes = if body.is_null() { Vec::new() } else { serde_json::to_vec(body)? };
         let request = http::Request::builder().method(method).uri(path).header("content-type", media);
         let request = request.body(bytes.into()).map_err(|error| ApiError::Malformed(error.to_string()))?;
         let response = self.0.raw(request).await?;

@@ -6,6 +6,7 @@ mod broken;
 mod campaign;
 mod check;
 mod client;
+mod convergence;
 mod faults;
 mod history;
 mod server;
@@ -19,7 +20,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(Parser)]
 enum Run {
-    /// Records what concurrent clients see under seeded faults, and checks it against a model.
+    /// Records what concurrent clients see under seeded faults, and checks it against a model. Then interrupts a whole
+    /// control plane, and checks that it converges.
     Faults(campaign::Options),
     /// Churns a whole control plane, and checks that memory, file descriptors and the store stay flat.
     Soak(soak::Options),

@@ -1,5 +1,6 @@
 //! A store and its apiservers, as processes on loopback in a temporary folder.
 
+mod components;
 mod etcd;
 mod process;
 mod relay;
