@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: run test lint parity load-test compare scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-cri test-deploy test-envtest test-install test-library
+.PHONY: run test lint parity load-test compare scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-compose-processes test-cri test-deploy test-envtest test-install test-library
 
 run:
 	cargo run --release -- up
@@ -28,7 +28,7 @@ dist test-install test-library:
 	scripts/$@
 
 # These run a debug build, or the one that SKIFF_BINARY names. Variants go in ARGS: make test-compose ARGS=ha
-test-compose test-cri test-deploy:
+test-compose test-compose-processes test-cri test-deploy:
 	$(if $(SKIFF_BINARY),,cargo build --locked)
 	SKIFF_BINARY="$(or $(SKIFF_BINARY),$(or $(CARGO_TARGET_DIR),target)/debug/skiff)" scripts/$@ $(ARGS)
 

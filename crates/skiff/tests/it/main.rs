@@ -39,6 +39,7 @@ mod shared_etcd;
 mod snapshots;
 mod start_up;
 mod trace;
+mod transport;
 mod verbs;
 mod wear;
 mod why;
