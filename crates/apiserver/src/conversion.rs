@@ -144,19 +144,22 @@ impl Served {
             return Ok(current.object.is_stale.then(|| self.encode(storage::parse(current))));
         }
         let mut new = self.family.convert_here(new, &self.stored);
-        // A spec that a view did not change stays as it is stored, since a round trip may reorder it.
-        if !self.is_as_stored()
-            && let Some(spec) = new.get_mut("spec")
-            && *spec == self.family.convert_here(old, &self.stored)["spec"]
-        {
-            *spec = storage::parse(current)["spec"].take();
+        if !self.is_as_stored() {
+            // A part that a view did not change stays as it is stored, since a round trip may reorder it or add zeros.
+            let old = self.family.convert_here(old, &self.stored);
+            let mut stored = storage::parse(current);
+            for name in ["spec", "status"] {
+                if let Some(part) = new.get_mut(name).filter(|part| **part == old[name]) {
+                    *part = stored[name].take();
+                }
+            }
         }
         Ok(Some(self.encode(new)))
     }
 
     /// What a dry run answers: the object as it would come back from the store.
     pub(crate) async fn rehearse(&self, api: &Api, object: Value) -> Result<Value, Status> {
-        if self.family.custom.is_none() {
+        if self.is_as_stored() {
             return Ok(object);
         }
         let mut stored = self.family.convert(api, object, &self.stored).await?;

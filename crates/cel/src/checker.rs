@@ -289,13 +289,21 @@ impl<'s> Checker<'_, 's> {
     }
 }
 
-/// Refuses a conversion or a `format` of literals that could only fail at run time.
+/// Refuses a conversion of a literal, or a `format` of a literal text, that could only fail at run time.
 fn try_constant(at: &Syntax, program: Program) -> Checked {
-    if let Form::Function(name @ ("bool" | "double" | "duration" | "int" | "string" | "timestamp" | "uint"))
-    | Form::Method(name @ "format") = at.form
-        && program.root.children.iter().all(Node::is_constant)
-    {
-        Scope::new(usize::MAX).evaluate(&program).map_err(|why| invalid_argument(at, name, why))?;
+    match (&at.form, program.root.children.as_slice()) {
+        (
+            Form::Function(name @ ("bool" | "double" | "duration" | "int" | "string" | "timestamp" | "uint")),
+            [argument],
+        ) if argument.is_literal() => {
+            Scope::new(usize::MAX).evaluate(&program).map_err(|why| invalid_argument(at, name, why))?;
+        }
+        (Form::Method(name @ "format"), [text, Node { step: Step::List, children: arguments, .. }]) => {
+            if let Step::Literal(Literal::String(text)) = &text.step {
+                library::printf::check(text, arguments).map_err(|why| invalid_argument(at, name, why))?;
+            }
+        }
+        _ => {}
     }
     Ok(program.root)
 }

@@ -1,8 +1,9 @@
-//! The variables that Kubernetes declares for admission, for device selectors and for the rules of schemas.
+//! The variables that Kubernetes declares for admission and for the rules of schemas.
 
 use std::sync::LazyLock;
 
 use crate::error::CompileError;
+use crate::openapi::PublishedSchema;
 use crate::program::{Environment, Program};
 use crate::schema::Schema;
 use crate::types::Type;
@@ -22,6 +23,8 @@ pub struct AdmissionCompiler {
     conditions: Environment,
     validations: Environment,
     messages: Environment,
+    /// Has a property for each variable with a known type.
+    schema: Option<PublishedSchema>,
 }
 
 impl AdmissionCompiler {
@@ -35,14 +38,27 @@ impl AdmissionCompiler {
         let mut conditions = messages.clone();
         conditions.declare("authorizer", Type::Named("Authorizer"));
         conditions.declare("authorizer.requestResource", Type::Named("ResourceCheck"));
-        let mut compiler = AdmissionCompiler { validations: conditions.clone(), conditions, messages };
+        let mut compiler = AdmissionCompiler { validations: conditions.clone(), conditions, messages, schema: None };
         compiler.declare("variables", Type::object("kubernetes.variables", []));
         compiler
     }
 
+    /// Gives `object`, `oldObject` and perhaps `params` the types of their kinds, in place of `dyn`.
+    pub fn with_types(mut self, object: &PublishedSchema, params: Option<&PublishedSchema>) -> Self {
+        let params = params.map(|params| ("params".to_owned(), params.clone()));
+        let schema = PublishedSchema::object(params.into_iter().chain([("object".to_owned(), object.clone())]));
+
+        for (variable, property) in [("object", "object"), ("oldObject", "object"), ("params", "params")] {
+            if let Some(ty) = <dyn Schema>::field_type(&schema, "self", property) {
+                self.declare(variable, ty);
+            }
+        }
+        Self { schema: Some(schema), ..self }
+    }
+
     /// Compiles a variable, and declares it as `variables.NAME` for what is compiled after it.
     pub fn variable(&mut self, name: &str, source: &str) -> Result<Program, CompileError> {
-        let program = self.validations.compile(source.trim(), &[]);
+        let program = self.validations.compile_for(self.schema(), source.trim(), &[]);
         let ty = program.as_ref().map_or(Type::Dyn, |program| plain(&program.root.ty));
         self.declare(&format!("variables.{name}"), ty);
         program
@@ -50,13 +66,30 @@ impl AdmissionCompiler {
 
     /// Compiles any other expression.
     pub fn compile(&self, purpose: Purpose, source: &str) -> Result<Program, CompileError> {
-        let source = source.trim();
+        let results: &[Type] = match purpose {
+            Purpose::MatchCondition | Purpose::Validation => &[Type::BOOL],
+            Purpose::Message => &[Type::STRING],
+            Purpose::AuditAnnotation => &[Type::STRING, Type::NULL],
+        };
+        self.environment(purpose).compile_for(self.schema(), source.trim(), results)
+    }
+
+    /// Why an expression does not fit [the types](Self::with_types), whatever its result.
+    pub fn type_error(&self, purpose: Purpose, source: &str) -> Option<String> {
+        let error = self.environment(purpose).compile_for(self.schema(), source, &[]).err()?;
+        Some(error.to_string().trim_start_matches("compilation failed: ").to_owned())
+    }
+
+    fn environment(&self, purpose: Purpose) -> &Environment {
         match purpose {
-            Purpose::MatchCondition => self.conditions.compile(source, &[Type::BOOL]),
-            Purpose::Validation => self.validations.compile(source, &[Type::BOOL]),
-            Purpose::Message => self.messages.compile(source, &[Type::STRING]),
-            Purpose::AuditAnnotation => self.validations.compile(source, &[Type::STRING, Type::NULL]),
+            Purpose::MatchCondition => &self.conditions,
+            Purpose::Validation | Purpose::AuditAnnotation => &self.validations,
+            Purpose::Message => &self.messages,
         }
+    }
+
+    fn schema(&self) -> Option<&dyn Schema> {
+        Some(self.schema.as_ref()?)
     }
 
     fn declare(&mut self, name: &str, ty: Type) {
@@ -118,15 +151,6 @@ fn admission() -> Environment {
     let request = object("AdmissionRequest", "subResource requestSubResource name namespace operation", request);
     environment.declare("request", request);
     environment
-}
-
-/// Compiles the selector of a DeviceClass or a ResourceClaim.
-pub fn compile_device_selector(source: &str) -> Result<Program, CompileError> {
-    let by_domain = |ty| Type::map(Type::STRING, Type::map(Type::STRING, ty));
-    let fields = [("attributes", by_domain(Type::Dyn)), ("capacity", by_domain(Type::Named("Quantity")))];
-    let mut environment = Environment { has_bind: true, ..Environment::default() };
-    environment.declare("device", object("DRADevice", "driver", fields));
-    environment.compile(source, &[Type::BOOL, Type::Dyn])
 }
 
 /// A rule or a message expression of a custom resource's schema.

@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::error::{Outcome, invalid_data};
+use crate::error::{EvalError, Outcome, failure, invalid_data};
 use crate::meter::Meter;
-use crate::schema::{Reading, Schema};
+use crate::schema::{Reading, Schema, escape};
 use crate::value::{Data, Key, Value};
 
 impl<'a> Value<'a> {
@@ -39,8 +39,8 @@ impl<'a> Value<'a> {
                 })?
             }
             _ => match self.unordered() {
-                Some((_, keys)) => {
-                    let index = Index::new(self, keys, meter)?;
+                Some((schema, keys)) => {
+                    let index = Index::new(self, schema, keys, meter)?;
                     all(other.items(), |theirs| match index.find(&theirs)? {
                         Some(at) if !keys.is_empty() => index.items[at].equals(&theirs, meter),
                         found => Ok(found.is_some()),
@@ -58,7 +58,7 @@ impl<'a> Value<'a> {
     pub(crate) fn concatenate(&self, other: &Self, meter: &Meter) -> Outcome<Self> {
         meter.charge((self.len() + other.len()) / 4)?;
         let Some((schema, keys)) = self.unordered() else { return Value::list(self.items().chain(other.items())) };
-        let mut index = Index::new(self, keys, meter)?;
+        let mut index = Index::new(self, schema, keys, meter)?;
         for item in other.items() {
             match index.find(&item)? {
                 Some(at) => index.items[at] = item,
@@ -83,8 +83,14 @@ fn all<T>(items: impl IntoIterator<Item = T>, mut holds: impl FnMut(T) -> Outcom
     items.into_iter().map(&mut holds).find(|outcome| *outcome != Ok(true)).unwrap_or(Ok(true))
 }
 
-/// Finds the items of a set or a keyed list. Those that are no plain keys, such as objects, share a bucket.
+fn unhashable() -> EvalError {
+    failure("hash of unhashable type: a set of objects, lists or bytes cannot be compared or joined")
+}
+
+/// Finds the items of a set or a keyed list. Those that are no plain keys, such as fractions, share a bucket.
 struct Index<'a, 'm> {
+    /// Of a set's items.
+    reading: Option<Reading<'a>>,
     keys: &'a [String],
     items: Vec<Value<'a>>,
     buckets: BTreeMap<Vec<Option<Key>>, Vec<usize>>,
@@ -92,15 +98,22 @@ struct Index<'a, 'm> {
 }
 
 impl<'a, 'm> Index<'a, 'm> {
-    fn new(list: &Value<'a>, keys: &'a [String], meter: &'m Meter) -> Outcome<Self> {
-        let mut index = Index { keys, items: Vec::new(), buckets: BTreeMap::new(), meter };
+    fn new(list: &Value<'a>, schema: &'a dyn Schema, keys: &'a [String], meter: &'m Meter) -> Outcome<Self> {
+        let reading = schema.element().map(Schema::reading).filter(|_| keys.is_empty());
+        if list.len() > 0 && matches!(reading, Some(Reading::List(..) | Reading::Map(_) | Reading::Object)) {
+            return Err(unhashable());
+        }
+
+        let mut index = Index { reading, keys, items: Vec::new(), buckets: BTreeMap::new(), meter };
         list.items().try_for_each(|item| index.push(item)).map(|()| index)
     }
 
     fn identity<'v>(&self, item: &Value<'v>) -> Outcome<Vec<Value<'v>>> {
         let parts = match &item.0 {
             Data::Object(fields, _) if !self.keys.is_empty() => {
-                self.keys.iter().map(|name| fields.get(name).map_or(Value(Data::Null), Value::from)).collect()
+                // Kubernetes looks for a key under its escaped name, so one that needs an escape tells no items apart.
+                let key = |name: &String| fields.get(&escape(name)?);
+                self.keys.iter().map(|name| key(name).map_or(Value(Data::Null), Value::from)).collect()
             }
             _ => vec![item.clone()],
         };
@@ -116,9 +129,17 @@ impl<'a, 'm> Index<'a, 'm> {
     }
 
     fn find(&self, item: &Value) -> Outcome<Option<usize>> {
+        // Kubernetes files a set's items as their JSON, and looks them up as their CEL values. Some never match.
+        match self.reading {
+            Some(Reading::Bytes | Reading::List(..) | Reading::Map(_) | Reading::Object) => return Err(unhashable()),
+            Some(Reading::Date | Reading::DateTime | Reading::Duration) => return Ok(None),
+            Some(Reading::Double) if item.whole().is_some() => return Ok(None),
+            _ => {}
+        }
+
         let wanted = self.identity(item)?;
         let bucket: Vec<_> = wanted.iter().map(Value::key).collect();
-        for (tried, at) in self.buckets.get(&bucket).into_iter().flatten().enumerate() {
+        for (tried, at) in self.buckets.get(&bucket).into_iter().flatten().rev().enumerate() {
             self.meter.charge(tried.min(1))?;
             if all(self.identity(&self.items[*at])?.iter().zip(&wanted), |(a, b)| a.equals(b, self.meter))? {
                 return Ok(Some(*at));

@@ -1,6 +1,7 @@
 //! The Common Expression Language as Kubernetes configures it: compile in an [`Environment`], evaluate in a [`Scope`].
 
 mod checker;
+mod devices;
 mod environments;
 mod equality;
 mod error;
@@ -9,6 +10,7 @@ mod evaluator;
 mod lexer;
 mod library;
 mod meter;
+mod openapi;
 mod parser;
 mod pattern;
 mod program;
@@ -17,10 +19,12 @@ mod string_format;
 mod types;
 mod value;
 
-pub use environments::{AdmissionCompiler, Purpose, SchemaRule, compile_device_selector};
+pub use devices::DeviceSelector;
+pub use environments::{AdmissionCompiler, Purpose, SchemaRule};
 pub use error::{CompileError, EvalError};
 pub use evaluator::Scope;
 pub use library::authorizer::{Authorizer, Decision, Question};
+pub use openapi::PublishedSchema;
 pub use pattern::Pattern;
 pub use program::{Environment, Program};
 pub use schema::{Reading, Schema};

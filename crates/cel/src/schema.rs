@@ -18,7 +18,7 @@ const ESCAPES: [(&str, &str); 4] = [("__", "__underscores__"), (".", "__dot__"),
 pub(crate) const ELEMENT: &str = "@element";
 
 /// One node of a schema.
-pub trait Schema {
+pub trait Schema: Sync {
     /// What its values are to CEL.
     fn reading(&self) -> Reading<'_>;
 
@@ -27,6 +27,21 @@ pub trait Schema {
 
     /// The most items, entries or bytes that a value can have; 0 for other types.
     fn max_size(&self) -> u64;
+
+    /// The most bytes that a map's key can have. No keyword of OpenAPI bounds keys, so estimates take them to be empty.
+    fn max_key_size(&self) -> u64 {
+        0
+    }
+
+    /// Whether an estimate takes the elements of a literal for this node, as it does for the node of a schema's rule.
+    fn is_start_of_any_path(&self) -> bool {
+        true
+    }
+
+    /// What an estimate takes `map.name` for. Usually it knows only `map['name']`.
+    fn selected_entry(&self) -> Option<&dyn Schema> {
+        None
+    }
 }
 
 /// What a schema's values are to CEL.

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::rc::Rc;
 
-use skiff_meta::Quantity;
 use skiff_value::Value as Json;
 
 use crate::error::{EvalError, Outcome, failure, no_overload};
 use crate::lexer::Literal;
 use crate::library::authorizer::{Decision, Question};
+use crate::library::ordered::Amount;
 use crate::library::url::Url;
 use crate::meter::Meter;
 use crate::schema::{Reading, Schema, escape, unescape};
@@ -32,7 +32,8 @@ pub(crate) enum Data<'a> {
     Str(&'a str),
     String(Rc<str>),
     Bytes(Rc<[u8]>),
-    Timestamp(jiff::Timestamp),
+    /// With the offset that it was written in, which only its text shows.
+    Timestamp(jiff::Timestamp, jiff::tz::Offset),
     /// In nanoseconds.
     Duration(i64),
     Type(&'static str),
@@ -52,7 +53,7 @@ pub(crate) enum Data<'a> {
 /// The values of Kubernetes' libraries.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Opaque {
-    Quantity(Quantity),
+    Quantity(Amount),
     Semver(semver::Version),
     Ip(IpAddr),
     Cidr(ipnet::IpNet),
@@ -144,7 +145,7 @@ impl<'a> Value<'a> {
             Data::Double(_) => "double",
             Data::Str(_) | Data::String(_) => "string",
             Data::Bytes(_) => "bytes",
-            Data::Timestamp(_) => "timestamp",
+            Data::Timestamp(..) => "timestamp",
             Data::Duration(_) => "duration",
             Data::Type(_) => "type",
             Data::Invalid => "error",
@@ -300,7 +301,7 @@ impl<'a> Value<'a> {
     pub(crate) fn compare(&self, other: &Value) -> Option<Ordering> {
         match (&self.0, &other.0) {
             (Data::Bool(ours), Data::Bool(theirs)) => Some(ours.cmp(theirs)),
-            (Data::Timestamp(ours), Data::Timestamp(theirs)) => Some(ours.cmp(theirs)),
+            (Data::Timestamp(ours, _), Data::Timestamp(theirs, _)) => Some(ours.cmp(theirs)),
             (Data::Duration(ours), Data::Duration(theirs)) => Some(ours.cmp(theirs)),
             (Data::Str(_) | Data::String(_) | Data::Bytes(_), _) => {
                 (self.kind() == other.kind()).then(|| self.bytes().cmp(other.bytes()))

@@ -1,6 +1,6 @@
 //! The language and its libraries, through the environment of admission policies.
 
-use skiff_cel::{AdmissionCompiler, EvalError, Purpose, Scope, compile_device_selector};
+use skiff_cel::{AdmissionCompiler, DeviceSelector, EvalError, Purpose, Scope};
 use skiff_value::json;
 
 /// Each line of the cases is `true`, `false`, `refused` or `fails`, and an expression.
@@ -92,6 +92,26 @@ fn device_selectors_know_the_device() {
         ("device.drive == 'a'", false),
         ("device.driver", false),
     ] {
-        assert_eq!(compile_device_selector(source).is_ok(), compiles, "{source}");
+        assert_eq!(DeviceSelector::compile(source).is_ok(), compiles, "{source}");
     }
+}
+
+#[test]
+fn a_device_selector_is_estimated_on_the_largest_device() {
+    // Each with the most turns that Kubernetes allows it inside two loops over a device's domains.
+    let cases =
+        [("device.attributes[a].x.all(c, true)", None), ("cel.bind(l, ['{}'], l.all(x, x.contains(a)))", Some(14))];
+    for (body, most) in cases {
+        let body = body.replace("{}", &"a".repeat(44));
+        let is_too_costly = |turns| {
+            let source =
+                format!("device.attributes.all(a, device.capacity.all(b, {:?}.all(i, {body})))", vec![0; turns]);
+            DeviceSelector::compile(&source).ok().map(|selector| selector.is_too_costly())
+        };
+        let turns = most.unwrap_or(1);
+        assert_eq!([is_too_costly(turns), is_too_costly(turns + 1)], [most.map(|_| false), most.map(|_| true)]);
+    }
+
+    assert!(DeviceSelector::compile("device.attributes['a'].b").is_ok());
+    assert!(DeviceSelector::compile("device.attributes['a'].b.c").is_err());
 }

@@ -47,7 +47,10 @@ fn consumer(reference: &Value) -> Option<Consumer<'_>> {
 impl Claim {
     /// The pod that it was made for.
     fn parent(&self) -> Option<Consumer<'_>> {
-        self.metadata.controller().filter(|owner| &*owner.kind == "Pod").map(|owner| (&*owner.name, &*owner.uid))
+        self.metadata
+            .controller()
+            .filter(|owner| (&*owner.api_version, &*owner.kind) == ("v1", "Pod"))
+            .map(|owner| (&*owner.name, &*owner.uid))
     }
 
     fn pods(&self) -> Vec<Key> {

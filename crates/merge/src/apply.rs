@@ -26,6 +26,9 @@ pub fn apply(live: &Value, applied: Value, writer: &Writer, force: Force) -> Res
     check(live, &applied, writer)?;
     let mut object = live.clone();
     let mut others = managers::read_stored(managers::take_entries(&mut object));
+    if let Some(version) = ownership::unconvertible_version(&others, writer) {
+        return Err(ApplyError::Unconvertible(version.into()));
+    }
     if others.is_empty() {
         adopt_untracked(live, &mut others, writer);
     }

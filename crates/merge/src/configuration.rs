@@ -18,12 +18,21 @@ pub(crate) fn problems(configuration: &Value, ty: &Type) -> Vec<String> {
     Checker { allows_duplicates: false, problems: Vec::new() }.run(configuration, ty)
 }
 
-/// The same for a whole object. A built-in one always fits; a custom one may predate its schema, or have a set of objects.
+/// The same for a whole object. A custom one may predate its schema, or have a set of objects.
 pub(crate) fn misfits(object: &Value, ty: &Type) -> Vec<String> {
-    if ty.as_struct().is_none_or(|def| def.is_builtin()) {
-        return Vec::new();
+    let mut checker = Checker { allows_duplicates: true, problems: Vec::new() };
+    let Some(def) = ty.as_struct() else { return Vec::new() };
+    if !def.is_builtin() {
+        return checker.run(object, ty);
     }
-    Checker { allows_duplicates: true, problems: Vec::new() }.run(object, ty)
+
+    // A valid built-in object fits, except that an item may lack its key in a list at the top: a ServiceAccount's secret.
+    for (name, list) in object.as_object().into_iter().flatten().filter(|(_, value)| value.is_array()) {
+        if let Some(field) = def.field(name).filter(|field| matches!(Shape::of_field(field), Shape::Items { .. })) {
+            checker.check(list, &field.ty, Shape::of_field(field), &format_args!(".{name}"));
+        }
+    }
+    checker.problems
 }
 
 struct Checker {

@@ -50,6 +50,9 @@ pub enum ApplyError {
     /// It (the `patch`) or the `live` object does not fit the schema, which Kubernetes reports as its own failure (500).
     #[error("failed to create typed {side} object ({object}): {}", list_problems(.problems))]
     Schema { side: &'static str, object: String, problems: Vec<String> },
+    /// A manager of the live object wrote in a version that its definition no longer has (500).
+    #[error("request to convert CR to an invalid group/version: {0}, which metadata.managedFields still names")]
+    Unconvertible(String),
     /// It changes fields that others own (409). Sorted by manager.
     #[error("Apply failed with {}", list_conflicts(.0))]
     Conflicts(Vec<Conflict>),
@@ -88,7 +91,7 @@ impl From<ApplyError> for Status {
     fn from(error: ApplyError) -> Status {
         match &error {
             ApplyError::WrongType { .. } | ApplyError::CarriesManagers => Status::bad_request(error),
-            ApplyError::Schema { .. } => Status::new(500, "", error),
+            ApplyError::Schema { .. } | ApplyError::Unconvertible(_) => Status::new(500, "", error),
             ApplyError::Conflicts(conflicts) => {
                 conflicts.iter().fold(Status::new(409, "Conflict", &error), |status, Conflict { manager, field }| {
                     status.with_cause("FieldManagerConflict", format_args!("conflict with {manager}"), field)

@@ -26,8 +26,20 @@ pub fn track_update(old: &Value, new: &mut Value, writer: &Writer) {
     if exists && managers.is_empty() || !configuration::misfits(new, writer.ty).is_empty() {
         return;
     }
+    // So does one with a manager that cannot be understood, where an apply would fail.
+    if unconvertible_version(&managers, writer).is_some() {
+        return;
+    }
     record_update(old, new, &mut managers, writer);
     managers::write(new, managers);
+}
+
+/// A manager's version that the custom resource's definition does not have. For a built-in kind, Kubernetes forgets
+/// such a manager. For a custom one its converter fails.
+pub(crate) fn unconvertible_version<'m>(managers: &'m [Manager], writer: &Writer) -> Option<&'m str> {
+    let is_custom = writer.ty.as_struct().is_some_and(|def| !def.is_builtin());
+    let is_known = |version: &str| version == writer.api_version || writer.versions.is_some_and(|all| all.has(version));
+    managers.iter().map(|manager| manager.api_version.as_str()).find(|version| is_custom && !is_known(version))
 }
 
 fn starting_managers(stored: &Value, sent: Value, writer: &Writer) -> Vec<Manager> {

@@ -54,11 +54,9 @@ fn prune_across_versions(object: &Value, last: &Manager, owners: &[&Manager], wr
     convert(without(&whole, &field_set::intersection(&gone, &candidates), home_type), home, writer.api_version)
 }
 
-/// A conversion may fill in a default where a field was removed, so a changed field counts as lost too.
+/// As in Kubernetes, a field is not lost if the conversion put a default in its place. It then keeps its value.
 fn lost(whole: &Value, rest: &Value, ty: &Type) -> FieldSet {
-    let mut changes = Changes::between(whole, rest, ty);
-    field_set::add(&mut changes.removed, changes.written);
-    changes.removed
+    Changes::between(whole, rest, ty).removed
 }
 
 fn unowned(mut fields: FieldSet, owners: &[&Manager], version: &str, ty: &Type) -> FieldSet {

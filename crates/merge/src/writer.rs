@@ -41,6 +41,9 @@ pub enum Ownable {
 
 /// Converts between the versions of one stored object.
 pub trait Versions: Sync {
+    /// Whether there is such a version.
+    fn has(&self, api_version: &str) -> bool;
+
     /// The object in version `to`, with its type, or nothing if that version is not served.
     fn convert(&self, object: &Value, from: &str, to: &str) -> Option<(Value, &Type)>;
 }

@@ -9,6 +9,7 @@ const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 /// The finest step is a billionth; anything smaller rounds up to it.
 const NANO: i32 = -9;
+const MAX_DIGITS: usize = 35;
 
 /// An exact amount that remembers which family of suffixes it was written in. Comparison goes by amount alone.
 #[derive(Clone, Copy, Debug, Default)]
@@ -52,7 +53,18 @@ impl Quantity {
     /// The text that Kubernetes stores for `text`.
     pub fn canonical(text: &str) -> Result<Cow<'_, str>, QuantityError> {
         let written = Written::read(text)?;
-        Ok(if written.is_kept() { Cow::Borrowed(text) } else { Cow::Owned(written.amount().to_string()) })
+        Ok(if written.is_kept() { Cow::Borrowed(text) } else { Cow::Owned(written.canonical()) })
+    }
+
+    /// The power of ten by which Kubernetes would scale a 64-bit integer to hold `text`. `None` if it would take a big
+    /// number. CEL's `isInteger` goes by this and not by the amount.
+    pub fn int64_scale(text: &str) -> Option<i32> {
+        Written::read(text).ok()?.int64_scale()
+    }
+
+    /// Whether the amount is a 64-bit count of `10^scale`.
+    pub fn fits_int64(self, scale: i32) -> bool {
+        i64::try_from(self.in_units_of(scale)).is_ok()
     }
 
     /// A whole amount.
@@ -132,44 +144,101 @@ impl<'a> Written<'a> {
         Ok(Self { negative: text.starts_with('-'), whole: whole.trim_start_matches('0'), fraction, format, power })
     }
 
+    fn int64_scale(&self) -> Option<i32> {
+        let length = self.whole.len().max(1) + self.fraction.len();
+        if self.format == Format::Binary {
+            return (self.fraction.is_empty() && length + 3 * self.power as usize <= 14).then_some(0);
+        }
+        Some(self.power.saturating_sub(self.fraction.len() as i32)).filter(|scale| length <= 18 && *scale >= NANO)
+    }
+
     /// Kubernetes leaves text that looks canonical as it is, even with a plus sign or as `1.500`.
     fn is_kept(&self) -> bool {
-        let length = self.whole.len() + self.fraction.len();
-        if self.whole.is_empty() || length > 18 {
-            return false;
-        }
+        let Some(scale) = self.int64_scale().filter(|_| !self.whole.is_empty()) else { return false };
         if self.format == Format::Binary {
-            let fits = length as i32 + 3 * self.power <= 14;
-            return fits && self.fraction.is_empty() && self.whole.parse::<u64>().is_ok_and(|whole| whole % 8 != 0);
+            return self.whole.parse::<u64>().is_ok_and(|whole| whole % 8 != 0);
         }
-        let scale = self.power.saturating_sub(self.fraction.len() as i32);
-        let mut last = self.whole.bytes().chain(self.fraction.bytes()).rev().take(3);
-        scale >= NANO && scale % 3 == 0 && last.any(|digit| digit != b'0')
+        scale % 3 == 0 && self.digits().rev().take(3).any(|digit| digit != 0)
+    }
+
+    fn canonical(&self) -> String {
+        let amount = self.amount();
+        if self.format == Format::Binary || amount.fits_int64(0) {
+            return amount.to_string();
+        }
+
+        let (digits, exponent) = self.exact();
+        let padding = exponent.rem_euclid(3);
+        let exponent = exponent - padding;
+        let suffix = match self.format {
+            Format::Exponent if exponent != 0 => &format!("e{exponent}"),
+            // Beyond `E` Kubernetes has no suffix and writes none, so that it stores 10^21 as 1.
+            _ => DECIMAL.get((exponent / 3 + 3) as usize).copied().unwrap_or_default(),
+        };
+        let digits: String = digits.iter().rev().map(|digit| char::from(b'0' + digit)).collect();
+        format!("{}{digits}{}{suffix}", if self.negative { "-" } else { "" }, &"00"[..padding as usize])
+    }
+
+    fn digits(&self) -> impl DoubleEndedIterator<Item = u8> {
+        self.whole.bytes().chain(self.fraction.bytes()).map(|byte| byte - b'0')
+    }
+
+    /// The size, rounded up to billionths: its digits from the last, without zeros at either end, and their exponent.
+    fn exact(&self) -> (Vec<u8>, i32) {
+        let is_binary = self.format == Format::Binary;
+        let mut exponent = if is_binary { 0 } else { self.power }.saturating_sub(self.fraction.len() as i32);
+        let mut digits: Vec<_> = self.digits().rev().collect();
+        if is_binary {
+            multiply_and_add(&mut digits, 1 << (10 * self.power), 0);
+        }
+
+        if exponent < NANO {
+            let surplus = digits.len().min(exponent.abs_diff(NANO) as usize);
+            let is_inexact = digits.drain(..surplus).any(|digit| digit != 0);
+            multiply_and_add(&mut digits, 1, is_inexact.into());
+            exponent = NANO;
+        }
+
+        digits.truncate(digits.iter().rposition(|digit| *digit != 0).map_or(0, |first| first + 1));
+        let zeros = digits.iter().take_while(|digit| **digit == 0).count();
+        digits.drain(..zeros);
+        (digits, exponent.saturating_add(zeros as i32))
     }
 
     fn amount(&self) -> Quantity {
-        // Leaves room in an i128 to multiply by the suffix; further digits only round up.
-        let room = if self.format == Format::Binary { 10_i128.pow(19) } else { 10_i128.pow(34) };
-        let (mut digits, mut exponent, mut inexact) = (0_i128, -(self.fraction.len() as i32), false);
-        for digit in self.whole.bytes().chain(self.fraction.bytes()).map(|byte| i128::from(byte - b'0')) {
-            if digits < room {
-                digits = digits * 10 + digit;
-            } else {
-                (exponent, inexact) = (exponent + 1, inexact || digit != 0);
+        let append = |number: i128, digit: u8| number * 10 + i128::from(digit);
+        let size = match (self.int64_scale(), self.format) {
+            (Some(_), Format::Binary) => {
+                Quantity::new(self.digits().fold(0, append) << (10 * self.power), 0, self.format)
             }
-        }
-        digits += i128::from(inexact);
-        let mut size = match self.format {
-            Format::Binary => Quantity::new(digits << (10 * self.power), exponent, self.format),
-            _ => Quantity::new(digits, exponent.saturating_add(self.power), self.format),
+            (Some(scale), _) => Quantity::new(self.digits().fold(0, append), scale, self.format),
+            (None, _) => {
+                // Further digits do not fit. They round up what is compared and added, but not what is stored.
+                let (digits, exponent) = self.exact();
+                let (rest, leading) = digits.split_at(digits.len().saturating_sub(MAX_DIGITS));
+                let number = leading.iter().rev().copied().fold(0, append) + i128::from(!rest.is_empty());
+                let size = Quantity::new(number, exponent.saturating_add(rest.len() as i32), self.format);
+                if self.format == Format::Binary {
+                    size.min(Quantity::new(i64::MAX.into(), 0, self.format))
+                } else {
+                    size
+                }
+            }
         };
-        if size.exponent < NANO {
-            size = Quantity::new(size.in_units_of(NANO), NANO, self.format);
-        }
-        if self.format == Format::Binary {
-            size = size.min(Quantity::new(i64::MAX.into(), 0, self.format));
-        }
         if self.negative { -size } else { size }
+    }
+}
+
+/// For decimal digits that start with the last.
+fn multiply_and_add(digits: &mut Vec<u8>, factor: u128, mut carry: u128) {
+    for digit in digits.iter_mut() {
+        carry += u128::from(*digit) * factor;
+        *digit = (carry % 10) as u8;
+        carry /= 10;
+    }
+    while carry > 0 {
+        digits.push((carry % 10) as u8);
+        carry /= 10;
     }
 }
 
@@ -271,6 +340,9 @@ mod tests {
             ("100Ei", "9223372036854775807"),
             ("1e-2000000000", "1e-9"),
             ("+1", "+1"),
+            ("0.33333333333333333333333333Ei", "384307168202282325333333330n"),
+            ("123456789012345678901234567890123456789012", "123456789012345678901234567890123456789012"),
+            ("1000000000000000000000", "1"),
         ];
         for (text, want) in cases {
             assert_eq!(Quantity::canonical(text).as_deref(), Ok(want), "{text}");

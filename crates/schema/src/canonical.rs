@@ -9,7 +9,7 @@ use skiff_value::{Map, Text, Value};
 
 use crate::trail::Trail;
 use crate::types::{Field, Opaque, Scalar, Struct, Type};
-use crate::{DecodeError, Findings, facts};
+use crate::{DecodeError, Findings, empties, facts};
 
 /// Leaves room for field owners and list envelopes below the 128 levels that the JSON parser reads.
 const MAX_DEPTH: usize = 116;
@@ -112,9 +112,8 @@ impl Walk<'_> {
             (_, Value::Null) => *value = empty(ty),
             (Type::Scalar(scalar), _) => return self.scalar(value, *scalar, trail),
             (Type::Struct { def, .. }, Value::Object(object)) => return self.object(object, def, trail),
-            // Storage keeps no difference between empty and unset collections.
-            (Type::List(_), Value::Array(items)) if items.is_empty() => *value = Value::Null,
-            (Type::Map(_), Value::Object(entries)) if entries.is_empty() => *value = Value::Null,
+            (Type::List(_), Value::Array(items)) if items.is_empty() => self.empty_collection(value, trail),
+            (Type::Map(_), Value::Object(entries)) if entries.is_empty() => self.empty_collection(value, trail),
             (Type::List(list), Value::Array(items)) => return self.items(items, &list.item, trail),
             (Type::Map(map), Value::Object(entries)) => {
                 for (key, entry) in entries {
@@ -134,6 +133,13 @@ impl Walk<'_> {
             _ => return Err(self.mismatch(value, ty, trail)),
         }
         Ok(())
+    }
+
+    /// Storage keeps no difference between empty and unset collections.
+    fn empty_collection(&self, value: &mut Value, trail: &Trail) {
+        if !empties::is_told_from_absent(self.root, trail) {
+            *value = Value::Null;
+        }
     }
 
     fn items(&mut self, items: &mut [Value], ty: &Type, trail: &Trail) -> Result<(), DecodeError> {

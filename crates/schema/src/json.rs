@@ -1,22 +1,69 @@
 //! JSON in, noting duplicate keys, and JSON out, with fields in Kubernetes' order.
 
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
 use skiff_value::{Map, Text, Value, write_text};
 use smallvec::SmallVec;
 
 use crate::trail::Trail;
-use crate::{DecodeError, Findings, Struct, Type};
+use crate::{DecodeError, Findings, Opaque, Scalar, Struct, Type};
 
 /// Parses a request body. Bytes that are not UTF-8 become U+FFFD, as in Kubernetes.
 pub fn parse(bytes: &[u8], findings: &mut Findings) -> Result<Value, DecodeError> {
+    parse_as(bytes, &Type::Opaque(Opaque::Json), findings)
+}
+
+/// [`parse`] for a value of type `ty`, or a merge patch of one. There the spelling of a number can matter.
+pub fn parse_as(bytes: &[u8], ty: &Type, findings: &mut Findings) -> Result<Value, DecodeError> {
     let text = std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
     let mut read = |text: &str| {
+        let has_floats = Cell::new(false);
         let mut reader = serde_json::Deserializer::from_str(text);
-        let value = Builder { findings, trail: &Trail::Root, repeats: Repeats::Merge }.deserialize(&mut reader)?;
-        reader.end().map(|()| value)
+        let mut value = Builder { findings, trail: &Trail::Root, has_floats: &has_floats }.deserialize(&mut reader)?;
+        reader.end()?;
+
+        if has_floats.get() && ty.as_struct().is_some_and(|def| def.is_builtin()) {
+            restore_spelling(&mut value, text, ty);
+        }
+        Ok::<_, serde_json::Error>(value)
     };
     let value = read(&text).or_else(|error| without_lone_surrogates(&text).map_or(Err(error), |text| read(&text)));
     value.map_err(|error| DecodeError::Json(error.to_string()))
+}
+
+/// A double forgets how it was written, but the quantity `1e3` is not `1k`, and `-0` is an integer.
+fn restore_spelling(value: &mut Value, text: &str, ty: &Type) {
+    if !holds_float(value) {
+        return;
+    }
+    match (&mut *value, ty) {
+        (Value::Number(_), Type::Scalar(Scalar::Quantity)) => *value = text.into(),
+        (Value::Number(_), Type::Scalar(_)) if text == "-0" => *value = 0.into(),
+        (Value::Array(items), Type::List(list)) => {
+            let texts: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
+            items.iter_mut().zip(texts).for_each(|(item, text)| restore_spelling(item, text.get(), &list.item));
+        }
+        (Value::Object(entries), Type::Struct { .. } | Type::Map(_)) => {
+            let texts: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
+            for (key, text) in texts {
+                if let Some((entry, ty)) = entries.get_mut(&key).zip(ty.child(&key)) {
+                    restore_spelling(entry, text.get(), ty);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn holds_float(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(holds_float),
+        Value::Object(entries) => entries.values().any(holds_float),
+        _ => value.is_f64(),
+    }
 }
 
 /// Half of a surrogate pair is U+FFFD to Kubernetes, and an error to the parser. `None` if there is none.
@@ -152,24 +199,16 @@ fn write_key(name: &str, out: &mut Vec<u8>) {
     out.push(b':');
 }
 
-/// Builds a `Value` from any self-describing format.
-pub(crate) struct Builder<'a> {
-    pub(crate) findings: &'a mut Findings,
-    pub(crate) trail: &'a Trail<'a>,
-    pub(crate) repeats: Repeats,
-}
-
-/// What becomes of an object under a key that has come before.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Repeats {
-    /// As Go decodes JSON into a struct.
-    Merge,
-    Replace,
+/// Builds a `Value`, and notes what the value itself no longer shows.
+struct Builder<'a> {
+    findings: &'a mut Findings,
+    trail: &'a Trail<'a>,
+    has_floats: &'a Cell<bool>,
 }
 
 impl Builder<'_> {
     fn below<'b>(&'b mut self, trail: &'b Trail<'b>) -> Builder<'b> {
-        Builder { findings: self.findings, trail, repeats: self.repeats }
+        Builder { findings: self.findings, trail, has_floats: self.has_floats }
     }
 }
 
@@ -177,7 +216,8 @@ impl<'de> DeserializeSeed<'de> for Builder<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
-        reader.deserialize_any(self)
+        let has_floats = self.has_floats;
+        reader.deserialize_any(self).inspect(|value| has_floats.set(has_floats.get() || value.is_f64()))
     }
 }
 
@@ -196,17 +236,16 @@ impl<'de> Visitor<'de> for Builder<'_> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut source: A) -> Result<Value, A::Error> {
         let mut entries = Map::new();
-        while let Some(key) = source.next_key_seed(self.below(self.trail))? {
-            // YAML's `yes` and `0x10` are `true` and `16` as keys too.
-            let key = if let Value::String(text) = key { text } else { key.to_string().into() };
+        while let Some(Value::String(key)) = source.next_key_seed(self.below(self.trail))? {
             let value = source.next_value_seed(self.below(&Trail::Key(self.trail, &key)))?;
             let Some(earlier) = entries.get_mut(&key) else {
                 entries.insert(key, value);
                 continue;
             };
-            self.findings.add("duplicate", &Trail::Key(self.trail, &key));
+            self.findings.note(|| format!("duplicate field {:?}", Trail::Key(self.trail, &key).to_string()));
             match (earlier, value) {
-                (Value::Object(first), Value::Object(second)) if self.repeats == Repeats::Merge => first.extend(second),
+                // As Go decodes JSON into a struct.
+                (Value::Object(first), Value::Object(second)) => first.extend(second),
                 (first, second) => *first = second,
             }
         }

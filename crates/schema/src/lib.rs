@@ -4,6 +4,7 @@
 
 mod canonical;
 mod changes;
+mod empties;
 mod equality;
 mod facts;
 pub mod json;
@@ -66,12 +67,13 @@ impl Findings {
 
     /// Notes a field that its type does not declare.
     pub fn unknown(&mut self, trail: &Trail) {
-        self.add("unknown", trail);
+        self.note(|| format!("unknown field {:?}", trail.to_string()));
     }
 
-    fn add(&mut self, what: &str, trail: &Trail) {
+    /// Notes anything else. The message is written only if there is room for it.
+    pub fn note(&mut self, message: impl FnOnce() -> String) {
         if self.0.len() < 100 {
-            self.0.push(format!("{what} field {:?}", trail.to_string()));
+            self.0.push(message());
         }
     }
 }

@@ -24,13 +24,23 @@ pub(crate) fn conform_root(object: &mut Value, findings: &mut Findings) -> Resul
         fields.insert("metadata".into(), Value::Null);
     }
     conform_resource(fields, &Trail::Root, findings)?;
-    skiff_schema::json::make_floats_whole(object);
+    respell_numbers(object);
     Ok(())
+}
+
+/// Kubernetes holds a number as a 64-bit integer if it can, and else as a double.
+fn respell_numbers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(respell_numbers),
+        Value::Object(fields) => fields.values_mut().for_each(respell_numbers),
+        Value::Number(number) if number.is_u64() && !number.is_i64() => *value = number.as_f64().into(),
+        _ => skiff_schema::json::make_floats_whole(value),
+    }
 }
 
 /// A default may hold unknown fields in embedded metadata, which objects must not get.
 pub(crate) fn conform_default(node: &Node, default: &mut Value) {
-    skiff_schema::json::make_floats_whole(default);
+    respell_numbers(default);
     // A malformed default is refused when the definition is written.
     let _ = crate::embedded::conform(node, default, &Trail::Root, &mut Findings::default());
 }

@@ -57,9 +57,9 @@ impl Schema {
         decoding::conform(&self.root, object, findings)
     }
 
-    /// The result of an apply is validated with its nulls and undeclared fields, and conformed only after that. This
-    /// makes just its metadata canonical.
-    pub fn conform_applied(object: &mut Value) -> Result<(), DecodeError> {
+    /// The result of an apply or a webhook is validated with its nulls and undeclared fields, and conformed only after
+    /// that. This makes just its metadata canonical.
+    pub fn conform_unpruned(object: &mut Value) -> Result<(), DecodeError> {
         decoding::conform_root(object, &mut Findings::default())
     }
 
@@ -85,9 +85,10 @@ impl Schema {
         self.finish(new, Some(old), report)
     }
 
-    /// The rules that a valid update breaks only where it changes nothing. Kubernetes returns them as warnings.
-    pub fn warnings(&self, new: &Value, old: &Value) -> Vec<String> {
-        rules::forgiven(&self.root, new, old)
+    /// The rules that an update breaks only where it changes nothing. Kubernetes returns them as warnings, also beside
+    /// the `errors` of an update that it refuses.
+    pub fn warnings(&self, new: &Value, old: &Value, errors: &[FieldError]) -> Vec<String> {
+        rules::forgiven(&self.root, new, old, errors)
     }
 
     fn finish(&self, new: &Value, old: Option<&Value>, mut report: Report) -> Vec<FieldError> {

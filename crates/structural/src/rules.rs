@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::sync::OnceLock;
 
 use skiff_cel::{CompileError, EvalError, SchemaRule, Scope, Type};
-use skiff_meta::Problem;
+use skiff_meta::{FieldError, Problem};
 use skiff_schema::Trail;
 use skiff_value::Value;
 
@@ -16,6 +16,8 @@ use crate::report::Report;
 /// For all the rules of one object.
 const BUDGET: usize = 10_000_000;
 const MAX_MESSAGE_BYTES: usize = 5 * 1024;
+const NOT_CHECKED: &str =
+    "some validation rules were not checked because the object was invalid; mend the other errors first";
 
 pub(crate) struct Rule {
     source: Box<str>,
@@ -78,15 +80,15 @@ pub(crate) fn validate(root: &Node, new: &Value, old: Option<&Value>, report: &m
         |problem: &Problem| matches!(problem, NotSupported(_) | Required | TooLong | TooMany(_) | TypeInvalid(_));
     if !root.holds.live_rules {
     } else if report.errors.iter().any(|error| blocks(&error.problem)) {
-        let why = "some validation rules were not checked because the object was invalid; mend the other errors first";
-        report.invalid(&Trail::Root, &Value::Null, why);
+        report.invalid(&Trail::Root, &Value::Null, NOT_CHECKED);
     } else {
         report.append(Run::over(root, new, old, &Trail::Root, true).errors);
     }
 }
 
-pub(crate) fn forgiven(root: &Node, new: &Value, old: &Value) -> Vec<String> {
-    let forgiven = root.holds.live_rules.then(|| Run::over(root, new, Some(old), &Trail::Root, true).forgiven.errors);
+pub(crate) fn forgiven(root: &Node, new: &Value, old: &Value, errors: &[FieldError]) -> Vec<String> {
+    let have_run = root.holds.live_rules && !errors.iter().any(|error| error.detail == NOT_CHECKED);
+    let forgiven = have_run.then(|| Run::over(root, new, Some(old), &Trail::Root, true).forgiven.errors);
     forgiven.iter().flatten().map(ToString::to_string).collect()
 }
 

@@ -3,7 +3,6 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
-use skiff_admission::Cluster;
 use skiff_kinds::Holding;
 use skiff_meta::Status;
 use skiff_value::{Value, json};
@@ -25,10 +24,10 @@ pub(super) fn records(api: &Api) -> Result<&Served, Status> {
 pub(super) fn choose(reservation: &Reservation, ipv6: bool, wanted: Option<IpAddr>) -> Result<IpAddr, String> {
     let api = reservation.api;
     let records = records(api).map_err(|status| status.message)?;
-    let ranges = ranges(api, ipv6);
+    let ranges = ranges(api, ipv6).map_err(|status| status.message)?;
     let is_free = |address: &IpAddr| {
         !reservation.offered.contains(&Holding::Address(*address))
-            && api.store.get(&records.key("", &address.to_string())).is_none()
+            && matches!(api.store.try_get(&records.key("", &address.to_string())), Ok(None))
     };
     let Some(wanted) = wanted else {
         // Kubernetes shows an address that nobody can get.
@@ -42,6 +41,10 @@ pub(super) fn choose(reservation: &Reservation, ipv6: bool, wanted: Option<IpAdd
         return candidates.into_iter().find(is_free).ok_or_else(|| "range is full".into());
     };
     if !ranges.iter().any(|range| (nth(range, 1)..=nth(range, usable(range))).contains(&wanted)) {
+        // Kubernetes words a dry run's refusal differently, and clients match on both texts.
+        if !reservation.dry_run {
+            return Err("the provided network does not match the current range".into());
+        }
         let ranges: Vec<_> = ranges.iter().map(IpNet::to_string).collect();
         return Err(format!(
             "the provided IP ({wanted}) is not in the valid range. The range of valid IPs is {}",
@@ -53,8 +56,9 @@ pub(super) fn choose(reservation: &Reservation, ipv6: bool, wanted: Option<IpAdd
 }
 
 /// The ranges of the ServiceCIDRs that are not being deleted, or else the server's own.
-fn ranges(api: &Api, ipv6: bool) -> Vec<IpNet> {
-    let objects = api.list(GROUP, "servicecidrs", "");
+fn ranges(api: &Api, ipv6: bool) -> Result<Vec<IpNet>, Status> {
+    let entries = api.cached(api.builtin(GROUP, "servicecidrs")?, "")?;
+    let objects: Vec<_> = entries.iter().map(|entry| storage::parse_shared(entry)).collect();
     let live = objects.iter().filter(|object| object["metadata"].get("deletionTimestamp").is_none());
     let texts = live.flat_map(|object| object["spec"]["cidrs"].as_array().into_iter().flatten());
     let ranges =
@@ -62,7 +66,7 @@ fn ranges(api: &Api, ipv6: bool) -> Vec<IpNet> {
     let mut ranges: Vec<_> = ranges.filter(|range| range.addr().is_ipv6() == ipv6).map(|range| range.trunc()).collect();
     ranges.sort();
     ranges.dedup();
-    ranges
+    Ok(ranges)
 }
 
 /// How many addresses a range can give: all but its first, and but IPv4's broadcast address.

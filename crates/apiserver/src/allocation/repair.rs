@@ -21,10 +21,6 @@ impl Repair {
         api.barrier().await?;
         let mut held = BTreeMap::new();
         for served in api.registry.all().iter().filter(|served| served.has(Trait::Allocates)) {
-            if api.store.first_unreadable(served.collection()).is_some() {
-                // What that object holds is unknown, so nothing is freed.
-                *self = Self::default();
-            }
             for entry in api.cached(served, "")? {
                 let found = holdings(served, Some(&served.read(&entry)));
                 held.extend(found.into_iter().map(|holding| (holding, (served, entry.clone()))));

@@ -58,7 +58,7 @@ impl Document {
 
     pub(super) fn parse(&self, ty: &Type, findings: &mut Findings) -> Result<Value, DecodeError> {
         match self.encoding {
-            Encoding::Json | Encoding::Pretty => json::parse(&self.bytes, findings),
+            Encoding::Json | Encoding::Pretty => json::parse_as(&self.bytes, ty, findings),
             Encoding::Yaml => yaml::parse(&self.bytes, findings),
             Encoding::Protobuf => Envelope::open(&self.bytes)?.decode(ty),
         }
@@ -71,8 +71,17 @@ pub(super) fn check_type(call: &Call, object: &Value) -> Result<(), Status> {
     if kind.is_custom() {
         return check_custom_type(kind, object);
     }
-    for (key, what, wanted) in [("apiVersion", "API version", &kind.api_version), ("kind", "kind", &kind.name)] {
-        if let Some(given) = object[key].as_str().filter(|given| !given.is_empty() && given != wanted) {
+
+    // Kubernetes finds the type under these two keys in any case, though it minds the case of all others.
+    for (key, given) in object.as_object().into_iter().flatten() {
+        let (what, wanted) = match key {
+            _ if key.eq_ignore_ascii_case("apiVersion") => ("API version", &kind.api_version),
+            _ if key.eq_ignore_ascii_case("kind") => ("kind", &kind.name),
+            _ => continue,
+        };
+        let names_it = |given: &str| given.is_empty() || given == wanted || given == "/v1" && wanted == "v1";
+        if !given.is_null() && !given.as_str().is_some_and(names_it) {
+            let given = given.as_str().unwrap_or("no string");
             return Err(Status::bad_request(format!(
                 "the {what} in the data ({given}) does not match the expected {what} ({wanted})"
             )));

@@ -65,7 +65,7 @@ impl<'a> WriteOptions<'a> {
         if given_manager.len() > MAX_MANAGER_BYTES {
             refuse("fieldManager", Problem::TooLong, "may not be more than 128 bytes");
         }
-        if given_manager.contains(char::is_control) {
+        if !given_manager.chars().all(is_printable) {
             refuse("fieldManager", Problem::Invalid(given_manager.into()), "must hold only printable characters");
         }
         if !matches!(validation, "" | "Ignore" | "Warn" | "Strict") {
@@ -105,6 +105,11 @@ impl<'a> WriteOptions<'a> {
         skiff_merge::merge_patch(&mut options, &rest);
         options
     }
+}
+
+/// Rust's debug form escapes the same characters beyond ASCII that Go calls unprintable, and a leading accent.
+fn is_printable(letter: char) -> bool {
+    if letter.is_ascii() { !letter.is_ascii_control() } else { format!(" {letter}").escape_debug().count() == 2 }
 }
 
 pub(super) fn dry_run_error<'v>(mut values: impl Iterator<Item = &'v str>) -> Option<FieldError> {

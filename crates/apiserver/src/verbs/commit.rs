@@ -13,6 +13,30 @@ use super::call::{Admitted, Stage};
 use crate::allocation::Reservation;
 use crate::storage::{Entry, Stored, store_failure};
 
+/// etcd's words, which clients match on. They are used for every store.
+const TOO_LARGE: &str = "etcdserver: request is too large";
+
+/// What a write does with `metadata.managedFields`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ManagedFields {
+    Kept,
+    /// They can be as large as the rest, so an object that the store finds too large is tried again without them.
+    Shed,
+}
+
+impl ManagedFields {
+    /// Whether a write that ended in `status` is worth another try with [`Self::Shed`].
+    pub(super) fn are_in_the_way(self, status: &Status) -> bool {
+        self == Self::Kept && status.message == TOO_LARGE
+    }
+
+    pub(super) fn apply(self, call: &Call, object: &mut Value) {
+        if self == Self::Shed {
+            Editor::new(object, &call.served.kind.ty).clear("metadata.managedFields");
+        }
+    }
+}
+
 /// Why an attempt at a write did not succeed.
 pub(crate) enum Failure {
     /// The answer, if the cached object was current.
@@ -36,6 +60,7 @@ impl From<Error> for Failure {
         match error {
             Error::Exists | Error::NotFound | Error::Conflict => Failure::Stale,
             Error::Unknown(_) => Failure::Unknown(store_failure(error)),
+            Error::TooLarge => Failure::Final(Status::new(500, "", TOO_LARGE)),
             _ => Failure::Final(store_failure(error)),
         }
     }
@@ -93,7 +118,17 @@ where
 /// Mutating admission. A webhook may change the object, but not its type or its namespace.
 pub(super) async fn mutate(call: &Call<'_>, write: Admitted<'_>, object: &mut Value) -> Result<(), Status> {
     let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-    call.admit(write, &name, Stage::Mutate(Some(object))).await?;
+    let is_create = matches!(write, Admitted::Create) && call.subresource.is_none();
+    match is_create.then(|| call.rules().strategy.with_deferred_defaults(object)).flatten() {
+        None => call.admit(write, &name, Stage::Mutate(Some(object))).await?,
+        Some(shown) => {
+            let mut mutated = shown.clone();
+            call.admit(write, &name, Stage::Mutate(Some(&mut mutated))).await?;
+            if mutated != shown {
+                *object = mutated;
+            }
+        }
+    }
     call.body_kind().stamp(object);
     super::body::settle_namespace(call, object)
 }
@@ -120,6 +155,7 @@ pub(super) async fn prepare<'a>(
         let old_cursor = old.map(|old| Cursor::new(old, ty));
         rules.strategy.allocate(&mut Editor::new(new, ty), old_cursor, &mut reservation, context)?;
         rules.admit(served, new, old, context).map_err(|errors| {
+            call.notes.warn(rules.strategy.warnings_of_refusal(Cursor::new(new, ty), old_cursor, &errors));
             let name = new["metadata"]["name"].as_str().unwrap_or_default();
             Status::invalid(served.stored.kind.qualified(), name, &errors)
         })

@@ -8,7 +8,7 @@ use skiff_value::Value;
 use super::Call;
 use super::body::{metadata, settle_namespace};
 use super::call::{Admitted, Stage};
-use super::commit::{self, Failure, Outcome};
+use super::commit::{self, Failure, ManagedFields, Outcome};
 use super::versions::Converter;
 use crate::present::Answer;
 use crate::storage;
@@ -18,13 +18,17 @@ const ATTEMPTS: usize = 32;
 
 /// Creates the canonical, defaulted object that `decode` gives.
 pub(super) async fn create(call: &Call<'_>, decode: impl Fn() -> Result<Value, Status>) -> Result<Answer, Status> {
+    let mut managed_fields = ManagedFields::Kept;
     for _ in 0..ATTEMPTS {
         let object = Converter::run(call, |versions| with_owners(call, decode()?, versions)).await?;
         if metadata(call, &object).get("resourceVersion").is_set() && !call.options.dry_run {
             return Err(Status::new(500, "", "resourceVersion should not be set on objects to be created"));
         }
-        match insert(call, object).await {
+        match insert(call, object, managed_fields).await {
             Ok(Outcome::Written(answer) | Outcome::Unwritten(answer)) => return Ok(answer),
+            Err(Failure::Final(status)) if managed_fields.are_in_the_way(&status) => {
+                managed_fields = ManagedFields::Shed
+            }
             Err(Failure::Refused(status) | Failure::Final(status) | Failure::Unknown(status)) => return Err(status),
             Err(Failure::Stale) => {}
         }
@@ -54,12 +58,17 @@ pub(crate) fn create_boxed<'a>(call: &'a Call<'a>, object: &'a Value) -> BoxFutu
 }
 
 /// From mutating admission to the store. Also the second half of a PUT or an apply that finds nothing.
-pub(super) async fn insert(call: &Call<'_>, mut object: Value) -> Result<Outcome<Answer>, Failure> {
+pub(super) async fn insert(
+    call: &Call<'_>,
+    mut object: Value,
+    managed_fields: ManagedFields,
+) -> Result<Outcome<Answer>, Failure> {
     let (api, served) = (call.api, call.served);
     if api.extensions.is_withdrawn(served) {
         return Err(Failure::Final(terminating(call, &object)));
     }
     commit::mutate(call, Admitted::Create, &mut object).await?;
+    managed_fields.apply(call, &mut object);
     let generated = stamp_identity(call, &mut object);
     // The server's own objects start with their status: no controller would write it.
     let status = object.get("status").filter(|_| call.user.is_none()).cloned();
@@ -84,15 +93,14 @@ pub(super) async fn insert(call: &Call<'_>, mut object: Value) -> Result<Outcome
             }
             Err(Failure::Final(status))
         }
-        None if call.options.dry_run => match storage::unreadable(&api.store, &key) {
+        None if call.options.dry_run => match unreadable(call, &key, &name) {
             Some(status) => Err(Failure::Final(status)),
             None => Ok(Outcome::Unwritten(Answer::Value(served.rehearse(api, object).await?))),
         },
         None => {
             let stored = served.store_form(api, object).await?;
             let entry = commit::store(call, &key, None, stored, reservation).await;
-            let entry =
-                entry.map_err(|failure| storage::unreadable(&api.store, &key).map_or(failure, Failure::Final))?;
+            let entry = entry.map_err(|failure| unreadable(call, &key, &name).map_or(failure, Failure::Final))?;
             // Its definition's clean-up may have looked before this write, and would leave the object behind.
             if api.extensions.is_withdrawn(served) && api.store.delete(&key, entry.revision).await.is_ok() {
                 return Err(Failure::Final(terminating(call, &storage::parse(&entry))));
@@ -100,6 +108,12 @@ pub(super) async fn insert(call: &Call<'_>, mut object: Value) -> Result<Outcome
             Ok(Outcome::Written(entry.into()))
         }
     }
+}
+
+/// The answer if a value that cannot be read has the key. A POST only learns that the name is taken.
+fn unreadable(call: &Call, key: &str, name: &str) -> Option<Status> {
+    let status = storage::unreadable(&call.api.store, key)?;
+    Some(if call.name.is_empty() { Status::already_exists(call.served.qualified(), name) } else { status })
 }
 
 fn terminating(call: &Call, object: &Value) -> Status {

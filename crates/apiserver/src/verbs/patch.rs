@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use skiff_meta::{FieldError, GroupResource, Problem, Status};
-use skiff_schema::{Findings, json, yaml};
+use skiff_schema::{Findings, Trail, json, yaml};
 use skiff_value::Value;
 
 use super::Call;
@@ -49,9 +49,8 @@ impl Patch {
     pub(super) fn apply(&self, call: &Call, old: &Value, versions: &Converter) -> Result<Value, Status> {
         let kind = call.body_kind();
         let mut findings = Findings::default();
-        call.notes.audit(|record| {
-            record.request_object(|| yaml::parse(&self.bytes, &mut Findings::default()).unwrap_or_default())
-        });
+        call.notes
+            .audit(|record| record.request_object(|| self.parse(call, &mut Findings::default()).unwrap_or_default()));
         let mut new = self.merge(call, old, versions, &mut findings)?;
         let refuse = |why: String| match self.method {
             Method::Apply => Status::bad_request(format!("error decoding YAML: {why}")),
@@ -76,7 +75,7 @@ impl Patch {
             })?;
         }
         let conformed = if self.is_apply() {
-            kind.conform_applied(&mut new, &mut findings)
+            kind.conform_unpruned(&mut new, &mut findings)
         } else {
             kind.conform(&mut new, &mut findings)
         };
@@ -87,15 +86,44 @@ impl Patch {
         Ok(new)
     }
 
-    fn merge(&self, call: &Call, old: &Value, versions: &Converter, findings: &mut Findings) -> Result<Value, Status> {
-        let mut document = || {
-            let parsed =
-                if self.is_apply() { yaml::parse(&self.bytes, findings) } else { json::parse(&self.bytes, findings) };
-            match parsed {
-                Ok(document) if document.is_object() => Ok(document),
-                Ok(_) => Err(Status::bad_request("error decoding patch: it must be an object")),
-                Err(why) => Err(Status::bad_request(format!("error decoding patch: {why}"))),
+    fn parse(&self, call: &Call, findings: &mut Findings) -> Result<Value, Status> {
+        let parsed = match self.method {
+            Method::Apply => yaml::parse(&self.bytes, findings),
+            Method::Merge => json::parse_as(&self.bytes, &call.body_kind().ty, findings),
+            Method::Json | Method::Strategic => json::parse(&self.bytes, findings),
+        };
+        parsed.map_err(undecodable)
+    }
+
+    /// Notes the unknown and the repeated fields of a JSON patch's operations.
+    fn check_operations(&self, call: &Call, findings: &mut Findings) -> Result<(), Status> {
+        let mut own = Findings::default();
+        let operations = self.parse(call, &mut own)?;
+
+        for (index, operation) in operations.as_array().into_iter().flatten().enumerate() {
+            for (name, value) in operation.as_object().into_iter().flatten() {
+                match name.as_str() {
+                    "op" | "path" | "from" if !value.is_string() && !value.is_null() => {
+                        return Err(undecodable(format_args!("[{index}].{name} must be a string")));
+                    }
+                    "op" | "path" | "from" | "value" => {}
+                    _ => own.unknown(&Trail::Key(&Trail::Index(&Trail::Root, index), name)),
+                }
             }
+        }
+
+        own.into_messages().iter().for_each(|message| findings.note(|| format!("json patch {message}")));
+        Ok(())
+    }
+
+    fn merge(&self, call: &Call, old: &Value, versions: &Converter, findings: &mut Findings) -> Result<Value, Status> {
+        if self.method == Method::Json && call.options.validation != "Ignore" {
+            self.check_operations(call, findings)?;
+        }
+
+        let mut document = || match self.parse(call, findings)? {
+            document if document.is_object() => Ok(document),
+            _ => Err(undecodable("it must be an object")),
         };
         if self.is_apply() {
             let applied = document()?;
@@ -115,4 +143,8 @@ impl Patch {
         }
         Ok(new)
     }
+}
+
+fn undecodable(why: impl std::fmt::Display) -> Status {
+    Status::bad_request(format!("error decoding patch: {why}"))
 }

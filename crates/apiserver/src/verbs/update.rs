@@ -9,7 +9,7 @@ use skiff_value::Value;
 
 use super::body::{Document, check_name, metadata, settle_namespace};
 use super::call::{Admitted, Stage};
-use super::commit::{self, Failure, Outcome};
+use super::commit::{self, Failure, ManagedFields, Outcome};
 use super::patch::Patch;
 use super::read::as_seen_through;
 use super::versions::Converter;
@@ -30,16 +30,30 @@ pub(crate) enum Change<'a> {
 
 /// Returns the status code with the answer: 201 if the object had to be created.
 pub(crate) async fn update(call: &Call<'_>, change: &Change<'_>) -> Result<(u16, Answer), Status> {
-    commit::settle(call, |current| async move {
-        Ok(match current {
-            Some(current) => rewrite(call, change, current).await?.map(|answer| (200, answer)),
-            None => Box::pin(create_missing(call, change)).await?.map(|answer| (201, answer)),
-        })
-    })
-    .await
+    let mut managed_fields = ManagedFields::Kept;
+    loop {
+        let attempt = |current| async move {
+            Ok(match current {
+                Some(current) => rewrite(call, change, current, managed_fields).await?.map(|answer| (200, answer)),
+                None => Box::pin(create_missing(call, change, managed_fields)).await?.map(|answer| (201, answer)),
+            })
+        };
+        match commit::settle(call, attempt).await {
+            // An apply cannot do without its record of who owns what.
+            Err(status) if managed_fields.are_in_the_way(&status) && !change.is_apply() => {
+                managed_fields = ManagedFields::Shed;
+            }
+            answer => return answer,
+        }
+    }
 }
 
-async fn rewrite(call: &Call<'_>, change: &Change<'_>, current: Arc<Entry>) -> Result<Outcome<Answer>, Failure> {
+async fn rewrite(
+    call: &Call<'_>,
+    change: &Change<'_>,
+    current: Arc<Entry>,
+    managed_fields: ManagedFields,
+) -> Result<Outcome<Answer>, Failure> {
     let served = call.served;
     let old = served.load(call.api, &current).await?;
     let old_scale = call.scaling().map(|scaling| scale_with_managers(call, scaling, &old));
@@ -56,6 +70,7 @@ async fn rewrite(call: &Call<'_>, change: &Change<'_>, current: Arc<Entry>) -> R
         Some(scaling) => (scaled(call, scaling, &old, &shown)?, Some(shown)),
         None => (shown, None),
     };
+    managed_fields.apply(call, &mut new);
     let reservation = commit::prepare(call, &mut new, Some(&old)).await?;
     call.admit(write, call.name, Stage::Validate(Some(new_scale.as_ref().unwrap_or(&new)))).await?;
 
@@ -75,7 +90,11 @@ async fn rewrite(call: &Call<'_>, change: &Change<'_>, current: Arc<Entry>) -> R
     })
 }
 
-async fn create_missing(call: &Call<'_>, change: &Change<'_>) -> Result<Outcome<Answer>, Failure> {
+async fn create_missing(
+    call: &Call<'_>,
+    change: &Change<'_>,
+    managed_fields: ManagedFields,
+) -> Result<Outcome<Answer>, Failure> {
     let served = call.served;
     let creates = match change {
         Change::Replace(document) => {
@@ -97,10 +116,14 @@ async fn create_missing(call: &Call<'_>, change: &Change<'_>) -> Result<Outcome<
         call.api.authorizer.authorize(&Attributes { user, verb: "create", target })?;
     }
     Editor::new(&mut object, &served.kind.ty).clear("metadata.resourceVersion");
-    create::insert(call, object).await
+    create::insert(call, object, managed_fields).await
 }
 
 impl Change<'_> {
+    fn is_apply(&self) -> bool {
+        matches!(self, Change::Patch(patch) if patch.is_apply())
+    }
+
     /// The canonical, defaulted object that the request asks for, with its field owners brought up to date.
     fn apply(&self, call: &Call, old: &Value, versions: &Converter) -> Result<Value, Status> {
         let mut new = match self {
@@ -115,7 +138,7 @@ impl Change<'_> {
         };
         settle_namespace(call, &mut new)?;
         check_name(call, &new)?;
-        if !matches!(self, Change::Patch(patch) if patch.is_apply()) {
+        if !self.is_apply() {
             call.with_writer(versions, |writer| skiff_merge::track_update(old, &mut new, writer));
         }
         Ok(new)
@@ -126,7 +149,12 @@ fn check_uid(call: &Call, object: &Value, stored: &str) -> Result<(), Status> {
     match metadata(call, object).get("uid").str() {
         given if given.is_empty() || given == stored => Ok(()),
         given => {
-            let why = format!("Precondition failed: UID in precondition: {given}, UID in object meta: {stored}");
+            // Clients match on these words, which Kubernetes passes on from its storage layer.
+            let why = format!(
+                "StorageError: invalid object, Code: 4, Key: /registry/{}, ResourceVersion: 0, AdditionalErrorMsg: \
+                 Precondition failed: UID in precondition: {given}, UID in object meta: {stored}",
+                call.key()
+            );
             Err(Status::conflict(call.served.qualified(), call.name, why))
         }
     }

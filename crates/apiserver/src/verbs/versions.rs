@@ -40,6 +40,10 @@ impl<'a> Converter<'a> {
 }
 
 impl skiff_merge::Versions for Converter<'_> {
+    fn has(&self, api_version: &str) -> bool {
+        self.family.version(api_version).is_some()
+    }
+
     fn convert(&self, object: &Value, from: &str, to: &str) -> Option<(Value, &Type)> {
         let (from, to) = (self.family.version(from)?, &**self.family.version(to)?);
         let mut object = object.clone();
@@ -93,7 +97,8 @@ impl skiff_admission::Versions for Call<'_> {
 
     fn conform(&self, object: &mut Value, names: Names) -> Result<&Type, DecodeError> {
         let kind = self.kind_named(names);
-        kind.conform(object, &mut Findings::default()).map(|()| &kind.ty)
+        // What a webhook leaves in a custom object is validated before it is pruned, so a null can be an error.
+        kind.conform_unpruned(object, &mut Findings::default()).map(|()| &kind.ty)
     }
 
     fn apply_defaults(&self, object: &mut Value, names: Names) {

@@ -17,8 +17,9 @@ use super::Head;
 use super::media::{self, Encoding, Shape};
 use super::readable::{Indenter, to_yaml};
 
-/// Warnings beyond this many bytes are dropped, and long ones are cut to a quarter of it.
-const MAX_WARNING_BYTES: usize = 4096;
+/// If a reply's warnings have more characters than this, each is cut short, and those that still do not fit are dropped.
+const MAX_WARNING_CHARS: usize = 4096;
+const CUT_WARNING_CHARS: usize = 256;
 
 type Frames = BoxStream<'static, Result<Frame<Bytes>, Infallible>>;
 type Body = Either<Full<Bytes>, StreamBody<Frames>>;
@@ -114,12 +115,21 @@ pub(crate) fn meta_type(name: &str) -> &'static Type {
 }
 
 pub(crate) fn add_warnings(response: &mut Response, warnings: &[String]) {
-    let (mut seen, mut room) = (HashSet::new(), MAX_WARNING_BYTES);
-    for warning in warnings.iter().filter(|warning| !warning.is_empty() && seen.insert(*warning)) {
-        let text = &warning[..warning.floor_char_boundary(MAX_WARNING_BYTES / 4)];
-        let Some(left) = room.checked_sub(text.len()) else { break };
-        room = left;
-        let quoted = text.replace('\\', "\\\\").replace('"', "\\\"").replace(char::is_control, " ");
+    let mut seen = HashSet::new();
+    let fits_a_header = |warning: &str| !warning.is_empty() && !warning.contains(char::is_control);
+    let warnings: Vec<_> = warnings.iter().filter(|warning| fits_a_header(warning) && seen.insert(*warning)).collect();
+    let total: usize = warnings.iter().map(|warning| warning.chars().count()).sum();
+    let most = if total > MAX_WARNING_CHARS { CUT_WARNING_CHARS } else { total };
+
+    let mut written = 0;
+    for warning in warnings {
+        if written >= MAX_WARNING_CHARS {
+            break;
+        }
+        let text: String = warning.chars().take(most).collect();
+        written += text.chars().count();
+
+        let quoted = text.replace('\\', "\\\\").replace('"', "\\\"");
         if let Ok(header) = HeaderValue::from_bytes(format!("299 - \"{quoted}\"").as_bytes()) {
             response.headers_mut().append(WARNING, header);
         }
@@ -130,14 +140,28 @@ pub(crate) fn add_warnings(response: &mut Response, warnings: &[String]) {
 mod tests {
     use super::*;
 
-    #[test]
-    fn warnings_stay_text_and_are_bounded() {
+    fn headers(warnings: &[String]) -> Vec<String> {
         let mut response = text(200, "");
-        let many = (0..100).map(|n| n.to_string().repeat(2000));
-        let warnings: Vec<_> = ["a \"b\"\r\nX: y".to_owned()].into_iter().cycle().take(2).chain(many).collect();
-        add_warnings(&mut response, &warnings);
-        let headers: Vec<_> = response.headers().get_all(WARNING).iter().collect();
-        assert_eq!(headers[0], r#"299 - "a \"b\"  X: y""#);
-        assert_eq!(headers.len(), 4);
+        add_warnings(&mut response, warnings);
+        response.headers().get_all(WARNING).iter().map(|it| String::from_utf8_lossy(it.as_bytes()).into()).collect()
+    }
+
+    #[test]
+    fn warnings_are_quoted_text_and_come_once() {
+        let warnings = ["a \"b\"", "a \"b\"", "c\r\nX: y", ""].map(String::from);
+        assert_eq!(headers(&warnings), [r#"299 - "a \"b\"""#]);
+    }
+
+    #[test]
+    fn warnings_are_cut_only_when_there_is_too_much_of_them() {
+        let cases: [(&[usize], &[usize]); 3] =
+            [(&[4000, 96], &[4000, 96]), (&[4000, 97], &[256, 97]), (&[300; 40], &[256; 16])];
+        for (sent, kept) in cases {
+            let warning = |(number, length): (usize, &usize)| format!("{number:02}{}", "é".repeat(length - 2));
+            let warnings: Vec<_> = sent.iter().enumerate().map(warning).collect();
+            let lengths: Vec<_> =
+                headers(&warnings).iter().map(|it| it.chars().count() - r#"299 - """#.len()).collect();
+            assert_eq!(lengths, kept);
+        }
     }
 }

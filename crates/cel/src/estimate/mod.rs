@@ -19,8 +19,16 @@ pub(crate) fn cost(root: &Node, schema: &dyn Schema) -> u64 {
 
 struct Estimator<'a> {
     schema: &'a dyn Schema,
-    /// The path of each macro's variable, and the size to assume if that leads nowhere.
-    locals: Vec<(Path<'a>, Option<Size>)>,
+    locals: Vec<Local<'a>>,
+}
+
+/// A macro's variable.
+#[derive(Clone, Default)]
+struct Local<'a> {
+    path: Path<'a>,
+    /// The size to assume if the path leads nowhere.
+    fallback: Option<Size>,
+    entries: Option<[Size; 2]>,
 }
 
 impl<'a> Estimator<'a> {
@@ -35,7 +43,10 @@ impl<'a> Estimator<'a> {
             (Step::Literal(_), _) => guess.size = Some(Size::exactly(1)),
             (Step::Local(index), _) => {
                 guess.cost = 1;
-                (guess.path, guess.fallback) = self.locals.get(*index).cloned().unwrap_or_default();
+                let local = self.locals.get(*index).cloned().unwrap_or_default();
+                guess.path = local.path;
+                guess.fallback = local.fallback;
+                guess.entries = local.entries;
             }
             (Step::IfPresent, [held]) => return self.guess(held),
             (Step::Has(_), [operand]) => guess.cost = self.guess(operand).cost,
@@ -45,7 +56,15 @@ impl<'a> Estimator<'a> {
                 (guess.cost, guess.path) = (total([operand.cost, is_lookup.into()]), operand.path.then(name));
             }
             (Step::List | Step::Map, elements) => self.literal(&mut guess, elements),
-            (Step::Macro(Macro::OptMap | Macro::OptFlatMap | Macro::Bind, _), [optional, body]) => {
+            (Step::Macro(Macro::Bind, _), [value, body]) => {
+                let value = self.operand(value);
+                self.locals.push(Local { path: value.path, fallback: value.size, entries: value.entries });
+                let body = self.operand(body);
+                self.locals.pop();
+                guess.cost = total([NEW_LIST, value.cost, body.cost]);
+                guess.size = body.size;
+            }
+            (Step::Macro(Macro::OptMap | Macro::OptFlatMap, _), [optional, body]) => {
                 let optional = self.guess(optional).cost;
                 self.locals.push(Default::default());
                 let wrapping = u64::from(matches!(node.step, Step::Macro(Macro::OptMap, _)));
@@ -105,11 +124,12 @@ impl<'a> Estimator<'a> {
         let is_list = range.node.ty.parts().0 == "list";
         let steps = [(if is_list { "@index" } else { size::KEY }, 0), (ELEMENT, 1)];
         for (step, side) in steps.into_iter().skip(usize::from(is_list && variables == 1)).take(variables) {
-            self.locals.push((range.path.then(step), range.entries.map(|entries| entries[side])));
+            let fallback = range.entries.map(|entries| entries[side]);
+            self.locals.push(Local { path: range.path.then(step), fallback, entries: None });
         }
         let parts: Vec<_> = rest.iter().map(|part| self.operand(part)).collect();
         let item = match (kind, self.locals.get(outer)) {
-            (Macro::Filter, Some((path, size))) => path.size(self.schema).or(*size),
+            (Macro::Filter, Some(local)) => local.path.size(self.schema).or(local.fallback),
             _ => parts.last().and_then(|body| body.size),
         };
         self.locals.truncate(outer);

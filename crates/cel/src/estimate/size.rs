@@ -73,10 +73,14 @@ impl<'a> Path<'a> {
 }
 
 fn size_at(steps: &[&str], root: &dyn Schema) -> Option<Size> {
-    let follow = |steps: &[&str]| steps.iter().try_fold(root, |at, step| at.follow(step));
+    let follow = |steps: &[&str]| steps.iter().try_fold(root, |at, step| at.follow(step).or(at.selected_entry()));
     match steps.get(1..)? {
-        // No keyword bounds keys, so they are taken to be empty.
-        [map @ .., KEY] => matches!(follow(map)?.reading(), Reading::Map(_)).then(Size::default),
+        // A variable's path starts with an empty step.
+        _ if !steps[0].is_empty() && !root.is_start_of_any_path() => None,
+        [map @ .., KEY] => {
+            let map = follow(map)?;
+            matches!(map.reading(), Reading::Map(_)).then(|| Size::up_to(map.max_key_size()))
+        }
         steps => follow(steps).map(|schema| Size::up_to(schema.max_size())),
     }
 }

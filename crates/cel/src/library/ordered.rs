@@ -12,16 +12,22 @@ pub(super) const TABLE: Table = &[
     ("T::isGreaterThan(T) bool for Quantity Semver", |c| ok(compare(c)? > 0)),
     ("T::isLessThan(T) bool for Quantity Semver", |c| ok(compare(c)? < 0)),
     ("T::compareTo(T) int for Quantity Semver", |c| ok(compare(c)?)),
-    ("quantity(string) Quantity", |c| ok(Opaque::Quantity(c.text(0).parse().map_err(failure)?))),
-    ("isQuantity(string) bool", |c| ok(c.text(0).parse::<Quantity>().is_ok())),
-    ("sign(Quantity) int", |c| ok(i64::from(quantity(c, 0)?.sign()))),
-    ("Quantity::isInteger() bool", |c| ok(integer(quantity(c, 0)?).is_some())),
-    ("Quantity::asInteger() int", |c| {
-        ok(integer(quantity(c, 0)?).ok_or_else(|| failure("cannot convert value to integer"))?)
+    ("quantity(string) Quantity", |c| {
+        let quantity = c.text(0).parse().map_err(failure)?;
+        ok(Opaque::Quantity(Amount { quantity, scale: Quantity::int64_scale(c.text(0)) }))
     }),
-    ("Quantity::asApproximateFloat() double", |c| ok(approximate(quantity(c, 0)?))),
-    ("Quantity::add(T) Quantity for Quantity int", |c| ok(Opaque::Quantity(quantity(c, 0)? + quantity(c, 1)?))),
-    ("Quantity::sub(T) Quantity for Quantity int", |c| ok(Opaque::Quantity(quantity(c, 0)? - quantity(c, 1)?))),
+    ("isQuantity(string) bool", |c| ok(c.text(0).parse::<Quantity>().is_ok())),
+    ("sign(Quantity) int", |c| ok(i64::from(amount(c, 0)?.quantity.sign()))),
+    ("Quantity::isInteger() bool", |c| ok(amount(c, 0)?.integer().is_some())),
+    ("Quantity::asInteger() int", |c| {
+        ok(amount(c, 0)?.integer().ok_or_else(|| failure("cannot convert value to integer"))?)
+    }),
+    ("Quantity::asApproximateFloat() double", |c| ok(approximate(amount(c, 0)?.quantity))),
+    ("Quantity::add(T) Quantity for Quantity int", |c| ok(Opaque::Quantity(amount(c, 0)?.plus(amount(c, 1)?)))),
+    ("Quantity::sub(T) Quantity for Quantity int", |c| {
+        let other = amount(c, 1)?;
+        ok(Opaque::Quantity(amount(c, 0)?.plus(Amount { quantity: -other.quantity, ..other })))
+    }),
     ("semver(string) Semver", |c| ok(Opaque::Semver(version(c)?))),
     ("semver(string, bool) Semver", |c| ok(Opaque::Semver(version(c)?))),
     ("isSemver(string) bool", |c| ok(version(c).is_ok())),
@@ -36,7 +42,7 @@ pub(super) const TABLE: Table = &[
 
 fn compare(call: &Call) -> Outcome<i64> {
     match (call.opaque(0)?, call.opaque(1)?) {
-        (Opaque::Quantity(left), Opaque::Quantity(right)) => Ok(left.cmp(right) as i64),
+        (Opaque::Quantity(left), Opaque::Quantity(right)) => Ok(left.quantity.cmp(&right.quantity) as i64),
         (Opaque::Semver(left), Opaque::Semver(right)) => {
             call.meter.charge_bytes(left.pre.len()).map(|()| left.cmp(right) as i64)
         }
@@ -44,15 +50,43 @@ fn compare(call: &Call) -> Outcome<i64> {
     }
 }
 
-fn quantity(call: &Call, argument: usize) -> Outcome<Quantity> {
-    if let Some(number) = call.int(argument) {
-        return Ok(Quantity::from_whole(number));
-    }
-    if let Opaque::Quantity(quantity) = call.opaque(argument)? { Ok(*quantity) } else { Err(no_overload()) }
+/// A quantity as Kubernetes holds it. There `1000m` and `1Pi` are no integers, because of how they are kept.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Amount {
+    quantity: Quantity,
+    /// See [`Quantity::int64_scale`].
+    scale: Option<i32>,
 }
 
-fn integer(quantity: Quantity) -> Option<i64> {
-    Some(quantity.whole()).filter(|whole| Quantity::from_whole(*whole) == quantity)
+impl PartialEq for Amount {
+    fn eq(&self, other: &Self) -> bool {
+        self.quantity == other.quantity
+    }
+}
+
+impl Amount {
+    fn integer(self) -> Option<i64> {
+        (self.scale? >= 0 && self.quantity.fits_int64(0)).then(|| self.quantity.whole())
+    }
+
+    /// A sum has the finer scale of the operands that are not zero.
+    fn plus(self, other: Self) -> Self {
+        let quantity = self.quantity + other.quantity;
+        let scale =
+            self.scale.zip(other.scale).map(|(ours, theirs)| match (self.quantity.sign(), other.quantity.sign()) {
+                (_, 0) => ours,
+                (0, _) => theirs,
+                _ => ours.min(theirs),
+            });
+        Self { quantity, scale: scale.filter(|scale| quantity.fits_int64(*scale)) }
+    }
+}
+
+fn amount(call: &Call, argument: usize) -> Outcome<Amount> {
+    if let Some(number) = call.int(argument) {
+        return Ok(Amount { quantity: Quantity::from_whole(number), scale: Some(0) });
+    }
+    if let Opaque::Quantity(amount) = call.opaque(argument)? { Ok(*amount) } else { Err(no_overload()) }
 }
 
 fn approximate(quantity: Quantity) -> f64 {

@@ -99,7 +99,7 @@ pub(super) fn narrow<'a, N: TryFrom<i128> + Into<Value<'a>>>(number: i128) -> Ou
 fn truncated(value: &Value) -> Outcome<i128> {
     let number = match value.0 {
         Data::Double(number) if !number.is_nan() => Some(number as i128),
-        Data::Timestamp(time) => Some(time.as_nanosecond().div_euclid(1_000_000_000)),
+        Data::Timestamp(time, _) => Some(time.as_nanosecond().div_euclid(1_000_000_000)),
         Data::Duration(nanoseconds) => Some(nanoseconds.into()),
         _ => value.whole().or_else(|| value.as_str()?.parse().ok()),
     };
@@ -115,7 +115,8 @@ pub(super) fn text_of(value: &Value) -> Outcome<String> {
         Data::Uint(number) => number.to_string(),
         Data::Double(number) if *number == 0.0 || (1e-4..1e6).contains(&number.abs()) => number.to_string(),
         Data::Double(number) => go_exponent(&format!("{number:e}")),
-        Data::Timestamp(time) => time.to_string(),
+        Data::Timestamp(time, offset) if offset.is_zero() => time.to_string(),
+        Data::Timestamp(time, offset) => time.display_with_offset(*offset).to_string(),
         Data::Duration(nanoseconds) => format!("{}s", *nanoseconds as f64 / 1e9),
         Data::Str(_) | Data::String(_) | Data::Bytes(_) => {
             String::from_utf8(value.bytes().into()).map_err(|_| failure("invalid UTF-8 in bytes"))?
@@ -125,7 +126,7 @@ pub(super) fn text_of(value: &Value) -> Outcome<String> {
 }
 
 /// Go writes a sign and at least two digits.
-pub(super) fn go_exponent(number: &str) -> String {
+fn go_exponent(number: &str) -> String {
     match (number.split_once('e'), number) {
         (Some((digits, exponent)), _) => format!("{digits}e{:+03}", exponent.parse().unwrap_or(0)),
         (_, "inf") => "+Inf".into(),

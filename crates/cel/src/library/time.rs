@@ -1,6 +1,7 @@
 //! Timestamps and durations.
 
 use jiff::Timestamp;
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 
 use super::standard::arithmetic;
@@ -26,13 +27,13 @@ macro_rules! getters {
 pub(super) const TABLE: Table = &[
     ("timestamp(timestamp) timestamp", |c| ok(c.at(0).clone())),
     ("timestamp(string) timestamp", |c| parse_timestamp(c.text(0))),
-    ("timestamp(int) timestamp", |c| timestamp(nanoseconds(c.at(0)) * i128::from(SECOND))),
+    ("timestamp(int) timestamp", |c| timestamp(nanoseconds(c.at(0)) * i128::from(SECOND), Offset::UTC)),
     ("duration(duration) duration", |c| duration(nanoseconds(c.at(0)))),
     ("duration(string) duration", |c| parse_duration(c.text(0))),
     ("+|-(duration, duration) duration", |c| arithmetic(c.name(), c.at(0), c.at(1))),
-    ("+(timestamp, duration) timestamp", |c| timestamp(nanoseconds(c.at(0)) + nanoseconds(c.at(1)))),
-    ("+(duration, timestamp) timestamp", |c| timestamp(nanoseconds(c.at(0)) + nanoseconds(c.at(1)))),
-    ("-(timestamp, duration) timestamp", |c| timestamp(nanoseconds(c.at(0)) - nanoseconds(c.at(1)))),
+    ("+(timestamp, duration) timestamp", |c| shifted(c.at(0), nanoseconds(c.at(1)))),
+    ("+(duration, timestamp) timestamp", |c| shifted(c.at(1), nanoseconds(c.at(0)))),
+    ("-(timestamp, duration) timestamp", |c| shifted(c.at(0), -nanoseconds(c.at(1)))),
     ("-(timestamp, timestamp) duration", |c| duration(nanoseconds(c.at(0)) - nanoseconds(c.at(1)))),
     (getters!("() int"), calendar),
     (getters!("(string) int"), calendar),
@@ -49,7 +50,7 @@ pub(super) const TABLE: Table = &[
 
 fn nanoseconds(value: &Value) -> i128 {
     match value.0 {
-        Data::Timestamp(time) => time.as_nanosecond(),
+        Data::Timestamp(time, _) => time.as_nanosecond(),
         Data::Duration(number) | Data::Int(number) => number.into(),
         _ => 0,
     }
@@ -59,17 +60,24 @@ pub(super) fn duration<'a>(nanoseconds: i128) -> Outcome<Value<'a>> {
     Ok(Value(Data::Duration(nanoseconds.try_into().map_err(|_| failure("integer overflow"))?)))
 }
 
-fn timestamp<'a>(nanoseconds: i128) -> Outcome<Value<'a>> {
+fn shifted<'a>(time: &Value, nanoseconds: i128) -> Outcome<Value<'a>> {
+    let Data::Timestamp(time, offset) = time.0 else { return Err(no_overload()) };
+    timestamp(time.as_nanosecond() + nanoseconds, offset)
+}
+
+fn timestamp<'a>(nanoseconds: i128, offset: Offset) -> Outcome<Value<'a>> {
     let range = i128::from(EARLIEST_SECOND) * i128::from(SECOND)..=Timestamp::MAX.as_nanosecond();
     let time = range.contains(&nanoseconds).then(|| Timestamp::from_nanosecond(nanoseconds).ok()).flatten();
-    Ok(Value(Data::Timestamp(time.ok_or_else(|| failure("timestamp overflow"))?)))
+    Ok(Value(Data::Timestamp(time.ok_or_else(|| failure("timestamp overflow"))?, offset)))
 }
 
 /// RFC 3339, of which the parser takes a superset.
 pub(crate) fn parse_timestamp<'a>(text: &str) -> Outcome<Value<'a>> {
     let is_strict = matches!(text.as_bytes().get(10..17), Some([b'T', _, _, b':', _, _, b':'])) && !text.ends_with(']');
     let time = text.parse::<Timestamp>().ok().filter(|_| is_strict);
-    timestamp(time.ok_or_else(|| failure("type conversion error from 'string' to 'timestamp'"))?.as_nanosecond())
+    let time = time.ok_or_else(|| failure("type conversion error from 'string' to 'timestamp'"))?;
+    let offset = Pieces::parse(text).ok().and_then(|pieces| pieces.to_numeric_offset());
+    timestamp(time.as_nanosecond(), offset.unwrap_or(Offset::UTC))
 }
 
 /// Go's form, such as `1h30m` or `-1.5s`.
@@ -112,7 +120,7 @@ fn zone(name: &str) -> Option<TimeZone> {
 }
 
 fn calendar<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
-    let Data::Timestamp(time) = call.at(0).0 else { return Err(no_overload()) };
+    let Data::Timestamp(time, _) = call.at(0).0 else { return Err(no_overload()) };
     let zone = zone(call.text(1)).ok_or_else(|| failure(format_args!("unknown time zone {}", call.text(1))))?;
     let time = zone.to_datetime(time);
     ok(i64::from(match call.name() {

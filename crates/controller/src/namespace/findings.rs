@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use skiff_runtime::resources::PODS;
 use skiff_runtime::{ApiError, Condition, Meta, Resource, Time};
 
 #[derive(Default)]
@@ -13,6 +14,8 @@ pub(super) struct Findings {
     pub(super) content: BTreeMap<String, usize>,
     /// The same by finalizer.
     pub(super) finalizers: BTreeMap<String, usize>,
+    /// Pods are left, so nothing else has been touched. As in Kubernetes, the conditions do not count them.
+    pub(super) awaits_pods: bool,
 }
 
 impl Findings {
@@ -21,6 +24,7 @@ impl Findings {
         match left {
             Err(error) => self.failures.push((name, error)),
             Ok(left) if left.is_empty() => {}
+            Ok(_) if *resource == PODS => self.awaits_pods = true,
             Ok(left) => {
                 for finalizer in left.iter().flat_map(|object| &object.finalizers) {
                     *self.finalizers.entry(finalizer.to_string()).or_default() += 1;
@@ -31,7 +35,7 @@ impl Findings {
     }
 
     pub(super) fn has_content(&self) -> bool {
-        !self.content.is_empty() || !self.failures.is_empty()
+        self.awaits_pods || !self.content.is_empty() || !self.failures.is_empty()
     }
 
     /// Only then may the namespace go: what could not be looked at may hold content.

@@ -46,6 +46,11 @@ pub(super) fn pod(set: &StatefulSet, revision: &Revision, ordinal: i64) -> Value
     pod
 }
 
+/// Whether the pod uses each of its claims. One that was adopted from an earlier set may not.
+pub(super) fn has_its_claims(set: &StatefulSet, pod: &Pod, ordinal: i64) -> bool {
+    claims(set, ordinal).iter().all(|(key, _)| pod.claims.iter().any(|used| used.name == key.name))
+}
+
 pub(super) fn claim(set: &StatefulSet, key: &Key, template: &Value) -> Value {
     let given = &template["metadata"];
     let mut metadata = json!({"name": key.name, "labels": given["labels"], "annotations": given["annotations"], "finalizers": given["finalizers"]});
@@ -57,7 +62,8 @@ pub(super) fn claim(set: &StatefulSet, key: &Key, template: &Value) -> Value {
 
 /// Whether the claim is on its way out with an earlier pod of this name, which a new one must wait for.
 pub(super) fn is_doomed(set: &StatefulSet, claim: &Claim, pod_name: &str) -> bool {
-    let of_pod = |owner: &OwnerReference| &*owner.kind == "Pod" && *owner.name == *pod_name;
+    let of_pod =
+        |owner: &OwnerReference| (&*owner.api_version, &*owner.kind) == ("v1", "Pod") && *owner.name == *pod_name;
     claim.metadata.is_deleting()
         || &*set.spec.retention.when_scaled == "Delete" && claim.metadata.owner_references.iter().any(of_pod)
 }
@@ -72,7 +78,9 @@ pub(super) fn corrected_owners(
     let (by_set, by_pod) = (set.metadata.as_controller(&StatefulSet::RESOURCE), pod.metadata.as_controller(&PODS));
     let held = &claim.metadata.owner_references;
     let is_predecessor = |held: &OwnerReference| {
-        [&by_set, &by_pod].iter().any(|it| it.kind == held.kind && it.name == held.name && it.uid != held.uid)
+        [&by_set, &by_pod].iter().any(|it| {
+            (&it.api_version, &it.kind) == (&held.api_version, &held.kind) && it.name == held.name && it.uid != held.uid
+        })
     };
     if held.iter().any(is_predecessor) {
         return None;
@@ -108,7 +116,13 @@ mod tests {
             ("Delete", "Delete", 2, by_pod.clone(), Some("set")),
             ("Retain", "Retain", 1, by_pod, Some("")),
             ("Delete", "Delete", 2, json!([{"uid": "other", "controller": true}]), None),
-            ("Delete", "Delete", 2, json!([{"kind": "Pod", "name": "db-1", "uid": "earlier"}]), None),
+            (
+                "Delete",
+                "Delete",
+                2,
+                json!([{"apiVersion": "v1", "kind": "Pod", "name": "db-1", "uid": "earlier"}]),
+                None,
+            ),
         ] {
             let policy = json!({"whenDeleted": when_deleted, "whenScaled": when_scaled});
             let set = fixture(

@@ -94,11 +94,17 @@ impl Controller {
         step: Step,
         [current, latest]: [&Revision; 2],
     ) -> Result<(), ApiError> {
-        let (Step::Create(ordinal) | Step::Delete(ordinal)) = step;
+        let (Step::Create(ordinal) | Step::Delete(ordinal) | Step::Update(ordinal)) = step;
         let (api, name) = (self.pods.cache.api(), identity::pod_name(set, ordinal));
         if let (Step::Delete(_), Some(pod)) = (step, members.get(&ordinal)) {
             let outcome = if_found(api.delete(&pod.metadata, json!({})).await);
             return self.report(set, ["delete", "SuccessfulDelete", "FailedDelete"], format!("Pod {name}"), outcome);
+        }
+        if let (Step::Update(_), Some(pod)) = (step, members.get(&ordinal)) {
+            self.create_claims(set, ordinal).await?;
+            let volumes = identity::pod(set, latest, ordinal)["spec"]["volumes"].take();
+            let outcome = if_found(api.merge(&pod.metadata.key(), &json!({"spec": {"volumes": volumes}})).await);
+            return self.report(set, ["update", "SuccessfulUpdate", "FailedUpdate"], format!("Pod {name}"), outcome);
         }
         let mut claims = identity::claims(set, ordinal).into_iter().filter_map(|(key, _)| self.claims.get(&key));
         if let Some(claim) = claims.find(|claim| identity::is_doomed(set, claim, &name)) {

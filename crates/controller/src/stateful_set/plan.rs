@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use skiff_runtime::{Text, Time};
 
+use super::identity::has_its_claims;
 use crate::history::REVISION_LABEL;
 use crate::model::{Phase, Pod, StatefulSet, StatefulSetStatus};
 use crate::pod_control::BURST;
@@ -16,6 +17,8 @@ pub(super) type Members<'a> = BTreeMap<i64, &'a Pod>;
 pub(super) enum Step {
     Create(i64),
     Delete(i64),
+    /// Ask for the pod's volumes to be put right. The server refuses, so the set goes no further until the pod is gone.
+    Update(i64),
 }
 
 pub(super) fn ordinal(set: &StatefulSet, pod: &Pod) -> Option<i64> {
@@ -49,6 +52,10 @@ pub(super) fn steps(set: &StatefulSet, members: &Members<'_>, update_revision: &
         match members.get(&ordinal) {
             None => steps.push(Step::Create(ordinal)),
             Some(pod) if pod.has_ended() && !pod.metadata.is_deleting() => steps.push(Step::Delete(ordinal)),
+            Some(pod) if (is_sound(pod) || !in_order) && !has_its_claims(set, pod, ordinal) => {
+                steps.push(Step::Update(ordinal));
+                return steps;
+            }
             Some(pod) if is_sound(pod) => continue,
             Some(_) => {}
         }

@@ -72,8 +72,4 @@ fn infer_target_type(source: &str, target: &mut Value) {
         "AverageValue"
     };
     target["type"] = ty.into();
-    // v1 cannot leave this value out.
-    if is_average_object && target["value"] == "0" {
-        target["value"] = Value::Null;
-    }
 }

@@ -9,7 +9,10 @@ use crate::engine::column::join;
 use crate::engine::defaults::Defaulter;
 use crate::{Backing, Context, Cursor, Editor, Resource, Strategy, View, apply_defaults, builtin};
 
-pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Rule(V1, |scaler| edit_as_v2(scaler, |_| {}))];
+pub(super) const DEFAULTS: &[Defaulter] = &[
+    Defaulter::Rule(V1, |scaler| edit_as_v2(scaler, |_| {})),
+    Defaulter::Value("autoscaling.v1.HorizontalPodAutoscalerSpec", "minReplicas", "1"),
+];
 
 const V1: &str = "autoscaling.v1.HorizontalPodAutoscaler";
 const V2: &str = "autoscaling.v2.HorizontalPodAutoscaler";
@@ -75,14 +78,24 @@ fn edit_as_v2(scaler: &mut Editor, edit: impl FnOnce(&mut Editor)) {
 
 fn replace(scaler: &mut Editor, stored: &Value) {
     let converted = to_v1(stored);
+    let given = scaler.view();
+    let has_only_percentage = !given.at("metadata.annotations").key(CURRENT_METRICS).is_set()
+        && *given.get("status").value() == converted["status"];
+
     for path in ["metadata.annotations", "spec", "status"] {
         scaler.copy(path, Cursor::new(&converted, builtin(V1)));
+    }
+    // The annotation cannot leave out the average value, so it would have a zero stored.
+    if has_only_percentage {
+        scaler.remove("metadata.annotations", CURRENT_METRICS);
     }
 }
 
 fn to_stored(scaler: Value) -> Value {
     let mut stored = to_v2(&scaler);
     apply_defaults(&mut stored, builtin(V2));
+    // An apply tries out a field's removal by converting. In Kubernetes that brings back the CPU target, but not this.
+    Editor::new(&mut stored, builtin(V2)).copy("spec.minReplicas", Cursor::new(&scaler, builtin(V1)));
     stored
 }
 
@@ -210,6 +223,10 @@ mod tests {
     use super::{BEHAVIOR, METRICS, v2};
     use crate::autoscaling::v2::tests::sample;
 
+    /// v1 cannot leave out the target value, so this has one of zero.
+    const AVERAGE_OF_AN_OBJECT: &str =
+        r#"[{"type":"Object","object":{"target":{"kind":"A","name":"a"},"metricName":"m","averageValue":"2"}}]"#;
+
     #[test]
     fn every_source_and_the_behaviour_survive_a_round_trip() {
         let (metric, average) = (
@@ -218,7 +235,7 @@ mod tests {
         );
         let described = json!({"kind": "A", "name": "a"});
         let metrics = json!([
-            {"type": "Object", "object": {"describedObject": described, "metric": metric, "target": average}},
+            {"type": "Object", "object": {"describedObject": described, "metric": metric, "target": {"type": "Value", "value": "3"}}},
             {"type": "Pods", "pods": {"metric": metric, "target": average}},
             {"type": "External", "external": {"metric": metric, "target": {"type": "Value", "value": "3"}}},
             {"type": "ContainerResource", "containerResource": {"name": "cpu", "container": "a", "target": average}},
@@ -245,6 +262,17 @@ mod tests {
                 &["spec.metrics[0].pods: Required"],
             ),
             (json!({"metadata": {"annotations": {METRICS: "[7"}}}), &[]),
+            (
+                json!({"metadata": {"annotations": {METRICS: AVERAGE_OF_AN_OBJECT}}}),
+                &["spec.metrics[0].object.target.value: Invalid"],
+            ),
         ]);
+    }
+
+    #[test]
+    fn a_status_with_only_the_percentage_is_stored_without_an_average_value() {
+        let sample = sample("autoscaling/v1 horizontalpodautoscalers status", json!({}));
+        let stored = super::to_stored(sample.updated(json!({"status": {"currentCPUUtilizationPercentage": 3}})));
+        assert_eq!(stored["status"]["currentMetrics"][0]["resource"]["current"], json!({"averageUtilization": 3}));
     }
 }

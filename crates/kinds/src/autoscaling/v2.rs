@@ -9,6 +9,7 @@ use crate::{Context, Cursor, Editor, Resource, Strategy};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Rule("autoscaling.v2.HorizontalPodAutoscaler", default_scaler),
+    Defaulter::Value("autoscaling.v2.HorizontalPodAutoscalerSpec", "minReplicas", "1"),
     Defaulter::Rule("autoscaling.v2.HorizontalPodAutoscalerBehavior", default_behavior),
     Defaulter::Value("autoscaling.v2.HPAScalingRules", "selectPolicy", r#""Max""#),
 ];
@@ -27,7 +28,6 @@ pub(super) fn cpu_target(percent: i64) -> Value {
 
 /// What holds for the stored object, whichever version it came in.
 pub(super) fn default_scaler(scaler: &mut Editor) {
-    scaler.default("spec.minReplicas", 1);
     scaler.default("spec.metrics", [cpu_target(80)]);
     v1::ANNOTATIONS.iter().for_each(|key| scaler.remove("metadata.annotations", key));
 }
@@ -84,7 +84,9 @@ fn validate_rules(rules: Cursor) {
     rules.get("stabilizationWindowSeconds").between(0, 3600);
     rules.get("selectPolicy").one_of_if_set(&["Disabled", "Max", "Min"]);
     rules.get("tolerance").non_negative();
-    rules.get("policies").require();
+    if rules.get("policies").len() == 0 {
+        rules.get("policies").required("must specify at least one Policy");
+    }
     for policy in rules.get("policies").items() {
         policy.get("type").one_of(&["Percent", "Pods"]);
         policy.get("value").between(1, i32::MAX.into());
@@ -122,6 +124,10 @@ pub(super) mod tests {
         let pods = json!({"metric": {"name": "a"}, "target": {"type": "Value", "value": "0"}});
         sample.check_creates(&[
             (json!({"spec": {"minReplicas": 0}}), &["spec.minReplicas: Invalid", "spec.metrics: Forbidden"]),
+            (
+                json!({"spec": {"behavior": {"scaleUp": {"policies": []}}}}),
+                &["spec.behavior.scaleUp.policies: Required"],
+            ),
             (json!({"spec": {"minReplicas": 6}}), &["spec.maxReplicas: Invalid"]),
             (
                 json!({"spec": {"metrics": [{"type": "Object", "pods": pods}]}}),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use skiff_meta::FieldError;
 use skiff_structural::Schema;
 use skiff_value::{Text, Value};
 
@@ -15,8 +16,8 @@ pub(super) struct Checks {
 }
 
 impl Checks {
-    fn warn(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
-        warnings.extend(old.into_iter().flat_map(|old| self.schema.warnings(new.value(), old.value())));
+    fn forgiven(&self, new: Cursor, old: Option<Cursor>, errors: &[FieldError]) -> Vec<String> {
+        old.map(|old| self.schema.warnings(new.value(), old.value(), errors)).unwrap_or_default()
     }
 
     /// Takes out what an apply or a webhook left in. Validation has refused whatever could fail here.
@@ -56,14 +57,20 @@ impl Strategy for Main {
         self.checks.prune(new);
     }
 
+    fn warnings_of_refusal(&self, new: Cursor, old: Option<Cursor>, errors: &[FieldError]) -> Vec<String> {
+        self.checks.forgiven(new, old, errors)
+    }
+
     fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
-        self.checks.warn(new, old, warnings);
+        warnings.extend(self.checks.forgiven(new, old, &[]));
         let is_known = |name| old.is_some_and(|old| old.at("metadata.finalizers").strings().any(|known| known == name));
         for name in
             new.at("metadata.finalizers").strings().filter(|name| lacks_finalizer_domain(name) && !is_known(*name))
         {
+            let path = if name.contains('.') { " including a path (/)" } else { "" };
             warnings.push(format!(
-                "metadata.finalizers: {name:?}: prefer a domain-qualified finalizer name, such as example.com/cleanup"
+                "metadata.finalizers: {name:?}: prefer a domain-qualified finalizer name{path} to avoid accidental \
+                 conflicts with other finalizer writers"
             ));
         }
     }
@@ -87,8 +94,12 @@ impl Strategy for Status {
         self.0.prune(new);
     }
 
+    fn warnings_of_refusal(&self, new: Cursor, old: Option<Cursor>, errors: &[FieldError]) -> Vec<String> {
+        self.0.forgiven(new, old, errors)
+    }
+
     fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
-        self.0.warn(new, old, warnings);
+        warnings.extend(self.0.forgiven(new, old, &[]));
     }
 }
 

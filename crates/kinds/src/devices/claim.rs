@@ -76,8 +76,9 @@ fn validate_template(new: Cursor, old: Option<Cursor>) {
 }
 
 fn validate_spec(new: Cursor, old: Option<Cursor>, devices: Cursor) {
-    if let Some(old) = old {
-        new.get("spec").immutable(old.get("spec"));
+    // A stored spec stays valid, even if its selectors are older than their cost limit.
+    if old.is_some_and(|old| new.get("spec").immutable(old.get("spec"))) {
+        return;
     }
     keyed(devices.get("requests"), MAX_ITEMS, "name").for_each(validate_request);
     let requests = Requests::of(devices);
@@ -199,6 +200,7 @@ mod tests {
     fn a_template_sets_only_labels_and_annotations() {
         Sample::new("resource.k8s.io/v1 resourceclaimtemplates", json!({})).check_creates(&[
             (json!({"spec": {"metadata": {"labels": {"a": "b"}}}}), &[]),
+            (json!({"spec": {"metadata": {"finalizers": []}}}), &["spec.metadata.finalizers: Forbidden"]),
             (json!({"spec": {"metadata": {"name": "a"}}}), &["spec.metadata.name: Forbidden"]),
         ]);
     }

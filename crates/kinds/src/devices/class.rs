@@ -12,8 +12,11 @@ pub(super) fn resource() -> Resource {
         .columns([Column::name(), Column::age()])
 }
 
-fn validate(new: Cursor, _: Option<Cursor>) {
-    validate_selectors(new.at("spec.selectors"));
+fn validate(new: Cursor, old: Option<Cursor>) {
+    // Stored selectors are not held to a cost limit that may have come after them.
+    if !old.is_some_and(|old| old.at("spec.selectors").same(new.at("spec.selectors"))) {
+        validate_selectors(new.at("spec.selectors"));
+    }
     bounded(new.at("spec.config"), MAX_ITEMS).for_each(validate_configuration);
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use skiff_cel::DeviceSelector;
 use skiff_meta::names;
 use skiff_schema::{Scalar, Type};
 
@@ -33,10 +34,13 @@ pub(super) fn distinct(list: Cursor<'_>, most: usize) -> impl Iterator<Item = Cu
 pub(super) fn validate_selectors(selectors: Cursor) {
     for cel in bounded(selectors, MAX_ITEMS).map(|selector| selector.get("cel")).filter(|cel| cel.require()) {
         let expression = cel.get("expression");
-        if expression.at_most(MAX_TEXT_BYTES)
-            && let Err(error) = skiff_cel::compile_device_selector(expression.str())
-        {
-            expression.invalid(error);
+        if !expression.at_most(MAX_TEXT_BYTES) {
+            continue;
+        }
+        match DeviceSelector::compile(expression.str()) {
+            Ok(selector) if selector.is_too_costly() => expression.forbidden("too complex, exceeds cost limit"),
+            Ok(_) => {}
+            Err(error) => expression.invalid(error),
         }
     }
 }

@@ -66,9 +66,9 @@ impl Kind {
         }
     }
 
-    /// The same for the result of an apply. A custom object is pruned only after it is validated.
-    pub fn conform_applied(&self, object: &mut Value, findings: &mut Findings) -> Result<(), DecodeError> {
-        if self.is_custom() { Schema::conform_applied(object) } else { self.conform(object, findings) }
+    /// The same for the result of an apply or a webhook. A custom object is pruned only after it is validated.
+    pub fn conform_unpruned(&self, object: &mut Value, findings: &mut Findings) -> Result<(), DecodeError> {
+        if self.is_custom() { Schema::conform_unpruned(object) } else { self.conform(object, findings) }
     }
 
     /// Fills in the defaults of a canonical object.

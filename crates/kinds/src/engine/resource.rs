@@ -67,7 +67,7 @@ pub enum Backing {
 pub struct View {
     /// The API version of the stored resource, which has the same plural.
     pub of: &'static str,
-    /// From canonical to canonical; loses nothing on a round trip.
+    /// From canonical to canonical. A round trip loses nothing, but may add zeros.
     pub to_stored: fn(Value) -> Value,
     /// The inverse.
     pub from_stored: fn(Value) -> Value,

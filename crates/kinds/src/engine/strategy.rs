@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use skiff_meta::Status;
 use skiff_meta::time::Timestamp;
+use skiff_meta::{FieldError, Status};
 use skiff_value::Value;
 
 use super::cursor::Cursor;
@@ -15,6 +15,12 @@ use super::editor::Editor;
 pub trait Strategy: Send + Sync {
     /// Advice about what `prepare_create` is about to hide. `new` knows its paths.
     fn early_warnings(&self, new: Cursor, warnings: &mut Vec<String>) {}
+
+    /// A new object as mutating admission must see it, if one of its defaults waits for `prepare_create`. It takes the
+    /// object's place only if admission changes it.
+    fn with_deferred_defaults(&self, new: &Value) -> Option<Value> {
+        None
+    }
 
     /// Sets what the server owns and drops what is switched off, after mutating admission.
     fn prepare_create(&self, new: &mut Editor, context: &Context) {}
@@ -27,6 +33,11 @@ pub trait Strategy: Send + Sync {
 
     /// Advice about a valid object. `new` knows its paths.
     fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {}
+
+    /// Advice that comes even with these errors.
+    fn warnings_of_refusal(&self, new: Cursor, old: Option<Cursor>, errors: &[FieldError]) -> Vec<String> {
+        Vec::new()
+    }
 
     /// Last touches after validation, such as sorting.
     fn finish(&self, new: &mut Editor) {}

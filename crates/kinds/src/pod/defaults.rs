@@ -98,6 +98,10 @@ fn drop_init_container_annotations(owner: &mut Editor) {
 }
 
 fn spec(spec: &mut Editor) {
+    // Only a Windows pod is refused for an empty list here.
+    if spec.at("securityContext.supplementalGroups").len() == 0 && spec.at("os.name").str() != "windows" {
+        spec.clear("securityContext.supplementalGroups");
+    }
     round_resource_list(spec, "overhead");
     let (name, alias) = (spec.at("serviceAccountName"), spec.at("serviceAccount"));
     if name.str() != alias.str() {

@@ -13,7 +13,7 @@ pub(super) const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecut
 const BETWEEN_PODS: [&str; 2] = ["affinity.podAffinity", "affinity.podAntiAffinity"];
 
 pub(super) fn validate(spec: Cursor) {
-    spec.get("nodeName").check_if_given(names::dns_subdomain);
+    validate_node_name(spec);
     spec.get("priorityClassName").check_if_given(names::dns_subdomain);
     if spec.get("preemptionPolicy").is_set() {
         spec.get("preemptionPolicy").require_one_of(&["PreemptLowerPriority", "Never"]);
@@ -29,6 +29,10 @@ pub(super) fn validate(spec: Cursor) {
     if spec.get("affinity").is_set() {
         validate_affinity(spec);
     }
+}
+
+pub(super) fn validate_node_name(spec: Cursor) {
+    spec.get("nodeName").check_if_given(names::dns_subdomain);
 }
 
 fn validate_affinity(spec: Cursor) {

@@ -25,9 +25,10 @@ pub(crate) fn validate_template(template: Cursor, old: Option<Cursor>, context: 
 
 /// `pod` is the metadata of the Pod, if the spec is not in a template.
 pub(super) fn validate(spec: Cursor, old: Option<Cursor>, pod: Option<Cursor>, context: &Context) {
-    // What is stored stays valid, even if it was written under the laxer rules of an older release.
-    if old.is_some_and(|old| old.value() == spec.value()) {
-        return;
+    // A stored spec has passed these checks, under laxer rules if an older release wrote it. Only two things can have
+    // spoilt it since: the server's flag, and a binding, which takes any name for a node.
+    if context.allow_privileged && old.is_some_and(|old| old.value() == spec.value()) {
+        return scheduling::validate_node_name(spec);
     }
     let surroundings = Surroundings {
         spec,

@@ -27,6 +27,10 @@ impl Strategy for Pod {
     }
 
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
+        // An empty overhead differs from none only to admission, and only on a create.
+        if new.at("spec.overhead").len() == 0 {
+            new.clear("spec.overhead");
+        }
         drop_disabled_fields(&mut new.ensure("spec"), Some(old.get("spec")));
     }
 

@@ -200,3 +200,23 @@ fn an_app_armor_annotation_is_warned_of_unless_a_field_says_the_same() {
         assert_eq!(sample("v1 pods").warned_of(patch), wanted);
     }
 }
+
+#[test]
+fn an_empty_list_is_refused_only_where_kubernetes_tells_it_from_none() {
+    let spec = json!({"containers": [{"name": "a", "image": "a"}], "securityContext": {"supplementalGroups": []}});
+    let sample = Sample::new("v1 pods", json!({"spec": spec}));
+    assert_eq!(sample.created()["spec"]["securityContext"], json!({}));
+    assert_eq!(sample.updated(json!({"spec": {"overhead": {}}}))["spec"].get("overhead"), None);
+
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1"}}});
+    let template = json!({"metadata": {"finalizers": []}, "spec": claim});
+    sample.check_creates(&[
+        (json!({"metadata": {"finalizers": []}, "spec": {"volumes": [], "nodeSelector": {}}}), &[]),
+        (json!({"spec": {"os": {"name": "windows"}}}), &["spec.securityContext.supplementalGroups: Forbidden"]),
+        (json!({"spec": {"resources": {"limits": {"cpu": "1"}, "claims": []}}}), &["spec.resources.claims: Forbidden"]),
+        (
+            json!({"spec": {"volumes": [{"name": "a", "ephemeral": {"volumeClaimTemplate": template}}]}}),
+            &["spec.volumes[0].ephemeral.volumeClaimTemplate.metadata.finalizers: Forbidden"],
+        ),
+    ]);
+}

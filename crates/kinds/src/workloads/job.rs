@@ -34,7 +34,7 @@ pub(super) fn resource() -> Resource {
         Column::timed("Duration", "How long the job has run.", duration),
         Column::age(),
     ];
-    Resource::new("batch/v1", "Job", "jobs", Owner { prepare, warn, ..Owner::new(validate) })
+    Resource::new("batch/v1", "Job", "jobs", Owner { prepare, with_deferred_defaults, warn, ..Owner::new(validate) })
         .categories(&["all"])
         .traits(&[Trait::OrphansByDefault])
         .generation(&["spec"])
@@ -68,6 +68,24 @@ fn inherit_labels(job: &mut Editor) {
     }
 }
 
+/// Admission sees the inherited labels. If it changes the Job they stay as they are then, without the generated ones.
+fn with_deferred_defaults(job: &Value) -> Option<Value> {
+    let ty = crate::builtin("batch.v1.Job");
+    let given = Cursor::new(job, ty);
+    if given.at("metadata.labels").is_set() || !given.at(POD_LABELS).is_set() {
+        return None;
+    }
+
+    let mut shown = job.clone();
+    inherit_and_own_labels(&mut Editor::new(&mut shown, ty));
+    Some(shown)
+}
+
+fn inherit_and_own_labels(job: &mut Editor) {
+    inherit_labels(job);
+    job.change("metadata.managedFields", own_inherited_labels);
+}
+
 fn prepare(job: &mut Editor, old: Option<Cursor>) {
     if old.is_some() || job.at("spec.manualSelector").bool() {
         return;
@@ -81,8 +99,7 @@ fn prepare(job: &mut Editor, old: Option<Cursor>) {
     GENERATED_LABELS.iter().for_each(|(key, source)| generate(POD_LABELS, *key, *source));
     generate("spec.selector.matchLabels", UID_LABEL, "metadata.uid");
     if had_labels && !job.at("metadata.labels").is_set() {
-        inherit_labels(job);
-        job.change("metadata.managedFields", own_inherited_labels);
+        inherit_and_own_labels(job);
     }
 }
 

@@ -99,16 +99,18 @@ fn validate_success_rule(rule: Cursor, completions: i64) {
     up_to(count, completions, ", the number of completions");
     if indexes.is_set() {
         indexes.at_most(64 * 1024);
-        up_to(count, validate_indexes(indexes, completions), ", the number of succeededIndexes");
+        up_to(count, validate_indexes(indexes, "succeededIndexes", completions), ", the number of succeededIndexes");
     }
 }
 
 /// Checks text such as `1,3-5`, and returns how many indexes it holds.
-pub(super) fn validate_indexes(indexes: Cursor, completions: i64) -> i64 {
+pub(super) fn validate_indexes(indexes: Cursor, name: &str, completions: i64) -> i64 {
     let (mut total, mut last) = (0, -1);
     for interval in intervals(indexes.str(), completions) {
         let Some(interval) = interval.filter(|interval| *interval.start() > last) else {
-            indexes.invalid(format_args!("must list increasing indexes below {completions}, as in 1,3-5"));
+            indexes.invalid(format_args!(
+                "error parsing {name}: must list increasing indexes below {completions}, as in 1,3-5"
+            ));
             return 0;
         };
         (total, last) = (total + interval.end() - interval.start() + 1, *interval.end());

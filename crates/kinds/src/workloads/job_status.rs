@@ -25,17 +25,21 @@ impl Outcome {
         self.complete || self.failed
     }
 
-    /// Why a Job cannot be in this state.
-    fn contradiction(self) -> Option<&'static str> {
-        if (self.complete || self.will_complete) && (self.failed || self.will_fail) {
-            Some("a job cannot both succeed and fail")
-        } else if self.failed && !self.will_fail {
-            Some("cannot set Failed=True condition without the FailureTarget=true condition")
-        } else if self.complete && !self.will_complete {
-            Some("cannot set Complete=True condition without the SuccessCriteriaMet=true condition")
-        } else {
-            None
-        }
+    /// Each reason why a Job cannot be in this state, in the words that Job controllers' tests look for.
+    fn contradictions(self) -> impl Iterator<Item = &'static str> {
+        let Self { complete, failed, will_complete, will_fail } = self;
+        let rules = [
+            (complete && failed, "cannot set Complete=True and Failed=true conditions"),
+            (complete && will_fail, "cannot set Complete=True and FailureTarget=true conditions"),
+            (failed && !will_fail, "cannot set Failed=True condition without the FailureTarget=true condition"),
+            (
+                complete && !will_complete,
+                "cannot set Complete=True condition without the SuccessCriteriaMet=true condition",
+            ),
+            (will_complete && failed, "cannot set SuccessCriteriaMet=True and Failed=true conditions"),
+            (will_complete && will_fail, "cannot set SuccessCriteriaMet=True and FailureTarget=true conditions"),
+        ];
+        rules.into_iter().filter_map(|(is_broken, why)| is_broken.then_some(why))
     }
 }
 
@@ -55,7 +59,9 @@ pub(super) fn validate(new: Cursor, old: Option<Cursor>) {
     let is_elastic = job_spec::is_indexed(spec) && spec.get("completions").same(spec.get("parallelism"));
     for counter in ["failed", "succeeded"].into_iter().take(if is_elastic { 1 } else { 2 }) {
         if status.get(counter).int() < old.get("status").get(counter).int() {
-            status.get(counter).invalid_as(status.get(counter).int(), "cannot be decreased");
+            status
+                .get(counter)
+                .invalid_as(status.get(counter).int(), format_args!("cannot decrease the {counter} counter"));
         }
     }
     if changes(new, old, &["ready", "active"]) && status.get("ready").opt_int() > Some(status.get("active").int()) {
@@ -78,32 +84,34 @@ fn changes(new: Cursor, old: Cursor, fields: &[&'static str]) -> bool {
 fn validate_outcome(new: Cursor, old: Cursor) {
     let (status, now, before) = (new.get("status"), Outcome::of(new), Outcome::of(old));
     let conditions = status.get("conditions");
-    if let Some(contradiction) = now.contradiction().filter(|_| now != before) {
-        conditions.invalid(contradiction);
+    if now != before {
+        now.contradictions().for_each(|why| conditions.invalid(why));
     }
-    if before.complete && !now.complete
-        || before.failed && !now.failed
-        || before.will_complete && !now.will_complete
-        || before.will_fail && !now.will_fail
-    {
-        conditions.invalid("cannot disable a terminal condition");
+    for (was_true, is_true, condition) in [
+        (before.complete, now.complete, "terminal Complete"),
+        (before.failed, now.failed, "terminal Failed"),
+        (before.will_fail, now.will_fail, "terminal FailureTarget"),
+        (before.will_complete, now.will_complete, "SuccessCriteriaMet"),
+    ] {
+        if was_true && !is_true {
+            conditions.invalid(format_args!("cannot disable the {condition}=True condition"));
+        }
     }
     if before.complete && !before.will_complete && now.will_complete {
-        conditions.invalid("cannot set SuccessCriteriaMet=True on a job that is already complete");
+        conditions.invalid("cannot set SuccessCriteriaMet=True for Job already has Complete=true conditions");
     }
     if !now.is_finished() {
         return;
     }
     let is_due = |field| !before.is_finished() || changes(new, old, &[field]);
     let uncounted = status.get("uncountedTerminatedPods");
-    for (field, has_pods) in [
-        ("active", status.get("active").int() > 0),
-        ("terminating", status.get("terminating").int() > 0),
-        ("uncountedTerminatedPods", uncounted.get("failed").is_set() || uncounted.get("succeeded").is_set()),
-    ] {
-        if has_pods && is_due(field) {
-            status.get(field).invalid("a finished job can have no such pods");
+    for field in ["active", "terminating"] {
+        if status.get(field).int() > 0 && is_due(field) {
+            status.get(field).invalid(format_args!("{field}>0 is invalid for finished job"));
         }
+    }
+    if (uncounted.get("failed").is_set() || uncounted.get("succeeded").is_set()) && is_due("uncountedTerminatedPods") {
+        uncounted.invalid("must be empty for finished job");
     }
     let needs_no_start = new.at("spec.suspend").bool() && new.at("spec.completions").opt_int() == Some(0);
     if is_due("startTime") && !needs_no_start && !status.get("startTime").is_set() {
@@ -131,7 +139,7 @@ fn validate_times(new: Cursor, old: Cursor) {
     }
     let resumes = has_condition(old, "Suspended", "True") && has_condition(new, "Suspended", "False");
     if start_changes && old.at("status.startTime").is_set() && !resumes && !new.at("spec.suspend").bool() {
-        start.required("startTime cannot be changed or removed unless the job is suspended");
+        start.required("startTime cannot be removed for unsuspended job");
     }
 }
 
@@ -139,15 +147,19 @@ fn validate_indexes(new: Cursor, old: Cursor) {
     let (spec, completed, failed) =
         (new.get("spec"), new.at("status.completedIndexes"), new.at("status.failedIndexes"));
     let completions = spec.get("completions").opt_int();
-    for (field, is_allowed, needs) in [
-        ("completedIndexes", job_spec::is_indexed(spec), "indexed completion mode"),
-        ("failedIndexes", spec.get("backoffLimitPerIndex").is_set(), "backoffLimitPerIndex"),
+    for (field, is_allowed, refusal) in [
+        ("completedIndexes", job_spec::is_indexed(spec), "non-empty completedIndexes when non-indexed completion mode"),
+        (
+            "failedIndexes",
+            spec.get("backoffLimitPerIndex").is_set(),
+            "non-null failedIndexes when backoffLimitPerIndex is null",
+        ),
     ] {
         let indexes = new.get("status").get(field);
         match completions {
             _ if !indexes.is_set() || !changes(new, old, &[field]) => {}
-            Some(completions) if is_allowed => _ = job_spec::validate_indexes(indexes, completions),
-            _ => indexes.invalid(format_args!("requires {needs}")),
+            Some(completions) if is_allowed => _ = job_spec::validate_indexes(indexes, field, completions),
+            _ => indexes.invalid(format_args!("cannot set {refusal}")),
         }
     }
     let Some(completions) = completions.filter(|_| changes(new, old, &["completedIndexes", "failedIndexes"])) else {
@@ -156,8 +168,9 @@ fn validate_indexes(new: Cursor, old: Cursor) {
     let mut done = job_spec::intervals(completed.str(), completions).flatten().peekable();
     for failure in job_spec::intervals(failed.str(), completions).flatten() {
         while done.next_if(|done| done.end() < failure.start()).is_some() {}
-        if done.peek().is_some_and(|done| done.start() <= failure.end()) {
-            return failed.invalid("must not overlap completedIndexes");
+        if let Some(done) = done.peek().filter(|done| done.start() <= failure.end()) {
+            let index = done.start().max(failure.start());
+            return failed.invalid(format_args!("failedIndexes and completedIndexes overlap at index: {index}"));
         }
     }
 }
@@ -167,6 +180,17 @@ mod tests {
     use skiff_value::{Value, json};
 
     use crate::workloads::job::tests::sample;
+
+    #[test]
+    fn each_contradiction_is_named() {
+        let outcome = super::Outcome { complete: true, failed: true, will_complete: true, will_fail: false };
+        let wanted = [
+            "cannot set Complete=True and Failed=true conditions",
+            "cannot set Failed=True condition without the FailureTarget=true condition",
+            "cannot set SuccessCriteriaMet=True and Failed=true conditions",
+        ];
+        assert_eq!(outcome.contradictions().collect::<Vec<_>>(), wanted);
+    }
 
     #[test]
     fn a_status_must_be_one_that_a_job_can_reach() {

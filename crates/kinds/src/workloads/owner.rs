@@ -1,6 +1,7 @@
 //! What the kinds that hold a pod template share: their strategy, selectors, counts and wide columns.
 
 use skiff_meta::{LabelSelector, names};
+use skiff_value::Value;
 
 use crate::engine::column::{self, Column};
 use crate::engine::metadata::validate_selector;
@@ -12,12 +13,19 @@ pub(super) struct Owner {
     pub(super) template: &'static str,
     pub(super) prepare: fn(&mut Editor, Option<Cursor>),
     pub(super) validate: fn(Cursor, Option<Cursor>, &Context),
+    pub(super) with_deferred_defaults: fn(&Value) -> Option<Value>,
     pub(super) warn: fn(Cursor, Option<Cursor>, &mut Vec<String>),
 }
 
 impl Owner {
     pub(super) fn new(validate: fn(Cursor, Option<Cursor>, &Context)) -> Self {
-        Self { template: "spec.template", prepare: |_, _| {}, validate, warn: warn_of_name }
+        Self {
+            template: "spec.template",
+            prepare: |_, _| {},
+            validate,
+            with_deferred_defaults: |_| None,
+            warn: warn_of_name,
+        }
     }
 
     fn prepare(&self, new: &mut Editor, old: Option<Cursor>) {
@@ -29,6 +37,10 @@ impl Owner {
 }
 
 impl Strategy for Owner {
+    fn with_deferred_defaults(&self, new: &Value) -> Option<Value> {
+        (self.with_deferred_defaults)(new)
+    }
+
     fn prepare_create(&self, new: &mut Editor, _: &Context) {
         self.prepare(new, None);
     }

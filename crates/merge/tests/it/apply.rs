@@ -145,6 +145,10 @@ fn kubectl_inherits_what_client_side_apply_set() {
 struct Events;
 
 impl Versions for Events {
+    fn has(&self, api_version: &str) -> bool {
+        matches!(api_version, "v1" | "events.k8s.io/v1")
+    }
+
     fn convert(&self, object: &Value, _from: &str, to: &str) -> Option<(Value, &Type)> {
         let (ty, name) = match to {
             "v1" => ("core.v1.Event", "message"),

@@ -5,7 +5,8 @@ use skiff_value::{Value, json};
 
 fn decode(ty: &str, text: &str) -> Result<(Value, Vec<String>), DecodeError> {
     let mut findings = Findings::default();
-    let mut value = yaml::parse(text.as_bytes(), &mut findings)?;
+    let parse = if text.starts_with("{\"") { json::parse } else { yaml::parse };
+    let mut value = parse(text.as_bytes(), &mut findings)?;
     conform(&mut value, builtin(ty).unwrap(), &mut findings)?;
     Ok((value, findings.into_messages()))
 }
@@ -31,8 +32,8 @@ fn values_take_the_form_that_go_writes() {
         ("meta.v1.ObjectMeta", "\u{feff}---\r\n# note\r\nname: a\r\n---\r\nname: b\r\n", json!({"name": "a"})),
         (
             "meta.v1.ObjectMeta",
-            "labels: &l {a: b, c: d}\nannotations: {<<: *l, c: e}",
-            json!({"labels": {"a": "b", "c": "d"}, "annotations": {"a": "b", "c": "e"}}),
+            "labels: &l {a: b, c: d}\nannotations: {<<: *l, e: f}",
+            json!({"labels": {"a": "b", "c": "d"}, "annotations": {"a": "b", "c": "d", "e": "f"}}),
         ),
         (
             "meta.v1.ObjectMeta",
@@ -49,12 +50,15 @@ fn values_take_the_form_that_go_writes() {
 
 #[test]
 fn unknown_and_duplicate_fields_are_named() {
-    for text in [
-        r#"{"Kind":"x","spec":{"containers":[{"name":"a","name":"b"}]}}"#,
-        "Kind: x\nspec: {containers: [{name: a, name: b}]}",
+    for (text, repeat) in [
+        (
+            r#"{"Kind":"x","spec":{"containers":[{"name":"a","name":"b"}]}}"#,
+            r#"duplicate field "spec.containers[0].name""#,
+        ),
+        ("Kind: x\nspec: {containers: [{name: a, name: b}]}", r#"line 2: key "name" already set in map"#),
     ] {
         let (pod, findings) = decode("core.v1.Pod", text).unwrap();
-        assert_eq!(findings, [r#"duplicate field "spec.containers[0].name""#, r#"unknown field "Kind""#]);
+        assert_eq!(findings, [repeat, r#"unknown field "Kind""#]);
         assert_eq!(pod["spec"]["containers"][0]["name"], "b");
     }
 }
@@ -112,4 +116,13 @@ fn a_double_is_written_as_go_writes_it() {
         skiff_schema::canonicalize(&mut value, &skiff_schema::Type::Scalar(skiff_schema::Scalar::Double)).unwrap();
         assert_eq!(value.to_string(), kept);
     }
+}
+
+#[test]
+fn a_bare_number_keeps_its_spelling_where_that_matters() {
+    let ty = builtin("core.v1.ResourceQuota").unwrap();
+    let text = br#"{"metadata": {"generation": -0}, "spec": {"hard": {"a": 1e3, "b": 1.500, "c": 0.5}}}"#;
+    let mut quota = json::parse_as(text, ty, &mut Findings::default()).unwrap();
+    skiff_schema::canonicalize(&mut quota, ty).unwrap();
+    assert_eq!(quota["spec"]["hard"], json!({"a": "1e3", "b": "1.500", "c": "500m"}));
 }

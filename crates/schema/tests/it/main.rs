@@ -2,3 +2,4 @@
 
 mod decoding;
 mod properties;
+mod yaml;

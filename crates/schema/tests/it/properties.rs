@@ -31,6 +31,24 @@ const TEXTS: &[&str] = &[
     "*",
     "---",
     ".inf",
+    "0X1f",
+    "1__0",
+    "0O17",
+    "a\u{85}b",
+    "a\u{2029}b",
+    "a\n\tb\n\t\n",
+];
+
+/// In some places these stay empty so that they can be refused. They are never stored so, and protobuf cannot say it.
+const EMPTY_UNTIL_VALIDATED: [&str; 8] = [
+    "claims",
+    "dependencies",
+    "finalizers",
+    "managedFields",
+    "overhead",
+    "ownerReferences",
+    "policies",
+    "supplementalGroups",
 ];
 
 fn random_value(ty: &Type, depth: usize, random: &mut Rng) -> Value {
@@ -59,7 +77,12 @@ fn random_value(ty: &Type, depth: usize, random: &mut Rng) -> Value {
             let on_the_wire =
                 def.fields().iter().filter(|field| !matches!(&*field.name, "kind" | "apiVersion") && field.number != 0);
             let chosen: Vec<_> = on_the_wire.filter(|_| depth < 7 && random.usize(..3) == 0).collect();
-            chosen.into_iter().map(|field| (field.name.clone(), random_value(&field.ty, depth + 1, random))).collect()
+            let values =
+                chosen.into_iter().map(|field| (field.name.clone(), random_value(&field.ty, depth + 1, random)));
+            let is_empty = |value: &Value| *value == json!([]) || *value == json!({});
+            values
+                .filter(|(name, value)| !(is_empty(value) && EMPTY_UNTIL_VALIDATED.contains(&name.as_str())))
+                .collect()
         }
     }
 }

@@ -53,7 +53,7 @@ fn transition_rules_need_an_old_value_and_are_never_forgiven() {
         (&list, "[5]", "[5, 1]", "x[0]: Invalid"),
         (&list, "", "[5, 5, 5]", "x: TooMany, <nil>: Invalid"),
     ]);
-    let warnings = Schema::compile(&around(&small)).warnings(&holding("5"), &holding("5"));
+    let warnings = Schema::compile(&around(&small)).warnings(&holding("5"), &holding("5"), &[]);
     assert_eq!(warnings, [r#"x: Invalid value: "integer": failed rule: self < 2"#]);
 }
 
@@ -85,4 +85,23 @@ fn the_root_shows_its_name_and_a_spent_limit_ends_validation() {
     object["x"] = json!(vec!["a".repeat(1000); 100]);
     let errors = Schema::compile(&schema).validate(&object, None);
     assert!(matches!(&errors[..], [_, last] if last.detail.contains("call cost exceeds limit")), "{errors:?}");
+}
+
+#[test]
+fn a_set_equals_itself_only_where_it_does_in_kubernetes() {
+    let set = |items: &str| format!("type: array, x-kubernetes-list-type: set, items: {{{items}}}");
+    let escaped_key = "type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [a-b],
+        items: {type: object, properties: {a-b: {type: integer}}}";
+    let cases = [
+        (set("type: string"), "[a, b]", None),
+        (set("type: string, format: duration"), "[1s]", Some("failed rule")),
+        (set("type: string, format: byte"), "[YQ==]", Some("hash of unhashable type")),
+        (set("type: object, x-kubernetes-map-type: atomic"), "[{}]", Some("hash of unhashable type")),
+        (escaped_key.into(), "[{a-b: 1}, {a-b: 2}]", Some("failed rule")),
+    ];
+    for (schema, value, says) in cases {
+        let errors = Schema::compile(&around(&ruled(&schema, "{rule: self == self}"))).validate(&holding(value), None);
+        let found = errors.first().and_then(|error| error.detail.split(':').next());
+        assert_eq!(found, says, "{schema}");
+    }
 }
