@@ -21,6 +21,7 @@ mod nodes;
 mod options;
 mod ownership;
 mod pod_control;
+mod policy_status;
 mod quota;
 mod replica_set;
 mod roster;

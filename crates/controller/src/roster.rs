@@ -4,7 +4,7 @@ use crate::manager::Manager;
 use crate::model::{ReplicaSet, ReplicationController};
 use crate::{
     aggregation, autoscaler, certificates, cron_job, daemon_set, deployment, devices, disruption, endpoints, garbage,
-    job, namespace, nodes, quota, replica_set, service_account, service_cidr, stateful_set, volumes,
+    job, namespace, nodes, policy_status, quota, replica_set, service_account, service_cidr, stateful_set, volumes,
 };
 
 type Start = fn(&mut Manager);
@@ -18,6 +18,7 @@ const ROSTER: &[(&str, &str, Start)] = &[
     ("serviceaccount-token-controller", "serviceaccount-token", service_account::tokens::start),
     ("root-ca-certificate-publisher-controller", "root-ca-cert-publisher", service_account::root_ca::start),
     ("clusterrole-aggregation-controller", "clusterrole-aggregation", aggregation::start),
+    ("validatingadmissionpolicy-status-controller", "", policy_status::start),
     ("resourcequota-controller", "resourcequota", quota::start),
     ("namespace-controller", "namespace", namespace::start),
     ("garbage-collector-controller", "garbagecollector", garbage::start),
@@ -59,8 +60,7 @@ const LACKING: &str = "bootstrap-signer-controller bootstrapsigner token-cleaner
     device-taint-eviction-controller \
     kube-apiserver-serving-clustertrustbundle-publisher-controller podcertificaterequest-cleaner-controller \
     legacy-serviceaccount-token-cleaner-controller legacy-service-account-token-cleaner \
-    storage-version-migrator-controller storageversion-garbage-collector-controller storage-version-gc \
-    validatingadmissionpolicy-status-controller";
+    storage-version-migrator-controller storageversion-garbage-collector-controller storage-version-gc";
 
 /// A set of controllers. The default is all but the simulated provisioner.
 #[derive(Clone, Debug)]
