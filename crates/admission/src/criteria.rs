@@ -80,7 +80,7 @@ impl Criteria {
         if name.is_empty() || selector.is_empty() {
             return Ok(true);
         }
-        let namespace = request.cluster.get("", "namespaces", "", name);
+        let namespace = request.cluster.try_get("", "namespaces", "", name)?;
         namespace.as_deref().map(selects).ok_or_else(|| Status::not_found(NAMESPACES, name))
     }
 }

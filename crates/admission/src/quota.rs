@@ -26,12 +26,12 @@ impl Quotas {
     pub(crate) async fn charge(&self, request: &Request<'_>, object: &Value) -> Result<(), Status> {
         let Request { names, subresource, namespace, old, cluster, .. } = *request;
         let resource = GroupResource(names.group, names.resource);
-        let quotas = || cluster.list("", "resourcequotas", namespace);
+        let quotas = || cluster.try_list("", "resourcequotas", namespace);
         if !matches!(request.operation, Operation::Create | Operation::Update)
             || namespace.is_empty()
             || resource == NAMESPACES
             || !Charge::applies(resource, subresource, old, object)
-            || quotas().is_empty()
+            || quotas()?.is_empty()
         {
             return Ok(());
         }
@@ -39,7 +39,7 @@ impl Quotas {
         let charge = Charge::new(resource, subresource, old, object);
         let bills = |paid: &[Value]| {
             let mut bills = Vec::new();
-            for quota in quotas().into_iter().filter(|quota| !paid.contains(&quota["metadata"]["uid"])) {
+            for quota in quotas()?.into_iter().filter(|quota| !paid.contains(&quota["metadata"]["uid"])) {
                 let used = charge.against(&quota).map_err(|refusal| request.forbidden(object, refusal))?;
                 bills.extend(used.map(|used| (quota, used)));
             }

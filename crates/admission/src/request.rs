@@ -76,10 +76,18 @@ pub trait Observer: Sync {
 
 /// What admission asks of the server.
 pub trait Cluster: Sync {
-    /// One object from the cache. The namespace is empty at the cluster scope.
-    fn get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Option<Arc<Value>>;
-    /// The objects of one namespace, or of a cluster-scoped resource, from the cache.
-    fn list(&self, group: &str, resource: &str, namespace: &str) -> Vec<Arc<Value>>;
+    /// One object from the cache. The namespace is empty at the cluster scope. Fails if it is stored but unreadable.
+    fn try_get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Result<Option<Arc<Value>>, Status>;
+    /// The objects of one namespace, or of a cluster-scoped resource, from the cache. Fails if one is unreadable.
+    fn try_list(&self, group: &str, resource: &str, namespace: &str) -> Result<Vec<Arc<Value>>, Status>;
+    /// [`Self::try_get`] for a caller that allows nothing without the object, whatever the reason.
+    fn get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Option<Arc<Value>> {
+        self.try_get(group, resource, namespace, name).ok().flatten()
+    }
+    /// [`Self::try_list`] for a caller that allows nothing without the objects, whatever the reason.
+    fn list(&self, group: &str, resource: &str, namespace: &str) -> Vec<Arc<Value>> {
+        self.try_list(group, resource, namespace).unwrap_or_default()
+    }
     /// Waits until the cache holds every write that was acknowledged before the call.
     fn catch_up(&self) -> BoxFuture<'_, Result<(), Status>>;
     /// Sets a ResourceQuota's `status.used`, unless it has left this version: after that 409, the cache is current.

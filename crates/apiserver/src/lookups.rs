@@ -40,9 +40,10 @@ impl NodeObjects for Api {
             Scope { terms: vec![storage::field_term(FIELD, node)], ..Scope::all(pods.collection()) },
             pods.selectable_number(FIELD),
         );
-        let listing = self
-            .store
-            .list(&scope, Page::default(), |entry| number.is_some_and(|number| entry.object.field(number) == node));
+        // A pod that cannot be read grants its node nothing, and takes nothing from the others.
+        let page = Page { skip_unreadable: true, ..Page::default() };
+        let listing =
+            self.store.list(&scope, page, |entry| number.is_some_and(|number| entry.object.field(number) == node));
         listing.into_iter().flat_map(|listing| listing.items).map(|entry| shared(pods, &entry)).collect()
     }
 
@@ -52,15 +53,15 @@ impl NodeObjects for Api {
 }
 
 impl Cluster for Api {
-    fn get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Option<Arc<Value>> {
-        let served = self.registry.find_stored(group, resource)?;
-        self.store.get(&served.key(namespace, name)).map(|entry| shared(served, &entry))
+    fn try_get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Result<Option<Arc<Value>>, Status> {
+        let Some(served) = self.registry.find_stored(group, resource) else { return Ok(None) };
+        let entry = self.store.try_get(&served.key(namespace, name)).map_err(Status::internal)?;
+        Ok(entry.map(|entry| shared(served, &entry)))
     }
 
-    fn list(&self, group: &str, resource: &str, namespace: &str) -> Vec<Arc<Value>> {
-        let Some(served) = self.registry.find_stored(group, resource) else { return Vec::new() };
-        // Only a list of the past can fail.
-        self.cached(served, namespace).into_iter().flatten().map(|entry| shared(served, &entry)).collect()
+    fn try_list(&self, group: &str, resource: &str, namespace: &str) -> Result<Vec<Arc<Value>>, Status> {
+        let Some(served) = self.registry.find_stored(group, resource) else { return Ok(Vec::new()) };
+        Ok(self.cached(served, namespace)?.iter().map(|entry| shared(served, entry)).collect())
     }
 
     fn catch_up(&self) -> BoxFuture<'_, Result<(), Status>> {
@@ -110,7 +111,9 @@ impl Cluster for Api {
             let Some(served) = serving(self, api_version, kind) else { return Ok(Vec::new()) };
             let mut entries = match name {
                 "" => self.cached(&served, namespace)?,
-                name => self.store.get(&served.key(namespace, name)).into_iter().collect(),
+                name => {
+                    self.store.try_get(&served.key(namespace, name)).map_err(Status::internal)?.into_iter().collect()
+                }
             };
             served.present(self, &mut entries).await?;
             Ok(entries.iter().map(|entry| storage::parse(entry)).collect())

@@ -81,11 +81,6 @@ impl Metrics {
         samplers.push(Sampler { subject, sample });
     }
 
-    /// Calls `sample` before each scrape. It is kept for as long as the metrics are.
-    pub fn on_scrape(&self, sample: impl Fn() + Send + 'static) {
-        self.sample(&self.0, move |_| sample());
-    }
-
     /// In every metric that has both `labels`, drops the series whose values for them `keeps` refuses.
     pub fn retain(&self, labels: [&str; 2], keeps: impl Fn([&str; 2]) -> bool) {
         self.0.families.lock().values().for_each(|family| family.retain(labels, &keeps));

@@ -19,7 +19,8 @@ fn validate(request: &Request, claim: &Value) -> Verdict {
         return Err(request.forbidden(claim, "Only bound persistent volume claims can be expanded"));
     }
     let name = STORAGE_CLASS.named_by(claim).filter(|name| STORAGE_CLASS.named_by(old) == Some(name));
-    let class = name.and_then(|name| request.cluster.get(STORAGE_CLASS.classes.0, STORAGE_CLASS.classes.1, "", name));
+    let class = name
+        .map_or(Ok(None), |name| request.cluster.try_get(STORAGE_CLASS.classes.0, STORAGE_CLASS.classes.1, "", name))?;
     if class.is_some_and(|class| class["allowVolumeExpansion"] == true) {
         return Ok(());
     }

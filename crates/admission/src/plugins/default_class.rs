@@ -53,7 +53,7 @@ impl ClassKind {
         if !request.is(Operation::Create, "") || self.named_by(object).is_some() {
             return Ok(());
         }
-        let classes = request.cluster.list(self.classes.0, self.classes.1, "");
+        let classes = request.cluster.try_list(self.classes.0, self.classes.1, "")?;
         let newest = classes
             .iter()
             .map(|class| &class["metadata"])

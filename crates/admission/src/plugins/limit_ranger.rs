@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use skiff_auth::json::{items, text};
-use skiff_meta::Quantity;
+use skiff_meta::{Quantity, Status};
 use skiff_value::{Map, Text, Value, json};
 
 use super::{CLAIMS, PODS, Plugin, Verdict, items_mut, quantity};
@@ -16,11 +16,11 @@ pub(super) const PLUGIN: Plugin =
 const MAX_BREACHES: usize = 50;
 
 /// The ranges that bear on a request. A pod's resources change only through `resize`.
-fn ranges(request: &Request) -> Vec<Arc<Value>> {
+fn ranges(request: &Request) -> Result<Vec<Arc<Value>>, Status> {
     let updated = request.is(Operation::Update, if request.is_for(PODS) { "resize" } else { "" });
     let applies =
         request.is(Operation::Create, "") || (updated && request.old()["metadata"]["deletionTimestamp"].is_null());
-    if applies { request.cluster.list("", "limitranges", request.namespace) } else { Vec::new() }
+    if applies { request.cluster.try_list("", "limitranges", request.namespace) } else { Ok(Vec::new()) }
 }
 
 fn entries(map: &Value) -> impl Iterator<Item = (&Text, &Value)> {
@@ -29,7 +29,7 @@ fn entries(map: &Value) -> impl Iterator<Item = (&Text, &Value)> {
 
 fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
     if request.is_for(PODS) {
-        ranges(request).iter().for_each(|range| fill_defaults(request, pod, range));
+        ranges(request)?.iter().for_each(|range| fill_defaults(request, pod, range));
     }
     Ok(())
 }
@@ -71,7 +71,7 @@ fn fill_defaults(request: &Request, pod: &mut Value, range: &Value) {
 
 fn validate(request: &Request, object: &Value) -> Verdict {
     let spec = &object["spec"];
-    for range in ranges(request) {
+    for range in ranges(request)? {
         let mut breaches = Vec::new();
         for limit in items(&range["spec"]["limits"]) {
             match (text(&limit["type"]), request.is_for(PODS)) {

@@ -24,8 +24,10 @@ fn admit(request: &Request, object: &mut Value, _: &Config) -> Verdict {
     {
         return Ok(());
     }
-    let found =
-        request.cluster.get("", "namespaces", "", namespace).ok_or_else(|| Status::not_found(NAMESPACES, namespace))?;
+    let found = request
+        .cluster
+        .try_get("", "namespaces", "", namespace)?
+        .ok_or_else(|| Status::not_found(NAMESPACES, namespace))?;
     if operation == Operation::Create && found["status"]["phase"] == "Terminating" {
         let why = format!("unable to create new content in namespace {namespace} because it is being terminated");
         let cause = format!("namespace {namespace} is being terminated");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use skiff_auth::json::text;
-use skiff_meta::GroupResource;
+use skiff_meta::{GroupResource, Status};
 use skiff_value::{Value, json};
 
 use super::{PODS, Plugin, Verdict};
@@ -32,10 +32,10 @@ fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
 
 fn resolve(request: &Request, pod: &mut Value) -> Verdict {
     let class = match text(&pod["spec"]["priorityClassName"]) {
-        "" => default_class(request),
+        "" => default_class(request)?,
         name => {
             let missing = || request.forbidden(pod, format!("no PriorityClass with name {name} was found"));
-            Some(request.cluster.get(CLASSES.0, CLASSES.1, "", name).ok_or_else(missing)?)
+            Some(request.cluster.try_get(CLASSES.0, CLASSES.1, "", name)?.ok_or_else(missing)?)
         }
     };
     let class = class.as_deref().unwrap_or(&Value::Null);
@@ -65,9 +65,9 @@ fn resolve(request: &Request, pod: &mut Value) -> Verdict {
 }
 
 /// If a race left two, the lower one counts.
-fn default_class(request: &Request) -> Option<Arc<Value>> {
-    let classes = request.cluster.list(CLASSES.0, CLASSES.1, "").into_iter();
-    classes.filter(|class| class["globalDefault"] == true).min_by_key(|class| class["value"].as_i64())
+fn default_class(request: &Request) -> Result<Option<Arc<Value>>, Status> {
+    let classes = request.cluster.try_list(CLASSES.0, CLASSES.1, "")?.into_iter();
+    Ok(classes.filter(|class| class["globalDefault"] == true).min_by_key(|class| class["value"].as_i64()))
 }
 
 fn validate(request: &Request, class: &Value) -> Verdict {
@@ -77,7 +77,7 @@ fn validate(request: &Request, class: &Value) -> Verdict {
     let is_rival = |other: &Arc<Value>| {
         request.operation == Operation::Create || other["metadata"]["name"] != class["metadata"]["name"]
     };
-    default_class(request).filter(is_rival).map_or(Ok(()), |other| {
+    default_class(request)?.filter(is_rival).map_or(Ok(()), |other| {
         let other = text(&other["metadata"]["name"]);
         Err(request.forbidden(
             class,

@@ -62,7 +62,7 @@ fn validate(request: &Request, pod: &Value) -> Verdict {
 fn class(request: &Request, pod: &Value) -> Result<Option<Arc<Value>>, Status> {
     let find = |name| {
         let missing = || request.forbidden(pod, format!("pod rejected: RuntimeClass {name:?} not found"));
-        request.cluster.get("node.k8s.io", "runtimeclasses", "", name).ok_or_else(missing)
+        request.cluster.try_get("node.k8s.io", "runtimeclasses", "", name)?.ok_or_else(missing)
     };
     pod["spec"]["runtimeClassName"].as_str().map(find).transpose()
 }

@@ -61,7 +61,7 @@ fn is_mirror(pod: &Value) -> bool {
 
 fn account(request: &Request, pod: &Value) -> Result<Arc<Value>, Status> {
     let (namespace, name) = (request.namespace, text(&pod["spec"]["serviceAccountName"]));
-    request.cluster.get("", "serviceaccounts", namespace, name).ok_or_else(|| match name {
+    request.cluster.try_get("", "serviceaccounts", namespace, name)?.ok_or_else(|| match name {
         "" => request.forbidden(pod, "no service account specified for pod"),
         _ => request.forbidden(
             pod,

@@ -138,7 +138,7 @@ impl Verdict<'_> {
         }
         let namespace = match request.namespace {
             name if name.is_empty() || request.is_for(NAMESPACES) => Some(Arc::default()),
-            name => request.cluster.get("", "namespaces", "", name),
+            name => request.cluster.try_get("", "namespaces", "", name).map_err(|status| status.message)?,
         };
         let Some(namespace) = namespace else {
             self.refusal.get_or_insert(Status::not_found(NAMESPACES, request.namespace));

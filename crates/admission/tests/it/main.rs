@@ -42,17 +42,13 @@ const AUTOSCALER_V1: Names = Names {
 };
 
 impl Cluster for Objects {
-    fn get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Option<Arc<Value>> {
-        self.list(group, resource, namespace).into_iter().find(|object| object["metadata"]["name"] == name)
+    fn try_get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Result<Option<Arc<Value>>, Status> {
+        Ok(self.try_list(group, resource, namespace)?.into_iter().find(|object| object["metadata"]["name"] == name))
     }
 
-    fn list(&self, _group: &str, resource: &str, _namespace: &str) -> Vec<Arc<Value>> {
-        self.cached
-            .lock()
-            .iter()
-            .filter(|(own, _)| *own == resource)
-            .map(|(_, object)| Arc::new(object.clone()))
-            .collect()
+    fn try_list(&self, _group: &str, resource: &str, _namespace: &str) -> Result<Vec<Arc<Value>>, Status> {
+        let cached = self.cached.lock();
+        Ok(cached.iter().filter(|(own, _)| *own == resource).map(|(_, object)| Arc::new(object.clone())).collect())
     }
 
     fn catch_up(&self) -> BoxFuture<'_, Result<(), Status>> {

@@ -93,7 +93,8 @@ impl Kubelets {
 
 /// `None` while the pod is on no node.
 fn node_of(api: &Api, pod: &Value) -> Result<Option<Arc<Value>>, Status> {
-    let find = |name| api.get("", "nodes", "", name).ok_or_else(|| Status::not_found(GroupResource("", "nodes"), name));
+    let find =
+        |name| api.try_get("", "nodes", "", name)?.ok_or_else(|| Status::not_found(GroupResource("", "nodes"), name));
     pod["spec"]["nodeName"].as_str().map(find).transpose()
 }
 

@@ -157,3 +157,37 @@ async fn a_definition_outlasts_damage_to_itself_and_to_its_objects() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn admission_refuses_a_write_that_it_cannot_check() {
+    let site = Site::new(Store::Etcd).await;
+    let apiserver = site.apiserver(&[]).await;
+    let admin = &apiserver.admin;
+    let mut etcd = site.etcd().await;
+    let account = json!({"metadata": {"name": "default"}});
+    for namespace in ["default", "kube-public"] {
+        admin.ok(&format!("POST /api/v1/namespaces/{namespace}/serviceaccounts"), account.clone()).await;
+    }
+
+    let pod = json!({"metadata": {"name": "a"}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
+    let create = async |namespace: &str| {
+        admin.call(&format!("POST /api/v1/namespaces/{namespace}/pods?dryRun=All"), pod.clone()).await
+    };
+    for (key, code_elsewhere) in [
+        ("resourcequotas/default/a", 201),
+        ("limitranges/default/a", 201),
+        ("priorityclasses/a", 500),
+        ("namespaces/default", 201),
+    ] {
+        etcd.put(format!("/registry/{key}"), "garbage", None).await.unwrap();
+        // A read waits until the cache has the damage.
+        admin.get(MAPS).await;
+
+        let (code, answer) = create("default").await;
+        assert!(code == 500 && answer.to_string().contains(key), "{key}: {answer}");
+        assert_eq!(create("kube-public").await.0, code_elsewhere, "{key}");
+        admin.ok("POST /api/v1/nodes?dryRun=All", json!({"metadata": {"name": "a"}})).await;
+
+        etcd.delete(format!("/registry/{key}"), None).await.unwrap();
+    }
+}

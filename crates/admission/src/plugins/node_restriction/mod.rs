@@ -61,7 +61,7 @@ impl Attempt<'_> {
     }
 
     fn find(&self, resource: &str, namespace: &str, name: &str) -> Result<Arc<Value>, Status> {
-        let found = self.request.cluster.get("", resource, namespace, name);
+        let found = self.request.cluster.try_get("", resource, namespace, name)?;
         found.ok_or_else(|| Status::not_found(GroupResource("", resource), name))
     }
 

@@ -46,7 +46,7 @@ fn review(request: &Request, object: &Value) -> Warnings {
     if request.is_for(NAMESPACES) {
         return review_namespace(request, object);
     }
-    let policy = match request.cluster.get("", "namespaces", "", request.namespace) {
+    let policy = match request.cluster.try_get("", "namespaces", "", request.namespace)? {
         Some(namespace) => Policy::read(&namespace),
         None if is_pod => return Err(Status::internal(format!("failed to lookup namespace {:?}", request.namespace))),
         None => return Ok(Vec::new()),
@@ -108,7 +108,11 @@ fn review_namespace(request: &Request, namespace: &Value) -> Warnings {
 
 /// One warning for each distinct set of reasons.
 fn existing_violations(request: &Request, standard: Standard) -> Vec<String> {
-    let (pods, mut warnings) = (request.cluster.list("", "pods", request.name), Vec::new());
+    let Ok(pods) = request.cluster.try_list("", "pods", request.name) else {
+        return vec!["failed to list pods while checking new PodSecurity enforce level".to_owned()];
+    };
+
+    let mut warnings = Vec::new();
     if pods.len() > MAX_EXISTING {
         let total = pods.len();
         warnings.push(format!(
