@@ -146,6 +146,18 @@ case_mounts_propagate_between_containers() {
   prints precious kubectl exec mounter --container reader -- cat /scratch/mounted/file
 }
 
+case_a_command_without_a_kubeconfig_finds_the_cluster_of_its_pod() {
+  # The enclosure has a /run of its own.
+  local account=/run/secrets/kubernetes.io/serviceaccount
+  kubectl create serviceaccount viewer
+  kubectl create clusterrolebinding viewer --clusterrole view --serviceaccount default:viewer
+  mkdir -p $account
+  kubectl create token viewer >$account/token
+  cp skiff/pki/ca.crt $account
+  says 'configmap/settings is healthy' env KUBECONFIG= HOME="$work" KUBERNETES_SERVICE_HOST=$ip KUBERNETES_SERVICE_PORT=6443 \
+    "$SKIFF_BINARY" why configmap/settings
+}
+
 run_cases() {
   local name failed=0
   local -A running

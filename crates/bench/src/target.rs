@@ -27,10 +27,7 @@ impl Target {
 
     /// Without any credentials that the URL may hold.
     pub(crate) fn address(&self) -> String {
-        let server = self.config.server();
-        let scheme = server.scheme_str().unwrap_or_default();
-        let host = server.authority().and_then(|authority| authority.as_str().rsplit('@').next());
-        format!("{scheme}://{}{}", host.unwrap_or_default(), server.path().trim_end_matches('/'))
+        self.config.server().to_string().trim_end_matches('/').into()
     }
 
     pub(crate) fn is_on_loopback(&self) -> bool {

@@ -84,7 +84,8 @@ fn parse(file: &Path, text: &str, manifests: &mut Vec<Manifest>) -> Result<(), M
     let text = &text.replace("\r\n", "\n").replace('\r', "\n");
     let (documents, parser): (_, Parser) = match json_documents(text) {
         Ok(documents) => (documents, json::parse),
-        Err(error) if file.extension().is_some_and(|end| end == "json") => {
+        // Otherwise the text decides, as for kubectl, and what is no JSON is taken for YAML.
+        Err(error) if file.extension().is_some_and(|end| end == "json") && text.trim_start().starts_with('{') => {
             return Err(ManifestError::new(format!("{}:{}", file.display(), error.line()), error));
         }
         Err(_) => (yaml_documents(text), yaml::parse),
@@ -244,7 +245,7 @@ mod tests {
     fn a_folder_stands_for_its_manifests_by_name() {
         let folder = tempfile::tempdir().unwrap();
         fs::create_dir(folder.path().join("b")).unwrap();
-        for (file, name) in [("c.YML", "c"), ("b/b.yaml", "b"), ("a.yaml", "a"), (".d.yaml", "d"), ("e.txt", "e")] {
+        for (file, name) in [("c.YML", "c"), ("b/b.yaml", "b"), ("a.json", "a"), (".d.yaml", "d"), ("e.txt", "e")] {
             fs::write(folder.path().join(file), config_map(name)).unwrap();
         }
 

@@ -46,20 +46,21 @@ pub(crate) enum Source {
 impl Credentials {
     /// Runs the plugin, if it is needed. That may ask the user to log in, so no request's time limit is running yet.
     pub(crate) async fn new(config: &ClientConfig) -> Result<Self, ConnectError> {
-        // Like kubectl, it sends no credential in the clear.
+        // Like kubectl, it sends none of the user's credentials in the clear.
         if !config.has_tls() {
-            return Ok(Self::Fixed(Credential::default()));
+            return Ok(Self::Fixed(Credential { authorization: config.url_login.clone(), ..Credential::default() }));
         }
 
         let user = &config.user;
         let token = user.token.as_ref().map(|token| bearer(token.expose_secret()));
+        let token = token.transpose().map_err(ConnectError::Credentials)?.flatten();
         let mut given = Credential {
-            authorization: token.transpose().map_err(ConnectError::Credentials)?.flatten(),
+            authorization: config.url_login.clone().or(token),
             certificate: client_certificate(config)?.map(Arc::new),
             expiry: None,
         };
 
-        if let Some(path) = user.token_file.as_ref().map(PathBuf::from) {
+        if let Some(path) = user.token_file.as_ref().filter(|_| config.url_login.is_none()).map(PathBuf::from) {
             // The file is the fresher of the two, and the token beside it stands in while it cannot be read.
             match read_token(&path) {
                 Ok(token) => given.authorization = Some(token),

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::Uri;
+use http::{HeaderValue, Uri};
 use kube::config::{AuthInfo, Cluster, Kubeconfig};
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use crate::proxy::Proxy;
@@ -25,6 +26,8 @@ pub struct ClientConfig {
     /// The namespace that is meant when none is named.
     pub namespace: String,
     pub(crate) server: Uri,
+    /// The `Authorization` that a `USER:PASSWORD@` in the server's URL stands for.
+    pub(crate) url_login: Option<HeaderValue>,
     pub(crate) cluster: Cluster,
     pub(crate) user: AuthInfo,
     pub(crate) proxy: Option<Proxy>,
@@ -74,13 +77,14 @@ impl ClientConfig {
         let user = auth_infos.into_iter().find(|it| Some(&it.name) == context.user.as_ref());
 
         let server = cluster.server.as_deref().ok_or_else(|| ConnectError::kubeconfig("its cluster has no server"))?;
-        let server = parse_server(server).ok_or_else(|| ConnectError::Server(server.into()))?;
+        let (server, url_login) = parse_server(server)?;
         let proxy = cluster.proxy_url.as_deref().map(|url| Proxy::parse(url).ok_or(ConnectError::Proxy("proxy-url")));
 
         Ok(Self {
             context: name,
             namespace: context.namespace.filter(|name| !name.is_empty()).unwrap_or("default".into()),
             server,
+            url_login,
             proxy: proxy.transpose()?,
             cluster,
             user: user.and_then(|it| it.auth_info).unwrap_or_default(),
@@ -88,7 +92,7 @@ impl ClientConfig {
         })
     }
 
-    /// The apiserver's URL.
+    /// The apiserver's URL, without any password.
     pub fn server(&self) -> &Uri {
         &self.server
     }
@@ -110,11 +114,24 @@ impl ConnectError {
     }
 }
 
-/// As for kubectl, a bare `HOST:PORT` means plain HTTP.
-fn parse_server(text: &str) -> Option<Uri> {
-    let url: Uri = if text.contains("://") { text.parse() } else { format!("http://{text}").parse() }.ok()?;
-    let is_usable = matches!(url.scheme_str()?, "http" | "https") && !url.host()?.is_empty();
-    is_usable.then_some(url)
+/// The URL without its login, and the login. As for kubectl, a bare `HOST:PORT` means plain HTTP.
+fn parse_server(text: &str) -> Result<(Uri, Option<HeaderValue>), ConnectError> {
+    let (scheme, rest) = text.split_once("://").unwrap_or(("http", text));
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    let (login, address) = authority.rsplit_once('@').unwrap_or(("", authority));
+
+    let text = format!("{scheme}://{address}{path}");
+    let is_usable =
+        |url: &Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some_and(|it| !it.is_empty());
+    let url = text.parse().ok().filter(is_usable).ok_or(ConnectError::Server(text))?;
+    if login.is_empty() {
+        return Ok((url, None));
+    }
+
+    let login = BASE64_STANDARD.encode(percent_decode_str(login).collect::<Vec<_>>());
+    let mut header = HeaderValue::try_from(format!("Basic {login}")).map_err(ConnectError::kubeconfig)?;
+    header.set_sensitive(true);
+    Ok((url, Some(header)))
 }
 
 /// Merges the files of `$KUBECONFIG`, or takes `~/.kube/config`. In a pod that has none, it is the pod's own cluster.

@@ -142,28 +142,14 @@ impl Sources {
 
     async fn stock(&self, source: Source, key: &Key) -> Result<Stock, ApiError> {
         let api = Api::new(&self.connection, source.resource());
-        if self.is_keys_only(source) { api.get_secret_keys(key).await } else { api.get(key).await }
-    }
-
-    fn is_keys_only(&self, source: Source) -> bool {
         let is_simulated = !self.caches.is_empty();
-        is_simulated && source == Source::Secret
+        if is_simulated && source == Source::Secret { api.get_secret_keys(key).await } else { api.get(key).await }
     }
 
     /// The JSON of the pod's pull secrets, each a map by registry, and the names of those that cannot be read.
-    /// A simulated node pulls nothing, and only tells which are missing.
     pub(crate) async fn pull_secrets(&self, pod: &Pod) -> (Vec<Value>, Vec<String>) {
         let (mut secrets, mut missing) = (Vec::new(), Vec::new());
         for reference in items(&pod.manifest()["spec"]["imagePullSecrets"]) {
-            if self.is_keys_only(Source::Secret) {
-                let name = text(&reference["name"]);
-                let stock = self.stock(Source::Secret, &Key::new(pod.metadata.namespace.clone(), name)).await;
-                if !stock.is_ok_and(|stock| stock.has(".dockerconfigjson") || stock.has(".dockercfg")) {
-                    missing.push(name.to_owned());
-                }
-                continue;
-            }
-
             let data = self.data(pod, Source::Secret, reference).await.unwrap_or_default();
             let json = |key: &str| serde_json::from_slice::<Value>(data.get(key)?).ok();
             match json(".dockerconfigjson")

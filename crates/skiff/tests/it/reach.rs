@@ -91,7 +91,7 @@ impl Target {
 
     /// kubectl shows that the way is a good one.
     async fn assert_reached(&self, way: &str, commands: &[&str], variables: &[(&str, &str)]) {
-        let by_kubectl = self.run("kubectl", "get --raw /api/v1/namespaces/default", variables).await;
+        let by_kubectl = self.run("kubectl", "get namespace default", variables).await;
         by_kubectl.unwrap_or_else(|complaint| panic!("{way}: kubectl: {complaint}"));
         for command in commands {
             self.skiff(command, variables).await.unwrap_or_else(|complaint| panic!("{way}: {command}: {complaint}"));
@@ -142,7 +142,8 @@ async fn every_command_works_over_http_1() {
     target.assert_reached("kubectl proxy", &EVERY_COMMAND, &[]).await;
     target.assert_reached("kubectl proxy", &[&BENCH.replace("get", "watch --watchers=2")], &[]).await;
 
-    // A gateway that serves the cluster under a path and, like an old release, knows no aggregated discovery.
+    // A gateway that serves the cluster under a path, wants a password and, like an old release,
+    // knows no aggregated discovery.
     let admin = target.server.admin.clone();
     let forward = move |request: Request<Bytes>| {
         let admin = admin.clone();
@@ -150,17 +151,24 @@ async fn every_command_works_over_http_1() {
             let line = format!("{} {}", request.method(), request.uri().to_string().replacen("/clusters/a", "", 1));
             let content_type = request.headers().get("content-type").map_or(JSON, |it| it.to_str().unwrap());
             let answer = admin.raw(&line, content_type, JSON, request.body().to_vec()).await;
-            let code = if request.uri().path().starts_with("/clusters/a/") { answer.status().as_u16() } else { 404 };
+            let is_let_in = request.uri().path().starts_with("/clusters/a/")
+                && request.headers().get("authorization").is_some_and(|login| login == "Basic bWU6cEBzcw==");
+            let code = if is_let_in { answer.status().as_u16() } else { 401 };
             Response::builder().status(code).body(String::from_utf8(answer.into_body()).unwrap()).unwrap()
         }
     };
     let gateway = Peer::start("127.0.0.1", forward).await;
-    let server = format!("https://127.0.0.1:{}/clusters/a", gateway.port);
-    target.use_way(&json!({"server": server, "certificate-authority-data": gateway.ca_bundle}), &json!({"token": "a"}));
-    for command in [WHY, "trace configmap/a", "fault list", BENCH] {
-        target.skiff(command, &[]).await.unwrap_or_else(|complaint| panic!("{command}: {complaint}"));
-    }
-    target.skiff("snapshot import imported", &[]).await.unwrap();
+    let cluster = |login: &str| {
+        let server = format!("https://{login}127.0.0.1:{}/clusters/a", gateway.port);
+        json!({"server": server, "certificate-authority-data": gateway.ca_bundle})
+    };
+    target.use_way(&cluster(&format!("{LOGIN}@")), &json!({"token": "overruled"}));
+    target.assert_reached("a password in the URL", &[WHY], &[]).await;
+
+    target.use_way(&cluster(""), &json!({"username": "me", "password": "p@ss"}));
+    fs::remove_file(target.folder().join("imported")).unwrap();
+    let commands = [WHY, "trace configmap/a", "fault list", "snapshot import imported", BENCH];
+    target.assert_reached("a gateway", &commands, &[]).await;
     assert!(String::from_utf8_lossy(&fs::read(target.folder().join("imported")).unwrap()).contains("cluster-admin"));
 }
 

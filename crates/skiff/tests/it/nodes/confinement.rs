@@ -3,7 +3,7 @@
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::programs::{Kubectl, Site, Store, up};
+use crate::programs::{Kubectl, Site, Store, skiff, up};
 
 const NODE: &str = "--as=system:node:node-1 --as-group=system:nodes";
 const SIMULATOR: &str = "--as=skiff:kubelet";
@@ -55,6 +55,11 @@ async fn up_confines_both_and_takes_back_what_an_earlier_release_granted() {
     assert!(!node_makes_a_pod(&kubectl).await);
     assert_simulator_is_confined(&kubectl).await;
 
+    let snapshot = async |verb| {
+        let output = skiff(folder.path(), &["snapshot", verb, "saved"]).env("KUBECONFIG", &kubectl.0).output().await;
+        assert!(output.as_ref().unwrap().status.success(), "{output:?}");
+    };
+
     // The role as skiff 0.1.0 stored it, in part, and a rule of the user's own.
     let rule = |verbs: &[&str], resources: &[&str]| json!({"apiGroups": [""], "verbs": verbs, "resources": resources});
     let rules = json!({"rules": [
@@ -64,22 +69,22 @@ async fn up_confines_both_and_takes_back_what_an_earlier_release_granted() {
     ]});
     kubectl.run(&format!("patch clusterrole skiff:kubelet --type=merge --patch={rules}")).await;
     kubectl.run(&format!("{SIMULATOR} get secret payroll")).await;
+    snapshot("save").await;
     process.kill().await.unwrap();
 
-    let _process = up(folder.path(), &["--nodes=1", "--profile=realistic"]).await;
+    let _process = up(folder.path(), &["--nodes=1"]).await;
     assert_simulator_is_confined(&kubectl).await;
     kubectl.run(&format!("{SIMULATOR} get namespace default")).await;
+    snapshot("restore").await;
+    assert_simulator_is_confined(&kubectl).await;
 
-    // The names of keys are enough to run pods, and to tell which pull secrets are missing.
-    kubectl.run("create secret docker-registry login --docker-username=a --docker-password=b").await;
-    let container = json!({
-        "name": "a", "image": "a", "imagePullPolicy": "Always",
-        "env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "payroll", "key": "salary"}}}],
-    });
-    let spec = json!({"spec": {"containers": [container], "imagePullSecrets": [{"name": "login"}, {"name": "lost"}]}});
-    kubectl.run(&format!("run clerk --image=a --overrides={spec}")).await;
-    kubectl.until("get pod clerk -o jsonpath={.status.phase}", "Running").await;
-    let events = "get events --field-selector=reason=FailedToRetrieveImagePullSecret -o jsonpath={..message}";
-    let message = "Unable to retrieve some image pull secrets (lost); attempting to pull the image may not succeed.";
-    kubectl.until(events, message).await;
+    // The names of keys are enough to tell which pods can start.
+    for (key, state) in [("salary", "Running/"), ("bonus", "Pending/CreateContainerConfigError")] {
+        let variable = json!({"name": "A", "valueFrom": {"secretKeyRef": {"name": "payroll", "key": key}}});
+        let spec = json!({"spec": {"containers": [{"name": "a", "image": "a", "env": [variable]}]}});
+        kubectl.run(&format!("run {key} --image=a --overrides={spec}")).await;
+        kubectl.until(&format!("get pod {key} -o jsonpath={{.status.phase}}/{{..waiting.reason}}"), state).await;
+    }
+    let message = kubectl.run("get pod bonus -o jsonpath={..waiting.message}").await;
+    assert_eq!(message, "couldn't find key bonus in Secret default/payroll");
 }
