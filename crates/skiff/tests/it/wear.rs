@@ -111,6 +111,7 @@ async fn an_unreadable_value_is_never_taken_for_absent() {
         (format!("GET {MAPS}?fieldSelector=metadata.name%3Db"), Value::Null, 500),
         (format!("GET {MAPS}?watch=1"), Value::Null, 429),
         (format!("GET {resume}"), Value::Null, 429),
+        (format!("POST {MAPS}"), map("b"), 409),
         (format!("PUT {MAPS}/b"), map("b"), 500),
         (format!("PATCH {MAPS}/b"), json!({}), 500),
         (format!("DELETE {MAPS}/b"), Value::Null, 500),
@@ -120,7 +121,7 @@ async fn an_unreadable_value_is_never_taken_for_absent() {
         let (code, answer) = admin.call(&request, body).await;
         assert_eq!(code, wanted, "{request}: {answer}");
         let names_key = answer["message"].as_str().is_some_and(|message| message.contains("configmaps/default/b"));
-        assert_eq!(names_key, code != 200 && !request.contains("labelSelector"), "{request}: {answer}");
+        assert_eq!(names_key, code > 409 && !request.contains("labelSelector"), "{request}: {answer}");
     }
 
     etcd.delete("/registry/configmaps/default/b", None).await.unwrap();
