@@ -26,7 +26,7 @@ pub fn conform(value: &mut Value, ty: &Type, findings: &mut Findings) -> Result<
 /// [`conform`] for a part of an object.
 pub fn conform_at(value: &mut Value, ty: &Type, trail: &Trail, findings: &mut Findings) -> Result<(), DecodeError> {
     let root = ty.as_struct().and_then(|def| def.name.rsplit('.').next()).unwrap_or_default();
-    Walk { root, findings }.value(value, ty, trail)
+    Walk { root, findings, in_typed_schema: false }.value(value, ty, trail)
 }
 
 /// [`conform`] for callers that do not care about unknown fields.
@@ -52,7 +52,8 @@ pub fn empty(ty: &Type) -> Value {
 
 /// Sets a field of a canonical struct and keeps it canonical; null unsets it. The value must have the field's type.
 pub fn set_field(object: &mut Map, field: &Field, mut value: Value) {
-    let kept = Walk { root: "", findings: &mut Findings::default() }.field(&mut value, field, &Trail::Root);
+    let mut walk = Walk { root: "", findings: &mut Findings::default(), in_typed_schema: false };
+    let kept = walk.field(&mut value, field, &Trail::Root);
     debug_assert!(kept.is_ok(), "{}: {kept:?}", field.name);
     match (kept, object.get_mut(&field.name)) {
         (Ok(true), Some(present)) => *present = value,
@@ -95,6 +96,8 @@ fn nests_within(value: &Value, levels: usize) -> bool {
 struct Walk<'a> {
     root: &'a str,
     findings: &'a mut Findings,
+    /// Whether the innermost schema of a definition that is being walked has a `type`.
+    in_typed_schema: bool,
 }
 
 impl Walk<'_> {
@@ -111,6 +114,11 @@ impl Walk<'_> {
         match (ty, &mut *value) {
             (_, Value::Null) => *value = empty(ty),
             (Type::Scalar(scalar), _) => return self.scalar(value, *scalar, trail),
+            (Type::Struct { def, .. }, Value::Object(object)) if is_schema => {
+                let outer = std::mem::replace(&mut self.in_typed_schema, object.contains_key("type"));
+                self.object(object, def, trail)?;
+                self.in_typed_schema = outer;
+            }
             (Type::Struct { def, .. }, Value::Object(object)) => return self.object(object, def, trail),
             (Type::List(_), Value::Array(items)) if items.is_empty() => self.empty_collection(value, trail),
             (Type::Map(_), Value::Object(entries)) if entries.is_empty() => self.empty_collection(value, trail),
@@ -137,7 +145,7 @@ impl Walk<'_> {
 
     /// Storage keeps no difference between empty and unset collections.
     fn empty_collection(&self, value: &mut Value, trail: &Trail) {
-        if !empties::is_told_from_absent(self.root, trail) {
+        if !empties::is_told_from_absent(self.root, trail, self.in_typed_schema) {
             *value = Value::Null;
         }
     }

@@ -17,6 +17,7 @@ pub mod yaml;
 
 pub use canonical::{canonicalize, conform, conform_at, empty, set_field};
 pub use changes::{Change, changes};
+pub use empties::EMPTY_ROOT_KEYWORDS;
 pub use equality::semantically_equal;
 pub use facts::{builtin, builtin_structs};
 pub use outline::outline;

@@ -13,6 +13,7 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
     Value("apiextensions.v1.CustomResourceDefinitionSpec", "conversion", r#"{"strategy": "None"}"#),
     Value("apiextensions.v1.ServiceReference", "port", "443"),
     Rule("apiextensions.v1.CustomResourceDefinition", default_definition),
+    Rule("apiextensions.v1.CustomResourceDefinitionVersion", super::schemas::drop_harmless_empties),
 ];
 
 const APPROVAL: &str = "api-approved.kubernetes.io";

@@ -6,11 +6,24 @@ use skiff_structural::{Circumstances, check_schema, unrecognized_formats};
 use skiff_value::Value;
 
 use super::versions::is_shared;
-use crate::Cursor;
+use crate::{Cursor, Editor};
 
 fn schemas(spec: Option<Cursor<'_>>) -> impl Iterator<Item = &Value> {
     let versions = spec.into_iter().flat_map(|spec| spec.get("versions").items());
     versions.map(|version| version.at("schema.openAPIV3Schema").value())
+}
+
+/// Decoding leaves some empty keywords at a schema's root, which are errors only beside the status subresource.
+pub(super) fn drop_harmless_empties(version: &mut Editor) {
+    if version.at("subresources.status").is_set() {
+        return;
+    }
+    let Some(mut root) = version.edit("schema.openAPIV3Schema") else { return };
+    for keyword in skiff_schema::EMPTY_ROOT_KEYWORDS {
+        if root.at(keyword).len() == 0 {
+            root.clear(keyword);
+        }
+    }
 }
 
 pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {

@@ -117,6 +117,41 @@ mod tests {
     use crate::extension::definition::tests::{sample, version};
 
     #[test]
+    fn an_empty_keyword_is_refused_only_where_kubernetes_tells_it_from_none() {
+        let with = |mut schema: Value, subresources: Value| {
+            schema["type"] = "object".into();
+            let mut only = version("v1", true);
+            only["schema"]["openAPIV3Schema"] = schema;
+            only["subresources"] = subresources;
+            json!({"spec": {"versions": [only]}})
+        };
+        let size = |first: Value| {
+            let size = json!({"x-kubernetes-int-or-string": true, "anyOf": [first, {"type": "string"}]});
+            with(json!({"properties": {"size": size}}), Value::Null)
+        };
+
+        let harmless = with(json!({"enum": [], "required": [], "anyOf": [{"required": []}]}), Value::Null);
+        let stored = &sample().updated(harmless)["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        assert_eq!(*stored, json!({"type": "object", "anyOf": [{}]}));
+
+        sample().check_creates(&[
+            (with(json!({"enum": []}), json!({"status": {}})), &["spec.validation.openAPIV3Schema: Invalid"]),
+            (
+                with(json!({"dependencies": {}}), Value::Null),
+                &["spec.validation.openAPIV3Schema.dependencies: Forbidden"],
+            ),
+            (size(json!({"type": "integer"})), &[]),
+            (
+                size(json!({"type": "integer", "required": []})),
+                &[
+                    "spec.validation.openAPIV3Schema.properties[size].anyOf[0].type: Forbidden",
+                    "spec.validation.openAPIV3Schema.properties[size].anyOf[1].type: Forbidden",
+                ],
+            ),
+        ]);
+    }
+
+    #[test]
     fn what_all_versions_share_is_reported_under_the_spec() {
         let with = |field: &str, value: Value, other: Option<Value>| {
             let mut first = version("v1", true);

@@ -40,16 +40,8 @@ const TEXTS: &[&str] = &[
 ];
 
 /// In some places these stay empty so that they can be refused. They are never stored so, and protobuf cannot say it.
-const EMPTY_UNTIL_VALIDATED: [&str; 8] = [
-    "claims",
-    "dependencies",
-    "finalizers",
-    "managedFields",
-    "overhead",
-    "ownerReferences",
-    "policies",
-    "supplementalGroups",
-];
+const EMPTY_UNTIL_VALIDATED: [&str; 7] =
+    ["claims", "finalizers", "managedFields", "overhead", "ownerReferences", "policies", "supplementalGroups"];
 
 fn random_value(ty: &Type, depth: usize, random: &mut Rng) -> Value {
     let pick = |choices: Value, random: &mut Rng| random.choice(choices.as_array().unwrap()).unwrap().clone();
@@ -80,9 +72,8 @@ fn random_value(ty: &Type, depth: usize, random: &mut Rng) -> Value {
             let values =
                 chosen.into_iter().map(|field| (field.name.clone(), random_value(&field.ty, depth + 1, random)));
             let is_empty = |value: &Value| *value == json!([]) || *value == json!({});
-            values
-                .filter(|(name, value)| !(is_empty(value) && EMPTY_UNTIL_VALIDATED.contains(&name.as_str())))
-                .collect()
+            let may_stay = |name: &str| def.name.ends_with("JSONSchemaProps") || EMPTY_UNTIL_VALIDATED.contains(&name);
+            values.filter(|(name, value)| !(is_empty(value) && may_stay(name))).collect()
         }
     }
 }
