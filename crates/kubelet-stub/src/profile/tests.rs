@@ -70,3 +70,12 @@ fn an_annotation_in_the_wrong_place_is_pointed_out() {
         assert_eq!(rule.map(Result::unwrap_err).as_deref(), expected);
     }
 }
+
+#[test]
+fn a_profile_may_be_saved_as_utf_16() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = "\u{feff}nodes:\r\n- {name: small, count: 7}\r\n";
+    std::fs::write(&file, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+
+    assert_eq!(Profile::load(&file).unwrap().pooled_nodes(), 7);
+}
