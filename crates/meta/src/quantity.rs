@@ -170,11 +170,7 @@ impl<'a> Written<'a> {
         let (digits, exponent) = self.exact();
         let padding = exponent.rem_euclid(3);
         let exponent = exponent - padding;
-        let suffix = match self.format {
-            Format::Exponent if exponent != 0 => &format!("e{exponent}"),
-            // Beyond `E` Kubernetes has no suffix and writes none, so that it stores 10^21 as 1.
-            _ => DECIMAL.get((exponent / 3 + 3) as usize).copied().unwrap_or_default(),
-        };
+        let suffix = suffix(self.format, exponent);
         let digits: String = digits.iter().rev().map(|digit| char::from(b'0' + digit)).collect();
         format!("{}{digits}{}{suffix}", if self.negative { "-" } else { "" }, &"00"[..padding as usize])
     }
@@ -262,11 +258,15 @@ impl fmt::Display for Quantity {
         }
         let padding = self.exponent.rem_euclid(3);
         let exponent = self.exponent - padding;
-        write!(out, "{}{}", self.digits, &"00"[..padding as usize])?;
-        match DECIMAL.get((exponent / 3 + 3) as usize) {
-            Some(suffix) if self.format != Format::Exponent || exponent == 0 => out.write_str(suffix),
-            _ => write!(out, "e{exponent}"),
-        }
+        write!(out, "{}{}{}", self.digits, &"00"[..padding as usize], suffix(self.format, exponent))
+    }
+}
+
+/// For a multiple of three. Beyond `E` Kubernetes writes no suffix, and so turns 10^21 into 1. This keeps the amount.
+fn suffix(format: Format, exponent: i32) -> Cow<'static, str> {
+    match DECIMAL.get((exponent / 3 + 3) as usize) {
+        Some(suffix) if format != Format::Exponent || exponent == 0 => Cow::Borrowed(suffix),
+        _ => format!("e{exponent}").into(),
     }
 }
 
@@ -342,7 +342,7 @@ mod tests {
             ("+1", "+1"),
             ("0.33333333333333333333333333Ei", "384307168202282325333333330n"),
             ("123456789012345678901234567890123456789012", "123456789012345678901234567890123456789012"),
-            ("1000000000000000000000", "1"),
+            ("1000000000000000000000", "1e21"),
         ];
         for (text, want) in cases {
             assert_eq!(Quantity::canonical(text).as_deref(), Ok(want), "{text}");
