@@ -55,7 +55,10 @@ impl Quotas {
             let metadata = &quota["metadata"];
             let (name, version) = (text(&metadata["name"]), text(&metadata["resourceVersion"]));
             match cluster.swap_quota_usage(namespace, name, version, resource_list(&used)).await {
-                Ok(()) => paid.push(metadata["uid"].clone()),
+                Ok(()) => {
+                    (request.charged)(name);
+                    paid.push(metadata["uid"].clone());
+                }
                 Err(status) if matches!(status.code, 404 | 409) => {}
                 Err(status) => return Err(status),
             }

@@ -58,6 +58,8 @@ pub struct Request<'a> {
     pub annotate: &'a (dyn Fn(&str, String) + Sync),
     /// Told of each call to a webhook: its name, how long it took, and whether it let the request pass.
     pub timed: &'a (dyn Fn(&str, std::time::Duration, bool) + Sync),
+    /// Told the name of each ResourceQuota that the write has been charged to.
+    pub charged: &'a (dyn Fn(&str) + Sync),
     /// Told of each step, if anyone is to be.
     pub observer: Option<&'a dyn Observer>,
     /// The rest of the cluster.

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use crate::audit::Record;
 use crate::journal::Draft;
+use crate::verbs::Charges;
 
 #[derive(Default)]
 pub(crate) struct Notes {
@@ -14,6 +15,7 @@ pub(crate) struct Notes {
     record: Mutex<Option<Box<Record>>>,
     pub(crate) draft: Option<Mutex<Draft>>,
     pub(crate) in_webhooks: Mutex<Duration>,
+    pub(crate) charges: Charges,
     loses_reply: AtomicBool,
 }
 

@@ -147,6 +147,7 @@ async fn admit_as(
         user,
         dry_run: true,
         annotate: &|_, _| {},
+        charged: &|_| {},
         timed: &|_, _, _| {},
         observer: None,
         options: &|| json!({"kind": "Options"}),

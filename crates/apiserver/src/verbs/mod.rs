@@ -3,6 +3,7 @@
 mod action;
 mod body;
 mod call;
+mod charges;
 mod commit;
 mod connect;
 mod create;
@@ -19,6 +20,7 @@ mod watch;
 use std::sync::Arc;
 
 pub(crate) use call::Call;
+pub(crate) use charges::Charges;
 pub(crate) use commit::Failure;
 pub(crate) use create::create_boxed;
 pub(crate) use delete::{delete, delete_all, finish_interrupted};
@@ -70,7 +72,10 @@ pub(crate) async fn dispatch(
             }
             return Ok(response);
         }
-        _ => Box::pin(write(call, user, route, head, body, presenter)).await,
+        _ => {
+            let write = Box::pin(write(call, user, route, head, body, presenter));
+            notes.charges.renew_during(api, namespace, write).await
+        }
     };
     Ok(gzip::allow_above(gzip::LARGE_REPLY_BYTES, response?))
 }

@@ -24,7 +24,7 @@ use self::recount::Tally;
 use crate::Manager;
 
 const QUOTAS: Resource = Resource::new("v1", "ResourceQuota", "resourcequotas");
-/// By this long after its charge, a write has been stored or has failed.
+/// A quota that is unchanged for this long has no write on its way: skiff's apiserver renews the charges of slow ones.
 const QUIET: Duration = Duration::from_secs(2);
 /// A burst of changes shares one recount.
 const GATHER: Duration = Duration::from_millis(25);

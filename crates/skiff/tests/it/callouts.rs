@@ -42,14 +42,10 @@ fn admission_reply(review: &Value, changes: &Value) -> String {
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).to_string()
 }
 
-fn client_config(peer: &Peer, path: &str) -> Value {
-    json!({"url": format!("https://127.0.0.1:{}{path}", peer.port), "caBundle": peer.ca_bundle})
-}
-
 /// Whether a ConfigMap comes back patched from a webhook at `path`. Otherwise its call must have failed.
 async fn is_patched(admin: &Client, peer: &Peer, path: &str) -> bool {
     let rule = json!({"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]});
-    let hook = json!({"name": "a.example.com", "clientConfig": client_config(peer, path), "rules": [rule],
+    let hook = json!({"name": "a.example.com", "clientConfig": peer.client_config(path), "rules": [rule],
         "sideEffects": "None", "admissionReviewVersions": ["v1"]});
     admin.ok(&format!("POST {HOOKS}"), json!({"metadata": {"name": "a"}, "webhooks": [hook]})).await;
 
@@ -134,11 +130,7 @@ async fn a_conversion_webhook_is_called_in_the_same_way() {
     })
     .await;
 
-    let version = |name| json!({"name": name, "served": true, "storage": name == "v1", "schema": {"openAPIV3Schema": {"type": "object"}}});
-    let hook = json!({"clientConfig": client_config(&peer, "//convert"), "conversionReviewVersions": ["v1"]});
-    let spec = json!({"group": "example.com", "scope": "Cluster", "names": {"kind": "Thing", "plural": "things"},
-        "versions": [version("v1"), version("v2")], "conversion": {"strategy": "Webhook", "webhook": hook}});
-    apiserver.admin.define(spec).await;
+    apiserver.admin.define(peer.converting_things("//convert", "Cluster")).await;
 
     let thing = json!({"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": "a"}});
     apiserver.admin.ok("POST /apis/example.com/v1/things", thing).await;

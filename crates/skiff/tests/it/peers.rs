@@ -74,6 +74,22 @@ impl Peer {
         });
         Self { port, ca_bundle, _task: task }
     }
+
+    /// How a webhook's configuration names it.
+    pub(crate) fn client_config(&self, path: &str) -> Value {
+        json!({"url": format!("https://127.0.0.1:{}{path}", self.port), "caBundle": self.ca_bundle})
+    }
+
+    /// The spec of a definition of Things, which it converts between v1, the stored version, and v2.
+    pub(crate) fn converting_things(&self, path: &str, scope: &str) -> Value {
+        let schema = json!({"openAPIV3Schema": {"type": "object"}});
+        let versions =
+            ["v1", "v2"].map(|name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema}));
+        let webhook = json!({"clientConfig": self.client_config(path), "conversionReviewVersions": ["v1"]});
+
+        json!({"group": "example.com", "scope": scope, "names": {"kind": "Thing", "plural": "things"},
+            "versions": versions, "conversion": {"strategy": "Webhook", "webhook": webhook}})
+    }
 }
 
 /// Answers with the URL and the headers that it got; after an upgrade, with what it is sent.

@@ -4,6 +4,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use crate::client::names;
+use crate::peers::Peer;
 use crate::programs::{Site, Store, eventually, skiff};
 
 const HOME: &str = "/api/v1/namespaces/default";
@@ -43,4 +44,65 @@ async fn concurrent_creates_through_two_apiservers_never_overspend_a_quota() {
     until_used("0").await;
     assert_eq!([create(0, "").await, create(0, "").await], [201, 409]);
     until_used("1").await;
+}
+
+#[tokio::test]
+async fn a_write_that_is_held_up_after_its_charge_keeps_it() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    let admin = &apiserver.admin;
+    let kubeconfig = site.kubeconfig(&apiserver);
+    let _controller = skiff(site.folder.path(), &["controller"]).arg("--kubeconfig").arg(kubeconfig).spawn().unwrap();
+
+    // An object is converted to its stored version after its charge. This holds up the one called `slow`.
+    let (release, released) = tokio::sync::watch::channel(false);
+    let converter = Peer::start("127.0.0.1", move |request| {
+        let mut review: Value = serde_json::from_slice(request.body()).unwrap();
+        let mut released = released.clone();
+        async move {
+            let mut object = review["request"]["objects"][0].take();
+            if object["metadata"]["name"] == "slow" && object["metadata"]["uid"].is_string() {
+                released.wait_for(|released| *released).await.unwrap();
+            }
+            object["apiVersion"] = review["request"]["desiredAPIVersion"].take();
+            review["response"] =
+                json!({"uid": review["request"]["uid"], "result": {"status": "Success"}, "convertedObjects": [object]});
+            http::Response::new(review.to_string())
+        }
+    })
+    .await;
+    admin.define(converter.converting_things("/", "Namespaced")).await;
+
+    // The second quota is the test's clock: it is charged later, for a write that fails, and is given that back.
+    for (name, counted, limit) in [("things", "count/things.example.com", "1"), ("secrets", "secrets", "9")] {
+        let quota = json!({"metadata": {"name": name}, "spec": {"hard": {counted: limit}}});
+        admin.ok(&format!("POST {HOME}/resourcequotas"), quota).await;
+    }
+    let until_used = async |name: &str, count: &str| {
+        eventually(async || {
+            let quota = admin.get(&format!("{HOME}/resourcequotas/{name}")).await;
+            let used = quota["status"]["used"].as_object().and_then(|used| used.values().next());
+            used.is_some_and(|used| used == count).then_some(()).ok_or(quota.to_string())
+        })
+        .await
+    };
+    until_used("things", "0").await;
+    until_used("secrets", "0").await;
+
+    let create = async |name: &str| {
+        let thing = json!({"apiVersion": "example.com/v2", "kind": "Thing", "metadata": {"name": name}});
+        admin.call("POST /apis/example.com/v2/namespaces/default/things", thing).await.0
+    };
+    let meanwhile = async {
+        until_used("things", "1").await;
+        for code in [201, 409] {
+            assert_eq!(admin.call(&format!("POST {HOME}/secrets"), json!({"metadata": {"name": "a"}})).await.0, code);
+        }
+        until_used("secrets", "1").await;
+
+        let code = create("quick").await;
+        release.send_replace(true);
+        code
+    };
+    assert_eq!(tokio::join!(create("slow"), meanwhile), (201, 403));
 }
