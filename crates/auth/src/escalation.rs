@@ -22,13 +22,13 @@ impl Authorizer {
     pub fn check_escalation(
         &self,
         user: &User,
-        resource: &str,
+        GroupResource(group, resource): GroupResource,
         namespace: &str,
         object: &Value,
         old: Option<&Value>,
     ) -> Result<(), Status> {
         // A custom resource may have the same plural in another group.
-        if text(&object["apiVersion"]).split_once('/').is_some_and(|(group, _)| group != RBAC_GROUP) {
+        if group != RBAC_GROUP {
             return Ok(());
         }
         if user.is_privileged() || old.is_some_and(|old| changes_only_cleanup_fields(object, old)) {

@@ -141,7 +141,7 @@ pub(super) async fn prepare<'a>(
 ) -> Result<Reservation<'a>, Status> {
     let (served, rules) = (call.served, call.rules());
     if let Some(user) = call.user {
-        call.api.authorizer.check_escalation(user, &served.plural, call.namespace, new, old)?;
+        call.api.authorizer.check_escalation(user, served.qualified(), call.namespace, new, old)?;
     }
     if served.has(Trait::Allocates) {
         call.api.barrier().await?;

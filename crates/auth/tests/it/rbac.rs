@@ -151,6 +151,7 @@ fn nobody_grants_what_they_do_not_hold() {
     for (index, (held, resource, object, expected)) in cases.into_iter().enumerate() {
         let (authorizer, alice) = (granting("ns", held), user("alice"));
         let namespace = if resource.starts_with("cluster") { "" } else { "ns" };
+        let resource = skiff_meta::GroupResource(rbac, resource);
         let verdict = authorizer.check_escalation(&alice, resource, namespace, &object, None);
         assert_eq!(verdict.map_err(|status| status.code), expected, "case {index}");
         assert_eq!(authorizer.check_escalation(&alice, resource, namespace, &object, Some(&object)), Ok(()));
