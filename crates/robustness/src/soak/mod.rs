@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use self::churn::Churn;
 use self::gauges::{Gauges, Unit};
-use crate::site::{Layout, Process, Programs, Site, Store, check_alive};
+use crate::site::{Layout, Programs, Site, Store, check_alive};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(2);
 /// The watch histories hold five minutes, and the journal fills in about this.
@@ -21,11 +21,6 @@ const LAYOUT: Layout = Layout {
     apiservers: 1,
     apiserver_flags: "--event-ttl=1m --etcd-compaction-interval=30s --journal",
 };
-const COMPONENTS: [(&str, &str); 3] = [
-    ("controller", "--leader-elect=false --root-ca-file=apiserver.crt"),
-    ("scheduler", "--leader-elect=false"),
-    ("kubelet", "--nodes=5"),
-];
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -48,12 +43,7 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
 
 async fn soak(store: &Store, site: &mut Site, length: Duration) -> Result<()> {
     let (folder, kubeconfig) = (site.folder.path().to_owned(), site.apiservers[0].kubeconfig.clone());
-    std::fs::write(folder.join("kubeconfig"), &kubeconfig)?;
-    let mut components = Vec::new();
-    for (name, flags) in COMPONENTS {
-        let arguments = format!("{name} --kubeconfig=kubeconfig --bind-address=127.0.0.1 --secure-port=0 {flags}");
-        components.push(Process::start(name, &store.skiff, &arguments, &folder)?);
-    }
+    let mut components = site.start_components(store)?;
     let file = folder.join(if store.etcd.is_some() { "etcd-0/member/snap/db" } else { "data/store.redb" });
     let (churn, mut gauges, start) = (Churn::new(kubeconfig).await?, Gauges::default(), Instant::now());
     let sample = async {
