@@ -43,6 +43,7 @@ pub(crate) struct Api {
     pub(crate) discovery: crate::paths::CachedDiscovery,
     /// Where clients reach this server.
     pub(crate) advertised: SocketAddr,
+    pub(crate) fill_aggregated_roles: bool,
     pub(crate) allow_privileged: bool,
     pub(crate) service_ranges: Vec<IpNet>,
     pub(crate) node_port_range: RangeInclusive<u16>,

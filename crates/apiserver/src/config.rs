@@ -53,6 +53,9 @@ pub struct Config {
     pub journal: bool,
     /// Whether administrators may inject faults.
     pub enable_faults: bool,
+    /// Whether `admin`, `edit` and `view` start with the rules that their controller will give them. It spares a plane
+    /// that runs this controller the wait. Without it they start empty, as in Kubernetes.
+    pub fill_aggregated_roles: bool,
     /// The host and port that calls to a Service go to, by its `NAMESPACE/NAME`.
     pub service_routes: BTreeMap<String, (String, u16)>,
     /// The authorizers, in the order in which they are asked.
@@ -163,6 +166,7 @@ impl Config {
             audit: None,
             journal: false,
             enable_faults: false,
+            fill_aggregated_roles: false,
             service_routes: BTreeMap::new(),
             authorization: vec![Mode::Node, Mode::Rbac],
             admission: skiff_admission::Config::default(),

@@ -157,6 +157,7 @@ impl Server {
             admission,
             tokens,
             advertised,
+            fill_aggregated_roles: config.fill_aggregated_roles,
             allow_privileged: config.allow_privileged,
             service_ranges: config.service_ranges.clone(),
             node_port_range: config.node_port_range.clone(),

@@ -40,7 +40,8 @@ impl Plane {
         let chosen = Selection::parse_simulated(&options.controllers).map_err(Error::component)?;
         let manifests = apply::read(&options.apply)?;
         let mut home = Home::open(options.data_dir.as_deref())?;
-        let config = apiserver_config(&options, &home)?;
+        let mut config = apiserver_config(&options, &home)?;
+        config.fill_aggregated_roles = chosen.has("clusterrole-aggregation");
         let metrics = config.metrics.clone();
         let server = Server::start(config).await.map_err(Error::component)?;
         let host = Some(options.bind_address).filter(|address| !address.is_unspecified());

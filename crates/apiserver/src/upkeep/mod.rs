@@ -56,7 +56,7 @@ pub(crate) async fn complete_alone(api: &Api, client_ca_pem: Option<&[u8]>) -> R
 async fn complete(api: &Api, repair: &mut Repair, client_ca_pem: Option<&[u8]>) -> Result<(), Status> {
     mend(api, repair).await;
     // The policy is not kept up later, so that an administrator can take parts of it away.
-    let (frame, policy) = (seeds::frame(api, client_ca_pem), seeds::policy());
+    let (frame, policy) = (seeds::frame(api, client_ca_pem), seeds::policy(api));
     let (planted, policy) = tokio::join!(seed::plant_all(api, &frame), seed::plant_all(api, &policy));
     planted.and(policy)?;
     seed::plant_all(api, &[seeds::service_port(api)]).await

@@ -53,7 +53,7 @@ fn extension_trust(client_ca_pem: Option<&[u8]>, proxy: Option<&FrontProxyConfig
 }
 
 /// The default roles and bindings. Stored ones gain what they lack, unless they opt out as in Kubernetes.
-pub(super) fn policy() -> Vec<Seed> {
+pub(super) fn policy(api: &Api) -> Vec<Seed> {
     fn grow(stored: &mut Value, wanted: &Value) {
         if stored["metadata"]["annotations"]["rbac.authorization.kubernetes.io/autoupdate"] == "false" {
             return;
@@ -76,7 +76,14 @@ pub(super) fn policy() -> Vec<Seed> {
             stored[list] = present.into();
         }
     }
-    skiff_auth::bootstrap_policy().into_iter().map(|object| Seed { object, refresh: grow }).collect()
+
+    let seed = |mut object: Value| {
+        if object.get("aggregationRule").is_some() && !api.fill_aggregated_roles {
+            object["rules"] = Value::Null;
+        }
+        Seed { object, refresh: grow }
+    };
+    skiff_auth::bootstrap_policy().into_iter().map(seed).collect()
 }
 
 /// skiff 0.1.0 gave the simulating kubelet what real containers need, for every pod, and stores still hold that role.

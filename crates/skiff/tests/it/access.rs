@@ -51,7 +51,7 @@ async fn a_grant_and_its_revocation_hold_for_the_very_next_request() {
     let apiserver = site.apiserver(&[]).await;
     let (admin, user) = (&apiserver.admin, Client::new(&apiserver.url, Some("nobody")));
     let bindings = "/apis/rbac.authorization.k8s.io/v1/namespaces/default/rolebindings";
-    let binding = json!({"metadata": {"name": "a"}, "roleRef": {"kind": "ClusterRole", "name": "view"}, "subjects": [{"kind": "User", "name": "nobody"}]});
+    let binding = json!({"metadata": {"name": "a"}, "roleRef": {"kind": "ClusterRole", "name": "system:aggregate-to-view"}, "subjects": [{"kind": "User", "name": "nobody"}]});
     for _ in 0..20 {
         admin.ok(&format!("POST {bindings}"), binding.clone()).await;
         assert_eq!(user.call("GET /api/v1/namespaces/default/pods", Value::Null).await.0, 200);
@@ -154,4 +154,16 @@ async fn a_refused_escalation_lists_the_missing_rules_by_resource() {
 {APIGroups:["example.com"], Resources:["flocks"], Verbs:["get" "list"]}
 {APIGroups:["example.com"], Resources:["herds"], Verbs:["get" "list"]}"#;
     assert!(refusal["message"].as_str().unwrap().ends_with(wanted), "{refusal}");
+}
+
+#[tokio::test]
+async fn aggregated_roles_have_rules_only_where_their_controller_runs() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    let role = apiserver.admin.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/view").await;
+    assert_eq!(role.get("rules"), Some(&Value::Null));
+
+    let (_plane, kubeconfig) = up(site.folder.path(), &[]).await;
+    let verbs = Kubectl(kubeconfig.into()).run("get clusterrole view -o jsonpath={.rules[0].verbs[0]}").await;
+    assert_eq!(verbs, "get");
 }

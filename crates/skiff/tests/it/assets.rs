@@ -51,7 +51,7 @@ async fn envtest_starts_it_installs_its_things_and_starts_it_again() {
     let (admin, alice) = (launcher.kubectl("admin", "ca"), launcher.kubectl("alice", "ca"));
     launcher.ask("kubectl", "--kubeconfig=$D/admin.kubeconfig get namespace default").await;
     assert!(alice.try_run("get pods").await.unwrap_err().contains("forbidden"));
-    admin.run("create rolebinding testers --clusterrole=view --group=testers").await;
+    admin.run("create rolebinding testers --clusterrole=system:aggregate-to-view --group=testers").await;
     alice.run("get pods").await;
     check_tokens(&admin).await;
     let definition = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",

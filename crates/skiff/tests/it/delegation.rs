@@ -71,7 +71,7 @@ async fn webhooks_decide_and_a_dead_one_lets_nobody_in() {
     let (home, site) = (Site::new(Store::Embedded).await, Site::new(Store::Embedded).await);
     write(&home, "tokens.csv", "admin,admin,1,system:masters\nremote,dana,3\n");
     let mut hook = home.apiserver(&[]).await;
-    bind(&hook.admin, "view", "User", "dana").await;
+    bind(&hook.admin, "system:aggregate-to-view", "User", "dana").await;
     for (file, path) in [
         ("who.yaml", "authentication.k8s.io/v1/tokenreviews"),
         ("may.yaml", "authorization.k8s.io/v1/subjectaccessreviews"),
