@@ -37,6 +37,9 @@ pub enum Error {
     /// The target is not on loopback, and the user has not agreed to load it.
     #[error("{0} is not on loopback; pass --yes to put it under load")]
     Unconfirmed(String),
+    /// The target is a proxy such as `kubectl proxy`, and the user has not agreed to load what is behind it.
+    #[error("{0} is a proxy that may lead to any cluster; pass --yes to put that under load")]
+    UnconfirmedProxy(String),
     /// A request that a workload depends on failed.
     #[error("cannot {0}: {1}")]
     SetUp(&'static str, String),

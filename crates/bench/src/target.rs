@@ -39,6 +39,10 @@ impl Target {
         if !self.confirmed && !self.is_on_loopback() {
             return Err(Error::Unconfirmed(self.address()));
         }
+        // No apiserver speaks plain HTTP, so this is a proxy, and the cluster may be anywhere.
+        if !self.confirmed && self.config.server().scheme_str() == Some("http") {
+            return Err(Error::UnconfirmedProxy(self.address()));
+        }
         let options = ClientOptions { component: "skiff-bench", qps: None, burst: None };
         Ok(Connection::from_config(self.config.clone(), options).await?)
     }

@@ -153,6 +153,9 @@ async fn a_target_off_loopback_and_bad_flags_are_refused_before_any_dial() {
         let (_, log) = finish(start(&kubeconfig, arguments), code).await;
         assert!(log.contains(says), "{arguments}: {log}");
     }
+    let elsewhere = TempDir::new().unwrap();
+    let proxied = kubeconfig_for(&format!("http://{}", listener.local_addr().unwrap()), elsewhere.path());
+    assert!(finish(start(&proxied, "get"), 1).await.1.contains("may lead to any cluster; pass --yes"));
     assert_eq!(listener.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
 
     let confirmed = start(&kubeconfig, "get --yes");
