@@ -21,7 +21,7 @@ fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
     }
     let Some(class) = class(request, pod)? else { return Ok(()) };
     if let Some(overhead) = class["overhead"].get("podFixed") {
-        if pod["spec"].get("overhead").is_some() {
+        if pod["spec"]["overhead"].as_object().is_some_and(|own| !own.is_empty()) {
             check_overhead(request, pod, &class)?;
         } else {
             request.sets(format_args!("spec.overhead"));
@@ -71,7 +71,9 @@ fn check_overhead(request: &Request, pod: &Value, class: &Value) -> Verdict {
     fn amounts(list: &Value) -> impl Iterator<Item = (&Text, Option<skiff_meta::Quantity>)> {
         list.as_object().into_iter().flatten().map(|(resource, amount)| (resource, quantity(amount)))
     }
-    if amounts(&pod["spec"]["overhead"]).eq(amounts(&class["overhead"]["podFixed"])) {
+    // Even an empty overhead needs a class that defines one.
+    let is_unfounded = pod["spec"].get("overhead").is_some() && class.get("overhead").is_none();
+    if !is_unfounded && amounts(&pod["spec"]["overhead"]).eq(amounts(&class["overhead"]["podFixed"])) {
         return Ok(());
     }
     let why = match class.get("overhead") {

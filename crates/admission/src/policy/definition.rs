@@ -102,7 +102,14 @@ impl Policy {
                 Err(why) => self.error(index, why),
             });
         }
-        let scope = if self.annotations.is_empty() { scope } else { new_scope() };
+        if self.annotations.is_empty() {
+            return Ok(findings);
+        }
+
+        // Kubernetes compiles annotations with the authorizer, and runs them without it.
+        let mut scope = new_scope();
+        scope.unbind("authorizer");
+        scope.unbind("authorizer.requestResource");
         for (key, expression) in &self.annotations {
             findings.annotations.extend(match expression.evaluate(&scope)? {
                 Ok(value) => {

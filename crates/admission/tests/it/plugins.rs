@@ -92,6 +92,8 @@ async fn classes_decide_priority_and_runtime() {
         ),
         (pod(json!({"runtimeClassName": "x"})), Refused(403, r#"RuntimeClass "x" not found"#)),
         (pod(json!({"overhead": {"cpu": "1"}})), Refused(403, "Overhead set without")),
+        (pod(json!({"overhead": {}})), Refused(403, "Overhead set without")),
+        (sandboxed("overhead", json!({})), Has("/spec/overhead", json!({"cpu": "250m"}))),
         (sandboxed("overhead", json!({"cpu": "1"})), Refused(403, "doesn't match")),
         (sandboxed("nodeSelector", json!({"os": "y"})), Refused(403, "conflict")),
         (sandboxed("nodeSelector", json!({"a": "b"})), Has("/spec/nodeSelector", json!({"a": "b", "os": "x"}))),

@@ -18,7 +18,7 @@ use skiff_kinds::{Action, Backing, Trait};
 use skiff_meta::Status;
 use skiff_meta::time::{self, Timestamp};
 use skiff_schema::protobuf::Envelope;
-use skiff_schema::{Findings, yaml};
+use skiff_schema::{Findings, json, yaml};
 use skiff_value::{Value, json};
 
 use self::policy::{Detail, Level, Policy, Stage};
@@ -148,12 +148,10 @@ impl Record {
             }
             body if self.detail.level == Level::RequestResponse && self.event.get("objectRef").is_some() => {
                 let bytes = BodyExt::collect(body).await.map(|body| body.to_bytes()).unwrap_or_default();
-                let is_protobuf =
-                    head.headers.get(CONTENT_TYPE).is_some_and(|name| name.as_bytes().ends_with(b"protobuf"));
-                let object = if is_protobuf {
-                    from_protobuf(&bytes)
-                } else {
-                    yaml::parse(&bytes, &mut Findings::default()).ok()
+                let object = match head.headers.get(CONTENT_TYPE).map(|name| name.as_bytes()) {
+                    Some(name) if name.ends_with(b"protobuf") => from_protobuf(&bytes),
+                    Some(name) if name.ends_with(b"yaml") => yaml::parse(&bytes, &mut Findings::default()).ok(),
+                    _ => json::parse(&bytes, &mut Findings::default()).ok(),
                 };
                 self.attach("responseObject", object.unwrap_or_default());
                 Either::Left(Full::new(bytes))

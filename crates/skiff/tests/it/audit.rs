@@ -17,7 +17,10 @@ async fn requests_are_logged_as_the_policy_says_and_secrets_never_are() {
     server.admin.ok("POST /apis/authentication.k8s.io/v1/tokenreviews", json!({"spec": {"token": "aGlkZGVu"}})).await;
     server
         .admin
-        .ok("POST /api/v1/namespaces/default/configmaps", json!({"metadata": {"name": "a"}, "data": {"k": "shown"}}))
+        .ok(
+            "POST /api/v1/namespaces/default/configmaps",
+            json!({"metadata": {"name": "a"}, "data": {"k": "shown\u{7f}"}}),
+        )
         .await;
     Client::new(&server.url, Some("nobody")).call("GET /api/v1/pods", Value::Null).await;
     Client::new(&server.url, Some("aGlkZGVu")).call("GET /api/v1/nodes", Value::Null).await;
@@ -32,10 +35,30 @@ async fn requests_are_logged_as_the_policy_says_and_secrets_never_are() {
     let want = json!([
         ["ResponseComplete", "admin", "secrets", 201, "allow", null],
         ["ResponseComplete", "admin", "tokenreviews", 201, "allow", null],
-        ["ResponseComplete", "admin", "configmaps", 201, "allow", "shown"],
+        ["ResponseComplete", "admin", "configmaps", 201, "allow", "shown\u{7f}"],
         ["ResponseComplete", "nobody", "pods", 403, "forbid", null],
         ["ResponseComplete", null, "nodes", 401, null, null],
         ["ResponseStarted", "admin", "pods", 200, "allow", null],
     ]);
     assert_eq!(log.lines().map(|line| summary(serde_json::from_str(line).unwrap())).collect::<Value>(), want);
+}
+
+#[tokio::test]
+async fn an_audit_annotation_cannot_ask_the_authorizer() {
+    let site = Site::new(Store::Embedded).await;
+    let server = site.apiserver(&[]).await;
+    let api = "/apis/admissionregistration.k8s.io/v1";
+
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]});
+    let annotation = json!({"key": "k", "valueExpression": "string(authorizer.path('/').check('get').allowed())"});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "auditAnnotations": [annotation]});
+    let binding = json!({"policyName": "a", "validationActions": ["Deny"]});
+    for (resource, spec) in [("validatingadmissionpolicies", policy), ("validatingadmissionpolicybindings", binding)] {
+        server.admin.ok(&format!("POST {api}/{resource}"), json!({"metadata": {"name": "a"}, "spec": spec})).await;
+    }
+
+    let (code, refusal) =
+        server.admin.call("POST /api/v1/namespaces/default/configmaps", json!({"metadata": {"name": "a"}})).await;
+    assert_eq!(code, 422);
+    assert!(refusal["message"].as_str().unwrap().contains("no such attribute(s): authorizer"), "{refusal}");
 }
