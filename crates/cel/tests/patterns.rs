@@ -1,6 +1,6 @@
 //! Regular expressions that an object supplies.
 
-use skiff_cel::{AdmissionCompiler, EvalError, Purpose, Scope};
+use skiff_cel::{AdmissionCompiler, EvalError, Pattern, Purpose, Scope};
 use skiff_value::{Value, json};
 
 fn holds(expression: &str, object: &Value) -> Result<bool, EvalError> {
@@ -13,7 +13,7 @@ fn holds(expression: &str, object: &Value) -> Result<bool, EvalError> {
 /// The expected matches are what Go's `FindAllString` gives.
 #[test]
 fn matches_are_those_of_go() {
-    let cases: [(&str, &str, &[&str]); 20] = [
+    let cases: [(&str, &str, &[&str]); 28] = [
         (r"\pL+", "Größe, 語!", &["Größe", "語"]),
         (r"(?i)k", "kK\u{212a}", &["k", "K", "\u{212a}"]),
         (r"(?i)[^\W]", "ſé", &["ſ"]),
@@ -33,6 +33,15 @@ fn matches_are_those_of_go() {
         (r"[\x{d800}-\x{dfff}]", "\u{d7ff}\u{e000}", &[]),
         (r"\p{Zl}", "a\u{2028}", &["\u{2028}"]),
         (r"[[:^alpha:]]", "aé", &["é"]),
+        // Unicode 15.0 has the first of these, and 15.1 or 16.0 brought the second.
+        (r"\p{Han}", "\u{31350}\u{2ebf0}", &["\u{31350}"]),
+        (r"\PL", "\u{11f04}\u{10d50}", &["\u{10d50}"]),
+        (r"\p{Cn}", "\u{1fae8}\u{1fae9}", &["\u{1fae9}"]),
+        (r"\p{Mn}", "\u{1171e}", &["\u{1171e}"]),
+        (r"(?i)\x{264}", "\u{264}\u{a7cb}", &["\u{264}"]),
+        (r"(?i)\x{390}", "\u{390}\u{1fd3}", &["\u{390}"]),
+        (r"(?i)\p{LC}", "a\u{345}", &["a"]),
+        (r"(?i)\p{Ll}", "A\u{345}", &["A", "\u{345}"]),
         (r"\xe9\351", "éé", &["éé"]),
     ];
     let agrees = "object.text.findAll(object.pattern) == object.found \
@@ -42,6 +51,15 @@ fn matches_are_those_of_go() {
     for (pattern, text, found) in cases {
         assert_eq!(holds(agrees, &json!({"pattern": pattern, "text": text, "found": found})), Ok(true), "{pattern}");
     }
+}
+
+#[test]
+fn classes_have_the_names_that_kubernetes_takes() {
+    let is_taken = |name: &&str| Pattern::check(&format!(r"\p{{{name}}}")).is_ok();
+    let taken = ["L", "lu", "L_u", "Letter", "uppercase letter", "DIGIT", "Surrogate", "greek", "Kawi", "ascii"];
+    let refused = ["Grek", "IsGreek", "isL", "L&", "Old_Italic", "OldItalic", "SignWriting", "Garay", "Unknown", "-"];
+
+    assert_eq!(taken.into_iter().chain(refused).filter(is_taken).collect::<Vec<_>>(), taken);
 }
 
 #[test]

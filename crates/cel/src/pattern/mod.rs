@@ -3,6 +3,7 @@
 mod alphabet;
 mod classes;
 mod syntax;
+mod unicode;
 
 use std::sync::OnceLock;
 

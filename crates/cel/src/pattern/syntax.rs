@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange, Look};
 
 use super::classes::{self, Set};
+use super::unicode;
 use crate::lexer::{skip, take_while};
 
 /// The bound on a counted repetition, and on the product of nested ones.
@@ -324,17 +325,21 @@ impl<'a> Reader<'a> {
         let [b'\\', letter, ..] = *self.rest.as_bytes() else { return Ok(None) };
         let mut is_negated = letter.is_ascii_uppercase();
 
-        let class = if letter.eq_ignore_ascii_case(&b'p') {
+        let mut class = if letter.eq_ignore_ascii_case(&b'p') {
             self.rest = &self.rest[2..];
             let mut name = self.braced_or(1).ok_or(BAD_CLASS)?;
             is_negated ^= skip(&mut name, "^");
-            classes::unicode(name).ok_or(BAD_CLASS)?
+            unicode::class(name, self.flags.ignores_case).ok_or(BAD_CLASS)?
         } else {
             let Some(class) = classes::perl(letter.to_ascii_lowercase()) else { return Ok(None) };
             self.rest = &self.rest[2..];
-            class
+            self.with_case_and_sign(class, false)
         };
-        Ok(Some(self.with_case_and_sign(class, is_negated)))
+
+        if is_negated {
+            class.negate();
+        }
+        Ok(Some(class))
     }
 
     /// The code point of one character, plain or escaped.
@@ -384,7 +389,7 @@ impl<'a> Reader<'a> {
     /// The other cases join first, so that a negated class has none of them.
     fn with_case_and_sign(&self, mut class: ClassUnicode, is_negated: bool) -> ClassUnicode {
         if self.flags.ignores_case {
-            classes::add_other_cases(&mut class);
+            unicode::add_other_cases(&mut class);
         }
         if is_negated {
             class.negate();
