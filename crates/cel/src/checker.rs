@@ -30,7 +30,7 @@ struct Checker<'e, 's> {
 }
 
 fn leaf(step: Step, ty: Type) -> Node {
-    Node { step, children: Vec::new(), ty }
+    Node::new(step, Vec::new(), ty)
 }
 
 fn mismatch(at: &Syntax, wanted: &dyn std::fmt::Display, found: &Type) -> Flaw {
@@ -155,7 +155,7 @@ impl<'s> Checker<'_, 's> {
             }
             _ => return Err(undeclared(at, &self.dotted(at, 1).unwrap_or_default())),
         };
-        try_constant(at, Program { root: Node { step, children, ty } })
+        try_constant(at, Program { root: Node::new(step, children, ty) })
     }
 
     /// The one type of a literal's elements.
@@ -232,7 +232,7 @@ impl<'s> Checker<'_, 's> {
             return Err(Flaw(argument.offset, "invalid argument to has() macro".into()));
         }
         Ok(match self.check(argument)? {
-            Node { step: Step::Field(name), children, .. } => Node { step: Step::Has(name), children, ty: Type::BOOL },
+            Node { step: Step::Field(name), children, .. } => Node::new(Step::Has(name), children, Type::BOOL),
             _ => leaf(Step::Literal(Literal::Bool(true)), Type::BOOL),
         })
     }
@@ -254,7 +254,7 @@ impl<'s> Checker<'_, 's> {
         let ty = macro_result(kind, first, body, node.ty.clone())?;
         children.push(node);
         self.locals.truncate(outer);
-        Ok(Node { step: Step::Macro(kind, names.len()), children, ty })
+        Ok(Node::new(Step::Macro(kind, names.len()), children, ty))
     }
 
     /// Returns the type of the first variable.

@@ -20,7 +20,7 @@ impl<'a> Value<'a> {
             (Data::Optional(_, Some(ours)), Data::Optional(_, Some(theirs))) => ours.equals(theirs, meter)?,
             (Data::Optional(_, None), Data::Optional(_, None)) => true,
             _ if !matches!(self.kind(), "list" | "map") => {
-                meter.charge(self.bytes().len().min(other.bytes().len()) / 100)?;
+                meter.work(self.bytes().len().min(other.bytes().len()) / 100)?;
                 self.compare(other) == Some(Ordering::Equal)
             }
             _ if (self.kind(), self.len()) != (other.kind(), other.len()) => false,
@@ -28,7 +28,7 @@ impl<'a> Value<'a> {
                 if matches!(schema.reading(), Reading::Object) =>
             {
                 all(*ours, |(name, json)| {
-                    meter.charge(1)?;
+                    meter.work(1)?;
                     match (Value::property(ours, *schema, name), Value::property(theirs, *schema, name)) {
                         (Some(ours), Some(theirs)) => ours.equals(&theirs, meter),
                         (None, None) => {
@@ -47,7 +47,7 @@ impl<'a> Value<'a> {
                     })?
                 }
                 None => all(self.entries()?, |(key, ours)| {
-                    meter.charge(1 + key.bytes().len() / 100)?;
+                    meter.work(1 + key.bytes().len() / 100)?;
                     other.get(&key)?.map_or(Ok(false), |theirs| ours.equals(&theirs, meter))
                 })?,
             },
@@ -56,7 +56,7 @@ impl<'a> Value<'a> {
 
     /// `+` on lists. A set gains the items it lacks; in a keyed list, an item replaces the one with its keys.
     pub(crate) fn concatenate(&self, other: &Self, meter: &Meter) -> Outcome<Self> {
-        meter.charge((self.len() + other.len()) / 4)?;
+        meter.work((self.len() + other.len()) * 2)?;
         let Some((schema, keys)) = self.unordered() else { return Value::list(self.items().chain(other.items())) };
         let mut index = Index::new(self, schema, keys, meter)?;
         for item in other.items() {
@@ -117,11 +117,11 @@ impl<'a, 'm> Index<'a, 'm> {
             }
             _ => vec![item.clone()],
         };
-        self.meter.charge(parts.iter().map(|part| part.bytes().len() / 100).sum()).map(|()| parts)
+        self.meter.work(parts.iter().map(|part| part.bytes().len() / 100).sum()).map(|()| parts)
     }
 
     fn push(&mut self, item: Value<'a>) -> Outcome<()> {
-        self.meter.charge(1)?;
+        self.meter.work(1)?;
         let bucket = self.identity(&item)?.iter().map(Value::key).collect();
         self.buckets.entry(bucket).or_default().push(self.items.len());
         self.items.push(item);
@@ -140,7 +140,7 @@ impl<'a, 'm> Index<'a, 'm> {
         let wanted = self.identity(item)?;
         let bucket: Vec<_> = wanted.iter().map(Value::key).collect();
         for (tried, at) in self.buckets.get(&bucket).into_iter().flatten().rev().enumerate() {
-            self.meter.charge(tried.min(1))?;
+            self.meter.work(tried.min(1))?;
             if all(self.identity(&self.items[*at])?.iter().zip(&wanted), |(a, b)| a.equals(b, self.meter))? {
                 return Ok(Some(*at));
             }

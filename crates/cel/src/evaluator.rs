@@ -4,6 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 
 use crate::Pattern;
+use crate::cost::{self, Price};
 use crate::error::{EvalError, Outcome, failure, invalid_data, no_overload};
 use crate::library::authorizer::{Authorizer, Question};
 use crate::library::{Call, Overload, Patterns};
@@ -64,36 +65,39 @@ impl<'a> Scope<'a> {
         self.meter.apart(|| self.run(&program.root, &mut Vec::new()))
     }
 
+    /// What the expressions that have run left of the budget.
+    pub fn budget(&self) -> usize {
+        self.meter.budget()
+    }
+
     fn run(&self, node: &'a Node, locals: &mut Locals<'a>) -> Outcome<Value<'a>> {
         let depth = self.depth.get();
         if depth > MAX_DEPTH {
             return Err(failure("variables refer to each other too deeply"));
         }
-        self.meter.charge(match (&node.step, node.children.split_last()) {
-            (Step::Literal(_) | Step::Has(_), _) => 0,
-            // These are free in Kubernetes, but a tree of them over literals must not be.
-            (Step::Logic(_), Some((_, others))) => {
-                others.iter().filter(|operand| operand.is_literal()).count() + others.len() / 16
-            }
-            (Step::Conditional, Some((_, others))) => others.first().is_some_and(Node::is_literal).into(),
-            _ => 1,
-        })?;
+
+        self.meter.work(1)?;
+        if node.cost.fixed > 0 {
+            self.meter.charge(node.cost.fixed)?;
+        }
+
         self.depth.set(depth + 1);
         let result = match (&node.step, node.children.as_slice()) {
             (Step::Literal(literal), _) => {
                 let value = Value::from(literal);
-                self.meter.charge_bytes(if value.kind() == "bytes" { value.bytes().len() } else { 0 }).map(|()| value)
+                self.meter.build_text(if value.kind() == "bytes" { value.bytes().len() } else { 0 }).map(|()| value)
             }
             (Step::Global(name), _) => self.global(name),
             (Step::Local(index), _) => locals.get(*index).cloned().ok_or_else(no_overload),
-            (Step::Call(overloads, pattern), arguments) => self.call(overloads, pattern.as_deref(), arguments, locals),
+            (Step::Call(overloads, pattern), _) => self.call(node, overloads, pattern.as_deref(), locals),
             (Step::Logic(decisive), operands) => {
                 decide(*decisive, operands.iter().map(|operand| self.test(operand, locals)))
             }
             (Step::List | Step::Map, _) => self.literal(node, locals),
-            (step, [first, rest @ ..]) => {
-                self.run(first, locals).and_then(|first| self.after(step, first, rest, locals))
+            (Step::Macro(kind @ (Macro::OptMap | Macro::OptFlatMap), _), [optional, body]) => {
+                self.map_optional(*kind, optional, body, locals)
             }
+            (_, [first, rest @ ..]) => self.run(first, locals).and_then(|first| self.after(node, first, rest, locals)),
             _ => Err(no_overload()),
         };
         self.depth.set(depth);
@@ -101,9 +105,16 @@ impl<'a> Scope<'a> {
     }
 
     /// The steps that begin with the value of their first child.
-    fn after(&self, step: &'a Step, first: Value<'a>, rest: &'a [Node], locals: &mut Locals<'a>) -> Outcome<Value<'a>> {
+    fn after(&self, node: &'a Node, first: Value<'a>, rest: &'a [Node], locals: &mut Locals<'a>) -> Outcome<Value<'a>> {
+        let step = &node.step;
         match (step, rest) {
-            (Step::Field(name) | Step::OptionalField(name) | Step::Has(name), _) => field(step, &first, name),
+            (Step::Field(name) | Step::OptionalField(name) | Step::Has(name), _) => {
+                let result = field(step, &first, name);
+                if !first.is_empty_optional() {
+                    node.cost.price.charge_after(result.as_ref().ok(), &self.meter)?;
+                }
+                result
+            }
             (Step::Conditional, [then, otherwise]) => {
                 self.run(if first.as_bool().ok_or_else(no_overload)? { then } else { otherwise }, locals)
             }
@@ -113,13 +124,26 @@ impl<'a> Scope<'a> {
                 None => self.run(otherwise, locals),
             },
             (Step::Macro(Macro::Bind, _), [body]) => self.with(locals, [first], body),
-            (Step::Macro(kind @ (Macro::OptMap | Macro::OptFlatMap), _), [body]) => match first.held()? {
-                Some(held) if *kind == Macro::OptFlatMap => self.with(locals, [held], body),
-                Some(held) => self.with(locals, [held], body).map(Some).and_then(Value::optional),
-                None => Ok(first),
-            },
             (Step::Macro(kind, variables), _) => self.comprehension(*kind, *variables, &first, rest, locals),
             _ => Ok(first),
+        }
+    }
+
+    fn map_optional(
+        &self,
+        kind: Macro,
+        optional: &'a Node,
+        body: &'a Node,
+        locals: &mut Locals<'a>,
+    ) -> Outcome<Value<'a>> {
+        let before = self.meter.allowed();
+        let held = self.run(optional, locals)?.held()?;
+        self.meter.charge(cost::of_optional_macro(kind, before - self.meter.allowed(), held.is_some()))?;
+
+        match held {
+            Some(held) if kind == Macro::OptFlatMap => self.with(locals, [held], body),
+            Some(held) => Value::optional(Some(self.with(locals, [held], body)?)),
+            None => Value::optional(None),
         }
     }
 
@@ -156,33 +180,76 @@ impl<'a> Scope<'a> {
 
     fn call(
         &self,
+        node: &'a Node,
         overloads: &[&'static Overload],
         pattern: Option<&Pattern>,
-        arguments: &'a [Node],
         locals: &mut Locals<'a>,
     ) -> Outcome<Value<'a>> {
-        if let ([Overload { name: "in", .. }], [wanted, list]) = (overloads, arguments)
-            && list.is_constant()
-        {
-            return self.look_up(&self.run(wanted, locals)?, &list.children);
+        let price = node.cost.price;
+        if let (Price::Lookup, [wanted, list]) = (price, node.children.as_slice()) {
+            return self.look_up(wanted, &list.children, locals);
         }
-        let mut values = Vec::with_capacity(arguments.len());
-        for argument in arguments {
-            values.push(self.run(argument, locals)?);
+
+        let mut values = Vec::with_capacity(node.children.len());
+        for argument in &node.children {
+            match self.run(argument, locals) {
+                Ok(value) if price == Price::Selection && values.is_empty() && value.is_empty_optional() => {
+                    return Ok(value);
+                }
+                Ok(value) => values.push(value),
+                Err(error @ EvalError::Failed(_)) => return self.charge_failed(node, values, locals).and(Err(error)),
+                Err(limit) => return Err(limit),
+            }
         }
-        let overload = overloads.iter().find(|overload| overload.takes(&values)).ok_or_else(no_overload)?;
+
         let Scope { meter, patterns, authorizer, .. } = self;
-        Call { overload, values: &values, meter, pattern, patterns, authorizer: *authorizer }.run()
+        price.charge_before(&values, meter)?;
+        let result = match overloads.iter().find(|overload| overload.takes(&values)) {
+            Some(overload) => {
+                Call { overload, values: &values, meter, pattern, patterns, authorizer: *authorizer }.run()
+            }
+            None => Err(no_overload()),
+        };
+        price.charge_after(result.as_ref().ok(), meter)?;
+        result
     }
 
-    /// `in` over a list of literals, which is cheap in Kubernetes because it becomes a set.
-    fn look_up(&self, wanted: &Value, literals: &'a [Node]) -> Outcome<Value<'a>> {
-        self.meter.charge(literals.len() / 16)?;
-        decide(true, literals.iter().map(|literal| self.run(literal, &mut Vec::new())?.equals(wanted, &self.meter)))
+    /// Charges a call whose argument after `values` has failed, since `||` or `&&` may yet absorb the error.
+    #[cold]
+    fn charge_failed(&self, node: &'a Node, mut values: Vec<Value<'a>>, locals: &mut Locals<'a>) -> Outcome<()> {
+        let price = node.cost.price;
+        values.push(Value(Data::Invalid));
+
+        // Kubernetes evaluates both of two operands. With more it stops at the error, and charges nothing.
+        if let ([_], [_, second]) = (values.as_slice(), node.children.as_slice())
+            && price != Price::Selection
+        {
+            values.push(absorb(self.run(second, locals), &mut None)?.unwrap_or(Value(Data::Invalid)));
+        }
+        if values.len() < node.children.len() {
+            return Ok(());
+        }
+
+        price.charge_before(&values, &self.meter)?;
+        price.charge_after(None, &self.meter)
+    }
+
+    /// `in` over a list of constants. As in Kubernetes, an empty one settles the matter before anything is evaluated.
+    fn look_up(&self, wanted: &'a Node, constants: &'a [Node], locals: &mut Locals<'a>) -> Outcome<Value<'a>> {
+        if constants.is_empty() {
+            return Ok(false.into());
+        }
+
+        let wanted = self.run(wanted, locals)?;
+        self.meter.work(constants.len() / 8)?;
+        let is_wanted = |constant: &'a Node| match &constant.step {
+            Step::Literal(literal) => Value::from(literal).equals(&wanted, &self.meter),
+            _ => self.run(constant, locals)?.equals(&wanted, &self.meter),
+        };
+        decide(true, constants.iter().map(is_wanted))
     }
 
     fn literal(&self, node: &'a Node, locals: &mut Locals<'a>) -> Outcome<Value<'a>> {
-        self.meter.charge(node.children.len() / 10)?;
         let mut values = Vec::new();
         for child in &node.children {
             let value = self.run(child, locals)?;
@@ -207,35 +274,42 @@ impl<'a> Scope<'a> {
     ) -> Outcome<Value<'a>> {
         let (body, filter) = rest.split_last().ok_or_else(no_overload)?;
         let hides_index = variables == 1 && range.kind() == "list";
-        // What the loop that the macro stands for spends on each turn, and on each value that it keeps.
-        let (each_turn, each_kept) = match kind {
-            Macro::All => (3, 0),
-            Macro::Exists => (4, 0),
-            Macro::Filter | Macro::ToList => (0, 12),
-            _ => (0, 2),
-        };
-        let each_turn = each_turn.max(rest.first().is_some_and(Node::is_literal).into());
-        let turns = range.entries()?.map(|(key, value)| {
-            let bound = if hides_index { [value, key] } else { [key, value] };
-            self.meter.charge(each_turn).map(|()| bound)
-        });
+        let turn_cost = cost::of_turn(kind, body);
+        let turns = range.entries()?.map(|(key, value)| if hides_index { [value, key] } else { [key, value] });
         let mut run = |bound: &[Value<'a>; 2], node| self.with(locals, bound.iter().take(variables).cloned(), node);
+
         if matches!(kind, Macro::All | Macro::Exists) {
-            return decide(kind == Macro::Exists, turns.map(|bound| truth(run(&bound?, body))));
+            let mut turns = turns;
+            let tests =
+                turns.by_ref().map(|bound| self.meter.charge(turn_cost).and_then(|()| truth(run(&bound, body))));
+            let result = decide(kind == Macro::Exists, tests);
+
+            // A loop that ends early has begun its next turn, up to the test of its condition.
+            if result.is_ok() && turns.next().is_some() {
+                self.meter.charge(turn_cost - 1)?;
+            }
+            return result;
         }
+
+        // In Kubernetes a loop goes on after an error, and is charged for that.
+        let mut failed = None;
         let mut results = Vec::new();
         for bound in turns {
-            let bound = bound?;
-            if filter.first().map_or(Ok(true), |filter| truth(run(&bound, filter)))? {
-                let result = run(&bound, body)?;
-                if !matches!(kind, Macro::Filter | Macro::ExistsOne) || result.as_bool() == Some(true) {
-                    self.meter.charge(each_kept)?;
-                }
-                let [first, _] = bound;
-                results.push((first, result));
+            let is_chosen = filter.first().map_or(Ok(true), |filter| truth(run(&bound, filter)));
+            if absorb(is_chosen, &mut failed)? != Some(true) {
+                continue;
             }
+
+            let result = absorb(run(&bound, body), &mut failed)?;
+            let is_test = matches!(kind, Macro::Filter | Macro::ExistsOne);
+            if !is_test || result.as_ref().and_then(Value::as_bool) == Some(true) {
+                self.meter.charge(turn_cost)?;
+            }
+
+            let [first, _] = bound;
+            results.extend(result.map(|result| (first, result)));
         }
-        self.gather(kind, results)
+        failed.map_or_else(|| self.gather(kind, results), Err)
     }
 
     /// A macro's value, from its first variable and its body's value in each turn.
@@ -246,7 +320,7 @@ impl<'a> Scope<'a> {
                 Macro::Filter | Macro::ExistsOne if !result.as_bool().ok_or_else(no_overload)? => {}
                 Macro::ToEntries if result.kind() != "map" => return Err(no_overload()),
                 Macro::ToEntries => {
-                    self.meter.charge(result.len())?;
+                    self.meter.build_items(result.len())?;
                     entries.extend(result.entries()?);
                 }
                 _ => entries.push((first, result)),
@@ -277,15 +351,23 @@ fn truth(result: Outcome<Value>) -> Outcome<bool> {
     result?.as_bool().ok_or_else(no_overload)
 }
 
+/// Keeps the first error of the language in `failed`, for later. A limit ends the evaluation at once.
+fn absorb<T>(outcome: Outcome<T>, failed: &mut Option<EvalError>) -> Outcome<Option<T>> {
+    match outcome {
+        Err(error @ EvalError::Failed(_)) => {
+            failed.get_or_insert(error);
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
 /// A decisive operand settles the matter, even after one that failed.
 fn decide<'a>(decisive: bool, operands: impl Iterator<Item = Outcome<bool>>) -> Outcome<Value<'a>> {
     let mut failed = None;
     for operand in operands {
-        match operand {
-            Ok(value) if value == decisive => return Ok(decisive.into()),
-            Ok(_) => {}
-            Err(error @ EvalError::Failed(_)) => _ = failed.get_or_insert(error),
-            Err(error) => return Err(error),
+        if absorb(operand, &mut failed)? == Some(decisive) {
+            return Ok(decisive.into());
         }
     }
     failed.map_or(Ok((!decisive).into()), Err)

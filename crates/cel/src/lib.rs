@@ -1,6 +1,7 @@
 //! The Common Expression Language as Kubernetes configures it: compile in an [`Environment`], evaluate in a [`Scope`].
 
 mod checker;
+mod cost;
 mod devices;
 mod environments;
 mod equality;

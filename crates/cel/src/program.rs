@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::Pattern;
+use crate::cost::{self, Cost};
 use crate::error::CompileError;
 use crate::lexer::Literal;
 use crate::library::Overload;
@@ -42,7 +43,9 @@ impl Environment {
         results: &[Type],
     ) -> Result<Program, CompileError> {
         let checked = parser::parse(source).and_then(|syntax| checker::check(self, schema, &syntax));
-        let root = checked.map_err(|flaw| flaw.locate(source))?;
+        let mut root = checked.map_err(|flaw| flaw.locate(source))?;
+        cost::assign(&mut root);
+
         if results.is_empty() || results.contains(&root.ty) {
             return Ok(Program { root });
         }
@@ -54,16 +57,17 @@ pub(crate) struct Node {
     pub(crate) step: Step,
     pub(crate) children: Vec<Node>,
     pub(crate) ty: Type,
+    pub(crate) cost: Cost,
 }
 
 impl Node {
-    pub(crate) fn is_literal(&self) -> bool {
-        matches!(self.step, Step::Literal(_))
+    /// It has no cost until the whole expression is known.
+    pub(crate) fn new(step: Step, children: Vec<Node>, ty: Type) -> Self {
+        Node { step, children, ty, cost: Cost::default() }
     }
 
-    /// A literal, or a list of them.
-    pub(crate) fn is_constant(&self) -> bool {
-        self.is_literal() || matches!(self.step, Step::List) && self.children.iter().all(Node::is_literal)
+    pub(crate) fn is_literal(&self) -> bool {
+        matches!(self.step, Step::Literal(_))
     }
 
     pub(crate) fn reads(&self, variable: &str) -> bool {

@@ -188,7 +188,7 @@ impl<'a> Value<'a> {
     pub(crate) fn map(entries: Vec<(Self, Self)>, meter: &Meter) -> Outcome<Self> {
         let mut map = BTreeMap::new();
         for (key, value) in entries {
-            meter.charge_bytes(key.bytes().len())?;
+            meter.build_text(key.bytes().len())?;
             let unsupported = || failure(format_args!("unsupported key type: {}", key.kind()));
             map.insert(key.key().ok_or_else(unsupported)?, (key, value));
         }
@@ -198,6 +198,10 @@ impl<'a> Value<'a> {
     /// `optional.of` or `optional.none`.
     pub fn optional(held: Option<Self>) -> Result<Self, EvalError> {
         Ok(Value(Data::Optional(Self::depth_around(held.iter().map(|held| held as &Value))?, held.map(Rc::new))))
+    }
+
+    pub(crate) fn is_empty_optional(&self) -> bool {
+        matches!(self.0, Data::Optional(_, None))
     }
 
     /// What an optional holds.

@@ -4,8 +4,6 @@ use super::{Call, Table, ok};
 use crate::error::{Outcome, failure, no_overload};
 use crate::value::{Opaque, Value};
 
-/// Kubernetes' price, which lets an expression make two checks.
-const CHECK_COST: usize = 350_000;
 /// Each step of the builder copies what it has gathered.
 const MAX_ARGUMENT_BYTES: usize = 4096;
 
@@ -50,7 +48,6 @@ pub(super) const TABLE: Table = &[
     ("GroupCheck::resource(string) ResourceCheck", build),
     ("ResourceCheck::subresource|namespace|name|fieldSelector|labelSelector(string) ResourceCheck", build),
     ("T::check(string) Decision for PathCheck ResourceCheck", |c| {
-        c.meter.charge(CHECK_COST)?;
         ok(Opaque::Decision(c.authorizer.ok_or_else(no_overload)?.check(&*extended(c)?)))
     }),
     ("Decision::allowed() bool", |c| ok(decision(c)?.allowed)),
@@ -69,7 +66,7 @@ fn extended(call: &Call) -> Outcome<Box<Question>> {
     if call.text(1).len() + call.text(2).len() > MAX_ARGUMENT_BYTES {
         return Err(failure(format_args!("the argument of {} is over {MAX_ARGUMENT_BYTES} bytes", call.name())));
     }
-    call.meter.charge(10)?;
+    call.meter.work(10)?;
     let (mut question, text) = (question.clone(), call.text(1).to_owned());
     match call.name() {
         "path" | "resource" if text.trim().is_empty() => {

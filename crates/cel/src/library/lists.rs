@@ -25,7 +25,7 @@ pub(super) const TABLE: Table = &[
 
 /// The receiver's elements.
 fn paid<'a>(call: &Call<'a, '_>) -> Outcome<std::vec::IntoIter<Value<'a>>> {
-    call.meter.charge(call.at(0).items().map(|item| 1 + item.bytes().len() / 100).sum())?;
+    call.meter.work(call.at(0).items().map(|item| 1 + item.bytes().len() / 100).sum())?;
     Ok(call.at(0).items().collect::<Vec<_>>().into_iter())
 }
 
@@ -35,7 +35,7 @@ pub(super) fn position<'a>(
     meter: &Meter,
 ) -> Outcome<Option<usize>> {
     for (index, item) in items.enumerate() {
-        meter.charge(1)?;
+        meter.work(1)?;
         if item.equals(wanted, meter)? {
             return Ok(Some(index));
         }
@@ -46,7 +46,7 @@ pub(super) fn position<'a>(
 /// Whether one of the two arguments has an element that is in the other, or one that is not.
 fn any(call: &Call, argument: usize, is_in_other: bool) -> Outcome<bool> {
     for item in call.at(argument).items() {
-        call.meter.charge(1)?;
+        call.meter.work(1)?;
         if position(call.at(1 - argument).items(), &item, call.meter)?.is_some() == is_in_other {
             return Ok(true);
         }

@@ -19,9 +19,12 @@ use self::authorizer::Authorizer;
 pub(crate) use self::patterns::Patterns;
 use crate::Pattern;
 use crate::error::{Outcome, no_overload};
-use crate::meter::{Meter, pass};
+use crate::meter::Meter;
 use crate::types::Type;
 use crate::value::{Data, Opaque, Value};
+
+/// Reading fewer bytes than this is part of the step that makes the call.
+const SHORT_TEXT: usize = 32;
 
 type Code = for<'a> fn(&Call<'a, '_>) -> Outcome<Value<'a>>;
 
@@ -109,18 +112,21 @@ pub(crate) struct Call<'a, 'c> {
 }
 
 impl<'a> Call<'a, '_> {
-    /// A function pays for reading its text, the first unit of which came with the call. One that does more charges for
-    /// that itself.
+    /// Counts the work of going through the text of the operands. A function that does more counts that itself.
     pub(crate) fn run(&self) -> Outcome<Value<'a>> {
         let length = |index: usize| self.values.get(index).map_or(0, |value| value.bytes().len());
-        let units = match self.name() {
-            "size" => length(0) / 1000,
-            "==" | "!=" | "<" | "<=" | ">" | ">=" | "startsWith" | "endsWith" => pass(length(0).min(length(1))),
-            "contains" => pass(length(0)).saturating_mul(pass(length(1))),
-            "matches" | "find" | "findAll" => pass(length(0) + 1).saturating_mul(length(1).div_ceil(4).max(1)),
-            _ => pass((0..self.values.len()).map(length).sum()),
-        };
-        self.meter.charge(units.saturating_sub(1))?;
+        let total = (0..self.values.len()).map(length).sum();
+
+        match self.name() {
+            "matches" | "find" | "findAll" => self.meter.read(length(0).saturating_mul(length(1) / 4 + 1))?,
+            _ if total < SHORT_TEXT => {}
+            "size" => self.meter.read(total / 20)?,
+            "==" | "!=" | "<" | "<=" | ">" | ">=" | "startsWith" | "endsWith" => {
+                self.meter.read(length(0).min(length(1)))?;
+            }
+            _ if matches!(self.overload.result.parts().0, "string" | "bytes") => self.meter.build_text(total)?,
+            _ => self.meter.read(total)?,
+        }
         (self.overload.code)(self)
     }
 
@@ -145,9 +151,9 @@ impl<'a> Call<'a, '_> {
         if let Data::Library(opaque) = &self.at(index).0 { Ok(opaque) } else { Err(no_overload()) }
     }
 
-    /// A list of strings, paid for as it grows.
+    /// A list of strings, counted as it grows.
     fn texts<'t>(&self, texts: impl Iterator<Item = &'t str>) -> Outcome<Value<'a>> {
-        Value::list(texts.map(|text| self.meter.charge(1).map(|()| text)).collect::<Outcome<Vec<_>>>()?)
+        Value::list(texts.map(|text| self.meter.build_items(1).map(|()| text)).collect::<Outcome<Vec<_>>>()?)
     }
 }
 

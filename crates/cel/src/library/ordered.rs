@@ -44,7 +44,7 @@ fn compare(call: &Call) -> Outcome<i64> {
     match (call.opaque(0)?, call.opaque(1)?) {
         (Opaque::Quantity(left), Opaque::Quantity(right)) => Ok(left.quantity.cmp(&right.quantity) as i64),
         (Opaque::Semver(left), Opaque::Semver(right)) => {
-            call.meter.charge_bytes(left.pre.len()).map(|()| left.cmp(right) as i64)
+            call.meter.read(left.pre.len()).map(|()| left.cmp(right) as i64)
         }
         _ => Err(no_overload()),
     }

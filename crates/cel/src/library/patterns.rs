@@ -6,11 +6,12 @@ use std::collections::HashMap;
 use super::strings::limit;
 use super::{Call, Table, ok};
 use crate::error::{Outcome, failure};
+use crate::meter::WORK_PER_COST;
 use crate::pattern::{Checked, Compiled};
 use crate::value::Value;
 
-/// Kubernetes charges nothing for compiling. This is low enough for thousands of patterns in one expression, and
-/// stops an object from keeping a thread busy with more.
+/// Kubernetes charges nothing for compiling, so it counts as work: little enough for thousands of patterns in one
+/// expression, but it stops an object from keeping a thread busy with more.
 const COMPILE_COST: usize = 50;
 const WEIGHT_PER_UNIT: usize = 10;
 /// A scope forgets its patterns once they have cost this much.
@@ -49,10 +50,10 @@ fn with_pattern<'a>(call: &Call<'a, '_>, run: impl FnOnce(&Compiled) -> Outcome<
         return run(pattern);
     }
 
-    call.meter.charge_bytes(source.len())?;
+    call.meter.work(source.len())?;
     let checked = Checked::new(source).map_err(failure)?;
     let cost = COMPILE_COST + checked.weight() / WEIGHT_PER_UNIT;
-    call.meter.charge(cost)?;
+    call.meter.work(cost * WORK_PER_COST)?;
     let pattern = checked.compile().map_err(failure)?;
 
     if remembered.cost + cost > MAX_REMEMBERED_COST {

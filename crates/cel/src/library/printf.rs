@@ -18,9 +18,9 @@ fn format<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
 
     while let Some((verb, precision)) = next_clause(&mut rest, &mut out)? {
         let argument = arguments.next().ok_or_else(too_few_arguments)?;
-        call.meter.charge_bytes(precision)?;
+        call.meter.build_text(precision)?;
         let text = clause(verb, precision, &argument, call.meter)?;
-        call.meter.charge_bytes(text.len())?;
+        call.meter.build_text(text.len())?;
         out += &text;
     }
     ok(out)
@@ -153,7 +153,7 @@ fn shown(value: &Value, meter: &Meter) -> Outcome<String> {
     for (key, item) in value.entries()? {
         let key = if is_map { inner(&key)? } else { String::new() };
         let item = inner(&item)?;
-        meter.charge_bytes(10 + key.len() + item.len())?;
+        meter.build_text(10 + key.len() + item.len())?;
         parts.push((key, item));
     }
 

@@ -152,6 +152,6 @@ fn is_zero(value: &Value) -> bool {
 }
 
 fn present<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
-    call.meter.charge(call.at(0).len())?;
+    call.meter.build_items(call.at(0).len())?;
     Value::list(call.at(0).items().filter_map(|item| item.held().transpose()).collect::<Outcome<Vec<_>>>()?)
 }

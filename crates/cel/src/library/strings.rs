@@ -56,7 +56,7 @@ fn substring<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
 
 fn replace<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
     let count = call.text(0).matches(call.text(1)).take(limit(call, 3)).count();
-    call.meter.charge_bytes(count.saturating_mul(call.text(2).len()))?;
+    call.meter.build_text(count.saturating_mul(call.text(2).len()))?;
     ok(call.text(0).replacen(call.text(1), call.text(2), count))
 }
 
@@ -73,7 +73,7 @@ fn join<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
     let mut joined = String::new();
     for (index, item) in call.at(0).items().enumerate() {
         let parts = [if index == 0 { "" } else { call.text(1) }, item.as_str().ok_or_else(no_overload)?];
-        call.meter.charge_bytes(10 + parts[0].len() + parts[1].len())?;
+        call.meter.build_text(10 + parts[0].len() + parts[1].len())?;
         joined.extend(parts);
     }
     ok(joined)

@@ -81,13 +81,13 @@ fn host_and_port(host: &str) -> (&str, &str) {
 
 fn part<'c>(call: &'c Call, pick: fn(&Url) -> &str) -> Outcome<&'c str> {
     let Opaque::Url(url) = call.opaque(0)? else { return Err(no_overload()) };
-    call.meter.charge_bytes(pick(url).len()).map(|()| pick(url))
+    call.meter.build_text(pick(url).len()).map(|()| pick(url))
 }
 
 fn query<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
     let mut values = BTreeMap::<_, Vec<_>>::new();
     for (key, value) in form_urlencoded::parse(part(call, |url| &url.query)?.as_bytes()).into_owned() {
-        call.meter.charge(1)?;
+        call.meter.build_items(2)?;
         values.entry(key).or_default().push(value);
     }
     let entries = values.into_iter().map(|(key, values)| Ok((key.into(), Value::list(values)?)));

@@ -1,0 +1,123 @@
+//! What expressions cost at run time.
+
+use skiff_cel::{
+    AdmissionCompiler, Authorizer, Decision, Environment, EvalError, Program, Purpose, Question, Scope, Type,
+};
+use skiff_value::{Value, json};
+
+/// Each line has what Kubernetes 1.34.3 charges if `object` is `dyn`, as in a policy, what it charges if `object` is
+/// typed, as `self` is in a schema's rule, and the expression. A dash stands where it does not compile.
+const COSTS: &str = include_str!("costs.txt");
+const BUDGET: usize = 10_000_000;
+
+struct Allow;
+
+impl Authorizer for Allow {
+    fn check(&self, _: &Question) -> Decision {
+        Decision { allowed: true, ..Decision::default() }
+    }
+}
+
+fn object() -> Value {
+    json!({
+        "n": 3, "x": 1.5, "yes": true, "no": false, "empty": "", "key": "a", "ip": "2001:db8:1234:5678::abcd",
+        "text": "The quick brown fox jumps over the lazy dog, again and again.",
+        "wide": "語".repeat(25),
+        "numbers": (1..=25).collect::<Vec<i64>>(),
+        "words": ["a", "somewhat longer than that", "語".repeat(8)],
+        "none": [],
+        "set": ["a", "b", "c"],
+        "map": {"a": "x", "a key of some length": "and a value of some length"},
+        "items": [{"name": "the first of the items", "port": 1}, {"name": "b", "port": 2}],
+        "inner": {"name": "a"},
+    })
+}
+
+fn object_type() -> Type {
+    let inner = Type::object("Inner", [("name", Type::STRING)]);
+    let item = Type::object("Item", [("name", Type::STRING), ("port", Type::INT)]);
+    let fields = [
+        ("n", Type::INT),
+        ("x", Type::Named("double")),
+        ("yes no", Type::BOOL),
+        ("empty key ip text wide", Type::STRING),
+        ("numbers none", Type::list(Type::INT)),
+        ("words set", Type::list(Type::STRING)),
+        ("map", Type::map(Type::STRING, Type::STRING)),
+        ("items", Type::list(item)),
+        ("inner absent", inner),
+    ];
+    Type::object("Object", fields.iter().flat_map(|(names, ty)| names.split(' ').map(|name| (name, ty.clone()))))
+}
+
+fn compile(source: &str, ty: Type) -> Program {
+    let mut environment = Environment::default();
+    environment.declare("object", ty);
+    environment.declare("authorizer", Type::Named("Authorizer"));
+    environment.compile(source, &[]).unwrap_or_else(|error| panic!("{source}: {error}"))
+}
+
+fn cost(program: &Program, object: &Value) -> Result<usize, EvalError> {
+    let mut scope = Scope::new(BUDGET);
+    scope.bind("object", object);
+    scope.bind_authorizer(&Allow, Question::default());
+    scope.evaluate(program).map(|_| BUDGET - scope.budget())
+}
+
+#[test]
+fn expressions_cost_what_they_do_in_kubernetes() {
+    let object = object();
+    let mut wrong = Vec::new();
+
+    for line in COSTS.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        let words: Vec<_> = line.splitn(3, ' ').collect();
+        for (expected, ty) in words.iter().zip([Type::Dyn, object_type()]).filter(|(cost, _)| **cost != "-") {
+            let found = cost(&compile(words[2], ty), &object);
+            if found != Ok(expected.parse().unwrap()) {
+                wrong.push(format!("{found:?} for {expected} in {line}"));
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn a_variable_is_paid_for_once_and_each_reading_costs_two() {
+    let object = object();
+    let mut compiler = AdmissionCompiler::new(false);
+    let variable = compiler.variable("sum", "object.numbers.sum()").unwrap();
+    let validation = compiler.compile(Purpose::Validation, "variables.sum == variables.sum").unwrap();
+
+    let mut scope = Scope::new(BUDGET);
+    scope.bind("object", &object);
+    scope.bind_lazily("variables.sum", &variable);
+    assert_eq!(scope.evaluate(&validation).unwrap().as_bool(), Some(true));
+    assert_eq!(BUDGET - scope.budget(), 27 + 2 + 2 + 1);
+}
+
+#[test]
+fn cost_runs_out_before_work_unless_kubernetes_undercharges() {
+    let constants = format!("{:?}", (0..100).collect::<Vec<_>>());
+    let object =
+        json!({"turns": vec![0; 1000], "list": vec![1; 100], "text": "a".repeat(100_000), "name": "a".repeat(63)});
+    let cases = [
+        // Each of these costs just under the limit.
+        ("object.list.all(j, j in CONSTANTS) && object.list.all(j, j in CONSTANTS)", 1000, true),
+        ("object.list.all(j, object.list == object.list)", 580, true),
+        ("object.list.all(j, object.name + object.name != '')", 1000, true),
+        ("object.list.all(j, object.name.matches('^[a-z]+$'))", 520, true),
+        // These cost a few units in Kubernetes.
+        ("object.text + object.text != ''", 1000, false),
+        ("object.list.all(j, object.text.contains(''))", 1000, false),
+    ];
+
+    for (body, turns, passes) in cases {
+        let source = format!("object.turns.all(i, {})", body.replace("CONSTANTS", &constants));
+        let mut object = object.clone();
+        object["turns"] = json!(vec![0; turns]);
+
+        let found = cost(&compile(&source, Type::Dyn), &object);
+        let expected = if passes { Ok(true) } else { Err(EvalError::CostLimit) };
+        assert_eq!(found.map(|cost| cost > 800_000), expected, "{body}");
+    }
+}
