@@ -137,7 +137,8 @@ impl<'a> Scope<'a> {
         locals: &mut Locals<'a>,
     ) -> Outcome<Value<'a>> {
         let before = self.meter.allowed();
-        let held = self.run(optional, locals)?.held()?;
+        let held = self.run(optional, locals).and_then(|optional| optional.held());
+        let held = held.or_else(|error| self.meter.charge(1).and(Err(error)))?;
         self.meter.charge(cost::of_optional_macro(kind, before - self.meter.allowed(), held.is_some()))?;
 
         match held {
@@ -220,13 +221,14 @@ impl<'a> Scope<'a> {
         let price = node.cost.price;
         values.push(Value(Data::Invalid));
 
-        // Kubernetes evaluates both of two operands. With more it stops at the error, and charges nothing.
         if let ([_], [_, second]) = (values.as_slice(), node.children.as_slice())
-            && price != Price::Selection
+            && cost::evaluates_both(node)
         {
             values.push(absorb(self.run(second, locals), &mut None)?.unwrap_or(Value(Data::Invalid)));
         }
-        if values.len() < node.children.len() {
+
+        let is_optional_index = price == Price::Selection && node.ty.parts().0 == "optional";
+        if values.len() < node.children.len() || is_optional_index {
             return Ok(());
         }
 
@@ -274,6 +276,7 @@ impl<'a> Scope<'a> {
     ) -> Outcome<Value<'a>> {
         let (body, filter) = rest.split_last().ok_or_else(no_overload)?;
         let hides_index = variables == 1 && range.kind() == "list";
+        self.meter.charge(cost::of_loop(kind))?;
         let turn_cost = cost::of_turn(kind, body);
         let turns = range.entries()?.map(|(key, value)| if hides_index { [value, key] } else { [key, value] });
         let mut run = |bound: &[Value<'a>; 2], node| self.with(locals, bound.iter().take(variables).cloned(), node);

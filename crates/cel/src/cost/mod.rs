@@ -59,12 +59,13 @@ fn assign_within(node: &mut Node, within: bool) {
         Step::Call(overloads, _) if is_set_lookup(overloads, &node.children) => Cost { fixed: 0, price: Price::Lookup },
         Step::Call(overloads, _) => Cost { fixed: 0, price: Price::of(overloads) },
 
-        // A loop ends by reading its accumulator, and `exists_one` compares that with 1.
-        Step::Macro(Macro::ExistsOne, _) => fixed(2),
-        Step::Macro(Macro::OptMap | Macro::OptFlatMap | Macro::Bind, _) => fixed(0),
-        Step::Macro(..) => fixed(1),
         _ => fixed(0),
     };
+}
+
+/// The loop that a macro stands for ends by reading its accumulator, and `exists_one` compares that with 1.
+pub(crate) fn of_loop(kind: Macro) -> usize {
+    if kind == Macro::ExistsOne { 2 } else { 1 }
 }
 
 /// What the loop that a macro stands for spends on its accumulator, for each element that counts.
@@ -76,6 +77,16 @@ pub(crate) fn of_turn(kind: Macro, body: &Node) -> usize {
         Macro::ToList if !is_constant(body) => 2 + NEW_LIST,
         Macro::ToMap => 3,
         _ => 2,
+    }
+}
+
+/// Whether a call goes on to its second operand after the first has failed. Others stop there, and cost nothing.
+pub(crate) fn evaluates_both(call: &Node) -> bool {
+    match (call.cost.price, call.children.as_slice()) {
+        (Price::Selection, _) => false,
+        (Price::Pattern, [_, pattern]) => !is_constant(pattern),
+        (Price::Traversal, _) if matches!(&call.step, Step::Call(overloads, _) if overloads.len() > 1) => false,
+        (_, operands) => operands.len() == 2,
     }
 }
 
