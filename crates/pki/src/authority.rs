@@ -6,6 +6,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use p256::pkcs8::{DecodePrivateKey, LineEnding};
 use rcgen::{
     BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, PublicKeyData,
 };
@@ -154,7 +155,7 @@ impl Authority {
     /// A kubeconfig that holds all it needs.
     pub fn kubeconfig(&self, url: &str, user: &str, client: &Credential) -> String {
         let [authority, certificate, key] =
-            [&self.certificate, &client.certificate, &client.key].map(|pem| BASE64_STANDARD.encode(pem));
+            [&self.certificate, &client.certificate, &as_sec1(&client.key)].map(|pem| BASE64_STANDARD.encode(pem));
         format!(
             "apiVersion: v1
 kind: Config
@@ -189,6 +190,12 @@ pub fn token_key(folder: &Folder) -> Result<String, Error> {
 /// A key in PEM, which is kept nowhere.
 pub fn new_key() -> Result<String, Error> {
     Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?.serialize_pem())
+}
+
+/// fabric8 takes every PKCS #8 key for an RSA key, so a kubeconfig has an EC key in the form that kubeadm writes.
+fn as_sec1(pkcs8: &str) -> String {
+    let key = p256::SecretKey::from_pkcs8_pem(pkcs8).ok();
+    key.and_then(|key| key.to_sec1_pem(LineEnding::LF).ok()).map_or_else(|| pkcs8.to_owned(), |pem| pem.to_string())
 }
 
 fn self_signed(identity: &Identity, key: &KeyPair) -> Result<String, Error> {

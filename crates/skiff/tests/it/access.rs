@@ -1,5 +1,6 @@
 //! Nothing is reachable without authentication and authorization.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::client::{Client, JSON};
@@ -166,4 +167,13 @@ async fn aggregated_roles_have_rules_only_where_their_controller_runs() {
     let (_plane, kubeconfig) = up(site.folder.path(), &[]).await;
     let verbs = Kubectl(kubeconfig.into()).run("get clusterrole view -o jsonpath={.rules[0].verbs[0]}").await;
     assert_eq!(verbs, "get");
+}
+
+#[tokio::test]
+async fn a_kubeconfig_has_its_key_in_the_form_that_fabric8_reads() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let (_plane, kubeconfig) = up(folder.path(), &[]).await;
+
+    let key = Kubectl(kubeconfig.into()).run("config view --raw -o jsonpath={.users[0].user.client-key-data}").await;
+    assert!(BASE64_STANDARD.decode(key).unwrap().starts_with(b"-----BEGIN EC PRIVATE KEY-----"));
 }
