@@ -126,12 +126,14 @@ impl Served {
     }
 
     /// What to store in place of `current`, which reads as `old`; nothing if that would change nothing.
+    /// `untouched` is the part, `spec` or `status`, that the endpoint does not write.
     pub(crate) async fn store_form_of_update(
         &self,
         api: &Api,
         new: Value,
         old: Value,
         current: &Entry,
+        untouched: &str,
     ) -> Result<Option<Stored>, Status> {
         let is_same = skiff_merge::same_but_for_manager_times(&new, &old);
         if self.family.custom.is_some() {
@@ -139,22 +141,26 @@ impl Served {
             let stored = self.store_form(api, if is_same { old } else { new }).await?;
             return Ok(Some(stored).filter(|stored| current.object.is_stale || stored.json() != current.object.json()));
         }
+
+        let mut new = self.family.convert_here(new, &self.stored);
+        let is_same = if self.is_as_stored() {
+            is_same
+        } else {
+            // A round trip through a view may reorder a part or add zeros. Kubernetes stores that for the written part,
+            // even if the view shows no change.
+            let stored = storage::parse(current);
+            if let Some(part) = new.get_mut(untouched) {
+                *part = stored[untouched].clone();
+            }
+            skiff_merge::same_but_for_manager_times(&new, &stored)
+        };
         if is_same {
-            // The same goes for an old encryption key.
+            // An unchanged object is still written if its encryption key is old.
             return Ok(current.object.is_stale.then(|| self.encode(storage::parse(current))));
         }
-        let mut new = self.family.convert_here(new, &self.stored);
-        if !self.is_as_stored() {
-            // A part that a view did not change stays as it is stored, since a round trip may reorder it or add zeros.
-            let old = self.family.convert_here(old, &self.stored);
-            let mut stored = storage::parse(current);
-            for name in ["spec", "status"] {
-                if let Some(part) = new.get_mut(name).filter(|part| **part == old[name]) {
-                    *part = stored[name].take();
-                }
-            }
-        }
-        Ok(Some(self.encode(new)))
+
+        // Encoding can undo a change: `1000E` is stored as `1`.
+        Ok(Some(self.encode(new)).filter(|stored| current.object.is_stale || stored.value() != current.object.value()))
     }
 
     /// What a dry run answers: the object as it would come back from the store.

@@ -119,12 +119,11 @@ enum Place<'a> {
 
 impl<'a> Place<'a> {
     fn at(root: &'a mut Value, pointer: &str) -> Result<Self, Failure> {
-        let (_, tokens) = pointer.split_once('/').ok_or(Failure::BadPointer)?;
-        let mut tokens = tokens.split('/').map(|token| token.replace("~1", "/").replace("~0", "~"));
+        let mut tokens = tokens(pointer).ok_or(Failure::BadPointer)?;
         let last = tokens.next_back().unwrap_or_default();
         let parent = tokens.try_fold(root, |value, token| match value {
             Value::Object(fields) => fields.get_mut(&token),
-            Value::Array(items) => index(&token, items.len()).ok().and_then(|at| items.get_mut(at)),
+            Value::Array(items) => index(&token, items.len()).and_then(|at| items.get_mut(at)),
             _ => None,
         });
         match parent {
@@ -137,14 +136,16 @@ impl<'a> Place<'a> {
     fn get(self) -> Result<&'a Value, Failure> {
         match self {
             Place::Key(fields, key) => Ok(fields.get(&key).unwrap_or(&Value::Null)),
-            Place::Index(items, token) => items.get(index(&token, items.len())?).ok_or(Failure::Missing),
+            Place::Index(items, token) => {
+                items.get(index(&token, items.len()).ok_or(Failure::Missing)?).ok_or(Failure::Missing)
+            }
         }
     }
 
     fn remove(self) -> Result<Value, Failure> {
         match self {
             Place::Key(fields, key) => fields.remove(&key).ok_or(Failure::Missing),
-            Place::Index(items, token) => Ok(items.remove(index(&token, items.len())?)),
+            Place::Index(items, token) => Ok(items.remove(index(&token, items.len()).ok_or(Failure::Missing)?)),
         }
     }
 
@@ -152,22 +153,28 @@ impl<'a> Place<'a> {
         match self {
             Place::Key(fields, key) => drop(fields.insert(key.into(), value)),
             Place::Index(items, token) if token == "-" => items.push(value),
-            Place::Index(items, token) => items.insert(index(&token, items.len() + 1)?, value),
+            Place::Index(items, token) => items.insert(index(&token, items.len() + 1).ok_or(Failure::Missing)?, value),
         }
         Ok(())
     }
 
     fn replace(self, value: Value) -> Result<(), Failure> {
         let Place::Index(items, token) = self else { return self.insert(value) };
-        let at = index(&token, items.len())?;
+        let at = index(&token, items.len()).ok_or(Failure::Missing)?;
         *items.get_mut(at).ok_or(Failure::Missing)? = value;
         Ok(())
     }
 }
 
+/// The keys and indexes of a JSON pointer.
+pub(crate) fn tokens(pointer: &str) -> Option<impl DoubleEndedIterator<Item = String>> {
+    let (_, tokens) = pointer.split_once('/')?;
+    Some(tokens.split('/').map(|token| token.replace("~1", "/").replace("~0", "~")))
+}
+
 /// An index below `length`.
-fn index(token: &str, length: usize) -> Result<usize, Failure> {
-    let signed: isize = token.parse().map_err(|_| Failure::Missing)?;
+pub(crate) fn index(token: &str, length: usize) -> Option<usize> {
+    let signed: isize = token.parse().ok()?;
     let at = if signed < 0 { length.checked_add_signed(signed) } else { Some(signed.unsigned_abs()) };
-    at.filter(|at| *at < length).ok_or(Failure::Missing)
+    at.filter(|at| *at < length)
 }

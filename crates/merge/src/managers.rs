@@ -176,7 +176,8 @@ pub fn same_but_for_manager_times(a: &Value, b: &Value) -> bool {
     same_entries && same_but_for_managers(a, b)
 }
 
-pub(crate) fn same_but_for_managers(a: &Value, b: &Value) -> bool {
+/// Whether two objects differ at most in their `managedFields`.
+pub fn same_but_for_managers(a: &Value, b: &Value) -> bool {
     same_but_for(KEY, &a["metadata"], &b["metadata"]) && same_but_for("metadata", a, b)
 }
 

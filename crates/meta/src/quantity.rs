@@ -50,10 +50,39 @@ struct Written<'a> {
 }
 
 impl Quantity {
-    /// The text that Kubernetes stores for `text`.
+    /// Kubernetes' spelling of `text`, with the same amount. What it stores is [`Self::encoded`] of that.
     pub fn canonical(text: &str) -> Result<Cow<'_, str>, QuantityError> {
         let written = Written::read(text)?;
         Ok(if written.is_kept() { Cow::Borrowed(text) } else { Cow::Owned(written.canonical()) })
+    }
+
+    /// Canonical text as Kubernetes writes it out. It has no suffix beyond `E` and writes none, so that it validates
+    /// `1000E` as 10^21 and then stores `1`.
+    #[inline]
+    pub fn encoded(canonical: &str) -> &str {
+        canonical.strip_suffix("000E").map_or(canonical, |digits| digits.trim_end_matches("000"))
+    }
+
+    /// Orders the amounts of two texts by all their digits, of which a `Quantity` holds the first 35.
+    pub fn compare(left: &str, right: &str) -> Result<Ordering, QuantityError> {
+        let is_long = left.len().max(right.len()) > MAX_DIGITS;
+        let left = Written::read(left)?;
+        let right = Written::read(right)?;
+
+        // Rounding keeps the order, so only a tie needs a closer look. Binary amounts are capped, and never rounded.
+        let amount = left.amount();
+        let order = amount.cmp(&right.amount());
+        if order.is_ne() || !is_long || amount.sign() == 0 || [left.format, right.format].contains(&Format::Binary) {
+            return Ok(order);
+        }
+
+        let size = |written: &Written| {
+            let (mut digits, exponent) = written.exact();
+            digits.reverse();
+            (digits.len() as i64 + i64::from(exponent), digits)
+        };
+        let order = size(&left).cmp(&size(&right));
+        Ok(if left.negative { order.reverse() } else { order })
     }
 
     /// The power of ten by which Kubernetes would scale a 64-bit integer to hold `text`. `None` if it would take a big
@@ -107,6 +136,11 @@ impl Quantity {
             (digits, exponent) = (digits / 10, exponent.saturating_add(1));
         }
         Self { digits, exponent: if digits == 0 { 0 } else { exponent }, format }
+    }
+
+    /// The number of digits before the decimal point.
+    fn magnitude(self) -> i32 {
+        self.exponent.saturating_add(self.digits.unsigned_abs().checked_ilog10().map_or(0, |log| log as i32 + 1))
     }
 
     /// The amount as a count of `10^unit`, rounded away from zero; saturates.
@@ -262,10 +296,11 @@ impl fmt::Display for Quantity {
     }
 }
 
-/// For a multiple of three. Beyond `E` Kubernetes writes no suffix, and so turns 10^21 into 1. This keeps the amount.
+/// For a multiple of three. Beyond `E` it keeps the amount with zeros, by which [`Quantity::encoded`] knows it.
 fn suffix(format: Format, exponent: i32) -> Cow<'static, str> {
     match DECIMAL.get((exponent / 3 + 3) as usize) {
         Some(suffix) if format != Format::Exponent || exponent == 0 => Cow::Borrowed(suffix),
+        None if format != Format::Exponent && exponent > 0 => format!("{}E", "0".repeat(exponent as usize - 18)).into(),
         _ => format!("e{exponent}").into(),
     }
 }
@@ -281,11 +316,17 @@ impl std::ops::Neg for Quantity {
 impl std::ops::Add for Quantity {
     type Output = Self;
 
-    /// Saturates near 10^38 of the finer operand's last digit.
+    /// Exact up to 37 digits. Beyond that the operands are rounded away from zero.
     fn add(self, other: Self) -> Self {
         let unit = self.exponent.min(other.exponent);
         let format = if self.digits == 0 { other.format } else { self.format };
-        Self::new(self.in_units_of(unit).saturating_add(other.in_units_of(unit)), unit, format)
+        let counts = [self.in_units_of(unit), other.in_units_of(unit)];
+        if counts.iter().all(|count| count.unsigned_abs() < 10_u128.pow(37)) {
+            return Self::new(counts[0] + counts[1], unit, format);
+        }
+
+        let unit = self.magnitude().max(other.magnitude()).saturating_sub(37);
+        Self::new(self.in_units_of(unit).saturating_add(other.in_units_of(unit)), unit, Format::Exponent)
     }
 }
 
@@ -342,7 +383,7 @@ mod tests {
             ("+1", "+1"),
             ("0.33333333333333333333333333Ei", "384307168202282325333333330n"),
             ("123456789012345678901234567890123456789012", "123456789012345678901234567890123456789012"),
-            ("1000000000000000000000", "1e21"),
+            ("1000000000000000000000", "1000E"),
         ];
         for (text, want) in cases {
             assert_eq!(Quantity::canonical(text).as_deref(), Ok(want), "{text}");
@@ -350,6 +391,48 @@ mod tests {
         for (text, want) in [("", QuantityError::Form), ("1GB", QuantityError::Form), ("1K", QuantityError::Suffix)] {
             assert_eq!(Quantity::canonical(text), Err(want), "{text}");
         }
+    }
+
+    #[test]
+    fn a_multiple_of_ten_to_the_21st_loses_its_suffix_when_written_out() {
+        let cases = [
+            ("1000E", "1"),
+            ("1000.0E", "1"),
+            ("12000E", "12"),
+            ("-100000000E", "-100"),
+            ("1000000000000000000000000", "1"),
+            ("1e21", "1e21"),
+            ("1500E", "1500E"),
+        ];
+        for (text, want) in cases {
+            assert_eq!(Quantity::encoded(&Quantity::canonical(text).unwrap()), want, "{text}");
+        }
+    }
+
+    #[test]
+    fn texts_compare_by_every_digit() {
+        let long = |sign: &str, end: &str| format!("{sign}1{}{end}", "0".repeat(39));
+        let cases = [
+            (long("", "1"), long("", "2"), Ordering::Less),
+            (long("-", "1"), long("-", "2"), Ordering::Greater),
+            (long("", "1"), long("", "1000m"), Ordering::Equal),
+            ("9".repeat(40), "1e40".into(), Ordering::Less),
+            (long("", "Ki"), "9223372036854775807".into(), Ordering::Equal),
+            ("1Ki".into(), "1024".into(), Ordering::Equal),
+        ];
+        for (left, right, want) in cases {
+            assert_eq!(Quantity::compare(&left, &right), Ok(want), "{left} and {right}");
+            assert_eq!(Quantity::compare(&right, &left), Ok(want.reverse()), "{right} and {left}");
+        }
+    }
+
+    #[test]
+    fn a_sum_of_too_many_digits_keeps_its_size() {
+        let amount = |text: &str| text.parse::<Quantity>().unwrap();
+        assert_eq!(amount("0") + amount("1e50"), amount("1e50"));
+        assert!(amount("1") + amount("1e50") > amount("1e50"));
+        assert!(amount("1") + amount("1e50") < amount("1001e47"));
+        assert!((amount("1") + amount("1e2000000000")).to_string().len() < 60);
     }
 
     #[test]

@@ -53,6 +53,11 @@ impl Resource {
         }
     }
 
+    /// Whether its objects have fields that the server compares byte for byte.
+    fn has_raw_json(&self) -> bool {
+        matches!((self.group(), &*self.plural), ("apps", "controllerrevisions") | ("resource.k8s.io", _))
+    }
+
     pub(crate) fn object_path(&self, key: &Key, suffix: &str) -> String {
         format!("{}/{}{suffix}", self.collection_path(&key.namespace), utf8_percent_encode(&key.name, SEGMENT))
     }
@@ -214,7 +219,20 @@ impl Api {
         content_type: &'static str,
         body: &impl Serialize,
     ) -> Result<Written, ApiError> {
-        let call = Call { method, path, accept: JSON, body: Some((content_type, serde_json::to_vec(body)?)) };
+        let mut path = std::borrow::Cow::Borrowed(path);
+        let mut body = serde_json::to_string(body)?;
+        if self.resource.has_raw_json() {
+            // Raw JSON that is not escaped as Go does it makes an object refuse everybody's patches.
+            for character in ['<', '>', '&', '\u{2028}', '\u{2029}'] {
+                body = body.replace(character, &format!("\\u{:04x}", u32::from(character)));
+            }
+            // And our own must pass whatever others wrote there.
+            if method == Method::PATCH {
+                path += "?keepRawJSON=true";
+            }
+        }
+
+        let call = Call { method, path: &path, accept: JSON, body: Some((content_type, body.into_bytes())) };
         let written = serde_json::from_slice::<Enveloped<Written>>(&self.connection.call(call).await?)?.metadata;
         if let Some(expectations) = &self.expectations {
             expectations.wrote(&written.resource_version);

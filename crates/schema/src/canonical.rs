@@ -9,7 +9,7 @@ use skiff_value::{Map, Text, Value};
 
 use crate::trail::Trail;
 use crate::types::{Field, Opaque, Scalar, Struct, Type};
-use crate::{DecodeError, Findings, empties, facts};
+use crate::{DecodeError, Findings, empties, facts, raw};
 
 /// Leaves room for field owners and list envelopes below the 128 levels that the JSON parser reads.
 const MAX_DEPTH: usize = 116;
@@ -88,7 +88,10 @@ fn add_zeros(object: &mut Map, def: &Struct) {
 fn nests_within(value: &Value, levels: usize) -> bool {
     match value {
         Value::Array(items) => levels > 0 && items.iter().all(|item| nests_within(item, levels - 1)),
-        Value::Object(entries) => levels > 0 && entries.values().all(|entry| nests_within(entry, levels - 1)),
+        Value::Object(entries) => match entries.text() {
+            Some(text) => raw::depth(text) <= levels,
+            None => levels > 0 && entries.values().all(|entry| nests_within(entry, levels - 1)),
+        },
         _ => true,
     }
 }
@@ -144,7 +147,8 @@ impl Walk<'_> {
     }
 
     /// Storage keeps no difference between empty and unset collections.
-    fn empty_collection(&self, value: &mut Value, trail: &Trail) {
+    fn empty_collection(&mut self, value: &mut Value, trail: &Trail) {
+        self.findings.has_counted_empty |= empties::counts_as_change(self.root, trail);
         if !empties::is_told_from_absent(self.root, trail, self.in_typed_schema) {
             *value = Value::Null;
         }

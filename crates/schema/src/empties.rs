@@ -3,7 +3,7 @@
 //! Everywhere else the two are the same, and canonical form has only the absent one. In these places the empty one stays
 //! for validation to see. It is never stored: the object is refused, or the kind's rules take it out.
 
-use crate::Trail::{self, Index, Key, Root};
+use crate::Trail::{self, Entry, Index, Key, Root};
 
 /// The keywords that a definition with the status subresource may not have at its schema's root, even empty.
 pub const EMPTY_ROOT_KEYWORDS: [&str; 7] =
@@ -28,5 +28,16 @@ pub(crate) fn is_told_from_absent(root: &str, trail: &Trail, in_typed_schema: bo
             _ => false,
         },
         _ => false,
+    }
+}
+
+/// Whether an update that sends an empty list or map here raises the generation. Kubernetes compares a NetworkPolicy's
+/// spec before storage has dropped them. Empty `policyTypes` get their default first.
+pub(crate) fn counts_as_change(root: &str, trail: &Trail) -> bool {
+    match trail {
+        _ if root != "NetworkPolicy" => false,
+        Root | Key(Key(Root, "spec"), "policyTypes") => false,
+        Key(Root, name) => *name == "spec",
+        Key(parent, _) | Entry(parent, _) | Index(parent, _) => counts_as_change(root, parent),
     }
 }

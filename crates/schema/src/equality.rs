@@ -9,7 +9,7 @@ use crate::{Scalar, Type};
 pub fn semantically_equal(a: &Value, b: &Value, ty: &Type) -> bool {
     match (a, b, ty) {
         (Value::String(a), Value::String(b), Type::Scalar(Scalar::Quantity)) => {
-            a == b || matches!((a.parse::<Quantity>(), b.parse()), (Ok(a), Ok(b)) if a == b)
+            a == b || Quantity::compare(a, b).is_ok_and(|order| order.is_eq())
         }
         (Value::Array(a), Value::Array(b), Type::List(list)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| semantically_equal(a, b, &list.item))

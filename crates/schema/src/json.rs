@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
+use skiff_meta::Quantity;
 use skiff_value::{Map, Text, Value, write_text};
 use smallvec::SmallVec;
 
 use crate::trail::Trail;
-use crate::{DecodeError, Findings, Opaque, Scalar, Struct, Type};
+use crate::{DecodeError, Findings, Opaque, Scalar, Struct, Type, raw};
 
 /// Parses a request body. Bytes that are not UTF-8 become U+FFFD, as in Kubernetes.
 pub fn parse(bytes: &[u8], findings: &mut Findings) -> Result<Value, DecodeError> {
@@ -27,6 +28,9 @@ pub fn parse_as(bytes: &[u8], ty: &Type, findings: &mut Findings) -> Result<Valu
 
         if has_floats.get() && ty.as_struct().is_some_and(|def| def.is_builtin()) {
             restore_spelling(&mut value, text, ty);
+        }
+        if raw::is_in(ty) {
+            raw::keep_text(&mut value, text, ty);
         }
         Ok::<_, serde_json::Error>(value)
     };
@@ -114,8 +118,23 @@ pub fn write(value: &Value, ty: &Type, out: &mut Vec<u8>) {
             }
             out.push(b']');
         }
+        (Value::Object(entries), Type::Map(map)) if may_hold_quantity(&map.value) => {
+            out.push(b'{');
+            entries.iter().for_each(|(key, entry)| write_entry(key, entry, Some(&map.value), out));
+            out.push(b'}');
+        }
+        (Value::String(text), Type::Scalar(Scalar::Quantity)) => write_text(Quantity::encoded(text), out),
+        (Value::Object(entries), Type::Opaque(Opaque::Raw)) => match entries.text() {
+            Some(text) => out.extend_from_slice(raw::shown(text).as_bytes()),
+            None => value.write(out),
+        },
         _ => value.write(out),
     }
+}
+
+/// For the values of a map. The capacities and counters of devices wrap theirs in a struct.
+fn may_hold_quantity(ty: &Type) -> bool {
+    matches!(ty.child("value").unwrap_or(ty), Type::Scalar(Scalar::Quantity))
 }
 
 /// The resource version follows the last of these.

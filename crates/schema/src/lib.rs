@@ -11,6 +11,7 @@ pub mod json;
 mod name_index;
 mod outline;
 pub mod protobuf;
+pub mod raw;
 mod trail;
 mod types;
 pub mod yaml;
@@ -58,12 +59,20 @@ pub enum DecodeError {
 
 /// The unknown and duplicate fields met while decoding, as `fieldValidation` reports them. Keeps the first 100.
 #[derive(Debug, Default)]
-pub struct Findings(Vec<String>);
+pub struct Findings {
+    messages: Vec<String>,
+    has_counted_empty: bool,
+}
 
 impl Findings {
     /// Such as `unknown field "spec.replica"`.
     pub fn into_messages(self) -> Vec<String> {
-        self.0
+        self.messages
+    }
+
+    /// Whether an empty list or map was dropped that Kubernetes counts as a change of the spec.
+    pub fn has_counted_empty(&self) -> bool {
+        self.has_counted_empty
     }
 
     /// Notes a field that its type does not declare.
@@ -73,8 +82,8 @@ impl Findings {
 
     /// Notes anything else. The message is written only if there is room for it.
     pub fn note(&mut self, message: impl FnOnce() -> String) {
-        if self.0.len() < 100 {
-            self.0.push(message());
+        if self.messages.len() < 100 {
+            self.messages.push(message());
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, btree_map};
 use std::hash::{Hash, Hasher};
+use std::ops::{Deref, DerefMut};
 use std::{fmt, slice, vec};
 
 use crate::{Text, Value};
@@ -17,8 +18,31 @@ pub struct Map(Layout);
 enum Layout {
     Array(Vec<Slot>),
     // Boxed, so that a map is no larger than an array.
-    #[allow(clippy::box_collection)]
-    Tree(Box<BTreeMap<Text, Value>>),
+    Tree(Box<Tree>),
+}
+
+/// A large map, or one that remembers its text.
+#[derive(Clone)]
+struct Tree {
+    entries: BTreeMap<Text, Value>,
+    text: Option<Box<str>>,
+}
+
+impl Deref for Tree {
+    type Target = BTreeMap<Text, Value>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.entries
+    }
+}
+
+impl DerefMut for Tree {
+    /// The text may no longer be true of the entries.
+    #[inline(never)]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        self.text = None;
+        &mut self.entries
+    }
 }
 
 /// An entry of a small map.
@@ -40,6 +64,20 @@ impl Map {
     #[inline]
     pub fn with_capacity(capacity: usize) -> Self {
         Self(Layout::Array(Vec::with_capacity(capacity.min(MOST_IN_ARRAY))))
+    }
+
+    /// Remembers the JSON that it was read from, until an entry is borrowed mutably. Two maps that both have a text are
+    /// equal only if their texts are; a map without one stands for any spelling of its entries.
+    pub fn with_text(self, text: Box<str>) -> Self {
+        Self(Layout::Tree(Box::new(Tree { entries: self.into_iter().collect(), text: Some(text) })))
+    }
+
+    /// See [`Self::with_text`].
+    pub fn text(&self) -> Option<&str> {
+        match &self.0 {
+            Layout::Array(_) => None,
+            Layout::Tree(tree) => tree.text.as_deref(),
+        }
     }
 
     #[inline]
@@ -168,7 +206,7 @@ impl Map {
 
     #[cold]
     fn grow_tree(&mut self) {
-        self.0 = Layout::Tree(Box::new(std::mem::take(self).into_iter().collect()));
+        self.0 = Layout::Tree(Box::new(Tree { entries: std::mem::take(self).into_iter().collect(), text: None }));
     }
 }
 
@@ -306,7 +344,7 @@ impl IntoIterator for Map {
     fn into_iter(self) -> IntoIter {
         match self.0 {
             Layout::Array(entries) => IntoIter::Array(entries.into_iter()),
-            Layout::Tree(tree) => IntoIter::Tree(Box::new(tree.into_iter())),
+            Layout::Tree(tree) => IntoIter::Tree(Box::new(tree.entries.into_iter())),
         }
     }
 }
@@ -337,7 +375,10 @@ impl PartialEq for Map {
     fn eq(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
             (Layout::Array(ours), Layout::Array(theirs)) => ours == theirs,
-            _ => self.len() == other.len() && self.iter().eq(other),
+            _ => match self.text().zip(other.text()) {
+                Some((ours, theirs)) => ours == theirs,
+                None => self.len() == other.len() && self.iter().eq(other),
+            },
         }
     }
 }

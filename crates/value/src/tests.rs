@@ -74,3 +74,15 @@ fn literals_and_pointers_mean_what_they_do_in_serde_json() {
         assert_eq!(ours.pointer(pointer).cloned(), theirs.pointer(pointer).cloned().map(Value::from), "{pointer}");
     }
 }
+
+#[test]
+fn a_map_remembers_its_text_until_it_is_changed() {
+    let plain: crate::Map = serde_json::from_str(r#"{"a":1}"#).unwrap();
+    let compact = plain.clone().with_text(r#"{"a":1}"#.into());
+    let mut spaced = plain.clone().with_text(r#"{"a": 1}"#.into());
+    assert!(compact != spaced && compact == plain && spaced == plain);
+
+    spaced.insert("b".into(), 2.into());
+    assert_eq!(spaced.text(), None);
+    assert_eq!(size_of::<crate::Map>(), size_of::<Vec<u8>>());
+}

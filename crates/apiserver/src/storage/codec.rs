@@ -7,6 +7,7 @@ use bytes::Bytes;
 use skiff_kinds::Kind;
 use skiff_meta::GroupResource;
 use skiff_schema::protobuf::{self, Envelope};
+use skiff_schema::raw;
 use skiff_store::{Backend, Codec};
 use skiff_value::Value;
 
@@ -90,6 +91,8 @@ impl ObjectCodec {
 
     fn skim(&self, key: &str, value: &Bytes) -> Option<Stored> {
         match self.registry.stored_in(self.collection(key).filter(|name| *name != RANGES)?) {
+            // Their JSON may lack the escapes that `read` adds.
+            Some(served) if raw::is_in(&served.kind.ty) => None,
             Some(served) => Stored::restore(value, Some(&served.kind.ty), &served.selectable),
             None => Stored::restore(value, None, &[]),
         }
@@ -153,6 +156,10 @@ fn read<'k>(bytes: &[u8], kind_in: impl Fn(&str) -> Option<&'k Kind>) -> Result<
     };
     legacy::upgrade(&mut object);
     let ty = &kind(object["apiVersion"].as_str().unwrap_or_default())?.ty;
+    if raw::is_in(ty) && !bytes.starts_with(protobuf::MAGIC) {
+        // With a bare `<` or `&` in a raw field, the object would refuse every patch.
+        raw::keep_text(&mut object, &raw::shown(&String::from_utf8_lossy(bytes)), ty);
+    }
     skiff_schema::canonicalize(&mut object, ty).map_err(|_| DAMAGED)?;
     // Kubernetes leaves some defaults to the reader.
     skiff_kinds::apply_defaults(&mut object, ty);

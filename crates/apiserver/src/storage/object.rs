@@ -4,10 +4,10 @@ use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use skiff_kinds::{Kind, Selectable};
+use skiff_kinds::{Editor, Kind, Selectable};
 use skiff_meta::time;
 use skiff_schema::json::Seams;
-use skiff_schema::{Type, json, protobuf};
+use skiff_schema::{Type, json, protobuf, raw};
 use skiff_store::Revision;
 use skiff_value::Value;
 
@@ -31,6 +31,8 @@ pub(crate) struct Stored {
     field_count: u32,
     /// Whether it is stored under an encryption key or provider that no longer writes.
     pub(crate) is_stale: bool,
+    /// Whether its kind has raw fields. If their text is not what JSON shows, `compact` has it.
+    has_raw: bool,
     terms: Box<[u64]>,
     protobuf: OnceLock<(Box<[u8]>, usize)>,
     parsed: OnceLock<Arc<Value>>,
@@ -81,9 +83,12 @@ impl Stored {
                     .is_none_or(|again| (again.seams, &again.texts) == (seams, &stored.texts)),
             "a restart would index this object differently"
         );
-        if encoded.len() > LARGEST_JSON && builtin.is_some() {
+        let is_large = encoded.len() > LARGEST_JSON && builtin.is_some();
+        if is_large || stored.has_raw && !raw::survives_json(&mut object.clone(), ty) {
+            let mut object = object.clone();
+            Editor::new(&mut object, ty).clear("metadata.resourceVersion");
             encoded.clear();
-            protobuf::write(&stored.unversioned(), ty, &mut encoded);
+            protobuf::write(&object, ty, &mut encoded);
             stored.compact = Some(encoded.into());
         }
         stored
@@ -121,6 +126,7 @@ impl Stored {
             ends: ends.as_slice().into(),
             field_count: selectable.len() as u32,
             is_stale: false,
+            has_raw: builtin.is_some_and(raw::is_in),
             terms: terms.into(),
             protobuf: OnceLock::new(),
             parsed: OnceLock::new(),
@@ -217,6 +223,20 @@ impl Stored {
 
     fn unversioned(&self) -> Value {
         // Only text that we encoded gets here, and it nests no deeper than the parser allows.
-        std::str::from_utf8(&self.json).ok().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        let text = std::str::from_utf8(&self.json).unwrap_or_default();
+        let object = serde_json::from_str(text).unwrap_or_default();
+        if self.has_raw { self.with_raw_text(object, text).unwrap_or_default() } else { object }
+    }
+
+    fn with_raw_text(&self, mut object: Value, text: &str) -> Option<Value> {
+        let ty = Kind::builtin_type(object["apiVersion"].as_str()?, object["kind"].as_str()?)?;
+        match &self.compact {
+            None => raw::keep_text(&mut object, text, ty),
+            Some(compact) => {
+                object = protobuf::Envelope::open(compact).ok()?.decode(ty).ok()?;
+                skiff_schema::canonicalize(&mut object, ty).ok()?;
+            }
+        }
+        Some(object)
     }
 }

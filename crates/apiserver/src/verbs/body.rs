@@ -17,6 +17,13 @@ pub(crate) struct Document {
     encoding: Encoding,
 }
 
+/// The canonical, defaulted object that an update asks for.
+pub(super) struct Decoded {
+    pub(super) object: Value,
+    /// See [`Findings::has_counted_empty`].
+    pub(super) has_counted_empty: bool,
+}
+
 impl Document {
     pub(super) fn read(head: &Head, bytes: Bytes, is_custom: bool) -> Result<Self, Status> {
         match Encoding::of_body(head) {
@@ -29,6 +36,10 @@ impl Document {
 
     /// The canonical, defaulted object.
     pub(super) fn decode(&self, call: &Call) -> Result<Value, Status> {
+        self.decode_update(call).map(|decoded| decoded.object)
+    }
+
+    pub(super) fn decode_update(&self, call: &Call) -> Result<Decoded, Status> {
         let kind = call.body_kind();
         let refuse = |why: &dyn std::fmt::Display| {
             Status::bad_request(format!(
@@ -40,6 +51,7 @@ impl Document {
         let mut object = self.parse(&kind.ty, &mut findings).map_err(|why| refuse(&why))?;
         check_type(call, &object)?;
         kind.conform(&mut object, &mut findings).map_err(|why| refuse(&why))?;
+        let has_counted_empty = findings.has_counted_empty();
         judge_findings(call, findings).map_err(|why| refuse(&why))?;
         kind.stamp(&mut object);
         kind.apply_defaults(&mut object);
@@ -47,7 +59,7 @@ impl Document {
             record.name(object["metadata"]["name"].as_str().unwrap_or_default());
             record.request_object(|| object.clone());
         });
-        Ok(object)
+        Ok(Decoded { object, has_counted_empty })
     }
 
     /// Empty if it has none, or cannot be read.

@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use skiff_meta::{FieldError, GroupResource, Problem, Status};
-use skiff_schema::{Findings, Trail, json, yaml};
+use skiff_schema::{Findings, Trail, json, raw, yaml};
 use skiff_value::Value;
 
 use super::Call;
-use super::body::{check_type, judge_findings};
+use super::body::{Decoded, check_type, judge_findings};
 use super::versions::Converter;
 use crate::web::{Head, media};
 
@@ -30,6 +30,9 @@ const METHODS: [(&str, Method); 4] = [
 pub(crate) struct Patch {
     method: Method,
     bytes: Bytes,
+    /// Spares the raw fields that the patch does not name. Kubernetes' controllers write these kinds as protobuf, which
+    /// has the exact text; skiff's send patches, and could otherwise never take a finalizer off some objects.
+    keeps_raw_text: bool,
 }
 
 impl Patch {
@@ -38,7 +41,8 @@ impl Patch {
             (media::body_type(head), METHODS.iter().filter(|known| !is_custom || known.1 != Method::Strategic));
         let method = offered.clone().find(|known| known.0 == given).map(|known| known.1);
         let refuse = || media::unsupported(&offered.map(|known| known.0).collect::<Vec<_>>().join(", "));
-        Ok(Self { method: method.ok_or_else(refuse)?, bytes })
+        let keeps_raw_text = head.query.flag("keepRawJSON") == Some(true);
+        Ok(Self { method: method.ok_or_else(refuse)?, bytes, keeps_raw_text })
     }
 
     pub(super) fn is_apply(&self) -> bool {
@@ -46,12 +50,16 @@ impl Patch {
     }
 
     /// The canonical, defaulted result. Only an apply has updated its field owners.
-    pub(super) fn apply(&self, call: &Call, old: &Value, versions: &Converter) -> Result<Value, Status> {
+    pub(super) fn apply(&self, call: &Call, old: &Value, versions: &Converter) -> Result<Decoded, Status> {
         let kind = call.body_kind();
         let mut findings = Findings::default();
         call.notes
             .audit(|record| record.request_object(|| self.parse(call, &mut Findings::default()).unwrap_or_default()));
-        let mut new = self.merge(call, old, versions, &mut findings)?;
+        let mut new = if raw::is_in(&kind.ty) && !self.keeps_raw_text {
+            self.merge_with_raw_fields(call, old, versions, &mut findings)?
+        } else {
+            self.merge(call, old, versions, &mut findings)?
+        };
         let refuse = |why: String| match self.method {
             Method::Apply => Status::bad_request(format!("error decoding YAML: {why}")),
             _ => Status::invalid(
@@ -80,10 +88,11 @@ impl Patch {
             kind.conform(&mut new, &mut findings)
         };
         conformed.map_err(|why| refuse(why.to_string()))?;
+        let has_counted_empty = findings.has_counted_empty();
         judge_findings(call, findings).map_err(refuse)?;
         kind.stamp(&mut new);
         kind.apply_defaults(&mut new);
-        Ok(new)
+        Ok(Decoded { object: new, has_counted_empty })
     }
 
     fn parse(&self, call: &Call, findings: &mut Findings) -> Result<Value, Status> {
@@ -114,6 +123,38 @@ impl Patch {
 
         own.into_messages().iter().for_each(|message| findings.note(|| format!("json patch {message}")));
         Ok(())
+    }
+
+    /// Each kind of patch respells raw fields in its own way, even those that it does not name.
+    fn merge_with_raw_fields(
+        &self,
+        call: &Call,
+        old: &Value,
+        versions: &Converter,
+        findings: &mut Findings,
+    ) -> Result<Value, Status> {
+        let ty = &call.body_kind().ty;
+        if matches!(self.method, Method::Json | Method::Merge) {
+            let mut new = self.merge(call, old, versions, findings)?;
+            match self.method {
+                Method::Json => skiff_merge::replay_json_patch(&mut new, old, &self.bytes, ty),
+                _ => skiff_merge::replay_merge_patch(&mut new, old, &self.bytes, ty),
+            }
+            return Ok(new);
+        }
+
+        // The other two work on parsed values, which Kubernetes encodes anew.
+        let mut parsed = raw::without_text(old, ty);
+        json::make_floats_whole(&mut parsed);
+        let mut new = self.merge(call, &parsed, versions, findings)?;
+
+        // But an apply that changes nothing goes on with the stored object.
+        if self.is_apply() && skiff_merge::same_but_for_managers(&parsed, &new) {
+            let metadata = new["metadata"].take();
+            new = old.clone();
+            new["metadata"] = metadata;
+        }
+        Ok(new)
     }
 
     fn merge(&self, call: &Call, old: &Value, versions: &Converter, findings: &mut Findings) -> Result<Value, Status> {

@@ -7,7 +7,7 @@ use skiff_kinds::{Cursor, Editor, Scaling, Trait};
 use skiff_meta::{FieldError, Problem, Status};
 use skiff_value::Value;
 
-use super::body::{Document, check_name, metadata, settle_namespace};
+use super::body::{Decoded, Document, check_name, metadata, settle_namespace};
 use super::call::{Admitted, Stage};
 use super::commit::{self, Failure, ManagedFields, Outcome};
 use super::patch::Patch;
@@ -60,7 +60,8 @@ async fn rewrite(
     let shown_old = old_scale.as_ref().unwrap_or(&old);
     let write = Admitted::Update { old: shown_old };
 
-    let mut shown = Converter::run(call, |versions| change.apply(call, shown_old, versions)).await?;
+    let Decoded { object: mut shown, has_counted_empty } =
+        Converter::run(call, |versions| change.apply(call, shown_old, versions)).await?;
     if matches!(change, Change::Replace(_)) {
         check_uid(call, &shown, metadata(call, shown_old).get("uid").str())?;
     }
@@ -72,14 +73,19 @@ async fn rewrite(
     };
     managed_fields.apply(call, &mut new);
     let reservation = commit::prepare(call, &mut new, Some(&old)).await?;
+    if has_counted_empty {
+        let next = metadata(call, &old).get("generation").int().saturating_add(1);
+        Editor::new(&mut new, &served.kind.ty).set("metadata.generation", next);
+    }
     call.admit(write, call.name, Stage::Validate(Some(new_scale.as_ref().unwrap_or(&new)))).await?;
 
+    let untouched = if call.subresource.is_some() { "spec" } else { "status" };
     let outcome = if call.options.dry_run {
         Outcome::Unwritten(Answer::Value(served.rehearse(call.api, new).await?))
     } else if deletion::is_released(served, &new, &old) {
         commit::remove(call, &current, &old).await?;
         Outcome::Written(Answer::Value(new))
-    } else if let Some(stored) = served.store_form_of_update(call.api, new, old, &current).await? {
+    } else if let Some(stored) = served.store_form_of_update(call.api, new, old, &current, untouched).await? {
         Outcome::Written(commit::store(call, &current.key, Some(&current), stored, reservation).await?.into())
     } else {
         Outcome::Unwritten(current.into())
@@ -107,7 +113,7 @@ async fn create_missing(
     if !creates || call.subresource.is_some() {
         return Err(call.not_found().into());
     }
-    let mut object = Converter::run(call, |versions| change.apply(call, &served.kind.empty(), versions)).await?;
+    let mut object = Converter::run(call, |versions| change.apply(call, &served.kind.empty(), versions)).await?.object;
     check_uid(call, &object, "")?;
     if let Some(user) = call.user {
         let (group, version, resource) = (&*served.kind.group, &*served.kind.version, &*served.plural);
@@ -125,23 +131,25 @@ impl Change<'_> {
     }
 
     /// The canonical, defaulted object that the request asks for, with its field owners brought up to date.
-    fn apply(&self, call: &Call, old: &Value, versions: &Converter) -> Result<Value, Status> {
-        let mut new = match self {
-            Change::Replace(document) => document.decode(call)?,
+    fn apply(&self, call: &Call, old: &Value, versions: &Converter) -> Result<Decoded, Status> {
+        let mut decoded = match self {
+            Change::Replace(document) => document.decode_update(call)?,
             Change::Patch(patch) => patch.apply(call, old, versions)?,
             Change::Edit(edit) => {
                 let mut new = old.clone();
                 edit(&mut new);
                 call.served.kind.settle(&mut new).map_err(Status::internal)?;
-                new
+                Decoded { object: new, has_counted_empty: false }
             }
         };
-        settle_namespace(call, &mut new)?;
-        check_name(call, &new)?;
+        let new = &mut decoded.object;
+        settle_namespace(call, new)?;
+        check_name(call, new)?;
+
         if !self.is_apply() {
-            call.with_writer(versions, |writer| skiff_merge::track_update(old, &mut new, writer));
+            call.with_writer(versions, |writer| skiff_merge::track_update(old, new, writer));
         }
-        Ok(new)
+        Ok(decoded)
     }
 }
 

@@ -27,7 +27,7 @@ impl<'a> Converter<'a> {
         Self { family: &call.served.family, answered: Vec::new(), wanted: Mutex::default() }
     }
 
-    pub(super) async fn run(call: &Call<'a>, work: impl Fn(&Self) -> Result<Value, Status>) -> Result<Value, Status> {
+    pub(super) async fn run<T>(call: &Call<'a>, work: impl Fn(&Self) -> Result<T, Status>) -> Result<T, Status> {
         let mut converter = Self::new(call);
         while converter.answered.len() < MAX_CONVERSIONS {
             let outcome = work(&converter);

@@ -80,19 +80,23 @@ fn validate_item(item: Cursor) {
         }
     }
     for name in resources {
-        let amount = |list: &'static str| {
-            Some(item.get(list).key(name)).filter(|amount| amount.is_set() && is_allowed(list)).map(Cursor::quantity)
-        };
+        let amount =
+            |list: &'static str| Some(item.get(list).key(name)).filter(|amount| amount.is_set() && is_allowed(list));
         validate_amounts(item, name, amount);
     }
 }
 
-fn validate_amounts(item: Cursor, name: &str, amount: impl Fn(&'static str) -> Option<Quantity>) {
+fn validate_amounts<'a>(item: Cursor, name: &str, given: impl Fn(&'static str) -> Option<Cursor<'a>>) {
+    let amount = |list| given(list).map(Cursor::quantity);
     for (lower, upper, blamed) in ORDER {
-        if let Some((low, high)) = amount(lower).zip(amount(upper)).filter(|(low, high)| low > high) {
-            item.get(blamed)
-                .key(name)
-                .invalid(format_args!("{lower} value {low} is greater than {upper} value {high}"));
+        if let Some((low, high)) =
+            given(lower).zip(given(upper)).filter(|(low, high)| low.compare_quantity(*high).is_gt())
+        {
+            item.get(blamed).key(name).invalid(format_args!(
+                "{lower} value {} is greater than {upper} value {}",
+                low.str(),
+                high.str()
+            ));
         }
     }
     if let Some(ratio) = amount("maxLimitRequestRatio") {
@@ -109,7 +113,8 @@ fn validate_amounts(item: Cursor, name: &str, amount: impl Fn(&'static str) -> O
             field.invalid(format_args!("ratio {ratio} is greater than max/min = {widest}"));
         }
     }
-    let differ = amount("default").zip(amount("defaultRequest")).is_some_and(|(limit, request)| limit != request);
+    let defaults = given("default").zip(given("defaultRequest"));
+    let differ = defaults.is_some_and(|(limit, request)| limit.compare_quantity(request).is_ne());
     if differ && (!pod::is_native(name) || name.starts_with("hugepages-")) {
         item.get("defaultRequest").key(name).invalid("must equal the default: this resource cannot be overcommitted");
     }

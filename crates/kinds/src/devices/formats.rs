@@ -55,9 +55,10 @@ pub(super) fn validate_configuration(configuration: Cursor) {
 
 /// JSON that only a driver understands.
 pub(super) fn validate_opaque(data: Cursor) {
+    let sent = data.value().as_object().and_then(skiff_value::Map::text);
     if !data.is_set() {
         data.required("");
-    } else if data.value().to_string().len() > MAX_TEXT_BYTES {
+    } else if sent.map_or_else(|| data.value().to_string().len(), str::len) > MAX_TEXT_BYTES {
         data.too_long(MAX_TEXT_BYTES);
     } else if !data.value().is_object() {
         data.invalid("must be a valid JSON object");

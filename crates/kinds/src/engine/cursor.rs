@@ -133,6 +133,11 @@ impl<'a> Cursor<'a> {
         self.str().parse().unwrap_or_default()
     }
 
+    /// Orders two quantities by all their digits. An unset one is 0.
+    pub(crate) fn compare_quantity(self, other: Cursor) -> std::cmp::Ordering {
+        Quantity::compare(self.str(), other.str()).unwrap_or_else(|_| self.quantity().cmp(&other.quantity()))
+    }
+
     pub(crate) fn time(self) -> Option<Timestamp> {
         time::parse(self.str())
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use skiff_meta::GroupResource;
-use skiff_schema::{DecodeError, Findings, Type};
+use skiff_schema::{DecodeError, Findings, Type, raw};
 use skiff_structural::Schema;
 use skiff_value::Value;
 
@@ -62,7 +62,13 @@ impl Kind {
     pub fn conform(&self, object: &mut Value, findings: &mut Findings) -> Result<(), DecodeError> {
         match &self.schema {
             Some(schema) => schema.conform(object, findings),
-            None => skiff_schema::conform(object, &self.ty, findings),
+            None => {
+                skiff_schema::conform(object, &self.ty, findings)?;
+                if raw::is_in(&self.ty) {
+                    raw::fill_in_text(object, &self.ty);
+                }
+                Ok(())
+            }
         }
     }
 

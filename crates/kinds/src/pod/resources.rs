@@ -143,9 +143,9 @@ fn validate_requirements(resources: Cursor, claims: &HashSet<&str>, check_name: 
             if !may_overcommit {
                 limits.required("Limit must be set for non overcommitable resources");
             }
-        } else if !may_overcommit && request.quantity() != limit.quantity() {
+        } else if !may_overcommit && request.compare_quantity(limit).is_ne() {
             complain("equal to");
-        } else if request.quantity() > limit.quantity() {
+        } else if request.compare_quantity(limit).is_gt() {
             complain("less than or equal to");
         }
     }
@@ -202,7 +202,7 @@ pub(super) fn validate_pod_level(spec: Cursor, claims: &HashSet<&str>) {
     }
     for (index, container) in spec.get("containers").items().enumerate() {
         for (name, limit) in container.at("resources.limits").entries() {
-            if limits.key(name).is_set() && limit.quantity() > limits.key(name).quantity() {
+            if limits.key(name).is_set() && limit.compare_quantity(limits.key(name)).is_gt() {
                 let limit = limit.placed(resources).child(&format!("containers[{index}][{name}].limits"));
                 limit.invalid(format_args!("must be less than or equal to pod limits of {}", limits.key(name).str()));
             }

@@ -181,7 +181,8 @@ fn validate_update(new: Cursor, old: Cursor) {
         );
     }
     // A request may be taken back only as far as it has not been met.
-    if size.quantity() < old_size.quantity() && size.quantity() <= old.at("status.capacity").key("storage").quantity() {
+    let capacity = old.at("status.capacity").key("storage");
+    if size.compare_quantity(old_size).is_lt() && size.compare_quantity(capacity).is_le() {
         spec.at("resources.requests").child("storage").forbidden("field can not be less than status.capacity");
     }
     spec.get("volumeMode").rooted("volumeMode").immutable(old_spec.get("volumeMode"));

@@ -129,9 +129,11 @@ fn merge_opaque(slot: &mut Value, bytes: &[u8], opaque: Opaque, depth: usize) ->
     };
     match opaque {
         Opaque::Fields | Opaque::Raw | Opaque::Json => {
+            let parse =
+                |json| if opaque == Opaque::Raw { crate::raw::parse(json) } else { serde_json::from_slice(json) };
             *slot = match wire::find(bytes, 1)? {
                 [] => Value::Null,
-                json => serde_json::from_slice(json).map_err(|error| DecodeError::Json(error.to_string()))?,
+                json => parse(json).map_err(|error| DecodeError::Json(error.to_string()))?,
             };
             Ok(())
         }

@@ -1,7 +1,7 @@
 //! JSON values to protobuf messages.
 
 use base64::Engine;
-use skiff_meta::time;
+use skiff_meta::{Quantity, time};
 use skiff_value::{Map, Value};
 
 use super::wire::{write_bytes, write_double, write_integer, write_nested};
@@ -71,7 +71,7 @@ fn write_scalar(number: u32, value: &Value, scalar: Scalar, out: &mut Vec<u8>) {
         Scalar::Int32 | Scalar::Int64 => write_integer(number, integer, out),
         Scalar::Double => write_double(number, value.as_f64().unwrap_or_default(), out),
         Scalar::Bytes => write_bytes(number, &BASE64.decode(text).unwrap_or_default(), out),
-        Scalar::Quantity => write_nested(number, out, |out| write_bytes(1, text.as_bytes(), out)),
+        Scalar::Quantity => write_nested(number, out, |out| write_bytes(1, Quantity::encoded(text).as_bytes(), out)),
         Scalar::IntOrString => write_nested(number, out, |out| {
             write_integer(1, value.is_string().into(), out);
             write_integer(2, integer, out);
@@ -90,7 +90,10 @@ fn write_opaque(value: &Value, opaque: Opaque, out: &mut Vec<u8>) {
     let schema = crate::facts::schema_props();
     match (opaque, value) {
         (_, Value::Null) => {}
-        (Opaque::Fields | Opaque::Raw | Opaque::Json, _) => write_bytes(1, value.to_string().as_bytes(), out),
+        (Opaque::Fields | Opaque::Raw | Opaque::Json, _) => match value.as_object().and_then(Map::text) {
+            Some(text) => write_bytes(1, text.as_bytes(), out),
+            None => write_bytes(1, value.to_string().as_bytes(), out),
+        },
         (Opaque::SchemaOrBool, _) => {
             write_integer(1, (*value != false).into(), out);
             if value.is_object() {

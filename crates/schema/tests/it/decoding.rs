@@ -1,6 +1,6 @@
 //! How bodies are read.
 
-use skiff_schema::{DecodeError, Findings, builtin, conform, json, yaml};
+use skiff_schema::{DecodeError, Findings, Opaque, Type, builtin, builtin_structs, conform, json, raw, yaml};
 use skiff_value::{Value, json};
 
 fn decode(ty: &str, text: &str) -> Result<(Value, Vec<String>), DecodeError> {
@@ -125,4 +125,33 @@ fn a_bare_number_keeps_its_spelling_where_that_matters() {
     let mut quota = json::parse_as(text, ty, &mut Findings::default()).unwrap();
     skiff_schema::canonicalize(&mut quota, ty).unwrap();
     assert_eq!(quota["spec"]["hard"], json!({"a": "1e3", "b": "1.500", "c": "500m"}));
+}
+
+#[test]
+fn every_kind_with_a_raw_field_is_known_to_have_one() {
+    fn reaches_raw(ty: &Type) -> bool {
+        match ty {
+            Type::Struct { def, .. } if def.name.ends_with("JSONSchemaProps") => false,
+            Type::Struct { def, .. } => def.fields().iter().any(|field| reaches_raw(&field.ty)),
+            Type::List(list) => reaches_raw(&list.item),
+            Type::Map(map) => reaches_raw(&map.value),
+            _ => matches!(ty, Type::Opaque(Opaque::Raw)),
+        }
+    }
+
+    let is_kind = |ty: &&Type| ty.child("kind").and(ty.child("metadata")).is_some_and(|it| it.child("uid").is_some());
+    for kind in builtin_structs().filter(is_kind) {
+        let name = &kind.as_struct().unwrap().name;
+        assert_eq!(raw::is_in(kind), reaches_raw(kind), "{name}");
+    }
+}
+
+#[test]
+fn a_repeated_key_cannot_hide_the_depth_of_raw_json() {
+    let ty = builtin("apps.v1.ControllerRevision").unwrap();
+    for (levels, is_accepted) in [(100, true), (120, false)] {
+        let text = format!(r#"{{"data":{{"a":{}{},"a":"\"[["}}}}"#, "[".repeat(levels), "]".repeat(levels));
+        let mut value = json::parse_as(text.as_bytes(), ty, &mut Findings::default()).unwrap();
+        assert_eq!(conform(&mut value, ty, &mut Findings::default()).is_ok(), is_accepted);
+    }
 }

@@ -30,6 +30,7 @@ mod pki;
 mod policies;
 mod programs;
 mod quota;
+mod raw_json;
 mod reach;
 mod reports;
 mod restored_faults;

@@ -217,3 +217,69 @@ async fn a_status_write_through_another_version_leaves_the_spec_alone() {
     let stored = apiserver.admin.get(&format!("{}/a", url("v2"))).await;
     assert_eq!((&stored["spec"], &stored["status"]["currentReplicas"]), (&created["spec"], &json!(2)));
 }
+
+#[tokio::test]
+async fn an_empty_list_or_map_raises_the_generation_of_a_network_policy() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    let client = &apiserver.admin;
+    let policies = "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies";
+
+    let cases = [
+        (json!({"egress": []}), 3),
+        (json!({"podSelector": {"matchLabels": {}}}), 3),
+        (json!({"ingress": [{"ports": []}]}), 3),
+        (json!({"policyTypes": []}), 1),
+        (json!({"ingress": null}), 1),
+    ];
+    for (number, (spec, generation)) in cases.into_iter().enumerate() {
+        let policy = json!({"metadata": {"name": format!("p{number}"), "finalizers": []}, "spec": spec});
+        let created = client.ok(&format!("POST {policies}"), policy.clone()).await;
+        client.ok(&format!("PUT {policies}/p{number}"), policy.clone()).await;
+        let patched = client.ok(&format!("PATCH {policies}/p{number}"), policy).await;
+
+        assert_eq!(patched["metadata"]["generation"], generation, "{spec}");
+        assert_eq!(patched["spec"], created["spec"]);
+    }
+}
+
+#[tokio::test]
+async fn a_huge_quantity_is_judged_by_all_its_digits_and_stored_as_kubernetes_does() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    let create = async |request: &str, limit: &str| {
+        let resources = json!({"requests": {"memory": request}, "limits": {"memory": limit}});
+        let spec = json!({"containers": [{"name": "a", "image": "a", "resources": resources}]});
+        let template = json!({"metadata": {"generateName": "a"}, "template": {"spec": spec}});
+        let (code, answer) = apiserver.admin.call("POST /api/v1/namespaces/default/podtemplates", template).await;
+        (code, answer["template"]["spec"]["containers"][0]["resources"]["limits"]["memory"].clone())
+    };
+    let long = |last: u8| format!("1{}{last}", "0".repeat(39));
+
+    assert_eq!(create("2", "1000E").await, (201, json!("1")));
+    assert_eq!(create("1000E", "2").await.0, 422);
+    assert_eq!(create(&long(1), &long(2)).await, (201, json!(long(2))));
+    assert_eq!(create(&long(2), &long(1)).await.0, 422);
+}
+
+#[tokio::test]
+async fn an_unchanged_write_through_autoscaling_v1_stores_its_round_trip() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    let client = &apiserver.admin;
+    let [v1, v2] = ["v1", "v2"].map(|it| format!("/apis/autoscaling/{it}/namespaces/default/horizontalpodautoscalers"));
+    let current =
+        async || client.get(&format!("{v2}/a")).await["status"]["currentMetrics"][0]["resource"]["current"].clone();
+
+    let spec =
+        json!({"maxReplicas": 2, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}});
+    client.ok(&format!("POST {v1}"), json!({"metadata": {"name": "a"}, "spec": spec})).await;
+    let measured = json!({"status": {"currentCPUUtilizationPercentage": 3}});
+    let seen = client.ok(&format!("PATCH {v1}/a/status"), measured).await;
+    assert_eq!(client.ok(&format!("PUT {v1}/a"), seen.clone()).await, seen);
+    assert_eq!(current().await, json!({"averageUtilization": 3}));
+
+    let written = client.ok(&format!("PUT {v1}/a/status"), seen).await;
+    assert_eq!(current().await, json!({"averageUtilization": 3, "averageValue": "0"}));
+    assert_eq!(client.ok(&format!("PUT {v1}/a/status"), written.clone()).await, written);
+}
