@@ -97,7 +97,12 @@ impl<'s> Checker<'_, 's> {
                 .into_iter()
                 .find(|kind| *kind == name)?,
         };
-        Some(leaf(Step::Literal(Literal::Type(kind)), Type::Named("type")))
+        let denoted = match kind {
+            "list" => Type::list(Type::Dyn),
+            "map" => Type::map(Type::Dyn, Type::Dyn),
+            _ => Type::Named(kind),
+        };
+        Some(leaf(Step::Literal(Literal::Type(kind)), Type::container("type", &[denoted])))
     }
 
     /// `a.b.c`, unless a macro's variable hides `a`.

@@ -18,7 +18,7 @@ pub enum Type {
     Parameter(usize),
     /// A scalar such as `int`, `string` or `timestamp`, or a library's type such as `Quantity`.
     Named(&'static str),
-    /// A `list`, a `map` or an `optional`, with the types that it holds.
+    /// A `list`, a `map` or an `optional`, with the types that it holds, or a `type`, with the one that it stands for.
     Container(&'static str, Arc<[Type]>),
     /// A named set of fields.
     Object(Arc<str>, Arc<BTreeMap<String, Type>>),
@@ -82,6 +82,8 @@ impl Type {
                 let never_null = ["bool", "bytes", "double", "int", "list", "map", "string", "type", "uint"];
                 (!never_null.contains(&ty.parts().0)).then(|| ty.clone())
             }
+            // Any two types can be compared, though they may not share a list.
+            (Type::Container("type", _), Type::Container("type", _)) => Some(other.clone()),
             (Type::Container(name, ours), Type::Container(other, theirs)) if name == other => {
                 let parts = ours.iter().zip(theirs.iter()).map(|(ours, theirs)| ours.join(theirs));
                 Some(Type::Container(name, parts.collect::<Option<_>>()?))

@@ -85,7 +85,7 @@ fn read_type(words: &mut dyn Iterator<Item = &'static str>) -> Option<Type> {
         "A" => Type::Parameter(0),
         "B" => Type::Parameter(1),
         "map" => Type::map(read_type(words)?, read_type(words)?),
-        name @ ("list" | "optional") => Type::container(name, &[read_type(words)?]),
+        name @ ("list" | "optional" | "type") => Type::container(name, &[read_type(words)?]),
         name => Type::Named(name),
     })
 }

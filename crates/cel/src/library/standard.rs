@@ -33,7 +33,7 @@ pub(super) const TABLE: Table = &[
     ("list<A>::size() int", size),
     ("map<A, B>::size() int", size),
     ("dyn(A) dyn", |c| ok(c.at(0).clone())),
-    ("type(A) type", |c| Ok(Value(Data::Type(c.at(0).kind())))),
+    ("type(A) type<A>", |c| Ok(Value(Data::Type(c.at(0).kind())))),
     ("bool(bool) bool", |c| ok(c.at(0).clone())),
     ("bool(string) bool", |c| match c.text(0) {
         "1" | "t" | "T" | "true" | "TRUE" | "True" => ok(true),
