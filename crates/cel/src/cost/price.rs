@@ -152,6 +152,13 @@ fn size(value: &Value, enough: usize) -> usize {
 
 /// A long text is not read through to compare it with a short one.
 fn smaller_size(left: &Value, right: &Value) -> usize {
+    if let (Some(left), Some(right)) = (left.as_str(), right.as_str()) {
+        let bytes = left.len().min(right.len());
+        if left.as_bytes()[..bytes].is_ascii() && right.as_bytes()[..bytes].is_ascii() {
+            return bytes;
+        }
+    }
+
     let mut enough = 64;
     loop {
         let smaller = size(left, enough).min(size(right, enough));
