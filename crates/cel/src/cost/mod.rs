@@ -55,7 +55,7 @@ fn assign_within(node: &mut Node, within: bool) {
         Step::Has(_) => Cost { fixed: 0, price: Price::Selection },
         _ if is_selection(node) => Cost { fixed: start, price: Price::Selection },
 
-        Step::Call(overloads, _) if has_constant_operands && is_folded(&overloads[0], &node.children) => constant,
+        Step::Call(overloads, _) if has_constant_operands && is_folded(overloads[0], &node.children) => constant,
         Step::Call(overloads, _) if is_set_lookup(overloads, &node.children) => Cost { fixed: 0, price: Price::Lookup },
         Step::Call(overloads, _) => Cost { fixed: 0, price: Price::of(overloads) },
 
