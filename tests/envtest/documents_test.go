@@ -1,8 +1,10 @@
 package backup
 
 import (
+	"context"
 	"encoding/json"
 	"testing"
+	"time"
 
 	openapiv3 "github.com/google/gnostic-models/openapiv3"
 	"github.com/google/go-cmp/cmp"
@@ -12,14 +14,20 @@ import (
 	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 )
 
-func fetch(t *testing.T, path, accept string) []byte {
+// fetch waits for the document: Kubernetes publishes a definition's some time after it serves the kind.
+func fetch(t *testing.T, path, accept string) (body []byte) {
 	api := discovery.NewDiscoveryClientForConfigOrDie(config).RESTClient()
-	body, err := api.Get().AbsPath(path).SetHeader("Accept", accept).DoRaw(t.Context())
-	must(t, err)
+	isServed := func(ctx context.Context) (_ bool, err error) {
+		body, err = api.Get().AbsPath(path).SetHeader("Accept", accept).DoRaw(ctx)
+		return err == nil, client.IgnoreNotFound(err)
+	}
+	must(t, wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, isServed))
 	return body
 }
 
