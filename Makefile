@@ -12,7 +12,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	path=$$(scripts/tools ruff) && PATH="$$path" ruff check --no-cache --line-length 120 crates
-	cd tests/envtest && test -z "$$(gofmt -l .)" && go vet ./...
+	path=$$(scripts/tools go) && PATH="$$path" && cd tests/envtest && unformatted=$$(gofmt -l .) && test -z "$$unformatted" && go vet ./...
 	path=$$(scripts/tools shellcheck) && PATH="$$path" shellcheck -x -P SCRIPTDIR $$(find scripts -type f) deploy/rootfs .ci/run
 
 # Compares skiff with a real kube-apiserver. Options go in ARGS: make parity ARGS="--kinds Pod --seed 2"
@@ -36,7 +36,7 @@ test-compose test-compose-processes test-cri test-deploy:
 test-envtest:
 	$(if $(SKIFF_BINARY),,cargo build --locked)
 	path=$$(scripts/tools kubectl) && PATH="$$path" "$(or $(SKIFF_BINARY),$(or $(CARGO_TARGET_DIR),target)/debug/skiff)" assets .skiff/envtest
-	cd tests/envtest && KUBEBUILDER_ASSETS="$(CURDIR)/.skiff/envtest" go test -count=1 ./...
+	path=$$(scripts/tools go) && PATH="$$path" && cd tests/envtest && KUBEBUILDER_ASSETS="$(CURDIR)/.skiff/envtest" go test -count=1 ./...
 
 # Runs `skiff bench` on a new skiff cluster. Options go in ARGS: make load-test ARGS="get list --kind pod"
 load-test:

@@ -1,6 +1,6 @@
 module skiff/tests/envtest
 
-go 1.26.8
+go 1.26.0
 
 require (
 	github.com/google/gnostic-models v0.7.0
