@@ -92,6 +92,9 @@ impl Graph {
             if self.has_doubtful_owner(new) {
                 woken.push(new.uid.clone());
             }
+        } else if self.may_be_garbage(new) {
+            // A restore can undo its deletion, and change nothing else that is seen here.
+            woken.push(new.uid.clone());
         }
         if is_finalizing(new, FOREGROUND) && !old.is_some_and(|old| is_finalizing(old, FOREGROUND)) {
             woken.extend(self.dependents(&new.uid).map(|dependent| dependent.meta().uid.clone()));
@@ -156,6 +159,14 @@ impl Graph {
     fn is_held_absent(&self, dependent: &Meta, owner: &OwnerReference) -> bool {
         !self.items.contains_key(&owner.uid)
             && matches!(self.look_up(dependent, owner), Lookup::Known(OwnerState::Gone))
+    }
+
+    fn may_be_garbage(&self, object: &Meta) -> bool {
+        let may_let_go = |owner: &OwnerReference| match self.items.get(&owner.uid) {
+            Some(owner) => is_finalizing(owner.meta(), FOREGROUND),
+            None => matches!(self.look_up(object, owner), Lookup::Ask(..) | Lookup::Known(OwnerState::Gone)),
+        };
+        !object.is_deleting() && object.owner_references.iter().any(may_let_go)
     }
 
     fn has_doubtful_owner(&self, object: &Meta) -> bool {
@@ -236,6 +247,20 @@ mod tests {
         graph.remove(&"child".into());
         graph.put(child.clone());
         assert!(matches!(graph.look_up(child.meta(), &reference(json!({}))), Lookup::Ask(..)));
+    }
+
+    #[test]
+    fn a_dependent_whose_deletion_is_undone_gets_another_look() {
+        let mut graph = graph();
+        let child = pod("child", json!({"ownerReferences": [reference(json!({}))]}));
+        graph.put(child.clone());
+        assert_eq!(graph.put(child.clone()).join(" "), "");
+
+        graph.put(pod("owner", json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "finalizers": [FOREGROUND]})));
+        assert_eq!(graph.put(child.clone()).join(" "), "child");
+
+        graph.remove(&"owner".into());
+        assert_eq!(graph.put(child).join(" "), "child");
     }
 
     #[test]
