@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
 use rustls::client::danger::HandshakeSignatureValid;
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{DigitallySignedStruct, DistinguishedName, ProtocolVersion, SignatureScheme};
@@ -61,7 +62,12 @@ pub(crate) struct ClientCa {
 impl ClientCa {
     pub(crate) fn new(pem: &[u8]) -> Result<ClientCa, ConfigError> {
         let roots = Roots::from_pem(pem).ok_or_else(|| ConfigError::ClientCa("it holds no PEM certificate".into()))?;
-        let subjects = roots.subjects().map(|subject| subject.to_vec().into()).collect();
+        let subjects: Vec<_> = roots.subjects().map(|subject| subject.to_vec().into()).collect();
+
+        // Passing over a damaged authority would lock its users out without a word.
+        if subjects.len() != CertificateDer::pem_slice_iter(pem).count() {
+            return Err(ConfigError::ClientCa("one of its certificates is malformed".into()));
+        }
         Ok(ClientCa { roots, subjects })
     }
 

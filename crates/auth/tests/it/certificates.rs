@@ -191,3 +191,15 @@ fn any_curve_goes_with_any_hash_but_sha_1() {
     assert_eq!(verdict("p521-ca"), Ok(()));
     assert_eq!(verdict("rsa-sha1"), Err(Untrusted::UnknownAuthority));
 }
+
+#[test]
+fn a_damaged_certificate_among_the_client_authorities_is_an_error() {
+    for damaged in ["AAAA", "no base64!"] {
+        let good = authority(|_| ()).pem();
+        let bundle = format!("{good}-----BEGIN CERTIFICATE-----\n{damaged}\n-----END CERTIFICATE-----\n");
+        let config = AuthenticatorConfig { client_ca_pem: Some(bundle.into()), ..Default::default() };
+
+        let error = Authenticator::new(config).err().expect(damaged).to_string();
+        assert!(error.contains("one of its certificates is malformed"), "{error}");
+    }
+}
