@@ -76,7 +76,7 @@ impl<T: Clone> Webhook<T> {
         let mut pause = FIRST_PAUSE;
         for _ in 1..ATTEMPTS {
             match self.endpoint.post(review.clone(), None, TIMEOUT).await {
-                Err(Error::Http(status)) if matches!(status.as_u16(), 429 | 500 | 504) => {}
+                Err(Error::Http(status, _)) if matches!(status.as_u16(), 429 | 500 | 504) => {}
                 outcome => return outcome,
             }
             tokio::time::sleep(pause).await;

@@ -1,12 +1,14 @@
 //! Calls a URL as client-go does: with a cleaned path, through redirects, and again when the server asks for that.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION, RETRY_AFTER, USER_AGENT};
 use http::{Method, Request, Response, StatusCode};
+use tokio::time::error::Elapsed;
 
-use crate::{Address, Credentials, Endpoint, Error, urls};
+use crate::{Address, Credentials, Endpoint, Error, failure, urls};
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_RETRIES: usize = 10;
@@ -27,17 +29,31 @@ impl Endpoint {
         let call = Call { method: Method::GET, target: target.into(), body: Bytes::new() };
 
         let response = tokio::time::timeout(timeout, self.follow_redirects(call, &self.address)).await;
-        successful_body(response.map_err(|_| Error::Timeout(timeout))??)
+        successful_body(response, |why| self.failed("Get", target, why))
     }
 
     /// Posts JSON, to `instead` if that is given, and returns the body of a successful reply.
     pub async fn post(&self, body: Bytes, instead: Option<&Address>, timeout: Duration) -> Result<Bytes, Error> {
-        let target = format!("{}?timeout={}s", urls::clean_path(self.url.path()), timeout.as_secs());
-        let call = Call { method: Method::POST, target, body };
+        let call = Call { method: Method::POST, target: self.post_target(timeout), body };
         let address = instead.unwrap_or(&self.address);
 
         let response = tokio::time::timeout(timeout, self.retry_when_asked(call, address)).await;
-        successful_body(response.map_err(|_| Error::Timeout(timeout))??)
+        successful_body(response, |why| self.failed_post(timeout, why))
+    }
+
+    /// The error of a [`post`](Self::post) that got no answer.
+    pub fn failed_post(&self, timeout: Duration, why: impl Display) -> Error {
+        self.failed("Post", &self.post_target(timeout), why)
+    }
+
+    fn failed(&self, verb: &str, target: &str, why: impl Display) -> Error {
+        let scheme = self.url.scheme_str().unwrap_or_default();
+        let authority = self.url.authority().map_or("", |authority| authority.as_str());
+        Error::Transport(format!(r#"{verb} "{scheme}://{authority}{target}": {why}"#))
+    }
+
+    fn post_target(&self, timeout: Duration) -> String {
+        format!("{}?timeout={}s", urls::clean_path(self.url.path()), timeout.as_secs())
     }
 
     async fn retry_when_asked(&self, call: Call, address: &Address) -> Result<Response<Bytes>, Error> {
@@ -102,9 +118,15 @@ fn retry_after(response: &Response<Bytes>) -> Option<Duration> {
     (status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error()).then(|| Duration::from_secs(seconds))
 }
 
-fn successful_body(response: Response<Bytes>) -> Result<Bytes, Error> {
+fn successful_body(
+    outcome: Result<Result<Response<Bytes>, Error>, Elapsed>,
+    failed: impl Fn(String) -> Error,
+) -> Result<Bytes, Error> {
+    let response = outcome.map_err(|_| failed("context deadline exceeded".into()))?;
+    let response = response.map_err(|why| failed(why.to_string()))?;
+
     match response.status().as_u16() {
         200..=206 => Ok(response.into_body()),
-        _ => Err(Error::Http(response.status())),
+        _ => Err(Error::Http(response.status(), failure::refusal(&response))),
     }
 }

@@ -1,6 +1,7 @@
 //! The apiserver's own HTTP calls, to webhooks, extension servers, kubelets and token issuers, over connections that are kept for the next call.
 
 mod call;
+mod failure;
 mod kubeconfig;
 mod reply;
 mod trust;
@@ -47,8 +48,8 @@ pub enum Error {
     #[error("no answer within {0:?}: context deadline exceeded")]
     Timeout(Duration),
     /// The answer is not a success.
-    #[error("it answered {0}")]
-    Http(StatusCode),
+    #[error("{1}")]
+    Http(StatusCode, String),
 }
 
 /// Whom a caller trusts, and who it says it is.
@@ -170,6 +171,7 @@ impl Endpoint {
         request: impl Fn() -> Result<http::Request<Bytes>, Error>,
     ) -> Result<http::Response<Bytes>, Error> {
         let request = || request().map(|request| self.addressed(request));
+        let broken = |error: &(dyn StdError + 'static)| Error::Transport(failure::cause(error));
 
         // The server may have closed an idle connection just now, so a failure on one is not its last word.
         let mut answered = None;
@@ -181,15 +183,14 @@ impl Endpoint {
         let (sender, response) = match answered {
             Some(answered) => answered,
             None => {
-                let mut sender = self.connect(address).await.map_err(|error| self.transport_error(&*error))?;
-                let response = sender.send_request(request()?).await.map_err(|error| self.transport_error(&error))?;
+                let mut sender = self.connect(address).await.map_err(|error| broken(&*error))?;
+                let response = sender.send_request(request()?).await.map_err(|error| broken(&error))?;
                 (sender, response)
             }
         };
 
         let (head, body) = response.into_parts();
-        let body =
-            Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(|error| self.transport_error(&*error))?;
+        let body = Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(|error| broken(&*error))?;
         Ok(self.keep(address, sender, http::Response::from_parts(head, body.to_bytes())))
     }
 
@@ -210,7 +211,7 @@ impl Endpoint {
     }
 
     async fn connect(&self, (host, port): &Address) -> Result<Sender, Box<dyn StdError + Send + Sync>> {
-        let tcp = TcpStream::connect((host.as_str(), *port)).await?;
+        let tcp = TcpStream::connect((host.as_str(), *port)).await.map_err(|why| failure::dial(host, *port, &why))?;
         tcp.set_nodelay(true)?;
         Ok(match &self.tls {
             Some(tls) => handshake(tls.connect(ServerName::try_from(self.address.0.clone())?, tcp).await?).await?,
@@ -218,9 +219,8 @@ impl Endpoint {
         })
     }
 
-    fn transport_error(&self, error: &dyn StdError) -> Error {
-        let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
-        Error::Transport(format!("{:?}: {error}{cause}", self.url.to_string()))
+    fn transport_error(&self, error: &(dyn StdError + 'static)) -> Error {
+        Error::Transport(format!("{:?}: {}", self.url.to_string(), failure::cause(error)))
     }
 }
 

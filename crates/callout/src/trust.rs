@@ -1,6 +1,7 @@
 //! Which serving certificates a called server may present: those that its CA bundle, or else the system, vouches for.
 
 use std::fmt::Display;
+use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -10,7 +11,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, OtherError, ProtocolVersion, SignatureScheme};
-use x509_parser::prelude::{FromDer, X509Certificate};
+use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
 use crate::x509::{self, Roots, Usage};
 use crate::{Credentials, crypto_provider};
@@ -80,7 +81,7 @@ impl ServerCertVerifier for BundleVerifier {
     ) -> Result<ServerCertVerified, Error> {
         if let Some(roots) = &self.roots {
             roots.verify(leaf, intermediates, Usage::Server).map_err(|why| Error::Other(OtherError(Arc::new(why))))?;
-            verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
+            verify_server_name(&ParsedCertificate::try_from(leaf)?, name).map_err(|_| wrong_name(leaf, name))?;
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -106,4 +107,26 @@ impl ServerCertVerifier for BundleVerifier {
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         x509::handshake_schemes()
     }
+}
+
+fn wrong_name(leaf: &CertificateDer, wanted: &ServerName) -> Error {
+    let parsed = X509Certificate::from_der(leaf).ok();
+    let alternatives = parsed.as_ref().and_then(|(_, leaf)| leaf.subject_alternative_name().ok()?);
+    let names =
+        alternatives.iter().flat_map(|extension| &extension.value.general_names).filter_map(|name| match name {
+            GeneralName::DNSName(name) => Some((*name).to_owned()),
+            GeneralName::IPAddress(bytes) => {
+                let address =
+                    <[u8; 4]>::try_from(*bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(*bytes).map(IpAddr::from));
+                address.ok().map(|address| address.to_string())
+            }
+            _ => None,
+        });
+
+    let wanted = wanted.to_str();
+    let why = match names.collect::<Vec<_>>().join(", ").as_str() {
+        "" => format!("x509: certificate is not valid for any names, but wanted to match {wanted}"),
+        names => format!("x509: certificate is valid for {names}, not {wanted}"),
+    };
+    Error::Other(OtherError(Arc::new(std::io::Error::other(why))))
 }

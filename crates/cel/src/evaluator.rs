@@ -171,7 +171,10 @@ impl<'a> Scope<'a> {
             Some(Variable::Lazy(program, known)) => known.get().cloned().unwrap_or_else(|| {
                 let result = self.evaluate(program).map_err(|error| match error {
                     EvalError::Budget => error,
-                    _ => failure(format_args!("composited variable {name:?} fails to evaluate: {error}")),
+                    _ => failure(format_args!(
+                        "composited variable {:?} fails to evaluate: {error}",
+                        name.trim_start_matches("variables.")
+                    )),
                 });
                 known.get_or_init(|| result).clone()
             }),

@@ -70,7 +70,7 @@ fn check(live: &Value, applied: &Value, writer: &Writer) -> Result<(), ApplyErro
     let text = |key| applied[key].as_str().unwrap_or_default();
     let (api_version, kind) = (text("apiVersion"), text("kind"));
     if api_version != writer.api_version || live["kind"].as_str().is_some_and(|expected| expected != kind) {
-        return Err(ApplyError::WrongType { api_version: api_version.to_owned(), kind: kind.to_owned() });
+        return Err(ApplyError::WrongType(group_version_kind(api_version, kind)));
     }
     if managers::entries(applied).is_array() {
         return Err(ApplyError::CarriesManagers);
@@ -83,7 +83,7 @@ fn check(live: &Value, applied: &Value, writer: &Writer) -> Result<(), ApplyErro
         return Ok(());
     }
     let metadata = |key| applied["metadata"][key].as_str().unwrap_or_default();
-    let object = format!("{}/{}; {api_version}, Kind={kind}", metadata("namespace"), metadata("name"));
+    let object = format!("{}/{}; {}", metadata("namespace"), metadata("name"), group_version_kind(api_version, kind));
     Err(ApplyError::Schema { side, object, problems })
 }
 
@@ -109,4 +109,10 @@ fn refuse_conflicts(write: &Write, live: &Value, others: &[Manager], writer: &Wr
         conflicts.extend(field_set::paths(&fields).into_iter().map(conflict));
     }
     if conflicts.is_empty() { Ok(()) } else { Err(ApplyError::Conflicts(conflicts)) }
+}
+
+/// As Kubernetes prints it, with a slash after the empty group too.
+fn group_version_kind(api_version: &str, kind: &str) -> String {
+    let slash = if api_version.contains('/') { "" } else { "/" };
+    format!("{slash}{api_version}, Kind={kind}")
 }

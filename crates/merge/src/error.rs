@@ -42,8 +42,8 @@ impl From<PatchError> for Status {
 #[allow(missing_docs)]
 pub enum ApplyError {
     /// It is for another kind or version than the endpoint's (400).
-    #[error("invalid object type: {api_version}, Kind={kind}")]
-    WrongType { api_version: String, kind: String },
+    #[error("invalid object type: {0}")]
+    WrongType(String),
     /// It sets what only the server may (400).
     #[error("metadata.managedFields must be nil")]
     CarriesManagers,
@@ -90,7 +90,7 @@ fn list_conflicts(conflicts: &[Conflict]) -> String {
 impl From<ApplyError> for Status {
     fn from(error: ApplyError) -> Status {
         match &error {
-            ApplyError::WrongType { .. } | ApplyError::CarriesManagers => Status::bad_request(error),
+            ApplyError::WrongType(_) | ApplyError::CarriesManagers => Status::bad_request(error),
             ApplyError::Schema { .. } | ApplyError::Unconvertible(_) => Status::new(500, "", error),
             ApplyError::Conflicts(conflicts) => {
                 conflicts.iter().fold(Status::new(409, "Conflict", &error), |status, Conflict { manager, field }| {

@@ -40,7 +40,8 @@ pub fn json_patch(object: &mut Value, patch: &[u8]) -> Result<(), PatchError> {
         let text = |key| operation.get(key).and_then(Value::as_str);
         let (name, path) = (text("op").unwrap_or_default(), text("path"));
         run(object, name, path, text("from"), value, &mut copied).map_err(|failure| {
-            PatchError::Rejected(format!("operation {index} ({name} {}): {failure}", path.unwrap_or_default()))
+            let path = path.unwrap_or_default();
+            PatchError::Rejected(format!("{name} operation does not apply: {failure}: {path:?} (operation {index})"))
         })?;
     }
     Ok(())
@@ -52,7 +53,7 @@ enum Failure {
     UnknownOperation,
     #[error("path and from must be JSON pointers")]
     BadPointer,
-    #[error("the object is missing the path")]
+    #[error("doc is missing path")]
     Missing,
     #[error("the value is not the one tested for")]
     Differs,

@@ -27,7 +27,7 @@ pub(crate) enum Shape<'a> {
 pub(crate) enum Unidentified {
     #[error("an item of a list with keys must be an object")]
     NotAnObject,
-    #[error("the item omits all key fields {0:?}")]
+    #[error("associative list with keys has an element that omits all key fields {0:?}")]
     NoKey(Vec<String>),
     #[error("an item of a set must be a string, a number or a boolean")]
     NotAScalar,

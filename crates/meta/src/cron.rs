@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-/// Each field with its lowest and highest value, and the names of those from the lowest on.
-const FIELDS: [(&str, u8, u8, &str); 5] = [
-    ("minute", 0, 59, ""),
-    ("hour", 0, 23, ""),
-    ("day of month", 1, 31, ""),
-    ("month", 1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
-    ("day of week", 0, 6, "sun mon tue wed thu fri sat"),
+/// For minute, hour, day, month and weekday: the lowest and the highest value, and the names of those from the lowest on.
+const FIELDS: [(u8, u8, &str); 5] = [
+    (0, 59, ""),
+    (0, 23, ""),
+    (1, 31, ""),
+    (1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
+    (0, 6, "sun mon tue wed thu fri sat"),
 ];
 const DESCRIPTORS: [(&str, &str); 7] = [
     ("@yearly", "0 0 1 1 *"),
@@ -44,27 +44,40 @@ struct Field {
 }
 
 impl Field {
-    fn parse(text: &str, lowest: u8, highest: u8, names: &str) -> Option<Self> {
+    /// The errors are those of the cron library that Kubernetes and many operators share.
+    fn parse(text: &str, lowest: u8, highest: u8, names: &str) -> Result<Self, String> {
+        let number =
+            |text: &str| text.parse::<usize>().map_err(|why| format!("failed to parse int from {text}: {why}"));
         let value = |text: &str| {
-            let named = (lowest..).zip(names.split_whitespace()).find(|(_, name)| name.eq_ignore_ascii_case(text));
-            named.map(|(value, _)| value).or(text.parse().ok()).filter(|value| (lowest..=highest).contains(value))
+            let position = names.split_whitespace().position(|name| name.eq_ignore_ascii_case(text));
+            position.map_or_else(|| number(text), |position| Ok(usize::from(lowest) + position))
         };
+
         let mut field = Self::default();
         for item in text.split(',').filter(|item| !item.is_empty()) {
             let (range, step) = item.split_once('/').map_or((item, None), |(range, step)| (range, Some(step)));
-            let (stride, is_star) =
-                (step.map_or(Some(1), |step| step.parse().ok())?, matches!(range.split('-').next(), Some("*" | "?")));
+            let stride = step.map_or(Ok(1), number)?;
+            let is_star = matches!(range.split('-').next(), Some("*" | "?"));
             let (first, last) = match range.split_once('-') {
-                _ if is_star => (lowest, highest),
-                Some((first, last)) => Some((value(first)?, value(last)?)).filter(|(first, last)| first <= last)?,
-                None => (value(range)?, if step.is_some() { highest } else { value(range)? }),
+                _ if is_star => (lowest.into(), highest.into()),
+                Some((first, last)) => (value(first)?, value(last)?),
+                None => (value(range)?, if step.is_some() { highest.into() } else { value(range)? }),
             };
-            field.bits |= (first..=last)
-                .step_by(Some(stride).filter(|stride| *stride > 0)?)
-                .fold(0, |bits, value| bits | 1 << value);
+
+            if first < lowest.into() {
+                return Err(format!("beginning of range ({first}) below minimum ({lowest}): {item}"));
+            } else if last > highest.into() {
+                return Err(format!("end of range ({last}) above maximum ({highest}): {item}"));
+            } else if first > last {
+                return Err(format!("beginning of range ({first}) beyond end of range ({last}): {item}"));
+            } else if stride == 0 {
+                return Err(format!("step of range should be a positive number: {item}"));
+            }
+
+            field.bits |= (first..=last).step_by(stride).fold(0, |bits, value| bits | 1 << value);
             field.is_star |= is_star && stride == 1;
         }
-        Some(field)
+        Ok(field)
     }
 
     fn has(self, value: i8) -> bool {
@@ -88,16 +101,14 @@ impl Schedule {
             None if text.starts_with('@') => return Err(format!("unrecognized descriptor: {text}")),
             None => text,
         };
-        let count = text.split_whitespace().count();
-        if count != FIELDS.len() {
-            return Err(format!("expected exactly 5 fields, found {count}"));
+        let parts: Vec<_> = text.split_whitespace().collect();
+        if parts.len() != FIELDS.len() {
+            return Err(format!("expected exactly 5 fields, found {}: [{}]", parts.len(), parts.join(" ")));
         }
+
         let mut fields = [Field::default(); 5];
-        for ((field, text), (name, lowest, highest, names)) in
-            fields.iter_mut().zip(text.split_whitespace()).zip(FIELDS)
-        {
-            let refuse = || format!("{text:?} is no {name}: must lie between {lowest} and {highest}");
-            *field = Field::parse(text, lowest, highest, names).ok_or_else(refuse)?;
+        for ((field, text), (lowest, highest, names)) in fields.iter_mut().zip(parts).zip(FIELDS) {
+            *field = Field::parse(text, lowest, highest, names)?;
         }
         Ok(Self { rule: Rule::Calendar(fields), zone })
     }

@@ -1,6 +1,6 @@
 //! What is wrong with one field of an object.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use skiff_value::Value;
 
@@ -57,10 +57,10 @@ impl FieldError {
     pub fn message(&self) -> String {
         let head = match &self.problem {
             Problem::Required => "Required value".into(),
-            Problem::Invalid(value) | Problem::TypeInvalid(value) => format!("Invalid value: {value}"),
-            Problem::NotSupported(value) => format!("Unsupported value: {value}"),
-            Problem::Duplicate(value) => format!("Duplicate value: {value}"),
-            Problem::NotFound(value) => format!("Not found: {value}"),
+            Problem::Invalid(value) | Problem::TypeInvalid(value) => format!("Invalid value: {}", shown(value)),
+            Problem::NotSupported(value) => format!("Unsupported value: {}", shown(value)),
+            Problem::Duplicate(value) => format!("Duplicate value: {}", shown(value)),
+            Problem::NotFound(value) => format!("Not found: {}", shown(value)),
             Problem::Forbidden => "Forbidden".into(),
             Problem::TooLong => "Too long".into(),
             Problem::TooMany(count) => format!("Too many: {count}"),
@@ -74,4 +74,25 @@ impl fmt::Display for FieldError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}: {}", self.path, self.message())
     }
+}
+
+/// Text is quoted as Go quotes it, and anything else is JSON.
+fn shown(value: &Value) -> impl fmt::Display {
+    fmt::from_fn(move |out| {
+        let Some(text) = value.as_str() else { return write!(out, "{value}") };
+
+        out.write_char('"')?;
+        for character in text.chars() {
+            let code = u32::from(character);
+            match "\x07\x08\x0c\n\r\t\x0b\\\"".find(character) {
+                Some(index) => write!(out, "\\{}", &"abfnrtv\\\""[index..=index])?,
+                None if character.is_ascii_control() => write!(out, "\\x{code:02x}")?,
+                None if character.is_control() || character.is_whitespace() && character != ' ' => {
+                    write!(out, "\\u{code:04x}")?;
+                }
+                None => out.write_char(character)?,
+            }
+        }
+        out.write_char('"')
+    })
 }

@@ -11,37 +11,57 @@ pub type Rule = fn(&str) -> Flaws;
 /// Has no vowels, so that no random name spells a word.
 const RANDOM_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 
+// Tests everywhere quote these flaws whole, with their examples and their doubled spaces.
+const BAD_LABEL: &str = "a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', \
+    and must start and end with an alphanumeric character \
+    (e.g. 'my-name',  or '123-abc', regex used for validation is '[a-z0-9]([-a-z0-9]*[a-z0-9])?')";
+const BAD_SUBDOMAIN: &str = "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, \
+    '-' or '.', and must start and end with an alphanumeric character (e.g. 'example.com', \
+    regex used for validation is '[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*')";
+const BAD_1035_LABEL: &str = "a DNS-1035 label must consist of lower case alphanumeric characters or '-', \
+    start with an alphabetic character, and end with an alphanumeric character \
+    (e.g. 'my-name',  or 'abc-123', regex used for validation is '[a-z]([-a-z0-9]*[a-z0-9])?')";
+const BAD_NAME_PART: &str = "must consist of alphanumeric characters, '-', '_' or '.', \
+    and must start and end with an alphanumeric character (e.g. 'MyName',  or 'my.name',  or '123-abc', \
+    regex used for validation is '([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]')";
+const BAD_LABEL_VALUE: &str = "a valid label must be an empty string or consist of alphanumeric characters, \
+    '-', '_' or '.', and must start and end with an alphanumeric character \
+    (e.g. 'MyValue',  or 'my_value',  or '12345', \
+    regex used for validation is '(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?')";
+
 /// An RFC 1123 label: at most 63 lower-case letters, digits and inner dashes.
 pub fn dns_label(text: &str) -> Flaws {
-    let flaw = if is_subdomain(text) {
-        "must not contain dots"
-    } else {
-        "a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', \
-         with a letter or digit at each end"
-    };
+    let flaw = if is_subdomain(text) { "must not contain dots" } else { BAD_LABEL };
     flaws(text, 63, is_label(text), flaw)
 }
 
 /// An RFC 1123 subdomain: labels joined by dots, at most 253 characters.
 pub fn dns_subdomain(text: &str) -> Flaws {
-    let flaw = "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or '.', \
-                with a letter or digit at each end of each part";
-    flaws(text, 253, is_subdomain(text), flaw)
+    flaws(text, 253, is_subdomain(text), BAD_SUBDOMAIN)
 }
 
 /// An RFC 1035 label: an RFC 1123 label that starts with a letter.
 pub fn dns_1035_label(text: &str) -> Flaws {
-    let flaw = "a DNS-1035 label must consist of lower case alphanumeric characters or '-', \
-                with a letter first and a letter or digit last";
-    flaws(text, 63, is_label(text) && text.starts_with(|c: char| c.is_ascii_lowercase()), flaw)
+    flaws(text, 63, is_label(text) && text.starts_with(|c: char| c.is_ascii_lowercase()), BAD_1035_LABEL)
+}
+
+/// The name of a kind: an RFC 1035 label in any case.
+pub fn kind(text: &str) -> Flaws {
+    let flaws = dns_1035_label(&text.to_lowercase());
+    if flaws.is_empty() {
+        return flaws;
+    }
+    vec![format!("may have mixed case, but should otherwise match: {}", flaws.join(",")).into()]
 }
 
 /// A label or annotation key: a name of at most 63 characters, optionally behind a subdomain and a slash.
 pub fn qualified_name(text: &str) -> Flaws {
     let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
     if name.contains('/') {
-        return vec!["a qualified name has at most one '/', between a DNS subdomain and the name".into()];
+        let prefix = "an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')";
+        return vec![format!("a qualified name {BAD_NAME_PART} with {prefix}").into()];
     }
+
     let mut found = Flaws::new();
     match prefix {
         Some("") => found.push("prefix part must be non-empty".into()),
@@ -51,16 +71,13 @@ pub fn qualified_name(text: &str) -> Flaws {
     if name.is_empty() {
         found.push("name part must be non-empty".into());
     }
-    let flaw = "must consist of alphanumeric characters, '-', '_' or '.', with a letter or digit at each end";
-    found.extend(flaws(name, 63, is_name(name), flaw).iter().map(|flaw| format!("name part {flaw}").into()));
+    found.extend(flaws(name, 63, is_name(name), BAD_NAME_PART).iter().map(|flaw| format!("name part {flaw}").into()));
     found
 }
 
 /// A label value: empty, or like the name part of a key.
 pub fn label_value(text: &str) -> Flaws {
-    let flaw = "a valid label must be an empty string or consist of alphanumeric characters, '-', '_' or '.', \
-                with a letter or digit at each end";
-    flaws(text, 63, text.is_empty() || is_name(text), flaw)
+    flaws(text, 63, text.is_empty() || is_name(text), BAD_LABEL_VALUE)
 }
 
 /// Anything that can stand as one segment of a URL path.

@@ -141,7 +141,7 @@ impl Walk<'_> {
                 return self.items(items, &Type::Scalar(Scalar::String), trail);
             }
             (Type::Opaque(Opaque::SchemaOrArray | Opaque::SchemaOrStrings), _) => *value = Value::Null,
-            _ => return Err(self.mismatch(value, ty, trail)),
+            _ => return Err(DecodeError::mismatch(value, ty, trail)),
         }
         Ok(())
     }
@@ -167,7 +167,7 @@ impl Walk<'_> {
                 return false;
             };
             self.field(value, field, &trail).unwrap_or_else(|error| {
-                failure.get_or_insert(error);
+                failure.get_or_insert_with(|| error.within(def, name));
                 true
             })
         });
@@ -235,31 +235,8 @@ impl Walk<'_> {
                 let bytes: Option<Vec<u8>> = items.iter().map(|item| item.as_u64()?.try_into().ok()).collect();
                 *value = BASE64.encode(bytes.ok_or_else(|| malformed(&"a list of bytes holds 0 to 255"))?).into();
             }
-            _ => return Err(self.mismatch(value, &Type::Scalar(scalar), trail)),
+            _ => return Err(DecodeError::mismatch(value, &Type::Scalar(scalar), trail)),
         }
         Ok(())
-    }
-
-    fn mismatch(&self, value: &Value, ty: &Type, trail: &Trail) -> DecodeError {
-        let found = match (value, ty) {
-            (Value::Number(number), Type::Scalar(Scalar::Int32 | Scalar::Int64)) => format!("number {number}"),
-            (Value::Number(_), _) => "number".into(),
-            (Value::Null, _) => "null".into(),
-            (Value::Bool(_), _) => "bool".into(),
-            (Value::String(_), _) => "string".into(),
-            (Value::Array(_), _) => "array".into(),
-            (Value::Object(_), _) => "object".into(),
-        };
-        DecodeError::Mismatch { path: format!("{}.{trail}", self.root), found, wanted: describe(ty) }
-    }
-}
-
-fn describe(ty: &Type) -> String {
-    match ty {
-        Type::Scalar(scalar) => format!("{scalar:?}").to_lowercase(),
-        Type::Struct { def, .. } => def.name.split_once('.').map_or(&*def.name, |parts| parts.1).into(),
-        Type::List(list) => format!("[]{}", describe(&list.item)),
-        Type::Map(map) => format!("map[string]{}", describe(&map.value)),
-        Type::Opaque(opaque) => format!("{opaque:?}"),
     }
 }

@@ -8,6 +8,7 @@ mod empties;
 mod equality;
 mod facts;
 pub mod json;
+mod mismatch;
 mod name_index;
 mod outline;
 pub mod protobuf;
@@ -21,6 +22,7 @@ pub use changes::{Change, changes};
 pub use empties::EMPTY_ROOT_KEYWORDS;
 pub use equality::semantically_equal;
 pub use facts::{builtin, builtin_structs};
+pub use mismatch::Mismatch;
 pub use outline::outline;
 pub use trail::Trail;
 pub use types::{Field, List, ListType, Map, Opaque, Scalar, Struct, Type, Undeclared};
@@ -38,15 +40,8 @@ pub enum DecodeError {
     #[error("proto: {0}")]
     Protobuf(&'static str),
     /// A value has the wrong JSON type, or does not fit.
-    #[error("json: cannot unmarshal {found} into Go struct field {path} of type {wanted}")]
-    Mismatch {
-        /// The root type's name and the field's path.
-        path: String,
-        /// The JSON type found.
-        found: String,
-        /// The declared type.
-        wanted: String,
-    },
+    #[error(transparent)]
+    Mismatch(Box<Mismatch>),
     /// A quantity, time or base64 text is malformed.
     #[error("{path}: {why}")]
     Malformed {

@@ -45,12 +45,13 @@ pub(crate) fn validate_resource(resource: &Value, at: &Trail, report: &mut Repor
         let at = Trail::Key(at, name);
         match resource.get(name).map(|value| (value, value.as_str().unwrap_or_default())) {
             None => report.required(&at, ""),
-            Some((value, "")) => report.invalid(&at, value, "must be a string, and not empty"),
+            Some((value, "")) if value.is_string() => report.invalid(&at, value, "must not be empty"),
+            Some((value, "")) => report.invalid(&at, value, "must be a string"),
             Some((value, text)) if name == "apiVersion" && text.matches('/').count() > 1 => {
                 report.invalid(&at, value, "unexpected GroupVersion string: it has more than one slash");
             }
-            Some((value, text)) if name == "kind" && !names::dns_1035_label(&text.to_lowercase()).is_empty() => {
-                report.invalid(&at, value, "may have mixed case, but should otherwise be a DNS-1035 label");
+            Some((value, text)) if name == "kind" => {
+                names::kind(text).iter().for_each(|flaw| report.invalid(&at, value, flaw));
             }
             Some(_) => {}
         }

@@ -124,6 +124,9 @@ impl Check {
             }
         }
         match (keyword, valid) {
+            (Keyword::AllOf(_), 0) if !nodes.is_empty() => {
+                self.refuse(at, "validate all the schemas (allOf). None validated")
+            }
             (Keyword::AllOf(_), _) if valid < nodes.len() => self.refuse(at, "validate all the schemas (allOf)"),
             (Keyword::AnyOf(_), 0) => self.refuse(at, "validate at least one schema (anyOf)"),
             (Keyword::OneOf(_), 0) => self.refuse(at, "validate one and only one schema (oneOf). Found none valid"),

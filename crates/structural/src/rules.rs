@@ -16,8 +16,8 @@ use crate::report::Report;
 /// For all the rules of one object.
 const BUDGET: usize = 10_000_000;
 const MAX_MESSAGE_BYTES: usize = 5 * 1024;
-const NOT_CHECKED: &str =
-    "some validation rules were not checked because the object was invalid; mend the other errors first";
+const NOT_CHECKED: &str = "some validation rules were not checked because the object was invalid; \
+    correct the existing errors to complete validation";
 
 pub(crate) struct Rule {
     source: Box<str>,
@@ -196,7 +196,7 @@ impl<'a> Run<'a> {
         let report = if is_forgiven { &mut self.forgiven } else { &mut self.errors };
         let at = if rule.field_path.is_empty() { *at } else { Trail::Key(at, &rule.field_path) };
         match (&message, (rule.reason)(ty())) {
-            (Err(error), _) => report.invalid(&at, &ty(), format_args!("messageExpression evaluation failed: {error}")),
+            (Err(error), _) => report.invalid(&at, &ty(), explain_message(error)),
             (_, problem @ Problem::Duplicate(_)) => report.add(&at, problem, ""),
             (Ok(message), problem) => report.add(&at, problem, message),
         }
@@ -236,8 +236,18 @@ fn explain(error: &EvalError, rule: &str) -> String {
             )
         }
         EvalError::Failed(why) if why.starts_with("no such overload") => {
-            format!("'{why}': call arguments did not match a supported operator, function or macro for rule: {rule}")
+            format!(
+                "'{why}': call arguments did not match a supported operator, function or macro signature for rule: {rule}"
+            )
         }
         EvalError::Failed(why) => format!("{why} evaluating rule: {rule}"),
+    }
+}
+
+fn explain_message(limit: &EvalError) -> &'static str {
+    if *limit == EvalError::Budget {
+        "messageExpression evaluation failed due to running out of cost budget, no further validation rules will be run"
+    } else {
+        "no further validation rules will be run due to call cost exceeds limit for messageExpression"
     }
 }

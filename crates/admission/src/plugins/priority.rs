@@ -45,8 +45,11 @@ fn resolve(request: &Request, pod: &mut Value) -> Verdict {
     ];
     for (field, value) in &resolved {
         if let Some(given) = pod["spec"].get(field).filter(|given| *given != value) {
+            let what = if given.is_string() { "string value of PreemptionPolicy" } else { "integer value of priority" };
+            let [given, value] = [given, value].map(|it| it.to_string().replace('"', ""));
             let why = format!(
-                "the value of {field} ({given}) must not be provided in pod spec; its PriorityClass gives {value}"
+                "the {what} ({given}) must not be provided in pod spec; \
+                 priority admission controller computed {value} from the given PriorityClass name"
             );
             return Err(request.forbidden(pod, why));
         }

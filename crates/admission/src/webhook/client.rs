@@ -9,7 +9,7 @@ use skiff_callout::{Credentials, Endpoint};
 use skiff_value::Value;
 
 use crate::request::Cluster;
-use crate::service::{ServiceReference, Unresolved};
+use crate::service::ServiceReference;
 
 /// Why a webhook gave no usable answer. Its failure policy decides what follows.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -17,9 +17,6 @@ pub enum CallError {
     /// It cannot be called as it is configured.
     #[error("its configuration is unusable: {0}")]
     Configuration(String),
-    /// Its Service leads nowhere.
-    #[error(transparent)]
-    Service(#[from] Unresolved),
     /// It did not answer.
     #[error("failed to call webhook: {0}")]
     Call(#[from] skiff_callout::Error),
@@ -49,7 +46,8 @@ impl Client {
 
     /// The body of a successful reply.
     pub async fn post(&self, body: Bytes, timeout: Duration, cluster: &dyn Cluster) -> Result<Bytes, CallError> {
-        let address = self.service.as_ref().map(|service| service.resolve(cluster)).transpose()?;
+        let address = self.service.as_ref().map(|service| service.resolve(cluster)).transpose();
+        let address = address.map_err(|why| self.endpoint.failed_post(timeout, why))?;
         Ok(self.endpoint.post(body, address.as_ref(), timeout).await?)
     }
 }

@@ -44,7 +44,7 @@ async fn the_failure_policy_forgives_failed_calls_and_nothing_else() {
         (VALIDATING, "wrong-uid", none(), Refused(500, "expected response.uid"), true),
         (VALIDATING, "label-a", none(), Refused(500, "may not return response.patch"), true),
         (VALIDATING, "flood", none(), Refused(500, "length limit exceeded"), true),
-        (VALIDATING, "hang", json!({"timeoutSeconds": 1}), Refused(500, "no answer within 1s"), true),
+        (VALIDATING, "hang", json!({"timeoutSeconds": 1}), Refused(500, "context deadline exceeded"), true),
         (
             VALIDATING,
             "allow",

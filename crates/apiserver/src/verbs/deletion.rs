@@ -84,11 +84,14 @@ impl DeleteOptions {
     }
 
     pub(super) fn check_preconditions(&self, resource: &Resource, object: &Value) -> Result<(), Status> {
-        for (field, label) in [("uid", "UID"), ("resourceVersion", "ResourceVersion")] {
+        let preconditions =
+            [("uid", "UID", "deleted and then recreated"), ("resourceVersion", "ResourceVersion", "modified")];
+        for (field, label, change) in preconditions {
             let stored = object["metadata"][field].as_str().unwrap_or_default();
             if let Some(wanted) = self.0["preconditions"][field].as_str().filter(|wanted| *wanted != stored) {
                 let why = format!(
-                    "the {label} in the precondition ({wanted}) does not match the {label} in record ({stored})"
+                    "the {label} in the precondition ({wanted}) does not match the {label} in record ({stored}). \
+                     The object might have been {change}"
                 );
                 return Err(Status::conflict(
                     resource.kind.qualified(),

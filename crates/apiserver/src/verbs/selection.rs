@@ -63,6 +63,10 @@ impl Selection {
                     terms.extend((field.indexed && term.equal).then(|| field_term(&field.name, &term.value)));
                     Subject::Field(number)
                 }
+                (other, None) if served.selectable.is_empty() && !is_custom => {
+                    let known = r#"only "metadata.name", "metadata.namespace""#;
+                    return Err(Status::bad_request(format!("{other:?} is not a known field selector: {known}")));
+                }
                 (other, None) => return Err(Status::bad_request(format!("field label not supported: {other}"))),
             };
             fields.push((subject, term.equal, term.value.clone()));

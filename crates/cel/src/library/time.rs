@@ -75,14 +75,14 @@ fn timestamp<'a>(nanoseconds: i128, offset: Offset) -> Outcome<Value<'a>> {
 pub(crate) fn parse_timestamp<'a>(text: &str) -> Outcome<Value<'a>> {
     let is_strict = matches!(text.as_bytes().get(10..17), Some([b'T', _, _, b':', _, _, b':'])) && !text.ends_with(']');
     let time = text.parse::<Timestamp>().ok().filter(|_| is_strict);
-    let time = time.ok_or_else(|| failure("type conversion error from 'string' to 'timestamp'"))?;
+    let time = time.ok_or_else(|| failure("type conversion error from 'string' to 'google.protobuf.Timestamp'"))?;
     let offset = Pieces::parse(text).ok().and_then(|pieces| pieces.to_numeric_offset());
     timestamp(time.as_nanosecond(), offset.unwrap_or(Offset::UTC))
 }
 
 /// Go's form, such as `1h30m` or `-1.5s`.
 pub(crate) fn parse_duration<'a>(mut text: &str) -> Outcome<Value<'a>> {
-    let malformed = || failure("type conversion error from 'string' to 'duration'");
+    let malformed = || failure("type conversion error from 'string' to 'google.protobuf.Duration'");
     let is_negative = !skip(&mut text, "+") && skip(&mut text, "-");
     if text == "0" {
         return duration(0);

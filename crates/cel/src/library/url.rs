@@ -13,7 +13,12 @@ const ESCAPED_IN_PATH: &AsciiSet =
 
 pub(super) const TABLE: Table = &[
     ("url(string) URL", |c| {
-        let malformed = || failure(format_args!("URL parse error during conversion from string: {:?}", c.text(0)));
+        let malformed = || {
+            failure(format_args!(
+                "URL parse error during conversion from string: parse {:?}: invalid URI for request",
+                c.text(0)
+            ))
+        };
         ok(Opaque::Url(Url::parse(c.text(0)).ok_or_else(malformed)?))
     }),
     ("isURL(string) bool", |c| ok(Url::parse(c.text(0)).is_some())),

@@ -40,10 +40,10 @@ fn validate_cluster_role(role: Cursor, _: Option<Cursor>) {
 }
 
 fn validate_rule(rule: Cursor) {
-    rule.get("verbs").require();
+    rule.get("verbs").require_because("verbs must contain at least one value");
     if !rule.get("nonResourceURLs").is_set() {
-        rule.get("apiGroups").require();
-        rule.get("resources").require();
+        rule.get("apiGroups").require_because("resource rules must supply at least one api group");
+        rule.get("resources").require_because("resource rules must supply at least one resource");
     } else if ["apiGroups", "resources", "resourceNames"].iter().any(|field| rule.get(field).is_set()) {
         rule.get("nonResourceURLs").invalid("rules cannot apply to both regular resources and non-resource URLs");
     }

@@ -98,7 +98,7 @@ fn validate_parameter_kind(parameters: Cursor) {
         _ = group.is_empty() || api_version.check_text(group, names::dns_subdomain);
         api_version.check_text(version, names::dns_1035_label);
     }
-    kind.require_valid(|kind| names::dns_1035_label(&kind.to_lowercase()));
+    kind.require_valid(names::kind);
 }
 
 fn validate_variable(variable: Cursor, compiler: &mut AdmissionCompiler) {

@@ -55,7 +55,9 @@ fn validate(new: Cursor, _: Option<Cursor>) {
         matching::validate_criteria(webhook);
         matching::validate_conditions(webhook.get("matchConditions"), &AdmissionCompiler::new(false));
         webhook.get("failurePolicy").one_of(FAILURE_POLICIES);
-        webhook.get("timeoutSeconds").between(1, 30);
+        if !(1..=30).contains(&webhook.get("timeoutSeconds").int()) {
+            webhook.get("timeoutSeconds").invalid("the timeout value must be between 1 and 30 seconds");
+        }
         if !webhook.get("sideEffects").is_set() {
             webhook.get("sideEffects").required("must specify one of None, NoneOnDryRun");
         }
@@ -65,7 +67,9 @@ fn validate(new: Cursor, _: Option<Cursor>) {
 }
 
 fn validate_review_versions(versions: Cursor) {
-    if versions.require() && !versions.strings().any(|version| matches!(version, "v1" | "v1beta1")) {
+    if versions.require_because("must specify one of v1, v1beta1")
+        && !versions.strings().any(|version| matches!(version, "v1" | "v1beta1"))
+    {
         versions.invalid("must include at least one of v1, v1beta1");
     }
     let mut seen = HashSet::new();

@@ -20,7 +20,7 @@ pub(super) fn validate(metric: Cursor) {
     let given: Vec<_> = SOURCES.iter().map(|(_, field)| *field).filter(|field| metric.get(field).is_set()).collect();
     for (source_type, field) in SOURCES {
         if source_type == ty.str() {
-            metric.get(field).require();
+            metric.get(field).require_because("must populate information for the given metric source");
         } else if given.len() > 1 && given.contains(&field) {
             metric.get(field).forbidden("must populate the given metric source only");
         }
@@ -57,9 +57,14 @@ fn validate_source(field: &str, source: Cursor) {
         _ => (utilization, average),
     };
     if !usual.is_set() && !other.is_set() {
-        usual.required("the metric needs a target");
+        usual.required(match field {
+            "pods" => "must specify a positive target averageValue",
+            "object" | "external" => "must set either a target value or averageValue",
+            _ => "must set either a target raw value or a target utilization",
+        });
     } else if usual.is_set() && other.is_set() && !matches!(field, "pods" | "object") {
-        other.forbidden("the metric may have only one target");
+        let both = if field == "external" { "value and averageValue" } else { "raw value and a target utilization" };
+        other.forbidden(format_args!("may not set both a target {both}"));
     }
     if field == "object" {
         validate_reference(source.get("describedObject"));

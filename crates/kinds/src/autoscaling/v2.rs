@@ -61,7 +61,13 @@ impl Strategy for Scaler {
         let (least, target) = (spec.get("minReplicas"), spec.get("scaleTargetRef"));
         // Scaling to zero is switched off, but one that already may keeps the right.
         least.between(old.map_or(1, |old| old.at("spec.minReplicas").int().min(1)), i32::MAX.into());
-        spec.get("maxReplicas").between(least.int().max(1), i32::MAX.into());
+        let most = spec.get("maxReplicas");
+        if most.int() < 1 {
+            most.invalid("must be greater than 0");
+        } else if most.int() < least.int() {
+            most.invalid("must be greater than or equal to `minReplicas`");
+        }
+
         metrics::validate_reference(target);
         let is_same = |old: Cursor, field| target.get(field).same(old.at("spec.scaleTargetRef").get(field));
         if !old.is_some_and(|old| is_same(old, "apiVersion") && is_same(old, "kind")) {

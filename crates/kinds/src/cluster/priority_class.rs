@@ -42,7 +42,7 @@ impl Strategy for PriorityClass {
         }
         if name.str().starts_with("system-") {
             if !SYSTEM_CLASSES.contains(&(name.str(), value.int())) || new.get("globalDefault").bool() {
-                name.forbidden("names with the 'system-' prefix are reserved for the built-in classes, as they are");
+                name.forbidden("priority class names with 'system-' prefix are reserved for system use only");
             }
         } else if value.int() > HIGHEST_USER_VALUE {
             value.forbidden(format_args!("maximum allowed value of a user defined priority is {HIGHEST_USER_VALUE}"));

@@ -9,6 +9,9 @@ use skiff_meta::names::Flaws;
 
 use crate::{Cursor, Family};
 
+const BAD_KEY: &str = "a valid config key must consist of alphanumeric characters, '-', '_' or '.' \
+    (e.g. 'key.name',  or 'KEY_NAME',  or 'key-name', regex used for validation is '[-._a-zA-Z0-9]+')";
+
 pub(crate) const FAMILY: Family = Family {
     resources: || vec![config_map::resource(), secret::resource(), service_account::resource()],
     defaults: &[secret::DEFAULTS, service_account::DEFAULTS],
@@ -21,10 +24,7 @@ pub(crate) fn data_key(key: &str) -> Flaws {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     let flaws = [
         (key.len() > 253, "must be no more than 253 characters"),
-        (
-            key.is_empty() || !key.chars().all(is_allowed),
-            "a valid config key must consist of alphanumeric characters, '-', '_' or '.'",
-        ),
+        (key.is_empty() || !key.chars().all(is_allowed), BAD_KEY),
         (key == ".", "must not be '.'"),
         (key.starts_with(".."), "must not start with '..'"),
     ];

@@ -74,7 +74,12 @@ impl Cursor<'_> {
 impl Cursor<'_> {
     /// Required if zero.
     pub(crate) fn require(self) -> bool {
-        self.holds(!self.is_zero(), || self.required(""))
+        self.require_because("")
+    }
+
+    /// The same, with a detail.
+    pub(crate) fn require_because(self, detail: &str) -> bool {
+        self.holds(!self.is_zero(), || self.required(detail))
     }
 
     /// Invalid for each flaw that `rule` finds in the text, even if it is empty.

@@ -23,10 +23,12 @@ pub(super) fn validate(resource: &Resource, new: Cursor, old: Option<Cursor>, is
     }
     let Some(old) = old else { return };
     let before: HashSet<_> = old.get("finalizers").strings().collect();
-    let added: Vec<_> = new.get("finalizers").strings().filter(|name| !before.contains(name)).collect();
+    let added: Vec<_> =
+        new.get("finalizers").strings().filter(|name| !before.contains(name)).map(|name| format!("{name:?}")).collect();
     if old.get("deletionTimestamp").is_set() && !added.is_empty() {
         new.get("finalizers").forbidden(format_args!(
-            "no new finalizers can be added if the object is being deleted, found new finalizers {added:?}"
+            "no new finalizers can be added if the object is being deleted, found new finalizers []string{{{}}}",
+            added.join(", ")
         ));
     }
     for field in ["name", "namespace", "uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"] {
@@ -132,8 +134,14 @@ fn validate_owners(owners: Cursor) {
             owner.invalid("/v1, Kind=Event is disallowed from being an owner");
         }
     }
-    if owners.items().filter(|owner| owner.get("controller").bool()).count() > 1 {
-        owners.invalid("Only one reference can have Controller set to true");
+
+    let controllers = owners.items().filter(|owner| owner.get("controller").bool());
+    let mut names = controllers.map(|owner| (owner.get("kind").str(), owner.get("name").str()));
+    if let (Some(first), Some(second)) = (names.next(), names.next()) {
+        owners.invalid(format_args!(
+            r#"Only one reference can have Controller set to true. Found "true" in references for {}/{} and {}/{}"#,
+            first.0, first.1, second.0, second.1
+        ));
     }
 }
 

@@ -24,7 +24,7 @@ pub(super) fn validate(spec: Cursor, established: Option<Cursor>) {
         }
         return;
     }
-    if config.require() {
+    if config.require_because("required when strategy is set to Webhook") {
         client_config::validate(config);
     }
     let was_usable = established.is_some_and(|old| is_usable(old.at("conversion.webhook.clientConfig.caBundle")));

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use skiff_merge::Ownable;
-use skiff_meta::names::{self, Flaws};
+use skiff_meta::names;
 
 use super::{conversion, schemas, versions};
 use crate::engine::defaults::Defaulter::{self, Rule, Value};
@@ -105,7 +105,7 @@ impl Strategy for Definition {
         validate_approval(new, old);
         let preserves = spec.get("preserveUnknownFields");
         if preserves.bool() && !old.is_some_and(|old| old.at("spec.preserveUnknownFields").bool()) {
-            preserves.invalid("cannot set to true; use x-kubernetes-preserve-unknown-fields in each version's schema");
+            preserves.invalid("cannot set to true, set x-kubernetes-preserve-unknown-fields to true in spec.versions[*].schema instead");
         }
         // Only a definition that is known not to be in use may still change its scope and kind.
         let established =
@@ -124,10 +124,9 @@ impl Strategy for Definition {
 }
 
 fn validate_names(names: Cursor) {
-    let in_any_case = |name: &str| -> Flaws { names::dns_1035_label(&name.to_lowercase()) };
     for (lower, mixed) in [("plural", "kind"), ("singular", "listKind")] {
         names.get(lower).check_if_given(names::dns_1035_label);
-        names.get(mixed).check_if_given(in_any_case);
+        names.get(mixed).check_if_given(names::kind);
     }
     for name in names.get("shortNames").items().chain(names.get("categories").items()) {
         name.check(names::dns_1035_label);
@@ -146,8 +145,11 @@ fn validate_stored_versions(new: Cursor) {
     }
     let defined: HashSet<_> = new.at("spec.versions").items().map(|version| version.get("name").str()).collect();
     for version in stored.items().filter(|version| !defined.contains(version.str())) {
-        version
-            .invalid("missing from spec.versions; objects may be stored in it until it leaves status.storedVersions");
+        version.invalid(format_args!(
+            "missing from spec.versions; {} was previously a storage version, and must remain in spec.versions \
+             until it leaves status.storedVersions",
+            version.str()
+        ));
     }
 }
 
@@ -168,7 +170,9 @@ fn validate_approval(new: Cursor, old: Option<Cursor>) {
         return;
     }
     let annotation = new.at("metadata.annotations").key(APPROVAL);
-    let need = r#"protected groups must have approval annotation with a URL or a reason starting with "unapproved""#;
+    let need = format!(
+        r#"protected groups must have approval annotation {APPROVAL:?} with a URL or a reason starting with "unapproved""#
+    );
     match approval(new) {
         None => annotation.required(need),
         Some(false) => annotation.invalid(need),

@@ -113,8 +113,10 @@ fn validate_path(route: Cursor) {
 
 fn validate_backend(backend: Cursor) {
     let (service, resource) = (backend.get("service"), backend.get("resource"));
-    if service.is_set() == resource.is_set() {
-        return backend.invalid("exactly one of a resource and a service backend is required");
+    match (service.is_set(), resource.is_set()) {
+        (true, true) => return backend.invalid_as("", "cannot set both resource and service backends"),
+        (false, false) => return backend.invalid_as("", "resource or service backend is required"),
+        _ => {}
     }
     if resource.is_set() {
         return validate_reference(resource);

@@ -6,6 +6,7 @@ use crate::Cursor;
 use crate::config::data_key;
 use crate::engine::metadata::as_prefix;
 
+const SEVERAL_SOURCES: &str = "may not have more than one field specified at a time";
 const VARIABLE_FIELDS: &[&str] = &[
     "metadata.name",
     "metadata.namespace",
@@ -44,8 +45,10 @@ pub(super) fn validate(container: Cursor) {
         import.get("prefix").check_if_given(variable_name);
         let sources =
             [import.get("configMapRef"), import.get("secretRef")].into_iter().filter(|source| source.is_set());
-        if sources.clone().count() != 1 {
-            imports.invalid_as("", "must specify exactly one of: `configMapRef` or `secretRef`");
+        match sources.clone().count() {
+            0 => imports.invalid_as("", "must specify one of: `configMapRef` or `secretRef`"),
+            1 => {}
+            _ => imports.invalid_as("", SEVERAL_SOURCES),
         }
         sources.for_each(|source| _ = source.get("name").require_valid(|name| as_prefix(name, names::dns_subdomain)));
     }
@@ -60,13 +63,12 @@ fn variable_name(name: &str) -> Flaws {
 
 fn validate_source(variable: Cursor) {
     let from = variable.get("valueFrom");
-    if from.len() != 1 {
-        from.invalid_as(
-            "",
-            "must specify exactly one of: `fieldRef`, `resourceFieldRef`, `configMapKeyRef` or `secretKeyRef`",
-        );
+    if from.len() == 0 {
+        from.invalid_as("", "must specify one of: `fieldRef`, `resourceFieldRef`, `configMapKeyRef` or `secretKeyRef`");
     } else if variable.get("value").is_set() {
         from.invalid_as("", "may not be specified when `value` is not empty");
+    } else if from.len() > 1 {
+        from.invalid_as("", SEVERAL_SOURCES);
     }
     if from.get("fieldRef").is_set() {
         validate_field_reference(from.get("fieldRef"), VARIABLE_FIELDS);

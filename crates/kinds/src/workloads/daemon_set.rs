@@ -63,7 +63,7 @@ fn prepare(new: &mut Editor, old: Option<Cursor>) {
 fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     let spec = new.get("spec");
     owner::validate_selects_template(spec);
-    owner::refuse_empty_selector(spec.get("selector"));
+    owner::refuse_empty_selector(spec.get("selector"), "daemonset");
     owner::validate_lasting_template(spec, old, context);
     owner::non_negative(spec, &["minReadySeconds", "revisionHistoryLimit"]);
     validate_strategy(spec.get("updateStrategy"));

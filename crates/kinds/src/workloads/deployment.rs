@@ -42,7 +42,7 @@ fn default_strategy(strategy: &mut Editor) {
 fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     let spec = new.get("spec");
     owner::non_negative(spec, &["replicas", "minReadySeconds", "revisionHistoryLimit", "progressDeadlineSeconds"]);
-    if owner::validate_required_selector(spec) {
+    if owner::validate_required_selector(spec, "deployment") {
         owner::validate_lasting_template(spec, old, context);
     }
     validate_strategy(spec.get("strategy"));

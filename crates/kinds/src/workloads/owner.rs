@@ -72,10 +72,10 @@ pub(super) fn warn_of_name(new: Cursor, old: Option<Cursor>, warnings: &mut Vec<
 }
 
 /// Checks a selector that must be given and must select something, and says whether it could be read.
-pub(super) fn validate_required_selector(spec: Cursor) -> bool {
+pub(super) fn validate_required_selector(spec: Cursor, noun: &str) -> bool {
     let selector = spec.get("selector");
     selector.require();
-    refuse_empty_selector(selector);
+    refuse_empty_selector(selector, noun);
     let is_readable = validate_selects_template(spec);
     if !is_readable {
         selector.invalid("invalid label selector");
@@ -83,9 +83,9 @@ pub(super) fn validate_required_selector(spec: Cursor) -> bool {
     is_readable
 }
 
-pub(super) fn refuse_empty_selector(selector: Cursor) {
+pub(super) fn refuse_empty_selector(selector: Cursor, noun: &str) {
     if selector.is_set() && !selector.get("matchLabels").is_set() && !selector.get("matchExpressions").is_set() {
-        selector.invalid("empty selector is invalid, as it would own every pod");
+        selector.invalid(format_args!("empty selector is invalid for {noun}"));
     }
 }
 

@@ -64,7 +64,8 @@ fn default_from_template(controller: &mut Editor) {
 fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     let spec = new.get("spec");
     owner::non_negative(spec, &["replicas", "minReadySeconds"]);
-    if owner::validate_required_selector(spec) {
+    // Kubernetes calls a ReplicaSet a deployment here.
+    if owner::validate_required_selector(spec, "deployment") {
         owner::validate_lasting_template(spec, old, context);
     }
     if let Some(old) = old {

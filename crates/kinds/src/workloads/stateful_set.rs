@@ -73,7 +73,7 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
         spec.get("persistentVolumeClaimRetentionPolicy").get(event).one_of(&["Retain", "Delete"]);
     }
     owner::non_negative(spec, &["replicas", "minReadySeconds", "ordinals.start"]);
-    if owner::validate_required_selector(spec) {
+    if owner::validate_required_selector(spec, "statefulset") {
         validate_template(spec, old, context);
     }
     owner::validate_never_ends(spec.at("template.spec"));

@@ -66,7 +66,11 @@ fn unknown_and_duplicate_fields_are_named() {
 #[test]
 fn errors_name_the_field() {
     let cases = [
-        ("core.v1.ConfigMap", "data: {port: 80}", "number into Go struct field ConfigMap.data.port of type string"),
+        (
+            "core.v1.ConfigMap",
+            "data: {port: 80}",
+            "number into Go struct field ConfigMap.data of type string (at data.port)",
+        ),
         ("apps.v1.Deployment", "spec: {replicas: 4294967297}", "Deployment.spec.replicas of type int32"),
         ("core.v1.Secret", "data: {k: not base64}", "data.k: illegal base64"),
         ("core.v1.Node", "status: {capacity: {memory: 1GB}}", "status.capacity.memory: quantities must match"),

@@ -60,7 +60,7 @@ async fn a_real_node_is_reached_as_kubernetes_reaches_it() {
         ("unbound/log", 204, ""),
         ("missing/log", 404, "not found"),
         ("unserved/log", 400, "has no kubelet"),
-        ("misnamed/log", 503, "certificate not valid for name"),
+        ("misnamed/log", 503, "x509: certificate is valid for"),
         ("misnamed/log?insecureSkipTLSVerifyBackend=true", 200, "/containerLogs/default/misnamed/a"),
         ("unbound/exec?command=ls", 400, "does not have a host assigned"),
         ("real/exec?command=ls", 400, "Upgrade request required"),

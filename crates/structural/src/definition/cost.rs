@@ -39,7 +39,10 @@ fn excess(what: &str, cost: u64, limit: u64) -> String {
         factor if factor < 1.5 => format!("{factor:.6}"),
         factor => format!("{factor:.1}"),
     };
-    format!("{what} exceeds budget by factor of {factor}x (simplify it, or set maxItems, maxProperties and maxLength)")
+    format!(
+        "{what} exceeds budget by factor of {factor}x (try simplifying the rule, or adding maxItems, maxProperties, \
+         and maxLength where arrays, maps, and strings are declared)"
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -90,7 +93,8 @@ impl Costs<'_> {
             return self.report.add(
                 at,
                 Problem::Internal,
-                "a rule needs a schema with a type, down to the items of lists",
+                "failed to construct type information for x-kubernetes-validations rules: \
+                 a rule needs a schema with a type, down to the items of lists",
             );
         }
         let repeats = place.repeats.unwrap_or_else(|| MAX_REQUEST_BYTES / (node.min_json_bytes() + 1));

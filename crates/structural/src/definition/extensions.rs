@@ -11,6 +11,7 @@ use crate::node::strings;
 const LIST_TYPE: &str = "x-kubernetes-list-type";
 const LIST_KEYS: &str = "x-kubernetes-list-map-keys";
 const MAP_TYPE: &str = "x-kubernetes-map-type";
+const IN_KEYED_LIST: &str = "if parent array's x-kubernetes-list-type is map";
 const REASONS: [&str; 4] = ["FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired"];
 
 impl Review {
@@ -81,7 +82,7 @@ impl Review {
                 self.report.invalid(at, items, "must be a single schema if x-kubernetes-list-type is map")
             }
             _ if holds_objects => {}
-            _ => self.report.invalid(&Key(at, "type"), &items["type"], "must be object if the list's type is map"),
+            _ => self.report.invalid(&Key(at, "type"), &items["type"], format_args!("must be object {IN_KEYED_LIST}")),
         }
         let (mut seen, required) = (HashSet::default(), strings(&items["required"]).collect::<HashSet<_>>());
         for name in strings(keys) {
@@ -92,7 +93,11 @@ impl Review {
             if holds_objects && key.is_null() {
                 self.report.invalid(keys_at, keys, "entries must all be names of item properties");
             } else if holds_objects && (key["type"] == "array" || key["type"] == "object") {
-                self.report.invalid(&Key(key_at, "type"), &key["type"], "must be a scalar type, as the key of a list");
+                self.report.invalid(
+                    &Key(key_at, "type"),
+                    &key["type"],
+                    format_args!("must be a scalar type {IN_KEYED_LIST}"),
+                );
             }
             let must = |what| format!("this property is in {LIST_KEYS}, so it {what}");
             if key.is_object() && !required.contains(name) && key["default"].is_null() && self.refuses(Legacy::ListKeys)

@@ -120,11 +120,13 @@ fn restriction(schema: &Value, here: &Trail, may_be_int_or_string: bool, report:
         match keyword.as_str() {
             "anyOf" if may_be_int_or_string && is_int_or_string(value) => {}
             "additionalProperties" if value == false => {}
-            "type" | "title" | "description" => report.forbidden(at, "must be empty to be structural"),
-            "additionalProperties" | "default" | "nullable" => {
-                report.forbidden(at, "must be undefined to be structural")
+            "type" | "title" | "description" | "x-kubernetes-validations" | "x-kubernetes-list-map-keys" => {
+                report.forbidden(at, "must be empty to be structural");
             }
-            keyword if keyword.starts_with("x-") => report.forbidden(at, "must be undefined to be structural"),
+            "nullable" | EMBEDDED | INT_OR_STRING | PRESERVES => report.forbidden(at, "must be false to be structural"),
+            "additionalProperties" | "default" | "x-kubernetes-list-type" | "x-kubernetes-map-type" => {
+                report.forbidden(at, "must be undefined to be structural");
+            }
             "pattern" => pattern(value, at, report),
             keyword => each_schema(keyword, value, at, |inner, at, name| {
                 if name == "metadata" {

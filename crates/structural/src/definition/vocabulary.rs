@@ -65,7 +65,9 @@ impl Review {
                     }
                 }
                 "nullable" if place.is_root => self.report.forbidden(at, "nullable cannot be true at the root"),
-                "uniqueItems" => self.report.forbidden(at, "uniqueItems cannot be set to true; use a list of type set"),
+                "uniqueItems" => self
+                    .report
+                    .forbidden(at, "uniqueItems cannot be set to true since the runtime complexity becomes quadratic"),
                 "additionalProperties" if value != true && schema.get("properties").is_some() => {
                     self.report.forbidden(at, "additionalProperties and properties are mutual exclusive");
                 }

@@ -122,11 +122,11 @@ pub(super) fn validate_update(spec: Cursor, old: Cursor) {
     let (addresses, before) = (spec.get("clusterIPs"), old.get("clusterIPs"));
     let compared = if addresses.len() == before.len() { before.len() } else { before.len().min(1) };
     let changed = (0..compared).filter(|index| !addresses.index(*index).same(before.index(*index)));
-    changed.for_each(|index| addresses.index(index).invalid("may not change once set"));
+    changed.for_each(|index| addresses.index(index).invalid_as(addresses.value().clone(), "may not change once set"));
 
     let (families, before) = (spec.get("ipFamilies"), old.get("ipFamilies"));
     let is_kept = families.strings().zip(before.strings()).all(|(new, old)| new == old);
     if !is_kept && !is_headless(spec) && !is_headless(old) {
-        families.index(0).invalid("may not change once set");
+        families.index(0).invalid_as(families.value().clone(), "may not change once set");
     }
 }
