@@ -55,8 +55,8 @@ impl Quotas {
             let metadata = &quota["metadata"];
             let (name, version) = (text(&metadata["name"]), text(&metadata["resourceVersion"]));
             match cluster.swap_quota_usage(namespace, name, version, resource_list(&used)).await {
-                Ok(()) => {
-                    (request.charged)(name);
+                Ok(revision) => {
+                    (request.charged)(name, revision);
                     paid.push(metadata["uid"].clone());
                 }
                 Err(status) if matches!(status.code, 404 | 409) => {}

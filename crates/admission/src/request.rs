@@ -58,8 +58,8 @@ pub struct Request<'a> {
     pub annotate: &'a (dyn Fn(&str, String) + Sync),
     /// Told of each call to a webhook: its name, how long it took, and whether it let the request pass.
     pub timed: &'a (dyn Fn(&str, std::time::Duration, bool) + Sync),
-    /// Told the name of each ResourceQuota that the write has been charged to.
-    pub charged: &'a (dyn Fn(&str) + Sync),
+    /// Told the name of each ResourceQuota that the write has been charged to, and the revision of the charge.
+    pub charged: &'a (dyn Fn(&str, u64) + Sync),
     /// Told of each step, if anyone is to be.
     pub observer: Option<&'a dyn Observer>,
     /// The rest of the cluster.
@@ -93,13 +93,14 @@ pub trait Cluster: Sync {
     /// Waits until the cache holds every write that was acknowledged before the call.
     fn catch_up(&self) -> BoxFuture<'_, Result<(), Status>>;
     /// Sets a ResourceQuota's `status.used`, unless it has left this version: after that 409, the cache is current.
+    /// Returns the revision of the write.
     fn swap_quota_usage<'a>(
         &'a self,
         namespace: &'a str,
         name: &'a str,
         version: &'a str,
         used: Value,
-    ) -> BoxFuture<'a, Result<(), Status>>;
+    ) -> BoxFuture<'a, Result<u64, Status>>;
     /// Whether the authorizer allows this.
     fn authorize(&self, attributes: &Attributes) -> bool;
     /// The authorizer's answer with its reason.

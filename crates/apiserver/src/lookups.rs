@@ -12,6 +12,7 @@ use skiff_value::Value;
 
 use crate::api::Api;
 use crate::notes::Notes;
+use crate::present::Answer;
 use crate::registry::Served;
 use crate::storage::{self, Entry};
 use crate::verbs::{self, Call, Change};
@@ -74,7 +75,7 @@ impl Cluster for Api {
         name: &'a str,
         version: &'a str,
         used: Value,
-    ) -> BoxFuture<'a, Result<(), Status>> {
+    ) -> BoxFuture<'a, Result<u64, Status>> {
         Box::pin(async move {
             let served = self.registry.find_stored("", "resourcequotas");
             let served = served.ok_or_else(|| Status::internal("ResourceQuotas are not served"))?;
@@ -85,7 +86,10 @@ impl Cluster for Api {
                 quota["status"]["used"] = used.clone();
             };
             let call = Call { subresource: served.subresource("status"), ..call };
-            verbs::update(&call, &Change::Edit(&edit)).await.map(drop)
+            match verbs::update(&call, &Change::Edit(&edit)).await? {
+                (_, Answer::Entry(_, revision)) => Ok(revision),
+                _ => Err(Status::internal("the quota's usage was not stored")),
+            }
         })
     }
 

@@ -182,6 +182,14 @@ impl Api {
         self.write(Method::PATCH, &self.resource.object_path(key, "/status"), MERGE_PATCH, patch).await
     }
 
+    /// Has skiff's apiserver refuse the writes that are charged to this version of a ResourceQuota and not yet stored.
+    /// To Kubernetes' own it is a patch that changes nothing.
+    pub async fn expire_charges<A>(&self, quota: &Meta<A>) -> Result<Written, ApiError> {
+        let path = self.resource.object_path(&quota.key(), "/status?expireCharges=true");
+        let patch = json!({"metadata": {"resourceVersion": quota.resource_version}});
+        self.write(Method::PATCH, &path, MERGE_PATCH, &patch).await
+    }
+
     /// Applies a strategic merge patch to the `status` subresource: other writers' conditions stay.
     pub async fn merge_status(&self, key: &Key, patch: &Value) -> Result<Written, ApiError> {
         self.write(Method::PATCH, &self.resource.object_path(key, "/status"), STRATEGIC_PATCH, patch).await

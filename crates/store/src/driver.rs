@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 
-use crate::{Error, Revision};
+use crate::{Error, Guard, Revision};
 
 /// A back end. On opening it loads its snapshot into a [`Feed`]; after that it feeds it every change, in order.
 pub(crate) trait Driver: Send + Sync {
@@ -59,15 +59,42 @@ impl Replacement {
 
 pub(crate) struct Write {
     pub(crate) key: Arc<str>,
-    /// The revision that the key must be at. `None`: it must be absent.
-    pub(crate) expected: Option<Revision>,
+    pub(crate) expected: Expected,
     /// `None` deletes.
     pub(crate) value: Option<Bytes>,
+    pub(crate) guards: Vec<Guard>,
+}
+
+/// The state that a write needs its own key to be in.
+#[derive(Clone, Copy)]
+pub(crate) enum Expected {
+    Absent,
+    At(Revision),
+    Anything,
+}
+
+impl Write {
+    /// For a back end of our own, which knows the revision of each key: the answer if a condition does not hold.
+    pub(crate) fn refusal(&self, now: Revision, revision_of: impl Fn(&str) -> Option<Revision>) -> Option<Outcome> {
+        let found = revision_of(&self.key);
+        let is_expected = match self.expected {
+            Expected::Absent => found.is_none(),
+            Expected::At(revision) => found == Some(revision),
+            Expected::Anything => true,
+        };
+        let holds = |guard: &Guard| match guard {
+            Guard::At(key, revision) => revision_of(key) == Some(*revision),
+            Guard::NotWrittenSince(key, revision) => revision_of(key).is_none_or(|written| written <= *revision),
+        };
+
+        let may_go_on = is_expected && self.guards.iter().all(holds);
+        (!may_go_on).then_some(Outcome::Refused { revision: now, present: found.is_some() })
+    }
 }
 
 pub(crate) enum Outcome {
     Written(Revision),
-    /// The condition did not hold at `revision`, where the key was `present` or not.
+    /// A condition did not hold at `revision`, where the key was `present` or not.
     Refused {
         revision: Revision,
         present: bool,

@@ -15,7 +15,7 @@ pub enum Error {
     /// An update or a delete found no such key.
     #[error("the key does not exist")]
     NotFound,
-    /// The key is no longer at the expected revision.
+    /// The key is no longer at the expected revision, or a write with guards was refused.
     #[error("the key has changed")]
     Conflict,
     /// History no longer reaches back to the revision.

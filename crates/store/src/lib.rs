@@ -73,6 +73,15 @@ pub struct Entry<O> {
     pub object: O,
 }
 
+/// A condition on a key other than the one that is written. The back end checks it in one step with the write.
+#[derive(Clone, Debug)]
+pub enum Guard {
+    /// The key exists, at this revision.
+    At(Arc<str>, Revision),
+    /// The key is absent, or was last written no later than this revision.
+    NotWrittenSince(Arc<str>, Revision),
+}
+
 /// Where the data lives.
 #[derive(Debug, Clone)]
 pub enum Backend {

@@ -50,11 +50,13 @@ impl Driver for OpenMemory {
             // Nothing below waits, so a busy writer would starve its watchers.
             tokio::task::yield_now().await;
             let (feed, mut contents) = (self.feed.lock(), self.memory.0.lock());
-            let (feed, Write { key, expected, value }) = (feed.as_ref().ok_or_else(Error::closed)?, write);
-            let found = contents.entries.get(&key).map(|(revision, _)| *revision);
-            if found != expected {
-                return Ok(Outcome::Refused { revision: contents.revision, present: found.is_some() });
+            let feed = feed.as_ref().ok_or_else(Error::closed)?;
+            let revision_of = |key: &str| contents.entries.get(key).map(|(revision, _)| *revision);
+            if let Some(refusal) = write.refusal(contents.revision, revision_of) {
+                return Ok(refusal);
             }
+
+            let Write { key, value, .. } = write;
             contents.revision += 1;
             let revision = contents.revision;
             match &value {

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use crate::cache::{Cache, Watch};
-use crate::driver::{Driver, Outcome, Write};
+use crate::driver::{Driver, Expected, Outcome, Write};
 use crate::embedded::{Embedded, LARGEST_WRITE};
 use crate::etcd::Etcd;
 use crate::{
-    Backend, Codec, Entry, Error, Listing, OpenError, Page, PageTurn, Revision, Scope, Start, Unreadable, Usage,
+    Backend, Codec, Entry, Error, Guard, Listing, OpenError, Page, PageTurn, Revision, Scope, Start, Unreadable, Usage,
 };
 
 /// How long the cache may take to reach a revision that the back end has reported.
@@ -134,7 +134,7 @@ impl<C: Codec> Store<C> {
     /// Like every write, it returns once the cache and its observers have applied the write, or the cause of its
     /// refusal. If the future is dropped, the write happens whole or not at all.
     pub async fn create(&self, key: &str, object: C::Object) -> Result<Arc<Entry<C::Object>>, Error> {
-        self.put(key, None, object).await
+        self.put(key, None, object, Vec::new()).await
     }
 
     /// Replaces the object at `key` if that is still at revision `expected`.
@@ -144,12 +144,19 @@ impl<C: Codec> Store<C> {
         expected: Revision,
         object: C::Object,
     ) -> Result<Arc<Entry<C::Object>>, Error> {
-        self.put(key, Some(expected), object).await
+        self.put(key, Some(expected), object, Vec::new()).await
     }
 
     /// Removes `key` if it is still at revision `expected`, and returns the revision of the removal.
     pub async fn delete(&self, key: &str, expected: Revision) -> Result<Revision, Error> {
-        self.write(Write { key: key.into(), expected: Some(expected), value: None }).await
+        self.write(Write { key: key.into(), expected: Expected::At(expected), value: None, guards: Vec::new() }).await
+    }
+
+    /// Moves `key` to a new revision if all `guards` hold, and so fails the writes that are guarded by
+    /// [`Guard::NotWrittenSince`] an earlier one. It is for a key that belongs to no collection, and makes it if need be.
+    pub async fn touch(&self, key: &str, guards: Vec<Guard>) -> Result<Revision, Error> {
+        let value = Some(Bytes::from_static(b"{}"));
+        self.write(Write { key: key.into(), expected: Expected::Anything, value, guards }).await
     }
 
     /// Puts distinct keys, with values from [`Codec::seal`], in place of all there is. They get new revisions, in order.
@@ -213,17 +220,21 @@ impl<C: Codec> Store<C> {
         self.inner.timer.get_or_init(|| Box::new(timer));
     }
 
-    async fn put(
+    /// [`Self::update`], or without `expected` [`Self::create`], if all `guards` hold as well. With any guard, each
+    /// refusal is an [`Error::Conflict`].
+    pub async fn put(
         &self,
         key: &str,
         expected: Option<Revision>,
         object: C::Object,
+        guards: Vec<Guard>,
     ) -> Result<Arc<Entry<C::Object>>, Error> {
         let cache = &self.inner.cache;
         let key: Arc<str> = key.into();
         let value = cache.codec.seal(&key, &object).map_err(Error::Unavailable)?;
         let offer = cache.offers.offer(key.clone(), value.clone(), object);
-        let revision = self.write(Write { key: key.clone(), expected, value: Some(value.clone()) }).await?;
+        let expected = expected.map_or(Expected::Absent, Expected::At);
+        let revision = self.write(Write { key: key.clone(), expected, value: Some(value.clone()), guards }).await?;
         match offer.settle(revision) {
             Some(entry) => Ok(entry),
             None => {
@@ -234,10 +245,11 @@ impl<C: Codec> Store<C> {
     }
 
     async fn write(&self, write: Write) -> Result<Revision, Error> {
-        let when_present = if write.expected.is_some() { Error::Conflict } else { Error::Exists };
+        let is_guarded = !write.guards.is_empty();
+        let is_create = matches!(write.expected, Expected::Absent);
         let operation = match write {
             Write { value: None, .. } => "delete",
-            Write { expected: None, .. } => "create",
+            _ if is_create => "create",
             _ => "update",
         };
         let key = write.key.clone();
@@ -248,7 +260,11 @@ impl<C: Codec> Store<C> {
             },
             Outcome::Refused { revision, present } => {
                 self.catch_up(revision).await?;
-                Err(if present { when_present } else { Error::NotFound })
+                Err(match (is_guarded, present) {
+                    (false, false) => Error::NotFound,
+                    (false, true) if is_create => Error::Exists,
+                    _ => Error::Conflict,
+                })
             }
         }
     }

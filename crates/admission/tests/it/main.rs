@@ -62,7 +62,7 @@ impl Cluster for Objects {
         _: &'a str,
         _: &'a str,
         _: Value,
-    ) -> BoxFuture<'a, Result<(), Status>> {
+    ) -> BoxFuture<'a, Result<u64, Status>> {
         Box::pin(async { Err(Status::internal("a dry run must charge nothing")) })
     }
 
@@ -147,7 +147,7 @@ async fn admit_as(
         user,
         dry_run: true,
         annotate: &|_, _| {},
-        charged: &|_| {},
+        charged: &|_, _| {},
         timed: &|_, _, _| {},
         observer: None,
         options: &|| json!({"kind": "Options"}),

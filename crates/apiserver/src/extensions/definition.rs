@@ -73,6 +73,10 @@ impl Definition {
         text(&self.outline["metadata"]["uid"])
     }
 
+    pub(super) fn key(&self) -> &Arc<str> {
+        &self.entry.key
+    }
+
     pub(super) fn revision(&self) -> u64 {
         self.entry.revision
     }

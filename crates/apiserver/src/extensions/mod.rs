@@ -21,6 +21,7 @@ pub(crate) use leftovers::{Leftovers, drop_dead_series};
 pub(crate) use naming::set_condition;
 use parking_lot::{Mutex, RwLock};
 pub(crate) use proxy::proxy;
+use skiff_store::Guard;
 use tokio::sync::Notify;
 pub(crate) use webhook::ConversionWebhook;
 
@@ -205,9 +206,32 @@ impl Extensions {
 
     /// Whether this is a custom resource whose definition is being deleted, or is gone.
     pub(crate) fn is_withdrawn(&self, served: &Served) -> bool {
-        served.family.custom.as_ref().is_some_and(|custom| {
-            let current = self.definition(&served.kind.group, &served.plural);
-            current.is_none_or(|current| current.is_terminating() || current.uid() != custom.definition_uid)
-        })
+        served.family.custom.is_some() && self.definition_in_force(served).is_none()
     }
+
+    fn definition_in_force(&self, served: &Served) -> Option<Arc<Definition>> {
+        let uid = &served.family.custom.as_ref()?.definition_uid;
+        let current = self.definition(&served.kind.group, &served.plural);
+        current.filter(|current| !current.is_terminating() && current.uid() == uid)
+    }
+}
+
+/// A custom resource's definition is being deleted, or is gone.
+pub(crate) struct Withdrawn;
+
+/// What the store must check when it creates an object of `served`: that its definition is still as this server
+/// knows it. The clean-up of a definition would miss an object that is stored after it has looked.
+pub(crate) fn creation_guard(api: &Api, served: &Served) -> Result<Option<Guard>, Withdrawn> {
+    if served.family.custom.is_none() {
+        return Ok(None);
+    }
+    let seen = api.store.revision();
+    let definition = api.extensions.definition_in_force(served).ok_or(Withdrawn)?;
+
+    let key = definition.key().clone();
+    Ok(Some(match api.store.try_get(&key) {
+        Ok(_) => Guard::At(key, definition.revision()),
+        // A definition stays in force when its stored value is damaged, which gave the key another revision.
+        Err(_) => Guard::NotWrittenSince(key, seen),
+    }))
 }

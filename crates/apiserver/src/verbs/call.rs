@@ -262,7 +262,7 @@ impl<'a> Call<'a> {
             old,
             versions: self,
             annotate: &|key, value| self.notes.audit(|record| record.annotate(key, value)),
-            charged: &|quota| self.notes.charges.add(quota),
+            charged: &|quota, revision| self.notes.charges.add(self.namespace, quota, revision),
             cluster: self.api,
         };
         let (mut warnings, start) = (Vec::new(), Instant::now());

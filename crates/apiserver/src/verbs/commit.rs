@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use skiff_kinds::{Cursor, Editor, Trait};
 use skiff_meta::Status;
-use skiff_store::Error;
+use skiff_store::{Error, Guard};
 use skiff_value::Value;
 
 use super::Call;
@@ -169,20 +169,22 @@ pub(super) async fn prepare<'a>(
     Ok(reservation)
 }
 
-/// Stores `object` in place of `current`, or as a new key, together with its reservation.
+/// Stores `object` in place of `current`, or as a new key, together with its reservation. It is stale unless
+/// `guard` holds and the quotas still have the write's charges.
 pub(super) async fn store(
     call: &Call<'_>,
     key: &str,
     current: Option<&Entry>,
     object: Stored,
+    guard: Option<Guard>,
     reservation: Reservation<'_>,
 ) -> Result<Arc<Entry>, Failure> {
-    let store = &call.api.store;
+    let mut guards = call.notes.charges.take_guards();
+    guards.extend(guard);
+
     // Boxed, or each layer around it would hold a copy of its state.
-    let write: BoxFuture<_> = match current {
-        Some(current) => Box::pin(store.update(key, current.revision, object)),
-        None => Box::pin(store.create(key, object)),
-    };
+    let expected = current.map(|current| current.revision);
+    let write: BoxFuture<_> = Box::pin(call.api.store.put(key, expected, object, guards));
     reservation.around(key, write).await
 }
 

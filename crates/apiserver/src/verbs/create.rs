@@ -11,7 +11,7 @@ use super::call::{Admitted, Stage};
 use super::commit::{self, Failure, ManagedFields, Outcome};
 use super::versions::Converter;
 use crate::present::Answer;
-use crate::storage;
+use crate::{extensions, storage};
 
 /// A generated name, an address or a port can be taken by someone else between choosing and storing it.
 const ATTEMPTS: usize = 32;
@@ -65,7 +65,7 @@ pub(super) async fn insert(
 ) -> Result<Outcome<Answer>, Failure> {
     let (api, served) = (call.api, call.served);
     if api.extensions.is_withdrawn(served) {
-        return Err(Failure::Final(terminating(call, &object)));
+        return Err(terminating(call, metadata(call, &object).get("name").str()));
     }
     commit::mutate(call, Admitted::Create, &mut object).await?;
     managed_fields.apply(call, &mut object);
@@ -99,12 +99,9 @@ pub(super) async fn insert(
         },
         None => {
             let stored = served.store_form(api, object).await?;
-            let entry = commit::store(call, &key, None, stored, reservation).await;
+            let guard = extensions::creation_guard(api, served).map_err(|_| terminating(call, &name))?;
+            let entry = commit::store(call, &key, None, stored, guard, reservation).await;
             let entry = entry.map_err(|failure| unreadable(call, &key, &name).map_or(failure, Failure::Final))?;
-            // Its definition's clean-up may have looked before this write, and would leave the object behind.
-            if api.extensions.is_withdrawn(served) && api.store.delete(&key, entry.revision).await.is_ok() {
-                return Err(Failure::Final(terminating(call, &storage::parse(&entry))));
-            }
             Ok(Outcome::Written(entry.into()))
         }
     }
@@ -116,9 +113,9 @@ fn unreadable(call: &Call, key: &str, name: &str) -> Option<Status> {
     Some(if call.name.is_empty() { Status::already_exists(call.served.qualified(), name) } else { status })
 }
 
-fn terminating(call: &Call, object: &Value) -> Status {
+fn terminating(call: &Call, name: &str) -> Failure {
     let why = "create not allowed while custom resource definition is terminating";
-    Status::forbidden(call.served.qualified(), metadata(call, object).get("name").str(), why)
+    Failure::Final(Status::forbidden(call.served.qualified(), name, why))
 }
 
 /// Sets what only the server may set. Says whether it generated the name.

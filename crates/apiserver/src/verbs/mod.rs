@@ -108,7 +108,12 @@ async fn write(
     let document = |bytes| Document::read(head, bytes, call.body_kind().is_custom());
     let (code, answer) = match (verb, call.action()) {
         (Verb::Patch, _) => {
-            update(&call, &Change::Patch(patch::Patch::read(head, bytes, call.served.kind.is_custom())?)).await?
+            let patch = patch::Patch::read(head, bytes, call.served.kind.is_custom())?;
+            let (code, answer) = update(&call, &Change::Patch(patch)).await?;
+            if charges::asks_to_expire(&call, head) {
+                Box::pin(charges::expire(&call, &answer)).await?;
+            }
+            (code, answer)
         }
         (Verb::Update, _) => update(&call, &Change::Replace(document(bytes)?)).await?,
         (_, Some(action)) => (201, Box::pin(action::perform(&call, action, &document(bytes)?)).await?),

@@ -86,7 +86,7 @@ async fn rewrite(
         commit::remove(call, &current, &old).await?;
         Outcome::Written(Answer::Value(new))
     } else if let Some(stored) = served.store_form_of_update(call.api, new, old, &current, untouched).await? {
-        Outcome::Written(commit::store(call, &current.key, Some(&current), stored, reservation).await?.into())
+        Outcome::Written(commit::store(call, &current.key, Some(&current), stored, None, reservation).await?.into())
     } else {
         Outcome::Unwritten(current.into())
     };

@@ -24,7 +24,7 @@ use self::recount::Tally;
 use crate::Manager;
 
 const QUOTAS: Resource = Resource::new("v1", "ResourceQuota", "resourcequotas");
-/// A quota that is unchanged for this long has no write on its way: skiff's apiserver renews the charges of slow ones.
+/// The charges of a quota that is unchanged for this long expire. skiff's apiserver renews those of slow writes.
 const QUIET: Duration = Duration::from_secs(2);
 /// A burst of changes shares one recount.
 const GATHER: Duration = Duration::from_millis(25);
@@ -141,9 +141,10 @@ impl Controller {
         let mut used = recount::cautious_usage(&quota, &last.amounts, &stayed.counted, &tally.counted);
         let has_surplus = tally.counted.iter().any(|(name, count)| used.get(name) != Some(count));
         if has_surplus && until_quiet.is_zero() {
+            // In this order, a write on an old charge is either refused or among what is stored.
+            self.quotas.api().expire_charges(&quota.metadata).await?;
             for (monitor, objects) in &watched {
-                let stored = monitor.api.list_metadata(&key.namespace).await?;
-                if stored.iter().any(|object| !objects.contains_key(&object.uid)) {
+                if !monitor.covers_what_is_stored(&key.namespace, objects).await? {
                     return Err(ApiError::Stale);
                 }
             }

@@ -11,7 +11,8 @@ use serde::Deserialize;
 use skiff_meta::GroupResource;
 use skiff_quota::{CLAIMS, DEVICE_CLAIMS, Footprint, PODS, SERVICES};
 use skiff_runtime::{
-    Api, Backoff, Catalog, Connection, Feed, Informer, Meta, MetadataOnly, Object, Queue, Resource, Term, Text, View,
+    Api, ApiError, Backoff, Catalog, Connection, Feed, Informer, Meta, MetadataOnly, Object, Queue, Resource, Term,
+    Text, View,
 };
 use skiff_value::{Value, json};
 use tokio::sync::Notify;
@@ -46,7 +47,9 @@ struct Watch {
 }
 
 pub(super) struct Monitor {
-    pub(super) api: Api,
+    api: Api,
+    /// `None` for a resource that is only counted.
+    measured: Option<GroupResource<'static>>,
     listed: AtomicBool,
     by_namespace: Mutex<HashMap<Text, Objects>>,
 }
@@ -132,7 +135,9 @@ impl Monitors {
         entry: impl Fn(&T) -> Arc<Entry> + Send + Sync + 'static,
     ) -> Watch {
         let api = Api::new(&self.connection, resource.clone());
-        let monitor = Arc::new(Monitor { api, listed: AtomicBool::new(false), by_namespace: Mutex::default() });
+        let measured = MEASURED.into_iter().find(|measured| *measured == qualified(resource));
+        let monitor =
+            Arc::new(Monitor { api, measured, listed: AtomicBool::new(false), by_namespace: Mutex::default() });
         let mut feed = Feed::<T>::new(&self.connection, resource.clone(), view);
         let (index, quotas, queue) = (monitor.clone(), self.quotas.clone(), self.queue.clone());
         feed.on_change(move |old, new| {
@@ -169,6 +174,18 @@ impl Monitor {
         self.by_namespace.lock().get(namespace).cloned().unwrap_or_default()
     }
 
+    /// Asks the server whether it has no object beyond `counted`, and none that uses something else by now.
+    pub(super) async fn covers_what_is_stored(&self, namespace: &str, counted: &Objects) -> Result<bool, ApiError> {
+        let Some(resource) = self.measured else {
+            let stored = self.api.list_metadata(namespace).await?;
+            return Ok(stored.iter().all(|object| counted.contains_key(&object.uid)));
+        };
+
+        let stored = self.api.list(namespace, "").await?;
+        let mut stored = stored.into_iter().map(|object| measure(resource, object));
+        Ok(stored.all(|(metadata, entry)| counted.get(&metadata.uid).is_some_and(|known| **known == entry)))
+    }
+
     /// Returns whether that changes a count. `None` removes the object.
     fn put(&self, namespace: &Text, uid: &Text, entry: Option<Arc<Entry>>) -> bool {
         let mut by_namespace = self.by_namespace.lock();
@@ -196,13 +213,20 @@ impl<const N: usize> Measured<N> {
 }
 
 impl<const N: usize> From<Wire<Value>> for Measured<N> {
-    fn from(Wire { mut metadata, spec, status }: Wire<Value>) -> Self {
-        let mut object = json!({"metadata": {"annotations": metadata.annotations.take()}});
-        (object["spec"], object["status"]) = (spec, status);
-        let deletion = metadata.deletion_timestamp.zip(metadata.deletion_grace_period_seconds);
-        let expires = deletion.filter(|_| MEASURED[N] == PODS).map(|(time, grace)| time.plus(grace));
-        Self(metadata, Arc::new(Entry { footprint: Footprint::of(MEASURED[N], &object), expires }))
+    fn from(object: Wire<Value>) -> Self {
+        let (metadata, entry) = measure(MEASURED[N], object);
+        Self(metadata, Arc::new(entry))
     }
+}
+
+fn measure(resource: GroupResource, Wire { mut metadata, spec, status }: Wire<Value>) -> (Meta<Value>, Entry) {
+    let mut object = json!({"metadata": {"annotations": metadata.annotations.take()}});
+    object["spec"] = spec;
+    object["status"] = status;
+
+    let deletion = metadata.deletion_timestamp.zip(metadata.deletion_grace_period_seconds);
+    let expires = deletion.filter(|_| resource == PODS).map(|(time, grace)| time.plus(grace));
+    (metadata, Entry { footprint: Footprint::of(resource, &object), expires })
 }
 
 impl<const N: usize> Object for Measured<N> {

@@ -20,6 +20,7 @@ mod formats;
 mod help;
 mod import;
 mod kubelets;
+mod late_writes;
 mod launchers;
 mod lifecycle;
 mod limits;

@@ -4,15 +4,23 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
 use http::{Request, Response, Version};
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Either, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
+
+use crate::programs::PATIENCE;
+
+/// Among the extensions of a peer's response: its body has no stated length, and the connection fails after it.
+#[derive(Clone)]
+pub(crate) struct BreaksOff;
 
 /// Dropping it ends its connections too.
 pub(crate) struct Peer {
@@ -55,7 +63,12 @@ impl Peer {
             async move {
                 let (head, body) = request.into_parts();
                 let request = Request::from_parts(head, body.collect().await?.to_bytes());
-                hyper::Result::Ok(answer(request).await.map(Full::<Bytes>::from))
+                let response = answer(request).await;
+                let breaks_off = response.extensions().get::<BreaksOff>().is_some();
+                hyper::Result::Ok(response.map(|text| match breaks_off {
+                    false => Either::Left(Full::<Bytes>::from(text)),
+                    true => Either::Right(StreamBody::new(then_fail(text))),
+                }))
             }
         });
         let mut task = JoinSet::new();
@@ -89,6 +102,56 @@ impl Peer {
 
         json!({"group": "example.com", "scope": scope, "names": {"kind": "Thing", "plural": "things"},
             "versions": versions, "conversion": {"strategy": "Webhook", "webhook": webhook}})
+    }
+}
+
+fn then_fail(text: String) -> impl Stream<Item = std::io::Result<Frame<Bytes>>> {
+    let failure = async {
+        // So that the text is sent first.
+        tokio::task::yield_now().await;
+        Err(std::io::ErrorKind::ConnectionAborted.into())
+    };
+    stream::iter([Ok(Frame::data(text.into()))]).chain(stream::once(failure))
+}
+
+/// A conversion webhook that holds up the object called `slow` on its way to the store, which is after admission.
+pub(crate) struct Converter {
+    pub(crate) peer: Peer,
+    is_holding: watch::Sender<bool>,
+    is_released: watch::Sender<bool>,
+}
+
+impl Converter {
+    pub(crate) async fn start() -> Self {
+        let signals = [false, false].map(watch::Sender::new);
+        let [is_holding, is_released] = signals.clone();
+
+        let convert = move |request: Request<Bytes>| {
+            let [is_holding, is_released] = signals.clone();
+            async move {
+                let mut review: Value = serde_json::from_slice(request.body()).unwrap();
+                let mut object = review["request"]["objects"][0].take();
+                if object["metadata"]["name"] == "slow" && object["metadata"]["uid"].is_string() {
+                    is_holding.send_replace(true);
+                    is_released.subscribe().wait_for(|is_released| *is_released).await.unwrap();
+                }
+
+                object["apiVersion"] = review["request"]["desiredAPIVersion"].take();
+                let uid = review["request"]["uid"].take();
+                review["response"] = json!({"uid": uid, "result": {"status": "Success"}, "convertedObjects": [object]});
+                Response::new(review.to_string())
+            }
+        };
+        Self { peer: Peer::start("127.0.0.1", convert).await, is_holding, is_released }
+    }
+
+    pub(crate) async fn until_holding(&self) {
+        let mut is_holding = self.is_holding.subscribe();
+        tokio::time::timeout(PATIENCE, is_holding.wait_for(|is_holding| *is_holding)).await.unwrap().unwrap();
+    }
+
+    pub(crate) fn release(&self) {
+        self.is_released.send_replace(true);
     }
 }
 

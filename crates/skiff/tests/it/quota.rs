@@ -4,7 +4,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use crate::client::names;
-use crate::peers::Peer;
+use crate::peers::Converter;
 use crate::programs::{Site, Store, eventually, skiff};
 
 const HOME: &str = "/api/v1/namespaces/default";
@@ -54,24 +54,8 @@ async fn a_write_that_is_held_up_after_its_charge_keeps_it() {
     let kubeconfig = site.kubeconfig(&apiserver);
     let _controller = skiff(site.folder.path(), &["controller"]).arg("--kubeconfig").arg(kubeconfig).spawn().unwrap();
 
-    // An object is converted to its stored version after its charge. This holds up the one called `slow`.
-    let (release, released) = tokio::sync::watch::channel(false);
-    let converter = Peer::start("127.0.0.1", move |request| {
-        let mut review: Value = serde_json::from_slice(request.body()).unwrap();
-        let mut released = released.clone();
-        async move {
-            let mut object = review["request"]["objects"][0].take();
-            if object["metadata"]["name"] == "slow" && object["metadata"]["uid"].is_string() {
-                released.wait_for(|released| *released).await.unwrap();
-            }
-            object["apiVersion"] = review["request"]["desiredAPIVersion"].take();
-            review["response"] =
-                json!({"uid": review["request"]["uid"], "result": {"status": "Success"}, "convertedObjects": [object]});
-            http::Response::new(review.to_string())
-        }
-    })
-    .await;
-    admin.define(converter.converting_things("/", "Namespaced")).await;
+    let converter = Converter::start().await;
+    admin.define(converter.peer.converting_things("/", "Namespaced")).await;
 
     // The second quota is the test's clock: it is charged later, for a write that fails, and is given that back.
     for (name, counted, limit) in [("things", "count/things.example.com", "1"), ("secrets", "secrets", "9")] {
@@ -101,7 +85,7 @@ async fn a_write_that_is_held_up_after_its_charge_keeps_it() {
         until_used("secrets", "1").await;
 
         let code = create("quick").await;
-        release.send_replace(true);
+        converter.release();
         code
     };
     assert_eq!(tokio::join!(create("slow"), meanwhile), (201, 403));

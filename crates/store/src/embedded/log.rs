@@ -139,10 +139,10 @@ impl Index {
     }
 
     fn decide(&mut self, write: Write, records: &mut Vec<Record>) -> Outcome {
-        let present = self.live.get(&write.key).map(|live| live.revision);
-        if present != write.expected {
-            return Outcome::Refused { revision: self.revision, present: present.is_some() };
+        if let Some(refusal) = write.refusal(self.revision, |key| self.live.get(key).map(|live| live.revision)) {
+            return refusal;
         }
+
         self.revision += 1;
         let record = Record { key: write.key, revision: self.revision, value: write.value };
         let old = if record.value.is_some() {

@@ -20,8 +20,8 @@ use tokio_util::task::TaskTracker;
 
 use self::follower::Follower;
 use self::link::{Effect, Links};
-use crate::driver::{Content, Driver, Feed, Outcome, Write};
-use crate::{Error, OpenError, Revision};
+use crate::driver::{Content, Driver, Expected, Feed, Outcome, Write};
+use crate::{Error, Guard, OpenError, Revision};
 
 /// The most reads that share one barrier. Further ones wait for the next.
 const BARRIER_QUEUE: usize = 4096;
@@ -88,21 +88,46 @@ impl Etcd {
     }
 
     fn transaction(&self, write: &Write) -> Txn {
-        let key = [self.prefix.as_bytes(), write.key.as_bytes()].concat();
-        // To etcd, revision 0 means absent. No key is ever at -1.
-        let expected = write.expected.map_or(0, |it| i64::try_from(it).ok().filter(|it| *it > 0).unwrap_or(-1));
+        let key = self.full_key(&write.key);
         let change = match &write.value {
             Some(value) => TxnOp::put(key.clone(), value.to_vec(), None),
             None => TxnOp::delete(key.clone(), None),
         };
-        let transaction = Txn::new().when([Compare::mod_revision(key.clone(), CompareOp::Equal, expected)]);
+
+        let own = match write.expected {
+            // To etcd, revision 0 means absent.
+            Expected::Absent => Some(Compare::mod_revision(key.clone(), CompareOp::Equal, 0)),
+            Expected::At(revision) => Some(is_at(key.clone(), revision)),
+            Expected::Anything => None,
+        };
+        let conditions: Vec<_> = own.into_iter().chain(write.guards.iter().map(|guard| self.compare(guard))).collect();
+
+        let transaction = Txn::new().when(conditions).and_then([change]);
         match write.expected {
-            Some(_) => {
-                transaction.and_then([change]).or_else([TxnOp::get(key, Some(GetOptions::new().with_count_only()))])
-            }
-            None => transaction.and_then([change]),
+            Expected::At(_) => transaction.or_else([TxnOp::get(key, Some(GetOptions::new().with_count_only()))]),
+            Expected::Absent | Expected::Anything => transaction,
         }
     }
+
+    fn compare(&self, guard: &Guard) -> Compare {
+        match guard {
+            Guard::At(key, revision) => is_at(self.full_key(key), *revision),
+            Guard::NotWrittenSince(key, revision) => {
+                let next = i64::try_from(revision.saturating_add(1)).unwrap_or(i64::MAX);
+                Compare::mod_revision(self.full_key(key), CompareOp::Less, next)
+            }
+        }
+    }
+
+    fn full_key(&self, key: &str) -> Vec<u8> {
+        [self.prefix.as_bytes(), key.as_bytes()].concat()
+    }
+}
+
+fn is_at(key: Vec<u8>, revision: Revision) -> Compare {
+    // No key is ever at -1.
+    let revision = i64::try_from(revision).ok().filter(|revision| *revision > 0).unwrap_or(-1);
+    Compare::mod_revision(key, CompareOp::Equal, revision)
 }
 
 impl Driver for Etcd {

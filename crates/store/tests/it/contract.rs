@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::join_all;
-use skiff_store::{Backend, Error, Page, Scope, Start, WatchEnd, Within};
+use skiff_store::{Backend, Error, Guard, Page, Scope, Start, WatchEnd, Within};
 
 use crate::model::seeded_histories_match_the_model;
 use crate::text::*;
@@ -36,6 +36,8 @@ macro_rules! on_every_back_end {
 
 on_every_back_end![
     refused_writes_change_nothing,
+    a_guarded_write_happens_only_while_every_guard_holds,
+    no_guarded_write_follows_the_change_of_its_guard,
     own_writes_are_cached_without_decoding,
     racing_updates_lose_nothing,
     dropped_writes_leave_the_cache_whole,
@@ -70,6 +72,72 @@ async fn refused_writes_change_nothing(backend: Backend) {
     store.barrier().await.unwrap();
     assert_eq!((store.revision(), listed(&store)), (2, vec!["pods/a@2=one".to_owned()]));
     assert_eq!(store.create("pods/b", huge(1)).await.unwrap().revision, 3);
+}
+
+async fn a_guarded_write_happens_only_while_every_guard_holds(backend: Backend) {
+    let store = open(backend.clone()).await;
+    let owner = create(&store, "pods/owner", "one").await;
+    let first = store.touch("fence", Vec::new()).await.unwrap();
+    let touched = store.touch("fence", vec![Guard::At("pods/owner".into(), owner)]).await.unwrap();
+    assert_eq!(store.touch("fence", vec![Guard::At("pods/owner".into(), first)]).await, Err(Error::Conflict));
+
+    // A key that no collection caches still guards after a restart.
+    store.close().await;
+    let store = open(backend).await;
+
+    let at = |key: &str, revision| Guard::At(key.into(), revision);
+    let since = |key: &str, revision| Guard::NotWrittenSince(key.into(), revision);
+    let cases = [
+        (vec![at("pods/owner", owner)], true),
+        (vec![at("pods/owner", owner + 1)], false),
+        (vec![at("pods/absent", 0)], false),
+        (vec![since("pods/absent", 0)], true),
+        (vec![since("fence", first)], false),
+        (vec![since("fence", touched)], true),
+        (vec![since("fence", u64::MAX), at("pods/owner", owner)], true),
+        (vec![since("fence", touched), at("pods/owner", 1)], false),
+    ];
+    for (number, (guards, holds)) in cases.into_iter().enumerate() {
+        let key = format!("pods/{number}");
+        let refusal = (!holds).then_some(Error::Conflict);
+        assert_eq!(store.put(&key, None, text("new"), guards.clone()).await.err(), refusal, "{guards:?}");
+        assert_eq!(store.get(&key).is_some(), holds, "{guards:?}");
+
+        let key = format!("pods/old-{number}");
+        let old = create(&store, &key, "old").await;
+        assert_eq!(store.put(&key, Some(old), text("new"), guards.clone()).await.err(), refusal, "{guards:?}");
+        assert_eq!(store.get(&key).unwrap().revision > old, holds, "{guards:?}");
+    }
+
+    let taken = store.put("pods/owner", None, text("two"), vec![since("fence", touched)]).await;
+    assert_eq!(taken.err(), Some(Error::Conflict));
+}
+
+async fn no_guarded_write_follows_the_change_of_its_guard(backend: Backend) {
+    let store = open(backend).await;
+    let owner = create(&store, "pods/owner", "one").await;
+
+    let write_until_refused = async |writer: usize| {
+        let mut last = 0;
+        for number in 0.. {
+            let guards = vec![Guard::At("pods/owner".into(), owner)];
+            match store.put(&format!("pods/{writer}-{number}"), None, text("new"), guards).await {
+                Ok(entry) => last = entry.revision,
+                Err(error) => {
+                    assert_eq!(error, Error::Conflict);
+                    break;
+                }
+            }
+        }
+        last
+    };
+    let remove = async {
+        store.wait_for(owner + 40).await.unwrap();
+        store.delete("pods/owner", owner).await.unwrap()
+    };
+
+    let (written, removed) = tokio::join!(join_all((0..8).map(write_until_refused)), remove);
+    assert_eq!(written.into_iter().max(), Some(removed - 1));
 }
 
 async fn own_writes_are_cached_without_decoding(backend: Backend) {
