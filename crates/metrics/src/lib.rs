@@ -131,8 +131,14 @@ impl<M: Send + Sync + 'static> AnyFamily for Series<M> {
         let place = |wanted| self.labels.iter().position(|label| label == wanted);
         let [Some(first), Some(second)] = labels.map(place) else { return };
 
+        self.retain_by_values(|values| keeps([&values[first], &values[second]]));
+    }
+}
+
+impl<M> Series<M> {
+    fn retain_by_values(&self, keeps: impl Fn(&[String]) -> bool) {
         let mut known = self.known.write();
-        for (_, (_, values)) in known.extract_if(|_, (_, values)| !keeps([&values[first], &values[second]])) {
+        for (_, (_, values)) in known.extract_if(|_, (_, values)| !keeps(values)) {
             (self.remove)(&values.iter().map(String::as_str).collect::<Vec<_>>());
         }
     }
@@ -151,6 +157,11 @@ impl<M: Clone> Family<M> {
         }
         let new = || ((self.0.make)(values), values.iter().copied().map(str::to_owned).collect());
         known.entry(hash).or_insert_with(new).0.clone()
+    }
+
+    /// Drops the series whose values, in the order of the labels, `keeps` refuses.
+    pub fn retain(&self, keeps: impl Fn(&[String]) -> bool) {
+        self.0.retain_by_values(keeps);
     }
 
     /// Forgets every series, so that a sampler reports only what still exists.

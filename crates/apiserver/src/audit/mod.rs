@@ -24,7 +24,7 @@ use skiff_value::{Value, json};
 use self::policy::{Detail, Level, Policy, Stage};
 use crate::registry::Registry;
 use crate::web::Head;
-use crate::web::reply::Response;
+use crate::web::reply::{self, Response};
 use crate::{AuditConfig, StartError};
 
 pub(crate) struct Log {
@@ -147,7 +147,12 @@ impl Record {
                 Either::Right(StreamBody::new(frames.inspect(move |_| _ = &self).boxed()))
             }
             body if self.detail.level == Level::RequestResponse && self.event.get("objectRef").is_some() => {
-                let bytes = BodyExt::collect(body).await.map(|body| body.to_bytes()).unwrap_or_default();
+                let bytes = match BodyExt::collect(body).await {
+                    Ok(whole) => whole.to_bytes(),
+                    Err(error) => {
+                        return Response::from_parts(head, reply::try_streamed(futures::stream::iter([Err(error)])));
+                    }
+                };
                 let object = match head.headers.get(CONTENT_TYPE).map(|name| name.as_bytes()) {
                     Some(name) if name.ends_with(b"protobuf") => from_protobuf(&bytes),
                     Some(name) if name.ends_with(b"yaml") => yaml::parse(&bytes, &mut Findings::default()).ok(),

@@ -42,8 +42,8 @@ pub(crate) struct Remote {
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Offer {
-    /// Canonical `APIResource`s.
-    pub(super) resources: Vec<Value>,
+    /// Canonical `APIResource`s. `None` if what it said cannot be read.
+    pub(super) resources: Option<Vec<Value>>,
     pub(super) openapi_url: Option<String>,
 }
 
@@ -106,9 +106,9 @@ impl Remote {
         format!("apis/{}/{}", text(&self.spec["group"]), text(&self.spec["version"]))
     }
 
-    /// Nothing while it does not answer.
+    /// Nothing while it does not answer, or not with a list of resources.
     pub(crate) fn resources(&self) -> Option<Vec<Value>> {
-        self.offer.lock().as_ref().map(|offer| offer.resources.clone())
+        self.offer.lock().as_ref()?.resources.clone()
     }
 
     /// Its root and its URL, for the index of OpenAPI v3 documents.

@@ -90,13 +90,13 @@ async fn check(api: &Api, remote: &Remote) -> Result<Offer, (&'static str, Strin
     // A server that answers is available, even if it does not say what it serves, or publishes no schemas.
     let list = skiff_callout::decode_reply(&list, "meta.v1.APIResourceList")
         .inspect_err(|why| tracing::warn!("/{root} of an extension server is no APIResourceList: {why}"))
-        .unwrap_or_default();
+        .ok();
     let index = fetch(remote, &address, "/openapi/v3").await.unwrap_or_default();
     let index: Value = serde_json::from_slice(&index).unwrap_or_default();
     let openapi_url = index["paths"][&root]["serverRelativeURL"]
         .as_str()
         .map(|url| format!("/openapi/v3/{root}{}", url.find('?').map_or("", |query| &url[query..])));
-    Ok(Offer { resources: items(&list["resources"]).to_vec(), openapi_url })
+    Ok(Offer { resources: list.map(|list| items(&list["resources"]).to_vec()), openapi_url })
 }
 
 async fn fetch(remote: &Remote, address: &Address, path: &str) -> Result<Bytes, String> {

@@ -10,6 +10,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use http::HeaderName;
 use http_body_util::Either;
 use parking_lot::RwLock;
@@ -93,6 +94,15 @@ impl FlowControl {
         }
         table.compile(&self.dispatched);
         self.changed.notify_one();
+    }
+
+    /// Drops the counters of each schema that is gone, or that has another level by now.
+    pub(crate) fn drop_dead_series(&self) {
+        let table = self.table.read();
+        let in_force: HashSet<_> = table.routes.iter().map(|route| [&*route.name, &*route.schema.level]).collect();
+        for counter in [&self.dispatched, &self.rejected] {
+            counter.retain(|labels| in_force.contains(&[&*labels[0], &*labels[1]]));
+        }
     }
 
     /// Waits up to `patience` for the request's seats.

@@ -26,12 +26,7 @@ pub(super) fn hold_while_sent(response: Response, ticket: Ticket, request_timeou
         drop(ticket);
     });
 
-    response.map(|body| {
-        reply::streamed(BodyDataStream::new(body).map(move |chunk| {
-            progress.send_replace(());
-            chunk.unwrap_or_default()
-        }))
-    })
+    response.map(|body| reply::try_streamed(BodyDataStream::new(body).inspect(move |_| progress.send_replace(()))))
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use skiff_meta::time::Timestamp;
 use skiff_store::{Page, Scope};
 use tokio::time::Instant;
 
+use super::series::DeadSeries;
 use crate::api::Api;
 use crate::extensions::Leftovers;
 use crate::registry::Served;
@@ -27,9 +28,11 @@ pub(super) fn run(api: Arc<Api>, ttl: Duration, most: usize) -> impl Future<Outp
 }
 
 async fn expire_history(api: &Api, mut leftovers: Leftovers) {
+    let mut series = DeadSeries::default();
     loop {
         tokio::time::sleep(COUNT_INTERVAL).await;
         leftovers.sweep(api);
+        series.sweep(api);
     }
 }
 

@@ -5,6 +5,7 @@ mod endpoints;
 mod expiry;
 mod seed;
 mod seeds;
+mod series;
 pub(crate) mod views;
 
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! Passes a request on to another server without the caller's credentials, and its answer or its upgrade back.
 
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use http::header::{AUTHORIZATION, CONNECTION, CONTENT_LENGTH, HOST, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use http_body_util::BodyExt;
@@ -9,8 +9,9 @@ use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use skiff_callout::tunnel;
 use skiff_meta::Status;
+use tokio_util::sync::CancellationToken;
 
-use super::reply::{self, Response};
+use super::reply::{self, BrokenOff, Response};
 use super::{Head, websocket};
 use crate::api::Api;
 
@@ -47,10 +48,16 @@ pub(crate) fn response(api: &Api, head: &Head, mut response: http::Response<Inco
         }
         None => HOP_BY_HOP.into_iter().for_each(|name| drop(response.headers_mut().remove(name))),
     }
-    let until_it_fails = |body: Incoming| {
-        futures::stream::unfold(body.into_data_stream(), async |mut chunks| Some((chunks.next().await?.ok()?, chunks)))
-    };
-    response.map(|body| reply::streamed(until_it_fails(body).take_until(api.stopping.child_token().cancelled_owned())))
+
+    response.map(|body| reply::try_streamed(chunks(body, api.stopping.child_token())))
+}
+
+/// An answer that the other server does not finish, or that outlasts this one, must not look whole.
+fn chunks(body: Incoming, stopping: CancellationToken) -> impl Stream<Item = Result<Bytes, BrokenOff>> {
+    futures::stream::try_unfold((body.into_data_stream(), stopping), async |(mut rest, stopping)| {
+        let next = stopping.run_until_cancelled(rest.next()).await.ok_or(BrokenOff)?;
+        Ok(next.transpose().map_err(|_| BrokenOff)?.map(|chunk| (chunk, (rest, stopping))))
+    })
 }
 
 /// The client's headers, without its credentials or any claim about who it is.

@@ -1,7 +1,6 @@
 //! Builds responses. This is the one place where a `Status` becomes one.
 
 use std::collections::HashSet;
-use std::convert::Infallible;
 
 use bytes::Bytes;
 use futures::stream::{BoxStream, Stream, StreamExt};
@@ -21,9 +20,14 @@ use super::readable::{Indenter, to_yaml};
 const MAX_WARNING_CHARS: usize = 4096;
 const CUT_WARNING_CHARS: usize = 256;
 
-type Frames = BoxStream<'static, Result<Frame<Bytes>, Infallible>>;
+type Frames = BoxStream<'static, Result<Frame<Bytes>, BrokenOff>>;
 type Body = Either<Full<Bytes>, StreamBody<Frames>>;
 pub(crate) type Response = http::Response<Body>;
+
+/// Ends a body so that its client sees that it is not whole: the stream is reset, or the connection closed.
+#[derive(Debug, thiserror::Error)]
+#[error("the answer broke off")]
+pub(crate) struct BrokenOff;
 
 pub(crate) fn bytes(code: u16, content_type: &'static str, body: impl Into<Bytes>) -> Response {
     with_head(code, content_type, Either::Left(Full::new(body.into())))
@@ -34,7 +38,12 @@ pub(crate) fn stream(content_type: &'static str, chunks: impl Stream<Item: Into<
 }
 
 pub(crate) fn streamed(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Body {
-    Either::Right(StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk))).boxed()))
+    try_streamed(chunks.map(Ok::<_, BrokenOff>))
+}
+
+/// The body breaks off at the first error.
+pub(crate) fn try_streamed<E>(chunks: impl Stream<Item = Result<Bytes, E>> + Send + 'static) -> Body {
+    Either::Right(StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data).map_err(|_| BrokenOff)).boxed()))
 }
 
 pub(crate) fn text(code: u16, body: impl Into<Bytes>) -> Response {

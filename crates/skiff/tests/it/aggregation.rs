@@ -1,13 +1,15 @@
 //! APIServices. A second skiff plays the extension server, and so shows both sides of front-proxy authentication.
 
-use http::Request;
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::BodyExt;
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::client::{Client, JSON};
 use crate::custom::{HATS, define, hat, v1};
-use crate::peers::{Peer, echo};
+use crate::peers::{BreaksOff, Peer, echo};
 use crate::programs::{Kubectl, Site, Store, eventually, free_port, up};
 
 const API_SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
@@ -160,4 +162,49 @@ async fn up_is_the_front_proxy_that_it_publishes() {
     kubectl.run(&format!("create -f {}", manifest.display())).await;
     kubectl.run("wait --for=condition=Available apiservice/v1.example.com").await;
     assert_eq!(kubectl.run("get hats -o name").await, "hat.example.com/a");
+}
+
+#[tokio::test]
+async fn a_server_whose_discovery_cannot_be_read_is_available_and_stale() {
+    let site = Site::new(Store::Embedded).await;
+    let peer = Peer::start("hats.default.svc", async |_| Response::new("not JSON".into())).await;
+    let front = site.apiserver(&[&format!("--service-route=default/hats=127.0.0.1:{}", peer.port)]).await;
+    front.admin.ok(&format!("POST {API_SERVICES}"), api_service(None)).await;
+
+    // As kube-apiserver 1.34.3 has it.
+    until_reason(&front.admin, "Passed").await;
+    assert_eq!(discovered(&front.admin).await["freshness"], "Stale");
+    assert_eq!(front.admin.text(HATS).await, "not JSON");
+}
+
+#[tokio::test]
+async fn an_answer_that_breaks_off_does_not_look_whole() {
+    let site = Site::new(Store::Embedded).await;
+    let answer = async |request: Request<Bytes>| {
+        let mut response = Response::new("{}".to_owned());
+        if request.uri().path().starts_with(HATS) && request.uri().query() != Some("whole") {
+            response.extensions_mut().insert(BreaksOff);
+        }
+        response
+    };
+    let peer = Peer::start("hats.default.svc", answer).await;
+
+    // Flow control wraps a list's body, and the audit log a watch's. It reads the whole answer to a delete.
+    let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy",
+        "rules": [{"level": "RequestResponse", "verbs": ["delete", "watch"]}]});
+    std::fs::write(site.folder.path().join("policy"), policy.to_string()).unwrap();
+    let route = format!("--service-route=default/hats=127.0.0.1:{}", peer.port);
+    let front = site.apiserver(&[&route, "--audit-policy-file=policy", "--audit-log-path=audit"]).await;
+    front.admin.ok(&format!("POST {API_SERVICES}"), api_service(None)).await;
+    until_reason(&front.admin, "Passed").await;
+
+    let read = async |method: &str, rest: &str| {
+        let request = Request::builder().method(method).uri(format!("{HATS}{rest}")).body(Vec::new().into());
+        let response = front.admin.0.send(request.unwrap()).await.ok()?;
+        Some(response.into_body().collect().await.ok()?.to_bytes())
+    };
+    assert_eq!(read("GET", "?whole").await.unwrap(), "{}");
+    for (method, rest) in [("GET", "/a"), ("GET", ""), ("GET", "?watch=1"), ("DELETE", "/a")] {
+        assert_eq!(read(method, rest).await, None, "{method} {rest}");
+    }
 }

@@ -192,3 +192,34 @@ async fn admission_refuses_a_write_that_it_cannot_check() {
         etcd.delete(format!("/registry/{key}"), None).await.unwrap();
     }
 }
+
+#[tokio::test]
+async fn deleted_webhooks_and_flow_schemas_take_their_metric_series_with_them() {
+    const HOOKS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+    const SCHEMAS: &str = "/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas";
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    let admin = &apiserver.admin;
+
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]});
+    for name in ["doomed", "kept"] {
+        let hook = json!({"name": format!("{name}.example.com"), "rules": [rule], "failurePolicy": "Ignore",
+            "clientConfig": {"service": {"namespace": "default", "name": "absent"}},
+            "sideEffects": "None", "admissionReviewVersions": ["v1"]});
+        admin.ok(&format!("POST {HOOKS}"), json!({"metadata": {"name": name}, "webhooks": [hook]})).await;
+        let spec = json!({"priorityLevelConfiguration": {"name": "global-default"}});
+        admin.ok(&format!("POST {SCHEMAS}"), json!({"metadata": {"name": name}, "spec": spec})).await;
+    }
+    admin.ok(&format!("POST {MAPS}"), json!({"metadata": {"name": "a"}})).await;
+
+    let has_series = async |name: &str| {
+        let metrics = metrics(admin).await;
+        [format!("name=\"{name}.example.com\""), format!("flow_schema=\"{name}\"")].map(|it| metrics.contains(&it))
+    };
+    assert_eq!(has_series("doomed").await, [true; 2]);
+    for collection in [HOOKS, SCHEMAS] {
+        admin.ok(&format!("DELETE {collection}/doomed"), Value::Null).await;
+    }
+    eventually(async || (has_series("doomed").await == [false; 2]).then_some(()).ok_or("its series".into())).await;
+    assert_eq!(has_series("kept").await, [true; 2]);
+}
