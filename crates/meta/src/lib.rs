@@ -12,5 +12,5 @@ pub mod time;
 pub use field_error::{FieldError, Problem};
 pub use field_selector::{FieldRequirement, FieldSelector};
 pub use label_selector::{LabelSelector, Operator, Requirement, SelectorError};
-pub use quantity::{Quantity, QuantityError};
+pub use quantity::{BigQuantity, Quantity, QuantityError};
 pub use status::{Cause, Details, GroupResource, Status};

@@ -66,14 +66,16 @@ impl<'a> Charge<'a> {
         }
         let paid = self.old.as_ref().filter(|old| old.is_in(&scopes));
         let (mut grows, mut excess) = (false, Vec::new());
-        for (name, &limit) in &hard {
-            let amount = |footprint: &Footprint| footprint.usage.get(name).copied().unwrap_or_default();
-            let requested = amount(&self.new) - paid.map(amount).unwrap_or_default();
+        for (name, limit) in &hard {
+            let amount = |footprint: &Footprint| footprint.usage.get(name).cloned().unwrap_or_default();
+            let requested = &amount(&self.new) - &paid.map(amount).unwrap_or_default();
             let Some(total) = used.get_mut(name).filter(|_| requested.sign() > 0) else { continue };
-            if *total + requested > limit && !self.is_report {
-                excess.push([requested, *total, limit].map(|amount| format!("{name}={amount}")));
+            let charged = &*total + &requested;
+            if charged > *limit && !self.is_report {
+                excess.push([&requested, &*total, limit].map(|amount| format!("{name}={amount}")));
             }
-            (*total, grows) = (*total + requested, true);
+            *total = charged;
+            grows = true;
         }
         if excess.is_empty() {
             return Ok(grows.then_some(used));

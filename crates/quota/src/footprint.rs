@@ -59,7 +59,7 @@ impl Footprint {
 
     fn count(&mut self, name: impl Into<String>, count: i64) {
         let total = self.usage.entry(name.into()).or_default();
-        *total = *total + Quantity::from_whole(count);
+        *total += &Quantity::from_whole(count).into();
     }
 
     fn add_service(&mut self, spec: &Value) {
@@ -75,8 +75,8 @@ impl Footprint {
         // A claim that shrinks after a failed expansion still holds what it was given.
         let storage = quantity(&spec["resources"]["requests"]["storage"])
             .max(quantity(&status["allocatedResources"]["storage"]))
-            .map(|amount| if amount.is_whole() { amount } else { Quantity::from_whole(amount.whole()) });
-        self.usage.extend(storage.map(|amount| ("requests.storage".to_owned(), amount)));
+            .map(|amount| amount.rounded_to_whole());
+        self.usage.extend(storage.clone().map(|amount| ("requests.storage".to_owned(), amount)));
         let annotated = claim["metadata"]["annotations"].get("volume.beta.kubernetes.io/storage-class");
         if let Some(class) = non_empty(annotated.unwrap_or(&spec["storageClassName"])) {
             self.count(format!("{class}{OF_STORAGE_CLASS}persistentvolumeclaims"), 1);
@@ -168,7 +168,7 @@ mod tests {
             let expected: Vec<_> = expected.split(' ').filter_map(|pair| pair.split_once('=')).collect();
             let usage = Footprint::of(counted_resource(expected[0].0).unwrap(), &object).usage;
             for (name, amount) in expected {
-                assert_eq!(usage.get(name).map(Quantity::to_string).unwrap_or_default(), amount, "{name} of {object}");
+                assert_eq!(usage.get(name).map(ToString::to_string).unwrap_or_default(), amount, "{name} of {object}");
             }
         }
     }

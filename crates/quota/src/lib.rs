@@ -7,7 +7,7 @@ mod pod;
 
 use std::collections::BTreeMap;
 
-use skiff_meta::Quantity;
+use skiff_meta::BigQuantity;
 use skiff_value::Value;
 
 pub use charge::{Charge, Refusal};
@@ -16,7 +16,7 @@ pub use names::{CLAIMS, DEVICE_CLAIMS, PODS, SERVICES, counted_resource};
 pub use pod::peak_of_containers;
 
 /// Quantities by the names that quotas use, such as `requests.cpu`.
-pub type Amounts = BTreeMap<String, Quantity>;
+pub type Amounts = BTreeMap<String, BigQuantity>;
 
 /// Reads a resource list, such as a quota's `spec.hard`.
 pub fn amounts(list: &Value) -> Amounts {
@@ -29,7 +29,7 @@ pub fn resource_list(amounts: &Amounts) -> Value {
     amounts.iter().map(|(name, amount)| (name, amount.to_string())).collect()
 }
 
-fn quantity(value: &Value) -> Option<Quantity> {
+fn quantity(value: &Value) -> Option<BigQuantity> {
     value.as_str()?.parse().ok()
 }
 

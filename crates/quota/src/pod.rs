@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use skiff_meta::Quantity;
+use skiff_meta::BigQuantity;
 use skiff_value::Value;
 
 use crate::names::{COMPUTE, is_extended, is_huge_pages};
@@ -18,7 +18,7 @@ pub(crate) fn usage(pod: &Value) -> Amounts {
             let Some(total) = total(pod, side, resource) else { continue };
             let (is_request, is_compute) = (side == "requests", COMPUTE.contains(&resource.as_str()));
             if is_request && (is_compute || is_huge_pages(resource)) {
-                usage.insert(resource.to_string(), total);
+                usage.insert(resource.to_string(), total.clone());
             }
             if is_compute || is_request && (is_huge_pages(resource) || is_extended(resource)) {
                 usage.insert(format!("{side}.{resource}"), total);
@@ -28,17 +28,17 @@ pub(crate) fn usage(pod: &Value) -> Amounts {
     usage
 }
 
-fn total(pod: &Value, side: &str, resource: &str) -> Option<Quantity> {
+fn total(pod: &Value, side: &str, resource: &str) -> Option<BigQuantity> {
     let spec = &pod["spec"];
     let own = quantity(&spec["resources"][side][resource])
         .or_else(|| peak_of_containers(spec, |container| held(pod, container, side, resource)));
     // Overhead does not put a limit on a pod that has none.
-    let has_overhead = side == "requests" || own.is_some_and(|limit| limit.sign() != 0);
+    let has_overhead = side == "requests" || own.as_ref().is_some_and(|limit| limit.sign() != 0);
     add(own, quantity(&spec["overhead"][resource]).filter(|_| has_overhead))
 }
 
 /// During a resize, a container holds the larger of what it has and what it asks for.
-fn held(pod: &Value, container: &Value, side: &str, resource: &str) -> Option<Quantity> {
+fn held(pod: &Value, container: &Value, side: &str, resource: &str) -> Option<BigQuantity> {
     let (status, wanted) = (&pod["status"], quantity(&container["resources"][side][resource]));
     let init_statuses =
         if container["restartPolicy"] == "Always" { items(&status["initContainerStatuses"]) } else { &[] };
@@ -55,11 +55,11 @@ fn held(pod: &Value, container: &Value, side: &str, resource: &str) -> Option<Qu
 }
 
 /// The most that the containers of a pod spec use at any one time, given what each uses.
-pub fn peak_of_containers(spec: &Value, own: impl Fn(&Value) -> Option<Quantity>) -> Option<Quantity> {
+pub fn peak_of_containers(spec: &Value, own: impl Fn(&Value) -> Option<BigQuantity>) -> Option<BigQuantity> {
     let (mut sidecars, mut peak) = (None, None);
     for container in items(&spec["initContainers"]) {
-        let running = add(sidecars, own(container));
-        peak = peak.max(running);
+        let running = add(sidecars.clone(), own(container));
+        peak = peak.max(running.clone());
         if container["restartPolicy"] == "Always" {
             sidecars = running;
         }
@@ -67,8 +67,8 @@ pub fn peak_of_containers(spec: &Value, own: impl Fn(&Value) -> Option<Quantity>
     items(&spec["containers"]).iter().map(own).fold(sidecars, add).max(peak)
 }
 
-fn add(a: Option<Quantity>, b: Option<Quantity>) -> Option<Quantity> {
-    a.zip(b).map(|(a, b)| a + b).or(a).or(b)
+fn add(a: Option<BigQuantity>, b: Option<BigQuantity>) -> Option<BigQuantity> {
+    a.as_ref().zip(b.as_ref()).map(|(a, b)| a + b).or(a).or(b)
 }
 
 fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
@@ -96,7 +96,7 @@ pub(crate) fn scopes(pod: &Value) -> Vec<(&'static str, Vec<String>)> {
     plain.chain([("PriorityClass", class.into_iter().collect())]).collect()
 }
 
-fn cpu_and_memory(holder: &Value) -> impl Iterator<Item = Quantity> {
+fn cpu_and_memory(holder: &Value) -> impl Iterator<Item = BigQuantity> {
     let sides = ["requests", "limits"].map(|side| &holder["resources"][side]);
     sides.into_iter().flat_map(|side| [&side["cpu"], &side["memory"]]).filter_map(quantity)
 }

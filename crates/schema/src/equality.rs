@@ -1,6 +1,6 @@
 //! Equality by meaning: `1Gi` equals `1073741824` where the type is a quantity.
 
-use skiff_meta::Quantity;
+use skiff_meta::BigQuantity;
 use skiff_value::Value;
 
 use crate::{Scalar, Type};
@@ -9,7 +9,7 @@ use crate::{Scalar, Type};
 pub fn semantically_equal(a: &Value, b: &Value, ty: &Type) -> bool {
     match (a, b, ty) {
         (Value::String(a), Value::String(b), Type::Scalar(Scalar::Quantity)) => {
-            a == b || Quantity::compare(a, b).is_ok_and(|order| order.is_eq())
+            a == b || a.parse::<BigQuantity>().is_ok_and(|a| b.parse() == Ok(a))
         }
         (Value::Array(a), Value::Array(b), Type::List(list)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| semantically_equal(a, b, &list.item))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use skiff_auth::json::{items, text};
-use skiff_meta::{Quantity, Status};
+use skiff_meta::{BigQuantity, Quantity, Status};
 use skiff_value::{Map, Text, Value, json};
 
 use super::{CLAIMS, PODS, Plugin, Verdict, items_mut, quantity};
@@ -100,24 +100,32 @@ fn validate(request: &Request, object: &Value) -> Verdict {
 }
 
 /// `amount` gives the `requests` or the `limits` of a resource.
-fn check(limit: &Value, amount: impl Fn(&str, &str) -> Option<Quantity>, breaches: &mut Vec<String>) {
+fn check(limit: &Value, amount: impl Fn(&str, &str) -> Option<BigQuantity>, breaches: &mut Vec<String>) {
     let kind = text(&limit["type"]);
     let is_claim = kind == "PersistentVolumeClaim";
     for rule in ["min", "max", "maxLimitRequestRatio"] {
         for (resource, bound) in entries(&limit[rule]) {
-            let Some(bound) = quantity(bound) else { continue };
-            let (request, limit) = (("request", amount("requests", resource)), ("limit", amount("limits", resource)));
+            let Some(bound) = quantity(bound).map(|bound| bound.rounded()) else { continue };
+            let request = ("request", amount("requests", resource).map(|amount| amount.rounded()));
+            let limit = ("limit", amount("limits", resource).map(|amount| amount.rounded()));
+
             let usage = |word, breach| format!("{word} {resource} usage per {kind} is {bound}{breach}");
-            let breach = match rule {
+            let verdict = match rule {
                 "min" => breach([request, limit], |amount| amount < bound).map(|breach| usage("minimum", breach)),
                 "max" => {
                     let sides = if is_claim { [request, limit] } else { [limit, request] };
                     breach(sides, |amount| amount > bound).map(|breach| usage("maximum", breach))
                 }
-                _ if is_claim => None,
+                _ if is_claim => continue,
                 _ => ratio_breach(request.1, limit.1, bound)
                     .map(|breach| format!("{resource} max limit to request ratio per {kind} is {bound}, but {breach}")),
             };
+
+            // Kubernetes compares 64-bit integers here. A larger amount overflows, mostly to 0, and may fail any rule.
+            let oversized = [Some(bound), request.1, limit.1].into_iter().flatten().find(|it| !it.fits_int64(0));
+            let unchecked =
+                |amount| format!("{rule} of {resource} per {kind} cannot be checked: {amount} does not fit in 64 bits");
+            let breach = verdict.or_else(|| oversized.map(unchecked));
             breaches.extend(breach.filter(|breach| breaches.len() < MAX_BREACHES && !breaches.contains(breach)));
         }
     }
@@ -134,19 +142,22 @@ fn breach(sides: [(&str, Option<Quantity>); 2], is_out: impl Fn(Quantity) -> boo
 }
 
 fn ratio_breach(request: Option<Quantity>, limit: Option<Quantity>, bound: Quantity) -> Option<String> {
-    let milli = |amount: Option<Quantity>| amount.map_or(0, Quantity::milli);
-    match (milli(request), milli(limit)) {
+    let fits_milli = [request, limit, Some(bound)].into_iter().flatten().all(|amount| amount.fits_int64(-3));
+    let count = |amount: Option<Quantity>| amount.map_or(0, if fits_milli { Quantity::milli } else { Quantity::whole });
+    match (count(request), count(limit)) {
         (0, _) => Some("no request is specified or request is 0".to_owned()),
         (_, 0) => Some("no limit is specified or limit is 0".to_owned()),
         (request, limit) => {
             let ratio = limit as f64 / request as f64;
-            (ratio * 1000.0 > bound.milli() as f64).then(|| format!("provided ratio is {ratio:.6}"))
+            let is_over =
+                if bound.fits_int64(-3) { ratio * 1000.0 > bound.milli() as f64 } else { ratio > bound.whole() as f64 };
+            is_over.then(|| format!("provided ratio is {ratio:.6}"))
         }
     }
 }
 
 /// The pod's own figure if it has one, else the most that its containers use at any one time.
-fn pod_total(spec: &Value, side: &str, resource: &str) -> Option<Quantity> {
+fn pod_total(spec: &Value, side: &str, resource: &str) -> Option<BigQuantity> {
     let own = |holder: &Value| quantity(&holder["resources"][side][resource]);
     own(spec).or_else(|| skiff_quota::peak_of_containers(spec, own))
 }

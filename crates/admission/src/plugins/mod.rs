@@ -90,6 +90,6 @@ fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// An absent or malformed quantity is nothing.
-fn quantity(value: &Value) -> Option<skiff_meta::Quantity> {
+fn quantity(value: &Value) -> Option<skiff_meta::BigQuantity> {
     value.as_str()?.parse().ok()
 }

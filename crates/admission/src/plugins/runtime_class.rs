@@ -68,7 +68,7 @@ fn class(request: &Request, pod: &Value) -> Result<Option<Arc<Value>>, Status> {
 }
 
 fn check_overhead(request: &Request, pod: &Value, class: &Value) -> Verdict {
-    fn amounts(list: &Value) -> impl Iterator<Item = (&Text, Option<skiff_meta::Quantity>)> {
+    fn amounts(list: &Value) -> impl Iterator<Item = (&Text, Option<skiff_meta::BigQuantity>)> {
         list.as_object().into_iter().flatten().map(|(resource, amount)| (resource, quantity(amount)))
     }
     // Even an empty overhead needs a class that defines one.

@@ -207,3 +207,20 @@ async fn flags_choose_plugins_and_never_pretend() {
     let container = json!({"name": "app", "imagePullPolicy": "Always", "resources": {}});
     check(admit(&chain, &Objects::with(vec![]), pod(json!({}))).await, &Has("/spec/containers/0", container));
 }
+
+#[tokio::test]
+async fn a_limit_range_passes_no_amount_that_overflows_in_kubernetes() {
+    let cpu = |request, limit| {
+        pod(json!({"containers": [{"resources": {"requests": {"cpu": request}, "limits": {"cpu": limit}}}]}))
+    };
+    for (rule, bound, asked, verdict) in [
+        ("min", "1", cpu("9E", "9E"), Has("/kind", json!("Pod"))),
+        ("min", "1", cpu("10E", "10E"), Refused(403, "10E does not fit")),
+        ("max", "1e30", cpu("1", "1"), Refused(403, "1e30 does not fit")),
+        ("maxLimitRequestRatio", "2", cpu("1E", "2E"), Has("/kind", json!("Pod"))),
+        ("maxLimitRequestRatio", "2", cpu("1E", "9E"), Refused(403, "provided ratio is 9.000000")),
+    ] {
+        let range = json!({"spec": {"limits": [{"type": "Pod", rule: {"cpu": bound}}]}});
+        check_all(vec![("limitranges", range)], vec![(asked, verdict)]).await;
+    }
+}

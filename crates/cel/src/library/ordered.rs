@@ -1,7 +1,7 @@
 //! Quantities and semantic versions, which share their comparison methods.
 
 use semver::{BuildMetadata, Version};
-use skiff_meta::Quantity;
+use skiff_meta::{BigQuantity, Quantity};
 
 use super::standard::narrow;
 use super::{Call, Table, ok};
@@ -22,11 +22,11 @@ pub(super) const TABLE: Table = &[
     ("Quantity::asInteger() int", |c| {
         ok(amount(c, 0)?.integer().ok_or_else(|| failure("cannot convert value to integer"))?)
     }),
-    ("Quantity::asApproximateFloat() double", |c| ok(approximate(amount(c, 0)?.quantity))),
-    ("Quantity::add(T) Quantity for Quantity int", |c| ok(Opaque::Quantity(amount(c, 0)?.plus(amount(c, 1)?)))),
+    ("Quantity::asApproximateFloat() double", |c| ok(approximate(amount(c, 0)?.quantity.rounded()))),
+    ("Quantity::add(T) Quantity for Quantity int", |c| ok(Opaque::Quantity(amount(c, 0)?.plus(&amount(c, 1)?)))),
     ("Quantity::sub(T) Quantity for Quantity int", |c| {
         let other = amount(c, 1)?;
-        ok(Opaque::Quantity(amount(c, 0)?.plus(Amount { quantity: -other.quantity, ..other })))
+        ok(Opaque::Quantity(amount(c, 0)?.plus(&Amount { quantity: -&other.quantity, ..other })))
     }),
     ("semver(string) Semver", |c| ok(Opaque::Semver(version(c)?))),
     ("semver(string, bool) Semver", |c| ok(Opaque::Semver(version(c)?))),
@@ -42,7 +42,9 @@ pub(super) const TABLE: Table = &[
 
 fn compare(call: &Call) -> Outcome<i64> {
     match (call.opaque(0)?, call.opaque(1)?) {
-        (Opaque::Quantity(left), Opaque::Quantity(right)) => Ok(left.quantity.cmp(&right.quantity) as i64),
+        (Opaque::Quantity(_), Opaque::Quantity(_)) => {
+            Ok(amount(call, 0)?.quantity.cmp(&amount(call, 1)?.quantity) as i64)
+        }
         (Opaque::Semver(left), Opaque::Semver(right)) => {
             call.meter.read(left.pre.len()).map(|()| left.cmp(right) as i64)
         }
@@ -51,9 +53,9 @@ fn compare(call: &Call) -> Outcome<i64> {
 }
 
 /// A quantity as Kubernetes holds it. There `1000m` and `1Pi` are no integers, because of how they are kept.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Amount {
-    quantity: Quantity,
+    quantity: BigQuantity,
     /// See [`Quantity::int64_scale`].
     scale: Option<i32>,
 }
@@ -65,28 +67,31 @@ impl PartialEq for Amount {
 }
 
 impl Amount {
-    fn integer(self) -> Option<i64> {
-        (self.scale? >= 0 && self.quantity.fits_int64(0)).then(|| self.quantity.whole())
+    fn integer(&self) -> Option<i64> {
+        let quantity = (self.scale? >= 0).then(|| self.quantity.rounded())?;
+        quantity.fits_int64(0).then(|| quantity.whole())
     }
 
     /// A sum has the finer scale of the operands that are not zero.
-    fn plus(self, other: Self) -> Self {
-        let quantity = self.quantity + other.quantity;
+    fn plus(&self, other: &Self) -> Self {
+        let quantity = &self.quantity + &other.quantity;
         let scale =
             self.scale.zip(other.scale).map(|(ours, theirs)| match (self.quantity.sign(), other.quantity.sign()) {
                 (_, 0) => ours,
                 (0, _) => theirs,
                 _ => ours.min(theirs),
             });
-        Self { quantity, scale: scale.filter(|scale| quantity.fits_int64(*scale)) }
+        Self { scale: scale.filter(|scale| quantity.rounded().fits_int64(*scale)), quantity }
     }
 }
 
 fn amount(call: &Call, argument: usize) -> Outcome<Amount> {
     if let Some(number) = call.int(argument) {
-        return Ok(Amount { quantity: Quantity::from_whole(number), scale: Some(0) });
+        return Ok(Amount { quantity: Quantity::from_whole(number).into(), scale: Some(0) });
     }
-    if let Opaque::Quantity(amount) = call.opaque(argument)? { Ok(*amount) } else { Err(no_overload()) }
+    let Opaque::Quantity(amount) = call.opaque(argument)? else { return Err(no_overload()) };
+    call.meter.build_text(amount.quantity.heap_bytes())?;
+    Ok(amount.clone())
 }
 
 fn approximate(quantity: Quantity) -> f64 {

@@ -38,7 +38,7 @@ impl Tally {
             self.next_expiry = self.next_expiry.into_iter().chain(object.expires.filter(|_| !expired)).min();
             for (name, total) in totals.iter_mut().filter(|(name, _)| !expired || name.starts_with("count/")) {
                 if let Some(amount) = object.footprint.usage.get(name) {
-                    *total = *total + *amount;
+                    *total += amount;
                 }
             }
         }
@@ -55,10 +55,10 @@ impl Tally {
 pub(super) fn cautious_usage(quota: &Quota, before: &Amounts, stayed: &Amounts, counted: &Amounts) -> Amounts {
     let mut used = quota.used.clone();
     used.retain(|name, _| quota.wanted.contains_key(name));
-    for (name, &count) in counted {
-        let freed = before.get(name).zip(stayed.get(name)).map(|(&before, &stayed)| before - stayed.min(before));
-        let charged = used.get(name).map(|&used| used - freed.unwrap_or_default());
-        used.insert(name.clone(), charged.filter(|charged| *charged > count).unwrap_or(count));
+    for (name, count) in counted {
+        let freed = before.get(name).zip(stayed.get(name)).map(|(before, stayed)| before - stayed.min(before));
+        let charged = used.get(name).map(|used| used - &freed.unwrap_or_default());
+        used.insert(name.clone(), charged.filter(|charged| charged > count).unwrap_or_else(|| count.clone()));
     }
     used
 }

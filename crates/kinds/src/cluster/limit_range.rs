@@ -108,6 +108,11 @@ fn validate_amounts<'a>(item: Cursor, name: &str, given: impl Fn(&'static str) -
             i64::MAX => amount.whole() as f64 * 1000.0,
             milli => milli as f64,
         };
+        // Kubernetes' conversion of such an amount overflows, mostly to 0, and it then refuses the ratio.
+        let mut compared = amount("max").zip(amount("min")).into_iter().flat_map(|(max, min)| [max, min, ratio]);
+        if let Some(amount) = compared.find(|amount| !amount.fits_int64(0)) {
+            return field.invalid(format_args!("ratio {ratio} cannot be checked: {amount} does not fit in 64 bits"));
+        }
         let widest = amount("max").zip(amount("min")).map(|(max, min)| approximate(max) / approximate(min));
         if let Some(widest) = widest.filter(|widest| approximate(ratio) > widest * 1000.0) {
             field.invalid(format_args!("ratio {ratio} is greater than max/min = {widest}"));
@@ -140,6 +145,10 @@ mod tests {
             (limits(json!({"type": "PersistentVolumeClaim"})), &["spec.limits[0].limits: Required"]),
             (
                 limits(json!({"type": "Pod", "min": {"cpu": "1"}, "max": {"cpu": "2"}, "maxLimitRequestRatio": {"cpu": "3"}})),
+                &["spec.limits[0].maxLimitRequestRatio[cpu]: Invalid"],
+            ),
+            (
+                limits(json!({"type": "Pod", "min": {"cpu": "1"}, "max": {"cpu": "1e30"}, "maxLimitRequestRatio": {"cpu": "2"}})),
                 &["spec.limits[0].maxLimitRequestRatio[cpu]: Invalid"],
             ),
         ]);

@@ -1,7 +1,7 @@
 //! Reads an object while keeping track of the path and the type.
 
 use skiff_meta::time::{self, Timestamp};
-use skiff_meta::{LabelSelector, Quantity};
+use skiff_meta::{BigQuantity, LabelSelector, Quantity};
 use skiff_schema::Type;
 use skiff_value::Value;
 
@@ -133,9 +133,14 @@ impl<'a> Cursor<'a> {
         self.str().parse().unwrap_or_default()
     }
 
+    /// The quantity with all its digits, or 0.
+    pub(crate) fn big_quantity(self) -> BigQuantity {
+        self.str().parse().unwrap_or_default()
+    }
+
     /// Orders two quantities by all their digits. An unset one is 0.
     pub(crate) fn compare_quantity(self, other: Cursor) -> std::cmp::Ordering {
-        Quantity::compare(self.str(), other.str()).unwrap_or_else(|_| self.quantity().cmp(&other.quantity()))
+        self.big_quantity().cmp(&other.big_quantity())
     }
 
     pub(crate) fn time(self) -> Option<Timestamp> {

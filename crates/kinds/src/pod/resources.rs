@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use skiff_meta::Quantity;
 use skiff_meta::names::{self, Flaws};
+use skiff_meta::{BigQuantity, Quantity};
 
 use super::{is_sidecar, is_windows};
 use crate::{Cursor, Editor};
@@ -49,6 +49,9 @@ pub(crate) fn container_resource_name(name: &str) -> Flaws {
 
 pub(crate) fn validate_resource_quantity(name: &str, quantity: Cursor) {
     quantity.non_negative();
+    if quantity.str().len() > BigQuantity::LONGEST_TEXT {
+        quantity.forbidden(format_args!("may not have more than {} digits", BigQuantity::LONGEST_TEXT));
+    }
     if (COUNTED.contains(&name) || is_extended(name)) && quantity.quantity().milli() % 1000 != 0 {
         quantity.invalid("must be an integer");
     }
@@ -63,7 +66,7 @@ pub(crate) fn round_resource_list(object: &mut Editor, path: &'static str) {
             let text = amount.str();
             (
                 name.into(),
-                if is_fine(text) { amount.quantity().rounded_to_milli().to_string().into() } else { text.into() },
+                if is_fine(text) { amount.big_quantity().rounded_to_milli().to_string().into() } else { text.into() },
             )
         };
         object.set(path, object.at(path).entries().map(round).collect::<skiff_value::Map>());
@@ -194,7 +197,7 @@ pub(super) fn validate_pod_level(spec: Cursor, claims: &HashSet<&str>) {
         for (name, needed) in
             total(spec, field).into_iter().filter(|(name, _)| field == "requests" || is_huge_pages(name))
         {
-            if list.key(name).is_set() && needed > list.key(name).quantity() {
+            if list.key(name).is_set() && needed > list.key(name).big_quantity() {
                 list.key(name)
                     .invalid(format_args!("must be greater than or equal to aggregate container {field} of {needed}"));
             }
@@ -211,35 +214,44 @@ pub(super) fn validate_pod_level(spec: Cursor, claims: &HashSet<&str>) {
 }
 
 /// The most that the containers need at one time: sidecars run beside all that starts after them.
-pub(super) fn total<'a>(spec: Cursor<'a>, field: &'static str) -> BTreeMap<&'a str, Quantity> {
-    let (mut running, mut peak) = (BTreeMap::<_, Quantity>::new(), BTreeMap::new());
+pub(super) fn total<'a>(spec: Cursor<'a>, field: &'static str) -> BTreeMap<&'a str, BigQuantity> {
+    let mut running = BTreeMap::new();
+    let mut peak = BTreeMap::new();
+
     let init = spec.get("initContainers").items().map(|container| (container, is_sidecar(container)));
     for (container, stays) in init.chain(spec.get("containers").items().map(|container| (container, true))) {
         for (name, amount) in container.get("resources").get(field).entries() {
-            let sum = running.get(name).map_or(amount.quantity(), |others| *others + amount.quantity());
+            let sum = running.get(name).map_or_else(|| summand(amount), |others| others + &summand(amount));
             if stays {
-                running.insert(name, sum);
+                running.insert(name, sum.clone());
             }
-            peak.entry(name).and_modify(|peak: &mut Quantity| *peak = sum.max(*peak)).or_insert(sum);
+            if peak.get(name).is_none_or(|peak| sum > *peak) {
+                peak.insert(name, sum);
+            }
         }
     }
     peak
 }
 
+/// An amount that validation refuses for its length is not worth the work of exact sums.
+fn summand(amount: Cursor) -> BigQuantity {
+    if amount.str().len() > BigQuantity::LONGEST_TEXT { amount.quantity().into() } else { amount.big_quantity() }
+}
+
 pub(super) fn qos_class(spec: Cursor) -> &'static str {
     let pod_level = spec.get("resources").is_set();
     let containers = spec.get("containers").items().chain(spec.get("initContainers").items());
-    let (mut any, mut all_limited, mut slack) = (false, true, [Quantity::default(); 2]);
+    let (mut any, mut all_limited, mut slack) = (false, true, <[BigQuantity; 2]>::default());
     for owner in containers.filter(|_| !pod_level).chain(pod_level.then_some(spec)) {
         for (name, slack) in ["cpu", "memory"].into_iter().zip(&mut slack) {
             let amount = |list| {
                 let amount = owner.get("resources").get(list).key(name);
-                if amount.is_set() { amount.quantity().max(Quantity::default()) } else { Quantity::default() }
+                if amount.is_set() { summand(amount).max(BigQuantity::default()) } else { BigQuantity::default() }
             };
             let (limit, request) = (amount("limits"), amount("requests"));
             any |= limit.sign() > 0 || request.sign() > 0;
             all_limited &= limit.sign() > 0;
-            *slack = *slack + limit - request;
+            *slack += &(&limit - &request);
         }
     }
     match any {

@@ -30,6 +30,7 @@ mod peers;
 mod pki;
 mod policies;
 mod programs;
+mod quantities;
 mod quota;
 mod raw_json;
 mod reach;

@@ -1,9 +1,13 @@
 //! Resource quantities such as `100m` and `1.5Gi`: exact values and their canonical text.
 
+mod big;
+
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
+
+pub use self::big::BigQuantity;
 
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
@@ -11,7 +15,9 @@ const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const NANO: i32 = -9;
 const MAX_DIGITS: usize = 35;
 
-/// An exact amount that remembers which family of suffixes it was written in. Comparison goes by amount alone.
+/// An amount that remembers which family of suffixes it was written in. Comparison goes by amount alone.
+///
+/// It is exact up to 35 digits, and rounds up beyond. What decides on a write, or is stored, takes a [`BigQuantity`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Quantity {
     /// Has no trailing zeros.
@@ -63,28 +69,6 @@ impl Quantity {
         canonical.strip_suffix("000E").map_or(canonical, |digits| digits.trim_end_matches("000"))
     }
 
-    /// Orders the amounts of two texts by all their digits, of which a `Quantity` holds the first 35.
-    pub fn compare(left: &str, right: &str) -> Result<Ordering, QuantityError> {
-        let is_long = left.len().max(right.len()) > MAX_DIGITS;
-        let left = Written::read(left)?;
-        let right = Written::read(right)?;
-
-        // Rounding keeps the order, so only a tie needs a closer look. Binary amounts are capped, and never rounded.
-        let amount = left.amount();
-        let order = amount.cmp(&right.amount());
-        if order.is_ne() || !is_long || amount.sign() == 0 || [left.format, right.format].contains(&Format::Binary) {
-            return Ok(order);
-        }
-
-        let size = |written: &Written| {
-            let (mut digits, exponent) = written.exact();
-            digits.reverse();
-            (digits.len() as i64 + i64::from(exponent), digits)
-        };
-        let order = size(&left).cmp(&size(&right));
-        Ok(if left.negative { order.reverse() } else { order })
-    }
-
     /// The power of ten by which Kubernetes would scale a 64-bit integer to hold `text`. `None` if it would take a big
     /// number. CEL's `isInteger` goes by this and not by the amount.
     pub fn int64_scale(text: &str) -> Option<i32> {
@@ -126,9 +110,18 @@ impl Quantity {
         self.exponent >= 0
     }
 
-    /// Rounded away from zero to thousandths, as resource lists are stored.
-    pub fn rounded_to_milli(self) -> Self {
-        if self.exponent >= -3 { self } else { Self::new(self.in_units_of(-3), -3, self.format) }
+    /// Rounded away from zero to a count of `10^unit`.
+    fn rounded_to(self, unit: i32) -> Self {
+        if self.exponent >= unit { self } else { Self::new(self.in_units_of(unit), unit, self.format) }
+    }
+
+    /// `None` if the sum might not be exact.
+    fn checked_add(self, other: Self) -> Option<Self> {
+        let unit = self.exponent.min(other.exponent);
+        let format = if self.digits == 0 { other.format } else { self.format };
+        let counts = [self.in_units_of(unit), other.in_units_of(unit)];
+        let fits = counts.iter().all(|count| count.unsigned_abs() < 10_u128.pow(37));
+        fits.then(|| Self::new(counts[0] + counts[1], unit, format))
     }
 
     fn new(mut digits: i128, mut exponent: i32, format: Format) -> Self {
@@ -202,11 +195,7 @@ impl<'a> Written<'a> {
         }
 
         let (digits, exponent) = self.exact();
-        let padding = exponent.rem_euclid(3);
-        let exponent = exponent - padding;
-        let suffix = suffix(self.format, exponent);
-        let digits: String = digits.iter().rev().map(|digit| char::from(b'0' + digit)).collect();
-        format!("{}{digits}{}{suffix}", if self.negative { "-" } else { "" }, &"00"[..padding as usize])
+        spell(self.negative, &digits, exponent, self.format)
     }
 
     fn digits(&self) -> impl DoubleEndedIterator<Item = u8> {
@@ -257,6 +246,17 @@ impl<'a> Written<'a> {
         };
         if self.negative { -size } else { size }
     }
+}
+
+/// The text of decimal digits that start with the last, which is not zero.
+fn spell(negative: bool, digits: &[u8], exponent: i32, format: Format) -> String {
+    let padding = exponent.rem_euclid(3);
+    let suffix = suffix(format, exponent - padding);
+    format!("{}{}{suffix}", signed_text(negative, digits), &"00"[..padding as usize])
+}
+
+fn signed_text(negative: bool, digits: &[u8]) -> String {
+    negative.then_some('-').into_iter().chain(digits.iter().rev().map(|digit| char::from(b'0' + digit))).collect()
 }
 
 /// For decimal digits that start with the last.
@@ -318,11 +318,8 @@ impl std::ops::Add for Quantity {
 
     /// Exact up to 37 digits. Beyond that the operands are rounded away from zero.
     fn add(self, other: Self) -> Self {
-        let unit = self.exponent.min(other.exponent);
-        let format = if self.digits == 0 { other.format } else { self.format };
-        let counts = [self.in_units_of(unit), other.in_units_of(unit)];
-        if counts.iter().all(|count| count.unsigned_abs() < 10_u128.pow(37)) {
-            return Self::new(counts[0] + counts[1], unit, format);
+        if let Some(sum) = self.checked_add(other) {
+            return sum;
         }
 
         let unit = self.magnitude().max(other.magnitude()).saturating_sub(37);
@@ -421,8 +418,9 @@ mod tests {
             ("1Ki".into(), "1024".into(), Ordering::Equal),
         ];
         for (left, right, want) in cases {
-            assert_eq!(Quantity::compare(&left, &right), Ok(want), "{left} and {right}");
-            assert_eq!(Quantity::compare(&right, &left), Ok(want.reverse()), "{right} and {left}");
+            let [left, right] = [left, right].map(|text| text.parse::<BigQuantity>().unwrap());
+            assert_eq!(left.cmp(&right), want, "{left} and {right}");
+            assert_eq!(right.cmp(&left), want.reverse(), "{right} and {left}");
         }
     }
 
