@@ -17,13 +17,24 @@ pub fn parse(bytes: &[u8], findings: &mut Findings) -> Result<Value, DecodeError
     parse_as(bytes, &Type::Opaque(Opaque::Json), findings)
 }
 
-/// [`parse`] for a value of type `ty`, or a merge patch of one. There the spelling of a number can matter.
+/// [`parse`] for a value of type `ty`. There the spelling of a number can matter.
 pub fn parse_as(bytes: &[u8], ty: &Type, findings: &mut Findings) -> Result<Value, DecodeError> {
+    read_as(bytes, ty, Some(ty), findings)
+}
+
+/// [`parse_as`] for a merge patch. Kubernetes checks that without its type, and so finds every repeated key.
+pub fn parse_patch_of(bytes: &[u8], ty: &Type, findings: &mut Findings) -> Result<Value, DecodeError> {
+    read_as(bytes, ty, None, findings)
+}
+
+fn read_as(bytes: &[u8], ty: &Type, root: Option<&Type>, findings: &mut Findings) -> Result<Value, DecodeError> {
+    let root = root.filter(|root| root.as_struct().is_some_and(|def| def.is_builtin()));
     let text = std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
     let mut read = |text: &str| {
         let has_floats = Cell::new(false);
         let mut reader = serde_json::Deserializer::from_str(text);
-        let mut value = Builder { findings, trail: &Trail::Root, has_floats: &has_floats }.deserialize(&mut reader)?;
+        let mut value =
+            Builder { findings, root, trail: &Trail::Root, has_floats: &has_floats }.deserialize(&mut reader)?;
         reader.end()?;
 
         if has_floats.get() && ty.as_struct().is_some_and(|def| def.is_builtin()) {
@@ -221,13 +232,25 @@ fn write_key(name: &str, out: &mut Vec<u8>) {
 /// Builds a `Value`, and notes what the value itself no longer shows.
 struct Builder<'a> {
     findings: &'a mut Findings,
+    /// The type of the whole, if Kubernetes decodes it into a struct.
+    root: Option<&'a Type>,
     trail: &'a Trail<'a>,
     has_floats: &'a Cell<bool>,
 }
 
 impl Builder<'_> {
     fn below<'b>(&'b mut self, trail: &'b Trail<'b>) -> Builder<'b> {
-        Builder { findings: self.findings, trail, has_floats: self.has_floats }
+        Builder { findings: self.findings, root: self.root, trail, has_floats: self.has_floats }
+    }
+}
+
+/// The type at the end of `trail`, or the opaque one that it leads into.
+fn type_at<'t>(root: &'t Type, trail: &Trail) -> Option<&'t Type> {
+    let (Trail::Key(parent, _) | Trail::Entry(parent, _) | Trail::Index(parent, _)) = trail else { return Some(root) };
+    match (type_at(root, parent)?, trail) {
+        (opaque @ Type::Opaque(_), _) => Some(opaque),
+        (parent, Trail::Key(_, key) | Trail::Entry(_, key)) => parent.child(key),
+        (parent, _) => parent.item(),
     }
 }
 
@@ -261,6 +284,12 @@ impl<'de> Visitor<'de> for Builder<'_> {
                 entries.insert(key, value);
                 continue;
             };
+            // Kubernetes' strict decoder does not look into a value that has a decoder of its own.
+            if let Some(Type::Opaque(_)) = self.root.and_then(|root| type_at(root, self.trail)) {
+                *earlier = value;
+                continue;
+            }
+
             self.findings.note(|| format!("duplicate field {:?}", Trail::Key(self.trail, &key).to_string()));
             match (earlier, value) {
                 // As Go decodes JSON into a struct.

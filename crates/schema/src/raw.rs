@@ -3,6 +3,7 @@
 //! Such a field is an ordinary map that [remembers its text](Map::with_text). Only the kinds for which [`is_in`] holds
 //! pay for that.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io;
 
@@ -11,7 +12,7 @@ use serde_json::ser::{Formatter, Serializer};
 use serde_json::value::RawValue;
 use skiff_value::{Map, Value};
 
-use crate::{Opaque, Type};
+use crate::{Opaque, Type, json};
 
 /// Whether `ty` is a stored kind with a raw field.
 pub fn is_in(ty: &Type) -> bool {
@@ -50,11 +51,45 @@ pub fn keep_text(value: &mut Value, text: &str, ty: &Type) {
 
 /// Reads one raw field.
 pub(crate) fn parse(text: &[u8]) -> serde_json::Result<Value> {
-    Ok(match serde_json::from_slice(text)? {
+    Ok(match serde_json::from_slice(&with_plain_zeros(text))? {
         Value::Object(entries) => entries.with_text(String::from_utf8_lossy(text).into()).into(),
         // No kind accepts anything else.
         other => other,
     })
+}
+
+/// JSON with `0` for each `-0`. That is an integer to Kubernetes, but our parser cannot tell it from the double `-0.0`.
+pub fn with_plain_zeros(json: &[u8]) -> Cow<'_, [u8]> {
+    let Some(text) = str::from_utf8(json).ok().filter(|text| text.contains("-0")) else { return json.into() };
+
+    let mut plain = String::with_capacity(text.len());
+    for ((place, character), (_, is_quoted)) in text.char_indices().zip(characters(text)) {
+        let is_integer = text[place..].strip_prefix("-0").is_some_and(|rest| !rest.starts_with(['.', 'e', 'E']));
+        let is_exponent = plain.ends_with(['e', 'E']);
+        plain.push(if is_integer && !is_quoted && !is_exponent { ' ' } else { character });
+    }
+    plain.into_bytes().into()
+}
+
+/// [`json::make_floats_whole`], but in a raw field `-0.0` keeps its sign: Kubernetes writes it there as `-0`.
+pub fn make_floats_whole(value: &mut Value, ty: &Type) {
+    let is_raw = matches!(ty, Type::Opaque(Opaque::Raw));
+    let below = |inner| if is_raw { Some(ty) } else { inner };
+    let go_on = |value: &mut Value, ty: Option<&Type>| match ty {
+        Some(ty) => make_floats_whole(value, ty),
+        None => json::make_floats_whole(value),
+    };
+
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| go_on(item, below(ty.item()))),
+        Value::Object(entries) => {
+            for (name, entry) in entries {
+                go_on(entry, below(ty.child(name)));
+            }
+        }
+        _ if is_raw && value.as_f64().is_some_and(|number| number == 0.0 && number.is_sign_negative()) => {}
+        _ => json::make_floats_whole(value),
+    }
 }
 
 /// Gives each raw field that has no text, as after YAML or an apply, the one that Go's encoder would write.

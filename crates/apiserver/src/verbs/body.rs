@@ -71,7 +71,7 @@ impl Document {
     pub(super) fn parse(&self, ty: &Type, findings: &mut Findings) -> Result<Value, DecodeError> {
         match self.encoding {
             Encoding::Json | Encoding::Pretty => json::parse_as(&self.bytes, ty, findings),
-            Encoding::Yaml => yaml::parse(&self.bytes, findings),
+            Encoding::Yaml => yaml::parse_as(&self.bytes, ty, findings),
             Encoding::Protobuf => Envelope::open(&self.bytes)?.decode(ty),
         }
     }

@@ -48,7 +48,7 @@ fn with_owners(call: &Call, mut object: Value, versions: &Converter) -> Result<V
     ] {
         editor.clear(path);
     }
-    call.with_writer(versions, |writer| skiff_merge::track_update(&call.served.kind.empty(), &mut object, writer));
+    call.track_update(versions, &call.served.kind.empty(), &mut object);
     Ok(object)
 }
 

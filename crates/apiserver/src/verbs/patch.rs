@@ -98,7 +98,10 @@ impl Patch {
     fn parse(&self, call: &Call, findings: &mut Findings) -> Result<Value, Status> {
         let parsed = match self.method {
             Method::Apply => yaml::parse(&self.bytes, findings),
-            Method::Merge => json::parse_as(&self.bytes, &call.body_kind().ty, findings),
+            Method::Merge => json::parse_patch_of(&self.bytes, &call.body_kind().ty, findings),
+            Method::Strategic if raw::is_in(&call.body_kind().ty) => {
+                json::parse(&raw::with_plain_zeros(&self.bytes), findings)
+            }
             Method::Json | Method::Strategic => json::parse(&self.bytes, findings),
         };
         parsed.map_err(undecodable)
@@ -145,7 +148,7 @@ impl Patch {
 
         // The other two work on parsed values, which Kubernetes encodes anew.
         let mut parsed = raw::without_text(old, ty);
-        json::make_floats_whole(&mut parsed);
+        raw::make_floats_whole(&mut parsed, ty);
         let mut new = self.merge(call, &parsed, versions, findings)?;
 
         // But an apply that changes nothing goes on with the stored object.
@@ -178,8 +181,13 @@ impl Patch {
             Method::Merge => skiff_merge::merge_patch(&mut new, &document()?),
             _ => {
                 let mut patch = document()?;
-                json::make_floats_whole(&mut patch);
-                skiff_merge::strategic_merge_patch(&mut new, patch, &call.body_kind().ty)?;
+                let ty = &call.body_kind().ty;
+                if raw::is_in(ty) {
+                    raw::make_floats_whole(&mut patch, ty)
+                } else {
+                    json::make_floats_whole(&mut patch)
+                }
+                skiff_merge::strategic_merge_patch(&mut new, patch, ty)?;
             }
         }
         Ok(new)

@@ -147,7 +147,7 @@ impl Change<'_> {
         check_name(call, new)?;
 
         if !self.is_apply() {
-            call.with_writer(versions, |writer| skiff_merge::track_update(old, new, writer));
+            call.track_update(versions, old, new);
         }
         Ok(decoded)
     }

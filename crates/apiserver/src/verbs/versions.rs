@@ -3,7 +3,7 @@
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use skiff_admission::Names;
-use skiff_kinds::{Kind, Resource};
+use skiff_kinds::{Backing, Editor, Kind, Resource};
 use skiff_meta::Status;
 use skiff_schema::{DecodeError, Findings, Type};
 use skiff_value::Value;
@@ -46,6 +46,11 @@ impl skiff_merge::Versions for Converter<'_> {
 
     fn convert(&self, object: &Value, from: &str, to: &str) -> Option<(Value, &Type)> {
         let (from, to) = (self.family.version(from)?, &**self.family.version(to)?);
+        // Kubernetes cannot convert an Event's managers from one of its groups to the other, and forgets them.
+        if from.kind.group != to.kind.group {
+            return None;
+        }
+
         let mut object = object.clone();
         from.kind.stamp(&mut object);
         // Nothing is there to convert before the first write.
@@ -69,6 +74,24 @@ pub(super) fn admission_names<'a>(resource: &'a Resource, body: &'a Kind) -> Nam
 }
 
 impl Call<'_> {
+    /// Brings the field owners of `new` up to date, for any write but an apply.
+    pub(super) fn track_update(&self, versions: &Converter, old: &Value, new: &mut Value) {
+        let served = self.served;
+        let is_older_version =
+            matches!(served.backing, Backing::View(_)) && served.kind.group == served.stored.kind.group;
+        if !is_older_version {
+            return self.with_writer(versions, |writer| skiff_merge::track_update(old, new, writer));
+        }
+
+        // Kubernetes compares the object as it will be read back, so the writer of an autoscaler's CPU utilization
+        // also owns the annotation that is derived from it.
+        let mut sent = new.clone();
+        served.kind.stamp(&mut sent);
+        let mut read_back = served.family.convert_here(served.family.convert_here(sent, &served.stored), served);
+        self.with_writer(versions, |writer| skiff_merge::track_update(old, &mut read_back, writer));
+        Editor::new(new, &served.kind.ty).set("metadata.managedFields", read_back["metadata"]["managedFields"].take());
+    }
+
     fn version_named(&self, names: Names) -> &Resource {
         let mut versions = self.served.family.versions.iter();
         let named = versions.find(|version| version.kind.group == names.group && version.kind.version == names.version);

@@ -10,24 +10,38 @@ use serde::de::DeserializeOwned;
 use skiff_value::Value;
 
 use self::dialect::{MAX_KEY_LENGTH, SEPARATORS};
-use crate::{DecodeError, Findings, json};
+use crate::{DecodeError, Findings, Type, json, raw};
 
 const NEXT_LINE: char = '\u{85}';
 
 /// Parses the first document of a request body. Aliases may add at most 100,000 nodes and 8 MiB of text.
 pub fn parse(bytes: &[u8], findings: &mut Findings) -> Result<Value, DecodeError> {
+    let mut value = read(bytes, findings)?;
+    json::make_floats_whole(&mut value);
+    Ok(value)
+}
+
+/// [`parse`] for a value of type `ty`, which may have raw fields.
+pub fn parse_as(bytes: &[u8], ty: &Type, findings: &mut Findings) -> Result<Value, DecodeError> {
+    if !raw::is_in(ty) {
+        return parse(bytes, findings);
+    }
+    let mut value = read(bytes, findings)?;
+    raw::make_floats_whole(&mut value, ty);
+    Ok(value)
+}
+
+fn read(bytes: &[u8], findings: &mut Findings) -> Result<Value, DecodeError> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
         return Err(DecodeError::Yaml("the text is neither UTF-8 nor UTF-16".into()));
     }
 
     let text = with_usual_characters(text)?;
-    let mut value = match parse_as_json(&text) {
-        Some(value) => value,
-        None => dialect::check(&text).and_then(|()| document::read(&text, findings))?,
-    };
-    json::make_floats_whole(&mut value);
-    Ok(value)
+    match parse_as_json(&text) {
+        Some(value) => Ok(value),
+        None => dialect::check(&text).and_then(|()| document::read(&text, findings)),
+    }
 }
 
 /// Refuses what YAML calls unprintable, and respells the line breaks that only YAML 1.1 has.
@@ -69,7 +83,7 @@ fn parse_as_json(text: &str) -> Option<Value> {
     }
 
     let mut repeats = Findings::default();
-    let value = json::parse(text.as_bytes(), &mut repeats).ok()?;
+    let value = json::parse(&raw::with_plain_zeros(text.as_bytes()), &mut repeats).ok()?;
     (repeats.into_messages().is_empty() && !has_long_key(&value)).then_some(value)
 }
 

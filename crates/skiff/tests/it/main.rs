@@ -44,6 +44,7 @@ mod start_up;
 mod trace;
 mod transport;
 mod verbs;
+mod versions;
 mod wear;
 mod why;
 mod workloads;

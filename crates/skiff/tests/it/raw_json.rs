@@ -164,3 +164,70 @@ async fn controllers_and_snapshots_cope_with_any_spelling() {
     .await;
     assert_eq!(send(&client, &format!("PATCH {REVISIONS}/{name}"), STRATEGIC, LABEL).await, 200);
 }
+
+#[tokio::test]
+async fn a_repeated_key_is_no_finding_where_kubernetes_does_not_decode() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    let client = &apiserver.admin;
+
+    let repeating = revision("a", r#"{"a":[{"b":1,"b":2}],"a":2}"#);
+    let strictly = |request: &str| format!("{request}?fieldValidation=Strict");
+    let created = client.raw(&strictly(&format!("POST {REVISIONS}")), JSON, JSON, repeating.clone().into()).await;
+    assert_eq!((created.status().as_u16(), created.headers().get("warning")), (201, None));
+
+    let url = format!("{REVISIONS}/a");
+    for (method, content_type, body, code) in [
+        ("PUT", JSON, repeating.clone(), 200),
+        ("PUT", JSON, repeating.replace(r#""name""#, r#""name":"a","name""#), 400),
+        ("PUT", "application/yaml", repeating.clone(), 400),
+        ("PATCH", MERGE, repeating.clone(), 422),
+        ("PATCH", STRATEGIC, repeating, 422),
+    ] {
+        assert_eq!(
+            send(client, &strictly(&format!("{method} {url}")), content_type, &body).await,
+            code,
+            "{content_type} {body}"
+        );
+    }
+
+    let create = strictly("POST /apis/apiextensions.k8s.io/v1/customresourcedefinitions") + "&dryRun=All";
+    for (keywords, code) in [
+        (r#""example":{"a":1,"a":2}"#, 201),
+        (r#""additionalProperties":{"type":"string","type":"string"}"#, 201),
+        (r#""title":"a","title":"b""#, 400),
+    ] {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"x": {"type": "object", "@": 0}}}});
+        let spec = json!({"group": "a.io", "scope": "Cluster", "names": {"kind": "A", "plural": "as"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]});
+        let definition =
+            json!({"metadata": {"name": "as.a.io"}, "spec": spec}).to_string().replace(r#""@":0"#, keywords);
+        assert_eq!(send(client, &create, JSON, &definition).await, code, "{keywords}");
+    }
+}
+
+#[tokio::test]
+async fn a_negative_zero_keeps_its_sign_if_it_is_a_double() {
+    let site = Site::new(Store::Embedded).await;
+    let apiserver = site.apiserver(&[]).await;
+    let client = &apiserver.admin;
+
+    let spec = configuration(r#"{"a":-0.0,"b":-0,"c":"-0","d":[-0e0,1e-0]}"#);
+    let head = r#""apiVersion":"resource.k8s.io/v1","kind":"DeviceClass""#;
+    let class = format!(r#"{{{head},"metadata":{{"name":"a"}},"spec":{spec}}}"#);
+    let labelled = format!(r#"{{{head},"metadata":{{"name":"a","labels":{{"a":"b"}}}}}}"#);
+    assert_eq!(send(client, &format!("POST {CLASSES}"), JSON, &class).await, 201);
+
+    let signed = r#"{"a":-0,"b":0,"c":"-0","d":[-0,1]}"#;
+    for (method, content_type, body) in [
+        ("PATCH", STRATEGIC, LABEL),
+        ("PATCH", STRATEGIC, &class),
+        ("PATCH", APPLY, &labelled),
+        ("PUT", "application/yaml", &class),
+    ] {
+        let request = format!("{method} {CLASSES}/a?dryRun=All&fieldManager=a");
+        let answer =
+            String::from_utf8(client.raw(&request, content_type, JSON, body.into()).await.into_body()).unwrap();
+        assert!(answer.contains(signed), "{content_type} {body}: {answer}");
+    }
+}
