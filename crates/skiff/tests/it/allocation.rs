@@ -63,3 +63,30 @@ async fn what_a_crash_leaves_behind_is_repaired() {
 
     assert_eq!(names(&site.apiserver(&SMALL_RANGES).await.admin.get(ADDRESSES).await), ["127.96.0.1", "127.96.0.5"]);
 }
+
+#[tokio::test]
+async fn the_repair_frees_nothing_while_a_service_cannot_be_read() {
+    // On the embedded store both rounds of the repair run at start. Without its key, the Service cannot be read.
+    let site = Site::new(Store::Embedded).await;
+    let provider = json!({"aescbc": {"keys": [{"name": "a", "secret": "YWFhYWFhYWFhYWFhYWFhYQ=="}]}});
+    let keys = json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration",
+        "resources": [{"resources": ["services"], "providers": [provider, {"identity": {}}]}]});
+    std::fs::write(site.folder.path().join("keys"), keys.to_string()).unwrap();
+    site.apiserver(&SMALL_RANGES).await.process.kill().await.unwrap();
+
+    let with_key = [SMALL_RANGES[0], SMALL_RANGES[1], "--encryption-provider-config=keys"];
+    let mut first = site.apiserver(&with_key).await;
+    let held = first.admin.ok(&format!("POST {SERVICES}"), service("sealed")).await["spec"].take();
+    first.process.kill().await.unwrap();
+
+    let without_key = site.apiserver(&SMALL_RANGES).await;
+    let admin = &without_key.admin;
+    assert_eq!(admin.call(&format!("GET {SERVICES}/sealed"), Value::Null).await.0, 500);
+    for (number, wish) in [json!({"clusterIP": held["clusterIP"]}), json!({"ports": held["ports"]})].iter().enumerate()
+    {
+        let mut rival = service(&format!("rival-{number}"));
+        rival["spec"].as_object_mut().unwrap().extend(wish.as_object().unwrap().clone());
+        let (code, refusal) = admin.call(&format!("POST {SERVICES}"), rival).await;
+        assert!(code == 422 && refusal["message"].as_str().unwrap().contains("already allocated"), "{refusal}");
+    }
+}

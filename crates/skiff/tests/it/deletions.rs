@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::client::{JSON, names};
+use crate::failover::start;
 use crate::programs::{Site, Store, eventually};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
@@ -39,6 +40,35 @@ async fn a_pod_that_was_marked_and_not_removed_is_removed() {
         })
         .await;
     }
+}
+
+#[tokio::test]
+async fn the_kubelet_repeats_a_final_delete_that_kubernetes_did_not_finish() {
+    // skiff's apiserver would remove the pod by itself. Kubernetes' own leaves it to the kubelet.
+    let site = Site::new(Store::Etcd).await;
+    let apiserver = site.kube_apiserver("--disable-admission-plugins=ServiceAccount").await;
+    site.kubeconfig(&apiserver);
+    let _kubelet = start(&site, "kubelet", "--nodes=1");
+    let node = eventually(async || {
+        let nodes = apiserver.admin.get("/api/v1/nodes").await;
+        names(&nodes).first().map(|name| name.to_string()).ok_or("there is no node".into())
+    })
+    .await;
+
+    let mut etcd = site.etcd().await;
+    for (name, finalizers) in [("held", &["example.com/hold"][..]), ("marked", &[])] {
+        let metadata = json!({"name": name, "namespace": "default", "uid": name, "finalizers": finalizers,
+            "deletionTimestamp": "2025-01-01T00:00:00Z", "deletionGracePeriodSeconds": 0});
+        let spec = json!({"nodeName": node, "containers": [{"name": "a", "image": "a"}]});
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": {"phase": "Succeeded"}});
+        etcd.put(format!("/registry/pods/default/{name}"), pod.to_string(), None).await.unwrap();
+    }
+
+    eventually(async || {
+        let pods = apiserver.admin.get(PODS).await;
+        (names(&pods) == ["held"]).then_some(()).ok_or(pods.to_string())
+    })
+    .await;
 }
 
 #[tokio::test]
