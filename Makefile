@@ -1,6 +1,6 @@
 # `make run` and `make test` do all set-up on a machine that has Rust.
 
-.PHONY: run test lint parity load-test compare scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-compose-processes test-cri test-deploy test-envtest test-install test-library
+.PHONY: run test lint parity suites load-test compare scale robustness soak fuzz overload compose-up compose-down kind-up kind-down dist test-compose test-compose-processes test-cri test-deploy test-envtest test-install test-library
 
 run:
 	cargo run --release -- up
@@ -19,6 +19,13 @@ lint:
 parity:
 	cargo build --workspace --locked
 	path=$$(scripts/tools etcd kube-apiserver) && PATH="$$path" target/debug/xtask parity $(ARGS)
+
+# Other projects' test suites, on Kubernetes and on skiff: a release build, or the one that SKIFF_BINARY names.
+# Some of them go in ARGS: make suites ARGS="flux kuberay"
+XTASK = cargo run --locked -p xtask --
+suites:
+	$(if $(SKIFF_BINARY),,cargo build --release --locked)
+	path=$$(scripts/tools etcd ip kube-apiserver kube-controller-manager kubectl) && PATH="$$path" $(XTASK) suites $(UNDER_TEST) $(ARGS)
 
 # docs/deploy.md explains the rest.
 compose-up compose-down kind-up kind-down:

@@ -9,6 +9,7 @@ mod plane;
 mod roundtrip;
 mod scale;
 mod signals;
+mod suites;
 mod targets;
 
 use std::path::PathBuf;
@@ -35,6 +36,8 @@ enum Chore {
     Overload(overload::Options),
     /// Sends seeded variants of valid objects to skiff and to a real kube-apiserver, and compares the answers.
     Parity(parity::Options),
+    /// Runs other projects' test suites on Kubernetes and on skiff, and compares them.
+    Suites(suites::Options),
     /// Checks the codecs against Kubernetes' round-trip fixtures.
     Roundtrip {
         /// A folder of .json, .yaml and .pb twins, such as testdata/HEAD of the api repository.
@@ -58,6 +61,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Scale(options) => block_on(scale::run(&options)),
         Chore::Overload(options) => block_on(overload::run(&options)),
         Chore::Parity(options) => block_on(parity::run(&options)),
+        Chore::Suites(options) => suites::run(&options),
         Chore::Roundtrip { fixtures } => roundtrip::run(&fixtures),
     }
 }
