@@ -29,14 +29,15 @@ impl DeviceSelector {
             return Err(CompileError::WrongResult { wanted: "bool or an attribute".into(), found: "dyn".into() });
         }
         if loops_over_an_attribute(&program.root) {
-            return Err(Flaw(0, "an attribute cannot be the range of a comprehension".into()).locate(source));
+            let flaw = Flaw::at(0, "an attribute cannot be range of a comprehension");
+            return Err(CompileError::malformed(vec![flaw], source));
         }
         Ok(Self(program))
     }
 
     /// Whether it could cost too much on the largest device that a ResourceSlice may hold.
     pub fn is_too_costly(&self) -> bool {
-        crate::estimate::cost(&self.0.root, &Part::Device) > MAX_COST
+        crate::estimate::cost(&self.0, &Part::Device) > MAX_COST
     }
 }
 

@@ -76,8 +76,10 @@ impl AdmissionCompiler {
 
     /// Why an expression does not fit [the types](Self::with_types), whatever its result.
     pub fn type_error(&self, purpose: Purpose, source: &str) -> Option<String> {
-        let error = self.environment(purpose).compile_for(self.schema(), source, &[]).err()?;
-        Some(error.to_string().trim_start_matches("compilation failed: ").to_owned())
+        match self.environment(purpose).compile_for(self.schema(), source, &[]) {
+            Err(CompileError::Malformed(errors)) => Some(errors),
+            _ => None,
+        }
     }
 
     fn environment(&self, purpose: Purpose) -> &Environment {
@@ -173,6 +175,6 @@ impl SchemaRule {
 
     /// What one evaluation can cost at worst, by Kubernetes' reckoning.
     pub fn estimate(&self, schema: &dyn Schema) -> u64 {
-        crate::estimate::cost(&self.program.root, schema)
+        crate::estimate::cost(&self.program, schema)
     }
 }

@@ -87,7 +87,7 @@ fn unhashable() -> EvalError {
     failure("hash of unhashable type: a set of objects, lists or bytes cannot be compared or joined")
 }
 
-/// Finds the items of a set or a keyed list. Those that are no plain keys, such as fractions, share a bucket.
+/// Finds the items of a set or a keyed list. Those that are no keys of a map share a bucket.
 struct Index<'a, 'm> {
     /// Of a set's items.
     reading: Option<Reading<'a>>,

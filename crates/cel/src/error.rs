@@ -1,14 +1,16 @@
 //! Why an expression does not compile, or has no value.
 
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 
 /// Why an expression is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CompileError {
-    /// Its syntax or its types are wrong. Lines and columns count from 1.
-    #[error("compilation failed: ERROR: <input>:{line}:{column}: {why}")]
-    #[allow(missing_docs)]
-    Malformed { line: usize, column: usize, why: String },
+    /// Its syntax or its types are wrong. The text shows each error in its line of the source.
+    #[error("compilation failed: {0}")]
+    Malformed(String),
+    /// A constant part of it has no value.
+    #[error("program instantiation failed: {0}")]
+    Constant(EvalError),
     /// Its result has a type that its place does not take.
     #[error("must evaluate to {wanted} but got {found}")]
     #[allow(missing_docs)]
@@ -29,6 +31,13 @@ pub enum EvalError {
     Budget,
 }
 
+impl EvalError {
+    /// Says where an error of the language arose. A limit stays what it is.
+    pub(crate) fn within(self, place: impl Display) -> Self {
+        if let EvalError::Failed(why) = self { failure(format_args!("{place}: {why}")) } else { self }
+    }
+}
+
 pub(crate) type Outcome<T> = Result<T, EvalError>;
 
 /// Messages quote request data, and may be made once per element of a list.
@@ -46,13 +55,66 @@ pub(crate) fn invalid_data() -> EvalError {
     failure("invalid data, a value does not have the type or format that its schema gives it")
 }
 
-/// A compile error at a byte offset of the source.
-pub(crate) struct Flaw(pub(crate) usize, pub(crate) String);
+/// No further compile errors are listed once the text is this long.
+const MAX_LISTING_BYTES: usize = 4096;
+
+/// One compile error.
+#[derive(PartialEq)]
+pub(crate) struct Flaw {
+    /// In bytes. None for a limit on the whole expression.
+    offset: Option<usize>,
+    why: String,
+}
 
 impl Flaw {
-    pub(crate) fn locate(self, source: &str) -> CompileError {
-        let before = source.get(..self.0).unwrap_or(source);
-        let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
-        CompileError::Malformed { line: before.matches('\n').count() + 1, column, why: self.1 }
+    pub(crate) fn at(offset: usize, why: impl Display) -> Self {
+        Flaw { offset: Some(offset), ..Flaw::general(why) }
+    }
+
+    pub(crate) fn syntax(offset: usize, why: impl Display) -> Self {
+        Flaw::at(offset, format_args!("Syntax error: {why}"))
+    }
+
+    pub(crate) fn general(why: impl Display) -> Self {
+        Flaw { offset: None, why: why.to_string().chars().take(MAX_MESSAGE_CHARACTERS).collect() }
+    }
+
+    fn show(&self, source: &str, out: &mut String) -> std::fmt::Result {
+        let Some((before, after)) = self.offset.and_then(|offset| source.split_at_checked(offset)) else {
+            return write!(out, "ERROR: <input>:-1:0: {}", self.why);
+        };
+
+        let start = before.rsplit('\n').next().unwrap_or_default();
+        let end = after.split('\n').next().unwrap_or_default();
+        let line = before.matches('\n').count() + 1;
+        write!(out, "ERROR: <input>:{line}:{}: {}", start.chars().count() + 1, self.why)?;
+        if start.len() + end.len() > MAX_LISTING_BYTES {
+            return Ok(());
+        }
+
+        // Kubernetes takes every character beyond ASCII to be a wide one.
+        let dots: String = start.chars().map(|c| if c.is_ascii() { '.' } else { '\u{ff0e}' }).collect();
+        let caret = if end.starts_with(|c: char| !c.is_ascii()) { '\u{ff3e}' } else { '^' };
+        write!(out, "\n | {}\n | {dots}{caret}", [start, end].concat().replace('\t', " "))
+    }
+}
+
+impl CompileError {
+    pub(crate) fn malformed(mut flaws: Vec<Flaw>, source: &str) -> Self {
+        flaws.sort_by_key(|flaw| flaw.offset);
+        flaws.dedup();
+
+        let mut listing = String::new();
+        for (index, flaw) in flaws.iter().enumerate() {
+            if listing.len() > MAX_LISTING_BYTES {
+                listing += "\nmore errors were truncated";
+                break;
+            }
+            if index > 0 {
+                listing.push('\n');
+            }
+            let _ = flaw.show(source, &mut listing);
+        }
+        CompileError::Malformed(listing)
     }
 }

@@ -1,9 +1,8 @@
 //! Runs compiled expressions against bound variables.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 
-use crate::Pattern;
 use crate::cost::{self, Price};
 use crate::error::{EvalError, Outcome, failure, invalid_data, no_overload};
 use crate::library::authorizer::{Authorizer, Question};
@@ -11,9 +10,10 @@ use crate::library::{Call, Overload, Patterns};
 use crate::meter::Meter;
 use crate::program::{Macro, Node, Program, Step};
 use crate::value::{Data, Opaque, Value};
+use crate::{Pattern, stack};
 
 /// Of an expression together with the lazy variables that it reaches.
-const MAX_DEPTH: usize = 300;
+const MAX_DEPTH: usize = 5000;
 
 /// The values of an environment's variables, and the budget that the expressions evaluated with them share.
 pub struct Scope<'a> {
@@ -22,6 +22,8 @@ pub struct Scope<'a> {
     meter: Meter,
     patterns: Patterns,
     depth: Cell<usize>,
+    /// The variable of each `optMap` or `optFlatMap` that is running, and what its first reading has yet to cost.
+    unwrapping: RefCell<Vec<(usize, usize)>>,
 }
 
 enum Variable<'a> {
@@ -34,8 +36,14 @@ type Locals<'a> = Vec<Value<'a>>;
 impl<'a> Scope<'a> {
     /// A scope without variables. One expression may spend a million units of the budget.
     pub fn new(budget: usize) -> Self {
-        let (meter, patterns) = (Meter::new(budget), Patterns::default());
-        Scope { variables: HashMap::new(), authorizer: None, meter, patterns, depth: Cell::new(0) }
+        Scope {
+            variables: HashMap::new(),
+            authorizer: None,
+            meter: Meter::new(budget),
+            patterns: Patterns::default(),
+            depth: Cell::new(0),
+            unwrapping: RefCell::default(),
+        }
     }
 
     /// Gives a variable its value.
@@ -62,7 +70,16 @@ impl<'a> Scope<'a> {
 
     /// The value of an expression.
     pub fn evaluate(&self, program: &'a Program) -> Result<Value<'a>, EvalError> {
-        self.meter.apart(|| self.run(&program.root, &mut Vec::new()))
+        stack::with_room(program.height, || self.evaluate_part(&program.root))
+    }
+
+    pub(crate) fn evaluate_part(&self, node: &'a Node) -> Outcome<Value<'a>> {
+        self.meter.apart(|| self.run(node, &mut Vec::new()))
+    }
+
+    /// Whether this many more expressions fit the budget, whatever they cost.
+    pub fn can_afford(&self, expressions: usize) -> bool {
+        self.meter.can_afford(expressions)
     }
 
     /// What the expressions that have run left of the budget.
@@ -88,12 +105,19 @@ impl<'a> Scope<'a> {
                 self.meter.build_text(if value.kind() == "bytes" { value.bytes().len() } else { 0 }).map(|()| value)
             }
             (Step::Global(name), _) => self.global(name),
+            (Step::Local(index), _) if node.cost.price == Price::Unwrapping => self.unwrapped(*index, locals),
             (Step::Local(index), _) => locals.get(*index).cloned().ok_or_else(no_overload),
             (Step::Call(overloads, pattern), _) => self.call(node, overloads, pattern.as_deref(), locals),
             (Step::Logic(decisive), operands) => {
                 decide(*decisive, operands.iter().map(|operand| self.test(operand, locals)))
             }
-            (Step::List | Step::Map, _) => self.literal(node, locals),
+            (Step::List | Step::Map | Step::Message(..), _) => self.literal(node, locals),
+            (Step::Has(_), [operand]) if node.cost.price == Price::Free => {
+                // `has` gives one unit back, which its own step takes again unless the operand fails.
+                self.meter.refund();
+                let value = self.run(operand, locals).and_then(|value| self.meter.charge(1).map(|()| value));
+                value.and_then(|value| self.after(node, value, &[], locals))
+            }
             (Step::Macro(kind @ (Macro::OptMap | Macro::OptFlatMap), _), [optional, body]) => {
                 self.map_optional(*kind, optional, body, locals)
             }
@@ -109,12 +133,15 @@ impl<'a> Scope<'a> {
         let step = &node.step;
         match (step, rest) {
             (Step::Field(name) | Step::OptionalField(name) | Step::Has(name), _) => {
+                let first = if is_stored_optional(&first, &node.children[0]) { Value(Data::Null) } else { first };
                 let result = field(step, &first, name);
                 if !first.is_empty_optional() {
                     node.cost.price.charge_after(result.as_ref().ok(), &self.meter)?;
                 }
                 result
             }
+            (Step::HasVariable, _) => Ok(true.into()),
+            (Step::OptionalVariable, _) => Value::optional(Some(first)),
             (Step::Conditional, [then, otherwise]) => {
                 self.run(if first.as_bool().ok_or_else(no_overload)? { then } else { otherwise }, locals)
             }
@@ -139,13 +166,21 @@ impl<'a> Scope<'a> {
         let before = self.meter.allowed();
         let held = self.run(optional, locals).and_then(|optional| optional.held());
         let held = held.or_else(|error| self.meter.charge(1).and(Err(error)))?;
-        self.meter.charge(cost::of_optional_macro(kind, before - self.meter.allowed(), held.is_some()))?;
+        let receiver_cost = before.saturating_sub(self.meter.allowed());
+        self.meter.charge(cost::of_optional_macro(kind, held.is_some()))?;
+        let Some(held) = held else { return Value::optional(None) };
 
-        match held {
-            Some(held) if kind == Macro::OptFlatMap => self.with(locals, [held], body),
-            Some(held) => Value::optional(Some(self.with(locals, [held], body)?)),
-            None => Value::optional(None),
+        self.unwrapping.borrow_mut().push((locals.len(), receiver_cost + 1));
+        let result = self.with(locals, [held], body);
+        self.unwrapping.borrow_mut().pop();
+        if kind == Macro::OptFlatMap { result } else { Value::optional(Some(result?)) }
+    }
+
+    fn unwrapped(&self, index: usize, locals: &Locals<'a>) -> Outcome<Value<'a>> {
+        if let Some((_, cost)) = self.unwrapping.borrow_mut().iter_mut().rfind(|(local, _)| *local == index) {
+            self.meter.charge(std::mem::take(cost))?;
         }
+        locals.get(index).cloned().ok_or_else(no_overload)
     }
 
     fn test(&self, node: &'a Node, locals: &mut Locals<'a>) -> Outcome<bool> {
@@ -197,8 +232,13 @@ impl<'a> Scope<'a> {
         let mut values = Vec::with_capacity(node.children.len());
         for argument in &node.children {
             match self.run(argument, locals) {
-                Ok(value) if price == Price::Selection && values.is_empty() && value.is_empty_optional() => {
-                    return Ok(value);
+                Ok(value @ Value(Data::Optional(..))) if price == Price::Selection && values.is_empty() => {
+                    if is_stored_optional(&value, argument) && overloads[0].name == "[]" {
+                        return Err(failure("no such key: an optional in a list or a map cannot be indexed in place"));
+                    } else if is_stored_optional(&value, argument) || value.is_empty_optional() {
+                        return Value::optional(None);
+                    }
+                    values.push(value);
                 }
                 Ok(value) => values.push(value),
                 Err(error @ EvalError::Failed(_)) => return self.charge_failed(node, values, locals).and(Err(error)),
@@ -260,8 +300,13 @@ impl<'a> Scope<'a> {
             let value = self.run(child, locals)?;
             values.push(if matches!(child.step, Step::IfPresent) { value.held()? } else { Some(value) });
         }
+
         if matches!(node.step, Step::List) {
             return Value::list(values.into_iter().flatten());
+        }
+        if let Step::Message(message, numbers) = &node.step {
+            let given = numbers.iter().zip(values).filter_map(|(number, value)| Some((*number, value?)));
+            return message.build(given.collect(), &self.meter);
         }
         Value::map(
             values.chunks_exact(2).filter_map(|pair| pair[0].clone().zip(pair[1].clone())).collect(),
@@ -351,6 +396,19 @@ fn field<'a>(step: &Step, operand: &Value<'a>, name: &str) -> Outcome<Value<'a>>
         Step::OptionalField(_) => Value::optional(operand.get(&key)?),
         _ => operand.select(&key),
     }
+}
+
+/// Within one path, Kubernetes does not look into an optional that a list or a map holds.
+fn is_stored_optional(value: &Value, origin: &Node) -> bool {
+    fn reads_a_container(node: &Node) -> bool {
+        let has_container = || matches!(node.children[0].ty.parts().0, "list" | "map");
+        match &node.step {
+            Step::Field(_) => has_container(),
+            Step::Call(overloads, _) => overloads[0].name == "[]" && has_container(),
+            _ => false,
+        }
+    }
+    matches!(value.0, Data::Optional(..)) && reads_a_container(origin)
 }
 
 fn truth(result: Outcome<Value>) -> Outcome<bool> {

@@ -29,19 +29,45 @@ const SYMBOLS: [&str; 24] = [
     "==", "!=", "<=", ">=", "&&", "||", "<", ">", "+", "-", "*", "/", "%", "!", "?", ":", ".", ",", "(", ")", "[", "]", "{", "}",
 ];
 
-/// Each token with its offset.
-pub(crate) fn tokens(source: &str) -> Result<Vec<(usize, Token<'_>)>, Flaw> {
-    let (mut tokens, mut rest) = (Vec::new(), source);
+/// A token, where it starts and how it is written.
+pub(crate) struct Lexeme<'s> {
+    pub(crate) token: Token<'s>,
+    pub(crate) offset: usize,
+    pub(crate) text: &'s str,
+}
+
+enum Malformed {
+    /// What has been read begins no token, together with the next character.
+    Token,
+    /// A literal of this type is out of range.
+    Literal(&'static str),
+    Backquote,
+}
+
+pub(crate) fn tokens(source: &str) -> Result<Vec<Lexeme<'_>>, Flaw> {
+    let mut tokens = Vec::new();
+    let mut rest = source;
     loop {
         rest = rest.trim_start_matches([' ', '\t', '\n', '\r', '\x0c']);
-        let offset = source.len() - rest.len();
         if rest.is_empty() {
             return Ok(tokens);
         } else if rest.starts_with("//") {
             take_while(&mut rest, |c| c != '\n');
-        } else {
-            tokens.push((offset, token(&mut rest).map_err(|why| Flaw(offset, format!("Syntax error: {why}")))?));
+            continue;
         }
+
+        let offset = source.len() - rest.len();
+        let token = token(&mut rest);
+        let text = &source[offset..source.len() - rest.len()];
+        let token = token.map_err(|malformed| match malformed {
+            Malformed::Token => {
+                let next = &rest[..rest.ceil_char_boundary(1)];
+                Flaw::syntax(offset, format_args!("token recognition error at: '{text}{}'", next.replace('\n', "\\n")))
+            }
+            Malformed::Literal(ty) => Flaw::at(offset, format_args!("invalid {ty} literal")),
+            Malformed::Backquote => Flaw::at(offset, "unsupported syntax: '`'"),
+        })?;
+        tokens.push(Lexeme { token, offset, text });
     }
 }
 
@@ -59,16 +85,16 @@ fn starts_with_digit(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_digit())
 }
 
-fn token<'s>(rest: &mut &'s str) -> Result<Token<'s>, &'static str> {
+fn token<'s>(rest: &mut &'s str) -> Result<Token<'s>, Malformed> {
     if starts_with_digit(rest.strip_prefix('.').unwrap_or(rest)) {
-        return number(rest).ok_or("invalid number");
+        return number(rest);
     }
     let word = take_while(rest, |c| c.is_ascii_alphanumeric() || c == '_');
     if rest.starts_with(['"', '\'']) && ["", "r", "b", "br"].iter().any(|prefix| word.eq_ignore_ascii_case(prefix)) {
         return quoted(rest, word).map(Token::Literal);
     }
     Ok(match word {
-        "" => Token::Symbol(SYMBOLS.into_iter().find(|symbol| skip(rest, symbol)).ok_or("token recognition error")?),
+        "" => Token::Symbol(symbol(rest)?),
         "in" => Token::Symbol("in"),
         "null" => Token::Literal(Literal::Null),
         "true" | "false" => Token::Literal(Literal::Bool(word == "true")),
@@ -76,7 +102,17 @@ fn token<'s>(rest: &mut &'s str) -> Result<Token<'s>, &'static str> {
     })
 }
 
-fn number<'s>(rest: &mut &'s str) -> Option<Token<'s>> {
+fn symbol(rest: &mut &str) -> Result<&'static str, Malformed> {
+    if let Some(symbol) = SYMBOLS.into_iter().find(|symbol| skip(rest, symbol)) {
+        return Ok(symbol);
+    }
+
+    // Half of an operator is wrong only at the character after it.
+    *rest = rest.strip_prefix(['=', '&', '|']).unwrap_or(rest);
+    Err(if rest.starts_with('`') { Malformed::Backquote } else { Malformed::Token })
+}
+
+fn number<'s>(rest: &mut &'s str) -> Result<Token<'s>, Malformed> {
     let start = *rest;
     let radix = if skip(rest, "0x") { 16 } else { 10 };
     let digits = take_while(rest, |c| c.is_digit(radix));
@@ -85,25 +121,31 @@ fn number<'s>(rest: &mut &'s str) -> Option<Token<'s>> {
             *rest = after.trim_start_matches(|c: char| c.is_ascii_digit());
         }
     }
-    let written = start.strip_suffix(*rest)?;
+
+    let written = &start[..start.len() - rest.len()];
     if radix == 10 && written != digits {
-        return written.parse().ok().filter(|n: &f64| n.is_finite()).map(Literal::Double).map(Token::Literal);
+        let number = written.parse().ok().filter(|number: &f64| number.is_finite());
+        return number.map(Literal::Double).map(Token::Literal).ok_or(Malformed::Literal("double"));
     }
-    let number = u64::from_str_radix(digits, radix).ok()?;
-    Some(if skip(rest, "u") || skip(rest, "U") { Token::Literal(Literal::Uint(number)) } else { Token::Digits(number) })
+
+    let number = u64::from_str_radix(digits, radix);
+    if skip(rest, "u") || skip(rest, "U") {
+        return number.map(Literal::Uint).map(Token::Literal).map_err(|_| Malformed::Literal("uint"));
+    }
+    number.map(Token::Digits).map_err(|_| Malformed::Literal("int"))
 }
 
-fn quoted(rest: &mut &str, prefix: &str) -> Result<Literal, &'static str> {
-    const OPEN: &str = "the string is not closed";
+fn quoted(rest: &mut &str, prefix: &str) -> Result<Literal, Malformed> {
     let (is_raw, is_bytes) = (prefix.contains(['r', 'R']), prefix.contains(['b', 'B']));
-    let quote = ["\"\"\"", "'''", "\"", "'"].into_iter().find(|quote| skip(rest, quote)).ok_or(OPEN)?;
+    let quote = ["\"\"\"", "'''", "\"", "'"].into_iter().find(|quote| skip(rest, quote)).ok_or(Malformed::Token)?;
     let mut bytes = Vec::new();
     while !skip(rest, quote) {
         let mut characters = rest.chars();
-        let mut next = characters.next().filter(|c| quote.len() == 3 || !matches!(c, '\n' | '\r')).ok_or(OPEN)?;
+        let mut next =
+            characters.next().filter(|c| quote.len() == 3 || !matches!(c, '\n' | '\r')).ok_or(Malformed::Token)?;
         *rest = characters.as_str();
         if next == '\\' && !is_raw {
-            next = escape(rest, is_bytes).ok_or("invalid escape sequence")?;
+            next = escape(rest, is_bytes).ok_or(Malformed::Token)?;
             if let (true, Ok(byte)) = (is_bytes, u8::try_from(next)) {
                 bytes.push(byte);
                 continue;
@@ -122,8 +164,9 @@ fn escape(rest: &mut &str, is_bytes: bool) -> Option<char> {
         "U" if !is_bytes => (after, 16, 8),
         "0" | "1" | "2" | "3" => (*rest, 8, 3),
         _ => {
+            let position = "abfnrtv\\'\"`?".find(mark)?;
             *rest = after;
-            return "\x07\x08\x0c\n\r\t\x0b\\'\"`?".chars().nth("abfnrtv\\'\"`?".find(mark)?);
+            return "\x07\x08\x0c\n\r\t\x0b\\'\"`?".chars().nth(position);
         }
     };
     let (digits, after) = digits.split_at_checked(length).filter(|(digits, _)| !digits.starts_with('+'))?;

@@ -1,6 +1,7 @@
 //! The Common Expression Language as Kubernetes configures it: compile in an [`Environment`], evaluate in a [`Scope`].
 
 mod checker;
+mod constants;
 mod cost;
 mod devices;
 mod environments;
@@ -10,12 +11,14 @@ mod estimate;
 mod evaluator;
 mod lexer;
 mod library;
+mod messages;
 mod meter;
 mod openapi;
 mod parser;
 mod pattern;
 mod program;
 mod schema;
+mod stack;
 mod string_format;
 mod types;
 mod value;

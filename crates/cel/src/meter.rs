@@ -50,9 +50,21 @@ impl Meter {
         self.cost.allowed.get()
     }
 
+    /// Whether this many more expressions fit the budget, whatever they cost.
+    pub(crate) fn can_afford(&self, expressions: usize) -> bool {
+        expressions.saturating_mul(EXPRESSION_LIMIT + 1) <= self.budget()
+    }
+
     /// Counts cost.
     pub(crate) fn charge(&self, units: usize) -> Outcome<()> {
         self.cost.take(units)
+    }
+
+    /// Takes back one unit of cost.
+    pub(crate) fn refund(&self) {
+        for left in [&self.cost.allowed, &self.cost.budget] {
+            left.set(left.get().saturating_add(1));
+        }
     }
 
     /// Counts work.

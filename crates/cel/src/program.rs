@@ -7,9 +7,10 @@ use crate::cost::{self, Cost};
 use crate::error::CompileError;
 use crate::lexer::Literal;
 use crate::library::Overload;
+use crate::messages::Message;
 use crate::schema::Schema;
 use crate::types::{self, Type};
-use crate::{checker, parser};
+use crate::{checker, constants, parser, stack};
 
 /// The variables that expressions may use.
 #[derive(Clone, Default)]
@@ -22,6 +23,8 @@ pub struct Environment {
 /// A compiled expression.
 pub struct Program {
     pub(crate) root: Node,
+    /// No less than that of the tree.
+    pub(crate) height: usize,
 }
 
 impl Environment {
@@ -42,14 +45,20 @@ impl Environment {
         source: &str,
         results: &[Type],
     ) -> Result<Program, CompileError> {
-        let checked = parser::parse(source).and_then(|syntax| checker::check(self, schema, &syntax));
-        let mut root = checked.map_err(|flaw| flaw.locate(source))?;
-        cost::assign(&mut root);
+        let syntax = parser::parse(source).map_err(|flaw| CompileError::malformed(vec![flaw], source))?;
+        let height = syntax.height;
+        stack::with_room(height, move || {
+            let checked = checker::check(self, schema, &syntax);
+            let mut root = checked.map_err(|flaws| CompileError::malformed(flaws, source))?;
+            if !results.is_empty() && !results.iter().any(|result| result.is_exactly(&root.ty)) {
+                let wanted = types::listed(results, " or ");
+                return Err(CompileError::WrongResult { wanted, found: root.ty.to_string() });
+            }
 
-        if results.is_empty() || results.contains(&root.ty) {
-            return Ok(Program { root });
-        }
-        Err(CompileError::WrongResult { wanted: types::listed(results, " or "), found: root.ty.to_string() })
+            cost::assign(&mut root);
+            constants::check(&root).map_err(CompileError::Constant)?;
+            Ok(Program { root, height })
+        })
     }
 }
 
@@ -66,10 +75,6 @@ impl Node {
         Node { step, children, ty, cost: Cost::default() }
     }
 
-    pub(crate) fn is_literal(&self) -> bool {
-        matches!(self.step, Step::Literal(_))
-    }
-
     pub(crate) fn reads(&self, variable: &str) -> bool {
         matches!(&self.step, Step::Global(name) if name == variable)
             || self.children.iter().any(|it| it.reads(variable))
@@ -84,6 +89,9 @@ pub(crate) enum Step {
     Field(String),
     OptionalField(String),
     Has(String),
+    /// `has(variables.x)` and `variables.?x`. The variable is the child, and is evaluated.
+    HasVariable,
+    OptionalVariable,
     /// The overloads that the types allow, and the compiled form of a literal pattern.
     Call(Vec<&'static Overload>, Option<Box<Pattern>>),
     /// `||` or `&&`, by the operand that decides it.
@@ -94,6 +102,8 @@ pub(crate) enum Step {
     OrValue,
     List,
     Map,
+    /// With the number of the field that each child sets.
+    Message(&'static Message, Box<[usize]>),
     IfPresent,
     /// The children are the range, a filter if there is one, and the body. The number is that of its variables.
     Macro(Macro, usize),

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-/// Containers nested deeper than this are `dyn`, so that no expression builds a type of exponential size.
-const MAX_DEPTH: usize = 8;
+/// A part of a container with more types in it is `dyn`, so that no expression builds a type of exponential size.
+const MAX_SIZE: usize = 250;
 
 /// The type of an expression.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +18,8 @@ pub enum Type {
     Parameter(usize),
     /// A scalar such as `int`, `string` or `timestamp`, or a library's type such as `Quantity`.
     Named(&'static str),
+    /// A scalar that may be null, from a literal such as `google.protobuf.Int32Value{}`.
+    Wrapper(&'static str),
     /// A `list`, a `map` or an `optional`, with the types that it holds, or a `type`, with the one that it stands for.
     Container(&'static str, Arc<[Type]>),
     /// A named set of fields.
@@ -55,19 +57,19 @@ impl Type {
 
 impl Type {
     pub(crate) fn container(name: &'static str, parts: &[Type]) -> Type {
-        let bounded = |part: &Type| if part.depth() < MAX_DEPTH { part.clone() } else { Type::Dyn };
+        let bounded = |part: &Type| if part.size() <= MAX_SIZE { part.clone() } else { Type::Dyn };
         Type::Container(name, parts.iter().map(bounded).collect())
     }
 
-    fn depth(&self) -> usize {
-        self.parts().1.iter().map(|part| part.depth() + 1).max().unwrap_or(0)
+    fn size(&self) -> usize {
+        1 + self.parts().1.iter().map(Type::size).sum::<usize>()
     }
 
     /// The name, `dyn` if it is not known, and the types that it holds.
     pub(crate) fn parts(&self) -> (&'static str, &[Type]) {
         match self {
             Type::Dyn | Type::Open | Type::Parameter(_) => ("dyn", &[]),
-            Type::Named(name) => (name, &[]),
+            Type::Named(name) | Type::Wrapper(name) => (name, &[]),
             Type::Container(name, parts) => (name, parts),
             Type::Object(..) | Type::Declared(_) => ("object", &[]),
         }
@@ -80,7 +82,10 @@ impl Type {
             (Type::Dyn, _) | (_, Type::Dyn) => Some(Type::Dyn),
             (Type::Named("null_type"), ty) | (ty, Type::Named("null_type")) => {
                 let never_null = ["bool", "bytes", "double", "int", "list", "map", "string", "type", "uint"];
-                (!never_null.contains(&ty.parts().0)).then(|| ty.clone())
+                (matches!(ty, Type::Wrapper(_)) || !never_null.contains(&ty.parts().0)).then(|| ty.clone())
+            }
+            (Type::Wrapper(name), Type::Named(other)) | (Type::Named(other), Type::Wrapper(name)) => {
+                (name == other).then_some(Type::Wrapper(name))
             }
             // Any two types can be compared, though they may not share a list.
             (Type::Container("type", _), Type::Container("type", _)) => Some(other.clone()),
@@ -99,6 +104,14 @@ impl Type {
             (Type::Container(name, ours), Type::Container(other, theirs)) => {
                 name == other && ours.iter().zip(theirs.iter()).all(|(ours, theirs)| ours.is_like(theirs))
             }
+            _ => self.is_exactly(other),
+        }
+    }
+
+    /// Equality, but a wrapper passes for what it wraps.
+    pub(crate) fn is_exactly(&self, other: &Type) -> bool {
+        match (self, other) {
+            (Type::Wrapper(name), Type::Named(other)) | (Type::Named(other), Type::Wrapper(name)) => name == other,
             _ => self == other,
         }
     }
@@ -132,12 +145,32 @@ impl Display for Type {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match (self, self.parts()) {
             (Type::Object(name, _) | Type::Declared(name), _) => out.write_str(name),
-            (_, (name, [])) => out.write_str(name),
-            (_, (name, parts)) => write!(out, "{name}({})", listed(parts, ", ")),
+            (Type::Wrapper(name), _) => write!(out, "wrapper({name})"),
+            (_, ("null_type", _)) => out.write_str("null"),
+            (_, (name @ ("duration" | "timestamp"), _)) => out.write_str(name),
+            (_, (name, [])) => out.write_str(full_name(name)),
+            (_, (name, parts)) => write!(out, "{}({})", full_name(name), listed(parts, ", ")),
         }
     }
 }
 
 pub(crate) fn listed(types: &[Type], separator: &str) -> String {
     types.iter().map(Type::to_string).collect::<Vec<_>>().join(separator)
+}
+
+/// What Kubernetes calls the type that has this short name here.
+pub(crate) fn full_name(name: &'static str) -> &'static str {
+    match name {
+        "duration" => "google.protobuf.Duration",
+        "timestamp" => "google.protobuf.Timestamp",
+        "optional" => "optional_type",
+        "CIDR" => "net.CIDR",
+        "Empty" => "google.protobuf.Empty",
+        "Format" => "kubernetes.NamedFormat",
+        "IP" => "net.IP",
+        "Quantity" => "kubernetes.Quantity",
+        "Semver" => "kubernetes.Semver",
+        "URL" => "kubernetes.URL",
+        _ => name,
+    }
 }

@@ -16,7 +16,7 @@ use crate::meter::Meter;
 use crate::schema::{Reading, Schema, escape, unescape};
 
 /// Of the containers that an expression builds. Comparing and dropping them recurses.
-const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 250;
 
 /// What an expression reads or yields.
 #[derive(Clone, Debug)]
@@ -32,8 +32,8 @@ pub(crate) enum Data<'a> {
     Str(&'a str),
     String(Rc<str>),
     Bytes(Rc<[u8]>),
-    /// With the offset that it was written in, which only its text shows.
-    Timestamp(jiff::Timestamp, jiff::tz::Offset),
+    /// Since 1970, with the offset that it was written in, which only its text shows.
+    Timestamp(jiff::SignedDuration, jiff::tz::Offset),
     /// In nanoseconds.
     Duration(i64),
     Type(&'static str),
@@ -62,6 +62,8 @@ pub(crate) enum Opaque {
     /// The type that the builder has reached, and what it has gathered.
     Check(&'static str, Box<Question>),
     Decision(Decision),
+    /// `google.protobuf.Empty{}`
+    Empty,
 }
 
 /// Numbers that are equal are one key, whatever their types.
@@ -70,6 +72,12 @@ pub(crate) enum Key {
     Bool(bool),
     Number(i128),
     Text(Box<str>),
+    Null,
+    /// The bits of a double that is not whole.
+    Fraction(u64),
+    Duration(i64),
+    /// A key that equals no other, such as a list, by its place in the literal.
+    Unique(usize),
 }
 
 impl<'a> From<&'a Json> for Value<'a> {
@@ -112,7 +120,9 @@ macro_rules! convert {
 
 convert! {
     bool: Data::Bool;
+    i32: |number: i32| Data::Int(number.into());
     i64: Data::Int;
+    u32: |number: u32| Data::Uint(number.into());
     u64: Data::Uint;
     f64: Data::Double;
     usize: |count: usize| Data::Int(count as i64);
@@ -161,6 +171,7 @@ impl<'a> Value<'a> {
                 Opaque::Format(_) => "Format",
                 Opaque::Check(stage, _) => stage,
                 Opaque::Decision(_) => "Decision",
+                Opaque::Empty => "Empty",
             },
         }
     }
@@ -187,12 +198,16 @@ impl<'a> Value<'a> {
     /// Of entries with one key, the last stays.
     pub(crate) fn map(entries: Vec<(Self, Self)>, meter: &Meter) -> Outcome<Self> {
         let mut map = BTreeMap::new();
-        for (key, value) in entries {
+        for (place, (key, value)) in entries.into_iter().enumerate() {
+            if key.kind() == "bytes" {
+                return Err(failure("unsupported key type: bytes"));
+            }
             meter.build_text(key.bytes().len())?;
-            let unsupported = || failure(format_args!("unsupported key type: {}", key.kind()));
-            map.insert(key.key().ok_or_else(unsupported)?, (key, value));
+            map.insert(key.key().unwrap_or(Key::Unique(place)), (key, value));
         }
-        Ok(Value(Data::Map(Self::depth_around(map.values().map(|(_, value)| value as &Value))?, Rc::new(map))))
+
+        let parts = map.values().flat_map(|(key, value)| [key as &Value, value]);
+        Ok(Value(Data::Map(Self::depth_around(parts)?, Rc::new(map))))
     }
 
     /// `optional.of` or `optional.none`.
@@ -271,6 +286,14 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// Whether this may stand between the brackets of an index.
+    pub(crate) fn check_index(&self) -> Outcome<()> {
+        match self.kind() {
+            "bool" | "double" | "int" | "string" | "uint" => Ok(()),
+            kind => Err(failure(format_args!("invalid qualifier type: {kind}"))),
+        }
+    }
+
     /// `a.b` and `a[b]`.
     pub(crate) fn select(&self, key: &Value) -> Outcome<Self> {
         let shown = || key.whole().map_or_else(|| format!("{:.256}", key.as_str().unwrap_or("?")), |n| n.to_string());
@@ -297,8 +320,13 @@ impl<'a> Value<'a> {
     }
 
     pub(crate) fn key(&self) -> Option<Key> {
-        let text = || self.as_str().map(|text| Key::Text(text.into()));
-        self.as_bool().map(Key::Bool).or_else(|| self.whole().map(Key::Number)).or_else(text)
+        match self.0 {
+            Data::Null => Some(Key::Null),
+            Data::Bool(flag) => Some(Key::Bool(flag)),
+            Data::Duration(nanoseconds) => Some(Key::Duration(nanoseconds)),
+            Data::Double(number) if self.whole().is_none() && !number.is_nan() => Some(Key::Fraction(number.to_bits())),
+            _ => self.whole().map(Key::Number).or_else(|| self.as_str().map(|text| Key::Text(text.into()))),
+        }
     }
 
     /// Nothing if the two have no order.
@@ -310,10 +338,9 @@ impl<'a> Value<'a> {
             (Data::Str(_) | Data::String(_) | Data::Bytes(_), _) => {
                 (self.kind() == other.kind()).then(|| self.bytes().cmp(other.bytes()))
             }
-            _ => match (self.whole(), other.whole()) {
-                (Some(ours), Some(theirs)) => Some(ours.cmp(&theirs)),
-                _ => self.double()?.partial_cmp(&other.double()?),
-            },
+            // Beside a double, an integer is rounded to one.
+            (Data::Double(_), _) | (_, Data::Double(_)) => self.double()?.partial_cmp(&other.double()?),
+            _ => Some(self.whole()?.cmp(&other.whole()?)),
         }
     }
 }

@@ -82,17 +82,22 @@ fn expressions_cost_what_they_do_in_kubernetes() {
 }
 
 #[test]
-fn a_variable_is_paid_for_once_and_each_reading_costs_two() {
+fn a_variable_is_paid_for_once_however_it_is_read() {
     let object = object();
     let mut compiler = AdmissionCompiler::new(false);
     let variable = compiler.variable("sum", "object.numbers.sum()").unwrap();
-    let validation = compiler.compile(Purpose::Validation, "variables.sum == variables.sum").unwrap();
 
-    let mut scope = Scope::new(BUDGET);
-    scope.bind("object", &object);
-    scope.bind_lazily("variables.sum", &variable);
-    assert_eq!(scope.evaluate(&validation).unwrap().as_bool(), Some(true));
-    assert_eq!(BUDGET - scope.budget(), 27 + 2 + 2 + 1);
+    let cases =
+        [("variables.sum == variables.sum", 2 + 2 + 1), ("has(variables.sum)", 1), ("variables.?sum.hasValue()", 3)];
+    for (source, readings) in cases {
+        let validation = compiler.compile(Purpose::Validation, source).unwrap();
+        let mut scope = Scope::new(BUDGET);
+        scope.bind("object", &object);
+        scope.bind_lazily("variables.sum", &variable);
+
+        assert_eq!(scope.evaluate(&validation).unwrap().as_bool(), Some(true));
+        assert_eq!(BUDGET - scope.budget(), 27 + readings, "{source}");
+    }
 }
 
 #[test]

@@ -34,17 +34,30 @@ fn size_depth_and_work_are_bounded_on_a_small_stack() {
     let nested = |open: &str, close: &str, n| format!("{}true{}", open.repeat(n), close.repeat(n));
     let doubled = |step: &str, n| format!("size(['aaaaaaaaaa']{}) > 0", format!(".map(x, {step})").repeat(n));
     let cases = [
-        (nested("(", ")", 99), ""),
-        (nested("[1].all(x, ", ")", 98), ""),
-        (format!("1{} > 0", " + 1".repeat(240)), ""),
-        (format!("size([1]{}) > 0", ".map(x, x)".repeat(240)), ""),
+        // The deepest that Kubernetes takes, and one more.
+        (nested("(", ")", 249), ""),
+        (nested("(", ")", 250), "recursion limit"),
+        (nested("(true == ", ")", 124), ""),
+        (nested("(true == ", ")", 125), "recursion limit"),
+        (nested("(1 + 1 * ", ")", 83).replace("true", "1") + " > 0", ""),
+        (nested("(1 + 1 * ", ")", 84).replace("true", "1") + " > 0", "recursion limit"),
+        (format!("1{} > 0", " + 1".repeat(249)), ""),
+        (format!("1{} > 0", " + 1".repeat(250)), "recursion depth"),
+        (nested("[1].all(x, ", ")", 248), ""),
+        (nested("false || true && !dyn(", ")", 248), ""),
+        (nested("false || true && ![?optional.of(", ")][0]", 124), ""),
+        (format!("{0} == {0}", nested("[", "]", 248)), ""),
+        (format!("{0} == {0}", nested("{1: ", "}", 248)), ""),
+        (format!("'%s'.format({}) != ''", nested("[", "]", 248)), ""),
+        (format!("size(google.protobuf.ListValue{{values: {}}}) == 1", nested("[", "]", 247)), ""),
+        (format!("size([1]{}) > 0", ".map(x, x)".repeat(249)), ""),
         (format!("true{}", " && true".repeat(5000)), ""),
         (nested("(", ")", 20_000), "recursion limit"),
-        (format!("1{} > 0", " + 1".repeat(20_000)), "recursion limit"),
+        (format!("1{} > 0", " + 1".repeat(20_000)), "recursion depth"),
         (format!("'{}' == ''", "a".repeat(100_000)), "size exceeds limit"),
         (doubled("x + x", 60), "cost limit"),
         (doubled("x.replace('', x)", 10), "cost limit"),
-        (doubled("[x, x]", 100), "nested too deeply"),
+        (doubled("[[x, x]]", 130), "nested too deeply"),
         (nested("[1, 2, 3, 4].all(x, ", ")", 30) + " || true", "cost limit"),
     ];
     let check = move || {
@@ -55,6 +68,20 @@ fn size_depth_and_work_are_bounded_on_a_small_stack() {
         }
     };
     std::thread::Builder::new().stack_size(1536 << 10).spawn(check).unwrap().join().unwrap();
+}
+
+#[test]
+fn a_long_chain_of_variables_fits_a_small_stack() {
+    let mut compiler = AdmissionCompiler::new(false);
+    let mut variables = vec![("variables.v0".to_owned(), compiler.variable("v0", "true").unwrap())];
+    for number in 1..1000 {
+        let program = compiler.variable(&format!("v{number}"), &format!("variables.v{} || false", number - 1));
+        variables.push((format!("variables.v{number}"), program.unwrap()));
+    }
+
+    let mut scope = Scope::new(10_000_000);
+    variables.iter().for_each(|(name, program)| scope.bind_lazily(name, program));
+    assert_eq!(scope.evaluate(&variables[999].1).unwrap().as_bool(), Some(true));
 }
 
 #[test]

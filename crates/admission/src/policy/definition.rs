@@ -89,25 +89,34 @@ impl Policy {
         if !self.conditions.hold(inputs, params)? {
             return Ok(findings);
         }
-        let new_scope = || {
-            let mut scope = inputs.scope(BUDGET, params, namespace);
+
+        let new_scope = |budget| {
+            let mut scope = inputs.scope(budget, params, namespace);
             self.variables.iter().for_each(|(name, program)| scope.bind_lazily(name, program));
             scope
         };
-        let scope = new_scope();
+        let scope = new_scope(BUDGET);
+        let mut verdicts = Vec::new();
         for (index, validation) in self.validations.iter().enumerate() {
-            findings.failures.extend(match validation.test.evaluate(&scope)? {
-                Ok(value) if value.as_bool() == Some(true) => None,
-                Ok(_) => Some(Failure { index, reason: &validation.reason, message: validation.message(&scope) }),
-                Err(why) => self.error(index, why),
-            });
+            match validation.test.evaluate(&scope)? {
+                Ok(value) if value.as_bool() == Some(true) => {}
+                verdict => verdicts.push((index, verdict.map(drop))),
+            }
         }
+
+        // Kubernetes runs every message expression, with the variables anew, on what the validations left of the
+        // budget. Where nothing has failed, that matters only if they could spend it.
+        let count = self.validations.iter().filter(|validation| validation.message_expression.is_some()).count();
+        if !verdicts.is_empty() || count > 0 && !scope.can_afford(count + self.variables.len()) {
+            findings.failures = self.failures(verdicts, &new_scope(scope.budget()));
+        }
+
         if self.annotations.is_empty() {
             return Ok(findings);
         }
 
         // Kubernetes compiles annotations with the authorizer, and runs them without it.
-        let mut scope = new_scope();
+        let mut scope = new_scope(BUDGET);
         scope.unbind("authorizer");
         scope.unbind("authorizer.requestResource");
         for (key, expression) in &self.annotations {
@@ -122,20 +131,46 @@ impl Policy {
         Ok(findings)
     }
 
+    /// `verdicts` has each validation that is false, or its error.
+    fn failures<'p: 's, 's>(
+        &'p self,
+        verdicts: Vec<(usize, Result<(), String>)>,
+        scope: &Scope<'s>,
+    ) -> Vec<Failure<'p>> {
+        let messages: Result<Vec<_>, _> = self.validations.iter().map(|it| it.computed_message(scope)).collect();
+        let mut verdicts = verdicts.into_iter().peekable();
+
+        let failure = |(index, validation): (usize, &'p Validation)| {
+            let verdict = verdicts.next_if(|(next, _)| *next == index).map(|(_, verdict)| verdict);
+            match (verdict, &messages) {
+                (Some(Err(why)), _) => self.error(index, why),
+                (_, Err(why)) => self.error(index, format!("failed messageExpression: {why}")),
+                (Some(Ok(())), Ok(messages)) => {
+                    let message = messages[index].clone().unwrap_or_else(|| validation.fixed_message());
+                    Some(Failure { index, reason: &validation.reason, message })
+                }
+                (None, Ok(_)) => None,
+            }
+        };
+        self.validations.iter().enumerate().filter_map(failure).collect()
+    }
+
     fn error(&self, index: usize, message: String) -> Option<Failure<'_>> {
         (!self.fails_open).then_some(Failure { index, reason: "Invalid", message })
     }
 }
 
 impl Validation {
-    /// A message expression that fails, or gives unusable text, yields to the fixed message.
-    fn message<'a>(&'a self, scope: &Scope<'a>) -> String {
-        let value = self.message_expression.as_ref().and_then(|expression| expression.evaluate(scope).ok()?.ok());
-        let computed = value.as_ref().and_then(|value| value.as_str()).map(str::trim);
-        match computed.filter(|text| (1..=MAX_MESSAGE_BYTES).contains(&text.len()) && !text.contains('\n')) {
-            Some(text) => text.to_owned(),
-            None if self.message.is_empty() => format!("failed expression: {}", self.test.source),
-            None => self.message.clone(),
-        }
+    /// None if there is no expression, or it fails, or it gives unusable text. An error if the budget is spent.
+    fn computed_message<'a>(&'a self, scope: &Scope<'a>) -> Result<Option<String>, String> {
+        let Some(expression) = &self.message_expression else { return Ok(None) };
+        let value = expression.evaluate(scope)?.ok();
+
+        let text = value.as_ref().and_then(|value| value.as_str()).map(str::trim);
+        Ok(text.filter(|text| (1..=MAX_MESSAGE_BYTES).contains(&text.len()) && !text.contains('\n')).map(str::to_owned))
+    }
+
+    fn fixed_message(&self) -> String {
+        if self.message.is_empty() { format!("failed expression: {}", self.test.source) } else { self.message.clone() }
     }
 }

@@ -9,6 +9,7 @@ use crate::program::{Macro, Node, Step};
 
 const NEW_LIST: usize = 10;
 const NEW_MAP: usize = 30;
+const NEW_MESSAGE: usize = 40;
 
 /// The cost of a node, beside that of its children.
 #[derive(Clone, Copy, Default)]
@@ -21,20 +22,27 @@ pub(crate) struct Cost {
 
 /// Gives each node of a checked expression its cost.
 pub(crate) fn assign(root: &mut Node) {
-    assign_within(root, false);
+    assign_within(root, false, &mut Vec::new());
 }
 
 /// A path such as `a.b[c.d]` costs one unit, and one for each step. A path that is its operand, its index or a branch
-/// of a conditional is `within` another, and pays for its steps only.
-fn assign_within(node: &mut Node, within: bool) {
+/// of a conditional is `within` another, and pays for its steps only. `locals` has the macro of
+/// each variable in scope.
+fn assign_within(node: &mut Node, within: bool, locals: &mut Vec<Macro>) {
     let first_within = match node.step {
         Step::Conditional => 1,
+        Step::HasVariable | Step::OptionalVariable => 0,
         _ if is_selection(node) => 0,
         _ => usize::MAX,
     };
+    let outer = locals.len();
     for (index, child) in node.children.iter_mut().enumerate() {
-        assign_within(child, index >= first_within);
+        if let (1, Step::Macro(kind, variables)) = (index, &node.step) {
+            locals.resize(outer + variables, *kind);
+        }
+        assign_within(child, index >= first_within, locals);
     }
+    locals.truncate(outer);
 
     let start = usize::from(!within && !starts_with_conditional(node));
     let has_constant_operands = node.children.iter().all(is_constant);
@@ -46,9 +54,14 @@ fn assign_within(node: &mut Node, within: bool) {
         Step::List | Step::Map if has_constant_operands => constant,
         Step::List => fixed(NEW_LIST),
         Step::Map => fixed(NEW_MAP),
+        Step::Message(..) => fixed(NEW_MESSAGE),
 
         // To Kubernetes a policy's variable is a field of `variables`.
         Step::Global(name) => fixed(start + usize::from(name.starts_with("variables."))),
+        Step::OptionalVariable => fixed(start),
+        Step::Local(index) if matches!(locals[*index], Macro::OptMap | Macro::OptFlatMap) => {
+            Cost { fixed: start, price: Price::Unwrapping }
+        }
         Step::Local(_) => fixed(start),
         // `has` gives one unit back.
         Step::Has(_) if !within && start == 0 => fixed(0),
@@ -90,12 +103,12 @@ pub(crate) fn evaluates_both(call: &Node) -> bool {
     }
 }
 
-/// `optMap` and `optFlatMap` stand for a conditional that evaluates the receiver again if it holds a value.
-pub(crate) fn of_optional_macro(kind: Macro, receiver: usize, is_present: bool) -> usize {
-    if is_present { receiver + 2 + usize::from(kind == Macro::OptMap) } else { 2 }
+/// `optMap` and `optFlatMap` stand for a conditional, with a test and then `optional.of` or `optional.none`.
+pub(crate) fn of_optional_macro(kind: Macro, is_present: bool) -> usize {
+    1 + usize::from(kind == Macro::OptMap || !is_present)
 }
 
-fn is_constant(node: &Node) -> bool {
+pub(crate) fn is_constant(node: &Node) -> bool {
     node.cost.price == Price::Constant
 }
 

@@ -17,6 +17,8 @@ pub(crate) enum Price {
     Constant,
     /// Free too: `in` over constants, which Kubernetes makes a set of.
     Lookup,
+    /// The variable of `optMap` or `optFlatMap`: its first reading evaluates the receiver again, and takes its value.
+    Unwrapping,
     Unit,
     /// A field or an index: one unit, unless it gives an empty optional.
     Selection,
@@ -92,7 +94,8 @@ impl Price {
         let size = |index: usize| size(&operands[index], usize::MAX);
 
         meter.charge(match self {
-            Price::Free | Price::Constant | Price::Lookup | Price::Selection | Price::Join => return Ok(()),
+            Price::Free | Price::Constant | Price::Lookup => return Ok(()),
+            Price::Unwrapping | Price::Selection | Price::Join => return Ok(()),
             Price::Unit => 1,
             Price::Passes(count) => pass(size(0) * usize::from(count)),
             Price::Equality if matches!(operands[0].0, Data::Library(_)) => 1,

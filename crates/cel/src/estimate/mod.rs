@@ -7,14 +7,16 @@ mod size;
 
 use self::size::{Guess, Path, Size, total};
 use crate::lexer::Literal;
-use crate::program::{Macro, Node, Step};
+use crate::program::{Macro, Node, Program, Step};
 use crate::schema::{ELEMENT, Schema};
+use crate::stack;
 
 const NEW_LIST: u64 = 10;
 const NEW_MAP: u64 = 30;
+const NEW_MESSAGE: u64 = 40;
 
-pub(crate) fn cost(root: &Node, schema: &dyn Schema) -> u64 {
-    Estimator { schema, locals: Vec::new() }.guess(root).cost
+pub(crate) fn cost(program: &Program, schema: &dyn Schema) -> u64 {
+    stack::with_room(program.height, || Estimator { schema, locals: Vec::new() }.guess(&program.root).cost)
 }
 
 struct Estimator<'a> {
@@ -104,6 +106,7 @@ impl<'a> Estimator<'a> {
         let sum = total(operands.iter().map(|operand| operand.cost));
         guess.cost = match (&guess.node.step, operands.as_slice()) {
             (Step::Logic(_), _) => sum,
+            (Step::Message(..), _) => total([sum, NEW_MESSAGE]),
             (Step::Conditional, [condition, then, otherwise]) => {
                 (guess.size, guess.entries) =
                     (Some(then.size().union(otherwise.size())), then.joint_entries(otherwise));

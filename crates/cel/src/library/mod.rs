@@ -7,7 +7,7 @@ mod network;
 pub(crate) mod ordered;
 mod patterns;
 pub(crate) mod printf;
-mod standard;
+pub(crate) mod standard;
 mod strings;
 pub(crate) mod time;
 pub(crate) mod url;

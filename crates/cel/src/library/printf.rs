@@ -84,7 +84,7 @@ fn too_few_arguments() -> EvalError {
 }
 
 fn unfit(verb: &str, kind: &str) -> EvalError {
-    failure(format_args!("the clause %{verb} cannot format a value of type {kind}"))
+    failure(format_args!("error during formatting: the clause %{verb} cannot format a value of type {kind}"))
 }
 
 fn clause(verb: &str, precision: usize, value: &Value, meter: &Meter) -> Outcome<String> {
@@ -144,7 +144,8 @@ fn shown(value: &Value, meter: &Meter) -> Outcome<String> {
         return text_of(value);
     }
     let inner = |value: &Value| match value.0 {
-        Data::Double(number) => Ok(format!("{number:.6}")),
+        Data::Double(number) if number.is_finite() => Ok(format!("{number:.6}")),
+        Data::Double(_) => Ok(quote(&text_of(value)?)),
         Data::Bytes(_) => Ok(format!("b{}", quote(&text_of(value)?))),
         Data::Timestamp(..) | Data::Duration(_) => Ok(format!("{}({})", value.kind(), quote(&text_of(value)?))),
         _ => value.as_str().map_or_else(|| shown(value, meter), |text| Ok(quote(text))),

@@ -2,6 +2,7 @@
 
 use super::{Call, Table, ok};
 use crate::error::{Outcome, failure, no_overload};
+use crate::types;
 use crate::value::{Data, Value};
 
 pub(super) const TABLE: Table = &[
@@ -20,8 +21,8 @@ pub(super) const TABLE: Table = &[
     ("+(list<A>, list<A>) list<A>", |c| c.at(0).concatenate(c.at(1), c.meter)),
     ("in(A, list<A>) bool", |c| ok(super::lists::position(c.at(1).items(), c.at(0), c.meter)?.is_some())),
     ("in(A, map<A, B>) bool", |c| ok(c.at(1).get(c.at(0))?.is_some())),
-    ("[](list<A>, int) A", |c| c.at(0).select(c.at(1))),
-    ("[](map<A, B>, A) B", |c| c.at(0).select(c.at(1))),
+    ("[](list<A>, int) A", index),
+    ("[](map<A, B>, A) B", index),
     ("[?](list<A>, int) optional<A>", optional_index),
     ("[?](map<A, B>, A) optional<B>", optional_index),
     ("[]|[?](optional<list<A>>, int) optional<A>", optional_index),
@@ -40,8 +41,8 @@ pub(super) const TABLE: Table = &[
         "0" | "f" | "F" | "false" | "FALSE" | "False" => ok(false),
         _ => Err(failure("type conversion error from 'string' to 'bool'")),
     }),
-    ("int(T) int for int uint double string timestamp duration", |c| narrow::<i64>(truncated(c.at(0))?)),
-    ("uint(T) uint for int uint double string", |c| narrow::<u64>(truncated(c.at(0))?)),
+    ("int(T) int for int uint double string timestamp duration", |c| narrow::<i64>(truncated(c.at(0), "int")?)),
+    ("uint(T) uint for int uint double string", |c| narrow::<u64>(truncated(c.at(0), "uint")?)),
     ("double(T) double for int uint double string", |c| {
         let number = c.at(0).double().or_else(|| c.text(0).parse().ok());
         ok(number.ok_or_else(|| failure("type conversion error from 'string' to 'double'"))?)
@@ -72,6 +73,7 @@ pub(super) fn arithmetic<'a>(operator: &str, left: &Value, right: &Value) -> Out
     let whole = |left: i128, right: i128| match (operator, right) {
         ("/", 0) => Err(failure("division by zero")),
         ("%", 0) => Err(failure("modulus by zero")),
+        ("%", -1) if left == i64::MIN.into() => Err(failure("integer overflow")),
         ("+", _) => Ok(left + right),
         ("-", _) => Ok(left - right),
         ("*", _) => Ok(left.saturating_mul(right)),
@@ -92,35 +94,39 @@ pub(super) fn arithmetic<'a>(operator: &str, left: &Value, right: &Value) -> Out
     }
 }
 
-pub(super) fn narrow<'a, N: TryFrom<i128> + Into<Value<'a>>>(number: i128) -> Outcome<Value<'a>> {
-    N::try_from(number).map(Into::into).map_err(|_| failure("integer overflow"))
+pub(crate) fn narrow<'a, N: TryFrom<i128> + Into<Value<'a>>>(number: i128) -> Outcome<Value<'a>> {
+    let is_signed = N::try_from(-1).is_ok();
+    let overflow = |_| failure(if is_signed { "integer overflow" } else { "unsigned integer overflow" });
+    N::try_from(number).map(Into::into).map_err(overflow)
 }
 
-fn truncated(value: &Value) -> Outcome<i128> {
+fn truncated(value: &Value, target: &str) -> Outcome<i128> {
     let number = match value.0 {
-        Data::Double(number) if !number.is_nan() => Some(number as i128),
-        Data::Timestamp(time, _) => Some(time.as_nanosecond().div_euclid(1_000_000_000)),
+        // Kubernetes counts the least integer as out of range, and any negative double as no `uint`.
+        Data::Double(number) if number.is_nan() || number <= i64::MIN as f64 => Some(i128::MIN),
+        Data::Double(number) if number < 0.0 && target == "uint" => Some(i128::MIN),
+        Data::Double(number) => Some(number as i128),
+        Data::Timestamp(time, _) => Some(time.as_nanos().div_euclid(1_000_000_000)),
         Data::Duration(nanoseconds) => Some(nanoseconds.into()),
+        _ if target == "uint" && value.as_str().is_some_and(|text| text.starts_with(['+', '-'])) => None,
         _ => value.whole().or_else(|| value.as_str()?.parse().ok()),
     };
-    number.ok_or_else(|| failure(format_args!("type conversion error from '{}' to 'int'", value.kind())))
+    number.ok_or_else(|| failure(format_args!("type conversion error from '{}' to '{target}'", value.kind())))
 }
 
-pub(super) fn text_of(value: &Value) -> Outcome<String> {
+pub(crate) fn text_of(value: &Value) -> Outcome<String> {
     Ok(match &value.0 {
         Data::Null => "null".into(),
-        Data::Type(name) => (*name).into(),
+        Data::Type(name) => types::full_name(name).into(),
         Data::Bool(flag) => flag.to_string(),
         Data::Int(number) => number.to_string(),
         Data::Uint(number) => number.to_string(),
         Data::Double(number) if *number == 0.0 || (1e-4..1e6).contains(&number.abs()) => number.to_string(),
         Data::Double(number) => go_exponent(&format!("{number:e}")),
-        Data::Timestamp(time, offset) if offset.is_zero() => time.to_string(),
-        Data::Timestamp(time, offset) => time.display_with_offset(*offset).to_string(),
+        Data::Timestamp(time, offset) => super::time::rfc_3339(*time, *offset),
         Data::Duration(nanoseconds) => format!("{}s", *nanoseconds as f64 / 1e9),
-        Data::Str(_) | Data::String(_) | Data::Bytes(_) => {
-            String::from_utf8(value.bytes().into()).map_err(|_| failure("invalid UTF-8 in bytes"))?
-        }
+        Data::Str(_) | Data::String(_) | Data::Bytes(_) => String::from_utf8(value.bytes().into())
+            .map_err(|_| failure("invalid UTF-8 in bytes, cannot convert to string"))?,
         _ => return Err(no_overload()),
     })
 }
@@ -135,7 +141,13 @@ fn go_exponent(number: &str) -> String {
     }
 }
 
+fn index<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
+    call.at(1).check_index()?;
+    call.at(0).select(call.at(1))
+}
+
 fn optional_index<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
+    call.at(1).check_index()?;
     Value::optional(call.at(0).get(call.at(1))?)
 }
 

@@ -40,6 +40,13 @@ pub(super) fn limit(call: &Call, argument: usize) -> usize {
 
 fn search<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
     let (text, needle) = (call.text(0), call.text(1));
+    match call.int(2) {
+        // Kubernetes finds nothing but the empty string at or beyond the end, and that anywhere.
+        Some(position) if needle.is_empty() => return ok(position),
+        Some(position) if position >= text.chars().count() as i64 => return ok(-1_i64),
+        _ => {}
+    }
+
     let found = if call.name() == "indexOf" {
         let start = offset(call, 2, 0)?;
         text[start..].find(needle).map(|found| start + found)

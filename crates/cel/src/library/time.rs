@@ -1,8 +1,10 @@
 //! Timestamps and durations.
 
-use jiff::Timestamp;
-use jiff::fmt::temporal::Pieces;
+use std::ops::Range;
+
+use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
 
 use super::standard::arithmetic;
 use super::{Call, Table, ok};
@@ -11,8 +13,11 @@ use crate::lexer::{skip, take_while};
 use crate::value::{Data, Value};
 
 const SECOND: i64 = 1_000_000_000;
-/// The start of the year 1.
-const EARLIEST_SECOND: i64 = -62_135_596_800;
+/// The seconds of the years 1 to 9999.
+const VALID_SECONDS: Range<i128> = -62_135_596_800..253_402_300_800;
+/// The calendar repeats itself after 400 years.
+const SECONDS_PER_CYCLE: i64 = 146_097 * 86_400;
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
 macro_rules! getters {
     ($parameters:literal) => {
@@ -50,7 +55,7 @@ pub(super) const TABLE: Table = &[
 
 fn nanoseconds(value: &Value) -> i128 {
     match value.0 {
-        Data::Timestamp(time, _) => time.as_nanosecond(),
+        Data::Timestamp(time, _) => time.as_nanos(),
         Data::Duration(number) | Data::Int(number) => number.into(),
         _ => 0,
     }
@@ -62,22 +67,73 @@ pub(super) fn duration<'a>(nanoseconds: i128) -> Outcome<Value<'a>> {
 
 fn shifted<'a>(time: &Value, nanoseconds: i128) -> Outcome<Value<'a>> {
     let Data::Timestamp(time, offset) = time.0 else { return Err(no_overload()) };
-    timestamp(time.as_nanosecond() + nanoseconds, offset)
+    timestamp(time.as_nanos() + nanoseconds, offset)
 }
 
 fn timestamp<'a>(nanoseconds: i128, offset: Offset) -> Outcome<Value<'a>> {
-    let range = i128::from(EARLIEST_SECOND) * i128::from(SECOND)..=Timestamp::MAX.as_nanosecond();
-    let time = range.contains(&nanoseconds).then(|| Timestamp::from_nanosecond(nanoseconds).ok()).flatten();
-    Ok(Value(Data::Timestamp(time.ok_or_else(|| failure("timestamp overflow"))?, offset)))
+    if !VALID_SECONDS.contains(&nanoseconds.div_euclid(SECOND.into())) {
+        return Err(failure("timestamp overflow"));
+    }
+    Ok(Value(Data::Timestamp(SignedDuration::from_nanos_i128(nanoseconds), offset)))
 }
 
-/// RFC 3339, of which the parser takes a superset.
+/// RFC 3339, as Go reads it.
 pub(crate) fn parse_timestamp<'a>(text: &str) -> Outcome<Value<'a>> {
-    let is_strict = matches!(text.as_bytes().get(10..17), Some([b'T', _, _, b':', _, _, b':'])) && !text.ends_with(']');
-    let time = text.parse::<Timestamp>().ok().filter(|_| is_strict);
-    let time = time.ok_or_else(|| failure("type conversion error from 'string' to 'google.protobuf.Timestamp'"))?;
-    let offset = Pieces::parse(text).ok().and_then(|pieces| pieces.to_numeric_offset());
-    timestamp(time.as_nanosecond(), offset.unwrap_or(Offset::UTC))
+    let malformed = || failure("type conversion error from 'string' to 'google.protobuf.Timestamp'");
+    let (local, offset) = read_timestamp(text).ok_or_else(malformed)?;
+    timestamp((local.duration_since(EPOCH) - offset.duration_since(Offset::UTC)).as_nanos(), offset)
+}
+
+fn read_timestamp(mut text: &str) -> Option<(DateTime, Offset)> {
+    let rest = &mut text;
+    let year = digits(rest, "", 4..5)?;
+    let month = digits(rest, "-", 2..3)?;
+    let day = digits(rest, "-", 2..3)?;
+    let hour = digits(rest, "T", 1..3)?;
+    let minute = digits(rest, ":", 2..3)?;
+    let second = digits(rest, ":", 2..3)?;
+
+    let mut nanosecond = 0;
+    if skip(rest, ".") || skip(rest, ",") {
+        let fraction = Some(take_while(rest, |c| c.is_ascii_digit())).filter(|digits| !digits.is_empty())?;
+        nanosecond = format!("{fraction:0<9.9}").parse().ok()?;
+    }
+
+    let mut minutes_east = 0;
+    if !skip(rest, "Z") {
+        let sign = if rest.starts_with('-') { "-" } else { "+" };
+        let hours = digits(rest, sign, 2..3).filter(|hours| *hours <= 24)?;
+        let minutes = digits(rest, ":", 2..3).filter(|minutes| *minutes <= 60)?;
+        minutes_east = i32::from(hours * 60 + minutes) * if sign == "-" { -1 } else { 1 };
+    }
+
+    let local = DateTime::new(year, month as i8, day as i8, hour as i8, minute as i8, second as i8, nanosecond);
+    local.ok().zip(Offset::from_seconds(minutes_east * 60).ok()).filter(|_| rest.is_empty())
+}
+
+fn digits(rest: &mut &str, after: &str, count: Range<usize>) -> Option<i16> {
+    *rest = rest.strip_prefix(after)?;
+    Some(take_while(rest, |c| c.is_ascii_digit())).filter(|digits| count.contains(&digits.len()))?.parse().ok()
+}
+
+/// The year, and a date and time that are right but for their year. jiff's own end before the year 9999 does.
+fn civil(time: SignedDuration, zone: &TimeZone) -> (i64, DateTime) {
+    // Whole cycles away from 1970, beyond the first, which holds all history of time zones.
+    let cycles = time.as_secs() / SECONDS_PER_CYCLE;
+    let cycles = cycles - cycles.signum();
+    let nearer = time - SignedDuration::from_secs(cycles * SECONDS_PER_CYCLE);
+
+    let local = zone.to_datetime(Timestamp::from_duration(nearer).unwrap_or_default());
+    (i64::from(local.year()) + 400 * cycles, local)
+}
+
+pub(super) fn rfc_3339(time: SignedDuration, offset: Offset) -> String {
+    let (year, local) = civil(time, &TimeZone::fixed(offset));
+    let text = format!("{year:04}-{:02}-{:02}T{}", local.month(), local.day(), local.time());
+
+    let minutes = offset.seconds().abs() / 60;
+    let sign = if offset.is_negative() { '-' } else { '+' };
+    if offset.is_zero() { text + "Z" } else { format!("{text}{sign}{:02}:{:02}", minutes / 60, minutes % 60) }
 }
 
 /// Go's form, such as `1h30m` or `-1.5s`.
@@ -122,9 +178,9 @@ fn zone(name: &str) -> Option<TimeZone> {
 fn calendar<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
     let Data::Timestamp(time, _) = call.at(0).0 else { return Err(no_overload()) };
     let zone = zone(call.text(1)).ok_or_else(|| failure(format_args!("unknown time zone {}", call.text(1))))?;
-    let time = zone.to_datetime(time);
+    let (year, time) = civil(time, &zone);
     ok(i64::from(match call.name() {
-        "getFullYear" => time.year(),
+        "getFullYear" => return ok(year),
         "getMonth" => i16::from(time.month()) - 1,
         "getDayOfYear" => time.day_of_year() - 1,
         "getDayOfMonth" => i16::from(time.day()) - 1,

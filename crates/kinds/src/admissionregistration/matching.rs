@@ -94,6 +94,6 @@ pub(super) fn validate_expression(expression: Cursor, compile: impl FnOnce(&str)
     if expression.str().trim().is_empty() {
         expression.required("");
     } else if let Err(error) = compile(expression.str()) {
-        expression.invalid(error);
+        expression.uncompilable(&error);
     }
 }

@@ -40,7 +40,7 @@ pub(super) fn validate_selectors(selectors: Cursor) {
         match DeviceSelector::compile(expression.str()) {
             Ok(selector) if selector.is_too_costly() => expression.forbidden("too complex, exceeds cost limit"),
             Ok(_) => {}
-            Err(error) => expression.invalid(error),
+            Err(error) => expression.uncompilable(&error),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 
+use skiff_cel::CompileError;
 use skiff_meta::Problem;
 use skiff_meta::names::Flaws;
 use skiff_value::Value;
@@ -48,6 +49,14 @@ impl Cursor<'_> {
 
     pub(crate) fn too_many(self, most: usize) {
         self.report(|| Problem::TooMany(self.len()), format_args!("must have at most {most} items"));
+    }
+
+    /// Kubernetes takes a constant that fails in a CEL expression for a fault of its own.
+    pub(crate) fn uncompilable(self, error: &CompileError) {
+        match error {
+            CompileError::Constant(_) => self.report(|| Problem::Internal, error),
+            _ => self.invalid(error),
+        }
     }
 
     pub(crate) fn report(self, problem: impl FnOnce() -> Problem, detail: impl Display) {

@@ -15,7 +15,7 @@ use crate::client::{Client, JSON, MERGE};
 use crate::peers::Peer;
 use crate::programs::{Site, Store, eventually};
 
-const TABLES: [&str; 6] = ["metadata", "kinds", "custom", "definitions", "requests", "admission"];
+const TABLES: [&str; 7] = ["metadata", "kinds", "custom", "definitions", "cel", "requests", "admission"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -69,7 +69,7 @@ async fn check_tables(admin: &Client) {
         ("$silent", silent.local_addr().unwrap().port().to_string()),
         ("$closed", closed.local_addr().unwrap().port().to_string()),
         ("$long", "a".repeat(254)),
-        ("$large", "a".repeat(500_000)),
+        ("$large", "a".repeat(350_000)),
         ("$huge", "a".repeat(1024 * 1024 + 1)),
     ];
 

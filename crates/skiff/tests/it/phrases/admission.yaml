@@ -151,6 +151,19 @@
   - [{a: zero}, 'resulted in error: division by zero']
   - [{a: overflow}, 'resulted in error: integer overflow']
   - [{a: costly, b: $large, c: $long}, 'operation cancelled: actual cost limit exceeded']
+- request: POST /apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies
+  body:
+    metadata: {name: dear}
+    spec:
+      matchConstraints: {resourceRules: *rules, objectSelector: {matchLabels: {to: dear}}}
+      # Six checks cost about 5.5 million, and the messages as much again, though no validation fails.
+      validations: [&dear {expression: object.data.a.contains(object.data.b), messageExpression: string(object.data.a.contains(object.data.b))}, *dear, *dear, *dear, *dear, *dear]
+- request: POST /apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings
+  body: {metadata: {name: dear}, spec: {policyName: dear, validationActions: [Deny]}}
+- request: POST v1/configmaps
+  eventually: true
+  body: {metadata: {name: a, labels: {to: dear}}, data: {a: $large, b: $long}}
+  says: ['failed messageExpression: validation failed due to running out of cost budget']
 - {request: PATCH /apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/b, body: {spec: {validationActions: [Warn]}}}
 - request: POST v1/configmaps
   eventually: true

@@ -58,7 +58,8 @@
 - request: PATCH /apis/apiextensions.k8s.io/v1/customresourcedefinitions/gadgets.example.com
   body: {spec: {versions: [{<<: *version, schema: {openAPIV3Schema: {type: object, properties: {a: {type: integer}}, x-kubernetes-validations: [$case]}}}]}}
   cases:
-  - [{rule: self.b == 1}, "compilation failed: ERROR: <input>:1:5: undefined field 'b'"]
+  - [{rule: self.b == 1}, "compilation failed: ERROR: <input>:1:5: undefined field 'b'\n | self.b == 1\n | ....^"]
+  - [{rule: "int('a') == 1"}, "program instantiation failed: type conversion error from 'string' to 'int'"]
   - [{rule: self.a}, cel expression must evaluate to a bool]
   - [{rule: 'true', messageExpression: self.a}, messageExpression must evaluate to a string]
   - [{rule: 'true', messageExpression: self.b}, 'messageExpression compilation failed: ERROR: <input>:1:5']
