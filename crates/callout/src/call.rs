@@ -4,13 +4,12 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{Method, Request, Response, StatusCode};
 use tokio::time::error::Elapsed;
 
-use crate::{Address, Credentials, Endpoint, Error, failure, urls};
+use crate::{Address, Credentials, Endpoint, Error, MAX_REDIRECTS, Redirect, failure, urls};
 
-const MAX_REDIRECTS: usize = 10;
 const MAX_RETRIES: usize = 10;
 
 /// A request that can be sent more than once.
@@ -74,12 +73,12 @@ impl Endpoint {
             let endpoint = elsewhere.as_ref().unwrap_or(self);
             let address = elsewhere.as_ref().map_or(address, Endpoint::address);
             let response = endpoint.exchange(address, || endpoint.request(&call)).await?;
-            let Some(location) = redirect(&response) else { return Ok(response) };
+            let Some(Redirect { url, keeps_request }) = Redirect::of(&response, &endpoint.url, &call.target)? else {
+                return Ok(response);
+            };
 
-            let url = urls::resolve(&endpoint.url, &call.target, location)
-                .ok_or_else(|| Error::Transport(format!("it redirects to {location:?}, which is no URL")))?;
             call.target = url.path_and_query().map_or("/", |target| target.as_str()).into();
-            if !matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) {
+            if !keeps_request {
                 call.method = Method::GET;
                 call.body = Bytes::new();
             }
@@ -104,11 +103,6 @@ impl Endpoint {
         }
         request.body(call.body.clone()).map_err(|error| Error::Configuration(error.to_string()))
     }
-}
-
-fn redirect(response: &Response<Bytes>) -> Option<&str> {
-    let location = response.headers().get(LOCATION)?.to_str().ok()?;
-    matches!(response.status().as_u16(), 301..=303 | 307 | 308).then_some(location)
 }
 
 /// A refusal without the header is final, and so is one that gives a date.

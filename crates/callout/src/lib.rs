@@ -3,6 +3,7 @@
 mod call;
 mod failure;
 mod kubeconfig;
+mod redirect;
 mod reply;
 mod trust;
 mod urls;
@@ -27,6 +28,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+pub use self::redirect::{MAX_REDIRECTS, Redirect};
 pub use self::reply::decode_reply;
 pub use self::trust::client_config;
 
