@@ -114,7 +114,14 @@ async fn create_missing(
         return Err(call.not_found().into());
     }
     let mut object = Converter::run(call, |versions| change.apply(call, &served.kind.empty(), versions)).await?.object;
+
+    let uid = metadata(call, &object).get("uid").str();
+    if matches!(change, Change::Patch(_)) && !uid.is_empty() {
+        let why = format!("uid mismatch: the provided object specified uid {uid}, and no existing object was found");
+        return Err(Status::conflict(served.qualified(), call.name, why).into());
+    }
     check_uid(call, &object, "")?;
+
     if let Some(user) = call.user {
         let (group, version, resource) = (&*served.kind.group, &*served.kind.version, &*served.plural);
         let target =

@@ -28,6 +28,7 @@ mod namesakes;
 mod nodes;
 mod operating;
 mod peers;
+mod phrases;
 mod pki;
 mod policies;
 mod programs;
