@@ -43,8 +43,13 @@ impl Target {
         if !self.confirmed && self.config.server().scheme_str() == Some("http") {
             return Err(Error::UnconfirmedProxy(self.address()));
         }
+
+        let mut config = self.config.clone();
+        if !self.confirmed {
+            config.keep_to_loopback();
+        }
         let options = ClientOptions { component: "skiff-bench", qps: None, burst: None };
-        Ok(Connection::from_config(self.config.clone(), options).await?)
+        Ok(Connection::from_config(config, options).await?)
     }
 }
 

@@ -24,9 +24,10 @@ use tower::{BoxError, ServiceBuilder, ServiceExt};
 use crate::credentials::Credentials;
 use crate::dialer::authorities_pem;
 use crate::measures::RequestMeasures;
+use crate::redirects::OtherServers;
 use crate::throttle::Throttle;
 use crate::transport::{Body, Transport};
-use crate::{ApiError, ClientConfig, ConnectError, kubeconfig};
+use crate::{ApiError, ClientConfig, ConnectError};
 
 pub(crate) const JSON: &str = "application/json";
 /// The apiserver itself gives up after a minute.
@@ -72,7 +73,7 @@ struct Client {
 impl Connection {
     /// Uses the current context of the kubeconfig at `path`, and no other source of credentials.
     pub async fn from_kubeconfig(path: &Path, options: ClientOptions) -> Result<Self, ConnectError> {
-        Self::new(kubeconfig::read_file(path)?, options).await
+        Self::from_config(ClientConfig::from_file(path)?, options).await
     }
 
     /// The same for the text of a kubeconfig.
@@ -213,7 +214,7 @@ impl Connection {
         }
     }
 
-    /// Sends a request once and returns the answer whatever its code, with no throttle and no timeout.
+    /// Sends a request once, through any redirects, and returns the answer whatever its code, with no throttle and no timeout.
     pub async fn raw(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Body>, ApiError> {
         if self.fence.as_ref().is_some_and(|fence| *fence.lock() <= Instant::now()) {
             return Err(ApiError::Unreachable("this copy no longer leads".into()));
@@ -235,41 +236,52 @@ impl Connection {
 }
 
 impl Client {
-    /// kube's layers add the server's URL, impersonation, a password or an `auth-provider`, over sockets of our own.
+    /// kube's layers add the server's URL, impersonation and a password, over sockets of our own.
     async fn service(&self) -> Result<Service, ConnectError> {
         let mut settings = kube::Config::new(self.config.server.clone());
         settings.headers.push((USER_AGENT, self.user_agent.clone()));
         settings.auth_info = AuthInfo { token: None, token_file: None, exec: None, ..self.config.user.clone() };
+        settings.auth_info.auth_provider.take_if(|provider| provider.name == "oidc");
         let password = if self.config.has_tls() { settings.auth_layer() } else { Ok(None) };
 
         let credentials = self.credentials.clone();
         let certificate = credentials.latest().await.certificate;
-        let transport = Arc::new(Transport::new(self.config.clone(), certificate)?);
+        let transport = Transport::new(self.config.clone(), certificate)?;
+        let sender = Arc::new(Sender { credentials, transport, others: OtherServers::new(self.config.clone()) });
 
         let service = ServiceBuilder::new()
             .layer(settings.base_uri_layer())
             .option_layer(password.map_err(ConnectError::kubeconfig)?)
             .layer(settings.extra_headers_layer().map_err(ConnectError::kubeconfig)?)
-            .service_fn(move |request| send(request, credentials.clone(), transport.clone()));
+            .service_fn(move |request| sender.clone().send(request));
         Ok(Service::new(service))
     }
 }
 
-async fn send(
-    mut request: Request<Full<Bytes>>,
+/// What lies below kube's layers.
+struct Sender {
     credentials: Arc<Credentials>,
-    transport: Arc<Transport>,
-) -> Result<Response<Body>, BoxError> {
-    let credential = credentials.current().await.map_err(ApiError::Credentials)?;
-    if let Some(authorization) = &credential.authorization {
-        request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+    transport: Transport,
+    others: OtherServers,
+}
+
+impl Sender {
+    async fn send(self: Arc<Self>, request: Request<Full<Bytes>>) -> Result<Response<Body>, BoxError> {
+        Ok(self.others.follow(request, |request| self.send_with_credentials(request)).await?)
     }
 
-    let response = transport.send(request, &credential.certificate).await?;
-    if response.status() == StatusCode::UNAUTHORIZED {
-        credentials.refused(&credential).await;
+    async fn send_with_credentials(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Body>, ApiError> {
+        let credential = self.credentials.current().await.map_err(ApiError::Credentials)?;
+        if let Some(authorization) = &credential.authorization {
+            request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+        }
+
+        let response = self.transport.send(request, &credential.certificate).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            self.credentials.refused(&credential).await;
+        }
+        Ok(response)
     }
-    Ok(response)
 }
 
 /// How long an answer tells its client to wait. client-go heeds whole seconds, on 429 and on a server's error.

@@ -12,6 +12,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use crate::kubeconfig::data_or_file;
+use crate::oidc::Oidc;
 use crate::plugin::Plugin;
 use crate::{ClientConfig, ConnectError};
 
@@ -41,6 +42,7 @@ pub(crate) enum Credentials {
 pub(crate) enum Source {
     TokenFile(PathBuf),
     Plugin(Box<Plugin>),
+    Oidc(Arc<Oidc>),
 }
 
 impl Credentials {
@@ -71,6 +73,14 @@ impl Credentials {
             return Ok(Self::Renewed(Source::TokenFile(path), given.into()));
         }
 
+        if let Some(oidc) = Oidc::of(config).filter(|_| given.authorization.is_none() && user.username.is_none()) {
+            let token = oidc.credential().await.map_err(ConnectError::Credentials)?;
+            return Ok(Self::Renewed(
+                Source::Oidc(oidc),
+                Credential { certificate: given.certificate, ..token }.into(),
+            ));
+        }
+
         // Any credential that the file gives takes the plugin's place.
         let has_own = given.authorization.is_some() || given.certificate.is_some() || user.username.is_some();
         let Some(exec) = user.exec.as_ref().filter(|_| !has_own) else { return Ok(Self::Fixed(given)) };
@@ -96,6 +106,10 @@ impl Credentials {
         if credential.expiry.is_some_and(|expiry| expiry <= Instant::now()) {
             match source {
                 Source::Plugin(plugin) => *credential = Box::pin(plugin.run()).await?,
+                Source::Oidc(oidc) => {
+                    *credential =
+                        Credential { certificate: credential.certificate.clone(), ..oidc.credential().await? };
+                }
                 Source::TokenFile(path) => {
                     // Some remove the file once the program has started.
                     credential.authorization = read_token(path).ok().or(credential.authorization.take());

@@ -16,7 +16,7 @@ use tower::{BoxError, ServiceExt};
 
 use crate::credentials::Certificate;
 use crate::kubeconfig::data_or_file;
-use crate::proxy::{Proxy, host, port};
+use crate::proxy::{Proxy, host, origin, port};
 use crate::{ClientConfig, ConnectError};
 
 pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -35,6 +35,7 @@ pub(crate) struct Dialer {
     /// `None` if neither the server nor the proxy speaks TLS.
     tls: Option<Tls>,
     timeout: Duration,
+    is_default_server: bool,
 }
 
 struct Tls {
@@ -55,6 +56,7 @@ impl Dialer {
             proxy: config.proxy.clone(),
             tls: (config.has_tls() || has_tls_proxy).then(|| Tls::new(config, certificate)).transpose()?,
             timeout: config.dial_timeout,
+            is_default_server: config.is_default_server,
         })
     }
 
@@ -63,6 +65,7 @@ impl Dialer {
         let address = |url: &Uri| format!("{}:{}", url.host().unwrap_or_default(), port(url));
         match &self.proxy {
             Some(proxy) => format!("{} through the proxy {}", address(&self.server), address(proxy.0.uri())),
+            None if self.is_default_server => format!("{} (no kubeconfig names a cluster)", address(&self.server)),
             None => address(&self.server),
         }
     }
@@ -172,5 +175,5 @@ fn is_https(url: &Uri) -> bool {
 }
 
 fn with_port(url: &Uri) -> Result<Uri, http::uri::InvalidUri> {
-    format!("{}://{}:{}", url.scheme_str().unwrap_or_default(), url.host().unwrap_or_default(), port(url)).parse()
+    origin(url).parse()
 }

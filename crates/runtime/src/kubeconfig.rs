@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderValue, Uri};
-use kube::config::{AuthInfo, Cluster, Kubeconfig};
+use kube::config::{AuthInfo, Cluster, Context, Kubeconfig};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
@@ -14,6 +14,8 @@ use crate::proxy::Proxy;
 
 /// Where a pod finds its ServiceAccount's credentials.
 const IN_CLUSTER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+/// Where kubectl goes when nothing names a server.
+const DEFAULT_SERVER: &str = "http://localhost:8080";
 /// A component must soon try again, since another apiserver may be behind the same address.
 const COMPONENT_DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 const KUBECTL_DIAL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,6 +32,12 @@ pub struct ClientConfig {
     pub(crate) url_login: Option<HeaderValue>,
     pub(crate) cluster: Cluster,
     pub(crate) user: AuthInfo,
+    pub(crate) user_name: String,
+    /// Those that it was read from, in the order in which they count.
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) is_default_server: bool,
+    pub(crate) keeps_to_loopback: bool,
+    heeds_proxy_variables: bool,
     pub(crate) proxy: Option<Proxy>,
     pub(crate) dial_timeout: Duration,
 }
@@ -46,7 +54,10 @@ pub enum ConnectError {
     /// The setting of this name holds no usable proxy. Its text is left out, since it may hold a password.
     #[error("{0} is no http://, https:// or socks5:// address of a proxy")]
     Proxy(&'static str),
-    /// A token file or a credential plugin failed.
+    /// A redirect leads off this machine, where [`ClientConfig::keep_to_loopback`] forbids that.
+    #[error("it is not on this machine, and nobody has confirmed that it may be reached")]
+    NotOnLoopback,
+    /// A token file, a credential plugin or the renewal of a token failed.
     #[error("cannot get credentials: {0}")]
     Credentials(String),
 }
@@ -54,42 +65,78 @@ pub enum ConnectError {
 impl ClientConfig {
     /// Takes kubectl's `--kubeconfig` and `--context`, with its defaults and its proxy variables.
     pub fn like_kubectl(path: Option<&Path>, context: Option<String>) -> Result<Self, ConnectError> {
-        let mut kubeconfig = path.map_or_else(read_usual_files, read_file)?;
+        let files = path.map_or_else(usual_files, |path| vec![path.into()]);
+        let merge =
+            |merged: Kubeconfig, path: &PathBuf| merged.merge(read_file(path)?).map_err(ConnectError::kubeconfig);
+        let mut kubeconfig = files.iter().try_fold(Kubeconfig::default(), merge)?;
         kubeconfig.current_context = context.filter(|name| !name.is_empty()).or(kubeconfig.current_context);
 
-        let mut config = Self::current(kubeconfig)?;
+        let master = env::var("KUBERNETES_MASTER").ok().filter(|server| !server.is_empty());
+        let mut config = Self::with_fallbacks(kubeconfig, in_cluster, master)?;
+        config.files = files;
         config.dial_timeout = KUBECTL_DIAL_TIMEOUT;
-        if config.proxy.is_none() {
-            config.proxy = Proxy::from_variables(&config.server, |name| env::var(name).ok())?;
-        }
+        config.heeds_proxy_variables = true;
+        config.proxy = config.choose_proxy()?;
         Ok(config)
+    }
+
+    /// Where the kubeconfig names no server, kubectl takes its pod's own cluster, then `master`, then its default.
+    fn with_fallbacks(
+        kubeconfig: Kubeconfig,
+        in_cluster: impl FnOnce() -> Option<Kubeconfig>,
+        master: Option<String>,
+    ) -> Result<Self, ConnectError> {
+        let mut choice = Choice::of(kubeconfig)?;
+        if choice.cluster.server.is_some() {
+            return choice.into_config();
+        }
+        if let Some(own) = in_cluster() {
+            return Self::current(own);
+        }
+
+        let is_default_server = master.is_none();
+        choice.cluster.server = Some(master.unwrap_or(DEFAULT_SERVER.into()));
+        Ok(Self { is_default_server, ..choice.into_config()? })
     }
 
     /// The current context, and nothing from the environment.
     pub fn current(kubeconfig: Kubeconfig) -> Result<Self, ConnectError> {
-        let Kubeconfig { current_context, contexts, clusters, auth_infos, .. } = kubeconfig;
-        let name = current_context.ok_or_else(|| ConnectError::kubeconfig("it has no current context"))?;
-        let context = contexts.into_iter().find(|it| it.name == name).and_then(|it| it.context);
-        let context = context.ok_or_else(|| ConnectError::kubeconfig(format!("it has no context {name:?}")))?;
-        let cluster = clusters.into_iter().find(|it| it.name == context.cluster).and_then(|it| it.cluster);
-        let cluster =
-            cluster.ok_or_else(|| ConnectError::kubeconfig(format!("it has no cluster {:?}", context.cluster)))?;
-        let user = auth_infos.into_iter().find(|it| Some(&it.name) == context.user.as_ref());
+        if kubeconfig.current_context.is_none() {
+            return Err(ConnectError::kubeconfig("it has no current context"));
+        }
+        Choice::of(kubeconfig)?.into_config()
+    }
 
-        let server = cluster.server.as_deref().ok_or_else(|| ConnectError::kubeconfig("its cluster has no server"))?;
-        let (server, url_login) = parse_server(server)?;
-        let proxy = cluster.proxy_url.as_deref().map(|url| Proxy::parse(url).ok_or(ConnectError::Proxy("proxy-url")));
+    /// [`Self::current`] of a file.
+    pub(crate) fn from_file(path: &Path) -> Result<Self, ConnectError> {
+        Ok(Self { files: vec![path.into()], ..Self::current(read_file(path)?)? })
+    }
 
-        Ok(Self {
-            context: name,
-            namespace: context.namespace.filter(|name| !name.is_empty()).unwrap_or("default".into()),
-            server,
-            url_login,
-            proxy: proxy.transpose()?,
-            cluster,
-            user: user.and_then(|it| it.auth_info).unwrap_or_default(),
-            dial_timeout: COMPONENT_DIAL_TIMEOUT,
-        })
+    /// The way to another server: with the same authorities and the same rules for proxies, but as no user.
+    pub(crate) fn for_server(&self, url: &str) -> Result<Self, ConnectError> {
+        let (server, _) = parse_server(url)?;
+        let mut other =
+            Self { server, url_login: None, user: AuthInfo::default(), is_default_server: false, ..self.clone() };
+        other.proxy = other.choose_proxy()?;
+
+        // Plain HTTP is a proxy's, behind which the cluster may be anywhere.
+        if other.keeps_to_loopback && !(other.is_on_loopback() && other.has_tls()) {
+            return Err(ConnectError::NotOnLoopback);
+        }
+        Ok(other)
+    }
+
+    fn choose_proxy(&self) -> Result<Option<Proxy>, ConnectError> {
+        match &self.cluster.proxy_url {
+            Some(url) => Proxy::parse(url).map(Some).ok_or(ConnectError::Proxy("proxy-url")),
+            None if self.heeds_proxy_variables => Proxy::from_variables(&self.server, |name| env::var(name).ok()),
+            None => Ok(None),
+        }
+    }
+
+    /// Refuses redirects to any but `https://` servers on this machine.
+    pub fn keep_to_loopback(&mut self) {
+        self.keeps_to_loopback = true;
     }
 
     /// The apiserver's URL, without any password.
@@ -107,11 +154,69 @@ impl ClientConfig {
     }
 }
 
-impl ConnectError {
-    /// Only the first line is kept: the rest may quote the file, and so a credential.
-    pub(crate) fn kubeconfig(cause: impl ToString) -> Self {
-        Self::Kubeconfig(cause.to_string().lines().next().unwrap_or_default().to_owned())
+/// What the current context names. Each part is empty if there is none.
+struct Choice {
+    name: String,
+    context: Context,
+    cluster: Cluster,
+    user: AuthInfo,
+}
+
+impl Choice {
+    fn of(kubeconfig: Kubeconfig) -> Result<Self, ConnectError> {
+        let Kubeconfig { current_context, contexts, clusters, auth_infos, .. } = kubeconfig;
+        let find = |name: &String| {
+            let context = contexts.into_iter().find(|it| it.name == *name).and_then(|it| it.context);
+            context.ok_or_else(|| ConnectError::kubeconfig(format!("it has no context {name:?}")))
+        };
+        let context = current_context.as_ref().map(find).transpose()?.unwrap_or_default();
+
+        let cluster = clusters.into_iter().find(|it| it.name == context.cluster).and_then(|it| it.cluster);
+        let user =
+            auth_infos.into_iter().find(|it| Some(&it.name) == context.user.as_ref()).and_then(|it| it.auth_info);
+        Ok(Self {
+            name: current_context.unwrap_or_default(),
+            context,
+            cluster: cluster.unwrap_or_default(),
+            user: user.unwrap_or_default(),
+        })
     }
+
+    fn into_config(self) -> Result<ClientConfig, ConnectError> {
+        let Self { name, context, cluster, user } = self;
+        let lacks_server =
+            || ConnectError::kubeconfig(format!("its cluster {:?} is missing or has no server", context.cluster));
+        let (server, url_login) = parse_server(cluster.server.as_deref().ok_or_else(lacks_server)?)?;
+
+        let mut config = ClientConfig {
+            context: name,
+            namespace: context.namespace.filter(|name| !name.is_empty()).unwrap_or("default".into()),
+            server,
+            url_login,
+            cluster,
+            user,
+            user_name: context.user.unwrap_or_default(),
+            files: Vec::new(),
+            is_default_server: false,
+            keeps_to_loopback: false,
+            heeds_proxy_variables: false,
+            proxy: None,
+            dial_timeout: COMPONENT_DIAL_TIMEOUT,
+        };
+        config.proxy = config.choose_proxy()?;
+        Ok(config)
+    }
+}
+
+impl ConnectError {
+    pub(crate) fn kubeconfig(cause: impl ToString) -> Self {
+        Self::Kubeconfig(first_line(cause))
+    }
+}
+
+/// The rest of a parser's complaint may quote the file, and so a credential.
+fn first_line(cause: impl ToString) -> String {
+    cause.to_string().lines().next().unwrap_or_default().to_owned()
 }
 
 /// The URL without its login, and the login. As for kubectl, a bare `HOST:PORT` means plain HTTP.
@@ -134,19 +239,14 @@ fn parse_server(text: &str) -> Result<(Uri, Option<HeaderValue>), ConnectError> 
     Ok((url, Some(header)))
 }
 
-/// Merges the files of `$KUBECONFIG`, or takes `~/.kube/config`. In a pod that has none, it is the pod's own cluster.
-fn read_usual_files() -> Result<Kubeconfig, ConnectError> {
-    let paths: Vec<PathBuf> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+/// The files of `$KUBECONFIG`, or else `~/.kube/config`, as far as they exist.
+fn usual_files() -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
         Some(list) => env::split_paths(&list).collect(),
         None => env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
     };
-
-    let mut files = paths.iter().filter(|path| path.exists());
-    let Some(first) = files.next() else {
-        let names = paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(" or ");
-        return in_cluster().ok_or_else(|| ConnectError::kubeconfig(format!("there is no file {names}")));
-    };
-    files.try_fold(read_file(first)?, |merged, path| merged.merge(read_file(path)?).map_err(ConnectError::kubeconfig))
+    paths.retain(|path| path.exists());
+    paths
 }
 
 fn in_cluster() -> Option<Kubeconfig> {
@@ -167,11 +267,17 @@ fn in_cluster() -> Option<Kubeconfig> {
     .ok()
 }
 
-pub(crate) fn read_file(path: &Path) -> Result<Kubeconfig, ConnectError> {
-    let blame = |why: &dyn std::fmt::Display| ConnectError::kubeconfig(format!("{}: {why}", path.display()));
+fn read_file(path: &Path) -> Result<Kubeconfig, ConnectError> {
+    let kubeconfig = read_as_written(path).map_err(ConnectError::Kubeconfig)?;
+    let normal = normalize(&kubeconfig, path.parent().unwrap_or(path));
+    normal.map_err(|why| ConnectError::kubeconfig(format!("{}: {why}", path.display())))
+}
+
+/// With its relative paths and its empty settings.
+pub(crate) fn read_as_written(path: &Path) -> Result<Kubeconfig, String> {
+    let blame = |why: &dyn std::fmt::Display| first_line(format_args!("{}: {why}", path.display()));
     let text = skiff_files::read_text(path).map_err(|why| blame(&why))?;
-    let kubeconfig = Kubeconfig::from_yaml(&text).map_err(|why| blame(&why))?;
-    normalize(&kubeconfig, path.parent().unwrap_or(path)).map_err(|why| blame(&why))
+    Kubeconfig::from_yaml(&text).map_err(|why| blame(&why))
 }
 
 /// Drops the empty settings that Go programs write for absent ones, and takes relative paths from `folder`.
@@ -216,4 +322,59 @@ pub(crate) fn data_or_file(
         (None, None) => return Ok(None),
     };
     bytes.map(Some).map_err(ConnectError::Kubeconfig)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn naming(server: &str) -> String {
+        format!(
+            "{{current-context: a, contexts: [{{name: a, context: {{cluster: a}}}}], \
+             clusters: [{{name: a, cluster: {{server: '{server}'}}}}]}}"
+        )
+    }
+
+    fn parse(text: &str) -> Kubeconfig {
+        Kubeconfig::from_yaml(text).unwrap()
+    }
+
+    #[test]
+    fn the_server_is_the_kubeconfigs_then_the_pods_then_the_variables_then_the_default() {
+        let named = naming("https://named.test");
+        let unchosen = named.replace("current-context: a, ", "");
+        let dangling = named.replace("{cluster: a}", "{cluster: b}");
+        let cases = [
+            (&*named, true, Some("master.test"), "https://named.test/"),
+            ("{}", true, Some("master.test"), "https://pod.test/"),
+            ("{}", false, Some("master.test:81"), "http://master.test:81/"),
+            (&unchosen, false, Some("https://master.test"), "https://master.test/"),
+            (&dangling, false, None, "http://localhost:8080/"),
+            ("{}", false, None, "http://localhost:8080/"),
+            ("{current-context: a}", true, Some("master.test"), "refused"),
+        ];
+        for (text, is_in_pod, master, want) in cases {
+            let in_cluster = || is_in_pod.then(|| parse(&naming("https://pod.test")));
+            let config = ClientConfig::with_fallbacks(parse(text), in_cluster, master.map(Into::into));
+            assert_eq!(config.map_or("refused".into(), |config| config.server.to_string()), want, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_failure_to_reach_the_default_server_says_why_it_was_tried() {
+        let config = ClientConfig::with_fallbacks(Kubeconfig::default(), || None, None).unwrap();
+        let address = crate::dialer::Dialer::new(&config, None).unwrap().address();
+        assert_eq!(address, "localhost:8080 (no kubeconfig names a cluster)");
+    }
+
+    #[test]
+    fn a_client_that_keeps_to_loopback_has_no_way_to_other_machines() {
+        let mut config = ClientConfig::current(parse(&naming("https://127.0.0.1:1"))).unwrap();
+        let has_way = |config: &ClientConfig| {
+            ["https://localhost:2", "http://localhost:2", "https://a.test"].map(|url| config.for_server(url).is_ok())
+        };
+        assert_eq!(has_way(&config), [true; 3]);
+        config.keep_to_loopback();
+        assert_eq!(has_way(&config), [true, false, false]);
+    }
 }

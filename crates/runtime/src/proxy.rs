@@ -70,6 +70,11 @@ pub(crate) fn port(url: &Uri) -> u16 {
     })
 }
 
+/// `SCHEME://HOST:PORT`, with the port spelt out.
+pub(crate) fn origin(url: &Uri) -> String {
+    format!("{}://{}:{}", url.scheme_str().unwrap_or_default(), url.host().unwrap_or_default(), port(url))
+}
+
 /// Judged by the text alone: a name that resolves to loopback now may not when it is dialled.
 pub(crate) fn is_loopback(url: &Uri) -> bool {
     let host = host(url);

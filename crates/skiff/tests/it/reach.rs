@@ -1,6 +1,8 @@
 //! skiff's commands reach every cluster that kubectl reaches, and wait when a server says so.
 
+mod oidc;
 mod proxies;
+mod redirects;
 
 use std::fs;
 use std::path::Path;
@@ -19,7 +21,7 @@ use tokio::process::{Child, Command};
 use tokio_rustls::TlsAcceptor;
 
 use self::proxies::{LOGIN, Proxy};
-use crate::client::JSON;
+use crate::client::{Client, JSON};
 use crate::peers::Peer;
 use crate::programs::{Apiserver, Kubectl, PATIENCE, Site, Store, skiff, up};
 
@@ -123,6 +125,13 @@ fn with(mut settings: Value, more: Value) -> Value {
     settings
 }
 
+/// The apiserver's answer to `request`, for `path`, in plain JSON.
+async fn forward(admin: &Client, path: &str, request: &Request<Bytes>) -> Response<String> {
+    let content_type = request.headers().get("content-type").map_or(JSON, |it| it.to_str().unwrap());
+    let answer = admin.raw(&format!("{} {path}", request.method()), content_type, JSON, request.body().to_vec()).await;
+    Response::builder().status(answer.status()).body(String::from_utf8(answer.into_body()).unwrap()).unwrap()
+}
+
 /// It notes each of its runs in the file `runs`.
 fn plugin(status: Value) -> Value {
     let api_version = "client.authentication.k8s.io/v1";
@@ -145,19 +154,17 @@ async fn every_command_works_over_http_1() {
     // A gateway that serves the cluster under a path, wants a password and, like an old release,
     // knows no aggregated discovery.
     let admin = target.server.admin.clone();
-    let forward = move |request: Request<Bytes>| {
+    let guard = move |request: Request<Bytes>| {
         let admin = admin.clone();
         async move {
-            let line = format!("{} {}", request.method(), request.uri().to_string().replacen("/clusters/a", "", 1));
-            let content_type = request.headers().get("content-type").map_or(JSON, |it| it.to_str().unwrap());
-            let answer = admin.raw(&line, content_type, JSON, request.body().to_vec()).await;
-            let is_let_in = request.uri().path().starts_with("/clusters/a/")
-                && request.headers().get("authorization").is_some_and(|login| login == "Basic bWU6cEBzcw==");
-            let code = if is_let_in { answer.status().as_u16() } else { 401 };
-            Response::builder().status(code).body(String::from_utf8(answer.into_body()).unwrap()).unwrap()
+            let is_let_in = request.headers().get("authorization").is_some_and(|login| login == "Basic bWU6cEBzcw==");
+            match request.uri().to_string().strip_prefix("/clusters/a").filter(|_| is_let_in) {
+                Some(path) => forward(&admin, path, &request).await,
+                None => Response::builder().status(401).body(String::new()).unwrap(),
+            }
         }
     };
-    let gateway = Peer::start("127.0.0.1", forward).await;
+    let gateway = Peer::start("127.0.0.1", guard).await;
     let cluster = |login: &str| {
         let server = format!("https://{login}127.0.0.1:{}/clusters/a", gateway.port);
         json!({"server": server, "certificate-authority-data": gateway.ca_bundle})
@@ -269,7 +276,14 @@ async fn kubeconfigs_are_found_and_merged_as_by_kubectl() {
     for list in ["missing:blank::way", "wide"] {
         target.assert_reached(list, &[WHY], &[("KUBECONFIG", list)]).await;
     }
-    assert!(target.skiff(WHY, &[("KUBECONFIG", "missing")]).await.unwrap_err().contains("there is no file missing"));
+    assert!(target.skiff(&format!("{WHY} --kubeconfig=missing"), &[]).await.unwrap_err().contains("missing: "));
+
+    // Without this variable they would try localhost:8080, which is not the test's to dial.
+    let (_process, port) = target.kubectl_proxy().await;
+    let master = format!("http://127.0.0.1:{port}");
+    for list in ["missing", "blank"] {
+        target.assert_reached(list, &[WHY], &[("KUBECONFIG", list), ("KUBERNETES_MASTER", &master)]).await;
+    }
 }
 
 #[tokio::test]
