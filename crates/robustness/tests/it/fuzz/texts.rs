@@ -1,6 +1,6 @@
 //! Parsers of short texts.
 
-use skiff_meta::{FieldSelector, LabelSelector, Quantity, cron, time};
+use skiff_meta::{BigQuantity, FieldSelector, LabelSelector, Quantity, cron, time};
 use skiff_structural::JsonPath;
 use skiff_value::json;
 
@@ -53,7 +53,14 @@ fn a_quantity_keeps_its_amount_and_its_order() {
             assert_eq!(canonical.parse(), Ok(amount), "{canonical}");
             assert_eq!(Quantity::canonical(&canonical).unwrap(), canonical);
             assert_eq!([amount.whole().signum(), amount.milli().signum()], [i64::from(amount.sign()); 2]);
-            assert_eq!(amount.rounded_to_milli().sign(), amount.sign());
+
+            let exact: BigQuantity = text.parse().unwrap();
+            let exact_other = other.parse().unwrap_or_default();
+            let sum = &exact + &exact_other;
+            assert_eq!(exact.rounded_to_milli().sign(), amount.sign());
+            assert_eq!(&sum - &exact_other, exact);
+            assert_eq!(sum.rounded().sign(), sum.sign());
+
             let other = other.parse::<Quantity>().unwrap_or(-amount);
             assert_eq!((amount - other).sign().cmp(&0), amount.cmp(&other));
             assert!((amount + other).to_string().parse::<Quantity>().is_ok());
