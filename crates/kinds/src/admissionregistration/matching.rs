@@ -92,7 +92,7 @@ pub(super) fn validate_conditions(conditions: Cursor, compiler: &AdmissionCompil
 
 pub(super) fn validate_expression(expression: Cursor, compile: impl FnOnce(&str) -> Result<Program, CompileError>) {
     if expression.str().trim().is_empty() {
-        expression.required("");
+        expression.required("expression is not specified");
     } else if let Err(error) = compile(expression.str()) {
         expression.uncompilable(&error);
     }

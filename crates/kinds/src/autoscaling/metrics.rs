@@ -15,7 +15,7 @@ pub(super) const SOURCES: [(&str, &str); 5] = [
 
 pub(super) fn validate(metric: Cursor) {
     let ty = metric.get("type");
-    ty.require();
+    ty.require_because("must specify a metric source type");
     ty.one_of(&SOURCES.map(|(ty, _)| ty));
     let given: Vec<_> = SOURCES.iter().map(|(_, field)| *field).filter(|field| metric.get(field).is_set()).collect();
     for (source_type, field) in SOURCES {
@@ -33,7 +33,7 @@ pub(super) fn validate(metric: Cursor) {
 fn validate_source(field: &str, source: Cursor) {
     let target = source.get("target");
     let [value, average, utilization] = ["value", "averageValue", "averageUtilization"].map(|name| target.get(name));
-    target.get("type").require();
+    target.get("type").require_because("must specify a metric target type");
     if !matches!(target.get("type").str(), "Utilization" | "Value" | "AverageValue") {
         target.get("type").invalid("must be either Utilization, Value, or AverageValue");
     }
@@ -59,11 +59,15 @@ fn validate_source(field: &str, source: Cursor) {
     if !usual.is_set() && !other.is_set() {
         usual.required(match field {
             "pods" => "must specify a positive target averageValue",
-            "object" | "external" => "must set either a target value or averageValue",
+            "object" => "must set either a target value or averageValue",
+            "external" => "must set either a target value for metric or a per-pod target",
             _ => "must set either a target raw value or a target utilization",
         });
     } else if usual.is_set() && other.is_set() && !matches!(field, "pods" | "object") {
-        let both = if field == "external" { "value and averageValue" } else { "raw value and a target utilization" };
+        let both = match field {
+            "external" => "value for metric and a per-pod target",
+            _ => "raw value and a target utilization",
+        };
         other.forbidden(format_args!("may not set both a target {both}"));
     }
     if field == "object" {

@@ -64,7 +64,8 @@ impl Strategy for Scaler {
         let most = spec.get("maxReplicas");
         if most.int() < 1 {
             most.invalid("must be greater than 0");
-        } else if most.int() < least.int() {
+        }
+        if most.int() < least.int() {
             most.invalid("must be greater than or equal to `minReplicas`");
         }
 

@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use skiff_meta::Problem;
+
 use super::{environment, is_sidecar, mount, probe, resources, security};
 use crate::Cursor;
 use crate::network::formats;
@@ -113,8 +115,10 @@ fn validate_ports(ports: Cursor) {
 fn validate_host_ports<'a>(container: Cursor<'a>, taken: &mut HashSet<(&'a str, &'a str, i64)>) {
     for port in container.get("ports").items() {
         let number = port.get("hostPort");
-        if number.is_set() && !taken.insert((port.get("protocol").str(), port.get("hostIP").str(), number.int())) {
-            number.duplicate();
+        let protocol = port.get("protocol").str();
+        let address = port.get("hostIP").str();
+        if number.is_set() && !taken.insert((protocol, address, number.int())) {
+            number.report(|| Problem::Duplicate(format!("{protocol}/{address}/{}", number.int()).into()), "");
         }
     }
 }

@@ -45,7 +45,11 @@ fn validate_affinity(spec: Cursor) {
         validate_term(preferred.get("preference"), |_| names::Flaws::new());
     }
     for affinity in BETWEEN_PODS.map(|path| spec.at(path)).into_iter().chain([nodes]) {
-        affinity.get(PREFERRED).items().for_each(|preferred| _ = preferred.get("weight").between(1, 100));
+        for weight in affinity.get(PREFERRED).items().map(|preferred| preferred.get("weight")) {
+            if !(1..=100).contains(&weight.int()) {
+                weight.invalid("must be in the range 1-100");
+            }
+        }
     }
     for term in pod_terms(spec) {
         validate_selector(term.get("labelSelector"));
@@ -61,7 +65,7 @@ fn validate_affinity(spec: Cursor) {
         for key in term.get("matchLabelKeys").items().filter(|key| mismatched.contains(key.str())) {
             key.invalid("exists in both matchLabelKeys and mismatchLabelKeys");
         }
-        term.get("topologyKey").require();
+        term.get("topologyKey").require_because("can not be empty");
         term.get("topologyKey").check(names::qualified_name);
     }
 }
@@ -144,7 +148,7 @@ fn validate_spreading(constraints: Cursor) {
         {
             count.invalid("must be greater than zero");
         }
-        constraint.get("topologyKey").require();
+        constraint.get("topologyKey").require_because("can not be empty");
         action.one_of(&["DoNotSchedule", "ScheduleAnyway"]);
         if last.get(&identity(constraint)) != Some(&index) {
             constraint.child("{topologyKey, whenUnsatisfiable}").duplicate();

@@ -126,7 +126,10 @@ pub(super) fn amount(amount: Cursor) -> i64 {
         return amount.int();
     };
     percentage(text).unwrap_or_else(|| {
-        amount.invalid("a valid percent string must be a numeric string followed by an ending '%'");
+        amount.invalid(
+            "a valid percent string must be a numeric string followed by an ending '%' \
+             (e.g. '1%',  or '93%', regex used for validation is '[0-9]+%')",
+        );
         text.parse().unwrap_or_default()
     })
 }

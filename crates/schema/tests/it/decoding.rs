@@ -71,7 +71,7 @@ fn errors_name_the_field() {
             "data: {port: 80}",
             "number into Go struct field ConfigMap.data of type string (at data.port)",
         ),
-        ("apps.v1.Deployment", "spec: {replicas: 4294967297}", "Deployment.spec.replicas of type int32"),
+        ("apps.v1.Deployment", "spec: {replicas: 4294967297}", "DeploymentSpec.spec.replicas of type int32"),
         ("core.v1.Secret", "data: {k: not base64}", "data.k: illegal base64"),
         ("core.v1.Node", "status: {capacity: {memory: 1GB}}", "status.capacity.memory: quantities must match"),
         ("coordination.v1.Lease", "spec: {renewTime: 2024-01-01T00:00:00Z}", "spec.renewTime: parsing time"),

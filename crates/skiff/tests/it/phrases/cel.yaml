@@ -18,6 +18,7 @@
   - ['1.all(a, true)', "expression of type 'int' cannot be range of a comprehension (must be list, map, or dynamic)"]
   - [has(object), 'ERROR: <input>:1:5: invalid argument to has() macro']
   - ['[].all(1, true)', argument must be a simple name]
+  - ['', expression is not specified]
   - ['1', must evaluate to bool]
   - [1 +, "ERROR: <input>:1:4: Syntax error: mismatched input '<EOF>' expecting"]
   - [1 2, "ERROR: <input>:1:3: Syntax error: extraneous input '2' expecting <EOF>"]

@@ -34,6 +34,9 @@
   - [{containers: [*container], volumes: [{name: v, emptyDir: {}, secret: {secretName: a}}]}, may not specify more than 1 volume type]
   - [{containers: [*container], tolerations: [{operator: Exists, value: a}]}, "value must be empty when `operator` is 'Exists'"]
   - [{containers: [*container], tolerations: [{key: a, effect: x}]}, 'supported values: "NoSchedule", "PreferNoSchedule", "NoExecute"']
+  - [{containers: [*container], topologySpreadConstraints: [{}]}, 'topologyKey: Required value: can not be empty']
+  - [{containers: [*container], affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{}]}}}, must be in the range 1-100]
+  - [{containers: [{<<: *container, ports: [{containerPort: 1, hostPort: 1}, {containerPort: 2, hostPort: 1}]}]}, 'hostPort: Duplicate value: "TCP//1"']
   - [{containers: [*container], restartPolicy: x}, 'supported values: "Always", "OnFailure", "Never"']
   - [{containers: [*container], activeDeadlineSeconds: 0}, 'must be between 1 and 2147483647, inclusive']
 - {request: POST v1/pods, body: {metadata: {name: web}, spec: {nodeName: node, containers: [*container]}}}
@@ -63,7 +66,7 @@
   - [{selector: {matchLabels: null}}, empty selector is invalid for deployment]
   - [{strategy: {type: Recreate}}, "spec.strategy.rollingUpdate: Forbidden: may not be specified when strategy `type` is 'Recreate'"]
   - [{strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 0}}}, 'may not be 0 when `maxSurge` is 0']
-  - [{strategy: {rollingUpdate: {maxSurge: a}}}, "a valid percent string must be a numeric string followed by an ending '%'"]
+  - [{strategy: {rollingUpdate: {maxSurge: a}}}, "a valid percent string must be a numeric string followed by an ending '%' (e.g. '1%',  or '93%', regex used for validation is '[0-9]+%')"]
   - [{template: {spec: {restartPolicy: Never}}}, 'Unsupported value: "Never": supported values: "Always"']
   - [{minReadySeconds: 700}, must be greater than minReadySeconds]
 - request: PATCH apps/v1/deployments/web/status
@@ -107,6 +110,10 @@
   body: {metadata: {name: a}, spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}, minReplicas: 2, maxReplicas: 1, metrics: [$case]}}
   cases:
   - [{type: Resource, resource: {name: cpu, target: {type: Utilization}}}, must set either a target raw value or a target utilization, 'must be greater than or equal to `minReplicas`']
+  - [{}, must specify a metric source type]
+  - [{type: External, external: {}}, must specify a metric target type, must set either a target value for metric or a per-pod target]
+  - [{type: External, external: {target: {value: 1, averageValue: 1}}}, may not set both a target value for metric and a per-pod target]
+  - [{type: Resource, resource: {target: {averageUtilization: 1, averageValue: 1}}}, may not set both a target raw value and a target utilization]
   - [{type: Resource}, must populate information for the given metric source]
 
 - {request: POST v1/services, body: {metadata: {name: web}, spec: {type: NodePort, clusterIP: 127.96.0.9, ports: [{port: 80, nodePort: 30080}]}}}
