@@ -89,3 +89,8 @@
   as: bob
   body: {metadata: {name: a}, roleRef: {kind: Role, name: absent}}
   says: ['rolebindings.rbac.authorization.k8s.io "absent" not found']
+
+- request: PATCH v1/configmaps/b?fieldManager=two
+  type: apply
+  body: {apiVersion: v1, kind: ConfigMap, metadata: {name: b, uid: other}}
+  says: ['uid mismatch: the provided object specified uid other, and no existing object was found']
