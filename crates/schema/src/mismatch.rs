@@ -18,26 +18,35 @@ pub struct Mismatch {
     path: String,
 }
 
-impl DecodeError {
-    pub(crate) fn mismatch(value: &Value, ty: &Type, trail: &Trail) -> Self {
-        let found = match (value, ty) {
-            (Value::Number(number), Type::Scalar(Scalar::Int32 | Scalar::Int64)) => format!("number {number}"),
-            (Value::Number(_), _) => "number".into(),
-            (Value::Null, _) => "null".into(),
-            (Value::Bool(_), _) => "bool".into(),
-            (Value::String(_), _) => "string".into(),
-            (Value::Array(_), _) => "array".into(),
-            (Value::Object(_), _) => "object".into(),
+impl Mismatch {
+    /// A whole document that is not of the Go type `wanted`.
+    pub fn new(value: &Value, wanted: impl Into<String>) -> Self {
+        let found = match value {
+            Value::Number(_) => "number",
+            Value::Null => "null",
+            Value::Bool(_) => "bool",
+            Value::String(_) => "string",
+            Value::Array(_) => "array",
+            Value::Object(_) => "object",
         };
 
-        let path = trail.to_string();
-        Self::Mismatch(Box::new(Mismatch {
-            found,
-            wanted: describe(ty),
+        Self {
+            found: found.into(),
+            wanted: wanted.into(),
             owner: String::new(),
             fields: Vec::new(),
-            path,
-        }))
+            path: String::new(),
+        }
+    }
+}
+
+impl DecodeError {
+    pub(crate) fn mismatch(value: &Value, ty: &Type, trail: &Trail) -> Self {
+        let mut mismatch = Mismatch { path: trail.to_string(), ..Mismatch::new(value, describe(ty)) };
+        if let (Value::Number(number), Type::Scalar(Scalar::Int32 | Scalar::Int64)) = (value, ty) {
+            mismatch.found = format!("number {number}");
+        }
+        Self::Mismatch(Box::new(mismatch))
     }
 
     /// Notes a field that the error passes on its way out.
