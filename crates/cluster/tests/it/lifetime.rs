@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ComponentStatus, ConfigMap};
 use kube::Api;
 use skiff_cluster::{Cluster, Options};
 
@@ -34,4 +34,14 @@ async fn a_dropped_cluster_frees_its_folder_for_the_next() {
     drop(first);
     let second = Cluster::start(options).await.unwrap();
     Api::<ConfigMap>::default_namespaced(second.client()).get("a").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_started_cluster_reports_its_components_as_healthy() {
+    let cluster = Cluster::start(bare()).await.unwrap();
+
+    for name in ["controller-manager", "etcd-0", "scheduler"] {
+        let component = Api::<ComponentStatus>::all(cluster.client()).get(name).await.unwrap();
+        assert_eq!(component.conditions.unwrap()[0].status, "True", "{name}");
+    }
 }

@@ -13,7 +13,7 @@ pub(super) fn resource() -> Resource {
             Column::name(),
             Column::new("Status", "Whether the component works.", |component| match health(component, "status") {
                 "True" => "Healthy",
-                "" => "Unknown",
+                "" | "Unknown" => "Unknown",
                 _ => "Unhealthy",
             }),
             Column::new("Message", "What the check said.", |component| health(component, "message").to_owned()),

@@ -338,3 +338,32 @@ async fn a_stateful_set_stops_at_an_adopted_pod_that_lacks_its_claim() {
     assert!(event["message"].as_str().unwrap().contains("pod updates may not change fields"), "{event}");
     assert_eq!(admin.get(&format!("{PODS}/db-0")).await["metadata"]["uid"], created["metadata"]["uid"]);
 }
+
+#[tokio::test]
+async fn the_status_of_a_component_follows_its_lease() {
+    let (site, apiserver) = cluster(&[]).await;
+    let admin = &apiserver.admin;
+    let statuses = async || {
+        let list = admin.get("/api/v1/componentstatuses").await;
+        let items = list["items"].as_array().unwrap().iter();
+        Value::from_iter(
+            items.map(|item| (item["metadata"]["name"].as_str().unwrap(), item["conditions"][0]["status"].clone())),
+        )
+    };
+    assert_eq!(statuses().await, json!({"controller-manager": "Unknown", "etcd-0": "True", "scheduler": "Unknown"}));
+
+    let scheduler = start(&site, "scheduler", "--leader-elect=true");
+    eventually(async || (statuses().await["scheduler"] == "True").then_some(()).ok_or("no leader yet".into())).await;
+    drop(scheduler);
+
+    let leases = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
+    admin.ok(&format!("POST {leases}"), json!({"metadata": {"name": "kube-controller-manager"}})).await;
+    for (holder, renewed, status) in [("a", "2999", "True"), ("a", "1999", "False"), ("", "2999", "False")] {
+        let renewed = format!("{renewed}-01-01T00:00:00.000000Z");
+        let spec = json!({"holderIdentity": holder, "renewTime": renewed, "leaseDurationSeconds": 15});
+        admin.ok(&format!("PATCH {leases}/kube-controller-manager"), json!({"spec": spec})).await;
+
+        let component = admin.get("/api/v1/componentstatuses/controller-manager").await;
+        assert_eq!(component["conditions"][0]["status"], status, "{spec}");
+    }
+}

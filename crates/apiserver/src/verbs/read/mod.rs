@@ -1,5 +1,7 @@
 //! get and list.
 
+mod health;
+
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -34,7 +36,8 @@ pub(super) async fn get(call: &Call<'_>, head: &Head<'_>) -> Result<Answer, Stat
 
 pub(super) async fn entry(call: &Call<'_>, at_least: Option<Revision>) -> Result<Arc<Entry>, Status> {
     if matches!(call.served.backing, Backing::Health) {
-        return Some(health(call)).filter(|entry| *entry.key == *call.name).ok_or_else(|| call.not_found());
+        let components = health::components(call).await?;
+        return components.into_iter().find(|entry| *entry.key == *call.name).ok_or_else(|| call.not_found());
     }
     call.api.reach(at_least).await?;
     call.api.store.get(&call.key()).ok_or_else(|| call.not_found())
@@ -66,7 +69,7 @@ pub(super) async fn page(
     check_options(head, version, matching)?;
     let selection = Selection::read(call, head, &presenter.served)?;
     if matches!(call.served.backing, Backing::Health) {
-        let items = [health(call)].into_iter().filter(|entry| selection.matches(entry)).collect();
+        let items = health::components(call).await?.into_iter().filter(|entry| selection.matches(entry)).collect();
         return Ok((items, ListMeta { revision: call.api.store.revision(), ..ListMeta::default() }));
     }
     let token = read_token(head.query.text("continue"), version)?;
@@ -158,15 +161,4 @@ fn read_token(text: &str, version: Option<Revision>) -> Result<Option<ContinueTo
         BASE64_URL_SAFE_NO_PAD.decode(text).ok().and_then(|json| serde_json::from_slice::<ContinueToken>(&json).ok());
     let token = token.filter(|token| token.v == TOKEN_VERSION && token.rv > 0 && !token.start.is_empty());
     token.map(Some).ok_or_else(|| Status::bad_request("invalid continue token: continue key is not valid"))
-}
-
-/// The store's `ComponentStatus`. The apiserver knows nothing of the other components.
-fn health(call: &Call) -> Arc<Entry> {
-    let (name, store) = ("etcd-0", &call.api.store);
-    let (status, message) =
-        if store.healthy() { ("True", "ok") } else { ("False", "the store is unreachable or has failed") };
-    let mut object =
-        json!({"metadata": {"name": name}, "conditions": [{"type": "Healthy", "status": status, "message": message}]});
-    call.served.kind.stamp(&mut object);
-    Arc::new(Entry { key: name.into(), revision: store.revision(), object: call.served.encode(object) })
 }
