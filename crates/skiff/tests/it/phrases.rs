@@ -1,7 +1,7 @@
 //! The phrases in errors and warnings that other people's tests and tools match on.
 //!
 //! The tables in `phrases/` run on skiff and on kube-apiserver, so every row is shown to be Kubernetes' wording.
-//! Each table has a namespace of its own name. With `--nocapture`, every answer is printed.
+//! Each table has a namespace of its own name.
 
 use std::net::TcpListener;
 
@@ -118,7 +118,6 @@ impl Step {
         })
         .await;
 
-        println!("{}: {:.2000}", self.request, answer.replace('\n', "\\n"));
         if is_setup && !is_success {
             return vec![format!("{} failed: {answer}", self.request)];
         }
