@@ -32,7 +32,7 @@ pub use server::{Server, StartError};
 pub use skiff_admission::Config as AdmissionConfig;
 pub use skiff_auth::{FrontProxyConfig, Mode as AuthorizationMode, OidcConfig, WebhookConfig};
 pub use skiff_serving::{Certificate, KeyPair};
-pub use skiff_store::{Backend, EtcdConfig};
+pub use skiff_store::{Backend, EtcdConfig, Fsync};
 pub use snapshots::{Companions, IfUnreadable, Keeping, Offline, Snapshot, SnapshotDraft, SnapshotError};
 
 /// The release of Kubernetes whose API this server speaks.

@@ -50,7 +50,7 @@ impl Home {
 
     pub(crate) fn backend(&self) -> Backend {
         match &self.folder {
-            Some(folder) => Backend::Embedded { directory: folder.path().into() },
+            Some(folder) => Backend::embedded(folder.path()),
             None => Backend::Memory(Default::default()),
         }
     }

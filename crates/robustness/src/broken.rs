@@ -102,7 +102,7 @@ async fn broken_rule(bug: Bug) -> Option<Rule> {
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     std::fs::write(folder.path().join("apiserver.crt"), made.cert.pem()).unwrap();
     let pair = KeyPair { certificate_pem: made.cert.pem().into(), key_pem: made.signing_key.serialize_pem().into() };
-    let store = Backend::Embedded { directory: folder.path().join("data") };
+    let store = Backend::embedded(folder.path().join("data"));
     let mut config = Config::new(([127, 0, 0, 1], 0).into(), store, pair);
     let token = write_token(folder.path()).unwrap();
     config.token_file = Some(folder.path().join("tokens.csv"));

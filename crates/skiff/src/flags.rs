@@ -43,7 +43,7 @@ const INERT: &[Inert] = &[
         commands: &["etcd"],
         why: "this is skiff's stand-in, with no peers, log or limits of etcd's",
         flags: "name advertise-client-urls listen-peer-urls initial-advertise-peer-urls initial-cluster \
-                initial-cluster-state initial-cluster-token wal-dir unsafe-no-fsync? auto-compaction-mode \
+                initial-cluster-state initial-cluster-token wal-dir auto-compaction-mode \
                 auto-compaction-retention quota-backend-bytes max-request-bytes max-txn-ops snapshot-count \
                 heartbeat-interval election-timeout log-level logger log-outputs \
                 experimental-enable-distributed-tracing? experimental-distributed-tracing-address \

@@ -43,7 +43,7 @@ impl Flags {
     /// `None` if they name none.
     pub(crate) fn backend(&self, compaction_interval: Duration) -> Option<Backend> {
         if let Some(directory) = self.data_dir.clone() {
-            return Some(Backend::Embedded { directory });
+            return Some(Backend::embedded(directory));
         }
         (!self.etcd_servers.is_empty()).then(|| {
             Backend::Etcd(EtcdConfig {

@@ -89,11 +89,29 @@ pub enum Backend {
     Embedded {
         /// The folder of `store.redb`. It is created if it is missing.
         directory: PathBuf,
+        /// Whether a write waits for the disk.
+        fsync: Fsync,
     },
     /// An etcd cluster, which several servers may share.
     Etcd(EtcdConfig),
     /// This process's memory, for a cluster that is thrown away.
     Memory(Memory),
+}
+
+impl Backend {
+    /// The embedded store in `directory`, with every write fsynced.
+    pub fn embedded(directory: impl Into<PathBuf>) -> Self {
+        Self::Embedded { directory: directory.into(), fsync: Fsync::Always }
+    }
+}
+
+/// Whether the embedded store waits for the disk before it acknowledges a write.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fsync {
+    /// An acknowledged write survives a power cut.
+    Always,
+    /// As with etcd's `--unsafe-no-fsync`: writes survive `kill -9`, but a power cut may damage the file.
+    Never,
 }
 
 /// A map never gives up room by itself.

@@ -46,7 +46,7 @@ impl<C: Codec> Store<C> {
     pub async fn open(backend: Backend, codec: C) -> Result<Self, OpenError> {
         let cache = Arc::new(Cache::new(Arc::new(codec)));
         let driver: Box<dyn Driver> = match backend {
-            Backend::Embedded { directory } => Box::new(Embedded::open(directory, cache.clone()).await?),
+            Backend::Embedded { directory, fsync } => Box::new(Embedded::open(directory, fsync, cache.clone()).await?),
             Backend::Etcd(config) => Box::new(Etcd::open(config, cache.clone()).await?),
             Backend::Memory(memory) => Box::new(memory.open(cache.clone())),
         };

@@ -49,8 +49,7 @@ async fn start(folder: &Path, [tokens, abac, audit]: [&str; 3]) -> Result<Server
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     save(folder, "ca.crt", &made.cert.pem());
     let pair = KeyPair { certificate_pem: made.cert.pem().into(), key_pem: made.signing_key.serialize_pem().into() };
-    let mut config =
-        Config::new(([127, 0, 0, 1], 0).into(), Backend::Embedded { directory: folder.join("data") }, pair);
+    let mut config = Config::new(([127, 0, 0, 1], 0).into(), Backend::embedded(folder.join("data")), pair);
     config.token_file = Some(save(folder, "tokens.csv", tokens));
     config.authorization = vec![Mode::Abac(save(folder, "abac.jsonl", abac))];
     config.audit = Some(AuditConfig { policy_file: save(folder, "audit.yaml", audit), log_path: folder.join("log") });

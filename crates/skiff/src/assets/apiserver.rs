@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use skiff_apiserver::{Backend, Config, Server};
+use skiff_apiserver::{Backend, Config, Fsync, Server};
 use tokio_util::sync::CancellationToken;
 
 use super::companions::Companions;
@@ -40,10 +40,14 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken, accepted: impl Fn
 async fn find_store(config: &mut Config) {
     if let Backend::Etcd(wanted) = &config.store
         && let [url] = &wanted.endpoints[..]
-        && let Some(folder) = etcd::folder_of(url).await
+        && let Some((folder, fsync)) = etcd::store_of(url).await
     {
+        if fsync == Fsync::Never {
+            tracing::info!("writes will not wait for the disk, because etcd was given --unsafe-no-fsync");
+        }
+
         // Each prefix is a cluster of its own.
         let prefix = utf8_percent_encode(wanted.prefix.trim_matches('/'), NON_ALPHANUMERIC).to_string();
-        config.store = Backend::Embedded { directory: folder.join(prefix) };
+        config.store = Backend::Embedded { directory: folder.join(prefix), fsync };
     }
 }

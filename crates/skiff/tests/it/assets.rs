@@ -41,11 +41,11 @@ async fn envtest_starts_it_installs_its_things_and_starts_it_again() {
     let launcher = Launcher::envtest().await;
     let lists = |help: &str, flag| help.lines().any(|line| line.trim_start().starts_with(flag));
     let help = launcher.ask("etcd", "--help").await;
-    assert!(help.contains("not etcd") && !lists(&help, "--unsafe-no-fsync"), "{help}");
-    let etcd = launcher.start("etcd", &[ENVTEST_ETCD], &[]);
+    assert!(help.contains("not etcd") && lists(&help, "--unsafe-no-fsync"), "{help}");
+    let etcd = launcher.start("etcd", &[ENVTEST_ETCD, "--unsafe-no-fsync=true"], &[]);
     launcher.poll(HEALTH).await;
     assert!(!lists(&launcher.ask("kube-apiserver", "--help").await, "--insecure-port"));
-    let apiserver = launcher.start("kube-apiserver", &[ENVTEST_APISERVER], &[]);
+    let mut apiserver = launcher.start("kube-apiserver", &[ENVTEST_APISERVER], &[]);
     launcher.poll(HEALTHZ).await;
 
     let (admin, alice) = (launcher.kubectl("admin", "ca"), launcher.kubectl("alice", "ca"));
@@ -75,12 +75,14 @@ async fn envtest_starts_it_installs_its_things_and_starts_it_again() {
     create(&admin, hooks).await.unwrap();
     assert_eq!(admin.run("get serviceaccounts,nodes -o name").await, "serviceaccount/robot", "no controller runs");
     assert!(admin.try_run("get --raw /apis/faults.skiff/v1").await.is_err());
-    terminate(apiserver).await;
+
+    // What was written without an fsync survives a kill.
+    assert!(launcher.log("kube-apiserver").contains("--unsafe-no-fsync"));
+    apiserver.kill().await.unwrap();
     terminate(etcd).await;
 
     // With older releases' flags, and those that suites often add.
-    let _etcd =
-        launcher.start("etcd", &[ENVTEST_ETCD, "--listen-peer-urls=http://localhost:0 --unsafe-no-fsync=true"], &[]);
+    let _etcd = launcher.start("etcd", &[ENVTEST_ETCD, "--listen-peer-urls=http://localhost:0"], &[]);
     let more = "--advertise-address=127.0.0.1 --feature-gates=SidecarContainers=true,AllAlpha=false --runtime-config=api/all=true
         --enable-admission-plugins=MutatingAdmissionWebhook --enable-admission-plugins=ValidatingAdmissionWebhook --profiling
         --audit-log-format=json --vmodule=httplog=3";
@@ -88,9 +90,8 @@ async fn envtest_starts_it_installs_its_things_and_starts_it_again() {
     launcher.poll(HEALTHZ).await;
     let boat = json!({"apiVersion": "example.com/v1", "kind": "Boat", "metadata": {"name": "a"}});
     assert!(create(&admin, boat).await.unwrap_err().contains("no boats today"));
-    assert!(
-        launcher.log("etcd").contains("--unsafe-no-fsync") && launcher.log("kube-apiserver").contains("--profiling")
-    );
+    let log = launcher.log("kube-apiserver");
+    assert!(log.contains("--profiling") && !log.contains("--unsafe-no-fsync"), "{log}");
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 
 use super::acknowledged::{self, Acknowledged};
 use super::guarded::Guarded;
-use crate::{OpenError, Revision};
+use crate::{Fsync, OpenError, Revision};
 
 pub(super) const NAME: &str = "store.redb";
 /// A new file has this name until it is whole.
@@ -33,6 +33,7 @@ impl StoreFile {
     /// that succeeds and no acknowledged write is missing.
     pub(super) fn open<T>(
         directory: &Path,
+        fsync: Fsync,
         read: impl FnOnce(&Database) -> Result<(T, Revision), redb::Error>,
     ) -> Result<(Self, T), OpenError> {
         let lock = Lock::take(directory)?;
@@ -51,7 +52,8 @@ impl StoreFile {
 
         let mut options = OpenOptions::new();
         options.read(true).write(true).create(is_new).truncate(is_new).mode(0o600);
-        let guarded = options.open(if is_new { &draft } else { &path }).and_then(Guarded::new).map_err(io_error)?;
+        let file = options.open(if is_new { &draft } else { &path }).map_err(io_error)?;
+        let guarded = Guarded::new(file, fsync).map_err(io_error)?;
         let database = Database::builder()
             .set_cache_size(PAGE_CACHE)
             .set_check_integrity_on_open(true)

@@ -11,12 +11,15 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
+use crate::Fsync;
+
 #[derive(Debug, Clone)]
 pub(super) struct Guarded(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
     file: File,
+    fsync: Fsync,
     /// `None` once released.
     held: Mutex<Option<Held>>,
 }
@@ -36,10 +39,10 @@ enum Step {
 }
 
 impl Guarded {
-    pub(super) fn new(file: File) -> io::Result<Self> {
+    pub(super) fn new(file: File, fsync: Fsync) -> io::Result<Self> {
         let length = file.metadata()?.len();
         let held = Held { length_on_disk: length, length, steps: Vec::new() };
-        Ok(Self(Arc::new(Shared { file, held: Mutex::new(Some(held)) })))
+        Ok(Self(Arc::new(Shared { file, fsync, held: Mutex::new(Some(held)) })))
     }
 
     /// Carries out the held steps with each of their syncs, which makes a crash midway safe.
@@ -61,6 +64,7 @@ impl Guarded {
         match step {
             Step::Write(offset, data) => self.0.file.write_all_at(&data, offset),
             Step::Resize(length) => self.0.file.set_len(length),
+            Step::Sync if self.0.fsync == Fsync::Never => Ok(()),
             Step::Sync => self.0.file.sync_data(),
         }
     }
@@ -95,7 +99,7 @@ impl StorageBackend for Guarded {
     fn sync_data(&self) -> Result<(), BackendError> {
         match &mut *self.0.held.lock() {
             Some(held) => held.steps.push(Step::Sync),
-            None => self.0.file.sync_data()?,
+            None => self.carry_out(Step::Sync)?,
         }
         Ok(())
     }
@@ -130,5 +134,20 @@ impl Held {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_file_is_synced_unless_that_is_switched_off() {
+        for (fsync, is_synced) in [(Fsync::Always, true), (Fsync::Never, false)] {
+            // This file refuses an fsync, which shows whether one was made.
+            let guarded = Guarded::new(File::open("/dev/null").unwrap(), fsync).unwrap();
+            assert_eq!(guarded.release_at_once().is_err(), is_synced);
+            assert_eq!(guarded.sync_data().is_err(), is_synced);
+        }
     }
 }

@@ -12,7 +12,7 @@ use redb::{ReadableDatabase, ReadableTable, Table, WriteTransaction};
 use super::file::{SEGMENTS, StoreFile};
 use super::segment::{self, Packer, Stored};
 use crate::driver::{Content, Feed, Load, Outcome, Record, Replacement, Write, Writers};
-use crate::{OpenError, Revision};
+use crate::{Fsync, OpenError, Revision};
 
 /// The log is cleaned while it is longer than one and a half times its live records, plus this.
 const SLACK: usize = 1 << 20;
@@ -41,9 +41,9 @@ struct Live {
 
 impl Log {
     /// Opens the file and loads it into `feed`.
-    pub(super) fn open(directory: &Path, feed: &dyn Feed) -> Result<Self, OpenError> {
+    pub(super) fn open(directory: &Path, fsync: Fsync, feed: &dyn Feed) -> Result<Self, OpenError> {
         let mut load = feed.load(Writers::OnlyWe);
-        let (file, index) = StoreFile::open(directory, |database| {
+        let (file, index) = StoreFile::open(directory, fsync, |database| {
             let index = Index::read(database, &mut *load)?;
             let revision = index.revision;
             Ok((index, revision))

@@ -17,7 +17,7 @@ use tokio_util::task::TaskTracker;
 
 use self::log::Log;
 use crate::driver::{Content, Driver, Feed, Outcome, Record, Replacement, Write};
-use crate::{Error, OpenError, Revision};
+use crate::{Error, Fsync, OpenError, Revision};
 
 /// etcd's default limit on a request, so that all back ends take the same objects.
 pub(crate) const LARGEST_WRITE: usize = 1536 * 1024;
@@ -52,14 +52,14 @@ pub(crate) struct Embedded {
 }
 
 impl Embedded {
-    pub(crate) async fn open(directory: PathBuf, feed: Arc<dyn Feed>) -> Result<Self, OpenError> {
+    pub(crate) async fn open(directory: PathBuf, fsync: Fsync, feed: Arc<dyn Feed>) -> Result<Self, OpenError> {
         let (requests, queue) = mpsc::channel(QUEUE);
         let (committed, groups) = mpsc::channel(2);
         let (report, opened) = oneshot::channel();
         let failed = Arc::new(AtomicBool::new(false));
         let work = {
             let (directory, feed, failed) = (directory.clone(), feed.clone(), failed.clone());
-            move || match Log::open(&directory, &*feed) {
+            move || match Log::open(&directory, fsync, &*feed) {
                 Ok(log) => {
                     let _ = report.send(Ok(()));
                     Committer { log, queue, put_off: None, failed, failure: None }.run(&committed);

@@ -64,7 +64,7 @@ pub(crate) fn term(word: &str) -> u64 {
 }
 
 pub(crate) fn embedded(directory: &Path) -> Backend {
-    Backend::Embedded { directory: directory.to_owned() }
+    Backend::embedded(directory)
 }
 
 pub(crate) async fn open(backend: Backend) -> TextStore {
