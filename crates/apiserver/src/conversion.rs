@@ -50,14 +50,29 @@ impl Family {
     }
 
     pub(crate) async fn convert(&self, api: &Api, object: Value, to: &Resource) -> Result<Value, Status> {
+        if object["apiVersion"] == *to.kind.api_version {
+            return Ok(object);
+        }
+        Ok(pruned(self.convert_unpruned(api, object, to).await?, to))
+    }
+
+    /// As admission and field management see it: a custom object keeps the fields that the other version lacks.
+    pub(crate) async fn convert_unpruned(&self, api: &Api, object: Value, to: &Resource) -> Result<Value, Status> {
         match self.webhook_for(&object, to) {
             Some(webhook) => Ok(Box::pin(webhook.convert(api, &[object], &to.kind)).await?.pop().unwrap_or_default()),
-            None => Ok(self.convert_here(object, to)),
+            None => Ok(self.convert_here_unpruned(object, to)),
         }
     }
 
     /// For an object that needs no webhook.
-    pub(crate) fn convert_here(&self, mut object: Value, to: &Resource) -> Value {
+    pub(crate) fn convert_here(&self, object: Value, to: &Resource) -> Value {
+        if object["apiVersion"] == *to.kind.api_version {
+            return object;
+        }
+        pruned(self.convert_here_unpruned(object, to), to)
+    }
+
+    pub(crate) fn convert_here_unpruned(&self, mut object: Value, to: &Resource) -> Value {
         if object["apiVersion"] == *to.kind.api_version {
             return object;
         }
@@ -68,10 +83,6 @@ impl Family {
             object = (view.from_stored)(object);
         }
         to.kind.stamp(&mut object);
-        if to.kind.is_custom() {
-            // Only metadata can fail to conform, and what is stored must stay readable.
-            let _ = to.kind.conform(&mut object, &mut Findings::default());
-        }
         object
     }
 
@@ -203,7 +214,7 @@ impl Served {
             {
                 let converted = webhook.convert(api, &std::mem::take(&mut objects), &self.kind).await?;
                 for (index, object) in asked.drain(..).zip(converted) {
-                    entries[index] = self.entry_like(&entries[index], &object);
+                    entries[index] = self.entry_like(&entries[index], &pruned(object, self));
                 }
                 bytes = 0;
             }
@@ -237,6 +248,14 @@ impl Served {
         let object = Stored::new(object, &self.kind, selectable);
         Arc::new(Entry { key: entry.key.clone(), revision: entry.revision, object })
     }
+}
+
+fn pruned(mut object: Value, version: &Resource) -> Value {
+    if version.kind.is_custom() {
+        // Only metadata can fail to conform, and what is stored must stay readable.
+        let _ = version.kind.conform(&mut object, &mut Findings::default());
+    }
+    object
 }
 
 fn is_deeper_than(value: &Value, levels: usize) -> bool {

@@ -29,6 +29,7 @@ pub fn apply(live: &Value, applied: Value, writer: &Writer, force: Force) -> Res
     if let Some(version) = ownership::unconvertible_version(&others, writer) {
         return Err(ApplyError::Unconvertible(version.into()));
     }
+    check_versions(live, &others, writer, |_| String::new())?;
     if others.is_empty() {
         adopt_untracked(live, &mut others, writer);
     }
@@ -43,10 +44,22 @@ pub fn apply(live: &Value, applied: Value, writer: &Writer, force: Force) -> Res
 
     overlay::overlay(&mut object, applied, Shape::of(writer.ty));
     if let Some(last) = &last {
+        check_versions(&object, [last], writer, |_| {
+            "failed to prune fields: failed to convert merged object to last applied version: ".into()
+        })?;
+        check_versions(&object, &others, writer, |version| {
+            format!(
+                "failed to prune fields: failed add back owned items: failed to convert merged object at version {version}: "
+            )
+        })?;
+
         let owners: Vec<_> = std::iter::once(&author).chain(&others).collect();
         prune::prune(&mut object, last, &owners, writer);
     }
     if !others.is_empty() {
+        if last.is_none() {
+            check_versions(&object, &others, writer, |_| "failed to convert new object: ".into())?;
+        }
         let write = Write::new(live, &object, &mut others, writer);
         if force == Force::No {
             refuse_conflicts(&write, live, &others, writer)?;
@@ -85,6 +98,20 @@ fn check(live: &Value, applied: &Value, writer: &Writer) -> Result<(), ApplyErro
     let metadata = |key| applied["metadata"][key].as_str().unwrap_or_default();
     let object = format!("{}/{}; {}", metadata("namespace"), metadata("name"), group_version_kind(api_version, kind));
     Err(ApplyError::Schema { side, object, problems })
+}
+
+/// Fails if the object does not fit the version of one of `managers`. `step` says in Kubernetes' words where.
+fn check_versions<'m>(
+    object: &Value,
+    managers: impl IntoIterator<Item = &'m Manager>,
+    writer: &Writer,
+    step: impl Fn(&str) -> String,
+) -> Result<(), ApplyError> {
+    let versions = managers.into_iter().map(|manager| manager.api_version.as_str());
+    match ownership::misfit_in(versions, object, writer) {
+        Some((version, problems)) => Err(ApplyError::Misfit { step: step(version), version: version.into(), problems }),
+        None => Ok(()),
+    }
 }
 
 /// Gives the fields of an object without managers an owner, so that an apply does not overwrite them unnoticed.

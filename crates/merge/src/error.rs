@@ -53,6 +53,9 @@ pub enum ApplyError {
     /// A manager of the live object wrote in a version that its definition no longer has (500).
     #[error("request to convert CR to an invalid group/version: {0}, which metadata.managedFields still names")]
     Unconvertible(String),
+    /// The object does not fit the schema of the version in which one of its managers wrote (500).
+    #[error("{step}{} (in {version}, which metadata.managedFields still names)", list_problems(.problems))]
+    Misfit { step: String, version: String, problems: Vec<String> },
     /// It changes fields that others own (409). Sorted by manager.
     #[error("Apply failed with {}", list_conflicts(.0))]
     Conflicts(Vec<Conflict>),
@@ -91,7 +94,9 @@ impl From<ApplyError> for Status {
     fn from(error: ApplyError) -> Status {
         match &error {
             ApplyError::WrongType(_) | ApplyError::CarriesManagers => Status::bad_request(error),
-            ApplyError::Schema { .. } | ApplyError::Unconvertible(_) => Status::new(500, "", error),
+            ApplyError::Schema { .. } | ApplyError::Unconvertible(_) | ApplyError::Misfit { .. } => {
+                Status::new(500, "", error)
+            }
             ApplyError::Conflicts(conflicts) => {
                 conflicts.iter().fold(Status::new(409, "Conflict", &error), |status, Conflict { manager, field }| {
                     status.with_cause("FieldManagerConflict", format_args!("conflict with {manager}"), field)

@@ -1,6 +1,6 @@
 //! Moves fields between managers when an object is written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use skiff_value::{Text, Value};
 
@@ -27,7 +27,10 @@ pub fn track_update(old: &Value, new: &mut Value, writer: &Writer) {
         return;
     }
     // So does one with a manager that cannot be understood, where an apply would fail.
-    if unconvertible_version(&managers, writer).is_some() {
+    let versions = || managers.iter().map(|manager| manager.api_version.as_str());
+    if unconvertible_version(&managers, writer).is_some()
+        || [old, new].iter().any(|object| misfit_in(versions(), object, writer).is_some())
+    {
         return;
     }
     record_update(old, new, &mut managers, writer);
@@ -37,9 +40,29 @@ pub fn track_update(old: &Value, new: &mut Value, writer: &Writer) {
 /// A manager's version that the custom resource's definition does not have. For a built-in kind, Kubernetes forgets
 /// such a manager. For a custom one its converter fails.
 pub(crate) fn unconvertible_version<'m>(managers: &'m [Manager], writer: &Writer) -> Option<&'m str> {
-    let is_custom = writer.ty.as_struct().is_some_and(|def| !def.is_builtin());
+    let is_custom = writer.is_for_custom_kind();
     let is_known = |version: &str| version == writer.api_version || writer.versions.is_some_and(|all| all.has(version));
     managers.iter().map(|manager| manager.api_version.as_str()).find(|version| is_custom && !is_known(version))
+}
+
+/// The first of `versions` whose schema a custom object does not fit, with the problems.
+///
+/// Kubernetes does not prune what it converts for a manager. So a field that only a newer version has makes every
+/// apply fail for as long as a manager of an older version remains.
+pub(crate) fn misfit_in<'v>(
+    versions: impl Iterator<Item = &'v str>,
+    object: &Value,
+    writer: &Writer,
+) -> Option<(&'v str, Vec<String>)> {
+    if !writer.is_for_custom_kind() {
+        return None;
+    }
+    let others: BTreeSet<_> = versions.filter(|version| *version != writer.api_version).collect();
+    others.into_iter().find_map(|version| {
+        let (converted, ty) = writer.convert(object, writer.api_version, version)?;
+        let problems = configuration::misfits(&converted, ty);
+        (!problems.is_empty()).then_some((version, problems))
+    })
 }
 
 fn starting_managers(stored: &Value, sent: Value, writer: &Writer) -> Vec<Manager> {

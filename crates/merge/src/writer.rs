@@ -61,6 +61,10 @@ impl<'a> Writer<'a> {
         }
     }
 
+    pub(crate) fn is_for_custom_kind(&self) -> bool {
+        self.ty.as_struct().is_some_and(|def| !def.is_builtin())
+    }
+
     /// An object of version `from` in version `to`.
     pub(crate) fn convert<'v>(&self, object: &'v Value, from: &str, to: &str) -> Option<(Cow<'v, Value>, &'a Type)> {
         if from == to && to == self.api_version {

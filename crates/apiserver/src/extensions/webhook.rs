@@ -100,6 +100,7 @@ fn vet(old: &Value, mut new: Value, to: &Kind) -> Result<Value, String> {
         }
         new["metadata"][field] = entries;
     }
-    to.conform(&mut new, &mut Findings::default()).map_err(|why| format!("it returned invalid metadata: {why}"))?;
+    to.conform_unpruned(&mut new, &mut Findings::default())
+        .map_err(|why| format!("it returned invalid metadata: {why}"))?;
     Ok(new)
 }

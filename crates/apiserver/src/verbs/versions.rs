@@ -32,7 +32,7 @@ impl<'a> Converter<'a> {
         while converter.answered.len() < MAX_CONVERSIONS {
             let outcome = work(&converter);
             let Some((object, to)) = converter.wanted.get_mut().take() else { return outcome };
-            let answer = converter.family.convert(call.api, object.clone(), to).await?;
+            let answer = converter.family.convert_unpruned(call.api, object.clone(), to).await?;
             converter.answered.push((object, to, answer));
         }
         Err(Status::internal("the object's field owners use too many versions to convert between"))
@@ -55,7 +55,7 @@ impl skiff_merge::Versions for Converter<'_> {
         from.kind.stamp(&mut object);
         // Nothing is there to convert before the first write.
         if self.family.webhook_for(&object, to).is_none() || object["metadata"].get("name").is_none() {
-            return Some((self.family.convert_here(object, to), &to.kind.ty));
+            return Some((self.family.convert_here_unpruned(object, to), &to.kind.ty));
         }
         let is_it = |known: &&(Value, &Resource, Value)| {
             std::ptr::eq(known.1, to) && skiff_merge::same_but_for_manager_times(&known.0, &object)
@@ -115,7 +115,7 @@ impl skiff_admission::Versions for Call<'_> {
     }
 
     fn convert<'a>(&'a self, object: &'a Value, to: Names<'a>) -> BoxFuture<'a, Result<Value, Status>> {
-        Box::pin(self.served.family.convert(self.api, object.clone(), self.version_named(to)))
+        Box::pin(self.served.family.convert_unpruned(self.api, object.clone(), self.version_named(to)))
     }
 
     fn conform(&self, object: &mut Value, names: Names) -> Result<&Type, DecodeError> {
