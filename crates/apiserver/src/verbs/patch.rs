@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use skiff_meta::{FieldError, GroupResource, Problem, Status};
-use skiff_schema::{Findings, Trail, json, raw, yaml};
+use skiff_schema::{Findings, Mismatch, Trail, json, raw, yaml};
 use skiff_value::Value;
 
 use super::Call;
@@ -112,7 +112,16 @@ impl Patch {
         let mut own = Findings::default();
         let operations = self.parse(call, &mut own)?;
 
+        // Users of the Python and JavaScript clients know this message well: those send a JSON patch by default.
+        if !operations.is_array() && !operations.is_null() {
+            return Err(undecodable(Mismatch::new(&operations, "[]handlers.jsonPatchOp")));
+        }
+
         for (index, operation) in operations.as_array().into_iter().flatten().enumerate() {
+            if !operation.is_object() && !operation.is_null() {
+                return Err(undecodable(Mismatch::new(operation, "handlers.jsonPatchOp")));
+            }
+
             for (name, value) in operation.as_object().into_iter().flatten() {
                 match name.as_str() {
                     "op" | "path" | "from" if !value.is_string() && !value.is_null() => {
@@ -167,7 +176,7 @@ impl Patch {
 
         let mut document = || match self.parse(call, findings)? {
             document if document.is_object() => Ok(document),
-            _ => Err(undecodable("it must be an object")),
+            other => Err(undecodable(Mismatch::new(&other, "map[string]interface {}"))),
         };
         if self.is_apply() {
             let applied = document()?;
