@@ -42,12 +42,14 @@
   cases:
   - [[{op: test, path: /data/a, value: x}], the server rejected our request due to an error in our request]
   - [[{op: remove, path: /data/x}], the server rejected our request due to an error in our request]
-  - [{}, 'error decoding patch: ']
+  - [{}, 'error decoding patch: json: cannot unmarshal object into Go value of type []handlers.jsonPatchOp']
+  - [[1], 'error decoding patch: json: cannot unmarshal number into Go value of type handlers.jsonPatchOp']
+- {request: PATCH v1/configmaps/a, type: strategic, body: [], says: ['json: cannot unmarshal array into Go value of type map[string]interface {}']}
 - request: PATCH v1/configmaps/a
   cases:
   - [{metadata: {resourceVersion: '1'}}, the object has been modified]
   - [{data: {a: 1}}, 'patch: Invalid value: ', cannot unmarshal number into Go struct field ConfigMap.data of type string]
-  - [[], 'error decoding patch: ']
+  - [[], 'error decoding patch: json: cannot unmarshal array into Go value of type map[string]interface {}']
 - {request: 'PATCH v1/configmaps/a?force=true', body: {}, says: ['force: Forbidden: may not be specified for non-apply patch']}
 - {request: PATCH v1/configmaps/a, type: apply, body: {}, says: ['PatchOptions.meta.k8s.io "" is invalid: fieldManager: Required value: is required for apply patch']}
 - request: PATCH v1/configmaps/a?fieldManager=two
@@ -58,6 +60,7 @@
   - [{apiVersion: v1, kind: ConfigMap, date: 1}, 'failed to create typed patch object (/; /v1, Kind=ConfigMap): .date: field not declared in schema']
   - [{apiVersion: v1, kind: ConfigMap, metadata: {managedFields: [{}]}}, metadata.managedFields must be nil]
   - [{apiVersion: v1, kind: ConfigMap, metadata: {uid: other}}, 'metadata.uid: Invalid value: "other": field is immutable']
+  - [[], 'json: cannot unmarshal array into Go value of type map[string]interface {}']
   - [{}, 'invalid object type: /, Kind=']
   - [{apiVersion: v1, kind: Secret}, 'invalid object type: /v1, Kind=Secret']
 - {request: 'GET v1/configmaps?fieldSelector=data.a=a', says: ['"data.a" is not a known field selector: only "metadata.name", "metadata.namespace"']}
