@@ -198,8 +198,9 @@ class ClientTest {
       leading.get(30, SECONDS);
       assertEquals("me", lease.get().getSpec().getHolderIdentity());
 
+      // fabric8 releases a lease by cutting its duration.
       running.cancel(true);
-      lease.waitUntilCondition(it -> !"me".equals(it.getSpec().getHolderIdentity()), 30, SECONDS);
+      lease.waitUntilCondition(it -> it.getSpec().getLeaseDurationSeconds() == 1, 30, SECONDS);
     }
 
     ConfigBuilder configuration() {
