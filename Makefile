@@ -13,7 +13,8 @@ lint:
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	path=$$(scripts/tools ruff) && PATH="$$path" ruff check --no-cache --line-length 120 crates
 	path=$$(scripts/tools go) && PATH="$$path" && cd tests/envtest && unformatted=$$(gofmt -l .) && test -z "$$unformatted" && go vet ./...
-	path=$$(scripts/tools shellcheck) && PATH="$$path" shellcheck -x -P SCRIPTDIR $$(find scripts -type f) deploy/rootfs .ci/run
+	path=$$(scripts/tools shellcheck) && PATH="$$path" shellcheck -x -P SCRIPTDIR $$(find scripts -type f) deploy/rootfs .ci/run tests/suites/isolated tests/suites/*/suite
+	for language in cel java javascript python rust; do (cd tests/suites/$$language && SUITE_CACHE=$$HOME/.cache/skiff-suites/$$language ./suite lint) || exit; done
 
 # Compares skiff with a real kube-apiserver. Options go in ARGS: make parity ARGS="--kinds Pod --seed 2"
 parity:
