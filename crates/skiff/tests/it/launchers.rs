@@ -16,8 +16,8 @@ use tokio::process::{Child, Command};
 use crate::programs::{Kubectl, PATIENCE, eventually, skiff};
 
 /// One key in two forms: launchers write the first, and rcgen signs with the second.
-const RSA_PKCS1: &str = include_str!("../../../auth/tests/data/test-rsa-pkcs1.pem");
-const RSA_PKCS8: &str = include_str!("../../../auth/tests/data/test-rsa-pkcs8.pem");
+const RSA_PKCS1: &str = include_str!("../../../server/auth/tests/data/test-rsa-pkcs1.pem");
+const RSA_PKCS8: &str = include_str!("../../../server/auth/tests/data/test-rsa-pkcs8.pem");
 
 /// In these, `$D` is the folder, `$A` and `$B` are etcd's ports, `$P` is the apiserver's, and `$M` and `$S` are the others'.
 pub(crate) const ENVTEST_ETCD: &str = "--advertise-client-urls=http://127.0.0.1:$A --data-dir=$D/etcd

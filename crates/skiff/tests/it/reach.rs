@@ -25,7 +25,7 @@ use crate::client::{Client, JSON};
 use crate::peers::Peer;
 use crate::programs::{Apiserver, Kubectl, PATIENCE, Site, Store, skiff, up};
 
-const KEYS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../auth/tests/data");
+const KEYS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../server/auth/tests/data");
 const BENCH: &str = "bench get --yes --json --warm-up=0 --duration=1ms --concurrency=2 --objects=2 --connections=2";
 const WHY: &str = "why namespace/default";
 const EVERY_COMMAND: [&str; 6] =

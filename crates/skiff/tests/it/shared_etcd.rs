@@ -46,7 +46,7 @@ async fn resources(client: &Client) -> Vec<Listed> {
 
 /// The objects of the differential test, each in a namespace of its own, and those of the kinds that it leaves out.
 async fn create_samples(client: &Client) {
-    let (resources, folder) = (resources(client).await, concat!(env!("CARGO_MANIFEST_DIR"), "/../xtask/parity"));
+    let (resources, folder) = (resources(client).await, concat!(env!("CARGO_MANIFEST_DIR"), "/../dev/xtask/parity"));
     let mut files: Vec<_> = std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
     files.sort();
     let texts: Vec<_> = files.iter().map(|file| std::fs::read_to_string(file).unwrap()).collect();

@@ -48,7 +48,7 @@ enum Chore {
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Facts { checkouts, check } => {
-            let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../schema/generated/facts.tsv");
+            let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../api/schema/generated/facts.tsv");
             let table = facts::generate(&checkouts)?;
             if check {
                 anyhow::ensure!(std::fs::read_to_string(path)? == table, "{path} differs; run again without --check");

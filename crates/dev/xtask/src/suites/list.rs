@@ -14,7 +14,7 @@ pub(super) struct Suite {
 }
 
 pub(super) fn folder() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/suites")
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../tests/suites")
 }
 
 /// The suites whose names start with one of `prefixes`, or all if there is none.

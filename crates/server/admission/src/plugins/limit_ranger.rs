@@ -159,5 +159,5 @@ fn ratio_breach(request: Option<Quantity>, limit: Option<Quantity>, bound: Quant
 /// The pod's own figure if it has one, else the most that its containers use at any one time.
 fn pod_total(spec: &Value, side: &str, resource: &str) -> Option<BigQuantity> {
     let own = |holder: &Value| quantity(&holder["resources"][side][resource]);
-    own(spec).or_else(|| skiff_quota::peak_of_containers(spec, own))
+    own(spec).or_else(|| skiff_rules::peak_of_containers(spec, own))
 }

@@ -1,4 +1,4 @@
-//! Turns Go declarations into the field-facts table. `crates/schema/src/facts.rs` describes the format.
+//! Turns Go declarations into the field-facts table. `crates/api/schema/src/facts.rs` describes the format.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
