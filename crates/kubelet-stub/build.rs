@@ -2,5 +2,7 @@
 
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=../../proto");
-    tonic_prost_build::configure().build_server(false).compile_protos(&["cri.proto", "health.proto"], &["../../proto"])
+    tonic_prost_build::configure()
+        .build_server(false)
+        .compile_protos(&["cri.proto", "health.proto"], &["../../proto"])
 }

@@ -72,24 +72,49 @@ impl Api {
 
     /// Waits until the cache is at least at `revision`, or for the barrier if none is given.
     pub(crate) async fn reach(&self, revision: Option<Revision>) -> Result<(), Status> {
-        let Some(revision) = revision else { return self.barrier().await };
-        let Ok(reached) = tokio::time::timeout(FUTURE_VERSION_PATIENCE, self.store.wait_for(revision)).await else {
-            let status =
-                Status::timeout(format!("Too large resource version: {revision}, current: {}", self.store.revision()));
-            return Err(status.with_cause("ResourceVersionTooLarge", "Too large resource version", "").retry_after(1));
+        let Some(revision) = revision else {
+            return self.barrier().await;
+        };
+        let Ok(reached) =
+            tokio::time::timeout(FUTURE_VERSION_PATIENCE, self.store.wait_for(revision)).await
+        else {
+            let status = Status::timeout(format!(
+                "Too large resource version: {revision}, current: {}",
+                self.store.revision()
+            ));
+            return Err(status
+                .with_cause("ResourceVersionTooLarge", "Too large resource version", "")
+                .retry_after(1));
         };
         reached.map_err(store_failure)
     }
 
     /// A built-in resource that the server itself reads or writes.
     pub(crate) fn builtin(&self, group: &str, plural: &str) -> Result<&Arc<Served>, Status> {
-        self.registry.find_stored(group, plural).ok_or_else(|| Status::internal(format!("{plural} are not served")))
+        self.registry
+            .find_stored(group, plural)
+            .ok_or_else(|| Status::internal(format!("{plural} are not served")))
     }
 
     /// The cached objects of a resource in one namespace, or in all if that is empty.
-    pub(crate) fn cached(&self, served: &Served, namespace: &str) -> Result<Vec<Arc<Entry>>, Status> {
-        let within = if namespace.is_empty() { Within::All } else { Within::Prefix(served.key(namespace, "")) };
-        let scope = Scope { collection: served.collection().into(), within, terms: Vec::new() };
-        self.store.list(&scope, Page::default(), |_| true).map(|listing| listing.items).map_err(store_failure)
+    pub(crate) fn cached(
+        &self,
+        served: &Served,
+        namespace: &str,
+    ) -> Result<Vec<Arc<Entry>>, Status> {
+        let within = if namespace.is_empty() {
+            Within::All
+        } else {
+            Within::Prefix(served.key(namespace, ""))
+        };
+        let scope = Scope {
+            collection: served.collection().into(),
+            within,
+            terms: Vec::new(),
+        };
+        self.store
+            .list(&scope, Page::default(), |_| true)
+            .map(|listing| listing.items)
+            .map_err(store_failure)
     }
 }

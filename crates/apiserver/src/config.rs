@@ -114,7 +114,13 @@ pub struct KubeletConfig {
 
 impl Default for KubeletConfig {
     fn default() -> Self {
-        let address_types = ["Hostname", "InternalDNS", "InternalIP", "ExternalDNS", "ExternalIP"];
+        let address_types = [
+            "Hostname",
+            "InternalDNS",
+            "InternalIP",
+            "ExternalDNS",
+            "ExternalIP",
+        ];
         Self {
             client: None,
             ca_pem: None,
@@ -170,7 +176,11 @@ impl Config {
             service_routes: BTreeMap::new(),
             authorization: vec![Mode::Node, Mode::Rbac],
             admission: skiff_admission::Config::default(),
-            flow: FlowConfig { fairness: true, most_reads: 400, most_writes: 200 },
+            flow: FlowConfig {
+                fairness: true,
+                most_reads: 400,
+                most_writes: 200,
+            },
             allow_privileged: false,
             service_ranges: vec![IpNet::new_assert([10, 0, 0, 0].into(), 24)],
             node_port_range: 30000..=32767,

@@ -34,7 +34,9 @@ pub(crate) struct Custom {
 
 impl Family {
     pub(crate) fn version(&self, api_version: &str) -> Option<&Arc<Resource>> {
-        self.versions.iter().find(|version| version.kind.api_version == api_version)
+        self.versions
+            .iter()
+            .find(|version| version.kind.api_version == api_version)
     }
 
     pub(crate) async fn retired(&self) {
@@ -46,10 +48,19 @@ impl Family {
 
     /// The webhook, if it takes one to convert this object.
     pub(crate) fn webhook_for(&self, object: &Value, to: &Resource) -> Option<&ConversionWebhook> {
-        self.custom.as_ref()?.webhook.as_ref().filter(|_| object["apiVersion"] != *to.kind.api_version)
+        self.custom
+            .as_ref()?
+            .webhook
+            .as_ref()
+            .filter(|_| object["apiVersion"] != *to.kind.api_version)
     }
 
-    pub(crate) async fn convert(&self, api: &Api, object: Value, to: &Resource) -> Result<Value, Status> {
+    pub(crate) async fn convert(
+        &self,
+        api: &Api,
+        object: Value,
+        to: &Resource,
+    ) -> Result<Value, Status> {
         if object["apiVersion"] == *to.kind.api_version {
             return Ok(object);
         }
@@ -57,9 +68,17 @@ impl Family {
     }
 
     /// As admission and field management see it: a custom object keeps the fields that the other version lacks.
-    pub(crate) async fn convert_unpruned(&self, api: &Api, object: Value, to: &Resource) -> Result<Value, Status> {
+    pub(crate) async fn convert_unpruned(
+        &self,
+        api: &Api,
+        object: Value,
+        to: &Resource,
+    ) -> Result<Value, Status> {
         match self.webhook_for(&object, to) {
-            Some(webhook) => Ok(Box::pin(webhook.convert(api, &[object], &to.kind)).await?.pop().unwrap_or_default()),
+            Some(webhook) => Ok(Box::pin(webhook.convert(api, &[object], &to.kind))
+                .await?
+                .pop()
+                .unwrap_or_default()),
             None => Ok(self.convert_here_unpruned(object, to)),
         }
     }
@@ -92,7 +111,13 @@ impl Family {
 
     fn form_id(&self, resource: &Arc<Resource>) -> Option<FormId> {
         let family = self.custom.as_ref()?.id;
-        Some(FormId { family, version: self.versions.iter().position(|version| Arc::ptr_eq(version, resource))? })
+        Some(FormId {
+            family,
+            version: self
+                .versions
+                .iter()
+                .position(|version| Arc::ptr_eq(version, resource))?,
+        })
     }
 }
 
@@ -109,7 +134,11 @@ impl Served {
 
     /// An object of a built-in resource, ready to store.
     pub(crate) fn encode(&self, object: Value) -> Stored {
-        Stored::new(&self.family.convert_here(object, &self.stored), &self.stored.kind, &self.stored.selectable)
+        Stored::new(
+            &self.family.convert_here(object, &self.stored),
+            &self.stored.kind,
+            &self.stored.selectable,
+        )
     }
 
     /// [`Self::read`] for any resource.
@@ -123,14 +152,20 @@ impl Served {
 
     /// [`Self::encode`] for a defaulted object of any resource.
     pub(crate) async fn store_form(&self, api: &Api, object: Value) -> Result<Stored, Status> {
-        let Some(id) = self.family.form_id(&self.stored) else { return Ok(self.encode(object)) };
+        let Some(id) = self.family.form_id(&self.stored) else {
+            return Ok(self.encode(object));
+        };
         let object = self.family.convert(api, object, &self.stored).await?;
         if is_deeper_than(&object, MAX_DEPTH) {
-            let why = format!("the object, with its managedFields, nests deeper than {MAX_DEPTH} levels");
+            let why =
+                format!("the object, with its managedFields, nests deeper than {MAX_DEPTH} levels");
             return Err(Status::bad_request(why));
         }
         let stored = Stored::new(&object, &self.stored.kind, &self.stored.selectable);
-        if let Some(forms) = stored.forms().filter(|_| Arc::ptr_eq(&self.resource, &self.stored)) {
+        if let Some(forms) = stored
+            .forms()
+            .filter(|_| Arc::ptr_eq(&self.resource, &self.stored))
+        {
             forms.keep(id, Form::AsStored);
         }
         Ok(stored)
@@ -149,8 +184,12 @@ impl Served {
         let is_same = skiff_merge::same_but_for_manager_times(&new, &old);
         if self.family.custom.is_some() {
             // An unchanged object is still written if its version or its defaults are old: that is how one migrates.
-            let stored = self.store_form(api, if is_same { old } else { new }).await?;
-            return Ok(Some(stored).filter(|stored| current.object.is_stale || stored.json() != current.object.json()));
+            let stored = self
+                .store_form(api, if is_same { old } else { new })
+                .await?;
+            return Ok(Some(stored).filter(|stored| {
+                current.object.is_stale || stored.json() != current.object.json()
+            }));
         }
 
         let mut new = self.family.convert_here(new, &self.stored);
@@ -167,11 +206,15 @@ impl Served {
         };
         if is_same {
             // An unchanged object is still written if its encryption key is old.
-            return Ok(current.object.is_stale.then(|| self.encode(storage::parse(current))));
+            return Ok(current
+                .object
+                .is_stale
+                .then(|| self.encode(storage::parse(current))));
         }
 
         // Encoding can undo a change: `1000E` is stored as `1`.
-        Ok(Some(self.encode(new)).filter(|stored| current.object.is_stale || stored.value() != current.object.value()))
+        Ok(Some(self.encode(new))
+            .filter(|stored| current.object.is_stale || stored.value() != current.object.value()))
     }
 
     /// What a dry run answers: the object as it would come back from the store.
@@ -185,17 +228,28 @@ impl Served {
     }
 
     /// Replaces stored entries with ones whose bytes are in this resource's version.
-    pub(crate) async fn present(&self, api: &Api, entries: &mut [Arc<Entry>]) -> Result<(), Status> {
+    pub(crate) async fn present(
+        &self,
+        api: &Api,
+        entries: &mut [Arc<Entry>],
+    ) -> Result<(), Status> {
         match self.family.form_id(&self.resource) {
             Some(id) => return Box::pin(self.present_custom(api, id, entries)).await,
             None if self.is_as_stored() => {}
-            None => entries.iter_mut().for_each(|entry| *entry = self.entry_like(entry, &self.read(entry))),
+            None => entries
+                .iter_mut()
+                .for_each(|entry| *entry = self.entry_like(entry, &self.read(entry))),
         }
         Ok(())
     }
 
     /// What a webhook answers is not kept: it may be under development, and answer otherwise next time.
-    async fn present_custom(&self, api: &Api, id: FormId, entries: &mut [Arc<Entry>]) -> Result<(), Status> {
+    async fn present_custom(
+        &self,
+        api: &Api,
+        id: FormId,
+        entries: &mut [Arc<Entry>],
+    ) -> Result<(), Status> {
         let (mut asked, mut objects, mut bytes) = (Vec::new(), Vec::new(), 0);
         for index in 0..entries.len() {
             let entry = &entries[index];
@@ -209,10 +263,14 @@ impl Served {
                 }
             }
             let is_due = bytes >= ConversionWebhook::BATCH_BYTES || index + 1 == entries.len();
-            if let Some(webhook) =
-                objects.first().filter(|_| is_due).and_then(|first| self.family.webhook_for(first, self))
+            if let Some(webhook) = objects
+                .first()
+                .filter(|_| is_due)
+                .and_then(|first| self.family.webhook_for(first, self))
             {
-                let converted = webhook.convert(api, &std::mem::take(&mut objects), &self.kind).await?;
+                let converted = webhook
+                    .convert(api, &std::mem::take(&mut objects), &self.kind)
+                    .await?;
                 for (index, object) in asked.drain(..).zip(converted) {
                     entries[index] = self.entry_like(&entries[index], &pruned(object, self));
                 }
@@ -238,15 +296,29 @@ impl Served {
         }
         let other = self.entry_like(entry, &self.family.convert_here(object, self));
         let is_same = self.selectable.is_empty() && other.object.json() == entry.object.json();
-        let form = if is_same { Form::AsStored } else { Form::Other(other) };
-        forms.into_iter().for_each(|forms| forms.keep(id, form.clone()));
+        let form = if is_same {
+            Form::AsStored
+        } else {
+            Form::Other(other)
+        };
+        forms
+            .into_iter()
+            .for_each(|forms| forms.keep(id, form.clone()));
         Ok(form)
     }
 
     fn entry_like(&self, entry: &Entry, object: &Value) -> Arc<Entry> {
-        let selectable = if self.kind.is_custom() { &*self.selectable } else { &[] };
+        let selectable = if self.kind.is_custom() {
+            &*self.selectable
+        } else {
+            &[]
+        };
         let object = Stored::new(object, &self.kind, selectable);
-        Arc::new(Entry { key: entry.key.clone(), revision: entry.revision, object })
+        Arc::new(Entry {
+            key: entry.key.clone(),
+            revision: entry.revision,
+            object,
+        })
     }
 }
 

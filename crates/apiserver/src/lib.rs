@@ -33,7 +33,9 @@ pub use skiff_admission::Config as AdmissionConfig;
 pub use skiff_auth::{FrontProxyConfig, Mode as AuthorizationMode, OidcConfig, WebhookConfig};
 pub use skiff_serving::{Certificate, KeyPair};
 pub use skiff_store::{Backend, EtcdConfig, Fsync};
-pub use snapshots::{Companions, IfUnreadable, Keeping, Offline, Snapshot, SnapshotDraft, SnapshotError};
+pub use snapshots::{
+    Companions, IfUnreadable, Keeping, Offline, Snapshot, SnapshotDraft, SnapshotError,
+};
 
 /// The release of Kubernetes whose API this server speaks.
 pub const KUBERNETES_VERSION: &str = "v1.34.3";

@@ -18,13 +18,22 @@ use crate::storage::{self, Entry};
 use crate::verbs::{self, Call, Change};
 
 fn shared(served: &Served, entry: &Entry) -> Arc<Value> {
-    if served.has(Trait::KeptParsed) { storage::parse_shared(entry) } else { Arc::new(storage::parse(entry)) }
+    if served.has(Trait::KeptParsed) {
+        storage::parse_shared(entry)
+    } else {
+        Arc::new(storage::parse(entry))
+    }
 }
 
 fn serving(api: &Api, api_version: &str, kind: &str) -> Option<Arc<Served>> {
-    let builtin =
-        api.registry.all().iter().find(|served| served.kind.name == kind && served.kind.api_version == api_version);
-    builtin.cloned().or_else(|| api.extensions.find_kind(api_version, kind))
+    let builtin = api
+        .registry
+        .all()
+        .iter()
+        .find(|served| served.kind.name == kind && served.kind.api_version == api_version);
+    builtin
+        .cloned()
+        .or_else(|| api.extensions.find_kind(api_version, kind))
 }
 
 impl BoundObjects for Api {
@@ -36,16 +45,29 @@ impl BoundObjects for Api {
 impl NodeObjects for Api {
     fn pods_on(&self, node: &str) -> Vec<Arc<Value>> {
         const FIELD: &str = "spec.nodeName";
-        let Some(pods) = self.registry.find_stored("", "pods") else { return Vec::new() };
+        let Some(pods) = self.registry.find_stored("", "pods") else {
+            return Vec::new();
+        };
         let (scope, number) = (
-            Scope { terms: vec![storage::field_term(FIELD, node)], ..Scope::all(pods.collection()) },
+            Scope {
+                terms: vec![storage::field_term(FIELD, node)],
+                ..Scope::all(pods.collection())
+            },
             pods.selectable_number(FIELD),
         );
         // A pod that cannot be read grants its node nothing, and takes nothing from the others.
-        let page = Page { skip_unreadable: true, ..Page::default() };
-        let listing =
-            self.store.list(&scope, page, |entry| number.is_some_and(|number| entry.object.field(number) == node));
-        listing.into_iter().flat_map(|listing| listing.items).map(|entry| shared(pods, &entry)).collect()
+        let page = Page {
+            skip_unreadable: true,
+            ..Page::default()
+        };
+        let listing = self.store.list(&scope, page, |entry| {
+            number.is_some_and(|number| entry.object.field(number) == node)
+        });
+        listing
+            .into_iter()
+            .flat_map(|listing| listing.items)
+            .map(|entry| shared(pods, &entry))
+            .collect()
     }
 
     fn get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Option<Arc<Value>> {
@@ -54,15 +76,37 @@ impl NodeObjects for Api {
 }
 
 impl Cluster for Api {
-    fn try_get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Result<Option<Arc<Value>>, Status> {
-        let Some(served) = self.registry.find_stored(group, resource) else { return Ok(None) };
-        let entry = self.store.try_get(&served.key(namespace, name)).map_err(Status::internal)?;
+    fn try_get(
+        &self,
+        group: &str,
+        resource: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Arc<Value>>, Status> {
+        let Some(served) = self.registry.find_stored(group, resource) else {
+            return Ok(None);
+        };
+        let entry = self
+            .store
+            .try_get(&served.key(namespace, name))
+            .map_err(Status::internal)?;
         Ok(entry.map(|entry| shared(served, &entry)))
     }
 
-    fn try_list(&self, group: &str, resource: &str, namespace: &str) -> Result<Vec<Arc<Value>>, Status> {
-        let Some(served) = self.registry.find_stored(group, resource) else { return Ok(Vec::new()) };
-        Ok(self.cached(served, namespace)?.iter().map(|entry| shared(served, entry)).collect())
+    fn try_list(
+        &self,
+        group: &str,
+        resource: &str,
+        namespace: &str,
+    ) -> Result<Vec<Arc<Value>>, Status> {
+        let Some(served) = self.registry.find_stored(group, resource) else {
+            return Ok(Vec::new());
+        };
+        Ok(self
+            .cached(served, namespace)?
+            .iter()
+            .map(|entry| shared(served, entry))
+            .collect())
     }
 
     fn catch_up(&self) -> BoxFuture<'_, Result<(), Status>> {
@@ -85,7 +129,10 @@ impl Cluster for Api {
                 quota["metadata"]["resourceVersion"] = version.into();
                 quota["status"]["used"] = used.clone();
             };
-            let call = Call { subresource: served.subresource("status"), ..call };
+            let call = Call {
+                subresource: served.subresource("status"),
+                ..call
+            };
             match verbs::update(&call, &Change::Edit(&edit)).await? {
                 (_, Answer::Entry(_, revision)) => Ok(revision),
                 _ => Err(Status::internal("the quota's usage was not stored")),
@@ -98,7 +145,8 @@ impl Cluster for Api {
     }
 
     fn decide(&self, attributes: &Attributes, selectors: &Selectors) -> Opinion {
-        self.authorizer.decide_now(attributes, selectors, Explain::Everything)
+        self.authorizer
+            .decide_now(attributes, selectors, Explain::Everything)
     }
 
     fn is_namespaced(&self, api_version: &str, kind: &str) -> Option<bool> {
@@ -112,12 +160,17 @@ impl Cluster for Api {
         name: &'a str,
     ) -> BoxFuture<'a, Result<Vec<Value>, Status>> {
         Box::pin(async move {
-            let Some(served) = serving(self, api_version, kind) else { return Ok(Vec::new()) };
+            let Some(served) = serving(self, api_version, kind) else {
+                return Ok(Vec::new());
+            };
             let mut entries = match name {
                 "" => self.cached(&served, namespace)?,
-                name => {
-                    self.store.try_get(&served.key(namespace, name)).map_err(Status::internal)?.into_iter().collect()
-                }
+                name => self
+                    .store
+                    .try_get(&served.key(namespace, name))
+                    .map_err(Status::internal)?
+                    .into_iter()
+                    .collect(),
             };
             served.present(self, &mut entries).await?;
             Ok(entries.iter().map(|entry| storage::parse(entry)).collect())
@@ -125,6 +178,8 @@ impl Cluster for Api {
     }
 
     fn service_route(&self, namespace: &str, name: &str) -> Option<(String, u16)> {
-        self.service_routes.get(&format!("{namespace}/{name}")).cloned()
+        self.service_routes
+            .get(&format!("{namespace}/{name}"))
+            .cloned()
     }
 }

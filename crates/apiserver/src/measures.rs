@@ -15,14 +15,23 @@ use crate::web::route::{Route, Verb};
 
 /// Kubernetes' bounds, which dashboards name, and two below them, where most of skiff's requests end.
 const SECONDS: &[f64] = &[
-    0.0002, 0.001, 0.005, 0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0,
-    15.0, 20.0, 30.0, 45.0, 60.0,
+    0.0002, 0.001, 0.005, 0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 2.0, 3.0, 4.0, 5.0,
+    6.0, 8.0, 10.0, 15.0, 20.0, 30.0, 45.0, 60.0,
 ];
 const ADMISSION_SECONDS: &[f64] = &[0.0002, 0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 10.0, 25.0];
 const ENDPOINT: &str = "verb group version resource subresource scope component";
 /// The paths that are told apart. A client chooses its path, so any other counts as none.
-const PATHS: [&str; 9] =
-    ["/api", "/apis", "/healthz", "/livez", "/metrics", "/openapi/v2", "/openapi/v3", "/readyz", "/version"];
+const PATHS: [&str; 9] = [
+    "/api",
+    "/apis",
+    "/healthz",
+    "/livez",
+    "/metrics",
+    "/openapi/v2",
+    "/openapi/v3",
+    "/readyz",
+    "/version",
+];
 
 pub(crate) struct Measures {
     pub(crate) all: Metrics,
@@ -49,12 +58,19 @@ pub(crate) struct Endpoint<'a> {
 
 impl Measures {
     pub(crate) fn new(all: Metrics) -> Self {
-        let in_flight =
-            all.gauge("apiserver_current_inflight_requests", "Requests that have no answer yet.", "request_kind");
+        let in_flight = all.gauge(
+            "apiserver_current_inflight_requests",
+            "Requests that have no answer yet.",
+            "request_kind",
+        );
         let timed = |name, help, labels: &str| all.histogram(name, help, labels, SECONDS);
         let admission = |name, help, labels| all.histogram(name, help, labels, ADMISSION_SECONDS);
         Self {
-            requests: all.counter("apiserver_request_total", "Requests answered.", &format!("{ENDPOINT} dry_run code")),
+            requests: all.counter(
+                "apiserver_request_total",
+                "Requests answered.",
+                &format!("{ENDPOINT} dry_run code"),
+            ),
             durations: timed(
                 "apiserver_request_duration_seconds",
                 "Time until the answer starts.",
@@ -78,7 +94,11 @@ impl Measures {
                 "Events sent to watchers.",
                 "group version resource",
             ),
-            authorizations: all.counter("authorization_attempts_total", "Requests put to the authorizers.", "result"),
+            authorizations: all.counter(
+                "authorization_attempts_total",
+                "Requests put to the authorizers.",
+                "result",
+            ),
             admission_steps: admission(
                 "apiserver_admission_step_admission_duration_seconds",
                 "Time of each half of admission.",
@@ -97,23 +117,58 @@ impl Measures {
         Occupant::of(self.in_flight[usize::from(!head.parts.method.is_safe())].clone())
     }
 
-    pub(crate) fn end(&self, endpoint: &Endpoint, response: &Response, took: Duration, in_webhooks: Duration) {
+    pub(crate) fn end(
+        &self,
+        endpoint: &Endpoint,
+        response: &Response,
+        took: Duration,
+        in_webhooks: Duration,
+    ) {
         let (own, status) = (endpoint.labels(), response.status());
-        let dry_run = if endpoint.head.query.text("dryRun") == "All" { "All" } else { "" };
-        let labels = [own[0], own[1], own[2], own[3], own[4], own[5], own[6], dry_run, status.as_str()];
+        let dry_run = if endpoint.head.query.text("dryRun") == "All" {
+            "All"
+        } else {
+            ""
+        };
+        let labels = [
+            own[0],
+            own[1],
+            own[2],
+            own[3],
+            own[4],
+            own[5],
+            own[6],
+            dry_run,
+            status.as_str(),
+        ];
         self.requests.with(&labels).inc();
-        self.durations.with(&labels[..8]).observe(took.as_secs_f64());
-        self.own_durations.with(&own).observe(took.saturating_sub(in_webhooks).as_secs_f64());
-        if let Some(size) = response.body().size_hint().exact().filter(|_| endpoint.head.parts.method.is_safe()) {
+        self.durations
+            .with(&labels[..8])
+            .observe(took.as_secs_f64());
+        self.own_durations
+            .with(&own)
+            .observe(took.saturating_sub(in_webhooks).as_secs_f64());
+        if let Some(size) = response
+            .body()
+            .size_hint()
+            .exact()
+            .filter(|_| endpoint.head.parts.method.is_safe())
+        {
             self.sizes.with(&own).observe(size as f64);
         }
     }
 
     /// The watch counts as open while the first lives. The second is for its events.
     pub(crate) fn watch(&self, served: &Served, scope: &str) -> (Occupant, Counter) {
-        let (group, version, plural) = (&*served.kind.group, &*served.kind.version, &*served.plural);
-        let open = self.watches.with(&["WATCH", group, version, plural, "", scope, "apiserver"]);
-        (Occupant::of(open), self.watch_events.with(&[group, version, plural]))
+        let (group, version, plural) =
+            (&*served.kind.group, &*served.kind.version, &*served.plural);
+        let open = self
+            .watches
+            .with(&["WATCH", group, version, plural, "", scope, "apiserver"]);
+        (
+            Occupant::of(open),
+            self.watch_events.with(&[group, version, plural]),
+        )
     }
 }
 
@@ -127,7 +182,11 @@ pub(crate) fn scope(namespace: &str, name: &str) -> &'static str {
 
 impl<'a> Endpoint<'a> {
     pub(crate) fn new(head: &'a Head<'a>, route: Option<&'a Route<'a>>) -> Self {
-        Self { head, route, is_known: false }
+        Self {
+            head,
+            route,
+            is_known: false,
+        }
     }
 
     pub(crate) fn resolve(&mut self, served: Option<&Arc<Served>>) {
@@ -139,7 +198,14 @@ impl<'a> Endpoint<'a> {
 
     fn labels(&self) -> [&str; 7] {
         let method = &self.head.parts.method;
-        let is_usual = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE].contains(method);
+        let is_usual = [
+            Method::GET,
+            Method::POST,
+            Method::PUT,
+            Method::PATCH,
+            Method::DELETE,
+        ]
+        .contains(method);
         let method = if is_usual { method.as_str() } else { "other" };
         let Some(route) = self.route.filter(|_| self.is_known) else {
             let path = PATHS.into_iter().find(|known| *known == self.head.path);
@@ -148,13 +214,30 @@ impl<'a> Endpoint<'a> {
         let verb = match route.verb {
             Verb::List => "LIST",
             Verb::Watch => "WATCH",
-            Verb::Patch if self.head.header(http::header::CONTENT_TYPE).starts_with("application/apply-patch") => {
+            Verb::Patch
+                if self
+                    .head
+                    .header(http::header::CONTENT_TYPE)
+                    .starts_with("application/apply-patch") =>
+            {
                 "APPLY"
             }
             _ => method,
         };
-        let scope = if route.verb == Verb::Create { "resource" } else { scope(route.namespace, route.name) };
-        [verb, route.group, route.version, route.resource, route.subresource, scope, "apiserver"]
+        let scope = if route.verb == Verb::Create {
+            "resource"
+        } else {
+            scope(route.namespace, route.name)
+        };
+        [
+            verb,
+            route.group,
+            route.version,
+            route.resource,
+            route.subresource,
+            scope,
+            "apiserver",
+        ]
     }
 }
 
@@ -168,11 +251,17 @@ pub(crate) fn connect(api: &Arc<Api>) {
         labels,
         SECONDS,
     );
-    let requests = metrics.counter("etcd_requests_total", "Requests to etcd or the embedded store.", labels);
+    let requests = metrics.counter(
+        "etcd_requests_total",
+        "Requests to etcd or the embedded store.",
+        labels,
+    );
     let errors = metrics.counter("etcd_request_errors_total", "Those that failed.", labels);
     let registry = api.registry.clone();
     api.store.time_with(move |timing| {
-        let builtin = registry.stored_in(timing.collection).map(|served| (&*served.kind.group, &*served.plural));
+        let builtin = registry
+            .stored_in(timing.collection)
+            .map(|served| (&*served.kind.group, &*served.plural));
         let name = timing.collection.trim_end_matches('/');
         let (group, resource) = builtin.or(name.split_once('/')).unwrap_or(("", name));
         let labels = [timing.operation, group, resource];
@@ -184,12 +273,26 @@ pub(crate) fn connect(api: &Arc<Api>) {
     });
 
     let objects = metrics.gauge("apiserver_storage_objects", "Stored objects.", "resource");
-    let unavailable =
-        metrics.gauge("aggregator_unavailable_apiservice", "1 for an APIService that is not available.", "name");
-    let history =
-        metrics.gauge("skiff_history_bytes", "Memory that a resource's recent changes keep in use.", "resource");
-    let budget = metrics.gauge("skiff_history_budget_bytes", "The most for all resources together.", "").with(&[]);
-    let total = metrics.gauge("skiff_history_used_bytes", "What is used of that.", "").with(&[]);
+    let unavailable = metrics.gauge(
+        "aggregator_unavailable_apiservice",
+        "1 for an APIService that is not available.",
+        "name",
+    );
+    let history = metrics.gauge(
+        "skiff_history_bytes",
+        "Memory that a resource's recent changes keep in use.",
+        "resource",
+    );
+    let budget = metrics
+        .gauge(
+            "skiff_history_budget_bytes",
+            "The most for all resources together.",
+            "",
+        )
+        .with(&[]);
+    let total = metrics
+        .gauge("skiff_history_used_bytes", "What is used of that.", "")
+        .with(&[]);
     metrics.sample(api, move |api| {
         crate::extensions::drop_dead_series(api);
         budget.set(api.store.history_budget() as i64);
@@ -198,7 +301,9 @@ pub(crate) fn connect(api: &Arc<Api>) {
         objects.clear();
         history.clear();
         let definitions = api.extensions.definitions(None);
-        let custom = definitions.iter().filter_map(|definition| definition.outlines().first());
+        let custom = definitions
+            .iter()
+            .filter_map(|definition| definition.outlines().first());
         for served in api
             .registry
             .all()
@@ -213,8 +318,15 @@ pub(crate) fn connect(api: &Arc<Api>) {
         }
 
         unavailable.clear();
-        for service in api.extensions.services().iter().filter(|service| service.remote.is_some()) {
-            unavailable.with(&[&format!("{}.{}", service.version, service.group)]).set((!service.is_available).into());
+        for service in api
+            .extensions
+            .services()
+            .iter()
+            .filter(|service| service.remote.is_some())
+        {
+            unavailable
+                .with(&[&format!("{}.{}", service.version, service.group)])
+                .set((!service.is_available).into());
         }
     });
 }

@@ -24,23 +24,44 @@ pub(crate) struct Served {
 impl Registry {
     pub(crate) fn new(resources: Vec<Resource>) -> Self {
         let resources: Vec<_> = resources.into_iter().map(Arc::new).collect();
-        let mut registry = Self { all: Vec::new(), by_plural: HashMap::default(), by_collection: HashMap::default() };
+        let mut registry = Self {
+            all: Vec::new(),
+            by_plural: HashMap::default(),
+            by_collection: HashMap::default(),
+        };
         let stored_as = |resource: &Arc<Resource>| {
-            let Backing::View(view) = &resource.backing else { return resource.clone() };
-            let is_it = |other: &&Arc<Resource>| other.kind.api_version == view.of && other.plural == resource.plural;
+            let Backing::View(view) = &resource.backing else {
+                return resource.clone();
+            };
+            let is_it = |other: &&Arc<Resource>| {
+                other.kind.api_version == view.of && other.plural == resource.plural
+            };
             resources.iter().find(is_it).unwrap_or(resource).clone()
         };
         for resource in &resources {
             let stored = stored_as(resource);
-            let is_kin =
-                |other: &&Arc<Resource>| other.plural == stored.plural && Arc::ptr_eq(&stored_as(other), &stored);
-            let family =
-                Arc::new(Family { versions: resources.iter().filter(is_kin).cloned().collect(), custom: None });
-            let served = Arc::new(Served { resource: resource.clone(), stored, family });
+            let is_kin = |other: &&Arc<Resource>| {
+                other.plural == stored.plural && Arc::ptr_eq(&stored_as(other), &stored)
+            };
+            let family = Arc::new(Family {
+                versions: resources.iter().filter(is_kin).cloned().collect(),
+                custom: None,
+            });
+            let served = Arc::new(Served {
+                resource: resource.clone(),
+                stored,
+                family,
+            });
             if let Backing::Stored(collection) = &resource.backing {
-                registry.by_collection.insert(collection.clone(), served.clone());
+                registry
+                    .by_collection
+                    .insert(collection.clone(), served.clone());
             }
-            registry.by_plural.entry(resource.plural.clone()).or_default().push(served.clone());
+            registry
+                .by_plural
+                .entry(resource.plural.clone())
+                .or_default()
+                .push(served.clone());
             registry.all.push(served);
         }
         registry
@@ -52,12 +73,15 @@ impl Registry {
     }
 
     pub(crate) fn find(&self, group: &str, version: &str, plural: &str) -> Option<&Arc<Served>> {
-        self.named(plural).find(|served| served.kind.group == group && served.kind.version == version)
+        self.named(plural)
+            .find(|served| served.kind.group == group && served.kind.version == version)
     }
 
     /// In its stored version, if that is in this group.
     pub(crate) fn find_stored(&self, group: &str, plural: &str) -> Option<&Arc<Served>> {
-        self.named(plural).find(|served| served.kind.group == group && matches!(served.backing, Backing::Stored(_)))
+        self.named(plural).find(|served| {
+            served.kind.group == group && matches!(served.backing, Backing::Stored(_))
+        })
     }
 
     pub(crate) fn stored_in(&self, collection: &str) -> Option<&Arc<Served>> {
@@ -80,7 +104,11 @@ impl Deref for Served {
 impl Served {
     /// Empty for a resource that stores nothing.
     pub(crate) fn collection(&self) -> &str {
-        if let Backing::Stored(collection) = &self.stored.backing { collection } else { "" }
+        if let Backing::Stored(collection) = &self.stored.backing {
+            collection
+        } else {
+            ""
+        }
     }
 
     /// With an empty name, the prefix of the namespace's keys.
@@ -95,17 +123,27 @@ impl Served {
     /// The namespace and the name in a key.
     pub(crate) fn split_key<'k>(&self, key: &'k str) -> (&'k str, &'k str) {
         let rest = key.get(self.collection().len()..).unwrap_or_default();
-        rest.split_once('/').filter(|_| self.namespaced).unwrap_or(("", rest))
+        rest.split_once('/')
+            .filter(|_| self.namespaced)
+            .unwrap_or(("", rest))
     }
 
     /// The number under which objects hold the field that selectors call `name`: stored ones, or for a custom
     /// resource presented ones.
     pub(crate) fn selectable_number(&self, name: &str) -> Option<usize> {
-        let number = self.selectable.iter().position(|field| field.name == name)?;
-        let (Backing::View(_), Source::Path(path)) = (&self.backing, &self.selectable[number].source) else {
+        let number = self
+            .selectable
+            .iter()
+            .position(|field| field.name == name)?;
+        let (Backing::View(_), Source::Path(path)) =
+            (&self.backing, &self.selectable[number].source)
+        else {
             return Some(number);
         };
         let has_path = |source: &Source| matches!(source, Source::Path(other) if other == path);
-        self.stored.selectable.iter().position(|field| field.name == *path || has_path(&field.source))
+        self.stored
+            .selectable
+            .iter()
+            .position(|field| field.name == *path || has_path(&field.source))
     }
 }

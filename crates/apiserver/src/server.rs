@@ -51,7 +51,9 @@ pub enum StartError {
     )]
     UnreadableConfiguration(skiff_store::Unreadable),
     /// A snapshot to start from would replace a cluster.
-    #[error("the store holds a cluster already; leave out --snapshot to resume it, or choose another --data-dir")]
+    #[error(
+        "the store holds a cluster already; leave out --snapshot to resume it, or choose another --data-dir"
+    )]
     NotEmpty,
     /// The snapshot cannot be restored, or an earlier restore has not finished.
     #[error(transparent)]
@@ -91,17 +93,31 @@ impl Server {
             front_proxy: config.front_proxy.clone(),
             token_file: config.token_file.clone(),
             // With every request allowed, anonymous ones would open the server to anybody.
-            anonymous: config.anonymous && !config.authorization.iter().any(|mode| matches!(mode, Mode::AlwaysAllow)),
+            anonymous: config.anonymous
+                && !config
+                    .authorization
+                    .iter()
+                    .any(|mode| matches!(mode, Mode::AlwaysAllow)),
             service_accounts: tokens.clone(),
             oidc: config.oidc.clone(),
             webhook: config.token_webhook.clone(),
         })?;
         let authorizer = Arc::new(Authorizer::new(&config.authorization)?);
-        let audit = config.audit.as_ref().map(crate::audit::Log::open).transpose()?.map(Arc::new);
+        let audit = config
+            .audit
+            .as_ref()
+            .map(crate::audit::Log::open)
+            .transpose()?
+            .map(Arc::new);
         let admission = Arc::new(Chain::new(&config.admission)?);
-        let kubelets = crate::kubelets::Kubelets::new(&config.kubelets).map_err(StartError::Kubelets)?;
+        let kubelets =
+            crate::kubelets::Kubelets::new(&config.kubelets).map_err(StartError::Kubelets)?;
         let registry = Arc::new(Registry::new(skiff_kinds::resources()));
-        let codec = ObjectCodec::new(registry.clone(), config.encryption_file.as_deref(), &config.store)?;
+        let codec = ObjectCodec::new(
+            registry.clone(),
+            config.encryption_file.as_deref(),
+            &config.store,
+        )?;
         // Before the port: of two servers on one folder, the second should hear about the folder.
         let store = Store::open(config.store.clone(), codec.clone()).await?;
         if let Some(why) = storage::why_all_is_unreadable(&store) {
@@ -112,7 +128,12 @@ impl Server {
             store.close().await;
             return Err(StartError::UnreadableConfiguration(value));
         }
-        let listener = match Listener::bind(config.bind, config.serving.clone(), authenticator.client_verifier()).await
+        let listener = match Listener::bind(
+            config.bind,
+            config.serving.clone(),
+            authenticator.client_verifier(),
+        )
+        .await
         {
             Ok(listener) => listener,
             Err(error) => {
@@ -121,17 +142,29 @@ impl Server {
             }
         };
         // After the port, so that a start that fails for it can be tried again.
-        if let Err(error) = snapshots::begin(&store, &codec, config.snapshot.take().as_ref()).await {
+        if let Err(error) = snapshots::begin(&store, &codec, config.snapshot.take().as_ref()).await
+        {
             store.close().await;
             return Err(error);
         }
         let address = listener.address();
-        let own_ip = if address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { address.ip() };
-        let advertised = SocketAddr::new(config.advertise_address.unwrap_or(own_ip), address.port());
-        let key_set_url = config.service_accounts.as_ref().and_then(|accounts| accounts.key_set_url.clone());
+        let own_ip = if address.ip().is_unspecified() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            address.ip()
+        };
+        let advertised =
+            SocketAddr::new(config.advertise_address.unwrap_or(own_ip), address.port());
+        let key_set_url = config
+            .service_accounts
+            .as_ref()
+            .and_then(|accounts| accounts.key_set_url.clone());
         let stop = CancellationToken::new();
         let api = Arc::new(Api {
-            extensions: Arc::new(Extensions::new(registry.clone(), config.proxy_client.clone())),
+            extensions: Arc::new(Extensions::new(
+                registry.clone(),
+                config.proxy_client.clone(),
+            )),
             front_proxy: config.front_proxy.clone(),
             flow: Arc::new(FlowControl::new(config.flow, &config.metrics)),
             measures: Measures::new(config.metrics.clone()),
@@ -139,7 +172,11 @@ impl Server {
             leaving: stop.clone(),
             stopping: CancellationToken::new(),
             openapi: OpenApi::new(
-                registry.all().iter().map(|served| served.resource.clone()).collect(),
+                registry
+                    .all()
+                    .iter()
+                    .map(|served| served.resource.clone())
+                    .collect(),
                 KUBERNETES_VERSION,
             ),
             discovery: Default::default(),
@@ -151,7 +188,8 @@ impl Server {
             audit,
             journal: config.journal.then(crate::journal::Journal::new),
             faults: config.enable_faults.then(Arc::default),
-            key_set_url: key_set_url.unwrap_or_else(|| format!("https://{advertised}/openid/v1/jwks")),
+            key_set_url: key_set_url
+                .unwrap_or_else(|| format!("https://{advertised}/openid/v1/jwks")),
             service_routes: config.service_routes.clone(),
             kubelets,
             admission,
@@ -174,12 +212,26 @@ impl Server {
                 return Err(StartError::Bootstrap(status));
             }
         };
-        let (served, patience) = (api.clone(), config.shutdown_patience.min(config.request_timeout));
-        let serving = listener.serve(Stop { token: api.stopping.clone(), patience }, move |chain, address| {
-            let (peer, api) =
-                (Arc::new(Peer { identity: served.authenticator.connection(chain), address }), served.clone());
-            move |request| pipeline::serve(api.clone(), peer.clone(), request)
-        });
+        let (served, patience) = (
+            api.clone(),
+            config.shutdown_patience.min(config.request_timeout),
+        );
+        let serving = listener.serve(
+            Stop {
+                token: api.stopping.clone(),
+                patience,
+            },
+            move |chain, address| {
+                let (peer, api) = (
+                    Arc::new(Peer {
+                        identity: served.authenticator.connection(chain),
+                        address,
+                    }),
+                    served.clone(),
+                );
+                move |request| pipeline::serve(api.clone(), peer.clone(), request)
+            },
+        );
         let (delay, handle) = (config.shutdown_delay, Arc::downgrade(&api));
         let task = tokio::spawn(async move {
             let leave = async {
@@ -191,7 +243,12 @@ impl Server {
             chores.shutdown().await;
             api.store.close().await;
         });
-        Ok(Self { address, api: handle, stop: stop.drop_guard(), task })
+        Ok(Self {
+            address,
+            api: handle,
+            stop: stop.drop_guard(),
+            task,
+        })
     }
 
     /// The address that it listens on.
@@ -201,7 +258,10 @@ impl Server {
 
     /// Has `companions` sit out each restore, for as long as they live. The first to be named stay.
     pub fn accompany(&self, companions: Weak<dyn Companions>) {
-        self.api.upgrade().into_iter().for_each(|api| _ = api.restores.companions.set(companions.clone()));
+        self.api
+            .upgrade()
+            .into_iter()
+            .for_each(|api| _ = api.restores.companions.set(companions.clone()));
     }
 
     /// Stops being ready, lets writes in flight finish, ends watches and releases the store.

@@ -19,13 +19,16 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         let cluster = Cluster::start(options).await?;
         let deployments = Api::<Deployment>::default_namespaced(cluster.client());
         let labels = json!({"app": "web"});
-        let template =
-            json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": "nginx"}]}});
-        let spec = json!({"replicas": pods, "selector": {"matchLabels": labels}, "template": template});
+        let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": "nginx"}]}});
+        let spec =
+            json!({"replicas": pods, "selector": {"matchLabels": labels}, "template": template});
         let web = serde_json::from_value(json!({"metadata": {"name": "web"}, "spec": spec}))?;
         deployments.create(&Default::default(), &web).await?;
-        let ready =
-            |web: Option<&Deployment>| web.and_then(|web| web.status.as_ref()?.ready_replicas).unwrap_or(0) == pods;
+        let ready = |web: Option<&Deployment>| {
+            web.and_then(|web| web.status.as_ref()?.ready_replicas)
+                .unwrap_or(0)
+                == pods
+        };
         await_condition(deployments, "web", ready).await?;
 
         let (mut saves, mut restores, mut objects) = (Vec::new(), Vec::new(), 0);

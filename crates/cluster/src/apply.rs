@@ -32,8 +32,14 @@ const FIRST: [(&str, &str); 8] = [
 const LAST: [(&str, &str); 4] = [
     ("", "ResourceQuota"),
     ("apiregistration.k8s.io", "APIService"),
-    ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"),
-    ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),
+    (
+        "admissionregistration.k8s.io",
+        "MutatingWebhookConfiguration",
+    ),
+    (
+        "admissionregistration.k8s.io",
+        "ValidatingWebhookConfiguration",
+    ),
 ];
 
 struct Applier {
@@ -48,8 +54,15 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, ManifestError> {
     for path in paths {
         let manifests = read_manifests(path, Subfolders::Included)?;
         if manifests.is_empty() {
-            let hint = if path.is_dir() { " in .yaml, .yml or .json files" } else { "" };
-            return Err(ManifestError::new(path.display(), format!("it holds no objects{hint}")));
+            let hint = if path.is_dir() {
+                " in .yaml, .yml or .json files"
+            } else {
+                ""
+            };
+            return Err(ManifestError::new(
+                path.display(),
+                format!("it holds no objects{hint}"),
+            ));
         }
         all.extend(manifests);
     }
@@ -57,22 +70,41 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, ManifestError> {
 }
 
 /// With `has_accounts`, a controller gives each namespace its default ServiceAccount.
-pub(crate) async fn all(client: Client, mut manifests: Vec<Manifest>, has_accounts: bool) -> Result<(), Error> {
+pub(crate) async fn all(
+    client: Client,
+    mut manifests: Vec<Manifest>,
+    has_accounts: bool,
+) -> Result<(), Error> {
     manifests.sort_by_cached_key(|manifest| {
         let is_it = |&(group, kind): &(&str, &str)| manifest.is(group, kind);
-        (LAST.iter().any(is_it), FIRST.iter().position(is_it).unwrap_or(usize::MAX))
+        (
+            LAST.iter().any(is_it),
+            FIRST.iter().position(is_it).unwrap_or(usize::MAX),
+        )
     });
-    let mut applier = Applier { client, resources: HashMap::new() };
+    let mut applier = Applier {
+        client,
+        resources: HashMap::new(),
+    };
     for manifest in manifests {
-        applier.apply(&manifest).await.map_err(|error| manifest.error(error))?;
+        applier
+            .apply(&manifest)
+            .await
+            .map_err(|error| manifest.error(error))?;
         let name = manifest.text("/metadata/name");
         let usable = async {
             match (manifest.text("/apiVersion"), manifest.text("/kind")) {
                 ("v1", "Namespace") if has_accounts && !name.is_empty() => {
-                    applier.until(&format!("/api/v1/namespaces/{name}/serviceaccounts/default"), |_| Ok(true)).await
+                    applier
+                        .until(
+                            &format!("/api/v1/namespaces/{name}/serviceaccounts/default"),
+                            |_| Ok(true),
+                        )
+                        .await
                 }
                 ("apiextensions.k8s.io/v1", DEFINITION) => {
-                    let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}");
+                    let path =
+                        format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}");
                     applier.until(&path, is_established).await
                 }
                 _ => Ok(()),
@@ -80,23 +112,40 @@ pub(crate) async fn all(client: Client, mut manifests: Vec<Manifest>, has_accoun
         };
         let usable = tokio::time::timeout(PATIENCE, usable).await;
         let late = |_| manifest.error(format!("{name} is not usable after {PATIENCE:?}"));
-        usable.map_err(late)?.map_err(|error| manifest.error(error))?;
+        usable
+            .map_err(late)?
+            .map_err(|error| manifest.error(error))?;
     }
     Ok(())
 }
 
 impl Applier {
     async fn apply(&mut self, manifest: &Manifest) -> Result<(), Error> {
-        let (resource, scope) = self.find(["/apiVersion", "/kind"].map(|field| manifest.text(field).into())).await?;
+        let (resource, scope) = self
+            .find(["/apiVersion", "/kind"].map(|field| manifest.text(field).into()))
+            .await?;
         let namespace = segment(manifest.namespace().unwrap_or("default"));
-        let collection = DynamicObject::url_path(resource, (*scope == Scope::Namespaced).then_some(&namespace));
+        let collection = DynamicObject::url_path(
+            resource,
+            (*scope == Scope::Namespaced).then_some(&namespace),
+        );
         let request = match manifest.text("/metadata/name") {
-            "" => Request::post(format!("{collection}?{OPTIONS}")).header(CONTENT_TYPE, "application/json"),
-            name => Request::patch(format!("{collection}/{}?{OPTIONS}&force=true", segment(name)))
-                .header(CONTENT_TYPE, "application/apply-patch+yaml"),
+            "" => Request::post(format!("{collection}?{OPTIONS}"))
+                .header(CONTENT_TYPE, "application/json"),
+            name => Request::patch(format!(
+                "{collection}/{}?{OPTIONS}&force=true",
+                segment(name)
+            ))
+            .header(CONTENT_TYPE, "application/apply-patch+yaml"),
         };
-        let request = request.body(manifest.object.to_string().into()).map_err(Error::component)?;
-        self.client.request_text(request).await.map(drop).map_err(Error::request)
+        let request = request
+            .body(manifest.object.to_string().into())
+            .map_err(Error::component)?;
+        self.client
+            .request_text(request)
+            .await
+            .map(drop)
+            .map_err(Error::request)
     }
 
     async fn find(&mut self, key: [String; 2]) -> Result<&(ApiResource, Scope), Error> {
@@ -109,21 +158,31 @@ impl Applier {
                 ))
             };
             let (resource, abilities) =
-                match pinned_kind(&self.client, &GroupVersionKind::gvk(group, version, kind)).await {
+                match pinned_kind(&self.client, &GroupVersionKind::gvk(group, version, kind)).await
+                {
                     Ok(found) => found,
                     Err(kube::Error::Api(status)) if status.code == 404 => return Err(unknown()),
-                    Err(kube::Error::Discovery(_) | kube::Error::HttpError(_)) => return Err(unknown()),
+                    Err(kube::Error::Discovery(_) | kube::Error::HttpError(_)) => {
+                        return Err(unknown());
+                    }
                     Err(error) => return Err(Error::request(error)),
                 };
-            self.resources.insert(key.clone(), (resource, abilities.scope));
+            self.resources
+                .insert(key.clone(), (resource, abilities.scope));
         }
         Ok(&self.resources[&key])
     }
 
     /// Waits until the object at `path` exists and is ready.
-    async fn until(&self, path: &str, is_ready: fn(&Value) -> Result<bool, Error>) -> Result<(), Error> {
+    async fn until(
+        &self,
+        path: &str,
+        is_ready: fn(&Value) -> Result<bool, Error>,
+    ) -> Result<(), Error> {
         loop {
-            let request = Request::get(path).body(Vec::new()).map_err(Error::component)?;
+            let request = Request::get(path)
+                .body(Vec::new())
+                .map_err(Error::component)?;
             match self.client.request(request).await {
                 Ok(object) if is_ready(&object)? => return Ok(()),
                 Err(kube::Error::Api(status)) if status.code == 404 => {}
@@ -136,10 +195,19 @@ impl Applier {
 }
 
 fn is_established(definition: &Value) -> Result<bool, Error> {
-    let conditions = || definition["status"]["conditions"].as_array().into_iter().flatten();
-    let find = |name: &str, status: &str| conditions().find(|it| it["type"] == name && it["status"] == status);
+    let conditions = || {
+        definition["status"]["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+    };
+    let find = |name: &str, status: &str| {
+        conditions().find(|it| it["type"] == name && it["status"] == status)
+    };
     match find("NamesAccepted", "False") {
-        Some(refusal) => Err(Error::Request(refusal["message"].as_str().unwrap_or_default().into())),
+        Some(refusal) => Err(Error::Request(
+            refusal["message"].as_str().unwrap_or_default().into(),
+        )),
         None => Ok(find("Established", "True").is_some()),
     }
 }

@@ -54,24 +54,41 @@ impl Crew {
     /// Returns once the nodes are Ready and pods can be created in `default`, or warns when `patience` has run out.
     pub(crate) fn start_within(&self, patience: Duration) -> BoxFuture<'_, ()> {
         Box::pin(async move {
-            let ((controller, controlling), (kubelet, nodes)) = (self.controller.clone(), self.kubelet.clone());
+            let ((controller, controlling), (kubelet, nodes)) =
+                (self.controller.clone(), self.kubelet.clone());
             let node_count = nodes.nodes.saturating_add(nodes.profile.pooled_nodes());
-            let (stop, mut clients, failures) = (self.dismissed.child_token(), JoinSet::new(), self.failures.clone());
+            let (stop, mut clients, failures) = (
+                self.dismissed.child_token(),
+                JoinSet::new(),
+                self.failures.clone(),
+            );
             let (nodes_ready, on_nodes_ready) = oneshot::channel();
             spawn(
                 &mut clients,
-                skiff_kubelet_stub::run(kubelet, nodes, stop.clone(), move || _ = nodes_ready.send(())),
+                skiff_kubelet_stub::run(kubelet, nodes, stop.clone(), move || {
+                    _ = nodes_ready.send(())
+                }),
             );
-            spawn(&mut clients, skiff_controller::run(controller, controlling, stop.clone()));
-            spawn(&mut clients, skiff_scheduler::run(self.scheduler.clone(), stop.clone()));
+            spawn(
+                &mut clients,
+                skiff_controller::run(controller, controlling, stop.clone()),
+            );
+            spawn(
+                &mut clients,
+                skiff_scheduler::run(self.scheduler.clone(), stop.clone()),
+            );
             let ended = tokio::spawn(async move {
                 while let Some(outcome) = clients.join_next().await {
-                    if let Err(error) = outcome.unwrap_or_else(|crash| Err(Error::component(crash))) {
+                    if let Err(error) = outcome.unwrap_or_else(|crash| Err(Error::component(crash)))
+                    {
                         let _ = failures.try_send(error);
                     }
                 }
             });
-            *self.shift.lock().await = Some(Shift { stop: stop.clone().drop_guard(), ended });
+            *self.shift.lock().await = Some(Shift {
+                stop: stop.clone().drop_guard(),
+                ended,
+            });
             let ready = async {
                 first_objects(&self.controller.0, &self.controller.1.controllers).await;
                 on_nodes_ready.await
@@ -87,8 +104,10 @@ impl Crew {
     }
 }
 
-fn spawn<E>(clients: &mut JoinSet<Result<(), Error>>, client: impl Future<Output = Result<(), E>> + Send + 'static)
-where
+fn spawn<E>(
+    clients: &mut JoinSet<Result<(), Error>>,
+    client: impl Future<Output = Result<(), E>> + Send + 'static,
+) where
     E: std::error::Error + Send + Sync + 'static,
 {
     clients.spawn(async move { client.await.map_err(Error::component) });
@@ -97,9 +116,20 @@ where
 /// Without the default ServiceAccount, admission refuses every pod in `default`. Without a class, it gives claims none.
 async fn first_objects(connection: &Connection, chosen: &Selection) {
     let accounts = Api::new(connection, SERVICE_ACCOUNTS);
-    let classes = Api::new(connection, Resource::new("storage.k8s.io/v1", "StorageClass", "storageclasses"));
-    while chosen.has("serviceaccount") && accounts.get_metadata(&Key::new("default", "default")).await.is_err()
-        || chosen.has("simulated-provisioner") && !classes.list_metadata("").await.is_ok_and(|all| !all.is_empty())
+    let classes = Api::new(
+        connection,
+        Resource::new("storage.k8s.io/v1", "StorageClass", "storageclasses"),
+    );
+    while chosen.has("serviceaccount")
+        && accounts
+            .get_metadata(&Key::new("default", "default"))
+            .await
+            .is_err()
+        || chosen.has("simulated-provisioner")
+            && !classes
+                .list_metadata("")
+                .await
+                .is_ok_and(|all| !all.is_empty())
     {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }

@@ -13,7 +13,9 @@ pub enum Error {
     #[error("cannot use {path}: {1}; check it, or choose another --data-dir", path = .0.display())]
     File(PathBuf, #[source] std::io::Error),
     /// The certificate authority cannot be read or used.
-    #[error("cannot issue certificates: {0}; remove the pki folder under --data-dir to get a new authority")]
+    #[error(
+        "cannot issue certificates: {0}; remove the pki folder under --data-dir to get a new authority"
+    )]
     Certificates(String),
     /// A manifest cannot be read or applied. The message names its file and line.
     #[error("cannot apply {0}")]

@@ -28,7 +28,9 @@ impl Home {
                 front_proxy: Authority::create(Purpose::FrontProxy)?,
                 token_key: skiff_pki::new_key()?,
                 folder: None,
-                held: memfd_create("kubeconfig", MemfdFlags::CLOEXEC).map_err(Error::component)?.into(),
+                held: memfd_create("kubeconfig", MemfdFlags::CLOEXEC)
+                    .map_err(Error::component)?
+                    .into(),
             });
         };
         let failed = |error| Error::File(path.into(), error);
@@ -60,27 +62,37 @@ impl Home {
         if let Some(folder) = &self.folder {
             return Ok(folder.write("kubeconfig", kubeconfig)?);
         }
-        self.held.write_all(kubeconfig.as_bytes()).map_err(Error::component)?;
-        let descriptors = std::fs::canonicalize("/proc/self/fd")
-            .map_err(|error| Error::component(format!("a cluster in memory needs /proc: {error}")))?;
+        self.held
+            .write_all(kubeconfig.as_bytes())
+            .map_err(Error::component)?;
+        let descriptors = std::fs::canonicalize("/proc/self/fd").map_err(|error| {
+            Error::component(format!("a cluster in memory needs /proc: {error}"))
+        })?;
         Ok(descriptors.join(self.held.as_raw_fd().to_string()))
     }
 
     /// With a new client certificate.
     pub(crate) fn kubeconfig(&self, url: &str, user: &Identity) -> Result<String, Error> {
-        Ok(self.authority.kubeconfig(url, &user.name, &self.authority.issue(user)?))
+        Ok(self
+            .authority
+            .kubeconfig(url, &user.name, &self.authority.issue(user)?))
     }
 }
 
 pub(crate) fn key_pair(credential: Credential) -> KeyPair {
-    KeyPair { certificate_pem: credential.certificate.into(), key_pem: credential.key.into() }
+    KeyPair {
+        certificate_pem: credential.certificate.into(),
+        key_pem: credential.key.into(),
+    }
 }
 
 impl From<skiff_pki::Error> for Error {
     fn from(error: skiff_pki::Error) -> Self {
         match error {
             skiff_pki::Error::File(path, cause) => Error::File(path, cause),
-            skiff_pki::Error::Damaged(path, why) => Error::Certificates(format!("{}: {why}", path.display())),
+            skiff_pki::Error::Damaged(path, why) => {
+                Error::Certificates(format!("{}: {why}", path.display()))
+            }
             skiff_pki::Error::Issue(cause) => Error::Certificates(cause.to_string()),
         }
     }

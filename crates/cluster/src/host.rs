@@ -26,12 +26,22 @@ pub(crate) struct Host {
 
 impl Host {
     pub(crate) async fn start(options: Options) -> Result<(Self, Access), Error> {
-        let (stop, (report, started), (fail, failures)) =
-            (CancellationToken::new(), oneshot::channel(), mpsc::channel(1));
+        let (stop, (report, started), (fail, failures)) = (
+            CancellationToken::new(),
+            oneshot::channel(),
+            mpsc::channel(1),
+        );
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        builder.enable_all().thread_name(NAME).thread_stack_size(STACK_BYTES);
+        builder
+            .enable_all()
+            .thread_name(NAME)
+            .thread_stack_size(STACK_BYTES);
         if options.data_dir.is_none() {
-            builder.worker_threads(thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS_IN_MEMORY));
+            builder.worker_threads(
+                thread::available_parallelism()
+                    .map_or(1, usize::from)
+                    .min(MOST_THREADS_IN_MEMORY),
+            );
         }
         let stopped = stop.clone();
         let work = move || match builder.build() {
@@ -42,14 +52,26 @@ impl Host {
             }
             Err(error) => drop(report.send(Err(Error::component(error)))),
         };
-        let thread = thread::Builder::new().name(NAME.into()).stack_size(STACK_BYTES).spawn(work);
-        let host = Self { stop, failures, thread: Some(thread.map_err(Error::component)?) };
-        let access = started.await.map_err(|_| Error::component("the cluster crashed as it started"))??;
+        let thread = thread::Builder::new()
+            .name(NAME.into())
+            .stack_size(STACK_BYTES)
+            .spawn(work);
+        let host = Self {
+            stop,
+            failures,
+            thread: Some(thread.map_err(Error::component)?),
+        };
+        let access = started
+            .await
+            .map_err(|_| Error::component("the cluster crashed as it started"))??;
         Ok((host, access))
     }
 
     pub(crate) async fn failed(&mut self) -> Error {
-        self.failures.recv().await.unwrap_or_else(|| Error::component("the cluster has crashed"))
+        self.failures
+            .recv()
+            .await
+            .unwrap_or_else(|| Error::component("the cluster has crashed"))
     }
 
     pub(crate) async fn stop(mut self) {

@@ -37,7 +37,11 @@ impl Cluster {
         // kube panics if the caller links a second provider and has chosen none. An earlier choice stands.
         let _ = Arc::unwrap_or_clone(skiff_callout::crypto_provider()).install_default();
         let (host, access) = Host::start(options).await?;
-        Ok(Self { client: access.config.clone().try_into().map_err(Error::request)?, access, host })
+        Ok(Self {
+            client: access.config.clone().try_into().map_err(Error::request)?,
+            access,
+            host,
+        })
     }
 
     /// A client of the administrator `skiff-admin`. It works while the runtime that started the cluster runs.
@@ -49,7 +53,8 @@ impl Cluster {
     pub fn client_as(&self, user: &str, groups: &[&str]) -> Result<kube::Client, Error> {
         let mut config = self.access.config.clone();
         config.auth_info.impersonate = Some(user.into());
-        config.auth_info.impersonate_groups = Some(groups.iter().map(|&group| group.into()).collect());
+        config.auth_info.impersonate_groups =
+            Some(groups.iter().map(|&group| group.into()).collect());
         config.try_into().map_err(Error::request)
     }
 

@@ -45,28 +45,54 @@ impl Plane {
         let metrics = config.metrics.clone();
         let server = Server::start(config).await.map_err(Error::component)?;
         let host = Some(options.bind_address).filter(|address| !address.is_unspecified());
-        let url =
-            format!("https://{}", SocketAddr::new(host.unwrap_or(Ipv4Addr::LOCALHOST.into()), server.address().port()));
+        let url = format!(
+            "https://{}",
+            SocketAddr::new(
+                host.unwrap_or(Ipv4Addr::LOCALHOST.into()),
+                server.address().port()
+            )
+        );
         let administrator = home.kubeconfig(&url, &Identity::ADMINISTRATOR)?;
         let kubeconfig = home.publish(&administrator)?;
 
         let connect = async |user, component| {
-            let options = ClientOptions { component, qps: None, burst: None };
+            let options = ClientOptions {
+                component,
+                qps: None,
+                burst: None,
+            };
             let connection = Connection::from_yaml(&home.kubeconfig(&url, &user)?, options).await;
-            connection.map(|connection| connection.measured_in(&metrics)).map_err(Error::component)
+            connection
+                .map(|connection| connection.measured_in(&metrics))
+                .map_err(Error::component)
         };
         let controller = connect(Identity::CONTROLLER, "kube-controller-manager").await?;
         let config = client_config(&url, &administrator, controller.authorities())?;
-        let access = Access { address: server.address(), kubeconfig, config };
+        let access = Access {
+            address: server.address(),
+            kubeconfig,
+            config,
+        };
         let scheduler = connect(Identity::SCHEDULER, "kube-scheduler").await?;
         let real_node = options.real_node.as_ref();
-        let kubelet =
-            connect(real_node.map_or(Identity::KUBELET, |node| Identity::node(&node.node_name)), "kubelet").await?;
+        let kubelet = connect(
+            real_node.map_or(Identity::KUBELET, |node| Identity::node(&node.node_name)),
+            "kubelet",
+        )
+        .await?;
         let mut nodes = skiff_kubelet_stub::Options::default();
         (nodes.nodes, nodes.profile) = (options.nodes, options.profile.clone());
-        nodes.imported = if options.nodes_besides_imported { Imported::Besides } else { Imported::Instead };
+        nodes.imported = if options.nodes_besides_imported {
+            Imported::Besides
+        } else {
+            Imported::Instead
+        };
         nodes.real_node = real_node.cloned();
-        nodes.port = Some(kubelet_port(options.node_ip().unwrap_or(Ipv4Addr::LOCALHOST.into()), &home, &kubelet)?);
+        nodes.port = Some(kubelet_port(
+            options.node_ip().unwrap_or(Ipv4Addr::LOCALHOST.into()),
+            &home,
+            &kubelet,
+        )?);
 
         let controlling = controller_options(chosen.clone(), &home)?;
 
@@ -80,15 +106,26 @@ impl Plane {
             shift: Default::default(),
         });
         server.accompany(Arc::<Crew>::downgrade(&crew));
-        let mut plane =
-            Self { server, crew: crew.clone(), dismiss: dismissed.drop_guard(), failures, access, _home: home };
+        let mut plane = Self {
+            server,
+            crew: crew.clone(),
+            dismiss: dismissed.drop_guard(),
+            failures,
+            access,
+            _home: home,
+        };
         let is_empty = options.data_dir.is_none() && options.snapshot.is_none();
         tokio::select! {
             error = plane.failed() => return Err(error),
             () = crew.start_within(if is_empty { PATIENCE_IF_EMPTY } else { PATIENCE_IF_STORED }) => {}
         }
         if !manifests.is_empty() {
-            let client = plane.access.config.clone().try_into().map_err(Error::request)?;
+            let client = plane
+                .access
+                .config
+                .clone()
+                .try_into()
+                .map_err(Error::request)?;
             if let Err(error) = apply::all(client, manifests, chosen.has("serviceaccount")).await {
                 plane.stop().await;
                 return Err(error);
@@ -100,7 +137,10 @@ impl Plane {
     /// Resolves only if a component fails.
     pub(crate) async fn failed(&mut self) -> Error {
         // The crew holds a sender.
-        self.failures.recv().await.unwrap_or_else(|| Error::component("the components are gone"))
+        self.failures
+            .recv()
+            .await
+            .unwrap_or_else(|| Error::component("the components are gone"))
     }
 
     /// Stops every component and releases the data folder.
@@ -112,30 +152,61 @@ impl Plane {
 }
 
 /// Put together here, since kube's loader would take a proxy from the environment, and fail on a malformed one.
-fn client_config(url: &str, kubeconfig: &str, authorities: &[Vec<u8>]) -> Result<kube::Config, Error> {
-    let mut users = kube::config::Kubeconfig::from_yaml(kubeconfig).map_err(Error::component)?.auth_infos;
+fn client_config(
+    url: &str,
+    kubeconfig: &str,
+    authorities: &[Vec<u8>],
+) -> Result<kube::Config, Error> {
+    let mut users = kube::config::Kubeconfig::from_yaml(kubeconfig)
+        .map_err(Error::component)?
+        .auth_infos;
     let mut config = kube::Config::new(url.parse().map_err(Error::component)?);
     config.root_cert = Some(authorities.into());
-    config.auth_info = users.pop().and_then(|user| user.auth_info).unwrap_or_default();
+    config.auth_info = users
+        .pop()
+        .and_then(|user| user.auth_info)
+        .unwrap_or_default();
     Ok(config)
 }
 
 fn apiserver_config(options: &Options, home: &Home) -> Result<Config, Error> {
-    let advertised = Some(options.bind_address).filter(|address| !address.is_unspecified()).or(options.node_ip());
-    let domain = options.real_node.as_ref().map_or("cluster.local", |node| &node.cluster_domain);
+    let advertised = Some(options.bind_address)
+        .filter(|address| !address.is_unspecified())
+        .or(options.node_ip());
+    let domain = options
+        .real_node
+        .as_ref()
+        .map_or("cluster.local", |node| &node.cluster_domain);
     // Pods know the apiserver by its Service.
-    let hosts =
-        ["10.96.0.1", "kubernetes", "kubernetes.default", "kubernetes.default.svc"].map(String::from).into_iter();
-    let hosts = hosts.chain([format!("kubernetes.default.svc.{domain}")]).chain(advertised.map(|it| it.to_string()));
-    let serving = key_pair(home.authority.issue(&Identity::server("kube-apiserver", hosts))?);
-    let mut config = Config::new((options.bind_address, options.port).into(), home.backend(), serving);
+    let hosts = [
+        "10.96.0.1",
+        "kubernetes",
+        "kubernetes.default",
+        "kubernetes.default.svc",
+    ]
+    .map(String::from)
+    .into_iter();
+    let hosts = hosts
+        .chain([format!("kubernetes.default.svc.{domain}")])
+        .chain(advertised.map(|it| it.to_string()));
+    let serving = key_pair(
+        home.authority
+            .issue(&Identity::server("kube-apiserver", hosts))?,
+    );
+    let mut config = Config::new(
+        (options.bind_address, options.port).into(),
+        home.backend(),
+        serving,
+    );
     config.advertise_address = advertised;
     let token_key = home.token_key.clone().into_bytes();
     config.client_ca_pem = Some(home.authority.certificate().into());
     config.proxy_client = Some(key_pair(home.front_proxy.issue(&Identity::FRONT_PROXY)?));
     config.kubelets.client = Some(key_pair(home.authority.issue(&Identity::KUBELET_CLIENT)?));
     config.kubelets.ca_pem = config.client_ca_pem.clone();
-    config.kubelets.address_types = ["InternalIP", "ExternalIP", "Hostname"].map(Into::into).into();
+    config.kubelets.address_types = ["InternalIP", "ExternalIP", "Hostname"]
+        .map(Into::into)
+        .into();
     config.front_proxy = Some(FrontProxyConfig {
         ca_pem: home.front_proxy.certificate().into(),
         allowed_names: vec![Identity::FRONT_PROXY.name.into()],
@@ -164,10 +235,18 @@ fn apiserver_config(options: &Options, home: &Home) -> Result<Config, Error> {
     Ok(config)
 }
 
-fn kubelet_port(address: IpAddr, home: &Home, own: &Connection) -> Result<skiff_port::Config, Error> {
+fn kubelet_port(
+    address: IpAddr,
+    home: &Home,
+    own: &Connection,
+) -> Result<skiff_port::Config, Error> {
     Ok(skiff_port::Config {
         bind: (address, 0).into(),
-        certificate: key_pair(home.authority.issue(&Identity::server("kubelet", [address.to_string()]))?).into(),
+        certificate: key_pair(
+            home.authority
+                .issue(&Identity::server("kubelet", [address.to_string()]))?,
+        )
+        .into(),
         client_ca_pem: Some(home.authority.certificate().into()),
         authentication: own.clone(),
         authorization: own.clone(),
@@ -181,6 +260,9 @@ fn controller_options(chosen: Selection, home: &Home) -> Result<skiff_controller
     options.root_ca_pem = Some(home.authority.certificate().into());
     options.token_key = Some(SigningKey::from_pem(home.token_key.as_bytes())?);
     let key = SigningKey::from_pem(home.authority.key().as_bytes())?;
-    options.signers = Signers::all(Some(Authority::new(home.authority.certificate().as_bytes(), key)?));
+    options.signers = Signers::all(Some(Authority::new(
+        home.authority.certificate().as_bytes(),
+        key,
+    )?));
     Ok(options)
 }

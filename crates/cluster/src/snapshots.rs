@@ -7,23 +7,42 @@ use crate::{Cluster, Error, Snapshot};
 impl Cluster {
     /// Every object, as of one revision.
     pub async fn snapshot(&self) -> Result<Snapshot, Error> {
-        Snapshot::from_bytes(self.call_snapshots(Method::GET, Vec::new()).await?).map_err(Error::component)
+        Snapshot::from_bytes(self.call_snapshots(Method::GET, Vec::new()).await?)
+            .map_err(Error::component)
     }
 
     /// Puts a snapshot's objects in place of all there are, and returns once the cluster works again.
     /// Clients stay valid, and their watches end with 410. Faults stay as they are.
     pub async fn restore(&self, snapshot: &Snapshot) -> Result<(), Error> {
-        self.call_snapshots(Method::PUT, snapshot.to_bytes().into()).await.map(drop)
+        self.call_snapshots(Method::PUT, snapshot.to_bytes().into())
+            .await
+            .map(drop)
     }
 
     async fn call_snapshots(&self, method: Method, body: Vec<u8>) -> Result<Vec<u8>, Error> {
-        let request = Request::builder().method(method).uri(Snapshot::PATH).body(body.into());
-        let response = self.client.send(request.map_err(Error::component)?).await.map_err(Error::request)?;
-        let (code, body) = (response.status(), response.into_body().collect_bytes().await.map_err(Error::request)?);
+        let request = Request::builder()
+            .method(method)
+            .uri(Snapshot::PATH)
+            .body(body.into());
+        let response = self
+            .client
+            .send(request.map_err(Error::component)?)
+            .await
+            .map_err(Error::request)?;
+        let (code, body) = (
+            response.status(),
+            response
+                .into_body()
+                .collect_bytes()
+                .await
+                .map_err(Error::request)?,
+        );
         if code.is_success() {
             return Ok(body.into());
         }
         let status = serde_json::from_slice::<kube::core::Status>(&body);
-        Err(Error::Request(status.map_or(code.to_string(), |status| status.message)))
+        Err(Error::Request(
+            status.map_or(code.to_string(), |status| status.message),
+        ))
     }
 }

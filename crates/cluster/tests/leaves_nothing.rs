@@ -8,14 +8,26 @@ use skiff_cluster::{Cluster, Options};
 #[tokio::test]
 async fn a_dropped_cluster_leaves_no_port_thread_task_or_file() {
     let held = || {
-        let [threads, files] =
-            ["task", "fd"].map(|part| std::fs::read_dir(format!("/proc/self/{part}")).unwrap().count());
-        (threads, files, tokio::runtime::Handle::current().metrics().num_alive_tasks())
+        let [threads, files] = ["task", "fd"].map(|part| {
+            std::fs::read_dir(format!("/proc/self/{part}"))
+                .unwrap()
+                .count()
+        });
+        (
+            threads,
+            files,
+            tokio::runtime::Handle::current()
+                .metrics()
+                .num_alive_tasks(),
+        )
     };
     let before = held();
     let cluster = Cluster::start(Options::default()).await.unwrap();
-    let (address, kubeconfig, pods) =
-        (cluster.address(), cluster.kubeconfig().to_owned(), kube::Api::<Pod>::all(cluster.client()));
+    let (address, kubeconfig, pods) = (
+        cluster.address(),
+        cluster.kubeconfig().to_owned(),
+        kube::Api::<Pod>::all(cluster.client()),
+    );
     let watch = pods.watch(&Default::default(), "0").await.unwrap();
     assert!(kubeconfig.exists() && held() > before);
     drop(cluster);

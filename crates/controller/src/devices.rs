@@ -6,13 +6,19 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use skiff_runtime::resources::PODS;
-use skiff_runtime::{Api, ApiError, Event, Informer, Key, Meta, Queue, Recorder, Resource, Term, Text, if_found};
+use skiff_runtime::{
+    Api, ApiError, Event, Informer, Key, Meta, Queue, Recorder, Resource, Term, Text, if_found,
+};
 
 use crate::manager::{DONE, Manager, Outcome, Reconcile, keys, watched};
 use crate::model::{DeviceUse, Pod};
 use crate::writes;
 
-const TEMPLATES: Resource = Resource::new("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates");
+const TEMPLATES: Resource = Resource::new(
+    "resource.k8s.io/v1",
+    "ResourceClaimTemplate",
+    "resourceclaimtemplates",
+);
 /// The scheduler sets it on the claims that it allocates.
 const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
 
@@ -40,8 +46,12 @@ struct Status {
 type Consumer<'a> = (&'a str, &'a str);
 
 fn consumer(reference: &Value) -> Option<Consumer<'_>> {
-    let is_pod = reference["resource"] == "pods" && reference["apiGroup"].as_str().is_none_or(str::is_empty);
-    reference["name"].as_str().zip(reference["uid"].as_str()).filter(|_| is_pod)
+    let is_pod =
+        reference["resource"] == "pods" && reference["apiGroup"].as_str().is_none_or(str::is_empty);
+    reference["name"]
+        .as_str()
+        .zip(reference["uid"].as_str())
+        .filter(|_| is_pod)
 }
 
 impl Claim {
@@ -54,8 +64,14 @@ impl Claim {
     }
 
     fn pods(&self) -> Vec<Key> {
-        let pods = self.status.reserved_for.iter().filter_map(consumer).chain(self.parent());
-        pods.map(|(name, _)| Key::new(self.metadata.namespace.clone(), name)).collect()
+        let pods = self
+            .status
+            .reserved_for
+            .iter()
+            .filter_map(consumer)
+            .chain(self.parent());
+        pods.map(|(name, _)| Key::new(self.metadata.namespace.clone(), name))
+            .collect()
     }
 }
 
@@ -70,8 +86,12 @@ pub(crate) fn start(manager: &mut Manager) {
         recorder: manager.recorder.named("resource_claim"),
     });
     let (queue, pods) = (Queue::default(), controller.pods.clone());
-    manager.wake(&queue, |pod: &Pod| (!pod.devices.is_empty()).then(|| pod.metadata.key()));
-    manager.wake(&queue, move |claim: &Claim| keys(pods.find(&Pod::using_devices(claim.metadata.key()))));
+    manager.wake(&queue, |pod: &Pod| {
+        (!pod.devices.is_empty()).then(|| pod.metadata.key())
+    });
+    manager.wake(&queue, move |claim: &Claim| {
+        keys(pods.find(&Pod::using_devices(claim.metadata.key())))
+    });
     manager.work("ResourceClaims of", 8, queue, PodSide(controller.clone()));
 
     let (queue, claims) = (manager.queue_of::<Claim>(), controller.claims.clone());
@@ -102,9 +122,14 @@ impl Reconcile for PodSide {
         let Controller { pods, claims, .. } = &*self.0;
         pods.caught_up().await?;
         claims.caught_up().await?;
-        let Some(pod) = pods.get(&key).filter(|pod| pod.is_active()) else { return DONE };
+        let Some(pod) = pods.get(&key).filter(|pod| pod.is_active()) else {
+            return DONE;
+        };
         for used in &pod.devices {
-            let claim = used.claim.clone().and_then(|name| claims.get(&Key::new(key.namespace.clone(), name)));
+            let claim = used
+                .claim
+                .clone()
+                .and_then(|name| claims.get(&Key::new(key.namespace.clone(), name)));
             match (claim, &used.template) {
                 (None, Some(template)) => self.0.provide(&pod, used, template).await?,
                 (Some(claim), _) if pod.node.is_some() && claim.status.allocation.is_some() => {
@@ -122,7 +147,9 @@ impl Reconcile for ClaimSide {
         let Controller { pods, claims, .. } = &*self.0;
         pods.synced().await;
         claims.caught_up().await?;
-        let Some(claim) = claims.get(&key) else { return DONE };
+        let Some(claim) = claims.get(&key) else {
+            return DONE;
+        };
         let (api, Claim { metadata, status }, mut kept) = (claims.api(), &*claim, Vec::new());
         for reference in &status.reserved_for {
             match consumer(reference) {
@@ -130,7 +157,10 @@ impl Reconcile for ClaimSide {
                 _ => kept.push(reference),
             }
         }
-        let (shrinks, is_ours) = (kept.len() < status.reserved_for.len(), writes::has_finalizer(metadata, FINALIZER));
+        let (shrinks, is_ours) = (
+            kept.len() < status.reserved_for.len(),
+            writes::has_finalizer(metadata, FINALIZER),
+        );
         let has_ended = |(name, uid): Consumer<'_>| {
             pods.get(&Key::new(key.namespace.clone(), name))
                 .is_some_and(|pod| *pod.metadata.uid == *uid && is_done(&pod))
@@ -147,7 +177,10 @@ impl Reconcile for ClaimSide {
             writes::remove_finalizer(api, metadata, FINALIZER).await?;
         } else if shrinks {
             writes::status(api, metadata, &json!({"reservedFor": kept})).await?;
-        } else if kept.is_empty() && !metadata.is_deleting() && claim.parent().is_some_and(has_ended) {
+        } else if kept.is_empty()
+            && !metadata.is_deleting()
+            && claim.parent().is_some_and(has_ended)
+        {
             writes::delete(api, metadata).await?;
         }
         DONE
@@ -158,55 +191,105 @@ impl Controller {
     /// A claim that was made but not yet noted in the pod is found again, so that none is made twice.
     async fn provide(&self, pod: &Pod, used: &DeviceUse, template: &Text) -> Result<(), ApiError> {
         let is_it = |claim: &Claim| {
-            claim.parent().is_some_and(|(_, uid)| *uid == *pod.metadata.uid)
+            claim
+                .parent()
+                .is_some_and(|(_, uid)| *uid == *pod.metadata.uid)
                 && claim.metadata.annotations.entry.as_ref() == Some(&used.entry)
         };
-        let name =
-            match self.claims.find(&Term::Refers("pod", pod.metadata.key())).into_iter().find(|claim| is_it(claim)) {
-                Some(claim) => claim.metadata.name.to_string(),
-                None => self.create(pod, &used.entry, template).await.inspect_err(|error| {
+        let name = match self
+            .claims
+            .find(&Term::Refers("pod", pod.metadata.key()))
+            .into_iter()
+            .find(|claim| is_it(claim))
+        {
+            Some(claim) => claim.metadata.name.to_string(),
+            None => self
+                .create(pod, &used.entry, template)
+                .await
+                .inspect_err(|error| {
                     let event = Event::warning(
                         "FailedResourceClaimCreation",
                         format!("PodResourceClaim {}: {error}", used.entry),
                     );
                     self.recorder.record(&PODS, &pod.metadata, event);
                 })?,
-            };
-        let status = json!({"resourceClaimStatuses": [{"name": used.entry, "resourceClaimName": name}]});
+        };
+        let status =
+            json!({"resourceClaimStatuses": [{"name": used.entry, "resourceClaimName": name}]});
         self.pods
             .api()
-            .merge_status(&pod.metadata.key(), &json!({"metadata": {"uid": pod.metadata.uid}, "status": status}))
+            .merge_status(
+                &pod.metadata.key(),
+                &json!({"metadata": {"uid": pod.metadata.uid}, "status": status}),
+            )
             .await
             .map(drop)
     }
 
-    async fn create(&self, Pod { metadata: pod, .. }: &Pod, entry: &str, template: &Text) -> Result<String, ApiError> {
-        let template: Value = self.templates.get(&Key::new(pod.namespace.clone(), template.clone())).await?;
-        let (given, prefix) =
-            (&template["spec"]["metadata"], format!("{}-{entry}", pod.name).chars().take(56).collect::<String>());
-        let (prefix, owners) = (format!("{}-", prefix.trim_end_matches('.')), [pod.as_controller(&PODS)]);
+    async fn create(
+        &self,
+        Pod { metadata: pod, .. }: &Pod,
+        entry: &str,
+        template: &Text,
+    ) -> Result<String, ApiError> {
+        let template: Value = self
+            .templates
+            .get(&Key::new(pod.namespace.clone(), template.clone()))
+            .await?;
+        let (given, prefix) = (
+            &template["spec"]["metadata"],
+            format!("{}-{entry}", pod.name)
+                .chars()
+                .take(56)
+                .collect::<String>(),
+        );
+        let (prefix, owners) = (
+            format!("{}-", prefix.trim_end_matches('.')),
+            [pod.as_controller(&PODS)],
+        );
         let mut metadata = json!({"generateName": prefix, "labels": given["labels"], "annotations": given["annotations"], "ownerReferences": owners});
         metadata["annotations"]["resource.kubernetes.io/pod-claim-name"] = json!(entry);
         Ok(self
             .claims
             .api()
-            .create(&pod.namespace, &json!({"metadata": metadata, "spec": template["spec"]["spec"]}))
+            .create(
+                &pod.namespace,
+                &json!({"metadata": metadata, "spec": template["spec"]["spec"]}),
+            )
             .await?
             .name)
     }
 
     /// For a pod that no scheduler has placed.
-    async fn reserve(&self, Pod { metadata: pod, .. }: &Pod, claim: &Claim) -> Result<(), ApiError> {
+    async fn reserve(
+        &self,
+        Pod { metadata: pod, .. }: &Pod,
+        claim: &Claim,
+    ) -> Result<(), ApiError> {
         let mut reserved = claim.status.reserved_for.clone();
-        if reserved.iter().any(|reference| reference["uid"] == *pod.uid) {
+        if reserved
+            .iter()
+            .any(|reference| reference["uid"] == *pod.uid)
+        {
             return Ok(());
         }
         reserved.push(json!({"resource": "pods", "name": pod.name, "uid": pod.uid}));
-        writes::status(self.claims.api(), &claim.metadata, &json!({"reservedFor": reserved})).await
+        writes::status(
+            self.claims.api(),
+            &claim.metadata,
+            &json!({"reservedFor": reserved}),
+        )
+        .await
     }
 
-    async fn needs_devices(&self, namespace: &Text, (name, uid): Consumer<'_>) -> Result<bool, ApiError> {
-        let (key, is_it) = (Key::new(namespace.clone(), name), |pod: &Arc<Pod>| *pod.metadata.uid == *uid);
+    async fn needs_devices(
+        &self,
+        namespace: &Text,
+        (name, uid): Consumer<'_>,
+    ) -> Result<bool, ApiError> {
+        let (key, is_it) = (Key::new(namespace.clone(), name), |pod: &Arc<Pod>| {
+            *pod.metadata.uid == *uid
+        });
         let pod = match self.pods.get(&key).filter(is_it) {
             // The pod may be newer than the cache.
             None => if_found(self.pods.api().get(&key).await)?.filter(is_it),

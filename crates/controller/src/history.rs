@@ -37,8 +37,13 @@ pub(crate) struct Revision {
 watched!(Revision, NoAnnotations, Resource::new("apps/v1", "ControllerRevision", "controllerrevisions"), terms: |it| ownership::child_terms(&it.metadata));
 
 fn template_in<'de, D: Deserializer<'de>>(input: D) -> Result<Template, D::Error> {
-    let mut template = Value::deserialize(input)?.pointer_mut("/spec/template").map(Value::take).unwrap_or_default();
-    template.as_object_mut().map(|fields| fields.remove("$patch"));
+    let mut template = Value::deserialize(input)?
+        .pointer_mut("/spec/template")
+        .map(Value::take)
+        .unwrap_or_default();
+    template
+        .as_object_mut()
+        .map(|fields| fields.remove("$patch"));
     Ok(serde_json::from_value(template).unwrap_or_default())
 }
 
@@ -64,42 +69,86 @@ impl History {
         owners: &Informer<O>,
     ) -> Result<Option<Revisions>, ApiError> {
         self.0.caught_up().await?;
-        let Some(mut older) = ownership::claim(owner, owners, &self.0, |_| true).await? else { return Ok(None) };
-        older.sort_by_key(|it| (it.revision, it.metadata.creation_timestamp, it.metadata.name.clone()));
-        let next = older.last().map_or(1, |last| last.revision.saturating_add(1));
-        match older.iter().rposition(|revision| revision.template.is_like(owner.template())) {
+        let Some(mut older) = ownership::claim(owner, owners, &self.0, |_| true).await? else {
+            return Ok(None);
+        };
+        older.sort_by_key(|it| {
+            (
+                it.revision,
+                it.metadata.creation_timestamp,
+                it.metadata.name.clone(),
+            )
+        });
+        let next = older
+            .last()
+            .map_or(1, |last| last.revision.saturating_add(1));
+        match older
+            .iter()
+            .rposition(|revision| revision.template.is_like(owner.template()))
+        {
             Some(index) if index + 1 == older.len() => {
-                return Ok(Some(Revisions { latest: older.remove(index), older }));
+                return Ok(Some(Revisions {
+                    latest: older.remove(index),
+                    older,
+                }));
             }
             _ if owner.meta().is_deleting() => {}
-            Some(index) => writes::patch(self.0.api(), &older[index].metadata, json!({"revision": next})).await?,
+            Some(index) => {
+                writes::patch(
+                    self.0.api(),
+                    &older[index].metadata,
+                    json!({"revision": next}),
+                )
+                .await?
+            }
             None => self.create(owner, owners, next).await?,
         }
         Ok(None)
     }
 
-    async fn create<O: Revised>(&self, owner: &O, owners: &Informer<O>, number: i64) -> Result<(), ApiError> {
-        let (meta, hash, mut template) =
-            (owner.meta(), owner.template().hash(owner.collisions()), owner.template().to_value());
+    async fn create<O: Revised>(
+        &self,
+        owner: &O,
+        owners: &Informer<O>,
+        number: i64,
+    ) -> Result<(), ApiError> {
+        let (meta, hash, mut template) = (
+            owner.meta(),
+            owner.template().hash(owner.collisions()),
+            owner.template().to_value(),
+        );
         let stem: String = meta.name.chars().take(MAX_NAME_STEM).collect();
-        let key = Key::new(meta.namespace.clone(), format!("{}-{hash}", stem.trim_end_matches('.')));
+        let key = Key::new(
+            meta.namespace.clone(),
+            format!("{}-{hash}", stem.trim_end_matches('.')),
+        );
         let mut labels = template["metadata"]["labels"].clone();
         labels[O::HASH_LABEL] = json!(hash);
         template["$patch"] = json!("replace");
         // kubectl compares these bytes with a patch of its own, whose keys are sorted.
         template.sort_all_objects();
         let owned = [meta.as_controller(&O::RESOURCE)];
-        let metadata =
-            json!({"name": key.name, "labels": labels, "annotations": meta.annotations, "ownerReferences": owned});
+        let metadata = json!({"name": key.name, "labels": labels, "annotations": meta.annotations, "ownerReferences": owned});
         let revision = json!({"metadata": metadata, "revision": number, "data": {"spec": {"template": template}}});
         match self.0.api().create(&key.namespace, &revision).await {
             Err(error) if error.is_already_exists() => {
                 // The revision of a predecessor of the same name is about to be collected or orphaned.
-                if self.0.api().get::<Revision>(&key).await?.template.is_like(owner.template()) {
+                if self
+                    .0
+                    .api()
+                    .get::<Revision>(&key)
+                    .await?
+                    .template
+                    .is_like(owner.template())
+                {
                     return Err(error);
                 }
-                writes::status(owners.api(), meta, &json!({"collisionCount": owner.collisions().saturating_add(1)}))
-                    .await
+                writes::status(
+                    owners.api(),
+                    meta,
+                    &json!({"collisionCount": owner.collisions().saturating_add(1)}),
+                )
+                .await
             }
             Err(error) if !error.is_namespace_terminating() => Err(error),
             _ => Ok(()),
@@ -109,6 +158,11 @@ impl History {
     /// Deletes the oldest of the revisions that nothing uses, so that `limit` of them stay.
     pub(crate) async fn trim(&self, unused: Vec<&Revision>, limit: usize) -> Result<(), ApiError> {
         let surplus = unused.iter().take(unused.len().saturating_sub(limit));
-        writes::all(surplus.map(|revision| writes::delete(self.0.api(), &revision.metadata)).collect()).await
+        writes::all(
+            surplus
+                .map(|revision| writes::delete(self.0.api(), &revision.metadata))
+                .collect(),
+        )
+        .await
     }
 }

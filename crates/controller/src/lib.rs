@@ -44,8 +44,14 @@ pub use roster::{BadSelection, Selection};
 pub use skiff_runtime::Crashed as Error;
 
 /// Runs the chosen controllers until `stop` is cancelled. While the apiserver is away, they wait for it.
-pub async fn run(connection: Connection, mut options: Options, stop: CancellationToken) -> Result<(), Error> {
-    options.root_ca_pem = options.root_ca_pem.or_else(|| service_account::root_ca::bundle(connection.authorities()));
+pub async fn run(
+    connection: Connection,
+    mut options: Options,
+    stop: CancellationToken,
+) -> Result<(), Error> {
+    options.root_ca_pem = options
+        .root_ca_pem
+        .or_else(|| service_account::root_ca::bundle(connection.authorities()));
     let starts = options.controllers.starts();
     let mut manager = Manager::new(connection, options);
     starts.into_iter().for_each(|start| start(&mut manager));
@@ -54,11 +60,16 @@ pub async fn run(connection: Connection, mut options: Options, stop: Cancellatio
 
 /// A test's object: `base` with `changes` merged over it.
 #[cfg(test)]
-fn fixture<T: serde::de::DeserializeOwned>(mut base: serde_json::Value, changes: serde_json::Value) -> T {
+fn fixture<T: serde::de::DeserializeOwned>(
+    mut base: serde_json::Value,
+    changes: serde_json::Value,
+) -> T {
     fn merge(base: &mut serde_json::Value, changes: serde_json::Value) {
         match changes {
             serde_json::Value::Object(fields) if !(fields.is_empty() && base.is_null()) => {
-                fields.into_iter().for_each(|(name, value)| merge(&mut base[name], value));
+                fields
+                    .into_iter()
+                    .for_each(|(name, value)| merge(&mut base[name], value));
             }
             other => *base = other,
         }

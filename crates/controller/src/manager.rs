@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use skiff_runtime::{
-    ApiError, Connection, Feed, Informer, Key, Meta, Next, Object, Queue, Recorder, Resource, Tasks, View,
+    ApiError, Connection, Feed, Informer, Key, Meta, Next, Object, Queue, Recorder, Resource,
+    Tasks, View,
 };
 
 use crate::Options;
@@ -67,15 +68,31 @@ impl Manager {
     pub(crate) fn new(connection: Connection, options: Options) -> Self {
         let mut tasks = Tasks::default();
         let recorder = Recorder::start(&connection, "kube-controller-manager", &mut tasks);
-        Self { connection, options, tasks, recorder, on_removed: Box::new(|_| {}), feeds: HashMap::default() }
+        Self {
+            connection,
+            options,
+            tasks,
+            recorder,
+            on_removed: Box::new(|_| {}),
+            feeds: HashMap::default(),
+        }
     }
 
     pub(crate) fn feed<T: Watched>(&mut self) -> &mut Feed<T> {
-        let start: Start =
-            |feed, tasks| feed.downcast::<Feed<T>>().into_iter().for_each(|feed| tasks.spawn(feed.run()));
-        let make = || (Box::new(Feed::<T>::new(&self.connection, T::RESOURCE, T::VIEW)) as _, start);
+        let start: Start = |feed, tasks| {
+            feed.downcast::<Feed<T>>()
+                .into_iter()
+                .for_each(|feed| tasks.spawn(feed.run()))
+        };
+        let make = || {
+            (
+                Box::new(Feed::<T>::new(&self.connection, T::RESOURCE, T::VIEW)) as _,
+                start,
+            )
+        };
         let (feed, _) = self.feeds.entry(TypeId::of::<T>()).or_insert_with(make);
-        feed.downcast_mut().expect("a feed is filed under its own type")
+        feed.downcast_mut()
+            .expect("a feed is filed under its own type")
     }
 
     pub(crate) fn informer<T: Watched>(&mut self) -> Informer<T> {
@@ -108,7 +125,10 @@ impl Manager {
         let queue = queue.clone();
         self.feed::<T>().on_change(move |old, new| {
             if old.zip(new).is_none_or(|(old, new)| matters(old, new)) {
-                old.into_iter().chain(new).flat_map(|object| keys(object)).for_each(|key| queue.add(key));
+                old.into_iter()
+                    .chain(new)
+                    .flat_map(|object| keys(object))
+                    .for_each(|key| queue.add(key));
             }
         });
     }
@@ -129,11 +149,17 @@ impl Manager {
         K: Clone + Eq + Hash + Display + Send + Sync + 'static,
     {
         self.measure(&queue, what);
-        self.tasks.spawn(async move { queue.work(what, concurrency, |key| controller.reconcile(key)).await });
+        self.tasks.spawn(async move {
+            queue
+                .work(what, concurrency, |key| controller.reconcile(key))
+                .await
+        });
     }
 
     pub(crate) fn start_feeds(mut self) -> Tasks {
-        self.feeds.into_values().for_each(|(feed, start)| start(feed, &mut self.tasks));
+        self.feeds
+            .into_values()
+            .for_each(|(feed, start)| start(feed, &mut self.tasks));
         self.tasks
     }
 }
@@ -163,5 +189,7 @@ fn queue_name(what: &str) -> String {
         "node" => "node_lifecycle_controller",
         other => other.trim_end_matches(" of").trim_end_matches(" in"),
     };
-    known.to_lowercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
+    known
+        .to_lowercase()
+        .replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
 }

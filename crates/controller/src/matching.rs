@@ -20,19 +20,29 @@ pub(crate) trait Selects: Object {
 
 /// The keys of the objects whose selector picks `object`.
 pub(crate) fn selecting<S: Selects, A>(selectors: &Informer<S>, object: &Meta<A>) -> Vec<Key> {
-    let near = anchors(object).flat_map(|anchor| selectors.find(&Term::Selects(object.namespace.clone(), anchor)));
-    near.filter(|near| near.selector().matches(&object.labels)).map(|found| found.meta().key()).collect()
+    let near = anchors(object)
+        .flat_map(|anchor| selectors.find(&Term::Selects(object.namespace.clone(), anchor)));
+    near.filter(|near| near.selector().matches(&object.labels))
+        .map(|found| found.meta().key())
+        .collect()
 }
 
 /// The objects that `selector` picks, ordered by name. They must have [`label_terms`].
 pub(crate) fn selected<T: Object>(objects: &Informer<T>, selector: &impl Selects) -> Vec<Arc<T>> {
-    let (namespace, Selector(Some(rules))) = (&selector.meta().namespace, selector.selector()) else {
+    let (namespace, Selector(Some(rules))) = (&selector.meta().namespace, selector.selector())
+    else {
         return Vec::new();
     };
-    let terms = rules.exact_pairs().map(|label| Some(pair(label))).chain([None]);
-    let narrowest =
-        terms.map(|anchor| Term::Labelled(namespace.clone(), anchor)).min_by_key(|term| objects.count(term));
-    let mut found = narrowest.map(|term| objects.find(&term)).unwrap_or_default();
+    let terms = rules
+        .exact_pairs()
+        .map(|label| Some(pair(label)))
+        .chain([None]);
+    let narrowest = terms
+        .map(|anchor| Term::Labelled(namespace.clone(), anchor))
+        .min_by_key(|term| objects.count(term));
+    let mut found = narrowest
+        .map(|term| objects.find(&term))
+        .unwrap_or_default();
     found.retain(|object| selector.selector().matches(&object.meta().labels));
     found.sort_by(|a, b| a.meta().name.cmp(&b.meta().name));
     found
@@ -47,7 +57,11 @@ pub(crate) fn anchor(selector: &Selector) -> Option<Text> {
 }
 
 pub(crate) fn anchors<A>(object: &Meta<A>) -> impl Iterator<Item = Option<Text>> {
-    object.labels.iter().map(|label| Some(pair(label))).chain([None])
+    object
+        .labels
+        .iter()
+        .map(|label| Some(pair(label)))
+        .chain([None])
 }
 
 fn pair((key, value): (&str, &str)) -> Text {

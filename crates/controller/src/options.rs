@@ -89,8 +89,18 @@ pub struct Autoscaling {
 
 impl Default for Autoscaling {
     fn default() -> Self {
-        let [period, downscale_stabilization, cpu_initialization, initial_readiness_delay] =
-            [15, 300, 300, 30].map(Duration::from_secs);
-        Self { period, downscale_stabilization, tolerance: 0.1, cpu_initialization, initial_readiness_delay }
+        let [
+            period,
+            downscale_stabilization,
+            cpu_initialization,
+            initial_readiness_delay,
+        ] = [15, 300, 300, 30].map(Duration::from_secs);
+        Self {
+            period,
+            downscale_stabilization,
+            tolerance: 0.1,
+            cpu_initialization,
+            initial_readiness_delay,
+        }
     }
 }

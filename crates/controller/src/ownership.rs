@@ -24,7 +24,9 @@ pub(crate) fn watch<O: Owner, C: Watched>(manager: &mut Manager, queue: &Queue) 
 
 /// The child's controller, if it is an `O`.
 pub(crate) fn controller_key<O: Watched, A>(child: &Meta<A>) -> Option<Key> {
-    let controller = child.controller().filter(|controller| *controller.kind == *O::RESOURCE.kind)?;
+    let controller = child
+        .controller()
+        .filter(|controller| *controller.kind == *O::RESOURCE.kind)?;
     Some(Key::new(child.namespace.clone(), controller.name.clone()))
 }
 
@@ -37,9 +39,16 @@ pub(crate) async fn claim<O: Owner, C: Object>(
 ) -> Result<Option<Vec<Arc<C>>>, ApiError> {
     let meta = owner.meta();
     let mut candidates = children.find(&Term::Controller(meta.uid.clone()));
-    candidates.extend(children.find(&Term::Orphan(meta.namespace.clone(), matching::anchor(owner.selector()))));
+    candidates.extend(children.find(&Term::Orphan(
+        meta.namespace.clone(),
+        matching::anchor(owner.selector()),
+    )));
     candidates.retain(|child| count(child));
-    let Claims { keep, adopt, release } = sort_out(owner, candidates);
+    let Claims {
+        keep,
+        adopt,
+        release,
+    } = sort_out(owner, candidates);
     if adopt.is_empty() && release.is_empty() {
         return Ok(Some(keep));
     }
@@ -51,14 +60,29 @@ pub(crate) async fn claim<O: Owner, C: Object>(
         }
     }
     let reference = meta.as_controller(&O::RESOURCE);
-    let changes = adopt.iter().map(|child| (child, Some(&reference))).chain(release.iter().map(|child| (child, None)));
+    let changes = adopt
+        .iter()
+        .map(|child| (child, Some(&reference)))
+        .chain(release.iter().map(|child| (child, None)));
     for (child, added) in changes.collect::<Vec<_>>() {
-        let others = child.meta().owner_references.iter().filter(|other| other.uid != meta.uid);
-        let owners = Some(others.chain(added).collect::<Vec<_>>()).filter(|owners| !owners.is_empty());
+        let others = child
+            .meta()
+            .owner_references
+            .iter()
+            .filter(|other| other.uid != meta.uid);
+        let owners =
+            Some(others.chain(added).collect::<Vec<_>>()).filter(|owners| !owners.is_empty());
         let mut patch = json!({"metadata": {"ownerReferences": owners}});
-        if let Some(finalizer) = O::FINALIZER.filter(|it| added.is_some() && !writes::has_finalizer(child.meta(), it)) {
-            patch["metadata"]["finalizers"] =
-                child.meta().finalizers.iter().map(|held| &**held).chain([finalizer]).collect();
+        if let Some(finalizer) =
+            O::FINALIZER.filter(|it| added.is_some() && !writes::has_finalizer(child.meta(), it))
+        {
+            patch["metadata"]["finalizers"] = child
+                .meta()
+                .finalizers
+                .iter()
+                .map(|held| &**held)
+                .chain([finalizer])
+                .collect();
         }
         writes::patch(children.api(), child.meta(), patch).await?;
     }
@@ -66,9 +90,18 @@ pub(crate) async fn claim<O: Owner, C: Object>(
 }
 
 /// Replaces an object's owners, unless the object has changed meanwhile.
-pub(crate) async fn set_owners<A>(api: &Api, object: &Meta<A>, owners: Vec<OwnerReference>) -> Result<(), ApiError> {
+pub(crate) async fn set_owners<A>(
+    api: &Api,
+    object: &Meta<A>,
+    owners: Vec<OwnerReference>,
+) -> Result<(), ApiError> {
     let owners = Some(owners).filter(|owners| !owners.is_empty());
-    writes::patch(api, object, json!({"metadata": {"ownerReferences": owners}})).await
+    writes::patch(
+        api,
+        object,
+        json!({"metadata": {"ownerReferences": owners}}),
+    )
+    .await
 }
 
 struct Claims<C> {
@@ -78,8 +111,15 @@ struct Claims<C> {
 }
 
 fn sort_out<O: Owner, C: Object>(owner: &O, candidates: Vec<Arc<C>>) -> Claims<C> {
-    let mut claims = Claims { keep: Vec::new(), adopt: Vec::new(), release: Vec::new() };
-    for child in candidates.into_iter().filter(|child| child.meta().namespace == owner.meta().namespace) {
+    let mut claims = Claims {
+        keep: Vec::new(),
+        adopt: Vec::new(),
+        release: Vec::new(),
+    };
+    for child in candidates
+        .into_iter()
+        .filter(|child| child.meta().namespace == owner.meta().namespace)
+    {
         let selected = owner.selector().matches(&child.meta().labels);
         match (child.meta().controller().is_some(), selected) {
             (true, true) => claims.keep.push(child),
@@ -95,7 +135,9 @@ fn sort_out<O: Owner, C: Object>(owner: &O, candidates: Vec<Arc<C>>) -> Claims<C
 pub(crate) fn child_terms<A>(child: &Meta<A>) -> Vec<Term> {
     match child.controller() {
         Some(controller) => vec![Term::Controller(controller.uid.clone())],
-        None => matching::anchors(child).map(|anchor| Term::Orphan(child.namespace.clone(), anchor)).collect(),
+        None => matching::anchors(child)
+            .map(|anchor| Term::Orphan(child.namespace.clone(), anchor))
+            .collect(),
     }
 }
 
@@ -112,18 +154,37 @@ mod tests {
         for (owner, child, expected) in [
             (json!({}), json!({"ownerReferences": owned}), [1, 0, 0]),
             (json!({}), json!({}), [0, 1, 0]),
-            (json!({}), json!({"ownerReferences": owned, "labels": {"app": "db"}}), [0, 0, 1]),
+            (
+                json!({}),
+                json!({"ownerReferences": owned, "labels": {"app": "db"}}),
+                [0, 0, 1],
+            ),
             (json!({}), json!({"labels": {"app": "db"}}), [0, 0, 0]),
-            (json!({}), json!({"ownerReferences": owned, "namespace": "elsewhere"}), [0, 0, 0]),
+            (
+                json!({}),
+                json!({"ownerReferences": owned, "namespace": "elsewhere"}),
+                [0, 0, 0],
+            ),
             (json!({}), deleting.clone(), [0, 0, 0]),
             (deleting.clone(), json!({}), [0, 0, 0]),
-            (deleting.clone(), json!({"ownerReferences": owned}), [1, 0, 0]),
+            (
+                deleting.clone(),
+                json!({"ownerReferences": owned}),
+                [1, 0, 0],
+            ),
         ] {
             let base = json!({"metadata": {"uid": "set"}, "spec": {"selector": {"matchLabels": {"app": "web"}}}});
             let set: ReplicaSet = fixture(base, json!({"metadata": owner}));
-            let pod: Pod = fixture(json!({"metadata": {"labels": {"app": "web"}}}), json!({"metadata": child}));
+            let pod: Pod = fixture(
+                json!({"metadata": {"labels": {"app": "web"}}}),
+                json!({"metadata": child}),
+            );
             let claims = sort_out(&set, vec![Arc::new(pod)]);
-            assert_eq!([claims.keep.len(), claims.adopt.len(), claims.release.len()], expected, "{owner} {child}");
+            assert_eq!(
+                [claims.keep.len(), claims.adopt.len(), claims.release.len()],
+                expected,
+                "{owner} {child}"
+            );
         }
     }
 }

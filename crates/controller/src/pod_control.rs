@@ -22,7 +22,10 @@ pub(crate) struct PodControl {
 impl PodControl {
     /// `component` is the source of the Events.
     pub(crate) fn new(manager: &mut Manager, component: &'static str) -> Self {
-        Self { cache: manager.informer(), recorder: manager.recorder.named(component) }
+        Self {
+            cache: manager.informer(),
+            recorder: manager.recorder.named(component),
+        }
     }
 
     pub(crate) async fn create<O: Watched>(
@@ -30,7 +33,10 @@ impl PodControl {
         owner: &O,
         pods: &[impl std::borrow::Borrow<Value> + Sync],
     ) -> Result<(), ApiError> {
-        let creates = pods.iter().map(|pod| self.create_one(owner, pod.borrow())).collect();
+        let creates = pods
+            .iter()
+            .map(|pod| self.create_one(owner, pod.borrow()))
+            .collect();
         match writes::cautiously(creates).await {
             Err(error) if error.is_namespace_terminating() => Ok(()),
             outcome => outcome,
@@ -45,16 +51,25 @@ impl PodControl {
         })
     }
 
-    pub(crate) async fn delete<O: Watched>(&self, owner: &O, pods: &[Arc<Pod>]) -> Result<(), ApiError> {
+    pub(crate) async fn delete<O: Watched>(
+        &self,
+        owner: &O,
+        pods: &[Arc<Pod>],
+    ) -> Result<(), ApiError> {
         writes::all(pods.iter().map(|pod| self.delete_one(owner, pod)).collect()).await
     }
 
     async fn delete_one<O: Watched>(&self, owner: &O, pod: &Pod) -> Result<(), ApiError> {
-        let Some(outcome) = if_found(self.cache.api().delete(&pod.metadata, json!({})).await).transpose() else {
+        let Some(outcome) =
+            if_found(self.cache.api().delete(&pod.metadata, json!({})).await).transpose()
+        else {
             return Ok(());
         };
         self.report(owner, outcome, |outcome| match outcome {
-            Ok(_) => Event::normal("SuccessfulDelete", format!("Deleted pod: {}", pod.metadata.name)),
+            Ok(_) => Event::normal(
+                "SuccessfulDelete",
+                format!("Deleted pod: {}", pod.metadata.name),
+            ),
             Err(error) => Event::warning("FailedDelete", format!("Error deleting: {error}")),
         })
     }
@@ -66,7 +81,10 @@ impl PodControl {
         outcome: Result<T, ApiError>,
         event: impl FnOnce(&Result<T, ApiError>) -> Event,
     ) -> Result<(), ApiError> {
-        if !outcome.as_ref().is_err_and(|error| error.is_outage() || error.is_namespace_terminating()) {
+        if !outcome
+            .as_ref()
+            .is_err_and(|error| error.is_outage() || error.is_namespace_terminating())
+        {
             self.record(owner, event(&outcome));
         }
         outcome.map(drop)
@@ -92,7 +110,11 @@ pub(crate) fn pod_of<O: Watched>(owner: &O, template: &Template) -> Value {
 
 /// The items of a list in a manifest, which is left without them.
 pub(crate) fn take_list(list: &mut Value) -> Vec<Value> {
-    if let Value::Array(items) = list.take() { items } else { Vec::new() }
+    if let Value::Array(items) = list.take() {
+        items
+    } else {
+        Vec::new()
+    }
 }
 
 /// A turn visits every pod of its owner. Resting in proportion lets one turn cover many events of a large one.

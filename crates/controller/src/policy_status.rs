@@ -10,8 +10,11 @@ use skiff_value::Value;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, watched};
 use crate::writes;
 
-const POLICIES: Resource =
-    Resource::new("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
+const POLICIES: Resource = Resource::new(
+    "admissionregistration.k8s.io/v1",
+    "ValidatingAdmissionPolicy",
+    "validatingadmissionpolicies",
+);
 /// Kubernetes checks a policy against this many kinds, and no more.
 const MAX_KINDS: usize = 10;
 /// Of the combinations that a policy's rules name, this many are looked up.
@@ -36,7 +39,10 @@ struct ExpressionWarning {
 
 pub(crate) fn start(manager: &mut Manager) {
     let queue = manager.queue_of::<Policy>();
-    let controller = Controller { connection: manager.connection.clone(), policies: manager.informer() };
+    let controller = Controller {
+        connection: manager.connection.clone(),
+        policies: manager.informer(),
+    };
     manager.work("ValidatingAdmissionPolicy", 2, queue, controller);
 }
 
@@ -47,12 +53,17 @@ struct Controller {
 
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
-        let Some(policy) = self.policies.get(&key) else { return DONE };
+        let Some(policy) = self.policies.get(&key) else {
+            return DONE;
+        };
         if policy.status["observedGeneration"].as_i64() >= Some(policy.metadata.generation) {
             return DONE;
         }
 
-        let mut schemas = Schemas { connection: &self.connection, documents: BTreeMap::new() };
+        let mut schemas = Schemas {
+            connection: &self.connection,
+            documents: BTreeMap::new(),
+        };
         let kinds = schemas.of_matched_kinds(&policy.spec).await?;
         let params = schemas.of_params(&policy.spec["paramKind"]).await?;
 
@@ -61,7 +72,9 @@ impl Reconcile for Controller {
             "observedGeneration": policy.metadata.generation,
             "typeChecking": {"expressionWarnings": warnings},
         });
-        writes::status(self.policies.api(), &policy.metadata, &status).await.and(DONE)
+        writes::status(self.policies.api(), &policy.metadata, &status)
+            .await
+            .and(DONE)
     }
 }
 
@@ -73,7 +86,10 @@ struct Schemas<'a> {
 
 impl Schemas<'_> {
     /// Each with its name as warnings spell it.
-    async fn of_matched_kinds(&mut self, spec: &Value) -> Result<Vec<(String, PublishedSchema)>, ApiError> {
+    async fn of_matched_kinds(
+        &mut self,
+        spec: &Value,
+    ) -> Result<Vec<(String, PublishedSchema)>, ApiError> {
         let mut kinds = BTreeSet::new();
         for (group, version, resource) in named_resources(spec) {
             let discovered = self.document(group_path(group, version)).await?;
@@ -87,22 +103,33 @@ impl Schemas<'_> {
         let mut schemas = Vec::new();
         for (group, version, kind) in kinds {
             let schema = self.of_kind(group, version, &kind).await?;
-            schemas.extend(schema.map(|schema| (format!("{group}/{version}, Kind={kind}"), schema)));
+            schemas
+                .extend(schema.map(|schema| (format!("{group}/{version}, Kind={kind}"), schema)));
         }
         Ok(schemas)
     }
 
     async fn of_params(&mut self, param_kind: &Value) -> Result<Option<PublishedSchema>, ApiError> {
-        let Some(api_version) = param_kind["apiVersion"].as_str() else { return Ok(None) };
+        let Some(api_version) = param_kind["apiVersion"].as_str() else {
+            return Ok(None);
+        };
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        self.of_kind(group, version, text(&param_kind["kind"])).await
+        self.of_kind(group, version, text(&param_kind["kind"]))
+            .await
     }
 
-    async fn of_kind(&mut self, group: &str, version: &str, kind: &str) -> Result<Option<PublishedSchema>, ApiError> {
+    async fn of_kind(
+        &mut self,
+        group: &str,
+        version: &str,
+        kind: &str,
+    ) -> Result<Option<PublishedSchema>, ApiError> {
         if !could_be_served(group, version) {
             return Ok(None);
         }
-        let document = self.document(format!("/openapi/v3{}", group_path(group, version))).await?;
+        let document = self
+            .document(format!("/openapi/v3{}", group_path(group, version)))
+            .await?;
         Ok(PublishedSchema::of_kind(document, group, version, kind))
     }
 
@@ -110,7 +137,8 @@ impl Schemas<'_> {
     async fn document(&mut self, path: String) -> Result<&Value, ApiError> {
         if !self.documents.contains_key(&path) {
             let document = if_found(self.connection.get_json(&path).await)?;
-            self.documents.insert(path.clone(), document.unwrap_or_default());
+            self.documents
+                .insert(path.clone(), document.unwrap_or_default());
         }
         Ok(&self.documents[&path])
     }
@@ -126,10 +154,17 @@ fn named_resources(spec: &Value) -> Vec<(&str, &str, &str)> {
 
         let versions = sorted("apiVersions");
         let groups = sorted("apiGroups").into_iter();
-        let pairs = groups.flat_map(|group| versions.iter().map(move |version| (group, *version))).take(MAX_RESOURCES);
+        let pairs = groups
+            .flat_map(|group| versions.iter().map(move |version| (group, *version)))
+            .take(MAX_RESOURCES);
         for (group, version) in pairs.filter(|(group, version)| could_be_served(group, version)) {
             let room = MAX_RESOURCES - named.len();
-            named.extend(resources.iter().take(room).map(|resource| (group, version, *resource)));
+            named.extend(
+                resources
+                    .iter()
+                    .take(room)
+                    .map(|resource| (group, version, *resource)),
+            );
         }
     }
     named
@@ -142,7 +177,11 @@ fn could_be_served(group: &str, version: &str) -> bool {
 }
 
 fn group_path(group: &str, version: &str) -> String {
-    if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") }
+    if group.is_empty() {
+        format!("/api/{version}")
+    } else {
+        format!("/apis/{group}/{version}")
+    }
 }
 
 /// One warning for each expression that does not compile for all of `kinds`.
@@ -159,19 +198,35 @@ fn type_check(
         }
         compiler
     };
-    let compilers: Vec<_> = kinds.iter().map(|(kind, schema)| (kind, compiler_for(schema))).collect();
+    let compilers: Vec<_> = kinds
+        .iter()
+        .map(|(kind, schema)| (kind, compiler_for(schema)))
+        .collect();
 
     let mut warnings = Vec::new();
     for (index, validation) in items(&spec["validations"]).enumerate() {
-        for (field, purpose) in [("expression", Purpose::Validation), ("messageExpression", Purpose::Message)] {
-            let Some(source) = validation[field].as_str() else { continue };
+        for (field, purpose) in [
+            ("expression", Purpose::Validation),
+            ("messageExpression", Purpose::Message),
+        ] {
+            let Some(source) = validation[field].as_str() else {
+                continue;
+            };
             let complaints: Vec<_> = compilers
                 .iter()
-                .filter_map(|(kind, compiler)| Some(format!("{kind}: {}\n", compiler.type_error(purpose, source)?)))
+                .filter_map(|(kind, compiler)| {
+                    Some(format!(
+                        "{kind}: {}\n",
+                        compiler.type_error(purpose, source)?
+                    ))
+                })
                 .collect();
             if !complaints.is_empty() {
                 let field_ref = format!("spec.validations[{index}].{field}");
-                warnings.push(ExpressionWarning { field_ref, warning: complaints.join("\n") });
+                warnings.push(ExpressionWarning {
+                    field_ref,
+                    warning: complaints.join("\n"),
+                });
             }
         }
     }
@@ -199,6 +254,9 @@ mod tests {
             {"apiGroups": ["*"], "apiVersions": ["v1"], "resources": ["jobs"]},
             {"apiGroups": ["batch"], "apiVersions": ["*", "../v1"], "resources": ["jobs"]},
         ]}});
-        assert_eq!(named_resources(&spec), [("", "v1", "pods"), ("apps", "v1", "pods")]);
+        assert_eq!(
+            named_resources(&spec),
+            [("", "v1", "pods"), ("apps", "v1", "pods")]
+        );
     }
 }

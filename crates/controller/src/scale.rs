@@ -34,22 +34,44 @@ pub(crate) struct Scales {
 
 impl Scales {
     pub(crate) fn new(connection: &Connection) -> Self {
-        Self { connection: connection.clone(), known: Mutex::default() }
+        Self {
+            connection: connection.clone(),
+            known: Mutex::default(),
+        }
     }
 
     /// The scale, and where to write it. `None` if the kind, its subresource or the object does not exist.
-    pub(crate) async fn get(&self, api_version: &str, kind: &str, key: &Key) -> Result<Option<(Scale, Api)>, ApiError> {
+    pub(crate) async fn get(
+        &self,
+        api_version: &str,
+        kind: &str,
+        key: &Key,
+    ) -> Result<Option<(Scale, Api)>, ApiError> {
         let is_it = |it: &Resource| it.group() == group_of(api_version) && it.kind == kind;
-        let find = || self.known.lock().iter().map(|(known, _)| known).find(|known| is_it(known)).cloned();
+        let find = || {
+            self.known
+                .lock()
+                .iter()
+                .map(|(known, _)| known)
+                .find(|known| is_it(known))
+                .cloned()
+        };
         if find().is_none() {
             let served = Catalog::discover(&self.connection).await?.served;
-            *self.known.lock() = served.into_iter().map(|served| (served.resource, Instant::now())).collect();
+            *self.known.lock() = served
+                .into_iter()
+                .map(|served| (served.resource, Instant::now()))
+                .collect();
         }
-        let Some(resource) = find() else { return Ok(None) };
+        let Some(resource) = find() else {
+            return Ok(None);
+        };
         let api = Api::new(&self.connection, resource.clone());
         let scale = if_found(api.get_subresource(key, "scale").await)?;
         if scale.is_none() {
-            self.known.lock().retain(|(known, seen)| *known != resource || seen.elapsed() < FRESH);
+            self.known
+                .lock()
+                .retain(|(known, seen)| *known != resource || seen.elapsed() < FRESH);
         }
         Ok(scale.map(|scale| (scale, api)))
     }

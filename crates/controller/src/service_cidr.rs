@@ -5,7 +5,9 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::Deserialize;
 use serde_json::json;
-use skiff_runtime::{Condition, Informer, Key, Meta, Next, NoAnnotations, Queue, Resource, Time, View};
+use skiff_runtime::{
+    Condition, Informer, Key, Meta, Next, NoAnnotations, Queue, Resource, Time, View,
+};
 
 use crate::manager::{DONE, Manager, Outcome, Reconcile, keys, watched};
 use crate::writes;
@@ -36,11 +38,18 @@ struct Status {
 
 impl Range {
     fn contains(&self, address: IpAddr) -> bool {
-        self.spec.cidrs.iter().any(|cidr| cidr.parse::<IpNet>().is_ok_and(|net| net.contains(&address)))
+        self.spec.cidrs.iter().any(|cidr| {
+            cidr.parse::<IpNet>()
+                .is_ok_and(|net| net.contains(&address))
+        })
     }
 }
 
-watched!(Range, NoAnnotations, Resource::new("networking.k8s.io/v1", "ServiceCIDR", "servicecidrs"));
+watched!(
+    Range,
+    NoAnnotations,
+    Resource::new("networking.k8s.io/v1", "ServiceCIDR", "servicecidrs")
+);
 
 #[derive(Deserialize)]
 struct Address {
@@ -55,9 +64,18 @@ pub(crate) fn start(manager: &mut Manager) {
     manager.wake(&queue, move |_: &Range| keys(finder.all()));
     let finder = ranges.clone();
     manager.wake(&queue, move |_: &Address| {
-        keys(finder.all().into_iter().filter(|range| range.metadata.is_deleting()).collect())
+        keys(
+            finder
+                .all()
+                .into_iter()
+                .filter(|range| range.metadata.is_deleting())
+                .collect(),
+        )
     });
-    let controller = Controller { ranges, addresses: manager.informer() };
+    let controller = Controller {
+        ranges,
+        addresses: manager.informer(),
+    };
     manager.work("ServiceCIDR", 1, queue, controller);
 }
 
@@ -70,11 +88,15 @@ impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.addresses.synced().await;
         self.ranges.caught_up().await?;
-        let Some(range) = self.ranges.get(&key) else { return DONE };
+        let Some(range) = self.ranges.get(&key) else {
+            return DONE;
+        };
         let (api, now) = (self.ranges.api(), Time::now());
         let ready = match range.metadata.deletion_timestamp {
             None if !writes::has_finalizer(&range.metadata, FINALIZER) => {
-                return writes::add_finalizer(api, &range.metadata, FINALIZER).await.and(DONE);
+                return writes::add_finalizer(api, &range.metadata, FINALIZER)
+                    .await
+                    .and(DONE);
             }
             None => Condition::new("Ready", true, "", "Kubernetes Service CIDR is ready"),
             Some(_) if self.is_needed(&range) => Condition::new(
@@ -85,11 +107,21 @@ impl Reconcile for Controller {
             ),
             Some(deleted) => match now.until(deleted.plus(GRACE)) {
                 Some(wait) => return Ok(Next::After(wait)),
-                None => return writes::remove_finalizer(api, &range.metadata, FINALIZER).await.and(DONE),
+                None => {
+                    return writes::remove_finalizer(api, &range.metadata, FINALIZER)
+                        .await
+                        .and(DONE);
+                }
             },
         };
-        if Condition::find(&range.status.conditions, "Ready").is_none_or(|old| old.status != ready.status) {
-            api.merge_status(&key, &json!({"status": {"conditions": [ready.following(&[], now)]}})).await?;
+        if Condition::find(&range.status.conditions, "Ready")
+            .is_none_or(|old| old.status != ready.status)
+        {
+            api.merge_status(
+                &key,
+                &json!({"status": {"conditions": [ready.following(&[], now)]}}),
+            )
+            .await?;
         }
         DONE
     }
@@ -98,11 +130,17 @@ impl Reconcile for Controller {
 impl Controller {
     fn is_needed(&self, range: &Range) -> bool {
         let (ranges, addresses) = (self.ranges.all(), self.addresses.all());
-        let of_services = addresses
-            .iter()
-            .filter(|it| it.metadata.labels.get("ipaddress.kubernetes.io/managed-by") == Some("ipallocator.k8s.io"));
-        let mut inside =
-            of_services.filter_map(|it| it.metadata.name.parse().ok()).filter(|address| range.contains(*address));
-        inside.any(|address| !ranges.iter().any(|other| !other.metadata.is_deleting() && other.contains(address)))
+        let of_services = addresses.iter().filter(|it| {
+            it.metadata.labels.get("ipaddress.kubernetes.io/managed-by")
+                == Some("ipallocator.k8s.io")
+        });
+        let mut inside = of_services
+            .filter_map(|it| it.metadata.name.parse().ok())
+            .filter(|address| range.contains(*address));
+        inside.any(|address| {
+            !ranges
+                .iter()
+                .any(|other| !other.metadata.is_deleting() && other.contains(address))
+        })
     }
 }

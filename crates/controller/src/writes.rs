@@ -19,8 +19,16 @@ pub(crate) async fn patch<A>(api: &Api, object: &Meta<A>, patch: Value) -> Resul
 }
 
 /// The same for fields of the status.
-pub(crate) async fn status<A>(api: &Api, object: &Meta<A>, status: &impl Serialize) -> Result<(), ApiError> {
-    if_found(api.patch_status(&object.key(), &guarded(object, json!({"status": status}))).await).map(drop)
+pub(crate) async fn status<A>(
+    api: &Api,
+    object: &Meta<A>,
+    status: &impl Serialize,
+) -> Result<(), ApiError> {
+    if_found(
+        api.patch_status(&object.key(), &guarded(object, json!({"status": status})))
+            .await,
+    )
+    .map(drop)
 }
 
 /// The merge patch that turns the map `old` into `new`.
@@ -34,16 +42,29 @@ pub(crate) fn replacing(old: &impl Serialize, new: &impl Serialize) -> Value {
     patch
 }
 
-pub(crate) async fn add_finalizer<A>(api: &Api, object: &Meta<A>, finalizer: &str) -> Result<(), ApiError> {
+pub(crate) async fn add_finalizer<A>(
+    api: &Api,
+    object: &Meta<A>,
+    finalizer: &str,
+) -> Result<(), ApiError> {
     if has_finalizer(object, finalizer) {
         return Ok(());
     }
-    let finalizers: Vec<_> = object.finalizers.iter().map(|held| &**held).chain([finalizer]).collect();
+    let finalizers: Vec<_> = object
+        .finalizers
+        .iter()
+        .map(|held| &**held)
+        .chain([finalizer])
+        .collect();
     patch(api, object, json!({"metadata": {"finalizers": finalizers}})).await
 }
 
 /// Other changes to the object do not get in its way.
-pub(crate) async fn remove_finalizer<A>(api: &Api, object: &Meta<A>, finalizer: &str) -> Result<(), ApiError> {
+pub(crate) async fn remove_finalizer<A>(
+    api: &Api,
+    object: &Meta<A>,
+    finalizer: &str,
+) -> Result<(), ApiError> {
     if !has_finalizer(object, finalizer) {
         return Ok(());
     }
@@ -57,7 +78,11 @@ pub(crate) fn has_finalizer<A>(object: &Meta<A>, finalizer: &str) -> bool {
 
 /// Deletes an object and, in the background, its dependents.
 pub(crate) async fn delete<A>(api: &Api, object: &Meta<A>) -> Result<(), ApiError> {
-    if_found(api.delete(object, json!({"propagationPolicy": "Background"})).await).map(drop)
+    if_found(
+        api.delete(object, json!({"propagationPolicy": "Background"}))
+            .await,
+    )
+    .map(drop)
 }
 
 /// Creates an object, unless it exists or its namespace is on the way out.
@@ -69,12 +94,21 @@ pub(crate) async fn ensure(api: &Api, namespace: &str, object: &Value) -> Result
 }
 
 /// Makes all of the writes, several at a time, and returns the first error.
-pub(crate) async fn all<F: Future<Output = Result<(), ApiError>>>(writes: Vec<F>) -> Result<(), ApiError> {
-    stream::iter(writes).buffer_unordered(IN_FLIGHT).collect::<Vec<_>>().await.into_iter().collect()
+pub(crate) async fn all<F: Future<Output = Result<(), ApiError>>>(
+    writes: Vec<F>,
+) -> Result<(), ApiError> {
+    stream::iter(writes)
+        .buffer_unordered(IN_FLIGHT)
+        .collect::<Vec<_>>()
+        .await
+        .into_iter()
+        .collect()
 }
 
 /// Batches of 1, 2, 4 and so on: if the writes are being refused, only the first is sent.
-pub(crate) async fn cautiously<F: Future<Output = Result<(), ApiError>>>(mut writes: Vec<F>) -> Result<(), ApiError> {
+pub(crate) async fn cautiously<F: Future<Output = Result<(), ApiError>>>(
+    mut writes: Vec<F>,
+) -> Result<(), ApiError> {
     let mut size = 1;
     while !writes.is_empty() {
         let rest = writes.split_off(size.min(writes.len()));
@@ -94,15 +128,26 @@ mod tests {
     async fn a_refusal_ends_the_writes_with_its_batch() {
         for (accepted, expected) in [(0, 1), (1, 3), (5, 7), (20, 20)] {
             let sent = Cell::new(0);
-            let write =
-                |_| async { if sent.replace(sent.get() + 1) < accepted { Ok(()) } else { Err(ApiError::Stale) } };
-            assert_eq!(cautiously((0..20).map(write).collect()).await.is_ok(), accepted == 20);
+            let write = |_| async {
+                if sent.replace(sent.get() + 1) < accepted {
+                    Ok(())
+                } else {
+                    Err(ApiError::Stale)
+                }
+            };
+            assert_eq!(
+                cautiously((0..20).map(write).collect()).await.is_ok(),
+                accepted == 20
+            );
             assert_eq!(sent.get(), expected);
         }
     }
 
     #[test]
     fn a_replacing_patch_removes_what_is_left_over() {
-        assert_eq!(replacing(&json!({"a": 1, "b": 1}), &json!({"b": 2, "c": 3})), json!({"a": null, "b": 2, "c": 3}));
+        assert_eq!(
+            replacing(&json!({"a": 1, "b": 1}), &json!({"b": 2, "c": 3})),
+            json!({"a": null, "b": 2, "c": 3})
+        );
     }
 }

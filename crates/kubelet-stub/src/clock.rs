@@ -37,7 +37,10 @@ impl Add<Duration> for Moment {
     type Output = Self;
 
     fn add(self, span: Duration) -> Self {
-        Self(self.0.saturating_add(span.as_millis().try_into().unwrap_or(i64::MAX)))
+        Self(
+            self.0
+                .saturating_add(span.as_millis().try_into().unwrap_or(i64::MAX)),
+        )
     }
 }
 

@@ -75,16 +75,22 @@ impl Default for Options {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The prefix does not make valid node names.
-    #[error("{0:?} cannot start a node's name; use up to 56 lower-case letters, digits and inner dashes")]
+    #[error(
+        "{0:?} cannot start a node's name; use up to 56 lower-case letters, digits and inner dashes"
+    )]
     Prefix(String),
     /// There are not enough simulated addresses.
     #[error("cannot simulate {0} nodes; ask for at most {max}", max = MAX_NODES)]
     TooManyNodes(usize),
     /// A pool has the name of the plain nodes.
-    #[error("the profile's pool {0:?} has the same names as --nodes makes; rename it, or leave out --nodes")]
+    #[error(
+        "the profile's pool {0:?} has the same names as --nodes makes; rename it, or leave out --nodes"
+    )]
     PoolName(String),
     /// A node that it did not make has one of its names.
-    #[error("node {0} exists and is not simulated by this kubelet; delete it or choose another name")]
+    #[error(
+        "node {0} exists and is not simulated by this kubelet; delete it or choose another name"
+    )]
     NameTaken(String),
     /// The kubeconfig is that of the simulating kubelet, or of another node.
     #[error(
@@ -120,10 +126,17 @@ pub async fn run(
             let runtime = Cri::connect(node).await?;
             Ok::<_, Error>((runtime, identity::of_node(connection, &fleet.name).await?))
         };
-        let Some((runtime, connection)) = stop.run_until_cancelled(start).await.transpose()? else { return Ok(()) };
+        let Some((runtime, connection)) = stop.run_until_cancelled(start).await.transpose()? else {
+            return Ok(());
+        };
         return run_on(Arc::new(runtime), fleet, connection, options, stop, ready).await;
     }
-    let Options { nodes, name_prefix, profile, .. } = &options;
+    let Options {
+        nodes,
+        name_prefix,
+        profile,
+        ..
+    } = &options;
     let count = nodes.saturating_add(profile.pooled_nodes());
     if name_prefix.parse::<PoolName>().is_err() {
         return Err(Error::Prefix(options.name_prefix));
@@ -134,10 +147,19 @@ pub async fn run(
     }
     let imported = match options.imported {
         Imported::Ignored => Some(Default::default()),
-        _ => stop.run_until_cancelled(nodes::imported_names(&connection)).await,
+        _ => {
+            stop.run_until_cancelled(nodes::imported_names(&connection))
+                .await
+        }
     };
-    let Some(imported) = imported else { return Ok(()) };
-    let plain = if options.imported == Imported::Instead && !imported.is_empty() { 0 } else { *nodes };
+    let Some(imported) = imported else {
+        return Ok(());
+    };
+    let plain = if options.imported == Imported::Instead && !imported.is_empty() {
+        0
+    } else {
+        *nodes
+    };
     let mut fleet = Fleet::simulated(name_prefix, plain, &profile.pools);
     fleet.imported = imported.into();
     let runtime = Arc::new(Simulated::new(&fleet, profile.clone(), Moment::now));
@@ -158,16 +180,48 @@ async fn run_on<R: Runtime>(
         None => None,
     };
     let host = options.advertised_host;
-    let host = if host.contains(':') { format!("[{host}]") } else { host };
-    fleet.endpoint = port.as_ref().map(|port| format!("{host}:{}", port.address().port()));
+    let host = if host.contains(':') {
+        format!("[{host}]")
+    } else {
+        host
+    };
+    fleet.endpoint = port
+        .as_ref()
+        .map(|port| format!("{host}:{}", port.address().port()));
     let mut nodes = Feed::new(&connection, NODES, fleet.view("metadata.name", View::All));
     let recorder = Recorder::start(&connection, "kubelet", &mut tasks);
-    let pods = pods::start(&connection, &fleet, runtime.clone(), recorder.clone(), &mut nodes, &mut tasks);
-    let registered = nodes::start(&connection, &fleet, runtime, recorder, &mut nodes, &mut tasks);
+    let pods = pods::start(
+        &connection,
+        &fleet,
+        runtime.clone(),
+        recorder.clone(),
+        &mut nodes,
+        &mut tasks,
+    );
+    let registered = nodes::start(
+        &connection,
+        &fleet,
+        runtime,
+        recorder,
+        &mut nodes,
+        &mut tasks,
+    );
     tasks.spawn(nodes.run());
     if let Some(port) = port {
-        let node = if R::REAL { fleet.name.clone() } else { Text::default() };
-        tasks.spawn(port.serve(port::Routes { pods, node, stop: stop.clone() }, connection, stop.clone()));
+        let node = if R::REAL {
+            fleet.name.clone()
+        } else {
+            Text::default()
+        };
+        tasks.spawn(port.serve(
+            port::Routes {
+                pods,
+                node,
+                stop: stop.clone(),
+            },
+            connection,
+            stop.clone(),
+        ));
     }
 
     let start_up = async {

@@ -70,7 +70,11 @@ pub(crate) trait Runtime: Send + Sync + 'static {
     fn remove(&self, pod: &Pod) -> impl Call<()>;
 
     /// One attempt of a probe, or a hook. The error is what the Event quotes. The caller drops it at its timeout.
-    fn perform(&self, pod: &Pod, attempt: Attempt<'_>) -> impl Future<Output = Result<(), String>> + Send;
+    fn perform(
+        &self,
+        pod: &Pod,
+        attempt: Attempt<'_>,
+    ) -> impl Future<Output = Result<(), String>> + Send;
 
     /// What a probe would go on answering, if that is known without trying. Asked even where a container has no probe.
     fn foresee(&self, _pod: &Pod, _run: &Run, _probe: Purpose) -> Option<Result<(), String>> {
@@ -84,7 +88,11 @@ pub(crate) trait Runtime: Send + Sync + 'static {
 
     /// What is wrong with the pod's `skiff/simulate` annotation.
     fn warning(&self, pod: &Pod) -> Option<String> {
-        pod.metadata.annotations.simulate.as_ref().map(|_| "skiff/simulate has no effect on a real node".into())
+        pod.metadata
+            .annotations
+            .simulate
+            .as_ref()
+            .map(|_| "skiff/simulate has no effect on a real node".into())
     }
 
     /// A pod on another kubelet's node has given up one address or taken another.
@@ -140,13 +148,19 @@ pub(crate) struct Sandbox {
 impl Sandbox {
     /// The latest run of a container.
     pub(crate) fn run(&self, name: &str) -> Option<&Run> {
-        self.runs.iter().filter(|run| *run.name == *name).max_by_key(|run| run.restarts)
+        self.runs
+            .iter()
+            .filter(|run| *run.name == *name)
+            .max_by_key(|run| run.restarts)
     }
 
     /// The run before that.
     pub(crate) fn previous(&self, name: &str) -> Option<&Run> {
         let latest = self.run(name)?.restarts;
-        self.runs.iter().filter(|run| *run.name == *name && run.restarts < latest).max_by_key(|run| run.restarts)
+        self.runs
+            .iter()
+            .filter(|run| *run.name == *name && run.restarts < latest)
+            .max_by_key(|run| run.restarts)
     }
 }
 
@@ -237,9 +251,21 @@ pub(crate) enum Purpose {
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
     Exec(Vec<String>),
-    Http { https: bool, host: String, port: u16, path: String, headers: Vec<(String, String)> },
-    Tcp { host: String, port: u16 },
-    Grpc { port: u16, service: String },
+    Http {
+        https: bool,
+        host: String,
+        port: u16,
+        path: String,
+        headers: Vec<(String, String)>,
+    },
+    Tcp {
+        host: String,
+        port: u16,
+    },
+    Grpc {
+        port: u16,
+        service: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -22,10 +22,12 @@ pub(crate) fn fingerprint(value: impl Hash) -> u64 {
 pub(crate) fn spec(spec: Spec) -> Arc<Spec> {
     SPECS.with_borrow_mut(|specs| {
         let slot = &mut specs[fingerprint(&spec.containers) as usize % SLOTS];
-        slot.upgrade().filter(|known| **known == spec).unwrap_or_else(|| {
-            let spec = Arc::new(spec);
-            *slot = Arc::downgrade(&spec);
-            spec
-        })
+        slot.upgrade()
+            .filter(|known| **known == spec)
+            .unwrap_or_else(|| {
+                let spec = Arc::new(spec);
+                *slot = Arc::downgrade(&spec);
+                spec
+            })
     })
 }

@@ -23,7 +23,9 @@ impl Builder {
     /// Compiles `files`, resolving their imports under `includes`.
     pub fn compile_protos(self, files: &[&str], includes: &[&str]) -> io::Result<()> {
         let descriptors = protox::compile(files, includes).map_err(io::Error::other)?;
-        prost_build::Config::new().service_generator(Box::new(self)).compile_fds(descriptors)
+        prost_build::Config::new()
+            .service_generator(Box::new(self))
+            .compile_fds(descriptors)
     }
 }
 
@@ -90,7 +92,11 @@ impl tonic_build::Method for Method {
         &[]
     }
     fn request_response_name(&self, parent: &str, _well_known: bool) -> (TokenStream, TokenStream) {
-        let path = |name: &str| format!("{parent}::{name}").parse().expect("prost names are Rust paths");
+        let path = |name: &str| {
+            format!("{parent}::{name}")
+                .parse()
+                .expect("prost names are Rust paths")
+        };
         (path(&self.0.input_type), path(&self.0.output_type))
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde_json::json;
 use skiff_meta::time::Timestamp;
 use skiff_runtime::resources::PODS;
-use skiff_runtime::{Api, ApiError, Condition, Connection, Event, Key, Next, Queue, Recorder, Text, Time, if_found};
+use skiff_runtime::{
+    Api, ApiError, Condition, Connection, Event, Key, Next, Queue, Recorder, Text, Time, if_found,
+};
 use tokio::time::Instant;
 
 use crate::model::Pod;
@@ -28,34 +30,52 @@ pub(crate) struct Binder {
 
 impl Binder {
     pub(crate) async fn run(self, outbox: Queue) {
-        outbox.work("scheduling of pod", IN_FLIGHT, |key| self.reconcile(key)).await;
+        outbox
+            .work("scheduling of pod", IN_FLIGHT, |key| self.reconcile(key))
+            .await;
     }
 
     async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
-        let Some(Errand { pod, fate, nominated, victims }) = self.shared.scheduler.lock().errand(&key) else {
+        let Some(Errand {
+            pod,
+            fate,
+            nominated,
+            victims,
+        }) = self.shared.scheduler.lock().errand(&key)
+        else {
             return Ok(Next::OnChange);
         };
         match fate {
             Fate::Queued | Fate::Bound => {}
             Fate::Unschedulable(message) => {
                 // The nomination is written first, so that it outlives a restart in between.
-                self.report(&pod, "Unschedulable", &message, nominated.clone()).await?;
+                self.report(&pod, "Unschedulable", &message, nominated.clone())
+                    .await?;
                 let mut outcome = Ok(());
                 for victim in victims {
-                    outcome = outcome.and(self.evict(&victim, &pod, nominated.as_deref().unwrap_or_default()).await);
+                    outcome = outcome.and(
+                        self.evict(&victim, &pod, nominated.as_deref().unwrap_or_default())
+                            .await,
+                    );
                 }
                 outcome?;
             }
-            Fate::Assumed(Placement { node, bindings, remark }) if bindings.is_empty() => {
-                self.bind(&pod, &node, remark).await?
-            }
+            Fate::Assumed(Placement {
+                node,
+                bindings,
+                remark,
+            }) if bindings.is_empty() => self.bind(&pod, &node, remark).await?,
             Fate::Assumed(placement) => match self.bind_volumes(&placement).await {
                 Ok(()) => {
-                    self.shared.scheduler.lock().await_volumes(&pod, Instant::now());
+                    self.shared
+                        .scheduler
+                        .lock()
+                        .await_volumes(&pod, Instant::now());
                     return Ok(Next::After(std::time::Duration::ZERO));
                 }
                 Err(error) => {
-                    let complaint = (!error.is_routine()).then(|| format!("{VOLUME_FAILURE}: {error}"));
+                    let complaint =
+                        (!error.is_routine()).then(|| format!("{VOLUME_FAILURE}: {error}"));
                     return Ok(self.give_up(&pod, complaint).await);
                 }
             },
@@ -63,24 +83,33 @@ impl Binder {
                 let progress = self.shared.scheduler.lock().node_with_volumes(&key);
                 let cause = match progress {
                     Ok(Some(Placement { node, remark, .. })) => {
-                        return self.bind(&pod, &node, remark).await.map(|()| Next::OnChange);
+                        return self
+                            .bind(&pod, &node, remark)
+                            .await
+                            .map(|()| Next::OnChange);
                     }
-                    Ok(None) if Instant::now() < until => return Ok(Next::After(until - Instant::now())),
+                    Ok(None) if Instant::now() < until => {
+                        return Ok(Next::After(until - Instant::now()));
+                    }
                     Ok(None) => "context deadline exceeded".into(),
                     Err(cause) => cause,
                 };
-                return Ok(self.give_up(&pod, Some(format!("{VOLUME_FAILURE}: {cause}"))).await);
+                return Ok(self
+                    .give_up(&pod, Some(format!("{VOLUME_FAILURE}: {cause}")))
+                    .await);
             }
             // The binding may have been written all the same, so the room stays taken until the server denies that.
             Fate::BindFailed(error) => {
                 let current: Option<Pod> = if_found(self.pods.get(&key).await)?;
                 if current.is_some_and(|current| current.node.is_none()) {
-                    let complaint =
-                        (!error.is_routine()).then(|| format!("running Bind plugin \"DefaultBinder\": {error}"));
+                    let complaint = (!error.is_routine())
+                        .then(|| format!("running Bind plugin \"DefaultBinder\": {error}"));
                     return Ok(self.give_up(&pod, complaint).await);
                 }
             }
-            Fate::Resting(until) if Instant::now() < until => return Ok(Next::After(until - Instant::now())),
+            Fate::Resting(until) if Instant::now() < until => {
+                return Ok(Next::After(until - Instant::now()));
+            }
             Fate::Resting(_) => self.shared.change(|scheduler| scheduler.end_rest(&key)),
         }
         Ok(Next::OnChange)
@@ -96,24 +125,36 @@ impl Binder {
         });
         // The kubelet may report on the pod before the answer is here; the Event is to sort first all the same.
         let decided = Timestamp::now();
-        let remarking = remark.map(|remark| Api::new(&self.connection.remarking(remark.to_string()), PODS));
-        let outcome = remarking.as_ref().unwrap_or(&self.pods).bind(&key, &binding).await.map(drop);
+        let remarking =
+            remark.map(|remark| Api::new(&self.connection.remarking(remark.to_string()), PODS));
+        let outcome = remarking
+            .as_ref()
+            .unwrap_or(&self.pods)
+            .bind(&key, &binding)
+            .await
+            .map(drop);
         self.shared.scheduler.lock().bind_ended(pod, &outcome);
         outcome?;
-        let event = Event::normal("Scheduled", format!("Successfully assigned {key} to {node}"));
-        self.recorder.record_at(decided, &PODS, &pod.metadata, event.action("Binding"));
+        let event = Event::normal(
+            "Scheduled",
+            format!("Successfully assigned {key} to {node}"),
+        );
+        self.recorder
+            .record_at(decided, &PODS, &pod.metadata, event.action("Binding"));
         Ok(())
     }
 
     /// Each write names the version that was decided on, so that it cannot undo another binder's.
-    async fn bind_volumes(&self, Placement { node, bindings, .. }: &Placement) -> Result<(), ApiError> {
+    async fn bind_volumes(
+        &self,
+        Placement { node, bindings, .. }: &Placement,
+    ) -> Result<(), ApiError> {
         for Binding { claim, volume } in bindings {
             let wanted = &claim.metadata;
             match volume {
                 Some(volume) if !volume.is_set_aside_for(claim) => {
                     let annotations = json!({"pv.kubernetes.io/bound-by-controller": "yes"});
-                    let metadata =
-                        json!({"resourceVersion": volume.metadata.resource_version, "annotations": annotations});
+                    let metadata = json!({"resourceVersion": volume.metadata.resource_version, "annotations": annotations});
                     let reference = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": wanted.namespace,
                         "name": wanted.name, "uid": wanted.uid, "resourceVersion": wanted.resource_version});
                     let patch = json!({"metadata": metadata, "spec": {"claimRef": reference}});
@@ -122,7 +163,9 @@ impl Binder {
                 None if wanted.annotations.selected_node.is_none() => {
                     let annotations = json!({"volume.kubernetes.io/selected-node": node});
                     let metadata = json!({"resourceVersion": wanted.resource_version, "annotations": annotations});
-                    self.claims.patch(&wanted.key(), &json!({"metadata": metadata})).await?;
+                    self.claims
+                        .patch(&wanted.key(), &json!({"metadata": metadata}))
+                        .await?;
                 }
                 _ => {}
             }
@@ -131,7 +174,9 @@ impl Binder {
     }
 
     async fn give_up(&self, pod: &Pod, complaint: Option<String>) -> Next {
-        let delay = self.shared.change(|scheduler| scheduler.give_up_placement(pod, Instant::now()));
+        let delay = self
+            .shared
+            .change(|scheduler| scheduler.give_up_placement(pod, Instant::now()));
         if let Some(complaint) = complaint {
             // If this fails too, the next attempt reports again.
             drop(self.report(pod, "SchedulerError", &complaint, None).await);
@@ -143,10 +188,14 @@ impl Binder {
         let Pod { metadata, .. } = victim;
         if !metadata.is_deleting() {
             let message = format!("{NAME}: preempting to accommodate a higher priority pod");
-            let condition = Condition::new("DisruptionTarget", true, "PreemptionByScheduler", &message);
             let condition =
-                Condition { observed_generation: Some(metadata.generation), ..condition.following(&[], Time::now()) };
-            let patch = json!({"metadata": {"uid": metadata.uid}, "status": {"conditions": [condition]}});
+                Condition::new("DisruptionTarget", true, "PreemptionByScheduler", &message);
+            let condition = Condition {
+                observed_generation: Some(metadata.generation),
+                ..condition.following(&[], Time::now())
+            };
+            let patch =
+                json!({"metadata": {"uid": metadata.uid}, "status": {"conditions": [condition]}});
             let removal = async {
                 self.pods.merge_status(&metadata.key(), &patch).await?;
                 self.pods.delete(metadata, json!({})).await
@@ -156,7 +205,9 @@ impl Binder {
                 self.recorder.record(
                     &PODS,
                     metadata,
-                    Event::normal("Preempted", message).action("Preempting").related(&PODS, &preemptor.metadata),
+                    Event::normal("Preempted", message)
+                        .action("Preempting")
+                        .related(&PODS, &preemptor.metadata),
                 );
             }
         }
@@ -164,20 +215,35 @@ impl Binder {
         Ok(())
     }
 
-    async fn report(&self, pod: &Pod, reason: &str, message: &str, nominated: Option<Text>) -> Result<(), ApiError> {
+    async fn report(
+        &self,
+        pod: &Pod,
+        reason: &str,
+        message: &str,
+        nominated: Option<Text>,
+    ) -> Result<(), ApiError> {
         let old = pod.unbound().scheduled.as_slice();
-        let new = Condition::new("PodScheduled", false, reason, message).following(old, Time::now());
-        let is_known =
-            |old: &Condition| (old.status, &old.reason, &old.message) == (new.status, &new.reason, &new.message);
+        let new =
+            Condition::new("PodScheduled", false, reason, message).following(old, Time::now());
+        let is_known = |old: &Condition| {
+            (old.status, &old.reason, &old.message) == (new.status, &new.reason, &new.message)
+        };
         if old.iter().any(is_known) && pod.unbound().nominated == nominated {
             return Ok(());
         }
-        let new = Condition { observed_generation: Some(pod.metadata.generation), ..new };
+        let new = Condition {
+            observed_generation: Some(pod.metadata.generation),
+            ..new
+        };
         // The version keeps this off a pod that someone has bound meanwhile.
         let metadata = json!({"resourceVersion": pod.metadata.resource_version});
         let patch = json!({"metadata": metadata, "status": {"conditions": [new], "nominatedNodeName": nominated}});
         self.pods.merge_status(&pod.metadata.key(), &patch).await?;
-        self.recorder.record(&PODS, &pod.metadata, Event::warning("FailedScheduling", message).action("Scheduling"));
+        self.recorder.record(
+            &PODS,
+            &pod.metadata,
+            Event::warning("FailedScheduling", message).action("Scheduling"),
+        );
         Ok(())
     }
 }

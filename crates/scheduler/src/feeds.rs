@@ -9,10 +9,12 @@ use skiff_runtime::{Connection, Feed, Object, Resource, Tasks, View};
 use crate::Shared;
 use crate::scheduler::Scheduler;
 
-pub(crate) const CLAIMS: Resource = Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+pub(crate) const CLAIMS: Resource =
+    Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 pub(crate) const VOLUMES: Resource = Resource::new("v1", "PersistentVolume", "persistentvolumes");
 const SERVICES: Resource = Resource::new("v1", "Service", "services");
-const REPLICATION_CONTROLLERS: Resource = Resource::new("v1", "ReplicationController", "replicationcontrollers");
+const REPLICATION_CONTROLLERS: Resource =
+    Resource::new("v1", "ReplicationController", "replicationcontrollers");
 const STATEFUL_SETS: Resource = Resource::new("apps/v1", "StatefulSet", "statefulsets");
 const BUDGETS: Resource = Resource::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 
@@ -26,23 +28,54 @@ pub(crate) fn start(
     shared: &Arc<Shared>,
     tasks: &mut Tasks,
 ) -> impl Future<Output = ()> + use<> {
-    let mut feeds = Feeds { connection, shared, tasks, synced: Vec::new() };
-    feeds.add(PODS, View::Fields("status.phase!=Succeeded,status.phase!=Failed"), Scheduler::pod_changed);
+    let mut feeds = Feeds {
+        connection,
+        shared,
+        tasks,
+        synced: Vec::new(),
+    };
+    feeds.add(
+        PODS,
+        View::Fields("status.phase!=Succeeded,status.phase!=Failed"),
+        Scheduler::pod_changed,
+    );
     feeds.add(NODES, View::All, Scheduler::node_changed);
     feeds.add(NAMESPACES, View::Metadata, Scheduler::namespace_changed);
     feeds.add(SERVICES, View::All, Scheduler::service_changed);
     for resource in [REPLICATION_CONTROLLERS, REPLICA_SETS, STATEFUL_SETS] {
         let kind = resource.kind.clone();
-        feeds.add(resource, View::All, move |scheduler, old, new| scheduler.controller_changed(&kind, old, new));
+        feeds.add(resource, View::All, move |scheduler, old, new| {
+            scheduler.controller_changed(&kind, old, new)
+        });
     }
     feeds.add(BUDGETS, View::All, Scheduler::budget_changed);
     feeds.add(CLAIMS, View::All, Scheduler::claim_changed);
     feeds.add(VOLUMES, View::All, Scheduler::volume_changed);
-    feeds.add(storage("StorageClass", "storageclasses"), View::All, Scheduler::class_changed);
-    feeds.add(storage("CSIDriver", "csidrivers"), View::All, Scheduler::driver_changed);
-    feeds.add(storage("CSINode", "csinodes"), View::All, Scheduler::csi_node_changed);
-    feeds.add(storage("CSIStorageCapacity", "csistoragecapacities"), View::All, Scheduler::capacity_changed);
-    feeds.add(storage("VolumeAttachment", "volumeattachments"), View::All, Scheduler::attachment_changed);
+    feeds.add(
+        storage("StorageClass", "storageclasses"),
+        View::All,
+        Scheduler::class_changed,
+    );
+    feeds.add(
+        storage("CSIDriver", "csidrivers"),
+        View::All,
+        Scheduler::driver_changed,
+    );
+    feeds.add(
+        storage("CSINode", "csinodes"),
+        View::All,
+        Scheduler::csi_node_changed,
+    );
+    feeds.add(
+        storage("CSIStorageCapacity", "csistoragecapacities"),
+        View::All,
+        Scheduler::capacity_changed,
+    );
+    feeds.add(
+        storage("VolumeAttachment", "volumeattachments"),
+        View::All,
+        Scheduler::attachment_changed,
+    );
     let synced = feeds.synced;
     async move {
         for first_list in synced {
@@ -65,10 +98,14 @@ impl Feeds<'_> {
         view: View,
         observe: impl Fn(&mut Scheduler, Option<&Arc<T>>, Option<&Arc<T>>) + Send + Sync + 'static,
     ) {
-        let (mut feed, shared) = (Feed::new(self.connection, resource, view), self.shared.clone());
+        let (mut feed, shared) = (
+            Feed::new(self.connection, resource, view),
+            self.shared.clone(),
+        );
         feed.on_change(move |old, new| shared.change(|scheduler| observe(scheduler, old, new)));
         let informer = feed.informer();
-        self.synced.push(Box::pin(async move { informer.synced().await }));
+        self.synced
+            .push(Box::pin(async move { informer.synced().await }));
         self.tasks.spawn(feed.run());
     }
 }

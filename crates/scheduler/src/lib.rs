@@ -38,15 +38,26 @@ const REVIEW_DELAY: Duration = Duration::from_millis(200);
 pub async fn run(connection: Connection, stop: CancellationToken) -> Result<(), Error> {
     let mut scheduler = Scheduler::new(fastrand::u64(..));
     scheduler.measures = Some(measures::Measures::new(connection.metrics()));
-    let shared = Arc::new(Shared { scheduler: Mutex::new(scheduler), changed: Notify::new() });
+    let shared = Arc::new(Shared {
+        scheduler: Mutex::new(scheduler),
+        changed: Notify::new(),
+    });
     let (mut tasks, outbox) = (Tasks::default(), Queue::default());
     measures::sample_queues(connection.metrics(), &shared);
     outbox.measure(connection.metrics(), "binding");
     let recorder = Recorder::start(&connection, NAME, &mut tasks);
-    let [pods, claims, volumes] = [PODS, feeds::CLAIMS, feeds::VOLUMES].map(|resource| Api::new(&connection, resource));
+    let [pods, claims, volumes] =
+        [PODS, feeds::CLAIMS, feeds::VOLUMES].map(|resource| Api::new(&connection, resource));
     tasks.spawn(
-        Binder { shared: shared.clone(), connection: connection.clone(), pods, claims, volumes, recorder }
-            .run(outbox.clone()),
+        Binder {
+            shared: shared.clone(),
+            connection: connection.clone(),
+            pods,
+            claims,
+            volumes,
+            recorder,
+        }
+        .run(outbox.clone()),
     );
     let synced = feeds::start(&connection, &shared, &mut tasks);
     tasks.spawn(async move {

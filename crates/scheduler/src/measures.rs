@@ -19,7 +19,11 @@ impl Measures {
         let seconds = exponential(0.000_062_5, 2.0, 19);
         let (labels, victims) = ("result profile", exponential(1.0, 2.0, 7));
         Self {
-            attempts: all.counter("scheduler_schedule_attempts_total", "Attempts to place a pod.", labels),
+            attempts: all.counter(
+                "scheduler_schedule_attempts_total",
+                "Attempts to place a pod.",
+                labels,
+            ),
             durations: all.histogram(
                 "scheduler_scheduling_attempt_duration_seconds",
                 "Time of an attempt, without the binding.",
@@ -27,10 +31,20 @@ impl Measures {
                 &seconds,
             ),
             algorithm: all
-                .histogram("scheduler_scheduling_algorithm_duration_seconds", "Time to filter and score.", "", &seconds)
+                .histogram(
+                    "scheduler_scheduling_algorithm_duration_seconds",
+                    "Time to filter and score.",
+                    "",
+                    &seconds,
+                )
                 .with(&[]),
             victims: all
-                .histogram("scheduler_preemption_victims", "Pods chosen to make room for another.", "", &victims)
+                .histogram(
+                    "scheduler_preemption_victims",
+                    "Pods chosen to make room for another.",
+                    "",
+                    &victims,
+                )
                 .with(&[]),
         }
     }
@@ -44,7 +58,11 @@ impl Measures {
 }
 
 pub(crate) fn sample_queues(all: &Metrics, shared: &Arc<Shared>) {
-    let pending = all.gauge("scheduler_pending_pods", "Pods that wait for a node.", "queue");
+    let pending = all.gauge(
+        "scheduler_pending_pods",
+        "Pods that wait for a node.",
+        "queue",
+    );
     all.sample(shared, move |shared| {
         for (queue, count) in shared.scheduler.lock().pending() {
             pending.with(&[queue]).set(count as i64);

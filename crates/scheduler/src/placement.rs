@@ -52,10 +52,17 @@ pub(crate) fn place(
     explains: bool,
 ) -> Result<Placement, Refusal> {
     let total = snapshot.node_count();
-    let refusal =
-        |message| Refusal { message, influences: Influences { pods: false, storage: true }, room: Room::None };
+    let refusal = |message| Refusal {
+        message,
+        influences: Influences {
+            pods: false,
+            storage: true,
+        },
+        room: Room::None,
+    };
     // The ending is an accident in Kubernetes 1.34, but part of the message that people know.
-    let refuse_all = |why: &str| refusal(format!("0/{total} nodes are available: {why}. not found"));
+    let refuse_all =
+        |why: &str| refusal(format!("0/{total} nodes are available: {why}. not found"));
     if total == 0 {
         return Err(refusal("no nodes available to schedule pods".into()));
     }
@@ -63,7 +70,12 @@ pub(crate) fn place(
         let why = "pod uses ResourceClaims, which skiff does not schedule";
         return Err(refusal(format!("0/{total} nodes are available: {why}.")));
     }
-    let names = pod.needs.rules().required_nodes.as_ref().and_then(|selector| selector.names());
+    let names = pod
+        .needs
+        .rules()
+        .required_nodes
+        .as_ref()
+        .and_then(|selector| selector.names());
     if names.as_ref().is_some_and(|names| names.is_empty()) {
         return Err(refuse_all("pod affinity terms conflict"));
     }
@@ -81,18 +93,30 @@ pub(crate) fn place(
     let mut search = Search::default();
     match names {
         Some(names) => {
-            let named: Vec<_> = names.into_iter().filter_map(|name| snapshot.named(name)).collect();
+            let named: Vec<_> = names
+                .into_iter()
+                .filter_map(|name| snapshot.named(name))
+                .collect();
             search.misfits.add(Misfit::NotNamed, total - named.len());
             search.run(&survey, named.into_iter(), total);
         }
-        None if survey.has_preferences() => search.run(&survey, snapshot.candidates(start), wide_sample(total)),
+        None if survey.has_preferences() => {
+            search.run(&survey, snapshot.candidates(start), wide_sample(total))
+        }
         None => search.run(&survey, snapshot.candidates(start), SAMPLE),
     }
-    let Search { fitting, crowded, misfits } = search;
+    let Search {
+        fitting,
+        crowded,
+        misfits,
+    } = search;
     // Of equals the last wins, and the order is random.
     let scores = survey.score(&fitting);
     if let Some((best, _)) = fitting.iter().zip(&scores).max_by_key(|(_, score)| *score) {
-        return Ok(Placement { remark: explains.then(|| remark(&fitting, &scores, total)), ..choose(*best) });
+        return Ok(Placement {
+            remark: explains.then(|| remark(&fitting, &scores, total)),
+            ..choose(*best)
+        });
     }
 
     let mut influences = Influences::default();
@@ -100,8 +124,15 @@ pub(crate) fn place(
     let not_eligible = |why| (Room::AsBefore, Some(format!("not eligible due to {why}.")));
     let is_being_cleared = |(at, nomination): (Candidate<'_>, &Nomination)| {
         crowded.iter().any(|other| other.site.slot == at.site.slot)
-            && (nomination.victims.iter().any(|victim| snapshot.is_placed(victim))
-                || at.site.pods_below(pod.needs.priority).iter().any(|other| other.is_preempted))
+            && (nomination
+                .victims
+                .iter()
+                .any(|victim| snapshot.is_placed(victim))
+                || at
+                    .site
+                    .pods_below(pod.needs.priority)
+                    .iter()
+                    .any(|other| other.is_preempted))
     };
     let (room, obstacle) = if pod.unbound().never_preempts {
         not_eligible("preemptionPolicy=Never")
@@ -116,9 +147,14 @@ pub(crate) fn place(
             }
         }
     };
-    let suffix = obstacle.map(|obstacle| format!(" no new claims to deallocate, preemption: {obstacle}"));
+    let suffix =
+        obstacle.map(|obstacle| format!(" no new claims to deallocate, preemption: {obstacle}"));
     let message = misfits.explain(total) + suffix.as_deref().unwrap_or_default();
-    Err(Refusal { message, influences, room })
+    Err(Refusal {
+        message,
+        influences,
+        room,
+    })
 }
 
 fn remark(fitting: &[Candidate<'_>], scores: &[i64], total: usize) -> Text {
@@ -128,7 +164,9 @@ fn remark(fitting: &[Candidate<'_>], scores: &[i64], total: usize) -> Text {
         ranks.truncate(RANKED);
     }
     ranks.sort_unstable();
-    let best = ranks.iter().map(|Reverse((score, index))| format!(" {}={score}", fitting[*index].node.metadata.name));
+    let best = ranks
+        .iter()
+        .map(|Reverse((score, index))| format!(" {}={score}", fitting[*index].node.metadata.name));
     format!("{}/{total}{}", fitting.len(), best.collect::<String>()).into()
 }
 
@@ -146,7 +184,12 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn run(&mut self, survey: &Survey<'a>, candidates: impl Iterator<Item = Candidate<'a>>, enough: usize) {
+    fn run(
+        &mut self,
+        survey: &Survey<'a>,
+        candidates: impl Iterator<Item = Candidate<'a>>,
+        enough: usize,
+    ) {
         for at in candidates {
             let mut is_crowded = true;
             let mut report = |misfit: Misfit<'a>| {

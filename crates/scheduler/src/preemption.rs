@@ -23,11 +23,19 @@ struct Plan<'a> {
 }
 
 /// The error says why no node will do.
-pub(crate) fn plan<'a>(survey: &Survey<'a>, crowded: &[Candidate<'a>]) -> Result<Nomination, Misfits<'a>> {
+pub(crate) fn plan<'a>(
+    survey: &Survey<'a>,
+    crowded: &[Candidate<'a>],
+) -> Result<Nomination, Misfits<'a>> {
     let (mut misfits, mut plans, mut has_harmless) = (Misfits::default(), Vec::new(), false);
-    misfits.add(Misfit::BeyondPreemption, survey.snapshot.node_count() - crowded.len());
+    misfits.add(
+        Misfit::BeyondPreemption,
+        survey.snapshot.node_count() - crowded.len(),
+    );
     for at in crowded {
-        let Some(plan) = plan_on(survey, *at, &mut misfits) else { continue };
+        let Some(plan) = plan_on(survey, *at, &mut misfits) else {
+            continue;
+        };
         has_harmless |= plan.violations == 0;
         plans.push(plan);
         if has_harmless && plans.len() >= SAMPLE.max(crowded.len() / 10) {
@@ -35,11 +43,18 @@ pub(crate) fn plan<'a>(survey: &Survey<'a>, crowded: &[Candidate<'a>]) -> Result
         }
     }
     let best = plans.into_iter().min_by_key(Plan::harm).ok_or(misfits)?;
-    Ok(Nomination { node: best.at.node.metadata.name.clone(), victims: best.victims.into_iter().cloned().collect() })
+    Ok(Nomination {
+        node: best.at.node.metadata.name.clone(),
+        victims: best.victims.into_iter().cloned().collect(),
+    })
 }
 
 /// Takes all lower pods off the node, then lets back as many as leave room, the guarded and the important first.
-fn plan_on<'a>(survey: &Survey<'a>, at: Candidate<'a>, misfits: &mut Misfits<'a>) -> Option<Plan<'a>> {
+fn plan_on<'a>(
+    survey: &Survey<'a>,
+    at: Candidate<'a>,
+    misfits: &mut Misfits<'a>,
+) -> Option<Plan<'a>> {
     let mut lower = at.site.pods_below(survey.pod.needs.priority);
     if lower.is_empty() {
         misfits.add(Misfit::NoVictims, 1);
@@ -50,9 +65,19 @@ fn plan_on<'a>(survey: &Survey<'a>, at: Candidate<'a>, misfits: &mut Misfits<'a>
         return None;
     }
     lower.sort_by_key(|pod| (importance(pod), &pod.metadata.name));
-    let mut turns: Vec<_> = guarded(&lower, survey.snapshot).into_iter().zip(lower).collect();
+    let mut turns: Vec<_> = guarded(&lower, survey.snapshot)
+        .into_iter()
+        .zip(lower)
+        .collect();
     turns.sort_by_key(|(is_guarded, _)| !is_guarded);
-    let (mut changes, mut plan) = (gone, Plan { at, victims: Vec::new(), violations: 0 });
+    let (mut changes, mut plan) = (
+        gone,
+        Plan {
+            at,
+            victims: Vec::new(),
+            violations: 0,
+        },
+    );
     for (is_guarded, pod) in turns {
         changes.retain(|(other, _)| !std::ptr::eq(*other, &**pod));
         if !survey.fits(at, &changes, &mut |_| {}) {
@@ -67,7 +92,10 @@ fn plan_on<'a>(survey: &Survey<'a>, at: Candidate<'a>, misfits: &mut Misfits<'a>
 
 /// Sorts the highest priority first, and among equals the one that has run longest.
 fn importance(pod: &Pod) -> (Reverse<i32>, Time) {
-    (Reverse(pod.needs.priority), pod.started.unwrap_or(Time(i64::MAX)))
+    (
+        Reverse(pod.needs.priority),
+        pod.started.unwrap_or(Time(i64::MAX)),
+    )
 }
 
 /// For each pod, whether removing it after those before it would overdraw a budget.
@@ -75,7 +103,11 @@ fn guarded(pods: &[&Arc<Pod>], snapshot: &Snapshot) -> Vec<bool> {
     let mut charges = HashMap::<_, i64>::default();
     let overdraws = |pod: &&Arc<Pod>| {
         let mut overdraws = false;
-        for (_, budget) in snapshot.budgets.under(&pod.metadata.namespace).filter(|(_, it)| it.is_charged_for(pod)) {
+        for (_, budget) in snapshot
+            .budgets
+            .under(&pod.metadata.namespace)
+            .filter(|(_, it)| it.is_charged_for(pod))
+        {
             let charged = charges.entry(Arc::as_ptr(budget)).or_default();
             *charged += 1;
             overdraws |= *charged > budget.status.disruptions_allowed;
@@ -90,8 +122,18 @@ impl Plan<'_> {
     fn harm(&self) -> impl Ord + use<> {
         let first = self.victims.first();
         // Shifted, so that one more victim adds to the sum even if its priority is negative.
-        let sum: i64 = self.victims.iter().map(|pod| i64::from(pod.needs.priority) - i64::from(i32::MIN)).sum();
+        let sum: i64 = self
+            .victims
+            .iter()
+            .map(|pod| i64::from(pod.needs.priority) - i64::from(i32::MIN))
+            .sum();
         let started = first.map(|pod| Reverse(importance(pod).1));
-        (self.violations, first.map(|pod| pod.needs.priority), sum, self.victims.len(), started)
+        (
+            self.violations,
+            first.map(|pod| pod.needs.priority),
+            sum,
+            self.victims.len(),
+            started,
+        )
     }
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use skiff_apiserver::{
-    AuditConfig, AuthorizationMode, Config, FrontProxyConfig, KeyPair, OidcConfig, ServiceAccountConfig, WebhookConfig,
+    AuditConfig, AuthorizationMode, Config, FrontProxyConfig, KeyPair, OidcConfig,
+    ServiceAccountConfig, WebhookConfig,
 };
 
 use crate::flags::{boolean, duration, read};
@@ -49,7 +50,11 @@ pub(crate) struct Access {
     #[arg(long, value_delimiter = ',', value_parser = ["RBAC", "Node", "ABAC", "Webhook", "AlwaysAllow", "AlwaysDeny"], value_name = "MODES")]
     authorization_mode: Vec<String>,
     /// The issuer of service-account tokens. If repeated, the first signs and all are accepted.
-    #[arg(long, requires = "service_account_signing_key_file", value_name = "URL")]
+    #[arg(
+        long,
+        requires = "service_account_signing_key_file",
+        value_name = "URL"
+    )]
     service_account_issuer: Vec<String>,
     /// The private key that signs them.
     #[arg(long, requires = "service_account_issuer", value_name = "FILE")]
@@ -79,7 +84,12 @@ pub(crate) struct Access {
     #[arg(long, default_value = "sub", value_name = "CLAIM")]
     oidc_username_claim: String,
     /// What stands before that name; - for nothing [default: the issuer and #, but nothing for email]
-    #[arg(long, requires = "oidc_issuer_url", allow_hyphen_values = true, value_name = "TEXT")]
+    #[arg(
+        long,
+        requires = "oidc_issuer_url",
+        allow_hyphen_values = true,
+        value_name = "TEXT"
+    )]
     oidc_username_prefix: Option<String>,
     /// The claim that holds the user's groups.
     #[arg(long, requires = "oidc_issuer_url", value_name = "CLAIM")]
@@ -91,7 +101,12 @@ pub(crate) struct Access {
     #[arg(long, requires = "oidc_issuer_url", value_parser = pair, value_name = "CLAIM=VALUE")]
     oidc_required_claim: Vec<(String, String)>,
     /// The algorithms that ID tokens may be signed with.
-    #[arg(long, value_delimiter = ',', default_value = "RS256", value_name = "NAMES")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "RS256",
+        value_name = "NAMES"
+    )]
     oidc_signing_algs: Vec<String>,
     /// A kubeconfig that names the webhook which is asked about unknown tokens.
     #[arg(long, value_name = "FILE")]
@@ -138,33 +153,57 @@ impl Access {
         config.service_accounts = self.service_accounts()?;
         config.oidc = self.oidc()?;
         config.front_proxy = self.front_proxy()?;
-        if let (Some(certificate), Some(key)) = (&self.proxy_client_cert_file, &self.proxy_client_key_file) {
-            let (certificate_pem, key_pem) =
-                (read("proxy-client-cert-file", certificate)?, read("proxy-client-key-file", key)?);
-            config.proxy_client = Some(KeyPair { certificate_pem, key_pem });
+        if let (Some(certificate), Some(key)) =
+            (&self.proxy_client_cert_file, &self.proxy_client_key_file)
+        {
+            let (certificate_pem, key_pem) = (
+                read("proxy-client-cert-file", certificate)?,
+                read("proxy-client-key-file", key)?,
+            );
+            config.proxy_client = Some(KeyPair {
+                certificate_pem,
+                key_pem,
+            });
         }
         config.authorization = self.authorizers()?;
-        config.client_ca_pem = self.client_ca_file.map(|path| read("client-ca-file", &path)).transpose()?;
+        config.client_ca_pem = self
+            .client_ca_file
+            .map(|path| read("client-ca-file", &path))
+            .transpose()?;
         config.token_file = self.token_auth_file;
         config.anonymous = self.anonymous_auth != Some(false);
-        let (version, time) = (self.authentication_token_webhook_version, self.authentication_token_webhook_cache_ttl);
-        config.token_webhook = self.authentication_token_webhook_config_file.map(|kubeconfig| WebhookConfig {
-            kubeconfig,
-            version,
-            yes_for: time,
-            no_for: time,
-        });
-        config.audit = self
-            .audit_policy_file
-            .zip(self.audit_log_path)
-            .map(|(policy_file, log_path)| AuditConfig { policy_file, log_path });
+        let (version, time) = (
+            self.authentication_token_webhook_version,
+            self.authentication_token_webhook_cache_ttl,
+        );
+        config.token_webhook = self
+            .authentication_token_webhook_config_file
+            .map(|kubeconfig| WebhookConfig {
+                kubeconfig,
+                version,
+                yes_for: time,
+                no_for: time,
+            });
+        config.audit =
+            self.audit_policy_file
+                .zip(self.audit_log_path)
+                .map(|(policy_file, log_path)| AuditConfig {
+                    policy_file,
+                    log_path,
+                });
         Ok(())
     }
 
     fn front_proxy(&self) -> Result<Option<FrontProxyConfig>> {
-        let Some(path) = &self.requestheader_client_ca_file else { return Ok(None) };
-        let given =
-            |list: &[String]| list.iter().map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect();
+        let Some(path) = &self.requestheader_client_ca_file else {
+            return Ok(None);
+        };
+        let given = |list: &[String]| {
+            list.iter()
+                .map(|item| item.trim().to_owned())
+                .filter(|item| !item.is_empty())
+                .collect()
+        };
         Ok(Some(FrontProxyConfig {
             ca_pem: read("requestheader-client-ca-file", path)?,
             allowed_names: given(&self.requestheader_allowed_names),
@@ -176,43 +215,62 @@ impl Access {
     }
 
     fn authorizers(&self) -> Result<Vec<AuthorizationMode>> {
-        let (policies, webhook) = (&self.authorization_policy_file, &self.authorization_webhook_config_file);
-        for (mode, flag, file) in
-            [("ABAC", "authorization-policy-file", policies), ("Webhook", "authorization-webhook-config-file", webhook)]
-        {
+        let (policies, webhook) = (
+            &self.authorization_policy_file,
+            &self.authorization_webhook_config_file,
+        );
+        for (mode, flag, file) in [
+            ("ABAC", "authorization-policy-file", policies),
+            ("Webhook", "authorization-webhook-config-file", webhook),
+        ] {
             let is_on = self.authorization_mode.iter().any(|name| name == mode);
-            ensure!(is_on == file.is_some(), "pass both --{flag} and {mode} in --authorization-mode, or neither");
+            ensure!(
+                is_on == file.is_some(),
+                "pass both --{flag} and {mode} in --authorization-mode, or neither"
+            );
         }
         if self.has_default_authorizers() {
             return Ok(vec![AuthorizationMode::Node, AuthorizationMode::Rbac]);
         }
 
-        let modes = self.authorization_mode.iter().filter_map(|name| match name.as_str() {
-            "RBAC" => Some(AuthorizationMode::Rbac),
-            "Node" => Some(AuthorizationMode::Node),
-            "AlwaysAllow" => Some(AuthorizationMode::AlwaysAllow),
-            "ABAC" => policies.clone().map(AuthorizationMode::Abac),
-            "Webhook" => webhook.clone().map(|kubeconfig| {
-                AuthorizationMode::Webhook(WebhookConfig {
-                    kubeconfig,
-                    version: self.authorization_webhook_version.clone(),
-                    yes_for: self.authorization_webhook_cache_authorized_ttl,
-                    no_for: self.authorization_webhook_cache_unauthorized_ttl,
-                })
-            }),
-            _ => Some(AuthorizationMode::AlwaysDeny),
-        });
+        let modes = self
+            .authorization_mode
+            .iter()
+            .filter_map(|name| match name.as_str() {
+                "RBAC" => Some(AuthorizationMode::Rbac),
+                "Node" => Some(AuthorizationMode::Node),
+                "AlwaysAllow" => Some(AuthorizationMode::AlwaysAllow),
+                "ABAC" => policies.clone().map(AuthorizationMode::Abac),
+                "Webhook" => webhook.clone().map(|kubeconfig| {
+                    AuthorizationMode::Webhook(WebhookConfig {
+                        kubeconfig,
+                        version: self.authorization_webhook_version.clone(),
+                        yes_for: self.authorization_webhook_cache_authorized_ttl,
+                        no_for: self.authorization_webhook_cache_unauthorized_ttl,
+                    })
+                }),
+                _ => Some(AuthorizationMode::AlwaysDeny),
+            });
         Ok(modes.collect())
     }
 
     fn oidc(&self) -> Result<Option<OidcConfig>> {
-        let Some((issuer_url, client_id)) = self.oidc_issuer_url.clone().zip(self.oidc_client_id.clone()) else {
+        let Some((issuer_url, client_id)) = self
+            .oidc_issuer_url
+            .clone()
+            .zip(self.oidc_client_id.clone())
+        else {
             return Ok(None);
         };
         Ok(Some(OidcConfig {
             issuer_url,
             client_id,
-            ca_pem: self.oidc_ca_file.as_ref().map(|path| read("oidc-ca-file", path)).transpose()?.unwrap_or_default(),
+            ca_pem: self
+                .oidc_ca_file
+                .as_ref()
+                .map(|path| read("oidc-ca-file", path))
+                .transpose()?
+                .unwrap_or_default(),
             username_claim: self.oidc_username_claim.clone(),
             username_prefix: self.oidc_username_prefix.clone(),
             groups_claim: self.oidc_groups_claim.clone(),
@@ -223,19 +281,28 @@ impl Access {
     }
 
     fn service_accounts(&self) -> Result<Option<ServiceAccountConfig>> {
-        let Some(signing_key) = &self.service_account_signing_key_file else { return Ok(None) };
-        let verification = self.service_account_key_file.iter().map(|path| read("service-account-key-file", path));
+        let Some(signing_key) = &self.service_account_signing_key_file else {
+            return Ok(None);
+        };
+        let verification = self
+            .service_account_key_file
+            .iter()
+            .map(|path| read("service-account-key-file", path));
         Ok(Some(ServiceAccountConfig {
             issuers: self.service_account_issuer.clone(),
             audiences: self.api_audiences.clone(),
             signing_key_pem: read("service-account-signing-key-file", signing_key)?,
             verification_pems: verification.collect::<Result<_>>()?,
             key_set_url: self.service_account_jwks_uri.clone(),
-            max_expiration: self.service_account_max_token_expiration.filter(|limit| !limit.is_zero()),
+            max_expiration: self
+                .service_account_max_token_expiration
+                .filter(|limit| !limit.is_zero()),
         }))
     }
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(claim, value)| (claim.trim().into(), value.trim().into())).ok_or("write CLAIM=VALUE")
+    text.split_once('=')
+        .map(|(claim, value)| (claim.trim().into(), value.trim().into()))
+        .ok_or("write CLAIM=VALUE")
 }

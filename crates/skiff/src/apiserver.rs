@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use ipnet::IpNet;
-use skiff_apiserver::{AdmissionConfig, Backend, Certificate, Config, FlowConfig, KeyPair, KubeletConfig, Server};
+use skiff_apiserver::{
+    AdmissionConfig, Backend, Certificate, Config, FlowConfig, KeyPair, KubeletConfig, Server,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::access::Access;
@@ -15,7 +17,13 @@ use crate::flags::{Routes, boolean, duration, read};
 use crate::serving_certificate;
 
 const NODE_RESTRICTION: &str = "NodeRestriction";
-const ADDRESS_TYPES: [&str; 5] = ["Hostname", "InternalDNS", "InternalIP", "ExternalDNS", "ExternalIP"];
+const ADDRESS_TYPES: [&str; 5] = [
+    "Hostname",
+    "InternalDNS",
+    "InternalIP",
+    "ExternalDNS",
+    "ExternalIP",
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -122,7 +130,12 @@ struct Cluster {
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = boolean, value_name = "BOOL")]
     journal: Option<bool>,
     /// Where cluster IPs come from: one range, or one of each family.
-    #[arg(long, value_delimiter = ',', default_value = "10.0.0.0/24", value_name = "CIDRS")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "10.0.0.0/24",
+        value_name = "CIDRS"
+    )]
     service_cluster_ip_range: Vec<IpNet>,
     /// Where node ports come from.
     #[arg(long, default_value = "30000-32767", value_parser = port_range, value_name = "FIRST-LAST")]
@@ -149,8 +162,17 @@ struct Kubelets {
 }
 
 /// Calls `accepted` once the server runs, so that a failure to start is the only line printed.
-pub(crate) async fn run(flags: Flags, stop: CancellationToken, accepted: impl FnOnce()) -> Result<()> {
-    let Some(started) = stop.run_until_cancelled(Server::start(flags.into_config()?)).await else { return Ok(()) };
+pub(crate) async fn run(
+    flags: Flags,
+    stop: CancellationToken,
+    accepted: impl FnOnce(),
+) -> Result<()> {
+    let Some(started) = stop
+        .run_until_cancelled(Server::start(flags.into_config()?))
+        .await
+    else {
+        return Ok(());
+    };
     let server = started?;
     accepted();
     tracing::info!("ready at https://{}", server.address());
@@ -161,8 +183,18 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken, accepted: impl Fn
 
 impl Flags {
     pub(crate) fn into_config(self) -> Result<Config> {
-        let Self { serving, storage, access, cluster, kubelets, routes } = self;
-        ensure!(!serving.request_timeout.is_zero(), "--request-timeout must be longer than 0");
+        let Self {
+            serving,
+            storage,
+            access,
+            cluster,
+            kubelets,
+            routes,
+        } = self;
+        ensure!(
+            !serving.request_timeout.is_zero(),
+            "--request-timeout must be longer than 0"
+        );
         check_service_ranges(&cluster.service_cluster_ip_range)?;
         let bind = (serving.bind_address, serving.secure_port).into();
         let mut config = Config::new(bind, storage.backend()?, serving.certificate(&storage)?);
@@ -189,7 +221,12 @@ impl Flags {
         access.configure(&mut config)?;
         config.kubelets = kubelets.into_config()?;
         config.service_routes = routes.into_map();
-        let named = |plugins: Vec<String>| plugins.into_iter().filter(|name| !name.is_empty()).collect();
+        let named = |plugins: Vec<String>| {
+            plugins
+                .into_iter()
+                .filter(|name| !name.is_empty())
+                .collect()
+        };
         config.admission = AdmissionConfig {
             enable: named(cluster.enable_admission_plugins),
             disable: named(cluster.disable_admission_plugins),
@@ -201,7 +238,13 @@ impl Flags {
         }
         // Without it a node could make itself a pod that names any Secret, and the Node authorizer would hand that
         // over. Whoever names the authorizers is using kube-apiserver's flags, and gets its default plugins.
-        if has_default_authorizers && !config.admission.disable.iter().any(|name| name == NODE_RESTRICTION) {
+        if has_default_authorizers
+            && !config
+                .admission
+                .disable
+                .iter()
+                .any(|name| name == NODE_RESTRICTION)
+        {
             config.admission.enable.push(NODE_RESTRICTION.into());
         }
         config.enable_faults = cluster.faults.enable_faults;
@@ -221,9 +264,12 @@ impl Serving {
             self.cert_dir.as_ref().or(storage.store.data_dir.as_ref()),
         ) {
             (Some(certificate), Some(key), _) => serving_certificate::from_files(certificate, key),
-            (.., Some(folder)) => {
-                serving_certificate::from_folder(folder, self.advertise_address.into_iter().chain([self.bind_address]))
-            }
+            (.., Some(folder)) => serving_certificate::from_folder(
+                folder,
+                self.advertise_address
+                    .into_iter()
+                    .chain([self.bind_address]),
+            ),
             _ => bail!(
                 "there is no serving certificate; pass --tls-cert-file and --tls-private-key-file, or --cert-dir to have one made"
             ),
@@ -233,13 +279,25 @@ impl Serving {
 
 impl Kubelets {
     fn into_config(self) -> Result<KubeletConfig> {
-        ensure!(!self.kubelet_timeout.is_zero(), "--kubelet-timeout must be longer than 0");
+        ensure!(
+            !self.kubelet_timeout.is_zero(),
+            "--kubelet-timeout must be longer than 0"
+        );
         let file = |flag, path: Option<PathBuf>| path.map(|path| read(flag, &path)).transpose();
-        let client = file("kubelet-client-certificate", self.kubelet_client_certificate)?
-            .zip(file("kubelet-client-key", self.kubelet_client_key)?);
+        let client = file(
+            "kubelet-client-certificate",
+            self.kubelet_client_certificate,
+        )?
+        .zip(file("kubelet-client-key", self.kubelet_client_key)?);
         Ok(KubeletConfig {
-            client: client.map(|(certificate_pem, key_pem)| KeyPair { certificate_pem, key_pem }),
-            ca_pem: file("kubelet-certificate-authority", self.kubelet_certificate_authority)?,
+            client: client.map(|(certificate_pem, key_pem)| KeyPair {
+                certificate_pem,
+                key_pem,
+            }),
+            ca_pem: file(
+                "kubelet-certificate-authority",
+                self.kubelet_certificate_authority,
+            )?,
             address_types: self.kubelet_preferred_address_types,
             timeout: self.kubelet_timeout,
         })
@@ -249,13 +307,18 @@ impl Kubelets {
 impl Storage {
     fn backend(&self) -> Result<Backend> {
         let backend = self.store.backend(self.etcd_compaction_interval);
-        backend.ok_or_else(|| anyhow::anyhow!("there is nowhere to store objects; pass --data-dir or --etcd-servers"))
+        backend.ok_or_else(|| {
+            anyhow::anyhow!("there is nowhere to store objects; pass --data-dir or --etcd-servers")
+        })
     }
 }
 
 fn check_service_ranges(ranges: &[IpNet]) -> Result<()> {
-    let one_per_family = matches!(ranges, [_]) || matches!(ranges, [a, b] if a.addr().is_ipv4() != b.addr().is_ipv4());
-    let roomy = ranges.iter().all(|range| range.max_prefix_len() - range.prefix_len() >= 3);
+    let one_per_family = matches!(ranges, [_])
+        || matches!(ranges, [a, b] if a.addr().is_ipv4() != b.addr().is_ipv4());
+    let roomy = ranges
+        .iter()
+        .all(|range| range.max_prefix_len() - range.prefix_len() >= 3);
     ensure!(
         one_per_family && roomy,
         "--service-cluster-ip-range takes one range of at least 8 addresses, or one of each IP family"
@@ -264,7 +327,9 @@ fn check_service_ranges(ranges: &[IpNet]) -> Result<()> {
 }
 
 fn port_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
-    let ends = text.split_once('-').and_then(|(first, last)| Some(first.parse().ok()?..=last.parse().ok()?));
+    let ends = text
+        .split_once('-')
+        .and_then(|(first, last)| Some(first.parse().ok()?..=last.parse().ok()?));
     ends.filter(|range: &RangeInclusive<u16>| !range.is_empty() && *range.start() > 0)
         .ok_or("write two ports such as 30000-32767")
 }

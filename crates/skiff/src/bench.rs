@@ -103,7 +103,11 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<()> {
         return Ok(std::io::stdout().write_all(comparison.table().as_bytes())?);
     }
     if let Some(folder) = flags.output.as_deref().and_then(Path::parent) {
-        ensure!(Path::new(".").join(folder).is_dir(), "there is no folder {}; check --output", folder.display());
+        ensure!(
+            Path::new(".").join(folder).is_dir(),
+            "there is no folder {}; check --output",
+            folder.display()
+        );
     }
     let mut target = Target::read(flags.kubeconfig.as_deref(), flags.context.clone())?;
     tracing::info!("the target is {target}");
@@ -114,8 +118,18 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<()> {
     let outcome = skiff_bench::run(&target, &flags.plan(), &mut report, &stop).await;
     if !report.is_empty() {
         // Either copy is worth having without the other.
-        let saved = flags.output.as_deref().map_or(Ok(()), |path| save(path, &report.json()));
-        let printed = std::io::stdout().write_all(if flags.json { report.json() } else { report.table() }.as_bytes());
+        let saved = flags
+            .output
+            .as_deref()
+            .map_or(Ok(()), |path| save(path, &report.json()));
+        let printed = std::io::stdout().write_all(
+            if flags.json {
+                report.json()
+            } else {
+                report.table()
+            }
+            .as_bytes(),
+        );
         outcome.map_err(anyhow::Error::from).and(saved)?;
         printed?;
     } else {
@@ -129,13 +143,21 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<()> {
 
 impl Flags {
     fn plan(&self) -> Plan {
-        let concurrency = self.concurrency.unwrap_or(if self.rate.is_some() { 256 } else { 32 });
+        let concurrency = self
+            .concurrency
+            .unwrap_or(if self.rate.is_some() { 256 } else { 32 });
         Plan {
             workloads: self.workloads.clone(),
             formats: self.format.clone(),
             kind: self.kind,
-            load: Load { concurrency, rate: self.rate },
-            rollout_load: Load { concurrency: self.rollout_concurrency, rate: self.rollout_rate },
+            load: Load {
+                concurrency,
+                rate: self.rate,
+            },
+            rollout_load: Load {
+                concurrency: self.rollout_concurrency,
+                rate: self.rollout_rate,
+            },
             warm_up: self.warm_up,
             duration: self.duration,
             timeout: self.timeout,
@@ -149,17 +171,24 @@ impl Flags {
 }
 
 fn save(path: &Path, text: &str) -> Result<()> {
-    std::fs::write(path, text).map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;
+    std::fs::write(path, text)
+        .map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;
     tracing::info!("wrote {}", path.display());
     Ok(())
 }
 
 fn count<const MOST: usize>(text: &str) -> Result<usize, String> {
-    text.parse().ok().filter(|count| (1..=MOST).contains(count)).ok_or(format!("write a number from 1 to {MOST}"))
+    text.parse()
+        .ok()
+        .filter(|count| (1..=MOST).contains(count))
+        .ok_or(format!("write a number from 1 to {MOST}"))
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|rate| (0.001..=1e7).contains(rate)).ok_or("write a number from 0.001 to 10000000")
+    text.parse()
+        .ok()
+        .filter(|rate| (0.001..=1e7).contains(rate))
+        .ok_or("write a number from 0.001 to 10000000")
 }
 
 fn time<const LEAST_MS: u64>(text: &str) -> Result<Duration, String> {

@@ -61,7 +61,12 @@ pub(crate) struct KubeletFlags {
     #[command(flatten)]
     simulation: crate::simulation::Flags,
     /// Nodes are named PREFIX-1 and so on. Give each kubelet of a cluster its own.
-    #[arg(long, default_value = "node", conflicts_with = "container_runtime_endpoint", value_name = "PREFIX")]
+    #[arg(
+        long,
+        default_value = "node",
+        conflicts_with = "container_runtime_endpoint",
+        value_name = "PREFIX"
+    )]
     node_prefix: String,
     /// Simulate the nodes of a restored `skiff snapshot import`; without --nodes, in place of plain ones.
     #[arg(long, conflicts_with = "container_runtime_endpoint")]
@@ -75,8 +80,15 @@ pub(crate) struct KubeletFlags {
 
 impl ConnectionFlags {
     /// With the settings of the component's port, if it has one.
-    async fn connect(&self, component: &'static str) -> anyhow::Result<(Connection, Option<skiff_port::Config>)> {
-        let options = ClientOptions { component, qps: self.kube_api_qps, burst: self.kube_api_burst };
+    async fn connect(
+        &self,
+        component: &'static str,
+    ) -> anyhow::Result<(Connection, Option<skiff_port::Config>)> {
+        let options = ClientOptions {
+            component,
+            qps: self.kube_api_qps,
+            burst: self.kube_api_burst,
+        };
         let connection = Connection::from_kubeconfig(&self.kubeconfig, options).await?;
         let port = match component {
             "kube-controller-manager" => 10257,
@@ -97,22 +109,37 @@ impl Flags {
         accepted: impl FnOnce(),
         work: impl AsyncFnOnce(Connection) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let name = self.leader_elect_resource_name.as_deref().unwrap_or(component);
+        let name = self
+            .leader_elect_resource_name
+            .as_deref()
+            .unwrap_or(component);
         let election = self.leader_elect.then(|| Election {
             lease: Key::new(&*self.leader_elect_resource_namespace, name),
-            component: if component == "kube-scheduler" { "default-scheduler" } else { component },
+            component: if component == "kube-scheduler" {
+                "default-scheduler"
+            } else {
+                component
+            },
             lease_duration: self.leader_elect_lease_duration,
             renew_deadline: self.leader_elect_renew_deadline,
             retry_period: self.leader_elect_retry_period,
         });
         election.iter().try_for_each(Election::check)?;
-        let ((connection, port), mut serving) = (self.connection.connect(component).await?, Tasks::default());
+        let ((connection, port), mut serving) =
+            (self.connection.connect(component).await?, Tasks::default());
         if let Some(config) = port {
-            serving.spawn(Port::bind(config).await?.serve((), connection.clone(), stop.clone()));
+            serving.spawn(
+                Port::bind(config)
+                    .await?
+                    .serve((), connection.clone(), stop.clone()),
+            );
         }
         accepted();
         match election {
-            Some(election) => election.lead(&connection, stop, work).await?.unwrap_or(Ok(())),
+            Some(election) => election
+                .lead(&connection, stop, work)
+                .await?
+                .unwrap_or(Ok(())),
             None => work(connection).await,
         }
     }
@@ -121,19 +148,33 @@ impl Flags {
 impl KubeletFlags {
     pub(crate) async fn run(self, stop: CancellationToken) -> anyhow::Result<()> {
         let (nodes, profile) = self.simulation.load()?;
-        let ((connection, port), count) =
-            (self.connection.connect("kubelet").await?, nodes.saturating_add(profile.pooled_nodes()));
+        let ((connection, port), count) = (
+            self.connection.connect("kubelet").await?,
+            nodes.saturating_add(profile.pooled_nodes()),
+        );
         let real_node = self.real_node.into_node("/var/lib/skiff".as_ref());
         let ready = real_node
             .as_ref()
-            .map_or(format!("{count} nodes are ready"), |node| format!("node {} is ready", node.node_name));
-        let bound = port.as_ref().map(|port| port.bind.ip()).filter(|address| !address.is_unspecified());
-        let advertised_host = self.advertise_host.unwrap_or(bound.unwrap_or([127, 0, 0, 1].into()).to_string());
+            .map_or(format!("{count} nodes are ready"), |node| {
+                format!("node {} is ready", node.node_name)
+            });
+        let bound = port
+            .as_ref()
+            .map(|port| port.bind.ip())
+            .filter(|address| !address.is_unspecified());
+        let advertised_host = self
+            .advertise_host
+            .unwrap_or(bound.unwrap_or([127, 0, 0, 1].into()).to_string());
         let (imported, ready) = match (self.imported_nodes, self.simulation.insists_on_nodes()) {
             (false, _) => (Imported::Ignored, ready),
-            (true, insists) => {
-                (if insists { Imported::Besides } else { Imported::Instead }, "the nodes are ready".into())
-            }
+            (true, insists) => (
+                if insists {
+                    Imported::Besides
+                } else {
+                    Imported::Instead
+                },
+                "the nodes are ready".into(),
+            ),
         };
         let options = skiff_kubelet_stub::Options {
             imported,
@@ -144,6 +185,9 @@ impl KubeletFlags {
             port,
             advertised_host,
         };
-        Ok(skiff_kubelet_stub::run(connection, options, stop, move || tracing::info!("{ready}")).await?)
+        Ok(
+            skiff_kubelet_stub::run(connection, options, stop, move || tracing::info!("{ready}"))
+                .await?,
+        )
     }
 }

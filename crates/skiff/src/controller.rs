@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
-use skiff_controller::{Authority, Autoscaling, NodeMonitoring, Options, Selection, Signers, SigningKey};
+use skiff_controller::{
+    Authority, Autoscaling, NodeMonitoring, Options, Selection, Signers, SigningKey,
+};
 
 use crate::flags::{duration, read};
 
@@ -45,7 +47,12 @@ pub(crate) struct Flags {
     #[arg(long, default_value_t = 0.55, value_parser = number, value_name = "SHARE")]
     unhealthy_zone_threshold: f64,
     /// How many ended pods are kept; all of them with 0 or less.
-    #[arg(long, default_value_t = 12_500, allow_negative_numbers = true, value_name = "N")]
+    #[arg(
+        long,
+        default_value_t = 12_500,
+        allow_negative_numbers = true,
+        value_name = "N"
+    )]
     terminated_pod_gc_threshold: i32,
     /// How often autoscalers read metrics.
     #[arg(long, default_value = "15s", value_parser = period, value_name = "DURATION")]
@@ -68,7 +75,13 @@ pub(crate) struct Flags {
 #[derive(clap::Args)]
 pub(crate) struct Choice {
     /// Which controllers run: NAME switches one on, -NAME off, and * stands for all others.
-    #[arg(long, default_value = "*", value_delimiter = ',', allow_hyphen_values = true, value_name = "LIST")]
+    #[arg(
+        long,
+        default_value = "*",
+        value_delimiter = ',',
+        allow_hyphen_values = true,
+        value_name = "LIST"
+    )]
     pub(crate) controllers: Vec<String>,
 }
 
@@ -115,9 +128,12 @@ impl Flags {
         options.controllers = Selection::parse(&self.choice.controllers)?;
         options.root_ca_pem = self.root_ca_file.as_deref().map(root_ca).transpose()?;
         let token_key = self.service_account_private_key_file.as_deref();
-        options.token_key = token_key.map(|path| key("service-account-private-key-file", path)).transpose()?;
+        options.token_key = token_key
+            .map(|path| key("service-account-private-key-file", path))
+            .transpose()?;
         options.signers = self.signing.signers()?;
-        options.terminated_pod_threshold = usize::try_from(self.terminated_pod_gc_threshold).unwrap_or(0);
+        options.terminated_pod_threshold =
+            usize::try_from(self.terminated_pod_gc_threshold).unwrap_or(0);
         options.nodes = NodeMonitoring {
             period: self.node_monitor_period,
             grace: self.node_monitor_grace_period,
@@ -140,7 +156,11 @@ impl Flags {
 
 impl Signing {
     fn signers(&self) -> anyhow::Result<Signers> {
-        let shared = authority("", &self.cluster_signing_cert_file, &self.cluster_signing_key_file)?;
+        let shared = authority(
+            "",
+            &self.cluster_signing_cert_file,
+            &self.cluster_signing_key_file,
+        )?;
         let own = |signer, certificate, key| {
             let own = authority(signer, certificate, key)?;
             ensure!(
@@ -180,12 +200,16 @@ fn authority(
     certificate: &Option<PathBuf>,
     key_file: &Option<PathBuf>,
 ) -> anyhow::Result<Option<Authority>> {
-    let [certificate_flag, key_flag] = ["cert", "key"].map(|part| format!("cluster-signing-{signer}{part}-file"));
+    let [certificate_flag, key_flag] =
+        ["cert", "key"].map(|part| format!("cluster-signing-{signer}{part}-file"));
     match (certificate, key_file) {
         (None, None) => Ok(None),
         (Some(path), Some(key_file)) => {
-            let authority = Authority::new(&read(&certificate_flag, path)?, key(&key_flag, key_file)?);
-            authority.map(Some).map_err(|error| unusable(&certificate_flag, path, error))
+            let authority =
+                Authority::new(&read(&certificate_flag, path)?, key(&key_flag, key_file)?);
+            authority
+                .map(Some)
+                .map_err(|error| unusable(&certificate_flag, path, error))
         }
         _ => bail!("pass --{certificate_flag} and --{key_flag} together"),
     }
@@ -199,7 +223,13 @@ fn key(flag: &str, path: &Path) -> anyhow::Result<SigningKey> {
 fn root_ca(path: &Path) -> anyhow::Result<String> {
     let pem = String::from_utf8(read("root-ca-file", path)?).ok();
     let pem = pem.filter(|pem| pem.contains("BEGIN CERTIFICATE") && !pem.contains("PRIVATE KEY"));
-    pem.ok_or_else(|| unusable("root-ca-file", path, "it must hold PEM certificates and no key"))
+    pem.ok_or_else(|| {
+        unusable(
+            "root-ca-file",
+            path,
+            "it must hold PEM certificates and no key",
+        )
+    })
 }
 
 fn unusable(flag: &str, path: &Path, why: impl std::fmt::Display) -> anyhow::Error {
@@ -207,7 +237,9 @@ fn unusable(flag: &str, path: &Path, why: impl std::fmt::Display) -> anyhow::Err
 }
 
 fn period(text: &str) -> Result<Duration, &'static str> {
-    Some(duration(text)?).filter(|period| !period.is_zero()).ok_or("write a duration above zero")
+    Some(duration(text)?)
+        .filter(|period| !period.is_zero())
+        .ok_or("write a duration above zero")
 }
 
 fn number(text: &str) -> Result<f64, &'static str> {

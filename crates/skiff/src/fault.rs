@@ -54,10 +54,19 @@ struct Rule {
     #[arg(long, help_heading = "To which requests", value_name = "NAME")]
     user: Option<String>,
     /// Verbs as in RBAC.
-    #[arg(long, help_heading = "To which requests", value_delimiter = ',', value_name = "VERBS")]
+    #[arg(
+        long,
+        help_heading = "To which requests",
+        value_delimiter = ',',
+        value_name = "VERBS"
+    )]
     verb: Vec<String>,
     /// Such as pods, or deployments.apps/status. A subresource matches only if it is named.
-    #[arg(long, help_heading = "To which requests", value_name = "PLURAL[.GROUP][/SUBRESOURCE]")]
+    #[arg(
+        long,
+        help_heading = "To which requests",
+        value_name = "PLURAL[.GROUP][/SUBRESOURCE]"
+    )]
     resource: Option<String>,
     /// The namespace in the request's URL.
     #[arg(short, long, help_heading = "To which requests", value_name = "NAME")]
@@ -72,7 +81,13 @@ struct Rule {
     #[arg(long, help_heading = "How often", value_name = "SHARE")]
     rate: Option<f64>,
     /// The same seed picks the same requests of the same sequence.
-    #[arg(long, help_heading = "How often", default_value_t = 0, requires = "rate", value_name = "N")]
+    #[arg(
+        long,
+        help_heading = "How often",
+        default_value_t = 0,
+        requires = "rate",
+        value_name = "N"
+    )]
     seed: u64,
 }
 
@@ -101,7 +116,11 @@ struct Choice {
 
 pub(crate) async fn run(flags: Flags) -> Result<()> {
     let config = ClientConfig::like_kubectl(flags.kubeconfig.as_deref(), flags.context)?;
-    let options = ClientOptions { component: "skiff", qps: None, burst: None };
+    let options = ClientOptions {
+        component: "skiff",
+        qps: None,
+        burst: None,
+    };
     let connection = Connection::from_config(config, options).await?;
 
     let (method, body, output) = match flags.command {
@@ -112,16 +131,23 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     let mut answer = call(&connection, method, body).await?;
     match output {
         Some(Output::Json) => print(&format!("{answer:#}\n"))?,
-        Some(Output::Text) => print(&table(&serde_json::from_value::<Vec<Fault>>(answer["items"].take())?))?,
+        Some(Output::Text) => print(&table(&serde_json::from_value::<Vec<Fault>>(
+            answer["items"].take(),
+        )?))?,
         None => {}
     }
     Ok(())
 }
 
 async fn call(connection: &Connection, method: Method, body: Vec<u8>) -> Result<Value> {
-    let request = Request::builder().method(method).uri(Fault::PATH).body(body.into())?;
+    let request = Request::builder()
+        .method(method)
+        .uri(Fault::PATH)
+        .body(body.into())?;
     match connection.fetch(request, PATIENCE).await {
-        Ok(response) => serde_json::from_slice(response.body()).context("the answer is no list of faults"),
+        Ok(response) => {
+            serde_json::from_slice(response.body()).context("the answer is no list of faults")
+        }
         Err(error) if matches!(error.code(), Some(404 | 405)) => {
             bail!("this cluster takes no faults; start skiff with --enable-faults")
         }
@@ -131,7 +157,14 @@ async fn call(connection: &Connection, method: Method, body: Vec<u8>) -> Result<
 
 impl Rule {
     fn into_fault(self) -> Result<Fault> {
-        let Choice { fail, conflict, delay, lose_reply, drop_watch, expire_watch } = self.effect;
+        let Choice {
+            fail,
+            conflict,
+            delay,
+            lose_reply,
+            drop_watch,
+            expire_watch,
+        } = self.effect;
         let effects = [
             fail.map(Effect::Fail),
             delay.map(Effect::Delay),
@@ -140,7 +173,13 @@ impl Rule {
             drop_watch.then_some(Effect::DropWatch),
             expire_watch.then_some(Effect::ExpireWatch),
         ];
-        let mut fault = Fault::new(effects.into_iter().flatten().next().context("choose an effect")?);
+        let mut fault = Fault::new(
+            effects
+                .into_iter()
+                .flatten()
+                .next()
+                .context("choose an effect")?,
+        );
         (fault.user, fault.verbs, fault.resource) = (self.user, self.verb, self.resource);
         (fault.namespace, fault.name) = (self.namespace, self.name);
         (fault.times, fault.rate, fault.seed) = (self.times, self.rate, self.seed);
@@ -162,16 +201,30 @@ fn table(faults: &[Fault]) -> String {
         };
         let flags = [
             ("user", fault.user.clone()),
-            ("verb", Some(fault.verbs.join(",")).filter(|verbs| !verbs.is_empty())),
+            (
+                "verb",
+                Some(fault.verbs.join(",")).filter(|verbs| !verbs.is_empty()),
+            ),
             ("resource", fault.resource.clone()),
             ("namespace", fault.namespace.clone()),
             ("name", fault.name.clone()),
             ("times", fault.times.map(|times| times.to_string())),
-            ("rate", fault.rate.map(|rate| format!("{rate} --seed {}", fault.seed))),
+            (
+                "rate",
+                fault
+                    .rate
+                    .map(|rate| format!("{rate} --seed {}", fault.seed)),
+            ),
         ];
-        let flags = flags
-            .map(|(flag, value)| value.map(|value| format!(" --{flag} {}", value.escape_debug())).unwrap_or_default());
+        let flags = flags.map(|(flag, value)| {
+            value
+                .map(|value| format!(" --{flag} {}", value.escape_debug()))
+                .unwrap_or_default()
+        });
         format!("{:>5}  {effect}{}\n", fault.fired, flags.concat())
     };
-    ["FIRED  RULE\n".into()].into_iter().chain(faults.iter().map(row)).collect()
+    ["FIRED  RULE\n".into()]
+        .into_iter()
+        .chain(faults.iter().map(row))
+        .collect()
 }

@@ -16,12 +16,18 @@ fn gate(text: &str) -> Result<(), String> {
     if text.trim().is_empty() {
         return Ok(());
     }
-    let (name, value) = text.split_once('=').ok_or("write NAME=true or NAME=false")?;
+    let (name, value) = text
+        .split_once('=')
+        .ok_or("write NAME=true or NAME=false")?;
     let name = name.trim().trim_start_matches("kube:");
-    let default = GATES.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+    let default = GATES
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
     let default = default.ok_or_else(|| format!("Kubernetes 1.34 has no feature gate {name}"))?;
     if name == "AllBeta" {
-        return Err("skiff cannot switch the beta features, of which some are on and some off".into());
+        return Err(
+            "skiff cannot switch the beta features, of which some are on and some off".into(),
+        );
     }
     match boolean(value.trim())? == boolean(default)? {
         true => Ok(()),
@@ -33,8 +39,10 @@ fn gate(text: &str) -> Result<(), String> {
 pub(crate) fn api_version(text: &str) -> Result<(), String> {
     let (name, value) = text.split_once('=').unwrap_or((text, ""));
     let (name, is_wanted) = (name.trim(), value.is_empty() || boolean(value.trim())?);
-    let (group, version) =
-        name.trim_start_matches("api/").split_once('/').unwrap_or(("", name.trim_start_matches("api/")));
+    let (group, version) = name
+        .trim_start_matches("api/")
+        .split_once('/')
+        .unwrap_or(("", name.trim_start_matches("api/")));
     let is_served = match name {
         // All of skiff's are stable, so these two name none.
         "" | "api/alpha" | "api/beta" => return Ok(()),

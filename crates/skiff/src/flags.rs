@@ -33,7 +33,11 @@ const INERT: &[Inert] = &[
         why: "skiff does not rotate its audit log",
         flags: "audit-log-maxage audit-log-maxbackup audit-log-maxsize audit-log-compress?",
     },
-    Inert { commands: &["apiserver"], why: "skiff exports no traces", flags: "tracing-config-file" },
+    Inert {
+        commands: &["apiserver"],
+        why: "skiff exports no traces",
+        flags: "tracing-config-file",
+    },
     Inert {
         commands: &["apiserver", "controller", "scheduler"],
         why: "skiff's log has one level and no buffer",
@@ -69,32 +73,59 @@ const INERT: &[Inert] = &[
 
 impl Inert {
     fn names(&self) -> impl Iterator<Item = &'static str> {
-        self.flags.split_whitespace().map(|flag| flag.trim_end_matches('?'))
+        self.flags
+            .split_whitespace()
+            .map(|flag| flag.trim_end_matches('?'))
     }
 }
 
 pub(crate) fn with_inert(mut root: Command) -> Command {
-    for (inert, command) in INERT.iter().flat_map(|inert| inert.commands.iter().map(move |command| (inert, command))) {
-        let arguments = inert.flags.split_whitespace().zip(inert.names()).map(|(flag, name)| {
-            let argument = Arg::new(name).long(name).action(ArgAction::Append).hide(true);
-            if flag.ends_with('?') {
-                argument.num_args(0..=1).require_equals(true).default_missing_value("true")
-            } else {
-                argument
-            }
-        });
+    for (inert, command) in INERT
+        .iter()
+        .flat_map(|inert| inert.commands.iter().map(move |command| (inert, command)))
+    {
+        let arguments = inert
+            .flags
+            .split_whitespace()
+            .zip(inert.names())
+            .map(|(flag, name)| {
+                let argument = Arg::new(name)
+                    .long(name)
+                    .action(ArgAction::Append)
+                    .hide(true);
+                if flag.ends_with('?') {
+                    argument
+                        .num_args(0..=1)
+                        .require_equals(true)
+                        .default_missing_value("true")
+                } else {
+                    argument
+                }
+            });
         root = root.mut_subcommand(command, |command| command.args(arguments));
     }
     root
 }
 
 pub(crate) fn log_inert(matches: &ArgMatches) {
-    let Some((command, matches)) = matches.subcommand() else { return };
-    for inert in INERT.iter().filter(|inert| inert.commands.contains(&command)) {
-        let given: Vec<_> =
-            inert.names().filter(|name| matches.contains_id(name)).map(|name| format!("--{name}")).collect();
+    let Some((command, matches)) = matches.subcommand() else {
+        return;
+    };
+    for inert in INERT
+        .iter()
+        .filter(|inert| inert.commands.contains(&command))
+    {
+        let given: Vec<_> = inert
+            .names()
+            .filter(|name| matches.contains_id(name))
+            .map(|name| format!("--{name}"))
+            .collect();
         if !given.is_empty() {
-            tracing::info!("these flags do nothing, because {}: {}", inert.why, given.join(" "));
+            tracing::info!(
+                "these flags do nothing, because {}: {}",
+                inert.why,
+                given.join(" ")
+            );
         }
     }
 }
@@ -103,16 +134,25 @@ pub(crate) fn log_inert(matches: &ArgMatches) {
 pub(crate) fn one_line(error: &clap::Error) -> Option<String> {
     if matches!(
         error.kind(),
-        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+        ErrorKind::DisplayHelp
+            | ErrorKind::DisplayVersion
+            | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
     ) {
         return None;
     }
     let text = error.to_string();
-    let problem: Vec<_> =
-        text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
-    let suggestion = error.get(ContextKind::SuggestedArg).or(error.get(ContextKind::SuggestedSubcommand));
-    let advice =
-        suggestion.map_or("--help lists what is supported".into(), |similar| format!("did you mean {similar}?"));
+    let problem: Vec<_> = text
+        .trim_start_matches("error: ")
+        .lines()
+        .take_while(|line| !line.is_empty())
+        .map(str::trim)
+        .collect();
+    let suggestion = error
+        .get(ContextKind::SuggestedArg)
+        .or(error.get(ContextKind::SuggestedSubcommand));
+    let advice = suggestion.map_or("--help lists what is supported".into(), |similar| {
+        format!("did you mean {similar}?")
+    });
     Some(format!("{}; {advice}", problem.join(" ")))
 }
 
@@ -125,13 +165,20 @@ pub(crate) fn boolean(text: &str) -> Result<bool, &'static str> {
 }
 
 pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = if text == "0" { Some(jiff::SignedDuration::ZERO) } else { text.parse().ok() };
-    parsed.and_then(|signed| Duration::try_from(signed).ok()).ok_or("write a duration such as 30s or 1h30m")
+    let parsed = if text == "0" {
+        Some(jiff::SignedDuration::ZERO)
+    } else {
+        text.parse().ok()
+    };
+    parsed
+        .and_then(|signed| Duration::try_from(signed).ok())
+        .ok_or("write a duration such as 30s or 1h30m")
 }
 
 /// The contents of the file that a flag names.
 pub(crate) fn read(flag: &str, path: &Path) -> anyhow::Result<Vec<u8>> {
-    std::fs::read(path).map_err(|error| anyhow::anyhow!("cannot read {}: {error}; check --{flag}", path.display()))
+    std::fs::read(path)
+        .map_err(|error| anyhow::anyhow!("cannot read {}: {error}; check --{flag}", path.display()))
 }
 
 /// Shared by `up`, `run` and `apiserver`.
@@ -158,11 +205,16 @@ impl Routes {
 
 fn route(text: &str) -> Result<(String, (String, u16)), &'static str> {
     let read = || {
-        let (service, address) = text
-            .split_once('=')
-            .filter(|(service, _)| service.split('/').filter(|part| !part.is_empty()).count() == 2)?;
-        let (host, port) = address.rsplit_once(':').filter(|(host, _)| !host.is_empty())?;
-        Some((service.into(), (host.trim_matches(['[', ']']).into(), port.parse().ok()?)))
+        let (service, address) = text.split_once('=').filter(|(service, _)| {
+            service.split('/').filter(|part| !part.is_empty()).count() == 2
+        })?;
+        let (host, port) = address
+            .rsplit_once(':')
+            .filter(|(host, _)| !host.is_empty())?;
+        Some((
+            service.into(),
+            (host.trim_matches(['[', ']']).into(), port.parse().ok()?),
+        ))
     };
     read().ok_or("write it like default/injector=127.0.0.1:8443")
 }

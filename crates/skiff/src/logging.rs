@@ -10,7 +10,13 @@ use tracing_subscriber::prelude::*;
 #[group(skip)]
 pub(crate) struct Flags {
     /// Log more: debug messages from 4 up.
-    #[arg(short = 'v', long = "v", global = true, default_value_t = 0, value_name = "LEVEL")]
+    #[arg(
+        short = 'v',
+        long = "v",
+        global = true,
+        default_value_t = 0,
+        value_name = "LEVEL"
+    )]
     verbosity: u32,
     /// Log lines of text, or a JSON object on each line.
     #[arg(long, global = true, value_enum, default_value_t = Format::Text, value_name = "FORMAT")]
@@ -30,14 +36,20 @@ impl Flags {
             1..4 => Level::INFO,
             4.. => Level::DEBUG,
         };
-        let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let log = tracing_subscriber::fmt::layer()
+            .with_writer(std::io::stderr)
+            .with_target(false);
         let log = match self.logging_format {
             Format::Text => log.with_ansi(std::io::stderr().is_terminal()).boxed(),
             Format::Json => log.json().flatten_event(true).boxed(),
         };
         tracing_subscriber::registry()
             .with(log)
-            .with(Targets::new().with_target("skiff", level).with_default(Level::ERROR))
+            .with(
+                Targets::new()
+                    .with_target("skiff", level)
+                    .with_default(Level::ERROR),
+            )
             .init();
     }
 

@@ -42,7 +42,12 @@ const MOST_RECLAIMED_PAGES: std::ffi::c_long = 16;
 
 /// A Kubernetes 1.34 control plane in one binary.
 #[derive(Parser)]
-#[command(name = "skiff", version, args_override_self = true, propagate_version = true)]
+#[command(
+    name = "skiff",
+    version,
+    args_override_self = true,
+    propagate_version = true
+)]
 #[command(after_help = "Examples:
   skiff up
   skiff run -- kubectl get nodes")]
@@ -60,11 +65,13 @@ enum Command {
   skiff up --nodes 5 --apply examples/web.yaml")]
     Up(Box<up::Flags>),
     /// Run a command against a cluster in memory, and leave nothing behind.
-    #[command(after_help = "The exit status is the command's, or 125 if skiff itself fails.
+    #[command(
+        after_help = "The exit status is the command's, or 125 if skiff itself fails.
 
 Examples:
   skiff run -- kubectl get nodes
-  skiff run --apply config/crd/bases --enable-faults -- go test ./...")]
+  skiff run --apply config/crd/bases --enable-faults -- go test ./..."
+    )]
     Run(Box<run::Flags>),
     /// Link skiff as etcd, kube-apiserver, kube-controller-manager and kube-scheduler, for envtest, kwokctl and fabric8.
     #[command(after_help = "The kube-apiserver entry reads two variables:
@@ -101,17 +108,21 @@ Example:
   skiff kubelet --kubeconfig kubeconfig --nodes 10")]
     Kubelet(Box<clients::KubeletFlags>),
     /// Say why an object, or a namespace, is not healthy, on any Kubernetes cluster.
-    #[command(after_help = "The exit status is 0 if it is healthy, 1 if it is not, and 2 if there is no telling.
+    #[command(
+        after_help = "The exit status is 0 if it is healthy, 1 if it is not, and 2 if there is no telling.
 
 Example:
-  skiff why deploy/web --wait")]
+  skiff why deploy/web --wait"
+    )]
     Why(why::Flags),
     /// Show what became of a change, from the request to the last pod that is Ready.
-    #[command(after_help = "With -f, the exit status is 1 if anything was refused or did not become healthy.
+    #[command(
+        after_help = "With -f, the exit status is 1 if anything was refused or did not become healthy.
 
 Examples:
   skiff trace deploy/web
-  skiff trace -f examples/web.yaml")]
+  skiff trace -f examples/web.yaml"
+    )]
     Trace(trace::Flags),
     /// Save a cluster to a file, restore it, or import any other cluster to simulate it.
     Snapshot(Box<snapshot::Flags>),
@@ -139,7 +150,10 @@ Examples:
 #[allow(clippy::print_stderr)]
 fn main() -> ExitCode {
     let mut words = why::arguments();
-    if words.first().is_some_and(|program| program == run::keeper::NAME) {
+    if words
+        .first()
+        .is_some_and(|program| program == run::keeper::NAME)
+    {
         return run::keeper::main(&words[1..]);
     }
     let entry = Entry::of(&words);
@@ -150,15 +164,25 @@ fn main() -> ExitCode {
         words = entry.translate(words);
     }
     let parsed = flags::with_inert(Arguments::command()).try_get_matches_from(words);
-    let (arguments, matches) = match parsed.and_then(|matches| Ok((Arguments::from_arg_matches(&matches)?, matches))) {
-        Ok(parsed) => parsed,
-        Err(error) => {
-            eprintln!("skiff: {}", flags::one_line(&error).unwrap_or_else(|| error.exit()));
-            return ExitCode::from(2);
-        }
-    };
+    let (arguments, matches) =
+        match parsed.and_then(|matches| Ok((Arguments::from_arg_matches(&matches)?, matches))) {
+            Ok(parsed) => parsed,
+            Err(error) => {
+                eprintln!(
+                    "skiff: {}",
+                    flags::one_line(&error).unwrap_or_else(|| error.exit())
+                );
+                return ExitCode::from(2);
+            }
+        };
     // Under `skiff run`, standard error is the command's.
-    arguments.logging.start(if matches!(arguments.command, Command::Run(_)) { Level::WARN } else { Level::INFO });
+    arguments
+        .logging
+        .start(if matches!(arguments.command, Command::Run(_)) {
+            Level::WARN
+        } else {
+            Level::INFO
+        });
     let failure = match arguments.command {
         Command::Why(_) => why::UNKNOWN.into(),
         Command::Run(_) => run::OWN_FAILURE.into(),
@@ -174,7 +198,10 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command, matches: &ArgMatches, entry: Option<Entry>) -> anyhow::Result<ExitCode> {
-    if matches!(command, Command::Up(_) | Command::Apiserver(_) | Command::Bench(_)) {
+    if matches!(
+        command,
+        Command::Up(_) | Command::Apiserver(_) | Command::Bench(_)
+    ) {
         // Each HTTP/1.1 watch is a socket, and the usual soft limit is 1,024. Go programs do the same.
         let _ = rlimit::increase_nofile_limit(u64::MAX);
     }
@@ -189,7 +216,11 @@ fn run(command: Command, matches: &ArgMatches, entry: Option<Entry>) -> anyhow::
     let runtime = builder.enable_all().thread_stack_size(8 << 20).build()?;
     let outcome = runtime.block_on(async {
         let keeps_signals = matches!(command, Command::Run(_) | Command::Fault(_));
-        let stop = if keeps_signals { CancellationToken::new() } else { on_signal()? };
+        let stop = if keeps_signals {
+            CancellationToken::new()
+        } else {
+            on_signal()?
+        };
         let log_inert = || flags::log_inert(matches);
         let outcome = match command {
             Command::Run(flags) => return run::run(*flags).await,
@@ -208,15 +239,23 @@ fn run(command: Command, matches: &ArgMatches, entry: Option<Entry>) -> anyhow::
                 Ok(why::print(&String::from_utf8(script)?)?)
             }
             Command::Etcd(flags) => assets::etcd::run(flags, stop, log_inert).await,
-            Command::Apiserver(flags) if entry.is_some() => assets::apiserver::run(*flags, stop, log_inert).await,
+            Command::Apiserver(flags) if entry.is_some() => {
+                assets::apiserver::run(*flags, stop, log_inert).await
+            }
             Command::Apiserver(flags) => apiserver::run(*flags, stop, log_inert).await,
             Command::Controller(flags) => {
                 let options = flags.options()?;
-                let work = async |connection| Ok(skiff_controller::run(connection, options, stop.clone()).await?);
-                flags.client.run("kube-controller-manager", &stop, log_inert, work).await
+                let work = async |connection| {
+                    Ok(skiff_controller::run(connection, options, stop.clone()).await?)
+                };
+                flags
+                    .client
+                    .run("kube-controller-manager", &stop, log_inert, work)
+                    .await
             }
             Command::Scheduler(flags) => {
-                let work = async |connection| Ok(skiff_scheduler::run(connection, stop.clone()).await?);
+                let work =
+                    async |connection| Ok(skiff_scheduler::run(connection, stop.clone()).await?);
                 flags.run("kube-scheduler", &stop, log_inert, work).await
             }
             Command::Kubelet(flags) => flags.run(stop).await,
@@ -230,13 +269,19 @@ fn run(command: Command, matches: &ArgMatches, entry: Option<Entry>) -> anyhow::
 /// mimalloc hands freed memory back to the system only in the course of allocating, which an idle process does not do.
 fn return_freed_memory() -> std::io::Result<()> {
     // A thread takes over each of its pages in which it frees something, and then only it can release that page.
-    mimalloc::option_set(mimalloc::sys::mi_option_page_max_reclaim, MOST_RECLAIMED_PAGES);
+    mimalloc::option_set(
+        mimalloc::sys::mi_option_page_max_reclaim,
+        MOST_RECLAIMED_PAGES,
+    );
 
     let collect = || loop {
         std::thread::sleep(COLLECT_INTERVAL);
         mimalloc::collect(false);
     };
-    std::thread::Builder::new().name("collect".to_owned()).spawn(collect).map(drop)
+    std::thread::Builder::new()
+        .name("collect".to_owned())
+        .spawn(collect)
+        .map(drop)
 }
 
 /// Cancelled by Ctrl-C or SIGTERM. A second one ends the process at once.

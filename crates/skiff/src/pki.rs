@@ -54,30 +54,67 @@ struct Server {
 }
 
 pub(crate) fn run(flags: Flags) -> Result<()> {
-    ensure!(!flags.lifetime.is_zero(), "--lifetime must be longer than 0");
-    let kubeconfig = absolute(flags.kubeconfig.unwrap_or_else(|| flags.dir.join("kubeconfig")))?;
+    ensure!(
+        !flags.lifetime.is_zero(),
+        "--lifetime must be longer than 0"
+    );
+    let kubeconfig = absolute(
+        flags
+            .kubeconfig
+            .unwrap_or_else(|| flags.dir.join("kubeconfig")),
+    )?;
     let deployment = Deployment {
         path: flags.dir,
         owner: flags.owner,
         server: flags.server.url,
         admin_server: flags.admin_server.url,
-        apiserver_hosts: [flags.apiserver_hosts, vec![flags.server.host, flags.admin_server.host]].concat(),
+        apiserver_hosts: [
+            flags.apiserver_hosts,
+            vec![flags.server.host, flags.admin_server.host],
+        ]
+        .concat(),
         etcd_hosts: flags.etcd_hosts,
         nodes: flags.nodes.into_iter().collect(),
-        validity: Validity { lifetime: flags.lifetime, renew_before: flags.renew_before },
+        validity: Validity {
+            lifetime: flags.lifetime,
+            renew_before: flags.renew_before,
+        },
     };
-    export(&deployment.write()?, &kubeconfig, flags.kubeconfig_owner_of.map(absolute).transpose()?.as_deref())
+    export(
+        &deployment.write()?,
+        &kubeconfig,
+        flags
+            .kubeconfig_owner_of
+            .map(absolute)
+            .transpose()?
+            .as_deref(),
+    )
 }
 
 fn export(kubeconfig: &str, path: &Path, owner_of: Option<&Path>) -> Result<()> {
-    let (Some(folder), Some(name)) = (path.parent(), path.file_name().and_then(|name| name.to_str())) else {
+    let (Some(folder), Some(name)) = (
+        path.parent(),
+        path.file_name().and_then(|name| name.to_str()),
+    ) else {
         bail!("{} cannot be a file; check --kubeconfig", path.display());
     };
     let mut owner = None;
     if let Some(model) = owner_of {
-        let unreadable = |error| anyhow!("cannot read {}: {error}; check --kubeconfig-owner-of", model.display());
-        let (metadata, top) = (model.metadata().map_err(unreadable)?, model.parent().unwrap_or(model));
-        ensure!(folder.starts_with(top), "--kubeconfig must be under {}, as --kubeconfig-owner-of is", top.display());
+        let unreadable = |error| {
+            anyhow!(
+                "cannot read {}: {error}; check --kubeconfig-owner-of",
+                model.display()
+            )
+        };
+        let (metadata, top) = (
+            model.metadata().map_err(unreadable)?,
+            model.parent().unwrap_or(model),
+        );
+        ensure!(
+            folder.starts_with(top),
+            "--kubeconfig must be under {}, as --kubeconfig-owner-of is",
+            top.display()
+        );
         owner = Some((metadata.uid(), metadata.gid()));
         // A container engine makes the missing folder of a bind mount as root.
         for between in folder.ancestors().take_while(|between| *between != top) {
@@ -89,7 +126,9 @@ fn export(kubeconfig: &str, path: &Path, owner_of: Option<&Path>) -> Result<()> 
 }
 
 fn owner(text: &str) -> Result<Owner, &'static str> {
-    let numbers = text.split_once(':').and_then(|(user, group)| user.parse().ok().zip(group.parse().ok()));
+    let numbers = text
+        .split_once(':')
+        .and_then(|(user, group)| user.parse().ok().zip(group.parse().ok()));
     numbers.ok_or("write two numbers such as 65532:65532")
 }
 
@@ -98,21 +137,41 @@ fn node(text: &str) -> Result<(String, Vec<String>), &'static str> {
     if !skiff_meta::names::dns_subdomain(name).is_empty() {
         return Err("a node's name has lower-case letters, digits, dashes and dots");
     }
-    Ok((name.into(), hosts.split_terminator(',').map(host).collect::<Result<_, _>>()?))
+    Ok((
+        name.into(),
+        hosts
+            .split_terminator(',')
+            .map(host)
+            .collect::<Result<_, _>>()?,
+    ))
 }
 
 fn server(text: &str) -> Result<Server, &'static str> {
     let read = || {
         let (name, port) = text.strip_prefix("https://")?.rsplit_once(':')?;
         port.parse::<u16>().ok().filter(|port| *port > 0)?;
-        let bracketed = name.strip_prefix('[').and_then(|name| name.strip_suffix(']'));
-        Some(Server { url: text.into(), host: host(bracketed.unwrap_or(name)).ok()? })
+        let bracketed = name
+            .strip_prefix('[')
+            .and_then(|name| name.strip_suffix(']'));
+        Some(Server {
+            url: text.into(),
+            host: host(bracketed.unwrap_or(name)).ok()?,
+        })
     };
     read().ok_or("write it like https://apiserver:6443")
 }
 
 pub(crate) fn host(text: &str) -> Result<String, &'static str> {
-    let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    let is_host = text.parse::<IpAddr>().is_ok() || text.strip_prefix("*.").unwrap_or(text).split('.').all(is_label);
-    is_host.then(|| text.into()).ok_or("write a DNS name or an IP address")
+    let is_label = |label: &str| {
+        !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    };
+    let is_host = text.parse::<IpAddr>().is_ok()
+        || text
+            .strip_prefix("*.")
+            .unwrap_or(text)
+            .split('.')
+            .all(is_label);
+    is_host
+        .then(|| text.into())
+        .ok_or("write a DNS name or an IP address")
 }

@@ -17,6 +17,16 @@ pub(crate) struct Flags {
 }
 
 pub(crate) async fn run(flags: Flags) -> Result<()> {
-    let endpoint = Endpoint::new(&flags.url, &Credentials { trusts_anyone: true, ..Credentials::default() })?;
-    endpoint.get(flags.timeout).await.map(drop).map_err(|error| anyhow!("the probe failed: {error}"))
+    let endpoint = Endpoint::new(
+        &flags.url,
+        &Credentials {
+            trusts_anyone: true,
+            ..Credentials::default()
+        },
+    )?;
+    endpoint
+        .get(flags.timeout)
+        .await
+        .map(drop)
+        .map_err(|error| anyhow!("the probe failed: {error}"))
 }

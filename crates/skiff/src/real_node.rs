@@ -45,15 +45,24 @@ pub(crate) struct Flags {
 
 impl Flags {
     pub(crate) fn into_node(self, usual_root: &Path) -> Option<RealNode> {
-        let mut node = RealNode::new(self.container_runtime_endpoint?, self.root_dir.unwrap_or(usual_root.into()));
+        let mut node = RealNode::new(
+            self.container_runtime_endpoint?,
+            self.root_dir.unwrap_or(usual_root.into()),
+        );
         node.node_name = self.hostname_override.unwrap_or(node.node_name);
         node.node_ip = self.node_ip.or(node.node_ip);
         node.cluster_dns = self.cluster_dns;
         node.cluster_domain = self.cluster_domain.unwrap_or(node.cluster_domain);
-        node.resolv_conf = self.resolv_conf.map_or(node.resolv_conf, |file| (!file.is_empty()).then(|| file.into()));
-        node.cgroup_driver = self
-            .cgroup_driver
-            .map(|name| if name == "systemd" { CgroupDriver::Systemd } else { CgroupDriver::Cgroupfs });
+        node.resolv_conf = self.resolv_conf.map_or(node.resolv_conf, |file| {
+            (!file.is_empty()).then(|| file.into())
+        });
+        node.cgroup_driver = self.cgroup_driver.map(|name| {
+            if name == "systemd" {
+                CgroupDriver::Systemd
+            } else {
+                CgroupDriver::Cgroupfs
+            }
+        });
         node.max_pods = self.max_pods.unwrap_or(node.max_pods);
         node.max_log_bytes = self.container_log_max_size.unwrap_or(node.max_log_bytes);
         Some(node)
@@ -61,6 +70,11 @@ impl Flags {
 }
 
 fn size(text: &str) -> Result<u64, &'static str> {
-    let bytes = text.parse().ok().and_then(|size: Quantity| size.whole().try_into().ok());
-    bytes.filter(|bytes| *bytes > 0).ok_or("write a size such as 10Mi")
+    let bytes = text
+        .parse()
+        .ok()
+        .and_then(|size: Quantity| size.whole().try_into().ok());
+    bytes
+        .filter(|bytes| *bytes > 0)
+        .ok_or("write a size such as 10Mi")
 }

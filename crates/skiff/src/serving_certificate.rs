@@ -12,21 +12,35 @@ use skiff_serving::{Certificate, KeyPair};
 use crate::flags::read;
 
 pub(crate) fn from_files(certificate: &Path, key: &Path) -> Result<Certificate> {
-    followed([("tls-cert-file", certificate), ("tls-private-key-file", key)])
+    followed([
+        ("tls-cert-file", certificate),
+        ("tls-private-key-file", key),
+    ])
 }
 
 /// `apiserver.crt` and `apiserver.key`, which are made if neither exists.
-pub(crate) fn from_folder(folder: &Path, addresses: impl Iterator<Item = IpAddr>) -> Result<Certificate> {
+pub(crate) fn from_folder(
+    folder: &Path,
+    addresses: impl Iterator<Item = IpAddr>,
+) -> Result<Certificate> {
     let (certificate, key) = (folder.join("apiserver.crt"), folder.join("apiserver.key"));
     if !certificate.exists() && !key.exists() {
         let made = self_signed(addresses)?;
         let write = || {
             fs::create_dir_all(folder)?;
-            File::options().write(true).create_new(true).mode(0o600).open(&key)?.write_all(&made.key_pem)?;
+            File::options()
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(&key)?
+                .write_all(&made.key_pem)?;
             fs::write(&certificate, made.certificate_pem)
         };
         write().map_err(|error| {
-            anyhow!("cannot write a certificate to {}: {error}; check --cert-dir", folder.display())
+            anyhow!(
+                "cannot write a certificate to {}: {error}; check --cert-dir",
+                folder.display()
+            )
         })?;
     }
     followed([("cert-dir", &certificate), ("cert-dir", &key)])
@@ -34,14 +48,25 @@ pub(crate) fn from_folder(folder: &Path, addresses: impl Iterator<Item = IpAddr>
 
 /// For loopback and `addresses`.
 pub(crate) fn self_signed(addresses: impl Iterator<Item = IpAddr>) -> Result<KeyPair> {
-    let hosts =
-        ["localhost", "127.0.0.1", "::1"].map(String::from).into_iter().chain(addresses.map(|it| it.to_string()));
+    let hosts = ["localhost", "127.0.0.1", "::1"]
+        .map(String::from)
+        .into_iter()
+        .chain(addresses.map(|it| it.to_string()));
     let made = rcgen::generate_simple_self_signed(hosts.collect::<Vec<_>>())?;
-    Ok(KeyPair { certificate_pem: made.cert.pem().into(), key_pem: made.signing_key.serialize_pem().into() })
+    Ok(KeyPair {
+        certificate_pem: made.cert.pem().into(),
+        key_pem: made.signing_key.serialize_pem().into(),
+    })
 }
 
 /// Each file comes with the flag that names it.
 fn followed([certificate, key]: [(&str, &Path); 2]) -> Result<Certificate> {
-    let pair = KeyPair { certificate_pem: read(certificate.0, certificate.1)?, key_pem: read(key.0, key.1)? };
-    Ok(Certificate { pair, files: Some([certificate.1.into(), key.1.into()]) })
+    let pair = KeyPair {
+        certificate_pem: read(certificate.0, certificate.1)?,
+        key_pem: read(key.0, key.1)?,
+    };
+    Ok(Certificate {
+        pair,
+        files: Some([certificate.1.into(), key.1.into()]),
+    })
 }

@@ -23,7 +23,16 @@ impl Flags {
 
     /// The number of plain nodes, and the profile.
     pub(crate) fn load(&self) -> anyhow::Result<(usize, Profile)> {
-        let profile = self.profile.as_ref().map(Profile::load).transpose()?.unwrap_or_default();
-        Ok((self.nodes.unwrap_or(if profile.pooled_nodes() == 0 { 3 } else { 0 }), profile))
+        let profile = self
+            .profile
+            .as_ref()
+            .map(Profile::load)
+            .transpose()?
+            .unwrap_or_default();
+        Ok((
+            self.nodes
+                .unwrap_or(if profile.pooled_nodes() == 0 { 3 } else { 0 }),
+            profile,
+        ))
     }
 }

@@ -74,14 +74,24 @@ struct Target {
 }
 
 pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<()> {
-    stop.run_until_cancelled(flags.command.run()).await.context("interrupted")?
+    stop.run_until_cancelled(flags.command.run())
+        .await
+        .context("interrupted")?
 }
 
 impl Command {
     async fn run(self) -> Result<()> {
         match self {
-            Self::Save { file, skip_unreadable, target } => {
-                let unreadable = if skip_unreadable { IfUnreadable::Skip } else { IfUnreadable::Fail };
+            Self::Save {
+                file,
+                skip_unreadable,
+                target,
+            } => {
+                let unreadable = if skip_unreadable {
+                    IfUnreadable::Skip
+                } else {
+                    IfUnreadable::Fail
+                };
                 if let Some(folder) = &target.store.data_dir {
                     ensure!(
                         folder.join("store.redb").exists(),
@@ -91,23 +101,51 @@ impl Command {
                 }
                 let snapshot = match target.open().await? {
                     Some(store) => store.save(unreadable).await?,
-                    None => skiff_snapshot::save(target.running.connect().await?.connection(), unreadable).await?,
+                    None => {
+                        skiff_snapshot::save(
+                            target.running.connect().await?.connection(),
+                            unreadable,
+                        )
+                        .await?
+                    }
                 };
-                ensure!(snapshot.object_count() > 0, "the store is empty; check --data-dir or --etcd-prefix");
+                ensure!(
+                    snapshot.object_count() > 0,
+                    "the store is empty; check --data-dir or --etcd-prefix"
+                );
                 write(&snapshot, &file)
             }
             Self::Restore { file, target } => {
                 let snapshot = read(&file)?;
                 match target.open().await? {
                     Some(store) => store.restore(&snapshot).await?,
-                    None => skiff_snapshot::restore(target.running.connect().await?.connection(), &snapshot).await?,
+                    None => {
+                        skiff_snapshot::restore(
+                            target.running.connect().await?.connection(),
+                            &snapshot,
+                        )
+                        .await?
+                    }
                 }
-                Ok(crate::why::print(&format!("restored {} objects\n", snapshot.object_count()))?)
+                Ok(crate::why::print(&format!(
+                    "restored {} objects\n",
+                    snapshot.object_count()
+                ))?)
             }
-            Self::Import { file, secret_values, running } => {
-                let secrets = if secret_values { SecretValues::Copied } else { SecretValues::LeftOut };
+            Self::Import {
+                file,
+                secret_values,
+                running,
+            } => {
+                let secrets = if secret_values {
+                    SecretValues::Copied
+                } else {
+                    SecretValues::LeftOut
+                };
                 let cluster = running.connect().await?;
-                let import = skiff_snapshot::import(cluster.connection(), cluster.namespace(), secrets).await?;
+                let import =
+                    skiff_snapshot::import(cluster.connection(), cluster.namespace(), secrets)
+                        .await?;
                 for note in &import.notes {
                     // The cluster's words must not steer the terminal.
                     let _ = writeln!(std::io::stderr(), "{}", note.replace(char::is_control, " "));
@@ -126,7 +164,11 @@ pub(crate) fn read(file: &Path) -> Result<Snapshot> {
 
 fn write(snapshot: &Snapshot, file: &Path) -> Result<()> {
     snapshot.write(file)?;
-    Ok(crate::why::print(&format!("saved {} objects to {}\n", snapshot.object_count(), file.display()))?)
+    Ok(crate::why::print(&format!(
+        "saved {} objects to {}\n",
+        snapshot.object_count(),
+        file.display()
+    ))?)
 }
 
 impl Running {
@@ -140,11 +182,19 @@ impl Target {
     async fn open(&self) -> Result<Option<Offline>> {
         let Some(backend) = self.store.backend(Duration::ZERO) else {
             // It would otherwise go to the current context, which was not meant.
-            ensure!(self.store.is_unused(), "the flags of a store need --data-dir or --etcd-servers");
+            ensure!(
+                self.store.is_unused(),
+                "the flags of a store need --data-dir or --etcd-servers"
+            );
             return Ok(None);
         };
         let names_a_cluster = self.running.kubeconfig.is_some() || self.running.context.is_some();
-        ensure!(!names_a_cluster, "name a running cluster or a store, not both");
-        Ok(Some(Offline::open(backend, self.store.encryption_provider_config.as_deref()).await?))
+        ensure!(
+            !names_a_cluster,
+            "name a running cluster or a store, not both"
+        );
+        Ok(Some(
+            Offline::open(backend, self.store.encryption_provider_config.as_deref()).await?,
+        ))
     }
 }

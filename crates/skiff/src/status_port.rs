@@ -35,7 +35,12 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "FILE")]
     authorization_kubeconfig: Option<PathBuf>,
     /// The paths that anybody may read.
-    #[arg(long, value_delimiter = ',', default_value = "/healthz,/readyz,/livez", value_name = "PATHS")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "/healthz,/readyz,/livez",
+        value_name = "PATHS"
+    )]
     authorization_always_allow_paths: Vec<String>,
 }
 
@@ -47,8 +52,14 @@ impl Flags {
         options: ClientOptions,
         connection: &Connection,
     ) -> Result<Option<Config>> {
-        let port @ 1.. = self.secure_port.unwrap_or(default_port) else { return Ok(None) };
-        let certificate = match self.tls_cert_file.as_ref().zip(self.tls_private_key_file.as_ref()) {
+        let port @ 1.. = self.secure_port.unwrap_or(default_port) else {
+            return Ok(None);
+        };
+        let certificate = match self
+            .tls_cert_file
+            .as_ref()
+            .zip(self.tls_private_key_file.as_ref())
+        {
             Some((chain, key)) => serving_certificate::from_files(chain, key)?,
             None => serving_certificate::self_signed([self.bind_address].into_iter())?.into(),
         };
@@ -59,7 +70,11 @@ impl Flags {
         Ok(Some(Config {
             bind: (self.bind_address, port).into(),
             certificate,
-            client_ca_pem: self.client_ca_file.as_ref().map(|path| read("client-ca-file", path)).transpose()?,
+            client_ca_pem: self
+                .client_ca_file
+                .as_ref()
+                .map(|path| read("client-ca-file", path))
+                .transpose()?,
             authentication: reviewer(&self.authentication_kubeconfig).await?,
             authorization: reviewer(&self.authorization_kubeconfig).await?,
             open_paths: self.authorization_always_allow_paths.clone(),

@@ -36,7 +36,12 @@ pub(crate) struct Flags {
 impl Flags {
     /// Whether those that only say more about a store are all left out.
     pub(crate) fn is_unused(&self) -> bool {
-        let files = [&self.etcd_cafile, &self.etcd_certfile, &self.etcd_keyfile, &self.encryption_provider_config];
+        let files = [
+            &self.etcd_cafile,
+            &self.etcd_certfile,
+            &self.etcd_keyfile,
+            &self.encryption_provider_config,
+        ];
         files.iter().all(|file| file.is_none()) && self.etcd_prefix == USUAL_PREFIX
     }
 

@@ -14,7 +14,11 @@ use crate::why::{Client, Output, print, style};
 #[derive(clap::Args)]
 pub(crate) struct Flags {
     /// KIND/NAME or KIND NAME, such as deploy/web: show its latest change.
-    #[arg(value_name = "OBJECT", required_unless_present = "filename", conflicts_with = "filename")]
+    #[arg(
+        value_name = "OBJECT",
+        required_unless_present = "filename",
+        conflicts_with = "filename"
+    )]
     object: Vec<String>,
     /// Apply this file or folder, or with - standard input, and follow it; may be repeated.
     #[arg(short, long, value_name = "FILE")]
@@ -43,9 +47,14 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<ExitCod
     );
     let page_file = flags.html.as_deref().filter(|_| !prints_page);
     if let Some(folder) = page_file.and_then(Path::parent) {
-        ensure!(Path::new(".").join(folder).is_dir(), "there is no folder {}; check --html", folder.display());
+        ensure!(
+            Path::new(".").join(folder).is_dir(),
+            "there is no folder {}; check --html",
+            folder.display()
+        );
     }
-    let mut printer = (!prints_page && flags.client.output == Output::Text).then(|| Printer::new(style(), flags.all));
+    let mut printer = (!prints_page && flags.client.output == Output::Text)
+        .then(|| Printer::new(style(), flags.all));
     let (mut timeline, cluster) = (Timeline::default(), flags.client.connect().await?);
     let work = async {
         if let Some(subject) = Subject::parse(&flags.object)? {
@@ -53,9 +62,23 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<ExitCod
             return Ok(());
         }
         let manifests = Manifests::read(&flags.filename, flags.client.namespace.as_deref())?;
-        let conflicts = if flags.force_conflicts { Conflicts::Force } else { Conflicts::Refuse };
-        let grown = |timeline: &Timeline| printer.iter_mut().for_each(|printer| _ = print(&printer.more(timeline)));
-        Follower { cluster: &cluster, conflicts, timeout: flags.timeout }.follow(&manifests, &mut timeline, grown).await
+        let conflicts = if flags.force_conflicts {
+            Conflicts::Force
+        } else {
+            Conflicts::Refuse
+        };
+        let grown = |timeline: &Timeline| {
+            printer
+                .iter_mut()
+                .for_each(|printer| _ = print(&printer.more(timeline)))
+        };
+        Follower {
+            cluster: &cluster,
+            conflicts,
+            timeout: flags.timeout,
+        }
+        .follow(&manifests, &mut timeline, grown)
+        .await
     };
     let outcome = stop.run_until_cancelled(work).await;
     // What was seen before an interruption or a failure is worth having.
@@ -71,5 +94,9 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<ExitCod
         }
     }
     outcome.context("interrupted")??;
-    Ok(if timeline.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if timeline.succeeded() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

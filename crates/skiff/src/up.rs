@@ -52,10 +52,15 @@ impl ClusterFlags {
     pub(crate) fn into_options(self) -> anyhow::Result<Options> {
         let mut options = Options::default();
         (options.nodes, options.profile) = self.simulation.load()?;
-        (options.service_routes, options.controllers) = (self.routes.into_map(), self.choice.controllers);
+        (options.service_routes, options.controllers) =
+            (self.routes.into_map(), self.choice.controllers);
         (options.apply, options.enable_faults) = (self.apply, self.faults.enable_faults);
         options.nodes_besides_imported = self.simulation.insists_on_nodes();
-        options.snapshot = self.snapshot.as_deref().map(crate::snapshot::read).transpose()?;
+        options.snapshot = self
+            .snapshot
+            .as_deref()
+            .map(crate::snapshot::read)
+            .transpose()?;
         options.journal = self.journal != Some(false);
         Ok(options)
     }
@@ -67,11 +72,17 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result
     options.bind_address = flags.bind_address;
     options.real_node = flags.real_node.into_node(&flags.data_dir.join("kubelet"));
     options.data_dir = Some(flags.data_dir);
-    let Some(started) = stop.run_until_cancelled(Cluster::start(options)).await else { return Ok(()) };
+    let Some(started) = stop.run_until_cancelled(Cluster::start(options)).await else {
+        return Ok(());
+    };
     let mut cluster = started?;
     tracing::info!("ready at https://{}; Ctrl-C stops it", cluster.address());
     // The cluster is of use even if nobody reads this.
-    let _ = writeln!(std::io::stdout(), "export KUBECONFIG={}", shell_word(&cluster.kubeconfig().to_string_lossy()));
+    let _ = writeln!(
+        std::io::stdout(),
+        "export KUBECONFIG={}",
+        shell_word(&cluster.kubeconfig().to_string_lossy())
+    );
     let failure = stop.run_until_cancelled(cluster.failed()).await;
     cluster.stop().await;
     failure.map_or(Ok(()), |error| Err(error.into()))
@@ -79,7 +90,10 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result
 
 /// The line is meant to be pasted into a shell, so a path must stay one word of text.
 pub(crate) fn shell_word(text: &str) -> String {
-    if text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
+    if text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
+    {
         return text.into();
     }
     format!("'{}'", text.replace('\'', r"'\''"))

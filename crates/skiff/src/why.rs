@@ -55,21 +55,32 @@ pub(crate) enum Output {
 
 impl Client {
     pub(crate) async fn connect(&self) -> Result<Cluster> {
-        Ok(Cluster::connect(self.kubeconfig.as_deref(), self.context.clone(), self.namespace.clone()).await?)
+        Ok(Cluster::connect(
+            self.kubeconfig.as_deref(),
+            self.context.clone(),
+            self.namespace.clone(),
+        )
+        .await?)
     }
 }
 
 /// The process's arguments. kubectl runs its plugin `why` as the program `kubectl-why`.
 pub(crate) fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
-    if arguments.first().is_some_and(|program| Path::new(program).ends_with("kubectl-why")) {
+    if arguments
+        .first()
+        .is_some_and(|program| Path::new(program).ends_with("kubectl-why"))
+    {
         arguments.splice(..1, ["kubectl".into(), "why".into()]);
     }
     arguments
 }
 
 pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<ExitCode> {
-    let (subject, cluster) = (Subject::parse(&flags.object)?, flags.client.connect().await?);
+    let (subject, cluster) = (
+        Subject::parse(&flags.object)?,
+        flags.client.connect().await?,
+    );
     let progress = |line: &str| _ = writeln!(std::io::stderr(), "waiting: {line}");
     let look = async {
         match flags.wait {
@@ -77,8 +88,15 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<ExitCod
             false => skiff_diagnose::why(&cluster, subject.as_ref()).await,
         }
     };
-    let diagnosis = stop.run_until_cancelled(look).await.context("interrupted")??;
-    print(&if flags.client.output == Output::Json { diagnosis.json() } else { diagnosis.text(style()) })?;
+    let diagnosis = stop
+        .run_until_cancelled(look)
+        .await
+        .context("interrupted")??;
+    print(&if flags.client.output == Output::Json {
+        diagnosis.json()
+    } else {
+        diagnosis.text(style())
+    })?;
     Ok(match diagnosis.health {
         Health::Healthy => ExitCode::SUCCESS,
         Health::Unhealthy => ExitCode::FAILURE,
@@ -88,7 +106,11 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<ExitCod
 
 pub(crate) fn style() -> Style {
     let is_wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    if is_wanted && std::io::stdout().is_terminal() { Style::Coloured } else { Style::Plain }
+    if is_wanted && std::io::stdout().is_terminal() {
+        Style::Coloured
+    } else {
+        Style::Plain
+    }
 }
 
 /// A reader that has had enough, such as `head`, is no error.

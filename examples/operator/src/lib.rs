@@ -24,8 +24,16 @@ const MANAGER: &str = "website-operator";
 
 /// What a Website runs.
 #[derive(Clone, Debug, CustomResource, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "example.com", version = "v1", kind = "Website", namespaced, status = "WebsiteStatus")]
-#[kube(printcolumn = r#"{"name": "Ready", "type": "integer", "jsonPath": ".status.readyReplicas"}"#)]
+#[kube(
+    group = "example.com",
+    version = "v1",
+    kind = "Website",
+    namespaced,
+    status = "WebsiteStatus"
+)]
+#[kube(
+    printcolumn = r#"{"name": "Ready", "type": "integer", "jsonPath": ".status.readyReplicas"}"#
+)]
 pub struct WebsiteSpec {
     /// The web server's image.
     pub image: String,
@@ -45,8 +53,19 @@ pub struct WebsiteStatus {
 /// Returns once Websites can be created.
 pub async fn install(client: Client) -> anyhow::Result<()> {
     let definitions = Api::<CustomResourceDefinition>::all(client);
-    definitions.patch(Website::crd_name(), &PatchParams::apply(MANAGER), &Patch::Apply(Website::crd())).await?;
-    await_condition(definitions, Website::crd_name(), conditions::is_crd_established()).await?;
+    definitions
+        .patch(
+            Website::crd_name(),
+            &PatchParams::apply(MANAGER),
+            &Patch::Apply(Website::crd()),
+        )
+        .await?;
+    await_condition(
+        definitions,
+        Website::crd_name(),
+        conditions::is_crd_established(),
+    )
+    .await?;
     Ok(())
 }
 
@@ -58,17 +77,34 @@ pub async fn run(client: Client) {
     };
     let controller = Controller::new(Api::all(client.clone()), Default::default());
     let controller = controller.owns(Api::<Deployment>::all(client.clone()), Default::default());
-    controller.run(reconcile, retry, Arc::new(client)).for_each(async |_| {}).await;
+    controller
+        .run(reconcile, retry, Arc::new(client))
+        .for_each(async |_| {})
+        .await;
 }
 
-async fn reconcile(website: Arc<Website>, client: Arc<Client>) -> Result<Action, finalizer::Error<kube::Error>> {
+async fn reconcile(
+    website: Arc<Website>,
+    client: Arc<Client>,
+) -> Result<Action, finalizer::Error<kube::Error>> {
     let websites = Api::namespaced((*client).clone(), &website.namespace().unwrap_or_default());
     finalizer(&websites, "example.com/unlist", website, async |event| {
         match event {
             Event::Apply(website) => {
-                list(&client, &website, json!({website.name_any(): website.spec.image})).await?;
+                list(
+                    &client,
+                    &website,
+                    json!({website.name_any(): website.spec.image}),
+                )
+                .await?;
                 let status = json!({"status": deploy(&client, &website).await?});
-                websites.patch_status(&website.name_any(), &PatchParams::default(), &Patch::Merge(status)).await?;
+                websites
+                    .patch_status(
+                        &website.name_any(),
+                        &PatchParams::default(),
+                        &Patch::Merge(status),
+                    )
+                    .await?;
             }
             Event::Cleanup(website) => list(&client, &website, json!({})).await?,
         }
@@ -79,23 +115,38 @@ async fn reconcile(website: Arc<Website>, client: Arc<Client>) -> Result<Action,
 
 async fn deploy(client: &Client, website: &Website) -> kube::Result<WebsiteStatus> {
     let (name, labels) = (website.name_any(), json!({"website": website.name_any()}));
-    let template =
-        json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": website.spec.image}]}});
+    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": website.spec.image}]}});
     let wanted = json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
         "metadata": {"name": name, "ownerReferences": [website.controller_owner_ref(&())]},
         "spec": {"replicas": website.spec.replicas, "selector": {"matchLabels": labels}, "template": template},
     });
-    let deployments = Api::<Deployment>::namespaced(client.clone(), &website.namespace().unwrap_or_default());
-    let deployment = deployments.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(wanted)).await?;
-    Ok(WebsiteStatus { ready_replicas: deployment.status.and_then(|status| status.ready_replicas).unwrap_or_default() })
+    let deployments =
+        Api::<Deployment>::namespaced(client.clone(), &website.namespace().unwrap_or_default());
+    let deployment = deployments
+        .patch(
+            &name,
+            &PatchParams::apply(MANAGER).force(),
+            &Patch::Apply(wanted),
+        )
+        .await?;
+    Ok(WebsiteStatus {
+        ready_replicas: deployment
+            .status
+            .and_then(|status| status.ready_replicas)
+            .unwrap_or_default(),
+    })
 }
 
 /// Each Website is a field manager of its own, so applying no `data` removes just its line.
 async fn list(client: &Client, website: &Website, data: Value) -> kube::Result<()> {
     let directory = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "websites"}, "data": data});
     let manager = PatchParams::apply(&format!("{MANAGER}/{}", website.uid().unwrap_or_default()));
-    let config_maps = Api::<ConfigMap>::namespaced(client.clone(), &website.namespace().unwrap_or_default());
-    config_maps.patch("websites", &manager, &Patch::Apply(directory)).await.map(drop)
+    let config_maps =
+        Api::<ConfigMap>::namespaced(client.clone(), &website.namespace().unwrap_or_default());
+    config_maps
+        .patch("websites", &manager, &Patch::Apply(directory))
+        .await
+        .map(drop)
 }

@@ -21,21 +21,35 @@ use tokio_rustls::TlsAcceptor;
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let port: u16 = std::env::args().nth(1).map_or(Ok(8443), |port| port.parse())?;
+    let port: u16 = std::env::args()
+        .nth(1)
+        .map_or(Ok(8443), |port| port.parse())?;
     let listener = TcpListener::bind(("127.0.0.1", port)).await?;
     // The apiserver checks the certificate against the Service's name, wherever the call is routed.
     let identity = rcgen::generate_simple_self_signed(["sidecar-injector.default.svc".into()])?;
-    let (chain, key) = (vec![identity.cert.der().clone()], identity.signing_key.into());
+    let (chain, key) = (
+        vec![identity.cert.der().clone()],
+        identity.signing_key.into(),
+    );
     #[allow(deprecated, reason = "ring is the only provider linked")]
     let builder = rustls::ServerConfig::builder();
-    let tls = TlsAcceptor::from(Arc::new(builder.with_no_client_auth().with_single_cert(chain, key)?));
+    let tls = TlsAcceptor::from(Arc::new(
+        builder.with_no_client_auth().with_single_cert(chain, key)?,
+    ));
     println!("{}", configuration(&identity.cert.pem()));
-    eprintln!("start skiff with --service-route default/sidecar-injector={}", listener.local_addr()?);
+    eprintln!(
+        "start skiff with --service-route default/sidecar-injector={}",
+        listener.local_addr()?
+    );
     loop {
         let handshake = tls.accept(listener.accept().await?.0);
         tokio::spawn(async move {
             let stream = TokioIo::new(handshake.await?);
-            anyhow::Ok(http1::Builder::new().serve_connection(stream, service_fn(review)).await?)
+            anyhow::Ok(
+                http1::Builder::new()
+                    .serve_connection(stream, service_fn(review))
+                    .await?,
+            )
         });
     }
 }
@@ -57,16 +71,25 @@ fn configuration(certificate: &str) -> Value {
 }
 
 async fn review(request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
-    let body = Limited::new(request.into_body(), 8 << 20).collect().await.map_err(anyhow::Error::from_boxed)?;
+    let body = Limited::new(request.into_body(), 8 << 20)
+        .collect()
+        .await
+        .map_err(anyhow::Error::from_boxed)?;
     let request = &serde_json::from_slice::<Value>(&body.to_bytes())?["request"];
     let mut response = json!({"uid": request["uid"], "allowed": true});
-    let mut containers = request["object"]["spec"]["containers"].as_array().into_iter().flatten();
+    let mut containers = request["object"]["spec"]["containers"]
+        .as_array()
+        .into_iter()
+        .flatten();
     if !containers.any(|container| container["name"] == "proxy") {
-        let patch =
-            json!([{"op": "add", "path": "/spec/containers/-", "value": {"name": "proxy", "image": "envoy:1"}}]);
-        (response["patchType"], response["patch"]) =
-            ("JSONPatch".into(), BASE64_STANDARD.encode(patch.to_string()).into());
+        let patch = json!([{"op": "add", "path": "/spec/containers/-", "value": {"name": "proxy", "image": "envoy:1"}}]);
+        (response["patchType"], response["patch"]) = (
+            "JSONPatch".into(),
+            BASE64_STANDARD.encode(patch.to_string()).into(),
+        );
     }
     let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
-    Ok(Response::builder().header("content-type", "application/json").body(review.to_string().into())?)
+    Ok(Response::builder()
+        .header("content-type", "application/json")
+        .body(review.to_string().into())?)
 }

@@ -12,13 +12,23 @@ use crate::value::Value;
 pub(crate) fn check(node: &Node) -> Outcome<()> {
     node.children.iter().try_for_each(check)?;
 
-    let Step::Call(overloads, _) = &node.step else { return Ok(()) };
+    let Step::Call(overloads, _) = &node.step else {
+        return Ok(());
+    };
     match (overloads[0].name, node.children.as_slice()) {
         ("dyn" | "type", _) => Ok(()),
         ("[]" | "[?]", [_, index]) if is_constant(index) => evaluate(index)?.check_index(),
-        ("matches" | "find" | "findAll", [_, Node { step: Step::Literal(Literal::String(pattern)), .. }, ..]) => {
-            Pattern::check(pattern).map_err(failure)
-        }
+        (
+            "matches" | "find" | "findAll",
+            [
+                _,
+                Node {
+                    step: Step::Literal(Literal::String(pattern)),
+                    ..
+                },
+                ..,
+            ],
+        ) => Pattern::check(pattern).map_err(failure),
         _ if is_constant(node) => evaluate(node).map(drop),
         _ => Ok(()),
     }

@@ -20,13 +20,19 @@ impl DeviceSelector {
             ("capacity", by_domain(Type::Named("Quantity"))),
         ];
 
-        let mut environment = Environment { has_bind: true, ..Environment::default() };
+        let mut environment = Environment {
+            has_bind: true,
+            ..Environment::default()
+        };
         environment.declare("device", Type::object("kubernetes.DRADevice", fields));
         let program = environment.compile(source, &[Type::BOOL, Type::Dyn])?;
 
         // An attribute's type is unknown but, unlike `dyn`, it may be the result and may not be looped over.
         if program.root.ty == Type::Dyn && !is_attribute(&program.root) {
-            return Err(CompileError::WrongResult { wanted: "bool or an attribute".into(), found: "dyn".into() });
+            return Err(CompileError::WrongResult {
+                wanted: "bool or an attribute".into(),
+                found: "dyn".into(),
+            });
         }
         if loops_over_an_attribute(&program.root) {
             let flaw = Flaw::at(0, "an attribute cannot be range of a comprehension");
@@ -42,7 +48,9 @@ impl DeviceSelector {
 }
 
 fn is_attribute(node: &Node) -> bool {
-    let Some(operand) = node.children.first() else { return node.ty == Type::Dyn };
+    let Some(operand) = node.children.first() else {
+        return node.ty == Type::Dyn;
+    };
     match node.step {
         _ if node.ty != Type::Dyn => false,
         Step::Macro(..) | Step::Conditional => node.children.iter().skip(1).any(is_attribute),
@@ -53,7 +61,8 @@ fn is_attribute(node: &Node) -> bool {
 fn loops_over_an_attribute(node: &Node) -> bool {
     let is_loop = matches!(node.step, Step::Macro(kind, _) if kind != Macro::Bind);
     let is_selected = |range: &Node| !range.children.is_empty() && is_attribute(range);
-    is_loop && node.children.first().is_some_and(is_selected) || node.children.iter().any(loops_over_an_attribute)
+    is_loop && node.children.first().is_some_and(is_selected)
+        || node.children.iter().any(loops_over_an_attribute)
 }
 
 /// The parts of a device, for their largest sizes.
@@ -95,7 +104,11 @@ impl Schema for Part {
     }
 
     fn max_key_size(&self) -> u64 {
-        if matches!(self, Part::ByDomain(_)) { 63 } else { 32 }
+        if matches!(self, Part::ByDomain(_)) {
+            63
+        } else {
+            32
+        }
     }
 
     fn is_start_of_any_path(&self) -> bool {

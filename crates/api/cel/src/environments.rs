@@ -38,28 +38,52 @@ impl AdmissionCompiler {
         let mut conditions = messages.clone();
         conditions.declare("authorizer", Type::Named("Authorizer"));
         conditions.declare("authorizer.requestResource", Type::Named("ResourceCheck"));
-        let mut compiler = AdmissionCompiler { validations: conditions.clone(), conditions, messages, schema: None };
+        let mut compiler = AdmissionCompiler {
+            validations: conditions.clone(),
+            conditions,
+            messages,
+            schema: None,
+        };
         compiler.declare("variables", Type::object("kubernetes.variables", []));
         compiler
     }
 
     /// Gives `object`, `oldObject` and perhaps `params` the types of their kinds, in place of `dyn`.
-    pub fn with_types(mut self, object: &PublishedSchema, params: Option<&PublishedSchema>) -> Self {
+    pub fn with_types(
+        mut self,
+        object: &PublishedSchema,
+        params: Option<&PublishedSchema>,
+    ) -> Self {
         let params = params.map(|params| ("params".to_owned(), params.clone()));
-        let schema = PublishedSchema::object(params.into_iter().chain([("object".to_owned(), object.clone())]));
+        let schema = PublishedSchema::object(
+            params
+                .into_iter()
+                .chain([("object".to_owned(), object.clone())]),
+        );
 
-        for (variable, property) in [("object", "object"), ("oldObject", "object"), ("params", "params")] {
+        for (variable, property) in [
+            ("object", "object"),
+            ("oldObject", "object"),
+            ("params", "params"),
+        ] {
             if let Some(ty) = <dyn Schema>::field_type(&schema, "self", property) {
                 self.declare(variable, ty);
             }
         }
-        Self { schema: Some(schema), ..self }
+        Self {
+            schema: Some(schema),
+            ..self
+        }
     }
 
     /// Compiles a variable, and declares it as `variables.NAME` for what is compiled after it.
     pub fn variable(&mut self, name: &str, source: &str) -> Result<Program, CompileError> {
-        let program = self.validations.compile_for(self.schema(), source.trim(), &[]);
-        let ty = program.as_ref().map_or(Type::Dyn, |program| plain(&program.root.ty));
+        let program = self
+            .validations
+            .compile_for(self.schema(), source.trim(), &[]);
+        let ty = program
+            .as_ref()
+            .map_or(Type::Dyn, |program| plain(&program.root.ty));
         self.declare(&format!("variables.{name}"), ty);
         program
     }
@@ -71,12 +95,16 @@ impl AdmissionCompiler {
             Purpose::Message => &[Type::STRING],
             Purpose::AuditAnnotation => &[Type::STRING, Type::NULL],
         };
-        self.environment(purpose).compile_for(self.schema(), source.trim(), results)
+        self.environment(purpose)
+            .compile_for(self.schema(), source.trim(), results)
     }
 
     /// Why an expression does not fit [the types](Self::with_types), whatever its result.
     pub fn type_error(&self, purpose: Purpose, source: &str) -> Option<String> {
-        match self.environment(purpose).compile_for(self.schema(), source, &[]) {
+        match self
+            .environment(purpose)
+            .compile_for(self.schema(), source, &[])
+        {
             Err(CompileError::Malformed(errors)) => Some(errors),
             _ => None,
         }
@@ -103,17 +131,27 @@ impl AdmissionCompiler {
 /// A variable keeps its type only as far as that is made of scalars, lists and maps.
 fn plain(ty: &Type) -> Type {
     match ty.parts() {
-        (name @ ("list" | "map"), parts) => Type::container(name, &parts.iter().map(plain).collect::<Vec<_>>()),
-        ("bool" | "bytes" | "double" | "duration" | "int" | "null_type" | "string" | "timestamp" | "uint", _) => {
-            ty.clone()
+        (name @ ("list" | "map"), parts) => {
+            Type::container(name, &parts.iter().map(plain).collect::<Vec<_>>())
         }
+        (
+            "bool" | "bytes" | "double" | "duration" | "int" | "null_type" | "string" | "timestamp"
+            | "uint",
+            _,
+        ) => ty.clone(),
         _ => Type::Dyn,
     }
 }
 
 /// An object with some string fields and some others.
-fn object<const N: usize>(name: &str, strings: &'static str, others: [(&'static str, Type); N]) -> Type {
-    let strings = strings.split_whitespace().map(|field| (field, Type::STRING));
+fn object<const N: usize>(
+    name: &str,
+    strings: &'static str,
+    others: [(&'static str, Type); N],
+) -> Type {
+    let strings = strings
+        .split_whitespace()
+        .map(|field| (field, Type::STRING));
     Type::object(&format!("kubernetes.{name}"), strings.chain(others))
 }
 
@@ -121,7 +159,10 @@ fn admission() -> Environment {
     let (strings, time) = (|| Type::list(Type::STRING), || Type::Named("timestamp"));
     let kind = object("GroupVersionKind", "group version kind", []);
     let resource = object("GroupVersionResource", "group version resource", []);
-    let user = [("groups", strings()), ("extra", Type::map(Type::STRING, strings()))];
+    let user = [
+        ("groups", strings()),
+        ("extra", Type::map(Type::STRING, strings())),
+    ];
     let request = [
         ("kind", kind.clone()),
         ("requestKind", kind),
@@ -140,17 +181,42 @@ fn admission() -> Environment {
         ("generation", Type::INT),
         ("finalizers", strings()),
     ];
-    let condition = object("NamespaceCondition", "status type message reason", [("lastTransitionTime", time())]);
+    let condition = object(
+        "NamespaceCondition",
+        "status type message reason",
+        [("lastTransitionTime", time())],
+    );
     let namespace = [
-        ("metadata", object("NamespaceMetadata", "name generateName namespace UID resourceVersion", metadata)),
-        ("spec", object("NamespaceSpec", "", [("finalizers", strings())])),
-        ("status", object("NamespaceStatus", "phase", [("conditions", Type::list(condition))])),
+        (
+            "metadata",
+            object(
+                "NamespaceMetadata",
+                "name generateName namespace UID resourceVersion",
+                metadata,
+            ),
+        ),
+        (
+            "spec",
+            object("NamespaceSpec", "", [("finalizers", strings())]),
+        ),
+        (
+            "status",
+            object(
+                "NamespaceStatus",
+                "phase",
+                [("conditions", Type::list(condition))],
+            ),
+        ),
     ];
     let mut environment = Environment::default();
     environment.declare("object", Type::Dyn);
     environment.declare("oldObject", Type::Dyn);
     environment.declare("namespaceObject", object("Namespace", "", namespace));
-    let request = object("AdmissionRequest", "subResource requestSubResource name namespace operation", request);
+    let request = object(
+        "AdmissionRequest",
+        "subResource requestSubResource name namespace operation",
+        request,
+    );
     environment.declare("request", request);
     environment
 }
@@ -165,12 +231,27 @@ pub struct SchemaRule {
 
 impl SchemaRule {
     /// Compiles an expression that stands at `schema` and must have the type `result`.
-    pub fn compile(schema: &dyn Schema, source: &str, result: Type, optional_old: bool) -> Result<Self, CompileError> {
+    pub fn compile(
+        schema: &dyn Schema,
+        source: &str,
+        result: Type,
+        optional_old: bool,
+    ) -> Result<Self, CompileError> {
         let (ty, mut environment) = (schema.ty(format_args!("selfType")), Environment::default());
-        environment.declare("oldSelf", if optional_old { Type::optional(ty.clone()) } else { ty.clone() });
+        environment.declare(
+            "oldSelf",
+            if optional_old {
+                Type::optional(ty.clone())
+            } else {
+                ty.clone()
+            },
+        );
         environment.declare("self", ty);
         let program = environment.compile_for(Some(schema), source, &[result])?;
-        Ok(SchemaRule { is_transition: program.root.reads("oldSelf"), program })
+        Ok(SchemaRule {
+            is_transition: program.root.reads("oldSelf"),
+            program,
+        })
     }
 
     /// What one evaluation can cost at worst, by Kubernetes' reckoning.

@@ -17,7 +17,9 @@ impl<'a> Value<'a> {
             (Data::Null, Data::Null) => true,
             (Data::Type(ours), Data::Type(theirs)) => ours == theirs,
             (Data::Library(ours), Data::Library(theirs)) => ours == theirs,
-            (Data::Optional(_, Some(ours)), Data::Optional(_, Some(theirs))) => ours.equals(theirs, meter)?,
+            (Data::Optional(_, Some(ours)), Data::Optional(_, Some(theirs))) => {
+                ours.equals(theirs, meter)?
+            }
             (Data::Optional(_, None), Data::Optional(_, None)) => true,
             _ if !matches!(self.kind(), "list" | "map") => {
                 meter.work(self.bytes().len().min(other.bytes().len()) / 100)?;
@@ -29,11 +31,14 @@ impl<'a> Value<'a> {
             {
                 all(*ours, |(name, json)| {
                     meter.work(1)?;
-                    match (Value::property(ours, *schema, name), Value::property(theirs, *schema, name)) {
+                    match (
+                        Value::property(ours, *schema, name),
+                        Value::property(theirs, *schema, name),
+                    ) {
                         (Some(ours), Some(theirs)) => ours.equals(&theirs, meter),
-                        (None, None) => {
-                            theirs.get(name).map_or(Ok(true), |it| Value::from(json).equals(&it.into(), meter))
-                        }
+                        (None, None) => theirs
+                            .get(name)
+                            .map_or(Ok(true), |it| Value::from(json).equals(&it.into(), meter)),
                         _ => Ok(false),
                     }
                 })?
@@ -48,7 +53,9 @@ impl<'a> Value<'a> {
                 }
                 None => all(self.entries()?, |(key, ours)| {
                     meter.work(1 + key.bytes().len() / 100)?;
-                    other.get(&key)?.map_or(Ok(false), |theirs| ours.equals(&theirs, meter))
+                    other
+                        .get(&key)?
+                        .map_or(Ok(false), |theirs| ours.equals(&theirs, meter))
                 })?,
             },
         })
@@ -57,7 +64,9 @@ impl<'a> Value<'a> {
     /// `+` on lists. A set gains the items it lacks; in a keyed list, an item replaces the one with its keys.
     pub(crate) fn concatenate(&self, other: &Self, meter: &Meter) -> Outcome<Self> {
         meter.work((self.len() + other.len()) * 2)?;
-        let Some((schema, keys)) = self.unordered() else { return Value::list(self.items().chain(other.items())) };
+        let Some((schema, keys)) = self.unordered() else {
+            return Value::list(self.items().chain(other.items()));
+        };
         let mut index = Index::new(self, schema, keys, meter)?;
         for item in other.items() {
             match index.find(&item)? {
@@ -66,7 +75,10 @@ impl<'a> Value<'a> {
                 None => index.items.push(item),
             }
         }
-        Ok(Value(Data::Joined(Rc::new((Value::list(index.items)?, schema)))))
+        Ok(Value(Data::Joined(Rc::new((
+            Value::list(index.items)?,
+            schema,
+        )))))
     }
 
     fn unordered(&self) -> Option<(&'a dyn Schema, &'a [String])> {
@@ -75,16 +87,29 @@ impl<'a> Value<'a> {
             Data::Joined(joined) => joined.1,
             _ => return None,
         };
-        if let Reading::List(_, keys) = schema.reading() { Some((schema, keys?)) } else { None }
+        if let Reading::List(_, keys) = schema.reading() {
+            Some((schema, keys?))
+        } else {
+            None
+        }
     }
 }
 
-fn all<T>(items: impl IntoIterator<Item = T>, mut holds: impl FnMut(T) -> Outcome<bool>) -> Outcome<bool> {
-    items.into_iter().map(&mut holds).find(|outcome| *outcome != Ok(true)).unwrap_or(Ok(true))
+fn all<T>(
+    items: impl IntoIterator<Item = T>,
+    mut holds: impl FnMut(T) -> Outcome<bool>,
+) -> Outcome<bool> {
+    items
+        .into_iter()
+        .map(&mut holds)
+        .find(|outcome| *outcome != Ok(true))
+        .unwrap_or(Ok(true))
 }
 
 fn unhashable() -> EvalError {
-    failure("hash of unhashable type: a set of objects, lists or bytes cannot be compared or joined")
+    failure(
+        "hash of unhashable type: a set of objects, lists or bytes cannot be compared or joined",
+    )
 }
 
 /// Finds the items of a set or a keyed list. Those that are no keys of a map share a bucket.
@@ -98,14 +123,35 @@ struct Index<'a, 'm> {
 }
 
 impl<'a, 'm> Index<'a, 'm> {
-    fn new(list: &Value<'a>, schema: &'a dyn Schema, keys: &'a [String], meter: &'m Meter) -> Outcome<Self> {
-        let reading = schema.element().map(Schema::reading).filter(|_| keys.is_empty());
-        if list.len() > 0 && matches!(reading, Some(Reading::List(..) | Reading::Map(_) | Reading::Object)) {
+    fn new(
+        list: &Value<'a>,
+        schema: &'a dyn Schema,
+        keys: &'a [String],
+        meter: &'m Meter,
+    ) -> Outcome<Self> {
+        let reading = schema
+            .element()
+            .map(Schema::reading)
+            .filter(|_| keys.is_empty());
+        if list.len() > 0
+            && matches!(
+                reading,
+                Some(Reading::List(..) | Reading::Map(_) | Reading::Object)
+            )
+        {
             return Err(unhashable());
         }
 
-        let mut index = Index { reading, keys, items: Vec::new(), buckets: BTreeMap::new(), meter };
-        list.items().try_for_each(|item| index.push(item)).map(|()| index)
+        let mut index = Index {
+            reading,
+            keys,
+            items: Vec::new(),
+            buckets: BTreeMap::new(),
+            meter,
+        };
+        list.items()
+            .try_for_each(|item| index.push(item))
+            .map(|()| index)
     }
 
     fn identity<'v>(&self, item: &Value<'v>) -> Outcome<Vec<Value<'v>>> {
@@ -113,17 +159,25 @@ impl<'a, 'm> Index<'a, 'm> {
             Data::Object(fields, _) if !self.keys.is_empty() => {
                 // Kubernetes looks for a key under its escaped name, so one that needs an escape tells no items apart.
                 let key = |name: &String| fields.get(&escape(name)?);
-                self.keys.iter().map(|name| key(name).map_or(Value(Data::Null), Value::from)).collect()
+                self.keys
+                    .iter()
+                    .map(|name| key(name).map_or(Value(Data::Null), Value::from))
+                    .collect()
             }
             _ => vec![item.clone()],
         };
-        self.meter.work(parts.iter().map(|part| part.bytes().len() / 100).sum()).map(|()| parts)
+        self.meter
+            .work(parts.iter().map(|part| part.bytes().len() / 100).sum())
+            .map(|()| parts)
     }
 
     fn push(&mut self, item: Value<'a>) -> Outcome<()> {
         self.meter.work(1)?;
         let bucket = self.identity(&item)?.iter().map(Value::key).collect();
-        self.buckets.entry(bucket).or_default().push(self.items.len());
+        self.buckets
+            .entry(bucket)
+            .or_default()
+            .push(self.items.len());
         self.items.push(item);
         Ok(())
     }
@@ -131,7 +185,9 @@ impl<'a, 'm> Index<'a, 'm> {
     fn find(&self, item: &Value) -> Outcome<Option<usize>> {
         // Kubernetes files a set's items as their JSON, and looks them up as their CEL values. Some never match.
         match self.reading {
-            Some(Reading::Bytes | Reading::List(..) | Reading::Map(_) | Reading::Object) => return Err(unhashable()),
+            Some(Reading::Bytes | Reading::List(..) | Reading::Map(_) | Reading::Object) => {
+                return Err(unhashable());
+            }
             Some(Reading::Date | Reading::DateTime | Reading::Duration) => return Ok(None),
             Some(Reading::Double) if item.whole().is_some() => return Ok(None),
             _ => {}
@@ -139,9 +195,19 @@ impl<'a, 'm> Index<'a, 'm> {
 
         let wanted = self.identity(item)?;
         let bucket: Vec<_> = wanted.iter().map(Value::key).collect();
-        for (tried, at) in self.buckets.get(&bucket).into_iter().flatten().rev().enumerate() {
+        for (tried, at) in self
+            .buckets
+            .get(&bucket)
+            .into_iter()
+            .flatten()
+            .rev()
+            .enumerate()
+        {
             self.meter.work(tried.min(1))?;
-            if all(self.identity(&self.items[*at])?.iter().zip(&wanted), |(a, b)| a.equals(b, self.meter))? {
+            if all(
+                self.identity(&self.items[*at])?.iter().zip(&wanted),
+                |(a, b)| a.equals(b, self.meter),
+            )? {
                 return Ok(Some(*at));
             }
         }

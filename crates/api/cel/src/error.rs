@@ -27,14 +27,20 @@ pub enum EvalError {
     #[error("operation cancelled: actual cost limit exceeded")]
     CostLimit,
     /// The expressions of one scope together did too much work.
-    #[error("validation failed due to running out of cost budget, no further validation rules will be run")]
+    #[error(
+        "validation failed due to running out of cost budget, no further validation rules will be run"
+    )]
     Budget,
 }
 
 impl EvalError {
     /// Says where an error of the language arose. A limit stays what it is.
     pub(crate) fn within(self, place: impl Display) -> Self {
-        if let EvalError::Failed(why) = self { failure(format_args!("{place}: {why}")) } else { self }
+        if let EvalError::Failed(why) = self {
+            failure(format_args!("{place}: {why}"))
+        } else {
+            self
+        }
     }
 }
 
@@ -44,7 +50,12 @@ pub(crate) type Outcome<T> = Result<T, EvalError>;
 const MAX_MESSAGE_CHARACTERS: usize = 1024;
 
 pub(crate) fn failure(why: impl Display) -> EvalError {
-    EvalError::Failed(why.to_string().chars().take(MAX_MESSAGE_CHARACTERS).collect())
+    EvalError::Failed(
+        why.to_string()
+            .chars()
+            .take(MAX_MESSAGE_CHARACTERS)
+            .collect(),
+    )
 }
 
 pub(crate) fn no_overload() -> EvalError {
@@ -68,7 +79,10 @@ pub(crate) struct Flaw {
 
 impl Flaw {
     pub(crate) fn at(offset: usize, why: impl Display) -> Self {
-        Flaw { offset: Some(offset), ..Flaw::general(why) }
+        Flaw {
+            offset: Some(offset),
+            ..Flaw::general(why)
+        }
     }
 
     pub(crate) fn syntax(offset: usize, why: impl Display) -> Self {
@@ -76,26 +90,52 @@ impl Flaw {
     }
 
     pub(crate) fn general(why: impl Display) -> Self {
-        Flaw { offset: None, why: why.to_string().chars().take(MAX_MESSAGE_CHARACTERS).collect() }
+        Flaw {
+            offset: None,
+            why: why
+                .to_string()
+                .chars()
+                .take(MAX_MESSAGE_CHARACTERS)
+                .collect(),
+        }
     }
 
     fn show(&self, source: &str, out: &mut String) -> std::fmt::Result {
-        let Some((before, after)) = self.offset.and_then(|offset| source.split_at_checked(offset)) else {
+        let Some((before, after)) = self
+            .offset
+            .and_then(|offset| source.split_at_checked(offset))
+        else {
             return write!(out, "ERROR: <input>:-1:0: {}", self.why);
         };
 
         let start = before.rsplit('\n').next().unwrap_or_default();
         let end = after.split('\n').next().unwrap_or_default();
         let line = before.matches('\n').count() + 1;
-        write!(out, "ERROR: <input>:{line}:{}: {}", start.chars().count() + 1, self.why)?;
+        write!(
+            out,
+            "ERROR: <input>:{line}:{}: {}",
+            start.chars().count() + 1,
+            self.why
+        )?;
         if start.len() + end.len() > MAX_LISTING_BYTES {
             return Ok(());
         }
 
         // Kubernetes takes every character beyond ASCII to be a wide one.
-        let dots: String = start.chars().map(|c| if c.is_ascii() { '.' } else { '\u{ff0e}' }).collect();
-        let caret = if end.starts_with(|c: char| !c.is_ascii()) { '\u{ff3e}' } else { '^' };
-        write!(out, "\n | {}\n | {dots}{caret}", [start, end].concat().replace('\t', " "))
+        let dots: String = start
+            .chars()
+            .map(|c| if c.is_ascii() { '.' } else { '\u{ff0e}' })
+            .collect();
+        let caret = if end.starts_with(|c: char| !c.is_ascii()) {
+            '\u{ff3e}'
+        } else {
+            '^'
+        };
+        write!(
+            out,
+            "\n | {}\n | {dots}{caret}",
+            [start, end].concat().replace('\t', " ")
+        )
     }
 }
 

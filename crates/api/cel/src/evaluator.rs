@@ -58,14 +58,18 @@ impl<'a> Scope<'a> {
 
     /// Gives a variable an expression, which runs once, and only if the variable is read.
     pub fn bind_lazily(&mut self, name: &'a str, program: &'a Program) {
-        self.variables.insert(name, Variable::Lazy(program, OnceCell::new()));
+        self.variables
+            .insert(name, Variable::Lazy(program, OnceCell::new()));
     }
 
     /// Binds `authorizer`, and `authorizer.requestResource` to the resource that `request` names.
     pub fn bind_authorizer(&mut self, authorizer: &'a dyn Authorizer, request: Question) {
         self.authorizer = Some(authorizer);
         self.bind("authorizer", Opaque::Check("Authorizer", Box::default()));
-        self.bind("authorizer.requestResource", Opaque::Check("ResourceCheck", Box::new(request)));
+        self.bind(
+            "authorizer.requestResource",
+            Opaque::Check("ResourceCheck", Box::new(request)),
+        );
     }
 
     /// The value of an expression.
@@ -102,56 +106,98 @@ impl<'a> Scope<'a> {
         let result = match (&node.step, node.children.as_slice()) {
             (Step::Literal(literal), _) => {
                 let value = Value::from(literal);
-                self.meter.build_text(if value.kind() == "bytes" { value.bytes().len() } else { 0 }).map(|()| value)
+                self.meter
+                    .build_text(if value.kind() == "bytes" {
+                        value.bytes().len()
+                    } else {
+                        0
+                    })
+                    .map(|()| value)
             }
             (Step::Global(name), _) => self.global(name),
-            (Step::Local(index), _) if node.cost.price == Price::Unwrapping => self.unwrapped(*index, locals),
-            (Step::Local(index), _) => locals.get(*index).cloned().ok_or_else(no_overload),
-            (Step::Call(overloads, pattern), _) => self.call(node, overloads, pattern.as_deref(), locals),
-            (Step::Logic(decisive), operands) => {
-                decide(*decisive, operands.iter().map(|operand| self.test(operand, locals)))
+            (Step::Local(index), _) if node.cost.price == Price::Unwrapping => {
+                self.unwrapped(*index, locals)
             }
+            (Step::Local(index), _) => locals.get(*index).cloned().ok_or_else(no_overload),
+            (Step::Call(overloads, pattern), _) => {
+                self.call(node, overloads, pattern.as_deref(), locals)
+            }
+            (Step::Logic(decisive), operands) => decide(
+                *decisive,
+                operands.iter().map(|operand| self.test(operand, locals)),
+            ),
             (Step::List | Step::Map | Step::Message(..), _) => self.literal(node, locals),
             (Step::Has(_), [operand]) if node.cost.price == Price::Free => {
                 // `has` gives one unit back, which its own step takes again unless the operand fails.
                 self.meter.refund();
-                let value = self.run(operand, locals).and_then(|value| self.meter.charge(1).map(|()| value));
+                let value = self
+                    .run(operand, locals)
+                    .and_then(|value| self.meter.charge(1).map(|()| value));
                 value.and_then(|value| self.after(node, value, &[], locals))
             }
             (Step::Macro(kind @ (Macro::OptMap | Macro::OptFlatMap), _), [optional, body]) => {
                 self.map_optional(*kind, optional, body, locals)
             }
-            (_, [first, rest @ ..]) => self.run(first, locals).and_then(|first| self.after(node, first, rest, locals)),
+            (_, [first, rest @ ..]) => self
+                .run(first, locals)
+                .and_then(|first| self.after(node, first, rest, locals)),
             _ => Err(no_overload()),
         };
         self.depth.set(depth);
-        if let Ok(Value(Data::Invalid)) = result { Err(invalid_data()) } else { result }
+        if let Ok(Value(Data::Invalid)) = result {
+            Err(invalid_data())
+        } else {
+            result
+        }
     }
 
     /// The steps that begin with the value of their first child.
-    fn after(&self, node: &'a Node, first: Value<'a>, rest: &'a [Node], locals: &mut Locals<'a>) -> Outcome<Value<'a>> {
+    fn after(
+        &self,
+        node: &'a Node,
+        first: Value<'a>,
+        rest: &'a [Node],
+        locals: &mut Locals<'a>,
+    ) -> Outcome<Value<'a>> {
         let step = &node.step;
         match (step, rest) {
             (Step::Field(name) | Step::OptionalField(name) | Step::Has(name), _) => {
-                let first = if is_stored_optional(&first, &node.children[0]) { Value(Data::Null) } else { first };
+                let first = if is_stored_optional(&first, &node.children[0]) {
+                    Value(Data::Null)
+                } else {
+                    first
+                };
                 let result = field(step, &first, name);
                 if !first.is_empty_optional() {
-                    node.cost.price.charge_after(result.as_ref().ok(), &self.meter)?;
+                    node.cost
+                        .price
+                        .charge_after(result.as_ref().ok(), &self.meter)?;
                 }
                 result
             }
             (Step::HasVariable, _) => Ok(true.into()),
             (Step::OptionalVariable, _) => Value::optional(Some(first)),
-            (Step::Conditional, [then, otherwise]) => {
-                self.run(if first.as_bool().ok_or_else(no_overload)? { then } else { otherwise }, locals)
-            }
+            (Step::Conditional, [then, otherwise]) => self.run(
+                if first.as_bool().ok_or_else(no_overload)? {
+                    then
+                } else {
+                    otherwise
+                },
+                locals,
+            ),
             (Step::Or | Step::OrValue, _) if first.kind() != "optional" => Ok(first),
             (Step::Or | Step::OrValue, [otherwise]) => match first.held()? {
-                Some(held) => Ok(if matches!(step, Step::Or) { first } else { held }),
+                Some(held) => Ok(if matches!(step, Step::Or) {
+                    first
+                } else {
+                    held
+                }),
                 None => self.run(otherwise, locals),
             },
             (Step::Macro(Macro::Bind, _), [body]) => self.with(locals, [first], body),
-            (Step::Macro(kind, variables), _) => self.comprehension(*kind, *variables, &first, rest, locals),
+            (Step::Macro(kind, variables), _) => {
+                self.comprehension(*kind, *variables, &first, rest, locals)
+            }
             _ => Ok(first),
         }
     }
@@ -164,20 +210,36 @@ impl<'a> Scope<'a> {
         locals: &mut Locals<'a>,
     ) -> Outcome<Value<'a>> {
         let before = self.meter.allowed();
-        let held = self.run(optional, locals).and_then(|optional| optional.held());
+        let held = self
+            .run(optional, locals)
+            .and_then(|optional| optional.held());
         let held = held.or_else(|error| self.meter.charge(1).and(Err(error)))?;
         let receiver_cost = before.saturating_sub(self.meter.allowed());
-        self.meter.charge(cost::of_optional_macro(kind, held.is_some()))?;
-        let Some(held) = held else { return Value::optional(None) };
+        self.meter
+            .charge(cost::of_optional_macro(kind, held.is_some()))?;
+        let Some(held) = held else {
+            return Value::optional(None);
+        };
 
-        self.unwrapping.borrow_mut().push((locals.len(), receiver_cost + 1));
+        self.unwrapping
+            .borrow_mut()
+            .push((locals.len(), receiver_cost + 1));
         let result = self.with(locals, [held], body);
         self.unwrapping.borrow_mut().pop();
-        if kind == Macro::OptFlatMap { result } else { Value::optional(Some(result?)) }
+        if kind == Macro::OptFlatMap {
+            result
+        } else {
+            Value::optional(Some(result?))
+        }
     }
 
     fn unwrapped(&self, index: usize, locals: &Locals<'a>) -> Outcome<Value<'a>> {
-        if let Some((_, cost)) = self.unwrapping.borrow_mut().iter_mut().rfind(|(local, _)| *local == index) {
+        if let Some((_, cost)) = self
+            .unwrapping
+            .borrow_mut()
+            .iter_mut()
+            .rfind(|(local, _)| *local == index)
+        {
             self.meter.charge(std::mem::take(cost))?;
         }
         locals.get(index).cloned().ok_or_else(no_overload)
@@ -232,26 +294,43 @@ impl<'a> Scope<'a> {
         let mut values = Vec::with_capacity(node.children.len());
         for argument in &node.children {
             match self.run(argument, locals) {
-                Ok(value @ Value(Data::Optional(..))) if price == Price::Selection && values.is_empty() => {
+                Ok(value @ Value(Data::Optional(..)))
+                    if price == Price::Selection && values.is_empty() =>
+                {
                     if is_stored_optional(&value, argument) && overloads[0].name == "[]" {
-                        return Err(failure("no such key: an optional in a list or a map cannot be indexed in place"));
+                        return Err(failure(
+                            "no such key: an optional in a list or a map cannot be indexed in place",
+                        ));
                     } else if is_stored_optional(&value, argument) || value.is_empty_optional() {
                         return Value::optional(None);
                     }
                     values.push(value);
                 }
                 Ok(value) => values.push(value),
-                Err(error @ EvalError::Failed(_)) => return self.charge_failed(node, values, locals).and(Err(error)),
+                Err(error @ EvalError::Failed(_)) => {
+                    return self.charge_failed(node, values, locals).and(Err(error));
+                }
                 Err(limit) => return Err(limit),
             }
         }
 
-        let Scope { meter, patterns, authorizer, .. } = self;
+        let Scope {
+            meter,
+            patterns,
+            authorizer,
+            ..
+        } = self;
         price.charge_before(&values, meter)?;
         let result = match overloads.iter().find(|overload| overload.takes(&values)) {
-            Some(overload) => {
-                Call { overload, values: &values, meter, pattern, patterns, authorizer: *authorizer }.run()
+            Some(overload) => Call {
+                overload,
+                values: &values,
+                meter,
+                pattern,
+                patterns,
+                authorizer: *authorizer,
             }
+            .run(),
             None => Err(no_overload()),
         };
         price.charge_after(result.as_ref().ok(), meter)?;
@@ -260,14 +339,20 @@ impl<'a> Scope<'a> {
 
     /// Charges a call whose argument after `values` has failed, since `||` or `&&` may yet absorb the error.
     #[cold]
-    fn charge_failed(&self, node: &'a Node, mut values: Vec<Value<'a>>, locals: &mut Locals<'a>) -> Outcome<()> {
+    fn charge_failed(
+        &self,
+        node: &'a Node,
+        mut values: Vec<Value<'a>>,
+        locals: &mut Locals<'a>,
+    ) -> Outcome<()> {
         let price = node.cost.price;
         values.push(Value(Data::Invalid));
 
         if let ([_], [_, second]) = (values.as_slice(), node.children.as_slice())
             && cost::evaluates_both(node)
         {
-            values.push(absorb(self.run(second, locals), &mut None)?.unwrap_or(Value(Data::Invalid)));
+            values
+                .push(absorb(self.run(second, locals), &mut None)?.unwrap_or(Value(Data::Invalid)));
         }
 
         let is_optional_index = price == Price::Selection && node.ty.parts().0 == "optional";
@@ -280,7 +365,12 @@ impl<'a> Scope<'a> {
     }
 
     /// `in` over a list of constants. As in Kubernetes, an empty one settles the matter before anything is evaluated.
-    fn look_up(&self, wanted: &'a Node, constants: &'a [Node], locals: &mut Locals<'a>) -> Outcome<Value<'a>> {
+    fn look_up(
+        &self,
+        wanted: &'a Node,
+        constants: &'a [Node],
+        locals: &mut Locals<'a>,
+    ) -> Outcome<Value<'a>> {
         if constants.is_empty() {
             return Ok(false.into());
         }
@@ -298,18 +388,28 @@ impl<'a> Scope<'a> {
         let mut values = Vec::new();
         for child in &node.children {
             let value = self.run(child, locals)?;
-            values.push(if matches!(child.step, Step::IfPresent) { value.held()? } else { Some(value) });
+            values.push(if matches!(child.step, Step::IfPresent) {
+                value.held()?
+            } else {
+                Some(value)
+            });
         }
 
         if matches!(node.step, Step::List) {
             return Value::list(values.into_iter().flatten());
         }
         if let Step::Message(message, numbers) = &node.step {
-            let given = numbers.iter().zip(values).filter_map(|(number, value)| Some((*number, value?)));
+            let given = numbers
+                .iter()
+                .zip(values)
+                .filter_map(|(number, value)| Some((*number, value?)));
             return message.build(given.collect(), &self.meter);
         }
         Value::map(
-            values.chunks_exact(2).filter_map(|pair| pair[0].clone().zip(pair[1].clone())).collect(),
+            values
+                .chunks_exact(2)
+                .filter_map(|pair| pair[0].clone().zip(pair[1].clone()))
+                .collect(),
             &self.meter,
         )
     }
@@ -326,13 +426,24 @@ impl<'a> Scope<'a> {
         let hides_index = variables == 1 && range.kind() == "list";
         self.meter.charge(cost::of_loop(kind))?;
         let turn_cost = cost::of_turn(kind, body);
-        let turns = range.entries()?.map(|(key, value)| if hides_index { [value, key] } else { [key, value] });
-        let mut run = |bound: &[Value<'a>; 2], node| self.with(locals, bound.iter().take(variables).cloned(), node);
+        let turns = range.entries()?.map(|(key, value)| {
+            if hides_index {
+                [value, key]
+            } else {
+                [key, value]
+            }
+        });
+        let mut run = |bound: &[Value<'a>; 2], node| {
+            self.with(locals, bound.iter().take(variables).cloned(), node)
+        };
 
         if matches!(kind, Macro::All | Macro::Exists) {
             let mut turns = turns;
-            let tests =
-                turns.by_ref().map(|bound| self.meter.charge(turn_cost).and_then(|()| truth(run(&bound, body))));
+            let tests = turns.by_ref().map(|bound| {
+                self.meter
+                    .charge(turn_cost)
+                    .and_then(|()| truth(run(&bound, body)))
+            });
             let result = decide(kind == Macro::Exists, tests);
 
             // A loop that ends early has begun its next turn, up to the test of its condition.
@@ -346,7 +457,9 @@ impl<'a> Scope<'a> {
         let mut failed = None;
         let mut results = Vec::new();
         for bound in turns {
-            let is_chosen = filter.first().map_or(Ok(true), |filter| truth(run(&bound, filter)));
+            let is_chosen = filter
+                .first()
+                .map_or(Ok(true), |filter| truth(run(&bound, filter)));
             if absorb(is_chosen, &mut failed)? != Some(true) {
                 continue;
             }
@@ -368,7 +481,8 @@ impl<'a> Scope<'a> {
         let mut entries = Vec::new();
         for (first, result) in results {
             match kind {
-                Macro::Filter | Macro::ExistsOne if !result.as_bool().ok_or_else(no_overload)? => {}
+                Macro::Filter | Macro::ExistsOne
+                    if !result.as_bool().ok_or_else(no_overload)? => {}
                 Macro::ToEntries if result.kind() != "map" => return Err(no_overload()),
                 Macro::ToEntries => {
                     self.meter.build_items(result.len())?;
@@ -382,7 +496,11 @@ impl<'a> Scope<'a> {
             Macro::Filter => Value::list(entries.into_iter().map(|(first, _)| first)),
             Macro::ToMap | Macro::ToEntries => {
                 let (count, map) = (entries.len(), Value::map(entries, &self.meter)?);
-                if map.len() == count { Ok(map) } else { Err(failure("insert failed: a key is repeated")) }
+                if map.len() == count {
+                    Ok(map)
+                } else {
+                    Err(failure("insert failed: a key is repeated"))
+                }
             }
             _ => Value::list(entries.into_iter().map(|(_, result)| result)),
         }

@@ -62,12 +62,22 @@ pub(crate) fn tokens(source: &str) -> Result<Vec<Lexeme<'_>>, Flaw> {
         let token = token.map_err(|malformed| match malformed {
             Malformed::Token => {
                 let next = &rest[..rest.ceil_char_boundary(1)];
-                Flaw::syntax(offset, format_args!("token recognition error at: '{text}{}'", next.replace('\n', "\\n")))
+                Flaw::syntax(
+                    offset,
+                    format_args!(
+                        "token recognition error at: '{text}{}'",
+                        next.replace('\n', "\\n")
+                    ),
+                )
             }
             Malformed::Literal(ty) => Flaw::at(offset, format_args!("invalid {ty} literal")),
             Malformed::Backquote => Flaw::at(offset, "unsupported syntax: '`'"),
         })?;
-        tokens.push(Lexeme { token, offset, text });
+        tokens.push(Lexeme {
+            token,
+            offset,
+            text,
+        });
     }
 }
 
@@ -78,7 +88,9 @@ pub(crate) fn take_while<'s>(rest: &mut &'s str, wanted: impl Fn(char) -> bool) 
 }
 
 pub(crate) fn skip(rest: &mut &str, prefix: &str) -> bool {
-    rest.strip_prefix(prefix).map(|after| *rest = after).is_some()
+    rest.strip_prefix(prefix)
+        .map(|after| *rest = after)
+        .is_some()
 }
 
 fn starts_with_digit(text: &str) -> bool {
@@ -90,7 +102,11 @@ fn token<'s>(rest: &mut &'s str) -> Result<Token<'s>, Malformed> {
         return number(rest);
     }
     let word = take_while(rest, |c| c.is_ascii_alphanumeric() || c == '_');
-    if rest.starts_with(['"', '\'']) && ["", "r", "b", "br"].iter().any(|prefix| word.eq_ignore_ascii_case(prefix)) {
+    if rest.starts_with(['"', '\''])
+        && ["", "r", "b", "br"]
+            .iter()
+            .any(|prefix| word.eq_ignore_ascii_case(prefix))
+    {
         return quoted(rest, word).map(Token::Literal);
     }
     Ok(match word {
@@ -109,40 +125,66 @@ fn symbol(rest: &mut &str) -> Result<&'static str, Malformed> {
 
     // Half of an operator is wrong only at the character after it.
     *rest = rest.strip_prefix(['=', '&', '|']).unwrap_or(rest);
-    Err(if rest.starts_with('`') { Malformed::Backquote } else { Malformed::Token })
+    Err(if rest.starts_with('`') {
+        Malformed::Backquote
+    } else {
+        Malformed::Token
+    })
 }
 
 fn number<'s>(rest: &mut &'s str) -> Result<Token<'s>, Malformed> {
     let start = *rest;
     let radix = if skip(rest, "0x") { 16 } else { 10 };
     let digits = take_while(rest, |c| c.is_digit(radix));
-    for mark in [".", "e", "E", "e+", "e-", "E+", "E-"].into_iter().filter(|_| radix == 10) {
-        if let Some(after) = rest.strip_prefix(mark).filter(|after| starts_with_digit(after)) {
+    for mark in [".", "e", "E", "e+", "e-", "E+", "E-"]
+        .into_iter()
+        .filter(|_| radix == 10)
+    {
+        if let Some(after) = rest
+            .strip_prefix(mark)
+            .filter(|after| starts_with_digit(after))
+        {
             *rest = after.trim_start_matches(|c: char| c.is_ascii_digit());
         }
     }
 
     let written = &start[..start.len() - rest.len()];
     if radix == 10 && written != digits {
-        let number = written.parse().ok().filter(|number: &f64| number.is_finite());
-        return number.map(Literal::Double).map(Token::Literal).ok_or(Malformed::Literal("double"));
+        let number = written
+            .parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite());
+        return number
+            .map(Literal::Double)
+            .map(Token::Literal)
+            .ok_or(Malformed::Literal("double"));
     }
 
     let number = u64::from_str_radix(digits, radix);
     if skip(rest, "u") || skip(rest, "U") {
-        return number.map(Literal::Uint).map(Token::Literal).map_err(|_| Malformed::Literal("uint"));
+        return number
+            .map(Literal::Uint)
+            .map(Token::Literal)
+            .map_err(|_| Malformed::Literal("uint"));
     }
-    number.map(Token::Digits).map_err(|_| Malformed::Literal("int"))
+    number
+        .map(Token::Digits)
+        .map_err(|_| Malformed::Literal("int"))
 }
 
 fn quoted(rest: &mut &str, prefix: &str) -> Result<Literal, Malformed> {
     let (is_raw, is_bytes) = (prefix.contains(['r', 'R']), prefix.contains(['b', 'B']));
-    let quote = ["\"\"\"", "'''", "\"", "'"].into_iter().find(|quote| skip(rest, quote)).ok_or(Malformed::Token)?;
+    let quote = ["\"\"\"", "'''", "\"", "'"]
+        .into_iter()
+        .find(|quote| skip(rest, quote))
+        .ok_or(Malformed::Token)?;
     let mut bytes = Vec::new();
     while !skip(rest, quote) {
         let mut characters = rest.chars();
-        let mut next =
-            characters.next().filter(|c| quote.len() == 3 || !matches!(c, '\n' | '\r')).ok_or(Malformed::Token)?;
+        let mut next = characters
+            .next()
+            .filter(|c| quote.len() == 3 || !matches!(c, '\n' | '\r'))
+            .ok_or(Malformed::Token)?;
         *rest = characters.as_str();
         if next == '\\' && !is_raw {
             next = escape(rest, is_bytes).ok_or(Malformed::Token)?;
@@ -153,7 +195,11 @@ fn quoted(rest: &mut &str, prefix: &str) -> Result<Literal, Malformed> {
         }
         bytes.extend(next.encode_utf8(&mut [0; 4]).bytes());
     }
-    Ok(if is_bytes { Literal::Bytes(bytes) } else { Literal::String(String::from_utf8_lossy(&bytes).into_owned()) })
+    Ok(if is_bytes {
+        Literal::Bytes(bytes)
+    } else {
+        Literal::String(String::from_utf8_lossy(&bytes).into_owned())
+    })
 }
 
 fn escape(rest: &mut &str, is_bytes: bool) -> Option<char> {
@@ -169,7 +215,9 @@ fn escape(rest: &mut &str, is_bytes: bool) -> Option<char> {
             return "\x07\x08\x0c\n\r\t\x0b\\'\"`?".chars().nth(position);
         }
     };
-    let (digits, after) = digits.split_at_checked(length).filter(|(digits, _)| !digits.starts_with('+'))?;
+    let (digits, after) = digits
+        .split_at_checked(length)
+        .filter(|(digits, _)| !digits.starts_with('+'))?;
     *rest = after;
     char::from_u32(u32::from_str_radix(digits, radix).ok()?)
 }

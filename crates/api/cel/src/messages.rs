@@ -48,22 +48,70 @@ const VALUE_FIELDS: &[(&str, Field)] = &[
 ];
 
 const MESSAGES: &[Message] = &[
-    Message { name: "Any", fields: &[("type_url", Field::String), ("value", Field::Bytes)] },
-    Message { name: "BoolValue", fields: &[("value", Field::Bool)] },
-    Message { name: "BytesValue", fields: &[("value", Field::Bytes)] },
-    Message { name: "DoubleValue", fields: &[("value", Field::Double)] },
-    Message { name: "Duration", fields: TIME_FIELDS },
-    Message { name: "Empty", fields: &[] },
-    Message { name: "FloatValue", fields: &[("value", Field::Float)] },
-    Message { name: "Int32Value", fields: &[("value", Field::Int32)] },
-    Message { name: "Int64Value", fields: &[("value", Field::Int64)] },
-    Message { name: "ListValue", fields: &[("values", Field::List)] },
-    Message { name: "StringValue", fields: &[("value", Field::String)] },
-    Message { name: "Struct", fields: &[("fields", Field::Struct)] },
-    Message { name: "Timestamp", fields: TIME_FIELDS },
-    Message { name: "UInt32Value", fields: &[("value", Field::Uint32)] },
-    Message { name: "UInt64Value", fields: &[("value", Field::Uint64)] },
-    Message { name: "Value", fields: VALUE_FIELDS },
+    Message {
+        name: "Any",
+        fields: &[("type_url", Field::String), ("value", Field::Bytes)],
+    },
+    Message {
+        name: "BoolValue",
+        fields: &[("value", Field::Bool)],
+    },
+    Message {
+        name: "BytesValue",
+        fields: &[("value", Field::Bytes)],
+    },
+    Message {
+        name: "DoubleValue",
+        fields: &[("value", Field::Double)],
+    },
+    Message {
+        name: "Duration",
+        fields: TIME_FIELDS,
+    },
+    Message {
+        name: "Empty",
+        fields: &[],
+    },
+    Message {
+        name: "FloatValue",
+        fields: &[("value", Field::Float)],
+    },
+    Message {
+        name: "Int32Value",
+        fields: &[("value", Field::Int32)],
+    },
+    Message {
+        name: "Int64Value",
+        fields: &[("value", Field::Int64)],
+    },
+    Message {
+        name: "ListValue",
+        fields: &[("values", Field::List)],
+    },
+    Message {
+        name: "StringValue",
+        fields: &[("value", Field::String)],
+    },
+    Message {
+        name: "Struct",
+        fields: &[("fields", Field::Struct)],
+    },
+    Message {
+        name: "Timestamp",
+        fields: TIME_FIELDS,
+    },
+    Message {
+        name: "UInt32Value",
+        fields: &[("value", Field::Uint32)],
+    },
+    Message {
+        name: "UInt64Value",
+        fields: &[("value", Field::Uint64)],
+    },
+    Message {
+        name: "Value",
+        fields: VALUE_FIELDS,
+    },
 ];
 
 impl Message {
@@ -84,26 +132,42 @@ impl Message {
     }
 
     /// `given` has the number of each field that is set, with its value. Of two for one field, the last stays.
-    pub(crate) fn build<'a>(&self, given: Vec<(usize, Value<'a>)>, meter: &Meter) -> Outcome<Value<'a>> {
+    pub(crate) fn build<'a>(
+        &self,
+        given: Vec<(usize, Value<'a>)>,
+        meter: &Meter,
+    ) -> Outcome<Value<'a>> {
         let mut values = vec![None; self.fields.len()];
         for (number, value) in given {
             let (name, field) = self.fields[number];
             let converted = field.convert(value, meter).map_err(|error| {
-                error.within(format_args!("field type conversion error for google.protobuf.{}.{name}", self.name))
+                error.within(format_args!(
+                    "field type conversion error for google.protobuf.{}.{name}",
+                    self.name
+                ))
             });
             values[number] = Some(converted?);
         }
 
         let time = || {
-            let whole = |number: usize| values[number].as_ref().and_then(Value::whole).unwrap_or(0) as i64;
+            let whole =
+                |number: usize| values[number].as_ref().and_then(Value::whole).unwrap_or(0) as i64;
             SignedDuration::from_secs(whole(0)).saturating_add(SignedDuration::from_nanos(whole(1)))
         };
         match self.name {
-            "Any" => Err(failure("unsupported conversion: a google.protobuf.Any cannot be unpacked")),
-            "Duration" => Ok(Value(Data::Duration(time().as_nanos().clamp(i64::MIN.into(), i64::MAX.into()) as i64))),
+            "Any" => Err(failure(
+                "unsupported conversion: a google.protobuf.Any cannot be unpacked",
+            )),
+            "Duration" => Ok(Value(Data::Duration(
+                time().as_nanos().clamp(i64::MIN.into(), i64::MAX.into()) as i64,
+            ))),
             "Timestamp" => Ok(Value(Data::Timestamp(time(), Offset::UTC))),
             "Empty" => Ok(Opaque::Empty.into()),
-            _ => values.into_iter().flatten().next().map_or_else(|| self.fields[0].1.zero(meter), Ok),
+            _ => values
+                .into_iter()
+                .flatten()
+                .next()
+                .map_or_else(|| self.fields[0].1.zero(meter), Ok),
         }
     }
 }
@@ -139,7 +203,10 @@ impl Field {
     fn convert<'a>(self, value: Value<'a>, meter: &Meter) -> Outcome<Value<'a>> {
         let wanted = self.ty().parts().0;
         if value.kind() != wanted {
-            return Err(failure(format_args!("type conversion error from '{}' to '{wanted}'", value.kind())));
+            return Err(failure(format_args!(
+                "type conversion error from '{}' to '{wanted}'",
+                value.kind()
+            )));
         }
 
         match (self, &value.0) {
@@ -158,12 +225,23 @@ fn as_json<'a>(value: Value<'a>, meter: &Meter) -> Outcome<Value<'a>> {
     meter.build_items(1)?;
     match value.kind() {
         "null_type" | "bool" | "double" | "string" => Ok(value),
-        "int" | "uint" if value.whole().is_some_and(|whole| whole.unsigned_abs() <= MAX_JSON_INTEGER) => {
+        "int" | "uint"
+            if value
+                .whole()
+                .is_some_and(|whole| whole.unsigned_abs() <= MAX_JSON_INTEGER) =>
+        {
             Ok(value.double().unwrap_or_default().into())
         }
         "int" | "uint" | "duration" | "timestamp" => Ok(text_of(&value)?.into()),
-        "bytes" => meter.build_text(2 * value.bytes().len()).map(|()| BASE64_STANDARD.encode(value.bytes()).into()),
-        "optional" => as_json(value.held()?.ok_or_else(|| failure("optional.none() dereference"))?, meter),
+        "bytes" => meter
+            .build_text(2 * value.bytes().len())
+            .map(|()| BASE64_STANDARD.encode(value.bytes()).into()),
+        "optional" => as_json(
+            value
+                .held()?
+                .ok_or_else(|| failure("optional.none() dereference"))?,
+            meter,
+        ),
         "list" => {
             let mut items = Vec::new();
             for item in value.items() {
@@ -178,6 +256,8 @@ fn as_json<'a>(value: Value<'a>, meter: &Meter) -> Outcome<Value<'a>> {
             }
             Value::map(entries, meter)
         }
-        kind => Err(failure(format_args!("type conversion not supported for '{kind}'"))),
+        kind => Err(failure(format_args!(
+            "type conversion not supported for '{kind}'"
+        ))),
     }
 }

@@ -31,7 +31,10 @@ impl Meter {
     pub(crate) fn new(budget: usize) -> Self {
         Meter {
             cost: Account::new(EXPRESSION_LIMIT, budget),
-            work: Account::new(EXPRESSION_LIMIT * WORK_PER_COST, budget.saturating_mul(WORK_PER_COST)),
+            work: Account::new(
+                EXPRESSION_LIMIT * WORK_PER_COST,
+                budget.saturating_mul(WORK_PER_COST),
+            ),
         }
     }
 
@@ -90,7 +93,11 @@ impl Meter {
 
 impl Account {
     fn new(limit: usize, budget: usize) -> Self {
-        Account { limit, allowed: Cell::new(limit), budget: Cell::new(budget) }
+        Account {
+            limit,
+            allowed: Cell::new(limit),
+            budget: Cell::new(budget),
+        }
     }
 
     fn apart<T>(&self, run: impl FnOnce() -> T) -> T {
@@ -113,6 +120,10 @@ impl Account {
         // What is refused beforehand is not done, so it takes no more from the budget than the limit.
         let left = budget.checked_sub(units.min(allowed + 1));
         self.budget.set(left.unwrap_or(0));
-        Err(if left.is_some() { EvalError::CostLimit } else { EvalError::Budget })
+        Err(if left.is_some() {
+            EvalError::CostLimit
+        } else {
+            EvalError::Budget
+        })
     }
 }

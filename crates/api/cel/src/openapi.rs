@@ -23,13 +23,27 @@ impl PublishedSchema {
     /// Finds a kind in the document of its group and version.
     pub fn of_kind(document: &Json, group: &str, version: &str, kind: &str) -> Option<Self> {
         let schemas = &document["components"]["schemas"];
-        let is_it = |named: &Json| named["group"] == *group && named["version"] == *version && named["kind"] == *kind;
+        let is_it = |named: &Json| {
+            named["group"] == *group && named["version"] == *version && named["kind"] == *kind
+        };
         let declares_it = |schema: &Json| {
-            schema["x-kubernetes-group-version-kind"].as_array().is_some_and(|all| all.iter().any(is_it))
+            schema["x-kubernetes-group-version-kind"]
+                .as_array()
+                .is_some_and(|all| all.iter().any(is_it))
         };
 
-        let (name, _) = schemas.as_object()?.iter().find(|(_, schema)| declares_it(schema))?;
-        Some(Resolver { schemas, known: BTreeMap::new(), depth: 0 }.named(name))
+        let (name, _) = schemas
+            .as_object()?
+            .iter()
+            .find(|(_, schema)| declares_it(schema))?;
+        Some(
+            Resolver {
+                schemas,
+                known: BTreeMap::new(),
+                depth: 0,
+            }
+            .named(name),
+        )
     }
 
     pub(crate) fn object(properties: impl IntoIterator<Item = (String, Self)>) -> Self {
@@ -48,7 +62,9 @@ impl Schema for PublishedSchema {
     }
 
     fn property(&self, name: &str) -> Option<&dyn Schema> {
-        let Shape::Object(properties) = &self.0 else { return None };
+        let Shape::Object(properties) = &self.0 else {
+            return None;
+        };
         Some(properties.get(name)?)
     }
 
@@ -81,7 +97,9 @@ impl<'a> Resolver<'a> {
     }
 
     fn resolve(&mut self, schema: &'a Json) -> PublishedSchema {
-        let reference = schema["$ref"].as_str().or(schema["allOf"][0]["$ref"].as_str());
+        let reference = schema["$ref"]
+            .as_str()
+            .or(schema["allOf"][0]["$ref"].as_str());
         self.depth += 1;
         let resolved = match reference {
             _ if self.depth > MAX_DEPTH => PublishedSchema(Shape::Leaf(Reading::Untyped)),
@@ -103,7 +121,9 @@ impl<'a> Resolver<'a> {
             ("object", _) if others.is_object() => Shape::Map(Arc::new(self.resolve(others))),
             ("object", _) => {
                 let properties = schema["properties"].as_object().into_iter().flatten();
-                return PublishedSchema::object(properties.map(|(name, it)| (name.to_string(), self.resolve(it))));
+                return PublishedSchema::object(
+                    properties.map(|(name, it)| (name.to_string(), self.resolve(it))),
+                );
             }
             ("string", "byte") => Shape::Leaf(Reading::Bytes),
             ("string", "duration") => Shape::Leaf(Reading::Duration),

@@ -45,14 +45,18 @@ impl Environment {
         source: &str,
         results: &[Type],
     ) -> Result<Program, CompileError> {
-        let syntax = parser::parse(source).map_err(|flaw| CompileError::malformed(vec![flaw], source))?;
+        let syntax =
+            parser::parse(source).map_err(|flaw| CompileError::malformed(vec![flaw], source))?;
         let height = syntax.height;
         stack::with_room(height, move || {
             let checked = checker::check(self, schema, &syntax);
             let mut root = checked.map_err(|flaws| CompileError::malformed(flaws, source))?;
             if !results.is_empty() && !results.iter().any(|result| result.is_exactly(&root.ty)) {
                 let wanted = types::listed(results, " or ");
-                return Err(CompileError::WrongResult { wanted, found: root.ty.to_string() });
+                return Err(CompileError::WrongResult {
+                    wanted,
+                    found: root.ty.to_string(),
+                });
             }
 
             cost::assign(&mut root);
@@ -72,7 +76,12 @@ pub(crate) struct Node {
 impl Node {
     /// It has no cost until the whole expression is known.
     pub(crate) fn new(step: Step, children: Vec<Node>, ty: Type) -> Self {
-        Node { step, children, ty, cost: Cost::default() }
+        Node {
+            step,
+            children,
+            ty,
+            cost: Cost::default(),
+        }
     }
 
     pub(crate) fn reads(&self, variable: &str) -> bool {

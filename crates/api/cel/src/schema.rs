@@ -13,7 +13,12 @@ use crate::string_format::loose_duration;
 use crate::types::Type;
 use crate::value::{Data, Value};
 
-const ESCAPES: [(&str, &str); 4] = [("__", "__underscores__"), (".", "__dot__"), ("-", "__dash__"), ("/", "__slash__")];
+const ESCAPES: [(&str, &str); 4] = [
+    ("__", "__underscores__"),
+    (".", "__dot__"),
+    ("-", "__dash__"),
+    ("/", "__slash__"),
+];
 /// In a path, the step to a list's items or a map's values.
 pub(crate) const ELEMENT: &str = "@element";
 
@@ -74,11 +79,16 @@ impl fmt::Debug for dyn Schema + '_ {
 impl<'s> dyn Schema + 's {
     /// Whether expressions can see its values.
     pub fn is_typed(&self) -> bool {
-        !matches!(self.reading(), Reading::Untyped) && self.element().is_none_or(|element| element.is_typed())
+        !matches!(self.reading(), Reading::Untyped)
+            && self.element().is_none_or(|element| element.is_typed())
     }
 
     pub(crate) fn element(&self) -> Option<&dyn Schema> {
-        if let Reading::List(element, _) | Reading::Map(element) = self.reading() { Some(element) } else { None }
+        if let Reading::List(element, _) | Reading::Map(element) = self.reading() {
+            Some(element)
+        } else {
+            None
+        }
     }
 
     /// Where one step of a path leads. A field must be spelt with its escapes.
@@ -86,8 +96,10 @@ impl<'s> dyn Schema + 's {
         if step == ELEMENT {
             return self.element();
         }
-        let name = unescape(step).filter(|name| escape(name).is_some_and(|escaped| escaped == step))?;
-        self.property(&name).filter(|property| matches!(self.reading(), Reading::Object) && property.is_typed())
+        let name =
+            unescape(step).filter(|name| escape(name).is_some_and(|escaped| escaped == step))?;
+        self.property(&name)
+            .filter(|property| matches!(self.reading(), Reading::Object) && property.is_typed())
     }
 
     /// An object's type is named by its path, so two objects are alike only if they are one place in the schema.
@@ -102,16 +114,25 @@ impl<'s> dyn Schema + 's {
             Reading::Int => Type::INT,
             Reading::String => Type::STRING,
             Reading::List(item, _) => Type::list(item.ty(format_args!("{path}.{ELEMENT}"))),
-            Reading::Map(value) => Type::map(Type::STRING, value.ty(format_args!("{path}.{ELEMENT}"))),
+            Reading::Map(value) => {
+                Type::map(Type::STRING, value.ty(format_args!("{path}.{ELEMENT}")))
+            }
             Reading::Object => Type::Declared(path.to_string().into()),
         }
     }
 
     /// The type of a field of the object at `path`. A reserved word needs no escape here.
     pub(crate) fn field_type(&self, path: &str, name: &str) -> Option<Type> {
-        let name = if is_reserved(name) { escape(name)? } else { name.into() };
-        let field =
-            path.split('.').skip(1).chain([&*name]).try_fold(self as &dyn Schema, |at, step| at.follow(step))?;
+        let name = if is_reserved(name) {
+            escape(name)?
+        } else {
+            name.into()
+        };
+        let field = path
+            .split('.')
+            .skip(1)
+            .chain([&*name])
+            .try_fold(self as &dyn Schema, |at, step| at.follow(step))?;
         Some(field.ty(format_args!("{path}.{name}")))
     }
 }
@@ -122,28 +143,38 @@ fn is_reserved(name: &str) -> bool {
 
 /// A property's name as an identifier, if it can be one.
 pub(crate) fn escape(name: &str) -> Option<Cow<'_, str>> {
-    let is_spellable = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-/".contains(&byte));
+    let is_spellable = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_.-/".contains(&byte));
     if !is_spellable || !name.starts_with(|c: char| !c.is_ascii_digit()) {
         return None;
     } else if is_reserved(name) {
         return Some(format!("__{name}__").into());
     }
-    Some(ESCAPES.iter().fold(Cow::from(name), |name, (plain, escaped)| match name.contains(plain) {
-        true => name.replace(plain, escaped).into(),
-        false => name,
-    }))
+    Some(ESCAPES.iter().fold(
+        Cow::from(name),
+        |name, (plain, escaped)| match name.contains(plain) {
+            true => name.replace(plain, escaped).into(),
+            false => name,
+        },
+    ))
 }
 
 pub(crate) fn unescape(name: &str) -> Option<Cow<'_, str>> {
     if !name.contains("__") {
         return Some(name.into());
-    } else if let Some(word) = name.strip_prefix("__").and_then(|it| it.strip_suffix("__")).filter(|it| is_reserved(it))
+    } else if let Some(word) = name
+        .strip_prefix("__")
+        .and_then(|it| it.strip_suffix("__"))
+        .filter(|it| is_reserved(it))
     {
         return Some(word.into());
     }
     let (mut plain, mut rest) = (String::new(), name);
     while !rest.is_empty() {
-        let escaped = ESCAPES.iter().find_map(|(plain, escaped)| Some((*plain, rest.strip_prefix(escaped)?)));
+        let escaped = ESCAPES
+            .iter()
+            .find_map(|(plain, escaped)| Some((*plain, rest.strip_prefix(escaped)?)));
         let next;
         (next, rest) = escaped.or_else(|| rest.split_at_checked(1))?;
         plain += next;
@@ -164,15 +195,24 @@ impl<'a> Value<'a> {
             (Json::Null, _)
             | (_, Reading::Untyped)
             | (Json::Bool(_), Reading::Bool)
-            | (Json::String(_), Reading::String | Reading::IntOrString) => Some(Value::from(json).0),
+            | (Json::String(_), Reading::String | Reading::IntOrString) => {
+                Some(Value::from(json).0)
+            }
             (_, Reading::Int | Reading::IntOrString) => json.as_i64().map(Data::Int),
             (_, Reading::Double) => json.as_f64().map(Data::Double),
-            (Json::String(text), Reading::Bytes) => BASE64.decode(text).ok().map(|bytes| Data::Bytes(bytes.into())),
+            (Json::String(text), Reading::Bytes) => BASE64
+                .decode(text)
+                .ok()
+                .map(|bytes| Data::Bytes(bytes.into())),
             (Json::String(text), Reading::Duration) => loose_duration(text).map(Data::Duration),
             (Json::String(text), Reading::Date) => time(&format!("{text}T00:00:00Z")),
-            (Json::String(text), Reading::DateTime) => time(text).or_else(|| time(&format!("{text}Z"))),
+            (Json::String(text), Reading::DateTime) => {
+                time(text).or_else(|| time(&format!("{text}Z")))
+            }
             (Json::Array(items), Reading::List(..)) => Some(Data::Array(items, Some(schema))),
-            (Json::Object(fields), Reading::Map(_) | Reading::Object) => Some(Data::Object(fields, Some(schema))),
+            (Json::Object(fields), Reading::Map(_) | Reading::Object) => {
+                Some(Data::Object(fields, Some(schema)))
+            }
             _ => None,
         };
         Value(data.unwrap_or(Data::Invalid))
@@ -180,11 +220,17 @@ impl<'a> Value<'a> {
 
     /// An item or an entry of a container that may have a schema.
     pub(crate) fn part(json: &'a Json, container: Option<&'a dyn Schema>) -> Self {
-        container.and_then(|schema| schema.element()).map_or_else(|| json.into(), |schema| Value::typed(json, schema))
+        container
+            .and_then(|schema| schema.element())
+            .map_or_else(|| json.into(), |schema| Value::typed(json, schema))
     }
 
     /// An object shows its declared fields only, and not those that are null.
-    pub(crate) fn property(fields: &'a skiff_value::Map, schema: &'a dyn Schema, name: &str) -> Option<Self> {
+    pub(crate) fn property(
+        fields: &'a skiff_value::Map,
+        schema: &'a dyn Schema,
+        name: &str,
+    ) -> Option<Self> {
         let json = fields.get(name).filter(|json| !json.is_null())?;
         Some(Value::typed(json, schema.property(name)?))
     }

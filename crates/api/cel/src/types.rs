@@ -51,13 +51,27 @@ impl Type {
     }
 
     pub fn object<'n>(name: &str, fields: impl IntoIterator<Item = (&'n str, Type)>) -> Type {
-        Type::Object(name.into(), Arc::new(fields.into_iter().map(|(name, ty)| (name.to_owned(), ty)).collect()))
+        Type::Object(
+            name.into(),
+            Arc::new(
+                fields
+                    .into_iter()
+                    .map(|(name, ty)| (name.to_owned(), ty))
+                    .collect(),
+            ),
+        )
     }
 }
 
 impl Type {
     pub(crate) fn container(name: &'static str, parts: &[Type]) -> Type {
-        let bounded = |part: &Type| if part.size() <= MAX_SIZE { part.clone() } else { Type::Dyn };
+        let bounded = |part: &Type| {
+            if part.size() <= MAX_SIZE {
+                part.clone()
+            } else {
+                Type::Dyn
+            }
+        };
         Type::Container(name, parts.iter().map(bounded).collect())
     }
 
@@ -81,16 +95,23 @@ impl Type {
             (Type::Open, ty) | (ty, Type::Open) => Some(ty.clone()),
             (Type::Dyn, _) | (_, Type::Dyn) => Some(Type::Dyn),
             (Type::Named("null_type"), ty) | (ty, Type::Named("null_type")) => {
-                let never_null = ["bool", "bytes", "double", "int", "list", "map", "string", "type", "uint"];
-                (matches!(ty, Type::Wrapper(_)) || !never_null.contains(&ty.parts().0)).then(|| ty.clone())
+                let never_null = [
+                    "bool", "bytes", "double", "int", "list", "map", "string", "type", "uint",
+                ];
+                (matches!(ty, Type::Wrapper(_)) || !never_null.contains(&ty.parts().0))
+                    .then(|| ty.clone())
             }
-            (Type::Wrapper(name), Type::Named(other)) | (Type::Named(other), Type::Wrapper(name)) => {
+            (Type::Wrapper(name), Type::Named(other))
+            | (Type::Named(other), Type::Wrapper(name)) => {
                 (name == other).then_some(Type::Wrapper(name))
             }
             // Any two types can be compared, though they may not share a list.
             (Type::Container("type", _), Type::Container("type", _)) => Some(other.clone()),
             (Type::Container(name, ours), Type::Container(other, theirs)) if name == other => {
-                let parts = ours.iter().zip(theirs.iter()).map(|(ours, theirs)| ours.join(theirs));
+                let parts = ours
+                    .iter()
+                    .zip(theirs.iter())
+                    .map(|(ours, theirs)| ours.join(theirs));
                 Some(Type::Container(name, parts.collect::<Option<_>>()?))
             }
             _ => (self == other).then(|| self.clone()),
@@ -102,7 +123,11 @@ impl Type {
         match (self, other) {
             (Type::Open, _) | (_, Type::Open) => true,
             (Type::Container(name, ours), Type::Container(other, theirs)) => {
-                name == other && ours.iter().zip(theirs.iter()).all(|(ours, theirs)| ours.is_like(theirs))
+                name == other
+                    && ours
+                        .iter()
+                        .zip(theirs.iter())
+                        .all(|(ours, theirs)| ours.is_like(theirs))
             }
             _ => self.is_exactly(other),
         }
@@ -111,7 +136,8 @@ impl Type {
     /// Equality, but a wrapper passes for what it wraps.
     pub(crate) fn is_exactly(&self, other: &Type) -> bool {
         match (self, other) {
-            (Type::Wrapper(name), Type::Named(other)) | (Type::Named(other), Type::Wrapper(name)) => name == other,
+            (Type::Wrapper(name), Type::Named(other))
+            | (Type::Named(other), Type::Wrapper(name)) => name == other,
             _ => self == other,
         }
     }
@@ -120,11 +146,18 @@ impl Type {
     pub(crate) fn takes(&self, argument: &Type, bindings: &mut Bindings) -> bool {
         match (self, argument) {
             (Type::Parameter(index), _) => {
-                let joined = bindings[*index].as_ref().unwrap_or(&Type::Open).join(argument);
+                let joined = bindings[*index]
+                    .as_ref()
+                    .unwrap_or(&Type::Open)
+                    .join(argument);
                 joined.map(|ty| bindings[*index] = Some(ty)).is_some()
             }
             (Type::Container(name, ours), Type::Container(other, theirs)) => {
-                name == other && ours.iter().zip(theirs.iter()).all(|(ours, theirs)| ours.takes(theirs, bindings))
+                name == other
+                    && ours
+                        .iter()
+                        .zip(theirs.iter())
+                        .all(|(ours, theirs)| ours.takes(theirs, bindings))
             }
             _ => self.join(argument).is_some(),
         }
@@ -133,9 +166,13 @@ impl Type {
     pub(crate) fn substitute(&self, bindings: &Bindings, unbound: &Type) -> Type {
         match self {
             Type::Parameter(index) => bindings[*index].as_ref().unwrap_or(unbound).clone(),
-            Type::Container(name, parts) => {
-                Type::container(name, &parts.iter().map(|part| part.substitute(bindings, unbound)).collect::<Vec<_>>())
-            }
+            Type::Container(name, parts) => Type::container(
+                name,
+                &parts
+                    .iter()
+                    .map(|part| part.substitute(bindings, unbound))
+                    .collect::<Vec<_>>(),
+            ),
             _ => self.clone(),
         }
     }
@@ -155,7 +192,11 @@ impl Display for Type {
 }
 
 pub(crate) fn listed(types: &[Type], separator: &str) -> String {
-    types.iter().map(Type::to_string).collect::<Vec<_>>().join(separator)
+    types
+        .iter()
+        .map(Type::to_string)
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// What Kubernetes calls the type that has this short name here.

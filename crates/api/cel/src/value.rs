@@ -85,7 +85,9 @@ impl<'a> From<&'a Json> for Value<'a> {
         Value(match json {
             Json::Null => Data::Null,
             Json::Bool(flag) => Data::Bool(*flag),
-            Json::Number(number) => number.as_i64().map_or(Data::Double(number.as_f64().unwrap_or(0.0)), Data::Int),
+            Json::Number(number) => number
+                .as_i64()
+                .map_or(Data::Double(number.as_f64().unwrap_or(0.0)), Data::Int),
             Json::String(text) => Data::Str(text),
             Json::Array(items) => Data::Array(items, None),
             Json::Object(fields) => Data::Object(fields, None),
@@ -134,7 +136,11 @@ convert! {
 impl<'a> Value<'a> {
     /// The value, if it is a `bool`.
     pub fn as_bool(&self) -> Option<bool> {
-        if let Data::Bool(flag) = self.0 { Some(flag) } else { None }
+        if let Data::Bool(flag) = self.0 {
+            Some(flag)
+        } else {
+            None
+        }
     }
 
     /// The value, if it is a `string`.
@@ -178,7 +184,11 @@ impl<'a> Value<'a> {
 
     /// Without the mark of a joined list.
     fn plain(&self) -> &Self {
-        if let Data::Joined(joined) = &self.0 { &joined.0 } else { self }
+        if let Data::Joined(joined) = &self.0 {
+            &joined.0
+        } else {
+            self
+        }
     }
 
     fn depth_around<'v>(values: impl Iterator<Item = &'v Value<'v>>) -> Outcome<u8> {
@@ -187,12 +197,19 @@ impl<'a> Value<'a> {
             _ => 0,
         };
         let depth = values.map(depth).max().unwrap_or(0) + 1;
-        if usize::from(depth) > MAX_DEPTH { Err(failure("the value is nested too deeply")) } else { Ok(depth) }
+        if usize::from(depth) > MAX_DEPTH {
+            Err(failure("the value is nested too deeply"))
+        } else {
+            Ok(depth)
+        }
     }
 
     pub(crate) fn list(items: impl IntoIterator<Item = impl Into<Value<'a>>>) -> Outcome<Self> {
         let items: Rc<[Value]> = items.into_iter().map(Into::into).collect();
-        Ok(Value(Data::List(Self::depth_around(items.iter().map(|item| item as &Value))?, items)))
+        Ok(Value(Data::List(
+            Self::depth_around(items.iter().map(|item| item as &Value))?,
+            items,
+        )))
     }
 
     /// Of entries with one key, the last stays.
@@ -212,7 +229,10 @@ impl<'a> Value<'a> {
 
     /// `optional.of` or `optional.none`.
     pub fn optional(held: Option<Self>) -> Result<Self, EvalError> {
-        Ok(Value(Data::Optional(Self::depth_around(held.iter().map(|held| held as &Value))?, held.map(Rc::new))))
+        Ok(Value(Data::Optional(
+            Self::depth_around(held.iter().map(|held| held as &Value))?,
+            held.map(Rc::new),
+        )))
     }
 
     pub(crate) fn is_empty_optional(&self) -> bool {
@@ -221,12 +241,20 @@ impl<'a> Value<'a> {
 
     /// What an optional holds.
     pub(crate) fn held(&self) -> Outcome<Option<Self>> {
-        if let Data::Optional(_, held) = &self.0 { Ok(held.as_deref().cloned()) } else { Err(no_overload()) }
+        if let Data::Optional(_, held) = &self.0 {
+            Ok(held.as_deref().cloned())
+        } else {
+            Err(no_overload())
+        }
     }
 
     /// Of a string or of bytes; otherwise none.
     pub(crate) fn bytes(&self) -> &[u8] {
-        if let Data::Bytes(bytes) = &self.0 { bytes } else { self.as_str().unwrap_or_default().as_bytes() }
+        if let Data::Bytes(bytes) = &self.0 {
+            bytes
+        } else {
+            self.as_str().unwrap_or_default().as_bytes()
+        }
     }
 
     /// Of a list or a map; otherwise 0.
@@ -256,14 +284,28 @@ impl<'a> Value<'a> {
     pub(crate) fn entries(&self) -> Outcome<Box<dyn Iterator<Item = (Self, Self)> + '_>> {
         Ok(match &self.plain().0 {
             Data::Object(fields, Some(schema)) if matches!(schema.reading(), Reading::Object) => {
-                let field = |name| Some((escape(name)?.as_ref().into(), Value::property(fields, *schema, name)?));
-                Box::new(fields.keys().map(skiff_value::Text::as_str).filter_map(field))
+                let field = |name| {
+                    Some((
+                        escape(name)?.as_ref().into(),
+                        Value::property(fields, *schema, name)?,
+                    ))
+                };
+                Box::new(
+                    fields
+                        .keys()
+                        .map(skiff_value::Text::as_str)
+                        .filter_map(field),
+                )
             }
-            Data::Object(fields, schema) => {
-                Box::new(fields.iter().map(|(key, value)| (Value(Data::Str(key)), Value::part(value, *schema))))
-            }
+            Data::Object(fields, schema) => Box::new(
+                fields
+                    .iter()
+                    .map(|(key, value)| (Value(Data::Str(key)), Value::part(value, *schema))),
+            ),
             Data::Map(_, entries) => Box::new(entries.values().cloned()),
-            Data::Array(..) | Data::List(..) => Box::new((0_i64..).map(Value::from).zip(self.items())),
+            Data::Array(..) | Data::List(..) => {
+                Box::new((0_i64..).map(Value::from).zip(self.items()))
+            }
             _ => return Err(no_overload()),
         })
     }
@@ -272,15 +314,24 @@ impl<'a> Value<'a> {
     pub(crate) fn get(&self, key: &Value) -> Outcome<Option<Self>> {
         Ok(match &self.plain().0 {
             Data::Object(fields, Some(schema)) if matches!(schema.reading(), Reading::Object) => {
-                key.as_str().and_then(unescape).and_then(|name| Value::property(fields, *schema, &name))
+                key.as_str()
+                    .and_then(unescape)
+                    .and_then(|name| Value::property(fields, *schema, &name))
             }
-            Data::Object(fields, schema) => {
-                key.as_str().and_then(|key| fields.get(key)).map(|value| Value::part(value, *schema))
-            }
-            Data::Map(_, entries) => key.key().and_then(|key| entries.get(&key)).map(|(_, value)| value.clone()),
-            Data::Array(..) | Data::List(..) => {
-                self.item(key.whole().ok_or_else(no_overload)?.try_into().unwrap_or(!0))
-            }
+            Data::Object(fields, schema) => key
+                .as_str()
+                .and_then(|key| fields.get(key))
+                .map(|value| Value::part(value, *schema)),
+            Data::Map(_, entries) => key
+                .key()
+                .and_then(|key| entries.get(&key))
+                .map(|(_, value)| value.clone()),
+            Data::Array(..) | Data::List(..) => self.item(
+                key.whole()
+                    .ok_or_else(no_overload)?
+                    .try_into()
+                    .unwrap_or(!0),
+            ),
             Data::Optional(_, Some(held)) => held.get(key)?,
             _ => None,
         })
@@ -296,7 +347,12 @@ impl<'a> Value<'a> {
 
     /// `a.b` and `a[b]`.
     pub(crate) fn select(&self, key: &Value) -> Outcome<Self> {
-        let shown = || key.whole().map_or_else(|| format!("{:.256}", key.as_str().unwrap_or("?")), |n| n.to_string());
+        let shown = || {
+            key.whole().map_or_else(
+                || format!("{:.256}", key.as_str().unwrap_or("?")),
+                |n| n.to_string(),
+            )
+        };
         match (self.get(key)?, self.kind()) {
             (found, "optional") => Value::optional(found),
             (Some(found), _) => Ok(found),
@@ -310,13 +366,19 @@ impl<'a> Value<'a> {
         match self.0 {
             Data::Int(number) => Some(number.into()),
             Data::Uint(number) => Some(number.into()),
-            Data::Double(number) if number.fract() == 0.0 && number.abs() < 1e30 => Some(number as i128),
+            Data::Double(number) if number.fract() == 0.0 && number.abs() < 1e30 => {
+                Some(number as i128)
+            }
             _ => None,
         }
     }
 
     pub(crate) fn double(&self) -> Option<f64> {
-        if let Data::Double(number) = self.0 { Some(number) } else { self.whole().map(|number| number as f64) }
+        if let Data::Double(number) = self.0 {
+            Some(number)
+        } else {
+            self.whole().map(|number| number as f64)
+        }
     }
 
     pub(crate) fn key(&self) -> Option<Key> {
@@ -324,8 +386,13 @@ impl<'a> Value<'a> {
             Data::Null => Some(Key::Null),
             Data::Bool(flag) => Some(Key::Bool(flag)),
             Data::Duration(nanoseconds) => Some(Key::Duration(nanoseconds)),
-            Data::Double(number) if self.whole().is_none() && !number.is_nan() => Some(Key::Fraction(number.to_bits())),
-            _ => self.whole().map(Key::Number).or_else(|| self.as_str().map(|text| Key::Text(text.into()))),
+            Data::Double(number) if self.whole().is_none() && !number.is_nan() => {
+                Some(Key::Fraction(number.to_bits()))
+            }
+            _ => self
+                .whole()
+                .map(Key::Number)
+                .or_else(|| self.as_str().map(|text| Key::Text(text.into()))),
         }
     }
 
@@ -339,7 +406,9 @@ impl<'a> Value<'a> {
                 (self.kind() == other.kind()).then(|| self.bytes().cmp(other.bytes()))
             }
             // Beside a double, an integer is rounded to one.
-            (Data::Double(_), _) | (_, Data::Double(_)) => self.double()?.partial_cmp(&other.double()?),
+            (Data::Double(_), _) | (_, Data::Double(_)) => {
+                self.double()?.partial_cmp(&other.double()?)
+            }
             _ => Some(self.whole()?.cmp(&other.whole()?)),
         }
     }

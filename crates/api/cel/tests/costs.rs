@@ -1,7 +1,8 @@
 //! What expressions cost at run time.
 
 use skiff_cel::{
-    AdmissionCompiler, Authorizer, Decision, Environment, EvalError, Program, Purpose, Question, Scope, Type,
+    AdmissionCompiler, Authorizer, Decision, Environment, EvalError, Program, Purpose, Question,
+    Scope, Type,
 };
 use skiff_value::{Value, json};
 
@@ -14,7 +15,10 @@ struct Allow;
 
 impl Authorizer for Allow {
     fn check(&self, _: &Question) -> Decision {
-        Decision { allowed: true, ..Decision::default() }
+        Decision {
+            allowed: true,
+            ..Decision::default()
+        }
     }
 }
 
@@ -47,14 +51,21 @@ fn object_type() -> Type {
         ("items", Type::list(item)),
         ("inner absent", inner),
     ];
-    Type::object("Object", fields.iter().flat_map(|(names, ty)| names.split(' ').map(|name| (name, ty.clone()))))
+    Type::object(
+        "Object",
+        fields
+            .iter()
+            .flat_map(|(names, ty)| names.split(' ').map(|name| (name, ty.clone()))),
+    )
 }
 
 fn compile(source: &str, ty: Type) -> Program {
     let mut environment = Environment::default();
     environment.declare("object", ty);
     environment.declare("authorizer", Type::Named("Authorizer"));
-    environment.compile(source, &[]).unwrap_or_else(|error| panic!("{source}: {error}"))
+    environment
+        .compile(source, &[])
+        .unwrap_or_else(|error| panic!("{source}: {error}"))
 }
 
 fn cost(program: &Program, object: &Value) -> Result<usize, EvalError> {
@@ -69,9 +80,16 @@ fn expressions_cost_what_they_do_in_kubernetes() {
     let object = object();
     let mut wrong = Vec::new();
 
-    for line in COSTS.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+    for line in COSTS
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+    {
         let words: Vec<_> = line.splitn(3, ' ').collect();
-        for (expected, ty) in words.iter().zip([Type::Dyn, object_type()]).filter(|(cost, _)| **cost != "-") {
+        for (expected, ty) in words
+            .iter()
+            .zip([Type::Dyn, object_type()])
+            .filter(|(cost, _)| **cost != "-")
+        {
             let found = cost(&compile(words[2], ty), &object);
             if found != Ok(expected.parse().unwrap()) {
                 wrong.push(format!("{found:?} for {expected} in {line}"));
@@ -87,8 +105,11 @@ fn a_variable_is_paid_for_once_however_it_is_read() {
     let mut compiler = AdmissionCompiler::new(false);
     let variable = compiler.variable("sum", "object.numbers.sum()").unwrap();
 
-    let cases =
-        [("variables.sum == variables.sum", 2 + 2 + 1), ("has(variables.sum)", 1), ("variables.?sum.hasValue()", 3)];
+    let cases = [
+        ("variables.sum == variables.sum", 2 + 2 + 1),
+        ("has(variables.sum)", 1),
+        ("variables.?sum.hasValue()", 3),
+    ];
     for (source, readings) in cases {
         let validation = compiler.compile(Purpose::Validation, source).unwrap();
         let mut scope = Scope::new(BUDGET);
@@ -103,26 +124,44 @@ fn a_variable_is_paid_for_once_however_it_is_read() {
 #[test]
 fn cost_runs_out_before_work_unless_kubernetes_undercharges() {
     let constants = format!("{:?}", (0..100).collect::<Vec<_>>());
-    let object =
-        json!({"turns": vec![0; 1000], "list": vec![1; 100], "text": "a".repeat(100_000), "name": "a".repeat(63)});
+    let object = json!({"turns": vec![0; 1000], "list": vec![1; 100], "text": "a".repeat(100_000), "name": "a".repeat(63)});
     let cases = [
         // Each of these costs just under the limit.
-        ("object.list.all(j, j in CONSTANTS) && object.list.all(j, j in CONSTANTS)", 1000, true),
+        (
+            "object.list.all(j, j in CONSTANTS) && object.list.all(j, j in CONSTANTS)",
+            1000,
+            true,
+        ),
         ("object.list.all(j, object.list == object.list)", 580, true),
-        ("object.list.all(j, object.name + object.name != '')", 1000, true),
-        ("object.list.all(j, object.name.matches('^[a-z]+$'))", 520, true),
+        (
+            "object.list.all(j, object.name + object.name != '')",
+            1000,
+            true,
+        ),
+        (
+            "object.list.all(j, object.name.matches('^[a-z]+$'))",
+            520,
+            true,
+        ),
         // These cost a few units in Kubernetes.
         ("object.text + object.text != ''", 1000, false),
         ("object.list.all(j, object.text.contains(''))", 1000, false),
     ];
 
     for (body, turns, passes) in cases {
-        let source = format!("object.turns.all(i, {})", body.replace("CONSTANTS", &constants));
+        let source = format!(
+            "object.turns.all(i, {})",
+            body.replace("CONSTANTS", &constants)
+        );
         let mut object = object.clone();
         object["turns"] = json!(vec![0; turns]);
 
         let found = cost(&compile(&source, Type::Dyn), &object);
-        let expected = if passes { Ok(true) } else { Err(EvalError::CostLimit) };
+        let expected = if passes {
+            Ok(true)
+        } else {
+            Err(EvalError::CostLimit)
+        };
         assert_eq!(found.map(|cost| cost > 800_000), expected, "{body}");
     }
 }

@@ -4,7 +4,9 @@ use skiff_cel::{AdmissionCompiler, EvalError, Pattern, Purpose, Scope};
 use skiff_value::{Value, json};
 
 fn holds(expression: &str, object: &Value) -> Result<bool, EvalError> {
-    let program = AdmissionCompiler::new(false).compile(Purpose::Validation, expression).unwrap();
+    let program = AdmissionCompiler::new(false)
+        .compile(Purpose::Validation, expression)
+        .unwrap();
     let mut scope = Scope::new(10_000_000);
     scope.bind("object", object);
     Ok(scope.evaluate(&program)?.as_bool() == Some(true))
@@ -49,29 +51,69 @@ fn matches_are_those_of_go() {
         && object.text.matches(object.pattern) == (size(object.found) > 0)";
 
     for (pattern, text, found) in cases {
-        assert_eq!(holds(agrees, &json!({"pattern": pattern, "text": text, "found": found})), Ok(true), "{pattern}");
+        assert_eq!(
+            holds(
+                agrees,
+                &json!({"pattern": pattern, "text": text, "found": found})
+            ),
+            Ok(true),
+            "{pattern}"
+        );
     }
 }
 
 #[test]
 fn classes_have_the_names_that_kubernetes_takes() {
     let is_taken = |name: &&str| Pattern::check(&format!(r"\p{{{name}}}")).is_ok();
-    let taken = ["L", "lu", "L_u", "Letter", "uppercase letter", "DIGIT", "Surrogate", "greek", "Kawi", "ascii"];
-    let refused = ["Grek", "IsGreek", "isL", "L&", "Old_Italic", "OldItalic", "SignWriting", "Garay", "Unknown", "-"];
+    let taken = [
+        "L",
+        "lu",
+        "L_u",
+        "Letter",
+        "uppercase letter",
+        "DIGIT",
+        "Surrogate",
+        "greek",
+        "Kawi",
+        "ascii",
+    ];
+    let refused = [
+        "Grek",
+        "IsGreek",
+        "isL",
+        "L&",
+        "Old_Italic",
+        "OldItalic",
+        "SignWriting",
+        "Garay",
+        "Unknown",
+        "-",
+    ];
 
-    assert_eq!(taken.into_iter().chain(refused).filter(is_taken).collect::<Vec<_>>(), taken);
+    assert_eq!(
+        taken
+            .into_iter()
+            .chain(refused)
+            .filter(is_taken)
+            .collect::<Vec<_>>(),
+        taken
+    );
 }
 
 #[test]
 fn a_rule_may_build_a_thousand_unicode_patterns() {
-    let data: Value = (0..1000).map(|number| (format!("k{number}"), format!("k{number}é"))).collect();
+    let data: Value = (0..1000)
+        .map(|number| (format!("k{number}"), format!("k{number}é")))
+        .collect();
     let rule = r"object.data.all(k, object.data[k].matches('^' + k + '[\\pL]{0,50}$'))";
     assert_eq!(holds(rule, &json!({"data": data})), Ok(true));
 }
 
 #[test]
 fn a_large_pattern_is_paid_for_before_it_is_compiled() {
-    let program = AdmissionCompiler::new(false).compile(Purpose::Validation, "'a'.matches(object.pattern)").unwrap();
+    let program = AdmissionCompiler::new(false)
+        .compile(Purpose::Validation, "'a'.matches(object.pattern)")
+        .unwrap();
     let object = json!({"pattern": "a{1000}".repeat(3000)});
     let mut scope = Scope::new(100_000);
     scope.bind("object", &object);

@@ -54,8 +54,12 @@ const FAMILIES: &[Family] = &[
 
 /// Every built-in resource, ordered by API version and plural.
 pub fn resources() -> Vec<Resource> {
-    let mut resources: Vec<_> = FAMILIES.iter().flat_map(|family| (family.resources)()).collect();
-    resources.sort_by(|a, b| (&a.kind.api_version, &a.plural).cmp(&(&b.kind.api_version, &b.plural)));
+    let mut resources: Vec<_> = FAMILIES
+        .iter()
+        .flat_map(|family| (family.resources)())
+        .collect();
+    resources
+        .sort_by(|a, b| (&a.kind.api_version, &a.plural).cmp(&(&b.kind.api_version, &b.plural)));
     resources
 }
 

@@ -22,7 +22,12 @@ pub enum Force {
 ///
 /// `applied` is the body as it was sent. When the apply creates, `live` is the type's canonical empty object with
 /// `apiVersion` and `kind`.
-pub fn apply(live: &Value, applied: Value, writer: &Writer, force: Force) -> Result<Value, ApplyError> {
+pub fn apply(
+    live: &Value,
+    applied: Value,
+    writer: &Writer,
+    force: Force,
+) -> Result<Value, ApplyError> {
     check(live, &applied, writer)?;
     let mut object = live.clone();
     let mut others = managers::read_stored(managers::take_entries(&mut object));
@@ -38,14 +43,19 @@ pub fn apply(live: &Value, applied: Value, writer: &Writer, force: Force) -> Res
     writer.scope.restrict(&mut claimed);
     let mut author = writer.manager(Operation::Apply, claimed);
     let last = ownership::take(&mut others, &author);
-    let annotated = || last_applied::annotation(live).or(last_applied::annotation(&applied)).is_some();
-    let description =
-        (writer.manager == last_applied::MANAGER && annotated()).then(|| last_applied::describe(&applied));
+    let annotated = || {
+        last_applied::annotation(live)
+            .or(last_applied::annotation(&applied))
+            .is_some()
+    };
+    let description = (writer.manager == last_applied::MANAGER && annotated())
+        .then(|| last_applied::describe(&applied));
 
     overlay::overlay(&mut object, applied, Shape::of(writer.ty));
     if let Some(last) = &last {
         check_versions(&object, [last], writer, |_| {
-            "failed to prune fields: failed to convert merged object to last applied version: ".into()
+            "failed to prune fields: failed to convert merged object to last applied version: "
+                .into()
         })?;
         check_versions(&object, &others, writer, |version| {
             format!(
@@ -58,7 +68,9 @@ pub fn apply(live: &Value, applied: Value, writer: &Writer, force: Force) -> Res
     }
     if !others.is_empty() {
         if last.is_none() {
-            check_versions(&object, &others, writer, |_| "failed to convert new object: ".into())?;
+            check_versions(&object, &others, writer, |_| {
+                "failed to convert new object: ".into()
+            })?;
         }
         let write = Write::new(live, &object, &mut others, writer);
         if force == Force::No {
@@ -82,7 +94,11 @@ pub fn apply(live: &Value, applied: Value, writer: &Writer, force: Force) -> Res
 fn check(live: &Value, applied: &Value, writer: &Writer) -> Result<(), ApplyError> {
     let text = |key| applied[key].as_str().unwrap_or_default();
     let (api_version, kind) = (text("apiVersion"), text("kind"));
-    if api_version != writer.api_version || live["kind"].as_str().is_some_and(|expected| expected != kind) {
+    if api_version != writer.api_version
+        || live["kind"]
+            .as_str()
+            .is_some_and(|expected| expected != kind)
+    {
         return Err(ApplyError::WrongType(group_version_kind(api_version, kind)));
     }
     if managers::entries(applied).is_array() {
@@ -96,8 +112,17 @@ fn check(live: &Value, applied: &Value, writer: &Writer) -> Result<(), ApplyErro
         return Ok(());
     }
     let metadata = |key| applied["metadata"][key].as_str().unwrap_or_default();
-    let object = format!("{}/{}; {}", metadata("namespace"), metadata("name"), group_version_kind(api_version, kind));
-    Err(ApplyError::Schema { side, object, problems })
+    let object = format!(
+        "{}/{}; {}",
+        metadata("namespace"),
+        metadata("name"),
+        group_version_kind(api_version, kind)
+    );
+    Err(ApplyError::Schema {
+        side,
+        object,
+        problems,
+    })
 }
 
 /// Fails if the object does not fit the version of one of `managers`. `step` says in Kubernetes' words where.
@@ -107,9 +132,15 @@ fn check_versions<'m>(
     writer: &Writer,
     step: impl Fn(&str) -> String,
 ) -> Result<(), ApplyError> {
-    let versions = managers.into_iter().map(|manager| manager.api_version.as_str());
+    let versions = managers
+        .into_iter()
+        .map(|manager| manager.api_version.as_str());
     match ownership::misfit_in(versions, object, writer) {
-        Some((version, problems)) => Err(ApplyError::Misfit { step: step(version), version: version.into(), problems }),
+        Some((version, problems)) => Err(ApplyError::Misfit {
+            step: step(version),
+            version: version.into(),
+            problems,
+        }),
         None => Ok(()),
     }
 }
@@ -117,25 +148,50 @@ fn check_versions<'m>(
 /// Gives the fields of an object without managers an owner, so that an apply does not overwrite them unnoticed.
 fn adopt_untracked(live: &Value, managers: &mut Vec<Manager>, writer: &Writer) {
     let empty = skiff_schema::empty(writer.ty);
-    ownership::record_update(&empty, live, managers, &Writer { manager: "before-first-apply", ..*writer });
+    ownership::record_update(
+        &empty,
+        live,
+        managers,
+        &Writer {
+            manager: "before-first-apply",
+            ..*writer
+        },
+    );
 }
 
-fn refuse_conflicts(write: &Write, live: &Value, others: &[Manager], writer: &Writer) -> Result<(), ApplyError> {
-    let mut contested: Vec<_> = others.iter().map(|other| (other, write.overwrites(other))).collect();
+fn refuse_conflicts(
+    write: &Write,
+    live: &Value,
+    others: &[Manager],
+    writer: &Writer,
+) -> Result<(), ApplyError> {
+    let mut contested: Vec<_> = others
+        .iter()
+        .map(|other| (other, write.overwrites(other)))
+        .collect();
     contested.retain(|(_, fields)| !fields.is_empty());
     if !contested.is_empty()
         && writer.manager == last_applied::MANAGER
         && let Some(inherited) = last_applied::inherited_fields(live, writer)
     {
-        contested.iter_mut().for_each(|(_, fields)| field_set::subtract(fields, &inherited));
+        contested
+            .iter_mut()
+            .for_each(|(_, fields)| field_set::subtract(fields, &inherited));
     }
     contested.sort_by_key(|(manager, _)| manager.identity());
     let mut conflicts = Vec::new();
     for (manager, fields) in contested {
-        let conflict = |field| Conflict { manager: manager.to_string(), field };
+        let conflict = |field| Conflict {
+            manager: manager.to_string(),
+            field,
+        };
         conflicts.extend(field_set::paths(&fields).into_iter().map(conflict));
     }
-    if conflicts.is_empty() { Ok(()) } else { Err(ApplyError::Conflicts(conflicts)) }
+    if conflicts.is_empty() {
+        Ok(())
+    } else {
+        Err(ApplyError::Conflicts(conflicts))
+    }
 }
 
 /// As Kubernetes prints it, with a slash after the empty group too.

@@ -29,8 +29,14 @@ impl Changes {
             _ if old.is_none_or(Value::is_null) => {
                 changes.written = new.map(|new| parts(new, shape)).unwrap_or_default()
             }
-            Shape::Items { item, keys } => changes.compare_items(items(old), items(new), item, keys),
-            _ => changes.compare_fields(old.and_then(Value::as_object), new.and_then(Value::as_object), shape),
+            Shape::Items { item, keys } => {
+                changes.compare_items(items(old), items(new), item, keys)
+            }
+            _ => changes.compare_fields(
+                old.and_then(Value::as_object),
+                new.and_then(Value::as_object),
+                shape,
+            ),
         }
         changes
     }
@@ -76,7 +82,13 @@ impl Changes {
     }
 
     /// Records how two unequal values at the end of one step differ.
-    fn compare(&mut self, step: impl Fn() -> Text, old: Option<&Value>, new: Option<&Value>, shape: Shape) {
+    fn compare(
+        &mut self,
+        step: impl Fn() -> Text,
+        old: Option<&Value>,
+        new: Option<&Value>,
+        shape: Shape,
+    ) {
         let below = Changes::below(old, new, shape);
         let written = match (old, new) {
             (None, _) => true,
@@ -94,20 +106,27 @@ impl Changes {
 
 /// Every field below a value. A create is all of this, so it goes without the comparing.
 fn parts(value: &Value, shape: Shape) -> FieldSet {
-    let with_room_for_self = |count: usize| FieldSet::with_capacity(if count == 0 { 0 } else { count + 1 });
+    let with_room_for_self =
+        |count: usize| FieldSet::with_capacity(if count == 0 { 0 } else { count + 1 });
     match (value, shape) {
         (Value::Object(fields), _) if shape.has_fields() => {
             let mut set = with_room_for_self(fields.len());
             for (name, value) in fields {
-                let below =
-                    if value.is_object() || value.is_array() { parts(value, shape.field(name)) } else { Map::new() };
+                let below = if value.is_object() || value.is_array() {
+                    parts(value, shape.field(name))
+                } else {
+                    Map::new()
+                };
                 set.insert(step::field(name), member(below));
             }
             set
         }
         (Value::Array(items), Shape::Items { item, keys }) => {
             let mut set = with_room_for_self(items.len());
-            for (key, value) in items.iter().filter_map(|value| Some((identify(value, item, keys).ok()?, value))) {
+            for (key, value) in items
+                .iter()
+                .filter_map(|value| Some((identify(value, item, keys).ok()?, value)))
+            {
                 match set.get_mut(&key) {
                     // Items that share a key count as one value without parts.
                     Some(twin) => *twin = member(Map::new()),
@@ -128,7 +147,10 @@ fn is_replaced(old: &Value, new: &Value, shape: Shape) -> bool {
         (Value::Array(items), Shape::Items { .. }) => Some(items.len()),
         _ => None,
     };
-    matches!((parts(old), parts(new)), (None, _) | (_, None) | (Some(0), Some(0)))
+    matches!(
+        (parts(old), parts(new)),
+        (None, _) | (_, None) | (Some(0), Some(0))
+    )
 }
 
 fn items(list: Option<&Value>) -> &[Value] {
@@ -136,5 +158,9 @@ fn items(list: Option<&Value>) -> &[Value] {
 }
 
 fn single<'a>(values: &[&'a Value]) -> Option<&'a Value> {
-    if let [value] = values { Some(value) } else { None }
+    if let [value] = values {
+        Some(value)
+    } else {
+        None
+    }
 }

@@ -15,21 +15,43 @@ const MAX_PROBLEMS: usize = 50;
 
 /// What keeps a configuration from being merged, each with its path.
 pub(crate) fn problems(configuration: &Value, ty: &Type) -> Vec<String> {
-    Checker { allows_duplicates: false, problems: Vec::new() }.run(configuration, ty)
+    Checker {
+        allows_duplicates: false,
+        problems: Vec::new(),
+    }
+    .run(configuration, ty)
 }
 
 /// The same for a whole object. A custom one may predate its schema, or have a set of objects.
 pub(crate) fn misfits(object: &Value, ty: &Type) -> Vec<String> {
-    let mut checker = Checker { allows_duplicates: true, problems: Vec::new() };
-    let Some(def) = ty.as_struct() else { return Vec::new() };
+    let mut checker = Checker {
+        allows_duplicates: true,
+        problems: Vec::new(),
+    };
+    let Some(def) = ty.as_struct() else {
+        return Vec::new();
+    };
     if !def.is_builtin() {
         return checker.run(object, ty);
     }
 
     // A valid built-in object fits, except that an item may lack its key in a list at the top: a ServiceAccount's secret.
-    for (name, list) in object.as_object().into_iter().flatten().filter(|(_, value)| value.is_array()) {
-        if let Some(field) = def.field(name).filter(|field| matches!(Shape::of_field(field), Shape::Items { .. })) {
-            checker.check(list, &field.ty, Shape::of_field(field), &format_args!(".{name}"));
+    for (name, list) in object
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| value.is_array())
+    {
+        if let Some(field) = def
+            .field(name)
+            .filter(|field| matches!(Shape::of_field(field), Shape::Items { .. }))
+        {
+            checker.check(
+                list,
+                &field.ty,
+                Shape::of_field(field),
+                &format_args!(".{name}"),
+            );
         }
     }
     checker.problems
@@ -69,10 +91,17 @@ impl Checker {
             }
             (Type::Map(map), Value::Object(fields)) => {
                 for (name, value) in fields {
-                    self.check(value, &map.value, Shape::of(&map.value), &format_args!("{path}.{name}"));
+                    self.check(
+                        value,
+                        &map.value,
+                        Shape::of(&map.value),
+                        &format_args!("{path}.{name}"),
+                    );
                 }
             }
-            (Type::List(list), Value::Array(items)) => self.check_items(items, &list.item, shape, path),
+            (Type::List(list), Value::Array(items)) => {
+                self.check_items(items, &list.item, shape, path)
+            }
             (Type::Struct { def, .. }, _) if def.undeclared == Undeclared::Anything => {}
             (Type::Struct { .. } | Type::Map(_), _) => self.report(path, mismatch("map", value)),
             (Type::List(_), _) => self.report(path, mismatch("list", value)),
@@ -80,7 +109,9 @@ impl Checker {
                 let (fits, expected) = match scalar {
                     Scalar::String | Scalar::Bytes => (value.is_string(), "string"),
                     Scalar::Bool => (value.is_boolean(), "boolean"),
-                    Scalar::Int32 | Scalar::Int64 | Scalar::Double => (value.is_number(), "numeric (int or float)"),
+                    Scalar::Int32 | Scalar::Int64 | Scalar::Double => {
+                        (value.is_number(), "numeric (int or float)")
+                    }
                     _ => (!value.is_object() && !value.is_array(), "any scalar"),
                 };
                 if !fits {
@@ -94,12 +125,19 @@ impl Checker {
         let mut seen = BTreeSet::new();
         for (index, value) in items.iter().enumerate() {
             let Shape::Items { keys, .. } = shape else {
-                self.check(value, item, Shape::of(item), &format_args!("{path}[{index}]"));
+                self.check(
+                    value,
+                    item,
+                    Shape::of(item),
+                    &format_args!("{path}[{index}]"),
+                );
                 continue;
             };
             let key = match identify(value, item, keys) {
                 Ok(key) => key,
-                Err(problem) => return self.report(path, format_args!("element {index}: {problem}")),
+                Err(problem) => {
+                    return self.report(path, format_args!("element {index}: {problem}"));
+                }
             };
             let shown = fmt::from_fn(|out| out.write_str(&step::display(&key)));
             if !self.allows_duplicates && seen.contains(&key) {
@@ -143,13 +181,21 @@ pub(crate) fn claimed_fields(value: &Value, shape: Shape) -> FieldSet {
                 let key = step::field(name);
                 let (shape, declared) = shape.follow(&key);
                 set.extend(
-                    node(!declared || is_leaf(value, shape), claimed_fields(value, shape)).map(|node| (key, node)),
+                    node(
+                        !declared || is_leaf(value, shape),
+                        claimed_fields(value, shape),
+                    )
+                    .map(|node| (key, node)),
                 );
             }
         }
         (Value::Array(items), Shape::Items { item, keys }) => {
             for value in items {
-                set.extend(identify(value, item, keys).ok().zip(node(true, claimed_fields(value, Shape::of(item)))));
+                set.extend(
+                    identify(value, item, keys)
+                        .ok()
+                        .zip(node(true, claimed_fields(value, Shape::of(item)))),
+                );
             }
         }
         _ => {}

@@ -31,7 +31,10 @@ impl From<PatchError> for Status {
         match error {
             PatchError::Malformed(_) => Status::bad_request(error),
             PatchError::TooManyOperations { .. } => Status::too_large(error),
-            PatchError::Rejected(_) => Status { details: Some(Box::default()), ..Status::new(422, "Invalid", error) },
+            PatchError::Rejected(_) => Status {
+                details: Some(Box::default()),
+                ..Status::new(422, "Invalid", error)
+            },
             PatchError::Unmergeable(_) => Status::new(500, "", error),
         }
     }
@@ -49,13 +52,23 @@ pub enum ApplyError {
     CarriesManagers,
     /// It (the `patch`) or the `live` object does not fit the schema, which Kubernetes reports as its own failure (500).
     #[error("failed to create typed {side} object ({object}): {}", list_problems(.problems))]
-    Schema { side: &'static str, object: String, problems: Vec<String> },
+    Schema {
+        side: &'static str,
+        object: String,
+        problems: Vec<String>,
+    },
     /// A manager of the live object wrote in a version that its definition no longer has (500).
-    #[error("request to convert CR to an invalid group/version: {0}, which metadata.managedFields still names")]
+    #[error(
+        "request to convert CR to an invalid group/version: {0}, which metadata.managedFields still names"
+    )]
     Unconvertible(String),
     /// The object does not fit the schema of the version in which one of its managers wrote (500).
     #[error("{step}{} (in {version}, which metadata.managedFields still names)", list_problems(.problems))]
-    Misfit { step: String, version: String, problems: Vec<String> },
+    Misfit {
+        step: String,
+        version: String,
+        problems: Vec<String>,
+    },
     /// It changes fields that others own (409). Sorted by manager.
     #[error("Apply failed with {}", list_conflicts(.0))]
     Conflicts(Vec<Conflict>),
@@ -71,7 +84,11 @@ pub struct Conflict {
 }
 
 fn list_problems(problems: &[String]) -> String {
-    if let [problem] = problems { problem.clone() } else { format!("errors:\n  {}", problems.join("\n  ")) }
+    if let [problem] = problems {
+        problem.clone()
+    } else {
+        format!("errors:\n  {}", problems.join("\n  "))
+    }
 }
 
 fn list_conflicts(conflicts: &[Conflict]) -> String {
@@ -82,7 +99,11 @@ fn list_conflicts(conflicts: &[Conflict]) -> String {
     let mut previous = None;
     for Conflict { manager, field } in conflicts {
         if previous != Some(manager) {
-            let _ = write!(text, "{}conflicts with {manager}:", if previous.is_none() { ' ' } else { '\n' });
+            let _ = write!(
+                text,
+                "{}conflicts with {manager}:",
+                if previous.is_none() { ' ' } else { '\n' }
+            );
         }
         let _ = write!(text, "\n- {field}");
         previous = Some(manager);
@@ -94,14 +115,19 @@ impl From<ApplyError> for Status {
     fn from(error: ApplyError) -> Status {
         match &error {
             ApplyError::WrongType(_) | ApplyError::CarriesManagers => Status::bad_request(error),
-            ApplyError::Schema { .. } | ApplyError::Unconvertible(_) | ApplyError::Misfit { .. } => {
-                Status::new(500, "", error)
-            }
-            ApplyError::Conflicts(conflicts) => {
-                conflicts.iter().fold(Status::new(409, "Conflict", &error), |status, Conflict { manager, field }| {
-                    status.with_cause("FieldManagerConflict", format_args!("conflict with {manager}"), field)
-                })
-            }
+            ApplyError::Schema { .. }
+            | ApplyError::Unconvertible(_)
+            | ApplyError::Misfit { .. } => Status::new(500, "", error),
+            ApplyError::Conflicts(conflicts) => conflicts.iter().fold(
+                Status::new(409, "Conflict", &error),
+                |status, Conflict { manager, field }| {
+                    status.with_cause(
+                        "FieldManagerConflict",
+                        format_args!("conflict with {manager}"),
+                        field,
+                    )
+                },
+            ),
         }
     }
 }

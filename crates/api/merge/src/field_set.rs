@@ -13,7 +13,11 @@ const SELF: &str = ".";
 
 /// Builds a node, or nothing if it would hold no member.
 pub(crate) fn node(is_member: bool, children: FieldSet) -> Option<Value> {
-    if is_member { Some(member(children)) } else { (!children.is_empty()).then_some(Value::Object(children)) }
+    if is_member {
+        Some(member(children))
+    } else {
+        (!children.is_empty()).then_some(Value::Object(children))
+    }
 }
 
 /// The node of a member.
@@ -31,7 +35,9 @@ pub(crate) fn is_member(node: &FieldSet) -> bool {
 
 /// The steps below a node, with their nodes.
 pub(crate) fn children(set: &FieldSet) -> impl Iterator<Item = (&str, &FieldSet)> {
-    set.iter().filter(|(step, _)| *step != SELF).filter_map(|(step, node)| Some((step.as_str(), node.as_object()?)))
+    set.iter()
+        .filter(|(step, _)| *step != SELF)
+        .filter_map(|(step, node)| Some((step.as_str(), node.as_object()?)))
 }
 
 pub(crate) fn child<'a>(set: &'a FieldSet, step: &str) -> Option<&'a FieldSet> {
@@ -41,7 +47,9 @@ pub(crate) fn child<'a>(set: &'a FieldSet, step: &str) -> Option<&'a FieldSet> {
 /// Rewrites one node in place. `change` gets its membership and children, and returns the new membership.
 /// Returns whether the node still holds anything.
 fn edit(node: &mut Value, change: impl FnOnce(bool, &mut FieldSet) -> bool) -> bool {
-    let Value::Object(below) = node else { return false };
+    let Value::Object(below) = node else {
+        return false;
+    };
     let member = change(is_member(below), below);
     let marked = below.contains_key(SELF);
     let has_children = below.len() > usize::from(marked);
@@ -54,8 +62,13 @@ fn edit(node: &mut Value, change: impl FnOnce(bool, &mut FieldSet) -> bool) -> b
 }
 
 /// Rewrites every child of `set`, as [`edit`] does, and drops those left empty.
-pub(crate) fn edit_children(set: &mut FieldSet, mut change: impl FnMut(&str, bool, &mut FieldSet) -> bool) {
-    set.retain(|step, node| step == SELF || edit(node, |member, below| change(step, member, below)));
+pub(crate) fn edit_children(
+    set: &mut FieldSet,
+    mut change: impl FnMut(&str, bool, &mut FieldSet) -> bool,
+) {
+    set.retain(|step, node| {
+        step == SELF || edit(node, |member, below| change(step, member, below))
+    });
 }
 
 pub(crate) fn add(set: &mut FieldSet, other: FieldSet) {
@@ -77,7 +90,9 @@ pub(crate) fn add(set: &mut FieldSet, other: FieldSet) {
 /// Removes the members of `other`. What lies below a removed member stays.
 pub(crate) fn subtract(set: &mut FieldSet, other: &FieldSet) {
     for (step, theirs) in children(other) {
-        let Some(ours) = set.get_mut(step) else { continue };
+        let Some(ours) = set.get_mut(step) else {
+            continue;
+        };
         let kept = edit(ours, |member, below| {
             subtract(below, theirs);
             member && !is_member(theirs)
@@ -91,7 +106,10 @@ pub(crate) fn subtract(set: &mut FieldSet, other: &FieldSet) {
 pub(crate) fn intersection(set: &FieldSet, other: &FieldSet) -> FieldSet {
     let shared = |(step, ours): (&str, &FieldSet)| {
         let theirs = child(other, step)?;
-        let both = node(is_member(ours) && is_member(theirs), intersection(ours, theirs))?;
+        let both = node(
+            is_member(ours) && is_member(theirs),
+            intersection(ours, theirs),
+        )?;
         Some((step.into(), both))
     };
     children(set).filter_map(shared).collect()
@@ -99,21 +117,31 @@ pub(crate) fn intersection(set: &FieldSet, other: &FieldSet) -> FieldSet {
 
 pub(crate) fn is_subset(set: &FieldSet, other: &FieldSet) -> bool {
     children(set).all(|(step, ours)| {
-        child(other, step).is_some_and(|theirs| (!is_member(ours) || is_member(theirs)) && is_subset(ours, theirs))
+        child(other, step).is_some_and(|theirs| {
+            (!is_member(ours) || is_member(theirs)) && is_subset(ours, theirs)
+        })
     })
 }
 
 /// The set whose only member is this path of field names.
 pub(crate) fn of_path(path: &[&str]) -> FieldSet {
-    path.iter().rev().fold(Map::new(), |below, name| Map::from_iter([(step::field(name), Value::Object(below))]))
+    path.iter().rev().fold(Map::new(), |below, name| {
+        Map::from_iter([(step::field(name), Value::Object(below))])
+    })
 }
 
 /// The members as people read them, such as `.spec.containers[name="app"].image`.
 pub(crate) fn paths(set: &FieldSet) -> Vec<String> {
     fn collect(set: &FieldSet, prefix: &str, out: &mut Vec<String>) {
-        let below: Vec<_> =
-            children(set).map(|(key, node)| (format!("{prefix}{}", step::display(key)), node)).collect();
-        out.extend(below.iter().filter(|(_, node)| is_member(node)).map(|(path, _)| path.clone()));
+        let below: Vec<_> = children(set)
+            .map(|(key, node)| (format!("{prefix}{}", step::display(key)), node))
+            .collect();
+        out.extend(
+            below
+                .iter()
+                .filter(|(_, node)| is_member(node))
+                .map(|(path, _)| path.clone()),
+        );
         for (path, node) in below {
             collect(node, &path, out);
         }
@@ -126,7 +154,8 @@ pub(crate) fn paths(set: &FieldSet) -> Vec<String> {
 /// Whether a client's `FieldsV1` can be read as a set.
 pub(crate) fn is_well_formed(fields: &Value) -> bool {
     fields.as_object().is_some_and(|set| {
-        set.iter().all(|(key, below)| key == SELF || (step::is_well_formed(key) && is_well_formed(below)))
+        set.iter()
+            .all(|(key, below)| key == SELF || (step::is_well_formed(key) && is_well_formed(below)))
     })
 }
 
@@ -134,7 +163,10 @@ pub(crate) fn is_well_formed(fields: &Value) -> bool {
 pub(crate) fn normalized(set: &FieldSet) -> FieldSet {
     let mut out = Map::new();
     for (key, below) in children(set) {
-        if let (Some(key), Some(below)) = (step::normalized(key), node(is_member(below), normalized(below))) {
+        if let (Some(key), Some(below)) = (
+            step::normalized(key),
+            node(is_member(below), normalized(below)),
+        ) {
             add(&mut out, Map::from_iter([(key, below)]));
         }
     }
@@ -150,7 +182,11 @@ mod tests {
     fn random_set(random: &mut fastrand::Rng, depth: u32) -> FieldSet {
         let mut set = Map::new();
         for key in ["f:a", "f:b", r#"k:{"name":"x"}"#, "v:1"] {
-            let below = if depth > 0 && random.bool() { random_set(random, depth - 1) } else { Map::new() };
+            let below = if depth > 0 && random.bool() {
+                random_set(random, depth - 1)
+            } else {
+                Map::new()
+            };
             set.extend(node(random.bool(), below).map(|node| (key.into(), node)));
         }
         set

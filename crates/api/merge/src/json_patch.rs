@@ -15,8 +15,14 @@ const MAX_DEPTH: usize = 120;
 
 /// Applies a JSON merge patch.
 pub fn merge_patch(object: &mut Value, patch: &Value) {
-    let Value::Object(changes) = patch else { return *object = patch.clone() };
-    let mut entries = if let Value::Object(entries) = object.take() { entries } else { Map::new() };
+    let Value::Object(changes) = patch else {
+        return *object = patch.clone();
+    };
+    let mut entries = if let Value::Object(entries) = object.take() {
+        entries
+    } else {
+        Map::new()
+    };
     for (key, change) in changes {
         match change {
             Value::Null => drop(entries.remove(key)),
@@ -32,7 +38,10 @@ pub fn json_patch(object: &mut Value, patch: &[u8]) -> Result<(), PatchError> {
         .map_err(|error| PatchError::Malformed(format!("error decoding patch: {error}")))?;
     let operations = operations.unwrap_or_default();
     if operations.len() > MAX_OPERATIONS {
-        return Err(PatchError::TooManyOperations { limit: MAX_OPERATIONS, found: operations.len() });
+        return Err(PatchError::TooManyOperations {
+            limit: MAX_OPERATIONS,
+            found: operations.len(),
+        });
     }
     let mut copied = 0;
     for (index, mut operation) in operations.into_iter().enumerate() {
@@ -41,7 +50,9 @@ pub fn json_patch(object: &mut Value, patch: &[u8]) -> Result<(), PatchError> {
         let (name, path) = (text("op").unwrap_or_default(), text("path"));
         run(object, name, path, text("from"), value, &mut copied).map_err(|failure| {
             let path = path.unwrap_or_default();
-            PatchError::Rejected(format!("{name} operation does not apply: {failure}: {path:?} (operation {index})"))
+            PatchError::Rejected(format!(
+                "{name} operation does not apply: {failure}: {path:?} (operation {index})"
+            ))
         })?;
     }
     Ok(())
@@ -74,14 +85,26 @@ fn run(
     let path = path.ok_or(Failure::BadPointer)?;
     let from = from.ok_or(Failure::BadPointer);
     let levels = |pointer: &str| pointer.matches('/').count();
-    let fits = |value: &Value| if levels(path) + depth(value) > MAX_DEPTH { Err(Failure::TooDeep) } else { Ok(()) };
+    let fits = |value: &Value| {
+        if levels(path) + depth(value) > MAX_DEPTH {
+            Err(Failure::TooDeep)
+        } else {
+            Ok(())
+        }
+    };
     let mut charge = |value: &Value| {
         *copied += value.to_string().len();
-        if *copied > MAX_COPIED_BYTES { Err(Failure::TooMuchCopied) } else { fits(value) }
+        if *copied > MAX_COPIED_BYTES {
+            Err(Failure::TooMuchCopied)
+        } else {
+            fits(value)
+        }
     };
     match name {
         "test" if path.is_empty() => (*root == value).then_some(()).ok_or(Failure::Differs),
-        "test" => (*Place::at(root, path)?.get()? == value).then_some(()).ok_or(Failure::Differs),
+        "test" => (*Place::at(root, path)?.get()? == value)
+            .then_some(())
+            .ok_or(Failure::Differs),
         "remove" => Place::at(root, path)?.remove().map(drop),
         "add" => fits(&value).and_then(|()| Place::at(root, path)?.insert(value)),
         "replace" if path.is_empty() && value.is_object() => fits(&value).map(|()| *root = value),
@@ -137,16 +160,18 @@ impl<'a> Place<'a> {
     fn get(self) -> Result<&'a Value, Failure> {
         match self {
             Place::Key(fields, key) => Ok(fields.get(&key).unwrap_or(&Value::Null)),
-            Place::Index(items, token) => {
-                items.get(index(&token, items.len()).ok_or(Failure::Missing)?).ok_or(Failure::Missing)
-            }
+            Place::Index(items, token) => items
+                .get(index(&token, items.len()).ok_or(Failure::Missing)?)
+                .ok_or(Failure::Missing),
         }
     }
 
     fn remove(self) -> Result<Value, Failure> {
         match self {
             Place::Key(fields, key) => fields.remove(&key).ok_or(Failure::Missing),
-            Place::Index(items, token) => Ok(items.remove(index(&token, items.len()).ok_or(Failure::Missing)?)),
+            Place::Index(items, token) => {
+                Ok(items.remove(index(&token, items.len()).ok_or(Failure::Missing)?))
+            }
         }
     }
 
@@ -154,13 +179,18 @@ impl<'a> Place<'a> {
         match self {
             Place::Key(fields, key) => drop(fields.insert(key.into(), value)),
             Place::Index(items, token) if token == "-" => items.push(value),
-            Place::Index(items, token) => items.insert(index(&token, items.len() + 1).ok_or(Failure::Missing)?, value),
+            Place::Index(items, token) => items.insert(
+                index(&token, items.len() + 1).ok_or(Failure::Missing)?,
+                value,
+            ),
         }
         Ok(())
     }
 
     fn replace(self, value: Value) -> Result<(), Failure> {
-        let Place::Index(items, token) = self else { return self.insert(value) };
+        let Place::Index(items, token) = self else {
+            return self.insert(value);
+        };
         let at = index(&token, items.len()).ok_or(Failure::Missing)?;
         *items.get_mut(at).ok_or(Failure::Missing)? = value;
         Ok(())
@@ -170,12 +200,20 @@ impl<'a> Place<'a> {
 /// The keys and indexes of a JSON pointer.
 pub(crate) fn tokens(pointer: &str) -> Option<impl DoubleEndedIterator<Item = String>> {
     let (_, tokens) = pointer.split_once('/')?;
-    Some(tokens.split('/').map(|token| token.replace("~1", "/").replace("~0", "~")))
+    Some(
+        tokens
+            .split('/')
+            .map(|token| token.replace("~1", "/").replace("~0", "~")),
+    )
 }
 
 /// An index below `length`.
 pub(crate) fn index(token: &str, length: usize) -> Option<usize> {
     let signed: isize = token.parse().ok()?;
-    let at = if signed < 0 { length.checked_add_signed(signed) } else { Some(signed.unsigned_abs()) };
+    let at = if signed < 0 {
+        length.checked_add_signed(signed)
+    } else {
+        Some(signed.unsigned_abs())
+    };
     at.filter(|at| *at < length)
 }

@@ -15,13 +15,17 @@ const ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const MAX_ANNOTATIONS_BYTES: usize = 256 * 1024;
 
 pub(crate) fn annotation(object: &Value) -> Option<&str> {
-    object["metadata"]["annotations"][ANNOTATION].as_str().filter(|text| !text.is_empty())
+    object["metadata"]["annotations"][ANNOTATION]
+        .as_str()
+        .filter(|text| !text.is_empty())
 }
 
 /// The fields that client-side apply set and nobody has changed since. kubectl takes them over without conflict.
 pub(crate) fn inherited_fields(live: &Value, writer: &Writer) -> Option<FieldSet> {
     let last: Value = serde_json::from_str(annotation(live)?).ok()?;
-    if last["apiVersion"] != writer.api_version || !configuration::problems(&last, writer.ty).is_empty() {
+    if last["apiVersion"] != writer.api_version
+        || !configuration::problems(&last, writer.ty).is_empty()
+    {
         return None;
     }
     let mut fields = configuration::claimed_fields(&last, Shape::of(writer.ty));
@@ -48,9 +52,14 @@ pub(crate) fn refresh(object: &mut Value, description: String) {
     if annotation(object).is_none() {
         return;
     }
-    let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") else { return };
+    let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") else {
+        return;
+    };
     annotations.insert(ANNOTATION.into(), description.into());
-    let size: usize = annotations.iter().map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();
+    let size: usize = annotations
+        .iter()
+        .map(|(key, value)| key.len() + value.as_str().map_or(0, str::len))
+        .sum();
     if size > MAX_ANNOTATIONS_BYTES {
         annotations.remove(ANNOTATION);
     }

@@ -30,13 +30,19 @@ pub(crate) struct Manager {
 impl Manager {
     /// An applier is one manager whichever version it uses; an updater is one per version.
     pub(crate) fn identity(&self) -> (&str, Operation, &str, &str) {
-        let version = if self.operation == Operation::Update { self.api_version.as_str() } else { "" };
+        let version = if self.operation == Operation::Update {
+            self.api_version.as_str()
+        } else {
+            ""
+        };
         (&self.name, self.operation, version, &self.subresource)
     }
 
     fn from_entry(entry: Value) -> Option<Manager> {
         let operation = operation(&entry)?;
-        let Value::Object(mut entry) = entry else { return None };
+        let Value::Object(mut entry) = entry else {
+            return None;
+        };
         let fields = match entry.remove("fieldsV1") {
             Some(Value::Object(fields)) => fields,
             _ => Map::new(),
@@ -56,7 +62,11 @@ impl Manager {
     }
 
     fn into_entry(self) -> Value {
-        let operation = if self.operation == Operation::Apply { "Apply" } else { "Update" };
+        let operation = if self.operation == Operation::Apply {
+            "Apply"
+        } else {
+            "Update"
+        };
         let texts = [
             ("apiVersion", self.api_version),
             ("fieldsType", "FieldsV1".into()),
@@ -106,13 +116,21 @@ pub(crate) fn entries(object: &Value) -> &Value {
 
 pub(crate) fn take_entries(object: &mut Value) -> Value {
     let metadata = object.get_mut("metadata").and_then(Value::as_object_mut);
-    metadata.and_then(|metadata| metadata.remove(KEY)).unwrap_or_default()
+    metadata
+        .and_then(|metadata| metadata.remove(KEY))
+        .unwrap_or_default()
 }
 
 /// Reads entries that a server wrote. If one is unreadable, none counts.
 pub(crate) fn read_stored(entries: Value) -> Vec<Manager> {
-    let Value::Array(entries) = entries else { return Vec::new() };
-    entries.into_iter().map(Manager::from_entry).collect::<Option<_>>().unwrap_or_default()
+    let Value::Array(entries) = entries else {
+        return Vec::new();
+    };
+    entries
+        .into_iter()
+        .map(Manager::from_entry)
+        .collect::<Option<_>>()
+        .unwrap_or_default()
 }
 
 /// Reads entries that a client wrote. Of two for one manager, the last counts.
@@ -121,15 +139,27 @@ pub(crate) fn read_sent(entries: Value) -> Vec<Manager> {
         return Vec::new();
     }
     let managers = read_stored(entries);
-    let distinct: BTreeMap<_, _> = managers.iter().map(|manager| (manager.identity(), manager)).collect();
-    let respelt = |manager: &Manager| Manager { fields: field_set::normalized(&manager.fields), ..manager.clone() };
+    let distinct: BTreeMap<_, _> = managers
+        .iter()
+        .map(|manager| (manager.identity(), manager))
+        .collect();
+    let respelt = |manager: &Manager| Manager {
+        fields: field_set::normalized(&manager.fields),
+        ..manager.clone()
+    };
     distinct.into_values().map(respelt).collect()
 }
 
 /// The entries for these managers, in Kubernetes' order, without those that own nothing.
 pub(crate) fn to_entries(mut managers: Vec<Manager>) -> Vec<Value> {
     fn rank(manager: &Manager) -> impl Ord {
-        (manager.operation, &manager.time, &manager.name, &manager.api_version, &manager.subresource)
+        (
+            manager.operation,
+            &manager.time,
+            &manager.name,
+            &manager.api_version,
+            &manager.subresource,
+        )
     }
     managers.retain(|manager| !manager.fields.is_empty());
     managers.sort_by(|a, b| rank(a).cmp(&rank(b)));
@@ -162,7 +192,9 @@ fn are_well_formed(entries: &Value) -> bool {
         let fields = &entry["fieldsV1"];
         operation(entry).is_some() && (fields.is_null() || field_set::is_well_formed(fields))
     };
-    entries.as_array().is_some_and(|entries| entries.iter().all(readable))
+    entries
+        .as_array()
+        .is_some_and(|entries| entries.iter().all(readable))
 }
 
 /// Whether two objects are equal but for the times in `managedFields`, so that there is nothing to store.
@@ -182,6 +214,10 @@ pub fn same_but_for_managers(a: &Value, b: &Value) -> bool {
 }
 
 fn same_but_for(ignored: &str, a: &Value, b: &Value) -> bool {
-    let (Value::Object(a), Value::Object(b)) = (a, b) else { return a == b };
-    a.iter().filter(|(key, _)| *key != ignored).eq(b.iter().filter(|(key, _)| *key != ignored))
+    let (Value::Object(a), Value::Object(b)) = (a, b) else {
+        return a == b;
+    };
+    a.iter()
+        .filter(|(key, _)| *key != ignored)
+        .eq(b.iter().filter(|(key, _)| *key != ignored))
 }

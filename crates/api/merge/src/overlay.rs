@@ -29,9 +29,17 @@ pub(crate) fn overlay(live: &mut Value, applied: Value, shape: Shape) {
 
 /// Applied items come out in the applied order. The others keep theirs, and stay ahead of the next shared item
 /// that is still in its turn.
-fn overlay_items(live: Vec<Value>, applied: Vec<Value>, item: &Type, keys: &[String]) -> Vec<Value> {
-    let positions: BTreeMap<Text, usize> =
-        applied.iter().enumerate().filter_map(|(at, value)| Some((identify(value, item, keys).ok()?, at))).collect();
+fn overlay_items(
+    live: Vec<Value>,
+    applied: Vec<Value>,
+    item: &Type,
+    keys: &[String],
+) -> Vec<Value> {
+    let positions: BTreeMap<Text, usize> = applied
+        .iter()
+        .enumerate()
+        .filter_map(|(at, value)| Some((identify(value, item, keys).ok()?, at)))
+        .collect();
     let position = |value: &Value| positions.get(&identify(value, item, keys).ok()?).copied();
 
     // For each applied position that the live list has too, the live item; null if it has several.
@@ -40,7 +48,10 @@ fn overlay_items(live: Vec<Value>, applied: Vec<Value>, item: &Type, keys: &[Str
     for value in live {
         match position(&value) {
             Some(at) => {
-                shared.entry(at).and_modify(|twin| *twin = Value::Null).or_insert(value);
+                shared
+                    .entry(at)
+                    .and_modify(|twin| *twin = Value::Null)
+                    .or_insert(value);
                 layout.push(Ok(at));
             }
             None => layout.push(Err(value)),

@@ -20,8 +20,11 @@ const FOLDED_UPDATERS: &str = "ancient-changes";
 /// For a create, `old` is the type's canonical empty object. Entries that the client sent replace the stored ones,
 /// unless they are malformed or came through a subresource, and `[{}]` clears them.
 pub fn track_update(old: &Value, new: &mut Value, writer: &Writer) {
-    let mut managers = starting_managers(managers::entries(old), managers::take_entries(new), writer);
-    let exists = old["metadata"]["uid"].as_str().is_some_and(|uid| !uid.is_empty());
+    let mut managers =
+        starting_managers(managers::entries(old), managers::take_entries(new), writer);
+    let exists = old["metadata"]["uid"]
+        .as_str()
+        .is_some_and(|uid| !uid.is_empty());
     // An object whose managers were cleared stays untracked until the next apply. One that misfits its type loses them.
     if exists && managers.is_empty() || !configuration::misfits(new, writer.ty).is_empty() {
         return;
@@ -29,7 +32,9 @@ pub fn track_update(old: &Value, new: &mut Value, writer: &Writer) {
     // So does one with a manager that cannot be understood, where an apply would fail.
     let versions = || managers.iter().map(|manager| manager.api_version.as_str());
     if unconvertible_version(&managers, writer).is_some()
-        || [old, new].iter().any(|object| misfit_in(versions(), object, writer).is_some())
+        || [old, new]
+            .iter()
+            .any(|object| misfit_in(versions(), object, writer).is_some())
     {
         return;
     }
@@ -39,10 +44,18 @@ pub fn track_update(old: &Value, new: &mut Value, writer: &Writer) {
 
 /// A manager's version that the custom resource's definition does not have. For a built-in kind, Kubernetes forgets
 /// such a manager. For a custom one its converter fails.
-pub(crate) fn unconvertible_version<'m>(managers: &'m [Manager], writer: &Writer) -> Option<&'m str> {
+pub(crate) fn unconvertible_version<'m>(
+    managers: &'m [Manager],
+    writer: &Writer,
+) -> Option<&'m str> {
     let is_custom = writer.is_for_custom_kind();
-    let is_known = |version: &str| version == writer.api_version || writer.versions.is_some_and(|all| all.has(version));
-    managers.iter().map(|manager| manager.api_version.as_str()).find(|version| is_custom && !is_known(version))
+    let is_known = |version: &str| {
+        version == writer.api_version || writer.versions.is_some_and(|all| all.has(version))
+    };
+    managers
+        .iter()
+        .map(|manager| manager.api_version.as_str())
+        .find(|version| is_custom && !is_known(version))
 }
 
 /// The first of `versions` whose schema a custom object does not fit, with the problems.
@@ -57,7 +70,9 @@ pub(crate) fn misfit_in<'v>(
     if !writer.is_for_custom_kind() {
         return None;
     }
-    let others: BTreeSet<_> = versions.filter(|version| *version != writer.api_version).collect();
+    let others: BTreeSet<_> = versions
+        .filter(|version| *version != writer.api_version)
+        .collect();
     others.into_iter().find_map(|version| {
         let (converted, ty) = writer.convert(object, writer.api_version, version)?;
         let problems = configuration::misfits(&converted, ty);
@@ -83,10 +98,19 @@ fn starting_managers(stored: &Value, sent: Value, writer: &Writer) -> Vec<Manage
     managers::read_stored(stored.clone())
 }
 
-pub(crate) fn record_update(old: &Value, new: &Value, managers: &mut Vec<Manager>, writer: &Writer) {
+pub(crate) fn record_update(
+    old: &Value,
+    new: &Value,
+    managers: &mut Vec<Manager>,
+    writer: &Writer,
+) {
     let mut write = Write::new(old, new, managers, writer);
     write.release(managers);
-    let mut written = write.by_version.remove(writer.api_version).map(|changes| changes.written).unwrap_or_default();
+    let mut written = write
+        .by_version
+        .remove(writer.api_version)
+        .map(|changes| changes.written)
+        .unwrap_or_default();
     strip_identity(&mut written);
     if !written.is_empty() {
         let mut author = writer.manager(Operation::Update, written);
@@ -101,7 +125,9 @@ pub(crate) fn record_update(old: &Value, new: &Value, managers: &mut Vec<Manager
 
 /// Takes out the earlier entry of `author`.
 pub(crate) fn take(managers: &mut Vec<Manager>, author: &Manager) -> Option<Manager> {
-    let index = managers.iter().position(|manager| manager.identity() == author.identity())?;
+    let index = managers
+        .iter()
+        .position(|manager| manager.identity() == author.identity())?;
     Some(managers.swap_remove(index))
 }
 
@@ -112,7 +138,12 @@ pub(crate) struct Write {
 
 impl Write {
     /// Also fits the managers' sets to today's schema, and forgets managers whose version is no longer served.
-    pub(crate) fn new(old: &Value, new: &Value, managers: &mut Vec<Manager>, writer: &Writer) -> Write {
+    pub(crate) fn new(
+        old: &Value,
+        new: &Value,
+        managers: &mut Vec<Manager>,
+        writer: &Writer,
+    ) -> Write {
         let mut by_version = BTreeMap::new();
         let mut compare = |version: &str| {
             let (old, ty) = writer.convert(old, writer.api_version, version)?;
@@ -128,9 +159,12 @@ impl Write {
         managers.retain_mut(|manager| {
             let ty = match &manager.api_version {
                 version if version == writer.api_version => own,
-                version => *other_types.entry(version.clone()).or_insert_with(|| compare(version)),
+                version => *other_types
+                    .entry(version.clone())
+                    .or_insert_with(|| compare(version)),
             };
-            ty.map(|ty| collapse_atomic(&mut manager.fields, Shape::of(ty))).is_some()
+            ty.map(|ty| collapse_atomic(&mut manager.fields, Shape::of(ty)))
+                .is_some()
         });
         Write { by_version }
     }
@@ -138,7 +172,9 @@ impl Write {
     /// The fields of `manager` that this write gives another value.
     pub(crate) fn overwrites(&self, manager: &Manager) -> FieldSet {
         let changes = self.by_version.get(&manager.api_version);
-        changes.map(|changes| field_set::intersection(&changes.written, &manager.fields)).unwrap_or_default()
+        changes
+            .map(|changes| field_set::intersection(&changes.written, &manager.fields))
+            .unwrap_or_default()
     }
 
     /// Takes the written and the removed fields from their managers.
@@ -170,7 +206,10 @@ fn collapse_atomic(set: &mut FieldSet, shape: Shape) {
 }
 
 fn fold_old_updaters(managers: &mut Vec<Manager>) {
-    let updaters = managers.iter().filter(|manager| manager.operation == Operation::Update).count();
+    let updaters = managers
+        .iter()
+        .filter(|manager| manager.operation == Operation::Update)
+        .count();
     let mut excess = updaters.saturating_sub(MAX_UPDATERS);
     if excess == 0 {
         return;
@@ -179,7 +218,8 @@ fn fold_old_updaters(managers: &mut Vec<Manager>) {
     // Sets of different versions do not mix, so each version's oldest entry absorbs the next ones.
     let mut oldest: BTreeMap<Text, Manager> = BTreeMap::new();
     for manager in std::mem::take(managers) {
-        let foldable = manager.operation == Operation::Update && (excess > 0 || manager.name == FOLDED_UPDATERS);
+        let foldable = manager.operation == Operation::Update
+            && (excess > 0 || manager.name == FOLDED_UPDATERS);
         if !foldable {
             managers.push(manager);
         } else if let Some(folded) = oldest.get_mut(&manager.api_version) {

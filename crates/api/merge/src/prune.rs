@@ -15,13 +15,22 @@ use crate::writer::Writer;
 
 /// `owners` includes the applier with its new fields. If a version is no longer served, nothing is removed.
 pub(crate) fn prune(object: &mut Value, last: &Manager, owners: &[&Manager], writer: &Writer) {
-    let still_owned =
-        |owner: &&Manager| owner.api_version == last.api_version && field_set::is_subset(&last.fields, &owner.fields);
+    let still_owned = |owner: &&Manager| {
+        owner.api_version == last.api_version && field_set::is_subset(&last.fields, &owner.fields)
+    };
     if owners.iter().any(still_owned) {
         return;
     }
-    if owners.iter().all(|owner| owner.api_version == last.api_version) {
-        let abandoned = unowned(with_declared_parents(&last.fields, writer.ty), owners, &last.api_version, writer.ty);
+    if owners
+        .iter()
+        .all(|owner| owner.api_version == last.api_version)
+    {
+        let abandoned = unowned(
+            with_declared_parents(&last.fields, writer.ty),
+            owners,
+            &last.api_version,
+            writer.ty,
+        );
         remove(object, &abandoned, Shape::of(writer.ty));
     } else if let Some(pruned) = prune_across_versions(object, last, owners, writer) {
         *object = pruned;
@@ -29,7 +38,12 @@ pub(crate) fn prune(object: &mut Value, last: &Manager, owners: &[&Manager], wri
 }
 
 /// A field has another path in each version, so its removal is tried out, and each version's owners may veto it.
-fn prune_across_versions(object: &Value, last: &Manager, owners: &[&Manager], writer: &Writer) -> Option<Value> {
+fn prune_across_versions(
+    object: &Value,
+    last: &Manager,
+    owners: &[&Manager],
+    writer: &Writer,
+) -> Option<Value> {
     let without = |whole: &Value, fields: &FieldSet, ty: &Type| {
         let mut rest = whole.clone();
         remove(&mut rest, fields, Shape::of(ty));
@@ -37,21 +51,46 @@ fn prune_across_versions(object: &Value, last: &Manager, owners: &[&Manager], wr
     };
     let convert = |object: Value, from: &str, to: &str| match from == to {
         true => Some(object),
-        false => writer.convert(&object, from, to).map(|(object, _)| object.into_owned()),
+        false => writer
+            .convert(&object, from, to)
+            .map(|(object, _)| object.into_owned()),
     };
     let home = last.api_version.as_str();
     let (whole, home_type) = writer.convert(object, writer.api_version, home)?;
     let candidates = with_declared_parents(&last.fields, home_type);
-    let mut trial = (without(&whole, &unowned(candidates.clone(), owners, home, home_type), home_type), home);
+    let mut trial = (
+        without(
+            &whole,
+            &unowned(candidates.clone(), owners, home, home_type),
+            home_type,
+        ),
+        home,
+    );
 
-    let versions: BTreeSet<&str> = owners.iter().map(|owner| owner.api_version.as_str()).collect();
+    let versions: BTreeSet<&str> = owners
+        .iter()
+        .map(|owner| owner.api_version.as_str())
+        .collect();
     for version in versions.into_iter().filter(|version| *version != home) {
-        let Some((whole, ty)) = writer.convert(object, writer.api_version, version) else { continue };
+        let Some((whole, ty)) = writer.convert(object, writer.api_version, version) else {
+            continue;
+        };
         let gone = lost(&whole, &convert(trial.0, trial.1, version)?, ty);
-        trial = (without(&whole, &unowned(gone, owners, version, ty), ty), version);
+        trial = (
+            without(&whole, &unowned(gone, owners, version, ty), ty),
+            version,
+        );
     }
     let gone = lost(&whole, &convert(trial.0, trial.1, home)?, home_type);
-    convert(without(&whole, &field_set::intersection(&gone, &candidates), home_type), home, writer.api_version)
+    convert(
+        without(
+            &whole,
+            &field_set::intersection(&gone, &candidates),
+            home_type,
+        ),
+        home,
+        writer.api_version,
+    )
 }
 
 /// As in Kubernetes, a field is not lost if the conversion put a default in its place. It then keeps its value.
@@ -100,7 +139,8 @@ fn remove(value: &mut Value, set: &FieldSet, shape: Shape) {
         }
         (Value::Array(items), Shape::Items { item, keys }) if !items.is_empty() => {
             items.retain_mut(|value| {
-                identify(value, item, keys).map_or(true, |key| keep(&key, value, (Shape::of(item), false)))
+                identify(value, item, keys)
+                    .map_or(true, |key| keep(&key, value, (Shape::of(item), false)))
             });
             items.is_empty()
         }

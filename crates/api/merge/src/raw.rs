@@ -23,8 +23,12 @@ pub fn replay_merge_patch(new: &mut Value, old: &Value, patch: &[u8], ty: &Type)
 /// Gives the raw fields of `new`, which a JSON patch made of `old`, their text.
 pub fn replay_json_patch(new: &mut Value, old: &Value, patch: &[u8], ty: &Type) {
     replay(new, old, ty, |root| {
-        let operations: Option<Vec<BTreeMap<String, &RawValue>>> = serde_json::from_slice(patch).ok()?;
-        operations.iter().flatten().try_for_each(|operation| root.run(operation))
+        let operations: Option<Vec<BTreeMap<String, &RawValue>>> =
+            serde_json::from_slice(patch).ok()?;
+        operations
+            .iter()
+            .flatten()
+            .try_for_each(|operation| root.run(operation))
     });
 }
 
@@ -32,7 +36,9 @@ pub fn replay_json_patch(new: &mut Value, old: &Value, patch: &[u8], ty: &Type) 
 fn replay(new: &mut Value, old: &Value, ty: &Type, patch: impl FnOnce(&mut Node) -> Option<()>) {
     let mut before = Vec::new();
     json::write(old, ty, &mut before);
-    let Ok(mut root) = serde_json::from_slice(&before).map(Node::Text) else { return };
+    let Ok(mut root) = serde_json::from_slice(&before).map(Node::Text) else {
+        return;
+    };
 
     if let Some(after) = patch(&mut root).and_then(|()| serde_json::to_string(&root).ok()) {
         raw::keep_text(new, &raw::shown(&after), ty);
@@ -57,7 +63,12 @@ impl Node {
     fn open(&mut self) -> &mut Node {
         let Node::Text(text) = self else { return self };
         if let Ok(entries) = serde_json::from_str::<BTreeMap<_, _>>(text.get()) {
-            *self = Node::Object(entries.into_iter().map(|(key, text)| (key, Node::Text(text))).collect());
+            *self = Node::Object(
+                entries
+                    .into_iter()
+                    .map(|(key, text)| (key, Node::Text(text)))
+                    .collect(),
+            );
         } else if let Ok(items) = serde_json::from_str::<Vec<_>>(text.get()) {
             *self = Node::Array(items.into_iter().map(Node::Text).collect());
         }
@@ -75,15 +86,21 @@ impl Node {
     fn merge(&mut self, patch: &RawValue) {
         if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(patch.get()) {
             let mut merged = vec![Node::null(); items.len()];
-            merged.iter_mut().zip(items).for_each(|(node, item)| node.merge(item));
+            merged
+                .iter_mut()
+                .zip(items)
+                .for_each(|(node, item)| node.merge(item));
             return *self = Node::Array(merged);
         }
         let Ok(changes) = serde_json::from_str::<BTreeMap<String, &RawValue>>(patch.get()) else {
             return *self = Node::Text(patch.to_owned());
         };
 
-        let mut entries =
-            if let Node::Object(entries) = self.open() { std::mem::take(entries) } else { BTreeMap::new() };
+        let mut entries = if let Node::Object(entries) = self.open() {
+            std::mem::take(entries)
+        } else {
+            BTreeMap::new()
+        };
         for (key, change) in changes {
             match change.get() {
                 "null" => drop(entries.remove(&key)),
@@ -95,13 +112,19 @@ impl Node {
 
     fn run(&mut self, operation: &BTreeMap<String, &RawValue>) -> Option<()> {
         let text = |name: &str| serde_json::from_str::<String>(operation.get(name)?.get()).ok();
-        let given = || operation.get("value").map_or_else(Node::null, |&value| Node::Text(value.to_owned()));
+        let given = || {
+            operation
+                .get("value")
+                .map_or_else(Node::null, |&value| Node::Text(value.to_owned()))
+        };
         let path = text("path")?;
 
         let added = match text("op")?.as_str() {
             "add" => given(),
             "move" => self.remove(&text("from")?)?,
-            "copy" => self.find(tokens(&text("from")?)?).map_or_else(Node::null, |node| node.clone()),
+            "copy" => self
+                .find(tokens(&text("from")?)?)
+                .map_or_else(Node::null, |node| node.clone()),
             "remove" => return self.remove(&path).map(drop),
             "replace" if path.is_empty() => {
                 *self = given();
@@ -113,7 +136,9 @@ impl Node {
             }
             // A test, which parses all that it compares.
             _ => {
-                self.find(tokens(&path).into_iter().flatten()).into_iter().for_each(Node::open_all);
+                self.find(tokens(&path).into_iter().flatten())
+                    .into_iter()
+                    .for_each(Node::open_all);
                 return Some(());
             }
         };

@@ -15,7 +15,11 @@ pub fn scale_managers(parent: &Value, replicas_path: &[&str]) -> Value {
         owner.api_version = SCALE_VERSION.into();
         owner.fields = field_set::of_path(SCALE_REPLICAS);
     }
-    if owners.is_empty() { Value::Null } else { Value::Array(managers::to_entries(owners)) }
+    if owners.is_empty() {
+        Value::Null
+    } else {
+        Value::Array(managers::to_entries(owners))
+    }
 }
 
 /// After a write to the Scale, makes the owners of its replica count the owners of the parent's.
@@ -28,8 +32,16 @@ pub fn merge_scale_managers(parent: &mut Value, scale: &Value, replicas_path: &[
     let api_version = parent["apiVersion"].as_str().unwrap_or_default();
     for owner in owners_of(scale, &field_set::of_path(SCALE_REPLICAS)) {
         // Kubernetes records no time for a manager that arrives through the Scale.
-        let owner = Manager { api_version: api_version.into(), time: None, fields: replicas.clone(), ..owner };
-        match managers.iter_mut().find(|manager| manager.identity() == owner.identity()) {
+        let owner = Manager {
+            api_version: api_version.into(),
+            time: None,
+            fields: replicas.clone(),
+            ..owner
+        };
+        match managers
+            .iter_mut()
+            .find(|manager| manager.identity() == owner.identity())
+        {
             Some(known) => field_set::add(&mut known.fields, owner.fields),
             None => managers.push(owner),
         }
@@ -38,6 +50,18 @@ pub fn merge_scale_managers(parent: &mut Value, scale: &Value, replicas_path: &[
 }
 
 fn owners_of(object: &Value, field: &FieldSet) -> Vec<Manager> {
-    let owns = |entry: &&Value| entry["fieldsV1"].as_object().is_some_and(|set| field_set::is_subset(field, set));
-    managers::read_stored(managers::entries(object).as_array().into_iter().flatten().filter(owns).cloned().collect())
+    let owns = |entry: &&Value| {
+        entry["fieldsV1"]
+            .as_object()
+            .is_some_and(|set| field_set::is_subset(field, set))
+    };
+    managers::read_stored(
+        managers::entries(object)
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(owns)
+            .cloned()
+            .collect(),
+    )
 }

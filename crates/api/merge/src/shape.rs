@@ -39,11 +39,19 @@ impl<'a> Shape<'a> {
             Type::Struct { def, atomic: false } => Shape::Struct(def),
             Type::Map(map) if !map.atomic => Shape::Map(&map.value),
             Type::List(list) => match &list.list_type {
-                Some(ListType::Set) => Shape::Items { item: &list.item, keys: &[] },
-                Some(ListType::Map(keys)) => Shape::Items { item: &list.item, keys },
+                Some(ListType::Set) => Shape::Items {
+                    item: &list.item,
+                    keys: &[],
+                },
+                Some(ListType::Map(keys)) => Shape::Items {
+                    item: &list.item,
+                    keys,
+                },
                 Some(ListType::Atomic) | None => Shape::Atomic,
             },
-            Type::Opaque(Opaque::Raw) | Type::Scalar(_) | Type::Struct { .. } | Type::Map(_) => Shape::Atomic,
+            Type::Opaque(Opaque::Raw) | Type::Scalar(_) | Type::Struct { .. } | Type::Map(_) => {
+                Shape::Atomic
+            }
             Type::Opaque(_) => Shape::Deduced,
         }
     }
@@ -51,9 +59,10 @@ impl<'a> Shape<'a> {
     /// A list without a list type goes by its field's patch strategy.
     pub(crate) fn of_field(field: &'a Field) -> Self {
         match &field.ty {
-            Type::List(list) if list.list_type.is_none() && field.patch_merge => {
-                Shape::Items { item: &list.item, keys: field.patch_merge_key.as_slice() }
-            }
+            Type::List(list) if list.list_type.is_none() && field.patch_merge => Shape::Items {
+                item: &list.item,
+                keys: field.patch_merge_key.as_slice(),
+            },
             ty => Shape::of(ty),
         }
     }
@@ -77,7 +86,9 @@ impl<'a> Shape<'a> {
         match (self, step::field_name(key)) {
             (Shape::Items { item, .. }, None) => (Shape::of(item), false),
             (Shape::Struct(def), Some(name)) => {
-                def.field(name).map_or((Shape::Deduced, false), |field| (Shape::of_field(field), true))
+                def.field(name).map_or((Shape::Deduced, false), |field| {
+                    (Shape::of_field(field), true)
+                })
             }
             (_, Some(name)) => (self.field(name), false),
             (_, None) => (Shape::Deduced, false),
@@ -89,12 +100,21 @@ impl<'a> Shape<'a> {
 pub(crate) fn identify(value: &Value, item: &Type, keys: &[String]) -> Result<Text, Unidentified> {
     if keys.is_empty() {
         let scalar = matches!(value, Value::String(_) | Value::Number(_) | Value::Bool(_));
-        return if scalar { Ok(step::item(value)) } else { Err(Unidentified::NotAScalar) };
+        return if scalar {
+            Ok(step::item(value))
+        } else {
+            Err(Unidentified::NotAScalar)
+        };
     }
     let object = value.as_object().ok_or(Unidentified::NotAnObject)?;
     let mut found: SmallVec<[(&str, &Value); 2]> = keys
         .iter()
-        .filter_map(|name| Some((name.as_str(), object.get(name).or_else(|| key_default(item, name))?)))
+        .filter_map(|name| {
+            Some((
+                name.as_str(),
+                object.get(name).or_else(|| key_default(item, name))?,
+            ))
+        })
         .collect();
     if found.is_empty() {
         return Err(Unidentified::NoKey(keys.to_vec()));

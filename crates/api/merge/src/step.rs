@@ -41,7 +41,9 @@ pub(crate) fn push_json(out: &mut Text, value: &Value) {
 }
 
 fn push_string(out: &mut Text, text: &str) {
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\' | b'<' | b'>' | b'&')) {
+    if text.bytes().all(|byte| {
+        matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\' | b'<' | b'>' | b'&')
+    }) {
         out.push('"');
         out.push_str(text);
         out.push('"');
@@ -53,7 +55,9 @@ fn push_string(out: &mut Text, text: &str) {
 fn push_escaped(out: &mut Text, json: &str) {
     for character in json.chars() {
         match character {
-            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => out.push_str(&format!("\\u{:04x}", u32::from(character))),
+            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
+                out.push_str(&format!("\\u{:04x}", u32::from(character)))
+            }
             plain => out.push(plain),
         }
     }
@@ -91,7 +95,10 @@ pub(crate) fn display(step: &str) -> String {
     }
     match (prefix, serde_json::from_str(rest)) {
         ("k:", Ok(Value::Object(keys))) => {
-            let pairs: Vec<_> = keys.iter().map(|(name, value)| format!("{name}={value}")).collect();
+            let pairs: Vec<_> = keys
+                .iter()
+                .map(|(name, value)| format!("{name}={value}"))
+                .collect();
             format!("[{}]", pairs.join(","))
         }
         ("v:", Ok(value)) => format!("[={value}]"),

@@ -16,15 +16,25 @@ const DELETE_ITEMS: &str = "$deleteFromPrimitiveList";
 type Object = Map;
 
 /// Applies a strategic merge patch. After an error, `object` may be partly patched.
-pub fn strategic_merge_patch(object: &mut Value, patch: Value, ty: &Type) -> Result<(), PatchError> {
+pub fn strategic_merge_patch(
+    object: &mut Value,
+    patch: Value,
+    ty: &Type,
+) -> Result<(), PatchError> {
     match (object, patch) {
         (Value::Object(object), Value::Object(patch)) => merge_object(object, patch, ty),
         (_, Value::Null) => Ok(()),
-        _ => Err(PatchError::Malformed("a strategic merge patch must be a JSON object".to_owned())),
+        _ => Err(PatchError::Malformed(
+            "a strategic merge patch must be a JSON object".to_owned(),
+        )),
     }
 }
 
-pub(crate) fn merge_object(object: &mut Object, mut patch: Object, ty: &Type) -> Result<(), PatchError> {
+pub(crate) fn merge_object(
+    object: &mut Object,
+    mut patch: Object,
+    ty: &Type,
+) -> Result<(), PatchError> {
     if let Some(directive) = patch.remove(DIRECTIVE) {
         *object = match directive.as_str() {
             Some("replace") => patch,
@@ -36,7 +46,11 @@ pub(crate) fn merge_object(object: &mut Object, mut patch: Object, ty: &Type) ->
     if let Some(keys) = patch.remove(RETAIN_KEYS) {
         retain_keys(object, &patch, &keys)?;
     }
-    let orders: Vec<Text> = patch.keys().filter(|key| key.starts_with(SET_ORDER)).cloned().collect();
+    let orders: Vec<Text> = patch
+        .keys()
+        .filter(|key| key.starts_with(SET_ORDER))
+        .cloned()
+        .collect();
     for key in orders {
         let order = patch.remove(&key).unwrap_or_default();
         let name = list_name(&key, SET_ORDER)?;
@@ -59,14 +73,24 @@ pub(crate) fn unknown_directive(directive: &Value) -> PatchError {
 fn merge_field(object: &mut Object, name: Text, patch: Value, ty: &Type) -> Result<(), PatchError> {
     match (object.get_mut(&name), patch) {
         (Some(Value::Object(inner)), Value::Object(patch)) => {
-            if ty.as_struct().and_then(|def| def.field(&name)).is_some_and(|field| field.patch_replace) {
+            if ty
+                .as_struct()
+                .and_then(|def| def.field(&name))
+                .is_some_and(|field| field.patch_replace)
+            {
                 *inner = patch;
             } else {
-                merge_object(inner, patch, ty.child(&name).ok_or_else(|| undeclared(&name))?)?;
+                merge_object(
+                    inner,
+                    patch,
+                    ty.child(&name).ok_or_else(|| undeclared(&name))?,
+                )?;
             }
         }
         (Some(Value::Array(items)), Value::Array(patch)) => {
-            ListRules::of(ty, &name).ok_or_else(|| undeclared(&name))?.merge(items, patch)?;
+            ListRules::of(ty, &name)
+                .ok_or_else(|| undeclared(&name))?
+                .merge(items, patch)?;
         }
         (_, mut patch) => {
             if !patch.is_null() && clean(&mut patch) {
@@ -80,7 +104,9 @@ fn merge_field(object: &mut Object, name: Text, patch: Value, ty: &Type) -> Resu
 }
 
 fn undeclared(name: &str) -> PatchError {
-    PatchError::Unmergeable(format!("cannot merge into {name:?}: the schema declares no such object or list"))
+    PatchError::Unmergeable(format!(
+        "cannot merge into {name:?}: the schema declares no such object or list"
+    ))
 }
 
 /// Readies a part of the patch that has nothing to merge with: nulls go, and so does whatever carries a directive.
@@ -96,17 +122,29 @@ fn clean(value: &mut Value) -> bool {
 }
 
 fn list_name<'a>(key: &'a str, directive: &str) -> Result<&'a str, PatchError> {
-    let name = key.strip_prefix(directive).and_then(|rest| rest.strip_prefix('/'));
-    name.ok_or_else(|| PatchError::Malformed(format!("{key:?} must have the form {directive}/LIST")))
+    let name = key
+        .strip_prefix(directive)
+        .and_then(|rest| rest.strip_prefix('/'));
+    name.ok_or_else(|| {
+        PatchError::Malformed(format!("{key:?} must have the form {directive}/LIST"))
+    })
 }
 
 fn retain_keys(object: &mut Object, patch: &Object, keys: &Value) -> Result<(), PatchError> {
-    let keys = keys.as_array().ok_or_else(|| PatchError::Malformed(format!("{RETAIN_KEYS} must be a list")))?;
+    let keys = keys
+        .as_array()
+        .ok_or_else(|| PatchError::Malformed(format!("{RETAIN_KEYS} must be a list")))?;
     let keys: HashSet<&str> = keys.iter().filter_map(Value::as_str).collect();
-    let is_set =
-        |key: &str, value: &Value| !value.is_null() && !key.starts_with(SET_ORDER) && !key.starts_with(DELETE_ITEMS);
-    if let Some((key, _)) = patch.iter().find(|(key, value)| is_set(key, value) && !keys.contains(key.as_str())) {
-        return Err(PatchError::Malformed(format!("the patch sets {key:?}, which {RETAIN_KEYS} does not list")));
+    let is_set = |key: &str, value: &Value| {
+        !value.is_null() && !key.starts_with(SET_ORDER) && !key.starts_with(DELETE_ITEMS)
+    };
+    if let Some((key, _)) = patch
+        .iter()
+        .find(|(key, value)| is_set(key, value) && !keys.contains(key.as_str()))
+    {
+        return Err(PatchError::Malformed(format!(
+            "the patch sets {key:?}, which {RETAIN_KEYS} does not list"
+        )));
     }
     object.retain(|key, _| keys.contains(key.as_str()));
     Ok(())
@@ -121,10 +159,15 @@ fn merge_ordered(
 ) -> Result<(), PatchError> {
     let list = |value| match value {
         Value::Array(items) => Ok(items),
-        _ => Err(PatchError::Unmergeable(format!("{SET_ORDER}/{name} and {name} must be lists"))),
+        _ => Err(PatchError::Unmergeable(format!(
+            "{SET_ORDER}/{name} and {name} must be lists"
+        ))),
     };
     let order = list(order)?;
-    let (items, patch) = (object.remove(name).map(list).transpose()?, patch.map(list).transpose()?);
+    let (items, patch) = (
+        object.remove(name).map(list).transpose()?,
+        patch.map(list).transpose()?,
+    );
     let rules = ListRules::of(ty, name).ok_or_else(|| undeclared(name))?;
     let merged = match (items, patch) {
         (None, None) => return Ok(()),
@@ -139,10 +182,17 @@ fn merge_ordered(
     Ok(())
 }
 
-fn delete_items(object: &mut Object, name: &str, unwanted: Value, ty: &Type) -> Result<(), PatchError> {
+fn delete_items(
+    object: &mut Object,
+    name: &str,
+    unwanted: Value,
+    ty: &Type,
+) -> Result<(), PatchError> {
     match (object.get_mut(name), unwanted) {
         (Some(Value::Array(items)), Value::Array(unwanted)) => {
-            ListRules::of(ty, name).ok_or_else(|| undeclared(name))?.delete(items, &unwanted)?;
+            ListRules::of(ty, name)
+                .ok_or_else(|| undeclared(name))?
+                .delete(items, &unwanted)?;
         }
         (_, Value::Null) => drop(object.remove(name)),
         _ => {}

@@ -31,7 +31,11 @@ impl<'a> ListRules<'a> {
         })
     }
 
-    pub(crate) fn merge(&self, items: &mut Vec<Value>, patch: Vec<Value>) -> Result<(), PatchError> {
+    pub(crate) fn merge(
+        &self,
+        items: &mut Vec<Value>,
+        patch: Vec<Value>,
+    ) -> Result<(), PatchError> {
         if !self.merges {
             *items = patch;
             return Ok(());
@@ -66,12 +70,20 @@ impl<'a> ListRules<'a> {
 
     /// The patch must name its items in the order that `$setElementOrder` gives.
     pub(crate) fn check_order(&self, patch: &[Value], order: &[Value]) -> Result<(), PatchError> {
-        let order = order.iter().map(|item| self.key_of(item)).collect::<Result<Vec<_>, _>>()?;
+        let order = order
+            .iter()
+            .map(|item| self.key_of(item))
+            .collect::<Result<Vec<_>, _>>()?;
         let mut remaining = order.iter();
-        for item in patch.iter().filter(|item| !order.is_empty() && item.get(DIRECTIVE).is_none()) {
+        for item in patch
+            .iter()
+            .filter(|item| !order.is_empty() && item.get(DIRECTIVE).is_none())
+        {
             let key = self.key_of(item)?;
             if !remaining.any(|next| *next == key) {
-                let problem = format!("the order in the patch list doesn't match the $setElementOrder list at {key}");
+                let problem = format!(
+                    "the order in the patch list doesn't match the $setElementOrder list at {key}"
+                );
                 return Err(PatchError::Unmergeable(problem));
             }
         }
@@ -79,7 +91,11 @@ impl<'a> ListRules<'a> {
     }
 
     /// Carries out `$deleteFromPrimitiveList`.
-    pub(crate) fn delete(&self, items: &mut Vec<Value>, unwanted: &[Value]) -> Result<(), PatchError> {
+    pub(crate) fn delete(
+        &self,
+        items: &mut Vec<Value>,
+        unwanted: &[Value],
+    ) -> Result<(), PatchError> {
         self.check_items(items, unwanted)?;
         let unwanted: HashSet<_> = unwanted.iter().collect();
         items.retain(|item| !unwanted.contains(item));
@@ -89,7 +105,9 @@ impl<'a> ListRules<'a> {
     /// Merges the patch's items into theirs and appends the new ones. Returns how many come before the new ones.
     fn combine(&self, items: &mut Vec<Value>, patch: Vec<Value>) -> Result<usize, PatchError> {
         self.check_items(items, &patch)?;
-        let (directives, patch): (Vec<_>, Vec<_>) = patch.into_iter().partition(|item| item.get(DIRECTIVE).is_some());
+        let (directives, patch): (Vec<_>, Vec<_>) = patch
+            .into_iter()
+            .partition(|item| item.get(DIRECTIVE).is_some());
         let (mut deleted, mut replace) = (HashSet::new(), false);
         for item in &directives {
             match item[DIRECTIVE].as_str() {
@@ -110,9 +128,13 @@ impl<'a> ListRules<'a> {
         let kept = items.len();
         let mut positions = self.positions(items.iter())?;
         for item in patch {
-            let at = *positions.entry(self.key_of(&item)?.clone()).or_insert(items.len());
+            let at = *positions
+                .entry(self.key_of(&item)?.clone())
+                .or_insert(items.len());
             match (items.get_mut(at), item) {
-                (Some(Value::Object(known)), Value::Object(patch)) => merge_object(known, patch, self.item)?,
+                (Some(Value::Object(known)), Value::Object(patch)) => {
+                    merge_object(known, patch, self.item)?
+                }
                 (Some(_), _) => {}
                 (None, new) => items.push(new),
             }
@@ -121,22 +143,39 @@ impl<'a> ListRules<'a> {
     }
 
     fn check_items(&self, items: &[Value], patch: &[Value]) -> Result<(), PatchError> {
-        let Some(first) = items.first().or(patch.first()) else { return Ok(()) };
+        let Some(first) = items.first().or(patch.first()) else {
+            return Ok(());
+        };
         if first.is_array() {
-            return Err(PatchError::Rejected("lists of lists are not supported".to_owned()));
+            return Err(PatchError::Rejected(
+                "lists of lists are not supported".to_owned(),
+            ));
         }
-        if items.iter().chain(patch).any(|item| discriminant(item) != discriminant(first)) {
-            return Err(PatchError::Unmergeable("list element types are not identical".to_owned()));
+        if items
+            .iter()
+            .chain(patch)
+            .any(|item| discriminant(item) != discriminant(first))
+        {
+            return Err(PatchError::Unmergeable(
+                "list element types are not identical".to_owned(),
+            ));
         }
         if first.is_object() && self.key.is_none() {
-            return Err(PatchError::Unmergeable("cannot merge lists without merge key".to_owned()));
+            return Err(PatchError::Unmergeable(
+                "cannot merge lists without merge key".to_owned(),
+            ));
         }
         Ok(())
     }
 
     /// Puts the items that `wanted` names in its order. Each of the others goes ahead of the next named item only if
     /// it was ahead of it before, so new items come first.
-    fn arrange(&self, items: Vec<Value>, wanted: &Positions, before: &Positions) -> Result<Vec<Value>, PatchError> {
+    fn arrange(
+        &self,
+        items: Vec<Value>,
+        wanted: &Positions,
+        before: &Positions,
+    ) -> Result<Vec<Value>, PatchError> {
         let mut arranged = Vec::with_capacity(items.len());
         let (mut named, mut others) = (Vec::new(), Vec::new());
         for item in items {
@@ -151,7 +190,9 @@ impl<'a> ListRules<'a> {
         others.sort_by_key(|(was, _)| *was);
         let mut others = others.into_iter().peekable();
         for (_, was, item) in named {
-            while let Some((_, other)) = others.next_if(|(other_was, _)| other_was.is_some() && *other_was < was) {
+            while let Some((_, other)) =
+                others.next_if(|(other_was, _)| other_was.is_some() && *other_was < was)
+            {
                 arranged.push(other);
             }
             arranged.push(item);
@@ -160,7 +201,10 @@ impl<'a> ListRules<'a> {
         Ok(arranged)
     }
 
-    fn positions<'v>(&self, items: impl IntoIterator<Item = &'v Value>) -> Result<Positions, PatchError> {
+    fn positions<'v>(
+        &self,
+        items: impl IntoIterator<Item = &'v Value>,
+    ) -> Result<Positions, PatchError> {
         let mut positions = Positions::new();
         for (at, item) in items.into_iter().enumerate() {
             positions.entry(self.key_of(item)?.clone()).or_insert(at);
@@ -170,7 +214,11 @@ impl<'a> ListRules<'a> {
 
     fn key_of<'v>(&self, item: &'v Value) -> Result<&'v Value, PatchError> {
         let Some(key) = self.key else { return Ok(item) };
-        let missing = || PatchError::Unmergeable(format!("an item does not contain declared merge key: {key}"));
+        let missing = || {
+            PatchError::Unmergeable(format!(
+                "an item does not contain declared merge key: {key}"
+            ))
+        };
         item.get(key).ok_or_else(missing)
     }
 }

@@ -52,7 +52,12 @@ impl<'a> Writer<'a> {
     /// This writer as a manager of `fields`.
     pub(crate) fn manager(&self, operation: Operation, fields: FieldSet) -> Manager {
         Manager {
-            name: if self.manager.is_empty() { "unknown" } else { self.manager }.into(),
+            name: if self.manager.is_empty() {
+                "unknown"
+            } else {
+                self.manager
+            }
+            .into(),
             operation,
             api_version: self.api_version.into(),
             subresource: self.subresource.unwrap_or_default().into(),
@@ -66,11 +71,18 @@ impl<'a> Writer<'a> {
     }
 
     /// An object of version `from` in version `to`.
-    pub(crate) fn convert<'v>(&self, object: &'v Value, from: &str, to: &str) -> Option<(Cow<'v, Value>, &'a Type)> {
+    pub(crate) fn convert<'v>(
+        &self,
+        object: &'v Value,
+        from: &str,
+        to: &str,
+    ) -> Option<(Cow<'v, Value>, &'a Type)> {
         if from == to && to == self.api_version {
             return Some((Cow::Borrowed(object), self.ty));
         }
-        self.versions?.convert(object, from, to).map(|(object, ty)| (Cow::Owned(object), ty))
+        self.versions?
+            .convert(object, from, to)
+            .map(|(object, ty)| (Cow::Owned(object), ty))
     }
 }
 

@@ -46,35 +46,59 @@ struct Field {
 impl Field {
     /// The errors are those of the cron library that Kubernetes and many operators share.
     fn parse(text: &str, lowest: u8, highest: u8, names: &str) -> Result<Self, String> {
-        let number =
-            |text: &str| text.parse::<usize>().map_err(|why| format!("failed to parse int from {text}: {why}"));
+        let number = |text: &str| {
+            text.parse::<usize>()
+                .map_err(|why| format!("failed to parse int from {text}: {why}"))
+        };
         let value = |text: &str| {
-            let position = names.split_whitespace().position(|name| name.eq_ignore_ascii_case(text));
-            position.map_or_else(|| number(text), |position| Ok(usize::from(lowest) + position))
+            let position = names
+                .split_whitespace()
+                .position(|name| name.eq_ignore_ascii_case(text));
+            position.map_or_else(
+                || number(text),
+                |position| Ok(usize::from(lowest) + position),
+            )
         };
 
         let mut field = Self::default();
         for item in text.split(',').filter(|item| !item.is_empty()) {
-            let (range, step) = item.split_once('/').map_or((item, None), |(range, step)| (range, Some(step)));
+            let (range, step) = item
+                .split_once('/')
+                .map_or((item, None), |(range, step)| (range, Some(step)));
             let stride = step.map_or(Ok(1), number)?;
             let is_star = matches!(range.split('-').next(), Some("*" | "?"));
             let (first, last) = match range.split_once('-') {
                 _ if is_star => (lowest.into(), highest.into()),
                 Some((first, last)) => (value(first)?, value(last)?),
-                None => (value(range)?, if step.is_some() { highest.into() } else { value(range)? }),
+                None => (
+                    value(range)?,
+                    if step.is_some() {
+                        highest.into()
+                    } else {
+                        value(range)?
+                    },
+                ),
             };
 
             if first < lowest.into() {
-                return Err(format!("beginning of range ({first}) below minimum ({lowest}): {item}"));
+                return Err(format!(
+                    "beginning of range ({first}) below minimum ({lowest}): {item}"
+                ));
             } else if last > highest.into() {
-                return Err(format!("end of range ({last}) above maximum ({highest}): {item}"));
+                return Err(format!(
+                    "end of range ({last}) above maximum ({highest}): {item}"
+                ));
             } else if first > last {
-                return Err(format!("beginning of range ({first}) beyond end of range ({last}): {item}"));
+                return Err(format!(
+                    "beginning of range ({first}) beyond end of range ({last}): {item}"
+                ));
             } else if stride == 0 {
                 return Err(format!("step of range should be a positive number: {item}"));
             }
 
-            field.bits |= (first..=last).step_by(stride).fold(0, |bits, value| bits | 1 << value);
+            field.bits |= (first..=last)
+                .step_by(stride)
+                .fold(0, |bits, value| bits | 1 << value);
             field.is_star |= is_star && stride == 1;
         }
         Ok(field)
@@ -88,29 +112,46 @@ impl Field {
 impl Schedule {
     /// A zone in the text comes before `zone`.
     pub fn parse(mut text: &str, mut zone: TimeZone) -> Result<Self, String> {
-        if let Some((name, rest)) =
-            text.strip_prefix("TZ=").or(text.strip_prefix("CRON_TZ=")).and_then(|it| it.split_once(' '))
+        if let Some((name, rest)) = text
+            .strip_prefix("TZ=")
+            .or(text.strip_prefix("CRON_TZ="))
+            .and_then(|it| it.split_once(' '))
         {
-            (zone, text) = (time_zone(name).ok_or(format!("unknown time zone {name}"))?, rest.trim());
+            (zone, text) = (
+                time_zone(name).ok_or(format!("unknown time zone {name}"))?,
+                rest.trim(),
+            );
         }
         if let Some(seconds) = text.strip_prefix("@every ").and_then(go_duration) {
-            return Ok(Self { rule: Rule::Every((seconds as i64).max(1)), zone });
+            return Ok(Self {
+                rule: Rule::Every((seconds as i64).max(1)),
+                zone,
+            });
         }
         let text = match DESCRIPTORS.iter().find(|(name, _)| *name == text) {
             Some((_, fields)) => fields,
-            None if text.starts_with('@') => return Err(format!("unrecognized descriptor: {text}")),
+            None if text.starts_with('@') => {
+                return Err(format!("unrecognized descriptor: {text}"));
+            }
             None => text,
         };
         let parts: Vec<_> = text.split_whitespace().collect();
         if parts.len() != FIELDS.len() {
-            return Err(format!("expected exactly 5 fields, found {}: [{}]", parts.len(), parts.join(" ")));
+            return Err(format!(
+                "expected exactly 5 fields, found {}: [{}]",
+                parts.len(),
+                parts.join(" ")
+            ));
         }
 
         let mut fields = [Field::default(); 5];
         for ((field, text), (lowest, highest, names)) in fields.iter_mut().zip(parts).zip(FIELDS) {
             *field = Field::parse(text, lowest, highest, names)?;
         }
-        Ok(Self { rule: Rule::Calendar(fields), zone })
+        Ok(Self {
+            rule: Rule::Calendar(fields),
+            zone,
+        })
     }
 
     /// The first due time after `start`.
@@ -124,20 +165,34 @@ impl Schedule {
     /// The last due time after `start` that is not after `end`.
     pub fn latest(&self, start: i64, end: i64) -> Option<i64> {
         let latest = match self.rule {
-            Rule::Every(seconds) => Some(end.saturating_sub(end.saturating_sub(start).rem_euclid(seconds))),
+            Rule::Every(seconds) => {
+                Some(end.saturating_sub(end.saturating_sub(start).rem_euclid(seconds)))
+            }
             Rule::Calendar(fields) => self.search(fields, end.div_euclid(60) * 60, -1),
         };
         latest.filter(|latest| *latest > start)
     }
 
     /// Walks real time and reads the local clock, so an hour that a clock change skips has no run, and a repeated one has two.
-    fn search(&self, [minutes, hours, days, months, weekdays]: [Field; 5], from: i64, direction: i64) -> Option<i64> {
+    fn search(
+        &self,
+        [minutes, hours, days, months, weekdays]: [Field; 5],
+        from: i64,
+        direction: i64,
+    ) -> Option<i64> {
         let mut time = from;
         while (time - from).abs() < HORIZON && minutes.bits != 0 {
             let local = self.zone.to_datetime(Timestamp::from_second(time).ok()?);
-            let (by_date, by_weekday) = (days.has(local.day()), weekdays.has(local.weekday().to_sunday_zero_offset()));
+            let (by_date, by_weekday) = (
+                days.has(local.day()),
+                weekdays.has(local.weekday().to_sunday_zero_offset()),
+            );
             // If both kinds of day are restricted, either one will do.
-            let is_day = if days.is_star || weekdays.is_star { by_date && by_weekday } else { by_date || by_weekday };
+            let is_day = if days.is_star || weekdays.is_star {
+                by_date && by_weekday
+            } else {
+                by_date || by_weekday
+            };
             let minute = i64::from(local.minute());
             time += 60
                 * match is_day && months.has(local.month()) && hours.has(local.hour()) {
@@ -153,7 +208,9 @@ impl Schedule {
 
 /// The zone with this IANA name, in its exact case.
 pub fn time_zone(name: &str) -> Option<TimeZone> {
-    TimeZone::get(name).ok().filter(|zone| zone.iana_name() == Some(name))
+    TimeZone::get(name)
+        .ok()
+        .filter(|zone| zone.iana_name() == Some(name))
 }
 
 /// The seconds in a text such as `1h30m`.
@@ -179,7 +236,11 @@ fn go_duration(text: &str) -> Option<f64> {
         }
         rest = tail;
     }
-    Some(if text.starts_with('-') { -seconds } else { seconds })
+    Some(if text.starts_with('-') {
+        -seconds
+    } else {
+        seconds
+    })
 }
 
 #[cfg(test)]
@@ -188,19 +249,74 @@ mod tests {
 
     #[test]
     fn schedules_are_due_when_cron_says() {
-        let time = |text: &str| format!("{text}:00Z").parse::<Timestamp>().unwrap().as_second();
+        let time = |text: &str| {
+            format!("{text}:00Z")
+                .parse::<Timestamp>()
+                .unwrap()
+                .as_second()
+        };
         for (text, zone, after, expected) in [
-            ("*/15 * * * *", "UTC", "2030-01-01T10:15", Some("2030-01-01T10:30")),
-            ("5/20 9-17 * * MON-fri", "UTC", "2030-01-04T17:45", Some("2030-01-07T09:05")),
-            ("0 0 13 * 5", "UTC", "2030-01-01T00:00", Some("2030-01-04T00:00")),
-            ("0 0 29 feb ?", "UTC", "2030-01-01T00:00", Some("2032-02-29T00:00")),
+            (
+                "*/15 * * * *",
+                "UTC",
+                "2030-01-01T10:15",
+                Some("2030-01-01T10:30"),
+            ),
+            (
+                "5/20 9-17 * * MON-fri",
+                "UTC",
+                "2030-01-04T17:45",
+                Some("2030-01-07T09:05"),
+            ),
+            (
+                "0 0 13 * 5",
+                "UTC",
+                "2030-01-01T00:00",
+                Some("2030-01-04T00:00"),
+            ),
+            (
+                "0 0 29 feb ?",
+                "UTC",
+                "2030-01-01T00:00",
+                Some("2032-02-29T00:00"),
+            ),
             ("0 0 30 2 *", "UTC", "2030-01-01T00:00", None),
-            ("@daily", "Asia/Kolkata", "2030-01-01T00:00", Some("2030-01-01T18:30")),
-            ("CRON_TZ=Asia/Tokyo @daily", "UTC", "2030-01-01T00:00", Some("2030-01-01T15:00")),
-            ("30 2 * * *", "Europe/Berlin", "2030-03-30T12:00", Some("2030-04-01T00:30")),
-            ("30 2 * * *", "Europe/Berlin", "2030-10-27T00:30", Some("2030-10-27T01:30")),
-            ("@every 0.5h60m", "UTC", "2030-01-01T00:07", Some("2030-01-01T01:37")),
-            ("@every 1h30m", "UTC", "2030-01-01T00:07", Some("2030-01-01T01:37")),
+            (
+                "@daily",
+                "Asia/Kolkata",
+                "2030-01-01T00:00",
+                Some("2030-01-01T18:30"),
+            ),
+            (
+                "CRON_TZ=Asia/Tokyo @daily",
+                "UTC",
+                "2030-01-01T00:00",
+                Some("2030-01-01T15:00"),
+            ),
+            (
+                "30 2 * * *",
+                "Europe/Berlin",
+                "2030-03-30T12:00",
+                Some("2030-04-01T00:30"),
+            ),
+            (
+                "30 2 * * *",
+                "Europe/Berlin",
+                "2030-10-27T00:30",
+                Some("2030-10-27T01:30"),
+            ),
+            (
+                "@every 0.5h60m",
+                "UTC",
+                "2030-01-01T00:07",
+                Some("2030-01-01T01:37"),
+            ),
+            (
+                "@every 1h30m",
+                "UTC",
+                "2030-01-01T00:07",
+                Some("2030-01-01T01:37"),
+            ),
         ] {
             let schedule = Schedule::parse(text, TimeZone::get(zone).unwrap()).unwrap();
             let (after, expected) = (time(after), expected.map(time));

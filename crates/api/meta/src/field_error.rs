@@ -34,7 +34,11 @@ pub enum Problem {
 impl FieldError {
     /// A finding at `path`.
     pub fn new(path: impl Into<String>, problem: Problem, detail: impl Into<String>) -> Self {
-        Self { path: path.into(), problem, detail: detail.into() }
+        Self {
+            path: path.into(),
+            problem,
+            detail: detail.into(),
+        }
     }
 
     /// The `reason` of the matching `Status` cause.
@@ -57,7 +61,9 @@ impl FieldError {
     pub fn message(&self) -> String {
         let head = match &self.problem {
             Problem::Required => "Required value".into(),
-            Problem::Invalid(value) | Problem::TypeInvalid(value) => format!("Invalid value: {}", shown(value)),
+            Problem::Invalid(value) | Problem::TypeInvalid(value) => {
+                format!("Invalid value: {}", shown(value))
+            }
             Problem::NotSupported(value) => format!("Unsupported value: {}", shown(value)),
             Problem::Duplicate(value) => format!("Duplicate value: {}", shown(value)),
             Problem::NotFound(value) => format!("Not found: {}", shown(value)),
@@ -66,7 +72,11 @@ impl FieldError {
             Problem::TooMany(count) => format!("Too many: {count}"),
             Problem::Internal => "Internal error".into(),
         };
-        if self.detail.is_empty() { head } else { format!("{head}: {}", self.detail) }
+        if self.detail.is_empty() {
+            head
+        } else {
+            format!("{head}: {}", self.detail)
+        }
     }
 }
 
@@ -79,7 +89,9 @@ impl fmt::Display for FieldError {
 /// Text is quoted as Go quotes it, and anything else is JSON.
 fn shown(value: &Value) -> impl fmt::Display {
     fmt::from_fn(move |out| {
-        let Some(text) = value.as_str() else { return write!(out, "{value}") };
+        let Some(text) = value.as_str() else {
+            return write!(out, "{value}");
+        };
 
         out.write_char('"')?;
         for character in text.chars() {

@@ -49,7 +49,10 @@ impl LabelSelector {
         let mut requirements = Vec::new();
         while tokens.peek().is_some() || !requirements.is_empty() {
             let requirement = read_requirement(&mut tokens);
-            requirements.push(requirement.map_err(|why| SelectorError(format!("unable to parse requirement: {why}")))?);
+            requirements.push(
+                requirement
+                    .map_err(|why| SelectorError(format!("unable to parse requirement: {why}")))?,
+            );
             match tokens.next() {
                 None => break,
                 Some(",") => {}
@@ -64,18 +67,39 @@ impl LabelSelector {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let mut requirements = Vec::new();
         for (key, value) in selector["matchLabels"].as_object().into_iter().flatten() {
-            requirements.push(Requirement::new(key.to_string(), Operator::Equals, vec![text(value)])?);
+            requirements.push(Requirement::new(
+                key.to_string(),
+                Operator::Equals,
+                vec![text(value)],
+            )?);
         }
-        for expression in selector["matchExpressions"].as_array().into_iter().flatten() {
+        for expression in selector["matchExpressions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+        {
             let operator = match expression["operator"].as_str().unwrap_or_default() {
                 "In" => Operator::In,
                 "NotIn" => Operator::NotIn,
                 "Exists" => Operator::Exists,
                 "DoesNotExist" => Operator::DoesNotExist,
-                other => return Err(SelectorError(format!("{other:?} is not a valid label selector operator"))),
+                other => {
+                    return Err(SelectorError(format!(
+                        "{other:?} is not a valid label selector operator"
+                    )));
+                }
             };
-            let values = expression["values"].as_array().into_iter().flatten().map(text).collect();
-            requirements.push(Requirement::new(text(&expression["key"]), operator, values)?);
+            let values = expression["values"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(text)
+                .collect();
+            requirements.push(Requirement::new(
+                text(&expression["key"]),
+                operator,
+                values,
+            )?);
         }
         Ok(Self::sorted(requirements))
     }
@@ -87,7 +111,9 @@ impl LabelSelector {
 
     /// Whether the labels that `label` looks up meet every requirement.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        self.requirements.iter().all(|requirement| requirement.matches(label(&requirement.key)))
+        self.requirements
+            .iter()
+            .all(|requirement| requirement.matches(label(&requirement.key)))
     }
 
     /// The same for a JSON object of labels, which may be null.
@@ -97,9 +123,13 @@ impl LabelSelector {
 
     /// The label pairs that every match has, for use with an index.
     pub fn exact_pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.requirements.iter().filter_map(|requirement| match (requirement.operator, &requirement.values[..]) {
-            (Operator::Equals | Operator::In, [value]) => Some((requirement.key.as_str(), value.as_str())),
-            _ => None,
+        self.requirements.iter().filter_map(|requirement| {
+            match (requirement.operator, &requirement.values[..]) {
+                (Operator::Equals | Operator::In, [value]) => {
+                    Some((requirement.key.as_str(), value.as_str()))
+                }
+                _ => None,
+            }
         })
     }
 
@@ -111,29 +141,56 @@ impl LabelSelector {
 
 impl Requirement {
     /// Checks the key, the values and their count.
-    pub fn new(key: String, operator: Operator, mut values: Vec<String>) -> Result<Self, SelectorError> {
+    pub fn new(
+        key: String,
+        operator: Operator,
+        mut values: Vec<String>,
+    ) -> Result<Self, SelectorError> {
         let count_fits = match operator {
             Operator::In | Operator::NotIn => !values.is_empty(),
             Operator::Exists | Operator::DoesNotExist => values.is_empty(),
             Operator::Equals | Operator::NotEquals => values.len() == 1,
-            Operator::GreaterThan | Operator::LessThan => matches!(&values[..], [one] if one.parse::<i64>().is_ok()),
+            Operator::GreaterThan | Operator::LessThan => {
+                matches!(&values[..], [one] if one.parse::<i64>().is_ok())
+            }
         };
         if !count_fits {
-            return Err(SelectorError(format!("values: Invalid value: {values:?}: does not suit {operator:?}")));
+            return Err(SelectorError(format!(
+                "values: Invalid value: {values:?}: does not suit {operator:?}"
+            )));
         }
-        let key_flaw = names::qualified_name(&key).pop().map(|flaw| ("key", &key, flaw));
-        let value_flaw = || values.iter().find_map(|value| Some(("values", value, names::label_value(value).pop()?)));
+        let key_flaw = names::qualified_name(&key)
+            .pop()
+            .map(|flaw| ("key", &key, flaw));
+        let value_flaw = || {
+            values
+                .iter()
+                .find_map(|value| Some(("values", value, names::label_value(value).pop()?)))
+        };
         if let Some((part, text, flaw)) = key_flaw.or_else(value_flaw) {
-            return Err(SelectorError(format!("{part}: Invalid value: {text:?}: {flaw}")));
+            return Err(SelectorError(format!(
+                "{part}: Invalid value: {text:?}: {flaw}"
+            )));
         }
         values.sort();
-        Ok(Self { key, operator, values })
+        Ok(Self {
+            key,
+            operator,
+            values,
+        })
     }
 
     /// Whether a label with this value, or a missing one, meets the requirement.
     pub fn matches(&self, label: Option<&str>) -> bool {
         let listed = || label.is_some_and(|label| self.values.iter().any(|value| value == label));
-        let order = || Some(label?.parse::<i64>().ok()?.cmp(&self.values.first()?.parse().ok()?));
+        let order = || {
+            Some(
+                label?
+                    .parse::<i64>()
+                    .ok()?
+                    .cmp(&self.values.first()?.parse().ok()?),
+            )
+        };
         match self.operator {
             Operator::Equals | Operator::In => listed(),
             Operator::NotEquals | Operator::NotIn => !listed(),
@@ -147,7 +204,15 @@ impl Requirement {
 
 impl fmt::Display for LabelSelector {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, Requirement { key, operator, values }) in self.requirements.iter().enumerate() {
+        for (
+            index,
+            Requirement {
+                key,
+                operator,
+                values,
+            },
+        ) in self.requirements.iter().enumerate()
+        {
             let (comma, values) = (if index == 0 { "" } else { "," }, values.join(","));
             match operator {
                 Operator::Equals => write!(out, "{comma}{key}={values}"),
@@ -181,12 +246,25 @@ fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn read_requirement<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Result<Requirement, SelectorError> {
+fn read_requirement<'a>(
+    tokens: &mut Peekable<impl Iterator<Item = &'a str>>,
+) -> Result<Requirement, SelectorError> {
     let is_word = |token: &&str| !token.starts_with(SYMBOLS);
     let negated = tokens.next_if_eq(&"!").is_some();
-    let key = tokens.next_if(is_word).ok_or_else(|| unexpected(tokens.peek().copied(), "identifier"))?.to_owned();
+    let key = tokens
+        .next_if(is_word)
+        .ok_or_else(|| unexpected(tokens.peek().copied(), "identifier"))?
+        .to_owned();
     if negated || matches!(tokens.peek(), None | Some(&",")) {
-        return Requirement::new(key, if negated { Operator::DoesNotExist } else { Operator::Exists }, Vec::new());
+        return Requirement::new(
+            key,
+            if negated {
+                Operator::DoesNotExist
+            } else {
+                Operator::Exists
+            },
+            Vec::new(),
+        );
     }
     let operator = match tokens.next() {
         Some("=" | "==") => Operator::Equals,
@@ -198,9 +276,15 @@ fn read_requirement<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) ->
         other => return Err(unexpected(other, "in, notin, =, ==, !=, gt, lt")),
     };
     if !matches!(operator, Operator::In | Operator::NotIn) {
-        return Requirement::new(key, operator, vec![tokens.next_if(is_word).unwrap_or_default().to_owned()]);
+        return Requirement::new(
+            key,
+            operator,
+            vec![tokens.next_if(is_word).unwrap_or_default().to_owned()],
+        );
     }
-    tokens.next_if_eq(&"(").ok_or_else(|| unexpected(tokens.peek().copied(), "'('"))?;
+    tokens
+        .next_if_eq(&"(")
+        .ok_or_else(|| unexpected(tokens.peek().copied(), "'('"))?;
     let mut values = Vec::new();
     loop {
         values.push(tokens.next_if(is_word).unwrap_or_default().to_owned());
@@ -213,7 +297,10 @@ fn read_requirement<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) ->
 }
 
 fn unexpected(found: Option<&str>, expected: &str) -> SelectorError {
-    SelectorError(format!("found '{}', expected: {expected}", found.unwrap_or_default()))
+    SelectorError(format!(
+        "found '{}', expected: {expected}",
+        found.unwrap_or_default()
+    ))
 }
 
 #[cfg(test)]
@@ -245,7 +332,18 @@ mod tests {
 
     #[test]
     fn malformed_text_is_refused() {
-        for text in ["env in prod", "env=a b", "a/b/c=d", "a,", ",a", "!a=b", "a in (b", "a>b", "=", "a=é"] {
+        for text in [
+            "env in prod",
+            "env=a b",
+            "a/b/c=d",
+            "a,",
+            ",a",
+            "!a=b",
+            "a in (b",
+            "a>b",
+            "=",
+            "a=é",
+        ] {
             assert!(LabelSelector::parse(text).is_err(), "{text}");
         }
     }

@@ -31,7 +31,11 @@ const BAD_LABEL_VALUE: &str = "a valid label must be an empty string or consist 
 
 /// An RFC 1123 label: at most 63 lower-case letters, digits and inner dashes.
 pub fn dns_label(text: &str) -> Flaws {
-    let flaw = if is_subdomain(text) { "must not contain dots" } else { BAD_LABEL };
+    let flaw = if is_subdomain(text) {
+        "must not contain dots"
+    } else {
+        BAD_LABEL
+    };
     flaws(text, 63, is_label(text), flaw)
 }
 
@@ -42,7 +46,12 @@ pub fn dns_subdomain(text: &str) -> Flaws {
 
 /// An RFC 1035 label: an RFC 1123 label that starts with a letter.
 pub fn dns_1035_label(text: &str) -> Flaws {
-    flaws(text, 63, is_label(text) && text.starts_with(|c: char| c.is_ascii_lowercase()), BAD_1035_LABEL)
+    flaws(
+        text,
+        63,
+        is_label(text) && text.starts_with(|c: char| c.is_ascii_lowercase()),
+        BAD_1035_LABEL,
+    )
 }
 
 /// The name of a kind: an RFC 1035 label in any case.
@@ -51,12 +60,20 @@ pub fn kind(text: &str) -> Flaws {
     if flaws.is_empty() {
         return flaws;
     }
-    vec![format!("may have mixed case, but should otherwise match: {}", flaws.join(",")).into()]
+    vec![
+        format!(
+            "may have mixed case, but should otherwise match: {}",
+            flaws.join(",")
+        )
+        .into(),
+    ]
 }
 
 /// A label or annotation key: a name of at most 63 characters, optionally behind a subdomain and a slash.
 pub fn qualified_name(text: &str) -> Flaws {
-    let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
+    let (prefix, name) = text
+        .split_once('/')
+        .map_or((None, text), |(prefix, name)| (Some(prefix), name));
     if name.contains('/') {
         let prefix = "an optional DNS subdomain prefix and '/' (e.g. 'example.com/MyName')";
         return vec![format!("a qualified name {BAD_NAME_PART} with {prefix}").into()];
@@ -65,13 +82,21 @@ pub fn qualified_name(text: &str) -> Flaws {
     let mut found = Flaws::new();
     match prefix {
         Some("") => found.push("prefix part must be non-empty".into()),
-        Some(prefix) => found.extend(dns_subdomain(prefix).iter().map(|flaw| format!("prefix part {flaw}").into())),
+        Some(prefix) => found.extend(
+            dns_subdomain(prefix)
+                .iter()
+                .map(|flaw| format!("prefix part {flaw}").into()),
+        ),
         None => {}
     }
     if name.is_empty() {
         found.push("name part must be non-empty".into());
     }
-    found.extend(flaws(name, 63, is_name(name), BAD_NAME_PART).iter().map(|flaw| format!("name part {flaw}").into()));
+    found.extend(
+        flaws(name, 63, is_name(name), BAD_NAME_PART)
+            .iter()
+            .map(|flaw| format!("name part {flaw}").into()),
+    );
     found
 }
 
@@ -85,7 +110,11 @@ pub fn path_segment(text: &str) -> Flaws {
     if matches!(text, "." | "..") {
         return vec![format!("may not be '{text}'").into()];
     }
-    ['/', '%'].into_iter().filter(|c| text.contains(*c)).map(|c| format!("may not contain '{c}'").into()).collect()
+    ['/', '%']
+        .into_iter()
+        .filter(|c| text.contains(*c))
+        .map(|c| format!("may not contain '{c}'").into())
+        .collect()
 }
 
 /// A name made from a `generateName` prefix, at most 63 characters long.
@@ -98,7 +127,9 @@ pub fn generate(prefix: &str, random: &mut fastrand::Rng) -> String {
 
 /// Maps each byte into the alphabet of random suffixes, as template hashes are written.
 pub fn safe_encode(text: &str) -> String {
-    text.bytes().map(|byte| char::from(RANDOM_ALPHABET[usize::from(byte) % RANDOM_ALPHABET.len()])).collect()
+    text.bytes()
+        .map(|byte| char::from(RANDOM_ALPHABET[usize::from(byte) % RANDOM_ALPHABET.len()]))
+        .collect()
 }
 
 fn flaws(text: &str, longest: usize, well_formed: bool, flaw: &'static str) -> Flaws {
@@ -113,7 +144,11 @@ fn flaws(text: &str, longest: usize, well_formed: bool, flaw: &'static str) -> F
 }
 
 fn is_label(text: &str) -> bool {
-    is_word(text, |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(), b"-")
+    is_word(
+        text,
+        |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(),
+        b"-",
+    )
 }
 
 fn is_subdomain(text: &str) -> bool {
@@ -126,8 +161,12 @@ fn is_name(text: &str) -> bool {
 
 fn is_word(text: &str, anywhere: impl Fn(u8) -> bool, inside: &[u8]) -> bool {
     let bytes = text.as_bytes();
-    [bytes.first(), bytes.last()].into_iter().all(|end| end.is_some_and(|byte| anywhere(*byte)))
-        && bytes.iter().all(|byte| anywhere(*byte) || inside.contains(byte))
+    [bytes.first(), bytes.last()]
+        .into_iter()
+        .all(|end| end.is_some_and(|byte| anywhere(*byte)))
+        && bytes
+            .iter()
+            .all(|byte| anywhere(*byte) || inside.contains(byte))
 }
 
 #[cfg(test)]
@@ -138,16 +177,34 @@ mod tests {
     fn each_rule_takes_its_own_and_refuses_the_rest() {
         let long = "a".repeat(64);
         let cases: [(Rule, &[&str], &[&str]); 6] = [
-            (dns_label, &["a", "0a", "a-b"], &["", "A", "a.b", "-a", "a-", "é", &long]),
-            (dns_subdomain, &["a.b-c.d", &long], &["", "a..b", ".a", "a_b"]),
+            (
+                dns_label,
+                &["a", "0a", "a-b"],
+                &["", "A", "a.b", "-a", "a-", "é", &long],
+            ),
+            (
+                dns_subdomain,
+                &["a.b-c.d", &long],
+                &["", "a..b", ".a", "a_b"],
+            ),
             (dns_1035_label, &["a0"], &["0a", ""]),
-            (qualified_name, &["A_b.c", "example.com/Key"], &["", "/a", "a/", "a/b/c", "A/b", &long]),
+            (
+                qualified_name,
+                &["A_b.c", "example.com/Key"],
+                &["", "/a", "a/", "a/b/c", "A/b", &long],
+            ),
             (label_value, &["", "A_1"], &["a b", "_a", &long]),
-            (path_segment, &["system:a b", "..."], &[".", "..", "a/b", "a%b"]),
+            (
+                path_segment,
+                &["system:a b", "..."],
+                &[".", "..", "a/b", "a%b"],
+            ),
         ];
         for (rule, good, bad) in cases {
-            good.iter().for_each(|text| assert_eq!(rule(text), Flaws::new(), "{text}"));
-            bad.iter().for_each(|text| assert!(!rule(text).is_empty(), "{text}"));
+            good.iter()
+                .for_each(|text| assert_eq!(rule(text), Flaws::new(), "{text}"));
+            bad.iter()
+                .for_each(|text| assert!(!rule(text).is_empty(), "{text}"));
         }
     }
 
@@ -155,6 +212,9 @@ mod tests {
     fn generated_names_fit_a_label() {
         let mut random = fastrand::Rng::with_seed(1);
         assert_eq!(generate(&"a".repeat(100), &mut random).len(), 63);
-        assert_eq!(generate(&format!("a{}", "é".repeat(40)), &mut random).len(), 62);
+        assert_eq!(
+            generate(&format!("a{}", "é".repeat(40)), &mut random).len(),
+            62
+        );
     }
 }

@@ -69,7 +69,12 @@ impl Display for GroupResource<'_> {
 impl Status {
     /// Any failure.
     pub fn new(code: u16, reason: &str, message: impl Display) -> Self {
-        Self { code, reason: reason.into(), message: message.to_string(), details: None }
+        Self {
+            code,
+            reason: reason.into(),
+            message: message.to_string(),
+            details: None,
+        }
     }
 
     /// 400.
@@ -99,7 +104,12 @@ impl Status {
 
     /// 409 for a create.
     pub fn already_exists(resource: GroupResource, name: &str) -> Self {
-        Self::new(409, "AlreadyExists", format!("{resource} {name:?} already exists")).about(resource, name)
+        Self::new(
+            409,
+            "AlreadyExists",
+            format!("{resource} {name:?} already exists"),
+        )
+        .about(resource, name)
     }
 
     /// 409 for a change.
@@ -115,22 +125,45 @@ impl Status {
 
     /// 413.
     pub fn too_large(why: impl Display) -> Self {
-        Self::new(413, "RequestEntityTooLarge", format!("Request entity too large: {why}"))
+        Self::new(
+            413,
+            "RequestEntityTooLarge",
+            format!("Request entity too large: {why}"),
+        )
     }
 
     /// 422. `kind` holds the group and the kind.
     pub fn invalid(kind: GroupResource, name: &str, errors: &[FieldError]) -> Self {
         let mut seen = HashSet::new();
-        let distinct: Vec<_> =
-            errors.iter().map(ToString::to_string).filter(|line| seen.insert(line.clone())).collect();
-        let listed = if distinct.len() == 1 { distinct.concat() } else { format!("[{}]", distinct.join(", ")) };
-        let status = Self::new(422, "Invalid", format!("{kind} {name:?} is invalid: {listed}")).about(kind, name);
-        errors.iter().fold(status, |status, error| status.with_cause(error.reason(), error.message(), &error.path))
+        let distinct: Vec<_> = errors
+            .iter()
+            .map(ToString::to_string)
+            .filter(|line| seen.insert(line.clone()))
+            .collect();
+        let listed = if distinct.len() == 1 {
+            distinct.concat()
+        } else {
+            format!("[{}]", distinct.join(", "))
+        };
+        let status = Self::new(
+            422,
+            "Invalid",
+            format!("{kind} {name:?} is invalid: {listed}"),
+        )
+        .about(kind, name);
+        errors.iter().fold(status, |status, error| {
+            status.with_cause(error.reason(), error.message(), &error.path)
+        })
     }
 
     /// 500.
     pub fn internal(why: impl Display) -> Self {
-        Self::new(500, "InternalError", format!("Internal error occurred: {why}")).with_cause("", why, "")
+        Self::new(
+            500,
+            "InternalError",
+            format!("Internal error occurred: {why}"),
+        )
+        .with_cause("", why, "")
     }
 
     /// 503.
@@ -146,13 +179,18 @@ impl Status {
     /// Names the object in the details.
     pub fn about(mut self, resource: GroupResource, name: &str) -> Self {
         let details = self.details.get_or_insert_default();
-        (details.group, details.kind, details.name) = (resource.0.into(), resource.1.into(), name.into());
+        (details.group, details.kind, details.name) =
+            (resource.0.into(), resource.1.into(), name.into());
         self
     }
 
     /// Adds a cause to the details.
     pub fn with_cause(mut self, reason: &str, message: impl Display, field: &str) -> Self {
-        let cause = Cause { reason: reason.into(), message: message.to_string(), field: field.into() };
+        let cause = Cause {
+            reason: reason.into(),
+            message: message.to_string(),
+            field: field.into(),
+        };
         self.details.get_or_insert_default().causes.push(cause);
         self
     }
@@ -165,8 +203,7 @@ impl Status {
 
     /// The `Status` object.
     pub fn to_value(&self) -> Value {
-        let mut value =
-            json!({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure", "code": self.code});
+        let mut value = json!({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure", "code": self.code});
         for (key, text) in [("message", &self.message), ("reason", &self.reason)] {
             if !text.is_empty() {
                 value[key] = json!(text);
@@ -188,11 +225,18 @@ mod tests {
     fn invalid_lists_each_finding_once_and_every_cause() {
         let name = FieldError::new("metadata.name", Problem::Required, "");
         let replicas = FieldError::new("spec.replicas", Problem::Invalid(json!(-1)), "too low");
-        let status = Status::invalid(GroupResource("apps", "Deployment"), "web", &[name.clone(), replicas, name]);
+        let status = Status::invalid(
+            GroupResource("apps", "Deployment"),
+            "web",
+            &[name.clone(), replicas, name],
+        );
         assert_eq!(
             status.message,
             r#"Deployment.apps "web" is invalid: [metadata.name: Required value, spec.replicas: Invalid value: -1: too low]"#
         );
-        assert_eq!(status.to_value()["details"]["causes"][2]["reason"], "FieldValueRequired");
+        assert_eq!(
+            status.to_value()["details"]["causes"][2]["reason"],
+            "FieldValueRequired"
+        );
     }
 }

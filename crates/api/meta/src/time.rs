@@ -25,19 +25,33 @@ pub fn format_micro(time: Timestamp) -> String {
 pub fn parse(text: &str) -> Option<Timestamp> {
     let (clock, rest) = text.split_at_checked(19)?;
     let fits = |text: &str, pattern: &str| {
-        let fits_byte = |(byte, want): (u8, u8)| if want == b'0' { byte.is_ascii_digit() } else { byte == want };
+        let fits_byte = |(byte, want): (u8, u8)| {
+            if want == b'0' {
+                byte.is_ascii_digit()
+            } else {
+                byte == want
+            }
+        };
         text.len() == pattern.len() && text.bytes().zip(pattern.bytes()).all(fits_byte)
     };
     let (fraction, zone) = rest.split_at(rest.find(['Z', '+', '-'])?);
-    let digits = fraction.strip_prefix(['.', ',']).filter(|digits| !digits.is_empty()).unwrap_or(fraction);
+    let digits = fraction
+        .strip_prefix(['.', ','])
+        .filter(|digits| !digits.is_empty())
+        .unwrap_or(fraction);
     let well_formed = fits(clock, "0000-00-00T00:00:00")
         && !clock.ends_with("60")
-        && (fraction.is_empty() || digits != fraction && digits.bytes().all(|byte| byte.is_ascii_digit()))
+        && (fraction.is_empty()
+            || digits != fraction && digits.bytes().all(|byte| byte.is_ascii_digit()))
         && (zone == "Z" || fits(zone, "+00:00") || fits(zone, "-00:00"));
     if !well_formed {
         return None;
     }
-    let time = if digits.len() <= 9 { text.parse() } else { format!("{clock}.{}{zone}", &digits[..9]).parse() };
+    let time = if digits.len() <= 9 {
+        text.parse()
+    } else {
+        format!("{clock}.{}{zone}", &digits[..9]).parse()
+    };
     time.ok().filter(|time| *time >= EARLIEST)
 }
 
@@ -75,8 +89,14 @@ mod tests {
     fn only_rfc_3339_is_read() {
         let cases = [
             ("2024-05-01T10:00:00Z", Some("2024-05-01T10:00:00.000000Z")),
-            ("2024-05-01T12:00:00.1234567891+02:00", Some("2024-05-01T10:00:00.123456Z")),
-            ("0000-01-01T01:30:00+01:30", Some("0000-01-01T00:00:00.000000Z")),
+            (
+                "2024-05-01T12:00:00.1234567891+02:00",
+                Some("2024-05-01T10:00:00.123456Z"),
+            ),
+            (
+                "0000-01-01T01:30:00+01:30",
+                Some("0000-01-01T00:00:00.000000Z"),
+            ),
             ("0000-01-01T01:29:59+01:30", None),
             ("2024-05-01 10:00:00Z", None),
             ("2024-05-01T10:00:00", None),
@@ -91,8 +111,14 @@ mod tests {
 
     #[test]
     fn ages_lose_precision_as_they_grow() {
-        let cases =
-            [(-5, "<invalid>"), (119, "119s"), (125, "2m5s"), (7200, "120m"), (176_400, "2d1h"), (63_158_400, "2y1d")];
+        let cases = [
+            (-5, "<invalid>"),
+            (119, "119s"),
+            (125, "2m5s"),
+            (7200, "120m"),
+            (176_400, "2d1h"),
+            (63_158_400, "2y1d"),
+        ];
         for (seconds, want) in cases {
             assert_eq!(human_duration(seconds), want);
         }

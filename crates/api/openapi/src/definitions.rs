@@ -28,16 +28,24 @@ fn qualified(name: &str) -> String {
 
 /// `example.com/v1` `Widget` is `com.example.v1.Widget`.
 fn custom_name(kin: &Kind, name: &str) -> String {
-    kin.group.rsplit('.').chain([&*kin.version, name]).collect::<Vec<_>>().join(".")
+    kin.group
+        .rsplit('.')
+        .chain([&*kin.version, name])
+        .collect::<Vec<_>>()
+        .join(".")
 }
 
 fn mark(schema: &mut Value, kin: &Kind, name: &str) {
-    schema[GROUP_VERSION_KIND] = json!([{"group": kin.group, "kind": name, "version": kin.version}]);
+    schema[GROUP_VERSION_KIND] =
+        json!([{"group": kin.group, "kind": name, "version": kin.version}]);
 }
 
 impl Definitions {
     pub(crate) fn new(dialect: Dialect) -> Self {
-        Self { dialect, schemas: Map::new() }
+        Self {
+            dialect,
+            schemas: Map::new(),
+        }
     }
 
     pub(crate) fn finish(self) -> Map {
@@ -50,7 +58,11 @@ impl Definitions {
             return self.reference(&custom_name(kind, &kind.name));
         }
         let reference = self.schema(&kind.ty);
-        if let Some(schema) = kind.ty.as_struct().and_then(|def| self.schemas.get_mut(&qualified(&def.name))) {
+        if let Some(schema) = kind
+            .ty
+            .as_struct()
+            .and_then(|def| self.schemas.get_mut(&qualified(&def.name)))
+        {
             mark(schema, kind, &kind.name);
         }
         reference
@@ -61,7 +73,10 @@ impl Definitions {
         if resource.kind.is_custom() {
             return self.reference(&custom_name(&resource.kind, &resource.list_kind));
         }
-        self.kind(&Kind::builtin(&resource.kind.api_version, &resource.list_kind))
+        self.kind(&Kind::builtin(
+            &resource.kind.api_version,
+            &resource.list_kind,
+        ))
     }
 
     /// Adds the schema of the custom kind `name`, in the group and version of `kin`, and refers to it.
@@ -72,7 +87,11 @@ impl Definitions {
     }
 
     fn reference(&self, name: &str) -> Value {
-        let folder = if self.dialect == Dialect::V2 { "definitions" } else { "components/schemas" };
+        let folder = if self.dialect == Dialect::V2 {
+            "definitions"
+        } else {
+            "components/schemas"
+        };
         json!({"$ref": format!("#/{folder}/{name}")})
     }
 
@@ -88,10 +107,17 @@ impl Definitions {
     fn schema(&mut self, ty: &Type) -> Value {
         let is_v2 = self.dialect == Dialect::V2;
         let either = |one: &str, other: &str| {
-            if is_v2 { json!({"type": "string"}) } else { json!({"oneOf": [{"type": one}, {"type": other}]}) }
+            if is_v2 {
+                json!({"type": "string"})
+            } else {
+                json!({"oneOf": [{"type": one}, {"type": other}]})
+            }
         };
-        let (time, object, anything) =
-            (json!({"type": "string", "format": "date-time"}), json!({"type": "object"}), json!({}));
+        let (time, object, anything) = (
+            json!({"type": "string", "format": "date-time"}),
+            json!({"type": "object"}),
+            json!({}),
+        );
         match ty {
             Type::Scalar(Scalar::String) => json!({"type": "string"}),
             Type::Scalar(Scalar::Bool) => json!({"type": "boolean"}),
@@ -101,20 +127,32 @@ impl Definitions {
             Type::Scalar(Scalar::Bytes) => json!({"type": "string", "format": "byte"}),
             Type::Scalar(Scalar::Time) => self.named("meta.v1.Time", |_| time),
             Type::Scalar(Scalar::MicroTime) => self.named("meta.v1.MicroTime", |_| time),
-            Type::Scalar(Scalar::Quantity) => self.named("api.resource.Quantity", |_| either("string", "number")),
+            Type::Scalar(Scalar::Quantity) => {
+                self.named("api.resource.Quantity", |_| either("string", "number"))
+            }
             Type::Scalar(Scalar::IntOrString) => self.named("util.intstr.IntOrString", |this| {
-                this.annotate(either("integer", "string"), [("format", Some("int-or-string".into()))])
+                this.annotate(
+                    either("integer", "string"),
+                    [("format", Some("int-or-string".into()))],
+                )
             }),
             Type::Opaque(Opaque::Fields) => self.named("meta.v1.FieldsV1", |_| object),
             Type::Opaque(Opaque::Raw) => self.named("runtime.RawExtension", |_| object),
             Type::Opaque(Opaque::Json) => self.named("apiextensions.v1.JSON", |_| anything),
-            Type::Opaque(Opaque::SchemaOrArray) => self.named("apiextensions.v1.JSONSchemaPropsOrArray", |_| anything),
-            Type::Opaque(Opaque::SchemaOrBool) => self.named("apiextensions.v1.JSONSchemaPropsOrBool", |_| anything),
-            Type::Opaque(Opaque::SchemaOrStrings) => {
-                self.named("apiextensions.v1.JSONSchemaPropsOrStringArray", |_| anything)
+            Type::Opaque(Opaque::SchemaOrArray) => {
+                self.named("apiextensions.v1.JSONSchemaPropsOrArray", |_| anything)
             }
+            Type::Opaque(Opaque::SchemaOrBool) => {
+                self.named("apiextensions.v1.JSONSchemaPropsOrBool", |_| anything)
+            }
+            Type::Opaque(Opaque::SchemaOrStrings) => self
+                .named("apiextensions.v1.JSONSchemaPropsOrStringArray", |_| {
+                    anything
+                }),
             Type::List(list) => json!({"type": "array", "items": self.element(&list.item)}),
-            Type::Map(map) => json!({"type": "object", "additionalProperties": self.element(&map.value)}),
+            Type::Map(map) => {
+                json!({"type": "object", "additionalProperties": self.element(&map.value)})
+            }
             Type::Struct { def, .. } => self.named(&def.name, |this| this.object(def)),
         }
     }
@@ -136,11 +174,22 @@ impl Definitions {
 
     fn object(&mut self, def: &Struct) -> Value {
         let name = qualified(&def.name);
-        let properties: Map =
-            def.fields().iter().map(|field| (field.name.as_str().into(), self.property(&name, field))).collect();
-        let required: Vec<_> = def.fields().iter().filter(|field| field.required).map(|field| &field.name).collect();
+        let properties: Map = def
+            .fields()
+            .iter()
+            .map(|field| (field.name.as_str().into(), self.property(&name, field)))
+            .collect();
+        let required: Vec<_> = def
+            .fields()
+            .iter()
+            .filter(|field| field.required)
+            .map(|field| &field.name)
+            .collect();
         let facts = [
-            ("properties", (!properties.is_empty()).then(|| properties.into())),
+            (
+                "properties",
+                (!properties.is_empty()).then(|| properties.into()),
+            ),
             ("required", (!required.is_empty()).then(|| json!(required))),
             ("x-kubernetes-map-type", def.atomic.then(|| "atomic".into())),
         ];
@@ -166,39 +215,77 @@ impl Definitions {
             }
         }
         let shows_zero = !field.pointer && (!field.omit_empty || field.ty.as_struct().is_some());
-        let list_type = if let Type::List(list) = &field.ty { list.list_type.as_ref() } else { None };
+        let list_type = if let Type::List(list) = &field.ty {
+            list.list_type.as_ref()
+        } else {
+            None
+        };
         let map_type = match &field.ty {
             Type::Map(map) if map.atomic => Some("atomic"),
-            Type::Struct { def, atomic } if *atomic != def.atomic => Some(if *atomic { "atomic" } else { "granular" }),
+            Type::Struct { def, atomic } if *atomic != def.atomic => {
+                Some(if *atomic { "atomic" } else { "granular" })
+            }
             _ => None,
         };
-        let strategies =
-            [(field.patch_merge, "merge"), (field.patch_replace, "replace"), (field.patch_retain_keys, "retainKeys")];
-        let strategies: Vec<_> =
-            strategies.into_iter().filter(|strategy| strategy.0).map(|strategy| strategy.1).collect();
+        let strategies = [
+            (field.patch_merge, "merge"),
+            (field.patch_replace, "replace"),
+            (field.patch_retain_keys, "retainKeys"),
+        ];
+        let strategies: Vec<_> = strategies
+            .into_iter()
+            .filter(|strategy| strategy.0)
+            .map(|strategy| strategy.1)
+            .collect();
         let list_type_name = list_type.map(|list_type| match list_type {
             ListType::Atomic => "atomic",
             ListType::Set => "set",
             ListType::Map(_) => "map",
         });
         let facts = [
-            ("description", descriptions::find(owner, &field.name).map(Value::from)),
-            ("default", field.default.clone().or_else(|| zero(&field.ty).filter(|_| shows_zero))),
+            (
+                "description",
+                descriptions::find(owner, &field.name).map(Value::from),
+            ),
+            (
+                "default",
+                field
+                    .default
+                    .clone()
+                    .or_else(|| zero(&field.ty).filter(|_| shows_zero)),
+            ),
             ("x-kubernetes-list-type", list_type_name.map(Value::from)),
             (
                 "x-kubernetes-list-map-keys",
-                if let Some(ListType::Map(keys)) = list_type { Some(json!(keys)) } else { None },
+                if let Some(ListType::Map(keys)) = list_type {
+                    Some(json!(keys))
+                } else {
+                    None
+                },
             ),
             ("x-kubernetes-map-type", map_type.map(Value::from)),
-            ("x-kubernetes-patch-strategy", (!strategies.is_empty()).then(|| strategies.join(",").into())),
-            ("x-kubernetes-patch-merge-key", field.patch_merge_key.clone().map(Value::from)),
+            (
+                "x-kubernetes-patch-strategy",
+                (!strategies.is_empty()).then(|| strategies.join(",").into()),
+            ),
+            (
+                "x-kubernetes-patch-merge-key",
+                field.patch_merge_key.clone().map(Value::from),
+            ),
         ];
         self.annotate(schema, facts)
     }
 
     /// Version 2 has no defaults. Version 3 allows nothing beside a reference, so there it is wrapped.
-    pub(crate) fn annotate<const N: usize>(&self, mut schema: Value, facts: [(&str, Option<Value>); N]) -> Value {
-        for (key, value) in facts.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+    pub(crate) fn annotate<const N: usize>(
+        &self,
+        mut schema: Value,
+        facts: [(&str, Option<Value>); N],
+    ) -> Value {
+        for (key, value) in facts
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, value?)))
+        {
             if self.dialect == Dialect::V3 && schema.get("$ref").is_some() {
                 schema = json!({"allOf": [schema]});
             }
@@ -212,9 +299,9 @@ impl Definitions {
 
 fn zero(ty: &Type) -> Option<Value> {
     match ty {
-        Type::Scalar(Scalar::String | Scalar::Bool | Scalar::Int32 | Scalar::Int64 | Scalar::Double) => {
-            Some(skiff_schema::empty(ty))
-        }
+        Type::Scalar(
+            Scalar::String | Scalar::Bool | Scalar::Int32 | Scalar::Int64 | Scalar::Double,
+        ) => Some(skiff_schema::empty(ty)),
         Type::Struct { .. } => Some(json!({})),
         _ => None,
     }

@@ -47,14 +47,20 @@ static TEXTS: LazyLock<HashMap<String, HashMap<String, Box<str>>>> = LazyLock::n
         scheduling::v1::{PriorityClass},
         storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment, VolumeAttributesClass},
     );
-    let texts = generator.take_definitions(false).into_iter().map(|(name, schema)| {
-        let fields =
-            schema["properties"].as_object().into_iter().flatten().map(|(field, schema)| (field.as_str(), schema));
-        let described = fields
-            .chain([("", &schema)])
-            .filter_map(|(field, schema)| Some((field.into(), schema["description"].as_str()?.into())));
-        (name, described.collect())
-    });
+    let texts = generator
+        .take_definitions(false)
+        .into_iter()
+        .map(|(name, schema)| {
+            let fields = schema["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(field, schema)| (field.as_str(), schema));
+            let described = fields.chain([("", &schema)]).filter_map(|(field, schema)| {
+                Some((field.into(), schema["description"].as_str()?.into()))
+            });
+            (name, described.collect())
+        });
     texts.collect()
 });
 

@@ -76,26 +76,43 @@ enum Dialect {
 impl OpenApi {
     /// `version` is the server's, for the documents' `info`.
     pub fn new(resources: Vec<Arc<Resource>>, version: &'static str) -> Self {
-        Self { resources, version, built: Mutex::default() }
+        Self {
+            resources,
+            version,
+            built: Mutex::default(),
+        }
     }
 
     /// The document at a URL path, for an `Accept` header.
-    pub fn document(&self, path: &str, accept: &str, additions: &Additions) -> Result<Document, Unavailable> {
+    pub fn document(
+        &self,
+        path: &str,
+        accept: &str,
+        additions: &Additions,
+    ) -> Result<Document, Unavailable> {
         let hashes = self.hashes(additions);
-        self.built.lock().retain(|(root, _), _| root.is_empty() || hashes.contains_key(root));
+        self.built
+            .lock()
+            .retain(|(root, _), _| root.is_empty() || hashes.contains_key(root));
 
         match path.trim_end_matches('/') {
             "/openapi/v2" => {
                 let media_type = negotiate(accept, V2_PROTOBUF)?;
                 let hash = hash(format!("{media_type} {hashes:?}").as_bytes());
-                Ok(self.kept("", media_type, hash, || encode(&self.build_v2(additions), media_type)))
+                Ok(self.kept("", media_type, hash, || {
+                    encode(&self.build_v2(additions), media_type)
+                }))
             }
             "/openapi/v3" => Ok(index(&hashes, additions)),
             path => {
-                let found = path.strip_prefix("/openapi/v3/").and_then(|root| hashes.get_key_value(root));
+                let found = path
+                    .strip_prefix("/openapi/v3/")
+                    .and_then(|root| hashes.get_key_value(root));
                 let (root, hash) = found.ok_or(Unavailable::NotFound)?;
                 let media_type = negotiate(accept, V3_PROTOBUF)?;
-                Ok(self.kept(root, media_type, hash.clone(), || encode(&self.build_v3(root, additions), media_type)))
+                Ok(self.kept(root, media_type, hash.clone(), || {
+                    encode(&self.build_v3(root, additions), media_type)
+                }))
             }
         }
     }
@@ -103,33 +120,59 @@ impl OpenApi {
     /// By root. They follow from what the v3 documents are built from, so that the index need not build any.
     fn hashes(&self, additions: &Additions) -> BTreeMap<String, String> {
         let mut inputs: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
-        let custom =
-            additions.definitions.iter().flat_map(|it| it.resources.iter().map(|resource| (resource, it.stamp)));
-        for (resource, stamp) in self.resources.iter().map(|resource| (resource, &*resource.plural)).chain(custom) {
+        let custom = additions
+            .definitions
+            .iter()
+            .flat_map(|it| it.resources.iter().map(|resource| (resource, it.stamp)));
+        for (resource, stamp) in self
+            .resources
+            .iter()
+            .map(|resource| (resource, &*resource.plural))
+            .chain(custom)
+        {
             inputs.entry(root_of(resource)).or_default().insert(stamp);
         }
         let digest = |root: &str, stamps| {
-            hash(format!("{} {} {root} {stamps:?}", env!("CARGO_PKG_VERSION"), self.version).as_bytes())
+            hash(
+                format!(
+                    "{} {} {root} {stamps:?}",
+                    env!("CARGO_PKG_VERSION"),
+                    self.version
+                )
+                .as_bytes(),
+            )
         };
-        inputs.into_iter().map(|(root, stamps)| (root.clone(), digest(&root, stamps))).collect()
+        inputs
+            .into_iter()
+            .map(|(root, stamps)| (root.clone(), digest(&root, stamps)))
+            .collect()
     }
 
     /// One document is built at a time, which bounds the memory that building takes.
-    fn kept(&self, root: &str, content_type: &'static str, hash: String, build: impl FnOnce() -> Vec<u8>) -> Document {
+    fn kept(
+        &self,
+        root: &str,
+        content_type: &'static str,
+        hash: String,
+        build: impl FnOnce() -> Vec<u8>,
+    ) -> Document {
         let mut built = self.built.lock();
         let key = (root.to_owned(), content_type);
         let current = built.remove(&key).filter(|document| document.hash == hash);
-        let document =
-            current.unwrap_or_else(|| Document { content_type, hash, body: build().into_boxed_slice().into() });
+        let document = current.unwrap_or_else(|| Document {
+            content_type,
+            hash,
+            body: build().into_boxed_slice().into(),
+        });
         built.insert(key, document.clone());
         document
     }
 
     fn build_v3(&self, root: &str, additions: &Additions) -> Value {
-        let (paths, schemas) = self.describe(Dialect::V3, additions, |resource| root_of(resource) == root);
+        let (paths, schemas) =
+            self.describe(Dialect::V3, additions, |resource| root_of(resource) == root);
         let token = json!({"type": "apiKey", "name": "authorization", "in": "header"});
-        let mut document =
-            json!({"openapi": "3.0.0", "info": self.info(), "components": {"securitySchemes": {"BearerToken": token}}});
+        let mut document = json!({"openapi": "3.0.0", "info": self.info(), "components": {"securitySchemes": {"BearerToken": token}}});
         (document["paths"], document["components"]["schemas"]) = (paths.into(), schemas.into());
         document
     }
@@ -141,17 +184,27 @@ impl OpenApi {
         document
     }
 
-    fn describe(&self, dialect: Dialect, additions: &Additions, wanted: impl Fn(&Resource) -> bool) -> (Map, Map) {
+    fn describe(
+        &self,
+        dialect: Dialect,
+        additions: &Additions,
+        wanted: impl Fn(&Resource) -> bool,
+    ) -> (Map, Map) {
         let (mut paths, mut definitions) = (Map::new(), Definitions::new(dialect));
         for resource in self.resources.iter().filter(|resource| wanted(resource)) {
             operations::describe(resource, &root_of(resource), &mut definitions, &mut paths);
         }
         for definition in &additions.definitions {
             let object = std::cell::LazyCell::new(&definition.load);
-            for resource in definition.resources.iter().filter(|resource| wanted(resource)) {
+            for resource in definition
+                .resources
+                .iter()
+                .filter(|resource| wanted(resource))
+            {
                 let mut versions = object["spec"]["versions"].as_array().into_iter().flatten();
-                let version =
-                    versions.find(|version| version["name"] == *resource.kind.version).unwrap_or(&Value::Null);
+                let version = versions
+                    .find(|version| version["name"] == *resource.kind.version)
+                    .unwrap_or(&Value::Null);
                 custom::declare(resource, version, &mut definitions);
                 operations::describe(resource, &root_of(resource), &mut definitions, &mut paths);
             }
@@ -171,7 +224,10 @@ fn negotiate(accept: &str, protobuf: &'static str) -> Result<&'static str, Unava
         // Older clients write an `@`, which no media type may have.
         other => (other.replace('@', ".") == protobuf).then_some(protobuf),
     };
-    accept.split(',').find_map(offered).ok_or(Unavailable::NotAcceptable)
+    accept
+        .split(',')
+        .find_map(offered)
+        .ok_or(Unavailable::NotAcceptable)
 }
 
 fn encode(document: &Value, media_type: &str) -> Vec<u8> {
@@ -183,18 +239,37 @@ fn encode(document: &Value, media_type: &str) -> Vec<u8> {
 }
 
 fn index(hashes: &BTreeMap<String, String>, additions: &Additions) -> Document {
-    let own = hashes.iter().map(|(root, hash)| (root.clone(), format!("/openapi/v3/{root}?hash={hash}")));
-    let entries =
-        own.chain(additions.remotes.iter().cloned()).map(|(root, url)| (root, json!({"serverRelativeURL": url})));
+    let own = hashes
+        .iter()
+        .map(|(root, hash)| (root.clone(), format!("/openapi/v3/{root}?hash={hash}")));
+    let entries = own
+        .chain(additions.remotes.iter().cloned())
+        .map(|(root, url)| (root, json!({"serverRelativeURL": url})));
     let body = json!({"paths": entries.collect::<Value>()}).to_string();
-    Document { content_type: JSON, hash: hash(body.as_bytes()), body: body.into() }
+    Document {
+        content_type: JSON,
+        hash: hash(body.as_bytes()),
+        body: body.into(),
+    }
 }
 
 /// What a document's entity tag is made with.
 pub fn hash(bytes: &[u8]) -> String {
-    ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02X}")).collect()
+    ring::digest::digest(&ring::digest::SHA256, bytes)
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02X}"))
+        .collect()
 }
 
 fn root_of(resource: &Resource) -> String {
-    format!("{}/{}", if resource.kind.group.is_empty() { "api" } else { "apis" }, resource.kind.api_version)
+    format!(
+        "{}/{}",
+        if resource.kind.group.is_empty() {
+            "api"
+        } else {
+            "apis"
+        },
+        resource.kind.api_version
+    )
 }

@@ -7,7 +7,11 @@ use crate::Dialect;
 use crate::definitions::Definitions;
 
 /// The last of each list is for built-in kinds only.
-const BODY_TYPES: &[&str] = &["application/json", "application/yaml", "application/vnd.kubernetes.protobuf"];
+const BODY_TYPES: &[&str] = &[
+    "application/json",
+    "application/yaml",
+    "application/vnd.kubernetes.protobuf",
+];
 const PATCH_TYPES: &[&str] = &[
     "application/json-patch+json",
     "application/merge-patch+json",
@@ -18,7 +22,11 @@ const PATCH_TYPES: &[&str] = &[
 /// Query parameters, by name and type.
 type Parameters = &'static [(&'static str, &'static str)];
 
-const WRITE: Parameters = &[("dryRun", "string"), ("fieldManager", "string"), ("fieldValidation", "string")];
+const WRITE: Parameters = &[
+    ("dryRun", "string"),
+    ("fieldManager", "string"),
+    ("fieldValidation", "string"),
+];
 const FORCE: Parameters = &[("force", "boolean")];
 const DELETE: Parameters = &[
     ("dryRun", "string"),
@@ -49,55 +57,145 @@ struct Operation<'a> {
     subject: String,
 }
 
-pub(crate) fn describe(resource: &Resource, root: &str, definitions: &mut Definitions, paths: &mut Map) {
+pub(crate) fn describe(
+    resource: &Resource,
+    root: &str,
+    definitions: &mut Definitions,
+    paths: &mut Map,
+) {
     let (kind, plural) = (&resource.kind, &resource.plural);
-    let group = if kind.group.is_empty() { "core" } else { kind.group.trim_end_matches(".k8s.io") };
-    let prefix: String = group.split(['.', '-']).chain([&*kind.version]).map(capitalised).collect();
-    let (scope, scope_word) = if resource.namespaced { ("/namespaces/{namespace}", "Namespaced") } else { ("", "") };
-    let (collection, subject) = (format!("/{root}{scope}/{plural}"), format!("{prefix}{scope_word}{}", kind.name));
+    let group = if kind.group.is_empty() {
+        "core"
+    } else {
+        kind.group.trim_end_matches(".k8s.io")
+    };
+    let prefix: String = group
+        .split(['.', '-'])
+        .chain([&*kind.version])
+        .map(capitalised)
+        .collect();
+    let (scope, scope_word) = if resource.namespaced {
+        ("/namespaces/{namespace}", "Namespaced")
+    } else {
+        ("", "")
+    };
+    let (collection, subject) = (
+        format!("/{root}{scope}/{plural}"),
+        format!("{prefix}{scope_word}{}", kind.name),
+    );
     let mut add = |path: String, operation: Operation| {
-        let item =
-            paths.get_or_insert_with(&path, || json!({"parameters": path_parameters(&path, definitions.dialect)}));
+        let item = paths.get_or_insert_with(
+            &path,
+            || json!({"parameters": path_parameters(&path, definitions.dialect)}),
+        );
         let (method, described) = operation.describe(resource, definitions);
         item[method] = described;
     };
-    for verb in resource.verbs().iter().copied().filter(|verb| *verb != "watch") {
+    for verb in resource
+        .verbs()
+        .iter()
+        .copied()
+        .filter(|verb| *verb != "watch")
+    {
         let path = if matches!(verb, "list" | "create" | "deletecollection") {
             collection.clone()
         } else {
             format!("{collection}/{{name}}")
         };
-        let whole = if verb == "deletecollection" { "Collection" } else { "" };
-        add(path, Operation { verb, kind, subject: format!("{prefix}{whole}{scope_word}{}", kind.name) });
+        let whole = if verb == "deletecollection" {
+            "Collection"
+        } else {
+            ""
+        };
+        add(
+            path,
+            Operation {
+                verb,
+                kind,
+                subject: format!("{prefix}{whole}{scope_word}{}", kind.name),
+            },
+        );
         if verb == "list" && resource.namespaced {
             add(
                 format!("/{root}/{plural}"),
-                Operation { verb, kind, subject: format!("{prefix}{}ForAllNamespaces", kind.name) },
+                Operation {
+                    verb,
+                    kind,
+                    subject: format!("{prefix}{}ForAllNamespaces", kind.name),
+                },
             );
         }
     }
-    for subresource in
-        resource.subresources.iter().filter(|subresource| !matches!(subresource.behaviour, Behaviour::Connect))
+    for subresource in resource
+        .subresources
+        .iter()
+        .filter(|subresource| !matches!(subresource.behaviour, Behaviour::Connect))
     {
         for verb in subresource.verbs {
-            let (kind, subject) =
-                (subresource.kind.as_ref().unwrap_or(kind), subject.clone() + &capitalised(subresource.name));
-            add(format!("{collection}/{{name}}/{}", subresource.name), Operation { verb, kind, subject });
+            let (kind, subject) = (
+                subresource.kind.as_ref().unwrap_or(kind),
+                subject.clone() + &capitalised(subresource.name),
+            );
+            add(
+                format!("{collection}/{{name}}/{}", subresource.name),
+                Operation {
+                    verb,
+                    kind,
+                    subject,
+                },
+            );
         }
     }
 }
 
 impl Operation<'_> {
     /// The HTTP method and the operation object.
-    fn describe(&self, resource: &Resource, definitions: &mut Definitions) -> (&'static str, Value) {
-        let Self { verb, kind, subject } = self;
+    fn describe(
+        &self,
+        resource: &Resource,
+        definitions: &mut Definitions,
+    ) -> (&'static str, Value) {
+        let Self {
+            verb,
+            kind,
+            subject,
+        } = self;
         let object = definitions.kind(kind);
-        let (method, action, id, query, body, answer): (_, _, _, &[Parameters], _, _) = match *verb {
+        let (method, action, id, query, body, answer): (_, _, _, &[Parameters], _, _) = match *verb
+        {
             "get" => ("get", "get", "read", &[], None, object),
-            "list" => ("get", "list", "list", &[SELECT, WATCH], None, definitions.list(resource)),
-            "create" => ("post", "post", "create", &[WRITE], Some(object.clone()), object),
-            "update" => ("put", "put", "replace", &[WRITE], Some(object.clone()), object),
-            "patch" => ("patch", "patch", "patch", &[WRITE, FORCE], Some(definitions.meta("Patch")), object),
+            "list" => (
+                "get",
+                "list",
+                "list",
+                &[SELECT, WATCH],
+                None,
+                definitions.list(resource),
+            ),
+            "create" => (
+                "post",
+                "post",
+                "create",
+                &[WRITE],
+                Some(object.clone()),
+                object,
+            ),
+            "update" => (
+                "put",
+                "put",
+                "replace",
+                &[WRITE],
+                Some(object.clone()),
+                object,
+            ),
+            "patch" => (
+                "patch",
+                "patch",
+                "patch",
+                &[WRITE, FORCE],
+                Some(definitions.meta("Patch")),
+                object,
+            ),
             "delete" => (
                 "delete",
                 "delete",
@@ -116,25 +214,36 @@ impl Operation<'_> {
             ),
         };
         let dialect = definitions.dialect;
-        let mut parameters: Vec<_> =
-            query.iter().copied().flatten().map(|(name, ty)| parameter(name, "query", ty, dialect)).collect();
+        let mut parameters: Vec<_> = query
+            .iter()
+            .copied()
+            .flatten()
+            .map(|(name, ty)| parameter(name, "query", ty, dialect))
+            .collect();
         let mut operation = json!({
             "operationId": format!("{id}{subject}"),
             "x-kubernetes-action": action,
             "x-kubernetes-group-version-kind": {"group": kind.group, "version": kind.version, "kind": kind.name},
         });
         // kubectl reads here that a custom kind takes no strategic merge.
-        let [bodies, patches] =
-            [BODY_TYPES, PATCH_TYPES].map(|types| &types[..types.len() - usize::from(resource.kind.is_custom())]);
-        let (code, taken) =
-            (if method == "post" { "201" } else { "200" }, if method == "patch" { patches } else { bodies });
+        let [bodies, patches] = [BODY_TYPES, PATCH_TYPES]
+            .map(|types| &types[..types.len() - usize::from(resource.kind.is_custom())]);
+        let (code, taken) = (
+            if method == "post" { "201" } else { "200" },
+            if method == "patch" { patches } else { bodies },
+        );
         let content = |types: &[&str], schema: &Value| {
-            types.iter().map(|name| (*name, json!({"schema": schema}))).collect::<Value>()
+            types
+                .iter()
+                .map(|name| (*name, json!({"schema": schema})))
+                .collect::<Value>()
         };
         if dialect == Dialect::V3 {
-            operation["responses"] = json!({code: {"description": "OK", "content": content(bodies, &answer)}});
+            operation["responses"] =
+                json!({code: {"description": "OK", "content": content(bodies, &answer)}});
             if let Some(body) = body {
-                operation["requestBody"] = json!({"content": content(taken, &body), "required": method != "delete"});
+                operation["requestBody"] =
+                    json!({"content": content(taken, &body), "required": method != "delete"});
             }
         } else {
             operation["responses"] = json!({code: {"description": "OK", "schema": answer}});
@@ -149,7 +258,9 @@ impl Operation<'_> {
 }
 
 fn path_parameters(path: &str, dialect: Dialect) -> Vec<Value> {
-    let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+    let names = path
+        .split('/')
+        .filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
     names
         .map(|name| parameter(name, "path", "string", dialect))
         .chain([parameter("pretty", "query", "string", dialect)])
@@ -159,10 +270,16 @@ fn path_parameters(path: &str, dialect: Dialect) -> Vec<Value> {
 fn parameter(name: &str, place: &str, ty: &str, dialect: Dialect) -> Value {
     match dialect {
         Dialect::V2 => json!({"name": name, "in": place, "required": place == "path", "type": ty}),
-        Dialect::V3 => json!({"name": name, "in": place, "required": place == "path", "schema": {"type": ty}}),
+        Dialect::V3 => {
+            json!({"name": name, "in": place, "required": place == "path", "schema": {"type": ty}})
+        }
     }
 }
 
 fn capitalised(word: &str) -> String {
-    word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect()
+    word.chars()
+        .take(1)
+        .flat_map(char::to_uppercase)
+        .chain(word.chars().skip(1))
+        .collect()
 }

@@ -15,7 +15,12 @@ pub enum Refusal {
     #[error("status unknown for quota: {quota}, resources: {names}")]
     Uncounted { quota: String, names: String },
     #[error("exceeded quota: {quota}, requested: {requested}, used: {used}, limited: {limited}")]
-    Exceeded { quota: String, requested: String, used: String, limited: String },
+    Exceeded {
+        quota: String,
+        requested: String,
+        used: String,
+        limited: String,
+    },
 }
 
 /// One create or update, as quotas see it.
@@ -30,21 +35,44 @@ pub struct Charge<'a> {
 
 impl<'a> Charge<'a> {
     /// Whether a write of this sort can raise usage at all. `old` is absent for a create.
-    pub fn applies(resource: GroupResource, subresource: &str, old: Option<&Value>, new: &Value) -> bool {
+    pub fn applies(
+        resource: GroupResource,
+        subresource: &str,
+        old: Option<&Value>,
+        new: &Value,
+    ) -> bool {
         match (subresource, old) {
             ("", None) => true,
-            ("", Some(old)) if resource == PODS => pod::is_terminating(old) != pod::is_terminating(new),
+            ("", Some(old)) if resource == PODS => {
+                pod::is_terminating(old) != pod::is_terminating(new)
+            }
             ("", Some(_)) => [SERVICES, CLAIMS, DEVICE_CLAIMS].contains(&resource),
             ("resize", Some(_)) => resource == PODS,
-            ("status", Some(old)) => resource == CLAIMS && Footprint::of(CLAIMS, old) != Footprint::of(CLAIMS, new),
+            ("status", Some(old)) => {
+                resource == CLAIMS && Footprint::of(CLAIMS, old) != Footprint::of(CLAIMS, new)
+            }
             _ => false,
         }
     }
 
     /// For a write that [`Self::applies`].
-    pub fn new(resource: GroupResource<'a>, subresource: &str, old: Option<&Value>, object: &'a Value) -> Self {
-        let (new, old) = (Footprint::of(resource, object), old.map(|old| Footprint::of(resource, old)));
-        Self { resource, object, new, old, is_report: subresource == "status" }
+    pub fn new(
+        resource: GroupResource<'a>,
+        subresource: &str,
+        old: Option<&Value>,
+        object: &'a Value,
+    ) -> Self {
+        let (new, old) = (
+            Footprint::of(resource, object),
+            old.map(|old| Footprint::of(resource, old)),
+        );
+        Self {
+            resource,
+            object,
+            new,
+            old,
+            is_report: subresource == "status",
+        }
     }
 
     /// The `status.used` that `quota` has after the write, or nothing if it stays as it is.
@@ -56,20 +84,32 @@ impl<'a> Charge<'a> {
             return Ok(None);
         }
         let mut used = amounts(&quota["status"]["used"]);
-        let quota = quota["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        let quota = quota["metadata"]["name"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned();
         let missing = self.unspecified(&hard);
         if !missing.is_empty() {
-            return Err(Refusal::Unspecified { quota, missing: missing.join("; ") });
+            return Err(Refusal::Unspecified {
+                quota,
+                missing: missing.join("; "),
+            });
         }
         if hard.keys().any(|name| !used.contains_key(name)) {
-            return Err(Refusal::Uncounted { quota, names: hard.into_keys().collect::<Vec<_>>().join(",") });
+            return Err(Refusal::Uncounted {
+                quota,
+                names: hard.into_keys().collect::<Vec<_>>().join(","),
+            });
         }
         let paid = self.old.as_ref().filter(|old| old.is_in(&scopes));
         let (mut grows, mut excess) = (false, Vec::new());
         for (name, limit) in &hard {
-            let amount = |footprint: &Footprint| footprint.usage.get(name).cloned().unwrap_or_default();
+            let amount =
+                |footprint: &Footprint| footprint.usage.get(name).cloned().unwrap_or_default();
             let requested = &amount(&self.new) - &paid.map(amount).unwrap_or_default();
-            let Some(total) = used.get_mut(name).filter(|_| requested.sign() > 0) else { continue };
+            let Some(total) = used.get_mut(name).filter(|_| requested.sign() > 0) else {
+                continue;
+            };
             let charged = &*total + &requested;
             if charged > *limit && !self.is_report {
                 excess.push([&requested, &*total, limit].map(|amount| format!("{name}={amount}")));
@@ -80,14 +120,30 @@ impl<'a> Charge<'a> {
         if excess.is_empty() {
             return Ok(grows.then_some(used));
         }
-        let [requested, used, limited] =
-            [0, 1, 2].map(|column| excess.iter().map(|row| row[column].as_str()).collect::<Vec<_>>().join(","));
-        Err(Refusal::Exceeded { quota, requested, used, limited })
+        let [requested, used, limited] = [0, 1, 2].map(|column| {
+            excess
+                .iter()
+                .map(|row| row[column].as_str())
+                .collect::<Vec<_>>()
+                .join(",")
+        });
+        Err(Refusal::Exceeded {
+            quota,
+            requested,
+            used,
+            limited,
+        })
     }
 
     fn unspecified(&self, hard: &Amounts) -> Vec<String> {
-        let open = hard.keys().map(|name| (name, Vec::from_iter(pod::containers_without(self.object, name))));
+        let open = hard.keys().map(|name| {
+            (
+                name,
+                Vec::from_iter(pod::containers_without(self.object, name)),
+            )
+        });
         let open = open.filter(|(_, containers)| !containers.is_empty());
-        open.map(|(name, containers)| format!("{name} for: {}", containers.join(","))).collect()
+        open.map(|(name, containers)| format!("{name} for: {}", containers.join(",")))
+            .collect()
     }
 }

@@ -3,7 +3,9 @@
 use skiff_meta::{GroupResource, Quantity};
 use skiff_value::Value;
 
-use crate::names::{BARE_COUNTS, CLAIMS, DEVICE_CLAIMS, OF_DEVICE_CLASS, OF_STORAGE_CLASS, PODS, SERVICES};
+use crate::names::{
+    BARE_COUNTS, CLAIMS, DEVICE_CLAIMS, OF_DEVICE_CLASS, OF_STORAGE_CLASS, PODS, SERVICES,
+};
 use crate::{Amounts, items, non_empty, pod, quantity};
 
 /// A request for all devices is charged the most that one claim can get.
@@ -35,7 +37,9 @@ impl Footprint {
         } else if resource == CLAIMS {
             footprint.add_claim(object);
         } else if resource == DEVICE_CLAIMS {
-            items(&object["spec"]["devices"]["requests"]).iter().for_each(|request| footprint.add_devices(request));
+            items(&object["spec"]["devices"]["requests"])
+                .iter()
+                .for_each(|request| footprint.add_devices(request));
         }
         if resource.0.is_empty() && BARE_COUNTS.contains(&resource.1) {
             footprint.count(resource.1, 1);
@@ -46,7 +50,9 @@ impl Footprint {
     /// Whether the object meets every one of a quota's scopes.
     pub fn is_in(&self, scopes: &[Scope]) -> bool {
         scopes.iter().all(|scope| {
-            let Some((_, own)) = self.scopes.iter().find(|(name, _)| *name == scope.name) else { return false };
+            let Some((_, own)) = self.scopes.iter().find(|(name, _)| *name == scope.name) else {
+                return false;
+            };
             let is_listed = |value: &String| scope.values.contains(value);
             match scope.operator.as_str() {
                 "In" => own.iter().any(is_listed),
@@ -64,9 +70,14 @@ impl Footprint {
 
     fn add_service(&mut self, spec: &Value) {
         let is_balanced = spec["type"] == "LoadBalancer";
-        let allocates = spec["type"] == "NodePort" || is_balanced && spec["allocateLoadBalancerNodePorts"] != false;
-        let takes_port = |port: &&Value| allocates || is_balanced && port["nodePort"].as_i64().unwrap_or(0) != 0;
-        self.count("services.nodeports", items(&spec["ports"]).iter().filter(takes_port).count() as i64);
+        let allocates = spec["type"] == "NodePort"
+            || is_balanced && spec["allocateLoadBalancerNodePorts"] != false;
+        let takes_port =
+            |port: &&Value| allocates || is_balanced && port["nodePort"].as_i64().unwrap_or(0) != 0;
+        self.count(
+            "services.nodeports",
+            items(&spec["ports"]).iter().filter(takes_port).count() as i64,
+        );
         self.count("services.loadbalancers", is_balanced.into());
     }
 
@@ -76,31 +87,57 @@ impl Footprint {
         let storage = quantity(&spec["resources"]["requests"]["storage"])
             .max(quantity(&status["allocatedResources"]["storage"]))
             .map(|amount| amount.rounded_to_whole());
-        self.usage.extend(storage.clone().map(|amount| ("requests.storage".to_owned(), amount)));
-        let annotated = claim["metadata"]["annotations"].get("volume.beta.kubernetes.io/storage-class");
+        self.usage.extend(
+            storage
+                .clone()
+                .map(|amount| ("requests.storage".to_owned(), amount)),
+        );
+        let annotated =
+            claim["metadata"]["annotations"].get("volume.beta.kubernetes.io/storage-class");
         if let Some(class) = non_empty(annotated.unwrap_or(&spec["storageClassName"])) {
-            self.count(format!("{class}{OF_STORAGE_CLASS}persistentvolumeclaims"), 1);
-            self.usage.extend(storage.map(|amount| (format!("{class}{OF_STORAGE_CLASS}requests.storage"), amount)));
+            self.count(
+                format!("{class}{OF_STORAGE_CLASS}persistentvolumeclaims"),
+                1,
+            );
+            self.usage.extend(
+                storage
+                    .map(|amount| (format!("{class}{OF_STORAGE_CLASS}requests.storage"), amount)),
+            );
         }
         let classes = [
             &spec["volumeAttributesClassName"],
             &status["currentVolumeAttributesClassName"],
             &status["modifyVolumeStatus"]["targetVolumeAttributesClassName"],
         ];
-        let classes = classes.into_iter().filter_map(non_empty).map(str::to_owned).collect();
+        let classes = classes
+            .into_iter()
+            .filter_map(non_empty)
+            .map(str::to_owned)
+            .collect();
         self.scopes.push(("VolumeAttributesClass", classes));
     }
 
     /// Any one of a request's alternatives may be chosen, so each class is charged its largest.
     fn add_devices(&mut self, request: &Value) {
         let mut largest = std::collections::BTreeMap::new();
-        for choice in items(&request["firstAvailable"]).iter().chain(request.get("exactly")) {
-            let Some(class) = non_empty(&choice["deviceClassName"]) else { continue };
-            let count = if choice["allocationMode"] == "All" { Some(MAX_DEVICES) } else { choice["count"].as_i64() };
+        for choice in items(&request["firstAvailable"])
+            .iter()
+            .chain(request.get("exactly"))
+        {
+            let Some(class) = non_empty(&choice["deviceClassName"]) else {
+                continue;
+            };
+            let count = if choice["allocationMode"] == "All" {
+                Some(MAX_DEVICES)
+            } else {
+                choice["count"].as_i64()
+            };
             let most = largest.entry(class).or_insert(0);
             *most = count.unwrap_or(0).max(*most);
         }
-        largest.into_iter().for_each(|(class, count)| self.count(format!("{class}{OF_DEVICE_CLASS}"), count));
+        largest
+            .into_iter()
+            .for_each(|(class, count)| self.count(format!("{class}{OF_DEVICE_CLASS}"), count));
     }
 }
 
@@ -117,12 +154,18 @@ impl Scope {
     pub fn all_of(spec: &Value) -> Vec<Scope> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let plain = items(&spec["scopes"]).iter();
-        let plain = plain.map(|name| Scope { name: text(name), operator: "Exists".into(), values: Vec::new() });
-        let selected = items(&spec["scopeSelector"]["matchExpressions"]).iter().map(|term| Scope {
-            name: text(&term["scopeName"]),
-            operator: text(&term["operator"]),
-            values: items(&term["values"]).iter().map(text).collect(),
+        let plain = plain.map(|name| Scope {
+            name: text(name),
+            operator: "Exists".into(),
+            values: Vec::new(),
         });
+        let selected = items(&spec["scopeSelector"]["matchExpressions"])
+            .iter()
+            .map(|term| Scope {
+                name: text(&term["scopeName"]),
+                operator: text(&term["operator"]),
+                values: items(&term["values"]).iter().map(text).collect(),
+            });
         plain.chain(selected).collect()
     }
 }
@@ -141,34 +184,73 @@ mod tests {
         sidecar["restartPolicy"] = json!("Always");
         let shrinking = json!({"containerStatuses": [cpu("a", "3")]});
         let gpu = json!({"resources": {"requests": {"example.com/gpu": "1"}, "limits": {"example.com/gpu": "1"}}});
-        let devices = |count| json!({"deviceClassName": "d", "allocationMode": "ExactCount", "count": count});
+        let devices =
+            |count| json!({"deviceClassName": "d", "allocationMode": "ExactCount", "count": count});
         let all = json!({"deviceClassName": "d", "allocationMode": "All"});
         let requests = json!([{"exactly": all}, {"firstAvailable": [devices(2), devices(5)]}]);
         let ports = json!([{"nodePort": 30000}, {}]);
-        let storage = json!({"storageClassName": "gold", "resources": {"requests": {"storage": "1Gi"}}});
+        let storage =
+            json!({"storageClassName": "gold", "resources": {"requests": {"storage": "1Gi"}}});
         let cases = [
-            (json!({"spec": {"containers": [cpu("a", "1"), cpu("b", "500m")]}}), "cpu=1500m pods=1 limits.cpu="),
-            (json!({"spec": {"initContainers": [sidecar, cpu("i", "4")], "containers": [cpu("a", "1")]}}), "cpu=5"),
-            (json!({"spec": {"containers": [cpu("a", "1")], "overhead": {"cpu": "1"}}}), "cpu=2 limits.cpu="),
-            (json!({"spec": {"containers": [cpu("a", "1")], "resources": {"requests": {"cpu": "2"}}}}), "cpu=2"),
-            (json!({"spec": {"containers": [cpu("a", "1")]}, "status": shrinking}), "requests.cpu=3"),
-            (json!({"spec": {"containers": [cpu("a", "1")]}, "status": {"phase": "Failed"}}), "count/pods=1 pods="),
-            (json!({"spec": {"containers": [gpu]}}), "requests.example.com/gpu=1 limits.example.com/gpu="),
-            (json!({"spec": {"type": "NodePort", "ports": ports}}), "services.nodeports=2 services.loadbalancers=0"),
+            (
+                json!({"spec": {"containers": [cpu("a", "1"), cpu("b", "500m")]}}),
+                "cpu=1500m pods=1 limits.cpu=",
+            ),
+            (
+                json!({"spec": {"initContainers": [sidecar, cpu("i", "4")], "containers": [cpu("a", "1")]}}),
+                "cpu=5",
+            ),
+            (
+                json!({"spec": {"containers": [cpu("a", "1")], "overhead": {"cpu": "1"}}}),
+                "cpu=2 limits.cpu=",
+            ),
+            (
+                json!({"spec": {"containers": [cpu("a", "1")], "resources": {"requests": {"cpu": "2"}}}}),
+                "cpu=2",
+            ),
+            (
+                json!({"spec": {"containers": [cpu("a", "1")]}, "status": shrinking}),
+                "requests.cpu=3",
+            ),
+            (
+                json!({"spec": {"containers": [cpu("a", "1")]}, "status": {"phase": "Failed"}}),
+                "count/pods=1 pods=",
+            ),
+            (
+                json!({"spec": {"containers": [gpu]}}),
+                "requests.example.com/gpu=1 limits.example.com/gpu=",
+            ),
+            (
+                json!({"spec": {"type": "NodePort", "ports": ports}}),
+                "services.nodeports=2 services.loadbalancers=0",
+            ),
             (
                 json!({"spec": {"type": "LoadBalancer", "allocateLoadBalancerNodePorts": false, "ports": ports}}),
                 "services.nodeports=1 services.loadbalancers=1 services=1",
             ),
-            (json!({"spec": storage}), "gold.storageclass.storage.k8s.io/requests.storage=1Gi requests.storage=1Gi"),
-            (json!({"spec": {"devices": {"requests": requests}}}), "d.deviceclass.resource.k8s.io/devices=37"),
+            (
+                json!({"spec": storage}),
+                "gold.storageclass.storage.k8s.io/requests.storage=1Gi requests.storage=1Gi",
+            ),
+            (
+                json!({"spec": {"devices": {"requests": requests}}}),
+                "d.deviceclass.resource.k8s.io/devices=37",
+            ),
             (Value::Null, "count/widgets.example.com=1"),
             (Value::Null, "secrets=1 count/secrets=1"),
         ];
         for (object, expected) in cases {
-            let expected: Vec<_> = expected.split(' ').filter_map(|pair| pair.split_once('=')).collect();
+            let expected: Vec<_> = expected
+                .split(' ')
+                .filter_map(|pair| pair.split_once('='))
+                .collect();
             let usage = Footprint::of(counted_resource(expected[0].0).unwrap(), &object).usage;
             for (name, amount) in expected {
-                assert_eq!(usage.get(name).map(ToString::to_string).unwrap_or_default(), amount, "{name} of {object}");
+                assert_eq!(
+                    usage.get(name).map(ToString::to_string).unwrap_or_default(),
+                    amount,
+                    "{name} of {object}"
+                );
             }
         }
     }
@@ -180,22 +262,67 @@ mod tests {
             json!({"scopeSelector": {"matchExpressions": [term]}})
         };
         let term = json!({"podAffinityTerm": {"namespaceSelector": {}}});
-        let reaching = json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}});
+        let reaching =
+            json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}});
         let limited = json!([{"resources": {"limits": {"memory": "1"}}}]);
         for (resource, spec, quota, expected) in [
-            (PODS, json!({}), json!({"scopes": ["BestEffort", "NotTerminating"]}), true),
-            (PODS, json!({"initContainers": limited}), json!({"scopes": ["BestEffort"]}), false),
-            (PODS, json!({"activeDeadlineSeconds": 5}), json!({"scopes": ["Terminating"]}), true),
-            (PODS, json!({"affinity": reaching}), json!({"scopes": ["CrossNamespacePodAffinity"]}), true),
-            (PODS, json!({"priorityClassName": "high"}), select("PriorityClass", "In"), true),
-            (PODS, json!({"priorityClassName": "high"}), select("PriorityClass", "NotIn"), false),
+            (
+                PODS,
+                json!({}),
+                json!({"scopes": ["BestEffort", "NotTerminating"]}),
+                true,
+            ),
+            (
+                PODS,
+                json!({"initContainers": limited}),
+                json!({"scopes": ["BestEffort"]}),
+                false,
+            ),
+            (
+                PODS,
+                json!({"activeDeadlineSeconds": 5}),
+                json!({"scopes": ["Terminating"]}),
+                true,
+            ),
+            (
+                PODS,
+                json!({"affinity": reaching}),
+                json!({"scopes": ["CrossNamespacePodAffinity"]}),
+                true,
+            ),
+            (
+                PODS,
+                json!({"priorityClassName": "high"}),
+                select("PriorityClass", "In"),
+                true,
+            ),
+            (
+                PODS,
+                json!({"priorityClassName": "high"}),
+                select("PriorityClass", "NotIn"),
+                false,
+            ),
             (PODS, json!({}), select("PriorityClass", "NotIn"), true),
             (PODS, json!({}), json!({"scopes": ["PriorityClass"]}), false),
-            (SERVICES, json!({}), select("PriorityClass", "DoesNotExist"), false),
-            (CLAIMS, json!({"volumeAttributesClassName": "high"}), select("VolumeAttributesClass", "In"), true),
+            (
+                SERVICES,
+                json!({}),
+                select("PriorityClass", "DoesNotExist"),
+                false,
+            ),
+            (
+                CLAIMS,
+                json!({"volumeAttributesClassName": "high"}),
+                select("VolumeAttributesClass", "In"),
+                true,
+            ),
         ] {
             let footprint = Footprint::of(resource, &json!({"spec": spec}));
-            assert_eq!(footprint.is_in(&Scope::all_of(&quota)), expected, "{spec} in {quota}");
+            assert_eq!(
+                footprint.is_in(&Scope::all_of(&quota)),
+                expected,
+                "{spec} in {quota}"
+            );
         }
     }
 }

@@ -21,12 +21,17 @@ pub type Amounts = BTreeMap<String, BigQuantity>;
 /// Reads a resource list, such as a quota's `spec.hard`.
 pub fn amounts(list: &Value) -> Amounts {
     let entries = list.as_object().into_iter().flatten();
-    entries.filter_map(|(name, amount)| Some((name.to_string(), quantity(amount)?))).collect()
+    entries
+        .filter_map(|(name, amount)| Some((name.to_string(), quantity(amount)?)))
+        .collect()
 }
 
 /// Writes a resource list.
 pub fn resource_list(amounts: &Amounts) -> Value {
-    amounts.iter().map(|(name, amount)| (name, amount.to_string())).collect()
+    amounts
+        .iter()
+        .map(|(name, amount)| (name, amount.to_string()))
+        .collect()
 }
 
 fn quantity(value: &Value) -> Option<BigQuantity> {

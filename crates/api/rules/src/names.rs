@@ -15,14 +15,22 @@ pub(crate) const OF_STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
 pub(crate) const OF_DEVICE_CLASS: &str = ".deviceclass.resource.k8s.io/devices";
 pub(crate) const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 /// The core resources that can be counted without `count/`.
-pub(crate) const BARE_COUNTS: [&str; 7] =
-    ["configmaps", "persistentvolumeclaims", "pods", "replicationcontrollers", "resourcequotas", "secrets", "services"];
+pub(crate) const BARE_COUNTS: [&str; 7] = [
+    "configmaps",
+    "persistentvolumeclaims",
+    "pods",
+    "replicationcontrollers",
+    "resourcequotas",
+    "secrets",
+    "services",
+];
 
 /// The resource whose objects use `name`. Nothing for a name that a quota may hold but nobody counts.
 pub fn counted_resource(name: &str) -> Option<GroupResource<'_>> {
     if let Some(counted) = name.strip_prefix("count/") {
         let (resource, group) = counted.split_once('.').unwrap_or((counted, ""));
-        return (!matches!(counted, "events" | "events.events.k8s.io")).then_some(GroupResource(group, resource));
+        return (!matches!(counted, "events" | "events.events.k8s.io"))
+            .then_some(GroupResource(group, resource));
     }
     let of_class = name.split_once(OF_STORAGE_CLASS).map(|(_, rest)| rest);
     let requested = name.strip_prefix("requests.");
@@ -30,10 +38,20 @@ pub fn counted_resource(name: &str) -> Option<GroupResource<'_>> {
         _ if BARE_COUNTS.contains(&name) => Some(GroupResource("", name)),
         "services.loadbalancers" | "services.nodeports" => Some(SERVICES),
         "requests.storage" => Some(CLAIMS),
-        _ if matches!(of_class, Some("requests.storage" | "persistentvolumeclaims")) => Some(CLAIMS),
+        _ if matches!(
+            of_class,
+            Some("requests.storage" | "persistentvolumeclaims")
+        ) =>
+        {
+            Some(CLAIMS)
+        }
         _ if name.ends_with(OF_DEVICE_CLASS) => Some(DEVICE_CLAIMS),
-        _ if COMPUTE.contains(&requested.or(name.strip_prefix("limits.")).unwrap_or(name)) => Some(PODS),
-        _ if is_huge_pages(requested.unwrap_or(name)) || requested.is_some_and(is_extended) => Some(PODS),
+        _ if COMPUTE.contains(&requested.or(name.strip_prefix("limits.")).unwrap_or(name)) => {
+            Some(PODS)
+        }
+        _ if is_huge_pages(requested.unwrap_or(name)) || requested.is_some_and(is_extended) => {
+            Some(PODS)
+        }
         _ => None,
     }
 }

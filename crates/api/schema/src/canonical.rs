@@ -14,8 +14,10 @@ use crate::{DecodeError, Findings, empties, facts, raw};
 /// Leaves room for field owners and list envelopes below the 128 levels that the JSON parser reads.
 const MAX_DEPTH: usize = 116;
 
-pub(crate) const BASE64: GeneralPurpose =
-    GeneralPurpose::new(&base64::alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
+pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+);
 
 /// Drops unknown fields into `findings`, drops and adds zero values as Go's encoder would, and rewrites quantities and
 /// times. On an error the value is left half done.
@@ -24,9 +26,22 @@ pub fn conform(value: &mut Value, ty: &Type, findings: &mut Findings) -> Result<
 }
 
 /// [`conform`] for a part of an object.
-pub fn conform_at(value: &mut Value, ty: &Type, trail: &Trail, findings: &mut Findings) -> Result<(), DecodeError> {
-    let root = ty.as_struct().and_then(|def| def.name.rsplit('.').next()).unwrap_or_default();
-    Walk { root, findings, in_typed_schema: false }.value(value, ty, trail)
+pub fn conform_at(
+    value: &mut Value,
+    ty: &Type,
+    trail: &Trail,
+    findings: &mut Findings,
+) -> Result<(), DecodeError> {
+    let root = ty
+        .as_struct()
+        .and_then(|def| def.name.rsplit('.').next())
+        .unwrap_or_default();
+    Walk {
+        root,
+        findings,
+        in_typed_schema: false,
+    }
+    .value(value, ty, trail)
 }
 
 /// [`conform`] for callers that do not care about unknown fields.
@@ -39,7 +54,9 @@ pub fn empty(ty: &Type) -> Value {
     match ty {
         Type::Scalar(Scalar::String | Scalar::Bytes) => "".into(),
         Type::Scalar(Scalar::Bool) => false.into(),
-        Type::Scalar(Scalar::Int32 | Scalar::Int64 | Scalar::Double | Scalar::IntOrString) => 0.into(),
+        Type::Scalar(Scalar::Int32 | Scalar::Int64 | Scalar::Double | Scalar::IntOrString) => {
+            0.into()
+        }
         Type::Scalar(Scalar::Quantity) => "0".into(),
         Type::Struct { def, .. } => {
             let mut object = Map::new();
@@ -52,7 +69,11 @@ pub fn empty(ty: &Type) -> Value {
 
 /// Sets a field of a canonical struct and keeps it canonical; null unsets it. The value must have the field's type.
 pub fn set_field(object: &mut Map, field: &Field, mut value: Value) {
-    let mut walk = Walk { root: "", findings: &mut Findings::default(), in_typed_schema: false };
+    let mut walk = Walk {
+        root: "",
+        findings: &mut Findings::default(),
+        in_typed_schema: false,
+    };
     let kept = walk.field(&mut value, field, &Trail::Root);
     debug_assert!(kept.is_ok(), "{}: {kept:?}", field.name);
     match (kept, object.get_mut(&field.name)) {
@@ -69,16 +90,29 @@ pub(crate) fn is_always_written(field: &Field) -> bool {
 /// `omitempty` has no effect on these unless they are behind a pointer.
 fn is_go_struct(ty: &Type) -> bool {
     use Scalar::{IntOrString, MicroTime, Quantity, Time};
-    matches!(ty, Type::Struct { .. } | Type::Opaque(_) | Type::Scalar(Time | MicroTime | Quantity | IntOrString))
+    matches!(
+        ty,
+        Type::Struct { .. }
+            | Type::Opaque(_)
+            | Type::Scalar(Time | MicroTime | Quantity | IntOrString)
+    )
 }
 
 fn unset(field: &Field) -> Value {
-    if field.pointer || matches!(field.ty, Type::Scalar(Scalar::Bytes)) { Value::Null } else { empty(&field.ty) }
+    if field.pointer || matches!(field.ty, Type::Scalar(Scalar::Bytes)) {
+        Value::Null
+    } else {
+        empty(&field.ty)
+    }
 }
 
 fn add_zeros(object: &mut Map, def: &Struct) {
     let members = def.members();
-    for field in members.always_written.iter().map(|index| &members.fields[*index]) {
+    for field in members
+        .always_written
+        .iter()
+        .map(|index| &members.fields[*index])
+    {
         if !object.contains_key(&field.name) {
             object.insert(Text::new(&field.name), unset(field));
         }
@@ -87,10 +121,17 @@ fn add_zeros(object: &mut Map, def: &Struct) {
 
 fn nests_within(value: &Value, levels: usize) -> bool {
     match value {
-        Value::Array(items) => levels > 0 && items.iter().all(|item| nests_within(item, levels - 1)),
+        Value::Array(items) => {
+            levels > 0 && items.iter().all(|item| nests_within(item, levels - 1))
+        }
         Value::Object(entries) => match entries.text() {
             Some(text) => raw::depth(text) <= levels,
-            None => levels > 0 && entries.values().all(|entry| nests_within(entry, levels - 1)),
+            None => {
+                levels > 0
+                    && entries
+                        .values()
+                        .all(|entry| nests_within(entry, levels - 1))
+            }
         },
         _ => true,
     }
@@ -106,25 +147,39 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn value(&mut self, value: &mut Value, ty: &Type, trail: &Trail) -> Result<(), DecodeError> {
         // Only undeclared JSON and schemas can nest without end.
-        let is_open = matches!(ty, Type::Opaque(Opaque::Fields | Opaque::Raw | Opaque::Json));
-        let is_schema = matches!(ty, Type::Struct { def, .. } if def.name.ends_with("JSONSchemaProps"));
+        let is_open = matches!(
+            ty,
+            Type::Opaque(Opaque::Fields | Opaque::Raw | Opaque::Json)
+        );
+        let is_schema =
+            matches!(ty, Type::Struct { def, .. } if def.name.ends_with("JSONSchemaProps"));
         if is_open && !nests_within(value, MAX_DEPTH.saturating_sub(trail.depth()))
             || is_schema && trail.depth() >= MAX_DEPTH
         {
             let why = format!("an object may nest at most {MAX_DEPTH} levels deep");
-            return Err(DecodeError::Malformed { path: trail.to_string(), why });
+            return Err(DecodeError::Malformed {
+                path: trail.to_string(),
+                why,
+            });
         }
         match (ty, &mut *value) {
             (_, Value::Null) => *value = empty(ty),
             (Type::Scalar(scalar), _) => return self.scalar(value, *scalar, trail),
             (Type::Struct { def, .. }, Value::Object(object)) if is_schema => {
-                let outer = std::mem::replace(&mut self.in_typed_schema, object.contains_key("type"));
+                let outer =
+                    std::mem::replace(&mut self.in_typed_schema, object.contains_key("type"));
                 self.object(object, def, trail)?;
                 self.in_typed_schema = outer;
             }
-            (Type::Struct { def, .. }, Value::Object(object)) => return self.object(object, def, trail),
-            (Type::List(_), Value::Array(items)) if items.is_empty() => self.empty_collection(value, trail),
-            (Type::Map(_), Value::Object(entries)) if entries.is_empty() => self.empty_collection(value, trail),
+            (Type::Struct { def, .. }, Value::Object(object)) => {
+                return self.object(object, def, trail);
+            }
+            (Type::List(_), Value::Array(items)) if items.is_empty() => {
+                self.empty_collection(value, trail)
+            }
+            (Type::Map(_), Value::Object(entries)) if entries.is_empty() => {
+                self.empty_collection(value, trail)
+            }
             (Type::List(list), Value::Array(items)) => return self.items(items, &list.item, trail),
             (Type::Map(map), Value::Object(entries)) => {
                 for (key, entry) in entries {
@@ -133,14 +188,18 @@ impl Walk<'_> {
             }
             (Type::Opaque(Opaque::Fields | Opaque::Raw | Opaque::Json), _)
             | (Type::Opaque(Opaque::SchemaOrBool), Value::Bool(_)) => {}
-            (Type::Opaque(_), Value::Object(_)) => return self.value(value, facts::schema_props(), trail),
+            (Type::Opaque(_), Value::Object(_)) => {
+                return self.value(value, facts::schema_props(), trail);
+            }
             (Type::Opaque(Opaque::SchemaOrArray), Value::Array(items)) => {
                 return self.items(items, facts::schema_props(), trail);
             }
             (Type::Opaque(Opaque::SchemaOrStrings), Value::Array(items)) => {
                 return self.items(items, &Type::Scalar(Scalar::String), trail);
             }
-            (Type::Opaque(Opaque::SchemaOrArray | Opaque::SchemaOrStrings), _) => *value = Value::Null,
+            (Type::Opaque(Opaque::SchemaOrArray | Opaque::SchemaOrStrings), _) => {
+                *value = Value::Null
+            }
             _ => return Err(DecodeError::mismatch(value, ty, trail)),
         }
         Ok(())
@@ -155,7 +214,10 @@ impl Walk<'_> {
     }
 
     fn items(&mut self, items: &mut [Value], ty: &Type, trail: &Trail) -> Result<(), DecodeError> {
-        items.iter_mut().enumerate().try_for_each(|(index, item)| self.value(item, ty, &Trail::Index(trail, index)))
+        items
+            .iter_mut()
+            .enumerate()
+            .try_for_each(|(index, item)| self.value(item, ty, &Trail::Index(trail, index)))
     }
 
     fn object(&mut self, object: &mut Map, def: &Struct, trail: &Trail) -> Result<(), DecodeError> {
@@ -176,7 +238,12 @@ impl Walk<'_> {
     }
 
     /// Whether JSON shows the field.
-    fn field(&mut self, value: &mut Value, field: &Field, trail: &Trail) -> Result<bool, DecodeError> {
+    fn field(
+        &mut self,
+        value: &mut Value,
+        field: &Field,
+        trail: &Trail,
+    ) -> Result<bool, DecodeError> {
         if value.is_null() {
             *value = unset(field);
         } else {
@@ -194,15 +261,25 @@ impl Walk<'_> {
     }
 
     fn scalar(&self, value: &mut Value, scalar: Scalar, trail: &Trail) -> Result<(), DecodeError> {
-        let malformed = |why: &dyn ToString| DecodeError::Malformed { path: trail.to_string(), why: why.to_string() };
-        let is_int32 = |value: &Value| value.as_i64().is_some_and(|number| i32::try_from(number).is_ok());
+        let malformed = |why: &dyn ToString| DecodeError::Malformed {
+            path: trail.to_string(),
+            why: why.to_string(),
+        };
+        let is_int32 = |value: &Value| {
+            value
+                .as_i64()
+                .is_some_and(|number| i32::try_from(number).is_ok())
+        };
         match (scalar, &*value) {
-            (Scalar::String | Scalar::IntOrString, Value::String(_)) | (Scalar::Bool, Value::Bool(_)) => {}
+            (Scalar::String | Scalar::IntOrString, Value::String(_))
+            | (Scalar::Bool, Value::Bool(_)) => {}
             (Scalar::Int32 | Scalar::IntOrString, _) if is_int32(value) => {}
             (Scalar::Int64, _) if value.is_i64() => {}
             (Scalar::Double, Value::Number(number)) => {
                 // Go writes the fewest digits that give the same double, and no fraction if it is whole.
-                let shortest = number.as_f64().and_then(|double| double.to_string().parse::<i128>().ok());
+                let shortest = number
+                    .as_f64()
+                    .and_then(|double| double.to_string().parse::<i128>().ok());
                 if let Some(whole) = shortest.and_then(skiff_value::Number::from_i128) {
                     *value = whole.into();
                 }
@@ -213,27 +290,52 @@ impl Walk<'_> {
                 Err(why) => return Err(malformed(&why)),
             },
             (Scalar::Quantity, _) => {
-                *value = Quantity::canonical(&value.to_string()).map_err(|why| malformed(&why))?.into();
+                *value = Quantity::canonical(&value.to_string())
+                    .map_err(|why| malformed(&why))?
+                    .into();
             }
             (Scalar::Time | Scalar::MicroTime, Value::String(text)) => {
                 let micro = scalar == Scalar::MicroTime;
-                let decimals = text.get(20..).unwrap_or_default().bytes().take_while(u8::is_ascii_digit).count();
-                let layout = if micro { "2006-01-02T15:04:05.000000Z07:00" } else { "2006-01-02T15:04:05Z07:00" };
+                let decimals = text
+                    .get(20..)
+                    .unwrap_or_default()
+                    .bytes()
+                    .take_while(u8::is_ascii_digit)
+                    .count();
+                let layout = if micro {
+                    "2006-01-02T15:04:05.000000Z07:00"
+                } else {
+                    "2006-01-02T15:04:05Z07:00"
+                };
                 let parsed = time::parse(text).filter(|_| !micro || decimals == 6);
-                let parsed = parsed.ok_or_else(|| malformed(&format!("parsing time {text:?} as {layout:?} failed")))?;
+                let parsed = parsed.ok_or_else(|| {
+                    malformed(&format!("parsing time {text:?} as {layout:?} failed"))
+                })?;
                 if time::is_zero(parsed) {
                     *value = Value::Null;
                 } else if !text.ends_with('Z') || text.len() != if micro { 27 } else { 20 } {
-                    *value = if micro { time::format_micro(parsed) } else { time::format(parsed) }.into();
+                    *value = if micro {
+                        time::format_micro(parsed)
+                    } else {
+                        time::format(parsed)
+                    }
+                    .into();
                 }
             }
             (Scalar::Bytes, Value::String(text)) => {
                 let bytes = BASE64.decode(text.replace(['\r', '\n'], ""));
-                *value = BASE64.encode(bytes.map_err(|_| malformed(&"illegal base64 data"))?).into();
+                *value = BASE64
+                    .encode(bytes.map_err(|_| malformed(&"illegal base64 data"))?)
+                    .into();
             }
             (Scalar::Bytes, Value::Array(items)) => {
-                let bytes: Option<Vec<u8>> = items.iter().map(|item| item.as_u64()?.try_into().ok()).collect();
-                *value = BASE64.encode(bytes.ok_or_else(|| malformed(&"a list of bytes holds 0 to 255"))?).into();
+                let bytes: Option<Vec<u8>> = items
+                    .iter()
+                    .map(|item| item.as_u64()?.try_into().ok())
+                    .collect();
+                *value = BASE64
+                    .encode(bytes.ok_or_else(|| malformed(&"a list of bytes holds 0 to 255"))?)
+                    .into();
             }
             _ => return Err(DecodeError::mismatch(value, &Type::Scalar(scalar), trail)),
         }

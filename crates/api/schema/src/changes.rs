@@ -57,11 +57,24 @@ fn compare(old: &Value, new: &Value, at: Option<&Link>, found: &mut dyn FnMut(Ch
         }
         (Value::Array(old), Value::Array(new)) => compare_items(old, new, at, found),
         // The first status of a container says which state it is in.
-        (Value::Null, Value::Array(new)) if new.iter().all(|item| item.get("state").is_some()) && !new.is_empty() => {
+        (Value::Null, Value::Array(new))
+            if new.iter().all(|item| item.get("state").is_some()) && !new.is_empty() =>
+        {
             for (index, item) in new.iter().enumerate() {
-                let item_at = Link { parent: at, part: Part::Index(index) };
-                let state = Link { parent: Some(&item_at), part: Part::Field("state") };
-                compare(&Value::Object(Map::new()), &item["state"], Some(&state), found);
+                let item_at = Link {
+                    parent: at,
+                    part: Part::Index(index),
+                };
+                let state = Link {
+                    parent: Some(&item_at),
+                    part: Part::Field("state"),
+                };
+                compare(
+                    &Value::Object(Map::new()),
+                    &item["state"],
+                    Some(&state),
+                    found,
+                );
             }
         }
         _ if old == new => {}
@@ -72,38 +85,79 @@ fn compare(old: &Value, new: &Value, at: Option<&Link>, found: &mut dyn FnMut(Ch
 }
 
 fn compare_fields(old: &Map, new: &Map, at: Option<&Link>, found: &mut dyn FnMut(Change, &str)) {
-    let is_metadata = at.is_some_and(|at| at.parent.is_none() && at.part == Part::Field("metadata"));
+    let is_metadata =
+        at.is_some_and(|at| at.parent.is_none() && at.part == Part::Field("metadata"));
     let mut field = |key: &str, old: &Value, new: &Value| {
         if !(is_metadata && BOOKKEEPING.contains(&key)) {
-            compare(old, new, Some(&Link { parent: at, part: Part::Field(key) }), found);
+            compare(
+                old,
+                new,
+                Some(&Link {
+                    parent: at,
+                    part: Part::Field(key),
+                }),
+                found,
+            );
         }
     };
     // Mostly both have the same keys, and none need be looked up.
     let (mut in_step, mut shared) = (old.iter(), 0);
     for (key, value) in new {
-        let before = in_step.next().filter(|(other, _)| *other == key).map(|(_, it)| it).or_else(|| old.get(key));
+        let before = in_step
+            .next()
+            .filter(|(other, _)| *other == key)
+            .map(|(_, it)| it)
+            .or_else(|| old.get(key));
         shared += usize::from(before.is_some());
         field(key, before.unwrap_or(&Value::Null), value);
     }
     if shared < old.len() {
-        old.iter().filter(|(key, _)| !new.contains_key(key)).for_each(|(key, value)| field(key, value, &Value::Null));
+        old.iter()
+            .filter(|(key, _)| !new.contains_key(key))
+            .for_each(|(key, value)| field(key, value, &Value::Null));
     }
 }
 
 /// An item that is put in or taken out does not make those behind it differ.
-fn compare_items(old: &[Value], new: &[Value], at: Option<&Link>, found: &mut dyn FnMut(Change, &str)) {
+fn compare_items(
+    old: &[Value],
+    new: &[Value],
+    at: Option<&Link>,
+    found: &mut dyn FnMut(Change, &str),
+) {
     let pairs = old.iter().rev().zip(new.iter().rev());
-    let tail = if old.len() == new.len() { 0 } else { pairs.take_while(|(old, new)| old == new).count() };
+    let tail = if old.len() == new.len() {
+        0
+    } else {
+        pairs.take_while(|(old, new)| old == new).count()
+    };
     let (old, new) = (&old[..old.len() - tail], &new[..new.len() - tail]);
     for index in 0..old.len().max(new.len()) {
         let [old, new] = [old, new].map(|items| items.get(index).unwrap_or(&Value::Null));
-        compare(old, new, Some(&Link { parent: at, part: Part::Index(index) }), found);
+        compare(
+            old,
+            new,
+            Some(&Link {
+                parent: at,
+                part: Part::Index(index),
+            }),
+            found,
+        );
     }
 }
 
-fn compare_conditions(old: &[Value], new: &[Value], at: Option<&Link>, found: &mut dyn FnMut(Change, &str)) {
-    let is_typed =
-        |list: &[Value]| list.len() <= 32 && list.iter().all(|it| it["type"].is_string() && it["status"].is_string());
+fn compare_conditions(
+    old: &[Value],
+    new: &[Value],
+    at: Option<&Link>,
+    found: &mut dyn FnMut(Change, &str),
+) {
+    let is_typed = |list: &[Value]| {
+        list.len() <= 32
+            && list
+                .iter()
+                .all(|it| it["type"].is_string() && it["status"].is_string())
+    };
     if !is_typed(old) || !is_typed(new) {
         return compare_items(old, new, at, found);
     }
@@ -119,14 +173,23 @@ fn compare_conditions(old: &[Value], new: &[Value], at: Option<&Link>, found: &m
                 (None, _) => Change::Added,
                 _ => Change::Altered,
             };
-            report(change, Some(&Link { parent: at, part: Part::Named(kind.as_str().unwrap_or_default()) }), found);
+            report(
+                change,
+                Some(&Link {
+                    parent: at,
+                    part: Part::Named(kind.as_str().unwrap_or_default()),
+                }),
+                found,
+            );
         }
     }
 }
 
 fn report(change: Change, at: Option<&Link>, found: &mut dyn FnMut(Change, &str)) {
     fn write(link: Option<&Link>, out: &mut String) {
-        let Some(Link { parent, part }) = link else { return };
+        let Some(Link { parent, part }) = link else {
+            return;
+        };
         write(*parent, out);
         match *part {
             Part::Field(key) if key.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
@@ -151,18 +214,44 @@ mod tests {
     fn differences_are_named_by_their_paths() {
         let conditions = |ready: &str| json!({"conditions": [{"type": "Ready", "status": ready}]});
         for (old, new, want) in [
-            (json!({"a": {"b": 1, "c": 2}}), json!({"a": {"b": 2, "d/e": 2}}), "~a.b +a[d/e] -a.c"),
-            (json!({"metadata": {"generation": 1}}), json!({"metadata": {"generation": 2}}), ""),
+            (
+                json!({"a": {"b": 1, "c": 2}}),
+                json!({"a": {"b": 2, "d/e": 2}}),
+                "~a.b +a[d/e] -a.c",
+            ),
+            (
+                json!({"metadata": {"generation": 1}}),
+                json!({"metadata": {"generation": 2}}),
+                "",
+            ),
             (json!({"l": [1, 2]}), json!({"l": [0, 1, 2]}), "+l[0]"),
             (json!({"l": [1, 2]}), json!({"l": [1]}), "-l[1]"),
             (json!({}), conditions("False"), "+conditions[Ready]"),
-            (conditions("False"), conditions("True"), "=conditions[Ready]"),
-            (conditions("True"), conditions("Unknown"), "!conditions[Ready]"),
-            (json!({"conditions": [1]}), json!({"conditions": [2]}), "~conditions[0]"),
-            (json!({}), json!({"s": [{"state": {"running": {}}}]}), "+s[0].state.running"),
+            (
+                conditions("False"),
+                conditions("True"),
+                "=conditions[Ready]",
+            ),
+            (
+                conditions("True"),
+                conditions("Unknown"),
+                "!conditions[Ready]",
+            ),
+            (
+                json!({"conditions": [1]}),
+                json!({"conditions": [2]}),
+                "~conditions[0]",
+            ),
+            (
+                json!({}),
+                json!({"s": [{"state": {"running": {}}}]}),
+                "+s[0].state.running",
+            ),
         ] {
             let mut got = Vec::new();
-            changes(&old, &new, &mut |change, path| got.push(format!("{}{path}", change.mark())));
+            changes(&old, &new, &mut |change, path| {
+                got.push(format!("{}{path}", change.mark()))
+            });
             assert_eq!(got.join(" "), want);
         }
     }

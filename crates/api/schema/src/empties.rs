@@ -6,27 +6,41 @@
 use crate::Trail::{self, Entry, Index, Key, Root};
 
 /// The keywords that a definition with the status subresource may not have at its schema's root, even empty.
-pub const EMPTY_ROOT_KEYWORDS: [&str; 7] =
-    ["allOf", "anyOf", "definitions", "enum", "oneOf", "patternProperties", "x-kubernetes-list-map-keys"];
+pub const EMPTY_ROOT_KEYWORDS: [&str; 7] = [
+    "allOf",
+    "anyOf",
+    "definitions",
+    "enum",
+    "oneOf",
+    "patternProperties",
+    "x-kubernetes-list-map-keys",
+];
 
 /// `root` is the name of the whole object's type. `in_typed_schema` says that the field stands beside a schema's `type`.
 pub(crate) fn is_told_from_absent(root: &str, trail: &Trail, in_typed_schema: bool) -> bool {
     match trail {
-        Key(Key(Key(_, "schema"), "openAPIV3Schema"), keyword) if EMPTY_ROOT_KEYWORDS.contains(keyword) => true,
+        Key(Key(Key(_, "schema"), "openAPIV3Schema"), keyword)
+            if EMPTY_ROOT_KEYWORDS.contains(keyword) =>
+        {
+            true
+        }
         // Only the two bare alternatives of an int-or-string may have a type.
         Key(
             Index(Key(_, "anyOf"), _),
             "properties" | "required" | "x-kubernetes-list-map-keys" | "x-kubernetes-validations",
         ) => in_typed_schema,
-        Key(Key(_, "scaleUp" | "scaleDown"), "policies") | Key(Key(_, "securityContext"), "supplementalGroups") => true,
+        Key(Key(_, "scaleUp" | "scaleDown"), "policies")
+        | Key(Key(_, "securityContext"), "supplementalGroups") => true,
         Key(Key(Key(_, "spec"), "resources"), "claims") => true,
         Key(Key(Root, "spec"), "overhead") => root == "Pod",
         Key(_, "dependencies") => root == "CustomResourceDefinition",
-        Key(Key(parent, "metadata"), "finalizers" | "managedFields" | "ownerReferences") => match parent {
-            Key(Key(_, "ephemeral"), "volumeClaimTemplate") => true,
-            Key(Root, "spec") => root == "ResourceClaimTemplate",
-            _ => false,
-        },
+        Key(Key(parent, "metadata"), "finalizers" | "managedFields" | "ownerReferences") => {
+            match parent {
+                Key(Key(_, "ephemeral"), "volumeClaimTemplate") => true,
+                Key(Root, "spec") => root == "ResourceClaimTemplate",
+                _ => false,
+            }
+        }
         _ => false,
     }
 }

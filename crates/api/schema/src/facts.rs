@@ -8,7 +8,9 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use foldhash::HashMap;
 
-use crate::types::{Field, List, ListType, Map, Member, Members, Opaque, Scalar, Struct, Type, Undeclared};
+use crate::types::{
+    Field, List, ListType, Map, Member, Members, Opaque, Scalar, Struct, Type, Undeclared,
+};
 
 const FACTS: &str = include_str!("../generated/facts.tsv");
 
@@ -19,17 +21,33 @@ struct Table {
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    let mut table = Table { structs: Vec::new(), by_name: HashMap::default() };
+    let mut table = Table {
+        structs: Vec::new(),
+        by_name: HashMap::default(),
+    };
     let mut rest = FACTS;
     while let Some((head, after)) = rest.split_once('\n') {
-        let length = after.split_inclusive('\n').take_while(|line| line.starts_with('\t')).map(str::len).sum();
+        let length = after
+            .split_inclusive('\n')
+            .take_while(|line| line.starts_with('\t'))
+            .map(str::len)
+            .sum();
         let lines;
         (lines, rest) = after.split_at(length);
         if !head.starts_with('#') {
-            let (name, atomic) = head.strip_suffix("\tatomic").map_or((head, false), |name| (name, true));
+            let (name, atomic) = head
+                .strip_suffix("\tatomic")
+                .map_or((head, false), |name| (name, true));
             let id = table.structs.len();
             let (undeclared, members) = (Undeclared::Nothing, OnceLock::new());
-            let def = Arc::new(Struct { name: name.into(), id, atomic, undeclared, source: None, members });
+            let def = Arc::new(Struct {
+                name: name.into(),
+                id,
+                atomic,
+                undeclared,
+                source: None,
+                members,
+            });
             table.by_name.insert(name, id);
             table.structs.push((Type::Struct { def, atomic }, lines));
         }
@@ -68,9 +86,20 @@ pub(crate) fn members(id: usize) -> Members {
 
 fn read_field(line: &str) -> Field {
     let columns: Vec<_> = line.split('\t').skip(1).collect();
-    let [name, number, type_text, facts @ ..] = &columns[..] else { panic!("short line in the facts table: {line}") };
-    let fact = |name: &str| facts.iter().find_map(|fact| fact.strip_prefix(name)?.strip_prefix('='));
-    let words = |name: &str| fact(name).into_iter().flat_map(|text| text.split(',')).map(String::from);
+    let [name, number, type_text, facts @ ..] = &columns[..] else {
+        panic!("short line in the facts table: {line}")
+    };
+    let fact = |name: &str| {
+        facts
+            .iter()
+            .find_map(|fact| fact.strip_prefix(name)?.strip_prefix('='))
+    };
+    let words = |name: &str| {
+        fact(name)
+            .into_iter()
+            .flat_map(|text| text.split(','))
+            .map(String::from)
+    };
     let mut ty = read_type(type_text);
     match (&mut ty, fact("merge")) {
         (Type::List(list), _) => {
@@ -96,7 +125,8 @@ fn read_field(line: &str) -> Field {
         patch_retain_keys: words("patch").any(|word| word == "retainKeys"),
         patch_replace: words("patch").any(|word| word == "replace"),
         patch_merge_key: fact("patchkey").map(String::from),
-        default: fact("default").map(|text| serde_json::from_str(text).expect("the facts table holds JSON defaults")),
+        default: fact("default")
+            .map(|text| serde_json::from_str(text).expect("the facts table holds JSON defaults")),
         enumeration: words("enum").collect(),
     }
 }
@@ -104,10 +134,17 @@ fn read_field(line: &str) -> Field {
 fn read_type(text: &str) -> Type {
     let text = text.trim_start_matches('*');
     if let Some(item) = text.trim_start_matches('^').strip_prefix("[]") {
-        return Type::List(Box::new(List { item: read_type(item), list_type: None, wrapped: text.starts_with('^') }));
+        return Type::List(Box::new(List {
+            item: read_type(item),
+            list_type: None,
+            wrapped: text.starts_with('^'),
+        }));
     }
     if let Some(value) = text.strip_prefix("{}") {
-        return Type::Map(Box::new(Map { value: read_type(value), atomic: false }));
+        return Type::Map(Box::new(Map {
+            value: read_type(value),
+            atomic: false,
+        }));
     }
     match text {
         "string" => Type::Scalar(Scalar::String),
@@ -126,7 +163,9 @@ fn read_type(text: &str) -> Type {
         "schemaorarray" => Type::Opaque(Opaque::SchemaOrArray),
         "schemaorbool" => Type::Opaque(Opaque::SchemaOrBool),
         "schemaorstrings" => Type::Opaque(Opaque::SchemaOrStrings),
-        name => builtin(name).unwrap_or_else(|| panic!("the facts table lacks {name}")).clone(),
+        name => builtin(name)
+            .unwrap_or_else(|| panic!("the facts table lacks {name}"))
+            .clone(),
     }
 }
 

@@ -23,18 +23,33 @@ pub fn parse_as(bytes: &[u8], ty: &Type, findings: &mut Findings) -> Result<Valu
 }
 
 /// [`parse_as`] for a merge patch. Kubernetes checks that without its type, and so finds every repeated key.
-pub fn parse_patch_of(bytes: &[u8], ty: &Type, findings: &mut Findings) -> Result<Value, DecodeError> {
+pub fn parse_patch_of(
+    bytes: &[u8],
+    ty: &Type,
+    findings: &mut Findings,
+) -> Result<Value, DecodeError> {
     read_as(bytes, ty, None, findings)
 }
 
-fn read_as(bytes: &[u8], ty: &Type, root: Option<&Type>, findings: &mut Findings) -> Result<Value, DecodeError> {
+fn read_as(
+    bytes: &[u8],
+    ty: &Type,
+    root: Option<&Type>,
+    findings: &mut Findings,
+) -> Result<Value, DecodeError> {
     let root = root.filter(|root| root.as_struct().is_some_and(|def| def.is_builtin()));
-    let text = std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+    let text =
+        std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
     let mut read = |text: &str| {
         let has_floats = Cell::new(false);
         let mut reader = serde_json::Deserializer::from_str(text);
-        let mut value =
-            Builder { findings, root, trail: &Trail::Root, has_floats: &has_floats }.deserialize(&mut reader)?;
+        let mut value = Builder {
+            findings,
+            root,
+            trail: &Trail::Root,
+            has_floats: &has_floats,
+        }
+        .deserialize(&mut reader)?;
         reader.end()?;
 
         if has_floats.get() && ty.as_struct().is_some_and(|def| def.is_builtin()) {
@@ -45,7 +60,8 @@ fn read_as(bytes: &[u8], ty: &Type, root: Option<&Type>, findings: &mut Findings
         }
         Ok::<_, serde_json::Error>(value)
     };
-    let value = read(&text).or_else(|error| without_lone_surrogates(&text).map_or(Err(error), |text| read(&text)));
+    let value = read(&text)
+        .or_else(|error| without_lone_surrogates(&text).map_or(Err(error), |text| read(&text)));
     value.map_err(|error| DecodeError::Json(error.to_string()))
 }
 
@@ -59,7 +75,10 @@ fn restore_spelling(value: &mut Value, text: &str, ty: &Type) {
         (Value::Number(_), Type::Scalar(_)) if text == "-0" => *value = 0.into(),
         (Value::Array(items), Type::List(list)) => {
             let texts: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
-            items.iter_mut().zip(texts).for_each(|(item, text)| restore_spelling(item, text.get(), &list.item));
+            items
+                .iter_mut()
+                .zip(texts)
+                .for_each(|(item, text)| restore_spelling(item, text.get(), &list.item));
         }
         (Value::Object(entries), Type::Struct { .. } | Type::Map(_)) => {
             let texts: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
@@ -91,7 +110,14 @@ fn without_lone_surrogates(text: &str) -> Option<String> {
             (Some(0xd800..0xe000), _) => (6, true),
             _ => (escape.ceil_char_boundary(2), false),
         };
-        mended.extend([before, if is_lone { "\\ufffd" } else { &escape[..length] }]);
+        mended.extend([
+            before,
+            if is_lone {
+                "\\ufffd"
+            } else {
+                &escape[..length]
+            },
+        ]);
         rest = &escape[length..];
     }
     Some(mended + rest).filter(|mended| mended != text)
@@ -101,7 +127,10 @@ fn without_lone_surrogates(text: &str) -> Option<String> {
 pub fn make_floats_whole(value: &mut Value) {
     match value {
         Value::Number(number) if number.is_f64() => {
-            if let Some(whole) = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 9e18) {
+            if let Some(whole) = number
+                .as_f64()
+                .filter(|float| float.fract() == 0.0 && float.abs() < 9e18)
+            {
                 *value = (whole as i64).into();
             }
         }
@@ -116,7 +145,9 @@ pub fn write(value: &Value, ty: &Type, out: &mut Vec<u8>) {
     match (value, ty) {
         (Value::Object(object), Type::Struct { def, .. }) => {
             out.push(b'{');
-            in_order(object, def, |name, value, ty| write_entry(name, value, ty, out));
+            in_order(object, def, |name, value, ty| {
+                write_entry(name, value, ty, out)
+            });
             out.push(b'}');
         }
         (Value::Array(items), Type::List(list)) => {
@@ -131,10 +162,14 @@ pub fn write(value: &Value, ty: &Type, out: &mut Vec<u8>) {
         }
         (Value::Object(entries), Type::Map(map)) if may_hold_quantity(&map.value) => {
             out.push(b'{');
-            entries.iter().for_each(|(key, entry)| write_entry(key, entry, Some(&map.value), out));
+            entries
+                .iter()
+                .for_each(|(key, entry)| write_entry(key, entry, Some(&map.value), out));
             out.push(b'}');
         }
-        (Value::String(text), Type::Scalar(Scalar::Quantity)) => write_text(Quantity::encoded(text), out),
+        (Value::String(text), Type::Scalar(Scalar::Quantity)) => {
+            write_text(Quantity::encoded(text), out)
+        }
         (Value::Object(entries), Type::Opaque(Opaque::Raw)) => match entries.text() {
             Some(text) => out.extend_from_slice(raw::shown(text).as_bytes()),
             None => value.write(out),
@@ -145,7 +180,10 @@ pub fn write(value: &Value, ty: &Type, out: &mut Vec<u8>) {
 
 /// For the values of a map. The capacities and counters of devices wrap theirs in a struct.
 fn may_hold_quantity(ty: &Type) -> bool {
-    matches!(ty.child("value").unwrap_or(ty), Type::Scalar(Scalar::Quantity))
+    matches!(
+        ty.child("value").unwrap_or(ty),
+        Type::Scalar(Scalar::Quantity)
+    )
 }
 
 /// The resource version follows the last of these.
@@ -165,10 +203,14 @@ pub struct Seams {
 /// Appends an object that has a `metadata.name`, leaving out its resource version.
 pub fn write_unversioned(object: &Value, ty: &Type, out: &mut Vec<u8>) -> Seams {
     let mut seams = Seams::default();
-    let (Some(object), Some(def)) = (object.as_object(), ty.as_struct()) else { return seams };
+    let (Some(object), Some(def)) = (object.as_object(), ty.as_struct()) else {
+        return seams;
+    };
     out.push(b'{');
     in_order(object, def, |name, value, ty| {
-        let ("metadata", Value::Object(metadata), Some(Type::Struct { def, .. })) = (name, value, ty) else {
+        let ("metadata", Value::Object(metadata), Some(Type::Struct { def, .. })) =
+            (name, value, ty)
+        else {
             write_entry(name, value, ty, out);
             if matches!(name, "kind" | "apiVersion") {
                 seams.body = out.len() + 1;
@@ -202,14 +244,29 @@ struct Ordered<'a> {
 }
 
 /// Calls `visit` with each entry and its type, in declared order.
-fn in_order<'a>(object: &'a Map, def: &'a Struct, mut visit: impl FnMut(&'a str, &'a Value, Option<&'a Type>)) {
+fn in_order<'a>(
+    object: &'a Map,
+    def: &'a Struct,
+    mut visit: impl FnMut(&'a str, &'a Value, Option<&'a Type>),
+) {
     let (members, mut entries) = (def.members(), SmallVec::<[_; 16]>::new());
     for (name, value) in object {
-        entries.push(Ordered { name, value, rank: members.by_name.find(&members.fields, name).unwrap_or(usize::MAX) });
+        entries.push(Ordered {
+            name,
+            value,
+            rank: members
+                .by_name
+                .find(&members.fields, name)
+                .unwrap_or(usize::MAX),
+        });
     }
     entries.sort_by_key(|entry| entry.rank);
     for entry in &entries {
-        visit(entry.name, entry.value, members.fields.get(entry.rank).map(|field| &field.ty));
+        visit(
+            entry.name,
+            entry.value,
+            members.fields.get(entry.rank).map(|field| &field.ty),
+        );
     }
 }
 
@@ -240,13 +297,20 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn below<'b>(&'b mut self, trail: &'b Trail<'b>) -> Builder<'b> {
-        Builder { findings: self.findings, root: self.root, trail, has_floats: self.has_floats }
+        Builder {
+            findings: self.findings,
+            root: self.root,
+            trail,
+            has_floats: self.has_floats,
+        }
     }
 }
 
 /// The type at the end of `trail`, or the opaque one that it leads into.
 fn type_at<'t>(root: &'t Type, trail: &Trail) -> Option<&'t Type> {
-    let (Trail::Key(parent, _) | Trail::Entry(parent, _) | Trail::Index(parent, _)) = trail else { return Some(root) };
+    let (Trail::Key(parent, _) | Trail::Entry(parent, _) | Trail::Index(parent, _)) = trail else {
+        return Some(root);
+    };
     match (type_at(root, parent)?, trail) {
         (opaque @ Type::Opaque(_), _) => Some(opaque),
         (parent, Trail::Key(_, key) | Trail::Entry(_, key)) => parent.child(key),
@@ -259,7 +323,9 @@ impl<'de> DeserializeSeed<'de> for Builder<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
         let has_floats = self.has_floats;
-        reader.deserialize_any(self).inspect(|value| has_floats.set(has_floats.get() || value.is_f64()))
+        reader
+            .deserialize_any(self)
+            .inspect(|value| has_floats.set(has_floats.get() || value.is_f64()))
     }
 }
 
@@ -270,7 +336,9 @@ impl<'de> Visitor<'de> for Builder<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut source: A) -> Result<Value, A::Error> {
         let mut items = Vec::new();
-        while let Some(item) = source.next_element_seed(self.below(&Trail::Index(self.trail, items.len())))? {
+        while let Some(item) =
+            source.next_element_seed(self.below(&Trail::Index(self.trail, items.len())))?
+        {
             items.push(item);
         }
         Ok(Value::Array(items))
@@ -290,7 +358,12 @@ impl<'de> Visitor<'de> for Builder<'_> {
                 continue;
             }
 
-            self.findings.note(|| format!("duplicate field {:?}", Trail::Key(self.trail, &key).to_string()));
+            self.findings.note(|| {
+                format!(
+                    "duplicate field {:?}",
+                    Trail::Key(self.trail, &key).to_string()
+                )
+            });
             match (earlier, value) {
                 // As Go decodes JSON into a struct.
                 (Value::Object(first), Value::Object(second)) => first.extend(second),

@@ -42,7 +42,10 @@ impl Mismatch {
 
 impl DecodeError {
     pub(crate) fn mismatch(value: &Value, ty: &Type, trail: &Trail) -> Self {
-        let mut mismatch = Mismatch { path: trail.to_string(), ..Mismatch::new(value, describe(ty)) };
+        let mut mismatch = Mismatch {
+            path: trail.to_string(),
+            ..Mismatch::new(value, describe(ty))
+        };
         if let (Value::Number(number), Type::Scalar(Scalar::Int32 | Scalar::Int64)) = (value, ty) {
             mismatch.found = format!("number {number}");
         }
@@ -64,19 +67,45 @@ impl DecodeError {
 
 impl fmt::Display for Mismatch {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { found, wanted, owner, fields, path } = self;
-        let fields = fields.iter().rev().map(String::as_str).collect::<Vec<_>>().join(".");
-        let target = if fields.is_empty() { "value".into() } else { format!("struct field {owner}.{fields}") };
+        let Self {
+            found,
+            wanted,
+            owner,
+            fields,
+            path,
+        } = self;
+        let fields = fields
+            .iter()
+            .rev()
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join(".");
+        let target = if fields.is_empty() {
+            "value".into()
+        } else {
+            format!("struct field {owner}.{fields}")
+        };
 
-        write!(out, "json: cannot unmarshal {found} into Go {target} of type {wanted}")?;
-        if *path == fields { Ok(()) } else { write!(out, " (at {path})") }
+        write!(
+            out,
+            "json: cannot unmarshal {found} into Go {target} of type {wanted}"
+        )?;
+        if *path == fields {
+            Ok(())
+        } else {
+            write!(out, " (at {path})")
+        }
     }
 }
 
 fn describe(ty: &Type) -> String {
     match ty {
         Type::Scalar(scalar) => format!("{scalar:?}").to_lowercase(),
-        Type::Struct { def, .. } => def.name.split_once('.').map_or(&*def.name, |parts| parts.1).into(),
+        Type::Struct { def, .. } => def
+            .name
+            .split_once('.')
+            .map_or(&*def.name, |parts| parts.1)
+            .into(),
         Type::List(list) => format!("[]{}", describe(&list.item)),
         Type::Map(map) => format!("map[string]{}", describe(&map.value)),
         Type::Opaque(opaque) => format!("{opaque:?}"),

@@ -20,17 +20,29 @@ impl Print {
     fn of(name: &str) -> Self {
         let name = name.as_bytes();
         let short = |bytes: &[u8; 4]| u64::from(u32::from_le_bytes(*bytes));
-        let (head, mut tail) =
-            match (name.first_chunk().zip(name.last_chunk()), name.first_chunk().zip(name.last_chunk())) {
-                (Some((head, tail)), _) => (u64::from_le_bytes(*head), u64::from_le_bytes(*tail)),
-                (_, Some((head, tail))) => (short(head), short(tail)),
-                _ => (name.iter().fold(0, |head, byte| head << 8 | u64::from(*byte)), 0),
-            };
+        let (head, mut tail) = match (
+            name.first_chunk().zip(name.last_chunk()),
+            name.first_chunk().zip(name.last_chunk()),
+        ) {
+            (Some((head, tail)), _) => (u64::from_le_bytes(*head), u64::from_le_bytes(*tail)),
+            (_, Some((head, tail))) => (short(head), short(tail)),
+            _ => (
+                name.iter()
+                    .fold(0, |head, byte| head << 8 | u64::from(*byte)),
+                0,
+            ),
+        };
         if name.len() > 16 {
-            let mix = |hash: u64, word: &[u8; 8]| hash.wrapping_mul(MIXER).rotate_left(29) ^ u64::from_le_bytes(*word);
+            let mix = |hash: u64, word: &[u8; 8]| {
+                hash.wrapping_mul(MIXER).rotate_left(29) ^ u64::from_le_bytes(*word)
+            };
             tail = name[8..].as_chunks().0.iter().fold(tail, mix);
         }
-        Self { head, tail, length: name.len() as u32 }
+        Self {
+            head,
+            tail,
+            length: name.len() as u32,
+        }
     }
 
     #[inline]
@@ -78,14 +90,25 @@ mod tests {
     #[test]
     fn names_that_differ_in_any_one_byte_are_told_apart() {
         let variants = |length: usize| {
-            (0..=length).map(move |odd| (0..length).map(|at| if at == odd { 'b' } else { 'a' }).collect())
+            (0..=length).map(move |odd| {
+                (0..length)
+                    .map(|at| if at == odd { 'b' } else { 'a' })
+                    .collect()
+            })
         };
         let names: Vec<String> = (0..40).flat_map(variants).collect();
-        let fields: Vec<_> =
-            names.iter().step_by(2).map(|name| Field::optional(name, Type::Scalar(Scalar::Bool), None)).collect();
+        let fields: Vec<_> = names
+            .iter()
+            .step_by(2)
+            .map(|name| Field::optional(name, Type::Scalar(Scalar::Bool), None))
+            .collect();
         let index = NameIndex::new(&fields);
         for (number, name) in names.iter().enumerate() {
-            assert_eq!(index.find(&fields, name), (number % 2 == 0).then_some(number / 2), "{name}");
+            assert_eq!(
+                index.find(&fields, name),
+                (number % 2 == 0).then_some(number / 2),
+                "{name}"
+            );
         }
         assert_eq!(NameIndex::new(&[]).find(&[], ""), None);
     }

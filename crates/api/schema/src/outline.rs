@@ -9,8 +9,14 @@ use crate::json::{BEFORE_VERSION, Seams};
 /// `None` if a key at the top has an escape in it.
 pub fn outline(json: &[u8]) -> Option<(Value, Seams)> {
     let (text, mut seams) = (std::str::from_utf8(json).ok()?, Seams::default());
-    let skim = Skim { level: Level::Object, text, seams: &mut seams };
-    let object = skim.deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?;
+    let skim = Skim {
+        level: Level::Object,
+        text,
+        seams: &mut seams,
+    };
+    let object = skim
+        .deserialize(&mut serde_json::Deserializer::from_str(text))
+        .ok()?;
     if seams.metadata_end == 0 {
         seams.metadata_end = text.len() - 1;
     }
@@ -51,7 +57,11 @@ impl Skim<'_> {
     }
 
     fn below(&mut self, level: Level) -> Skim<'_> {
-        Skim { level, text: self.text, seams: self.seams }
+        Skim {
+            level,
+            text: self.text,
+            seams: self.seams,
+        }
     }
 }
 

@@ -35,7 +35,10 @@ pub fn keep_text(value: &mut Value, text: &str, ty: &Type) {
         }
         (Value::Array(items), Type::List(list)) => {
             let texts: Vec<&RawValue> = serde_json::from_str(text).unwrap_or_default();
-            items.iter_mut().zip(texts).for_each(|(item, text)| keep_text(item, text.get(), &list.item));
+            items
+                .iter_mut()
+                .zip(texts)
+                .for_each(|(item, text)| keep_text(item, text.get(), &list.item));
         }
         (Value::Object(fields), Type::Struct { .. }) => {
             let texts: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
@@ -52,7 +55,9 @@ pub fn keep_text(value: &mut Value, text: &str, ty: &Type) {
 /// Reads one raw field.
 pub(crate) fn parse(text: &[u8]) -> serde_json::Result<Value> {
     Ok(match serde_json::from_slice(&with_plain_zeros(text))? {
-        Value::Object(entries) => entries.with_text(String::from_utf8_lossy(text).into()).into(),
+        Value::Object(entries) => entries
+            .with_text(String::from_utf8_lossy(text).into())
+            .into(),
         // No kind accepts anything else.
         other => other,
     })
@@ -60,13 +65,21 @@ pub(crate) fn parse(text: &[u8]) -> serde_json::Result<Value> {
 
 /// JSON with `0` for each `-0`. That is an integer to Kubernetes, but our parser cannot tell it from the double `-0.0`.
 pub fn with_plain_zeros(json: &[u8]) -> Cow<'_, [u8]> {
-    let Some(text) = str::from_utf8(json).ok().filter(|text| text.contains("-0")) else { return json.into() };
+    let Some(text) = str::from_utf8(json).ok().filter(|text| text.contains("-0")) else {
+        return json.into();
+    };
 
     let mut plain = String::with_capacity(text.len());
     for ((place, character), (_, is_quoted)) in text.char_indices().zip(characters(text)) {
-        let is_integer = text[place..].strip_prefix("-0").is_some_and(|rest| !rest.starts_with(['.', 'e', 'E']));
+        let is_integer = text[place..]
+            .strip_prefix("-0")
+            .is_some_and(|rest| !rest.starts_with(['.', 'e', 'E']));
         let is_exponent = plain.ends_with(['e', 'E']);
-        plain.push(if is_integer && !is_quoted && !is_exponent { ' ' } else { character });
+        plain.push(if is_integer && !is_quoted && !is_exponent {
+            ' '
+        } else {
+            character
+        });
     }
     plain.into_bytes().into()
 }
@@ -81,13 +94,18 @@ pub fn make_floats_whole(value: &mut Value, ty: &Type) {
     };
 
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| go_on(item, below(ty.item()))),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| go_on(item, below(ty.item()))),
         Value::Object(entries) => {
             for (name, entry) in entries {
                 go_on(entry, below(ty.child(name)));
             }
         }
-        _ if is_raw && value.as_f64().is_some_and(|number| number == 0.0 && number.is_sign_negative()) => {}
+        _ if is_raw
+            && value
+                .as_f64()
+                .is_some_and(|number| number == 0.0 && number.is_sign_negative()) => {}
         _ => json::make_floats_whole(value),
     }
 }
@@ -97,7 +115,8 @@ pub fn fill_in_text(object: &mut Value, ty: &Type) {
     visit(object, ty, &mut |raw| {
         if raw.text().is_none() {
             let mut text = Vec::new();
-            raw.serialize(&mut Serializer::with_formatter(&mut text, GoNumbers)).expect("it is written to memory");
+            raw.serialize(&mut Serializer::with_formatter(&mut text, GoNumbers))
+                .expect("it is written to memory");
 
             let text = shown(&String::from_utf8_lossy(&text));
             if let Ok(Value::Object(spelt)) = parse(text.as_bytes()) {
@@ -110,14 +129,18 @@ pub fn fill_in_text(object: &mut Value, ty: &Type) {
 /// A copy whose raw fields compare by meaning, and will be spelt anew.
 pub fn without_text(object: &Value, ty: &Type) -> Value {
     let mut copy = object.clone();
-    visit(&mut copy, ty, &mut |raw| *raw = std::mem::take(raw).into_iter().collect());
+    visit(&mut copy, ty, &mut |raw| {
+        *raw = std::mem::take(raw).into_iter().collect()
+    });
     copy
 }
 
 /// Whether the object's JSON has each raw field byte for byte.
 pub fn survives_json(object: &mut Value, ty: &Type) -> bool {
     let mut survives = true;
-    visit(object, ty, &mut |raw| survives &= raw.text().is_none_or(|text| shown(text) == text));
+    visit(object, ty, &mut |raw| {
+        survives &= raw.text().is_none_or(|text| shown(text) == text)
+    });
     survives
 }
 
@@ -126,7 +149,9 @@ pub fn shown(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for (character, is_quoted) in characters(text) {
         match character {
-            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => out.push_str(&format!("\\u{:04x}", u32::from(character))),
+            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
+                out.push_str(&format!("\\u{:04x}", u32::from(character)))
+            }
             ' ' | '\t' | '\n' | '\r' if !is_quoted => {}
             _ => out.push(character),
         }
@@ -163,7 +188,9 @@ fn characters(text: &str) -> impl Iterator<Item = (char, bool)> {
 fn visit(value: &mut Value, ty: &Type, each: &mut impl FnMut(&mut Map)) {
     match (value, ty) {
         (Value::Object(raw), Type::Opaque(Opaque::Raw)) => each(raw),
-        (Value::Array(items), Type::List(list)) => items.iter_mut().for_each(|item| visit(item, &list.item, each)),
+        (Value::Array(items), Type::List(list)) => items
+            .iter_mut()
+            .for_each(|item| visit(item, &list.item, each)),
         (Value::Object(fields), Type::Struct { def, .. }) => {
             for (name, value) in fields {
                 if let Some(field) = def.field(name) {
@@ -181,7 +208,11 @@ struct GoNumbers;
 impl Formatter for GoNumbers {
     fn write_u64<W: io::Write + ?Sized>(&mut self, out: &mut W, number: u64) -> io::Result<()> {
         // Kubernetes reads what is no 64-bit signed integer as a double.
-        if i64::try_from(number).is_ok() { write!(out, "{number}") } else { self.write_f64(out, number as f64) }
+        if i64::try_from(number).is_ok() {
+            write!(out, "{number}")
+        } else {
+            self.write_f64(out, number as f64)
+        }
     }
 
     fn write_f64<W: io::Write + ?Sized>(&mut self, out: &mut W, number: f64) -> io::Result<()> {

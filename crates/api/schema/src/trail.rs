@@ -19,7 +19,9 @@ impl Trail<'_> {
     pub(crate) fn depth(&self) -> usize {
         match self {
             Trail::Root => 0,
-            Trail::Key(parent, _) | Trail::Entry(parent, _) | Trail::Index(parent, _) => 1 + parent.depth(),
+            Trail::Key(parent, _) | Trail::Entry(parent, _) | Trail::Index(parent, _) => {
+                1 + parent.depth()
+            }
         }
     }
 }

@@ -166,10 +166,19 @@ pub(crate) struct Members {
 impl Members {
     pub(crate) fn new(fields: Vec<Field>, wire: Vec<(u32, Member)>) -> Members {
         let by_name = NameIndex::new(&fields);
-        let always_written =
-            (0..fields.len()).filter(|index| crate::canonical::is_always_written(&fields[*index])).collect();
-        let defaulted = (0..fields.len()).filter(|index| fields[*index].default.is_some()).collect();
-        Members { fields, by_name, always_written, defaulted, wire }
+        let always_written = (0..fields.len())
+            .filter(|index| crate::canonical::is_always_written(&fields[*index]))
+            .collect();
+        let defaulted = (0..fields.len())
+            .filter(|index| fields[*index].default.is_some())
+            .collect();
+        Members {
+            fields,
+            by_name,
+            always_written,
+            defaulted,
+            wire,
+        }
     }
 }
 
@@ -209,13 +218,19 @@ impl Struct {
     /// The field with this JSON name, matched case-sensitively.
     pub fn field(&self, name: &str) -> Option<&Field> {
         let members = self.members();
-        members.by_name.find(&members.fields, name).map(|index| &members.fields[index])
+        members
+            .by_name
+            .find(&members.fields, name)
+            .map(|index| &members.fields[index])
     }
 
     /// The fields that declare a default, each with it.
     pub fn defaults(&self) -> impl Iterator<Item = (&Field, &Value)> {
         let members = self.members();
-        let fields = members.defaulted.iter().map(|index| &members.fields[*index]);
+        let fields = members
+            .defaulted
+            .iter()
+            .map(|index| &members.fields[*index]);
         fields.filter_map(|field| Some((field, field.default.as_ref()?)))
     }
 
@@ -246,8 +261,18 @@ impl Type {
         fields: impl Fn() -> Vec<Field> + Send + Sync + 'static,
     ) -> Type {
         let (name, members) = (String::new(), OnceLock::new());
-        let def = Struct { name, id: usize::MAX, atomic, undeclared, source: Some(Box::new(fields)), members };
-        Type::Struct { def: Arc::new(def), atomic }
+        let def = Struct {
+            name,
+            id: usize::MAX,
+            atomic,
+            undeclared,
+            source: Some(Box::new(fields)),
+            members,
+        };
+        Type::Struct {
+            def: Arc::new(def),
+            atomic,
+        }
     }
 
     /// The definition, if this is a struct.

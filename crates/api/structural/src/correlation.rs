@@ -13,8 +13,16 @@ pub(crate) struct OldItems<'a> {
 
 impl<'a> OldItems<'a> {
     pub(crate) fn new(node: &'a Node, old: Option<&'a Value>) -> Self {
-        let mut items = OldItems { keys: node.list_keys().unwrap_or_default(), by_key: HashMap::default() };
-        for item in old.and_then(Value::as_array).filter(|_| !items.keys.is_empty()).into_iter().flatten() {
+        let mut items = OldItems {
+            keys: node.list_keys().unwrap_or_default(),
+            by_key: HashMap::default(),
+        };
+        for item in old
+            .and_then(Value::as_array)
+            .filter(|_| !items.keys.is_empty())
+            .into_iter()
+            .flatten()
+        {
             if let Some(key) = items.key(item) {
                 items.by_key.entry(key).or_insert(item);
             }
@@ -23,12 +31,20 @@ impl<'a> OldItems<'a> {
     }
 
     pub(crate) fn find(&self, new: &'a Value) -> Option<&'a Value> {
-        if self.by_key.is_empty() { None } else { self.by_key.get(&self.key(new)?).copied() }
+        if self.by_key.is_empty() {
+            None
+        } else {
+            self.by_key.get(&self.key(new)?).copied()
+        }
     }
 
     fn key(&self, item: &'a Value) -> Option<Vec<&'a Value>> {
-        let is_scalar = |value: &&Value| value.is_string() || value.is_number() || value.is_boolean();
-        self.keys.iter().map(|name| item.get(name).filter(is_scalar)).collect()
+        let is_scalar =
+            |value: &&Value| value.is_string() || value.is_number() || value.is_boolean();
+        self.keys
+            .iter()
+            .map(|name| item.get(name).filter(is_scalar))
+            .collect()
     }
 }
 
@@ -38,13 +54,18 @@ pub(crate) fn is_unchanged(node: &Node, new: &Value, old: &Value) -> bool {
         (Value::Object(new), Value::Object(old), _) => {
             new.len() == old.len()
                 && new.iter().all(|(name, new)| {
-                    node.entry(name).zip(old.get(name)).is_some_and(|(entry, old)| is_unchanged(entry, new, old))
+                    node.entry(name)
+                        .zip(old.get(name))
+                        .is_some_and(|(entry, old)| is_unchanged(entry, new, old))
                 })
         }
         (Value::Array(items), Value::Array(before), Some(item)) if node.list_keys().is_some() => {
             let old = OldItems::new(node, Some(old));
             items.len() == before.len()
-                && items.iter().all(|new| old.find(new).is_some_and(|old| is_unchanged(item, new, old)))
+                && items.iter().all(|new| {
+                    old.find(new)
+                        .is_some_and(|old| is_unchanged(item, new, old))
+                })
         }
         _ => new == old,
     }

@@ -6,7 +6,11 @@ use skiff_value::{Map, Value};
 use crate::node::{Node, is_resource_field};
 use crate::typing::object_meta;
 
-pub(crate) fn conform(root: &Node, object: &mut Value, findings: &mut Findings) -> Result<(), DecodeError> {
+pub(crate) fn conform(
+    root: &Node,
+    object: &mut Value,
+    findings: &mut Findings,
+) -> Result<(), DecodeError> {
     conform_root(object, findings)?;
     prune(root, object, &mut |at| findings.unknown(at));
     drop_nulls(root, object);
@@ -18,7 +22,9 @@ pub(crate) fn conform_root(object: &mut Value, findings: &mut Findings) -> Resul
     // This bounds the depth.
     skiff_schema::canonicalize(object, &Type::Opaque(Opaque::Json))?;
     let Value::Object(fields) = object else {
-        return Err(DecodeError::Json("a custom object must be a JSON object".into()));
+        return Err(DecodeError::Json(
+            "a custom object must be a JSON object".into(),
+        ));
     };
     if !fields.contains_key("metadata") {
         fields.insert("metadata".into(), Value::Null);
@@ -33,7 +39,9 @@ fn respell_numbers(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(respell_numbers),
         Value::Object(fields) => fields.values_mut().for_each(respell_numbers),
-        Value::Number(number) if number.is_u64() && !number.is_i64() => *value = number.as_f64().into(),
+        Value::Number(number) if number.is_u64() && !number.is_i64() => {
+            *value = number.as_f64().into()
+        }
         _ => skiff_schema::json::make_floats_whole(value),
     }
 }
@@ -46,15 +54,29 @@ pub(crate) fn conform_default(node: &Node, default: &mut Value) {
 }
 
 /// Brings the fields that every resource has to canonical form.
-pub(crate) fn conform_resource(fields: &mut Map, at: &Trail, findings: &mut Findings) -> Result<(), DecodeError> {
+pub(crate) fn conform_resource(
+    fields: &mut Map,
+    at: &Trail,
+    findings: &mut Findings,
+) -> Result<(), DecodeError> {
     for name in ["apiVersion", "kind"] {
         if fields.get(name).is_some_and(|value| !value.is_string()) {
             let path = Trail::Key(at, name).to_string();
-            return Err(DecodeError::Malformed { path, why: "must be a string".into() });
+            return Err(DecodeError::Malformed {
+                path,
+                why: "must be a string".into(),
+            });
         }
     }
-    let Some(metadata) = fields.get_mut("metadata") else { return Ok(()) };
-    skiff_schema::conform_at(metadata, object_meta(), &Trail::Key(at, "metadata"), findings)
+    let Some(metadata) = fields.get_mut("metadata") else {
+        return Ok(());
+    };
+    skiff_schema::conform_at(
+        metadata,
+        object_meta(),
+        &Trail::Key(at, "metadata"),
+        findings,
+    )
 }
 
 /// Removes what the schema neither declares nor preserves.
@@ -63,7 +85,13 @@ pub(crate) fn prune(node: &Node, value: &mut Value, unknown: &mut dyn FnMut(&Tra
 }
 
 /// A list that preserves unknown fields does so for its items.
-fn prune_at(node: Option<&Node>, value: &mut Value, preserves: bool, at: &Trail, unknown: &mut dyn FnMut(&Trail)) {
+fn prune_at(
+    node: Option<&Node>,
+    value: &mut Value,
+    preserves: bool,
+    at: &Trail,
+    unknown: &mut dyn FnMut(&Trail),
+) {
     let preserves = preserves || node.is_some_and(|node| node.preserves);
     match value {
         Value::Object(fields) => fields.retain(|name, value| {
@@ -83,7 +111,11 @@ fn prune_at(node: Option<&Node>, value: &mut Value, preserves: bool, at: &Trail,
         }),
         Value::Array(items) => {
             let node = node.and_then(|node| node.items.as_deref());
-            for (index, item) in items.iter_mut().enumerate().filter(|_| node.is_some() || !preserves) {
+            for (index, item) in items
+                .iter_mut()
+                .enumerate()
+                .filter(|_| node.is_some() || !preserves)
+            {
                 prune_at(node, item, preserves, &Trail::Index(at, index), unknown);
             }
         }
@@ -94,11 +126,15 @@ fn prune_at(node: Option<&Node>, value: &mut Value, preserves: bool, at: &Trail,
 fn drop_nulls(node: &Node, value: &mut Value) {
     match (value, &node.items) {
         (Value::Object(fields), _) => fields.retain(|name, value| {
-            let Some(entry) = node.entry(name) else { return true };
+            let Some(entry) = node.entry(name) else {
+                return true;
+            };
             drop_nulls(entry, value);
             !value.is_null() || entry.nullable || entry.default_value().is_some()
         }),
-        (Value::Array(items), Some(node)) => items.iter_mut().for_each(|item| drop_nulls(node, item)),
+        (Value::Array(items), Some(node)) => {
+            items.iter_mut().for_each(|item| drop_nulls(node, item))
+        }
         _ => {}
     }
 }

@@ -12,7 +12,12 @@ use crate::typing::object_meta;
 
 const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 
-pub(crate) fn conform(node: &Node, value: &mut Value, at: &Trail, findings: &mut Findings) -> Result<(), DecodeError> {
+pub(crate) fn conform(
+    node: &Node,
+    value: &mut Value,
+    at: &Trail,
+    findings: &mut Findings,
+) -> Result<(), DecodeError> {
     match (value, &node.items) {
         _ if !node.holds.resources => Ok(()),
         (Value::Object(fields), _) => {
@@ -20,12 +25,16 @@ pub(crate) fn conform(node: &Node, value: &mut Value, at: &Trail, findings: &mut
                 conform_resource(fields, at, findings)?;
             }
             fields.iter_mut().try_for_each(|(name, value)| {
-                node.entry(name).map_or(Ok(()), |entry| conform(entry, value, &node.step(at, name), findings))
+                node.entry(name).map_or(Ok(()), |entry| {
+                    conform(entry, value, &node.step(at, name), findings)
+                })
             })
         }
         (Value::Array(items), Some(node)) => {
             let mut items = items.iter_mut().enumerate();
-            items.try_for_each(|(index, item)| conform(node, item, &Trail::Index(at, index), findings))
+            items.try_for_each(|(index, item)| {
+                conform(node, item, &Trail::Index(at, index), findings)
+            })
         }
         _ => Ok(()),
     }
@@ -36,22 +45,35 @@ pub(crate) fn validate(node: &Node, value: &Value, at: &Trail, report: &mut Repo
         validate_resource(value, at, report);
     }
     if node.holds.resources {
-        node.each_part(value, at, |node, value, at| validate(node, value, at, report));
+        node.each_part(value, at, |node, value, at| {
+            validate(node, value, at, report)
+        });
     }
 }
 
 pub(crate) fn validate_resource(resource: &Value, at: &Trail, report: &mut Report) {
     for name in ["apiVersion", "kind"] {
         let at = Trail::Key(at, name);
-        match resource.get(name).map(|value| (value, value.as_str().unwrap_or_default())) {
+        match resource
+            .get(name)
+            .map(|value| (value, value.as_str().unwrap_or_default()))
+        {
             None => report.required(&at, ""),
-            Some((value, "")) if value.is_string() => report.invalid(&at, value, "must not be empty"),
+            Some((value, "")) if value.is_string() => {
+                report.invalid(&at, value, "must not be empty")
+            }
             Some((value, "")) => report.invalid(&at, value, "must be a string"),
             Some((value, text)) if name == "apiVersion" && text.matches('/').count() > 1 => {
-                report.invalid(&at, value, "unexpected GroupVersion string: it has more than one slash");
+                report.invalid(
+                    &at,
+                    value,
+                    "unexpected GroupVersion string: it has more than one slash",
+                );
             }
             Some((value, text)) if name == "kind" => {
-                names::kind(text).iter().for_each(|flaw| report.invalid(&at, value, flaw));
+                names::kind(text)
+                    .iter()
+                    .for_each(|flaw| report.invalid(&at, value, flaw));
             }
             Some(_) => {}
         }
@@ -67,13 +89,21 @@ pub(crate) fn validate_resource(resource: &Value, at: &Trail, report: &mut Repor
 /// Looser than for a stored object: the name may be missing, and need only fit in a URL.
 fn validate_metadata(metadata: &Value, at: &Trail, report: &mut Report) {
     let mut check = |field: &str, text: &str, flaws: Flaws| {
-        flaws.iter().for_each(|flaw| report.invalid(&Trail::Key(at, field), &text.into(), flaw));
+        flaws
+            .iter()
+            .for_each(|flaw| report.invalid(&Trail::Key(at, field), &text.into(), flaw));
     };
     let as_prefix = |prefix: &str| names::path_segment(&format!("{prefix}a"));
-    let rules: [(_, names::Rule); 3] =
-        [("generateName", as_prefix), ("name", names::path_segment), ("namespace", names::dns_label)];
+    let rules: [(_, names::Rule); 3] = [
+        ("generateName", as_prefix),
+        ("name", names::path_segment),
+        ("namespace", names::dns_label),
+    ];
     for (field, rule) in rules {
-        metadata[field].as_str().into_iter().for_each(|text| check(field, text, rule(text)));
+        metadata[field]
+            .as_str()
+            .into_iter()
+            .for_each(|text| check(field, text, rule(text)));
     }
     let entries = |field: &str| {
         let entries = metadata[field].as_object().into_iter().flatten();
@@ -83,29 +113,63 @@ fn validate_metadata(metadata: &Value, at: &Trail, report: &mut Report) {
         check("labels", key, names::qualified_name(key));
         check("labels", value, names::label_value(value));
     }
-    entries("annotations").for_each(|(key, _)| check("annotations", key, names::qualified_name(&key.to_lowercase())));
+    entries("annotations").for_each(|(key, _)| {
+        check(
+            "annotations",
+            key,
+            names::qualified_name(&key.to_lowercase()),
+        )
+    });
     let finalizers = strings(&metadata["finalizers"]);
-    finalizers.clone().for_each(|name| check("finalizers", name, names::qualified_name(name)));
-    if ["orphan", "foregroundDeletion"].iter().all(|policy| finalizers.clone().any(|name| name == *policy)) {
-        check("finalizers", "orphan", vec!["cannot be set together with foregroundDeletion".into()]);
+    finalizers
+        .clone()
+        .for_each(|name| check("finalizers", name, names::qualified_name(name)));
+    if ["orphan", "foregroundDeletion"]
+        .iter()
+        .all(|policy| finalizers.clone().any(|name| name == *policy))
+    {
+        check(
+            "finalizers",
+            "orphan",
+            vec!["cannot be set together with foregroundDeletion".into()],
+        );
     }
-    if entries("annotations").map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_ANNOTATION_BYTES {
+    if entries("annotations")
+        .map(|(key, value)| key.len() + value.len())
+        .sum::<usize>()
+        > MAX_ANNOTATION_BYTES
+    {
         let why = format_args!("may not be more than {MAX_ANNOTATION_BYTES} bytes");
         report.add(&Trail::Key(at, "annotations"), Problem::TooLong, why);
     }
-    if metadata["generation"].as_i64().is_some_and(i64::is_negative) {
-        report.invalid(&Trail::Key(at, "generation"), &metadata["generation"], "must be greater than or equal to 0");
+    if metadata["generation"]
+        .as_i64()
+        .is_some_and(i64::is_negative)
+    {
+        report.invalid(
+            &Trail::Key(at, "generation"),
+            &metadata["generation"],
+            "must be greater than or equal to 0",
+        );
     }
-    validate_owners(&metadata["ownerReferences"], &Trail::Key(at, "ownerReferences"), report);
+    validate_owners(
+        &metadata["ownerReferences"],
+        &Trail::Key(at, "ownerReferences"),
+        report,
+    );
 }
 
 fn validate_owners(owners: &Value, at: &Trail, report: &mut Report) {
     let mut has_controller = false;
     for owner in owners.as_array().into_iter().flatten() {
         let text = |field: &str| owner[field].as_str().unwrap_or_default();
-        let version = text("apiVersion").split_once('/').map_or(text("apiVersion"), |parts| parts.1);
+        let version = text("apiVersion")
+            .split_once('/')
+            .map_or(text("apiVersion"), |parts| parts.1);
         for field in ["apiVersion", "kind", "name", "uid"] {
-            if text(field).is_empty() || field == "apiVersion" && (version.is_empty() || version.contains('/')) {
+            if text(field).is_empty()
+                || field == "apiVersion" && (version.is_empty() || version.contains('/'))
+            {
                 report.invalid(&Trail::Key(at, field), &owner[field], "must not be empty");
             }
         }
@@ -113,7 +177,11 @@ fn validate_owners(owners: &Value, at: &Trail, report: &mut Report) {
             report.invalid(at, owner, "an Event may not be an owner");
         }
         if owner["controller"] == true && std::mem::replace(&mut has_controller, true) {
-            report.invalid(at, owners, "Only one reference can have Controller set to true");
+            report.invalid(
+                at,
+                owners,
+                "Only one reference can have Controller set to true",
+            );
         }
     }
 }

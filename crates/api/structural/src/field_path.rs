@@ -5,7 +5,10 @@ use std::fmt::Write;
 use skiff_value::Value;
 
 /// The path as errors spell it, and the schema that it leads to; `None` if it is malformed or leaves the schema.
-pub fn resolve_field_path<'a>(mut schema: &'a Value, mut path: &str) -> Option<(String, &'a Value)> {
+pub fn resolve_field_path<'a>(
+    mut schema: &'a Value,
+    mut path: &str,
+) -> Option<(String, &'a Value)> {
     let mut spelt = String::new();
     while !path.is_empty() {
         let name;

@@ -36,7 +36,10 @@ impl JsonPath {
         if let Some(Step::Literal(literal)) = self.0.last() {
             return Some(Cow::Owned(literal.clone()));
         }
-        self.find(object, &mut { MAX_MATCHES })?.first().copied().map(Cow::Borrowed)
+        self.find(object, &mut { MAX_MATCHES })?
+            .first()
+            .copied()
+            .map(Cow::Borrowed)
     }
 
     fn find<'a>(&self, start: &'a Value, budget: &mut usize) -> Option<Vec<&'a Value>> {
@@ -55,19 +58,33 @@ impl JsonPath {
     fn operand<'a>(&'a self, item: &'a Value, budget: &mut usize) -> Option<Option<&'a Value>> {
         match self.0.last() {
             Some(Step::Literal(literal)) => Some(Some(literal)),
-            _ => self.find(item, budget).filter(|found| found.len() < 2).map(|found| found.first().copied()),
+            _ => self
+                .find(item, budget)
+                .filter(|found| found.len() < 2)
+                .map(|found| found.first().copied()),
         }
     }
 }
 
 fn parts(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|fields| fields.values()))
+    value.as_array().into_iter().flatten().chain(
+        value
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.values()),
+    )
 }
 
 impl Step {
-    fn follow<'a>(&self, value: &'a Value, found: &mut Vec<&'a Value>, budget: &mut usize) -> Option<()> {
+    fn follow<'a>(
+        &self,
+        value: &'a Value,
+        found: &mut Vec<&'a Value>,
+        budget: &mut usize,
+    ) -> Option<()> {
         let length = value.as_array().map_or(0, Vec::len) as i64;
-        let position = |index: i64| usize::try_from(if index < 0 { index + length } else { index }).ok();
+        let position =
+            |index: i64| usize::try_from(if index < 0 { index + length } else { index }).ok();
         match self {
             Step::Field(name) => found.extend(value.get(name)),
             Step::Wildcard => found.extend(parts(value)),
@@ -78,8 +95,12 @@ impl Step {
             Step::Index(_) | Step::Slice(_) if value.is_null() => {}
             Step::Index(index) => found.push(value.as_array()?.get(position(*index)?)?),
             Step::Slice([start, end, stride]) => {
-                let items = value.as_array()?.get(position(start.unwrap_or(0))?..position(end.unwrap_or(length))?)?;
-                let stride = usize::try_from(stride.unwrap_or(1)).ok().filter(|stride| *stride > 0)?;
+                let items = value
+                    .as_array()?
+                    .get(position(start.unwrap_or(0))?..position(end.unwrap_or(length))?)?;
+                let stride = usize::try_from(stride.unwrap_or(1))
+                    .ok()
+                    .filter(|stride| *stride > 0)?;
                 found.extend(items.iter().step_by(stride));
             }
             Step::Union(paths) => {
@@ -90,9 +111,14 @@ impl Step {
             Step::Filter(left, comparison) => {
                 for item in value.as_array()? {
                     let holds = match comparison {
-                        None => left.find(item, budget).is_some_and(|found| !found.is_empty()),
+                        None => left
+                            .find(item, budget)
+                            .is_some_and(|found| !found.is_empty()),
                         Some((operator, right)) => {
-                            match left.operand(item, budget)?.zip(right.operand(item, budget)?) {
+                            match left
+                                .operand(item, budget)?
+                                .zip(right.operand(item, budget)?)
+                            {
                                 Some((left, right)) => compare(left, operator, right)?,
                                 None => false,
                             }
@@ -110,7 +136,9 @@ impl Step {
 fn compare(left: &Value, operator: &str, right: &Value) -> Option<bool> {
     let order = match (left, right) {
         (Value::String(left), Value::String(right)) => left.cmp(right),
-        (Value::Bool(left), Value::Bool(right)) if matches!(operator, "==" | "!=") => left.cmp(right),
+        (Value::Bool(left), Value::Bool(right)) if matches!(operator, "==" | "!=") => {
+            left.cmp(right)
+        }
         _ if left.is_f64() && right.is_f64() => left.as_f64()?.total_cmp(&right.as_f64()?),
         _ => left.as_i64()?.cmp(&right.as_i64()?),
     };
@@ -144,24 +172,46 @@ fn parse(mut rest: &str, depth: usize) -> Result<JsonPath, &'static str> {
                 ("*", rest) => (Some(Step::Wildcard), rest),
                 (name, rest) => (Some(Step::Field(name.replace('\\', ""))), rest),
             },
-            '[' if after.starts_with("?(") => filter(&after[2..], depth).map(|(step, rest)| (Some(step), rest))?,
+            '[' if after.starts_with("?(") => {
+                filter(&after[2..], depth).map(|(step, rest)| (Some(step), rest))?
+            }
             '[' => {
                 let (inside, rest) = after.split_once(']').ok_or("unterminated array")?;
                 (Some(subscript(inside, depth)?), rest)
             }
             '"' | '\'' => {
-                let (text, rest) =
-                    after.split_at(unescaped(after, |c| c == first).ok_or("unterminated quoted string")?);
-                let text = serde_json::from_str(&format!("\"{text}\"")).unwrap_or_else(|_| text.replace("\\'", "'"));
+                let (text, rest) = after.split_at(
+                    unescaped(after, |c| c == first).ok_or("unterminated quoted string")?,
+                );
+                let text = serde_json::from_str(&format!("\"{text}\""))
+                    .unwrap_or_else(|_| text.replace("\\'", "'"));
                 (Some(Step::Literal(text.into())), &rest[1..])
             }
             _ => {
                 let is_number = matches!(first, '+' | '-' | '0'..='9');
                 let end = after.trim_start_matches(|c: char| c == '.' || c.is_ascii_digit());
-                let (text, rest) = if is_number { rest.split_at(rest.len() - end.len()) } else { word(rest) };
-                let number = || text.parse::<i64>().map(Value::from).or(text.parse::<f64>().map(Value::from)).ok();
-                let literal = if is_number { number() } else { text.parse::<bool>().map(Value::from).ok() };
-                (Some(Step::Literal(literal.ok_or("expected a field, an index or a literal")?)), rest)
+                let (text, rest) = if is_number {
+                    rest.split_at(rest.len() - end.len())
+                } else {
+                    word(rest)
+                };
+                let number = || {
+                    text.parse::<i64>()
+                        .map(Value::from)
+                        .or(text.parse::<f64>().map(Value::from))
+                        .ok()
+                };
+                let literal = if is_number {
+                    number()
+                } else {
+                    text.parse::<bool>().map(Value::from).ok()
+                };
+                (
+                    Some(Step::Literal(
+                        literal.ok_or("expected a field, an index or a literal")?,
+                    )),
+                    rest,
+                )
             }
         };
         steps.extend(step);
@@ -186,15 +236,27 @@ fn word(text: &str) -> (&str, &str) {
 
 fn subscript(inside: &str, depth: usize) -> Result<Step, &'static str> {
     if inside.contains(',') {
-        let paths = inside.split(',').map(|part| parse(&format!("[{}]", part.trim()), depth + 1));
+        let paths = inside
+            .split(',')
+            .map(|part| parse(&format!("[{}]", part.trim()), depth + 1));
         return Ok(Step::Union(paths.collect::<Result<_, _>>()?));
     }
     // A quoted key is read as a path, so its dots need escapes too.
-    if let Some(key) = inside.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
+    if let Some(key) = inside
+        .strip_prefix('\'')
+        .and_then(|rest| rest.strip_suffix('\''))
+    {
         return Ok(Step::Union(vec![parse(&format!(".{key}"), depth + 1)?]));
     }
-    let bound = |text: &str| (!text.is_empty()).then(|| text.parse().map_err(|_| "invalid array index")).transpose();
-    let bounds: Vec<_> = if inside == "*" { ":" } else { inside }.split(':').map(bound).collect::<Result<_, _>>()?;
+    let bound = |text: &str| {
+        (!text.is_empty())
+            .then(|| text.parse().map_err(|_| "invalid array index"))
+            .transpose()
+    };
+    let bounds: Vec<_> = if inside == "*" { ":" } else { inside }
+        .split(':')
+        .map(bound)
+        .collect::<Result<_, _>>()?;
     match bounds[..] {
         [index] => Ok(Step::Index(index.unwrap_or(0))),
         [start, end] => Ok(Step::Slice([start, end, None])),
@@ -217,6 +279,10 @@ fn filter(text: &str, depth: usize) -> Result<(Step, &str), &'static str> {
     let (left, comparison) = inside.split_at(inside.find(marks).unwrap_or(inside.len()));
     let right = comparison.trim_start_matches(marks);
     let operator = &comparison[..comparison.len() - right.len()];
-    let comparison = if operator.is_empty() { None } else { Some((operator.to_owned(), parse(right, depth + 1)?)) };
+    let comparison = if operator.is_empty() {
+        None
+    } else {
+        Some((operator.to_owned(), parse(right, depth + 1)?))
+    };
     Ok((Step::Filter(parse(left, depth + 1)?, comparison), rest))
 }

@@ -14,7 +14,13 @@ use crate::node::{Keyword, Kind, Node, keyword};
 use crate::report::{ROOT, Report, shown};
 
 /// Errors in a value that equals the old one are forgiven. Messages name their field from `base` on.
-pub(crate) fn validate(node: &Node, new: &Value, old: Option<&Value>, base: &Trail, report: &mut Report) {
+pub(crate) fn validate(
+    node: &Node,
+    new: &Value,
+    old: Option<&Value>,
+    base: &Trail,
+    report: &mut Report,
+) {
     let run = |old| {
         let mut check = Check::default();
         check.value(node, new, old, &Trail::Root);
@@ -27,8 +33,16 @@ pub(crate) fn validate(node: &Node, new: &Value, old: Option<&Value>, base: &Tra
     }
     let mut seen = HashSet::default();
     found.errors.retain(|error| seen.insert(error.to_string()));
-    for error in found.errors.iter_mut().filter(|_| !matches!(base, Trail::Root)) {
-        error.path = if error.path == ROOT { base.to_string() } else { format!("{base}.{}", error.path) };
+    for error in found
+        .errors
+        .iter_mut()
+        .filter(|_| !matches!(base, Trail::Root))
+    {
+        error.path = if error.path == ROOT {
+            base.to_string()
+        } else {
+            format!("{base}.{}", error.path)
+        };
     }
     report.append(found);
 }
@@ -46,8 +60,11 @@ impl Check {
         let fits = self.kind(node, value, at);
         self.passed += usize::from(fits);
         if !value.is_null() {
-            self.passed += 3 + usize::from(node.kind != Kind::Any || node.format.is_some()) * (1 + usize::from(fits));
-            node.keywords.iter().for_each(|keyword| self.combination(keyword, value, at));
+            self.passed += 3 + usize::from(node.kind != Kind::Any || node.format.is_some())
+                * (1 + usize::from(fits));
+            node.keywords
+                .iter()
+                .for_each(|keyword| self.combination(keyword, value, at));
         }
         match value {
             Value::String(text) => self.string(node, text, value, at),
@@ -56,18 +73,33 @@ impl Check {
             Value::Object(fields) => self.object(node, fields, old, at),
             Value::Null | Value::Bool(_) => {}
         }
-        if let Some(members) = keyword!(node, Enum).filter(|members| !members.iter().any(|it| is_member(value, it))) {
-            let quoted = |it: &Value| if it.is_string() { it.to_string() } else { format!("{:?}", it.to_string()) };
+        if let Some(members) =
+            keyword!(node, Enum).filter(|members| !members.iter().any(|it| is_member(value, it)))
+        {
+            let quoted = |it: &Value| {
+                if it.is_string() {
+                    it.to_string()
+                } else {
+                    format!("{:?}", it.to_string())
+                }
+            };
             let listed = members.iter().map(quoted).collect::<Vec<_>>().join(", ");
-            self.report.add(at, Problem::NotSupported(shown(value)), format_args!("supported values: {listed}"));
+            self.report.add(
+                at,
+                Problem::NotSupported(shown(value)),
+                format_args!("supported values: {listed}"),
+            );
         }
-        if self.report.errors.len() > before && old.is_some_and(|old| is_unchanged(node, value, old)) {
+        if self.report.errors.len() > before
+            && old.is_some_and(|old| is_unchanged(node, value, old))
+        {
             self.report.errors.truncate(before);
         }
     }
 
     fn should(&mut self, at: &Trail, value: &Value, what: impl Display) {
-        self.report.invalid(at, value, format_args!("{at} in body should {what}"));
+        self.report
+            .invalid(at, value, format_args!("{at} in body should {what}"));
     }
 
     fn wrong_type(&mut self, at: &Trail, wanted: &str, found: Value) {
@@ -82,18 +114,27 @@ impl Check {
         let (found, fits) = match value {
             Value::Null => ("null", node.nullable || node.kind == Kind::Any),
             Value::Bool(_) => ("boolean", node.kind == Kind::Boolean),
-            Value::String(_) => ("string", matches!(node.kind, Kind::String | Kind::IntOrString) || by_format),
+            Value::String(_) => (
+                "string",
+                matches!(node.kind, Kind::String | Kind::IntOrString) || by_format,
+            ),
             Value::Array(_) => ("array", node.kind == Kind::Array || by_format),
             Value::Object(_) => ("object", node.kind == Kind::Object),
             Value::Number(number) if number.is_i64() => ("integer", is_numeric),
-            Value::Number(number) => {
-                ("number", node.kind == Kind::Number || is_numeric && number.as_f64().is_some_and(is_nearly_whole))
-            }
+            Value::Number(number) => (
+                "number",
+                node.kind == Kind::Number
+                    || is_numeric && number.as_f64().is_some_and(is_nearly_whole),
+            ),
         };
         let fits = fits || node.kind == Kind::Any && node.format.is_none();
         if !fits {
             let format = node.format.filter(|_| node.kind == Kind::Any);
-            self.wrong_type(at, format.map_or(node.kind.name(), |format| format.name()), found.into());
+            self.wrong_type(
+                at,
+                format.map_or(node.kind.name(), |format| format.name()),
+                found.into(),
+            );
         }
         fits
     }
@@ -104,7 +145,8 @@ impl Check {
             check.value(node, value, None, at);
             check
         };
-        let (Keyword::AllOf(nodes) | Keyword::AnyOf(nodes) | Keyword::OneOf(nodes)) = keyword else {
+        let (Keyword::AllOf(nodes) | Keyword::AnyOf(nodes) | Keyword::OneOf(nodes)) = keyword
+        else {
             if matches!(keyword, Keyword::Not(node) if attempt(node).report.is_empty()) {
                 self.refuse(at, "not validate the schema (not)");
             }
@@ -115,7 +157,9 @@ impl Check {
             let is_valid = tried.report.is_empty();
             if matches!(keyword, Keyword::AllOf(_)) {
                 self.absorb(tried);
-            } else if valid == 0 && (is_valid || best.as_ref().is_none_or(|best| tried.passed > best.passed)) {
+            } else if valid == 0
+                && (is_valid || best.as_ref().is_none_or(|best| tried.passed > best.passed))
+            {
                 best = Some(tried);
             }
             valid += usize::from(is_valid);
@@ -127,11 +171,18 @@ impl Check {
             (Keyword::AllOf(_), 0) if !nodes.is_empty() => {
                 self.refuse(at, "validate all the schemas (allOf). None validated")
             }
-            (Keyword::AllOf(_), _) if valid < nodes.len() => self.refuse(at, "validate all the schemas (allOf)"),
+            (Keyword::AllOf(_), _) if valid < nodes.len() => {
+                self.refuse(at, "validate all the schemas (allOf)")
+            }
             (Keyword::AnyOf(_), 0) => self.refuse(at, "validate at least one schema (anyOf)"),
-            (Keyword::OneOf(_), 0) => self.refuse(at, "validate one and only one schema (oneOf). Found none valid"),
+            (Keyword::OneOf(_), 0) => self.refuse(
+                at,
+                "validate one and only one schema (oneOf). Found none valid",
+            ),
             (Keyword::OneOf(_), 2..) => {
-                let why = format_args!("validate one and only one schema (oneOf). Found {valid} valid alternatives");
+                let why = format_args!(
+                    "validate one and only one schema (oneOf). Found {valid} valid alternatives"
+                );
                 return self.refuse(at, why);
             }
             _ => {}
@@ -140,7 +191,11 @@ impl Check {
     }
 
     fn refuse(&mut self, at: &Trail, must: impl Display) {
-        self.report.invalid(&Trail::Root, &"".into(), format_args!("\"{at}\" must {must}"));
+        self.report.invalid(
+            &Trail::Root,
+            &"".into(),
+            format_args!("\"{at}\" must {must}"),
+        );
     }
 
     fn absorb(&mut self, other: Check) {
@@ -152,16 +207,22 @@ impl Check {
         self.passed += 1 + usize::from(node.format.is_some());
         let length = || text.chars().count() as i64;
         if let Some(most) = keyword!(node, MaxLength).filter(|most| length() > **most) {
-            self.report.add(at, Problem::TooLong, format_args!("may not be more than {}", counted(*most, "byte")));
+            self.report.add(
+                at,
+                Problem::TooLong,
+                format_args!("may not be more than {}", counted(*most, "byte")),
+            );
         } else if let Some(least) = keyword!(node, MinLength).filter(|least| length() < **least) {
             self.should(at, value, format_args!("be at least {least} chars long"));
         } else if let Some(pattern) = keyword!(node, Pattern) {
             match pattern.is_match(text) {
                 Ok(true) => {}
                 Ok(false) => self.should(at, value, format_args!("match '{}'", pattern.source())),
-                Err(why) => {
-                    self.should(at, value, format_args!("match '{}', which is unusable: {why}", pattern.source()))
-                }
+                Err(why) => self.should(
+                    at,
+                    value,
+                    format_args!("match '{}', which is unusable: {why}", pattern.source()),
+                ),
             }
         }
         if let Some(format) = node.format.filter(|format| !format.admits(text)) {
@@ -173,11 +234,19 @@ impl Check {
     fn number(&mut self, node: &Node, number: &Number, value: &Value, at: &Trail) {
         self.passed += 2;
         let (whole, real) = (number.as_i64(), number.as_f64().unwrap_or_default());
-        let compare = |bound: f64| whole.map_or(real.partial_cmp(&bound), |it| Some(it.cmp(&truncated(bound))));
+        let compare = |bound: f64| {
+            whole.map_or(real.partial_cmp(&bound), |it| {
+                Some(it.cmp(&truncated(bound)))
+            })
+        };
         for keyword in &node.keywords {
             let (bound, exclusive, beyond, side) = match *keyword {
-                Keyword::Minimum { bound, exclusive } => (bound, exclusive, Ordering::Less, "greater"),
-                Keyword::Maximum { bound, exclusive } => (bound, exclusive, Ordering::Greater, "less"),
+                Keyword::Minimum { bound, exclusive } => {
+                    (bound, exclusive, Ordering::Less, "greater")
+                }
+                Keyword::Maximum { bound, exclusive } => {
+                    (bound, exclusive, Ordering::Greater, "less")
+                }
                 _ => continue,
             };
             if compare(bound).is_some_and(|order| order == beyond || exclusive && order.is_eq()) {
@@ -185,10 +254,19 @@ impl Check {
                 self.should(at, value, format_args!("be {side} than{or_equal} {bound}"));
             }
         }
-        let Some(&factor) = keyword!(node, MultipleOf) else { return };
+        let Some(&factor) = keyword!(node, MultipleOf) else {
+            return;
+        };
         let divides = match whole {
             Some(whole) => truncated(factor) > 0 && whole % truncated(factor) == 0,
-            None => factor > 0.0 && is_nearly_whole(if factor < 1.0 { 1.0 / factor * real } else { real / factor }),
+            None => {
+                factor > 0.0
+                    && is_nearly_whole(if factor < 1.0 {
+                        1.0 / factor * real
+                    } else {
+                        real / factor
+                    })
+            }
         };
         if !divides {
             self.should(at, value, format_args!("be a multiple of {factor}"));
@@ -203,25 +281,57 @@ impl Check {
                 self.value(schema, item, old.find(item), &Trail::Index(at, index));
             }
         }
-        self.size(items.len(), keyword!(node, MinItems), keyword!(node, MaxItems), "items", at);
+        self.size(
+            items.len(),
+            keyword!(node, MinItems),
+            keyword!(node, MaxItems),
+            "items",
+            at,
+        );
     }
 
-    fn size(&mut self, size: usize, least: Option<&i64>, most: Option<&i64>, parts: &str, at: &Trail) {
+    fn size(
+        &mut self,
+        size: usize,
+        least: Option<&i64>,
+        most: Option<&i64>,
+        parts: &str,
+        at: &Trail,
+    ) {
         if let Some(least) = least.filter(|least| (size as i64) < **least) {
-            self.should(at, &size.into(), format_args!("have at least {least} {parts}"));
+            self.should(
+                at,
+                &size.into(),
+                format_args!("have at least {least} {parts}"),
+            );
         }
         if let Some(most) = most.filter(|most| size as i64 > **most) {
-            self.report.add(at, Problem::TooMany(size), format_args!("must have at most {}", counted(*most, "item")));
+            self.report.add(
+                at,
+                Problem::TooMany(size),
+                format_args!("must have at most {}", counted(*most, "item")),
+            );
         }
     }
 
     fn object(&mut self, node: &Node, fields: &Map, old: Option<&Value>, at: &Trail) {
         self.passed += 1;
-        self.size(fields.len(), keyword!(node, MinProperties), keyword!(node, MaxProperties), "properties", at);
+        self.size(
+            fields.len(),
+            keyword!(node, MinProperties),
+            keyword!(node, MaxProperties),
+            "properties",
+            at,
+        );
         for (name, value) in fields {
             if let Some(entry) = node.entry(name) {
                 let is_type = matches!((at, name.as_str()), (Trail::Root, "apiVersion" | "kind"));
-                self.value(entry, value, old.filter(|_| !is_type).and_then(|old| old.get(name)), &Trail::Key(at, name));
+                self.value(
+                    entry,
+                    value,
+                    old.filter(|_| !is_type).and_then(|old| old.get(name)),
+                    &Trail::Key(at, name),
+                );
             } else if node.allows_others == Some(false) {
                 self.report.invalid(
                     at,
@@ -230,7 +340,11 @@ impl Check {
                 );
             }
         }
-        for name in keyword!(node, Required).into_iter().flatten().filter(|name| !fields.contains_key(name)) {
+        for name in keyword!(node, Required)
+            .into_iter()
+            .flatten()
+            .filter(|name| !fields.contains_key(name))
+        {
             self.report.required(&Trail::Key(at, name), "");
         }
     }
@@ -242,7 +356,11 @@ fn counted(count: i64, unit: &str) -> impl Display {
 
 /// Beyond the range of integers, Go on x86-64 gives the least.
 fn truncated(real: f64) -> i64 {
-    if real < i64::MAX as f64 { real as i64 } else { i64::MIN }
+    if real < i64::MAX as f64 {
+        real as i64
+    } else {
+        i64::MIN
+    }
 }
 
 /// A number is read as the member's type. Null is never a member.
@@ -257,5 +375,6 @@ fn is_member(value: &Value, member: &Value) -> bool {
 /// Within the range where doubles are exact, and but for a rounding error.
 fn is_nearly_whole(real: f64) -> bool {
     let error = (real - real.trunc()).abs();
-    real.abs() < 9_007_199_254_740_992.0 && (error == 0.0 || real >= 1.0 && error / (real + real.trunc()) < 1e-9)
+    real.abs() < 9_007_199_254_740_992.0
+        && (error == 0.0 || real >= 1.0 && error / (real + real.trunc()) < 1e-9)
 }

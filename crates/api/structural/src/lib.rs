@@ -41,9 +41,14 @@ impl Schema {
     pub fn compile(schema: &Value) -> Schema {
         let root = match schema {
             Value::Object(_) => Node::root(schema),
-            _ => Node::root(&json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})),
+            _ => {
+                Node::root(&json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}))
+            }
         };
-        Schema { ty: typing::root(&root), root }
+        Schema {
+            ty: typing::root(&root),
+            root,
+        }
     }
 
     /// The type of whole objects, for server-side apply and field ownership.
@@ -80,7 +85,13 @@ impl Schema {
     pub fn validate_status(&self, new: &Value, old: &Value) -> Vec<FieldError> {
         let mut report = Report::default();
         if let Some((node, status)) = self.root.property("status").zip(new.get("status")) {
-            keywords::validate(node, status, old.get("status"), &Trail::Key(&Trail::Root, "status"), &mut report);
+            keywords::validate(
+                node,
+                status,
+                old.get("status"),
+                &Trail::Key(&Trail::Root, "status"),
+                &mut report,
+            );
         }
         self.finish(new, Some(old), report)
     }

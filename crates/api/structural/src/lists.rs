@@ -33,15 +33,27 @@ fn visit(node: &Node, value: &Value, at: &Trail, report: &mut Report) {
 fn check(list_type: &ListType, items: &[Value], at: &Trail, report: &mut Report) {
     let ListType::Map(keys) = list_type else {
         return second_comers(items, |item| item).for_each(|index| {
-            report.add(&Trail::Index(at, index), Problem::Duplicate(items[index].clone()), "");
+            report.add(
+                &Trail::Index(at, index),
+                Problem::Duplicate(items[index].clone()),
+                "",
+            );
         });
     };
-    if let Some(index) = items.iter().position(|item| !item.is_object() && !item.is_null()) {
+    if let Some(index) = items
+        .iter()
+        .position(|item| !item.is_object() && !item.is_null())
+    {
         let why = "must be an object for an array of list-type map";
         return report.invalid(&Trail::Index(at, index), &items[index], why);
     }
-    for index in second_comers(items, |item| keys.iter().map(|name| item.get(name)).collect::<Vec<_>>()) {
-        let key = keys.iter().filter_map(|name| Some((name, items[index].get(name)?.clone()))).collect();
+    for index in second_comers(items, |item| {
+        keys.iter().map(|name| item.get(name)).collect::<Vec<_>>()
+    }) {
+        let key = keys
+            .iter()
+            .filter_map(|name| Some((name, items[index].get(name)?.clone())))
+            .collect();
         report.add(&Trail::Index(at, index), Problem::Duplicate(key), "");
     }
 }
@@ -52,6 +64,12 @@ fn second_comers<'a, K: std::hash::Hash + Eq>(
     identity: impl Fn(&'a Value) -> K,
 ) -> impl Iterator<Item = usize> {
     let mut counts = HashMap::<K, usize>::default();
-    let mut is_second = move |item| *counts.entry(identity(item)).and_modify(|count| *count += 1).or_insert(1) == 2;
+    let mut is_second = move |item| {
+        *counts
+            .entry(identity(item))
+            .and_modify(|count| *count += 1)
+            .or_insert(1)
+            == 2
+    };
     (0..items.len()).filter(move |index| items.len() > 1 && is_second(&items[*index]))
 }

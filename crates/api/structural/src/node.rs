@@ -102,14 +102,24 @@ pub(crate) enum Keyword {
 /// The payload of a node's keyword.
 macro_rules! keyword {
     ($node:expr, $variant:ident) => {
-        $node.keywords.iter().find_map(|it| if let $crate::node::Keyword::$variant(it) = it { Some(it) } else { None })
+        $node.keywords.iter().find_map(|it| {
+            if let $crate::node::Keyword::$variant(it) = it {
+                Some(it)
+            } else {
+                None
+            }
+        })
     };
 }
 pub(crate) use keyword;
 
 impl Node {
     pub(crate) fn root(schema: &Value) -> Arc<Node> {
-        Node { is_resource: true, ..Node::default() }.read(schema)
+        Node {
+            is_resource: true,
+            ..Node::default()
+        }
+        .read(schema)
     }
 
     pub(crate) fn compile(schema: &Value) -> Arc<Node> {
@@ -121,7 +131,12 @@ impl Node {
         for (name, value) in schema.as_object().into_iter().flatten() {
             match name.as_str() {
                 "description" => {}
-                "type" => node.kind = KINDS.iter().find(|kind| value == kind.1).map_or(Kind::Unknown, |kind| kind.0),
+                "type" => {
+                    node.kind = KINDS
+                        .iter()
+                        .find(|kind| value == kind.1)
+                        .map_or(Kind::Unknown, |kind| kind.0)
+                }
                 "format" => {
                     node.format = value.as_str().and_then(StringFormat::named);
                     node.converts = node.format.is_some_and(|format| value == format.name());
@@ -129,11 +144,17 @@ impl Node {
                 "nullable" => node.nullable = value == true,
                 "properties" => {
                     let properties = value.as_object().into_iter().flatten();
-                    let mut compiled = Vec::with_capacity(value.as_object().map_or(0, |all| all.len()));
-                    compiled.extend(properties.map(|(name, schema)| (name.as_str().into(), Node::compile(schema))));
+                    let mut compiled =
+                        Vec::with_capacity(value.as_object().map_or(0, |all| all.len()));
+                    compiled.extend(
+                        properties
+                            .map(|(name, schema)| (name.as_str().into(), Node::compile(schema))),
+                    );
                     node.properties = compiled.into();
                 }
-                "additionalProperties" if value.is_object() => node.values = Some(Node::compile(value)),
+                "additionalProperties" if value.is_object() => {
+                    node.values = Some(Node::compile(value))
+                }
                 "additionalProperties" => node.allows_others = value.as_bool(),
                 "items" if value.is_object() => node.items = Some(Node::compile(value)),
                 "x-kubernetes-embedded-resource" => node.embedded = value == true,
@@ -148,7 +169,10 @@ impl Node {
         node.keywords = keywords.into();
         node.holds = node.sum_up();
         let mut keywords = std::mem::take(&mut node.keywords);
-        if let Some(Keyword::Default(default)) = keywords.iter_mut().find(|it| matches!(it, Keyword::Default(_))) {
+        if let Some(Keyword::Default(default)) = keywords
+            .iter_mut()
+            .find(|it| matches!(it, Keyword::Default(_)))
+        {
             crate::decoding::conform_default(&node, default);
         }
         Node { keywords, ..node }.shared()
@@ -172,39 +196,78 @@ impl Node {
     }
 
     fn shared(self) -> Arc<Node> {
-        static LEAVES: LazyLock<[Arc<Node>; 9]> =
-            LazyLock::new(|| KINDS.map(|(kind, _)| Arc::new(Node { kind, ..Node::default() })));
-        let is_marked = self.nullable || self.preserves || self.is_resource || self.atomic || self.format.is_some();
-        let is_leaf = self.allows_others.is_none() && self.keywords.is_empty() && self.children().next().is_none();
-        if is_leaf && !is_marked { LEAVES[self.kind as usize].clone() } else { Arc::new(self) }
+        static LEAVES: LazyLock<[Arc<Node>; 9]> = LazyLock::new(|| {
+            KINDS.map(|(kind, _)| {
+                Arc::new(Node {
+                    kind,
+                    ..Node::default()
+                })
+            })
+        });
+        let is_marked = self.nullable
+            || self.preserves
+            || self.is_resource
+            || self.atomic
+            || self.format.is_some();
+        let is_leaf = self.allows_others.is_none()
+            && self.keywords.is_empty()
+            && self.children().next().is_none();
+        if is_leaf && !is_marked {
+            LEAVES[self.kind as usize].clone()
+        } else {
+            Arc::new(self)
+        }
     }
 
     fn children(&self) -> impl Iterator<Item = &Arc<Node>> {
-        self.properties.iter().map(|property| &property.1).chain(&self.values).chain(&self.items)
+        self.properties
+            .iter()
+            .map(|property| &property.1)
+            .chain(&self.values)
+            .chain(&self.items)
     }
 
     pub(crate) fn property(&self, name: &str) -> Option<&Arc<Node>> {
-        let index = self.properties.binary_search_by(|property| (*property.0).cmp(name)).ok()?;
+        let index = self
+            .properties
+            .binary_search_by(|property| (*property.0).cmp(name))
+            .ok()?;
         Some(&self.properties[index].1)
     }
 
     /// The schema of an object's entry.
     pub(crate) fn entry(&self, name: &str) -> Option<&Node> {
-        self.property(name).or(self.values.as_ref()).map(Arc::as_ref)
+        self.property(name)
+            .or(self.values.as_ref())
+            .map(Arc::as_ref)
     }
 
     /// The path to an object's entry: `a.b` for a property, `a[b]` for a map's key.
     pub(crate) fn step<'a>(&self, at: &'a Trail, name: &'a str) -> Trail<'a> {
-        if self.values.is_some() { Trail::Entry(at, name) } else { Trail::Key(at, name) }
+        if self.values.is_some() {
+            Trail::Entry(at, name)
+        } else {
+            Trail::Key(at, name)
+        }
     }
 
     /// Visits the entries or items that have a schema.
-    pub(crate) fn each_part(&self, value: &Value, at: &Trail, mut visit: impl FnMut(&Node, &Value, &Trail)) {
+    pub(crate) fn each_part(
+        &self,
+        value: &Value,
+        at: &Trail,
+        mut visit: impl FnMut(&Node, &Value, &Trail),
+    ) {
         for (name, value) in value.as_object().into_iter().flatten() {
-            self.entry(name).into_iter().for_each(|entry| visit(entry, value, &self.step(at, name)));
+            self.entry(name)
+                .into_iter()
+                .for_each(|entry| visit(entry, value, &self.step(at, name)));
         }
         if let Some((node, items)) = self.items.as_ref().zip(value.as_array()) {
-            items.iter().enumerate().for_each(|(index, item)| visit(node, item, &Trail::Index(at, index)));
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| visit(node, item, &Trail::Index(at, index)));
         }
     }
 
@@ -214,20 +277,30 @@ impl Node {
 
     /// The keys of a list of type `map`.
     pub(crate) fn list_keys(&self) -> Option<&[String]> {
-        if let ListType::Map(keys) = keyword!(self, List)? { Some(keys) } else { None }
+        if let ListType::Map(keys) = keyword!(self, List)? {
+            Some(keys)
+        } else {
+            None
+        }
     }
 }
 
 impl Keyword {
     fn read(name: &str, value: &Value, schema: &Value) -> Option<Keyword> {
-        let schemas = || value.as_array().map(|schemas| schemas.iter().map(Node::compile).collect());
+        let schemas = || {
+            value
+                .as_array()
+                .map(|schemas| schemas.iter().map(Node::compile).collect())
+        };
         let is_set = |flag: &str| schema[flag] == true;
         Some(match name {
             "default" if !value.is_null() => Keyword::Default(value.clone()),
             "x-kubernetes-list-type" if value == "set" => Keyword::List(ListType::Set),
-            "x-kubernetes-list-type" if value == "map" => {
-                Keyword::List(ListType::Map(strings(&schema["x-kubernetes-list-map-keys"]).map(Into::into).collect()))
-            }
+            "x-kubernetes-list-type" if value == "map" => Keyword::List(ListType::Map(
+                strings(&schema["x-kubernetes-list-map-keys"])
+                    .map(Into::into)
+                    .collect(),
+            )),
             "required" => Keyword::Required(strings(value).map(Into::into).collect()),
             "enum" => Keyword::Enum(value.as_array()?.as_slice().into()),
             "pattern" => Keyword::Pattern(Box::new(Pattern::new(value.as_str()?))),
@@ -237,23 +310,36 @@ impl Keyword {
             "maxItems" => Keyword::MaxItems(value.as_i64()?),
             "minProperties" => Keyword::MinProperties(value.as_i64()?),
             "maxProperties" => Keyword::MaxProperties(value.as_i64()?),
-            "minimum" => Keyword::Minimum { bound: value.as_f64()?, exclusive: is_set("exclusiveMinimum") },
-            "maximum" => Keyword::Maximum { bound: value.as_f64()?, exclusive: is_set("exclusiveMaximum") },
+            "minimum" => Keyword::Minimum {
+                bound: value.as_f64()?,
+                exclusive: is_set("exclusiveMinimum"),
+            },
+            "maximum" => Keyword::Maximum {
+                bound: value.as_f64()?,
+                exclusive: is_set("exclusiveMaximum"),
+            },
             "multipleOf" => Keyword::MultipleOf(value.as_f64()?),
             "allOf" => Keyword::AllOf(schemas()?),
             "anyOf" => Keyword::AnyOf(schemas()?),
             "oneOf" => Keyword::OneOf(schemas()?),
             "not" => Keyword::Not(Node::compile(value)),
-            "x-kubernetes-validations" => {
-                Keyword::Rules(value.as_array()?.iter().map(|rule| Rule::read(rule, schema)).collect())
-            }
+            "x-kubernetes-validations" => Keyword::Rules(
+                value
+                    .as_array()?
+                    .iter()
+                    .map(|rule| Rule::read(rule, schema))
+                    .collect(),
+            ),
             _ => return None,
         })
     }
 }
 
 pub(crate) fn strings(list: &Value) -> impl Iterator<Item = &str> + Clone {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
 }
 
 /// Whether it is one of the fields that every resource has, declared or not.

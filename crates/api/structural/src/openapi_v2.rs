@@ -10,10 +10,18 @@ pub fn for_openapi_v2(schema: &Value) -> Value {
 }
 
 fn loosen(schema: &mut Value) {
-    let Value::Object(keywords) = schema else { return };
-    let is_nullable = keywords.remove("nullable").is_some_and(|nullable| nullable == true);
-    let is_open = keywords.get("x-kubernetes-preserve-unknown-fields").is_some_and(|preserves| preserves == true);
-    let is_compound = keywords.get("type").is_some_and(|ty| ty == "object" || ty == "array");
+    let Value::Object(keywords) = schema else {
+        return;
+    };
+    let is_nullable = keywords
+        .remove("nullable")
+        .is_some_and(|nullable| nullable == true);
+    let is_open = keywords
+        .get("x-kubernetes-preserve-unknown-fields")
+        .is_some_and(|preserves| preserves == true);
+    let is_compound = keywords
+        .get("type")
+        .is_some_and(|ty| ty == "object" || ty == "array");
     keywords.retain(|name, _| match name.as_str() {
         "allOf" | "anyOf" | "oneOf" | "not" => false,
         "items" | "properties" => !is_nullable && !is_open,
@@ -32,10 +40,17 @@ fn loosen(schema: &mut Value) {
 
 /// kubectl takes a null for a missing field.
 fn excuse_nullables(keywords: &mut Map) {
-    let Some(Value::Array(mut required)) = keywords.remove("required") else { return };
+    let Some(Value::Array(mut required)) = keywords.remove("required") else {
+        return;
+    };
     required.retain(|name| {
-        let property = keywords.get("properties").zip(name.as_str()).and_then(|(all, name)| all.get(name));
-        property.or(keywords.get("additionalProperties")).is_none_or(|schema| schema["nullable"] != true)
+        let property = keywords
+            .get("properties")
+            .zip(name.as_str())
+            .and_then(|(all, name)| all.get(name));
+        property
+            .or(keywords.get("additionalProperties"))
+            .is_none_or(|schema| schema["nullable"] != true)
     });
     if !required.is_empty() {
         keywords.insert("required".into(), required.into());

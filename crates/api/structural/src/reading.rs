@@ -19,7 +19,11 @@ impl Schema for Node {
             (Kind::Integer, ..) => Reading::Int,
             (Kind::IntOrString, ..) => Reading::IntOrString,
             (Kind::Number, ..) => Reading::Double,
-            (Kind::String, ..) => match self.format.filter(|_| self.converts).map(|format| format.name()) {
+            (Kind::String, ..) => match self
+                .format
+                .filter(|_| self.converts)
+                .map(|format| format.name())
+            {
                 Some("byte") => Reading::Bytes,
                 Some("date") => Reading::Date,
                 Some("date-time") => Reading::DateTime,
@@ -39,8 +43,11 @@ impl Schema for Node {
     fn property(&self, name: &str) -> Option<&dyn Schema> {
         static IMPLIED: LazyLock<Arc<Node>> = LazyLock::new(|| {
             let text = json!({"type": "string"});
-            let metadata = json!({"type": "object", "properties": {"name": text, "generateName": text}});
-            Node::compile(&json!({"properties": {"apiVersion": text, "kind": text, "metadata": metadata}}))
+            let metadata =
+                json!({"type": "object", "properties": {"name": text, "generateName": text}});
+            Node::compile(
+                &json!({"properties": {"apiVersion": text, "kind": text, "metadata": metadata}}),
+            )
         });
         let is_implied = self.is_resource && is_resource_field(name) && !self.declares(&IMPLIED);
         Node::property(if is_implied { &IMPLIED } else { self }, name).map(|node| &**node as _)
@@ -48,13 +55,27 @@ impl Schema for Node {
 
     fn max_size(&self) -> u64 {
         let room = MAX_REQUEST_BYTES - 2;
-        let inner = || self.items.as_ref().or(self.values.as_ref()).map_or(0, |inner| inner.min_json_bytes());
+        let inner = || {
+            self.items
+                .as_ref()
+                .or(self.values.as_ref())
+                .map_or(0, |inner| inner.min_json_bytes())
+        };
         // A character takes up to four bytes.
         let text = || bound(keyword!(self, MaxLength)).map(|length| length.saturating_mul(4));
-        let longest_member = || keyword!(self, Enum)?.iter().map(|it| it.as_str().map_or(0, str::len) as u64).max();
+        let longest_member = || {
+            keyword!(self, Enum)?
+                .iter()
+                .map(|it| it.as_str().map_or(0, str::len) as u64)
+                .max()
+        };
         match self.reading() {
-            Reading::List(..) => bound(keyword!(self, MaxItems)).unwrap_or_else(|| room / (inner() + 1)),
-            Reading::Map(_) => bound(keyword!(self, MaxProperties)).unwrap_or_else(|| room / (inner() + 6)),
+            Reading::List(..) => {
+                bound(keyword!(self, MaxItems)).unwrap_or_else(|| room / (inner() + 1))
+            }
+            Reading::Map(_) => {
+                bound(keyword!(self, MaxProperties)).unwrap_or_else(|| room / (inner() + 6))
+            }
             Reading::String => text().or_else(longest_member).unwrap_or(room),
             Reading::IntOrString => text().unwrap_or(room),
             Reading::Bytes => bound(keyword!(self, MaxLength)).unwrap_or(room),
@@ -72,7 +93,8 @@ pub(crate) fn bound(keyword: Option<&i64>) -> Option<u64> {
 impl Node {
     fn declares(&self, other: &Node) -> bool {
         other.properties.iter().all(|(name, theirs)| {
-            self.property(name).is_some_and(|ours| ours.kind == theirs.kind && ours.declares(theirs))
+            self.property(name)
+                .is_some_and(|ours| ours.kind == theirs.kind && ours.declares(theirs))
         })
     }
 
@@ -92,9 +114,14 @@ impl Node {
                 let mut required: Vec<_> = keyword!(self, Required).into_iter().flatten().collect();
                 required.sort_unstable();
                 required.dedup();
-                let sent = required.into_iter().filter_map(|name| Some((name, self.property(name)?)));
-                let sent = sent.filter(|(_, node)| node.is_typed() && node.default_value().is_none());
-                2 + sent.map(|(name, node)| name.len() as u64 + node.min_json_bytes() + 4).sum::<u64>()
+                let sent = required
+                    .into_iter()
+                    .filter_map(|name| Some((name, self.property(name)?)));
+                let sent =
+                    sent.filter(|(_, node)| node.is_typed() && node.default_value().is_none());
+                2 + sent
+                    .map(|(name, node)| name.len() as u64 + node.min_json_bytes() + 4)
+                    .sum::<u64>()
             }
             _ => 2,
         }

@@ -25,7 +25,11 @@ impl Report {
 
     pub(crate) fn add(&mut self, at: &Trail, problem: Problem, detail: impl Display) {
         if self.errors.len() < MAX_ERRORS {
-            let path = if matches!(at, Trail::Root) { ROOT.into() } else { at.to_string() };
+            let path = if matches!(at, Trail::Root) {
+                ROOT.into()
+            } else {
+                at.to_string()
+            };
             let mut detail = detail.to_string();
             detail.truncate(detail.floor_char_boundary(MAX_DETAIL_BYTES));
             self.errors.push(FieldError::new(path, problem, detail));
@@ -45,8 +49,18 @@ impl Report {
     }
 
     /// A keyword of the schema at `at` must have one value.
-    pub(crate) fn demand(&mut self, schema: &Value, at: &Trail, keyword: &str, wanted: &str, when: &str) {
-        let (at, why) = (Trail::Key(at, keyword), format_args!("must be {wanted} {when}"));
+    pub(crate) fn demand(
+        &mut self,
+        schema: &Value,
+        at: &Trail,
+        keyword: &str,
+        wanted: &str,
+        when: &str,
+    ) {
+        let (at, why) = (
+            Trail::Key(at, keyword),
+            format_args!("must be {wanted} {when}"),
+        );
         match schema.get(keyword) {
             None => self.required(&at, why),
             Some(found) if found != wanted => self.invalid(&at, found, why),
@@ -55,7 +69,12 @@ impl Report {
     }
 
     pub(crate) fn append(&mut self, other: Report) {
-        self.errors.extend(other.errors.into_iter().take(MAX_ERRORS - self.errors.len()));
+        self.errors.extend(
+            other
+                .errors
+                .into_iter()
+                .take(MAX_ERRORS - self.errors.len()),
+        );
     }
 }
 

@@ -48,7 +48,10 @@ impl Rule {
                 "FieldValueDuplicate" => Problem::Duplicate,
                 _ => Problem::Invalid,
             },
-            field_path: resolve_field_path(schema, text("fieldPath")).map(|found| found.0).unwrap_or_default().into(),
+            field_path: resolve_field_path(schema, text("fieldPath"))
+                .map(|found| found.0)
+                .unwrap_or_default()
+                .into(),
             optional_old: rule["optionalOldSelf"].as_bool(),
             compiled: OnceLock::new(),
         }
@@ -61,23 +64,35 @@ impl Rule {
     /// `node` is where the rule stands.
     pub(crate) fn compiled(&self, node: &Node) -> &Compiled {
         self.compiled.get_or_init(|| {
-            let compile = |source, ty| SchemaRule::compile(node, source, ty, self.optional_old == Some(true));
+            let compile =
+                |source, ty| SchemaRule::compile(node, source, ty, self.optional_old == Some(true));
             let rule = compile(&self.source, Type::BOOL);
             let has_message = rule.is_ok() && !self.message_source.is_empty();
-            Box::new(Compiled { rule, message: has_message.then(|| compile(&self.message_source, Type::STRING)) })
+            Box::new(Compiled {
+                rule,
+                message: has_message.then(|| compile(&self.message_source, Type::STRING)),
+            })
         })
     }
 
     fn name(&self) -> &str {
-        if self.message.is_empty() { self.source() } else { &self.message }
+        if self.message.is_empty() {
+            self.source()
+        } else {
+            &self.message
+        }
     }
 }
 
 /// Rules may count on types, bounds and required fields, so they do not run if `report` has an error about those.
 pub(crate) fn validate(root: &Node, new: &Value, old: Option<&Value>, report: &mut Report) {
     use Problem::{NotSupported, Required, TooLong, TooMany, TypeInvalid};
-    let blocks =
-        |problem: &Problem| matches!(problem, NotSupported(_) | Required | TooLong | TooMany(_) | TypeInvalid(_));
+    let blocks = |problem: &Problem| {
+        matches!(
+            problem,
+            NotSupported(_) | Required | TooLong | TooMany(_) | TypeInvalid(_)
+        )
+    };
     if !root.holds.live_rules {
     } else if report.errors.iter().any(|error| blocks(&error.problem)) {
         report.invalid(&Trail::Root, &Value::Null, NOT_CHECKED);
@@ -86,16 +101,29 @@ pub(crate) fn validate(root: &Node, new: &Value, old: Option<&Value>, report: &m
     }
 }
 
-pub(crate) fn forgiven(root: &Node, new: &Value, old: &Value, errors: &[FieldError]) -> Vec<String> {
+pub(crate) fn forgiven(
+    root: &Node,
+    new: &Value,
+    old: &Value,
+    errors: &[FieldError],
+) -> Vec<String> {
     let have_run = root.holds.live_rules && !errors.iter().any(|error| error.detail == NOT_CHECKED);
-    let forgiven = have_run.then(|| Run::over(root, new, Some(old), &Trail::Root, true).forgiven.errors);
+    let forgiven = have_run.then(|| {
+        Run::over(root, new, Some(old), &Trail::Root, true)
+            .forgiven
+            .errors
+    });
     forgiven.iter().flatten().map(ToString::to_string).collect()
 }
 
 /// A default must pass as an update of itself and as a new value.
 pub(crate) fn validate_default(node: &Node, default: &Value, at: &Trail, report: &mut Report) {
-    let runs = [Some(default), None].into_iter().map(|old| Run::over(node, default, old, at, false).errors);
-    runs.filter(|errors| !errors.is_empty()).take(1).for_each(|errors| report.append(errors));
+    let runs = [Some(default), None]
+        .into_iter()
+        .map(|old| Run::over(node, default, old, at, false).errors);
+    runs.filter(|errors| !errors.is_empty())
+        .take(1)
+        .for_each(|errors| report.append(errors));
 }
 
 struct Run<'a> {
@@ -117,9 +145,19 @@ struct Anchor<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn over(node: &'a Node, new: &'a Value, old: Option<&'a Value>, at: &Trail, ratchets: bool) -> Self {
-        let mut run =
-            Run { scope: Scope::new(BUDGET), ratchets, errors: Report::default(), forgiven: Report::default() };
+    fn over(
+        node: &'a Node,
+        new: &'a Value,
+        old: Option<&'a Value>,
+        at: &Trail,
+        ratchets: bool,
+    ) -> Self {
+        let mut run = Run {
+            scope: Scope::new(BUDGET),
+            ratchets,
+            errors: Report::default(),
+            forgiven: Report::default(),
+        };
         let _ = run.visit(node, new, old, None, at);
         run
     }
@@ -136,20 +174,52 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         let is_type = matches!(at, Trail::Key(Trail::Root, "apiVersion" | "kind"));
-        let own = old.map(|old| Anchor { node, new, old, is_unchanged: OnceCell::new() });
-        let anchor = own.as_ref().or(anchor).filter(|_| self.ratchets && !is_type);
+        let own = old.map(|old| Anchor {
+            node,
+            new,
+            old,
+            is_unchanged: OnceCell::new(),
+        });
+        let anchor = own
+            .as_ref()
+            .or(anchor)
+            .filter(|_| self.ratchets && !is_type);
         for rule in keyword!(node, Rules).into_iter().flatten() {
-            self.rule(rule, node, new, old.filter(|old| !old.is_null()), anchor, at)?;
+            self.rule(
+                rule,
+                node,
+                new,
+                old.filter(|old| !old.is_null()),
+                anchor,
+                at,
+            )?;
         }
         for (name, value) in new.as_object().into_iter().flatten() {
             if let Some(entry) = node.entry(name) {
-                self.visit(entry, value, old.and_then(|old| old.get(name)), anchor, &node.step(at, name))?;
+                self.visit(
+                    entry,
+                    value,
+                    old.and_then(|old| old.get(name)),
+                    anchor,
+                    &node.step(at, name),
+                )?;
             }
         }
-        if let Some((schema, items)) = node.items.as_ref().filter(|items| items.holds.live_rules).zip(new.as_array()) {
+        if let Some((schema, items)) = node
+            .items
+            .as_ref()
+            .filter(|items| items.holds.live_rules)
+            .zip(new.as_array())
+        {
             let old = OldItems::new(node, old);
             for (index, item) in items.iter().enumerate() {
-                self.visit(schema, item, old.find(item), anchor, &Trail::Index(at, index))?;
+                self.visit(
+                    schema,
+                    item,
+                    old.find(item),
+                    anchor,
+                    &Trail::Index(at, index),
+                )?;
             }
         }
         Ok(())
@@ -164,11 +234,18 @@ impl<'a> Run<'a> {
         anchor: Option<&Anchor>,
         at: &Trail,
     ) -> Result<(), Stop> {
-        let ty = || Value::from(if node.kind == Kind::IntOrString { "" } else { node.kind.name() });
+        let ty = || {
+            Value::from(if node.kind == Kind::IntOrString {
+                ""
+            } else {
+                node.kind.name()
+            })
+        };
         let expression = match &rule.compiled(node).rule {
             Ok(expression) => expression,
             Err(why) => {
-                self.errors.invalid(at, &ty(), format_args!("rule compile error: {why}"));
+                self.errors
+                    .invalid(at, &ty(), format_args!("rule compile error: {why}"));
                 return Ok(());
             }
         };
@@ -176,7 +253,9 @@ impl<'a> Run<'a> {
         match before.clone() {
             _ if !expression.is_transition => {}
             before if rule.optional_old == Some(true) => {
-                skiff_cel::Value::optional(before).into_iter().for_each(|it| self.scope.bind("oldSelf", it));
+                skiff_cel::Value::optional(before)
+                    .into_iter()
+                    .for_each(|it| self.scope.bind("oldSelf", it));
             }
             Some(before) => self.scope.bind("oldSelf", before),
             None => return Ok(()),
@@ -187,14 +266,29 @@ impl<'a> Run<'a> {
             Ok(_) => {}
             Err(error) => {
                 self.errors.invalid(at, &ty(), explain(&error, rule.name()));
-                return if matches!(error, EvalError::Failed(_)) { Ok(()) } else { Err(Stop) };
+                return if matches!(error, EvalError::Failed(_)) {
+                    Ok(())
+                } else {
+                    Err(Stop)
+                };
             }
         }
         let message = self.message(rule, node, before);
         let is_forgiven = !expression.is_transition
-            && anchor.is_some_and(|it| *it.is_unchanged.get_or_init(|| is_unchanged(it.node, it.new, it.old)));
-        let report = if is_forgiven { &mut self.forgiven } else { &mut self.errors };
-        let at = if rule.field_path.is_empty() { *at } else { Trail::Key(at, &rule.field_path) };
+            && anchor.is_some_and(|it| {
+                *it.is_unchanged
+                    .get_or_init(|| is_unchanged(it.node, it.new, it.old))
+            });
+        let report = if is_forgiven {
+            &mut self.forgiven
+        } else {
+            &mut self.errors
+        };
+        let at = if rule.field_path.is_empty() {
+            *at
+        } else {
+            Trail::Key(at, &rule.field_path)
+        };
         match (&message, (rule.reason)(ty())) {
             (Err(error), _) => report.invalid(&at, &ty(), explain_message(error)),
             (_, problem @ Problem::Duplicate(_)) => report.add(&at, problem, ""),
@@ -204,11 +298,26 @@ impl<'a> Run<'a> {
     }
 
     /// An expression that fails, or gives no short line of text, yields to the fixed message. Only a limit is an error.
-    fn message(&mut self, rule: &'a Rule, node: &Node, old: Option<skiff_cel::Value<'a>>) -> Result<String, EvalError> {
+    fn message(
+        &mut self,
+        rule: &'a Rule,
+        node: &Node,
+        old: Option<skiff_cel::Value<'a>>,
+    ) -> Result<String, EvalError> {
         if let Some(Ok(expression)) = &rule.compiled(node).message {
             // Here `oldSelf` is never wrapped as an optional, and has a value only beside a transition rule.
-            let is_transition = |rule: &Rule| rule.compiled(node).rule.as_ref().is_ok_and(|it| it.is_transition);
-            match old.filter(|_| keyword!(node, Rules).into_iter().flatten().any(is_transition)) {
+            let is_transition = |rule: &Rule| {
+                rule.compiled(node)
+                    .rule
+                    .as_ref()
+                    .is_ok_and(|it| it.is_transition)
+            };
+            match old.filter(|_| {
+                keyword!(node, Rules)
+                    .into_iter()
+                    .flatten()
+                    .any(is_transition)
+            }) {
                 Some(old) => self.scope.bind("oldSelf", old),
                 None => self.scope.unbind("oldSelf"),
             }
@@ -223,7 +332,11 @@ impl<'a> Run<'a> {
                 Err(limit) => return Err(limit),
             }
         }
-        Ok(if rule.message.is_empty() { format!("failed rule: {}", rule.source()) } else { rule.message.to_string() })
+        Ok(if rule.message.is_empty() {
+            format!("failed rule: {}", rule.source())
+        } else {
+            rule.message.to_string()
+        })
     }
 }
 

@@ -40,7 +40,9 @@ impl Value {
                 out.push(b'}');
             }
             other => match other.as_i64() {
-                Some(integer) => out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes()),
+                Some(integer) => {
+                    out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes())
+                }
                 None => through_serde(other, out),
             },
         }
@@ -61,7 +63,9 @@ pub fn write_text(text: &str, out: &mut Vec<u8>) {
 /// Looks at eight bytes at a time.
 fn needs_escapes(text: &[u8]) -> bool {
     const ONES: u64 = u64::from_ne_bytes([1; 8]);
-    let has_below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7) != 0;
+    let has_below = |word: u64, limit: u8| {
+        word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7) != 0
+    };
     let has = |word: u64, byte: u8| has_below(word ^ (ONES * u64::from(byte)), 1);
     let in_word = |bytes: &[u8; 8]| {
         let word = u64::from_ne_bytes(*bytes);
@@ -70,7 +74,9 @@ fn needs_escapes(text: &[u8]) -> bool {
     match (text.last_chunk(), text.first_chunk().zip(text.last_chunk())) {
         (Some(last), _) => in_word(last) || text.as_chunks().0.iter().any(in_word),
         (_, Some((&[a, b, c, d], &[e, f, g, h]))) => in_word(&[a, b, c, d, e, f, g, h]),
-        _ => text.iter().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')),
+        _ => text
+            .iter()
+            .any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')),
     }
 }
 
@@ -82,7 +88,11 @@ fn through_serde(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) {
 /// Compact JSON, or with `{:#}` indented.
 impl fmt::Display for Value {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = if out.alternate() { serde_json::to_string_pretty(self) } else { serde_json::to_string(self) };
+        let text = if out.alternate() {
+            serde_json::to_string_pretty(self)
+        } else {
+            serde_json::to_string(self)
+        };
         out.write_str(&text.map_err(|_| fmt::Error)?)
     }
 }

@@ -57,7 +57,12 @@ impl<T: Into<Value>> FromIterator<T> for Value {
 
 impl<K: Into<Text>, V: Into<Value>> FromIterator<(K, V)> for Value {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Value {
-        Value::Object(entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        Value::Object(
+            entries
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+        )
     }
 }
 

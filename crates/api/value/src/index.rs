@@ -80,7 +80,9 @@ impl<I: Index> ops::Index<I> for Value {
 
 impl<I: Index> ops::IndexMut<I> for Value {
     fn index_mut(&mut self, index: I) -> &mut Value {
-        index.find_or_add(self).expect("callers write only to objects, and to items that exist")
+        index
+            .find_or_add(self)
+            .expect("callers write only to objects, and to items that exist")
     }
 }
 
@@ -125,5 +127,7 @@ fn steps(pointer: &str) -> Option<impl Iterator<Item = Cow<'_, str>>> {
 
 /// Neither a sign nor a leading zero is allowed.
 fn position(step: &str) -> Option<usize> {
-    step.parse().ok().filter(|_| step == "0" || !step.starts_with(['0', '+']))
+    step.parse()
+        .ok()
+        .filter(|_| step == "0" || !step.starts_with(['0', '+']))
 }

@@ -71,12 +71,20 @@ impl Value {
 
     #[inline]
     pub fn as_array_mut(&mut self) -> Option<&mut Vec<Value>> {
-        if let Value::Array(items) = self { Some(items) } else { None }
+        if let Value::Array(items) = self {
+            Some(items)
+        } else {
+            None
+        }
     }
 
     #[inline]
     pub fn as_object_mut(&mut self) -> Option<&mut Map> {
-        if let Value::Object(entries) = self { Some(entries) } else { None }
+        if let Value::Object(entries) = self {
+            Some(entries)
+        } else {
+            None
+        }
     }
 
     /// Leaves null in its place.

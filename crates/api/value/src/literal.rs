@@ -71,6 +71,8 @@ via_clone! {
 
 impl<T: Serialize + ?Sized> ViaSerde for &Interpolated<'_, T> {
     fn to_json(&self) -> Value {
-        serde_json::to_value(self.0).map(Value::from).unwrap_or_default()
+        serde_json::to_value(self.0)
+            .map(Value::from)
+            .unwrap_or_default()
     }
 }

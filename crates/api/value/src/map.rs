@@ -63,13 +63,18 @@ impl Map {
 
     #[inline]
     pub fn with_capacity(capacity: usize) -> Self {
-        Self(Layout::Array(Vec::with_capacity(capacity.min(MOST_IN_ARRAY))))
+        Self(Layout::Array(Vec::with_capacity(
+            capacity.min(MOST_IN_ARRAY),
+        )))
     }
 
     /// Remembers the JSON that it was read from, until an entry is borrowed mutably. Two maps that both have a text are
     /// equal only if their texts are; a map without one stands for any spelling of its entries.
     pub fn with_text(self, text: Box<str>) -> Self {
-        Self(Layout::Tree(Box::new(Tree { entries: self.into_iter().collect(), text: Some(text) })))
+        Self(Layout::Tree(Box::new(Tree {
+            entries: self.into_iter().collect(),
+            text: Some(text),
+        })))
     }
 
     /// See [`Self::with_text`].
@@ -139,7 +144,14 @@ impl Map {
         match &mut self.0 {
             Layout::Array(entries) => {
                 let index = place(entries, head(key), key).unwrap_or_else(|index| {
-                    entries.insert(index, Slot { head: head(key), key: key.into(), value: value() });
+                    entries.insert(
+                        index,
+                        Slot {
+                            head: head(key),
+                            key: key.into(),
+                            value: value(),
+                        },
+                    );
                     index
                 });
                 &mut entries[index].value
@@ -158,7 +170,9 @@ impl Map {
     pub fn retain(&mut self, mut keep: impl FnMut(&Text, &mut Value) -> bool) {
         match &mut self.0 {
             Layout::Array(entries) => entries.retain_mut(|slot| keep(&slot.key, &mut slot.value)),
-            Layout::Tree(tree) => tree.retain(&mut keep as &mut dyn FnMut(&Text, &mut Value) -> bool),
+            Layout::Tree(tree) => {
+                tree.retain(&mut keep as &mut dyn FnMut(&Text, &mut Value) -> bool)
+            }
         }
     }
 
@@ -206,7 +220,10 @@ impl Map {
 
     #[cold]
     fn grow_tree(&mut self) {
-        self.0 = Layout::Tree(Box::new(Tree { entries: std::mem::take(self).into_iter().collect(), text: None }));
+        self.0 = Layout::Tree(Box::new(Tree {
+            entries: std::mem::take(self).into_iter().collect(),
+            text: None,
+        }));
     }
 }
 
@@ -219,7 +236,10 @@ fn head(key: &str) -> u64 {
         (Some(eight), _) => u64::from_be_bytes(*eight),
         // The two words overlap, and agree where they do.
         (_, Some((first, last))) => word(first) << 32 | word(last) << (64 - 8 * key.len()),
-        _ => key.iter().zip([56, 48, 40]).fold(0, |head, (byte, shift)| head | u64::from(*byte) << shift),
+        _ => key
+            .iter()
+            .zip([56, 48, 40])
+            .fold(0, |head, (byte, shift)| head | u64::from(*byte) << shift),
     }
 }
 
@@ -255,7 +275,11 @@ fn place(slots: &[Slot], head: u64, key: &str) -> Result<usize, usize> {
         if slot.head > head {
             return Err(index);
         }
-        let order = if key.len() <= 8 { slot.key.len().cmp(&key.len()) } else { slot.key.as_str().cmp(key) };
+        let order = if key.len() <= 8 {
+            slot.key.len().cmp(&key.len())
+        } else {
+            slot.key.as_str().cmp(key)
+        };
         if order.is_ge() {
             return if order.is_eq() { Ok(index) } else { Err(index) };
         }
@@ -351,7 +375,9 @@ impl IntoIterator for Map {
 
 impl Extend<(Text, Value)> for Map {
     fn extend<I: IntoIterator<Item = (Text, Value)>>(&mut self, entries: I) {
-        entries.into_iter().for_each(|(key, value)| drop(self.insert(key, value)));
+        entries
+            .into_iter()
+            .for_each(|(key, value)| drop(self.insert(key, value)));
     }
 }
 

@@ -11,20 +11,31 @@ fn random_text(random: &mut Rng) -> String {
     let plain = random.usize(..=length);
     "a".repeat(plain)
         + &(plain..length)
-            .map(|_| random.choice(['a', 'a', 'b', '"', '\\', '\n', '\0', 'é', '/', '~']).unwrap())
+            .map(|_| {
+                random
+                    .choice(['a', 'a', 'b', '"', '\\', '\n', '\0', 'é', '/', '~'])
+                    .unwrap()
+            })
             .collect::<String>()
 }
 
 fn random_value(random: &mut Rng, depth: u32) -> serde_json::Value {
-    let size = *random.choice(&[0, 1, 3, 3, 3, 200 / (1 + 50 * depth)]).unwrap();
+    let size = *random
+        .choice(&[0, 1, 3, 3, 3, 200 / (1 + 50 * depth)])
+        .unwrap();
     match random.u8(..if depth < 3 { 8 } else { 5 }) {
-        0 => random.choice([None, Some(true), Some(false)]).unwrap().into(),
+        0 => random
+            .choice([None, Some(true), Some(false)])
+            .unwrap()
+            .into(),
         1 => random.i64(..).into(),
         2 => random.u64(..).into(),
         3 => (f64::from(random.i16(..)) / 8.0).into(),
         4 => random_text(random).into(),
         5 => (0..size).map(|_| random_value(random, depth + 1)).collect(),
-        _ => (0..size).map(|_| (random_text(random), random_value(random, depth + 1))).collect(),
+        _ => (0..size)
+            .map(|_| (random_text(random), random_value(random, depth + 1)))
+            .collect(),
     }
 }
 
@@ -36,7 +47,10 @@ fn values_are_read_and_written_as_serde_json_does() {
         let (text, mut written) = (theirs.to_string(), Vec::new());
         let ours: Value = serde_json::from_str(&text).unwrap();
         ours.write(&mut written);
-        assert_eq!((String::from_utf8(written).unwrap(), ours.to_string()), (text.clone(), text));
+        assert_eq!(
+            (String::from_utf8(written).unwrap(), ours.to_string()),
+            (text.clone(), text)
+        );
         assert_eq!(ours, Value::from(theirs));
     }
 }
@@ -54,24 +68,48 @@ fn a_map_agrees_with_a_tree_at_any_size() {
                     model.retain(|key: &String, _| !key.ends_with('7'));
                 }
                 1..10 => assert_eq!(ours.remove(&key), model.remove(&key)),
-                10..20 => assert_eq!(ours.get_or_insert_with(&key, || json!(0)), model.entry(key).or_insert(json!(0))),
+                10..20 => assert_eq!(
+                    ours.get_or_insert_with(&key, || json!(0)),
+                    model.entry(key).or_insert(json!(0))
+                ),
                 20..30 => assert_eq!(ours.get(&key), model.get(&key)),
-                _ => assert_eq!(ours.insert(key.as_str().into(), step.into()), model.insert(key, step.into())),
+                _ => assert_eq!(
+                    ours.insert(key.as_str().into(), step.into()),
+                    model.insert(key, step.into())
+                ),
             }
         }
         assert!(ours.keys().eq(model.keys()));
-        assert_eq!(Value::from(ours), model.into_iter().rev().collect::<Value>());
+        assert_eq!(
+            Value::from(ours),
+            model.into_iter().rev().collect::<Value>()
+        );
     }
 }
 
 #[test]
 fn literals_and_pointers_mean_what_they_do_in_serde_json() {
     let (name, numbers) = ("a/b", BTreeMap::from([("one", 1.5)]));
-    let ours = json!({name: [1, null, {"~": -2}, [],], "other": numbers, "sum": 1 + 2, "empty": {}});
+    let ours =
+        json!({name: [1, null, {"~": -2}, [],], "other": numbers, "sum": 1 + 2, "empty": {}});
     let theirs = serde_json::json!({name: [1, null, {"~": -2}, [],], "other": numbers, "sum": 1 + 2, "empty": {}});
-    for pointer in ["", "/a~1b/2/~0", "/a~1b/0", "/a~1b/00", "/a~1b/+0", "/a~1b/9", "/other/one", "sum", "/", "/sum/0"]
-    {
-        assert_eq!(ours.pointer(pointer).cloned(), theirs.pointer(pointer).cloned().map(Value::from), "{pointer}");
+    for pointer in [
+        "",
+        "/a~1b/2/~0",
+        "/a~1b/0",
+        "/a~1b/00",
+        "/a~1b/+0",
+        "/a~1b/9",
+        "/other/one",
+        "sum",
+        "/",
+        "/sum/0",
+    ] {
+        assert_eq!(
+            ours.pointer(pointer).cloned(),
+            theirs.pointer(pointer).cloned().map(Value::from),
+            "{pointer}"
+        );
     }
 }
 

@@ -15,19 +15,27 @@ use crate::storage;
 use crate::verbs::{self, Call, Failure};
 
 const GROUP: &str = "networking.k8s.io";
-pub(super) const MANAGED_BY: (&str, &str) = ("ipaddress.kubernetes.io/managed-by", "ipallocator.k8s.io");
+pub(super) const MANAGED_BY: (&str, &str) =
+    ("ipaddress.kubernetes.io/managed-by", "ipallocator.k8s.io");
 
 pub(super) fn records(api: &Api) -> Result<&Served, Status> {
     api.builtin(GROUP, "ipaddresses").map(|served| &**served)
 }
 
-pub(super) fn choose(reservation: &Reservation, ipv6: bool, wanted: Option<IpAddr>) -> Result<IpAddr, String> {
+pub(super) fn choose(
+    reservation: &Reservation,
+    ipv6: bool,
+    wanted: Option<IpAddr>,
+) -> Result<IpAddr, String> {
     let api = reservation.api;
     let records = records(api).map_err(|status| status.message)?;
     let ranges = ranges(api, ipv6).map_err(|status| status.message)?;
     let is_free = |address: &IpAddr| {
         !reservation.offered.contains(&Holding::Address(*address))
-            && matches!(api.store.try_get(&records.key("", &address.to_string())), Ok(None))
+            && matches!(
+                api.store.try_get(&records.key("", &address.to_string())),
+                Ok(None)
+            )
     };
     let Some(wanted) = wanted else {
         // Kubernetes shows an address that nobody can get.
@@ -36,11 +44,18 @@ pub(super) fn choose(reservation: &Reservation, ipv6: bool, wanted: Option<IpAdd
         }
         let candidates = ranges.iter().flat_map(|range| {
             let size = usable(range);
-            search_order(size, (size.saturating_add(2) / 16).clamp(16, 256)).map(|offset| nth(range, offset + 1))
+            search_order(size, (size.saturating_add(2) / 16).clamp(16, 256))
+                .map(|offset| nth(range, offset + 1))
         });
-        return candidates.into_iter().find(is_free).ok_or_else(|| "range is full".into());
+        return candidates
+            .into_iter()
+            .find(is_free)
+            .ok_or_else(|| "range is full".into());
     };
-    if !ranges.iter().any(|range| (nth(range, 1)..=nth(range, usable(range))).contains(&wanted)) {
+    if !ranges
+        .iter()
+        .any(|range| (nth(range, 1)..=nth(range, usable(range))).contains(&wanted))
+    {
         // Kubernetes words a dry run's refusal differently, and clients match on both texts.
         if !reservation.dry_run {
             return Err("the provided network does not match the current range".into());
@@ -52,18 +67,31 @@ pub(super) fn choose(reservation: &Reservation, ipv6: bool, wanted: Option<IpAdd
         ));
     }
     // Kubernetes looks for a clash only when it really allocates.
-    if reservation.dry_run || is_free(&wanted) { Ok(wanted) } else { Err("provided IP is already allocated".into()) }
+    if reservation.dry_run || is_free(&wanted) {
+        Ok(wanted)
+    } else {
+        Err("provided IP is already allocated".into())
+    }
 }
 
 /// The ranges of the ServiceCIDRs that are not being deleted, or else the server's own.
 fn ranges(api: &Api, ipv6: bool) -> Result<Vec<IpNet>, Status> {
     let entries = api.cached(api.builtin(GROUP, "servicecidrs")?, "")?;
-    let objects: Vec<_> = entries.iter().map(|entry| storage::parse_shared(entry)).collect();
-    let live = objects.iter().filter(|object| object["metadata"].get("deletionTimestamp").is_none());
+    let objects: Vec<_> = entries
+        .iter()
+        .map(|entry| storage::parse_shared(entry))
+        .collect();
+    let live = objects
+        .iter()
+        .filter(|object| object["metadata"].get("deletionTimestamp").is_none());
     let texts = live.flat_map(|object| object["spec"]["cidrs"].as_array().into_iter().flatten());
-    let ranges =
-        texts.filter_map(|text| text.as_str()?.parse::<IpNet>().ok()).chain(api.service_ranges.iter().copied());
-    let mut ranges: Vec<_> = ranges.filter(|range| range.addr().is_ipv6() == ipv6).map(|range| range.trunc()).collect();
+    let ranges = texts
+        .filter_map(|text| text.as_str()?.parse::<IpNet>().ok())
+        .chain(api.service_ranges.iter().copied());
+    let mut ranges: Vec<_> = ranges
+        .filter(|range| range.addr().is_ipv6() == ipv6)
+        .map(|range| range.trunc())
+        .collect();
     ranges.sort();
     ranges.dedup();
     Ok(ranges)
@@ -98,7 +126,9 @@ pub(super) async fn claim(api: &Api, owner: Owner<'_>, address: IpAddr) -> Resul
 }
 
 pub(super) async fn release(api: &Api, owner: Owner<'_>, address: IpAddr) -> Result<(), Failure> {
-    let Some(entry) = api.store.get(&records(api)?.key("", &address.to_string())) else { return Ok(()) };
+    let Some(entry) = api.store.get(&records(api)?.key("", &address.to_string())) else {
+        return Ok(());
+    };
     if storage::parse(&entry)["spec"]["parentRef"] == reference(owner) {
         api.store.delete(&entry.key, entry.revision).await?;
     }

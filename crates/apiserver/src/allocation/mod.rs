@@ -31,14 +31,23 @@ pub(crate) struct Reservation<'a> {
 
 impl<'a> Reservation<'a> {
     pub(crate) fn new(api: &'a Api, served: &'a Served, dry_run: bool) -> Self {
-        Self { api, served, dry_run, offered: BTreeSet::new(), gained: Vec::new(), lost: Vec::new() }
+        Self {
+            api,
+            served,
+            dry_run,
+            offered: BTreeSet::new(),
+            gained: Vec::new(),
+            lost: Vec::new(),
+        }
     }
 
     pub(crate) fn note_holdings(&mut self, new: Option<&Value>, old: Option<&Value>) {
         if self.served.has(Trait::Allocates) {
             let (new, old) = (holdings(self.served, new), holdings(self.served, old));
-            (self.gained, self.lost) =
-                (new.difference(&old).copied().collect(), old.difference(&new).copied().collect());
+            (self.gained, self.lost) = (
+                new.difference(&old).copied().collect(),
+                old.difference(&new).copied().collect(),
+            );
         }
     }
 
@@ -48,7 +57,10 @@ impl<'a> Reservation<'a> {
         key: &str,
         write: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Failure> {
-        let owner = Owner { served: self.served, key };
+        let owner = Owner {
+            served: self.served,
+            key,
+        };
         if !self.gained.is_empty() {
             Box::pin(claim(self.api, owner, &self.gained)).await?;
         }
@@ -87,7 +99,15 @@ struct Owner<'a> {
 }
 
 fn holdings(served: &Served, object: Option<&Value>) -> BTreeSet<Holding> {
-    object.into_iter().flat_map(|object| served.rules.strategy.holdings(Cursor::new(object, &served.kind.ty))).collect()
+    object
+        .into_iter()
+        .flat_map(|object| {
+            served
+                .rules
+                .strategy
+                .holdings(Cursor::new(object, &served.kind.ty))
+        })
+        .collect()
 }
 
 fn split(holdings: &[Holding]) -> (Vec<IpAddr>, Vec<u16>) {

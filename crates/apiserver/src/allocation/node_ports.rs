@@ -18,14 +18,22 @@ fn key() -> String {
 pub(super) fn choose(reservation: &Reservation, wanted: Option<i64>) -> Result<u16, String> {
     let range = &reservation.api.node_port_range;
     let taken = read(reservation.api.store.get(&key()).as_deref());
-    let is_free = |port: &u16| !taken.contains(port) && !reservation.offered.contains(&Holding::NodePort(*port));
+    let is_free = |port: &u16| {
+        !taken.contains(port) && !reservation.offered.contains(&Holding::NodePort(*port))
+    };
     let Some(wanted) = wanted else {
         let size = range.len() as u128;
-        let mut candidates = search_order(size, (size / 32).clamp(16, 128)).map(|offset| range.start() + offset as u16);
-        return candidates.find(is_free).ok_or_else(|| "range is full".into());
+        let mut candidates = search_order(size, (size / 32).clamp(16, 128))
+            .map(|offset| range.start() + offset as u16);
+        return candidates
+            .find(is_free)
+            .ok_or_else(|| "range is full".into());
     };
     // Kubernetes checks the range only when it really allocates.
-    match u16::try_from(wanted).ok().filter(|port| reservation.dry_run || range.contains(port)) {
+    match u16::try_from(wanted)
+        .ok()
+        .filter(|port| reservation.dry_run || range.contains(port))
+    {
         None => Err(format!(
             "provided port is not in the valid range. The range of valid ports is {}-{}",
             range.start(),
@@ -37,7 +45,10 @@ pub(super) fn choose(reservation: &Reservation, wanted: Option<i64>) -> Result<u
 }
 
 /// Edits the set of taken ports by compare-and-swap. `edit` returns false if what it relied on has changed.
-pub(super) async fn change(api: &Api, edit: impl Fn(&mut BTreeSet<u16>) -> bool) -> Result<(), Failure> {
+pub(super) async fn change(
+    api: &Api,
+    edit: impl Fn(&mut BTreeSet<u16>) -> bool,
+) -> Result<(), Failure> {
     let key = key();
     loop {
         let current = api.store.get(&key);
@@ -50,7 +61,11 @@ pub(super) async fn change(api: &Api, edit: impl Fn(&mut BTreeSet<u16>) -> bool)
             return Ok(());
         }
         let written = match current {
-            Some(current) => api.store.update(&key, current.revision, encode(api, &taken)).await,
+            Some(current) => {
+                api.store
+                    .update(&key, current.revision, encode(api, &taken))
+                    .await
+            }
             None => api.store.create(&key, encode(api, &taken)).await,
         };
         match written.map_err(Failure::from) {
@@ -65,25 +80,40 @@ pub(super) async fn change(api: &Api, edit: impl Fn(&mut BTreeSet<u16>) -> bool)
 
 /// `data` is a big-endian number whose bit `n` stands for the port `n` above the start of `range`.
 fn read(entry: Option<&Entry>) -> BTreeSet<u16> {
-    let Some(record) = entry.map(storage::parse_shared) else { return BTreeSet::new() };
-    let first: usize =
-        record["range"].as_str().and_then(|range| range.split('-').next()?.parse().ok()).unwrap_or_default();
-    let bitmap = BASE64_STANDARD.decode(record["data"].as_str().unwrap_or_default()).unwrap_or_default();
-    let set_bits = bitmap
-        .iter()
-        .rev()
-        .enumerate()
-        .flat_map(|(index, byte)| (0..8).filter(move |bit| byte >> bit & 1 == 1).map(move |bit| index * 8 + bit));
-    set_bits.filter_map(|offset| u16::try_from(first.checked_add(offset)?).ok()).collect()
+    let Some(record) = entry.map(storage::parse_shared) else {
+        return BTreeSet::new();
+    };
+    let first: usize = record["range"]
+        .as_str()
+        .and_then(|range| range.split('-').next()?.parse().ok())
+        .unwrap_or_default();
+    let bitmap = BASE64_STANDARD
+        .decode(record["data"].as_str().unwrap_or_default())
+        .unwrap_or_default();
+    let set_bits = bitmap.iter().rev().enumerate().flat_map(|(index, byte)| {
+        (0..8)
+            .filter(move |bit| byte >> bit & 1 == 1)
+            .map(move |bit| index * 8 + bit)
+    });
+    set_bits
+        .filter_map(|offset| u16::try_from(first.checked_add(offset)?).ok())
+        .collect()
 }
 
 fn encode(api: &Api, taken: &BTreeSet<u16>) -> Stored {
     let range = &api.node_port_range;
     let mut bitmap = vec![0_u8; range.len().div_ceil(8)];
-    for offset in taken.range(range.clone()).map(|port| usize::from(port - range.start())) {
+    for offset in taken
+        .range(range.clone())
+        .map(|port| usize::from(port - range.start()))
+    {
         bitmap[offset / 8] |= 1 << (offset % 8);
     }
-    let big_endian: Vec<_> = bitmap.into_iter().rev().skip_while(|byte| *byte == 0).collect();
+    let big_endian: Vec<_> = bitmap
+        .into_iter()
+        .rev()
+        .skip_while(|byte| *byte == 0)
+        .collect();
     let mut record = json!({"metadata": {}, "range": format!("{}-{}", range.start(), range.end()), "data": BASE64_STANDARD.encode(big_endian)});
     range_kind().stamp(&mut record);
     Stored::new(&record, range_kind(), &[])

@@ -20,17 +20,27 @@ impl Repair {
     pub(crate) async fn round(&mut self, api: &Api) -> Result<(), Failure> {
         api.barrier().await?;
         let mut held = BTreeMap::new();
-        for served in api.registry.all().iter().filter(|served| served.has(Trait::Allocates)) {
+        for served in api
+            .registry
+            .all()
+            .iter()
+            .filter(|served| served.has(Trait::Allocates))
+        {
             for entry in api.cached(served, "")? {
                 let found = holdings(served, Some(&served.read(&entry)));
-                held.extend(found.into_iter().map(|holding| (holding, (served, entry.clone()))));
+                held.extend(
+                    found
+                        .into_iter()
+                        .map(|holding| (holding, (served, entry.clone()))),
+                );
             }
         }
 
         let records = addresses::records(api)?;
         let mut suspects = BTreeSet::new();
         for record in api.cached(records, "")? {
-            let is_ours = record.object.label(addresses::MANAGED_BY.0) == Some(addresses::MANAGED_BY.1);
+            let is_ours =
+                record.object.label(addresses::MANAGED_BY.0) == Some(addresses::MANAGED_BY.1);
             let is_held = records
                 .split_key(&record.key)
                 .1
@@ -46,9 +56,24 @@ impl Repair {
         }
         self.suspect_records = suspects;
         for (holding, (served, entry)) in &held {
-            let Holding::Address(address) = holding else { continue };
-            if api.store.get(&records.key("", &address.to_string())).is_none() && api.store.get(&entry.key).is_some() {
-                addresses::claim(api, Owner { served, key: &entry.key }, *address).await?;
+            let Holding::Address(address) = holding else {
+                continue;
+            };
+            if api
+                .store
+                .get(&records.key("", &address.to_string()))
+                .is_none()
+                && api.store.get(&entry.key).is_some()
+            {
+                addresses::claim(
+                    api,
+                    Owner {
+                        served,
+                        key: &entry.key,
+                    },
+                    *address,
+                )
+                .await?;
             }
         }
 
@@ -57,7 +82,11 @@ impl Repair {
         let unheld = parking_lot::Mutex::new(BTreeSet::new());
         let mend = |taken: &mut BTreeSet<u16>| {
             taken.retain(|port| !self.suspect_ports.contains(port));
-            *unheld.lock() = taken.iter().copied().filter(|port| ports.binary_search(port).is_err()).collect();
+            *unheld.lock() = taken
+                .iter()
+                .copied()
+                .filter(|port| ports.binary_search(port).is_err())
+                .collect();
             taken.extend(&ports);
             true
         };

@@ -41,20 +41,38 @@ pub(crate) struct Record {
 
 impl Log {
     pub(crate) fn open(config: &AuditConfig) -> Result<Self, StartError> {
-        let AuditConfig { policy_file, log_path } = config;
-        let policy = std::fs::read(policy_file).map_err(|why| why.to_string()).and_then(|bytes| Policy::parse(&bytes));
-        let policy = policy
-            .map_err(|why| StartError::Audit(format!("{}: {why}; check --audit-policy-file", policy_file.display())))?;
-        let out: Box<dyn Write + Send> =
-            if log_path.as_os_str() == "-" {
-                Box::new(io::stdout())
-            } else {
-                let file = File::options().append(true).create(true).mode(0o600).open(log_path);
-                Box::new(file.map_err(|why| {
-                    StartError::Audit(format!("{}: {why}; check --audit-log-path", log_path.display()))
-                })?)
-            };
-        Ok(Self { policy, out: Mutex::new(out) })
+        let AuditConfig {
+            policy_file,
+            log_path,
+        } = config;
+        let policy = std::fs::read(policy_file)
+            .map_err(|why| why.to_string())
+            .and_then(|bytes| Policy::parse(&bytes));
+        let policy = policy.map_err(|why| {
+            StartError::Audit(format!(
+                "{}: {why}; check --audit-policy-file",
+                policy_file.display()
+            ))
+        })?;
+        let out: Box<dyn Write + Send> = if log_path.as_os_str() == "-" {
+            Box::new(io::stdout())
+        } else {
+            let file = File::options()
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .open(log_path);
+            Box::new(file.map_err(|why| {
+                StartError::Audit(format!(
+                    "{}: {why}; check --audit-log-path",
+                    log_path.display()
+                ))
+            })?)
+        };
+        Ok(Self {
+            policy,
+            out: Mutex::new(out),
+        })
     }
 
     /// Logs that the request was received, if the policy wants it at all. A caller who is not known has no name.
@@ -71,7 +89,15 @@ impl Log {
             "requestURI": head.parts.uri.path_and_query().map(|target| target.as_str()), "verb": attributes.verb, "user": attributes.user,
             "sourceIPs": sources(head, source), "userAgent": head.header(USER_AGENT), "requestReceivedTimestamp": time::format_micro(Timestamp::now()),
         });
-        if let Target::Resource { group, version, resource, subresource, namespace, name } = attributes.target {
+        if let Target::Resource {
+            group,
+            version,
+            resource,
+            subresource,
+            namespace,
+            name,
+        } = attributes.target
+        {
             let parts = [
                 ("resource", resource),
                 ("namespace", namespace),
@@ -80,18 +106,27 @@ impl Log {
                 ("apiVersion", version),
                 ("subresource", subresource),
             ];
-            event["objectRef"] = parts.into_iter().filter(|part| !part.1.is_empty()).collect();
+            event["objectRef"] = parts
+                .into_iter()
+                .filter(|part| !part.1.is_empty())
+                .collect();
             let served = registry.find(group, version, resource);
             if served.is_some_and(|served| {
                 served.has(Trait::Confidential)
                     || matches!(served.backing, Backing::Action(Action::ReviewToken))
-                    || served.subresource(subresource).is_some_and(|part| part.is_confidential())
+                    || served
+                        .subresource(subresource)
+                        .is_some_and(|part| part.is_confidential())
             }) {
                 detail.level = Level::Metadata;
             }
         }
         event["level"] = json!(detail.level);
-        let mut record = Record { log: self.clone(), detail, event };
+        let mut record = Record {
+            log: self.clone(),
+            detail,
+            event,
+        };
         record.write(Stage::RequestReceived);
         Some(record)
     }
@@ -102,7 +137,11 @@ fn sources(head: &Head, source: IpAddr) -> Vec<IpAddr> {
     let claimed = ["x-forwarded-for", "x-real-ip"]
         .into_iter()
         .flat_map(|name| head.header(HeaderName::from_static(name)).split(','));
-    let mut addresses: Vec<_> = claimed.filter_map(|text| text.trim().parse().ok()).take(16).chain([source]).collect();
+    let mut addresses: Vec<_> = claimed
+        .filter_map(|text| text.trim().parse().ok())
+        .take(16)
+        .chain([source])
+        .collect();
     addresses.dedup();
     addresses
 }
@@ -127,13 +166,19 @@ impl Record {
 
     /// A create's URL has no name.
     pub(crate) fn name(&mut self, name: &str) {
-        if let Some(reference) = self.event["objectRef"].as_object_mut().filter(|_| !name.is_empty()) {
+        if let Some(reference) = self.event["objectRef"]
+            .as_object_mut()
+            .filter(|_| !name.is_empty())
+        {
             reference.get_or_insert_with("name", || name.into());
         }
     }
 
     pub(crate) async fn finish(mut self, response: Response, failure: Option<&Status>) -> Response {
-        let mut status = failure.map_or(json!({"metadata": {}, "code": response.status().as_u16()}), Status::to_value);
+        let mut status = failure.map_or(
+            json!({"metadata": {}, "code": response.status().as_u16()}),
+            Status::to_value,
+        );
         skiff_merge::merge_patch(&mut status, &json!({"kind": null, "apiVersion": null}));
         self.event["responseStatus"] = status;
         let is_watch = self.event["verb"] == "watch";
@@ -146,16 +191,23 @@ impl Record {
             Either::Right(frames) if is_watch => {
                 Either::Right(StreamBody::new(frames.inspect(move |_| _ = &self).boxed()))
             }
-            body if self.detail.level == Level::RequestResponse && self.event.get("objectRef").is_some() => {
+            body if self.detail.level == Level::RequestResponse
+                && self.event.get("objectRef").is_some() =>
+            {
                 let bytes = match BodyExt::collect(body).await {
                     Ok(whole) => whole.to_bytes(),
                     Err(error) => {
-                        return Response::from_parts(head, reply::try_streamed(futures::stream::iter([Err(error)])));
+                        return Response::from_parts(
+                            head,
+                            reply::try_streamed(futures::stream::iter([Err(error)])),
+                        );
                     }
                 };
                 let object = match head.headers.get(CONTENT_TYPE).map(|name| name.as_bytes()) {
                     Some(name) if name.ends_with(b"protobuf") => from_protobuf(&bytes),
-                    Some(name) if name.ends_with(b"yaml") => yaml::parse(&bytes, &mut Findings::default()).ok(),
+                    Some(name) if name.ends_with(b"yaml") => {
+                        yaml::parse(&bytes, &mut Findings::default()).ok()
+                    }
                     _ => json::parse(&bytes, &mut Findings::default()).ok(),
                 };
                 self.attach("responseObject", object.unwrap_or_default());
@@ -175,7 +227,12 @@ impl Record {
         };
         if self.detail.omit_managed_fields {
             strip(&mut object);
-            object.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten().for_each(strip);
+            object
+                .get_mut("items")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten()
+                .for_each(strip);
         }
         if object.is_object() || object.is_array() {
             self.event[key] = object;
@@ -206,5 +263,7 @@ fn from_protobuf(bytes: &[u8]) -> Option<Value> {
     let ty = skiff_kinds::Kind::builtin_type(&envelope.api_version, &envelope.kind)
         .or(skiff_schema::builtin(&format!("meta.v1.{}", envelope.kind)))?;
     let mut object = envelope.decode(ty).ok()?;
-    skiff_schema::canonicalize(&mut object, ty).ok().map(|()| object)
+    skiff_schema::canonicalize(&mut object, ty)
+        .ok()
+        .map(|()| object)
 }

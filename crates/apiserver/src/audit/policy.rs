@@ -79,22 +79,37 @@ pub(super) struct Detail {
 impl Policy {
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
         let policy: Self = yaml::parse_settings(bytes)?;
-        if (&*policy.api_version, &*policy.kind) != ("audit.k8s.io/v1", "Policy") || policy.rules.is_empty() {
+        if (&*policy.api_version, &*policy.kind) != ("audit.k8s.io/v1", "Policy")
+            || policy.rules.is_empty()
+        {
             return Err("it must be an audit.k8s.io/v1 Policy with at least one rule".into());
         }
-        match policy.rules.iter().position(|rule| !rule.paths.is_empty() && rule.is_for_resources()) {
-            Some(index) => Err(format!("rules[{index}] names both resources and nonResourceURLs")),
+        match policy
+            .rules
+            .iter()
+            .position(|rule| !rule.paths.is_empty() && rule.is_for_resources())
+        {
+            Some(index) => Err(format!(
+                "rules[{index}] names both resources and nonResourceURLs"
+            )),
             None => Ok(policy),
         }
     }
 
     /// `None` if the request is not logged.
     pub(super) fn detail(&self, attributes: &Attributes) -> Option<Detail> {
-        let rule = self.rules.iter().find(|rule| rule.matches(attributes)).filter(|rule| rule.level != Level::None)?;
+        let rule = self
+            .rules
+            .iter()
+            .find(|rule| rule.matches(attributes))
+            .filter(|rule| rule.level != Level::None)?;
         Some(Detail {
             level: rule.level,
             omitted_stages: [&*self.omit_stages, &*rule.omit_stages].concat(),
-            omit_managed_fields: rule.omit_managed_fields.or(self.omit_managed_fields).unwrap_or_default(),
+            omit_managed_fields: rule
+                .omit_managed_fields
+                .or(self.omit_managed_fields)
+                .unwrap_or_default(),
         })
     }
 }
@@ -114,13 +129,23 @@ impl Rule {
             Target::Path(path) => {
                 !self.is_for_resources()
                     && admits(&self.paths, |own| {
-                        own.strip_suffix('*').map_or(own == path, |prefix| path.starts_with(prefix))
+                        own.strip_suffix('*')
+                            .map_or(own == path, |prefix| path.starts_with(prefix))
                     })
             }
-            Target::Resource { group, resource, subresource, namespace, name, .. } => {
+            Target::Resource {
+                group,
+                resource,
+                subresource,
+                namespace,
+                name,
+                ..
+            } => {
                 let fits = |own: &str| match own.split_once('/') {
                     Some((parent, "*")) => parent == resource,
-                    Some((parent, part)) => part == subresource && (parent == "*" || parent == resource),
+                    Some((parent, part)) => {
+                        part == subresource && (parent == "*" || parent == resource)
+                    }
                     None => own == "*" || own == resource && subresource.is_empty(),
                 };
                 let covers = |own: &GroupResources| {
@@ -168,19 +193,39 @@ mod tests {
             ("get", Target::Path("/version"), Some(Level::Metadata)),
             ("watch", on("pods", "", "a"), None),
             ("get", on("pods", "log", "a"), Some(Level::Request)),
-            ("get", on("replicationcontrollers", "scale", "a"), Some(Level::Request)),
+            (
+                "get",
+                on("replicationcontrollers", "scale", "a"),
+                Some(Level::Request),
+            ),
             ("get", on("pods", "log", "b"), Some(Level::Metadata)),
-            ("get", on("configmaps", "", "b"), Some(Level::RequestResponse)),
+            (
+                "get",
+                on("configmaps", "", "b"),
+                Some(Level::RequestResponse),
+            ),
         ];
-        let user = User { name: "robot".into(), groups: vec!["staff".into()], ..User::default() };
+        let user = User {
+            name: "robot".into(),
+            groups: vec!["staff".into()],
+            ..User::default()
+        };
         for (verb, target, want) in cases {
             assert_eq!(
-                policy.detail(&Attributes { user: &user, verb, target }).map(|detail| detail.level),
+                policy
+                    .detail(&Attributes {
+                        user: &user,
+                        verb,
+                        target
+                    })
+                    .map(|detail| detail.level),
                 want,
                 "{verb} {target:?}"
             );
         }
-        let misspelt = Policy::parse(b"{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None, user: [a]}]}");
+        let misspelt = Policy::parse(
+            b"{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None, user: [a]}]}",
+        );
         assert!(misspelt.err().unwrap().contains("`user`"));
     }
 }

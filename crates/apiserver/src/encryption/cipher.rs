@@ -19,14 +19,22 @@ pub(super) enum Cipher {
 impl Cipher {
     /// Fails with the lengths that it takes.
     pub(super) fn gcm(secret: &[u8]) -> Result<Self, &'static str> {
-        let algorithm = if secret.len() == 16 { &AES_128_GCM } else { &AES_256_GCM };
+        let algorithm = if secret.len() == 16 {
+            &AES_128_GCM
+        } else {
+            &AES_256_GCM
+        };
         let key = UnboundKey::new(algorithm, secret).map_err(|_| "16 or 32")?;
         Ok(Self::Gcm(Arc::new(LessSafeKey::new(key))))
     }
 
     /// Fails with the lengths that it takes.
     pub(super) fn cbc(secret: &[u8]) -> Result<Self, &'static str> {
-        if matches!(secret.len(), 16 | 24 | 32) { Ok(Self::Cbc(secret.into())) } else { Err("16, 24 or 32") }
+        if matches!(secret.len(), 16 | 24 | 32) {
+            Ok(Self::Cbc(secret.into()))
+        } else {
+            Err("16, 24 or 32")
+        }
     }
 
     /// Only GCM authenticates, and with the value its `place`. `None` if the system gives no random numbers.
@@ -35,8 +43,12 @@ impl Cipher {
             Self::Gcm(key) => {
                 let nonce = random::<NONCE_LEN>()?;
                 let mut sealed = plain.to_vec();
-                key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(place), &mut sealed)
-                    .ok()?;
+                key.seal_in_place_append_tag(
+                    Nonce::assume_unique_for_key(nonce),
+                    Aad::from(place),
+                    &mut sealed,
+                )
+                .ok()?;
                 Some([&nonce[..], &sealed].concat())
             }
             Self::Cbc(secret) => {
@@ -56,7 +68,10 @@ impl Cipher {
             Self::Gcm(key) => {
                 let (nonce, rest) = sealed.split_first_chunk::<NONCE_LEN>()?;
                 let (nonce, mut plain) = (Nonce::assume_unique_for_key(*nonce), rest.to_vec());
-                let length = key.open_in_place(nonce, Aad::from(place), &mut plain).ok()?.len();
+                let length = key
+                    .open_in_place(nonce, Aad::from(place), &mut plain)
+                    .ok()?
+                    .len();
                 plain.truncate(length);
                 Some(plain)
             }
@@ -73,12 +88,27 @@ impl Cipher {
     }
 }
 
-fn encrypt_blocks<Mode: KeyIvInit + BlockModeEncrypt>(secret: &[u8], iv: &[u8], plain: &[u8]) -> Option<Vec<u8>> {
-    Some(Mode::new_from_slices(secret, iv).ok()?.encrypt_padded_vec::<Pkcs7>(plain))
+fn encrypt_blocks<Mode: KeyIvInit + BlockModeEncrypt>(
+    secret: &[u8],
+    iv: &[u8],
+    plain: &[u8],
+) -> Option<Vec<u8>> {
+    Some(
+        Mode::new_from_slices(secret, iv)
+            .ok()?
+            .encrypt_padded_vec::<Pkcs7>(plain),
+    )
 }
 
-fn decrypt_blocks<Mode: KeyIvInit + BlockModeDecrypt>(secret: &[u8], iv: &[u8], blocks: &[u8]) -> Option<Vec<u8>> {
-    Mode::new_from_slices(secret, iv).ok()?.decrypt_padded_vec::<Pkcs7>(blocks).ok()
+fn decrypt_blocks<Mode: KeyIvInit + BlockModeDecrypt>(
+    secret: &[u8],
+    iv: &[u8],
+    blocks: &[u8],
+) -> Option<Vec<u8>> {
+    Mode::new_from_slices(secret, iv)
+        .ok()?
+        .decrypt_padded_vec::<Pkcs7>(blocks)
+        .ok()
 }
 
 fn random<const N: usize>() -> Option<[u8; N]> {

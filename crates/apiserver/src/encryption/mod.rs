@@ -52,7 +52,9 @@ pub(crate) struct Opened {
 
 impl Encryption {
     pub(crate) fn load(path: &Path, backend: &Backend) -> Result<Self, String> {
-        let rules = std::fs::read(path).map_err(|why| why.to_string()).and_then(|bytes| file::parse(&bytes));
+        let rules = std::fs::read(path)
+            .map_err(|why| why.to_string())
+            .and_then(|bytes| file::parse(&bytes));
         let rules = rules.map_err(|why| format!("{}: {why}", path.display()))?;
         let key_prefix = match backend {
             Backend::Embedded { .. } | Backend::Memory(_) => USUAL_PREFIX.into(),
@@ -63,7 +65,10 @@ impl Encryption {
 
     /// The same for values that may move to another store.
     pub(crate) fn portable(&self) -> Self {
-        Self { rules: self.rules.clone(), key_prefix: USUAL_PREFIX.into() }
+        Self {
+            rules: self.rules.clone(),
+            key_prefix: USUAL_PREFIX.into(),
+        }
     }
 
     pub(crate) fn seal<'r>(
@@ -75,7 +80,12 @@ impl Encryption {
         match self.providers(resource).first() {
             Some(Provider::Key { prefix, cipher }) => {
                 let sealed = cipher.encrypt(&[&self.key_prefix, key].concat(), plain);
-                Ok([prefix.as_bytes(), &sealed.ok_or("the value cannot be encrypted")?].concat().into())
+                Ok([
+                    prefix.as_bytes(),
+                    &sealed.ok_or("the value cannot be encrypted")?,
+                ]
+                .concat()
+                .into())
             }
             _ => Ok(plain.clone()),
         }
@@ -92,25 +102,41 @@ impl Encryption {
             let is_stale = number > 0;
             match provider {
                 Provider::Identity if is_encrypted => {}
-                Provider::Identity => return Ok(Opened { plain: value, is_stale }),
+                Provider::Identity => {
+                    return Ok(Opened {
+                        plain: value,
+                        is_stale,
+                    });
+                }
                 Provider::Key { prefix, cipher } => {
-                    let Some(sealed) = value.strip_prefix(prefix.as_bytes()) else { continue };
+                    let Some(sealed) = value.strip_prefix(prefix.as_bytes()) else {
+                        continue;
+                    };
                     is_named = true;
                     if let Some(plain) = cipher.decrypt(&[&self.key_prefix, key].concat(), sealed) {
-                        return Ok(Opened { plain: Bytes::copy_from_slice(&plain), is_stale });
+                        return Ok(Opened {
+                            plain: Bytes::copy_from_slice(&plain),
+                            is_stale,
+                        });
                     }
                 }
             }
         }
         let resource = resource();
         if !is_encrypted {
-            return Err(format!("it is not encrypted, and --encryption-provider-config gives {resource} no identity"));
+            return Err(format!(
+                "it is not encrypted, and --encryption-provider-config gives {resource} no identity"
+            ));
         }
         let key = name_of_key(&value);
         Err(if is_named {
-            format!("it does not decrypt with {key}: the secret differs, or the value was damaged or moved")
+            format!(
+                "it does not decrypt with {key}: the secret differs, or the value was damaged or moved"
+            )
         } else {
-            format!("it is encrypted with {key}, which no --encryption-provider-config gives for {resource}")
+            format!(
+                "it is encrypted with {key}, which no --encryption-provider-config gives for {resource}"
+            )
         })
     }
 
@@ -122,14 +148,18 @@ impl Encryption {
         }
         let GroupResource(group, resource) = resource();
         // The allocation bitmaps are of no resource, and kube-apiserver encrypts them under no wildcard.
-        let rule = self.rules.iter().find(|rule| !resource.is_empty() && rule.covers(group, resource));
+        let rule = self
+            .rules
+            .iter()
+            .find(|rule| !resource.is_empty() && rule.covers(group, resource));
         rule.map_or(&PLAIN[..], |rule| &rule.providers[..])
     }
 }
 
 impl Rule {
     fn covers(&self, group: &str, resource: &str) -> bool {
-        (self.group == "*" || self.group == group) && (self.resource == "*" || self.resource == resource)
+        (self.group == "*" || self.group == group)
+            && (self.resource == "*" || self.resource == resource)
     }
 }
 

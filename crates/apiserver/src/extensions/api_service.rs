@@ -50,9 +50,16 @@ pub(super) struct Offer {
 impl ApiService {
     pub(super) fn read(object: &Value, old: Option<&Self>, proxy_client: Option<&KeyPair>) -> Self {
         let (spec, is_available) = (&object["spec"], holds(object, "Available"));
-        let kept = old.and_then(|old| old.remote.clone()).filter(|remote| remote.spec == *spec);
-        let remote = spec.get("service").map(|_| kept.unwrap_or_else(|| Arc::new(Remote::new(spec, proxy_client))));
-        if let Some(remote) = remote.as_ref().filter(|remote| remote.is_available() != is_available) {
+        let kept = old
+            .and_then(|old| old.remote.clone())
+            .filter(|remote| remote.spec == *spec);
+        let remote = spec
+            .get("service")
+            .map(|_| kept.unwrap_or_else(|| Arc::new(Remote::new(spec, proxy_client))));
+        if let Some(remote) = remote
+            .as_ref()
+            .filter(|remote| remote.is_available() != is_available)
+        {
             remote.is_available.store(is_available, Ordering::Release);
             // Another apiserver may have seen it come back.
             if is_available {
@@ -75,7 +82,9 @@ impl Remote {
     fn new(spec: &Value, proxy_client: Option<&KeyPair>) -> Self {
         let service = ServiceReference::new(&spec["service"]);
         let credentials = Credentials {
-            ca_pem: BASE64_STANDARD.decode(text(&spec["caBundle"])).unwrap_or_default(),
+            ca_pem: BASE64_STANDARD
+                .decode(text(&spec["caBundle"]))
+                .unwrap_or_default(),
             trusts_anyone: spec["insecureSkipTLSVerify"] == true,
             identity: proxy_client.map(|pair| (pair.certificate_pem.clone(), pair.key_pem.clone())),
             token: None,
@@ -87,7 +96,11 @@ impl Remote {
             is_available: AtomicBool::default(),
             offer: Mutex::default(),
             recheck: Notify::new(),
-            backing: format!("{}/{}", text(&spec["service"]["namespace"]), text(&spec["service"]["name"])),
+            backing: format!(
+                "{}/{}",
+                text(&spec["service"]["namespace"]),
+                text(&spec["service"]["name"])
+            ),
         }
     }
 
@@ -103,7 +116,11 @@ impl Remote {
 
     /// Such as `apis/metrics.k8s.io/v1beta1`.
     pub(super) fn root(&self) -> String {
-        format!("apis/{}/{}", text(&self.spec["group"]), text(&self.spec["version"]))
+        format!(
+            "apis/{}/{}",
+            text(&self.spec["group"]),
+            text(&self.spec["version"])
+        )
     }
 
     /// Nothing while it does not answer, or not with a list of resources.
@@ -113,6 +130,9 @@ impl Remote {
 
     /// Its root and its URL, for the index of OpenAPI v3 documents.
     pub(crate) fn openapi_entry(&self) -> Option<(String, String)> {
-        Some((self.root(), self.offer.lock().as_ref()?.openapi_url.clone()?))
+        Some((
+            self.root(),
+            self.offer.lock().as_ref()?.openapi_url.clone()?,
+        ))
     }
 }

@@ -31,16 +31,34 @@ pub(crate) async fn keep_availability(api: Arc<Api>) {
     let (mut tasks, mut watched) = (JoinSet::new(), Vec::<(Arc<Remote>, AbortHandle)>::new());
     loop {
         let services = api.extensions.services();
-        let mut remotes: Vec<_> = services.iter().filter_map(|service| service.remote.clone()).collect();
-        let is_gone = |known: &mut (Arc<Remote>, _)| !remotes.iter().any(|remote| Arc::ptr_eq(remote, &known.0));
-        watched.extract_if(.., is_gone).for_each(|(_, task)| task.abort());
+        let mut remotes: Vec<_> = services
+            .iter()
+            .filter_map(|service| service.remote.clone())
+            .collect();
+        let is_gone = |known: &mut (Arc<Remote>, _)| {
+            !remotes.iter().any(|remote| Arc::ptr_eq(remote, &known.0))
+        };
+        watched
+            .extract_if(.., is_gone)
+            .for_each(|(_, task)| task.abort());
         remotes.retain(|remote| !watched.iter().any(|known| Arc::ptr_eq(remote, &known.0)));
-        watched.extend(remotes.into_iter().map(|remote| (remote.clone(), tasks.spawn(follow(api.clone(), remote)))));
+        watched.extend(
+            remotes
+                .into_iter()
+                .map(|remote| (remote.clone(), tasks.spawn(follow(api.clone(), remote)))),
+        );
         while tasks.try_join_next().is_some() {}
 
-        for service in services.iter().filter(|service| service.remote.is_none() && !service.is_available) {
+        for service in services
+            .iter()
+            .filter(|service| service.remote.is_none() && !service.is_available)
+        {
             if let Err(status) = report(&api, &service.group, &service.version, LOCAL).await {
-                tracing::warn!("cannot mark {}/{} as available: {status}", service.group, service.version);
+                tracing::warn!(
+                    "cannot mark {}/{} as available: {status}",
+                    service.group,
+                    service.version
+                );
             }
         }
         api.extensions.services_changed.notified().await;
@@ -48,27 +66,43 @@ pub(crate) async fn keep_availability(api: Arc<Api>) {
 }
 
 async fn follow(api: Arc<Api>, remote: Arc<Remote>) {
-    let (mut retry, group, version) = (FIRST_RETRY, text(&remote.spec["group"]), text(&remote.spec["version"]));
+    let (mut retry, group, version) = (
+        FIRST_RETRY,
+        text(&remote.spec["group"]),
+        text(&remote.spec["version"]),
+    );
     loop {
         let found = check(&api, &remote).await;
         let offer = found.as_ref().ok().cloned();
         if std::mem::replace(&mut *remote.offer.lock(), offer.clone()) != offer {
             api.extensions.advance();
         }
-        let condition = found
-            .as_ref()
-            .map_or_else(|(reason, why)| (false, *reason, &**why), |_| (true, "Passed", "all checks passed"));
+        let condition = found.as_ref().map_or_else(
+            |(reason, why)| (false, *reason, &**why),
+            |_| (true, "Passed", "all checks passed"),
+        );
         let is_settled = report(&api, group, version, condition).await.is_ok() && found.is_ok();
         let pause = if is_settled { INTERVAL } else { retry };
-        retry = if is_settled { FIRST_RETRY } else { LONGEST_RETRY.min(retry * 2) };
+        retry = if is_settled {
+            FIRST_RETRY
+        } else {
+            LONGEST_RETRY.min(retry * 2)
+        };
         // However many requests fail, checks keep this far apart.
         tokio::time::sleep(FIRST_RETRY).await;
         let _ = tokio::time::timeout(pause - FIRST_RETRY, remote.recheck.notified()).await;
     }
 }
 
-async fn report(api: &Api, group: &str, version: &str, condition: (bool, &str, &str)) -> Result<(), Status> {
-    let edit = |stored: &mut Value| set_condition(&mut stored["status"], "Available", condition, &time::now());
+async fn report(
+    api: &Api,
+    group: &str,
+    version: &str,
+    condition: (bool, &str, &str),
+) -> Result<(), Status> {
+    let edit = |stored: &mut Value| {
+        set_condition(&mut stored["status"], "Available", condition, &time::now())
+    };
     edit_status(api, SERVICES, &format!("{version}.{group}"), &edit).await
 }
 
@@ -84,35 +118,69 @@ async fn check(api: &Api, remote: &Remote) -> Result<Offer, (&'static str, Strin
         (reason, why.to_string())
     })?;
     let root = remote.root();
-    let failed = |why: String| ("FailedDiscoveryCheck", format!("failing or missing response from /{root}: {why}"));
-    let list = fetch(remote, &address, &format!("/{root}")).await.map_err(failed)?;
+    let failed = |why: String| {
+        (
+            "FailedDiscoveryCheck",
+            format!("failing or missing response from /{root}: {why}"),
+        )
+    };
+    let list = fetch(remote, &address, &format!("/{root}"))
+        .await
+        .map_err(failed)?;
 
     // A server that answers is available, even if it does not say what it serves, or publishes no schemas.
     let list = skiff_callout::decode_reply(&list, "meta.v1.APIResourceList")
-        .inspect_err(|why| tracing::warn!("/{root} of an extension server is no APIResourceList: {why}"))
+        .inspect_err(|why| {
+            tracing::warn!("/{root} of an extension server is no APIResourceList: {why}")
+        })
         .ok();
-    let index = fetch(remote, &address, "/openapi/v3").await.unwrap_or_default();
+    let index = fetch(remote, &address, "/openapi/v3")
+        .await
+        .unwrap_or_default();
     let index: Value = serde_json::from_slice(&index).unwrap_or_default();
     let openapi_url = index["paths"][&root]["serverRelativeURL"]
         .as_str()
-        .map(|url| format!("/openapi/v3/{root}{}", url.find('?').map_or("", |query| &url[query..])));
-    Ok(Offer { resources: list.map(|list| items(&list["resources"]).to_vec()), openapi_url })
+        .map(|url| {
+            format!(
+                "/openapi/v3/{root}{}",
+                url.find('?').map_or("", |query| &url[query..])
+            )
+        });
+    Ok(Offer {
+        resources: list.map(|list| items(&list["resources"]).to_vec()),
+        openapi_url,
+    })
 }
 
 async fn fetch(remote: &Remote, address: &Address, path: &str) -> Result<Bytes, String> {
-    let user = User { name: "system:kube-aggregator".into(), groups: vec!["system:masters".into()], ..User::default() };
+    let user = User {
+        name: "system:kube-aggregator".into(),
+        groups: vec!["system:masters".into()],
+        ..User::default()
+    };
     let exchange = async {
-        let request = http::Request::get(path).header(http::header::ACCEPT, "application/json").body(Bytes::new());
+        let request = http::Request::get(path)
+            .header(http::header::ACCEPT, "application/json")
+            .body(Bytes::new());
         let mut request = request.map_err(|why| why.to_string())?;
-        request.headers_mut().extend(skiff_auth::identity_headers(&user).unwrap_or_default());
+        request
+            .headers_mut()
+            .extend(skiff_auth::identity_headers(&user).unwrap_or_default());
         let endpoint = remote.endpoint.as_ref().map_err(ToString::to_string)?;
-        let response = endpoint.forward(request, address).await.map_err(|why| why.to_string())?;
+        let response = endpoint
+            .forward(request, address)
+            .await
+            .map_err(|why| why.to_string())?;
         if !response.status().is_success() {
             return Err(format!("bad status {}", response.status()));
         }
-        let body =
-            Limited::new(response.into_body(), MAX_DOCUMENT_BYTES).collect().await.map_err(|why| why.to_string())?;
+        let body = Limited::new(response.into_body(), MAX_DOCUMENT_BYTES)
+            .collect()
+            .await
+            .map_err(|why| why.to_string())?;
         Ok(body.to_bytes())
     };
-    tokio::time::timeout(PATIENCE, exchange).await.map_err(|_| format!("no answer within {PATIENCE:?}"))?
+    tokio::time::timeout(PATIENCE, exchange)
+        .await
+        .map_err(|_| format!("no answer within {PATIENCE:?}"))?
 }

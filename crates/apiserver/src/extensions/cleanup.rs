@@ -29,11 +29,18 @@ pub(super) fn is_due(definition: &Definition) -> bool {
 /// Returns the definition's uid once there is nothing left to do for it.
 pub(super) async fn run(api: Arc<Api>, first: Arc<Definition>) -> String {
     let (spec, uid) = (&first.outline["spec"], first.uid());
-    let current = || api.extensions.definition(text(&spec["group"]), text(&spec["names"]["plural"]));
-    while let Some(definition) = current().filter(|definition| definition.uid() == uid && is_due(definition)) {
+    let current = || {
+        api.extensions
+            .definition(text(&spec["group"]), text(&spec["names"]["plural"]))
+    };
+    while let Some(definition) =
+        current().filter(|definition| definition.uid() == uid && is_due(definition))
+    {
         if let Err(status) = step(&api, &definition).await {
             let why = format!("cannot delete its objects: {}", status.message);
-            if let Err(status) = report(&api, &definition, (true, "InstanceDeletionFailed", &why)).await {
+            if let Err(status) =
+                report(&api, &definition, (true, "InstanceDeletionFailed", &why)).await
+            {
                 tracing::debug!("cannot say why {} stays: {status}", definition.name());
             }
             tokio::time::sleep(RETRY).await;
@@ -45,21 +52,42 @@ pub(super) async fn run(api: Arc<Api>, first: Arc<Definition>) -> String {
 /// Ends early if the definition changes.
 async fn step(api: &Api, definition: &Definition) -> Result<(), Status> {
     let Some(served) = definition.storage() else {
-        return report(api, definition, (false, "NeverEstablished", "it never served any objects")).await;
+        return report(
+            api,
+            definition,
+            (false, "NeverEstablished", "it never served any objects"),
+        )
+        .await;
     };
     api.barrier().await?;
-    let mut changes = api.store.watch(Scope::all(served.collection()), Start::Now, |_| true).map_err(store_failure)?;
+    let mut changes = api
+        .store
+        .watch(Scope::all(served.collection()), Start::Now, |_| true)
+        .map_err(store_failure)?;
     let (notes, options) = (Notes::default(), DeleteOptions::new(json!({}))?);
     // A restore may bring the definition back, and its objects with it.
     let no_restore = api.restores.hold_off().await;
     if served.family.retired().now_or_never().is_some() {
         return Ok(());
     }
-    verbs::delete_all(&Call::internal(api, &served, "", "", &notes), &api.cached(&served, "")?, &options).await?;
+    verbs::delete_all(
+        &Call::internal(api, &served, "", "", &notes),
+        &api.cached(&served, "")?,
+        &options,
+    )
+    .await?;
     drop(no_restore);
     if !api.cached(&served, "")?.is_empty() {
-        report(api, definition, (true, "InstanceDeletionInProgress", "its objects are waiting for their finalizers"))
-            .await?;
+        report(
+            api,
+            definition,
+            (
+                true,
+                "InstanceDeletionInProgress",
+                "its objects are waiting for their finalizers",
+            ),
+        )
+        .await?;
     }
     while !api.cached(&served, "")?.is_empty() {
         tokio::select! {
@@ -67,17 +95,35 @@ async fn step(api: &Api, definition: &Definition) -> Result<(), Status> {
             () = served.family.retired() => return Ok(()),
         }
     }
-    report(api, definition, (false, "InstanceDeletionCompleted", "removed all instances")).await
+    report(
+        api,
+        definition,
+        (false, "InstanceDeletionCompleted", "removed all instances"),
+    )
+    .await
 }
 
 /// Sets the `Terminating` condition. With `false`, the finalizer goes too.
-async fn report(api: &Api, definition: &Definition, condition: (bool, &str, &str)) -> Result<(), Status> {
+async fn report(
+    api: &Api,
+    definition: &Definition,
+    condition: (bool, &str, &str),
+) -> Result<(), Status> {
     let edit = |stored: &mut Value| {
-        if stored["metadata"]["uid"] != definition.uid() || stored["metadata"]["deletionTimestamp"].is_null() {
+        if stored["metadata"]["uid"] != definition.uid()
+            || stored["metadata"]["deletionTimestamp"].is_null()
+        {
             return;
         }
-        set_condition(&mut stored["status"], "Terminating", condition, &time::now());
-        if let (false, Some(Value::Array(names))) = (condition.0, stored["metadata"].get_mut("finalizers")) {
+        set_condition(
+            &mut stored["status"],
+            "Terminating",
+            condition,
+            &time::now(),
+        );
+        if let (false, Some(Value::Array(names))) =
+            (condition.0, stored["metadata"].get_mut("finalizers"))
+        {
             names.retain(|name| name != CLEANUP_FINALIZER);
         }
     };

@@ -37,16 +37,34 @@ struct Versions {
 }
 
 impl Definition {
-    pub(super) fn read(entry: &Arc<Entry>, old: Option<&Self>, builtin: &Registry, era: u64) -> Option<Self> {
+    pub(super) fn read(
+        entry: &Arc<Entry>,
+        old: Option<&Self>,
+        builtin: &Registry,
+        era: u64,
+    ) -> Option<Self> {
         let outline = json!(serde_json::from_slice::<Outline>(entry.object.json()).ok()?);
         let (metadata, spec) = (&outline["metadata"], &outline["spec"]);
-        let stamp =
-            json!([metadata["uid"], metadata["generation"], outline["status"]["acceptedNames"], era]).to_string();
+        let stamp = json!([
+            metadata["uid"],
+            metadata["generation"],
+            outline["status"]["acceptedNames"],
+            era
+        ])
+        .to_string();
         // Its objects would be another resource's.
-        let overlaps =
-            builtin.stored_in(&format!("{}/{}/", text(&spec["group"]), text(&spec["names"]["plural"]))).is_some();
-        let is_served = !overlaps && (holds(&outline, "NamesAccepted") || holds(&outline, "Established"));
-        let kept = old.and_then(|old| old.serving.clone()).filter(|serving| serving.stamp == stamp);
+        let overlaps = builtin
+            .stored_in(&format!(
+                "{}/{}/",
+                text(&spec["group"]),
+                text(&spec["names"]["plural"])
+            ))
+            .is_some();
+        let is_served =
+            !overlaps && (holds(&outline, "NamesAccepted") || holds(&outline, "Established"));
+        let kept = old
+            .and_then(|old| old.serving.clone())
+            .filter(|serving| serving.stamp == stamp);
         let fresh = || Serving {
             stamp,
             retired: CancellationToken::new(),
@@ -54,13 +72,21 @@ impl Definition {
             compiled: OnceLock::new(),
         };
         let serving = is_served.then(|| kept.unwrap_or_else(|| Arc::new(fresh())));
-        Some(Self { entry: entry.clone(), outline, serving })
+        Some(Self {
+            entry: entry.clone(),
+            outline,
+            serving,
+        })
     }
 
     /// Ends the watches that `successor` would serve differently.
     pub(super) fn hand_over_to(&self, successor: Option<&Self>) {
         let next = successor.and_then(|successor| successor.serving.as_ref());
-        if let Some(serving) = self.serving.as_ref().filter(|own| next.is_none_or(|next| !Arc::ptr_eq(own, next))) {
+        if let Some(serving) = self
+            .serving
+            .as_ref()
+            .filter(|own| next.is_none_or(|next| !Arc::ptr_eq(own, next)))
+        {
             serving.retired.cancel();
         }
     }
@@ -101,12 +127,21 @@ impl Definition {
 
     /// The served versions with their names and subresources, but without schemas: enough to describe them.
     pub(crate) fn outlines(&self) -> &[Arc<Served>] {
-        let Some(serving) = &self.serving else { return &[] };
-        &serving.outlines.get_or_init(|| Versions::new(&self.outline, None)).served
+        let Some(serving) = &self.serving else {
+            return &[];
+        };
+        &serving
+            .outlines
+            .get_or_init(|| Versions::new(&self.outline, None))
+            .served
     }
 
     pub(super) fn served(&self, version: &str) -> Option<Arc<Served>> {
-        self.compiled()?.served.iter().find(|served| served.kind.version == version).cloned()
+        self.compiled()?
+            .served
+            .iter()
+            .find(|served| served.kind.version == version)
+            .cloned()
     }
 
     /// The storage version, which need not be served.
@@ -132,15 +167,31 @@ impl Definition {
 impl Versions {
     fn new(definition: &Value, custom: Option<Custom>) -> Self {
         let declared = skiff_kinds::custom_versions(definition).into_iter();
-        let declared: Vec<_> =
-            declared.map(|version| (Arc::new(version.resource), version.served, version.storage)).collect();
-        let Some((stored, ..)) = declared.iter().find(|version| version.2) else { return Self::default() };
-        let family = Arc::new(Family { versions: declared.iter().map(|version| version.0.clone()).collect(), custom });
-        let serve = |resource: &Arc<skiff_kinds::Resource>| {
-            Arc::new(Served { resource: resource.clone(), stored: stored.clone(), family: family.clone() })
+        let declared: Vec<_> = declared
+            .map(|version| (Arc::new(version.resource), version.served, version.storage))
+            .collect();
+        let Some((stored, ..)) = declared.iter().find(|version| version.2) else {
+            return Self::default();
         };
-        let served = declared.iter().filter(|version| version.1).map(|version| serve(&version.0));
-        Self { served: served.collect(), storage: Some(serve(stored)) }
+        let family = Arc::new(Family {
+            versions: declared.iter().map(|version| version.0.clone()).collect(),
+            custom,
+        });
+        let serve = |resource: &Arc<skiff_kinds::Resource>| {
+            Arc::new(Served {
+                resource: resource.clone(),
+                stored: stored.clone(),
+                family: family.clone(),
+            })
+        };
+        let served = declared
+            .iter()
+            .filter(|version| version.1)
+            .map(|version| serve(&version.0));
+        Self {
+            served: served.collect(),
+            storage: Some(serve(stored)),
+        }
     }
 }
 

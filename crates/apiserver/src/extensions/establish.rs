@@ -30,7 +30,9 @@ pub(crate) async fn keep_definitions(api: Arc<Api>) {
         for group in groups {
             if let Err(status) = settle(&api, &group).await {
                 if !retried.contains(&group) {
-                    tracing::warn!("cannot set up the custom resources of {group}: {status}; still trying");
+                    tracing::warn!(
+                        "cannot set up the custom resources of {group}: {status}; still trying"
+                    );
                 }
                 failed.insert(group.clone());
             }
@@ -51,7 +53,14 @@ pub(crate) async fn keep_definitions(api: Arc<Api>) {
 async fn settle(api: &Api, group: &str) -> Result<(), Status> {
     // What another apiserver has just granted counts.
     api.barrier().await?;
-    let taken_now = || Taken::by(api.extensions.definitions(Some(group)).iter().map(|definition| &definition.outline));
+    let taken_now = || {
+        Taken::by(
+            api.extensions
+                .definitions(Some(group))
+                .iter()
+                .map(|definition| &definition.outline),
+        )
+    };
     let (mut definitions, mut taken) = (api.extensions.definitions(Some(group)), taken_now());
     // First come, first served, on every apiserver alike.
     definitions.sort_by_key(|definition| definition.revision());
@@ -74,21 +83,45 @@ pub(crate) async fn edit_status(
     edit: &(dyn Fn(&mut Value) + Sync),
 ) -> Result<(), Status> {
     let (served, notes) = (api.builtin(group, plural)?, Notes::default());
-    let call = Call { subresource: served.subresource("status"), ..Call::internal(api, served, "", name, &notes) };
-    unless(404, verbs::update(&call, &Change::Edit(edit)).await.map(drop))
+    let call = Call {
+        subresource: served.subresource("status"),
+        ..Call::internal(api, served, "", name, &notes)
+    };
+    unless(
+        404,
+        verbs::update(&call, &Change::Edit(edit)).await.map(drop),
+    )
 }
 
 /// Keeps a local APIService for each version that a definition of the group serves.
 async fn register(api: &Api, group: &str) -> Result<(), Status> {
     let (served, notes) = (api.builtin(SERVICES.0, SERVICES.1)?, Notes::default());
     let definitions = api.extensions.definitions(Some(group));
-    let versions = definitions.iter().flat_map(|definition| items(&definition.outline["spec"]["versions"]));
-    let mut wanted: BTreeSet<_> = versions.filter(|it| it["served"] == true).map(|it| text(&it["name"])).collect();
+    let versions = definitions
+        .iter()
+        .flat_map(|definition| items(&definition.outline["spec"]["versions"]));
+    let mut wanted: BTreeSet<_> = versions
+        .filter(|it| it["served"] == true)
+        .map(|it| text(&it["name"]))
+        .collect();
     wanted.retain(|version| !crate::paths::is_builtin(group, version));
-    for service in api.extensions.services().iter().filter(|service| service.group == group) {
+    for service in api
+        .extensions
+        .services()
+        .iter()
+        .filter(|service| service.group == group)
+    {
         if !wanted.remove(&*service.version) && service.is_managed {
-            let (name, options) = (format!("{}.{group}", service.version), DeleteOptions::new(json!({}))?);
-            unless(404, verbs::delete(&Call::internal(api, served, "", &name, &notes), &options).await.map(drop))?;
+            let (name, options) = (
+                format!("{}.{group}", service.version),
+                DeleteOptions::new(json!({}))?,
+            );
+            unless(
+                404,
+                verbs::delete(&Call::internal(api, served, "", &name, &notes), &options)
+                    .await
+                    .map(drop),
+            )?;
         }
     }
     for version in wanted {
@@ -96,15 +129,29 @@ async fn register(api: &Api, group: &str) -> Result<(), Status> {
             "metadata": {"name": format!("{version}.{group}"), "labels": {MANAGED: "true"}},
             "spec": {"group": group, "version": version, "groupPriorityMinimum": CUSTOM_PRIORITIES.0, "versionPriority": CUSTOM_PRIORITIES.1},
         });
-        naming::set_condition(&mut service["status"], "Available", super::availability::LOCAL, &time::now());
+        naming::set_condition(
+            &mut service["status"],
+            "Available",
+            super::availability::LOCAL,
+            &time::now(),
+        );
         served.kind.stamp(&mut service);
         served.kind.settle(&mut service).map_err(Status::internal)?;
-        unless(409, verbs::create_boxed(&Call::internal(api, served, "", "", &notes), &service).await)?;
+        unless(
+            409,
+            verbs::create_boxed(&Call::internal(api, served, "", "", &notes), &service).await,
+        )?;
     }
     Ok(())
 }
 
 /// Another apiserver may have been quicker.
 fn unless(code: u16, outcome: Result<(), Status>) -> Result<(), Status> {
-    outcome.or_else(|status| if status.code == code { Ok(()) } else { Err(status) })
+    outcome.or_else(|status| {
+        if status.code == code {
+            Ok(())
+        } else {
+            Err(status)
+        }
+    })
 }

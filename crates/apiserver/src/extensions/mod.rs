@@ -61,7 +61,11 @@ pub(crate) enum Location {
 }
 
 /// Before saying that there is no such API, this catches up with what other apiservers have stored.
-pub(crate) async fn locate(api: &Api, head: &Head<'_>, route: Option<&Route<'_>>) -> Option<Location> {
+pub(crate) async fn locate(
+    api: &Api,
+    head: &Head<'_>,
+    route: Option<&Route<'_>>,
+) -> Option<Location> {
     let path = head.path.strip_prefix("/openapi/v3").unwrap_or(head.path);
     if !path.starts_with("/apis") && !head.path.starts_with("/openapi") {
         return None;
@@ -69,16 +73,25 @@ pub(crate) async fn locate(api: &Api, head: &Head<'_>, route: Option<&Route<'_>>
     let find = || {
         let mut segments = path.strip_prefix("/apis/")?.split('/');
         let (group, version) = (segments.next()?, segments.next()?);
-        if let Some(remote) =
-            api.extensions.services.read().get(&format!("{version}.{group}")).and_then(|it| it.remote.clone())
+        if let Some(remote) = api
+            .extensions
+            .services
+            .read()
+            .get(&format!("{version}.{group}"))
+            .and_then(|it| it.remote.clone())
         {
             return Some(Location::Remote(remote));
         }
         let route = route?;
-        let served = api.extensions.definition(group, route.resource)?.served(version)?;
-        let spans_namespaces =
-            served.namespaced && route.name.is_empty() && matches!(route.verb, Verb::List | Verb::Watch);
-        (served.namespaced == route.in_namespace || spans_namespaces).then_some(Location::Custom(served))
+        let served = api
+            .extensions
+            .definition(group, route.resource)?
+            .served(version)?;
+        let spans_namespaces = served.namespaced
+            && route.name.is_empty()
+            && matches!(route.verb, Verb::List | Verb::Watch);
+        (served.namespaced == route.in_namespace || spans_namespaces)
+            .then_some(Location::Custom(served))
     };
     if let found @ Some(_) = find() {
         return found;
@@ -105,19 +118,30 @@ impl Extensions {
     /// From here on, a change shows before its write is acknowledged.
     pub(crate) fn connect(api: &Api) {
         let follow = |(group, plural), note: fn(&Self, &str, Option<&Arc<Entry>>)| {
-            let (extensions, Some(served)) = (api.extensions.clone(), api.registry.find_stored(group, plural)) else {
+            let (extensions, Some(served)) = (
+                api.extensions.clone(),
+                api.registry.find_stored(group, plural),
+            ) else {
                 return;
             };
             let skipped = served.collection().len();
             api.store.observe(served.collection(), move |old, new| {
-                new.or(old)
-                    .into_iter()
-                    .for_each(|entry| note(&extensions, entry.key.get(skipped..).unwrap_or_default(), new));
+                new.or(old).into_iter().for_each(|entry| {
+                    note(
+                        &extensions,
+                        entry.key.get(skipped..).unwrap_or_default(),
+                        new,
+                    )
+                });
             });
         };
         follow(DEFINITIONS, Self::note_definition);
         follow(SERVICES, Self::note_service);
-        for backing in [("", "services"), ("", "endpoints"), ("discovery.k8s.io", "endpointslices")] {
+        for backing in [
+            ("", "services"),
+            ("", "endpoints"),
+            ("discovery.k8s.io", "endpointslices"),
+        ] {
             follow(backing, |extensions, key, _| {
                 let services = extensions.services.read();
                 services
@@ -129,10 +153,14 @@ impl Extensions {
     }
 
     fn note_definition(&self, name: &str, entry: Option<&Arc<Entry>>) {
-        let Some((plural, group)) = name.split_once('.') else { return };
+        let Some((plural, group)) = name.split_once('.') else {
+            return;
+        };
         let old = self.definition(group, plural);
         let era = self.era.load(Ordering::Acquire);
-        let new = entry.and_then(|entry| Definition::read(entry, old.as_deref(), &self.builtin, era)).map(Arc::new);
+        let new = entry
+            .and_then(|entry| Definition::read(entry, old.as_deref(), &self.builtin, era))
+            .map(Arc::new);
         let mut definitions = self.definitions.write();
         let members = definitions.entry(group.into()).or_default();
         match &new {
@@ -143,18 +171,26 @@ impl Extensions {
             definitions.remove(group);
         }
         drop(definitions);
-        old.into_iter().for_each(|old| old.hand_over_to(new.as_deref()));
+        old.into_iter()
+            .for_each(|old| old.hand_over_to(new.as_deref()));
         self.unsettle(group);
     }
 
     fn note_service(&self, name: &str, entry: Option<&Arc<Entry>>) {
-        let Some((_, group)) =
-            name.split_once('.').filter(|(version, group)| !crate::paths::is_builtin(group, version))
+        let Some((_, group)) = name
+            .split_once('.')
+            .filter(|(version, group)| !crate::paths::is_builtin(group, version))
         else {
             return;
         };
         let old = self.services.read().get(name).cloned();
-        match entry.map(|entry| ApiService::read(&storage::parse(entry), old.as_deref(), self.proxy_client.as_ref())) {
+        match entry.map(|entry| {
+            ApiService::read(
+                &storage::parse(entry),
+                old.as_deref(),
+                self.proxy_client.as_ref(),
+            )
+        }) {
             Some(new) => self.services.write().insert(name.into(), Arc::new(new)),
             None => self.services.write().remove(name),
         };
@@ -188,8 +224,17 @@ impl Extensions {
     pub(crate) fn definitions(&self, group: Option<&str>) -> Vec<Arc<Definition>> {
         let definitions = self.definitions.read();
         match group {
-            Some(group) => definitions.get(group).into_iter().flat_map(BTreeMap::values).cloned().collect(),
-            None => definitions.values().flat_map(BTreeMap::values).cloned().collect(),
+            Some(group) => definitions
+                .get(group)
+                .into_iter()
+                .flat_map(BTreeMap::values)
+                .cloned()
+                .collect(),
+            None => definitions
+                .values()
+                .flat_map(BTreeMap::values)
+                .cloned()
+                .collect(),
         }
     }
 
@@ -199,9 +244,16 @@ impl Extensions {
 
     pub(crate) fn find_kind(&self, api_version: &str, kind: &str) -> Option<Arc<Served>> {
         let (group, version) = api_version.split_once('/')?;
-        let has_kind =
-            |definition: &&Arc<Definition>| definition.outlines().iter().any(|served| served.kind.name == kind);
-        self.definitions(Some(group)).iter().find(has_kind)?.served(version)
+        let has_kind = |definition: &&Arc<Definition>| {
+            definition
+                .outlines()
+                .iter()
+                .any(|served| served.kind.name == kind)
+        };
+        self.definitions(Some(group))
+            .iter()
+            .find(has_kind)?
+            .served(version)
     }
 
     /// Whether this is a custom resource whose definition is being deleted, or is gone.
@@ -226,7 +278,10 @@ pub(crate) fn creation_guard(api: &Api, served: &Served) -> Result<Option<Guard>
         return Ok(None);
     }
     let seen = api.store.revision();
-    let definition = api.extensions.definition_in_force(served).ok_or(Withdrawn)?;
+    let definition = api
+        .extensions
+        .definition_in_force(served)
+        .ok_or(Withdrawn)?;
 
     let key = definition.key().clone();
     Ok(Some(match api.store.try_get(&key) {

@@ -16,17 +16,24 @@ pub(crate) async fn proxy(
     head: &Head<'_>,
     body: &mut RequestBody,
 ) -> Result<Response, Status> {
-    let unavailable = |why: &dyn std::fmt::Display| reply::text(503, format!("service unavailable: {why}\n"));
+    let unavailable =
+        |why: &dyn std::fmt::Display| reply::text(503, format!("service unavailable: {why}\n"));
     let (endpoint, address) = match (&remote.endpoint, remote.service.resolve(api)) {
         (Err(why), _) => return Ok(unavailable(why)),
         (_, Err(why)) => return Ok(unavailable(&why)),
         _ if !remote.is_available() => return Ok(unavailable(&"its APIService is not Available")),
         (Ok(endpoint), Ok(address)) => (endpoint, address),
     };
-    let target = head.parts.uri.path_and_query().map_or("/", |target| target.as_str());
+    let target = head
+        .parts
+        .uri
+        .path_and_query()
+        .map_or("/", |target| target.as_str());
     let mut request = relay::request(api, head, target, body.read().await?)?;
     let identity = skiff_auth::identity_headers(user);
-    request.headers_mut().extend(identity.ok_or_else(|| Status::bad_request("the user does not fit in headers"))?);
+    request
+        .headers_mut()
+        .extend(identity.ok_or_else(|| Status::bad_request("the user does not fit in headers"))?);
 
     let response = match endpoint.forward(request, &address).await {
         Ok(response) => response,
@@ -37,7 +44,10 @@ pub(crate) async fn proxy(
     };
     if response.status().is_redirection() && response.headers().contains_key(LOCATION) {
         // A client would follow it with its credentials.
-        return Ok(reply::text(502, "the extension server answered with a redirect, which is not passed on\n"));
+        return Ok(reply::text(
+            502,
+            "the extension server answered with a redirect, which is not passed on\n",
+        ));
     }
     Ok(relay::response(api, head, response))
 }

@@ -17,10 +17,21 @@ pub(crate) async fn serve(
     head: &Head<'_>,
     body: &mut RequestBody,
 ) -> Result<Response, Status> {
-    let everything = Attributes { user, verb: "*", target: Target::object(GroupResource("*", "*"), "", "") };
-    if !matches!(api.authorizer.decide(&everything, &Selectors::default(), Explain::Refusals).await, Opinion::Allow(_))
-    {
-        let why = format!("User {:?} cannot manage faults: that takes every verb on every resource", user.name);
+    let everything = Attributes {
+        user,
+        verb: "*",
+        target: Target::object(GroupResource("*", "*"), "", ""),
+    };
+    if !matches!(
+        api.authorizer
+            .decide(&everything, &Selectors::default(), Explain::Refusals)
+            .await,
+        Opinion::Allow(_)
+    ) {
+        let why = format!(
+            "User {:?} cannot manage faults: that takes every verb on every resource",
+            user.name
+        );
         return Err(Status::forbidden(GroupResource("", ""), "", why));
     }
     match head.parts.method {
@@ -30,7 +41,11 @@ pub(crate) async fn serve(
             .map_err(|why| Status::bad_request(format!("cannot add the fault: {why}")))?,
         _ => return Err(reply::method_not_allowed()),
     }
-    Ok(reply::bytes(200, "application/json", serde_json::json!({"items": faults.list()}).to_string()))
+    Ok(reply::bytes(
+        200,
+        "application/json",
+        serde_json::json!({"items": faults.list()}).to_string(),
+    ))
 }
 
 fn add(api: &Api, faults: &Faults, body: &[u8]) -> Result<(), String> {
@@ -39,7 +54,11 @@ fn add(api: &Api, faults: &Faults, body: &[u8]) -> Result<(), String> {
     // A misspelt resource would make a test pass for want of faults.
     if let Some((plural, None, _)) = fault.target() {
         let definitions = api.extensions.definitions(None);
-        let mut known = api.registry.all().iter().chain(definitions.iter().flat_map(|it| it.outlines()));
+        let mut known = api
+            .registry
+            .all()
+            .iter()
+            .chain(definitions.iter().flat_map(|it| it.outlines()));
         if !known.any(|served| served.qualified().1 == plural) {
             return Err(format!(
                 "no resource has the plural {plural:?}; for one yet to be defined, write PLURAL.GROUP"

@@ -64,13 +64,23 @@ impl Faults {
     pub(crate) async fn strike(&self, request: Request, notes: &Notes) -> Result<(), Status> {
         let cleared = self.cleared.notified();
         let restores = self.state.lock().restores;
-        let effect = first_to_fire(&mut self.state.lock().rules, &request, |effect| !effect.ends_a_watch());
+        let effect = first_to_fire(&mut self.state.lock().rules, &request, |effect| {
+            !effect.ends_a_watch()
+        });
         let resource = GroupResource(&request.group, &request.resource);
         match effect {
             Some(Effect::Fail(code)) => {
-                let message = format!("{} of {resource} failed with {code}: {INJECTED}", request.verb);
-                let status = Status::new(code, reason(code, request.verb), message).about(resource, &request.name);
-                return Err(if code == 429 { status.retry_after(1) } else { status });
+                let message = format!(
+                    "{} of {resource} failed with {code}: {INJECTED}",
+                    request.verb
+                );
+                let status = Status::new(code, reason(code, request.verb), message)
+                    .about(resource, &request.name);
+                return Err(if code == 429 {
+                    status.retry_after(1)
+                } else {
+                    status
+                });
             }
             Some(Effect::Conflict) => {
                 let why = format!("the object has been modified; {INJECTED}");
@@ -81,7 +91,9 @@ impl Faults {
 
                 // Served now, it would change the restored cluster.
                 if self.state.lock().restores != restores {
-                    return Err(Status::unavailable(format!("a snapshot was restored during the delay; {INJECTED}")));
+                    return Err(Status::unavailable(format!(
+                        "a snapshot was restored during the delay; {INJECTED}"
+                    )));
                 }
             }
             Some(Effect::LoseReply) => notes.lose_reply(),
@@ -98,18 +110,30 @@ impl Faults {
             Some(effect) => drop(end.send(effect)),
             None => drop(state.watches.insert(state.watches_begun, (request, end))),
         }
-        Exposure { faults: self.clone(), number: state.watches_begun, effect }
+        Exposure {
+            faults: self.clone(),
+            number: state.watches_begun,
+            effect,
+        }
     }
 
     fn add(&self, fault: Fault) -> Result<(), String> {
         let state = &mut *self.state.lock();
         if state.rules.len() >= MOST_RULES {
-            return Err(format!("there are {MOST_RULES} rules already; clear them first"));
+            return Err(format!(
+                "there are {MOST_RULES} rules already; clear them first"
+            ));
         }
         let effect = fault.effect;
-        let mut rule = Rule { random: fastrand::Rng::with_seed(fault.seed), fault: Fault { fired: 0, ..fault } };
+        let mut rule = Rule {
+            random: fastrand::Rng::with_seed(fault.seed),
+            fault: Fault { fired: 0, ..fault },
+        };
         if effect.ends_a_watch() {
-            for (_, (_, end)) in state.watches.extract_if(.., |_, (request, _)| rule.fires(request)) {
+            for (_, (_, end)) in state
+                .watches
+                .extract_if(.., |_, (request, _)| rule.fires(request))
+            {
                 let _ = end.send(effect);
             }
         }
@@ -118,7 +142,12 @@ impl Faults {
     }
 
     fn list(&self) -> Vec<Fault> {
-        self.state.lock().rules.iter().map(|rule| rule.fault.clone()).collect()
+        self.state
+            .lock()
+            .rules
+            .iter()
+            .map(|rule| rule.fault.clone())
+            .collect()
     }
 
     /// Rules belong to the test that set them, and a restore begins the next one.
@@ -133,8 +162,14 @@ impl Faults {
     }
 }
 
-fn first_to_fire(rules: &mut [Rule], request: &Request, is_due: impl Fn(Effect) -> bool) -> Option<Effect> {
-    rules.iter_mut().find_map(|rule| (is_due(rule.fault.effect) && rule.fires(request)).then_some(rule.fault.effect))
+fn first_to_fire(
+    rules: &mut [Rule],
+    request: &Request,
+    is_due: impl Fn(Effect) -> bool,
+) -> Option<Effect> {
+    rules.iter_mut().find_map(|rule| {
+        (is_due(rule.fault.effect) && rule.fires(request)).then_some(rule.fault.effect)
+    })
 }
 
 impl Rule {
@@ -157,7 +192,9 @@ impl Request {
             resource: route.resource.into(),
             subresource: route.subresource.into(),
             namespace: route.namespace.into(),
-            name: route.selected_name(head).unwrap_or_else(|| route.name.into()),
+            name: route
+                .selected_name(head)
+                .unwrap_or_else(|| route.name.into()),
         }
     }
 }
@@ -165,7 +202,9 @@ impl Request {
 impl Exposure {
     /// Resolves when a rule ends the watch, with the error that its client is to get, if any.
     pub(crate) async fn ended(exposure: &mut Option<Box<Self>>) -> Option<Status> {
-        let Some(exposure) = exposure else { return std::future::pending().await };
+        let Some(exposure) = exposure else {
+            return std::future::pending().await;
+        };
         let has_expired = (&mut exposure.effect).await == Ok(Effect::ExpireWatch);
         has_expired.then(|| Status::expired(format!("too old resource version: {INJECTED}")))
     }

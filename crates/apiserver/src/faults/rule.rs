@@ -5,7 +5,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 const WRITES: &[&str] = &["create", "update", "patch", "delete", "deletecollection"];
-const VERBS: &[&str] = &["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"];
+const VERBS: &[&str] = &[
+    "get",
+    "list",
+    "watch",
+    "create",
+    "update",
+    "patch",
+    "delete",
+    "deletecollection",
+];
 const LONGEST_TEXT: usize = 512;
 const LONGEST_DELAY: Duration = Duration::from_hours(1);
 
@@ -73,12 +82,26 @@ impl Fault {
     /// One that fires on every request that the effect can apply to.
     pub fn new(effect: Effect) -> Self {
         let (user, resource, namespace, name) = (None, None, None, None);
-        Self { effect, user, verbs: Vec::new(), resource, namespace, name, times: None, rate: None, seed: 0, fired: 0 }
+        Self {
+            effect,
+            user,
+            verbs: Vec::new(),
+            resource,
+            namespace,
+            name,
+            times: None,
+            rate: None,
+            seed: 0,
+            fired: 0,
+        }
     }
 
     /// Only for this user.
     pub fn user(self, user: &str) -> Self {
-        Self { user: Some(user.into()), ..self }
+        Self {
+            user: Some(user.into()),
+            ..self
+        }
     }
 
     /// Only for this verb, and the others that are named so.
@@ -89,34 +112,57 @@ impl Fault {
 
     /// Only for this resource.
     pub fn resource(self, resource: &str) -> Self {
-        Self { resource: Some(resource.into()), ..self }
+        Self {
+            resource: Some(resource.into()),
+            ..self
+        }
     }
 
     /// Only in this namespace.
     pub fn namespace(self, namespace: &str) -> Self {
-        Self { namespace: Some(namespace.into()), ..self }
+        Self {
+            namespace: Some(namespace.into()),
+            ..self
+        }
     }
 
     /// Only for objects of this name.
     pub fn name(self, name: &str) -> Self {
-        Self { name: Some(name.into()), ..self }
+        Self {
+            name: Some(name.into()),
+            ..self
+        }
     }
 
     /// Only this often.
     pub fn times(self, times: u64) -> Self {
-        Self { times: Some(times), ..self }
+        Self {
+            times: Some(times),
+            ..self
+        }
     }
 
     /// Only for this share of the requests, which the seed picks.
     pub fn rate(self, rate: f64, seed: u64) -> Self {
-        Self { rate: Some(rate), seed, ..self }
+        Self {
+            rate: Some(rate),
+            seed,
+            ..self
+        }
     }
 
     /// Says why it could never fire, or is beyond a bound.
     pub(super) fn check(&self) -> Result<(), String> {
         let possible = self.effect.verbs();
-        if let Some(verb) = self.verbs.iter().find(|verb| !possible.contains(&verb.as_str())) {
-            return Err(format!("this effect applies to {}, and not to the verb {verb:?}", possible.join(", ")));
+        if let Some(verb) = self
+            .verbs
+            .iter()
+            .find(|verb| !possible.contains(&verb.as_str()))
+        {
+            return Err(format!(
+                "this effect applies to {}, and not to the verb {verb:?}",
+                possible.join(", ")
+            ));
         }
         let texts = [&self.user, &self.resource, &self.namespace, &self.name];
         let is_bad = |text: &String| text.is_empty() || text.len() > LONGEST_TEXT || text == "*";
@@ -127,11 +173,23 @@ impl Fault {
                 "a user, resource, namespace or name is 1 to 512 bytes of exact text; leave it out to match any",
             ),
             (self.times == Some(0), "times must be at least 1"),
-            (self.rate.is_some_and(|rate| !(rate > 0.0 && rate <= 1.0)), "the rate must be above 0 and at most 1"),
-            (matches!(self.effect, Effect::Fail(..400 | 600..)), "the code must be from 400 to 599"),
-            (matches!(self.effect, Effect::Delay(time) if time > LONGEST_DELAY), "a delay lasts an hour at most"),
+            (
+                self.rate.is_some_and(|rate| !(rate > 0.0 && rate <= 1.0)),
+                "the rate must be above 0 and at most 1",
+            ),
+            (
+                matches!(self.effect, Effect::Fail(..400 | 600..)),
+                "the code must be from 400 to 599",
+            ),
+            (
+                matches!(self.effect, Effect::Delay(time) if time > LONGEST_DELAY),
+                "a delay lasts an hour at most",
+            ),
         ];
-        flaws.into_iter().find(|(is_so, _)| *is_so).map_or(Ok(()), |(_, flaw)| Err(flaw.into()))
+        flaws
+            .into_iter()
+            .find(|(is_so, _)| *is_so)
+            .map_or(Ok(()), |(_, flaw)| Err(flaw.into()))
     }
 
     /// The plural, the group if it is named, and the subresource.
@@ -145,7 +203,9 @@ impl Fault {
     }
 
     pub(super) fn matches(&self, request: &super::Request) -> bool {
-        let is = |wanted: &Option<String>, given: &str| wanted.as_ref().is_none_or(|wanted| wanted == given);
+        let is = |wanted: &Option<String>, given: &str| {
+            wanted.as_ref().is_none_or(|wanted| wanted == given)
+        };
         self.effect.verbs().contains(&request.verb)
             && (self.verbs.is_empty() || self.verbs.iter().any(|verb| verb == request.verb))
             && is(&self.user, &request.user)

@@ -16,16 +16,29 @@ pub(crate) async fn keep_conditions(api: Arc<Api>) {
     loop {
         let (outdated, mut has_failed) = (api.flow.table.read().outdated(), false);
         for (name, level, is_dangling) in outdated {
-            let (reason, verdict) = if is_dangling { ("NotFound", "does not exist") } else { ("Found", "exists") };
+            let (reason, verdict) = if is_dangling {
+                ("NotFound", "does not exist")
+            } else {
+                ("Found", "exists")
+            };
             let message = format!("The priority level {level:?} {verdict}");
             let edit = |schema: &mut Value| {
-                set_condition(&mut schema["status"], "Dangling", (is_dangling, reason, &message), &time::now());
+                set_condition(
+                    &mut schema["status"],
+                    "Dangling",
+                    (is_dangling, reason, &message),
+                    &time::now(),
+                );
             };
             if let Err(status) = edit_status(&api, SCHEMAS, &name, &edit).await {
                 tracing::warn!("cannot write the status of the FlowSchema {name:?}: {status}");
                 has_failed = true;
             }
         }
-        if has_failed { tokio::time::sleep(RETRY).await } else { api.flow.changed.notified().await }
+        if has_failed {
+            tokio::time::sleep(RETRY).await
+        } else {
+            api.flow.changed.notified().await
+        }
     }
 }

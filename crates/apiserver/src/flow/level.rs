@@ -77,7 +77,10 @@ pub(super) enum Admission {
 
 impl Level {
     pub(super) fn new(spare: &Arc<AtomicI64>) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), spare: spare.clone() })
+        Arc::new(Self {
+            state: Mutex::default(),
+            spare: spare.clone(),
+        })
     }
 
     pub(super) fn set_limits(&self, limits: Option<Limits>) {
@@ -87,15 +90,29 @@ impl Level {
     /// Its nominal seats, those in use, and the requests that wait.
     pub(super) fn load(&self) -> [i64; 3] {
         let state = self.state.lock();
-        [state.limits.map_or(0, |limits| limits.nominal), state.in_use, state.waiting.len() as i64]
+        [
+            state.limits.map_or(0, |limits| limits.nominal),
+            state.in_use,
+            state.waiting.len() as i64,
+        ]
     }
 
     /// No request takes more than 15% of the level's seats. `flow` gives the hash that chooses its queues.
     pub(super) fn enter(self: &Arc<Self>, seats: i64, flow: impl FnOnce() -> u64) -> Admission {
         let mut state = self.state.lock();
-        let seats = seats.min(state.limits.map_or(1, |limits| (limits.nominal * 15 + 99) / 100)).max(1);
+        let seats = seats
+            .min(
+                state
+                    .limits
+                    .map_or(1, |limits| (limits.nominal * 15 + 99) / 100),
+            )
+            .max(1);
         if state.waiting.is_empty() && self.seat(&mut state, seats) {
-            return Admission::Now(Ticket { level: self.clone(), seats, turn: None });
+            return Admission::Now(Ticket {
+                level: self.clone(),
+                seats,
+                turn: None,
+            });
         }
         let Some(queuing) = state.limits.and_then(|limits| limits.queuing) else {
             return Admission::Refused("concurrency-limit");
@@ -103,15 +120,47 @@ impl Level {
         // A flow has a few queues out of many, so two flows rarely share all of theirs.
         let mut dealer = fastrand::Rng::with_seed(flow());
         let hand = (0..queuing.hand_size).map(|_| dealer.u64(..queuing.queues.max(1)));
-        let known = hand.map(|number| (number, state.queues.get(&number).copied().unwrap_or_default()));
-        let shortest = known.min_by_key(|(_, queue)| queue.length).filter(|it| it.1.length < queuing.length_limit);
-        let Some((number, queue)) = shortest else { return Admission::Refused("queue-full") };
+        let known = hand.map(|number| {
+            (
+                number,
+                state.queues.get(&number).copied().unwrap_or_default(),
+            )
+        });
+        let shortest = known
+            .min_by_key(|(_, queue)| queue.length)
+            .filter(|it| it.1.length < queuing.length_limit);
+        let Some((number, queue)) = shortest else {
+            return Admission::Refused("queue-full");
+        };
         state.serial += 1;
-        let (turn, (admit, admitted)) = ((queue.next_turn.max(state.clock), state.serial), oneshot::channel());
-        state.queues.insert(number, Queue { length: queue.length + 1, next_turn: turn.0 + seats });
-        state.waiting.insert(turn, Waiter { seats, queue: number, admit });
+        let (turn, (admit, admitted)) = (
+            (queue.next_turn.max(state.clock), state.serial),
+            oneshot::channel(),
+        );
+        state.queues.insert(
+            number,
+            Queue {
+                length: queue.length + 1,
+                next_turn: turn.0 + seats,
+            },
+        );
+        state.waiting.insert(
+            turn,
+            Waiter {
+                seats,
+                queue: number,
+                admit,
+            },
+        );
         self.dispatch(&mut state);
-        Admission::Later(Ticket { level: self.clone(), seats, turn: Some(turn) }, admitted)
+        Admission::Later(
+            Ticket {
+                level: self.clone(),
+                seats,
+                turn: Some(turn),
+            },
+            admitted,
+        )
     }
 
     /// Takes the seats if they are free. An idle level always has room, so that none is shut out.
@@ -135,21 +184,32 @@ impl Level {
     }
 
     fn dispatch(&self, state: &mut State) {
-        while let Some((turn, seats)) = state.waiting.first_key_value().map(|(turn, first)| (*turn, first.seats))
+        while let Some((turn, seats)) = state
+            .waiting
+            .first_key_value()
+            .map(|(turn, first)| (*turn, first.seats))
             && self.seat(state, seats)
         {
             state.clock = turn.0;
-            state.leave_queue(turn).into_iter().for_each(|waiter| _ = waiter.admit.send(()));
+            state
+                .leave_queue(turn)
+                .into_iter()
+                .for_each(|waiter| _ = waiter.admit.send(()));
         }
     }
 
     /// Makes a change, and keeps the count of spare seats in step with it.
     fn account(&self, state: &mut State, edit: impl FnOnce(&mut State)) {
-        let lent = |state: &State| state.limits.map_or(0, |it| it.lendable.min(it.nominal - state.in_use));
+        let lent = |state: &State| {
+            state
+                .limits
+                .map_or(0, |it| it.lendable.min(it.nominal - state.in_use))
+        };
         let before = lent(state);
         edit(state);
         if lent(state) != before {
-            self.spare.fetch_add(lent(state) - before, Ordering::Relaxed);
+            self.spare
+                .fetch_add(lent(state) - before, Ordering::Relaxed);
         }
     }
 }
@@ -179,16 +239,39 @@ impl Drop for Ticket {
 mod tests {
     use super::*;
 
-    fn level(spare: &Arc<AtomicI64>, nominal: i64, lendable: i64, length_limit: usize) -> Arc<Level> {
-        let (level, queuing) = (Level::new(spare), Queuing { queues: 64, hand_size: 1, length_limit });
+    fn level(
+        spare: &Arc<AtomicI64>,
+        nominal: i64,
+        lendable: i64,
+        length_limit: usize,
+    ) -> Arc<Level> {
+        let (level, queuing) = (
+            Level::new(spare),
+            Queuing {
+                queues: 64,
+                hand_size: 1,
+                length_limit,
+            },
+        );
         let queuing = Some(queuing).filter(|_| length_limit > 0);
-        level.set_limits(Some(Limits { nominal, lendable, borrowable: i64::MAX, queuing }));
+        level.set_limits(Some(Limits {
+            nominal,
+            lendable,
+            borrowable: i64::MAX,
+            queuing,
+        }));
         level
     }
 
     fn fill(level: &Arc<Level>) -> Vec<Ticket> {
-        std::iter::from_fn(|| if let Admission::Now(ticket) = level.enter(1, || 0) { Some(ticket) } else { None })
-            .collect()
+        std::iter::from_fn(|| {
+            if let Admission::Now(ticket) = level.enter(1, || 0) {
+                Some(ticket)
+            } else {
+                None
+            }
+        })
+        .collect()
     }
 
     #[test]
@@ -210,7 +293,10 @@ mod tests {
         };
         let running = fill(&level);
         let mut heavy: Vec<_> = (0..5).map(|_| wait(1)).collect();
-        assert!(matches!(level.enter(1, || 1), Admission::Refused("queue-full")));
+        assert!(matches!(
+            level.enter(1, || 1),
+            Admission::Refused("queue-full")
+        ));
         let mut light = wait(2);
         drop(running);
         assert!(heavy[0].1.try_recv().is_ok() && light.1.try_recv().is_err());

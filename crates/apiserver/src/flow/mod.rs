@@ -66,28 +66,59 @@ impl FlowControl {
         });
         let table = Arc::<RwLock<Table>>::default();
         let gauges = [
-            ("apiserver_flowcontrol_nominal_limit_seats", "A priority level's share of the seats."),
-            ("apiserver_flowcontrol_current_executing_seats", "Seats in use."),
-            ("apiserver_flowcontrol_current_inqueue_requests", "Requests that wait for seats."),
+            (
+                "apiserver_flowcontrol_nominal_limit_seats",
+                "A priority level's share of the seats.",
+            ),
+            (
+                "apiserver_flowcontrol_current_executing_seats",
+                "Seats in use.",
+            ),
+            (
+                "apiserver_flowcontrol_current_inqueue_requests",
+                "Requests that wait for seats.",
+            ),
         ];
         let gauges = gauges.map(|(name, help)| metrics.gauge(name, help, "priority_level"));
         metrics.sample(&table, move |table| {
             gauges.iter().for_each(Family::clear);
             for (name, (_, level)) in &table.read().levels {
-                gauges.iter().zip(level.load()).for_each(|(gauge, count)| gauge.with(&[name]).set(count));
+                gauges
+                    .iter()
+                    .zip(level.load())
+                    .for_each(|(gauge, count)| gauge.with(&[name]).set(count));
             }
         });
-        let counter =
-            |name, help, more: &str| metrics.counter(name, help, &format!("flow_schema priority_level {more}"));
-        let dispatched = counter("apiserver_flowcontrol_dispatched_requests_total", "Requests given seats.", "");
-        let rejected = counter("apiserver_flowcontrol_rejected_requests_total", "Requests refused with 429.", "reason");
-        Self { config, table, plain, dispatched, rejected, hasher: Default::default(), changed: Notify::new() }
+        let counter = |name, help, more: &str| {
+            metrics.counter(name, help, &format!("flow_schema priority_level {more}"))
+        };
+        let dispatched = counter(
+            "apiserver_flowcontrol_dispatched_requests_total",
+            "Requests given seats.",
+            "",
+        );
+        let rejected = counter(
+            "apiserver_flowcontrol_rejected_requests_total",
+            "Requests refused with 429.",
+            "reason",
+        );
+        Self {
+            config,
+            table,
+            plain,
+            dispatched,
+            rejected,
+            hasher: Default::default(),
+            changed: Notify::new(),
+        }
     }
 
     /// Takes in a change to a FlowSchema or a PriorityLevelConfiguration; `None` is a deletion.
     pub(crate) fn observe(&self, resource: &str, name: &str, object: Option<&Value>) {
-        let (mut table, seats) =
-            (self.table.write(), i64::from(self.config.most_reads) + i64::from(self.config.most_writes));
+        let (mut table, seats) = (
+            self.table.write(),
+            i64::from(self.config.most_reads) + i64::from(self.config.most_writes),
+        );
         match resource {
             "flowschemas" => table.set_schema(name, object),
             _ => table.set_level(name, object, seats),
@@ -99,7 +130,11 @@ impl FlowControl {
     /// Drops the counters of each schema that is gone, or that has another level by now.
     pub(crate) fn drop_dead_series(&self) {
         let table = self.table.read();
-        let in_force: HashSet<_> = table.routes.iter().map(|route| [&*route.name, &*route.schema.level]).collect();
+        let in_force: HashSet<_> = table
+            .routes
+            .iter()
+            .map(|route| [&*route.name, &*route.schema.level])
+            .collect();
         for counter in [&self.dispatched, &self.rejected] {
             counter.retain(|labels| in_force.contains(&[&*labels[0], &*labels[1]]));
         }
@@ -116,38 +151,66 @@ impl FlowControl {
             None => return Ok(()),
             Some(Admission::Now(ticket)) => Ok(ticket),
             Some(Admission::Later(ticket, admitted)) => {
-                Box::pin(tokio::time::timeout(patience, admitted)).await.map(|_| ticket).map_err(|_| "time-out")
+                Box::pin(tokio::time::timeout(patience, admitted))
+                    .await
+                    .map(|_| ticket)
+                    .map_err(|_| "time-out")
             }
             Some(Admission::Refused(reason)) => Err(reason),
         };
         match (&ticket, &pass.route) {
             (Ok(_), Some(route)) => route.dispatched.inc(),
-            (Err(reason), Some(route)) => self.rejected.with(&[&route.name, &route.schema.level, reason]).inc(),
+            (Err(reason), Some(route)) => self
+                .rejected
+                .with(&[&route.name, &route.schema.level, reason])
+                .inc(),
             (_, None) => {}
         }
-        let refuse =
-            |_| Status::new(429, "TooManyRequests", "Too many requests, please try again later.").retry_after(1);
+        let refuse = |_| {
+            Status::new(
+                429,
+                "TooManyRequests",
+                "Too many requests, please try again later.",
+            )
+            .retry_after(1)
+        };
         pass.ticket = Some(ticket.map_err(refuse)?);
         Ok(())
     }
 
     /// `None` for a request that takes no seat.
     fn enter(&self, request: &Attributes, pass: &mut Pass) -> Option<Admission> {
-        if let Target::Resource { subresource: "attach" | "exec" | "log" | "portforward" | "proxy", .. } =
-            request.target
+        if let Target::Resource {
+            subresource: "attach" | "exec" | "log" | "portforward" | "proxy",
+            ..
+        } = request.target
         {
             return None;
         }
         pass.is_list = request.verb == "list";
         if !self.config.fairness {
             let is_write = !matches!(request.verb, "get" | "list");
-            let is_free = request.verb == "watch" || request.user.groups.iter().any(|group| group == "system:masters");
+            let is_free = request.verb == "watch"
+                || request
+                    .user
+                    .groups
+                    .iter()
+                    .any(|group| group == "system:masters");
             return (!is_free).then(|| self.plain[usize::from(is_write)].enter(1, || 0));
         }
-        let route =
-            pass.route.insert(self.table.read().routes.iter().find(|route| route.schema.takes(request))?.clone());
+        let route = pass.route.insert(
+            self.table
+                .read()
+                .routes
+                .iter()
+                .find(|route| route.schema.takes(request))?
+                .clone(),
+        );
         let seats = if pass.is_list { LIST_SEATS } else { 1 };
-        Some(route.level.enter(seats, || self.hasher.hash_one((&route.name, route.schema.flow(request)))))
+        Some(route.level.enter(seats, || {
+            self.hasher
+                .hash_one((&route.name, route.schema.flow(request)))
+        }))
     }
 }
 

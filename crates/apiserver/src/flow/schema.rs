@@ -43,7 +43,9 @@ impl Schema {
     }
 
     pub(super) fn takes(&self, request: &Attributes) -> bool {
-        self.rules.iter().any(|rule| rule.is_about(request.user) && rule.covers(request))
+        self.rules
+            .iter()
+            .any(|rule| rule.is_about(request.user) && rule.covers(request))
     }
 
     /// What tells the request's flow from the schema's other flows.
@@ -58,8 +60,18 @@ impl Schema {
 
 impl Rule {
     fn new(rule: &Value) -> Self {
-        let subjects = |field| items(&rule["subjects"]).iter().filter_map(move |subject| subject.get(field));
-        let names = |field| Names(subjects(field).map(|subject| text(&subject["name"]).into()).collect());
+        let subjects = |field| {
+            items(&rule["subjects"])
+                .iter()
+                .filter_map(move |subject| subject.get(field))
+        };
+        let names = |field| {
+            Names(
+                subjects(field)
+                    .map(|subject| text(&subject["name"]).into())
+                    .collect(),
+            )
+        };
         let resource_rule = |rule: &Value| ResourceRule {
             verbs: Names::of(&rule["verbs"]),
             groups: Names::of(&rule["apiGroups"]),
@@ -67,24 +79,45 @@ impl Rule {
             namespaces: Names::of(&rule["namespaces"]),
             cluster_scope: rule["clusterScope"] == true,
         };
-        let account = |account: &Value| (text(&account["namespace"]).into(), text(&account["name"]).into());
-        let path_rule = |rule: &Value| (Names::of(&rule["verbs"]), Names::of(&rule["nonResourceURLs"]));
+        let account = |account: &Value| {
+            (
+                text(&account["namespace"]).into(),
+                text(&account["name"]).into(),
+            )
+        };
+        let path_rule = |rule: &Value| {
+            (
+                Names::of(&rule["verbs"]),
+                Names::of(&rule["nonResourceURLs"]),
+            )
+        };
         Self {
             users: names("user"),
             groups: names("group"),
             accounts: subjects("serviceAccount").map(account).collect(),
-            resources: items(&rule["resourceRules"]).iter().map(resource_rule).collect(),
-            paths: items(&rule["nonResourceRules"]).iter().map(path_rule).collect(),
+            resources: items(&rule["resourceRules"])
+                .iter()
+                .map(resource_rule)
+                .collect(),
+            paths: items(&rule["nonResourceRules"])
+                .iter()
+                .map(path_rule)
+                .collect(),
         }
     }
 
     fn is_about(&self, user: &User) -> bool {
         let is_account = |(namespace, name): &(Text, Text)| {
-            let own = user.name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+            let own = user
+                .name
+                .strip_prefix("system:serviceaccount:")
+                .and_then(|rest| rest.split_once(':'));
             own.is_some_and(|own| own.0 == namespace && (name == "*" || own.1 == name))
         };
         self.users.has(&user.name)
-            || self.groups.any(|wanted| user.groups.iter().any(|group| group == wanted))
+            || self
+                .groups
+                .any(|wanted| user.groups.iter().any(|group| group == wanted))
             || self.accounts.iter().any(is_account)
     }
 
@@ -95,13 +128,27 @@ impl Rule {
                     let rest = path.strip_prefix(url.trim_end_matches('*').trim_end_matches('/'));
                     url == path || rest.is_some_and(|rest| rest.starts_with('/'))
                 };
-                self.paths.iter().any(|(verbs, urls)| verbs.has(request.verb) && urls.any(is_below))
+                self.paths
+                    .iter()
+                    .any(|(verbs, urls)| verbs.has(request.verb) && urls.any(is_below))
             }
-            Target::Resource { group, resource, subresource, namespace, .. } => self.resources.iter().any(|rule| {
+            Target::Resource {
+                group,
+                resource,
+                subresource,
+                namespace,
+                ..
+            } => self.resources.iter().any(|rule| {
                 rule.verbs.has(request.verb)
                     && rule.groups.has(group)
-                    && rule.resources.any(|name| name.split_once('/').unwrap_or((name, "")) == (resource, subresource))
-                    && if namespace.is_empty() { rule.cluster_scope } else { rule.namespaces.has(namespace) }
+                    && rule.resources.any(|name| {
+                        name.split_once('/').unwrap_or((name, "")) == (resource, subresource)
+                    })
+                    && if namespace.is_empty() {
+                        rule.cluster_scope
+                    } else {
+                        rule.namespaces.has(namespace)
+                    }
             }),
         }
     }

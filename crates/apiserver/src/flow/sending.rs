@@ -16,17 +16,24 @@ const STALLED_AFTER: Duration = Duration::from_millis(250);
 /// for a quarter of that time-out, so several such lists ahead of it do not make it fail.
 const SHARE_OF_TIMEOUT: u32 = 30;
 
-pub(super) fn hold_while_sent(response: Response, ticket: Ticket, request_timeout: Duration) -> Response {
+pub(super) fn hold_while_sent(
+    response: Response,
+    ticket: Ticket,
+    request_timeout: Duration,
+) -> Response {
     let (progress, mut observed) = watch::channel(());
 
     // A body that nobody reads is not polled, so it cannot keep the time itself.
     tokio::spawn(async move {
-        let sent_or_stalled = async { while let Ok(Ok(())) = timeout(STALLED_AFTER, observed.changed()).await {} };
+        let sent_or_stalled =
+            async { while let Ok(Ok(())) = timeout(STALLED_AFTER, observed.changed()).await {} };
         let _ = timeout(request_timeout / SHARE_OF_TIMEOUT, sent_or_stalled).await;
         drop(ticket);
     });
 
-    response.map(|body| reply::try_streamed(BodyDataStream::new(body).inspect(move |_| progress.send_replace(()))))
+    response.map(|body| {
+        reply::try_streamed(BodyDataStream::new(body).inspect(move |_| progress.send_replace(())))
+    })
 }
 
 #[cfg(test)]
@@ -42,7 +49,9 @@ mod tests {
     /// For how many of its reads, `pause` apart, an endless list holds its seat.
     async fn reads_with_a_seat(pause: Duration) -> usize {
         let level = Level::new(&Arc::default());
-        let Admission::Now(ticket) = level.enter(1, || 0) else { panic!("an exempt level has room") };
+        let Admission::Now(ticket) = level.enter(1, || 0) else {
+            panic!("an exempt level has room")
+        };
         let list = reply::stream("text/plain", futures::stream::repeat("chunk"));
         let mut body = hold_while_sent(list, ticket, Duration::from_secs(60)).into_body();
 

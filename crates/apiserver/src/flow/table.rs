@@ -41,15 +41,24 @@ impl Table {
 
     /// Requests that are under way keep their seats and their places.
     pub(super) fn set_level(&mut self, name: &str, object: Option<&Value>, seats: i64) {
-        let level = self.levels.remove(name).map_or_else(|| Level::new(&self.spare), |known| known.1);
+        let level = self
+            .levels
+            .remove(name)
+            .map_or_else(|| Level::new(&self.spare), |known| known.1);
         match object {
             Some(object) => drop(self.levels.insert(name.into(), (object.clone(), level))),
             None => level.set_limits(None),
         }
         let all = self.levels.values().map(|(object, _)| &object["spec"]);
-        let shares = all.map(|spec| shares(&spec["limited"]) + shares(&spec["exempt"])).sum();
+        let shares = all
+            .map(|spec| shares(&spec["limited"]) + shares(&spec["exempt"]))
+            .sum();
         for (object, level) in self.levels.values() {
-            level.set_limits(object["spec"].get("limited").map(|limited| limits(limited, seats, shares)));
+            level.set_limits(
+                object["spec"]
+                    .get("limited")
+                    .map(|limited| limits(limited, seats, shares)),
+            );
         }
     }
 
@@ -74,8 +83,17 @@ impl Table {
         let route = |(name, object): (&Text, &Value)| {
             let schema = Schema::new(&object["spec"]);
             let (configuration, level) = self.levels.get(&schema.level)?;
-            let (uids, dispatched) = ([uid(object)?, uid(configuration)?], dispatched.with(&[name, &schema.level]));
-            Some(Arc::new(Route { name: name.clone(), level: level.clone(), schema, uids, dispatched }))
+            let (uids, dispatched) = (
+                [uid(object)?, uid(configuration)?],
+                dispatched.with(&[name, &schema.level]),
+            );
+            Some(Arc::new(Route {
+                name: name.clone(),
+                level: level.clone(),
+                schema,
+                uids,
+                dispatched,
+            }))
         };
         self.routes = self.schemas.iter().filter_map(route).collect();
         self.routes.sort_by_key(|route| route.schema.precedence);
@@ -83,18 +101,34 @@ impl Table {
 }
 
 fn shares(part: &Value) -> u64 {
-    part["nominalConcurrencyShares"].as_u64().unwrap_or_default()
+    part["nominalConcurrencyShares"]
+        .as_u64()
+        .unwrap_or_default()
 }
 
 fn limits(limited: &Value, seats: i64, all_shares: u64) -> Limits {
-    let nominal = (seats.unsigned_abs() * shares(limited)).div_ceil(all_shares.max(1)).cast_signed();
-    let percent =
-        |field| limited[field].as_i64().map(|percent| nominal.saturating_mul(percent).saturating_add(50) / 100);
+    let nominal = (seats.unsigned_abs() * shares(limited))
+        .div_ceil(all_shares.max(1))
+        .cast_signed();
+    let percent = |field| {
+        limited[field]
+            .as_i64()
+            .map(|percent| nominal.saturating_mul(percent).saturating_add(50) / 100)
+    };
     let queuing = limited["limitResponse"].get("queuing").map(|queuing| {
-        let [queues, hand_size, length] =
-            ["queues", "handSize", "queueLengthLimit"].map(|field| queuing[field].as_u64().unwrap_or(1));
-        Queuing { queues, hand_size, length_limit: length as usize }
+        let [queues, hand_size, length] = ["queues", "handSize", "queueLengthLimit"]
+            .map(|field| queuing[field].as_u64().unwrap_or(1));
+        Queuing {
+            queues,
+            hand_size,
+            length_limit: length as usize,
+        }
     });
     let (lendable, borrowable) = (percent("lendablePercent"), percent("borrowingLimitPercent"));
-    Limits { nominal, lendable: lendable.unwrap_or(0), borrowable: borrowable.unwrap_or(i64::MAX), queuing }
+    Limits {
+        nominal,
+        lendable: lendable.unwrap_or(0),
+        borrowable: borrowable.unwrap_or(i64::MAX),
+        queuing,
+    }
 }

@@ -32,10 +32,15 @@ pub(crate) struct Draft {
 impl Draft {
     /// `None` for what changes nothing: reads, dry runs, reviews and connections to pods.
     pub(crate) fn begin(head: &Head, route: Option<&Route>, start: Instant) -> Option<Mutex<Self>> {
-        let route = route.filter(|it| !matches!(it.verb, Verb::Get | Verb::List | Verb::Watch | Verb::Other))?;
-        if matches!(route.subresource, "exec" | "attach" | "portforward" | "proxy")
-            || matches!(route.group, "authentication.k8s.io" | "authorization.k8s.io")
-            || head.query.flag("dryRun").is_some()
+        let route = route
+            .filter(|it| !matches!(it.verb, Verb::Get | Verb::List | Verb::Watch | Verb::Other))?;
+        if matches!(
+            route.subresource,
+            "exec" | "attach" | "portforward" | "proxy"
+        ) || matches!(
+            route.group,
+            "authentication.k8s.io" | "authorization.k8s.io"
+        ) || head.query.flag("dryRun").is_some()
         {
             return None;
         }
@@ -45,8 +50,18 @@ impl Draft {
         record.set(Word::Subresource, route.subresource);
         record.set(Word::Namespace, route.namespace);
         record.set(Word::Name, route.name);
-        record.set(Word::Agent, head.header(USER_AGENT).split('/').next().unwrap_or_default());
-        let mut draft = Self { record, current: 0, listed: 0 };
+        record.set(
+            Word::Agent,
+            head.header(USER_AGENT)
+                .split('/')
+                .next()
+                .unwrap_or_default(),
+        );
+        let mut draft = Self {
+            record,
+            current: 0,
+            listed: 0,
+        };
         draft.push(Stage::Authentication, "", 0);
         Some(Mutex::new(draft))
     }
@@ -80,9 +95,15 @@ impl Draft {
 
     /// Admission begins. If it has before, the write has met a conflict, and only this attempt's steps count.
     pub(super) fn admitting(&mut self, kind: &str, object: Option<&Value>, old: Option<&Value>) {
-        if let Some(first) = self.record.steps.iter().position(|step| step.stage == Stage::Mutating) {
+        if let Some(first) = self
+            .record
+            .steps
+            .iter()
+            .position(|step| step.stage == Stage::Mutating)
+        {
             self.record.steps.truncate(first);
-            (self.current, self.record.attempts) = (first - 1, self.record.attempts.saturating_add(1));
+            (self.current, self.record.attempts) =
+                (first - 1, self.record.attempts.saturating_add(1));
         }
         self.record.set(Word::Kind, kind);
         self.identify(old.or(object).unwrap_or(&Value::Null));
@@ -106,7 +127,9 @@ impl Draft {
 
     /// The plugin at work has set a field.
     pub(super) fn changed(&mut self, path: fmt::Arguments) {
-        let path = path.as_str().map_or_else(|| Cow::Owned(path.to_string()), Cow::Borrowed);
+        let path = path
+            .as_str()
+            .map_or_else(|| Cow::Owned(path.to_string()), Cow::Borrowed);
         let mut fields = self.record.steps[self.current].fields;
         self.list(&mut fields, '+', &path);
         self.record.steps[self.current].fields = fields;
@@ -126,7 +149,12 @@ impl Draft {
         self.amend_last(|step| step.fields = fields);
     }
 
-    pub(super) fn finish(mut self, head: &Head, code: u16, failure: Option<&Status>) -> Option<Record> {
+    pub(super) fn finish(
+        mut self,
+        head: &Head,
+        code: u16,
+        failure: Option<&Status>,
+    ) -> Option<Record> {
         if code < 300
             && matches!(self.record.verb, "update" | "patch")
             && self.record.resource() == GroupResource("coordination.k8s.io", "leases")
@@ -138,7 +166,10 @@ impl Draft {
         if code >= 300 {
             self.refuse(failure);
         } else if self.record.word(Word::Subresource) == "binding" {
-            self.record.set(Word::Remark, head.header(http::HeaderName::from_static("skiff-remark")));
+            self.record.set(
+                Word::Remark,
+                head.header(http::HeaderName::from_static("skiff-remark")),
+            );
         }
         let mut record = self.record;
         if code < 300 && record.is_event() {
@@ -162,7 +193,10 @@ impl Draft {
                 409 => Stage::Store,
                 _ => Stage::Validation,
             };
-            let causes = failure.and_then(|status| status.details.as_ref()).into_iter().flat_map(|it| &it.causes);
+            let causes = failure
+                .and_then(|status| status.details.as_ref())
+                .into_iter()
+                .flat_map(|it| &it.causes);
             self.listed = 0;
             causes.for_each(|cause| self.list(&mut step.fields, '?', &cause.field));
         }
@@ -177,39 +211,70 @@ impl Draft {
             _ => {}
         }
         let owners = items(&metadata["ownerReferences"]);
-        let owner = owners.iter().find(|owner| owner["controller"] == true).or(owners.first());
+        let owner = owners
+            .iter()
+            .find(|owner| owner["controller"] == true)
+            .or(owners.first());
         let owner = match owner {
             None if record.is_event() => object.get("involvedObject").or(object.get("regarding")),
             owner => owner,
         };
-        (record.uid, record.owner) = (digest(text(&metadata["uid"])), owner.map_or(0, |it| digest(text(&it["uid"]))));
+        (record.uid, record.owner) = (
+            digest(text(&metadata["uid"])),
+            owner.map_or(0, |it| digest(text(&it["uid"]))),
+        );
     }
 
     fn differences(&mut self, old: &Value, new: &Value) -> Span {
         let mut fields = Span::default();
         self.listed = 0;
-        skiff_schema::changes(old, new, &mut |change, path| self.list(&mut fields, change.mark(), path));
+        skiff_schema::changes(old, new, &mut |change, path| {
+            self.list(&mut fields, change.mark(), path)
+        });
         fields
     }
 
     /// Adds a path to a list, which must be the last thing written.
     fn list(&mut self, fields: &mut Span, mark: char, path: &str) {
         let is_secret = self.record.resource() == GroupResource("", "secrets");
-        let mut ends = OPAQUE.iter().chain(["metadata.annotations", "metadata.labels"].iter().filter(|_| is_secret));
-        let end = ends.find(|end| path.strip_prefix(**end).is_some_and(|rest| rest.starts_with(['.', '['])));
+        let mut ends = OPAQUE.iter().chain(
+            ["metadata.annotations", "metadata.labels"]
+                .iter()
+                .filter(|_| is_secret),
+        );
+        let end = ends.find(|end| {
+            path.strip_prefix(**end)
+                .is_some_and(|rest| rest.starts_with(['.', '[']))
+        });
         let (mark, path) = match end {
             _ if self.listed == MOST_FIELDS => ('~', "..."),
             Some(end) => (if mark == '?' { mark } else { '~' }, *end),
             None => (mark, path),
         };
-        let is_repeat = || self.record.read(*fields).lines().any(|line| line.get(1..) == Some(path));
+        let is_repeat = || {
+            self.record
+                .read(*fields)
+                .lines()
+                .any(|line| line.get(1..) == Some(path))
+        };
         if self.listed > MOST_FIELDS || (end.is_some() || mark == '?') && is_repeat() {
             return;
         }
-        let parts = [mark.encode_utf8(&mut [0; 4]), path.split('\n').next().unwrap_or_default(), "\n"]
-            .map(|it| self.record.write(it));
+        let parts = [
+            mark.encode_utf8(&mut [0; 4]),
+            path.split('\n').next().unwrap_or_default(),
+            "\n",
+        ]
+        .map(|it| self.record.write(it));
         if parts.iter().all(|part| part.end > 0) {
-            *fields = Span { start: if self.listed == 0 { parts[0].start } else { fields.start }, end: parts[2].end };
+            *fields = Span {
+                start: if self.listed == 0 {
+                    parts[0].start
+                } else {
+                    fields.start
+                },
+                end: parts[2].end,
+            };
             self.listed += 1;
         }
     }
@@ -217,7 +282,15 @@ impl Draft {
     fn push(&mut self, stage: Stage, name: &'static str, from: u32) -> bool {
         let (has_room, none) = (self.record.steps.len() < MOST_STEPS, Span::default());
         if has_room {
-            self.record.steps.push(Step { stage, name, webhook: none, fields: none, from, to: from, refused: false });
+            self.record.steps.push(Step {
+                stage,
+                name,
+                webhook: none,
+                fields: none,
+                from,
+                to: from,
+                refused: false,
+            });
             self.listed = 0;
         }
         has_room

@@ -46,7 +46,10 @@ struct Rings {
 
 impl Journal {
     pub(crate) fn new() -> Self {
-        Self { opened: (Instant::now(), Timestamp::now()), rings: Mutex::default() }
+        Self {
+            opened: (Instant::now(), Timestamp::now()),
+            rings: Mutex::default(),
+        }
     }
 
     /// Takes in a request that has been answered.
@@ -58,11 +61,15 @@ impl Journal {
         failure: Option<&Status>,
     ) {
         if head.path.ends_with("/binding") {
-            response.headers_mut().insert(ANNOUNCEMENT, HeaderValue::from_static("on"));
+            response
+                .headers_mut()
+                .insert(ANNOUNCEMENT, HeaderValue::from_static("on"));
         }
-        if let Some(record) =
-            draft.and_then(|draft| draft.into_inner().finish(head, response.status().as_u16(), failure))
-        {
+        if let Some(record) = draft.and_then(|draft| {
+            draft
+                .into_inner()
+                .finish(head, response.status().as_u16(), failure)
+        }) {
             self.keep(&record);
         }
     }
@@ -71,7 +78,9 @@ impl Journal {
         let rings = &mut *self.rings.lock();
         rings.count += 1;
         match record.is_of_stranger() {
-            true => rings.strangers.push(rings.count, record, MOST_BYTES_OF_STRANGERS),
+            true => rings
+                .strangers
+                .push(rings.count, record, MOST_BYTES_OF_STRANGERS),
             false => rings.known.push(rings.count, record, MOST_BYTES),
         }
     }
@@ -83,7 +92,8 @@ impl Journal {
 
     /// In microseconds since 1970.
     fn time(&self, instant: Instant) -> i64 {
-        self.opened.1.as_microsecond() + instant.saturating_duration_since(self.opened.0).as_micros() as i64
+        self.opened.1.as_microsecond()
+            + instant.saturating_duration_since(self.opened.0).as_micros() as i64
     }
 }
 
@@ -111,10 +121,19 @@ mod tests {
             }
         }
         let pages = journal.pages();
-        let (records, bytes) = (in_order(&pages), pages.iter().map(|page| page.bytes()).sum::<usize>());
-        assert!((MOST_BYTES..=MOST_BYTES + MOST_BYTES_OF_STRANGERS).contains(&bytes), "{bytes}");
+        let (records, bytes) = (
+            in_order(&pages),
+            pages.iter().map(|page| page.bytes()).sum::<usize>(),
+        );
+        assert!(
+            (MOST_BYTES..=MOST_BYTES + MOST_BYTES_OF_STRANGERS).contains(&bytes),
+            "{bytes}"
+        );
         let has = |wanted| records.iter().any(|(number, _)| *number == wanted);
-        assert_eq!([1, 40_000, 40_001, 80_000].map(has), [false, true, false, true]);
+        assert_eq!(
+            [1, 40_000, 40_001, 80_000].map(has),
+            [false, true, false, true]
+        );
         let is_whole = |(number, it): &(u64, Kept)| {
             it.is_of_stranger() == (*number > 40_000) && it.word(Word::Name) == "n".repeat(320)
         };

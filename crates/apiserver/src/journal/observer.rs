@@ -18,16 +18,30 @@ pub(crate) struct Admission<'a> {
 
 impl<'a> Admission<'a> {
     /// `None` if the request does not go into the journal.
-    pub(crate) fn mutating(notes: &'a Notes, kind: &str, object: Option<&Value>, old: Option<&Value>) -> Option<Self> {
+    pub(crate) fn mutating(
+        notes: &'a Notes,
+        kind: &str,
+        object: Option<&Value>,
+        old: Option<&Value>,
+    ) -> Option<Self> {
         Self::new(notes, Stage::Mutating).inspect(|it| it.draft.lock().admitting(kind, object, old))
     }
 
-    pub(crate) fn validating(notes: &'a Notes, object: Option<&Value>, old: Option<&Value>) -> Option<Self> {
-        Self::new(notes, Stage::Validating).inspect(|it| object.map_or((), |new| it.draft.lock().validated(new, old)))
+    pub(crate) fn validating(
+        notes: &'a Notes,
+        object: Option<&Value>,
+        old: Option<&Value>,
+    ) -> Option<Self> {
+        Self::new(notes, Stage::Validating)
+            .inspect(|it| object.map_or((), |new| it.draft.lock().validated(new, old)))
     }
 
     fn new(notes: &'a Notes, stage: Stage) -> Option<Self> {
-        notes.draft.as_ref().filter(|draft| draft.lock().is_single()).map(|draft| Self { draft, stage })
+        notes
+            .draft
+            .as_ref()
+            .filter(|draft| draft.lock().is_single())
+            .map(|draft| Self { draft, stage })
     }
 
     pub(crate) fn called(&self, webhook: &str, took: Duration, passed: bool) {
@@ -36,7 +50,14 @@ impl<'a> Admission<'a> {
 
     /// The write goes on to what follows this half.
     pub(crate) fn passed(&self) {
-        self.draft.lock().enter(if self.stage == Stage::Mutating { Stage::Validation } else { Stage::Store }, "");
+        self.draft.lock().enter(
+            if self.stage == Stage::Mutating {
+                Stage::Validation
+            } else {
+                Stage::Store
+            },
+            "",
+        );
     }
 }
 

@@ -23,18 +23,30 @@ const DEEPEST: usize = 16;
 type Key<'k> = [&'k str; 4];
 type Numbered<'p> = (u64, Kept<'p>);
 
-pub(crate) async fn serve(api: &Api, journal: &Journal, user: &User, head: &Head<'_>) -> Result<Response, Status> {
+pub(crate) async fn serve(
+    api: &Api,
+    journal: &Journal,
+    user: &User,
+    head: &Head<'_>,
+) -> Result<Response, Status> {
     if head.parts.method != Method::GET {
         return Err(reply::method_not_allowed());
     }
     let (query, now) = (&head.query, journal.time(Instant::now()));
     let mut root = ["group", "resource", "namespace", "name"].map(|part| query.text(part));
     if root[1].is_empty() {
-        return Ok(reply::bytes(200, "application/json", json!({"now": now}).to_string()));
+        return Ok(reply::bytes(
+            200,
+            "application/json",
+            json!({"now": now}).to_string(),
+        ));
     }
     root = in_itself(root);
-    let opinion =
-        async |key: Key<'_>| api.authorizer.decide(&get(user, key), &Selectors::default(), Explain::Refusals).await;
+    let opinion = async |key: Key<'_>| {
+        api.authorizer
+            .decide(&get(user, key), &Selectors::default(), Explain::Refusals)
+            .await
+    };
     opinion(root).await.enforce(&get(user, root))?;
 
     let pages = journal.pages();
@@ -46,14 +58,25 @@ pub(crate) async fn serve(api: &Api, journal: &Journal, user: &User, head: &Head
             && it.word(Word::Kind).is_empty()
             && key(it) == [root[0], root[1], root[2], ""]
     };
-    let latest = || all.iter().rev().find(|(_, it)| key(it) == root && is_change(it) || unnamed(it));
+    let latest = || {
+        all.iter()
+            .rev()
+            .find(|(_, it)| key(it) == root && is_change(it) || unnamed(it))
+    };
     let (first, since) = match query.integer("since")? {
         Some(since) => (None, since),
-        None => latest().map_or((None, i64::MAX), |(number, record)| (Some(*number), journal.time(record.start))),
+        None => latest().map_or((None, i64::MAX), |(number, record)| {
+            (Some(*number), journal.time(record.start))
+        }),
     };
-    let (family, after) = (family(&all, root, digest(uid)), query.integer("after")?.unwrap_or(0));
+    let (family, after) = (
+        family(&all, root, digest(uid)),
+        query.integer("after")?.unwrap_or(0),
+    );
     let wanted = all.iter().filter(|(number, record)| {
-        *number as i64 > after && journal.time(record.start) >= since && (family.has(record) || first == Some(*number))
+        *number as i64 > after
+            && journal.time(record.start) >= since
+            && (family.has(record) || first == Some(*number))
     });
     let (mut entries, mut withheld, mut allowed) = (Vec::new(), false, HashMap::default());
     for (number, record) in wanted {
@@ -69,7 +92,8 @@ pub(crate) async fn serve(api: &Api, journal: &Journal, user: &User, head: &Head
         entries.extend(may.then(|| record.to_value(*number, journal.time(record.start))));
     }
     let last = all.iter().map(|(number, _)| number).max();
-    let answer = json!({"now": now, "last": last.unwrap_or(&0), "withheld": withheld, "entries": entries});
+    let answer =
+        json!({"now": now, "last": last.unwrap_or(&0), "withheld": withheld, "entries": entries});
     Ok(reply::bytes(200, "application/json", answer.to_string()))
 }
 
@@ -77,22 +101,38 @@ fn get<'a>(user: &'a User, [group, resource, namespace, name]: Key<'a>) -> Attri
     Attributes {
         user,
         verb: "get",
-        target: Target::Resource { group, version: "*", resource, subresource: "", namespace, name },
+        target: Target::Resource {
+            group,
+            version: "*",
+            resource,
+            subresource: "",
+            namespace,
+            name,
+        },
     }
 }
 
 fn key<'r>(record: &'r Kept) -> Key<'r> {
-    in_itself([Word::Group, Word::Resource, Word::Namespace, Word::Name].map(|word| record.word(word)))
+    in_itself(
+        [Word::Group, Word::Resource, Word::Namespace, Word::Name].map(|word| record.word(word)),
+    )
 }
 
 fn in_itself(key: Key) -> Key {
-    if let ["", "namespaces", _, name] = key { ["", "namespaces", name, name] } else { key }
+    if let ["", "namespaces", _, name] = key {
+        ["", "namespaces", name, name]
+    } else {
+        key
+    }
 }
 
 /// Whether a write is something that somebody asked for, rather than the cluster's response to that.
 fn is_change(record: &Kept) -> bool {
     let by_cluster = record.word(Word::User).starts_with("system:") && !record.is_of_stranger();
-    let mut fields = record.read(record.fields).lines().filter_map(|line| line.get(1..));
+    let mut fields = record
+        .read(record.fields)
+        .lines()
+        .filter_map(|line| line.get(1..));
     match (record.word(Word::Subresource), record.verb) {
         ("status" | "binding" | "finalize" | "token", _) => false,
         _ if record.code >= 300 => !(by_cluster && matches!(record.code, 404 | 409)),
@@ -117,11 +157,17 @@ impl Family<'_> {
 
 fn family<'r>(all: &'r [Numbered], root: Key<'r>, uid: u64) -> Family<'r> {
     let uids = [uid].into_iter().filter(|uid| *uid != 0).collect();
-    let mut family = Family { keys: [root].into_iter().collect(), uids };
+    let mut family = Family {
+        keys: [root].into_iter().collect(),
+        uids,
+    };
     for _ in 0..DEEPEST {
         let before = family.uids.len();
         // What a refused request says of itself makes nothing a member.
-        for (_, record) in all.iter().filter(|(_, record)| record.code < 300 && record.uid != 0) {
+        for (_, record) in all
+            .iter()
+            .filter(|(_, record)| record.code < 300 && record.uid != 0)
+        {
             if family.has(record) {
                 family.keys.insert(key(record));
                 family.uids.insert(record.uid);

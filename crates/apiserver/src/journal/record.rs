@@ -85,21 +85,48 @@ pub(super) struct Record<Steps = Vec<Step>, Text = String> {
 pub(super) type Kept<'p> = Record<&'p [Step], &'p str>;
 
 pub(super) fn digest(uid: &str) -> u64 {
-    if uid.is_empty() { 0 } else { foldhash::quality::FixedState::with_seed(3).hash_one(uid) }
+    if uid.is_empty() {
+        0
+    } else {
+        foldhash::quality::FixedState::with_seed(3).hash_one(uid)
+    }
 }
 
 impl Record {
     pub(super) fn new(verb: &'static str, start: Instant) -> Self {
-        let (steps, text, (fields, words)) = (Vec::with_capacity(24), String::with_capacity(512), Default::default());
-        Self { start, verb, code: 0, attempts: 1, uid: 0, owner: 0, fields, steps, text, words }
+        let (steps, text, (fields, words)) = (
+            Vec::with_capacity(24),
+            String::with_capacity(512),
+            Default::default(),
+        );
+        Self {
+            start,
+            verb,
+            code: 0,
+            attempts: 1,
+            uid: 0,
+            owner: 0,
+            fields,
+            steps,
+            text,
+            words,
+        }
     }
 
     /// Once the text is as long as a span can say, nothing more is kept.
     pub(super) fn write(&mut self, text: &str) -> Span {
-        let (start, text) = (self.text.len(), &text[..text.floor_char_boundary(LONGEST_TEXT)]);
-        let Ok(end) = u16::try_from(start + text.len()) else { return Span::default() };
+        let (start, text) = (
+            self.text.len(),
+            &text[..text.floor_char_boundary(LONGEST_TEXT)],
+        );
+        let Ok(end) = u16::try_from(start + text.len()) else {
+            return Span::default();
+        };
         self.text.push_str(text);
-        Span { start: start as u16, end }
+        Span {
+            start: start as u16,
+            end,
+        }
     }
 
     pub(super) fn set(&mut self, word: Word, text: &str) {
@@ -112,8 +139,29 @@ impl Record {
 impl<Steps, Text> Record<Steps, Text> {
     /// The same record, with its steps and its text in another place.
     pub(super) fn with<S, T>(&self, steps: S, text: T) -> Record<S, T> {
-        let Self { start, verb, code, attempts, uid, owner, fields, words, .. } = *self;
-        Record { start, verb, code, attempts, uid, owner, fields, steps, text, words }
+        let Self {
+            start,
+            verb,
+            code,
+            attempts,
+            uid,
+            owner,
+            fields,
+            words,
+            ..
+        } = *self;
+        Record {
+            start,
+            verb,
+            code,
+            attempts,
+            uid,
+            owner,
+            fields,
+            steps,
+            text,
+            words,
+        }
     }
 }
 
@@ -123,7 +171,10 @@ impl<Steps, Text: AsRef<str>> Record<Steps, Text> {
     }
 
     pub(super) fn read(&self, span: Span) -> &str {
-        self.text.as_ref().get(span.start.into()..span.end.into()).unwrap_or_default()
+        self.text
+            .as_ref()
+            .get(span.start.into()..span.end.into())
+            .unwrap_or_default()
     }
 
     pub(super) fn resource(&self) -> GroupResource<'_> {
@@ -131,7 +182,10 @@ impl<Steps, Text: AsRef<str>> Record<Steps, Text> {
     }
 
     pub(super) fn is_event(&self) -> bool {
-        matches!(self.resource(), GroupResource("" | "events.k8s.io", "events"))
+        matches!(
+            self.resource(),
+            GroupResource("" | "events.k8s.io", "events")
+        )
     }
 
     pub(super) fn is_of_stranger(&self) -> bool {

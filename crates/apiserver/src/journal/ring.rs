@@ -45,14 +45,20 @@ impl Ring {
     }
 
     pub(super) fn pages(&self) -> impl Iterator<Item = Arc<Page>> {
-        self.full.iter().cloned().chain([Arc::new(self.open.clone())])
+        self.full
+            .iter()
+            .cloned()
+            .chain([Arc::new(self.open.clone())])
     }
 }
 
 impl Page {
     pub(super) fn records(&self) -> impl Iterator<Item = (u64, Kept<'_>)> {
-        let kept = |it: &Placed| it.with(&self.steps[it.steps.clone()], &self.text[it.text.clone()]);
-        self.records.iter().map(move |(number, record)| (*number, kept(record)))
+        let kept =
+            |it: &Placed| it.with(&self.steps[it.steps.clone()], &self.text[it.text.clone()]);
+        self.records
+            .iter()
+            .map(move |(number, record)| (*number, kept(record)))
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -63,7 +69,10 @@ impl Page {
         let (step, byte) = (self.steps.len(), self.text.len());
         self.steps.extend_from_slice(&record.steps);
         self.text.push_str(&record.text);
-        self.records.push((number, record.with(step..self.steps.len(), byte..self.text.len())));
+        self.records.push((
+            number,
+            record.with(step..self.steps.len(), byte..self.text.len()),
+        ));
     }
 
     fn clear(&mut self) {

@@ -18,7 +18,10 @@ const MAX_COMPLAINT_BYTES: usize = 50_000;
 /// Checks the options, and writes those that the kubelet needs.
 pub(crate) fn log_query(head: &Head, pod: &str) -> Result<String, Status> {
     let (mut query, mut errors) = (form_urlencoded::Serializer::new(String::new()), Vec::new());
-    for flag in ["follow", "previous", "timestamps"].into_iter().filter(|flag| head.query.flag(flag) == Some(true)) {
+    for flag in ["follow", "previous", "timestamps"]
+        .into_iter()
+        .filter(|flag| head.query.flag(flag) == Some(true))
+    {
         query.append_pair(flag, "true");
     }
     let positive = "must be greater than 0";
@@ -28,14 +31,18 @@ pub(crate) fn log_query(head: &Head, pod: &str) -> Result<String, Status> {
         ("sinceSeconds", 1, positive),
     ];
     for (name, least, rule) in numbers {
-        let Some(number) = head.query.integer(name)? else { continue };
-        errors.extend((number < least).then(|| FieldError::new(name, Problem::Invalid(number.into()), rule)));
+        let Some(number) = head.query.integer(name)? else {
+            continue;
+        };
+        errors.extend(
+            (number < least).then(|| FieldError::new(name, Problem::Invalid(number.into()), rule)),
+        );
         query.append_pair(name, &number.to_string());
     }
     let since = head.query.text("sinceTime");
     if !since.is_empty() {
-        let parsed =
-            time::parse(since).ok_or_else(|| Status::bad_request(format!("sinceTime: {since:?} is no time")))?;
+        let parsed = time::parse(since)
+            .ok_or_else(|| Status::bad_request(format!("sinceTime: {since:?} is no time")))?;
         query.append_pair("sinceTime", &time::format(parsed));
         if head.query.all("sinceSeconds").next().is_some() {
             let rule = "at most one of `sinceTime` or `sinceSeconds` may be specified";
@@ -45,31 +52,60 @@ pub(crate) fn log_query(head: &Head, pod: &str) -> Result<String, Status> {
     if errors.is_empty() {
         Ok(query.finish())
     } else {
-        Err(Status::invalid(GroupResource("", "PodLogOptions"), pod, &errors))
+        Err(Status::invalid(
+            GroupResource("", "PodLogOptions"),
+            pod,
+            &errors,
+        ))
     }
 }
 
-pub(crate) async fn log(api: &Api, head: &Head<'_>, pod: &Value, query: &str) -> Result<Response, Status> {
-    let (path, kubelets) = (container_path(pod, head.query.text("container"))?, &api.kubelets);
-    let Some(node) = node_of(api, pod)? else { return Ok(reply::text(204, "")) };
-    let request =
-        Request::get(format!("/containerLogs/{path}?{query}")).body(Bytes::new()).map_err(Status::bad_request)?;
+pub(crate) async fn log(
+    api: &Api,
+    head: &Head<'_>,
+    pod: &Value,
+    query: &str,
+) -> Result<Response, Status> {
+    let (path, kubelets) = (
+        container_path(pod, head.query.text("container"))?,
+        &api.kubelets,
+    );
+    let Some(node) = node_of(api, pod)? else {
+        return Ok(reply::text(204, ""));
+    };
+    let request = Request::get(format!("/containerLogs/{path}?{query}"))
+        .body(Bytes::new())
+        .map_err(Status::bad_request)?;
     let is_checked = head.query.flag("insecureSkipTLSVerifyBackend") != Some(true);
-    let caller = if is_checked { &kubelets.checked } else { &kubelets.unchecked };
-    let mut response = kubelets.send_as(caller, kubelets.address(&node)?, request).await?;
+    let caller = if is_checked {
+        &kubelets.checked
+    } else {
+        &kubelets.unchecked
+    };
+    let mut response = kubelets
+        .send_as(caller, kubelets.address(&node)?, request)
+        .await?;
     let code = response.status();
     if code.is_success() {
         response.headers_mut().clear();
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
         return Ok(relay::response(api, head, response));
     }
-    let body = Limited::new(response.into_body(), MAX_COMPLAINT_BYTES).collect().await.map(|body| body.to_bytes());
-    let complaint = String::from_utf8_lossy(&body.unwrap_or_default()).trim_end().to_owned();
+    let body = Limited::new(response.into_body(), MAX_COMPLAINT_BYTES)
+        .collect()
+        .await
+        .map(|body| body.to_bytes());
+    let complaint = String::from_utf8_lossy(&body.unwrap_or_default())
+        .trim_end()
+        .to_owned();
     Err(match code {
         StatusCode::BAD_REQUEST => Status::bad_request(complaint),
-        StatusCode::NOT_FOUND => {
-            Status::new(404, "NotFound", complaint).about(GroupResource("", "pods/log"), text(&pod["metadata"]["name"]))
-        }
+        StatusCode::NOT_FOUND => Status::new(404, "NotFound", complaint).about(
+            GroupResource("", "pods/log"),
+            text(&pod["metadata"]["name"]),
+        ),
         // Passed on, these would read as if the caller's own credentials were at fault.
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Status::internal(format!(
             "the kubelet refused the apiserver ({complaint}); check --kubelet-client-certificate and the kubelet's --client-ca-file"

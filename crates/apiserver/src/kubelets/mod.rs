@@ -37,9 +37,20 @@ pub(crate) struct Kubelets {
 impl Kubelets {
     pub(crate) fn new(config: &KubeletConfig) -> Result<Self, skiff_callout::Error> {
         let endpoint = |ca_pem: Option<Vec<u8>>| {
-            let identity = config.client.clone().map(|pair| (pair.certificate_pem, pair.key_pem));
+            let identity = config
+                .client
+                .clone()
+                .map(|pair| (pair.certificate_pem, pair.key_pem));
             let (trusts_anyone, ca_pem) = (ca_pem.is_none(), ca_pem.unwrap_or_default());
-            Endpoint::new("https://kubelet", &Credentials { ca_pem, trusts_anyone, identity, token: None })
+            Endpoint::new(
+                "https://kubelet",
+                &Credentials {
+                    ca_pem,
+                    trusts_anyone,
+                    identity,
+                    token: None,
+                },
+            )
         };
         Ok(Self {
             checked: endpoint(config.ca_pem.clone())?,
@@ -56,26 +67,37 @@ impl Kubelets {
         match Kubelet::of(node) {
             Kubelet::Real(port) => {
                 let addresses = items(&node["status"]["addresses"]);
-                let best = self.address_types.iter().find_map(|kind| addresses.iter().find(|it| it["type"] == **kind));
-                let missing = || Status::internal(format!("no preferred addresses found for node {name}"));
+                let best = self
+                    .address_types
+                    .iter()
+                    .find_map(|kind| addresses.iter().find(|it| it["type"] == **kind));
+                let missing =
+                    || Status::internal(format!("no preferred addresses found for node {name}"));
                 Ok((text(&best.ok_or_else(missing)?["address"]).into(), port))
             }
             Kubelet::Simulated(endpoint) => {
                 let parts = endpoint.and_then(|endpoint| endpoint.rsplit_once(':'));
-                let address =
-                    parts.and_then(|(host, port)| Some((host.trim_matches(['[', ']']).into(), port.parse().ok()?)));
+                let address = parts.and_then(|(host, port)| {
+                    Some((host.trim_matches(['[', ']']).into(), port.parse().ok()?))
+                });
                 address.ok_or_else(|| {
-                    Status::bad_request(format!("node {name} is simulated, by a kubelet that serves no port"))
+                    Status::bad_request(format!(
+                        "node {name} is simulated, by a kubelet that serves no port"
+                    ))
                 })
             }
-            Kubelet::Absent => {
-                Err(Status::bad_request(format!("node {name} has no kubelet: its status names no port")))
-            }
+            Kubelet::Absent => Err(Status::bad_request(format!(
+                "node {name} has no kubelet: its status names no port"
+            ))),
         }
     }
 
     /// Sends a request, whose URI is a path, as the apiserver. Any answer is returned, with its body still to come.
-    pub(crate) async fn send(&self, address: Address, request: Request<Bytes>) -> Result<Response<Incoming>, Status> {
+    pub(crate) async fn send(
+        &self,
+        address: Address,
+        request: Request<Bytes>,
+    ) -> Result<Response<Incoming>, Status> {
         self.send_as(&self.checked, address, request).await
     }
 
@@ -87,22 +109,35 @@ impl Kubelets {
     ) -> Result<Response<Incoming>, Status> {
         let failed = |why| Status::unavailable(format!("error dialing backend: {why}"));
         let endpoint = caller.at(address, self.timeout).map_err(failed)?;
-        endpoint.forward(request, endpoint.address()).await.map_err(failed)
+        endpoint
+            .forward(request, endpoint.address())
+            .await
+            .map_err(failed)
     }
 }
 
 /// `None` while the pod is on no node.
 fn node_of(api: &Api, pod: &Value) -> Result<Option<Arc<Value>>, Status> {
-    let find =
-        |name| api.try_get("", "nodes", "", name)?.ok_or_else(|| Status::not_found(GroupResource("", "nodes"), name));
+    let find = |name| {
+        api.try_get("", "nodes", "", name)?
+            .ok_or_else(|| Status::not_found(GroupResource("", "nodes"), name))
+    };
     pod["spec"]["nodeName"].as_str().map(find).transpose()
 }
 
 /// `NAMESPACE/POD/CONTAINER`, as a kubelet's paths have it. A pod's only container need not be named.
 fn container_path(pod: &Value, asked: &str) -> Result<String, Status> {
-    let (namespace, name) = (text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"]));
-    let lists = ["initContainers", "containers", "ephemeralContainers"].map(|list| items(&pod["spec"][list]));
-    let all: Vec<_> = lists.into_iter().flatten().map(|container| text(&container["name"])).collect();
+    let (namespace, name) = (
+        text(&pod["metadata"]["namespace"]),
+        text(&pod["metadata"]["name"]),
+    );
+    let lists = ["initContainers", "containers", "ephemeralContainers"]
+        .map(|list| items(&pod["spec"][list]));
+    let all: Vec<_> = lists
+        .into_iter()
+        .flatten()
+        .map(|container| text(&container["name"]))
+        .collect();
     match (asked, lists[1]) {
         ("", [only]) => Ok(format!("{namespace}/{name}/{}", text(&only["name"]))),
         ("", _) => Err(Status::bad_request(format!(
@@ -110,7 +145,9 @@ fn container_path(pod: &Value, asked: &str) -> Result<String, Status> {
             all.join(" ")
         ))),
         _ if all.contains(&asked) => Ok(format!("{namespace}/{name}/{asked}")),
-        _ => Err(Status::bad_request(format!("container {asked} is not valid for pod {name}"))),
+        _ => Err(Status::bad_request(format!(
+            "container {asked} is not valid for pod {name}"
+        ))),
     }
 }
 

@@ -22,27 +22,57 @@ pub(crate) async fn stream(
 ) -> Result<Response, Status> {
     let name = text(&pod["metadata"]["name"]);
     let path = match subresource {
-        "portforward" => format!("/portForward/{}/{name}", text(&pod["metadata"]["namespace"])),
-        _ => format!("/{subresource}/{}", container_path(pod, text(&options["container"]))?),
+        "portforward" => format!(
+            "/portForward/{}/{name}",
+            text(&pod["metadata"]["namespace"])
+        ),
+        _ => format!(
+            "/{subresource}/{}",
+            container_path(pod, text(&options["container"]))?
+        ),
     };
-    let node =
-        node_of(api, pod)?.ok_or_else(|| Status::bad_request(format!("pod {name} does not have a host assigned")))?;
+    let node = node_of(api, pod)?
+        .ok_or_else(|| Status::bad_request(format!("pod {name} does not have a host assigned")))?;
     if matches!(Kubelet::of(&node), Kubelet::Simulated(_)) {
         return Err(simulated("pod", pod, subresource));
     }
     if !head.parts.headers.contains_key(UPGRADE) {
         return Err(Status::bad_request("Upgrade request required"));
     }
-    let request = relay::request(api, head, &format!("{path}?{}", query(options)), Bytes::new())?;
-    Ok(relay::response(api, head, api.kubelets.send(api.kubelets.address(&node)?, request).await?))
+    let request = relay::request(
+        api,
+        head,
+        &format!("{path}?{}", query(options)),
+        Bytes::new(),
+    )?;
+    Ok(relay::response(
+        api,
+        head,
+        api.kubelets
+            .send(api.kubelets.address(&node)?, request)
+            .await?,
+    ))
 }
 
 fn query(options: &Value) -> String {
     let mut query = form_urlencoded::Serializer::new(String::new());
-    for (option, parameter) in [("stdin", "input"), ("stdout", "output"), ("stderr", "error"), ("tty", "tty")] {
+    for (option, parameter) in [
+        ("stdin", "input"),
+        ("stdout", "output"),
+        ("stderr", "error"),
+        ("tty", "tty"),
+    ] {
         query.extend_pairs((options[option] == true).then_some((parameter, "1")));
     }
-    query.extend_pairs(items(&options["command"]).iter().map(|word| ("command", text(word))));
-    query.extend_pairs(items(&options["ports"]).iter().map(|port| ("port", port.to_string())));
+    query.extend_pairs(
+        items(&options["command"])
+            .iter()
+            .map(|word| ("command", text(word))),
+    );
+    query.extend_pairs(
+        items(&options["ports"])
+            .iter()
+            .map(|port| ("port", port.to_string())),
+    );
     query.finish()
 }

@@ -25,16 +25,34 @@ struct Document {
 }
 
 impl Cached {
-    pub(super) fn serve(&self, api: &Api, head: &Head, is_core: bool, encoding: Encoding) -> Response {
+    pub(super) fn serve(
+        &self,
+        api: &Api,
+        head: &Head,
+        is_core: bool,
+        encoding: Encoding,
+    ) -> Response {
         let key = (is_core, media_type(encoding));
         let epoch = api.extensions.epoch();
 
         let mut kept = self.0.lock();
-        let current = kept.remove(&key).filter(|document| document.epoch >= epoch).unwrap_or_else(|| {
-            let groups = catalog::groups(api, None);
-            let body = encode(groups.iter().filter(|group| group.name.is_empty() == is_core), encoding);
-            Document { epoch, hash: skiff_openapi::hash(&body), body: body.into() }
-        });
+        let current = kept
+            .remove(&key)
+            .filter(|document| document.epoch >= epoch)
+            .unwrap_or_else(|| {
+                let groups = catalog::groups(api, None);
+                let body = encode(
+                    groups
+                        .iter()
+                        .filter(|group| group.name.is_empty() == is_core),
+                    encoding,
+                );
+                Document {
+                    epoch,
+                    hash: skiff_openapi::hash(&body),
+                    body: body.into(),
+                }
+            });
         kept.insert(key, current.clone());
 
         reply::tagged(head, media_type(encoding), &current.hash, current.body)
@@ -43,9 +61,13 @@ impl Cached {
 
 fn media_type(encoding: Encoding) -> &'static str {
     match encoding {
-        Encoding::Json | Encoding::Pretty => "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList",
+        Encoding::Json | Encoding::Pretty => {
+            "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+        }
         Encoding::Yaml => "application/yaml;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList",
-        Encoding::Protobuf => "application/vnd.kubernetes.protobuf;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList",
+        Encoding::Protobuf => {
+            "application/vnd.kubernetes.protobuf;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+        }
     }
 }
 
@@ -60,8 +82,14 @@ fn encode<'g>(groups: impl Iterator<Item = &'g ApiGroup>, encoding: Encoding) ->
     // What extension servers sent was made canonical on arrival.
     let _ = skiff_schema::canonicalize(&mut document, &kind.ty);
     match encoding {
-        Encoding::Json | Encoding::Pretty => skiff_schema::json::write(&document, &kind.ty, &mut body),
-        Encoding::Yaml => body = skiff_schema::yaml::to_string(&document).unwrap_or_default().into(),
+        Encoding::Json | Encoding::Pretty => {
+            skiff_schema::json::write(&document, &kind.ty, &mut body)
+        }
+        Encoding::Yaml => {
+            body = skiff_schema::yaml::to_string(&document)
+                .unwrap_or_default()
+                .into()
+        }
         Encoding::Protobuf => skiff_schema::protobuf::write(&document, &kind.ty, &mut body),
     }
     body
@@ -75,8 +103,16 @@ fn version(group: &str, version: &ApiVersion) -> Value {
         Source::Metrics => Some(crate::kubelets::metrics::resources()),
     };
     let is_builtin = catalog::is_builtin(group, &version.name);
-    let home = if is_builtin { ("", "") } else { (group, &*version.name) };
-    let freshness = if entries.is_some() { "Current" } else { "Stale" };
+    let home = if is_builtin {
+        ("", "")
+    } else {
+        (group, &*version.name)
+    };
+    let freshness = if entries.is_some() {
+        "Current"
+    } else {
+        "Stale"
+    };
     json!({"version": version.name, "freshness": freshness, "resources": resources(&entries.unwrap_or_default(), home)})
 }
 
@@ -88,7 +124,13 @@ fn resources(entries: &[Value], home: (&str, &str)) -> Vec<Value> {
         }
         None => json!({"group": home.0, "version": home.1, "kind": entry["kind"]}),
     };
-    let scope = |entry: &Value| if entry["namespaced"] == true { "Namespaced" } else { "Cluster" };
+    let scope = |entry: &Value| {
+        if entry["namespaced"] == true {
+            "Namespaced"
+        } else {
+            "Cluster"
+        }
+    };
     let name = |entry: &'_ Value| entry["name"].as_str().unwrap_or_default().to_owned();
     let mut resources: Vec<_> = (entries.iter().filter(|entry| !name(entry).contains('/')))
         .map(|entry| {
@@ -100,14 +142,18 @@ fn resources(entries: &[Value], home: (&str, &str)) -> Vec<Value> {
         .collect();
     for entry in entries {
         let full_name = name(entry);
-        let Some((parent, own)) = full_name.split_once('/') else { continue };
+        let Some((parent, own)) = full_name.split_once('/') else {
+            continue;
+        };
         let position = resources.iter().position(|resource| resource["resource"] == parent).unwrap_or_else(|| {
             // Some servers have subresources of nothing.
             resources.push(json!({"resource": parent, "responseKind": {}, "scope": scope(entry), "subresources": []}));
             resources.len() - 1
         });
         if let Value::Array(subresources) = &mut resources[position]["subresources"] {
-            subresources.push(json!({"subresource": own, "responseKind": kind(entry), "verbs": entry["verbs"]}));
+            subresources.push(
+                json!({"subresource": own, "responseKind": kind(entry), "verbs": entry["verbs"]}),
+            );
         }
     }
     resources

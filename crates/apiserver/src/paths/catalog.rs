@@ -41,7 +41,9 @@ pub(crate) const GROUPS: &[Group] = &[
 
 /// Whether every apiserver serves this version of a group. The core group is `""`.
 pub fn is_builtin(group: &str, version: &str) -> bool {
-    GROUPS.iter().any(|known| known.0 == group && known.2.iter().any(|known| known.0 == version))
+    GROUPS
+        .iter()
+        .any(|known| known.0 == group && known.2.iter().any(|known| known.0 == version))
 }
 
 pub(super) struct ApiGroup {
@@ -73,47 +75,101 @@ pub(super) struct Listed {
 pub(super) fn groups(api: &Api, only: Option<&str>) -> Vec<ApiGroup> {
     let is_wanted = |group: &str| only.is_none_or(|only| only == group);
     let mut found: BTreeMap<(String, String), ((i64, i64), Source)> = BTreeMap::new();
-    for definition in api.extensions.definitions(only).iter().filter(|definition| definition.is_established()) {
+    for definition in api
+        .extensions
+        .definitions(only)
+        .iter()
+        .filter(|definition| definition.is_established())
+    {
         for served in definition.outlines() {
             let key = (served.kind.group.clone(), served.kind.version.clone());
-            if let (_, Source::Local(listed)) =
-                found.entry(key).or_insert((CUSTOM_PRIORITIES, Source::Local(Vec::new())))
+            if let (_, Source::Local(listed)) = found
+                .entry(key)
+                .or_insert((CUSTOM_PRIORITIES, Source::Local(Vec::new())))
             {
-                listed.push(Listed { served: served.clone(), is_terminating: definition.is_terminating() });
+                listed.push(Listed {
+                    served: served.clone(),
+                    is_terminating: definition.is_terminating(),
+                });
             }
         }
     }
-    for service in api.extensions.services().iter().filter(|service| is_wanted(&service.group)) {
+    for service in api
+        .extensions
+        .services()
+        .iter()
+        .filter(|service| is_wanted(&service.group))
+    {
         let key = (service.group.clone(), service.version.clone());
         match &service.remote {
-            Some(remote) => drop(found.insert(key, (service.priorities, Source::Remote(remote.clone())))),
+            Some(remote) => {
+                drop(found.insert(key, (service.priorities, Source::Remote(remote.clone()))))
+            }
             None if service.is_managed => {}
-            None => found.entry(key).or_insert((service.priorities, Source::Local(Vec::new()))).0 = service.priorities,
+            None => {
+                found
+                    .entry(key)
+                    .or_insert((service.priorities, Source::Local(Vec::new())))
+                    .0 = service.priorities
+            }
         }
     }
     if is_wanted(metrics::GROUP) && metrics::is_served(api) {
-        found.entry((metrics::GROUP.into(), metrics::VERSION.into())).or_insert(((100, 100), Source::Metrics));
+        found
+            .entry((metrics::GROUP.into(), metrics::VERSION.into()))
+            .or_insert(((100, 100), Source::Metrics));
     }
     for &(group, priority, versions) in GROUPS.iter().filter(|group| is_wanted(group.0)) {
         for &(version, own) in versions {
-            let members =
-                api.registry.all().iter().filter(|served| served.kind.group == group && served.kind.version == version);
-            let listed = members.map(|served| Listed { served: served.clone(), is_terminating: false }).collect();
-            found.insert((group.into(), version.into()), ((priority, own), Source::Local(listed)));
+            let members = api
+                .registry
+                .all()
+                .iter()
+                .filter(|served| served.kind.group == group && served.kind.version == version);
+            let listed = members
+                .map(|served| Listed {
+                    served: served.clone(),
+                    is_terminating: false,
+                })
+                .collect();
+            found.insert(
+                (group.into(), version.into()),
+                ((priority, own), Source::Local(listed)),
+            );
         }
     }
 
     let mut groups: Vec<ApiGroup> = Vec::new();
     for ((group, name), (priorities, source)) in found {
-        let version = ApiVersion { name, priorities, source };
+        let version = ApiVersion {
+            name,
+            priorities,
+            source,
+        };
         match groups.last_mut().filter(|last| last.name == group) {
             Some(last) => last.versions.push(version),
-            None => groups.push(ApiGroup { name: group, versions: vec![version] }),
+            None => groups.push(ApiGroup {
+                name: group,
+                versions: vec![version],
+            }),
         }
     }
     for group in &mut groups {
-        group.versions.sort_by(|a, b| b.priorities.1.cmp(&a.priorities.1).then(compare_versions(&a.name, &b.name)));
+        group.versions.sort_by(|a, b| {
+            b.priorities
+                .1
+                .cmp(&a.priorities.1)
+                .then(compare_versions(&a.name, &b.name))
+        });
     }
-    groups.sort_by_key(|group| Reverse(group.versions.iter().map(|version| version.priorities.0).max()));
+    groups.sort_by_key(|group| {
+        Reverse(
+            group
+                .versions
+                .iter()
+                .map(|version| version.priorities.0)
+                .max(),
+        )
+    });
     groups
 }

@@ -17,14 +17,24 @@ pub(super) fn serve(api: &Api, head: &Head, segments: &[&str]) -> Result<Respons
         shape => shape == Shape::Plain,
     };
     let format = media::negotiate(head, offered)?;
-    let named = |name| catalog::groups(api, Some(name)).pop().filter(|_| name.is_empty() == (segments[0] == "api"));
+    let named = |name| {
+        catalog::groups(api, Some(name))
+            .pop()
+            .filter(|_| name.is_empty() == (segments[0] == "api"))
+    };
     let (kind, mut document) = match *segments {
         [root] if format.shape == Shape::AggregatedDiscovery => {
-            return Ok(api.discovery.serve(api, head, root == "api", format.encoding));
+            return Ok(api
+                .discovery
+                .serve(api, head, root == "api", format.encoding));
         }
         ["api"] => {
-            let address = json!({"clientCIDR": "0.0.0.0/0", "serverAddress": api.advertised.to_string()});
-            ("APIVersions", json!({"versions": ["v1"], "serverAddressByClientCIDRs": [address]}))
+            let address =
+                json!({"clientCIDR": "0.0.0.0/0", "serverAddress": api.advertised.to_string()});
+            (
+                "APIVersions",
+                json!({"versions": ["v1"], "serverAddressByClientCIDRs": [address]}),
+            )
         }
         ["apis"] => {
             let groups = catalog::groups(api, None);
@@ -38,14 +48,24 @@ pub(super) fn serve(api: &Api, head: &Head, segments: &[&str]) -> Result<Respons
             None => return Ok(super::not_found()),
         },
         ["api", version] | ["apis", _, version] => {
-            let name = if segments[0] == "api" { "" } else { segments[1] };
-            let found = named(name).and_then(|group| group.versions.into_iter().find(|it| it.name == version));
+            let name = if segments[0] == "api" {
+                ""
+            } else {
+                segments[1]
+            };
+            let found = named(name)
+                .and_then(|group| group.versions.into_iter().find(|it| it.name == version));
             let resources = match found.map(|version| version.source) {
-                Some(Source::Local(listed)) if !listed.is_empty() => listed.iter().flat_map(entries).collect(),
+                Some(Source::Local(listed)) if !listed.is_empty() => {
+                    listed.iter().flat_map(entries).collect()
+                }
                 Some(Source::Metrics) => crate::kubelets::metrics::resources(),
                 _ => return super::unknown_version(name),
             };
-            ("APIResourceList", json!({"groupVersion": api_version(name, version), "resources": resources}))
+            (
+                "APIResourceList",
+                json!({"groupVersion": api_version(name, version), "resources": resources}),
+            )
         }
         _ => return Ok(super::not_found()),
     };
@@ -55,28 +75,44 @@ pub(super) fn serve(api: &Api, head: &Head, segments: &[&str]) -> Result<Respons
         document["apiVersion"] = "v1".into();
     }
     skiff_schema::canonicalize(&mut document, reply::meta_type(kind)).map_err(Status::internal)?;
-    Ok(reply::value(200, format.encoding, &document, reply::meta_type(kind)))
+    Ok(reply::value(
+        200,
+        format.encoding,
+        &document,
+        reply::meta_type(kind),
+    ))
 }
 
 fn api_version(group: &str, version: &str) -> String {
-    if group.is_empty() { version.into() } else { format!("{group}/{version}") }
+    if group.is_empty() {
+        version.into()
+    } else {
+        format!("{group}/{version}")
+    }
 }
 
 fn group(group: &ApiGroup) -> Value {
     let names = group.versions.iter().map(|version| &version.name);
-    let versions: Vec<_> =
-        names.map(|name| json!({"groupVersion": api_version(&group.name, name), "version": name})).collect();
+    let versions: Vec<_> = names
+        .map(|name| json!({"groupVersion": api_version(&group.name, name), "version": name}))
+        .collect();
     json!({"name": group.name, "preferredVersion": versions.first(), "versions": versions})
 }
 
 /// The `APIResource` of a resource, then those of its subresources.
-pub(super) fn entries(Listed { served, is_terminating }: &Listed) -> Vec<Value> {
+pub(super) fn entries(
+    Listed {
+        served,
+        is_terminating,
+    }: &Listed,
+) -> Vec<Value> {
     let stored = &served.stored.kind;
     let digest = ring::digest::digest(
         &ring::digest::SHA256,
         format!("{}/{}/{}", stored.group, stored.version, stored.name).as_bytes(),
     );
-    let is_offered = |verb: &&&str| !is_terminating || !matches!(**verb, "create" | "patch" | "update");
+    let is_offered =
+        |verb: &&&str| !is_terminating || !matches!(**verb, "create" | "patch" | "update");
     let mut entries = vec![json!({
         "name": served.plural, "singularName": served.singular, "namespaced": served.namespaced, "kind": served.kind.name,
         "verbs": served.verbs().iter().filter(is_offered).collect::<Vec<_>>(),

@@ -24,8 +24,16 @@ impl Default for HealthMetrics {
     fn default() -> Self {
         let metrics = Metrics::default();
         Self {
-            last: metrics.gauge("kubernetes_healthcheck", "Whether a check passed when it last ran.", "name type"),
-            total: metrics.counter("kubernetes_healthchecks_total", "Runs of a check.", "name status type"),
+            last: metrics.gauge(
+                "kubernetes_healthcheck",
+                "Whether a check passed when it last ran.",
+                "name type",
+            ),
+            total: metrics.counter(
+                "kubernetes_healthchecks_total",
+                "Runs of a check.",
+                "name status type",
+            ),
             metrics,
         }
     }
@@ -36,7 +44,10 @@ pub(super) async fn probe(api: &Api, head: &Head<'_>, probe: &str, only: Option<
         return super::not_found();
     }
     let (mut report, mut passed) = (String::new(), true);
-    for check in CHECKS.into_iter().filter(|check| only.is_none_or(|only| only == *check)) {
+    for check in CHECKS
+        .into_iter()
+        .filter(|check| only.is_none_or(|only| only == *check))
+    {
         let _ = if head.query.all("exclude").any(|excluded| excluded == check) {
             writeln!(report, "[+]{check} excluded: ok")
         } else if passes(api, probe, check).await {
@@ -62,10 +73,17 @@ async fn passes(api: &Api, probe: &str, check: &str) -> bool {
     };
 
     api.health.last.with(&[check, probe]).set(passed.into());
-    api.health.total.with(&[check, if passed { "success" } else { "error" }, probe]).inc();
+    api.health
+        .total
+        .with(&[check, if passed { "success" } else { "error" }, probe])
+        .inc();
     passed
 }
 
 async fn store_answers(api: &Api) -> bool {
-    api.store.healthy() && matches!(tokio::time::timeout(STORE_PATIENCE, api.barrier()).await, Ok(Ok(())))
+    api.store.healthy()
+        && matches!(
+            tokio::time::timeout(STORE_PATIENCE, api.barrier()).await,
+            Ok(Ok(()))
+        )
 }

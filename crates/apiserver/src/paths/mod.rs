@@ -39,19 +39,31 @@ pub(crate) async fn serve(api: &Arc<Api>, head: &Head<'_>) -> Result<Response, S
             .and_then(|tokens| tokens.discovery(&api.key_set_url))
             .map_or_else(not_found, |document| plain_json(&document)),
         ["openid", "v1", "jwks"] => api.tokens.as_ref().map_or_else(not_found, |tokens| {
-            reply::bytes(200, "application/jwk-set+json", tokens.key_set().to_string())
+            reply::bytes(
+                200,
+                "application/jwk-set+json",
+                tokens.key_set().to_string(),
+            )
         }),
         ["openapi", "v2"] => gzip::allow_above(0, openapi::serve(api, head).await?),
         ["openapi", ..] => openapi::serve(api, head).await?,
         _ => not_found(),
     };
     let reads = matches!(head.parts.method, Method::GET | Method::HEAD);
-    if reads || response.status() == 404 { Ok(response) } else { Err(reply::method_not_allowed()) }
+    if reads || response.status() == 404 {
+        Ok(response)
+    } else {
+        Err(reply::method_not_allowed())
+    }
 }
 
 /// A known group answers with a `Status`; any other path in plain text.
 pub(crate) fn unknown_version(group: &str) -> Result<Response, Status> {
-    if GROUPS.iter().any(|known| known.0 == group) { Err(reply::no_such_path()) } else { Ok(not_found()) }
+    if GROUPS.iter().any(|known| known.0 == group) {
+        Err(reply::no_such_path())
+    } else {
+        Ok(not_found())
+    }
 }
 
 pub(crate) fn not_found() -> Response {
@@ -59,7 +71,10 @@ pub(crate) fn not_found() -> Response {
 }
 
 fn metrics(metrics: &Metrics) -> Response {
-    gzip::allow_above(0, reply::bytes(200, skiff_metrics::CONTENT_TYPE, metrics.render()))
+    gzip::allow_above(
+        0,
+        reply::bytes(200, skiff_metrics::CONTENT_TYPE, metrics.render()),
+    )
 }
 
 fn plain_json(value: &Value) -> Response {
@@ -81,9 +96,17 @@ fn listed_paths(api: &Api) -> Vec<String> {
         "/version",
     ];
     let mut paths = Vec::from(fixed.map(String::from));
-    for group in catalog::groups(api, None).iter().filter(|group| !group.name.is_empty()) {
+    for group in catalog::groups(api, None)
+        .iter()
+        .filter(|group| !group.name.is_empty())
+    {
         paths.push(format!("/apis/{}", group.name));
-        paths.extend(group.versions.iter().map(|version| format!("/apis/{}/{}", group.name, version.name)));
+        paths.extend(
+            group
+                .versions
+                .iter()
+                .map(|version| format!("/apis/{}/{}", group.name, version.name)),
+        );
     }
     paths.sort();
     paths

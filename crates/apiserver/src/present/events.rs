@@ -30,8 +30,13 @@ struct Framed {
 
 impl Framed {
     fn holds(&self, events: &[Event<Stored>], format: Format) -> bool {
-        let theirs = events.iter().map(|event| (Arc::as_ptr(&event.entry), event.kind, event.revision));
-        let ours = self.events.iter().map(|(entry, kind, revision)| (entry.as_ptr(), *kind, *revision));
+        let theirs = events
+            .iter()
+            .map(|event| (Arc::as_ptr(&event.entry), event.kind, event.revision));
+        let ours = self
+            .events
+            .iter()
+            .map(|(entry, kind, revision)| (entry.as_ptr(), *kind, *revision));
         // A table row depends on the watcher and on the time.
         self.format == format && format.shape != Shape::Table && ours.eq(theirs)
     }
@@ -44,11 +49,19 @@ thread_local! {
 
 impl EventWriter {
     pub(crate) fn new(presenter: Presenter) -> Self {
-        Self { is_protobuf: presenter.format.encoding == Encoding::Protobuf, presenter, columns: Columns::Define }
+        Self {
+            is_protobuf: presenter.format.encoding == Encoding::Protobuf,
+            presenter,
+            columns: Columns::Define,
+        }
     }
 
     pub(crate) fn content_type(&self) -> &'static str {
-        if self.is_protobuf { "application/vnd.kubernetes.protobuf;stream=watch" } else { "application/json" }
+        if self.is_protobuf {
+            "application/vnd.kubernetes.protobuf;stream=watch"
+        } else {
+            "application/json"
+        }
     }
 
     pub(crate) fn events(&mut self, events: &[Event<Stored>]) -> Bytes {
@@ -57,11 +70,26 @@ impl EventWriter {
             if let Some(last) = last.as_ref().filter(|last| last.holds(events, format)) {
                 return last.bytes.clone();
             }
-            let mut bytes = Vec::with_capacity(events.iter().map(|event| event.entry.object.json_len() + 128).sum());
-            events.iter().for_each(|event| self.event(event, &mut bytes));
-            let events =
-                events.iter().map(|event| (Arc::downgrade(&event.entry), event.kind, event.revision)).collect();
-            last.insert(Framed { events, format, bytes: bytes.into() }).bytes.clone()
+            let mut bytes = Vec::with_capacity(
+                events
+                    .iter()
+                    .map(|event| event.entry.object.json_len() + 128)
+                    .sum(),
+            );
+            events
+                .iter()
+                .for_each(|event| self.event(event, &mut bytes));
+            let events = events
+                .iter()
+                .map(|event| (Arc::downgrade(&event.entry), event.kind, event.revision))
+                .collect();
+            last.insert(Framed {
+                events,
+                format,
+                bytes: bytes.into(),
+            })
+            .bytes
+            .clone()
         })
     }
 
@@ -72,7 +100,10 @@ impl EventWriter {
             EventKind::Deleted => "DELETED",
         };
         let columns = std::mem::replace(&mut self.columns, Columns::Omit);
-        self.frame(kind, out, |out| self.presenter.write_entry(&event.entry, event.revision, columns, out));
+        self.frame(kind, out, |out| {
+            self.presenter
+                .write_entry(&event.entry, event.revision, columns, out)
+        });
     }
 
     pub(crate) fn bookmark(&mut self, revision: Revision, annotation: Option<&str>) -> Vec<u8> {
@@ -80,27 +111,44 @@ impl EventWriter {
         let (mut object, mut out) = (kind.empty(), Vec::new());
         let mut editor = Editor::new(&mut object, &kind.ty);
         editor.set("metadata.resourceVersion", revision.to_string());
-        editor.set("metadata.annotations", annotation.map(|key| json!({key: "true"})));
-        self.frame("BOOKMARK", &mut out, |out| self.presenter.write_value(&object, kind, self.columns, out));
+        editor.set(
+            "metadata.annotations",
+            annotation.map(|key| json!({key: "true"})),
+        );
+        self.frame("BOOKMARK", &mut out, |out| {
+            self.presenter.write_value(&object, kind, self.columns, out)
+        });
         out
     }
 
     pub(crate) fn error(&mut self, status: &Status) -> Vec<u8> {
-        let (write, mut out) = (if self.is_protobuf { protobuf::write } else { json::write }, Vec::new());
-        self.frame("ERROR", &mut out, |out| write(&status.to_value(), reply::meta_type("Status"), out));
+        let (write, mut out) = (
+            if self.is_protobuf {
+                protobuf::write
+            } else {
+                json::write
+            },
+            Vec::new(),
+        );
+        self.frame("ERROR", &mut out, |out| {
+            write(&status.to_value(), reply::meta_type("Status"), out)
+        });
         out
     }
 
     fn frame(&self, kind: &str, out: &mut Vec<u8>, write_object: impl FnOnce(&mut Vec<u8>)) {
         if !self.is_protobuf {
-            [r#"{"type":""#, kind, r#"","object":"#].iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+            [r#"{"type":""#, kind, r#"","object":"#]
+                .iter()
+                .for_each(|part| out.extend_from_slice(part.as_bytes()));
             write_object(out);
             return out.extend_from_slice(b"}\n");
         }
         let mut object = Vec::with_capacity(4096);
         write_object(&mut object);
         let raw_extension = protobuf::length_of_bytes(object.len());
-        let event = protobuf::length_of_bytes(kind.len()) + protobuf::length_of_bytes(raw_extension);
+        let event =
+            protobuf::length_of_bytes(kind.len()) + protobuf::length_of_bytes(raw_extension);
         out.extend_from_slice(&(event as u32).to_be_bytes());
         protobuf::write_bytes(1, kind.as_bytes(), out);
         protobuf::write_header(2, raw_extension, out);

@@ -57,7 +57,8 @@ impl Pace {
 
 impl Rest {
     async fn next_chunk(&mut self) -> Option<Vec<u8>> {
-        let (mut chunk, mut pace, format) = (self.opening.take()?, Pace::default(), self.presenter.format);
+        let (mut chunk, mut pace, format) =
+            (self.opening.take()?, Pace::default(), self.presenter.format);
         yield_now().await;
         chunk.reserve_exact((CHUNK_BYTES + SLACK_BYTES).saturating_sub(chunk.len()));
         loop {
@@ -73,7 +74,12 @@ impl Rest {
             if format.encoding == Encoding::Yaml {
                 let mut item = Vec::new();
                 self.presenter.write_item(0, &entry, &mut item);
-                chunk.extend(readable::yaml_item(&item).as_deref().unwrap_or(UNPARSABLE_YAML).as_bytes());
+                chunk.extend(
+                    readable::yaml_item(&item)
+                        .as_deref()
+                        .unwrap_or(UNPARSABLE_YAML)
+                        .as_bytes(),
+                );
             } else {
                 self.presenter.write_item(self.sent, &entry, &mut chunk);
             }
@@ -89,7 +95,11 @@ impl Rest {
         if self.opening.is_none() {
             chunk.append(&mut self.closing);
         }
-        Some(if format.encoding == Encoding::Pretty { self.indenter.indent(&chunk) } else { chunk })
+        Some(if format.encoding == Encoding::Pretty {
+            self.indenter.indent(&chunk)
+        } else {
+            chunk
+        })
     }
 }
 
@@ -119,25 +129,50 @@ impl Presenter {
         let mut body = Vec::with_capacity(size.min(CHUNK_BYTES) + SLACK_BYTES);
         self.open_list(&items, &meta.to_value(), &mut body);
         // Kubernetes builds this one list from nothing, so it has no items at all when empty.
-        if items.is_empty() && self.format.shape == Shape::MetadataList && encoding != Encoding::Protobuf {
+        if items.is_empty()
+            && self.format.shape == Shape::MetadataList
+            && encoding != Encoding::Protobuf
+        {
             body.splice(body.len() - 1.., *b"null}");
             return reply::encoded(200, encoding, body);
         }
-        let mut closing = if encoding == Encoding::Protobuf { protobuf::ENVELOPE_END } else { b"]}" }.to_vec();
+        let mut closing = if encoding == Encoding::Protobuf {
+            protobuf::ENVELOPE_END
+        } else {
+            b"]}"
+        }
+        .to_vec();
         if size <= CHUNK_BYTES {
-            items.iter().enumerate().for_each(|(index, entry)| self.write_item(index, entry, &mut body));
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(index, entry)| self.write_item(index, entry, &mut body));
             body.extend(closing);
             return reply::encoded(200, encoding, body);
         }
         if encoding == Encoding::Yaml {
-            let field = if self.format.shape == Shape::Table { "rows" } else { "items" };
-            let Some(parts) = readable::yaml_around(&[body, closing].concat(), field) else { return reply::no_yaml() };
+            let field = if self.format.shape == Shape::Table {
+                "rows"
+            } else {
+                "items"
+            };
+            let Some(parts) = readable::yaml_around(&[body, closing].concat(), field) else {
+                return reply::no_yaml();
+            };
             [body, closing] = parts.map(String::into_bytes);
         }
         let items = Backlog::strong_until_stalled(items);
-        let rest =
-            Rest { presenter: self, items, sent: 0, opening: Some(body), closing, indenter: Indenter::default() };
-        let chunks = futures::stream::unfold(rest, async |mut rest| Some((rest.next_chunk().await?, rest)));
+        let rest = Rest {
+            presenter: self,
+            items,
+            sent: 0,
+            opening: Some(body),
+            closing,
+            indenter: Indenter::default(),
+        };
+        let chunks = futures::stream::unfold(rest, async |mut rest| {
+            Some((rest.next_chunk().await?, rest))
+        });
         reply::stream(encoding.content_type(), chunks)
     }
 
@@ -147,22 +182,35 @@ impl Presenter {
         if self.format.encoding == Encoding::Protobuf {
             let mut head = Vec::new();
             protobuf::write_message(meta, meta_type, &mut head);
-            let messages = items.iter().map(|entry| self.message(&entry.object, entry.revision).len());
-            let length = messages.chain([head.len()]).map(protobuf::length_of_bytes).sum();
+            let messages = items
+                .iter()
+                .map(|entry| self.message(&entry.object, entry.revision).len());
+            let length = messages
+                .chain([head.len()])
+                .map(protobuf::length_of_bytes)
+                .sum();
             protobuf::write_envelope_start(api_version, &format!("{kind}List"), length, out);
             return protobuf::write_bytes(LIST_METADATA, &head, out);
         }
         let (kind, items) = match self.format.shape {
             Shape::Table => (
                 "Table".into(),
-                format!(r#""columnDefinitions":{},"rows""#, self.column_definitions(&self.served.kind)),
+                format!(
+                    r#""columnDefinitions":{},"rows""#,
+                    self.column_definitions(&self.served.kind)
+                ),
             ),
             Shape::Plain => (self.served.list_kind.clone(), r#""items""#.into()),
             _ => (format!("{kind}List"), r#""items""#.into()),
         };
-        out.extend_from_slice(format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":"#).as_bytes());
+        out.extend_from_slice(
+            format!(r#"{{"kind":"{kind}","apiVersion":"{api_version}","metadata":"#).as_bytes(),
+        );
         let mut meta = meta.clone();
-        if self.served.kind.is_custom() && self.format.shape == Shape::Plain && meta.get("continue").is_none() {
+        if self.served.kind.is_custom()
+            && self.format.shape == Shape::Plain
+            && meta.get("continue").is_none()
+        {
             meta["continue"] = "".into();
         }
         json::write(&meta, meta_type, out);
@@ -177,7 +225,9 @@ impl Presenter {
         }
         out.extend((index > 0).then_some(b','));
         match self.format.shape {
-            Shape::Plain if self.served.kind.is_custom() => entry.object.write_json(entry.revision, out),
+            Shape::Plain if self.served.kind.is_custom() => {
+                entry.object.write_json(entry.revision, out)
+            }
             Shape::Plain => entry.object.write_json_item(entry.revision, out),
             Shape::Table => {
                 let row = self.row(&storage::parse(entry), &self.served.kind, Timestamp::now());

@@ -48,41 +48,71 @@ pub(crate) struct Presenter {
 }
 
 impl Presenter {
-    pub(crate) fn new(head: &Head, served: &Arc<Served>, kind: &Kind, route: &Route) -> Result<Self, Status> {
+    pub(crate) fn new(
+        head: &Head,
+        served: &Arc<Served>,
+        kind: &Kind,
+        route: &Route,
+    ) -> Result<Self, Status> {
         let verb = route.verb;
         let encodes = |format: &Format| {
-            !kind.is_custom() || (format.encoding, format.shape) != (Encoding::Protobuf, Shape::Plain)
+            !kind.is_custom()
+                || (format.encoding, format.shape) != (Encoding::Protobuf, Shape::Plain)
         };
         let streams = |format: &Format| verb != Verb::Watch || format.encoding != Encoding::Yaml;
         let format = media::negotiate(head, |format| {
             format.shape != Shape::AggregatedDiscovery && streams(format) && encodes(format)
         })?;
-        let format = Format { keys_only: route.is_for_keys_only(head), ..format };
-        match (format.shape, matches!(verb, Verb::List | Verb::DeleteCollection)) {
-            (Shape::Metadata, true) => {
-                Err(media::not_acceptable("you requested PartialObjectMetadata, but this is a list"))
-            }
-            (Shape::MetadataList, false) => {
-                Err(media::not_acceptable("you requested PartialObjectMetadataList, but this is no list"))
-            }
-            _ => Ok(Self { served: served.clone(), format, row_object: table::RowObject::of(head, format)? }),
+        let format = Format {
+            keys_only: route.is_for_keys_only(head),
+            ..format
+        };
+        match (
+            format.shape,
+            matches!(verb, Verb::List | Verb::DeleteCollection),
+        ) {
+            (Shape::Metadata, true) => Err(media::not_acceptable(
+                "you requested PartialObjectMetadata, but this is a list",
+            )),
+            (Shape::MetadataList, false) => Err(media::not_acceptable(
+                "you requested PartialObjectMetadataList, but this is no list",
+            )),
+            _ => Ok(Self {
+                served: served.clone(),
+                format,
+                row_object: table::RowObject::of(head, format)?,
+            }),
         }
     }
 
     /// Brings stored entries into the served version, which the other methods take for granted.
-    pub(crate) async fn convert(&self, api: &Api, entries: &mut [Arc<Entry>]) -> Result<(), Status> {
+    pub(crate) async fn convert(
+        &self,
+        api: &Api,
+        entries: &mut [Arc<Entry>],
+    ) -> Result<(), Status> {
         if self.format.keys_only {
-            entries.iter_mut().for_each(|entry| *entry = Arc::new(self.without_values(entry)));
+            entries
+                .iter_mut()
+                .for_each(|entry| *entry = Arc::new(self.without_values(entry)));
         }
         // So the garbage collector keeps no second form of each object, and needs no conversion webhook.
-        if self.served.kind.is_custom() && matches!(self.format.shape, Shape::Metadata | Shape::MetadataList) {
+        if self.served.kind.is_custom()
+            && matches!(self.format.shape, Shape::Metadata | Shape::MetadataList)
+        {
             return Ok(());
         }
         self.served.present(api, entries).await
     }
 
     /// `kind` is the kind of an [`Answer::Value`].
-    pub(crate) async fn answer(&self, api: &Api, code: u16, answer: Answer, kind: &Kind) -> Result<Response, Status> {
+    pub(crate) async fn answer(
+        &self,
+        api: &Api,
+        code: u16,
+        answer: Answer,
+        kind: &Kind,
+    ) -> Result<Response, Status> {
         let encoding = self.format.encoding;
         Ok(match answer {
             Answer::Entry(mut entry, revision) => {
@@ -107,13 +137,24 @@ impl Presenter {
     }
 
     /// Appends one object: as protobuf in its envelope if that is the encoding, else as compact JSON.
-    pub(crate) fn write_entry(&self, entry: &Entry, revision: Revision, columns: Columns, out: &mut Vec<u8>) {
+    pub(crate) fn write_entry(
+        &self,
+        entry: &Entry,
+        revision: Revision,
+        columns: Columns,
+        out: &mut Vec<u8>,
+    ) {
         // A watch of a built-in kind comes here without converting.
         let blanked = self.format.keys_only.then(|| self.without_values(entry));
         let entry = blanked.as_ref().unwrap_or(entry);
 
         match (self.format.shape, self.format.encoding) {
-            (Shape::Table, _) => self.write_value(&self.versioned(entry, revision), &self.served.kind, columns, out),
+            (Shape::Table, _) => self.write_value(
+                &self.versioned(entry, revision),
+                &self.served.kind,
+                columns,
+                out,
+            ),
             (_, Encoding::Protobuf) => {
                 let (api_version, kind) = self.item_type();
                 let message = self.message(&entry.object, revision);
@@ -127,13 +168,30 @@ impl Presenter {
     }
 
     /// [`write_entry`](Self::write_entry) for an object that is not in the cache.
-    pub(crate) fn write_value(&self, object: &Value, kind: &Kind, columns: Columns, out: &mut Vec<u8>) {
-        let write =
-            if self.format.encoding == Encoding::Protobuf { protobuf::write } else { skiff_schema::json::write };
+    pub(crate) fn write_value(
+        &self,
+        object: &Value,
+        kind: &Kind,
+        columns: Columns,
+        out: &mut Vec<u8>,
+    ) {
+        let write = if self.format.encoding == Encoding::Protobuf {
+            protobuf::write
+        } else {
+            skiff_schema::json::write
+        };
         match self.format.shape {
             Shape::Plain => write(object, kind.wire_type(), out),
-            Shape::Table => write(&self.table(object, kind, columns), reply::meta_type("Table"), out),
-            _ => write(&self.metadata_only(object), reply::meta_type("PartialObjectMetadata"), out),
+            Shape::Table => write(
+                &self.table(object, kind, columns),
+                reply::meta_type("Table"),
+                out,
+            ),
+            _ => write(
+                &self.metadata_only(object),
+                reply::meta_type("PartialObjectMetadata"),
+                out,
+            ),
         }
     }
 
@@ -144,7 +202,11 @@ impl Presenter {
         if let Some(Value::Object(data)) = secret.get_mut("data") {
             data.values_mut().for_each(|value| *value = "".into());
         }
-        Entry { key: entry.key.clone(), revision: entry.revision, object: self.served.encode(secret) }
+        Entry {
+            key: entry.key.clone(),
+            revision: entry.revision,
+            object: self.served.encode(secret),
+        }
     }
 
     fn metadata_only(&self, object: &Value) -> Value {
@@ -165,7 +227,11 @@ impl Presenter {
     }
 
     fn write_json_metadata(&self, object: &Stored, revision: Revision, out: &mut Vec<u8>) {
-        for part in [r#"{"kind":"PartialObjectMetadata","apiVersion":""#, self.format.meta_version, "\","] {
+        for part in [
+            r#"{"kind":"PartialObjectMetadata","apiVersion":""#,
+            self.format.meta_version,
+            "\",",
+        ] {
             out.extend_from_slice(part.as_bytes());
         }
         object.write_json_metadata(revision, out);
@@ -174,7 +240,15 @@ impl Presenter {
 
     fn message<'o>(&self, object: &'o Stored, revision: Revision) -> Message<'o> {
         let (metadata, rest) = object.protobuf(&self.served.kind);
-        Message { metadata, revision, rest: if self.format.shape == Shape::Plain { rest } else { &[] } }
+        Message {
+            metadata,
+            revision,
+            rest: if self.format.shape == Shape::Plain {
+                rest
+            } else {
+                &[]
+            },
+        }
     }
 }
 
@@ -190,7 +264,8 @@ impl Message<'_> {
     const RESOURCE_VERSION: u32 = 6;
 
     fn metadata_len(&self) -> usize {
-        self.metadata.len() + protobuf::length_of_bytes(itoa::Buffer::new().format(self.revision).len())
+        self.metadata.len()
+            + protobuf::length_of_bytes(itoa::Buffer::new().format(self.revision).len())
     }
 
     fn len(&self) -> usize {
@@ -200,7 +275,11 @@ impl Message<'_> {
     fn write(&self, out: &mut Vec<u8>) {
         protobuf::write_header(Self::METADATA, self.metadata_len(), out);
         out.extend_from_slice(self.metadata);
-        protobuf::write_bytes(Self::RESOURCE_VERSION, itoa::Buffer::new().format(self.revision).as_bytes(), out);
+        protobuf::write_bytes(
+            Self::RESOURCE_VERSION,
+            itoa::Buffer::new().format(self.revision).as_bytes(),
+            out,
+        );
         out.extend_from_slice(self.rest);
     }
 }

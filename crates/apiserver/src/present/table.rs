@@ -29,10 +29,12 @@ impl RowObject {
         match head.query.text("includeObject") {
             "None" => Ok(RowObject::None),
             "Object" => Ok(RowObject::Whole),
-            other if format.shape != Shape::Table || matches!(other, "" | "Metadata") => Ok(RowObject::Metadata),
-            other => {
-                Err(Status::bad_request(format!("includeObject: {other:?} must be 'Metadata', 'Object' or 'None'")))
+            other if format.shape != Shape::Table || matches!(other, "" | "Metadata") => {
+                Ok(RowObject::Metadata)
             }
+            other => Err(Status::bad_request(format!(
+                "includeObject: {other:?} must be 'Metadata', 'Object' or 'None'"
+            ))),
         }
     }
 }
@@ -50,20 +52,26 @@ impl Presenter {
     }
 
     pub(super) fn column_definitions(&self, kind: &Kind) -> Value {
-        self.columns(kind).iter().filter(|column| column.is_declared()).map(Column::definition).collect()
+        self.columns(kind)
+            .iter()
+            .filter(|column| column.is_declared())
+            .map(Column::definition)
+            .collect()
     }
 
     pub(super) fn row(&self, object: &Value, kind: &Kind, now: Timestamp) -> Value {
         let cursor = Cursor::new(object, &kind.ty);
-        let mut row =
-            json!({"cells": self.columns(kind).iter().map(|column| column.cell(cursor, now)).collect::<Value>()});
+        let mut row = json!({"cells": self.columns(kind).iter().map(|column| column.cell(cursor, now)).collect::<Value>()});
         row["object"] = match self.row_object {
             RowObject::None => Value::Null,
             RowObject::Metadata => self.metadata_only(object),
             RowObject::Whole => object.clone(),
         };
         let is_own = std::ptr::eq(kind, &self.served.kind);
-        if let Some(conditions) = is_own.then(|| self.served.rules.strategy.row_conditions(cursor)).flatten() {
+        if let Some(conditions) = is_own
+            .then(|| self.served.rules.strategy.row_conditions(cursor))
+            .flatten()
+        {
             row["conditions"] = conditions;
         }
         row

@@ -30,15 +30,29 @@ pub enum Keeping {
 impl SnapshotDraft {
     /// What skiff does with this resource.
     pub fn keeping(&self, group: &str, plural: &str) -> Keeping {
-        let mut versions = self.codec.registry.all().iter().filter(|it| it.kind.group == group && it.plural == plural);
-        match versions.clone().find(|served| matches!(served.backing, Backing::Stored(_))) {
+        let mut versions = self
+            .codec
+            .registry
+            .all()
+            .iter()
+            .filter(|it| it.kind.group == group && it.plural == plural);
+        match versions
+            .clone()
+            .find(|served| matches!(served.backing, Backing::Stored(_)))
+        {
             Some(served) => Keeping::As(served.kind.api_version.to_string()),
-            None => versions.next().map_or(Keeping::Unknown, |_| Keeping::Derived),
+            None => versions
+                .next()
+                .map_or(Keeping::Unknown, |_| Keeping::Derived),
         }
     }
 
     /// Adds a built-in or a custom object after those that were written before it. Fails with why it cannot be read.
-    pub fn add(&mut self, [group, plural, namespace, name]: [&str; 4], json: &[u8]) -> Result<(), String> {
+    pub fn add(
+        &mut self,
+        [group, plural, namespace, name]: [&str; 4],
+        json: &[u8],
+    ) -> Result<(), String> {
         let key = match self.codec.registry.find_stored(group, plural) {
             Some(served) => served.key(namespace, name),
             None if namespace.is_empty() => [group, plural, name].join("/"),
@@ -58,6 +72,12 @@ impl SnapshotDraft {
 impl Default for SnapshotDraft {
     fn default() -> Self {
         let registry = Arc::new(Registry::new(skiff_kinds::resources()));
-        Self { codec: ObjectCodec { registry, encryption: Encryption::default() }, records: Vec::new() }
+        Self {
+            codec: ObjectCodec {
+                registry,
+                encryption: Encryption::default(),
+            },
+            records: Vec::new(),
+        }
     }
 }

@@ -34,7 +34,10 @@ impl Snapshot {
     pub(super) fn new(revision: Revision, records: &[(impl AsRef<str>, Bytes)]) -> Self {
         let mut bytes = [MAGIC, &FORMAT.to_le_bytes(), &revision.to_le_bytes()].concat();
         let start = bytes.len();
-        for part in records.iter().flat_map(|(key, value)| [key.as_ref().as_bytes(), value]) {
+        for part in records
+            .iter()
+            .flat_map(|(key, value)| [key.as_ref().as_bytes(), value])
+        {
             // No store takes a value anywhere near 4 GiB.
             bytes.extend_from_slice(&(part.len() as u32).to_le_bytes());
             bytes.extend_from_slice(part);
@@ -42,7 +45,12 @@ impl Snapshot {
         let (end, checksum) = (bytes.len(), digest(&SHA256, &bytes));
         bytes.extend_from_slice(checksum.as_ref());
         let bytes = Bytes::from(bytes);
-        Self { records: bytes.slice(start..end), count: records.len(), revision, bytes }
+        Self {
+            records: bytes.slice(start..end),
+            count: records.len(),
+            revision,
+            bytes,
+        }
     }
 
     /// Checks what [`Self::to_bytes`] gave.
@@ -55,16 +63,27 @@ impl Snapshot {
             return Err(SnapshotError::Newer(format));
         }
         let (revision, rest) = rest.split_first_chunk().ok_or(SnapshotError::Damaged)?;
-        let (records, checksum) = rest.split_last_chunk::<SHA256_OUTPUT_LEN>().ok_or(SnapshotError::Damaged)?;
+        let (records, checksum) = rest
+            .split_last_chunk::<SHA256_OUTPUT_LEN>()
+            .ok_or(SnapshotError::Damaged)?;
         let revision = Revision::from_le_bytes(*revision);
-        if digest(&SHA256, &bytes[..bytes.len() - checksum.len()]).as_ref() != checksum || revision > HIGHEST_REVISION {
+        if digest(&SHA256, &bytes[..bytes.len() - checksum.len()]).as_ref() != checksum
+            || revision > HIGHEST_REVISION
+        {
             return Err(SnapshotError::Damaged);
         }
         let (mut rest, mut keys) = (records, foldhash::HashSet::default());
         while !rest.is_empty() {
-            next_record(&mut rest).filter(|(key, _)| keys.insert(*key)).ok_or(SnapshotError::Damaged)?;
+            next_record(&mut rest)
+                .filter(|(key, _)| keys.insert(*key))
+                .ok_or(SnapshotError::Damaged)?;
         }
-        Ok(Self { count: keys.len(), revision, records: bytes.slice_ref(records), bytes: bytes.clone() })
+        Ok(Self {
+            count: keys.len(),
+            revision,
+            records: bytes.slice_ref(records),
+            bytes: bytes.clone(),
+        })
     }
 
     /// The content of its file.
@@ -75,7 +94,9 @@ impl Snapshot {
     /// Reads and checks a file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, SnapshotError> {
         let path = path.as_ref();
-        Self::from_bytes(std::fs::read(path).map_err(|cause| SnapshotError::File(path.into(), cause))?)
+        Self::from_bytes(
+            std::fs::read(path).map_err(|cause| SnapshotError::File(path.into(), cause))?,
+        )
     }
 
     /// Writes a file that only its owner can read. One that is there stays whole until the new one is.
@@ -85,8 +106,13 @@ impl Snapshot {
             if path.metadata().is_ok_and(|found| !found.is_file()) {
                 return Err(io::Error::other("it is not a regular file"));
             }
-            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
-            let mut draft = tempfile::Builder::new().prefix(".snapshot-").tempfile_in(folder)?;
+            let folder = path
+                .parent()
+                .filter(|folder| !folder.as_os_str().is_empty())
+                .unwrap_or(".".as_ref());
+            let mut draft = tempfile::Builder::new()
+                .prefix(".snapshot-")
+                .tempfile_in(folder)?;
             draft.write_all(&self.bytes)?;
             draft.as_file().sync_all()?;
             draft.persist(path)?;
@@ -109,7 +135,10 @@ impl Snapshot {
 /// It may hold Secrets.
 impl fmt::Debug for Snapshot {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Snapshot").field("revision", &self.revision).field("objects", &self.count).finish()
+        out.debug_struct("Snapshot")
+            .field("revision", &self.revision)
+            .field("objects", &self.count)
+            .finish()
     }
 }
 
@@ -127,21 +156,36 @@ mod tests {
 
     #[test]
     fn any_changed_bit_or_cut_is_noticed() {
-        let records = [("pods/default/a", Bytes::from("one")), ("minions/b", Bytes::new())];
+        let records = [
+            ("pods/default/a", Bytes::from("one")),
+            ("minions/b", Bytes::new()),
+        ];
         let bytes = Snapshot::new(7, &records).to_bytes().to_vec();
         let read = Snapshot::from_bytes(bytes.clone()).unwrap();
-        assert_eq!(read.records().collect::<Vec<_>>(), [("pods/default/a", &b"one"[..]), ("minions/b", b"")]);
+        assert_eq!(
+            read.records().collect::<Vec<_>>(),
+            [("pods/default/a", &b"one"[..]), ("minions/b", b"")]
+        );
         for place in 0..bytes.len() {
-            assert!(Snapshot::from_bytes(bytes[..place].to_vec()).is_err(), "cut at {place}");
+            assert!(
+                Snapshot::from_bytes(bytes[..place].to_vec()).is_err(),
+                "cut at {place}"
+            );
             for bit in 0..8 {
                 let mut changed = bytes.clone();
                 changed[place] ^= 1 << bit;
-                assert!(Snapshot::from_bytes(changed).is_err(), "bit {bit} of byte {place}");
+                assert!(
+                    Snapshot::from_bytes(changed).is_err(),
+                    "bit {bit} of byte {place}"
+                );
             }
         }
         let twice = Snapshot::new(7, &[records[0].clone(), records[0].clone()]);
         for senseless in [twice, Snapshot::new(Revision::MAX, &records)] {
-            assert!(matches!(Snapshot::from_bytes(senseless.to_bytes()), Err(SnapshotError::Damaged)));
+            assert!(matches!(
+                Snapshot::from_bytes(senseless.to_bytes()),
+                Err(SnapshotError::Damaged)
+            ));
         }
     }
 }

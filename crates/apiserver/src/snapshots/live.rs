@@ -77,19 +77,43 @@ pub(crate) async fn serve(
     body: &mut RequestBody,
 ) -> Result<Response, Status> {
     let target = Target::object(GroupResource("*", "*"), "", "");
-    let everything = Attributes { user, verb: "*", target };
-    api.authorizer.decide(&everything, &Selectors::default(), Explain::Refusals).await.enforce(&everything)?;
+    let everything = Attributes {
+        user,
+        verb: "*",
+        target,
+    };
+    api.authorizer
+        .decide(&everything, &Selectors::default(), Explain::Refusals)
+        .await
+        .enforce(&everything)?;
     match head.parts.method {
         Method::GET => {
             let skips = head.query.flag("skipUnreadable") == Some(true);
-            let snapshot = save_live(api, if skips { IfUnreadable::Skip } else { IfUnreadable::Fail }).await?;
-            Ok(reply::bytes(200, "application/octet-stream", snapshot.to_bytes()))
+            let snapshot = save_live(
+                api,
+                if skips {
+                    IfUnreadable::Skip
+                } else {
+                    IfUnreadable::Fail
+                },
+            )
+            .await?;
+            Ok(reply::bytes(
+                200,
+                "application/octet-stream",
+                snapshot.to_bytes(),
+            ))
         }
         Method::PUT => {
-            let bytes = body.read_up_to(MAX_BYTES).await.map_err(|status| match status.code {
-                413 => Status::too_large("a running server takes up to 1 GiB; stop it, and restore with --data-dir"),
-                _ => status,
-            })?;
+            let bytes = body
+                .read_up_to(MAX_BYTES)
+                .await
+                .map_err(|status| match status.code {
+                    413 => Status::too_large(
+                        "a running server takes up to 1 GiB; stop it, and restore with --data-dir",
+                    ),
+                    _ => status,
+                })?;
             restore_live(api, super::aside(|| Snapshot::from_bytes(bytes)).await?).await?;
             Ok(reply::text(200, "restored\n"))
         }
@@ -119,30 +143,46 @@ async fn restore_live(api: &Arc<Api>, snapshot: Snapshot) -> Result<(), Snapshot
             faults.clear_for_restore();
         }
         let outcome = async {
-            let busy = |_| SnapshotError::Failed("a write in flight did not end in time; nothing was changed".into());
-            let _writes = tokio::time::timeout(PATIENCE, api.restores.writes.write()).await.map_err(busy)?;
+            let busy = |_| {
+                SnapshotError::Failed(
+                    "a write in flight did not end in time; nothing was changed".into(),
+                )
+            };
+            let _writes = tokio::time::timeout(PATIENCE, api.restores.writes.write())
+                .await
+                .map_err(busy)?;
             let door = api.restores.door.write().await;
             api.extensions.begin_era();
             api.store.replace(content, snapshot.revision).await?;
             drop(door);
-            let completed = upkeep::complete_alone(&api, api.restores.client_ca_pem.as_deref()).await;
-            completed
-                .map_err(|why| SnapshotError::Failed(format!("restored, but without the server's own objects: {why}")))
+            let completed =
+                upkeep::complete_alone(&api, api.restores.client_ca_pem.as_deref()).await;
+            completed.map_err(|why| {
+                SnapshotError::Failed(format!(
+                    "restored, but without the server's own objects: {why}"
+                ))
+            })
         };
         let outcome = outcome.await;
         if let Some(companions) = &companions {
             companions.start().await;
         }
-        outcome.inspect(|()| tracing::info!("restored a snapshot of {} objects", snapshot.object_count()))
+        outcome.inspect(|()| {
+            tracing::info!("restored a snapshot of {} objects", snapshot.object_count())
+        })
     });
-    restore.await.map_err(|crash| SnapshotError::Failed(crash.to_string()))?
+    restore
+        .await
+        .map_err(|crash| SnapshotError::Failed(crash.to_string()))?
 }
 
 impl From<SnapshotError> for Status {
     fn from(error: SnapshotError) -> Self {
         match error {
             SnapshotError::Occupied => Status::new(409, "Conflict", error),
-            SnapshotError::Failed(_) | SnapshotError::Incomplete(_) => Status::new(500, "InternalError", error),
+            SnapshotError::Failed(_) | SnapshotError::Incomplete(_) => {
+                Status::new(500, "InternalError", error)
+            }
             _ => Status::bad_request(error),
         }
     }

@@ -45,7 +45,9 @@ pub enum SnapshotError {
     #[error("the snapshot's value at {0:?} cannot be read: {1}; nothing was changed")]
     Unreadable(String, String),
     /// The store is an etcd with keys under its prefix.
-    #[error("etcd has keys under this prefix: restore with --etcd-servers and an --etcd-prefix that is empty")]
+    #[error(
+        "etcd has keys under this prefix: restore with --etcd-servers and an --etcd-prefix that is empty"
+    )]
     Occupied,
     /// The store or the server failed.
     #[error("{0}")]
@@ -78,9 +80,19 @@ pub struct Offline {
 
 impl Offline {
     /// Takes the store's [`Config::encryption_file`](crate::Config::encryption_file).
-    pub async fn open(backend: Backend, encryption_file: Option<&Path>) -> Result<Self, StartError> {
-        let codec = ObjectCodec::new(Arc::new(Registry::new(skiff_kinds::resources())), encryption_file, &backend)?;
-        Ok(Self { store: Store::open(backend, codec.clone()).await?, codec })
+    pub async fn open(
+        backend: Backend,
+        encryption_file: Option<&Path>,
+    ) -> Result<Self, StartError> {
+        let codec = ObjectCodec::new(
+            Arc::new(Registry::new(skiff_kinds::resources())),
+            encryption_file,
+            &backend,
+        )?;
+        Ok(Self {
+            store: Store::open(backend, codec.clone()).await?,
+            codec,
+        })
     }
 
     /// Takes a snapshot, and releases the store.
@@ -103,7 +115,11 @@ impl Offline {
 }
 
 /// Makes a store fit to be served, from `snapshot` if there is one.
-pub(crate) async fn begin(store: &Store, codec: &ObjectCodec, snapshot: Option<&Snapshot>) -> Result<(), StartError> {
+pub(crate) async fn begin(
+    store: &Store,
+    codec: &ObjectCodec,
+    snapshot: Option<&Snapshot>,
+) -> Result<(), StartError> {
     match snapshot {
         Some(_) if store.revision() > 1 => Err(StartError::NotEmpty),
         Some(snapshot) => Ok(restore(store, codec, snapshot).await?),
@@ -113,31 +129,53 @@ pub(crate) async fn begin(store: &Store, codec: &ObjectCodec, snapshot: Option<&
 
 async fn check_whole(store: &Store) -> Result<(), SnapshotError> {
     if store.is_half_replaced().await? {
-        let why = "a restore into this etcd prefix has not finished: run `skiff snapshot restore` again";
+        let why =
+            "a restore into this etcd prefix has not finished: run `skiff snapshot restore` again";
         return Err(SnapshotError::Failed(why.into()));
     }
     Ok(())
 }
 
 /// What the store encrypts is encrypted in the snapshot too.
-async fn save(store: &Store, codec: &ObjectCodec, unreadable: IfUnreadable) -> Result<Snapshot, SnapshotError> {
+async fn save(
+    store: &Store,
+    codec: &ObjectCodec,
+    unreadable: IfUnreadable,
+) -> Result<Snapshot, SnapshotError> {
     store.barrier().await?;
     let (store, portable) = (store.clone(), codec.portable());
     aside(move || {
         let mut all = store.list_everything()?;
-        if let Some(why) = storage::any_unreadable(&store, "").filter(|_| unreadable == IfUnreadable::Fail) {
+        if let Some(why) =
+            storage::any_unreadable(&store, "").filter(|_| unreadable == IfUnreadable::Fail)
+        {
             return Err(SnapshotError::Incomplete(why));
         }
         all.items.sort_by_key(|entry| entry.revision);
-        let sealed =
-            all.items.iter().map(|entry| Ok((&entry.key, portable.seal_plain(&entry.key, entry.object.value())?)));
-        Ok(Snapshot::new(all.revision, &sealed.collect::<Result<Vec<_>, _>>().map_err(SnapshotError::Failed)?))
+        let sealed = all.items.iter().map(|entry| {
+            Ok((
+                &entry.key,
+                portable.seal_plain(&entry.key, entry.object.value())?,
+            ))
+        });
+        Ok(Snapshot::new(
+            all.revision,
+            &sealed
+                .collect::<Result<Vec<_>, _>>()
+                .map_err(SnapshotError::Failed)?,
+        ))
     })
     .await
 }
 
-async fn restore(store: &Store, codec: &ObjectCodec, snapshot: &Snapshot) -> Result<(), SnapshotError> {
-    Ok(store.replace(prepare(store, codec, snapshot).await?, snapshot.revision).await?)
+async fn restore(
+    store: &Store,
+    codec: &ObjectCodec,
+    snapshot: &Snapshot,
+) -> Result<(), SnapshotError> {
+    Ok(store
+        .replace(prepare(store, codec, snapshot).await?, snapshot.revision)
+        .await?)
 }
 
 /// Checks every value, on every core, and gives it the form that this store writes.
@@ -146,12 +184,20 @@ async fn prepare(
     codec: &ObjectCodec,
     snapshot: &Snapshot,
 ) -> Result<Vec<(Arc<str>, Bytes)>, SnapshotError> {
-    let (store, codec, portable, snapshot) = (store.clone(), codec.clone(), codec.portable(), snapshot.clone());
+    let (store, codec, portable, snapshot) = (
+        store.clone(),
+        codec.clone(),
+        codec.portable(),
+        snapshot.clone(),
+    );
     aside(move || {
         let convert = |key: &str, value: &[u8]| {
             let plain = portable.open_if_sealed(key, Bytes::copy_from_slice(value))?;
             // After a reset, most objects are ones that the cache has decoded already.
-            match store.get(key).filter(|entry| *entry.object.value() == plain) {
+            match store
+                .get(key)
+                .filter(|entry| *entry.object.value() == plain)
+            {
                 Some(entry) => codec.seal_plain(key, entry.object.value()),
                 None => codec.seal_plain(key, codec.decode_plain(key, &plain)?.value()),
             }
@@ -164,9 +210,16 @@ async fn prepare(
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         std::thread::scope(|scope| {
             let shares = records.chunks(records.len().div_ceil(cores).max(LEAST_SHARE));
-            let workers: Vec<_> =
-                shares.map(|share| scope.spawn(move || share.iter().map(record).collect::<Vec<_>>())).collect();
-            workers.into_iter().flat_map(|it| it.join().unwrap_or_else(|why| std::panic::resume_unwind(why))).collect()
+            let workers: Vec<_> = shares
+                .map(|share| scope.spawn(move || share.iter().map(record).collect::<Vec<_>>()))
+                .collect();
+            workers
+                .into_iter()
+                .flat_map(|it| {
+                    it.join()
+                        .unwrap_or_else(|why| std::panic::resume_unwind(why))
+                })
+                .collect()
         })
     })
     .await
@@ -176,5 +229,7 @@ async fn prepare(
 async fn aside<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, SnapshotError> + Send + 'static,
 ) -> Result<T, SnapshotError> {
-    tokio::task::spawn_blocking(work).await.map_err(|crash| SnapshotError::Failed(crash.to_string()))?
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|crash| SnapshotError::Failed(crash.to_string()))?
 }

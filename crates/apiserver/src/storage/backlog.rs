@@ -32,27 +32,42 @@ enum Entries {
 impl Backlog {
     /// For a watch, which cannot outlast history anyway.
     pub(crate) fn weak(entries: &[Arc<Entry>]) -> Self {
-        Self { entries: Arc::new(Mutex::new(Entries::weak(entries))), _guard: None }
+        Self {
+            entries: Arc::new(Mutex::new(Entries::weak(entries))),
+            _guard: None,
+        }
     }
 
     /// For a list, which arrives whole however much changes meanwhile, unless its client stalls.
     pub(crate) fn strong_until_stalled(entries: Vec<Arc<Entry>>) -> Self {
         let entries = Arc::new(Mutex::new(Entries::Strong(entries.into_iter())));
         let guard = tokio::spawn(weaken_when_stalled(Arc::downgrade(&entries)));
-        Self { entries, _guard: Some(AbortOnDropHandle::new(guard)) }
+        Self {
+            entries,
+            _guard: Some(AbortOnDropHandle::new(guard)),
+        }
     }
 
     pub(crate) fn next(&mut self) -> Result<Option<Arc<Entry>>, Overtaken> {
         match &mut *self.entries.lock() {
             Entries::Strong(entries) => Ok(entries.next()),
-            Entries::Weak(entries) => entries.next().map(|entry| entry.upgrade().ok_or(Overtaken)).transpose(),
+            Entries::Weak(entries) => entries
+                .next()
+                .map(|entry| entry.upgrade().ok_or(Overtaken))
+                .transpose(),
         }
     }
 }
 
 impl Entries {
     fn weak(entries: &[Arc<Entry>]) -> Self {
-        Self::Weak(entries.iter().map(Arc::downgrade).collect::<Vec<_>>().into_iter())
+        Self::Weak(
+            entries
+                .iter()
+                .map(Arc::downgrade)
+                .collect::<Vec<_>>()
+                .into_iter(),
+        )
     }
 }
 
@@ -62,7 +77,9 @@ async fn weaken_when_stalled(entries: Weak<Mutex<Entries>>) {
     while let Some(shared) = entries.upgrade() {
         {
             let mut entries = shared.lock();
-            let Entries::Strong(left) = &*entries else { return };
+            let Entries::Strong(left) = &*entries else {
+                return;
+            };
             if left.len() == left_before {
                 *entries = Entries::weak(left.as_slice());
                 return;
@@ -82,8 +99,20 @@ mod tests {
     use crate::storage::Stored;
 
     fn entries(count: u64) -> Vec<Arc<Entry>> {
-        let object = || Stored::custom(&json!({"apiVersion": "a.io/v1", "kind": "A", "metadata": {"name": "a"}}));
-        (0..count).map(|revision| Arc::new(Entry { key: "a".into(), revision, object: object() })).collect()
+        let object = || {
+            Stored::custom(
+                &json!({"apiVersion": "a.io/v1", "kind": "A", "metadata": {"name": "a"}}),
+            )
+        };
+        (0..count)
+            .map(|revision| {
+                Arc::new(Entry {
+                    key: "a".into(),
+                    revision,
+                    object: object(),
+                })
+            })
+            .collect()
     }
 
     fn next_revision(backlog: &mut Backlog) -> Result<Option<u64>, Overtaken> {

@@ -39,13 +39,23 @@ impl ObjectCodec {
         encryption_file: Option<&Path>,
         backend: &Backend,
     ) -> Result<Self, StartError> {
-        let encryption = encryption_file.map(|path| Encryption::load(path, backend)).transpose();
-        Ok(Self { registry, encryption: encryption.map_err(StartError::Encryption)?.unwrap_or_default() })
+        let encryption = encryption_file
+            .map(|path| Encryption::load(path, backend))
+            .transpose();
+        Ok(Self {
+            registry,
+            encryption: encryption
+                .map_err(StartError::Encryption)?
+                .unwrap_or_default(),
+        })
     }
 
     /// For the values in a snapshot, which are bound to no etcd prefix.
     pub(crate) fn portable(&self) -> Self {
-        Self { registry: self.registry.clone(), encryption: self.encryption.portable() }
+        Self {
+            registry: self.registry.clone(),
+            encryption: self.encryption.portable(),
+        }
     }
 
     pub(crate) fn seal_plain(&self, key: &str, plain: &Bytes) -> Result<Bytes, String> {
@@ -57,13 +67,19 @@ impl ObjectCodec {
         if !value.starts_with(encryption::MARK) {
             return Ok(value);
         }
-        Ok(self.encryption.open(|| self.resource(key), key, value)?.plain)
+        Ok(self
+            .encryption
+            .open(|| self.resource(key), key, value)?
+            .plain)
     }
 
     /// Whose encryption providers apply to `key`.
     fn resource<'a>(&'a self, key: &'a str) -> GroupResource<'a> {
         let collection = self.collection(key).unwrap_or_default();
-        match (self.registry.stored_in(collection), collection.trim_end_matches('/').split_once('/')) {
+        match (
+            self.registry.stored_in(collection),
+            collection.trim_end_matches('/').split_once('/'),
+        ) {
             (Some(served), _) => served.qualified(),
             (None, Some((group, plural))) => GroupResource(group, plural),
             (None, None) => GroupResource("", ""),
@@ -73,11 +89,14 @@ impl ObjectCodec {
     pub(crate) fn decode_plain(&self, key: &str, value: &[u8]) -> Result<Stored, String> {
         let collection = self.collection(key).ok_or("its resource is not served")?;
         if collection == RANGES {
-            return read(value, |_| Some(range_kind())).map(|range| Stored::new(&range, range_kind(), &[]));
+            return read(value, |_| Some(range_kind()))
+                .map(|range| Stored::new(&range, range_kind(), &[]));
         }
         let served = self.registry.stored_in(collection);
         let object = match served {
-            Some(served) => read(value, |api_version| served.family.version(api_version).map(|other| &other.kind))?,
+            Some(served) => read(value, |api_version| {
+                served.family.version(api_version).map(|other| &other.kind)
+            })?,
             None => read_custom(value)?,
         };
         if object["metadata"]["name"].as_str().is_none() {
@@ -90,7 +109,10 @@ impl ObjectCodec {
     }
 
     fn skim(&self, key: &str, value: &Bytes) -> Option<Stored> {
-        match self.registry.stored_in(self.collection(key).filter(|name| *name != RANGES)?) {
+        match self
+            .registry
+            .stored_in(self.collection(key).filter(|name| *name != RANGES)?)
+        {
             // Their JSON may lack the escapes that `read` adds.
             Some(served) if raw::is_in(&served.kind.ty) => None,
             Some(served) => Stored::restore(value, Some(&served.kind.ty), &served.selectable),
@@ -99,7 +121,12 @@ impl ObjectCodec {
     }
 
     /// Decrypts `value`, and decodes it unless `shortcut` knows a quicker way.
-    fn open(&self, key: &str, value: Bytes, shortcut: impl Fn(&Bytes) -> Option<Stored>) -> Result<Stored, String> {
+    fn open(
+        &self,
+        key: &str,
+        value: Bytes,
+        shortcut: impl Fn(&Bytes) -> Option<Stored>,
+    ) -> Result<Stored, String> {
         let Opened { plain, is_stale } = self.encryption.open(|| self.resource(key), key, value)?;
         let mut stored = shortcut(&plain).map_or_else(|| self.decode_plain(key, &plain), Ok)?;
         stored.is_stale = is_stale;
@@ -117,7 +144,9 @@ impl Codec for ObjectCodec {
             return Some(first);
         }
         // Custom objects lie under their group, which has a dot. They are cached before their definition is seen.
-        prefixes.next().filter(|second| first.contains('.') || self.registry.stored_in(second).is_some())
+        prefixes
+            .next()
+            .filter(|second| first.contains('.') || self.registry.stored_in(second).is_some())
     }
 
     fn decode(&self, key: &str, value: Bytes) -> Result<Stored, String> {
@@ -146,7 +175,9 @@ impl Codec for ObjectCodec {
 }
 
 fn read<'k>(bytes: &[u8], kind_in: impl Fn(&str) -> Option<&'k Kind>) -> Result<Value, String> {
-    let kind = |api_version: &str| kind_in(api_version).ok_or(format!("version {api_version:?} is not served"));
+    let kind = |api_version: &str| {
+        kind_in(api_version).ok_or(format!("version {api_version:?} is not served"))
+    };
     let mut object = if bytes.starts_with(protobuf::MAGIC) {
         let envelope = Envelope::open(bytes).map_err(|_| DAMAGED)?;
         let ty = &kind(legacy::wire_version(&envelope.api_version))?.ty;
@@ -158,7 +189,11 @@ fn read<'k>(bytes: &[u8], kind_in: impl Fn(&str) -> Option<&'k Kind>) -> Result<
     let ty = &kind(object["apiVersion"].as_str().unwrap_or_default())?.ty;
     if raw::is_in(ty) && !bytes.starts_with(protobuf::MAGIC) {
         // With a bare `<` or `&` in a raw field, the object would refuse every patch.
-        raw::keep_text(&mut object, &raw::shown(&String::from_utf8_lossy(bytes)), ty);
+        raw::keep_text(
+            &mut object,
+            &raw::shown(&String::from_utf8_lossy(bytes)),
+            ty,
+        );
     }
     skiff_schema::canonicalize(&mut object, ty).map_err(|_| DAMAGED)?;
     // Kubernetes leaves some defaults to the reader.

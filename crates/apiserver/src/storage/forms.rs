@@ -26,7 +26,11 @@ pub(crate) struct Forms(Mutex<Vec<(FormId, Form)>>);
 
 impl Forms {
     pub(crate) fn get(&self, id: FormId) -> Option<Form> {
-        self.0.lock().iter().find(|known| known.0 == id).map(|known| known.1.clone())
+        self.0
+            .lock()
+            .iter()
+            .find(|known| known.0 == id)
+            .map(|known| known.1.clone())
     }
 
     pub(super) fn footprint(&self) -> usize {

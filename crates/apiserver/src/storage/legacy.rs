@@ -7,18 +7,25 @@ const DEFINITIONS: &str = "apiextensions.k8s.io/v1beta1";
 /// But for definitions, each has the fields and the field numbers of its successor.
 const SUCCESSORS: [(&str, &str); 4] = [
     (DEFINITIONS, "apiextensions.k8s.io/v1"),
-    ("apiregistration.k8s.io/v1beta1", "apiregistration.k8s.io/v1"),
+    (
+        "apiregistration.k8s.io/v1beta1",
+        "apiregistration.k8s.io/v1",
+    ),
     ("resource.k8s.io/v1beta2", "resource.k8s.io/v1"),
     ("storage.k8s.io/v1beta1", "storage.k8s.io/v1"),
 ];
 
 /// The version whose protobuf type reads a message of `api_version`.
 pub(super) fn wire_version(api_version: &str) -> &str {
-    successor(api_version).filter(|_| api_version != DEFINITIONS).unwrap_or(api_version)
+    successor(api_version)
+        .filter(|_| api_version != DEFINITIONS)
+        .unwrap_or(api_version)
 }
 
 pub(super) fn upgrade(object: &mut Value) {
-    let Some(successor) = object["apiVersion"].as_str().and_then(successor) else { return };
+    let Some(successor) = object["apiVersion"].as_str().and_then(successor) else {
+        return;
+    };
     if object["apiVersion"] == DEFINITIONS && object["spec"].is_object() {
         upgrade_definition(&mut object["spec"]);
     }
@@ -26,7 +33,10 @@ pub(super) fn upgrade(object: &mut Value) {
 }
 
 fn successor(api_version: &str) -> Option<&'static str> {
-    SUCCESSORS.iter().find(|(old, _)| *old == api_version).map(|(_, new)| *new)
+    SUCCESSORS
+        .iter()
+        .find(|(old, _)| *old == api_version)
+        .map(|(_, new)| *new)
 }
 
 /// v1beta1 holds once what all versions share.
@@ -47,17 +57,31 @@ fn upgrade_definition(spec: &mut Value) {
         }
     }
     remove(spec, "version");
-    if let Some(conversion) = spec.get_mut("conversion").filter(|conversion| conversion["strategy"] == "Webhook") {
-        let (client, versions) =
-            (remove(conversion, "webhookClientConfig"), remove(conversion, "conversionReviewVersions"));
-        conversion["webhook"] = json!({"clientConfig": client, "conversionReviewVersions": versions});
+    if let Some(conversion) = spec
+        .get_mut("conversion")
+        .filter(|conversion| conversion["strategy"] == "Webhook")
+    {
+        let (client, versions) = (
+            remove(conversion, "webhookClientConfig"),
+            remove(conversion, "conversionReviewVersions"),
+        );
+        conversion["webhook"] =
+            json!({"clientConfig": client, "conversionReviewVersions": versions});
     }
 }
 
 fn remove(object: &mut Value, name: &str) -> Value {
-    object.as_object_mut().and_then(|fields| fields.remove(name)).unwrap_or_default()
+    object
+        .as_object_mut()
+        .and_then(|fields| fields.remove(name))
+        .unwrap_or_default()
 }
 
 fn maps_in<'v>(object: &'v mut Value, list: &str) -> impl Iterator<Item = &'v mut Value> + use<'v> {
-    object.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten().filter(|item| item.is_object())
+    object
+        .get_mut(list)
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+        .filter(|item| item.is_object())
 }

@@ -59,12 +59,20 @@ pub(crate) fn parse(entry: &Entry) -> Value {
 
 /// [`parse`], kept with the entry for the next caller.
 pub(crate) fn parse_shared(entry: &Entry) -> Arc<Value> {
-    entry.object.parsed.get_or_init(|| Arc::new(parse(entry))).clone()
+    entry
+        .object
+        .parsed
+        .get_or_init(|| Arc::new(parse(entry)))
+        .clone()
 }
 
 impl Stored {
     pub(crate) fn new(object: &Value, kind: &Kind, selectable: &[Selectable]) -> Self {
-        Self::encode(object, Some(&kind.ty).filter(|_| !kind.is_custom()), selectable)
+        Self::encode(
+            object,
+            Some(&kind.ty).filter(|_| !kind.is_custom()),
+            selectable,
+        )
     }
 
     /// A custom object, whose definition need not be known.
@@ -73,14 +81,28 @@ impl Stored {
     }
 
     fn encode(object: &Value, builtin: Option<&Type>, selectable: &[Selectable]) -> Self {
-        let (ty, mut encoded) = (builtin.unwrap_or_else(|| Kind::custom_wire_type()), Vec::with_capacity(8192));
+        let (ty, mut encoded) = (
+            builtin.unwrap_or_else(|| Kind::custom_wire_type()),
+            Vec::with_capacity(8192),
+        );
         let seams = json::write_unversioned(object, ty, &mut encoded);
-        let mut stored = Self::index(Bytes::copy_from_slice(&encoded), seams, object, builtin, selectable);
+        let mut stored = Self::index(
+            Bytes::copy_from_slice(&encoded),
+            seams,
+            object,
+            builtin,
+            selectable,
+        );
         // The bitmap of node ports has no name, and is always decoded in full.
         debug_assert!(
             object["metadata"]["name"].is_null()
-                || Self::restore(&stored.json, builtin, selectable)
-                    .is_none_or(|again| (again.seams, &again.texts) == (seams, &stored.texts)),
+                || Self::restore(&stored.json, builtin, selectable).is_none_or(|again| (
+                    again.seams,
+                    &again.texts
+                ) == (
+                    seams,
+                    &stored.texts
+                )),
             "a restart would index this object differently"
         );
         let is_large = encoded.len() > LARGEST_JSON && builtin.is_some();
@@ -95,14 +117,34 @@ impl Stored {
     }
 
     /// From what [`Self::value`] gave, without encoding it again. `None` if it must be decoded after all.
-    pub(super) fn restore(json: &Bytes, builtin: Option<&Type>, selectable: &[Selectable]) -> Option<Self> {
+    pub(super) fn restore(
+        json: &Bytes,
+        builtin: Option<&Type>,
+        selectable: &[Selectable],
+    ) -> Option<Self> {
         let (outline, seams) = skiff_schema::outline(json)?;
-        Some(Self::index(json.clone(), seams, &outline, builtin, selectable))
+        Some(Self::index(
+            json.clone(),
+            seams,
+            &outline,
+            builtin,
+            selectable,
+        ))
     }
 
-    fn index(json: Bytes, seams: Seams, object: &Value, builtin: Option<&Type>, selectable: &[Selectable]) -> Self {
+    fn index(
+        json: Bytes,
+        seams: Seams,
+        object: &Value,
+        builtin: Option<&Type>,
+        selectable: &[Selectable],
+    ) -> Self {
         let ty = builtin.unwrap_or_else(|| Kind::custom_wire_type());
-        let (mut texts, mut ends, mut terms) = (String::with_capacity(256), Vec::with_capacity(32), Vec::new());
+        let (mut texts, mut ends, mut terms) = (
+            String::with_capacity(256),
+            Vec::with_capacity(32),
+            Vec::new(),
+        );
         let mut add = |text: &str| {
             texts.push_str(text);
             ends.push(texts.len() as u32);
@@ -112,7 +154,11 @@ impl Stored {
             terms.extend(field.indexed.then(|| field_term(&field.name, &value)));
             add(&value);
         }
-        for (key, value) in object["metadata"]["labels"].as_object().into_iter().flatten() {
+        for (key, value) in object["metadata"]["labels"]
+            .as_object()
+            .into_iter()
+            .flatten()
+        {
             let value = value.as_str().unwrap_or_default();
             terms.push(label_term(key, value));
             add(key);
@@ -143,7 +189,10 @@ impl Stored {
         let index = self.texts.len() + size_of_val(&*self.ends) + size_of_val(&*self.terms);
         let compact = self.compact.as_ref().map_or(0, Bytes::len);
         let protobuf = self.protobuf.get().map_or(0, |(bytes, _)| bytes.len());
-        let parsed = self.parsed.get().map_or(0, |_| self.json.len() * PARSED_BYTES_A_BYTE);
+        let parsed = self
+            .parsed
+            .get()
+            .map_or(0, |_| self.json.len() * PARSED_BYTES_A_BYTE);
         let forms = self.forms().map_or(0, Forms::footprint);
         self.json.len() + index + compact + protobuf + parsed + forms
     }
@@ -167,21 +216,32 @@ impl Stored {
 
     /// The value of the resource's selectable field of this number.
     pub(crate) fn field(&self, number: usize) -> &str {
-        let start = number.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        let start = number
+            .checked_sub(1)
+            .map_or(0, |previous| self.ends[previous]);
         &self.texts[start as usize..self.ends[number] as usize]
     }
 
     pub(crate) fn label(&self, key: &str) -> Option<&str> {
         let mut keys = (self.field_count as usize..self.ends.len()).step_by(2);
-        keys.find(|number| self.field(*number) == key).map(|number| self.field(number + 1))
+        keys.find(|number| self.field(*number) == key)
+            .map(|number| self.field(number + 1))
     }
 
     /// When it was last written, going by its own metadata.
     pub(crate) fn last_written(&self) -> Option<time::Timestamp> {
-        let metadata = &self.json[self.seams.body + r#""metadata":"#.len()..self.seams.metadata_end];
+        let metadata =
+            &self.json[self.seams.body + r#""metadata":"#.len()..self.seams.metadata_end];
         let metadata: Value = serde_json::from_slice(metadata).ok()?;
-        let writes = metadata["managedFields"].as_array().into_iter().flatten().map(|entry| &entry["time"]);
-        writes.chain([&metadata["creationTimestamp"]]).filter_map(|text| time::parse(text.as_str()?)).max()
+        let writes = metadata["managedFields"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|entry| &entry["time"]);
+        writes
+            .chain([&metadata["creationTimestamp"]])
+            .filter_map(|text| time::parse(text.as_str()?))
+            .max()
     }
 
     pub(crate) fn write_json(&self, revision: Revision, out: &mut Vec<u8>) {
@@ -215,7 +275,8 @@ impl Stored {
     pub(crate) fn protobuf(&self, kind: &Kind) -> (&[u8], &[u8]) {
         let (bytes, seam) = self.protobuf.get_or_init(|| {
             let mut bytes = Vec::with_capacity(self.json.len());
-            let seam = protobuf::write_unversioned(self.unversioned(), kind.wire_type(), &mut bytes);
+            let seam =
+                protobuf::write_unversioned(self.unversioned(), kind.wire_type(), &mut bytes);
             (bytes.as_slice().into(), seam)
         });
         bytes.split_at(*seam)
@@ -225,7 +286,11 @@ impl Stored {
         // Only text that we encoded gets here, and it nests no deeper than the parser allows.
         let text = std::str::from_utf8(&self.json).unwrap_or_default();
         let object = serde_json::from_str(text).unwrap_or_default();
-        if self.has_raw { self.with_raw_text(object, text).unwrap_or_default() } else { object }
+        if self.has_raw {
+            self.with_raw_text(object, text).unwrap_or_default()
+        } else {
+            object
+        }
     }
 
     fn with_raw_text(&self, mut object: Value, text: &str) -> Option<Value> {

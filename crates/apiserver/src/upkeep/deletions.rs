@@ -37,11 +37,12 @@ impl Marked {
 pub(super) async fn finish(api: Arc<Api>, pods: Arc<Served>) {
     let marked = Arc::new(Marked::default());
     let observed = marked.clone();
-    api.store.observe(pods.collection(), move |old, new| match (old, new) {
-        (_, Some(new)) if may_be_marked(new) => observed.add(new.key.clone()),
-        (Some(old), None) => drop(observed.keys.lock().remove(&old.key)),
-        _ => {}
-    });
+    api.store
+        .observe(pods.collection(), move |old, new| match (old, new) {
+            (_, Some(new)) if may_be_marked(new) => observed.add(new.key.clone()),
+            (Some(old), None) => drop(observed.keys.lock().remove(&old.key)),
+            _ => {}
+        });
 
     loop {
         marked.added.notified().await;
@@ -50,7 +51,8 @@ pub(super) async fn finish(api: Arc<Api>, pods: Arc<Served>) {
         let keys = Vec::from_iter(std::mem::take(&mut *marked.keys.lock()));
         for batch in keys.chunks(CONCURRENT_REMOVALS) {
             let _no_restore = api.restores.hold_off().await;
-            futures::future::join_all(batch.iter().map(|key| remove(&api, &pods, key, &marked))).await;
+            futures::future::join_all(batch.iter().map(|key| remove(&api, &pods, key, &marked)))
+                .await;
         }
     }
 }
@@ -64,7 +66,9 @@ async fn remove(api: &Api, pods: &Served, key: &Arc<str>, marked: &Marked) {
     let (namespace, name) = pods.split_key(key);
     let notes = Notes::default();
 
-    if let Err(status) = verbs::finish_interrupted(&Call::internal(api, pods, namespace, name, &notes)).await {
+    if let Err(status) =
+        verbs::finish_interrupted(&Call::internal(api, pods, namespace, name, &notes)).await
+    {
         tracing::debug!("cannot finish the deletion of pod {namespace}/{name} yet: {status}");
         marked.add(key.clone());
     }

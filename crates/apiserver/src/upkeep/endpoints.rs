@@ -32,23 +32,35 @@ pub(super) async fn run(api: Arc<Api>) {
 /// Takes this server's address out, if it was published.
 pub(crate) async fn withdraw(api: &Api) {
     let withdrawal = async {
-        let (leases, name, notes) = (api.builtin("coordination.k8s.io", "leases")?, lease_name(api), Notes::default());
+        let (leases, name, notes) = (
+            api.builtin("coordination.k8s.io", "leases")?,
+            lease_name(api),
+            Notes::default(),
+        );
         if api.store.get(&leases.key("kube-system", &name)).is_none() {
             return Ok(());
         }
-        verbs::delete(&Call::internal(api, leases, "kube-system", &name, &notes), &DeleteOptions::new(json!({}))?)
-            .await?;
+        verbs::delete(
+            &Call::internal(api, leases, "kube-system", &name, &notes),
+            &DeleteOptions::new(json!({}))?,
+        )
+        .await?;
         list_the_living(api).await
     };
-    if let Err(status) =
-        tokio::time::timeout(WITHDRAWAL_PATIENCE, withdrawal).await.unwrap_or(Err(Status::timeout("no answer")))
+    if let Err(status) = tokio::time::timeout(WITHDRAWAL_PATIENCE, withdrawal)
+        .await
+        .unwrap_or(Err(Status::timeout("no answer")))
     {
         tracing::warn!("cannot withdraw this apiserver's address: {status}; its Lease will expire");
     }
 }
 
 fn lease_name(api: &Api) -> String {
-    format!("apiserver-{}-{}", api.advertised.ip().to_string().replace([':', '.'], "-"), api.advertised.port())
+    format!(
+        "apiserver-{}-{}",
+        api.advertised.ip().to_string().replace([':', '.'], "-"),
+        api.advertised.port()
+    )
 }
 
 async fn publish(api: &Api) -> Result<(), Status> {
@@ -67,14 +79,18 @@ async fn list_the_living(api: &Api) -> Result<(), Status> {
     let leases = api.builtin("coordination.k8s.io", "leases")?;
     let live_address = |lease: Value| {
         let renewed = time::parse(lease["spec"]["renewTime"].as_str()?)?;
-        let address = lease["metadata"]["annotations"][ADDRESS].as_str()?.to_owned();
+        let address = lease["metadata"]["annotations"][ADDRESS]
+            .as_str()?
+            .to_owned();
         (now.duration_since(renewed).as_secs() < LEASE_SECONDS).then_some(address)
     };
-    let addresses: BTreeSet<_> =
-        api.cached(leases, "kube-system")?.iter().filter_map(|entry| live_address(leases.read(entry))).collect();
+    let addresses: BTreeSet<_> = api
+        .cached(leases, "kube-system")?
+        .iter()
+        .filter_map(|entry| live_address(leases.read(entry)))
+        .collect();
     let ports = json!([{"name": "https", "port": api.advertised.port()}]);
-    let metadata =
-        |label: &str, value: &str| json!({"name": "kubernetes", "namespace": "default", "labels": {label: value}});
+    let metadata = |label: &str, value: &str| json!({"name": "kubernetes", "namespace": "default", "labels": {label: value}});
     let subset = json!({"addresses": addresses.iter().map(|ip| json!({"ip": ip})).collect::<Value>(), "ports": ports});
     let endpoints = json!({
         "apiVersion": "v1", "kind": "Endpoints", "metadata": metadata("endpointslice.kubernetes.io/skip-mirror", "true"),

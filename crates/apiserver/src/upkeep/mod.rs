@@ -35,11 +35,18 @@ pub(crate) async fn start(api: &Arc<Api>, config: &Config) -> Result<JoinSet<()>
 
     let mut tasks = JoinSet::new();
     tasks.spawn(keep(api.clone(), seeds::frame(api, client_ca_pem), repair));
-    tasks.spawn(deletions::finish(api.clone(), api.builtin("", "pods")?.clone()));
+    tasks.spawn(deletions::finish(
+        api.clone(),
+        api.builtin("", "pods")?.clone(),
+    ));
     tasks.spawn(extensions::keep_definitions(api.clone()));
     tasks.spawn(extensions::keep_availability(api.clone()));
     tasks.spawn(crate::flow::keep_conditions(api.clone()));
-    tasks.spawn(expiry::run(api.clone(), config.event_ttl, config.event_limit));
+    tasks.spawn(expiry::run(
+        api.clone(),
+        config.event_ttl,
+        config.event_limit,
+    ));
     // An Endpoints object cannot hold a loopback address.
     if config.publish_endpoints && !api.advertised.ip().is_loopback() {
         tasks.spawn(endpoints::run(api.clone()));
@@ -54,11 +61,16 @@ pub(crate) async fn complete_alone(api: &Api, client_ca_pem: Option<&[u8]>) -> R
     complete(api, &mut repair, client_ca_pem).await
 }
 
-async fn complete(api: &Api, repair: &mut Repair, client_ca_pem: Option<&[u8]>) -> Result<(), Status> {
+async fn complete(
+    api: &Api,
+    repair: &mut Repair,
+    client_ca_pem: Option<&[u8]>,
+) -> Result<(), Status> {
     mend(api, repair).await;
     // The policy is not kept up later, so that an administrator can take parts of it away.
     let (frame, policy) = (seeds::frame(api, client_ca_pem), seeds::policy(api));
-    let (planted, policy) = tokio::join!(seed::plant_all(api, &frame), seed::plant_all(api, &policy));
+    let (planted, policy) =
+        tokio::join!(seed::plant_all(api, &frame), seed::plant_all(api, &policy));
     planted.and(policy)?;
     seed::plant_all(api, &[seeds::service_port(api)]).await
 }
@@ -75,7 +87,9 @@ async fn keep(api: Arc<Api>, frame: Vec<Seed>, mut repair: Repair) {
 
 async fn mend(api: &Api, repair: &mut Repair) {
     // A stale round is simply made up for by the next.
-    if let Err(Failure::Refused(status) | Failure::Final(status) | Failure::Unknown(status)) = repair.round(api).await {
+    if let Err(Failure::Refused(status) | Failure::Final(status) | Failure::Unknown(status)) =
+        repair.round(api).await
+    {
         tracing::warn!("cannot check the allocated addresses and ports: {status}");
     }
 }

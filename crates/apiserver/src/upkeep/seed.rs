@@ -19,7 +19,10 @@ pub(super) struct Seed {
 impl Seed {
     /// Once it exists, it is left alone.
     pub(super) fn once(object: Value) -> Self {
-        Self { object, refresh: |_, _| {} }
+        Self {
+            object,
+            refresh: |_, _| {},
+        }
     }
 
     /// All but its metadata and status is put back.
@@ -27,10 +30,9 @@ impl Seed {
         Self {
             object,
             refresh: |stored, wanted| {
-                stored
-                    .as_object_mut()
-                    .into_iter()
-                    .for_each(|fields| fields.retain(|name, _| matches!(name.as_str(), "metadata" | "status")));
+                stored.as_object_mut().into_iter().for_each(|fields| {
+                    fields.retain(|name, _| matches!(name.as_str(), "metadata" | "status"))
+                });
                 let fields = wanted.as_object().into_iter().flatten();
                 fields
                     .filter(|(name, _)| !matches!(name.as_str(), "metadata" | "status"))
@@ -43,12 +45,18 @@ impl Seed {
 /// Side by side, so that the store commits them together. One that is refused is logged: users may have put something
 /// in its way, and the server must still start.
 pub(super) async fn plant_all(api: &Api, seeds: &[Seed]) -> Result<(), Status> {
-    for (seed, outcome) in seeds.iter().zip(futures::future::join_all(seeds.iter().map(|seed| plant(api, seed))).await)
+    for (seed, outcome) in seeds
+        .iter()
+        .zip(futures::future::join_all(seeds.iter().map(|seed| plant(api, seed))).await)
     {
         match outcome {
             Err(status) if status.code >= 500 => return Err(status),
             Err(status) => {
-                tracing::warn!("cannot set up {} {}: {status}", seed.object["kind"], seed.object["metadata"]["name"])
+                tracing::warn!(
+                    "cannot set up {} {}: {status}",
+                    seed.object["kind"],
+                    seed.object["metadata"]["name"]
+                )
             }
             Ok(()) => {}
         }
@@ -58,7 +66,8 @@ pub(super) async fn plant_all(api: &Api, seeds: &[Seed]) -> Result<(), Status> {
 
 async fn plant(api: &Api, seed: &Seed) -> Result<(), Status> {
     let is_it = |served: &&Served| {
-        seed.object["kind"] == *served.kind.name && seed.object["apiVersion"] == *served.kind.api_version
+        seed.object["kind"] == *served.kind.name
+            && seed.object["apiVersion"] == *served.kind.api_version
     };
     let served = api
         .registry
@@ -77,16 +86,26 @@ async fn plant(api: &Api, seed: &Seed) -> Result<(), Status> {
         return Err(Status::conflict(served.qualified(), name, status.message));
     }
     let Some(entry) = api.store.get(&served.key(namespace, name)) else {
-        let created = verbs::create_boxed(&Call::internal(api, served, namespace, "", &notes), &wanted).await;
+        let created =
+            verbs::create_boxed(&Call::internal(api, served, namespace, "", &notes), &wanted).await;
         // Another apiserver may have been quicker.
-        return created.or_else(|status| api.store.get(&served.key(namespace, name)).map(drop).ok_or(status));
+        return created.or_else(|status| {
+            api.store
+                .get(&served.key(namespace, name))
+                .map(drop)
+                .ok_or(status)
+        });
     };
     let refresh = |stored: &mut Value| (seed.refresh)(stored, &wanted);
     let stored = served.read(&entry);
     let mut refreshed = stored.clone();
     refresh(&mut refreshed);
     if refreshed != stored {
-        Box::pin(verbs::update(&Call::internal(api, served, namespace, name, &notes), &Change::Edit(&refresh))).await?;
+        Box::pin(verbs::update(
+            &Call::internal(api, served, namespace, name, &notes),
+            &Change::Edit(&refresh),
+        ))
+        .await?;
     }
     Ok(())
 }

@@ -13,29 +13,48 @@ use crate::paths::GROUPS;
 pub(super) fn frame(api: &Api, client_ca_pem: Option<&[u8]>) -> Vec<Seed> {
     let namespaces = ["default", "kube-system", "kube-public", "kube-node-lease"];
     let mut seeds: Vec<_> = namespaces
-        .map(|name| Seed::once(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})))
+        .map(|name| {
+            Seed::once(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+        })
         .into();
     let config_map = |name: &str, data: Value| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "kube-system"}, "data": data});
     seeds.push(Seed::once(config_map(
         "kube-apiserver-legacy-service-account-token-tracking",
         json!({"since": time::now().get(..10)}),
     )));
-    let trust = Some(extension_trust(client_ca_pem, api.front_proxy.as_ref())).filter(|data| !data.is_empty());
-    seeds.extend(trust.map(|data| Seed::enforced(config_map("extension-apiserver-authentication", data.into()))));
+    let trust = Some(extension_trust(client_ca_pem, api.front_proxy.as_ref()))
+        .filter(|data| !data.is_empty());
+    seeds.extend(trust.map(|data| {
+        Seed::enforced(config_map(
+            "extension-apiserver-authentication",
+            data.into(),
+        ))
+    }));
     seeds.extend(services(api));
     seeds.extend(local_api_services());
     seeds.extend(priority_classes());
-    seeds.extend(skiff_kinds::default_flow_control().into_iter().map(Seed::once));
+    seeds.extend(
+        skiff_kinds::default_flow_control()
+            .into_iter()
+            .map(Seed::once),
+    );
     seeds
 }
 
 /// Tells extension servers whom to believe.
 fn extension_trust(client_ca_pem: Option<&[u8]>, proxy: Option<&FrontProxyConfig>) -> Map {
     let mut data = Map::new();
-    let authorities =
-        [("client-ca-file", client_ca_pem), ("requestheader-client-ca-file", proxy.map(|proxy| &*proxy.ca_pem))];
+    let authorities = [
+        ("client-ca-file", client_ca_pem),
+        (
+            "requestheader-client-ca-file",
+            proxy.map(|proxy| &*proxy.ca_pem),
+        ),
+    ];
     data.extend(
-        authorities.into_iter().filter_map(|(key, pem)| Some((key.into(), String::from_utf8_lossy(pem?).into()))),
+        authorities
+            .into_iter()
+            .filter_map(|(key, pem)| Some((key.into(), String::from_utf8_lossy(pem?).into()))),
     );
     if let Some(proxy) = proxy {
         let lists = [
@@ -44,10 +63,17 @@ fn extension_trust(client_ca_pem: Option<&[u8]>, proxy: Option<&FrontProxyConfig
             ("group-headers", &proxy.group_headers),
             ("extra-headers-prefix", &proxy.extra_prefixes),
         ];
-        let lists = lists
-            .into_iter()
-            .chain([("uid-headers", &proxy.uid_headers)].into_iter().filter(|list| !list.1.is_empty()));
-        data.extend(lists.map(|(key, list)| (format!("requestheader-{key}").into(), json!(list).to_string().into())));
+        let lists = lists.into_iter().chain(
+            [("uid-headers", &proxy.uid_headers)]
+                .into_iter()
+                .filter(|list| !list.1.is_empty()),
+        );
+        data.extend(lists.map(|(key, list)| {
+            (
+                format!("requestheader-{key}").into(),
+                json!(list).to_string().into(),
+            )
+        }));
     }
     data
 }
@@ -55,7 +81,9 @@ fn extension_trust(client_ca_pem: Option<&[u8]>, proxy: Option<&FrontProxyConfig
 /// The default roles and bindings. Stored ones gain what they lack, unless they opt out as in Kubernetes.
 pub(super) fn policy(api: &Api) -> Vec<Seed> {
     fn grow(stored: &mut Value, wanted: &Value) {
-        if stored["metadata"]["annotations"]["rbac.authorization.kubernetes.io/autoupdate"] == "false" {
+        if stored["metadata"]["annotations"]["rbac.authorization.kubernetes.io/autoupdate"]
+            == "false"
+        {
             return;
         }
         // The rules of an aggregated role are the controller's: it would take out again whatever was added here.
@@ -68,10 +96,16 @@ pub(super) fn policy(api: &Api) -> Vec<Seed> {
         if wanted["kind"] == "ClusterRole" && wanted["metadata"]["name"] == "skiff:kubelet" {
             withdraw_real_node_rights(stored);
         }
-        for (list, items) in ["rules", "subjects"].into_iter().filter_map(|list| Some((list, wanted[list].as_array()?)))
+        for (list, items) in ["rules", "subjects"]
+            .into_iter()
+            .filter_map(|list| Some((list, wanted[list].as_array()?)))
         {
             let mut present = stored[list].as_array().cloned().unwrap_or_default();
-            let missing: Vec<_> = items.iter().filter(|item| !present.contains(item)).cloned().collect();
+            let missing: Vec<_> = items
+                .iter()
+                .filter(|item| !present.contains(item))
+                .cloned()
+                .collect();
             present.extend(missing);
             stored[list] = present.into();
         }
@@ -81,18 +115,31 @@ pub(super) fn policy(api: &Api) -> Vec<Seed> {
         if object.get("aggregationRule").is_some() && !api.fill_aggregated_roles {
             object["rules"] = Value::Null;
         }
-        Seed { object, refresh: grow }
+        Seed {
+            object,
+            refresh: grow,
+        }
     };
-    skiff_auth::bootstrap_policy().into_iter().map(seed).collect()
+    skiff_auth::bootstrap_policy()
+        .into_iter()
+        .map(seed)
+        .collect()
 }
 
 /// skiff 0.1.0 gave the simulating kubelet what real containers need, for every pod, and stores still hold that role.
 fn withdraw_real_node_rights(role: &mut Value) {
-    const WITHDRAWN: [&str; 4] = ["secrets", "serviceaccounts/token", "persistentvolumes", "services"];
+    const WITHDRAWN: [&str; 4] = [
+        "secrets",
+        "serviceaccounts/token",
+        "persistentvolumes",
+        "services",
+    ];
 
     let mut rules = role["rules"].as_array().cloned().unwrap_or_default();
     rules.retain_mut(|rule| {
-        let Some(mut resources) = rule["resources"].as_array().cloned() else { return true };
+        let Some(mut resources) = rule["resources"].as_array().cloned() else {
+            return true;
+        };
         resources.retain(|resource| !WITHDRAWN.iter().any(|withdrawn| *resource == *withdrawn));
         let grants_something = !resources.is_empty();
         rule["resources"] = resources.into();
@@ -125,11 +172,16 @@ fn services(api: &Api) -> [Seed; 2] {
 /// The `kubernetes` Service follows the port of the apiserver that started last.
 pub(super) fn service_port(api: &Api) -> Seed {
     let [_, service] = services(api);
-    Seed { refresh: |stored, wanted| stored["spec"]["ports"] = wanted["spec"]["ports"].clone(), ..service }
+    Seed {
+        refresh: |stored, wanted| stored["spec"]["ports"] = wanted["spec"]["ports"].clone(),
+        ..service
+    }
 }
 
 fn local_api_services() -> impl Iterator<Item = Seed> {
-    let groups = GROUPS.iter().filter(|group| group.0 != "apiregistration.k8s.io");
+    let groups = GROUPS
+        .iter()
+        .filter(|group| group.0 != "apiregistration.k8s.io");
     groups.flat_map(|(group, priority, versions)| {
         versions.iter().map(move |(version, version_priority)| {
             Seed::once(json!({
@@ -144,8 +196,16 @@ fn local_api_services() -> impl Iterator<Item = Seed> {
 
 fn priority_classes() -> [Seed; 2] {
     let classes = [
-        ("system-cluster-critical", 2_000_000_000, "For pods that the cluster needs, on any node."),
-        ("system-node-critical", 2_000_001_000, "For pods that their node needs."),
+        (
+            "system-cluster-critical",
+            2_000_000_000,
+            "For pods that the cluster needs, on any node.",
+        ),
+        (
+            "system-node-critical",
+            2_000_001_000,
+            "For pods that their node needs.",
+        ),
     ];
     classes.map(|(name, value, description)| {
         Seed::once(json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value, "description": description}))

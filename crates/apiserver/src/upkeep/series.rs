@@ -11,7 +11,10 @@ use skiff_store::Revision;
 use crate::api::Api;
 use crate::storage::{self, Entry};
 
-const CONFIGURATIONS: [&str; 2] = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
+const CONFIGURATIONS: [&str; 2] = [
+    "mutatingwebhookconfigurations",
+    "validatingwebhookconfigurations",
+];
 
 /// Remembers the webhooks' names, so that configurations are parsed only after a change.
 #[derive(Default)]
@@ -25,24 +28,41 @@ impl DeadSeries {
         api.flow.drop_dead_series();
 
         // A configuration that cannot be read may still name any of them.
-        let Some(configurations) = configurations(api) else { return };
+        let Some(configurations) = configurations(api) else {
+            return;
+        };
         let revisions: Vec<_> = configurations.iter().map(|entry| entry.revision).collect();
         if revisions != self.revisions {
             self.revisions = revisions;
-            self.webhooks = configurations.iter().flat_map(|entry| webhook_names(entry)).collect();
+            self.webhooks = configurations
+                .iter()
+                .flat_map(|entry| webhook_names(entry))
+                .collect();
         }
-        api.measures.webhooks.retain(|labels| self.webhooks.contains(&labels[0]));
+        api.measures
+            .webhooks
+            .retain(|labels| self.webhooks.contains(&labels[0]));
     }
 }
 
 fn configurations(api: &Api) -> Option<Vec<Arc<Entry>>> {
     let mut all = Vec::new();
     for resource in CONFIGURATIONS {
-        all.extend(api.cached(api.registry.find_stored("admissionregistration.k8s.io", resource)?, "").ok()?);
+        all.extend(
+            api.cached(
+                api.registry
+                    .find_stored("admissionregistration.k8s.io", resource)?,
+                "",
+            )
+            .ok()?,
+        );
     }
     Some(all)
 }
 
 fn webhook_names(configuration: &Entry) -> Vec<String> {
-    items(&storage::parse(configuration)["webhooks"]).iter().map(|webhook| text(&webhook["name"]).to_owned()).collect()
+    items(&storage::parse(configuration)["webhooks"])
+        .iter()
+        .map(|webhook| text(&webhook["name"]).to_owned())
+        .collect()
 }

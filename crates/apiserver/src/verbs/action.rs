@@ -20,7 +20,9 @@ pub(super) async fn perform(
     let user = call.user.ok_or_else(Status::unauthorized)?;
     let mut body = document.decode(call)?;
     settle_namespace(call, &mut body)?;
-    call.with_writer(&Converter::new(call), |writer| skiff_merge::track_update(&kind.empty(), &mut body, writer));
+    call.with_writer(&Converter::new(call), |writer| {
+        skiff_merge::track_update(&kind.empty(), &mut body, writer)
+    });
     if matches!(action, Action::IssueToken) && !metadata(call, &body).get("name").is_set() {
         Editor::new(&mut body, &kind.ty).set("metadata.name", call.name);
     }
@@ -28,19 +30,40 @@ pub(super) async fn perform(
         check_name(call, &body)?;
     }
     commit::mutate(call, Admitted::Create, &mut body).await?;
-    let name = if call.subresource.is_some() { call.name } else { metadata(call, &body).get("name").str() }.to_owned();
-    let errors = call.with_context(|context| skiff_kinds::validate_action(strategy, &body, kind, context));
+    let name = if call.subresource.is_some() {
+        call.name
+    } else {
+        metadata(call, &body).get("name").str()
+    }
+    .to_owned();
+    let errors =
+        call.with_context(|context| skiff_kinds::validate_action(strategy, &body, kind, context));
     if !errors.is_empty() {
         // As in Kubernetes, the refusal names no object, and that of a review no kind.
-        let named = if call.subresource.is_some() { kind.qualified() } else { GroupResource(&kind.group, "") };
+        let named = if call.subresource.is_some() {
+            kind.qualified()
+        } else {
+            GroupResource(&kind.group, "")
+        };
         return Err(Status::invalid(named, "", &errors));
     }
-    call.admit(Admitted::Create, &name, Stage::Validate(Some(&body))).await?;
+    call.admit(Admitted::Create, &name, Stage::Validate(Some(&body)))
+        .await?;
 
     let status = match action {
         Action::Amend(plural, change) => {
             let served = api.builtin(&call.served.kind.group, plural)?;
-            amend(&Call { served, name: &name, ..call.clone() }, &body, kind, change).await?;
+            amend(
+                &Call {
+                    served,
+                    name: &name,
+                    ..call.clone()
+                },
+                &body,
+                kind,
+                change,
+            )
+            .await?;
             return Ok(Answer::Success(json!({"code": 201})));
         }
         Action::Evict(plan) => {
@@ -49,7 +72,9 @@ pub(super) async fn perform(
         }
         Action::IssueToken => return issue_token(call, body).await,
         Action::ReviewToken if body["spec"]["token"].is_null() => {
-            return Err(Status::bad_request("token is required for TokenReview in authentication"));
+            return Err(Status::bad_request(
+                "token is required for TokenReview in authentication",
+            ));
         }
         Action::ReviewToken => {
             api.barrier().await?;
@@ -60,7 +85,10 @@ pub(super) async fn perform(
         Action::ReviewSelfAccess => api.authorizer.review_access(&body["spec"], Some(user)),
         Action::ReviewSelfRules => {
             let namespace = body["spec"]["namespace"].as_str();
-            api.authorizer.review_rules(user, namespace.ok_or_else(|| Status::bad_request("no namespace on request"))?)
+            api.authorizer.review_rules(
+                user,
+                namespace.ok_or_else(|| Status::bad_request("no namespace on request"))?,
+            )
         }
     };
     if matches!(action, Action::ReviewSelf) {
@@ -81,9 +109,14 @@ async fn amend(
         let mut object = call.served.read(&current);
         let mut editor = Editor::new(&mut object, &call.served.kind.ty);
         for path in ["metadata.uid", "metadata.resourceVersion"] {
-            let (wanted, stored) = (Cursor::new(body, &kind.ty).at(path).str(), editor.at(path).str());
+            let (wanted, stored) = (
+                Cursor::new(body, &kind.ty).at(path).str(),
+                editor.at(path).str(),
+            );
             if !wanted.is_empty() && wanted != stored {
-                let why = format!("Precondition failed: {path} in precondition: {wanted}, in object: {stored}");
+                let why = format!(
+                    "Precondition failed: {path} in precondition: {wanted}, in object: {stored}"
+                );
                 return Err(Status::conflict(call.served.qualified(), call.name, why).into());
             }
         }
@@ -91,7 +124,9 @@ async fn amend(
         if call.options.dry_run {
             return Ok(Outcome::Unwritten(()));
         }
-        commit::replace(call, &current, object).await.map(|_| Outcome::Written(()))
+        commit::replace(call, &current, object)
+            .await
+            .map(|_| Outcome::Written(()))
     })
     .await
 }
@@ -103,7 +138,11 @@ async fn issue_token(call: &Call<'_>, mut request: Value) -> Result<Answer, Stat
             "no tokens are issued: start the apiserver with --service-account-signing-key-file and --service-account-issuer",
         )
     };
-    call.api.tokens.as_ref().ok_or_else(unconfigured)?.issue(&account, &mut request, call.api)?;
+    call.api
+        .tokens
+        .as_ref()
+        .ok_or_else(unconfigured)?
+        .issue(&account, &mut request, call.api)?;
     request["metadata"]["uid"] = account["metadata"]["uid"].clone();
     if call.options.dry_run {
         request["status"]["token"] = "".into();

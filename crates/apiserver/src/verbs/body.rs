@@ -30,7 +30,10 @@ impl Document {
             Ok(Encoding::Protobuf) | Err(_) if is_custom => {
                 Err(media::unsupported("application/json, application/yaml"))
             }
-            encoding => Ok(Self { bytes, encoding: encoding? }),
+            encoding => Ok(Self {
+                bytes,
+                encoding: encoding?,
+            }),
         }
     }
 
@@ -48,9 +51,12 @@ impl Document {
             ))
         };
         let mut findings = Findings::default();
-        let mut object = self.parse(&kind.ty, &mut findings).map_err(|why| refuse(&why))?;
+        let mut object = self
+            .parse(&kind.ty, &mut findings)
+            .map_err(|why| refuse(&why))?;
         check_type(call, &object)?;
-        kind.conform(&mut object, &mut findings).map_err(|why| refuse(&why))?;
+        kind.conform(&mut object, &mut findings)
+            .map_err(|why| refuse(&why))?;
         let has_counted_empty = findings.has_counted_empty();
         judge_findings(call, findings).map_err(|why| refuse(&why))?;
         kind.stamp(&mut object);
@@ -59,13 +65,19 @@ impl Document {
             record.name(object["metadata"]["name"].as_str().unwrap_or_default());
             record.request_object(|| object.clone());
         });
-        Ok(Decoded { object, has_counted_empty })
+        Ok(Decoded {
+            object,
+            has_counted_empty,
+        })
     }
 
     /// Empty if it has none, or cannot be read.
     pub(super) fn name(&self, call: &Call) -> String {
         let object = self.parse(&call.body_kind().ty, &mut Findings::default());
-        object.ok().and_then(|object| object["metadata"]["name"].as_str().map(Into::into)).unwrap_or_default()
+        object
+            .ok()
+            .and_then(|object| object["metadata"]["name"].as_str().map(Into::into))
+            .unwrap_or_default()
     }
 
     pub(super) fn parse(&self, ty: &Type, findings: &mut Findings) -> Result<Value, DecodeError> {
@@ -91,7 +103,8 @@ pub(super) fn check_type(call: &Call, object: &Value) -> Result<(), Status> {
             _ if key.eq_ignore_ascii_case("kind") => ("kind", &kind.name),
             _ => continue,
         };
-        let names_it = |given: &str| given.is_empty() || given == wanted || given == "/v1" && wanted == "v1";
+        let names_it =
+            |given: &str| given.is_empty() || given == wanted || given == "/v1" && wanted == "v1";
         if !given.is_null() && !given.as_str().is_some_and(names_it) {
             let given = given.as_str().unwrap_or("no string");
             return Err(Status::bad_request(format!(
@@ -105,15 +118,24 @@ pub(super) fn check_type(call: &Call, object: &Value) -> Result<(), Status> {
 fn check_custom_type(kind: &Kind, object: &Value) -> Result<(), Status> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     match (text(&object["apiVersion"]), text(&object["kind"])) {
-        (_, given) if given.is_empty() => Err(Status::bad_request("Object 'Kind' is missing in the request's body")),
+        (_, given) if given.is_empty() => Err(Status::bad_request(
+            "Object 'Kind' is missing in the request's body",
+        )),
         (given, _) if given != kind.api_version => Err(Status::bad_request(format!(
             "the API version in the data ({given}) does not match the expected API version ({})",
             kind.api_version
         ))),
         (_, given) if given != kind.name => {
-            let error =
-                FieldError::new("kind", Problem::Invalid(given.as_str().into()), format!("must be {}", kind.name));
-            Err(Status::invalid(GroupResource(&kind.group, &given), &text(&object["metadata"]["name"]), &[error]))
+            let error = FieldError::new(
+                "kind",
+                Problem::Invalid(given.as_str().into()),
+                format!("must be {}", kind.name),
+            );
+            Err(Status::invalid(
+                GroupResource(&kind.group, &given),
+                &text(&object["metadata"]["name"]),
+                &[error],
+            ))
         }
         _ => Ok(()),
     }
@@ -123,7 +145,9 @@ fn check_custom_type(kind: &Kind, object: &Value) -> Result<(), Status> {
 pub(super) fn judge_findings(call: &Call, findings: Findings) -> Result<(), String> {
     let messages = findings.into_messages();
     match call.options.validation {
-        "Strict" if !messages.is_empty() => return Err(format!("strict decoding error: {}", messages.join(", "))),
+        "Strict" if !messages.is_empty() => {
+            return Err(format!("strict decoding error: {}", messages.join(", ")));
+        }
         "Ignore" => {}
         _ => call.notes.warn(messages),
     }
@@ -135,7 +159,9 @@ pub(super) fn settle_namespace(call: &Call, object: &mut Value) -> Result<(), St
     let mut object = Editor::new(object, &call.body_kind().ty);
     match object.at("metadata.namespace").str() {
         given if given == call.namespace => {}
-        given if given.is_empty() || call.namespace.is_empty() => object.set("metadata.namespace", call.namespace),
+        given if given.is_empty() || call.namespace.is_empty() => {
+            object.set("metadata.namespace", call.namespace)
+        }
         _ => {
             return Err(Status::bad_request(
                 "the namespace of the provided object does not match the namespace sent on the request",

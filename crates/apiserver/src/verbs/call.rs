@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use http::header::USER_AGENT;
 use skiff_admission::{Cluster, Operation, Request};
 use skiff_auth::User;
-use skiff_kinds::{Action, Backing, Behaviour, Context, Kind, Rules, Scaling, Strategy, Subresource};
+use skiff_kinds::{
+    Action, Backing, Behaviour, Context, Kind, Rules, Scaling, Strategy, Subresource,
+};
 use skiff_merge::{Force, Ownable, Writer};
 use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{FieldError, GroupResource, Problem, Status};
@@ -51,22 +53,42 @@ pub(crate) struct WriteOptions<'a> {
 impl<'a> WriteOptions<'a> {
     pub(super) fn read(head: &'a Head, verb: Verb) -> Result<Self, Status> {
         let query = &head.query;
-        let (given_manager, validation, force) =
-            (query.text("fieldManager"), query.text("fieldValidation"), query.flag("force"));
+        let (given_manager, validation, force) = (
+            query.text("fieldManager"),
+            query.text("fieldValidation"),
+            query.flag("force"),
+        );
         let mut errors: Vec<_> = dry_run_error(query.all("dryRun")).into_iter().collect();
-        let mut refuse = |path: &str, problem, detail: &str| errors.push(FieldError::new(path, problem, detail));
+        let mut refuse =
+            |path: &str, problem, detail: &str| errors.push(FieldError::new(path, problem, detail));
         let applies = verb == Verb::Patch && media::body_type(head) == APPLY;
         if applies && given_manager.is_empty() {
-            refuse("fieldManager", Problem::Required, "is required for apply patch");
+            refuse(
+                "fieldManager",
+                Problem::Required,
+                "is required for apply patch",
+            );
         }
         if verb == Verb::Patch && !applies && force.is_some() {
-            refuse("force", Problem::Forbidden, "may not be specified for non-apply patch");
+            refuse(
+                "force",
+                Problem::Forbidden,
+                "may not be specified for non-apply patch",
+            );
         }
         if given_manager.len() > MAX_MANAGER_BYTES {
-            refuse("fieldManager", Problem::TooLong, "may not be more than 128 bytes");
+            refuse(
+                "fieldManager",
+                Problem::TooLong,
+                "may not be more than 128 bytes",
+            );
         }
         if !given_manager.chars().all(is_printable) {
-            refuse("fieldManager", Problem::Invalid(given_manager.into()), "must hold only printable characters");
+            refuse(
+                "fieldManager",
+                Problem::Invalid(given_manager.into()),
+                "must hold only printable characters",
+            );
         }
         if !matches!(validation, "" | "Ignore" | "Warn" | "Strict") {
             refuse(
@@ -83,7 +105,12 @@ impl<'a> WriteOptions<'a> {
             };
             return Err(invalid_options(kind, &errors));
         }
-        let agent = head.header(USER_AGENT).split('/').next().unwrap_or_default().trim_matches('\t');
+        let agent = head
+            .header(USER_AGENT)
+            .split('/')
+            .next()
+            .unwrap_or_default()
+            .trim_matches('\t');
         Ok(Self {
             dry_run: query.all("dryRun").next().is_some(),
             manager: if given_manager.is_empty() {
@@ -91,7 +118,11 @@ impl<'a> WriteOptions<'a> {
             } else {
                 given_manager
             },
-            force: if force == Some(true) { Force::Yes } else { Force::No },
+            force: if force == Some(true) {
+                Force::Yes
+            } else {
+                Force::No
+            },
             given_manager,
             validation,
         })
@@ -109,12 +140,20 @@ impl<'a> WriteOptions<'a> {
 
 /// Rust's debug form escapes the same characters beyond ASCII that Go calls unprintable, and a leading accent.
 fn is_printable(letter: char) -> bool {
-    if letter.is_ascii() { !letter.is_ascii_control() } else { format!(" {letter}").escape_debug().count() == 2 }
+    if letter.is_ascii() {
+        !letter.is_ascii_control()
+    } else {
+        format!(" {letter}").escape_debug().count() == 2
+    }
 }
 
 pub(super) fn dry_run_error<'v>(mut values: impl Iterator<Item = &'v str>) -> Option<FieldError> {
     let other = values.find(|value| *value != "All")?;
-    Some(FieldError::new("dryRun", Problem::NotSupported(json!([other])), r#"supported values: "All""#))
+    Some(FieldError::new(
+        "dryRun",
+        Problem::NotSupported(json!([other])),
+        r#"supported values: "All""#,
+    ))
 }
 
 pub(super) fn invalid_options(kind: &str, errors: &[FieldError]) -> Status {
@@ -126,8 +165,13 @@ pub(super) fn invalid_options(kind: &str, errors: &[FieldError]) -> Status {
 pub(super) enum Admitted<'a> {
     Create,
     Connect,
-    Update { old: &'a Value },
-    Delete { old: Option<&'a Value>, options: &'a Value },
+    Update {
+        old: &'a Value,
+    },
+    Delete {
+        old: Option<&'a Value>,
+        options: &'a Value,
+    },
 }
 
 /// Which half of admission runs. Only mutators may change the object.
@@ -152,7 +196,16 @@ impl<'a> Call<'a> {
             given_manager: "",
             validation: "",
         };
-        Self { api, served, subresource: None, namespace, name, user: None, options, notes }
+        Self {
+            api,
+            served,
+            subresource: None,
+            namespace,
+            name,
+            user: None,
+            options,
+            notes,
+        }
     }
 
     pub(super) fn key(&self) -> String {
@@ -167,7 +220,9 @@ impl<'a> Call<'a> {
 
     /// The kind of what is sent and answered.
     pub(super) fn body_kind(&self) -> &'a Kind {
-        self.subresource.and_then(|subresource| subresource.kind.as_ref()).unwrap_or(&self.served.resource.kind)
+        self.subresource
+            .and_then(|subresource| subresource.kind.as_ref())
+            .unwrap_or(&self.served.resource.kind)
     }
 
     pub(super) fn rules(&self) -> &'a Rules {
@@ -178,7 +233,11 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn scaling(&self) -> Option<&'a Scaling> {
-        if let Some(Behaviour::Scale(scaling)) = self.behaviour() { Some(scaling) } else { None }
+        if let Some(Behaviour::Scale(scaling)) = self.behaviour() {
+            Some(scaling)
+        } else {
+            None
+        }
     }
 
     pub(super) fn action(&self) -> Option<(Action, &'a dyn Strategy)> {
@@ -194,16 +253,29 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn with_context<T>(&self, work: impl FnOnce(&Context) -> T) -> T {
-        let (allow_privileged, service_ranges) = (self.api.allow_privileged, &*self.api.service_ranges);
+        let (allow_privileged, service_ranges) =
+            (self.api.allow_privileged, &*self.api.service_ranges);
         let namespace_labels = &|| {
             let namespace = Cluster::get(self.api, "", "namespaces", "", self.namespace);
-            namespace.map(|namespace| namespace["metadata"]["labels"].clone()).unwrap_or_default()
+            namespace
+                .map(|namespace| namespace["metadata"]["labels"].clone())
+                .unwrap_or_default()
         };
         let user = &|| json!(self.user);
-        work(&Context { now: Timestamp::now(), user, namespace_labels, allow_privileged, service_ranges })
+        work(&Context {
+            now: Timestamp::now(),
+            user,
+            namespace_labels,
+            allow_privileged,
+            service_ranges,
+        })
     }
 
-    pub(super) fn with_writer<T>(&self, versions: &Converter, work: impl FnOnce(&Writer) -> T) -> T {
+    pub(super) fn with_writer<T>(
+        &self,
+        versions: &Converter,
+        work: impl FnOnce(&Writer) -> T,
+    ) -> T {
         let kind = self.body_kind();
         let is_own = std::ptr::eq(kind, &self.served.kind);
         let has_versions = is_own && self.served.family.versions.len() > 1;
@@ -213,13 +285,22 @@ impl<'a> Call<'a> {
             subresource: self.subresource.map(|subresource| subresource.name),
             now: &time::now(),
             ty: &kind.ty,
-            scope: if is_own { &self.rules().ownable } else { &Ownable::All },
+            scope: if is_own {
+                &self.rules().ownable
+            } else {
+                &Ownable::All
+            },
             versions: has_versions.then_some(versions),
         })
     }
 
     /// Runs one half of admission for the object called `name`.
-    pub(super) async fn admit(&self, write: Admitted<'_>, name: &str, stage: Stage<'_>) -> Result<(), Status> {
+    pub(super) async fn admit(
+        &self,
+        write: Admitted<'_>,
+        name: &str,
+        stage: Stage<'_>,
+    ) -> Result<(), Status> {
         let Some(user) = self.user else { return Ok(()) };
         let (operation, old) = match write {
             Admitted::Create => (Operation::Create, None),
@@ -235,17 +316,31 @@ impl<'a> Call<'a> {
         };
         // In URLs, and so for admission, a namespace lies in itself.
         let lies_in_itself = self.served.qualified() == GroupResource("", "namespaces");
-        let (measures, operation_name) = (&self.api.measures, skiff_admission::operation_name(operation));
-        let half = if matches!(stage, Stage::Mutate(_)) { "admit" } else { "validate" };
+        let (measures, operation_name) = (
+            &self.api.measures,
+            skiff_admission::operation_name(operation),
+        );
+        let half = if matches!(stage, Stage::Mutate(_)) {
+            "admit"
+        } else {
+            "validate"
+        };
         let rejected = |passed| if passed { "false" } else { "true" };
         let journal = match &stage {
-            Stage::Mutate(object) => Admission::mutating(self.notes, &self.served.kind.name, object.as_deref(), old),
+            Stage::Mutate(object) => {
+                Admission::mutating(self.notes, &self.served.kind.name, object.as_deref(), old)
+            }
             Stage::Validate(object) => Admission::validating(self.notes, *object, old),
         };
         let timed = |webhook: &str, took: Duration, passed| {
-            journal.iter().for_each(|journal| journal.called(webhook, took, passed));
+            journal
+                .iter()
+                .for_each(|journal| journal.called(webhook, took, passed));
             let half = if half == "admit" { half } else { "validating" };
-            measures.webhooks.with(&[webhook, half, operation_name, rejected(passed)]).observe(took.as_secs_f64());
+            measures
+                .webhooks
+                .with(&[webhook, half, operation_name, rejected(passed)])
+                .observe(took.as_secs_f64());
             *self.notes.in_webhooks.lock() += took;
         };
         let request = Request {
@@ -267,8 +362,18 @@ impl<'a> Call<'a> {
         };
         let (mut warnings, start) = (Vec::new(), Instant::now());
         let verdict = match stage {
-            Stage::Mutate(object) => self.api.admission.mutate(&request, object, &mut warnings).await,
-            Stage::Validate(object) => self.api.admission.validate(&request, object, &mut warnings).await,
+            Stage::Mutate(object) => {
+                self.api
+                    .admission
+                    .mutate(&request, object, &mut warnings)
+                    .await
+            }
+            Stage::Validate(object) => {
+                self.api
+                    .admission
+                    .validate(&request, object, &mut warnings)
+                    .await
+            }
         };
         measures
             .admission_steps

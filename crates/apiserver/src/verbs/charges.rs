@@ -40,7 +40,10 @@ pub(crate) struct Charges {
 impl Charges {
     /// `revision` is that of the write that charged the quota.
     pub(crate) fn add(&self, namespace: &str, quota: &str, revision: Revision) {
-        self.guards.lock().push(Guard::NotWrittenSince(fence(namespace, quota).into(), revision));
+        self.guards.lock().push(Guard::NotWrittenSince(
+            fence(namespace, quota).into(),
+            revision,
+        ));
 
         let mut quotas = self.quotas.lock();
         if !quotas.iter().any(|known| known == quota) {
@@ -55,7 +58,12 @@ impl Charges {
     }
 
     /// Runs `write`, and renews the charges that it makes.
-    pub(super) async fn renew_during<T>(&self, api: &Api, namespace: &str, write: impl Future<Output = T>) -> T {
+    pub(super) async fn renew_during<T>(
+        &self,
+        api: &Api,
+        namespace: &str,
+        write: impl Future<Output = T>,
+    ) -> T {
         let renewals = async {
             self.first.notified().await;
             Box::pin(self.keep_renewing(api, namespace)).await
@@ -76,7 +84,9 @@ impl Charges {
             for name in quotas {
                 // A conflict is someone else's change, which does as well.
                 if let Err(status) = rewrite(api, namespace, &name).await {
-                    tracing::debug!("cannot renew a charge to the quota {namespace}/{name}: {status}");
+                    tracing::debug!(
+                        "cannot renew a charge to the quota {namespace}/{name}: {status}"
+                    );
                 }
             }
         }
@@ -86,10 +96,16 @@ impl Charges {
 /// Stores a quota again as it is.
 async fn rewrite(api: &Api, namespace: &str, name: &str) -> Result<(), Status> {
     let served = api.builtin("", "resourcequotas")?;
-    let Some(quota) = api.store.get(&served.key(namespace, name)) else { return Ok(()) };
+    let Some(quota) = api.store.get(&served.key(namespace, name)) else {
+        return Ok(());
+    };
 
     let unchanged = served.encode(storage::parse(&quota));
-    api.store.update(&quota.key, quota.revision, unchanged).await.map(drop).map_err(store_failure)
+    api.store
+        .update(&quota.key, quota.revision, unchanged)
+        .await
+        .map(drop)
+        .map_err(store_failure)
 }
 
 /// The quota controller asks with a patch of the status that changes nothing.
@@ -102,12 +118,23 @@ pub(super) fn asks_to_expire(call: &Call, head: &Head) -> bool {
 
 /// From here on, no write is stored on a charge that `quota` holds. It is a conflict if the quota has changed since.
 pub(super) async fn expire(call: &Call<'_>, quota: &Answer) -> Result<(), Status> {
-    let Answer::Entry(quota, _) = quota else { return Ok(()) };
+    let Answer::Entry(quota, _) = quota else {
+        return Ok(());
+    };
 
     let is_unchanged = Guard::At(quota.key.clone(), quota.revision);
-    match call.api.store.touch(&fence(call.namespace, call.name), vec![is_unchanged]).await {
+    match call
+        .api
+        .store
+        .touch(&fence(call.namespace, call.name), vec![is_unchanged])
+        .await
+    {
         Ok(_) => Ok(()),
-        Err(Error::Conflict) => Err(Status::conflict(call.served.qualified(), call.name, MODIFIED)),
+        Err(Error::Conflict) => Err(Status::conflict(
+            call.served.qualified(),
+            call.name,
+            MODIFIED,
+        )),
         Err(error) => Err(store_failure(error)),
     }
 }

@@ -85,7 +85,10 @@ impl<T> Outcome<T> {
 
 /// Runs `attempt` on the cached object until its result is known to rest on the current one. The request's time-out
 /// bounds the retries.
-pub(super) async fn settle<T, F>(call: &Call<'_>, attempt: impl Fn(Option<Arc<Entry>>) -> F) -> Result<T, Status>
+pub(super) async fn settle<T, F>(
+    call: &Call<'_>,
+    attempt: impl Fn(Option<Arc<Entry>>) -> F,
+) -> Result<T, Status>
 where
     F: Future<Output = Result<Outcome<T>, Failure>>,
 {
@@ -116,14 +119,28 @@ where
 }
 
 /// Mutating admission. A webhook may change the object, but not its type or its namespace.
-pub(super) async fn mutate(call: &Call<'_>, write: Admitted<'_>, object: &mut Value) -> Result<(), Status> {
-    let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+pub(super) async fn mutate(
+    call: &Call<'_>,
+    write: Admitted<'_>,
+    object: &mut Value,
+) -> Result<(), Status> {
+    let name = object["metadata"]["name"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned();
     let is_create = matches!(write, Admitted::Create) && call.subresource.is_none();
-    match is_create.then(|| call.rules().strategy.with_deferred_defaults(object)).flatten() {
-        None => call.admit(write, &name, Stage::Mutate(Some(object))).await?,
+    match is_create
+        .then(|| call.rules().strategy.with_deferred_defaults(object))
+        .flatten()
+    {
+        None => {
+            call.admit(write, &name, Stage::Mutate(Some(object)))
+                .await?
+        }
         Some(shown) => {
             let mut mutated = shown.clone();
-            call.admit(write, &name, Stage::Mutate(Some(&mut mutated))).await?;
+            call.admit(write, &name, Stage::Mutate(Some(&mut mutated)))
+                .await?;
             if mutated != shown {
                 *object = mutated;
             }
@@ -141,29 +158,46 @@ pub(super) async fn prepare<'a>(
 ) -> Result<Reservation<'a>, Status> {
     let (served, rules) = (call.served, call.rules());
     if let Some(user) = call.user {
-        call.api.authorizer.check_escalation(user, served.qualified(), call.namespace, new, old)?;
+        call.api
+            .authorizer
+            .check_escalation(user, served.qualified(), call.namespace, new, old)?;
     }
     if served.has(Trait::Allocates) {
         call.api.barrier().await?;
     }
     Editor::new(new, &served.kind.ty).clear("metadata.selfLink");
-    let owners = |object: &Value| object["metadata"]["ownerReferences"].as_array().map_or(0, Vec::len);
+    let owners = |object: &Value| {
+        object["metadata"]["ownerReferences"]
+            .as_array()
+            .map_or(0, Vec::len)
+    };
     let owners_sent = owners(new);
     let mut reservation = Reservation::new(call.api, served, call.options.dry_run);
     let ty = &served.kind.ty;
     let warnings = call.with_context(|context| {
         let old_cursor = old.map(|old| Cursor::new(old, ty));
-        rules.strategy.allocate(&mut Editor::new(new, ty), old_cursor, &mut reservation, context)?;
+        rules.strategy.allocate(
+            &mut Editor::new(new, ty),
+            old_cursor,
+            &mut reservation,
+            context,
+        )?;
         rules.admit(served, new, old, context).map_err(|errors| {
-            call.notes.warn(rules.strategy.warnings_of_refusal(Cursor::new(new, ty), old_cursor, &errors));
+            call.notes.warn(rules.strategy.warnings_of_refusal(
+                Cursor::new(new, ty),
+                old_cursor,
+                &errors,
+            ));
             let name = new["metadata"]["name"].as_str().unwrap_or_default();
             Status::invalid(served.stored.kind.qualified(), name, &errors)
         })
     })?;
     call.notes.warn(warnings);
     if call.subresource.is_none() && owners(new) < owners_sent {
-        call.notes
-            .warn([".metadata.ownerReferences contains duplicate entries; only the first of each is kept".into()]);
+        call.notes.warn([
+            ".metadata.ownerReferences contains duplicate entries; only the first of each is kept"
+                .into(),
+        ]);
     }
     reservation.note_holdings(Some(new), old);
     Ok(reservation)
@@ -189,14 +223,31 @@ pub(super) async fn store(
 }
 
 /// Stores a change that the server worked out itself, and that needs no validation.
-pub(super) async fn replace(call: &Call<'_>, current: &Entry, object: Value) -> Result<Arc<Entry>, Failure> {
+pub(super) async fn replace(
+    call: &Call<'_>,
+    current: &Entry,
+    object: Value,
+) -> Result<Arc<Entry>, Failure> {
     let stored = call.served.store_form(call.api, object).await?;
-    Ok(call.api.store.update(&current.key, current.revision, stored).await?)
+    Ok(call
+        .api
+        .store
+        .update(&current.key, current.revision, stored)
+        .await?)
 }
 
 /// Takes the object out of the store, and frees what it held. Returns the revision of its removal.
-pub(super) async fn remove(call: &Call<'_>, current: &Entry, object: &Value) -> Result<u64, Failure> {
+pub(super) async fn remove(
+    call: &Call<'_>,
+    current: &Entry,
+    object: &Value,
+) -> Result<u64, Failure> {
     let mut reservation = Reservation::new(call.api, call.served, false);
     reservation.note_holdings(None, Some(object));
-    reservation.around(&current.key, call.api.store.delete(&current.key, current.revision)).await
+    reservation
+        .around(
+            &current.key,
+            call.api.store.delete(&current.key, current.revision),
+        )
+        .await
 }

@@ -17,19 +17,29 @@ use crate::{extensions, storage};
 const ATTEMPTS: usize = 32;
 
 /// Creates the canonical, defaulted object that `decode` gives.
-pub(super) async fn create(call: &Call<'_>, decode: impl Fn() -> Result<Value, Status>) -> Result<Answer, Status> {
+pub(super) async fn create(
+    call: &Call<'_>,
+    decode: impl Fn() -> Result<Value, Status>,
+) -> Result<Answer, Status> {
     let mut managed_fields = ManagedFields::Kept;
     for _ in 0..ATTEMPTS {
-        let object = Converter::run(call, |versions| with_owners(call, decode()?, versions)).await?;
+        let object =
+            Converter::run(call, |versions| with_owners(call, decode()?, versions)).await?;
         if metadata(call, &object).get("resourceVersion").is_set() && !call.options.dry_run {
-            return Err(Status::new(500, "", "resourceVersion should not be set on objects to be created"));
+            return Err(Status::new(
+                500,
+                "",
+                "resourceVersion should not be set on objects to be created",
+            ));
         }
         match insert(call, object, managed_fields).await {
             Ok(Outcome::Written(answer) | Outcome::Unwritten(answer)) => return Ok(answer),
             Err(Failure::Final(status)) if managed_fields.are_in_the_way(&status) => {
                 managed_fields = ManagedFields::Shed
             }
-            Err(Failure::Refused(status) | Failure::Final(status) | Failure::Unknown(status)) => return Err(status),
+            Err(Failure::Refused(status) | Failure::Final(status) | Failure::Unknown(status)) => {
+                return Err(status);
+            }
             Err(Failure::Stale) => {}
         }
     }
@@ -53,7 +63,10 @@ fn with_owners(call: &Call, mut object: Value, versions: &Converter) -> Result<V
 }
 
 /// [`create`] for a canonical object of the server's own. Boxed, because storing one object may create another.
-pub(crate) fn create_boxed<'a>(call: &'a Call<'a>, object: &'a Value) -> BoxFuture<'a, Result<(), Status>> {
+pub(crate) fn create_boxed<'a>(
+    call: &'a Call<'a>,
+    object: &'a Value,
+) -> BoxFuture<'a, Result<(), Status>> {
     Box::pin(async move { create(call, || Ok(object.clone())).await.map(drop) })
 }
 
@@ -71,13 +84,17 @@ pub(super) async fn insert(
     managed_fields.apply(call, &mut object);
     let generated = stamp_identity(call, &mut object);
     // The server's own objects start with their status: no controller would write it.
-    let status = object.get("status").filter(|_| call.user.is_none()).cloned();
+    let status = object
+        .get("status")
+        .filter(|_| call.user.is_none())
+        .cloned();
     let reservation = commit::prepare(call, &mut object, None).await?;
     if let Some(status) = status {
         object["status"] = status;
     }
     let name = metadata(call, &object).get("name").str().to_owned();
-    call.admit(Admitted::Create, &name, Stage::Validate(Some(&object))).await?;
+    call.admit(Admitted::Create, &name, Stage::Validate(Some(&object)))
+        .await?;
     let key = served.key(call.namespace, &name);
     let mut existing = api.store.get(&key);
     if call.options.dry_run || existing.is_some() {
@@ -88,20 +105,27 @@ pub(super) async fn insert(
         Some(_) if generated || !call.name.is_empty() => Err(Failure::Stale),
         Some(existing) => {
             let mut status = Status::already_exists(served.qualified(), &name);
-            if storage::parse(&existing)["metadata"].get("deletionTimestamp").is_some() {
+            if storage::parse(&existing)["metadata"]
+                .get("deletionTimestamp")
+                .is_some()
+            {
                 status.message.insert_str(0, "object is being deleted: ");
             }
             Err(Failure::Final(status))
         }
         None if call.options.dry_run => match unreadable(call, &key, &name) {
             Some(status) => Err(Failure::Final(status)),
-            None => Ok(Outcome::Unwritten(Answer::Value(served.rehearse(api, object).await?))),
+            None => Ok(Outcome::Unwritten(Answer::Value(
+                served.rehearse(api, object).await?,
+            ))),
         },
         None => {
             let stored = served.store_form(api, object).await?;
-            let guard = extensions::creation_guard(api, served).map_err(|_| terminating(call, &name))?;
+            let guard =
+                extensions::creation_guard(api, served).map_err(|_| terminating(call, &name))?;
             let entry = commit::store(call, &key, None, stored, guard, reservation).await;
-            let entry = entry.map_err(|failure| unreadable(call, &key, &name).map_or(failure, Failure::Final))?;
+            let entry = entry
+                .map_err(|failure| unreadable(call, &key, &name).map_or(failure, Failure::Final))?;
             Ok(Outcome::Written(entry.into()))
         }
     }
@@ -110,7 +134,11 @@ pub(super) async fn insert(
 /// The answer if a value that cannot be read has the key. A POST only learns that the name is taken.
 fn unreadable(call: &Call, key: &str, name: &str) -> Option<Status> {
     let status = storage::unreadable(&call.api.store, key)?;
-    Some(if call.name.is_empty() { Status::already_exists(call.served.qualified(), name) } else { status })
+    Some(if call.name.is_empty() {
+        Status::already_exists(call.served.qualified(), name)
+    } else {
+        status
+    })
 }
 
 fn terminating(call: &Call, name: &str) -> Failure {

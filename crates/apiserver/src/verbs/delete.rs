@@ -25,11 +25,13 @@ const ORPHANED_PODS: &str = "child pods are preserved by default when jobs are d
     set propagationPolicy=Background to remove them or set propagationPolicy=Orphan to suppress this warning";
 
 /// Returns the status code with the answer.
-pub(crate) async fn delete(call: &Call<'_>, options: &DeleteOptions) -> Result<(u16, Answer), Status> {
-    commit::settle(
-        call,
-        |current| async move { attempt(call, options, current.ok_or_else(|| call.not_found())?).await },
-    )
+pub(crate) async fn delete(
+    call: &Call<'_>,
+    options: &DeleteOptions,
+) -> Result<(u16, Answer), Status> {
+    commit::settle(call, |current| async move {
+        attempt(call, options, current.ok_or_else(|| call.not_found())?).await
+    })
     .await
 }
 
@@ -44,20 +46,40 @@ pub(super) async fn delete_collection(
     Ok(presenter.list(items, &meta).await)
 }
 
-pub(crate) async fn delete_all(call: &Call<'_>, entries: &[Arc<Entry>], options: &DeleteOptions) -> Result<(), Status> {
+pub(crate) async fn delete_all(
+    call: &Call<'_>,
+    entries: &[Arc<Entry>],
+    options: &DeleteOptions,
+) -> Result<(), Status> {
     for batch in entries.chunks(CONCURRENT_DELETES) {
         let mut deletes = Vec::new();
         for entry in batch {
             deletes.push(delete_if_present(call, entry, options));
         }
-        futures::future::join_all(deletes).await.into_iter().collect::<Result<(), _>>()?;
+        futures::future::join_all(deletes)
+            .await
+            .into_iter()
+            .collect::<Result<(), _>>()?;
     }
     Ok(())
 }
 
-async fn delete_if_present(call: &Call<'_>, entry: &Entry, options: &DeleteOptions) -> Result<(), Status> {
+async fn delete_if_present(
+    call: &Call<'_>,
+    entry: &Entry,
+    options: &DeleteOptions,
+) -> Result<(), Status> {
     let (namespace, name) = call.served.split_key(&entry.key);
-    match delete(&Call { namespace, name, ..call.clone() }, options).await {
+    match delete(
+        &Call {
+            namespace,
+            name,
+            ..call.clone()
+        },
+        options,
+    )
+    .await
+    {
         Err(status) if status.code != 404 => Err(status),
         _ => Ok(()),
     }
@@ -70,49 +92,77 @@ async fn attempt(
 ) -> Result<Outcome<(u16, Answer)>, Failure> {
     let served = call.served;
     let old = served.load(call.api, &current).await?;
-    if let Some(why) = served.rules.strategy.protected(Cursor::new(&old, &served.kind.ty)) {
+    if let Some(why) = served
+        .rules
+        .strategy
+        .protected(Cursor::new(&old, &served.kind.ty))
+    {
         return Err(Status::forbidden(served.qualified(), call.name, why).into());
     }
     options.check_preconditions(served, &old)?;
-    let write = Admitted::Delete { old: Some(&old), options: &options.0 };
+    let write = Admitted::Delete {
+        old: Some(&old),
+        options: &options.0,
+    };
     call.admit(write, call.name, Stage::Mutate(None)).await?;
     call.admit(write, call.name, Stage::Validate(None)).await?;
 
     // Old clients that ask for a cascade this way are told that it has only begun.
-    let pending = if options.0["orphanDependents"] == false { 202 } else { 200 };
-    let summary =
-        |object: Answer| if served.has(Trait::ReturnsDeleted) { object } else { Answer::Success(details(call, &old)) };
+    let pending = if options.0["orphanDependents"] == false {
+        202
+    } else {
+        200
+    };
+    let summary = |object: Answer| {
+        if served.has(Trait::ReturnsDeleted) {
+            object
+        } else {
+            Answer::Success(details(call, &old))
+        }
+    };
     if served.qualified() == JOBS && options.leaves_propagation_open() {
         call.notes.warn([ORPHANED_PODS.to_owned()]);
     }
 
     let dry_run = call.options.dry_run;
-    Ok(match deletion::plan(served, &old, options, Timestamp::now()) {
-        Plan::Wait => Outcome::Unwritten((pending, summary(current.into()))),
-        Plan::Mark(marked) | Plan::MarkAndRemove(marked) if dry_run => Outcome::Unwritten((200, Answer::Value(marked))),
-        Plan::Mark(marked) if marked == old => Outcome::Unwritten((pending, current.into())),
-        Plan::Mark(marked) => Outcome::Written((pending, commit::replace(call, &current, marked).await?.into())),
-        Plan::Remove if dry_run => Outcome::Unwritten((200, summary(current.into()))),
-        Plan::Remove => {
-            let revision = commit::remove(call, &current, &old).await?;
-            Outcome::Written((200, summary(Answer::Entry(current, revision))))
-        }
-        Plan::MarkAndRemove(marked) => {
-            let marked = commit::replace(call, &current, marked).await?;
-            let revision = remove_marked(call, marked.clone(), &old).await?;
-            Outcome::Written((200, summary(Answer::Entry(marked, revision))))
-        }
-    })
+    Ok(
+        match deletion::plan(served, &old, options, Timestamp::now()) {
+            Plan::Wait => Outcome::Unwritten((pending, summary(current.into()))),
+            Plan::Mark(marked) | Plan::MarkAndRemove(marked) if dry_run => {
+                Outcome::Unwritten((200, Answer::Value(marked)))
+            }
+            Plan::Mark(marked) if marked == old => Outcome::Unwritten((pending, current.into())),
+            Plan::Mark(marked) => Outcome::Written((
+                pending,
+                commit::replace(call, &current, marked).await?.into(),
+            )),
+            Plan::Remove if dry_run => Outcome::Unwritten((200, summary(current.into()))),
+            Plan::Remove => {
+                let revision = commit::remove(call, &current, &old).await?;
+                Outcome::Written((200, summary(Answer::Entry(current, revision))))
+            }
+            Plan::MarkAndRemove(marked) => {
+                let marked = commit::replace(call, &current, marked).await?;
+                let revision = remove_marked(call, marked.clone(), &old).await?;
+                Outcome::Written((200, summary(Answer::Entry(marked, revision))))
+            }
+        },
+    )
 }
 
 /// Once it is marked, the delete has succeeded, even if someone else's write comes between and removes the object.
-async fn remove_marked(call: &Call<'_>, mut entry: Arc<Entry>, old: &Value) -> Result<u64, Failure> {
+async fn remove_marked(
+    call: &Call<'_>,
+    mut entry: Arc<Entry>,
+    old: &Value,
+) -> Result<u64, Failure> {
     loop {
         match commit::remove(call, &entry, old).await {
             Err(Failure::Stale) => {}
             done => return done,
         }
-        let is_same_object = |entry: &Arc<Entry>| storage::parse(entry)["metadata"]["uid"] == old["metadata"]["uid"];
+        let is_same_object =
+            |entry: &Arc<Entry>| storage::parse(entry)["metadata"]["uid"] == old["metadata"]["uid"];
         match call.api.store.get(&entry.key).filter(is_same_object) {
             Some(newer) => entry = newer,
             None => return Ok(entry.revision),
@@ -122,7 +172,9 @@ async fn remove_marked(call: &Call<'_>, mut entry: Arc<Entry>, old: &Value) -> R
 
 /// Removes the object if a delete marked it for removal and was interrupted before its second write.
 pub(crate) async fn finish_interrupted(call: &Call<'_>) -> Result<(), Status> {
-    let Some(entry) = call.api.store.get(&call.key()) else { return Ok(()) };
+    let Some(entry) = call.api.store.get(&call.key()) else {
+        return Ok(());
+    };
     let object = call.served.read(&entry);
     if !deletion::is_released(call.served, &object, &object) {
         return Ok(());
@@ -131,15 +183,16 @@ pub(crate) async fn finish_interrupted(call: &Call<'_>) -> Result<(), Status> {
     match commit::remove(call, &entry, &object).await {
         // Its next state is looked at in turn.
         Ok(_) | Err(Failure::Stale) => Ok(()),
-        Err(Failure::Refused(status) | Failure::Final(status) | Failure::Unknown(status)) => Err(status),
+        Err(Failure::Refused(status) | Failure::Final(status) | Failure::Unknown(status)) => {
+            Err(status)
+        }
     }
 }
 
 fn details(call: &Call, object: &Value) -> Value {
     let group = Some(&call.served.kind.group).filter(|group| !group.is_empty());
     let mut status = json!({});
-    let details =
-        json!({"name": call.name, "group": group, "kind": call.served.plural, "uid": object["metadata"]["uid"]});
+    let details = json!({"name": call.name, "group": group, "kind": call.served.plural, "uid": object["metadata"]["uid"]});
     skiff_merge::merge_patch(&mut status, &json!({"details": details}));
     status
 }

@@ -37,8 +37,8 @@ impl DeleteOptions {
     /// From the body, or from the query if there is none.
     pub(super) fn read(head: &Head, body: &Bytes) -> Result<Self, Status> {
         if !body.is_empty() {
-            let parsed =
-                Document::read(head, body.clone(), false)?.parse(meta_type("DeleteOptions"), &mut Findings::default());
+            let parsed = Document::read(head, body.clone(), false)?
+                .parse(meta_type("DeleteOptions"), &mut Findings::default());
             return Self::new(parsed.map_err(Status::bad_request)?);
         }
         let (query, text) = (&head.query, |name| head.query.all(name).next());
@@ -53,17 +53,34 @@ impl DeleteOptions {
     }
 
     pub(crate) fn new(mut value: Value) -> Result<Self, Status> {
-        skiff_schema::canonicalize(&mut value, meta_type("DeleteOptions")).map_err(Status::bad_request)?;
-        if let Some(other) = value["kind"].as_str().filter(|kind| *kind != "DeleteOptions") {
-            return Err(Status::bad_request(format!("the body of a delete must be DeleteOptions, not {other}")));
+        skiff_schema::canonicalize(&mut value, meta_type("DeleteOptions"))
+            .map_err(Status::bad_request)?;
+        if let Some(other) = value["kind"]
+            .as_str()
+            .filter(|kind| *kind != "DeleteOptions")
+        {
+            return Err(Status::bad_request(format!(
+                "the body of a delete must be DeleteOptions, not {other}"
+            )));
         }
-        skiff_merge::merge_patch(&mut value, &json!({"kind": "DeleteOptions", "apiVersion": "meta.k8s.io/v1"}));
-        let dry_runs = value["dryRun"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        skiff_merge::merge_patch(
+            &mut value,
+            &json!({"kind": "DeleteOptions", "apiVersion": "meta.k8s.io/v1"}),
+        );
+        let dry_runs = value["dryRun"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
         let mut errors: Vec<_> = dry_run_error(dry_runs).into_iter().collect();
         if let Some(policy) = value["propagationPolicy"].as_str() {
-            let mut refuse = |problem, why| errors.push(FieldError::new("propagationPolicy", problem, why));
+            let mut refuse =
+                |problem, why| errors.push(FieldError::new("propagationPolicy", problem, why));
             if value["orphanDependents"].is_boolean() {
-                refuse(Problem::Invalid(policy.into()), "orphanDependents and deletionPropagation cannot be both set");
+                refuse(
+                    Problem::Invalid(policy.into()),
+                    "orphanDependents and deletionPropagation cannot be both set",
+                );
             }
             if !matches!(policy, "Foreground" | "Background" | "Orphan") {
                 refuse(
@@ -72,7 +89,11 @@ impl DeleteOptions {
                 );
             }
         }
-        if errors.is_empty() { Ok(Self(value)) } else { Err(invalid_options("DeleteOptions", &errors)) }
+        if errors.is_empty() {
+            Ok(Self(value))
+        } else {
+            Err(invalid_options("DeleteOptions", &errors))
+        }
     }
 
     pub(super) fn dry_run(&self) -> bool {
@@ -83,12 +104,21 @@ impl DeleteOptions {
         self.0["propagationPolicy"].is_null() && self.0["orphanDependents"].is_null()
     }
 
-    pub(super) fn check_preconditions(&self, resource: &Resource, object: &Value) -> Result<(), Status> {
-        let preconditions =
-            [("uid", "UID", "deleted and then recreated"), ("resourceVersion", "ResourceVersion", "modified")];
+    pub(super) fn check_preconditions(
+        &self,
+        resource: &Resource,
+        object: &Value,
+    ) -> Result<(), Status> {
+        let preconditions = [
+            ("uid", "UID", "deleted and then recreated"),
+            ("resourceVersion", "ResourceVersion", "modified"),
+        ];
         for (field, label, change) in preconditions {
             let stored = object["metadata"][field].as_str().unwrap_or_default();
-            if let Some(wanted) = self.0["preconditions"][field].as_str().filter(|wanted| *wanted != stored) {
+            if let Some(wanted) = self.0["preconditions"][field]
+                .as_str()
+                .filter(|wanted| *wanted != stored)
+            {
                 let why = format!(
                     "the {label} in the precondition ({wanted}) does not match the {label} in record ({stored}). \
                      The object might have been {change}"
@@ -105,39 +135,69 @@ impl DeleteOptions {
 
     /// The finalizer that tells the garbage collector what to do with dependents.
     fn propagation(&self, resource: &Resource, finalizers: &[&str]) -> Option<&'static str> {
-        match (self.0["orphanDependents"].as_bool(), self.0["propagationPolicy"].as_str()) {
+        match (
+            self.0["orphanDependents"].as_bool(),
+            self.0["propagationPolicy"].as_str(),
+        ) {
             _ if resource.has(Trait::NoPropagation) => None,
             (Some(true), _) | (_, Some("Orphan")) => Some(ORPHAN),
             (_, Some("Foreground")) => Some(FOREGROUND),
             (Some(false), _) | (_, Some(_)) => None,
             _ if finalizers.contains(&FOREGROUND) => Some(FOREGROUND),
-            _ => (finalizers.contains(&ORPHAN) || resource.has(Trait::OrphansByDefault)).then_some(ORPHAN),
+            _ => (finalizers.contains(&ORPHAN) || resource.has(Trait::OrphansByDefault))
+                .then_some(ORPHAN),
         }
     }
 }
 
-pub(super) fn plan(resource: &Resource, object: &Value, options: &DeleteOptions, now: Timestamp) -> Plan {
-    let (strategy, old) = (&resource.rules.strategy, Cursor::new(object, &resource.kind.ty));
-    if let Some(finalizer) = strategy.cleanup_finalizer().filter(|_| !old.at(DEADLINE).is_set()) {
-        let others = old.at("metadata.finalizers").strings().filter(|name| *name != finalizer);
+pub(super) fn plan(
+    resource: &Resource,
+    object: &Value,
+    options: &DeleteOptions,
+    now: Timestamp,
+) -> Plan {
+    let (strategy, old) = (
+        &resource.rules.strategy,
+        Cursor::new(object, &resource.kind.ty),
+    );
+    if let Some(finalizer) = strategy
+        .cleanup_finalizer()
+        .filter(|_| !old.at(DEADLINE).is_set())
+    {
+        let others = old
+            .at("metadata.finalizers")
+            .strings()
+            .filter(|name| *name != finalizer);
         let mut marked = object.clone();
         let mut editor = Editor::new(&mut marked, &resource.kind.ty);
-        editor.set("metadata.finalizers", others.chain([finalizer]).collect::<Vec<_>>());
+        editor.set(
+            "metadata.finalizers",
+            others.chain([finalizer]).collect::<Vec<_>>(),
+        );
         editor.set(DEADLINE, time::format(now));
         strategy.begin_deletion(&mut editor);
         return Plan::Mark(marked);
     }
-    let requested = options.0["gracePeriodSeconds"].as_i64().map(|seconds| if seconds < 0 { 1 } else { seconds });
+    let requested = options.0["gracePeriodSeconds"]
+        .as_i64()
+        .map(|seconds| if seconds < 0 { 1 } else { seconds });
     let (deadline, grace) = (time::parse(old.at(DEADLINE).str()), old.at(GRACE).int());
-    let later = |time: Timestamp, seconds| time.saturating_add(SignedDuration::from_secs(seconds)).unwrap_or(time);
+    let later = |time: Timestamp, seconds| {
+        time.saturating_add(SignedDuration::from_secs(seconds))
+            .unwrap_or(time)
+    };
     let stopping = match (deadline, requested) {
-        (None, _) => strategy.grace_period(old, requested).map(|seconds| (later(now, seconds), seconds)),
+        (None, _) => strategy
+            .grace_period(old, requested)
+            .map(|seconds| (later(now, seconds), seconds)),
         (Some(_), _) if grace == 0 => None,
         // The time already spent counts against the shorter period.
-        (Some(deadline), Some(seconds)) if seconds < grace => match later(deadline, seconds.saturating_sub(grace)) {
-            passed if passed < now => Some((now, seconds.min(1))),
-            sooner => Some((sooner, seconds)),
-        },
+        (Some(deadline), Some(seconds)) if seconds < grace => {
+            match later(deadline, seconds.saturating_sub(grace)) {
+                passed if passed < now => Some((now, seconds.min(1))),
+                sooner => Some((sooner, seconds)),
+            }
+        }
         (Some(_), _) => return Plan::Wait,
     };
 
@@ -150,7 +210,8 @@ pub(super) fn plan(resource: &Resource, object: &Value, options: &DeleteOptions,
         return Plan::Remove;
     }
 
-    let (new_deadline, seconds) = stopping.unwrap_or((deadline.map_or(now, |deadline| deadline.min(now)), 0));
+    let (new_deadline, seconds) =
+        stopping.unwrap_or((deadline.map_or(now, |deadline| deadline.min(now)), 0));
     let mut marked = object.clone();
     let mut editor = Editor::new(&mut marked, &resource.kind.ty);
     editor.set("metadata.finalizers", finalizers);
@@ -161,12 +222,19 @@ pub(super) fn plan(resource: &Resource, object: &Value, options: &DeleteOptions,
         editor.set("metadata.generation", generation.saturating_add(1));
     }
     strategy.begin_deletion(&mut editor);
-    if held || seconds > 0 { Plan::Mark(marked) } else { Plan::MarkAndRemove(marked) }
+    if held || seconds > 0 {
+        Plan::Mark(marked)
+    } else {
+        Plan::MarkAndRemove(marked)
+    }
 }
 
 /// Whether an update takes away the last thing that kept a deleted object.
 pub(super) fn is_released(resource: &Resource, new: &Value, old: &Value) -> bool {
-    let (new, old) = (Cursor::new(new, &resource.kind.ty), Cursor::new(old, &resource.kind.ty));
+    let (new, old) = (
+        Cursor::new(new, &resource.kind.ty),
+        Cursor::new(old, &resource.kind.ty),
+    );
     old.at(DEADLINE).is_set()
         && old.at(GRACE).int() == 0
         && !new.at("metadata.finalizers").is_set()
@@ -181,12 +249,21 @@ mod tests {
     fn grace_propagation_and_finalizers_decide_the_plan() {
         let resources = skiff_kinds::resources();
         let bound = json!({"spec": {"nodeName": "n", "terminationGracePeriodSeconds": 30}});
-        let stopping =
-            json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:20Z", "deletionGracePeriodSeconds": 30}});
+        let stopping = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:20Z", "deletionGracePeriodSeconds": 30}});
         let cases = [
             ("configmaps", json!({}), json!({}), json!("remove")),
-            ("configmaps", json!({}), json!({"propagationPolicy": "Foreground"}), json!(["00:00", 0, [FOREGROUND]])),
-            ("configmaps", json!({"metadata": {"finalizers": [ORPHAN]}}), json!({}), json!(["00:00", 0, [ORPHAN]])),
+            (
+                "configmaps",
+                json!({}),
+                json!({"propagationPolicy": "Foreground"}),
+                json!(["00:00", 0, [FOREGROUND]]),
+            ),
+            (
+                "configmaps",
+                json!({"metadata": {"finalizers": [ORPHAN]}}),
+                json!({}),
+                json!(["00:00", 0, [ORPHAN]]),
+            ),
             (
                 "configmaps",
                 json!({"metadata": {"finalizers": [ORPHAN]}}),
@@ -196,17 +273,50 @@ mod tests {
             ("jobs", json!({}), json!({}), json!(["00:00", 0, [ORPHAN]])),
             ("pods", json!({}), json!({}), json!("mark and remove")),
             ("pods", bound.clone(), json!({}), json!(["00:30", 30, null])),
-            ("pods", bound, json!({"gracePeriodSeconds": -5}), json!(["00:01", 1, null])),
-            ("pods", stopping.clone(), json!({"gracePeriodSeconds": 40}), json!("wait")),
-            ("pods", stopping.clone(), json!({"gracePeriodSeconds": 15}), json!(["00:05", 15, null])),
-            ("pods", stopping.clone(), json!({"gracePeriodSeconds": 5}), json!(["00:00", 1, null])),
-            ("pods", stopping, json!({"gracePeriodSeconds": 0}), json!("mark and remove")),
+            (
+                "pods",
+                bound,
+                json!({"gracePeriodSeconds": -5}),
+                json!(["00:01", 1, null]),
+            ),
+            (
+                "pods",
+                stopping.clone(),
+                json!({"gracePeriodSeconds": 40}),
+                json!("wait"),
+            ),
+            (
+                "pods",
+                stopping.clone(),
+                json!({"gracePeriodSeconds": 15}),
+                json!(["00:05", 15, null]),
+            ),
+            (
+                "pods",
+                stopping.clone(),
+                json!({"gracePeriodSeconds": 5}),
+                json!(["00:00", 1, null]),
+            ),
+            (
+                "pods",
+                stopping,
+                json!({"gracePeriodSeconds": 0}),
+                json!("mark and remove"),
+            ),
         ];
         for (plural, mut object, options, want) in cases {
-            let resource = resources.iter().find(|resource| resource.plural == plural).unwrap();
+            let resource = resources
+                .iter()
+                .find(|resource| resource.plural == plural)
+                .unwrap();
             skiff_schema::canonicalize(&mut object, &resource.kind.ty).unwrap();
             let options = DeleteOptions::new(options).unwrap();
-            let got = match plan(resource, &object, &options, "2030-01-01T00:00:00Z".parse().unwrap()) {
+            let got = match plan(
+                resource,
+                &object,
+                &options,
+                "2030-01-01T00:00:00Z".parse().unwrap(),
+            ) {
                 Plan::Wait => json!("wait"),
                 Plan::Remove => json!("remove"),
                 Plan::MarkAndRemove(_) => json!("mark and remove"),

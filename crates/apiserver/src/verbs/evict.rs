@@ -15,7 +15,11 @@ pub(super) async fn evict(
 ) -> Result<(), Status> {
     let mut options = DeleteOptions::new(options)?;
     // Admission has seen the eviction; the writes that follow from it are the server's own.
-    let mut call = Call { user: None, subresource: None, ..call.clone() };
+    let mut call = Call {
+        user: None,
+        subresource: None,
+        ..call.clone()
+    };
     call.options.dry_run |= options.dry_run();
     let (call, budgets) = (&call, call.api.builtin("policy", "poddisruptionbudgets")?);
     call.api.barrier().await?;
@@ -28,7 +32,10 @@ pub(super) async fn evict(
         let entries = call.api.cached(budgets, call.namespace)?;
         let stored: Vec<_> = entries.iter().map(|entry| budgets.read(entry)).collect();
         let planned = {
-            let cursors: Vec<_> = stored.iter().map(|budget| Cursor::new(budget, &budgets.kind.ty)).collect();
+            let cursors: Vec<_> = stored
+                .iter()
+                .map(|budget| Cursor::new(budget, &budgets.kind.ty))
+                .collect();
             plan(EvictionFacts {
                 pod: Cursor::new(&pod, &call.served.kind.ty),
                 budgets: &cursors,
@@ -40,10 +47,22 @@ pub(super) async fn evict(
             return Ok(Outcome::Unwritten(uid));
         }
         if let Some(spent) = planned.budget {
-            let is_it = |(_, budget): &(_, &Value)| budget["metadata"]["name"] == spent["metadata"]["name"];
-            let (entry, _) =
-                entries.iter().zip(&stored).find(is_it).ok_or_else(|| Status::internal("the budget is gone"))?;
-            commit::replace(&Call { served: budgets, ..call.clone() }, entry, spent).await?;
+            let is_it =
+                |(_, budget): &(_, &Value)| budget["metadata"]["name"] == spent["metadata"]["name"];
+            let (entry, _) = entries
+                .iter()
+                .zip(&stored)
+                .find(is_it)
+                .ok_or_else(|| Status::internal("the budget is gone"))?;
+            commit::replace(
+                &Call {
+                    served: budgets,
+                    ..call.clone()
+                },
+                entry,
+                spent,
+            )
+            .await?;
             // The budget is spent once, so a pod that changed meanwhile is deleted without its condition.
             let _ = commit::replace(call, &current, planned.pod).await;
         } else if planned.pod != pod {

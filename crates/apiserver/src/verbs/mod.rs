@@ -53,18 +53,40 @@ pub(crate) async fn dispatch(
 ) -> Result<Response, Status> {
     let subresource = endpoint(served, route)?;
     notes.warn(served.deprecation.clone());
-    let namespace = if served.namespaced { route.namespace } else { "" };
-    let call = Call { subresource, user: Some(user), ..Call::internal(api, served, namespace, route.name, notes) };
-    if let Some(Subresource { behaviour: Behaviour::Connect, .. }) = subresource {
+    let namespace = if served.namespaced {
+        route.namespace
+    } else {
+        ""
+    };
+    let call = Call {
+        subresource,
+        user: Some(user),
+        ..Call::internal(api, served, namespace, route.name, notes)
+    };
+    if let Some(Subresource {
+        behaviour: Behaviour::Connect,
+        ..
+    }) = subresource
+    {
         return Box::pin(connect::connect(&call, head, body)).await;
     }
     let presenter = Presenter::new(head, served, call.body_kind(), route)?;
     let response = match route.verb {
-        Verb::Get => presenter.answer(api, 200, read::get(&call, head).await?, call.body_kind()).await,
+        Verb::Get => {
+            presenter
+                .answer(api, 200, read::get(&call, head).await?, call.body_kind())
+                .await
+        }
         // Boxed, so that a get does not carry the far larger state of these.
         Verb::List => Box::pin(read::list(&call, head, presenter)).await,
         Verb::Watch => {
-            let expose = || Some(Box::new(api.faults.as_ref()?.expose(faults::Request::new(user, head, route))));
+            let expose = || {
+                Some(Box::new(
+                    api.faults
+                        .as_ref()?
+                        .expose(faults::Request::new(user, head, route)),
+                ))
+            };
             let handshake = websocket::Handshake::of(head)?;
             let mut response = Box::pin(watch::watch(api, &call, head, presenter, expose)).await?;
             if let Some(handshake) = handshake {
@@ -89,20 +111,29 @@ async fn write(
     presenter: Presenter,
 ) -> Result<Response, Status> {
     let (verb, bytes) = (route.verb, body.read().await?);
-    if let Some(faults) = call.api.faults.as_ref().filter(|_| verb == Verb::Create && route.name.is_empty()) {
+    if let Some(faults) = call
+        .api
+        .faults
+        .as_ref()
+        .filter(|_| verb == Verb::Create && route.name.is_empty())
+    {
         let mut request = faults::Request::new(user, head, route);
-        request.name = Document::read(head, bytes.clone(), call.body_kind().is_custom())?.name(&call);
+        request.name =
+            Document::read(head, bytes.clone(), call.body_kind().is_custom())?.name(&call);
         Box::pin(faults.strike(request, call.notes)).await?;
     }
     if matches!(verb, Verb::Delete | Verb::DeleteCollection) {
         let options = DeleteOptions::read(head, &bytes)?;
         call.options.dry_run = options.dry_run();
-        call.notes.audit(|record| record.request_object(|| options.0.clone()));
+        call.notes
+            .audit(|record| record.request_object(|| options.0.clone()));
         if verb == Verb::DeleteCollection {
             return Box::pin(delete::delete_collection(&call, head, &options, presenter)).await;
         }
         let (code, answer) = delete(&call, &options).await?;
-        return presenter.answer(call.api, code, answer, call.body_kind()).await;
+        return presenter
+            .answer(call.api, code, answer, call.body_kind())
+            .await;
     }
     call.options = WriteOptions::read(head, verb)?;
     let document = |bytes| Document::read(head, bytes, call.body_kind().is_custom());
@@ -116,13 +147,18 @@ async fn write(
             (code, answer)
         }
         (Verb::Update, _) => update(&call, &Change::Replace(document(bytes)?)).await?,
-        (_, Some(action)) => (201, Box::pin(action::perform(&call, action, &document(bytes)?)).await?),
+        (_, Some(action)) => (
+            201,
+            Box::pin(action::perform(&call, action, &document(bytes)?)).await?,
+        ),
         (_, None) => {
             let document = document(bytes)?;
             (201, create::create(&call, || document.decode(&call)).await?)
         }
     };
-    presenter.answer(call.api, code, answer, call.body_kind()).await
+    presenter
+        .answer(call.api, code, answer, call.body_kind())
+        .await
 }
 
 /// Checks that the URL exists and takes the verb, and finds its subresource.
@@ -135,15 +171,21 @@ fn endpoint<'s>(served: &'s Served, route: &Route) -> Result<Option<&'s Subresou
     }
     let subresource = match route.subresource {
         "" => None,
-        name => Some(served.subresource(name).filter(|_| named && route.verb != Verb::Watch).ok_or_else(|| {
-            if served.kind.is_custom() {
-                Status::not_found(served.qualified(), route.name)
-            } else {
-                reply::no_such_path()
-            }
-        })?),
+        name => Some(
+            served
+                .subresource(name)
+                .filter(|_| named && route.verb != Verb::Watch)
+                .ok_or_else(|| {
+                    if served.kind.is_custom() {
+                        Status::not_found(served.qualified(), route.name)
+                    } else {
+                        reply::no_such_path()
+                    }
+                })?,
+        ),
     };
-    let takes_tail = subresource.is_some_and(|subresource| matches!(subresource.behaviour, Behaviour::Connect));
+    let takes_tail =
+        subresource.is_some_and(|subresource| matches!(subresource.behaviour, Behaviour::Connect));
     if route.has_tail && !takes_tail || named && matches!(served.backing, Backing::Action(_)) {
         return Err(reply::no_such_path());
     }
@@ -157,10 +199,19 @@ fn endpoint<'s>(served: &'s Served, route: &Route) -> Result<Option<&'s Subresou
     let verbs = subresource.map_or(served.verbs(), |subresource| subresource.verbs);
     if !fits_url || route.subresource != "proxy" && !verbs.contains(&route.verb.as_str()) {
         let refusal = reply::method_not_allowed();
-        return Err(if served.kind.is_custom() { refusal.about(served.qualified(), "") } else { refusal });
+        return Err(if served.kind.is_custom() {
+            refusal.about(served.qualified(), "")
+        } else {
+            refusal
+        });
     }
-    match [route.namespace, route.name].into_iter().find_map(|part| Some((part, names::path_segment(part).pop()?))) {
-        Some((part, flaw)) => Err(Status::bad_request(format!("Name parameter invalid: {part:?}: {flaw}"))),
+    match [route.namespace, route.name]
+        .into_iter()
+        .find_map(|part| Some((part, names::path_segment(part).pop()?)))
+    {
+        Some((part, flaw)) => Err(Status::bad_request(format!(
+            "Name parameter invalid: {part:?}: {flaw}"
+        ))),
         None => Ok(subresource),
     }
 }

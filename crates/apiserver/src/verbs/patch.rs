@@ -37,12 +37,24 @@ pub(crate) struct Patch {
 
 impl Patch {
     pub(super) fn read(head: &Head, bytes: Bytes, is_custom: bool) -> Result<Self, Status> {
-        let (given, offered) =
-            (media::body_type(head), METHODS.iter().filter(|known| !is_custom || known.1 != Method::Strategic));
-        let method = offered.clone().find(|known| known.0 == given).map(|known| known.1);
-        let refuse = || media::unsupported(&offered.map(|known| known.0).collect::<Vec<_>>().join(", "));
+        let (given, offered) = (
+            media::body_type(head),
+            METHODS
+                .iter()
+                .filter(|known| !is_custom || known.1 != Method::Strategic),
+        );
+        let method = offered
+            .clone()
+            .find(|known| known.0 == given)
+            .map(|known| known.1);
+        let refuse =
+            || media::unsupported(&offered.map(|known| known.0).collect::<Vec<_>>().join(", "));
         let keeps_raw_text = head.query.flag("keepRawJSON") == Some(true);
-        Ok(Self { method: method.ok_or_else(refuse)?, bytes, keeps_raw_text })
+        Ok(Self {
+            method: method.ok_or_else(refuse)?,
+            bytes,
+            keeps_raw_text,
+        })
     }
 
     pub(super) fn is_apply(&self) -> bool {
@@ -50,11 +62,20 @@ impl Patch {
     }
 
     /// The canonical, defaulted result. Only an apply has updated its field owners.
-    pub(super) fn apply(&self, call: &Call, old: &Value, versions: &Converter) -> Result<Decoded, Status> {
+    pub(super) fn apply(
+        &self,
+        call: &Call,
+        old: &Value,
+        versions: &Converter,
+    ) -> Result<Decoded, Status> {
         let kind = call.body_kind();
         let mut findings = Findings::default();
-        call.notes
-            .audit(|record| record.request_object(|| self.parse(call, &mut Findings::default()).unwrap_or_default()));
+        call.notes.audit(|record| {
+            record.request_object(|| {
+                self.parse(call, &mut Findings::default())
+                    .unwrap_or_default()
+            })
+        });
         let mut new = if raw::is_in(&kind.ty) && !self.keeps_raw_text {
             self.merge_with_raw_fields(call, old, versions, &mut findings)?
         } else {
@@ -79,7 +100,11 @@ impl Patch {
         }
         if self.method != Method::Strategic {
             check_type(call, &new).map_err(|status| {
-                if kind.is_custom() && new["kind"].is_string() { status } else { refuse(status.message) }
+                if kind.is_custom() && new["kind"].is_string() {
+                    status
+                } else {
+                    refuse(status.message)
+                }
             })?;
         }
         let conformed = if self.is_apply() {
@@ -92,7 +117,10 @@ impl Patch {
         judge_findings(call, findings).map_err(refuse)?;
         kind.stamp(&mut new);
         kind.apply_defaults(&mut new);
-        Ok(Decoded { object: new, has_counted_empty })
+        Ok(Decoded {
+            object: new,
+            has_counted_empty,
+        })
     }
 
     fn parse(&self, call: &Call, findings: &mut Findings) -> Result<Value, Status> {
@@ -114,18 +142,26 @@ impl Patch {
 
         // Users of the Python and JavaScript clients know this message well: those send a JSON patch by default.
         if !operations.is_array() && !operations.is_null() {
-            return Err(undecodable(Mismatch::new(&operations, "[]handlers.jsonPatchOp")));
+            return Err(undecodable(Mismatch::new(
+                &operations,
+                "[]handlers.jsonPatchOp",
+            )));
         }
 
         for (index, operation) in operations.as_array().into_iter().flatten().enumerate() {
             if !operation.is_object() && !operation.is_null() {
-                return Err(undecodable(Mismatch::new(operation, "handlers.jsonPatchOp")));
+                return Err(undecodable(Mismatch::new(
+                    operation,
+                    "handlers.jsonPatchOp",
+                )));
             }
 
             for (name, value) in operation.as_object().into_iter().flatten() {
                 match name.as_str() {
                     "op" | "path" | "from" if !value.is_string() && !value.is_null() => {
-                        return Err(undecodable(format_args!("[{index}].{name} must be a string")));
+                        return Err(undecodable(format_args!(
+                            "[{index}].{name} must be a string"
+                        )));
                     }
                     "op" | "path" | "from" | "value" => {}
                     _ => own.unknown(&Trail::Key(&Trail::Index(&Trail::Root, index), name)),
@@ -133,7 +169,9 @@ impl Patch {
             }
         }
 
-        own.into_messages().iter().for_each(|message| findings.note(|| format!("json patch {message}")));
+        own.into_messages()
+            .iter()
+            .for_each(|message| findings.note(|| format!("json patch {message}")));
         Ok(())
     }
 
@@ -169,20 +207,29 @@ impl Patch {
         Ok(new)
     }
 
-    fn merge(&self, call: &Call, old: &Value, versions: &Converter, findings: &mut Findings) -> Result<Value, Status> {
+    fn merge(
+        &self,
+        call: &Call,
+        old: &Value,
+        versions: &Converter,
+        findings: &mut Findings,
+    ) -> Result<Value, Status> {
         if self.method == Method::Json && call.options.validation != "Ignore" {
             self.check_operations(call, findings)?;
         }
 
         let mut document = || match self.parse(call, findings)? {
             document if document.is_object() => Ok(document),
-            other => Err(undecodable(Mismatch::new(&other, "map[string]interface {}"))),
+            other => Err(undecodable(Mismatch::new(
+                &other,
+                "map[string]interface {}",
+            ))),
         };
         if self.is_apply() {
             let applied = document()?;
-            return Ok(
-                call.with_writer(versions, |writer| skiff_merge::apply(old, applied, writer, call.options.force))?
-            );
+            return Ok(call.with_writer(versions, |writer| {
+                skiff_merge::apply(old, applied, writer, call.options.force)
+            })?);
         }
         let mut new = old.clone();
         match self.method {

@@ -34,24 +34,39 @@ enum Subject {
 
 impl Selection {
     pub(super) fn read(call: &Call, head: &Head, served: &Arc<Served>) -> Result<Self, Status> {
-        let labels = LabelSelector::parse(head.query.text("labelSelector")).map_err(Status::bad_request)?;
-        let selector = FieldSelector::parse(head.query.text("fieldSelector")).map_err(Status::bad_request)?;
+        let labels =
+            LabelSelector::parse(head.query.text("labelSelector")).map_err(Status::bad_request)?;
+        let selector =
+            FieldSelector::parse(head.query.text("fieldSelector")).map_err(Status::bad_request)?;
         let requirements = labels.requirements.len() + selector.requirements.len();
-        let values = labels.requirements.iter().map(|requirement| requirement.values.len()).sum();
-        for (what, count, limit) in [("requirements", requirements, MAX_REQUIREMENTS), ("values", values, MAX_VALUES)] {
+        let values = labels
+            .requirements
+            .iter()
+            .map(|requirement| requirement.values.len())
+            .sum();
+        for (what, count, limit) in [
+            ("requirements", requirements, MAX_REQUIREMENTS),
+            ("values", values, MAX_VALUES),
+        ] {
             if count > limit {
                 return Err(Status::bad_request(format!(
                     "the selectors have {count} {what}, and the limit is {limit}"
                 )));
             }
         }
-        let mut terms: Vec<_> = labels.exact_pairs().map(|(key, value)| label_term(key, value)).collect();
-        let (mut fields, mut late_fields, is_custom) = (Vec::new(), Vec::new(), served.kind.is_custom());
+        let mut terms: Vec<_> = labels
+            .exact_pairs()
+            .map(|(key, value)| label_term(key, value))
+            .collect();
+        let (mut fields, mut late_fields, is_custom) =
+            (Vec::new(), Vec::new(), served.kind.is_custom());
         for term in &selector.requirements {
             let subject = match (term.field.as_str(), served.selectable_number(&term.field)) {
                 ("metadata.name", _) => Subject::Name,
                 // A kind that lists its own fields has a namespace among them only if it lives in one.
-                ("metadata.namespace", _) if served.namespaced || served.selectable.is_empty() && !is_custom => {
+                ("metadata.namespace", _)
+                    if served.namespaced || served.selectable.is_empty() && !is_custom =>
+                {
                     Subject::Namespace
                 }
                 (_, Some(number)) if is_custom => {
@@ -60,20 +75,33 @@ impl Selection {
                 }
                 (_, Some(number)) => {
                     let field = &served.stored.selectable[number];
-                    terms.extend((field.indexed && term.equal).then(|| field_term(&field.name, &term.value)));
+                    terms.extend(
+                        (field.indexed && term.equal).then(|| field_term(&field.name, &term.value)),
+                    );
                     Subject::Field(number)
                 }
                 (other, None) if served.selectable.is_empty() && !is_custom => {
                     let known = r#"only "metadata.name", "metadata.namespace""#;
-                    return Err(Status::bad_request(format!("{other:?} is not a known field selector: {known}")));
+                    return Err(Status::bad_request(format!(
+                        "{other:?} is not a known field selector: {known}"
+                    )));
                 }
-                (other, None) => return Err(Status::bad_request(format!("field label not supported: {other}"))),
+                (other, None) => {
+                    return Err(Status::bad_request(format!(
+                        "field label not supported: {other}"
+                    )));
+                }
             };
             fields.push((subject, term.equal, term.value.clone()));
         }
         let given = |text| Some(text).filter(|text: &&str| !text.is_empty());
-        let namespace = given(call.namespace).or(selector.exact("metadata.namespace")).filter(|_| served.namespaced);
-        let within = match (namespace, given(call.name).or(selector.exact("metadata.name"))) {
+        let namespace = given(call.namespace)
+            .or(selector.exact("metadata.namespace"))
+            .filter(|_| served.namespaced);
+        let within = match (
+            namespace,
+            given(call.name).or(selector.exact("metadata.name")),
+        ) {
             (_, Some(name)) if namespace.is_some() == served.namespaced => {
                 Within::Key(served.key(namespace.unwrap_or_default(), name))
             }
@@ -85,7 +113,11 @@ impl Selection {
             labels,
             fields,
             late_fields,
-            scope: Scope { collection: served.collection().into(), within, terms },
+            scope: Scope {
+                collection: served.collection().into(),
+                within,
+                terms,
+            },
         })
     }
 
@@ -98,7 +130,10 @@ impl Selection {
         if self.selects_all() || matches!(self.scope.within, Within::Key(_)) {
             return value.to_string();
         }
-        format!("a stored value of {} cannot be read; the server's log names it", self.served.qualified())
+        format!(
+            "a stored value of {} cannot be read; the server's log names it",
+            self.served.qualified()
+        )
     }
 
     /// Whether [`Self::matches_presented`] has a say too.
@@ -107,7 +142,9 @@ impl Selection {
     }
 
     pub(super) fn matches_presented(&self, entry: &Entry) -> bool {
-        self.late_fields.iter().all(|(number, equal, wanted)| (entry.object.field(*number) == wanted) == *equal)
+        self.late_fields
+            .iter()
+            .all(|(number, equal, wanted)| (entry.object.field(*number) == wanted) == *equal)
     }
 
     pub(super) fn matches(&self, entry: &Entry) -> bool {
@@ -127,12 +164,19 @@ impl Selection {
 pub(super) fn resource_version(head: &Head) -> Result<Option<Revision>, Status> {
     match head.query.text("resourceVersion") {
         "" => Ok(None),
-        text => text.parse().map(Some).map_err(|_| Status::bad_request(format!("invalid resource version: {text:?}"))),
+        text => text
+            .parse()
+            .map(Some)
+            .map_err(|_| Status::bad_request(format!("invalid resource version: {text:?}"))),
     }
 }
 
 /// Refuses options that contradict each other. Each rule is a condition under which `resourceVersionMatch` is forbidden.
-pub(super) fn check_match(head: &Head, supported: &[&str], forbidden: &[(bool, &str)]) -> Result<(), Status> {
+pub(super) fn check_match(
+    head: &Head,
+    supported: &[&str],
+    forbidden: &[(bool, &str)],
+) -> Result<(), Status> {
     const FIELD: &str = "resourceVersionMatch";
     let given = head.query.text(FIELD);
     let paged = (
@@ -140,7 +184,9 @@ pub(super) fn check_match(head: &Head, supported: &[&str], forbidden: &[(bool, &
         "resourceVersionMatch is forbidden when continue is provided",
     );
     let broken = forbidden.iter().chain([&paged]).filter(|rule| rule.0);
-    let mut errors: Vec<_> = broken.map(|rule| FieldError::new(FIELD, Problem::Forbidden, rule.1)).collect();
+    let mut errors: Vec<_> = broken
+        .map(|rule| FieldError::new(FIELD, Problem::Forbidden, rule.1))
+        .collect();
     if !given.is_empty() && !supported.contains(&given) {
         errors.push(FieldError::new(
             FIELD,
@@ -148,5 +194,9 @@ pub(super) fn check_match(head: &Head, supported: &[&str], forbidden: &[(bool, &
             format!("supported values: {supported:?}"),
         ));
     }
-    if errors.is_empty() { Ok(()) } else { Err(invalid_options("ListOptions", &errors)) }
+    if errors.is_empty() {
+        Ok(())
+    } else {
+        Err(invalid_options("ListOptions", &errors))
+    }
 }

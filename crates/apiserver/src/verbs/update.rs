@@ -34,8 +34,12 @@ pub(crate) async fn update(call: &Call<'_>, change: &Change<'_>) -> Result<(u16,
     loop {
         let attempt = |current| async move {
             Ok(match current {
-                Some(current) => rewrite(call, change, current, managed_fields).await?.map(|answer| (200, answer)),
-                None => Box::pin(create_missing(call, change, managed_fields)).await?.map(|answer| (201, answer)),
+                Some(current) => rewrite(call, change, current, managed_fields)
+                    .await?
+                    .map(|answer| (200, answer)),
+                None => Box::pin(create_missing(call, change, managed_fields))
+                    .await?
+                    .map(|answer| (201, answer)),
             })
         };
         match commit::settle(call, attempt).await {
@@ -56,12 +60,16 @@ async fn rewrite(
 ) -> Result<Outcome<Answer>, Failure> {
     let served = call.served;
     let old = served.load(call.api, &current).await?;
-    let old_scale = call.scaling().map(|scaling| scale_with_managers(call, scaling, &old));
+    let old_scale = call
+        .scaling()
+        .map(|scaling| scale_with_managers(call, scaling, &old));
     let shown_old = old_scale.as_ref().unwrap_or(&old);
     let write = Admitted::Update { old: shown_old };
 
-    let Decoded { object: mut shown, has_counted_empty } =
-        Converter::run(call, |versions| change.apply(call, shown_old, versions)).await?;
+    let Decoded {
+        object: mut shown,
+        has_counted_empty,
+    } = Converter::run(call, |versions| change.apply(call, shown_old, versions)).await?;
     if matches!(change, Change::Replace(_)) {
         check_uid(call, &shown, metadata(call, shown_old).get("uid").str())?;
     }
@@ -74,25 +82,55 @@ async fn rewrite(
     managed_fields.apply(call, &mut new);
     let reservation = commit::prepare(call, &mut new, Some(&old)).await?;
     if has_counted_empty {
-        let next = metadata(call, &old).get("generation").int().saturating_add(1);
+        let next = metadata(call, &old)
+            .get("generation")
+            .int()
+            .saturating_add(1);
         Editor::new(&mut new, &served.kind.ty).set("metadata.generation", next);
     }
-    call.admit(write, call.name, Stage::Validate(Some(new_scale.as_ref().unwrap_or(&new)))).await?;
+    call.admit(
+        write,
+        call.name,
+        Stage::Validate(Some(new_scale.as_ref().unwrap_or(&new))),
+    )
+    .await?;
 
-    let untouched = if call.subresource.is_some() { "spec" } else { "status" };
+    let untouched = if call.subresource.is_some() {
+        "spec"
+    } else {
+        "status"
+    };
     let outcome = if call.options.dry_run {
         Outcome::Unwritten(Answer::Value(served.rehearse(call.api, new).await?))
     } else if deletion::is_released(served, &new, &old) {
         commit::remove(call, &current, &old).await?;
         Outcome::Written(Answer::Value(new))
-    } else if let Some(stored) = served.store_form_of_update(call.api, new, old, &current, untouched).await? {
-        Outcome::Written(commit::store(call, &current.key, Some(&current), stored, None, reservation).await?.into())
+    } else if let Some(stored) = served
+        .store_form_of_update(call.api, new, old, &current, untouched)
+        .await?
+    {
+        Outcome::Written(
+            commit::store(
+                call,
+                &current.key,
+                Some(&current),
+                stored,
+                None,
+                reservation,
+            )
+            .await?
+            .into(),
+        )
     } else {
         Outcome::Unwritten(current.into())
     };
     Ok(match outcome {
         Outcome::Unwritten(answer) => Outcome::Unwritten(as_seen_through(call, answer).await?),
-        Outcome::Written(answer) => Outcome::Written(as_seen_through(call, answer).await.map_err(Failure::Final)?),
+        Outcome::Written(answer) => Outcome::Written(
+            as_seen_through(call, answer)
+                .await
+                .map_err(Failure::Final)?,
+        ),
     })
 }
 
@@ -113,20 +151,37 @@ async fn create_missing(
     if !creates || call.subresource.is_some() {
         return Err(call.not_found().into());
     }
-    let mut object = Converter::run(call, |versions| change.apply(call, &served.kind.empty(), versions)).await?.object;
+    let mut object = Converter::run(call, |versions| {
+        change.apply(call, &served.kind.empty(), versions)
+    })
+    .await?
+    .object;
 
     let uid = metadata(call, &object).get("uid").str();
     if matches!(change, Change::Patch(_)) && !uid.is_empty() {
-        let why = format!("uid mismatch: the provided object specified uid {uid}, and no existing object was found");
+        let why = format!(
+            "uid mismatch: the provided object specified uid {uid}, and no existing object was found"
+        );
         return Err(Status::conflict(served.qualified(), call.name, why).into());
     }
     check_uid(call, &object, "")?;
 
     if let Some(user) = call.user {
-        let (group, version, resource) = (&*served.kind.group, &*served.kind.version, &*served.plural);
-        let target =
-            Target::Resource { group, version, resource, subresource: "", namespace: call.namespace, name: call.name };
-        call.api.authorizer.authorize(&Attributes { user, verb: "create", target })?;
+        let (group, version, resource) =
+            (&*served.kind.group, &*served.kind.version, &*served.plural);
+        let target = Target::Resource {
+            group,
+            version,
+            resource,
+            subresource: "",
+            namespace: call.namespace,
+            name: call.name,
+        };
+        call.api.authorizer.authorize(&Attributes {
+            user,
+            verb: "create",
+            target,
+        })?;
     }
     Editor::new(&mut object, &served.kind.ty).clear("metadata.resourceVersion");
     create::insert(call, object, managed_fields).await
@@ -145,8 +200,14 @@ impl Change<'_> {
             Change::Edit(edit) => {
                 let mut new = old.clone();
                 edit(&mut new);
-                call.served.kind.settle(&mut new).map_err(Status::internal)?;
-                Decoded { object: new, has_counted_empty: false }
+                call.served
+                    .kind
+                    .settle(&mut new)
+                    .map_err(Status::internal)?;
+                Decoded {
+                    object: new,
+                    has_counted_empty: false,
+                }
             }
         };
         let new = &mut decoded.object;
@@ -182,13 +243,26 @@ fn check_version(call: &Call, object: &mut Value, current: u64) -> Result<(), St
         Status::invalid(
             resource,
             call.name,
-            &[FieldError::new("metadata.resourceVersion", Problem::Invalid(given), why)],
+            &[FieldError::new(
+                "metadata.resourceVersion",
+                Problem::Invalid(given),
+                why,
+            )],
         )
     };
     let mut object = Editor::new(object, &call.body_kind().ty);
     let given = object.at("metadata.resourceVersion").str();
-    match if given.is_empty() { Ok(0) } else { given.parse::<u64>() } {
-        Err(_) => return Err(refuse(given.into(), "must be a version that the server gave")),
+    match if given.is_empty() {
+        Ok(0)
+    } else {
+        given.parse::<u64>()
+    } {
+        Err(_) => {
+            return Err(refuse(
+                given.into(),
+                "must be a version that the server gave",
+            ));
+        }
         Ok(0) if call.served.has(Trait::UpdateNeedsVersion) && call.scaling().is_none() => {
             return Err(refuse(0.into(), "must be specified for an update"));
         }
@@ -203,8 +277,10 @@ fn check_version(call: &Call, object: &mut Value, current: u64) -> Result<(), St
 fn scale_with_managers(call: &Call, scaling: &Scaling, parent: &Value) -> Value {
     let kind = call.body_kind();
     let mut scale = scaling.read_for_write(Cursor::new(parent, &call.served.kind.ty), kind);
-    Editor::new(&mut scale, &kind.ty)
-        .set("metadata.managedFields", skiff_merge::scale_managers(parent, &scaling.replicas_path()));
+    Editor::new(&mut scale, &kind.ty).set(
+        "metadata.managedFields",
+        skiff_merge::scale_managers(parent, &scaling.replicas_path()),
+    );
     scale
 }
 
@@ -212,11 +288,18 @@ fn scale_with_managers(call: &Call, scaling: &Scaling, parent: &Value) -> Value 
 fn scaled(call: &Call, scaling: &Scaling, parent: &Value, scale: &Value) -> Result<Value, Status> {
     let errors = scaling.validate(scale, call.body_kind());
     if !errors.is_empty() {
-        return Err(Status::invalid(call.body_kind().qualified(), call.name, &errors));
+        return Err(Status::invalid(
+            call.body_kind().qualified(),
+            call.name,
+            &errors,
+        ));
     }
     let mut parent = parent.clone();
     scaling.write(scale, &mut parent)?;
-    call.served.kind.settle(&mut parent).map_err(Status::internal)?;
+    call.served
+        .kind
+        .settle(&mut parent)
+        .map_err(Status::internal)?;
     skiff_merge::merge_scale_managers(&mut parent, scale, &scaling.replicas_path());
     Ok(parent)
 }

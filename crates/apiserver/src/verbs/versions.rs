@@ -24,18 +24,32 @@ pub(super) struct Converter<'a> {
 
 impl<'a> Converter<'a> {
     pub(super) fn new(call: &Call<'a>) -> Self {
-        Self { family: &call.served.family, answered: Vec::new(), wanted: Mutex::default() }
+        Self {
+            family: &call.served.family,
+            answered: Vec::new(),
+            wanted: Mutex::default(),
+        }
     }
 
-    pub(super) async fn run<T>(call: &Call<'a>, work: impl Fn(&Self) -> Result<T, Status>) -> Result<T, Status> {
+    pub(super) async fn run<T>(
+        call: &Call<'a>,
+        work: impl Fn(&Self) -> Result<T, Status>,
+    ) -> Result<T, Status> {
         let mut converter = Self::new(call);
         while converter.answered.len() < MAX_CONVERSIONS {
             let outcome = work(&converter);
-            let Some((object, to)) = converter.wanted.get_mut().take() else { return outcome };
-            let answer = converter.family.convert_unpruned(call.api, object.clone(), to).await?;
+            let Some((object, to)) = converter.wanted.get_mut().take() else {
+                return outcome;
+            };
+            let answer = converter
+                .family
+                .convert_unpruned(call.api, object.clone(), to)
+                .await?;
             converter.answered.push((object, to, answer));
         }
-        Err(Status::internal("the object's field owners use too many versions to convert between"))
+        Err(Status::internal(
+            "the object's field owners use too many versions to convert between",
+        ))
     }
 }
 
@@ -54,13 +68,19 @@ impl skiff_merge::Versions for Converter<'_> {
         let mut object = object.clone();
         from.kind.stamp(&mut object);
         // Nothing is there to convert before the first write.
-        if self.family.webhook_for(&object, to).is_none() || object["metadata"].get("name").is_none() {
+        if self.family.webhook_for(&object, to).is_none()
+            || object["metadata"].get("name").is_none()
+        {
             return Some((self.family.convert_here_unpruned(object, to), &to.kind.ty));
         }
         let is_it = |known: &&(Value, &Resource, Value)| {
             std::ptr::eq(known.1, to) && skiff_merge::same_but_for_manager_times(&known.0, &object)
         };
-        let answer = self.answered.iter().find(is_it).map(|known| (known.2.clone(), &to.kind.ty));
+        let answer = self
+            .answered
+            .iter()
+            .find(is_it)
+            .map(|known| (known.2.clone(), &to.kind.ty));
         if answer.is_none() {
             self.wanted.lock().get_or_insert((object, to));
         }
@@ -70,58 +90,98 @@ impl skiff_merge::Versions for Converter<'_> {
 
 pub(super) fn admission_names<'a>(resource: &'a Resource, body: &'a Kind) -> Names<'a> {
     let kind = (&*body.group, &*body.version, &*body.name);
-    Names { group: &resource.kind.group, version: &resource.kind.version, resource: &resource.plural, kind }
+    Names {
+        group: &resource.kind.group,
+        version: &resource.kind.version,
+        resource: &resource.plural,
+        kind,
+    }
 }
 
 impl Call<'_> {
     /// Brings the field owners of `new` up to date, for any write but an apply.
     pub(super) fn track_update(&self, versions: &Converter, old: &Value, new: &mut Value) {
         let served = self.served;
-        let is_older_version =
-            matches!(served.backing, Backing::View(_)) && served.kind.group == served.stored.kind.group;
+        let is_older_version = matches!(served.backing, Backing::View(_))
+            && served.kind.group == served.stored.kind.group;
         if !is_older_version {
-            return self.with_writer(versions, |writer| skiff_merge::track_update(old, new, writer));
+            return self.with_writer(versions, |writer| {
+                skiff_merge::track_update(old, new, writer)
+            });
         }
 
         // Kubernetes compares the object as it will be read back, so the writer of an autoscaler's CPU utilization
         // also owns the annotation that is derived from it.
         let mut sent = new.clone();
         served.kind.stamp(&mut sent);
-        let mut read_back = served.family.convert_here(served.family.convert_here(sent, &served.stored), served);
-        self.with_writer(versions, |writer| skiff_merge::track_update(old, &mut read_back, writer));
-        Editor::new(new, &served.kind.ty).set("metadata.managedFields", read_back["metadata"]["managedFields"].take());
+        let mut read_back = served
+            .family
+            .convert_here(served.family.convert_here(sent, &served.stored), served);
+        self.with_writer(versions, |writer| {
+            skiff_merge::track_update(old, &mut read_back, writer)
+        });
+        Editor::new(new, &served.kind.ty).set(
+            "metadata.managedFields",
+            read_back["metadata"]["managedFields"].take(),
+        );
     }
 
     fn version_named(&self, names: Names) -> &Resource {
         let mut versions = self.served.family.versions.iter();
-        let named = versions.find(|version| version.kind.group == names.group && version.kind.version == names.version);
+        let named = versions.find(|version| {
+            version.kind.group == names.group && version.kind.version == names.version
+        });
         named.unwrap_or(&self.served.resource)
     }
 
     fn kind_named(&self, names: Names) -> &Kind {
-        self.subresource.and_then(|subresource| subresource.kind.as_ref()).unwrap_or(&self.version_named(names).kind)
+        self.subresource
+            .and_then(|subresource| subresource.kind.as_ref())
+            .unwrap_or(&self.version_named(names).kind)
     }
 }
 
 impl skiff_admission::Versions for Call<'_> {
     fn equivalents(&self) -> Vec<Names<'_>> {
-        let others =
-            self.served.family.versions.iter().filter(|other| other.kind.api_version != self.served.kind.api_version);
+        let others = self
+            .served
+            .family
+            .versions
+            .iter()
+            .filter(|other| other.kind.api_version != self.served.kind.api_version);
         let body_kinds = others.filter_map(|other| match self.subresource {
-            Some(own) => Some((other, other.subresource(own.name)?.kind.as_ref().unwrap_or(&other.kind))),
+            Some(own) => Some((
+                other,
+                other
+                    .subresource(own.name)?
+                    .kind
+                    .as_ref()
+                    .unwrap_or(&other.kind),
+            )),
             None => Some((other, &other.kind)),
         });
-        body_kinds.map(|(other, kind)| admission_names(other, kind)).collect()
+        body_kinds
+            .map(|(other, kind)| admission_names(other, kind))
+            .collect()
     }
 
-    fn convert<'a>(&'a self, object: &'a Value, to: Names<'a>) -> BoxFuture<'a, Result<Value, Status>> {
-        Box::pin(self.served.family.convert_unpruned(self.api, object.clone(), self.version_named(to)))
+    fn convert<'a>(
+        &'a self,
+        object: &'a Value,
+        to: Names<'a>,
+    ) -> BoxFuture<'a, Result<Value, Status>> {
+        Box::pin(self.served.family.convert_unpruned(
+            self.api,
+            object.clone(),
+            self.version_named(to),
+        ))
     }
 
     fn conform(&self, object: &mut Value, names: Names) -> Result<&Type, DecodeError> {
         let kind = self.kind_named(names);
         // What a webhook leaves in a custom object is validated before it is pruned, so a null can be an error.
-        kind.conform_unpruned(object, &mut Findings::default()).map(|()| &kind.ty)
+        kind.conform_unpruned(object, &mut Findings::default())
+            .map(|()| &kind.ty)
     }
 
     fn apply_defaults(&self, object: &mut Value, names: Names) {

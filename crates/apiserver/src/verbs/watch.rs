@@ -36,7 +36,10 @@ pub(super) async fn watch(
     expose: impl FnOnce() -> Option<Box<Exposure>>,
 ) -> Result<Response, Status> {
     let query = &head.query;
-    let (asked_for_state, matching) = (query.flag("sendInitialEvents"), query.text("resourceVersionMatch"));
+    let (asked_for_state, matching) = (
+        query.flag("sendInitialEvents"),
+        query.text("resourceVersionMatch"),
+    );
     let forbidden = [
         (
             asked_for_state.is_some() && matching != "NotOlderThan",
@@ -49,8 +52,10 @@ pub(super) async fn watch(
     ];
     check_match(head, &["NotOlderThan"], &forbidden)?;
     // Without a time-out of their own, watchers come back at scattered times.
-    let seconds =
-        query.integer("timeoutSeconds")?.filter(|seconds| *seconds > 0).unwrap_or_else(|| fastrand::i64(1800..3600));
+    let seconds = query
+        .integer("timeoutSeconds")?
+        .filter(|seconds| *seconds > 0)
+        .unwrap_or_else(|| fastrand::i64(1800..3600));
     let deadline = Instant::now() + Duration::from_secs(seconds.min(YEAR_SECONDS).unsigned_abs());
     let selection = Arc::new(Selection::read(call, head, &presenter.served)?);
 
@@ -60,27 +65,45 @@ pub(super) async fn watch(
         Some(after @ 1..) if !with_state => Start::After(after),
         _ => {
             call.api.reach(version).await?;
-            if with_state { Start::WithState } else { Start::Now }
+            if with_state {
+                Start::WithState
+            } else {
+                Start::Now
+            }
         }
     };
     let mut writer = EventWriter::new(presenter);
     let content_type = writer.content_type();
     let filter = selection.clone();
-    let mut source = match call.api.store.watch(selection.scope.clone(), start, move |entry| filter.matches(entry)) {
+    let mut source = match call
+        .api
+        .store
+        .watch(selection.scope.clone(), start, move |entry| {
+            filter.matches(entry)
+        }) {
         Ok(source) => source,
         Err(expired @ Error::Expired { .. }) => {
-            return Ok(reply::bytes(200, content_type, writer.error(&store_failure(expired))));
+            return Ok(reply::bytes(
+                200,
+                content_type,
+                writer.error(&store_failure(expired)),
+            ));
         }
         Err(Error::Unreadable(value)) => {
             // As in Kubernetes, whose watch cache cannot load such a resource.
-            let message = format!("storage is (re)initializing: {}", selection.describe(&value));
+            let message = format!(
+                "storage is (re)initializing: {}",
+                selection.describe(&value)
+            );
             return Err(Status::new(429, "TooManyRequests", message).retry_after(1));
         }
         Err(other) => return Err(store_failure(other)),
     };
     let bookmarks = query.flag("allowWatchBookmarks") == Some(true);
     let state = Backlog::weak(&source.take_state());
-    let (open, sent) = api.measures.watch(call.served, measures::scope(call.namespace, call.name));
+    let (open, sent) = api
+        .measures
+        .watch(call.served, measures::scope(call.namespace, call.name));
     let mut stream = Stream {
         _open: open,
         sent,
@@ -88,7 +111,11 @@ pub(super) async fn watch(
         exposure: expose(),
         api: api.clone(),
         selection,
-        phase: if with_state { Phase::Initial(state) } else { Phase::Following },
+        phase: if with_state {
+            Phase::Initial(state)
+        } else {
+            Phase::Following
+        },
         timer: Box::pin(tokio::time::sleep_until(next_tick(deadline, bookmarks))),
         source,
         writer,
@@ -98,8 +125,13 @@ pub(super) async fn watch(
     // A conversion that fails from the start fails the request.
     stream.take_in_state().await?;
 
-    let chunks = futures::stream::unfold(stream, async |mut stream| Some((stream.next_chunk().await?, stream)));
-    Ok(reply::stream(content_type, chunks.take_until(api.stopping.child_token().cancelled_owned())))
+    let chunks = futures::stream::unfold(stream, async |mut stream| {
+        Some((stream.next_chunk().await?, stream))
+    });
+    Ok(reply::stream(
+        content_type,
+        chunks.take_until(api.stopping.child_token().cancelled_owned()),
+    ))
 }
 
 /// The events with their objects in the served version, and as the selector's late fields leave them.
@@ -115,13 +147,21 @@ async fn presented(
     if !selection.is_late() {
         let mut entries: Vec<_> = events.iter().map(|event| event.entry.clone()).collect();
         presenter.convert(api, &mut entries).await?;
-        events.iter_mut().zip(entries).for_each(|(event, entry)| event.entry = entry);
+        events
+            .iter_mut()
+            .zip(entries)
+            .for_each(|(event, entry)| event.entry = entry);
         return Ok(events.into());
     }
-    let mut entries: Vec<_> =
-        events.iter().flat_map(|event| event.previous.iter().chain([&event.entry])).cloned().collect();
+    let mut entries: Vec<_> = events
+        .iter()
+        .flat_map(|event| event.previous.iter().chain([&event.entry]))
+        .cloned()
+        .collect();
     presenter.served.present(api, &mut entries).await?;
-    let mut selected = entries.into_iter().map(|entry| Some(entry).filter(|entry| selection.matches_presented(entry)));
+    let mut selected = entries
+        .into_iter()
+        .map(|entry| Some(entry).filter(|entry| selection.matches_presented(entry)));
     let judge = |event: Event<Stored>| {
         let before = event.previous.and_then(|_| selected.next()?);
         let (kind, entry) = match (event.kind, before, selected.next()?) {
@@ -129,7 +169,12 @@ async fn presented(
             (_, Some(before), None) => (EventKind::Deleted, before),
             (kind, _, now) => (kind, now?),
         };
-        Some(Event { kind, revision: event.revision, entry, previous: None })
+        Some(Event {
+            kind,
+            revision: event.revision,
+            entry,
+            previous: None,
+        })
     };
     Ok(events.into_iter().filter_map(judge).collect())
 }
@@ -137,7 +182,9 @@ async fn presented(
 /// The last bookmark comes shortly before the deadline, so that the client resumes from a recent version.
 fn next_tick(deadline: Instant, bookmarks: bool) -> Instant {
     let now = Instant::now();
-    let last_bookmark = deadline.checked_sub(Duration::from_secs(2)).filter(|due| bookmarks && *due > now);
+    let last_bookmark = deadline
+        .checked_sub(Duration::from_secs(2))
+        .filter(|due| bookmarks && *due > now);
     last_bookmark.map_or(deadline, |due| due.min(now + BOOKMARK_INTERVAL))
 }
 
@@ -184,7 +231,11 @@ impl Stream {
                 Phase::EndOfInitial => {
                     self.phase = Phase::Following;
                     let revision = self.source.start_revision();
-                    return Some(self.writer.bookmark(revision, Some("k8s.io/initial-events-end")).into());
+                    return Some(
+                        self.writer
+                            .bookmark(revision, Some("k8s.io/initial-events-end"))
+                            .into(),
+                    );
                 }
                 Phase::Following => {
                     if let Some(notice) = self.wait().await {
@@ -198,7 +249,10 @@ impl Stream {
             bytes += event.entry.object.json_len();
             bytes >= CHUNK_BYTES
         };
-        let count = pending.iter().position(fills).map_or(pending.len(), |last| last + 1);
+        let count = pending
+            .iter()
+            .position(fills)
+            .map_or(pending.len(), |last| last + 1);
         let chunk = self.writer.events(&pending[..count]);
         self.pending.drain(..count);
         self.sent.inc_by(count as u64);
@@ -207,22 +261,36 @@ impl Stream {
 
     /// Makes the next batch of the initial state pending, if any is left.
     async fn take_in_state(&mut self) -> Result<(), Status> {
-        let Phase::Initial(state) = &mut self.phase else { return Ok(()) };
+        let Phase::Initial(state) = &mut self.phase else {
+            return Ok(());
+        };
         // The state is in the order of its keys, so no revision that the client has seen is one to resume from.
-        let expired = |Overtaken| Status::expired("too old resource version: the initial events were read too slowly");
+        let expired = |Overtaken| {
+            Status::expired("too old resource version: the initial events were read too slowly")
+        };
 
         let mut events = Vec::new();
         let mut bytes = 0;
         while bytes < STATE_BATCH_BYTES {
             let Some(entry) = state.next().map_err(expired)? else {
-                self.phase = if self.bookmarks { Phase::EndOfInitial } else { Phase::Following };
+                self.phase = if self.bookmarks {
+                    Phase::EndOfInitial
+                } else {
+                    Phase::Following
+                };
                 break;
             };
             bytes += entry.object.json_len();
-            events.push(Event { kind: EventKind::Added, revision: entry.revision, entry, previous: None });
+            events.push(Event {
+                kind: EventKind::Added,
+                revision: entry.revision,
+                entry,
+                previous: None,
+            });
         }
 
-        self.pending = presented(&self.api, &self.writer.presenter, &self.selection, events).await?;
+        self.pending =
+            presented(&self.api, &self.writer.presenter, &self.selection, events).await?;
         Ok(())
     }
 
@@ -240,26 +308,36 @@ impl Stream {
             () = self.writer.presenter.served.family.retired() => Some(Err(WatchEnd::Closed)),
         };
         match batch {
-            Some(Ok(events)) => match presented(&self.api, &self.writer.presenter, &self.selection, events).await {
-                Ok(events) => self.pending = events,
-                Err(status) => {
-                    self.phase = Phase::Ended;
-                    return Some(self.writer.error(&status));
+            Some(Ok(events)) => {
+                match presented(&self.api, &self.writer.presenter, &self.selection, events).await {
+                    Ok(events) => self.pending = events,
+                    Err(status) => {
+                        self.phase = Phase::Ended;
+                        return Some(self.writer.error(&status));
+                    }
                 }
-            },
+            }
             Some(Err(end)) => {
                 self.phase = Phase::Ended;
                 let expired = matches!(end, WatchEnd::Expired);
-                return expired
-                    .then(|| self.writer.error(&Status::expired("too old resource version: the cache was reloaded")));
+                return expired.then(|| {
+                    self.writer.error(&Status::expired(
+                        "too old resource version: the cache was reloaded",
+                    ))
+                });
             }
             None => {
                 if Instant::now() >= self.deadline {
                     self.phase = Phase::Ended;
                     return None;
                 }
-                self.timer.as_mut().reset(next_tick(self.deadline, self.bookmarks));
-                return self.source.bookmark().map(|revision| self.writer.bookmark(revision, None));
+                self.timer
+                    .as_mut()
+                    .reset(next_tick(self.deadline, self.bookmarks));
+                return self
+                    .source
+                    .bookmark()
+                    .map(|revision| self.writer.bookmark(revision, None));
             }
         }
         None

@@ -31,7 +31,11 @@ enum Progress {
 
 impl RequestBody {
     pub(crate) fn new(incoming: Incoming) -> Self {
-        let progress = if incoming.is_end_stream() { Progress::Read } else { Progress::Untouched };
+        let progress = if incoming.is_end_stream() {
+            Progress::Read
+        } else {
+            Progress::Untouched
+        };
         Self { incoming, progress }
     }
 
@@ -47,8 +51,12 @@ impl RequestBody {
                 self.progress = Progress::Read;
                 Ok(collected.to_bytes())
             }
-            Err(error) if error.is::<LengthLimitError>() => Err(Status::too_large(format!("limit is {limit}"))),
-            Err(error) => Err(Status::bad_request(format!("cannot read the request body: {error}"))),
+            Err(error) if error.is::<LengthLimitError>() => {
+                Err(Status::too_large(format!("limit is {limit}")))
+            }
+            Err(error) => Err(Status::bad_request(format!(
+                "cannot read the request body: {error}"
+            ))),
         }
     }
 
@@ -65,7 +73,9 @@ impl RequestBody {
         let is_withheld = is_untouched && head.parts.headers.contains_key(EXPECT);
         let is_cleared = !is_withheld && Box::pin(discard(self.incoming)).await;
         if !is_cleared && !is_http2 {
-            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            response
+                .headers_mut()
+                .insert(CONNECTION, HeaderValue::from_static("close"));
         }
     }
 }
@@ -77,5 +87,8 @@ async fn discard(incoming: Incoming) -> bool {
         while rest.frame().await.transpose().ok()?.is_some() {}
         Some(())
     };
-    matches!(tokio::time::timeout(DISCARD_TIMEOUT, to_the_end).await, Ok(Some(())))
+    matches!(
+        tokio::time::timeout(DISCARD_TIMEOUT, to_the_end).await,
+        Ok(Some(()))
+    )
 }

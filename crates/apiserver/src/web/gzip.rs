@@ -25,7 +25,12 @@ struct Compressible;
 
 /// Allows compression if the body has more than `threshold` bytes. A body that streams counts as large.
 pub(crate) fn allow_above(threshold: u64, mut response: Response) -> Response {
-    if response.body().size_hint().exact().is_none_or(|length| length > threshold) {
+    if response
+        .body()
+        .size_hint()
+        .exact()
+        .is_none_or(|length| length > threshold)
+    {
         response.extensions_mut().insert(Compressible);
     }
     response
@@ -33,14 +38,26 @@ pub(crate) fn allow_above(threshold: u64, mut response: Response) -> Response {
 
 /// Comes last, so that the audit log and the journal see the plain body.
 pub(crate) fn compress_if_allowed(head: &Head, mut response: Response) -> Response {
-    let accepts_gzip = || head.header(ACCEPT_ENCODING).split(',').any(|coding| coding.trim() == "gzip");
+    let accepts_gzip = || {
+        head.header(ACCEPT_ENCODING)
+            .split(',')
+            .any(|coding| coding.trim() == "gzip")
+    };
     if response.extensions().get::<Compressible>().is_none() || !accepts_gzip() {
         return response;
     }
 
-    response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
-    response.headers_mut().append(VARY, HeaderValue::from_static("Accept-Encoding"));
-    response.map(|body| reply::streamed(compress(BodyDataStream::new(body).map(Result::unwrap_or_default))))
+    response
+        .headers_mut()
+        .insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    response
+        .headers_mut()
+        .append(VARY, HeaderValue::from_static("Accept-Encoding"));
+    response.map(|body| {
+        reply::streamed(compress(
+            BodyDataStream::new(body).map(Result::unwrap_or_default),
+        ))
+    })
 }
 
 struct Compressor<S> {
@@ -53,7 +70,11 @@ struct Compressor<S> {
 /// Writing to a `Vec` cannot fail.
 fn compress(plain: impl Stream<Item = Bytes> + Unpin) -> impl Stream<Item = Bytes> {
     let encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    let compressor = Compressor { plain, pending: Bytes::new(), encoder };
+    let compressor = Compressor {
+        plain,
+        pending: Bytes::new(),
+        encoder,
+    };
 
     futures::stream::unfold(Some(compressor), async |compressor| {
         let mut compressor = compressor?;

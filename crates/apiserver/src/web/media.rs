@@ -56,18 +56,26 @@ impl Encoding {
     }
 
     fn named(name: &str) -> Option<Self> {
-        [Encoding::Json, Encoding::Yaml, Encoding::Protobuf].into_iter().find(|known| known.content_type() == name)
+        [Encoding::Json, Encoding::Yaml, Encoding::Protobuf]
+            .into_iter()
+            .find(|known| known.content_type() == name)
     }
 }
 
 /// The `Content-Type` without its parameters.
 pub(crate) fn body_type(head: &Head) -> String {
-    head.header(CONTENT_TYPE).split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+    head.header(CONTENT_TYPE)
+        .split(';')
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .to_ascii_lowercase()
 }
 
 pub(crate) fn unsupported(accepted: &str) -> Status {
-    let message =
-        format!("the body of the request was in an unknown format - accepted media types include: {accepted}");
+    let message = format!(
+        "the body of the request was in an unknown format - accepted media types include: {accepted}"
+    );
     Status::new(415, "UnsupportedMediaType", message)
 }
 
@@ -77,15 +85,20 @@ pub(crate) fn not_acceptable(why: &str) -> Status {
 
 /// The client's favourite among the formats that `offered` allows.
 pub(crate) fn negotiate(head: &Head, offered: impl Fn(&Format) -> bool) -> Result<Format, Status> {
-    let accept = Some(head.header(ACCEPT)).filter(|accept| !accept.is_empty()).unwrap_or("*/*");
+    let accept = Some(head.header(ACCEPT))
+        .filter(|accept| !accept.is_empty())
+        .unwrap_or("*/*");
     // `max_by` keeps the last of equals, and the first clause should win.
     let best = accept
         .rsplit(',')
         .filter_map(read_clause)
         .filter(|clause| offered(&clause.1))
         .max_by(|a, b| a.0.total_cmp(&b.0));
-    let (_, mut format) =
-        best.ok_or_else(|| not_acceptable(&format!("only the following media types are accepted: {KNOWN}")))?;
+    let (_, mut format) = best.ok_or_else(|| {
+        not_acceptable(&format!(
+            "only the following media types are accepted: {KNOWN}"
+        ))
+    })?;
     if format.encoding == Encoding::Json && wants_indentation(head) {
         format.encoding = Encoding::Pretty;
     }
@@ -99,11 +112,21 @@ fn read_clause(clause: &str) -> Option<(f32, Format)> {
         "*/*" | "application/*" => (Encoding::Json, 0.0001),
         name => (Encoding::named(name)?, 0.0),
     };
-    let parameter = |name: &str| parts.clone().find_map(|part| part.strip_prefix(name)?.strip_prefix('='));
-    let meta_version = if parameter("v") == Some("v1beta1") { "meta.k8s.io/v1beta1" } else { "meta.k8s.io/v1" };
+    let parameter = |name: &str| {
+        parts
+            .clone()
+            .find_map(|part| part.strip_prefix(name)?.strip_prefix('='))
+    };
+    let meta_version = if parameter("v") == Some("v1beta1") {
+        "meta.k8s.io/v1beta1"
+    } else {
+        "meta.k8s.io/v1"
+    };
     let shape = match (parameter("as"), parameter("g"), parameter("v")) {
         (None, None, None) => Shape::Plain,
-        (Some("APIGroupDiscoveryList"), Some("apidiscovery.k8s.io"), Some("v2")) => Shape::AggregatedDiscovery,
+        (Some("APIGroupDiscoveryList"), Some("apidiscovery.k8s.io"), Some("v2")) => {
+            Shape::AggregatedDiscovery
+        }
         (Some(kind), Some("meta.k8s.io"), Some("v1" | "v1beta1")) => match kind {
             "Table" if encoding != Encoding::Protobuf => Shape::Table,
             "PartialObjectMetadata" => Shape::Metadata,
@@ -112,11 +135,25 @@ fn read_clause(clause: &str) -> Option<(f32, Format)> {
         },
         _ => return None,
     };
-    let quality: f32 = parameter("q").and_then(|quality| quality.parse().ok()).unwrap_or(1.0);
-    Some((quality - vagueness, Format { encoding, shape, meta_version, keys_only: false }))
+    let quality: f32 = parameter("q")
+        .and_then(|quality| quality.parse().ok())
+        .unwrap_or(1.0);
+    Some((
+        quality - vagueness,
+        Format {
+            encoding,
+            shape,
+            meta_version,
+            keys_only: false,
+        },
+    ))
 }
 
 fn wants_indentation(head: &Head) -> bool {
-    let is_person = || ["curl", "Wget", "Mozilla"].iter().any(|agent| head.header(USER_AGENT).starts_with(agent));
+    let is_person = || {
+        ["curl", "Wget", "Mozilla"]
+            .iter()
+            .any(|agent| head.header(USER_AGENT).starts_with(agent))
+    };
     head.query.flag("pretty").unwrap_or_else(is_person)
 }

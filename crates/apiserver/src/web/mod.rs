@@ -26,6 +26,10 @@ pub(crate) struct Head<'a> {
 impl Head<'_> {
     /// Empty if it is missing or not text.
     pub(crate) fn header(&self, name: HeaderName) -> &str {
-        self.parts.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        self.parts
+            .headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
     }
 }

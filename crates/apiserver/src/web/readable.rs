@@ -17,11 +17,16 @@ impl Indenter {
     pub(crate) fn indent(&mut self, compact: &[u8]) -> Vec<u8> {
         let mut out = Vec::with_capacity(compact.len() * 2);
         let new_line = |out: &mut Vec<u8>, depth: usize| {
-            out.extend([b'\n'].into_iter().chain(std::iter::repeat_n(b' ', depth * 2)));
+            out.extend(
+                [b'\n']
+                    .into_iter()
+                    .chain(std::iter::repeat_n(b' ', depth * 2)),
+            );
         };
         for &byte in compact {
             if self.in_string {
-                (self.in_string, self.escaped) = (self.escaped || byte != b'"', !self.escaped && byte == b'\\');
+                (self.in_string, self.escaped) =
+                    (self.escaped || byte != b'"', !self.escaped && byte == b'\\');
                 out.push(byte);
                 continue;
             }
@@ -55,7 +60,8 @@ pub(crate) fn yaml_around(list: &[u8], field: &str) -> Option<[String; 2]> {
 }
 
 pub(crate) fn yaml_item(compact: &[u8]) -> Option<String> {
-    let text = yaml::to_string(&json!({"items": [serde_json::from_slice::<Value>(compact).ok()?]})).ok()?;
+    let text = yaml::to_string(&json!({"items": [serde_json::from_slice::<Value>(compact).ok()?]}))
+        .ok()?;
     Some(text.split_once('\n')?.1.into())
 }
 
@@ -68,17 +74,31 @@ mod tests {
         let value = json!({"a": [1, {}, [], {"b": "x\\\",{:"}], "c": null});
         for size in [1, 3, 1000] {
             let (mut indenter, compact) = (Indenter::default(), value.to_string());
-            let indented: Vec<_> = compact.as_bytes().chunks(size).flat_map(|piece| indenter.indent(piece)).collect();
+            let indented: Vec<_> = compact
+                .as_bytes()
+                .chunks(size)
+                .flat_map(|piece| indenter.indent(piece))
+                .collect();
             assert_eq!(indented, serde_json::to_vec_pretty(&value).unwrap());
         }
     }
 
     #[test]
     fn a_yaml_list_in_pieces_is_the_whole() {
-        let items = [json!({"a": "x\nitems: []\n\n", "b": [{"c": "on"}]}), json!({"a": {}})];
-        let list = |items: &[Value]| json!({"apiVersion": "v1", "items": items.to_vec(), "kind": "List"}).to_string();
+        let items = [
+            json!({"a": "x\nitems: []\n\n", "b": [{"c": "on"}]}),
+            json!({"a": {}}),
+        ];
+        let list = |items: &[Value]| {
+            json!({"apiVersion": "v1", "items": items.to_vec(), "kind": "List"}).to_string()
+        };
         let [before, after] = yaml_around(list(&items[..0]).as_bytes(), "items").unwrap();
-        let pieces = items.iter().map(|item| yaml_item(item.to_string().as_bytes()).unwrap());
-        assert_eq!(before + &pieces.collect::<String>() + &after, to_yaml(list(&items).as_bytes()).unwrap());
+        let pieces = items
+            .iter()
+            .map(|item| yaml_item(item.to_string().as_bytes()).unwrap());
+        assert_eq!(
+            before + &pieces.collect::<String>() + &after,
+            to_yaml(list(&items).as_bytes()).unwrap()
+        );
     }
 }

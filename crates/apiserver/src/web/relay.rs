@@ -2,7 +2,9 @@
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt};
-use http::header::{AUTHORIZATION, CONNECTION, CONTENT_LENGTH, HOST, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
+use http::header::{
+    AUTHORIZATION, CONNECTION, CONTENT_LENGTH, HOST, SEC_WEBSOCKET_PROTOCOL, UPGRADE,
+};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -28,36 +30,72 @@ const HOP_BY_HOP: [&str; 8] = [
 ];
 
 /// The client's request, for `target`, which is a path and a query.
-pub(crate) fn request(api: &Api, head: &Head, target: &str, body: Bytes) -> Result<Request<Bytes>, Status> {
+pub(crate) fn request(
+    api: &Api,
+    head: &Head,
+    target: &str,
+    body: Bytes,
+) -> Result<Request<Bytes>, Status> {
     // The other server might resolve these, and so serve another path than was authorized.
-    if head.path.split('/').any(|segment| matches!(segment, "." | "..")) {
-        return Err(Status::bad_request("a path may not have the segments . and .."));
+    if head
+        .path
+        .split('/')
+        .any(|segment| matches!(segment, "." | ".."))
+    {
+        return Err(Status::bad_request(
+            "a path may not have the segments . and ..",
+        ));
     }
-    let mut request =
-        Request::builder().method(&head.parts.method).uri(target).body(body).map_err(Status::bad_request)?;
+    let mut request = Request::builder()
+        .method(&head.parts.method)
+        .uri(target)
+        .body(body)
+        .map_err(Status::bad_request)?;
     *request.headers_mut() = headers(api, head);
     Ok(request)
 }
 
 /// The other server's answer. If that switches protocols, the two connections are joined.
 pub(crate) fn response(api: &Api, head: &Head, mut response: http::Response<Incoming>) -> Response {
-    match head.parts.extensions.get::<OnUpgrade>().filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+    match head
+        .parts
+        .extensions
+        .get::<OnUpgrade>()
+        .filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS)
+    {
         Some(client) => {
-            let (tunnel, stopping) = (tunnel(client.clone(), hyper::upgrade::on(&mut response)), api.stopping.clone());
+            let (tunnel, stopping) = (
+                tunnel(client.clone(), hyper::upgrade::on(&mut response)),
+                api.stopping.clone(),
+            );
             tokio::spawn(stopping.run_until_cancelled_owned(tunnel));
         }
-        None => HOP_BY_HOP.into_iter().for_each(|name| drop(response.headers_mut().remove(name))),
+        None => HOP_BY_HOP
+            .into_iter()
+            .for_each(|name| drop(response.headers_mut().remove(name))),
     }
 
     response.map(|body| reply::try_streamed(chunks(body, api.stopping.child_token())))
 }
 
 /// An answer that the other server does not finish, or that outlasts this one, must not look whole.
-fn chunks(body: Incoming, stopping: CancellationToken) -> impl Stream<Item = Result<Bytes, BrokenOff>> {
-    futures::stream::try_unfold((body.into_data_stream(), stopping), async |(mut rest, stopping)| {
-        let next = stopping.run_until_cancelled(rest.next()).await.ok_or(BrokenOff)?;
-        Ok(next.transpose().map_err(|_| BrokenOff)?.map(|chunk| (chunk, (rest, stopping))))
-    })
+fn chunks(
+    body: Incoming,
+    stopping: CancellationToken,
+) -> impl Stream<Item = Result<Bytes, BrokenOff>> {
+    futures::stream::try_unfold(
+        (body.into_data_stream(), stopping),
+        async |(mut rest, stopping)| {
+            let next = stopping
+                .run_until_cancelled(rest.next())
+                .await
+                .ok_or(BrokenOff)?;
+            Ok(next
+                .transpose()
+                .map_err(|_| BrokenOff)?
+                .map(|chunk| (chunk, (rest, stopping))))
+        },
+    )
 }
 
 /// The client's headers, without its credentials or any claim about who it is.
@@ -65,16 +103,29 @@ fn headers(api: &Api, head: &Head) -> HeaderMap {
     let is_private = |name: &HeaderName| {
         [AUTHORIZATION, HOST, CONTENT_LENGTH, SEC_WEBSOCKET_PROTOCOL].contains(name)
             || HOP_BY_HOP.contains(&name.as_str())
-            || ["x-remote-", "impersonate-"].iter().any(|prefix| name.as_str().starts_with(prefix))
-            || api.front_proxy.as_ref().is_some_and(|proxy| proxy.reads(name))
+            || ["x-remote-", "impersonate-"]
+                .iter()
+                .any(|prefix| name.as_str().starts_with(prefix))
+            || api
+                .front_proxy
+                .as_ref()
+                .is_some_and(|proxy| proxy.reads(name))
     };
     let given = &head.parts.headers;
-    let mut headers: HeaderMap =
-        given.iter().filter(|(name, _)| !is_private(name)).map(|(name, value)| (name.clone(), value.clone())).collect();
+    let mut headers: HeaderMap = given
+        .iter()
+        .filter(|(name, _)| !is_private(name))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect();
     if let Some(protocol) = given.get(UPGRADE) {
-        headers.extend([(CONNECTION, HeaderValue::from_static("Upgrade")), (UPGRADE, protocol.clone())]);
+        headers.extend([
+            (CONNECTION, HeaderValue::from_static("Upgrade")),
+            (UPGRADE, protocol.clone()),
+        ]);
     }
-    let protocols = websocket::public_protocols(head).collect::<Vec<_>>().join(", ");
+    let protocols = websocket::public_protocols(head)
+        .collect::<Vec<_>>()
+        .join(", ");
     if let Some(protocols) = protocols.parse().ok().filter(|_| !protocols.is_empty()) {
         headers.insert(SEC_WEBSOCKET_PROTOCOL, protocols);
     }

@@ -33,7 +33,10 @@ pub(crate) fn bytes(code: u16, content_type: &'static str, body: impl Into<Bytes
     with_head(code, content_type, Either::Left(Full::new(body.into())))
 }
 
-pub(crate) fn stream(content_type: &'static str, chunks: impl Stream<Item: Into<Bytes>> + Send + 'static) -> Response {
+pub(crate) fn stream(
+    content_type: &'static str,
+    chunks: impl Stream<Item: Into<Bytes>> + Send + 'static,
+) -> Response {
     with_head(200, content_type, streamed(chunks.map(Into::into)))
 }
 
@@ -42,8 +45,14 @@ pub(crate) fn streamed(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Bo
 }
 
 /// The body breaks off at the first error.
-pub(crate) fn try_streamed<E>(chunks: impl Stream<Item = Result<Bytes, E>> + Send + 'static) -> Body {
-    Either::Right(StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data).map_err(|_| BrokenOff)).boxed()))
+pub(crate) fn try_streamed<E>(
+    chunks: impl Stream<Item = Result<Bytes, E>> + Send + 'static,
+) -> Body {
+    Either::Right(StreamBody::new(
+        chunks
+            .map(|chunk| chunk.map(Frame::data).map_err(|_| BrokenOff))
+            .boxed(),
+    ))
 }
 
 pub(crate) fn text(code: u16, body: impl Into<Bytes>) -> Response {
@@ -53,8 +62,11 @@ pub(crate) fn text(code: u16, body: impl Into<Bytes>) -> Response {
 fn with_head<B>(code: u16, content_type: &'static str, body: B) -> http::Response<B> {
     let mut response = http::Response::new(body);
     response.headers_mut().reserve(8);
-    *response.status_mut() = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    *response.status_mut() =
+        StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
@@ -89,8 +101,17 @@ pub(crate) fn no_yaml() -> Response {
 pub(crate) fn failure(status: &Status, head: &Head) -> Response {
     let offered = |format: &media::Format| format.shape != Shape::AggregatedDiscovery;
     let encoding = media::negotiate(head, offered).unwrap_or_default().encoding;
-    let mut response = value(status.code, encoding, &status.to_value(), meta_type("Status"));
-    if let Some(seconds) = status.details.as_ref().and_then(|details| details.retry_after_seconds) {
+    let mut response = value(
+        status.code,
+        encoding,
+        &status.to_value(),
+        meta_type("Status"),
+    );
+    if let Some(seconds) = status
+        .details
+        .as_ref()
+        .and_then(|details| details.retry_after_seconds)
+    {
         response.headers_mut().insert(RETRY_AFTER, seconds.into());
     }
     response
@@ -99,23 +120,41 @@ pub(crate) fn failure(status: &Status, head: &Head) -> Response {
 /// A document with an entity tag, or 304 if the client has it.
 pub(crate) fn tagged(head: &Head, content_type: &'static str, hash: &str, body: Bytes) -> Response {
     let tag = format!("\"{hash}\"");
-    let mut response =
-        if head.header(IF_NONE_MATCH) == tag { bytes(304, content_type, "") } else { bytes(200, content_type, body) };
-    response.headers_mut().extend(HeaderValue::from_str(&tag).ok().map(|tag| (ETAG, tag)));
-    response.headers_mut().insert(VARY, HeaderValue::from_static("Accept"));
+    let mut response = if head.header(IF_NONE_MATCH) == tag {
+        bytes(304, content_type, "")
+    } else {
+        bytes(200, content_type, body)
+    };
+    response
+        .headers_mut()
+        .extend(HeaderValue::from_str(&tag).ok().map(|tag| (ETAG, tag)));
+    response
+        .headers_mut()
+        .insert(VARY, HeaderValue::from_static("Accept"));
     response
 }
 
 pub(crate) fn no_such_path() -> Status {
-    generic(404, "NotFound", "the server could not find the requested resource")
+    generic(
+        404,
+        "NotFound",
+        "the server could not find the requested resource",
+    )
 }
 
 pub(crate) fn method_not_allowed() -> Status {
-    generic(405, "MethodNotAllowed", "the server does not allow this method on the requested resource")
+    generic(
+        405,
+        "MethodNotAllowed",
+        "the server does not allow this method on the requested resource",
+    )
 }
 
 fn generic(code: u16, reason: &str, message: &str) -> Status {
-    Status { details: Some(Box::default()), ..Status::new(code, reason, message) }
+    Status {
+        details: Some(Box::default()),
+        ..Status::new(code, reason, message)
+    }
 }
 
 /// One of the `meta.k8s.io` types.
@@ -126,9 +165,16 @@ pub(crate) fn meta_type(name: &str) -> &'static Type {
 pub(crate) fn add_warnings(response: &mut Response, warnings: &[String]) {
     let mut seen = HashSet::new();
     let fits_a_header = |warning: &str| !warning.is_empty() && !warning.contains(char::is_control);
-    let warnings: Vec<_> = warnings.iter().filter(|warning| fits_a_header(warning) && seen.insert(*warning)).collect();
+    let warnings: Vec<_> = warnings
+        .iter()
+        .filter(|warning| fits_a_header(warning) && seen.insert(*warning))
+        .collect();
     let total: usize = warnings.iter().map(|warning| warning.chars().count()).sum();
-    let most = if total > MAX_WARNING_CHARS { CUT_WARNING_CHARS } else { total };
+    let most = if total > MAX_WARNING_CHARS {
+        CUT_WARNING_CHARS
+    } else {
+        total
+    };
 
     let mut written = 0;
     for warning in warnings {
@@ -152,7 +198,12 @@ mod tests {
     fn headers(warnings: &[String]) -> Vec<String> {
         let mut response = text(200, "");
         add_warnings(&mut response, warnings);
-        response.headers().get_all(WARNING).iter().map(|it| String::from_utf8_lossy(it.as_bytes()).into()).collect()
+        response
+            .headers()
+            .get_all(WARNING)
+            .iter()
+            .map(|it| String::from_utf8_lossy(it.as_bytes()).into())
+            .collect()
     }
 
     #[test]
@@ -163,13 +214,20 @@ mod tests {
 
     #[test]
     fn warnings_are_cut_only_when_there_is_too_much_of_them() {
-        let cases: [(&[usize], &[usize]); 3] =
-            [(&[4000, 96], &[4000, 96]), (&[4000, 97], &[256, 97]), (&[300; 40], &[256; 16])];
+        let cases: [(&[usize], &[usize]); 3] = [
+            (&[4000, 96], &[4000, 96]),
+            (&[4000, 97], &[256, 97]),
+            (&[300; 40], &[256; 16]),
+        ];
         for (sent, kept) in cases {
-            let warning = |(number, length): (usize, &usize)| format!("{number:02}{}", "é".repeat(length - 2));
+            let warning = |(number, length): (usize, &usize)| {
+                format!("{number:02}{}", "é".repeat(length - 2))
+            };
             let warnings: Vec<_> = sent.iter().enumerate().map(warning).collect();
-            let lengths: Vec<_> =
-                headers(&warnings).iter().map(|it| it.chars().count() - r#"299 - """#.len()).collect();
+            let lengths: Vec<_> = headers(&warnings)
+                .iter()
+                .map(|it| it.chars().count() - r#"299 - """#.len())
+                .collect();
             assert_eq!(lengths, kept);
         }
     }

@@ -65,7 +65,9 @@ impl<'a> Route<'a> {
             _ => (false, rest),
         };
         let (namespace, in_namespace, rest) = match rest {
-            ["namespaces", name] | ["namespaces", name, "status" | "finalize", ..] => (*name, false, rest),
+            ["namespaces", name] | ["namespaces", name, "status" | "finalize", ..] => {
+                (*name, false, rest)
+            }
             ["namespaces", name, rest @ ..] => (*name, true, rest),
             _ => ("", false, rest),
         };
@@ -83,8 +85,19 @@ impl<'a> Route<'a> {
             (&Method::DELETE, false) => Verb::Delete,
             _ => Verb::Other,
         };
-        let (resource, name, subresource, has_tail) = (*rest.first()?, part(1), part(2), rest.len() > 3);
-        Some(Self { verb, group, version, namespace, in_namespace, resource, name, subresource, has_tail })
+        let (resource, name, subresource, has_tail) =
+            (*rest.first()?, part(1), part(2), rest.len() > 3);
+        Some(Self {
+            verb,
+            group,
+            version,
+            namespace,
+            in_namespace,
+            resource,
+            name,
+            subresource,
+            has_tail,
+        })
     }
 
     /// Whether it reads Secrets without their values, which takes only the right to `secrets/keys`.
@@ -97,8 +110,11 @@ impl<'a> Route<'a> {
     /// The one name that a list or watch selects. Rules with `resourceNames` apply to it.
     pub(crate) fn selected_name(&self, head: &Head) -> Option<String> {
         let selector = FieldSelector::parse(head.query.text("fieldSelector")).ok()?;
-        let name = selector.exact("metadata.name").filter(|name| names::path_segment(name).is_empty())?;
-        (matches!(self.verb, Verb::List | Verb::Watch) && self.name.is_empty()).then(|| name.to_owned())
+        let name = selector
+            .exact("metadata.name")
+            .filter(|name| names::path_segment(name).is_empty())?;
+        (matches!(self.verb, Verb::List | Verb::Watch) && self.name.is_empty())
+            .then(|| name.to_owned())
     }
 }
 
@@ -110,10 +126,22 @@ mod tests {
     fn urls_name_a_verb_and_a_target() {
         let cases = [
             ("GET /api/v1/pods", Some("list||||pods||")),
-            ("GET /api/v1/namespaces/a/pods/b/log", Some("get||a|in|pods|b|log")),
-            ("PUT /api/v1/namespaces/a/finalize", Some("update||a||namespaces|a|finalize")),
-            ("GET /apis/apps/v1/watch/namespaces/a/deployments/b", Some("watch|apps|a|in|deployments|b|")),
-            ("DELETE /apis/apps/v1/namespaces/a/deployments/", Some("deletecollection|apps|a|in|deployments||")),
+            (
+                "GET /api/v1/namespaces/a/pods/b/log",
+                Some("get||a|in|pods|b|log"),
+            ),
+            (
+                "PUT /api/v1/namespaces/a/finalize",
+                Some("update||a||namespaces|a|finalize"),
+            ),
+            (
+                "GET /apis/apps/v1/watch/namespaces/a/deployments/b",
+                Some("watch|apps|a|in|deployments|b|"),
+            ),
+            (
+                "DELETE /apis/apps/v1/namespaces/a/deployments/",
+                Some("deletecollection|apps|a|in|deployments||"),
+            ),
             ("DELETE /api/v1/watch/pods", Some("||||pods||")),
             ("GET /apis/apps/v1", None),
             ("GET /healthz", None),

@@ -4,8 +4,8 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use bytes::{Buf, Bytes};
 use futures::{SinkExt, StreamExt};
 use http::header::{
-    AUTHORIZATION, CONNECTION, CONTENT_TYPE, ORIGIN, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL,
-    SEC_WEBSOCKET_VERSION, UPGRADE,
+    AUTHORIZATION, CONNECTION, CONTENT_TYPE, ORIGIN, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY,
+    SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION, UPGRADE,
 };
 use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::{BodyDataStream, Either, Full};
@@ -32,13 +32,19 @@ const BUFFER_BYTES: usize = 4096;
 
 pub(crate) fn is_requested(head: &Head) -> bool {
     head.header(UPGRADE).eq_ignore_ascii_case("websocket")
-        && head.header(CONNECTION).split(',').any(|option| option.trim().eq_ignore_ascii_case("upgrade"))
+        && head
+            .header(CONNECTION)
+            .split(',')
+            .any(|option| option.trim().eq_ignore_ascii_case("upgrade"))
 }
 
 fn protocols<'h>(head: &'h Head) -> impl Iterator<Item = &'h str> {
     let headers = head.parts.headers.get_all(SEC_WEBSOCKET_PROTOCOL).iter();
     let lists = headers.filter_map(|header| header.to_str().ok());
-    lists.flat_map(|list| list.split(',')).map(str::trim).filter(|protocol| !protocol.is_empty())
+    lists
+        .flat_map(|list| list.split(','))
+        .map(str::trim)
+        .filter(|protocol| !protocol.is_empty())
 }
 
 /// The subprotocols that are no credential.
@@ -73,15 +79,27 @@ pub(crate) struct Handshake {
 impl Handshake {
     /// `None` for a plain watch.
     pub(crate) fn of(head: &Head) -> Result<Option<Self>, Status> {
-        let connection = head.parts.extensions.get::<OnUpgrade>().filter(|_| is_requested(head));
-        let Some(connection) = connection.cloned() else { return Ok(None) };
+        let connection = head
+            .parts
+            .extensions
+            .get::<OnUpgrade>()
+            .filter(|_| is_requested(head));
+        let Some(connection) = connection.cloned() else {
+            return Ok(None);
+        };
 
         let key = head.header(SEC_WEBSOCKET_KEY);
         if key.is_empty() || head.header(SEC_WEBSOCKET_VERSION) != "13" {
-            return Err(Status::bad_request("a WebSocket needs a Sec-WebSocket-Key and Sec-WebSocket-Version 13"));
+            return Err(Status::bad_request(
+                "a WebSocket needs a Sec-WebSocket-Key and Sec-WebSocket-Version 13",
+            ));
         }
         if !head.header(ORIGIN).contains([':', '/']) {
-            return Err(Status::new(403, "Forbidden", "a watch over a WebSocket needs a URL in its Origin header"));
+            return Err(Status::new(
+                403,
+                "Forbidden",
+                "a watch over a WebSocket needs a URL in its Origin header",
+            ));
         }
 
         // Kubernetes takes the token out of the offer only if it needed it.
@@ -91,27 +109,56 @@ impl Handshake {
             public_protocols(head).count()
         };
         if offered > 1 {
-            return Err(Status::bad_request("a watch over a WebSocket takes one subprotocol at most"));
+            return Err(Status::bad_request(
+                "a watch over a WebSocket takes one subprotocol at most",
+            ));
         }
 
         let mut headers = HeaderMap::new();
         headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
         headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
-        headers.insert(SEC_WEBSOCKET_ACCEPT, derive_accept_key(key.as_bytes()).parse().map_err(Status::internal)?);
+        headers.insert(
+            SEC_WEBSOCKET_ACCEPT,
+            derive_accept_key(key.as_bytes())
+                .parse()
+                .map_err(Status::internal)?,
+        );
         if let Some(protocol) = public_protocols(head).next() {
-            headers.insert(SEC_WEBSOCKET_PROTOCOL, protocol.parse().map_err(Status::bad_request)?);
+            headers.insert(
+                SEC_WEBSOCKET_PROTOCOL,
+                protocol.parse().map_err(Status::bad_request)?,
+            );
         }
-        Ok(Some(Self { connection, headers }))
+        Ok(Some(Self {
+            connection,
+            headers,
+        }))
     }
 }
 
 /// If the response carries a [`Handshake`], answers 101 and sends its events over the connection until `stopping`.
-pub(crate) fn upgrade_if_accepted(mut response: Response, stopping: &CancellationToken) -> Response {
-    let Some(handshake) = response.extensions_mut().remove::<Handshake>() else { return response };
+pub(crate) fn upgrade_if_accepted(
+    mut response: Response,
+    stopping: &CancellationToken,
+) -> Response {
+    let Some(handshake) = response.extensions_mut().remove::<Handshake>() else {
+        return response;
+    };
     let (mut head, events) = response.into_parts();
 
-    let is_json = head.headers.remove(CONTENT_TYPE).is_some_and(|media_type| media_type == "application/json");
-    let sending = send_events(handshake.connection, events, if is_json { Framing::Lines } else { Framing::Lengths });
+    let is_json = head
+        .headers
+        .remove(CONTENT_TYPE)
+        .is_some_and(|media_type| media_type == "application/json");
+    let sending = send_events(
+        handshake.connection,
+        events,
+        if is_json {
+            Framing::Lines
+        } else {
+            Framing::Lengths
+        },
+    );
     tokio::spawn(stopping.child_token().run_until_cancelled_owned(sending));
 
     head.status = StatusCode::SWITCHING_PROTOCOLS;
@@ -125,13 +172,17 @@ async fn send_events(
     events: impl Body<Data = Bytes, Error: Send> + Unpin,
     framing: Framing,
 ) -> Result<(), Error> {
-    let Ok(connection) = connection.await else { return Ok(()) };
+    let Ok(connection) = connection.await else {
+        return Ok(());
+    };
     let config = WebSocketConfig::default()
         .read_buffer_size(BUFFER_BYTES)
         .write_buffer_size(BUFFER_BYTES)
         .max_message_size(Some(MAX_INCOMING_BYTES))
         .max_frame_size(Some(MAX_INCOMING_BYTES));
-    let mut socket = WebSocketStream::from_raw_socket(TokioIo::new(connection), Role::Server, Some(config)).await;
+    let mut socket =
+        WebSocketStream::from_raw_socket(TokioIo::new(connection), Role::Server, Some(config))
+            .await;
     let mut events = BodyDataStream::new(events);
 
     loop {
@@ -149,7 +200,12 @@ async fn send_events(
             }
         }
     }
-    socket.close(Some(CloseFrame { code: CloseCode::Normal, reason: "".into() })).await
+    socket
+        .close(Some(CloseFrame {
+            code: CloseCode::Normal,
+            reason: "".into(),
+        }))
+        .await
 }
 
 /// How a plain watch keeps its events apart. Each of its chunks holds whole events.
@@ -164,7 +220,10 @@ impl Framing {
     fn take_event(self, chunk: &mut Bytes) -> Result<Message, Error> {
         Ok(match self {
             Framing::Lines => {
-                let length = chunk.iter().position(|byte| *byte == b'\n').map_or(chunk.len(), |end| end + 1);
+                let length = chunk
+                    .iter()
+                    .position(|byte| *byte == b'\n')
+                    .map_or(chunk.len(), |end| end + 1);
                 Message::Text(chunk.split_to(length).try_into()?)
             }
             Framing::Lengths => {

@@ -10,7 +10,9 @@ pub(crate) fn json_documents(text: &str) -> serde_json::Result<Vec<Span>> {
     let mut spans = Vec::new();
     loop {
         let start = text.len() - text[values.byte_offset()..].trim_start().len();
-        let Some(IgnoredAny) = values.next().transpose()? else { return Ok(spans) };
+        let Some(IgnoredAny) = values.next().transpose()? else {
+            return Ok(spans);
+        };
         spans.push(start..values.byte_offset());
     }
 }
@@ -25,13 +27,21 @@ pub(crate) fn yaml_documents(text: &str) -> Vec<Span> {
         // Files that were joined keep their byte order marks.
         let mut rest = line.trim_start_matches('\u{feff}');
         let after_marker = rest.strip_prefix("---").or(rest.strip_prefix("..."));
-        if let Some(after) = after_marker.filter(|after| after.chars().next().is_none_or(char::is_whitespace)) {
+        if let Some(after) =
+            after_marker.filter(|after| after.chars().next().is_none_or(char::is_whitespace))
+        {
             spans.extend(start.take().map(|start| start..offset));
             rest = after;
         }
 
         offset += line.len();
-        if !rest.starts_with('%') && rest.trim_start().chars().next().is_some_and(|first| first != '#') {
+        if !rest.starts_with('%')
+            && rest
+                .trim_start()
+                .chars()
+                .next()
+                .is_some_and(|first| first != '#')
+        {
             start.get_or_insert(offset - rest.len());
         }
     }

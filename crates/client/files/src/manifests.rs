@@ -12,7 +12,14 @@ use crate::documents::{json_documents, yaml_documents};
 use crate::{decode_text, read_text};
 
 /// What an object that was saved from a cluster carries, and an apply must not.
-const EXPORTED: [&str; 6] = ["managedFields", "resourceVersion", "uid", "creationTimestamp", "generation", "selfLink"];
+const EXPORTED: [&str; 6] = [
+    "managedFields",
+    "resourceVersion",
+    "uid",
+    "creationTimestamp",
+    "generation",
+    "selfLink",
+];
 
 /// One object to apply. It has an `apiVersion`, a `kind`, and a name or a `generateName`.
 #[derive(Debug)]
@@ -41,11 +48,19 @@ pub enum Subfolders {
 
 /// The objects in a file, in a folder's files by name, or for `-` on standard input.
 pub fn read_manifests(path: &Path, subfolders: Subfolders) -> Result<Vec<Manifest>, ManifestError> {
-    let files = if path.is_dir() { files_in(path, subfolders)? } else { vec![path.into()] };
+    let files = if path.is_dir() {
+        files_in(path, subfolders)?
+    } else {
+        vec![path.into()]
+    };
 
     let mut manifests = Vec::new();
     for file in files {
-        let text = if file == Path::new("-") { read_standard_input() } else { read_text(&file) };
+        let text = if file == Path::new("-") {
+            read_standard_input()
+        } else {
+            read_text(&file)
+        };
         let text = text.map_err(|error| ManifestError::new(file.display(), error))?;
         parse(&file, &text, &mut manifests)?;
     }
@@ -71,7 +86,11 @@ fn files_in(folder: &Path, subfolders: Subfolders) -> Result<Vec<PathBuf>, Manif
         // A link to a folder is not followed, since it could lead in a circle.
         if subfolders == Subfolders::Included && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             files.extend(files_in(&path, subfolders)?);
-        } else if !path.is_dir() && ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+        } else if !path.is_dir()
+            && ["yaml", "yml", "json"]
+                .iter()
+                .any(|known| extension.eq_ignore_ascii_case(known))
+        {
             files.push(path);
         }
     }
@@ -85,8 +104,14 @@ fn parse(file: &Path, text: &str, manifests: &mut Vec<Manifest>) -> Result<(), M
     let (documents, parser): (_, Parser) = match json_documents(text) {
         Ok(documents) => (documents, json::parse),
         // Otherwise the text decides, as for kubectl, and what is no JSON is taken for YAML.
-        Err(error) if file.extension().is_some_and(|end| end == "json") && text.trim_start().starts_with('{') => {
-            return Err(ManifestError::new(format!("{}:{}", file.display(), error.line()), error));
+        Err(error)
+            if file.extension().is_some_and(|end| end == "json")
+                && text.trim_start().starts_with('{') =>
+        {
+            return Err(ManifestError::new(
+                format!("{}:{}", file.display(), error.line()),
+                error,
+            ));
         }
         Err(_) => (yaml_documents(text), yaml::parse),
     };
@@ -103,14 +128,23 @@ fn parse(file: &Path, text: &str, manifests: &mut Vec<Manifest>) -> Result<(), M
         let object = parser(document.as_bytes(), &mut findings).map_err(|error| {
             // Parsed again at its own line, so that the parser counts lines as the file does.
             let moved = "\n".repeat(line - 1) + document;
-            ManifestError::new(&place, parser(moved.as_bytes(), &mut Findings::default()).err().unwrap_or(error))
+            ManifestError::new(
+                &place,
+                parser(moved.as_bytes(), &mut Findings::default())
+                    .err()
+                    .unwrap_or(error),
+            )
         })?;
         if let Some(repeated) = findings.into_messages().first() {
-            return Err(ManifestError::new(place, format!("{repeated}; remove one, or put --- between two objects")));
+            return Err(ManifestError::new(
+                place,
+                format!("{repeated}; remove one, or put --- between two objects"),
+            ));
         }
 
         if !object.is_null() {
-            let object = serde_json::to_value(object).map_err(|error| ManifestError::new(&place, error))?;
+            let object =
+                serde_json::to_value(object).map_err(|error| ManifestError::new(&place, error))?;
             Manifest { place, object }.add_to(manifests)?;
         }
     }
@@ -120,12 +154,18 @@ fn parse(file: &Path, text: &str, manifests: &mut Vec<Manifest>) -> Result<(), M
 impl Manifest {
     /// The text at a JSON pointer, or nothing.
     pub fn text(&self, pointer: &str) -> &str {
-        self.object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+        self.object
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
     /// Whether it is of this kind. The core group is the empty one.
     pub fn is(&self, group: &str, kind: &str) -> bool {
-        let own_group = self.text("/apiVersion").split_once('/').map_or("", |(group, _)| group);
+        let own_group = self
+            .text("/apiVersion")
+            .split_once('/')
+            .map_or("", |(group, _)| group);
         own_group == group && self.text("/kind") == kind
     }
 
@@ -145,16 +185,24 @@ impl Manifest {
         let kind = self.text("/kind").to_owned();
 
         // A custom kind may end in `List` too, but then has no `items`.
-        if let (Some(item_kind), Some(items)) = (kind.strip_suffix("List"), self.object.get_mut("items")) {
-            let items: Option<Vec<Value>> =
-                serde_json::from_value(items.take()).map_err(|_| self.error("its items are no list"))?;
+        if let (Some(item_kind), Some(items)) =
+            (kind.strip_suffix("List"), self.object.get_mut("items"))
+        {
+            let items: Option<Vec<Value>> = serde_json::from_value(items.take())
+                .map_err(|_| self.error("its items are no list"))?;
             for (number, mut object) in (1..).zip(items.unwrap_or_default()) {
                 // The API leaves these out of a list of one kind.
                 if let Some(fields) = object.as_object_mut().filter(|_| !item_kind.is_empty()) {
-                    fields.entry("apiVersion").or_insert(api_version.as_str().into());
+                    fields
+                        .entry("apiVersion")
+                        .or_insert(api_version.as_str().into());
                     fields.entry("kind").or_insert(item_kind.into());
                 }
-                Self { place: format!("{}, item {number}", self.place), object }.add_to(manifests)?;
+                Self {
+                    place: format!("{}, item {number}", self.place),
+                    object,
+                }
+                .add_to(manifests)?;
             }
             return Ok(());
         }
@@ -163,18 +211,27 @@ impl Manifest {
             return Err(self.error("it is no Kubernetes object: it needs an apiVersion and a kind"));
         }
         // It becomes part of a URL.
-        if !api_version.chars().all(|c| c.is_ascii_alphanumeric() || "./-".contains(c)) {
+        if !api_version
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "./-".contains(c))
+        {
             return Err(self.error(format!("{api_version:?} is no apiVersion")));
         }
         if api_version.starts_with("kustomize.config.k8s.io/") {
             return Err(self.error("it is for kustomize; apply what `kubectl kustomize` prints"));
         }
-        if self.text("/metadata/name").is_empty() && self.text("/metadata/generateName").is_empty() {
+        if self.text("/metadata/name").is_empty() && self.text("/metadata/generateName").is_empty()
+        {
             return Err(self.error(format!("this {kind} needs text as its metadata.name")));
         }
         // `namespace: 123` or `namespace: no` must not land in the default namespace.
-        if !matches!(self.object["metadata"]["namespace"], Value::Null | Value::String(_)) {
-            return Err(self.error(format!("this {kind} needs text as its metadata.namespace; put it in quotes")));
+        if !matches!(
+            self.object["metadata"]["namespace"],
+            Value::Null | Value::String(_)
+        ) {
+            return Err(self.error(format!(
+                "this {kind} needs text as its metadata.namespace; put it in quotes"
+            )));
         }
 
         if let Some(metadata) = self.object["metadata"].as_object_mut() {
@@ -188,7 +245,10 @@ impl Manifest {
 impl ManifestError {
     /// `place` is a file, perhaps with a line.
     pub fn new(place: impl Display, why: impl Display) -> Self {
-        Self { place: place.to_string(), why: why.to_string() }
+        Self {
+            place: place.to_string(),
+            why: why.to_string(),
+        }
     }
 }
 
@@ -202,7 +262,11 @@ mod tests {
 
     fn names(path: &Path, subfolders: Subfolders) -> Result<String, String> {
         let manifests = read_manifests(path, subfolders).map_err(|error| error.to_string())?;
-        Ok(manifests.iter().map(|manifest| manifest.text("/metadata/name")).collect::<Vec<_>>().join(" "))
+        Ok(manifests
+            .iter()
+            .map(|manifest| manifest.text("/metadata/name"))
+            .collect::<Vec<_>>()
+            .join(" "))
     }
 
     #[test]
@@ -210,13 +274,22 @@ mod tests {
         let [a, b] = ["a", "b"].map(config_map);
         let json = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}}"#;
         let cases = [
-            (format!("# note\n---\n{a}--- # next\n\n---\n{b}...\n"), Ok("a b")),
+            (
+                format!("# note\n---\n{a}--- # next\n\n---\n{b}...\n"),
+                Ok("a b"),
+            ),
             (format!("{a}data:\n  k: |\n    ---\n    x\n"), Ok("a")),
             (format!("{json}\n{json}"), Ok("a a")),
             (format!(r#"{{"kind": "List", "items": [{json}]}}"#), Ok("a")),
-            (format!("{a}---\nkind: Pod\n"), Err("file:6: it is no Kubernetes object")),
+            (
+                format!("{a}---\nkind: Pod\n"),
+                Err("file:6: it is no Kubernetes object"),
+            ),
             (format!("{a}---\nkind: [\n"), Err("line 6")),
-            (format!("{a}  namespace: 123\n"), Err("file:1: this ConfigMap needs text as its metadata.namespace")),
+            (
+                format!("{a}  namespace: 123\n"),
+                Err("file:1: this ConfigMap needs text as its metadata.namespace"),
+            ),
             (a.replace("v1", "v1?x"), Err("is no apiVersion")),
             ("just words".into(), Err("needs an apiVersion")),
         ];
@@ -224,8 +297,19 @@ mod tests {
             |text| text.into(),
             |text| text.replace('\n', "\r").into(),
             |text| format!("\u{feff}{text}").replace('\n', "\r\n").into(),
-            |text| format!("\u{feff}{text}").replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            |text| {
+                format!("\u{feff}{text}")
+                    .replace('\n', "\r\n")
+                    .encode_utf16()
+                    .flat_map(u16::to_le_bytes)
+                    .collect()
+            },
+            |text| {
+                format!("\u{feff}{text}")
+                    .encode_utf16()
+                    .flat_map(u16::to_be_bytes)
+                    .collect()
+            },
         ];
 
         let folder = tempfile::tempdir().unwrap();
@@ -234,8 +318,12 @@ mod tests {
             for save in ways {
                 fs::write(&file, save(&text)).unwrap();
                 match (names(&file, Subfolders::LeftOut), expected) {
-                    (Err(message), Err(part)) => assert!(message.contains(part), "{text}: {message}"),
-                    (found, _) => assert_eq!(found.as_deref().map_err(String::as_str), expected, "{text}"),
+                    (Err(message), Err(part)) => {
+                        assert!(message.contains(part), "{text}: {message}")
+                    }
+                    (found, _) => {
+                        assert_eq!(found.as_deref().map_err(String::as_str), expected, "{text}")
+                    }
                 }
             }
         }
@@ -245,7 +333,13 @@ mod tests {
     fn a_folder_stands_for_its_manifests_by_name() {
         let folder = tempfile::tempdir().unwrap();
         fs::create_dir(folder.path().join("b")).unwrap();
-        for (file, name) in [("c.YML", "c"), ("b/b.yaml", "b"), ("a.json", "a"), (".d.yaml", "d"), ("e.txt", "e")] {
+        for (file, name) in [
+            ("c.YML", "c"),
+            ("b/b.yaml", "b"),
+            ("a.json", "a"),
+            (".d.yaml", "d"),
+            ("e.txt", "e"),
+        ] {
             fs::write(folder.path().join(file), config_map(name)).unwrap();
         }
 

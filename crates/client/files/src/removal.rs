@@ -27,7 +27,9 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
 
     loop {
         let outcome = match next {
-            Some(name) => remove_or_open(innermost(&levels), name).map(|level| levels.extend(level)),
+            Some(name) => {
+                remove_or_open(innermost(&levels), name).map(|level| levels.extend(level))
+            }
             None => match levels.pop() {
                 Some(emptied) => unlinkat(innermost(&levels), &emptied.name, AtFlags::REMOVEDIR),
                 None => break,
@@ -39,7 +41,10 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
 
     match failure {
         None => Ok(()),
-        Some(Errno::BUSY) => Err(io::Error::other(format!("something is still mounted in {}", path.display()))),
+        Some(Errno::BUSY) => Err(io::Error::other(format!(
+            "something is still mounted in {}",
+            path.display()
+        ))),
         Some(error) => Err(error.into()),
     }
 }
@@ -62,7 +67,11 @@ fn remove_or_open(parent: BorrowedFd, name: CString) -> Result<Option<Level>, Er
     let entries = Dir::read_from(&folder)?.map(|entry| Ok(entry?.file_name().to_owned()));
     let mut remaining = entries.collect::<Result<Vec<_>, Errno>>()?;
     remaining.retain(|name| !matches!(name.to_bytes(), b"." | b".."));
-    Ok(Some(Level { name, folder, remaining }))
+    Ok(Some(Level {
+        name,
+        folder,
+        remaining,
+    }))
 }
 
 #[cfg(test)]

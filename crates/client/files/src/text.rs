@@ -12,9 +12,10 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 pub fn decode_text(bytes: &[u8]) -> io::Result<String> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text.into_owned()),
-        (_, encoding, true) => {
-            Err(io::Error::new(io::ErrorKind::InvalidData, format!("it is not valid {} text", encoding.name())))
-        }
+        (_, encoding, true) => Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            format!("it is not valid {} text", encoding.name()),
+        )),
     }
 }
 

@@ -43,7 +43,9 @@ pub struct Config {
 
 impl std::fmt::Debug for Config {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.debug_struct("Config").field("bind", &self.bind).finish_non_exhaustive()
+        out.debug_struct("Config")
+            .field("bind", &self.bind)
+            .finish_non_exhaustive()
     }
 }
 
@@ -96,7 +98,12 @@ impl Port {
     /// Callers wait until it serves.
     pub async fn bind(config: Config) -> Result<Self, Error> {
         let guard = Guard::new(&config)?;
-        let listener = Listener::bind(config.bind, config.certificate, guard.authenticator.client_verifier()).await?;
+        let listener = Listener::bind(
+            config.bind,
+            config.certificate,
+            guard.authenticator.client_verifier(),
+        )
+        .await?;
         Ok(Self { listener, guard })
     }
 
@@ -107,8 +114,16 @@ impl Port {
 
     /// Serves until it is dropped. It is ready while `own` reaches the apiserver and `stopping` is not cancelled.
     pub async fn serve(self, routes: impl Routes, own: Connection, stopping: CancellationToken) {
-        let served = Arc::new(Served { guard: self.guard, routes, own: own.unthrottled(), stopping });
-        let never = Stop { token: CancellationToken::new(), patience: Duration::ZERO };
+        let served = Arc::new(Served {
+            guard: self.guard,
+            routes,
+            own: own.unthrottled(),
+            stopping,
+        });
+        let never = Stop {
+            token: CancellationToken::new(),
+            patience: Duration::ZERO,
+        };
         let serving = self.listener.serve(never, move |chain, _| {
             let (peer, served) = (served.guard.authenticator.connection(chain), served.clone());
             move |request| served.clone().answer(peer.clone(), request)
@@ -125,14 +140,21 @@ impl<R: Routes> Served<R> {
             Ok(Ok(None)) => {}
             Ok(Ok(Some(code))) => return text(code, code.canonical_reason().unwrap_or_default()),
             Ok(Err(_)) | Err(_) => {
-                return text(StatusCode::SERVICE_UNAVAILABLE, "the apiserver did not review this request");
+                return text(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "the apiserver did not review this request",
+                );
             }
         }
         match head.uri.path() {
             _ if of_node.is_some() => self.routes.serve(Request::from_parts(head, body)).await,
-            _ if !head.method.is_safe() => text(StatusCode::METHOD_NOT_ALLOWED, "Method Not Allowed"),
+            _ if !head.method.is_safe() => {
+                text(StatusCode::METHOD_NOT_ALLOWED, "Method Not Allowed")
+            }
             "/healthz" | "/livez" => text(StatusCode::OK, "ok"),
-            "/readyz" if self.stopping.is_cancelled() => text(StatusCode::INTERNAL_SERVER_ERROR, "[-]shutdown failed"),
+            "/readyz" if self.stopping.is_cancelled() => {
+                text(StatusCode::INTERNAL_SERVER_ERROR, "[-]shutdown failed")
+            }
             "/readyz" => match tokio::time::timeout(PATIENCE, self.own.ping()).await {
                 Ok(Ok(())) => text(StatusCode::OK, "ok"),
                 _ => text(StatusCode::INTERNAL_SERVER_ERROR, "[-]apiserver failed"),
@@ -145,8 +167,14 @@ impl<R: Routes> Served<R> {
 
 /// A successful answer.
 pub fn document(content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    let mut response = Response::new(Full::new(body.into()).map_err(|never| match never {}).boxed_unsync());
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    let mut response = Response::new(
+        Full::new(body.into())
+            .map_err(|never| match never {})
+            .boxed_unsync(),
+    );
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 

@@ -13,7 +13,8 @@ use crate::connection::{Call, JSON};
 use crate::expectations::Expectations;
 use crate::{ApiError, Connection, Key, Meta};
 
-pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+pub(crate) const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 pub(crate) const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 pub(crate) const KEYS_ONLY: &str = "keysOnly";
@@ -35,7 +36,11 @@ pub struct Resource {
 impl Resource {
     /// A built-in resource.
     pub const fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
-        Self { api_version: Cow::Borrowed(api_version), kind: Cow::Borrowed(kind), plural: Cow::Borrowed(plural) }
+        Self {
+            api_version: Cow::Borrowed(api_version),
+            kind: Cow::Borrowed(kind),
+            plural: Cow::Borrowed(plural),
+        }
     }
 
     /// The API group; empty for the core group.
@@ -45,21 +50,39 @@ impl Resource {
 
     /// An empty namespace stands for all of them, or for a cluster-scoped resource.
     pub fn collection_path(&self, namespace: &str) -> String {
-        let Self { api_version, plural, .. } = self;
-        let root = if self.group().is_empty() { "api" } else { "apis" };
+        let Self {
+            api_version,
+            plural,
+            ..
+        } = self;
+        let root = if self.group().is_empty() {
+            "api"
+        } else {
+            "apis"
+        };
         match namespace {
             "" => format!("/{root}/{api_version}/{plural}"),
-            _ => format!("/{root}/{api_version}/namespaces/{}/{plural}", utf8_percent_encode(namespace, SEGMENT)),
+            _ => format!(
+                "/{root}/{api_version}/namespaces/{}/{plural}",
+                utf8_percent_encode(namespace, SEGMENT)
+            ),
         }
     }
 
     /// Whether its objects have fields that the server compares byte for byte.
     fn has_raw_json(&self) -> bool {
-        matches!((self.group(), &*self.plural), ("apps", "controllerrevisions") | ("resource.k8s.io", _))
+        matches!(
+            (self.group(), &*self.plural),
+            ("apps", "controllerrevisions") | ("resource.k8s.io", _)
+        )
     }
 
     pub(crate) fn object_path(&self, key: &Key, suffix: &str) -> String {
-        format!("{}/{}{suffix}", self.collection_path(&key.namespace), utf8_percent_encode(&key.name, SEGMENT))
+        format!(
+            "{}/{}{suffix}",
+            self.collection_path(&key.namespace),
+            utf8_percent_encode(&key.name, SEGMENT)
+        )
     }
 }
 
@@ -106,7 +129,11 @@ pub(crate) struct PageMeta {
 impl Api {
     /// For a resource that the component does not cache.
     pub fn new(connection: &Connection, resource: Resource) -> Self {
-        Self { connection: connection.clone(), resource, expectations: None }
+        Self {
+            connection: connection.clone(),
+            resource,
+            expectations: None,
+        }
     }
 
     /// Reads an object from the server.
@@ -116,54 +143,122 @@ impl Api {
 
     /// Reads a Secret from the server, as [`crate::View::SecretKeys`] shows it.
     pub async fn get_secret_keys<T: DeserializeOwned>(&self, key: &Key) -> Result<T, ApiError> {
-        self.read(&self.resource.object_path(key, &format!("?{KEYS_ONLY}=true")), JSON).await
+        self.read(
+            &self
+                .resource
+                .object_path(key, &format!("?{KEYS_ONLY}=true")),
+            JSON,
+        )
+        .await
     }
 
     /// Reads an object's metadata from the server.
     pub async fn get_metadata(&self, key: &Key) -> Result<Meta, ApiError> {
-        let object: Enveloped<Meta> = self.read(&self.resource.object_path(key, ""), METADATA).await?;
+        let object: Enveloped<Meta> = self
+            .read(&self.resource.object_path(key, ""), METADATA)
+            .await?;
         Ok(object.metadata)
     }
 
     /// Reads the metadata of every object in a namespace from the server.
     pub async fn list_metadata(&self, namespace: &str) -> Result<Vec<Meta>, ApiError> {
-        let page: Page<Enveloped<Meta>> = self.read(&self.resource.collection_path(namespace), METADATA_LIST).await?;
-        Ok(page.items.into_iter().flatten().map(|object| object.metadata).collect())
+        let page: Page<Enveloped<Meta>> = self
+            .read(&self.resource.collection_path(namespace), METADATA_LIST)
+            .await?;
+        Ok(page
+            .items
+            .into_iter()
+            .flatten()
+            .map(|object| object.metadata)
+            .collect())
     }
 
     /// Reads from the server the objects in a namespace that match a label selector.
-    pub async fn list<T: DeserializeOwned>(&self, namespace: &str, selector: &str) -> Result<Vec<T>, ApiError> {
-        let (path, selector) = (self.resource.collection_path(namespace), utf8_percent_encode(selector, SEGMENT));
-        let page: Page<T> = self.read(&format!("{path}?labelSelector={selector}"), JSON).await?;
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        namespace: &str,
+        selector: &str,
+    ) -> Result<Vec<T>, ApiError> {
+        let (path, selector) = (
+            self.resource.collection_path(namespace),
+            utf8_percent_encode(selector, SEGMENT),
+        );
+        let page: Page<T> = self
+            .read(&format!("{path}?labelSelector={selector}"), JSON)
+            .await?;
         Ok(page.items.unwrap_or_default())
     }
 
     /// Reads a subresource, such as `scale`.
-    pub async fn get_subresource<T: DeserializeOwned>(&self, key: &Key, name: &str) -> Result<T, ApiError> {
-        self.read(&self.resource.object_path(key, &format!("/{name}")), JSON).await
+    pub async fn get_subresource<T: DeserializeOwned>(
+        &self,
+        key: &Key,
+        name: &str,
+    ) -> Result<T, ApiError> {
+        self.read(&self.resource.object_path(key, &format!("/{name}")), JSON)
+            .await
     }
 
     /// Applies a JSON merge patch to a subresource.
-    pub async fn patch_subresource(&self, key: &Key, name: &str, patch: &Value) -> Result<Written, ApiError> {
-        self.write(Method::PATCH, &self.resource.object_path(key, &format!("/{name}")), MERGE_PATCH, patch).await
+    pub async fn patch_subresource(
+        &self,
+        key: &Key,
+        name: &str,
+        patch: &Value,
+    ) -> Result<Written, ApiError> {
+        self.write(
+            Method::PATCH,
+            &self.resource.object_path(key, &format!("/{name}")),
+            MERGE_PATCH,
+            patch,
+        )
+        .await
     }
 
     /// Posts a review, which is answered and not stored.
     pub async fn review(&self, question: &Value) -> Result<Value, ApiError> {
-        let (path, body) = (&self.resource.collection_path(""), Some((JSON, serde_json::to_vec(question)?)));
+        let (path, body) = (
+            &self.resource.collection_path(""),
+            Some((JSON, serde_json::to_vec(question)?)),
+        );
         Ok(serde_json::from_slice(
-            &self.connection.call(Call { method: Method::POST, path, accept: JSON, body }).await?,
+            &self
+                .connection
+                .call(Call {
+                    method: Method::POST,
+                    path,
+                    accept: JSON,
+                    body,
+                })
+                .await?,
         )?)
     }
 
     /// Applies a strategic merge patch.
     pub async fn merge(&self, key: &Key, patch: &Value) -> Result<Written, ApiError> {
-        self.write(Method::PATCH, &self.resource.object_path(key, ""), STRATEGIC_PATCH, patch).await
+        self.write(
+            Method::PATCH,
+            &self.resource.object_path(key, ""),
+            STRATEGIC_PATCH,
+            patch,
+        )
+        .await
     }
 
     /// Creates an object.
-    pub async fn create(&self, namespace: &str, object: &impl Serialize) -> Result<Written, ApiError> {
-        let result = self.write(Method::POST, &self.resource.collection_path(namespace), JSON, object).await;
+    pub async fn create(
+        &self,
+        namespace: &str,
+        object: &impl Serialize,
+    ) -> Result<Written, ApiError> {
+        let result = self
+            .write(
+                Method::POST,
+                &self.resource.collection_path(namespace),
+                JSON,
+                object,
+            )
+            .await;
         if let (Err(error), Some(expectations)) = (&result, &self.expectations)
             && error.leaves_doubt()
         {
@@ -174,50 +269,112 @@ impl Api {
 
     /// Applies a JSON merge patch.
     pub async fn patch(&self, key: &Key, patch: &Value) -> Result<Written, ApiError> {
-        self.write(Method::PATCH, &self.resource.object_path(key, ""), MERGE_PATCH, patch).await
+        self.write(
+            Method::PATCH,
+            &self.resource.object_path(key, ""),
+            MERGE_PATCH,
+            patch,
+        )
+        .await
     }
 
     /// Applies a JSON merge patch to the `status` subresource: lists are replaced.
-    pub async fn patch_status(&self, key: &Key, patch: &impl Serialize) -> Result<Written, ApiError> {
-        self.write(Method::PATCH, &self.resource.object_path(key, "/status"), MERGE_PATCH, patch).await
+    pub async fn patch_status(
+        &self,
+        key: &Key,
+        patch: &impl Serialize,
+    ) -> Result<Written, ApiError> {
+        self.write(
+            Method::PATCH,
+            &self.resource.object_path(key, "/status"),
+            MERGE_PATCH,
+            patch,
+        )
+        .await
     }
 
     /// Has skiff's apiserver refuse the writes that are charged to this version of a ResourceQuota and not yet stored.
     /// To Kubernetes' own it is a patch that changes nothing.
     pub async fn expire_charges<A>(&self, quota: &Meta<A>) -> Result<Written, ApiError> {
-        let path = self.resource.object_path(&quota.key(), "/status?expireCharges=true");
+        let path = self
+            .resource
+            .object_path(&quota.key(), "/status?expireCharges=true");
         let patch = json!({"metadata": {"resourceVersion": quota.resource_version}});
         self.write(Method::PATCH, &path, MERGE_PATCH, &patch).await
     }
 
     /// Applies a strategic merge patch to the `status` subresource: other writers' conditions stay.
     pub async fn merge_status(&self, key: &Key, patch: &Value) -> Result<Written, ApiError> {
-        self.write(Method::PATCH, &self.resource.object_path(key, "/status"), STRATEGIC_PATCH, patch).await
+        self.write(
+            Method::PATCH,
+            &self.resource.object_path(key, "/status"),
+            STRATEGIC_PATCH,
+            patch,
+        )
+        .await
     }
 
     /// Posts to a pod's `binding` subresource.
     pub async fn bind(&self, key: &Key, binding: &Value) -> Result<Written, ApiError> {
-        self.write(Method::POST, &self.resource.object_path(key, "/binding"), JSON, binding).await
+        self.write(
+            Method::POST,
+            &self.resource.object_path(key, "/binding"),
+            JSON,
+            binding,
+        )
+        .await
     }
 
     /// Puts a namespace to its `finalize` subresource.
     pub async fn finalize(&self, key: &Key, namespace: &Value) -> Result<Written, ApiError> {
-        self.write(Method::PUT, &self.resource.object_path(key, "/finalize"), JSON, namespace).await
+        self.write(
+            Method::PUT,
+            &self.resource.object_path(key, "/finalize"),
+            JSON,
+            namespace,
+        )
+        .await
     }
 
     /// Deletes this very object and no successor of the same name. `options` are further `DeleteOptions`.
-    pub async fn delete<A>(&self, object: &Meta<A>, mut options: Value) -> Result<Written, ApiError> {
+    pub async fn delete<A>(
+        &self,
+        object: &Meta<A>,
+        mut options: Value,
+    ) -> Result<Written, ApiError> {
         options["preconditions"]["uid"] = json!(object.uid);
-        self.write(Method::DELETE, &self.resource.object_path(&object.key(), ""), JSON, &options).await
+        self.write(
+            Method::DELETE,
+            &self.resource.object_path(&object.key(), ""),
+            JSON,
+            &options,
+        )
+        .await
     }
 
     /// Deletes every object in a namespace.
-    pub async fn delete_collection(&self, namespace: &str, options: &Value) -> Result<Written, ApiError> {
-        self.write(Method::DELETE, &self.resource.collection_path(namespace), JSON, options).await
+    pub async fn delete_collection(
+        &self,
+        namespace: &str,
+        options: &Value,
+    ) -> Result<Written, ApiError> {
+        self.write(
+            Method::DELETE,
+            &self.resource.collection_path(namespace),
+            JSON,
+            options,
+        )
+        .await
     }
 
-    async fn read<T: DeserializeOwned>(&self, path: &str, accept: &'static str) -> Result<T, ApiError> {
-        Ok(serde_json::from_slice(&self.connection.call(Call::get(path, accept)).await?)?)
+    async fn read<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        accept: &'static str,
+    ) -> Result<T, ApiError> {
+        Ok(serde_json::from_slice(
+            &self.connection.call(Call::get(path, accept)).await?,
+        )?)
     }
 
     async fn write(
@@ -240,8 +397,15 @@ impl Api {
             }
         }
 
-        let call = Call { method, path: &path, accept: JSON, body: Some((content_type, body.into_bytes())) };
-        let written = serde_json::from_slice::<Enveloped<Written>>(&self.connection.call(call).await?)?.metadata;
+        let call = Call {
+            method,
+            path: &path,
+            accept: JSON,
+            body: Some((content_type, body.into_bytes())),
+        };
+        let written =
+            serde_json::from_slice::<Enveloped<Written>>(&self.connection.call(call).await?)?
+                .metadata;
         if let Some(expectations) = &self.expectations {
             expectations.wrote(&written.resource_version);
         }

@@ -40,7 +40,8 @@ impl ApiError {
 
     /// Whether the name is taken.
     pub fn is_already_exists(&self) -> bool {
-        self.status().is_some_and(|status| status.reason == "AlreadyExists")
+        self.status()
+            .is_some_and(|status| status.reason == "AlreadyExists")
     }
 
     /// Whether a create failed because its namespace is being deleted.
@@ -50,7 +51,8 @@ impl ApiError {
 
     /// Whether the trouble lies with the server or the way there, and not with the request.
     pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Unreachable(_) | Self::Interrupted(_)) || matches!(self.code(), Some(429 | 503 | 504))
+        matches!(self, Self::Unreachable(_) | Self::Interrupted(_))
+            || matches!(self.code(), Some(429 | 503 | 504))
     }
 
     /// Whether this is part of normal running: an outage, or a decision that events have overtaken.
@@ -60,7 +62,9 @@ impl ApiError {
 
     /// How long the server has asked its client to wait.
     pub fn retry_after(&self) -> Option<Duration> {
-        Some(Duration::from_secs(self.status()?.details.as_ref()?.retry_after_seconds?.into()))
+        Some(Duration::from_secs(
+            self.status()?.details.as_ref()?.retry_after_seconds?.into(),
+        ))
     }
 
     /// Whether a write may have happened in spite of the error.

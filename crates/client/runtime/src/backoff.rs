@@ -13,12 +13,20 @@ pub struct Backoff {
 
 impl Backoff {
     /// While the server is away: short, so that work resumes soon after it is back.
-    pub const OUTAGE: Self = Self { first: Duration::from_millis(10), limit: Duration::from_millis(500) };
+    pub const OUTAGE: Self = Self {
+        first: Duration::from_millis(10),
+        limit: Duration::from_millis(500),
+    };
     /// While the server refuses a request.
-    pub const REFUSAL: Self = Self { first: Duration::from_millis(10), limit: Duration::from_secs(30) };
+    pub const REFUSAL: Self = Self {
+        first: Duration::from_millis(10),
+        limit: Duration::from_secs(30),
+    };
 
     /// The delay after so many failures in a row.
     pub fn after(self, failures: u32) -> Duration {
-        self.first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(self.limit)
+        self.first
+            .saturating_mul(2u32.saturating_pow(failures.saturating_sub(1)))
+            .min(self.limit)
     }
 }

@@ -51,7 +51,13 @@ impl Condition {
     /// A condition without times.
     pub fn new(kind: &str, status: impl Into<Truth>, reason: &str, message: &str) -> Self {
         let (kind, reason, message) = (kind.into(), reason.into(), message.into());
-        Self { kind, status: status.into(), reason, message, ..Self::default() }
+        Self {
+            kind,
+            status: status.into(),
+            reason,
+            message,
+            ..Self::default()
+        }
     }
 
     /// The condition of one type.
@@ -67,6 +73,11 @@ impl Condition {
     /// Sets the transition time: that of its predecessor in `old` if the status is the same, else `now`.
     pub fn following(self, old: &[Self], now: Time) -> Self {
         let unchanged = Self::find(old, &self.kind).filter(|old| old.status == self.status);
-        Self { last_transition_time: unchanged.and_then(|old| old.last_transition_time).or(Some(now)), ..self }
+        Self {
+            last_transition_time: unchanged
+                .and_then(|old| old.last_transition_time)
+                .or(Some(now)),
+            ..self
+        }
     }
 }

@@ -72,13 +72,20 @@ struct Client {
 
 impl Connection {
     /// Uses the current context of the kubeconfig at `path`, and no other source of credentials.
-    pub async fn from_kubeconfig(path: &Path, options: ClientOptions) -> Result<Self, ConnectError> {
+    pub async fn from_kubeconfig(
+        path: &Path,
+        options: ClientOptions,
+    ) -> Result<Self, ConnectError> {
         Self::from_config(ClientConfig::from_file(path)?, options).await
     }
 
     /// The same for the text of a kubeconfig.
     pub async fn from_yaml(kubeconfig: &str, options: ClientOptions) -> Result<Self, ConnectError> {
-        Self::new(Kubeconfig::from_yaml(kubeconfig).map_err(ConnectError::kubeconfig)?, options).await
+        Self::new(
+            Kubeconfig::from_yaml(kubeconfig).map_err(ConnectError::kubeconfig)?,
+            options,
+        )
+        .await
     }
 
     /// The same for a kubeconfig that has been read.
@@ -87,8 +94,15 @@ impl Connection {
     }
 
     /// Runs the credential plugin, if there is one, but dials nothing yet.
-    pub async fn from_config(config: ClientConfig, options: ClientOptions) -> Result<Self, ConnectError> {
-        let host = config.server.authority().map(ToString::to_string).unwrap_or_default();
+    pub async fn from_config(
+        config: ClientConfig,
+        options: ClientOptions,
+    ) -> Result<Self, ConnectError> {
+        let host = config
+            .server
+            .authority()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         let user_agent = format!("{}/v{} skiff", options.component, env!("CARGO_PKG_VERSION"));
         let authorities = authorities_pem(&config)?;
         let authorities = CertificateDer::pem_slice_iter(&authorities).map_while(Result::ok);
@@ -122,7 +136,10 @@ impl Connection {
 
     /// One whose component's metrics are among `metrics`.
     pub fn measured_in(self, metrics: &Metrics) -> Self {
-        Self { measures: Arc::new(RequestMeasures::new(metrics, self.measures.host.clone())), ..self }
+        Self {
+            measures: Arc::new(RequestMeasures::new(metrics, self.measures.host.clone())),
+            ..self
+        }
     }
 
     /// Succeeds if the apiserver answers, and takes the credentials.
@@ -132,12 +149,17 @@ impl Connection {
 
     /// Reads a JSON document that is no object of a resource, such as one of discovery or OpenAPI.
     pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        Ok(serde_json::from_slice(&self.call(Call::get(path, JSON)).await?)?)
+        Ok(serde_json::from_slice(
+            &self.call(Call::get(path, JSON)).await?,
+        )?)
     }
 
     /// One that does not wait its turn under the rate limit.
     pub fn unthrottled(&self) -> Self {
-        Self { throttle: None, ..self.clone() }
+        Self {
+            throttle: None,
+            ..self.clone()
+        }
     }
 
     /// Whether the server keeps a journal, going by its last answer to a binding. Until there is one, it may.
@@ -148,26 +170,42 @@ impl Connection {
     /// One whose requests carry a remark for that journal. No object holds it.
     pub fn remarking(&self, remark: String) -> Self {
         let mut connection = self.clone();
-        connection.headers.extend(remark.try_into().map(|remark| (HeaderName::from_static("skiff-remark"), remark)));
+        connection.headers.extend(
+            remark
+                .try_into()
+                .map(|remark| (HeaderName::from_static("skiff-remark"), remark)),
+        );
         connection
     }
 
     /// One that acts as another user, in one group.
     pub fn impersonating(&self, user: &str, group: &str) -> Result<Self, http::Error> {
         let mut connection = self.clone();
-        connection.headers.push((HeaderName::from_static("impersonate-user"), user.try_into()?));
-        connection.headers.push((HeaderName::from_static("impersonate-group"), group.try_into()?));
+        connection.headers.push((
+            HeaderName::from_static("impersonate-user"),
+            user.try_into()?,
+        ));
+        connection.headers.push((
+            HeaderName::from_static("impersonate-group"),
+            group.try_into()?,
+        ));
         Ok(connection)
     }
 
     /// One with the same credentials that shares no socket with this one.
     pub async fn with_own_sockets(&self) -> Result<Self, ConnectError> {
-        Ok(Self { service: self.client.service().await?, ..self.clone() })
+        Ok(Self {
+            service: self.client.service().await?,
+            ..self.clone()
+        })
     }
 
     /// One that sends nothing after `fence`, not even from a process that was frozen and has yet to notice.
     pub(crate) fn fenced(&self, fence: Arc<Mutex<Instant>>) -> Self {
-        Self { fence: Some(fence), ..self.clone() }
+        Self {
+            fence: Some(fence),
+            ..self.clone()
+        }
     }
 
     /// Sends a request and reads the whole of a successful answer.
@@ -178,7 +216,10 @@ impl Connection {
         let is_binding = call.method == Method::POST && call.path.ends_with("/binding");
         let response = self.fetch(call.into_request()?, REQUEST_TIMEOUT).await?;
         if is_binding {
-            self.is_journaled.store(response.headers().contains_key("skiff-journal"), Ordering::Relaxed);
+            self.is_journaled.store(
+                response.headers().contains_key("skiff-journal"),
+                Ordering::Relaxed,
+            );
         }
         Ok(response.into_body())
     }
@@ -196,16 +237,26 @@ impl Connection {
         patience: Duration,
     ) -> Result<Response<Vec<u8>>, ApiError> {
         let (head, body) = self.open(request, patience).await?.into_parts();
-        Ok(Response::from_parts(head, within(patience, body.read_all()).await?))
+        Ok(Response::from_parts(
+            head,
+            within(patience, body.read_all()).await?,
+        ))
     }
 
     /// The start of a successful answer. Each attempt may take `patience`.
     ///
     /// As in client-go, a request of any verb is sent again, up to ten times, when the server says how long to wait.
-    pub async fn open(&self, request: Request<Full<Bytes>>, patience: Duration) -> Result<Response<Body>, ApiError> {
+    pub async fn open(
+        &self,
+        request: Request<Full<Bytes>>,
+        patience: Duration,
+    ) -> Result<Response<Body>, ApiError> {
         let mut retries = 0;
         loop {
-            let outcome = within(patience, async { successful(self.attempt(request.clone()).await?).await }).await;
+            let outcome = within(patience, async {
+                successful(self.attempt(request.clone()).await?).await
+            })
+            .await;
             match outcome.as_ref().err().and_then(ApiError::retry_after) {
                 Some(pause) if retries < MAX_RETRIES => tokio::time::sleep(pause).await,
                 _ => return outcome,
@@ -216,21 +267,33 @@ impl Connection {
 
     /// Sends a request once, through any redirects, and returns the answer whatever its code, with no throttle and no timeout.
     pub async fn raw(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Body>, ApiError> {
-        if self.fence.as_ref().is_some_and(|fence| *fence.lock() <= Instant::now()) {
+        if self
+            .fence
+            .as_ref()
+            .is_some_and(|fence| *fence.lock() <= Instant::now())
+        {
             return Err(ApiError::Unreachable("this copy no longer leads".into()));
         }
         request.headers_mut().extend(self.headers.iter().cloned());
-        self.service.clone().oneshot(request).await.map_err(|error| match error.downcast() {
-            Ok(error) => *error,
-            Err(other) => ApiError::Credentials(other.to_string()),
-        })
+        self.service
+            .clone()
+            .oneshot(request)
+            .await
+            .map_err(|error| match error.downcast() {
+                Ok(error) => *error,
+                Err(other) => ApiError::Credentials(other.to_string()),
+            })
     }
 
     async fn attempt(&self, request: Request<Full<Bytes>>) -> Result<Response<Body>, ApiError> {
         let method = request.method().clone();
         let start = Instant::now();
         let response = self.raw(request).await;
-        self.measures.note(&method, response.as_ref().ok().map(Response::status), start.elapsed());
+        self.measures.note(
+            &method,
+            response.as_ref().ok().map(Response::status),
+            start.elapsed(),
+        );
         response
     }
 }
@@ -240,19 +303,39 @@ impl Client {
     async fn service(&self) -> Result<Service, ConnectError> {
         let mut settings = kube::Config::new(self.config.server.clone());
         settings.headers.push((USER_AGENT, self.user_agent.clone()));
-        settings.auth_info = AuthInfo { token: None, token_file: None, exec: None, ..self.config.user.clone() };
-        settings.auth_info.auth_provider.take_if(|provider| provider.name == "oidc");
-        let password = if self.config.has_tls() { settings.auth_layer() } else { Ok(None) };
+        settings.auth_info = AuthInfo {
+            token: None,
+            token_file: None,
+            exec: None,
+            ..self.config.user.clone()
+        };
+        settings
+            .auth_info
+            .auth_provider
+            .take_if(|provider| provider.name == "oidc");
+        let password = if self.config.has_tls() {
+            settings.auth_layer()
+        } else {
+            Ok(None)
+        };
 
         let credentials = self.credentials.clone();
         let certificate = credentials.latest().await.certificate;
         let transport = Transport::new(self.config.clone(), certificate)?;
-        let sender = Arc::new(Sender { credentials, transport, others: OtherServers::new(self.config.clone()) });
+        let sender = Arc::new(Sender {
+            credentials,
+            transport,
+            others: OtherServers::new(self.config.clone()),
+        });
 
         let service = ServiceBuilder::new()
             .layer(settings.base_uri_layer())
             .option_layer(password.map_err(ConnectError::kubeconfig)?)
-            .layer(settings.extra_headers_layer().map_err(ConnectError::kubeconfig)?)
+            .layer(
+                settings
+                    .extra_headers_layer()
+                    .map_err(ConnectError::kubeconfig)?,
+            )
             .service_fn(move |request| sender.clone().send(request));
         Ok(Service::new(service))
     }
@@ -266,17 +349,35 @@ struct Sender {
 }
 
 impl Sender {
-    async fn send(self: Arc<Self>, request: Request<Full<Bytes>>) -> Result<Response<Body>, BoxError> {
-        Ok(self.others.follow(request, |request| self.send_with_credentials(request)).await?)
+    async fn send(
+        self: Arc<Self>,
+        request: Request<Full<Bytes>>,
+    ) -> Result<Response<Body>, BoxError> {
+        Ok(self
+            .others
+            .follow(request, |request| self.send_with_credentials(request))
+            .await?)
     }
 
-    async fn send_with_credentials(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Body>, ApiError> {
-        let credential = self.credentials.current().await.map_err(ApiError::Credentials)?;
+    async fn send_with_credentials(
+        &self,
+        mut request: Request<Full<Bytes>>,
+    ) -> Result<Response<Body>, ApiError> {
+        let credential = self
+            .credentials
+            .current()
+            .await
+            .map_err(ApiError::Credentials)?;
         if let Some(authorization) = &credential.authorization {
-            request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+            request
+                .headers_mut()
+                .insert(AUTHORIZATION, authorization.clone());
         }
 
-        let response = self.transport.send(request, &credential.certificate).await?;
+        let response = self
+            .transport
+            .send(request, &credential.certificate)
+            .await?;
         if response.status() == StatusCode::UNAUTHORIZED {
             self.credentials.refused(&credential).await;
         }
@@ -288,7 +389,14 @@ impl Sender {
 pub fn retry_after<B>(response: &Response<B>) -> Option<Duration> {
     let code = response.status();
     let is_passing = code == StatusCode::TOO_MANY_REQUESTS || code.is_server_error();
-    let seconds: u32 = response.headers().get(RETRY_AFTER).filter(|_| is_passing)?.to_str().ok()?.parse().ok()?;
+    let seconds: u32 = response
+        .headers()
+        .get(RETRY_AFTER)
+        .filter(|_| is_passing)?
+        .to_str()
+        .ok()?
+        .parse()
+        .ok()?;
     Some(Duration::from_secs(seconds.into()))
 }
 
@@ -309,7 +417,8 @@ async fn successful(response: Response<Body>) -> Result<Response<Body>, ApiError
     }
     // It is the header that counts.
     if pause.is_some() || status.details.is_some() {
-        status.details.get_or_insert_default().retry_after_seconds = pause.map(|pause| pause.as_secs() as u32);
+        status.details.get_or_insert_default().retry_after_seconds =
+            pause.map(|pause| pause.as_secs() as u32);
     }
     Err(ApiError::Refused(status))
 }
@@ -324,28 +433,47 @@ pub(crate) struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub(crate) fn get(path: &'a str, accept: &'static str) -> Self {
-        Self { method: Method::GET, path, accept, body: None }
+        Self {
+            method: Method::GET,
+            path,
+            accept,
+            body: None,
+        }
     }
 
     fn into_request(self) -> Result<Request<Full<Bytes>>, http::Error> {
-        let request = Request::builder().method(self.method).uri(self.path).header(ACCEPT, self.accept);
+        let request = Request::builder()
+            .method(self.method)
+            .uri(self.path)
+            .header(ACCEPT, self.accept);
         match self.body {
-            Some((content_type, body)) => request.header(CONTENT_TYPE, content_type).body(body.into()),
+            Some((content_type, body)) => {
+                request.header(CONTENT_TYPE, content_type).body(body.into())
+            }
             None => request.body(Full::default()),
         }
     }
 }
 
-async fn within<T>(patience: Duration, request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+async fn within<T>(
+    patience: Duration,
+    request: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
     let late = |_| ApiError::Interrupted(format!("no answer in {patience:?}"));
-    tokio::time::timeout(patience, request).await.map_err(late)?
+    tokio::time::timeout(patience, request)
+        .await
+        .map_err(late)?
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const OPTIONS: ClientOptions = ClientOptions { component: "test", qps: None, burst: None };
+    const OPTIONS: ClientOptions = ClientOptions {
+        component: "test",
+        qps: None,
+        burst: None,
+    };
 
     fn kubeconfig(cluster: &str) -> String {
         format!(
@@ -356,7 +484,10 @@ mod tests {
 
     fn check(result: Result<Connection, ConnectError>, says: &str) {
         let message = result.err().expect(says).to_string();
-        assert!(message.contains(says) && !message.contains('\n'), "{message}");
+        assert!(
+            message.contains(says) && !message.contains('\n'),
+            "{message}"
+        );
     }
 
     #[tokio::test]
@@ -364,12 +495,24 @@ mod tests {
         for (text, says) in [
             ("clusters: [".to_owned(), "failed to parse"),
             ("{}".to_owned(), "current context"),
-            (kubeconfig("insecure-skip-tls-verify: true"), "has no server"),
-            (kubeconfig("server: 'ftp://127.0.0.1:1', insecure-skip-tls-verify: true"), "https://"),
-            (kubeconfig("server: 'https://127.0.0.1:1', proxy-url: 'ftp://127.0.0.1:2'"), "proxy-url"),
+            (
+                kubeconfig("insecure-skip-tls-verify: true"),
+                "has no server",
+            ),
+            (
+                kubeconfig("server: 'ftp://127.0.0.1:1', insecure-skip-tls-verify: true"),
+                "https://",
+            ),
+            (
+                kubeconfig("server: 'https://127.0.0.1:1', proxy-url: 'ftp://127.0.0.1:2'"),
+                "proxy-url",
+            ),
         ] {
             check(Connection::from_yaml(&text, OPTIONS).await, says);
         }
-        check(Connection::from_kubeconfig(Path::new("no/such/file"), OPTIONS).await, "no/such/file");
+        check(
+            Connection::from_kubeconfig(Path::new("no/such/file"), OPTIONS).await,
+            "no/such/file",
+        );
     }
 }

@@ -45,16 +45,28 @@ struct Tls {
 }
 
 impl Dialer {
-    pub(crate) fn new(config: &ClientConfig, certificate: Option<&Certificate>) -> Result<Self, ConnectError> {
+    pub(crate) fn new(
+        config: &ClientConfig,
+        certificate: Option<&Certificate>,
+    ) -> Result<Self, ConnectError> {
         let unusable = || ConnectError::Server(config.server.to_string());
-        let server_name = config.cluster.tls_server_name.as_deref().unwrap_or(host(&config.server));
-        let has_tls_proxy = config.proxy.as_ref().is_some_and(|proxy| is_https(proxy.0.uri()));
+        let server_name = config
+            .cluster
+            .tls_server_name
+            .as_deref()
+            .unwrap_or(host(&config.server));
+        let has_tls_proxy = config
+            .proxy
+            .as_ref()
+            .is_some_and(|proxy| is_https(proxy.0.uri()));
 
         Ok(Self {
             server: with_port(&config.server).map_err(|_| unusable())?,
             server_name: server_name.to_owned().try_into().map_err(|_| unusable())?,
             proxy: config.proxy.clone(),
-            tls: (config.has_tls() || has_tls_proxy).then(|| Tls::new(config, certificate)).transpose()?,
+            tls: (config.has_tls() || has_tls_proxy)
+                .then(|| Tls::new(config, certificate))
+                .transpose()?,
             timeout: config.dial_timeout,
             is_default_server: config.is_default_server,
         })
@@ -64,8 +76,14 @@ impl Dialer {
     pub(crate) fn address(&self) -> String {
         let address = |url: &Uri| format!("{}:{}", url.host().unwrap_or_default(), port(url));
         match &self.proxy {
-            Some(proxy) => format!("{} through the proxy {}", address(&self.server), address(proxy.0.uri())),
-            None if self.is_default_server => format!("{} (no kubeconfig names a cluster)", address(&self.server)),
+            Some(proxy) => format!(
+                "{} through the proxy {}",
+                address(&self.server),
+                address(proxy.0.uri())
+            ),
+            None if self.is_default_server => {
+                format!("{} (no kubeconfig names a cluster)", address(&self.server))
+            }
             None => address(&self.server),
         }
     }
@@ -82,33 +100,56 @@ impl Dialer {
 
     /// The `Proxy-Authorization` that each forwarded request needs.
     pub(crate) fn forwarding_password(&self) -> Option<&HeaderValue> {
-        self.proxy.as_ref().filter(|_| self.is_forwarded())?.0.basic_auth()
+        self.proxy
+            .as_ref()
+            .filter(|_| self.is_forwarded())?
+            .0
+            .basic_auth()
     }
 
     pub(crate) async fn dial(&self) -> Result<Socket, BoxError> {
-        tokio::time::timeout(self.timeout, self.connect()).await.map_err(|_| "the connection timed out")?
+        tokio::time::timeout(self.timeout, self.connect())
+            .await
+            .map_err(|_| "the connection timed out")?
     }
 
     async fn connect(&self) -> Result<Socket, BoxError> {
         let io = match &self.proxy {
             None => connect_tcp(&self.server).await?,
             Some(proxy) if self.is_forwarded() => self.connect_to_proxy(proxy).await?,
-            Some(proxy) => tunnel(self.connect_to_proxy(proxy).await?, proxy, self.server.clone()).await?,
+            Some(proxy) => {
+                tunnel(
+                    self.connect_to_proxy(proxy).await?,
+                    proxy,
+                    self.server.clone(),
+                )
+                .await?
+            }
         };
         let Some(tls) = self.tls.as_ref().filter(|_| is_https(&self.server)) else {
-            return Ok(Socket { io, is_http2: false });
+            return Ok(Socket {
+                io,
+                is_http2: false,
+            });
         };
 
         let io = tls.to_server.connect(self.server_name.clone(), io).await?;
         let is_http2 = io.get_ref().1.alpn_protocol() == Some(b"h2");
-        Ok(Socket { io: Box::new(io), is_http2 })
+        Ok(Socket {
+            io: Box::new(io),
+            is_http2,
+        })
     }
 
     async fn connect_to_proxy(&self, proxy: &Proxy) -> Result<Box<dyn Io>, BoxError> {
         let url = proxy.0.uri();
         let io = connect_tcp(&with_port(url)?).await?;
         match self.tls.as_ref().filter(|_| is_https(url)) {
-            Some(tls) => Ok(Box::new(tls.to_proxy.connect(host(url).to_owned().try_into()?, io).await?)),
+            Some(tls) => Ok(Box::new(
+                tls.to_proxy
+                    .connect(host(url).to_owned().try_into()?, io)
+                    .await?,
+            )),
             None => Ok(io),
         }
     }
@@ -126,7 +167,10 @@ impl Tls {
 
         let mut to_server = to_proxy.clone();
         to_server.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Self { to_server: Arc::new(to_server).into(), to_proxy: Arc::new(to_proxy).into() })
+        Ok(Self {
+            to_server: Arc::new(to_server).into(),
+            to_proxy: Arc::new(to_proxy).into(),
+        })
     }
 }
 
@@ -145,10 +189,15 @@ async fn connect_tcp(url: &Uri) -> Result<Box<dyn Io>, BoxError> {
 }
 
 /// Asks the proxy at the other end of `io` for a way to `server`.
-fn tunnel(io: Box<dyn Io>, proxy: &Proxy, server: Uri) -> BoxFuture<'static, Result<Box<dyn Io>, BoxError>> {
+fn tunnel(
+    io: Box<dyn Io>,
+    proxy: &Proxy,
+    server: Uri,
+) -> BoxFuture<'static, Result<Box<dyn Io>, BoxError>> {
     // hyper's handshakes want to dial the proxy themselves, so they get a connector that hands over the open socket.
     let socket = Arc::new(parking_lot::Mutex::new(Some(TokioIo::new(io))));
-    let connector = tower::service_fn(move |_: Uri| ready(socket.lock().take().ok_or_else(already_used)));
+    let connector =
+        tower::service_fn(move |_: Uri| ready(socket.lock().take().ok_or_else(already_used)));
     let url = proxy.0.uri().clone();
 
     if proxy.is_socks() {
@@ -156,13 +205,21 @@ fn tunnel(io: Box<dyn Io>, proxy: &Proxy, server: Uri) -> BoxFuture<'static, Res
         if let Some((user, password)) = proxy.0.raw_auth() {
             socks = socks.with_auth(user.into(), password.into());
         }
-        socks.oneshot(server).map_ok(TokioIo::into_inner).err_into().boxed()
+        socks
+            .oneshot(server)
+            .map_ok(TokioIo::into_inner)
+            .err_into()
+            .boxed()
     } else {
         let mut tunnel = Tunnel::new(url, connector);
         if let Some(password) = proxy.0.basic_auth() {
             tunnel = tunnel.with_auth(password.clone());
         }
-        tunnel.oneshot(server).map_ok(TokioIo::into_inner).err_into().boxed()
+        tunnel
+            .oneshot(server)
+            .map_ok(TokioIo::into_inner)
+            .err_into()
+            .boxed()
     }
 }
 

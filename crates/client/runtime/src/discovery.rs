@@ -7,7 +7,8 @@ use serde_json::Value;
 use crate::connection::Call;
 use crate::{ApiError, Connection, Resource};
 
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
+const AGGREGATED: &str =
+    "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
 /// What a server serves.
 #[derive(Debug, Default)]
@@ -32,7 +33,9 @@ pub struct Served {
 impl Served {
     /// Whether it offers all of these verbs.
     pub fn offers(&self, verbs: &[&str]) -> bool {
-        verbs.iter().all(|verb| self.verbs.iter().any(|offered| offered == verb))
+        verbs
+            .iter()
+            .all(|verb| self.verbs.iter().any(|offered| offered == verb))
     }
 }
 
@@ -45,7 +48,10 @@ impl Catalog {
         for body in [core, named] {
             let Some(groups) = serde_json::from_slice::<Groups>(&body)?.items else {
                 let (described, unavailable) = Described::all(connection).await?;
-                return Ok(Self { served: described.into_iter().map(|it| it.served).collect(), unavailable });
+                return Ok(Self {
+                    served: described.into_iter().map(|it| it.served).collect(),
+                    unavailable,
+                });
             };
             groups.into_iter().for_each(|group| catalog.add(group));
         }
@@ -55,16 +61,32 @@ impl Catalog {
     fn add(&mut self, group: Group) {
         let first = self.served.len();
         for version in group.versions {
-            let api_version = format!("{}/{}", group.metadata.name, version.version).trim_start_matches('/').to_owned();
+            let api_version = format!("{}/{}", group.metadata.name, version.version)
+                .trim_start_matches('/')
+                .to_owned();
             if version.freshness == "Stale" {
                 self.unavailable.push(api_version.clone());
             }
             for entry in version.resources {
-                let known = self.served.iter().skip(first).any(|served| served.resource.plural == entry.resource);
-                let Some(Kind { kind }) = entry.response_kind.filter(|_| !known) else { continue };
+                let known = self
+                    .served
+                    .iter()
+                    .skip(first)
+                    .any(|served| served.resource.plural == entry.resource);
+                let Some(Kind { kind }) = entry.response_kind.filter(|_| !known) else {
+                    continue;
+                };
                 let (api_version, plural) = (api_version.clone().into(), entry.resource.into());
-                let resource = Resource { api_version, kind: kind.into(), plural };
-                self.served.push(Served { resource, namespaced: entry.scope == "Namespaced", verbs: entry.verbs });
+                let resource = Resource {
+                    api_version,
+                    kind: kind.into(),
+                    plural,
+                };
+                self.served.push(Served {
+                    resource,
+                    namespaced: entry.scope == "Namespaced",
+                    verbs: entry.verbs,
+                });
             }
         }
     }
@@ -88,11 +110,25 @@ impl Described {
         let mut versions = vec!["v1"];
         for group in groups["groups"].as_array().into_iter().flatten() {
             let preferred = &group["preferredVersion"];
-            let others = group["versions"].as_array().into_iter().flatten().filter(|version| *version != preferred);
-            versions.extend([preferred].into_iter().chain(others).filter_map(|it| it["groupVersion"].as_str()));
+            let others = group["versions"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter(|version| *version != preferred);
+            versions.extend(
+                [preferred]
+                    .into_iter()
+                    .chain(others)
+                    .filter_map(|it| it["groupVersion"].as_str()),
+            );
         }
 
-        let answers = join_all(versions.iter().map(|version| Self::in_version(connection, version))).await;
+        let answers = join_all(
+            versions
+                .iter()
+                .map(|version| Self::in_version(connection, version)),
+        )
+        .await;
         let mut all: Vec<Self> = Vec::new();
         let mut unavailable = Vec::new();
         for (version, answer) in versions.into_iter().zip(answers) {
@@ -108,9 +144,18 @@ impl Described {
     }
 
     /// The resources of one API version.
-    pub async fn in_version(connection: &Connection, api_version: &str) -> Result<Vec<Self>, ApiError> {
-        let root = if api_version.contains('/') { "apis" } else { "api" };
-        let ResourceList { resources } = connection.get_json(&format!("/{root}/{api_version}")).await?;
+    pub async fn in_version(
+        connection: &Connection,
+        api_version: &str,
+    ) -> Result<Vec<Self>, ApiError> {
+        let root = if api_version.contains('/') {
+            "apis"
+        } else {
+            "api"
+        };
+        let ResourceList { resources } = connection
+            .get_json(&format!("/{root}/{api_version}"))
+            .await?;
 
         let describe = |entry: &ListedResource| {
             let resource = Resource {
@@ -119,12 +164,22 @@ impl Described {
                 plural: entry.name.clone().into(),
             };
             Self {
-                served: Served { resource, namespaced: entry.namespaced, verbs: entry.verbs.clone() },
-                has_status: resources.iter().any(|other| other.name.strip_suffix("/status") == Some(&entry.name)),
+                served: Served {
+                    resource,
+                    namespaced: entry.namespaced,
+                    verbs: entry.verbs.clone(),
+                },
+                has_status: resources
+                    .iter()
+                    .any(|other| other.name.strip_suffix("/status") == Some(&entry.name)),
                 short_names: entry.short_names.clone(),
             }
         };
-        Ok(resources.iter().filter(|entry| !entry.name.contains('/')).map(describe).collect())
+        Ok(resources
+            .iter()
+            .filter(|entry| !entry.name.contains('/'))
+            .map(describe)
+            .collect())
     }
 
     fn name(&self) -> (&str, &str) {
@@ -199,7 +254,8 @@ mod tests {
 
     #[test]
     fn each_resource_is_taken_from_its_most_preferred_version() {
-        let entry = |name| json!({"resource": name, "responseKind": {"kind": "K"}, "verbs": ["list"]});
+        let entry =
+            |name| json!({"resource": name, "responseKind": {"kind": "K"}, "verbs": ["list"]});
         let group = json!({"metadata": {"name": "g"}, "versions": [
             {"version": "v2", "resources": [entry("a"), {"resource": "bare", "verbs": null}]},
             {"version": "v1", "resources": [entry("a"), entry("b")]},
@@ -207,7 +263,11 @@ mod tests {
         ]});
         let mut catalog = Catalog::default();
         catalog.add(serde_json::from_value(group).unwrap());
-        let paths: Vec<_> = catalog.served.iter().map(|served| served.resource.collection_path("")).collect();
+        let paths: Vec<_> = catalog
+            .served
+            .iter()
+            .map(|served| served.resource.collection_path(""))
+            .collect();
         assert_eq!(paths, ["/apis/g/v2/a", "/apis/g/v1/b"]);
         assert_eq!(catalog.unavailable, ["g/v0"]);
     }

@@ -77,9 +77,14 @@ impl Expectations {
     /// Waits for the first list and for every write made so far.
     pub(crate) async fn met(&self) -> Result<(), ApiError> {
         let due = self.marks();
-        let met =
-            |marks: &Marks| marks.listed && marks.settled >= due.doubts && marks.seen >= due.written.min(marks.written);
-        tokio::time::timeout(PATIENCE, self.reach(met)).await.map_err(|_| ApiError::Stale)
+        let met = |marks: &Marks| {
+            marks.listed
+                && marks.settled >= due.doubts
+                && marks.seen >= due.written.min(marks.written)
+        };
+        tokio::time::timeout(PATIENCE, self.reach(met))
+            .await
+            .map_err(|_| ApiError::Stale)
     }
 
     async fn reach(&self, condition: impl FnMut(&Marks) -> bool) {

@@ -28,18 +28,32 @@ pub(crate) struct Http1 {
 
 impl Http1 {
     pub(crate) fn new(dialer: Arc<Dialer>, spawner: Spawner) -> Self {
-        let client = Client::builder(spawner).pool_timer(TokioTimer::new()).build(Connector(dialer.clone()));
+        let client = Client::builder(spawner)
+            .pool_timer(TokioTimer::new())
+            .build(Connector(dialer.clone()));
         Self { client, dialer }
     }
 
-    pub(crate) async fn send(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Incoming>, ApiError> {
+    pub(crate) async fn send(
+        &self,
+        mut request: Request<Full<Bytes>>,
+    ) -> Result<Response<Incoming>, ApiError> {
         if let Some(password) = self.dialer.forwarding_password() {
-            request.headers_mut().insert(PROXY_AUTHORIZATION, password.clone());
+            request
+                .headers_mut()
+                .insert(PROXY_AUTHORIZATION, password.clone());
         }
-        self.client.request(request).await.map_err(|error| match error.is_connect() {
-            true => ApiError::Unreachable(format!("{}: {}", self.dialer.address(), root_cause(&error))),
-            false => ApiError::Interrupted(root_cause(&error)),
-        })
+        self.client
+            .request(request)
+            .await
+            .map_err(|error| match error.is_connect() {
+                true => ApiError::Unreachable(format!(
+                    "{}: {}",
+                    self.dialer.address(),
+                    root_cause(&error)
+                )),
+                false => ApiError::Interrupted(root_cause(&error)),
+            })
     }
 }
 
@@ -58,7 +72,10 @@ impl tower::Service<Uri> for Connector {
     fn call(&mut self, _: Uri) -> Self::Future {
         let dialer = self.0.clone();
         Box::pin(async move {
-            Ok(TokioIo::new(Dialled { socket: dialer.dial().await?, is_forwarded: dialer.is_forwarded() }))
+            Ok(TokioIo::new(Dialled {
+                socket: dialer.dial().await?,
+                is_forwarded: dialer.is_forwarded(),
+            }))
         })
     }
 }
@@ -73,18 +90,30 @@ impl Connection for Dialled {
     fn connected(&self) -> Connected {
         let connected = Connected::new().proxy(self.is_forwarded);
         // Another server behind the same address may offer it.
-        if self.socket.is_http2 { connected.negotiated_h2() } else { connected }
+        if self.socket.is_http2 {
+            connected.negotiated_h2()
+        } else {
+            connected
+        }
     }
 }
 
 impl AsyncRead for Dialled {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.socket.io).poll_read(context, buffer)
     }
 }
 
 impl AsyncWrite for Dialled {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.socket.io).poll_write(context, bytes)
     }
 

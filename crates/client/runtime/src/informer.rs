@@ -31,7 +31,11 @@ pub struct Informer<T> {
 
 impl<T> Clone for Informer<T> {
     fn clone(&self) -> Self {
-        Self { api: self.api.clone(), store: self.store.clone(), expectations: self.expectations.clone() }
+        Self {
+            api: self.api.clone(),
+            store: self.store.clone(),
+            expectations: self.expectations.clone(),
+        }
     }
 }
 
@@ -90,8 +94,19 @@ impl<T: Object> Feed<T> {
     /// Nothing is fetched before [`Self::run`].
     pub fn new(connection: &Connection, resource: Resource, view: View) -> Self {
         let expectations = Arc::<Expectations>::default();
-        let api = Api { expectations: Some(expectations.clone()), ..Api::new(connection, resource) };
-        Self { informer: Informer { api, store: Arc::default(), expectations }, view, handlers: Vec::new() }
+        let api = Api {
+            expectations: Some(expectations.clone()),
+            ..Api::new(connection, resource)
+        };
+        Self {
+            informer: Informer {
+                api,
+                store: Arc::default(),
+                expectations,
+            },
+            view,
+            handlers: Vec::new(),
+        }
     }
 
     /// A handle on the cache.
@@ -100,19 +115,38 @@ impl<T: Object> Feed<T> {
     }
 
     /// Calls `handler` with an object's old and new state, once the cache shows the new one. It must not block.
-    pub fn on_change(&mut self, handler: impl Fn(Option<&Arc<T>>, Option<&Arc<T>>) + Send + Sync + 'static) {
+    pub fn on_change(
+        &mut self,
+        handler: impl Fn(Option<&Arc<T>>, Option<&Arc<T>>) + Send + Sync + 'static,
+    ) {
         self.handlers.push(Box::new(handler));
     }
 
     /// Calls `handler` with each side of a change that exists.
     pub fn on_touch(&mut self, handler: impl Fn(&T) + Send + Sync + 'static) {
-        self.on_change(move |old, new| old.into_iter().chain(new).for_each(|object| handler(object)));
+        self.on_change(move |old, new| {
+            old.into_iter()
+                .chain(new)
+                .for_each(|object| handler(object))
+        });
     }
 
     /// Lists and watches until it is dropped.
     pub async fn run(self) {
-        let Informer { api, expectations, store } = &self.informer;
-        Reflector { store, api, view: self.view, expectations, apply: |update| self.apply(update) }.run().await;
+        let Informer {
+            api,
+            expectations,
+            store,
+        } = &self.informer;
+        Reflector {
+            store,
+            api,
+            view: self.view,
+            expectations,
+            apply: |update| self.apply(update),
+        }
+        .run()
+        .await;
     }
 
     fn apply(&self, update: Update<T>) {
@@ -124,7 +158,9 @@ impl<T: Object> Feed<T> {
             Update::Removed(key) => store.write().remove(&key, &mut changes),
         }
         for (old, new) in &changes {
-            self.handlers.iter().for_each(|handler| handler(old.as_ref(), new.as_ref()));
+            self.handlers
+                .iter()
+                .for_each(|handler| handler(old.as_ref(), new.as_ref()));
         }
     }
 }

@@ -64,14 +64,24 @@ pub enum ConnectError {
 
 impl ClientConfig {
     /// Takes kubectl's `--kubeconfig` and `--context`, with its defaults and its proxy variables.
-    pub fn like_kubectl(path: Option<&Path>, context: Option<String>) -> Result<Self, ConnectError> {
+    pub fn like_kubectl(
+        path: Option<&Path>,
+        context: Option<String>,
+    ) -> Result<Self, ConnectError> {
         let files = path.map_or_else(usual_files, |path| vec![path.into()]);
-        let merge =
-            |merged: Kubeconfig, path: &PathBuf| merged.merge(read_file(path)?).map_err(ConnectError::kubeconfig);
+        let merge = |merged: Kubeconfig, path: &PathBuf| {
+            merged
+                .merge(read_file(path)?)
+                .map_err(ConnectError::kubeconfig)
+        };
         let mut kubeconfig = files.iter().try_fold(Kubeconfig::default(), merge)?;
-        kubeconfig.current_context = context.filter(|name| !name.is_empty()).or(kubeconfig.current_context);
+        kubeconfig.current_context = context
+            .filter(|name| !name.is_empty())
+            .or(kubeconfig.current_context);
 
-        let master = env::var("KUBERNETES_MASTER").ok().filter(|server| !server.is_empty());
+        let master = env::var("KUBERNETES_MASTER")
+            .ok()
+            .filter(|server| !server.is_empty());
         let mut config = Self::with_fallbacks(kubeconfig, in_cluster, master)?;
         config.files = files;
         config.dial_timeout = KUBECTL_DIAL_TIMEOUT;
@@ -96,7 +106,10 @@ impl ClientConfig {
 
         let is_default_server = master.is_none();
         choice.cluster.server = Some(master.unwrap_or(DEFAULT_SERVER.into()));
-        Ok(Self { is_default_server, ..choice.into_config()? })
+        Ok(Self {
+            is_default_server,
+            ..choice.into_config()?
+        })
     }
 
     /// The current context, and nothing from the environment.
@@ -109,14 +122,22 @@ impl ClientConfig {
 
     /// [`Self::current`] of a file.
     pub(crate) fn from_file(path: &Path) -> Result<Self, ConnectError> {
-        Ok(Self { files: vec![path.into()], ..Self::current(read_file(path)?)? })
+        Ok(Self {
+            files: vec![path.into()],
+            ..Self::current(read_file(path)?)?
+        })
     }
 
     /// The way to another server: with the same authorities and the same rules for proxies, but as no user.
     pub(crate) fn for_server(&self, url: &str) -> Result<Self, ConnectError> {
         let (server, _) = parse_server(url)?;
-        let mut other =
-            Self { server, url_login: None, user: AuthInfo::default(), is_default_server: false, ..self.clone() };
+        let mut other = Self {
+            server,
+            url_login: None,
+            user: AuthInfo::default(),
+            is_default_server: false,
+            ..self.clone()
+        };
         other.proxy = other.choose_proxy()?;
 
         // Plain HTTP is a proxy's, behind which the cluster may be anywhere.
@@ -128,8 +149,12 @@ impl ClientConfig {
 
     fn choose_proxy(&self) -> Result<Option<Proxy>, ConnectError> {
         match &self.cluster.proxy_url {
-            Some(url) => Proxy::parse(url).map(Some).ok_or(ConnectError::Proxy("proxy-url")),
-            None if self.heeds_proxy_variables => Proxy::from_variables(&self.server, |name| env::var(name).ok()),
+            Some(url) => Proxy::parse(url)
+                .map(Some)
+                .ok_or(ConnectError::Proxy("proxy-url")),
+            None if self.heeds_proxy_variables => {
+                Proxy::from_variables(&self.server, |name| env::var(name).ok())
+            }
             None => Ok(None),
         }
     }
@@ -146,7 +171,8 @@ impl ClientConfig {
 
     /// Whether both the server and any proxy are on this machine.
     pub fn is_on_loopback(&self) -> bool {
-        crate::proxy::is_loopback(&self.server) && self.proxy.as_ref().is_none_or(Proxy::is_on_loopback)
+        crate::proxy::is_loopback(&self.server)
+            && self.proxy.as_ref().is_none_or(Proxy::is_on_loopback)
     }
 
     pub(crate) fn has_tls(&self) -> bool {
@@ -164,16 +190,34 @@ struct Choice {
 
 impl Choice {
     fn of(kubeconfig: Kubeconfig) -> Result<Self, ConnectError> {
-        let Kubeconfig { current_context, contexts, clusters, auth_infos, .. } = kubeconfig;
+        let Kubeconfig {
+            current_context,
+            contexts,
+            clusters,
+            auth_infos,
+            ..
+        } = kubeconfig;
         let find = |name: &String| {
-            let context = contexts.into_iter().find(|it| it.name == *name).and_then(|it| it.context);
+            let context = contexts
+                .into_iter()
+                .find(|it| it.name == *name)
+                .and_then(|it| it.context);
             context.ok_or_else(|| ConnectError::kubeconfig(format!("it has no context {name:?}")))
         };
-        let context = current_context.as_ref().map(find).transpose()?.unwrap_or_default();
+        let context = current_context
+            .as_ref()
+            .map(find)
+            .transpose()?
+            .unwrap_or_default();
 
-        let cluster = clusters.into_iter().find(|it| it.name == context.cluster).and_then(|it| it.cluster);
-        let user =
-            auth_infos.into_iter().find(|it| Some(&it.name) == context.user.as_ref()).and_then(|it| it.auth_info);
+        let cluster = clusters
+            .into_iter()
+            .find(|it| it.name == context.cluster)
+            .and_then(|it| it.cluster);
+        let user = auth_infos
+            .into_iter()
+            .find(|it| Some(&it.name) == context.user.as_ref())
+            .and_then(|it| it.auth_info);
         Ok(Self {
             name: current_context.unwrap_or_default(),
             context,
@@ -183,14 +227,27 @@ impl Choice {
     }
 
     fn into_config(self) -> Result<ClientConfig, ConnectError> {
-        let Self { name, context, cluster, user } = self;
-        let lacks_server =
-            || ConnectError::kubeconfig(format!("its cluster {:?} is missing or has no server", context.cluster));
-        let (server, url_login) = parse_server(cluster.server.as_deref().ok_or_else(lacks_server)?)?;
+        let Self {
+            name,
+            context,
+            cluster,
+            user,
+        } = self;
+        let lacks_server = || {
+            ConnectError::kubeconfig(format!(
+                "its cluster {:?} is missing or has no server",
+                context.cluster
+            ))
+        };
+        let (server, url_login) =
+            parse_server(cluster.server.as_deref().ok_or_else(lacks_server)?)?;
 
         let mut config = ClientConfig {
             context: name,
-            namespace: context.namespace.filter(|name| !name.is_empty()).unwrap_or("default".into()),
+            namespace: context
+                .namespace
+                .filter(|name| !name.is_empty())
+                .unwrap_or("default".into()),
             server,
             url_login,
             cluster,
@@ -216,7 +273,12 @@ impl ConnectError {
 
 /// The rest of a parser's complaint may quote the file, and so a credential.
 fn first_line(cause: impl ToString) -> String {
-    cause.to_string().lines().next().unwrap_or_default().to_owned()
+    cause
+        .to_string()
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 /// The URL without its login, and the login. As for kubectl, a bare `HOST:PORT` means plain HTTP.
@@ -226,15 +288,22 @@ fn parse_server(text: &str) -> Result<(Uri, Option<HeaderValue>), ConnectError> 
     let (login, address) = authority.rsplit_once('@').unwrap_or(("", authority));
 
     let text = format!("{scheme}://{address}{path}");
-    let is_usable =
-        |url: &Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some_and(|it| !it.is_empty());
-    let url = text.parse().ok().filter(is_usable).ok_or(ConnectError::Server(text))?;
+    let is_usable = |url: &Uri| {
+        matches!(url.scheme_str(), Some("http" | "https"))
+            && url.host().is_some_and(|it| !it.is_empty())
+    };
+    let url = text
+        .parse()
+        .ok()
+        .filter(is_usable)
+        .ok_or(ConnectError::Server(text))?;
     if login.is_empty() {
         return Ok((url, None));
     }
 
     let login = BASE64_STANDARD.encode(percent_decode_str(login).collect::<Vec<_>>());
-    let mut header = HeaderValue::try_from(format!("Basic {login}")).map_err(ConnectError::kubeconfig)?;
+    let mut header =
+        HeaderValue::try_from(format!("Basic {login}")).map_err(ConnectError::kubeconfig)?;
     header.set_sensitive(true);
     Ok((url, Some(header)))
 }
@@ -243,7 +312,10 @@ fn parse_server(text: &str) -> Result<(Uri, Option<HeaderValue>), ConnectError> 
 fn usual_files() -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = match env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
         Some(list) => env::split_paths(&list).collect(),
-        None => env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+        None => env::home_dir()
+            .map(|home| home.join(".kube/config"))
+            .into_iter()
+            .collect(),
     };
     paths.retain(|path| path.exists());
     paths
@@ -251,8 +323,15 @@ fn usual_files() -> Vec<PathBuf> {
 
 fn in_cluster() -> Option<Kubeconfig> {
     let host = env::var("KUBERNETES_SERVICE_HOST").ok()?;
-    let host = if host.contains(':') { format!("[{host}]") } else { host };
-    let server = format!("https://{host}:{}", env::var("KUBERNETES_SERVICE_PORT").ok()?);
+    let host = if host.contains(':') {
+        format!("[{host}]")
+    } else {
+        host
+    };
+    let server = format!(
+        "https://{host}:{}",
+        env::var("KUBERNETES_SERVICE_PORT").ok()?
+    );
     let folder = Path::new(IN_CLUSTER);
     let token = Some(folder.join("token")).filter(|token| token.exists())?;
     let namespace = skiff_files::read_text(&folder.join("namespace")).unwrap_or_default();
@@ -283,7 +362,10 @@ pub(crate) fn read_as_written(path: &Path) -> Result<Kubeconfig, String> {
 /// Drops the empty settings that Go programs write for absent ones, and takes relative paths from `folder`.
 fn normalize(kubeconfig: &Kubeconfig, folder: &Path) -> serde_json::Result<Kubeconfig> {
     let drop_empty = |section: &mut Value| {
-        section.as_object_mut().into_iter().for_each(|settings| settings.retain(|_, value| *value != ""));
+        section
+            .as_object_mut()
+            .into_iter()
+            .for_each(|settings| settings.retain(|_, value| *value != ""));
     };
     let resolve = |setting: Option<&mut Value>| {
         if let Some(Value::String(path)) = setting {
@@ -294,14 +376,27 @@ fn normalize(kubeconfig: &Kubeconfig, folder: &Path) -> serde_json::Result<Kubec
     let mut whole = serde_json::to_value(kubeconfig)?;
     drop_empty(&mut whole);
     for (list, field) in [("clusters", "cluster"), ("users", "user")] {
-        let entries = whole.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+        let entries = whole
+            .get_mut(list)
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
         for section in entries.filter_map(|entry| entry.get_mut(field)) {
             drop_empty(section);
-            for setting in ["certificate-authority", "client-certificate", "client-key", "tokenFile"] {
+            for setting in [
+                "certificate-authority",
+                "client-certificate",
+                "client-key",
+                "tokenFile",
+            ] {
                 resolve(section.get_mut(setting));
             }
             // A bare name is looked for on PATH.
-            resolve(section.pointer_mut("/exec/command").filter(|it| it.as_str().is_some_and(|it| it.contains('/'))));
+            resolve(
+                section
+                    .pointer_mut("/exec/command")
+                    .filter(|it| it.as_str().is_some_and(|it| it.contains('/'))),
+            );
         }
     }
     serde_json::from_value(whole)
@@ -318,7 +413,9 @@ pub(crate) fn data_or_file(
         (Some(data), _) => BASE64_STANDARD
             .decode(data.split_whitespace().collect::<String>())
             .map_err(|_| format!("{name}-data is not base64")),
-        (None, Some(file)) => std::fs::read(file).map_err(|why| format!("cannot read the {name} {file}: {why}")),
+        (None, Some(file)) => {
+            std::fs::read(file).map_err(|why| format!("cannot read the {name} {file}: {why}"))
+        }
         (None, None) => return Ok(None),
     };
     bytes.map(Some).map_err(ConnectError::Kubeconfig)
@@ -347,16 +444,31 @@ mod tests {
         let cases = [
             (&*named, true, Some("master.test"), "https://named.test/"),
             ("{}", true, Some("master.test"), "https://pod.test/"),
-            ("{}", false, Some("master.test:81"), "http://master.test:81/"),
-            (&unchosen, false, Some("https://master.test"), "https://master.test/"),
+            (
+                "{}",
+                false,
+                Some("master.test:81"),
+                "http://master.test:81/",
+            ),
+            (
+                &unchosen,
+                false,
+                Some("https://master.test"),
+                "https://master.test/",
+            ),
             (&dangling, false, None, "http://localhost:8080/"),
             ("{}", false, None, "http://localhost:8080/"),
             ("{current-context: a}", true, Some("master.test"), "refused"),
         ];
         for (text, is_in_pod, master, want) in cases {
             let in_cluster = || is_in_pod.then(|| parse(&naming("https://pod.test")));
-            let config = ClientConfig::with_fallbacks(parse(text), in_cluster, master.map(Into::into));
-            assert_eq!(config.map_or("refused".into(), |config| config.server.to_string()), want, "{text}");
+            let config =
+                ClientConfig::with_fallbacks(parse(text), in_cluster, master.map(Into::into));
+            assert_eq!(
+                config.map_or("refused".into(), |config| config.server.to_string()),
+                want,
+                "{text}"
+            );
         }
     }
 
@@ -371,7 +483,12 @@ mod tests {
     fn a_client_that_keeps_to_loopback_has_no_way_to_other_machines() {
         let mut config = ClientConfig::current(parse(&naming("https://127.0.0.1:1"))).unwrap();
         let has_way = |config: &ClientConfig| {
-            ["https://localhost:2", "http://localhost:2", "https://a.test"].map(|url| config.for_server(url).is_ok())
+            [
+                "https://localhost:2",
+                "http://localhost:2",
+                "https://a.test",
+            ]
+            .map(|url| config.for_server(url).is_ok())
         };
         assert_eq!(has_way(&config), [true; 3]);
         config.keep_to_loopback();

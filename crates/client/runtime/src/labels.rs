@@ -16,7 +16,8 @@ pub struct Labels(Arc<[sharing::Pair]>);
 impl Labels {
     /// The value of one label.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.iter().find_map(|(known, value)| (known == key).then_some(value))
+        self.iter()
+            .find_map(|(known, value)| (known == key).then_some(value))
     }
 
     /// Every key with its value.
@@ -31,18 +32,27 @@ impl Labels {
             operator: Operator::Equals,
             values: vec![value.into()],
         };
-        Selector(Some(LabelSelector { requirements: self.iter().map(demand).collect() }))
+        Selector(Some(LabelSelector {
+            requirements: self.iter().map(demand).collect(),
+        }))
     }
 
     /// Whether all of `wanted` are among these.
     pub fn contains_all(&self, wanted: &Labels) -> bool {
-        wanted.iter().all(|(key, value)| self.get(key) == Some(value))
+        wanted
+            .iter()
+            .all(|(key, value)| self.get(key) == Some(value))
     }
 }
 
 impl<'de> Deserialize<'de> for Labels {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Ok(Self(sharing::labels(Option::<BTreeMap<_, _>>::deserialize(input)?.into_iter().flatten().collect())))
+        Ok(Self(sharing::labels(
+            Option::<BTreeMap<_, _>>::deserialize(input)?
+                .into_iter()
+                .flatten()
+                .collect(),
+        )))
     }
 }
 
@@ -59,12 +69,17 @@ pub struct Selector(pub Option<LabelSelector>);
 impl Selector {
     /// Whether it picks an object with these labels.
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.0.as_ref().is_some_and(|selector| selector.matches(|key| labels.get(key)))
+        self.0
+            .as_ref()
+            .is_some_and(|selector| selector.matches(|key| labels.get(key)))
     }
 }
 
 impl<'de> Deserialize<'de> for Selector {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Ok(Self(Option::<Value>::deserialize(input)?.and_then(|value| LabelSelector::from_value(&value).ok())))
+        Ok(Self(
+            Option::<Value>::deserialize(input)?
+                .and_then(|value| LabelSelector::from_value(&value).ok()),
+        ))
     }
 }

@@ -26,34 +26,60 @@ pub struct NodeTerm {
 impl NodeTerm {
     /// Whether it picks the node. An empty term picks none.
     pub fn matches<A>(&self, node: &Meta<A>) -> bool {
-        let Self { match_expressions: labels, match_fields: fields } = self;
+        let Self {
+            match_expressions: labels,
+            match_fields: fields,
+        } = self;
         !(labels.is_empty() && fields.is_empty())
-            && labels.iter().all(|Expression(rule)| rule.matches(node.labels.get(&rule.key)))
-            && fields.iter().all(|Expression(rule)| rule.matches(Some(&node.name)))
+            && labels
+                .iter()
+                .all(|Expression(rule)| rule.matches(node.labels.get(&rule.key)))
+            && fields
+                .iter()
+                .all(|Expression(rule)| rule.matches(Some(&node.name)))
     }
 }
 
 impl NodeSelector {
     /// Whether it picks the node.
     pub fn matches<A>(&self, node: &Meta<A>) -> bool {
-        self.node_selector_terms.iter().any(|term| term.matches(node))
+        self.node_selector_terms
+            .iter()
+            .any(|term| term.matches(node))
     }
 
     /// The only nodes that can match, if every term names some.
     pub fn names(&self) -> Option<BTreeSet<&str>> {
         let mut names = None::<BTreeSet<_>>;
         for term in &self.node_selector_terms {
-            let lists = term.match_fields.iter().filter(|Expression(rule)| rule.operator == Operator::In);
-            let sets = lists.map(|Expression(rule)| rule.values.iter().map(String::as_str).collect::<BTreeSet<_>>());
-            names.get_or_insert_default().extend(sets.reduce(|some, others| &some & &others)?);
+            let lists = term
+                .match_fields
+                .iter()
+                .filter(|Expression(rule)| rule.operator == Operator::In);
+            let sets = lists.map(|Expression(rule)| {
+                rule.values
+                    .iter()
+                    .map(String::as_str)
+                    .collect::<BTreeSet<_>>()
+            });
+            names
+                .get_or_insert_default()
+                .extend(sets.reduce(|some, others| &some & &others)?);
         }
         names
     }
 
     /// The one node that it names, as the pods of a DaemonSet do.
     pub fn named_node(&self) -> Option<&str> {
-        let Expression(rule) = self.node_selector_terms.iter().flat_map(|term| &term.match_fields).next()?;
-        rule.values.first().filter(|_| rule.operator == Operator::In).map(String::as_str)
+        let Expression(rule) = self
+            .node_selector_terms
+            .iter()
+            .flat_map(|term| &term.match_fields)
+            .next()?;
+        rule.values
+            .first()
+            .filter(|_| rule.operator == Operator::In)
+            .map(String::as_str)
     }
 }
 
@@ -79,10 +105,24 @@ const OPERATORS: [(&str, Operator); 6] = [
 ];
 
 impl From<Written> for Expression {
-    fn from(Written { key, operator, values }: Written) -> Self {
+    fn from(
+        Written {
+            key,
+            operator,
+            values,
+        }: Written,
+    ) -> Self {
         Self(match OPERATORS.iter().find(|(name, _)| *name == operator) {
-            Some(&(_, operator)) => Requirement { key, operator, values },
-            None => Requirement { key, operator: Operator::In, values: Vec::new() },
+            Some(&(_, operator)) => Requirement {
+                key,
+                operator,
+                values,
+            },
+            None => Requirement {
+                key,
+                operator: Operator::In,
+                values: Vec::new(),
+            },
         })
     }
 }

@@ -59,7 +59,10 @@ pub struct Key {
 impl Key {
     /// The key of a namespaced object.
     pub fn new(namespace: impl Into<Text>, name: impl Into<Text>) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     /// The key of a cluster-scoped object.
@@ -98,7 +101,10 @@ pub struct Meta<A = NoAnnotations> {
 impl<A> Meta<A> {
     /// The object's key.
     pub fn key(&self) -> Key {
-        Key { namespace: self.namespace.clone(), name: self.name.clone() }
+        Key {
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+        }
     }
 
     /// Whether its deletion has been asked for.
@@ -108,7 +114,9 @@ impl<A> Meta<A> {
 
     /// The owner that manages it.
     pub fn controller(&self) -> Option<&OwnerReference> {
-        self.owner_references.iter().find(|owner| owner.controller == Some(true))
+        self.owner_references
+            .iter()
+            .find(|owner| owner.controller == Some(true))
     }
 
     /// The reference that makes this object, of `resource`, the controller of another.

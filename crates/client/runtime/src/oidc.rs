@@ -58,8 +58,15 @@ struct Refusal {
 impl Oidc {
     /// `None` unless the user has this auth-provider.
     pub(crate) fn of(config: &ClientConfig) -> Option<Arc<Self>> {
-        let provider = config.user.auth_provider.as_ref().filter(|provider| provider.name == "oidc")?;
-        Some(Arc::new(Self { settings: provider.config.clone().into(), config: config.clone() }))
+        let provider = config
+            .user
+            .auth_provider
+            .as_ref()
+            .filter(|provider| provider.name == "oidc")?;
+        Some(Arc::new(Self {
+            settings: provider.config.clone().into(),
+            config: config.clone(),
+        }))
     }
 
     /// A token that has not expired.
@@ -78,7 +85,11 @@ impl Oidc {
         }
 
         let authorization = bearer(setting(&settings, ID_TOKEN).unwrap_or_default())?;
-        Ok(Credential { authorization, certificate: None, expiry: Instant::now().checked_add(life(&settings)) })
+        Ok(Credential {
+            authorization,
+            certificate: None,
+            expiry: Instant::now().checked_add(life(&settings)),
+        })
     }
 
     async fn renew(&self, settings: &mut Settings) -> Result<(), String> {
@@ -94,10 +105,16 @@ impl Oidc {
 
         let tokens = tokio::time::timeout(PATIENCE, self.refresh(settings)).await;
         let tokens = tokens.map_err(|_| format!("its issuer gave no answer in {PATIENCE:?}"))??;
-        let has_id_token = tokens.id_token.as_ref().is_some_and(|token| !token.is_empty());
+        let has_id_token = tokens
+            .id_token
+            .as_ref()
+            .is_some_and(|token| !token.is_empty());
 
         // The old refresh token may be spent even if no ID token came.
-        let news = [(ID_TOKEN, tokens.id_token), (REFRESH_TOKEN, tokens.refresh_token)];
+        let news = [
+            (ID_TOKEN, tokens.id_token),
+            (REFRESH_TOKEN, tokens.refresh_token),
+        ];
         let news: Settings = news
             .into_iter()
             .filter_map(|(name, token)| Some((name.into(), token.filter(|it| !it.is_empty())?)))
@@ -106,38 +123,70 @@ impl Oidc {
         if let Some(entry) = entry {
             entry.save_provider_settings(news).await?;
         }
-        has_id_token.then_some(()).ok_or("its issuer sent no id_token; log in again with the scope openid".into())
+        has_id_token
+            .then_some(())
+            .ok_or("its issuer sent no id_token; log in again with the scope openid".into())
     }
 
     async fn refresh(&self, settings: &Settings) -> Result<Tokens, String> {
-        let needed = |name| setting(settings, name).ok_or(format!("the kubeconfig has no {name}; log in again"));
+        let needed = |name| {
+            setting(settings, name).ok_or(format!("the kubeconfig has no {name}; log in again"))
+        };
         let refresh_token = needed(REFRESH_TOKEN)?;
         let client_id = needed("client-id")?;
         let client_secret = setting(settings, "client-secret");
 
         let servers = self.issuer_servers(settings);
-        let url = format!("{}/.well-known/openid-configuration", needed("idp-issuer-url")?.trim_end_matches('/'));
-        let request = Request::get(url).body(Full::default()).map_err(|why| format!("idp-issuer-url: {why}"))?;
-        let discovery: Discovery = read(servers.follow(request, |request| servers.send(request)).await).await?;
+        let url = format!(
+            "{}/.well-known/openid-configuration",
+            needed("idp-issuer-url")?.trim_end_matches('/')
+        );
+        let request = Request::get(url)
+            .body(Full::default())
+            .map_err(|why| format!("idp-issuer-url: {why}"))?;
+        let discovery: Discovery = read(
+            servers
+                .follow(request, |request| servers.send(request))
+                .await,
+        )
+        .await?;
 
         let post = |login: Option<String>, client: &[(&str, &str)]| {
             let mut form = form_urlencoded::Serializer::new(String::new());
-            form.extend_pairs([("grant_type", "refresh_token"), ("refresh_token", refresh_token)]).extend_pairs(client);
+            form.extend_pairs([
+                ("grant_type", "refresh_token"),
+                ("refresh_token", refresh_token),
+            ])
+            .extend_pairs(client);
 
             let request = Request::post(&discovery.token_endpoint).header(ACCEPT, JSON);
             let request = request.header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-            let request = login.into_iter().fold(request, |request, login| request.header(AUTHORIZATION, login));
-            request.body(form.finish().into()).map_err(|why| format!("its issuer's token_endpoint: {why}"))
+            let request = login.into_iter().fold(request, |request, login| {
+                request.header(AUTHORIZATION, login)
+            });
+            request
+                .body(form.finish().into())
+                .map_err(|why| format!("its issuer's token_endpoint: {why}"))
         };
 
         // Some issuers want the client named in a header and some in the form. kubectl tries them in this order.
         let login = [client_id, client_secret.unwrap_or_default()]
             .map(|part| form_urlencoded::byte_serialize(part.as_bytes()).collect::<String>());
-        let mut answer =
-            servers.send(post(Some(format!("Basic {}", BASE64_STANDARD.encode(login.join(":")))), &[])?).await;
-        if answer.as_ref().is_ok_and(|answer| !answer.status().is_success()) {
+        let mut answer = servers
+            .send(post(
+                Some(format!("Basic {}", BASE64_STANDARD.encode(login.join(":")))),
+                &[],
+            )?)
+            .await;
+        if answer
+            .as_ref()
+            .is_ok_and(|answer| !answer.status().is_success())
+        {
             let secret = client_secret.map(|secret| ("client_secret", secret));
-            let client: Vec<_> = [("client_id", client_id)].into_iter().chain(secret).collect();
+            let client: Vec<_> = [("client_id", client_id)]
+                .into_iter()
+                .chain(secret)
+                .collect();
             answer = servers.send(post(None, &client)?).await;
         }
         read(answer).await
@@ -149,7 +198,8 @@ impl Oidc {
         config.keeps_to_loopback = false;
         config.cluster = Cluster {
             certificate_authority: setting(settings, "idp-certificate-authority").map(Into::into),
-            certificate_authority_data: setting(settings, "idp-certificate-authority-data").map(Into::into),
+            certificate_authority_data: setting(settings, "idp-certificate-authority-data")
+                .map(Into::into),
             ..Cluster::default()
         };
         OtherServers::new(config.into())
@@ -157,15 +207,23 @@ impl Oidc {
 }
 
 fn setting<'s>(settings: &'s Settings, name: &str) -> Option<&'s str> {
-    settings.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    settings
+        .get(name)
+        .map(String::as_str)
+        .filter(|value| !value.is_empty())
 }
 
 /// How much longer the ID token can be used. Zero if there is none, or it does not say.
 fn life(settings: &Settings) -> Duration {
     let remaining = || {
-        let claims = setting(settings, ID_TOKEN)?.split('.').nth(1)?.trim_end_matches('=');
-        let claims: serde_json::Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?;
-        Duration::try_from_secs_f64(claims["exp"].as_f64()? - Timestamp::now().as_second() as f64).ok()
+        let claims = setting(settings, ID_TOKEN)?
+            .split('.')
+            .nth(1)?
+            .trim_end_matches('=');
+        let claims: serde_json::Value =
+            serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?;
+        Duration::try_from_secs_f64(claims["exp"].as_f64()? - Timestamp::now().as_second() as f64)
+            .ok()
     };
     remaining().unwrap_or_default().saturating_sub(MARGIN)
 }
@@ -173,7 +231,9 @@ fn life(settings: &Settings) -> Duration {
 /// An error quotes no more of the answer than OAuth's error code, since the rest may hold a token.
 async fn read<T: DeserializeOwned>(answer: Result<Response<Body>, ApiError>) -> Result<T, String> {
     let explain = |error| match error {
-        ApiError::Unreachable(why) | ApiError::Interrupted(why) => format!("cannot reach its issuer: {why}"),
+        ApiError::Unreachable(why) | ApiError::Interrupted(why) => {
+            format!("cannot reach its issuer: {why}")
+        }
         other => other.to_string(),
     };
     let (head, body) = answer.map_err(explain)?.into_parts();
@@ -181,7 +241,11 @@ async fn read<T: DeserializeOwned>(answer: Result<Response<Body>, ApiError>) -> 
 
     if !head.status.is_success() {
         let Refusal { error } = serde_json::from_slice(&body).unwrap_or_default();
-        return Err(format!("its issuer answered {} {error:?}; log in again", head.status));
+        return Err(format!(
+            "its issuer answered {} {error:?}; log in again",
+            head.status
+        ));
     }
-    serde_json::from_slice(&body).map_err(|_| "its issuer's answer is not that of OpenID Connect".into())
+    serde_json::from_slice(&body)
+        .map_err(|_| "its issuer's answer is not that of OpenID Connect".into())
 }

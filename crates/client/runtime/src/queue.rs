@@ -57,7 +57,10 @@ impl<K> Default for Queue<K> {
             serial: 0,
             measures: None,
         };
-        Self { state: Arc::new(Mutex::new(state)), changed: Arc::default() }
+        Self {
+            state: Arc::new(Mutex::new(state)),
+            changed: Arc::default(),
+        }
     }
 }
 
@@ -91,7 +94,9 @@ impl<K: Clone + Eq + Hash + Display> Queue<K> {
         loop {
             let due = self.state.lock().fire_timers();
             while running.len() < concurrency {
-                let Some(key) = self.state.lock().take() else { break };
+                let Some(key) = self.state.lock().take() else {
+                    break;
+                };
                 let outcome = reconcile(key.clone());
                 running.push(async { (key, outcome.await) });
             }
@@ -249,11 +254,24 @@ mod tests {
     }
 
     /// `adds` are (when, key, delay). A run takes 100 ms and ends as `script` says for its key and turn.
-    async fn check(adds: &[(u64, &'static str, u64)], script: fn(&str, usize) -> Outcome, expected: &str) {
-        let (queue, start, runs) = (Queue::default(), Instant::now(), Mutex::new(Vec::<String>::new()));
+    async fn check(
+        adds: &[(u64, &'static str, u64)],
+        script: fn(&str, usize) -> Outcome,
+        expected: &str,
+    ) {
+        let (queue, start, runs) = (
+            Queue::default(),
+            Instant::now(),
+            Mutex::new(Vec::<String>::new()),
+        );
         let work = queue.work("test", 2, |key: &'static str| {
-            let turn = runs.lock().iter().filter(|run| run.starts_with(key)).count();
-            runs.lock().push(format!("{key}@{}", start.elapsed().as_millis()));
+            let turn = runs
+                .lock()
+                .iter()
+                .filter(|run| run.starts_with(key))
+                .count();
+            runs.lock()
+                .push(format!("{key}@{}", start.elapsed().as_millis()));
             async move {
                 tokio::time::sleep(millis(100)).await;
                 script(key, turn)
@@ -262,21 +280,38 @@ mod tests {
         let feed = async {
             for &(when, key, delay) in adds {
                 tokio::time::sleep_until(start + millis(when)).await;
-                if delay == 0 { queue.add(key) } else { queue.add_after(key, millis(delay)) }
+                if delay == 0 {
+                    queue.add(key)
+                } else {
+                    queue.add_after(key, millis(delay))
+                }
             }
             tokio::time::sleep(Duration::from_secs(3600)).await;
         };
         tokio::select! { biased; () = feed => {}, () = work => {} }
         assert_eq!(runs.lock().join(" "), expected);
         let state = queue.state.lock();
-        assert!(state.entries.is_empty() && state.timers.is_empty(), "an idle queue holds nothing");
+        assert!(
+            state.entries.is_empty() && state.timers.is_empty(),
+            "an idle queue holds nothing"
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_key_is_queued_once_and_never_runs_twice_at_a_time() {
         check(&[(0, "a", 0), (0, "a", 0)], |_, _| DONE, "a@0").await;
-        check(&[(0, "a", 0), (10, "a", 0), (20, "a", 0)], |_, _| DONE, "a@0 a@100").await;
-        check(&[(0, "a", 0), (10, "b", 0), (20, "c", 0)], |_, _| DONE, "a@0 b@10 c@100").await;
+        check(
+            &[(0, "a", 0), (10, "a", 0), (20, "a", 0)],
+            |_, _| DONE,
+            "a@0 a@100",
+        )
+        .await;
+        check(
+            &[(0, "a", 0), (10, "b", 0), (20, "c", 0)],
+            |_, _| DONE,
+            "a@0 b@10 c@100",
+        )
+        .await;
     }
 
     #[test]
@@ -294,8 +329,19 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn the_earliest_timer_wins() {
-        check(&[(0, "a", 900), (0, "a", 300), (0, "a", 600)], |_, _| DONE, "a@300").await;
-        let again = |_: &str, turn| if turn == 0 { Ok(Next::After(millis(1000))) } else { DONE };
+        check(
+            &[(0, "a", 900), (0, "a", 300), (0, "a", 600)],
+            |_, _| DONE,
+            "a@300",
+        )
+        .await;
+        let again = |_: &str, turn| {
+            if turn == 0 {
+                Ok(Next::After(millis(1000)))
+            } else {
+                DONE
+            }
+        };
         check(&[(0, "a", 0)], again, "a@0 a@1100").await;
         check(&[(0, "a", 0), (500, "a", 0)], again, "a@0 a@500").await;
     }
@@ -312,7 +358,18 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_outage_never_builds_up_a_long_delay() {
-        let script = |_: &str, turn| if turn < 8 { Err(ApiError::Unreachable(String::new())) } else { DONE };
-        check(&[(0, "a", 0)], script, "a@0 a@110 a@230 a@370 a@550 a@810 a@1230 a@1830 a@2430").await;
+        let script = |_: &str, turn| {
+            if turn < 8 {
+                Err(ApiError::Unreachable(String::new()))
+            } else {
+                DONE
+            }
+        };
+        check(
+            &[(0, "a", 0)],
+            script,
+            "a@0 a@110 a@230 a@370 a@550 a@810 a@1230 a@1830 a@2430",
+        )
+        .await;
     }
 }

@@ -14,7 +14,11 @@ pub struct Recent<K, V> {
 impl<K: Eq + Hash, V> Recent<K, V> {
     /// An empty map.
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, young: HashMap::default(), old: HashMap::default() }
+        Self {
+            capacity,
+            young: HashMap::default(),
+            old: HashMap::default(),
+        }
     }
 
     /// Whether the key is still remembered.
@@ -28,7 +32,9 @@ impl<K: Eq + Hash, V> Recent<K, V> {
         if self.young.len() >= self.capacity && !self.young.contains_key(&key) {
             self.old = std::mem::take(&mut self.young);
         }
-        self.young.entry(key).or_insert_with(|| kept.unwrap_or_else(make))
+        self.young
+            .entry(key)
+            .or_insert_with(|| kept.unwrap_or_else(make))
     }
 }
 
@@ -44,6 +50,13 @@ mod tests {
             recent.entry(key, || 0);
             assert!(recent.young.len() + recent.old.len() <= 6);
         }
-        assert_eq!((*recent.entry(0, || 0), recent.contains(&1), recent.contains(&98)), (99, false, true));
+        assert_eq!(
+            (
+                *recent.entry(0, || 0),
+                recent.contains(&1),
+                recent.contains(&98)
+            ),
+            (99, false, true)
+        );
     }
 }

@@ -27,11 +27,17 @@ pub(crate) struct OtherServers {
 
 impl OtherServers {
     pub(crate) fn new(config: Arc<ClientConfig>) -> Self {
-        Self { config, transports: Mutex::default() }
+        Self {
+            config,
+            transports: Mutex::default(),
+        }
     }
 
     /// Sends a request to its URL's server, as it is.
-    pub(crate) async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<Body>, ApiError> {
+    pub(crate) async fn send(
+        &self,
+        request: Request<Full<Bytes>>,
+    ) -> Result<Response<Body>, ApiError> {
         self.transport(request.uri())?.send(request, &None).await
     }
 
@@ -56,8 +62,11 @@ impl OtherServers {
             };
 
             let target = url.path_and_query().map_or("/", |target| target.as_str());
-            let redirect = Redirect::of(&response, url, target).map_err(|why| ApiError::Malformed(why.to_string()))?;
-            let Some(Redirect { url, keeps_request }) = redirect else { return Ok(response) };
+            let redirect = Redirect::of(&response, url, target)
+                .map_err(|why| ApiError::Malformed(why.to_string()))?;
+            let Some(Redirect { url, keeps_request }) = redirect else {
+                return Ok(response);
+            };
 
             *request.uri_mut() = url;
             if !keeps_request {
@@ -66,34 +75,53 @@ impl OtherServers {
                 request.headers_mut().remove(CONTENT_TYPE);
             }
         }
-        Err(ApiError::Malformed(format!("stopped after {MAX_REDIRECTS} redirects")))
+        Err(ApiError::Malformed(format!(
+            "stopped after {MAX_REDIRECTS} redirects"
+        )))
     }
 
-    async fn send_without_credentials(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Body>, ApiError> {
+    async fn send_without_credentials(
+        &self,
+        mut request: Request<Full<Bytes>>,
+    ) -> Result<Response<Body>, ApiError> {
         request.headers_mut().remove(AUTHORIZATION);
         let server = origin(request.uri());
         let response = self.send(request).await?;
 
         // Its own words would blame the user's credentials, which it has not seen.
-        if matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+        if matches!(
+            response.status(),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN
+        ) {
             let why = format!(
                 "the request was redirected to {server}, which refused it; credentials go only to the server that the \
                  kubeconfig names, so name that one there if you trust it"
             );
-            return Err(ApiError::Refused(Status::new(response.status().as_u16(), "", why)));
+            return Err(ApiError::Refused(Status::new(
+                response.status().as_u16(),
+                "",
+                why,
+            )));
         }
         Ok(response)
     }
 
     fn transport(&self, url: &Uri) -> Result<Arc<Transport>, ApiError> {
         let mut transports = self.transports.lock();
-        if let Some((_, transport)) = transports.iter().find(|(known, _)| is_same_server(known, url)) {
+        if let Some((_, transport)) = transports
+            .iter()
+            .find(|(known, _)| is_same_server(known, url))
+        {
             return Ok(transport.clone());
         }
 
         let server = origin(url);
-        let transport = self.config.for_server(&server).and_then(|config| Transport::new(config.into(), None));
-        let transport = Arc::new(transport.map_err(|why| ApiError::Unreachable(format!("{server}: {why}")))?);
+        let transport = self
+            .config
+            .for_server(&server)
+            .and_then(|config| Transport::new(config.into(), None));
+        let transport =
+            Arc::new(transport.map_err(|why| ApiError::Unreachable(format!("{server}: {why}")))?);
         if transports.len() == MAX_SERVERS {
             transports.pop_front();
         }
@@ -104,5 +132,7 @@ impl OtherServers {
 
 /// Another port, or the same one without TLS, may be somebody else's.
 fn is_same_server(left: &Uri, right: &Uri) -> bool {
-    left.scheme() == right.scheme() && host(left).eq_ignore_ascii_case(host(right)) && port(left) == port(right)
+    left.scheme() == right.scheme()
+        && host(left).eq_ignore_ascii_case(host(right))
+        && port(left) == port(right)
 }

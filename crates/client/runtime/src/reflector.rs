@@ -76,12 +76,19 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
                 state = State::List;
             }
             // A version that the server has not reached comes with a pause, which a new list need not wait for.
-            let asked = outcome.as_ref().err().filter(|error| !error.needs_relist()).and_then(ApiError::retry_after);
+            let asked = outcome
+                .as_ref()
+                .err()
+                .filter(|error| !error.needs_relist())
+                .and_then(ApiError::retry_after);
             let delay = match outcome {
                 Err(error) if !error.is_outage() => {
                     refusals += 1;
                     if refusals == QUIET_REFUSALS {
-                        tracing::warn!("cannot watch {}: {error}; still trying", self.api.resource.plural);
+                        tracing::warn!(
+                            "cannot watch {}: {error}; still trying",
+                            self.api.resource.plural
+                        );
                     }
                     Backoff::REFUSAL.after(refusals)
                 }
@@ -96,17 +103,28 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
 
     /// Returns the version to watch from. The read is consistent, so the cache never moves back in time.
     async fn list(&self) -> Result<String, ApiError> {
-        let accept = if matches!(self.view, View::Metadata) { METADATA_LIST } else { JSON };
-        let (before, mut objects, mut token) = (self.expectations.marks(), Vec::new(), String::new());
+        let accept = if matches!(self.view, View::Metadata) {
+            METADATA_LIST
+        } else {
+            JSON
+        };
+        let (before, mut objects, mut token) =
+            (self.expectations.marks(), Vec::new(), String::new());
         loop {
             let path = self.path(&[("limit", PAGE_SIZE), ("continue", &token)]);
             let body = self.api.connection.call(Call::get(&path, accept)).await?;
             let page = decode_page(&body)?;
-            objects.extend(page.items.into_iter().flatten().map(|object| self.store.read().reuse(object)));
+            objects.extend(
+                page.items
+                    .into_iter()
+                    .flatten()
+                    .map(|object| self.store.read().reuse(object)),
+            );
             token = page.metadata.r#continue;
             if token.is_empty() {
                 (self.apply)(Update::Listed(objects));
-                self.expectations.listed(before, &page.metadata.resource_version);
+                self.expectations
+                    .listed(before, &page.metadata.resource_version);
                 return Ok(page.metadata.resource_version);
             }
         }
@@ -114,7 +132,11 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
 
     /// Follows one watch to its end, moving `version` along.
     async fn watch(&self, version: &mut String) -> Result<(), ApiError> {
-        let accept = if matches!(self.view, View::Metadata) { METADATA } else { JSON };
+        let accept = if matches!(self.view, View::Metadata) {
+            METADATA
+        } else {
+            JSON
+        };
         let seconds = fastrand::u32(300..600).to_string();
         let path = self.path(&[
             ("watch", "true"),
@@ -133,7 +155,9 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
                 self.expectations.saw(version);
             }
             if line.len() > MAX_EVENT_BYTES {
-                return Err(ApiError::Malformed("a watch event is larger than 64 MiB".into()));
+                return Err(ApiError::Malformed(
+                    "a watch event is larger than 64 MiB".into(),
+                ));
             }
         }
         Ok(())
@@ -147,7 +171,11 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
             View::SecretKeys => _ = query.append_pair(KEYS_ONLY, "true"),
             View::All | View::Metadata => {}
         }
-        format!("{}?{}", self.api.resource.collection_path(""), query.finish())
+        format!(
+            "{}?{}",
+            self.api.resource.collection_path(""),
+            query.finish()
+        )
     }
 }
 
@@ -169,8 +197,15 @@ enum EventType {
 
 /// The event's resource version, and what it changes.
 fn decode_event<T: Object>(line: &[u8]) -> Result<(String, Option<Update<T>>), ApiError> {
-    if let Ok(Event::<T> { r#type: EventType::Added | EventType::Modified, object }) = serde_json::from_slice(line) {
-        return Ok((object.meta().resource_version.to_string(), Some(Update::Put(object))));
+    if let Ok(Event::<T> {
+        r#type: EventType::Added | EventType::Modified,
+        object,
+    }) = serde_json::from_slice(line)
+    {
+        return Ok((
+            object.meta().resource_version.to_string(),
+            Some(Update::Put(object)),
+        ));
     }
     let event: Event<&RawValue> = serde_json::from_slice(line)?;
     if event.r#type == EventType::Error {
@@ -188,15 +223,28 @@ fn decode_event<T: Object>(line: &[u8]) -> Result<(String, Option<Update<T>>), A
 fn decode_page<T: Object>(body: &[u8]) -> Result<Page<T>, ApiError> {
     serde_json::from_slice(body).or_else(|_| {
         let Page::<&RawValue> { metadata, items } = serde_json::from_slice(body)?;
-        Ok(Page { metadata, items: Some(items.into_iter().flatten().filter_map(decode_or_skip).collect()) })
+        Ok(Page {
+            metadata,
+            items: Some(
+                items
+                    .into_iter()
+                    .flatten()
+                    .filter_map(decode_or_skip)
+                    .collect(),
+            ),
+        })
     })
 }
 
 /// One odd object must not blind a component to all the others.
 fn decode_or_skip<T: Object>(object: &RawValue) -> Option<T> {
     let report = |error: &_| {
-        let key = serde_json::from_str::<Enveloped<Meta>>(object.get()).map(|object| object.metadata.key());
-        tracing::error!("skipping {}, which cannot be read: {error}", key.unwrap_or(Key::cluster("an object")));
+        let key = serde_json::from_str::<Enveloped<Meta>>(object.get())
+            .map(|object| object.metadata.key());
+        tracing::error!(
+            "skipping {}, which cannot be read: {error}",
+            key.unwrap_or(Key::cluster("an object"))
+        );
     };
     serde_json::from_str(object.get()).inspect_err(report).ok()
 }
@@ -211,23 +259,35 @@ mod tests {
     #[test]
     fn each_kind_of_event_is_understood() {
         let object = json!({"metadata": {"name": "a", "resourceVersion": "7"}});
-        let too_large = json!({"code": 504, "details": {"causes": [{"reason": "ResourceVersionTooLarge"}]}});
+        let too_large =
+            json!({"code": 504, "details": {"causes": [{"reason": "ResourceVersionTooLarge"}]}});
         for (kind, object, expected) in [
             ("ADDED", &object, "put a at 7"),
             ("MODIFIED", &object, "put a at 7"),
             ("DELETED", &object, "remove a at 7"),
             ("BOOKMARK", &object, "move to 7"),
-            ("ERROR", &json!({"metadata": {}, "status": "Failure", "code": 410}), "relist"),
+            (
+                "ERROR",
+                &json!({"metadata": {}, "status": "Failure", "code": 410}),
+                "relist",
+            ),
             ("ERROR", &too_large, "relist"),
             ("ERROR", &json!({"code": 500}), "fail"),
             ("OTHER", &object, "fail"),
         ] {
             let line = json!({"type": kind, "object": object}).to_string();
             let outcome = match decode_event::<MetadataOnly>(line.as_bytes()) {
-                Ok((version, Some(Update::Put(object)))) => format!("put {} at {version}", object.metadata.name),
+                Ok((version, Some(Update::Put(object)))) => {
+                    format!("put {} at {version}", object.metadata.name)
+                }
                 Ok((version, Some(Update::Removed(key)))) => format!("remove {key} at {version}"),
                 Ok((version, _)) => format!("move to {version}"),
-                Err(error) => if error.needs_relist() { "relist" } else { "fail" }.to_owned(),
+                Err(error) => if error.needs_relist() {
+                    "relist"
+                } else {
+                    "fail"
+                }
+                .to_owned(),
             };
             assert_eq!(outcome, expected, "{line}");
         }
@@ -236,6 +296,13 @@ mod tests {
     #[test]
     fn an_unreadable_object_does_not_spoil_its_list() {
         let page = br#"{"items": [{"metadata": {"name": 1}}, {"metadata": {"name": "b"}}]}"#;
-        assert_eq!(decode_page::<MetadataOnly>(page).unwrap().items.unwrap().len(), 1);
+        assert_eq!(
+            decode_page::<MetadataOnly>(page)
+                .unwrap()
+                .items
+                .unwrap()
+                .len(),
+            1
+        );
     }
 }

@@ -26,7 +26,8 @@ fn share<T: Hash + PartialEq + ?Sized>(slots: &mut [Arc<T>], value: &T) -> Arc<T
 where
     Arc<T>: for<'v> From<&'v T>,
 {
-    let slot = &mut slots[foldhash::quality::FixedState::default().hash_one(value) as usize % SLOTS];
+    let slot =
+        &mut slots[foldhash::quality::FixedState::default().hash_one(value) as usize % SLOTS];
     if **slot != *value {
         *slot = value.into();
     }
@@ -35,11 +36,19 @@ where
 
 /// A text that many objects are likely to have.
 pub fn text(text: &str) -> Text {
-    if text.len() > LONGEST_TEXT { text.into() } else { TEXTS.with_borrow_mut(|slots| share(slots, text)) }
+    if text.len() > LONGEST_TEXT {
+        text.into()
+    } else {
+        TEXTS.with_borrow_mut(|slots| share(slots, text))
+    }
 }
 
 pub(crate) fn labels(pairs: Vec<Pair>) -> Arc<[Pair]> {
-    if pairs.len() > MOST_LABELS { pairs.into() } else { LABELS.with_borrow_mut(|slots| share(slots, &pairs[..])) }
+    if pairs.len() > MOST_LABELS {
+        pairs.into()
+    } else {
+        LABELS.with_borrow_mut(|slots| share(slots, &pairs[..]))
+    }
 }
 
 /// [`text`] for `deserialize_with`.

@@ -34,13 +34,20 @@ impl<T> Eq for Member<T> {}
 
 impl<T> Default for Store<T> {
     fn default() -> Self {
-        Self { objects: HashMap::default(), index: HashMap::default() }
+        Self {
+            objects: HashMap::default(),
+            index: HashMap::default(),
+        }
     }
 }
 
 impl<T: Object> Store<T> {
     pub(crate) fn under(&self, term: &Term) -> impl Iterator<Item = &Arc<T>> {
-        self.index.get(term).into_iter().flatten().map(|member| &member.0)
+        self.index
+            .get(term)
+            .into_iter()
+            .flatten()
+            .map(|member| &member.0)
     }
 
     pub(crate) fn count(&self, term: &Term) -> usize {
@@ -50,24 +57,37 @@ impl<T: Object> Store<T> {
     /// The cached copy of `object` if that is up to date, so that listing again does not hold everything twice.
     pub(crate) fn reuse(&self, object: T) -> Arc<T> {
         let new = object.meta();
-        let is_same =
-            |old: &&Arc<T>| (&old.meta().uid, &old.meta().resource_version) == (&new.uid, &new.resource_version);
-        self.objects.get(&new.key()).filter(is_same).cloned().unwrap_or_else(|| Arc::new(object))
+        let is_same = |old: &&Arc<T>| {
+            (&old.meta().uid, &old.meta().resource_version) == (&new.uid, &new.resource_version)
+        };
+        self.objects
+            .get(&new.key())
+            .filter(is_same)
+            .cloned()
+            .unwrap_or_else(|| Arc::new(object))
     }
 
     /// A successor under the same name counts as a removal and an addition.
     pub(crate) fn put(&mut self, new: Arc<T>, changes: &mut Vec<Change<T>>) {
         let mut old = self.objects.insert(new.meta().key(), new.clone());
         for term in new.terms() {
-            self.index.entry(term).or_default().insert(Member(new.clone()));
+            self.index
+                .entry(term)
+                .or_default()
+                .insert(Member(new.clone()));
         }
         old.iter().for_each(|old| self.unindex(old));
-        changes.extend(old.take_if(|old| old.meta().uid != new.meta().uid).map(|old| (Some(old), None)));
+        changes.extend(
+            old.take_if(|old| old.meta().uid != new.meta().uid)
+                .map(|old| (Some(old), None)),
+        );
         changes.push((old, Some(new)));
     }
 
     pub(crate) fn remove(&mut self, key: &Key, changes: &mut Vec<Change<T>>) {
-        let Some(old) = self.objects.remove(key) else { return };
+        let Some(old) = self.objects.remove(key) else {
+            return;
+        };
         self.unindex(&old);
         changes.push((Some(old), None));
     }
@@ -75,12 +95,21 @@ impl<T: Object> Store<T> {
     /// Takes over a fresh list that has passed [`Self::reuse`]. Only real differences count as changes.
     pub(crate) fn replace(&mut self, listed: Vec<Arc<T>>, changes: &mut Vec<Change<T>>) {
         let keys: HashSet<Key> = listed.iter().map(|object| object.meta().key()).collect();
-        let gone: Vec<Key> = self.objects.keys().filter(|key| !keys.contains(key)).cloned().collect();
+        let gone: Vec<Key> = self
+            .objects
+            .keys()
+            .filter(|key| !keys.contains(key))
+            .cloned()
+            .collect();
         for key in gone {
             self.remove(&key, changes);
         }
         for object in listed {
-            if !self.objects.get(&object.meta().key()).is_some_and(|old| Arc::ptr_eq(old, &object)) {
+            if !self
+                .objects
+                .get(&object.meta().key())
+                .is_some_and(|old| Arc::ptr_eq(old, &object))
+            {
                 self.put(object, changes);
             }
         }
@@ -89,7 +118,11 @@ impl<T: Object> Store<T> {
     fn unindex(&mut self, object: &Arc<T>) {
         let member = Member(object.clone());
         for term in object.terms() {
-            if self.index.get_mut(&term).is_some_and(|members| members.remove(&member) && members.is_empty()) {
+            if self
+                .index
+                .get_mut(&term)
+                .is_some_and(|members| members.remove(&member) && members.is_empty())
+            {
                 self.index.remove(&term);
             }
         }
@@ -131,13 +164,26 @@ mod tests {
         let (mut store, mut changes) = (Store::default(), Vec::new());
         let first = ["same", "moved", "gone", "reborn"].map(|name| pod(name, name, "1", "a"));
         store.replace(first.map(Arc::new).into(), &mut Vec::new());
-        let second = [pod("same", "same", "1", "a"), pod("moved", "moved", "2", "b"), pod("reborn", "heir", "3", "b")];
+        let second = [
+            pod("same", "same", "1", "a"),
+            pod("moved", "moved", "2", "b"),
+            pod("reborn", "heir", "3", "b"),
+        ];
         let second = second.map(|pod| store.reuse(pod));
         store.replace(second.into(), &mut changes);
-        let uid = |pod: &Option<Arc<Pod>>| pod.as_ref().map_or(String::new(), |pod| pod.metadata.uid.to_string());
-        let changes: Vec<_> = changes.iter().map(|(old, new)| format!("{}>{}", uid(old), uid(new))).collect();
+        let uid = |pod: &Option<Arc<Pod>>| {
+            pod.as_ref()
+                .map_or(String::new(), |pod| pod.metadata.uid.to_string())
+        };
+        let changes: Vec<_> = changes
+            .iter()
+            .map(|(old, new)| format!("{}>{}", uid(old), uid(new)))
+            .collect();
         assert_eq!(changes, ["gone>", "moved>moved", "reborn>", ">heir"]);
-        assert_eq!(["a", "b"].map(|node| store.under(&Term::Node(node.into())).count()), [1, 2]);
+        assert_eq!(
+            ["a", "b"].map(|node| store.under(&Term::Node(node.into())).count()),
+            [1, 2]
+        );
         store.replace(Vec::new(), &mut Vec::new());
         assert!(store.index.is_empty());
     }

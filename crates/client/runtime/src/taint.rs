@@ -22,7 +22,11 @@ impl Taint {
 
     /// A `NoSchedule` taint without a value.
     pub fn no_schedule(key: &str) -> Self {
-        Self { key: key.into(), effect: "NoSchedule".into(), ..Self::default() }
+        Self {
+            key: key.into(),
+            effect: "NoSchedule".into(),
+            ..Self::default()
+        }
     }
 
     /// Whether any of `tolerations` covers it.

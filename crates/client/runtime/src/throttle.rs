@@ -18,7 +18,11 @@ impl Throttle {
         let qps = qps.filter(|qps| *qps > 0.0)?;
         let interval = Duration::from_secs_f64(qps.recip().min(86_400.0));
         let lead = interval.saturating_mul(burst.unwrap_or(qps.ceil() as u32).saturating_sub(1));
-        Some(Self { interval, lead, next_slot: Mutex::new(Instant::now()) })
+        Some(Self {
+            interval,
+            lead,
+            next_slot: Mutex::new(Instant::now()),
+        })
     }
 
     pub(crate) async fn wait(&self) {

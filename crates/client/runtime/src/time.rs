@@ -30,13 +30,16 @@ impl Time {
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let text = String::deserialize(input)?;
-        let time = time::parse(&text).ok_or_else(|| D::Error::custom(format!("{text:?} is not a time")))?;
+        let time = time::parse(&text)
+            .ok_or_else(|| D::Error::custom(format!("{text:?} is not a time")))?;
         Ok(Self(time.as_second()))
     }
 }
 
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.serialize_str(&time::format(Timestamp::from_second(self.0).map_err(serde::ser::Error::custom)?))
+        out.serialize_str(&time::format(
+            Timestamp::from_second(self.0).map_err(serde::ser::Error::custom)?,
+        ))
     }
 }

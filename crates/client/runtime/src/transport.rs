@@ -65,7 +65,10 @@ struct Outage {
 }
 
 impl Transport {
-    pub(crate) fn new(config: Arc<ClientConfig>, certificate: Option<Arc<Certificate>>) -> Result<Self, ConnectError> {
+    pub(crate) fn new(
+        config: Arc<ClientConfig>,
+        certificate: Option<Arc<Certificate>>,
+    ) -> Result<Self, ConnectError> {
         let dropped = CancellationToken::new();
         Ok(Self {
             pool: Pool::new(&config, certificate)?.into(),
@@ -80,15 +83,26 @@ impl Transport {
         request: Request<Full<Bytes>>,
         certificate: &Option<Arc<Certificate>>,
     ) -> Result<Response<Body>, ApiError> {
-        let Link { mut sender, streams } = match self.route(certificate).await? {
+        let Link {
+            mut sender,
+            streams,
+        } = match self.route(certificate).await? {
             Route::Http2(link) => link,
             Route::Http1(http1) => {
-                return Ok(Box::pin(http1.send(request)).await?.map(|incoming| Body { incoming, _stream: None }));
+                return Ok(Box::pin(http1.send(request)).await?.map(|incoming| Body {
+                    incoming,
+                    _stream: None,
+                }));
             }
         };
         match sender.try_send_request(request).await {
-            Ok(response) => Ok(response.map(|incoming| Body { incoming, _stream: Some(streams) })),
-            Err(error) if error.message().is_some() => Err(ApiError::Unreachable(root_cause(&error.into_error()))),
+            Ok(response) => Ok(response.map(|incoming| Body {
+                incoming,
+                _stream: Some(streams),
+            })),
+            Err(error) if error.message().is_some() => {
+                Err(ApiError::Unreachable(root_cause(&error.into_error())))
+            }
             Err(error) => Err(ApiError::Interrupted(root_cause(&error.into_error()))),
         }
     }
@@ -109,7 +123,11 @@ impl Transport {
         if let Some(link) = pool.links.iter().find(has_room) {
             return Ok(Route::Http2(link.clone()));
         }
-        if let Some(outage) = pool.outage.as_ref().filter(|outage| outage.last_dial.elapsed() < REDIAL_PAUSE) {
+        if let Some(outage) = pool
+            .outage
+            .as_ref()
+            .filter(|outage| outage.last_dial.elapsed() < REDIAL_PAUSE)
+        {
             return Err(ApiError::Unreachable(outage.cause.clone()));
         }
 
@@ -127,24 +145,42 @@ impl Transport {
 }
 
 impl Pool {
-    fn new(config: &ClientConfig, certificate: Option<Arc<Certificate>>) -> Result<Self, ConnectError> {
+    fn new(
+        config: &ClientConfig,
+        certificate: Option<Arc<Certificate>>,
+    ) -> Result<Self, ConnectError> {
         let dialer = Arc::new(Dialer::new(config, certificate.as_deref())?);
-        Ok(Self { certificate, dialer, links: Vec::new(), http1: None, outage: None })
+        Ok(Self {
+            certificate,
+            dialer,
+            links: Vec::new(),
+            http1: None,
+            outage: None,
+        })
     }
 
     async fn dial(&mut self, spawner: &Spawner) -> Result<Route, BoxError> {
-        let socket = if self.dialer.may_find_http2() { Some(self.dialer.dial().await?) } else { None };
+        let socket = if self.dialer.may_find_http2() {
+            Some(self.dialer.dial().await?)
+        } else {
+            None
+        };
         let Some(socket) = socket.filter(|socket| socket.is_http2) else {
             let http1 = Arc::new(Http1::new(self.dialer.clone(), spawner.clone()));
             return Ok(Route::Http1(self.http1.insert(http1).clone()));
         };
 
         let mut builder = Builder::new(spawner.clone());
-        builder.timer(TokioTimer::new()).keep_alive_interval(Duration::from_secs(30));
+        builder
+            .timer(TokioTimer::new())
+            .keep_alive_interval(Duration::from_secs(30));
         let (sender, connection) = builder.handshake(TokioIo::new(socket.io)).await?;
         spawner.execute(connection);
 
-        let link = Link { sender, streams: Arc::default() };
+        let link = Link {
+            sender,
+            streams: Arc::default(),
+        };
         self.links.push(link.clone());
         Ok(Route::Http2(link))
     }
@@ -152,20 +188,31 @@ impl Pool {
     fn note_outage(&mut self, error: &str) -> ApiError {
         let now = Instant::now();
         let cause = format!("{}: {error}", self.dialer.address());
-        let (since, was_logged) = self.outage.take().map_or((now, false), |old| (old.since, old.logged));
+        let (since, was_logged) = self
+            .outage
+            .take()
+            .map_or((now, false), |old| (old.since, old.logged));
 
         let logged = now - since >= QUIET_OUTAGE;
         if logged && !was_logged {
             tracing::warn!("cannot reach the apiserver at {cause}; still trying");
         }
-        self.outage = Some(Outage { since, last_dial: now, cause: cause.clone(), logged });
+        self.outage = Some(Outage {
+            since,
+            last_dial: now,
+            cause: cause.clone(),
+            logged,
+        });
         ApiError::Unreachable(cause)
     }
 }
 
 /// hyper's own errors say little more than "connect error".
 pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
 }
 
 /// The body of an answer, which occupies a stream until it is dropped.
@@ -179,7 +226,10 @@ impl Body {
     /// The next piece; `None` at the end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, ApiError> {
         while let Some(frame) = self.incoming.frame().await {
-            if let Ok(data) = frame.map_err(|error| ApiError::Interrupted(error.to_string()))?.into_data() {
+            if let Ok(data) = frame
+                .map_err(|error| ApiError::Interrupted(error.to_string()))?
+                .into_data()
+            {
                 return Ok(Some(data));
             }
         }
@@ -192,7 +242,9 @@ impl Body {
         while let Some(chunk) = self.chunk().await? {
             all.extend_from_slice(&chunk);
             if all.len() > MAX_ANSWER_BYTES {
-                return Err(ApiError::Malformed("the answer is larger than 1 GiB".into()));
+                return Err(ApiError::Malformed(
+                    "the answer is larger than 1 GiB".into(),
+                ));
             }
         }
         Ok(all)

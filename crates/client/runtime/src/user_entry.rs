@@ -27,7 +27,11 @@ impl UserEntry {
         for path in &config.files {
             if let Some(provider) = provider_of(&mut read_as_written(path)?, &config.user_name) {
                 let provider_settings = provider.config.clone();
-                return Ok(Some(Self { path: path.clone(), name: config.user_name.clone(), provider_settings }));
+                return Ok(Some(Self {
+                    path: path.clone(),
+                    name: config.user_name.clone(),
+                    provider_settings,
+                }));
             }
         }
         Ok(None)
@@ -35,15 +39,23 @@ impl UserEntry {
 
     /// To be asked before a refresh token is spent.
     pub(crate) fn check_writable(&self) -> Result<(), String> {
-        File::options().write(true).open(&self.path).map(drop).map_err(|why| self.cannot_save(why))
+        File::options()
+            .write(true)
+            .open(&self.path)
+            .map(drop)
+            .map_err(|why| self.cannot_save(why))
     }
 
     /// Like kubectl, it writes the file anew, without its comments.
-    pub(crate) async fn save_provider_settings(&self, news: HashMap<String, String>) -> Result<(), String> {
+    pub(crate) async fn save_provider_settings(
+        &self,
+        news: HashMap<String, String>,
+    ) -> Result<(), String> {
         let _lock = Lock::take(&self.path).await;
 
         let mut kubeconfig = read_as_written(&self.path)?;
-        let provider = provider_of(&mut kubeconfig, &self.name).ok_or_else(|| self.cannot_save("the user is gone"))?;
+        let provider = provider_of(&mut kubeconfig, &self.name)
+            .ok_or_else(|| self.cannot_save("the user is gone"))?;
         provider.config.extend(news);
 
         let text = serde_saphyr::to_string(&kubeconfig).map_err(|why| self.cannot_save(why))?;
@@ -55,8 +67,18 @@ impl UserEntry {
     }
 }
 
-fn provider_of<'k>(kubeconfig: &'k mut Kubeconfig, user: &str) -> Option<&'k mut AuthProviderConfig> {
-    kubeconfig.auth_infos.iter_mut().find(|it| it.name == user)?.auth_info.as_mut()?.auth_provider.as_mut()
+fn provider_of<'k>(
+    kubeconfig: &'k mut Kubeconfig,
+    user: &str,
+) -> Option<&'k mut AuthProviderConfig> {
+    kubeconfig
+        .auth_infos
+        .iter_mut()
+        .find(|it| it.name == user)?
+        .auth_info
+        .as_mut()?
+        .auth_provider
+        .as_mut()
 }
 
 /// In place, so that a link, a mount, the owner and the mode all stay.
@@ -79,7 +101,9 @@ impl Lock {
         for _ in 0..LOCK_ATTEMPTS {
             match File::create_new(&path) {
                 Ok(_) => return Some(Self(path.into())),
-                Err(why) if why.kind() == ErrorKind::AlreadyExists => tokio::time::sleep(LOCK_PAUSE).await,
+                Err(why) if why.kind() == ErrorKind::AlreadyExists => {
+                    tokio::time::sleep(LOCK_PAUSE).await
+                }
                 Err(_) => break,
             }
         }

@@ -33,37 +33,89 @@ async fn objects_in_any_form_and_order_are_applied_and_applied_again() {
         ("empty.yaml", ""),
     ];
     fs::create_dir_all(folder.path().join("in/d")).unwrap();
-    files.iter().for_each(|(name, text)| fs::write(folder.path().join("in").join(name), text).unwrap());
+    files
+        .iter()
+        .for_each(|(name, text)| fs::write(folder.path().join("in").join(name), text).unwrap());
     let mut options = Options::default();
-    (options.data_dir, options.apply) = (Some(folder.path().join("data")), vec![folder.path().join("in")]);
+    (options.data_dir, options.apply) = (
+        Some(folder.path().join("data")),
+        vec![folder.path().join("in")],
+    );
     for secrets in [2, 3] {
         let cluster = Cluster::start(options.clone()).await.unwrap();
         let get = async |path| {
-            cluster.client().request::<Value>(http::Request::get(path).body(vec![]).unwrap()).await.unwrap()
+            cluster
+                .client()
+                .request::<Value>(http::Request::get(path).body(vec![]).unwrap())
+                .await
+                .unwrap()
         };
-        assert_eq!(get("/apis/example.com/v1/namespaces/dock/boats/skiff").await["kind"], "Boat");
-        assert_eq!(get("/api/v1/namespaces/dock/pods/a").await["spec"]["serviceAccountName"], "default");
-        assert_eq!(get("/api/v1/namespaces/default/configmaps/text").await["data"]["a"], "---\n# b\n");
-        assert_eq!(get("/api/v1/namespaces/default/secrets").await["items"].as_array().unwrap().len(), secrets);
+        assert_eq!(
+            get("/apis/example.com/v1/namespaces/dock/boats/skiff").await["kind"],
+            "Boat"
+        );
+        assert_eq!(
+            get("/api/v1/namespaces/dock/pods/a").await["spec"]["serviceAccountName"],
+            "default"
+        );
+        assert_eq!(
+            get("/api/v1/namespaces/default/configmaps/text").await["data"]["a"],
+            "---\n# b\n"
+        );
+        assert_eq!(
+            get("/api/v1/namespaces/default/secrets").await["items"]
+                .as_array()
+                .unwrap()
+                .len(),
+            secrets
+        );
     }
 }
 
 #[tokio::test]
 async fn a_bad_manifest_is_named_with_its_file_and_line() {
     let cases = [
-        ("a.yaml", format!("{MAP}---\n\nkind: Pod\nspec: a: b\n"), ["a.yaml:6: ", "line 7"]),
-        ("a.yaml", format!("{MAP}{MAP}"), ["a.yaml:1: ", "put --- between"]),
-        ("a.yaml", format!("{MAP}---\n# note\nname: a\n"), ["a.yaml:6: ", "needs an apiVersion"]),
+        (
+            "a.yaml",
+            format!("{MAP}---\n\nkind: Pod\nspec: a: b\n"),
+            ["a.yaml:6: ", "line 7"],
+        ),
+        (
+            "a.yaml",
+            format!("{MAP}{MAP}"),
+            ["a.yaml:1: ", "put --- between"],
+        ),
+        (
+            "a.yaml",
+            format!("{MAP}---\n# note\nname: a\n"),
+            ["a.yaml:6: ", "needs an apiVersion"],
+        ),
         (
             "a.yaml",
             "apiVersion: v1\nkind: List\nitems: [{apiVersion: v1, kind: Pod}]".into(),
             ["a.yaml:1, item 1: ", "metadata.name"],
         ),
-        ("a.json", "{\n\"kind\": }".into(), ["a.json:2: ", "expected value"]),
+        (
+            "a.json",
+            "{\n\"kind\": }".into(),
+            ["a.json:2: ", "expected value"],
+        ),
         ("a.txt", MAP.into(), ["", "holds no objects in .yaml"]),
-        ("a.yaml", "# nothing\n---\n".into(), ["", "holds no objects"]),
-        ("a.yaml", format!("{MAP}---\n{MAP}datum: {{}}\n"), ["a.yaml:5: ", "datum"]),
-        ("a.yaml", MAP.replace("ConfigMap", "Boat"), ["a.yaml:1: ", "no kind Boat in v1"]),
+        (
+            "a.yaml",
+            "# nothing\n---\n".into(),
+            ["", "holds no objects"],
+        ),
+        (
+            "a.yaml",
+            format!("{MAP}---\n{MAP}datum: {{}}\n"),
+            ["a.yaml:5: ", "datum"],
+        ),
+        (
+            "a.yaml",
+            MAP.replace("ConfigMap", "Boat"),
+            ["a.yaml:1: ", "no kind Boat in v1"],
+        ),
         (
             "a.yaml",
             format!("{DEFINITION}---\n{}", DEFINITION.replace("boats", "ships")),
@@ -74,7 +126,14 @@ async fn a_bad_manifest_is_named_with_its_file_and_line() {
         let (folder, mut options) = (tempfile::tempdir().unwrap(), crate::bare());
         fs::write(folder.path().join(name), &text).unwrap();
         options.apply = vec![folder.path().into()];
-        let message = Cluster::start(options).await.err().expect(&text).to_string();
-        assert!(parts.iter().all(|part| message.contains(part)) && !message.contains('\n'), "{text}: {message}");
+        let message = Cluster::start(options)
+            .await
+            .err()
+            .expect(&text)
+            .to_string();
+        assert!(
+            parts.iter().all(|part| message.contains(part)) && !message.contains('\n'),
+            "{text}: {message}"
+        );
     }
 }

@@ -15,11 +15,15 @@ pub(super) struct Memory {
 
 impl Memory {
     pub(super) fn new(current: i64, now: Time) -> Self {
-        Self { proposals: vec![(now, current)], changes: Vec::new() }
+        Self {
+            proposals: vec![(now, current)],
+            changes: Vec::new(),
+        }
     }
 
     pub(super) fn scaled(&mut self, by: i64, now: Time) {
-        self.changes.retain(|(time, _)| time.plus(LONGEST_PERIOD) > now);
+        self.changes
+            .retain(|(time, _)| time.plus(LONGEST_PERIOD) > now);
         self.changes.push((now, by));
     }
 
@@ -33,49 +37,100 @@ impl Memory {
         now: Time,
     ) -> (i64, [Condition; 2]) {
         let behavior = spec.behavior.as_ref();
-        let up = behavior.and_then(|it| it.scale_up.stabilization_window_seconds).unwrap_or(0);
-        let down = behavior.and_then(|it| it.scale_down.stabilization_window_seconds).unwrap_or(default_window);
-        self.proposals.retain(|(time, _)| time.plus(up.max(down)) > now);
+        let up = behavior
+            .and_then(|it| it.scale_up.stabilization_window_seconds)
+            .unwrap_or(0);
+        let down = behavior
+            .and_then(|it| it.scale_down.stabilization_window_seconds)
+            .unwrap_or(default_window);
+        self.proposals
+            .retain(|(time, _)| time.plus(up.max(down)) > now);
         let within = |window| {
-            self.proposals.iter().filter(move |(time, _)| time.plus(window) > now).map(|(_, replicas)| *replicas)
+            self.proposals
+                .iter()
+                .filter(move |(time, _)| time.plus(window) > now)
+                .map(|(_, replicas)| *replicas)
         };
-        let (lowest, highest) = (within(up).fold(proposed, Ord::min), within(down).fold(proposed, Ord::max));
-        let stable = if behavior.is_some() { current.clamp(lowest, highest) } else { highest };
+        let (lowest, highest) = (
+            within(up).fold(proposed, Ord::min),
+            within(down).fold(proposed, Ord::max),
+        );
+        let stable = if behavior.is_some() {
+            current.clamp(lowest, highest)
+        } else {
+            highest
+        };
         self.proposals.push((now, proposed));
         let (reason, message) = match stable.cmp(&proposed) {
-            std::cmp::Ordering::Equal => ("ReadyForNewScale", "recommended size matches current size"),
-            std::cmp::Ordering::Less => ("ScaleUpStabilized", "a recent recommendation was lower, and still holds"),
-            std::cmp::Ordering::Greater => {
-                ("ScaleDownStabilized", "a recent recommendation was higher, and still holds")
+            std::cmp::Ordering::Equal => {
+                ("ReadyForNewScale", "recommended size matches current size")
             }
+            std::cmp::Ordering::Less => (
+                "ScaleUpStabilized",
+                "a recent recommendation was lower, and still holds",
+            ),
+            std::cmp::Ordering::Greater => (
+                "ScaleDownStabilized",
+                "a recent recommendation was higher, and still holds",
+            ),
         };
-        let most = behavior.map_or((current * 2).max(4), |it| current + self.allowance(&it.scale_up, 1, current, now));
-        let least = behavior.map_or(0, |it| current - self.allowance(&it.scale_down, -1, current, now));
+        let most = behavior.map_or((current * 2).max(4), |it| {
+            current + self.allowance(&it.scale_up, 1, current, now)
+        });
+        let least = behavior.map_or(0, |it| {
+            current - self.allowance(&it.scale_down, -1, current, now)
+        });
         let (replicas, limit, why) = match stable {
-            _ if stable > most && most < spec.max_replicas => {
-                (most, "ScaleUpLimit", "is increasing faster than the maximum scale rate")
-            }
-            _ if stable > spec.max_replicas => {
-                (spec.max_replicas, "TooManyReplicas", "is more than the maximum replica count")
-            }
-            _ if stable < least && least > spec.min_replicas => {
-                (least, "ScaleDownLimit", "is decreasing faster than the maximum scale rate")
-            }
-            _ if stable < spec.min_replicas => {
-                (spec.min_replicas, "TooFewReplicas", "is less than the minimum replica count")
-            }
-            _ => (stable, "DesiredWithinRange", "is within the acceptable range"),
+            _ if stable > most && most < spec.max_replicas => (
+                most,
+                "ScaleUpLimit",
+                "is increasing faster than the maximum scale rate",
+            ),
+            _ if stable > spec.max_replicas => (
+                spec.max_replicas,
+                "TooManyReplicas",
+                "is more than the maximum replica count",
+            ),
+            _ if stable < least && least > spec.min_replicas => (
+                least,
+                "ScaleDownLimit",
+                "is decreasing faster than the maximum scale rate",
+            ),
+            _ if stable < spec.min_replicas => (
+                spec.min_replicas,
+                "TooFewReplicas",
+                "is less than the minimum replica count",
+            ),
+            _ => (
+                stable,
+                "DesiredWithinRange",
+                "is within the acceptable range",
+            ),
         };
-        let limited =
-            Condition::new("ScalingLimited", replicas != stable, limit, &format!("the desired replica count {why}"));
-        (replicas, [Condition::new("AbleToScale", true, reason, message), limited])
+        let limited = Condition::new(
+            "ScalingLimited",
+            replicas != stable,
+            limit,
+            &format!("the desired replica count {why}"),
+        );
+        (
+            replicas,
+            [
+                Condition::new("AbleToScale", true, reason, message),
+                limited,
+            ],
+        )
     }
 
     /// By how many replicas the rules let it move now, up (1) or down (-1).
     fn allowance(&self, rules: &Rules, direction: i64, current: i64, now: Time) -> i64 {
         let allowances = rules.policies.iter().map(|policy| {
-            let moved: i64 =
-                self.changes.iter().filter(|(time, _)| time.plus(policy.period_seconds) > now).map(|(_, by)| by).sum();
+            let moved: i64 = self
+                .changes
+                .iter()
+                .filter(|(time, _)| time.plus(policy.period_seconds) > now)
+                .map(|(_, by)| by)
+                .sum();
             let start = (current - moved).max(0);
             let step = if policy.r#type == "Pods" {
                 policy.value
@@ -106,19 +161,42 @@ mod tests {
         let rules = |select, window| json!({"policies": policies, "selectPolicy": select, "stabilizationWindowSeconds": window});
         // From 4 replicas, a proposal every 15 seconds.
         for (behavior, proposals, expected) in [
-            (json!(null), &[50, 50, 50][..], "8 ScaleUpLimit,16 ScaleUpLimit,20 TooManyReplicas"),
+            (
+                json!(null),
+                &[50, 50, 50][..],
+                "8 ScaleUpLimit,16 ScaleUpLimit,20 TooManyReplicas",
+            ),
             (
                 json!(null),
                 &[3, 1, 1, 1],
                 "4 ScaleDownStabilized,4 ScaleDownStabilized,3 ScaleDownStabilized,2 TooFewReplicas",
             ),
-            (json!({"scaleUp": rules("Max", 0)}), &[9, 9, 9], "6 ScaleUpLimit,6 ScaleUpLimit,9"),
+            (
+                json!({"scaleUp": rules("Max", 0)}),
+                &[9, 9, 9],
+                "6 ScaleUpLimit,6 ScaleUpLimit,9",
+            ),
             (json!({"scaleUp": rules("Min", 0)}), &[9], "5 ScaleUpLimit"),
-            (json!({"scaleUp": rules("Max", 30)}), &[5, 6, 6], "4 ScaleUpStabilized,5 ScaleUpStabilized,6"),
-            (json!({"scaleDown": rules("Min", 0)}), &[2, 2, 2], "3 ScaleDownLimit,3 ScaleDownLimit,2"),
-            (json!({"scaleDown": rules("Disabled", 0)}), &[2], "4 ScaleDownLimit"),
+            (
+                json!({"scaleUp": rules("Max", 30)}),
+                &[5, 6, 6],
+                "4 ScaleUpStabilized,5 ScaleUpStabilized,6",
+            ),
+            (
+                json!({"scaleDown": rules("Min", 0)}),
+                &[2, 2, 2],
+                "3 ScaleDownLimit,3 ScaleDownLimit,2",
+            ),
+            (
+                json!({"scaleDown": rules("Disabled", 0)}),
+                &[2],
+                "4 ScaleDownLimit",
+            ),
         ] {
-            let spec = fixture(json!({"minReplicas": 2, "maxReplicas": 20}), json!({"behavior": behavior}));
+            let spec = fixture(
+                json!({"minReplicas": 2, "maxReplicas": 20}),
+                json!({"behavior": behavior}),
+            );
             let (mut memory, mut current, mut steps) = (Memory::new(4, Time(0)), 4, Vec::new());
             for (now, proposed) in (1..).map(|turn| Time(turn * 15)).zip(proposals) {
                 let (replicas, conditions) = memory.damp(&spec, 45, current, *proposed, now);
@@ -127,7 +205,9 @@ mod tests {
                     .iter()
                     .map(|it| &*it.reason)
                     .filter(|it| !["ReadyForNewScale", "DesiredWithinRange"].contains(it));
-                steps.push(notable.fold(replicas.to_string(), |step, reason| format!("{step} {reason}")));
+                steps.push(notable.fold(replicas.to_string(), |step, reason| {
+                    format!("{step} {reason}")
+                }));
             }
             assert_eq!(steps.join(","), expected, "{behavior}");
         }

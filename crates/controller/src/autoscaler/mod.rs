@@ -8,7 +8,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::json;
 use skiff_runtime::resources::PODS;
-use skiff_runtime::{Api, Condition, Event, Informer, Key, Next, Queue, Recorder, Resource, Text, Time};
+use skiff_runtime::{
+    Api, Condition, Event, Informer, Key, Next, Queue, Recorder, Resource, Text, Time,
+};
 
 use self::damping::Memory;
 use self::model::{Autoscaler, Metric, Status};
@@ -23,7 +25,11 @@ const ACTIVE: &str = "ScalingActive";
 
 pub(crate) fn start(manager: &mut Manager) {
     let queue = Queue::default();
-    manager.wake_if(&queue, |old: &Autoscaler, new| old.spec != new.spec, |it| Some(it.metadata.key()));
+    manager.wake_if(
+        &queue,
+        |old: &Autoscaler, new| old.spec != new.spec,
+        |it| Some(it.metadata.key()),
+    );
     let controller = Controller {
         autoscalers: manager.informer(),
         scales: Scales::new(&manager.connection),
@@ -62,8 +68,11 @@ impl Reconcile for Controller {
             status.set(Condition::new(kind, false, reason, &message));
             self.record(&autoscaler, Event::warning(reason, message));
         }
-        status.conditions =
-            status.conditions.into_iter().map(|it| it.following(&autoscaler.status.conditions, now)).collect();
+        status.conditions = status
+            .conditions
+            .into_iter()
+            .map(|it| it.following(&autoscaler.status.conditions, now))
+            .collect();
         if status != autoscaler.status {
             let patch = json!({"metadata": {"uid": autoscaler.metadata.uid}, "status": status});
             self.autoscalers.api().patch_status(&key, &patch).await?;
@@ -74,30 +83,64 @@ impl Reconcile for Controller {
 
 impl Controller {
     fn record(&self, autoscaler: &Autoscaler, event: Event) {
-        self.recorder.record(&Autoscaler::RESOURCE, &autoscaler.metadata, event);
+        self.recorder
+            .record(&Autoscaler::RESOURCE, &autoscaler.metadata, event);
     }
 
-    fn remember<T>(&self, autoscaler: &Autoscaler, current: i64, now: Time, with: impl FnOnce(&mut Memory) -> T) -> T {
-        let (mut memories, fresh) =
-            (self.memories.lock(), || (autoscaler.metadata.uid.clone(), Memory::new(current, now)));
-        let entry = memories.entry(autoscaler.metadata.key()).or_insert_with(fresh);
+    fn remember<T>(
+        &self,
+        autoscaler: &Autoscaler,
+        current: i64,
+        now: Time,
+        with: impl FnOnce(&mut Memory) -> T,
+    ) -> T {
+        let (mut memories, fresh) = (self.memories.lock(), || {
+            (autoscaler.metadata.uid.clone(), Memory::new(current, now))
+        });
+        let entry = memories
+            .entry(autoscaler.metadata.key())
+            .or_insert_with(fresh);
         if entry.0 != autoscaler.metadata.uid {
             *entry = fresh();
         }
         with(&mut entry.1)
     }
 
-    async fn turn(&self, autoscaler: &Autoscaler, status: &mut Status, now: Time) -> Result<(), Halt> {
+    async fn turn(
+        &self,
+        autoscaler: &Autoscaler,
+        status: &mut Status,
+        now: Time,
+    ) -> Result<(), Halt> {
         let (spec, target) = (&autoscaler.spec, &autoscaler.spec.scale_target_ref);
         let key = Key::new(autoscaler.metadata.namespace.clone(), target.name.clone());
-        let found = self.scales.get(&target.api_version, &target.kind, &key).await.map_err(|error| error.to_string());
+        let found = self
+            .scales
+            .get(&target.api_version, &target.kind, &key)
+            .await
+            .map_err(|error| error.to_string());
         let found = found.and_then(|found| {
-            found.ok_or_else(|| format!("{} {:?} not found, or it has no scale subresource", target.kind, target.name))
+            found.ok_or_else(|| {
+                format!(
+                    "{} {:?} not found, or it has no scale subresource",
+                    target.kind, target.name
+                )
+            })
         });
-        let (scale, api) = found
-            .map_err(|why| Halt(ABLE, "FailedGetScale", format!("cannot get the target's current scale: {why}")))?;
+        let (scale, api) = found.map_err(|why| {
+            Halt(
+                ABLE,
+                "FailedGetScale",
+                format!("cannot get the target's current scale: {why}"),
+            )
+        })?;
         let current = scale.spec.replicas;
-        status.set(Condition::new(ABLE, true, "SucceededGetScale", "the target's current scale is known"));
+        status.set(Condition::new(
+            ABLE,
+            true,
+            "SucceededGetScale",
+            "the target's current scale is known",
+        ));
         (status.current_replicas, status.current_metrics) = (current, None);
         self.remember(autoscaler, current, now, |_| ());
         let (desired, why) = if current == 0 && spec.min_replicas != 0 {
@@ -109,25 +152,43 @@ impl Controller {
             ));
             (0, String::new())
         } else if current > spec.max_replicas {
-            (spec.max_replicas, "Current number of replicas above Spec.MaxReplicas".into())
+            (
+                spec.max_replicas,
+                "Current number of replicas above Spec.MaxReplicas".into(),
+            )
         } else if current < spec.min_replicas {
-            (spec.min_replicas, "Current number of replicas below Spec.MinReplicas".into())
+            (
+                spec.min_replicas,
+                "Current number of replicas below Spec.MinReplicas".into(),
+            )
         } else {
             let (proposed, metric) = self.propose(autoscaler, &scale, status, now).await?;
-            let window = i64::try_from(self.settings.downscale_stabilization.as_secs()).unwrap_or(i64::MAX);
-            let (desired, conditions) =
-                self.remember(autoscaler, current, now, |memory| memory.damp(spec, window, current, proposed, now));
-            conditions.into_iter().for_each(|condition| status.set(condition));
+            let window =
+                i64::try_from(self.settings.downscale_stabilization.as_secs()).unwrap_or(i64::MAX);
+            let (desired, conditions) = self.remember(autoscaler, current, now, |memory| {
+                memory.damp(spec, window, current, proposed, now)
+            });
+            conditions
+                .into_iter()
+                .for_each(|condition| status.set(condition));
             (
                 desired,
-                if desired > current { format!("{metric} above target") } else { "All metrics below target".into() },
+                if desired > current {
+                    format!("{metric} above target")
+                } else {
+                    "All metrics below target".into()
+                },
             )
         };
         if desired != current {
             // Unguarded: a busy target changes its status all the time.
             let patch = json!({"spec": {"replicas": desired}});
             if let Err(error) = api.patch_subresource(&key, "scale", &patch).await {
-                return Err(Halt(ABLE, "FailedUpdateScale", format!("cannot update the target's scale: {error}")));
+                return Err(Halt(
+                    ABLE,
+                    "FailedUpdateScale",
+                    format!("cannot update the target's scale: {error}"),
+                ));
             }
             status.set(Condition::new(
                 ABLE,
@@ -136,8 +197,16 @@ impl Controller {
                 &format!("the target's scale was updated to {desired}"),
             ));
             status.last_scale_time = Some(now);
-            self.remember(autoscaler, current, now, |memory| memory.scaled(desired - current, now));
-            self.record(autoscaler, Event::normal("SuccessfulRescale", format!("New size: {desired}; reason: {why}")));
+            self.remember(autoscaler, current, now, |memory| {
+                memory.scaled(desired - current, now)
+            });
+            self.record(
+                autoscaler,
+                Event::normal(
+                    "SuccessfulRescale",
+                    format!("New size: {desired}; reason: {why}"),
+                ),
+            );
         }
         status.desired_replicas = desired;
         Ok(())
@@ -153,7 +222,11 @@ impl Controller {
     ) -> Result<(i64, String), Halt> {
         let (namespace, selector) = (&autoscaler.metadata.namespace, &scale.status.selector);
         if selector.is_empty() {
-            return Err(Halt(ACTIVE, "InvalidSelector", "the target's scale is missing a selector".into()));
+            return Err(Halt(
+                ACTIVE,
+                "InvalidSelector",
+                "the target's scale is missing a selector".into(),
+            ));
         }
         if self.autoscalers.count(&autoscaler.target_term()) > 1 {
             return Err(Halt(
@@ -166,7 +239,9 @@ impl Controller {
             let samples = self.metrics.list(namespace, selector).await?;
             Ok::<_, skiff_runtime::ApiError>((samples, self.pods.list(namespace, selector).await?))
         };
-        let read = read.await.map_err(|error| format!("unable to fetch metrics from resource metrics API: {error}"));
+        let read = read
+            .await
+            .map_err(|error| format!("unable to fetch metrics from resource metrics API: {error}"));
         let (mut best, mut failures, mut shown) = (None::<(i64, String)>, Vec::new(), Vec::new());
         for metric in &autoscaler.spec.metrics {
             let outcome = match (&metric.resource, &read) {
@@ -175,9 +250,14 @@ impl Controller {
                     metric.r#type
                 )),
                 (_, Err(why)) => Err(why.clone()),
-                (Some(source), Ok((samples, pods))) => Readings { pods, samples, settings: &self.settings, now }
-                    .propose(source, scale.spec.replicas)
-                    .map(|proposal| (source, proposal)),
+                (Some(source), Ok((samples, pods))) => Readings {
+                    pods,
+                    samples,
+                    settings: &self.settings,
+                    now,
+                }
+                .propose(source, scale.spec.replicas)
+                .map(|proposal| (source, proposal)),
             };
             shown.push(match outcome {
                 Ok((source, (replicas, current))) => {
@@ -197,7 +277,11 @@ impl Controller {
         }
         status.current_metrics = Some(shown);
         match (best, failures.into_iter().next()) {
-            (best, Some(halt)) if best.as_ref().is_none_or(|(replicas, _)| *replicas < scale.spec.replicas) => {
+            (best, Some(halt))
+                if best
+                    .as_ref()
+                    .is_none_or(|(replicas, _)| *replicas < scale.spec.replicas) =>
+            {
                 self.record(
                     autoscaler,
                     Event::warning(
@@ -208,9 +292,9 @@ impl Controller {
                 Err(halt)
             }
             (best, failure) => {
-                failure
-                    .into_iter()
-                    .for_each(|Halt(_, reason, message)| self.record(autoscaler, Event::warning(reason, message)));
+                failure.into_iter().for_each(|Halt(_, reason, message)| {
+                    self.record(autoscaler, Event::warning(reason, message))
+                });
                 let (replicas, name) = best.unwrap_or((scale.spec.replicas, "no metric".into()));
                 status.set(Condition::new(
                     ACTIVE,

@@ -21,7 +21,10 @@ watched!(Autoscaler, NoAnnotations, Resource::new("autoscaling/v2", "HorizontalP
 impl Autoscaler {
     pub(super) fn target_term(&self) -> Term {
         let Reference { kind, name, .. } = &self.spec.scale_target_ref;
-        Term::Refers("target", skiff_runtime::Key::new(self.metadata.namespace.clone(), format!("{kind}/{name}")))
+        Term::Refers(
+            "target",
+            skiff_runtime::Key::new(self.metadata.namespace.clone(), format!("{kind}/{name}")),
+        )
     }
 }
 
@@ -72,7 +75,9 @@ pub(super) struct Milli(pub(super) f64);
 
 impl<'de> Deserialize<'de> for Milli {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let quantity: Quantity = String::deserialize(input)?.parse().map_err(serde::de::Error::custom)?;
+        let quantity: Quantity = String::deserialize(input)?
+            .parse()
+            .map_err(serde::de::Error::custom)?;
         Ok(Self(quantity.milli() as f64))
     }
 }

@@ -30,21 +30,34 @@ impl Readings<'_> {
     pub(super) fn propose(&self, source: &Source, current: i64) -> Result<(i64, Value), String> {
         let by_value = source.target.average_value.map(|value| value.0);
         let [measured, missing, unready] = self.sums(source, by_value.is_none())?;
-        let level =
-            |sum: Sum| if by_value.is_some() { sum.usage / sum.weight } else { sum.usage * 100.0 / sum.weight }.floor();
-        let target =
-            by_value.or(source.target.average_utilization.map(|percent| percent as f64)).filter(|target| *target > 0.0);
-        let target = target.ok_or("the metric has neither an average value nor a utilization as its target")?;
-        let mut shown =
-            json!({"averageValue": Quantity::from_milli((measured.usage / measured.pods) as i64).to_string()});
+        let level = |sum: Sum| {
+            if by_value.is_some() {
+                sum.usage / sum.weight
+            } else {
+                sum.usage * 100.0 / sum.weight
+            }
+            .floor()
+        };
+        let target = by_value
+            .or(source
+                .target
+                .average_utilization
+                .map(|percent| percent as f64))
+            .filter(|target| *target > 0.0);
+        let target = target
+            .ok_or("the metric has neither an average value nor a utilization as its target")?;
+        let mut shown = json!({"averageValue": Quantity::from_milli((measured.usage / measured.pods) as i64).to_string()});
         if by_value.is_none() {
             shown["averageUtilization"] = json!(level(measured) as i32);
         }
         // Pods without a usable sample are assumed to speak against the change.
         let (ratio, mut all) = (level(measured) / target, measured);
         let mut assume = |sum: Sum, each: f64| {
-            (all.pods, all.usage, all.weight) =
-                (all.pods + sum.pods, all.usage + each * sum.weight, all.weight + sum.weight)
+            (all.pods, all.usage, all.weight) = (
+                all.pods + sum.pods,
+                all.usage + each * sum.weight,
+                all.weight + sum.weight,
+            )
         };
         if ratio < 1.0 {
             assume(missing, by_value.unwrap_or(target.max(100.0) / 100.0));
@@ -54,8 +67,8 @@ impl Readings<'_> {
         }
         let (cautious, tolerance) = (level(all) / target, self.settings.tolerance);
         let replicas = (cautious * all.pods).ceil().min(i32::MAX.into()) as i64;
-        let is_contrary =
-            all.pods > measured.pods && ((ratio < 1.0) != (cautious < 1.0) || (cautious < 1.0) != (replicas < current));
+        let is_contrary = all.pods > measured.pods
+            && ((ratio < 1.0) != (cautious < 1.0) || (cautious < 1.0) != (replicas < current));
         let stays = (1.0 - tolerance..=1.0 + tolerance).contains(&cautious) || is_contrary;
         Ok((if stays { current } else { replicas }, shown))
     }
@@ -65,17 +78,33 @@ impl Readings<'_> {
         if self.samples.is_empty() {
             return Err("no metrics returned from resource metrics API".into());
         }
-        let samples: HashMap<_, _> = self.samples.iter().map(|sample| (&sample.metadata.name, sample)).collect();
+        let samples: HashMap<_, _> = self
+            .samples
+            .iter()
+            .map(|sample| (&sample.metadata.name, sample))
+            .collect();
         let mut sums = [Sum::default(); 3];
-        for pod in self.pods.iter().filter(|pod| !pod.metadata.is_deleting() && pod.status.phase != Phase::Failed) {
-            let sample = samples.get(&pod.metadata.name).and_then(|sample| Some((*sample, usage(sample, source)?)));
+        for pod in self
+            .pods
+            .iter()
+            .filter(|pod| !pod.metadata.is_deleting() && pod.status.phase != Phase::Failed)
+        {
+            let sample = samples
+                .get(&pod.metadata.name)
+                .and_then(|sample| Some((*sample, usage(sample, source)?)));
             let (group, usage) = match sample {
                 _ if pod.status.phase == Phase::Pending => (2, 0.0),
                 None => (1, 0.0),
-                Some((sample, _)) if source.name == "cpu" && self.is_warming_up(pod, sample) => (2, 0.0),
+                Some((sample, _)) if source.name == "cpu" && self.is_warming_up(pod, sample) => {
+                    (2, 0.0)
+                }
                 Some((_, usage)) => (0, usage),
             };
-            let weight = if by_request { request(pod, source)? } else { 1.0 };
+            let weight = if by_request {
+                request(pod, source)?
+            } else {
+                1.0
+            };
             sums[group] = Sum {
                 pods: sums[group].pods + 1.0,
                 usage: sums[group].usage + usage,
@@ -90,13 +119,23 @@ impl Readings<'_> {
     }
 
     fn is_warming_up(&self, pod: &Member, sample: &Sample) -> bool {
-        let Some((ready, start)) = Condition::find(&pod.status.conditions, "Ready").zip(pod.status.start_time) else {
+        let Some((ready, start)) =
+            Condition::find(&pod.status.conditions, "Ready").zip(pod.status.start_time)
+        else {
             return true;
         };
-        let after_start = |span: std::time::Duration| start.plus(i64::try_from(span.as_secs()).unwrap_or(i64::MAX));
-        let (changed, is_unready) = (ready.last_transition_time.unwrap_or_default(), ready.status == Truth::False);
+        let after_start = |span: std::time::Duration| {
+            start.plus(i64::try_from(span.as_secs()).unwrap_or(i64::MAX))
+        };
+        let (changed, is_unready) = (
+            ready.last_transition_time.unwrap_or_default(),
+            ready.status == Truth::False,
+        );
         if after_start(self.settings.cpu_initialization) > self.now {
-            let window = sample.window.parse::<SignedDuration>().map_or(0, |window| window.as_secs());
+            let window = sample
+                .window
+                .parse::<SignedDuration>()
+                .map_or(0, |window| window.as_secs());
             return is_unready || sample.timestamp < Some(changed.plus(window));
         }
         is_unready && after_start(self.settings.initial_readiness_delay) > changed
@@ -108,23 +147,56 @@ fn usage(sample: &Sample, source: &Source) -> Option<f64> {
         .containers
         .iter()
         .flatten()
-        .filter(|it| source.container.as_ref().is_none_or(|name| *name == it.name))
+        .filter(|it| {
+            source
+                .container
+                .as_ref()
+                .is_none_or(|name| *name == it.name)
+        })
         .peekable();
     counted.peek()?;
-    counted.map(|container| Some(container.usage.get(&source.name)?.0)).sum()
+    counted
+        .map(|container| Some(container.usage.get(&source.name)?.0))
+        .sum()
 }
 
 fn request(pod: &Member, source: &Source) -> Result<f64, String> {
-    if let Some(whole) = pod.spec.resources.requests.get(&source.name).filter(|_| source.container.is_none()) {
+    if let Some(whole) = pod
+        .spec
+        .resources
+        .requests
+        .get(&source.name)
+        .filter(|_| source.container.is_none())
+    {
         return Ok(whole.0);
     }
-    let running =
-        pod.spec.containers.iter().chain(pod.spec.init_containers.iter().filter(|it| it.restart_policy == "Always"));
-    let counted = running.filter(|it| source.container.as_ref().is_none_or(|name| *name == it.name));
+    let running = pod.spec.containers.iter().chain(
+        pod.spec
+            .init_containers
+            .iter()
+            .filter(|it| it.restart_policy == "Always"),
+    );
+    let counted = running.filter(|it| {
+        source
+            .container
+            .as_ref()
+            .is_none_or(|name| *name == it.name)
+    });
     let lack = |container: &str| {
-        format!("missing request for {} in container {container} of Pod {}", source.name, pod.metadata.name)
+        format!(
+            "missing request for {} in container {container} of Pod {}",
+            source.name, pod.metadata.name
+        )
     };
-    counted.map(|it| it.resources.requests.get(&source.name).map(|amount| amount.0).ok_or_else(|| lack(&it.name))).sum()
+    counted
+        .map(|it| {
+            it.resources
+                .requests
+                .get(&source.name)
+                .map(|amount| amount.0)
+                .ok_or_else(|| lack(&it.name))
+        })
+        .sum()
 }
 
 #[cfg(test)]
@@ -134,7 +206,10 @@ mod tests {
 
     #[test]
     fn usage_against_its_target_gives_the_replicas() {
-        let (half, value) = (json!({"target": {"averageUtilization": 50}}), json!({"target": {"averageValue": "20m"}}));
+        let (half, value) = (
+            json!({"target": {"averageUtilization": 50}}),
+            json!({"target": {"averageValue": "20m"}}),
+        );
         // Millicores of a request of 100 for each pod; `-` has no sample, `p` is pending, `w` has only just become ready.
         for (source, pods, expected) in [
             (&half, "100 100", Some(4)),
@@ -148,12 +223,22 @@ mod tests {
             (&half, "10 w", Some(1)),
             (&half, "w p", None),
             (&value, "50 70", Some(6)),
-            (&json!({"container": "other", "target": {"averageUtilization": 50}}), "100", None),
-            (&json!({"name": "memory", "target": {"averageUtilization": 50}}), "100", None),
+            (
+                &json!({"container": "other", "target": {"averageUtilization": 50}}),
+                "100",
+                None,
+            ),
+            (
+                &json!({"name": "memory", "target": {"averageUtilization": 50}}),
+                "100",
+                None,
+            ),
         ] {
             let (mut members, mut samples) = (Vec::new(), Vec::new());
-            for (name, word) in
-                pods.split(' ').enumerate().map(|(name, word)| (json!({"metadata": {"name": name.to_string()}}), word))
+            for (name, word) in pods
+                .split(' ')
+                .enumerate()
+                .map(|(name, word)| (json!({"metadata": {"name": name.to_string()}}), word))
             {
                 let since = Time(if word == "w" { 990 } else { 0 });
                 let status = json!({"phase": if word == "p" { "Pending" } else { "Running" }, "startTime": since, "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": since}]});
@@ -161,15 +246,27 @@ mod tests {
                     name.clone(),
                     json!({"spec": {"containers": [{"resources": {"requests": {"cpu": "100m"}}}]}, "status": status}),
                 ));
-                let usage = json!({"cpu": format!("{}m", word.parse().unwrap_or(900)), "memory": "1Mi"});
+                let usage =
+                    json!({"cpu": format!("{}m", word.parse().unwrap_or(900)), "memory": "1Mi"});
                 samples.extend((word != "-").then(|| {
                     fixture(name, json!({"timestamp": Time(1000), "window": "15s", "containers": [{"usage": usage}]}))
                 }));
             }
-            let readings =
-                Readings { pods: &members, samples: &samples, settings: &Autoscaling::default(), now: Time(1000) };
-            let proposal = readings.propose(&fixture(json!({"name": "cpu"}), source.clone()), members.len() as i64);
-            assert_eq!(proposal.ok().map(|(replicas, _)| replicas), expected, "{source} {pods}");
+            let readings = Readings {
+                pods: &members,
+                samples: &samples,
+                settings: &Autoscaling::default(),
+                now: Time(1000),
+            };
+            let proposal = readings.propose(
+                &fixture(json!({"name": "cpu"}), source.clone()),
+                members.len() as i64,
+            );
+            assert_eq!(
+                proposal.ok().map(|(replicas, _)| replicas),
+                expected,
+                "{source} {pods}"
+            );
         }
     }
 }

@@ -9,11 +9,18 @@ use super::{Request, rules};
 use crate::manager::{DONE, Manager, Outcome, Reconcile};
 use crate::writes;
 
-const REVIEWS: Resource = Resource::new("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews");
+const REVIEWS: Resource = Resource::new(
+    "authorization.k8s.io/v1",
+    "SubjectAccessReview",
+    "subjectaccessreviews",
+);
 
 pub(crate) fn start(manager: &mut Manager) {
     let queue = manager.queue_of::<Request>();
-    let controller = Controller { requests: manager.informer(), reviews: Api::new(&manager.connection, REVIEWS) };
+    let controller = Controller {
+        requests: manager.informer(),
+        reviews: Api::new(&manager.connection, REVIEWS),
+    };
     manager.work("approval of", 4, queue, controller);
 }
 
@@ -24,18 +31,24 @@ struct Controller {
 
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
-        let is_open =
-            |it: &Request| it.spec.signer_name == rules::KUBELET_CLIENT && !it.is("Approved") && !it.is("Denied");
-        let Some(request) = self.requests.get(&key).filter(|request| is_open(request)) else { return DONE };
-        let (spec, Ok(applicant)) = (&request.spec, rules::admit(&request.spec)) else { return DONE };
-        let renewal = (spec.username == applicant.common_name).then_some(("selfnodeclient", "self kubelet"));
+        let is_open = |it: &Request| {
+            it.spec.signer_name == rules::KUBELET_CLIENT && !it.is("Approved") && !it.is("Denied")
+        };
+        let Some(request) = self.requests.get(&key).filter(|request| is_open(request)) else {
+            return DONE;
+        };
+        let (spec, Ok(applicant)) = (&request.spec, rules::admit(&request.spec)) else {
+            return DONE;
+        };
+        let renewal =
+            (spec.username == applicant.common_name).then_some(("selfnodeclient", "self kubelet"));
         for (subresource, whose) in renewal.into_iter().chain([("nodeclient", "kubelet")]) {
             let right = json!({"group": "certificates.k8s.io", "resource": "certificatesigningrequests", "subresource": subresource, "verb": "create"});
             let question = json!({"user": spec.username, "uid": spec.uid, "groups": spec.groups, "extra": spec.extra, "resourceAttributes": right});
             if self.reviews.review(&json!({"spec": question})).await?["status"]["allowed"] == true {
-                let message = format!("Auto approving {whose} client certificate after SubjectAccessReview.");
-                let patch =
-                    json!({"status": {"conditions": request.conditions_with("Approved", "AutoApproved", &message)}});
+                let message =
+                    format!("Auto approving {whose} client certificate after SubjectAccessReview.");
+                let patch = json!({"status": {"conditions": request.conditions_with("Approved", "AutoApproved", &message)}});
                 return self
                     .requests
                     .api()
@@ -45,8 +58,13 @@ impl Reconcile for Controller {
             }
         }
         // The right may yet be granted. The older the request, the less often that is asked.
-        let age =
-            request.metadata.creation_timestamp.and_then(|created| created.until(Time::now())).unwrap_or_default();
-        Ok(Next::After(age.clamp(Duration::from_secs(1), Duration::from_secs(1000))))
+        let age = request
+            .metadata
+            .creation_timestamp
+            .and_then(|created| created.until(Time::now()))
+            .unwrap_or_default();
+        Ok(Next::After(
+            age.clamp(Duration::from_secs(1), Duration::from_secs(1000)),
+        ))
     }
 }

@@ -64,14 +64,18 @@ pub struct Authority {
 impl Authority {
     /// From its certificate and its key.
     pub fn new(certificate_pem: &[u8], key: SigningKey) -> Result<Self, BadKey> {
-        let der = CertificateDer::from_pem_slice(certificate_pem).map_err(|_| BadKey("it holds no PEM certificate"))?;
-        let (_, certificate) = X509Certificate::from_der(&der).map_err(|_| BadKey("its certificate is malformed"))?;
+        let der = CertificateDer::from_pem_slice(certificate_pem)
+            .map_err(|_| BadKey("it holds no PEM certificate"))?;
+        let (_, certificate) =
+            X509Certificate::from_der(&der).map_err(|_| BadKey("its certificate is malformed"))?;
         if certificate.public_key().raw != key.public {
             return Err(BadKey("its certificate does not belong to the key"));
         }
-        let key_id = certificate.extensions().iter().find_map(|extension| match extension.parsed_extension() {
-            ParsedExtension::SubjectKeyIdentifier(id) => Some(id.0.to_vec()),
-            _ => None,
+        let key_id = certificate.extensions().iter().find_map(|extension| {
+            match extension.parsed_extension() {
+                ParsedExtension::SubjectKeyIdentifier(id) => Some(id.0.to_vec()),
+                _ => None,
+            }
         });
         Ok(Self {
             key,
@@ -92,22 +96,37 @@ impl Authority {
         if self.expiry <= now {
             return Err(BadKey("the signing certificate has expired"));
         }
-        let end = now.plus(if seconds < SHORT_LIFE { seconds } else { seconds - BACKDATE }).min(self.expiry);
+        let end = now
+            .plus(if seconds < SHORT_LIFE {
+                seconds
+            } else {
+                seconds - BACKDATE
+            })
+            .min(self.expiry);
         let mut serial = [0; 16];
-        SystemRandom::new().fill(&mut serial).map_err(|_| BadKey("there is no source of randomness"))?;
+        SystemRandom::new()
+            .fill(&mut serial)
+            .map_err(|_| BadKey("there is no source of randomness"))?;
         serial[0] = serial[0] & 0x3f | 0x40;
         let algorithm = der(
             SEQUENCE,
             &[match self.key.scheme() {
-                SignatureScheme::ECDSA_NISTP256_SHA256 => b"\x06\x08\x2a\x86\x48\xce\x3d\x04\x03\x02",
-                SignatureScheme::ECDSA_NISTP384_SHA384 => b"\x06\x08\x2a\x86\x48\xce\x3d\x04\x03\x03",
+                SignatureScheme::ECDSA_NISTP256_SHA256 => {
+                    b"\x06\x08\x2a\x86\x48\xce\x3d\x04\x03\x02"
+                }
+                SignatureScheme::ECDSA_NISTP384_SHA384 => {
+                    b"\x06\x08\x2a\x86\x48\xce\x3d\x04\x03\x03"
+                }
                 SignatureScheme::ED25519 => b"\x06\x03\x2b\x65\x70",
                 _ => b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x0b\x05\x00",
             }],
         );
         let version = der(0xa0, &[&der(INTEGER, &[&[2]])]);
         let validity = der(SEQUENCE, &[&time(now.plus(-BACKDATE)), &time(end)]);
-        let extensions = der(0xa3, &[&der(SEQUENCE, &[&self.extensions(applicant, usages)])]);
+        let extensions = der(
+            0xa3,
+            &[&der(SEQUENCE, &[&self.extensions(applicant, usages)])],
+        );
         let body = der(
             SEQUENCE,
             &[
@@ -121,19 +140,40 @@ impl Authority {
                 &extensions,
             ],
         );
-        let text =
-            BASE64_STANDARD.encode(der(SEQUENCE, &[&body, &algorithm, &der(BITS, &[&[0], &self.key.sign(&body)?])]));
-        let lines: Vec<_> = text.as_bytes().chunks(64).map(String::from_utf8_lossy).collect();
-        Ok(format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n")))
+        let text = BASE64_STANDARD.encode(der(
+            SEQUENCE,
+            &[
+                &body,
+                &algorithm,
+                &der(BITS, &[&[0], &self.key.sign(&body)?]),
+            ],
+        ));
+        let lines: Vec<_> = text
+            .as_bytes()
+            .chunks(64)
+            .map(String::from_utf8_lossy)
+            .collect();
+        Ok(format!(
+            "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
+            lines.join("\n")
+        ))
     }
 
     fn extensions(&self, applicant: &Applicant, usages: &[String]) -> Vec<u8> {
         let mut all = Vec::new();
         let mut add = |number: u8, critical: bool, value: Vec<u8>| {
-            let critical = if critical { der(BOOLEAN, &[&[0xff]]) } else { Vec::new() };
+            let critical = if critical {
+                der(BOOLEAN, &[&[0xff]])
+            } else {
+                Vec::new()
+            };
             all.extend(der(
                 SEQUENCE,
-                &[&der(IDENTIFIER, &[&[0x55, 0x1d, number]]), &critical, &der(OCTETS, &[&value])],
+                &[
+                    &der(IDENTIFIER, &[&[0x55, 0x1d, number]]),
+                    &critical,
+                    &der(OCTETS, &[&value]),
+                ],
             ));
         };
         let asked = |name: &&str| usages.iter().any(|usage| usage == name);
@@ -143,10 +183,23 @@ impl Authority {
             .fold(0_u16, |bits, (bit, _)| bits | 0x8000 >> bit);
         if bits != 0 {
             let unused = bits.trailing_zeros() as u8;
-            add(15, true, der(BITS, &[&[unused % 8], &bits.to_be_bytes()[..if unused < 8 { 2 } else { 1 }]]));
+            add(
+                15,
+                true,
+                der(
+                    BITS,
+                    &[
+                        &[unused % 8],
+                        &bits.to_be_bytes()[..if unused < 8 { 2 } else { 1 }],
+                    ],
+                ),
+            );
         }
-        let purposes: Vec<_> =
-            PURPOSES.iter().filter(|(name, _)| asked(name)).flat_map(|(_, id)| der(IDENTIFIER, &[id])).collect();
+        let purposes: Vec<_> = PURPOSES
+            .iter()
+            .filter(|(name, _)| asked(name))
+            .flat_map(|(_, id)| der(IDENTIFIER, &[id]))
+            .collect();
         if !purposes.is_empty() {
             add(37, false, der(SEQUENCE, &[&purposes]));
         }
@@ -155,9 +208,17 @@ impl Authority {
         if let Some(id) = &self.key_id {
             add(35, false, der(SEQUENCE, &[&der(0x80, &[id])]));
         }
-        let names: Vec<_> = applicant.names.iter().flat_map(|(tag, name)| der(*tag, &[name])).collect();
+        let names: Vec<_> = applicant
+            .names
+            .iter()
+            .flat_map(|(tag, name)| der(*tag, &[name]))
+            .collect();
         if !names.is_empty() {
-            add(17, applicant.subject == der(SEQUENCE, &[]), der(SEQUENCE, &[&names]));
+            add(
+                17,
+                applicant.subject == der(SEQUENCE, &[]),
+                der(SEQUENCE, &[&names]),
+            );
         }
         all
     }
@@ -165,7 +226,12 @@ impl Authority {
 
 fn der(tag: u8, parts: &[&[u8]]) -> Vec<u8> {
     let content = parts.concat();
-    let digits: Vec<_> = content.len().to_be_bytes().into_iter().skip_while(|digit| *digit == 0).collect();
+    let digits: Vec<_> = content
+        .len()
+        .to_be_bytes()
+        .into_iter()
+        .skip_while(|digit| *digit == 0)
+        .collect();
     let length = if content.len() < 128 {
         vec![content.len() as u8]
     } else {
@@ -176,8 +242,15 @@ fn der(tag: u8, parts: &[&[u8]]) -> Vec<u8> {
 
 /// Years before 2050 are written with two digits.
 fn time(time: Time) -> Vec<u8> {
-    let text = Timestamp::from_second(time.0).unwrap_or(Timestamp::MAX).strftime("%Y%m%d%H%M%SZ").to_string();
-    if text.as_str() < "2050" { der(0x17, &[&text.as_bytes()[2..]]) } else { der(0x18, &[text.as_bytes()]) }
+    let text = Timestamp::from_second(time.0)
+        .unwrap_or(Timestamp::MAX)
+        .strftime("%Y%m%d%H%M%SZ")
+        .to_string();
+    if text.as_str() < "2050" {
+        der(0x17, &[&text.as_bytes()[2..]])
+    } else {
+        der(0x18, &[text.as_bytes()])
+    }
 }
 
 #[cfg(test)]
@@ -189,16 +262,31 @@ mod tests {
 
     #[test]
     fn a_certificate_verifies_and_has_only_what_was_granted() {
-        for algorithm in [&rcgen::PKCS_ECDSA_P256_SHA256, &rcgen::PKCS_ECDSA_P384_SHA384, &rcgen::PKCS_ED25519] {
+        for algorithm in [
+            &rcgen::PKCS_ECDSA_P256_SHA256,
+            &rcgen::PKCS_ECDSA_P384_SHA384,
+            &rcgen::PKCS_ED25519,
+        ] {
             let key = KeyPair::generate_for(algorithm).unwrap();
             let own = CertificateParams::default().self_signed(&key).unwrap();
-            let authority =
-                Authority::new(own.pem().as_bytes(), SigningKey::from_pem(key.serialize_pem().as_bytes()).unwrap())
-                    .unwrap();
-            let mut wish = CertificateParams::new(["a.example".to_owned(), "192.0.2.1".into()]).unwrap();
+            let authority = Authority::new(
+                own.pem().as_bytes(),
+                SigningKey::from_pem(key.serialize_pem().as_bytes()).unwrap(),
+            )
+            .unwrap();
+            let mut wish =
+                CertificateParams::new(["a.example".to_owned(), "192.0.2.1".into()]).unwrap();
             wish.key_usages.push(rcgen::KeyUsagePurpose::KeyCertSign);
-            let request = wish.serialize_request(&KeyPair::generate().unwrap()).unwrap().pem().unwrap();
-            let usages = vec!["client auth".into(), "digital signature".into(), "key encipherment".into()];
+            let request = wish
+                .serialize_request(&KeyPair::generate().unwrap())
+                .unwrap()
+                .pem()
+                .unwrap();
+            let usages = vec![
+                "client auth".into(),
+                "digital signature".into(),
+                "key encipherment".into(),
+            ];
             let spec = Spec {
                 request: BASE64_STANDARD.encode(request),
                 signer_name: rules::CLIENT.into(),
@@ -206,15 +294,48 @@ mod tests {
                 ..Spec::default()
             };
             for (seconds, life) in [(600, 900), (86_400, 86_400), (4_000_000_000, 4_000_000_000)] {
-                let pem =
-                    authority.issue(&rules::admit(&spec).unwrap(), &spec.usages, seconds, Time(1_900_000_000)).unwrap();
+                let pem = authority
+                    .issue(
+                        &rules::admit(&spec).unwrap(),
+                        &spec.usages,
+                        seconds,
+                        Time(1_900_000_000),
+                    )
+                    .unwrap();
                 let der = CertificateDer::from_pem_slice(pem.as_bytes()).unwrap();
-                let [issued, issuer] = [&der, own.der()].map(|der| X509Certificate::from_der(der).unwrap().1);
+                let [issued, issuer] =
+                    [&der, own.der()].map(|der| X509Certificate::from_der(der).unwrap().1);
                 issued.verify_signature(Some(issuer.public_key())).unwrap();
-                assert_eq!(issued.validity().not_after.timestamp() - issued.validity().not_before.timestamp(), life);
-                assert_eq!((issued.is_ca(), issued.key_usage().unwrap().unwrap().value.flags), (false, 0b101));
-                assert!(issued.extended_key_usage().unwrap().unwrap().value.client_auth);
-                assert_eq!(issued.subject_alternative_name().unwrap().unwrap().value.general_names.len(), 2);
+                assert_eq!(
+                    issued.validity().not_after.timestamp()
+                        - issued.validity().not_before.timestamp(),
+                    life
+                );
+                assert_eq!(
+                    (
+                        issued.is_ca(),
+                        issued.key_usage().unwrap().unwrap().value.flags
+                    ),
+                    (false, 0b101)
+                );
+                assert!(
+                    issued
+                        .extended_key_usage()
+                        .unwrap()
+                        .unwrap()
+                        .value
+                        .client_auth
+                );
+                assert_eq!(
+                    issued
+                        .subject_alternative_name()
+                        .unwrap()
+                        .unwrap()
+                        .value
+                        .general_names
+                        .len(),
+                    2
+                );
             }
         }
     }

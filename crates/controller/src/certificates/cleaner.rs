@@ -10,26 +10,60 @@ use crate::writes;
 const HOUR: i64 = 3600;
 
 pub(crate) fn start(manager: &mut Manager) {
-    let (queue, controller) = (manager.queue_of::<Request>(), Controller(manager.informer()));
+    let (queue, controller) = (
+        manager.queue_of::<Request>(),
+        Controller(manager.informer()),
+    );
     manager.work("clearing of request", 4, queue, controller);
 }
 
 struct Controller(Informer<Request>);
 
 fn expiry(request: &Request) -> Option<Time> {
-    let (created, issued) = (request.metadata.creation_timestamp?, !request.status.certificate.is_empty());
-    let since = |kind| Some(Condition::find(&request.status.conditions, kind)?.last_update_time.unwrap_or(created));
-    let settled = since("Denied").or(since("Failed")).or(since("Approved").filter(|_| issued));
-    let due = settled.map_or(since("Approved").unwrap_or(created).plus(24 * HOUR), |settled| settled.plus(HOUR));
-    let end = |der: Vec<u8>| Some(Time(X509Certificate::from_der(&der).ok()?.1.validity().not_after.timestamp()));
-    Some(super::der_in(&request.status.certificate).and_then(end).map_or(due, |end| end.min(due)))
+    let (created, issued) = (
+        request.metadata.creation_timestamp?,
+        !request.status.certificate.is_empty(),
+    );
+    let since = |kind| {
+        Some(
+            Condition::find(&request.status.conditions, kind)?
+                .last_update_time
+                .unwrap_or(created),
+        )
+    };
+    let settled = since("Denied")
+        .or(since("Failed"))
+        .or(since("Approved").filter(|_| issued));
+    let due = settled.map_or(
+        since("Approved").unwrap_or(created).plus(24 * HOUR),
+        |settled| settled.plus(HOUR),
+    );
+    let end = |der: Vec<u8>| {
+        Some(Time(
+            X509Certificate::from_der(&der)
+                .ok()?
+                .1
+                .validity()
+                .not_after
+                .timestamp(),
+        ))
+    };
+    Some(
+        super::der_in(&request.status.certificate)
+            .and_then(end)
+            .map_or(due, |end| end.min(due)),
+    )
 }
 
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
-        let Some(request) = self.0.get(&key) else { return DONE };
+        let Some(request) = self.0.get(&key) else {
+            return DONE;
+        };
         match expiry(&request).map(|expiry| Time::now().until(expiry)) {
-            Some(None) => writes::delete(self.0.api(), &request.metadata).await.and(DONE),
+            Some(None) => writes::delete(self.0.api(), &request.metadata)
+                .await
+                .and(DONE),
             wait => Ok(Next::from(wait.flatten())),
         }
     }
@@ -52,7 +86,10 @@ mod tests {
         ] {
             let status = json!({"certificate": certificate, "conditions": [{"type": kind, "lastUpdateTime": Time(9)}]});
             assert_eq!(
-                expiry(&fixture(json!({"metadata": {"creationTimestamp": Time(0)}}), json!({"status": status}))),
+                expiry(&fixture(
+                    json!({"metadata": {"creationTimestamp": Time(0)}}),
+                    json!({"status": status})
+                )),
                 Some(Time(expected))
             );
         }

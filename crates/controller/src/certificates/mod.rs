@@ -34,8 +34,15 @@ pub struct Signers {
 impl Signers {
     /// One authority, or none, for all of them.
     pub fn all(authority: Option<Authority>) -> Self {
-        let [client, kubelet_client, kubelet_serving, legacy] = std::array::from_fn(|_| authority.clone());
-        Self { client, kubelet_client, kubelet_serving, legacy, duration: Duration::from_secs(365 * 86_400) }
+        let [client, kubelet_client, kubelet_serving, legacy] =
+            std::array::from_fn(|_| authority.clone());
+        Self {
+            client,
+            kubelet_client,
+            kubelet_serving,
+            legacy,
+            duration: Duration::from_secs(365 * 86_400),
+        }
     }
 }
 
@@ -76,7 +83,11 @@ struct Status {
 watched!(
     Request,
     NoAnnotations,
-    Resource::new("certificates.k8s.io/v1", "CertificateSigningRequest", "certificatesigningrequests")
+    Resource::new(
+        "certificates.k8s.io/v1",
+        "CertificateSigningRequest",
+        "certificatesigningrequests"
+    )
 );
 
 impl Request {
@@ -86,12 +97,25 @@ impl Request {
 
     /// Its conditions and one more.
     fn conditions_with(&self, kind: &str, reason: &str, message: &str) -> Vec<Condition> {
-        let new = Condition { last_update_time: Some(Time::now()), ..Condition::new(kind, true, reason, message) };
-        self.status.conditions.iter().cloned().chain([new]).collect()
+        let new = Condition {
+            last_update_time: Some(Time::now()),
+            ..Condition::new(kind, true, reason, message)
+        };
+        self.status
+            .conditions
+            .iter()
+            .cloned()
+            .chain([new])
+            .collect()
     }
 }
 
 /// The first PEM block in a field of bytes.
 fn der_in(field: &str) -> Option<Vec<u8>> {
-    Some(x509_parser::pem::parse_x509_pem(&BASE64_STANDARD.decode(field).ok()?).ok()?.1.contents)
+    Some(
+        x509_parser::pem::parse_x509_pem(&BASE64_STANDARD.decode(field).ok()?)
+            .ok()?
+            .1
+            .contents,
+    )
 }

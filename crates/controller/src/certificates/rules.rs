@@ -29,7 +29,8 @@ const IP: u8 = 0x87;
 
 /// Reads the request and holds it against its signer's rules.
 pub(super) fn admit(spec: &Spec) -> Result<Applicant, String> {
-    let applicant = read(&spec.request).ok_or("the request is not a validly signed PKCS#10 request")?;
+    let applicant =
+        read(&spec.request).ok_or("the request is not a validly signed PKCS#10 request")?;
     flaw(spec, &applicant).map_or(Ok(applicant), Err)
 }
 
@@ -37,11 +38,19 @@ fn read(field: &str) -> Option<Applicant> {
     let der = super::der_in(field)?;
     let (_, request) = X509CertificationRequest::from_der(&der).ok()?;
     // The apiserver has checked it too, and knows more algorithms.
-    matches!(request.verify_signature(), Ok(()) | Err(X509Error::SignatureUnsupportedAlgorithm)).then_some(())?;
-    let names = request.requested_extensions().into_iter().flatten().flat_map(|extension| match extension {
-        ParsedExtension::SubjectAlternativeName(names) => &names.general_names[..],
-        _ => &[],
-    });
+    matches!(
+        request.verify_signature(),
+        Ok(()) | Err(X509Error::SignatureUnsupportedAlgorithm)
+    )
+    .then_some(())?;
+    let names = request
+        .requested_extensions()
+        .into_iter()
+        .flatten()
+        .flat_map(|extension| match extension {
+            ParsedExtension::SubjectAlternativeName(names) => &names.general_names[..],
+            _ => &[],
+        });
     let names = names.filter_map(|name| match name {
         GeneralName::RFC822Name(text) => Some((EMAIL, text.as_bytes().into())),
         GeneralName::DNSName(text) => Some((DNS, text.as_bytes().into())),
@@ -50,11 +59,15 @@ fn read(field: &str) -> Option<Applicant> {
         _ => None,
     });
     let info = &request.certification_request_info;
-    let texts = |values: &mut dyn Iterator<Item = &x509_parser::x509::AttributeTypeAndValue<'_>>| {
-        values.map(|it| it.as_str().ok().map(String::from)).collect::<Option<Vec<_>>>()
-    };
+    let texts =
+        |values: &mut dyn Iterator<Item = &x509_parser::x509::AttributeTypeAndValue<'_>>| {
+            values
+                .map(|it| it.as_str().ok().map(String::from))
+                .collect::<Option<Vec<_>>>()
+        };
     // Readers differ in which of several common names they take, so an applicant may have only one.
-    let mut common_names = texts(&mut info.subject.iter_common_name()).filter(|names| names.len() < 2)?;
+    let mut common_names =
+        texts(&mut info.subject.iter_common_name()).filter(|names| names.len() < 2)?;
     Some(Applicant {
         subject: info.subject.as_raw().into(),
         key: info.subject_pki.raw.into(),
@@ -65,10 +78,17 @@ fn read(field: &str) -> Option<Applicant> {
 }
 
 fn flaw(spec: &Spec, applicant: &Applicant) -> Option<String> {
-    let (signer, has) = (spec.signer_name.as_str(), |usage: &str| spec.usages.iter().any(|given| given == usage));
-    let purpose = if signer == KUBELET_SERVING { "server auth" } else { "client auth" };
-    let odd =
-        spec.usages.iter().find(|usage| ![purpose, "digital signature", "key encipherment"].contains(&usage.as_str()));
+    let (signer, has) = (spec.signer_name.as_str(), |usage: &str| {
+        spec.usages.iter().any(|given| given == usage)
+    });
+    let purpose = if signer == KUBELET_SERVING {
+        "server auth"
+    } else {
+        "client auth"
+    };
+    let odd = spec.usages.iter().find(|usage| {
+        ![purpose, "digital signature", "key encipherment"].contains(&usage.as_str())
+    });
     let has_name = |tags: &[u8]| applicant.names.iter().any(|(tag, _)| tags.contains(tag));
     Some(match (signer, odd) {
         (LEGACY, _) => return None,
@@ -76,13 +96,19 @@ fn flaw(spec: &Spec, applicant: &Applicant) -> Option<String> {
         _ if !has(purpose) => format!("missing required usage: {purpose}"),
         (CLIENT, _) => return None,
         _ if !has("digital signature") => "missing required usage: digital signature".into(),
-        _ if applicant.organizations != ["system:nodes"] => "subject organization is not system:nodes".into(),
+        _ if applicant.organizations != ["system:nodes"] => {
+            "subject organization is not system:nodes".into()
+        }
         _ if !applicant.common_name.starts_with("system:node:") => {
             "subject common name does not begin with system:node:".into()
         }
         _ if has_name(&[EMAIL, URI]) => "email and URI subjectAltNames are not allowed".into(),
-        (KUBELET_CLIENT, _) if has_name(&[DNS, IP]) => "DNS and IP subjectAltNames are not allowed".into(),
-        (KUBELET_SERVING, _) if !has_name(&[DNS, IP]) => "DNS or IP subjectAltName is required".into(),
+        (KUBELET_CLIENT, _) if has_name(&[DNS, IP]) => {
+            "DNS and IP subjectAltNames are not allowed".into()
+        }
+        (KUBELET_SERVING, _) if !has_name(&[DNS, IP]) => {
+            "DNS or IP subjectAltName is required".into()
+        }
         _ => return None,
     })
 }
@@ -93,18 +119,63 @@ mod tests {
 
     #[test]
     fn each_signer_keeps_to_its_purpose() {
-        let (client, server) = ("digital signature,client auth", "digital signature,key encipherment,server auth");
+        let (client, server) = (
+            "digital signature,client auth",
+            "digital signature,key encipherment,server auth",
+        );
         for (signer, usages, group, name, tags, accepted) in [
             (CLIENT, "client auth", "dev", "dana", &[DNS][..], true),
             (CLIENT, "client auth,cert sign", "dev", "dana", &[], false),
             (CLIENT, "digital signature", "dev", "dana", &[], false),
-            (KUBELET_CLIENT, client, "system:nodes", "system:node:a", &[], true),
-            (KUBELET_CLIENT, client, "system:masters", "system:node:a", &[], false),
+            (
+                KUBELET_CLIENT,
+                client,
+                "system:nodes",
+                "system:node:a",
+                &[],
+                true,
+            ),
+            (
+                KUBELET_CLIENT,
+                client,
+                "system:masters",
+                "system:node:a",
+                &[],
+                false,
+            ),
             (KUBELET_CLIENT, client, "system:nodes", "admin", &[], false),
-            (KUBELET_CLIENT, client, "system:nodes", "system:node:a", &[IP], false),
-            (KUBELET_SERVING, server, "system:nodes", "system:node:a", &[IP], true),
-            (KUBELET_SERVING, server, "system:nodes", "system:node:a", &[], false),
-            (KUBELET_SERVING, server, "system:nodes", "system:node:a", &[DNS, URI], false),
+            (
+                KUBELET_CLIENT,
+                client,
+                "system:nodes",
+                "system:node:a",
+                &[IP],
+                false,
+            ),
+            (
+                KUBELET_SERVING,
+                server,
+                "system:nodes",
+                "system:node:a",
+                &[IP],
+                true,
+            ),
+            (
+                KUBELET_SERVING,
+                server,
+                "system:nodes",
+                "system:node:a",
+                &[],
+                false,
+            ),
+            (
+                KUBELET_SERVING,
+                server,
+                "system:nodes",
+                "system:node:a",
+                &[DNS, URI],
+                false,
+            ),
         ] {
             let spec = Spec {
                 signer_name: signer.into(),
@@ -118,7 +189,11 @@ mod tests {
                 names,
                 ..Applicant::default()
             };
-            assert_eq!(flaw(&spec, &applicant).is_none(), accepted, "{signer} {usages} {group} {name} {tags:?}");
+            assert_eq!(
+                flaw(&spec, &applicant).is_none(),
+                accepted,
+                "{signer} {usages} {group} {name} {tags:?}"
+            );
         }
     }
 }

@@ -12,9 +12,14 @@ const SHORTEST_LIFE: i64 = 600;
 
 pub(crate) fn start(manager: &mut Manager) {
     let signers = manager.options.signers.clone();
-    if [&signers.client, &signers.kubelet_client, &signers.kubelet_serving, &signers.legacy]
-        .iter()
-        .any(|it| it.is_some())
+    if [
+        &signers.client,
+        &signers.kubelet_client,
+        &signers.kubelet_serving,
+        &signers.legacy,
+    ]
+    .iter()
+    .any(|it| it.is_some())
     {
         let (queue, requests) = (manager.queue_of::<Request>(), manager.informer());
         manager.work("signing of", 4, queue, Controller { requests, signers });
@@ -29,9 +34,14 @@ struct Controller {
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         let is_due = |it: &Request| {
-            it.is("Approved") && !it.is("Denied") && !it.is("Failed") && it.status.certificate.is_empty()
+            it.is("Approved")
+                && !it.is("Denied")
+                && !it.is("Failed")
+                && it.status.certificate.is_empty()
         };
-        let Some(request) = self.requests.get(&key).filter(|request| is_due(request)) else { return DONE };
+        let Some(request) = self.requests.get(&key).filter(|request| is_due(request)) else {
+            return DONE;
+        };
         let Some(authority) = (match request.spec.signer_name.as_str() {
             rules::CLIENT => &self.signers.client,
             rules::KUBELET_CLIENT => &self.signers.kubelet_client,
@@ -42,14 +52,21 @@ impl Reconcile for Controller {
             return DONE;
         };
         let longest = i64::try_from(self.signers.duration.as_secs()).unwrap_or(i64::MAX);
-        let life = request.spec.expiration_seconds.map_or(longest, |asked| asked.max(SHORTEST_LIFE).min(longest));
+        let life = request
+            .spec
+            .expiration_seconds
+            .map_or(longest, |asked| asked.max(SHORTEST_LIFE).min(longest));
         let status = match rules::admit(&request.spec) {
             Ok(applicant) => {
                 let issued = authority.issue(&applicant, &request.spec.usages, life, Time::now());
                 json!({"certificate": BASE64_STANDARD.encode(issued.map_err(|error| ApiError::Credentials(error.to_string()))?)})
             }
-            Err(flaw) => json!({"conditions": request.conditions_with("Failed", "SignerValidationFailure", &flaw)}),
+            Err(flaw) => {
+                json!({"conditions": request.conditions_with("Failed", "SignerValidationFailure", &flaw)})
+            }
         };
-        writes::status(self.requests.api(), &request.metadata, &status).await.and(DONE)
+        writes::status(self.requests.api(), &request.metadata, &status)
+            .await
+            .and(DONE)
     }
 }

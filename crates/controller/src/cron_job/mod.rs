@@ -7,7 +7,10 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use skiff_runtime::{ApiError, Event, Informer, Key, Meta, NoAnnotations, Queue, Recorder, Resource, Term, Text, Time};
+use skiff_runtime::{
+    ApiError, Event, Informer, Key, Meta, NoAnnotations, Queue, Recorder, Resource, Term, Text,
+    Time,
+};
 
 use self::plan::Plan;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched, watched};
@@ -54,7 +57,11 @@ struct Active {
     resource_version: Text,
 }
 
-watched!(CronJob, NoAnnotations, Resource::new("batch/v1", "CronJob", "cronjobs"));
+watched!(
+    CronJob,
+    NoAnnotations,
+    Resource::new("batch/v1", "CronJob", "cronjobs")
+);
 
 pub(crate) fn start(manager: &mut Manager) {
     let queue = Queue::default();
@@ -70,9 +77,12 @@ pub(crate) fn start(manager: &mut Manager) {
             .flatten();
         wake.add_after(cron.metadata.key(), next.unwrap_or_default());
     });
-    let matters =
-        |old: &Job, new: &Job| old.end() != new.end() || old.metadata.owner_references != new.metadata.owner_references;
-    manager.wake_if(&queue, matters, |job| ownership::controller_key::<CronJob, _>(&job.metadata));
+    let matters = |old: &Job, new: &Job| {
+        old.end() != new.end() || old.metadata.owner_references != new.metadata.owner_references
+    };
+    manager.wake_if(&queue, matters, |job| {
+        ownership::controller_key::<CronJob, _>(&job.metadata)
+    });
     let controller = Controller {
         crons: manager.informer(),
         jobs: manager.informer(),
@@ -91,17 +101,34 @@ impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.jobs.caught_up().await?;
         self.crons.caught_up().await?;
-        let Some(cron) = self.crons.get(&key) else { return DONE };
+        let Some(cron) = self.crons.get(&key) else {
+            return DONE;
+        };
         let jobs = self.jobs.find(&Term::Controller(cron.metadata.uid.clone()));
-        let Plan { mut status, events, delete, start, next } = plan::plan(&cron, jobs, Time::now());
-        let record = |event| self.recorder.record(&CronJob::RESOURCE, &cron.metadata, event);
+        let Plan {
+            mut status,
+            events,
+            delete,
+            start,
+            next,
+        } = plan::plan(&cron, jobs, Time::now());
+        let record = |event| {
+            self.recorder
+                .record(&CronJob::RESOURCE, &cron.metadata, event)
+        };
         for job in delete {
             if skiff_runtime::if_found(
-                self.jobs.api().delete(&job.metadata, json!({"propagationPolicy": "Background"})).await,
+                self.jobs
+                    .api()
+                    .delete(&job.metadata, json!({"propagationPolicy": "Background"}))
+                    .await,
             )?
             .is_some()
             {
-                record(Event::normal("SuccessfulDelete", format!("Deleted job {}", job.metadata.name)));
+                record(Event::normal(
+                    "SuccessfulDelete",
+                    format!("Deleted job {}", job.metadata.name),
+                ));
             }
         }
         let mut outcome = Ok(());
@@ -111,39 +138,67 @@ impl Reconcile for Controller {
         if status != cron.status {
             self.crons
                 .api()
-                .patch_status(&key, &json!({"metadata": {"uid": cron.metadata.uid}, "status": status}))
+                .patch_status(
+                    &key,
+                    &json!({"metadata": {"uid": cron.metadata.uid}, "status": status}),
+                )
                 .await?;
         }
         events.into_iter().for_each(record);
-        outcome.map(|()| next.map(|next| Time::now().until(next).unwrap_or_default()).into())
+        outcome.map(|()| {
+            next.map(|next| Time::now().until(next).unwrap_or_default())
+                .into()
+        })
     }
 }
 
 impl Controller {
     /// The name stands for the due time, so that no run starts twice.
-    async fn launch(&self, cron: &CronJob, due: Time, zone: TimeZone, status: &mut Status) -> Result<(), ApiError> {
+    async fn launch(
+        &self,
+        cron: &CronJob,
+        due: Time,
+        zone: TimeZone,
+        status: &mut Status,
+    ) -> Result<(), ApiError> {
         let key = Key::new(cron.metadata.namespace.clone(), plan::job_name(cron, due));
-        let record = |event| self.recorder.record(&CronJob::RESOURCE, &cron.metadata, event);
-        let (uid, resource_version) =
-            match self.jobs.api().create(&key.namespace, &job_of(cron, &key, due, zone)?).await {
-                Ok(job) => {
-                    record(Event::normal("SuccessfulCreate", format!("Created job {}", key.name)));
-                    (job.uid.into(), job.resource_version.into())
+        let record = |event| {
+            self.recorder
+                .record(&CronJob::RESOURCE, &cron.metadata, event)
+        };
+        let (uid, resource_version) = match self
+            .jobs
+            .api()
+            .create(&key.namespace, &job_of(cron, &key, due, zone)?)
+            .await
+        {
+            Ok(job) => {
+                record(Event::normal(
+                    "SuccessfulCreate",
+                    format!("Created job {}", key.name),
+                ));
+                (job.uid.into(), job.resource_version.into())
+            }
+            Err(error) if error.is_already_exists() => {
+                let job = self.jobs.api().get_metadata(&key).await?;
+                if job
+                    .controller()
+                    .is_none_or(|owner| owner.uid != cron.metadata.uid)
+                {
+                    return Ok(());
                 }
-                Err(error) if error.is_already_exists() => {
-                    let job = self.jobs.api().get_metadata(&key).await?;
-                    if job.controller().is_none_or(|owner| owner.uid != cron.metadata.uid) {
-                        return Ok(());
-                    }
-                    (job.uid, job.resource_version.into())
+                (job.uid, job.resource_version.into())
+            }
+            Err(error) => {
+                if !error.is_outage() && !error.is_namespace_terminating() {
+                    record(Event::warning(
+                        "FailedCreate",
+                        format!("Error creating job: {error}"),
+                    ));
                 }
-                Err(error) => {
-                    if !error.is_outage() && !error.is_namespace_terminating() {
-                        record(Event::warning("FailedCreate", format!("Error creating job: {error}")));
-                    }
-                    return Err(error);
-                }
-            };
+                return Err(error);
+            }
+        };
         let Key { namespace, name } = key;
         status.active.push(Active {
             api_version: "batch/v1".into(),
@@ -160,10 +215,14 @@ impl Controller {
 
 fn job_of(cron: &CronJob, key: &Key, due: Time, zone: TimeZone) -> Result<Value, ApiError> {
     let template: Value = serde_json::from_str(cron.spec.job_template.get())?;
-    let (given, owners) = (&template["metadata"], [cron.metadata.as_controller(&CronJob::RESOURCE)]);
+    let (given, owners) = (
+        &template["metadata"],
+        [cron.metadata.as_controller(&CronJob::RESOURCE)],
+    );
     let mut metadata = json!({"name": key.name, "labels": given["labels"], "annotations": given["annotations"], "ownerReferences": owners});
     let time = Timestamp::from_second(due.0).unwrap_or_default();
     let local = time.display_with_offset(zone.to_offset(time)).to_string();
-    metadata["annotations"]["batch.kubernetes.io/cronjob-scheduled-timestamp"] = json!(local.replace("+00:00", "Z"));
+    metadata["annotations"]["batch.kubernetes.io/cronjob-scheduled-timestamp"] =
+        json!(local.replace("+00:00", "Z"));
     Ok(json!({"metadata": metadata, "spec": template["spec"]}))
 }

@@ -21,19 +21,33 @@ use crate::ownership;
 use crate::pod_control::{self, BURST, PodControl};
 
 /// Between two replacements of a failed pod on one node.
-const RETRY: Backoff = Backoff { first: Duration::from_secs(1), limit: Duration::from_secs(900) };
+const RETRY: Backoff = Backoff {
+    first: Duration::from_secs(1),
+    limit: Duration::from_secs(900),
+};
 
 pub(crate) fn start(manager: &mut Manager) {
-    let (queue, sets) = (manager.queue_of::<DaemonSet>(), manager.informer::<DaemonSet>());
+    let (queue, sets) = (
+        manager.queue_of::<DaemonSet>(),
+        manager.informer::<DaemonSet>(),
+    );
     ownership::watch::<DaemonSet, Pod>(manager, &queue);
     let finder = sets.clone();
-    let moves_pods =
-        |old: &Node, new: &Node| old.metadata.labels != new.metadata.labels || old.spec.taints != new.spec.taints;
+    let moves_pods = |old: &Node, new: &Node| {
+        old.metadata.labels != new.metadata.labels || old.spec.taints != new.spec.taints
+    };
     manager.wake_if(&queue, moves_pods, move |_| keys(finder.all()));
-    let (history, pods) =
-        (History::new::<DaemonSet>(manager, &queue), PodControl::new(manager, "daemonset-controller"));
-    let controller =
-        Controller { sets, nodes: manager.informer(), history, pods, failures: Mutex::new(Recent::new(8192)) };
+    let (history, pods) = (
+        History::new::<DaemonSet>(manager, &queue),
+        PodControl::new(manager, "daemonset-controller"),
+    );
+    let controller = Controller {
+        sets,
+        nodes: manager.informer(),
+        history,
+        pods,
+        failures: Mutex::new(Recent::new(8192)),
+    };
     manager.work("DaemonSet", 8, queue, controller);
 }
 
@@ -53,17 +67,43 @@ impl Reconcile for Controller {
         self.nodes.synced().await;
         self.pods.cache.caught_up().await?;
         self.sets.caught_up().await?;
-        let Some(set) = self.sets.get(&key) else { return DONE };
+        let Some(set) = self.sets.get(&key) else {
+            return DONE;
+        };
         let set = &*set;
-        let Some(Revisions { latest, older }) = self.history.revisions(set, &self.sets).await? else { return DONE };
-        let Some(pods) = ownership::claim(set, &self.sets, &self.pods.cache, |_| true).await? else { return DONE };
-        let (hash, now) = (latest.metadata.labels.get(REVISION_LABEL).unwrap_or_default(), Time::now());
+        let Some(Revisions { latest, older }) = self.history.revisions(set, &self.sets).await?
+        else {
+            return DONE;
+        };
+        let Some(pods) = ownership::claim(set, &self.sets, &self.pods.cache, |_| true).await?
+        else {
+            return DONE;
+        };
+        let (hash, now) = (
+            latest
+                .metadata
+                .labels
+                .get(REVISION_LABEL)
+                .unwrap_or_default(),
+            Time::now(),
+        );
         let (sites, stranded) = self.sites(set, &pods);
-        let survey = Survey { set, hash, sites: &sites, now };
-        let Plan { create, mut delete, replace } = survey.plan();
+        let survey = Survey {
+            set,
+            hash,
+            sites: &sites,
+            now,
+        };
+        let Plan {
+            create,
+            mut delete,
+            replace,
+        } = survey.plan();
         delete.extend(stranded);
-        let mut waits: Vec<_> =
-            pods.iter().filter_map(|pod| now.until(pod.matures(set.spec.min_ready_seconds, now)?)).collect();
+        let mut waits: Vec<_> = pods
+            .iter()
+            .filter_map(|pod| now.until(pod.matures(set.spec.min_ready_seconds, now)?))
+            .collect();
         for (node, pod) in replace {
             match self.wait_to_replace(set, node, &pod) {
                 Some(wait) => waits.push(wait),
@@ -71,21 +111,41 @@ impl Reconcile for Controller {
             }
         }
         delete.truncate(BURST);
-        let manifests: Vec<_> = create.iter().take(BURST).map(|node| set.pod(hash, node)).collect();
-        let outcome = self.pods.create(set, &manifests).await.and(self.pods.delete(set, &delete).await);
+        let manifests: Vec<_> = create
+            .iter()
+            .take(BURST)
+            .map(|node| set.pod(hash, node))
+            .collect();
+        let outcome = self
+            .pods
+            .create(set, &manifests)
+            .await
+            .and(self.pods.delete(set, &delete).await);
         let status = survey.status();
         if status != set.status {
             self.sets
                 .api()
-                .patch_status(&key, &json!({"metadata": {"uid": set.metadata.uid}, "status": status}))
+                .patch_status(
+                    &key,
+                    &json!({"metadata": {"uid": set.metadata.uid}, "status": status}),
+                )
                 .await?;
         }
         outcome?;
-        let is_used = |hash| pods.iter().any(|pod| pod.metadata.labels.get(REVISION_LABEL) == hash);
-        let unused: Vec<_> =
-            older.iter().map(|it| &**it).filter(|it| !is_used(it.metadata.labels.get(REVISION_LABEL))).collect();
+        let is_used = |hash| {
+            pods.iter()
+                .any(|pod| pod.metadata.labels.get(REVISION_LABEL) == hash)
+        };
+        let unused: Vec<_> = older
+            .iter()
+            .map(|it| &**it)
+            .filter(|it| !is_used(it.metadata.labels.get(REVISION_LABEL)))
+            .collect();
         // Here the revisions that pods still use count against the limit.
-        let limit = set.spec.revision_history_limit.saturating_sub(older.len() - unused.len());
+        let limit = set
+            .spec
+            .revision_history_limit
+            .saturating_sub(older.len() - unused.len());
         self.history.trim(unused, limit).await?;
         pod_control::rest(sites.len()).await;
         Ok(waits.into_iter().min().into())
@@ -104,13 +164,27 @@ impl Controller {
         let placement = set.placement();
         let site = |node: &Arc<Node>| {
             let mut pods = by_node.remove(&node.metadata.name).unwrap_or_default();
-            pods.sort_by_key(|pod| (pod.node.is_none(), pod.metadata.creation_timestamp, pod.metadata.name.clone()));
-            Site { node: node.metadata.name.clone(), fit: placement.fit(node), pods }
+            pods.sort_by_key(|pod| {
+                (
+                    pod.node.is_none(),
+                    pod.metadata.creation_timestamp,
+                    pod.metadata.name.clone(),
+                )
+            });
+            Site {
+                node: node.metadata.name.clone(),
+                fit: placement.fit(node),
+                pods,
+            }
         };
         let sites = self.nodes.all().iter().map(site).collect();
         (
             sites,
-            by_node.into_values().flatten().filter(|pod| pod.node.is_none() && !pod.metadata.is_deleting()).collect(),
+            by_node
+                .into_values()
+                .flatten()
+                .filter(|pod| pod.node.is_none() && !pod.metadata.is_deleting())
+                .collect(),
         )
     }
 
@@ -120,19 +194,34 @@ impl Controller {
         if pod.phase == Phase::Succeeded {
             self.pods.record(
                 set,
-                Event::normal("SucceededDaemonPod", format!("Found succeeded {subject}, will try to delete it")),
+                Event::normal(
+                    "SucceededDaemonPod",
+                    format!("Found succeeded {subject}, will try to delete it"),
+                ),
             );
             return None;
         }
         let (now, mut failures) = (Instant::now(), self.failures.lock());
-        let (count, due) = failures.entry((set.metadata.uid.clone(), set.metadata.generation, node), || (0, now));
+        let (count, due) = failures.entry(
+            (set.metadata.uid.clone(), set.metadata.generation, node),
+            || (0, now),
+        );
         if *due > now {
             return Some(*due - now);
         }
-        *count = if now - *due > RETRY.limit { 1 } else { count.saturating_add(1) };
+        *count = if now - *due > RETRY.limit {
+            1
+        } else {
+            count.saturating_add(1)
+        };
         *due = now + RETRY.after(*count);
-        self.pods
-            .record(set, Event::warning("FailedDaemonPod", format!("Found failed {subject}, will try to kill it")));
+        self.pods.record(
+            set,
+            Event::warning(
+                "FailedDaemonPod",
+                format!("Found failed {subject}, will try to kill it"),
+            ),
+        );
         None
     }
 }

@@ -7,7 +7,9 @@ use skiff_runtime::{Labels, Meta, Resource, Selector, Text, Toleration};
 use crate::history::{REVISION_LABEL, Revised};
 use crate::manager::watched;
 use crate::matching::Selects;
-use crate::model::{Affinity, Annotations, NOT_READY, Node, Pod, Template, UNREACHABLE, UpdateStrategy};
+use crate::model::{
+    Affinity, Annotations, NOT_READY, Node, Pod, Template, UNREACHABLE, UpdateStrategy,
+};
 use crate::pod_control::{self, take_list};
 
 const GENERATION: &str = "deprecated.daemonset.template.generation";
@@ -67,7 +69,10 @@ impl Revised for DaemonSet {
 
 impl DaemonSet {
     pub(super) fn is_updated(&self, pod: &Pod, hash: &str) -> bool {
-        let (labels, generation) = (&pod.metadata.labels, self.metadata.annotations.get(GENERATION));
+        let (labels, generation) = (
+            &pod.metadata.labels,
+            self.metadata.annotations.get(GENERATION),
+        );
         labels.get(REVISION_LABEL) == Some(hash)
             || generation.is_some_and(|it| labels.get(GENERATION_LABEL) == Some(it))
     }
@@ -75,7 +80,11 @@ impl DaemonSet {
     pub(super) fn placement(&self) -> Placement {
         let mut placement: Placement = self.spec.template.spec();
         let implied = implied_tolerations(placement.host_network);
-        placement.tolerations.extend(implied.into_iter().filter_map(|it| serde_json::from_value(it).ok()));
+        placement.tolerations.extend(
+            implied
+                .into_iter()
+                .filter_map(|it| serde_json::from_value(it).ok()),
+        );
         placement
     }
 
@@ -89,16 +98,18 @@ impl DaemonSet {
         let spec = &mut pod["spec"];
         let mut tolerations = take_list(&mut spec["tolerations"]);
         for implied in implied_tolerations(spec["hostNetwork"] == true) {
-            match tolerations
-                .iter_mut()
-                .find(|given| ["key", "operator", "effect"].iter().all(|field| given[field] == implied[field]))
-            {
+            match tolerations.iter_mut().find(|given| {
+                ["key", "operator", "effect"]
+                    .iter()
+                    .all(|field| given[field] == implied[field])
+            }) {
                 Some(given) => *given = implied,
                 None => tolerations.push(implied),
             }
         }
         spec["tolerations"] = tolerations.into();
-        let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+        let term =
+            json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
         spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
             json!({"nodeSelectorTerms": [term]});
         pod
@@ -106,11 +117,23 @@ impl DaemonSet {
 }
 
 fn implied_tolerations(host_network: bool) -> Vec<Value> {
-    let toleration = |key: &str, effect| json!({"key": key, "operator": "Exists", "effect": effect});
-    let states = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"].into_iter();
+    let toleration =
+        |key: &str, effect| json!({"key": key, "operator": "Exists", "effect": effect});
+    let states = [
+        "disk-pressure",
+        "memory-pressure",
+        "pid-pressure",
+        "unschedulable",
+    ]
+    .into_iter();
     let states = states.chain(host_network.then_some("network-unavailable"));
-    let no_schedule = states.map(|state| toleration(&format!("node.kubernetes.io/{state}"), "NoSchedule"));
-    [NOT_READY, UNREACHABLE].map(|key| toleration(key, "NoExecute")).into_iter().chain(no_schedule).collect()
+    let no_schedule =
+        states.map(|state| toleration(&format!("node.kubernetes.io/{state}"), "NoSchedule"));
+    [NOT_READY, UNREACHABLE]
+        .map(|key| toleration(key, "NoExecute"))
+        .into_iter()
+        .chain(no_schedule)
+        .collect()
 }
 
 /// The part of a pod's spec that says where it may run.
@@ -134,11 +157,22 @@ pub(super) enum Fit {
 
 impl Placement {
     pub(super) fn fit(&self, node: &Node) -> Fit {
-        let is_chosen = self.node_name.as_ref().is_none_or(|name| *name == node.metadata.name)
+        let is_chosen = self
+            .node_name
+            .as_ref()
+            .is_none_or(|name| *name == node.metadata.name)
             && node.metadata.labels.contains_all(&self.node_selector)
-            && self.affinity.node_affinity.required.as_ref().is_none_or(|required| required.matches(&node.metadata));
+            && self
+                .affinity
+                .node_affinity
+                .required
+                .as_ref()
+                .is_none_or(|required| required.matches(&node.metadata));
         let repels = |effect| {
-            node.spec.taints.iter().any(|taint| &*taint.effect == effect && !taint.is_tolerated(&self.tolerations))
+            node.spec
+                .taints
+                .iter()
+                .any(|taint| &*taint.effect == effect && !taint.is_tolerated(&self.tolerations))
         };
         match is_chosen && !repels("NoExecute") {
             false => Fit::Unfit,
@@ -168,12 +202,19 @@ mod tests {
             (json!({}), no_network.clone(), Fit::Tolerated),
             (json!({"hostNetwork": true}), no_network, Fit::Wanted),
             (json!({"nodeName": "other"}), json!([]), Fit::Unfit),
-            (json!({"nodeSelector": {"gpu": "yes"}}), json!([]), Fit::Unfit),
+            (
+                json!({"nodeSelector": {"gpu": "yes"}}),
+                json!([]),
+                Fit::Unfit,
+            ),
             (cores("Gt"), json!([]), Fit::Wanted),
             (cores("Lt"), json!([]), Fit::Unfit),
         ] {
             let set: DaemonSet = fixture(json!({}), json!({"spec": {"template": {"spec": spec}}}));
-            let node = fixture(json!({"metadata": {"labels": {"cores": "8"}}}), json!({"spec": {"taints": taints}}));
+            let node = fixture(
+                json!({"metadata": {"labels": {"cores": "8"}}}),
+                json!({"spec": {"taints": taints}}),
+            );
             assert_eq!(set.placement().fit(&node), expected, "{spec} {taints}");
         }
     }

@@ -36,11 +36,15 @@ impl Survey<'_> {
         if self.set.metadata.is_deleting() {
             return plan;
         }
-        self.sites.iter().for_each(|site| self.populate(site, &mut plan));
+        self.sites
+            .iter()
+            .for_each(|site| self.populate(site, &mut plan));
         if plan.create.is_empty() && plan.delete.is_empty() && !strategy.waits_for_deletion() {
             let desired = self.wanted().count() as i64;
-            let unavailable =
-                strategy.rolling_update.as_ref().map_or(0, |rolling| rolling.max_unavailable.rounded_up(desired));
+            let unavailable = strategy
+                .rolling_update
+                .as_ref()
+                .map_or(0, |rolling| rolling.max_unavailable.rounded_up(desired));
             match strategy.max_surge(desired) {
                 0 => self.roll(unavailable.max(1), &mut plan),
                 surge => self.surge(surge, &mut plan),
@@ -60,7 +64,9 @@ impl Survey<'_> {
     /// The first updated pod and the first outdated one, of those that run.
     fn new_and_old<'s>(&self, site: &'s Site) -> [Option<&'s Arc<Pod>>; 2] {
         [true, false].map(|updated| {
-            site.pods.iter().find(|pod| pod.is_active() && self.set.is_updated(pod, self.hash) == updated)
+            site.pods
+                .iter()
+                .find(|pod| pod.is_active() && self.set.is_updated(pod, self.hash) == updated)
         })
     }
 
@@ -69,17 +75,34 @@ impl Survey<'_> {
         if site.fit == Fit::Unfit {
             return plan.delete.extend(staying().cloned());
         }
-        plan.replace.extend(staying().filter(|pod| pod.has_ended()).map(|pod| (site.node.clone(), pod.clone())));
+        plan.replace.extend(
+            staying()
+                .filter(|pod| pod.has_ended())
+                .map(|pod| (site.node.clone(), pod.clone())),
+        );
         let surges = self.set.spec.update_strategy.max_surge(1) > 0;
         let kept = match self.new_and_old(site) {
             _ if !surges => [site.pods.iter().find(|pod| pod.is_active()), None],
-            [Some(new), Some(old)] if !old.is_ready() || self.is_available(new) => [Some(new), None],
+            [Some(new), Some(old)] if !old.is_ready() || self.is_available(new) => {
+                [Some(new), None]
+            }
             both => both,
         };
         let is_kept = |pod: &Arc<Pod>| kept.iter().flatten().any(|kept| Arc::ptr_eq(kept, pod));
-        plan.delete.extend(site.pods.iter().filter(|pod| pod.is_active() && !is_kept(pod)).cloned());
+        plan.delete.extend(
+            site.pods
+                .iter()
+                .filter(|pod| pod.is_active() && !is_kept(pod))
+                .cloned(),
+        );
         // Without a surge, two pods never run on one node, not even while one of them stops.
-        let holds_place = |pod: &Arc<Pod>| if pod.metadata.is_deleting() { !surges && !pod.has_ended() } else { true };
+        let holds_place = |pod: &Arc<Pod>| {
+            if pod.metadata.is_deleting() {
+                !surges && !pod.has_ended()
+            } else {
+                true
+            }
+        };
         if site.fit == Fit::Wanted && !site.pods.iter().any(holds_place) {
             plan.create.push(site.node.clone());
         }
@@ -88,7 +111,11 @@ impl Survey<'_> {
     /// Deletes outdated pods while no more than `limit` nodes are without an available one.
     fn roll(&self, mut limit: i64, plan: &mut Plan) {
         let mut candidates = Vec::new();
-        for site in self.sites.iter().filter(|site| site.fit == Fit::Wanted || !site.pods.is_empty()) {
+        for site in self
+            .sites
+            .iter()
+            .filter(|site| site.fit == Fit::Wanted || !site.pods.is_empty())
+        {
             match self.new_and_old(site) {
                 [Some(new), None] if self.is_available(new) => continue,
                 [None, Some(old)] if self.is_available(old) => {
@@ -100,7 +127,11 @@ impl Survey<'_> {
             }
             limit -= 1;
         }
-        plan.delete.extend(candidates.into_iter().take(usize::try_from(limit).unwrap_or(0)));
+        plan.delete.extend(
+            candidates
+                .into_iter()
+                .take(usize::try_from(limit).unwrap_or(0)),
+        );
     }
 
     /// Starts updated pods beside outdated ones, on up to `limit` nodes at a time.
@@ -109,30 +140,49 @@ impl Survey<'_> {
         for site in self.sites {
             match self.new_and_old(site) {
                 [Some(_), Some(_)] => limit -= 1,
-                [None, Some(old)] if site.fit != Fit::Wanted => {
-                    plan.delete.extend(self.is_available(old).then(|| old.clone()))
-                }
+                [None, Some(old)] if site.fit != Fit::Wanted => plan
+                    .delete
+                    .extend(self.is_available(old).then(|| old.clone())),
                 [None, Some(old)] if self.is_available(old) => candidates.push(site.node.clone()),
                 [None, Some(_)] => plan.create.push(site.node.clone()),
                 [_, None] => {}
             }
         }
-        plan.create.extend(candidates.into_iter().take(usize::try_from(limit).unwrap_or(0)));
+        plan.create.extend(
+            candidates
+                .into_iter()
+                .take(usize::try_from(limit).unwrap_or(0)),
+        );
     }
 
     pub(super) fn status(&self) -> Status {
-        let first =
-            |site: &'_ Site| site.pods.iter().find(|pod| !(pod.has_ended() && pod.metadata.is_deleting())).cloned();
-        let count =
-            |test: &dyn Fn(&Pod) -> bool| self.wanted().filter_map(first).filter(|pod| test(pod)).count() as i64;
-        let (desired, available) = (self.wanted().count() as i64, count(&|pod| self.is_available(pod)));
+        let first = |site: &'_ Site| {
+            site.pods
+                .iter()
+                .find(|pod| !(pod.has_ended() && pod.metadata.is_deleting()))
+                .cloned()
+        };
+        let count = |test: &dyn Fn(&Pod) -> bool| {
+            self.wanted()
+                .filter_map(first)
+                .filter(|pod| test(pod))
+                .count() as i64
+        };
+        let (desired, available) = (
+            self.wanted().count() as i64,
+            count(&|pod| self.is_available(pod)),
+        );
         Status {
             observed_generation: self.set.metadata.generation,
             desired_number_scheduled: desired,
             current_number_scheduled: count(&|_| true),
             updated_number_scheduled: count(&|pod| self.set.is_updated(pod, self.hash)),
-            number_misscheduled: self.sites.iter().filter(|site| site.fit != Fit::Wanted).filter_map(first).count()
-                as i64,
+            number_misscheduled: self
+                .sites
+                .iter()
+                .filter(|site| site.fit != Fit::Wanted)
+                .filter_map(first)
+                .count() as i64,
             number_ready: count(&Pod::is_ready),
             number_available: available,
             number_unavailable: desired - available,
@@ -162,18 +212,39 @@ mod tests {
                     json!({"status": {"phase": if letter == 'f' { "Failed" } else { "Running" }, "conditions": [ready]}}),
                 )
             };
-            let fit = [('!', Fit::Unfit), ('?', Fit::Tolerated)].into_iter().find(|(sign, _)| word.contains(*sign));
-            let pods = word.chars().filter(char::is_ascii_alphabetic).map(pod).collect();
-            Site { node: index.to_string().into(), fit: fit.map_or(Fit::Wanted, |(_, fit)| fit), pods }
+            let fit = [('!', Fit::Unfit), ('?', Fit::Tolerated)]
+                .into_iter()
+                .find(|(sign, _)| word.contains(*sign));
+            let pods = word
+                .chars()
+                .filter(char::is_ascii_alphabetic)
+                .map(pod)
+                .collect();
+            Site {
+                node: index.to_string().into(),
+                fit: fit.map_or(Fit::Wanted, |(_, fit)| fit),
+                pods,
+            }
         };
         let sites: Vec<_> = nodes.split(' ').enumerate().map(site).collect();
-        let plan = Survey { set: &set, hash: "n", sites: &sites, now: Time(100) }.plan();
+        let plan = Survey {
+            set: &set,
+            hash: "n",
+            sites: &sites,
+            now: Time(100),
+        }
+        .plan();
         let gone = plan
             .delete
             .iter()
             .chain(plan.replace.iter().map(|(_, pod)| pod))
             .map(|pod| format!("-{}", pod.metadata.name));
-        let steps: Vec<_> = plan.create.iter().map(|node| format!("+{node}")).chain(gone).collect();
+        let steps: Vec<_> = plan
+            .create
+            .iter()
+            .map(|node| format!("+{node}"))
+            .chain(gone)
+            .collect();
         assert_eq!(steps.join(" "), expected, "{rolling} {nodes}");
     }
 

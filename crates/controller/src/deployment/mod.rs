@@ -30,10 +30,17 @@ pub(crate) fn start(manager: &mut Manager) {
     let (wake, finder) = (queue.clone(), controller.clone());
     manager.feed::<Pod>().on_change(move |old, new| {
         let stopped = old.filter(|_| new.is_none_or(|new| new.has_ended()));
-        stopped.and_then(|pod| finder.recreating_owner(pod)).into_iter().for_each(|key| wake.add(key));
+        stopped
+            .and_then(|pod| finder.recreating_owner(pod))
+            .into_iter()
+            .for_each(|key| wake.add(key));
     });
     manager.measure(&queue, "Deployment");
-    manager.tasks.spawn(async move { queue.work("Deployment", 16, |key| controller.reconcile(key)).await });
+    manager.tasks.spawn(async move {
+        queue
+            .work("Deployment", 16, |key| controller.reconcile(key))
+            .await
+    });
 }
 
 struct Controller {
@@ -46,7 +53,9 @@ struct Controller {
 impl Controller {
     /// No ReplicaSet's status tells when a terminating pod is gone, and Recreate waits for just that.
     fn recreating_owner(&self, pod: &Pod) -> Option<Key> {
-        let set = self.sets.get(&ownership::controller_key::<ReplicaSet, _>(&pod.metadata)?)?;
+        let set = self
+            .sets
+            .get(&ownership::controller_key::<ReplicaSet, _>(&pod.metadata)?)?;
         let key = ownership::controller_key::<Deployment, _>(&set.metadata)?;
         self.deployments.get(&key)?.spec.recreates().then_some(key)
     }
@@ -55,13 +64,27 @@ impl Controller {
         self.pods.caught_up().await?;
         self.sets.caught_up().await?;
         self.deployments.caught_up().await?;
-        let Some(deployment) = self.deployments.get(&key) else { return Ok(Next::OnChange) };
-        let Some(sets) = ownership::claim(&*deployment, &self.deployments, &self.sets, |_| true).await? else {
+        let Some(deployment) = self.deployments.get(&key) else {
             return Ok(Next::OnChange);
         };
-        let has_pods =
-            |set: &ReplicaSet| self.pods.any(&Term::Controller(set.metadata.uid.clone()), |pod| !pod.has_ended());
-        let Plan { drafts, prune, status, revision, recheck } = plan::plan(&deployment, &sets, has_pods, Time::now());
+        let Some(sets) =
+            ownership::claim(&*deployment, &self.deployments, &self.sets, |_| true).await?
+        else {
+            return Ok(Next::OnChange);
+        };
+        let has_pods = |set: &ReplicaSet| {
+            self.pods
+                .any(&Term::Controller(set.metadata.uid.clone()), |pod| {
+                    !pod.has_ended()
+                })
+        };
+        let Plan {
+            drafts,
+            prune,
+            status,
+            revision,
+            recheck,
+        } = plan::plan(&deployment, &sets, has_pods, Time::now());
         for draft in &drafts {
             match draft.observed {
                 Some(set) => self.update(&deployment, set, draft).await?,
@@ -70,12 +93,22 @@ impl Controller {
         }
         self.write_status(&deployment, &status, revision).await?;
         for set in prune {
-            if_found(self.sets.api().delete(&set.metadata, json!({"propagationPolicy": "Background"})).await)?;
+            if_found(
+                self.sets
+                    .api()
+                    .delete(&set.metadata, json!({"propagationPolicy": "Background"}))
+                    .await,
+            )?;
         }
         Ok(recheck.into())
     }
 
-    async fn update(&self, deployment: &Deployment, set: &ReplicaSet, draft: &Draft<'_>) -> Result<(), ApiError> {
+    async fn update(
+        &self,
+        deployment: &Deployment,
+        set: &ReplicaSet,
+        draft: &Draft<'_>,
+    ) -> Result<(), ApiError> {
         let patch = json!({
             "metadata": {"uid": set.metadata.uid, "annotations": draft.annotations},
             "spec": {"replicas": draft.replicas, "minReadySeconds": draft.min_ready_seconds},
@@ -86,8 +119,15 @@ impl Controller {
     }
 
     async fn create(&self, deployment: &Deployment, draft: &Draft<'_>) -> Result<(), ApiError> {
-        let Deployment { metadata, status, .. } = deployment;
-        let error = match self.sets.api().create(&metadata.namespace, &replica_set_of(deployment, draft)).await {
+        let Deployment {
+            metadata, status, ..
+        } = deployment;
+        let error = match self
+            .sets
+            .api()
+            .create(&metadata.namespace, &replica_set_of(deployment, draft))
+            .await
+        {
             Ok(_) => {
                 self.record_scaling(deployment, draft, 0);
                 return Ok(());
@@ -95,15 +135,36 @@ impl Controller {
             Err(error) => error,
         };
         if error.is_already_exists() {
-            let holder: ReplicaSet = self.sets.api().get(&Key::new(metadata.namespace.clone(), &*draft.name)).await?;
+            let holder: ReplicaSet = self
+                .sets
+                .api()
+                .get(&Key::new(metadata.namespace.clone(), &*draft.name))
+                .await?;
             if plan::collides(deployment, &holder) {
                 let collision_count = Some(status.collision_count.unwrap_or(0).saturating_add(1));
-                self.write_status(deployment, &DeploymentStatus { collision_count, ..status.clone() }, None).await?;
+                self.write_status(
+                    deployment,
+                    &DeploymentStatus {
+                        collision_count,
+                        ..status.clone()
+                    },
+                    None,
+                )
+                .await?;
             }
         } else if !error.is_outage() && !error.is_namespace_terminating() {
             let message = format!("Failed to create new replica set {:?}: {error}", draft.name);
-            self.write_status(deployment, &status::after_refusal(deployment, &message, Time::now()), None).await?;
-            self.recorder.record(&DEPLOYMENTS, metadata, Event::warning("ReplicaSetCreateError", message));
+            self.write_status(
+                deployment,
+                &status::after_refusal(deployment, &message, Time::now()),
+                None,
+            )
+            .await?;
+            self.recorder.record(
+                &DEPLOYMENTS,
+                metadata,
+                Event::warning("ReplicaSetCreateError", message),
+            );
         }
         Err(error)
     }
@@ -115,7 +176,8 @@ impl Controller {
         status: &DeploymentStatus,
         revision: Option<String>,
     ) -> Result<(), ApiError> {
-        let revision = revision.filter(|revision| deployment.metadata.annotations.get(REVISION) != Some(revision));
+        let revision = revision
+            .filter(|revision| deployment.metadata.annotations.get(REVISION) != Some(revision));
         if *status == deployment.status && revision.is_none() {
             return Ok(());
         }
@@ -123,22 +185,35 @@ impl Controller {
         if let Some(revision) = revision {
             patch["metadata"]["annotations"][REVISION] = revision.into();
         }
-        self.deployments.api().patch_status(&deployment.metadata.key(), &patch).await.map(drop)
+        self.deployments
+            .api()
+            .patch_status(&deployment.metadata.key(), &patch)
+            .await
+            .map(drop)
     }
 
     fn record_scaling(&self, deployment: &Deployment, draft: &Draft<'_>, from: i64) {
-        let Draft { name, replicas: to, .. } = draft;
+        let Draft {
+            name, replicas: to, ..
+        } = draft;
         if *to != from {
             let way = if *to > from { "up" } else { "down" };
             let message = format!("Scaled {way} replica set {name} from {from} to {to}");
-            self.recorder.record(&DEPLOYMENTS, &deployment.metadata, Event::normal("ScalingReplicaSet", message));
+            self.recorder.record(
+                &DEPLOYMENTS,
+                &deployment.metadata,
+                Event::normal("ScalingReplicaSet", message),
+            );
         }
     }
 }
 
 fn replica_set_of(deployment: &Deployment, draft: &Draft<'_>) -> Value {
     let hash = plan::template_hash(deployment);
-    let (mut template, mut selector) = (deployment.spec.template.to_value(), deployment.spec.selector.to_value());
+    let (mut template, mut selector) = (
+        deployment.spec.template.to_value(),
+        deployment.spec.selector.to_value(),
+    );
     template["metadata"]["labels"][HASH_LABEL] = json!(hash);
     selector["matchLabels"][HASH_LABEL] = json!(hash);
     json!({

@@ -43,18 +43,39 @@ pub(super) fn plan<'a>(
         }
     }
     let status = status::observe(deployment, &rollout, rolling, now);
-    let settled = if rolling { status::is_complete(deployment, &status) } else { deployment.spec.paused };
+    let settled = if rolling {
+        status::is_complete(deployment, &status)
+    } else {
+        deployment.spec.paused
+    };
     Plan {
-        prune: if settled { revision::beyond_limit(deployment, &rollout) } else { Vec::new() },
-        revision: rollout.new.as_ref().and_then(|new| new.annotations.get(REVISION).cloned()),
-        recheck: status::deadline(deployment, &status).filter(|_| rolling).and_then(|deadline| now.until(deadline)),
-        drafts: rollout.new.into_iter().chain(rollout.old).filter(Draft::is_changed).collect(),
+        prune: if settled {
+            revision::beyond_limit(deployment, &rollout)
+        } else {
+            Vec::new()
+        },
+        revision: rollout
+            .new
+            .as_ref()
+            .and_then(|new| new.annotations.get(REVISION).cloned()),
+        recheck: status::deadline(deployment, &status)
+            .filter(|_| rolling)
+            .and_then(|deadline| now.until(deadline)),
+        drafts: rollout
+            .new
+            .into_iter()
+            .chain(rollout.old)
+            .filter(Draft::is_changed)
+            .collect(),
         status,
     }
 }
 
 pub(super) fn template_hash(deployment: &Deployment) -> String {
-    deployment.spec.template.hash(deployment.status.collision_count.unwrap_or(0))
+    deployment
+        .spec
+        .template
+        .hash(deployment.status.collision_count.unwrap_or(0))
 }
 
 /// Whether `holder`, which has the name that the new set should have, is something else.
@@ -63,7 +84,11 @@ pub(super) fn collides(deployment: &Deployment, holder: &ReplicaSet) -> bool {
         Some(owner) => owner.uid == deployment.metadata.uid,
         None => !holder.metadata.is_deleting(),
     };
-    let is_selected = deployment.spec.selector.parsed.matches(&holder.metadata.labels);
+    let is_selected = deployment
+        .spec
+        .selector
+        .parsed
+        .matches(&holder.metadata.labels);
     !(is_ours && is_selected && holder.spec.template.is_like(&deployment.spec.template))
 }
 
@@ -80,11 +105,20 @@ impl<'a> Rollout<'a> {
         let mut sets: Vec<_> = sets.iter().collect();
         // Creation times are whole seconds, and several rollouts fit into one.
         sets.sort_by_key(|set| {
-            (set.metadata.creation_timestamp, revision::of(&set.metadata.annotations), &set.metadata.name)
+            (
+                set.metadata.creation_timestamp,
+                revision::of(&set.metadata.annotations),
+                &set.metadata.name,
+            )
         });
-        let new = sets.iter().position(|set| set.spec.template.is_like(&deployment.spec.template));
+        let new = sets
+            .iter()
+            .position(|set| set.spec.template.is_like(&deployment.spec.template));
         let new = new.map(|index| Draft::of(sets.remove(index)));
-        Self { new, old: sets.into_iter().map(|set| Draft::of(set)).collect() }
+        Self {
+            new,
+            old: sets.into_iter().map(|set| Draft::of(set)).collect(),
+        }
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Draft<'a>> {
@@ -99,8 +133,16 @@ impl<'a> Rollout<'a> {
     pub(super) fn ensure_new(&mut self, deployment: &Deployment) {
         if self.new.is_none() {
             let hash = template_hash(deployment);
-            let stem: String = deployment.metadata.name.chars().take(MAX_NAME - hash.len() - 1).collect();
-            let mut new = Draft { name: format!("{}-{hash}", stem.trim_end_matches('.')), ..Draft::default() };
+            let stem: String = deployment
+                .metadata
+                .name
+                .chars()
+                .take(MAX_NAME - hash.len() - 1)
+                .collect();
+            let mut new = Draft {
+                name: format!("{}-{hash}", stem.trim_end_matches('.')),
+                ..Draft::default()
+            };
             scaling::scale(deployment, &mut new, 0);
             self.new = Some(new);
             revision::promote(deployment, self);
@@ -137,13 +179,17 @@ impl<'a> Draft<'a> {
 
     /// The pods that can be relied on. Just after a scale-down, its status still counts some that are on their way out.
     pub(super) fn available(&self) -> i64 {
-        self.count(|status| status.available_replicas).min(self.replicas)
+        self.count(|status| status.available_replicas)
+            .min(self.replicas)
     }
 
     fn is_changed(&self) -> bool {
         self.observed.is_none_or(|set| {
-            (set.spec.replicas, set.spec.min_ready_seconds, &set.metadata.annotations)
-                != (self.replicas, self.min_ready_seconds, &self.annotations)
+            (
+                set.spec.replicas,
+                set.spec.min_ready_seconds,
+                &set.metadata.annotations,
+            ) != (self.replicas, self.min_ready_seconds, &self.annotations)
         })
     }
 }

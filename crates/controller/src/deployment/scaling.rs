@@ -14,14 +14,22 @@ pub(super) const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
 pub(super) fn roll(deployment: &Deployment, rollout: &mut Rollout<'_>) {
     rollout.ensure_new(deployment);
     let room = (ceiling(deployment) - rollout.total()).max(0);
-    let Rollout { new: Some(new), old } = rollout else { return };
+    let Rollout {
+        new: Some(new),
+        old,
+    } = rollout
+    else {
+        return;
+    };
     let size = (new.replicas + room).min(deployment.spec.replicas);
     if size != new.replicas {
         return scale(deployment, new, size);
     }
     // Old pods may go as long as those that stay would, if healthy, keep up the minimum with the new set's.
-    let mut spare = old.iter().map(|set| set.replicas).sum::<i64>() + new.available() - deployment.spec.min_available();
-    let unhealthy_then_any: [fn(&Draft<'_>) -> i64; 2] = [|set| set.replicas - set.available(), |set| set.replicas];
+    let mut spare = old.iter().map(|set| set.replicas).sum::<i64>() + new.available()
+        - deployment.spec.min_available();
+    let unhealthy_then_any: [fn(&Draft<'_>) -> i64; 2] =
+        [|set| set.replicas - set.available(), |set| set.replicas];
     for removable in unhealthy_then_any {
         for set in old.iter_mut() {
             let count = removable(set).min(spare);
@@ -34,21 +42,36 @@ pub(super) fn roll(deployment: &Deployment, rollout: &mut Rollout<'_>) {
 }
 
 /// One step of a Recreate: empty the old sets, wait for their pods to end, then fill the new one.
-pub(super) fn recreate(deployment: &Deployment, rollout: &mut Rollout<'_>, has_pods: impl Fn(&ReplicaSet) -> bool) {
+pub(super) fn recreate(
+    deployment: &Deployment,
+    rollout: &mut Rollout<'_>,
+    has_pods: impl Fn(&ReplicaSet) -> bool,
+) {
     let is_draining = |set: &ReplicaSet| {
         let unseen = set.status.observed_generation < set.metadata.generation;
         set.spec.replicas > 0 || set.status.replicas > 0 || unseen || has_pods(set)
     };
-    if rollout.old.iter().filter_map(|set| set.observed).any(is_draining) {
+    if rollout
+        .old
+        .iter()
+        .filter_map(|set| set.observed)
+        .any(is_draining)
+    {
         return empty(deployment, &mut rollout.old);
     }
     rollout.ensure_new(deployment);
-    rollout.new.iter_mut().for_each(|new| scale(deployment, new, deployment.spec.replicas));
+    rollout
+        .new
+        .iter_mut()
+        .for_each(|new| scale(deployment, new, deployment.spec.replicas));
 }
 
 /// Whether `replicas` has changed since a set that has pods was last scaled.
 pub(super) fn was_resized(deployment: &Deployment, rollout: &Rollout<'_>) -> bool {
-    let mut noted = rollout.all().filter(|set| set.replicas > 0).filter_map(|set| number(set, DESIRED_REPLICAS));
+    let mut noted = rollout
+        .all()
+        .filter(|set| set.replicas > 0)
+        .filter_map(|set| number(set, DESIRED_REPLICAS));
     noted.any(|desired| desired != deployment.spec.replicas)
 }
 
@@ -58,12 +81,17 @@ pub(super) fn resize(deployment: &Deployment, rollout: &mut Rollout<'_>) {
     let active = rollout.all().filter(|set| set.replicas > 0).count();
     let is_full = |new: &Draft<'_>| new.replicas == wanted && new.available() == wanted;
     if active > 1
-        && rollout.new.as_ref().is_some_and(|new| is_full(new) && number(new, DESIRED_REPLICAS) == Some(wanted))
+        && rollout
+            .new
+            .as_ref()
+            .is_some_and(|new| is_full(new) && number(new, DESIRED_REPLICAS) == Some(wanted))
     {
         return empty(deployment, &mut rollout.old);
     }
     let newest_first = rollout.new.iter_mut().chain(rollout.old.iter_mut().rev());
-    let mut sets: Vec<_> = newest_first.filter(|set| set.replicas > 0 || active == 0).collect();
+    let mut sets: Vec<_> = newest_first
+        .filter(|set| set.replicas > 0 || active == 0)
+        .collect();
     match &mut sets[..] {
         [] => {}
         [only, ..] if active <= 1 => scale(deployment, only, wanted),
@@ -74,7 +102,11 @@ pub(super) fn resize(deployment: &Deployment, rollout: &mut Rollout<'_>) {
 /// Grows or shrinks each set by the same factor, so that scaling does not tilt a rollout either way.
 fn share_out(deployment: &Deployment, newest_first: &mut [&mut Draft<'_>]) {
     let total: i64 = newest_first.iter().map(|set| set.replicas).sum();
-    let allowed = if deployment.spec.replicas > 0 { ceiling(deployment) } else { 0 };
+    let allowed = if deployment.spec.replicas > 0 {
+        ceiling(deployment)
+    } else {
+        0
+    };
     let mut left = allowed - total;
     if left < 0 {
         newest_first.reverse();
@@ -82,8 +114,11 @@ fn share_out(deployment: &Deployment, newest_first: &mut [&mut Draft<'_>]) {
     newest_first.sort_by_key(|set| Reverse(set.replicas));
     let mut sizes = Vec::new();
     for set in newest_first.iter() {
-        let before = number(set, MAX_REPLICAS).filter(|before| *before > 0).unwrap_or(total);
-        let fair = (set.replicas as f64 * allowed as f64 / before as f64).round() as i64 - set.replicas;
+        let before = number(set, MAX_REPLICAS)
+            .filter(|before| *before > 0)
+            .unwrap_or(total);
+        let fair =
+            (set.replicas as f64 * allowed as f64 / before as f64).round() as i64 - set.replicas;
         let change = fair.clamp(left.min(0), left.max(0));
         left -= change;
         sizes.push(set.replicas + change);
@@ -98,12 +133,18 @@ fn share_out(deployment: &Deployment, newest_first: &mut [&mut Draft<'_>]) {
 
 pub(super) fn scale(deployment: &Deployment, set: &mut Draft<'_>, replicas: i64) {
     set.replicas = replicas;
-    set.annotations.insert(DESIRED_REPLICAS.into(), deployment.spec.replicas.to_string());
-    set.annotations.insert(MAX_REPLICAS.into(), ceiling(deployment).to_string());
+    set.annotations.insert(
+        DESIRED_REPLICAS.into(),
+        deployment.spec.replicas.to_string(),
+    );
+    set.annotations
+        .insert(MAX_REPLICAS.into(), ceiling(deployment).to_string());
 }
 
 fn empty(deployment: &Deployment, sets: &mut [Draft<'_>]) {
-    sets.iter_mut().filter(|set| set.replicas > 0).for_each(|set| scale(deployment, set, 0));
+    sets.iter_mut()
+        .filter(|set| set.replicas > 0)
+        .for_each(|set| scale(deployment, set, 0));
 }
 
 fn ceiling(deployment: &Deployment) -> i64 {

@@ -13,20 +13,32 @@ const TIMED_OUT: &str = "ProgressDeadlineExceeded";
 const PAUSED: &str = "DeploymentPaused";
 
 /// Progress is judged only while `rolling`: not during a pause, a resize or a deletion.
-pub(super) fn observe(deployment: &Deployment, rollout: &Rollout<'_>, rolling: bool, now: Time) -> DeploymentStatus {
-    let sum = |field: fn(&ReplicaSetStatus) -> i64| rollout.all().map(|set| set.count(field)).sum::<i64>();
+pub(super) fn observe(
+    deployment: &Deployment,
+    rollout: &Rollout<'_>,
+    rolling: bool,
+    now: Time,
+) -> DeploymentStatus {
+    let sum = |field: fn(&ReplicaSetStatus) -> i64| {
+        rollout.all().map(|set| set.count(field)).sum::<i64>()
+    };
     let available = sum(|status| status.available_replicas);
     let mut status = DeploymentStatus {
         observed_generation: deployment.metadata.generation,
         replicas: sum(|status| status.replicas),
-        updated_replicas: rollout.new.as_ref().map_or(0, |new| new.count(|status| status.replicas)),
+        updated_replicas: rollout
+            .new
+            .as_ref()
+            .map_or(0, |new| new.count(|status| status.replicas)),
         ready_replicas: sum(|status| status.ready_replicas),
         available_replicas: available,
         unavailable_replicas: (rollout.total() - available).max(0),
         ..deployment.status.clone()
     };
     if deployment.spec.progress_deadline().is_none() {
-        status.conditions.retain(|condition| &*condition.kind != PROGRESSING);
+        status
+            .conditions
+            .retain(|condition| &*condition.kind != PROGRESSING);
     } else if !deployment.metadata.is_deleting() {
         note_pause(deployment, &mut status, now);
         if rolling {
@@ -34,17 +46,31 @@ pub(super) fn observe(deployment: &Deployment, rollout: &Rollout<'_>, rolling: b
         }
     }
     let (enough, reason, message) = match available >= deployment.spec.min_available() {
-        true => (true, "MinimumReplicasAvailable", "Deployment has minimum availability."),
-        false => (false, "MinimumReplicasUnavailable", "Deployment does not have minimum availability."),
+        true => (
+            true,
+            "MinimumReplicasAvailable",
+            "Deployment has minimum availability.",
+        ),
+        false => (
+            false,
+            "MinimumReplicasUnavailable",
+            "Deployment does not have minimum availability.",
+        ),
     };
-    set(&mut status, Condition::new("Available", enough, reason, message), now);
+    set(
+        &mut status,
+        Condition::new("Available", enough, reason, message),
+        now,
+    );
     if rolling && deployment.spec.progress_deadline().is_some() {
         note_progress(deployment, rollout, &mut status, now);
     }
     let mut sets = rollout.all().filter_map(|set| set.observed);
     match sets.find_map(|set| Condition::find(&set.status.conditions, REPLICA_FAILURE)) {
         Some(failure) => set(&mut status, failure.clone(), now),
-        None => status.conditions.retain(|condition| &*condition.kind != REPLICA_FAILURE),
+        None => status
+            .conditions
+            .retain(|condition| &*condition.kind != REPLICA_FAILURE),
     }
     status
 }
@@ -53,19 +79,29 @@ pub(super) fn observe(deployment: &Deployment, rollout: &Rollout<'_>, rolling: b
 pub(super) fn after_refusal(deployment: &Deployment, message: &str, now: Time) -> DeploymentStatus {
     let mut status = deployment.status.clone();
     if deployment.spec.progress_deadline().is_some() {
-        set(&mut status, Condition::new(PROGRESSING, false, "ReplicaSetCreateError", message), now);
+        set(
+            &mut status,
+            Condition::new(PROGRESSING, false, "ReplicaSetCreateError", message),
+            now,
+        );
     }
     status
 }
 
 pub(super) fn is_complete(deployment: &Deployment, status: &DeploymentStatus) -> bool {
-    [status.replicas, status.updated_replicas, status.available_replicas] == [deployment.spec.replicas; 3]
+    [
+        status.replicas,
+        status.updated_replicas,
+        status.available_replicas,
+    ] == [deployment.spec.replicas; 3]
 }
 
 /// When a rollout that is under way will have failed, unless it moves.
 pub(super) fn deadline(deployment: &Deployment, status: &DeploymentStatus) -> Option<Time> {
     let progress = Condition::find(&status.conditions, PROGRESSING)?;
-    let last_move = progress.last_update_time.filter(|_| ![COMPLETE, TIMED_OUT].contains(&&*progress.reason))?;
+    let last_move = progress
+        .last_update_time
+        .filter(|_| ![COMPLETE, TIMED_OUT].contains(&&*progress.reason))?;
     Some(last_move.plus(deployment.spec.progress_deadline()?))
 }
 
@@ -77,7 +113,11 @@ fn note_pause(deployment: &Deployment, status: &mut DeploymentStatus, now: Time)
         (false, PAUSED) => ("DeploymentResumed", "Deployment is resumed"),
         (false, _) => return,
     };
-    set(status, Condition::new(PROGRESSING, Truth::Unknown, reason, message), now);
+    set(
+        status,
+        Condition::new(PROGRESSING, Truth::Unknown, reason, message),
+        now,
+    );
 }
 
 fn note_start(rollout: &Rollout<'_>, status: &mut DeploymentStatus, now: Time) {
@@ -87,10 +127,24 @@ fn note_start(rollout: &Rollout<'_>, status: &mut DeploymentStatus, now: Time) {
         Some(_) if progress_reason(status).is_empty() => ("FoundNewReplicaSet", "Found"),
         Some(_) => return,
     };
-    renew(status, Condition::new(PROGRESSING, true, reason, &format!("{verb} new replica set {:?}", new.name)), now);
+    renew(
+        status,
+        Condition::new(
+            PROGRESSING,
+            true,
+            reason,
+            &format!("{verb} new replica set {:?}", new.name),
+        ),
+        now,
+    );
 }
 
-fn note_progress(deployment: &Deployment, rollout: &Rollout<'_>, status: &mut DeploymentStatus, now: Time) {
+fn note_progress(
+    deployment: &Deployment,
+    rollout: &Rollout<'_>,
+    status: &mut DeploymentStatus,
+    now: Time,
+) {
     // Pods that fail after a finished rollout are a matter of availability, not of progress.
     if progress_reason(status) == COMPLETE && status.replicas == status.updated_replicas {
         return;
@@ -99,19 +153,28 @@ fn note_progress(deployment: &Deployment, rollout: &Rollout<'_>, status: &mut De
         Some(new) => format!("ReplicaSet {:?}", new.name),
         None => format!("Deployment {:?}", deployment.metadata.name),
     };
-    let progress =
-        |holds: bool, reason, text| Condition::new(PROGRESSING, holds, reason, &format!("{subject} {text}."));
+    let progress = |holds: bool, reason, text| {
+        Condition::new(PROGRESSING, holds, reason, &format!("{subject} {text}."))
+    };
     let before = &deployment.status;
     let moved = status.updated_replicas > before.updated_replicas
         || status.replicas - status.updated_replicas < before.replicas - before.updated_replicas
         || status.ready_replicas > before.ready_replicas
         || status.available_replicas > before.available_replicas;
     if is_complete(deployment, status) {
-        set(status, progress(true, COMPLETE, "has successfully progressed"), now);
+        set(
+            status,
+            progress(true, COMPLETE, "has successfully progressed"),
+            now,
+        );
     } else if moved {
         renew(status, progress(true, UPDATED, "is progressing"), now);
     } else if deadline(deployment, status).is_some_and(|deadline| deadline <= now) {
-        set(status, progress(false, TIMED_OUT, "has timed out progressing"), now);
+        set(
+            status,
+            progress(false, TIMED_OUT, "has timed out progressing"),
+            now,
+        );
     }
 }
 
@@ -128,7 +191,10 @@ fn set(status: &mut DeploymentStatus, new: Condition, now: Time) {
 }
 
 fn renew(status: &mut DeploymentStatus, new: Condition, now: Time) {
-    let new = Condition { last_update_time: Some(now), ..new.following(&status.conditions, now) };
+    let new = Condition {
+        last_update_time: Some(now),
+        ..new.following(&status.conditions, now)
+    };
     status.conditions.retain(|old| old.kind != new.kind);
     status.conditions.push(new);
 }

@@ -52,26 +52,46 @@ impl Selects for Budget {
 impl Budget {
     /// Whether it is relative to the number of pods that their controllers want.
     pub(super) fn needs_scale(&self) -> bool {
-        self.spec.max_unavailable.is_some() || matches!(self.spec.min_available, Some(Share::Percent(_)))
+        self.spec.max_unavailable.is_some()
+            || matches!(self.spec.min_available, Some(Share::Percent(_)))
     }
 
     pub(super) fn observe(&self, pods: &[Arc<Pod>], scale: i64, now: Time) -> Status {
         let (expected, desired) = match (&self.spec.max_unavailable, &self.spec.min_available) {
             (Some(most), _) => (scale, (scale - most.rounded_up(scale)).max(0)),
-            (_, Some(least)) => (if self.needs_scale() { scale } else { pods.len() as i64 }, least.rounded_up(scale)),
+            (_, Some(least)) => (
+                if self.needs_scale() {
+                    scale
+                } else {
+                    pods.len() as i64
+                },
+                least.rounded_up(scale),
+            ),
             (None, None) => (0, 0),
         };
         let staying = || pods.iter().filter(|pod| !pod.metadata.is_deleting());
-        let granted = staying().filter_map(|pod| self.status.disrupted_pods.get_key_value(&pod.metadata.name));
+        let granted = staying()
+            .filter_map(|pod| self.status.disrupted_pods.get_key_value(&pod.metadata.name));
         let disrupted_pods: BTreeMap<_, _> = granted
             .filter(|(_, time)| time.plus(DELETION_PATIENCE) > now)
             .map(|(name, time)| (name.clone(), *time))
             .collect();
-        let healthy =
-            staying().filter(|pod| pod.is_ready() && !disrupted_pods.contains_key(&pod.metadata.name)).count() as i64;
-        let allowed = if expected > 0 { (healthy - desired).max(0) } else { 0 };
-        let (reason, generation) =
-            (if allowed > 0 { "SufficientPods" } else { "InsufficientPods" }, self.metadata.generation);
+        let healthy = staying()
+            .filter(|pod| pod.is_ready() && !disrupted_pods.contains_key(&pod.metadata.name))
+            .count() as i64;
+        let allowed = if expected > 0 {
+            (healthy - desired).max(0)
+        } else {
+            0
+        };
+        let (reason, generation) = (
+            if allowed > 0 {
+                "SufficientPods"
+            } else {
+                "InsufficientPods"
+            },
+            self.metadata.generation,
+        );
         Status {
             disrupted_pods,
             observed_generation: generation,
@@ -85,14 +105,45 @@ impl Budget {
 
     /// A budget that cannot be worked out allows nothing.
     pub(super) fn failed(&self, why: &str, now: Time) -> Status {
-        let conditions = self.conditions(false, "SyncFailed", why, self.status.observed_generation, now);
-        Status { disruptions_allowed: 0, conditions, ..self.status.clone() }
+        let conditions = self.conditions(
+            false,
+            "SyncFailed",
+            why,
+            self.status.observed_generation,
+            now,
+        );
+        Status {
+            disruptions_allowed: 0,
+            conditions,
+            ..self.status.clone()
+        }
     }
 
-    fn conditions(&self, allowed: bool, reason: &str, message: &str, generation: i64, now: Time) -> Vec<Condition> {
-        let new = Condition::new("DisruptionAllowed", allowed, reason, message).following(&self.status.conditions, now);
-        let others = self.status.conditions.iter().filter(|old| old.kind != new.kind).cloned().collect::<Vec<_>>();
-        [others, vec![Condition { observed_generation: Some(generation).filter(|it| *it > 0), ..new }]].concat()
+    fn conditions(
+        &self,
+        allowed: bool,
+        reason: &str,
+        message: &str,
+        generation: i64,
+        now: Time,
+    ) -> Vec<Condition> {
+        let new = Condition::new("DisruptionAllowed", allowed, reason, message)
+            .following(&self.status.conditions, now);
+        let others = self
+            .status
+            .conditions
+            .iter()
+            .filter(|old| old.kind != new.kind)
+            .cloned()
+            .collect::<Vec<_>>();
+        [
+            others,
+            vec![Condition {
+                observed_generation: Some(generation).filter(|it| *it > 0),
+                ..new
+            }],
+        ]
+        .concat()
     }
 }
 
@@ -117,12 +168,25 @@ mod tests {
             (json!({"minAvailable": "50%"}), 5, json!({}), [5, 3, 3, 0]),
             (json!({"maxUnavailable": "30%"}), 4, json!({}), [4, 2, 3, 1]),
             (json!({"maxUnavailable": 1}), 0, json!({}), [0, 0, 3, 0]),
-            (json!({"minAvailable": 1}), 0, json!({"a": Time(990), "b": Time(0), "gone": Time(990)}), [4, 1, 2, 1]),
+            (
+                json!({"minAvailable": 1}),
+                0,
+                json!({"a": Time(990), "b": Time(0), "gone": Time(990)}),
+                [4, 1, 2, 1],
+            ),
         ] {
-            let budget: Budget = fixture(json!({"spec": spec}), json!({"status": {"disruptedPods": granted}}));
+            let budget: Budget = fixture(
+                json!({"spec": spec}),
+                json!({"status": {"disruptedPods": granted}}),
+            );
             let it = budget.observe(&pods, scale, Time(1000));
             assert_eq!(
-                [it.expected_pods, it.desired_healthy, it.current_healthy, it.disruptions_allowed],
+                [
+                    it.expected_pods,
+                    it.desired_healthy,
+                    it.current_healthy,
+                    it.disruptions_allowed
+                ],
                 expected,
                 "{spec}"
             );

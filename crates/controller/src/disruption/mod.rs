@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
-use skiff_runtime::{ApiError, Condition, Event, Informer, Key, Next, OwnerReference, Queue, Recorder, Text, Time};
+use skiff_runtime::{
+    ApiError, Condition, Event, Informer, Key, Next, OwnerReference, Queue, Recorder, Text, Time,
+};
 
 use self::budget::{Budget, DELETION_PATIENCE};
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched};
@@ -21,7 +23,9 @@ const RETRY: Duration = Duration::from_secs(30);
 pub(crate) fn start(manager: &mut Manager) {
     let (queue, budgets) = (manager.queue_of::<Budget>(), manager.informer::<Budget>());
     let finder = budgets.clone();
-    manager.wake(&queue, move |pod: &Pod| matching::selecting(&finder, &pod.metadata));
+    manager.wake(&queue, move |pod: &Pod| {
+        matching::selecting(&finder, &pod.metadata)
+    });
     let controller = Controller {
         budgets,
         pods: manager.informer(),
@@ -34,7 +38,9 @@ pub(crate) fn start(manager: &mut Manager) {
     manager.work("PodDisruptionBudget", 8, queue, controller);
 
     let (queue, pods) = (Queue::default(), manager.informer());
-    manager.wake(&queue, |pod: &Pod| pod.targeted_since.map(|_| pod.metadata.key()));
+    manager.wake(&queue, |pod: &Pod| {
+        pod.targeted_since.map(|_| pod.metadata.key())
+    });
     manager.work("disruption of", 4, queue, Survivors(pods));
 }
 
@@ -50,16 +56,29 @@ struct Controller {
 
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
-        tokio::join!(self.pods.synced(), self.replica_sets.synced(), self.deployments.synced());
+        tokio::join!(
+            self.pods.synced(),
+            self.replica_sets.synced(),
+            self.deployments.synced()
+        );
         self.budgets.caught_up().await?;
-        let Some(budget) = self.budgets.get(&key) else { return DONE };
+        let Some(budget) = self.budgets.get(&key) else {
+            return DONE;
+        };
         let (pods, now) = (matching::selected(&self.pods, &*budget), Time::now());
-        let mut events = Vec::from_iter(pods.is_empty().then(|| Event::normal("NoPods", "No matching pods found")));
+        let mut events = Vec::from_iter(
+            pods.is_empty()
+                .then(|| Event::normal("NoPods", "No matching pods found")),
+        );
         if budget.needs_scale() && pods.iter().any(|pod| pod.metadata.controller().is_none()) {
             let advice = "Some selected pods have no controller, so the budget cannot count them; give spec.minAvailable as a number";
             events.push(Event::warning("UnmanagedPods", advice));
         }
-        let scale = if budget.needs_scale() { self.total_scale(&pods).await? } else { Ok(0) };
+        let scale = if budget.needs_scale() {
+            self.total_scale(&pods).await?
+        } else {
+            Ok(0)
+        };
         let status = match &scale {
             Ok(scale) => budget.observe(&pods, *scale, now),
             Err(why) => {
@@ -72,13 +91,20 @@ impl Reconcile for Controller {
         };
         if status != budget.status {
             let mut patch = json!(status);
-            patch["disruptedPods"] = writes::replacing(&budget.status.disrupted_pods, &status.disrupted_pods);
+            patch["disruptedPods"] =
+                writes::replacing(&budget.status.disrupted_pods, &status.disrupted_pods);
             // The guard keeps this from undoing an eviction that was granted meanwhile.
             writes::status(self.budgets.api(), &budget.metadata, &patch).await?;
-            events.into_iter().for_each(|event| self.recorder.record(&Budget::RESOURCE, &budget.metadata, event));
+            events.into_iter().for_each(|event| {
+                self.recorder
+                    .record(&Budget::RESOURCE, &budget.metadata, event)
+            });
         }
         pod_control::rest(pods.len()).await;
-        let expiries = status.disrupted_pods.values().filter_map(|time| now.until(time.plus(DELETION_PATIENCE)));
+        let expiries = status
+            .disrupted_pods
+            .values()
+            .filter_map(|time| now.until(time.plus(DELETION_PATIENCE)));
         Ok(expiries.chain(scale.is_err().then_some(RETRY)).min().into())
     }
 }
@@ -86,8 +112,14 @@ impl Reconcile for Controller {
 impl Controller {
     /// How many pods the controllers of these pods want, or why that cannot be known.
     async fn total_scale(&self, pods: &[Arc<Pod>]) -> Result<Result<i64, String>, ApiError> {
-        let by_owner: HashMap<_, _> =
-            pods.iter().filter_map(|pod| pod.metadata.controller().map(|owner| (&owner.uid, (owner, pod)))).collect();
+        let by_owner: HashMap<_, _> = pods
+            .iter()
+            .filter_map(|pod| {
+                pod.metadata
+                    .controller()
+                    .map(|owner| (&owner.uid, (owner, pod)))
+            })
+            .collect();
         let mut scales = HashMap::default();
         for (owner, pod) in by_owner.into_values() {
             let key = Key::new(pod.metadata.namespace.clone(), owner.name.clone());
@@ -95,14 +127,17 @@ impl Controller {
                 None => match self.scales.get(&owner.api_version, &owner.kind, &key).await {
                     Err(error) if error.is_outage() => return Err(error),
                     Err(error) => return Ok(Err(error.to_string())),
-                    Ok(found) => {
-                        found.map(|(it, _)| (it.metadata.uid, it.spec.replicas)).filter(|(uid, _)| *uid == owner.uid)
-                    }
+                    Ok(found) => found
+                        .map(|(it, _)| (it.metadata.uid, it.spec.replicas))
+                        .filter(|(uid, _)| *uid == owner.uid),
                 },
                 cached => cached,
             };
             let Some((uid, replicas)) = found else {
-                return Ok(Err(format!("{} {key} is gone, or does not implement the scale subresource", owner.kind)));
+                return Ok(Err(format!(
+                    "{} {key} is gone, or does not implement the scale subresource",
+                    owner.kind
+                )));
             };
             scales.insert(uid, replicas);
         }
@@ -111,14 +146,23 @@ impl Controller {
 
     /// The sets of a Deployment count as that one Deployment.
     fn cached_scale(&self, owner: &OwnerReference, key: &Key) -> Option<(Text, i64)> {
-        if let Some(set) = self.stateful_sets.get(key).filter(|set| set.metadata.uid == owner.uid) {
+        if let Some(set) = self
+            .stateful_sets
+            .get(key)
+            .filter(|set| set.metadata.uid == owner.uid)
+        {
             return Some((owner.uid.clone(), set.spec.replicas));
         }
-        let set = self.replica_sets.get(key).filter(|set| set.metadata.uid == owner.uid)?;
-        let deployment =
-            ownership::controller_key::<Deployment, _>(&set.metadata).and_then(|key| self.deployments.get(&key));
+        let set = self
+            .replica_sets
+            .get(key)
+            .filter(|set| set.metadata.uid == owner.uid)?;
+        let deployment = ownership::controller_key::<Deployment, _>(&set.metadata)
+            .and_then(|key| self.deployments.get(&key));
         Some(
-            deployment.map_or((owner.uid.clone(), set.spec.replicas), |it| (it.metadata.uid.clone(), it.spec.replicas)),
+            deployment.map_or((owner.uid.clone(), set.spec.replicas), |it| {
+                (it.metadata.uid.clone(), it.spec.replicas)
+            }),
         )
     }
 }
@@ -128,13 +172,22 @@ struct Survivors(Informer<Pod>);
 
 impl Reconcile for Survivors {
     async fn reconcile(&self, key: Key) -> Outcome {
-        let Some(pod) = self.0.get(&key).filter(|pod| pod.is_active()) else { return DONE };
-        let Some(since) = pod.targeted_since else { return DONE };
+        let Some(pod) = self.0.get(&key).filter(|pod| pod.is_active()) else {
+            return DONE;
+        };
+        let Some(since) = pod.targeted_since else {
+            return DONE;
+        };
         match Time::now().until(since.plus(DELETION_PATIENCE)) {
             Some(wait) => Ok(Next::After(wait)),
-            None => nodes::mark_pod(self.0.api(), &pod, Condition::new(DISRUPTION_TARGET, false, "", ""), Value::Null)
-                .await
-                .and(DONE),
+            None => nodes::mark_pod(
+                self.0.api(),
+                &pod,
+                Condition::new(DISRUPTION_TARGET, false, "", ""),
+                Value::Null,
+            )
+            .await
+            .and(DONE),
         }
     }
 }

@@ -13,8 +13,13 @@ use crate::model::{Node, ZONE_LABEL};
 const OVERLOAD: f64 = 1.2;
 
 fn hint(endpoint: &mut Endpoint, zone: Option<Text>, node: Option<Text>) {
-    let [for_zones, for_nodes] = [zone, node].map(|name| Vec::from_iter(name.map(|name| Named { name })));
-    endpoint.hints = Some(Box::new(Hints { for_zones, for_nodes })).filter(|hints| **hints != Hints::default());
+    let [for_zones, for_nodes] =
+        [zone, node].map(|name| Vec::from_iter(name.map(|name| Named { name })));
+    endpoint.hints = Some(Box::new(Hints {
+        for_zones,
+        for_nodes,
+    }))
+    .filter(|hints| **hints != Hints::default());
 }
 
 /// Follows `spec.trafficDistribution`.
@@ -31,13 +36,26 @@ pub(super) fn prefer(distribution: &str, ready: Vec<&mut Endpoint>) {
 /// The allocatable CPU of the ready workers by zone. Empty if one of them has no zone or no CPU.
 pub(super) fn cpu_by_zone(nodes: &[Arc<Node>]) -> BTreeMap<Text, f64> {
     let is_worker = |node: &Node| {
-        ["control-plane", "master"]
-            .iter()
-            .all(|role| node.metadata.labels.get(&format!("node-role.kubernetes.io/{role}")).is_none())
+        ["control-plane", "master"].iter().all(|role| {
+            node.metadata
+                .labels
+                .get(&format!("node-role.kubernetes.io/{role}"))
+                .is_none()
+        })
     };
     let mut zones = BTreeMap::new();
-    for node in nodes.iter().filter(|node| node.is_ready() && is_worker(node)) {
-        match (node.metadata.labels.get(ZONE_LABEL), node.status.allocatable.cpu.parse().map_or(0, Quantity::milli)) {
+    for node in nodes
+        .iter()
+        .filter(|node| node.is_ready() && is_worker(node))
+    {
+        match (
+            node.metadata.labels.get(ZONE_LABEL),
+            node.status
+                .allocatable
+                .cpu
+                .parse()
+                .map_or(0, Quantity::milli),
+        ) {
             (Some(zone), cpu @ 1..) => *zones.entry(zone.into()).or_default() += cpu as f64,
             _ => return BTreeMap::new(),
         }
@@ -49,16 +67,25 @@ pub(super) fn cpu_by_zone(nodes: &[Arc<Node>]) -> BTreeMap<Text, f64> {
 pub(super) fn balance(cpu: &BTreeMap<Text, f64>, mut ready: Vec<&mut Endpoint>) {
     let each = ready.len() as f64 / cpu.values().sum::<f64>();
     let least = |cpu: &f64| (cpu * each / OVERLOAD).ceil().max(1.0) as usize;
-    if cpu.len() < 2 || cpu.values().map(least).sum::<usize>() > ready.len() || ready.iter().any(|it| it.zone.is_none())
+    if cpu.len() < 2
+        || cpu.values().map(least).sum::<usize>() > ready.len()
+        || ready.iter().any(|it| it.zone.is_none())
     {
         return;
     }
-    let mut surplus: BTreeMap<_, _> = cpu.iter().map(|(zone, cpu)| (Some(zone.clone()), -cpu * each)).collect();
-    ready.iter().for_each(|endpoint| *surplus.entry(endpoint.zone.clone()).or_default() += 1.0);
+    let mut surplus: BTreeMap<_, _> = cpu
+        .iter()
+        .map(|(zone, cpu)| (Some(zone.clone()), -cpu * each))
+        .collect();
+    ready
+        .iter()
+        .for_each(|endpoint| *surplus.entry(endpoint.zone.clone()).or_default() += 1.0);
     for endpoint in &mut ready {
         let (own, mut zone) = (surplus[&endpoint.zone], endpoint.zone.clone());
-        if let Some((neediest, lack)) =
-            surplus.iter_mut().min_by(|a, b| a.1.total_cmp(b.1)).filter(|(_, lack)| own >= 0.5 && **lack <= -0.5)
+        if let Some((neediest, lack)) = surplus
+            .iter_mut()
+            .min_by(|a, b| a.1.total_cmp(b.1))
+            .filter(|(_, lack)| own >= 0.5 && **lack <= -0.5)
         {
             (*lack, zone) = (*lack + 1.0, neediest.clone());
             surplus.insert(endpoint.zone.clone(), own - 1.0);
@@ -81,11 +108,19 @@ mod tests {
         ] {
             let mut endpoints: Vec<_> = zones
                 .chars()
-                .map(|zone| Endpoint { zone: Some(zone.to_string().into()), ..Endpoint::default() })
+                .map(|zone| Endpoint {
+                    zone: Some(zone.to_string().into()),
+                    ..Endpoint::default()
+                })
                 .collect();
-            balance(&["a".into(), "b".into()].into_iter().zip(cpu).collect(), endpoints.iter_mut().collect());
-            let hinted: String =
-                endpoints.iter().filter_map(|it| Some(&*it.hints.as_ref()?.for_zones[0].name)).collect();
+            balance(
+                &["a".into(), "b".into()].into_iter().zip(cpu).collect(),
+                endpoints.iter_mut().collect(),
+            );
+            let hinted: String = endpoints
+                .iter()
+                .filter_map(|it| Some(&*it.hints.as_ref()?.for_zones[0].name))
+                .collect();
             assert_eq!(hinted, expected, "{cpu:?} {zones}");
         }
     }

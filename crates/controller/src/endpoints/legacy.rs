@@ -19,7 +19,9 @@ const CAPACITY: usize = 1000;
 
 pub(crate) fn start(manager: &mut Manager) {
     let queue = super::queue_of_services(manager);
-    manager.wake(&queue, |endpoints: &Endpoints| Some(endpoints.metadata.key()));
+    manager.wake(&queue, |endpoints: &Endpoints| {
+        Some(endpoints.metadata.key())
+    });
     let removed = Mutex::new(Recent::new(8192));
     let controller = Arc::new(Controller {
         services: manager.informer(),
@@ -29,10 +31,14 @@ pub(crate) fn start(manager: &mut Manager) {
     });
     let (wake, witness) = (queue.clone(), controller.clone());
     manager.feed::<Service>().on_change(move |old, new| {
-        if let Some(left) =
-            old.filter(|_| new.is_none()).and_then(|service| witness.endpoints.get(&service.metadata.key()))
+        if let Some(left) = old
+            .filter(|_| new.is_none())
+            .and_then(|service| witness.endpoints.get(&service.metadata.key()))
         {
-            witness.removed.lock().entry(left.metadata.uid.clone(), || ());
+            witness
+                .removed
+                .lock()
+                .entry(left.metadata.uid.clone(), || ());
             wake.add(left.metadata.key());
         }
     });
@@ -54,7 +60,9 @@ impl Reconcile for Controller {
         self.endpoints.caught_up().await?;
         let (api, old) = (self.endpoints.api(), self.endpoints.get(&key));
         match (self.services.get(&key), old) {
-            (Some(service), old) if service.has_pods() => self.write(api, &service, old.as_deref()).await,
+            (Some(service), old) if service.has_pods() => {
+                self.write(api, &service, old.as_deref()).await
+            }
             (None, Some(old))
                 if old.metadata.labels.get(MANAGED_BY) == Some(MANAGER)
                     || self.removed.lock().contains(&old.metadata.uid) =>
@@ -73,7 +81,8 @@ impl Controller {
     async fn write(&self, api: &Api, service: &Service, old: Option<&Endpoints>) -> Outcome {
         let pods = matching::selected(&self.pods, service);
         let (subsets, truncated) = subsets(service, &pods, CAPACITY);
-        let (mut labels, mut annotations) = (super::labels(service), super::trigger_time(service, &pods));
+        let (mut labels, mut annotations) =
+            (super::labels(service), super::trigger_time(service, &pods));
         labels.insert(MANAGED_BY.into(), MANAGER.into());
         if truncated || old.is_some() {
             annotations[OVER_CAPACITY] = json!(truncated.then_some("truncated"));
@@ -82,9 +91,15 @@ impl Controller {
         let wanted = json!({"metadata": {"name": service.metadata.name, "labels": patch, "annotations": annotations}, "subsets": subsets});
         match old {
             None => writes::ensure(api, &service.metadata.namespace, &wanted).await?,
-            Some(Endpoints { metadata, subsets: had }) => {
+            Some(Endpoints {
+                metadata,
+                subsets: had,
+            }) => {
                 let is_marked = metadata.annotations.contains_key(OVER_CAPACITY);
-                if *had != subsets || json!(metadata.labels) != json!(labels) || is_marked != truncated {
+                if *had != subsets
+                    || json!(metadata.labels) != json!(labels)
+                    || is_marked != truncated
+                {
                     writes::patch(api, metadata, wanted).await?;
                 }
             }
@@ -96,13 +111,24 @@ impl Controller {
 
 /// Ports that have the same addresses share a subset. Also says whether some addresses were left out, unready ones first.
 fn subsets(service: &Service, pods: &[Arc<Pod>], capacity: usize) -> (Vec<Subset>, bool) {
-    let (always, family) =
-        (service.spec.publish_not_ready_addresses, service.spec.ip_families.first().copied().unwrap_or_default());
+    let (always, family) = (
+        service.spec.publish_not_ready_addresses,
+        service
+            .spec
+            .ip_families
+            .first()
+            .copied()
+            .unwrap_or_default(),
+    );
     let mut members: Vec<_> = pods
         .iter()
         .filter(|pod| pod.is_active() || always && !pod.has_ended())
         .filter_map(|pod| {
-            let ip = pod.addresses.iter().find(|address| Family::of(address) == family)?.clone();
+            let ip = pod
+                .addresses
+                .iter()
+                .find(|address| Family::of(address) == family)?
+                .clone();
             let address = Address {
                 ip,
                 hostname: service.hostname_of(pod),
@@ -116,17 +142,36 @@ fn subsets(service: &Service, pods: &[Arc<Pod>], capacity: usize) -> (Vec<Subset
     let mut by_port = BTreeMap::<Option<Port>, [Vec<Address>; 2]>::new();
     for (is_unready, address, pod) in members.iter().take(capacity) {
         let portless = (service.spec.ports.is_empty() && service.is_headless()).then_some(None);
-        for port in super::ports(service, pod).into_iter().map(Some).chain(portless) {
+        for port in super::ports(service, pod)
+            .into_iter()
+            .map(Some)
+            .chain(portless)
+        {
             by_port.entry(port).or_default()[usize::from(*is_unready)].push(address.clone());
         }
     }
     let mut by_addresses = BTreeMap::<_, Vec<_>>::new();
-    by_port.into_iter().for_each(|(port, addresses)| by_addresses.entry(addresses).or_default().extend(port));
+    by_port
+        .into_iter()
+        .for_each(|(port, addresses)| by_addresses.entry(addresses).or_default().extend(port));
     let subset = |([addresses, not_ready_addresses], mut ports): ([Vec<Address>; 2], Vec<Port>)| {
-        ports.sort_by_key(|port| service.spec.ports.iter().position(|wanted| wanted.port.name == port.name));
-        Subset { ports, addresses, not_ready_addresses }
+        ports.sort_by_key(|port| {
+            service
+                .spec
+                .ports
+                .iter()
+                .position(|wanted| wanted.port.name == port.name)
+        });
+        Subset {
+            ports,
+            addresses,
+            not_ready_addresses,
+        }
     };
-    (by_addresses.into_iter().map(subset).collect(), members.len() > capacity)
+    (
+        by_addresses.into_iter().map(subset).collect(),
+        members.len() > capacity,
+    )
 }
 
 #[cfg(test)]
@@ -137,21 +182,42 @@ mod tests {
     #[test]
     fn ports_with_the_same_addresses_share_a_subset() {
         let pod = |ip, ready, named: &[&str]| {
-            let ports: Vec<_> = named.iter().map(|name| json!({"name": name, "containerPort": 9})).collect();
+            let ports: Vec<_> = named
+                .iter()
+                .map(|name| json!({"name": name, "containerPort": 9}))
+                .collect();
             fixture(
                 json!({"spec": {"containers": [{"ports": ports}]}}),
                 json!({"status": {"podIPs": [{"ip": ip}], "conditions": [{"type": "Ready", "status": ready}]}}),
             )
         };
-        let pods = [pod("a", "False", &[]), pod("b", "True", &["web"]), pod("c", "True", &[])];
+        let pods = [
+            pod("a", "False", &[]),
+            pod("b", "True", &["web"]),
+            pod("c", "True", &[]),
+        ];
         for (spec, capacity, expected) in [
-            (json!({"ports": [{"targetPort": 1}, {"targetPort": 2}, {"targetPort": "web"}]}), 3, "9:b/ 12:bc/a"),
-            (json!({"ports": [{"targetPort": 1}], "publishNotReadyAddresses": true}), 3, "1:abc/"),
+            (
+                json!({"ports": [{"targetPort": 1}, {"targetPort": 2}, {"targetPort": "web"}]}),
+                3,
+                "9:b/ 12:bc/a",
+            ),
+            (
+                json!({"ports": [{"targetPort": 1}], "publishNotReadyAddresses": true}),
+                3,
+                "1:abc/",
+            ),
             (json!({"ports": [{"targetPort": 1}]}), 2, "1:bc/"),
             (json!({"clusterIP": "None"}), 3, ":bc/a"),
         ] {
-            let (subsets, truncated) = subsets(&fixture(json!({}), json!({"spec": spec})), &pods, capacity);
-            let ips = |addresses: &[Address]| addresses.iter().map(|address| &*address.ip).collect::<String>();
+            let (subsets, truncated) =
+                subsets(&fixture(json!({}), json!({"spec": spec})), &pods, capacity);
+            let ips = |addresses: &[Address]| {
+                addresses
+                    .iter()
+                    .map(|address| &*address.ip)
+                    .collect::<String>()
+            };
             let word = |it: &Subset| {
                 format!(
                     "{}:{}/{}",
@@ -161,7 +227,15 @@ mod tests {
                 )
             };
             assert_eq!(
-                (subsets.iter().map(word).collect::<Vec<_>>().join(" ").as_str(), truncated),
+                (
+                    subsets
+                        .iter()
+                        .map(word)
+                        .collect::<Vec<_>>()
+                        .join(" ")
+                        .as_str(),
+                    truncated
+                ),
                 (expected, capacity < 3)
             );
         }

@@ -16,8 +16,16 @@ pub(crate) fn start(manager: &mut Manager) {
     let queue = manager.queue_of::<Endpoints>();
     manager.wake(&queue, |service: &Service| Some(service.metadata.key()));
     manager.wake(&queue, |slice: &Slice| slice.service(MANAGER));
-    let packer = Packer { slices: manager.informer(), manager: MANAGER, capacity: CAPACITY };
-    let controller = Controller { services: manager.informer(), endpoints: manager.informer(), packer };
+    let packer = Packer {
+        slices: manager.informer(),
+        manager: MANAGER,
+        capacity: CAPACITY,
+    };
+    let controller = Controller {
+        services: manager.informer(),
+        endpoints: manager.informer(),
+        packer,
+    };
     manager.work("mirror of Endpoints", 4, queue, controller);
 }
 
@@ -32,8 +40,15 @@ impl Reconcile for Controller {
         self.services.synced().await;
         self.endpoints.synced().await;
         self.packer.slices.caught_up().await?;
-        let is_manual = self.services.get(&key).is_some_and(|service| !service.has_selector());
-        let Some(source) = self.endpoints.get(&key).filter(|source| is_manual && is_mirrored(source)) else {
+        let is_manual = self
+            .services
+            .get(&key)
+            .is_some_and(|service| !service.has_selector());
+        let Some(source) = self
+            .endpoints
+            .get(&key)
+            .filter(|source| is_manual && is_mirrored(source))
+        else {
             return self.packer.clear(&key).await.and(DONE);
         };
         let mut annotations = source.metadata.annotations.clone();
@@ -41,34 +56,59 @@ impl Reconcile for Controller {
         let shape = Shape {
             owner: source.metadata.as_controller(&Endpoints::RESOURCE),
             may_grow: !source.metadata.is_deleting(),
-            labels: source.metadata.labels.iter().map(|(key, value)| (key.into(), value.into())).collect(),
+            labels: source
+                .metadata
+                .labels
+                .iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
             stamp: json!({TRIGGER_TIME: annotations.remove(TRIGGER_TIME)}),
             annotations: Some(annotations),
         };
-        self.packer.write(&key, shape, groups(&source)).await.and(DONE)
+        self.packer
+            .write(&key, shape, groups(&source))
+            .await
+            .and(DONE)
     }
 }
 
 fn is_mirrored(Endpoints { metadata, .. }: &Endpoints) -> bool {
-    metadata.labels.get("endpointslice.kubernetes.io/skip-mirror") != Some("true")
-        && !metadata.annotations.contains_key("control-plane.alpha.kubernetes.io/leader")
+    metadata
+        .labels
+        .get("endpointslice.kubernetes.io/skip-mirror")
+        != Some("true")
+        && !metadata
+            .annotations
+            .contains_key("control-plane.alpha.kubernetes.io/leader")
 }
 
 fn groups(source: &Endpoints) -> Groups {
     let mut groups = Groups::new();
     for subset in &source.subsets {
         let ready = subset.addresses.iter().map(|address| (address, true));
-        for (address, ready) in
-            ready.chain(subset.not_ready_addresses.iter().map(|address| (address, false))).take(CAPACITY)
+        for (address, ready) in ready
+            .chain(
+                subset
+                    .not_ready_addresses
+                    .iter()
+                    .map(|address| (address, false)),
+            )
+            .take(CAPACITY)
         {
-            groups.entry((Family::of(&address.ip), subset.ports.clone())).or_default().push(Endpoint {
-                addresses: [address.ip.clone()].into(),
-                conditions: Conditions { ready: Some(ready), ..Conditions::default() },
-                hostname: address.hostname.clone(),
-                node_name: address.node_name.clone(),
-                target_ref: address.target_ref.clone(),
-                ..Endpoint::default()
-            });
+            groups
+                .entry((Family::of(&address.ip), subset.ports.clone()))
+                .or_default()
+                .push(Endpoint {
+                    addresses: [address.ip.clone()].into(),
+                    conditions: Conditions {
+                        ready: Some(ready),
+                        ..Conditions::default()
+                    },
+                    hostname: address.hostname.clone(),
+                    node_name: address.node_name.clone(),
+                    target_ref: address.target_ref.clone(),
+                    ..Endpoint::default()
+                });
         }
     }
     groups

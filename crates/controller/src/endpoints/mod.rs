@@ -25,18 +25,27 @@ fn queue_of_services(manager: &mut Manager) -> Queue {
     let (queue, services) = (manager.queue_of::<Service>(), manager.informer::<Service>());
     let shows = |old: &Pod, new: &Pod| {
         let state = |pod: &Pod| (pod.is_ready(), pod.has_ended(), pod.metadata.is_deleting());
-        let changed =
-            state(old) != state(new) || old.addresses != new.addresses || old.metadata.labels != new.metadata.labels;
+        let changed = state(old) != state(new)
+            || old.addresses != new.addresses
+            || old.metadata.labels != new.metadata.labels;
         changed && !(old.addresses.is_empty() && new.addresses.is_empty())
     };
-    manager.wake_if(&queue, shows, move |pod| matching::selecting(&services, &pod.metadata));
+    manager.wake_if(&queue, shows, move |pod| {
+        matching::selecting(&services, &pod.metadata)
+    });
     queue
 }
 
 /// Those of the Service, and the mark of a headless one.
 fn labels(service: &Service) -> Annotations {
-    let own = service.metadata.labels.iter().filter(|(key, _)| *key != HEADLESS);
-    own.chain(service.is_headless().then_some((HEADLESS, ""))).map(|(key, value)| (key.into(), value.into())).collect()
+    let own = service
+        .metadata
+        .labels
+        .iter()
+        .filter(|(key, _)| *key != HEADLESS);
+    own.chain(service.is_headless().then_some((HEADLESS, "")))
+        .map(|(key, value)| (key.into(), value.into()))
+        .collect()
 }
 
 /// The Service's ports that the pod offers, by the pod's numbers.
@@ -51,14 +60,19 @@ fn ports(service: &Service, pod: &Pod) -> Vec<Port> {
             }
             number => i32::try_from(number.as_i64()?).ok()?,
         };
-        Some(Port { port, ..wanted.port.clone() })
+        Some(Port {
+            port,
+            ..wanted.port.clone()
+        })
     };
     service.spec.ports.iter().filter_map(resolve).collect()
 }
 
 /// The annotation by which proxies measure how long a change takes to reach them.
 fn trigger_time(service: &Service, pods: &[Arc<Pod>]) -> Value {
-    let latest: Option<Time> =
-        pods.iter().map(|pod| pod.ready_since).fold(service.metadata.creation_timestamp, Ord::max);
+    let latest: Option<Time> = pods
+        .iter()
+        .map(|pod| pod.ready_since)
+        .fold(service.metadata.creation_timestamp, Ord::max);
     json!({TRIGGER_TIME: latest})
 }

@@ -42,7 +42,11 @@ pub(super) struct ServiceSpec {
 
 fn demanding<'de, D: Deserializer<'de>>(input: D) -> Result<Selector, D::Error> {
     let labels = Labels::deserialize(input)?;
-    Ok(if labels == Labels::default() { Selector(None) } else { labels.to_selector() })
+    Ok(if labels == Labels::default() {
+        Selector(None)
+    } else {
+        labels.to_selector()
+    })
 }
 
 #[derive(Deserialize)]
@@ -82,7 +86,10 @@ impl Service {
 
     pub(super) fn balances_zones(&self) -> bool {
         let Routing { mode, older_mode } = &self.metadata.annotations;
-        matches!(older_mode.as_deref().or(mode.as_deref()), Some("Auto" | "auto"))
+        matches!(
+            older_mode.as_deref().or(mode.as_deref()),
+            Some("Auto" | "auto")
+        )
     }
 
     pub(super) fn hostname_of(&self, pod: &Pod) -> Option<Text> {
@@ -104,7 +111,11 @@ pub(super) enum Family {
 
 impl Family {
     pub(super) fn of(address: &str) -> Self {
-        if address.contains(':') { Self::IPv6 } else { Self::IPv4 }
+        if address.contains(':') {
+            Self::IPv6
+        } else {
+            Self::IPv4
+        }
     }
 }
 
@@ -131,9 +142,19 @@ pub(super) struct Target {
 
 impl Target {
     pub(super) fn pod(pod: &Pod) -> Option<Self> {
-        let [namespace, name, uid] =
-            [&pod.metadata.namespace, &pod.metadata.name, &pod.metadata.uid].map(|text| Some(text.clone()));
-        Some(Self { kind: Some("Pod".into()), namespace, name, uid, ..Self::default() })
+        let [namespace, name, uid] = [
+            &pod.metadata.namespace,
+            &pod.metadata.name,
+            &pod.metadata.uid,
+        ]
+        .map(|text| Some(text.clone()));
+        Some(Self {
+            kind: Some("Pod".into()),
+            namespace,
+            name,
+            uid,
+            ..Self::default()
+        })
     }
 }
 
@@ -181,7 +202,9 @@ impl Slice {
     /// The Service that it belongs to, if `manager` keeps it.
     pub(super) fn service(&self, manager: &str) -> Option<Key> {
         let labels = &self.metadata.labels;
-        let name = labels.get(SERVICE_NAME).filter(|_| labels.get(MANAGED_BY) == Some(manager))?;
+        let name = labels
+            .get(SERVICE_NAME)
+            .filter(|_| labels.get(MANAGED_BY) == Some(manager))?;
         Some(Key::new(self.metadata.namespace.clone(), name))
     }
 }
@@ -215,4 +238,8 @@ pub(super) struct Address {
     pub(super) target_ref: Option<Target>,
 }
 
-watched!(Endpoints, Annotations, Resource::new("v1", "Endpoints", "endpoints"));
+watched!(
+    Endpoints,
+    Annotations,
+    Resource::new("v1", "Endpoints", "endpoints")
+);

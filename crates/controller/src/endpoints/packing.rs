@@ -24,31 +24,56 @@ struct Draft<'a> {
 }
 
 /// The slices to keep or make, and those to delete. An endpoint stays in the slice that it is in.
-fn pack<'a>(mut spare: Vec<&'a Slice>, groups: Groups, capacity: usize) -> (Vec<Draft<'a>>, Vec<&'a Slice>) {
+fn pack<'a>(
+    mut spare: Vec<&'a Slice>,
+    groups: Groups,
+    capacity: usize,
+) -> (Vec<Draft<'a>>, Vec<&'a Slice>) {
     let identity = |endpoint: &Endpoint| (endpoint.target_ref.clone(), endpoint.addresses.clone());
     let mut all = Vec::new();
     for ((family, ports), endpoints) in groups {
-        let draft = |observed, endpoints, changed| Draft { observed, family, ports: ports.clone(), endpoints, changed };
+        let draft = |observed, endpoints, changed| Draft {
+            observed,
+            family,
+            ports: ports.clone(),
+            endpoints,
+            changed,
+        };
         let is_placeholder = endpoints.is_empty();
-        let mut left: BTreeMap<_, _> = endpoints.into_iter().map(|endpoint| (identity(&endpoint), endpoint)).collect();
+        let mut left: BTreeMap<_, _> = endpoints
+            .into_iter()
+            .map(|endpoint| (identity(&endpoint), endpoint))
+            .collect();
         let mut drafts = Vec::new();
         spare.retain(|slice| {
             if slice.address_type != family || slice.ports.as_deref().unwrap_or_default() != ports {
                 return true;
             }
             let had = slice.endpoints.as_deref().unwrap_or_default();
-            let kept: Vec<_> = had.iter().filter_map(|endpoint| left.remove(&identity(endpoint))).collect();
-            let (is_used, changed) = (!kept.is_empty() || is_placeholder && drafts.is_empty(), kept != had);
+            let kept: Vec<_> = had
+                .iter()
+                .filter_map(|endpoint| left.remove(&identity(endpoint)))
+                .collect();
+            let (is_used, changed) = (
+                !kept.is_empty() || is_placeholder && drafts.is_empty(),
+                kept != had,
+            );
             drafts.extend(is_used.then(|| draft(Some(*slice), kept, changed)));
             !is_used
         });
         let mut left = left.into_values();
         drafts.sort_by_key(|draft| std::cmp::Reverse(draft.endpoints.len()));
         for draft in drafts.iter_mut().filter(|draft| draft.changed) {
-            draft.endpoints.extend(left.by_ref().take(capacity.saturating_sub(draft.endpoints.len())));
+            draft.endpoints.extend(
+                left.by_ref()
+                    .take(capacity.saturating_sub(draft.endpoints.len())),
+            );
         }
         while left.len() > 0 || drafts.is_empty() {
-            match drafts.iter_mut().find(|draft| draft.endpoints.len() + left.len() <= capacity) {
+            match drafts
+                .iter_mut()
+                .find(|draft| draft.endpoints.len() + left.len() <= capacity)
+            {
                 Some(roomy) => {
                     roomy.endpoints.extend(left.by_ref());
                     roomy.changed = true;
@@ -59,8 +84,10 @@ fn pack<'a>(mut spare: Vec<&'a Slice>, groups: Groups, capacity: usize) -> (Vec<
         all.append(&mut drafts);
     }
     for draft in all.iter_mut().filter(|draft| draft.observed.is_none()) {
-        draft.observed =
-            spare.iter().position(|slice| slice.address_type == draft.family).map(|index| spare.remove(index));
+        draft.observed = spare
+            .iter()
+            .position(|slice| slice.address_type == draft.family)
+            .map(|index| spare.remove(index));
     }
     (all, spare)
 }
@@ -86,7 +113,9 @@ pub(super) struct Packer {
 
 impl Packer {
     fn existing(&self, service: &Key) -> Vec<Arc<Slice>> {
-        let mut slices = self.slices.find(&Term::Refers(self.manager, service.clone()));
+        let mut slices = self
+            .slices
+            .find(&Term::Refers(self.manager, service.clone()));
         slices.retain(|slice| !slice.metadata.is_deleting());
         slices.sort_by_key(|slice| slice.metadata.name.clone());
         slices
@@ -94,32 +123,72 @@ impl Packer {
 
     pub(super) async fn clear(&self, service: &Key) -> Result<(), ApiError> {
         writes::all(
-            self.existing(service).iter().map(|slice| writes::delete(self.slices.api(), &slice.metadata)).collect(),
+            self.existing(service)
+                .iter()
+                .map(|slice| writes::delete(self.slices.api(), &slice.metadata))
+                .collect(),
         )
         .await
     }
 
-    pub(super) async fn write(&self, service: &Key, mut shape: Shape, groups: Groups) -> Result<(), ApiError> {
+    pub(super) async fn write(
+        &self,
+        service: &Key,
+        mut shape: Shape,
+        groups: Groups,
+    ) -> Result<(), ApiError> {
         shape.labels.extend(
-            [(SERVICE_NAME, &*service.name), (MANAGED_BY, self.manager)].map(|(key, value)| (key.into(), value.into())),
+            [(SERVICE_NAME, &*service.name), (MANAGED_BY, self.manager)]
+                .map(|(key, value)| (key.into(), value.into())),
         );
         let existing = self.existing(service);
-        let is_owned =
-            |slice: &&Slice| slice.metadata.owner_references.iter().any(|owner| owner.uid == shape.owner.uid);
-        let (owned, foreign): (Vec<_>, Vec<_>) = existing.iter().map(|slice| &**slice).partition(is_owned);
+        let is_owned = |slice: &&Slice| {
+            slice
+                .metadata
+                .owner_references
+                .iter()
+                .any(|owner| owner.uid == shape.owner.uid)
+        };
+        let (owned, foreign): (Vec<_>, Vec<_>) =
+            existing.iter().map(|slice| &**slice).partition(is_owned);
         let (drafts, spare) = pack(owned, groups, self.capacity);
-        writes::all(drafts.iter().map(|draft| self.store(service, &shape, draft)).collect()).await?;
+        writes::all(
+            drafts
+                .iter()
+                .map(|draft| self.store(service, &shape, draft))
+                .collect(),
+        )
+        .await?;
         // The slices of an owner that is being deleted may have been orphaned on purpose.
-        let surplus = spare.into_iter().chain(foreign.into_iter().filter(|_| shape.may_grow));
-        writes::all(surplus.map(|slice| writes::delete(self.slices.api(), &slice.metadata)).collect()).await
+        let surplus = spare
+            .into_iter()
+            .chain(foreign.into_iter().filter(|_| shape.may_grow));
+        writes::all(
+            surplus
+                .map(|slice| writes::delete(self.slices.api(), &slice.metadata))
+                .collect(),
+        )
+        .await
     }
 
     async fn store(&self, service: &Key, shape: &Shape, draft: &Draft<'_>) -> Result<(), ApiError> {
-        let (api, old) = (self.slices.api(), draft.observed.map(|slice| &slice.metadata));
+        let (api, old) = (
+            self.slices.api(),
+            draft.observed.map(|slice| &slice.metadata),
+        );
         let has_shape = old.is_some_and(|old| {
-            let notes = old.annotations.iter().filter(|(key, _)| *key != TRIGGER_TIME);
-            old.labels.iter().eq(shape.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())))
-                && shape.annotations.as_ref().is_none_or(|wanted| notes.eq(wanted))
+            let notes = old
+                .annotations
+                .iter()
+                .filter(|(key, _)| *key != TRIGGER_TIME);
+            old.labels.iter().eq(shape
+                .labels
+                .iter()
+                .map(|(key, value)| (key.as_str(), value.as_str())))
+                && shape
+                    .annotations
+                    .as_ref()
+                    .is_none_or(|wanted| notes.eq(wanted))
         });
         if has_shape && !draft.changed {
             return Ok(());
@@ -156,7 +225,10 @@ mod tests {
     fn endpoints_stay_put_and_slices_are_written_sparingly() {
         let endpoints = |word: &str| {
             word.chars()
-                .map(|it| Endpoint { addresses: [it.to_string().into()].into(), ..Endpoint::default() })
+                .map(|it| Endpoint {
+                    addresses: [it.to_string().into()].into(),
+                    ..Endpoint::default()
+                })
                 .collect::<Vec<_>>()
         };
         // Three to a slice. `=` is kept, `~` changed, `+` made and `-` deleted.
@@ -173,15 +245,32 @@ mod tests {
         ] {
             let slices: Vec<_> = had
                 .split_whitespace()
-                .map(|word| Slice { endpoints: Some(endpoints(word)), ..Slice::default() })
+                .map(|word| Slice {
+                    endpoints: Some(endpoints(word)),
+                    ..Slice::default()
+                })
                 .collect();
-            let (drafts, spare) =
-                pack(slices.iter().collect(), [((Family::IPv4, Vec::new()), endpoints(wanted))].into(), 3);
+            let (drafts, spare) = pack(
+                slices.iter().collect(),
+                [((Family::IPv4, Vec::new()), endpoints(wanted))].into(),
+                3,
+            );
             let word = |draft: &Draft<'_>| {
-                let sign = draft.observed.map_or("+", |_| if draft.changed { "~" } else { "=" });
-                draft.endpoints.iter().fold(sign.to_owned(), |word, endpoint| word + &endpoint.addresses[0])
+                let sign = draft
+                    .observed
+                    .map_or("+", |_| if draft.changed { "~" } else { "=" });
+                draft
+                    .endpoints
+                    .iter()
+                    .fold(sign.to_owned(), |word, endpoint| {
+                        word + &endpoint.addresses[0]
+                    })
             };
-            let words: Vec<_> = drafts.iter().map(word).chain(spare.iter().map(|_| "-".into())).collect();
+            let words: Vec<_> = drafts
+                .iter()
+                .map(word)
+                .chain(spare.iter().map(|_| "-".into()))
+                .collect();
             assert_eq!(words.join(" "), expected, "{had} to {wanted}");
         }
     }

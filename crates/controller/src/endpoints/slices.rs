@@ -17,19 +17,35 @@ const CAPACITY: usize = 100;
 pub(crate) fn start(manager: &mut Manager) {
     let queue = super::queue_of_services(manager);
     manager.wake(&queue, |slice: &Slice| slice.service(MANAGER));
-    let packer = Packer { slices: manager.informer(), manager: MANAGER, capacity: CAPACITY };
-    let controller =
-        Controller { services: manager.informer(), pods: manager.informer(), nodes: manager.informer(), packer };
+    let packer = Packer {
+        slices: manager.informer(),
+        manager: MANAGER,
+        capacity: CAPACITY,
+    };
+    let controller = Controller {
+        services: manager.informer(),
+        pods: manager.informer(),
+        nodes: manager.informer(),
+        packer,
+    };
     let (services, pods) = (controller.services.clone(), controller.pods.clone());
-    let moved = |old: &Node, new: &Node| old.metadata.labels.get(ZONE_LABEL) != new.metadata.labels.get(ZONE_LABEL);
+    let moved = |old: &Node, new: &Node| {
+        old.metadata.labels.get(ZONE_LABEL) != new.metadata.labels.get(ZONE_LABEL)
+    };
     manager.wake_if(&queue, moved, move |node| {
         let residents = pods.find(&Term::Node(node.metadata.name.clone()));
-        residents.iter().flat_map(|pod| matching::selecting(&services, &pod.metadata)).collect::<Vec<_>>()
+        residents
+            .iter()
+            .flat_map(|pod| matching::selecting(&services, &pod.metadata))
+            .collect::<Vec<_>>()
     });
     let services = controller.services.clone();
-    let shifts_load =
-        |old: &Node, new: &Node| old.metadata.labels != new.metadata.labels || old.is_ready() != new.is_ready();
-    manager.wake_if(&queue, shifts_load, move |_| keys(services.find(&Service::BALANCING)));
+    let shifts_load = |old: &Node, new: &Node| {
+        old.metadata.labels != new.metadata.labels || old.is_ready() != new.is_ready()
+    };
+    manager.wake_if(&queue, shifts_load, move |_| {
+        keys(services.find(&Service::BALANCING))
+    });
     manager.work("EndpointSlices of", 8, queue, controller);
 }
 
@@ -45,15 +61,29 @@ impl Reconcile for Controller {
         self.pods.synced().await;
         self.nodes.synced().await;
         self.packer.slices.caught_up().await?;
-        let Some(service) = self.services.get(&key).filter(|service| service.has_pods()) else { return DONE };
+        let Some(service) = self.services.get(&key).filter(|service| service.has_pods()) else {
+            return DONE;
+        };
         let pods = matching::selected(&self.pods, &*service);
         let zone_of = |name: &Text| {
-            Some(self.nodes.get(&Key::cluster(name.clone()))?.metadata.labels.get(ZONE_LABEL).map(Text::from))
+            Some(
+                self.nodes
+                    .get(&Key::cluster(name.clone()))?
+                    .metadata
+                    .labels
+                    .get(ZONE_LABEL)
+                    .map(Text::from),
+            )
         };
         let mut groups = groups(&service, &pods, zone_of);
         for family in &service.spec.ip_families {
-            let members = groups.iter_mut().filter(|((own, _), _)| own == family).flat_map(|(_, endpoints)| endpoints);
-            let ready = members.filter(|endpoint| endpoint.conditions.ready == Some(true)).collect();
+            let members = groups
+                .iter_mut()
+                .filter(|((own, _), _)| own == family)
+                .flat_map(|(_, endpoints)| endpoints);
+            let ready = members
+                .filter(|endpoint| endpoint.conditions.ready == Some(true))
+                .collect();
             match service.balances_zones() {
                 true => hints::balance(&hints::cpu_by_zone(&self.nodes.all()), ready),
                 false => hints::prefer(&service.spec.traffic_distribution, ready),
@@ -73,30 +103,41 @@ impl Reconcile for Controller {
 }
 
 /// `zone_of` is `None` for a node that does not exist.
-fn groups(service: &Service, pods: &[Arc<Pod>], zone_of: impl Fn(&Text) -> Option<Option<Text>>) -> Groups {
+fn groups(
+    service: &Service,
+    pods: &[Arc<Pod>],
+    zone_of: impl Fn(&Text) -> Option<Option<Text>>,
+) -> Groups {
     let (mut groups, always) = (Groups::new(), service.spec.publish_not_ready_addresses);
     for &family in &service.spec.ip_families {
         for pod in pods.iter().filter(|pod| !pod.has_ended()) {
-            let addresses: Box<[_]> =
-                pod.addresses.iter().filter(|address| Family::of(address) == family).cloned().collect();
+            let addresses: Box<[_]> = pod
+                .addresses
+                .iter()
+                .filter(|address| Family::of(address) == family)
+                .cloned()
+                .collect();
             let zone = pod.node.as_ref().and_then(&zone_of);
             if addresses.is_empty() || zone.is_none() && !always {
                 continue;
             }
             let (serving, terminating) = (pod.is_ready(), pod.metadata.is_deleting());
-            groups.entry((family, super::ports(service, pod))).or_default().push(Endpoint {
-                addresses,
-                conditions: Conditions {
-                    ready: Some(always || serving && !terminating),
-                    serving: Some(serving),
-                    terminating: Some(terminating),
-                },
-                hostname: service.hostname_of(pod),
-                node_name: pod.node.clone(),
-                zone: zone.flatten(),
-                target_ref: Target::pod(pod),
-                hints: None,
-            });
+            groups
+                .entry((family, super::ports(service, pod)))
+                .or_default()
+                .push(Endpoint {
+                    addresses,
+                    conditions: Conditions {
+                        ready: Some(always || serving && !terminating),
+                        serving: Some(serving),
+                        terminating: Some(terminating),
+                    },
+                    hostname: service.hostname_of(pod),
+                    node_name: pod.node.clone(),
+                    zone: zone.flatten(),
+                    target_ref: Target::pod(pod),
+                    hints: None,
+                });
         }
         if groups.keys().all(|(own, _)| *own != family) {
             groups.insert((family, Vec::new()), Vec::new());
@@ -114,7 +155,10 @@ mod tests {
 
     #[test]
     fn pods_become_endpoints() {
-        let (deleted, none) = (json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}), || json!({}));
+        let (deleted, none) = (
+            json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}),
+            || json!({}),
+        );
         let always = json!({"publishNotReadyAddresses": true});
         for (spec, pod, expected) in [
             (none(), none(), "IPv4 [8080] 10.0.0.1 ready serving"),
@@ -123,11 +167,23 @@ mod tests {
                 none(),
                 "IPv4 [8080] 10.0.0.1 ready serving; IPv6 [8080] fd00::1 ready serving",
             ),
-            (none(), deleted.clone(), "IPv4 [8080] 10.0.0.1 serving terminating"),
-            (always.clone(), deleted, "IPv4 [8080] 10.0.0.1 ready serving terminating"),
+            (
+                none(),
+                deleted.clone(),
+                "IPv4 [8080] 10.0.0.1 serving terminating",
+            ),
+            (
+                always.clone(),
+                deleted,
+                "IPv4 [8080] 10.0.0.1 ready serving terminating",
+            ),
             (none(), json!({"status": {"phase": "Failed"}}), "IPv4 []"),
             (none(), json!({"spec": {"nodeName": "gone"}}), "IPv4 []"),
-            (always, json!({"spec": {"nodeName": "gone", "containers": []}}), "IPv4 [] 10.0.0.1 ready serving"),
+            (
+                always,
+                json!({"spec": {"nodeName": "gone", "containers": []}}),
+                "IPv4 [] 10.0.0.1 ready serving",
+            ),
         ] {
             let service = fixture(
                 json!({"spec": {"ipFamilies": ["IPv4"], "ports": [{"port": 80, "targetPort": "web"}]}}),
@@ -137,10 +193,20 @@ mod tests {
                 "spec": {"nodeName": "n", "containers": [{"ports": [{"name": "web", "containerPort": 8080}]}]},
                 "status": {"podIPs": [{"ip": "10.0.0.1"}, {"ip": "fd00::1"}], "conditions": [{"type": "Ready", "status": "True"}]},
             });
-            let groups = groups(&service, &[fixture(base, pod.clone())], |node| (**node == *"n").then_some(None));
+            let groups = groups(&service, &[fixture(base, pod.clone())], |node| {
+                (**node == *"n").then_some(None)
+            });
             let lines = groups.iter().map(|((family, ports), endpoints)| {
-                let mut line = format!("{family:?} {:?}", ports.iter().map(|it| it.port).collect::<Vec<_>>());
-                for Endpoint { addresses, conditions, .. } in endpoints {
+                let mut line = format!(
+                    "{family:?} {:?}",
+                    ports.iter().map(|it| it.port).collect::<Vec<_>>()
+                );
+                for Endpoint {
+                    addresses,
+                    conditions,
+                    ..
+                } in endpoints
+                {
                     let marks = [
                         (conditions.ready, " ready"),
                         (conditions.serving, " serving"),
@@ -154,7 +220,11 @@ mod tests {
                 }
                 line
             });
-            assert_eq!(lines.collect::<Vec<_>>().join("; "), expected, "{spec} {pod}");
+            assert_eq!(
+                lines.collect::<Vec<_>>().join("; "),
+                expected,
+                "{spec} {pod}"
+            );
         }
     }
 }

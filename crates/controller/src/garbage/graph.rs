@@ -5,7 +5,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 use skiff_runtime::{
-    Key, Labels, Meta, MetadataOnly, NoAnnotations, Object, OwnerReference, Recent, Served, Text, group_of,
+    Key, Labels, Meta, MetadataOnly, NoAnnotations, Object, OwnerReference, Recent, Served, Text,
+    group_of,
 };
 
 use super::verdict::{FOREGROUND, ORPHAN, OwnerState, is_finalizing};
@@ -17,7 +18,10 @@ pub(super) struct Vertex(pub(super) Meta);
 
 impl From<MetadataOnly> for Vertex {
     fn from(object: MetadataOnly) -> Self {
-        Self(Meta { labels: Labels::default(), ..object.metadata })
+        Self(Meta {
+            labels: Labels::default(),
+            ..object.metadata
+        })
     }
 }
 
@@ -62,7 +66,12 @@ pub(super) struct Graph {
 
 impl Default for Graph {
     fn default() -> Self {
-        Self { items: <_>::default(), dependents: <_>::default(), kinds: <_>::default(), absent: Recent::new(1024) }
+        Self {
+            items: <_>::default(),
+            dependents: <_>::default(),
+            kinds: <_>::default(),
+            absent: Recent::new(1024),
+        }
     }
 }
 
@@ -72,7 +81,11 @@ impl Graph {
     }
 
     pub(super) fn dependents(&self, owner: &Text) -> impl Iterator<Item = &Item> {
-        self.dependents.get(owner).into_iter().flatten().filter_map(|uid| self.items.get(uid))
+        self.dependents
+            .get(owner)
+            .into_iter()
+            .flatten()
+            .filter_map(|uid| self.items.get(uid))
     }
 
     /// Returns the uids that need a look.
@@ -81,13 +94,21 @@ impl Graph {
         let old = self.items.insert(new.uid.clone(), item.clone());
         let old = old.as_ref().map(Item::meta);
         // A restore may have brought back its owner too, whose own watch is behind.
-        if !new.is_deleting() && new.owner_references.iter().any(|owner| self.is_held_absent(new, owner)) {
+        if !new.is_deleting()
+            && new
+                .owner_references
+                .iter()
+                .any(|owner| self.is_held_absent(new, owner))
+        {
             self.absent = Self::default().absent;
         }
         if old.is_none_or(|old| old.owner_references != new.owner_references) {
             woken.extend(old.into_iter().flat_map(|old| self.unlink(old)));
             for owner in &new.owner_references {
-                self.dependents.entry(owner.uid.clone()).or_default().insert(new.uid.clone());
+                self.dependents
+                    .entry(owner.uid.clone())
+                    .or_default()
+                    .insert(new.uid.clone());
             }
             if self.has_doubtful_owner(new) {
                 woken.push(new.uid.clone());
@@ -96,8 +117,12 @@ impl Graph {
             // A restore can undo its deletion, and change nothing else that is seen here.
             woken.push(new.uid.clone());
         }
-        if is_finalizing(new, FOREGROUND) && !old.is_some_and(|old| is_finalizing(old, FOREGROUND)) {
-            woken.extend(self.dependents(&new.uid).map(|dependent| dependent.meta().uid.clone()));
+        if is_finalizing(new, FOREGROUND) && !old.is_some_and(|old| is_finalizing(old, FOREGROUND))
+        {
+            woken.extend(
+                self.dependents(&new.uid)
+                    .map(|dependent| dependent.meta().uid.clone()),
+            );
         }
         if is_finalizing(new, FOREGROUND) || is_finalizing(new, ORPHAN) {
             woken.push(new.uid.clone());
@@ -107,15 +132,28 @@ impl Graph {
 
     /// For an object that was deleted. Returns the uids that need a look.
     pub(super) fn remove(&mut self, uid: &Text) -> Vec<Text> {
-        if let Some(item) = self.items.get(uid).filter(|_| self.dependents.contains_key(uid)) {
-            self.absent.entry((uid.clone(), item.served.resource.kind.as_ref().into(), item.meta().key()), || ());
+        if let Some(item) = self
+            .items
+            .get(uid)
+            .filter(|_| self.dependents.contains_key(uid))
+        {
+            self.absent.entry(
+                (
+                    uid.clone(),
+                    item.served.resource.kind.as_ref().into(),
+                    item.meta().key(),
+                ),
+                || (),
+            );
         }
         self.forget(uid)
     }
 
     /// For an object that is no longer watched, which says nothing about its existence.
     pub(super) fn forget(&mut self, uid: &Text) -> Vec<Text> {
-        let Some(item) = self.items.remove(uid) else { return Vec::new() };
+        let Some(item) = self.items.remove(uid) else {
+            return Vec::new();
+        };
         let mut woken = self.unlink(item.meta());
         woken.extend(self.dependents.get(uid).into_iter().flatten().cloned());
         woken
@@ -123,54 +161,95 @@ impl Graph {
 
     /// Returns the uids whose owners may have become resolvable.
     pub(super) fn set_kinds(&mut self, served: &[Arc<Served>]) -> Vec<Text> {
-        let key = |served: &Served| (served.resource.group().into(), served.resource.kind.as_ref().into());
+        let key = |served: &Served| {
+            (
+                served.resource.group().into(),
+                served.resource.kind.as_ref().into(),
+            )
+        };
         let gettable = served.iter().filter(|served| served.offers(&["get"]));
-        let kinds = gettable.map(|served| (key(served), served.clone())).collect();
+        let kinds = gettable
+            .map(|served| (key(served), served.clone()))
+            .collect();
         if self.kinds == kinds {
             return Vec::new();
         }
         self.kinds = kinds;
-        let ownerless = self.dependents.iter().filter(|(owner, _)| !self.items.contains_key(*owner));
-        ownerless.flat_map(|(_, dependents)| dependents).cloned().collect()
+        let ownerless = self
+            .dependents
+            .iter()
+            .filter(|(owner, _)| !self.items.contains_key(*owner));
+        ownerless
+            .flat_map(|(_, dependents)| dependents)
+            .cloned()
+            .collect()
     }
 
     pub(super) fn look_up(&self, dependent: &Meta, reference: &OwnerReference) -> Lookup {
-        let OwnerReference { api_version, kind, name, uid, .. } = reference;
-        let served = self.kinds.get(&(group_of(api_version).into(), kind.clone()));
+        let OwnerReference {
+            api_version,
+            kind,
+            name,
+            uid,
+            ..
+        } = reference;
+        let served = self
+            .kinds
+            .get(&(group_of(api_version).into(), kind.clone()));
         let key = match served {
             Some(served) if !served.namespaced => Key::cluster(name.clone()),
             Some(_) if dependent.namespace.is_empty() => return Lookup::OutOfScope,
             _ => Key::new(dependent.namespace.clone(), name.clone()),
         };
-        let is_named = |owner: &&Item| owner.meta().key() == key && *owner.served.resource.kind == **kind;
+        let is_named =
+            |owner: &&Item| owner.meta().key() == key && *owner.served.resource.kind == **kind;
         match (self.items.get(uid).filter(is_named), served) {
-            (Some(owner), _) if is_finalizing(owner.meta(), FOREGROUND) => Lookup::Known(OwnerState::Waiting),
+            (Some(owner), _) if is_finalizing(owner.meta(), FOREGROUND) => {
+                Lookup::Known(OwnerState::Waiting)
+            }
             (Some(_), _) => Lookup::Known(OwnerState::Present),
-            _ if self.absent.contains(&(uid.clone(), kind.clone(), key.clone())) => Lookup::Known(OwnerState::Gone),
+            _ if self
+                .absent
+                .contains(&(uid.clone(), kind.clone(), key.clone())) =>
+            {
+                Lookup::Known(OwnerState::Gone)
+            }
             (None, Some(served)) => Lookup::Ask(served.clone(), key),
             (None, None) => Lookup::UnknownKind,
         }
     }
 
     pub(super) fn note_absent(&mut self, reference: &OwnerReference, key: Key) {
-        self.absent.entry((reference.uid.clone(), reference.kind.clone(), key), || ());
+        self.absent
+            .entry((reference.uid.clone(), reference.kind.clone(), key), || ());
     }
 
     fn is_held_absent(&self, dependent: &Meta, owner: &OwnerReference) -> bool {
         !self.items.contains_key(&owner.uid)
-            && matches!(self.look_up(dependent, owner), Lookup::Known(OwnerState::Gone))
+            && matches!(
+                self.look_up(dependent, owner),
+                Lookup::Known(OwnerState::Gone)
+            )
     }
 
     fn may_be_garbage(&self, object: &Meta) -> bool {
         let may_let_go = |owner: &OwnerReference| match self.items.get(&owner.uid) {
             Some(owner) => is_finalizing(owner.meta(), FOREGROUND),
-            None => matches!(self.look_up(object, owner), Lookup::Ask(..) | Lookup::Known(OwnerState::Gone)),
+            None => matches!(
+                self.look_up(object, owner),
+                Lookup::Ask(..) | Lookup::Known(OwnerState::Gone)
+            ),
         };
         !object.is_deleting() && object.owner_references.iter().any(may_let_go)
     }
 
     fn has_doubtful_owner(&self, object: &Meta) -> bool {
-        let is_present = |owner| matches!(self.look_up(object, owner), Lookup::Known(OwnerState::Present));
+        let is_present = |owner| {
+            matches!(
+                self.look_up(object, owner),
+                Lookup::Known(OwnerState::Present)
+            )
+        };
         !object.owner_references.iter().all(is_present)
     }
 
@@ -178,10 +257,18 @@ impl Graph {
     fn unlink(&mut self, object: &Meta) -> Vec<Text> {
         let mut waiting = Vec::new();
         for OwnerReference { uid, .. } in &object.owner_references {
-            if self.dependents.get_mut(uid).is_some_and(|set| set.remove(&object.uid) && set.is_empty()) {
+            if self
+                .dependents
+                .get_mut(uid)
+                .is_some_and(|set| set.remove(&object.uid) && set.is_empty())
+            {
                 self.dependents.remove(uid);
             }
-            if self.items.get(uid).is_some_and(|owner| is_finalizing(owner.meta(), FOREGROUND)) {
+            if self
+                .items
+                .get(uid)
+                .is_some_and(|owner| is_finalizing(owner.meta(), FOREGROUND))
+            {
                 waiting.push(uid.clone());
             }
         }
@@ -198,17 +285,31 @@ mod tests {
     use crate::fixture;
 
     fn served() -> [Arc<Served>; 2] {
-        [(PODS, true), (NODES, false)]
-            .map(|(resource, namespaced)| Arc::new(Served { resource, namespaced, verbs: vec!["get".into()] }))
+        [(PODS, true), (NODES, false)].map(|(resource, namespaced)| {
+            Arc::new(Served {
+                resource,
+                namespaced,
+                verbs: vec!["get".into()],
+            })
+        })
     }
 
     fn pod(uid: &str, changes: Value) -> Item {
-        let metadata = fixture(json!({"uid": uid, "name": uid, "namespace": "here"}), changes);
-        Item { served: served()[0].clone(), vertex: Arc::new(Vertex(metadata)) }
+        let metadata = fixture(
+            json!({"uid": uid, "name": uid, "namespace": "here"}),
+            changes,
+        );
+        Item {
+            served: served()[0].clone(),
+            vertex: Arc::new(Vertex(metadata)),
+        }
     }
 
     fn reference(changes: Value) -> OwnerReference {
-        fixture(json!({"apiVersion": "v1", "kind": "Pod", "name": "owner", "uid": "owner"}), changes)
+        fixture(
+            json!({"apiVersion": "v1", "kind": "Pod", "name": "owner", "uid": "owner"}),
+            changes,
+        )
     }
 
     fn graph() -> Graph {
@@ -229,7 +330,10 @@ mod tests {
             ("here", json!({"kind": "Widget"}), "unknown kind"),
             ("", json!({}), "out of scope"),
         ] {
-            let found = match graph().look_up(pod("it", json!({"namespace": namespace})).meta(), &reference(changes)) {
+            let found = match graph().look_up(
+                pod("it", json!({"namespace": namespace})).meta(),
+                &reference(changes),
+            ) {
                 Lookup::Known(state) => format!("{state:?}"),
                 Lookup::Ask(_, key) => format!("ask {key}"),
                 Lookup::UnknownKind => "unknown kind".into(),
@@ -241,12 +345,18 @@ mod tests {
 
     #[test]
     fn a_dependent_that_comes_back_has_its_owner_asked_for_again() {
-        let (mut graph, child) = (graph(), pod("child", json!({"ownerReferences": [reference(json!({}))]})));
+        let (mut graph, child) = (
+            graph(),
+            pod("child", json!({"ownerReferences": [reference(json!({}))]})),
+        );
         graph.put(child.clone());
         graph.remove(&"owner".into());
         graph.remove(&"child".into());
         graph.put(child.clone());
-        assert!(matches!(graph.look_up(child.meta(), &reference(json!({}))), Lookup::Ask(..)));
+        assert!(matches!(
+            graph.look_up(child.meta(), &reference(json!({}))),
+            Lookup::Ask(..)
+        ));
     }
 
     #[test]
@@ -256,7 +366,10 @@ mod tests {
         graph.put(child.clone());
         assert_eq!(graph.put(child.clone()).join(" "), "");
 
-        graph.put(pod("owner", json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "finalizers": [FOREGROUND]})));
+        graph.put(pod(
+            "owner",
+            json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "finalizers": [FOREGROUND]}),
+        ));
         assert_eq!(graph.put(child.clone()).join(" "), "child");
 
         graph.remove(&"owner".into());
@@ -265,14 +378,21 @@ mod tests {
 
     #[test]
     fn each_change_wakes_only_those_it_concerns() {
-        let (mut graph, child) = (graph(), pod("child", json!({"ownerReferences": [reference(json!({}))]})));
-        let waiting = json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "finalizers": [FOREGROUND]});
+        let (mut graph, child) = (
+            graph(),
+            pod("child", json!({"ownerReferences": [reference(json!({}))]})),
+        );
+        let waiting =
+            json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "finalizers": [FOREGROUND]});
         assert_eq!(graph.put(child.clone()).join(" "), "");
         assert_eq!(graph.put(pod("owner", waiting)).join(" "), "child owner");
         assert_eq!(graph.remove(&"child".into()).join(" "), "owner");
         assert_eq!(graph.put(child.clone()).join(" "), "child");
         assert_eq!(graph.remove(&"owner".into()).join(" "), "child");
-        assert!(matches!(graph.look_up(child.meta(), &reference(json!({}))), Lookup::Known(OwnerState::Gone)));
+        assert!(matches!(
+            graph.look_up(child.meta(), &reference(json!({}))),
+            Lookup::Known(OwnerState::Gone)
+        ));
         graph.remove(&"child".into());
         assert!(graph.items.is_empty() && graph.dependents.is_empty());
     }

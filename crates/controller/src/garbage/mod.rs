@@ -10,7 +10,9 @@ use std::time::Duration;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use serde_json::json;
-use skiff_runtime::{Api, ApiError, Connection, Event, Meta, Next, OwnerReference, Queue, Recorder, Text, if_found};
+use skiff_runtime::{
+    Api, ApiError, Connection, Event, Meta, Next, OwnerReference, Queue, Recorder, Text, if_found,
+};
 use tokio::sync::{Notify, watch};
 
 use self::graph::{Graph, Item, Lookup};
@@ -37,7 +39,12 @@ pub(crate) fn start(manager: &mut Manager) {
     manager.measure(&collector.queue, "garbage collection of");
     manager.tasks.spawn(monitors::run(collector.clone()));
     manager.tasks.spawn(async move {
-        collector.queue.work("garbage collection of", IN_FLIGHT, |uid| collector.reconcile(uid)).await;
+        collector
+            .queue
+            .work("garbage collection of", IN_FLIGHT, |uid| {
+                collector.reconcile(uid)
+            })
+            .await;
     });
 }
 
@@ -55,10 +62,17 @@ struct Collector {
 
 impl Collector {
     fn observe(&self, item: Item) {
-        let (uid, orphans) = (item.meta().uid.clone(), verdict::is_finalizing(item.meta(), ORPHAN));
+        let (uid, orphans) = (
+            item.meta().uid.clone(),
+            verdict::is_finalizing(item.meta(), ORPHAN),
+        );
         let woken = self.graph.lock().put(item);
         for woken in woken {
-            if orphans && woken == uid { self.queue.add_after(woken, ORPHAN_DELAY) } else { self.queue.add(woken) }
+            if orphans && woken == uid {
+                self.queue.add_after(woken, ORPHAN_DELAY)
+            } else {
+                self.queue.add(woken)
+            }
         }
     }
 
@@ -69,14 +83,29 @@ impl Collector {
     }
 
     async fn reconcile(&self, uid: Text) -> Result<Next, ApiError> {
-        drop(self.watching.subscribe().wait_for(|watching| *watching).await);
-        let Some(item) = self.graph.lock().get(&uid) else { return Ok(Next::OnChange) };
+        drop(
+            self.watching
+                .subscribe()
+                .wait_for(|watching| *watching)
+                .await,
+        );
+        let Some(item) = self.graph.lock().get(&uid) else {
+            return Ok(Next::OnChange);
+        };
         let (object, api) = (item.meta(), self.api(&item));
         let mut owners = Vec::new();
-        for reference in object.owner_references.iter().filter(|_| !object.is_deleting()) {
+        for reference in object
+            .owner_references
+            .iter()
+            .filter(|_| !object.is_deleting())
+        {
             owners.push(self.owner_state(&item, reference).await?);
         }
-        let verdict = verdict::judge(object, &owners, self.graph.lock().dependents(&uid).map(Item::meta));
+        let verdict = verdict::judge(
+            object,
+            &owners,
+            self.graph.lock().dependents(&uid).map(Item::meta),
+        );
         match verdict {
             Verdict::Leave => {}
             Verdict::KeepOwners(kept) => set_owners(&api, object, kept).await?,
@@ -85,7 +114,11 @@ impl Collector {
                 // The version makes sure that nobody has adopted the object meanwhile.
                 let preconditions = json!({"resourceVersion": object.resource_version});
                 if_found(
-                    api.delete(object, json!({"propagationPolicy": policy, "preconditions": preconditions})).await,
+                    api.delete(
+                        object,
+                        json!({"propagationPolicy": policy, "preconditions": preconditions}),
+                    )
+                    .await,
                 )?;
             }
             Verdict::FinishForeground => remove_finalizer(&api, object, FOREGROUND).await?,
@@ -94,15 +127,25 @@ impl Collector {
                 remove_finalizer(&api, object, ORPHAN).await?;
             }
         }
-        Ok(owners.contains(&OwnerState::Unseen).then_some(UNSEEN_OWNER_RECHECK).into())
+        Ok(owners
+            .contains(&OwnerState::Unseen)
+            .then_some(UNSEEN_OWNER_RECHECK)
+            .into())
     }
 
     /// An owner counts as gone only on the server's word: its deletion event, or an answer to a direct question.
-    async fn owner_state(&self, item: &Item, reference: &OwnerReference) -> Result<OwnerState, ApiError> {
+    async fn owner_state(
+        &self,
+        item: &Item,
+        reference: &OwnerReference,
+    ) -> Result<OwnerState, ApiError> {
         let lookup = self.graph.lock().look_up(item.meta(), reference);
         let warn_of_namespace = || {
             let OwnerReference { kind, name, .. } = reference;
-            let message = format!("ownerRef {kind} {name:?} does not exist in namespace {:?}", item.meta().namespace);
+            let message = format!(
+                "ownerRef {kind} {name:?} does not exist in namespace {:?}",
+                item.meta().namespace
+            );
             self.recorder.record(
                 &item.served.resource,
                 item.meta(),
@@ -120,12 +163,19 @@ impl Collector {
                 Ok(OwnerState::Unresolvable)
             }
             Lookup::Ask(served, key) => {
-                let owner = if_found(Api::new(&self.connection, served.resource.clone()).get_metadata(&key).await)?;
+                let owner = if_found(
+                    Api::new(&self.connection, served.resource.clone())
+                        .get_metadata(&key)
+                        .await,
+                )?;
                 if owner.is_some_and(|owner| owner.uid == reference.uid) {
                     return Ok(OwnerState::Unseen);
                 }
                 let mut graph = self.graph.lock();
-                if graph.get(&reference.uid).is_some_and(|elsewhere| elsewhere.meta().namespace != key.namespace) {
+                if graph
+                    .get(&reference.uid)
+                    .is_some_and(|elsewhere| elsewhere.meta().namespace != key.namespace)
+                {
                     warn_of_namespace();
                 }
                 graph.note_absent(reference, key);
@@ -139,8 +189,17 @@ impl Collector {
         let mut outcome = Ok(());
         for batch in dependents.chunks(IN_FLIGHT) {
             let released = join_all(batch.iter().map(|dependent| async {
-                let others = dependent.meta().owner_references.iter().filter(|other| other.uid != *owner);
-                set_owners(&self.api(dependent), dependent.meta(), others.cloned().collect()).await
+                let others = dependent
+                    .meta()
+                    .owner_references
+                    .iter()
+                    .filter(|other| other.uid != *owner);
+                set_owners(
+                    &self.api(dependent),
+                    dependent.meta(),
+                    others.cloned().collect(),
+                )
+                .await
             }));
             outcome = released.await.into_iter().fold(outcome, Result::and);
         }
@@ -153,7 +212,12 @@ impl Collector {
 }
 
 async fn remove_finalizer(api: &Api, object: &Meta, finalizer: &str) -> Result<(), ApiError> {
-    let others: Vec<_> = object.finalizers.iter().filter(|other| ***other != *finalizer).collect();
-    let patch = json!({"metadata": {"resourceVersion": object.resource_version, "finalizers": others}});
+    let others: Vec<_> = object
+        .finalizers
+        .iter()
+        .filter(|other| ***other != *finalizer)
+        .collect();
+    let patch =
+        json!({"metadata": {"resourceVersion": object.resource_version, "finalizers": others}});
     if_found(api.patch(&object.key(), &patch).await).map(drop)
 }

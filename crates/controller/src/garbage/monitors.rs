@@ -54,12 +54,18 @@ pub(super) async fn run(collector: Arc<Collector>) {
                 }
                 Err(error) => Err(error),
             };
-            failures = if matches!(complete, Ok(true)) { 0 } else { failures + 1 };
+            failures = if matches!(complete, Ok(true)) {
+                0
+            } else {
+                failures + 1
+            };
             let pause = match complete {
                 Ok(true) => looks.next().copied(),
                 Err(error) if error.is_outage() => Some(Backoff::OUTAGE.after(failures)),
                 Err(error) if failures == 8 => {
-                    tracing::warn!("the garbage collector cannot read discovery: {error}; still trying");
+                    tracing::warn!(
+                        "the garbage collector cannot read discovery: {error}; still trying"
+                    );
                     Some(Backoff::REFUSAL.after(failures))
                 }
                 _ => Some(Backoff::REFUSAL.after(failures)),
@@ -77,23 +83,46 @@ pub(super) async fn run(collector: Arc<Collector>) {
 }
 
 /// Stops the monitors of resources that are gone, and returns the watches of new ones.
-fn adjust(collector: &Arc<Collector>, monitors: &mut HashMap<Resource, Monitor>, catalog: Catalog) -> Vec<Watch> {
+fn adjust(
+    collector: &Arc<Collector>,
+    monitors: &mut HashMap<Resource, Monitor>,
+    catalog: Catalog,
+) -> Vec<Watch> {
     let served: Vec<_> = catalog.served.into_iter().map(Arc::new).collect();
-    let wanted: HashMap<_, _> = served.iter().filter(|it| is_collectable(it)).map(|it| (&it.resource, it)).collect();
-    let new: Vec<_> = wanted.values().filter(|served| !monitors.contains_key(&served.resource)).collect();
+    let wanted: HashMap<_, _> = served
+        .iter()
+        .filter(|it| is_collectable(it))
+        .map(|it| (&it.resource, it))
+        .collect();
+    let new: Vec<_> = wanted
+        .values()
+        .filter(|served| !monitors.contains_key(&served.resource))
+        .collect();
     if !new.is_empty() {
         collector.watching.send_replace(false);
     }
     let mut woken = collector.graph.lock().set_kinds(&served);
     for (_, monitor) in monitors.extract_if(|resource, _| !wanted.contains_key(resource)) {
         monitor.stop.abort();
-        woken.extend(monitor.informer.all().iter().flat_map(|vertex| collector.graph.lock().forget(&vertex.0.uid)));
+        woken.extend(
+            monitor
+                .informer
+                .all()
+                .iter()
+                .flat_map(|vertex| collector.graph.lock().forget(&vertex.0.uid)),
+        );
     }
     woken.into_iter().for_each(|uid| collector.queue.add(uid));
     let start = |served: &&Arc<Served>| {
         let feed = feed(collector.clone(), Arc::clone(served));
         let (stop, registration) = AbortHandle::new_pair();
-        monitors.insert(served.resource.clone(), Monitor { informer: feed.informer(), stop });
+        monitors.insert(
+            served.resource.clone(),
+            Monitor {
+                informer: feed.informer(),
+                stop,
+            },
+        );
         Abortable::new(feed.run(), registration).map(|_| ()).boxed()
     };
     new.into_iter().map(start).collect()
@@ -111,16 +140,24 @@ async fn await_first_lists(collector: &Collector, monitors: &HashMap<Resource, M
 
 /// Events are many, own nothing and expire by themselves.
 fn is_collectable(served: &Served) -> bool {
-    let is_event = served.resource.plural == "events" && matches!(served.resource.group(), "" | "events.k8s.io");
+    let is_event = served.resource.plural == "events"
+        && matches!(served.resource.group(), "" | "events.k8s.io");
     served.offers(&["list", "watch", "delete"]) && !is_event
 }
 
 fn feed(collector: Arc<Collector>, served: Arc<Served>) -> Feed<Vertex> {
-    let mut feed = Feed::<Vertex>::new(&collector.connection, served.resource.clone(), View::Metadata);
+    let mut feed = Feed::<Vertex>::new(
+        &collector.connection,
+        served.resource.clone(),
+        View::Metadata,
+    );
     let defines_types = SOURCES_OF_TYPES.contains(&served.resource.group());
     feed.on_change(move |old, new| {
         match (old, new) {
-            (_, Some(vertex)) => collector.observe(Item { served: served.clone(), vertex: vertex.clone() }),
+            (_, Some(vertex)) => collector.observe(Item {
+                served: served.clone(),
+                vertex: vertex.clone(),
+            }),
             (Some(gone), None) => collector.observe_removal(&gone.0),
             (None, None) => {}
         }

@@ -31,34 +31,53 @@ pub(super) enum Verdict {
 }
 
 /// `owners` has the state of each of the object's references, unless the object is being deleted.
-pub(super) fn judge<'a>(object: &Meta, owners: &[OwnerState], dependents: impl Iterator<Item = &'a Meta>) -> Verdict {
+pub(super) fn judge<'a>(
+    object: &Meta,
+    owners: &[OwnerState],
+    dependents: impl Iterator<Item = &'a Meta>,
+) -> Verdict {
     let mut dependents = dependents.peekable();
     if is_finalizing(object, ORPHAN) {
         return Verdict::OrphanDependents;
     }
     if is_finalizing(object, FOREGROUND) {
-        let blocked = dependents.any(|dependent| blocking(dependent).any(|owner| owner.uid == object.uid));
-        return if blocked { Verdict::Leave } else { Verdict::FinishForeground };
+        let blocked =
+            dependents.any(|dependent| blocking(dependent).any(|owner| owner.uid == object.uid));
+        return if blocked {
+            Verdict::Leave
+        } else {
+            Verdict::FinishForeground
+        };
     }
     let holds = |state: &OwnerState| !matches!(state, OwnerState::Waiting | OwnerState::Gone);
     if owners.iter().all(holds) {
         return Verdict::Leave;
     }
     if owners.iter().any(holds) {
-        let kept = object.owner_references.iter().zip(owners).filter(|(_, state)| holds(state));
+        let kept = object
+            .owner_references
+            .iter()
+            .zip(owners)
+            .filter(|(_, state)| holds(state));
         return Verdict::KeepOwners(kept.map(|(reference, _)| reference.clone()).collect());
     }
     if owners.contains(&OwnerState::Waiting) && dependents.peek().is_some() {
         // A dependent that itself waits may be our owner too, and then each would wait for the other.
-        if blocking(object).next().is_some() && dependents.any(|dependent| is_finalizing(dependent, FOREGROUND)) {
-            let unblock =
-                |owner: &OwnerReference| OwnerReference { block_owner_deletion: Some(false), ..owner.clone() };
+        if blocking(object).next().is_some()
+            && dependents.any(|dependent| is_finalizing(dependent, FOREGROUND))
+        {
+            let unblock = |owner: &OwnerReference| OwnerReference {
+                block_owner_deletion: Some(false),
+                ..owner.clone()
+            };
             return Verdict::Unblock(object.owner_references.iter().map(unblock).collect());
         }
         return Verdict::Delete("Foreground");
     }
     let policies = [(ORPHAN, "Orphan"), (FOREGROUND, "Foreground")];
-    let asked = policies.into_iter().find(|(finalizer, _)| has_finalizer(object, finalizer));
+    let asked = policies
+        .into_iter()
+        .find(|(finalizer, _)| has_finalizer(object, finalizer));
     Verdict::Delete(asked.map_or("Background", |(_, policy)| policy))
 }
 
@@ -71,7 +90,10 @@ fn has_finalizer(object: &Meta, finalizer: &str) -> bool {
 }
 
 fn blocking(object: &Meta) -> impl Iterator<Item = &OwnerReference> {
-    object.owner_references.iter().filter(|owner| owner.block_owner_deletion == Some(true))
+    object
+        .owner_references
+        .iter()
+        .filter(|owner| owner.block_owner_deletion == Some(true))
 }
 
 #[cfg(test)]
@@ -85,7 +107,8 @@ mod tests {
     #[test]
     fn an_object_goes_only_when_no_owner_holds_it() {
         let deleting = |finalizer| json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "finalizers": [finalizer]});
-        let dependent = |blocks| json!({"ownerReferences": [{"uid": "it", "blockOwnerDeletion": blocks}]});
+        let dependent =
+            |blocks| json!({"ownerReferences": [{"uid": "it", "blockOwnerDeletion": blocks}]});
         let owner = |uid: &str, blocks| OwnerReference {
             uid: uid.into(),
             block_owner_deletion: Some(blocks),
@@ -94,20 +117,71 @@ mod tests {
         let unblocked = Verdict::Unblock(vec![owner("a", false), owner("b", false)]);
         let cases: [(Value, &[_], Option<Value>, Verdict); 12] = [
             (json!({}), &[Present, Unseen], None, Verdict::Leave),
-            (json!({}), &[Gone, Unresolvable], None, Verdict::KeepOwners(vec![owner("b", true)])),
-            (json!({}), &[Present, Waiting], None, Verdict::KeepOwners(vec![owner("a", true)])),
-            (json!({}), &[Gone, Gone], Some(dependent(true)), Verdict::Delete("Background")),
-            (json!({"finalizers": [ORPHAN]}), &[Gone, Gone], None, Verdict::Delete("Orphan")),
-            (json!({}), &[Gone, Waiting], None, Verdict::Delete("Background")),
-            (json!({}), &[Gone, Waiting], Some(dependent(true)), Verdict::Delete("Foreground")),
-            (json!({}), &[Gone, Waiting], Some(deleting(FOREGROUND)), unblocked),
-            (deleting(FOREGROUND), &[], Some(dependent(true)), Verdict::Leave),
-            (deleting(FOREGROUND), &[], Some(dependent(false)), Verdict::FinishForeground),
-            (deleting(ORPHAN), &[], Some(dependent(true)), Verdict::OrphanDependents),
+            (
+                json!({}),
+                &[Gone, Unresolvable],
+                None,
+                Verdict::KeepOwners(vec![owner("b", true)]),
+            ),
+            (
+                json!({}),
+                &[Present, Waiting],
+                None,
+                Verdict::KeepOwners(vec![owner("a", true)]),
+            ),
+            (
+                json!({}),
+                &[Gone, Gone],
+                Some(dependent(true)),
+                Verdict::Delete("Background"),
+            ),
+            (
+                json!({"finalizers": [ORPHAN]}),
+                &[Gone, Gone],
+                None,
+                Verdict::Delete("Orphan"),
+            ),
+            (
+                json!({}),
+                &[Gone, Waiting],
+                None,
+                Verdict::Delete("Background"),
+            ),
+            (
+                json!({}),
+                &[Gone, Waiting],
+                Some(dependent(true)),
+                Verdict::Delete("Foreground"),
+            ),
+            (
+                json!({}),
+                &[Gone, Waiting],
+                Some(deleting(FOREGROUND)),
+                unblocked,
+            ),
+            (
+                deleting(FOREGROUND),
+                &[],
+                Some(dependent(true)),
+                Verdict::Leave,
+            ),
+            (
+                deleting(FOREGROUND),
+                &[],
+                Some(dependent(false)),
+                Verdict::FinishForeground,
+            ),
+            (
+                deleting(ORPHAN),
+                &[],
+                Some(dependent(true)),
+                Verdict::OrphanDependents,
+            ),
             (deleting("example.com/hold"), &[], None, Verdict::Leave),
         ];
         for (changes, owners, dependent, expected) in cases {
-            let base = json!({"uid": "it", "ownerReferences": [owner("a", true), owner("b", true)]});
+            let base =
+                json!({"uid": "it", "ownerReferences": [owner("a", true), owner("b", true)]});
             let dependent: Option<Meta> = dependent.map(|dependent| fixture(json!({}), dependent));
             let verdict = judge(&fixture(base, changes.clone()), owners, dependent.iter());
             assert_eq!(verdict, expected, "{changes} {owners:?}");

@@ -11,13 +11,22 @@ impl Indexes {
     pub(super) fn parse(text: &str, limit: i64) -> Self {
         let range = |item: &str| {
             let (first, last) = item.split_once('-').unwrap_or((item, item));
-            Some((first.parse().ok()?, last.parse::<i64>().ok()?.min(limit - 1))).filter(|(first, last)| first <= last)
+            Some((
+                first.parse().ok()?,
+                last.parse::<i64>().ok()?.min(limit - 1),
+            ))
+            .filter(|(first, last)| first <= last)
         };
         Self::merged(text.split(',').filter_map(range).collect())
     }
 
     pub(super) fn with(self, more: impl Iterator<Item = i64>) -> Self {
-        Self::merged(self.0.into_iter().chain(more.map(|index| (index, index))).collect())
+        Self::merged(
+            self.0
+                .into_iter()
+                .chain(more.map(|index| (index, index)))
+                .collect(),
+        )
     }
 
     pub(super) fn union(&self, other: &Self) -> Self {
@@ -39,13 +48,19 @@ impl Indexes {
     }
 
     pub(super) fn contains(&self, index: i64) -> bool {
-        self.0.get(self.0.partition_point(|(_, last)| *last < index)).is_some_and(|(first, _)| *first <= index)
+        self.0
+            .get(self.0.partition_point(|(_, last)| *last < index))
+            .is_some_and(|(first, _)| *first <= index)
     }
 
     /// The others below `limit`, lowest first.
     pub(super) fn gaps(&self, limit: i64) -> impl Iterator<Item = i64> {
-        let starts = [0].into_iter().chain(self.0.iter().map(|(_, last)| last + 1));
-        starts.zip(self.0.iter().map(|(first, _)| *first).chain([limit])).flat_map(|(start, end)| start..end)
+        let starts = [0]
+            .into_iter()
+            .chain(self.0.iter().map(|(_, last)| last + 1));
+        starts
+            .zip(self.0.iter().map(|(first, _)| *first).chain([limit]))
+            .flat_map(|(start, end)| start..end)
     }
 }
 
@@ -73,8 +88,17 @@ mod tests {
         ] {
             let indexes = Indexes::parse(text, 8).with(more.iter().copied());
             assert_eq!(indexes.to_string(), expected);
-            assert_eq!(indexes.gaps(8).map(|gap| gap.to_string()).collect::<String>(), gaps);
-            assert_eq!((0..8).filter(|index| indexes.contains(*index)).count() as i64, indexes.count());
+            assert_eq!(
+                indexes
+                    .gaps(8)
+                    .map(|gap| gap.to_string())
+                    .collect::<String>(),
+                gaps
+            );
+            assert_eq!(
+                (0..8).filter(|index| indexes.contains(*index)).count() as i64,
+                indexes.count()
+            );
         }
     }
 }

@@ -54,46 +54,106 @@ impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.pods.cache.caught_up().await?;
         self.jobs.caught_up().await?;
-        let Some(job) = self.jobs.get(&key).filter(|job| job.end().is_none() && !job.is_managed_elsewhere()) else {
+        let Some(job) = self
+            .jobs
+            .get(&key)
+            .filter(|job| job.end().is_none() && !job.is_managed_elsewhere())
+        else {
             self.streaks.lock().remove(&key);
             return DONE;
         };
         let job = &*job;
-        let Some(pods) = ownership::claim(job, &self.jobs, &self.pods.cache, |_| true).await? else { return DONE };
-        let (backoff_until, now) =
-            (self.streaks.lock().entry(key.clone()).or_default().update(job, &pods), Time::now());
-        let Plan { status, events, release, delete, create, recheck } = plan::plan(job, &pods, backoff_until, now);
+        let Some(pods) = ownership::claim(job, &self.jobs, &self.pods.cache, |_| true).await?
+        else {
+            return DONE;
+        };
+        let (backoff_until, now) = (
+            self.streaks
+                .lock()
+                .entry(key.clone())
+                .or_default()
+                .update(job, &pods),
+            Time::now(),
+        );
+        let Plan {
+            status,
+            events,
+            release,
+            delete,
+            create,
+            recheck,
+        } = plan::plan(job, &pods, backoff_until, now);
         if status != job.status {
-            self.jobs.api().patch_status(&key, &writes::guarded(&job.metadata, json!({"status": status}))).await?;
+            self.jobs
+                .api()
+                .patch_status(
+                    &key,
+                    &writes::guarded(&job.metadata, json!({"status": status})),
+                )
+                .await?;
         }
-        events.into_iter().for_each(|event| self.pods.record(job, event));
+        events
+            .into_iter()
+            .for_each(|event| self.pods.record(job, event));
         self.release(&release).await?;
-        let unreleased = delete.iter().filter(|pod| !release.iter().any(|released| Arc::ptr_eq(released, pod)));
-        self.release(&unreleased.cloned().collect::<Vec<_>>()).await?;
+        let unreleased = delete
+            .iter()
+            .filter(|pod| !release.iter().any(|released| Arc::ptr_eq(released, pod)));
+        self.release(&unreleased.cloned().collect::<Vec<_>>())
+            .await?;
         self.pods.delete(job, &delete).await?;
-        self.pods.create(job, &create.into_iter().map(|birth| pod(job, birth)).collect::<Vec<_>>()).await?;
+        self.pods
+            .create(
+                job,
+                &create
+                    .into_iter()
+                    .map(|birth| pod(job, birth))
+                    .collect::<Vec<_>>(),
+            )
+            .await?;
         pod_control::rest(pods.len()).await;
-        Ok(recheck.into_iter().filter_map(|due| now.until(due)).min().into())
+        Ok(recheck
+            .into_iter()
+            .filter_map(|due| now.until(due))
+            .min()
+            .into())
     }
 }
 
 impl Controller {
     async fn release(&self, pods: &[Arc<Pod>]) -> Result<(), ApiError> {
         writes::all(
-            pods.iter().map(|pod| writes::remove_finalizer(self.pods.cache.api(), &pod.metadata, FINALIZER)).collect(),
+            pods.iter()
+                .map(|pod| {
+                    writes::remove_finalizer(self.pods.cache.api(), &pod.metadata, FINALIZER)
+                })
+                .collect(),
         )
         .await
     }
 }
 
-fn pod(job: &Job, Birth { index, failures: (counted, ignored) }: Birth) -> Value {
+fn pod(
+    job: &Job,
+    Birth {
+        index,
+        failures: (counted, ignored),
+    }: Birth,
+) -> Value {
     let mut pod = pod_control::pod_of(job, &job.spec.template);
     let metadata = &mut pod["metadata"];
-    let others = take_list(&mut metadata["finalizers"]).into_iter().filter(|other| other != FINALIZER);
+    let others = take_list(&mut metadata["finalizers"])
+        .into_iter()
+        .filter(|other| other != FINALIZER);
     metadata["finalizers"] = others.chain([json!(FINALIZER)]).collect();
     let Some(index) = index else { return pod };
     let suffix = format!("-{index}-");
-    let stem: String = job.metadata.name.chars().take(MAX_PREFIX.saturating_sub(suffix.len())).collect();
+    let stem: String = job
+        .metadata
+        .name
+        .chars()
+        .take(MAX_PREFIX.saturating_sub(suffix.len()))
+        .collect();
     metadata["generateName"] = json!(stem + &suffix);
     metadata["labels"][INDEX] = json!(index.to_string());
     let annotations = &mut metadata["annotations"];
@@ -102,14 +162,19 @@ fn pod(job: &Job, Birth { index, failures: (counted, ignored) }: Birth) -> Value
         annotations["batch.kubernetes.io/job-index-failure-count"] = json!(counted.to_string());
     }
     if ignored > 0 {
-        annotations["batch.kubernetes.io/job-index-ignored-failure-count"] = json!(ignored.to_string());
+        annotations["batch.kubernetes.io/job-index-ignored-failure-count"] =
+            json!(ignored.to_string());
     }
     pod["spec"]["hostname"] = json!(format!("{}-{index}", job.metadata.name));
     for list in ["initContainers", "containers"] {
         for container in pod["spec"][list].as_array_mut().into_iter().flatten() {
             let mut variables = take_list(&mut container["env"]);
-            if variables.iter().all(|variable| variable["name"] != INDEX_VARIABLE) {
-                let source = json!({"fieldRef": {"fieldPath": format!("metadata.labels['{INDEX}']")}});
+            if variables
+                .iter()
+                .all(|variable| variable["name"] != INDEX_VARIABLE)
+            {
+                let source =
+                    json!({"fieldRef": {"fieldPath": format!("metadata.labels['{INDEX}']")}});
                 variables.push(json!({"name": INDEX_VARIABLE, "valueFrom": source}));
             }
             container["env"] = variables.into();

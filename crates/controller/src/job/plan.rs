@@ -39,16 +39,30 @@ pub(super) struct Birth {
 
 /// No pod is made before `backoff_until`.
 pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time) -> Plan {
-    let (tally, mut plan) = (Tally::new(job, pods), Plan { status: job.status.clone(), ..Plan::default() });
+    let (tally, mut plan) = (
+        Tally::new(job, pods),
+        Plan {
+            status: job.status.clone(),
+            ..Plan::default()
+        },
+    );
     let may_act = !job.metadata.is_deleting();
     let was_suspended = Condition::holds(&job.status.conditions, SUSPENDED);
     if !job.spec.suspend && (was_suspended || job.status.start_time.is_none()) {
         plan.status.start_time = Some(now);
     }
-    let deadline =
-        plan.status.start_time.zip(job.spec.active_deadline_seconds).map(|(start, seconds)| start.plus(seconds));
+    let deadline = plan
+        .status
+        .start_time
+        .zip(job.spec.active_deadline_seconds)
+        .map(|(start, seconds)| start.plus(seconds));
     let deadline = deadline.filter(|_| !job.spec.suspend);
-    let verdict = verdict(job, pods, &tally, deadline.is_some_and(|deadline| deadline <= now));
+    let verdict = verdict(
+        job,
+        pods,
+        &tally,
+        deadline.is_some_and(|deadline| deadline <= now),
+    );
     match &verdict {
         Some(_) => plan.delete = tally.active.iter().copied().take(BURST).cloned().collect(),
         None if may_act => {
@@ -60,7 +74,11 @@ pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time)
                 } else {
                     ("JobSuspended", SUSPENDED, "Job suspended")
                 };
-                set(&mut plan.status, Condition::new(SUSPENDED, job.spec.suspend, reason, text), now);
+                set(
+                    &mut plan.status,
+                    Condition::new(SUSPENDED, job.spec.suspend, reason, text),
+                    now,
+                );
                 plan.events.push(Event::normal(event, text));
             }
         }
@@ -70,10 +88,17 @@ pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time)
     plan.release = tally.enter(job, pods, succeeded, &mut plan.status);
     if succeeded == Some(false) {
         // A pod that a failure stops counts as failed, so it must be entered before it goes.
-        plan.delete.retain(|pod| !policy::is_tracked(pod) || plan.release.iter().any(|it| Arc::ptr_eq(it, pod)));
+        plan.delete.retain(|pod| {
+            !policy::is_tracked(pod) || plan.release.iter().any(|it| Arc::ptr_eq(it, pod))
+        });
     }
     let stopped: HashSet<_> = plan.delete.iter().map(|pod| &pod.metadata.uid).collect();
-    let staying = || tally.active.iter().filter(|pod| !stopped.contains(&pod.metadata.uid));
+    let staying = || {
+        tally
+            .active
+            .iter()
+            .filter(|pod| !stopped.contains(&pod.metadata.uid))
+    };
     plan.status.active = staying().count() as i64;
     plan.status.ready = Some(staying().filter(|pod| pod.is_ready()).count() as i64);
     plan.status.terminating = Some(tally.terminating + stopped.len() as i64);
@@ -85,7 +110,10 @@ pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time)
 
 fn conclude(verdict: Condition, pods: &[Arc<Pod>], now: Time, plan: &mut Plan) {
     set(&mut plan.status, verdict.clone(), now);
-    if pods.iter().any(|pod| policy::is_tracked(pod) || !pod.has_ended()) {
+    if pods
+        .iter()
+        .any(|pod| policy::is_tracked(pod) || !pod.has_ended())
+    {
         return;
     }
     let succeeded = *verdict.kind == *SUCCESS;
@@ -95,12 +123,27 @@ fn conclude(verdict: Condition, pods: &[Arc<Pod>], now: Time, plan: &mut Plan) {
         true => Event::normal("Completed", "Job completed"),
         false => Event::warning(known.unwrap_or(&FAILED), &*verdict.message),
     });
-    set(&mut plan.status, Condition { kind: if succeeded { COMPLETE } else { FAILED }.into(), ..verdict }, now);
+    set(
+        &mut plan.status,
+        Condition {
+            kind: if succeeded { COMPLETE } else { FAILED }.into(),
+            ..verdict
+        },
+        now,
+    );
 }
 
 fn set(status: &mut JobStatus, new: Condition, now: Time) {
-    let new = Condition { last_probe_time: Some(now), last_transition_time: Some(now), ..new };
-    match status.conditions.iter_mut().find(|old| old.kind == new.kind) {
+    let new = Condition {
+        last_probe_time: Some(now),
+        last_transition_time: Some(now),
+        ..new
+    };
+    match status
+        .conditions
+        .iter_mut()
+        .find(|old| old.kind == new.kind)
+    {
         Some(old) if old.status == new.status => {}
         Some(old) => *old = new,
         None => status.conditions.push(new),
@@ -108,20 +151,30 @@ fn set(status: &mut JobStatus, new: Condition, now: Time) {
 }
 
 /// Why a Job can fail, in the order in which that is checked.
-const REASONS: [&str; 5] =
-    ["PodFailurePolicy", "BackoffLimitExceeded", "DeadlineExceeded", "MaxFailedIndexesExceeded", "FailedIndexes"];
+const REASONS: [&str; 5] = [
+    "PodFailurePolicy",
+    "BackoffLimitExceeded",
+    "DeadlineExceeded",
+    "MaxFailedIndexesExceeded",
+    "FailedIndexes",
+];
 
 fn verdict(job: &Job, pods: &[Arc<Pod>], tally: &Tally<'_>, is_overdue: bool) -> Option<Condition> {
-    let reached =
-        job.status.conditions.iter().find(|it| [SUCCESS, FAILURE].contains(&&*it.kind) && it.status == Truth::True);
+    let reached = job
+        .status
+        .conditions
+        .iter()
+        .find(|it| [SUCCESS, FAILURE].contains(&&*it.kind) && it.status == Truth::True);
     if reached.is_some() {
         return reached.cloned();
     }
     let (spec, lost) = (&job.spec, tally.failed_indexes.count());
-    let failed = pods
-        .iter()
-        .filter(|pod| spec.pod_failure_policy.is_some() && policy::has_failed(job, pod) && policy::is_tracked(pod));
-    let fatal = failed.map(|pod| policy::action(job, pod)).find(|(action, _)| *action == FailureAction::FailJob);
+    let failed = pods.iter().filter(|pod| {
+        spec.pod_failure_policy.is_some() && policy::has_failed(job, pod) && policy::is_tracked(pod)
+    });
+    let fatal = failed
+        .map(|pod| policy::action(job, pod))
+        .find(|(action, _)| *action == FailureAction::FailJob);
     let failures = [
         fatal.as_ref().map(|(_, why)| why.as_str()),
         (tally.failed > spec.backoff_limit || restarts_too_often(job, pods))
@@ -130,17 +183,33 @@ fn verdict(job: &Job, pods: &[Arc<Pod>], tally: &Tally<'_>, is_overdue: bool) ->
         spec.max_failed_indexes
             .is_some_and(|most| lost > most)
             .then_some("Job has exceeded the specified maximal number of failed indexes"),
-        (lost > 0 && Some(lost + tally.succeeded) >= spec.completions).then_some("Job has failed indexes"),
+        (lost > 0 && Some(lost + tally.succeeded) >= spec.completions)
+            .then_some("Job has failed indexes"),
     ];
-    if let Some((reason, message)) = REASONS.iter().zip(failures).find_map(|(reason, message)| Some((reason, message?)))
+    if let Some((reason, message)) = REASONS
+        .iter()
+        .zip(failures)
+        .find_map(|(reason, message)| Some((reason, message?)))
     {
         return Some(Condition::new(FAILURE, true, reason, message));
     }
     if let Some(rule) = matching_success_rule(job, &tally.completed_indexes) {
-        return Some(Condition::new(SUCCESS, true, "SuccessPolicy", &format!("Matched rules at index {rule}")));
+        return Some(Condition::new(
+            SUCCESS,
+            true,
+            "SuccessPolicy",
+            &format!("Matched rules at index {rule}"),
+        ));
     }
     let is_done = tally.active.is_empty() && tally.succeeded >= spec.completions.unwrap_or(1);
-    is_done.then(|| Condition::new(SUCCESS, true, "CompletionsReached", "Reached expected number of succeeded pods"))
+    is_done.then(|| {
+        Condition::new(
+            SUCCESS,
+            true,
+            "CompletionsReached",
+            "Reached expected number of succeeded pods",
+        )
+    })
 }
 
 fn restarts_too_often(job: &Job, pods: &[Arc<Pod>]) -> bool {
@@ -149,14 +218,28 @@ fn restarts_too_often(job: &Job, pods: &[Arc<Pod>]) -> bool {
     struct Spec {
         restart_policy: String,
     }
-    let restarts: i64 = pods.iter().filter(|pod| !pod.has_ended()).map(|pod| i64::from(pod.total_restarts)).sum();
-    restarts >= job.spec.backoff_limit.max(1) && job.spec.template.spec::<Spec>().restart_policy == "OnFailure"
+    let restarts: i64 = pods
+        .iter()
+        .filter(|pod| !pod.has_ended())
+        .map(|pod| i64::from(pod.total_restarts))
+        .sum();
+    restarts >= job.spec.backoff_limit.max(1)
+        && job.spec.template.spec::<Spec>().restart_policy == "OnFailure"
 }
 
 fn matching_success_rule(job: &Job, completed: &Indexes) -> Option<usize> {
-    let mut rules = job.spec.success_policy.as_ref().filter(|_| completed.count() > 0)?.rules.iter().flatten();
+    let mut rules = job
+        .spec
+        .success_policy
+        .as_ref()
+        .filter(|_| completed.count() > 0)?
+        .rules
+        .iter()
+        .flatten();
     rules.position(|rule| match &rule.succeeded_indexes {
-        None => rule.succeeded_count.is_some_and(|count| completed.count() >= count),
+        None => rule
+            .succeeded_count
+            .is_some_and(|count| completed.count() >= count),
         Some(text) => {
             let named = Indexes::parse(text, job.spec.completions.unwrap_or(0));
             let shared = named.count() + completed.count() - named.union(completed).count();
@@ -185,11 +268,21 @@ fn scale(job: &Job, tally: &Tally<'_>, backoff_until: Time, now: Time, plan: &mu
     });
     let (mut running, mut room) = (HashSet::default(), wanted);
     for pod in best_first {
-        let is_useful = !job.is_indexed() || policy::index(job, pod).is_some_and(|index| running.insert(index));
-        if is_useful && room > 0 { room -= 1 } else { plan.delete.push(pod.clone()) }
+        let is_useful =
+            !job.is_indexed() || policy::index(job, pod).is_some_and(|index| running.insert(index));
+        if is_useful && room > 0 {
+            room -= 1
+        } else {
+            plan.delete.push(pod.clone())
+        }
     }
     plan.delete.truncate(BURST);
-    let room = room - if job.waits_for_terminating() { tally.terminating } else { 0 };
+    let room = room
+        - if job.waits_for_terminating() {
+            tally.terminating
+        } else {
+            0
+        };
     let room = usize::try_from(room).unwrap_or(0).min(BURST);
     if room == 0 || !plan.delete.is_empty() {
         return;
@@ -220,6 +313,9 @@ fn scale(job: &Job, tally: &Tally<'_>, backoff_until: Time, now: Time, plan: &mu
                 }
             }
         };
-        plan.create.push(Birth { index: Some(index), failures });
+        plan.create.push(Birth {
+            index: Some(index),
+            failures,
+        });
     }
 }

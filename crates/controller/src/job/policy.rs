@@ -10,31 +10,56 @@ pub(super) fn is_tracked(pod: &Pod) -> bool {
 
 /// `None` unless it has a valid one in an indexed Job.
 pub(super) fn index(job: &Job, pod: &Pod) -> Option<i64> {
-    let index = pod.metadata.annotations.index.as_deref().filter(|_| job.is_indexed())?.parse().ok()?;
+    let index = pod
+        .metadata
+        .annotations
+        .index
+        .as_deref()
+        .filter(|_| job.is_indexed())?
+        .parse()
+        .ok()?;
     (0..job.spec.completions?).contains(&index).then_some(index)
 }
 
 pub(super) fn has_failed(job: &Job, pod: &Pod) -> bool {
     pod.phase == Phase::Failed
-        || !job.waits_for_terminating() && pod.metadata.is_deleting() && pod.phase != Phase::Succeeded
+        || !job.waits_for_terminating()
+            && pod.metadata.is_deleting()
+            && pod.phase != Phase::Succeeded
 }
 
 /// The counted and the ignored failures of its index before it.
 pub(super) fn earlier_failures(pod: &Pod) -> (i64, i64) {
-    let read = |text: &Option<Box<str>>| text.as_deref().and_then(|text| text.parse::<u32>().ok()).map_or(0, i64::from);
-    (read(&pod.metadata.annotations.index_failures), read(&pod.metadata.annotations.ignored_index_failures))
+    let read = |text: &Option<Box<str>>| {
+        text.as_deref()
+            .and_then(|text| text.parse::<u32>().ok())
+            .map_or(0, i64::from)
+    };
+    (
+        read(&pod.metadata.annotations.index_failures),
+        read(&pod.metadata.annotations.ignored_index_failures),
+    )
 }
 
 /// The action of the first rule that matches a failed pod, and why it does.
 pub(super) fn action(job: &Job, pod: &Pod) -> (FailureAction, String) {
-    let rules = job.spec.pod_failure_policy.iter().flat_map(|policy| policy.rules.iter().flatten());
+    let rules = job
+        .spec
+        .pod_failure_policy
+        .iter()
+        .flat_map(|policy| policy.rules.iter().flatten());
     let matched = rules.enumerate().find_map(|(number, rule)| {
         let (ending, name) = (pod.ending.as_ref()?, pod.metadata.key());
         let cause = match &rule.on_exit_codes {
             Some(codes) => {
                 let (container, code) = ending.exit_codes.iter().find(|(container, code)| {
-                    let is_named = codes.container_name.as_ref().is_none_or(|named| named == container);
-                    is_named && *code != 0 && codes.values.contains(code) == (&*codes.operator == "In")
+                    let is_named = codes
+                        .container_name
+                        .as_ref()
+                        .is_none_or(|named| named == container);
+                    is_named
+                        && *code != 0
+                        && codes.values.contains(code) == (&*codes.operator == "In")
                 })?;
                 format!("Container {container} for pod {name} failed with exit code {code}")
             }
@@ -47,16 +72,21 @@ pub(super) fn action(job: &Job, pod: &Pod) -> (FailureAction, String) {
                 format!("Pod {name} has condition {}", found.kind)
             }
         };
-        Some((rule.action, format!("{cause} matching {:?} rule at index {number}", rule.action)))
+        Some((
+            rule.action,
+            format!("{cause} matching {:?} rule at index {number}", rule.action),
+        ))
     });
     matched.unwrap_or((FailureAction::Count, String::new()))
 }
 
 /// Whether a failed pod has used up its index's last try.
 pub(super) fn fails_index(job: &Job, pod: &Pod) -> bool {
-    job.spec.backoff_limit_per_index.is_some_and(|limit| match action(job, pod).0 {
-        FailureAction::FailIndex => true,
-        FailureAction::Ignore => false,
-        FailureAction::Count | FailureAction::FailJob => earlier_failures(pod).0 >= limit,
-    })
+    job.spec
+        .backoff_limit_per_index
+        .is_some_and(|limit| match action(job, pod).0 {
+            FailureAction::FailIndex => true,
+            FailureAction::Ignore => false,
+            FailureAction::Count | FailureAction::FailJob => earlier_failures(pod).0 >= limit,
+        })
 }

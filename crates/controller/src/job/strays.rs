@@ -9,14 +9,23 @@ use crate::writes;
 
 pub(super) fn start(manager: &mut Manager) {
     let (queue, pods) = (Queue::default(), manager.informer::<Pod>());
-    manager.wake(&queue, |pod: &Pod| policy::is_tracked(pod).then(|| pod.metadata.key()));
+    manager.wake(&queue, |pod: &Pod| {
+        policy::is_tracked(pod).then(|| pod.metadata.key())
+    });
     let (wake, finder) = (queue.clone(), pods.clone());
     manager.feed::<Job>().on_change(move |old, new| {
-        if let Some(job) = old.filter(|old| new.is_none_or(|new| old.end().is_none() && new.end().is_some())) {
-            keys(finder.find(&Term::Controller(job.metadata.uid.clone()))).into_iter().for_each(|key| wake.add(key));
+        if let Some(job) =
+            old.filter(|old| new.is_none_or(|new| old.end().is_none() && new.end().is_some()))
+        {
+            keys(finder.find(&Term::Controller(job.metadata.uid.clone())))
+                .into_iter()
+                .for_each(|key| wake.add(key));
         }
     });
-    let controller = Controller { pods, jobs: manager.informer() };
+    let controller = Controller {
+        pods,
+        jobs: manager.informer(),
+    };
     manager.work("finalizer of pod", 32, queue, controller);
 }
 
@@ -28,23 +37,31 @@ struct Controller {
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.jobs.synced().await;
-        let Some(pod) = self.pods.get(&key).filter(|pod| policy::is_tracked(pod)) else { return DONE };
+        let Some(pod) = self.pods.get(&key).filter(|pod| policy::is_tracked(pod)) else {
+            return DONE;
+        };
         if let Some(owner) = pod.metadata.controller() {
             if (&*owner.api_version, &*owner.kind) != ("batch/v1", "Job") {
                 return DONE;
             }
             let key = Key::new(key.namespace, owner.name.clone());
-            let job = match self.jobs.get(&key).filter(|job| job.metadata.uid == owner.uid) {
+            let job = match self
+                .jobs
+                .get(&key)
+                .filter(|job| job.metadata.uid == owner.uid)
+            {
                 // The Job of another manager may be newer than the cache.
                 None => if_found(self.jobs.api().get(&key).await)?,
                 cached => cached,
             };
-            if job
-                .is_some_and(|job| job.metadata.uid == owner.uid && (job.is_managed_elsewhere() || job.end().is_none()))
-            {
+            if job.is_some_and(|job| {
+                job.metadata.uid == owner.uid && (job.is_managed_elsewhere() || job.end().is_none())
+            }) {
                 return DONE;
             }
         }
-        writes::remove_finalizer(self.pods.api(), &pod.metadata, FINALIZER).await.and(DONE)
+        writes::remove_finalizer(self.pods.api(), &pod.metadata, FINALIZER)
+            .await
+            .and(DONE)
     }
 }

@@ -34,7 +34,9 @@ impl<'a> Tally<'a> {
         let index = |pod: &Arc<Pod>| policy::index(job, pod);
         let fresh = || {
             pods.iter().filter(|pod| {
-                is_tracked(pod) && !known.contains(&pod.metadata.uid) && job.is_indexed() == index(pod).is_some()
+                is_tracked(pod)
+                    && !known.contains(&pod.metadata.uid)
+                    && job.is_indexed() == index(pod).is_some()
             })
         };
         let successes = || fresh().filter(|pod| pod.phase == Phase::Succeeded);
@@ -42,22 +44,37 @@ impl<'a> Tally<'a> {
         let active: Vec<_> = pods.iter().filter(|pod| pod.is_active()).collect();
 
         let before = Indexes::parse(status.failed_indexes.as_deref().unwrap_or_default(), limit);
-        let completed = successes().filter_map(index).filter(|index| !before.contains(*index));
+        let completed = successes()
+            .filter_map(index)
+            .filter(|index| !before.contains(*index));
         let completed_indexes = Indexes::parse(&status.completed_indexes, limit).with(completed);
-        let lost = new_failures.iter().filter(|pod| policy::fails_index(job, pod)).filter_map(|pod| index(pod));
+        let lost = new_failures
+            .iter()
+            .filter(|pod| policy::fails_index(job, pod))
+            .filter_map(|pod| index(pod));
         let failed_indexes = before.with(lost.filter(|index| !completed_indexes.contains(*index)));
 
         let mut predecessors = BTreeMap::new();
         if job.spec.backoff_limit_per_index.is_some() {
-            let settled = completed_indexes.union(&failed_indexes).with(active.iter().filter_map(|pod| index(pod)));
+            let settled = completed_indexes
+                .union(&failed_indexes)
+                .with(active.iter().filter_map(|pod| index(pod)));
             let mut failures = new_failures.clone();
             failures.sort_by_key(|pod| policy::earlier_failures(pod));
             predecessors.extend(
-                failures.into_iter().filter_map(|pod| Some((index(pod).filter(|it| !settled.contains(*it))?, pod))),
+                failures
+                    .into_iter()
+                    .filter_map(|pod| Some((index(pod).filter(|it| !settled.contains(*it))?, pod))),
             );
         }
-        let counted = new_failures.iter().filter(|pod| policy::action(job, pod).0 != FailureAction::Ignore).count();
-        let terminating = || pods.iter().filter(|pod| pod.metadata.is_deleting() && !pod.has_ended());
+        let counted = new_failures
+            .iter()
+            .filter(|pod| policy::action(job, pod).0 != FailureAction::Ignore)
+            .count();
+        let terminating = || {
+            pods.iter()
+                .filter(|pod| pod.metadata.is_deleting() && !pod.has_ended())
+        };
         Self {
             terminating: terminating().count() as i64,
             succeeded: match job.is_indexed() {
@@ -69,7 +86,10 @@ impl<'a> Tally<'a> {
             completed_indexes,
             failed_indexes,
             predecessors,
-            stopping: terminating().filter(|_| job.waits_for_terminating()).filter_map(index).collect(),
+            stopping: terminating()
+                .filter(|_| job.waits_for_terminating())
+                .filter_map(index)
+                .collect(),
         }
     }
 
@@ -82,16 +102,27 @@ impl<'a> Tally<'a> {
         verdict: Option<bool>,
         status: &mut JobStatus,
     ) -> Vec<Arc<Pod>> {
-        let tracked: HashSet<_> = pods.iter().filter(|pod| is_tracked(pod)).map(|pod| &pod.metadata.uid).collect();
+        let tracked: HashSet<_> = pods
+            .iter()
+            .filter(|pod| is_tracked(pod))
+            .map(|pod| &pod.metadata.uid)
+            .collect();
         let Uncounted { succeeded, failed } = &mut status.uncounted_terminated_pods;
-        status.succeeded += succeeded.extract_if(.., |uid| !tracked.contains(uid)).count() as i64;
+        status.succeeded += succeeded
+            .extract_if(.., |uid| !tracked.contains(uid))
+            .count() as i64;
         status.failed += failed.extract_if(.., |uid| !tracked.contains(uid)).count() as i64;
 
         let mut released = Vec::new();
         for pod in pods.iter().filter(|pod| is_tracked(pod)) {
-            let (uid, index, has_failed) = (&pod.metadata.uid, policy::index(job, pod), policy::has_failed(job, pod));
-            let is_needed =
-                index.and_then(|index| self.predecessors.get(&index)).is_some_and(|it| it.metadata.uid == *uid);
+            let (uid, index, has_failed) = (
+                &pod.metadata.uid,
+                policy::index(job, pod),
+                policy::has_failed(job, pod),
+            );
+            let is_needed = index
+                .and_then(|index| self.predecessors.get(&index))
+                .is_some_and(|it| it.metadata.uid == *uid);
             let is_over = pod.phase == Phase::Succeeded || has_failed && !is_needed;
             if succeeded.contains(uid) || failed.contains(uid) {
                 // An earlier turn did not get as far as its finalizer.
@@ -101,14 +132,21 @@ impl<'a> Tally<'a> {
                 continue;
             } else if pod.phase == Phase::Succeeded {
                 succeeded.extend((!job.is_indexed()).then(|| uid.clone()));
-            } else if (has_failed || verdict == Some(false)) && job.is_indexed() == index.is_some() {
-                failed.extend((policy::action(job, pod).0 != FailureAction::Ignore).then(|| uid.clone()));
+            } else if (has_failed || verdict == Some(false)) && job.is_indexed() == index.is_some()
+            {
+                failed.extend(
+                    (policy::action(job, pod).0 != FailureAction::Ignore).then(|| uid.clone()),
+                );
             }
             released.push(pod.clone());
         }
         if job.is_indexed() {
-            (status.succeeded, status.completed_indexes) = (self.succeeded, self.completed_indexes.to_string());
-            status.failed_indexes = job.spec.backoff_limit_per_index.map(|_| self.failed_indexes.to_string());
+            (status.succeeded, status.completed_indexes) =
+                (self.succeeded, self.completed_indexes.to_string());
+            status.failed_indexes = job
+                .spec
+                .backoff_limit_per_index
+                .map(|_| self.failed_indexes.to_string());
         }
         released
     }

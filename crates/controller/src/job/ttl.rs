@@ -15,9 +15,13 @@ struct Controller(Informer<Job>);
 
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
-        let Some(job) = self.0.get(&key).filter(|job| !job.metadata.is_deleting()) else { return DONE };
+        let Some(job) = self.0.get(&key).filter(|job| !job.metadata.is_deleting()) else {
+            return DONE;
+        };
         let end = job.end().and_then(|end| end.last_transition_time);
-        let Some((end, seconds)) = end.zip(job.spec.ttl_seconds_after_finished) else { return DONE };
+        let Some((end, seconds)) = end.zip(job.spec.ttl_seconds_after_finished) else {
+            return DONE;
+        };
         if let Some(wait) = Time::now().until(end.plus(seconds)) {
             return Ok(Next::After(wait));
         }

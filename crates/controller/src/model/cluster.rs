@@ -76,10 +76,14 @@ impl Node {
     }
 
     pub(crate) fn is_ready(&self) -> bool {
-        self.ready().is_some_and(|ready| ready.status == Truth::True)
+        self.ready()
+            .is_some_and(|ready| ready.status == Truth::True)
     }
 
     pub(crate) fn no_execute_taints(&self) -> impl Iterator<Item = &Taint> {
-        self.spec.taints.iter().filter(|taint| &*taint.effect == "NoExecute")
+        self.spec
+            .taints
+            .iter()
+            .filter(|taint| &*taint.effect == "NoExecute")
     }
 }

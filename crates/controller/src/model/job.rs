@@ -115,7 +115,10 @@ impl Selects for Job {
 impl Job {
     /// Its `Complete` or `Failed` condition.
     pub(crate) fn end(&self) -> Option<&Condition> {
-        self.status.conditions.iter().find(|it| [COMPLETE, FAILED].contains(&&*it.kind) && it.status == Truth::True)
+        self.status
+            .conditions
+            .iter()
+            .find(|it| [COMPLETE, FAILED].contains(&&*it.kind) && it.status == Truth::True)
     }
 
     pub(crate) fn is_indexed(&self) -> bool {
@@ -123,7 +126,10 @@ impl Job {
     }
 
     pub(crate) fn is_managed_elsewhere(&self) -> bool {
-        self.spec.managed_by.as_deref().is_some_and(|manager| manager != "kubernetes.io/job-controller")
+        self.spec
+            .managed_by
+            .as_deref()
+            .is_some_and(|manager| manager != "kubernetes.io/job-controller")
     }
 
     /// Whether a terminating pod keeps its place until it has ended.

@@ -16,7 +16,9 @@ pub(crate) use pod::{DISRUPTION_TARGET, DeviceUse, Phase, Pod};
 pub(crate) use pod_wire::Affinity;
 pub(crate) use share::{Share, UpdateStrategy};
 pub(crate) use stateful_set::{StatefulSet, StatefulSetStatus};
-pub(crate) use storage::{Claim, ClaimReference, Class, Volume, annotations as storage_annotations};
+pub(crate) use storage::{
+    Claim, ClaimReference, Class, Volume, annotations as storage_annotations,
+};
 pub(crate) use template::{HASH_LABEL, Template};
 pub(crate) use workloads::{
     Annotations, Deployment, DeploymentStatus, ReplicaSet, ReplicaSetStatus, ReplicationController,

@@ -119,7 +119,9 @@ impl Pod {
     /// When it will have been ready for `min_ready_seconds`, if that is still to come. Without a wait, a node's clock that
     /// runs ahead does not matter.
     pub(crate) fn matures(&self, min_ready_seconds: i64, now: Time) -> Option<Time> {
-        self.ready_since.map(|since| since.plus(min_ready_seconds)).filter(|due| min_ready_seconds > 0 && *due > now)
+        self.ready_since
+            .map(|since| since.plus(min_ready_seconds))
+            .filter(|due| min_ready_seconds > 0 && *due > now)
     }
 
     pub(crate) fn is_available(&self, min_ready_seconds: i64, now: Time) -> bool {
@@ -127,11 +129,19 @@ impl Pod {
     }
 
     pub(crate) fn deletion_cost(&self) -> i32 {
-        self.metadata.annotations.deletion_cost.as_deref().and_then(|cost| cost.parse().ok()).unwrap_or(0)
+        self.metadata
+            .annotations
+            .deletion_cost
+            .as_deref()
+            .and_then(|cost| cost.parse().ok())
+            .unwrap_or(0)
     }
 
     pub(crate) fn claim_keys(&self) -> Vec<Key> {
-        self.claims.iter().map(|claim| Key::new(self.metadata.namespace.clone(), claim.name.clone())).collect()
+        self.claims
+            .iter()
+            .map(|claim| Key::new(self.metadata.namespace.clone(), claim.name.clone()))
+            .collect()
     }
 }
 

@@ -7,7 +7,9 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use skiff_runtime::{Condition, Meta, NodeSelector, Text, Time, Toleration, Truth};
 
-use super::pod::{ClaimUse, DISRUPTION_TARGET, DeviceUse, Ending, Phase, Pod, PodAnnotations, Port};
+use super::pod::{
+    ClaimUse, DISRUPTION_TARGET, DeviceUse, Ending, Phase, Pod, PodAnnotations, Port,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -106,41 +108,90 @@ struct Terminated {
 /// Admission gives these to nearly every pod, so such pods share one copy.
 static USUAL_TOLERATIONS: LazyLock<Arc<[Toleration]>> = LazyLock::new(|| {
     let toleration = |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
-    serde_json::from_value(json!([super::NOT_READY, super::UNREACHABLE].map(toleration))).unwrap_or_default()
+    serde_json::from_value(json!(
+        [super::NOT_READY, super::UNREACHABLE].map(toleration)
+    ))
+    .unwrap_or_default()
 });
 
 impl<'de> Deserialize<'de> for Pod {
     fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let Wire { metadata, spec, status } = Wire::deserialize(input)?;
-        let holding = |kind| Condition::find(&status.conditions, kind).filter(|found| found.status == Truth::True);
+        let Wire {
+            metadata,
+            spec,
+            status,
+        } = Wire::deserialize(input)?;
+        let holding = |kind| {
+            Condition::find(&status.conditions, kind).filter(|found| found.status == Truth::True)
+        };
         let since = |condition: &Condition| condition.last_transition_time.unwrap_or_default();
-        let sidecars = spec.init_containers.into_iter().filter(|container| &*container.restart_policy == "Always");
-        let ports = spec.containers.into_iter().chain(sidecars).flat_map(|container| container.ports);
-        let claims =
-            spec.volumes.into_iter().filter_map(|volume| match (volume.persistent_volume_claim, volume.ephemeral) {
-                (Some(source), _) => Some(ClaimUse { name: source.claim_name, ephemeral: None }),
+        let sidecars = spec
+            .init_containers
+            .into_iter()
+            .filter(|container| &*container.restart_policy == "Always");
+        let ports = spec
+            .containers
+            .into_iter()
+            .chain(sidecars)
+            .flat_map(|container| container.ports);
+        let claims = spec.volumes.into_iter().filter_map(|volume| {
+            match (volume.persistent_volume_claim, volume.ephemeral) {
+                (Some(source), _) => Some(ClaimUse {
+                    name: source.claim_name,
+                    ephemeral: None,
+                }),
                 (_, Some(_)) => Some(ClaimUse {
                     name: format!("{}-{}", metadata.name, volume.name).into(),
                     ephemeral: Some(volume.name),
                 }),
                 _ => None,
-            });
-        let made = |entry: &Text| status.resource_claim_statuses.iter().find(|it| it.entry == *entry)?.claim.clone();
-        let devices = spec
-            .resource_claims
-            .into_iter()
-            .map(|used| DeviceUse { claim: used.claim.or_else(|| made(&used.entry)), ..used });
-        let pin = spec.affinity.node_affinity.required.filter(|_| spec.node_name.is_none());
+            }
+        });
+        let made = |entry: &Text| {
+            status
+                .resource_claim_statuses
+                .iter()
+                .find(|it| it.entry == *entry)?
+                .claim
+                .clone()
+        };
+        let devices = spec.resource_claims.into_iter().map(|used| DeviceUse {
+            claim: used.claim.or_else(|| made(&used.entry)),
+            ..used
+        });
+        let pin = spec
+            .affinity
+            .node_affinity
+            .required
+            .filter(|_| spec.node_name.is_none());
         let mut pod = Self {
-            pinned_to: pin.as_ref().and_then(NodeSelector::named_node).map(Text::from),
+            pinned_to: pin
+                .as_ref()
+                .and_then(NodeSelector::named_node)
+                .map(Text::from),
             node: spec.node_name,
             phase: status.phase,
             ready_since: holding("Ready").map(since),
-            targeted_since: holding(DISRUPTION_TARGET).filter(|it| &*it.reason != "TerminationByKubelet").map(since),
-            restarts: status.container_statuses.iter().map(|container| container.restart_count).max().unwrap_or(0),
-            total_restarts: status.containers().fold(0, |sum, container| container.restart_count.saturating_add(sum)),
-            addresses: status.addresses.iter().map(|address| address.ip.clone()).collect(),
-            host: spec.hostname.map(|hostname| Box::new((hostname, spec.subdomain))),
+            targeted_since: holding(DISRUPTION_TARGET)
+                .filter(|it| &*it.reason != "TerminationByKubelet")
+                .map(since),
+            restarts: status
+                .container_statuses
+                .iter()
+                .map(|container| container.restart_count)
+                .max()
+                .unwrap_or(0),
+            total_restarts: status.containers().fold(0, |sum, container| {
+                container.restart_count.saturating_add(sum)
+            }),
+            addresses: status
+                .addresses
+                .iter()
+                .map(|address| address.ip.clone())
+                .collect(),
+            host: spec
+                .hostname
+                .map(|hostname| Box::new((hostname, spec.subdomain))),
             named_ports: ports.filter(|port| !port.name.is_empty()).collect(),
             claims: claims.collect(),
             devices: devices.collect(),
@@ -159,17 +210,33 @@ impl<'de> Deserialize<'de> for Pod {
 
 impl Status {
     fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
-        self.container_statuses.iter().chain(&self.init_container_statuses)
+        self.container_statuses
+            .iter()
+            .chain(&self.init_container_statuses)
     }
 
     fn ending(&self, pod: &Meta<PodAnnotations>) -> Ending {
-        let finishes = self.container_statuses.iter().map(|container| container.state.terminated.as_ref()?.finished_at);
-        let finished = finishes.collect::<Option<Vec<_>>>().and_then(|times| times.into_iter().max());
-        let unready = Condition::find(&self.conditions, "Ready").filter(|ready| ready.status == Truth::False);
-        let deleted =
-            pod.deletion_timestamp.map(|due| due.plus(pod.deletion_grace_period_seconds.unwrap_or(0).saturating_neg()));
+        let finishes = self
+            .container_statuses
+            .iter()
+            .map(|container| container.state.terminated.as_ref()?.finished_at);
+        let finished = finishes
+            .collect::<Option<Vec<_>>>()
+            .and_then(|times| times.into_iter().max());
+        let unready =
+            Condition::find(&self.conditions, "Ready").filter(|ready| ready.status == Truth::False);
+        let deleted = pod.deletion_timestamp.map(|due| {
+            due.plus(
+                pod.deletion_grace_period_seconds
+                    .unwrap_or(0)
+                    .saturating_neg(),
+            )
+        });
         let exit = |container: &ContainerStatus| {
-            Some((container.name.clone(), container.state.terminated.as_ref()?.exit_code))
+            Some((
+                container.name.clone(),
+                container.state.terminated.as_ref()?.exit_code,
+            ))
         };
         Ending {
             time: finished
@@ -179,7 +246,11 @@ impl Status {
                 .unwrap_or_default(),
             evicted: &*self.reason == "Evicted",
             exit_codes: self.containers().filter_map(exit).collect(),
-            conditions: self.conditions.iter().map(|condition| (condition.kind.clone(), condition.status)).collect(),
+            conditions: self
+                .conditions
+                .iter()
+                .map(|condition| (condition.kind.clone(), condition.status))
+                .collect(),
         }
     }
 }

@@ -23,7 +23,9 @@ impl UpdateStrategy {
     }
 
     pub(crate) fn max_surge(&self, whole: i64) -> i64 {
-        self.rolling_update.as_ref().map_or(0, |rolling| rolling.max_surge.rounded_up(whole))
+        self.rolling_update
+            .as_ref()
+            .map_or(0, |rolling| rolling.max_surge.rounded_up(whole))
     }
 }
 
@@ -49,7 +51,12 @@ impl Share {
         match self {
             Self::Nothing => 0,
             Self::Count(count) => i64::from(*count) * 100,
-            Self::Percent(text) => whole.saturating_mul(text.trim_end_matches('%').parse::<i32>().unwrap_or(0).into()),
+            Self::Percent(text) => whole.saturating_mul(
+                text.trim_end_matches('%')
+                    .parse::<i32>()
+                    .unwrap_or(0)
+                    .into(),
+            ),
         }
     }
 }

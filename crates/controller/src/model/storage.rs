@@ -96,7 +96,11 @@ struct Modification {
 impl Claim {
     /// `None` if it leaves the choice to the cluster; empty if it wants no class.
     pub(crate) fn class(&self) -> Option<&Text> {
-        self.metadata.annotations.class.as_ref().or(self.spec.storage_class_name.as_ref())
+        self.metadata
+            .annotations
+            .class
+            .as_ref()
+            .or(self.spec.storage_class_name.as_ref())
     }
 
     pub(crate) fn class_name(&self) -> Text {
@@ -107,9 +111,17 @@ impl Claim {
         let names = [
             &self.spec.attributes,
             &self.status.attributes,
-            &self.status.modify_volume_status.target_volume_attributes_class_name,
+            &self
+                .status
+                .modify_volume_status
+                .target_volume_attributes_class_name,
         ];
-        names.into_iter().filter(|name| !name.is_empty()).cloned().map(Key::cluster).collect()
+        names
+            .into_iter()
+            .filter(|name| !name.is_empty())
+            .cloned()
+            .map(Key::cluster)
+            .collect()
     }
 
     pub(crate) fn naming(volume: Key) -> Term {
@@ -170,7 +182,13 @@ impl ClaimReference {
     }
 
     pub(crate) fn to(claim: &Claim) -> Value {
-        let Meta { namespace, name, uid, resource_version, .. } = &claim.metadata;
+        let Meta {
+            namespace,
+            name,
+            uid,
+            resource_version,
+            ..
+        } = &claim.metadata;
         serde_json::json!({
             "apiVersion": "v1", "kind": "PersistentVolumeClaim",
             "namespace": namespace, "name": name, "uid": uid, "resourceVersion": resource_version,
@@ -186,15 +204,18 @@ pub(crate) struct VolumeStatus {
 
 impl Volume {
     pub(crate) fn class(&self) -> &Text {
-        self.metadata.annotations.class.as_ref().unwrap_or(&self.spec.storage_class_name)
+        self.metadata
+            .annotations
+            .class
+            .as_ref()
+            .unwrap_or(&self.spec.storage_class_name)
     }
 
     /// Whether it is bound to, or reserved for, this very claim.
     pub(crate) fn is_for(&self, claim: &Claim) -> bool {
-        self.spec
-            .claim_ref
-            .as_ref()
-            .is_some_and(|it| it.key() == claim.metadata.key() && (it.uid.is_empty() || it.uid == claim.metadata.uid))
+        self.spec.claim_ref.as_ref().is_some_and(|it| {
+            it.key() == claim.metadata.key() && (it.uid.is_empty() || it.uid == claim.metadata.uid)
+        })
     }
 
     pub(crate) fn claim(&self) -> Option<Key> {
@@ -245,7 +266,10 @@ impl Class {
 
     /// Of several defaults, the one that is highest in this wins.
     pub(crate) fn precedence(&self) -> (Option<Time>, std::cmp::Reverse<Text>) {
-        (self.metadata.creation_timestamp, std::cmp::Reverse(self.metadata.name.clone()))
+        (
+            self.metadata.creation_timestamp,
+            std::cmp::Reverse(self.metadata.name.clone()),
+        )
     }
 }
 

@@ -22,9 +22,14 @@ impl Template {
 
     /// The value of the hash label: FNV-1a, written in the alphabet of generated names.
     pub(crate) fn hash(&self, collisions: u32) -> String {
-        let parts = self.own_labels().flat_map(|(key, value)| [key, "=", value, ","]).chain([&*self.rest]);
+        let parts = self
+            .own_labels()
+            .flat_map(|(key, value)| [key, "=", value, ","])
+            .chain([&*self.rest]);
         let bytes = parts.flat_map(str::bytes).chain(collisions.to_le_bytes());
-        let hash = bytes.fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+        let hash = bytes.fold(0x811c_9dc5_u32, |hash, byte| {
+            (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+        });
         skiff_meta::names::safe_encode(&format!("{hash:09}"))
     }
 
@@ -41,7 +46,9 @@ impl Template {
         struct Whole<S> {
             spec: S,
         }
-        serde_json::from_str::<Whole<S>>(&self.rest).map(|whole| whole.spec).unwrap_or_default()
+        serde_json::from_str::<Whole<S>>(&self.rest)
+            .map(|whole| whole.spec)
+            .unwrap_or_default()
     }
 
     fn own_labels(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -53,13 +60,18 @@ impl TryFrom<Map<String, Value>> for Template {
     type Error = serde_json::Error;
 
     fn try_from(mut template: Map<String, Value>) -> Result<Self, Self::Error> {
-        let mut metadata: Map<_, _> = template.remove("metadata").map_or(Ok(Map::new()), serde_json::from_value)?;
+        let mut metadata: Map<_, _> = template
+            .remove("metadata")
+            .map_or(Ok(Map::new()), serde_json::from_value)?;
         let labels = serde_json::from_value(metadata.remove("labels").unwrap_or_default())?;
         // Older servers write it, as null.
         metadata.remove("creationTimestamp");
         template.insert("metadata".into(), metadata.into());
         let mut rest = Value::Object(template);
         rest.sort_all_objects();
-        Ok(Self { labels, rest: rest.to_string().into() })
+        Ok(Self {
+            labels,
+            rest: rest.to_string().into(),
+        })
     }
 }

@@ -80,7 +80,10 @@ impl TryFrom<serde_json::Value> for WrittenSelector {
     type Error = serde_json::Error;
 
     fn try_from(written: serde_json::Value) -> Result<Self, Self::Error> {
-        Ok(Self { parsed: Selector::deserialize(&written)?, text: written.to_string().into() })
+        Ok(Self {
+            parsed: Selector::deserialize(&written)?,
+            text: written.to_string().into(),
+        })
     }
 }
 
@@ -110,14 +113,18 @@ impl DeploymentSpec {
     /// Percentages round down, but a rolling update always has room for one step.
     pub(crate) fn min_available(&self) -> i64 {
         let rolling = self.strategy.rolling_update.as_ref();
-        let unavailable = rolling.map_or(0, |rolling| rolling.max_unavailable.rounded_down(self.replicas));
+        let unavailable = rolling.map_or(0, |rolling| {
+            rolling.max_unavailable.rounded_down(self.replicas)
+        });
         let least = i64::from(!self.recreates() && self.max_surge() == 0);
         (self.replicas - unavailable.max(least)).max(0)
     }
 
     /// The largest value stands for "no deadline".
     pub(crate) fn progress_deadline(&self) -> Option<i64> {
-        self.progress_deadline_seconds.filter(|seconds| *seconds != i32::MAX).map(i64::from)
+        self.progress_deadline_seconds
+            .filter(|seconds| *seconds != i32::MAX)
+            .map(i64::from)
     }
 }
 
@@ -147,10 +154,30 @@ impl Selects for Deployment {
 pub(crate) struct ReplicationController(ReplicaSet);
 
 impl From<ReplicaSet<Labels>> for ReplicationController {
-    fn from(ReplicaSet { metadata, spec, status }: ReplicaSet<Labels>) -> Self {
-        let ReplicaSetSpec { replicas, min_ready_seconds, selector, template } = spec;
-        let spec = ReplicaSetSpec { replicas, min_ready_seconds, selector: selector.to_selector(), template };
-        Self(ReplicaSet { metadata, spec, status })
+    fn from(
+        ReplicaSet {
+            metadata,
+            spec,
+            status,
+        }: ReplicaSet<Labels>,
+    ) -> Self {
+        let ReplicaSetSpec {
+            replicas,
+            min_ready_seconds,
+            selector,
+            template,
+        } = spec;
+        let spec = ReplicaSetSpec {
+            replicas,
+            min_ready_seconds,
+            selector: selector.to_selector(),
+            template,
+        };
+        Self(ReplicaSet {
+            metadata,
+            spec,
+            status,
+        })
     }
 }
 

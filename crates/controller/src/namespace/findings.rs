@@ -46,33 +46,64 @@ impl Findings {
     /// Other writers' conditions among `old` stay.
     pub(super) fn conditions(&self, old: &[Condition], now: Time) -> Vec<Condition> {
         let counted = |counts: &BTreeMap<String, usize>, verb: &str| -> Vec<String> {
-            counts.iter().map(|(name, count)| format!("{name} {verb} {count} resource instances")).collect()
+            counts
+                .iter()
+                .map(|(name, count)| format!("{name} {verb} {count} resource instances"))
+                .collect()
         };
-        let failures = self.failures.iter().map(|(resource, error)| format!("{resource}: {error}")).collect();
+        let failures = self
+            .failures
+            .iter()
+            .map(|(resource, error)| format!("{resource}: {error}"))
+            .collect();
         let rows = [
             (
                 "NamespaceDeletionDiscoveryFailure",
-                ("ResourcesDiscovered", "All resources successfully discovered"),
-                ("DiscoveryFailed", "Discovery failed for some groups", self.unavailable.clone()),
+                (
+                    "ResourcesDiscovered",
+                    "All resources successfully discovered",
+                ),
+                (
+                    "DiscoveryFailed",
+                    "Discovery failed for some groups",
+                    self.unavailable.clone(),
+                ),
             ),
             (
                 "NamespaceDeletionGroupVersionParsingFailure",
-                ("ParsedGroupVersions", "All legacy kube types successfully parsed"),
+                (
+                    "ParsedGroupVersions",
+                    "All legacy kube types successfully parsed",
+                ),
                 ("", "", Vec::new()),
             ),
             (
                 "NamespaceDeletionContentFailure",
-                ("ContentDeleted", "All content successfully deleted, may be waiting on finalization"),
-                ("ContentDeletionFailed", "Failed to delete all resource types", failures),
+                (
+                    "ContentDeleted",
+                    "All content successfully deleted, may be waiting on finalization",
+                ),
+                (
+                    "ContentDeletionFailed",
+                    "Failed to delete all resource types",
+                    failures,
+                ),
             ),
             (
                 "NamespaceContentRemaining",
                 ("ContentRemoved", "All content successfully removed"),
-                ("SomeResourcesRemain", "Some resources are remaining", counted(&self.content, "has")),
+                (
+                    "SomeResourcesRemain",
+                    "Some resources are remaining",
+                    counted(&self.content, "has"),
+                ),
             ),
             (
                 "NamespaceFinalizersRemaining",
-                ("ContentHasNoFinalizers", "All content-preserving finalizers finished"),
+                (
+                    "ContentHasNoFinalizers",
+                    "All content-preserving finalizers finished",
+                ),
                 (
                     "SomeFinalizersRemain",
                     "Some content in the namespace has finalizers remaining",
@@ -80,11 +111,21 @@ impl Findings {
                 ),
             ),
         ];
-        let ours = rows.map(|(kind, fine, (reason, lead, details))| match details.is_empty() {
-            true => Condition::new(kind, false, fine.0, fine.1).following(old, now),
-            false => Condition::new(kind, true, reason, &format!("{lead}: {}", details.join(", "))).following(old, now),
-        });
-        let others = old.iter().filter(|old| Condition::find(&ours, &old.kind).is_none());
+        let ours = rows.map(
+            |(kind, fine, (reason, lead, details))| match details.is_empty() {
+                true => Condition::new(kind, false, fine.0, fine.1).following(old, now),
+                false => Condition::new(
+                    kind,
+                    true,
+                    reason,
+                    &format!("{lead}: {}", details.join(", ")),
+                )
+                .following(old, now),
+            },
+        );
+        let others = old
+            .iter()
+            .filter(|old| Condition::find(&ours, &old.kind).is_none());
         others.chain(&ours).cloned().collect()
     }
 }
@@ -105,17 +146,39 @@ mod tests {
             (Ok(vec![]), &[], &[]),
             (Ok(vec![]), &["metrics/v1"], &["groups: metrics/v1"]),
             (Err(ApiError::Stale), &[], &["types: deployments.apps"]),
-            (Ok(vec![held(), held()]), &[], &["deployments.apps has 2 ", "example.com/hold in 2 "]),
+            (
+                Ok(vec![held(), held()]),
+                &[],
+                &["deployments.apps has 2 ", "example.com/hold in 2 "],
+            ),
         ];
         for (left, unavailable, says) in cases {
-            let mut findings =
-                Findings { unavailable: unavailable.iter().map(|it| it.to_string()).collect(), ..<_>::default() };
+            let mut findings = Findings {
+                unavailable: unavailable.iter().map(|it| it.to_string()).collect(),
+                ..<_>::default()
+            };
             findings.add(&DEPLOYMENTS, left);
             let conditions = findings.conditions(&[], Time(1));
-            let raised: Vec<_> = conditions.iter().filter(|condition| condition.status == Truth::True).collect();
-            assert_eq!((findings.is_clean(), raised.len()), (says.is_empty(), says.len()));
-            assert!(raised.iter().zip(says).all(|(condition, text)| condition.message.contains(text)), "{raised:?}");
-            assert_eq!(findings.conditions(&conditions, Time(2)), conditions, "a second sweep changes nothing");
+            let raised: Vec<_> = conditions
+                .iter()
+                .filter(|condition| condition.status == Truth::True)
+                .collect();
+            assert_eq!(
+                (findings.is_clean(), raised.len()),
+                (says.is_empty(), says.len())
+            );
+            assert!(
+                raised
+                    .iter()
+                    .zip(says)
+                    .all(|(condition, text)| condition.message.contains(text)),
+                "{raised:?}"
+            );
+            assert_eq!(
+                findings.conditions(&conditions, Time(2)),
+                conditions,
+                "a second sweep changes nothing"
+            );
         }
     }
 }

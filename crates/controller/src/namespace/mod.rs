@@ -7,7 +7,9 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde_json::{Value, json};
 use skiff_runtime::resources::PODS;
-use skiff_runtime::{Api, ApiError, Catalog, Connection, Informer, Key, Meta, Next, Queue, Served, Time, if_found};
+use skiff_runtime::{
+    Api, ApiError, Catalog, Connection, Informer, Key, Meta, Next, Queue, Served, Time, if_found,
+};
 
 use self::findings::Findings;
 use crate::Manager;
@@ -27,25 +29,47 @@ pub(crate) fn start(manager: &mut Manager) {
     let (queue, namespaces) = (Queue::default(), manager.informer::<Namespace>());
     let wake = queue.clone();
     manager.feed::<Namespace>().on_change(move |old, new| {
-        if let Some(new) = new.filter(|new| is_ours_to_empty(new) && !old.is_some_and(|old| is_ours_to_empty(old))) {
+        if let Some(new) =
+            new.filter(|new| is_ours_to_empty(new) && !old.is_some_and(|old| is_ours_to_empty(old)))
+        {
             wake.add_after(new.metadata.key(), FIRST_SWEEP_DELAY);
         }
     });
-    let recheck = if manager.options.controllers.has("garbagecollector") { LAST_RESORT } else { UNAIDED };
-    let controller = Controller { recheck, connection: manager.connection.clone(), namespaces: namespaces.clone() };
+    let recheck = if manager.options.controllers.has("garbagecollector") {
+        LAST_RESORT
+    } else {
+        UNAIDED
+    };
+    let controller = Controller {
+        recheck,
+        connection: manager.connection.clone(),
+        namespaces: namespaces.clone(),
+    };
     let wake = queue.clone();
     manager.measure(&queue, "deletion of namespace");
-    manager.tasks.spawn(async move { queue.work("deletion of namespace", 4, |key| controller.reconcile(key)).await });
+    manager.tasks.spawn(async move {
+        queue
+            .work("deletion of namespace", 4, |key| controller.reconcile(key))
+            .await
+    });
     manager.on_removed = Box::new(move |removed| {
         let key = Key::cluster(removed.namespace.clone());
-        if namespaces.get(&key).is_some_and(|namespace| is_ours_to_empty(&namespace)) {
+        if namespaces
+            .get(&key)
+            .is_some_and(|namespace| is_ours_to_empty(&namespace))
+        {
             wake.add_after(key, NEXT_SWEEP_DELAY);
         }
     });
 }
 
 fn is_ours_to_empty(namespace: &Namespace) -> bool {
-    namespace.metadata.is_deleting() && namespace.spec.finalizers.iter().any(|finalizer| finalizer == FINALIZER)
+    namespace.metadata.is_deleting()
+        && namespace
+            .spec
+            .finalizers
+            .iter()
+            .any(|finalizer| finalizer == FINALIZER)
 }
 
 struct Controller {
@@ -85,15 +109,32 @@ impl Controller {
 
     /// Pods go first, so that none outlives the policies and secrets that it runs under.
     async fn sweep(&self, namespace: &str) -> Result<Findings, ApiError> {
-        let Catalog { mut served, unavailable } = Catalog::discover(&self.connection).await?;
+        let Catalog {
+            mut served,
+            unavailable,
+        } = Catalog::discover(&self.connection).await?;
         served.retain(|served| served.namespaced && served.offers(&["list", "delete"]));
-        let mut findings = Findings { unavailable, ..Findings::default() };
-        for stage in <[Vec<_>; 2]>::from(served.iter().partition::<Vec<_>, _>(|served| served.resource == PODS)) {
-            let outcomes = join_all(stage.iter().map(|served| self.delete_all(served, namespace))).await;
+        let mut findings = Findings {
+            unavailable,
+            ..Findings::default()
+        };
+        for stage in <[Vec<_>; 2]>::from(
+            served
+                .iter()
+                .partition::<Vec<_>, _>(|served| served.resource == PODS),
+        ) {
+            let outcomes = join_all(
+                stage
+                    .iter()
+                    .map(|served| self.delete_all(served, namespace)),
+            )
+            .await;
             for (served, outcome) in stage.into_iter().zip(outcomes) {
                 match if_found(outcome) {
                     Err(error) if matches!(error, ApiError::Unreachable(_)) => return Err(error),
-                    outcome => findings.add(&served.resource, outcome.map(Option::unwrap_or_default)),
+                    outcome => {
+                        findings.add(&served.resource, outcome.map(Option::unwrap_or_default))
+                    }
                 }
             }
             if findings.has_content() {

@@ -13,21 +13,44 @@ use crate::manager::{DONE, Manager, Outcome, Reconcile, keys};
 use crate::model::{DISRUPTION_TARGET, Node, Pod};
 
 pub(crate) fn start(manager: &mut Manager) {
-    let (queue, pods, nodes) = (Queue::default(), manager.informer::<Pod>(), manager.informer::<Node>());
-    let (finder, is_tainted) = (pods.clone(), |node: &Node| node.no_execute_taints().next().is_some());
+    let (queue, pods, nodes) = (
+        Queue::default(),
+        manager.informer::<Pod>(),
+        manager.informer::<Node>(),
+    );
+    let (finder, is_tainted) = (pods.clone(), |node: &Node| {
+        node.no_execute_taints().next().is_some()
+    });
     manager.wake_if(
         &queue,
         |old: &Node, new| old.no_execute_taints().ne(new.no_execute_taints()),
         move |node| {
-            if is_tainted(node) { keys(finder.find(&Term::Node(node.metadata.name.clone()))) } else { Vec::new() }
+            if is_tainted(node) {
+                keys(finder.find(&Term::Node(node.metadata.name.clone())))
+            } else {
+                Vec::new()
+            }
         },
     );
     let finder = nodes.clone();
     manager.wake(&queue, move |pod: &Pod| {
-        finder.get(&Key::cluster(pod.node.clone()?)).filter(|node| is_tainted(node)).map(|_| pod.metadata.key())
+        finder
+            .get(&Key::cluster(pod.node.clone()?))
+            .filter(|node| is_tainted(node))
+            .map(|_| pod.metadata.key())
     });
     let recorder = manager.recorder.named("taint-eviction-controller");
-    manager.work("eviction of", 32, queue, Controller { pods, nodes, recorder, noticed: Mutex::default() });
+    manager.work(
+        "eviction of",
+        32,
+        queue,
+        Controller {
+            pods,
+            nodes,
+            recorder,
+            noticed: Mutex::default(),
+        },
+    );
 }
 
 struct Controller {
@@ -40,17 +63,32 @@ struct Controller {
 
 /// For how long the pod may stay; `None` for ever.
 fn patience(pod: &Pod, node: &Node) -> Option<Duration> {
-    let seconds =
-        |taint| pod.tolerations.iter().find(|toleration| toleration.covers(taint)).map_or(Some(0), |it| it.seconds);
-    node.no_execute_taints().filter_map(seconds).min().map(|seconds| Duration::from_secs(seconds.max(0).unsigned_abs()))
+    let seconds = |taint| {
+        pod.tolerations
+            .iter()
+            .find(|toleration| toleration.covers(taint))
+            .map_or(Some(0), |it| it.seconds)
+    };
+    node.no_execute_taints()
+        .filter_map(seconds)
+        .min()
+        .map(|seconds| Duration::from_secs(seconds.max(0).unsigned_abs()))
 }
 
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.pods.caught_up().await?;
         let noticed = self.noticed.lock().remove(&key);
-        let Some(pod) = self.pods.get(&key).filter(|pod| !pod.metadata.is_deleting()) else { return DONE };
-        let noticed = noticed.filter(|(uid, _)| *uid == pod.metadata.uid).map(|(_, since)| since);
+        let Some(pod) = self
+            .pods
+            .get(&key)
+            .filter(|pod| !pod.metadata.is_deleting())
+        else {
+            return DONE;
+        };
+        let noticed = noticed
+            .filter(|(uid, _)| *uid == pod.metadata.uid)
+            .map(|(_, since)| since);
         let record = |what| {
             self.recorder.record(
                 &PODS,
@@ -58,14 +96,24 @@ impl Reconcile for Controller {
                 Event::normal("TaintManagerEviction", format!("{what} Pod {key}")),
             )
         };
-        let node = pod.node.clone().and_then(|name| self.nodes.get(&Key::cluster(name)));
+        let node = pod
+            .node
+            .clone()
+            .and_then(|name| self.nodes.get(&Key::cluster(name)));
         let Some(patience) = node.and_then(|node| patience(&pod, &node)) else {
-            noticed.into_iter().for_each(|_| record("Cancelling deletion of"));
+            noticed
+                .into_iter()
+                .for_each(|_| record("Cancelling deletion of"));
             return DONE;
         };
         let since = noticed.unwrap_or_else(Instant::now);
-        self.noticed.lock().insert(key.clone(), (pod.metadata.uid.clone(), since));
-        if let Some(wait) = patience.checked_sub(since.elapsed()).filter(|wait| !wait.is_zero()) {
+        self.noticed
+            .lock()
+            .insert(key.clone(), (pod.metadata.uid.clone(), since));
+        if let Some(wait) = patience
+            .checked_sub(since.elapsed())
+            .filter(|wait| !wait.is_zero())
+        {
             return Ok(Next::After(wait));
         }
         let condition = Condition::new(
@@ -95,12 +143,25 @@ mod tests {
         for (tolerations, expected) in [
             (json!([{"key": "a"}]), Some(0)),
             (json!([{"key": "a"}, {"key": "b"}]), None),
-            (json!([{"key": "a"}, {"key": "b", "tolerationSeconds": 7}]), Some(7)),
-            (json!([{"key": "a", "tolerationSeconds": 3}, {"operator": "Exists", "tolerationSeconds": 7}]), Some(3)),
-            (json!([{"operator": "Exists", "tolerationSeconds": -1}]), Some(0)),
+            (
+                json!([{"key": "a"}, {"key": "b", "tolerationSeconds": 7}]),
+                Some(7),
+            ),
+            (
+                json!([{"key": "a", "tolerationSeconds": 3}, {"operator": "Exists", "tolerationSeconds": 7}]),
+                Some(3),
+            ),
+            (
+                json!([{"operator": "Exists", "tolerationSeconds": -1}]),
+                Some(0),
+            ),
         ] {
             let pod = fixture(json!({}), json!({"spec": {"tolerations": tolerations}}));
-            assert_eq!(patience(&pod, &node), expected.map(Duration::from_secs), "{tolerations}");
+            assert_eq!(
+                patience(&pod, &node),
+                expected.map(Duration::from_secs),
+                "{tolerations}"
+            );
         }
     }
 }

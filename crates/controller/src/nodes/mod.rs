@@ -13,10 +13,18 @@ use skiff_runtime::{Api, ApiError, Condition, Time, if_found};
 use crate::model::{DISRUPTION_TARGET, Pod};
 
 /// Sets one condition of a pod, and the further `status` fields.
-pub(crate) async fn mark_pod(api: &Api, pod: &Pod, condition: Condition, mut status: Value) -> Result<(), ApiError> {
+pub(crate) async fn mark_pod(
+    api: &Api,
+    pod: &Pod,
+    condition: Condition,
+    mut status: Value,
+) -> Result<(), ApiError> {
     let observed_generation =
         Some(pod.metadata.generation).filter(|it| *it > 0 && *condition.kind == *DISRUPTION_TARGET);
-    status["conditions"] = json!([Condition { observed_generation, ..condition.following(&[], Time::now()) }]);
+    status["conditions"] = json!([Condition {
+        observed_generation,
+        ..condition.following(&[], Time::now())
+    }]);
     let patch = json!({"metadata": {"uid": pod.metadata.uid}, "status": status});
     if_found(api.merge_status(&pod.metadata.key(), &patch).await).map(drop)
 }

@@ -22,12 +22,26 @@ pub(crate) fn start(manager: &mut Manager) {
     let (queue, finder) = (manager.queue_of::<Node>(), nodes.clone());
     manager.wake(&queue, move |pod: &Pod| {
         let node = Key::cluster(pod.node.clone()?);
-        finder.get(&node).is_none_or(|node| is_out_of_service(&node)).then_some(node)
+        finder
+            .get(&node)
+            .is_none_or(|node| is_out_of_service(&node))
+            .then_some(node)
     });
-    manager.work("pods of node", 4, queue, Abandoned { pods: pods.clone(), nodes, missing: Mutex::default() });
+    manager.work(
+        "pods of node",
+        4,
+        queue,
+        Abandoned {
+            pods: pods.clone(),
+            nodes,
+            missing: Mutex::default(),
+        },
+    );
 
     let queue = Queue::default();
-    manager.wake(&queue, |pod: &Pod| is_stuck_unbound(pod).then(|| pod.metadata.key()));
+    manager.wake(&queue, |pod: &Pod| {
+        is_stuck_unbound(pod).then(|| pod.metadata.key())
+    });
     manager.work("unbound pod", 8, queue, Unbound(pods.clone()));
 
     let (queue, threshold) = (Queue::default(), manager.options.terminated_pod_threshold);
@@ -41,7 +55,12 @@ pub(crate) fn start(manager: &mut Manager) {
 }
 
 fn is_out_of_service(node: &Node) -> bool {
-    !node.is_ready() && node.spec.taints.iter().any(|taint| &*taint.key == "node.kubernetes.io/out-of-service")
+    !node.is_ready()
+        && node
+            .spec
+            .taints
+            .iter()
+            .any(|taint| &*taint.key == "node.kubernetes.io/out-of-service")
 }
 
 /// Such a pod is held only by finalizers, whose owners wait for it to end.
@@ -50,7 +69,11 @@ fn is_stuck_unbound(pod: &Pod) -> bool {
 }
 
 /// Declares the pod failed, unless it has ended, and deletes it at once.
-async fn finish_off(pods: &Informer<Pod>, pod: &Pod, cause: Option<Condition>) -> Result<(), ApiError> {
+async fn finish_off(
+    pods: &Informer<Pod>,
+    pod: &Pod,
+    cause: Option<Condition>,
+) -> Result<(), ApiError> {
     let failed = json!({"phase": "Failed", "observedGeneration": pod.metadata.generation});
     match cause {
         _ if pod.has_ended() => {}
@@ -58,7 +81,11 @@ async fn finish_off(pods: &Informer<Pod>, pod: &Pod, cause: Option<Condition>) -
         None => writes::status(pods.api(), &pod.metadata, &failed).await?,
     }
     if pod.metadata.deletion_grace_period_seconds != Some(0) {
-        if_found(pods.api().delete(&pod.metadata, json!({"gracePeriodSeconds": 0})).await)?;
+        if_found(
+            pods.api()
+                .delete(&pod.metadata, json!({"gracePeriodSeconds": 0}))
+                .await,
+        )?;
     }
     Ok(())
 }
@@ -73,22 +100,42 @@ struct Abandoned {
 impl Reconcile for Abandoned {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.nodes.synced().await;
-        let (node, mut pods) = (self.nodes.get(&key), self.pods.find(&Term::Node(key.name.clone())));
+        let (node, mut pods) = (
+            self.nodes.get(&key),
+            self.pods.find(&Term::Node(key.name.clone())),
+        );
         let mut cause = None;
         if node.is_some() || pods.is_empty() {
             self.missing.lock().remove(&key.name);
-            pods.retain(|pod| pod.metadata.is_deleting() && node.as_deref().is_some_and(is_out_of_service));
+            pods.retain(|pod| {
+                pod.metadata.is_deleting() && node.as_deref().is_some_and(is_out_of_service)
+            });
         } else {
-            let since = *self.missing.lock().entry(key.name.clone()).or_insert_with(Instant::now);
+            let since = *self
+                .missing
+                .lock()
+                .entry(key.name.clone())
+                .or_insert_with(Instant::now);
             if let Some(wait) = QUARANTINE.checked_sub(since.elapsed()) {
                 return Ok(Next::After(wait));
             }
             if if_found(self.nodes.api().get_metadata(&key).await)?.is_some() {
                 return Err(ApiError::Stale);
             }
-            cause = Some(Condition::new(DISRUPTION_TARGET, true, "DeletionByPodGC", "PodGC: node no longer exists"));
+            cause = Some(Condition::new(
+                DISRUPTION_TARGET,
+                true,
+                "DeletionByPodGC",
+                "PodGC: node no longer exists",
+            ));
         }
-        writes::all(pods.iter().map(|pod| finish_off(&self.pods, pod, cause.clone())).collect()).await.and(DONE)
+        writes::all(
+            pods.iter()
+                .map(|pod| finish_off(&self.pods, pod, cause.clone()))
+                .collect(),
+        )
+        .await
+        .and(DONE)
     }
 }
 
@@ -96,7 +143,9 @@ struct Unbound(Informer<Pod>);
 
 impl Reconcile for Unbound {
     async fn reconcile(&self, key: Key) -> Outcome {
-        let Some(pod) = self.0.get(&key).filter(|pod| is_stuck_unbound(pod)) else { return DONE };
+        let Some(pod) = self.0.get(&key).filter(|pod| is_stuck_unbound(pod)) else {
+            return DONE;
+        };
         finish_off(&self.0, &pod, None).await.and(DONE)
     }
 }
@@ -119,6 +168,13 @@ impl Reconcile for Surplus {
             )
         });
         ended.truncate(ended.len().saturating_sub(self.threshold));
-        writes::all(ended.iter().map(|pod| finish_off(&self.pods, pod, None)).collect()).await.and(DONE)
+        writes::all(
+            ended
+                .iter()
+                .map(|pod| finish_off(&self.pods, pod, None))
+                .collect(),
+        )
+        .await
+        .and(DONE)
     }
 }

@@ -7,33 +7,61 @@ use crate::model::{NOT_READY, Node, UNREACHABLE};
 const TAINT_OF_CONDITION: [(&str, Truth, &str); 6] = [
     ("Ready", Truth::False, NOT_READY),
     ("Ready", Truth::Unknown, UNREACHABLE),
-    ("MemoryPressure", Truth::True, "node.kubernetes.io/memory-pressure"),
-    ("DiskPressure", Truth::True, "node.kubernetes.io/disk-pressure"),
-    ("PIDPressure", Truth::True, "node.kubernetes.io/pid-pressure"),
-    ("NetworkUnavailable", Truth::True, "node.kubernetes.io/network-unavailable"),
+    (
+        "MemoryPressure",
+        Truth::True,
+        "node.kubernetes.io/memory-pressure",
+    ),
+    (
+        "DiskPressure",
+        Truth::True,
+        "node.kubernetes.io/disk-pressure",
+    ),
+    (
+        "PIDPressure",
+        Truth::True,
+        "node.kubernetes.io/pid-pressure",
+    ),
+    (
+        "NetworkUnavailable",
+        Truth::True,
+        "node.kubernetes.io/network-unavailable",
+    ),
 ];
 
 /// Whether it has the taint that drives pods off a node that is not ready.
 pub(super) fn is_evacuated(node: &Node) -> bool {
-    node.no_execute_taints().any(|taint| [NOT_READY, UNREACHABLE].contains(&&*taint.key))
+    node.no_execute_taints()
+        .any(|taint| [NOT_READY, UNREACHABLE].contains(&&*taint.key))
 }
 
 /// `None` if they are right as they are. A node that is not ready gets a `NoExecute` taint too if it is to be `evacuated`.
 pub(super) fn corrected(node: &Node, evacuated: bool, now: Time) -> Option<Vec<Taint>> {
-    let has = |kind, status| Condition::find(&node.status.conditions, kind).is_some_and(|found| found.status == status);
-    let no_schedule = TAINT_OF_CONDITION.iter().map(|&(kind, status, key)| (key, "NoSchedule", has(kind, status)));
-    let no_execute =
-        TAINT_OF_CONDITION[..2].iter().map(|&(kind, status, key)| (key, "NoExecute", evacuated && has(kind, status)));
+    let has = |kind, status| {
+        Condition::find(&node.status.conditions, kind).is_some_and(|found| found.status == status)
+    };
+    let no_schedule = TAINT_OF_CONDITION
+        .iter()
+        .map(|&(kind, status, key)| (key, "NoSchedule", has(kind, status)));
+    let no_execute = TAINT_OF_CONDITION[..2]
+        .iter()
+        .map(|&(kind, status, key)| (key, "NoExecute", evacuated && has(kind, status)));
     let mut taints = node.spec.taints.clone();
     let no_execute = no_execute.filter(|_| node.ready().is_some());
-    for (key, effect, wanted) in
-        no_schedule.chain([(Taint::UNSCHEDULABLE, "NoSchedule", node.spec.unschedulable)]).chain(no_execute)
+    for (key, effect, wanted) in no_schedule
+        .chain([(Taint::UNSCHEDULABLE, "NoSchedule", node.spec.unschedulable)])
+        .chain(no_execute)
     {
         let is_it = |taint: &Taint| *taint.key == *key && *taint.effect == *effect;
         if !wanted {
             taints.retain(|taint| !is_it(taint));
         } else if !taints.iter().any(is_it) {
-            taints.push(Taint { key: key.into(), effect: effect.into(), time_added: Some(now), ..Taint::default() });
+            taints.push(Taint {
+                key: key.into(),
+                effect: effect.into(),
+                time_added: Some(now),
+                ..Taint::default()
+            });
         }
     }
     (taints != node.spec.taints).then_some(taints)
@@ -61,7 +89,12 @@ mod tests {
                 json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}}),
             );
             let word = |taint: &Taint| {
-                taint.key.replace("node.kubernetes.io/", "") + if &*taint.effect == "NoExecute" { "!" } else { "" }
+                taint.key.replace("node.kubernetes.io/", "")
+                    + if &*taint.effect == "NoExecute" {
+                        "!"
+                    } else {
+                        ""
+                    }
             };
             let words = corrected(&node, evacuated, Time(0))
                 .map(|taints| taints.iter().map(word).collect::<Vec<_>>().join(" "));

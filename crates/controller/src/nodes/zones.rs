@@ -21,25 +21,53 @@ pub(super) fn start(manager: &mut Manager, clock: Clock) {
     let wake = queue.clone();
     manager.feed::<Node>().on_change(move |old, new| {
         let state = |node: &Arc<Node>| {
-            (zone(node), node.ready().map(|ready| ready.status), taints::is_evacuated(node), counts(node))
+            (
+                zone(node),
+                node.ready().map(|ready| ready.status),
+                taints::is_evacuated(node),
+                counts(node),
+            )
         };
         if old.map(state) != new.map(state) {
             // All zones share one pass, which runs at most once a period however many nodes change.
-            wake.add_after(Key::cluster("all zones"), clock.until_tick_after(Instant::now()));
+            wake.add_after(
+                Key::cluster("all zones"),
+                clock.until_tick_after(Instant::now()),
+            );
         }
     });
-    let controller = Controller { nodes: manager.informer(), settings: manager.options.nodes, last: Mutex::default() };
+    let controller = Controller {
+        nodes: manager.informer(),
+        settings: manager.options.nodes,
+        last: Mutex::default(),
+    };
     manager.work("evacuation in", 1, queue, controller);
 }
 
 fn zone(node: &Node) -> String {
-    let label = |old, new| node.metadata.labels.get(old).or(node.metadata.labels.get(new)).unwrap_or_default();
-    let region = label("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region");
-    [region, label("failure-domain.beta.kubernetes.io/zone", ZONE_LABEL)].join("/")
+    let label = |old, new| {
+        node.metadata
+            .labels
+            .get(old)
+            .or(node.metadata.labels.get(new))
+            .unwrap_or_default()
+    };
+    let region = label(
+        "failure-domain.beta.kubernetes.io/region",
+        "topology.kubernetes.io/region",
+    );
+    [
+        region,
+        label("failure-domain.beta.kubernetes.io/zone", ZONE_LABEL),
+    ]
+    .join("/")
 }
 
 fn counts(node: &Node) -> bool {
-    node.metadata.labels.get("node.kubernetes.io/exclude-disruption").is_none()
+    node.metadata
+        .labels
+        .get("node.kubernetes.io/exclude-disruption")
+        .is_none()
 }
 
 /// For each zone, how many nodes a second may be evacuated. `None` if no node at all is ready: then none is.
@@ -61,7 +89,12 @@ fn rates(nodes: &[Arc<Node>], settings: &NodeMonitoring) -> Option<BTreeMap<Stri
     zones
         .values()
         .any(|(total, unready)| unready < total)
-        .then(|| zones.into_iter().map(|(zone, counts)| (zone, rate(counts))).collect())
+        .then(|| {
+            zones
+                .into_iter()
+                .map(|(zone, counts)| (zone, rate(counts)))
+                .collect()
+        })
 }
 
 struct Controller {
@@ -76,24 +109,40 @@ impl Reconcile for Controller {
         self.nodes.caught_up().await?;
         let mut nodes = self.nodes.all();
         let (rates, mut waits) = (rates(&nodes, &self.settings), Vec::new());
-        self.last.lock().retain(|zone, _| rates.as_ref().is_some_and(|rates| rates.contains_key(zone)));
-        nodes
-            .retain(|node| node.ready().is_some() && !node.is_ready() && taints::is_evacuated(node) == rates.is_none());
+        self.last
+            .lock()
+            .retain(|zone, _| rates.as_ref().is_some_and(|rates| rates.contains_key(zone)));
+        nodes.retain(|node| {
+            node.ready().is_some()
+                && !node.is_ready()
+                && taints::is_evacuated(node) == rates.is_none()
+        });
         nodes.sort_by_key(|node| node.ready().and_then(|ready| ready.last_transition_time));
         for node in nodes {
             let zone = zone(&node);
             if let Some(rates) = &rates {
-                let Ok(pause) = Duration::try_from_secs_f64(rates.get(&zone).map_or(-1.0, |rate| rate.recip())) else {
+                let Ok(pause) =
+                    Duration::try_from_secs_f64(rates.get(&zone).map_or(-1.0, |rate| rate.recip()))
+                else {
                     continue;
                 };
-                let wait = self.last.lock().get(&zone).and_then(|last| pause.checked_sub(last.elapsed()));
+                let wait = self
+                    .last
+                    .lock()
+                    .get(&zone)
+                    .and_then(|last| pause.checked_sub(last.elapsed()));
                 if let Some(wait) = wait {
                     waits.push(wait);
                     continue;
                 }
             }
             if let Some(taints) = taints::corrected(&node, rates.is_some(), Time::now()) {
-                writes::patch(self.nodes.api(), &node.metadata, json!({"spec": {"taints": taints}})).await?;
+                writes::patch(
+                    self.nodes.api(),
+                    &node.metadata,
+                    json!({"spec": {"taints": taints}}),
+                )
+                .await?;
                 self.last.lock().insert(zone, Instant::now());
             }
         }
@@ -126,9 +175,16 @@ mod tests {
             };
             let rates = rates(
                 &nodes.chars().map(node).collect::<Vec<_>>(),
-                &NodeMonitoring { large_zone: 6, ..NodeMonitoring::default() },
+                &NodeMonitoring {
+                    large_zone: 6,
+                    ..NodeMonitoring::default()
+                },
             );
-            assert_eq!(rates.map(|rates| rates.into_values().collect()), expected, "{nodes}");
+            assert_eq!(
+                rates.map(|rates| rates.into_values().collect()),
+                expected,
+                "{nodes}"
+            );
         }
     }
 }

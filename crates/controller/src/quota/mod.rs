@@ -14,7 +14,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use skiff_rules::{Amounts, Scope, amounts, counted_resource};
 use skiff_runtime::{
-    ApiError, Feed, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, Resource, Term, Text, Time, View,
+    ApiError, Feed, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, Resource, Term, Text,
+    Time, View,
 };
 use skiff_value::Value;
 use tokio::time::Instant;
@@ -48,9 +49,21 @@ struct Wire<A: Default = NoAnnotations> {
 }
 
 impl From<Wire> for Quota {
-    fn from(Wire { metadata, spec, status }: Wire) -> Self {
+    fn from(
+        Wire {
+            metadata,
+            spec,
+            status,
+        }: Wire,
+    ) -> Self {
         let [wanted, hard, used] = [&spec["hard"], &status["hard"], &status["used"]].map(amounts);
-        Self { metadata, wanted, scopes: Scope::all_of(&spec), hard, used }
+        Self {
+            metadata,
+            wanted,
+            scopes: Scope::all_of(&spec),
+            hard,
+            used,
+        }
     }
 }
 
@@ -69,7 +82,11 @@ impl Object for Quota {
 impl Quota {
     /// The resources that it counts, as `plural.group`.
     fn resources(&self) -> std::collections::BTreeSet<String> {
-        self.wanted.keys().filter_map(|name| counted_resource(name)).map(|resource| resource.to_string()).collect()
+        self.wanted
+            .keys()
+            .filter_map(|name| counted_resource(name))
+            .map(|resource| resource.to_string())
+            .collect()
     }
 }
 
@@ -84,13 +101,25 @@ pub(crate) fn start(manager: &mut Manager) {
         }
         let Some(quota) = new.or(old) else { return };
         let key = quota.metadata.key();
-        if quota.hard == quota.wanted { wake.add_after(key, GATHER) } else { wake.add(key) }
+        if quota.hard == quota.wanted {
+            wake.add_after(key, GATHER)
+        } else {
+            wake.add(key)
+        }
     });
     manager.tasks.spawn(feed.run());
     manager.tasks.spawn(monitors.clone().run());
-    let controller = Controller { quotas, monitors, ledgers: Mutex::default() };
+    let controller = Controller {
+        quotas,
+        monitors,
+        ledgers: Mutex::default(),
+    };
     manager.measure(&queue, "usage of quota");
-    manager.tasks.spawn(async move { queue.work("usage of quota", 16, |key| controller.reconcile(key)).await });
+    manager.tasks.spawn(async move {
+        queue
+            .work("usage of quota", 16, |key| controller.reconcile(key))
+            .await
+    });
 }
 
 struct Controller {
@@ -138,13 +167,20 @@ impl Controller {
                 Presence::Awaited | Presence::NotServed => {}
             }
         }
-        let mut used = recount::cautious_usage(&quota, &last.amounts, &stayed.counted, &tally.counted);
-        let has_surplus = tally.counted.iter().any(|(name, count)| used.get(name) != Some(count));
+        let mut used =
+            recount::cautious_usage(&quota, &last.amounts, &stayed.counted, &tally.counted);
+        let has_surplus = tally
+            .counted
+            .iter()
+            .any(|(name, count)| used.get(name) != Some(count));
         if has_surplus && until_quiet.is_zero() {
             // In this order, a write on an old charge is either refused or among what is stored.
             self.quotas.api().expire_charges(&quota.metadata).await?;
             for (monitor, objects) in &watched {
-                if !monitor.covers_what_is_stored(&key.namespace, objects).await? {
+                if !monitor
+                    .covers_what_is_stored(&key.namespace, objects)
+                    .await?
+                {
                     return Err(ApiError::Stale);
                 }
             }
@@ -153,23 +189,45 @@ impl Controller {
         if let Some(patch) = recount::status_patch(&quota, &used) {
             self.quotas.api().patch_status(&key, &patch).await?;
         }
-        let again = tally.until_expiry().into_iter().chain(has_surplus.then_some(until_quiet)).min();
-        let uids = watched.into_iter().flat_map(|(_, objects)| objects.into_keys()).collect();
-        let count = Arc::new(Count { amounts: tally.counted, uids });
-        self.ledgers.lock().entry(key).and_modify(|ledger| ledger.last = count);
+        let again = tally
+            .until_expiry()
+            .into_iter()
+            .chain(has_surplus.then_some(until_quiet))
+            .min();
+        let uids = watched
+            .into_iter()
+            .flat_map(|(_, objects)| objects.into_keys())
+            .collect();
+        let count = Arc::new(Count {
+            amounts: tally.counted,
+            uids,
+        });
+        self.ledgers
+            .lock()
+            .entry(key)
+            .and_modify(|ledger| ledger.last = count);
         Ok(again.into())
     }
 
     /// How much longer the quota must stay as it is to count as quiet, and its last count.
     fn look_up(&self, quota: &Arc<Quota>) -> (Duration, Arc<Count>) {
-        let fresh = |last| Ledger { seen: quota.clone(), since: Instant::now(), last };
+        let fresh = |last| Ledger {
+            seen: quota.clone(),
+            since: Instant::now(),
+            last,
+        };
         let mut ledgers = self.ledgers.lock();
-        let ledger = ledgers.entry(quota.metadata.key()).or_insert_with(|| fresh(Arc::default()));
+        let ledger = ledgers
+            .entry(quota.metadata.key())
+            .or_insert_with(|| fresh(Arc::default()));
         if ledger.seen.metadata.uid != quota.metadata.uid {
             *ledger = fresh(Arc::default());
         } else if ledger.seen.metadata.resource_version != quota.metadata.resource_version {
             *ledger = fresh(ledger.last.clone());
         }
-        (QUIET.saturating_sub(ledger.since.elapsed()), ledger.last.clone())
+        (
+            QUIET.saturating_sub(ledger.since.elapsed()),
+            ledger.last.clone(),
+        )
     }
 }

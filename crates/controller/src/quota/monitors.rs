@@ -11,8 +11,8 @@ use serde::Deserialize;
 use skiff_meta::GroupResource;
 use skiff_rules::{CLAIMS, DEVICE_CLAIMS, Footprint, PODS, SERVICES};
 use skiff_runtime::{
-    Api, ApiError, Backoff, Catalog, Connection, Feed, Informer, Meta, MetadataOnly, Object, Queue, Resource, Term,
-    Text, View,
+    Api, ApiError, Backoff, Catalog, Connection, Feed, Informer, Meta, MetadataOnly, Object, Queue,
+    Resource, Term, Text, View,
 };
 use skiff_value::{Value, json};
 use tokio::sync::Notify;
@@ -63,7 +63,13 @@ pub(super) enum Presence {
 impl Monitors {
     pub(super) fn new(connection: &Connection, quotas: &Informer<Quota>, queue: &Queue) -> Self {
         let (connection, quotas, queue) = (connection.clone(), quotas.clone(), queue.clone());
-        Self { connection, quotas, queue, watches: Mutex::default(), changed: Notify::new() }
+        Self {
+            connection,
+            quotas,
+            queue,
+            watches: Mutex::default(),
+            changed: Notify::new(),
+        }
     }
 
     /// Says that what the quotas count may have changed.
@@ -88,8 +94,15 @@ impl Monitors {
                 () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => true,
                 () = self.changed.notified() => false,
             };
-            let wanted: BTreeSet<_> = self.quotas.all().iter().flat_map(|quota| quota.resources()).collect();
-            self.watches.lock().retain(|resource, _| wanted.contains(resource));
+            let wanted: BTreeSet<_> = self
+                .quotas
+                .all()
+                .iter()
+                .flat_map(|quota| quota.resources())
+                .collect();
+            self.watches
+                .lock()
+                .retain(|resource, _| wanted.contains(resource));
             let lacks_some = || self.watches.lock().values().flatten().count() < wanted.len();
             if is_due || lacks_some() {
                 let Ok(catalog) = Catalog::discover(&self.connection).await else {
@@ -98,32 +111,56 @@ impl Monitors {
                     continue;
                 };
                 failures = 0;
-                wanted.iter().for_each(|resource| self.adjust(resource, &catalog));
+                wanted
+                    .iter()
+                    .for_each(|resource| self.adjust(resource, &catalog));
             }
-            pause = (!wanted.is_empty()).then(|| if lacks_some() { WHILE_MISSING } else { WHILE_SERVED });
+            pause = (!wanted.is_empty()).then(|| {
+                if lacks_some() {
+                    WHILE_MISSING
+                } else {
+                    WHILE_SERVED
+                }
+            });
         }
     }
 
     fn adjust(&self, name: &str, catalog: &Catalog) {
-        let countable = catalog.served.iter().filter(|served| served.namespaced && served.offers(&["list", "watch"]));
-        let served = countable.map(|served| &served.resource).find(|resource| qualified(resource).to_string() == name);
+        let countable = catalog
+            .served
+            .iter()
+            .filter(|served| served.namespaced && served.offers(&["list", "watch"]));
+        let served = countable
+            .map(|served| &served.resource)
+            .find(|resource| qualified(resource).to_string() == name);
         let mut watches = self.watches.lock();
-        if watches.get(name).map(|watch| watch.as_ref().map(|watch| &watch.resource)) != Some(served) {
+        if watches
+            .get(name)
+            .map(|watch| watch.as_ref().map(|watch| &watch.resource))
+            != Some(served)
+        {
             watches.insert(name.to_owned(), served.map(|resource| self.watch(resource)));
             wake_all(&self.quotas, &self.queue);
         }
     }
 
     fn watch(&self, resource: &Resource) -> Watch {
-        match MEASURED.iter().position(|measured| *measured == qualified(resource)) {
+        match MEASURED
+            .iter()
+            .position(|measured| *measured == qualified(resource))
+        {
             Some(0) => self.start(resource, View::All, Measured::<0>::entry),
             Some(1) => self.start(resource, View::All, Measured::<1>::entry),
             Some(2) => self.start(resource, View::All, Measured::<2>::entry),
             Some(3) => self.start(resource, View::All, Measured::<3>::entry),
             _ => {
-                let one =
-                    Arc::new(Entry { footprint: Footprint::of(qualified(resource), &Value::Null), expires: None });
-                self.start(resource, View::Metadata, move |_: &MetadataOnly| one.clone())
+                let one = Arc::new(Entry {
+                    footprint: Footprint::of(qualified(resource), &Value::Null),
+                    expires: None,
+                });
+                self.start(resource, View::Metadata, move |_: &MetadataOnly| {
+                    one.clone()
+                })
             }
         }
     }
@@ -135,20 +172,34 @@ impl Monitors {
         entry: impl Fn(&T) -> Arc<Entry> + Send + Sync + 'static,
     ) -> Watch {
         let api = Api::new(&self.connection, resource.clone());
-        let measured = MEASURED.into_iter().find(|measured| *measured == qualified(resource));
-        let monitor =
-            Arc::new(Monitor { api, measured, listed: AtomicBool::new(false), by_namespace: Mutex::default() });
+        let measured = MEASURED
+            .into_iter()
+            .find(|measured| *measured == qualified(resource));
+        let monitor = Arc::new(Monitor {
+            api,
+            measured,
+            listed: AtomicBool::new(false),
+            by_namespace: Mutex::default(),
+        });
         let mut feed = Feed::<T>::new(&self.connection, resource.clone(), view);
         let (index, quotas, queue) = (monitor.clone(), self.quotas.clone(), self.queue.clone());
         feed.on_change(move |old, new| {
-            let Some(Meta { namespace, uid, .. }) = new.or(old).map(|object| object.meta()) else { return };
+            let Some(Meta { namespace, uid, .. }) = new.or(old).map(|object| object.meta()) else {
+                return;
+            };
             if index.put(namespace, uid, new.map(|object| entry(object))) {
                 let affected = quotas.find(&Term::Selects(namespace.clone(), None));
-                affected.iter().for_each(|quota| queue.add_after(quota.metadata.key(), GATHER));
+                affected
+                    .iter()
+                    .for_each(|quota| queue.add_after(quota.metadata.key(), GATHER));
             }
         });
-        let (index, quotas, queue, objects) =
-            (monitor.clone(), self.quotas.clone(), self.queue.clone(), feed.informer());
+        let (index, quotas, queue, objects) = (
+            monitor.clone(),
+            self.quotas.clone(),
+            self.queue.clone(),
+            feed.informer(),
+        );
         let announce = async move {
             objects.synced().await;
             index.listed.store(true, Ordering::Release);
@@ -157,12 +208,19 @@ impl Monitors {
         let task = tokio::spawn(async move {
             tokio::join!(feed.run(), announce);
         });
-        Watch { resource: resource.clone(), monitor, _task: AbortOnDropHandle::new(task) }
+        Watch {
+            resource: resource.clone(),
+            monitor,
+            _task: AbortOnDropHandle::new(task),
+        }
     }
 }
 
 fn wake_all(quotas: &Informer<Quota>, queue: &Queue) {
-    quotas.all().iter().for_each(|quota| queue.add(quota.metadata.key()));
+    quotas
+        .all()
+        .iter()
+        .for_each(|quota| queue.add(quota.metadata.key()));
 }
 
 fn qualified(resource: &Resource) -> GroupResource<'_> {
@@ -171,19 +229,33 @@ fn qualified(resource: &Resource) -> GroupResource<'_> {
 
 impl Monitor {
     pub(super) fn objects_in(&self, namespace: &str) -> Objects {
-        self.by_namespace.lock().get(namespace).cloned().unwrap_or_default()
+        self.by_namespace
+            .lock()
+            .get(namespace)
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// Asks the server whether it has no object beyond `counted`, and none that uses something else by now.
-    pub(super) async fn covers_what_is_stored(&self, namespace: &str, counted: &Objects) -> Result<bool, ApiError> {
+    pub(super) async fn covers_what_is_stored(
+        &self,
+        namespace: &str,
+        counted: &Objects,
+    ) -> Result<bool, ApiError> {
         let Some(resource) = self.measured else {
             let stored = self.api.list_metadata(namespace).await?;
-            return Ok(stored.iter().all(|object| counted.contains_key(&object.uid)));
+            return Ok(stored
+                .iter()
+                .all(|object| counted.contains_key(&object.uid)));
         };
 
         let stored = self.api.list(namespace, "").await?;
         let mut stored = stored.into_iter().map(|object| measure(resource, object));
-        Ok(stored.all(|(metadata, entry)| counted.get(&metadata.uid).is_some_and(|known| **known == entry)))
+        Ok(stored.all(|(metadata, entry)| {
+            counted
+                .get(&metadata.uid)
+                .is_some_and(|known| **known == entry)
+        }))
     }
 
     /// Returns whether that changes a count. `None` removes the object.
@@ -219,14 +291,31 @@ impl<const N: usize> From<Wire<Value>> for Measured<N> {
     }
 }
 
-fn measure(resource: GroupResource, Wire { mut metadata, spec, status }: Wire<Value>) -> (Meta<Value>, Entry) {
+fn measure(
+    resource: GroupResource,
+    Wire {
+        mut metadata,
+        spec,
+        status,
+    }: Wire<Value>,
+) -> (Meta<Value>, Entry) {
     let mut object = json!({"metadata": {"annotations": metadata.annotations.take()}});
     object["spec"] = spec;
     object["status"] = status;
 
-    let deletion = metadata.deletion_timestamp.zip(metadata.deletion_grace_period_seconds);
-    let expires = deletion.filter(|_| resource == PODS).map(|(time, grace)| time.plus(grace));
-    (metadata, Entry { footprint: Footprint::of(resource, &object), expires })
+    let deletion = metadata
+        .deletion_timestamp
+        .zip(metadata.deletion_grace_period_seconds);
+    let expires = deletion
+        .filter(|_| resource == PODS)
+        .map(|(time, grace)| time.plus(grace));
+    (
+        metadata,
+        Entry {
+            footprint: Footprint::of(resource, &object),
+            expires,
+        },
+    )
 }
 
 impl<const N: usize> Object for Measured<N> {

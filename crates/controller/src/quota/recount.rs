@@ -25,18 +25,40 @@ pub(super) struct Tally {
 
 impl Tally {
     pub(super) fn new(now: Time) -> Self {
-        Self { now, counted: Amounts::new(), next_expiry: None }
+        Self {
+            now,
+            counted: Amounts::new(),
+            next_expiry: None,
+        }
     }
 
     /// Counts all the objects that one resource has in the quota's namespace.
-    pub(super) fn add<'a>(&mut self, quota: &Quota, resource: &str, objects: impl Iterator<Item = &'a Arc<Entry>>) {
-        let is_its = |name: &&String| counted_resource(name).is_some_and(|counted| counted.to_string() == resource);
-        let mut totals: Amounts =
-            quota.wanted.keys().filter(is_its).map(|name| (name.clone(), Default::default())).collect();
+    pub(super) fn add<'a>(
+        &mut self,
+        quota: &Quota,
+        resource: &str,
+        objects: impl Iterator<Item = &'a Arc<Entry>>,
+    ) {
+        let is_its = |name: &&String| {
+            counted_resource(name).is_some_and(|counted| counted.to_string() == resource)
+        };
+        let mut totals: Amounts = quota
+            .wanted
+            .keys()
+            .filter(is_its)
+            .map(|name| (name.clone(), Default::default()))
+            .collect();
         for object in objects.filter(|object| object.footprint.is_in(&quota.scopes)) {
             let expired = object.expires.is_some_and(|time| time <= self.now);
-            self.next_expiry = self.next_expiry.into_iter().chain(object.expires.filter(|_| !expired)).min();
-            for (name, total) in totals.iter_mut().filter(|(name, _)| !expired || name.starts_with("count/")) {
+            self.next_expiry = self
+                .next_expiry
+                .into_iter()
+                .chain(object.expires.filter(|_| !expired))
+                .min();
+            for (name, total) in totals
+                .iter_mut()
+                .filter(|(name, _)| !expired || name.starts_with("count/"))
+            {
                 if let Some(amount) = object.footprint.usage.get(name) {
                     *total += amount;
                 }
@@ -52,13 +74,26 @@ impl Tally {
 
 /// Usage that covers the count, and falls only by what the objects of the last count have let go: they used `before`,
 /// and now use `stayed`.
-pub(super) fn cautious_usage(quota: &Quota, before: &Amounts, stayed: &Amounts, counted: &Amounts) -> Amounts {
+pub(super) fn cautious_usage(
+    quota: &Quota,
+    before: &Amounts,
+    stayed: &Amounts,
+    counted: &Amounts,
+) -> Amounts {
     let mut used = quota.used.clone();
     used.retain(|name, _| quota.wanted.contains_key(name));
     for (name, count) in counted {
-        let freed = before.get(name).zip(stayed.get(name)).map(|(before, stayed)| before - stayed.min(before));
+        let freed = before
+            .get(name)
+            .zip(stayed.get(name))
+            .map(|(before, stayed)| before - stayed.min(before));
         let charged = used.get(name).map(|used| used - &freed.unwrap_or_default());
-        used.insert(name.clone(), charged.filter(|charged| charged > count).unwrap_or_else(|| count.clone()));
+        used.insert(
+            name.clone(),
+            charged
+                .filter(|charged| charged > count)
+                .unwrap_or_else(|| count.clone()),
+        );
     }
     used
 }
@@ -67,7 +102,9 @@ pub(super) fn cautious_usage(quota: &Quota, before: &Amounts, stayed: &Amounts, 
 pub(super) fn status_patch(quota: &Quota, used: &Amounts) -> Option<Value> {
     let replace = |old: &Amounts, new: &Amounts| {
         let mut list = resource_list(new);
-        old.keys().filter(|name| !new.contains_key(*name)).for_each(|name| list[name] = Value::Null);
+        old.keys()
+            .filter(|name| !new.contains_key(*name))
+            .for_each(|name| list[name] = Value::Null);
         list
     };
     (quota.hard != quota.wanted || quota.used != *used).then(|| {
@@ -102,18 +139,35 @@ mod tests {
             (Some(3), Some(3), 0, 0, 0),
             (Some(1), Some(1), 1, 4, 4),
         ] {
-            let [before, stayed, counted] = [before, Some(stayed), Some(counted)].map(|count| amounts(&pods(count)));
+            let [before, stayed, counted] =
+                [before, Some(stayed), Some(counted)].map(|count| amounts(&pods(count)));
             let usage = cautious_usage(&quota(pods(used)), &before, &stayed, &counted);
-            assert_eq!(resource_list(&usage), pods(Some(expected)), "{used:?} {before:?} {stayed:?} {counted:?}");
+            assert_eq!(
+                resource_list(&usage),
+                pods(Some(expected)),
+                "{used:?} {before:?} {stayed:?} {counted:?}"
+            );
         }
     }
 
     #[test]
     fn a_pod_stuck_in_deletion_stops_counting() {
-        let pod = |expires| Arc::new(Entry { footprint: Footprint::of(PODS, &Value::Null), expires });
+        let pod = |expires| {
+            Arc::new(Entry {
+                footprint: Footprint::of(PODS, &Value::Null),
+                expires,
+            })
+        };
         let mut tally = Tally::new(Time(100));
-        tally.add(&quota(Value::Null), "pods", [None, Some(Time(100)), Some(Time(130))].map(pod).iter());
-        assert_eq!(resource_list(&tally.counted), json!({"pods": "2", "count/pods": "3"}));
+        tally.add(
+            &quota(Value::Null),
+            "pods",
+            [None, Some(Time(100)), Some(Time(130))].map(pod).iter(),
+        );
+        assert_eq!(
+            resource_list(&tally.counted),
+            json!({"pods": "2", "count/pods": "3"})
+        );
         assert_eq!(tally.until_expiry(), Some(Duration::from_secs(30)));
     }
 }

@@ -39,7 +39,10 @@ impl Replicated for ReplicationController {
 pub(crate) fn start<S: Replicated>(manager: &mut Manager) {
     let queue = manager.queue_of::<S>();
     ownership::watch::<S, Pod>(manager, &queue);
-    let controller = Controller::<S> { sets: manager.informer(), pods: PodControl::new(manager, S::COMPONENT) };
+    let controller = Controller::<S> {
+        sets: manager.informer(),
+        pods: PodControl::new(manager, S::COMPONENT),
+    };
     manager.work(S::COMPONENT, 16, queue, controller);
 }
 
@@ -69,8 +72,12 @@ impl<S: Replicated> Reconcile for Controller<S> {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.pods.cache.caught_up().await?;
         self.sets.caught_up().await?;
-        let Some(owner) = self.sets.get(&key) else { return DONE };
-        let Some(pods) = ownership::claim(&*owner, &self.sets, &self.pods.cache, Pod::is_active).await? else {
+        let Some(owner) = self.sets.get(&key) else {
+            return DONE;
+        };
+        let Some(pods) =
+            ownership::claim(&*owner, &self.sets, &self.pods.cache, Pod::is_active).await?
+        else {
             return DONE;
         };
         let set = owner.set();
@@ -78,7 +85,10 @@ impl<S: Replicated> Reconcile for Controller<S> {
             Scaling::Settled => ("", Ok(())),
             Scaling::Create(count) => {
                 let pod = pod_control::pod_of(&*owner, &set.spec.template);
-                ("FailedCreate", self.pods.create(&*owner, &vec![&pod; count]).await)
+                (
+                    "FailedCreate",
+                    self.pods.create(&*owner, &vec![&pod; count]).await,
+                )
             }
             Scaling::Delete(count) => {
                 let victims = ranking::least_valuable(&pods, &self.kin(set), count, Time::now());
@@ -107,10 +117,19 @@ impl<S: Replicated> Reconcile for Controller<S> {
 impl<S: Replicated> Controller<S> {
     /// The pods of this set and of the others under the same owner.
     fn kin(&self, set: &ReplicaSet) -> Vec<Arc<Pod>> {
-        let siblings = set.metadata.controller().map(|owner| self.sets.find(&Term::Controller(owner.uid.clone())));
-        let siblings = siblings.into_iter().flatten().map(|sibling| sibling.meta().uid.clone());
-        let uids = siblings.filter(|uid| *uid != set.metadata.uid).chain([set.metadata.uid.clone()]);
-        uids.flat_map(|uid| self.pods.cache.find(&Term::Controller(uid))).collect()
+        let siblings = set
+            .metadata
+            .controller()
+            .map(|owner| self.sets.find(&Term::Controller(owner.uid.clone())));
+        let siblings = siblings
+            .into_iter()
+            .flatten()
+            .map(|sibling| sibling.meta().uid.clone());
+        let uids = siblings
+            .filter(|uid| *uid != set.metadata.uid)
+            .chain([set.metadata.uid.clone()]);
+        uids.flat_map(|uid| self.pods.cache.find(&Term::Controller(uid)))
+            .collect()
     }
 }
 
@@ -126,10 +145,17 @@ mod tests {
             (json!({}), 3, Scaling::Settled),
             (json!({}), 1, Scaling::Create(2)),
             (json!({}), 4, Scaling::Delete(1)),
-            (json!({"spec": {"replicas": 9000}}), 0, Scaling::Create(BURST)),
+            (
+                json!({"spec": {"replicas": 9000}}),
+                0,
+                Scaling::Create(BURST),
+            ),
             (deleting, 0, Scaling::Settled),
         ] {
-            assert_eq!(plan_scaling(&fixture(json!({"spec": {"replicas": 3}}), changes), active), expected);
+            assert_eq!(
+                plan_scaling(&fixture(json!({"spec": {"replicas": 3}}), changes), active),
+                expected
+            );
         }
     }
 }

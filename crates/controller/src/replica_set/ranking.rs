@@ -9,7 +9,12 @@ use skiff_runtime::Time;
 use crate::model::Pod;
 
 /// The `count` pods whose loss matters least. `kin` are the pods that crowd a node, `pods` among them.
-pub(super) fn least_valuable(pods: &[Arc<Pod>], kin: &[Arc<Pod>], count: usize, now: Time) -> Vec<Arc<Pod>> {
+pub(super) fn least_valuable(
+    pods: &[Arc<Pod>],
+    kin: &[Arc<Pod>],
+    count: usize,
+    now: Time,
+) -> Vec<Arc<Pod>> {
     let mut crowding = HashMap::<_, usize>::default();
     for pod in kin.iter().filter(|pod| pod.is_active()) {
         *crowding.entry(&pod.node).or_default() += 1;
@@ -41,7 +46,8 @@ mod tests {
 
     #[test]
     fn the_least_valuable_pod_goes_first() {
-        let ready = |since| json!([{"type": "Ready", "status": "True", "lastTransitionTime": Time(since)}]);
+        let ready =
+            |since| json!([{"type": "Ready", "status": "True", "lastTransitionTime": Time(since)}]);
         let base = json!({"metadata": {"creationTimestamp": Time(0)}, "spec": {"nodeName": "a"},
             "status": {"phase": "Running", "conditions": ready(0)}});
         let pod = |uid, mut changes: serde_json::Value| {
@@ -59,8 +65,18 @@ mod tests {
             json!({}),
             json!({"spec": {"nodeName": "uncrowded"}}),
         ];
-        let pods: Vec<_> = "987654321".chars().zip(ranked).map(|(uid, changes)| pod(uid, changes)).collect();
+        let pods: Vec<_> = "987654321"
+            .chars()
+            .zip(ranked)
+            .map(|(uid, changes)| pod(uid, changes))
+            .collect();
         let chosen = least_valuable(&pods, &pods, 8, Time(1000));
-        assert_eq!(chosen.iter().map(|pod| &*pod.metadata.uid).collect::<String>(), "98765432");
+        assert_eq!(
+            chosen
+                .iter()
+                .map(|pod| &*pod.metadata.uid)
+                .collect::<String>(),
+            "98765432"
+        );
     }
 }

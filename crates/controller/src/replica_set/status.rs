@@ -22,8 +22,13 @@ pub(super) fn observe(
 ) -> (ReplicaSetStatus, Option<Duration>) {
     let wait = set.spec.min_ready_seconds;
     let ready = || pods.iter().filter_map(|pod| pod.ready_since);
-    let maturing = || pods.iter().filter_map(|pod| now.until(pod.matures(wait, now)?));
-    let labelled = pods.iter().filter(|pod| pod.metadata.labels.contains_all(&set.spec.template.labels));
+    let maturing = || {
+        pods.iter()
+            .filter_map(|pod| now.until(pod.matures(wait, now)?))
+    };
+    let labelled = pods
+        .iter()
+        .filter(|pod| pod.metadata.labels.contains_all(&set.spec.template.labels));
 
     let mut conditions = set.status.conditions.clone();
     match failure {
@@ -31,7 +36,10 @@ pub(super) fn observe(
         // Each refusal names another pod. Keeping the first keeps a status write from undoing the back-off.
         Some(_) if Condition::holds(&conditions, "ReplicaFailure") => {}
         Some(Failure { reason, error }) => {
-            conditions.push(Condition::new("ReplicaFailure", true, reason, &error.to_string()).following(&[], now));
+            conditions.push(
+                Condition::new("ReplicaFailure", true, reason, &error.to_string())
+                    .following(&[], now),
+            );
         }
     }
     let status = ReplicaSetStatus {
@@ -55,25 +63,47 @@ mod tests {
     #[test]
     fn pods_become_available_after_min_ready_seconds() {
         let pod = |status, since| {
-            let ready = json!({"type": "Ready", "status": status, "lastTransitionTime": Time(since)});
-            Arc::new(fixture(json!({}), json!({"status": {"conditions": [ready]}})))
+            let ready =
+                json!({"type": "Ready", "status": status, "lastTransitionTime": Time(since)});
+            Arc::new(fixture(
+                json!({}),
+                json!({"status": {"conditions": [ready]}}),
+            ))
         };
-        let pods = [pod("True", 90), pod("True", 97), pod("True", 101), pod("False", 0)];
+        let pods = [
+            pod("True", 90),
+            pod("True", 97),
+            pod("True", 101),
+            pod("False", 0),
+        ];
         for (wait, available, recheck) in [(0, 3, None), (10, 1, Some(7)), (11, 0, Some(1))] {
             let set = fixture(json!({}), json!({"spec": {"minReadySeconds": wait}}));
             let (status, next) = observe(&set, &pods, None, Time(100));
-            assert_eq!((status.replicas, status.ready_replicas, status.available_replicas), (4, 3, available));
+            assert_eq!(
+                (
+                    status.replicas,
+                    status.ready_replicas,
+                    status.available_replicas
+                ),
+                (4, 3, available)
+            );
             assert_eq!(next, recheck.map(Duration::from_secs));
         }
     }
 
     #[test]
     fn replica_failure_comes_stays_and_goes() {
-        let failure = |text: &str| Failure { reason: "FailedCreate", error: ApiError::Malformed(text.into()) };
+        let failure = |text: &str| Failure {
+            reason: "FailedCreate",
+            error: ApiError::Malformed(text.into()),
+        };
         let mut set = ReplicaSet::default();
         set.status = observe(&set, &[], Some(&failure("first")), Time(1)).0;
         assert!(Condition::holds(&set.status.conditions, "ReplicaFailure"));
-        assert_eq!(observe(&set, &[], Some(&failure("second")), Time(2)).0, set.status);
+        assert_eq!(
+            observe(&set, &[], Some(&failure("second")), Time(2)).0,
+            set.status
+        );
         assert_eq!(observe(&set, &[], None, Time(3)).0.conditions, []);
     }
 }

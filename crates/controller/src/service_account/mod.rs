@@ -21,8 +21,13 @@ watched!(Account, NoAnnotations, SERVICE_ACCOUNTS, view: View::Metadata);
 
 pub(crate) fn start(manager: &mut Manager) {
     let queue = manager.queue_of::<Namespace>();
-    manager.wake(&queue, |account: &Account| Some(Key::cluster(account.metadata.namespace.clone())));
-    let controller = Controller { namespaces: manager.informer(), accounts: manager.informer() };
+    manager.wake(&queue, |account: &Account| {
+        Some(Key::cluster(account.metadata.namespace.clone()))
+    });
+    let controller = Controller {
+        namespaces: manager.informer(),
+        accounts: manager.informer(),
+    };
     manager.work("default ServiceAccount of", 8, queue, controller);
 }
 
@@ -34,13 +39,25 @@ struct Controller {
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.accounts.caught_up().await?;
-        if is_active(&self.namespaces, &key) && self.accounts.get(&Key::new(key.name.clone(), "default")).is_none() {
-            writes::ensure(self.accounts.api(), &key.name, &json!({"metadata": {"name": "default"}})).await?;
+        if is_active(&self.namespaces, &key)
+            && self
+                .accounts
+                .get(&Key::new(key.name.clone(), "default"))
+                .is_none()
+        {
+            writes::ensure(
+                self.accounts.api(),
+                &key.name,
+                &json!({"metadata": {"name": "default"}}),
+            )
+            .await?;
         }
         DONE
     }
 }
 
 fn is_active(namespaces: &Informer<Namespace>, key: &Key) -> bool {
-    namespaces.get(key).is_some_and(|namespace| !namespace.metadata.is_deleting())
+    namespaces
+        .get(key)
+        .is_some_and(|namespace| !namespace.metadata.is_deleting())
 }

@@ -11,7 +11,8 @@ use crate::writes;
 
 const NAME: &str = "kube-root-ca.crt";
 const DESCRIPTION: &str = "kubernetes.io/description";
-const PURPOSE: &str = "The certificates with which to verify the apiserver from inside the cluster.";
+const PURPOSE: &str =
+    "The certificates with which to verify the apiserver from inside the cluster.";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -25,7 +26,10 @@ watched!(Bundle, Annotations, Resource::new("v1", "ConfigMap", "configmaps"), vi
 /// Certificates as PEM, if there are any.
 pub(crate) fn bundle(certificates: &[Vec<u8>]) -> Option<String> {
     let block = |der: &Vec<u8>| {
-        let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+        let lines: String = der
+            .chunks(48)
+            .map(|line| BASE64_STANDARD.encode(line) + "\n")
+            .collect();
         format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
     };
     (!certificates.is_empty()).then(|| certificates.iter().map(block).collect())
@@ -38,7 +42,9 @@ pub(crate) fn start(manager: &mut Manager) {
         );
     };
     let queue = manager.queue_of::<Namespace>();
-    manager.wake(&queue, |bundle: &Bundle| Some(Key::cluster(bundle.metadata.namespace.clone())));
+    manager.wake(&queue, |bundle: &Bundle| {
+        Some(Key::cluster(bundle.metadata.namespace.clone()))
+    });
     let controller = Controller {
         data: [("ca.crt".into(), pem)].into(),
         namespaces: manager.informer(),
@@ -56,14 +62,31 @@ struct Controller {
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.bundles.caught_up().await?;
-        let (api, metadata) = (self.bundles.api(), json!({"name": NAME, "annotations": {DESCRIPTION: PURPOSE}}));
+        let (api, metadata) = (
+            self.bundles.api(),
+            json!({"name": NAME, "annotations": {DESCRIPTION: PURPOSE}}),
+        );
         match self.bundles.get(&Key::new(key.name.clone(), NAME)) {
             _ if !super::is_active(&self.namespaces, &key) => {}
-            None => writes::ensure(api, &key.name, &json!({"metadata": metadata, "data": self.data})).await?,
-            Some(bundle) if bundle.data == self.data && bundle.metadata.annotations.contains_key(DESCRIPTION) => {}
+            None => {
+                writes::ensure(
+                    api,
+                    &key.name,
+                    &json!({"metadata": metadata, "data": self.data}),
+                )
+                .await?
+            }
+            Some(bundle)
+                if bundle.data == self.data
+                    && bundle.metadata.annotations.contains_key(DESCRIPTION) => {}
             Some(bundle) => {
                 let data = writes::replacing(&bundle.data, &self.data);
-                writes::patch(api, &bundle.metadata, json!({"metadata": metadata, "data": data})).await?;
+                writes::patch(
+                    api,
+                    &bundle.metadata,
+                    json!({"metadata": metadata, "data": data}),
+                )
+                .await?;
             }
         }
         DONE

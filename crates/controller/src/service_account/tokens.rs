@@ -42,7 +42,10 @@ fn is_filled<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
 
 impl Secret {
     fn account(&self) -> Key {
-        Key::new(self.metadata.namespace.clone(), self.metadata.annotations.name.clone())
+        Key::new(
+            self.metadata.namespace.clone(),
+            self.metadata.annotations.name.clone(),
+        )
     }
 }
 
@@ -52,19 +55,44 @@ watched!(Secret, Holder, Resource::new("v1", "Secret", "secrets"),
 
 pub(crate) fn start(manager: &mut Manager) {
     let Some(key) = manager.options.token_key.clone() else {
-        return tracing::info!("token Secrets stay empty, because there is no --service-account-private-key-file");
+        return tracing::info!(
+            "token Secrets stay empty, because there is no --service-account-private-key-file"
+        );
     };
-    let (queue, secrets, accounts) = (manager.queue_of::<Secret>(), manager.informer::<Secret>(), manager.informer());
+    let (queue, secrets, accounts) = (
+        manager.queue_of::<Secret>(),
+        manager.informer::<Secret>(),
+        manager.informer(),
+    );
     let finder = secrets.clone();
-    manager.wake(&queue, move |account: &Account| keys(finder.find(&Term::Refers("account", account.metadata.key()))));
-    let authority = manager.options.root_ca_pem.as_ref().map(|pem| BASE64_STANDARD.encode(pem));
-    manager.work("token in Secret", 4, queue, Controller { key, authority, secrets, accounts: accounts.clone() });
+    manager.wake(&queue, move |account: &Account| {
+        keys(finder.find(&Term::Refers("account", account.metadata.key())))
+    });
+    let authority = manager
+        .options
+        .root_ca_pem
+        .as_ref()
+        .map(|pem| BASE64_STANDARD.encode(pem));
+    manager.work(
+        "token in Secret",
+        4,
+        queue,
+        Controller {
+            key,
+            authority,
+            secrets,
+            accounts: accounts.clone(),
+        },
+    );
 
     let removed = Queue::default();
     let wake = removed.clone();
     manager.feed::<Secret>().on_change(move |old, new| {
         if let (Some(secret), None) = (old, new) {
-            wake.add(Mention { account: secret.account(), secret: secret.metadata.name.clone() });
+            wake.add(Mention {
+                account: secret.account(),
+                secret: secret.metadata.name.clone(),
+            });
         }
     });
     manager.work("removal of", 4, removed, Mentions(accounts));
@@ -81,13 +109,15 @@ struct Controller {
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.secrets.caught_up().await?;
-        let Some(secret) = self.secrets.get(&key) else { return DONE };
+        let Some(secret) = self.secrets.get(&key) else {
+            return DONE;
+        };
         let Secret { metadata, data } = &*secret;
         // From the server: the account may be as new as the Secret.
         let account = if_found(self.accounts.api().get_metadata(&secret.account()).await)?;
-        let Some(account) =
-            account.filter(|account| metadata.annotations.uid.is_empty() || metadata.annotations.uid == account.uid)
-        else {
+        let Some(account) = account.filter(|account| {
+            metadata.annotations.uid.is_empty() || metadata.annotations.uid == account.uid
+        }) else {
             return writes::delete(self.secrets.api(), metadata).await.and(DONE);
         };
         let mut missing = Value::Null;
@@ -146,7 +176,15 @@ struct Mentions(Informer<Account>);
 impl Reconcile<Mention> for Mentions {
     async fn reconcile(&self, Mention { account, secret }: Mention) -> Outcome {
         if self.0.get(&account).is_some() {
-            if_found(self.0.api().merge(&account, &json!({"secrets": [{"name": secret, "$patch": "delete"}]})).await)?;
+            if_found(
+                self.0
+                    .api()
+                    .merge(
+                        &account,
+                        &json!({"secrets": [{"name": secret, "$patch": "delete"}]}),
+                    )
+                    .await,
+            )?;
         }
         DONE
     }

@@ -20,10 +20,21 @@ pub(crate) fn start(manager: &mut Manager) {
     ownership::watch::<StatefulSet, Pod>(manager, &queue);
     let finder = sets.clone();
     // A claim has the labels that its set selects.
-    manager.wake_if(&queue, |_, _| false, move |claim: &Claim| matching::selecting(&finder, &claim.metadata));
-    let (history, pods) =
-        (History::new::<StatefulSet>(manager, &queue), PodControl::new(manager, "statefulset-controller"));
-    let controller = Controller { sets, claims: manager.informer(), history, pods };
+    manager.wake_if(
+        &queue,
+        |_, _| false,
+        move |claim: &Claim| matching::selecting(&finder, &claim.metadata),
+    );
+    let (history, pods) = (
+        History::new::<StatefulSet>(manager, &queue),
+        PodControl::new(manager, "statefulset-controller"),
+    );
+    let controller = Controller {
+        sets,
+        claims: manager.informer(),
+        history,
+        pods,
+    };
     manager.work("StatefulSet", 16, queue, controller);
 }
 
@@ -39,35 +50,73 @@ impl Reconcile for Controller {
         self.pods.cache.caught_up().await?;
         self.claims.caught_up().await?;
         self.sets.caught_up().await?;
-        let Some(set) = self.sets.get(&key) else { return DONE };
+        let Some(set) = self.sets.get(&key) else {
+            return DONE;
+        };
         let set = &*set;
-        let Some(Revisions { latest, older }) = self.history.revisions(set, &self.sets).await? else { return DONE };
+        let Some(Revisions { latest, older }) = self.history.revisions(set, &self.sets).await?
+        else {
+            return DONE;
+        };
         let is_member = |pod: &Pod| plan::ordinal(set, pod).is_some();
-        let Some(pods) = ownership::claim(set, &self.sets, &self.pods.cache, is_member).await? else { return DONE };
-        let members: Members<'_> = pods.iter().filter_map(|pod| Some((plan::ordinal(set, pod)?, &**pod))).collect();
-        let current =
-            older.iter().find(|revision| revision.metadata.name == set.status.current_revision).unwrap_or(&latest);
+        let Some(pods) = ownership::claim(set, &self.sets, &self.pods.cache, is_member).await?
+        else {
+            return DONE;
+        };
+        let members: Members<'_> = pods
+            .iter()
+            .filter_map(|pod| Some((plan::ordinal(set, pod)?, &**pod)))
+            .collect();
+        let current = older
+            .iter()
+            .find(|revision| revision.metadata.name == set.status.current_revision)
+            .unwrap_or(&latest);
 
         let now = Time::now();
         let steps = plan::steps(set, &members, &latest.metadata.name, now);
-        let outcome = self.carry_out(set, &members, &steps, [current, &latest]).await;
-        let status = plan::status(set, &members, &current.metadata.name, &latest.metadata.name, now);
+        let outcome = self
+            .carry_out(set, &members, &steps, [current, &latest])
+            .await;
+        let status = plan::status(
+            set,
+            &members,
+            &current.metadata.name,
+            &latest.metadata.name,
+            now,
+        );
         if status != set.status {
             self.sets
                 .api()
-                .patch_status(&key, &json!({"metadata": {"uid": set.metadata.uid}, "status": status}))
+                .patch_status(
+                    &key,
+                    &json!({"metadata": {"uid": set.metadata.uid}, "status": status}),
+                )
                 .await?;
         }
         outcome?;
         let is_used = |name: &str| {
             *name == *status.current_revision
-                || pods.iter().any(|pod| pod.metadata.labels.get(REVISION_LABEL) == Some(name))
+                || pods
+                    .iter()
+                    .any(|pod| pod.metadata.labels.get(REVISION_LABEL) == Some(name))
         };
-        let unused =
-            older.iter().map(|revision| &**revision).filter(|revision| !is_used(&revision.metadata.name)).collect();
-        self.history.trim(unused, usize::try_from(set.spec.revision_history_limit).unwrap_or(usize::MAX)).await?;
+        let unused = older
+            .iter()
+            .map(|revision| &**revision)
+            .filter(|revision| !is_used(&revision.metadata.name))
+            .collect();
+        self.history
+            .trim(
+                unused,
+                usize::try_from(set.spec.revision_history_limit).unwrap_or(usize::MAX),
+            )
+            .await?;
         pod_control::rest(pods.len()).await;
-        Ok(pods.iter().filter_map(|pod| now.until(pod.matures(set.spec.min_ready_seconds, now)?)).min().into())
+        Ok(pods
+            .iter()
+            .filter_map(|pod| now.until(pod.matures(set.spec.min_ready_seconds, now)?))
+            .min()
+            .into())
     }
 }
 
@@ -83,8 +132,20 @@ impl Controller {
             return Ok(());
         }
         // First, because a claim that is to leave with its pod must be owned by it before that goes.
-        writes::all(members.iter().map(|(ordinal, pod)| self.mend(set, pod, *ordinal)).collect()).await?;
-        writes::cautiously(steps.iter().map(|step| self.take(set, members, *step, revisions)).collect()).await
+        writes::all(
+            members
+                .iter()
+                .map(|(ordinal, pod)| self.mend(set, pod, *ordinal))
+                .collect(),
+        )
+        .await?;
+        writes::cautiously(
+            steps
+                .iter()
+                .map(|step| self.take(set, members, *step, revisions))
+                .collect(),
+        )
+        .await
     }
 
     async fn take(
@@ -98,21 +159,53 @@ impl Controller {
         let (api, name) = (self.pods.cache.api(), identity::pod_name(set, ordinal));
         if let (Step::Delete(_), Some(pod)) = (step, members.get(&ordinal)) {
             let outcome = if_found(api.delete(&pod.metadata, json!({})).await);
-            return self.report(set, ["delete", "SuccessfulDelete", "FailedDelete"], format!("Pod {name}"), outcome);
+            return self.report(
+                set,
+                ["delete", "SuccessfulDelete", "FailedDelete"],
+                format!("Pod {name}"),
+                outcome,
+            );
         }
         if let (Step::Update(_), Some(pod)) = (step, members.get(&ordinal)) {
             self.create_claims(set, ordinal).await?;
             let volumes = identity::pod(set, latest, ordinal)["spec"]["volumes"].take();
-            let outcome = if_found(api.merge(&pod.metadata.key(), &json!({"spec": {"volumes": volumes}})).await);
-            return self.report(set, ["update", "SuccessfulUpdate", "FailedUpdate"], format!("Pod {name}"), outcome);
+            let outcome = if_found(
+                api.merge(&pod.metadata.key(), &json!({"spec": {"volumes": volumes}}))
+                    .await,
+            );
+            return self.report(
+                set,
+                ["update", "SuccessfulUpdate", "FailedUpdate"],
+                format!("Pod {name}"),
+                outcome,
+            );
         }
-        let mut claims = identity::claims(set, ordinal).into_iter().filter_map(|(key, _)| self.claims.get(&key));
+        let mut claims = identity::claims(set, ordinal)
+            .into_iter()
+            .filter_map(|(key, _)| self.claims.get(&key));
         if let Some(claim) = claims.find(|claim| identity::is_doomed(set, claim, &name)) {
-            let refusal = Status::new(409, "Conflict", format_args!("pvc {} is being deleted", claim.metadata.name));
-            return self.report::<()>(set, CREATE, format!("Pod {name}"), Err(ApiError::Refused(refusal)));
+            let refusal = Status::new(
+                409,
+                "Conflict",
+                format_args!("pvc {} is being deleted", claim.metadata.name),
+            );
+            return self.report::<()>(
+                set,
+                CREATE,
+                format!("Pod {name}"),
+                Err(ApiError::Refused(refusal)),
+            );
         }
         self.create_claims(set, ordinal).await?;
-        let pod = identity::pod(set, if plan::is_held_back(set, ordinal) { current } else { latest }, ordinal);
+        let pod = identity::pod(
+            set,
+            if plan::is_held_back(set, ordinal) {
+                current
+            } else {
+                latest
+            },
+            ordinal,
+        );
         match api.create(&set.metadata.namespace, &pod).await {
             Err(error) if error.is_already_exists() => Err(error),
             outcome => self.report(set, CREATE, format!("Pod {name}"), outcome),
@@ -122,8 +215,17 @@ impl Controller {
     async fn create_claims(&self, set: &StatefulSet, ordinal: i64) -> Result<(), ApiError> {
         for (key, template) in identity::claims(set, ordinal) {
             if self.claims.get(&key).is_none() {
-                let subject = format!("Claim {} Pod {}", key.name, identity::pod_name(set, ordinal));
-                match self.claims.api().create(&key.namespace, &identity::claim(set, &key, template)).await {
+                let subject = format!(
+                    "Claim {} Pod {}",
+                    key.name,
+                    identity::pod_name(set, ordinal)
+                );
+                match self
+                    .claims
+                    .api()
+                    .create(&key.namespace, &identity::claim(set, &key, template))
+                    .await
+                {
                     Err(error) if error.is_already_exists() => {}
                     outcome => self.report(set, CREATE, subject, outcome)?,
                 }
@@ -138,7 +240,12 @@ impl Controller {
         if pod.is_active() && plan::wanted(set).contains(&ordinal) {
             if metadata.labels.get(NAME_LABEL) != Some(&metadata.name) {
                 let labels = json!({NAME_LABEL: metadata.name, INDEX_LABEL: ordinal.to_string()});
-                writes::patch(self.pods.cache.api(), metadata, json!({"metadata": {"labels": labels}})).await?;
+                writes::patch(
+                    self.pods.cache.api(),
+                    metadata,
+                    json!({"metadata": {"labels": labels}}),
+                )
+                .await?;
             }
             if pod.phase == Phase::Pending {
                 self.create_claims(set, ordinal).await?;
@@ -163,7 +270,9 @@ impl Controller {
     ) -> Result<(), ApiError> {
         let what = format!("{verb} {subject} in StatefulSet {}", set.metadata.name);
         self.pods.report(set, outcome, |outcome| match outcome {
-            Ok(_) if subject.starts_with("Claim") => Event::normal(success, format!("{what} success")),
+            Ok(_) if subject.starts_with("Claim") => {
+                Event::normal(success, format!("{what} success"))
+            }
             Ok(_) => Event::normal(success, format!("{what} successful")),
             Err(error) => Event::warning(failure, format!("{what} failed error: {error}")),
         })

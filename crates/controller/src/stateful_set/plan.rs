@@ -22,8 +22,16 @@ pub(super) enum Step {
 }
 
 pub(super) fn ordinal(set: &StatefulSet, pod: &Pod) -> Option<i64> {
-    let digits = pod.metadata.name.strip_prefix(&*set.metadata.name)?.strip_prefix('-')?;
-    digits.parse::<i32>().ok().filter(|number| *number >= 0 && number.to_string() == digits).map(i64::from)
+    let digits = pod
+        .metadata
+        .name
+        .strip_prefix(&*set.metadata.name)?
+        .strip_prefix('-')?;
+    digits
+        .parse::<i32>()
+        .ok()
+        .filter(|number| *number >= 0 && number.to_string() == digits)
+        .map(i64::from)
 }
 
 pub(super) fn wanted(set: &StatefulSet) -> Range<i64> {
@@ -33,7 +41,10 @@ pub(super) fn wanted(set: &StatefulSet) -> Range<i64> {
 /// Whether a new pod with this ordinal is still made from the current revision.
 pub(super) fn is_held_back(set: &StatefulSet, ordinal: i64) -> bool {
     let strategy = &set.spec.update_strategy;
-    let held = strategy.rolling_update.as_ref().map_or(set.status.current_replicas, |rolling| rolling.partition);
+    let held = strategy
+        .rolling_update
+        .as_ref()
+        .map_or(set.status.current_replicas, |rolling| rolling.partition);
     !strategy.waits_for_deletion() && ordinal < set.spec.ordinals.start + held
 }
 
@@ -41,17 +52,26 @@ fn is_ready(pod: &Pod) -> bool {
     pod.phase == Phase::Running && pod.is_ready()
 }
 
-pub(super) fn steps(set: &StatefulSet, members: &Members<'_>, update_revision: &str, now: Time) -> Vec<Step> {
+pub(super) fn steps(
+    set: &StatefulSet,
+    members: &Members<'_>,
+    update_revision: &str,
+    now: Time,
+) -> Vec<Step> {
     if set.metadata.is_deleting() {
         return Vec::new();
     }
     let in_order = &*set.spec.pod_management_policy != "Parallel";
-    let is_sound = |pod: &Pod| pod.is_active() && is_ready(pod) && pod.is_available(set.spec.min_ready_seconds, now);
+    let is_sound = |pod: &Pod| {
+        pod.is_active() && is_ready(pod) && pod.is_available(set.spec.min_ready_seconds, now)
+    };
     let (wanted, mut steps) = (wanted(set), Vec::new());
     for ordinal in wanted.clone() {
         match members.get(&ordinal) {
             None => steps.push(Step::Create(ordinal)),
-            Some(pod) if pod.has_ended() && !pod.metadata.is_deleting() => steps.push(Step::Delete(ordinal)),
+            Some(pod) if pod.has_ended() && !pod.metadata.is_deleting() => {
+                steps.push(Step::Delete(ordinal))
+            }
             Some(pod) if (is_sound(pod) || !in_order) && !has_its_claims(set, pod, ordinal) => {
                 steps.push(Step::Update(ordinal));
                 return steps;
@@ -63,10 +83,18 @@ pub(super) fn steps(set: &StatefulSet, members: &Members<'_>, update_revision: &
             return steps;
         }
     }
-    let surplus = || members.iter().filter(|(ordinal, _)| !wanted.contains(ordinal));
-    let first_unsound = surplus().find(|(_, pod)| !is_sound(pod)).map(|(ordinal, _)| ordinal);
+    let surplus = || {
+        members
+            .iter()
+            .filter(|(ordinal, _)| !wanted.contains(ordinal))
+    };
+    let first_unsound = surplus()
+        .find(|(_, pod)| !is_sound(pod))
+        .map(|(ordinal, _)| ordinal);
     for (ordinal, pod) in surplus().rev() {
-        if !pod.metadata.is_deleting() && (!in_order || is_sound(pod) || first_unsound == Some(ordinal)) {
+        if !pod.metadata.is_deleting()
+            && (!in_order || is_sound(pod) || first_unsound == Some(ordinal))
+        {
             steps.push(Step::Delete(*ordinal));
         }
         if in_order || steps.len() >= BURST {
@@ -74,10 +102,20 @@ pub(super) fn steps(set: &StatefulSet, members: &Members<'_>, update_revision: &
         }
     }
     let strategy = &set.spec.update_strategy;
-    let first = wanted.start + strategy.rolling_update.as_ref().map_or(0, |rolling| rolling.partition);
-    for ordinal in (first..wanted.end).rev().take_while(|_| !strategy.waits_for_deletion()) {
+    let first = wanted.start
+        + strategy
+            .rolling_update
+            .as_ref()
+            .map_or(0, |rolling| rolling.partition);
+    for ordinal in (first..wanted.end)
+        .rev()
+        .take_while(|_| !strategy.waits_for_deletion())
+    {
         match members.get(&ordinal) {
-            Some(pod) if pod.is_active() && pod.metadata.labels.get(REVISION_LABEL) != Some(update_revision) => {
+            Some(pod)
+                if pod.is_active()
+                    && pod.metadata.labels.get(REVISION_LABEL) != Some(update_revision) =>
+            {
                 steps.push(Step::Delete(ordinal));
             }
             Some(pod) if is_sound(pod) => continue,
@@ -95,19 +133,24 @@ pub(super) fn status(
     update: &Text,
     now: Time,
 ) -> StatefulSetStatus {
-    let count = |test: &dyn Fn(&Pod) -> bool| members.values().filter(|pod| test(pod)).count() as i64;
+    let count =
+        |test: &dyn Fn(&Pod) -> bool| members.values().filter(|pod| test(pod)).count() as i64;
     let at = |revision: &str| {
-        count(&|pod| !pod.metadata.is_deleting() && pod.metadata.labels.get(REVISION_LABEL) == Some(revision))
+        count(&|pod| {
+            !pod.metadata.is_deleting() && pod.metadata.labels.get(REVISION_LABEL) == Some(revision)
+        })
     };
     let (ready_replicas, updated_replicas) = (count(&is_ready), at(update));
-    let rolled_out =
-        !set.spec.update_strategy.waits_for_deletion() && ready_replicas.min(updated_replicas) >= set.spec.replicas;
+    let rolled_out = !set.spec.update_strategy.waits_for_deletion()
+        && ready_replicas.min(updated_replicas) >= set.spec.replicas;
     let current = if rolled_out { update } else { current };
     StatefulSetStatus {
         observed_generation: set.metadata.generation,
         replicas: members.len() as i64,
         ready_replicas,
-        available_replicas: count(&|pod| is_ready(pod) && pod.is_available(set.spec.min_ready_seconds, now)),
+        available_replicas: count(&|pod| {
+            is_ready(pod) && pod.is_available(set.spec.min_ready_seconds, now)
+        }),
         current_replicas: at(current),
         updated_replicas,
         current_revision: current.clone(),
@@ -126,7 +169,10 @@ mod tests {
 
     /// One letter an ordinal: ready, old and ready, unready, just ready, failed, terminating, or `.` for none.
     fn check(spec: Value, pods: &str, expected: &[Step]) {
-        let set: StatefulSet = fixture(json!({"spec": {"replicas": 3, "minReadySeconds": 10}}), json!({"spec": spec}));
+        let set: StatefulSet = fixture(
+            json!({"spec": {"replicas": 3, "minReadySeconds": 10}}),
+            json!({"spec": spec}),
+        );
         let pod = |letter| {
             let ready = json!({"type": "Ready", "status": if letter == 'u' { "False" } else { "True" }, "lastTransitionTime": Time(if letter == 'j' { 99 } else { 0 })});
             let metadata = json!({"labels": {REVISION_LABEL: if letter == 'o' { "old" } else { "new" }}, "deletionTimestamp": (letter == 't').then_some(Time(0))});
@@ -141,7 +187,11 @@ mod tests {
             .map(|(ordinal, letter)| (ordinal, pod(letter)))
             .collect();
         let members = made.iter().map(|(ordinal, pod)| (*ordinal, pod)).collect();
-        assert_eq!(steps(&set, &members, "new", Time(100)), expected, "{spec} {pods}");
+        assert_eq!(
+            steps(&set, &members, "new", Time(100)),
+            expected,
+            "{spec} {pods}"
+        );
     }
 
     #[test]
@@ -170,11 +220,19 @@ mod tests {
     #[test]
     fn policies_change_what_waits() {
         let parallel = json!({"podManagementPolicy": "Parallel"});
-        check(parallel.clone(), "u..uu", &[Create(1), Create(2), Delete(4), Delete(3)]);
+        check(
+            parallel.clone(),
+            "u..uu",
+            &[Create(1), Create(2), Delete(4), Delete(3)],
+        );
         check(parallel.clone(), "uoo", &[Delete(2)]);
         check(parallel, "oo.", &[Create(2)]);
         check(json!({"updateStrategy": {"type": "OnDelete"}}), "ooo", &[]);
-        check(json!({"updateStrategy": {"rollingUpdate": {"partition": 2}}}), "oor", &[]);
+        check(
+            json!({"updateStrategy": {"rollingUpdate": {"partition": 2}}}),
+            "oor",
+            &[],
+        );
         check(json!({"ordinals": {"start": 1}}), "rrr", &[Create(3)]);
         check(json!({"ordinals": {"start": 1}}), "rrrr", &[Delete(0)]);
     }

@@ -26,19 +26,27 @@ pub(crate) fn start(manager: &mut Manager) {
     });
     let (wake, claims) = (queue.clone(), binder.claims.clone());
     manager.feed::<Volume>().on_change(move |_, new| {
-        if let Some(free) = new.filter(|volume| volume.claim().is_none() && &*volume.status.phase == "Available") {
-            keys(claims.find(&Class::unbound(free.class().clone()))).into_iter().for_each(|key| wake.add(key));
+        if let Some(free) =
+            new.filter(|volume| volume.claim().is_none() && &*volume.status.phase == "Available")
+        {
+            keys(claims.find(&Class::unbound(free.class().clone())))
+                .into_iter()
+                .for_each(|key| wake.add(key));
         }
     });
     let claims = binder.claims.clone();
     manager.wake(&queue, move |class: &Class| {
-        [class.metadata.name.clone(), Text::default()].map(|name| keys(claims.find(&Class::unbound(name)))).concat()
+        [class.metadata.name.clone(), Text::default()]
+            .map(|name| keys(claims.find(&Class::unbound(name))))
+            .concat()
     });
     manager.wake_if(&queue, |_, _| false, Pod::claim_keys);
     manager.work("binding of claim", 16, queue, ClaimSide(binder.clone()));
 
     let (queue, volumes) = (manager.queue_of::<Volume>(), binder.volumes.clone());
-    manager.wake(&queue, move |claim: &Claim| keys(volumes.find(&Volume::naming(claim.metadata.key()))));
+    manager.wake(&queue, move |claim: &Claim| {
+        keys(volumes.find(&Volume::naming(claim.metadata.key())))
+    });
     manager.work("binding of volume", 16, queue, VolumeSide(binder));
 }
 
@@ -55,11 +63,19 @@ struct VolumeSide(Arc<Binder>);
 
 impl Reconcile for ClaimSide {
     async fn reconcile(&self, key: Key) -> Outcome {
-        let Binder { claims, volumes, classes, recorder, .. } = &*self.0;
+        let Binder {
+            claims,
+            volumes,
+            classes,
+            recorder,
+            ..
+        } = &*self.0;
         classes.synced().await;
         volumes.caught_up().await?;
         claims.caught_up().await?;
-        let Some(claim) = claims.get(&key) else { return DONE };
+        let Some(claim) = claims.get(&key) else {
+            return DONE;
+        };
         let ((step, event), candidates) = if claim.spec.volume_name.is_empty() {
             let offer = self.0.offer(&claim);
             (claim_steps::seek(&claim, &offer), offer.volumes)
@@ -70,35 +86,60 @@ impl Reconcile for ClaimSide {
                 cached if cached.as_ref().is_some_and(|volume| volume.is_for(&claim)) => cached,
                 _ => if_found(volumes.api().get(&key).await)?,
             };
-            (claim_steps::follow(&claim, volume.as_deref()), Vec::from_iter(volume))
+            (
+                claim_steps::follow(&claim, volume.as_deref()),
+                Vec::from_iter(volume),
+            )
         };
-        let volume = candidates
-            .iter()
-            .find(|volume| matches!(&step, Step::PatchVolume(name, _) if *name == volume.metadata.name));
-        self.0.take(step, Some(&claim), volume.map(|volume| &**volume)).await?;
-        event.into_iter().for_each(|event| recorder.record(&Claim::RESOURCE, &claim.metadata, event));
+        let volume = candidates.iter().find(
+            |volume| matches!(&step, Step::PatchVolume(name, _) if *name == volume.metadata.name),
+        );
+        self.0
+            .take(step, Some(&claim), volume.map(|volume| &**volume))
+            .await?;
+        event
+            .into_iter()
+            .for_each(|event| recorder.record(&Claim::RESOURCE, &claim.metadata, event));
         DONE
     }
 }
 
 impl Reconcile for VolumeSide {
     async fn reconcile(&self, key: Key) -> Outcome {
-        let Binder { claims, volumes, recorder, .. } = &*self.0;
+        let Binder {
+            claims,
+            volumes,
+            recorder,
+            ..
+        } = &*self.0;
         claims.synced().await;
         volumes.caught_up().await?;
-        let Some(volume) = volumes.get(&key) else { return DONE };
+        let Some(volume) = volumes.get(&key) else {
+            return DONE;
+        };
         let is_it = |claim: &Arc<Claim>| volume.is_for(claim);
         let mut claim = None;
-        if let Some(key) = volume.spec.claim_ref.as_ref().filter(|it| !it.uid.is_empty()).map(|it| it.key()) {
+        if let Some(key) = volume
+            .spec
+            .claim_ref
+            .as_ref()
+            .filter(|it| !it.uid.is_empty())
+            .map(|it| it.key())
+        {
             claim = claims.get(&key).filter(is_it);
             // Releasing can destroy data, so only the server's word counts.
-            if claim.is_none() && !key.name.is_empty() && !matches!(&*volume.status.phase, "Released" | "Failed") {
+            if claim.is_none()
+                && !key.name.is_empty()
+                && !matches!(&*volume.status.phase, "Released" | "Failed")
+            {
                 claim = if_found(claims.api().get(&key).await)?.filter(is_it);
             }
         }
         let (step, event) = volume_steps::decide(&volume, claim.as_deref());
         self.0.take(step, None, Some(&volume)).await?;
-        event.into_iter().for_each(|event| recorder.record(&Volume::RESOURCE, &volume.metadata, event));
+        event
+            .into_iter()
+            .for_each(|event| recorder.record(&Volume::RESOURCE, &volume.metadata, event));
         DONE
     }
 }
@@ -106,25 +147,46 @@ impl Reconcile for VolumeSide {
 impl Binder {
     fn offer(&self, claim: &Claim) -> Offer {
         let (key, class) = (claim.metadata.key(), claim.class_name());
-        let default = self.classes.find(&Class::DEFAULT).into_iter().max_by_key(|class| class.precedence());
+        let default = self
+            .classes
+            .find(&Class::DEFAULT)
+            .into_iter()
+            .max_by_key(|class| class.precedence());
         let mut users = self.pods.find(&Pod::using_claim(key.clone()));
         users.retain(|pod| pod.node.is_none() && !pod.has_ended());
         Offer {
-            volumes: [Volume::naming(key), Class::unbound(class.clone())].map(|term| self.volumes.find(&term)).concat(),
+            volumes: [Volume::naming(key), Class::unbound(class.clone())]
+                .map(|term| self.volumes.find(&term))
+                .concat(),
             class: self.classes.get(&Key::cluster(class)),
             default_class: default.map(|class| class.metadata.name.clone()),
             waiting_pods: users.iter().map(|pod| pod.metadata.name.clone()).collect(),
         }
     }
 
-    async fn take(&self, step: Step, claim: Option<&Claim>, volume: Option<&Volume>) -> Result<(), ApiError> {
+    async fn take(
+        &self,
+        step: Step,
+        claim: Option<&Claim>,
+        volume: Option<&Volume>,
+    ) -> Result<(), ApiError> {
         let (claims, volumes) = (self.claims.api(), self.volumes.api());
         match (step, claim, volume) {
-            (Step::PatchClaim(patch), Some(claim), _) => writes::patch(claims, &claim.metadata, patch).await,
-            (Step::ClaimStatus(status), Some(claim), _) => writes::status(claims, &claim.metadata, &status).await,
-            (Step::PatchVolume(_, patch), _, Some(volume)) => writes::patch(volumes, &volume.metadata, patch).await,
-            (Step::VolumeStatus(status), _, Some(volume)) => writes::status(volumes, &volume.metadata, &status).await,
-            (Step::DeleteVolume, _, Some(volume)) => writes::delete(volumes, &volume.metadata).await,
+            (Step::PatchClaim(patch), Some(claim), _) => {
+                writes::patch(claims, &claim.metadata, patch).await
+            }
+            (Step::ClaimStatus(status), Some(claim), _) => {
+                writes::status(claims, &claim.metadata, &status).await
+            }
+            (Step::PatchVolume(_, patch), _, Some(volume)) => {
+                writes::patch(volumes, &volume.metadata, patch).await
+            }
+            (Step::VolumeStatus(status), _, Some(volume)) => {
+                writes::status(volumes, &volume.metadata, &status).await
+            }
+            (Step::DeleteVolume, _, Some(volume)) => {
+                writes::delete(volumes, &volume.metadata).await
+            }
             _ => Ok(()),
         }
     }

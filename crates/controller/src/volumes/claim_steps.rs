@@ -7,7 +7,9 @@ use serde_json::json;
 use skiff_runtime::{Event, Text};
 
 use super::{Decision, Step};
-use crate::model::storage_annotations::{BETA_PROVISIONER, BIND_COMPLETED, BOUND_BY_CONTROLLER, PROVISIONER};
+use crate::model::storage_annotations::{
+    BETA_PROVISIONER, BIND_COMPLETED, BOUND_BY_CONTROLLER, PROVISIONER,
+};
 use crate::model::{Claim, ClaimReference, Class, Volume};
 
 /// What a claim without a volume can turn to.
@@ -30,10 +32,17 @@ pub(super) fn seek(claim: &Claim, offer: &Offer) -> Decision {
             "Bound claim has lost reference to PersistentVolume. Data on the volume is lost!",
         );
     }
-    let waits = offer.class.as_ref().is_some_and(|class| class.waits_for_consumer());
-    let reserved = offer.volumes.iter().find(|volume| volume.is_for(claim) && hard_mismatch(claim, volume).is_none());
+    let waits = offer
+        .class
+        .as_ref()
+        .is_some_and(|class| class.waits_for_consumer());
+    let reserved = offer
+        .volumes
+        .iter()
+        .find(|volume| volume.is_for(claim) && hard_mismatch(claim, volume).is_none());
     let free = offer.volumes.iter().filter(|volume| {
-        let is_selected = claim.spec.selector.0.is_none() || claim.spec.selector.matches(&volume.metadata.labels);
+        let is_selected =
+            claim.spec.selector.0.is_none() || claim.spec.selector.matches(&volume.metadata.labels);
         !waits
             && volume.claim().is_none()
             && &*volume.status.phase == "Available"
@@ -41,28 +50,53 @@ pub(super) fn seek(claim: &Claim, offer: &Offer) -> Decision {
             && mismatch(claim, volume).is_none()
     });
     // Among equals each claim prefers another, so that claims made together do not all race for one volume.
-    let lot =
-        |volume: &Volume| foldhash::fast::FixedState::default().hash_one((&claim.metadata.uid, &volume.metadata.name));
-    let best = || free.min_by_key(|volume| (volume.spec.access_modes.len(), volume.spec.capacity.bytes(), lot(volume)));
+    let lot = |volume: &Volume| {
+        foldhash::fast::FixedState::default().hash_one((&claim.metadata.uid, &volume.metadata.name))
+    };
+    let best = || {
+        free.min_by_key(|volume| {
+            (
+                volume.spec.access_modes.len(),
+                volume.spec.capacity.bytes(),
+                lot(volume),
+            )
+        })
+    };
     if let Some(volume) = reserved.or_else(best) {
         return (bind(claim, volume), None);
     }
     if let (None, Some(default)) = (claim.class(), &offer.default_class) {
-        return (Step::PatchClaim(json!({"spec": {"storageClassName": default}})), None);
+        return (
+            Step::PatchClaim(json!({"spec": {"storageClassName": default}})),
+            None,
+        );
     }
     let event = match (&offer.class, claim.class_name()) {
-        (Some(_), _) if waits && claim.metadata.annotations.selected_node.is_none() => match &offer.waiting_pods[..] {
-            [] => Event::normal("WaitForFirstConsumer", "waiting for first consumer to be created before binding"),
-            [pod] => Event::normal("WaitForPodScheduled", format!("waiting for pod {pod} to be scheduled")),
-            pods => {
-                Event::normal("WaitForPodScheduled", format!("waiting for pods {} to be scheduled", pods.join(",")))
+        (Some(_), _) if waits && claim.metadata.annotations.selected_node.is_none() => {
+            match &offer.waiting_pods[..] {
+                [] => Event::normal(
+                    "WaitForFirstConsumer",
+                    "waiting for first consumer to be created before binding",
+                ),
+                [pod] => Event::normal(
+                    "WaitForPodScheduled",
+                    format!("waiting for pod {pod} to be scheduled"),
+                ),
+                pods => Event::normal(
+                    "WaitForPodScheduled",
+                    format!("waiting for pods {} to be scheduled", pods.join(",")),
+                ),
             }
-        },
-        (Some(class), _) if class.provisioner.starts_with("kubernetes.io/") => {
-            Event::warning("ProvisioningFailed", format!("no volume plugin matched name: {}", class.provisioner))
         }
-        (Some(class), _) if claim.metadata.annotations.provisioner.as_ref() != Some(&class.provisioner) => {
-            let annotations = json!({PROVISIONER: class.provisioner, BETA_PROVISIONER: class.provisioner});
+        (Some(class), _) if class.provisioner.starts_with("kubernetes.io/") => Event::warning(
+            "ProvisioningFailed",
+            format!("no volume plugin matched name: {}", class.provisioner),
+        ),
+        (Some(class), _)
+            if claim.metadata.annotations.provisioner.as_ref() != Some(&class.provisioner) =>
+        {
+            let annotations =
+                json!({PROVISIONER: class.provisioner, BETA_PROVISIONER: class.provisioner});
             let message = format!(
                 "Waiting for a volume to be created by the external provisioner '{}', or by hand",
                 class.provisioner
@@ -73,32 +107,51 @@ pub(super) fn seek(claim: &Claim, offer: &Offer) -> Decision {
             );
         }
         (Some(_), _) => return (Step::Wait, None),
-        (None, name) if name.is_empty() => {
-            Event::normal("FailedBinding", "no persistent volumes available for this claim and no storage class is set")
-        }
-        (None, name) => Event::warning("ProvisioningFailed", format!("storageclass.storage.k8s.io {name:?} not found")),
+        (None, name) if name.is_empty() => Event::normal(
+            "FailedBinding",
+            "no persistent volumes available for this claim and no storage class is set",
+        ),
+        (None, name) => Event::warning(
+            "ProvisioningFailed",
+            format!("storageclass.storage.k8s.io {name:?} not found"),
+        ),
     };
     (Step::Wait, Some(event))
 }
 
 /// For a claim that names a volume.
 pub(super) fn follow(claim: &Claim, volume: Option<&Volume>) -> Decision {
-    let (was_bound, name) = (claim.metadata.annotations.bind_completed.is_some(), &claim.spec.volume_name);
+    let (was_bound, name) = (
+        claim.metadata.annotations.bind_completed.is_some(),
+        &claim.spec.volume_name,
+    );
     let refuse = |reason, message: String| (Step::Wait, Some(Event::warning(reason, message)));
     match volume {
-        None if was_bound => {
-            lose(claim, "ClaimLost", "Bound claim has lost its PersistentVolume. Data on the volume is lost!")
-        }
+        None if was_bound => lose(
+            claim,
+            "ClaimLost",
+            "Bound claim has lost its PersistentVolume. Data on the volume is lost!",
+        ),
         None => (Step::Wait, None),
         Some(volume) if volume.is_for(claim) => (bind(claim, volume), None),
-        Some(volume) if volume.claim().is_none() => match mismatch(claim, volume).filter(|_| !was_bound) {
-            Some(why) => refuse("VolumeMismatch", format!("Cannot bind to requested volume {name:?}: {why}")),
-            None => (bind(claim, volume), None),
-        },
-        Some(_) if was_bound => {
-            lose(claim, "ClaimMisbound", "Two claims are bound to the same volume, this one is bound incorrectly")
+        Some(volume) if volume.claim().is_none() => {
+            match mismatch(claim, volume).filter(|_| !was_bound) {
+                Some(why) => refuse(
+                    "VolumeMismatch",
+                    format!("Cannot bind to requested volume {name:?}: {why}"),
+                ),
+                None => (bind(claim, volume), None),
+            }
         }
-        Some(_) => refuse("FailedBinding", format!("volume {name:?} already bound to a different claim.")),
+        Some(_) if was_bound => lose(
+            claim,
+            "ClaimMisbound",
+            "Two claims are bound to the same volume, this one is bound incorrectly",
+        ),
+        Some(_) => refuse(
+            "FailedBinding",
+            format!("volume {name:?} already bound to a different claim."),
+        ),
     }
 }
 
@@ -106,24 +159,44 @@ fn lose(claim: &Claim, reason: &'static str, message: &str) -> Decision {
     if &*claim.status.phase == "Lost" {
         return (Step::Wait, None);
     }
-    let status =
-        json!({"phase": "Lost", "accessModes": null, "capacity": null, "currentVolumeAttributesClassName": null});
-    (Step::ClaimStatus(status), Some(Event::warning(reason, message)))
+    let status = json!({"phase": "Lost", "accessModes": null, "capacity": null, "currentVolumeAttributesClassName": null});
+    (
+        Step::ClaimStatus(status),
+        Some(Event::warning(reason, message)),
+    )
 }
 
 /// What rules a volume out even if it is reserved for the claim.
 fn hard_mismatch(claim: &Claim, volume: &Volume) -> Option<&'static str> {
     let flaws = [
-        (volume.metadata.is_deleting(), "the volume is marked for deletion"),
-        (volume.spec.capacity.bytes() < claim.spec.resources.requests.bytes(), "requested PV is too small"),
-        (volume.spec.attributes != claim.spec.attributes, "volumeAttributesClassName does not match"),
-        (volume.spec.volume_mode != claim.spec.volume_mode, "incompatible volumeMode"),
         (
-            claim.spec.access_modes.iter().any(|mode| !volume.spec.access_modes.contains(mode)),
+            volume.metadata.is_deleting(),
+            "the volume is marked for deletion",
+        ),
+        (
+            volume.spec.capacity.bytes() < claim.spec.resources.requests.bytes(),
+            "requested PV is too small",
+        ),
+        (
+            volume.spec.attributes != claim.spec.attributes,
+            "volumeAttributesClassName does not match",
+        ),
+        (
+            volume.spec.volume_mode != claim.spec.volume_mode,
+            "incompatible volumeMode",
+        ),
+        (
+            claim
+                .spec
+                .access_modes
+                .iter()
+                .any(|mode| !volume.spec.access_modes.contains(mode)),
             "incompatible accessMode",
         ),
     ];
-    flaws.into_iter().find_map(|(holds, flaw)| holds.then_some(flaw))
+    flaws
+        .into_iter()
+        .find_map(|(holds, flaw)| holds.then_some(flaw))
 }
 
 fn mismatch(claim: &Claim, volume: &Volume) -> Option<&'static str> {
@@ -133,8 +206,16 @@ fn mismatch(claim: &Claim, volume: &Volume) -> Option<&'static str> {
 
 /// The volume is written first: of two claims that want it, one then gets a conflict.
 fn bind(claim: &Claim, volume: &Volume) -> Step {
-    let Volume { metadata, spec, status } = volume;
-    if spec.claim_ref.as_ref().is_none_or(|reference| reference.uid.is_empty()) {
+    let Volume {
+        metadata,
+        spec,
+        status,
+    } = volume;
+    if spec
+        .claim_ref
+        .as_ref()
+        .is_none_or(|reference| reference.uid.is_empty())
+    {
         let mut patch = json!({"spec": {"claimRef": ClaimReference::to(claim)}});
         if spec.claim_ref.is_none() {
             patch["metadata"]["annotations"][BOUND_BY_CONTROLLER] = json!("yes");
@@ -142,8 +223,7 @@ fn bind(claim: &Claim, volume: &Volume) -> Step {
         return Step::PatchVolume(metadata.name.clone(), patch);
     }
     if claim.spec.volume_name.is_empty() || claim.metadata.annotations.bind_completed.is_none() {
-        let mut patch =
-            json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}, "spec": {"volumeName": metadata.name}});
+        let mut patch = json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}, "spec": {"volumeName": metadata.name}});
         if claim.spec.volume_name.is_empty() {
             patch["metadata"]["annotations"][BOUND_BY_CONTROLLER] = json!("yes");
         }
@@ -170,7 +250,10 @@ mod tests {
 
     fn claim(changes: Value) -> Claim {
         let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "2Gi"}}});
-        fixture(json!({"metadata": {"name": "data", "uid": "mine"}, "spec": spec}), changes)
+        fixture(
+            json!({"metadata": {"name": "data", "uid": "mine"}, "spec": spec}),
+            changes,
+        )
     }
 
     fn volume(name: &str, spec: Value) -> Arc<Volume> {
@@ -192,36 +275,76 @@ mod tests {
         for (rival, expected) in [
             (json!({"capacity": {"storage": "2Gi"}}), "take rival"),
             (json!({"capacity": {"storage": "1Gi"}}), "take plain"),
-            (json!({"capacity": {"storage": "2Gi"}, "accessModes": ["ReadWriteOnce", "ReadOnlyMany"]}), "take plain"),
-            (json!({"capacity": {"storage": "2Gi"}, "volumeMode": "Block"}), "take plain"),
-            (json!({"capacity": {"storage": "2Gi"}, "claimRef": {"name": "data", "uid": "earlier"}}), "take plain"),
-            (json!({"storageClassName": "other", "claimRef": {"name": "data"}}), "take rival"),
-            (json!({"claimRef": {"name": "data", "uid": "mine"}}), r#"{"volumeName":"rival"}"#),
+            (
+                json!({"capacity": {"storage": "2Gi"}, "accessModes": ["ReadWriteOnce", "ReadOnlyMany"]}),
+                "take plain",
+            ),
+            (
+                json!({"capacity": {"storage": "2Gi"}, "volumeMode": "Block"}),
+                "take plain",
+            ),
+            (
+                json!({"capacity": {"storage": "2Gi"}, "claimRef": {"name": "data", "uid": "earlier"}}),
+                "take plain",
+            ),
+            (
+                json!({"storageClassName": "other", "claimRef": {"name": "data"}}),
+                "take rival",
+            ),
+            (
+                json!({"claimRef": {"name": "data", "uid": "mine"}}),
+                r#"{"volumeName":"rival"}"#,
+            ),
         ] {
-            let offer =
-                Offer { volumes: vec![volume("plain", json!({})), volume("rival", rival.clone())], ..Offer::default() };
+            let offer = Offer {
+                volumes: vec![volume("plain", json!({})), volume("rival", rival.clone())],
+                ..Offer::default()
+            };
             assert_eq!(word(seek(&claim(json!({})), &offer)), expected, "{rival}");
         }
     }
 
     #[test]
     fn a_claim_without_a_fit_says_what_it_waits_for() {
-        let (late, placed) =
-            (json!({"volumeBindingMode": "WaitForFirstConsumer"}), json!({"volume.kubernetes.io/selected-node": "n"}));
+        let (late, placed) = (
+            json!({"volumeBindingMode": "WaitForFirstConsumer"}),
+            json!({"volume.kubernetes.io/selected-node": "n"}),
+        );
         for (name, annotations, class, expected) in [
             (None, json!({}), None, r#"{"storageClassName":"standard"}"#),
             (Some(""), json!({}), None, "FailedBinding"),
             (Some("fast"), json!({}), None, "ProvisioningFailed"),
-            (Some("fast"), json!({}), Some(json!({})), "ExternalProvisioning"),
-            (Some("fast"), json!({PROVISIONER: "disk"}), Some(json!({})), "Wait"),
-            (Some("fast"), json!({}), Some(late.clone()), "WaitForFirstConsumer"),
+            (
+                Some("fast"),
+                json!({}),
+                Some(json!({})),
+                "ExternalProvisioning",
+            ),
+            (
+                Some("fast"),
+                json!({PROVISIONER: "disk"}),
+                Some(json!({})),
+                "Wait",
+            ),
+            (
+                Some("fast"),
+                json!({}),
+                Some(late.clone()),
+                "WaitForFirstConsumer",
+            ),
             (Some("fast"), placed, Some(late), "ExternalProvisioning"),
         ] {
             let class = class.map(|class| fixture(json!({"provisioner": "disk"}), class));
-            let offer = Offer { class, default_class: Some("standard".into()), ..Offer::default() };
+            let offer = Offer {
+                class,
+                default_class: Some("standard".into()),
+                ..Offer::default()
+            };
             assert_eq!(
                 word(seek(
-                    &claim(json!({"metadata": {"annotations": annotations}, "spec": {"storageClassName": name}})),
+                    &claim(
+                        json!({"metadata": {"annotations": annotations}, "spec": {"storageClassName": name}})
+                    ),
                     &offer
                 )),
                 expected
@@ -231,17 +354,29 @@ mod tests {
 
     #[test]
     fn a_named_volume_is_checked_and_can_be_lost() {
-        let (bound, taken) =
-            (json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}}), json!({"claimRef": {"name": "other"}}));
+        let (bound, taken) = (
+            json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}}),
+            json!({"claimRef": {"name": "other"}}),
+        );
         for (changes, spec, expected) in [
             (json!({}), None, "Wait"),
             (json!({}), Some(json!({})), "take v"),
-            (json!({}), Some(json!({"storageClassName": "other"})), "VolumeMismatch"),
+            (
+                json!({}),
+                Some(json!({"storageClassName": "other"})),
+                "VolumeMismatch",
+            ),
             (json!({}), Some(taken.clone()), "FailedBinding"),
             (bound.clone(), Some(taken), "ClaimMisbound"),
             (bound, None, "ClaimLost"),
         ] {
-            assert_eq!(word(follow(&claim(changes), spec.map(|spec| volume("v", spec)).as_deref())), expected);
+            assert_eq!(
+                word(follow(
+                    &claim(changes),
+                    spec.map(|spec| volume("v", spec)).as_deref()
+                )),
+                expected
+            );
         }
     }
 }

@@ -13,7 +13,12 @@ pub(crate) fn start(manager: &mut Manager) {
     manager.wake_if(
         &queue,
         |_, _| false,
-        |pod: &Pod| pod.claims.iter().any(|used| used.ephemeral.is_some()).then(|| pod.metadata.key()),
+        |pod: &Pod| {
+            pod.claims
+                .iter()
+                .any(|used| used.ephemeral.is_some())
+                .then(|| pod.metadata.key())
+        },
     );
     let finder = pods.clone();
     manager.wake_if(
@@ -21,8 +26,11 @@ pub(crate) fn start(manager: &mut Manager) {
         |_, _| false,
         move |claim: &Claim| keys(finder.find(&Pod::using_claim(claim.metadata.key()))),
     );
-    let controller =
-        Controller { pods, claims: manager.informer(), recorder: manager.recorder.named("ephemeral_volume") };
+    let controller = Controller {
+        pods,
+        claims: manager.informer(),
+        recorder: manager.recorder.named("ephemeral_volume"),
+    };
     manager.work("ephemeral volumes of", 8, queue, controller);
 }
 
@@ -35,9 +43,17 @@ struct Controller {
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.claims.caught_up().await?;
-        let Some(pod) = self.pods.get(&key).filter(|pod| !pod.metadata.is_deleting()) else { return DONE };
+        let Some(pod) = self
+            .pods
+            .get(&key)
+            .filter(|pod| !pod.metadata.is_deleting())
+        else {
+            return DONE;
+        };
         for (used, claim) in pod.claims.iter().zip(pod.claim_keys()) {
-            let Some(volume) = &used.ephemeral else { continue };
+            let Some(volume) = &used.ephemeral else {
+                continue;
+            };
             let complain = |why: String| {
                 self.recorder.record(
                     &PODS,
@@ -46,8 +62,14 @@ impl Reconcile for Controller {
                 )
             };
             match self.claims.get(&claim) {
-                Some(found) if found.metadata.controller().is_some_and(|owner| owner.uid == pod.metadata.uid) => {}
-                Some(_) => complain(format!("PVC {claim} was not created for pod {key} (pod is not owner)")),
+                Some(found)
+                    if found
+                        .metadata
+                        .controller()
+                        .is_some_and(|owner| owner.uid == pod.metadata.uid) => {}
+                Some(_) => complain(format!(
+                    "PVC {claim} was not created for pod {key} (pod is not owner)"
+                )),
                 None => self
                     .create(&pod, volume, &claim)
                     .await
@@ -61,13 +83,29 @@ impl Reconcile for Controller {
 impl Controller {
     async fn create(&self, pod: &Pod, volume: &str, claim: &Key) -> Result<(), ApiError> {
         // Templates are too rare to keep in the cache.
-        let whole: Value = if_found(self.pods.api().get(&pod.metadata.key()).await)?.unwrap_or_default();
-        let volumes = whole["spec"]["volumes"].as_array().filter(|_| whole["metadata"]["uid"] == *pod.metadata.uid);
-        let Some(source) = volumes.into_iter().flatten().find(|it| it["name"] == volume) else { return Ok(()) };
-        let (template, owners) = (&source["ephemeral"]["volumeClaimTemplate"], [pod.metadata.as_controller(&PODS)]);
+        let whole: Value =
+            if_found(self.pods.api().get(&pod.metadata.key()).await)?.unwrap_or_default();
+        let volumes = whole["spec"]["volumes"]
+            .as_array()
+            .filter(|_| whole["metadata"]["uid"] == *pod.metadata.uid);
+        let Some(source) = volumes
+            .into_iter()
+            .flatten()
+            .find(|it| it["name"] == volume)
+        else {
+            return Ok(());
+        };
+        let (template, owners) = (
+            &source["ephemeral"]["volumeClaimTemplate"],
+            [pod.metadata.as_controller(&PODS)],
+        );
         let given = &template["metadata"];
         let metadata = json!({"name": claim.name, "labels": given["labels"], "annotations": given["annotations"], "ownerReferences": owners});
-        writes::ensure(self.claims.api(), &claim.namespace, &json!({"metadata": metadata, "spec": template["spec"]}))
-            .await
+        writes::ensure(
+            self.claims.api(),
+            &claim.namespace,
+            &json!({"metadata": metadata, "spec": template["spec"]}),
+        )
+        .await
     }
 }

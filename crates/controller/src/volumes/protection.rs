@@ -9,33 +9,56 @@ use crate::model::{Claim, Pod, Volume};
 use crate::writes;
 
 pub(crate) fn start_for_volumes(manager: &mut Manager) {
-    protect(manager, "kubernetes.io/pv-protection", (), |(), volume: &Volume| {
-        async { Ok(&*volume.status.phase == "Bound") }.boxed()
-    });
+    protect(
+        manager,
+        "kubernetes.io/pv-protection",
+        (),
+        |(), volume: &Volume| async { Ok(&*volume.status.phase == "Bound") }.boxed(),
+    );
 }
 
 pub(crate) fn start_for_claims(manager: &mut Manager) {
     let pods = manager.informer::<Pod>();
-    let queue = protect(manager, "kubernetes.io/pvc-protection", pods, |pods, claim: &Claim| {
-        async {
-            pods.synced().await;
-            if pods.any(&Pod::using_claim(claim.metadata.key()), |pod| uses(pod, claim)) {
-                return Ok(true);
+    let queue = protect(
+        manager,
+        "kubernetes.io/pvc-protection",
+        pods,
+        |pods, claim: &Claim| {
+            async {
+                pods.synced().await;
+                if pods.any(&Pod::using_claim(claim.metadata.key()), |pod| {
+                    uses(pod, claim)
+                }) {
+                    return Ok(true);
+                }
+                // The cache may not have a pod yet that was bound a moment ago.
+                Ok(pods
+                    .api()
+                    .list::<Pod>(&claim.metadata.namespace, "")
+                    .await?
+                    .iter()
+                    .any(|pod| uses(pod, claim)))
             }
-            // The cache may not have a pod yet that was bound a moment ago.
-            Ok(pods.api().list::<Pod>(&claim.metadata.namespace, "").await?.iter().any(|pod| uses(pod, claim)))
-        }
-        .boxed()
-    });
+            .boxed()
+        },
+    );
     manager.wake(&queue, Pod::claim_keys);
 }
 
 /// A pod that has ended still holds its claims, except those that were made for it once it is shut down.
 fn uses(pod: &Pod, claim: &Claim) -> bool {
-    let is_shut_down = pod.metadata.is_deleting() && pod.metadata.deletion_grace_period_seconds == Some(0);
-    let is_its_own = claim.metadata.controller().is_some_and(|owner| owner.uid == pod.metadata.uid);
-    let mut mentions = pod.claims.iter().filter(|used| used.name == claim.metadata.name);
-    pod.node.is_some() && mentions.any(|used| used.ephemeral.is_none() || is_its_own && !is_shut_down)
+    let is_shut_down =
+        pod.metadata.is_deleting() && pod.metadata.deletion_grace_period_seconds == Some(0);
+    let is_its_own = claim
+        .metadata
+        .controller()
+        .is_some_and(|owner| owner.uid == pod.metadata.uid);
+    let mut mentions = pod
+        .claims
+        .iter()
+        .filter(|used| used.name == claim.metadata.name);
+    pod.node.is_some()
+        && mentions.any(|used| used.ephemeral.is_none() || is_its_own && !is_shut_down)
 }
 
 #[derive(Deserialize)]
@@ -47,15 +70,19 @@ watched!(AttributesClass, NoAnnotations, Resource::new("storage.k8s.io/v1", "Vol
 
 pub(crate) fn start_for_attribute_classes(manager: &mut Manager) {
     let users = (manager.informer::<Claim>(), manager.informer::<Volume>());
-    let queue =
-        protect(manager, "kubernetes.io/vac-protection", users, |(claims, volumes), class: &AttributesClass| {
+    let queue = protect(
+        manager,
+        "kubernetes.io/vac-protection",
+        users,
+        |(claims, volumes), class: &AttributesClass| {
             async {
                 tokio::join!(claims.synced(), volumes.synced());
                 let term = Volume::with_attributes(class.metadata.key());
                 Ok(claims.count(&term) + volumes.count(&term) > 0)
             }
             .boxed()
-        });
+        },
+    );
     manager.wake(&queue, Claim::attribute_classes);
     manager.wake(&queue, Volume::attribute_class);
 }
@@ -76,17 +103,31 @@ fn protect<U: Send + Sync + 'static, T: Watched>(
     is_used: IsUsed<U, T>,
 ) -> Queue {
     let (queue, objects) = (manager.queue_of::<T>(), manager.informer());
-    manager.work(finalizer, 8, queue.clone(), Protection { objects, finalizer, users, is_used });
+    manager.work(
+        finalizer,
+        8,
+        queue.clone(),
+        Protection {
+            objects,
+            finalizer,
+            users,
+            is_used,
+        },
+    );
     queue
 }
 
 impl<U: Send + Sync + 'static, T: Watched> Reconcile for Protection<U, T> {
     async fn reconcile(&self, key: Key) -> Outcome {
-        let Some(object) = self.objects.get(&key) else { return DONE };
+        let Some(object) = self.objects.get(&key) else {
+            return DONE;
+        };
         let (api, meta) = (self.objects.api(), object.meta());
         if !meta.is_deleting() {
             writes::add_finalizer(api, meta, self.finalizer).await?;
-        } else if writes::has_finalizer(meta, self.finalizer) && !(self.is_used)(&self.users, &object).await? {
+        } else if writes::has_finalizer(meta, self.finalizer)
+            && !(self.is_used)(&self.users, &object).await?
+        {
             writes::remove_finalizer(api, meta, self.finalizer).await?;
         }
         DONE

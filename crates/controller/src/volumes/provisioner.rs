@@ -22,11 +22,23 @@ pub(crate) fn start(manager: &mut Manager) {
     };
     let once = Queue::default();
     once.add(Key::cluster("standard"));
-    manager.work("default StorageClass", 1, once, Seeder(provisioner.classes.clone()));
+    manager.work(
+        "default StorageClass",
+        1,
+        once,
+        Seeder(provisioner.classes.clone()),
+    );
     let queue = manager.queue_of::<Volume>();
-    manager.work("deletion of volume", 8, queue, Deleter(provisioner.volumes.clone()));
+    manager.work(
+        "deletion of volume",
+        8,
+        queue,
+        Deleter(provisioner.volumes.clone()),
+    );
     let (queue, claims) = (manager.queue_of::<Claim>(), provisioner.claims.clone());
-    manager.wake(&queue, move |class: &Class| keys(claims.find(&Class::unbound(class.metadata.name.clone()))));
+    manager.wake(&queue, move |class: &Class| {
+        keys(claims.find(&Class::unbound(class.metadata.name.clone())))
+    });
     manager.wake(&queue, Volume::claim);
     manager.work("provisioning of", 16, queue, provisioner);
 }
@@ -58,7 +70,10 @@ struct Deleter(Informer<Volume>);
 
 impl Reconcile for Deleter {
     async fn reconcile(&self, key: Key) -> Outcome {
-        if let Some(volume) = self.0.get(&key).filter(|volume| is_ours(volume) && !volume.metadata.is_deleting())
+        if let Some(volume) = self
+            .0
+            .get(&key)
+            .filter(|volume| is_ours(volume) && !volume.metadata.is_deleting())
             && (&*volume.status.phase, &*volume.spec.reclaim_policy) == ("Released", "Delete")
         {
             writes::delete(self.0.api(), &volume.metadata).await?;
@@ -79,7 +94,13 @@ impl Reconcile for Provisioner {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.volumes.caught_up().await?;
         self.claims.caught_up().await?;
-        let Some(claim) = self.claims.get(&key).filter(|claim| !claim.metadata.is_deleting()) else { return DONE };
+        let Some(claim) = self
+            .claims
+            .get(&key)
+            .filter(|claim| !claim.metadata.is_deleting())
+        else {
+            return DONE;
+        };
         let event = match self
             .volumes
             .find(&Volume::naming(key))
@@ -94,27 +115,47 @@ impl Reconcile for Provisioner {
             }
             _ => None,
         };
-        event.into_iter().for_each(|event| self.recorder.record(&Claim::RESOURCE, &claim.metadata, event));
+        event.into_iter().for_each(|event| {
+            self.recorder
+                .record(&Claim::RESOURCE, &claim.metadata, event)
+        });
         DONE
     }
 }
 
 impl Provisioner {
     async fn provision(&self, claim: &Claim) -> Result<Option<Event>, ApiError> {
-        let Some(class) = self.classes.get(&Key::cluster(claim.class_name())) else { return Ok(None) };
+        let Some(class) = self.classes.get(&Key::cluster(claim.class_name())) else {
+            return Ok(None);
+        };
         if claim.spec.selector.0.is_some() {
-            return Ok(Some(Event::warning("ProvisioningFailed", "a claim with a selector cannot be provisioned")));
+            return Ok(Some(Event::warning(
+                "ProvisioningFailed",
+                "a claim with a selector cannot be provisioned",
+            )));
         }
         let host = match &claim.metadata.annotations.selected_node {
             None if class.waits_for_consumer() => return Ok(None),
             None => None,
-            Some(node) => {
-                self.nodes.get_metadata(&Key::cluster(node.clone())).await?.labels.get(HOSTNAME).map(str::to_owned)
-            }
+            Some(node) => self
+                .nodes
+                .get_metadata(&Key::cluster(node.clone()))
+                .await?
+                .labels
+                .get(HOSTNAME)
+                .map(str::to_owned),
         };
         let name = format!("pvc-{}", claim.metadata.uid);
-        writes::ensure(self.volumes.api(), "", &volume_for(claim, &class, &name, host)).await?;
-        Ok(Some(Event::normal("ProvisioningSucceeded", format!("Successfully provisioned volume {name}"))))
+        writes::ensure(
+            self.volumes.api(),
+            "",
+            &volume_for(claim, &class, &name, host),
+        )
+        .await?;
+        Ok(Some(Event::normal(
+            "ProvisioningSucceeded",
+            format!("Successfully provisioned volume {name}"),
+        )))
     }
 
     /// Follows a larger request or another VolumeAttributesClass.
@@ -127,8 +168,10 @@ impl Provisioner {
                 Event::normal("VolumeResizeSuccessful", "Resize volume succeeded"),
             )
         } else if *attributes != claim.status.attributes && !attributes.is_empty() {
-            let event =
-                Event::normal("VolumeModifySuccessful", format!("The volume now has the attributes {attributes}"));
+            let event = Event::normal(
+                "VolumeModifySuccessful",
+                format!("The volume now has the attributes {attributes}"),
+            );
             (
                 json!({"volumeAttributesClassName": attributes}),
                 json!({"currentVolumeAttributesClassName": attributes}),
@@ -138,18 +181,25 @@ impl Provisioner {
             return Ok(None);
         };
         writes::patch(self.volumes.api(), &volume.metadata, json!({"spec": spec})).await?;
-        writes::status(self.claims.api(), &claim.metadata, &status).await.map(|()| Some(event))
+        writes::status(self.claims.api(), &claim.metadata, &status)
+            .await
+            .map(|()| Some(event))
     }
 }
 
 /// A volume that was made for one node stays there, as a local disk would.
 fn volume_for(claim: &Claim, class: &Class, name: &str, host: Option<String>) -> Value {
     let term = |topology: &Value| {
-        let rules = topology["matchLabelExpressions"].as_array().into_iter().flatten();
+        let rules = topology["matchLabelExpressions"]
+            .as_array()
+            .into_iter()
+            .flatten();
         json!({"matchExpressions": rules.map(|rule| json!({"key": rule["key"], "operator": "In", "values": rule["values"]})).collect::<Value>()})
     };
     let terms: Vec<_> = match host {
-        Some(host) => vec![term(&json!({"matchLabelExpressions": [{"key": HOSTNAME, "values": [host]}]}))],
+        Some(host) => vec![term(
+            &json!({"matchLabelExpressions": [{"key": HOSTNAME, "values": [host]}]}),
+        )],
         None => class.allowed_topologies.iter().map(term).collect(),
     };
     json!({

@@ -9,7 +9,14 @@ use crate::model::{Claim, Volume};
 
 /// `claim` is the very one that the volume is bound to, if that exists.
 pub(super) fn decide(volume: &Volume, claim: Option<&Claim>) -> Decision {
-    let (Volume { metadata, spec, status }, marks) = (volume, &volume.metadata.annotations);
+    let (
+        Volume {
+            metadata,
+            spec,
+            status,
+        },
+        marks,
+    ) = (volume, &volume.metadata.annotations);
     let enter = |phase: &str| {
         (
             if *status.phase == *phase {
@@ -20,7 +27,11 @@ pub(super) fn decide(volume: &Volume, claim: Option<&Claim>) -> Decision {
             None,
         )
     };
-    if spec.claim_ref.as_ref().is_none_or(|reference| reference.uid.is_empty()) {
+    if spec
+        .claim_ref
+        .as_ref()
+        .is_none_or(|reference| reference.uid.is_empty())
+    {
         return enter("Available");
     }
     match claim.map(|claim| &claim.spec.volume_name) {
@@ -46,17 +57,31 @@ pub(super) fn decide(volume: &Volume, claim: Option<&Claim>) -> Decision {
 
 fn reclaim(Volume { metadata, spec, .. }: &Volume) -> Decision {
     let fail = |reason, message: &str| {
-        (Step::VolumeStatus(json!({"phase": "Failed", "message": message})), Some(Event::warning(reason, message)))
+        (
+            Step::VolumeStatus(json!({"phase": "Failed", "message": message})),
+            Some(Event::warning(reason, message)),
+        )
     };
-    let has_provisioner =
-        metadata.annotations.provisioned_by.as_ref().is_some_and(|name| !name.starts_with("kubernetes.io/"));
+    let has_provisioner = metadata
+        .annotations
+        .provisioned_by
+        .as_ref()
+        .is_some_and(|name| !name.starts_with("kubernetes.io/"));
     match &*spec.reclaim_policy {
         "Delete" if has_provisioner || spec.csi.is_some() => (Step::Wait, None),
-        "Delete" if spec.host_path.as_ref().is_some_and(|it| it.path.starts_with("/tmp/")) => {
+        "Delete"
+            if spec
+                .host_path
+                .as_ref()
+                .is_some_and(|it| it.path.starts_with("/tmp/")) =>
+        {
             (Step::DeleteVolume, None)
         }
         "Delete" => fail("VolumeFailedDelete", "no deletable volume plugin matched"),
-        "Recycle" => fail("VolumeFailedRecycle", "No recycler plugin found for the volume!"),
+        "Recycle" => fail(
+            "VolumeFailedRecycle",
+            "No recycler plugin found for the volume!",
+        ),
         _ => (Step::Wait, None),
     }
 }
@@ -71,21 +96,37 @@ mod tests {
         let deleted = |source: &str, path| json!({"persistentVolumeReclaimPolicy": "Delete", source: {"path": path}});
         for (spec, phase, claimed, expected) in [
             (json!({"claimRef": null}), "Released", None, "Available"),
-            (json!({"claimRef": {"uid": ""}}), "Pending", None, "Available"),
+            (
+                json!({"claimRef": {"uid": ""}}),
+                "Pending",
+                None,
+                "Available",
+            ),
             (json!({}), "Available", Some(""), "Wait"),
             (json!({}), "Available", Some("v"), "Bound"),
-            (json!({}), "Available", Some("other"), r#"{"claimRef":{"uid":null}}"#),
+            (
+                json!({}),
+                "Available",
+                Some("other"),
+                r#"{"claimRef":{"uid":null}}"#,
+            ),
             (json!({}), "Bound", None, "Released"),
             (json!({}), "Released", None, "Wait"),
             (deleted("csi", ""), "Released", None, "Wait"),
-            (deleted("hostPath", "/tmp/a"), "Released", None, "DeleteVolume"),
+            (
+                deleted("hostPath", "/tmp/a"),
+                "Released",
+                None,
+                "DeleteVolume",
+            ),
             (deleted("hostPath", "/srv"), "Released", None, "Failed"),
         ] {
             let volume = fixture(
                 json!({"metadata": {"name": "v"}, "spec": {"claimRef": {"uid": "c"}}}),
                 json!({"spec": spec, "status": {"phase": phase}}),
             );
-            let claim = claimed.map(|name| fixture(json!({}), json!({"spec": {"volumeName": name}})));
+            let claim =
+                claimed.map(|name| fixture(json!({}), json!({"spec": {"volumeName": name}})));
             let word = match decide(&volume, claim.as_ref()).0 {
                 Step::VolumeStatus(status) => status["phase"].as_str().unwrap().to_owned(),
                 Step::PatchVolume(_, patch) => patch["spec"].to_string(),

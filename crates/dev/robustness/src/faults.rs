@@ -41,7 +41,13 @@ pub(crate) enum Fault {
     FailedFsync,
 }
 
-pub(crate) const ON_EMBEDDED: &[Fault] = &[KillApiserver, StopApiserver, KillInCommit, FullDisk, FailedFsync];
+pub(crate) const ON_EMBEDDED: &[Fault] = &[
+    KillApiserver,
+    StopApiserver,
+    KillInCommit,
+    FullDisk,
+    FailedFsync,
+];
 pub(crate) const ON_ETCD: &[Fault] = &[
     KillApiserver,
     StopApiserver,
@@ -65,7 +71,8 @@ pub(crate) struct Stage<'a> {
 impl Stage<'_> {
     pub(crate) async fn play(&mut self, fault: Fault) -> Result<()> {
         let victim = self.rng.usize(..self.site.apiservers.len());
-        self.workload.note(format!("{fault:?}; the apiserver, if any, is {victim}"));
+        self.workload
+            .note(format!("{fault:?}; the apiserver, if any, is {victim}"));
         match fault {
             KillApiserver | StopApiserver => self.restart(victim, fault == KillApiserver).await?,
             KillEtcdMember => {
@@ -90,12 +97,17 @@ impl Stage<'_> {
                 self.site.etcd.members.insert(leader, frozen);
             }
             Cut => self.partition(victim, &[Passage::Cut]).await,
-            LoseAnswers => self.partition(victim, &[Passage::OneWay, Passage::Cut]).await,
+            LoseAnswers => {
+                self.partition(victim, &[Passage::OneWay, Passage::Cut])
+                    .await
+            }
             Delay => self.partition(victim, &[Passage::Silent]).await,
             Compact => {
                 self.stir().await;
                 self.site.apiservers[victim].relay.set(Passage::Cut);
-                self.workload.writes((victim + 1) % self.site.apiservers.len(), 2).await?;
+                self.workload
+                    .writes((victim + 1) % self.site.apiservers.len(), 2)
+                    .await?;
                 self.site.etcd.compact().await?;
                 self.site.apiservers[victim].relay.set(Passage::Open);
             }
@@ -107,11 +119,17 @@ impl Stage<'_> {
             KillInCommit => {
                 let mut tracer = self.inject("pwrite64", "signal=KILL", 12)?;
                 let apiserver = &mut self.site.apiservers[0];
-                let died = until("the apiserver dies", async || apiserver.process.has_ended().then_some(())).await;
+                let died = until("the apiserver dies", async || {
+                    apiserver.process.has_ended().then_some(())
+                })
+                .await;
                 died.or_else(|late| tracer.check().and(Err(late)))?;
                 apiserver.start_again().await?;
             }
-            FullDisk => self.break_disk("pwrite64,ftruncate", "error=ENOSPC", 12).await?,
+            FullDisk => {
+                self.break_disk("pwrite64,ftruncate", "error=ENOSPC", 12)
+                    .await?
+            }
             FailedFsync => self.break_disk("fdatasync,fsync", "error=EIO", 3).await?,
         }
         self.site.etcd.healthy().await?;
@@ -143,16 +161,23 @@ impl Stage<'_> {
     async fn kill_members(&mut self, numbers: std::ops::Range<usize>) -> Result<()> {
         self.stir().await;
         let members = &mut self.site.etcd.members[numbers.clone()];
-        futures::future::try_join_all(members.iter_mut().map(|member| member.process.kill())).await?;
+        futures::future::try_join_all(members.iter_mut().map(|member| member.process.kill()))
+            .await?;
         self.linger().await;
-        self.site.etcd.members[numbers].iter_mut().try_for_each(|member| member.process.start_again())
+        self.site.etcd.members[numbers]
+            .iter_mut()
+            .try_for_each(|member| member.process.start_again())
     }
 
     async fn partition(&mut self, number: usize, passages: &[Passage]) {
         self.stir().await;
         for passage in passages {
             self.site.apiservers[number].relay.set(*passage);
-            if self.rng.u8(..LONG_PARTITION_ODDS) == 0 { sleep(LONG_PARTITION).await } else { self.linger().await }
+            if self.rng.u8(..LONG_PARTITION_ODDS) == 0 {
+                sleep(LONG_PARTITION).await
+            } else {
+                self.linger().await
+            }
         }
         self.site.apiservers[number].relay.set(Passage::Open);
     }
@@ -162,25 +187,44 @@ impl Stage<'_> {
     async fn break_disk(&mut self, calls: &str, how: &str, within: u8) -> Result<()> {
         let mut tracer = self.inject(calls, how, within)?;
         let apiserver = &self.site.apiservers[0];
-        let noticed = until("the apiserver reports its disk", async || match tracer.check() {
-            Ok(()) => (apiserver.readiness().await? == 500).then_some(Ok(())),
-            ended => Some(ended),
+        let noticed = until("the apiserver reports its disk", async || {
+            match tracer.check() {
+                Ok(()) => (apiserver.readiness().await? == 500).then_some(Ok(())),
+                ended => Some(ended),
+            }
         });
         noticed.await??;
         tracer.stop().await?;
         let path = "/api/v1/namespaces/default/configmaps";
-        let (code, answer) =
-            apiserver.client.call(&format!("POST {path}"), &json!({"metadata": {"name": "a"}})).await?;
-        ensure!(code == 503, "after a failed commit, a write got {code} {answer}");
-        apiserver.client.ok(&format!("GET {path}"), &Value::Null).await?;
+        let (code, answer) = apiserver
+            .client
+            .call(&format!("POST {path}"), &json!({"metadata": {"name": "a"}}))
+            .await?;
+        ensure!(
+            code == 503,
+            "after a failed commit, a write got {code} {answer}"
+        );
+        apiserver
+            .client
+            .ok(&format!("GET {path}"), &Value::Null)
+            .await?;
         let kill = self.rng.bool();
         self.restart(0, kill).await
     }
 
     /// Has strace tamper with one of the apiserver's next `within` system calls of these names.
     fn inject(&mut self, calls: &str, how: &str, within: u8) -> Result<Process> {
-        let (id, when) = (self.site.apiservers[0].process.id()?, self.rng.u8(1..=within));
-        let arguments = format!("-q -f -p {id} -e trace={calls} -e inject={calls}:{how}:when={when}");
-        Process::start("strace", "strace".as_ref(), &arguments, self.site.folder.path())
+        let (id, when) = (
+            self.site.apiservers[0].process.id()?,
+            self.rng.u8(1..=within),
+        );
+        let arguments =
+            format!("-q -f -p {id} -e trace={calls} -e inject={calls}:{how}:when={when}");
+        Process::start(
+            "strace",
+            "strace".as_ref(),
+            &arguments,
+            self.site.folder.path(),
+        )
     }
 }

@@ -125,14 +125,18 @@ impl List {
     }
 
     pub(crate) fn trail(&self, key: Key) -> Option<&[CallId]> {
-        self.items().find(|item| item.0 == key).map(|(_, version)| &*version.trail)
+        self.items()
+            .find(|item| item.0 == key)
+            .map(|(_, version)| &*version.trail)
     }
 }
 
 impl Event {
     pub(crate) fn revision(&self) -> Revision {
         match self {
-            Self::Added(_, version) | Self::Modified(_, version) | Self::Deleted(_, version) => version.revision,
+            Self::Added(_, version) | Self::Modified(_, version) | Self::Deleted(_, version) => {
+                version.revision
+            }
             Self::Bookmark(revision) => *revision,
         }
     }
@@ -142,9 +146,21 @@ impl History {
     /// One line for each thing, in the order in which they began.
     pub(crate) fn to_text(&self) -> String {
         let mut lines = self.notes.clone();
-        lines.extend(self.calls.iter().map(|call| (call.span.sent, format!("{call:?}"))));
-        lines.extend(self.lists.iter().map(|list| (list.span.sent, format!("{list:?}"))));
-        lines.extend(self.watches.iter().map(|watch| (watch.start.span.answered, format!("{watch:?}"))));
+        lines.extend(
+            self.calls
+                .iter()
+                .map(|call| (call.span.sent, format!("{call:?}"))),
+        );
+        lines.extend(
+            self.lists
+                .iter()
+                .map(|list| (list.span.sent, format!("{list:?}"))),
+        );
+        lines.extend(
+            self.watches
+                .iter()
+                .map(|watch| (watch.start.span.answered, format!("{watch:?}"))),
+        );
         lines.sort();
         lines.iter().fold(String::new(), |mut text, (time, line)| {
             let _ = writeln!(text, "{:.4} {line}", time.as_secs_f64());

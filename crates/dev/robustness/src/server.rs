@@ -40,25 +40,34 @@ pub(crate) trait Server {
 
 impl Server for Client {
     async fn call(&self, id: CallId, key: Key, request: &Request, patience: Duration) -> Answer {
-        let (name, query) = (format!("k{key}"), format!("timeout={}ms", patience.as_millis()));
+        let (name, query) = (
+            format!("k{key}"),
+            format!("timeout={}ms", patience.as_millis()),
+        );
         let line = |method| format!("{method} {PATH}/{name}?{query}");
         let entry = |id: &CallId| json!({"name": id.to_string()});
         let (line, body) = match request {
             Request::Get => (line("GET"), Value::Null),
-            Request::Create => {
-                (format!("POST {PATH}?{query}"), json!({"metadata": {"name": name}, "imagePullSecrets": [entry(&id)]}))
-            }
+            Request::Create => (
+                format!("POST {PATH}?{query}"),
+                json!({"metadata": {"name": name}, "imagePullSecrets": [entry(&id)]}),
+            ),
             Request::Update(Version { revision, trail }) => {
                 let metadata = json!({"name": name, "resourceVersion": revision.to_string()});
                 let trail: Vec<_> = trail.iter().chain([&id]).map(entry).collect();
-                (line("PUT"), json!({"metadata": metadata, "imagePullSecrets": trail}))
+                (
+                    line("PUT"),
+                    json!({"metadata": metadata, "imagePullSecrets": trail}),
+                )
             }
-            Request::Patch => {
-                (line("PATCH"), json!([{"op": "add", "path": "/imagePullSecrets/-", "value": entry(&id)}]))
-            }
-            Request::Delete(version) => {
-                (line("DELETE"), json!({"preconditions": {"resourceVersion": version.revision.to_string()}}))
-            }
+            Request::Patch => (
+                line("PATCH"),
+                json!([{"op": "add", "path": "/imagePullSecrets/-", "value": entry(&id)}]),
+            ),
+            Request::Delete(version) => (
+                line("DELETE"),
+                json!({"preconditions": {"resourceVersion": version.revision.to_string()}}),
+            ),
         };
         let (code, body) = match Client::call(self, &line, &body).await {
             Ok(answer) => answer,
@@ -79,12 +88,20 @@ impl Server for Client {
 
     async fn page(&self, token: &str) -> Result<(Page, String), Stop> {
         let line = format!("GET {PATH}?timeout=1s&limit={PAGE_SIZE}&continue={token}");
-        let (code, list) = Client::call(self, &line, &Value::Null).await.map_err(|_| Stop::Outage)?;
-        let items: Option<Vec<_>> = list["items"].as_array().and_then(|items| items.iter().map(object).collect());
+        let (code, list) = Client::call(self, &line, &Value::Null)
+            .await
+            .map_err(|_| Stop::Outage)?;
+        let items: Option<Vec<_>> = list["items"]
+            .as_array()
+            .and_then(|items| items.iter().map(object).collect());
         match (code, revision(&list), items) {
-            (200, Some(revision), Some(items)) if items.len() <= PAGE_SIZE => {
-                Ok((Page { revision, items }, list["metadata"]["continue"].as_str().unwrap_or_default().to_owned()))
-            }
+            (200, Some(revision), Some(items)) if items.len() <= PAGE_SIZE => Ok((
+                Page { revision, items },
+                list["metadata"]["continue"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .to_owned(),
+            )),
             _ => Err(stop(code.into(), &list)),
         }
     }
@@ -94,7 +111,11 @@ impl Server for Client {
             Some(revision) => format!("resourceVersion={revision}"),
             None => "sendInitialEvents=true&resourceVersionMatch=NotOlderThan".to_owned(),
         };
-        match self.lines(&format!("{PATH}?{WATCH}&{start}")).await.map_err(|_| Stop::Outage)? {
+        match self
+            .lines(&format!("{PATH}?{WATCH}&{start}"))
+            .await
+            .map_err(|_| Stop::Outage)?
+        {
             (200, lines) => Ok(lines.map(|line| event(&line)).boxed_local()),
             (code, _) => Err(stop(code.into(), &"a watch".into())),
         }
@@ -121,10 +142,23 @@ fn stop(code: u64, body: &Value) -> Stop {
 }
 
 fn object(object: &Value) -> Option<(Key, Version)> {
-    let key = object["metadata"]["name"].as_str()?.strip_prefix('k')?.parse().ok()?;
+    let key = object["metadata"]["name"]
+        .as_str()?
+        .strip_prefix('k')?
+        .parse()
+        .ok()?;
     let entries = object["imagePullSecrets"].as_array()?;
-    let trail: Vec<_> = entries.iter().map(|entry| entry["name"].as_str()?.parse().ok()).collect::<Option<_>>()?;
-    (key < KEYS && !trail.is_empty()).then_some((key, Version { revision: revision(object)?, trail }))
+    let trail: Vec<_> = entries
+        .iter()
+        .map(|entry| entry["name"].as_str()?.parse().ok())
+        .collect::<Option<_>>()?;
+    (key < KEYS && !trail.is_empty()).then_some((
+        key,
+        Version {
+            revision: revision(object)?,
+            trail,
+        },
+    ))
 }
 
 fn revision(object: &Value) -> Option<Revision> {

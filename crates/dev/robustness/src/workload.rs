@@ -12,7 +12,8 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::history::{
-    Answer, Call, CallId, End, Event, History, KEYS, Key, List, Page, Request, Revision, Span, Version, Watch,
+    Answer, Call, CallId, End, Event, History, KEYS, Key, List, Page, Request, Revision, Span,
+    Version, Watch,
 };
 use crate::server::{Server, Stop};
 use crate::site::{PATIENCE, until};
@@ -54,9 +55,15 @@ impl<S: Server> Workload<S> {
     }
 
     /// Runs for as long as `meanwhile` does. Then one last write and list show what became of everything.
-    pub(crate) async fn run(&self, seed: u64, meanwhile: impl Future<Output = Result<()>>) -> Result<()> {
+    pub(crate) async fn run(
+        &self,
+        seed: u64,
+        meanwhile: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
         let (mut rng, overdue) = (Rng::with_seed(seed), CancellationToken::new());
-        let clients = join_all(CLIENTS.map(|patience| self.client(rng.fork(), Duration::from_millis(patience))));
+        let clients = join_all(
+            CLIENTS.map(|patience| self.client(rng.fork(), Duration::from_millis(patience))),
+        );
         let watchers = join_all((0..WATCHERS).map(|_| self.watcher(rng.fork(), &overdue)));
         let writing = async {
             let meanwhile = async { meanwhile.await.map(|()| self.stopping.set(true)) };
@@ -82,7 +89,10 @@ impl<S: Server> Workload<S> {
     }
 
     pub(crate) fn note(&self, what: String) {
-        self.history.borrow_mut().notes.push((self.start.elapsed(), what));
+        self.history
+            .borrow_mut()
+            .notes
+            .push((self.start.elapsed(), what));
     }
 
     /// Ends every client's pause, so that what happens next meets requests in flight.
@@ -94,7 +104,10 @@ impl<S: Server> Workload<S> {
     pub(crate) async fn writes(&self, server: usize, count: usize) -> Result<()> {
         let wanted = self.written[server].get() + count;
         let what = format!("apiserver {server} takes writes");
-        until(&what, async || (self.written[server].get() >= wanted).then_some(())).await
+        until(&what, async || {
+            (self.written[server].get() >= wanted).then_some(())
+        })
+        .await
     }
 
     async fn client(&self, mut rng: Rng, patience: Duration) {
@@ -113,7 +126,8 @@ impl<S: Server> Workload<S> {
                 (70..80, Some(seen)) => Request::Delete(seen),
                 _ => Request::Create,
             };
-            self.call(rng.usize(..self.servers.len()), key, request, patience).await;
+            self.call(rng.usize(..self.servers.len()), key, request, patience)
+                .await;
         }
     }
 
@@ -121,8 +135,17 @@ impl<S: Server> Workload<S> {
         let _ = timeout(self.pause.mul_f64(rng.f64()), self.hurry.notified()).await;
     }
 
-    async fn call(&self, server: usize, key: Key, request: Request, patience: Duration) -> Option<Revision> {
-        let (id, sent) = (self.next_id.replace(self.next_id.get() + 1), self.start.elapsed());
+    async fn call(
+        &self,
+        server: usize,
+        key: Key,
+        request: Request,
+        patience: Duration,
+    ) -> Option<Revision> {
+        let (id, sent) = (
+            self.next_id.replace(self.next_id.get() + 1),
+            self.start.elapsed(),
+        );
         let answer = self.servers[server].call(id, key, &request, patience).await;
         let (span, mut revision) = (self.since(sent), None);
         if let Answer::Done(version) = &answer {
@@ -133,7 +156,13 @@ impl<S: Server> Workload<S> {
                 seen[1] = seen[0].replace(version.clone());
             }
         }
-        self.history.borrow_mut().calls.push(Call { id, key, request, answer, span });
+        self.history.borrow_mut().calls.push(Call {
+            id,
+            key,
+            request,
+            answer,
+            span,
+        });
         revision
     }
 
@@ -141,7 +170,10 @@ impl<S: Server> Workload<S> {
     async fn list(&self, rng: &mut Rng) -> Option<List> {
         let sent = self.start.elapsed();
         let (first, mut token) = self.excused(self.any(rng).page("").await)?;
-        let mut list = List { span: self.since(sent), pages: vec![first] };
+        let mut list = List {
+            span: self.since(sent),
+            pages: vec![first],
+        };
         // More pages than keys are wrong, which the check will say.
         while !token.is_empty() && list.pages.len() <= KEYS {
             self.rest(rng).await;
@@ -161,10 +193,17 @@ impl<S: Server> Workload<S> {
             match self.excused(events.next().await?)? {
                 Event::Added(key, version) => items.push((key, version)),
                 Event::Bookmark(revision) => break revision,
-                other => return self.excused(Err(Stop::Wrong(format!("{other:?} among the initial events")))),
+                other => {
+                    return self.excused(Err(Stop::Wrong(format!(
+                        "{other:?} among the initial events"
+                    ))));
+                }
             }
         };
-        let list = List { span: self.since(sent), pages: vec![Page { revision, items }] };
+        let list = List {
+            span: self.since(sent),
+            pages: vec![Page { revision, items }],
+        };
         self.history.borrow_mut().lists.push(list.clone());
         Some(list)
     }
@@ -172,11 +211,21 @@ impl<S: Server> Workload<S> {
     async fn watcher(&self, mut rng: Rng, overdue: &CancellationToken) {
         while !overdue.is_cancelled() {
             self.rest(&mut rng).await;
-            let start = if rng.bool() { self.list(&mut rng).await } else { self.streamed_list(&mut rng).await };
+            let start = if rng.bool() {
+                self.list(&mut rng).await
+            } else {
+                self.streamed_list(&mut rng).await
+            };
             let Some(start) = start else { continue };
             let mut events = Vec::new();
-            let end = overdue.run_until_cancelled(self.follow(&mut rng, start.revision(), &mut events)).await;
-            self.history.borrow_mut().watches.push(Watch { start, events, end: end.unwrap_or(End::Stuck) });
+            let end = overdue
+                .run_until_cancelled(self.follow(&mut rng, start.revision(), &mut events))
+                .await;
+            self.history.borrow_mut().watches.push(Watch {
+                start,
+                events,
+                end: end.unwrap_or(End::Stuck),
+            });
             if end != Some(End::Expired) {
                 return;
             }
@@ -187,12 +236,15 @@ impl<S: Server> Workload<S> {
         let is_last = |revision| self.last_write.get().is_some_and(|last| revision >= last);
         while !is_last(through) {
             let opened = self.any(rng).watch(Some(through)).await;
-            let mut events = opened.unwrap_or_else(|stop| futures::stream::iter([Err(stop)]).boxed_local());
+            let mut events =
+                opened.unwrap_or_else(|stop| futures::stream::iter([Err(stop)]).boxed_local());
             while let Some(event) = events.next().await {
                 if matches!(event, Err(Stop::Expired)) {
                     return End::Expired;
                 }
-                let Some(event) = self.excused(event) else { break };
+                let Some(event) = self.excused(event) else {
+                    break;
+                };
                 through = event.revision();
                 seen.push(event);
                 if is_last(through) {
@@ -206,11 +258,14 @@ impl<S: Server> Workload<S> {
 
     async fn close(&self, mut rng: Rng) -> Result<()> {
         let write = async |request| self.call(0, 0, request, PATIENCE).await;
-        let last =
-            until("the last write is taken", async || write(Request::Create).await.or(write(Request::Patch).await));
+        let last = until("the last write is taken", async || {
+            write(Request::Create).await.or(write(Request::Patch).await)
+        });
         let last = last.await?;
         self.last_write.set(Some(last));
-        until("the last list is whole", async || self.list(&mut rng).await).await.map(drop)
+        until("the last list is whole", async || self.list(&mut rng).await)
+            .await
+            .map(drop)
     }
 
     fn any(&self, rng: &mut Rng) -> &S {
@@ -218,7 +273,10 @@ impl<S: Server> Workload<S> {
     }
 
     fn since(&self, sent: Duration) -> Span {
-        Span { sent, answered: self.start.elapsed() }
+        Span {
+            sent,
+            answered: self.start.elapsed(),
+        }
     }
 
     /// Records a failure unless a fault excuses it.

@@ -41,7 +41,10 @@ pub(crate) struct Markers(Vec<(String, String)>);
 
 impl Markers {
     pub(crate) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |marker| marker.0 == name).map(|marker| marker.1.as_str())
+        self.0
+            .iter()
+            .filter(move |marker| marker.0 == name)
+            .map(|marker| marker.1.as_str())
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
@@ -51,7 +54,11 @@ impl Markers {
 
 impl GoField {
     pub(crate) fn tag(&self, name: &str) -> Option<&str> {
-        self.tags.split_once(&format!("{name}:\""))?.1.split('"').next()
+        self.tags
+            .split_once(&format!("{name}:\""))?
+            .1
+            .split('"')
+            .next()
     }
 }
 
@@ -64,7 +71,10 @@ pub(crate) fn package_name(path: &str) -> String {
 
 impl Declarations {
     pub(crate) fn read(&mut self, package: &str, source: &str) {
-        let mut scope = Scope { package, imports: BTreeMap::new() };
+        let mut scope = Scope {
+            package,
+            imports: BTreeMap::new(),
+        };
         let (mut markers, mut open_struct) = (Markers::default(), None::<String>);
         let mut in_block_comment = false;
         for line in source.lines() {
@@ -80,7 +90,12 @@ impl Declarations {
                 }
                 continue;
             }
-            let words: Vec<_> = text.split('`').next().unwrap_or_default().split_whitespace().collect();
+            let words: Vec<_> = text
+                .split('`')
+                .next()
+                .unwrap_or_default()
+                .split_whitespace()
+                .collect();
             let above = std::mem::take(&mut markers);
             match (&open_struct, &words[..]) {
                 // A type's markers may stand a blank line above its comment.
@@ -88,8 +103,16 @@ impl Declarations {
                 (Some(_), ["}"]) => open_struct = None,
                 (Some(name), [.., ty]) => {
                     let tags = text.split('`').nth(1).unwrap_or_default().into();
-                    if let Some(Declaration { body: Body::Struct(fields), .. }) = self.types.get_mut(name) {
-                        fields.push(GoField { ty: scope.resolve(ty), markers: above, tags });
+                    if let Some(Declaration {
+                        body: Body::Struct(fields),
+                        ..
+                    }) = self.types.get_mut(name)
+                    {
+                        fields.push(GoField {
+                            ty: scope.resolve(ty),
+                            markers: above,
+                            tags,
+                        });
                     }
                 }
                 (None, ["type", name, rest @ ..]) if line.starts_with("type") => {
@@ -100,11 +123,26 @@ impl Declarations {
                         [] => continue,
                     };
                     open_struct = (rest == ["struct", "{"]).then(|| name.clone());
-                    self.types.insert(name, Declaration { markers: above, body });
+                    self.types.insert(
+                        name,
+                        Declaration {
+                            markers: above,
+                            body,
+                        },
+                    );
                 }
-                (None, ["const", name, ty, "=", ..] | [name, ty, "=", ..]) => self.add_constant(&scope, name, ty, text),
-                (None, [name, "=", conversion, ..]) if conversion.ends_with(')') || conversion.contains("(\"") => {
-                    self.add_constant(&scope, name, conversion.split('(').next().unwrap_or_default(), text);
+                (None, ["const", name, ty, "=", ..] | [name, ty, "=", ..]) => {
+                    self.add_constant(&scope, name, ty, text)
+                }
+                (None, [name, "=", conversion, ..])
+                    if conversion.ends_with(')') || conversion.contains("(\"") =>
+                {
+                    self.add_constant(
+                        &scope,
+                        name,
+                        conversion.split('(').next().unwrap_or_default(),
+                        text,
+                    );
                 }
                 (None, [before @ .., path]) if path.starts_with("\"k8s.io/") => {
                     let path = path.trim_matches('"');
@@ -123,10 +161,12 @@ impl Declarations {
             GoType::Name(other) => self.constants.get(&other).map(|found| found.1.clone()),
             _ => None,
         };
-        if let (GoType::Name(ty), Some(value)) =
-            (scope.resolve(ty), line.split('"').nth(1).map(String::from).or_else(converted))
-        {
-            self.constants.insert(format!("{}.{name}", scope.package), (ty, value));
+        if let (GoType::Name(ty), Some(value)) = (
+            scope.resolve(ty),
+            line.split('"').nth(1).map(String::from).or_else(converted),
+        ) {
+            self.constants
+                .insert(format!("{}.{name}", scope.package), (ty, value));
         }
     }
 }
@@ -142,10 +182,16 @@ impl Scope<'_> {
             GoType::Pointer(Box::new(self.resolve(rest)))
         } else if let Some(rest) = text.strip_prefix("[]") {
             GoType::Slice(Box::new(self.resolve(rest)))
-        } else if let Some((_, value)) = text.strip_prefix("map[").and_then(|rest| rest.split_once(']')) {
+        } else if let Some((_, value)) = text
+            .strip_prefix("map[")
+            .and_then(|rest| rest.split_once(']'))
+        {
             GoType::Map(Box::new(self.resolve(value)))
         } else if let Some((alias, name)) = text.split_once('.') {
-            GoType::Name(format!("{}.{name}", self.imports.get(alias).map_or(alias, String::as_str)))
+            GoType::Name(format!(
+                "{}.{name}",
+                self.imports.get(alias).map_or(alias, String::as_str)
+            ))
         } else if text.starts_with(char::is_uppercase) {
             GoType::Name(format!("{}.{text}", self.package))
         } else {

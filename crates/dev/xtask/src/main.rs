@@ -48,10 +48,16 @@ enum Chore {
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Facts { checkouts, check } => {
-            let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../api/schema/generated/facts.tsv");
+            let path = concat!(
+                env!("CARGO_MANIFEST_DIR"),
+                "/../../api/schema/generated/facts.tsv"
+            );
             let table = facts::generate(&checkouts)?;
             if check {
-                anyhow::ensure!(std::fs::read_to_string(path)? == table, "{path} differs; run again without --check");
+                anyhow::ensure!(
+                    std::fs::read_to_string(path)? == table,
+                    "{path} differs; run again without --check"
+                );
                 return Ok(());
             }
             Ok(std::fs::write(path, table)?)
@@ -67,5 +73,8 @@ fn main() -> anyhow::Result<()> {
 }
 
 fn block_on(chore: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(chore)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(chore)
 }

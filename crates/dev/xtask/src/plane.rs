@@ -10,7 +10,8 @@ use skiff_runtime::{ClientOptions, Connection};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-const SERVING: &str = "--tls-cert-file=serving.crt --tls-private-key-file=serving.key --client-ca-file=ca.crt";
+const SERVING: &str =
+    "--tls-cert-file=serving.crt --tls-private-key-file=serving.key --client-ca-file=ca.crt";
 const APISERVER: &str = "--data-dir=data --service-account-issuer=https://kubernetes.default.svc \
     --service-account-signing-key-file=service-account.key --service-account-key-file=service-account.key";
 const CONTROLLER: &str = "--leader-elect=false --root-ca-file=ca.crt";
@@ -31,32 +32,60 @@ pub(crate) struct Process {
 }
 
 pub(crate) async fn connect(kubeconfig: &Path) -> Result<Connection> {
-    Ok(Connection::from_kubeconfig(kubeconfig, ClientOptions { component: "xtask", qps: None, burst: None }).await?)
+    Ok(Connection::from_kubeconfig(
+        kubeconfig,
+        ClientOptions {
+            component: "xtask",
+            qps: None,
+            burst: None,
+        },
+    )
+    .await?)
 }
 
 impl Plane {
     pub(crate) async fn start(skiff: &Path, nodes: usize) -> Result<Self> {
-        let (mut plane, nodes) = (Self::apiserver_alone(skiff).await?, format!("--nodes={nodes}"));
-        for (component, flags) in
-            [("controller", CONTROLLER), ("scheduler", "--leader-elect=false"), ("kubelet", &nodes)]
-        {
-            let process = plane.spawn(component, &format!("--kubeconfig=kubeconfig --secure-port=0 {flags}"))?;
+        let (mut plane, nodes) = (
+            Self::apiserver_alone(skiff).await?,
+            format!("--nodes={nodes}"),
+        );
+        for (component, flags) in [
+            ("controller", CONTROLLER),
+            ("scheduler", "--leader-elect=false"),
+            ("kubelet", &nodes),
+        ] {
+            let process = plane.spawn(
+                component,
+                &format!("--kubeconfig=kubeconfig --secure-port=0 {flags}"),
+            )?;
             plane.processes.push(process);
         }
         Ok(plane)
     }
 
     pub(crate) async fn apiserver_alone(skiff: &Path) -> Result<Self> {
-        let skiff = skiff.canonicalize().with_context(|| format!("cannot find {}", skiff.display()))?;
+        let skiff = skiff
+            .canonicalize()
+            .with_context(|| format!("cannot find {}", skiff.display()))?;
         // Beside the binary, because the temporary folder may be in memory, where an fsync is free.
         let folder = TempDir::new_in(skiff.parent().context("the binary lies in no folder")?)?;
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let url = format!("https://127.0.0.1:{port}");
         let mut pki = Command::new(&skiff);
-        pki.args(["pki", "--server", &url, "--admin-server", &url, "--dir"]).arg(folder.path());
-        ensure!(pki.stdout(Stdio::null()).status().await?.success(), "skiff pki failed");
+        pki.args(["pki", "--server", &url, "--admin-server", &url, "--dir"])
+            .arg(folder.path());
+        ensure!(
+            pki.stdout(Stdio::null()).status().await?.success(),
+            "skiff pki failed"
+        );
         let admin = connect(&folder.path().join("kubeconfig")).await?;
-        let mut plane = Self { processes: Vec::new(), skiff, port, admin, folder };
+        let mut plane = Self {
+            processes: Vec::new(),
+            skiff,
+            port,
+            admin,
+            folder,
+        };
         plane.start_apiserver().await?;
         Ok(plane)
     }
@@ -89,7 +118,10 @@ impl Plane {
             if let Some(status) = process.child.try_wait()? {
                 bail!("the apiserver ended: {status}");
             }
-            ensure!(start.elapsed() < START_TIMEOUT, "the apiserver did not start within {START_TIMEOUT:?}");
+            ensure!(
+                start.elapsed() < START_TIMEOUT,
+                "the apiserver did not start within {START_TIMEOUT:?}"
+            );
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         self.processes.insert(0, process);
@@ -98,10 +130,16 @@ impl Plane {
 
     fn spawn(&self, component: &'static str, flags: &str) -> Result<Process> {
         let mut command = Command::new(&self.skiff);
-        command.args([component, "--bind-address=127.0.0.1"]).args(SERVING.split(' ')).args(flags.split(' '));
+        command
+            .args([component, "--bind-address=127.0.0.1"])
+            .args(SERVING.split(' '))
+            .args(flags.split(' '));
         Ok(Process {
             component,
-            child: command.current_dir(self.folder.path().join(component)).kill_on_drop(true).spawn()?,
+            child: command
+                .current_dir(self.folder.path().join(component))
+                .kill_on_drop(true)
+                .spawn()?,
         })
     }
 }
@@ -109,8 +147,14 @@ impl Plane {
 impl Process {
     pub(crate) fn cpu(&self) -> Result<Duration> {
         let stat = self.read("stat")?;
-        let ticks =
-            stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2).map(str::parse::<u64>);
+        let ticks = stat
+            .rsplit(')')
+            .next()
+            .unwrap_or_default()
+            .split_whitespace()
+            .skip(11)
+            .take(2)
+            .map(str::parse::<u64>);
         Ok(Duration::from_millis(10 * ticks.sum::<Result<u64, _>>()?))
     }
 
@@ -133,6 +177,7 @@ impl Process {
 
     fn read(&self, file: &str) -> Result<String> {
         let path = format!("/proc/{}/{file}", self.child.id().unwrap_or_default());
-        std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}; this measurement needs Linux"))
+        std::fs::read_to_string(&path)
+            .with_context(|| format!("cannot read {path}; this measurement needs Linux"))
     }
 }

@@ -10,9 +10,17 @@ use skiff_value::Value;
 #[allow(clippy::print_stdout)]
 pub(crate) fn run(folder: &Path) -> Result<()> {
     let (mut passed, mut failed) = (0, 0);
-    for entry in folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))? {
+    for entry in folder
+        .read_dir()
+        .with_context(|| format!("cannot read {}", folder.display()))?
+    {
         let path = entry?.path();
-        let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".pb")) else { continue };
+        let Some(name) = path
+            .file_name()
+            .and_then(|name| name.to_str()?.strip_suffix(".pb"))
+        else {
+            continue;
+        };
         let Some(ty) = type_of(name) else {
             println!("{name}: not a type that skiff serves");
             continue;
@@ -26,7 +34,10 @@ pub(crate) fn run(folder: &Path) -> Result<()> {
         }
     }
     println!("roundtrip: {passed} passed, {failed} failed");
-    ensure!(passed > 0 && failed == 0, "the codecs disagree with the fixtures, or there are none");
+    ensure!(
+        passed > 0 && failed == 0,
+        "the codecs disagree with the fixtures, or there are none"
+    );
     Ok(())
 }
 
@@ -34,7 +45,8 @@ pub(crate) fn run(folder: &Path) -> Result<()> {
 fn type_of(name: &str) -> Option<&'static Type> {
     let mut parts = name.rsplit('.');
     let (kind, version, group) = (parts.next()?, parts.next()?, parts.next_back()?);
-    builtin(&format!("{group}.{version}.{kind}")).or_else(|| builtin(&format!("meta.{version}.{kind}")))
+    builtin(&format!("{group}.{version}.{kind}"))
+        .or_else(|| builtin(&format!("meta.{version}.{kind}")))
 }
 
 fn check(path: &Path, ty: &Type) -> Result<()> {
@@ -46,13 +58,22 @@ fn check(path: &Path, ty: &Type) -> Result<()> {
         Ok(value)
     };
     let fixture = std::fs::read(path)?;
-    ensure!(from_protobuf(&fixture)? == twin, "the protobuf does not decode to its JSON twin");
+    ensure!(
+        from_protobuf(&fixture)? == twin,
+        "the protobuf does not decode to its JSON twin"
+    );
     let mut encoded = Vec::new();
     protobuf::write(&twin, ty, &mut encoded);
-    ensure!(from_protobuf(&encoded)? == twin, "the JSON does not survive protobuf");
+    ensure!(
+        from_protobuf(&encoded)? == twin,
+        "the JSON does not survive protobuf"
+    );
     let mut from_yaml = yaml::parse(&std::fs::read(path.with_extension("yaml"))?, &mut findings)?;
     conform(&mut from_yaml, ty, &mut findings)?;
-    ensure!(from_yaml == twin, "the YAML does not decode to its JSON twin");
+    ensure!(
+        from_yaml == twin,
+        "the YAML does not decode to its JSON twin"
+    );
     let unknown = findings.into_messages();
     ensure!(unknown.is_empty(), "{}", unknown.join(", "));
     Ok(())

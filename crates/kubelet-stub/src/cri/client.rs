@@ -29,8 +29,13 @@ pub(super) struct Client {
 impl Client {
     /// Dials on first use, and again after the runtime has restarted.
     pub(super) fn new(url: &str) -> Option<Self> {
-        let endpoint = Endpoint::from_shared(url.to_owned()).ok().filter(|_| url.starts_with("unix:///"))?;
-        Some(Self { channel: endpoint.connect_lazy(), owner: String::new() })
+        let endpoint = Endpoint::from_shared(url.to_owned())
+            .ok()
+            .filter(|_| url.starts_with("unix:///"))?;
+        Some(Self {
+            channel: endpoint.connect_lazy(),
+            owner: String::new(),
+        })
     }
 
     pub(super) fn owned_by(self, owner: String) -> Self {
@@ -47,32 +52,66 @@ impl Client {
 
     /// The labels of everything that this kubelet makes, for one pod or for any.
     pub(super) fn labels(&self, uid: Option<&str>) -> HashMap<String, String> {
-        let pairs = [(OWNER, &*self.owner)].into_iter().chain(uid.map(|uid| (POD_UID, uid)));
-        pairs.map(|(key, value)| (key.into(), value.into())).collect()
+        let pairs = [(OWNER, &*self.owner)]
+            .into_iter()
+            .chain(uid.map(|uid| (POD_UID, uid)));
+        pairs
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect()
     }
 
     /// From the oldest to the newest.
-    pub(super) async fn sandboxes(&self, uid: Option<&str>) -> Result<Vec<wire::Sandbox>, RuntimeError> {
-        let filter = Some(wire::SandboxFilter { labels: self.labels(uid) });
-        let mut found = answer(self.runtime().list_pod_sandbox(wire::FindSandboxes { filter })).await?.items;
+    pub(super) async fn sandboxes(
+        &self,
+        uid: Option<&str>,
+    ) -> Result<Vec<wire::Sandbox>, RuntimeError> {
+        let filter = Some(wire::SandboxFilter {
+            labels: self.labels(uid),
+        });
+        let mut found = answer(
+            self.runtime()
+                .list_pod_sandbox(wire::FindSandboxes { filter }),
+        )
+        .await?
+        .items;
         found.sort_by_key(wire::Sandbox::attempt);
         Ok(found)
     }
 
     /// From the newest run to the oldest.
-    pub(super) async fn containers(&self, uid: Option<&str>) -> Result<Vec<wire::Container>, RuntimeError> {
-        let filter = Some(wire::ContainerFilter { labels: self.labels(uid) });
-        let mut found = answer(self.runtime().list_containers(wire::FindContainers { filter })).await?.items;
+    pub(super) async fn containers(
+        &self,
+        uid: Option<&str>,
+    ) -> Result<Vec<wire::Container>, RuntimeError> {
+        let filter = Some(wire::ContainerFilter {
+            labels: self.labels(uid),
+        });
+        let mut found = answer(
+            self.runtime()
+                .list_containers(wire::FindContainers { filter }),
+        )
+        .await?
+        .items;
         found.sort_by_key(|container| std::cmp::Reverse(container.attempt()));
         Ok(found)
     }
 
-    pub(super) async fn details(&self, container: &str) -> Result<Option<wire::ContainerDetails>, RuntimeError> {
-        Ok(unless_gone(self.runtime().container_status(id(container))).await?.status)
+    pub(super) async fn details(
+        &self,
+        container: &str,
+    ) -> Result<Option<wire::ContainerDetails>, RuntimeError> {
+        Ok(unless_gone(self.runtime().container_status(id(container)))
+            .await?
+            .status)
     }
 
-    pub(super) async fn address(&self, sandbox: &str) -> Result<Option<std::net::IpAddr>, RuntimeError> {
-        let status = unless_gone(self.runtime().pod_sandbox_status(id(sandbox))).await?.status;
+    pub(super) async fn address(
+        &self,
+        sandbox: &str,
+    ) -> Result<Option<std::net::IpAddr>, RuntimeError> {
+        let status = unless_gone(self.runtime().pod_sandbox_status(id(sandbox)))
+            .await?
+            .status;
         Ok(status.and_then(|status| status.network?.ip.parse().ok()))
     }
 }
@@ -84,11 +123,16 @@ pub(super) async fn answer<T>(call: impl Reply<T>) -> Result<T, RuntimeError> {
     answer_within(PATIENCE, call).await
 }
 
-pub(super) async fn answer_within<T>(patience: Duration, call: impl Reply<T>) -> Result<T, RuntimeError> {
+pub(super) async fn answer_within<T>(
+    patience: Duration,
+    call: impl Reply<T>,
+) -> Result<T, RuntimeError> {
     match tokio::time::timeout(patience, call).await {
         Ok(Ok(response)) => Ok(response.into_inner()),
         Ok(Err(status)) => Err(RuntimeError::Failed(status.message().into())),
-        Err(_) => Err(RuntimeError::Failed(format!("the container runtime did not answer within {patience:?}"))),
+        Err(_) => Err(RuntimeError::Failed(format!(
+            "the container runtime did not answer within {patience:?}"
+        ))),
     }
 }
 
@@ -105,7 +149,9 @@ pub(super) async fn unless_gone<T: Default>(call: impl Reply<T>) -> Result<T, Ru
 
 /// From an id with or without its scheme.
 pub(super) fn id(text: &str) -> wire::Id {
-    wire::Id { id: text.split_once("://").map_or(text, |(_, id)| id).into() }
+    wire::Id {
+        id: text.split_once("://").map_or(text, |(_, id)| id).into(),
+    }
 }
 
 impl wire::Sandbox {
@@ -124,7 +170,9 @@ impl wire::Container {
     }
 
     pub(super) fn attempt(&self) -> u32 {
-        self.metadata.as_ref().map_or(0, |metadata| metadata.attempt)
+        self.metadata
+            .as_ref()
+            .map_or(0, |metadata| metadata.attempt)
     }
 
     pub(super) fn is_running(&self) -> bool {

@@ -55,7 +55,9 @@ pub enum CgroupDriver {
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum StartError {
-    #[error("{0:?} is no socket of a container runtime; write it like unix:///run/containerd/containerd.sock")]
+    #[error(
+        "{0:?} is no socket of a container runtime; write it like unix:///run/containerd/containerd.sock"
+    )]
     Endpoint(String),
     #[error(
         "no CRI v1 runtime answers at {0}: {1}; check that it runs, that its CRI plugin is on, and that you are root"
@@ -63,7 +65,9 @@ pub enum StartError {
     Runtime(String, String),
     #[error("cannot keep pods in {path}: {1}; choose another --root-dir", path = .0.display())]
     Folder(PathBuf, std::io::Error),
-    #[error("{0:?} cannot be a node's name; pass --hostname-override with lower-case letters, digits, dashes and dots")]
+    #[error(
+        "{0:?} cannot be a node's name; pass --hostname-override with lower-case letters, digits, dashes and dots"
+    )]
     Name(String),
     #[error("this machine has no default route to take the node's address from; pass --node-ip")]
     Address,
@@ -93,9 +97,14 @@ impl Config {
     /// Takes the folder for this process alone. Unknown pods in it are removed, so it must be empty or skiff's.
     fn claim_folder(&self) -> std::io::Result<(NodeFolders, File)> {
         let (pods, marker) = (self.root_dir.join("pods"), self.root_dir.join(FORMAT_FILE));
-        DirBuilder::new().recursive(true).mode(0o700).create(&pods)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&pods)?;
         if !marker.exists() && fs::read_dir(&pods)?.next().is_some() {
-            return Err(std::io::Error::other("it holds the pods of another kubelet"));
+            return Err(std::io::Error::other(
+                "it holds the pods of another kubelet",
+            ));
         }
         let lock = File::options().append(true).create(true).open(marker)?;
         lock.try_lock().map_err(|error| match error {
@@ -115,20 +124,34 @@ impl Cri {
         if let Some(path) = &config.resolv_conf {
             fs::read(path).map_err(|why| StartError::ResolvConf(path.clone(), why))?;
         }
-        let client = Client::new(&config.endpoint).ok_or_else(|| StartError::Endpoint(config.endpoint.clone()))?;
+        let client = Client::new(&config.endpoint)
+            .ok_or_else(|| StartError::Endpoint(config.endpoint.clone()))?;
         let version = answer_within(PATIENCE, client.runtime().version(wire::Empty {})).await;
-        let name = version.map_err(|why| StartError::Runtime(config.endpoint.clone(), why.to_string()))?.name;
+        let name = version
+            .map_err(|why| StartError::Runtime(config.endpoint.clone(), why.to_string()))?
+            .name;
         if !skiff_meta::names::dns_subdomain(&config.node_name).is_empty() {
             return Err(StartError::Name(config.node_name));
         }
         let memory = machine::memory_bytes().ok_or(StartError::NotLinux)?;
         let address = config.node_ip.ok_or(StartError::Address)?;
-        let (folders, _lock) = config.claim_folder().map_err(|why| StartError::Folder(config.root_dir.clone(), why))?;
-        let told = answer_within(PATIENCE, client.runtime().runtime_config(wire::Empty {})).await.ok();
-        let says_systemd =
-            told.and_then(|told| told.linux).is_some_and(|linux| linux.cgroup_driver() == Driver::Systemd);
-        let uses_systemd = config.cgroup_driver.map_or(says_systemd, |driver| driver == CgroupDriver::Systemd);
-        let cgroup_parent = if uses_systemd { "skiffpods.slice" } else { "/skiffpods" };
+        let (folders, _lock) = config
+            .claim_folder()
+            .map_err(|why| StartError::Folder(config.root_dir.clone(), why))?;
+        let told = answer_within(PATIENCE, client.runtime().runtime_config(wire::Empty {}))
+            .await
+            .ok();
+        let says_systemd = told
+            .and_then(|told| told.linux)
+            .is_some_and(|linux| linux.cgroup_driver() == Driver::Systemd);
+        let uses_systemd = config
+            .cgroup_driver
+            .map_or(says_systemd, |driver| driver == CgroupDriver::Systemd);
+        let cgroup_parent = if uses_systemd {
+            "skiffpods.slice"
+        } else {
+            "/skiffpods"
+        };
         let client = client.owned_by(folders.root.to_string_lossy().into());
         Ok(Self {
             client,

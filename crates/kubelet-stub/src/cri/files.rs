@@ -18,7 +18,10 @@ const DATA: &str = "..data";
 
 /// `group` may read them all.
 pub(super) fn write(volume: &Path, files: &[File], group: Option<u32>) -> io::Result<()> {
-    let mut tops = files.iter().map(|file| top(&file.path)).collect::<io::Result<BTreeSet<_>>>()?;
+    let mut tops = files
+        .iter()
+        .map(|file| top(&file.path))
+        .collect::<io::Result<BTreeSet<_>>>()?;
     let mut digest = DefaultHasher::new();
     files.hash(&mut digest);
     let version = format!("..{:016x}", digest.finish());
@@ -26,7 +29,9 @@ pub(super) fn write(volume: &Path, files: &[File], group: Option<u32>) -> io::Re
         let draft = volume.join(&version);
         remove_tree(&draft)?;
         fs::create_dir_all(&draft)?;
-        [volume, &draft].into_iter().try_for_each(|folder| set_mode(folder, 0o755))?;
+        [volume, &draft]
+            .into_iter()
+            .try_for_each(|folder| set_mode(folder, 0o755))?;
         for file in files {
             let path = draft.join(&file.path);
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -54,19 +59,25 @@ pub(super) fn write(volume: &Path, files: &[File], group: Option<u32>) -> io::Re
             remove_tree(&entry.path())?;
         }
     }
-    tops.into_iter().try_for_each(|top| symlink(Path::new(DATA).join(top), volume.join(top)))
+    tops.into_iter()
+        .try_for_each(|top| symlink(Path::new(DATA).join(top), volume.join(top)))
 }
 
 /// The first part of a path that stays inside the volume and clear of its own entries.
 fn top(path: &str) -> io::Result<&OsStr> {
-    let mut parts = Path::new(path).components().filter(|part| *part != Component::CurDir);
+    let mut parts = Path::new(path)
+        .components()
+        .filter(|part| *part != Component::CurDir);
     match parts.next() {
         Some(Component::Normal(top))
-            if !top.as_encoded_bytes().starts_with(b"..") && parts.all(|part| matches!(part, Component::Normal(_))) =>
+            if !top.as_encoded_bytes().starts_with(b"..")
+                && parts.all(|part| matches!(part, Component::Normal(_))) =>
         {
             Ok(top)
         }
-        _ => Err(io::Error::other(format!("{path:?} is no path inside a volume"))),
+        _ => Err(io::Error::other(format!(
+            "{path:?} is no path inside a volume"
+        ))),
     }
 }
 
@@ -78,13 +89,27 @@ mod tests {
     fn a_version_replaces_the_last_and_no_path_leaves_the_volume() {
         let folder = tempfile::tempdir().unwrap();
         let volume = folder.path().join("volume");
-        let file = |path: &str, data: &str| File { path: path.into(), mode: 0o644, data: data.into() };
+        let file = |path: &str, data: &str| File {
+            path: path.into(),
+            mode: 0o644,
+            data: data.into(),
+        };
         write(&volume, &[file("a", "1"), file("b/c", "2")], None).unwrap();
         write(&volume, &[file("./b/c", "3")], None).unwrap();
-        for path in ["../x", "b/../../x", &folder.path().join("x").to_string_lossy(), "..data", "", "."] {
+        for path in [
+            "../x",
+            "b/../../x",
+            &folder.path().join("x").to_string_lossy(),
+            "..data",
+            "",
+            ".",
+        ] {
             assert!(write(&volume, &[file(path, "4")], None).is_err(), "{path}");
         }
         assert_eq!(fs::read_to_string(volume.join("b/c")).unwrap(), "3");
-        assert_eq!([&volume, folder.path()].map(|it| it.read_dir().unwrap().count()), [3, 1]);
+        assert_eq!(
+            [&volume, folder.path()].map(|it| it.read_dir().unwrap().count()),
+            [3, 1]
+        );
     }
 }

@@ -34,23 +34,45 @@ impl NodeFolders {
 
         // Named after the root, so that a restarted kubelet finds it again and no two kubelets share one.
         let digest = ring::digest::digest(&ring::digest::SHA256, root.as_os_str().as_bytes());
-        let name: String = digest.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+        let name: String = digest
+            .as_ref()
+            .iter()
+            .take(8)
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         let mounts = Path::new(MOUNTS).join(name);
-        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&mounts);
+        let made = fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&mounts);
         made.map_err(|why| io::Error::other(format!("cannot make {}: {why}", mounts.display())))?;
 
-        Ok(Self { root, mounts: mounts.canonicalize()? })
+        Ok(Self {
+            root,
+            mounts: mounts.canonicalize()?,
+        })
     }
 
     pub(super) fn pod(&self, uid: &str) -> PodFolder {
         let name = file_name(uid);
-        PodFolder { files: self.root.join("pods").join(&name), mounts: self.mounts.join(name) }
+        PodFolder {
+            files: self.root.join("pods").join(&name),
+            mounts: self.mounts.join(name),
+        }
     }
 
     /// Of all pods that have a folder. One that has both is named twice.
     pub(super) fn uids(&self) -> io::Result<Vec<String>> {
-        let uid = |entry: fs::DirEntry| percent_decode(entry.file_name().as_bytes()).decode_utf8_lossy().into();
-        let entries = self.root.join("pods").read_dir()?.chain(self.mounts.read_dir()?);
+        let uid = |entry: fs::DirEntry| {
+            percent_decode(entry.file_name().as_bytes())
+                .decode_utf8_lossy()
+                .into()
+        };
+        let entries = self
+            .root
+            .join("pods")
+            .read_dir()?
+            .chain(self.mounts.read_dir()?);
         entries.map(|entry| entry.map(uid)).collect()
     }
 
@@ -120,11 +142,21 @@ pub(super) fn log_name(container: &str, run: u32) -> String {
 /// Whatever the text, it names one entry of a folder.
 pub(super) fn file_name(text: &str) -> String {
     const ESCAPED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
-    if text.is_empty() { "%".into() } else { utf8_percent_encode(text, ESCAPED).to_string() }
+    if text.is_empty() {
+        "%".into()
+    } else {
+        utf8_percent_encode(text, ESCAPED).to_string()
+    }
 }
 
 pub(super) fn unless_missing(outcome: io::Result<()>) -> io::Result<()> {
-    outcome.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    outcome.or_else(|error| {
+        if error.kind() == io::ErrorKind::NotFound {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 /// Whatever the umask.
@@ -138,6 +170,9 @@ mod tests {
 
     #[test]
     fn names_stay_in_their_folder() {
-        assert_eq!(["a-1", "..", "/a", ""].map(file_name), ["a-1", "%2E%2E", "%2Fa", "%"]);
+        assert_eq!(
+            ["a-1", "..", "/a", ""].map(file_name),
+            ["a-1", "%2E%2E", "%2Fa", "%"]
+        );
     }
 }

@@ -20,11 +20,23 @@ impl Cri {
         // Those that hold no run worth showing would pile up while the network cannot be set up.
         self.prune(pod, None).await?;
         fs::create_dir_all(self.folder(&pod.metadata.uid).logs())?;
-        let config = Some(self.sandbox_config(pod, earlier.last().map_or(0, |last| last.attempt() + 1))?);
-        answer(self.client.runtime().run_pod_sandbox(wire::RunSandbox { config })).await.map(drop)
+        let config =
+            Some(self.sandbox_config(pod, earlier.last().map_or(0, |last| last.attempt() + 1))?);
+        answer(
+            self.client
+                .runtime()
+                .run_pod_sandbox(wire::RunSandbox { config }),
+        )
+        .await
+        .map(drop)
     }
 
-    pub(super) async fn run_container(&self, pod: Manifest, name: &str, launch: &Launch) -> Result<(), RuntimeError> {
+    pub(super) async fn run_container(
+        &self,
+        pod: Manifest,
+        name: &str,
+        launch: &Launch,
+    ) -> Result<(), RuntimeError> {
         let sub_paths = self.folder(&pod.metadata.uid).sub_paths(name);
         let outcome = self.create_and_start(pod, name, launch).await;
 
@@ -32,31 +44,55 @@ impl Cri {
         if launch.sub_paths.iter().any(|path| !path.is_empty())
             && let Err(why) = blocking(move || Ok(unmount_and_remove(&sub_paths)?)).await
         {
-            tracing::debug!("the subPath mounts of container {name} stay until its pod goes: {why}");
+            tracing::debug!(
+                "the subPath mounts of container {name} stay until its pod goes: {why}"
+            );
         }
         outcome
     }
 
-    async fn create_and_start(&self, pod: Manifest, name: &str, launch: &Launch) -> Result<(), RuntimeError> {
+    async fn create_and_start(
+        &self,
+        pod: Manifest,
+        name: &str,
+        launch: &Launch,
+    ) -> Result<(), RuntimeError> {
         let sandbox = self.live_sandbox(&pod.metadata.uid).await?;
         self.prune(&pod, Some(name)).await?;
         let container = pod.container(name)?;
         let image = self.image(&container.image).await?;
-        let image =
-            image.ok_or_else(|| RuntimeError::Failed(format!("image {:?} is not on the node", container.image)))?;
+        let image = image.ok_or_else(|| {
+            RuntimeError::Failed(format!("image {:?} is not on the node", container.image))
+        })?;
         let target = self.target(&pod, container).await?;
-        let security =
-            security::of_container(&pod, container, &image, target.as_deref(), &self.folders.root.join("seccomp"))?;
+        let security = security::of_container(
+            &pod,
+            container,
+            &image,
+            target.as_deref(),
+            &self.folders.root.join("seccomp"),
+        )?;
         let mut config = wire::ContainerConfig {
-            metadata: Some(wire::ContainerName { name: name.into(), attempt: launch.restarts }),
+            metadata: Some(wire::ContainerName {
+                name: name.into(),
+                attempt: launch.restarts,
+            }),
             // By id, so that the image whose user was checked is the one that runs.
             image: Some(wire::ImageName { name: image.id }),
             command: launch.command.clone(),
             args: launch.args.clone(),
             working_dir: container.working_dir.clone(),
-            env: launch.env.clone().into_iter().map(|(name, value)| wire::Variable { name, value }).collect(),
+            env: launch
+                .env
+                .clone()
+                .into_iter()
+                .map(|(name, value)| wire::Variable { name, value })
+                .collect(),
             mounts: Vec::new(),
-            labels: self.labels(&pod, [("io.kubernetes.container.name".into(), name.into())].into()),
+            labels: self.labels(
+                &pod,
+                [("io.kubernetes.container.name".into(), name.into())].into(),
+            ),
             annotations: [(IMAGE.into(), container.image.clone())].into(),
             log_path: log_name(name, launch.restarts),
             stdin: container.stdin,
@@ -68,8 +104,16 @@ impl Cri {
             }),
         };
         let sandbox_config = self.sandbox_config(&pod, sandbox.attempt())?;
-        let address = if pod.spec.host_network { None } else { self.client.address(&sandbox.id).await? };
-        let of_node = if address.is_none() { fs::read_to_string("/etc/hosts")? } else { String::new() };
+        let address = if pod.spec.host_network {
+            None
+        } else {
+            self.client.address(&sandbox.id).await?
+        };
+        let of_node = if address.is_none() {
+            fs::read_to_string("/etc/hosts")?
+        } else {
+            String::new()
+        };
         let hosts = names::hosts_file(&pod, &self.config.cluster_domain, address, &of_node);
         let (folder, name) = (self.folder(&pod.metadata.uid), name.to_owned());
         let (sub_paths, run) = (launch.sub_paths.clone(), launch.restarts);
@@ -79,7 +123,12 @@ impl Cri {
             let mut mounts = mounts.map_err(|why| RuntimeError::Config(why.to_string()))?;
             let own_files = [
                 (folder.files.join("hosts"), "/etc/hosts", &*hosts, 0o644),
-                (folder.termination_message(&name, run), &*container.termination_message_path, "", 0o666),
+                (
+                    folder.termination_message(&name, run),
+                    &*container.termination_message_path,
+                    "",
+                    0o666,
+                ),
             ];
             for (source, target, text, mode) in own_files {
                 if target.is_empty() || mounts.iter().any(|mount| mount.container_path == target) {
@@ -90,17 +139,26 @@ impl Cri {
                     fs::write(&source, text)?;
                 }
                 set_mode(&source, mode)?;
-                let read_only = target == "/etc/hosts" && container.security_context.read_only_root_filesystem;
-                mounts.push(wire::Mount { read_only, ..volumes::own_mount(&source, target) });
+                let read_only =
+                    target == "/etc/hosts" && container.security_context.read_only_root_filesystem;
+                mounts.push(wire::Mount {
+                    read_only,
+                    ..volumes::own_mount(&source, target)
+                });
             }
             Ok(mounts)
         })
         .await?;
-        let request =
-            wire::NewContainer { sandbox_id: sandbox.id, config: Some(config), sandbox: Some(sandbox_config) };
+        let request = wire::NewContainer {
+            sandbox_id: sandbox.id,
+            config: Some(config),
+            sandbox: Some(sandbox_config),
+        };
         let created = answer(self.client.runtime().create_container(request)).await?;
         let started = answer(self.client.runtime().start_container(created)).await;
-        started.map(drop).map_err(|why| RuntimeError::Start(why.to_string()))
+        started
+            .map(drop)
+            .map_err(|why| RuntimeError::Start(why.to_string()))
     }
 
     pub(super) async fn live_sandbox(&self, uid: &str) -> Result<wire::Sandbox, RuntimeError> {
@@ -111,14 +169,26 @@ impl Cri {
     }
 
     /// The container that a debugger is aimed at.
-    async fn target(&self, pod: &Manifest, container: &Container) -> Result<Option<String>, RuntimeError> {
+    async fn target(
+        &self,
+        pod: &Manifest,
+        container: &Container,
+    ) -> Result<Option<String>, RuntimeError> {
         let name = &container.target_container_name;
         if name.is_empty() {
             return Ok(None);
         }
         let found = self.client.containers(Some(&pod.metadata.uid)).await?;
-        let running = found.into_iter().find(|other| other.name() == name && other.is_running());
-        Ok(Some(running.ok_or_else(|| RuntimeError::Config(format!("unable to find target container {name}")))?.id))
+        let running = found
+            .into_iter()
+            .find(|other| other.name() == name && other.is_running());
+        Ok(Some(
+            running
+                .ok_or_else(|| {
+                    RuntimeError::Config(format!("unable to find target container {name}"))
+                })?
+                .id,
+        ))
     }
 
     /// Forgets all but the last run of a container that is about to start, and each stopped sandbox without runs.
@@ -126,38 +196,64 @@ impl Cri {
         let (uid, mut kept) = (&*pod.metadata.uid, Vec::<wire::Container>::new());
         for container in self.client.containers(Some(uid)).await? {
             let (name, run) = (container.name(), container.attempt());
-            let is_last =
-                container.state() != wire::ContainerState::Created && !kept.iter().any(|it| it.name() == name);
+            let is_last = container.state() != wire::ContainerState::Created
+                && !kept.iter().any(|it| it.name() == name);
             if starting != Some(name) || is_last {
                 kept.push(container);
                 continue;
             }
             unless_gone(self.client.runtime().remove_container(id(&container.id))).await?;
-            let (log, message) = (self.folder(uid).log(name, run), self.folder(uid).termination_message(name, run));
-            [logs::rotated(&log), log, message].iter().try_for_each(|file| unless_missing(fs::remove_file(file)))?;
+            let (log, message) = (
+                self.folder(uid).log(name, run),
+                self.folder(uid).termination_message(name, run),
+            );
+            [logs::rotated(&log), log, message]
+                .iter()
+                .try_for_each(|file| unless_missing(fs::remove_file(file)))?;
         }
         for sandbox in self.client.sandboxes(Some(uid)).await? {
-            if !sandbox.is_up() && !kept.iter().any(|container| container.sandbox_id == sandbox.id) {
+            if !sandbox.is_up()
+                && !kept
+                    .iter()
+                    .any(|container| container.sandbox_id == sandbox.id)
+            {
                 self.remove_sandbox(&sandbox.id).await?;
             }
         }
         Ok(())
     }
 
-    fn labels(&self, pod: &Manifest, mut labels: HashMap<String, String>) -> HashMap<String, String> {
+    fn labels(
+        &self,
+        pod: &Manifest,
+        mut labels: HashMap<String, String>,
+    ) -> HashMap<String, String> {
         labels.insert("io.kubernetes.pod.name".into(), pod.metadata.name.clone());
-        labels.insert("io.kubernetes.pod.namespace".into(), pod.metadata.namespace.clone());
+        labels.insert(
+            "io.kubernetes.pod.namespace".into(),
+            pod.metadata.namespace.clone(),
+        );
         labels.extend(self.client.labels(Some(&pod.metadata.uid)));
         labels
     }
 
-    fn sandbox_config(&self, pod: &Manifest, attempt: u32) -> Result<wire::SandboxConfig, RuntimeError> {
+    fn sandbox_config(
+        &self,
+        pod: &Manifest,
+        attempt: u32,
+    ) -> Result<wire::SandboxConfig, RuntimeError> {
         let (metadata, resolv_conf) = (&pod.metadata, &self.config.resolv_conf);
         let of_node = resolv_conf.as_ref().map(fs::read_to_string).transpose();
-        let of_node = of_node.map_err(|why| RuntimeError::Failed(format!("cannot read --resolv-conf: {why}")))?;
-        let published = pod.containers().flat_map(|container| &container.ports).filter(|port| port.host_port > 0);
+        let of_node = of_node
+            .map_err(|why| RuntimeError::Failed(format!("cannot read --resolv-conf: {why}")))?;
+        let published = pod
+            .containers()
+            .flat_map(|container| &container.ports)
+            .filter(|port| port.host_port > 0);
         let port_mappings = published.map(|port| wire::PortMapping {
-            protocol: Protocol::from_str_name(&port.protocol).unwrap_or_default().into(),
+            protocol: Protocol::from_str_name(&port.protocol)
+                .unwrap_or_default()
+                .into(),
             container_port: port.container_port,
             host_port: port.host_port,
             host_ip: port.host_ip.clone(),
@@ -179,7 +275,14 @@ impl Cri {
             linux: Some(wire::LinuxSandbox {
                 cgroup_parent: self.cgroup_parent.into(),
                 security: Some(security::of_sandbox(pod)),
-                sysctls: sysctls.map(|it| (it.name.replace('/', "."), it.value.clone().unwrap_or_default())).collect(),
+                sysctls: sysctls
+                    .map(|it| {
+                        (
+                            it.name.replace('/', "."),
+                            it.value.clone().unwrap_or_default(),
+                        )
+                    })
+                    .collect(),
             }),
         })
     }
@@ -191,8 +294,13 @@ impl Cri {
         let thousandths = amount(requests.get("memory")).whole() / (self.memory / 1000).max(1);
         wire::Resources {
             cpu_period: CPU_PERIOD,
-            cpu_quota: if cpu_limit > 0 { cpu_limit.saturating_mul(CPU_PERIOD / 1000).max(1000) } else { 0 },
-            cpu_shares: (amount(requests.get("cpu")).milli().saturating_mul(1024) / 1000).clamp(2, 1 << 18),
+            cpu_quota: if cpu_limit > 0 {
+                cpu_limit.saturating_mul(CPU_PERIOD / 1000).max(1000)
+            } else {
+                0
+            },
+            cpu_shares: (amount(requests.get("cpu")).milli().saturating_mul(1024) / 1000)
+                .clamp(2, 1 << 18),
             memory_limit: amount(limits.get("memory")).whole(),
             oom_score_adj: match &*pod.status.qos_class {
                 "Guaranteed" => -997,

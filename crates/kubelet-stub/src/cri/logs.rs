@@ -35,19 +35,35 @@ struct Lines {
     is_continued: bool,
 }
 
-pub(super) async fn read(path: PathBuf, options: LogOptions, followed: Option<(Client, String)>) -> io::Result<Log> {
+pub(super) async fn read(
+    path: PathBuf,
+    options: LogOptions,
+    followed: Option<(Client, String)>,
+) -> io::Result<Log> {
     // For a moment during a rotation there is only the older file, and a container that never started has neither.
     let mut file = match (File::open(&path).await, File::open(rotated(&path)).await) {
         (Ok(file), _) | (_, Ok(file)) => file,
-        (Err(error), _) if error.kind() == io::ErrorKind::NotFound => return Ok(futures::stream::empty().boxed()),
+        (Err(error), _) if error.kind() == io::ErrorKind::NotFound => {
+            return Ok(futures::stream::empty().boxed());
+        }
         (Err(error), _) => return Err(error),
     };
     if let Some(lines) = options.tail {
         let start = start_of_last(&mut file, lines).await?;
         file.seek(SeekFrom::Start(start)).await?;
     }
-    let reader = Reader { path, file, lines: Lines { options, unfinished: Vec::new(), is_continued: false }, followed };
-    let next = |mut reader: Reader| async move { Ok(reader.next().await?.map(|chunk| (chunk, reader))) };
+    let reader = Reader {
+        path,
+        file,
+        lines: Lines {
+            options,
+            unfinished: Vec::new(),
+            is_continued: false,
+        },
+        followed,
+    };
+    let next =
+        |mut reader: Reader| async move { Ok(reader.next().await?.map(|chunk| (chunk, reader))) };
     Ok(futures::stream::try_unfold(reader, next).boxed())
 }
 
@@ -56,8 +72,10 @@ impl Reader {
         loop {
             // Looked at before reading, so that the old file is complete if it is left below.
             let inode = self.file.metadata().await?.ino();
-            let is_rotated =
-                self.lines.options.follow && fs::metadata(&self.path).await.is_ok_and(|now| now.ino() != inode);
+            let is_rotated = self.lines.options.follow
+                && fs::metadata(&self.path)
+                    .await
+                    .is_ok_and(|now| now.ino() != inode);
             let mut block = Vec::new();
             if (&mut self.file).take(BLOCK).read_to_end(&mut block).await? > 0 {
                 match self.lines.feed(&block) {
@@ -69,10 +87,14 @@ impl Reader {
                 self.file = File::open(&self.path).await?;
                 continue;
             }
-            let Some((client, container)) = &self.followed else { return Ok(None) };
+            let Some((client, container)) = &self.followed else {
+                return Ok(None);
+            };
             let details = client.details(container).await.map_err(io::Error::other)?;
             // After its exit, one more round gets its last words.
-            self.followed.take_if(|_| details.is_none_or(|details| details.state() != wire::ContainerState::Running));
+            self.followed.take_if(|_| {
+                details.is_none_or(|details| details.state() != wire::ContainerState::Running)
+            });
             tokio::time::sleep(FOLLOW_INTERVAL).await;
         }
     }
@@ -95,9 +117,17 @@ impl Lines {
 
     fn show(&mut self, entry: &[u8], text: &mut Vec<u8>) -> Option<()> {
         let mut fields = entry.splitn(4, |byte| *byte == b' ');
-        let (time, tags, content) = (fields.next()?, fields.nth(1)?, fields.next().unwrap_or_default());
+        let (time, tags, content) = (
+            fields.next()?,
+            fields.nth(1)?,
+            fields.next().unwrap_or_default(),
+        );
         let time = || str::from_utf8(time).ok()?.parse::<Timestamp>().ok();
-        if self.options.since.is_some_and(|since| time().is_none_or(|time| time < since)) {
+        if self
+            .options
+            .since
+            .is_some_and(|since| time().is_none_or(|time| time < since))
+        {
             return None;
         }
         if self.options.timestamps && !self.is_continued {
@@ -118,8 +148,15 @@ async fn start_of_last(file: &mut File, lines: usize) -> io::Result<u64> {
         let mut block = vec![0; (end - start) as usize];
         file.seek(SeekFrom::Start(start)).await?;
         file.read_exact(&mut block).await?;
-        for (offset, _) in block.iter().enumerate().rev().filter(|(_, byte)| **byte == b'\n') {
-            let Some(left) = to_pass.checked_sub(1) else { return Ok(start + offset as u64 + 1) };
+        for (offset, _) in block
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|(_, byte)| **byte == b'\n')
+        {
+            let Some(left) = to_pass.checked_sub(1) else {
+                return Ok(start + offset as u64 + 1);
+            };
             to_pass = left;
         }
         end = start;
@@ -130,13 +167,25 @@ async fn start_of_last(file: &mut File, lines: usize) -> io::Result<u64> {
 /// The last bytes of any file.
 pub(super) async fn end_of(path: &Path, bytes: u64) -> io::Result<Vec<u8>> {
     let (mut file, mut end) = (File::open(path).await?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata().await?.len().saturating_sub(bytes))).await?;
+    file.seek(SeekFrom::Start(
+        file.metadata().await?.len().saturating_sub(bytes),
+    ))
+    .await?;
     file.take(bytes).read_to_end(&mut end).await.map(|_| end)
 }
 
 /// The end of a log, as a termination message: 80 lines and 2048 bytes at most.
 pub(super) async fn last_words(path: PathBuf) -> Vec<u8> {
-    let Ok(log) = read(path, LogOptions { tail: Some(80), ..LogOptions::default() }, None).await else {
+    let Ok(log) = read(
+        path,
+        LogOptions {
+            tail: Some(80),
+            ..LogOptions::default()
+        },
+        None,
+    )
+    .await
+    else {
         return Vec::new();
     };
     let text: Vec<_> = log.map_ok(Vec::from).try_concat().await.unwrap_or_default();
@@ -148,14 +197,21 @@ pub(super) fn rotated(log: &Path) -> PathBuf {
 }
 
 /// Sets a log that is too long aside, in place of the last such.
-pub(super) async fn rotate(client: &Client, container: &str, log: &Path, max_bytes: u64) -> Result<(), RuntimeError> {
+pub(super) async fn rotate(
+    client: &Client,
+    container: &str,
+    log: &Path,
+    max_bytes: u64,
+) -> Result<(), RuntimeError> {
     match std::fs::metadata(log) {
         Ok(file) if file.len() > max_bytes => fs::rename(log, rotated(log)).await?,
         // The last rotation was cut short.
         Err(_) if rotated(log).exists() => {}
         _ => return Ok(()),
     }
-    answer(client.runtime().reopen_container_log(id(container))).await.map(drop)
+    answer(client.runtime().reopen_container_log(id(container)))
+        .await
+        .map(drop)
 }
 
 #[cfg(test)]
@@ -165,25 +221,62 @@ mod tests {
     #[tokio::test]
     async fn options_choose_and_stamp_lines() {
         let (file, long) = (tempfile::NamedTempFile::new().unwrap(), "x".repeat(100_000));
-        let entries = [&format!("stdout F {long}"), "stdout P a ", "stdout F b", "stderr F ", "stdout F c"];
-        let stamped =
-            entries.iter().enumerate().map(|(second, entry)| format!("2026-01-01T01:00:0{second}.5+01:00 {entry}\n"));
-        std::fs::write(&file, stamped.collect::<String>() + "2026-01-01T00:00:09Z stdout F unfini").unwrap();
+        let entries = [
+            &format!("stdout F {long}"),
+            "stdout P a ",
+            "stdout F b",
+            "stderr F ",
+            "stdout F c",
+        ];
+        let stamped = entries
+            .iter()
+            .enumerate()
+            .map(|(second, entry)| format!("2026-01-01T01:00:0{second}.5+01:00 {entry}\n"));
+        std::fs::write(
+            &file,
+            stamped.collect::<String>() + "2026-01-01T00:00:09Z stdout F unfini",
+        )
+        .unwrap();
         let all = LogOptions::default();
         let at = |second| format!("2026-01-01T00:00:0{second}.500000000Z");
         let cases = [
             (all, format!("{long}\na b\n\nc\n")),
-            (LogOptions { tail: Some(5), ..all }, format!("{long}\na b\n\nc\n")),
-            (LogOptions { tail: Some(0), ..all }, String::new()),
             (
-                LogOptions { tail: Some(4), timestamps: true, ..all },
+                LogOptions {
+                    tail: Some(5),
+                    ..all
+                },
+                format!("{long}\na b\n\nc\n"),
+            ),
+            (
+                LogOptions {
+                    tail: Some(0),
+                    ..all
+                },
+                String::new(),
+            ),
+            (
+                LogOptions {
+                    tail: Some(4),
+                    timestamps: true,
+                    ..all
+                },
                 format!("{} a b\n{} \n{} c\n", at(1), at(3), at(4)),
             ),
-            (LogOptions { since: at(3).parse().ok(), ..all }, "\nc\n".into()),
+            (
+                LogOptions {
+                    since: at(3).parse().ok(),
+                    ..all
+                },
+                "\nc\n".into(),
+            ),
         ];
         for (options, want) in cases {
             let log = read(file.path().into(), options, None).await.unwrap();
-            assert!(log.map_ok(Vec::from).try_concat().await.unwrap() == want.as_bytes(), "{options:?}");
+            assert!(
+                log.map_ok(Vec::from).try_concat().await.unwrap() == want.as_bytes(),
+                "{options:?}"
+            );
         }
     }
 }

@@ -12,11 +12,26 @@ const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
 impl Cri {
     pub(super) async fn describe(&self) -> Result<Machine, RuntimeError> {
         let down = |why| RuntimeError::Failed(format!("container runtime is down: {why}"));
-        let version = answer_within(PATIENCE, self.client.runtime().version(wire::Empty {})).await.map_err(down)?;
-        let status = answer_within(PATIENCE, self.client.runtime().status(wire::Empty {})).await.map_err(down)?.status;
-        let is_lacking = |it: &wire::Condition| !it.holds && matches!(&*it.kind, "RuntimeReady" | "NetworkReady");
-        if let Some(wire::Condition { kind, reason, message, .. }) =
-            status.unwrap_or_default().conditions.into_iter().find(is_lacking)
+        let version = answer_within(PATIENCE, self.client.runtime().version(wire::Empty {}))
+            .await
+            .map_err(down)?;
+        let status = answer_within(PATIENCE, self.client.runtime().status(wire::Empty {}))
+            .await
+            .map_err(down)?
+            .status;
+        let is_lacking = |it: &wire::Condition| {
+            !it.holds && matches!(&*it.kind, "RuntimeReady" | "NetworkReady")
+        };
+        if let Some(wire::Condition {
+            kind,
+            reason,
+            message,
+            ..
+        }) = status
+            .unwrap_or_default()
+            .conditions
+            .into_iter()
+            .find(is_lacking)
         {
             return Err(RuntimeError::Failed(format!(
                 "container runtime not ready: {kind}=false reason:{reason} message:{message}"
@@ -26,7 +41,10 @@ impl Cri {
         let capacity = [
             ("cpu", std::thread::available_parallelism()?.to_string()),
             ("memory", format!("{}Ki", self.memory / 1024)),
-            ("ephemeral-storage", format!("{}Ki", disk.f_blocks * disk.f_frsize / 1024)),
+            (
+                "ephemeral-storage",
+                format!("{}Ki", disk.f_blocks * disk.f_frsize / 1024),
+            ),
             ("pods", self.config.max_pods.to_string()),
         ];
         let architecture = match std::env::consts::ARCH {
@@ -37,7 +55,10 @@ impl Cri {
         let info = [
             ("operatingSystem", "linux".into()),
             ("architecture", architecture.into()),
-            ("containerRuntimeVersion", format!("{}://{}", version.name, version.version)),
+            (
+                "containerRuntimeVersion",
+                format!("{}://{}", version.name, version.version),
+            ),
             ("osImage", fact("/etc/os-release", "PRETTY_NAME=")),
             ("kernelVersion", fact("/proc/sys/kernel/osrelease", "")),
             ("machineID", fact("/etc/machine-id", "")),
@@ -54,11 +75,21 @@ impl Cri {
 /// What follows `prefix` on the first line that starts with it, or nothing.
 fn fact(file: &str, prefix: &str) -> String {
     let text = fs::read_to_string(file).unwrap_or_default();
-    text.lines().find_map(|line| line.strip_prefix(prefix)).unwrap_or_default().trim_matches([' ', '"']).into()
+    text.lines()
+        .find_map(|line| line.strip_prefix(prefix))
+        .unwrap_or_default()
+        .trim_matches([' ', '"'])
+        .into()
 }
 
 pub(super) fn memory_bytes() -> Option<i64> {
-    Some(fact("/proc/meminfo", "MemTotal:").strip_suffix(" kB")?.parse::<i64>().ok()? * 1024)
+    Some(
+        fact("/proc/meminfo", "MemTotal:")
+            .strip_suffix(" kB")?
+            .parse::<i64>()
+            .ok()?
+            * 1024,
+    )
 }
 
 pub(super) fn has_apparmor() -> bool {
@@ -71,8 +102,14 @@ pub(super) fn host_name() -> String {
 
 /// The source address of the default route. Connecting a UDP socket sends nothing.
 pub(super) fn own_address() -> Option<IpAddr> {
-    [("0.0.0.0:0", "192.0.2.1:9"), ("[::]:0", "[2001:db8::1]:9")].into_iter().find_map(|(any, far)| {
-        let socket = UdpSocket::bind(any).ok()?;
-        socket.connect(far).and_then(|()| socket.local_addr()).ok().map(|own| own.ip())
-    })
+    [("0.0.0.0:0", "192.0.2.1:9"), ("[::]:0", "[2001:db8::1]:9")]
+        .into_iter()
+        .find_map(|(any, far)| {
+            let socket = UdpSocket::bind(any).ok()?;
+            socket
+                .connect(far)
+                .and_then(|()| socket.local_addr())
+                .ok()
+                .map(|own| own.ip())
+        })
 }

@@ -32,7 +32,8 @@ use self::folder::{NodeFolders, PodFolder};
 use self::spec::Manifest;
 use crate::pods::{Container, Pod};
 use crate::runtime::{
-    Attempt, Launch, Log, LogOptions, Machine, Pipes, Run, Runtime, RuntimeError, Sandbox, Stream, Usage, Volume, Waker,
+    Attempt, Launch, Log, LogOptions, Machine, Pipes, Run, Runtime, RuntimeError, Sandbox, Stream,
+    Usage, Volume, Waker,
 };
 
 const STRAY_INTERVAL: Duration = Duration::from_secs(10);
@@ -83,7 +84,9 @@ impl Cri {
     /// With its containers.
     async fn remove_sandbox(&self, sandbox: &str) -> Result<(), RuntimeError> {
         unless_gone(self.client.runtime().stop_pod_sandbox(id(sandbox))).await?;
-        unless_gone(self.client.runtime().remove_pod_sandbox(id(sandbox))).await.map(drop)
+        unless_gone(self.client.runtime().remove_pod_sandbox(id(sandbox)))
+            .await
+            .map(drop)
     }
 }
 
@@ -100,14 +103,19 @@ impl Runtime for Cri {
 
     async fn adopt(&self, pods: &[&Pod]) -> Result<(), RuntimeError> {
         let sandboxes = self.client.sandboxes(None).await?;
-        let mut strays: HashSet<_> =
-            sandboxes.into_iter().filter_map(|mut sandbox| sandbox.labels.remove(POD_UID)).collect();
+        let mut strays: HashSet<_> = sandboxes
+            .into_iter()
+            .filter_map(|mut sandbox| sandbox.labels.remove(POD_UID))
+            .collect();
         strays.extend(self.folders.uids()?);
-        pods.iter().for_each(|pod| _ = strays.remove(&*pod.metadata.uid));
+        pods.iter()
+            .for_each(|pod| _ = strays.remove(&*pod.metadata.uid));
         for uid in strays {
             // One that will not go must not keep the others from running.
             if let Err(why) = self.clear(&uid).await {
-                tracing::warn!("cannot remove what is left of the deleted pod {uid}: {why}; still trying");
+                tracing::warn!(
+                    "cannot remove what is left of the deleted pod {uid}: {why}; still trying"
+                );
                 self.strays.lock().push(uid);
             }
         }
@@ -126,12 +134,21 @@ impl Runtime for Cri {
         Ok(self.image(&container.image).await?.is_some())
     }
 
-    async fn pull(&self, _: &Pod, container: &Container, secrets: &[Value]) -> Result<(), RuntimeError> {
+    async fn pull(
+        &self,
+        _: &Pod,
+        container: &Container,
+        secrets: &[Value],
+    ) -> Result<(), RuntimeError> {
         self.pull_image(&container.image, secrets).await
     }
 
     async fn mount(&self, pod: &Pod, volumes: &[Volume]) -> Result<(), RuntimeError> {
-        let (folder, pod, given) = (self.folder(&pod.metadata.uid), Manifest::read(pod.manifest())?, volumes.to_vec());
+        let (folder, pod, given) = (
+            self.folder(&pod.metadata.uid),
+            Manifest::read(pod.manifest())?,
+            volumes.to_vec(),
+        );
         blocking(move || Ok(volumes::set_up(&folder, &pod, &given)?)).await
     }
 
@@ -139,28 +156,50 @@ impl Runtime for Cri {
         self.run_sandbox(&Manifest::read(pod.manifest())?).await
     }
 
-    async fn start(&self, pod: &Pod, container: &Container, launch: &Launch) -> Result<(), RuntimeError> {
+    async fn start(
+        &self,
+        pod: &Pod,
+        container: &Container,
+        launch: &Launch,
+    ) -> Result<(), RuntimeError> {
         // An ephemeral container is added after the pod was admitted, and concerns no other.
         let (mut own, name) = (pod.manifest().clone(), &*container.name);
-        let added = own["spec"]["ephemeralContainers"].as_array_mut().into_iter().flatten();
-        added.filter(|other| other["name"] != name).for_each(|other| *other = Value::Null);
+        let added = own["spec"]["ephemeralContainers"]
+            .as_array_mut()
+            .into_iter()
+            .flatten();
+        added
+            .filter(|other| other["name"] != name)
+            .for_each(|other| *other = Value::Null);
         if let Some(why) = support::unsupported(&own, machine::has_apparmor()) {
             return Err(RuntimeError::Config(why));
         }
-        self.run_container(Manifest::read(pod.manifest())?, name, launch).await
+        self.run_container(Manifest::read(pod.manifest())?, name, launch)
+            .await
     }
 
     async fn resize(&self, pod: &Pod, run: &Run) -> Result<(), RuntimeError> {
         let pod = Manifest::read(pod.manifest())?;
-        let resize =
-            wire::Resize { id: id(&run.id).id, resources: Some(self.resources(&pod, pod.container(&run.name)?)) };
-        answer(self.client.runtime().update_container_resources(resize)).await.map(drop)
+        let resize = wire::Resize {
+            id: id(&run.id).id,
+            resources: Some(self.resources(&pod, pod.container(&run.name)?)),
+        };
+        answer(self.client.runtime().update_container_resources(resize))
+            .await
+            .map(drop)
     }
 
     async fn stop(&self, _: &Pod, run: &Run, grace: Duration) -> Result<(), RuntimeError> {
-        let stop =
-            wire::Stop { id: id(&run.id).id, seconds: grace.as_millis().div_ceil(1000).min(i32::MAX as u128) as i64 };
-        answer_within(grace.saturating_add(PATIENCE), self.client.runtime().stop_container(stop)).await.map(drop)
+        let stop = wire::Stop {
+            id: id(&run.id).id,
+            seconds: grace.as_millis().div_ceil(1000).min(i32::MAX as u128) as i64,
+        };
+        answer_within(
+            grace.saturating_add(PATIENCE),
+            self.client.runtime().stop_container(stop),
+        )
+        .await
+        .map(drop)
     }
 
     async fn stop_sandbox(&self, pod: &Pod) -> Result<(), RuntimeError> {
@@ -179,8 +218,15 @@ impl Runtime for Cri {
     }
 
     async fn logs(&self, pod: &Pod, run: &Run, options: LogOptions) -> Result<Log, RuntimeError> {
-        let followed = options.follow.then(|| (self.client.clone(), run.id.to_string()));
-        Ok(logs::read(self.folder(&pod.metadata.uid).log(&run.name, run.restarts), options, followed).await?)
+        let followed = options
+            .follow
+            .then(|| (self.client.clone(), run.id.to_string()));
+        Ok(logs::read(
+            self.folder(&pod.metadata.uid).log(&run.name, run.restarts),
+            options,
+            followed,
+        )
+        .await?)
     }
 
     async fn usage(&self, pod: &Pod) -> Result<Vec<(Text, Usage)>, RuntimeError> {
@@ -190,16 +236,54 @@ impl Runtime for Cri {
     async fn stream(&self, pod: &Pod, wish: Stream<'_>) -> Result<String, RuntimeError> {
         let mut runtime = self.client.runtime();
         let reply = match wish {
-            Stream::Exec(run, words, Pipes { stdin, stdout, stderr, tty }) => {
-                answer(runtime.exec(wire::ExecStream { id: id(&run.id).id, words, tty, stdin, stdout, stderr })).await
+            Stream::Exec(
+                run,
+                words,
+                Pipes {
+                    stdin,
+                    stdout,
+                    stderr,
+                    tty,
+                },
+            ) => {
+                answer(runtime.exec(wire::ExecStream {
+                    id: id(&run.id).id,
+                    words,
+                    tty,
+                    stdin,
+                    stdout,
+                    stderr,
+                }))
+                .await
             }
-            Stream::Attach(run, Pipes { stdin, stdout, stderr, tty }) => {
-                answer(runtime.attach(wire::AttachStream { id: id(&run.id).id, stdin, tty, stdout, stderr })).await
+            Stream::Attach(
+                run,
+                Pipes {
+                    stdin,
+                    stdout,
+                    stderr,
+                    tty,
+                },
+            ) => {
+                answer(runtime.attach(wire::AttachStream {
+                    id: id(&run.id).id,
+                    stdin,
+                    tty,
+                    stdout,
+                    stderr,
+                }))
+                .await
             }
             Stream::PortForward(ports) => {
-                let (sandbox_id, ports) =
-                    (self.live_sandbox(&pod.metadata.uid).await?.id, ports.into_iter().map(i32::from));
-                answer(runtime.port_forward(wire::PortStream { sandbox_id, ports: ports.collect() })).await
+                let (sandbox_id, ports) = (
+                    self.live_sandbox(&pod.metadata.uid).await?.id,
+                    ports.into_iter().map(i32::from),
+                );
+                answer(runtime.port_forward(wire::PortStream {
+                    sandbox_id,
+                    ports: ports.collect(),
+                }))
+                .await
             }
         };
         Ok(reply?.url)
@@ -209,5 +293,7 @@ impl Runtime for Cri {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, RuntimeError> + Send + 'static,
 ) -> Result<T, RuntimeError> {
-    tokio::task::spawn_blocking(work).await.map_err(|why| RuntimeError::Failed(why.to_string()))?
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|why| RuntimeError::Failed(why.to_string()))?
 }

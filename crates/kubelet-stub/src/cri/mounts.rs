@@ -17,7 +17,10 @@ pub(super) fn mount_memory(path: &Path, bytes: Option<i64>) -> io::Result<bool> 
     }
     fs::create_dir_all(path)?;
     let size = bytes.map_or("size=50%".into(), |bytes| format!("size={bytes}"));
-    run(Command::new("mount").args(["-t", "tmpfs", "-o", &size, "tmpfs"]).arg(path)).map(|()| true)
+    run(Command::new("mount")
+        .args(["-t", "tmpfs", "-o", &size, "tmpfs"])
+        .arg(path))
+    .map(|()| true)
 }
 
 /// Mounts the very file or folder that is open, whatever its path leads to by now.
@@ -37,7 +40,10 @@ pub(super) fn make_one_way(path: &Path) -> io::Result<()> {
 
 /// Also the folder itself.
 pub(super) fn unmount_under(folder: &Path) -> io::Result<()> {
-    mounts_under(folder)?.iter().rev().try_for_each(|mount| unmount(mount))
+    mounts_under(folder)?
+        .iter()
+        .rev()
+        .try_for_each(|mount| unmount(mount))
 }
 
 pub(super) fn unmount(path: &Path) -> io::Result<()> {
@@ -46,15 +52,28 @@ pub(super) fn unmount(path: &Path) -> io::Result<()> {
 
 fn run(command: &mut Command) -> io::Result<()> {
     let program = command.get_program().display().to_string();
-    let output = command.output().map_err(|why| io::Error::other(format!("cannot run {program}: {why}")))?;
-    if output.status.success() { Ok(()) } else { Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim())) }
+    let output = command
+        .output()
+        .map_err(|why| io::Error::other(format!("cannot run {program}: {why}")))?;
+    if output.status.success() {
+        Ok(())
+    } else {
+        Err(io::Error::other(
+            String::from_utf8_lossy(&output.stderr).trim(),
+        ))
+    }
 }
 
 /// With the folder itself, and each before those inside it.
 fn mounts_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let table = fs::read("/proc/self/mountinfo")?;
-    let points = table.split(|byte| *byte == b'\n').filter_map(|line| line.split(|byte| *byte == b' ').nth(4));
-    let mut found: Vec<_> = points.map(unescape).filter(|point| point.starts_with(folder)).collect();
+    let points = table
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| line.split(|byte| *byte == b' ').nth(4));
+    let mut found: Vec<_> = points
+        .map(unescape)
+        .filter(|point| point.starts_with(folder))
+        .collect();
     found.sort();
     Ok(found)
 }

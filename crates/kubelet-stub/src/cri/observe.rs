@@ -27,44 +27,99 @@ pub(super) struct Sample {
 impl Cri {
     pub(super) async fn observe(&self, pod: &Manifest) -> Result<Option<Sandbox>, RuntimeError> {
         let uid = Some(&*pod.metadata.uid);
-        let Some(sandbox) = self.client.sandboxes(uid).await?.pop() else { return Ok(None) };
+        let Some(sandbox) = self.client.sandboxes(uid).await?.pop() else {
+            return Ok(None);
+        };
         let has_address = sandbox.is_up() && !pod.spec.host_network;
-        let address = if has_address { self.client.address(&sandbox.id).await? } else { None };
+        let address = if has_address {
+            self.client.address(&sandbox.id).await?
+        } else {
+            None
+        };
         let mut runs = Vec::new();
         for container in self.client.containers(uid).await? {
             let details = self.client.details(&container.id).await?;
-            let Some(details) = details.filter(|details| details.state() != ContainerState::Created) else { continue };
+            let Some(details) =
+                details.filter(|details| details.state() != ContainerState::Created)
+            else {
+                continue;
+            };
             let is_running = details.state() == ContainerState::Running;
             runs.push(Run {
                 name: container.name().into(),
                 id: format!("{}://{}", self.name, container.id).into(),
-                image: container.annotations.get(IMAGE).map_or("", String::as_str).into(),
-                image_name: details.image.as_ref().map_or("", |image| &image.name).into(),
+                image: container
+                    .annotations
+                    .get(IMAGE)
+                    .map_or("", String::as_str)
+                    .into(),
+                image_name: details
+                    .image
+                    .as_ref()
+                    .map_or("", |image| &image.name)
+                    .into(),
                 image_id: details.image_ref.as_str().into(),
                 restarts: container.attempt(),
                 started: Time(details.started_at / SECOND),
-                exit: if is_running { None } else { Some(Box::new(self.exit(pod, &container, &details).await)) },
+                exit: if is_running {
+                    None
+                } else {
+                    Some(Box::new(self.exit(pod, &container, &details).await))
+                },
                 is_in_sandbox: container.sandbox_id == sandbox.id,
             });
         }
-        Ok(Some(Sandbox { is_up: sandbox.is_up(), address, runs }))
+        Ok(Some(Sandbox {
+            is_up: sandbox.is_up(),
+            address,
+            runs,
+        }))
     }
 
-    async fn exit(&self, pod: &Manifest, container: &wire::Container, details: &wire::ContainerDetails) -> Exit {
+    async fn exit(
+        &self,
+        pod: &Manifest,
+        container: &wire::Container,
+        details: &wire::ContainerDetails,
+    ) -> Exit {
         if details.state() == ContainerState::Unknown {
-            let (reason, message) = ("ContainerStatusUnknown".into(), "The runtime has lost track of it".into());
-            return Exit { code: 137, time: Time(details.started_at / SECOND), reason, message };
+            let (reason, message) = (
+                "ContainerStatusUnknown".into(),
+                "The runtime has lost track of it".into(),
+            );
+            return Exit {
+                code: 137,
+                time: Time(details.started_at / SECOND),
+                reason,
+                message,
+            };
         }
-        let (folder, name, run) = (self.folder(&pod.metadata.uid), container.name(), container.attempt());
-        let mut own = logs::end_of(&folder.termination_message(name, run), 4096).await.unwrap_or_default();
-        let falls_back = pod.container(name).is_ok_and(|it| it.termination_message_policy == "FallbackToLogsOnError");
+        let (folder, name, run) = (
+            self.folder(&pod.metadata.uid),
+            container.name(),
+            container.attempt(),
+        );
+        let mut own = logs::end_of(&folder.termination_message(name, run), 4096)
+            .await
+            .unwrap_or_default();
+        let falls_back = pod
+            .container(name)
+            .is_ok_and(|it| it.termination_message_policy == "FallbackToLogsOnError");
         if own.is_empty() && falls_back && details.exit_code != 0 {
             own = logs::last_words(folder.log(name, run)).await;
         }
         let own = String::from_utf8_lossy(&own);
-        let parts: Vec<_> = [&*details.message, &own].into_iter().filter(|part| !part.is_empty()).collect();
+        let parts: Vec<_> = [&*details.message, &own]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect();
         let time = Time(details.finished_at / SECOND);
-        Exit { code: details.exit_code, time, reason: details.reason.as_str().into(), message: parts.join(": ").into() }
+        Exit {
+            code: details.exit_code,
+            time,
+            reason: details.reason.as_str().into(),
+            message: parts.join(": ").into(),
+        }
     }
 
     /// Wakes the pods whose containers or sandboxes change, and rotates logs on the way.
@@ -75,17 +130,33 @@ impl Cri {
             if let Ok((sandboxes, containers)) =
                 tokio::try_join!(self.client.sandboxes(None), self.client.containers(None))
             {
-                let uid = |labels: &HashMap<String, String>| Text::from(labels.get(POD_UID).map_or("", String::as_str));
-                let of_sandboxes = sandboxes.iter().map(|it| (uid(&it.labels), it.id.clone(), it.state));
+                let uid = |labels: &HashMap<String, String>| {
+                    Text::from(labels.get(POD_UID).map_or("", String::as_str))
+                };
+                let of_sandboxes = sandboxes
+                    .iter()
+                    .map(|it| (uid(&it.labels), it.id.clone(), it.state));
                 let now: HashSet<_> = of_sandboxes
-                    .chain(containers.iter().map(|it| (uid(&it.labels), it.id.clone(), it.state)))
+                    .chain(
+                        containers
+                            .iter()
+                            .map(|it| (uid(&it.labels), it.id.clone(), it.state)),
+                    )
                     .collect();
-                now.symmetric_difference(&known).for_each(|(uid, ..)| waker(uid, Duration::ZERO));
+                now.symmetric_difference(&known)
+                    .for_each(|(uid, ..)| waker(uid, Duration::ZERO));
                 known = now;
-                self.samples.lock().retain(|id, _| containers.iter().any(|container| container.id == *id));
+                self.samples
+                    .lock()
+                    .retain(|id, _| containers.iter().any(|container| container.id == *id));
                 for container in containers.iter().filter(|container| container.is_running()) {
-                    let log = self.folder(&uid(&container.labels)).log(container.name(), container.attempt());
-                    if let Err(why) = logs::rotate(&self.client, &container.id, &log, self.config.max_log_bytes).await {
+                    let log = self
+                        .folder(&uid(&container.labels))
+                        .log(container.name(), container.attempt());
+                    if let Err(why) =
+                        logs::rotate(&self.client, &container.id, &log, self.config.max_log_bytes)
+                            .await
+                    {
                         tracing::warn!("cannot rotate {}: {why}", log.display());
                     }
                 }
@@ -97,20 +168,44 @@ impl Cri {
     /// Processor use is the mean since the last reading, or at first since the start.
     pub(super) async fn measure(&self, uid: &str) -> Result<Vec<(Text, Usage)>, RuntimeError> {
         let mut found = Vec::new();
-        for container in self.client.containers(Some(uid)).await?.into_iter().filter(wire::Container::is_running) {
-            let stats = unless_gone(self.client.runtime().container_stats(id(&container.id))).await?.stats;
-            let Some((cpu, memory)) = stats.and_then(|stats| stats.cpu.zip(stats.memory)) else { continue };
-            let (time, total) = (cpu.timestamp, cpu.core_nanoseconds.unwrap_or_default().value);
+        for container in self
+            .client
+            .containers(Some(uid))
+            .await?
+            .into_iter()
+            .filter(wire::Container::is_running)
+        {
+            let stats = unless_gone(self.client.runtime().container_stats(id(&container.id)))
+                .await?
+                .stats;
+            let Some((cpu, memory)) = stats.and_then(|stats| stats.cpu.zip(stats.memory)) else {
+                continue;
+            };
+            let (time, total) = (
+                cpu.timestamp,
+                cpu.core_nanoseconds.unwrap_or_default().value,
+            );
             let mut samples = self.samples.lock();
-            let last =
-                samples.entry(container.id.clone()).or_insert(Sample { time: container.created_at, total: 0, rate: 0 });
+            let last = samples.entry(container.id.clone()).or_insert(Sample {
+                time: container.created_at,
+                total: 0,
+                rate: 0,
+            });
             if time - last.time >= SECOND {
-                let rate = total.saturating_sub(last.total) as f64 * SECOND as f64 / (time - last.time) as f64;
-                *last = Sample { time, total, rate: rate as u64 };
+                let rate = total.saturating_sub(last.total) as f64 * SECOND as f64
+                    / (time - last.time) as f64;
+                *last = Sample {
+                    time,
+                    total,
+                    rate: rate as u64,
+                };
             }
             found.push((
                 container.name().into(),
-                Usage { cpu: last.rate, memory: memory.working_set.unwrap_or_default().value },
+                Usage {
+                    cpu: last.rate,
+                    memory: memory.working_set.unwrap_or_default().value,
+                },
             ));
         }
         Ok(found)

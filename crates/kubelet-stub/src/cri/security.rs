@@ -20,7 +20,9 @@ pub(super) fn of_sandbox(pod: &Manifest) -> wire::SandboxSecurity {
         // The runtime takes no group without a user.
         group: context.run_as_user.and(context.run_as_group).map(signed),
         supplemental_groups: groups(&pod.spec),
-        privileged: pod.containers().any(|container| container.security_context.privileged),
+        privileged: pod
+            .containers()
+            .any(|container| container.security_context.privileged),
         seccomp: Some(wire::Profile::default()),
     }
 }
@@ -35,21 +37,40 @@ pub(super) fn of_container(
 ) -> Result<wire::ContainerSecurity, RuntimeError> {
     let (own, shared) = (&container.security_context, &pod.spec.security_context);
     let asked = own.run_as_user.or(shared.run_as_user);
-    let user = asked.or(image.user.map(|user| user.value)).or(image.user_name.is_empty().then_some(0));
+    let user = asked
+        .or(image.user.map(|user| user.value))
+        .or(image.user_name.is_empty().then_some(0));
     let breach = match (asked, user) {
         (Some(0), _) => Some("container's runAsUser breaks non-root policy".to_owned()),
         (_, Some(0)) => Some("container has runAsNonRoot and image will run as root".to_owned()),
-        (_, None) => Some(format!("container has runAsNonRoot and image has non-numeric user ({})", image.user_name)),
+        (_, None) => Some(format!(
+            "container has runAsNonRoot and image has non-numeric user ({})",
+            image.user_name
+        )),
         _ => None,
     };
-    if let Some(breach) = breach.filter(|_| own.run_as_non_root.or(shared.run_as_non_root) == Some(true)) {
+    if let Some(breach) =
+        breach.filter(|_| own.run_as_non_root.or(shared.run_as_non_root) == Some(true))
+    {
         let (pod, container) = (&pod.metadata, &container.name);
-        let whose = format!("(pod: \"{}_{}({})\", container: {container})", pod.name, pod.namespace, pod.uid);
+        let whose = format!(
+            "(pod: \"{}_{}({})\", container: {container})",
+            pod.name, pod.namespace, pod.uid
+        );
         return Err(RuntimeError::Config(format!("{breach} {whose}")));
     }
-    let unconfined = wire::Profile { kind: Kind::Unconfined.into(), ..Default::default() };
-    let seccomp = own.seccomp_profile.as_ref().or(shared.seccomp_profile.as_ref());
-    let apparmor = own.app_armor_profile.as_ref().or(shared.app_armor_profile.as_ref());
+    let unconfined = wire::Profile {
+        kind: Kind::Unconfined.into(),
+        ..Default::default()
+    };
+    let seccomp = own
+        .seccomp_profile
+        .as_ref()
+        .or(shared.seccomp_profile.as_ref());
+    let apparmor = own
+        .app_armor_profile
+        .as_ref()
+        .or(shared.app_armor_profile.as_ref());
     Ok(wire::ContainerSecurity {
         capabilities: Some(wire::Capabilities {
             add: own.capabilities.add.clone(),
@@ -58,7 +79,11 @@ pub(super) fn of_container(
         privileged: own.privileged,
         namespaces: Some(namespaces(&pod.spec, target)),
         user: user.map(signed),
-        user_name: if user.is_none() { image.user_name.clone() } else { String::new() },
+        user_name: if user.is_none() {
+            image.user_name.clone()
+        } else {
+            String::new()
+        },
         group: own.run_as_group.or(shared.run_as_group).map(signed),
         supplemental_groups: groups(&pod.spec),
         read_only_root: own.read_only_root_filesystem,
@@ -73,10 +98,19 @@ pub(super) fn of_container(
 fn profile(asked: &Profile, folder: &Path) -> wire::Profile {
     let (kind, localhost_ref) = match &*asked.r#type {
         "Unconfined" => (Kind::Unconfined, String::new()),
-        "Localhost" => (Kind::Localhost, folder.join(&asked.localhost_profile).to_string_lossy().into()),
+        "Localhost" => (
+            Kind::Localhost,
+            folder
+                .join(&asked.localhost_profile)
+                .to_string_lossy()
+                .into(),
+        ),
         _ => (Kind::RuntimeDefault, String::new()),
     };
-    wire::Profile { kind: kind.into(), localhost_ref }
+    wire::Profile {
+        kind: kind.into(),
+        localhost_ref,
+    }
 }
 
 fn namespaces(spec: &Spec, target: Option<&str>) -> wire::Namespaces {
@@ -86,13 +120,26 @@ fn namespaces(spec: &Spec, target: Option<&str>) -> wire::Namespaces {
         Some(_) => Mode::Target,
         None => Mode::Container,
     };
-    let (network, ipc) = (shared(spec.host_network).into(), shared(spec.host_ipc).into());
-    wire::Namespaces { network, pid: pid.into(), ipc, target_id: target.unwrap_or_default().into() }
+    let (network, ipc) = (
+        shared(spec.host_network).into(),
+        shared(spec.host_ipc).into(),
+    );
+    wire::Namespaces {
+        network,
+        pid: pid.into(),
+        ipc,
+        target_id: target.unwrap_or_default().into(),
+    }
 }
 
 fn groups(spec: &Spec) -> Vec<i64> {
     let context = &spec.security_context;
-    context.fs_group.map(i64::from).into_iter().chain(context.supplemental_groups.iter().copied()).collect()
+    context
+        .fs_group
+        .map(i64::from)
+        .into_iter()
+        .chain(context.supplemental_groups.iter().copied())
+        .collect()
 }
 
 fn signed(value: i64) -> Signed {
@@ -119,9 +166,19 @@ mod tests {
         for (asked, number, name, want) in cases {
             let spec = json!({"securityContext": {"runAsNonRoot": true}, "containers": [{"securityContext": {"runAsUser": asked}}]});
             let pod = Manifest::read(&json!({"spec": spec})).unwrap();
-            let image = wire::Image { id: String::new(), user: number.map(signed), user_name: name.into() };
-            match (of_container(&pod, &pod.spec.containers[0], &image, None, Path::new("/")), want) {
-                (Ok(security), Ok(user)) => assert_eq!((security.user, &*security.user_name), (Some(signed(user)), "")),
+            let image = wire::Image {
+                id: String::new(),
+                user: number.map(signed),
+                user_name: name.into(),
+            };
+            match (
+                of_container(&pod, &pod.spec.containers[0], &image, None, Path::new("/")),
+                want,
+            ) {
+                (Ok(security), Ok(user)) => assert_eq!(
+                    (security.user, &*security.user_name),
+                    (Some(signed(user)), "")
+                ),
                 (Err(error), Err(says)) => assert!(error.to_string().contains(says), "{error}"),
                 (got, _) => panic!("{got:?} is not {want:?}"),
             }

@@ -185,20 +185,28 @@ pub(super) struct Claim {
 
 impl Manifest {
     pub(super) fn read(pod: &Value) -> Result<Self, RuntimeError> {
-        Self::deserialize(pod).map_err(|why| RuntimeError::Config(format!("cannot read the pod: {why}")))
+        Self::deserialize(pod)
+            .map_err(|why| RuntimeError::Config(format!("cannot read the pod: {why}")))
     }
 
     pub(super) fn containers(&self) -> impl Iterator<Item = &Container> {
-        self.spec.init_containers.iter().chain(&self.spec.containers).chain(&self.spec.ephemeral_containers)
+        self.spec
+            .init_containers
+            .iter()
+            .chain(&self.spec.containers)
+            .chain(&self.spec.ephemeral_containers)
     }
 
     pub(super) fn container(&self, name: &str) -> Result<&Container, RuntimeError> {
         let missing = || RuntimeError::Config(format!("the pod has no container {name}"));
-        self.containers().find(|container| container.name == name).ok_or_else(missing)
+        self.containers()
+            .find(|container| container.name == name)
+            .ok_or_else(missing)
     }
 }
 
 /// Zero for none.
 pub(super) fn amount(text: Option<&String>) -> Quantity {
-    text.and_then(|text| text.parse().ok()).unwrap_or(Quantity::from_whole(0))
+    text.and_then(|text| text.parse().ok())
+        .unwrap_or(Quantity::from_whole(0))
 }

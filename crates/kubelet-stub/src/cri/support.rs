@@ -17,7 +17,8 @@ const CONTAINER_SECURITY: &str = "runAsUser runAsGroup runAsNonRoot capabilities
     allowPrivilegeEscalation procMount=Default seccompProfile appArmorProfile";
 const MOUNT: &str = "name mountPath readOnly subPath subPathExpr mountPropagation recursiveReadOnly=Disabled \
     recursiveReadOnly=IfPossible";
-const VOLUME: &str = "name emptyDir hostPath configMap secret downwardAPI projected persistentVolumeClaim ephemeral";
+const VOLUME: &str =
+    "name emptyDir hostPath configMap secret downwardAPI projected persistentVolumeClaim ephemeral";
 const PROJECTION: &str = "configMap secret downwardAPI serviceAccountToken";
 /// Those that cannot affect another pod.
 const SAFE_SYSCTLS: &str = "kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.ip_local_reserved_ports \
@@ -28,33 +29,63 @@ const APPARMOR_ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.i
 
 /// A sentence that names each such field.
 pub(super) fn unsupported(pod: &Value, has_apparmor: bool) -> Option<String> {
-    let (spec, mut found) = (&pod["spec"], Findings { paths: Vec::new(), has_apparmor });
+    let (spec, mut found) = (
+        &pod["spec"],
+        Findings {
+            paths: Vec::new(),
+            has_apparmor,
+        },
+    );
     found.only("spec", spec, POD);
     found.only("spec.os", &spec["os"], "name=linux");
-    found.security("spec.securityContext", &spec["securityContext"], POD_SECURITY);
+    found.security(
+        "spec.securityContext",
+        &spec["securityContext"],
+        POD_SECURITY,
+    );
     for (path, sysctl) in each("spec.securityContext", &spec["securityContext"], "sysctls") {
-        let name = sysctl["name"].as_str().unwrap_or_default().replace('/', ".");
-        found.unless(SAFE_SYSCTLS.split(' ').any(|safe| safe == name), format!("{path} ({name})"));
+        let name = sysctl["name"]
+            .as_str()
+            .unwrap_or_default()
+            .replace('/', ".");
+        found.unless(
+            SAFE_SYSCTLS.split(' ').any(|safe| safe == name),
+            format!("{path} ({name})"),
+        );
     }
     for (path, volume) in each("spec", spec, "volumes") {
         found.only(&path, volume, VOLUME);
         // A limit on disk would take eviction to enforce.
-        let known = if volume["emptyDir"]["medium"] == "Memory" { "medium sizeLimit" } else { "" };
+        let known = if volume["emptyDir"]["medium"] == "Memory" {
+            "medium sizeLimit"
+        } else {
+            ""
+        };
         found.only(&format!("{path}.emptyDir"), &volume["emptyDir"], known);
-        each(&format!("{path}.projected"), &volume["projected"], "sources")
-            .for_each(|(path, source)| found.only(&path, source, PROJECTION));
+        each(
+            &format!("{path}.projected"),
+            &volume["projected"],
+            "sources",
+        )
+        .for_each(|(path, source)| found.only(&path, source, PROJECTION));
     }
     for list in ["initContainers", "containers", "ephemeralContainers"] {
         for (path, container) in each("spec", spec, list) {
             found.container(&path, container);
             // The apiserver copies the annotation into the field, where the pod's own does not say the same.
-            let annotation = format!("{APPARMOR_ANNOTATION}{}", container["name"].as_str().unwrap_or_default());
-            let has_field = [container, spec].iter().any(|it| it["securityContext"].get("appArmorProfile").is_some());
+            let annotation = format!(
+                "{APPARMOR_ANNOTATION}{}",
+                container["name"].as_str().unwrap_or_default()
+            );
+            let has_field = [container, spec]
+                .iter()
+                .any(|it| it["securityContext"].get("appArmorProfile").is_some());
             let is_lost = pod["metadata"]["annotations"].get(&annotation).is_some() && !has_field;
             found.unless(!is_lost, format!("metadata.annotations[{annotation}]"));
         }
     }
-    (!found.paths.is_empty()).then(|| format!("this node does not support {}", found.paths.join(", ")))
+    (!found.paths.is_empty())
+        .then(|| format!("this node does not support {}", found.paths.join(", ")))
 }
 
 struct Findings {
@@ -70,36 +101,69 @@ impl Findings {
     /// `known` holds `FIELD`, or `FIELD=VALUE` where only that value will do.
     fn only(&mut self, path: &str, object: &Value, known: &str) {
         for (field, value) in object.as_object().into_iter().flatten() {
-            let exact = format!("{field}={}", value.as_str().map_or_else(|| value.to_string(), Into::into));
-            let is_empty = value.is_null() || value.as_object().is_some_and(|fields| fields.is_empty());
-            self.unless(is_empty || known.split(' ').any(|it| it == field || it == exact), format!("{path}.{field}"));
+            let exact = format!(
+                "{field}={}",
+                value.as_str().map_or_else(|| value.to_string(), Into::into)
+            );
+            let is_empty =
+                value.is_null() || value.as_object().is_some_and(|fields| fields.is_empty());
+            self.unless(
+                is_empty || known.split(' ').any(|it| it == field || it == exact),
+                format!("{path}.{field}"),
+            );
         }
     }
 
     fn security(&mut self, path: &str, context: &Value, known: &str) {
         self.only(path, context, known);
-        let confines = context.get("appArmorProfile").is_some_and(|profile| profile["type"] != "Unconfined");
-        self.unless(self.has_apparmor || !confines, format!("{path}.appArmorProfile (AppArmor is off)"));
+        let confines = context
+            .get("appArmorProfile")
+            .is_some_and(|profile| profile["type"] != "Unconfined");
+        self.unless(
+            self.has_apparmor || !confines,
+            format!("{path}.appArmorProfile (AppArmor is off)"),
+        );
     }
 
     fn container(&mut self, path: &str, container: &Value) {
         self.only(path, container, CONTAINER);
-        self.security(&format!("{path}.securityContext"), &container["securityContext"], CONTAINER_SECURITY);
-        self.only(&format!("{path}.lifecycle"), &container["lifecycle"], "postStart preStop");
-        self.only(&format!("{path}.resources"), &container["resources"], "requests limits");
-        for name in container["resources"]["limits"].as_object().into_iter().flat_map(|limits| limits.keys()) {
+        self.security(
+            &format!("{path}.securityContext"),
+            &container["securityContext"],
+            CONTAINER_SECURITY,
+        );
+        self.only(
+            &format!("{path}.lifecycle"),
+            &container["lifecycle"],
+            "postStart preStop",
+        );
+        self.only(
+            &format!("{path}.resources"),
+            &container["resources"],
+            "requests limits",
+        );
+        for name in container["resources"]["limits"]
+            .as_object()
+            .into_iter()
+            .flat_map(|limits| limits.keys())
+        {
             // An extended resource is only counted.
             self.unless(
                 matches!(&**name, "cpu" | "memory") || name.contains('/'),
                 format!("{path}.resources.limits.{name}"),
             );
         }
-        each(path, container, "volumeMounts").for_each(|(path, mount)| self.only(&path, mount, MOUNT));
+        each(path, container, "volumeMounts")
+            .for_each(|(path, mount)| self.only(&path, mount, MOUNT));
     }
 }
 
 /// The items of a list field, with their paths.
-fn each<'a>(path: &str, object: &'a Value, field: &str) -> impl Iterator<Item = (String, &'a Value)> + use<'a> {
+fn each<'a>(
+    path: &str,
+    object: &'a Value,
+    field: &str,
+) -> impl Iterator<Item = (String, &'a Value)> + use<'a> {
     let list = format!("{path}.{field}");
     object[field]
         .as_array()
@@ -119,9 +183,15 @@ mod tests {
     fn what_would_not_be_applied_is_named() {
         let container = |fields| json!({"containers": [fields]});
         let cases = [
-            (json!({"hostUsers": true, "os": {"name": "linux"}, "resources": {}}), None),
+            (
+                json!({"hostUsers": true, "os": {"name": "linux"}, "resources": {}}),
+                None,
+            ),
             (json!({"hostUsers": false}), Some("spec.hostUsers")),
-            (json!({"runtimeClassName": "gvisor"}), Some("spec.runtimeClassName")),
+            (
+                json!({"runtimeClassName": "gvisor"}),
+                Some("spec.runtimeClassName"),
+            ),
             (json!({"fieldOfTomorrow": 1}), Some("spec.fieldOfTomorrow")),
             (
                 json!({"securityContext": {"supplementalGroupsPolicy": "Strict"}}),
@@ -139,7 +209,10 @@ mod tests {
                 json!({"volumes": [{"emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}}, {"nfs": {"path": "/"}}]}),
                 Some("spec.volumes[1].nfs"),
             ),
-            (json!({"volumes": [{"emptyDir": {"sizeLimit": "1Mi"}}]}), Some("spec.volumes[0].emptyDir.sizeLimit")),
+            (
+                json!({"volumes": [{"emptyDir": {"sizeLimit": "1Mi"}}]}),
+                Some("spec.volumes[0].emptyDir.sizeLimit"),
+            ),
             (
                 container(json!({"securityContext": {"seLinuxOptions": {"level": "s0"}}})),
                 Some("spec.containers[0].securityContext.seLinuxOptions"),

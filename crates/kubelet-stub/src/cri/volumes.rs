@@ -19,15 +19,26 @@ use crate::runtime::{Content, Volume};
 pub(super) fn set_up(folder: &PodFolder, pod: &Manifest, given: &[Volume]) -> io::Result<()> {
     fs::create_dir_all(folder.files.join("volumes"))?;
     for volume in &pod.spec.volumes {
-        let content = given.iter().find(|given| *given.name == volume.name).map(|given| &given.content);
+        let content = given
+            .iter()
+            .find(|given| *given.name == volume.name)
+            .map(|given| &given.content);
         set_up_one(folder, pod, volume, content).map_err(|why| {
-            io::Error::other(format!("MountVolume.SetUp failed for volume {:?} : {why}", volume.name))
+            io::Error::other(format!(
+                "MountVolume.SetUp failed for volume {:?} : {why}",
+                volume.name
+            ))
         })?;
     }
     Ok(())
 }
 
-fn set_up_one(folder: &PodFolder, pod: &Manifest, volume: &spec::Volume, content: Option<&Content>) -> io::Result<()> {
+fn set_up_one(
+    folder: &PodFolder,
+    pod: &Manifest,
+    volume: &spec::Volume,
+    content: Option<&Content>,
+) -> io::Result<()> {
     let (place, security) = (folder.volume(&volume.name), &pod.spec.security_context);
     let is_linked = place.is_symlink();
     let target = match (content, &volume.empty_dir, &volume.host_path) {
@@ -39,27 +50,45 @@ fn set_up_one(folder: &PodFolder, pod: &Manifest, volume: &spec::Volume, content
         }
         _ if is_linked => return Ok(()),
         (Some(Content::Persistent(source)), ..) => {
-            let is_read_only = volume.persistent_volume_claim.as_ref().is_some_and(|claim| claim.read_only);
+            let is_read_only = volume
+                .persistent_volume_claim
+                .as_ref()
+                .is_some_and(|claim| claim.read_only);
             let group = security.fs_group.filter(|_| !is_read_only);
-            persistent(source, group, security.fs_group_change_policy == "OnRootMismatch")?
+            persistent(
+                source,
+                group,
+                security.fs_group_change_policy == "OnRootMismatch",
+            )?
         }
         (_, Some(asked), _) => return empty_dir(&place, asked, pod),
         (.., Some(asked)) => host_path(asked)?,
         // No container mounts it.
         _ => return Ok(()),
     };
-    if is_linked { Ok(()) } else { symlink(target, place) }
+    if is_linked {
+        Ok(())
+    } else {
+        symlink(target, place)
+    }
 }
 
 fn empty_dir(place: &Path, asked: &EmptyDir, pod: &Manifest) -> io::Result<()> {
     let size = Some(amount(asked.size_limit.as_ref()).whole()).filter(|bytes| *bytes > 0);
-    let is_new = if asked.medium == "Memory" { mounts::mount_memory(place, size)? } else { !place.exists() };
+    let is_new = if asked.medium == "Memory" {
+        mounts::mount_memory(place, size)?
+    } else {
+        !place.exists()
+    };
     if !is_new {
         return Ok(());
     }
     fs::create_dir_all(place)?;
     set_mode(place, 0o777)?;
-    pod.spec.security_context.fs_group.map_or(Ok(()), |group| confined::share(place, group))
+    pod.spec
+        .security_context
+        .fs_group
+        .map_or(Ok(()), |group| confined::share(place, group))
 }
 
 fn host_path(asked: &HostPath) -> io::Result<PathBuf> {
@@ -69,16 +98,23 @@ fn host_path(asked: &HostPath) -> io::Result<PathBuf> {
         "FileOrCreate" if !path.exists() => fs::write(path, "")?,
         _ => {}
     }
-    let (noun, is_one): (_, fn(&fs::FileType) -> bool) = match asked.r#type.trim_end_matches("OrCreate") {
-        "Directory" => ("directory", fs::FileType::is_dir),
-        "File" => ("file", fs::FileType::is_file),
-        "Socket" => ("socket file", FileTypeExt::is_socket),
-        "CharDevice" => ("character device", FileTypeExt::is_char_device),
-        "BlockDevice" => ("block device", FileTypeExt::is_block_device),
-        _ => return Ok(path.into()),
-    };
-    if !path.metadata().is_ok_and(|found| is_one(&found.file_type())) {
-        return Err(io::Error::other(format!("hostPath type check failed: {} is not a {noun}", asked.path)));
+    let (noun, is_one): (_, fn(&fs::FileType) -> bool) =
+        match asked.r#type.trim_end_matches("OrCreate") {
+            "Directory" => ("directory", fs::FileType::is_dir),
+            "File" => ("file", fs::FileType::is_file),
+            "Socket" => ("socket file", FileTypeExt::is_socket),
+            "CharDevice" => ("character device", FileTypeExt::is_char_device),
+            "BlockDevice" => ("block device", FileTypeExt::is_block_device),
+            _ => return Ok(path.into()),
+        };
+    if !path
+        .metadata()
+        .is_ok_and(|found| is_one(&found.file_type()))
+    {
+        return Err(io::Error::other(format!(
+            "hostPath type check failed: {} is not a {noun}",
+            asked.path
+        )));
     }
     Ok(path.into())
 }
@@ -86,18 +122,26 @@ fn host_path(asked: &HostPath) -> io::Result<PathBuf> {
 /// From the `spec` of a PersistentVolume. As in Kubernetes, `fsGroup` leaves a `hostPath` alone.
 fn persistent(source: &Value, group: Option<u32>, trusts_root: bool) -> io::Result<PathBuf> {
     if source.get("mountOptions").is_some() {
-        return Err(io::Error::other("this node does not support the mountOptions of its PersistentVolume"));
+        return Err(io::Error::other(
+            "this node does not support the mountOptions of its PersistentVolume",
+        ));
     }
     if let Some(asked) = source.get("hostPath") {
         return host_path(&HostPath::deserialize(asked)?);
     }
     let local = source["local"]["path"].as_str();
-    let local =
-        local.ok_or_else(|| io::Error::other("this node supports only hostPath and local PersistentVolumes"))?;
-    let path = host_path(&HostPath { path: local.into(), r#type: "Directory".into() })?;
+    let local = local.ok_or_else(|| {
+        io::Error::other("this node supports only hostPath and local PersistentVolumes")
+    })?;
+    let path = host_path(&HostPath {
+        path: local.into(),
+        r#type: "Directory".into(),
+    })?;
     let root = path.metadata()?;
     let is_done = |group| trusts_root && root.gid() == group && root.mode() & 0o2770 == 0o2770;
-    group.filter(|group| !is_done(*group)).map_or(Ok(()), |group| confined::share(&path, group))?;
+    group
+        .filter(|group| !is_done(*group))
+        .map_or(Ok(()), |group| confined::share(&path, group))?;
     Ok(path)
 }
 
@@ -113,7 +157,9 @@ pub(super) fn mounts(
     let mut projected = Vec::new();
     for (index, asked) in container.volume_mounts.iter().enumerate() {
         let place = folder.volume(&asked.name);
-        place.symlink_metadata().map_err(|_| io::Error::other(format!("volume {:?} is not set up", asked.name)))?;
+        place
+            .symlink_metadata()
+            .map_err(|_| io::Error::other(format!("volume {:?} is not set up", asked.name)))?;
         let volume = place.read_link().unwrap_or(place);
         let is_own = volume.starts_with(&folder.files);
         let propagation = match &*asked.mount_propagation {
@@ -132,15 +178,23 @@ pub(super) fn mounts(
             Some(path) => {
                 let target = folder.sub_paths(&container.name).join(index.to_string());
                 sub_path(&whole, path, target).map_err(|why| {
-                    io::Error::other(format!("failed to prepare subPath for volumeMount {:?}: {why}", asked.name))
+                    io::Error::other(format!(
+                        "failed to prepare subPath for volumeMount {:?}: {why}",
+                        asked.name
+                    ))
                 })?
             }
             None => whole,
         };
 
-        let declared = pod.spec.volumes.iter().find(|declared| declared.name == asked.name);
-        let is_locked =
-            declared.and_then(|it| it.persistent_volume_claim.as_ref()).is_some_and(|claim| claim.read_only);
+        let declared = pod
+            .spec
+            .volumes
+            .iter()
+            .find(|declared| declared.name == asked.name);
+        let is_locked = declared
+            .and_then(|it| it.persistent_volume_claim.as_ref())
+            .is_some_and(|claim| claim.read_only);
         let is_projected = volume.starts_with(folder.memory());
         if is_projected && sub_paths.get(index).is_none_or(String::is_empty) {
             projected.push((Path::new("/").join(&asked.mount_path), volume));
@@ -158,9 +212,16 @@ pub(super) fn mounts(
 
 /// Of something that the kubelet has made for the pod.
 pub(super) fn own_mount(source: &Path, target: &str) -> Mount {
-    let (host_path, container_path) =
-        (source.to_string_lossy().into(), Path::new("/").join(target).to_string_lossy().into());
-    Mount { host_path, container_path, selinux_relabel: true, ..Mount::default() }
+    let (host_path, container_path) = (
+        source.to_string_lossy().into(),
+        Path::new("/").join(target).to_string_lossy().into(),
+    );
+    Mount {
+        host_path,
+        container_path,
+        selinux_relabel: true,
+        ..Mount::default()
+    }
 }
 
 /// The runtime is given a mount of our own, since a container could swap the path itself for a link.
@@ -168,7 +229,11 @@ fn sub_path(volume: &Path, path: &str, target: PathBuf) -> io::Result<PathBuf> {
     let (source, is_folder) = confined::open_inside(volume, path)?;
     unmount_and_remove(&target)?;
     target.parent().map_or(Ok(()), fs::create_dir_all)?;
-    if is_folder { fs::create_dir(&target) } else { fs::write(&target, "") }?;
+    if is_folder {
+        fs::create_dir(&target)
+    } else {
+        fs::write(&target, "")
+    }?;
     mounts::bind(source, &target).map(|()| target)
 }
 
@@ -193,7 +258,10 @@ fn propagate_apart(volume: &Path, target: PathBuf) -> io::Result<PathBuf> {
 /// The runtime cannot make one inside a read-only volume.
 fn make_mount_points(projected: &[(PathBuf, PathBuf)], mounts: &[Mount]) -> io::Result<()> {
     for (container_path, volume) in projected {
-        for inner in mounts.iter().filter(|inner| Path::new(&inner.host_path).is_dir()) {
+        for inner in mounts
+            .iter()
+            .filter(|inner| Path::new(&inner.host_path).is_dir())
+        {
             if let Ok(below) = Path::new(&inner.container_path).strip_prefix(container_path) {
                 confined::open_inside(volume, &below.to_string_lossy())?;
             }

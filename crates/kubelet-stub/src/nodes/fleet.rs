@@ -63,8 +63,12 @@ pub(crate) struct Place<'a> {
 impl Place<'_> {
     pub(crate) fn shape(&self) -> Shape {
         let mut shape = self.pool.shape.clone();
-        let zone = (self.number - 1).checked_rem(self.pool.zones.len()).map(|turn| self.pool.zones[turn].clone());
-        shape.labels.extend(zone.map(|zone| ("topology.kubernetes.io/zone".into(), zone)));
+        let zone = (self.number - 1)
+            .checked_rem(self.pool.zones.len())
+            .map(|turn| self.pool.zones[turn].clone());
+        shape
+            .labels
+            .extend(zone.map(|zone| ("topology.kubernetes.io/zone".into(), zone)));
         shape
     }
 }
@@ -72,14 +76,29 @@ impl Place<'_> {
 impl Fleet {
     /// `count` plain nodes, then the pools.
     pub(crate) fn simulated(prefix: &str, count: usize, pools: &[Pool]) -> Self {
-        let plain = Pool { name: prefix.into(), count, ..Pool::default() };
+        let plain = Pool {
+            name: prefix.into(),
+            count,
+            ..Pool::default()
+        };
         // A pool may take the place of the plain nodes.
-        let plain = pools.iter().all(|pool| pool.name != prefix).then_some(plain);
-        Self { pools: plain.into_iter().chain(pools.iter().cloned()).collect(), ..Self::real(prefix) }
+        let plain = pools
+            .iter()
+            .all(|pool| pool.name != prefix)
+            .then_some(plain);
+        Self {
+            pools: plain.into_iter().chain(pools.iter().cloned()).collect(),
+            ..Self::real(prefix)
+        }
     }
 
     pub(crate) fn real(node_name: &str) -> Self {
-        Self { name: node_name.into(), pools: Arc::default(), imported: Arc::default(), endpoint: None }
+        Self {
+            name: node_name.into(),
+            pools: Arc::default(),
+            imported: Arc::default(),
+            endpoint: None,
+        }
     }
 
     pub(super) fn is_real(&self) -> bool {
@@ -87,14 +106,21 @@ impl Fleet {
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = Text> + Clone {
-        let numbered =
-            self.pools.iter().flat_map(|pool| (1..=pool.count).map(|number| format!("{}-{number}", pool.name).into()));
-        numbered.chain(self.imported.iter().cloned()).chain(self.is_real().then(|| self.name.clone()))
+        let numbered = self.pools.iter().flat_map(|pool| {
+            (1..=pool.count).map(|number| format!("{}-{number}", pool.name).into())
+        });
+        numbered
+            .chain(self.imported.iter().cloned())
+            .chain(self.is_real().then(|| self.name.clone()))
     }
 
     /// A real node sees only the objects whose `field` is its name.
     pub(crate) fn view(&self, field: &str, simulated: View) -> View {
-        if self.is_real() { View::Fields(format!("{field}={}", self.name).leak()) } else { simulated }
+        if self.is_real() {
+            View::Fields(format!("{field}={}", self.name).leak())
+        } else {
+            simulated
+        }
     }
 
     pub(crate) fn member(&self, name: &str) -> Option<Member<'_>> {
@@ -105,11 +131,24 @@ impl Fleet {
             return Some(Member::Wanted(None));
         }
         let (prefix, digits) = name.rsplit_once('-')?;
-        let number = digits.parse().ok().filter(|_| !digits.starts_with(['0', '+']))?;
+        let number = digits
+            .parse()
+            .ok()
+            .filter(|_| !digits.starts_with(['0', '+']))?;
         let at = self.pools.iter().position(|pool| pool.name == prefix)?;
-        let (pool, before) = (&self.pools[at], self.pools[..at].iter().map(|pool| pool.count).sum::<usize>());
+        let (pool, before) = (
+            &self.pools[at],
+            self.pools[..at]
+                .iter()
+                .map(|pool| pool.count)
+                .sum::<usize>(),
+        );
         Some(if number <= pool.count {
-            Member::Wanted(Some(Place { pool, number, serial: before + number }))
+            Member::Wanted(Some(Place {
+                pool,
+                number,
+                serial: before + number,
+            }))
         } else {
             Member::Surplus
         })
@@ -117,7 +156,11 @@ impl Fleet {
 
     /// Whether a kubelet like this one registered the node, or has it from an import.
     pub(crate) fn made(&self, node: &Node) -> bool {
-        let mark = if self.imported.contains(&node.metadata.name) { IMPORTED } else { &*self.name };
+        let mark = if self.imported.contains(&node.metadata.name) {
+            IMPORTED
+        } else {
+            &*self.name
+        };
         node.metadata.labels.get(SIMULATED_LABEL) == Some(mark).filter(|_| !self.is_real())
     }
 

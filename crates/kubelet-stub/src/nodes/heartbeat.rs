@@ -5,14 +5,21 @@ use std::time::Duration;
 use serde_json::json;
 use skiff_meta::time::{self, Timestamp};
 use skiff_runtime::resources::{LEASES, NODES};
-use skiff_runtime::{Api, ApiError, Connection, Feed, Informer, Key, Next, OwnerReference, Queue, Tasks, if_found};
+use skiff_runtime::{
+    Api, ApiError, Connection, Feed, Informer, Key, Next, OwnerReference, Queue, Tasks, if_found,
+};
 
 use super::{Fleet, Node};
 
 const NAMESPACE: &str = "kube-node-lease";
 const LEASE_SECONDS: u32 = 40;
 
-pub(super) fn start(connection: &Connection, fleet: &Fleet, nodes: &mut Feed<Node>, tasks: &mut Tasks) {
+pub(super) fn start(
+    connection: &Connection,
+    fleet: &Fleet,
+    nodes: &mut Feed<Node>,
+    tasks: &mut Tasks,
+) {
     let queue = Queue::default();
     let (wake, own) = (queue.clone(), fleet.clone());
     nodes.on_change(move |old, new| {
@@ -20,7 +27,11 @@ pub(super) fn start(connection: &Connection, fleet: &Fleet, nodes: &mut Feed<Nod
             .into_iter()
             .for_each(|new| wake.add(new.metadata.key()))
     });
-    let heart = Heart { fleet: fleet.clone(), nodes: nodes.informer(), leases: Api::new(connection, LEASES) };
+    let heart = Heart {
+        fleet: fleet.clone(),
+        nodes: nodes.informer(),
+        leases: Api::new(connection, LEASES),
+    };
     tasks.spawn(async move { queue.work("Lease of node", 16, |key| heart.beat(key)).await });
 }
 
@@ -32,20 +43,35 @@ struct Heart {
 
 impl Heart {
     async fn beat(&self, key: Key) -> Result<Next, ApiError> {
-        let Some(node) = self.nodes.get(&key).filter(|node| self.fleet.speaks_for(node)) else {
+        let Some(node) = self
+            .nodes
+            .get(&key)
+            .filter(|node| self.fleet.speaks_for(node))
+        else {
             return Ok(Next::OnChange);
         };
-        let owner =
-            OwnerReference { controller: None, block_owner_deletion: None, ..node.metadata.as_controller(&NODES) };
+        let owner = OwnerReference {
+            controller: None,
+            block_owner_deletion: None,
+            ..node.metadata.as_controller(&NODES)
+        };
         let renewed = time::format_micro(Timestamp::now());
         let lease = json!({
             "metadata": {"name": key.name, "ownerReferences": [owner]},
             "spec": {"holderIdentity": key.name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": renewed},
         });
-        if if_found(self.leases.patch(&Key::new(NAMESPACE, key.name), &lease).await)?.is_none() {
+        if if_found(
+            self.leases
+                .patch(&Key::new(NAMESPACE, key.name), &lease)
+                .await,
+        )?
+        .is_none()
+        {
             self.leases.create(NAMESPACE, &lease).await?;
         }
         // About a quarter of the lease; the spread lets nodes that started together drift apart.
-        Ok(Next::After(Duration::from_millis(fastrand::u64(9_000..11_000))))
+        Ok(Next::After(Duration::from_millis(fastrand::u64(
+            9_000..11_000,
+        ))))
     }
 }

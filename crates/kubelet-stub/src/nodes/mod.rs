@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use serde_json::json;
 use skiff_runtime::resources::NODES;
 use skiff_runtime::{
-    Api, ApiError, Backoff, Condition, Connection, Event, Feed, Informer, Key, Next, Queue, Recorder, Tasks, Text,
-    Time, if_found,
+    Api, ApiError, Backoff, Condition, Connection, Event, Feed, Informer, Key, Next, Queue,
+    Recorder, Tasks, Text, Time, if_found,
 };
 use tokio::sync::watch;
 
@@ -57,7 +57,10 @@ pub(crate) fn start<R: Runtime>(
     });
     heartbeat::start(connection, fleet, nodes, tasks);
 
-    let (progress, mut observer) = watch::channel(Progress { unready: fleet.names().collect(), taken: None });
+    let (progress, mut observer) = watch::channel(Progress {
+        unready: fleet.names().collect(),
+        taken: None,
+    });
     let registrar = Arc::new(Registrar {
         fleet: fleet.clone(),
         runtime,
@@ -71,7 +74,9 @@ pub(crate) fn start<R: Runtime>(
     tasks.spawn(async move { queue.work("node", 32, |key| worker.reconcile(key)).await });
     async move {
         registrar.nodes.synced().await;
-        let progress = observer.wait_for(|progress| progress.unready.is_empty() || progress.taken.is_some()).await;
+        let progress = observer
+            .wait_for(|progress| progress.unready.is_empty() || progress.taken.is_some())
+            .await;
         let taken = progress.ok().and_then(|progress| progress.taken.clone());
         taken.map_or(Ok(()), |name| Err(Error::NameTaken(name.to_string())))
     }
@@ -79,11 +84,17 @@ pub(crate) fn start<R: Runtime>(
 
 /// Asks until the server answers.
 pub(crate) async fn imported_names(connection: &Connection) -> BTreeSet<Text> {
-    let (nodes, selector, mut failures) = (Api::new(connection, NODES), format!("{SIMULATED_LABEL}={IMPORTED}"), 0);
+    let (nodes, selector, mut failures) = (
+        Api::new(connection, NODES),
+        format!("{SIMULATED_LABEL}={IMPORTED}"),
+        0,
+    );
     loop {
         match nodes.list::<Node>("", &selector).await {
             Ok(nodes) => return nodes.into_iter().map(|node| node.metadata.name).collect(),
-            Err(error) if failures == 8 => tracing::warn!("cannot list the imported nodes: {error}; still trying"),
+            Err(error) if failures == 8 => {
+                tracing::warn!("cannot list the imported nodes: {error}; still trying")
+            }
             Err(_) => {}
         }
         failures += 1;
@@ -131,22 +142,31 @@ fn shape(fleet: &Fleet, name: &str) -> Shape {
 
 fn duty(fleet: &Fleet, name: &str, node: Option<&Node>, is_well: bool, now: Time) -> Duty {
     let is_outdated = |node: &Node| {
-        node.metadata.annotations.endpoint != fleet.endpoint || manifest::shape_of(node) != shape(fleet, name)
+        node.metadata.annotations.endpoint != fleet.endpoint
+            || manifest::shape_of(node) != shape(fleet, name)
     };
     match (fleet.member(name), node) {
         // Nothing is known from which to make it again.
         (_, None) if fleet.imported.contains(name) => Duty::None,
         (Some(Member::Wanted(_)), None) => Duty::Register,
         (Some(Member::Wanted(_)), Some(node)) if !fleet.made(node) => Duty::NameTaken,
-        (Some(Member::Wanted(_)), Some(node)) if !fleet.is_real() && is_outdated(node) => Duty::Reshape,
+        (Some(Member::Wanted(_)), Some(node)) if !fleet.is_real() && is_outdated(node) => {
+            Duty::Reshape
+        }
         (Some(Member::Wanted(_)), Some(node)) if node.is_silent() => Duty::KeepSilent,
         (Some(Member::Wanted(_)), Some(node)) => {
-            let ready =
-                Condition::find(&node.status.conditions, "Ready").filter(|ready| ready.status == is_well.into());
-            let rest = ready.and_then(|ready| now.until(ready.last_heartbeat_time?.plus(STATUS_PERIOD_SECONDS)));
+            let ready = Condition::find(&node.status.conditions, "Ready")
+                .filter(|ready| ready.status == is_well.into());
+            let rest = ready.and_then(|ready| {
+                now.until(ready.last_heartbeat_time?.plus(STATUS_PERIOD_SECONDS))
+            });
             rest.map_or(Duty::PostStatus, Duty::Rest)
         }
-        (_, Some(node)) if node.is_simulated() && fleet.made(node) && !node.metadata.is_deleting() => Duty::Remove,
+        (_, Some(node))
+            if node.is_simulated() && fleet.made(node) && !node.metadata.is_deleting() =>
+        {
+            Duty::Remove
+        }
         _ => Duty::None,
     }
 }
@@ -155,23 +175,34 @@ impl<R: Runtime> Registrar<R> {
     /// Of two processes with the same names the later one has its way, so that they do not undo each other for ever.
     fn yields(&self, duty: &Duty, node: &Node) -> bool {
         let yields = match duty {
-            Duty::Remove => self.inherited.get().is_some_and(|inherited| !inherited.contains(&node.metadata.uid)),
+            Duty::Remove => self
+                .inherited
+                .get()
+                .is_some_and(|inherited| !inherited.contains(&node.metadata.uid)),
             Duty::Reshape => {
-                self.fleet.is_rivalled(node) && !self.progress.borrow().unready.contains(&node.metadata.name)
+                self.fleet.is_rivalled(node)
+                    && !self.progress.borrow().unready.contains(&node.metadata.name)
             }
             _ => false,
         };
         if yields {
             let name = &node.metadata.name;
             let advice = "give each kubelet its own --node-prefix and pool names";
-            self.rival_warning.call_once(|| tracing::warn!("leaving node {name} to another kubelet; {advice}"));
+            self.rival_warning
+                .call_once(|| tracing::warn!("leaving node {name} to another kubelet; {advice}"));
         }
         yields
     }
 
     async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
         self.nodes.caught_up().await?;
-        self.inherited.get_or_init(|| self.nodes.all().iter().map(|node| node.metadata.uid.clone()).collect());
+        self.inherited.get_or_init(|| {
+            self.nodes
+                .all()
+                .iter()
+                .map(|node| node.metadata.uid.clone())
+                .collect()
+        });
         let (fleet, machine) = (&self.fleet, self.runtime.machine(&key.name).await);
         let (node, api, now) = (self.nodes.get(&key), self.nodes.api(), Time::now());
         let news = R::REAL
@@ -186,8 +217,18 @@ impl<R: Runtime> Registrar<R> {
             duty => duty,
         };
         let post_status = async |node: &Node| {
-            let status = manifest::vital_signs(fleet, &key.name, machine.as_ref(), &node.status.conditions, now);
-            api.merge_status(&key, &json!({"metadata": {"uid": node.metadata.uid}, "status": status})).await
+            let status = manifest::vital_signs(
+                fleet,
+                &key.name,
+                machine.as_ref(),
+                &node.status.conditions,
+                now,
+            );
+            api.merge_status(
+                &key,
+                &json!({"metadata": {"uid": node.metadata.uid}, "status": status}),
+            )
+            .await
         };
         let is_settled = matches!(duty, Duty::Rest(_) | Duty::KeepSilent) && machine.is_ok();
         self.progress.send_if_modified(|progress| {
@@ -195,24 +236,37 @@ impl<R: Runtime> Registrar<R> {
         });
         match (duty, node, &machine) {
             (Duty::Register, _, Ok(machine)) => {
-                api.create("", &manifest::node(fleet, &key.name, &shape(fleet, &key.name), machine, now)).await?;
+                api.create(
+                    "",
+                    &manifest::node(fleet, &key.name, &shape(fleet, &key.name), machine, now),
+                )
+                .await?;
             }
             (Duty::Reshape, Some(node), Ok(machine)) => {
                 let shape = shape(fleet, &key.name);
                 if manifest::shape_of(&node).size != shape.size {
-                    api.patch_status(&key, &manifest::new_size(&node, machine)).await?;
+                    api.patch_status(&key, &manifest::new_size(&node, machine))
+                        .await?;
                 }
                 if !node.is_silent() {
                     post_status(&node).await?;
                 }
                 // The annotation goes last, so that a change that was cut short is made again.
-                api.patch(&key, &manifest::new_shape(fleet, &api.get(&key).await?, &shape)).await?;
+                api.patch(
+                    &key,
+                    &manifest::new_shape(fleet, &api.get(&key).await?, &shape),
+                )
+                .await?;
             }
             (Duty::PostStatus, Some(node), _) => drop(post_status(&node).await?),
             (Duty::Rest(rest), ..) if !R::REAL => return Ok(Next::After(rest)),
             // Its Lease goes with it, and its pods once it is gone.
-            (Duty::Remove, Some(node), _) => drop(if_found(api.delete(&node.metadata, json!({})).await)?),
-            (Duty::NameTaken, ..) => self.progress.send_modify(|progress| progress.taken = Some(key.name.clone())),
+            (Duty::Remove, Some(node), _) => {
+                drop(if_found(api.delete(&node.metadata, json!({})).await)?)
+            }
+            (Duty::NameTaken, ..) => self
+                .progress
+                .send_modify(|progress| progress.taken = Some(key.name.clone())),
             _ => {}
         }
         if news.is_some() {
@@ -229,19 +283,42 @@ mod tests {
 
     #[tokio::test]
     async fn only_its_own_nodes_are_kept_up_or_removed() {
-        let pool = Pool { name: "far".into(), count: 1, zones: vec!["a".into()], ..Pool::default() };
-        let fleet = Fleet::simulated("node", 2, &[pool]);
-        let machine =
-            Simulated::new(&fleet, Default::default(), crate::clock::Moment::now).machine("node-1").await.unwrap();
-        let made = |name, at| {
-            serde_json::from_value::<Node>(manifest::node(&fleet, name, &Shape::default(), &machine, Time(at))).ok()
+        let pool = Pool {
+            name: "far".into(),
+            count: 1,
+            zones: vec!["a".into()],
+            ..Pool::default()
         };
-        let unknown = made("node-1", 1000).map(|node| Node { status: Default::default(), ..node });
+        let fleet = Fleet::simulated("node", 2, &[pool]);
+        let machine = Simulated::new(&fleet, Default::default(), crate::clock::Moment::now)
+            .machine("node-1")
+            .await
+            .unwrap();
+        let made = |name, at| {
+            serde_json::from_value::<Node>(manifest::node(
+                &fleet,
+                name,
+                &Shape::default(),
+                &machine,
+                Time(at),
+            ))
+            .ok()
+        };
+        let unknown = made("node-1", 1000).map(|node| Node {
+            status: Default::default(),
+            ..node
+        });
         let mut silent = made("node-1", 0);
-        silent.iter_mut().for_each(|node| node.metadata.annotations.simulate = Some(SILENT.into()));
+        silent
+            .iter_mut()
+            .for_each(|node| node.metadata.annotations.simulate = Some(SILENT.into()));
         for (name, node, expected) in [
             ("node-2", None, Duty::Register),
-            ("node-1", made("node-1", 900), Duty::Rest(Duration::from_secs(200))),
+            (
+                "node-1",
+                made("node-1", 900),
+                Duty::Rest(Duration::from_secs(200)),
+            ),
             ("node-1", made("node-1", 700), Duty::PostStatus),
             ("node-1", unknown, Duty::PostStatus),
             ("node-1", silent, Duty::KeepSilent),
@@ -254,7 +331,11 @@ mod tests {
             ("node-0", None, Duty::None),
             ("other-1", None, Duty::None),
         ] {
-            assert_eq!(duty(&fleet, name, node.as_ref(), true, Time(1000)), expected, "{name}");
+            assert_eq!(
+                duty(&fleet, name, node.as_ref(), true, Time(1000)),
+                expected,
+                "{name}"
+            );
         }
     }
 }

@@ -50,11 +50,19 @@ struct Address {
 impl Node {
     /// Only a simulated node can be.
     pub(crate) fn is_silent(&self) -> bool {
-        self.metadata.annotations.simulate.as_deref().is_some_and(|value| value.trim() == SILENT) && self.is_simulated()
+        self.metadata
+            .annotations
+            .simulate
+            .as_deref()
+            .is_some_and(|value| value.trim() == SILENT)
+            && self.is_simulated()
     }
 
     pub(super) fn is_simulated(&self) -> bool {
-        self.metadata.labels.get(super::fleet::SIMULATED_LABEL).is_some()
+        self.metadata
+            .labels
+            .get(super::fleet::SIMULATED_LABEL)
+            .is_some()
     }
 
     pub(crate) fn address(&self) -> IpAddr {

@@ -31,39 +31,90 @@ impl<R: Runtime> Pods<R> {
     }
 
     pub(crate) fn get(&self, key: &Key) -> Option<Arc<Pod>> {
-        self.0.pods.get(key).filter(|pod| self.0.fleet.member(&pod.node).is_some()).map(|pod| pod.0.clone())
+        self.0
+            .pods
+            .get(key)
+            .filter(|pod| self.0.fleet.member(&pod.node).is_some())
+            .map(|pod| pod.0.clone())
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Pod>> {
-        self.0.records.lock().values().filter(|record| !record.is_gone).map(|record| record.pod.clone()).collect()
+        self.0
+            .records
+            .lock()
+            .values()
+            .filter(|record| !record.is_gone)
+            .map(|record| record.pod.clone())
+            .collect()
     }
 
     /// The run that the pod's status shows as current or as last.
-    pub(crate) async fn run(&self, key: &Key, container: &str, previous: bool) -> Result<(Arc<Pod>, Run), Absent> {
+    pub(crate) async fn run(
+        &self,
+        key: &Key,
+        container: &str,
+        previous: bool,
+    ) -> Result<(Arc<Pod>, Run), Absent> {
         let absent = |code, message| Absent { code, message };
         // A client may have seen a status that the cache has not.
-        self.0.pods.caught_up().await.map_err(|error| absent(503, error.to_string()))?;
-        let pod = self.get(key).ok_or_else(|| absent(404, format!("pod {:?} does not exist", key.name)))?;
+        self.0
+            .pods
+            .caught_up()
+            .await
+            .map_err(|error| absent(503, error.to_string()))?;
+        let pod = self
+            .get(key)
+            .ok_or_else(|| absent(404, format!("pod {:?} does not exist", key.name)))?;
         if !self.is_heard(&pod) {
-            return Err(absent(503, format!("node {} is silent; remove its skiff/simulate annotation", pod.node)));
+            return Err(absent(
+                503,
+                format!(
+                    "node {} is silent; remove its skiff/simulate annotation",
+                    pod.node
+                ),
+            ));
         }
         let named = format!("container {container:?} in pod {:?}", key.name);
-        let told = pod.status.container(container).ok_or_else(|| absent(400, format!("{named} is not available")))?;
+        let told = pod
+            .status
+            .container(container)
+            .ok_or_else(|| absent(400, format!("{named} is not available")))?;
         let id = match (&told.state, &told.last_state.terminated) {
-            (_, None) if previous => return Err(absent(400, format!("previous terminated {named} not found"))),
-            (State { waiting: Some(waiting), .. }, None) => {
+            (_, None) if previous => {
+                return Err(absent(
+                    400,
+                    format!("previous terminated {named} not found"),
+                ));
+            }
+            (
+                State {
+                    waiting: Some(waiting),
+                    ..
+                },
+                None,
+            ) => {
                 let reason = match &*waiting.reason {
                     "ErrImagePull" => "image can't be pulled",
                     "ImagePullBackOff" => "trying and failing to pull image",
                     other => other,
                 };
-                return Err(absent(400, format!("{named} is waiting to start: {reason}")));
+                return Err(absent(
+                    400,
+                    format!("{named} is waiting to start: {reason}"),
+                ));
             }
             (_, Some(last)) if previous => &last.container_id,
             _ => &told.container_id,
         };
-        let sandbox = self.runtime().inspect(&pod).await.map_err(|error| absent(500, error.to_string()))?;
-        let run = sandbox.into_iter().flat_map(|sandbox| sandbox.runs).find(|run| run.id == *id);
+        let sandbox = self
+            .runtime()
+            .inspect(&pod)
+            .await
+            .map_err(|error| absent(500, error.to_string()))?;
+        let run = sandbox
+            .into_iter()
+            .flat_map(|sandbox| sandbox.runs)
+            .find(|run| run.id == *id);
         let run = run.ok_or_else(|| absent(400, format!("{named} is terminated")))?;
         Ok((pod, run))
     }
@@ -76,18 +127,39 @@ impl<R: Runtime> Pods<R> {
         options: LogOptions,
     ) -> Result<Log, Absent> {
         let (pod, run) = self.run(key, container, previous).await?;
-        self.runtime().logs(&pod, &run, options).await.map_err(|error| Absent { code: 500, message: error.to_string() })
+        self.runtime()
+            .logs(&pod, &run, options)
+            .await
+            .map_err(|error| Absent {
+                code: 500,
+                message: error.to_string(),
+            })
     }
 
     /// Whether its node is there, and not silent.
     pub(crate) fn is_heard(&self, pod: &Pod) -> bool {
-        self.0.nodes.get(&Key::cluster(pod.node.clone())).is_some_and(|node| self.0.fleet.speaks_for(&node))
+        self.0
+            .nodes
+            .get(&Key::cluster(pod.node.clone()))
+            .is_some_and(|node| self.0.fleet.speaks_for(&node))
     }
 
     /// Each picked node that is not silent, with its pods.
     pub(crate) fn by_node(&self, picks: impl Fn(&Node) -> bool) -> Vec<(Arc<Node>, Vec<Arc<Pod>>)> {
-        let nodes = self.0.nodes.all().into_iter().filter(|node| self.0.fleet.speaks_for(node) && picks(node));
+        let nodes = self
+            .0
+            .nodes
+            .all()
+            .into_iter()
+            .filter(|node| self.0.fleet.speaks_for(node) && picks(node));
         let pods = |node: &Node| self.0.pods.find(&Term::Node(node.metadata.name.clone()));
-        nodes.map(|node| (node.clone(), pods(&node).iter().map(|pod| pod.0.clone()).collect())).collect()
+        nodes
+            .map(|node| {
+                (
+                    node.clone(),
+                    pods(&node).iter().map(|pod| pod.0.clone()).collect(),
+                )
+            })
+            .collect()
     }
 }

@@ -11,26 +11,42 @@ use crate::nodes::Node;
 /// By resource: thousandths of a processor, whole units of everything else.
 pub(super) type Demand = Box<[(Box<str>, i64)]>;
 
-const AFFINITY: &str = "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector";
-const PORTS: &str = "Predicate NodePorts failed: node(s) didn't have free ports for the requested pod ports";
-const TAINTS: &str = "Predicate TaintToleration failed: node(s) had taints that the pod didn't tolerate";
+const AFFINITY: &str =
+    "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector";
+const PORTS: &str =
+    "Predicate NodePorts failed: node(s) didn't have free ports for the requested pod ports";
+const TAINTS: &str =
+    "Predicate TaintToleration failed: node(s) had taints that the pod didn't tolerate";
 
 /// `others` are the pods that the node has taken and that have not ended.
 pub(super) fn refusal(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reason> {
     let refuse = |reason, message| Some(Reason::new(reason, message));
     let is_picked = node.metadata.labels.contains_all(&pod.node_selector)
-        && pod.node_affinity.as_ref().is_none_or(|affinity| affinity.matches(&node.metadata));
-    let is_taken = |port| others.iter().flat_map(|other| host_ports(other)).any(|other| clash(port, other));
+        && pod
+            .node_affinity
+            .as_ref()
+            .is_none_or(|affinity| affinity.matches(&node.metadata));
+    let is_taken = |port| {
+        others
+            .iter()
+            .flat_map(|other| host_ports(other))
+            .any(|other| clash(port, other))
+    };
     let mut taints = node.spec.taints.iter();
     if pod.os.as_deref().is_some_and(|os| os != "linux") {
-        refuse("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS")
+        refuse(
+            "PodOSNotSupported",
+            "Failed to admit pod as the OS field doesn't match node OS",
+        )
     } else if let Some(lack) = lack(pod, node, others) {
         Some(lack)
     } else if !is_picked {
         refuse("NodeAffinity", AFFINITY)
     } else if host_ports(pod).any(is_taken) {
         refuse("NodePorts", PORTS)
-    } else if taints.any(|taint| &*taint.effect == "NoExecute" && !taint.is_tolerated(&pod.tolerations)) {
+    } else if taints
+        .any(|taint| &*taint.effect == "NoExecute" && !taint.is_tolerated(&pod.tolerations))
+    {
         refuse("TaintToleration", TAINTS)
     } else {
         None
@@ -39,27 +55,43 @@ pub(super) fn refusal(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reaso
 
 /// Why a running pod cannot have the resources that it now asks for.
 pub(super) fn resize_refusal(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reason> {
-    let because = |reason, others| lack(pod, node, others).map(|lack| Reason::new(reason, lack.message));
+    let because =
+        |reason, others| lack(pod, node, others).map(|lack| Reason::new(reason, lack.message));
     because("Infeasible", &[]).or_else(|| because("Deferred", others))
 }
 
 fn lack(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reason> {
     pod.demand.iter().find_map(|(name, wanted)| {
-        let size = node.status.allocatable.get(name).map(|size| amount(name, size));
+        let size = node
+            .status
+            .allocatable
+            .get(name)
+            .map(|size| amount(name, size));
         // An extended resource that the node knows nothing of is someone else's to account for.
         let size = size.or((!name.contains('/')).then_some(0))?;
-        let held = others.iter().flat_map(|other| &other.demand).filter(|(other, _)| other == name);
+        let held = others
+            .iter()
+            .flat_map(|other| &other.demand)
+            .filter(|(other, _)| other == name);
         let used = held.fold(0, |sum: i64, (_, held)| sum.saturating_add(*held));
         (*wanted > 0 && *wanted > size.saturating_sub(used)).then(|| {
             let figures = format!("requested: {wanted}, used: {used}, capacity: {size}");
-            Reason::new(&format!("OutOf{name}"), format!("Node didn't have enough resource: {name}, {figures}"))
+            Reason::new(
+                &format!("OutOf{name}"),
+                format!("Node didn't have enough resource: {name}, {figures}"),
+            )
         })
     })
 }
 
 fn host_ports(pod: &Spec) -> impl Iterator<Item = &Port> {
-    let lasting = pod.containers.iter().filter(|container| container.role != Role::Init);
-    lasting.flat_map(|container| &container.ports).filter(|port| port.host_port != 0)
+    let lasting = pod
+        .containers
+        .iter()
+        .filter(|container| container.role != Role::Init);
+    lasting
+        .flat_map(|container| &container.ports)
+        .filter(|port| port.host_port != 0)
 }
 
 fn clash(one: &Port, other: &Port) -> bool {
@@ -69,7 +101,14 @@ fn clash(one: &Port, other: &Port) -> bool {
 }
 
 fn amount(resource: &str, text: &str) -> i64 {
-    text.parse().map_or(0, if resource == "cpu" { Quantity::milli } else { Quantity::whole })
+    text.parse().map_or(
+        0,
+        if resource == "cpu" {
+            Quantity::milli
+        } else {
+            Quantity::whole
+        },
+    )
 }
 
 /// The most that a pod needs at any one time: an init container runs beside the sidecars started before it.
@@ -92,7 +131,13 @@ pub(super) fn demand(containers: &[Container], whole_pod: &Amounts, overhead: &A
         let (_, peak) = sums.entry(name).or_default();
         *peak = peak.saturating_add(amount(name, text));
     }
-    [("pods".into(), 1)].into_iter().chain(sums.into_iter().map(|(name, (_, peak))| (name.into(), peak))).collect()
+    [("pods".into(), 1)]
+        .into_iter()
+        .chain(
+            sums.into_iter()
+                .map(|(name, (_, peak))| (name.into(), peak)),
+        )
+        .collect()
 }
 
 #[cfg(test)]
@@ -106,7 +151,8 @@ mod tests {
     fn a_node_refuses_what_it_cannot_run() {
         let pod = |spec: Value| serde_json::from_value::<Pod>(json!({"spec": spec})).unwrap();
         let asks = |name: &str, amount: &str| json!({"resources": {"requests": {name: amount}}});
-        let port = |address| json!({"containers": [{"ports": [{"hostPort": 80, "hostIP": address}]}]});
+        let port =
+            |address| json!({"containers": [{"ports": [{"hostPort": 80, "hostIP": address}]}]});
         let mut sidecar = asks("cpu", "600m");
         sidecar["restartPolicy"] = json!("Always");
         let mut node: Node = serde_json::from_value(json!({
@@ -114,30 +160,61 @@ mod tests {
             "status": {"allocatable": {"cpu": "2", "pods": "3", "example.com/gpu": "1"}},
         }))
         .unwrap();
-        let (busy, listening) = (pod(json!({"containers": [asks("cpu", "1")]})), pod(port("10.0.0.1")));
+        let (busy, listening) = (
+            pod(json!({"containers": [asks("cpu", "1")]})),
+            pod(port("10.0.0.1")),
+        );
         let verdict = |spec, node: &Node, others: &[&Spec]| {
-            refusal(&pod(spec).spec, node, others).map(|refusal| refusal.reason).unwrap_or_default()
+            refusal(&pod(spec).spec, node, others)
+                .map(|refusal| refusal.reason)
+                .unwrap_or_default()
         };
         for (spec, expected) in [
             (json!({"containers": [asks("cpu", "1")]}), ""),
             (json!({"containers": [asks("cpu", "1001m")]}), "OutOfcpu"),
-            (json!({"containers": [asks("cpu", "1")], "overhead": {"cpu": "1m"}}), "OutOfcpu"),
-            (json!({"initContainers": [asks("cpu", "600m")], "containers": [asks("cpu", "600m")]}), ""),
-            (json!({"initContainers": [sidecar, asks("cpu", "600m")]}), "OutOfcpu"),
+            (
+                json!({"containers": [asks("cpu", "1")], "overhead": {"cpu": "1m"}}),
+                "OutOfcpu",
+            ),
+            (
+                json!({"initContainers": [asks("cpu", "600m")], "containers": [asks("cpu", "600m")]}),
+                "",
+            ),
+            (
+                json!({"initContainers": [sidecar, asks("cpu", "600m")]}),
+                "OutOfcpu",
+            ),
             (json!({"containers": [asks("memory", "1")]}), "OutOfmemory"),
-            (json!({"containers": [asks("example.com/gpu", "2")]}), "OutOfexample.com/gpu"),
-            (json!({"containers": [asks("example.com/licence", "2")]}), ""),
+            (
+                json!({"containers": [asks("example.com/gpu", "2")]}),
+                "OutOfexample.com/gpu",
+            ),
+            (
+                json!({"containers": [asks("example.com/licence", "2")]}),
+                "",
+            ),
             (json!({"nodeSelector": {"disk": "ssd"}}), ""),
             (json!({"nodeSelector": {"disk": "tape"}}), "NodeAffinity"),
             (json!({"os": {"name": "windows"}}), "PodOSNotSupported"),
             (port("10.0.0.2"), ""),
             (port(""), "NodePorts"),
         ] {
-            assert_eq!(&*verdict(spec.clone(), &node, &[&busy.spec, &listening.spec]), expected, "{spec}");
+            assert_eq!(
+                &*verdict(spec.clone(), &node, &[&busy.spec, &listening.spec]),
+                expected,
+                "{spec}"
+            );
         }
-        assert_eq!(&*verdict(json!({}), &node, &[&*listening.spec; 3]), "OutOfpods");
-        node.spec.taints = serde_json::from_value(json!([{"key": "off", "effect": "NoExecute"}])).unwrap();
+        assert_eq!(
+            &*verdict(json!({}), &node, &[&*listening.spec; 3]),
+            "OutOfpods"
+        );
+        node.spec.taints =
+            serde_json::from_value(json!([{"key": "off", "effect": "NoExecute"}])).unwrap();
         assert_eq!(&*verdict(json!({}), &node, &[]), "TaintToleration");
-        assert_eq!(&*verdict(json!({"tolerations": [{"operator": "Exists"}]}), &node, &[]), "");
+        assert_eq!(
+            &*verdict(json!({"tolerations": [{"operator": "Exists"}]}), &node, &[]),
+            ""
+        );
     }
 }

@@ -81,23 +81,47 @@ impl Probe {
     /// Fails if it names a port that the container does not have.
     pub(crate) fn action(&self, container: &Container) -> Result<Action, String> {
         let port = |Target { port, .. }: &Target| {
-            let named = container.ports.iter().find(|known| *port == *known.name).map(|known| known.container_port);
+            let named = container
+                .ports
+                .iter()
+                .find(|known| *port == *known.name)
+                .map(|known| known.container_port);
             let number = port.as_u64().and_then(|number| number.try_into().ok());
-            number.or(named).ok_or_else(|| format!("port {port} not found"))
+            number
+                .or(named)
+                .ok_or_else(|| format!("port {port} not found"))
         };
         Ok(match self {
-            Self { exec: Some(exec), .. } => Action::Exec(exec.command.clone()),
-            Self { http_get: Some(target), .. } => Action::Http {
+            Self {
+                exec: Some(exec), ..
+            } => Action::Exec(exec.command.clone()),
+            Self {
+                http_get: Some(target),
+                ..
+            } => Action::Http {
                 https: target.scheme == "HTTPS",
                 host: target.host.clone(),
                 port: port(target)?,
                 path: target.path.clone(),
-                headers: target.http_headers.iter().map(|header| (header.name.clone(), header.value.clone())).collect(),
+                headers: target
+                    .http_headers
+                    .iter()
+                    .map(|header| (header.name.clone(), header.value.clone()))
+                    .collect(),
             },
-            Self { tcp_socket: Some(target), .. } => Action::Tcp { host: target.host.clone(), port: port(target)? },
-            Self { grpc: Some(target), .. } => {
-                Action::Grpc { port: port(target)?, service: target.service.clone().unwrap_or_default() }
-            }
+            Self {
+                tcp_socket: Some(target),
+                ..
+            } => Action::Tcp {
+                host: target.host.clone(),
+                port: port(target)?,
+            },
+            Self {
+                grpc: Some(target), ..
+            } => Action::Grpc {
+                port: port(target)?,
+                service: target.service.clone().unwrap_or_default(),
+            },
             _ => return Err("no handler is given".into()),
         })
     }

@@ -37,7 +37,8 @@ pub(super) struct Workshop<R> {
 
 impl<R> Workshop<R> {
     pub(super) fn tell(&self, pod: &Pod, container: Option<&Container>, event: Event) {
-        let path = container.map(|container| format!("spec.{}{{{}}}", container.list(), container.name));
+        let path =
+            container.map(|container| format!("spec.{}{{{}}}", container.list(), container.name));
         (self.record)(pod, event.at(pod.node.clone(), path.unwrap_or_default()));
     }
 }
@@ -86,18 +87,39 @@ impl Machine {
     }
 
     /// Has the containers whose resources differ between the two specs resized, or restarted if they ask for that.
-    pub(super) async fn resize(&mut self, runtime: &impl Runtime, pod: &Pod, old: &Spec) -> Result<(), RuntimeError> {
+    pub(super) async fn resize(
+        &mut self,
+        runtime: &impl Runtime,
+        pod: &Pod,
+        old: &Spec,
+    ) -> Result<(), RuntimeError> {
         let sandbox = runtime.inspect(pod).await?;
-        self.progress.tracks.resize_with(pod.spec.containers.len(), Track::default);
-        for ((new, old), track) in pod.spec.containers.iter().zip(&old.containers).zip(&mut self.progress.tracks) {
+        self.progress
+            .tracks
+            .resize_with(pod.spec.containers.len(), Track::default);
+        for ((new, old), track) in pod
+            .spec
+            .containers
+            .iter()
+            .zip(&old.containers)
+            .zip(&mut self.progress.tracks)
+        {
             let run = sandbox.as_ref().and_then(|sandbox| sandbox.run(&new.name));
-            let Some(run) = run.filter(|run| run.exit.is_none() && new.resources != old.resources) else { continue };
+            let Some(run) = run.filter(|run| run.exit.is_none() && new.resources != old.resources)
+            else {
+                continue;
+            };
             let amounts = |of: &Container, name| {
                 [&of.resources.requests, &of.resources.limits].map(|side| side.get(name).cloned())
             };
-            let mut policies = new.resize_policy.iter().filter(|policy| &*policy.restart_policy == "RestartContainer");
+            let mut policies = new
+                .resize_policy
+                .iter()
+                .filter(|policy| &*policy.restart_policy == "RestartContainer");
             track.follow(pod, run);
-            if policies.any(|policy| amounts(new, &policy.resource_name) != amounts(old, &policy.resource_name)) {
+            if policies.any(|policy| {
+                amounts(new, &policy.resource_name) != amounts(old, &policy.resource_name)
+            }) {
                 track.run.doom.get_or_insert(Cause::Resized);
             } else {
                 track.run.owes_resize = true;
@@ -112,7 +134,9 @@ impl Machine {
         tenant: &Tenant,
     ) -> Result<Turn, RuntimeError> {
         let pod = &*tenant.pod;
-        self.progress.tracks.resize_with(pod.spec.containers.len(), Track::default);
+        self.progress
+            .tracks
+            .resize_with(pod.spec.containers.len(), Track::default);
         for _ in 0..STEPS_PER_CONTAINER * (pod.spec.containers.len() + 1) {
             self.collect(pod, (workshop.clock)());
             let sandbox = workshop.runtime.inspect(pod).await?;
@@ -142,9 +166,23 @@ impl Machine {
         sandbox: Option<&'a Sandbox>,
         now: Moment,
     ) -> Situation<'a> {
-        let Tenant { pod, taken, is_gone, .. } = tenant;
+        let Tenant {
+            pod,
+            taken,
+            is_gone,
+            ..
+        } = tenant;
         let (progress, due) = (&self.progress, Cell::new(None));
-        Situation { pod, sandbox, progress, taken: *taken, is_gone: *is_gone, is_real: R::REAL, now, due }
+        Situation {
+            pod,
+            sandbox,
+            progress,
+            taken: *taken,
+            is_gone: *is_gone,
+            is_real: R::REAL,
+            now,
+            due,
+        }
     }
 
     fn begin<R: Runtime>(
@@ -159,22 +197,35 @@ impl Machine {
         let mut errand = Errand {
             workshop: workshop.clone(),
             pod: pod.clone(),
-            place: Whereabouts { host_address: tenant.host_address, pod_address: sandbox.and_then(|it| it.address) },
+            place: Whereabouts {
+                host_address: tenant.host_address,
+                pod_address: sandbox.and_then(|it| it.address),
+            },
             has_had_sandbox: sandbox.is_some(),
             run: None,
             waiting: None,
             is_warned: false,
-            grace: self.progress.kill_at.map_or(seconds(pod.spec.grace_seconds), |at| now.until(at)),
+            grace: self
+                .progress
+                .kill_at
+                .map_or(seconds(pod.spec.grace_seconds), |at| now.until(at)),
         };
         if let Some(index) = step.container() {
-            let (container, track) = (&pod.spec.containers[index], &mut self.progress.tracks[index]);
-            errand.run = sandbox.and_then(|sandbox| sandbox.run(&container.name)).cloned();
+            let (container, track) = (
+                &pod.spec.containers[index],
+                &mut self.progress.tracks[index],
+            );
+            errand.run = sandbox
+                .and_then(|sandbox| sandbox.run(&container.name))
+                .cloned();
             errand.waiting = track.waiting.clone();
             if let Step::Stop(_, cause) = step {
                 errand.is_warned = std::mem::replace(&mut track.run.is_warned, true);
                 track.run.doom.get_or_insert(cause);
                 if let Cause::Unhealthy(purpose) = cause {
-                    let own = container.probe(purpose).and_then(|probe| probe.termination_grace_period_seconds);
+                    let own = container
+                        .probe(purpose)
+                        .and_then(|probe| probe.termination_grace_period_seconds);
                     errand.grace = own.map_or(errand.grace, seconds);
                 }
             }
@@ -183,36 +234,53 @@ impl Machine {
         if let Some(outcome) = (&mut errand).now_or_never() {
             return self.progress.note(pod, step, outcome, now);
         }
-        let ((sender, outcome), wake, uid) = (oneshot::channel(), workshop.wake.clone(), pod.metadata.uid.clone());
+        let ((sender, outcome), wake, uid) = (
+            oneshot::channel(),
+            workshop.wake.clone(),
+            pod.metadata.uid.clone(),
+        );
         let task = tokio::spawn(async move {
             drop(sender.send(errand.await));
             wake(&uid, Duration::ZERO);
         });
         self.progress.busy.push(step);
-        self.background.push(Background { step, outcome, _task: AbortOnDropHandle::new(task) });
-    }
-
-    fn collect(&mut self, pod: &Pod, now: Moment) {
-        self.background.retain_mut(|Background { step, outcome, .. }| {
-            let outcome = match outcome.try_recv() {
-                Ok(outcome) => outcome,
-                Err(TryRecvError::Empty) => return true,
-                Err(TryRecvError::Closed) => Err(Reason::new("InternalError", "a step has crashed; please report it")),
-            };
-            self.progress.busy.retain(|busy| busy != step);
-            self.progress.note(pod, *step, outcome, now);
-            false
+        self.background.push(Background {
+            step,
+            outcome,
+            _task: AbortOnDropHandle::new(task),
         });
     }
 
+    fn collect(&mut self, pod: &Pod, now: Moment) {
+        self.background
+            .retain_mut(|Background { step, outcome, .. }| {
+                let outcome = match outcome.try_recv() {
+                    Ok(outcome) => outcome,
+                    Err(TryRecvError::Empty) => return true,
+                    Err(TryRecvError::Closed) => Err(Reason::new(
+                        "InternalError",
+                        "a step has crashed; please report it",
+                    )),
+                };
+                self.progress.busy.retain(|busy| busy != step);
+                self.progress.note(pod, *step, outcome, now);
+                false
+            });
+    }
+
     fn abandon(&mut self, is_moot: impl Fn(Step) -> bool) {
-        self.background.retain(|background| !is_moot(background.step));
+        self.background
+            .retain(|background| !is_moot(background.step));
         self.progress.busy.retain(|step| !is_moot(*step));
     }
 
     /// Nothing that only serves a start holds up an end, and a grace period can only shrink.
     fn cut_short(&mut self, tenant: &Tenant, now: Moment) {
-        let grace = tenant.pod.metadata.deletion_grace_period_seconds.unwrap_or(tenant.pod.spec.grace_seconds);
+        let grace = tenant
+            .pod
+            .metadata
+            .deletion_grace_period_seconds
+            .unwrap_or(tenant.pod.spec.grace_seconds);
         let kill_at = now + seconds(grace);
         let is_sooner = self.progress.kill_at.is_none_or(|known| kill_at < known);
         let is_shortened = is_sooner && self.progress.kill_at.is_some();
@@ -227,41 +295,73 @@ impl Machine {
         });
     }
 
-    fn notice_changes<R: Runtime>(&mut self, workshop: &Workshop<R>, pod: &Pod, sandbox: Option<&Sandbox>) {
-        let images: Vec<_> =
-            pod.spec.containers.iter().filter(|it| it.role != Role::Ephemeral).map(|it| &it.image).collect();
-        let wishes = fingerprint((images, &pod.metadata.annotations.simulate, &pod.metadata.annotations.misspelt));
+    fn notice_changes<R: Runtime>(
+        &mut self,
+        workshop: &Workshop<R>,
+        pod: &Pod,
+        sandbox: Option<&Sandbox>,
+    ) {
+        let images: Vec<_> = pod
+            .spec
+            .containers
+            .iter()
+            .filter(|it| it.role != Role::Ephemeral)
+            .map(|it| &it.image)
+            .collect();
+        let wishes = fingerprint((
+            images,
+            &pod.metadata.annotations.simulate,
+            &pod.metadata.annotations.misspelt,
+        ));
         let before = self.wishes.replace(wishes);
         if before != Some(wishes) {
             let warning = workshop.runtime.warning(pod);
             self.has_warned = warning.is_some();
-            warning
-                .into_iter()
-                .for_each(|message| workshop.tell(pod, None, Event::warning("InvalidSimulation", message)));
+            warning.into_iter().for_each(|message| {
+                workshop.tell(pod, None, Event::warning("InvalidSimulation", message))
+            });
         }
         if before.is_some_and(|before| before != wishes) {
-            self.abandon(|step| matches!(step, Step::Pull(_)) || !R::REAL && matches!(step, Step::Stop(..)));
+            self.abandon(|step| {
+                matches!(step, Step::Pull(_)) || !R::REAL && matches!(step, Step::Stop(..))
+            });
             for (container, track) in pod.spec.containers.iter().zip(&mut self.progress.tracks) {
                 track.forgive(sandbox.and_then(|sandbox| sandbox.run(&container.name)));
             }
         }
         // A step that is under way may have read the old state, so the change waits for its end.
         let sources = workshop.sources.fingerprint(pod);
-        if !self.progress.busy.iter().any(|step| matches!(step, Step::Mount | Step::Start(_)))
+        if !self
+            .progress
+            .busy
+            .iter()
+            .any(|step| matches!(step, Step::Mount | Step::Start(_)))
             && std::mem::replace(&mut self.sources, sources) != sources
         {
             self.progress.mount.at = Moment::default();
-            self.progress.tracks.iter_mut().for_each(|track| track.retry_at = Moment::default());
+            self.progress
+                .tracks
+                .iter_mut()
+                .for_each(|track| track.retry_at = Moment::default());
         }
     }
 
-    fn observe<R: Runtime>(&mut self, workshop: &Workshop<R>, pod: &Pod, sandbox: Option<&Sandbox>) {
+    fn observe<R: Runtime>(
+        &mut self,
+        workshop: &Workshop<R>,
+        pod: &Pod,
+        sandbox: Option<&Sandbox>,
+    ) {
         for (index, container) in pod.spec.containers.iter().enumerate() {
-            let Some(run) = sandbox.and_then(|sandbox| sandbox.run(&container.name)) else { continue };
+            let Some(run) = sandbox.and_then(|sandbox| sandbox.run(&container.name)) else {
+                continue;
+            };
             let track = &mut self.progress.tracks[index];
             track.follow(pod, run);
             let Some(exit) = &run.exit else {
-                PROBES.into_iter().for_each(|purpose| foresee(workshop, pod, container, run, track, purpose));
+                PROBES
+                    .into_iter()
+                    .for_each(|purpose| foresee(workshop, pod, container, run, track, purpose));
                 continue;
             };
             // A container that could not be started has no time of its start.
@@ -269,8 +369,14 @@ impl Machine {
             if has_lasted || run.image != container.image {
                 track.forgiven = run.restarts;
             }
-            if let Some(message) = workshop.runtime.fatality(pod, run).filter(|_| !pod.has_ended()) {
-                self.progress.verdict.get_or_insert_with(|| Reason::new("", message));
+            if let Some(message) = workshop
+                .runtime
+                .fatality(pod, run)
+                .filter(|_| !pod.has_ended())
+            {
+                self.progress
+                    .verdict
+                    .get_or_insert_with(|| Reason::new("", message));
             }
             self.abandon(|step| matches!(step, Step::Probe(probed, _) if probed == index));
         }
@@ -290,12 +396,16 @@ fn foresee<R: Runtime>(
         track.run.rest(purpose);
         return;
     }
-    match (workshop.runtime.foresee(pod, run, purpose), container.probe(purpose)) {
+    match (
+        workshop.runtime.foresee(pod, run, purpose),
+        container.probe(purpose),
+    ) {
         (None, Some(probe)) => track.run.schedule(purpose, probe, run),
         (None | Some(Ok(())), _) => drop(track.run.settle(purpose, true)),
         (Some(Err(output)), _) => {
             if track.run.settle(purpose, false) && !output.is_empty() {
-                let event = Event::warning("Unhealthy", format!("{purpose:?} probe failed: {output}"));
+                let event =
+                    Event::warning("Unhealthy", format!("{purpose:?} probe failed: {output}"));
                 workshop.tell(pod, Some(container), event);
             }
         }

@@ -57,8 +57,14 @@ struct Record {
 impl<R: Runtime> Kubelet<R> {
     async fn reconcile(&self, uid: Text) -> Result<Next, ApiError> {
         self.pods.caught_up().await?;
-        let record = self.records.lock().get(&uid).map(|record| (record.pod.clone(), record.is_gone));
-        let Some((pod, is_gone)) = record else { return Ok(Next::OnChange) };
+        let record = self
+            .records
+            .lock()
+            .get(&uid)
+            .map(|record| (record.pod.clone(), record.is_gone));
+        let Some((pod, is_gone)) = record else {
+            return Ok(Next::OnChange);
+        };
         let key = Key::cluster(pod.node.clone());
         match (self.fleet.member(&key.name), self.nodes.get(&key)) {
             (_, node) if is_gone => return self.run(pod, &node.unwrap_or_default(), true).await,
@@ -66,7 +72,9 @@ impl<R: Runtime> Kubelet<R> {
                 return self.run(pod, &node, false).await;
             }
             // The server confirms it, because the name may just have gone to a real node.
-            (Some(Member::Surplus), None) if if_found(self.nodes.api().get_metadata(&key).await)?.is_none() => {
+            (Some(Member::Surplus), None)
+                if if_found(self.nodes.api().get_metadata(&key).await)?.is_none() =>
+            {
                 self.finish_deletion(&pod).await?;
             }
             _ => {}
@@ -77,20 +85,40 @@ impl<R: Runtime> Kubelet<R> {
     async fn run(&self, pod: Arc<Pod>, node: &Node, is_gone: bool) -> Result<Next, ApiError> {
         let (uid, now) = (&pod.metadata.uid, Time::now());
         let is_leaving = is_gone || pod.metadata.is_deleting() || pod.has_ended();
-        let grant = self.records.lock().get(uid).and_then(|record| record.grant.clone());
+        let grant = self
+            .records
+            .lock()
+            .get(uid)
+            .and_then(|record| record.grant.clone());
         if grant.is_none() && !is_leaving && self.admit(&pod, node, now).is_some() {
             // The cache may be behind a label or a size that the scheduler has already seen.
             let node = self.nodes.api().get(&node.metadata.key()).await?;
             if let Some(refusal) = self.admit(&pod, &node, now) {
-                self.report(&pod, status::refused(&pod, &refusal, now)).await?;
-                self.workshop.tell(&pod, None, Event::warning(event_reason(&refusal), refusal.message));
+                self.report(&pod, status::refused(&pod, &refusal, now))
+                    .await?;
+                self.workshop.tell(
+                    &pod,
+                    None,
+                    Event::warning(event_reason(&refusal), refusal.message),
+                );
                 return Ok(Next::OnChange);
             }
         }
         let (taken, granted) = grant.unwrap_or_else(|| (now, pod.spec.clone()));
-        let mut tenant =
-            Tenant { pod: pod.clone(), taken, granted, resize_refusal: None, host_address: node.address(), is_gone };
-        let mut machine = self.records.lock().get_mut(uid).and_then(|record| record.machine.take()).unwrap_or_default();
+        let mut tenant = Tenant {
+            pod: pod.clone(),
+            taken,
+            granted,
+            resize_refusal: None,
+            host_address: node.address(),
+            is_gone,
+        };
+        let mut machine = self
+            .records
+            .lock()
+            .get_mut(uid)
+            .and_then(|record| record.machine.take())
+            .unwrap_or_default();
         let turn = async {
             if !is_leaving {
                 self.regrant(&mut tenant, node, &mut machine).await?;
@@ -99,13 +127,18 @@ impl<R: Runtime> Kubelet<R> {
         };
         let turn = turn.await;
         if let Some(record) = self.records.lock().get_mut(uid) {
-            record.machine = (R::REAL || is_leaving && !pod.has_ended() || !machine.is_at_rest()).then_some(machine);
+            record.machine = (R::REAL || is_leaving && !pod.has_ended() || !machine.is_at_rest())
+                .then_some(machine);
         }
-        let Ok(turn) = turn.inspect_err(|error| tracing::debug!("pod {}: {error}", pod.metadata.key())) else {
+        let Ok(turn) =
+            turn.inspect_err(|error| tracing::debug!("pod {}: {error}", pod.metadata.key()))
+        else {
             return Ok(Next::After(RETRY));
         };
         // Set before the writes, so that probes and restarts go on while those fail.
-        let waits_for_room = tenant.resize_refusal.is_some_and(|refusal| &*refusal.reason == "Deferred");
+        let waits_for_room = tenant
+            .resize_refusal
+            .is_some_and(|refusal| &*refusal.reason == "Deferred");
         for delay in turn.rest.into_iter().chain(waits_for_room.then_some(RETRY)) {
             self.queue.add_after(uid.clone(), delay);
         }
@@ -122,17 +155,44 @@ impl<R: Runtime> Kubelet<R> {
 
     /// Takes the pod, or says why not.
     fn admit(&self, pod: &Pod, node: &Node, now: Time) -> Option<Reason> {
-        let unsupported = self.workshop.runtime.unsupported(pod).map(|what| Reason::new("Unsupported", what));
-        unsupported.or_else(|| self.grant(pod, now, |others| admission::refusal(&pod.spec, node, others)))
+        let unsupported = self
+            .workshop
+            .runtime
+            .unsupported(pod)
+            .map(|what| Reason::new("Unsupported", what));
+        unsupported.or_else(|| {
+            self.grant(pod, now, |others| {
+                admission::refusal(&pod.spec, node, others)
+            })
+        })
     }
 
     /// Follows a change in the resources that the pod asks for.
-    async fn regrant(&self, tenant: &mut Tenant, node: &Node, machine: &mut Machine) -> Result<(), RuntimeError> {
-        let Tenant { pod, taken, granted, resize_refusal, .. } = tenant;
-        if pod.spec.containers.iter().zip(&granted.containers).all(|(new, old)| new.resources == old.resources) {
+    async fn regrant(
+        &self,
+        tenant: &mut Tenant,
+        node: &Node,
+        machine: &mut Machine,
+    ) -> Result<(), RuntimeError> {
+        let Tenant {
+            pod,
+            taken,
+            granted,
+            resize_refusal,
+            ..
+        } = tenant;
+        if pod
+            .spec
+            .containers
+            .iter()
+            .zip(&granted.containers)
+            .all(|(new, old)| new.resources == old.resources)
+        {
             return Ok(());
         }
-        *resize_refusal = self.grant(pod, *taken, |others| admission::resize_refusal(&pod.spec, node, others));
+        *resize_refusal = self.grant(pod, *taken, |others| {
+            admission::resize_refusal(&pod.spec, node, others)
+        });
         if resize_refusal.is_none() {
             let old = std::mem::replace(granted, pod.spec.clone());
             machine.resize(&*self.workshop.runtime, pod, &old).await?;
@@ -141,14 +201,25 @@ impl<R: Runtime> Kubelet<R> {
     }
 
     /// Gives the pod its resources, unless `refusal` objects in view of the node's other pods.
-    fn grant(&self, pod: &Pod, taken: Time, refusal: impl FnOnce(&[&Spec]) -> Option<Reason>) -> Option<Reason> {
+    fn grant(
+        &self,
+        pod: &Pod,
+        taken: Time,
+        refusal: impl FnOnce(&[&Spec]) -> Option<Reason>,
+    ) -> Option<Reason> {
         let neighbours = self.pods.find(&Term::Node(pod.node.clone()));
         let mut records = self.records.lock();
-        let others = neighbours.iter().filter(|other| !other.has_ended() && other.metadata.uid != pod.metadata.uid);
-        let others: Vec<_> =
-            others.filter_map(|other| Some(records.get(&other.metadata.uid)?.grant.as_ref()?.1.as_ref())).collect();
+        let others = neighbours
+            .iter()
+            .filter(|other| !other.has_ended() && other.metadata.uid != pod.metadata.uid);
+        let others: Vec<_> = others
+            .filter_map(|other| Some(records.get(&other.metadata.uid)?.grant.as_ref()?.1.as_ref()))
+            .collect();
         let refusal = refusal(&others);
-        if let Some(record) = records.get_mut(&pod.metadata.uid).filter(|_| refusal.is_none()) {
+        if let Some(record) = records
+            .get_mut(&pod.metadata.uid)
+            .filter(|_| refusal.is_none())
+        {
             record.grant = Some((taken, pod.spec.clone()));
         }
         refusal
@@ -157,13 +228,26 @@ impl<R: Runtime> Kubelet<R> {
     async fn report(&self, pod: &Pod, status: Value) -> Result<(), ApiError> {
         let mut patch = json!({"metadata": {"uid": pod.metadata.uid}});
         patch["status"] = status;
-        if_found(self.pods.api().merge_status(&pod.metadata.key(), &patch).await).map(drop)
+        if_found(
+            self.pods
+                .api()
+                .merge_status(&pod.metadata.key(), &patch)
+                .await,
+        )
+        .map(drop)
     }
 
     async fn finish_deletion(&self, pod: &Pod) -> Result<(), ApiError> {
         // At zero and without finalizers, an apiserver has stopped between the two writes of a deletion.
-        if pod.metadata.deletion_grace_period_seconds != Some(0) || pod.metadata.finalizers.is_empty() {
-            if_found(self.pods.api().delete(&pod.metadata, json!({"gracePeriodSeconds": 0})).await)?;
+        if pod.metadata.deletion_grace_period_seconds != Some(0)
+            || pod.metadata.finalizers.is_empty()
+        {
+            if_found(
+                self.pods
+                    .api()
+                    .delete(&pod.metadata, json!({"gracePeriodSeconds": 0}))
+                    .await,
+            )?;
         }
         Ok(())
     }
@@ -172,5 +256,8 @@ impl<R: Runtime> Kubelet<R> {
 /// An Event's reason is one of a fixed set, which a resource's name is not.
 fn event_reason(refusal: &Reason) -> &'static str {
     let known = "OutOfpods OutOfcpu OutOfmemory OutOfephemeral-storage NodeAffinity NodePorts TaintToleration PodOSNotSupported Unsupported";
-    known.split(' ').find(|known| **known == *refusal.reason).unwrap_or("OutOfResource")
+    known
+        .split(' ')
+        .find(|known| **known == *refusal.reason)
+        .unwrap_or("OutOfResource")
 }

@@ -46,7 +46,10 @@ impl From<BTreeMap<String, Text>> for Annotations {
             let key = key.to_ascii_lowercase();
             key.starts_with("skif") && key.contains("sim") || key == "simulate"
         };
-        Self { simulate, misspelt: all.into_keys().find(is_near).map(Text::from) }
+        Self {
+            simulate,
+            misspelt: all.into_keys().find(is_near).map(Text::from),
+        }
     }
 }
 
@@ -59,11 +62,31 @@ struct Wire {
 }
 
 impl From<Wire> for Pod {
-    fn from(Wire { mut metadata, mut spec, status }: Wire) -> Self {
-        let owner_kind = metadata.controller().map(|owner| owner.kind.clone()).unwrap_or_default();
+    fn from(
+        Wire {
+            mut metadata,
+            mut spec,
+            status,
+        }: Wire,
+    ) -> Self {
+        let owner_kind = metadata
+            .controller()
+            .map(|owner| owner.kind.clone())
+            .unwrap_or_default();
         (metadata.owner_references, metadata.finalizers) = Default::default();
-        let (node, token_suffix) = (std::mem::take(&mut spec.node_name), spec.take_token_suffix());
-        Self { metadata, node, owner_kind, spec: sharing::spec(spec.into()), status, token_suffix, manifest: None }
+        let (node, token_suffix) = (
+            std::mem::take(&mut spec.node_name),
+            spec.take_token_suffix(),
+        );
+        Self {
+            metadata,
+            node,
+            owner_kind,
+            spec: sharing::spec(spec.into()),
+            status,
+            token_suffix,
+            manifest: None,
+        }
     }
 }
 
@@ -75,9 +98,12 @@ impl Pod {
 
     /// The part of the manifest that specifies a container of any kind.
     pub(crate) fn container_manifest(&self, name: &str) -> &Value {
-        let lists = ["initContainers", "containers", "ephemeralContainers"].map(|list| &self.manifest()["spec"][list]);
+        let lists = ["initContainers", "containers", "ephemeralContainers"]
+            .map(|list| &self.manifest()["spec"][list]);
         let mut containers = lists.into_iter().filter_map(Value::as_array).flatten();
-        containers.find(|container| container["name"] == name).unwrap_or(&Value::Null)
+        containers
+            .find(|container| container["name"] == name)
+            .unwrap_or(&Value::Null)
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -86,7 +112,10 @@ impl Pod {
 
     /// As the kubelet's messages name a pod.
     pub(crate) fn full_name(&self) -> String {
-        format!("{}_{}({})", self.metadata.name, self.metadata.namespace, self.metadata.uid)
+        format!(
+            "{}_{}({})",
+            self.metadata.name, self.metadata.namespace, self.metadata.uid
+        )
     }
 }
 
@@ -98,7 +127,10 @@ impl<'de, R: Runtime> Deserialize<'de> for Watched<R> {
         let pod = if R::REAL {
             let manifest = Value::deserialize(input)?;
             let slim = Pod::deserialize(&manifest).map_err(D::Error::custom)?;
-            Pod { manifest: Some(Box::new(manifest)), ..slim }
+            Pod {
+                manifest: Some(Box::new(manifest)),
+                ..slim
+            }
         } else {
             Pod::deserialize(input)?
         };
@@ -122,7 +154,11 @@ impl<R: Runtime> Object for Watched<R> {
     }
 
     fn terms(&self) -> Vec<Term> {
-        let needs = self.spec.needs.iter().map(|need| Term::Refers(need.source.noun(), need.key(self)));
+        let needs = self
+            .spec
+            .needs
+            .iter()
+            .map(|need| Term::Refers(need.source.noun(), need.key(self)));
         needs.chain([Term::Node(self.node.clone())]).collect()
     }
 }

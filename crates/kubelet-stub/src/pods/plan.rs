@@ -35,11 +35,17 @@ pub(super) enum Step {
 impl Step {
     pub(super) fn container(self) -> Option<usize> {
         match self {
-            Self::Pull(index) | Self::BackOffPull(index) | Self::BackOffRestart(index, _) | Self::Start(index) => {
-                Some(index)
+            Self::Pull(index)
+            | Self::BackOffPull(index)
+            | Self::BackOffRestart(index, _)
+            | Self::Start(index) => Some(index),
+            Self::PostStart(index)
+            | Self::Probe(index, _)
+            | Self::Resize(index)
+            | Self::Stop(index, _) => Some(index),
+            Self::Expire | Self::Mount | Self::CreateSandbox | Self::StopSandbox | Self::Remove => {
+                None
             }
-            Self::PostStart(index) | Self::Probe(index, _) | Self::Resize(index) | Self::Stop(index, _) => Some(index),
-            Self::Expire | Self::Mount | Self::CreateSandbox | Self::StopSandbox | Self::Remove => None,
         }
     }
 }
@@ -73,49 +79,77 @@ pub(super) struct Situation<'a> {
 
 impl<'a> Situation<'a> {
     pub(super) fn next_step(&self) -> Option<Step> {
-        if self.is_gone || self.pod.metadata.is_deleting() && self.pod.has_ended() && !self.has_running() {
+        if self.is_gone
+            || self.pod.metadata.is_deleting() && self.pod.has_ended() && !self.has_running()
+        {
             let is_due = !self.progress.is_removed && self.progress.busy.is_empty();
             return (is_due && self.has_come(self.progress.sandbox.at)).then_some(Step::Remove);
         }
-        let deadline = self.pod.spec.deadline_seconds.map(|limit| Moment::from(self.taken) + seconds(limit));
+        let deadline = self
+            .pod
+            .spec
+            .deadline_seconds
+            .map(|limit| Moment::from(self.taken) + seconds(limit));
         let step = if self.is_ending() {
-            self.wind_down(Cause::PodEnds).or_else(|| self.clear_sandbox(self.sandbox?.is_up))
+            self.wind_down(Cause::PodEnds)
+                .or_else(|| self.clear_sandbox(self.sandbox?.is_up))
         } else if deadline.is_some_and(|deadline| self.has_come(deadline)) {
             Some(Step::Expire)
         } else {
-            self.set_up().or_else(|| self.containers().find_map(|(index, _)| self.tend(index)))
+            self.set_up()
+                .or_else(|| self.containers().find_map(|(index, _)| self.tend(index)))
         };
         step.or_else(|| self.containers().find_map(|(index, _)| self.probe(index)))
     }
 
     fn set_up(&self) -> Option<Step> {
-        let Progress { mount, sandbox: retry, is_mounted, is_sandbox_stopped, .. } = self.progress;
+        let Progress {
+            mount,
+            sandbox: retry,
+            is_mounted,
+            is_sandbox_stopped,
+            ..
+        } = self.progress;
         let is_up = self.sandbox.is_some_and(|sandbox| sandbox.is_up);
         if (self.is_real || !is_mounted && !is_up) && self.is_idle() && self.has_come(mount.at) {
             Some(Step::Mount)
         } else if is_up {
             None
         } else if self.sandbox.is_some() && !is_sandbox_stopped {
-            self.wind_down(Cause::SandboxDied).or_else(|| self.clear_sandbox(true))
+            self.wind_down(Cause::SandboxDied)
+                .or_else(|| self.clear_sandbox(true))
         } else {
-            (*is_mounted && self.is_idle() && self.has_come(retry.at)).then_some(Step::CreateSandbox)
+            (*is_mounted && self.is_idle() && self.has_come(retry.at))
+                .then_some(Step::CreateSandbox)
         }
     }
 
     /// Sidecars go last, one by one and in reverse.
     fn wind_down(&self, cause: Cause) -> Option<Step> {
-        let running = || self.containers().filter(|(index, _)| self.running(*index).is_some());
-        let mut main = running().filter(|(_, container)| container.role != Role::Sidecar).peekable();
+        let running = || {
+            self.containers()
+                .filter(|(index, _)| self.running(*index).is_some())
+        };
+        let mut main = running()
+            .filter(|(_, container)| container.role != Role::Sidecar)
+            .peekable();
         let has_time = || self.progress.kill_at.is_none_or(|at| !self.has_come(at));
         if main.peek().is_none() && has_time() {
             return self.stop(running().next_back()?.0, cause);
         }
         main.find_map(|(index, _)| self.stop(index, cause))
-            .or_else(|| running().filter(|_| !has_time()).find_map(|(index, _)| self.stop(index, cause)))
+            .or_else(|| {
+                running()
+                    .filter(|_| !has_time())
+                    .find_map(|(index, _)| self.stop(index, cause))
+            })
     }
 
     fn clear_sandbox(&self, is_needed: bool) -> Option<Step> {
-        let is_due = is_needed && !self.has_running() && self.is_idle() && self.has_come(self.progress.sandbox.at);
+        let is_due = is_needed
+            && !self.has_running()
+            && self.is_idle()
+            && self.has_come(self.progress.sandbox.at);
         is_due.then_some(Step::StopSandbox)
     }
 
@@ -124,21 +158,26 @@ impl<'a> Situation<'a> {
             Step::Stop(other, _) => *other != index,
             _ => matches!(step, Step::Pull(_) | Step::PostStart(_) | Step::Probe(..)),
         };
-        let is_due = self.progress.busy.iter().all(allows) && self.has_come(self.progress.tracks[index].run.stop_at);
+        let is_due = self.progress.busy.iter().all(allows)
+            && self.has_come(self.progress.tracks[index].run.stop_at);
         is_due.then_some(Step::Stop(index, cause))
     }
 
     /// Keeps one container of a live pod as its spec wants it.
     fn tend(&self, index: usize) -> Option<Step> {
         self.sandbox.filter(|sandbox| sandbox.is_up)?;
-        let (container, track) = (&self.pod.spec.containers[index], &self.progress.tracks[index]);
+        let (container, track) = (
+            &self.pod.spec.containers[index],
+            &self.progress.tracks[index],
+        );
         if let Some(run) = self.running(index) {
             let change = (run.image != container.image).then_some(Cause::ImageChanged);
             return match track.run.doom.or(change) {
                 Some(cause) => self.stop(index, cause),
                 None if !self.is_idle() => None,
                 None if track.owes_post_start => Some(Step::PostStart(index)),
-                None => (track.run.owes_resize && self.has_come(track.retry_at)).then_some(Step::Resize(index)),
+                None => (track.run.owes_resize && self.has_come(track.retry_at))
+                    .then_some(Step::Resize(index)),
             };
         }
         if !self.has_turn(index) || !self.will_start(index) {
@@ -150,8 +189,14 @@ impl<'a> Situation<'a> {
         if !self.is_idle() || !self.has_come(track.retry_at) {
             return None;
         }
-        if let Some((delay, _)) = self.restart_delay(index).filter(|(_, end)| !self.has_come(*end)) {
-            let is_told = track.waiting.as_ref().is_some_and(|waiting| &*waiting.reason == "CrashLoopBackOff");
+        if let Some((delay, _)) = self
+            .restart_delay(index)
+            .filter(|(_, end)| !self.has_come(*end))
+        {
+            let is_told = track
+                .waiting
+                .as_ref()
+                .is_some_and(|waiting| &*waiting.reason == "CrashLoopBackOff");
             return (!is_told).then_some(Step::BackOffRestart(index, delay));
         }
         if track.has_image {
@@ -164,8 +209,14 @@ impl<'a> Situation<'a> {
     /// How long it backs off after its last exit, and until when. The first restart of a streak comes at once.
     fn restart_delay(&self, index: usize) -> Option<(Duration, Moment)> {
         let run = self.run(index)?;
-        let crashes = run.restarts.checked_sub(self.progress.tracks[index].forgiven).filter(|count| *count > 0)?;
-        Some((RESTARTS.after(crashes), Moment::from(run.exit.as_ref()?.time) + RESTARTS.after(crashes)))
+        let crashes = run
+            .restarts
+            .checked_sub(self.progress.tracks[index].forgiven)
+            .filter(|count| *count > 0)?;
+        Some((
+            RESTARTS.after(crashes),
+            Moment::from(run.exit.as_ref()?.time) + RESTARTS.after(crashes),
+        ))
     }
 
     fn probe(&self, index: usize) -> Option<Step> {
@@ -175,9 +226,15 @@ impl<'a> Situation<'a> {
             (*purpose == Purpose::Startup) != run.passes(Purpose::Startup)
                 && (*purpose == Purpose::Readiness || run.doom.is_none() && !self.is_ending())
                 && !self.progress.busy.contains(&Step::Probe(index, *purpose))
-                && run.probing(*purpose).due.is_some_and(|due| self.has_come(due))
+                && run
+                    .probing(*purpose)
+                    .due
+                    .is_some_and(|due| self.has_come(due))
         };
-        PROBES.into_iter().find(is_wanted).map(|purpose| Step::Probe(index, purpose))
+        PROBES
+            .into_iter()
+            .find(is_wanted)
+            .map(|purpose| Step::Probe(index, purpose))
     }
 
     /// Whether all that must come before the container has.
@@ -193,21 +250,34 @@ impl<'a> Situation<'a> {
     /// The init container or sidecar that the pod waits for. One that has been passed does not hold it up again.
     pub(super) fn awaited(&self) -> Option<usize> {
         let has_run = |(index, container): &(usize, &Container)| {
-            container.role != Role::Ephemeral && self.run(*index).is_some_and(|run| run.is_in_sandbox)
+            container.role != Role::Ephemeral
+                && self.run(*index).is_some_and(|run| run.is_in_sandbox)
         };
-        let next = self.containers().rfind(has_run).map_or(0, |(index, container)| match container.role {
-            Role::Init if !self.has_succeeded(index) => index,
-            Role::Sidecar if !self.is_started(index) => index,
-            _ => index + 1,
-        });
-        matches!(self.pod.spec.containers.get(next)?.role, Role::Init | Role::Sidecar).then_some(next)
+        let next = self
+            .containers()
+            .rfind(has_run)
+            .map_or(0, |(index, container)| match container.role {
+                Role::Init if !self.has_succeeded(index) => index,
+                Role::Sidecar if !self.is_started(index) => index,
+                _ => index + 1,
+            });
+        matches!(
+            self.pod.spec.containers.get(next)?.role,
+            Role::Init | Role::Sidecar
+        )
+        .then_some(next)
     }
 
     /// Whether a run of it is still to come, unless the pod ends first.
     pub(super) fn will_start(&self, index: usize) -> bool {
-        let Some(run) = self.run(index) else { return true };
+        let Some(run) = self.run(index) else {
+            return true;
+        };
         let Some(exit) = &run.exit else { return false };
-        let is_replaced = matches!(self.progress.tracks[index].run.doom, Some(Cause::ImageChanged | Cause::Resized));
+        let is_replaced = matches!(
+            self.progress.tracks[index].run.doom,
+            Some(Cause::ImageChanged | Cause::Resized)
+        );
         match (self.pod.spec.containers[index].role, self.pod.spec.restart) {
             (Role::Ephemeral, _) => false,
             (Role::Sidecar, _) | (Role::Regular, Restart::Always) => true,
@@ -220,7 +290,10 @@ impl<'a> Situation<'a> {
     pub(super) fn is_ending(&self) -> bool {
         let is_over = |index| self.running(index).is_none() && !self.will_start(index);
         let has_failed = |index| is_over(index) && !self.has_succeeded(index);
-        (self.is_gone || self.pod.metadata.is_deleting() || self.pod.has_ended() || self.progress.verdict.is_some())
+        (self.is_gone
+            || self.pod.metadata.is_deleting()
+            || self.pod.has_ended()
+            || self.progress.verdict.is_some())
             || self.with_role(Role::Init).any(has_failed)
             || self.with_role(Role::Regular).all(is_over)
     }
@@ -240,11 +313,14 @@ impl<'a> Situation<'a> {
     }
 
     pub(super) fn has_succeeded(&self, index: usize) -> bool {
-        self.run(index).and_then(|run| run.exit.as_ref()).is_some_and(|exit| exit.code == 0)
+        self.run(index)
+            .and_then(|run| run.exit.as_ref())
+            .is_some_and(|exit| exit.code == 0)
     }
 
     pub(super) fn has_running(&self) -> bool {
-        self.containers().any(|(index, _)| self.running(index).is_some())
+        self.containers()
+            .any(|(index, _)| self.running(index).is_some())
     }
 
     pub(super) fn run(&self, index: usize) -> Option<&'a Run> {
@@ -255,22 +331,30 @@ impl<'a> Situation<'a> {
         self.run(index).filter(|run| run.exit.is_none())
     }
 
-    pub(super) fn containers(&self) -> impl DoubleEndedIterator<Item = (usize, &'a Container)> + use<'a> {
+    pub(super) fn containers(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = (usize, &'a Container)> + use<'a> {
         self.pod.spec.containers.iter().enumerate()
     }
 
     pub(super) fn with_role(&self, role: Role) -> impl Iterator<Item = usize> + use<'a> {
-        self.containers().filter(move |(_, container)| container.role == role).map(|(index, _)| index)
+        self.containers()
+            .filter(move |(_, container)| container.role == role)
+            .map(|(index, _)| index)
     }
 
     /// Nothing but probes is going on.
     pub(super) fn is_idle(&self) -> bool {
-        self.progress.busy.iter().all(|step| matches!(step, Step::Probe(..)))
+        self.progress
+            .busy
+            .iter()
+            .all(|step| matches!(step, Step::Probe(..)))
     }
 
     fn has_come(&self, time: Moment) -> bool {
         if time > self.now {
-            self.due.set(Some(self.due.get().map_or(time, |due| due.min(time))));
+            self.due
+                .set(Some(self.due.get().map_or(time, |due| due.min(time))));
         }
         time <= self.now
     }

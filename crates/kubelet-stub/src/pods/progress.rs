@@ -11,8 +11,14 @@ use super::reported::Reason;
 use crate::clock::{Moment, seconds};
 use crate::runtime::{Purpose, Run};
 
-pub(super) const RESTARTS: Backoff = Backoff { first: Duration::from_secs(10), limit: Duration::from_secs(300) };
-const SET_UP: Backoff = Backoff { first: Duration::from_millis(500), limit: RETRY };
+pub(super) const RESTARTS: Backoff = Backoff {
+    first: Duration::from_secs(10),
+    limit: Duration::from_secs(300),
+};
+const SET_UP: Backoff = Backoff {
+    first: Duration::from_millis(500),
+    limit: RETRY,
+};
 const RETRY: Duration = Duration::from_secs(8);
 /// How long `ErrImagePull` shows before `ImagePullBackOff` does.
 const PULL_ERROR_SHOWN: Duration = Duration::from_secs(2);
@@ -47,8 +53,16 @@ pub(super) struct Retry {
 
 impl Retry {
     fn note(&mut self, has_failed: bool, backoff: Backoff, now: Moment) {
-        self.failures = if has_failed { self.failures.saturating_add(1) } else { 0 };
-        self.at = if has_failed { now + backoff.after(self.failures) } else { Moment::default() };
+        self.failures = if has_failed {
+            self.failures.saturating_add(1)
+        } else {
+            0
+        };
+        self.at = if has_failed {
+            now + backoff.after(self.failures)
+        } else {
+            Moment::default()
+        };
     }
 }
 
@@ -103,7 +117,12 @@ impl RunTrack {
 
     /// Takes an answer that needs no attempts. Returns whether it is news.
     pub(super) fn settle(&mut self, purpose: Purpose, passes: bool) -> bool {
-        let settled = Probing { passes: Some(passes), streak: 1, latest: passes, due: None };
+        let settled = Probing {
+            passes: Some(passes),
+            streak: 1,
+            latest: passes,
+            due: None,
+        };
         let before = std::mem::replace(&mut self.probes[purpose as usize], settled);
         before.streak == 0 || before.latest != passes
     }
@@ -119,9 +138,19 @@ impl RunTrack {
 
     fn note(&mut self, purpose: Purpose, probe: &Probe, passed: bool, now: Moment) {
         let probing = &mut self.probes[purpose as usize];
-        probing.streak = if probing.latest == passed { probing.streak.saturating_add(1) } else { 1 };
+        probing.streak = if probing.latest == passed {
+            probing.streak.saturating_add(1)
+        } else {
+            1
+        };
         (probing.latest, probing.due) = (passed, Some(now + seconds(probe.period_seconds.max(1))));
-        if probing.streak >= if passed { probe.success_threshold } else { probe.failure_threshold } {
+        if probing.streak
+            >= if passed {
+                probe.success_threshold
+            } else {
+                probe.failure_threshold
+            }
+        {
             probing.passes = Some(passed);
             if !passed && purpose != Purpose::Readiness {
                 self.doom.get_or_insert(Cause::Unhealthy(purpose));
@@ -136,8 +165,17 @@ impl Track {
         if self.run.id == run.id {
             return;
         }
-        self.run = RunTrack { id: run.id.clone(), ..RunTrack::default() };
-        let Some(told) = pod.status.container(&run.name).filter(|told| told.container_id == run.id) else { return };
+        self.run = RunTrack {
+            id: run.id.clone(),
+            ..RunTrack::default()
+        };
+        let Some(told) = pod
+            .status
+            .container(&run.name)
+            .filter(|told| told.container_id == run.id)
+        else {
+            return;
+        };
         self.run.probes[Purpose::Startup as usize].passes = told.started.then_some(true);
         self.run.probes[Purpose::Readiness as usize].passes = told.ready.then_some(true);
     }
@@ -145,13 +183,29 @@ impl Track {
     /// Lets it start again at once.
     pub(super) fn forgive(&mut self, run: Option<&Run>) {
         self.forgiven = run.map_or(0, |run| run.restarts);
-        (self.pull, self.retry_at, self.pull_backs_off, self.has_image) = Default::default();
+        (
+            self.pull,
+            self.retry_at,
+            self.pull_backs_off,
+            self.has_image,
+        ) = Default::default();
     }
 
     fn is_at_rest(&self) -> bool {
-        let RunTrack { probes, doom, owes_resize, .. } = &self.run;
-        (self.waiting.is_none() && self.forgiven == 0 && !self.owes_post_start && doom.is_none() && !owes_resize)
-            && probes.iter().all(|probing| probing.due.is_none() && probing.passes != Some(false))
+        let RunTrack {
+            probes,
+            doom,
+            owes_resize,
+            ..
+        } = &self.run;
+        (self.waiting.is_none()
+            && self.forgiven == 0
+            && !self.owes_post_start
+            && doom.is_none()
+            && !owes_resize)
+            && probes
+                .iter()
+                .all(|probing| probing.due.is_none() && probing.passes != Some(false))
     }
 }
 
@@ -167,7 +221,14 @@ impl Progress {
     /// Takes in how a step went.
     pub(super) fn note(&mut self, pod: &Pod, step: Step, outcome: Result<(), Reason>, now: Moment) {
         let failure = outcome.err();
-        let (has_failed, again) = (failure.is_some(), if failure.is_some() { now + RETRY } else { Moment::default() });
+        let (has_failed, again) = (
+            failure.is_some(),
+            if failure.is_some() {
+                now + RETRY
+            } else {
+                Moment::default()
+            },
+        );
         match step {
             Step::Expire => self.verdict = failure,
             Step::Mount => {
@@ -183,24 +244,49 @@ impl Progress {
             }
             Step::Pull(index) => {
                 let track = &mut self.tracks[index];
-                let backs_off = failure.as_ref().is_some_and(|failure| &*failure.reason == "ErrImagePull");
+                let backs_off = failure
+                    .as_ref()
+                    .is_some_and(|failure| &*failure.reason == "ErrImagePull");
                 track.pull.note(
                     has_failed,
-                    if backs_off { RESTARTS } else { Backoff { limit: RETRY, ..RESTARTS } },
+                    if backs_off {
+                        RESTARTS
+                    } else {
+                        Backoff {
+                            limit: RETRY,
+                            ..RESTARTS
+                        }
+                    },
                     now,
                 );
-                (track.has_image, track.pull_backs_off) = (!has_failed, backs_off.then(|| now + PULL_ERROR_SHOWN));
+                (track.has_image, track.pull_backs_off) =
+                    (!has_failed, backs_off.then(|| now + PULL_ERROR_SHOWN));
                 track.waiting = failure.or(track.waiting.take());
             }
             Step::BackOffPull(index) | Step::BackOffRestart(index, _) => {
-                (self.tracks[index].waiting, self.tracks[index].pull_backs_off) = (failure, None);
+                (
+                    self.tracks[index].waiting,
+                    self.tracks[index].pull_backs_off,
+                ) = (failure, None);
             }
             Step::Start(index) => {
-                let (track, hooks) = (&mut self.tracks[index], &pod.spec.containers[index].lifecycle);
-                track.owes_post_start = !has_failed && hooks.as_ref().is_some_and(|hooks| hooks.post_start.is_some());
+                let (track, hooks) = (
+                    &mut self.tracks[index],
+                    &pod.spec.containers[index].lifecycle,
+                );
+                track.owes_post_start = !has_failed
+                    && hooks
+                        .as_ref()
+                        .is_some_and(|hooks| hooks.post_start.is_some());
                 // One that was created and would not start has had a run, and backs off like any other that exits.
-                let has_run = failure.as_ref().is_none_or(|failure| &*failure.reason == "RunContainerError");
-                track.retry_at = if has_run && has_failed { now + Duration::from_secs(1) } else { again };
+                let has_run = failure
+                    .as_ref()
+                    .is_none_or(|failure| &*failure.reason == "RunContainerError");
+                track.retry_at = if has_run && has_failed {
+                    now + Duration::from_secs(1)
+                } else {
+                    again
+                };
                 (track.waiting, track.has_image) = (failure, false);
             }
             Step::PostStart(index) => {
@@ -210,12 +296,17 @@ impl Progress {
                 track.waiting = failure;
             }
             Step::Resize(index) => {
-                (self.tracks[index].run.owes_resize, self.tracks[index].retry_at) = (has_failed, again)
+                (
+                    self.tracks[index].run.owes_resize,
+                    self.tracks[index].retry_at,
+                ) = (has_failed, again)
             }
             Step::Stop(index, _) => self.tracks[index].run.stop_at = again,
             Step::Probe(index, purpose) => {
                 if let Some(probe) = pod.spec.containers[index].probe(purpose) {
-                    self.tracks[index].run.note(purpose, probe, !has_failed, now);
+                    self.tracks[index]
+                        .run
+                        .note(purpose, probe, !has_failed, now);
                 }
             }
         }

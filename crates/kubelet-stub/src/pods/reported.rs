@@ -91,7 +91,10 @@ pub(super) struct Reason {
 
 impl Reason {
     pub(super) fn new(reason: &str, message: impl ToString) -> Self {
-        Self { reason: reason.into(), message: message.to_string().into() }
+        Self {
+            reason: reason.into(),
+            message: message.to_string().into(),
+        }
     }
 }
 
@@ -116,7 +119,10 @@ pub(super) struct Terminated {
 
 impl Status {
     pub(crate) fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
-        self.init_container_statuses.iter().chain(&self.container_statuses).chain(&self.ephemeral_container_statuses)
+        self.init_container_statuses
+            .iter()
+            .chain(&self.container_statuses)
+            .chain(&self.ephemeral_container_statuses)
     }
 
     pub(super) fn container(&self, name: &str) -> Option<&ContainerStatus> {
@@ -124,7 +130,9 @@ impl Status {
     }
 
     pub(super) fn condition(&self, kind: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| *condition.kind == *kind)
+        self.conditions
+            .iter()
+            .find(|condition| *condition.kind == *kind)
     }
 }
 
@@ -138,33 +146,57 @@ impl State {
             finished_at: Some(exit.time),
             container_id: run.id.clone(),
         });
-        let running = run.exit.is_none().then_some(Running { started_at: run.started });
-        Self { waiting: None, running, terminated: terminated.map(Box::new) }
+        let running = run.exit.is_none().then_some(Running {
+            started_at: run.started,
+        });
+        Self {
+            waiting: None,
+            running,
+            terminated: terminated.map(Box::new),
+        }
     }
 }
 
 impl ContainerStatus {
     /// The runs that it tells of, the latest first.
     pub(crate) fn runs(&self) -> impl Iterator<Item = Run> {
-        let told = [&self.state, &self.last_state].into_iter().filter_map(|state| match state {
-            State { running: Some(running), .. } => Some((self.container_id.clone(), running.started_at, None)),
-            State { terminated: Some(end), .. } => {
-                let (reason, message) = (end.reason.clone(), end.message.clone());
-                let exit = Exit { code: end.exit_code, time: end.finished_at?, reason, message };
-                Some((end.container_id.clone(), end.started_at?, Some(Box::new(exit))))
-            }
-            _ => None,
-        });
-        told.zip((0..=self.restart_count).rev()).map(|((id, started, exit), restarts)| Run {
-            name: self.name.clone(),
-            id,
-            image: self.image.clone(),
-            image_name: self.image.clone(),
-            image_id: self.image_id.clone(),
-            restarts,
-            started,
-            exit,
-            is_in_sandbox: true,
-        })
+        let told = [&self.state, &self.last_state]
+            .into_iter()
+            .filter_map(|state| match state {
+                State {
+                    running: Some(running),
+                    ..
+                } => Some((self.container_id.clone(), running.started_at, None)),
+                State {
+                    terminated: Some(end),
+                    ..
+                } => {
+                    let (reason, message) = (end.reason.clone(), end.message.clone());
+                    let exit = Exit {
+                        code: end.exit_code,
+                        time: end.finished_at?,
+                        reason,
+                        message,
+                    };
+                    Some((
+                        end.container_id.clone(),
+                        end.started_at?,
+                        Some(Box::new(exit)),
+                    ))
+                }
+                _ => None,
+            });
+        told.zip((0..=self.restart_count).rev())
+            .map(|((id, started, exit), restarts)| Run {
+                name: self.name.clone(),
+                id,
+                image: self.image.clone(),
+                image_name: self.image.clone(),
+                image_id: self.image_id.clone(),
+                restarts,
+                started,
+                exit,
+                is_in_sandbox: true,
+            })
     }
 }

@@ -96,7 +96,9 @@ enum Words {
 
 impl From<Vec<String>> for Words {
     fn from(words: Vec<String>) -> Self {
-        let mut parts = words.iter().flat_map(|word| word.split(|c: char| !c.is_ascii_alphanumeric()));
+        let mut parts = words
+            .iter()
+            .flat_map(|word| word.split(|c: char| !c.is_ascii_alphanumeric()));
         let idles = parts.any(|part| matches!(part, "sleep" | "tail" | "pause" | "while"));
         if idles {
             Self::Idling
@@ -156,7 +158,9 @@ impl Container {
 
     /// Whether it is given something to run, and nothing suggests that this lasts.
     pub(crate) fn has_brief_command(&self) -> bool {
-        self.command.max(self.args) == Words::Brief && self.ports.is_empty() && self.readiness_probe.is_none()
+        self.command.max(self.args) == Words::Brief
+            && self.ports.is_empty()
+            && self.readiness_probe.is_none()
     }
 
     pub(crate) fn is_never_pulled(&self) -> bool {
@@ -175,7 +179,9 @@ impl Container {
 
 impl Spec {
     pub(crate) fn container(&self, name: &str) -> Option<&Container> {
-        self.containers.iter().find(|container| *container.name == *name)
+        self.containers
+            .iter()
+            .find(|container| *container.name == *name)
     }
 }
 
@@ -227,11 +233,24 @@ struct Os {
 impl WireSpec {
     /// Drops the token volume, and leaves its mounts under the bare prefix.
     pub(super) fn take_token_suffix(&mut self) -> Option<[u8; 5]> {
-        let suffix = |volume: &VolumeSpec| volume.name.strip_prefix(TOKEN_VOLUME)?.as_bytes().try_into().ok();
-        let volume = self.volumes.remove(self.volumes.iter().position(|volume| suffix(volume).is_some())?);
+        let suffix = |volume: &VolumeSpec| {
+            volume
+                .name
+                .strip_prefix(TOKEN_VOLUME)?
+                .as_bytes()
+                .try_into()
+                .ok()
+        };
+        let volume = self.volumes.remove(
+            self.volumes
+                .iter()
+                .position(|volume| suffix(volume).is_some())?,
+        );
         let containers = self.init_containers.iter_mut().chain(&mut self.containers);
         let mounts = containers.flat_map(|container| &mut container.volume_mounts);
-        mounts.filter(|mount| *mount.name == *volume.name).for_each(|mount| mount.name = TOKEN_VOLUME.into());
+        mounts
+            .filter(|mount| *mount.name == *volume.name)
+            .for_each(|mount| mount.name = TOKEN_VOLUME.into());
         suffix(&volume)
     }
 }
@@ -239,19 +258,49 @@ impl WireSpec {
 impl From<WireSpec> for Spec {
     fn from(mut wire: WireSpec) -> Self {
         for init in &mut wire.init_containers {
-            init.role = if init.restart_policy == Some(Restart::Always) { Role::Sidecar } else { Role::Init };
+            init.role = if init.restart_policy == Some(Restart::Always) {
+                Role::Sidecar
+            } else {
+                Role::Init
+            };
         }
-        wire.ephemeral_containers.iter_mut().for_each(|container| container.role = Role::Ephemeral);
-        let lists = [wire.init_containers, wire.containers, wire.ephemeral_containers];
+        wire.ephemeral_containers
+            .iter_mut()
+            .for_each(|container| container.role = Role::Ephemeral);
+        let lists = [
+            wire.init_containers,
+            wire.containers,
+            wire.ephemeral_containers,
+        ];
         let mut containers: Box<[_]> = lists.into_iter().flatten().collect();
 
         // As on a real node, a volume that no container uses is not set up.
-        let uses =
-            containers.iter().flat_map(|container| container.volume_mounts.iter().chain(&container.volume_devices));
-        wire.volumes.retain(|volume| uses.clone().any(|mount| *mount.name == *volume.name));
-        let mut needs: Vec<_> = wire.volumes.into_iter().flat_map(VolumeSpec::needs).collect();
-        for Container { name, env, env_from, volume_devices, .. } in &mut containers {
-            needs.extend(Need::of_environment(name, std::mem::take(env_from), std::mem::take(env)));
+        let uses = containers.iter().flat_map(|container| {
+            container
+                .volume_mounts
+                .iter()
+                .chain(&container.volume_devices)
+        });
+        wire.volumes
+            .retain(|volume| uses.clone().any(|mount| *mount.name == *volume.name));
+        let mut needs: Vec<_> = wire
+            .volumes
+            .into_iter()
+            .flat_map(VolumeSpec::needs)
+            .collect();
+        for Container {
+            name,
+            env,
+            env_from,
+            volume_devices,
+            ..
+        } in &mut containers
+        {
+            needs.extend(Need::of_environment(
+                name,
+                std::mem::take(env_from),
+                std::mem::take(env),
+            ));
             *volume_devices = Vec::new();
         }
         Self {
@@ -260,7 +309,11 @@ impl From<WireSpec> for Spec {
             host_network: wire.host_network,
             restart: wire.restart_policy,
             needs: needs.into(),
-            readiness_gates: wire.readiness_gates.into_iter().map(|gate| gate.condition_type).collect(),
+            readiness_gates: wire
+                .readiness_gates
+                .into_iter()
+                .map(|gate| gate.condition_type)
+                .collect(),
             grace_seconds: wire.termination_grace_period_seconds.unwrap_or(30),
             deadline_seconds: wire.active_deadline_seconds,
             node_selector: wire.node_selector,

@@ -31,18 +31,32 @@ pub(super) fn patch(situation: &Situation, tenant: &Tenant) -> Option<Value> {
     };
     let dropped = drops_resize.then(|| json!({"type": RESIZE_PENDING, "$patch": "delete"}));
     let mut patch = json!({"observedGeneration": status.observed_generation, "phase": status.phase, "startTime": status.start_time});
-    patch["conditions"] = status.conditions.iter().map(observed).chain(dropped).collect();
-    for (one, list, address) in [("hostIP", "hostIPs", status.host_address), ("podIP", "podIPs", status.pod_address)] {
+    patch["conditions"] = status
+        .conditions
+        .iter()
+        .map(observed)
+        .chain(dropped)
+        .collect();
+    for (one, list, address) in [
+        ("hostIP", "hostIPs", status.host_address),
+        ("podIP", "podIPs", status.pod_address),
+    ] {
         patch[one] = json!(address);
         patch[list] = json!(address.map(|address| json!([{"ip": address}, {"$patch": "replace"}])));
     }
     for (list, statuses) in [
         ("initContainerStatuses", &status.init_container_statuses),
         ("containerStatuses", &status.container_statuses),
-        ("ephemeralContainerStatuses", &status.ephemeral_container_statuses),
+        (
+            "ephemeralContainerStatuses",
+            &status.ephemeral_container_statuses,
+        ),
     ] {
         if !statuses.is_empty() {
-            patch[list] = statuses.iter().map(|status| in_full(status, tenant)).collect();
+            patch[list] = statuses
+                .iter()
+                .map(|status| in_full(status, tenant))
+                .collect();
         }
     }
     if let Some(Reason { reason, message }) = &situation.progress.verdict {
@@ -53,21 +67,41 @@ pub(super) fn patch(situation: &Situation, tenant: &Tenant) -> Option<Value> {
 
 /// The status of a pod that its node does not take.
 pub(super) fn refused(pod: &Pod, Reason { reason, message }: &Reason, now: Time) -> Value {
-    let (message, generation) = (format!("Pod was rejected: {message}"), pod.metadata.generation);
+    let (message, generation) = (
+        format!("Pod was rejected: {message}"),
+        pod.metadata.generation,
+    );
     json!({"phase": "Failed", "reason": reason, "message": message, "startTime": now, "observedGeneration": generation})
 }
 
 /// Adds what follows from the spec, and so is neither cached nor compared.
 fn in_full(status: &ContainerStatus, Tenant { pod, granted, .. }: &Tenant) -> Value {
     let mut full = json!(status);
-    let Some(container) = granted.container(&status.name).filter(|it| it.role != Role::Ephemeral) else { return full };
+    let Some(container) = granted
+        .container(&status.name)
+        .filter(|it| it.role != Role::Ephemeral)
+    else {
+        return full;
+    };
     if !status.container_id.is_empty() {
-        (full["resources"], full["allocatedResources"]) =
-            (json!(container.resources), json!(container.resources.requests));
+        (full["resources"], full["allocatedResources"]) = (
+            json!(container.resources),
+            json!(container.resources.requests),
+        );
     }
-    let mount = |Mount { name, mount_path, read_only }: &Mount| {
-        let suffix = pod.token_suffix.as_ref().filter(|_| **name == *TOKEN_VOLUME);
-        let name = format!("{name}{}", String::from_utf8_lossy(suffix.map_or(&[], |suffix| suffix)));
+    let mount = |Mount {
+                     name,
+                     mount_path,
+                     read_only,
+                 }: &Mount| {
+        let suffix = pod
+            .token_suffix
+            .as_ref()
+            .filter(|_| **name == *TOKEN_VOLUME);
+        let name = format!(
+            "{name}{}",
+            String::from_utf8_lossy(suffix.map_or(&[], |suffix| suffix))
+        );
         json!({"name": name, "mountPath": mount_path, "readOnly": read_only, "recursiveReadOnly": read_only.then_some("Disabled")})
     };
     full["volumeMounts"] = container.volume_mounts.iter().map(mount).collect();
@@ -76,37 +110,68 @@ fn in_full(status: &ContainerStatus, Tenant { pod, granted, .. }: &Tenant) -> Va
 
 fn is_reported(new: &Status, old: &Status) -> bool {
     // A server without generation tracking drops `observedGeneration`.
-    old.observed_generation.is_none_or(|seen| Some(seen) == new.observed_generation)
-        && new.conditions.iter().all(|new| old.condition(&new.kind) == Some(new))
-        && (new.phase, new.host_address, new.pod_address) == (old.phase, old.host_address, old.pod_address)
+    old.observed_generation
+        .is_none_or(|seen| Some(seen) == new.observed_generation)
+        && new
+            .conditions
+            .iter()
+            .all(|new| old.condition(&new.kind) == Some(new))
+        && (new.phase, new.host_address, new.pod_address)
+            == (old.phase, old.host_address, old.pod_address)
         && new.containers().eq(old.containers())
 }
 
 fn status(situation: &Situation, tenant: &Tenant) -> Status {
     let (pod, phase) = (situation.pod, phase(situation));
     let statuses = |list| {
-        let listed = situation.containers().filter(|(_, container)| container.list() == list);
-        listed.map(|(index, container)| container_status(situation, index, container, phase)).collect()
+        let listed = situation
+            .containers()
+            .filter(|(_, container)| container.list() == list);
+        listed
+            .map(|(index, container)| container_status(situation, index, container, phase))
+            .collect()
     };
-    let own_address = situation.sandbox.and_then(|sandbox| sandbox.address).or(pod.status.pod_address);
+    let own_address = situation
+        .sandbox
+        .and_then(|sandbox| sandbox.address)
+        .or(pod.status.pod_address);
     let mut status = Status {
         observed_generation: Some(pod.metadata.generation),
         phase,
         conditions: Box::default(),
         start_time: Some(tenant.taken),
         host_address: Some(tenant.host_address),
-        pod_address: if pod.spec.host_network { Some(tenant.host_address) } else { own_address },
+        pod_address: if pod.spec.host_network {
+            Some(tenant.host_address)
+        } else {
+            own_address
+        },
         init_container_statuses: statuses("initContainers"),
         container_statuses: statuses("containers"),
         ephemeral_container_statuses: statuses("ephemeralContainers"),
     };
-    let resize = tenant.resize_refusal.as_ref().map(|why| condition(RESIZE_PENDING, true, &why.reason, &why.message));
+    let resize = tenant
+        .resize_refusal
+        .as_ref()
+        .map(|why| condition(RESIZE_PENDING, true, &why.reason, &why.message));
     let date = |new: Condition| {
-        let unchanged = pod.status.condition(&new.kind).filter(|old| old.status == new.status);
-        let since = unchanged.and_then(|old| old.last_transition_time).unwrap_or(situation.now.time());
-        Condition { last_transition_time: Some(since), ..new }
+        let unchanged = pod
+            .status
+            .condition(&new.kind)
+            .filter(|old| old.status == new.status);
+        let since = unchanged
+            .and_then(|old| old.last_transition_time)
+            .unwrap_or(situation.now.time());
+        Condition {
+            last_transition_time: Some(since),
+            ..new
+        }
     };
-    status.conditions = conditions(situation, &status).into_iter().chain(resize).map(date).collect();
+    status.conditions = conditions(situation, &status)
+        .into_iter()
+        .chain(resize)
+        .map(date)
+        .collect();
     status
 }
 
@@ -117,8 +182,13 @@ fn phase(situation: &Situation) -> Phase {
     if situation.pod.has_ended() {
         situation.pod.status.phase
     } else if situation.is_ending() && is_down && !situation.has_running() && situation.is_idle() {
-        let is_fine = situation.progress.verdict.is_none() && regular().all(|index| situation.has_succeeded(index));
-        if is_fine { Phase::Succeeded } else { Phase::Failed }
+        let is_fine = situation.progress.verdict.is_none()
+            && regular().all(|index| situation.has_succeeded(index));
+        if is_fine {
+            Phase::Succeeded
+        } else {
+            Phase::Failed
+        }
     } else if regular().all(|index| situation.run(index).is_some()) {
         Phase::Running
     } else {
@@ -126,22 +196,56 @@ fn phase(situation: &Situation) -> Phase {
     }
 }
 
-fn container_status(situation: &Situation, index: usize, container: &Container, phase: Phase) -> ContainerStatus {
+fn container_status(
+    situation: &Situation,
+    index: usize,
+    container: &Container,
+    phase: Phase,
+) -> ContainerStatus {
     let (track, name) = (&situation.progress.tracks[index], container.name.clone());
-    let waits = |reason| State { waiting: Some(Box::new(reason)), ..State::default() };
+    let waits = |reason| State {
+        waiting: Some(Box::new(reason)),
+        ..State::default()
+    };
     let Some(run) = situation.run(index) else {
-        let has_init = matches!(situation.pod.spec.containers[0].role, Role::Init | Role::Sidecar);
-        let usual = || Reason::new(if has_init { "PodInitializing" } else { "ContainerCreating" }, "");
+        let has_init = matches!(
+            situation.pod.spec.containers[0].role,
+            Role::Init | Role::Sidecar
+        );
+        let usual = || {
+            Reason::new(
+                if has_init {
+                    "PodInitializing"
+                } else {
+                    "ContainerCreating"
+                },
+                "",
+            )
+        };
         let is_cut_off = phase == Phase::Failed && situation.pod.metadata.is_deleting();
-        let state = if is_cut_off { never_started() } else { waits(track.waiting.clone().unwrap_or_else(usual)) };
-        return ContainerStatus { name, image: container.image.clone(), state, ..ContainerStatus::default() };
+        let state = if is_cut_off {
+            never_started()
+        } else {
+            waits(track.waiting.clone().unwrap_or_else(usual))
+        };
+        return ContainerStatus {
+            name,
+            image: container.image.clone(),
+            state,
+            ..ContainerStatus::default()
+        };
     };
     let is_between_runs = situation.will_start(index) && !situation.is_ending();
     let (state, last_state) = match track.waiting.as_ref().filter(|_| is_between_runs) {
         Some(reason) => (waits(reason.clone()), State::of(run)),
-        None => {
-            (State::of(run), situation.sandbox.and_then(|it| it.previous(&name)).map(State::of).unwrap_or_default())
-        }
+        None => (
+            State::of(run),
+            situation
+                .sandbox
+                .and_then(|it| it.previous(&name))
+                .map(State::of)
+                .unwrap_or_default(),
+        ),
     };
     ContainerStatus {
         name,
@@ -150,7 +254,9 @@ fn container_status(situation: &Situation, index: usize, container: &Container, 
         container_id: run.id.clone(),
         ready: match container.role {
             Role::Init => situation.has_succeeded(index),
-            Role::Sidecar | Role::Regular => situation.is_started(index) && track.run.passes(Purpose::Readiness),
+            Role::Sidecar | Role::Regular => {
+                situation.is_started(index) && track.run.passes(Purpose::Readiness)
+            }
             Role::Ephemeral => false,
         },
         started: situation.is_started(index),
@@ -161,15 +267,31 @@ fn container_status(situation: &Situation, index: usize, container: &Container, 
 }
 
 fn never_started() -> State {
-    let (reason, message) =
-        ("ContainerStatusUnknown", "The container could not be located when the pod was terminated");
-    let end = Terminated { exit_code: 137, reason: reason.into(), message: message.into(), ..Terminated::default() };
-    State { terminated: Some(Box::new(end)), ..State::default() }
+    let (reason, message) = (
+        "ContainerStatusUnknown",
+        "The container could not be located when the pod was terminated",
+    );
+    let end = Terminated {
+        exit_code: 137,
+        reason: reason.into(),
+        message: message.into(),
+        ..Terminated::default()
+    };
+    State {
+        terminated: Some(Box::new(end)),
+        ..State::default()
+    }
 }
 
 fn condition(kind: &str, holds: bool, reason: &str, message: &str) -> Condition {
     let [kind, reason, message] = [kind, reason, message].map(sharing::text);
-    Condition { kind, status: holds.into(), reason, message, last_transition_time: None }
+    Condition {
+        kind,
+        status: holds.into(),
+        reason,
+        message,
+        last_transition_time: None,
+    }
 }
 
 fn conditions(situation: &Situation, status: &Status) -> [Condition; 5] {
@@ -177,35 +299,77 @@ fn conditions(situation: &Situation, status: &Status) -> [Condition; 5] {
     // True unless something is named.
     let unless = |kind, reason, lead: &str, names: Vec<&str>| match names[..] {
         [] => condition(kind, true, "", ""),
-        _ => condition(kind, false, reason, &format!("{lead}: [{}]", names.join(" "))),
+        _ => condition(
+            kind,
+            false,
+            reason,
+            &format!("{lead}: [{}]", names.join(" ")),
+        ),
     };
-    let incomplete = status.init_container_statuses.iter().skip(situation.awaited().unwrap_or(usize::MAX));
+    let incomplete = status
+        .init_container_statuses
+        .iter()
+        .skip(situation.awaited().unwrap_or(usize::MAX));
     let incomplete = incomplete.map(|init| &*init.name).collect();
     let initialized = match status.phase {
         Phase::Succeeded => condition("Initialized", true, "PodCompleted", ""),
-        _ => unless("Initialized", "ContainersNotInitialized", "containers with incomplete status", incomplete),
+        _ => unless(
+            "Initialized",
+            "ContainersNotInitialized",
+            "containers with incomplete status",
+            incomplete,
+        ),
     };
     let lasting = situation.containers().zip(status.containers());
-    let lasting = lasting.filter(|((_, container), _)| matches!(container.role, Role::Sidecar | Role::Regular));
-    let unready = lasting.filter(|(_, status)| !status.ready).map(|(_, status)| &*status.name).collect();
+    let lasting = lasting
+        .filter(|((_, container), _)| matches!(container.role, Role::Sidecar | Role::Regular));
+    let unready = lasting
+        .filter(|(_, status)| !status.ready)
+        .map(|(_, status)| &*status.name)
+        .collect();
     let containers_ready = match status.phase {
         Phase::Succeeded => condition("ContainersReady", false, "PodCompleted", ""),
         Phase::Failed => condition("ContainersReady", false, "PodFailed", ""),
-        _ => unless("ContainersReady", "ContainersNotReady", "containers with unready status", unready),
+        _ => unless(
+            "ContainersReady",
+            "ContainersNotReady",
+            "containers with unready status",
+            unready,
+        ),
     };
-    let closed = pod.spec.readiness_gates.iter().filter_map(|gate| match pod.status.condition(gate) {
-        None => Some(format!("corresponding condition of pod readiness gate {gate:?} does not exist.")),
-        Some(Condition { status: Truth::True, .. }) => None,
-        Some(Condition { status, .. }) => {
-            Some(format!("the status of pod readiness gate {gate:?} is not \"True\", but {status:?}"))
-        }
-    });
+    let closed =
+        pod.spec
+            .readiness_gates
+            .iter()
+            .filter_map(|gate| match pod.status.condition(gate) {
+                None => Some(format!(
+                    "corresponding condition of pod readiness gate {gate:?} does not exist."
+                )),
+                Some(Condition {
+                    status: Truth::True,
+                    ..
+                }) => None,
+                Some(Condition { status, .. }) => Some(format!(
+                    "the status of pod readiness gate {gate:?} is not \"True\", but {status:?}"
+                )),
+            });
     let closed = closed.collect::<Vec<_>>().join(", ");
     let ready = match containers_ready.status {
-        Truth::True if !closed.is_empty() => condition("Ready", false, "ReadinessGatesNotReady", &closed),
-        _ => Condition { kind: sharing::text("Ready"), ..containers_ready.clone() },
+        Truth::True if !closed.is_empty() => {
+            condition("Ready", false, "ReadinessGatesNotReady", &closed)
+        }
+        _ => Condition {
+            kind: sharing::text("Ready"),
+            ..containers_ready.clone()
+        },
     };
     let has_sandbox = situation.sandbox.is_some_and(|sandbox| sandbox.is_up);
     let sandbox = condition("PodReadyToStartContainers", has_sandbox, "", "");
-    [sandbox, initialized, ready, containers_ready, condition("PodScheduled", true, "", "")]
+    [
+        sandbox,
+        initialized,
+        ready,
+        containers_ready,
+        condition("PodScheduled", true, "", ""),
+    ]
 }

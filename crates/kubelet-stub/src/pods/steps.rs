@@ -40,89 +40,147 @@ impl<R: Runtime> Errand<R> {
     pub(super) async fn take(self, step: Step) -> Result<(), Reason> {
         let (Workshop { runtime, .. }, pod) = (&*self.workshop, &*self.pod);
         let container = |index: usize| &pod.spec.containers[index];
-        let warn = |reason, lead: &str, error: RuntimeError| self.fail(None, reason, format!("{lead}: {error}"));
+        let warn = |reason, lead: &str, error: RuntimeError| {
+            self.fail(None, reason, format!("{lead}: {error}"))
+        };
         match (step, &self.run) {
             (Step::Expire, _) => {
                 let message = "Pod was active on the node longer than the specified deadline";
-                self.workshop.tell(pod, None, Event::normal("DeadlineExceeded", message));
+                self.workshop
+                    .tell(pod, None, Event::normal("DeadlineExceeded", message));
                 Err(Reason::new("DeadlineExceeded", message))
             }
-            (Step::Mount, _) => self.mount().await.map_err(|message| self.fail(None, "FailedMount", message)),
+            (Step::Mount, _) => self
+                .mount()
+                .await
+                .map_err(|message| self.fail(None, "FailedMount", message)),
             (Step::CreateSandbox, _) => {
                 if self.has_had_sandbox {
                     let message = "Pod sandbox changed, it will be killed and re-created.";
-                    self.workshop.tell(pod, None, Event::normal("SandboxChanged", message));
+                    self.workshop
+                        .tell(pod, None, Event::normal("SandboxChanged", message));
                 }
                 let created = runtime.create_sandbox(pod).await;
-                created.map_err(|error| warn("FailedCreatePodSandBox", "Failed to create pod sandbox", error))
+                created.map_err(|error| {
+                    warn(
+                        "FailedCreatePodSandBox",
+                        "Failed to create pod sandbox",
+                        error,
+                    )
+                })
             }
-            (Step::StopSandbox, _) => {
-                runtime.stop_sandbox(pod).await.map_err(|error| warn("FailedKillPod", "error killing pod", error))
-            }
-            (Step::Remove, _) => {
-                runtime.remove(pod).await.map_err(|error| warn("FailedKillPod", "error removing pod", error))
-            }
-            (Step::Pull(index), _) => {
-                self.pull(container(index)).await.inspect_err(|failure| self.blame(container(index), &failure.reason))
-            }
+            (Step::StopSandbox, _) => runtime
+                .stop_sandbox(pod)
+                .await
+                .map_err(|error| warn("FailedKillPod", "error killing pod", error)),
+            (Step::Remove, _) => runtime
+                .remove(pod)
+                .await
+                .map_err(|error| warn("FailedKillPod", "error removing pod", error)),
+            (Step::Pull(index), _) => self
+                .pull(container(index))
+                .await
+                .inspect_err(|failure| self.blame(container(index), &failure.reason)),
             (Step::BackOffPull(index), _) => {
                 let message = format!("Back-off pulling image {:?}", container(index).image);
                 self.note(container(index), "BackOff", message.clone());
                 self.blame(container(index), "ImagePullBackOff");
                 let cause = self.waiting.as_ref().map_or("", |waiting| &waiting.message);
-                Err(Reason::new("ImagePullBackOff", format!("{message}: ErrImagePull: {cause}")))
+                Err(Reason::new(
+                    "ImagePullBackOff",
+                    format!("{message}: ErrImagePull: {cause}"),
+                ))
             }
             (Step::BackOffRestart(index, delay), _) => {
                 let (name, pod) = (&container(index).name, pod.full_name());
                 let message = format!("Back-off restarting failed container {name} in pod {pod}");
                 self.fail(Some(container(index)), "BackOff", message);
-                let message = format!("back-off {} restarting failed container={name} pod={pod}", spell(delay));
+                let message = format!(
+                    "back-off {} restarting failed container={name} pod={pod}",
+                    spell(delay)
+                );
                 Err(Reason::new("CrashLoopBackOff", message))
             }
-            (Step::Start(index), _) => {
-                self.start(container(index)).await.inspect_err(|failure| self.blame(container(index), &failure.message))
-            }
+            (Step::Start(index), _) => self
+                .start(container(index))
+                .await
+                .inspect_err(|failure| self.blame(container(index), &failure.message)),
             (Step::PostStart(index), Some(run)) => {
-                let failure = self.hook(container(index), run, Purpose::PostStart, NO_LIMIT).await;
+                let failure = self
+                    .hook(container(index), run, Purpose::PostStart, NO_LIMIT)
+                    .await;
                 failure.map_err(|failure| Reason::new("PostStartHookError", failure.message))
             }
-            (Step::Probe(index, purpose), Some(run)) => self.probe(container(index), run, purpose).await,
-            (Step::Resize(_), Some(run)) => {
-                runtime.resize(pod, run).await.map_err(|error| warn("ResizeError", "Pod resize error", error))
+            (Step::Probe(index, purpose), Some(run)) => {
+                self.probe(container(index), run, purpose).await
             }
+            (Step::Resize(_), Some(run)) => runtime
+                .resize(pod, run)
+                .await
+                .map_err(|error| warn("ResizeError", "Pod resize error", error)),
             (Step::Stop(index, cause), Some(run)) => {
                 let stopped = self.stop(container(index), run, cause).await;
                 stopped.map_err(|error| warn("FailedKillPod", "error killing pod", error))
             }
-            (Step::PostStart(_) | Step::Probe(..) | Step::Resize(_) | Step::Stop(..), None) => Ok(()),
+            (Step::PostStart(_) | Step::Probe(..) | Step::Resize(_) | Step::Stop(..), None) => {
+                Ok(())
+            }
         }
     }
 
     async fn mount(&self) -> Result<(), String> {
-        let Workshop { runtime, sources, .. } = &*self.workshop;
+        let Workshop {
+            runtime, sources, ..
+        } = &*self.workshop;
         sources.check(&self.pod, Needer::Volumes).await?;
-        let volumes = if R::REAL { sources.volumes(&self.pod, &self.place).await? } else { Vec::new() };
-        runtime.mount(&self.pod, &volumes).await.map_err(|error| error.to_string())
+        let volumes = if R::REAL {
+            sources.volumes(&self.pod, &self.place).await?
+        } else {
+            Vec::new()
+        };
+        runtime
+            .mount(&self.pod, &volumes)
+            .await
+            .map_err(|error| error.to_string())
     }
 
     async fn pull(&self, container: &Container) -> Result<(), Reason> {
-        let (Workshop { runtime, sources, .. }, pod, image) = (&*self.workshop, &*self.pod, &container.image);
-        let fail = |event, reason, message| Reason::new(reason, self.fail(Some(container), event, message).message);
+        let (
+            Workshop {
+                runtime, sources, ..
+            },
+            pod,
+            image,
+        ) = (&*self.workshop, &*self.pod, &container.image);
+        let fail = |event, reason, message| {
+            Reason::new(reason, self.fail(Some(container), event, message).message)
+        };
         if let Some(flaw) = flaw_in_name(image) {
-            let message = format!("Failed to apply default image tag {image:?}: invalid reference format{flaw}");
+            let message = format!(
+                "Failed to apply default image tag {image:?}: invalid reference format{flaw}"
+            );
             return Err(fail("InspectFailed", "InvalidImageName", message));
         }
         if container.image_pull_policy != PullPolicy::Always {
             let unknown = |error| {
-                fail("InspectFailed", "ImageInspectError", format!("Failed to inspect image {image:?}: {error}"))
+                fail(
+                    "InspectFailed",
+                    "ImageInspectError",
+                    format!("Failed to inspect image {image:?}: {error}"),
+                )
             };
             if runtime.has_image(pod, container).await.map_err(unknown)? {
-                self.note(container, "Pulled", format!("Container image {image:?} already present on machine"));
+                self.note(
+                    container,
+                    "Pulled",
+                    format!("Container image {image:?} already present on machine"),
+                );
                 return Ok(());
             }
         }
         if container.is_never_pulled() {
-            let message = format!("Container image {image:?} is not present with pull policy of Never");
+            let message =
+                format!("Container image {image:?} is not present with pull policy of Never");
             return Err(fail("ErrImageNeverPull", "ErrImageNeverPull", message));
         }
         let (secrets, missing) = sources.pull_secrets(pod).await;
@@ -136,7 +194,11 @@ impl<R: Runtime> Errand<R> {
         self.note(container, "Pulling", format!("Pulling image {image:?}"));
         let begun = Instant::now();
         if let Err(error) = runtime.pull(pod, container, &secrets).await {
-            self.fail(Some(container), "Failed", format!("Failed to pull image {image:?}: {error}"));
+            self.fail(
+                Some(container),
+                "Failed",
+                format!("Failed to pull image {image:?}: {error}"),
+            );
             return Err(Reason::new("ErrImagePull", error));
         }
         let took = spell(begun.elapsed());
@@ -149,64 +211,147 @@ impl<R: Runtime> Errand<R> {
     }
 
     async fn start(&self, container: &Container) -> Result<(), Reason> {
-        let (Workshop { runtime, sources, .. }, pod, name) = (&*self.workshop, &*self.pod, &container.name);
+        let (
+            Workshop {
+                runtime, sources, ..
+            },
+            pod,
+            name,
+        ) = (&*self.workshop, &*self.pod, &container.name);
         let misconfigured = |message| Reason::new("CreateContainerConfigError", message);
-        sources.check(pod, Needer::Container(name)).await.map_err(misconfigured)?;
-        let launch = if R::REAL { sources.launch(pod, name, &self.place).await } else { Ok(Launch::default()) };
+        sources
+            .check(pod, Needer::Container(name))
+            .await
+            .map_err(misconfigured)?;
+        let launch = if R::REAL {
+            sources.launch(pod, name, &self.place).await
+        } else {
+            Ok(Launch::default())
+        };
         // The count goes on even if the runtime has lost the earlier runs.
-        let told = pod.status.container(name).filter(|told| !told.container_id.is_empty());
-        let before = self.run.as_ref().map(|run| run.restarts).or(told.map(|told| told.restart_count));
+        let told = pod
+            .status
+            .container(name)
+            .filter(|told| !told.container_id.is_empty());
+        let before = self
+            .run
+            .as_ref()
+            .map(|run| run.restarts)
+            .or(told.map(|told| told.restart_count));
         let restarts = before.map_or(0, |restarts| restarts.saturating_add(1));
-        let started = runtime.start(pod, container, &Launch { restarts, ..launch.map_err(misconfigured)? }).await;
+        let started = runtime
+            .start(
+                pod,
+                container,
+                &Launch {
+                    restarts,
+                    ..launch.map_err(misconfigured)?
+                },
+            )
+            .await;
         if matches!(started, Ok(()) | Err(RuntimeError::Start(_))) {
             self.note(container, "Created", format!("Created container: {name}"));
         }
-        started.map(|()| self.note(container, "Started", format!("Started container {name}"))).map_err(|error| {
-            match error {
+        started
+            .map(|()| self.note(container, "Started", format!("Started container {name}")))
+            .map_err(|error| match error {
                 RuntimeError::Config(message) => misconfigured(message),
                 RuntimeError::Start(message) => Reason::new("RunContainerError", message),
                 RuntimeError::Failed(message) => Reason::new("CreateContainerError", message),
-            }
-        })
+            })
     }
 
-    async fn stop(&self, container: &Container, run: &Run, cause: Cause) -> Result<(), RuntimeError> {
+    async fn stop(
+        &self,
+        container: &Container,
+        run: &Run,
+        cause: Cause,
+    ) -> Result<(), RuntimeError> {
         let (name, begun) = (&container.name, Instant::now());
         if !self.is_warned {
             let message = match cause {
                 Cause::PodEnds | Cause::SandboxDied => format!("Stopping container {name}"),
-                Cause::ImageChanged => format!("Container {name} definition changed, will be restarted"),
+                Cause::ImageChanged => {
+                    format!("Container {name} definition changed, will be restarted")
+                }
                 Cause::Resized => format!("Container {name} resize requires restart"),
                 Cause::Unhealthy(Purpose::Startup) => {
                     format!("Container {name} failed startup probe, will be restarted")
                 }
-                Cause::Unhealthy(_) => format!("Container {name} failed liveness probe, will be restarted"),
+                Cause::Unhealthy(_) => {
+                    format!("Container {name} failed liveness probe, will be restarted")
+                }
                 Cause::HookFailed => "FailedPostStartHook".into(),
             };
             self.note(container, "Killing", message);
             if !self.grace.is_zero() {
                 // Its failure has been told of, and changes nothing.
-                drop(self.hook(container, run, Purpose::PreStop, self.grace).await);
+                drop(
+                    self.hook(container, run, Purpose::PreStop, self.grace)
+                        .await,
+                );
             }
         }
-        self.workshop.runtime.stop(&self.pod, run, self.grace.saturating_sub(begun.elapsed()).max(LEAST_GRACE)).await
+        self.workshop
+            .runtime
+            .stop(
+                &self.pod,
+                run,
+                self.grace.saturating_sub(begun.elapsed()).max(LEAST_GRACE),
+            )
+            .await
     }
 
-    async fn hook(&self, container: &Container, run: &Run, purpose: Purpose, limit: Duration) -> Result<(), Reason> {
-        let Some(hooks) = &container.lifecycle else { return Ok(()) };
+    async fn hook(
+        &self,
+        container: &Container,
+        run: &Run,
+        purpose: Purpose,
+        limit: Duration,
+    ) -> Result<(), Reason> {
+        let Some(hooks) = &container.lifecycle else {
+            return Ok(());
+        };
         let (hook, reason) = match purpose {
             Purpose::PostStart => (&hooks.post_start, "FailedPostStartHook"),
             _ => (&hooks.pre_stop, "FailedPreStopHook"),
         };
         let Some(hook) = hook else { return Ok(()) };
         let outcome = self.perform(container, run, purpose, hook, limit).await;
-        outcome.map_err(|output| self.fail(Some(container), reason, format!("{purpose:?}Hook failed: {output}")))
+        outcome.map_err(|output| {
+            self.fail(
+                Some(container),
+                reason,
+                format!("{purpose:?}Hook failed: {output}"),
+            )
+        })
     }
 
-    async fn probe(&self, container: &Container, run: &Run, purpose: Purpose) -> Result<(), Reason> {
-        let Some(probe) = container.probe(purpose) else { return Ok(()) };
-        let outcome = self.perform(container, run, purpose, probe, seconds(probe.timeout_seconds.max(1))).await;
-        outcome.map_err(|output| self.fail(Some(container), "Unhealthy", format!("{purpose:?} probe failed: {output}")))
+    async fn probe(
+        &self,
+        container: &Container,
+        run: &Run,
+        purpose: Purpose,
+    ) -> Result<(), Reason> {
+        let Some(probe) = container.probe(purpose) else {
+            return Ok(());
+        };
+        let outcome = self
+            .perform(
+                container,
+                run,
+                purpose,
+                probe,
+                seconds(probe.timeout_seconds.max(1)),
+            )
+            .await;
+        outcome.map_err(|output| {
+            self.fail(
+                Some(container),
+                "Unhealthy",
+                format!("{purpose:?} probe failed: {output}"),
+            )
+        })
     }
 
     async fn perform(
@@ -222,18 +367,30 @@ impl<R: Runtime> Errand<R> {
             return Ok(());
         }
         let address: IpAddr = self.place.pod_address.unwrap_or(self.place.host_address);
-        let attempt = Attempt { run, purpose, action: &probe.action(container)?, address, timeout: limit };
+        let attempt = Attempt {
+            run,
+            purpose,
+            action: &probe.action(container)?,
+            address,
+            timeout: limit,
+        };
         // The runtime's own word on a timeout says more, so it gets a moment to give it.
-        let outcome =
-            timeout(limit + Duration::from_millis(200), self.workshop.runtime.perform(&self.pod, attempt)).await;
-        outcome.unwrap_or_else(|_| Err(format!("timed out after {}", spell(limit)))).map_err(|mut output| {
-            output.truncate(output.floor_char_boundary(LONGEST_OUTPUT));
-            output
-        })
+        let outcome = timeout(
+            limit + Duration::from_millis(200),
+            self.workshop.runtime.perform(&self.pod, attempt),
+        )
+        .await;
+        outcome
+            .unwrap_or_else(|_| Err(format!("timed out after {}", spell(limit))))
+            .map_err(|mut output| {
+                output.truncate(output.floor_char_boundary(LONGEST_OUTPUT));
+                output
+            })
     }
 
     fn note(&self, container: &Container, reason: &'static str, message: String) {
-        self.workshop.tell(&self.pod, Some(container), Event::normal(reason, message));
+        self.workshop
+            .tell(&self.pod, Some(container), Event::normal(reason, message));
     }
 
     fn blame(&self, container: &Container, error: &str) {
@@ -242,7 +399,8 @@ impl<R: Runtime> Errand<R> {
 
     fn fail(&self, container: Option<&Container>, reason: &'static str, message: String) -> Reason {
         let failure = Reason::new(reason, &message);
-        self.workshop.tell(&self.pod, container, Event::warning(reason, message));
+        self.workshop
+            .tell(&self.pod, container, Event::warning(reason, message));
         failure
     }
 }
@@ -250,14 +408,27 @@ impl<R: Runtime> Errand<R> {
 /// What follows "invalid reference format", if the name is no image's.
 fn flaw_in_name(image: &str) -> Option<&'static str> {
     let name = image.split('@').next().unwrap_or(image);
-    let (path, tag) = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((name, "latest"));
+    let (path, tag) = name
+        .rsplit_once(':')
+        .filter(|(_, tag)| !tag.contains('/'))
+        .unwrap_or((name, "latest"));
     let is_registry = |first: &str| first.contains(['.', ':']) || first == "localhost";
-    let repository = path.split_once('/').filter(|(first, _)| is_registry(first)).map_or(path, |(_, rest)| rest);
-    let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    let repository = path
+        .split_once('/')
+        .filter(|(first, _)| is_registry(first))
+        .map_or(path, |(_, rest)| rest);
+    let is_word = |word: &str| {
+        !word.is_empty()
+            && word
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    };
     if !repository.split('/').chain([tag]).all(is_word) {
         return Some("");
     }
-    repository.contains(char::is_uppercase).then_some(": repository name must be lowercase")
+    repository
+        .contains(char::is_uppercase)
+        .then_some(": repository name must be lowercase")
 }
 
 /// As Go writes a duration, to the millisecond.

@@ -41,11 +41,21 @@ struct Bench {
 
 impl Bench {
     async fn new(profile: &str) -> Self {
-        let options = ClientOptions { component: "test", qps: None, burst: None };
+        let options = ClientOptions {
+            component: "test",
+            qps: None,
+            burst: None,
+        };
         let connection = Connection::from_yaml(KUBECONFIG, options).await.unwrap();
-        let runtime =
-            Simulated::new(&Fleet::simulated("node", 1, &[]), Profile::parse("test", profile).unwrap(), clock);
-        let (woken, events) = (Arc::<(Notify, Mutex<Option<Moment>>)>::default(), Arc::<Mutex<Vec<_>>>::default());
+        let runtime = Simulated::new(
+            &Fleet::simulated("node", 1, &[]),
+            Profile::parse("test", profile).unwrap(),
+            clock,
+        );
+        let (woken, events) = (
+            Arc::<(Notify, Mutex<Option<Moment>>)>::default(),
+            Arc::<Mutex<Vec<_>>>::default(),
+        );
         let (alarm, told) = (woken.clone(), events.clone());
         let wake = Arc::new(move |_: &Text, delay: Duration| {
             let mut due = alarm.1.lock();
@@ -53,10 +63,26 @@ impl Bench {
             alarm.0.notify_one();
         });
         runtime.watch(wake.clone()).now_or_never();
-        let sources = Sources::by_name(&connection, Feed::new(&connection, NODES, View::All).informer());
-        let record = Box::new(move |_: &Pod, event: skiff_runtime::Event| told.lock().push(event.reason));
-        let workshop = Arc::new(Workshop { runtime: Arc::new(runtime), sources, record, wake, clock });
-        Self { workshop, machine: Machine::default(), woken, events, turns: 0 }
+        let sources = Sources::by_name(
+            &connection,
+            Feed::new(&connection, NODES, View::All).informer(),
+        );
+        let record =
+            Box::new(move |_: &Pod, event: skiff_runtime::Event| told.lock().push(event.reason));
+        let workshop = Arc::new(Workshop {
+            runtime: Arc::new(runtime),
+            sources,
+            record,
+            wake,
+            clock,
+        });
+        Self {
+            workshop,
+            machine: Machine::default(),
+            woken,
+            events,
+            turns: 0,
+        }
     }
 
     /// Lets so many seconds pass. Returns each status that was written, with its second.
@@ -65,9 +91,19 @@ impl Bench {
         let end = begun + Duration::from_secs(seconds);
         loop {
             let seen = decode(pod);
-            let (taken, granted) = (seen.status.start_time.unwrap_or(clock().time()), seen.spec.clone());
+            let (taken, granted) = (
+                seen.status.start_time.unwrap_or(clock().time()),
+                seen.spec.clone(),
+            );
             let host_address = [172, 30, 0, 1].into();
-            let tenant = Tenant { pod: seen, taken, granted, resize_refusal: None, host_address, is_gone: false };
+            let tenant = Tenant {
+                pod: seen,
+                taken,
+                granted,
+                resize_refusal: None,
+                host_address,
+                is_gone: false,
+            };
             *self.woken.1.lock() = None;
             let turn = self.machine.turn(&self.workshop, &tenant).await.unwrap();
             self.turns += 1;
@@ -76,11 +112,17 @@ impl Bench {
             }
             if let Some(status) = turn.patch {
                 pod["status"] = status;
-                story.push(format!("{}: {}", begun.until(clock()).as_secs(), summary(&pod["status"])));
+                story.push(format!(
+                    "{}: {}",
+                    begun.until(clock()).as_secs(),
+                    summary(&pod["status"])
+                ));
                 story.dedup();
                 continue;
             }
-            turn.rest.into_iter().for_each(|rest| (self.workshop.wake)(&Text::default(), rest));
+            turn.rest
+                .into_iter()
+                .for_each(|rest| (self.workshop.wake)(&Text::default(), rest));
             while self.woken.1.lock().is_none_or(|due| due > clock()) {
                 if clock() >= end {
                     return story.join("; ");
@@ -93,34 +135,68 @@ impl Bench {
 }
 
 fn decode(pod: &Value) -> Arc<Pod> {
-    serde_json::from_value::<Watched<Simulated>>(pod.clone()).unwrap().0
+    serde_json::from_value::<Watched<Simulated>>(pod.clone())
+        .unwrap()
+        .0
 }
 
 /// Such as `Running ready Completed up*1`: phase, readiness, and each container's state and restarts.
 fn summary(status: &Value) -> String {
-    let lists = ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"];
-    let containers = lists.iter().filter_map(|list| status[list].as_array()).flatten().map(|container| {
-        let (waiting, ended) = (&container["state"]["waiting"], &container["state"]["terminated"]);
-        let code = ended["exitCode"].as_i64().filter(|code| *code > 0).map(|code| format!("({code})"));
-        let restarts = container["restartCount"].as_u64().filter(|count| *count > 0).map(|count| format!("*{count}"));
-        let state = waiting["reason"].as_str().or(ended["reason"].as_str()).unwrap_or("up");
-        format!("{state}{}{}", code.unwrap_or_default(), restarts.unwrap_or_default())
-    });
+    let lists = [
+        "initContainerStatuses",
+        "containerStatuses",
+        "ephemeralContainerStatuses",
+    ];
+    let containers = lists
+        .iter()
+        .filter_map(|list| status[list].as_array())
+        .flatten()
+        .map(|container| {
+            let (waiting, ended) = (
+                &container["state"]["waiting"],
+                &container["state"]["terminated"],
+            );
+            let code = ended["exitCode"]
+                .as_i64()
+                .filter(|code| *code > 0)
+                .map(|code| format!("({code})"));
+            let restarts = container["restartCount"]
+                .as_u64()
+                .filter(|count| *count > 0)
+                .map(|count| format!("*{count}"));
+            let state = waiting["reason"]
+                .as_str()
+                .or(ended["reason"].as_str())
+                .unwrap_or("up");
+            format!(
+                "{state}{}{}",
+                code.unwrap_or_default(),
+                restarts.unwrap_or_default()
+            )
+        });
     let ready = (status["conditions"][2]["status"] == "True").then_some("ready");
-    let heads = [status["phase"].as_str(), status["reason"].as_str(), ready].into_iter().flatten();
-    heads.filter(|word| !word.is_empty()).map(String::from).chain(containers).collect::<Vec<_>>().join(" ")
+    let heads = [status["phase"].as_str(), status["reason"].as_str(), ready]
+        .into_iter()
+        .flatten();
+    heads
+        .filter(|word| !word.is_empty())
+        .map(String::from)
+        .chain(containers)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// A pod with the container `web`, changed by YAML such as `web.image: a, simulate: crash, delete: 30`.
 fn pod(changes: &str) -> Value {
-    let mut pod =
-        json!({"metadata": {"name": "a", "uid": "a"}, "spec": {"containers": [{"name": "web", "image": "web"}]}});
+    let mut pod = json!({"metadata": {"name": "a", "uid": "a"}, "spec": {"containers": [{"name": "web", "image": "web"}]}});
     change(&mut pod, changes);
     pod
 }
 
 fn change(pod: &mut Value, changes: &str) {
-    for (path, value) in serde_saphyr::from_str::<serde_json::Map<_, _>>(&format!("{{{changes}}}")).unwrap() {
+    for (path, value) in
+        serde_saphyr::from_str::<serde_json::Map<_, _>>(&format!("{{{changes}}}")).unwrap()
+    {
         match path.split_once('.') {
             Some(("web", field)) => pod["spec"]["containers"][0][field] = value,
             Some((part, field)) => pod[part][field] = value,
@@ -135,7 +211,8 @@ fn change(pod: &mut Value, changes: &str) {
 }
 
 const INIT: &str = "spec.initContainers: [{name: setup, image: a}, {name: proxy, image: b, restartPolicy: Always}]";
-const JOB: &str = "spec.restartPolicy: Never, metadata.ownerReferences: [{kind: Job, controller: true}]";
+const JOB: &str =
+    "spec.restartPolicy: Never, metadata.ownerReferences: [{kind: Job, controller: true}]";
 
 /// Each act changes the pod, lets seconds pass, and expects these statuses.
 type Act<'a> = (&'a str, u64, &'a str);
@@ -146,7 +223,11 @@ async fn check(profile: &str, acts: &[Act<'_>]) -> Bench {
     tokio::time::sleep(clock().until(clock().time().plus(1).into())).await;
     for (changes, seconds, expected) in acts {
         change(&mut pod, changes);
-        assert_eq!(bench.live(&mut pod, *seconds).await, *expected, "after {changes:?} in {acts:?}");
+        assert_eq!(
+            bench.live(&mut pod, *seconds).await,
+            *expected,
+            "after {changes:?} in {acts:?}"
+        );
     }
     bench
 }
@@ -155,7 +236,10 @@ async fn check(profile: &str, acts: &[Act<'_>]) -> Bench {
 async fn a_healthy_pod_costs_one_write_and_no_timer() {
     let probes = "web.livenessProbe: {tcpSocket: {port: 80}}, web.readinessProbe: {tcpSocket: {port: 80}, initialDelaySeconds: 9}";
     let bench = check("", &[(probes, 3600, "0: Running ready up")]).await;
-    assert_eq!((bench.turns, &bench.events.lock()[..]), (2, &["Pulled", "Created", "Started"][..]));
+    assert_eq!(
+        (bench.turns, &bench.events.lock()[..]),
+        (2, &["Pulled", "Created", "Started"][..])
+    );
     assert!(bench.machine.is_at_rest());
 }
 
@@ -167,17 +251,44 @@ async fn pods_follow_their_spec() {
             (INIT, 5, "0: Running ready Completed up up"),
             ("web.image: other", 5, "0: Running ready Completed up up*1"),
             ("web.image: third", 5, "0: Running ready Completed up up*2"),
-            ("spec.ephemeralContainers: [{name: debug, image: d}]", 5, "0: Running ready Completed up up*2 up"),
-            ("delete: 30", 5, "0: Succeeded Completed Completed Completed*2 Completed"),
+            (
+                "spec.ephemeralContainers: [{name: debug, image: d}]",
+                5,
+                "0: Running ready Completed up up*2 up",
+            ),
+            (
+                "delete: 30",
+                5,
+                "0: Succeeded Completed Completed Completed*2 Completed",
+            ),
         ],
         &[(gate, 5, "0: Running up")],
         &[(JOB, 5, "0: Succeeded Completed")],
-        &[(&format!("{JOB}, {INIT}"), 5, "0: Succeeded Completed Completed Completed")],
-        &[("spec.restartPolicy: Never, web.command: [echo, hello]", 5, "0: Succeeded Completed")],
-        &[("spec.restartPolicy: Never, web.command: [sh, -c, sleep 3600]", 5, "0: Running ready up")],
-        &[("spec.activeDeadlineSeconds: 7", 20, "0: Running ready up; 7: Failed DeadlineExceeded Completed")],
+        &[(
+            &format!("{JOB}, {INIT}"),
+            5,
+            "0: Succeeded Completed Completed Completed",
+        )],
+        &[(
+            "spec.restartPolicy: Never, web.command: [echo, hello]",
+            5,
+            "0: Succeeded Completed",
+        )],
+        &[(
+            "spec.restartPolicy: Never, web.command: [sh, -c, sleep 3600]",
+            5,
+            "0: Running ready up",
+        )],
+        &[(
+            "spec.activeDeadlineSeconds: 7",
+            20,
+            "0: Running ready up; 7: Failed DeadlineExceeded Completed",
+        )],
         &[("delete: 30", 5, "0: Failed ContainerStatusUnknown(137)")],
-        &[("web.image: 'Not Valid'", 5, "0: Pending InvalidImageName"), ("web.image: ok", 5, "0: Running ready up")],
+        &[
+            ("web.image: 'Not Valid'", 5, "0: Pending InvalidImageName"),
+            ("web.image: ok", 5, "0: Running ready up"),
+        ],
         &[
             (
                 "web.lifecycle: {postStart: {sleep: {seconds: 2}}, preStop: {sleep: {seconds: 4}}}",
@@ -196,28 +307,70 @@ async fn pods_follow_their_spec() {
 async fn faults_show_and_mend() {
     let (healthy, mend) = (("", 5, "0: Running ready up"), "simulate: null");
     let backing_off = "0: Running CrashLoopBackOff*1; 10: Running CrashLoopBackOff*2; 30: Running CrashLoopBackOff*3";
-    let pulling =
-        "0: Pending ErrImagePull; 2: Pending ImagePullBackOff; 10: Pending ErrImagePull; 12: Pending ImagePullBackOff";
+    let pulling = "0: Pending ErrImagePull; 2: Pending ImagePullBackOff; 10: Pending ErrImagePull; 12: Pending ImagePullBackOff";
     let liveness = "web.livenessProbe: {exec: {command: [x]}, periodSeconds: 2}, spec.terminationGracePeriodSeconds: 3";
     let replica = "metadata.ownerReferences: [{kind: ReplicaSet, controller: true}]";
     let stories: &[&[Act]] = &[
-        &[("simulate: crash", 60, backing_off), (mend, 5, "0: Running ready up*4")],
-        &[healthy, ("simulate: oom", 5, "0: Running CrashLoopBackOff*1"), (mend, 5, "0: Running ready up*2")],
-        &[("simulate: image-pull", 25, pulling), (mend, 5, "0: Running ready up")],
-        &[healthy, ("simulate: image-pull", 1, "0: Running ErrImagePull"), (mend, 5, "0: Running ready up*1")],
-        &[("simulate: unready", 60, "0: Running up"), (mend, 5, "0: Running ready up")],
+        &[
+            ("simulate: crash", 60, backing_off),
+            (mend, 5, "0: Running ready up*4"),
+        ],
+        &[
+            healthy,
+            ("simulate: oom", 5, "0: Running CrashLoopBackOff*1"),
+            (mend, 5, "0: Running ready up*2"),
+        ],
+        &[
+            ("simulate: image-pull", 25, pulling),
+            (mend, 5, "0: Running ready up"),
+        ],
+        &[
+            healthy,
+            ("simulate: image-pull", 1, "0: Running ErrImagePull"),
+            (mend, 5, "0: Running ready up*1"),
+        ],
+        &[
+            ("simulate: unready", 60, "0: Running up"),
+            (mend, 5, "0: Running ready up"),
+        ],
         &[("simulate: fail", 60, "0: Failed Error(1)")],
-        &[(&format!("simulate: fail, {replica}"), 60, "0: Running ready up; 10: Failed Error(1)")],
-        &[(&format!("simulate: oom, {JOB}"), 60, "0: Failed OOMKilled(137)")],
-        &[(&format!("simulate: hang, {JOB}"), 600, "0: Running ready up"), (mend, 5, "0: Succeeded Completed")],
-        &[("simulate: hang", 5, "0: Running ready up"), ("delete: 30", 60, "30: Failed Error(137)")],
+        &[(
+            &format!("simulate: fail, {replica}"),
+            60,
+            "0: Running ready up; 10: Failed Error(1)",
+        )],
+        &[(
+            &format!("simulate: oom, {JOB}"),
+            60,
+            "0: Failed OOMKilled(137)",
+        )],
+        &[
+            (
+                &format!("simulate: hang, {JOB}"),
+                600,
+                "0: Running ready up",
+            ),
+            (mend, 5, "0: Succeeded Completed"),
+        ],
+        &[
+            ("simulate: hang", 5, "0: Running ready up"),
+            ("delete: 30", 60, "30: Failed Error(137)"),
+        ],
         &[
             ("simulate: hang", 5, "0: Running ready up"),
             ("delete: 30", 5, ""),
             ("delete: 3", 9, "3: Failed Error(137)"),
         ],
-        &[("simulate: hang", 5, "0: Running ready up"), ("delete: 30", 5, ""), (mend, 9, "0: Succeeded Completed")],
-        &[(&format!("simulate: hang, {liveness}"), 10, "0: Running ready up; 7: Running ready up*1")],
+        &[
+            ("simulate: hang", 5, "0: Running ready up"),
+            ("delete: 30", 5, ""),
+            (mend, 9, "0: Succeeded Completed"),
+        ],
+        &[(
+            &format!("simulate: hang, {liveness}"),
+            10,
+            "0: Running ready up; 7: Running ready up*1",
+        )],
         &[
             (
                 &format!("simulate: 'crash,container=setup', {INIT}"),
@@ -236,59 +389,129 @@ async fn faults_show_and_mend() {
         check("", acts).await;
     }
     let typo = check("", &[("simulate: crush", 60, "0: Running ready up")]).await;
-    assert_eq!(typo.events.lock().iter().filter(|reason| **reason == "InvalidSimulation").count(), 1);
+    assert_eq!(
+        typo.events
+            .lock()
+            .iter()
+            .filter(|reason| **reason == "InvalidSimulation")
+            .count(),
+        1
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_profile_gives_steps_their_time() {
     let slow = "pods: [{delays: {pull: 2s, start: 1s, ready: 4s, run: 6s, stop: 3s}}]";
     let creating = "0: Pending ContainerCreating";
-    let probes =
-        "web.startupProbe: {tcpSocket: {port: 1}, periodSeconds: 3}, web.readinessProbe: {tcpSocket: {port: 1}}";
-    let impatient = "web.startupProbe: {tcpSocket: {port: 1}, periodSeconds: 1, failureThreshold: 2}";
+    let probes = "web.startupProbe: {tcpSocket: {port: 1}, periodSeconds: 3}, web.readinessProbe: {tcpSocket: {port: 1}}";
+    let impatient =
+        "web.startupProbe: {tcpSocket: {port: 1}, periodSeconds: 1, failureThreshold: 2}";
     let stories: &[(&str, &[Act])] = &[
         (
             slow,
             &[
-                ("", 60, &format!("{creating}; 3: Running up; 7: Running ready up")),
+                (
+                    "",
+                    60,
+                    &format!("{creating}; 3: Running up; 7: Running ready up"),
+                ),
                 ("delete: 30", 9, "3: Succeeded Completed"),
             ],
         ),
-        (slow, &[(probes, 60, &format!("{creating}; 3: Running up; 9: Running ready up"))]),
-        (slow, &[(impatient, 9, &format!("{creating}; 3: Running up; 7: Running Completed; 8: Running up*1"))]),
-        (slow, &[(JOB, 60, &format!("{creating}; 3: Running up; 7: Running ready up; 9: Succeeded Completed"))]),
+        (
+            slow,
+            &[(
+                probes,
+                60,
+                &format!("{creating}; 3: Running up; 9: Running ready up"),
+            )],
+        ),
+        (
+            slow,
+            &[(
+                impatient,
+                9,
+                &format!("{creating}; 3: Running up; 7: Running Completed; 8: Running up*1"),
+            )],
+        ),
+        (
+            slow,
+            &[(
+                JOB,
+                60,
+                &format!("{creating}; 3: Running up; 7: Running ready up; 9: Succeeded Completed"),
+            )],
+        ),
         (
             "pods: [{delays: {pull: 1h}}]",
-            &[("", 5, creating), ("delete: 30", 5, "0: Failed ContainerStatusUnknown(137)")],
+            &[
+                ("", 5, creating),
+                ("delete: 30", 5, "0: Failed ContainerStatusUnknown(137)"),
+            ],
         ),
-        ("pods: [{exitCode: 3, match: {image: 'w*'}}]", &[(JOB, 5, "0: Failed Error(3)")]),
-        ("pods: [{exitCode: 3, match: {namespace: other}}]", &[(JOB, 5, "0: Succeeded Completed")]),
-        ("pods: [{fault: crash}]", &[("simulate: none", 5, "0: Running ready up")]),
+        (
+            "pods: [{exitCode: 3, match: {image: 'w*'}}]",
+            &[(JOB, 5, "0: Failed Error(3)")],
+        ),
+        (
+            "pods: [{exitCode: 3, match: {namespace: other}}]",
+            &[(JOB, 5, "0: Succeeded Completed")],
+        ),
+        (
+            "pods: [{fault: crash}]",
+            &[("simulate: none", 5, "0: Running ready up")],
+        ),
         (
             "pods: [{memory: 2Gi}]",
-            &[(&format!("web.resources: {{limits: {{memory: 1Gi}}}}, {JOB}"), 5, "0: Failed OOMKilled(137)")],
+            &[(
+                &format!("web.resources: {{limits: {{memory: 1Gi}}}}, {JOB}"),
+                5,
+                "0: Failed OOMKilled(137)",
+            )],
         ),
         // A long run wipes out the back-off.
         (
             "pods: [{fault: crash, delays: {run: 10m}}]",
-            &[("", 1300, "0: Running ready up; 600: Running ready up*1; 1200: Running ready up*2")],
+            &[(
+                "",
+                1300,
+                "0: Running ready up; 600: Running ready up*1; 1200: Running ready up*2",
+            )],
         ),
     ];
     for (profile, acts) in stories {
         check(profile, acts).await;
     }
-    let turns = async |seconds| check(slow, &[(probes, seconds, stories[1].1[0].2)]).await.turns;
-    assert_eq!(turns(20).await, turns(2000).await, "a probe that has settled still ticks");
+    let turns = async |seconds| {
+        check(slow, &[(probes, seconds, stories[1].1[0].2)])
+            .await
+            .turns
+    };
+    assert_eq!(
+        turns(20).await,
+        turns(2000).await,
+        "a probe that has settled still ticks"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_seed_picks_the_same_pods_to_fail() {
     let failures = async |seed| {
-        let (mut bench, mut failed) =
-            (Bench::new(&format!("{{seed: {seed}, pods: [{{failureRate: 25%}}]}}")).await, Vec::new());
+        let (mut bench, mut failed) = (
+            Bench::new(&format!("{{seed: {seed}, pods: [{{failureRate: 25%}}]}}")).await,
+            Vec::new(),
+        );
         for number in 0..200 {
-            let mut pod = pod(&format!("{JOB}, metadata.name: p{number}, metadata.uid: p{number}"));
-            failed.extend(bench.live(&mut pod, 0).await.contains("Failed").then_some(number));
+            let mut pod = pod(&format!(
+                "{JOB}, metadata.name: p{number}, metadata.uid: p{number}"
+            ));
+            failed.extend(
+                bench
+                    .live(&mut pod, 0)
+                    .await
+                    .contains("Failed")
+                    .then_some(number),
+            );
         }
         failed
     };
@@ -301,20 +524,38 @@ async fn a_seed_picks_the_same_pods_to_fail() {
 #[tokio::test(start_paused = true)]
 async fn a_restart_changes_no_pod_and_doubles_no_address() {
     let kinds = [INIT, JOB, "simulate: crash", "simulate: unready"];
-    let mut pods: Vec<_> =
-        (0..600).map(|number| pod(&format!("metadata.uid: p{number}, {}", kinds[number / 2 % 4]))).collect();
+    let mut pods: Vec<_> = (0..600)
+        .map(|number| {
+            pod(&format!(
+                "metadata.uid: p{number}, {}",
+                kinds[number / 2 % 4]
+            ))
+        })
+        .collect();
     let (mut before, mut after) = (Bench::new("").await, Bench::new("").await);
     for pod in pods.iter_mut().step_by(2) {
         before.live(pod, 0).await;
         before.machine = Machine::default();
     }
     let seen: Vec<_> = pods.iter().map(decode).collect();
-    after.workshop.runtime.adopt(&seen.iter().map(|pod| &**pod).collect::<Vec<_>>()).await.unwrap();
+    after
+        .workshop
+        .runtime
+        .adopt(&seen.iter().map(|pod| &**pod).collect::<Vec<_>>())
+        .await
+        .unwrap();
     for (number, pod) in pods.iter_mut().enumerate() {
-        assert_eq!(after.live(pod, 0).await.is_empty(), number % 2 == 0, "{pod}");
+        assert_eq!(
+            after.live(pod, 0).await.is_empty(),
+            number % 2 == 0,
+            "{pod}"
+        );
         after.machine = Machine::default();
     }
-    let addresses: foldhash::HashSet<_> = pods.iter().map(|pod| pod["status"]["podIP"].as_str().unwrap()).collect();
+    let addresses: foldhash::HashSet<_> = pods
+        .iter()
+        .map(|pod| pod["status"]["podIP"].as_str().unwrap())
+        .collect();
     assert_eq!(addresses.len(), pods.len());
 }
 
@@ -322,9 +563,14 @@ async fn a_restart_changes_no_pod_and_doubles_no_address() {
 fn pods_of_one_template_share_their_spec() {
     let replica = |node: &str, suffix: &str| {
         let name = format!("name: kube-api-access-{suffix}");
-        decode(&pod(&format!("spec.nodeName: {node}, spec.volumes: [{{{name}}}], web.volumeMounts: [{{{name}}}]")))
+        decode(&pod(&format!(
+            "spec.nodeName: {node}, spec.volumes: [{{{name}}}], web.volumeMounts: [{{{name}}}]"
+        )))
     };
-    assert!(Arc::ptr_eq(&replica("one", "abcde").spec, &replica("two", "fghij").spec));
+    assert!(Arc::ptr_eq(
+        &replica("one", "abcde").spec,
+        &replica("two", "fghij").spec
+    ));
 }
 
 #[tokio::test(start_paused = true)]
@@ -333,20 +579,55 @@ async fn a_log_is_cut_as_asked_and_followed_to_its_end() {
     let mut job = pod(JOB);
     bench.live(&mut job, 5).await;
     let (runtime, seen) = (bench.workshop.runtime.clone(), decode(&job));
-    let run = runtime.inspect(&seen).await.unwrap().unwrap().runs.remove(0);
+    let run = runtime
+        .inspect(&seen)
+        .await
+        .unwrap()
+        .unwrap()
+        .runs
+        .remove(0);
     let read = async |options| {
-        let chunks: Vec<_> = runtime.logs(&seen, &run, options).await.unwrap().try_collect().await.unwrap();
+        let chunks: Vec<_> = runtime
+            .logs(&seen, &run, options)
+            .await
+            .unwrap()
+            .try_collect()
+            .await
+            .unwrap();
         String::from_utf8(chunks.concat()).unwrap()
     };
-    let (all, since) = (LogOptions::default(), skiff_meta::time::Timestamp::from_second(EPOCH + 2).ok());
+    let (all, since) = (
+        LogOptions::default(),
+        skiff_meta::time::Timestamp::from_second(EPOCH + 2).ok(),
+    );
     for (options, expected) in [
         (all, "a\nb\na\nb\n"),
-        (LogOptions { tail: Some(3), ..all }, "b\na\nb\n"),
+        (
+            LogOptions {
+                tail: Some(3),
+                ..all
+            },
+            "b\na\nb\n",
+        ),
         (LogOptions { since, ..all }, "a\nb\n"),
-        (LogOptions { tail: Some(1), timestamps: true, ..all }, "1970-01-12T13:46:44.000000000Z b\n"),
+        (
+            LogOptions {
+                tail: Some(1),
+                timestamps: true,
+                ..all
+            },
+            "1970-01-12T13:46:44.000000000Z b\n",
+        ),
     ] {
         assert_eq!(read(options).await, expected);
     }
-    let (followed, _) = tokio::join!(read(LogOptions { follow: true, tail: Some(0), ..all }), bench.live(&mut job, 60));
+    let (followed, _) = tokio::join!(
+        read(LogOptions {
+            follow: true,
+            tail: Some(0),
+            ..all
+        }),
+        bench.live(&mut job, 60)
+    );
     assert_eq!(followed, "a\nb\n");
 }

@@ -21,14 +21,24 @@ pub(crate) fn start<R: Runtime>(
     nodes: &mut Feed<Node>,
     tasks: &mut Tasks,
 ) -> Pods<R> {
-    let mut feed =
-        Feed::<Watched<R>>::new(connection, PODS, fleet.view("spec.nodeName", View::Fields("spec.nodeName!=")));
+    let mut feed = Feed::<Watched<R>>::new(
+        connection,
+        PODS,
+        fleet.view("spec.nodeName", View::Fields("spec.nodeName!=")),
+    );
     let (queue, pods) = (Queue::<Text>::default(), feed.informer());
     let wake_all = {
         let (queue, pods) = (queue.clone(), pods.clone());
-        move |term: Term| pods.find(&term).iter().for_each(|pod| queue.add(pod.metadata.uid.clone()))
+        move |term: Term| {
+            pods.find(&term)
+                .iter()
+                .for_each(|pod| queue.add(pod.metadata.uid.clone()))
+        }
     };
-    let (woken, mut sources) = (queue.clone(), Sources::by_name(connection, nodes.informer()));
+    let (woken, mut sources) = (
+        queue.clone(),
+        Sources::by_name(connection, nodes.informer()),
+    );
     if !R::REAL {
         sources.watch(wake_all.clone(), tasks);
     }
@@ -36,15 +46,24 @@ pub(crate) fn start<R: Runtime>(
         runtime,
         sources,
         record: Box::new(move |pod, event| recorder.record(&PODS, &pod.metadata, event)),
-        wake: Arc::new(
-            move |uid: &Text, delay: Duration| {
-                if delay.is_zero() { woken.add(uid.clone()) } else { woken.add_after(uid.clone(), delay) }
-            },
-        ),
+        wake: Arc::new(move |uid: &Text, delay: Duration| {
+            if delay.is_zero() {
+                woken.add(uid.clone())
+            } else {
+                woken.add_after(uid.clone(), delay)
+            }
+        }),
         clock: Moment::now,
     });
     let (fleet, records) = (fleet.clone(), Default::default());
-    let kubelet = Arc::new(Kubelet { fleet, workshop, pods, nodes: nodes.informer(), queue, records });
+    let kubelet = Arc::new(Kubelet {
+        fleet,
+        workshop,
+        pods,
+        nodes: nodes.informer(),
+        queue,
+        records,
+    });
     measure(&kubelet, connection);
 
     let observer = kubelet.clone();
@@ -52,7 +71,9 @@ pub(crate) fn start<R: Runtime>(
     let own = kubelet.fleet.clone();
     nodes.on_change(move |old, new| {
         if old.map(|old| own.speaks_for(old)) != new.map(|new| own.speaks_for(new)) {
-            old.or(new).into_iter().for_each(|node| wake_all(Term::Node(node.metadata.name.clone())));
+            old.or(new)
+                .into_iter()
+                .for_each(|node| wake_all(Term::Node(node.metadata.name.clone())));
         }
     });
     tasks.spawn(feed.run());
@@ -61,9 +82,15 @@ pub(crate) fn start<R: Runtime>(
         let work = async {
             tokio::join!(worker.pods.synced(), worker.nodes.synced());
             worker.adopt().await;
-            worker.queue.work("pod", 64, |uid| worker.reconcile(uid)).await;
+            worker
+                .queue
+                .work("pod", 64, |uid| worker.reconcile(uid))
+                .await;
         };
-        tokio::join!(worker.workshop.runtime.watch(worker.workshop.wake.clone()), work);
+        tokio::join!(
+            worker.workshop.runtime.watch(worker.workshop.wake.clone()),
+            work
+        );
     });
     Pods(kubelet)
 }
@@ -71,10 +98,22 @@ pub(crate) fn start<R: Runtime>(
 fn measure<R: Runtime>(kubelet: &Arc<Kubelet<R>>, connection: &Connection) {
     let metrics = connection.metrics();
     kubelet.queue.measure(metrics, "pod_worker");
-    let running =
-        metrics.gauge("kubelet_running_pods", "Pods on this kubelet's nodes that have not ended.", "").with(&[]);
+    let running = metrics
+        .gauge(
+            "kubelet_running_pods",
+            "Pods on this kubelet's nodes that have not ended.",
+            "",
+        )
+        .with(&[]);
     metrics.sample(kubelet, move |kubelet| {
-        running.set(kubelet.records.lock().values().filter(|record| !record.pod.has_ended()).count() as i64);
+        running.set(
+            kubelet
+                .records
+                .lock()
+                .values()
+                .filter(|record| !record.pod.has_ended())
+                .count() as i64,
+        );
     });
 }
 
@@ -83,13 +122,21 @@ impl<R: Runtime> Kubelet<R> {
         let Some(pod) = new.or(old) else { return };
         if self.fleet.member(&pod.node).is_none() {
             let address = |pod: Option<&Arc<Pod>>| pod?.status.pod_address;
-            return self.workshop.runtime.note_foreign(address(old), address(new));
+            return self
+                .workshop
+                .runtime
+                .note_foreign(address(old), address(new));
         }
         let mut records = self.records.lock();
         let record = records.entry(pod.metadata.uid.clone()).or_insert_with(|| {
             // One that was taken before a restart is not admitted again.
             let grant = pod.status.start_time.map(|taken| (taken, pod.spec.clone()));
-            Record { pod: pod.clone(), is_gone: false, grant, machine: None }
+            Record {
+                pod: pod.clone(),
+                is_gone: false,
+                grant,
+                machine: None,
+            }
         });
         (record.pod, record.is_gone) = (pod.clone(), new.is_none());
         drop(records);
@@ -98,10 +145,22 @@ impl<R: Runtime> Kubelet<R> {
 
     async fn adopt(&self) {
         for attempt in 0_u64.. {
-            let pods: Vec<_> = self.records.lock().values().map(|record| record.pod.clone()).collect();
-            match self.workshop.runtime.adopt(&pods.iter().map(|pod| &**pod).collect::<Vec<_>>()).await {
+            let pods: Vec<_> = self
+                .records
+                .lock()
+                .values()
+                .map(|record| record.pod.clone())
+                .collect();
+            match self
+                .workshop
+                .runtime
+                .adopt(&pods.iter().map(|pod| &**pod).collect::<Vec<_>>())
+                .await
+            {
                 Ok(()) => return,
-                Err(error) if attempt == 0 => tracing::warn!("cannot take over what runs: {error}; still trying"),
+                Err(error) if attempt == 0 => {
+                    tracing::warn!("cannot take over what runs: {error}; still trying")
+                }
                 Err(_) => {}
             }
             tokio::time::sleep(RETRY).await;

@@ -17,15 +17,23 @@ pub(super) async fn serve<R: Runtime>(
     container: &str,
     query: &Query,
 ) -> Result<Response, Absent> {
-    let ago = |seconds: u64| Timestamp::now().checked_sub(std::time::Duration::from_secs(seconds)).ok();
+    let ago = |seconds: u64| {
+        Timestamp::now()
+            .checked_sub(std::time::Duration::from_secs(seconds))
+            .ok()
+    };
     let options = LogOptions {
         follow: query.flag("follow"),
         timestamps: query.flag("timestamps"),
         tail: query.parsed("tailLines")?,
-        since: query.parsed("sinceTime")?.or(query.parsed("sinceSeconds")?.and_then(ago)),
+        since: query
+            .parsed("sinceTime")?
+            .or(query.parsed("sinceSeconds")?.and_then(ago)),
     };
     let limit = query.parsed("limitBytes")?.unwrap_or(usize::MAX);
-    let log = pods.logs(pod, container, query.flag("previous"), options).await?;
+    let log = pods
+        .logs(pod, container, query.flag("previous"), options)
+        .await?;
     Ok(document("text/plain", "")
         .map(|_| BodyExt::boxed_unsync(StreamBody::new(limited(log, limit).map_ok(Frame::data)))))
 }
@@ -36,7 +44,10 @@ fn limited(log: Log, limit: usize) -> Log {
         if left == 0 {
             return None;
         }
-        let chunk = log.next().await?.map(|chunk| chunk.slice(..chunk.len().min(left)));
+        let chunk = log
+            .next()
+            .await?
+            .map(|chunk| chunk.slice(..chunk.len().min(left)));
         let left = chunk.as_ref().map_or(0, |chunk| left - chunk.len());
         Some((chunk, (log, left)))
     };

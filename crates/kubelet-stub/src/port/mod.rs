@@ -28,7 +28,9 @@ struct Query(Vec<(String, String)>);
 impl<R: Runtime> skiff_port::Routes for Routes<R> {
     fn guarded_as(&self, path: &str) -> Option<(&str, &'static str)> {
         match path.split('/').nth(1)? {
-            "containerLogs" | "exec" | "attach" | "portForward" | "pods" => Some((&self.node, "proxy")),
+            "containerLogs" | "exec" | "attach" | "portForward" | "pods" => {
+                Some((&self.node, "proxy"))
+            }
             "usage" => Some((&self.node, "stats")),
             _ => None,
         }
@@ -36,7 +38,11 @@ impl<R: Runtime> skiff_port::Routes for Routes<R> {
 
     async fn serve(&self, mut request: Request<Incoming>) -> Response {
         let uri = request.uri().clone();
-        let query = Query(form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect());
+        let query = Query(
+            form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
+                .into_owned()
+                .collect(),
+        );
         let segments: Vec<_> = uri.path().trim_matches('/').split('/').collect();
         let answer = match (request.method().clone(), &segments[..]) {
             (Method::GET, &["containerLogs", namespace, pod, container]) => {
@@ -47,43 +53,72 @@ impl<R: Runtime> skiff_port::Routes for Routes<R> {
             (Method::GET, ["pods"]) if R::REAL => {
                 let pods = self.pods.all();
                 let items: Vec<_> = pods.iter().map(|pod| pod.manifest()).collect();
-                let list = json!({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": items});
+                let list =
+                    json!({"kind": "PodList", "apiVersion": "v1", "metadata": {}, "items": items});
                 Ok(document("application/json", list.to_string()))
             }
-            (Method::GET | Method::POST, &[verb @ ("exec" | "attach"), namespace, pod, container]) => {
-                self.run_stream(&mut request, verb, &Key::new(namespace, pod), container, &query).await
+            (
+                Method::GET | Method::POST,
+                &[verb @ ("exec" | "attach"), namespace, pod, container],
+            ) => {
+                self.run_stream(
+                    &mut request,
+                    verb,
+                    &Key::new(namespace, pod),
+                    container,
+                    &query,
+                )
+                .await
             }
             (Method::GET | Method::POST, &["portForward", namespace, pod]) => {
-                self.forward_ports(&mut request, &Key::new(namespace, pod), &query).await
+                self.forward_ports(&mut request, &Key::new(namespace, pod), &query)
+                    .await
             }
             _ => Ok(not_found()),
         };
         answer.unwrap_or_else(|Absent { code, message }| {
-            text(StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), message)
+            text(
+                StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
+                message,
+            )
         })
     }
 }
 
 impl Query {
     fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |pair| pair.0 == name).map(|pair| pair.1.as_str())
+        self.0
+            .iter()
+            .filter(move |pair| pair.0 == name)
+            .map(|pair| pair.1.as_str())
     }
 
     fn flag(&self, name: &'static str) -> bool {
-        self.all(name).next().is_some_and(|value| matches!(value, "1" | "true"))
+        self.all(name)
+            .next()
+            .is_some_and(|value| matches!(value, "1" | "true"))
     }
 
     fn parsed<T: std::str::FromStr>(&self, name: &'static str) -> Result<Option<T>, Absent> {
-        self.all(name).next().map(|value| value.parse().map_err(|_| invalid(name, value))).transpose()
+        self.all(name)
+            .next()
+            .map(|value| value.parse().map_err(|_| invalid(name, value)))
+            .transpose()
     }
 }
 
 fn invalid(name: &str, value: &str) -> Absent {
-    Absent { code: 400, message: format!("{name} cannot be {value:?}") }
+    Absent {
+        code: 400,
+        message: format!("{name} cannot be {value:?}"),
+    }
 }
 
 impl From<RuntimeError> for Absent {
     fn from(error: RuntimeError) -> Self {
-        Absent { code: 500, message: error.to_string() }
+        Absent {
+            code: 500,
+            message: error.to_string(),
+        }
     }
 }

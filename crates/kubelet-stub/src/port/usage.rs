@@ -18,8 +18,8 @@ struct Filter<'a> {
 
 impl<'a> Filter<'a> {
     fn of(query: &'a Query) -> Result<Self, Absent> {
-        let [namespace, name, labels] =
-            ["namespace", "name", "labelSelector"].map(|name| query.all(name).find(|it| !it.is_empty()));
+        let [namespace, name, labels] = ["namespace", "name", "labelSelector"]
+            .map(|name| query.all(name).find(|it| !it.is_empty()));
         let labels = labels.unwrap_or_default();
         Ok(Self {
             namespace,
@@ -29,19 +29,26 @@ impl<'a> Filter<'a> {
     }
 
     fn picks<A>(&self, object: &Meta<A>) -> bool {
-        self.namespace.is_none_or(|namespace| *object.namespace == *namespace)
+        self.namespace
+            .is_none_or(|namespace| *object.namespace == *namespace)
             && self.name.is_none_or(|name| *object.name == *name)
             && self.labels.matches(|key| object.labels.get(key))
     }
 }
 
-pub(super) async fn of_nodes<R: Runtime>(pods: &Pods<R>, query: &Query) -> Result<Response, Absent> {
+pub(super) async fn of_nodes<R: Runtime>(
+    pods: &Pods<R>,
+    query: &Query,
+) -> Result<Response, Absent> {
     let (filter, mut items) = (Filter::of(query)?, Vec::new());
     for (node, tenants) in pods.by_node(|node| filter.picks(&node.metadata)) {
         let mut sum = Usage::default();
         for pod in tenants {
             for (_, Usage { cpu, memory }) in containers(pods, &pod).await {
-                sum = Usage { cpu: sum.cpu.saturating_add(cpu), memory: sum.memory.saturating_add(memory) };
+                sum = Usage {
+                    cpu: sum.cpu.saturating_add(cpu),
+                    memory: sum.memory.saturating_add(memory),
+                };
             }
         }
         items.push(item(&node.metadata, "usage", amounts(sum)));
@@ -55,9 +62,14 @@ pub(super) async fn of_pods<R: Runtime>(pods: &Pods<R>, query: &Query) -> Result
         Some((namespace, name)) => pods.get(&Key::new(namespace, name)).into_iter().collect(),
         None => pods.all(),
     };
-    for pod in candidates.iter().filter(|pod| filter.picks(&pod.metadata) && pods.is_heard(pod)) {
+    for pod in candidates
+        .iter()
+        .filter(|pod| filter.picks(&pod.metadata) && pods.is_heard(pod))
+    {
         let used = containers(pods, pod).await.into_iter();
-        let used: Vec<_> = used.map(|(name, usage)| json!({"name": name, "usage": amounts(usage)})).collect();
+        let used: Vec<_> = used
+            .map(|(name, usage)| json!({"name": name, "usage": amounts(usage)}))
+            .collect();
         if !used.is_empty() {
             items.push(item(&pod.metadata, "containers", used.into()));
         }
@@ -79,7 +91,8 @@ fn amounts(Usage { cpu, memory }: Usage) -> Value {
 /// The window is short because the autoscaler distrusts a sample whose window began before the pod was Ready.
 fn item<A>(object: &Meta<A>, field: &str, used: Value) -> String {
     let now = Time::now();
-    let mut metadata = json!({"name": object.name, "labels": object.labels, "creationTimestamp": now});
+    let mut metadata =
+        json!({"name": object.name, "labels": object.labels, "creationTimestamp": now});
     if !object.namespace.is_empty() {
         metadata["namespace"] = json!(object.namespace);
     }

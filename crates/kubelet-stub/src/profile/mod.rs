@@ -77,39 +77,76 @@ impl Profile {
         }
 
         let unreadable = |error| {
-            ProfileError(format!("cannot read profile {name}: {error}; name a YAML file, instant or realistic"))
+            ProfileError(format!(
+                "cannot read profile {name}: {error}; name a YAML file, instant or realistic"
+            ))
         };
         let mut bytes = Vec::new();
         let file = std::fs::File::open(path).map_err(unreadable)?;
-        if file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > MAX_BYTES {
+        if file
+            .take(MAX_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .map_err(unreadable)? as u64
+            > MAX_BYTES
+        {
             return Err(ProfileError(format!("profile {name} is larger than 1 MiB")));
         }
-        Self::parse(&name, &skiff_files::decode_text(&bytes).map_err(unreadable)?)
+        Self::parse(
+            &name,
+            &skiff_files::decode_text(&bytes).map_err(unreadable)?,
+        )
     }
 
     /// Reads a profile's YAML. `name` stands for it in messages.
     pub fn parse(name: &str, yaml: &str) -> Result<Self, ProfileError> {
         let at = |line: u64, problem: &str| {
-            ProfileError(format!("{name}:{line}: {}", problem.replace(char::is_control, " ")))
+            ProfileError(format!(
+                "{name}:{line}: {}",
+                problem.replace(char::is_control, " ")
+            ))
         };
         let mut files = serde_saphyr::from_multiple::<File>(yaml).map_err(|error| {
             let line = error.location().map_or(1, |location| location.line());
-            let problem = error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            at(line, plainly(problem.rsplit_once(" at line ").map_or(&problem, |(problem, _)| problem)))
+            let problem = error
+                .without_snippet()
+                .render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            at(
+                line,
+                plainly(
+                    problem
+                        .rsplit_once(" at line ")
+                        .map_or(&problem, |(problem, _)| problem),
+                ),
+            )
         })?;
         if files.len() > 1 {
-            return Err(ProfileError(format!("{name} has {} YAML documents, and a profile is one", files.len())));
+            return Err(ProfileError(format!(
+                "{name} has {} YAML documents, and a profile is one",
+                files.len()
+            )));
         }
-        let File { version, extends, seed, nodes, pods } = files.pop().unwrap_or_default();
+        let File {
+            version,
+            extends,
+            seed,
+            nodes,
+            pods,
+        } = files.pop().unwrap_or_default();
         if let Some(version) = version.filter(|version| version.value != 1) {
-            return Err(at(version.referenced.line(), "this skiff reads profiles of version 1"));
+            return Err(at(
+                version.referenced.line(),
+                "this skiff reads profiles of version 1",
+            ));
         }
         let mut pools = Vec::<Pool>::new();
         for written in nodes.into_iter().flatten() {
             let line = written.name.referenced.line();
             let pool = Pool::try_from(written).map_err(|problem| at(line, &problem))?;
             if pools.iter().any(|earlier| earlier.name == pool.name) {
-                return Err(at(line, &format!("there is a pool {:?} already", pool.name)));
+                return Err(at(
+                    line,
+                    &format!("there is a pool {:?} already", pool.name),
+                ));
             }
             pools.push(pool);
         }
@@ -117,7 +154,16 @@ impl Profile {
             Some(Base::Realistic) => Self::parse("realistic", include_str!("realistic.yaml"))?,
             Some(Base::Instant) | None => Self::default(),
         };
-        Ok(Self { seed, pools, rules: base.rules.iter().cloned().chain(pods.into_iter().flatten()).collect() })
+        Ok(Self {
+            seed,
+            pools,
+            rules: base
+                .rules
+                .iter()
+                .cloned()
+                .chain(pods.into_iter().flatten())
+                .collect(),
+        })
     }
 
     /// How many nodes its pools have.
@@ -132,7 +178,9 @@ fn plainly(problem: &str) -> &str {
         "invalid u8" => "expected a whole number from 0 to 255",
         "invalid u16" => "expected a whole number from 0 to 65535",
         "invalid u32" | "invalid u64" => "expected a whole number",
-        "expected sequence start" => "expected a list, as in [a, b] or with a dash before each item",
+        "expected sequence start" => {
+            "expected a list, as in [a, b] or with a dash before each item"
+        }
         "expected mapping start" => "expected keys with values, as in {key: value}",
         other => other,
     }
@@ -141,7 +189,16 @@ fn plainly(problem: &str) -> &str {
 impl TryFrom<WrittenPool> for Pool {
     type Error = String;
 
-    fn try_from(WrittenPool { name, count, size, labels, zones, taints }: WrittenPool) -> Result<Self, String> {
+    fn try_from(
+        WrittenPool {
+            name,
+            count,
+            size,
+            labels,
+            zones,
+            taints,
+        }: WrittenPool,
+    ) -> Result<Self, String> {
         let is_resource = |name: &str| {
             ["cpu", "memory", "pods", "ephemeral-storage"].contains(&name)
                 || name.contains('/')
@@ -160,15 +217,24 @@ impl TryFrom<WrittenPool> for Pool {
             time_added: None,
         };
         let shape = Shape {
-            labels: labels.into_iter().map(|(key, value)| (key.0, value.0)).collect(),
+            labels: labels
+                .into_iter()
+                .map(|(key, value)| (key.0, value.0))
+                .collect(),
             taints: taints.into_iter().map(taint).collect(),
-            size: size.into_iter().map(|(resource, amount)| (resource.0, amount.0)).collect(),
+            size: size
+                .into_iter()
+                .map(|(resource, amount)| (resource.0, amount.0))
+                .collect(),
         };
         if shape.labels.contains_key("skiff/simulated") {
             return Err("the label skiff/simulated is set by skiff; remove it".into());
         }
-        let kinds: std::collections::BTreeSet<_> =
-            shape.taints.iter().map(|taint| (&taint.key, &taint.effect)).collect();
+        let kinds: std::collections::BTreeSet<_> = shape
+            .taints
+            .iter()
+            .map(|taint| (&taint.key, &taint.effect))
+            .collect();
         if kinds.len() < shape.taints.len() {
             return Err("two taints have the same key and effect; keep one".into());
         }

@@ -48,40 +48,70 @@ pub(crate) struct Delays {
 
 impl Rule {
     pub(crate) fn matches(&self, pod: &Pod, container: &Container) -> bool {
-        let Match { image, namespace, container: name, labels } = &self.r#match;
-        let fits = |pattern: &Option<String>, text: &str| pattern.as_ref().is_none_or(|pattern| fits(pattern, text));
+        let Match {
+            image,
+            namespace,
+            container: name,
+            labels,
+        } = &self.r#match;
+        let fits = |pattern: &Option<String>, text: &str| {
+            pattern.as_ref().is_none_or(|pattern| fits(pattern, text))
+        };
         (fits(image, &container.image) || fits(image, repository(&container.image)))
             && fits(namespace, &pod.metadata.namespace)
             && fits(name, &container.name)
-            && labels.iter().all(|(key, value)| pod.metadata.labels.get(&key.0) == Some(&value.0))
+            && labels
+                .iter()
+                .all(|(key, value)| pod.metadata.labels.get(&key.0) == Some(&value.0))
     }
 
     /// Whether its fault or exit code is meant for the container: only a name or an image singles out any but a regular one.
     pub(crate) fn aims_at(&self, container: &Container) -> bool {
-        container.role == Role::Regular || self.r#match.container.is_some() || self.r#match.image.is_some()
+        container.role == Role::Regular
+            || self.r#match.container.is_some()
+            || self.r#match.image.is_some()
     }
 
     /// The rule that the pod's annotation amounts to, such as `crash` or `oom,container=cache` or `cpu=500m`.
     pub(crate) fn of_annotation(pod: &Pod) -> Option<Result<Self, String>> {
         let Some(annotation) = &pod.metadata.annotations.simulate else {
-            let key = pod.metadata.annotations.misspelt.as_ref().map(|key| format!("its key is spelt {key:?}"));
-            let label = || pod.metadata.labels.get("skiff/simulate").map(|_| "it is given as a label".into());
+            let key = pod
+                .metadata
+                .annotations
+                .misspelt
+                .as_ref()
+                .map(|key| format!("its key is spelt {key:?}"));
+            let label = || {
+                pod.metadata
+                    .labels
+                    .get("skiff/simulate")
+                    .map(|_| "it is given as a label".into())
+            };
             return key.or_else(label).map(Err);
         };
         let mut words = annotation.split(',').map(str::trim);
         Some(words.try_fold(Self::default(), |mut rule, word| {
-            match word.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
+            match word
+                .split_once('=')
+                .map(|(key, value)| (key.trim(), value.trim()))
+            {
                 None if rule.fault.replace(word.parse()?).is_some() => {
                     return Err("it names two faults; keep one".into());
                 }
                 None => {}
                 Some(("container", name)) => {
-                    pod.spec.container(name).ok_or_else(|| format!("the pod has no container {name:?}"))?;
+                    pod.spec
+                        .container(name)
+                        .ok_or_else(|| format!("the pod has no container {name:?}"))?;
                     rule.r#match.container = Some(name.into());
                 }
                 Some(("cpu", amount)) => rule.cpu = Some(amount.parse()?),
                 Some(("memory", amount)) => rule.memory = Some(amount.parse()?),
-                Some((key, _)) => return Err(format!("{key:?} is not a setting; use container, cpu or memory")),
+                Some((key, _)) => {
+                    return Err(format!(
+                        "{key:?} is not a setting; use container, cpu or memory"
+                    ));
+                }
             }
             Ok(rule)
         }))
@@ -91,13 +121,25 @@ impl Rule {
 /// The image without its tag and digest.
 pub(crate) fn repository(image: &str) -> &str {
     let name = image.split('@').next().unwrap_or(image);
-    name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(name, _)| name)
+    name.rsplit_once(':')
+        .filter(|(_, tag)| !tag.contains('/'))
+        .map_or(name, |(name, _)| name)
 }
 
 /// In a pattern, `*` stands for any text.
 fn fits(pattern: &str, text: &str) -> bool {
-    let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
+    let Some((head, tail)) = pattern.split_once('*') else {
+        return pattern == text;
+    };
     let (middle, tail) = tail.rsplit_once('*').unwrap_or(("", tail));
-    let inner = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail));
-    inner.and_then(|inner| middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+    let inner = text
+        .strip_prefix(head)
+        .and_then(|rest| rest.strip_suffix(tail));
+    inner
+        .and_then(|inner| {
+            middle
+                .split('*')
+                .try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))
+        })
+        .is_some()
 }

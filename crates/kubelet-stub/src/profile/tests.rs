@@ -7,10 +7,18 @@ use super::*;
 #[test]
 fn a_mistake_in_a_profile_is_named_with_its_line() {
     for (yaml, start, part) in [
-        ("pods:\n- fault: crush", "p:2:", "\"crush\" is not a fault; use one of image-pull, crash"),
+        (
+            "pods:\n- fault: crush",
+            "p:2:",
+            "\"crush\" is not a fault; use one of image-pull, crash",
+        ),
         ("pods:\n- match: {}\n  delay: 2s", "p:3:", "delay"),
         ("pods:\n- match:\n    label: {a: b}", "p:3:", "labels"),
-        ("pods:\n- delays:\n    pull: 2", "p:3:", "\"2\" is not a delay"),
+        (
+            "pods:\n- delays:\n    pull: 2",
+            "p:3:",
+            "\"2\" is not a delay",
+        ),
         ("pods:\n- delays: {pull: 3s-1s}", "p:2:", "is not a delay"),
         ("pods:\n- failureRate: 20", "p:2:", "from 0 to 1, or as 20%"),
         ("pods:\n- exitCode: 300", "p:2:", "from 0 to 255"),
@@ -20,16 +28,39 @@ fn a_mistake_in_a_profile_is_named_with_its_line() {
         ("pods:\n- memory: 64m", "p:2:", "thousandths of a byte"),
         ("\nextends: fast", "p:2:", "instant, realistic"),
         ("\nversion: 2", "p:2:", "version 1"),
-        ("nodes:\n- name: Big\n  count: 1", "p:2:", "not a name for nodes"),
+        (
+            "nodes:\n- name: Big\n  count: 1",
+            "p:2:",
+            "not a name for nodes",
+        ),
         ("nodes:\n- name: a", "p:2:", "count"),
-        ("nodes:\n- {name: a, count: 1}\n- {name: a, count: 1}", "p:3:", "a pool \"a\" already"),
-        ("nodes:\n- {name: a, count: 1, size: {cpus: 4}}", "p:2:", "the size has \"cpus\""),
-        ("nodes:\n- {name: a, count: 1, taints: [{key: a, effect: Never}]}", "p:2:", "NoSchedule"),
-        ("nodes:\n- {name: a, count: 1, zones: [a b]}", "p:2:", "not a valid value"),
+        (
+            "nodes:\n- {name: a, count: 1}\n- {name: a, count: 1}",
+            "p:3:",
+            "a pool \"a\" already",
+        ),
+        (
+            "nodes:\n- {name: a, count: 1, size: {cpus: 4}}",
+            "p:2:",
+            "the size has \"cpus\"",
+        ),
+        (
+            "nodes:\n- {name: a, count: 1, taints: [{key: a, effect: Never}]}",
+            "p:2:",
+            "NoSchedule",
+        ),
+        (
+            "nodes:\n- {name: a, count: 1, zones: [a b]}",
+            "p:2:",
+            "not a valid value",
+        ),
         ("seed: 1\nseed: 2", "p:2:", "seed"),
     ] {
         let message = Profile::parse("p", yaml).unwrap_err().to_string();
-        assert!(message.starts_with(start) && message.contains(part), "{yaml:?}: {message}");
+        assert!(
+            message.starts_with(start) && message.contains(part),
+            "{yaml:?}: {message}"
+        );
     }
 }
 
@@ -37,9 +68,22 @@ fn a_mistake_in_a_profile_is_named_with_its_line() {
 fn the_built_in_profiles_and_the_example_load() {
     let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/profile.yaml");
     let loaded = ["instant", "realistic", example].map(|source| Profile::load(source).unwrap());
-    assert_eq!(loaded.map(|profile| (profile.pooled_nodes(), profile.rules.len())), [(0, 0), (0, 1), (8, 5)]);
-    assert!(Profile::parse("empty", "# nothing yet\npods:\n").unwrap().rules.is_empty());
-    assert!(Profile::load("realistc").unwrap_err().to_string().contains("instant or realistic"));
+    assert_eq!(
+        loaded.map(|profile| (profile.pooled_nodes(), profile.rules.len())),
+        [(0, 0), (0, 1), (8, 5)]
+    );
+    assert!(
+        Profile::parse("empty", "# nothing yet\npods:\n")
+            .unwrap()
+            .rules
+            .is_empty()
+    );
+    assert!(
+        Profile::load("realistc")
+            .unwrap_err()
+            .to_string()
+            .contains("instant or realistic")
+    );
 }
 
 #[test]
@@ -54,19 +98,35 @@ fn a_mistake_in_an_annotation_is_named() {
         ("cpu=lots", "\"lots\" is not an amount"),
     ] {
         let pod = json!({"metadata": {"annotations": {"skiff/simulate": annotation}}, "spec": {"containers": [{"name": "web"}]}});
-        let problem = Rule::of_annotation(&serde_json::from_value(pod).unwrap()).unwrap().err().unwrap_or_default();
-        assert!(problem.starts_with(expected) && problem.is_empty() == expected.is_empty(), "{annotation}: {problem}");
+        let problem = Rule::of_annotation(&serde_json::from_value(pod).unwrap())
+            .unwrap()
+            .err()
+            .unwrap_or_default();
+        assert!(
+            problem.starts_with(expected) && problem.is_empty() == expected.is_empty(),
+            "{annotation}: {problem}"
+        );
     }
 }
 
 #[test]
 fn an_annotation_in_the_wrong_place_is_pointed_out() {
     for (metadata, expected) in [
-        (json!({"annotations": {"skiff.io/simulate": "crash"}}), Some("its key is spelt \"skiff.io/simulate\"")),
-        (json!({"labels": {"skiff/simulate": "crash"}}), Some("it is given as a label")),
-        (json!({"annotations": {"example.com/simulate": "crash"}}), None),
+        (
+            json!({"annotations": {"skiff.io/simulate": "crash"}}),
+            Some("its key is spelt \"skiff.io/simulate\""),
+        ),
+        (
+            json!({"labels": {"skiff/simulate": "crash"}}),
+            Some("it is given as a label"),
+        ),
+        (
+            json!({"annotations": {"example.com/simulate": "crash"}}),
+            None,
+        ),
     ] {
-        let rule = Rule::of_annotation(&serde_json::from_value(json!({"metadata": metadata})).unwrap());
+        let rule =
+            Rule::of_annotation(&serde_json::from_value(json!({"metadata": metadata})).unwrap());
         assert_eq!(rule.map(Result::unwrap_err).as_deref(), expected);
     }
 }
@@ -75,7 +135,13 @@ fn an_annotation_in_the_wrong_place_is_pointed_out() {
 fn a_profile_may_be_saved_as_utf_16() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let text = "\u{feff}nodes:\r\n- {name: small, count: 7}\r\n";
-    std::fs::write(&file, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+    std::fs::write(
+        &file,
+        text.encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
+    )
+    .unwrap();
 
     assert_eq!(Profile::load(&file).unwrap().pooled_nodes(), 7);
 }

@@ -19,7 +19,9 @@ macro_rules! from_text {
     )*};
 }
 
-from_text!(Fault, Delay, Cores, Bytes, Rate, Amount, PoolName, LabelKey, LabelValue, Effect, Base);
+from_text!(
+    Fault, Delay, Cores, Bytes, Rate, Amount, PoolName, LabelKey, LabelValue, Effect, Base
+);
 
 struct Parser<T>(PhantomData<T>);
 
@@ -51,9 +53,29 @@ impl FromStr for Fault {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let faults = [Self::ImagePull, Self::Crash, Self::Oom, Self::Unready, Self::Fail, Self::Hang, Self::None];
-        one_of(text, "a fault", &["image-pull", "crash", "oom", "unready", "fail", "hang", "none"])
-            .map(|place| faults[place])
+        let faults = [
+            Self::ImagePull,
+            Self::Crash,
+            Self::Oom,
+            Self::Unready,
+            Self::Fail,
+            Self::Hang,
+            Self::None,
+        ];
+        one_of(
+            text,
+            "a fault",
+            &[
+                "image-pull",
+                "crash",
+                "oom",
+                "unready",
+                "fail",
+                "hang",
+                "none",
+            ],
+        )
+        .map(|place| faults[place])
     }
 }
 
@@ -87,7 +109,12 @@ impl FromStr for Effect {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        one_of(text, "an effect", &["NoSchedule", "PreferNoSchedule", "NoExecute"]).map(|_| Self(text.into()))
+        one_of(
+            text,
+            "an effect",
+            &["NoSchedule", "PreferNoSchedule", "NoExecute"],
+        )
+        .map(|_| Self(text.into()))
     }
 }
 
@@ -107,11 +134,19 @@ impl FromStr for Delay {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let read = |text: &str| {
-            let span = if text == "0" { jiff::SignedDuration::ZERO } else { text.parse().ok()? };
-            Duration::try_from(span).ok().filter(|span| span.as_secs() <= 365 * 86_400)
+            let span = if text == "0" {
+                jiff::SignedDuration::ZERO
+            } else {
+                text.parse().ok()?
+            };
+            Duration::try_from(span)
+                .ok()
+                .filter(|span| span.as_secs() <= 365 * 86_400)
         };
         let (least, most) = text.split_once('-').unwrap_or((text, text));
-        let range = read(least.trim()).zip(read(most.trim())).filter(|(least, most)| least <= most);
+        let range = read(least.trim())
+            .zip(read(most.trim()))
+            .filter(|(least, most)| least <= most);
         let range = range.ok_or_else(|| {
             format!("{text:?} is not a delay; write up to a year as 500ms, 2s or 1m30s, or a range as 1s-3s")
         })?;
@@ -120,7 +155,10 @@ impl FromStr for Delay {
 }
 
 fn quantity(text: &str, example: &str) -> Result<Quantity, String> {
-    let amount = text.parse::<Quantity>().ok().filter(|amount| amount.sign() >= 0);
+    let amount = text
+        .parse::<Quantity>()
+        .ok()
+        .filter(|amount| amount.sign() >= 0);
     amount.ok_or_else(|| format!("{text:?} is not an amount; write it as {example}"))
 }
 
@@ -132,7 +170,8 @@ impl FromStr for Cores {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        quantity(text, "250m or 2").map(|amount| Self(amount.milli().unsigned_abs().saturating_mul(1_000_000)))
+        quantity(text, "250m or 2")
+            .map(|amount| Self(amount.milli().unsigned_abs().saturating_mul(1_000_000)))
     }
 }
 
@@ -144,7 +183,9 @@ impl FromStr for Bytes {
 
     fn from_str(text: &str) -> Result<Self, String> {
         if text.ends_with('m') {
-            return Err(format!("{text:?} is thousandths of a byte; write it as 64Mi or 1Gi"));
+            return Err(format!(
+                "{text:?} is thousandths of a byte; write it as 64Mi or 1Gi"
+            ));
         }
         quantity(text, "64Mi or 1Gi").map(|amount| Self(amount.whole().unsigned_abs()))
     }
@@ -169,9 +210,16 @@ impl FromStr for Rate {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number.trim_end(), 100.0));
-        let rate = number.parse::<f64>().ok().map(|number| number / whole).filter(|rate| (0.0..=1.0).contains(rate));
-        rate.map(Self).ok_or_else(|| format!("{text:?} is not a rate; write it from 0 to 1, or as 20%"))
+        let (number, whole) = text
+            .strip_suffix('%')
+            .map_or((text, 1.0), |number| (number.trim_end(), 100.0));
+        let rate = number
+            .parse::<f64>()
+            .ok()
+            .map(|number| number / whole)
+            .filter(|rate| (0.0..=1.0).contains(rate));
+        rate.map(Self)
+            .ok_or_else(|| format!("{text:?} is not a rate; write it from 0 to 1, or as 20%"))
     }
 }
 

@@ -14,7 +14,11 @@ const POD_RANGE: u32 = 12 << 16;
 
 /// Where in each range a kubelet begins, so that those of one cluster keep out of each other's way.
 fn offset(prefix: &str) -> u32 {
-    if prefix == "node" { 0 } else { (fingerprint(prefix) as u32) << 8 }
+    if prefix == "node" {
+        0
+    } else {
+        (fingerprint(prefix) as u32) << 8
+    }
 }
 
 /// Nodes are numbered from 1.
@@ -30,14 +34,18 @@ pub(super) struct Pool {
 
 impl Pool {
     pub(super) fn new(prefix: &str) -> Self {
-        Self { taken: HashSet::default(), cursor: offset(prefix) % POD_RANGE }
+        Self {
+            taken: HashSet::default(),
+            cursor: offset(prefix) % POD_RANGE,
+        }
     }
 
     pub(super) fn allocate(&mut self) -> Option<IpAddr> {
         (0..POD_RANGE).find_map(|_| {
             self.cursor = (self.cursor + 1) % POD_RANGE;
             let address = Ipv4Addr::from_bits(FIRST_POD + self.cursor);
-            (!matches!(address.octets(), [.., 0 | 255]) && self.taken.insert(address)).then_some(address.into())
+            (!matches!(address.octets(), [.., 0 | 255]) && self.taken.insert(address))
+                .then_some(address.into())
         })
     }
 

@@ -39,15 +39,32 @@ impl Behaviour {
     /// What is left to chance depends only on the seed, the names and the count of restarts.
     pub(super) fn of(profile: &Profile, pod: &Pod, container: &Container, restarts: u32) -> Self {
         let roll = |what: (&str, usize)| {
-            let key = (profile.seed, &pod.metadata.namespace, &pod.metadata.name, &container.name, restarts, what);
+            let key = (
+                profile.seed,
+                &pod.metadata.namespace,
+                &pod.metadata.name,
+                &container.name,
+                restarts,
+                what,
+            );
             fastrand::Rng::with_seed(fingerprint(key)).f64()
         };
         let annotation = Rule::of_annotation(pod).and_then(Result::ok);
-        let rules =
-            profile.rules.iter().chain(&annotation).enumerate().filter(|(_, rule)| rule.matches(pod, container));
+        let rules = profile
+            .rules
+            .iter()
+            .chain(&annotation)
+            .enumerate()
+            .filter(|(_, rule)| rule.matches(pod, container));
         let (mut it, mut run, mut code) = (Self::default(), None, None);
         for (place, rule) in rules {
-            let Delays { pull, start, ready, run: runs, stop } = rule.delays;
+            let Delays {
+                pull,
+                start,
+                ready,
+                run: runs,
+                stop,
+            } = rule.delays;
             let settings = [
                 (&mut it.pull, pull),
                 (&mut it.start, start),
@@ -55,17 +72,28 @@ impl Behaviour {
                 (&mut run, runs),
                 (&mut it.stop, stop),
             ];
-            for (kind, (setting, delay)) in
-                settings.into_iter().chain([(&mut it.log_every, rule.log_every)]).enumerate()
+            for (kind, (setting, delay)) in settings
+                .into_iter()
+                .chain([(&mut it.log_every, rule.log_every)])
+                .enumerate()
             {
-                *setting = delay.map(|delay: Delay| delay.at(roll(("delay", kind)))).or(*setting);
+                *setting = delay
+                    .map(|delay: Delay| delay.at(roll(("delay", kind))))
+                    .or(*setting);
             }
             (it.logs, it.memory) = (rule.logs.clone().or(it.logs), rule.memory.or(it.memory));
             if let Some(cpu) = rule.shared_cpu.or(rule.cpu) {
                 (it.cpu, it.sharers) = (Some(cpu), rule.shared_cpu.map(|_| rule.sharers.clone()));
             }
-            if rule.aims_at(container) && rule.failure_rate.is_none_or(|rate| roll(("rate", place)) < rate.0) {
-                let bare_rate = rule.failure_rate.filter(|_| rule.exit_code.is_none()).map(|_| Fault::Crash);
+            if rule.aims_at(container)
+                && rule
+                    .failure_rate
+                    .is_none_or(|rate| roll(("rate", place)) < rate.0)
+            {
+                let bare_rate = rule
+                    .failure_rate
+                    .filter(|_| rule.exit_code.is_none())
+                    .map(|_| Fault::Crash);
                 if let Some(fault) = rule.fault.or(bare_rate) {
                     (it.fault, code) = (Some(fault).filter(|fault| *fault != Fault::None), None);
                 }
@@ -73,19 +101,37 @@ impl Behaviour {
             }
         }
         let limit = amount::<Bytes>(&container.resources.limits, "memory");
-        if it.memory.zip(limit).is_some_and(|(used, limit)| used.0 > limit.0 && limit.0 > 0) {
+        if it
+            .memory
+            .zip(limit)
+            .is_some_and(|(used, limit)| used.0 > limit.0 && limit.0 > 0)
+        {
             it.fault.get_or_insert(Fault::Oom);
         }
-        let end = |code| End { after: run.unwrap_or_default(), code, is_oom: false };
+        let end = |code| End {
+            after: run.unwrap_or_default(),
+            code,
+            is_oom: false,
+        };
         it.end = match it.fault {
-            Some(Fault::Fail) if pod.spec.restart == Restart::Always && !pod.owner_kind.is_empty() => Some(End {
-                after: run.unwrap_or_default().max(LEAST_LIFE_UNDER_A_CONTROLLER),
-                ..end(code.unwrap_or(1))
-            }),
+            Some(Fault::Fail)
+                if pod.spec.restart == Restart::Always && !pod.owner_kind.is_empty() =>
+            {
+                Some(End {
+                    after: run.unwrap_or_default().max(LEAST_LIFE_UNDER_A_CONTROLLER),
+                    ..end(code.unwrap_or(1))
+                })
+            }
             Some(Fault::Crash | Fault::Fail) => Some(end(code.unwrap_or(1))),
-            Some(Fault::Oom) => Some(End { is_oom: true, ..end(137) }),
+            Some(Fault::Oom) => Some(End {
+                is_oom: true,
+                ..end(137)
+            }),
             // Planted in a pod that runs, it needs a restart to show.
-            Some(Fault::ImagePull) => Some(End { after: Duration::ZERO, ..end(137) }),
+            Some(Fault::ImagePull) => Some(End {
+                after: Duration::ZERO,
+                ..end(137)
+            }),
             Some(Fault::Hang | Fault::Unready) => None,
             Some(Fault::None) | None => code.or(is_finite(pod, container).then_some(0)).map(end),
         };
@@ -95,13 +141,23 @@ impl Behaviour {
     /// By default a tenth of the processor and half of the memory that it asks for.
     pub(super) fn usage(&self, container: &Container) -> Usage {
         let resources = &container.resources;
-        let idle = amount::<Cores>(&resources.requests, "cpu").map_or(0, |asked| asked.0 / 10).max(1_000_000);
+        let idle = amount::<Cores>(&resources.requests, "cpu")
+            .map_or(0, |asked| asked.0 / 10)
+            .max(1_000_000);
         // The rule and this behaviour hold one each.
-        let sharers = self.sharers.as_ref().map_or(1, |sharers| Arc::strong_count(sharers).saturating_sub(2).max(1));
-        let limit = amount::<Cores>(&resources.limits, "cpu").map(|limit| limit.0).filter(|limit| *limit > 0);
-        let usual = || amount::<Bytes>(&resources.requests, "memory").map_or(16 << 20, |asked| asked.0 / 2);
+        let sharers = self.sharers.as_ref().map_or(1, |sharers| {
+            Arc::strong_count(sharers).saturating_sub(2).max(1)
+        });
+        let limit = amount::<Cores>(&resources.limits, "cpu")
+            .map(|limit| limit.0)
+            .filter(|limit| *limit > 0);
+        let usual =
+            || amount::<Bytes>(&resources.requests, "memory").map_or(16 << 20, |asked| asked.0 / 2);
         Usage {
-            cpu: self.cpu.map_or(idle, |cpu| cpu.0 / sharers as u64).min(limit.unwrap_or(u64::MAX)),
+            cpu: self
+                .cpu
+                .map_or(idle, |cpu| cpu.0 / sharers as u64)
+                .min(limit.unwrap_or(u64::MAX)),
             memory: self.memory.map_or_else(usual, |memory| memory.0),
         }
     }
@@ -113,6 +169,7 @@ fn amount<T: std::str::FromStr>(amounts: &Amounts, resource: &str) -> Option<T> 
 
 /// Whether it is a task that comes to an end, and not a server.
 fn is_finite(pod: &Pod, container: &Container) -> bool {
-    let is_task = &*pod.owner_kind == "Job" || pod.spec.restart != Restart::Always && container.has_brief_command();
+    let is_task = &*pod.owner_kind == "Job"
+        || pod.spec.restart != Restart::Always && container.has_brief_command();
     container.role == Role::Init || container.role == Role::Regular && is_task
 }

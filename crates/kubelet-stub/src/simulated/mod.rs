@@ -23,14 +23,19 @@ use crate::nodes::{Fleet, Member};
 use crate::pods::{Container, Pod};
 use crate::profile::{Fault, Profile, Rule, repository};
 use crate::runtime::{
-    Action, Attempt, Launch, Log, LogOptions, Machine, Purpose, Run, Runtime, RuntimeError, Sandbox, Usage, Volume,
-    Waker,
+    Action, Attempt, Launch, Log, LogOptions, Machine, Purpose, Run, Runtime, RuntimeError,
+    Sandbox, Usage, Volume, Waker,
 };
 use crate::sharing::{self, fingerprint};
 
 /// Beyond so many, all nodes forget their images.
 const MAX_IMAGES: usize = 1 << 20;
-const SIZE: [(&str, &str); 4] = [("cpu", "32"), ("memory", "128Gi"), ("ephemeral-storage", "1Ti"), ("pods", "110")];
+const SIZE: [(&str, &str); 4] = [
+    ("cpu", "32"),
+    ("memory", "128Gi"),
+    ("ephemeral-storage", "1Ti"),
+    ("pods", "110"),
+];
 
 pub(crate) struct Simulated {
     fleet: Fleet,
@@ -45,28 +50,55 @@ pub(crate) struct Simulated {
 impl Simulated {
     pub(crate) fn new(fleet: &Fleet, profile: Profile, clock: Clock) -> Self {
         let world = Mutex::new(World::new(&fleet.name));
-        Self { fleet: fleet.clone(), profile, clock, waker: OnceLock::new(), world, images: Mutex::default() }
+        Self {
+            fleet: fleet.clone(),
+            profile,
+            clock,
+            waker: OnceLock::new(),
+            world,
+            images: Mutex::default(),
+        }
     }
 
     fn behaviour(&self, pod: &Pod, run: &Run) -> Behaviour {
         let container = pod.spec.container(&run.name);
-        container.map(|container| Behaviour::of(&self.profile, pod, container, run.restarts)).unwrap_or_default()
+        container
+            .map(|container| Behaviour::of(&self.profile, pod, container, run.restarts))
+            .unwrap_or_default()
     }
 
     /// That of the container's coming run.
     fn next_behaviour(&self, pod: &Pod, container: &Container) -> Behaviour {
-        let latest =
-            self.world.lock().processes(pod).filter(|it| it.run.name == container.name).map(|it| it.run.restarts).max();
-        Behaviour::of(&self.profile, pod, container, latest.map_or(0, |restarts| restarts.saturating_add(1)))
+        let latest = self
+            .world
+            .lock()
+            .processes(pod)
+            .filter(|it| it.run.name == container.name)
+            .map(|it| it.run.restarts)
+            .max();
+        Behaviour::of(
+            &self.profile,
+            pod,
+            container,
+            latest.map_or(0, |restarts| restarts.saturating_add(1)),
+        )
     }
 
     fn wake(&self, pod: &Pod, delay: Duration) {
-        self.waker.get().into_iter().for_each(|wake| wake(&pod.metadata.uid, delay));
+        self.waker
+            .get()
+            .into_iter()
+            .for_each(|wake| wake(&pod.metadata.uid, delay));
     }
 
     /// How long it is until the run answers its probes.
     fn warm_up(&self, pod: &Pod, run: &Run, behaviour: &Behaviour) -> Duration {
-        let started = self.world.lock().process(pod, run).map(|process| process.started).unwrap_or_default();
+        let started = self
+            .world
+            .lock()
+            .process(pod, run)
+            .map(|process| process.started)
+            .unwrap_or_default();
         (self.clock)().until(started + behaviour.ready.unwrap_or_default())
     }
 }
@@ -80,20 +112,34 @@ impl Runtime for Simulated {
             // An imported node's status says what it is.
             Some(Member::Wanted(None)) => {
                 let address = Ipv4Addr::UNSPECIFIED.into();
-                return Ok(Machine { address, capacity: BTreeMap::new(), info: BTreeMap::new() });
+                return Ok(Machine {
+                    address,
+                    capacity: BTreeMap::new(),
+                    info: BTreeMap::new(),
+                });
             }
             _ => return Err(RuntimeError::Failed("the node is in no pool".into())),
         };
-        let capacity = SIZE.into_iter().map(|(name, amount)| (name.into(), amount.into())).chain(place.shape().size);
+        let capacity = SIZE
+            .into_iter()
+            .map(|(name, amount)| (name.into(), amount.into()))
+            .chain(place.shape().size);
         let info = BTreeMap::from([
-            ("containerRuntimeVersion", concat!("skiff://", env!("CARGO_PKG_VERSION")).into()),
+            (
+                "containerRuntimeVersion",
+                concat!("skiff://", env!("CARGO_PKG_VERSION")).into(),
+            ),
             ("operatingSystem", "linux".into()),
             ("architecture", "amd64".into()),
             ("osImage", "skiff simulated node".into()),
             ("kernelVersion", "simulated".into()),
             ("machineID", format!("{:032x}", fingerprint(node))),
         ]);
-        Ok(Machine { address: addresses::of_node(&self.fleet.name, place.serial), capacity: capacity.collect(), info })
+        Ok(Machine {
+            address: addresses::of_node(&self.fleet.name, place.serial),
+            capacity: capacity.collect(),
+            info,
+        })
     }
 
     fn watch(&self, waker: Waker) -> impl Future<Output = ()> + Send {
@@ -104,10 +150,15 @@ impl Runtime for Simulated {
     /// A pod's own status is the only record that a simulation leaves.
     async fn adopt(&self, pods: &[&Pod]) -> Result<(), RuntimeError> {
         for pod in pods {
-            let runs = pod.status.containers().flat_map(|status| status.runs().map(|run| (run, status.ready)));
+            let runs = pod
+                .status
+                .containers()
+                .flat_map(|status| status.runs().map(|run| (run, status.ready)));
             let processes = runs.map(|(run, is_ready)| {
                 let behaviour = self.behaviour(pod, &run);
-                self.images.lock().extend(behaviour.pull.map(|_| fingerprint((&pod.node, &run.image))));
+                self.images
+                    .lock()
+                    .extend(behaviour.pull.map(|_| fingerprint((&pod.node, &run.image))));
                 Process::new(run.started.into(), run, behaviour.sharers, is_ready)
             });
             let processes = processes.collect();
@@ -123,8 +174,13 @@ impl Runtime for Simulated {
     /// A run ends when it is first looked at after its time.
     async fn inspect(&self, pod: &Pod) -> Result<Option<Sandbox>, RuntimeError> {
         let (mut world, now) = (self.world.lock(), (self.clock)());
-        for process in world.processes(pod).filter(|process| process.run.exit.is_none()) {
-            let Some(end) = self.behaviour(pod, &process.run).end else { continue };
+        for process in world
+            .processes(pod)
+            .filter(|process| process.run.exit.is_none())
+        {
+            let Some(end) = self.behaviour(pod, &process.run).end else {
+                continue;
+            };
             match now.until(process.started + end.after) {
                 Duration::ZERO => process.end(end.code, end.is_oom, now),
                 left => self.wake(pod, left),
@@ -137,19 +193,30 @@ impl Runtime for Simulated {
         let Behaviour { fault, pull, .. } = self.next_behaviour(pod, container);
         let is_there = pull.is_none()
             || container.is_never_pulled()
-            || self.images.lock().contains(&fingerprint((&pod.node, &container.image)));
+            || self
+                .images
+                .lock()
+                .contains(&fingerprint((&pod.node, &container.image)));
         Ok(is_there && fault != Some(Fault::ImagePull))
     }
 
-    async fn pull(&self, pod: &Pod, container: &Container, _: &[Value]) -> Result<(), RuntimeError> {
-        let (Behaviour { fault, pull, .. }, image) = (self.next_behaviour(pod, container), &container.image);
+    async fn pull(
+        &self,
+        pod: &Pod,
+        container: &Container,
+        _: &[Value],
+    ) -> Result<(), RuntimeError> {
+        let (Behaviour { fault, pull, .. }, image) =
+            (self.next_behaviour(pod, container), &container.image);
         let id = fingerprint((&pod.node, image));
         let is_there = self.images.lock().contains(&id);
         // With the layers there, only the manifest is fetched.
         pause(pull.map(|pull| if is_there { pull / 4 } else { pull })).await;
         if fault == Some(Fault::ImagePull) {
             let cause = format!("failed to resolve reference {image:?}: not found (simulated)");
-            return Err(RuntimeError::Failed(format!("failed to pull and unpack image {image:?}: {cause}")));
+            return Err(RuntimeError::Failed(format!(
+                "failed to pull and unpack image {image:?}: {cause}"
+            )));
         }
         let mut images = self.images.lock();
         if images.len() >= MAX_IMAGES {
@@ -164,17 +231,29 @@ impl Runtime for Simulated {
     }
 
     async fn create_sandbox(&self, pod: &Pod) -> Result<(), RuntimeError> {
-        self.world.lock().create(pod).ok_or_else(|| RuntimeError::Failed("no pod address is free".into()))
+        self.world
+            .lock()
+            .create(pod)
+            .ok_or_else(|| RuntimeError::Failed("no pod address is free".into()))
     }
 
-    async fn start(&self, pod: &Pod, container: &Container, launch: &Launch) -> Result<(), RuntimeError> {
+    async fn start(
+        &self,
+        pod: &Pod,
+        container: &Container,
+        launch: &Launch,
+    ) -> Result<(), RuntimeError> {
         let behaviour = Behaviour::of(&self.profile, pod, container, launch.restarts);
         pause(behaviour.start).await;
         let (now, image) = ((self.clock)(), &container.image);
         let image_id = if image.contains('@') {
             image.to_string()
         } else {
-            format!("{}@sha256:{}", repository(image), digest(fingerprint(image)))
+            format!(
+                "{}@sha256:{}",
+                repository(image),
+                digest(fingerprint(image))
+            )
         };
         let run = Run {
             name: container.name.clone(),
@@ -187,7 +266,9 @@ impl Runtime for Simulated {
             exit: None,
             is_in_sandbox: true,
         };
-        self.world.lock().add(pod, Process::new(now, run, behaviour.sharers, false));
+        self.world
+            .lock()
+            .add(pod, Process::new(now, run, behaviour.sharers, false));
         Ok(())
     }
 
@@ -197,12 +278,16 @@ impl Runtime for Simulated {
 
     async fn stop(&self, pod: &Pod, run: &Run, grace: Duration) -> Result<(), RuntimeError> {
         let Behaviour { fault, stop, .. } = self.behaviour(pod, run);
-        let needs = if fault == Some(Fault::Hang) { Duration::MAX } else { stop.unwrap_or_default() };
+        let needs = if fault == Some(Fault::Hang) {
+            Duration::MAX
+        } else {
+            stop.unwrap_or_default()
+        };
         pause(Some(needs.min(grace))).await;
         if let Some(process) = self.world.lock().process(pod, run) {
             // A task that is cut short has not succeeded.
-            let is_task =
-                self.behaviour(pod, run).end.is_some() || fault == Some(Fault::Unready) && &*pod.owner_kind == "Job";
+            let is_task = self.behaviour(pod, run).end.is_some()
+                || fault == Some(Fault::Unready) && &*pod.owner_kind == "Job";
             process.end(
                 if needs > grace {
                     137
@@ -229,11 +314,21 @@ impl Runtime for Simulated {
     }
 
     async fn perform(&self, pod: &Pod, attempt: Attempt<'_>) -> Result<(), String> {
-        let (Attempt { run, purpose, action, .. }, behaviour) = (attempt, self.behaviour(pod, attempt.run));
+        let (
+            Attempt {
+                run,
+                purpose,
+                action,
+                ..
+            },
+            behaviour,
+        ) = (attempt, self.behaviour(pod, attempt.run));
         match purpose {
             Purpose::PostStart | Purpose::PreStop => Ok(()),
             _ if behaviour.fault == Some(Fault::Hang) => Err(complaint(action, "timed out")),
-            _ if !self.warm_up(pod, run, &behaviour).is_zero() => Err(complaint(action, "connection refused")),
+            _ if !self.warm_up(pod, run, &behaviour).is_zero() => {
+                Err(complaint(action, "connection refused"))
+            }
             _ => {
                 let mut world = self.world.lock();
                 world
@@ -251,7 +346,9 @@ impl Runtime for Simulated {
         let fails = |how| {
             Some(Err(probe
                 .and_then(|probe| probe.action(container).ok())
-                .map_or(format!("{how} (simulated)"), |it| complaint(&it, how))))
+                .map_or(format!("{how} (simulated)"), |it| {
+                    complaint(&it, how)
+                })))
         };
         match (purpose, behaviour.fault) {
             (Purpose::Readiness, Some(Fault::Unready)) => fails("not ready"),
@@ -259,9 +356,12 @@ impl Runtime for Simulated {
             (_, Some(Fault::Hang)) => None,
             _ if behaviour.ready.is_none() => Some(Ok(())),
             (Purpose::Startup, _) => None,
-            (Purpose::Readiness, _) if probe.is_some() => {
-                self.world.lock().process(pod, run)?.has_been_ready.then_some(Ok(()))
-            }
+            (Purpose::Readiness, _) if probe.is_some() => self
+                .world
+                .lock()
+                .process(pod, run)?
+                .has_been_ready
+                .then_some(Ok(())),
             _ => match self.warm_up(pod, run, &behaviour) {
                 Duration::ZERO => Some(Ok(())),
                 // Without a probe it just is not ready yet, which is no news.
@@ -275,13 +375,19 @@ impl Runtime for Simulated {
     }
 
     fn fatality(&self, pod: &Pod, run: &Run) -> Option<String> {
-        let code = run.exit.as_ref().filter(|exit| exit.code != 0 && !pod.metadata.is_deleting())?.code;
+        let code = run
+            .exit
+            .as_ref()
+            .filter(|exit| exit.code != 0 && !pod.metadata.is_deleting())?
+            .code;
         let is_fatal = self.behaviour(pod, run).fault == Some(Fault::Fail);
         is_fatal.then(|| format!("container {} exited with code {code} (simulated)", run.name))
     }
 
     fn warning(&self, pod: &Pod) -> Option<String> {
-        Rule::of_annotation(pod)?.err().map(|problem| format!("The annotation skiff/simulate is ignored: {problem}"))
+        Rule::of_annotation(pod)?
+            .err()
+            .map(|problem| format!("The annotation skiff/simulate is ignored: {problem}"))
     }
 
     fn note_foreign(&self, old: Option<IpAddr>, new: Option<IpAddr>) {
@@ -290,7 +396,9 @@ impl Runtime for Simulated {
 
     async fn logs(&self, pod: &Pod, run: &Run, options: LogOptions) -> Result<Log, RuntimeError> {
         let mut world = self.world.lock();
-        let process = world.process(pod, run).ok_or_else(|| RuntimeError::Failed("the container is gone".into()))?;
+        let process = world
+            .process(pod, run)
+            .ok_or_else(|| RuntimeError::Failed("the container is gone".into()))?;
         Ok(log::read(
             log::Script::new(run, &self.behaviour(pod, run), process.started),
             process.ending(),
@@ -301,9 +409,18 @@ impl Runtime for Simulated {
 
     async fn usage(&self, pod: &Pod) -> Result<Vec<(Text, Usage)>, RuntimeError> {
         let mut world = self.world.lock();
-        let running = world.processes(pod).map(|process| &process.run).filter(|run| run.exit.is_none());
+        let running = world
+            .processes(pod)
+            .map(|process| &process.run)
+            .filter(|run| run.exit.is_none());
         Ok(running
-            .filter_map(|run| Some((run.name.clone(), self.behaviour(pod, run).usage(pod.spec.container(&run.name)?))))
+            .filter_map(|run| {
+                Some((
+                    run.name.clone(),
+                    self.behaviour(pod, run)
+                        .usage(pod.spec.container(&run.name)?),
+                ))
+            })
             .collect())
     }
 }
@@ -317,7 +434,9 @@ async fn pause(delay: Option<Duration>) {
 
 fn complaint(action: &Action, how: &str) -> String {
     match action {
-        Action::Http { .. } if how == "not ready" => "HTTP probe failed with statuscode: 503 (simulated)".into(),
+        Action::Http { .. } if how == "not ready" => {
+            "HTTP probe failed with statuscode: 503 (simulated)".into()
+        }
         Action::Http { port, .. } | Action::Tcp { port, .. } | Action::Grpc { port, .. } => {
             format!("port {port}: {how} (simulated)")
         }

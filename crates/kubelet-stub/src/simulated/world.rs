@@ -38,8 +38,19 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn new(started: Moment, run: Run, share: Option<Arc<()>>, has_been_ready: bool) -> Self {
-        Self { share: share.filter(|_| run.exit.is_none()), run, started, has_been_ready, readers: None }
+    pub(super) fn new(
+        started: Moment,
+        run: Run,
+        share: Option<Arc<()>>,
+        has_been_ready: bool,
+    ) -> Self {
+        Self {
+            share: share.filter(|_| run.exit.is_none()),
+            run,
+            started,
+            has_been_ready,
+            readers: None,
+        }
     }
 
     pub(super) fn end(&mut self, code: i32, is_oom: bool, now: Moment) {
@@ -50,23 +61,39 @@ impl Process {
         } else {
             "Error"
         });
-        self.run
-            .exit
-            .get_or_insert_with(|| Box::new(Exit { code, time: now.time(), reason, message: Text::default() }));
+        self.run.exit.get_or_insert_with(|| {
+            Box::new(Exit {
+                code,
+                time: now.time(),
+                reason,
+                message: Text::default(),
+            })
+        });
         self.share = None;
-        self.readers.iter().for_each(|readers| drop(readers.send_replace(Some((now, log::last_words(&self.run))))));
+        self.readers.iter().for_each(|readers| {
+            drop(readers.send_replace(Some((now, log::last_words(&self.run)))))
+        });
     }
 
     pub(super) fn ending(&mut self) -> watch::Receiver<Ending> {
-        let ending =
-            self.run.exit.as_ref().map(|exit| (self.started.max(exit.time.into()), log::last_words(&self.run)));
-        self.readers.get_or_insert_with(|| watch::Sender::new(ending)).subscribe()
+        let ending = self.run.exit.as_ref().map(|exit| {
+            (
+                self.started.max(exit.time.into()),
+                log::last_words(&self.run),
+            )
+        });
+        self.readers
+            .get_or_insert_with(|| watch::Sender::new(ending))
+            .subscribe()
     }
 }
 
 impl World {
     pub(super) fn new(prefix: &str) -> Self {
-        Self { cells: HashMap::default(), addresses: Pool::new(prefix) }
+        Self {
+            cells: HashMap::default(),
+            addresses: Pool::new(prefix),
+        }
     }
 
     pub(super) fn adopt(&mut self, pod: &Pod, mut processes: Vec<Process>) {
@@ -74,37 +101,69 @@ impl World {
         if address.is_some() || !processes.is_empty() {
             self.addresses.exchange(None, address);
             processes.shrink_to_fit();
-            self.cells.insert(pod.metadata.uid.clone(), Cell { is_up: !pod.has_ended(), address, processes });
+            self.cells.insert(
+                pod.metadata.uid.clone(),
+                Cell {
+                    is_up: !pod.has_ended(),
+                    address,
+                    processes,
+                },
+            );
         }
     }
 
     /// `None` if no address is free.
     pub(super) fn create(&mut self, pod: &Pod) -> Option<()> {
         self.remove(pod);
-        let address = if pod.spec.host_network { None } else { Some(self.addresses.allocate()?) };
-        self.cells.insert(pod.metadata.uid.clone(), Cell { is_up: true, address, processes: Vec::new() });
+        let address = if pod.spec.host_network {
+            None
+        } else {
+            Some(self.addresses.allocate()?)
+        };
+        self.cells.insert(
+            pod.metadata.uid.clone(),
+            Cell {
+                is_up: true,
+                address,
+                processes: Vec::new(),
+            },
+        );
         Some(())
     }
 
     pub(super) fn sandbox(&self, pod: &Pod) -> Option<Sandbox> {
-        let Cell { is_up, address, processes } = self.cells.get(&pod.metadata.uid)?;
+        let Cell {
+            is_up,
+            address,
+            processes,
+        } = self.cells.get(&pod.metadata.uid)?;
         Some(Sandbox {
             is_up: *is_up,
             address: *address,
-            runs: processes.iter().map(|process| process.run.clone()).collect(),
+            runs: processes
+                .iter()
+                .map(|process| process.run.clone())
+                .collect(),
         })
     }
 
     /// Only the run before it is kept.
     pub(super) fn add(&mut self, pod: &Pod, new: Process) {
-        let Some(Cell { processes, .. }) = self.cells.get_mut(&pod.metadata.uid) else { return };
-        processes.retain(|old| old.run.name != new.run.name || old.run.restarts.saturating_add(1) == new.run.restarts);
+        let Some(Cell { processes, .. }) = self.cells.get_mut(&pod.metadata.uid) else {
+            return;
+        };
+        processes.retain(|old| {
+            old.run.name != new.run.name || old.run.restarts.saturating_add(1) == new.run.restarts
+        });
         processes.reserve_exact(1);
         processes.push(new);
     }
 
     pub(super) fn processes(&mut self, pod: &Pod) -> impl Iterator<Item = &mut Process> {
-        self.cells.get_mut(&pod.metadata.uid).into_iter().flat_map(|cell| &mut cell.processes)
+        self.cells
+            .get_mut(&pod.metadata.uid)
+            .into_iter()
+            .flat_map(|cell| &mut cell.processes)
     }
 
     pub(super) fn process(&mut self, pod: &Pod, run: &Run) -> Option<&mut Process> {
@@ -112,11 +171,17 @@ impl World {
     }
 
     pub(super) fn shut(&mut self, pod: &Pod) {
-        self.cells.get_mut(&pod.metadata.uid).into_iter().for_each(|cell| cell.is_up = false);
+        self.cells
+            .get_mut(&pod.metadata.uid)
+            .into_iter()
+            .for_each(|cell| cell.is_up = false);
     }
 
     pub(super) fn remove(&mut self, pod: &Pod) {
-        let address = self.cells.remove(&pod.metadata.uid).and_then(|cell| cell.address);
+        let address = self
+            .cells
+            .remove(&pod.metadata.uid)
+            .and_then(|cell| cell.address);
         self.addresses.exchange(address, None);
     }
 }

@@ -16,7 +16,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use skiff_runtime::{
-    Api, ApiError, Connection, Feed, Informer, Key, Meta, NoAnnotations, Object, Tasks, Term, Time, View, if_found,
+    Api, ApiError, Connection, Feed, Informer, Key, Meta, NoAnnotations, Object, Tasks, Term, Time,
+    View, if_found,
 };
 
 use self::needs::Source;
@@ -74,7 +75,13 @@ impl Stock {
     }
 
     fn fingerprint(&self) -> u64 {
-        fingerprint((self.data.keys().chain(self.binary_data.keys()).collect::<Vec<_>>(), self.is_bound()))
+        fingerprint((
+            self.data
+                .keys()
+                .chain(self.binary_data.keys())
+                .collect::<Vec<_>>(),
+            self.is_bound(),
+        ))
     }
 }
 
@@ -88,17 +95,32 @@ impl Object for Stock {
 
 impl Sources {
     pub(crate) fn by_name(connection: &Connection, nodes: Informer<Node>) -> Self {
-        Self { connection: connection.clone(), nodes, caches: Vec::new(), tokens: Default::default() }
+        Self {
+            connection: connection.clone(),
+            nodes,
+            caches: Vec::new(),
+            tokens: Default::default(),
+        }
     }
 
     /// Starts the watches. `wake` is told of each object whose keys have changed.
-    pub(crate) fn watch(&mut self, wake: impl Fn(Term) + Clone + Send + Sync + 'static, tasks: &mut Tasks) {
+    pub(crate) fn watch(
+        &mut self,
+        wake: impl Fn(Term) + Clone + Send + Sync + 'static,
+        tasks: &mut Tasks,
+    ) {
         for source in Source::ALL {
-            let view = if source == Source::Secret { View::SecretKeys } else { View::All };
+            let view = if source == Source::Secret {
+                View::SecretKeys
+            } else {
+                View::All
+            };
             let mut feed = Feed::<Stock>::new(&self.connection, source.resource(), view);
             let wake = wake.clone();
             feed.on_change(move |old, new| {
-                if let Some(new) = new.filter(|new| old.is_none_or(|old| old.fingerprint() != new.fingerprint())) {
+                if let Some(new) =
+                    new.filter(|new| old.is_none_or(|old| old.fingerprint() != new.fingerprint()))
+                {
                     wake(Term::Refers(source.noun(), new.metadata.key()));
                 }
             });
@@ -109,9 +131,21 @@ impl Sources {
 
     /// Changes when a pod that is blocked should try again, or its volumes are out of date.
     pub(crate) fn fingerprint(&self, pod: &Pod) -> u64 {
-        let cached = |need: &Need| Some(self.caches.get(need.source as usize)?.get(&need.key(pod))?.fingerprint());
+        let cached = |need: &Need| {
+            Some(
+                self.caches
+                    .get(need.source as usize)?
+                    .get(&need.key(pod))?
+                    .fingerprint(),
+            )
+        };
         let stocks: Vec<_> = pod.spec.needs.iter().map(cached).collect();
-        fingerprint((stocks, &pod.metadata.labels, &pod.manifest()["metadata"]["annotations"], &pod.spec.containers))
+        fingerprint((
+            stocks,
+            &pod.metadata.labels,
+            &pod.manifest()["metadata"]["annotations"],
+            &pod.spec.containers,
+        ))
     }
 
     /// Fails with the first thing that is missing.
@@ -123,11 +157,16 @@ impl Sources {
         for need in pod.spec.needs.iter().filter(is_its) {
             let key = need.key(pod);
             if let Some(cache) = self.caches.get(need.source as usize) {
-                let is_young =
-                    pod.metadata.creation_timestamp.is_some_and(|born| born.plus(YOUNG_SECONDS) > Time::now());
+                let is_young = pod
+                    .metadata
+                    .creation_timestamp
+                    .is_some_and(|born| born.plus(YOUNG_SECONDS) > Time::now());
                 match need.lack(&key, cache.get(&key).as_deref()) {
                     None => continue,
-                    Some(lack) if !is_young && futures::FutureExt::now_or_never(cache.synced()).is_some() => {
+                    Some(lack)
+                        if !is_young
+                            && futures::FutureExt::now_or_never(cache.synced()).is_some() =>
+                    {
                         return Err(lack);
                     }
                     Some(_) => {}
@@ -143,14 +182,21 @@ impl Sources {
     async fn stock(&self, source: Source, key: &Key) -> Result<Stock, ApiError> {
         let api = Api::new(&self.connection, source.resource());
         let is_simulated = !self.caches.is_empty();
-        if is_simulated && source == Source::Secret { api.get_secret_keys(key).await } else { api.get(key).await }
+        if is_simulated && source == Source::Secret {
+            api.get_secret_keys(key).await
+        } else {
+            api.get(key).await
+        }
     }
 
     /// The JSON of the pod's pull secrets, each a map by registry, and the names of those that cannot be read.
     pub(crate) async fn pull_secrets(&self, pod: &Pod) -> (Vec<Value>, Vec<String>) {
         let (mut secrets, mut missing) = (Vec::new(), Vec::new());
         for reference in items(&pod.manifest()["spec"]["imagePullSecrets"]) {
-            let data = self.data(pod, Source::Secret, reference).await.unwrap_or_default();
+            let data = self
+                .data(pod, Source::Secret, reference)
+                .await
+                .unwrap_or_default();
             let json = |key: &str| serde_json::from_slice::<Value>(data.get(key)?).ok();
             match json(".dockerconfigjson")
                 .and_then(|config| config.get("auths").cloned())
@@ -164,24 +210,43 @@ impl Sources {
     }
 
     /// What a ConfigMap or Secret holds. An optional one that is missing holds nothing.
-    async fn data(&self, pod: &Pod, source: Source, reference: &Value) -> Result<BTreeMap<String, Vec<u8>>, String> {
+    async fn data(
+        &self,
+        pod: &Pod,
+        source: Source,
+        reference: &Value,
+    ) -> Result<BTreeMap<String, Vec<u8>>, String> {
         let name = text(reference.get("secretName").unwrap_or(&reference["name"]));
-        let (api, key) =
-            (Api::new(&self.connection, source.resource()), Key::new(pod.metadata.namespace.clone(), name));
-        let object = match if_found(api.get::<Value>(&key).await).map_err(|error| error.to_string())? {
-            Some(object) => object,
-            None if reference["optional"] == true => Value::Null,
-            None => return Err(format!("{} {name:?} not found", source.noun())),
-        };
-        let entries =
-            [("data", source == Source::Secret), ("binaryData", true)].into_iter().flat_map(|(field, is_encoded)| {
-                object[field].as_object().into_iter().flatten().map(move |(key, value)| {
-                    let bytes = if is_encoded { BASE64_STANDARD.decode(text(value)) } else { Ok(text(value).into()) };
-                    Ok((
-                        key.clone(),
-                        bytes.map_err(|_| format!("key {key} of {} {name:?} is not base64", source.noun()))?,
-                    ))
-                })
+        let (api, key) = (
+            Api::new(&self.connection, source.resource()),
+            Key::new(pod.metadata.namespace.clone(), name),
+        );
+        let object =
+            match if_found(api.get::<Value>(&key).await).map_err(|error| error.to_string())? {
+                Some(object) => object,
+                None if reference["optional"] == true => Value::Null,
+                None => return Err(format!("{} {name:?} not found", source.noun())),
+            };
+        let entries = [("data", source == Source::Secret), ("binaryData", true)]
+            .into_iter()
+            .flat_map(|(field, is_encoded)| {
+                object[field]
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .map(move |(key, value)| {
+                        let bytes = if is_encoded {
+                            BASE64_STANDARD.decode(text(value))
+                        } else {
+                            Ok(text(value).into())
+                        };
+                        Ok((
+                            key.clone(),
+                            bytes.map_err(|_| {
+                                format!("key {key} of {} {name:?} is not base64", source.noun())
+                            })?,
+                        ))
+                    })
             });
         entries.collect()
     }

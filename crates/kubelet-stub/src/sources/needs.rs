@@ -84,24 +84,53 @@ pub(crate) struct EnvFrom {
 
 impl VolumeSpec {
     pub(crate) fn needs(mut self) -> Vec<Need> {
-        let (by, projected) = (self.name.clone(), self.projected.take().and_then(|projected| projected.sources));
-        let parts = projected.into_iter().flatten().chain([self]).flat_map(|part| {
-            let claim = part.persistent_volume_claim.or(part.ephemeral);
-            [(Source::ConfigMap, part.config_map), (Source::Secret, part.secret), (Source::Claim, claim)]
-        });
-        parts.filter_map(|(source, reference)| Need::new(source, reference?, &by, true)).collect()
+        let (by, projected) = (
+            self.name.clone(),
+            self.projected
+                .take()
+                .and_then(|projected| projected.sources),
+        );
+        let parts = projected
+            .into_iter()
+            .flatten()
+            .chain([self])
+            .flat_map(|part| {
+                let claim = part.persistent_volume_claim.or(part.ephemeral);
+                [
+                    (Source::ConfigMap, part.config_map),
+                    (Source::Secret, part.secret),
+                    (Source::Claim, claim),
+                ]
+            });
+        parts
+            .filter_map(|(source, reference)| Need::new(source, reference?, &by, true))
+            .collect()
     }
 }
 
 impl Need {
     fn new(
         source: Source,
-        Reference { name, key, items, optional }: Reference,
+        Reference {
+            name,
+            key,
+            items,
+            optional,
+        }: Reference,
         by: &Text,
         is_volume: bool,
     ) -> Option<Self> {
-        let keys = key.into_iter().chain(items.into_iter().filter_map(|item| item.key)).collect();
-        (!optional).then(|| Self { source, name, keys, by: by.clone(), is_volume })
+        let keys = key
+            .into_iter()
+            .chain(items.into_iter().filter_map(|item| item.key))
+            .collect();
+        (!optional).then(|| Self {
+            source,
+            name,
+            keys,
+            by: by.clone(),
+            is_volume,
+        })
     }
 
     pub(crate) fn of_environment(
@@ -109,14 +138,26 @@ impl Need {
         whole: Vec<EnvFrom>,
         single: Vec<Env>,
     ) -> impl Iterator<Item = Self> {
-        let all = whole.into_iter().chain(single.into_iter().filter_map(|variable| Some(*variable.value_from?)));
-        all.flat_map(|from| [(Source::ConfigMap, from.config_map_ref), (Source::Secret, from.secret_ref)])
-            .filter_map(|(source, reference)| Self::new(source, reference?, container, false))
+        let all = whole.into_iter().chain(
+            single
+                .into_iter()
+                .filter_map(|variable| Some(*variable.value_from?)),
+        );
+        all.flat_map(|from| {
+            [
+                (Source::ConfigMap, from.config_map_ref),
+                (Source::Secret, from.secret_ref),
+            ]
+        })
+        .filter_map(|(source, reference)| Self::new(source, reference?, container, false))
     }
 
     pub(crate) fn key(&self, pod: &Pod) -> Key {
-        let name =
-            if self.name.is_empty() { format!("{}-{}", pod.metadata.name, self.by).into() } else { self.name.clone() };
+        let name = if self.name.is_empty() {
+            format!("{}-{}", pod.metadata.name, self.by).into()
+        } else {
+            self.name.clone()
+        };
         Key::new(pod.metadata.namespace.clone(), name)
     }
 
@@ -136,9 +177,15 @@ impl Need {
         let missing = self.keys.iter().find(|wanted| !found.has(wanted));
         let lack = match (self.source, self.is_volume) {
             (Source::Claim, _) => (!found.is_bound()).then(|| "PVC is not bound".to_owned())?,
-            (Source::ConfigMap, true) => format!("configmap references non-existent config key: {}", missing?),
+            (Source::ConfigMap, true) => {
+                format!("configmap references non-existent config key: {}", missing?)
+            }
             (Source::Secret, true) => format!("references non-existent secret key: {}", missing?),
-            (source, false) => format!("couldn't find key {} in {} {key}", missing?, source.resource().kind),
+            (source, false) => format!(
+                "couldn't find key {} in {} {key}",
+                missing?,
+                source.resource().kind
+            ),
         };
         Some(self.failure(key, &lack))
     }

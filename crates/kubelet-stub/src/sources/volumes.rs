@@ -18,41 +18,78 @@ const VOLUMES: Resource = Resource::new("v1", "PersistentVolume", "persistentvol
 pub(super) type Tokens = Mutex<HashMap<u64, (String, Time)>>;
 
 impl Sources {
-    pub(crate) async fn volumes(&self, pod: &Pod, place: &Whereabouts) -> Result<Vec<Volume>, String> {
-        let containers = pod.spec.containers.iter().map(|container| pod.container_manifest(&container.name));
-        let uses: Vec<_> =
-            containers.flat_map(|it| items(&it["volumeMounts"]).iter().chain(items(&it["volumeDevices"]))).collect();
+    pub(crate) async fn volumes(
+        &self,
+        pod: &Pod,
+        place: &Whereabouts,
+    ) -> Result<Vec<Volume>, String> {
+        let containers = pod
+            .spec
+            .containers
+            .iter()
+            .map(|container| pod.container_manifest(&container.name));
+        let uses: Vec<_> = containers
+            .flat_map(|it| {
+                items(&it["volumeMounts"])
+                    .iter()
+                    .chain(items(&it["volumeDevices"]))
+            })
+            .collect();
         let mut volumes = Vec::new();
         for volume in items(&pod.manifest()["spec"]["volumes"]) {
             let name = text(&volume["name"]);
             if uses.iter().any(|mount| mount["name"] == name) {
-                let content = self.content(pod, place, volume).await.map_err(|cause| set_up_failure(name, &cause))?;
-                volumes.extend(content.map(|content| Volume { name: name.into(), content }));
+                let content = self
+                    .content(pod, place, volume)
+                    .await
+                    .map_err(|cause| set_up_failure(name, &cause))?;
+                volumes.extend(content.map(|content| Volume {
+                    name: name.into(),
+                    content,
+                }));
             }
         }
         Ok(volumes)
     }
 
-    async fn content(&self, pod: &Pod, place: &Whereabouts, volume: &Value) -> Result<Option<Content>, String> {
-        if let Some(need) =
-            pod.spec.needs.iter().find(|need| need.source == Source::Claim && volume["name"] == *need.by)
+    async fn content(
+        &self,
+        pod: &Pod,
+        place: &Whereabouts,
+        volume: &Value,
+    ) -> Result<Option<Content>, String> {
+        if let Some(need) = pod
+            .spec
+            .needs
+            .iter()
+            .find(|need| need.source == Source::Claim && volume["name"] == *need.by)
         {
             let read = async |resource, key| {
-                Api::new(&self.connection, resource).get::<Value>(&key).await.map_err(|it| it.to_string())
+                Api::new(&self.connection, resource)
+                    .get::<Value>(&key)
+                    .await
+                    .map_err(|it| it.to_string())
             };
             let claim = read(Source::Claim.resource(), need.key(pod)).await?;
             let bound = read(VOLUMES, Key::cluster(text(&claim["spec"]["volumeName"]))).await?;
             return Ok(Some(Content::Persistent(bound["spec"].clone())));
         }
         let kinds = ["projected", "configMap", "secret", "downwardAPI"];
-        let Some(own) = kinds.into_iter().find_map(|kind| volume.get(kind)) else { return Ok(None) };
+        let Some(own) = kinds.into_iter().find_map(|kind| volume.get(kind)) else {
+            return Ok(None);
+        };
         let mut files = Vec::new();
-        for part in
-            volume.get("projected").map_or(std::slice::from_ref(volume), |projected| items(&projected["sources"]))
+        for part in volume
+            .get("projected")
+            .map_or(std::slice::from_ref(volume), |projected| {
+                items(&projected["sources"])
+            })
         {
             for (item, data) in self.files(pod, place, part).await? {
-                let mode =
-                    item["mode"].as_u64().or(own["defaultMode"].as_u64()).map_or(0o644, |mode| (mode & 0o777) as u32);
+                let mode = item["mode"]
+                    .as_u64()
+                    .or(own["defaultMode"].as_u64())
+                    .map_or(0o644, |mode| (mode & 0o777) as u32);
                 let path = text(&item["path"]).to_owned();
                 files.retain(|file: &File| file.path != path);
                 files.push(File { path, mode, data });
@@ -62,27 +99,46 @@ impl Sources {
     }
 
     /// Each with the item that gives its `path` and `mode`.
-    async fn files(&self, pod: &Pod, place: &Whereabouts, part: &Value) -> Result<Vec<(Value, Vec<u8>)>, String> {
+    async fn files(
+        &self,
+        pod: &Pod,
+        place: &Whereabouts,
+        part: &Value,
+    ) -> Result<Vec<(Value, Vec<u8>)>, String> {
         let stored = [(Source::ConfigMap, "configMap"), (Source::Secret, "secret")];
-        if let Some((source, reference)) =
-            stored.into_iter().find_map(|(source, field)| Some((source, part.get(field)?)))
+        if let Some((source, reference)) = stored
+            .into_iter()
+            .find_map(|(source, field)| Some((source, part.get(field)?)))
         {
             let data = self.data(pod, source, reference).await?;
             Ok(match items(&reference["items"]) {
-                [] => data.into_iter().map(|(key, data)| (json!({"path": key}), data)).collect(),
+                [] => data
+                    .into_iter()
+                    .map(|(key, data)| (json!({"path": key}), data))
+                    .collect(),
                 picked => picked
                     .iter()
                     .filter_map(|item| Some((item.clone(), data.get(text(&item["key"]))?.clone())))
                     .collect(),
             })
         } else if let Some(downward) = part.get("downwardAPI") {
-            let file = |item: &Value| Ok((item.clone(), self.downward(pod, "", place, item)?.into_bytes()));
+            let file = |item: &Value| {
+                Ok((
+                    item.clone(),
+                    self.downward(pod, "", place, item)?.into_bytes(),
+                ))
+            };
             items(&downward["items"]).iter().map(file).collect()
         } else if let Some(request) = part.get("serviceAccountToken") {
-            Ok(vec![(request.clone(), self.token(pod, request).await?.into_bytes())])
+            Ok(vec![(
+                request.clone(),
+                self.token(pod, request).await?.into_bytes(),
+            )])
         } else {
             let kind = part.as_object().and_then(|part| part.keys().next());
-            kind.map_or(Ok(Vec::new()), |kind| Err(format!("a projected {kind} is not supported")))
+            kind.map_or(Ok(Vec::new()), |kind| {
+                Err(format!("a projected {kind} is not supported"))
+            })
         }
     }
 
@@ -92,28 +148,50 @@ impl Sources {
         if let Some((token, _)) = self.tokens.lock().get(&id) {
             return Ok(token.clone());
         }
-        let answer =
-            self.request_token(pod, request).await.map_err(|cause| format!("failed to fetch token: {cause}"))?;
+        let answer = self
+            .request_token(pod, request)
+            .await
+            .map_err(|cause| format!("failed to fetch token: {cause}"))?;
         let lifetime = answer["spec"]["expirationSeconds"].as_i64().unwrap_or(0);
         let token = text(&answer["status"]["token"]).to_owned();
-        self.tokens.lock().insert(id, (token.clone(), now.plus((lifetime / 5 * 4).min(86_400))));
+        self.tokens.lock().insert(
+            id,
+            (token.clone(), now.plus((lifetime / 5 * 4).min(86_400))),
+        );
         Ok(token)
     }
 
     async fn request_token(&self, pod: &Pod, request: &Value) -> Result<Value, String> {
-        let account = pod.manifest()["spec"]["serviceAccountName"].as_str().unwrap_or("default");
+        let account = pod.manifest()["spec"]["serviceAccountName"]
+            .as_str()
+            .unwrap_or("default");
         // A token is asked for as a review is: posted, answered and not stored.
-        let plural = format!("namespaces/{}/serviceaccounts/{account}/token", pod.metadata.namespace).into();
-        let audiences: Vec<_> = request.get("audience").filter(|audience| *audience != "").into_iter().collect();
+        let plural = format!(
+            "namespaces/{}/serviceaccounts/{account}/token",
+            pod.metadata.namespace
+        )
+        .into();
+        let audiences: Vec<_> = request
+            .get("audience")
+            .filter(|audience| *audience != "")
+            .into_iter()
+            .collect();
         let spec = json!({
             "audiences": audiences,
             "expirationSeconds": request["expirationSeconds"],
             "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": pod.metadata.name, "uid": pod.metadata.uid},
         });
-        let question = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec});
-        Api::new(&self.connection, Resource { plural, ..SERVICE_ACCOUNTS })
-            .review(&question)
-            .await
-            .map_err(|it| it.to_string())
+        let question =
+            json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec});
+        Api::new(
+            &self.connection,
+            Resource {
+                plural,
+                ..SERVICE_ACCOUNTS
+            },
+        )
+        .review(&question)
+        .await
+        .map_err(|it| it.to_string())
     }
 }

@@ -85,7 +85,10 @@ pub struct Endpoint {
 }
 
 /// The cryptography for every TLS configuration.
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the provider that the workspace links")]
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is the provider that the workspace links"
+)]
 pub fn crypto_provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
@@ -93,15 +96,21 @@ pub fn crypto_provider() -> Arc<CryptoProvider> {
 impl Endpoint {
     /// Dials nothing yet.
     pub fn new(url: &str, credentials: &Credentials) -> Result<Self, Error> {
-        let unusable = || Error::Configuration(format!("{url:?} is not an http:// or https:// URL"));
+        let unusable =
+            || Error::Configuration(format!("{url:?} is not an http:// or https:// URL"));
         let url = urls::parse(url).ok_or_else(unusable)?;
         let (tls, default_port) = match url.scheme_str() {
             Some("https") => (Some(Arc::new(client_config(credentials)?).into()), 443),
             Some("http") => (None, 80),
             _ => return Err(unusable()),
         };
-        let address =
-            (url.host().ok_or_else(unusable)?.trim_matches(['[', ']']).into(), url.port_u16().unwrap_or(default_port));
+        let address = (
+            url.host()
+                .ok_or_else(unusable)?
+                .trim_matches(['[', ']'])
+                .into(),
+            url.port_u16().unwrap_or(default_port),
+        );
         Ok(Self {
             url,
             address,
@@ -120,7 +129,9 @@ impl Endpoint {
         } else {
             format!("{scheme}://{host}:{port}")
         };
-        let url = url.parse().map_err(|_| Error::Configuration(format!("{host:?} is no host")))?;
+        let url = url
+            .parse()
+            .map_err(|_| Error::Configuration(format!("{host:?} is no host")))?;
         Ok(Self {
             url,
             address,
@@ -148,19 +159,28 @@ impl Endpoint {
             match sender.try_send_request(request).await {
                 Ok(response) => return Ok(self.keep(address, sender, response)),
                 Err(mut error) => {
-                    request = error.take_message().ok_or_else(|| self.transport_error(&error.into_error()))?
+                    request = error
+                        .take_message()
+                        .ok_or_else(|| self.transport_error(&error.into_error()))?
                 }
             }
         }
         let connected = tokio::time::timeout(self.connect_timeout, self.connect(address)).await;
         let connected = connected.map_err(|_| Error::Timeout(self.connect_timeout))?;
         let mut sender = connected.map_err(|error| self.transport_error(&*error))?;
-        let response = sender.send_request(request).await.map_err(|error| self.transport_error(&error))?;
+        let response = sender
+            .send_request(request)
+            .await
+            .map_err(|error| self.transport_error(&error))?;
         Ok(self.keep(address, sender, response))
     }
 
     fn addressed(&self, mut request: http::Request<Bytes>) -> http::Request<Full<Bytes>> {
-        if let Some(host) = self.url.authority().and_then(|authority| authority.as_str().parse().ok()) {
+        if let Some(host) = self
+            .url
+            .authority()
+            .and_then(|authority| authority.as_str().parse().ok())
+        {
             request.headers_mut().entry(HOST).or_insert(host);
         }
         request.map(Full::new)
@@ -180,20 +200,37 @@ impl Endpoint {
         if let Some(mut sender) = self.take_idle(address, |_| true)
             && sender.ready().await.is_ok()
         {
-            answered = sender.send_request(request()?).await.ok().map(|response| (sender, response));
+            answered = sender
+                .send_request(request()?)
+                .await
+                .ok()
+                .map(|response| (sender, response));
         }
         let (sender, response) = match answered {
             Some(answered) => answered,
             None => {
-                let mut sender = self.connect(address).await.map_err(|error| broken(&*error))?;
-                let response = sender.send_request(request()?).await.map_err(|error| broken(&error))?;
+                let mut sender = self
+                    .connect(address)
+                    .await
+                    .map_err(|error| broken(&*error))?;
+                let response = sender
+                    .send_request(request()?)
+                    .await
+                    .map_err(|error| broken(&error))?;
                 (sender, response)
             }
         };
 
         let (head, body) = response.into_parts();
-        let body = Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(|error| broken(&*error))?;
-        Ok(self.keep(address, sender, http::Response::from_parts(head, body.to_bytes())))
+        let body = Limited::new(body, MAX_REPLY_BYTES)
+            .collect()
+            .await
+            .map_err(|error| broken(&*error))?;
+        Ok(self.keep(
+            address,
+            sender,
+            http::Response::from_parts(head, body.to_bytes()),
+        ))
     }
 
     /// Keeps the connection that gave `answer` for another call.
@@ -212,17 +249,32 @@ impl Endpoint {
         Some(idle.remove(position).1)
     }
 
-    async fn connect(&self, (host, port): &Address) -> Result<Sender, Box<dyn StdError + Send + Sync>> {
-        let tcp = TcpStream::connect((host.as_str(), *port)).await.map_err(|why| failure::dial(host, *port, &why))?;
+    async fn connect(
+        &self,
+        (host, port): &Address,
+    ) -> Result<Sender, Box<dyn StdError + Send + Sync>> {
+        let tcp = TcpStream::connect((host.as_str(), *port))
+            .await
+            .map_err(|why| failure::dial(host, *port, &why))?;
         tcp.set_nodelay(true)?;
         Ok(match &self.tls {
-            Some(tls) => handshake(tls.connect(ServerName::try_from(self.address.0.clone())?, tcp).await?).await?,
+            Some(tls) => {
+                handshake(
+                    tls.connect(ServerName::try_from(self.address.0.clone())?, tcp)
+                        .await?,
+                )
+                .await?
+            }
             None => handshake(tcp).await?,
         })
     }
 
     fn transport_error(&self, error: &(dyn StdError + 'static)) -> Error {
-        Error::Transport(format!("{:?}: {}", self.url.to_string(), failure::cause(error)))
+        Error::Transport(format!(
+            "{:?}: {}",
+            self.url.to_string(),
+            failure::cause(error)
+        ))
     }
 }
 
@@ -230,11 +282,14 @@ impl Endpoint {
 pub async fn tunnel(client: OnUpgrade, server: OnUpgrade) {
     if let Ok((client, server)) = tokio::try_join!(client, server) {
         // Either side's leaving ends it, and nobody is left to tell.
-        let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server)).await;
+        let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(server))
+            .await;
     }
 }
 
-async fn handshake(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> hyper::Result<Sender> {
+async fn handshake(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+) -> hyper::Result<Sender> {
     let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     // The task ends when its sender is dropped, which a time-out or a new configuration does.
     tokio::spawn(connection.with_upgrades());

@@ -18,16 +18,27 @@ pub struct Redirect {
 
 impl Redirect {
     /// For the answer to a request for `target`, a path and a query, on `server`. `None` if it is no redirect.
-    pub fn of<B>(response: &Response<B>, server: &Uri, target: &str) -> Result<Option<Self>, Error> {
+    pub fn of<B>(
+        response: &Response<B>,
+        server: &Uri,
+        target: &str,
+    ) -> Result<Option<Self>, Error> {
         let keeps_request = match response.status() {
             StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND | StatusCode::SEE_OTHER => false,
             StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT => true,
             _ => return Ok(None),
         };
-        let Some(location) = response.headers().get(LOCATION).and_then(|it| it.to_str().ok()) else { return Ok(None) };
+        let Some(location) = response
+            .headers()
+            .get(LOCATION)
+            .and_then(|it| it.to_str().ok())
+        else {
+            return Ok(None);
+        };
 
-        let url = urls::resolve(server, target, location)
-            .ok_or_else(|| Error::Transport(format!("it redirects to {location:?}, which is no URL")))?;
+        let url = urls::resolve(server, target, location).ok_or_else(|| {
+            Error::Transport(format!("it redirects to {location:?}, which is no URL"))
+        })?;
         Ok(Some(Self { url, keeps_request }))
     }
 }

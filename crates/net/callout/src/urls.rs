@@ -1,7 +1,9 @@
 //! Reads URLs, and makes request paths of them, as Go does.
 
 use http::Uri;
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode, utf8_percent_encode};
+use percent_encoding::{
+    AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode, utf8_percent_encode,
+};
 
 /// Go takes these unescaped in a URL, and [`Uri`] does not.
 const UNESCAPED_BY_PEOPLE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
@@ -21,7 +23,10 @@ const ESCAPED_IN_A_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'@');
 
 pub(crate) fn parse(url: &str) -> Option<Uri> {
-    utf8_percent_encode(url, UNESCAPED_BY_PEOPLE).to_string().parse().ok()
+    utf8_percent_encode(url, UNESCAPED_BY_PEOPLE)
+        .to_string()
+        .parse()
+        .ok()
 }
 
 /// Without empty segments, `.`, `..` or a final slash. envtest depends on this: it registers `https://host//path`.
@@ -47,12 +52,22 @@ pub(crate) fn resolve(server: &Uri, target: &str, location: &str) -> Option<Uri>
         [b'/', b'/', ..] => format!("{scheme}:{location}"),
         [b'/', ..] => format!("{scheme}://{authority}{location}"),
         [b'?', ..] => format!("{scheme}://{authority}{path}{location}"),
-        _ => format!("{scheme}://{authority}{}/{location}", path.rsplit_once('/')?.0),
+        _ => format!(
+            "{scheme}://{authority}{}/{location}",
+            path.rsplit_once('/')?.0
+        ),
     })?;
 
     let path = without_dots(url.path().split('/').skip(1)).join("/");
-    let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
-    parse(&format!("{}://{}/{path}{query}", url.scheme_str()?, url.authority()?))
+    let query = url
+        .query()
+        .map(|query| format!("?{query}"))
+        .unwrap_or_default();
+    parse(&format!(
+        "{}://{}/{path}{query}",
+        url.scheme_str()?,
+        url.authority()?
+    ))
 }
 
 fn without_dots<S: AsRef<str>>(segments: impl Iterator<Item = S>) -> Vec<S> {
@@ -98,7 +113,11 @@ mod tests {
             ("http://other:2", "http://other:2/"),
         ];
         for (location, want) in cases {
-            let url = resolve(&parse("https://h:1/first").unwrap(), "/a/b?timeout=1s", location);
+            let url = resolve(
+                &parse("https://h:1/first").unwrap(),
+                "/a/b?timeout=1s",
+                location,
+            );
             assert_eq!(url.unwrap().to_string(), want, "{location}");
         }
     }

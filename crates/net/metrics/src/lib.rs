@@ -8,7 +8,9 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 pub use prometheus::{Histogram, IntCounter as Counter, IntGauge as Gauge};
-use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
+};
 
 /// The media type of [`Metrics::render`].
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -54,24 +56,41 @@ trait AnyFamily: Any + Send + Sync {
 impl Metrics {
     /// The counter of this name, which is made if it is new. `labels` are separated by spaces.
     pub fn counter(&self, name: &'static str, help: &str, labels: &str) -> Family<Counter> {
-        self.family(name, labels, |labels| IntCounterVec::new(Opts::new(name, help), labels))
+        self.family(name, labels, |labels| {
+            IntCounterVec::new(Opts::new(name, help), labels)
+        })
     }
 
     /// The same for a gauge.
     pub fn gauge(&self, name: &'static str, help: &str, labels: &str) -> Family<Gauge> {
-        self.family(name, labels, |labels| IntGaugeVec::new(Opts::new(name, help), labels))
+        self.family(name, labels, |labels| {
+            IntGaugeVec::new(Opts::new(name, help), labels)
+        })
     }
 
     /// The same for a histogram.
-    pub fn histogram(&self, name: &'static str, help: &str, labels: &str, buckets: &[f64]) -> Family<Histogram> {
+    pub fn histogram(
+        &self,
+        name: &'static str,
+        help: &str,
+        labels: &str,
+        buckets: &[f64],
+    ) -> Family<Histogram> {
         self.family(name, labels, |labels| {
-            HistogramVec::new(HistogramOpts::new(name, help).buckets(buckets.into()), labels)
+            HistogramVec::new(
+                HistogramOpts::new(name, help).buckets(buckets.into()),
+                labels,
+            )
         })
     }
 
     /// Calls `sample` before each scrape for as long as `subject` lives, to set gauges that would be costly to keep
     /// current.
-    pub fn sample<T: Send + Sync + 'static>(&self, subject: &Arc<T>, sample: impl Fn(&T) + Send + 'static) {
+    pub fn sample<T: Send + Sync + 'static>(
+        &self,
+        subject: &Arc<T>,
+        sample: impl Fn(&T) + Send + 'static,
+    ) {
         let subject = Arc::downgrade(subject);
         let sampled = subject.clone();
         let sample = Box::new(move || sampled.upgrade().iter().for_each(|subject| sample(subject)));
@@ -83,7 +102,11 @@ impl Metrics {
 
     /// In every metric that has both `labels`, drops the series whose values for them `keeps` refuses.
     pub fn retain(&self, labels: [&str; 2], keeps: impl Fn([&str; 2]) -> bool) {
-        self.0.families.lock().values().for_each(|family| family.retain(labels, &keeps));
+        self.0
+            .families
+            .lock()
+            .values()
+            .for_each(|family| family.retain(labels, &keeps));
     }
 
     /// Everything, and the process's own figures, in Prometheus' text format.
@@ -94,7 +117,9 @@ impl Metrics {
         drop(samplers);
         #[cfg(target_os = "linux")]
         families.extend(prometheus::process_collector::ProcessCollector::for_self().collect());
-        TextEncoder::new().encode_to_string(&families).unwrap_or_else(|error| format!("# cannot encode: {error}\n"))
+        TextEncoder::new()
+            .encode_to_string(&families)
+            .unwrap_or_else(|error| format!("# cannot encode: {error}\n"))
     }
 
     fn family<B>(
@@ -110,7 +135,10 @@ impl Metrics {
         let any = families.entry(name).or_insert_with(|| {
             let labels: Vec<_> = labels.split_whitespace().collect();
             let all = new(&labels).expect(STATIC);
-            self.0.registry.register(Box::new(all.clone())).expect(STATIC);
+            self.0
+                .registry
+                .register(Box::new(all.clone()))
+                .expect(STATIC);
 
             let [for_make, for_remove] = [all.clone(), all.clone()];
             Arc::new(Series {
@@ -129,7 +157,9 @@ impl Metrics {
 impl<M: Send + Sync + 'static> AnyFamily for Series<M> {
     fn retain(&self, labels: [&str; 2], keeps: &dyn Fn([&str; 2]) -> bool) {
         let place = |wanted| self.labels.iter().position(|label| label == wanted);
-        let [Some(first), Some(second)] = labels.map(place) else { return };
+        let [Some(first), Some(second)] = labels.map(place) else {
+            return;
+        };
 
         self.retain_by_values(|values| keeps([&values[first], &values[second]]));
     }
@@ -155,7 +185,12 @@ impl<M: Clone> Family<M> {
         if known.len() >= MAX_SERIES {
             return (self.0.make)(&vec!["other"; values.len()]);
         }
-        let new = || ((self.0.make)(values), values.iter().copied().map(str::to_owned).collect());
+        let new = || {
+            (
+                (self.0.make)(values),
+                values.iter().copied().map(str::to_owned).collect(),
+            )
+        };
         known.entry(hash).or_insert_with(new).0.clone()
     }
 
@@ -208,7 +243,10 @@ mod tests {
     fn dropped_series_make_room_and_other_metrics_keep_theirs() {
         let metrics = Metrics::default();
         let requests = metrics.counter("requests_total", "Requests.", "resource verb group");
-        metrics.gauge("objects", "Objects.", "resource").with(&["gone"]).set(1);
+        metrics
+            .gauge("objects", "Objects.", "resource")
+            .with(&["gone"])
+            .set(1);
         requests.with(&["kept", "GET", "a.io"]).inc();
 
         for number in 0..MAX_SERIES * 2 {
@@ -217,10 +255,16 @@ mod tests {
         }
 
         let text = metrics.render();
-        let series: Vec<_> = text.lines().filter(|line| line.contains("resource=")).collect();
+        let series: Vec<_> = text
+            .lines()
+            .filter(|line| line.contains("resource="))
+            .collect();
         assert_eq!(
             series,
-            [r#"objects{resource="gone"} 1"#, r#"requests_total{group="a.io",resource="kept",verb="GET"} 1"#]
+            [
+                r#"objects{resource="gone"} 1"#,
+                r#"requests_total{group="a.io",resource="kept",verb="GET"} 1"#
+            ]
         );
     }
 
@@ -244,12 +288,21 @@ mod tests {
     fn series_are_bounded_and_nothing_goes_uncounted() {
         let metrics = Metrics::default();
         for number in 0..MAX_SERIES + 50 {
-            metrics.counter("things_total", "Things.", "name").with(&[&format!("a\"\n{number}")]).inc();
+            metrics
+                .counter("things_total", "Things.", "name")
+                .with(&[&format!("a\"\n{number}")])
+                .inc();
         }
         let text = metrics.render();
-        assert_eq!(text.lines().filter(|line| line.starts_with("things_total")).count(), MAX_SERIES + 1);
+        assert_eq!(
+            text.lines()
+                .filter(|line| line.starts_with("things_total"))
+                .count(),
+            MAX_SERIES + 1
+        );
         assert!(
-            text.contains("things_total{name=\"other\"} 50\n") && text.contains(r#"things_total{name="a\"\n7"} 1"#)
+            text.contains("things_total{name=\"other\"} 50\n")
+                && text.contains(r#"things_total{name="a\"\n7"} 1"#)
         );
     }
 }

@@ -8,7 +8,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use p256::pkcs8::{DecodePrivateKey, LineEnding};
 use rcgen::{
-    BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, PublicKeyData,
+    BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    PKCS_ECDSA_P256_SHA256, PublicKeyData,
 };
 use x509_parser::pem::parse_x509_pem;
 use x509_parser::prelude::X509Certificate;
@@ -66,13 +67,20 @@ impl Purpose {
 }
 
 impl Validity {
-    const AUTHORITY: Self = Self { lifetime: YEAR.saturating_mul(20), renew_before: YEAR.saturating_mul(10) };
+    const AUTHORITY: Self = Self {
+        lifetime: YEAR.saturating_mul(20),
+        renew_before: YEAR.saturating_mul(10),
+    };
     /// For what nothing renews. An authority that was just loaded outlasts it.
-    const LONGEST: Self = Self { lifetime: Self::AUTHORITY.renew_before, renew_before: Duration::ZERO };
+    const LONGEST: Self = Self {
+        lifetime: Self::AUTHORITY.renew_before,
+        renew_before: Duration::ZERO,
+    };
 
     fn start(self, mut params: CertificateParams) -> CertificateParams {
         let now = rcgen::date_time_ymd(1970, 1, 1) + since_epoch();
-        (params.not_before, params.not_after) = (now - CLOCK_SKEW, now + self.lifetime.min(YEAR * 100));
+        (params.not_before, params.not_after) =
+            (now - CLOCK_SKEW, now + self.lifetime.min(YEAR * 100));
         // The default comes from the key, which a renewal keeps.
         params.serial_number = Some(uuid::Uuid::new_v4().as_bytes().to_vec().into());
         params
@@ -97,24 +105,34 @@ impl Authority {
             return Err(damaged("its key is missing"));
         }
         let key = stored_key(folder, stem)?;
-        if stored.as_ref().is_some_and(|pem| !passes(pem, |certificate| is_for(certificate, &key))) {
+        if stored
+            .as_ref()
+            .is_some_and(|pem| !passes(pem, |certificate| is_for(certificate, &key)))
+        {
             return Err(damaged("it is not a certificate for the key beside it"));
         }
         // Somebody else's authority is theirs to renew.
-        let is_kept = |it: &X509Certificate| Validity::AUTHORITY.holds(it) || !identity.is_named_by(it);
+        let is_kept =
+            |it: &X509Certificate| Validity::AUTHORITY.holds(it) || !identity.is_named_by(it);
         let certificate = match stored.filter(|pem| passes(pem, is_kept)) {
             Some(pem) => pem,
             None => self_signed(&identity, &key)?,
         };
         folder.write(&file, &certificate)?;
-        Ok(Self { issuer: Issuer::from_ca_cert_pem(&certificate, key)?, certificate })
+        Ok(Self {
+            issuer: Issuer::from_ca_cert_pem(&certificate, key)?,
+            certificate,
+        })
     }
 
     /// A new one, which is kept nowhere.
     pub fn create(purpose: Purpose) -> Result<Self, Error> {
         let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         let certificate = self_signed(&purpose.names().1, &key)?;
-        Ok(Self { issuer: Issuer::from_ca_cert_pem(&certificate, key)?, certificate })
+        Ok(Self {
+            issuer: Issuer::from_ca_cert_pem(&certificate, key)?,
+            certificate,
+        })
     }
 
     /// What those who trust it are given, in PEM.
@@ -130,7 +148,10 @@ impl Authority {
     /// A new key, and a certificate that lasts ten years.
     pub fn issue(&self, identity: &Identity) -> Result<Credential, Error> {
         let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
-        Ok(Credential { certificate: self.sign(identity, &key, Validity::LONGEST)?, key: key.serialize_pem() })
+        Ok(Credential {
+            certificate: self.sign(identity, &key, Validity::LONGEST)?,
+            key: key.serialize_pem(),
+        })
     }
 
     /// `STEM.crt` and `STEM.key`. The certificate is issued again if it is near its expiry or no longer fits.
@@ -143,19 +164,28 @@ impl Authority {
     ) -> Result<Credential, Error> {
         let (key, file) = (stored_key(folder, stem)?, format!("{stem}.crt"));
         let fits = |it: &X509Certificate| {
-            let is_signed = passes(&self.certificate, |own| it.verify_signature(Some(own.public_key())).is_ok());
+            let is_signed = passes(&self.certificate, |own| {
+                it.verify_signature(Some(own.public_key())).is_ok()
+            });
             is_signed && is_for(it, &key) && identity.is_named_by(it) && validity.holds(it)
         };
         let stored = folder.read(&file)?.filter(|pem| passes(pem, fits));
         let certificate = stored.map_or_else(|| self.sign(identity, &key, validity), Ok)?;
         folder.write(&file, &certificate)?;
-        Ok(Credential { certificate, key: key.serialize_pem() })
+        Ok(Credential {
+            certificate,
+            key: key.serialize_pem(),
+        })
     }
 
     /// A kubeconfig that holds all it needs.
     pub fn kubeconfig(&self, url: &str, user: &str, client: &Credential) -> String {
-        let [authority, certificate, key] =
-            [&self.certificate, &client.certificate, &as_sec1(&client.key)].map(|pem| BASE64_STANDARD.encode(pem));
+        let [authority, certificate, key] = [
+            &self.certificate,
+            &client.certificate,
+            &as_sec1(&client.key),
+        ]
+        .map(|pem| BASE64_STANDARD.encode(pem));
         format!(
             "apiVersion: v1
 kind: Config
@@ -177,8 +207,16 @@ users:
         )
     }
 
-    fn sign(&self, identity: &Identity, key: &KeyPair, validity: Validity) -> Result<String, Error> {
-        Ok(validity.start(identity.params()?).signed_by(key, &self.issuer)?.pem())
+    fn sign(
+        &self,
+        identity: &Identity,
+        key: &KeyPair,
+        validity: Validity,
+    ) -> Result<String, Error> {
+        Ok(validity
+            .start(identity.params()?)
+            .signed_by(key, &self.issuer)?
+            .pem())
     }
 }
 
@@ -195,7 +233,8 @@ pub fn new_key() -> Result<String, Error> {
 /// fabric8 takes every PKCS #8 key for an RSA key, so a kubeconfig has an EC key in the form that kubeadm writes.
 fn as_sec1(pkcs8: &str) -> String {
     let key = p256::SecretKey::from_pkcs8_pem(pkcs8).ok();
-    key.and_then(|key| key.to_sec1_pem(LineEnding::LF).ok()).map_or_else(|| pkcs8.to_owned(), |pem| pem.to_string())
+    key.and_then(|key| key.to_sec1_pem(LineEnding::LF).ok())
+        .map_or_else(|| pkcs8.to_owned(), |pem| pem.to_string())
 }
 
 fn self_signed(identity: &Identity, key: &KeyPair) -> Result<String, Error> {
@@ -219,7 +258,8 @@ fn stored_key(folder: &Folder, stem: &str) -> Result<KeyPair, Error> {
 
 /// False for text that is no certificate.
 fn passes(pem: &str, test: impl FnOnce(&X509Certificate) -> bool) -> bool {
-    parse_x509_pem(pem.as_bytes()).is_ok_and(|(_, pem)| pem.parse_x509().is_ok_and(|certificate| test(&certificate)))
+    parse_x509_pem(pem.as_bytes())
+        .is_ok_and(|(_, pem)| pem.parse_x509().is_ok_and(|certificate| test(&certificate)))
 }
 
 fn is_for(certificate: &X509Certificate, key: &KeyPair) -> bool {
@@ -227,5 +267,7 @@ fn is_for(certificate: &X509Certificate, key: &KeyPair) -> bool {
 }
 
 fn since_epoch() -> Duration {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
 }

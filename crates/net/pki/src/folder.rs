@@ -19,9 +19,16 @@ pub struct Folder {
 impl Folder {
     /// Makes it, with mode 0700, if it is missing. With an `owner`, the folder and what is written belong to that one.
     pub fn open(path: impl Into<PathBuf>, owner: Option<Owner>) -> Result<Self, Error> {
-        let folder = Self { path: path.into(), owner };
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder.path);
-        made.and_then(|()| folder.hand_over(&folder.path)).map_err(|error| Error::File(folder.path.clone(), error))?;
+        let folder = Self {
+            path: path.into(),
+            owner,
+        };
+        let made = DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&folder.path);
+        made.and_then(|()| folder.hand_over(&folder.path))
+            .map_err(|error| Error::File(folder.path.clone(), error))?;
         Ok(folder)
     }
 
@@ -33,7 +40,12 @@ impl Folder {
     /// A file to lock, so that one process at a time uses the folder.
     pub fn lock_file(&self) -> Result<File, Error> {
         let path = self.path.join("lock");
-        File::options().append(true).create(true).mode(0o600).open(&path).map_err(|error| Error::File(path, error))
+        File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(&path)
+            .map_err(|error| Error::File(path, error))
     }
 
     pub(crate) fn read(&self, name: &str) -> Result<Option<String>, Error> {
@@ -55,7 +67,11 @@ impl Folder {
             }
             // A draft that was left behind may have any mode.
             let _ = fs::remove_file(&draft);
-            let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+            let mut file = File::options()
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(&draft)?;
             file.write_all(text.as_bytes())?;
             file.sync_data()?;
             self.hand_over(&draft)?;
@@ -66,6 +82,7 @@ impl Folder {
     }
 
     fn hand_over(&self, path: &Path) -> io::Result<()> {
-        self.owner.map_or(Ok(()), |(user, group)| chown(path, Some(user), Some(group)))
+        self.owner
+            .map_or(Ok(()), |(user, group)| chown(path, Some(user), Some(group)))
     }
 }

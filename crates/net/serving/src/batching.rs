@@ -34,7 +34,12 @@ enum Phase {
 
 impl<S: AsyncWrite + Unpin> Batched<S> {
     pub(crate) fn new(stream: S) -> Self {
-        Self(Arc::new(Mutex::new(State { stream, waiting: Vec::new(), sent: 0, phase: Phase::Idle })))
+        Self(Arc::new(Mutex::new(State {
+            stream,
+            waiting: Vec::new(),
+            sent: 0,
+            phase: Phase::Idle,
+        })))
     }
 
     pub(crate) fn handle(&self) -> Self {
@@ -71,7 +76,9 @@ impl<S: AsyncWrite + Unpin> Batched<S> {
 impl<S: AsyncWrite + Unpin> State<S> {
     fn poll_send(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
         while self.sent < self.waiting.len() {
-            match ready!(Pin::new(&mut self.stream).poll_write(context, &self.waiting[self.sent..]))? {
+            match ready!(
+                Pin::new(&mut self.stream).poll_write(context, &self.waiting[self.sent..])
+            )? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 count => self.sent += count,
             }
@@ -92,11 +99,19 @@ impl<S: AsyncWrite + Unpin> State<S> {
 }
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for Batched<S> {
-    fn poll_write(self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
 
-    fn poll_write_vectored(self: Pin<&mut Self>, context: &mut Context, parts: &[IoSlice]) -> Poll<io::Result<usize>> {
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+        parts: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
         let mut state = self.0.lock();
         if state.waiting.len() >= FULL {
             ready!(state.poll_send(context))?;
@@ -106,7 +121,9 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Batched<S> {
         state.waiting.reserve_exact(FULL - before);
         for part in parts {
             let room = FULL - state.waiting.len();
-            state.waiting.extend_from_slice(&part[..part.len().min(room)]);
+            state
+                .waiting
+                .extend_from_slice(&part[..part.len().min(room)]);
         }
         if state.phase == Phase::Idle {
             state.phase = Phase::Gathering;
@@ -130,7 +147,11 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Batched<S> {
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for Batched<S> {
-    fn poll_read(self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.0.lock().stream).poll_read(context, buffer)
     }
 }
@@ -158,7 +179,10 @@ mod tests {
                 () = batched.drive(write) => panic!("a write failed"),
                 read = far.read_exact(&mut received) => read.unwrap(),
             };
-            assert!(received == sent, "through {pipe} bytes, in pieces of {piece}");
+            assert!(
+                received == sent,
+                "through {pipe} bytes, in pieces of {piece}"
+            );
         }
     }
 }

@@ -37,7 +37,11 @@ const STREAM_BUFFER_BYTES: usize = 64 * 1024;
 pub struct HangUp;
 
 fn unless_hung_up<B>(response: Response<B>) -> Result<Response<B>, HangUp> {
-    if response.extensions().get::<HangUp>().is_some() { Err(HangUp) } else { Ok(response) }
+    if response.extensions().get::<HangUp>().is_some() {
+        Err(HangUp)
+    } else {
+        Ok(response)
+    }
 }
 
 pub(crate) async fn serve_http1<F, B>(
@@ -49,10 +53,18 @@ pub(crate) async fn serve_http1<F, B>(
     B: Body<Error: Into<Box<dyn std::error::Error + Send + Sync>>> + 'static,
 {
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
-    builder.max_buf_size(MAX_HEAD_BYTES).max_headers(MAX_HEADERS);
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIMEOUT);
+    builder
+        .max_buf_size(MAX_HEAD_BYTES)
+        .max_headers(MAX_HEADERS);
     let service = service_fn(move |request| answer(request).map(unless_hung_up));
-    let mut served = pin!(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
+    let mut served = pin!(
+        builder
+            .serve_connection(TokioIo::new(stream), service)
+            .with_upgrades()
+    );
     tokio::select! {
         _ = served.as_mut() => return,
         () = stop.cancelled() => served.as_mut().graceful_shutdown(),
@@ -75,19 +87,26 @@ pub(crate) async fn serve_http2<F, B>(
         answer(request).map(unless_hung_up)
     });
     let mut builder = http2::Builder::new(streams.clone());
-    builder.max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEAD_BYTES as u32);
+    builder
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_header_list_size(MAX_HEAD_BYTES as u32);
     builder.max_send_buf_size(STREAM_BUFFER_BYTES);
     let mut served = pin!(builder.serve_connection(TokioIo::new(stream.handle()), service));
     let (mut reads, mut stopped) = (FuturesUnordered::new(), pin!(stop.cancelled().fuse()));
     let period = IDLE_TIMEOUT / IDLE_CHECKS;
-    let (mut checks, mut idle_checks) = (tokio::time::interval_at(Instant::now() + period, period), 0);
+    let (mut checks, mut idle_checks) =
+        (tokio::time::interval_at(Instant::now() + period, period), 0);
     checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let converse = std::future::poll_fn(|context| {
         if stopped.poll_unpin(context).is_ready() {
             served.as_mut().graceful_shutdown();
         }
         while checks.poll_tick(context).is_ready() {
-            idle_checks = if streams.was_used() || !reads.is_empty() { 0 } else { idle_checks + 1 };
+            idle_checks = if streams.was_used() || !reads.is_empty() {
+                0
+            } else {
+                idle_checks + 1
+            };
             match idle_checks {
                 ..=IDLE_CHECKS => {}
                 // A farewell needs the client's answer, which may never come.
@@ -189,7 +208,12 @@ mod tests {
         assert_eq!(seconds_kept(true, PREFACE).await, 150);
         // HPACK's static table has GET at 2, POST at 3, / at 4 and https at 7.
         for method in [0x82, 0x83] {
-            let request = [PREFACE, b"\0\0\x03\x01\x05\0\0\0\x01", &[method, 0x87, 0x84]].concat();
+            let request = [
+                PREFACE,
+                b"\0\0\x03\x01\x05\0\0\0\x01",
+                &[method, 0x87, 0x84],
+            ]
+            .concat();
             assert!((3690..=3750).contains(&seconds_kept(true, &request).await));
         }
     }

@@ -50,8 +50,13 @@ impl Listener {
         clients: Arc<dyn ClientCertVerifier>,
     ) -> Result<Self, Error> {
         let tls = tls::acceptor(certificate, clients)?;
-        let bound =
-            TcpListener::bind(address).await.and_then(|socket| Ok(Self { address: socket.local_addr()?, socket, tls }));
+        let bound = TcpListener::bind(address).await.and_then(|socket| {
+            Ok(Self {
+                address: socket.local_addr()?,
+                socket,
+                tls,
+            })
+        });
         bound.map_err(|why| Error::Listen(address, why))
     }
 
@@ -86,11 +91,19 @@ impl Listener {
                 },
             };
             let _ = tune(&socket);
-            let (handshake, stop) = (timeout(HANDSHAKE_TIMEOUT, self.tls.accept(socket)), stop.token.child_token());
+            let (handshake, stop) = (
+                timeout(HANDSHAKE_TIMEOUT, self.tls.accept(socket)),
+                stop.token.child_token(),
+            );
             let (connect, requests) = (connect.clone(), requests.clone());
             connections.spawn(async move {
-                let Some(Ok(Ok(stream))) = stop.run_until_cancelled(handshake).await else { return };
-                let answer = connect(stream.get_ref().1.peer_certificates().unwrap_or_default(), from.ip());
+                let Some(Ok(Ok(stream))) = stop.run_until_cancelled(handshake).await else {
+                    return;
+                };
+                let answer = connect(
+                    stream.get_ref().1.peer_certificates().unwrap_or_default(),
+                    from.ip(),
+                );
                 // Boxed, because each layer between here and the task would copy the state of an answer.
                 let answer = move |request| requests.track_future(Box::pin(answer(request)));
                 match stream.get_ref().1.alpn_protocol() {
@@ -102,7 +115,10 @@ impl Listener {
         drop(self.socket);
         requests.close();
         let _ = timeout(stop.patience, requests.wait()).await;
-        let _ = timeout(FLUSH_TIMEOUT, async { while connections.join_next().await.is_some() {} }).await;
+        let _ = timeout(FLUSH_TIMEOUT, async {
+            while connections.join_next().await.is_some() {}
+        })
+        .await;
         connections.shutdown().await;
     }
 }

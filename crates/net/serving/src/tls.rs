@@ -53,13 +53,25 @@ struct State {
     read_at: Instant,
 }
 
-pub(crate) fn acceptor(certificate: Certificate, clients: Arc<dyn ClientCertVerifier>) -> Result<TlsAcceptor, Error> {
+pub(crate) fn acceptor(
+    certificate: Certificate,
+    clients: Arc<dyn ClientCertVerifier>,
+) -> Result<TlsAcceptor, Error> {
     let Certificate { pair, files } = certificate;
-    let state =
-        State { in_use: parse(&pair).map_err(Error::Certificate)?, last_read: Ok(pair), read_at: Instant::now() };
-    let builder = ServerConfig::builder_with_provider(crypto_provider()).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|why| Error::Certificate(why.to_string()))?.with_client_cert_verifier(clients);
-    let mut config = builder.with_cert_resolver(Arc::new(Resolver { files, state: Mutex::new(state) }));
+    let state = State {
+        in_use: parse(&pair).map_err(Error::Certificate)?,
+        last_read: Ok(pair),
+        read_at: Instant::now(),
+    };
+    let builder = ServerConfig::builder_with_provider(crypto_provider())
+        .with_safe_default_protocol_versions();
+    let builder = builder
+        .map_err(|why| Error::Certificate(why.to_string()))?
+        .with_client_cert_verifier(clients);
+    let mut config = builder.with_cert_resolver(Arc::new(Resolver {
+        files,
+        state: Mutex::new(state),
+    }));
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(TlsAcceptor::from(Arc::new(config)))
 }
@@ -71,23 +83,38 @@ fn parse(pair: &KeyPair) -> Result<Arc<CertifiedKey>, String> {
     if chain.is_empty() {
         return Err("no PEM certificate found".into());
     }
-    let key = PrivateKeyDer::from_pem_slice(&pair.key_pem).map_err(|_| "no PEM private key found")?;
-    CertifiedKey::from_der(chain, key, &crypto_provider()).map(Arc::new).map_err(|why| why.to_string())
+    let key =
+        PrivateKeyDer::from_pem_slice(&pair.key_pem).map_err(|_| "no PEM private key found")?;
+    CertifiedKey::from_der(chain, key, &crypto_provider())
+        .map(Arc::new)
+        .map_err(|why| why.to_string())
 }
 
 impl ResolvesServerCert for Resolver {
     fn resolve(&self, _: ClientHello) -> Option<Arc<CertifiedKey>> {
         let mut state = self.state.lock();
-        if let Some([chain, key]) = self.files.as_ref().filter(|_| state.read_at.elapsed() >= FRESH_FOR) {
-            let read =
-                |path: &PathBuf| std::fs::read(path).map_err(|why| format!("cannot read {}: {why}", path.display()));
-            let found = read(chain).and_then(|certificate_pem| Ok(KeyPair { certificate_pem, key_pem: read(key)? }));
+        if let Some([chain, key]) = self
+            .files
+            .as_ref()
+            .filter(|_| state.read_at.elapsed() >= FRESH_FOR)
+        {
+            let read = |path: &PathBuf| {
+                std::fs::read(path).map_err(|why| format!("cannot read {}: {why}", path.display()))
+            };
+            let found = read(chain).and_then(|certificate_pem| {
+                Ok(KeyPair {
+                    certificate_pem,
+                    key_pem: read(key)?,
+                })
+            });
             if found != state.last_read {
                 // The two files are seldom replaced at the same instant.
                 match found.as_ref().map_err(Clone::clone).and_then(parse) {
                     Ok(renewed) => state.in_use = renewed,
                     Err(why) => {
-                        tracing::warn!("keeping the old serving certificate, as the new one is unusable: {why}")
+                        tracing::warn!(
+                            "keeping the old serving certificate, as the new one is unusable: {why}"
+                        )
                     }
                 }
             }

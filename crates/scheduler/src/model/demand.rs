@@ -49,7 +49,14 @@ impl Container {
     /// During a resize it holds the larger of the old and the new, unless the node has refused the new for good.
     pub(super) fn allow_for_resize(&mut self, statuses: &[ContainerStatus], is_infeasible: bool) {
         let status = statuses.iter().find(|status| status.name == self.name);
-        let Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) = status else { return };
+        let Some(ContainerStatus {
+            resources: Some(actual),
+            allocated_resources,
+            ..
+        }) = status
+        else {
+            return;
+        };
         let requests = &mut self.resources.requests;
         if is_infeasible {
             *requests = Resources::default();
@@ -92,10 +99,15 @@ impl Demand<'_> {
                 running = during;
             }
         }
-        self.containers.iter().for_each(|container| running.add(&requests(&container.resources.requests), 1));
+        self.containers
+            .iter()
+            .for_each(|container| running.add(&requests(&container.resources.requests), 1));
         peak.raise_to(&running);
-        (peak.cpu, peak.memory, peak.pods) =
-            (self.whole_pod.cpu.or(peak.cpu), self.whole_pod.memory.or(peak.memory), 1);
+        (peak.cpu, peak.memory, peak.pods) = (
+            self.whole_pod.cpu.or(peak.cpu),
+            self.whole_pod.memory.or(peak.memory),
+            1,
+        );
         peak.other.extend(self.whole_pod.other.clone());
         peak.add(self.overhead, 1);
         peak

@@ -33,11 +33,27 @@ struct Spec<S> {
 }
 
 impl From<Wire> for Group {
-    fn from(Wire { metadata, spec: Spec { selector } }: Wire) -> Self {
-        let is_plain = selector.as_object().is_some_and(|fields| fields.values().all(Value::is_string));
-        let selector = if is_plain { json!({"matchLabels": selector}) } else { selector };
-        let selector = LabelSelector::from_value(&selector).ok().filter(|selector| !selector.is_empty());
-        Self { metadata, selector: Selector(selector) }
+    fn from(
+        Wire {
+            metadata,
+            spec: Spec { selector },
+        }: Wire,
+    ) -> Self {
+        let is_plain = selector
+            .as_object()
+            .is_some_and(|fields| fields.values().all(Value::is_string));
+        let selector = if is_plain {
+            json!({"matchLabels": selector})
+        } else {
+            selector
+        };
+        let selector = LabelSelector::from_value(&selector)
+            .ok()
+            .filter(|selector| !selector.is_empty());
+        Self {
+            metadata,
+            selector: Selector(selector),
+        }
     }
 }
 
@@ -59,7 +75,11 @@ pub(crate) struct BudgetStatus {
 impl Budget {
     /// Whether removing a pod of its namespace would use up one of its disruptions.
     pub(crate) fn is_charged_for(&self, pod: &Pod) -> bool {
-        self.spec.selector.0.as_ref().is_some_and(|selector| !selector.is_empty())
+        self.spec
+            .selector
+            .0
+            .as_ref()
+            .is_some_and(|selector| !selector.is_empty())
             && self.spec.selector.matches(&pod.metadata.labels)
             && pod.metadata.labels.iter().next().is_some()
             && !self.status.disrupted_pods.contains_key(&pod.metadata.name)

@@ -32,24 +32,56 @@ impl Disk {
 }
 
 impl Mounts {
-    pub(super) const NONE: Self = Self { claims: Vec::new(), disks: Vec::new() };
+    pub(super) const NONE: Self = Self {
+        claims: Vec::new(),
+        disks: Vec::new(),
+    };
 
     pub(super) fn gather(pod: &Meta, sources: Vec<Source>) -> Option<Box<Self>> {
         let mut mounts = Self::NONE;
         for source in sources {
-            let generated = source.ephemeral.map(|_| format!("{}-{}", pod.name, source.name).into());
-            if let Some(name) = generated.or(source.persistent_volume_claim.map(|source| source.claim_name)) {
+            let generated = source
+                .ephemeral
+                .map(|_| format!("{}-{}", pod.name, source.name).into());
+            if let Some(name) = generated.or(source
+                .persistent_volume_claim
+                .map(|source| source.claim_name))
+            {
                 let claim = Key::new(pod.namespace.clone(), name);
                 if mounts.claims.iter().all(|known| known.claim != claim) {
-                    mounts.claims.push(Mount { claim, is_ephemeral: source.ephemeral.is_some() });
+                    mounts.claims.push(Mount {
+                        claim,
+                        is_ephemeral: source.ephemeral.is_some(),
+                    });
                 }
             }
-            let mut disk = |identity, read_only| mounts.disks.push(Disk { identity, read_only });
-            source.gce_persistent_disk.iter().for_each(|it| disk(format!("gce {}", it.pd_name), it.read_only));
-            source.aws_elastic_block_store.iter().for_each(|it| disk(format!("aws {}", it.volume_id), false));
-            source.iscsi.iter().for_each(|it| disk(format!("iscsi {}", it.iqn), it.read_only));
-            for (it, monitor) in source.rbd.iter().flat_map(|it| it.monitors.iter().map(move |monitor| (it, monitor))) {
-                disk(format!("rbd {:?}", [monitor, &it.pool, &it.image]), it.read_only);
+            let mut disk = |identity, read_only| {
+                mounts.disks.push(Disk {
+                    identity,
+                    read_only,
+                })
+            };
+            source
+                .gce_persistent_disk
+                .iter()
+                .for_each(|it| disk(format!("gce {}", it.pd_name), it.read_only));
+            source
+                .aws_elastic_block_store
+                .iter()
+                .for_each(|it| disk(format!("aws {}", it.volume_id), false));
+            source
+                .iscsi
+                .iter()
+                .for_each(|it| disk(format!("iscsi {}", it.iqn), it.read_only));
+            for (it, monitor) in source
+                .rbd
+                .iter()
+                .flat_map(|it| it.monitors.iter().map(move |monitor| (it, monitor)))
+            {
+                disk(
+                    format!("rbd {:?}", [monitor, &it.pool, &it.image]),
+                    it.read_only,
+                );
             }
         }
         (mounts != Self::NONE).then(|| Box::new(mounts))

@@ -25,8 +25,17 @@ pub(crate) struct Node {
 impl Node {
     /// Whether the same pods fit on the two, as they do after a heartbeat.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        (&self.metadata.labels, self.unschedulable, &self.taints, &self.allocatable)
-            == (&other.metadata.labels, other.unschedulable, &other.taints, &other.allocatable)
+        (
+            &self.metadata.labels,
+            self.unschedulable,
+            &self.taints,
+            &self.allocatable,
+        ) == (
+            &other.metadata.labels,
+            other.unschedulable,
+            &other.taints,
+            &other.allocatable,
+        )
     }
 
     pub(crate) fn label(&self, key: &str) -> Option<&str> {
@@ -64,8 +73,19 @@ struct Image {
 }
 
 impl From<Wire> for Node {
-    fn from(Wire { metadata, spec, status }: Wire) -> Self {
-        let sizes = |Image { names, size_bytes }| names.into_iter().flatten().map(move |name| (name, size_bytes));
+    fn from(
+        Wire {
+            metadata,
+            spec,
+            status,
+        }: Wire,
+    ) -> Self {
+        let sizes = |Image { names, size_bytes }| {
+            names
+                .into_iter()
+                .flatten()
+                .map(move |name| (name, size_bytes))
+        };
         Self {
             zone: metadata.labels.get(ZONE).map(Text::from),
             has_hostname: metadata.labels.get(HOSTNAME).is_some(),

@@ -134,41 +134,72 @@ struct Status {
 }
 
 impl From<Wire> for Pod {
-    fn from(Wire { metadata, mut spec, status }: Wire) -> Self {
+    fn from(
+        Wire {
+            metadata,
+            mut spec,
+            status,
+        }: Wire,
+    ) -> Self {
         let holds = |kind, reason: &str| {
             Condition::find(&status.conditions, kind)
                 .is_some_and(|it| it.status == Truth::True && *it.reason == *reason)
         };
         let is_infeasible = holds("PodResizePending", "Infeasible");
-        for sidecar in spec.init_containers.iter_mut().filter(|container| container.is_sidecar()) {
+        for sidecar in spec
+            .init_containers
+            .iter_mut()
+            .filter(|container| container.is_sidecar())
+        {
             sidecar.allow_for_resize(&status.init_container_statuses, is_infeasible);
         }
         for container in &mut spec.containers {
             container.allow_for_resize(&status.container_statuses, is_infeasible);
         }
         let (init_containers, containers) = (&spec.init_containers, &spec.containers);
-        let demand =
-            Demand { init_containers, containers, whole_pod: &spec.resources.requests, overhead: &spec.overhead };
-        let lasting = init_containers.iter().filter(|container| container.is_sidecar()).chain(containers);
+        let demand = Demand {
+            init_containers,
+            containers,
+            whole_pod: &spec.resources.requests,
+            overhead: &spec.overhead,
+        };
+        let lasting = init_containers
+            .iter()
+            .filter(|container| container.is_sidecar())
+            .chain(containers);
         let needs = Needs {
             priority: spec.priority,
             requests: demand.requests(),
             estimated: demand.estimated(),
-            ports: lasting.flat_map(|container| &container.ports).filter(|port| port.number > 0).cloned().collect(),
-            rules: Rules::gather(&metadata, spec.node_selector, spec.affinity, spec.topology_spread_constraints),
+            ports: lasting
+                .flat_map(|container| &container.ports)
+                .filter(|port| port.number > 0)
+                .cloned()
+                .collect(),
+            rules: Rules::gather(
+                &metadata,
+                spec.node_selector,
+                spec.affinity,
+                spec.topology_spread_constraints,
+            ),
             mounts: Mounts::gather(&metadata, spec.volumes),
         };
         let unbound = spec.node_name.is_none().then(|| Unbound {
             scheduled: Condition::find(&status.conditions, "PodScheduled").cloned(),
             nominated: status.nominated_node_name,
             tolerations: spec.tolerations,
-            images: init_containers.iter().chain(containers).map(Container::image).collect(),
+            images: init_containers
+                .iter()
+                .chain(containers)
+                .map(Container::image)
+                .collect(),
             never_preempts: &*spec.preemption_policy == "Never",
             has_resource_claims: !spec.resource_claims.is_empty(),
             is_released: *spec.scheduler_name == *crate::NAME && spec.scheduling_gates.is_empty(),
         });
         Self {
-            is_preempted: metadata.is_deleting() && holds("DisruptionTarget", "PreemptionByScheduler"),
+            is_preempted: metadata.is_deleting()
+                && holds("DisruptionTarget", "PreemptionByScheduler"),
             metadata,
             needs,
             started: status.start_time,

@@ -23,7 +23,9 @@ impl Resources {
 
     /// With a `sign` of -1 it subtracts.
     pub(crate) fn add(&mut self, other: &Self, sign: i64) {
-        self.combine(other, |own, other| own.saturating_add(other.saturating_mul(sign)));
+        self.combine(other, |own, other| {
+            own.saturating_add(other.saturating_mul(sign))
+        });
     }
 
     pub(super) fn raise_to(&mut self, other: &Self) {
@@ -31,7 +33,12 @@ impl Resources {
     }
 
     /// Names each resource of which `size` less `used` leaves too little, and says whether all of `size` is.
-    pub(crate) fn for_each_lack<'a>(&'a self, size: &Self, used: &Self, mut lacks: impl FnMut(&'a str, bool)) {
+    pub(crate) fn for_each_lack<'a>(
+        &'a self,
+        size: &Self,
+        used: &Self,
+        mut lacks: impl FnMut(&'a str, bool),
+    ) {
         let mut check = |name, wanted: i64, size: i64, used: i64| {
             if wanted > 0 && wanted > size.saturating_sub(used) {
                 lacks(name, wanted > size);

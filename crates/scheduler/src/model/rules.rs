@@ -31,20 +31,53 @@ impl Rules {
         preferred_spread: Vec::new(),
     };
 
-    pub(super) fn gather(pod: &Meta, selector: Labels, affinity: Affinity, spread: Vec<Spread>) -> Option<Box<Self>> {
+    pub(super) fn gather(
+        pod: &Meta,
+        selector: Labels,
+        affinity: Affinity,
+        spread: Vec<Spread>,
+    ) -> Option<Box<Self>> {
         let mut terms = Vec::new();
-        let sides = [(affinity.pod_affinity, Stance::Needs, 1), (affinity.pod_anti_affinity, Stance::Shuns, -1)];
-        for (PodAffinity { required, preferred }, stance, sign) in sides {
-            let preferred =
-                preferred.into_iter().map(|it| (it.pod_affinity_term, Stance::Prefers(sign * i64::from(it.weight))));
-            for (term, stance) in required.into_iter().map(|term| (term, stance)).chain(preferred) {
+        let sides = [
+            (affinity.pod_affinity, Stance::Needs, 1),
+            (affinity.pod_anti_affinity, Stance::Shuns, -1),
+        ];
+        for (
+            PodAffinity {
+                required,
+                preferred,
+            },
+            stance,
+            sign,
+        ) in sides
+        {
+            let preferred = preferred.into_iter().map(|it| {
+                (
+                    it.pod_affinity_term,
+                    Stance::Prefers(sign * i64::from(it.weight)),
+                )
+            });
+            for (term, stance) in required
+                .into_iter()
+                .map(|term| (term, stance))
+                .chain(preferred)
+            {
                 let is_local = term.namespaces.is_empty() && term.namespace_selector.0.is_none();
-                let namespaces = if is_local { vec![pod.namespace.clone()] } else { term.namespaces };
-                terms.push(Arc::new(PodTerm { stance, namespaces, ..term }));
+                let namespaces = if is_local {
+                    vec![pod.namespace.clone()]
+                } else {
+                    term.namespaces
+                };
+                terms.push(Arc::new(PodTerm {
+                    stance,
+                    namespaces,
+                    ..term
+                }));
             }
         }
         let spread = spread.into_iter().map(|rule| rule.narrowed_to(&pod.labels));
-        let (required_spread, preferred_spread) = spread.partition(|rule| &*rule.when_unsatisfiable == "DoNotSchedule");
+        let (required_spread, preferred_spread) =
+            spread.partition(|rule| &*rule.when_unsatisfiable == "DoNotSchedule");
         let rules = Self {
             node_selector: Some(selector).filter(|labels| *labels != Labels::default()),
             required_nodes: affinity.node_affinity.required,
@@ -58,8 +91,13 @@ impl Rules {
 
     /// Whether the node meets the node selector and the required node affinity.
     pub(crate) fn accepts(&self, node: &Node) -> bool {
-        self.node_selector.as_ref().is_none_or(|wanted| node.metadata.labels.contains_all(wanted))
-            && self.required_nodes.as_ref().is_none_or(|selector| selector.matches(&node.metadata))
+        self.node_selector
+            .as_ref()
+            .is_none_or(|wanted| node.metadata.labels.contains_all(wanted))
+            && self
+                .required_nodes
+                .as_ref()
+                .is_none_or(|selector| selector.matches(&node.metadata))
     }
 
     pub(crate) fn accepts_any_node(&self) -> bool {
@@ -67,7 +105,10 @@ impl Rules {
     }
 
     pub(crate) fn terms_that(&self, stance: Stance) -> impl Iterator<Item = &PodTerm> {
-        self.terms.iter().map(|term| &**term).filter(move |term| term.stance == stance)
+        self.terms
+            .iter()
+            .map(|term| &**term)
+            .filter(move |term| term.stance == stance)
     }
 }
 
@@ -137,7 +178,9 @@ impl PodTerm {
     /// Whether it looks into a namespace that has these labels.
     pub(crate) fn covers(&self, namespace: &str, labels: Option<&Labels>) -> bool {
         self.namespaces.iter().any(|named| **named == *namespace)
-            || self.namespace_selector.matches(labels.unwrap_or(&Labels::default()))
+            || self
+                .namespace_selector
+                .matches(labels.unwrap_or(&Labels::default()))
     }
 }
 
@@ -158,11 +201,17 @@ impl Spread {
     fn narrowed_to(mut self, own: &Labels) -> Self {
         for key in std::mem::take(&mut self.match_label_keys) {
             if let (Some(selector), Some(value)) = (&mut self.label_selector.0, own.get(&key)) {
-                selector.requirements.push(Requirement { key, operator: Operator::In, values: vec![value.into()] });
+                selector.requirements.push(Requirement {
+                    key,
+                    operator: Operator::In,
+                    values: vec![value.into()],
+                });
             }
         }
         // Here, unlike elsewhere, an empty selector picks nothing.
-        self.label_selector.0.take_if(|selector| selector.is_empty());
+        self.label_selector
+            .0
+            .take_if(|selector| selector.is_empty());
         self
     }
 }

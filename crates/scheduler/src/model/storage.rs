@@ -22,7 +22,12 @@ pub(crate) struct Bytes(i64);
 
 impl<'de> Deserialize<'de> for Bytes {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Ok(Self(String::deserialize(input)?.parse::<Quantity>().map_err(D::Error::custom)?.whole()))
+        Ok(Self(
+            String::deserialize(input)?
+                .parse::<Quantity>()
+                .map_err(D::Error::custom)?
+                .whole(),
+        ))
     }
 }
 
@@ -66,7 +71,11 @@ struct Requests {
 
 impl Claim {
     pub(crate) fn class(&self) -> &Text {
-        self.metadata.annotations.class.as_ref().unwrap_or(&self.spec.storage_class_name)
+        self.metadata
+            .annotations
+            .class
+            .as_ref()
+            .unwrap_or(&self.spec.storage_class_name)
     }
 
     pub(crate) fn size(&self) -> Bytes {
@@ -82,7 +91,10 @@ impl Claim {
     }
 
     pub(crate) fn is_for_one_pod(&self) -> bool {
-        self.spec.access_modes.iter().any(|mode| &**mode == "ReadWriteOncePod")
+        self.spec
+            .access_modes
+            .iter()
+            .any(|mode| &**mode == "ReadWriteOncePod")
     }
 }
 
@@ -130,7 +142,11 @@ struct VolumeAffinity {
 
 impl Volume {
     pub(crate) fn class(&self) -> &Text {
-        self.metadata.annotations.class.as_ref().unwrap_or(&self.spec.storage_class_name)
+        self.metadata
+            .annotations
+            .class
+            .as_ref()
+            .unwrap_or(&self.spec.storage_class_name)
     }
 
     pub(crate) fn size(&self) -> Bytes {
@@ -138,7 +154,10 @@ impl Volume {
     }
 
     pub(crate) fn claim(&self) -> Option<Key> {
-        self.spec.claim_ref.as_ref().map(|claim| Key::new(claim.namespace.clone(), claim.name.clone()))
+        self.spec
+            .claim_ref
+            .as_ref()
+            .map(|claim| Key::new(claim.namespace.clone(), claim.name.clone()))
     }
 
     pub(crate) fn is_set_aside_for(&self, claim: &Claim) -> bool {
@@ -149,7 +168,11 @@ impl Volume {
     }
 
     pub(crate) fn is_reachable_from(&self, node: &Node) -> bool {
-        self.spec.node_affinity.required.as_ref().is_none_or(|selector| selector.matches(&node.metadata))
+        self.spec
+            .node_affinity
+            .required
+            .as_ref()
+            .is_none_or(|selector| selector.matches(&node.metadata))
     }
 
     /// Whether the claim could be bound to it. Less is asked of a volume that already names the claim.
@@ -160,7 +183,10 @@ impl Volume {
             own.claim_ref.is_none()
                 && &*self.status.phase == "Available"
                 && (wanted.selector.0.is_none() || wanted.selector.matches(&self.metadata.labels))
-                && wanted.access_modes.iter().all(|mode| own.access_modes.contains(mode))
+                && wanted
+                    .access_modes
+                    .iter()
+                    .all(|mode| own.access_modes.contains(mode))
         };
         self.size() >= claim.size()
             && self.class() == claim.class()
@@ -199,9 +225,15 @@ impl Class {
     }
 
     pub(crate) fn provisions_for(&self, node: &Node) -> bool {
-        let has = |wanted: &TopologyLabel| wanted.values.iter().any(|value| node.label(&wanted.key) == Some(value));
-        let is_in =
-            |it: &Topology| !it.match_label_expressions.is_empty() && it.match_label_expressions.iter().all(has);
+        let has = |wanted: &TopologyLabel| {
+            wanted
+                .values
+                .iter()
+                .any(|value| node.label(&wanted.key) == Some(value))
+        };
+        let is_in = |it: &Topology| {
+            !it.match_label_expressions.is_empty() && it.match_label_expressions.iter().all(has)
+        };
         !matches!(&*self.provisioner, "" | "kubernetes.io/no-provisioner")
             && (self.allowed_topologies.is_empty() || self.allowed_topologies.iter().any(is_in))
     }
@@ -267,7 +299,11 @@ struct Allocatable {
 impl CsiNode {
     /// How many volumes each driver can attach, for those that say so.
     pub(crate) fn limits(&self) -> impl Iterator<Item = (&str, i32)> {
-        self.spec.drivers.iter().flatten().filter_map(|driver| Some((&*driver.name, driver.allocatable.count?)))
+        self.spec
+            .drivers
+            .iter()
+            .flatten()
+            .filter_map(|driver| Some((&*driver.name, driver.allocatable.count?)))
     }
 }
 

@@ -29,17 +29,34 @@ struct Picked<'a> {
 impl<'a> Picked<'a> {
     fn count(term: &'a PodTerm, by: &[&PodTerm], snapshot: &'a Snapshot) -> Self {
         let mut counts = HashMap::default();
-        for (slot, pods) in snapshot.census.picked_by(by).into_iter().flat_map(|cohort| &cohort.by_slot) {
-            if let Some(domain) = snapshot.candidate(*slot).and_then(|at| at.node.label(&term.topology_key)) {
+        for (slot, pods) in snapshot
+            .census
+            .picked_by(by)
+            .into_iter()
+            .flat_map(|cohort| &cohort.by_slot)
+        {
+            if let Some(domain) = snapshot
+                .candidate(*slot)
+                .and_then(|at| at.node.label(&term.topology_key))
+            {
                 *counts.entry(domain).or_default() += pods;
             }
         }
-        Self { term, total: counts.values().sum(), counts }
+        Self {
+            term,
+            total: counts.values().sum(),
+            counts,
+        }
     }
 
     /// `None` if the node is in no domain.
     fn near(&self, node: &Node) -> Option<i64> {
-        Some(self.counts.get(node.label(&self.term.topology_key)?).copied().unwrap_or(0))
+        Some(
+            self.counts
+                .get(node.label(&self.term.topology_key)?)
+                .copied()
+                .unwrap_or(0),
+        )
     }
 }
 
@@ -50,19 +67,30 @@ impl<'a> Affinity<'a> {
         Self {
             pod,
             census,
-            partners: needs.iter().map(|term| Picked::count(term, &needs, snapshot)).collect(),
-            rivals: rules.terms_that(Stance::Shuns).map(|term| Picked::count(term, &[term], snapshot)).collect(),
+            partners: needs
+                .iter()
+                .map(|term| Picked::count(term, &needs, snapshot))
+                .collect(),
+            rivals: rules
+                .terms_that(Stance::Shuns)
+                .map(|term| Picked::count(term, &[term], snapshot))
+                .collect(),
             opinions: census.terms_picking(pod),
         }
     }
 
     pub(super) fn objection(&self, trial: Trial<'_>) -> Option<Misfit<'static>> {
-        if self.pod.needs.rules().terms.is_empty() && self.opinions.is_empty() && trial.changes.is_empty() {
+        if self.pod.needs.rules().terms.is_empty()
+            && self.opinions.is_empty()
+            && trial.changes.is_empty()
+        {
             return None;
         }
         let is_near = |rivals: &Picked<'_>| {
             let shift = trial.shift(|other| self.census.picks(rivals.term, other).into());
-            rivals.near(trial.at.node).is_some_and(|count| count + shift > 0)
+            rivals
+                .near(trial.at.node)
+                .is_some_and(|count| count + shift > 0)
         };
         if !self.partners.is_empty() && !self.has_partners(trial) {
             Some(Misfit::PodAffinity)
@@ -74,34 +102,71 @@ impl<'a> Affinity<'a> {
     }
 
     pub(super) fn has_preferences(&self) -> bool {
-        self.pod.needs.rules().terms.iter().any(|term| matches!(term.stance, Stance::Prefers(_)))
-            || self.opinions.iter().any(|(term, _)| term.stance != Stance::Shuns)
+        self.pod
+            .needs
+            .rules()
+            .terms
+            .iter()
+            .any(|term| matches!(term.stance, Stance::Prefers(_)))
+            || self
+                .opinions
+                .iter()
+                .any(|(term, _)| term.stance != Stance::Shuns)
     }
 
     fn has_partners(&self, trial: Trial<'_>) -> bool {
-        let is_partner = |pod: &Pod| self.partners.iter().all(|it| self.census.picks(it.term, pod));
+        let is_partner = |pod: &Pod| {
+            self.partners
+                .iter()
+                .all(|it| self.census.picks(it.term, pod))
+        };
         let shift = trial.shift(|other| is_partner(other).into());
         // The first of a group that wants to be together may start anywhere.
         let is_first = self.partners.iter().all(|it| it.total + shift <= 0) && is_partner(self.pod);
-        self.partners.iter().all(|it| it.near(trial.at.node).is_some_and(|count| is_first || count + shift > 0))
+        self.partners.iter().all(|it| {
+            it.near(trial.at.node)
+                .is_some_and(|count| is_first || count + shift > 0)
+        })
     }
 
     fn is_repelled(&self, trial: Trial<'_>) -> bool {
         let node = trial.at.node;
-        let placed = self.opinions.iter().filter(|(term, _)| term.stance == Stance::Shuns);
+        let placed = self
+            .opinions
+            .iter()
+            .filter(|(term, _)| term.stance == Stance::Shuns);
         let shunning = |other: &Pod| {
             let terms = other.needs.rules().terms_that(Stance::Shuns);
-            terms.filter(|term| node.label(&term.topology_key).is_some() && self.census.picks(term, self.pod)).count()
+            terms
+                .filter(|term| {
+                    node.label(&term.topology_key).is_some() && self.census.picks(term, self.pod)
+                })
+                .count()
         };
-        placed.map(|opinion| holders_near(opinion, node)).sum::<i64>() + trial.shift(|it| shunning(it) as i64) > 0
+        placed
+            .map(|opinion| holders_near(opinion, node))
+            .sum::<i64>()
+            + trial.shift(|it| shunning(it) as i64)
+            > 0
     }
 }
 
 fn holders_near((term, domains): &(&PodTerm, &Domains), node: &Node) -> i64 {
-    node.label(&term.topology_key).and_then(|domain| domains.get(domain)).copied().unwrap_or(0)
+    node.label(&term.topology_key)
+        .and_then(|domain| domains.get(domain))
+        .copied()
+        .unwrap_or(0)
 }
 
-pub(super) fn score(Survey { pod, snapshot, affinity, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
+pub(super) fn score(
+    Survey {
+        pod,
+        snapshot,
+        affinity,
+        ..
+    }: &Survey<'_>,
+    candidates: &[Candidate<'_>],
+) -> Vec<i64> {
     if !affinity.has_preferences() {
         return Vec::new();
     }
@@ -117,10 +182,23 @@ pub(super) fn score(Survey { pod, snapshot, affinity, .. }: &Survey<'_>, candida
         Stance::Shuns => 0,
     };
     let pull = |at: &Candidate<'_>| {
-        let own = own.iter().map(|(weight, picked)| weight * picked.near(at.node).unwrap_or(0));
-        own.chain(affinity.opinions.iter().map(|it| weight(it.0) * holders_near(it, at.node))).sum()
+        let own = own
+            .iter()
+            .map(|(weight, picked)| weight * picked.near(at.node).unwrap_or(0));
+        own.chain(
+            affinity
+                .opinions
+                .iter()
+                .map(|it| weight(it.0) * holders_near(it, at.node)),
+        )
+        .sum()
     };
     let pulls: Vec<i64> = candidates.iter().map(pull).collect();
-    let (Some(least), Some(most)) = (pulls.iter().min(), pulls.iter().max()) else { return Vec::new() };
-    pulls.iter().map(|pull| (100.0 * ((pull - least) as f64 / (most - least).max(1) as f64)) as i64).collect()
+    let (Some(least), Some(most)) = (pulls.iter().min(), pulls.iter().max()) else {
+        return Vec::new();
+    };
+    pulls
+        .iter()
+        .map(|pull| (100.0 * ((pull - least) as f64 / (most - least).max(1) as f64)) as i64)
+        .collect()
 }

@@ -16,27 +16,41 @@ enum Identity<'a> {
 
 pub(super) fn exceed_limit(pod: &Pod, trial: Trial<'_>, storage: &Storage) -> bool {
     let name = &trial.at.node.metadata.name;
-    storage.nodes.get(name).into_iter().flat_map(|node| node.limits()).any(|(driver, limit)| {
-        let mut wanted: Vec<_> = volumes_of(pod, driver, storage).collect();
-        if wanted.is_empty() {
-            return false;
-        }
-        let mut users = HashMap::<_, i64>::default();
-        for (other, sign) in trial.pods() {
-            volumes_of(other, driver, storage).for_each(|volume| *users.entry(volume).or_default() += sign);
-        }
-        users.retain(|_, count| *count > 0);
-        wanted.retain(|volume| !users.contains_key(volume));
-        let adds_any = !wanted.is_empty();
-        // A volume whose pod has left holds its place until it is detached.
-        let attachments = storage.attachments.under(name).map(|(_, it)| &it.spec.source.persistent_volume_name);
-        let attached = attachments.filter_map(|name| handle(storage.volumes.get(name)?, driver));
-        users.extend(attached.chain(wanted).map(|volume| (volume, 1)));
-        adds_any && users.len() as i64 > limit.into()
-    })
+    storage
+        .nodes
+        .get(name)
+        .into_iter()
+        .flat_map(|node| node.limits())
+        .any(|(driver, limit)| {
+            let mut wanted: Vec<_> = volumes_of(pod, driver, storage).collect();
+            if wanted.is_empty() {
+                return false;
+            }
+            let mut users = HashMap::<_, i64>::default();
+            for (other, sign) in trial.pods() {
+                volumes_of(other, driver, storage)
+                    .for_each(|volume| *users.entry(volume).or_default() += sign);
+            }
+            users.retain(|_, count| *count > 0);
+            wanted.retain(|volume| !users.contains_key(volume));
+            let adds_any = !wanted.is_empty();
+            // A volume whose pod has left holds its place until it is detached.
+            let attachments = storage
+                .attachments
+                .under(name)
+                .map(|(_, it)| &it.spec.source.persistent_volume_name);
+            let attached =
+                attachments.filter_map(|name| handle(storage.volumes.get(name)?, driver));
+            users.extend(attached.chain(wanted).map(|volume| (volume, 1)));
+            adds_any && users.len() as i64 > limit.into()
+        })
 }
 
-fn volumes_of<'a>(pod: &'a Pod, driver: &'a str, storage: &'a Storage) -> impl Iterator<Item = Identity<'a>> {
+fn volumes_of<'a>(
+    pod: &'a Pod,
+    driver: &'a str,
+    storage: &'a Storage,
+) -> impl Iterator<Item = Identity<'a>> {
     pod.needs.mounts().claims.iter().filter_map(move |mount| {
         let claim = storage.claims.get(&mount.claim)?;
         match storage.volumes.get(&claim.spec.volume_name) {
@@ -48,5 +62,10 @@ fn volumes_of<'a>(pod: &'a Pod, driver: &'a str, storage: &'a Storage) -> impl I
 }
 
 fn handle<'a>(volume: &'a Volume, driver: &str) -> Option<Identity<'a>> {
-    volume.spec.csi.as_ref().filter(|csi| *csi.driver == *driver).map(|csi| Identity::Handle(&csi.volume_handle))
+    volume
+        .spec
+        .csi
+        .as_ref()
+        .filter(|csi| *csi.driver == *driver)
+        .map(|csi| Identity::Handle(&csi.volume_handle))
 }

@@ -40,16 +40,36 @@ pub(crate) struct Influences {
 
 impl Misfit<'_> {
     pub(crate) fn yields_to_preemption(self) -> bool {
-        matches!(self, Self::Ports | Self::TooManyPods | Self::Insufficient(_) | Self::Disk | Self::VolumeCount)
-            || (self.depends_on_pods() && self != Self::PodAffinity)
+        matches!(
+            self,
+            Self::Ports
+                | Self::TooManyPods
+                | Self::Insufficient(_)
+                | Self::Disk
+                | Self::VolumeCount
+        ) || (self.depends_on_pods() && self != Self::PodAffinity)
     }
 
     fn depends_on_pods(self) -> bool {
-        matches!(self, Self::Spread | Self::PodAffinity | Self::PodAntiAffinity | Self::Repelled | Self::ClaimInUse)
+        matches!(
+            self,
+            Self::Spread
+                | Self::PodAffinity
+                | Self::PodAntiAffinity
+                | Self::Repelled
+                | Self::ClaimInUse
+        )
     }
 
     fn depends_on_storage(self) -> bool {
-        matches!(self, Self::VolumeCount | Self::VolumeAffinity | Self::NoVolume | Self::NoCapacity | Self::VolumeZone)
+        matches!(
+            self,
+            Self::VolumeCount
+                | Self::VolumeAffinity
+                | Self::NoVolume
+                | Self::NoCapacity
+                | Self::VolumeZone
+        )
     }
 }
 
@@ -89,7 +109,11 @@ pub(crate) struct Misfits<'a>(BTreeMap<Misfit<'a>, usize>);
 
 impl<'a> Misfits<'a> {
     pub(crate) fn add(&mut self, misfit: Misfit<'a>, nodes: usize) {
-        let misfit = if let Misfit::TooSmall(resource) = misfit { Misfit::Insufficient(resource) } else { misfit };
+        let misfit = if let Misfit::TooSmall(resource) = misfit {
+            Misfit::Insufficient(resource)
+        } else {
+            misfit
+        };
         if nodes > 0 {
             *self.0.entry(misfit).or_default() += nodes;
         }
@@ -103,7 +127,11 @@ impl<'a> Misfits<'a> {
     }
 
     pub(crate) fn explain(&self, total: usize) -> String {
-        let mut reasons: Vec<_> = self.0.iter().map(|(misfit, nodes)| format!("{nodes} {misfit}")).collect();
+        let mut reasons: Vec<_> = self
+            .0
+            .iter()
+            .map(|(misfit, nodes)| format!("{nodes} {misfit}"))
+            .collect();
         reasons.sort();
         format!("0/{total} nodes are available: {}.", reasons.join(", "))
     }

@@ -55,12 +55,20 @@ struct Trial<'t> {
 impl<'t> Trial<'t> {
     /// The pods that are there and the changes, whose signs add up to those that would be there.
     fn pods(self) -> impl Iterator<Item = Change<'t>> {
-        self.at.site.pods.values().map(|pod| (&**pod, 1)).chain(self.changes.iter().copied())
+        self.at
+            .site
+            .pods
+            .values()
+            .map(|pod| (&**pod, 1))
+            .chain(self.changes.iter().copied())
     }
 
     /// By how much the changes move a count, to which each pod contributes its `share`.
     fn shift(self, share: impl Fn(&Pod) -> i64) -> i64 {
-        self.changes.iter().map(|(pod, sign)| share(pod) * sign).sum()
+        self.changes
+            .iter()
+            .map(|(pod, sign)| share(pod) * sign)
+            .sum()
     }
 }
 
@@ -87,28 +95,55 @@ impl<'a> Survey<'a> {
     }
 
     /// Whether the pod fits after `changes`, both before and after the node's nominees have come.
-    pub(crate) fn fits(&self, at: Candidate<'_>, changes: &[Change<'_>], report: Report<'_, 'a>) -> bool {
+    pub(crate) fn fits(
+        &self,
+        at: Candidate<'_>,
+        changes: &[Change<'_>],
+        report: Report<'_, 'a>,
+    ) -> bool {
         if at.site.nominees.is_empty() {
             return self.passes(Trial { at, changes }, report);
         }
         let goes_first = |other: &&Pod| {
-            other.needs.priority >= self.pod.needs.priority && other.metadata.uid != self.pod.metadata.uid
+            other.needs.priority >= self.pod.needs.priority
+                && other.metadata.uid != self.pod.metadata.uid
         };
-        let nominees = at.site.nominees.values().map(|other| &**other).filter(goes_first);
-        let crowded: Vec<_> = nominees.map(|other| (other, 1)).chain(changes.iter().copied()).collect();
-        self.passes(Trial { at, changes: &crowded }, report) && self.passes(Trial { at, changes }, report)
+        let nominees = at
+            .site
+            .nominees
+            .values()
+            .map(|other| &**other)
+            .filter(goes_first);
+        let crowded: Vec<_> = nominees
+            .map(|other| (other, 1))
+            .chain(changes.iter().copied())
+            .collect();
+        self.passes(
+            Trial {
+                at,
+                changes: &crowded,
+            },
+            report,
+        ) && self.passes(Trial { at, changes }, report)
     }
 
     fn passes(&self, trial: Trial<'_>, report: Report<'_, 'a>) -> bool {
         FILTERS.iter().all(|filter| filter(self.pod, trial, report))
             && self.volumes.pass(trial, report)
-            && passes(self.skews.objection(trial).or_else(|| self.affinity.objection(trial)), report)
+            && passes(
+                self.skews
+                    .objection(trial)
+                    .or_else(|| self.affinity.objection(trial)),
+                report,
+            )
     }
 
     /// Whether the pod would much rather be on some nodes than on others.
     pub(crate) fn has_preferences(&self) -> bool {
         let rules = self.pod.needs.rules();
-        !rules.preferred_nodes.is_empty() || !rules.preferred_spread.is_empty() || self.affinity.has_preferences()
+        !rules.preferred_nodes.is_empty()
+            || !rules.preferred_spread.is_empty()
+            || self.affinity.has_preferences()
     }
 
     pub(crate) fn score(&self, candidates: &[Candidate<'_>]) -> Vec<i64> {
@@ -129,8 +164,22 @@ impl<'a> Survey<'a> {
 
 /// False only if the pod cannot go there, whatever runs elsewhere and even without the pods below `priority`.
 pub(crate) fn might_fit(pod: &Pod, at: Candidate<'_>, priority: i32) -> bool {
-    let changes: Vec<_> = at.site.pods_below(priority).into_iter().map(|other| (&**other, -1)).collect();
-    FILTERS.iter().all(|filter| filter(pod, Trial { at, changes: &changes }, &mut |_| {}))
+    let changes: Vec<_> = at
+        .site
+        .pods_below(priority)
+        .into_iter()
+        .map(|other| (&**other, -1))
+        .collect();
+    FILTERS.iter().all(|filter| {
+        filter(
+            pod,
+            Trial {
+                at,
+                changes: &changes,
+            },
+            &mut |_| {},
+        )
+    })
 }
 
 fn passes<'a>(misfit: Option<Misfit<'a>>, report: Report<'_, 'a>) -> bool {

@@ -6,22 +6,44 @@ use crate::snapshot::Candidate;
 /// Images below the first size make no difference; the second, for each container, gives full points.
 const IMAGE_BYTES: [f64; 2] = [(23 << 20) as f64, (1000 << 20) as f64];
 
-pub(super) fn few_taints(Survey { pod, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
+pub(super) fn few_taints(
+    Survey { pod, .. }: &Survey<'_>,
+    candidates: &[Candidate<'_>],
+) -> Vec<i64> {
     let count = |at: &Candidate<'_>| {
-        at.node.taints.iter().filter(|taint| !taint.is_tolerated(&pod.unbound().tolerations)).count() as i64
+        at.node
+            .taints
+            .iter()
+            .filter(|taint| !taint.is_tolerated(&pod.unbound().tolerations))
+            .count() as i64
     };
-    relative_to_most(candidates.iter().map(count).collect(), |count, most| 100 - count * 100 / most)
+    relative_to_most(candidates.iter().map(count).collect(), |count, most| {
+        100 - count * 100 / most
+    })
 }
 
-pub(super) fn preferred_nodes(Survey { pod, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
+pub(super) fn preferred_nodes(
+    Survey { pod, .. }: &Survey<'_>,
+    candidates: &[Candidate<'_>],
+) -> Vec<i64> {
     let weight = |at: &Candidate<'_>| {
-        let met = pod.needs.rules().preferred_nodes.iter().filter(|term| term.preference.matches(&at.node.metadata));
+        let met = pod
+            .needs
+            .rules()
+            .preferred_nodes
+            .iter()
+            .filter(|term| term.preference.matches(&at.node.metadata));
         met.map(|term| i64::from(term.weight)).sum()
     };
-    relative_to_most(candidates.iter().map(weight).collect(), |weight, most| weight * 100 / most)
+    relative_to_most(candidates.iter().map(weight).collect(), |weight, most| {
+        weight * 100 / most
+    })
 }
 
-pub(super) fn least_allocated(Survey { pod, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
+pub(super) fn least_allocated(
+    Survey { pod, .. }: &Survey<'_>,
+    candidates: &[Candidate<'_>],
+) -> Vec<i64> {
     let percent = |(used, size): (f64, f64)| ((size - used) * 100.0 / size) as i64;
     let free = |at: &Candidate<'_>| match fill(at, at.site.estimated, pod.needs.estimated) {
         [Some(cpu), Some(memory)] => (percent(cpu) + percent(memory)) / 2,
@@ -31,39 +53,73 @@ pub(super) fn least_allocated(Survey { pod, .. }: &Survey<'_>, candidates: &[Can
 }
 
 /// Favours nodes whose processor and memory would be equally full.
-pub(super) fn balanced_allocation(Survey { pod, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
+pub(super) fn balanced_allocation(
+    Survey { pod, .. }: &Survey<'_>,
+    candidates: &[Candidate<'_>],
+) -> Vec<i64> {
     let requests = pod.needs.requests.cpu_and_memory();
-    let balance = |at: &Candidate<'_>| match fill(at, at.site.requested.cpu_and_memory(), requests) {
-        [Some(cpu), Some(memory)] => ((1.0 - (cpu.0 / cpu.1 - memory.0 / memory.1).abs() / 2.0) * 100.0) as i64,
+    let balance = |at: &Candidate<'_>| match fill(at, at.site.requested.cpu_and_memory(), requests)
+    {
+        [Some(cpu), Some(memory)] => {
+            ((1.0 - (cpu.0 / cpu.1 - memory.0 / memory.1).abs() / 2.0) * 100.0) as i64
+        }
         _ => 100,
     };
     // A pod that asks for nothing cannot change the balance; scoring it would pile such pods on one node.
-    if requests == [0, 0] { Vec::new() } else { candidates.iter().map(balance).collect() }
+    if requests == [0, 0] {
+        Vec::new()
+    } else {
+        candidates.iter().map(balance).collect()
+    }
 }
 
 /// An image counts by its size and by the share of nodes that hold it, so that pods do not all crowd onto the first.
-pub(super) fn image_locality(Survey { pod, snapshot, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
+pub(super) fn image_locality(
+    Survey { pod, snapshot, .. }: &Survey<'_>,
+    candidates: &[Candidate<'_>],
+) -> Vec<i64> {
     let images = &pod.unbound().images;
-    let worth = |(nodes, size): &(i64, i64)| (*size as f64 * (*nodes as f64 / snapshot.node_count() as f64)).trunc();
-    let held: Vec<_> =
-        images.iter().filter_map(|image| Some((&**image, worth(snapshot.images.get(&**image)?)))).collect();
+    let worth = |(nodes, size): &(i64, i64)| {
+        (*size as f64 * (*nodes as f64 / snapshot.node_count() as f64)).trunc()
+    };
+    let held: Vec<_> = images
+        .iter()
+        .filter_map(|image| Some((&**image, worth(snapshot.images.get(&**image)?))))
+        .collect();
     let (least, most) = (IMAGE_BYTES[0], IMAGE_BYTES[1] * images.len() as f64);
     let points = |at: &Candidate<'_>| {
-        let sizes = held.iter().filter(|(image, _)| at.node.images.contains_key(*image)).map(|(_, worth)| worth);
+        let sizes = held
+            .iter()
+            .filter(|(image, _)| at.node.images.contains_key(*image))
+            .map(|(_, worth)| worth);
         (100.0 * (sizes.sum::<f64>().clamp(least, most) - least) / (most - least)) as i64
     };
-    if held.is_empty() { Vec::new() } else { candidates.iter().map(points).collect() }
+    if held.is_empty() {
+        Vec::new()
+    } else {
+        candidates.iter().map(points).collect()
+    }
 }
 
 /// How much of its processor and memory the node would have in use, and has, if it has any.
 fn fill(at: &Candidate<'_>, used: [i64; 2], added: [i64; 2]) -> [Option<(f64, f64)>; 2] {
     let size = at.node.allocatable.cpu_and_memory();
-    let pair = |index: usize| (used[index].saturating_add(added[index]).min(size[index]) as f64, size[index] as f64);
-    [(size[0] > 0).then(|| pair(0)), (size[1] > 0).then(|| pair(1))]
+    let pair = |index: usize| {
+        (
+            used[index].saturating_add(added[index]).min(size[index]) as f64,
+            size[index] as f64,
+        )
+    };
+    [
+        (size[0] > 0).then(|| pair(0)),
+        (size[1] > 0).then(|| pair(1)),
+    ]
 }
 
 fn relative_to_most(mut values: Vec<i64>, points: impl Fn(i64, i64) -> i64) -> Vec<i64> {
     let most = values.iter().copied().max().unwrap_or(0).max(1);
-    values.iter_mut().for_each(|value| *value = points(*value, most));
+    values
+        .iter_mut()
+        .for_each(|value| *value = points(*value, most));
     values
 }

@@ -29,31 +29,57 @@ impl<'a> Skews<'a> {
         let rules = &pod.needs.rules().required_spread;
         let skew = |rule: &'a Spread| {
             let domain = |node: &'a Node| domain(rule, rules, pod, node);
-            let mut counts =
-                count(&snapshot.census.peers(&pod.metadata.namespace, &rule.label_selector), snapshot, domain);
+            let mut counts = count(
+                &snapshot
+                    .census
+                    .peers(&pod.metadata.namespace, &rule.label_selector),
+                snapshot,
+                domain,
+            );
             for domain in snapshot.candidates(0).filter_map(|at| domain(at.node)) {
                 counts.entry(domain).or_default();
             }
-            let lower = |[first, second]: [i64; 2], count: &i64| [first.min(*count), second.min(first.max(*count))];
-            Skew { rule, lowest: counts.values().fold([i64::MAX; 2], lower), counts }
+            let lower = |[first, second]: [i64; 2], count: &i64| {
+                [first.min(*count), second.min(first.max(*count))]
+            };
+            Skew {
+                rule,
+                lowest: counts.values().fold([i64::MAX; 2], lower),
+                counts,
+            }
         };
-        Self { pod, each: rules.iter().map(skew).collect() }
+        Self {
+            pod,
+            each: rules.iter().map(skew).collect(),
+        }
     }
 
     pub(super) fn objection(&self, trial: Trial<'_>) -> Option<Misfit<'static>> {
-        self.each.iter().find_map(|Skew { rule, counts, lowest }| {
-            let Some(domain) = trial.at.node.label(&rule.topology_key) else { return Some(Misfit::SpreadLabel) };
-            let is_peer = |Pod { metadata, .. }: &Pod| {
-                metadata.namespace == self.pod.metadata.namespace
-                    && !metadata.is_deleting()
-                    && rule.label_selector.matches(&metadata.labels)
-            };
-            let before = counts.get(domain).copied().unwrap_or(0);
-            let here = before + trial.shift(|other| is_peer(other).into());
-            let least =
-                if counts.len() < rule.min_domains { 0 } else { here.min(lowest[usize::from(before == lowest[0])]) };
-            (here + i64::from(is_peer(self.pod)) - least > rule.max_skew.into()).then_some(Misfit::Spread)
-        })
+        self.each.iter().find_map(
+            |Skew {
+                 rule,
+                 counts,
+                 lowest,
+             }| {
+                let Some(domain) = trial.at.node.label(&rule.topology_key) else {
+                    return Some(Misfit::SpreadLabel);
+                };
+                let is_peer = |Pod { metadata, .. }: &Pod| {
+                    metadata.namespace == self.pod.metadata.namespace
+                        && !metadata.is_deleting()
+                        && rule.label_selector.matches(&metadata.labels)
+                };
+                let before = counts.get(domain).copied().unwrap_or(0);
+                let here = before + trial.shift(|other| is_peer(other).into());
+                let least = if counts.len() < rule.min_domains {
+                    0
+                } else {
+                    here.min(lowest[usize::from(before == lowest[0])])
+                };
+                (here + i64::from(is_peer(self.pod)) - least > rule.max_skew.into())
+                    .then_some(Misfit::Spread)
+            },
+        )
     }
 }
 
@@ -66,7 +92,9 @@ fn domain<'a>(rule: &Spread, rules: &[Spread], pod: &Pod, node: &'a Node) -> Opt
 }
 
 fn has_keys(rules: &[Spread], node: &Node) -> bool {
-    rules.iter().all(|rule| node.label(&rule.topology_key).is_some())
+    rules
+        .iter()
+        .all(|rule| node.label(&rule.topology_key).is_some())
 }
 
 fn count<'a>(
@@ -84,19 +112,37 @@ fn count<'a>(
 }
 
 /// Favours the domains that hold few of the pod's peers.
-pub(super) fn score(Survey { pod, snapshot, .. }: &Survey<'_>, candidates: &[Candidate<'_>]) -> Vec<i64> {
+pub(super) fn score(
+    Survey { pod, snapshot, .. }: &Survey<'_>,
+    candidates: &[Candidate<'_>],
+) -> Vec<i64> {
     let rules = pod.needs.rules();
     let crowding = match (&rules.preferred_spread[..], &rules.required_spread[..]) {
         ([], []) => crowding_by_default(pod, snapshot, candidates),
         ([], _) => Vec::new(),
         (preferred, _) => crowding_by_rules(preferred, pod, snapshot, candidates),
     };
-    let crowding: Vec<_> = crowding.into_iter().map(|cost| cost.map(|cost| cost.round() as i64)).collect();
-    let (Some(least), Some(most)) = (crowding.iter().flatten().min(), crowding.iter().flatten().max()) else {
+    let crowding: Vec<_> = crowding
+        .into_iter()
+        .map(|cost| cost.map(|cost| cost.round() as i64))
+        .collect();
+    let (Some(least), Some(most)) = (
+        crowding.iter().flatten().min(),
+        crowding.iter().flatten().max(),
+    ) else {
         return Vec::new();
     };
-    let points = |crowding: i64| if *most == 0 { 100 } else { (most + least - crowding) * 100 / most };
-    crowding.iter().map(|crowding| crowding.map_or(0, points)).collect()
+    let points = |crowding: i64| {
+        if *most == 0 {
+            100
+        } else {
+            (most + least - crowding) * 100 / most
+        }
+    };
+    crowding
+        .iter()
+        .map(|crowding| crowding.map_or(0, points))
+        .collect()
 }
 
 /// `None` for a node that lacks one of the keys.
@@ -106,26 +152,47 @@ fn crowding_by_rules(
     snapshot: &Snapshot,
     candidates: &[Candidate<'_>],
 ) -> Vec<Option<f64>> {
-    let mut crowding: Vec<_> = candidates.iter().map(|at| has_keys(rules, at.node).then_some(0.0)).collect();
-    let scored: Vec<_> = candidates.iter().copied().filter(|at| has_keys(rules, at.node)).collect();
+    let mut crowding: Vec<_> = candidates
+        .iter()
+        .map(|at| has_keys(rules, at.node).then_some(0.0))
+        .collect();
+    let scored: Vec<_> = candidates
+        .iter()
+        .copied()
+        .filter(|at| has_keys(rules, at.node))
+        .collect();
     for rule in rules {
-        let peers = snapshot.census.peers(&pod.metadata.namespace, &rule.label_selector);
+        let peers = snapshot
+            .census
+            .peers(&pod.metadata.namespace, &rule.label_selector);
         let (counts, domains) = if &*rule.topology_key == HOSTNAME {
             (on_each(&peers, &scored), scored.len())
         } else {
             let counts = count(&peers, snapshot, |node| domain(rule, rules, pod, node));
-            let domains = || scored.iter().filter_map(|at| at.node.label(&rule.topology_key));
+            let domains = || {
+                scored
+                    .iter()
+                    .filter_map(|at| at.node.label(&rule.topology_key))
+            };
             let each = domains().map(|domain| counts.get(domain).copied().unwrap_or(0));
             (each.collect(), domains().collect::<HashSet<_>>().len())
         };
         let cost = cost(domains, rule.max_skew);
-        crowding.iter_mut().flatten().zip(counts).for_each(|(total, count)| *total += cost(count));
+        crowding
+            .iter_mut()
+            .flatten()
+            .zip(counts)
+            .for_each(|(total, count)| *total += cost(count));
     }
     crowding
 }
 
 /// Most pods come this way, so it works from running tallies where it can.
-fn crowding_by_default<'a>(pod: &Pod, snapshot: &Snapshot, candidates: &[Candidate<'a>]) -> Vec<Option<f64>> {
+fn crowding_by_default<'a>(
+    pod: &Pod,
+    snapshot: &Snapshot,
+    candidates: &[Candidate<'a>],
+) -> Vec<Option<f64>> {
     let (selector, rules) = (snapshot.census.family_selector(pod), pod.needs.rules());
     if selector.0.is_none() {
         return Vec::new();
@@ -133,27 +200,57 @@ fn crowding_by_default<'a>(pod: &Pod, snapshot: &Snapshot, candidates: &[Candida
     let peers = snapshot.census.peers(&pod.metadata.namespace, &selector);
     let mut by_zone = HashMap::<&str, i64>::default();
     if rules.accepts_any_node() {
-        peers.iter().flat_map(|it| &it.by_zone).for_each(|(zone, pods)| *by_zone.entry(zone).or_default() += pods);
+        peers
+            .iter()
+            .flat_map(|it| &it.by_zone)
+            .for_each(|(zone, pods)| *by_zone.entry(zone).or_default() += pods);
     } else if peers.iter().any(|cohort| !cohort.by_zone.is_empty()) {
-        by_zone = count(&peers, snapshot, |node| node.label(ZONE).filter(|_| rules.accepts(node)));
+        by_zone = count(&peers, snapshot, |node| {
+            node.label(ZONE).filter(|_| rules.accepts(node))
+        });
     }
     // Zones are few, so a list finds them faster than a map. The nodes without one count as one more.
     let mut zones = Vec::<(Option<&str>, i64)>::new();
     let peers_in_zone = |at: &Candidate<'a>| {
         let zone = at.node.zone.as_deref();
-        zones.iter().find(|(known, _)| *known == zone).map(|(_, pods)| *pods).unwrap_or_else(|| {
-            let pods = zone.and_then(|zone| by_zone.get(zone)).copied().unwrap_or(0);
-            zones.push((zone, pods));
-            pods
-        })
+        zones
+            .iter()
+            .find(|(known, _)| *known == zone)
+            .map(|(_, pods)| *pods)
+            .unwrap_or_else(|| {
+                let pods = zone
+                    .and_then(|zone| by_zone.get(zone))
+                    .copied()
+                    .unwrap_or(0);
+                zones.push((zone, pods));
+                pods
+            })
     };
     let in_zone: Vec<_> = candidates.iter().map(peers_in_zone).collect();
-    let (node_cost, zone_cost) = (cost(candidates.len(), NODE_SKEW), cost(zones.len(), ZONE_SKEW));
+    let (node_cost, zone_cost) = (
+        cost(candidates.len(), NODE_SKEW),
+        cost(zones.len(), ZONE_SKEW),
+    );
     let crowding = |((at, here), near): ((&Candidate<'_>, i64), i64)| {
-        let zone = if at.node.zone.is_some() { zone_cost(near) } else { 0.0 };
-        Some(zone + if at.node.has_hostname { node_cost(here) } else { 0.0 })
+        let zone = if at.node.zone.is_some() {
+            zone_cost(near)
+        } else {
+            0.0
+        };
+        Some(
+            zone + if at.node.has_hostname {
+                node_cost(here)
+            } else {
+                0.0
+            },
+        )
     };
-    candidates.iter().zip(on_each(&peers, candidates)).zip(in_zone).map(crowding).collect()
+    candidates
+        .iter()
+        .zip(on_each(&peers, candidates))
+        .zip(in_zone)
+        .map(crowding)
+        .collect()
 }
 
 /// Among many domains, one pod more weighs more.
@@ -165,11 +262,20 @@ fn cost(domains: usize, max_skew: i32) -> impl Fn(i64) -> f64 {
 /// How many peers each candidate holds.
 fn on_each(peers: &[&Whereabouts], candidates: &[Candidate<'_>]) -> Vec<i64> {
     // A StatefulSet has a cohort for each pod, and those are best added up first.
-    let (lone, wide): (Vec<_>, Vec<_>) = peers.iter().map(|it| &it.by_slot).partition(|slots| slots.len() == 1);
+    let (lone, wide): (Vec<_>, Vec<_>) = peers
+        .iter()
+        .map(|it| &it.by_slot)
+        .partition(|slots| slots.len() == 1);
     let mut merged = HashMap::<_, i64>::default();
-    lone.into_iter().flatten().for_each(|(slot, pods)| *merged.entry(*slot).or_default() += pods);
+    lone.into_iter()
+        .flatten()
+        .for_each(|(slot, pods)| *merged.entry(*slot).or_default() += pods);
     let mut counts = vec![0; candidates.len()];
-    for slots in wide.into_iter().chain([&merged]).filter(|slots| !slots.is_empty()) {
+    for slots in wide
+        .into_iter()
+        .chain([&merged])
+        .filter(|slots| !slots.is_empty())
+    {
         for (count, at) in counts.iter_mut().zip(candidates) {
             *count += slots.get(&at.site.slot).unwrap_or(&0);
         }

@@ -37,24 +37,46 @@ struct Unbound<'a> {
 
 impl<'a> Volumes<'a> {
     pub(super) fn survey(pod: &'a Pod, storage: &'a Storage) -> Result<Self, String> {
-        let mut volumes = Self { pod, storage, bound: Vec::new(), unbound: Vec::new(), exclusive: Vec::new() };
+        let mut volumes = Self {
+            pod,
+            storage,
+            bound: Vec::new(),
+            unbound: Vec::new(),
+            exclusive: Vec::new(),
+        };
         let mut missing_volume = None;
         for (key, claim) in usable_claims(pod, storage)? {
-            volumes.exclusive.extend(claim.is_for_one_pod().then_some(key));
+            volumes
+                .exclusive
+                .extend(claim.is_for_one_pod().then_some(key));
             let name = &claim.spec.volume_name;
-            match (storage.volumes.get(name), storage.classes.get(claim.class())) {
+            match (
+                storage.volumes.get(name),
+                storage.classes.get(claim.class()),
+            ) {
                 (Some(volume), _) if claim.is_bound() => volumes.bound.push(volume),
                 (None, _) if claim.is_bound() => missing_volume = missing_volume.or(Some(name)),
                 (_, Some(class)) if name.is_empty() && class.waits_for_a_pod() => {
                     let selected_node = storage.selected_node(claim);
-                    let offers = if selected_node.is_some() { Vec::new() } else { storage.offers(claim) };
-                    volumes.unbound.push(Unbound { claim, class, selected_node, offers });
+                    let offers = if selected_node.is_some() {
+                        Vec::new()
+                    } else {
+                        storage.offers(claim)
+                    };
+                    volumes.unbound.push(Unbound {
+                        claim,
+                        class,
+                        selected_node,
+                        offers,
+                    });
                 }
                 _ => return Err("pod has unbound immediate PersistentVolumeClaims".into()),
             }
         }
         volumes.unbound.sort_by_key(|unbound| unbound.claim.size());
-        missing_volume.map_or(Ok(volumes), |name| Err(format!("persistentvolume {name:?} not found")))
+        missing_volume.map_or(Ok(volumes), |name| {
+            Err(format!("persistentvolume {name:?} not found"))
+        })
     }
 
     pub(super) fn pass(&self, trial: Trial<'_>, report: Report<'_, 'a>) -> bool {
@@ -62,52 +84,106 @@ impl<'a> Volumes<'a> {
             return true;
         }
         let is_in_use = |claim: &&Key| {
-            let uses = |other: &Pod| other.needs.mounts().claims.iter().any(|mount| mount.claim == **claim);
+            let uses = |other: &Pod| {
+                other
+                    .needs
+                    .mounts()
+                    .claims
+                    .iter()
+                    .any(|mount| mount.claim == **claim)
+            };
             self.storage.users(claim) + trial.shift(|other| uses(other).into()) > 0
         };
         let node = trial.at.node;
-        passes(self.exclusive.iter().any(is_in_use).then_some(Misfit::ClaimInUse), report)
-            && passes(attachments::exceed_limit(self.pod, trial, self.storage).then_some(Misfit::VolumeCount), report)
-            && {
-                let is_out_of_reach = self.bound.iter().any(|volume| !volume.is_reachable_from(node));
-                passes(is_out_of_reach.then_some(Misfit::VolumeAffinity), report)
-                    & passes(self.bindings(node).err(), report)
-            }
-            && passes(self.bound.iter().any(|volume| !shares_zone(volume, node)).then_some(Misfit::VolumeZone), report)
+        passes(
+            self.exclusive
+                .iter()
+                .any(is_in_use)
+                .then_some(Misfit::ClaimInUse),
+            report,
+        ) && passes(
+            attachments::exceed_limit(self.pod, trial, self.storage).then_some(Misfit::VolumeCount),
+            report,
+        ) && {
+            let is_out_of_reach = self
+                .bound
+                .iter()
+                .any(|volume| !volume.is_reachable_from(node));
+            passes(is_out_of_reach.then_some(Misfit::VolumeAffinity), report)
+                & passes(self.bindings(node).err(), report)
+        } && passes(
+            self.bound
+                .iter()
+                .any(|volume| !shares_zone(volume, node))
+                .then_some(Misfit::VolumeZone),
+            report,
+        )
     }
 
     /// An existing volume for each unbound claim where there is one, else a new one.
     pub(super) fn bindings(&self, node: &Node) -> Result<Vec<Binding>, Misfit<'static>> {
         let mut bindings = Vec::<Binding>::new();
-        for Unbound { claim, class, selected_node, offers } in &self.unbound {
-            let is_taken = |offer| bindings.iter().flat_map(|it| &it.volume).any(|taken| Arc::ptr_eq(taken, offer));
-            let volume =
-                offers.iter().copied().find(|offer| offer.is_reachable_from(node) && !is_taken(offer)).cloned();
+        for Unbound {
+            claim,
+            class,
+            selected_node,
+            offers,
+        } in &self.unbound
+        {
+            let is_taken = |offer| {
+                bindings
+                    .iter()
+                    .flat_map(|it| &it.volume)
+                    .any(|taken| Arc::ptr_eq(taken, offer))
+            };
+            let volume = offers
+                .iter()
+                .copied()
+                .find(|offer| offer.is_reachable_from(node) && !is_taken(offer))
+                .cloned();
             if volume.is_none() {
-                if selected_node.is_some_and(|name| *name != node.metadata.name) || !class.provisions_for(node) {
+                if selected_node.is_some_and(|name| *name != node.metadata.name)
+                    || !class.provisions_for(node)
+                {
                     return Err(Misfit::NoVolume);
                 }
-                let is_tracked =
-                    self.storage.drivers.get(&class.provisioner).is_some_and(|it| it.spec.storage_capacity);
+                let is_tracked = self
+                    .storage
+                    .drivers
+                    .get(&class.provisioner)
+                    .is_some_and(|it| it.spec.storage_capacity);
                 let mut capacities = self.storage.capacities.under(&class.metadata.name);
                 if is_tracked && !capacities.any(|(_, capacity)| capacity.has_room(claim, node)) {
                     return Err(Misfit::NoCapacity);
                 }
             }
-            bindings.push(Binding { claim: Arc::clone(claim), volume });
+            bindings.push(Binding {
+                claim: Arc::clone(claim),
+                volume,
+            });
         }
         Ok(bindings)
     }
 }
 
-fn usable_claims<'a>(pod: &'a Pod, storage: &'a Storage) -> Result<Vec<(&'a Key, &'a Arc<Claim>)>, String> {
+fn usable_claims<'a>(
+    pod: &'a Pod,
+    storage: &'a Storage,
+) -> Result<Vec<(&'a Key, &'a Arc<Claim>)>, String> {
     let mut claims = Vec::new();
     for mount in &pod.needs.mounts().claims {
         let (key, name) = (&mount.claim, &mount.claim.name);
-        let is_own = |claim: &Claim| claim.metadata.controller().is_some_and(|owner| owner.uid == pod.metadata.uid);
+        let is_own = |claim: &Claim| {
+            claim
+                .metadata
+                .controller()
+                .is_some_and(|owner| owner.uid == pod.metadata.uid)
+        };
         return Err(match storage.claims.get(key) {
             None if mount.is_ephemeral => {
-                format!("waiting for ephemeral volume controller to create the persistentvolumeclaim {name:?}")
+                format!(
+                    "waiting for ephemeral volume controller to create the persistentvolumeclaim {name:?}"
+                )
             }
             None => format!("persistentvolumeclaim {name:?} not found"),
             Some(claim) if claim.is_lost() => {
@@ -116,9 +192,14 @@ fn usable_claims<'a>(pod: &'a Pod, storage: &'a Storage) -> Result<Vec<(&'a Key,
                     claim.spec.volume_name
                 )
             }
-            Some(claim) if claim.metadata.is_deleting() => format!("persistentvolumeclaim {name:?} is being deleted"),
+            Some(claim) if claim.metadata.is_deleting() => {
+                format!("persistentvolumeclaim {name:?} is being deleted")
+            }
             Some(claim) if mount.is_ephemeral && !is_own(claim) => {
-                format!("PVC {key} was not created for pod {} (pod is not owner)", pod.metadata.key())
+                format!(
+                    "PVC {key} was not created for pod {} (pod is not owner)",
+                    pod.metadata.key()
+                )
             }
             Some(claim) => {
                 claims.push((key, claim));
@@ -132,9 +213,15 @@ fn usable_claims<'a>(pod: &'a Pod, storage: &'a Storage) -> Result<Vec<(&'a Key,
 /// A node without any zone label is taken to be in a cluster of one zone.
 fn shares_zone(volume: &Volume, node: &Node) -> bool {
     let agrees = |[key, successor]: &[&str; 2]| {
-        let zones = volume.metadata.labels.get(key).map(|zones| zones.split("__"));
+        let zones = volume
+            .metadata
+            .labels
+            .get(key)
+            .map(|zones| zones.split("__"));
         let own = node.label(key).or_else(|| node.label(successor));
-        zones.is_none_or(|mut zones| zones.clone().any(str::is_empty) || zones.any(|zone| Some(zone) == own))
+        zones.is_none_or(|mut zones| {
+            zones.clone().any(str::is_empty) || zones.any(|zone| Some(zone) == own)
+        })
     };
     ZONE_LABELS.iter().all(agrees) || ZONE_LABELS.iter().all(|[key, _]| node.label(key).is_none())
 }

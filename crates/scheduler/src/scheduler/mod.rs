@@ -71,7 +71,15 @@ impl Waiting {
         let nominated = self.nomination.as_ref().map(|nomination| &nomination.node);
         let preempts = nominated.is_none() && !self.pod.unbound().never_preempts;
         nominated == Some(&at.node.metadata.name)
-            || plugins::might_fit(&self.pod, at, if preempts { self.pod.needs.priority } else { i32::MIN })
+            || plugins::might_fit(
+                &self.pod,
+                at,
+                if preempts {
+                    self.pod.needs.priority
+                } else {
+                    i32::MIN
+                },
+            )
     }
 }
 
@@ -108,7 +116,10 @@ pub(crate) struct Scheduler {
 
 impl Scheduler {
     pub(crate) fn new(seed: u64) -> Self {
-        Self { snapshot: Snapshot::new(seed), ..Self::default() }
+        Self {
+            snapshot: Snapshot::new(seed),
+            ..Self::default()
+        }
     }
 
     /// Makes up to `budget` full attempts, and returns the pods that have a new errand.
@@ -120,9 +131,15 @@ impl Scheduler {
         while budget > 0
             && let Some((rank, key)) = self.active.pop_first()
         {
-            let Some(waiting) = self.waiting.get_mut(&key) else { continue };
+            let Some(waiting) = self.waiting.get_mut(&key) else {
+                continue;
+            };
             let (pod, snapshot) = (waiting.pod.clone(), &mut self.snapshot);
-            let hopeless = |since| !snapshot.loosened_since(since).any(|at| waiting.has_hope_in(at));
+            let hopeless = |since| {
+                !snapshot
+                    .loosened_since(since)
+                    .any(|at| waiting.has_hope_in(at))
+            };
             if waiting.refused_at.is_some_and(hopeless) {
                 waiting.refused_at = Some(snapshot.clock());
                 self.parked.insert(rank, key);
@@ -130,24 +147,44 @@ impl Scheduler {
             }
             budget -= 1;
             let (start, began) = (snapshot.random_start(), Instant::now());
-            let outcome = placement::place(&pod, waiting.nomination.as_ref(), snapshot, start, self.explains);
-            self.measures.iter().for_each(|measures| measures.attempted(outcome.is_ok(), began.elapsed()));
+            let outcome = placement::place(
+                &pod,
+                waiting.nomination.as_ref(),
+                snapshot,
+                start,
+                self.explains,
+            );
+            self.measures
+                .iter()
+                .for_each(|measures| measures.attempted(outcome.is_ok(), began.elapsed()));
             match outcome {
                 Ok(placement) => {
                     snapshot.place(&pod, &placement.node);
-                    snapshot.storage.promise(&pod.metadata.uid, &placement.node, &placement.bindings, 1);
-                    (waiting.fate, waiting.placement) = (Fate::Assumed(placement.clone()), Some(placement));
+                    snapshot.storage.promise(
+                        &pod.metadata.uid,
+                        &placement.node,
+                        &placement.bindings,
+                        1,
+                    );
+                    (waiting.fate, waiting.placement) =
+                        (Fate::Assumed(placement.clone()), Some(placement));
                     self.nominate(&key, None);
                     self.ask_review(|changed| changed.pods = true);
                 }
-                Err(Refusal { message, influences, room }) => {
+                Err(Refusal {
+                    message,
+                    influences,
+                    room,
+                }) => {
                     waiting.fate = Fate::Unschedulable(message.into());
                     (waiting.refused_at, waiting.influences) = (Some(snapshot.clock()), influences);
                     self.parked.insert(rank, key.clone());
                     match room {
                         Room::None => self.nominate(&key, None),
                         Room::AsBefore => {}
-                        Room::ToBeMade(nomination) => self.preempt(&key, pod.needs.priority, nomination),
+                        Room::ToBeMade(nomination) => {
+                            self.preempt(&key, pod.needs.priority, nomination)
+                        }
                     }
                 }
             }
@@ -159,8 +196,15 @@ impl Scheduler {
 
     /// How many pods wait, by the name of Kubernetes' queue for them.
     pub(crate) fn pending(&self) -> [(&'static str, usize); 3] {
-        let resting = self.waiting.values().filter(|waiting| matches!(waiting.fate, Fate::Resting(_)));
-        [("active", self.active.len()), ("backoff", resting.count()), ("unschedulable", self.parked.len())]
+        let resting = self
+            .waiting
+            .values()
+            .filter(|waiting| matches!(waiting.fate, Fate::Resting(_)));
+        [
+            ("active", self.active.len()),
+            ("backoff", resting.count()),
+            ("unschedulable", self.parked.len()),
+        ]
     }
 
     pub(crate) fn has_work(&self) -> bool {
@@ -175,28 +219,52 @@ impl Scheduler {
 
     pub(crate) fn review(&mut self) {
         let changed = std::mem::take(&mut self.review);
-        let is_cheap = self.parked.len().saturating_mul(self.snapshot.node_count()) <= REFRESH_BUDGET;
+        let is_cheap =
+            self.parked.len().saturating_mul(self.snapshot.node_count()) <= REFRESH_BUDGET;
         let all = changed.nodes || (changed.room && is_cheap);
         let is_due = |waiting: &Waiting| {
             let Influences { pods, storage } = waiting.influences;
             matches!(waiting.fate, Fate::Unschedulable(_))
                 && (all || (changed.pods && pods) || (changed.storage && storage))
         };
-        let due: Vec<_> =
-            self.waiting.iter().filter(|(_, waiting)| is_due(waiting)).map(|(key, _)| key.clone()).collect();
+        let due: Vec<_> = self
+            .waiting
+            .iter()
+            .filter(|(_, waiting)| is_due(waiting))
+            .map(|(key, _)| key.clone())
+            .collect();
         due.iter().for_each(|key| self.wake(key));
     }
 
     pub(crate) fn errand(&self, key: &Key) -> Option<Errand> {
-        let Waiting { pod, fate, nomination, evictions, .. } = &**self.waiting.get(key)?;
-        let nominated = nomination.as_ref().map(|nomination| nomination.node.clone());
-        let victims = evictions.iter().filter(|victim| self.snapshot.is_placed(victim)).cloned().collect();
-        Some(Errand { pod: pod.clone(), fate: fate.clone(), nominated, victims })
+        let Waiting {
+            pod,
+            fate,
+            nomination,
+            evictions,
+            ..
+        } = &**self.waiting.get(key)?;
+        let nominated = nomination
+            .as_ref()
+            .map(|nomination| nomination.node.clone());
+        let victims = evictions
+            .iter()
+            .filter(|victim| self.snapshot.is_placed(victim))
+            .cloned()
+            .collect();
+        Some(Errand {
+            pod: pod.clone(),
+            fate: fate.clone(),
+            nominated,
+            victims,
+        })
     }
 
     /// Has the pod tried again, or its volumes looked at, if it waits for either.
     fn wake(&mut self, key: &Key) {
-        let Some(waiting) = self.waiting.get_mut(key) else { return };
+        let Some(waiting) = self.waiting.get_mut(key) else {
+            return;
+        };
         match waiting.fate {
             Fate::Queued | Fate::Unschedulable(_) => {
                 waiting.refused_at = None;
@@ -210,9 +278,18 @@ impl Scheduler {
 
     /// Nominees of lower priority have to think again: the room that they were waiting for may be this pod's now.
     fn preempt(&mut self, key: &Key, priority: i32, nomination: Nomination) {
-        let nominees = self.snapshot.named(&nomination.node).into_iter().flat_map(|at| at.site.nominees.values());
-        let outbid: Vec<_> = nominees.filter(|it| it.needs.priority < priority).map(|it| it.metadata.key()).collect();
-        self.measures.iter().for_each(|measures| measures.victims.observe(nomination.victims.len() as f64));
+        let nominees = self
+            .snapshot
+            .named(&nomination.node)
+            .into_iter()
+            .flat_map(|at| at.site.nominees.values());
+        let outbid: Vec<_> = nominees
+            .filter(|it| it.needs.priority < priority)
+            .map(|it| it.metadata.key())
+            .collect();
+        self.measures
+            .iter()
+            .for_each(|measures| measures.victims.observe(nomination.victims.len() as f64));
         self.nominate(key, Some(nomination));
         for other in outbid {
             self.nominate(&other, None);
@@ -221,15 +298,24 @@ impl Scheduler {
     }
 
     fn nominate(&mut self, key: &Key, nomination: Option<Nomination>) {
-        let Some(waiting) = self.waiting.get_mut(key) else { return };
+        let Some(waiting) = self.waiting.get_mut(key) else {
+            return;
+        };
         let node = nomination.as_ref().map(|new| &new.node);
-        if let Some(old) = waiting.nomination.take().filter(|old| Some(&old.node) != node) {
+        if let Some(old) = waiting
+            .nomination
+            .take()
+            .filter(|old| Some(&old.node) != node)
+        {
             self.snapshot.end_nomination(&waiting.pod, &old.node);
         }
         if let Some(node) = node {
             self.snapshot.nominate(&waiting.pod, node);
         }
-        waiting.evictions = nomination.iter().flat_map(|new| new.victims.clone()).collect();
+        waiting.evictions = nomination
+            .iter()
+            .flat_map(|new| new.victims.clone())
+            .collect();
         waiting.nomination = nomination;
     }
 

@@ -7,7 +7,9 @@ use foldhash::HashMap;
 use skiff_runtime::{Key, MetadataOnly, Object, Text};
 
 use super::{Fate, Scheduler, Waiting};
-use crate::model::{Attachment, Budget, Capacity, Claim, Class, CsiDriver, CsiNode, Group, Node, Pod, Volume};
+use crate::model::{
+    Attachment, Budget, Capacity, Claim, Class, CsiDriver, CsiNode, Group, Node, Pod, Volume,
+};
 use crate::placement::Nomination;
 use crate::plugins::Influences;
 use crate::snapshot::{Storage, set};
@@ -17,7 +19,9 @@ type Side<'a, T> = Option<&'a Arc<T>>;
 
 /// What to take out, and then what to put in.
 fn steps<'a, T>(old: Side<'a, T>, new: Side<'a, T>) -> impl Iterator<Item = (&'a Arc<T>, bool)> {
-    old.map(|old| (old, false)).into_iter().chain(new.map(|new| (new, true)))
+    old.map(|old| (old, false))
+        .into_iter()
+        .chain(new.map(|new| (new, true)))
 }
 
 impl Scheduler {
@@ -40,7 +44,9 @@ impl Scheduler {
     }
 
     pub(crate) fn node_changed(&mut self, old: Side<'_, Node>, new: Side<'_, Node>) {
-        let Some(name) = new.or(old).map(|node| &node.metadata.name) else { return };
+        let Some(name) = new.or(old).map(|node| &node.metadata.name) else {
+            return;
+        };
         if let Some(at) = self.snapshot.named(name).filter(|_| new.is_none()) {
             let assumed = at.site.pods.values().filter(|pod| pod.node.is_none());
             self.decided.extend(assumed.map(|pod| pod.metadata.key()));
@@ -50,19 +56,37 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn namespace_changed(&mut self, old: Side<'_, MetadataOnly>, new: Side<'_, MetadataOnly>) {
-        let Some(name) = new.or(old).map(|namespace| namespace.metadata.name.clone()) else { return };
-        set(&mut self.snapshot.census.namespaces, name, new.map(|new| new.metadata.labels.clone()));
+    pub(crate) fn namespace_changed(
+        &mut self,
+        old: Side<'_, MetadataOnly>,
+        new: Side<'_, MetadataOnly>,
+    ) {
+        let Some(name) = new.or(old).map(|namespace| namespace.metadata.name.clone()) else {
+            return;
+        };
+        set(
+            &mut self.snapshot.census.namespaces,
+            name,
+            new.map(|new| new.metadata.labels.clone()),
+        );
         self.ask_review(|changed| changed.pods = true);
     }
 
     pub(crate) fn service_changed(&mut self, old: Side<'_, Group>, new: Side<'_, Group>) {
-        steps(old, new).for_each(|(service, exists)| self.snapshot.census.set_service(service, exists));
+        steps(old, new)
+            .for_each(|(service, exists)| self.snapshot.census.set_service(service, exists));
     }
 
-    pub(crate) fn controller_changed(&mut self, kind: &str, old: Side<'_, Group>, new: Side<'_, Group>) {
+    pub(crate) fn controller_changed(
+        &mut self,
+        kind: &str,
+        old: Side<'_, Group>,
+        new: Side<'_, Group>,
+    ) {
         if let Some(controller) = new.or(old) {
-            self.snapshot.census.set_controller(kind, controller.metadata.key(), new.cloned());
+            self.snapshot
+                .census
+                .set_controller(kind, controller.metadata.key(), new.cloned());
         }
     }
 
@@ -73,7 +97,9 @@ impl Scheduler {
     }
 
     pub(crate) fn claim_changed(&mut self, old: Side<'_, Claim>, new: Side<'_, Claim>) {
-        let Some(key) = new.or(old).map(|claim| claim.metadata.key()) else { return };
+        let Some(key) = new.or(old).map(|claim| claim.metadata.key()) else {
+            return;
+        };
         self.wake_claimants(&key);
         set(&mut self.snapshot.storage.claims, key, new.cloned());
     }
@@ -101,15 +127,27 @@ impl Scheduler {
     pub(crate) fn capacity_changed(&mut self, old: Side<'_, Capacity>, new: Side<'_, Capacity>) {
         for (it, exists) in steps(old, new) {
             let capacities = &mut self.snapshot.storage.capacities;
-            capacities.set(it.storage_class_name.clone(), it.metadata.key(), exists.then(|| it.clone()));
+            capacities.set(
+                it.storage_class_name.clone(),
+                it.metadata.key(),
+                exists.then(|| it.clone()),
+            );
         }
         self.ask_review(|changed| changed.storage = true);
     }
 
-    pub(crate) fn attachment_changed(&mut self, old: Side<'_, Attachment>, new: Side<'_, Attachment>) {
+    pub(crate) fn attachment_changed(
+        &mut self,
+        old: Side<'_, Attachment>,
+        new: Side<'_, Attachment>,
+    ) {
         for (it, exists) in steps(old, new) {
             let attachments = &mut self.snapshot.storage.attachments;
-            attachments.set(it.spec.node_name.clone(), it.metadata.key(), exists.then(|| it.clone()));
+            attachments.set(
+                it.spec.node_name.clone(),
+                it.metadata.key(),
+                exists.then(|| it.clone()),
+            );
         }
         self.ask_review(|changed| changed.storage |= new.is_none());
     }
@@ -121,13 +159,21 @@ impl Scheduler {
         new: Side<'_, T>,
     ) {
         if let Some(object) = new.or(old) {
-            set(map(&mut self.snapshot.storage), object.meta().name.clone(), new.cloned());
+            set(
+                map(&mut self.snapshot.storage),
+                object.meta().name.clone(),
+                new.cloned(),
+            );
             self.ask_review(|changed| changed.storage = true);
         }
     }
 
     fn wake_claimants(&mut self, claim: &Key) {
-        let pods: Vec<_> = self.claimants.under(claim).map(|(pod, ())| pod.clone()).collect();
+        let pods: Vec<_> = self
+            .claimants
+            .under(claim)
+            .map(|(pod, ())| pod.clone())
+            .collect();
         pods.iter().for_each(|pod| self.wake(pod));
     }
 
@@ -149,7 +195,11 @@ impl Scheduler {
         self.arrivals += 1;
         let waiting = Waiting {
             pod: pod.clone(),
-            rank: (Reverse(pod.needs.priority), pod.metadata.creation_timestamp, self.arrivals),
+            rank: (
+                Reverse(pod.needs.priority),
+                pod.metadata.creation_timestamp,
+                self.arrivals,
+            ),
             fate: Fate::Queued,
             placement: None,
             nomination: None,
@@ -161,18 +211,27 @@ impl Scheduler {
         self.active.insert(waiting.rank, key.clone());
         self.waiting.insert(key.clone(), Box::new(waiting));
         for mount in &pod.needs.mounts().claims {
-            self.claimants.set(mount.claim.clone(), key.clone(), Some(()));
+            self.claimants
+                .set(mount.claim.clone(), key.clone(), Some(()));
         }
         // The room that an earlier run of the scheduler made for it is still its own.
         if let Some(node) = pod.unbound().nominated.clone() {
-            self.nominate(&key, Some(Nomination { node, victims: Vec::new() }));
+            self.nominate(
+                &key,
+                Some(Nomination {
+                    node,
+                    victims: Vec::new(),
+                }),
+            );
         }
     }
 
     fn dequeue(&mut self, key: &Key) {
         self.nominate(key, None);
         self.end_promises(key);
-        let Some(waiting) = self.waiting.remove(key) else { return };
+        let Some(waiting) = self.waiting.remove(key) else {
+            return;
+        };
         self.active.remove(&waiting.rank);
         self.parked.remove(&waiting.rank);
         for mount in &waiting.pod.needs.mounts().claims {

@@ -48,13 +48,22 @@ impl Census {
 
     /// The placed pods that all of the terms pick.
     pub(crate) fn picked_by(&self, terms: &[&PodTerm]) -> Vec<&Whereabouts> {
-        let picks = |it: &Cohort| terms.iter().all(|term| self.picks_labels(term, &it.namespace, &it.labels));
-        terms.first().map(|first| self.find(&first.label_selector, picks)).unwrap_or_default()
+        let picks = |it: &Cohort| {
+            terms
+                .iter()
+                .all(|term| self.picks_labels(term, &it.namespace, &it.labels))
+        };
+        terms
+            .first()
+            .map(|first| self.find(&first.label_selector, picks))
+            .unwrap_or_default()
     }
 
     /// The placed pods that count for spreading.
     pub(crate) fn peers(&self, namespace: &str, selector: &Selector) -> Vec<&Whereabouts> {
-        self.find(selector, |it| *it.namespace == *namespace && !it.terminating && selector.matches(&it.labels))
+        self.find(selector, |it| {
+            *it.namespace == *namespace && !it.terminating && selector.matches(&it.labels)
+        })
     }
 
     /// The terms of placed pods that pick this one.
@@ -62,26 +71,47 @@ impl Census {
         if self.terms.is_empty() {
             return Vec::new();
         }
-        let near = anchors_of_labels(&pod.metadata.labels).flat_map(|anchor| self.terms.under(&anchor));
-        near.map(|(term, domains)| (&**term, domains)).filter(|(term, _)| self.picks(term, pod)).collect()
+        let near =
+            anchors_of_labels(&pod.metadata.labels).flat_map(|anchor| self.terms.under(&anchor));
+        near.map(|(term, domains)| (&**term, domains))
+            .filter(|(term, _)| self.picks(term, pod))
+            .collect()
     }
 
     /// Picks the pods that share the pod's controller and all of its Services. It is absent if there are none.
     pub(crate) fn family_selector(&self, pod: &Pod) -> Selector {
         let (namespace, labels) = (&pod.metadata.namespace, &pod.metadata.labels);
-        let near = anchors_of_labels(labels).flat_map(|anchor| self.services.under(&(namespace.clone(), anchor)));
-        let services = near.map(|(_, service)| service).filter(|service| service.selector.matches(labels));
-        let controller = pod.metadata.controller().filter(|owner| matches!(&*owner.api_version, "v1" | "apps/v1"));
-        let controller = controller.map(|it| (it.kind.clone(), Key::new(namespace.clone(), it.name.clone())));
+        let near = anchors_of_labels(labels)
+            .flat_map(|anchor| self.services.under(&(namespace.clone(), anchor)));
+        let services = near
+            .map(|(_, service)| service)
+            .filter(|service| service.selector.matches(labels));
+        let controller = pod
+            .metadata
+            .controller()
+            .filter(|owner| matches!(&*owner.api_version, "v1" | "apps/v1"));
+        let controller = controller.map(|it| {
+            (
+                it.kind.clone(),
+                Key::new(namespace.clone(), it.name.clone()),
+            )
+        });
         let groups = services.chain(controller.and_then(|owner| self.controllers.get(&owner)));
-        let requirements = groups.flat_map(|group| &group.selector.0).flat_map(|it| it.requirements.clone()).collect();
+        let requirements = groups
+            .flat_map(|group| &group.selector.0)
+            .flat_map(|it| it.requirements.clone())
+            .collect();
         Selector(Some(LabelSelector { requirements }).filter(|selector| !selector.is_empty()))
     }
 
     pub(crate) fn set_service(&mut self, service: &Arc<Group>, exists: bool) {
         for anchor in anchors_of_selector(&service.selector, |_| 0) {
-            let (namespace, uid) = (service.metadata.namespace.clone(), service.metadata.uid.clone());
-            self.services.set((namespace, anchor), uid, exists.then(|| service.clone()));
+            let (namespace, uid) = (
+                service.metadata.namespace.clone(),
+                service.metadata.uid.clone(),
+            );
+            self.services
+                .set((namespace, anchor), uid, exists.then(|| service.clone()));
         }
     }
 
@@ -92,7 +122,11 @@ impl Census {
     /// Adds a pod, or with a `sign` of -1 takes it out.
     pub(super) fn count(&mut self, pod: &Pod, slot: Slot, node: &Node, sign: i64) {
         let (namespace, labels) = (pod.metadata.namespace.clone(), pod.metadata.labels.clone());
-        let cohort = Arc::new(Cohort { namespace, labels, terminating: pod.metadata.is_deleting() });
+        let cohort = Arc::new(Cohort {
+            namespace,
+            labels,
+            terminating: pod.metadata.is_deleting(),
+        });
         let cohorts_before = self.cohorts.len();
         edit(&mut self.cohorts, cohort.clone(), |whereabouts| {
             if let Some(zone) = &node.zone {
@@ -102,25 +136,37 @@ impl Census {
         });
         if self.cohorts.len() != cohorts_before {
             for anchor in anchors_of_labels(&cohort.labels) {
-                self.cohorts_by_label.set(anchor, cohort.clone(), (sign > 0).then_some(()));
+                self.cohorts_by_label
+                    .set(anchor, cohort.clone(), (sign > 0).then_some(()));
             }
         }
         for term in &pod.needs.rules().terms {
-            let Some(domain) = node.label(&term.topology_key) else { continue };
+            let Some(domain) = node.label(&term.topology_key) else {
+                continue;
+            };
             for anchor in anchors_of_selector(&term.label_selector, |_| 0) {
-                self.terms.edit(anchor, |terms| edit(terms, term.clone(), |counts| tally(counts, domain.into(), sign)));
+                self.terms.edit(anchor, |terms| {
+                    edit(terms, term.clone(), |counts| {
+                        tally(counts, domain.into(), sign)
+                    })
+                });
             }
         }
     }
 
     fn picks_labels(&self, term: &PodTerm, namespace: &str, labels: &Labels) -> bool {
-        term.label_selector.matches(labels) && term.covers(namespace, self.namespaces.get(namespace))
+        term.label_selector.matches(labels)
+            && term.covers(namespace, self.namespaces.get(namespace))
     }
 
     fn find(&self, selector: &Selector, keep: impl Fn(&Cohort) -> bool) -> Vec<&Whereabouts> {
         let anchors = anchors_of_selector(selector, |anchor| self.cohorts_by_label.count(anchor));
-        let near = anchors.iter().flat_map(|anchor| self.cohorts_by_label.under(anchor));
-        near.filter(|(cohort, ())| keep(cohort)).filter_map(|(cohort, ())| self.cohorts.get(cohort)).collect()
+        let near = anchors
+            .iter()
+            .flat_map(|anchor| self.cohorts_by_label.under(anchor));
+        near.filter(|(cohort, ())| keep(cohort))
+            .filter_map(|(cohort, ())| self.cohorts.get(cohort))
+            .collect()
     }
 
     #[cfg(test)]

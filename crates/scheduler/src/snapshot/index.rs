@@ -9,7 +9,11 @@ use skiff_meta::{Operator, Requirement};
 use skiff_runtime::{Labels, Selector};
 
 /// Changes an entry, and keeps it only if `change` says that it still holds something.
-pub(super) fn edit<K: Eq + Hash, V: Default>(map: &mut HashMap<K, V>, key: K, change: impl FnOnce(&mut V) -> bool) {
+pub(super) fn edit<K: Eq + Hash, V: Default>(
+    map: &mut HashMap<K, V>,
+    key: K,
+    change: impl FnOnce(&mut V) -> bool,
+) {
     let mut entry = match map.entry(key) {
         Entry::Occupied(entry) => entry,
         Entry::Vacant(entry) => entry.insert_entry(V::default()),
@@ -88,18 +92,36 @@ fn anchor(key: &str, value: &str) -> Anchor {
 }
 
 pub(super) fn anchors_of_labels(labels: &Labels) -> impl Iterator<Item = Anchor> {
-    labels.iter().map(|(key, value)| anchor(key, value)).chain([ANY])
+    labels
+        .iter()
+        .map(|(key, value)| anchor(key, value))
+        .chain([ANY])
 }
 
 /// Whatever the selector matches has exactly one of these. Of several such lists, this is the one that costs least.
-pub(super) fn anchors_of_selector(selector: &Selector, cost: impl Fn(&Anchor) -> usize) -> Vec<Anchor> {
-    let Some(selector) = &selector.0 else { return Vec::new() };
+pub(super) fn anchors_of_selector(
+    selector: &Selector,
+    cost: impl Fn(&Anchor) -> usize,
+) -> Vec<Anchor> {
+    let Some(selector) = &selector.0 else {
+        return Vec::new();
+    };
     let anchors = |rule: &Requirement| {
-        let mut anchors: Vec<_> = rule.values.iter().map(|value| anchor(&rule.key, value)).collect();
+        let mut anchors: Vec<_> = rule
+            .values
+            .iter()
+            .map(|value| anchor(&rule.key, value))
+            .collect();
         anchors.sort_unstable();
         anchors.dedup();
         anchors
     };
-    let lists = selector.requirements.iter().filter(|rule| matches!(rule.operator, Operator::In | Operator::Equals));
-    lists.map(anchors).min_by_key(|anchors| anchors.iter().map(&cost).sum::<usize>()).unwrap_or_else(|| vec![ANY])
+    let lists = selector
+        .requirements
+        .iter()
+        .filter(|rule| matches!(rule.operator, Operator::In | Operator::Equals));
+    lists
+        .map(anchors)
+        .min_by_key(|anchors| anchors.iter().map(&cost).sum::<usize>())
+        .unwrap_or_else(|| vec![ANY])
 }

@@ -53,11 +53,17 @@ impl Site {
         if self.priorities.keys().all(|other| *other >= priority) {
             return Vec::new();
         }
-        self.pods.values().filter(|pod| pod.needs.priority < priority).collect()
+        self.pods
+            .values()
+            .filter(|pod| pod.needs.priority < priority)
+            .collect()
     }
 
     fn candidate(&self) -> Option<Candidate<'_>> {
-        Some(Candidate { node: self.node.as_deref()?, site: self })
+        Some(Candidate {
+            node: self.node.as_deref()?,
+            site: self,
+        })
     }
 }
 
@@ -85,7 +91,10 @@ pub(crate) struct Snapshot {
 
 impl Snapshot {
     pub(crate) fn new(seed: u64) -> Self {
-        Self { random: fastrand::Rng::with_seed(seed), ..Self::default() }
+        Self {
+            random: fastrand::Rng::with_seed(seed),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn node_count(&self) -> usize {
@@ -99,7 +108,10 @@ impl Snapshot {
 
     pub(crate) fn candidates(&self, start: usize) -> impl Iterator<Item = Candidate<'_>> {
         let (before, after) = self.order.split_at(start);
-        after.iter().chain(before).filter_map(|slot| self.candidate(*slot))
+        after
+            .iter()
+            .chain(before)
+            .filter_map(|slot| self.candidate(*slot))
     }
 
     pub(crate) fn candidate(&self, slot: Slot) -> Option<Candidate<'_>> {
@@ -120,7 +132,9 @@ impl Snapshot {
     }
 
     pub(crate) fn loosened_since(&self, clock: u64) -> impl Iterator<Item = Candidate<'_>> {
-        self.loosened.range(clock + 1..).filter_map(|(_, slot)| self.candidate(*slot))
+        self.loosened
+            .range(clock + 1..)
+            .filter_map(|(_, slot)| self.candidate(*slot))
     }
 
     /// Returns whether that can change where any pod fits.
@@ -165,7 +179,9 @@ impl Snapshot {
     /// Keeps room on a node for a waiting pod, against those of no higher priority.
     pub(crate) fn nominate(&mut self, pod: &Arc<Pod>, node: &Text) {
         let slot = self.slot(node);
-        self.sites[slot].nominees.insert(pod.metadata.uid.clone(), pod.clone());
+        self.sites[slot]
+            .nominees
+            .insert(pod.metadata.uid.clone(), pod.clone());
     }
 
     pub(crate) fn end_nomination(&mut self, pod: &Pod, node: &Text) {
@@ -177,12 +193,21 @@ impl Snapshot {
     /// Counts a pod on a node, in place of wherever it was counted. Returns whether that changes anything.
     pub(crate) fn place(&mut self, pod: &Arc<Pod>, node: &Text) -> bool {
         let uid = &pod.metadata.uid;
-        let site = self.placed.get(uid).map(|slot| &mut self.sites[*slot]).filter(|site| site.name == *node);
-        if let Some(known) = site.and_then(|site| site.pods.get_mut(uid)).filter(|known| known.is_like(pod)) {
+        let site = self
+            .placed
+            .get(uid)
+            .map(|slot| &mut self.sites[*slot])
+            .filter(|site| site.name == *node);
+        if let Some(known) = site
+            .and_then(|site| site.pods.get_mut(uid))
+            .filter(|known| known.is_like(pod))
+        {
             let old = std::mem::replace(known, pod.clone());
             // It holds its room until it is gone, and nobody is woken before that.
-            if let Some(&slot) =
-                self.placed.get(uid).filter(|_| old.metadata.is_deleting() != pod.metadata.is_deleting())
+            if let Some(&slot) = self
+                .placed
+                .get(uid)
+                .filter(|_| old.metadata.is_deleting() != pod.metadata.is_deleting())
             {
                 self.count(&old, slot, -1);
                 self.count(pod, slot, 1);
@@ -199,7 +224,9 @@ impl Snapshot {
 
     /// Returns whether the pod was counted.
     pub(crate) fn unplace(&mut self, uid: &Text) -> bool {
-        let Some(slot) = self.placed.remove(uid) else { return false };
+        let Some(slot) = self.placed.remove(uid) else {
+            return false;
+        };
         if let Some(pod) = self.sites[slot].pods.remove(uid) {
             self.count(&pod, slot, -1);
         }
@@ -217,8 +244,13 @@ impl Snapshot {
     fn slot(&mut self, name: &Text) -> Slot {
         *self.slots.entry(name.clone()).or_insert_with(|| {
             let slot = self.free.pop().unwrap_or(self.sites.len());
-            self.sites.resize_with(self.sites.len().max(slot + 1), Site::default);
-            self.sites[slot] = Site { slot, name: name.clone(), ..Site::default() };
+            self.sites
+                .resize_with(self.sites.len().max(slot + 1), Site::default);
+            self.sites[slot] = Site {
+                slot,
+                name: name.clone(),
+                ..Site::default()
+            };
             slot
         })
     }
@@ -263,6 +295,11 @@ impl Snapshot {
     pub(crate) fn is_empty(&self) -> bool {
         let tallies = self.images.len() + self.storage.users.len();
         self.census.is_empty()
-            && tallies + self.slots.len() + self.placed.len() + self.loosened.len() + self.order.len() == 0
+            && tallies
+                + self.slots.len()
+                + self.placed.len()
+                + self.loosened.len()
+                + self.order.len()
+                == 0
     }
 }

@@ -54,19 +54,42 @@ impl Storage {
 
     /// The node for which a volume is being provisioned.
     pub(crate) fn selected_node<'a>(&'a self, claim: &'a Claim) -> Option<&'a Text> {
-        let promised = self.promises.under(&claim.metadata.key()).find(|(_, (_, volume))| volume.is_none());
-        claim.metadata.annotations.selected_node.as_ref().or(promised.map(|(_, (node, _))| node))
+        let promised = self
+            .promises
+            .under(&claim.metadata.key())
+            .find(|(_, (_, volume))| volume.is_none());
+        claim
+            .metadata
+            .annotations
+            .selected_node
+            .as_ref()
+            .or(promised.map(|(_, (node, _))| node))
     }
 
     /// The volumes that the claim could take, smallest first. One that is meant for it rules out the others.
     pub(crate) fn offers(&self, claim: &Claim) -> Vec<&Arc<Volume>> {
         let key = claim.metadata.key();
-        let promised = self.promises.under(&key).filter_map(|(_, (_, volume))| self.volumes.get(volume.as_ref()?));
-        if let Some(own) = self.claimed.under(&key).map(|(_, it)| it).chain(promised).find(|it| it.suits(claim)) {
+        let promised = self
+            .promises
+            .under(&key)
+            .filter_map(|(_, (_, volume))| self.volumes.get(volume.as_ref()?));
+        if let Some(own) = self
+            .claimed
+            .under(&key)
+            .map(|(_, it)| it)
+            .chain(promised)
+            .find(|it| it.suits(claim))
+        {
             return vec![own];
         }
-        let free = self.unclaimed.under(claim.class()).filter(|(name, _)| !self.promised_volumes.contains_key(*name));
-        let mut offers: Vec<_> = free.map(|(_, volume)| volume).filter(|volume| volume.suits(claim)).collect();
+        let free = self
+            .unclaimed
+            .under(claim.class())
+            .filter(|(name, _)| !self.promised_volumes.contains_key(*name));
+        let mut offers: Vec<_> = free
+            .map(|(_, volume)| volume)
+            .filter(|volume| volume.suits(claim))
+            .collect();
         offers.sort_by_key(|volume| (volume.size(), &volume.metadata.name));
         offers
     }
@@ -78,32 +101,56 @@ impl Storage {
             if let Some(name) = &volume {
                 tally(&mut self.promised_volumes, name.clone(), sign);
             }
-            self.promises.set(claim.metadata.key(), pod.clone(), (sign > 0).then(|| (node.clone(), volume)));
+            self.promises.set(
+                claim.metadata.key(),
+                pod.clone(),
+                (sign > 0).then(|| (node.clone(), volume)),
+            );
         }
     }
 
     /// Whether a binding that has been written is complete, or why it never will be.
     pub(crate) fn is_complete(&self, binding: &Binding, node: &Node) -> Result<bool, String> {
         let (planned, node_name) = (&binding.claim.metadata, &node.metadata.name);
-        let claim = self.claims.get(&planned.key()).filter(|claim| claim.metadata.uid == planned.uid);
-        let claim = claim.ok_or_else(|| format!("persistentvolumeclaim {:?} not found", planned.name))?;
-        if let Some(volume) = self.volumes.get(&claim.spec.volume_name).filter(|_| claim.is_bound()) {
+        let claim = self
+            .claims
+            .get(&planned.key())
+            .filter(|claim| claim.metadata.uid == planned.uid);
+        let claim =
+            claim.ok_or_else(|| format!("persistentvolumeclaim {:?} not found", planned.name))?;
+        if let Some(volume) = self
+            .volumes
+            .get(&claim.spec.volume_name)
+            .filter(|_| claim.is_bound())
+        {
             let name = &volume.metadata.name;
-            let complaint = || format!("pv {name:?} node affinity doesn't match node {node_name:?}");
-            return volume.is_reachable_from(node).then_some(true).ok_or_else(complaint);
+            let complaint =
+                || format!("pv {name:?} node affinity doesn't match node {node_name:?}");
+            return volume
+                .is_reachable_from(node)
+                .then_some(true)
+                .ok_or_else(complaint);
         }
         // The write named the planned version, so any other version comes after it.
         match binding.volume.as_ref().map(|volume| &volume.metadata) {
             Some(planned) => match self.volumes.get(&planned.name) {
                 None => Err(format!("persistentvolume {:?} not found", planned.name)),
-                Some(it) if it.metadata.resource_version == planned.resource_version || it.is_set_aside_for(claim) => {
+                Some(it)
+                    if it.metadata.resource_version == planned.resource_version
+                        || it.is_set_aside_for(claim) =>
+                {
                     Ok(false)
                 }
                 Some(_) => Err(format!("ClaimRef got reset for pv {:?}", planned.name)),
             },
             None if claim.metadata.resource_version == planned.resource_version => Ok(false),
-            None if claim.metadata.annotations.selected_node.as_ref() == Some(node_name) => Ok(false),
-            None => Err(format!("selectedNode annotation reset for PVC {:?}", planned.name)),
+            None if claim.metadata.annotations.selected_node.as_ref() == Some(node_name) => {
+                Ok(false)
+            }
+            None => Err(format!(
+                "selectedNode annotation reset for PVC {:?}",
+                planned.name
+            )),
         }
     }
 }

@@ -8,25 +8,33 @@ fn points(spec: &Value, others: &[(&str, Value)]) -> [i64; 3] {
     let mut snapshot = Snapshot::new(1);
     for (name, zone) in [("a", "one"), ("b", "one"), ("c", "two")] {
         let mut node = Arc::into_inner(node(name, zone, "4", json!({}))).unwrap();
-        node.images.extend((name == "c").then(|| ("big:latest".into(), 1536 << 20)));
+        node.images
+            .extend((name == "c").then(|| ("big:latest".into(), 1536 << 20)));
         snapshot.set_node(&name.into(), Some(Arc::new(node)));
     }
-    let group = |selector| read(json!({"metadata": {"namespace": "n"}, "spec": {"selector": selector}}));
-    snapshot.census.set_controller("ReplicaSet", Key::new("n", "r"), Some(group(json!({"matchLabels": {"app": "r"}}))));
-    snapshot.census.set_service(&group(json!({"app": "s"})), true);
+    let group =
+        |selector| read(json!({"metadata": {"namespace": "n"}, "spec": {"selector": selector}}));
+    snapshot.census.set_controller(
+        "ReplicaSet",
+        Key::new("n", "r"),
+        Some(group(json!({"matchLabels": {"app": "r"}}))),
+    );
+    snapshot
+        .census
+        .set_service(&group(json!({"app": "s"})), true);
     for other in others.iter().map(|(name, spec)| pod(name, spec.clone())) {
         snapshot.place(&other, other.node.as_ref().unwrap());
     }
     let pod = pod(spec["name"].as_str().unwrap_or("x"), spec.clone());
-    let totals =
-        Survey::new(&pod, &snapshot).unwrap().score(&["a", "b", "c"].map(|name| snapshot.named(name).unwrap()));
+    let totals = Survey::new(&pod, &snapshot)
+        .unwrap()
+        .score(&["a", "b", "c"].map(|name| snapshot.named(name).unwrap()));
     [0, 1, 2].map(|index| totals[index] - totals.iter().min().unwrap())
 }
 
 #[test]
 fn nodes_get_the_points_that_kubernetes_formulas_give() {
-    let prefers =
-        |kind: &str, app| json!({"affinity": {kind: {PREFERRED: [{"weight": 5, "podAffinityTerm": app_term(app)}]}}});
+    let prefers = |kind: &str, app| json!({"affinity": {kind: {PREFERRED: [{"weight": 5, "podAffinityTerm": app_term(app)}]}}});
     let spread = |key, skew| {
         json!({"topologySpreadConstraints": [{"topologyKey": key, "maxSkew": skew, "whenUnsatisfiable": "ScheduleAnyway",
             "labelSelector": {}, "matchLabelKeys": ["app"]}]})
@@ -35,20 +43,56 @@ fn nodes_get_the_points_that_kubernetes_formulas_give() {
     let needs = json!({"affinity": {"podAffinity": {REQUIRED: [app_term("x")]}}});
     for (spec, others, expected) in [
         (json!({}), vec![at("x2", "a")], [0, 0, 0]),
-        (prefers("podAffinity", "o"), vec![at("o", "a")], [200, 200, 0]),
-        (prefers("podAntiAffinity", "o"), vec![at("o", "a")], [0, 0, 200]),
-        (json!({}), vec![("o", on("c", prefers("podAntiAffinity", "x")))], [200, 200, 0]),
-        (json!({}), vec![("o", on("c", prefers("podAffinity", "y")))], [0, 0, 0]),
+        (
+            prefers("podAffinity", "o"),
+            vec![at("o", "a")],
+            [200, 200, 0],
+        ),
+        (
+            prefers("podAntiAffinity", "o"),
+            vec![at("o", "a")],
+            [0, 0, 200],
+        ),
+        (
+            json!({}),
+            vec![("o", on("c", prefers("podAntiAffinity", "x")))],
+            [200, 200, 0],
+        ),
+        (
+            json!({}),
+            vec![("o", on("c", prefers("podAffinity", "y")))],
+            [0, 0, 0],
+        ),
         (json!({}), vec![("o", on("c", needs))], [0, 0, 200]),
-        (spread("zone", 1), vec![at("x2", "a"), at("o", "c")], [0, 0, 200]),
+        (
+            spread("zone", 1),
+            vec![at("x2", "a"), at("o", "c")],
+            [0, 0, 200],
+        ),
         (spread("zone", 4), vec![at("x2", "a")], [0, 0, 50]),
-        (spread("kubernetes.io/hostname", 1), vec![at("x2", "a"), at("x3", "a"), at("x4", "b")], [0, 66, 200]),
+        (
+            spread("kubernetes.io/hostname", 1),
+            vec![at("x2", "a"), at("x3", "a"), at("x4", "b")],
+            [0, 66, 200],
+        ),
         (spread("rack", 1), vec![at("x2", "a")], [0, 0, 0]),
         (json!({"name": "r"}), vec![at("r2", "a")], [0, 44, 68]),
         (json!({"name": "s"}), vec![at("s2", "a")], [0, 44, 68]),
-        (json!({"containers": [{"image": "big"}]}), vec![], [0, 0, 50]),
-        (json!({"containers": [{"image": "big"}, {"image": "other"}]}), vec![], [0, 0, 24]),
-        (json!({"containers": [cpu("1")]}), vec![("o", on("a", json!({"overhead": {"cpu": "2"}})))], [0, 50, 50]),
+        (
+            json!({"containers": [{"image": "big"}]}),
+            vec![],
+            [0, 0, 50],
+        ),
+        (
+            json!({"containers": [{"image": "big"}, {"image": "other"}]}),
+            vec![],
+            [0, 0, 24],
+        ),
+        (
+            json!({"containers": [cpu("1")]}),
+            vec![("o", on("a", json!({"overhead": {"cpu": "2"}})))],
+            [0, 50, 50],
+        ),
     ] {
         assert_eq!(points(&spec, &others), expected, "{spec}");
     }

@@ -17,8 +17,7 @@ fn object(kind: &str, name: &str, mut spec: Value, more: Value) -> Value {
 }
 
 fn claim(name: &str, more: Value) -> Value {
-    let spec =
-        json!({"storageClassName": "c", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "3"}}});
+    let spec = json!({"storageClassName": "c", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "3"}}});
     let mut claim = object("claim", name, spec, more);
     claim["metadata"]["namespace"] = json!("n");
     claim
@@ -43,7 +42,10 @@ fn class(provisioner: &str, topologies: Value) -> Value {
 }
 
 fn using(claims: &[&str]) -> Value {
-    let volumes: Vec<_> = claims.iter().map(|name| json!({"persistentVolumeClaim": {"claimName": name}})).collect();
+    let volumes: Vec<_> = claims
+        .iter()
+        .map(|name| json!({"persistentVolumeClaim": {"claimName": name}}))
+        .collect();
     json!({"containers": [cpu("1")], "volumes": volumes})
 }
 
@@ -56,15 +58,28 @@ fn add(scheduler: &mut Scheduler, object: Value) {
         "capacity" => scheduler.capacity_changed(None, Some(&read(object))),
         "limit" => scheduler.csi_node_changed(None, Some(&read(object))),
         "attachment" => scheduler.attachment_changed(None, Some(&read(object))),
-        _ => scheduler
-            .pod_changed(None, Some(&pod(object["metadata"]["name"].as_str().unwrap(), object["spec"].clone()))),
+        _ => scheduler.pod_changed(
+            None,
+            Some(&pod(
+                object["metadata"]["name"].as_str().unwrap(),
+                object["spec"].clone(),
+            )),
+        ),
     }
 }
 
 /// Free room alone would pick `big`.
 fn world(objects: Vec<Value>) -> Scheduler {
-    let mut scheduler = cluster(&[node("big", "a", "64", json!({})), node("small", "b", "2", json!({}))], &[]);
-    objects.into_iter().for_each(|object| add(&mut scheduler, object));
+    let mut scheduler = cluster(
+        &[
+            node("big", "a", "64", json!({})),
+            node("small", "b", "2", json!({})),
+        ],
+        &[],
+    );
+    objects
+        .into_iter()
+        .for_each(|object| add(&mut scheduler, object));
     scheduler
 }
 
@@ -74,7 +89,10 @@ fn a_pod_goes_where_its_claims_can_be_served() {
     let in_zone = |zone| json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": "zone", "operator": "In", "values": [zone]}]}]}}});
     let labelled = |zones| json!({"labels": {"failure-domain.beta.kubernetes.io/zone": zones}});
     let allowed = |zone| json!([{"matchLabelExpressions": [{"key": "zone", "values": [zone]}]}]);
-    let (fixed, dynamic) = (|| class("kubernetes.io/no-provisioner", json!([])), || class("d", json!([])));
+    let (fixed, dynamic) = (
+        || class("kubernetes.io/no-provisioner", json!([])),
+        || class("d", json!([])),
+    );
     let (waiting, ready) = (|| claim("v", none()), || bound("v", "ReadWriteOnce"));
     let user = |name, claim| object("pod", name, using(&[claim]), none());
     let tracked = || object("driver", "d", json!({"storageCapacity": true}), none());
@@ -86,48 +104,148 @@ fn a_pod_goes_where_its_claims_can_be_served() {
             json!({"storageClassName": "c", "capacity": size, "nodeTopology": {"matchLabels": {"zone": "b"}}}),
         )
     };
-    let limit = || object("limit", "big", json!({"drivers": [{"name": "d", "allocatable": {"count": 1}}]}), none());
-    let attached =
-        object("attachment", "t", json!({"nodeName": "big", "source": {"persistentVolumeName": "w"}}), none());
+    let limit = || {
+        object(
+            "limit",
+            "big",
+            json!({"drivers": [{"name": "d", "allocatable": {"count": 1}}]}),
+            none(),
+        )
+    };
+    let attached = object(
+        "attachment",
+        "t",
+        json!({"nodeName": "big", "source": {"persistentVolumeName": "w"}}),
+        none(),
+    );
     let plain = |name| volume(name, "5", none());
     let cases = [
         (vec![], "persistentvolumeclaim \"v\" not found"),
         (vec![waiting()], "unbound immediate PersistentVolumeClaims"),
         (vec![ready()], "persistentvolume \"v\" not found"),
         (vec![ready(), volume("v", "5", in_zone("b"))], "small"),
-        (vec![ready(), volume("v", "5", in_zone("c"))], "2 node(s) didn't match PersistentVolume's node affinity"),
+        (
+            vec![ready(), volume("v", "5", in_zone("c"))],
+            "2 node(s) didn't match PersistentVolume's node affinity",
+        ),
         (vec![ready(), volume("v", "5", labelled("b__c"))], "small"),
-        (vec![ready(), volume("v", "5", labelled("c"))], "2 node(s) had no available volume zone"),
-        (vec![fixed(), waiting(), volume("p", "2", none()), volume("q", "9", in_zone("b"))], "small q"),
-        (vec![fixed(), waiting(), volume("p", "9", none()), volume("q", "4", none())], "big q"),
+        (
+            vec![ready(), volume("v", "5", labelled("c"))],
+            "2 node(s) had no available volume zone",
+        ),
+        (
+            vec![
+                fixed(),
+                waiting(),
+                volume("p", "2", none()),
+                volume("q", "9", in_zone("b")),
+            ],
+            "small q",
+        ),
+        (
+            vec![
+                fixed(),
+                waiting(),
+                volume("p", "9", none()),
+                volume("q", "4", none()),
+            ],
+            "big q",
+        ),
         (
             vec![
                 fixed(),
                 waiting(),
                 plain("p"),
-                volume("q", "9", json!({"claimRef": {"namespace": "n", "name": "v"}})),
+                volume(
+                    "q",
+                    "9",
+                    json!({"claimRef": {"namespace": "n", "name": "v"}}),
+                ),
             ],
             "big q",
         ),
-        (vec![fixed(), waiting(), volume("p", "5", json!({"volumeMode": "Block"}))], "2 node(s) didn't find available"),
-        (vec![fixed(), waiting(), volume("p", "5", json!({"accessModes": []}))], "2 node(s) didn't find available"),
-        (vec![fixed(), waiting(), claim("w", none()), plain("p"), user("o", "w")], "2 node(s) didn't find available"),
-        (vec![fixed(), waiting(), plain("p"), plain("q"), user("o", "v")], "big p"),
+        (
+            vec![
+                fixed(),
+                waiting(),
+                volume("p", "5", json!({"volumeMode": "Block"})),
+            ],
+            "2 node(s) didn't find available",
+        ),
+        (
+            vec![
+                fixed(),
+                waiting(),
+                volume("p", "5", json!({"accessModes": []})),
+            ],
+            "2 node(s) didn't find available",
+        ),
+        (
+            vec![
+                fixed(),
+                waiting(),
+                claim("w", none()),
+                plain("p"),
+                user("o", "w"),
+            ],
+            "2 node(s) didn't find available",
+        ),
+        (
+            vec![fixed(), waiting(), plain("p"), plain("q"), user("o", "v")],
+            "big p",
+        ),
         (vec![class("d", allowed("b")), waiting()], "small new"),
         (
-            vec![dynamic(), claim("v", json!({"annotations": {"volume.kubernetes.io/selected-node": "small"}}))],
+            vec![
+                dynamic(),
+                claim(
+                    "v",
+                    json!({"annotations": {"volume.kubernetes.io/selected-node": "small"}}),
+                ),
+            ],
             "small new",
         ),
         (
-            vec![dynamic(), waiting(), object("pod", "o", using(&["v"]), json!({"nodeSelector": {"zone": "b"}}))],
+            vec![
+                dynamic(),
+                waiting(),
+                object(
+                    "pod",
+                    "o",
+                    using(&["v"]),
+                    json!({"nodeSelector": {"zone": "b"}}),
+                ),
+            ],
             "small new",
         ),
-        (vec![dynamic(), waiting(), tracked(), capacity("3")], "small new"),
-        (vec![dynamic(), waiting(), tracked(), capacity("2")], "2 node(s) did not have enough free storage"),
-        (vec![bound("v", "ReadWriteOncePod"), plain("v"), user("o", "v")], "2 node(s) unavailable due to"),
+        (
+            vec![dynamic(), waiting(), tracked(), capacity("3")],
+            "small new",
+        ),
+        (
+            vec![dynamic(), waiting(), tracked(), capacity("2")],
+            "2 node(s) did not have enough free storage",
+        ),
+        (
+            vec![bound("v", "ReadWriteOncePod"), plain("v"), user("o", "v")],
+            "2 node(s) unavailable due to",
+        ),
         (vec![ready(), plain("v"), limit(), user("o", "v")], "big"),
-        (vec![ready(), plain("v"), limit(), dynamic(), claim("w", none()), user("o", "w")], "small"),
-        (vec![ready(), plain("v"), limit(), plain("w"), attached], "small"),
+        (
+            vec![
+                ready(),
+                plain("v"),
+                limit(),
+                dynamic(),
+                claim("w", none()),
+                user("o", "w"),
+            ],
+            "small",
+        ),
+        (
+            vec![ready(), plain("v"), limit(), plain("w"), attached],
+            "small",
+        ),
     ];
     for (index, (mut objects, expected)) in cases.into_iter().enumerate() {
         objects.push(user("x", "v"));
@@ -135,11 +253,18 @@ fn a_pod_goes_where_its_claims_can_be_served() {
         let mut found = outcome(&mut scheduler, "x");
         if let Fate::Assumed(placement) = scheduler.errand(&Key::new("n", "x")).unwrap().fate {
             for binding in placement.bindings {
-                found = format!("{found} {}", binding.volume.as_ref().map_or("new", |volume| &volume.metadata.name));
+                found = format!(
+                    "{found} {}",
+                    binding
+                        .volume
+                        .as_ref()
+                        .map_or("new", |volume| &volume.metadata.name)
+                );
             }
         }
         assert!(
-            found == expected || (found.starts_with("0/2") && expected.len() > 9 && found.contains(expected)),
+            found == expected
+                || (found.starts_with("0/2") && expected.len() > 9 && found.contains(expected)),
             "{index}: {found}"
         );
     }
@@ -152,16 +277,29 @@ fn a_pod_is_bound_only_once_its_volume_is_there() {
         (vec![], Ok(None)),
         (vec![claim("v", selected)], Ok(None)),
         (vec![bound("v", "ReadWriteOnce")], Ok(None)),
-        (vec![bound("v", "ReadWriteOnce"), volume("v", "5", json!({}))], Ok(Some("big".into()))),
-        (vec![claim("v", json!({"resourceVersion": "3"}))], Err("selectedNode annotation reset for PVC \"v\"".into())),
+        (
+            vec![bound("v", "ReadWriteOnce"), volume("v", "5", json!({}))],
+            Ok(Some("big".into())),
+        ),
+        (
+            vec![claim("v", json!({"resourceVersion": "3"}))],
+            Err("selectedNode annotation reset for PVC \"v\"".into()),
+        ),
     ] {
-        let (pod, mut scheduler) = (pod("x", using(&["v"])), world(vec![class("d", json!([])), claim("v", json!({}))]));
+        let (pod, mut scheduler) = (
+            pod("x", using(&["v"])),
+            world(vec![class("d", json!([])), claim("v", json!({}))]),
+        );
         scheduler.pod_changed(None, Some(&pod));
         assert_eq!(outcome(&mut scheduler, "x"), "big");
         scheduler.await_volumes(&pod, Instant::now());
         let wakes = !later.is_empty();
-        later.into_iter().for_each(|object| add(&mut scheduler, object));
-        let node = scheduler.node_with_volumes(&pod.metadata.key()).map(|ready| ready.map(|it| it.node));
+        later
+            .into_iter()
+            .for_each(|object| add(&mut scheduler, object));
+        let node = scheduler
+            .node_with_volumes(&pod.metadata.key())
+            .map(|ready| ready.map(|it| it.node));
         assert_eq!((scheduler.has_work(), node), (wakes, expected));
     }
 }

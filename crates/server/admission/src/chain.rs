@@ -27,7 +27,12 @@ const MISSING_OPTIONS: [&str; 11] = [
     "PodTolerationRestriction",
 ];
 /// These do nothing in Kubernetes 1.34 either: the first by design, the others without their feature gates.
-const INERT: [&str; 4] = ["AlwaysAdmit", "ClusterTrustBundleAttest", "MutatingAdmissionPolicy", "PodTopologyLabels"];
+const INERT: [&str; 4] = [
+    "AlwaysAdmit",
+    "ClusterTrustBundleAttest",
+    "MutatingAdmissionPolicy",
+    "PodTopologyLabels",
+];
 
 /// The admission flags.
 #[derive(Clone, Debug)]
@@ -82,19 +87,27 @@ impl Chain {
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
         let is_missing = |name: &str| MISSING_OPTIONS.contains(&name);
         let is_built = |name: &str| built().any(|built| built == name) || INERT.contains(&name);
-        if let Some(name) =
-            config.enable.iter().chain(&config.disable).find(|name| !is_built(name) && !is_missing(name))
+        if let Some(name) = config
+            .enable
+            .iter()
+            .chain(&config.disable)
+            .find(|name| !is_built(name) && !is_missing(name))
         {
             return Err(ConfigError::Unknown(name.clone()));
         }
-        if let Some(name) = config.enable.iter().find(|name| config.disable.contains(name)) {
+        if let Some(name) = config
+            .enable
+            .iter()
+            .find(|name| config.disable.contains(name))
+        {
             return Err(ConfigError::Contradictory(name.clone()));
         }
         if let Some(name) = config.enable.iter().find(|name| is_missing(name)) {
             return Err(ConfigError::NotBuilt(name.clone()));
         }
         let is_on = |plugin: &&Plugin| {
-            !config.disables(plugin.name) && (plugin.by_default || config.enable.iter().any(|name| name == plugin.name))
+            !config.disables(plugin.name)
+                && (plugin.by_default || config.enable.iter().any(|name| name == plugin.name))
         };
         let plugins = plugins::ALL.iter().filter(is_on).collect();
         Ok(Chain {
@@ -117,7 +130,9 @@ impl Chain {
             "validatingwebhookconfigurations" if !self.config.disables(VALIDATING_WEBHOOKS) => {
                 self.validating.set(name, object);
             }
-            "validatingadmissionpolicies" if !self.config.disables(POLICIES) => self.policies.set_policy(name, object),
+            "validatingadmissionpolicies" if !self.config.disables(POLICIES) => {
+                self.policies.set_policy(name, object)
+            }
             "validatingadmissionpolicybindings" => self.policies.set_binding(name, object),
             _ => {}
         }
@@ -133,7 +148,9 @@ impl Chain {
         let mut none = Value::Null;
         let object = object.unwrap_or(&mut none);
         self.mutate_built_in(request, object).await?;
-        let Some(hooks) = self.mutating.for_request(request) else { return Ok(()) };
+        let Some(hooks) = self.mutating.for_request(request) else {
+            return Ok(());
+        };
         // Calls are boxed here and below, so that a write without any does not carry their state.
         let mut mutation = Mutation::new(&hooks);
         request.begins(MUTATING_WEBHOOKS);
@@ -158,7 +175,10 @@ impl Chain {
         warnings: &mut Vec<String>,
     ) -> Result<(), Status> {
         let object = object.unwrap_or(&Value::Null);
-        for plugin in self.plugins_for(request).filter(|plugin| plugin.validate.is_some() || plugin.review.is_some()) {
+        for plugin in self
+            .plugins_for(request)
+            .filter(|plugin| plugin.validate.is_some() || plugin.review.is_some())
+        {
             request.begins(plugin.name);
             if let Some(validate) = plugin.validate {
                 confirmed(request, || validate(request, object)).await?;
@@ -179,8 +199,15 @@ impl Chain {
         }
     }
 
-    async fn mutate_built_in(&self, request: &Request<'_>, object: &mut Value) -> Result<(), Status> {
-        for (name, mutate) in self.plugins_for(request).filter_map(|plugin| Some((plugin.name, plugin.mutate?))) {
+    async fn mutate_built_in(
+        &self,
+        request: &Request<'_>,
+        object: &mut Value,
+    ) -> Result<(), Status> {
+        for (name, mutate) in self
+            .plugins_for(request)
+            .filter_map(|plugin| Some((plugin.name, plugin.mutate?)))
+        {
             request.begins(name);
             confirmed(request, || mutate(request, object, &self.config)).await?;
         }
@@ -189,19 +216,31 @@ impl Chain {
 
     fn plugins_for(&self, request: &Request) -> impl Iterator<Item = &'static Plugin> {
         self.plugins.iter().copied().filter(move |plugin| {
-            plugin.resources.is_empty() || plugin.resources.iter().any(|resource| request.is_for(*resource))
+            plugin.resources.is_empty()
+                || plugin
+                    .resources
+                    .iter()
+                    .any(|resource| request.is_for(*resource))
         })
     }
 }
 
 fn built() -> impl Iterator<Item = &'static str> {
-    plugins::ALL.iter().map(|plugin| plugin.name).chain([POLICIES, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, quota::NAME])
+    plugins::ALL.iter().map(|plugin| plugin.name).chain([
+        POLICIES,
+        MUTATING_WEBHOOKS,
+        VALIDATING_WEBHOOKS,
+        quota::NAME,
+    ])
 }
 
 impl Config {
     /// Runs these plugins, and no others.
     pub fn choose_only(&mut self, names: Vec<String>) {
-        self.disable = built().map(String::from).filter(|name| !names.contains(name)).collect();
+        self.disable = built()
+            .map(String::from)
+            .filter(|name| !names.contains(name))
+            .collect();
         self.enable = names;
     }
 

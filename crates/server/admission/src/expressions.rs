@@ -2,7 +2,10 @@
 
 use skiff_auth::json::{items, text};
 use skiff_auth::{Attributes, Opinion, Selectors, Target, User};
-use skiff_cel::{AdmissionCompiler, Authorizer, CompileError, Decision, EvalError, Program, Purpose, Question, Scope};
+use skiff_cel::{
+    AdmissionCompiler, Authorizer, CompileError, Decision, EvalError, Program, Purpose, Question,
+    Scope,
+};
 use skiff_value::Value;
 
 use crate::criteria::namespace_of;
@@ -19,15 +22,24 @@ pub(crate) struct Expression {
 
 impl Expression {
     pub(crate) fn new(source: &Value, purpose: Purpose, compiler: &AdmissionCompiler) -> Self {
-        Expression { source: text(source).trim().to_owned(), program: compiler.compile(purpose, text(source)) }
+        Expression {
+            source: text(source).trim().to_owned(),
+            program: compiler.compile(purpose, text(source)),
+        }
     }
 
     /// The outer error ends the evaluation of the whole scope.
-    pub(crate) fn evaluate<'a>(&'a self, scope: &Scope<'a>) -> Result<Result<skiff_cel::Value<'a>, String>, String> {
+    pub(crate) fn evaluate<'a>(
+        &'a self,
+        scope: &Scope<'a>,
+    ) -> Result<Result<skiff_cel::Value<'a>, String>, String> {
         match self.program.as_ref().map(|program| scope.evaluate(program)) {
             Ok(Ok(value)) => Ok(Ok(value)),
             Ok(Err(error @ EvalError::Budget)) => Err(error.to_string()),
-            Ok(Err(error)) => Ok(Err(format!("expression '{}' resulted in error: {error}", self.source))),
+            Ok(Err(error)) => Ok(Err(format!(
+                "expression '{}' resulted in error: {error}",
+                self.source
+            ))),
             Err(error) => Ok(Err(format!("compilation error: {error}"))),
         }
     }
@@ -37,7 +49,9 @@ pub(crate) struct Conditions(Vec<Expression>);
 
 impl Conditions {
     pub(crate) fn new(conditions: &Value, compiler: &AdmissionCompiler) -> Self {
-        let compile = |condition: &Value| Expression::new(&condition["expression"], Purpose::MatchCondition, compiler);
+        let compile = |condition: &Value| {
+            Expression::new(&condition["expression"], Purpose::MatchCondition, compiler)
+        };
         Conditions(items(conditions).iter().map(compile).collect())
     }
 
@@ -50,7 +64,10 @@ impl Conditions {
         if self.is_empty() {
             return Ok(true);
         }
-        let (scope, mut errors) = (inputs.scope(CONDITIONS_BUDGET, params, &Value::Null), Vec::new());
+        let (scope, mut errors) = (
+            inputs.scope(CONDITIONS_BUDGET, params, &Value::Null),
+            Vec::new(),
+        );
         for condition in &self.0 {
             match condition.evaluate(&scope)? {
                 Ok(value) if value.as_bool() == Some(false) => return Ok(false),
@@ -75,10 +92,19 @@ pub(crate) struct Inputs<'a> {
 
 impl<'a> Inputs<'a> {
     pub(crate) fn new(request: &'a Request<'a>, view: &'a View<'a>) -> Self {
-        Inputs { request, view, described: webhook::describe(request, view) }
+        Inputs {
+            request,
+            view,
+            described: webhook::describe(request, view),
+        }
     }
 
-    pub(crate) fn scope<'s>(&'s self, budget: usize, params: &'s Value, namespace: &'s Value) -> Scope<'s> {
+    pub(crate) fn scope<'s>(
+        &'s self,
+        budget: usize,
+        params: &'s Value,
+        namespace: &'s Value,
+    ) -> Scope<'s> {
         let (mut scope, request) = (Scope::new(budget), self.request);
         scope.bind("object", &*self.view.object);
         scope.bind("oldObject", &*self.view.old);
@@ -100,18 +126,54 @@ impl<'a> Inputs<'a> {
 
 impl Authorizer for Inputs<'_> {
     fn check(&self, question: &Question) -> Decision {
-        let Question { verb, path, group, resource, subresource, namespace, name, .. } = question;
-        let account = question.service_account.as_ref().map(|(namespace, name)| User::service_account(namespace, name));
+        let Question {
+            verb,
+            path,
+            group,
+            resource,
+            subresource,
+            namespace,
+            name,
+            ..
+        } = question;
+        let account = question
+            .service_account
+            .as_ref()
+            .map(|(namespace, name)| User::service_account(namespace, name));
         let target = match path.as_str() {
-            "" => Target::Resource { group, version: "*", resource, subresource, namespace, name },
+            "" => Target::Resource {
+                group,
+                version: "*",
+                resource,
+                subresource,
+                namespace,
+                name,
+            },
             path => Target::Path(path),
         };
-        let attributes = Attributes { user: account.as_ref().unwrap_or(self.request.user), verb, target };
-        let selectors = Selectors { fields: &question.field_selector, labels: &question.label_selector };
+        let attributes = Attributes {
+            user: account.as_ref().unwrap_or(self.request.user),
+            verb,
+            target,
+        };
+        let selectors = Selectors {
+            fields: &question.field_selector,
+            labels: &question.label_selector,
+        };
         match self.request.cluster.decide(&attributes, &selectors) {
-            Opinion::Allow(reason) => Decision { allowed: true, reason, error: None },
-            Opinion::Deny(reason) | Opinion::Abstain(reason) => Decision { reason, ..Decision::default() },
-            Opinion::Failed(error) => Decision { error: Some(error), ..Decision::default() },
+            Opinion::Allow(reason) => Decision {
+                allowed: true,
+                reason,
+                error: None,
+            },
+            Opinion::Deny(reason) | Opinion::Abstain(reason) => Decision {
+                reason,
+                ..Decision::default()
+            },
+            Opinion::Failed(error) => Decision {
+                error: Some(error),
+                ..Decision::default()
+            },
         }
     }
 }

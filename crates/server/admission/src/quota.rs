@@ -24,7 +24,14 @@ pub(crate) struct Quotas {
 impl Quotas {
     /// What is charged for a write that then fails, the quota controller gives back.
     pub(crate) async fn charge(&self, request: &Request<'_>, object: &Value) -> Result<(), Status> {
-        let Request { names, subresource, namespace, old, cluster, .. } = *request;
+        let Request {
+            names,
+            subresource,
+            namespace,
+            old,
+            cluster,
+            ..
+        } = *request;
         let resource = GroupResource(names.group, names.resource);
         let quotas = || cluster.try_list("", "resourcequotas", namespace);
         if !matches!(request.operation, Operation::Create | Operation::Update)
@@ -39,8 +46,13 @@ impl Quotas {
         let charge = Charge::new(resource, subresource, old, object);
         let bills = |paid: &[Value]| {
             let mut bills = Vec::new();
-            for quota in quotas()?.into_iter().filter(|quota| !paid.contains(&quota["metadata"]["uid"])) {
-                let used = charge.against(&quota).map_err(|refusal| request.forbidden(object, refusal))?;
+            for quota in quotas()?
+                .into_iter()
+                .filter(|quota| !paid.contains(&quota["metadata"]["uid"]))
+            {
+                let used = charge
+                    .against(&quota)
+                    .map_err(|refusal| request.forbidden(object, refusal))?;
                 bills.extend(used.map(|used| (quota, used)));
             }
             Ok(bills)
@@ -48,13 +60,18 @@ impl Quotas {
         if confirmed(request, || bills(&[])).await?.is_empty() || request.dry_run {
             return Ok(());
         }
-        let _turn = self.turns[self.hasher.hash_one(namespace) as usize % self.turns.len()].lock().await;
+        let _turn = self.turns[self.hasher.hash_one(namespace) as usize % self.turns.len()]
+            .lock()
+            .await;
         let mut paid = Vec::new();
         // Each lost swap is another writer's progress, and the request's time-out ends the loop.
         while let Some((quota, used)) = confirmed(request, || bills(&paid)).await?.pop() {
             let metadata = &quota["metadata"];
             let (name, version) = (text(&metadata["name"]), text(&metadata["resourceVersion"]));
-            match cluster.swap_quota_usage(namespace, name, version, resource_list(&used)).await {
+            match cluster
+                .swap_quota_usage(namespace, name, version, resource_list(&used))
+                .await
+            {
                 Ok(revision) => {
                     (request.charged)(name, revision);
                     paid.push(metadata["uid"].clone());

@@ -35,18 +35,28 @@ impl<'a> Kubelet<'a> {
             return Self::Simulated(endpoint);
         }
         let port = node["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"].as_u64();
-        port.and_then(|port| port.try_into().ok()).filter(|port| *port > 0).map_or(Self::Absent, Self::Real)
+        port.and_then(|port| port.try_into().ok())
+            .filter(|port| *port > 0)
+            .map_or(Self::Absent, Self::Real)
     }
 }
 
 /// The address of a Pod on a real node.
 pub fn pod_address(cluster: &dyn Cluster, pod: &Value) -> Result<IpAddr, Unreachable> {
-    let name = Some(text(&pod["spec"]["nodeName"])).filter(|name| !name.is_empty()).ok_or(Unreachable::Address)?;
-    let node = cluster.get("", "nodes", "", name).ok_or(Unreachable::Address)?;
+    let name = Some(text(&pod["spec"]["nodeName"]))
+        .filter(|name| !name.is_empty())
+        .ok_or(Unreachable::Address)?;
+    let node = cluster
+        .get("", "nodes", "", name)
+        .ok_or(Unreachable::Address)?;
     if !matches!(Kubelet::of(&node), Kubelet::Real(_)) {
         return Err(Unreachable::Simulated);
     }
-    text(&pod["status"]["podIP"]).parse().ok().filter(|address| is_routable(*address)).ok_or(Unreachable::Address)
+    text(&pod["status"]["podIP"])
+        .parse()
+        .ok()
+        .filter(|address| is_routable(*address))
+        .ok_or(Unreachable::Address)
 }
 
 /// Whether an address is another machine's: not loopback, link-local, multicast or unspecified.
@@ -65,9 +75,21 @@ mod tests {
 
     #[test]
     fn only_addresses_of_other_machines_are_routable() {
-        for local in ["127.0.0.2", "::1", "::ffff:127.0.0.1", "169.254.1.1", "fe80::1", "0.0.0.0", "224.0.0.1"] {
+        for local in [
+            "127.0.0.2",
+            "::1",
+            "::ffff:127.0.0.1",
+            "169.254.1.1",
+            "fe80::1",
+            "0.0.0.0",
+            "224.0.0.1",
+        ] {
             assert!(!is_routable(local.parse().unwrap()), "{local}");
         }
-        assert!(["10.244.0.2", "fd00::2"].iter().all(|address| is_routable(address.parse().unwrap())));
+        assert!(
+            ["10.244.0.2", "fd00::2"]
+                .iter()
+                .all(|address| is_routable(address.parse().unwrap()))
+        );
     }
 }

@@ -79,16 +79,30 @@ pub trait Observer: Sync {
 /// What admission asks of the server.
 pub trait Cluster: Sync {
     /// One object from the cache. The namespace is empty at the cluster scope. Fails if it is stored but unreadable.
-    fn try_get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Result<Option<Arc<Value>>, Status>;
+    fn try_get(
+        &self,
+        group: &str,
+        resource: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Arc<Value>>, Status>;
     /// The objects of one namespace, or of a cluster-scoped resource, from the cache. Fails if one is unreadable.
-    fn try_list(&self, group: &str, resource: &str, namespace: &str) -> Result<Vec<Arc<Value>>, Status>;
+    fn try_list(
+        &self,
+        group: &str,
+        resource: &str,
+        namespace: &str,
+    ) -> Result<Vec<Arc<Value>>, Status>;
     /// [`Self::try_get`] for a caller that allows nothing without the object, whatever the reason.
     fn get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Option<Arc<Value>> {
-        self.try_get(group, resource, namespace, name).ok().flatten()
+        self.try_get(group, resource, namespace, name)
+            .ok()
+            .flatten()
     }
     /// [`Self::try_list`] for a caller that allows nothing without the objects, whatever the reason.
     fn list(&self, group: &str, resource: &str, namespace: &str) -> Vec<Arc<Value>> {
-        self.try_list(group, resource, namespace).unwrap_or_default()
+        self.try_list(group, resource, namespace)
+            .unwrap_or_default()
     }
     /// Waits until the cache holds every write that was acknowledged before the call.
     fn catch_up(&self) -> BoxFuture<'_, Result<(), Status>>;
@@ -105,7 +119,11 @@ pub trait Cluster: Sync {
     fn authorize(&self, attributes: &Attributes) -> bool;
     /// The authorizer's answer with its reason.
     fn decide(&self, attributes: &Attributes, _selectors: &Selectors) -> Opinion {
-        if self.authorize(attributes) { Opinion::Allow(String::new()) } else { Opinion::Abstain(String::new()) }
+        if self.authorize(attributes) {
+            Opinion::Allow(String::new())
+        } else {
+            Opinion::Abstain(String::new())
+        }
     }
     /// Whether a kind's objects live in namespaces, if the kind is served.
     fn is_namespaced(&self, _api_version: &str, _kind: &str) -> Option<bool> {
@@ -131,7 +149,11 @@ pub trait Versions: Sync {
     /// Those besides the request's own.
     fn equivalents(&self) -> Vec<Names<'_>>;
     /// An object in another of them. This may call a conversion webhook.
-    fn convert<'a>(&'a self, object: &'a Value, to: Names<'a>) -> BoxFuture<'a, Result<Value, Status>>;
+    fn convert<'a>(
+        &'a self,
+        object: &'a Value,
+        to: Names<'a>,
+    ) -> BoxFuture<'a, Result<Value, Status>>;
     /// Makes a patched object canonical, and returns its type.
     fn conform(&self, object: &mut Value, names: Names) -> Result<&Type, DecodeError>;
     /// Applies defaults to a canonical object.
@@ -162,8 +184,19 @@ impl Request<'_> {
 
     /// A 403 that names the object as well as it can.
     pub(crate) fn forbidden(&self, object: &Value, why: impl Display) -> Status {
-        let names = [self.name, text(&object["metadata"]["name"]), text(&object["metadata"]["generateName"])];
-        let name = names.into_iter().find(|name| !name.is_empty()).unwrap_or("Unknown");
-        Status::forbidden(GroupResource(self.names.group, self.names.resource), name, why)
+        let names = [
+            self.name,
+            text(&object["metadata"]["name"]),
+            text(&object["metadata"]["generateName"]),
+        ];
+        let name = names
+            .into_iter()
+            .find(|name| !name.is_empty())
+            .unwrap_or("Unknown");
+        Status::forbidden(
+            GroupResource(self.names.group, self.names.resource),
+            name,
+            why,
+        )
     }
 }

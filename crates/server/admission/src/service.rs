@@ -38,8 +38,15 @@ pub enum Unresolved {
 impl ServiceReference {
     /// From an object with `namespace`, `name` and `port`.
     pub fn new(reference: &Value) -> Self {
-        let (namespace, name) = (text(&reference["namespace"]).to_owned(), text(&reference["name"]).to_owned());
-        Self { namespace, name, port: port(&reference["port"]).unwrap_or(443) }
+        let (namespace, name) = (
+            text(&reference["namespace"]).to_owned(),
+            text(&reference["name"]).to_owned(),
+        );
+        Self {
+            namespace,
+            name,
+            port: port(&reference["port"]).unwrap_or(443),
+        }
     }
 
     /// Its URL without a path. The server's certificate must name this host.
@@ -50,7 +57,9 @@ impl ServiceReference {
     /// The Service's EndpointSlices.
     pub fn slices(&self, cluster: &dyn Cluster) -> Vec<Arc<Value>> {
         let mut slices = cluster.list("discovery.k8s.io", "endpointslices", &self.namespace);
-        slices.retain(|slice| slice["metadata"]["labels"]["kubernetes.io/service-name"] == *self.name);
+        slices.retain(|slice| {
+            slice["metadata"]["labels"]["kubernetes.io/service-name"] == *self.name
+        });
         slices
     }
 
@@ -68,11 +77,15 @@ impl ServiceReference {
 
     /// A pod on a real node, and nothing else: whoever may edit a Service must not steer a proxy elsewhere.
     pub fn resolve_to_pod(&self, cluster: &dyn Cluster) -> Result<Address, Unresolved> {
-        self.choose(cluster, &*self.service(cluster)?, |endpoint| endpoint.get("targetRef").is_some())
+        self.choose(cluster, &*self.service(cluster)?, |endpoint| {
+            endpoint.get("targetRef").is_some()
+        })
     }
 
     fn service(&self, cluster: &dyn Cluster) -> Result<Arc<Value>, Unresolved> {
-        cluster.get("", "services", &self.namespace, &self.name).ok_or_else(|| Unresolved::NoService(self.name.clone()))
+        cluster
+            .get("", "services", &self.namespace, &self.name)
+            .ok_or_else(|| Unresolved::NoService(self.name.clone()))
     }
 
     fn choose(
@@ -81,25 +94,52 @@ impl ServiceReference {
         service: &Value,
         will_do: fn(&Value) -> bool,
     ) -> Result<Address, Unresolved> {
-        let Self { namespace, name, port: wanted } = self;
+        let Self {
+            namespace,
+            name,
+            port: wanted,
+        } = self;
         let full_name = || format!("{namespace}/{name}");
-        let offered = items(&service["spec"]["ports"]).iter().find(|offered| offered["port"] == *wanted);
-        let port_name = text(&offered.ok_or_else(|| Unresolved::NoPort(full_name(), *wanted))?["name"]);
-        let target_port =
-            |ports: &Value| port(&items(ports).iter().find(|target| text(&target["name"]) == port_name)?["port"]);
-        let (slices, endpoints) = (self.slices(cluster), cluster.get("", "endpoints", namespace, name));
+        let offered = items(&service["spec"]["ports"])
+            .iter()
+            .find(|offered| offered["port"] == *wanted);
+        let port_name =
+            text(&offered.ok_or_else(|| Unresolved::NoPort(full_name(), *wanted))?["name"]);
+        let target_port = |ports: &Value| {
+            port(
+                &items(ports)
+                    .iter()
+                    .find(|target| text(&target["name"]) == port_name)?["port"],
+            )
+        };
+        let (slices, endpoints) = (
+            self.slices(cluster),
+            cluster.get("", "endpoints", namespace, name),
+        );
         let in_slices = slices.iter().flat_map(|slice| {
-            let ready = items(&slice["endpoints"]).iter().filter(|endpoint| endpoint["conditions"]["ready"] != false);
+            let ready = items(&slice["endpoints"])
+                .iter()
+                .filter(|endpoint| endpoint["conditions"]["ready"] != false);
             ready.map(|endpoint| (endpoint, &endpoint["addresses"][0], &slice["ports"]))
         });
-        let in_subsets = endpoints.iter().flat_map(|endpoints| items(&endpoints["subsets"])).flat_map(|subset| {
-            items(&subset["addresses"]).iter().map(|address| (address, &address["ip"], &subset["ports"]))
-        });
+        let in_subsets = endpoints
+            .iter()
+            .flat_map(|endpoints| items(&endpoints["subsets"]))
+            .flat_map(|subset| {
+                items(&subset["addresses"])
+                    .iter()
+                    .map(|address| (address, &address["ip"], &subset["ports"]))
+            });
         let mut has_simulated = false;
-        for (endpoint, host, ports) in in_slices.chain(in_subsets).filter(|(endpoint, ..)| will_do(endpoint)) {
+        for (endpoint, host, ports) in in_slices
+            .chain(in_subsets)
+            .filter(|(endpoint, ..)| will_do(endpoint))
+        {
             if let Some(target) = endpoint.get("targetRef") {
                 let pod = cluster.get("", "pods", namespace, text(&target["name"]));
-                match pod.map_or(Err(Unreachable::Simulated), |pod| pod_address(cluster, &pod)) {
+                match pod.map_or(Err(Unreachable::Simulated), |pod| {
+                    pod_address(cluster, &pod)
+                }) {
                     Ok(address) if text(host).parse() == Ok(address) => {}
                     other => {
                         has_simulated |= other == Err(Unreachable::Simulated);
@@ -111,7 +151,11 @@ impl ServiceReference {
                 return Ok((host.to_owned(), port));
             }
         }
-        Err(if has_simulated { Unresolved::Simulated(full_name()) } else { Unresolved::NoEndpoints(name.clone()) })
+        Err(if has_simulated {
+            Unresolved::Simulated(full_name())
+        } else {
+            Unresolved::NoEndpoints(name.clone())
+        })
     }
 }
 

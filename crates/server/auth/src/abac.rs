@@ -28,10 +28,15 @@ struct Policy {
 
 impl Policies {
     pub(crate) fn read(path: &Path) -> Result<Self, ConfigError> {
-        let blame = |why: String| ConfigError::PolicyFile { path: path.into(), why };
+        let blame = |why: String| ConfigError::PolicyFile {
+            path: path.into(),
+            why,
+        };
         let text = std::fs::read_to_string(path).map_err(|why| blame(why.to_string()))?;
         crate::lines::numbered(&text)
-            .map(|(number, line)| Policy::parse(line).map_err(|why| blame(format!("line {number}: {why}"))))
+            .map(|(number, line)| {
+                Policy::parse(line).map_err(|why| blame(format!("line {number}: {why}")))
+            })
             .collect::<Result<_, _>>()
             .map(Self)
     }
@@ -43,15 +48,17 @@ impl Policies {
     /// What the policies grant a user in a namespace, as a rules review lists it.
     pub(crate) fn rules(&self, user: &User, namespace: &str) -> Vec<Rule> {
         let mut rules = Vec::new();
-        for policy in self
-            .0
+        for policy in self.0.iter().filter(|policy| {
+            policy.is_for(user) && (policy.namespace == "*" || policy.namespace == namespace)
+        }) {
+            let verbs: Vec<_> = if policy.readonly {
+                &["get", "list", "watch"][..]
+            } else {
+                &["*"]
+            }
             .iter()
-            .filter(|policy| policy.is_for(user) && (policy.namespace == "*" || policy.namespace == namespace))
-        {
-            let verbs: Vec<_> = if policy.readonly { &["get", "list", "watch"][..] } else { &["*"] }
-                .iter()
-                .map(ToString::to_string)
-                .collect();
+            .map(ToString::to_string)
+            .collect();
             let resources = Rule {
                 verbs: verbs.clone(),
                 api_groups: vec![policy.api_group.clone()],
@@ -72,11 +79,16 @@ impl Policies {
 impl Policy {
     /// Kubernetes' older form without a version, in which a missing key grants everything, is refused.
     fn parse(line: &str) -> Result<Self, String> {
-        let document: Value = serde_json::from_str(line).map_err(|_| "each policy must be one line of JSON")?;
+        let document: Value =
+            serde_json::from_str(line).map_err(|_| "each policy must be one line of JSON")?;
         if document["apiVersion"] != VERSION || document["kind"] != "Policy" {
-            return Err(format!("a policy needs apiVersion {VERSION} and kind Policy"));
+            return Err(format!(
+                "a policy needs apiVersion {VERSION} and kind Policy"
+            ));
         }
-        let mut policy: Self = document["spec"].parse_as().map_err(|why| format!("spec: {why}"))?;
+        let mut policy: Self = document["spec"]
+            .parse_as()
+            .map_err(|why| format!("spec: {why}"))?;
         // The wildcard means anybody who is signed in.
         if policy.user == "*" || policy.group == "*" {
             (policy.user, policy.group) = (String::new(), AUTHENTICATED.into());
@@ -93,7 +105,12 @@ impl Policy {
                     Some(prefix) => path.starts_with(prefix.trim_end_matches('*')),
                     None => self.non_resource_path == path,
                 },
-                Target::Resource { group, resource, namespace, .. } => {
+                Target::Resource {
+                    group,
+                    resource,
+                    namespace,
+                    ..
+                } => {
                     covers(&self.namespace, namespace)
                         && covers(&self.resource, resource)
                         && covers(&self.api_group, group)

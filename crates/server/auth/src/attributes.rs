@@ -35,8 +35,19 @@ pub enum Target<'a> {
 
 impl<'a> Target<'a> {
     /// One object, or a collection if `name` is empty, in whichever version.
-    pub fn object(GroupResource(group, resource): GroupResource<'a>, namespace: &'a str, name: &'a str) -> Self {
-        Target::Resource { group, version: "*", resource, subresource: "", namespace, name }
+    pub fn object(
+        GroupResource(group, resource): GroupResource<'a>,
+        namespace: &'a str,
+        name: &'a str,
+    ) -> Self {
+        Target::Resource {
+            group,
+            version: "*",
+            resource,
+            subresource: "",
+            namespace,
+            name,
+        }
     }
 
     /// Empty at the cluster scope, and for a path.
@@ -52,12 +63,30 @@ impl Attributes<'_> {
     /// The 403 for this request. `reason` may be empty.
     pub(crate) fn forbidden(&self, reason: &str) -> Status {
         let who = format!("User {:?} cannot {}", self.user.name, self.verb);
-        let reason = if reason.is_empty() { String::new() } else { format!(": {reason}") };
+        let reason = if reason.is_empty() {
+            String::new()
+        } else {
+            format!(": {reason}")
+        };
         match self.target {
-            Target::Path(path) => Status::forbidden(GroupResource("", ""), "", format!("{who} path {path:?}{reason}")),
-            Target::Resource { group, resource, subresource, namespace, name, .. } => {
-                let what =
-                    if subresource.is_empty() { resource.to_owned() } else { format!("{resource}/{subresource}") };
+            Target::Path(path) => Status::forbidden(
+                GroupResource("", ""),
+                "",
+                format!("{who} path {path:?}{reason}"),
+            ),
+            Target::Resource {
+                group,
+                resource,
+                subresource,
+                namespace,
+                name,
+                ..
+            } => {
+                let what = if subresource.is_empty() {
+                    resource.to_owned()
+                } else {
+                    format!("{resource}/{subresource}")
+                };
                 let scope = match namespace {
                     "" => "at the cluster scope".to_owned(),
                     _ => format!("in the namespace {namespace:?}"),
@@ -80,19 +109,31 @@ pub struct Selectors<'a> {
 impl Selectors<'_> {
     /// Whether only objects with this value are asked for.
     pub(crate) fn pins(&self, field: &str, value: &str) -> bool {
-        let terms = FieldSelector::parse(self.fields).unwrap_or_default().requirements;
-        terms.iter().any(|term| term.equal && term.field == field && term.value == value)
+        let terms = FieldSelector::parse(self.fields)
+            .unwrap_or_default()
+            .requirements;
+        terms
+            .iter()
+            .any(|term| term.equal && term.field == field && term.value == value)
     }
 
     pub(crate) fn field_requirements(&self) -> Vec<Value> {
-        let terms = FieldSelector::parse(self.fields).unwrap_or_default().requirements.into_iter();
+        let terms = FieldSelector::parse(self.fields)
+            .unwrap_or_default()
+            .requirements
+            .into_iter();
         terms.map(|term| json!({"key": term.field, "operator": if term.equal { "In" } else { "NotIn" }, "values": [term.value]})).collect()
     }
 
     pub(crate) fn label_requirements(&self) -> Vec<Value> {
-        let terms = LabelSelector::parse(self.labels).unwrap_or_default().requirements.into_iter();
+        let terms = LabelSelector::parse(self.labels)
+            .unwrap_or_default()
+            .requirements
+            .into_iter();
         let requirements = terms.filter_map(|term| match term.operator {
-            Operator::Equals | Operator::In => Some(json!({"key": term.key, "operator": "In", "values": term.values})),
+            Operator::Equals | Operator::In => {
+                Some(json!({"key": term.key, "operator": "In", "values": term.values}))
+            }
             Operator::NotEquals | Operator::NotIn => {
                 Some(json!({"key": term.key, "operator": "NotIn", "values": term.values}))
             }

@@ -53,14 +53,36 @@ pub struct Authenticator {
 impl Authenticator {
     /// Reads the token file and the CA bundle, once.
     pub fn new(config: AuthenticatorConfig) -> Result<Self, ConfigError> {
-        let anonymous = User { name: ANONYMOUS.to_owned(), ..User::default() }.with_standing();
+        let anonymous = User {
+            name: ANONYMOUS.to_owned(),
+            ..User::default()
+        }
+        .with_standing();
         let proxy_ca_pem = config.front_proxy.as_ref().map(|proxy| &*proxy.ca_pem);
-        let both = config.client_ca_pem.as_deref().into_iter().chain(proxy_ca_pem).collect::<Vec<_>>().join(&b'\n');
+        let both = config
+            .client_ca_pem
+            .as_deref()
+            .into_iter()
+            .chain(proxy_ca_pem)
+            .collect::<Vec<_>>()
+            .join(&b'\n');
         Ok(Authenticator {
-            client_ca: config.client_ca_pem.as_deref().map(ClientCa::new).transpose()?,
+            client_ca: config
+                .client_ca_pem
+                .as_deref()
+                .map(ClientCa::new)
+                .transpose()?,
             front_proxy: config.front_proxy.map(FrontProxy::new).transpose()?,
-            handshake: (!both.is_empty()).then(|| ClientCa::new(&both)).transpose()?.map(Arc::new),
-            tokens: config.token_file.as_deref().map(TokenFile::read).transpose()?.unwrap_or_default(),
+            handshake: (!both.is_empty())
+                .then(|| ClientCa::new(&both))
+                .transpose()?
+                .map(Arc::new),
+            tokens: config
+                .token_file
+                .as_deref()
+                .map(TokenFile::read)
+                .transpose()?
+                .unwrap_or_default(),
             anonymous: config.anonymous.then(|| Arc::new(anonymous)),
             service_accounts: config.service_accounts,
             oidc: config.oidc.map(Oidc::new).transpose()?,
@@ -80,14 +102,25 @@ impl Authenticator {
     /// Verifies the chain that a client presented, once for its connection.
     pub fn connection(&self, chain: &[CertificateDer]) -> PeerIdentity {
         PeerIdentity {
-            client: self.client_ca.as_ref().map(|client_ca| client_ca.identify(chain)).unwrap_or_default(),
-            proxy: self.front_proxy.as_ref().map(|proxy| proxy.identify(chain)).unwrap_or_default(),
+            client: self
+                .client_ca
+                .as_ref()
+                .map(|client_ca| client_ca.identify(chain))
+                .unwrap_or_default(),
+            proxy: self
+                .front_proxy
+                .as_ref()
+                .map(|proxy| proxy.identify(chain))
+                .unwrap_or_default(),
         }
     }
 
     /// The user that a front proxy names in a request's headers. It goes before every other credential.
     pub fn proxied(&self, peer: &PeerIdentity, headers: &http::HeaderMap) -> Option<Arc<User>> {
-        self.front_proxy.as_ref()?.user(&peer.proxy, headers).map(Arc::new)
+        self.front_proxy
+            .as_ref()?
+            .user(&peer.proxy, headers)
+            .map(Arc::new)
     }
 
     /// The user of one request. A bad credential never falls back to anonymous. If the token is unknown, it is for
@@ -98,55 +131,89 @@ impl Authenticator {
         authorization_header: Option<&[u8]>,
         objects: &dyn BoundObjects,
     ) -> Result<Arc<User>, Unauthenticated> {
-        match (peer.client.user(), authorization_header.and_then(bearer_token)) {
+        match (
+            peer.client.user(),
+            authorization_header.and_then(bearer_token),
+        ) {
             (Some(Ok(user)), _) => Ok(user),
-            (_, Some(token)) => self.own_token(token, objects).and_then(|found| self.for_the_api(found)),
+            (_, Some(token)) => self
+                .own_token(token, objects)
+                .and_then(|found| self.for_the_api(found)),
             (Some(Err(refusal)), None) => Err(refusal),
             (None, None) => self.anonymous.clone().ok_or(Unauthenticated::NoCredentials),
         }
     }
 
     /// The user of a token that this server does not know, from the OIDC issuer's keys or the webhook.
-    pub async fn ask_others(&self, authorization_header: Option<&[u8]>) -> Result<Arc<User>, Unauthenticated> {
-        let token = authorization_header.and_then(bearer_token).ok_or(Unauthenticated::UnknownToken)?;
+    pub async fn ask_others(
+        &self,
+        authorization_header: Option<&[u8]>,
+    ) -> Result<Arc<User>, Unauthenticated> {
+        let token = authorization_header
+            .and_then(bearer_token)
+            .ok_or(Unauthenticated::UnknownToken)?;
         self.for_the_api(self.foreign_token(token, self.api_audiences()).await?)
     }
 
     /// The status of a TokenReview with this spec.
     pub async fn review_token(&self, spec: &Value, objects: &(dyn BoundObjects + Sync)) -> Value {
         let (token, asked) = (text(&spec["token"]).as_bytes(), strings(&spec["audiences"]));
-        let wanted = if asked.is_empty() { self.api_audiences() } else { &asked };
+        let wanted = if asked.is_empty() {
+            self.api_audiences()
+        } else {
+            &asked
+        };
         let found = match self.own_token(token, objects) {
             Err(Unauthenticated::UnknownToken) => self.foreign_token(token, wanted).await,
             found => found,
         };
         match found.and_then(|(user, audiences)| Ok((user, shared(wanted, &audiences)?))) {
-            Ok((user, audiences)) if audiences.is_empty() => json!({"authenticated": true, "user": user}),
-            Ok((user, audiences)) => json!({"authenticated": true, "user": user, "audiences": audiences}),
+            Ok((user, audiences)) if audiences.is_empty() => {
+                json!({"authenticated": true, "user": user})
+            }
+            Ok((user, audiences)) => {
+                json!({"authenticated": true, "user": user, "audiences": audiences})
+            }
             Err(refusal) => json!({"user": {}, "error": refusal.to_string()}),
         }
     }
 
     fn api_audiences(&self) -> &[String] {
-        self.service_accounts.as_ref().map_or(&[], |tokens| tokens.api_audiences())
+        self.service_accounts
+            .as_ref()
+            .map_or(&[], |tokens| tokens.api_audiences())
     }
 
     fn for_the_api(&self, (user, audiences): Identified) -> Result<Arc<User>, Unauthenticated> {
         shared(self.api_audiences(), &audiences).map(|_| user)
     }
 
-    fn own_token(&self, token: &[u8], objects: &dyn BoundObjects) -> Result<Identified, Unauthenticated> {
+    fn own_token(
+        &self,
+        token: &[u8],
+        objects: &dyn BoundObjects,
+    ) -> Result<Identified, Unauthenticated> {
         if let Some(user) = self.tokens.user(token) {
             return Ok((user, self.api_audiences().to_vec()));
         }
-        let (user, audiences) =
-            self.service_accounts.as_ref().ok_or(Unauthenticated::UnknownToken)?.verify(token, objects)?;
+        let (user, audiences) = self
+            .service_accounts
+            .as_ref()
+            .ok_or(Unauthenticated::UnknownToken)?
+            .verify(token, objects)?;
         Ok((Arc::new(user), audiences))
     }
 
-    async fn foreign_token(&self, token: &[u8], wanted: &[String]) -> Result<Identified, Unauthenticated> {
+    async fn foreign_token(
+        &self,
+        token: &[u8],
+        wanted: &[String],
+    ) -> Result<Identified, Unauthenticated> {
         let verdict = match &self.oidc {
-            Some(oidc) => oidc.identify(token).await.map(|user| (Arc::new(user), self.api_audiences().to_vec())),
+            Some(oidc) => oidc
+                .identify(token)
+                .await
+                .map(|user| (Arc::new(user), self.api_audiences().to_vec())),
             None => Err(Unauthenticated::UnknownToken),
         };
         match (&self.webhook, std::str::from_utf8(token)) {
@@ -160,13 +227,22 @@ impl Authenticator {
 
 /// Those of the `wanted` audiences that a token is for.
 fn shared<'a>(wanted: &'a [String], own: &[String]) -> Result<Vec<&'a String>, Unauthenticated> {
-    let shared: Vec<_> = wanted.iter().filter(|audience| own.contains(audience)).collect();
-    if shared.is_empty() && !wanted.is_empty() { Err(Unauthenticated::WrongAudience) } else { Ok(shared) }
+    let shared: Vec<_> = wanted
+        .iter()
+        .filter(|audience| own.contains(audience))
+        .collect();
+    if shared.is_empty() && !wanted.is_empty() {
+        Err(Unauthenticated::WrongAudience)
+    } else {
+        Ok(shared)
+    }
 }
 
 /// The token of an `Authorization` header. Other schemes count as no credential.
 pub fn bearer_token(header: &[u8]) -> Option<&[u8]> {
     let mut words = header.trim_ascii().split(|byte| *byte == b' ');
-    words.next().filter(|scheme| scheme.eq_ignore_ascii_case(b"bearer"))?;
+    words
+        .next()
+        .filter(|scheme| scheme.eq_ignore_ascii_case(b"bearer"))?;
     words.next().filter(|token| !token.is_empty())
 }

@@ -73,8 +73,10 @@ pub struct Authorizer {
 impl Opinion {
     /// The reason.
     pub fn reason(&self) -> &str {
-        let (Opinion::Allow(reason) | Opinion::Deny(reason) | Opinion::Abstain(reason) | Opinion::Failed(reason)) =
-            self;
+        let (Opinion::Allow(reason)
+        | Opinion::Deny(reason)
+        | Opinion::Abstain(reason)
+        | Opinion::Failed(reason)) = self;
         reason
     }
 
@@ -82,7 +84,9 @@ impl Opinion {
     pub fn enforce(&self, attributes: &Attributes) -> Result<(), Status> {
         match self {
             Opinion::Allow(_) => Ok(()),
-            Opinion::Failed(why) => Err(Status::internal(format!("the authorization webhook failed: {why}"))),
+            Opinion::Failed(why) => Err(Status::internal(format!(
+                "the authorization webhook failed: {why}"
+            ))),
             _ => Err(attributes.forbidden(self.reason())),
         }
     }
@@ -125,7 +129,12 @@ impl Authorizer {
     }
 
     /// The opinion of the whole chain.
-    pub async fn decide(&self, attributes: &Attributes<'_>, selectors: &Selectors<'_>, explain: Explain) -> Opinion {
+    pub async fn decide(
+        &self,
+        attributes: &Attributes<'_>,
+        selectors: &Selectors<'_>,
+        explain: Explain,
+    ) -> Opinion {
         if attributes.user.is_privileged() {
             return Opinion::Allow(String::new());
         }
@@ -141,7 +150,9 @@ impl Authorizer {
                 Link::Webhook(webhook) => Box::pin(webhook.opinion(attributes, selectors)).await,
             };
             match opinion {
-                Opinion::Abstain(reason) => reasons.extend(Some(reason).filter(|reason| !reason.is_empty())),
+                Opinion::Abstain(reason) => {
+                    reasons.extend(Some(reason).filter(|reason| !reason.is_empty()))
+                }
                 Opinion::Failed(_) => failure = Some(opinion),
                 decided => return decided,
             }
@@ -151,27 +162,46 @@ impl Authorizer {
 
     /// [`Self::decide`] for the further checks within a request, which may be made where nothing can be awaited. Only
     /// a webhook's answer that is not remembered blocks the thread.
-    pub fn decide_now(&self, attributes: &Attributes, selectors: &Selectors, explain: Explain) -> Opinion {
+    pub fn decide_now(
+        &self,
+        attributes: &Attributes,
+        selectors: &Selectors,
+        explain: Explain,
+    ) -> Opinion {
         let mut decision = pin!(self.decide(attributes, selectors, explain));
-        match decision.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        match decision
+            .as_mut()
+            .poll(&mut Context::from_waker(Waker::noop()))
+        {
             Poll::Ready(opinion) => opinion,
-            Poll::Pending => tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(decision)),
+            Poll::Pending => {
+                tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(decision))
+            }
         }
     }
 
     /// [`Self::decide_now`], enforced.
     pub fn authorize(&self, attributes: &Attributes) -> Result<(), Status> {
-        self.decide_now(attributes, &Selectors::default(), Explain::Refusals).enforce(attributes)
+        self.decide_now(attributes, &Selectors::default(), Explain::Refusals)
+            .enforce(attributes)
     }
 
     /// [`Self::authorize`] without the wording.
     pub fn allows(&self, attributes: &Attributes) -> bool {
-        matches!(self.decide_now(attributes, &Selectors::default(), Explain::Refusals), Opinion::Allow(_))
+        matches!(
+            self.decide_now(attributes, &Selectors::default(), Explain::Refusals),
+            Opinion::Allow(_)
+        )
     }
 
     fn by_node(&self, attributes: &Attributes, selectors: &Selectors) -> Opinion {
-        let objects = attributes.user.node_name().and_then(|_| self.objects.get()?.upgrade());
-        objects.map_or(Opinion::Abstain(String::new()), |objects| node::opinion(attributes, selectors, &*objects))
+        let objects = attributes
+            .user
+            .node_name()
+            .and_then(|_| self.objects.get()?.upgrade());
+        objects.map_or(Opinion::Abstain(String::new()), |objects| {
+            node::opinion(attributes, selectors, &*objects)
+        })
     }
 
     fn by_role(&self, Attributes { user, verb, target }: &Attributes, explain: Explain) -> Opinion {

@@ -12,7 +12,10 @@ use skiff_value::{Value, json};
 use crate::policy::RBAC_GROUP;
 use crate::rule::Rule;
 
-const FILES: [&str; 2] = [include_str!("../policy/kubernetes.txt"), include_str!("../policy/skiff.txt")];
+const FILES: [&str; 2] = [
+    include_str!("../policy/kubernetes.txt"),
+    include_str!("../policy/skiff.txt"),
+];
 
 #[derive(Default)]
 struct Role {
@@ -45,7 +48,8 @@ pub fn bootstrap_policy() -> Vec<Value> {
         objects.push(object);
         for (name, subjects) in &role.bindings {
             let mut binding = new_object(&format!("{}Binding", role.kind), name, role.namespace);
-            binding["roleRef"] = json!({"apiGroup": RBAC_GROUP, "kind": role.kind, "name": role.name});
+            binding["roleRef"] =
+                json!({"apiGroup": RBAC_GROUP, "kind": role.kind, "name": role.name});
             if !subjects.is_empty() {
                 binding["subjects"] = json!(subjects);
             }
@@ -57,35 +61,55 @@ pub fn bootstrap_policy() -> Vec<Value> {
 
 /// The rules that a default ClusterRole starts with.
 pub(crate) fn rules_of(name: &str) -> Vec<Rule> {
-    read().into_iter().filter(|role| role.name == name).flat_map(|role| role.rules).collect()
+    read()
+        .into_iter()
+        .filter(|role| role.name == name)
+        .flat_map(|role| role.rules)
+        .collect()
 }
 
 fn read() -> Vec<Role> {
     let list = |text: &str| text.split(',').map(str::to_owned).collect::<Vec<_>>();
     let mut roles: Vec<Role> = Vec::new();
-    for line in FILES.iter().flat_map(|file| file.lines()).filter(|line| !line.starts_with('#')) {
+    for line in FILES
+        .iter()
+        .flat_map(|file| file.lines())
+        .filter(|line| !line.starts_with('#'))
+    {
         let words: Vec<&'static str> = line.split_whitespace().collect();
         match (words.as_slice(), roles.last_mut()) {
             ([kind @ ("ClusterRole" | "Role"), name, rest @ ..], _) => {
-                roles.push(Role { kind, name, namespace: rest.first().copied(), ..Role::default() });
+                roles.push(Role {
+                    kind,
+                    name,
+                    namespace: rest.first().copied(),
+                    ..Role::default()
+                });
             }
-            (["allow", verbs, groups, resources, names @ ..], Some(role)) => role.rules.push(Rule {
-                verbs: list(verbs),
-                api_groups: groups
-                    .split(',')
-                    .map(|group| if group == "core" { "" } else { group }.to_owned())
-                    .collect(),
-                resources: list(resources),
-                resource_names: names.iter().copied().flat_map(list).collect(),
-                paths: Vec::new(),
-            }),
+            (["allow", verbs, groups, resources, names @ ..], Some(role)) => {
+                role.rules.push(Rule {
+                    verbs: list(verbs),
+                    api_groups: groups
+                        .split(',')
+                        .map(|group| if group == "core" { "" } else { group }.to_owned())
+                        .collect(),
+                    resources: list(resources),
+                    resource_names: names.iter().copied().flat_map(list).collect(),
+                    paths: Vec::new(),
+                })
+            }
             (["paths", verbs, paths], Some(role)) => {
-                role.rules.push(Rule { verbs: list(verbs), paths: list(paths), ..Rule::default() });
+                role.rules.push(Rule {
+                    verbs: list(verbs),
+                    paths: list(paths),
+                    ..Rule::default()
+                });
             }
             (["aggregated"], Some(role)) => role.aggregated = true,
             (["part-of", whole], Some(role)) => role.part_of = Some(whole),
             (["bind", name, subjects @ ..], Some(role)) => {
-                role.bindings.push((name, subjects.iter().copied().map(subject).collect()));
+                role.bindings
+                    .push((name, subjects.iter().copied().map(subject).collect()));
             }
             _ => unreachable!("the built-in policy has a malformed line: {line}"),
         }
@@ -102,8 +126,13 @@ fn subject(text: &str) -> Value {
 }
 
 fn effective_rules<'a>(role: &'a Role, roles: &'a [Role]) -> Vec<&'a Rule> {
-    let parts = roles.iter().filter(|part| role.aggregated && part.part_of == Some(role.name));
-    role.rules.iter().chain(parts.flat_map(|part| effective_rules(part, roles))).collect()
+    let parts = roles
+        .iter()
+        .filter(|part| role.aggregated && part.part_of == Some(role.name));
+    role.rules
+        .iter()
+        .chain(parts.flat_map(|part| effective_rules(part, roles)))
+        .collect()
 }
 
 fn aggregation_label(whole: &str) -> String {

@@ -41,7 +41,9 @@ struct Verified {
 impl Proof {
     pub(crate) fn user(&self) -> Option<Result<Arc<User>, Unauthenticated>> {
         self.0.as_ref().map(|verdict| match verdict {
-            Ok(verified) if Timestamp::now().as_second() <= verified.valid_until => Ok(verified.user.clone()),
+            Ok(verified) if Timestamp::now().as_second() <= verified.valid_until => {
+                Ok(verified.user.clone())
+            }
             Ok(_) => Err(refusal("it or its issuer has expired")),
             Err(refusal) => Err(refusal.clone()),
         })
@@ -61,25 +63,47 @@ pub(crate) struct ClientCa {
 
 impl ClientCa {
     pub(crate) fn new(pem: &[u8]) -> Result<ClientCa, ConfigError> {
-        let roots = Roots::from_pem(pem).ok_or_else(|| ConfigError::ClientCa("it holds no PEM certificate".into()))?;
-        let subjects: Vec<_> = roots.subjects().map(|subject| subject.to_vec().into()).collect();
+        let roots = Roots::from_pem(pem)
+            .ok_or_else(|| ConfigError::ClientCa("it holds no PEM certificate".into()))?;
+        let subjects: Vec<_> = roots
+            .subjects()
+            .map(|subject| subject.to_vec().into())
+            .collect();
 
         // Passing over a damaged authority would lock its users out without a word.
         if subjects.len() != CertificateDer::pem_slice_iter(pem).count() {
-            return Err(ConfigError::ClientCa("one of its certificates is malformed".into()));
+            return Err(ConfigError::ClientCa(
+                "one of its certificates is malformed".into(),
+            ));
         }
         Ok(ClientCa { roots, subjects })
     }
 
     pub(crate) fn identify(&self, chain: &[CertificateDer]) -> Proof {
-        let verdict = chain.split_first().map(|(leaf, intermediates)| self.verify(leaf, intermediates));
+        let verdict = chain
+            .split_first()
+            .map(|(leaf, intermediates)| self.verify(leaf, intermediates));
         // A certificate without a common name names nobody, and the request goes on without it.
-        Proof(verdict.filter(|verdict| !verdict.as_ref().is_ok_and(|verified| verified.user.name.is_empty())))
+        Proof(verdict.filter(|verdict| {
+            !verdict
+                .as_ref()
+                .is_ok_and(|verified| verified.user.name.is_empty())
+        }))
     }
 
-    fn verify(&self, leaf: &CertificateDer, intermediates: &[CertificateDer]) -> Result<Verified, Unauthenticated> {
-        let valid_until = self.roots.verify(leaf, intermediates, Usage::Client).map_err(refusal)?;
-        Ok(Verified { user: Arc::new(user(leaf)?), valid_until })
+    fn verify(
+        &self,
+        leaf: &CertificateDer,
+        intermediates: &[CertificateDer],
+    ) -> Result<Verified, Unauthenticated> {
+        let valid_until = self
+            .roots
+            .verify(leaf, intermediates, Usage::Client)
+            .map_err(refusal)?;
+        Ok(Verified {
+            user: Arc::new(user(leaf)?),
+            valid_until,
+        })
     }
 }
 
@@ -87,11 +111,17 @@ fn user(der: &[u8]) -> Result<User, Unauthenticated> {
     let (_, certificate) = X509Certificate::from_der(der).map_err(refusal)?;
     let subject = certificate.subject();
 
-    let uids = subject.iter_attributes().filter(|attribute| attribute.attr_type().to_id_string() == UID_ATTRIBUTE);
+    let uids = subject
+        .iter_attributes()
+        .filter(|attribute| attribute.attr_type().to_id_string() == UID_ATTRIBUTE);
     let uid = match &texts(uids)?[..] {
         [] => String::new(),
         [uid] if !uid.is_empty() => uid.clone(),
-        _ => return Err(refusal("its subject may have one UID, which may not be empty")),
+        _ => {
+            return Err(refusal(
+                "its subject may have one UID, which may not be empty",
+            ));
+        }
     };
 
     let mut id = String::from("X509SHA256=");
@@ -108,7 +138,9 @@ fn user(der: &[u8]) -> Result<User, Unauthenticated> {
     Ok(user.with_standing())
 }
 
-fn texts<'a>(attributes: impl Iterator<Item = &'a AttributeTypeAndValue<'a>>) -> Result<Vec<String>, Unauthenticated> {
+fn texts<'a>(
+    attributes: impl Iterator<Item = &'a AttributeTypeAndValue<'a>>,
+) -> Result<Vec<String>, Unauthenticated> {
     let text = |attribute: &AttributeTypeAndValue| {
         let value = attribute.attr_value();
         // Older tools write names in these two types.

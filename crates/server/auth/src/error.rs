@@ -13,7 +13,11 @@ pub enum ConfigError {
     UnreadableTokenFile { path: PathBuf, why: std::io::Error },
     /// A line of the token file is malformed.
     #[error("token file {}, line {line}: {why}", .path.display())]
-    BadTokenLine { path: PathBuf, line: usize, why: &'static str },
+    BadTokenLine {
+        path: PathBuf,
+        line: usize,
+        why: &'static str,
+    },
     /// The client CA bundle is unusable.
     #[error("client CA file: {0}")]
     ClientCa(String),
@@ -56,7 +60,9 @@ pub enum Unauthenticated {
     #[error("token audiences are invalid for the target audiences")]
     WrongAudience,
     /// The token's service account, or the object it is bound to, is not there. A stale cache can cause this too.
-    #[error("service account token has been invalidated: its object in {0} is gone or was replaced")]
+    #[error(
+        "service account token has been invalidated: its object in {0} is gone or was replaced"
+    )]
     Invalidated(&'static str),
     /// An ID token lacks a claim, or has the wrong value in it.
     #[error("oidc: claim {0:?} is missing or not acceptable")]

@@ -42,31 +42,46 @@ impl Authorizer {
                 target: Target::object(GroupResource(RBAC_GROUP, resource), namespace, name),
             })
         };
-        let refuse = |why: String| Status::forbidden(GroupResource(RBAC_GROUP, resource), name, why);
+        let refuse =
+            |why: String| Status::forbidden(GroupResource(RBAC_GROUP, resource), name, why);
         let granted = match resource {
             "roles" | "clusterroles" => {
                 // A create is authorized without a name.
                 if may("escalate", resource, if old.is_some() { name } else { "" }) {
                     return Ok(());
                 }
-                let aggregates = |role: &Value| !items(&role["aggregationRule"]["clusterRoleSelectors"]).is_empty();
+                let aggregates = |role: &Value| {
+                    !items(&role["aggregationRule"]["clusterRoleSelectors"]).is_empty()
+                };
                 if (aggregates(object) || old.is_some_and(aggregates))
                     && self.holds(user, "", &Rule::everything()).is_err()
                 {
-                    return Err(refuse("must have cluster-admin privileges to use the aggregationRule".to_owned()));
+                    return Err(refuse(
+                        "must have cluster-admin privileges to use the aggregationRule".to_owned(),
+                    ));
                 }
                 Rule::all_of(object)
             }
             "rolebindings" | "clusterrolebindings" => {
-                let role =
-                    RoleRef::of(object).ok_or_else(|| refuse("roleRef.kind is not a kind of role".to_owned()))?;
-                let roles = if role.kind == RoleKind::Role { "roles" } else { "clusterroles" };
+                let role = RoleRef::of(object)
+                    .ok_or_else(|| refuse("roleRef.kind is not a kind of role".to_owned()))?;
+                let roles = if role.kind == RoleKind::Role {
+                    "roles"
+                } else {
+                    "clusterroles"
+                };
                 if may("bind", roles, text(&object["roleRef"]["name"])) {
                     return Ok(());
                 }
-                let rules = self.policy.read().rules(&role, namespace).map(<[Rule]>::to_vec);
+                let rules = self
+                    .policy
+                    .read()
+                    .rules(&role, namespace)
+                    .map(<[Rule]>::to_vec);
                 // Kubernetes names the missing role under the binding's resource.
-                rules.ok_or_else(|| Status::not_found(GroupResource(RBAC_GROUP, resource), &role.name))?
+                rules.ok_or_else(|| {
+                    Status::not_found(GroupResource(RBAC_GROUP, resource), &role.name)
+                })?
             }
             _ => return Ok(()),
         };
@@ -74,12 +89,24 @@ impl Authorizer {
     }
 
     fn holds(&self, user: &User, namespace: &str, granted: &[Rule]) -> Result<(), String> {
-        let held: Vec<Rule> =
-            self.policy.read().grants(user, namespace).flat_map(|grant| grant.rules()).cloned().collect();
-        let mut wanted =
-            granted.iter().filter(|rule| !held.iter().any(|held| covers(held, rule))).flat_map(permissions);
+        let held: Vec<Rule> = self
+            .policy
+            .read()
+            .grants(user, namespace)
+            .flat_map(|grant| grant.rules())
+            .cloned()
+            .collect();
+        let mut wanted = granted
+            .iter()
+            .filter(|rule| !held.iter().any(|held| covers(held, rule)))
+            .flat_map(permissions);
         let is_missing = |permission: &Permission| !held.iter().any(|rule| permission.is_in(rule));
-        let missing: Vec<_> = wanted.by_ref().take(MAX_CHECKS).filter(is_missing).take(MAX_LISTED).collect();
+        let missing: Vec<_> = wanted
+            .by_ref()
+            .take(MAX_CHECKS)
+            .filter(is_missing)
+            .take(MAX_LISTED)
+            .collect();
         if !missing.is_empty() {
             return Err(format!(
                 "user {:?} (groups={}) is attempting to grant RBAC permissions not currently held:\n{}",
@@ -89,7 +116,9 @@ impl Authorizer {
             ));
         }
         match wanted.next() {
-            Some(_) => Err(format!("the rules combine into more than {MAX_CHECKS} permissions, too many to check")),
+            Some(_) => Err(format!(
+                "the rules combine into more than {MAX_CHECKS} permissions, too many to check"
+            )),
             None => Ok(()),
         }
     }
@@ -101,7 +130,13 @@ fn changes_only_cleanup_fields(new: &Value, old: &Value) -> bool {
         let mut object = object.clone();
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
             metadata.retain(|key, _| {
-                !["ownerReferences", "finalizers", "managedFields", "resourceVersion"].contains(&&**key)
+                ![
+                    "ownerReferences",
+                    "finalizers",
+                    "managedFields",
+                    "resourceVersion",
+                ]
+                .contains(&&**key)
             });
         }
         object
@@ -113,36 +148,68 @@ fn changes_only_cleanup_fields(new: &Value, old: &Value) -> bool {
 fn covers(held: &Rule, rule: &Rule) -> bool {
     rule.verbs.iter().all(|verb| held.has_verb(verb))
         && rule.api_groups.iter().all(|group| held.has_group(group))
-        && rule.resources.iter().all(|resource| has_resource(held, resource))
+        && rule
+            .resources
+            .iter()
+            .all(|resource| has_resource(held, resource))
         && names(rule).all(|name| held.has_name(name))
         && rule.paths.iter().all(|path| held.has_path(path))
 }
 
 fn has_resource(rule: &Rule, written: &str) -> bool {
-    let (resource, subresource) = written.split_once('/').filter(|(_, part)| !part.is_empty()).unwrap_or((written, ""));
+    let (resource, subresource) = written
+        .split_once('/')
+        .filter(|(_, part)| !part.is_empty())
+        .unwrap_or((written, ""));
     rule.has_resource(resource, subresource)
 }
 
 /// `None` stands for all names.
 fn names(rule: &Rule) -> impl Iterator<Item = Option<&str>> {
-    rule.resource_names.iter().map(|name| Some(name.as_str())).chain(rule.resource_names.is_empty().then_some(None))
+    rule.resource_names
+        .iter()
+        .map(|name| Some(name.as_str()))
+        .chain(rule.resource_names.is_empty().then_some(None))
 }
 
 /// One verb on one thing. A wildcard stays as written, so only a wildcard covers it.
 enum Permission<'a> {
-    Resource { verb: &'a str, group: &'a str, resource: &'a str, name: Option<&'a str> },
-    Path { verb: &'a str, path: &'a str },
+    Resource {
+        verb: &'a str,
+        group: &'a str,
+        resource: &'a str,
+        name: Option<&'a str>,
+    },
+    Path {
+        verb: &'a str,
+        path: &'a str,
+    },
 }
 
 fn permissions(rule: &Rule) -> impl Iterator<Item = Permission<'_>> {
     // Without resources the groups yield nothing, and must not be walked once per verb.
-    let groups = if rule.resources.is_empty() { &[][..] } else { &rule.api_groups };
+    let groups = if rule.resources.is_empty() {
+        &[][..]
+    } else {
+        &rule.api_groups
+    };
     rule.verbs.iter().flat_map(move |verb| {
-        let pairs = groups.iter().flat_map(|group| rule.resources.iter().map(move |resource| (group, resource)));
+        let pairs = groups
+            .iter()
+            .flat_map(|group| rule.resources.iter().map(move |resource| (group, resource)));
         let resources = pairs.flat_map(move |(group, resource)| {
-            names(rule).map(move |name| Permission::Resource { verb, group, resource, name })
+            names(rule).map(move |name| Permission::Resource {
+                verb,
+                group,
+                resource,
+                name,
+            })
         });
-        resources.chain(rule.paths.iter().map(move |path| Permission::Path { verb, path }))
+        resources.chain(
+            rule.paths
+                .iter()
+                .map(move |path| Permission::Path { verb, path }),
+        )
     })
 }
 
@@ -150,8 +217,16 @@ impl Permission<'_> {
     fn is_in(&self, rule: &Rule) -> bool {
         match *self {
             Permission::Path { verb, path } => rule.has_verb(verb) && rule.has_path(path),
-            Permission::Resource { verb, group, resource, name } => {
-                rule.has_verb(verb) && rule.has_group(group) && has_resource(rule, resource) && rule.has_name(name)
+            Permission::Resource {
+                verb,
+                group,
+                resource,
+                name,
+            } => {
+                rule.has_verb(verb)
+                    && rule.has_group(group)
+                    && has_resource(rule, resource)
+                    && rule.has_name(name)
             }
         }
     }
@@ -167,20 +242,36 @@ fn describe(missing: &[Permission]) -> String {
             Permission::Path { verb, path } => {
                 lines.insert(format!("{{NonResourceURLs:[{path:?}], Verbs:[{verb:?}]}}"));
             }
-            Permission::Resource { verb, group, resource, name } => {
-                verbs_by_resource.entry((group, resource, name)).or_default().push(verb);
+            Permission::Resource {
+                verb,
+                group,
+                resource,
+                name,
+            } => {
+                verbs_by_resource
+                    .entry((group, resource, name))
+                    .or_default()
+                    .push(verb);
             }
         }
     }
     for ((group, resource, name), verbs) in verbs_by_resource {
-        let name = name.map(|name| format!("ResourceNames:[{name:?}], ")).unwrap_or_default();
-        lines.insert(format!("{{APIGroups:[{group:?}], Resources:[{resource:?}], {name}Verbs:{}}}", quoted(&verbs)));
+        let name = name
+            .map(|name| format!("ResourceNames:[{name:?}], "))
+            .unwrap_or_default();
+        lines.insert(format!(
+            "{{APIGroups:[{group:?}], Resources:[{resource:?}], {name}Verbs:{}}}",
+            quoted(&verbs)
+        ));
     }
     Vec::from_iter(lines).join("\n")
 }
 
 /// As Go prints a list of strings: without commas.
 fn quoted(words: &[impl AsRef<str>]) -> String {
-    let words: Vec<_> = words.iter().map(|word| format!("{:?}", word.as_ref())).collect();
+    let words: Vec<_> = words
+        .iter()
+        .map(|word| format!("{:?}", word.as_ref()))
+        .collect();
     format!("[{}]", words.join(" "))
 }

@@ -30,8 +30,13 @@ pub struct FrontProxyConfig {
 impl FrontProxyConfig {
     /// Whether a header of this name says something about the user.
     pub fn reads(&self, name: &HeaderName) -> bool {
-        let mut exact = self.username_headers.iter().chain(&self.uid_headers).chain(&self.group_headers);
-        exact.any(|known| known.eq_ignore_ascii_case(name.as_str())) || self.extra_key(name).is_some()
+        let mut exact = self
+            .username_headers
+            .iter()
+            .chain(&self.uid_headers)
+            .chain(&self.group_headers);
+        exact.any(|known| known.eq_ignore_ascii_case(name.as_str()))
+            || self.extra_key(name).is_some()
     }
 
     fn extra_key<'n>(&self, name: &'n HeaderName) -> Option<&'n str> {
@@ -49,7 +54,10 @@ pub(crate) struct FrontProxy {
 
 impl FrontProxy {
     pub(crate) fn new(config: FrontProxyConfig) -> Result<Self, ConfigError> {
-        Ok(Self { authorities: ClientCa::new(&config.ca_pem)?, config })
+        Ok(Self {
+            authorities: ClientCa::new(&config.ca_pem)?,
+            config,
+        })
     }
 
     pub(crate) fn identify(&self, chain: &[CertificateDer]) -> Proof {
@@ -63,16 +71,30 @@ impl FrontProxy {
         }
         let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
         let values = |names: &[String]| -> Vec<_> {
-            names.iter().flat_map(|name| headers.get_all(name)).filter(|value| !value.is_empty()).map(text).collect()
+            names
+                .iter()
+                .flat_map(|name| headers.get_all(name))
+                .filter(|value| !value.is_empty())
+                .map(text)
+                .collect()
         };
         let mut user = User {
             name: values(&config.username_headers).into_iter().next()?,
-            uid: values(&config.uid_headers).into_iter().next().unwrap_or_default(),
+            uid: values(&config.uid_headers)
+                .into_iter()
+                .next()
+                .unwrap_or_default(),
             groups: values(&config.group_headers),
             ..User::default()
         };
-        for (key, value) in headers.iter().filter_map(|(name, value)| Some((config.extra_key(name)?, value))) {
-            user.extra.entry(percent_decode_str(key).decode_utf8_lossy().into()).or_default().push(text(value));
+        for (key, value) in headers
+            .iter()
+            .filter_map(|(name, value)| Some((config.extra_key(name)?, value)))
+        {
+            user.extra
+                .entry(percent_decode_str(key).decode_utf8_lossy().into())
+                .or_default()
+                .push(text(value));
         }
         Some(user.with_standing())
     }
@@ -81,16 +103,28 @@ impl FrontProxy {
 /// The headers that name `user` to an extension server; `None` if a header cannot hold one of the texts.
 pub fn identity_headers(user: &User) -> Option<HeaderMap> {
     let uid = Some(&user.uid).filter(|uid| !uid.is_empty());
-    let named = [("x-remote-user", &user.name)].into_iter().chain(uid.map(|uid| ("x-remote-uid", uid)));
+    let named = [("x-remote-user", &user.name)]
+        .into_iter()
+        .chain(uid.map(|uid| ("x-remote-uid", uid)));
     let named = named
         .chain(user.groups.iter().map(|group| ("x-remote-group", group)))
         .map(|(name, value)| (name.to_owned(), value));
     let extra = user.extra.iter().flat_map(|(key, values)| {
-        values.iter().map(move |value| (format!("x-remote-extra-{}", utf8_percent_encode(key, KEPT_IN_NAMES)), value))
+        values.iter().map(move |value| {
+            (
+                format!("x-remote-extra-{}", utf8_percent_encode(key, KEPT_IN_NAMES)),
+                value,
+            )
+        })
     });
     let mut headers = HeaderMap::new();
     for (name, value) in named.chain(extra) {
-        headers.try_append(HeaderName::try_from(name).ok()?, HeaderValue::from_bytes(value.as_bytes()).ok()?).ok()?;
+        headers
+            .try_append(
+                HeaderName::try_from(name).ok()?,
+                HeaderValue::from_bytes(value.as_bytes()).ok()?,
+            )
+            .ok()?;
     }
     Some(headers)
 }

@@ -14,5 +14,8 @@ pub fn items(value: &Value) -> &[Value] {
 
 /// A field that is a list of strings.
 pub fn strings(value: &Value) -> Vec<String> {
-    items(value).iter().map(|item| text(item).to_owned()).collect()
+    items(value)
+        .iter()
+        .map(|item| text(item).to_owned())
+        .collect()
 }

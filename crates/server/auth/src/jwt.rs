@@ -40,11 +40,14 @@ static RSA_ALGORITHMS: [(&str, &RsaParameters); 6] = [
 ];
 
 /// Each with its curve.
-static CURVE_ALGORITHMS: [(&str, &str, &signature::EcdsaVerificationAlgorithm); 2] =
-    [("ES256", "P-256", &signature::ECDSA_P256_SHA256_FIXED), ("ES384", "P-384", &signature::ECDSA_P384_SHA384_FIXED)];
+static CURVE_ALGORITHMS: [(&str, &str, &signature::EcdsaVerificationAlgorithm); 2] = [
+    ("ES256", "P-256", &signature::ECDSA_P256_SHA256_FIXED),
+    ("ES384", "P-384", &signature::ECDSA_P384_SHA384_FIXED),
+];
 
 pub(crate) fn is_algorithm(name: &str) -> bool {
-    RSA_ALGORITHMS.iter().any(|known| known.0 == name) || CURVE_ALGORITHMS.iter().any(|known| known.0 == name)
+    RSA_ALGORITHMS.iter().any(|known| known.0 == name)
+        || CURVE_ALGORITHMS.iter().any(|known| known.0 == name)
 }
 
 impl PublicKey {
@@ -56,18 +59,27 @@ impl PublicKey {
         }
         for der in CertificateDer::pem_slice_iter(pem) {
             let der = der.map_err(|_| MALFORMED)?;
-            let (_, certificate) = X509Certificate::from_der(&der).map_err(|_| "malformed certificate")?;
+            let (_, certificate) =
+                X509Certificate::from_der(&der).map_err(|_| "malformed certificate")?;
             keys.push(PublicKey::new(certificate.public_key().raw)?);
         }
         for der in PrivateKeyDer::pem_slice_iter(pem) {
             keys.push(Signer::from_der(&der.map_err(|_| MALFORMED)?)?.public);
         }
-        if keys.is_empty() { Err("it holds no PEM key or certificate") } else { Ok(keys) }
+        if keys.is_empty() {
+            Err("it holds no PEM key or certificate")
+        } else {
+            Ok(keys)
+        }
     }
 
     fn new(der: &[u8]) -> Result<PublicKey, &'static str> {
         let (_, info) = SubjectPublicKeyInfo::from_der(der).map_err(|_| "malformed public key")?;
-        let curve = info.algorithm.parameters.as_ref().and_then(|parameters| parameters.as_oid().ok());
+        let curve = info
+            .algorithm
+            .parameters
+            .as_ref()
+            .and_then(|parameters| parameters.as_oid().ok());
         let point = || Material::Curve(info.subject_public_key.data.to_vec());
         let (algorithm, material) = match info.parsed() {
             Ok(x509_parser::public_key::PublicKey::RSA(key)) if key.key_size() >= 2048 => {
@@ -77,51 +89,83 @@ impl PublicKey {
             _ if curve == Some(OID_NIST_EC_P384) => ("ES384", point()),
             _ => return Err(UNSUPPORTED),
         };
-        Ok(PublicKey { id: BASE64.encode(digest(&SHA256, der)), algorithm, material })
+        Ok(PublicKey {
+            id: BASE64.encode(digest(&SHA256, der)),
+            algorithm,
+            material,
+        })
     }
 
     /// A published key, if it signs with this algorithm.
     pub(crate) fn from_jwk(key: &Value, algorithm: &str) -> Option<PublicKey> {
-        let number = |name: &str| BASE64.decode(key[name].as_str()?.trim_end_matches('=')).ok();
+        let number = |name: &str| {
+            BASE64
+                .decode(key[name].as_str()?.trim_end_matches('='))
+                .ok()
+        };
         let (algorithm, material) = match key["kty"].as_str()? {
-            "RSA" => (RSA_ALGORITHMS.iter().find(|known| known.0 == algorithm)?.0, rsa(&number("n")?, &number("e")?)),
+            "RSA" => (
+                RSA_ALGORITHMS.iter().find(|known| known.0 == algorithm)?.0,
+                rsa(&number("n")?, &number("e")?),
+            ),
             "EC" => {
-                let known = CURVE_ALGORITHMS.iter().find(|known| known.0 == algorithm && key["crv"] == known.1)?;
-                (known.0, Material::Curve([vec![4], number("x")?, number("y")?].concat()))
+                let known = CURVE_ALGORITHMS
+                    .iter()
+                    .find(|known| known.0 == algorithm && key["crv"] == known.1)?;
+                (
+                    known.0,
+                    Material::Curve([vec![4], number("x")?, number("y")?].concat()),
+                )
             }
             _ => return None,
         };
         let signs = key.get("use").is_none_or(|purpose| purpose == "sig");
-        signs.then(|| PublicKey { id: key["kid"].as_str().unwrap_or_default().into(), algorithm, material })
+        signs.then(|| PublicKey {
+            id: key["kid"].as_str().unwrap_or_default().into(),
+            algorithm,
+            material,
+        })
     }
 
     pub(crate) fn to_jwk(&self) -> Value {
         let mut key = match &self.material {
-            Material::Rsa(key) => json!({"kty": "RSA", "n": BASE64.encode(&key.n), "e": BASE64.encode(&key.e)}),
+            Material::Rsa(key) => {
+                json!({"kty": "RSA", "n": BASE64.encode(&key.n), "e": BASE64.encode(&key.e)})
+            }
             Material::Curve(point) => {
                 let coordinates = point.get(1..).unwrap_or_default();
                 let (x, y) = coordinates.split_at(coordinates.len() / 2);
                 json!({"kty": "EC", "crv": format!("P-{}", x.len() * 8), "x": BASE64.encode(x), "y": BASE64.encode(y)})
             }
         };
-        (key["use"], key["kid"], key["alg"]) = ("sig".into(), self.id.as_str().into(), self.algorithm.into());
+        (key["use"], key["kid"], key["alg"]) =
+            ("sig".into(), self.id.as_str().into(), self.algorithm.into());
         key
     }
 
     fn signed(&self, message: &[u8], signature: &[u8]) -> bool {
         match &self.material {
-            Material::Rsa(key) => RSA_ALGORITHMS
-                .iter()
-                .any(|known| known.0 == self.algorithm && key.verify(known.1, message, signature).is_ok()),
+            Material::Rsa(key) => RSA_ALGORITHMS.iter().any(|known| {
+                known.0 == self.algorithm && key.verify(known.1, message, signature).is_ok()
+            }),
             Material::Curve(point) => CURVE_ALGORITHMS.iter().any(|known| {
-                known.0 == self.algorithm && UnparsedPublicKey::new(known.2, point).verify(message, signature).is_ok()
+                known.0 == self.algorithm
+                    && UnparsedPublicKey::new(known.2, point)
+                        .verify(message, signature)
+                        .is_ok()
             }),
         }
     }
 }
 
 fn rsa(modulus: &[u8], exponent: &[u8]) -> Material {
-    let [n, e] = [modulus, exponent].map(|number| number.iter().copied().skip_while(|byte| *byte == 0).collect());
+    let [n, e] = [modulus, exponent].map(|number| {
+        number
+            .iter()
+            .copied()
+            .skip_while(|byte| *byte == 0)
+            .collect()
+    });
     Material::Rsa(RsaPublicKeyComponents { n, e })
 }
 
@@ -139,9 +183,12 @@ pub(crate) fn verify(token: &[u8], keys: &[PublicKey]) -> Option<Value> {
     let (signed, signature) = std::str::from_utf8(token).ok()?.rsplit_once('.')?;
     let (header, claims) = signed.split_once('.')?;
     let (header, signature) = (decode(header)?, BASE64.decode(signature).ok()?);
-    let is_named =
-        |key: &&PublicKey| header["alg"] == key.algorithm && header.get("kid").is_none_or(|id| *id == *key.id);
-    keys.iter().filter(is_named).find(|key| key.signed(signed.as_bytes(), &signature))?;
+    let is_named = |key: &&PublicKey| {
+        header["alg"] == key.algorithm && header.get("kid").is_none_or(|id| *id == *key.id)
+    };
+    keys.iter()
+        .filter(is_named)
+        .find(|key| key.signed(signed.as_bytes(), &signature))?;
     decode(claims)
 }
 
@@ -153,7 +200,10 @@ pub(crate) struct Signer {
 impl Signer {
     /// From the first private key in a PEM file: PKCS#8, PKCS#1 or SEC1.
     pub(crate) fn new(pem: &[u8]) -> Result<Signer, &'static str> {
-        Signer::from_der(&PrivateKeyDer::from_pem_slice(pem).map_err(|_| "it holds no unencrypted PEM private key")?)
+        Signer::from_der(
+            &PrivateKeyDer::from_pem_slice(pem)
+                .map_err(|_| "it holds no unencrypted PEM private key")?,
+        )
     }
 
     fn from_der(der: &PrivateKeyDer) -> Result<Signer, &'static str> {
@@ -164,12 +214,19 @@ impl Signer {
             SignatureScheme::ECDSA_NISTP384_SHA384,
         ];
         let signer = key.choose_scheme(&schemes).ok_or(UNSUPPORTED)?;
-        Ok(Signer { signer, public: PublicKey::new(&key.public_key().ok_or(UNSUPPORTED)?)? })
+        Ok(Signer {
+            signer,
+            public: PublicKey::new(&key.public_key().ok_or(UNSUPPORTED)?)?,
+        })
     }
 
     pub(crate) fn sign(&self, claims: &Value) -> Option<String> {
         let header = json!({"alg": self.public.algorithm, "kid": self.public.id});
-        let signed = format!("{}.{}", BASE64.encode(header.to_string()), BASE64.encode(claims.to_string()));
+        let signed = format!(
+            "{}.{}",
+            BASE64.encode(header.to_string()),
+            BASE64.encode(claims.to_string())
+        );
         let signature = self.signer.sign(signed.as_bytes()).ok()?;
         let signature = match self.signer.scheme() {
             SignatureScheme::ECDSA_NISTP256_SHA256 => fixed_width(&signature, 32)?,
@@ -185,7 +242,10 @@ fn fixed_width(der: &[u8], width: usize) -> Option<Vec<u8>> {
     let (_, EcdsaSigValue { r, s }) = EcdsaSigValue::from_der(der).ok()?;
     let mut fixed = vec![0; 2 * width];
     for (half, number) in fixed.chunks_mut(width).zip([r, s]) {
-        half.iter_mut().rev().zip(number.as_ref().iter().rev()).for_each(|(slot, byte)| *slot = *byte);
+        half.iter_mut()
+            .rev()
+            .zip(number.as_ref().iter().rev())
+            .for_each(|(slot, byte)| *slot = *byte);
     }
     Some(fixed)
 }

@@ -49,17 +49,36 @@ pub(crate) struct Oidc {
 impl Oidc {
     pub(crate) fn new(config: OidcConfig) -> Result<Self, ConfigError> {
         if !config.issuer_url.starts_with("https://") {
-            return Err(ConfigError::Oidc("--oidc-issuer-url must start with https://".into()));
+            return Err(ConfigError::Oidc(
+                "--oidc-issuer-url must start with https://".into(),
+            ));
         }
-        if let Some(unknown) = config.signing_algorithms.iter().find(|name| !jwt::is_algorithm(name)) {
+        if let Some(unknown) = config
+            .signing_algorithms
+            .iter()
+            .find(|name| !jwt::is_algorithm(name))
+        {
             return Err(ConfigError::Oidc(format!(
                 "{unknown} is not supported; --oidc-signing-algs takes RS, PS, ES256 and ES384"
             )));
         }
-        let credentials = Credentials { ca_pem: config.ca_pem.clone(), ..Credentials::default() };
-        let url = format!("{}/.well-known/openid-configuration", config.issuer_url.trim_end_matches('/'));
-        let discovery = Endpoint::new(&url, &credentials).map_err(|why| ConfigError::Oidc(why.to_string()))?;
-        Ok(Self { config, credentials, discovery, keys: RwLock::default(), fetching: tokio::sync::Mutex::default() })
+        let credentials = Credentials {
+            ca_pem: config.ca_pem.clone(),
+            ..Credentials::default()
+        };
+        let url = format!(
+            "{}/.well-known/openid-configuration",
+            config.issuer_url.trim_end_matches('/')
+        );
+        let discovery =
+            Endpoint::new(&url, &credentials).map_err(|why| ConfigError::Oidc(why.to_string()))?;
+        Ok(Self {
+            config,
+            credentials,
+            discovery,
+            keys: RwLock::default(),
+            fetching: tokio::sync::Mutex::default(),
+        })
     }
 
     pub(crate) async fn identify(&self, token: &[u8]) -> Result<User, Unauthenticated> {
@@ -78,8 +97,10 @@ impl Oidc {
 
     /// If the issuer does not answer, the keys that we have.
     async fn keys_newer_than(&self, age: Duration) -> Arc<[PublicKey]> {
-        let fresh =
-            || Some(self.keys.read().clone()).filter(|(_, asked)| asked.is_some_and(|asked| asked.elapsed() < age));
+        let fresh = || {
+            Some(self.keys.read().clone())
+                .filter(|(_, asked)| asked.is_some_and(|asked| asked.elapsed() < age))
+        };
         if let Some((keys, _)) = fresh() {
             return keys;
         }
@@ -87,9 +108,15 @@ impl Oidc {
         if let Some((keys, _)) = fresh() {
             return keys;
         }
-        let fetched = self.fetch().await.inspect_err(|why| tracing::warn!("cannot get the OIDC issuer's keys: {why}"));
+        let fetched = self
+            .fetch()
+            .await
+            .inspect_err(|why| tracing::warn!("cannot get the OIDC issuer's keys: {why}"));
         let mut keys = self.keys.write();
-        *keys = (fetched.unwrap_or_else(|_| keys.0.clone()), Some(Instant::now()));
+        *keys = (
+            fetched.unwrap_or_else(|_| keys.0.clone()),
+            Some(Instant::now()),
+        );
         keys.0.clone()
     }
 
@@ -97,37 +124,65 @@ impl Oidc {
         let discovery = document(&self.discovery).await?;
         let url = text(&discovery["jwks_uri"]);
         if discovery["issuer"] != *self.config.issuer_url || !url.starts_with("https://") {
-            return Err("its discovery document names another issuer, or no https:// jwks_uri".into());
+            return Err(
+                "its discovery document names another issuer, or no https:// jwks_uri".into(),
+            );
         }
-        let set = document(&Endpoint::new(url, &self.credentials).map_err(|why| why.to_string())?).await?;
+        let set = document(&Endpoint::new(url, &self.credentials).map_err(|why| why.to_string())?)
+            .await?;
         let algorithms = &self.config.signing_algorithms;
         Ok(items(&set["keys"])
             .iter()
-            .flat_map(|key| algorithms.iter().filter_map(|name| PublicKey::from_jwk(key, name)))
+            .flat_map(|key| {
+                algorithms
+                    .iter()
+                    .filter_map(|name| PublicKey::from_jwk(key, name))
+            })
             .collect())
     }
 
     fn check(&self, claims: &Value) -> Result<(), Unauthenticated> {
         let now = Timestamp::now().as_second() as f64;
-        let is_early = claims["nbf"].as_f64().is_some_and(|start| start > now + CLOCK_SKEW_SECONDS);
+        let is_early = claims["nbf"]
+            .as_f64()
+            .is_some_and(|start| start > now + CLOCK_SKEW_SECONDS);
         if is_early || claims["exp"].as_f64().is_none_or(|end| end < now) {
             return Err(Unauthenticated::Expired);
         }
-        if !one_or_many(&claims["aud"]).is_some_and(|audiences| audiences.contains(&&*self.config.client_id)) {
+        if !one_or_many(&claims["aud"])
+            .is_some_and(|audiences| audiences.contains(&&*self.config.client_id))
+        {
             return Err(Unauthenticated::WrongAudience);
         }
-        match self.config.required_claims.iter().find(|(claim, wanted)| claims[claim] != **wanted) {
+        match self
+            .config
+            .required_claims
+            .iter()
+            .find(|(claim, wanted)| claims[claim] != **wanted)
+        {
             Some((claim, _)) => Err(Unauthenticated::Claim(claim.clone())),
             None => Ok(()),
         }
     }
 
     fn user(&self, claims: &Value) -> Result<User, Unauthenticated> {
-        let OidcConfig { issuer_url, username_claim, groups_claim, groups_prefix, .. } = &self.config;
+        let OidcConfig {
+            issuer_url,
+            username_claim,
+            groups_claim,
+            groups_prefix,
+            ..
+        } = &self.config;
         let bad = |claim: &str| Unauthenticated::Claim(claim.into());
-        let name =
-            claims[username_claim].as_str().filter(|name| !name.is_empty()).ok_or_else(|| bad(username_claim))?;
-        if username_claim == "email" && claims.get("email_verified").is_some_and(|verified| *verified != true) {
+        let name = claims[username_claim]
+            .as_str()
+            .filter(|name| !name.is_empty())
+            .ok_or_else(|| bad(username_claim))?;
+        if username_claim == "email"
+            && claims
+                .get("email_verified")
+                .is_some_and(|verified| *verified != true)
+        {
             return Err(bad("email_verified"));
         }
         let name = match self.config.username_prefix.as_deref().unwrap_or_default() {
@@ -135,16 +190,31 @@ impl Oidc {
             "-" => name.into(),
             prefix => format!("{prefix}{name}"),
         };
-        let groups =
-            groups_claim.as_ref().map(|claim| one_or_many(&claims[claim]).ok_or_else(|| bad(claim))).transpose()?;
-        let groups = groups.into_iter().flatten().map(|group| format!("{groups_prefix}{group}")).collect();
-        let extra = claims["jti"].as_str().map(|id| (CREDENTIAL_ID.to_owned(), vec![format!("JTI={id}")]));
-        Ok(User { name, groups, extra: extra.into_iter().collect(), ..User::default() }.with_standing())
+        let groups = groups_claim
+            .as_ref()
+            .map(|claim| one_or_many(&claims[claim]).ok_or_else(|| bad(claim)))
+            .transpose()?;
+        let groups = groups
+            .into_iter()
+            .flatten()
+            .map(|group| format!("{groups_prefix}{group}"))
+            .collect();
+        let extra = claims["jti"]
+            .as_str()
+            .map(|id| (CREDENTIAL_ID.to_owned(), vec![format!("JTI={id}")]));
+        Ok(User {
+            name,
+            groups,
+            extra: extra.into_iter().collect(),
+            ..User::default()
+        }
+        .with_standing())
     }
 }
 
 async fn document(endpoint: &Endpoint) -> Result<Value, String> {
-    serde_json::from_slice(&endpoint.get(TIMEOUT).await.map_err(|why| why.to_string())?).map_err(|why| why.to_string())
+    serde_json::from_slice(&endpoint.get(TIMEOUT).await.map_err(|why| why.to_string())?)
+        .map_err(|why| why.to_string())
 }
 
 /// A claim that is missing, a string, or a list of strings.

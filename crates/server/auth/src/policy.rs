@@ -57,7 +57,10 @@ impl RoleRef {
             "Role" => RoleKind::Role,
             _ => return None,
         };
-        Some(RoleRef { kind, name: text(&binding["roleRef"]["name"]).to_owned() })
+        Some(RoleRef {
+            kind,
+            name: text(&binding["roleRef"]["name"]).to_owned(),
+        })
     }
 }
 
@@ -81,15 +84,24 @@ impl Policy {
 
     pub(crate) fn set_binding(&mut self, namespace: &str, name: &str, binding: Option<&Value>) {
         let binding = binding.and_then(|binding| {
-            let subjects = items(&binding["subjects"]).iter().filter_map(|item| subject(item, namespace)).collect();
-            Some(Binding { role: RoleRef::of(binding)?, subjects })
+            let subjects = items(&binding["subjects"])
+                .iter()
+                .filter_map(|item| subject(item, namespace))
+                .collect();
+            Some(Binding {
+                role: RoleRef::of(binding)?,
+                subjects,
+            })
         });
         self.change(namespace, |scope| {
             scope.unbind(name);
             let Some(binding) = binding else { return };
             for (kind, subject) in &binding.subjects {
                 let roles = scope.subjects(*kind).entry(subject.clone()).or_default();
-                roles.entry(binding.role.clone()).or_default().insert(name.to_owned());
+                roles
+                    .entry(binding.role.clone())
+                    .or_default()
+                    .insert(name.to_owned());
             }
             scope.bindings.insert(name.to_owned(), binding);
         });
@@ -114,20 +126,32 @@ impl Policy {
     }
 
     /// What a user holds everywhere, and then in `namespace`.
-    pub(crate) fn grants<'a>(&'a self, user: &'a User, namespace: &'a str) -> impl Iterator<Item = Grant<'a>> {
+    pub(crate) fn grants<'a>(
+        &'a self,
+        user: &'a User,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = Grant<'a>> {
         let namespaces = std::iter::once("").chain((!namespace.is_empty()).then_some(namespace));
         let scopes = namespaces.filter_map(|namespace| Some((namespace, self.0.get(namespace)?)));
         scopes.flat_map(move |(namespace, scope)| {
-            let groups = user.groups.iter().map(|group| (SubjectKind::Group, group, &scope.groups));
-            let subjects = std::iter::once((SubjectKind::User, &user.name, &scope.users)).chain(groups);
+            let groups = user
+                .groups
+                .iter()
+                .map(|group| (SubjectKind::Group, group, &scope.groups));
+            let subjects =
+                std::iter::once((SubjectKind::User, &user.name, &scope.users)).chain(groups);
             subjects.flat_map(move |(kind, name, index)| {
-                index.get(name).into_iter().flatten().map(move |(role, bindings)| Grant {
-                    namespace,
-                    bindings,
-                    subject: (kind, name),
-                    role,
-                    rules: self.rules(role, namespace),
-                })
+                index
+                    .get(name)
+                    .into_iter()
+                    .flatten()
+                    .map(move |(role, bindings)| Grant {
+                        namespace,
+                        bindings,
+                        subject: (kind, name),
+                        role,
+                        rules: self.rules(role, namespace),
+                    })
             })
         })
     }
@@ -135,11 +159,20 @@ impl Policy {
     /// Names the roles that are bound to a user but do not exist, or is empty.
     pub(crate) fn missing_roles(&self, user: &User, namespace: &str) -> String {
         let describe = |RoleRef { kind, name }: &RoleRef| {
-            format!("{}.{RBAC_GROUP} {name:?} not found", format!("{kind:?}").to_lowercase())
+            format!(
+                "{}.{RBAC_GROUP} {name:?} not found",
+                format!("{kind:?}").to_lowercase()
+            )
         };
-        let missing = self.grants(user, namespace).filter(|grant| grant.rules.is_none());
+        let missing = self
+            .grants(user, namespace)
+            .filter(|grant| grant.rules.is_none());
         let missing: Vec<_> = missing.map(|grant| describe(grant.role)).collect();
-        if missing.len() > 1 { format!("[{}]", missing.join(", ")) } else { missing.concat() }
+        if missing.len() > 1 {
+            format!("[{}]", missing.join(", "))
+        } else {
+            missing.concat()
+        }
     }
 }
 
@@ -152,11 +185,18 @@ impl Scope {
     }
 
     fn unbind(&mut self, name: &str) {
-        let Some(Binding { role, subjects }) = self.bindings.remove(name) else { return };
+        let Some(Binding { role, subjects }) = self.bindings.remove(name) else {
+            return;
+        };
         for (kind, subject) in subjects {
             let index = self.subjects(kind);
-            let Some(roles) = index.get_mut(&subject) else { continue };
-            if roles.get_mut(&role).is_some_and(|bindings| bindings.remove(name) && bindings.is_empty()) {
+            let Some(roles) = index.get_mut(&subject) else {
+                continue;
+            };
+            if roles
+                .get_mut(&role)
+                .is_some_and(|bindings| bindings.remove(name) && bindings.is_empty())
+            {
                 roles.remove(&role);
             }
             if roles.is_empty() {
@@ -172,8 +212,9 @@ fn subject(subject: &Value, binding_namespace: &str) -> Option<(SubjectKind, Str
         "User" => Some((SubjectKind::User, name.to_owned())),
         "Group" => Some((SubjectKind::Group, name.to_owned())),
         "ServiceAccount" => {
-            let namespace =
-                [text(&subject["namespace"]), binding_namespace].into_iter().find(|text| !text.is_empty())?;
+            let namespace = [text(&subject["namespace"]), binding_namespace]
+                .into_iter()
+                .find(|text| !text.is_empty())?;
             Some((SubjectKind::User, service_account_name(namespace, name)))
         }
         _ => None,
@@ -187,12 +228,25 @@ impl<'a> Grant<'a> {
 
     /// As an access review gives it. The journal asks on every write, so this avoids the formatter.
     pub(crate) fn reason(&self) -> String {
-        let (mut out, binding) = (String::with_capacity(256), self.bindings.first().map_or("", String::as_str));
+        let (mut out, binding) = (
+            String::with_capacity(256),
+            self.bindings.first().map_or("", String::as_str),
+        );
         match self.namespace {
             "" => quote(&mut out, "RBAC: allowed by ClusterRoleBinding ", binding),
-            namespace => out.extend(["RBAC: allowed by RoleBinding \"", binding, "/", namespace, "\""]),
+            namespace => out.extend([
+                "RBAC: allowed by RoleBinding \"",
+                binding,
+                "/",
+                namespace,
+                "\"",
+            ]),
         }
-        let of = if self.role.kind == RoleKind::Role { " of Role " } else { " of ClusterRole " };
+        let of = if self.role.kind == RoleKind::Role {
+            " of Role "
+        } else {
+            " of ClusterRole "
+        };
         quote(&mut out, of, &self.role.name);
         match (self.subject, split_service_account(self.subject.1)) {
             ((SubjectKind::User, _), Some((namespace, name))) => {
@@ -206,7 +260,10 @@ impl<'a> Grant<'a> {
 }
 
 fn quote(out: &mut String, before: &str, name: &str) {
-    match name.bytes().all(|byte| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\')) {
+    match name
+        .bytes()
+        .all(|byte| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\'))
+    {
         true => out.extend([before, "\"", name, "\""]),
         false => out.extend([before, &format!("{name:?}")]),
     }

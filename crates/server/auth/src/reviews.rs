@@ -24,22 +24,58 @@ impl Authorizer {
             extra,
         };
         let (asked, target) = match &spec["resourceAttributes"] {
-            Value::Null => (&spec["nonResourceAttributes"], Target::Path(text(&spec["nonResourceAttributes"]["path"]))),
+            Value::Null => (
+                &spec["nonResourceAttributes"],
+                Target::Path(text(&spec["nonResourceAttributes"]["path"])),
+            ),
             asked => {
-                let [group, version, resource, subresource, namespace, name] =
-                    ["group", "version", "resource", "subresource", "namespace", "name"].map(|key| text(&asked[key]));
+                let [group, version, resource, subresource, namespace, name] = [
+                    "group",
+                    "version",
+                    "resource",
+                    "subresource",
+                    "namespace",
+                    "name",
+                ]
+                .map(|key| text(&asked[key]));
                 let version = if version.is_empty() { "*" } else { version };
-                (asked, Target::Resource { group, version, resource, subresource, namespace, name })
+                (
+                    asked,
+                    Target::Resource {
+                        group,
+                        version,
+                        resource,
+                        subresource,
+                        namespace,
+                        name,
+                    },
+                )
             }
         };
-        let attributes = Attributes { user: user.unwrap_or(&named), verb: text(&asked["verb"]), target };
-        let (fields, labels) = (field_selector(&asked["fieldSelector"]), label_selector(&asked["labelSelector"]));
-        let opinion =
-            self.decide_now(&attributes, &Selectors { fields: &fields, labels: &labels }, Explain::Everything);
+        let attributes = Attributes {
+            user: user.unwrap_or(&named),
+            verb: text(&asked["verb"]),
+            target,
+        };
+        let (fields, labels) = (
+            field_selector(&asked["fieldSelector"]),
+            label_selector(&asked["labelSelector"]),
+        );
+        let opinion = self.decide_now(
+            &attributes,
+            &Selectors {
+                fields: &fields,
+                labels: &labels,
+            },
+            Explain::Everything,
+        );
         let mut status = json!({"allowed": matches!(opinion, Opinion::Allow(_))});
         if !opinion.reason().is_empty() {
-            status[if matches!(opinion, Opinion::Failed(_)) { "evaluationError" } else { "reason" }] =
-                opinion.reason().into();
+            status[if matches!(opinion, Opinion::Failed(_)) {
+                "evaluationError"
+            } else {
+                "reason"
+            }] = opinion.reason().into();
         }
         if matches!(opinion, Opinion::Deny(_)) {
             status["denied"] = true.into();
@@ -57,18 +93,33 @@ impl Authorizer {
                 Link::Abac(policies) => rules.extend(policies.rules(user, namespace)),
                 Link::Node if user.node_name().is_none() => {}
                 Link::Node | Link::Webhook(_) => {
-                    let name = if matches!(link, Link::Node) { "node" } else { "webhook" };
-                    errors.push(format!("{name} authorizer does not support user rule resolution"));
+                    let name = if matches!(link, Link::Node) {
+                        "node"
+                    } else {
+                        "webhook"
+                    };
+                    errors.push(format!(
+                        "{name} authorizer does not support user rule resolution"
+                    ));
                     incomplete = true;
                 }
                 Link::Rbac => {
                     let policy = self.policy.read();
-                    rules.extend(policy.grants(user, namespace).flat_map(|grant| grant.rules()).cloned());
-                    errors.extend(Some(policy.missing_roles(user, namespace)).filter(|missing| !missing.is_empty()));
+                    rules.extend(
+                        policy
+                            .grants(user, namespace)
+                            .flat_map(|grant| grant.rules())
+                            .cloned(),
+                    );
+                    errors.extend(
+                        Some(policy.missing_roles(user, namespace))
+                            .filter(|missing| !missing.is_empty()),
+                    );
                 }
             }
         }
-        let (resources, paths): (Vec<_>, Vec<_>) = rules.into_iter().partition(|rule| rule.paths.is_empty());
+        let (resources, paths): (Vec<_>, Vec<_>) =
+            rules.into_iter().partition(|rule| rule.paths.is_empty());
         let mut status = json!({"resourceRules": resources, "nonResourceRules": paths, "incomplete": incomplete});
         if !errors.is_empty() {
             status["evaluationError"] = errors.join(", ").into();
@@ -79,17 +130,40 @@ impl Authorizer {
 
 /// A review's selector as query text. Leaving out a requirement that has no such form only asks for more.
 fn field_selector(selector: &Value) -> String {
-    let terms = items(&selector["requirements"]).iter().filter_map(|requirement| {
-        let [Value::String(value)] = items(&requirement["values"]) else { return None };
-        let operator = [("In", "="), ("NotIn", "!=")].into_iter().find(|known| requirement["operator"] == known.0)?.1;
-        let key = requirement["key"].as_str().filter(|key| !key.contains([',', '=', '!', '\\']))?;
-        Some(format!("{key}{operator}{}", value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=")))
-    });
-    selector["rawSelector"].as_str().map_or_else(|| terms.collect::<Vec<_>>().join(","), String::from)
+    let terms = items(&selector["requirements"])
+        .iter()
+        .filter_map(|requirement| {
+            let [Value::String(value)] = items(&requirement["values"]) else {
+                return None;
+            };
+            let operator = [("In", "="), ("NotIn", "!=")]
+                .into_iter()
+                .find(|known| requirement["operator"] == known.0)?
+                .1;
+            let key = requirement["key"]
+                .as_str()
+                .filter(|key| !key.contains([',', '=', '!', '\\']))?;
+            Some(format!(
+                "{key}{operator}{}",
+                value
+                    .replace('\\', r"\\")
+                    .replace(',', r"\,")
+                    .replace('=', r"\=")
+            ))
+        });
+    selector["rawSelector"]
+        .as_str()
+        .map_or_else(|| terms.collect::<Vec<_>>().join(","), String::from)
 }
 
 fn label_selector(selector: &Value) -> String {
-    let from_requirements =
-        || skiff_meta::LabelSelector::from_value(&json!({"matchExpressions": selector["requirements"]}));
-    selector["rawSelector"].as_str().map_or_else(|| from_requirements().unwrap_or_default().to_string(), String::from)
+    let from_requirements = || {
+        skiff_meta::LabelSelector::from_value(
+            &json!({"matchExpressions": selector["requirements"]}),
+        )
+    };
+    selector["rawSelector"].as_str().map_or_else(
+        || from_requirements().unwrap_or_default().to_string(),
+        String::from,
+    )
 }

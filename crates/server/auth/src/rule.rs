@@ -37,8 +37,17 @@ impl Rule {
     pub(crate) fn everything() -> [Rule; 2] {
         let any = || vec!["*".to_owned()];
         [
-            Rule { verbs: any(), api_groups: any(), resources: any(), ..Rule::default() },
-            Rule { verbs: any(), paths: any(), ..Rule::default() },
+            Rule {
+                verbs: any(),
+                api_groups: any(),
+                resources: any(),
+                ..Rule::default()
+            },
+            Rule {
+                verbs: any(),
+                paths: any(),
+                ..Rule::default()
+            },
         ]
     }
 
@@ -46,8 +55,16 @@ impl Rule {
         self.has_verb(verb)
             && match *target {
                 Target::Path(path) => self.has_path(path),
-                Target::Resource { group, resource, subresource, name, .. } => {
-                    self.has_group(group) && self.has_resource(resource, subresource) && self.has_name(Some(name))
+                Target::Resource {
+                    group,
+                    resource,
+                    subresource,
+                    name,
+                    ..
+                } => {
+                    self.has_group(group)
+                        && self.has_resource(resource, subresource)
+                        && self.has_name(Some(name))
                 }
             }
     }
@@ -72,10 +89,16 @@ impl Rule {
 
     /// `None` asks for all names.
     pub(crate) fn has_name(&self, name: Option<&str>) -> bool {
-        self.resource_names.is_empty() || self.resource_names.iter().any(|own| Some(own.as_str()) == name)
+        self.resource_names.is_empty()
+            || self
+                .resource_names
+                .iter()
+                .any(|own| Some(own.as_str()) == name)
     }
 
     pub(crate) fn has_path(&self, path: &str) -> bool {
-        self.paths.iter().any(|own| own == path || (own.ends_with('*') && path.starts_with(own.trim_end_matches('*'))))
+        self.paths.iter().any(|own| {
+            own == path || (own.ends_with('*') && path.starts_with(own.trim_end_matches('*')))
+        })
     }
 }

@@ -52,13 +52,29 @@ impl ServiceAccountTokens {
         }
         let signer = Signer::new(signing_key_pem).map_err(ConfigError::SigningKey)?;
         let mut keys = vec![signer.public.clone()];
-        for (file, pem) in (1..).zip(verification_pems).filter(|(_, pem)| *pem != signing_key_pem) {
-            keys.extend(PublicKey::all_in(pem).map_err(|why| ConfigError::VerificationKey { file, why })?);
+        for (file, pem) in (1..)
+            .zip(verification_pems)
+            .filter(|(_, pem)| *pem != signing_key_pem)
+        {
+            keys.extend(
+                PublicKey::all_in(pem).map_err(|why| ConfigError::VerificationKey { file, why })?,
+            );
         }
-        let max_seconds =
-            max_expiration.and_then(|limit| i64::try_from(limit.as_secs()).ok()).filter(|limit| *limit > 0);
-        let api_audiences = if api_audiences.is_empty() { issuers.clone() } else { api_audiences };
-        Ok(Self { issuers, api_audiences, signer, keys, max_seconds: max_seconds.unwrap_or(i64::MAX) })
+        let max_seconds = max_expiration
+            .and_then(|limit| i64::try_from(limit.as_secs()).ok())
+            .filter(|limit| *limit > 0);
+        let api_audiences = if api_audiences.is_empty() {
+            issuers.clone()
+        } else {
+            api_audiences
+        };
+        Ok(Self {
+            issuers,
+            api_audiences,
+            signer,
+            keys,
+            max_seconds: max_seconds.unwrap_or(i64::MAX),
+        })
     }
 
     /// The JSON Web Key Set with which others can check tokens.
@@ -68,7 +84,11 @@ impl ServiceAccountTokens {
 
     /// The OpenID discovery document. Only an `https://` issuer has one.
     pub fn discovery(&self, key_set_url: &str) -> Option<Value> {
-        let algorithms: BTreeSet<_> = self.keys.iter().map(|key| text(&key.to_jwk()["alg"]).to_owned()).collect();
+        let algorithms: BTreeSet<_> = self
+            .keys
+            .iter()
+            .map(|key| text(&key.to_jwk()["alg"]).to_owned())
+            .collect();
         Some(json!({
             "issuer": self.issuers.first().filter(|issuer| issuer.starts_with("https://"))?,
             "jwks_uri": key_set_url,
@@ -92,21 +112,31 @@ impl ServiceAccountTokens {
         if !request["spec"].is_object() {
             return Err(Status::bad_request("a TokenRequest needs a spec"));
         }
-        let (namespace, name) =
-            (text(&service_account["metadata"]["namespace"]), text(&service_account["metadata"]["name"]));
-        let mut private = json!({"namespace": namespace, "serviceaccount": reference(service_account)});
+        let (namespace, name) = (
+            text(&service_account["metadata"]["namespace"]),
+            text(&service_account["metadata"]["name"]),
+        );
+        let mut private =
+            json!({"namespace": namespace, "serviceaccount": reference(service_account)});
         let spec = &mut request["spec"];
-        if let Some(wanted) = spec.get("boundObjectRef").filter(|wanted| !wanted.is_null()) {
+        if let Some(wanted) = spec
+            .get("boundObjectRef")
+            .filter(|wanted| !wanted.is_null())
+        {
             bind(&mut private, wanted, (namespace, name), objects)?;
         }
         if strings(&spec["audiences"]).is_empty() {
             spec["audiences"] = json!(self.api_audiences);
         }
-        let seconds = spec["expirationSeconds"].as_i64().unwrap_or(DEFAULT_SECONDS).min(self.max_seconds);
+        let seconds = spec["expirationSeconds"]
+            .as_i64()
+            .unwrap_or(DEFAULT_SECONDS)
+            .min(self.max_seconds);
         spec["expirationSeconds"] = json!(seconds);
 
         let now = Timestamp::now();
-        let expiry = Timestamp::from_second(now.as_second().saturating_add(seconds)).map_err(Status::bad_request)?;
+        let expiry = Timestamp::from_second(now.as_second().saturating_add(seconds))
+            .map_err(Status::bad_request)?;
         let claims = json!({
             "iss": self.issuers.first(),
             "sub": service_account_name(namespace, name),
@@ -117,7 +147,10 @@ impl ServiceAccountTokens {
             "jti": uuid::Uuid::new_v4().to_string(),
             PRIVATE: private,
         });
-        let token = self.signer.sign(&claims).ok_or_else(|| Status::internal("failed to sign the token"))?;
+        let token = self
+            .signer
+            .sign(&claims)
+            .ok_or_else(|| Status::internal("failed to sign the token"))?;
         request["status"] = json!({"token": token, "expirationTimestamp": time::format(expiry)});
         if let Some(Value::Object(metadata)) = request.get_mut("metadata") {
             let own = [
@@ -138,88 +171,149 @@ impl ServiceAccountTokens {
     ) -> Result<(User, Vec<String>), Unauthenticated> {
         let claims = jwt::verify(token, &self.keys).ok_or(Unauthenticated::UnknownToken)?;
         if claims["iss"] == LEGACY_ISSUER {
-            return Ok((legacy_user(token, &claims, objects)?, self.api_audiences.clone()));
+            return Ok((
+                legacy_user(token, &claims, objects)?,
+                self.api_audiences.clone(),
+            ));
         }
         if !self.issuers.iter().any(|issuer| claims["iss"] == **issuer) {
             return Err(Unauthenticated::UnknownToken);
         }
         let now = Timestamp::now().as_second();
-        let expired = claims["exp"].as_i64().is_none_or(|end| end < now - LEEWAY_SECONDS);
-        if expired || claims["nbf"].as_i64().is_some_and(|start| start > now + LEEWAY_SECONDS) {
+        let expired = claims["exp"]
+            .as_i64()
+            .is_none_or(|end| end < now - LEEWAY_SECONDS);
+        if expired
+            || claims["nbf"]
+                .as_i64()
+                .is_some_and(|start| start > now + LEEWAY_SECONDS)
+        {
             return Err(Unauthenticated::Expired);
         }
         check_bindings(&claims[PRIVATE], now, objects)?;
-        let audiences = claims["aud"].as_str().map_or_else(|| strings(&claims["aud"]), |one| vec![one.to_owned()]);
+        let audiences = claims["aud"]
+            .as_str()
+            .map_or_else(|| strings(&claims["aud"]), |one| vec![one.to_owned()]);
         Ok((user(&claims), audiences))
     }
 }
 
 /// A legacy token holds for as long as its Secret holds it and its account exists.
-fn legacy_user(token: &[u8], claims: &Value, objects: &dyn BoundObjects) -> Result<User, Unauthenticated> {
+fn legacy_user(
+    token: &[u8],
+    claims: &Value,
+    objects: &dyn BoundObjects,
+) -> Result<User, Unauthenticated> {
     let claim = |name: &str| text(&claims[format!("kubernetes.io/serviceaccount/{name}")]);
-    let (namespace, name, uid) = (claim("namespace"), claim("service-account.name"), claim("service-account.uid"));
+    let (namespace, name, uid) = (
+        claim("namespace"),
+        claim("service-account.name"),
+        claim("service-account.uid"),
+    );
     let live = |resource, name| {
-        objects.find(resource, namespace, name).filter(|object| object["metadata"].get("deletionTimestamp").is_none())
+        objects
+            .find(resource, namespace, name)
+            .filter(|object| object["metadata"].get("deletionTimestamp").is_none())
     };
     let holds_it = |secret: &Value| {
         let digest = |bytes: &[u8]| ring::digest::digest(&ring::digest::SHA256, bytes);
-        let held = BASE64_STANDARD.decode(text(&secret["data"]["token"])).unwrap_or_default();
+        let held = BASE64_STANDARD
+            .decode(text(&secret["data"]["token"]))
+            .unwrap_or_default();
         digest(&held).as_ref() == digest(token).as_ref()
-            && secret["metadata"]["labels"].get("kubernetes.io/legacy-token-invalid-since").is_none()
+            && secret["metadata"]["labels"]
+                .get("kubernetes.io/legacy-token-invalid-since")
+                .is_none()
     };
-    live("secrets", claim("secret.name")).filter(holds_it).ok_or(Unauthenticated::Invalidated("secrets"))?;
+    live("secrets", claim("secret.name"))
+        .filter(holds_it)
+        .ok_or(Unauthenticated::Invalidated("secrets"))?;
     live("serviceaccounts", name)
         .filter(|account| account["metadata"]["uid"] == uid)
         .ok_or(Unauthenticated::Invalidated("serviceaccounts"))?;
-    Ok(user(&json!({PRIVATE: {"namespace": namespace, "serviceaccount": {"name": name, "uid": uid}}})))
+    Ok(user(
+        &json!({PRIVATE: {"namespace": namespace, "serviceaccount": {"name": name, "uid": uid}}}),
+    ))
 }
 
 fn reference(object: &Value) -> Value {
     json!({"name": object["metadata"]["name"], "uid": object["metadata"]["uid"]})
 }
 
-fn bind(private: &mut Value, wanted: &Value, account: (&str, &str), objects: &dyn BoundObjects) -> Result<(), Status> {
-    let (api_version, kind, name) = (text(&wanted["apiVersion"]), text(&wanted["kind"]), text(&wanted["name"]));
+fn bind(
+    private: &mut Value,
+    wanted: &Value,
+    account: (&str, &str),
+    objects: &dyn BoundObjects,
+) -> Result<(), Status> {
+    let (api_version, kind, name) = (
+        text(&wanted["apiVersion"]),
+        text(&wanted["kind"]),
+        text(&wanted["name"]),
+    );
     let (claim, resource, namespace) = match (api_version.contains('/'), kind) {
         (false, "Pod") => ("pod", "pods", account.0),
         (false, "Secret") => ("secret", "secrets", account.0),
         (false, "Node") => ("node", "nodes", ""),
         _ => {
-            return Err(Status::bad_request(format!("cannot bind token to object of type {api_version}, Kind={kind}")));
+            return Err(Status::bad_request(format!(
+                "cannot bind token to object of type {api_version}, Kind={kind}"
+            )));
         }
     };
     let object = objects.find(resource, namespace, name);
     let object = object.ok_or_else(|| Status::not_found(GroupResource("", resource), name))?;
     if kind == "Pod" {
         if object["spec"]["serviceAccountName"] != account.1 {
-            let why = format!("cannot bind token for serviceaccount {:?} to a pod that runs as another", account.1);
+            let why = format!(
+                "cannot bind token for serviceaccount {:?} to a pod that runs as another",
+                account.1
+            );
             return Err(Status::bad_request(why));
         }
         if let Some(node) = object["spec"]["nodeName"].as_str() {
-            private["node"] =
-                objects.find("nodes", "", node).map_or_else(|| json!({"name": node}), |node| reference(&node));
+            private["node"] = objects
+                .find("nodes", "", node)
+                .map_or_else(|| json!({"name": node}), |node| reference(&node));
         }
     }
     let uid = text(&wanted["uid"]);
     if !uid.is_empty() && object["metadata"]["uid"] != uid {
-        let why = format!("the UID in the bound object reference ({uid}) does not match the UID in record");
+        let why = format!(
+            "the UID in the bound object reference ({uid}) does not match the UID in record"
+        );
         return Err(Status::conflict(GroupResource("", kind), name, why));
     }
     private[claim] = reference(&object);
     Ok(())
 }
 
-fn check_bindings(private: &Value, now: i64, objects: &dyn BoundObjects) -> Result<(), Unauthenticated> {
+fn check_bindings(
+    private: &Value,
+    now: i64,
+    objects: &dyn BoundObjects,
+) -> Result<(), Unauthenticated> {
     let check = |claim: &str, resource: &'static str, namespace: &str| {
         let is_alive = |object: Value| {
-            let deleted = object["metadata"]["deletionTimestamp"].as_str().and_then(time::parse);
+            let deleted = object["metadata"]["deletionTimestamp"]
+                .as_str()
+                .and_then(time::parse);
             object["metadata"]["uid"] == private[claim]["uid"]
                 && deleted.is_none_or(|deleted| deleted.as_second() >= now - LEEWAY_SECONDS)
         };
-        let alive = objects.find(resource, namespace, text(&private[claim]["name"])).is_some_and(is_alive);
-        if alive { Ok(()) } else { Err(Unauthenticated::Invalidated(resource)) }
+        let alive = objects
+            .find(resource, namespace, text(&private[claim]["name"]))
+            .is_some_and(is_alive);
+        if alive {
+            Ok(())
+        } else {
+            Err(Unauthenticated::Invalidated(resource))
+        }
     };
-    let (has, namespace) = (|claim: &str| !private[claim].is_null(), text(&private["namespace"]));
+    let (has, namespace) = (
+        |claim: &str| !private[claim].is_null(),
+        text(&private["namespace"]),
+    );
     check("serviceaccount", "serviceaccounts", namespace)?;
     if has("secret") {
         check("secret", "secrets", namespace)?;
@@ -241,10 +335,25 @@ fn user(claims: &Value) -> User {
         groups: service_account_groups(namespace),
         ..User::default()
     };
-    user.extra.extend(claims["jti"].as_str().map(|id| (CREDENTIAL_ID.to_owned(), vec![format!("JTI={id}")])));
-    for (claim, part) in [("pod", "name"), ("pod", "uid"), ("node", "name"), ("node", "uid")] {
-        if let Some(value) = private[claim][part].as_str().filter(|value| !value.is_empty()) {
-            user.extra.insert(format!("authentication.kubernetes.io/{claim}-{part}"), vec![value.to_owned()]);
+    user.extra.extend(
+        claims["jti"]
+            .as_str()
+            .map(|id| (CREDENTIAL_ID.to_owned(), vec![format!("JTI={id}")])),
+    );
+    for (claim, part) in [
+        ("pod", "name"),
+        ("pod", "uid"),
+        ("node", "name"),
+        ("node", "uid"),
+    ] {
+        if let Some(value) = private[claim][part]
+            .as_str()
+            .filter(|value| !value.is_empty())
+        {
+            user.extra.insert(
+                format!("authentication.kubernetes.io/{claim}-{part}"),
+                vec![value.to_owned()],
+            );
         }
     }
     user.with_standing()

@@ -15,18 +15,41 @@ pub(crate) struct TokenFile(HashMap<Box<[u8]>, Arc<User>>);
 
 impl TokenFile {
     pub(crate) fn read(path: &Path) -> Result<TokenFile, ConfigError> {
-        let text = std::fs::read_to_string(path)
-            .map_err(|why| ConfigError::UnreadableTokenFile { path: path.to_owned(), why })?;
+        let text =
+            std::fs::read_to_string(path).map_err(|why| ConfigError::UnreadableTokenFile {
+                path: path.to_owned(),
+                why,
+            })?;
         let mut users = HashMap::default();
         for (number, line) in crate::lines::numbered(&text) {
-            let bad = |why| ConfigError::BadTokenLine { path: path.to_owned(), line: number, why };
-            let columns = columns(line).ok_or_else(|| bad("a quotation mark is misplaced or not closed"))?;
-            let [token, name, uid, rest @ ..] = columns.as_slice() else {
-                return Err(bad(r#"expected token,user,uid and optionally "group1,group2""#));
+            let bad = |why| ConfigError::BadTokenLine {
+                path: path.to_owned(),
+                line: number,
+                why,
             };
-            let groups = rest.iter().take(1).flat_map(|groups| groups.split(',')).filter(|group| !group.is_empty());
-            let warn = |what| tracing::warn!("token file {}, line {number}: {what}, as in Kubernetes", path.display());
-            if groups.clone().chain([&**token, name]).any(|word| word.trim() != word) {
+            let columns =
+                columns(line).ok_or_else(|| bad("a quotation mark is misplaced or not closed"))?;
+            let [token, name, uid, rest @ ..] = columns.as_slice() else {
+                return Err(bad(
+                    r#"expected token,user,uid and optionally "group1,group2""#,
+                ));
+            };
+            let groups = rest
+                .iter()
+                .take(1)
+                .flat_map(|groups| groups.split(','))
+                .filter(|group| !group.is_empty());
+            let warn = |what| {
+                tracing::warn!(
+                    "token file {}, line {number}: {what}, as in Kubernetes",
+                    path.display()
+                )
+            };
+            if groups
+                .clone()
+                .chain([&**token, name])
+                .any(|word| word.trim() != word)
+            {
                 warn("the spaces around a token, a user or a group are part of it");
             }
             if rest.iter().skip(1).any(|column| !column.is_empty()) {
@@ -39,7 +62,10 @@ impl TokenFile {
                 ..User::default()
             };
             if !token.is_empty() {
-                users.insert(digest(&SHA256, token.as_bytes()).as_ref().into(), Arc::new(user.with_standing()));
+                users.insert(
+                    digest(&SHA256, token.as_bytes()).as_ref().into(),
+                    Arc::new(user.with_standing()),
+                );
             }
         }
         Ok(TokenFile(users))
@@ -61,7 +87,9 @@ fn columns(line: &str) -> Option<Vec<String>> {
     let unquote = |column: &str| match column.strip_prefix('"') {
         None => (!column.contains('"')).then(|| column.to_owned()),
         Some(rest) => {
-            let inner = rest.strip_suffix('"').filter(|inner| !inner.replace("\"\"", "").contains('"'))?;
+            let inner = rest
+                .strip_suffix('"')
+                .filter(|inner| !inner.replace("\"\"", "").contains('"'))?;
             Some(inner.replace("\"\"", "\""))
         }
     };

@@ -46,7 +46,9 @@ impl User {
 
     /// The node whose kubelet this is, if it is one.
     pub fn node_name(&self) -> Option<&str> {
-        self.name.strip_prefix("system:node:").filter(|_| self.is_in("system:nodes"))
+        self.name
+            .strip_prefix("system:node:")
+            .filter(|_| self.is_in("system:nodes"))
     }
 
     /// Whether the request came without a credential.
@@ -61,7 +63,11 @@ impl User {
 
     /// Adds the group that says whether the user is authenticated, unless one says so already.
     pub(crate) fn with_standing(mut self) -> User {
-        let group = if self.name == ANONYMOUS { UNAUTHENTICATED } else { AUTHENTICATED };
+        let group = if self.name == ANONYMOUS {
+            UNAUTHENTICATED
+        } else {
+            AUTHENTICATED
+        };
         if !self.is_in(group) && !self.is_in(UNAUTHENTICATED) {
             self.groups.push(group.to_owned());
         }
@@ -74,11 +80,15 @@ pub(crate) fn service_account_name(namespace: &str, name: &str) -> String {
 }
 
 pub(crate) fn service_account_groups(namespace: &str) -> Vec<String> {
-    vec!["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{namespace}")]
+    vec![
+        "system:serviceaccounts".to_owned(),
+        format!("system:serviceaccounts:{namespace}"),
+    ]
 }
 
 /// The namespace and the name, if this is a service account's user name.
 pub(crate) fn split_service_account(user: &str) -> Option<(&str, &str)> {
     let (namespace, name) = user.strip_prefix(SERVICE_ACCOUNT_PREFIX)?.split_once(':')?;
-    (names::dns_label(namespace).is_empty() && names::dns_subdomain(name).is_empty()).then_some((namespace, name))
+    (names::dns_label(namespace).is_empty() && names::dns_subdomain(name).is_empty())
+        .then_some((namespace, name))
 }

@@ -43,8 +43,13 @@ pub(crate) type Identified = (Arc<User>, Vec<String>);
 
 impl<T: Clone> Webhook<T> {
     pub(crate) fn new(config: &WebhookConfig) -> Result<Self, ConfigError> {
-        let endpoint = Endpoint::from_kubeconfig(&config.kubeconfig).map_err(ConfigError::Webhook)?;
-        Ok(Self { endpoint, config: config.clone(), answers: Memo::new() })
+        let endpoint =
+            Endpoint::from_kubeconfig(&config.kubeconfig).map_err(ConfigError::Webhook)?;
+        Ok(Self {
+            endpoint,
+            config: config.clone(),
+            answers: Memo::new(),
+        })
     }
 
     /// `read` makes the answer from the review's status, and says whether it is a yes.
@@ -62,12 +67,21 @@ impl<T: Clone> Webhook<T> {
         }
         let type_name = format!("{}.v1.{kind}", group.trim_end_matches(".k8s.io"));
         let reply = match self.post_with_retries(&question).await {
-            Ok(body) => decode_reply(&body, &type_name).map_err(|why| format!("its answer is no {kind}: {why}")),
+            Ok(body) => decode_reply(&body, &type_name)
+                .map_err(|why| format!("its answer is no {kind}: {why}")),
             Err(why) => Err(why.to_string()),
         };
         let reply = reply.inspect_err(|why| tracing::warn!("the {kind} webhook failed: {why}"))?;
         let (answer, is_yes) = read(&reply["status"]);
-        self.answers.keep(&question, answer.clone(), if is_yes { self.config.yes_for } else { self.config.no_for });
+        self.answers.keep(
+            &question,
+            answer.clone(),
+            if is_yes {
+                self.config.yes_for
+            } else {
+                self.config.no_for
+            },
+        );
         Ok(answer)
     }
 
@@ -111,18 +125,30 @@ impl Webhook<Option<Identified>> {
                 groups: strings(&named["groups"]),
                 extra: extra.collect(),
             };
-            let audiences =
-                Some(strings(&status["audiences"])).filter(|given| !given.is_empty()).unwrap_or_else(|| own.to_vec());
+            let audiences = Some(strings(&status["audiences"]))
+                .filter(|given| !given.is_empty())
+                .unwrap_or_else(|| own.to_vec());
             let known = status["authenticated"] == true && !user.name.is_empty();
-            (known.then(|| (Arc::new(user.with_standing()), audiences)), known)
+            (
+                known.then(|| (Arc::new(user.with_standing()), audiences)),
+                known,
+            )
         };
-        let answer = self.review("authentication.k8s.io", "TokenReview", spec, read).await;
-        answer.map_err(Unauthenticated::Unreachable)?.ok_or(Unauthenticated::UnknownToken)
+        let answer = self
+            .review("authentication.k8s.io", "TokenReview", spec, read)
+            .await;
+        answer
+            .map_err(Unauthenticated::Unreachable)?
+            .ok_or(Unauthenticated::UnknownToken)
     }
 }
 
 impl Webhook<Opinion> {
-    pub(crate) async fn opinion(&self, attributes: &Attributes<'_>, selectors: &Selectors<'_>) -> Opinion {
+    pub(crate) async fn opinion(
+        &self,
+        attributes: &Attributes<'_>,
+        selectors: &Selectors<'_>,
+    ) -> Opinion {
         let read = |status: &Value| {
             let reason = text(&status["reason"]).to_owned();
             match (status["allowed"] == true, status["denied"] == true) {
@@ -131,16 +157,38 @@ impl Webhook<Opinion> {
                 _ => (Opinion::Abstain(reason), false),
             }
         };
-        let spec = access_spec(attributes, selectors, if self.config.version == "v1" { "groups" } else { "group" });
-        self.review("authorization.k8s.io", "SubjectAccessReview", spec, read).await.unwrap_or_else(Opinion::Failed)
+        let spec = access_spec(
+            attributes,
+            selectors,
+            if self.config.version == "v1" {
+                "groups"
+            } else {
+                "group"
+            },
+        );
+        self.review("authorization.k8s.io", "SubjectAccessReview", spec, read)
+            .await
+            .unwrap_or_else(Opinion::Failed)
     }
 }
 
-fn access_spec(Attributes { user, verb, target }: &Attributes, selectors: &Selectors, groups_key: &str) -> Value {
-    let mut spec = json!({"user": user.name, "uid": user.uid, groups_key: user.groups, "extra": user.extra});
+fn access_spec(
+    Attributes { user, verb, target }: &Attributes,
+    selectors: &Selectors,
+    groups_key: &str,
+) -> Value {
+    let mut spec =
+        json!({"user": user.name, "uid": user.uid, groups_key: user.groups, "extra": user.extra});
     match *target {
         Target::Path(path) => spec["nonResourceAttributes"] = json!({"path": path, "verb": verb}),
-        Target::Resource { group, version, resource, subresource, namespace, name } => {
+        Target::Resource {
+            group,
+            version,
+            resource,
+            subresource,
+            namespace,
+            name,
+        } => {
             spec["resourceAttributes"] = without_empty(json!({
                 "namespace": namespace, "verb": verb, "group": group, "version": version, "resource": resource,
                 "subresource": subresource, "name": name,

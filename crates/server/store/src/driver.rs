@@ -46,13 +46,21 @@ pub(crate) struct Replacement {
 impl Replacement {
     pub(crate) fn after(last: Revision, content: Content) -> Self {
         let revision = last + content.len() as Revision + 1;
-        let entries = content.into_iter().zip(last + 1..).map(|((key, value), revision)| (key, revision, value));
-        Self { entries: entries.collect(), revision }
+        let entries = content
+            .into_iter()
+            .zip(last + 1..)
+            .map(|((key, value), revision)| (key, revision, value));
+        Self {
+            entries: entries.collect(),
+            revision,
+        }
     }
 
     pub(crate) fn show_to(self, feed: &dyn Feed) {
         let mut load = feed.load(Writers::OnlyWe);
-        self.entries.into_iter().for_each(|(key, revision, value)| load.add(key, revision, value));
+        self.entries
+            .into_iter()
+            .for_each(|(key, revision, value)| load.add(key, revision, value));
         load.finish(self.revision);
     }
 }
@@ -75,7 +83,11 @@ pub(crate) enum Expected {
 
 impl Write {
     /// For a back end of our own, which knows the revision of each key: the answer if a condition does not hold.
-    pub(crate) fn refusal(&self, now: Revision, revision_of: impl Fn(&str) -> Option<Revision>) -> Option<Outcome> {
+    pub(crate) fn refusal(
+        &self,
+        now: Revision,
+        revision_of: impl Fn(&str) -> Option<Revision>,
+    ) -> Option<Outcome> {
         let found = revision_of(&self.key);
         let is_expected = match self.expected {
             Expected::Absent => found.is_none(),
@@ -84,11 +96,16 @@ impl Write {
         };
         let holds = |guard: &Guard| match guard {
             Guard::At(key, revision) => revision_of(key) == Some(*revision),
-            Guard::NotWrittenSince(key, revision) => revision_of(key).is_none_or(|written| written <= *revision),
+            Guard::NotWrittenSince(key, revision) => {
+                revision_of(key).is_none_or(|written| written <= *revision)
+            }
         };
 
         let may_go_on = is_expected && self.guards.iter().all(holds);
-        (!may_go_on).then_some(Outcome::Refused { revision: now, present: found.is_some() })
+        (!may_go_on).then_some(Outcome::Refused {
+            revision: now,
+            present: found.is_some(),
+        })
     }
 }
 

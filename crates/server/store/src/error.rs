@@ -59,19 +59,29 @@ impl Error {
 #[allow(missing_docs, reason = "the messages describe the fields")]
 pub enum OpenError {
     /// Another process has the data folder.
-    #[error("the data folder {directory} is in use by another skiff: stop that one, or choose another --data-dir")]
+    #[error(
+        "the data folder {directory} is in use by another skiff: stop that one, or choose another --data-dir"
+    )]
     Locked { directory: PathBuf },
     /// The operating system refused.
-    #[error("cannot use {path}: {cause}; check its permissions and free space, or choose another --data-dir")]
+    #[error(
+        "cannot use {path}: {cause}; check its permissions and free space, or choose another --data-dir"
+    )]
     Io { path: PathBuf, cause: io::Error },
     /// The file is from a later release.
     #[error(
         "{path} has format version {found} and this skiff reads up to {known}: \
          upgrade skiff, or choose another --data-dir"
     )]
-    NewerFormat { path: PathBuf, found: u64, known: u64 },
+    NewerFormat {
+        path: PathBuf,
+        found: u64,
+        known: u64,
+    },
     /// The file fails its checksums, or is not a store at all.
-    #[error("{path} is damaged ({cause}) and was left untouched: restore it from a backup, or move it away")]
+    #[error(
+        "{path} is damaged ({cause}) and was left untouched: restore it from a backup, or move it away"
+    )]
     Damaged { path: PathBuf, cause: String },
     /// The file is whole only up to a revision before the last one that was acknowledged.
     #[error(
@@ -79,11 +89,18 @@ pub enum OpenError {
          up to {revision}. It was left untouched: restore the folder from a backup, or delete {record} to go on \
          without those writes"
     )]
-    LostWrites { path: PathBuf, record: PathBuf, revision: Revision, acknowledged: Revision },
+    LostWrites {
+        path: PathBuf,
+        record: PathBuf,
+        revision: Revision,
+        acknowledged: Revision,
+    },
     /// An etcd endpoint or TLS file is unusable.
     #[error("{0}")]
     EtcdConfig(String),
     /// No etcd endpoint served the first load.
-    #[error("cannot read from etcd ({0}): check that it is running, and --etcd-servers and the --etcd-*file flags")]
+    #[error(
+        "cannot read from etcd ({0}): check that it is running, and --etcd-servers and the --etcd-*file flags"
+    )]
     Unreachable(String),
 }

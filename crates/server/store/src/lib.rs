@@ -22,7 +22,9 @@ pub use crate::cache::Watch;
 pub use crate::error::{Error, OpenError, Unreadable};
 pub use crate::etcd::EtcdConfig;
 pub use crate::memory::Memory;
-pub use crate::query::{Event, EventKind, Listing, Page, PageTurn, Scope, Start, Usage, WatchEnd, Within};
+pub use crate::query::{
+    Event, EventKind, Listing, Page, PageTurn, Scope, Start, Usage, WatchEnd, Within,
+};
 pub use crate::store::{Store, Timing};
 
 /// Counts writes across all keys. An empty store is at 1.
@@ -101,7 +103,10 @@ pub enum Backend {
 impl Backend {
     /// The embedded store in `directory`, with every write fsynced.
     pub fn embedded(directory: impl Into<PathBuf>) -> Self {
-        Self::Embedded { directory: directory.into(), fsync: Fsync::Always }
+        Self::Embedded {
+            directory: directory.into(),
+            fsync: Fsync::Always,
+        }
     }
 }
 

@@ -37,7 +37,10 @@ impl Memory {
             }
             load.finish(contents.revision);
         }
-        OpenMemory { memory: self, feed: Mutex::new(Some(feed)) }
+        OpenMemory {
+            memory: self,
+            feed: Mutex::new(Some(feed)),
+        }
     }
 }
 
@@ -60,11 +63,20 @@ impl Driver for OpenMemory {
             contents.revision += 1;
             let revision = contents.revision;
             match &value {
-                Some(value) => contents.entries.insert(key.clone(), (revision, value.clone())),
+                Some(value) => contents
+                    .entries
+                    .insert(key.clone(), (revision, value.clone())),
                 None => contents.entries.remove(&key),
             };
             crate::shrink_if_sparse(&mut contents.entries);
-            feed.apply(vec![Record { key, revision, value }], revision);
+            feed.apply(
+                vec![Record {
+                    key,
+                    revision,
+                    value,
+                }],
+                revision,
+            );
             Ok(Outcome::Written(revision))
         })
     }
@@ -74,8 +86,14 @@ impl Driver for OpenMemory {
             let (feed, mut contents) = (self.feed.lock(), self.memory.0.lock());
             let feed = feed.as_ref().ok_or_else(Error::closed)?;
             let new = Replacement::after(contents.revision.max(above), content);
-            let entries = new.entries.iter().map(|(key, revision, value)| (key.clone(), (*revision, value.clone())));
-            *contents = Contents { revision: new.revision, entries: entries.collect() };
+            let entries = new
+                .entries
+                .iter()
+                .map(|(key, revision, value)| (key.clone(), (*revision, value.clone())));
+            *contents = Contents {
+                revision: new.revision,
+                entries: entries.collect(),
+            };
             new.show_to(&**feed);
             Ok(contents.revision)
         })
@@ -96,7 +114,10 @@ impl Driver for OpenMemory {
 
 impl Default for Memory {
     fn default() -> Self {
-        Self(Arc::new(Mutex::new(Contents { revision: 1, entries: HashMap::default() })))
+        Self(Arc::new(Mutex::new(Contents {
+            revision: 1,
+            entries: HashMap::default(),
+        })))
     }
 }
 

@@ -18,7 +18,11 @@ pub struct Scope {
 impl Scope {
     /// Everything in a collection.
     pub fn all(collection: impl Into<String>) -> Self {
-        Self { collection: collection.into(), within: Within::All, terms: Vec::new() }
+        Self {
+            collection: collection.into(),
+            within: Within::All,
+            terms: Vec::new(),
+        }
     }
 }
 

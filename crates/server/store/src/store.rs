@@ -10,7 +10,8 @@ use crate::driver::{Driver, Expected, Outcome, Write};
 use crate::embedded::{Embedded, LARGEST_WRITE};
 use crate::etcd::Etcd;
 use crate::{
-    Backend, Codec, Entry, Error, Guard, Listing, OpenError, Page, PageTurn, Revision, Scope, Start, Unreadable, Usage,
+    Backend, Codec, Entry, Error, Guard, Listing, OpenError, Page, PageTurn, Revision, Scope,
+    Start, Unreadable, Usage,
 };
 
 /// How long the cache may take to reach a revision that the back end has reported.
@@ -46,11 +47,19 @@ impl<C: Codec> Store<C> {
     pub async fn open(backend: Backend, codec: C) -> Result<Self, OpenError> {
         let cache = Arc::new(Cache::new(Arc::new(codec)));
         let driver: Box<dyn Driver> = match backend {
-            Backend::Embedded { directory, fsync } => Box::new(Embedded::open(directory, fsync, cache.clone()).await?),
+            Backend::Embedded { directory, fsync } => {
+                Box::new(Embedded::open(directory, fsync, cache.clone()).await?)
+            }
             Backend::Etcd(config) => Box::new(Etcd::open(config, cache.clone()).await?),
             Backend::Memory(memory) => Box::new(memory.open(cache.clone())),
         };
-        Ok(Self { inner: Arc::new(Inner { cache, driver, timer: OnceLock::new() }) })
+        Ok(Self {
+            inner: Arc::new(Inner {
+                cache,
+                driver,
+                timer: OnceLock::new(),
+            }),
+        })
     }
 
     /// Stops the tasks, releases the file and ends the watches.
@@ -72,7 +81,9 @@ impl<C: Codec> Store<C> {
     /// Waits until the cache holds every write that any server acknowledged before this call.
     pub async fn barrier(&self) -> Result<(), Error> {
         match self.inner.driver.newest() {
-            Some(newest) => Box::pin(async { self.catch_up(self.timed("get", "", newest).await?).await }).await,
+            Some(newest) => {
+                Box::pin(async { self.catch_up(self.timed("get", "", newest).await?).await }).await
+            }
             None => Ok(()),
         }
     }
@@ -105,7 +116,10 @@ impl<C: Codec> Store<C> {
         page: Page<'_>,
         filter: impl Fn(&Entry<C::Object>) -> bool,
     ) -> Result<Listing<C::Object>, Error> {
-        self.inner.cache.collection(&scope.collection).list(scope, page, &filter)
+        self.inner
+            .cache
+            .collection(&scope.collection)
+            .list(scope, page, &filter)
     }
 
     /// Says that a client got a page of a longer list. Until its last, the collection's history does not count as idle.
@@ -126,14 +140,23 @@ impl<C: Codec> Store<C> {
         start: Start,
         filter: impl Fn(&Entry<C::Object>) -> bool + Send + Sync + 'static,
     ) -> Result<Watch<C::Object>, Error> {
-        Watch::open(self.inner.cache.collection(&scope.collection), scope, start, Box::new(filter))
+        Watch::open(
+            self.inner.cache.collection(&scope.collection),
+            scope,
+            start,
+            Box::new(filter),
+        )
     }
 
     /// Stores `object` if `key` is absent.
     ///
     /// Like every write, it returns once the cache and its observers have applied the write, or the cause of its
     /// refusal. If the future is dropped, the write happens whole or not at all.
-    pub async fn create(&self, key: &str, object: C::Object) -> Result<Arc<Entry<C::Object>>, Error> {
+    pub async fn create(
+        &self,
+        key: &str,
+        object: C::Object,
+    ) -> Result<Arc<Entry<C::Object>>, Error> {
         self.put(key, None, object, Vec::new()).await
     }
 
@@ -149,14 +172,26 @@ impl<C: Codec> Store<C> {
 
     /// Removes `key` if it is still at revision `expected`, and returns the revision of the removal.
     pub async fn delete(&self, key: &str, expected: Revision) -> Result<Revision, Error> {
-        self.write(Write { key: key.into(), expected: Expected::At(expected), value: None, guards: Vec::new() }).await
+        self.write(Write {
+            key: key.into(),
+            expected: Expected::At(expected),
+            value: None,
+            guards: Vec::new(),
+        })
+        .await
     }
 
     /// Moves `key` to a new revision if all `guards` hold, and so fails the writes that are guarded by
     /// [`Guard::NotWrittenSince`] an earlier one. It is for a key that belongs to no collection, and makes it if need be.
     pub async fn touch(&self, key: &str, guards: Vec<Guard>) -> Result<Revision, Error> {
         let value = Some(Bytes::from_static(b"{}"));
-        self.write(Write { key: key.into(), expected: Expected::Anything, value, guards }).await
+        self.write(Write {
+            key: key.into(),
+            expected: Expected::Anything,
+            value,
+            guards,
+        })
+        .await
     }
 
     /// Puts distinct keys, with values from [`Codec::seal`], in place of all there is. They get new revisions, in order.
@@ -164,11 +199,19 @@ impl<C: Codec> Store<C> {
     /// In a file or in memory this is atomic, the revisions also lie `above` the one given, and every watch expires.
     /// The cache changes over a collection at a time. In etcd it takes many transactions, and fails with
     /// [`Error::Exists`] unless the prefix is empty or [half replaced](Self::is_half_replaced).
-    pub async fn replace(&self, content: Vec<(Arc<str>, Bytes)>, above: Revision) -> Result<(), Error> {
-        if content.iter().any(|(key, value)| key.len() + value.len() > LARGEST_WRITE) {
+    pub async fn replace(
+        &self,
+        content: Vec<(Arc<str>, Bytes)>,
+        above: Revision,
+    ) -> Result<(), Error> {
+        if content
+            .iter()
+            .any(|(key, value)| key.len() + value.len() > LARGEST_WRITE)
+        {
             return Err(Error::TooLarge);
         }
-        self.catch_up(self.inner.driver.replace(content, above).await?).await
+        self.catch_up(self.inner.driver.replace(content, above).await?)
+            .await
     }
 
     /// Whether etcd holds part of a replacement, which is under way or was interrupted.
@@ -182,9 +225,15 @@ impl<C: Codec> Store<C> {
     pub fn observe(
         &self,
         collection: &str,
-        observer: impl Fn(Option<&Arc<Entry<C::Object>>>, Option<&Arc<Entry<C::Object>>>) + Send + Sync + 'static,
+        observer: impl Fn(Option<&Arc<Entry<C::Object>>>, Option<&Arc<Entry<C::Object>>>)
+        + Send
+        + Sync
+        + 'static,
     ) {
-        self.inner.cache.collection(collection).observe(Box::new(observer));
+        self.inner
+            .cache
+            .collection(collection)
+            .observe(Box::new(observer));
     }
 
     /// Drops old and idle history, and should be called every few seconds. It also forgets each collection that is
@@ -231,15 +280,29 @@ impl<C: Codec> Store<C> {
     ) -> Result<Arc<Entry<C::Object>>, Error> {
         let cache = &self.inner.cache;
         let key: Arc<str> = key.into();
-        let value = cache.codec.seal(&key, &object).map_err(Error::Unavailable)?;
+        let value = cache
+            .codec
+            .seal(&key, &object)
+            .map_err(Error::Unavailable)?;
         let offer = cache.offers.offer(key.clone(), value.clone(), object);
         let expected = expected.map_or(Expected::Absent, Expected::At);
-        let revision = self.write(Write { key: key.clone(), expected, value: Some(value.clone()), guards }).await?;
+        let revision = self
+            .write(Write {
+                key: key.clone(),
+                expected,
+                value: Some(value.clone()),
+                guards,
+            })
+            .await?;
         match offer.settle(revision) {
             Some(entry) => Ok(entry),
             None => {
                 let object = cache.codec.decode(&key, value).map_err(Error::Unknown)?;
-                Ok(Arc::new(Entry { key, revision, object }))
+                Ok(Arc::new(Entry {
+                    key,
+                    revision,
+                    object,
+                }))
             }
         }
     }
@@ -253,7 +316,10 @@ impl<C: Codec> Store<C> {
             _ => "update",
         };
         let key = write.key.clone();
-        match self.timed(operation, &key, self.inner.driver.write(write)).await? {
+        match self
+            .timed(operation, &key, self.inner.driver.write(write))
+            .await?
+        {
             Outcome::Written(revision) => match self.catch_up(revision).await {
                 Ok(()) => Ok(revision),
                 Err(cause) => Err(Error::Unknown(format!("the write was stored, but {cause}"))),
@@ -278,7 +344,12 @@ impl<C: Codec> Store<C> {
         let (start, outcome) = (Instant::now(), request.await);
         if let Some(timer) = self.inner.timer.get() {
             let collection = self.inner.cache.codec.collection(key).unwrap_or_default();
-            timer(Timing { operation, collection, took: start.elapsed(), failed: outcome.is_err() });
+            timer(Timing {
+                operation,
+                collection,
+                took: start.elapsed(),
+                failed: outcome.is_err(),
+            });
         }
         outcome
     }
@@ -289,13 +360,19 @@ impl<C: Codec> Store<C> {
         }
         tokio::time::timeout(CATCH_UP_TIMEOUT, self.wait_for(revision))
             .await
-            .map_err(|_| Error::Unavailable(format!("the cache did not reach revision {revision} in time")))?
+            .map_err(|_| {
+                Error::Unavailable(format!(
+                    "the cache did not reach revision {revision} in time"
+                ))
+            })?
     }
 }
 
 impl<C: Codec> Clone for Store<C> {
     fn clone(&self) -> Self {
-        Self { inner: self.inner.clone() }
+        Self {
+            inner: self.inner.clone(),
+        }
     }
 }
 

@@ -13,17 +13,24 @@ use crate::flags::boolean;
 const FAULTS: &str = "SKIFF_ENABLE_FAULTS";
 
 /// Calls `accepted` once the server runs.
-pub(crate) async fn run(flags: Flags, stop: CancellationToken, accepted: impl FnOnce()) -> Result<()> {
+pub(crate) async fn run(
+    flags: Flags,
+    stop: CancellationToken,
+    accepted: impl FnOnce(),
+) -> Result<()> {
     let mut config = flags.into_config()?;
     if let Some(text) = std::env::var(FAULTS).ok().filter(|text| !text.is_empty()) {
-        config.enable_faults |= boolean(&text).map_err(|advice| anyhow!("{FAULTS} is {text:?}; {advice}"))?;
+        config.enable_faults |=
+            boolean(&text).map_err(|advice| anyhow!("{FAULTS} is {text:?}; {advice}"))?;
     }
     let companions = Companions::from_environment(&mut config)?;
     let start = async {
         find_store(&mut config).await;
         Server::start(config).await
     };
-    let Some(server) = stop.run_until_cancelled(start).await.transpose()? else { return Ok(()) };
+    let Some(server) = stop.run_until_cancelled(start).await.transpose()? else {
+        return Ok(());
+    };
     accepted();
     tracing::info!("ready at https://{}", server.address());
     let outcome = match companions {
@@ -43,11 +50,17 @@ async fn find_store(config: &mut Config) {
         && let Some((folder, fsync)) = etcd::store_of(url).await
     {
         if fsync == Fsync::Never {
-            tracing::info!("writes will not wait for the disk, because etcd was given --unsafe-no-fsync");
+            tracing::info!(
+                "writes will not wait for the disk, because etcd was given --unsafe-no-fsync"
+            );
         }
 
         // Each prefix is a cluster of its own.
-        let prefix = utf8_percent_encode(wanted.prefix.trim_matches('/'), NON_ALPHANUMERIC).to_string();
-        config.store = Backend::Embedded { directory: folder.join(prefix), fsync };
+        let prefix =
+            utf8_percent_encode(wanted.prefix.trim_matches('/'), NON_ALPHANUMERIC).to_string();
+        config.store = Backend::Embedded {
+            directory: folder.join(prefix),
+            fsync,
+        };
     }
 }

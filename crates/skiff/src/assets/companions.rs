@@ -25,12 +25,19 @@ impl Companions {
     pub(super) fn from_environment(config: &mut Config) -> Result<Option<Self>> {
         let list = std::env::var_os(VARIABLE).unwrap_or_default();
         let (mut names, mut has_scheduler, mut nodes) = (Vec::new(), false, 0);
-        for item in list.to_string_lossy().split(',').map(str::trim).filter(|item| !item.is_empty()) {
+        for item in list
+            .to_string_lossy()
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+        {
             match item.split_once('=') {
                 None if item == "scheduler" => has_scheduler = true,
                 None if item == "nodes" => nodes = 3,
                 Some(("nodes", count)) => {
-                    nodes = count.parse().map_err(|_| anyhow!("{VARIABLE} has {item:?}; write nodes=N"))?
+                    nodes = count
+                        .parse()
+                        .map_err(|_| anyhow!("{VARIABLE} has {item:?}; write nodes=N"))?
                 }
                 _ => names.push(item.to_owned()),
             }
@@ -43,27 +50,47 @@ impl Companions {
             return Ok(None);
         }
         let mut controllers = skiff_controller::Options::default();
-        let misnamed =
-            |error: skiff_controller::BadSelection| anyhow!(error.to_string().replace("--controllers", VARIABLE));
+        let misnamed = |error: skiff_controller::BadSelection| {
+            anyhow!(error.to_string().replace("--controllers", VARIABLE))
+        };
         controllers.controllers = Selection::parse_simulated(&names).map_err(misnamed)?;
         // The launcher's authority is in no flag, and clients take a server's own certificate in its place.
         let own = String::from_utf8(config.serving.pair.certificate_pem.clone());
         controllers.root_ca_pem = own.ok().filter(|pem| !pem.contains("PRIVATE KEY"));
-        let token_key =
-            config.service_accounts.as_ref().map(|accounts| SigningKey::from_pem(&accounts.signing_key_pem));
+        let token_key = config
+            .service_accounts
+            .as_ref()
+            .map(|accounts| SigningKey::from_pem(&accounts.signing_key_pem));
         controllers.token_key = token_key.transpose()?;
 
         let authority = Authority::create(Purpose::Cluster)?;
-        config.client_ca_pem.get_or_insert_default().extend(format!("\n{}", authority.certificate()).bytes());
+        config
+            .client_ca_pem
+            .get_or_insert_default()
+            .extend(format!("\n{}", authority.certificate()).bytes());
         if config.kubelets.client.is_none() {
             config.kubelets.client = Some(issue(&authority, &Identity::KUBELET_CLIENT)?);
         }
-        Ok(Some(Self { authority, controllers, has_scheduler, nodes }))
+        Ok(Some(Self {
+            authority,
+            controllers,
+            has_scheduler,
+            nodes,
+        }))
     }
 
     /// Until `stop` is cancelled, or one of them fails.
-    pub(super) async fn run(self, mut apiserver: SocketAddr, stop: &CancellationToken) -> Result<()> {
-        let Self { authority, controllers, has_scheduler, nodes } = self;
+    pub(super) async fn run(
+        self,
+        mut apiserver: SocketAddr,
+        stop: &CancellationToken,
+    ) -> Result<()> {
+        let Self {
+            authority,
+            controllers,
+            has_scheduler,
+            nodes,
+        } = self;
         if apiserver.ip().is_unspecified() {
             apiserver.set_ip(if apiserver.is_ipv4() {
                 Ipv4Addr::LOCALHOST.into()
@@ -72,13 +99,32 @@ impl Companions {
             });
         }
         let connect = async |user: Identity, component| -> Result<Connection> {
-            let text = authority.kubeconfig(&format!("https://{apiserver}"), &user.name, &authority.issue(&user)?);
+            let text = authority.kubeconfig(
+                &format!("https://{apiserver}"),
+                &user.name,
+                &authority.issue(&user)?,
+            );
             let mut kubeconfig = Kubeconfig::from_yaml(&text)?;
             // The other end is this very process.
-            for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
-                (cluster.certificate_authority_data, cluster.insecure_skip_tls_verify) = (None, Some(true));
+            for cluster in kubeconfig
+                .clusters
+                .iter_mut()
+                .filter_map(|named| named.cluster.as_mut())
+            {
+                (
+                    cluster.certificate_authority_data,
+                    cluster.insecure_skip_tls_verify,
+                ) = (None, Some(true));
             }
-            Ok(Connection::new(kubeconfig, ClientOptions { component, qps: None, burst: None }).await?)
+            Ok(Connection::new(
+                kubeconfig,
+                ClientOptions {
+                    component,
+                    qps: None,
+                    burst: None,
+                },
+            )
+            .await?)
         };
         let control = async {
             let connection = connect(Identity::CONTROLLER, "kube-controller-manager").await?;
@@ -86,7 +132,11 @@ impl Companions {
         };
         let schedule = async {
             if has_scheduler {
-                skiff_scheduler::run(connect(Identity::SCHEDULER, "kube-scheduler").await?, stop.clone()).await?;
+                skiff_scheduler::run(
+                    connect(Identity::SCHEDULER, "kube-scheduler").await?,
+                    stop.clone(),
+                )
+                .await?;
             }
             Ok(())
         };
@@ -101,7 +151,11 @@ impl Companions {
                     authorization: connection.clone(),
                     open_paths: Vec::new(),
                 });
-                let options = skiff_kubelet_stub::Options { nodes, port, ..Default::default() };
+                let options = skiff_kubelet_stub::Options {
+                    nodes,
+                    port,
+                    ..Default::default()
+                };
                 skiff_kubelet_stub::run(connection, options, stop.clone(), || ()).await?;
             }
             Ok(())
@@ -114,5 +168,8 @@ impl Companions {
 
 fn issue(authority: &Authority, identity: &Identity) -> Result<KeyPair> {
     let credential = authority.issue(identity)?;
-    Ok(KeyPair { certificate_pem: credential.certificate.into(), key_pem: credential.key.into() })
+    Ok(KeyPair {
+        certificate_pem: credential.certificate.into(),
+        key_pem: credential.key.into(),
+    })
 }

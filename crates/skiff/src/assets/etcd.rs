@@ -42,7 +42,11 @@ pub(crate) struct Flags {
     unsafe_no_fsync: bool,
 }
 
-pub(crate) async fn run(flags: Flags, stop: CancellationToken, accepted: impl FnOnce()) -> Result<()> {
+pub(crate) async fn run(
+    flags: Flags,
+    stop: CancellationToken,
+    accepted: impl FnOnce(),
+) -> Result<()> {
     let folder = std::path::absolute(&flags.data_dir)?;
     ensure!(
         !folder.join("member").exists(),
@@ -51,17 +55,25 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken, accepted: impl Fn
     );
     skiff_pki::Folder::open(&folder, None)?;
 
-    let fsync = if flags.unsafe_no_fsync { NO_FSYNC } else { FSYNC };
+    let fsync = if flags.unsafe_no_fsync {
+        NO_FSYNC
+    } else {
+        FSYNC
+    };
     let store = Bytes::from([fsync, folder.as_os_str().as_bytes()].concat());
     let mut ports = JoinSet::new();
     for (host, port) in flags.listen_client_urls {
         let bound = TcpListener::bind((host.as_str(), port)).await;
-        let listener =
-            bound.map_err(|error| anyhow!("cannot listen on {host}:{port}: {error}; choose another port"))?;
+        let listener = bound.map_err(|error| {
+            anyhow!("cannot listen on {host}:{port}: {error}; choose another port")
+        })?;
         ports.spawn(serve(listener, store.clone()));
     }
     accepted();
-    tracing::info!("standing in for etcd; the apiserver will keep its objects in {}", folder.display());
+    tracing::info!(
+        "standing in for etcd; the apiserver will keep its objects in {}",
+        folder.display()
+    );
     stop.cancelled().await;
     Ok(())
 }
@@ -71,7 +83,10 @@ async fn serve(listener: TcpListener, store: Bytes) {
         let (code, body) = match request.uri().path() {
             "/health" => (StatusCode::OK, r#"{"health":"true"}"#.into()),
             STORE_PATH => (StatusCode::OK, store.clone()),
-            _ => (StatusCode::NOT_FOUND, "this is skiff's stand-in for etcd, and serves none of etcd's API\n".into()),
+            _ => (
+                StatusCode::NOT_FOUND,
+                "this is skiff's stand-in for etcd, and serves none of etcd's API\n".into(),
+            ),
         };
         let mut response = Response::new(Full::new(body));
         *response.status_mut() = code;
@@ -81,7 +96,11 @@ async fn serve(listener: TcpListener, store: Bytes) {
         match listener.accept().await {
             Ok((socket, _)) => {
                 let mut builder = http1::Builder::new();
-                tokio::spawn(builder.timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service.clone()));
+                tokio::spawn(
+                    builder
+                        .timer(TokioTimer::new())
+                        .serve_connection(TokioIo::new(socket), service.clone()),
+                );
             }
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
@@ -91,11 +110,23 @@ async fn serve(listener: TcpListener, store: Bytes) {
 /// What the entry at `url` was told about its data. `None` if that is no entry on this machine, and so a real etcd.
 pub(super) async fn store_of(url: &str) -> Option<(PathBuf, Fsync)> {
     let (host, port) = address(url).ok()?;
-    if host != "localhost" && !host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
+    if host != "localhost"
+        && !host
+            .parse()
+            .is_ok_and(|address: IpAddr| address.is_loopback())
+    {
         return None;
     }
-    let host = if host.contains(':') { format!("[{host}]") } else { host };
-    let endpoint = Endpoint::new(&format!("http://{host}:{port}{STORE_PATH}"), &Credentials::default()).ok()?;
+    let host = if host.contains(':') {
+        format!("[{host}]")
+    } else {
+        host
+    };
+    let endpoint = Endpoint::new(
+        &format!("http://{host}:{port}{STORE_PATH}"),
+        &Credentials::default(),
+    )
+    .ok()?;
     let start = Instant::now();
     loop {
         match endpoint.get(START_PATIENCE).await {
@@ -110,11 +141,16 @@ pub(super) async fn store_of(url: &str) -> Option<(PathBuf, Fsync)> {
 fn parse_store(answer: &[u8]) -> Option<(PathBuf, Fsync)> {
     [(FSYNC, Fsync::Always), (NO_FSYNC, Fsync::Never)]
         .into_iter()
-        .find_map(|(line, fsync)| Some((OsStr::from_bytes(answer.strip_prefix(line)?).into(), fsync)))
+        .find_map(|(line, fsync)| {
+            Some((OsStr::from_bytes(answer.strip_prefix(line)?).into(), fsync))
+        })
 }
 
 fn address(url: &str) -> Result<(String, u16), &'static str> {
-    let url = url.parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("http"));
+    let url = url
+        .parse::<Uri>()
+        .ok()
+        .filter(|url| url.scheme_str() == Some("http"));
     let parts = url.as_ref().and_then(|url| url.host().zip(url.port_u16()));
     let (host, port) = parts.ok_or("write http://HOST:PORT; this stand-in for etcd has no TLS")?;
     let host = match host.trim_matches(['[', ']']) {

@@ -19,35 +19,57 @@ pub(crate) const NAME: &str = "skiff-keeper";
 
 /// The arguments are the id of `skiff run`, the folder to make, the kubeconfig to copy there, and the command.
 pub(crate) fn main(arguments: &[OsString]) -> ExitCode {
-    keep(arguments).unwrap_or_else(|error| complain(&error, OWN_FAILURE)).into()
+    keep(arguments)
+        .unwrap_or_else(|error| complain(&error, OWN_FAILURE))
+        .into()
 }
 
 fn keep(arguments: &[OsString]) -> Result<u8> {
     let [parent, folder, kubeconfig, program, arguments @ ..] = arguments else {
         bail!("{NAME} is for `skiff run` alone")
     };
-    let (parent, folder) = (Pid::from_raw(parent.to_string_lossy().parse()?), Path::new(folder));
+    let (parent, folder) = (
+        Pid::from_raw(parent.to_string_lossy().parse()?),
+        Path::new(folder),
+    );
     let mut supervisor = Supervisor::new()?;
     set_parent_process_death_signal(Some(Signal::CHILD))?;
     let mut command = Command::new(program);
-    command.args(arguments).env("KUBECONFIG", folder.join("kubeconfig")).env("KUBECACHEDIR", folder.join("cache"));
+    command
+        .args(arguments)
+        .env("KUBECONFIG", folder.join("kubeconfig"))
+        .env("KUBECACHEDIR", folder.join("cache"));
     // The command stays in the group that has the terminal. The keeper must outlive a kill of that group.
     if let Some(group) = processes::own_group() {
         setpgid(None, None)?;
         command.process_group(group);
     }
 
-    let unusable = |error| anyhow!("cannot write to {}: {error}; check TMPDIR", folder.display());
-    DirBuilder::new().mode(0o700).create(folder).map_err(unusable)?;
-    let code = copy(kubeconfig, &folder.join("kubeconfig")).map_err(unusable).map(|()| match command.spawn() {
-        Ok(child) => {
-            supervisor.follow(Pid::from_child(&child), || getppid() != parent).map_or(OWN_FAILURE, processes::code)
-        }
-        Err(error) => {
-            let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
-            complain(&anyhow!("cannot run {}: {error}", program.display()), code)
-        }
-    });
+    let unusable = |error| {
+        anyhow!(
+            "cannot write to {}: {error}; check TMPDIR",
+            folder.display()
+        )
+    };
+    DirBuilder::new()
+        .mode(0o700)
+        .create(folder)
+        .map_err(unusable)?;
+    let code = copy(kubeconfig, &folder.join("kubeconfig"))
+        .map_err(unusable)
+        .map(|()| match command.spawn() {
+            Ok(child) => supervisor
+                .follow(Pid::from_child(&child), || getppid() != parent)
+                .map_or(OWN_FAILURE, processes::code),
+            Err(error) => {
+                let code = if error.kind() == ErrorKind::NotFound {
+                    127
+                } else {
+                    126
+                };
+                complain(&anyhow!("cannot run {}: {error}", program.display()), code)
+            }
+        });
     processes::end_all();
     let _ = skiff_files::remove_tree(folder);
     code
@@ -55,7 +77,12 @@ fn keep(arguments: &[OsString]) -> Result<u8> {
 
 /// To a real file, which `kubectl config` can change.
 fn copy(from: &OsStr, to: &Path) -> io::Result<()> {
-    File::options().write(true).create_new(true).mode(0o600).open(to)?.write_all(&fs::read(from)?)
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(to)?
+        .write_all(&fs::read(from)?)
 }
 
 fn complain(error: &anyhow::Error, code: u8) -> u8 {

@@ -28,12 +28,21 @@ pub(crate) struct Flags {
 /// Until the command runs there is nothing to clean up, so signals keep their usual effect.
 pub(crate) async fn run(flags: Flags) -> Result<ExitCode> {
     let mut cluster = Cluster::start(flags.cluster.into_options()?).await?;
-    let folder =
-        std::path::absolute(std::env::temp_dir())?.join(format!("skiff-run-{}", uuid::Uuid::new_v4().simple()));
+    let folder = std::path::absolute(std::env::temp_dir())?
+        .join(format!("skiff-run-{}", uuid::Uuid::new_v4().simple()));
     let mut supervisor = Supervisor::new()?;
     let mut keeper = Command::new("/proc/self/exe");
-    keeper.arg0(keeper::NAME).arg(std::process::id().to_string()).arg(&folder).arg(cluster.kubeconfig());
-    let keeper = Pid::from_child(&keeper.args(flags.command).spawn().context("cannot start skiff a second time")?);
+    keeper
+        .arg0(keeper::NAME)
+        .arg(std::process::id().to_string())
+        .arg(&folder)
+        .arg(cluster.kubeconfig());
+    let keeper = Pid::from_child(
+        &keeper
+            .args(flags.command)
+            .spawn()
+            .context("cannot start skiff a second time")?,
+    );
 
     let mut ended = tokio::task::spawn_blocking(move || {
         let status = supervisor.follow(keeper, || false)?;

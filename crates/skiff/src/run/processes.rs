@@ -4,11 +4,20 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, set_child_subreaper, wait, waitpid};
+use rustix::process::{
+    Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, set_child_subreaper, wait, waitpid,
+};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-const PASSED_ON: [Signal; 6] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
+const PASSED_ON: [Signal; 6] = [
+    Signal::HUP,
+    Signal::INT,
+    Signal::QUIT,
+    Signal::TERM,
+    Signal::USR1,
+    Signal::USR2,
+];
 /// `SI_KERNEL`: no process sent the signal.
 const FROM_KERNEL: i32 = 0x80;
 /// Between SIGTERM and SIGKILL.
@@ -21,8 +30,13 @@ impl Supervisor {
     pub(super) fn new() -> io::Result<Self> {
         set_child_subreaper(Some(getpid()))?;
         // What is ignored, as under nohup, must stay so for the command.
-        let ignored = own_status("SigIgn").and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0);
-        let heeded = PASSED_ON.map(Signal::as_raw).into_iter().filter(|number| ignored & (1 << (number - 1)) == 0);
+        let ignored = own_status("SigIgn")
+            .and_then(|mask| u64::from_str_radix(&mask, 16).ok())
+            .unwrap_or(0);
+        let heeded = PASSED_ON
+            .map(Signal::as_raw)
+            .into_iter()
+            .filter(|number| ignored & (1 << (number - 1)) == 0);
         SignalsInfo::new(heeded.chain([Signal::CHILD.as_raw()])).map(Self)
     }
 
@@ -35,9 +49,15 @@ impl Supervisor {
                 }
             }
             for received in self.0.wait() {
-                let Some(signal) = PASSED_ON.into_iter().find(|it| it.as_raw() == received.si_signo) else { continue };
+                let Some(signal) = PASSED_ON
+                    .into_iter()
+                    .find(|it| it.as_raw() == received.si_signo)
+                else {
+                    continue;
+                };
                 // The terminal has sent Ctrl-C to the command too, and many take a second one as an order to abort.
-                if received.si_code != FROM_KERNEL || ![Signal::INT, Signal::QUIT].contains(&signal) {
+                if received.si_code != FROM_KERNEL || ![Signal::INT, Signal::QUIT].contains(&signal)
+                {
                     let _ = kill_process(child, signal);
                 }
             }
@@ -48,8 +68,11 @@ impl Supervisor {
 
 /// As a shell reports it.
 pub(super) fn code(status: WaitStatus) -> u8 {
-    let code = status.exit_status().or(status.terminating_signal().map(|number| 128 + number));
-    code.and_then(|code| code.try_into().ok()).unwrap_or(super::OWN_FAILURE)
+    let code = status
+        .exit_status()
+        .or(status.terminating_signal().map(|number| 128 + number));
+    code.and_then(|code| code.try_into().ok())
+        .unwrap_or(super::OWN_FAILURE)
 }
 
 /// Ends every child, and with that each descendant in turn. One that may not be signalled is given up on.
@@ -81,10 +104,16 @@ fn children() -> impl Iterator<Item = Pid> {
 
 /// `None` if its leader is outside this process's namespace.
 pub(super) fn own_group() -> Option<i32> {
-    own_status("NSpgid")?.split_whitespace().last()?.parse().ok().filter(|group| *group > 0)
+    own_status("NSpgid")?
+        .split_whitespace()
+        .last()?
+        .parse()
+        .ok()
+        .filter(|group| *group > 0)
 }
 
 fn own_status(field: &str) -> Option<String> {
     let text = fs::read_to_string("/proc/self/status").ok()?;
-    text.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().into()))
+    text.lines()
+        .find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().into()))
 }

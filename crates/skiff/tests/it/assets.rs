@@ -15,14 +15,20 @@ const HEALTH: &str = "http://127.0.0.1:$A/health";
 const HEALTHZ: &str = "https://127.0.0.1:$P/healthz";
 
 async fn terminate(mut child: Child) {
-    kill_process(Pid::from_raw(child.id().unwrap().cast_signed()).unwrap(), Signal::TERM).unwrap();
+    kill_process(
+        Pid::from_raw(child.id().unwrap().cast_signed()).unwrap(),
+        Signal::TERM,
+    )
+    .unwrap();
     assert!(child.wait().await.unwrap().success());
 }
 
 async fn create(kubectl: &Kubectl, object: Value) -> Result<String, String> {
     let path = kubectl.0.with_file_name("object.json");
     fs::write(&path, object.to_string()).unwrap();
-    kubectl.try_run(&format!("create -f {}", path.display())).await
+    kubectl
+        .try_run(&format!("create -f {}", path.display()))
+        .await
 }
 
 /// A token that it signs with the launcher's key authenticates.
@@ -32,7 +38,12 @@ async fn check_tokens(kubectl: &Kubectl) {
     let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": token}});
     let path = kubectl.0.with_file_name("review.json");
     fs::write(&path, review.to_string()).unwrap();
-    let user = kubectl.run(&format!("create -f {} -o jsonpath={{.status.user.username}}", path.display())).await;
+    let user = kubectl
+        .run(&format!(
+            "create -f {} -o jsonpath={{.status.user.username}}",
+            path.display()
+        ))
+        .await;
     assert_eq!(user, "system:serviceaccount:default:robot");
 }
 
@@ -41,17 +52,39 @@ async fn envtest_starts_it_installs_its_things_and_starts_it_again() {
     let launcher = Launcher::envtest().await;
     let lists = |help: &str, flag| help.lines().any(|line| line.trim_start().starts_with(flag));
     let help = launcher.ask("etcd", "--help").await;
-    assert!(help.contains("not etcd") && lists(&help, "--unsafe-no-fsync"), "{help}");
+    assert!(
+        help.contains("not etcd") && lists(&help, "--unsafe-no-fsync"),
+        "{help}"
+    );
     let etcd = launcher.start("etcd", &[ENVTEST_ETCD, "--unsafe-no-fsync=true"], &[]);
     launcher.poll(HEALTH).await;
-    assert!(!lists(&launcher.ask("kube-apiserver", "--help").await, "--insecure-port"));
+    assert!(!lists(
+        &launcher.ask("kube-apiserver", "--help").await,
+        "--insecure-port"
+    ));
     let mut apiserver = launcher.start("kube-apiserver", &[ENVTEST_APISERVER], &[]);
     launcher.poll(HEALTHZ).await;
 
-    let (admin, alice) = (launcher.kubectl("admin", "ca"), launcher.kubectl("alice", "ca"));
-    launcher.ask("kubectl", "--kubeconfig=$D/admin.kubeconfig get namespace default").await;
-    assert!(alice.try_run("get pods").await.unwrap_err().contains("forbidden"));
-    admin.run("create rolebinding testers --clusterrole=system:aggregate-to-view --group=testers").await;
+    let (admin, alice) = (
+        launcher.kubectl("admin", "ca"),
+        launcher.kubectl("alice", "ca"),
+    );
+    launcher
+        .ask(
+            "kubectl",
+            "--kubeconfig=$D/admin.kubeconfig get namespace default",
+        )
+        .await;
+    assert!(
+        alice
+            .try_run("get pods")
+            .await
+            .unwrap_err()
+            .contains("forbidden")
+    );
+    admin
+        .run("create rolebinding testers --clusterrole=system:aggregate-to-view --group=testers")
+        .await;
     alice.run("get pods").await;
     check_tokens(&admin).await;
     let definition = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
@@ -59,7 +92,12 @@ async fn envtest_starts_it_installs_its_things_and_starts_it_again() {
         "spec": {"group": "example.com", "scope": "Namespaced", "names": {"plural": "boats", "kind": "Boat"},
             "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}]}});
     create(&admin, definition).await.unwrap();
-    admin.until("api-resources --api-group=example.com -o name", "boats.example.com").await;
+    admin
+        .until(
+            "api-resources --api-group=example.com -o name",
+            "boats.example.com",
+        )
+        .await;
     let webhook = Peer::start("127.0.0.1", async |request| {
         let uid = serde_json::from_slice::<Value>(request.body()).unwrap()["request"]["uid"].take();
         let refusal = json!({"uid": uid, "allowed": false, "status": {"message": "no boats today"}});
@@ -73,8 +111,17 @@ async fn envtest_starts_it_installs_its_things_and_starts_it_again() {
     let hooks = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
         "metadata": {"name": "boats"}, "webhooks": [hook]});
     create(&admin, hooks).await.unwrap();
-    assert_eq!(admin.run("get serviceaccounts,nodes -o name").await, "serviceaccount/robot", "no controller runs");
-    assert!(admin.try_run("get --raw /apis/faults.skiff/v1").await.is_err());
+    assert_eq!(
+        admin.run("get serviceaccounts,nodes -o name").await,
+        "serviceaccount/robot",
+        "no controller runs"
+    );
+    assert!(
+        admin
+            .try_run("get --raw /apis/faults.skiff/v1")
+            .await
+            .is_err()
+    );
 
     // What was written without an fsync survives a kill.
     assert!(launcher.log("kube-apiserver").contains("--unsafe-no-fsync"));
@@ -82,30 +129,61 @@ async fn envtest_starts_it_installs_its_things_and_starts_it_again() {
     terminate(etcd).await;
 
     // With older releases' flags, and those that suites often add.
-    let _etcd = launcher.start("etcd", &[ENVTEST_ETCD, "--listen-peer-urls=http://localhost:0"], &[]);
+    let _etcd = launcher.start(
+        "etcd",
+        &[ENVTEST_ETCD, "--listen-peer-urls=http://localhost:0"],
+        &[],
+    );
     let more = "--advertise-address=127.0.0.1 --feature-gates=SidecarContainers=true,AllAlpha=false --runtime-config=api/all=true
         --enable-admission-plugins=MutatingAdmissionWebhook --enable-admission-plugins=ValidatingAdmissionWebhook --profiling
         --audit-log-format=json --vmodule=httplog=3";
     let _apiserver = launcher.start("kube-apiserver", &[ENVTEST_APISERVER, more], &[]);
     launcher.poll(HEALTHZ).await;
     let boat = json!({"apiVersion": "example.com/v1", "kind": "Boat", "metadata": {"name": "a"}});
-    assert!(create(&admin, boat).await.unwrap_err().contains("no boats today"));
+    assert!(
+        create(&admin, boat)
+            .await
+            .unwrap_err()
+            .contains("no boats today")
+    );
     let log = launcher.log("kube-apiserver");
-    assert!(log.contains("--profiling") && !log.contains("--unsafe-no-fsync"), "{log}");
+    assert!(
+        log.contains("--profiling") && !log.contains("--unsafe-no-fsync"),
+        "{log}"
+    );
 }
 
 #[tokio::test]
 async fn kwokctl_starts_all_four_with_and_without_its_options() {
     let launcher = Launcher::kwokctl().await;
-    for entry in ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
-        let start = if entry == "etcd" { "etcd Version: 3.6.0\n" } else { "Kubernetes v1.34.3\n" };
+    for entry in [
+        "etcd",
+        "kube-apiserver",
+        "kube-controller-manager",
+        "kube-scheduler",
+    ] {
+        let start = if entry == "etcd" {
+            "etcd Version: 3.6.0\n"
+        } else {
+            "Kubernetes v1.34.3\n"
+        };
         for probe in ["--version", "version"] {
-            assert!(launcher.ask(entry, probe).await.strip_prefix(start).unwrap().contains("skiff"));
+            assert!(
+                launcher
+                    .ask(entry, probe)
+                    .await
+                    .strip_prefix(start)
+                    .unwrap()
+                    .contains("skiff")
+            );
         }
     }
     let admin = launcher.kubectl("admin", "ca");
-    fs::write(launcher.path("audit.yaml"), "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]")
-        .unwrap();
+    fs::write(
+        launcher.path("audit.yaml"),
+        "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]",
+    )
+    .unwrap();
     let options = [
         "--log-level=debug --experimental-enable-distributed-tracing=true
          --experimental-distributed-tracing-address=127.0.0.1:$B --experimental-distributed-tracing-sampling-rate=1000000",
@@ -114,22 +192,44 @@ async fn kwokctl_starts_all_four_with_and_without_its_options() {
         "--feature-gates=AllAlpha=false --v=4",
     ];
     for (name, [for_etcd, for_apiserver, for_clients]) in [("plain", [""; 3]), ("full", options)] {
-        let controlling = "--secure-port=$M --node-monitor-period=25s --node-monitor-grace-period=3m20s
+        let controlling =
+            "--secure-port=$M --node-monitor-period=25s --node-monitor-grace-period=3m20s
             --root-ca-file=$D/ca.crt --service-account-private-key-file=$D/admin.key";
         let all = [
-            launcher.start("kube-scheduler", &[KWOK_CLIENT, "--secure-port=$S", for_clients], &[]),
-            launcher.start("kube-controller-manager", &[KWOK_CLIENT, controlling, for_clients], &[]),
+            launcher.start(
+                "kube-scheduler",
+                &[KWOK_CLIENT, "--secure-port=$S", for_clients],
+                &[],
+            ),
+            launcher.start(
+                "kube-controller-manager",
+                &[KWOK_CLIENT, controlling, for_clients],
+                &[],
+            ),
             launcher.start("kube-apiserver", &[KWOK_APISERVER, for_apiserver], &[]),
             launcher.start("etcd", &[KWOK_ETCD, for_etcd], &[]),
         ];
         for port in ["$P", "$M", "$S"] {
-            assert_eq!(launcher.poll(&format!("https://127.0.0.1:{port}/healthz")).await, "ok");
+            assert_eq!(
+                launcher
+                    .poll(&format!("https://127.0.0.1:{port}/healthz"))
+                    .await,
+                "ok"
+            );
         }
         admin.run("get --raw /version").await;
-        admin.run(&format!("create deployment {name} --image=a")).await;
-        let facts = "jsonpath={.items[*].spec.serviceAccountName}/{.items[*].status.conditions[0].reason}";
+        admin
+            .run(&format!("create deployment {name} --image=a"))
+            .await;
+        let facts =
+            "jsonpath={.items[*].spec.serviceAccountName}/{.items[*].status.conditions[0].reason}";
         let account = if name == "plain" { "default" } else { "" };
-        admin.until(&format!("get pods -l app={name} -o {facts}"), &format!("{account}/Unschedulable")).await;
+        admin
+            .until(
+                &format!("get pods -l app={name} -o {facts}"),
+                &format!("{account}/Unschedulable"),
+            )
+            .await;
         if name == "full" {
             check_tokens(&admin).await;
         }
@@ -164,25 +264,43 @@ async fn fabric8_starts_it_and_stops_it_by_force() {
 #[tokio::test]
 async fn the_environment_turns_on_just_what_it_names() {
     let launcher = Launcher::envtest().await;
-    let (_etcd, admin) = (launcher.start("etcd", &[ENVTEST_ETCD], &[]), launcher.kubectl("admin", "ca"));
-    let variables = [("SKIFF_COMPONENTS", "garbagecollector, namespace"), ("SKIFF_ENABLE_FAULTS", "true")];
+    let (_etcd, admin) = (
+        launcher.start("etcd", &[ENVTEST_ETCD], &[]),
+        launcher.kubectl("admin", "ca"),
+    );
+    let variables = [
+        ("SKIFF_COMPONENTS", "garbagecollector, namespace"),
+        ("SKIFF_ENABLE_FAULTS", "true"),
+    ];
     let apiserver = launcher.start("kube-apiserver", &[ENVTEST_APISERVER], &variables);
     launcher.poll(HEALTHZ).await;
     admin.run("create deployment web --image=a").await;
     let owner = json!({"apiVersion": "v1", "kind": "Secret", "name": "gone", "uid": "1"});
-    let orphan =
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "ownerReferences": [owner]}});
+    let orphan = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "ownerReferences": [owner]}});
     create(&admin, orphan).await.unwrap();
     admin.run("create namespace brief").await;
     admin.run("delete namespace brief").await;
-    admin.until("get configmaps,replicasets,nodes -o name", "").await;
-    assert_eq!(admin.run("get --raw /apis/faults.skiff/v1").await, r#"{"items":[]}"#);
+    admin
+        .until("get configmaps,replicasets,nodes -o name", "")
+        .await;
+    assert_eq!(
+        admin.run("get --raw /apis/faults.skiff/v1").await,
+        r#"{"items":[]}"#
+    );
     terminate(apiserver).await;
 
-    let variables = [("SKIFF_COMPONENTS", "deployment,replicaset,scheduler,nodes=1")];
+    let variables = [(
+        "SKIFF_COMPONENTS",
+        "deployment,replicaset,scheduler,nodes=1",
+    )];
     let apiserver = launcher.start("kube-apiserver", &[ENVTEST_APISERVER], &variables);
     launcher.poll(HEALTHZ).await;
-    admin.until("get pods -o jsonpath={.items[*].spec.nodeName}/{.items[*].status.phase}", "node-1/Running").await;
+    admin
+        .until(
+            "get pods -o jsonpath={.items[*].spec.nodeName}/{.items[*].status.phase}",
+            "node-1/Running",
+        )
+        .await;
     admin.run("logs deployment/web").await;
     terminate(apiserver).await;
 }
@@ -193,8 +311,15 @@ async fn the_apiserver_entry_takes_a_real_etcd_too() {
     let flags = ENVTEST_APISERVER.replace("--etcd-servers=http://127.0.0.1:$A", &site.store_flag);
     let _apiserver = launcher.start("kube-apiserver", &[&flags], &[]);
     launcher.poll(HEALTHZ).await;
-    launcher.kubectl("admin", "ca").run("create namespace shared").await;
-    site.apiserver(&[]).await.admin.get("/api/v1/namespaces/shared").await;
+    launcher
+        .kubectl("admin", "ca")
+        .run("create namespace shared")
+        .await;
+    site.apiserver(&[])
+        .await
+        .admin
+        .get("/api/v1/namespaces/shared")
+        .await;
 }
 
 #[tokio::test]
@@ -203,7 +328,12 @@ async fn what_would_not_work_as_asked_stops_the_start() {
     fs::create_dir_all(launcher.path("real/member")).unwrap();
     let cases = [
         ("etcd", "--client-cert-auth", "", "--client-cert-auth"),
-        ("etcd", "--listen-client-urls=https://127.0.0.1:$A", "", "no TLS"),
+        (
+            "etcd",
+            "--listen-client-urls=https://127.0.0.1:$A",
+            "",
+            "no TLS",
+        ),
         ("etcd", "--data-dir=$D/real", "", "a real etcd's data"),
         (
             "kube-apiserver",
@@ -211,17 +341,55 @@ async fn what_would_not_work_as_asked_stops_the_start() {
             "",
             "only as with MutatingAdmissionPolicy=false",
         ),
-        ("kube-apiserver", "--feature-gates=Nonesuch=true", "", "no feature gate Nonesuch"),
-        ("kube-apiserver", "--runtime-config=apps/v1=false", "", "cannot switch apps/v1 off"),
-        ("kube-apiserver", "--runtime-config=batch/v2alpha1", "", "does not serve batch/v2alpha1"),
-        ("kube-apiserver", "--admission-control=Priority", "", "--disable-admission-plugins"),
-        ("kube-apiserver", "--enable-admission-plugins=AlwaysDeny", "", "not implemented"),
+        (
+            "kube-apiserver",
+            "--feature-gates=Nonesuch=true",
+            "",
+            "no feature gate Nonesuch",
+        ),
+        (
+            "kube-apiserver",
+            "--runtime-config=apps/v1=false",
+            "",
+            "cannot switch apps/v1 off",
+        ),
+        (
+            "kube-apiserver",
+            "--runtime-config=batch/v2alpha1",
+            "",
+            "does not serve batch/v2alpha1",
+        ),
+        (
+            "kube-apiserver",
+            "--admission-control=Priority",
+            "",
+            "--disable-admission-plugins",
+        ),
+        (
+            "kube-apiserver",
+            "--enable-admission-plugins=AlwaysDeny",
+            "",
+            "not implemented",
+        ),
         ("kube-apiserver", "", "garbage", "check SKIFF_COMPONENTS"),
     ];
     for (entry, flag, components, cause) in cases {
-        let mut command =
-            launcher.command(entry, &[if entry == "etcd" { ENVTEST_ETCD } else { ENVTEST_APISERVER }, flag]);
-        let output = command.env("SKIFF_COMPONENTS", components).output().await.unwrap();
+        let mut command = launcher.command(
+            entry,
+            &[
+                if entry == "etcd" {
+                    ENVTEST_ETCD
+                } else {
+                    ENVTEST_APISERVER
+                },
+                flag,
+            ],
+        );
+        let output = command
+            .env("SKIFF_COMPONENTS", components)
+            .output()
+            .await
+            .unwrap();
         let printed = String::from_utf8(output.stderr).unwrap();
         assert!(
             !output.status.success() && printed.contains(cause) && printed.lines().count() == 1,
@@ -229,19 +397,42 @@ async fn what_would_not_work_as_asked_stops_the_start() {
         );
     }
 
-    let again = async |folder| skiff(&launcher.path(""), &["assets", folder]).output().await.unwrap().status.success();
+    let again = async |folder| {
+        skiff(&launcher.path(""), &["assets", folder])
+            .output()
+            .await
+            .unwrap()
+            .status
+            .success()
+    };
     fs::write(launcher.path("real/kube-scheduler"), "precious").unwrap();
     assert!(again("bin").await && !again("real").await && !launcher.path("real/etcd").exists());
-    assert_eq!(fs::read_to_string(launcher.path("real/kube-scheduler")).unwrap(), "precious");
+    assert_eq!(
+        fs::read_to_string(launcher.path("real/kube-scheduler")).unwrap(),
+        "precious"
+    );
 }
 
 #[test]
 fn the_feature_gates_are_those_of_kubernetes() {
-    let help = std::process::Command::new("kube-apiserver").arg("--help").output().unwrap().stdout;
+    let help = std::process::Command::new("kube-apiserver")
+        .arg("--help")
+        .output()
+        .unwrap()
+        .stdout;
     let help = String::from_utf8(help).unwrap();
-    let gates = help.lines().filter_map(|line| line.trim().strip_prefix("kube:")?.split_once("=true|false"));
-    let gates: Vec<_> = gates.map(|(name, rest)| format!("{name}={}", rest.contains("default=true"))).collect();
+    let gates = help
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("kube:")?.split_once("=true|false"));
+    let gates: Vec<_> = gates
+        .map(|(name, rest)| format!("{name}={}", rest.contains("default=true")))
+        .collect();
     let ours = include_str!("../../src/feature-gates.txt");
     assert!(gates.len() > 100);
-    assert_eq!(gates.iter().find(|gate| !ours.lines().any(|line| line == *gate)), None);
+    assert_eq!(
+        gates
+            .iter()
+            .find(|gate| !ours.lines().any(|line| line == *gate)),
+        None
+    );
 }

@@ -30,16 +30,23 @@ async fn webhook(
 }
 
 fn with_header(code: u16, name: &str, value: &str) -> Response<String> {
-    Response::builder().status(code).header(name, value).body(String::new()).unwrap()
+    Response::builder()
+        .status(code)
+        .header(name, value)
+        .body(String::new())
+        .unwrap()
 }
 
 /// An answer that applies [`PATCH`], with `changes` on top.
 fn admission_reply(review: &Value, changes: &Value) -> String {
     let patch = BASE64_STANDARD.encode(PATCH);
-    let mut response =
-        json!({"uid": review["request"]["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
-    response.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).to_string()
+    let mut response = json!({"uid": review["request"]["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
+    response
+        .as_object_mut()
+        .unwrap()
+        .extend(changes.as_object().unwrap().clone());
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+        .to_string()
 }
 
 /// Whether a ConfigMap comes back patched from a webhook at `path`. Otherwise its call must have failed.
@@ -47,13 +54,21 @@ async fn is_patched(admin: &Client, peer: &Peer, path: &str) -> bool {
     let rule = json!({"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]});
     let hook = json!({"name": "a.example.com", "clientConfig": peer.client_config(path), "rules": [rule],
         "sideEffects": "None", "admissionReviewVersions": ["v1"]});
-    admin.ok(&format!("POST {HOOKS}"), json!({"metadata": {"name": "a"}, "webhooks": [hook]})).await;
+    admin
+        .ok(
+            &format!("POST {HOOKS}"),
+            json!({"metadata": {"name": "a"}, "webhooks": [hook]}),
+        )
+        .await;
 
     let create = "POST /api/v1/namespaces/default/configmaps?dryRun=All";
     let (code, answer) = admin.call(create, json!({"metadata": {"name": "a"}})).await;
     admin.ok(&format!("DELETE {HOOKS}/a"), Value::Null).await;
 
-    assert!(answer["data"]["set-by"] == "the webhook" || code == 500, "{answer}");
+    assert!(
+        answer["data"]["set-by"] == "the webhook" || code == 500,
+        "{answer}"
+    );
     code == 201
 }
 
@@ -84,7 +99,11 @@ async fn a_call_cleans_its_path_follows_redirects_and_waits_when_told_to() {
         ("/refusing", false, vec!["POST /refusing"]),
     ];
     for (path, succeeds, wanted) in cases {
-        assert_eq!(is_patched(&apiserver.admin, &peer, path).await, succeeds, "{path}");
+        assert_eq!(
+            is_patched(&apiserver.admin, &peer, path).await,
+            succeeds,
+            "{path}"
+        );
         assert_eq!(std::mem::take(&mut *calls.lock().unwrap()), wanted);
     }
 }
@@ -93,14 +112,23 @@ async fn a_call_cleans_its_path_follows_redirects_and_waits_when_told_to() {
 async fn a_reply_is_read_as_go_reads_it() {
     let site = Site::new(Store::Embedded).await;
     let apiserver = site.apiserver(&[]).await;
-    let in_lines = BASE64_STANDARD.encode(&PATCH[..30]) + "\r\n" + &BASE64_STANDARD.encode(&PATCH[30..]);
+    let in_lines =
+        BASE64_STANDARD.encode(&PATCH[..30]) + "\r\n" + &BASE64_STANDARD.encode(&PATCH[30..]);
     let as_it_is: fn(String) -> String = |reply| reply;
 
     let cases = [
         (json!({"patch": PATCH}), as_it_is, true),
         (json!({"patch": in_lines}), as_it_is, true),
-        (json!({"warnings": [null], "status": null, "auditAnnotations": {"a": null}, "other": 1}), as_it_is, true),
-        (json!({}), |reply| reply.replacen('{', r#"{"kind": "Earlier", "#, 1), true),
+        (
+            json!({"warnings": [null], "status": null, "auditAnnotations": {"a": null}, "other": 1}),
+            as_it_is,
+            true,
+        ),
+        (
+            json!({}),
+            |reply| reply.replacen('{', r#"{"kind": "Earlier", "#, 1),
+            true,
+        ),
         (json!({}), |reply| format!("\u{feff}{reply}"), true),
         (json!({"patch": [256]}), as_it_is, false),
         (json!({"allowed": "true"}), as_it_is, false),
@@ -109,8 +137,14 @@ async fn a_reply_is_read_as_go_reads_it() {
     ];
     for (changes, spell, is_understood) in cases {
         let name = changes.to_string();
-        let (peer, _) = webhook(move |_, review, _| Response::new(spell(admission_reply(&review, &changes)))).await;
-        assert_eq!(is_patched(&apiserver.admin, &peer, "/").await, is_understood, "{name}");
+        let (peer, _) =
+            webhook(move |_, review, _| Response::new(spell(admission_reply(&review, &changes))))
+                .await;
+        assert_eq!(
+            is_patched(&apiserver.admin, &peer, "/").await,
+            is_understood,
+            "{name}"
+        );
     }
 }
 
@@ -130,11 +164,20 @@ async fn a_conversion_webhook_is_called_in_the_same_way() {
     })
     .await;
 
-    apiserver.admin.define(peer.converting_things("//convert", "Cluster")).await;
+    apiserver
+        .admin
+        .define(peer.converting_things("//convert", "Cluster"))
+        .await;
 
     let thing = json!({"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": "a"}});
-    apiserver.admin.ok("POST /apis/example.com/v1/things", thing).await;
-    assert_eq!(apiserver.admin.get("/apis/example.com/v2/things/a").await["apiVersion"], "example.com/v2");
+    apiserver
+        .admin
+        .ok("POST /apis/example.com/v1/things", thing)
+        .await;
+    assert_eq!(
+        apiserver.admin.get("/apis/example.com/v2/things/a").await["apiVersion"],
+        "example.com/v2"
+    );
     assert_eq!(*calls.lock().unwrap(), ["POST /convert"; 2]);
 }
 
@@ -167,6 +210,9 @@ async fn access_webhooks_are_asked_again_and_a_mistyped_answer_allows_nothing() 
     let dana = Client::new(&apiserver.url, Some("dana's"));
 
     assert_eq!(dana.call("GET /healthz/ping", Value::Null).await.0, 200);
-    assert_eq!(*calls.lock().unwrap(), ["POST /who", "POST /who", "POST /may"]);
+    assert_eq!(
+        *calls.lock().unwrap(),
+        ["POST /who", "POST /who", "POST /may"]
+    );
     assert_eq!(dana.call("GET /api/v1/secrets", Value::Null).await.0, 500);
 }

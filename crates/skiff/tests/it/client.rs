@@ -40,16 +40,43 @@ impl Client {
         self.send(request, body).await
     }
 
-    pub(crate) async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> http::Response<Vec<u8>> {
-        let (head, body) = self.0.send(request.body(body.into()).unwrap()).await.unwrap().into_parts();
+    pub(crate) async fn send(
+        &self,
+        request: http::request::Builder,
+        body: Vec<u8>,
+    ) -> http::Response<Vec<u8>> {
+        let (head, body) = self
+            .0
+            .send(request.body(body.into()).unwrap())
+            .await
+            .unwrap()
+            .into_parts();
         http::Response::from_parts(head, body.collect().await.unwrap().to_bytes().into())
     }
 
     /// Sends JSON, as a merge patch if the method is PATCH.
     pub(crate) async fn call(&self, request: &str, body: Value) -> (u16, Value) {
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
-        let response = self.raw(request, if request.starts_with("PATCH") { MERGE } else { JSON }, JSON, body).await;
-        (response.status().as_u16(), serde_json::from_slice(response.body()).unwrap_or_default())
+        let body = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into()
+        };
+        let response = self
+            .raw(
+                request,
+                if request.starts_with("PATCH") {
+                    MERGE
+                } else {
+                    JSON
+                },
+                JSON,
+                body,
+            )
+            .await;
+        (
+            response.status().as_u16(),
+            serde_json::from_slice(response.body()).unwrap_or_default(),
+        )
     }
 
     /// A call that must succeed.
@@ -64,25 +91,53 @@ impl Client {
     }
 
     pub(crate) async fn text(&self, url: &str) -> String {
-        String::from_utf8(self.send(http::Request::get(url), Vec::new()).await.into_body()).unwrap()
+        String::from_utf8(
+            self.send(http::Request::get(url), Vec::new())
+                .await
+                .into_body(),
+        )
+        .unwrap()
     }
 
     /// Creates a CustomResourceDefinition with this spec, and waits until it is served.
     pub(crate) async fn define(&self, spec: Value) {
-        let [group, version, plural] =
-            [&spec["group"], &spec["versions"][0]["name"], &spec["names"]["plural"]].map(|it| it.as_str().unwrap());
+        let [group, version, plural] = [
+            &spec["group"],
+            &spec["versions"][0]["name"],
+            &spec["names"]["plural"],
+        ]
+        .map(|it| it.as_str().unwrap());
         let definition = json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec});
-        self.ok("POST /apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition).await;
+        self.ok(
+            "POST /apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+            definition,
+        )
+        .await;
 
-        eventually(async || match self.call(&format!("GET /apis/{group}/{version}/{plural}"), Value::Null).await {
-            (200, _) => Ok(()),
-            (_, refusal) => Err(refusal.to_string()),
+        eventually(async || {
+            match self
+                .call(
+                    &format!("GET /apis/{group}/{version}/{plural}"),
+                    Value::Null,
+                )
+                .await
+            {
+                (200, _) => Ok(()),
+                (_, refusal) => Err(refusal.to_string()),
+            }
         })
         .await;
     }
 
     pub(crate) async fn watch(&self, url: &str) -> Watch {
-        Watch(self.0.request_stream(http::Request::get(url).body(Vec::new()).unwrap()).await.unwrap().lines().boxed())
+        Watch(
+            self.0
+                .request_stream(http::Request::get(url).body(Vec::new()).unwrap())
+                .await
+                .unwrap()
+                .lines()
+                .boxed(),
+        )
     }
 }
 
@@ -96,14 +151,23 @@ impl Watch {
 
     pub(crate) async fn next(&mut self) -> Value {
         serde_json::from_str(
-            &tokio::time::timeout(PATIENCE, self.0.next()).await.unwrap().expect("the watch ended").unwrap(),
+            &tokio::time::timeout(PATIENCE, self.0.next())
+                .await
+                .unwrap()
+                .expect("the watch ended")
+                .unwrap(),
         )
         .unwrap()
     }
 }
 
 pub(crate) fn names(list: &Value) -> Vec<&str> {
-    list["items"].as_array().unwrap().iter().map(|item| item["metadata"]["name"].as_str().unwrap()).collect()
+    list["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item["metadata"]["name"].as_str().unwrap())
+        .collect()
 }
 
 pub(crate) fn version(object: &Value) -> &str {

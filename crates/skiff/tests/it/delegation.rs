@@ -15,25 +15,63 @@ fn write(site: &Site, name: &str, text: &str) {
 
 async fn bind(admin: &Client, role: &str, kind: &str, name: &str) {
     let binding = json!({"metadata": {"generateName": "a-"}, "roleRef": {"kind": "ClusterRole", "name": role}, "subjects": [{"kind": kind, "name": name}]});
-    admin.ok("POST /apis/rbac.authorization.k8s.io/v1/clusterrolebindings", binding).await;
+    admin
+        .ok(
+            "POST /apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+            binding,
+        )
+        .await;
 }
 
 /// An apiserver that signs tokens with a new key.
 async fn issuer(site: &Site, port: u16) -> Apiserver {
-    write(site, "signing.key", &rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap().serialize_pem());
-    let (url, port) = (format!("--service-account-issuer=https://127.0.0.1:{port}"), format!("--secure-port={port}"));
-    site.apiserver(&[&url, &port, "--service-account-signing-key-file=signing.key"]).await
+    write(
+        site,
+        "signing.key",
+        &rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+            .unwrap()
+            .serialize_pem(),
+    );
+    let (url, port) = (
+        format!("--service-account-issuer=https://127.0.0.1:{port}"),
+        format!("--secure-port={port}"),
+    );
+    site.apiserver(&[
+        &url,
+        &port,
+        "--service-account-signing-key-file=signing.key",
+    ])
+    .await
 }
 
 #[tokio::test]
 async fn id_tokens_are_checked_and_follow_a_key_rotation() {
-    let (home, site, port) = (Site::new(Store::Embedded).await, Site::new(Store::Embedded).await, free_port());
+    let (home, site, port) = (
+        Site::new(Store::Embedded).await,
+        Site::new(Store::Embedded).await,
+        free_port(),
+    );
     let mut first = issuer(&home, port).await;
-    bind(&first.admin, "system:service-account-issuer-discovery", "Group", "system:unauthenticated").await;
-    first.admin.ok(&format!("POST {ACCOUNTS}"), json!({"metadata": {"name": "robot"}})).await;
+    bind(
+        &first.admin,
+        "system:service-account-issuer-discovery",
+        "Group",
+        "system:unauthenticated",
+    )
+    .await;
+    first
+        .admin
+        .ok(
+            &format!("POST {ACCOUNTS}"),
+            json!({"metadata": {"name": "robot"}}),
+        )
+        .await;
     let (url, authority) = (
         format!("--oidc-issuer-url={}", first.url),
-        format!("--oidc-ca-file={}/apiserver.crt", home.folder.path().display()),
+        format!(
+            "--oidc-ca-file={}/apiserver.crt",
+            home.folder.path().display()
+        ),
     );
     let server = site
         .apiserver(&[
@@ -45,8 +83,13 @@ async fn id_tokens_are_checked_and_follow_a_key_rotation() {
         ])
         .await;
     let token = async |issuer: &Apiserver, audience: &str| {
-        let issued =
-            issuer.admin.ok(&format!("POST {ACCOUNTS}/robot/token"), json!({"spec": {"audiences": [audience]}})).await;
+        let issued = issuer
+            .admin
+            .ok(
+                &format!("POST {ACCOUNTS}/robot/token"),
+                json!({"spec": {"audiences": [audience]}}),
+            )
+            .await;
         Client::new(&server.url, issued["status"]["token"].as_str())
     };
     let old = token(&first, "cluster").await;
@@ -54,13 +97,18 @@ async fn id_tokens_are_checked_and_follow_a_key_rotation() {
         old.ok(WHO, json!({})).await["status"]["userInfo"]["username"],
         "sso:system:serviceaccount:default:robot"
     );
-    assert_eq!(token(&first, "other").await.call(WHO, json!({})).await.0, 401);
+    assert_eq!(
+        token(&first, "other").await.call(WHO, json!({})).await.0,
+        401
+    );
 
     first.process.kill().await.unwrap();
     let second = issuer(&home, port).await;
     let new = token(&second, "cluster").await;
     eventually(async || {
-        Some(new.call(WHO, json!({})).await).filter(|answer| answer.0 == 201).ok_or("the new key".into())
+        Some(new.call(WHO, json!({})).await)
+            .filter(|answer| answer.0 == 201)
+            .ok_or("the new key".into())
     })
     .await;
     assert_eq!(old.call(WHO, json!({})).await.0, 401);
@@ -68,8 +116,15 @@ async fn id_tokens_are_checked_and_follow_a_key_rotation() {
 
 #[tokio::test]
 async fn webhooks_decide_and_a_dead_one_lets_nobody_in() {
-    let (home, site) = (Site::new(Store::Embedded).await, Site::new(Store::Embedded).await);
-    write(&home, "tokens.csv", "admin,admin,1,system:masters\nremote,dana,3\n");
+    let (home, site) = (
+        Site::new(Store::Embedded).await,
+        Site::new(Store::Embedded).await,
+    );
+    write(
+        &home,
+        "tokens.csv",
+        "admin,admin,1,system:masters\nremote,dana,3\n",
+    );
     let mut hook = home.apiserver(&[]).await;
     bind(&hook.admin, "system:aggregate-to-view", "User", "dana").await;
     for (file, path) in [
@@ -81,14 +136,23 @@ async fn webhooks_decide_and_a_dead_one_lets_nobody_in() {
     }
     let flags = "--authentication-token-webhook-config-file=who.yaml --authentication-token-webhook-version=v1 --authentication-token-webhook-cache-ttl=0 \
                  --authorization-mode=RBAC,Webhook --authorization-webhook-config-file=may.yaml --authorization-webhook-version=v1";
-    let server = site.apiserver(&flags.split_whitespace().collect::<Vec<_>>()).await;
-    let [remote, local, unknown] = ["remote", "nobody", "unknown"].map(|token| Client::new(&server.url, Some(token)));
+    let server = site
+        .apiserver(&flags.split_whitespace().collect::<Vec<_>>())
+        .await;
+    let [remote, local, unknown] =
+        ["remote", "nobody", "unknown"].map(|token| Client::new(&server.url, Some(token)));
     assert_eq!(remote.call(PODS, Value::Null).await.0, 200);
     assert_eq!(remote.call("GET /api/v1/secrets", Value::Null).await.0, 403);
     assert_eq!(unknown.call(PODS, Value::Null).await.0, 401);
     let review = json!({"spec": {"user": "dana", "resourceAttributes": {"verb": "get", "resource": "services"}}});
     assert_eq!(
-        server.admin.ok("POST /apis/authorization.k8s.io/v1/subjectaccessreviews", review).await["status"]["allowed"],
+        server
+            .admin
+            .ok(
+                "POST /apis/authorization.k8s.io/v1/subjectaccessreviews",
+                review
+            )
+            .await["status"]["allowed"],
         true
     );
 
@@ -100,53 +164,98 @@ async fn webhooks_decide_and_a_dead_one_lets_nobody_in() {
 #[tokio::test]
 async fn abac_policies_read_the_same_from_a_windows_editor() {
     let site = Site::new(Store::Embedded).await;
-    let line =
-        |spec: Value| json!({"apiVersion": "abac.authorization.kubernetes.io/v1beta1", "kind": "Policy", "spec": spec});
+    let line = |spec: Value| json!({"apiVersion": "abac.authorization.kubernetes.io/v1beta1", "kind": "Policy", "spec": spec});
     let (reader, anyone) = (
-        line(json!({"user": "nobody", "namespace": "default", "resource": "pods", "readonly": true})),
+        line(
+            json!({"user": "nobody", "namespace": "default", "resource": "pods", "readonly": true}),
+        ),
         line(json!({"user": "*", "nonResourcePath": "/api*"})),
     );
-    write(&site, "policy", &format!("\u{feff}{reader}\r\n\r\n# everybody\r\n{anyone}\r\n"));
-    let server = site.apiserver(&["--authorization-mode=ABAC", "--authorization-policy-file=policy"]).await;
+    write(
+        &site,
+        "policy",
+        &format!("\u{feff}{reader}\r\n\r\n# everybody\r\n{anyone}\r\n"),
+    );
+    let server = site
+        .apiserver(&[
+            "--authorization-mode=ABAC",
+            "--authorization-policy-file=policy",
+        ])
+        .await;
     let cases = [
         (Some("nobody"), PODS, 200),
         (Some("nobody"), "GET /api/v1/pods", 403),
-        (Some("nobody"), "DELETE /api/v1/namespaces/default/pods/a", 403),
+        (
+            Some("nobody"),
+            "DELETE /api/v1/namespaces/default/pods/a",
+            403,
+        ),
         (Some("nobody"), "GET /apis", 200),
         (None, "GET /apis", 403),
     ];
     for (token, request, code) in cases {
-        assert_eq!(Client::new(&server.url, token).call(request, Value::Null).await.0, code, "{token:?} {request}");
+        assert_eq!(
+            Client::new(&server.url, token)
+                .call(request, Value::Null)
+                .await
+                .0,
+            code,
+            "{token:?} {request}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_node_reaches_only_what_its_pods_need() {
     let site = Site::new(Store::Embedded).await;
-    write(&site, "tokens.csv", "admin,admin,1,system:masters\nnode,system:node:one,3,system:nodes\n");
-    let server = site.apiserver(&["--disable-admission-plugins=ServiceAccount"]).await;
+    write(
+        &site,
+        "tokens.csv",
+        "admin,admin,1,system:masters\nnode,system:node:one,3,system:nodes\n",
+    );
+    let server = site
+        .apiserver(&["--disable-admission-plugins=ServiceAccount"])
+        .await;
     for (name, node) in [("mine", "one"), ("theirs", "two")] {
         let spec = json!({"nodeName": node, "containers": [{"name": "a", "image": "a", "envFrom": [{"secretRef": {"name": name}}]}]});
         server
             .admin
-            .ok("POST /api/v1/namespaces/default/pods", json!({"metadata": {"name": name}, "spec": spec}))
+            .ok(
+                "POST /api/v1/namespaces/default/pods",
+                json!({"metadata": {"name": name}, "spec": spec}),
+            )
             .await;
-        server.admin.ok("POST /api/v1/namespaces/default/secrets", json!({"metadata": {"name": name}})).await;
+        server
+            .admin
+            .ok(
+                "POST /api/v1/namespaces/default/secrets",
+                json!({"metadata": {"name": name}}),
+            )
+            .await;
     }
     let cases = [
         ("namespaces/default/secrets/mine", 200),
-        ("namespaces/default/secrets?fieldSelector=metadata.name=mine", 200),
+        (
+            "namespaces/default/secrets?fieldSelector=metadata.name=mine",
+            200,
+        ),
         ("namespaces/default/secrets/theirs", 403),
         ("namespaces/default/secrets", 403),
         ("namespaces/kube-system/secrets/mine", 403),
         ("pods?fieldSelector=spec.nodeName=one", 200),
         ("pods?fieldSelector=spec.nodeName!=one", 403),
-        ("namespaces/default/pods/theirs?fieldSelector=spec.nodeName=one", 403),
+        (
+            "namespaces/default/pods/theirs?fieldSelector=spec.nodeName=one",
+            403,
+        ),
         ("services", 200),
     ];
     for (path, code) in cases {
         assert_eq!(
-            Client::new(&server.url, Some("node")).call(&format!("GET /api/v1/{path}"), Value::Null).await.0,
+            Client::new(&server.url, Some("node"))
+                .call(&format!("GET /api/v1/{path}"), Value::Null)
+                .await
+                .0,
             code,
             "{path}"
         );

@@ -13,9 +13,21 @@ const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/
 pub(crate) const PODS: &str = "/api/v1/namespaces/default/pods";
 /// The name, collection and kind of pod owner of each workload.
 const WORKLOADS: [(&str, &str, &str); 4] = [
-    ("web", "/apis/apps/v1/namespaces/default/deployments", "ReplicaSet"),
-    ("db", "/apis/apps/v1/namespaces/default/statefulsets", "StatefulSet"),
-    ("agent", "/apis/apps/v1/namespaces/default/daemonsets", "DaemonSet"),
+    (
+        "web",
+        "/apis/apps/v1/namespaces/default/deployments",
+        "ReplicaSet",
+    ),
+    (
+        "db",
+        "/apis/apps/v1/namespaces/default/statefulsets",
+        "StatefulSet",
+    ),
+    (
+        "agent",
+        "/apis/apps/v1/namespaces/default/daemonsets",
+        "DaemonSet",
+    ),
     ("batch", "/apis/batch/v1/namespaces/default/jobs", "Job"),
 ];
 const NODES: u64 = 5;
@@ -31,7 +43,10 @@ pub(crate) async fn cluster(flags: &[&str]) -> (Site, Apiserver) {
 }
 
 pub(crate) fn start(site: &Site, component: &str, flags: &str) -> Child {
-    skiff(site.folder.path(), &[component, "--kubeconfig=kubeconfig"]).args(flags.split(' ')).spawn().unwrap()
+    skiff(site.folder.path(), &[component, "--kubeconfig=kubeconfig"])
+        .args(flags.split(' '))
+        .spawn()
+        .unwrap()
 }
 
 pub(crate) fn signal(process: &Child, signal: &str) {
@@ -45,14 +60,20 @@ pub(crate) fn signal(process: &Child, signal: &str) {
 }
 
 pub(crate) async fn exit_code(process: &mut Child) -> Option<i32> {
-    tokio::time::timeout(PATIENCE, process.wait()).await.unwrap().unwrap().code()
+    tokio::time::timeout(PATIENCE, process.wait())
+        .await
+        .unwrap()
+        .unwrap()
+        .code()
 }
 
 /// Waits until the Lease has changed hands so often, and then until its holder has placed a pod.
 async fn leader_works(admin: &Client, transitions: u64) {
     eventually(async || {
         let (_, lease) = admin.call(&format!("GET {LEASE}"), Value::Null).await;
-        (lease["spec"]["leaseTransitions"] == transitions).then_some(()).ok_or(lease.to_string())
+        (lease["spec"]["leaseTransitions"] == transitions)
+            .then_some(())
+            .ok_or(lease.to_string())
     })
     .await;
     let pod = json!({"metadata": {"name": format!("p{transitions}")},
@@ -60,7 +81,10 @@ async fn leader_works(admin: &Client, transitions: u64) {
     admin.ok(&format!("POST {PODS}"), pod).await;
     eventually(async || {
         let pod = admin.get(&format!("{PODS}/p{transitions}")).await;
-        pod["spec"]["nodeName"].as_str().map(drop).ok_or(pod.to_string())
+        pod["spec"]["nodeName"]
+            .as_str()
+            .map(drop)
+            .ok_or(pod.to_string())
     })
     .await;
 }
@@ -69,10 +93,21 @@ async fn leader_works(admin: &Client, transitions: u64) {
 async fn the_lease_passes_on_when_the_leader_dies_freezes_or_stops() {
     let (site, apiserver) = cluster(&["--disable-admission-plugins=ServiceAccount"]).await;
     let admin = &apiserver.admin;
-    admin.ok("POST /api/v1/nodes", json!({"metadata": {"name": "a"}, "status": {"capacity": {"pods": "9"}}})).await;
+    admin
+        .ok(
+            "POST /api/v1/nodes",
+            json!({"metadata": {"name": "a"}, "status": {"capacity": {"pods": "9"}}}),
+        )
+        .await;
     let candidate = |lease: u32, renew: u32| {
-        let times = format!("--leader-elect-lease-duration={lease}s --leader-elect-renew-deadline={renew}s");
-        start(&site, "scheduler", &format!("{times} --leader-elect-retry-period=100ms"))
+        let times = format!(
+            "--leader-elect-lease-duration={lease}s --leader-elect-renew-deadline={renew}s"
+        );
+        start(
+            &site,
+            "scheduler",
+            &format!("{times} --leader-elect-retry-period=100ms"),
+        )
     };
     let mut first = candidate(4, 3);
     leader_works(admin, 0).await;
@@ -93,13 +128,19 @@ async fn the_lease_passes_on_when_the_leader_dies_freezes_or_stops() {
     assert_eq!(exit_code(&mut third).await, Some(0));
     leader_works(admin, 3).await;
 
-    admin.ok(&format!("PATCH {LEASE}"), json!({"spec": {"holderIdentity": "another"}})).await;
+    admin
+        .ok(
+            &format!("PATCH {LEASE}"),
+            json!({"spec": {"holderIdentity": "another"}}),
+        )
+        .await;
     assert_eq!(exit_code(&mut fourth).await, Some(1));
     assert_eq!(admin.get(LEASE).await["spec"]["holderIdentity"], "another");
 }
 
 fn template(name: &str, image: &str) -> Value {
-    let container = json!({"name": "main", "image": image, "resources": {"requests": {"cpu": CPU}}});
+    let container =
+        json!({"name": "main", "image": image, "resources": {"requests": {"cpu": CPU}}});
     json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}})
 }
 
@@ -107,7 +148,8 @@ fn template(name: &str, image: &str) -> Value {
 fn spec(name: &str, round: u32, count: u64) -> (Value, String, u64) {
     // A Job's template is fixed.
     let image = format!("app:{}", if name == "batch" { 0 } else { round });
-    let mut spec = json!({"template": template(name, &image), "selector": {"matchLabels": {"app": name}}});
+    let mut spec =
+        json!({"template": template(name, &image), "selector": {"matchLabels": {"app": name}}});
     match name {
         // Its pods cannot wait for room elsewhere, so they ask for none.
         "agent" => spec["template"]["spec"]["containers"][0]["resources"] = json!({}),
@@ -116,8 +158,11 @@ fn spec(name: &str, round: u32, count: u64) -> (Value, String, u64) {
             spec["template"]["metadata"]["annotations"] = json!({"skiff/simulate": "hang"});
             spec["template"]["spec"]["terminationGracePeriodSeconds"] = json!(1);
             spec["template"]["spec"]["restartPolicy"] = json!("Never");
-            (spec["parallelism"], spec["manualSelector"], spec["backoffLimit"]) =
-                (json!(count), json!(true), json!(999));
+            (
+                spec["parallelism"],
+                spec["manualSelector"],
+                spec["backoffLimit"],
+            ) = (json!(count), json!(true), json!(999));
         }
         _ => spec["replicas"] = json!(count),
     }
@@ -126,7 +171,9 @@ fn spec(name: &str, round: u32, count: u64) -> (Value, String, u64) {
 
 /// Follows every change of every pod up to the one named `last`, so that not even a moment's overcommitment passes.
 async fn audit_nodes(admin: Client, since: String) {
-    let mut watch = admin.watch(&format!("{PODS}?watch=true&resourceVersion={since}")).await;
+    let mut watch = admin
+        .watch(&format!("{PODS}?watch=true&resourceVersion={since}"))
+        .await;
     let mut nodes = BTreeMap::new();
     loop {
         let event = watch.next().await;
@@ -134,13 +181,26 @@ async fn audit_nodes(admin: Client, since: String) {
         if pod["metadata"]["name"] == "last" {
             return;
         }
-        let (uid, node) = (pod["metadata"]["uid"].as_str().unwrap().to_owned(), pod["spec"]["nodeName"].clone());
-        let has_ended = matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"));
-        if event["type"] == "DELETED" || has_ended || node.is_null() || pod["metadata"]["labels"]["app"] == "agent" {
+        let (uid, node) = (
+            pod["metadata"]["uid"].as_str().unwrap().to_owned(),
+            pod["spec"]["nodeName"].clone(),
+        );
+        let has_ended = matches!(
+            pod["status"]["phase"].as_str(),
+            Some("Succeeded" | "Failed")
+        );
+        if event["type"] == "DELETED"
+            || has_ended
+            || node.is_null()
+            || pod["metadata"]["labels"]["app"] == "agent"
+        {
             nodes.remove(&uid);
         } else {
             nodes.insert(uid, node.clone());
-            assert!(nodes.values().filter(|other| **other == node).count() <= PODS_PER_NODE, "{node} is overcommitted");
+            assert!(
+                nodes.values().filter(|other| **other == node).count() <= PODS_PER_NODE,
+                "{node} is overcommitted"
+            );
         }
     }
 }
@@ -149,10 +209,18 @@ async fn audit_nodes(admin: Client, since: String) {
 fn census(pods: &Value) -> BTreeMap<String, u64> {
     let mut census = BTreeMap::new();
     for pod in pods["items"].as_array().unwrap() {
-        let traits =
-            ["/metadata/labels/app", "/spec/containers/0/image", "/status/phase", "/metadata/ownerReferences/0/kind"];
+        let traits = [
+            "/metadata/labels/app",
+            "/spec/containers/0/image",
+            "/status/phase",
+            "/metadata/ownerReferences/0/kind",
+        ];
         *census
-            .entry(traits.map(|path| pod.pointer(path).and_then(Value::as_str).unwrap_or("-")).join(" "))
+            .entry(
+                traits
+                    .map(|path| pod.pointer(path).and_then(Value::as_str).unwrap_or("-"))
+                    .join(" "),
+            )
             .or_default() += 1;
     }
     census
@@ -164,31 +232,57 @@ async fn rollouts_end_with_exactly_the_wanted_pods_however_often_the_components_
     const ROUNDS: u32 = 6;
     let (site, apiserver) = cluster(&[]).await;
     let (admin, mut random) = (&apiserver.admin, fastrand::Rng::with_seed(SEED));
-    let audit = tokio::spawn(audit_nodes(admin.clone(), crate::client::version(&admin.get(PODS).await).into()));
+    let audit = tokio::spawn(audit_nodes(
+        admin.clone(),
+        crate::client::version(&admin.get(PODS).await).into(),
+    ));
     let _kubelet = start(&site, "kubelet", &format!("--nodes={NODES}"));
-    let mut components = ["controller", "scheduler"].map(|name| (name, start(&site, name, "--leader-elect=false")));
+    let mut components =
+        ["controller", "scheduler"].map(|name| (name, start(&site, name, "--leader-elect=false")));
     for (name, url, _) in WORKLOADS {
-        admin.ok(&format!("POST {url}"), json!({"metadata": {"name": name}, "spec": spec(name, 0, 1).0})).await;
+        admin
+            .ok(
+                &format!("POST {url}"),
+                json!({"metadata": {"name": name}, "spec": spec(name, 0, 1).0}),
+            )
+            .await;
     }
 
     let mut wanted = BTreeMap::new();
     for round in 1..=ROUNDS {
         let since = admin.get(PODS).await;
-        let mut changes =
-            admin.watch(&format!("{PODS}?watch=true&resourceVersion={}", crate::client::version(&since))).await;
+        let mut changes = admin
+            .watch(&format!(
+                "{PODS}?watch=true&resourceVersion={}",
+                crate::client::version(&since)
+            ))
+            .await;
         wanted.clear();
         for (name, url, owner) in WORKLOADS {
             // All but the last round may ask for more than the nodes hold.
-            let (spec, image, count) = spec(name, round, random.u64(3..if round == ROUNDS { 5 } else { 12 }));
-            let spec = if name == "batch" { json!({"parallelism": count}) } else { spec };
-            admin.ok(&format!("PATCH {url}/{name}"), json!({"spec": spec})).await;
+            let (spec, image, count) = spec(
+                name,
+                round,
+                random.u64(3..if round == ROUNDS { 5 } else { 12 }),
+            );
+            let spec = if name == "batch" {
+                json!({"parallelism": count})
+            } else {
+                spec
+            };
+            admin
+                .ok(&format!("PATCH {url}/{name}"), json!({"spec": spec}))
+                .await;
             wanted.insert(format!("{name} {image} Running {owner}"), count);
         }
         random.shuffle(&mut components);
         for (name, process) in &mut components {
             // The kill comes in the thick of the rollout, or where it has stalled.
             for _ in 0..random.u32(1..25) {
-                if tokio::time::timeout(Duration::from_millis(300), changes.next()).await.is_err() {
+                if tokio::time::timeout(Duration::from_millis(300), changes.next())
+                    .await
+                    .is_err()
+                {
                     break;
                 }
             }
@@ -198,19 +292,31 @@ async fn rollouts_end_with_exactly_the_wanted_pods_however_often_the_components_
     }
     eventually(async || {
         let found = census(&admin.get(PODS).await);
-        (found == wanted).then_some(()).ok_or(format!("{found:?}, which should be {wanted:?}"))
+        (found == wanted)
+            .then_some(())
+            .ok_or(format!("{found:?}, which should be {wanted:?}"))
     })
     .await;
 
     // A pod whose owner is not the one that it should have would outlive this.
     for (name, url, _) in WORKLOADS {
-        admin.ok(&format!("DELETE {url}/{name}?propagationPolicy=Background"), Value::Null).await;
+        admin
+            .ok(
+                &format!("DELETE {url}/{name}?propagationPolicy=Background"),
+                Value::Null,
+            )
+            .await;
     }
     eventually(async || {
         let found = census(&admin.get(PODS).await);
         found.is_empty().then_some(()).ok_or(format!("{found:?}"))
     })
     .await;
-    admin.ok(&format!("POST {PODS}"), json!({"metadata": {"name": "last"}, "spec": template("", "app")["spec"]})).await;
+    admin
+        .ok(
+            &format!("POST {PODS}"),
+            json!({"metadata": {"name": "last"}, "spec": template("", "app")["spec"]}),
+        )
+        .await;
     audit.await.unwrap();
 }

@@ -37,56 +37,115 @@ async fn gate(apiserver: &Apiserver) -> Gate {
         "clientConfig": {"url": format!("https://127.0.0.1:{}", peer.port), "caBundle": peer.ca_bundle}, "timeoutSeconds": 30,
         "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}]});
     let hooks = json!({"metadata": {"name": "gate"}, "webhooks": [hook]});
-    apiserver.admin.ok("POST /apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", hooks).await;
-    Gate { arrivals, exits, _peer: peer }
+    apiserver
+        .admin
+        .ok(
+            "POST /apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
+            hooks,
+        )
+        .await;
+    Gate {
+        arrivals,
+        exits,
+        _peer: peer,
+    }
 }
 
 async fn create(client: Client) -> http::Response<Vec<u8>> {
-    client.raw(&format!("POST {MAPS}"), JSON, JSON, br#"{"metadata": {"generateName": "a-"}}"#.into()).await
+    client
+        .raw(
+            &format!("POST {MAPS}"),
+            JSON,
+            JSON,
+            br#"{"metadata": {"generateName": "a-"}}"#.into(),
+        )
+        .await
 }
 
 #[tokio::test]
 async fn a_full_level_queues_then_refuses_and_holds_up_no_other() {
     let site = Site::new(Store::Embedded).await;
     let apiserver = site.apiserver(&["--authorization-mode=AlwaysAllow"]).await;
-    let (admin, user, mut gate) =
-        (&apiserver.admin, Client::new(&apiserver.url, Some("nobody")), gate(&apiserver).await);
-    let queuing = json!({"type": "Queue", "queuing": {"queues": 1, "handSize": 1, "queueLengthLimit": 1}});
+    let (admin, user, mut gate) = (
+        &apiserver.admin,
+        Client::new(&apiserver.url, Some("nobody")),
+        gate(&apiserver).await,
+    );
+    let queuing =
+        json!({"type": "Queue", "queuing": {"queues": 1, "handSize": 1, "queueLengthLimit": 1}});
     let limited = json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": queuing});
-    let level = json!({"metadata": {"name": "tight"}, "spec": {"type": "Limited", "limited": limited}});
-    let level = admin.ok(&format!("POST {FLOW}/prioritylevelconfigurations"), level).await;
+    let level =
+        json!({"metadata": {"name": "tight"}, "spec": {"type": "Limited", "limited": limited}});
+    let level = admin
+        .ok(&format!("POST {FLOW}/prioritylevelconfigurations"), level)
+        .await;
     let rule = json!({"subjects": [{"kind": "User", "user": {"name": "nobody"}}], "resourceRules": [
         {"verbs": ["create"], "apiGroups": [""], "resources": ["configmaps"], "namespaces": ["default"]}]});
     let spec = json!({"priorityLevelConfiguration": {"name": "tight"}, "rules": [rule]});
-    let schema =
-        admin.ok(&format!("POST {FLOW}/flowschemas"), json!({"metadata": {"name": "maps"}, "spec": spec})).await;
+    let schema = admin
+        .ok(
+            &format!("POST {FLOW}/flowschemas"),
+            json!({"metadata": {"name": "maps"}, "spec": spec}),
+        )
+        .await;
 
     let running = tokio::spawn(create(user.clone()));
     gate.arrivals.recv().await;
     let queued = tokio::spawn(create(user.clone()));
     eventually(async || {
-        let metrics = String::from_utf8(admin.raw("GET /metrics", JSON, "*/*", Vec::new()).await.into_body()).unwrap();
+        let metrics = String::from_utf8(
+            admin
+                .raw("GET /metrics", JSON, "*/*", Vec::new())
+                .await
+                .into_body(),
+        )
+        .unwrap();
         let line = r#"apiserver_flowcontrol_current_inqueue_requests{priority_level="tight"} 1"#;
         metrics.contains(line).then_some(()).ok_or(metrics)
     })
     .await;
     let refused = create(user.clone()).await;
     let header = |name| refused.headers()[name].to_str().unwrap();
-    assert_eq!((refused.status().as_u16(), header("retry-after")), (429, "1"));
-    assert_eq!(schema["metadata"]["uid"], header("x-kubernetes-pf-flowschema-uid"));
-    assert_eq!(level["metadata"]["uid"], header("x-kubernetes-pf-prioritylevel-uid"));
+    assert_eq!(
+        (refused.status().as_u16(), header("retry-after")),
+        (429, "1")
+    );
+    assert_eq!(
+        schema["metadata"]["uid"],
+        header("x-kubernetes-pf-flowschema-uid")
+    );
+    assert_eq!(
+        level["metadata"]["uid"],
+        header("x-kubernetes-pf-prioritylevel-uid")
+    );
     user.get(MAPS).await;
-    assert!(gate.arrivals.is_empty(), "the second create must still wait");
+    assert!(
+        gate.arrivals.is_empty(),
+        "the second create must still wait"
+    );
 
     gate.exits.add_permits(2);
-    assert_eq!([running.await.unwrap().status(), queued.await.unwrap().status()], [201; 2]);
+    assert_eq!(
+        [
+            running.await.unwrap().status(),
+            queued.await.unwrap().status()
+        ],
+        [201; 2]
+    );
 
     let dangles = async |wanted: &str| {
         let status = admin.get(&format!("{FLOW}/flowschemas/maps")).await["status"].take();
-        (status["conditions"][0]["status"] == wanted).then_some(()).ok_or(status.to_string())
+        (status["conditions"][0]["status"] == wanted)
+            .then_some(())
+            .ok_or(status.to_string())
     };
     eventually(async || dangles("False").await).await;
-    admin.ok(&format!("DELETE {FLOW}/prioritylevelconfigurations/tight"), Value::Null).await;
+    admin
+        .ok(
+            &format!("DELETE {FLOW}/prioritylevelconfigurations/tight"),
+            Value::Null,
+        )
+        .await;
     eventually(async || dangles("True").await).await;
 }
 
@@ -99,7 +158,10 @@ async fn without_fairness_writes_have_a_limit_of_their_own_which_administrators_
         "--max-mutating-requests-inflight=1",
     ];
     let apiserver = site.apiserver(&flags).await;
-    let (user, mut gate) = (Client::new(&apiserver.url, Some("nobody")), gate(&apiserver).await);
+    let (user, mut gate) = (
+        Client::new(&apiserver.url, Some("nobody")),
+        gate(&apiserver).await,
+    );
     let running = [&user, &apiserver.admin].map(|client| tokio::spawn(create(client.clone())));
     for _ in &running {
         gate.arrivals.recv().await;

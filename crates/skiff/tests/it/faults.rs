@@ -30,24 +30,50 @@ const KINDS: [(&str, &str); 6] = [
 
 /// The API version, the kind and the collection that a kind in lower case stands for.
 fn locate(word: &str, namespace: &str) -> (&'static str, &'static str, String) {
-    let all = KINDS.iter().flat_map(|(version, kinds)| kinds.split(' ').map(move |kind| (*version, kind)));
-    let (version, kind) = all.into_iter().find(|(_, kind)| kind.eq_ignore_ascii_case(word)).expect(word);
+    let all = KINDS
+        .iter()
+        .flat_map(|(version, kinds)| kinds.split(' ').map(move |kind| (*version, kind)));
+    let (version, kind) = all
+        .into_iter()
+        .find(|(_, kind)| kind.eq_ignore_ascii_case(word))
+        .expect(word);
     let is_global = CLUSTER_SCOPED.contains(&kind) || version.starts_with("admission");
-    let scope = if is_global { String::new() } else { format!("namespaces/{namespace}/") };
-    let plural = format!("{word}s").replace("sss", "sses").replace("ys", "ies");
-    (version, kind, format!("/{}/{version}/{scope}{plural}", if version == "v1" { "api" } else { "apis" }))
+    let scope = if is_global {
+        String::new()
+    } else {
+        format!("namespaces/{namespace}/")
+    };
+    let plural = format!("{word}s")
+        .replace("sss", "sses")
+        .replace("ys", "ies");
+    (
+        version,
+        kind,
+        format!(
+            "/{}/{version}/{scope}{plural}",
+            if version == "v1" { "api" } else { "apis" }
+        ),
+    )
 }
 
 fn merged(mut base: Value, more: &Value) -> Value {
     for (key, value) in more.as_object().into_iter().flatten() {
-        base[key] = if base[key].is_object() { merged(base[key].take(), value) } else { value.clone() };
+        base[key] = if base[key].is_object() {
+            merged(base[key].take(), value)
+        } else {
+            value.clone()
+        };
     }
     base
 }
 
 fn object(version: &str, kind: &str, name: &str, mut body: Value) -> Value {
-    let [pod, container, fault] =
-        ["pod", "container", "simulate"].map(|key| body.as_object_mut().unwrap().remove(key).unwrap_or_default());
+    let [pod, container, fault] = ["pod", "container", "simulate"].map(|key| {
+        body.as_object_mut()
+            .unwrap()
+            .remove(key)
+            .unwrap_or_default()
+    });
     let mut template = json!({"metadata": {"labels": {"app": name}},
         "spec": merged(json!({"containers": [merged(json!({"name": "main", "image": "app:1"}), &container)]}), &pod)});
     if !fault.is_null() {
@@ -63,23 +89,37 @@ fn object(version: &str, kind: &str, name: &str, mut body: Value) -> Value {
         }
         _ => json!({}),
     };
-    merged(merged(base, &json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}})), &body)
+    merged(
+        merged(
+            base,
+            &json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}}),
+        ),
+        &body,
+    )
 }
 
 /// Takes one step, such as `create deployment/web`.
 pub(crate) async fn step(admin: &Client, namespace: &str, step: &str, mut body: Value) {
-    let (verb, (word, name)) = step.split_once(' ').map(|(verb, rest)| (verb, rest.split_once('/').unwrap())).unwrap();
+    let (verb, (word, name)) = step
+        .split_once(' ')
+        .map(|(verb, rest)| (verb, rest.split_once('/').unwrap()))
+        .unwrap();
     let (version, kind, collection) = locate(word, namespace);
     if let Some(owner) = body.as_object_mut().unwrap().remove("owner") {
         let (word, name) = owner.as_str().unwrap().split_once('/').unwrap();
         let (version, kind, collection) = locate(word, namespace);
         let uid = admin.get(&format!("{collection}/{name}")).await["metadata"]["uid"].take();
-        body["metadata"]["ownerReferences"] =
-            json!([{"apiVersion": version, "kind": kind, "name": name, "uid": uid, "controller": true}]);
+        body["metadata"]["ownerReferences"] = json!([{"apiVersion": version, "kind": kind, "name": name, "uid": uid, "controller": true}]);
     }
     let (request, body) = match verb {
-        "create" => (format!("POST {collection}"), object(version, kind, name, body)),
-        "refused" => (format!("POST {collection}?dryRun=All"), object(version, kind, name, body)),
+        "create" => (
+            format!("POST {collection}"),
+            object(version, kind, name, body),
+        ),
+        "refused" => (
+            format!("POST {collection}?dryRun=All"),
+            object(version, kind, name, body),
+        ),
         "patch" => (format!("PATCH {collection}/{name}"), body),
         "status" => (format!("PATCH {collection}/{name}/status"), body),
         _ => (format!("DELETE {collection}/{name}"), Value::Null),
@@ -93,7 +133,12 @@ pub(crate) async fn step(admin: &Client, namespace: &str, step: &str, mut body: 
 }
 
 async fn steps(admin: &Client, namespace: &str, steps: &Value) {
-    for (name, body) in steps.as_array().unwrap().iter().flat_map(|it| it.as_object().unwrap()) {
+    for (name, body) in steps
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|it| it.as_object().unwrap())
+    {
         step(admin, namespace, name, body.clone()).await;
     }
 }
@@ -110,59 +155,104 @@ pub(crate) async fn webhook(response: Value) -> (Peer, Value) {
             }
         })
         .await;
-    let config = json!({"url": format!("https://127.0.0.1:{}", peer.port), "caBundle": peer.ca_bundle});
+    let config =
+        json!({"url": format!("https://127.0.0.1:{}", peer.port), "caBundle": peer.ca_bundle});
     (peer, config)
 }
 
 async fn finds_every_fault(admin: &Client, kubeconfig: &Path, has_kubelet: bool) {
-    let (_denier, deny) = webhook(json!({"allowed": false, "status": {"message": "not on a Friday"}})).await;
+    let (_denier, deny) =
+        webhook(json!({"allowed": false, "status": {"message": "not on a Friday"}})).await;
     let (_breaker, broken) = webhook(json!({"uid": "of another review"})).await;
     let table = include_str!("../data/faults.yaml")
         .replace("\"${deny}\"", &deny.to_string())
         .replace("\"${broken}\"", &broken.to_string());
-    let table: Value =
-        skiff_schema::yaml::parse(table.as_bytes(), &mut Default::default()).unwrap().parse_as().unwrap();
-    let faults: Vec<_> =
-        table["faults"].as_array().unwrap().iter().filter(|it| has_kubelet || it["kubelet"] != true).collect();
+    let table: Value = skiff_schema::yaml::parse(table.as_bytes(), &mut Default::default())
+        .unwrap()
+        .parse_as()
+        .unwrap();
+    let faults: Vec<_> = table["faults"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| has_kubelet || it["kubelet"] != true)
+        .collect();
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let definition = json!({"metadata": {"name": "widgets.example.com"}, "spec": {"group": "example.com", "scope": "Namespaced",
         "names": {"kind": "Widget", "plural": "widgets", "shortNames": ["wd"]},
         "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}]}});
-    admin.ok("POST /apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition).await;
+    admin
+        .ok(
+            "POST /apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+            definition,
+        )
+        .await;
     let plant = async |fault: &&Value| {
         let namespace = fault["name"].as_str().unwrap();
-        step(admin, "", &format!("create namespace/{namespace}"), json!({})).await;
+        step(
+            admin,
+            "",
+            &format!("create namespace/{namespace}"),
+            json!({}),
+        )
+        .await;
         step(admin, namespace, "patch serviceaccount/default", json!({})).await;
         steps(admin, namespace, &fault["plant"]).await;
     };
     futures::future::join_all(faults.iter().map(plant)).await;
-    futures::stream::iter(faults).for_each_concurrent(3, |fault| finds(admin, kubeconfig, fault)).await;
+    futures::stream::iter(faults)
+        .for_each_concurrent(3, |fault| finds(admin, kubeconfig, fault))
+        .await;
 }
 
 async fn finds(admin: &Client, kubeconfig: &Path, fault: &Value) {
     let text = |key: &str| fault[key].as_str().unwrap_or_default();
-    let arguments = format!("{} -n {}", fault["ask"].as_str().unwrap_or("deploy/web"), text("name"));
-    let is_it = |cause: &Value| text("want").split_once(' ') == cause["phase"].as_str().zip(cause["reason"].as_str());
+    let arguments = format!(
+        "{} -n {}",
+        fault["ask"].as_str().unwrap_or("deploy/web"),
+        text("name")
+    );
+    let is_it = |cause: &Value| {
+        text("want").split_once(' ') == cause["phase"].as_str().zip(cause["reason"].as_str())
+    };
     let first = eventually(async || {
         let (status, answer) = diagnose(kubeconfig, &arguments).await;
         let first = &answer["causes"][0];
-        let is_whole = fault.get("count").is_none_or(|count| first["count"] == *count);
+        let is_whole = fault
+            .get("count")
+            .is_none_or(|count| first["count"] == *count);
         if !is_it(first) || !is_whole {
             tokio::time::sleep(std::time::Duration::from_millis(200)).await;
             return Err(format!("{arguments}: {answer:#}"));
         }
-        assert_eq!((status, &answer["healthy"]), (1, &json!(false)), "{arguments}");
+        assert_eq!(
+            (status, &answer["healthy"]),
+            (1, &json!(false)),
+            "{arguments}"
+        );
         let rest = &answer["causes"].as_array().unwrap()[1..];
-        assert!(rest.iter().all(|cause| cause["symptom"] == true), "{arguments}: {answer:#}");
+        assert!(
+            rest.iter().all(|cause| cause["symptom"] == true),
+            "{arguments}: {answer:#}"
+        );
         Ok(first.clone())
     })
     .await;
-    assert!(first["detail"].as_str().unwrap().contains(text("says")), "{arguments}: {first:#}");
-    assert!(first["object"].as_str().unwrap().contains('/') && first["fix"] != "", "{arguments}: {first:#}");
+    assert!(
+        first["detail"].as_str().unwrap().contains(text("says")),
+        "{arguments}: {first:#}"
+    );
+    assert!(
+        first["object"].as_str().unwrap().contains('/') && first["fix"] != "",
+        "{arguments}: {first:#}"
+    );
     if let Some(mend) = fault.get("mend") {
         steps(admin, text("name"), mend).await;
         let (_, answer) = diagnose(kubeconfig, &arguments).await;
-        assert!(!answer["causes"].as_array().unwrap().iter().any(is_it), "{arguments}, mended: {answer:#}");
+        assert!(
+            !answer["causes"].as_array().unwrap().iter().any(is_it),
+            "{arguments}, mended: {answer:#}"
+        );
     }
 }
 
@@ -170,7 +260,12 @@ async fn finds(admin: &Client, kubeconfig: &Path, fault: &Value) {
 async fn why_finds_every_fault_on_skiff() {
     let folder = TempDir::new().unwrap();
     let (_cluster, kubeconfig) = up(folder.path(), &[]).await;
-    finds_every_fault(&administrator(kubeconfig.as_ref()).await, kubeconfig.as_ref(), true).await;
+    finds_every_fault(
+        &administrator(kubeconfig.as_ref()).await,
+        kubeconfig.as_ref(),
+        true,
+    )
+    .await;
 }
 
 #[tokio::test]

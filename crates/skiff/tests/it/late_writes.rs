@@ -12,7 +12,8 @@ use crate::peers::Converter;
 use crate::programs::{Apiserver, PATIENCE, Site, Store, eventually};
 
 const QUOTAS: &str = "/api/v1/namespaces/default/resourcequotas";
-const DEFINITION: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/things.example.com";
+const DEFINITION: &str =
+    "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/things.example.com";
 const THINGS: &str = "/apis/example.com/v1/namespaces/default/things";
 const SLOW_KEY: &str = "/registry/example.com/things/default/slow";
 
@@ -42,19 +43,40 @@ impl Relay {
             while let Ok((client, _)) = listener.accept().await {
                 let (from_client, to_client) = client.into_split();
                 let (from_etcd, to_etcd) = TcpStream::connect(&etcd).await.unwrap().into_split();
-                directions.spawn(carry(from_client, to_etcd, requests.subscribe(), seen.clone()));
-                directions.spawn(carry(from_etcd, to_client, answers.subscribe(), watch::Sender::new(false)));
+                directions.spawn(carry(
+                    from_client,
+                    to_etcd,
+                    requests.subscribe(),
+                    seen.clone(),
+                ));
+                directions.spawn(carry(
+                    from_etcd,
+                    to_client,
+                    answers.subscribe(),
+                    watch::Sender::new(false),
+                ));
             }
         });
 
         let apiserver = site.apiserver(&[]).await;
         site.store_flag = direct;
-        (Self { passes_requests, passes_answers, has_seen_write, _task: task }, apiserver)
+        (
+            Self {
+                passes_requests,
+                passes_answers,
+                has_seen_write,
+                _task: task,
+            },
+            apiserver,
+        )
     }
 
     async fn until_written(&self) {
         let mut seen = self.has_seen_write.subscribe();
-        tokio::time::timeout(PATIENCE, seen.wait_for(|seen| *seen)).await.unwrap().unwrap();
+        tokio::time::timeout(PATIENCE, seen.wait_for(|seen| *seen))
+            .await
+            .unwrap()
+            .unwrap();
     }
 }
 
@@ -66,18 +88,28 @@ async fn carry(
 ) -> Option<()> {
     let mut buffer = vec![0; 1 << 16];
     loop {
-        let length = from.read(&mut buffer).await.ok().filter(|length| *length > 0)?;
+        let length = from
+            .read(&mut buffer)
+            .await
+            .ok()
+            .filter(|length| *length > 0)?;
         passes.wait_for(|passes| *passes).await.ok()?;
         to.write_all(&buffer[..length]).await.ok()?;
-        if buffer[..length].windows(SLOW_KEY.len()).any(|window| window == SLOW_KEY.as_bytes()) {
+        if buffer[..length]
+            .windows(SLOW_KEY.len())
+            .any(|window| window == SLOW_KEY.as_bytes())
+        {
             seen.send_replace(true);
         }
     }
 }
 
 async fn create(client: &Client, name: &str) -> (u16, Value) {
-    let thing = json!({"apiVersion": "example.com/v2", "kind": "Thing", "metadata": {"name": name}});
-    client.call("POST /apis/example.com/v2/namespaces/default/things", thing).await
+    let thing =
+        json!({"apiVersion": "example.com/v2", "kind": "Thing", "metadata": {"name": name}});
+    client
+        .call("POST /apis/example.com/v2/namespaces/default/things", thing)
+        .await
 }
 
 #[tokio::test]
@@ -86,15 +118,27 @@ async fn a_custom_object_is_never_stored_after_its_definition_has_gone() {
     let (relay, behind) = Relay::start(&mut site).await;
     let other = site.apiserver(&[]).await;
     let converter = Converter::start().await;
-    behind.admin.define(converter.peer.converting_things("/", "Namespaced")).await;
+    behind
+        .admin
+        .define(converter.peer.converting_things("/", "Namespaced"))
+        .await;
 
     let meanwhile = async {
         converter.until_holding().await;
         relay.passes_answers.send_replace(false);
-        other.admin.ok(&format!("DELETE {DEFINITION}"), Value::Null).await;
-        eventually(async || match other.admin.call(&format!("GET {DEFINITION}"), Value::Null).await {
-            (404, _) => Ok(()),
-            (_, definition) => Err(definition.to_string()),
+        other
+            .admin
+            .ok(&format!("DELETE {DEFINITION}"), Value::Null)
+            .await;
+        eventually(async || {
+            match other
+                .admin
+                .call(&format!("GET {DEFINITION}"), Value::Null)
+                .await
+            {
+                (404, _) => Ok(()),
+                (_, definition) => Err(definition.to_string()),
+            }
         })
         .await;
 
@@ -108,10 +152,20 @@ async fn a_custom_object_is_never_stored_after_its_definition_has_gone() {
 
     // Not even for a moment, in which a kill would have left it.
     let mut etcd = site.etcd().await;
-    let newest = etcd.get(SLOW_KEY, None).await.unwrap().header().unwrap().revision();
+    let newest = etcd
+        .get(SLOW_KEY, None)
+        .await
+        .unwrap()
+        .header()
+        .unwrap()
+        .revision();
     for revision in newest - 10..=newest {
         let then = etcd_client::GetOptions::new().with_revision(revision);
-        assert_eq!(etcd.get(SLOW_KEY, Some(then)).await.unwrap().count(), 0, "at {revision}");
+        assert_eq!(
+            etcd.get(SLOW_KEY, Some(then)).await.unwrap().count(),
+            0,
+            "at {revision}"
+        );
     }
 }
 
@@ -121,7 +175,10 @@ async fn a_write_whose_quota_charge_was_given_back_is_refused() {
     let (relay, behind) = Relay::start(&mut site).await;
     let other = site.apiserver(&[]).await;
     let converter = Converter::start().await;
-    behind.admin.define(converter.peer.converting_things("/", "Namespaced")).await;
+    behind
+        .admin
+        .define(converter.peer.converting_things("/", "Namespaced"))
+        .await;
     site.kubeconfig(&other);
     let _controller = start(&site, "controller", "--leader-elect=false");
 
@@ -130,7 +187,9 @@ async fn a_write_whose_quota_charge_was_given_back_is_refused() {
     let until_used = async |client: &Client, count: &str| {
         eventually(async || {
             let quota = client.get(&format!("{QUOTAS}/things")).await;
-            (quota["status"]["used"]["count/things.example.com"] == count).then_some(()).ok_or(quota.to_string())
+            (quota["status"]["used"]["count/things.example.com"] == count)
+                .then_some(())
+                .ok_or(quota.to_string())
         })
         .await
     };
@@ -147,6 +206,13 @@ async fn a_write_whose_quota_charge_was_given_back_is_refused() {
         relay.until_written().await;
     };
     let ((code, answer), ()) = tokio::join!(create(&behind.admin, "slow"), meanwhile);
-    assert!(code == 403 && answer["message"].as_str().unwrap().contains("exceeded quota"), "{answer}");
+    assert!(
+        code == 403
+            && answer["message"]
+                .as_str()
+                .unwrap()
+                .contains("exceeded quota"),
+        "{answer}"
+    );
     assert_eq!(names(&other.admin.get(THINGS).await), ["quick"]);
 }

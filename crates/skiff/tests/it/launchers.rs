@@ -6,7 +6,8 @@ use std::process::Stdio;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair,
 };
 use serde_json::json;
 use skiff_callout::{Credentials, Endpoint};
@@ -20,7 +21,8 @@ const RSA_PKCS1: &str = include_str!("../../../server/auth/tests/data/test-rsa-p
 const RSA_PKCS8: &str = include_str!("../../../server/auth/tests/data/test-rsa-pkcs8.pem");
 
 /// In these, `$D` is the folder, `$A` and `$B` are etcd's ports, `$P` is the apiserver's, and `$M` and `$S` are the others'.
-pub(crate) const ENVTEST_ETCD: &str = "--advertise-client-urls=http://127.0.0.1:$A --data-dir=$D/etcd
+pub(crate) const ENVTEST_ETCD: &str =
+    "--advertise-client-urls=http://127.0.0.1:$A --data-dir=$D/etcd
     --listen-client-urls=http://127.0.0.1:$A --listen-peer-urls=http://127.0.0.1:$B";
 pub(crate) const ENVTEST_APISERVER: &str = "--allow-privileged=true --authorization-mode=RBAC --bind-address=127.0.0.1
     --cert-dir=$D --client-ca-file=$D/client-cert-auth-ca.crt --disable-admission-plugins=ServiceAccount
@@ -39,9 +41,11 @@ pub(crate) const KWOK_APISERVER: &str = "--etcd-prefix=/registry --allow-privile
     --proxy-client-key-file=$D/admin.key --proxy-client-cert-file=$D/admin.crt --requestheader-client-ca-file=$D/ca.crt
     --requestheader-allowed-names=kwok-ca --requestheader-username-headers=X-Remote-User
     --requestheader-group-headers=X-Remote-Group --requestheader-extra-headers-prefix=X-Remote-Extra-";
-pub(crate) const KWOK_CLIENT: &str = "--kubeconfig=$D/admin.kubeconfig --bind-address=0.0.0.0 --kube-api-qps=5000
+pub(crate) const KWOK_CLIENT: &str =
+    "--kubeconfig=$D/admin.kubeconfig --bind-address=0.0.0.0 --kube-api-qps=5000
     --authorization-always-allow-paths=/healthz,/readyz,/livez,/metrics --kube-api-burst=10000";
-pub(crate) const FABRIC8_ETCD: &str = "-data-dir $D/etcd -wal-dir $D/wal --listen-client-urls http://0.0.0.0:$A
+pub(crate) const FABRIC8_ETCD: &str =
+    "-data-dir $D/etcd -wal-dir $D/wal --listen-client-urls http://0.0.0.0:$A
     --advertise-client-urls http://0.0.0.0:$A --initial-cluster default=http://localhost:$B
     --initial-advertise-peer-urls http://localhost:$B --listen-peer-urls http://localhost:$B";
 pub(crate) const FABRIC8_APISERVER: &str = "--cert-dir $D --secure-port $P --etcd-servers http://0.0.0.0:$A
@@ -67,21 +71,43 @@ impl Launcher {
     /// Each authority is its own, and the key that checks tokens is a certificate.
     pub(crate) async fn envtest() -> Self {
         let launcher = Self::new().await;
-        let (servers, clients) =
-            (launcher.authority("ca", Key::P256), launcher.authority("client-cert-auth-ca", Key::P256));
+        let (servers, clients) = (
+            launcher.authority("ca", Key::P256),
+            launcher.authority("client-cert-auth-ca", Key::P256),
+        );
         launcher.issue("apiserver", server("localhost"), Key::P256, Some(&servers));
         launcher.authority("sa-signer", Key::P256);
-        launcher.issue("admin", subject("admin", Some("system:masters")), Key::P256, Some(&clients));
-        launcher.issue("alice", subject("alice", Some("testers")), Key::P256, Some(&clients));
+        launcher.issue(
+            "admin",
+            subject("admin", Some("system:masters")),
+            Key::P256,
+            Some(&clients),
+        );
+        launcher.issue(
+            "alice",
+            subject("alice", Some("testers")),
+            Key::P256,
+            Some(&clients),
+        );
         launcher
     }
 
     /// One certificate is the server's, the client's and the tokens'.
     pub(crate) async fn kwokctl() -> Self {
         let (launcher, mut admin) = (Self::new().await, server("kwok-admin"));
-        admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
-        admin.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-        launcher.issue("admin", admin, Key::Rsa, Some(&launcher.authority("ca", Key::Rsa)));
+        admin
+            .distinguished_name
+            .push(DnType::OrganizationName, "system:masters");
+        admin.extended_key_usages = vec![
+            ExtendedKeyUsagePurpose::ServerAuth,
+            ExtendedKeyUsagePurpose::ClientAuth,
+        ];
+        launcher.issue(
+            "admin",
+            admin,
+            Key::Rsa,
+            Some(&launcher.authority("ca", Key::Rsa)),
+        );
         launcher
     }
 
@@ -89,7 +115,12 @@ impl Launcher {
     pub(crate) async fn fabric8() -> Self {
         let launcher = Self::new().await;
         launcher.issue("apiserver", server("example.org"), Key::Rsa, None);
-        launcher.issue("client", subject("kubeapitest", Some("system:masters")), Key::Rsa, None);
+        launcher.issue(
+            "client",
+            subject("kubeapitest", Some("system:masters")),
+            Key::Rsa,
+            None,
+        );
         launcher
     }
 
@@ -98,13 +129,24 @@ impl Launcher {
             folder: TempDir::new().unwrap(),
             ports: ["$A", "$B", "$P", "$M", "$S"].map(|name| (name, lasting_port())),
         };
-        let output = skiff(launcher.folder.path(), &["assets", "bin"]).output().await.unwrap();
-        assert_eq!(String::from_utf8(output.stdout).unwrap(), launcher.expand("export KUBEBUILDER_ASSETS=$D/bin\n"));
+        let output = skiff(launcher.folder.path(), &["assets", "bin"])
+            .output()
+            .await
+            .unwrap();
+        assert_eq!(
+            String::from_utf8(output.stdout).unwrap(),
+            launcher.expand("export KUBEBUILDER_ASSETS=$D/bin\n")
+        );
         launcher
     }
 
     pub(crate) fn expand(&self, text: &str) -> String {
-        let text = self.ports.iter().fold(text.to_owned(), |text, (name, port)| text.replace(name, &port.to_string()));
+        let text = self
+            .ports
+            .iter()
+            .fold(text.to_owned(), |text, (name, port)| {
+                text.replace(name, &port.to_string())
+            });
         text.replace("$D", self.folder.path().to_str().unwrap())
     }
 
@@ -114,7 +156,12 @@ impl Launcher {
 
     pub(crate) fn command(&self, entry: &str, flags: &[&str]) -> Command {
         let mut command = Command::new(self.path("bin").join(entry));
-        command.args(flags.iter().flat_map(|flags| flags.split_whitespace()).map(|flag| self.expand(flag)));
+        command.args(
+            flags
+                .iter()
+                .flat_map(|flags| flags.split_whitespace())
+                .map(|flag| self.expand(flag)),
+        );
         command.env("HOME", self.folder.path()).kill_on_drop(true);
         command
     }
@@ -122,7 +169,12 @@ impl Launcher {
     /// What it logs goes to the file `ENTRY.log`.
     pub(crate) fn start(&self, entry: &str, flags: &[&str], variables: &[(&str, &str)]) -> Child {
         let log = std::fs::File::create(self.path(&format!("{entry}.log"))).unwrap();
-        self.command(entry, flags).envs(variables.iter().copied()).stdout(Stdio::null()).stderr(log).spawn().unwrap()
+        self.command(entry, flags)
+            .envs(variables.iter().copied())
+            .stdout(Stdio::null())
+            .stderr(log)
+            .spawn()
+            .unwrap()
     }
 
     pub(crate) fn log(&self, entry: &str) -> String {
@@ -132,24 +184,47 @@ impl Launcher {
     /// What it prints, having succeeded.
     pub(crate) async fn ask(&self, entry: &str, flags: &str) -> String {
         let output = self.command(entry, &[flags]).output().await.unwrap();
-        assert!(output.status.success(), "{entry} {flags}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{entry} {flags}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 
     /// The first successful answer, to a caller with no credentials.
     pub(crate) async fn poll(&self, url: &str) -> String {
-        let endpoint =
-            Endpoint::new(&self.expand(url), &Credentials { trusts_anyone: true, ..Default::default() }).unwrap();
-        let logs =
-            || ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"].map(|entry| self.log(entry));
-        let body =
-            eventually(async || endpoint.get(PATIENCE).await.map_err(|error| format!("{url}: {error}: {:?}", logs())));
+        let endpoint = Endpoint::new(
+            &self.expand(url),
+            &Credentials {
+                trusts_anyone: true,
+                ..Default::default()
+            },
+        )
+        .unwrap();
+        let logs = || {
+            [
+                "etcd",
+                "kube-apiserver",
+                "kube-controller-manager",
+                "kube-scheduler",
+            ]
+            .map(|entry| self.log(entry))
+        };
+        let body = eventually(async || {
+            endpoint
+                .get(PATIENCE)
+                .await
+                .map_err(|error| format!("{url}: {error}: {:?}", logs()))
+        });
         String::from_utf8(body.await.into()).unwrap()
     }
 
     /// With the certificate `USER.crt`, and trust in nothing but `AUTHORITY.crt`.
     pub(crate) fn kubectl(&self, user: &str, authority: &str) -> Kubectl {
-        let (path, file) = (self.path(&format!("{user}.kubeconfig")), |stem, end| self.path(&format!("{stem}.{end}")));
+        let (path, file) = (self.path(&format!("{user}.kubeconfig")), |stem, end| {
+            self.path(&format!("{stem}.{end}"))
+        });
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
             "clusters": [{"name": "test", "cluster": {"server": self.expand("https://127.0.0.1:$P"), "certificate-authority": file(authority, "crt")}}],
@@ -166,13 +241,25 @@ impl Launcher {
         self.issue(stem, params, key, None)
     }
 
-    fn issue(&self, stem: &str, params: CertificateParams, key: Key, by: Option<&Signer>) -> Signer {
+    fn issue(
+        &self,
+        stem: &str,
+        params: CertificateParams,
+        key: Key,
+        by: Option<&Signer>,
+    ) -> Signer {
         let (pem, pair) = match key {
-            Key::P256 => KeyPair::generate().map(|pair| (pair.serialize_pem(), pair)).unwrap(),
+            Key::P256 => KeyPair::generate()
+                .map(|pair| (pair.serialize_pem(), pair))
+                .unwrap(),
             Key::Rsa => (RSA_PKCS1.into(), KeyPair::from_pem(RSA_PKCS8).unwrap()),
         };
-        let certificate =
-            by.map_or_else(|| params.self_signed(&pair), |signer| params.signed_by(&pair, signer)).unwrap();
+        let certificate = by
+            .map_or_else(
+                || params.self_signed(&pair),
+                |signer| params.signed_by(&pair, signer),
+            )
+            .unwrap();
         std::fs::write(self.path(&format!("{stem}.crt")), certificate.pem()).unwrap();
         std::fs::write(self.path(&format!("{stem}.key")), pem).unwrap();
         Issuer::new(params, pair)
@@ -182,20 +269,31 @@ impl Launcher {
 /// From below the range that the kernel hands out, so that no other test takes it between two starts.
 fn lasting_port() -> u16 {
     static TRIED: AtomicU32 = AtomicU32::new(0);
-    let next = || 20_000 + ((std::process::id() * 100 + TRIED.fetch_add(1, Ordering::Relaxed)) % 12_000) as u16;
-    std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    let next = || {
+        20_000
+            + ((std::process::id() * 100 + TRIED.fetch_add(1, Ordering::Relaxed)) % 12_000) as u16
+    };
+    std::iter::repeat_with(next)
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }
 
 fn subject(name: &str, group: Option<&str>) -> CertificateParams {
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
-    group.into_iter().for_each(|group| params.distinguished_name.push(DnType::OrganizationName, group));
+    group.into_iter().for_each(|group| {
+        params
+            .distinguished_name
+            .push(DnType::OrganizationName, group)
+    });
     params.distinguished_name.push(DnType::CommonName, name);
     params
 }
 
 fn server(name: &str) -> CertificateParams {
     let mut params = subject(name, None);
-    params.subject_alt_names.push(rcgen::SanType::IpAddress([127, 0, 0, 1].into()));
+    params
+        .subject_alt_names
+        .push(rcgen::SanType::IpAddress([127, 0, 0, 1].into()));
     params
 }

@@ -21,8 +21,11 @@ fn object(kind: &str, metadata: Value) -> Value {
 }
 
 fn write(folder: &Path, name: &str, objects: &[Value]) {
-    std::fs::write(folder.join(name), json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())
-        .unwrap();
+    std::fs::write(
+        folder.join(name),
+        json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
+    )
+    .unwrap();
 }
 
 #[tokio::test]
@@ -31,47 +34,96 @@ async fn apply_neither_hurries_nor_awaits_a_namesake() {
     let kinds = ["Namespace", "CustomResourceDefinition"];
     let folder = tempfile::tempdir().unwrap();
     let objects = kinds.map(|kind| object(kind, json!({"name": "a"})));
-    write(folder.path(), "all.json", &[objects, kinds.map(definition)].concat());
+    write(
+        folder.path(),
+        "all.json",
+        &[objects, kinds.map(definition)].concat(),
+    );
 
     let (_cluster, kubeconfig) = up(folder.path(), &["--apply=all.json"]).await;
     let applied = Kubectl(kubeconfig.into())
         .run("get namespaces.example.com,customresourcedefinitions.example.com -o name")
         .await;
-    assert_eq!(applied, "namespace.example.com/a\ncustomresourcedefinition.example.com/a");
+    assert_eq!(
+        applied,
+        "namespace.example.com/a\ncustomresourcedefinition.example.com/a"
+    );
 }
 
 #[tokio::test]
 async fn why_and_trace_treat_a_namesake_as_any_custom_object() {
     let folder = tempfile::tempdir().unwrap();
     let mut deployment = object("Deployment", json!({"name": "a"}));
-    deployment["status"] = json!({"conditions": [{"type": "Ready", "status": "False", "reason": "OutOfRope"}]});
+    deployment["status"] =
+        json!({"conditions": [{"type": "Ready", "status": "False", "reason": "OutOfRope"}]});
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "dock"}});
-    let held = object("Event", json!({"name": "party", "namespace": "dock", "finalizers": ["example.com/hold"]}));
-    write(folder.path(), "all.json", &[definition("Deployment"), definition("Event"), namespace, deployment, held]);
+    let held = object(
+        "Event",
+        json!({"name": "party", "namespace": "dock", "finalizers": ["example.com/hold"]}),
+    );
+    write(
+        folder.path(),
+        "all.json",
+        &[
+            definition("Deployment"),
+            definition("Event"),
+            namespace,
+            deployment,
+            held,
+        ],
+    );
     let (_cluster, kubeconfig) = up(folder.path(), &["--apply=all.json"]).await;
     let kubectl = Kubectl(kubeconfig.into());
     let kubeconfig = &kubectl.0;
 
     // Its conditions count, and not a Deployment's replicas.
-    check(kubeconfig, "why deployments.example.com/a", 1, &["OutOfRope"]).await;
+    check(
+        kubeconfig,
+        "why deployments.example.com/a",
+        1,
+        &["OutOfRope"],
+    )
+    .await;
 
     // A built-in Event is no step of its own in a trace, and holds back no deletion.
     kubectl.run("create configmap owner").await;
-    let uid = kubectl.run("get configmap owner -o jsonpath={.metadata.uid}").await;
+    let uid = kubectl
+        .run("get configmap owner -o jsonpath={.metadata.uid}")
+        .await;
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": uid, "controller": true, "blockOwnerDeletion": true});
-    let owned =
-        object("Event", json!({"name": "launch", "ownerReferences": [owner], "finalizers": ["example.com/hold"]}));
+    let owned = object(
+        "Event",
+        json!({"name": "launch", "ownerReferences": [owner], "finalizers": ["example.com/hold"]}),
+    );
     write(folder.path(), "owned.json", &[owned]);
-    kubectl.run(&format!("create -f {}", folder.path().join("owned.json").display())).await;
+    kubectl
+        .run(&format!(
+            "create -f {}",
+            folder.path().join("owned.json").display()
+        ))
+        .await;
     let traced = run(kubeconfig, "trace configmap/owner").await.1;
     assert!(traced.contains("launch"), "{traced}");
 
-    kubectl.run("delete configmap owner --cascade=foreground --wait=false").await;
+    kubectl
+        .run("delete configmap owner --cascade=foreground --wait=false")
+        .await;
     kubectl.run("delete namespace dock --wait=false").await;
-    for (deleted, held) in [("configmap/owner", "launch -n default"), ("namespace/dock", "party -n dock")] {
-        let is_marked = format!("get events.example.com {held} -o jsonpath={{.metadata.deletionGracePeriodSeconds}}");
+    for (deleted, held) in [
+        ("configmap/owner", "launch -n default"),
+        ("namespace/dock", "party -n dock"),
+    ] {
+        let is_marked = format!(
+            "get events.example.com {held} -o jsonpath={{.metadata.deletionGracePeriodSeconds}}"
+        );
         kubectl.until(&is_marked, "0").await;
         let name = held.split(' ').next().unwrap();
-        check(kubeconfig, &format!("why {deleted}"), 1, &[name, "example.com/hold"]).await;
+        check(
+            kubeconfig,
+            &format!("why {deleted}"),
+            1,
+            &[name, "example.com/hold"],
+        )
+        .await;
     }
 }

@@ -51,12 +51,20 @@ impl Peer {
     {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let identity = rcgen::generate_simple_self_signed([host.into()]).unwrap();
-        let (port, ca_bundle) = (listener.local_addr().unwrap().port(), BASE64_STANDARD.encode(identity.cert.pem()));
+        let (port, ca_bundle) = (
+            listener.local_addr().unwrap().port(),
+            BASE64_STANDARD.encode(identity.cert.pem()),
+        );
         #[allow(deprecated, reason = "ring is the only provider linked")]
         let config = rustls::ServerConfig::builder().with_no_client_auth();
-        let config = config.with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.into());
+        let config = config.with_single_cert(
+            vec![identity.cert.der().clone()],
+            identity.signing_key.into(),
+        );
         let mut config = config.unwrap();
-        config.alpn_protocols.extend((version == Version::HTTP_2).then(|| b"h2".to_vec()));
+        config
+            .alpn_protocols
+            .extend((version == Version::HTTP_2).then(|| b"h2".to_vec()));
         let tls = TlsAcceptor::from(Arc::new(config));
         let service = hyper::service::service_fn(move |request: Request<Incoming>| {
             let answer = answer.clone();
@@ -79,13 +87,24 @@ impl Peer {
                 connections.spawn(async move {
                     let stream = TokioIo::new(handshake.await.ok()?);
                     if version == Version::HTTP_2 {
-                        return http2::Builder::new(TokioExecutor::new()).serve_connection(stream, service).await.ok();
+                        return http2::Builder::new(TokioExecutor::new())
+                            .serve_connection(stream, service)
+                            .await
+                            .ok();
                     }
-                    http1::Builder::new().serve_connection(stream, service).with_upgrades().await.ok()
+                    http1::Builder::new()
+                        .serve_connection(stream, service)
+                        .with_upgrades()
+                        .await
+                        .ok()
                 });
             }
         });
-        Self { port, ca_bundle, _task: task }
+        Self {
+            port,
+            ca_bundle,
+            _task: task,
+        }
     }
 
     /// How a webhook's configuration names it.
@@ -96,9 +115,11 @@ impl Peer {
     /// The spec of a definition of Things, which it converts between v1, the stored version, and v2.
     pub(crate) fn converting_things(&self, path: &str, scope: &str) -> Value {
         let schema = json!({"openAPIV3Schema": {"type": "object"}});
-        let versions =
-            ["v1", "v2"].map(|name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema}));
-        let webhook = json!({"clientConfig": self.client_config(path), "conversionReviewVersions": ["v1"]});
+        let versions = ["v1", "v2"].map(
+            |name| json!({"name": name, "served": true, "storage": name == "v1", "schema": schema}),
+        );
+        let webhook =
+            json!({"clientConfig": self.client_config(path), "conversionReviewVersions": ["v1"]});
 
         json!({"group": "example.com", "scope": scope, "names": {"kind": "Thing", "plural": "things"},
             "versions": versions, "conversion": {"strategy": "Webhook", "webhook": webhook}})
@@ -133,7 +154,11 @@ impl Converter {
                 let mut object = review["request"]["objects"][0].take();
                 if object["metadata"]["name"] == "slow" && object["metadata"]["uid"].is_string() {
                     is_holding.send_replace(true);
-                    is_released.subscribe().wait_for(|is_released| *is_released).await.unwrap();
+                    is_released
+                        .subscribe()
+                        .wait_for(|is_released| *is_released)
+                        .await
+                        .unwrap();
                 }
 
                 object["apiVersion"] = review["request"]["desiredAPIVersion"].take();
@@ -142,12 +167,19 @@ impl Converter {
                 Response::new(review.to_string())
             }
         };
-        Self { peer: Peer::start("127.0.0.1", convert).await, is_holding, is_released }
+        Self {
+            peer: Peer::start("127.0.0.1", convert).await,
+            is_holding,
+            is_released,
+        }
     }
 
     pub(crate) async fn until_holding(&self) {
         let mut is_holding = self.is_holding.subscribe();
-        tokio::time::timeout(PATIENCE, is_holding.wait_for(|is_holding| *is_holding)).await.unwrap().unwrap();
+        tokio::time::timeout(PATIENCE, is_holding.wait_for(|is_holding| *is_holding))
+            .await
+            .unwrap()
+            .unwrap();
     }
 
     pub(crate) fn release(&self) {
@@ -158,7 +190,11 @@ impl Converter {
 /// Answers with the URL and the headers that it got; after an upgrade, with what it is sent.
 pub(crate) async fn echo(mut request: Request<Bytes>) -> Response<String> {
     if request.uri().path().ends_with("moved") {
-        return Response::builder().status(302).header("location", "/elsewhere").body(String::new()).unwrap();
+        return Response::builder()
+            .status(302)
+            .header("location", "/elsewhere")
+            .body(String::new())
+            .unwrap();
     }
     if request.headers().contains_key("upgrade") {
         let upgraded = hyper::upgrade::on(&mut request);
@@ -166,9 +202,21 @@ pub(crate) async fn echo(mut request: Request<Bytes>) -> Response<String> {
             let (mut from, mut to) = tokio::io::split(TokioIo::new(upgraded.await.unwrap()));
             tokio::io::copy(&mut from, &mut to).await
         });
-        let response = Response::builder().status(101).header("connection", "Upgrade").header("upgrade", "echo");
-        return response.header("asked-for", request.uri().to_string()).body(String::new()).unwrap();
+        let response = Response::builder()
+            .status(101)
+            .header("connection", "Upgrade")
+            .header("upgrade", "echo");
+        return response
+            .header("asked-for", request.uri().to_string())
+            .body(String::new())
+            .unwrap();
     }
-    let headers = request.headers().iter().map(|(name, value)| format!("{name}: {}", value.to_str().unwrap()));
-    Response::new(json!({"url": request.uri().to_string(), "headers": headers.collect::<Value>()}).to_string())
+    let headers = request
+        .headers()
+        .iter()
+        .map(|(name, value)| format!("{name}: {}", value.to_str().unwrap()));
+    Response::new(
+        json!({"url": request.uri().to_string(), "headers": headers.collect::<Value>()})
+            .to_string(),
+    )
 }

@@ -15,7 +15,15 @@ use crate::client::{Client, JSON, MERGE};
 use crate::peers::Peer;
 use crate::programs::{Site, Store, eventually};
 
-const TABLES: [&str; 7] = ["metadata", "kinds", "custom", "definitions", "cel", "requests", "admission"];
+const TABLES: [&str; 7] = [
+    "metadata",
+    "kinds",
+    "custom",
+    "definitions",
+    "cel",
+    "requests",
+    "admission",
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -45,7 +53,11 @@ struct Step {
 #[tokio::test]
 async fn skiff_says_the_phrases() {
     let site = Site::new(Store::Embedded).await;
-    let flags = ["--authorization-mode=RBAC", "--service-cluster-ip-range=127.96.0.0/16", "--allow-privileged"];
+    let flags = [
+        "--authorization-mode=RBAC",
+        "--service-cluster-ip-range=127.96.0.0/16",
+        "--allow-privileged",
+    ];
     check_tables(&site.apiserver(&flags).await.admin).await;
 }
 
@@ -75,23 +87,46 @@ async fn check_tables(admin: &Client) {
 
     let mut missing = Vec::new();
     for table in TABLES {
-        admin.ok("POST /api/v1/namespaces", json!({"metadata": {"name": table}})).await;
+        admin
+            .ok(
+                "POST /api/v1/namespaces",
+                json!({"metadata": {"name": table}}),
+            )
+            .await;
         let account = json!({"metadata": {"name": "default"}});
-        admin.ok(&format!("POST /api/v1/namespaces/{table}/serviceaccounts"), account).await;
+        admin
+            .ok(
+                &format!("POST /api/v1/namespaces/{table}/serviceaccounts"),
+                account,
+            )
+            .await;
 
         for step in read_steps(table, &variables) {
             missing.extend(step.check(admin, table).await);
         }
     }
 
-    assert!(missing.is_empty(), "{} phrases are missing:\n{}", missing.len(), missing.join("\n"));
+    assert!(
+        missing.is_empty(),
+        "{} phrases are missing:\n{}",
+        missing.len(),
+        missing.join("\n")
+    );
 }
 
 fn read_steps(table: &str, variables: &[(&str, String)]) -> Vec<Step> {
-    let path = format!("{}/tests/it/phrases/{table}.yaml", env!("CARGO_MANIFEST_DIR"));
+    let path = format!(
+        "{}/tests/it/phrases/{table}.yaml",
+        env!("CARGO_MANIFEST_DIR")
+    );
     let text = std::fs::read_to_string(path).unwrap();
-    let text = variables.iter().fold(text, |text, (name, value)| text.replace(name, value));
-    skiff_schema::yaml::parse(text.as_bytes(), &mut Default::default()).unwrap().parse_as().unwrap()
+    let text = variables
+        .iter()
+        .fold(text, |text, (name, value)| text.replace(name, value));
+    skiff_schema::yaml::parse(text.as_bytes(), &mut Default::default())
+        .unwrap()
+        .parse_as()
+        .unwrap()
 }
 
 impl Step {
@@ -99,22 +134,44 @@ impl Step {
     async fn check(&self, admin: &Client, namespace: &str) -> Vec<String> {
         let mut missing = Vec::new();
         if self.cases.is_empty() {
-            missing.extend(self.check_case(admin, namespace, &Value::Null, &self.says).await);
+            missing.extend(
+                self.check_case(admin, namespace, &Value::Null, &self.says)
+                    .await,
+            );
         }
 
         for case in &self.cases {
-            let phrases: Vec<_> = case[1..].iter().map(|phrase| phrase.as_str().unwrap().to_owned()).collect();
+            let phrases: Vec<_> = case[1..]
+                .iter()
+                .map(|phrase| phrase.as_str().unwrap().to_owned())
+                .collect();
             missing.extend(self.check_case(admin, namespace, &case[0], &phrases).await);
         }
         missing
     }
 
-    async fn check_case(&self, admin: &Client, namespace: &str, case: &Value, phrases: &[String]) -> Vec<String> {
+    async fn check_case(
+        &self,
+        admin: &Client,
+        namespace: &str,
+        case: &Value,
+        phrases: &[String],
+    ) -> Vec<String> {
         let is_setup = phrases.is_empty();
         let (is_success, answer) = eventually(async || {
-            let (is_success, answer) = self.send(admin, namespace, case, !is_setup && !self.persists).await;
-            let is_settled = if is_setup { is_success } else { phrases.iter().all(|phrase| answer.contains(phrase)) };
-            if is_settled || !self.eventually { Ok((is_success, answer)) } else { Err(answer) }
+            let (is_success, answer) = self
+                .send(admin, namespace, case, !is_setup && !self.persists)
+                .await;
+            let is_settled = if is_setup {
+                is_success
+            } else {
+                phrases.iter().all(|phrase| answer.contains(phrase))
+            };
+            if is_settled || !self.eventually {
+                Ok((is_success, answer))
+            } else {
+                Err(answer)
+            }
         })
         .await;
 
@@ -122,15 +179,32 @@ impl Step {
             return vec![format!("{} failed: {answer}", self.request)];
         }
         let missing = phrases.iter().filter(|phrase| !answer.contains(*phrase));
-        missing.map(|phrase| format!("{}\n  wanted: {phrase}\n  answer: {answer:.2000}", self.request)).collect()
+        missing
+            .map(|phrase| {
+                format!(
+                    "{}\n  wanted: {phrase}\n  answer: {answer:.2000}",
+                    self.request
+                )
+            })
+            .collect()
     }
 
     /// Whether the request succeeds, and its warnings and its error message.
-    async fn send(&self, admin: &Client, namespace: &str, case: &Value, is_dry_run: bool) -> (bool, String) {
+    async fn send(
+        &self,
+        admin: &Client,
+        namespace: &str,
+        case: &Value,
+        is_dry_run: bool,
+    ) -> (bool, String) {
         let (method, path) = self.request.split_once(' ').unwrap();
         let mut url = expand(path, namespace);
         if is_dry_run && method != "GET" {
-            url += if url.contains('?') { "&dryRun=All" } else { "?dryRun=All" };
+            url += if url.contains('?') {
+                "&dryRun=All"
+            } else {
+                "?dryRun=All"
+            };
         }
 
         let content_type = match self.r#type.as_deref() {
@@ -141,7 +215,10 @@ impl Step {
             None if method == "PATCH" => MERGE,
             None => JSON,
         };
-        let mut request = Request::builder().method(method).uri(url).header("content-type", content_type);
+        let mut request = Request::builder()
+            .method(method)
+            .uri(url)
+            .header("content-type", content_type);
         if let Some(user) = &self.r#as {
             request = request.header("impersonate-user", user);
         }
@@ -151,10 +228,14 @@ impl Step {
             Value::String(text) => text.clone(),
             body => body.to_string().replace("\"$case\"", &case.to_string()),
         };
-        let response = admin.send(request.header("user-agent", "test"), body.into()).await;
+        let response = admin
+            .send(request.header("user-agent", "test"), body.into())
+            .await;
 
         let warnings = response.headers().get_all("warning").into_iter();
-        let mut answer: String = warnings.map(|it| it.to_str().unwrap().replace("\\\"", "\"") + "\n").collect();
+        let mut answer: String = warnings
+            .map(|it| it.to_str().unwrap().replace("\\\"", "\"") + "\n")
+            .collect();
         let status: Value = serde_json::from_slice(response.body()).unwrap_or_default();
         answer += status["message"].as_str().unwrap_or_default();
         (response.status().is_success(), answer)
@@ -176,12 +257,28 @@ fn webhook(request: &Request<Bytes>) -> Response<String> {
     let data = &review["request"]["object"]["data"];
     if let Some(code) = data["code"].as_str() {
         let text = data["text"].as_str().unwrap_or_default();
-        let content_type = if text.starts_with('{') { JSON } else { "text/plain" };
-        return Response::builder().status(code).header("content-type", content_type).body(text.into()).unwrap();
+        let content_type = if text.starts_with('{') {
+            JSON
+        } else {
+            "text/plain"
+        };
+        return Response::builder()
+            .status(code)
+            .header("content-type", content_type)
+            .body(text.into())
+            .unwrap();
     }
 
-    let mut response: Value = serde_json::from_str(data["response"].as_str().unwrap_or("{}")).unwrap();
-    response.as_object_mut().unwrap().entry("uid").or_insert(review["request"]["uid"].clone());
+    let mut response: Value =
+        serde_json::from_str(data["response"].as_str().unwrap_or("{}")).unwrap();
+    response
+        .as_object_mut()
+        .unwrap()
+        .entry("uid")
+        .or_insert(review["request"]["uid"].clone());
     let reply = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
-    Response::builder().header("content-type", JSON).body(reply.to_string()).unwrap()
+    Response::builder()
+        .header("content-type", JSON)
+        .body(reply.to_string())
+        .unwrap()
 }

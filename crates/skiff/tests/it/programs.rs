@@ -17,9 +17,16 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 
 pub(crate) fn skiff(folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_skiff"));
-    command.args(arguments).current_dir(folder).env("HOME", folder).kill_on_drop(true);
+    command
+        .args(arguments)
+        .current_dir(folder)
+        .env("HOME", folder)
+        .kill_on_drop(true);
     // Copies of a component run side by side, and nothing listens beyond loopback.
-    if matches!(arguments.first(), Some(&("controller" | "scheduler" | "kubelet"))) {
+    if matches!(
+        arguments.first(),
+        Some(&("controller" | "scheduler" | "kubelet"))
+    ) {
         command.args(["--secure-port=0", "--bind-address=127.0.0.1"]);
     }
     command
@@ -28,7 +35,11 @@ pub(crate) fn skiff(folder: &Path, arguments: &[&str]) -> Command {
 /// What follows `marker` on the first line that has it. The rest is read on, so that the program never blocks.
 async fn after_marker(output: impl AsyncRead + Unpin + Send + 'static, marker: &str) -> String {
     let (mut lines, mut seen) = (BufReader::new(output).lines(), Vec::new());
-    while let Some(line) = tokio::time::timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap() {
+    while let Some(line) = tokio::time::timeout(PATIENCE, lines.next_line())
+        .await
+        .unwrap()
+        .unwrap()
+    {
         if let Some((_, rest)) = line.split_once(marker) {
             tokio::spawn(async move { while let Ok(Some(_)) = lines.next_line().await {} });
             return rest.into();
@@ -40,7 +51,11 @@ async fn after_marker(output: impl AsyncRead + Unpin + Send + 'static, marker: &
 
 /// `skiff up`, and the line that it prints.
 pub(crate) async fn up(folder: &Path, arguments: &[&str]) -> (Child, String) {
-    let mut child = skiff(folder, &["up", "--port=0"]).args(arguments).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = skiff(folder, &["up", "--port=0"])
+        .args(arguments)
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let kubeconfig = after_marker(child.stdout.take().unwrap(), "export KUBECONFIG=").await;
     (child, kubeconfig)
 }
@@ -51,18 +66,30 @@ impl Kubectl {
     /// Its output, or its complaint.
     pub(crate) async fn try_run(&self, arguments: &str) -> Result<String, String> {
         let mut command = Command::new("kubectl");
-        command.args(arguments.split(' ')).env("KUBECONFIG", &self.0).env("HOME", self.0.parent().unwrap());
-        let output = command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).kill_on_drop(true).output();
+        command
+            .args(arguments.split(' '))
+            .env("KUBECONFIG", &self.0)
+            .env("HOME", self.0.parent().unwrap());
+        let output = command
+            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
+            .kill_on_drop(true)
+            .output();
         let output = tokio::time::timeout(PATIENCE, output)
             .await
             .unwrap()
             .expect("kubectl must be on PATH; `make test` sees to it");
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
-        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+        if output.status.success() {
+            Ok(text(&output.stdout))
+        } else {
+            Err(text(&output.stderr))
+        }
     }
 
     pub(crate) async fn run(&self, arguments: &str) -> String {
-        self.try_run(arguments).await.unwrap_or_else(|complaint| panic!("kubectl {arguments}: {complaint}"))
+        self.try_run(arguments)
+            .await
+            .unwrap_or_else(|complaint| panic!("kubectl {arguments}: {complaint}"))
     }
 
     /// Waits until the command prints `wanted`.
@@ -109,11 +136,22 @@ pub(crate) struct Apiserver {
 impl Site {
     pub(crate) async fn new(store: Store) -> Self {
         let folder = TempDir::new().unwrap();
-        std::fs::write(folder.path().join("tokens.csv"), "admin,admin,1,system:masters\nnobody,nobody,2\n").unwrap();
-        let Store::Etcd = store else { return Self { folder, store_flag: "--data-dir=data".into(), _etcd: None } };
+        std::fs::write(
+            folder.path().join("tokens.csv"),
+            "admin,admin,1,system:masters\nnobody,nobody,2\n",
+        )
+        .unwrap();
+        let Store::Etcd = store else {
+            return Self {
+                folder,
+                store_flag: "--data-dir=data".into(),
+                _etcd: None,
+            };
+        };
         // Another test may take a port between its choice and its use.
         for _ in 0..5 {
-            let [client, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+            let [client, peer] =
+                [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
             let mut etcd = Command::new("etcd");
             etcd.args([
                 "--data-dir=etcd",
@@ -131,8 +169,15 @@ impl Site {
                 .spawn()
                 .expect("etcd must be on PATH; `make test` sees to it");
             let log = etcd.stderr.take().unwrap();
-            if tokio::spawn(after_marker(log, "ready to serve client requests")).await.is_ok() {
-                return Self { folder, store_flag: format!("--etcd-servers={client}"), _etcd: Some(etcd) };
+            if tokio::spawn(after_marker(log, "ready to serve client requests"))
+                .await
+                .is_ok()
+            {
+                return Self {
+                    folder,
+                    store_flag: format!("--etcd-servers={client}"),
+                    _etcd: Some(etcd),
+                };
             }
         }
         panic!("etcd does not start");
@@ -148,19 +193,35 @@ impl Site {
             "--token-auth-file=tokens.csv",
             &self.store_flag,
         ];
-        let mut process = skiff(self.folder.path(), &fixed).args(flags).stderr(Stdio::piped()).spawn().unwrap();
+        let mut process = skiff(self.folder.path(), &fixed)
+            .args(flags)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let url = after_marker(process.stderr.take().unwrap(), "ready at ").await;
-        Apiserver { admin: Client::new(&url, Some("admin")), process, url }
+        Apiserver {
+            admin: Client::new(&url, Some("admin")),
+            process,
+            url,
+        }
     }
 
     /// Kubernetes' own apiserver on this site's etcd, and its controller manager and scheduler. No node is ever judged.
     pub(crate) async fn kubernetes(&self) -> (Apiserver, [Child; 2]) {
-        let apiserver = self.kube_apiserver("--disable-admission-plugins=TaintNodesByCondition").await;
+        let apiserver = self
+            .kube_apiserver("--disable-admission-plugins=TaintNodesByCondition")
+            .await;
         self.kubeconfig(&apiserver);
-        let flags =
-            "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=1000";
-        let controllers = format!("{flags} --controllers=*,-nodelifecycle --root-ca-file=apiserver.crt");
-        (apiserver, [self.spawn("kube-controller-manager", &controllers), self.spawn("kube-scheduler", flags)])
+        let flags = "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=1000";
+        let controllers =
+            format!("{flags} --controllers=*,-nodelifecycle --root-ca-file=apiserver.crt");
+        (
+            apiserver,
+            [
+                self.spawn("kube-controller-manager", &controllers),
+                self.spawn("kube-scheduler", flags),
+            ],
+        )
     }
 
     /// Kubernetes' own apiserver alone.
@@ -178,22 +239,44 @@ impl Site {
             self.store_flag
         );
         let url = format!("https://127.0.0.1:{port}");
-        let apiserver =
-            Apiserver { admin: Client::new(&url, Some("admin")), process: self.spawn("kube-apiserver", &flags), url };
+        let apiserver = Apiserver {
+            admin: Client::new(&url, Some("admin")),
+            process: self.spawn("kube-apiserver", &flags),
+            url,
+        };
         let ready = || http::Request::get("/readyz").body(Vec::new()).unwrap();
-        eventually(async || apiserver.admin.0.request_text(ready()).await.map_err(|error| error.to_string())).await;
+        eventually(async || {
+            apiserver
+                .admin
+                .0
+                .request_text(ready())
+                .await
+                .map_err(|error| error.to_string())
+        })
+        .await;
         apiserver
     }
 
     fn spawn(&self, program: &str, flags: &str) -> Child {
         let mut command = Command::new(program);
-        command.args(flags.split_whitespace()).current_dir(&self.folder).stderr(Stdio::null()).kill_on_drop(true);
-        command.spawn().unwrap_or_else(|_| panic!("{program} must be on PATH; `make test` sees to it"))
+        command
+            .args(flags.split_whitespace())
+            .current_dir(&self.folder)
+            .stderr(Stdio::null())
+            .kill_on_drop(true);
+        command
+            .spawn()
+            .unwrap_or_else(|_| panic!("{program} must be on PATH; `make test` sees to it"))
     }
 
     /// Straight to this site's etcd.
     pub(crate) async fn etcd(&self) -> etcd_client::Client {
-        etcd_client::Client::connect([self.store_flag.strip_prefix("--etcd-servers=").unwrap()], None).await.unwrap()
+        etcd_client::Client::connect(
+            [self.store_flag.strip_prefix("--etcd-servers=").unwrap()],
+            None,
+        )
+        .await
+        .unwrap()
     }
 
     /// An administrator's kubeconfig.
@@ -211,5 +294,9 @@ impl Site {
 }
 
 pub(crate) fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }

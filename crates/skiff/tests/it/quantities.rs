@@ -13,8 +13,7 @@ fn long(last: u8) -> String {
 }
 
 fn pod(cpus: &[&str], resources: Value) -> Value {
-    let container =
-        |(number, cpu)| json!({"name": format!("c{number}"), "image": "a", "resources": {"requests": {"cpu": cpu}}});
+    let container = |(number, cpu)| json!({"name": format!("c{number}"), "image": "a", "resources": {"requests": {"cpu": cpu}}});
     let containers: Vec<_> = cpus.iter().enumerate().map(container).collect();
     json!({"metadata": {"generateName": "a"}, "spec": {"containers": containers, "resources": resources}})
 }
@@ -25,17 +24,42 @@ async fn a_pods_amounts_are_added_and_rounded_with_every_digit() {
     let create = async |pod| apiserver.admin.call(&format!("POST {PODS}"), pod).await;
 
     for (request, code) in [(long(2), 201), (long(1), 422)] {
-        assert_eq!(create(pod(&["1e40", "2"], json!({"requests": {"cpu": request}}))).await.0, code);
+        assert_eq!(
+            create(pod(&["1e40", "2"], json!({"requests": {"cpu": request}})))
+                .await
+                .0,
+            code
+        );
     }
 
-    let defaulted = create(pod(&["1e40", "2"], json!({"limits": {"cpu": "1e50"}}))).await.1;
-    assert_eq!(defaulted["spec"]["resources"]["requests"]["cpu"], long(2), "{defaulted}");
+    let defaulted = create(pod(&["1e40", "2"], json!({"limits": {"cpu": "1e50"}})))
+        .await
+        .1;
+    assert_eq!(
+        defaulted["spec"]["resources"]["requests"]["cpu"],
+        long(2),
+        "{defaulted}"
+    );
     let rounded = create(pod(&[&(long(1) + "n")], Value::Null)).await.1;
-    assert_eq!(rounded["spec"]["containers"][0]["resources"]["requests"]["cpu"], format!("1{:034}m", 1));
+    assert_eq!(
+        rounded["spec"]["containers"][0]["resources"]["requests"]["cpu"],
+        format!("1{:034}m", 1)
+    );
 
     // No amount is stored that was cut short.
-    let (code, refusal) = create(pod(&["1e2000000000", "1"], json!({"limits": {"cpu": "2e2000000000"}}))).await;
-    assert!(code == 422 && refusal["message"].as_str().unwrap().contains("more than 1000 digits"), "{refusal}");
+    let (code, refusal) = create(pod(
+        &["1e2000000000", "1"],
+        json!({"limits": {"cpu": "2e2000000000"}}),
+    ))
+    .await;
+    assert!(
+        code == 422
+            && refusal["message"]
+                .as_str()
+                .unwrap()
+                .contains("more than 1000 digits"),
+        "{refusal}"
+    );
 }
 
 #[tokio::test]
@@ -45,16 +69,32 @@ async fn a_quota_is_charged_and_counted_with_every_digit() {
     let _controller = start(&site, "controller", "--leader-elect=false");
     let quotas = "/api/v1/namespaces/default/resourcequotas";
 
-    admin.ok(&format!("POST {PODS}"), pod(&["1e40", "1"], Value::Null)).await;
-    admin.ok(&format!("POST {quotas}"), json!({"metadata": {"name": "a"}, "spec": {"hard": {"cpu": long(3)}}})).await;
+    admin
+        .ok(&format!("POST {PODS}"), pod(&["1e40", "1"], Value::Null))
+        .await;
+    admin
+        .ok(
+            &format!("POST {quotas}"),
+            json!({"metadata": {"name": "a"}, "spec": {"hard": {"cpu": long(3)}}}),
+        )
+        .await;
     eventually(async || {
         let quota = admin.get(&format!("{quotas}/a")).await;
-        (quota["status"]["used"]["cpu"] == long(1)).then_some(()).ok_or(quota.to_string())
+        (quota["status"]["used"]["cpu"] == long(1))
+            .then_some(())
+            .ok_or(quota.to_string())
     })
     .await;
 
     for (cpu, code) in [("3", 403), ("2", 201), ("1m", 403)] {
-        assert_eq!(admin.call(&format!("POST {PODS}"), pod(&[cpu], Value::Null)).await.0, code, "{cpu}");
+        assert_eq!(
+            admin
+                .call(&format!("POST {PODS}"), pod(&[cpu], Value::Null))
+                .await
+                .0,
+            code,
+            "{cpu}"
+        );
     }
 }
 
@@ -74,8 +114,15 @@ async fn cel_adds_and_compares_with_every_digit() {
 
     for (a, b, code) in [(1, 2, 201), (1, 1, 422), (2, 3, 422)] {
         let spec = json!({"a": long(a), "b": long(b)});
-        let sum =
-            json!({"apiVersion": "example.com/v1", "kind": "Sum", "metadata": {"generateName": "a"}, "spec": spec});
-        assert_eq!(apiserver.admin.call("POST /apis/example.com/v1/sums", sum).await.0, code, "{a} {b}");
+        let sum = json!({"apiVersion": "example.com/v1", "kind": "Sum", "metadata": {"generateName": "a"}, "spec": spec});
+        assert_eq!(
+            apiserver
+                .admin
+                .call("POST /apis/example.com/v1/sums", sum)
+                .await
+                .0,
+            code,
+            "{a} {b}"
+        );
     }
 }

@@ -14,31 +14,53 @@ async fn concurrent_creates_through_two_apiservers_never_overspend_a_quota() {
     let site = Site::new(Store::Etcd).await;
     let servers = [site.apiserver(&[]).await, site.apiserver(&[]).await];
     let kubeconfig = site.kubeconfig(&servers[0]);
-    let _controller = skiff(site.folder.path(), &["controller"]).arg("--kubeconfig").arg(kubeconfig).spawn().unwrap();
+    let _controller = skiff(site.folder.path(), &["controller"])
+        .arg("--kubeconfig")
+        .arg(kubeconfig)
+        .spawn()
+        .unwrap();
     let admin = &servers[1].admin;
     let until_used = async |count: &str| {
         for server in &servers {
             eventually(async || {
                 let quota = server.admin.get(&format!("{HOME}/resourcequotas/q")).await;
-                if quota["status"]["used"]["secrets"] == count { Ok(()) } else { Err(quota.to_string()) }
+                if quota["status"]["used"]["secrets"] == count {
+                    Ok(())
+                } else {
+                    Err(quota.to_string())
+                }
             })
             .await;
         }
     };
     let create = async |n: usize, query: &str| {
         let secret = json!({"metadata": {"name": format!("s-{n}")}});
-        servers[n % 2].admin.call(&format!("POST {HOME}/secrets{query}"), secret).await.0
+        servers[n % 2]
+            .admin
+            .call(&format!("POST {HOME}/secrets{query}"), secret)
+            .await
+            .0
     };
     let quota = json!({"metadata": {"name": "q"}, "spec": {"hard": {"secrets": "10"}}});
-    admin.ok(&format!("POST {HOME}/resourcequotas"), quota).await;
+    admin
+        .ok(&format!("POST {HOME}/resourcequotas"), quota)
+        .await;
     for _ in 0..2 {
         until_used("0").await;
-        assert_eq!(join_all((0..20).map(|n| create(n, "?dryRun=All"))).await, [201; 20]);
+        assert_eq!(
+            join_all((0..20).map(|n| create(n, "?dryRun=All"))).await,
+            [201; 20]
+        );
         let mut codes = join_all((0..40).map(|n| create(n, ""))).await;
         codes.sort_unstable();
         assert_eq!(codes, [[201; 10].as_slice(), &[403; 30]].concat());
-        assert_eq!(names(&admin.get(&format!("{HOME}/secrets")).await).len(), 10);
-        admin.ok(&format!("DELETE {HOME}/secrets"), Value::Null).await;
+        assert_eq!(
+            names(&admin.get(&format!("{HOME}/secrets")).await).len(),
+            10
+        );
+        admin
+            .ok(&format!("DELETE {HOME}/secrets"), Value::Null)
+            .await;
     }
     // The second is charged before it fails.
     until_used("0").await;
@@ -52,21 +74,36 @@ async fn a_write_that_is_held_up_after_its_charge_keeps_it() {
     let apiserver = site.apiserver(&[]).await;
     let admin = &apiserver.admin;
     let kubeconfig = site.kubeconfig(&apiserver);
-    let _controller = skiff(site.folder.path(), &["controller"]).arg("--kubeconfig").arg(kubeconfig).spawn().unwrap();
+    let _controller = skiff(site.folder.path(), &["controller"])
+        .arg("--kubeconfig")
+        .arg(kubeconfig)
+        .spawn()
+        .unwrap();
 
     let converter = Converter::start().await;
-    admin.define(converter.peer.converting_things("/", "Namespaced")).await;
+    admin
+        .define(converter.peer.converting_things("/", "Namespaced"))
+        .await;
 
     // The second quota is the test's clock: it is charged later, for a write that fails, and is given that back.
-    for (name, counted, limit) in [("things", "count/things.example.com", "1"), ("secrets", "secrets", "9")] {
+    for (name, counted, limit) in [
+        ("things", "count/things.example.com", "1"),
+        ("secrets", "secrets", "9"),
+    ] {
         let quota = json!({"metadata": {"name": name}, "spec": {"hard": {counted: limit}}});
-        admin.ok(&format!("POST {HOME}/resourcequotas"), quota).await;
+        admin
+            .ok(&format!("POST {HOME}/resourcequotas"), quota)
+            .await;
     }
     let until_used = async |name: &str, count: &str| {
         eventually(async || {
             let quota = admin.get(&format!("{HOME}/resourcequotas/{name}")).await;
-            let used = quota["status"]["used"].as_object().and_then(|used| used.values().next());
-            used.is_some_and(|used| used == count).then_some(()).ok_or(quota.to_string())
+            let used = quota["status"]["used"]
+                .as_object()
+                .and_then(|used| used.values().next());
+            used.is_some_and(|used| used == count)
+                .then_some(())
+                .ok_or(quota.to_string())
         })
         .await
     };
@@ -74,13 +111,26 @@ async fn a_write_that_is_held_up_after_its_charge_keeps_it() {
     until_used("secrets", "0").await;
 
     let create = async |name: &str| {
-        let thing = json!({"apiVersion": "example.com/v2", "kind": "Thing", "metadata": {"name": name}});
-        admin.call("POST /apis/example.com/v2/namespaces/default/things", thing).await.0
+        let thing =
+            json!({"apiVersion": "example.com/v2", "kind": "Thing", "metadata": {"name": name}});
+        admin
+            .call("POST /apis/example.com/v2/namespaces/default/things", thing)
+            .await
+            .0
     };
     let meanwhile = async {
         until_used("things", "1").await;
         for code in [201, 409] {
-            assert_eq!(admin.call(&format!("POST {HOME}/secrets"), json!({"metadata": {"name": "a"}})).await.0, code);
+            assert_eq!(
+                admin
+                    .call(
+                        &format!("POST {HOME}/secrets"),
+                        json!({"metadata": {"name": "a"}})
+                    )
+                    .await
+                    .0,
+                code
+            );
         }
         until_used("secrets", "1").await;
 

@@ -17,23 +17,55 @@ const APPLY: &str = "application/apply-patch+yaml";
 const JSON_PATCH: &str = "application/json-patch+json";
 
 /// The code, the body and the warnings of a request such as `POST /api`.
-async fn send(client: &Client, request: &str, content_type: &str, body: impl ToString) -> (u16, Value, Vec<String>) {
+async fn send(
+    client: &Client,
+    request: &str,
+    content_type: &str,
+    body: impl ToString,
+) -> (u16, Value, Vec<String>) {
     let (method, url) = request.split_once(' ').unwrap();
-    let request = Request::builder().method(method).uri(url).header("content-type", content_type);
-    let response = client.0.send(request.body(body.to_string().into_bytes().into()).unwrap()).await.unwrap();
+    let request = Request::builder()
+        .method(method)
+        .uri(url)
+        .header("content-type", content_type);
+    let response = client
+        .0
+        .send(request.body(body.to_string().into_bytes().into()).unwrap())
+        .await
+        .unwrap();
 
     let (head, body) = response.into_parts();
-    let warnings = head.headers.get_all("warning").iter().map(|it| it.to_str().unwrap().to_owned()).collect();
-    (head.status.as_u16(), serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap(), warnings)
+    let warnings = head
+        .headers
+        .get_all("warning")
+        .iter()
+        .map(|it| it.to_str().unwrap().to_owned())
+        .collect();
+    (
+        head.status.as_u16(),
+        serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap(),
+        warnings,
+    )
 }
 
 #[track_caller]
 fn assert_refused((code, status, _): &(u16, Value, Vec<String>), wanted: u16, says: &str) {
-    assert!(*code == wanted && status["message"].as_str().unwrap().contains(says), "{code}: {status:.500}");
+    assert!(
+        *code == wanted && status["message"].as_str().unwrap().contains(says),
+        "{code}: {status:.500}"
+    );
 }
 
 async fn until(admin: &Client, url: &str, pointer: &str) -> Value {
-    eventually(async || admin.get(url).await.pointer(pointer).cloned().ok_or(format!("no {pointer} in {url}"))).await
+    eventually(async || {
+        admin
+            .get(url)
+            .await
+            .pointer(pointer)
+            .cloned()
+            .ok_or(format!("no {pointer} in {url}"))
+    })
+    .await
 }
 
 fn version(name: &str, spec: Value) -> Value {
@@ -46,7 +78,12 @@ fn anything() -> Value {
 }
 
 /// Registers a mutating webhook that answers each create with the JSON patch that `patch` gives for the object.
-async fn mutating_webhook(admin: &Client, group: &str, resource: &str, patch: fn(&Value) -> Value) -> Peer {
+async fn mutating_webhook(
+    admin: &Client,
+    group: &str,
+    resource: &str,
+    patch: fn(&Value) -> Value,
+) -> Peer {
     let peer = Peer::start("localhost", move |request: Request<Bytes>| async move {
         let mut review: Value = serde_json::from_slice(request.body()).unwrap();
         let patch = BASE64_STANDARD.encode(patch(&review["request"]["object"]).to_string());
@@ -62,7 +99,12 @@ async fn mutating_webhook(admin: &Client, group: &str, resource: &str, patch: fn
         "rules": [{"operations": ["CREATE"], "apiGroups": [group], "apiVersions": ["v1"], "resources": [resource]}],
     });
     let url = "POST /apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
-    admin.ok(url, json!({"metadata": {"name": "a"}, "webhooks": [webhook]})).await;
+    admin
+        .ok(
+            url,
+            json!({"metadata": {"name": "a"}, "webhooks": [webhook]}),
+        )
+        .await;
     peer
 }
 
@@ -70,17 +112,27 @@ async fn mutating_webhook(admin: &Client, group: &str, resource: &str, patch: fn
 async fn what_a_webhook_adds_to_a_custom_object_is_validated_before_it_is_pruned() {
     let (_site, server) = cluster(&[]).await;
     let admin = &server.admin;
-    let fields =
-        json!({"tags": {"type": "array", "items": {"type": "string"}}, "tone": {"type": "string", "default": "soft"}});
-    define(admin, json!({"versions": [version("v1", json!({"type": "object", "properties": fields}))]})).await;
+    let fields = json!({"tags": {"type": "array", "items": {"type": "string"}}, "tone": {"type": "string", "default": "soft"}});
+    define(
+        admin,
+        json!({"versions": [version("v1", json!({"type": "object", "properties": fields}))]}),
+    )
+    .await;
     let nulls_its_name = |hat: &Value| json!([{"op": "add", "path": format!("/spec/{}", hat["metadata"]["name"].as_str().unwrap()), "value": null}]);
     let _webhook = mutating_webhook(admin, "example.com", "hats", nulls_its_name).await;
 
     let post = format!("POST {HATS}");
     let refusal = send(admin, &post, JSON, hat("tags", json!({}))).await;
-    assert_refused(&refusal, 422, r#"spec.tags in body must be of type array: "null""#);
+    assert_refused(
+        &refusal,
+        422,
+        r#"spec.tags in body must be of type array: "null""#,
+    );
     for name in ["tone", "undeclared"] {
-        assert_eq!(admin.ok(&post, hat(name, json!({"tags": null}))).await["spec"], json!({"tone": "soft"}));
+        assert_eq!(
+            admin.ok(&post, hat(name, json!({"tags": null}))).await["spec"],
+            json!({"tone": "soft"})
+        );
     }
 }
 
@@ -88,7 +140,9 @@ async fn what_a_webhook_adds_to_a_custom_object_is_validated_before_it_is_pruned
 async fn a_webhook_sees_the_labels_that_a_job_inherits() {
     let (_site, server) = cluster(&[]).await;
     let marks_some = |job: &Value| match job["metadata"]["name"] == "marked" {
-        true => json!([{"op": "add", "path": "/metadata/labels/seen", "value": job["metadata"]["labels"]["app"]}]),
+        true => {
+            json!([{"op": "add", "path": "/metadata/labels/seen", "value": job["metadata"]["labels"]["app"]}])
+        }
         false => json!([]),
     };
     let _webhook = mutating_webhook(&server.admin, "batch", "jobs", marks_some).await;
@@ -97,15 +151,26 @@ async fn a_webhook_sees_the_labels_that_a_job_inherits() {
     let spec = json!({"template": {"metadata": {"labels": {"app": "a"}}, "spec": pod}});
     let create = async |name| {
         let job = json!({"metadata": {"name": name}, "spec": spec});
-        server.admin.ok("POST /apis/batch/v1/namespaces/default/jobs", job).await
+        server
+            .admin
+            .ok("POST /apis/batch/v1/namespaces/default/jobs", job)
+            .await
     };
-    assert_eq!(create("marked").await["metadata"]["labels"], json!({"app": "a", "seen": "a"}));
-    assert_eq!(create("plain").await["metadata"]["labels"]["job-name"], "plain");
+    assert_eq!(
+        create("marked").await["metadata"]["labels"],
+        json!({"app": "a", "seen": "a"})
+    );
+    assert_eq!(
+        create("plain").await["metadata"]["labels"]["job-name"],
+        "plain"
+    );
 }
 
 #[tokio::test]
 async fn an_object_too_large_to_store_sheds_its_managed_fields_unless_it_is_applied() {
-    let wide: Value = (0..8000).map(|number| (format!("k{number:0>100}"), 1)).collect();
+    let wide: Value = (0..8000)
+        .map(|number| (format!("k{number:0>100}"), 1))
+        .collect();
     let huge = json!({"text": "a".repeat(1_700_000)});
 
     for store in [Store::Embedded, Store::Etcd] {
@@ -118,12 +183,17 @@ async fn an_object_too_large_to_store_sheds_its_managed_fields_unless_it_is_appl
             (format!("POST {HATS}"), JSON, "new"),
             (format!("PUT {HATS}/put"), JSON, "put"),
             (format!("PATCH {HATS}/patched"), MERGE, "patched"),
-            (format!("PATCH {HATS}/applied?fieldManager=a"), APPLY, "applied"),
+            (
+                format!("PATCH {HATS}/applied?fieldManager=a"),
+                APPLY,
+                "applied",
+            ),
         ] {
             let mut object = hat(name, json!({}));
             if name != "new" {
                 let created = admin.ok(&format!("POST {HATS}"), object.clone()).await;
-                object["metadata"]["resourceVersion"] = created["metadata"]["resourceVersion"].clone();
+                object["metadata"]["resourceVersion"] =
+                    created["metadata"]["resourceVersion"].clone();
             }
 
             object["spec"] = huge.clone();
@@ -139,7 +209,10 @@ async fn an_object_too_large_to_store_sheds_its_managed_fields_unless_it_is_appl
                 assert_refused(&answer, 500, "etcdserver: request is too large");
             } else {
                 let stored = admin.get(&format!("{HATS}/{name}")).await;
-                assert!(stored["spec"] == wide && stored["metadata"].get("managedFields").is_none(), "{request}");
+                assert!(
+                    stored["spec"] == wide && stored["metadata"].get("managedFields").is_none(),
+                    "{request}"
+                );
             }
         }
     }
@@ -149,15 +222,40 @@ async fn an_object_too_large_to_store_sheds_its_managed_fields_unless_it_is_appl
 async fn a_manager_from_a_removed_version_blocks_applies_until_an_update_clears_the_managers() {
     let (_site, server) = cluster(&[]).await;
     let admin = &server.admin;
-    define(admin, json!({"versions": [version("v1", anything()), version("v2", anything())]})).await;
+    define(
+        admin,
+        json!({"versions": [version("v1", anything()), version("v2", anything())]}),
+    )
+    .await;
     let mut old = hat("a", json!({"size": 1}));
     old["apiVersion"] = json!("example.com/v2");
-    admin.ok("POST /apis/example.com/v2/namespaces/default/hats", old).await;
-    admin.ok(&format!("PATCH {DEFINITION}"), json!({"spec": {"versions": [version("v1", anything())]}})).await;
+    admin
+        .ok("POST /apis/example.com/v2/namespaces/default/hats", old)
+        .await;
+    admin
+        .ok(
+            &format!("PATCH {DEFINITION}"),
+            json!({"spec": {"versions": [version("v1", anything())]}}),
+        )
+        .await;
 
-    let apply = async || send(admin, &format!("PATCH {HATS}/a?fieldManager=a"), APPLY, hat("a", json!({"b": 1}))).await;
-    assert_refused(&apply().await, 500, "request to convert CR to an invalid group/version: example.com/v2");
-    let patched = admin.ok(&format!("PATCH {HATS}/a"), json!({"spec": {"size": 2}})).await;
+    let apply = async || {
+        send(
+            admin,
+            &format!("PATCH {HATS}/a?fieldManager=a"),
+            APPLY,
+            hat("a", json!({"b": 1})),
+        )
+        .await
+    };
+    assert_refused(
+        &apply().await,
+        500,
+        "request to convert CR to an invalid group/version: example.com/v2",
+    );
+    let patched = admin
+        .ok(&format!("PATCH {HATS}/a"), json!({"spec": {"size": 2}}))
+        .await;
     assert_eq!(patched["metadata"].get("managedFields"), None);
     assert_eq!(apply().await.1["spec"], json!({"size": 2, "b": 1}));
 }
@@ -171,14 +269,39 @@ async fn a_forgiven_rule_warns_even_if_the_write_is_refused() {
         json!({"versions": [version("v1", json!({"type": "object", "properties": {"a": number, "b": number}}))]})
     };
     define(admin, versions("true")).await;
-    admin.ok(&format!("POST {HATS}"), hat("a", json!({"a": 50}))).await;
-    admin.ok(&format!("PATCH {DEFINITION}"), json!({"spec": versions("self < 10")})).await;
+    admin
+        .ok(&format!("POST {HATS}"), hat("a", json!({"a": 50})))
+        .await;
+    admin
+        .ok(
+            &format!("PATCH {DEFINITION}"),
+            json!({"spec": versions("self < 10")}),
+        )
+        .await;
 
-    let patch = async |b: Value| send(admin, &format!("PATCH {HATS}/a"), MERGE, json!({"spec": {"b": b}})).await;
+    let patch = async |b: Value| {
+        send(
+            admin,
+            &format!("PATCH {HATS}/a"),
+            MERGE,
+            json!({"spec": {"b": b}}),
+        )
+        .await
+    };
     let (code, _, warnings) = patch(json!(60)).await;
-    assert_eq!((code, warnings), (422, vec![r#"299 - "spec.a: Invalid value: \"integer\": too big""#.to_owned()]));
+    assert_eq!(
+        (code, warnings),
+        (
+            422,
+            vec![r#"299 - "spec.a: Invalid value: \"integer\": too big""#.to_owned()]
+        )
+    );
     let (code, _, warnings) = patch(json!("text")).await;
-    assert_eq!((code, warnings), (422, vec![]), "no rule runs beside a wrong type");
+    assert_eq!(
+        (code, warnings),
+        (422, vec![]),
+        "no rule runs beside a wrong type"
+    );
 }
 
 #[tokio::test]
@@ -191,11 +314,19 @@ async fn requests_are_refused_as_kubernetes_refuses_them() {
     let pod = json!({"metadata": {"name": "a"}, "spec": {"containers": [{"name": "main", "image": "app"}]}});
     admin.ok(&format!("POST {PODS}"), pod).await;
     admin
-        .ok(&format!("POST {PODS}/a/binding"), json!({"metadata": {"name": "a"}, "target": {"name": "No_Node"}}))
+        .ok(
+            &format!("POST {PODS}/a/binding"),
+            json!({"metadata": {"name": "a"}, "target": {"name": "No_Node"}}),
+        )
         .await;
 
     let accounts = "/api/v1/namespaces/default/serviceaccounts";
-    let account = admin.ok(&format!("POST {accounts}"), json!({"metadata": {"name": "a"}, "secrets": [{}]})).await;
+    let account = admin
+        .ok(
+            &format!("POST {accounts}"),
+            json!({"metadata": {"name": "a"}, "secrets": [{}]}),
+        )
+        .await;
     assert_eq!(account["metadata"].get("managedFields"), None);
 
     let post = format!("POST {MAPS}");
@@ -215,11 +346,41 @@ async fn requests_are_refused_as_kubernetes_refuses_them() {
             422,
             r#"json patch duplicate field "[0].op""#,
         ),
-        (&strict, JSON_PATCH, r#"[{"op":"add","path":"/data","from":1}]"#, 400, "[0].from must be a string"),
-        (&post, JSON, r#"{"Kind":"Secret","metadata":{"name":"b"}}"#, 400, "the kind in the data (Secret)"),
-        (&format!("{post}?fieldManager=a%C2%A0b"), JSON, "{}", 422, "printable"),
-        (&format!("PUT {MAPS}/a"), JSON, r#"{"metadata":{"name":"a","uid":"x"}}"#, 409, "StorageError: invalid object"),
-        (&format!("PATCH {PODS}/a"), MERGE, r#"{"metadata":{"labels":{"a":"b"}}}"#, 422, "spec.nodeName"),
+        (
+            &strict,
+            JSON_PATCH,
+            r#"[{"op":"add","path":"/data","from":1}]"#,
+            400,
+            "[0].from must be a string",
+        ),
+        (
+            &post,
+            JSON,
+            r#"{"Kind":"Secret","metadata":{"name":"b"}}"#,
+            400,
+            "the kind in the data (Secret)",
+        ),
+        (
+            &format!("{post}?fieldManager=a%C2%A0b"),
+            JSON,
+            "{}",
+            422,
+            "printable",
+        ),
+        (
+            &format!("PUT {MAPS}/a"),
+            JSON,
+            r#"{"metadata":{"name":"a","uid":"x"}}"#,
+            409,
+            "StorageError: invalid object",
+        ),
+        (
+            &format!("PATCH {PODS}/a"),
+            MERGE,
+            r#"{"metadata":{"labels":{"a":"b"}}}"#,
+            422,
+            "spec.nodeName",
+        ),
         (
             &format!("PATCH {accounts}/a?fieldManager=a"),
             APPLY,
@@ -244,17 +405,29 @@ async fn requests_are_refused_as_kubernetes_refuses_them() {
 async fn an_autoscaler_keeps_its_cpu_target_when_its_manager_moves_to_another_version() {
     let (_site, server) = cluster(&[]).await;
     let apply = async |version: &str, mut spec: Value| {
-        spec["scaleTargetRef"] = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"});
+        spec["scaleTargetRef"] =
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"});
         spec["maxReplicas"] = json!(5);
-        let url = format!("PATCH /apis/{version}/namespaces/default/horizontalpodautoscalers/a?fieldManager=a");
-        let object =
-            json!({"apiVersion": version, "kind": "HorizontalPodAutoscaler", "metadata": {"name": "a"}, "spec": spec});
+        let url = format!(
+            "PATCH /apis/{version}/namespaces/default/horizontalpodautoscalers/a?fieldManager=a"
+        );
+        let object = json!({"apiVersion": version, "kind": "HorizontalPodAutoscaler", "metadata": {"name": "a"}, "spec": spec});
         send(&server.admin, &url, APPLY, object).await.1["spec"].take()
     };
 
-    apply("autoscaling/v1", json!({"minReplicas": 2, "targetCPUUtilizationPercentage": 50})).await;
+    apply(
+        "autoscaling/v1",
+        json!({"minReplicas": 2, "targetCPUUtilizationPercentage": 50}),
+    )
+    .await;
     let spec = apply("autoscaling/v2", json!({})).await;
-    assert_eq!([&spec["minReplicas"], &spec["metrics"][0]["resource"]["target"]["averageUtilization"]], [1, 50]);
+    assert_eq!(
+        [
+            &spec["minReplicas"],
+            &spec["metrics"][0]["resource"]["target"]["averageUtilization"]
+        ],
+        [1, 50]
+    );
 }
 
 #[tokio::test]
@@ -262,7 +435,11 @@ async fn a_policy_is_warned_of_expressions_that_do_not_fit_its_kinds() {
     const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
     let (site, server) = cluster(&[]).await;
     let admin = &server.admin;
-    let _controller = start(&site, "controller", "--controllers=validatingadmissionpolicy-status-controller");
+    let _controller = start(
+        &site,
+        "controller",
+        "--controllers=validatingadmissionpolicy-status-controller",
+    );
     define(admin, json!({"versions": [crate::custom::v1()]})).await;
 
     let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["deployments", "daemonsets"]});
@@ -274,25 +451,47 @@ async fn a_policy_is_warned_of_expressions_that_do_not_fit_its_kinds() {
             {"expression": "object.spec == oldObject.spec", "messageExpression": "'over ' + params.spec.size"},
         ],
     });
-    admin.ok(&format!("POST {POLICIES}"), json!({"metadata": {"name": "a"}, "spec": spec})).await;
+    admin
+        .ok(
+            &format!("POST {POLICIES}"),
+            json!({"metadata": {"name": "a"}, "spec": spec}),
+        )
+        .await;
 
     let url = format!("{POLICIES}/a");
     let found = until(admin, &url, "/status/typeChecking/expressionWarnings").await;
-    let [first, second] = &found.as_array().unwrap()[..] else { panic!("{found}") };
+    let [first, second] = &found.as_array().unwrap()[..] else {
+        panic!("{found}")
+    };
     assert_eq!(
         [&first["fieldRef"], &second["fieldRef"]],
-        ["spec.validations[0].expression", "spec.validations[1].messageExpression"]
+        [
+            "spec.validations[0].expression",
+            "spec.validations[1].messageExpression"
+        ]
     );
     let warning = first["warning"].as_str().unwrap();
     assert!(
-        warning.starts_with("apps/v1, Kind=DaemonSet: ERROR: <input>:1:12: undefined field 'replicas'"),
+        warning.starts_with(
+            "apps/v1, Kind=DaemonSet: ERROR: <input>:1:12: undefined field 'replicas'"
+        ),
         "{warning}"
     );
     assert!(!warning.contains("Deployment"), "{warning}");
 
-    admin.ok(&format!("PATCH {url}"), json!({"spec": {"validations": [{"expression": "true"}]}})).await;
+    admin
+        .ok(
+            &format!("PATCH {url}"),
+            json!({"spec": {"validations": [{"expression": "true"}]}}),
+        )
+        .await;
     let mended = json!({"observedGeneration": 2, "typeChecking": {}});
-    eventually(async || (admin.get(&url).await["status"] == mended).then_some(()).ok_or("old warnings".into())).await;
+    eventually(async || {
+        (admin.get(&url).await["status"] == mended)
+            .then_some(())
+            .ok_or("old warnings".into())
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -303,17 +502,42 @@ async fn a_namespace_keeps_its_other_content_while_a_pod_is_held() {
     let _controller = start(&site, "controller", "--controllers=namespace");
     let held = json!({"name": "a", "finalizers": ["example.com/hold"]});
     let pod = json!({"metadata": held, "spec": {"containers": [{"name": "main", "image": "app"}]}});
-    admin.ok("POST /api/v1/namespaces", json!({"metadata": {"name": "a"}})).await;
+    admin
+        .ok(
+            "POST /api/v1/namespaces",
+            json!({"metadata": {"name": "a"}}),
+        )
+        .await;
     admin.ok(&format!("POST {NAMESPACE}/pods"), pod).await;
-    admin.ok(&format!("POST {NAMESPACE}/secrets"), json!({"metadata": held})).await;
+    admin
+        .ok(
+            &format!("POST {NAMESPACE}/secrets"),
+            json!({"metadata": held}),
+        )
+        .await;
     admin.ok(&format!("DELETE {NAMESPACE}"), Value::Null).await;
 
     let conditions = until(admin, NAMESPACE, "/status/conditions").await;
-    assert!(conditions.as_array().unwrap().iter().all(|condition| condition["status"] == "False"), "{conditions}");
+    assert!(
+        conditions
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|condition| condition["status"] == "False"),
+        "{conditions}"
+    );
     let secret = format!("{NAMESPACE}/secrets/a");
-    assert_eq!(admin.get(&secret).await["metadata"].get("deletionTimestamp"), None);
+    assert_eq!(
+        admin.get(&secret).await["metadata"].get("deletionTimestamp"),
+        None
+    );
 
-    admin.ok(&format!("PATCH {NAMESPACE}/pods/a"), json!({"metadata": {"finalizers": null}})).await;
+    admin
+        .ok(
+            &format!("PATCH {NAMESPACE}/pods/a"),
+            json!({"metadata": {"finalizers": null}}),
+        )
+        .await;
     until(admin, &secret, "/metadata/deletionTimestamp").await;
 }
 
@@ -326,17 +550,34 @@ async fn a_stateful_set_stops_at_an_adopted_pod_that_lacks_its_claim() {
     let created = admin.ok(&format!("POST {PODS}"), pod.clone()).await;
 
     pod["metadata"]["name"] = Value::Null;
-    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let claim =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     let spec = json!({
         "selector": {"matchLabels": {"app": "a"}}, "template": pod, "podManagementPolicy": "Parallel",
         "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
     });
     let set = json!({"metadata": {"name": "db"}, "spec": spec});
-    admin.ok("POST /apis/apps/v1/namespaces/default/statefulsets", set).await;
+    admin
+        .ok("POST /apis/apps/v1/namespaces/default/statefulsets", set)
+        .await;
 
-    let event = until(admin, "/api/v1/namespaces/default/events?fieldSelector=reason=FailedUpdate", "/items/0").await;
-    assert!(event["message"].as_str().unwrap().contains("pod updates may not change fields"), "{event}");
-    assert_eq!(admin.get(&format!("{PODS}/db-0")).await["metadata"]["uid"], created["metadata"]["uid"]);
+    let event = until(
+        admin,
+        "/api/v1/namespaces/default/events?fieldSelector=reason=FailedUpdate",
+        "/items/0",
+    )
+    .await;
+    assert!(
+        event["message"]
+            .as_str()
+            .unwrap()
+            .contains("pod updates may not change fields"),
+        "{event}"
+    );
+    assert_eq!(
+        admin.get(&format!("{PODS}/db-0")).await["metadata"]["uid"],
+        created["metadata"]["uid"]
+    );
 }
 
 #[tokio::test]
@@ -346,24 +587,52 @@ async fn the_status_of_a_component_follows_its_lease() {
     let statuses = async || {
         let list = admin.get("/api/v1/componentstatuses").await;
         let items = list["items"].as_array().unwrap().iter();
-        Value::from_iter(
-            items.map(|item| (item["metadata"]["name"].as_str().unwrap(), item["conditions"][0]["status"].clone())),
-        )
+        Value::from_iter(items.map(|item| {
+            (
+                item["metadata"]["name"].as_str().unwrap(),
+                item["conditions"][0]["status"].clone(),
+            )
+        }))
     };
-    assert_eq!(statuses().await, json!({"controller-manager": "Unknown", "etcd-0": "True", "scheduler": "Unknown"}));
+    assert_eq!(
+        statuses().await,
+        json!({"controller-manager": "Unknown", "etcd-0": "True", "scheduler": "Unknown"})
+    );
 
     let scheduler = start(&site, "scheduler", "--leader-elect=true");
-    eventually(async || (statuses().await["scheduler"] == "True").then_some(()).ok_or("no leader yet".into())).await;
+    eventually(async || {
+        (statuses().await["scheduler"] == "True")
+            .then_some(())
+            .ok_or("no leader yet".into())
+    })
+    .await;
     drop(scheduler);
 
     let leases = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
-    admin.ok(&format!("POST {leases}"), json!({"metadata": {"name": "kube-controller-manager"}})).await;
-    for (holder, renewed, status) in [("a", "2999", "True"), ("a", "1999", "False"), ("", "2999", "False")] {
+    admin
+        .ok(
+            &format!("POST {leases}"),
+            json!({"metadata": {"name": "kube-controller-manager"}}),
+        )
+        .await;
+    for (holder, renewed, status) in [
+        ("a", "2999", "True"),
+        ("a", "1999", "False"),
+        ("", "2999", "False"),
+    ] {
         let renewed = format!("{renewed}-01-01T00:00:00.000000Z");
-        let spec = json!({"holderIdentity": holder, "renewTime": renewed, "leaseDurationSeconds": 15});
-        admin.ok(&format!("PATCH {leases}/kube-controller-manager"), json!({"spec": spec})).await;
+        let spec =
+            json!({"holderIdentity": holder, "renewTime": renewed, "leaseDurationSeconds": 15});
+        admin
+            .ok(
+                &format!("PATCH {leases}/kube-controller-manager"),
+                json!({"spec": spec}),
+            )
+            .await;
 
-        let component = admin.get("/api/v1/componentstatuses/controller-manager").await;
+        let component = admin
+            .get("/api/v1/componentstatuses/controller-manager")
+            .await;
         assert_eq!(component["conditions"][0]["status"], status, "{spec}");
     }
 }

@@ -10,7 +10,11 @@ use tokio::process::{Child, Command};
 
 use crate::programs::{Kubectl, eventually, skiff, up};
 
-const WEB: &str = concat!("--apply=", env!("CARGO_MANIFEST_DIR"), "/../../examples/web.yaml");
+const WEB: &str = concat!(
+    "--apply=",
+    env!("CARGO_MANIFEST_DIR"),
+    "/../../examples/web.yaml"
+);
 const BARE: &[&str] = &["--nodes=0", "--controllers="];
 
 /// `folder` is its home, and where temporary files go.
@@ -26,8 +30,17 @@ fn run(folder: &TempDir, flags: &[&str], script: &str) -> Command {
 
 /// With the first line that it prints.
 async fn started(mut command: Command) -> (Child, String) {
-    let mut child = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
-    let line = BufReader::new(child.stdout.as_mut().unwrap()).lines().next_line().await.unwrap().unwrap();
+    let mut child = command
+        .process_group(0)
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let line = BufReader::new(child.stdout.as_mut().unwrap())
+        .lines()
+        .next_line()
+        .await
+        .unwrap()
+        .unwrap();
     (child, line)
 }
 
@@ -37,9 +50,15 @@ fn pid(child: &Child) -> Pid {
 
 /// Files in the folder, and those of the processes that still run.
 fn left(folder: &TempDir, processes: &str) -> Vec<String> {
-    let files = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path().display().to_string());
+    let files = folder
+        .path()
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path().display().to_string());
     let runs = |id: &&str| Path::new(&format!("/proc/{id}/exe")).exists();
-    files.chain(processes.split_whitespace().filter(runs).map(Into::into)).collect()
+    files
+        .chain(processes.split_whitespace().filter(runs).map(Into::into))
+        .collect()
 }
 
 #[tokio::test]
@@ -50,10 +69,23 @@ async fn commands_side_by_side_each_get_a_cluster_and_their_own_status() {
         kubectl rollout status deployment/web >/dev/null && read -r code && exit $code";
     let runs = [0, 3, 42].map(async |code| {
         let mut command = run(&folder, &[WEB], script);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(format!("{code}\n").as_bytes()).await.unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(format!("{code}\n").as_bytes())
+            .await
+            .unwrap();
         let output = child.wait_with_output().await.unwrap();
-        assert_eq!((output.status.code(), &output.stdout[..]), (Some(code), &b"namespace/mine created\n"[..]));
+        assert_eq!(
+            (output.status.code(), &output.stdout[..]),
+            (Some(code), &b"namespace/mine created\n"[..])
+        );
     });
     futures::future::join_all(runs).await;
     assert_eq!(left(&folder, ""), [""; 0]);
@@ -63,16 +95,32 @@ async fn commands_side_by_side_each_get_a_cluster_and_their_own_status() {
 async fn what_cannot_run_has_a_status_and_one_line() {
     let folder = TempDir::new().unwrap();
     let cases = [
-        ("no-such-program --nodes=x", 127, "cannot run no-such-program"),
+        (
+            "no-such-program --nodes=x",
+            127,
+            "cannot run no-such-program",
+        ),
         ("-- /", 126, "cannot run /"),
-        ("--apply=absent.yaml -- true", 125, "cannot apply absent.yaml"),
+        (
+            "--apply=absent.yaml -- true",
+            125,
+            "cannot apply absent.yaml",
+        ),
     ];
     for (arguments, code, cause) in cases {
         let mut command = skiff(folder.path(), &["run"]);
-        let output = command.args(BARE).args(arguments.split(' ')).env("TMPDIR", folder.path()).output().await.unwrap();
+        let output = command
+            .args(BARE)
+            .args(arguments.split(' '))
+            .env("TMPDIR", folder.path())
+            .output()
+            .await
+            .unwrap();
         let printed = String::from_utf8(output.stderr).unwrap();
         assert!(
-            output.status.code() == Some(code) && printed.contains(cause) && printed.lines().count() == 1,
+            output.status.code() == Some(code)
+                && printed.contains(cause)
+                && printed.lines().count() == 1,
             "{printed}"
         );
     }
@@ -82,10 +130,12 @@ async fn what_cannot_run_has_a_status_and_one_line() {
 #[tokio::test]
 async fn signals_reach_the_command_while_its_cluster_still_answers() {
     let folder = TempDir::new().unwrap();
-    let script = "trap 'kubectl get namespace default >/dev/null && exit 7' INT; sleep 600 & echo $!; wait";
+    let script =
+        "trap 'kubectl get namespace default >/dev/null && exit 7' INT; sleep 600 & echo $!; wait";
     for (signal, code) in [(Signal::INT, 7), (Signal::TERM, 128 + 15)] {
         // As a shell's background job, the test would hand down that Ctrl-C is ignored.
-        let _caught = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt()).unwrap();
+        let _caught =
+            tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt()).unwrap();
         let (mut child, sleeper) = started(run(&folder, BARE, script)).await;
         kill_process(pid(&child), signal).unwrap();
         assert_eq!(child.wait().await.unwrap().code(), Some(code));
@@ -128,7 +178,10 @@ async fn faults_are_added_listed_and_cleared_from_a_shell() {
         kubectl create configmap a 2>&1 | grep -o 'stream error'
         "$SKIFF" fault list; "$SKIFF" fault clear; "$SKIFF" fault list -o json
         kubectl delete configmap a -o name"#;
-    let output = run(&folder, &["--enable-faults"], script).output().await.unwrap();
+    let output = run(&folder, &["--enable-faults"], script)
+        .output()
+        .await
+        .unwrap();
     let wanted = r#"skiff: cannot add the fault: the code must be from 400 to 599
 Operation cannot be fulfilled
 stream error
@@ -147,8 +200,23 @@ configmap/a
 async fn up_applies_manifests_and_takes_no_faults_unless_told_to() {
     let folder = TempDir::new().unwrap();
     let (_running, kubeconfig) = up(folder.path(), &[WEB]).await;
-    let output =
-        skiff(folder.path(), &["fault", "add", "--conflict", "--kubeconfig", &kubeconfig]).output().await.unwrap();
-    assert!(!output.status.success() && String::from_utf8(output.stderr).unwrap().contains("--enable-faults"));
-    assert_eq!(Kubectl(kubeconfig.into()).run("get deployments -o name").await, "deployment.apps/web");
+    let output = skiff(
+        folder.path(),
+        &["fault", "add", "--conflict", "--kubeconfig", &kubeconfig],
+    )
+    .output()
+    .await
+    .unwrap();
+    assert!(
+        !output.status.success()
+            && String::from_utf8(output.stderr)
+                .unwrap()
+                .contains("--enable-faults")
+    );
+    assert_eq!(
+        Kubectl(kubeconfig.into())
+            .run("get deployments -o name")
+            .await,
+        "deployment.apps/web"
+    );
 }

@@ -13,12 +13,22 @@ const FLAGS: &[&str] = &["--disable-admission-plugins=ServiceAccount,TaintNodesB
 
 /// The only node, which has room for one pod.
 async fn add_node(admin: &Client) {
-    admin.ok("POST /api/v1/nodes", json!({"metadata": {"name": "a"}, "status": {"capacity": {"pods": "1"}}})).await;
+    admin
+        .ok(
+            "POST /api/v1/nodes",
+            json!({"metadata": {"name": "a"}, "status": {"capacity": {"pods": "1"}}}),
+        )
+        .await;
 }
 
 async fn add_pod(admin: &Client, name: &str, mut spec: Value) {
     spec["containers"] = json!([{"name": "main", "image": "app"}]);
-    admin.ok(&format!("POST {PODS}"), json!({"metadata": {"name": name}, "spec": spec})).await;
+    admin
+        .ok(
+            &format!("POST {PODS}"),
+            json!({"metadata": {"name": name}, "spec": spec}),
+        )
+        .await;
 }
 
 /// The object, once it has `wanted` at `pointer`.
@@ -26,7 +36,11 @@ async fn until(admin: &Client, url: &str, pointer: &str, wanted: impl Into<Value
     let wanted = wanted.into();
     eventually(async || {
         let object = admin.get(url).await;
-        if object.pointer(pointer) == Some(&wanted) { Ok(object) } else { Err(format!("{pointer} of {object}")) }
+        if object.pointer(pointer) == Some(&wanted) {
+            Ok(object)
+        } else {
+            Err(format!("{pointer} of {object}"))
+        }
     })
     .await
 }
@@ -34,46 +48,109 @@ async fn until(admin: &Client, url: &str, pointer: &str, wanted: impl Into<Value
 #[tokio::test]
 async fn a_preemptor_is_nominated_and_bound_once_its_victim_is_gone() {
     let (site, apiserver) = cluster(FLAGS).await;
-    let (admin, _scheduler) = (&apiserver.admin, start(&site, "scheduler", "--leader-elect=false"));
+    let (admin, _scheduler) = (
+        &apiserver.admin,
+        start(&site, "scheduler", "--leader-elect=false"),
+    );
     let (low, high) = (format!("{PODS}/low"), format!("{PODS}/high"));
     add_node(admin).await;
     add_pod(admin, "low", json!({"nodeName": "a"})).await;
-    add_pod(admin, "high", json!({"priorityClassName": "system-cluster-critical"})).await;
+    add_pod(
+        admin,
+        "high",
+        json!({"priorityClassName": "system-cluster-critical"}),
+    )
+    .await;
 
     let victim = until(admin, &low, "/metadata/deletionGracePeriodSeconds", 30).await;
-    assert_eq!(victim["status"]["conditions"][0]["reason"], "PreemptionByScheduler");
+    assert_eq!(
+        victim["status"]["conditions"][0]["reason"],
+        "PreemptionByScheduler"
+    );
     let events = "/api/v1/namespaces/default/events?fieldSelector=reason=Preempted";
     until(admin, events, "/items/0/involvedObject/name", "low").await;
-    assert_eq!(until(admin, &high, "/status/nominatedNodeName", "a").await["spec"]["nodeName"], Value::Null);
-    admin.ok(&format!("DELETE {low}?gracePeriodSeconds=0"), Value::Null).await;
+    assert_eq!(
+        until(admin, &high, "/status/nominatedNodeName", "a").await["spec"]["nodeName"],
+        Value::Null
+    );
+    admin
+        .ok(&format!("DELETE {low}?gracePeriodSeconds=0"), Value::Null)
+        .await;
     until(admin, &high, "/spec/nodeName", "a").await;
 }
 
 #[tokio::test]
 async fn a_pod_waits_for_a_provisioner_and_takes_an_existing_volume_if_that_gives_up() {
     let (site, apiserver) = cluster(FLAGS).await;
-    let (admin, _scheduler) = (&apiserver.admin, start(&site, "scheduler", "--leader-elect=false"));
-    let (pod, claim, volume) = (format!("{PODS}/app"), format!("{CLAIMS}/data"), format!("{VOLUMES}/disk"));
+    let (admin, _scheduler) = (
+        &apiserver.admin,
+        start(&site, "scheduler", "--leader-elect=false"),
+    );
+    let (pod, claim, volume) = (
+        format!("{PODS}/app"),
+        format!("{CLAIMS}/data"),
+        format!("{VOLUMES}/disk"),
+    );
     let class = |provisioner| json!({"metadata": {"name": "late"}, "provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"});
     let spec = |mut spec: Value| {
         (spec["storageClassName"], spec["accessModes"]) = (json!("late"), json!(["ReadWriteOnce"]));
         spec
     };
     add_node(admin).await;
-    admin.ok("POST /apis/storage.k8s.io/v1/storageclasses", class("example.com/disks")).await;
+    admin
+        .ok(
+            "POST /apis/storage.k8s.io/v1/storageclasses",
+            class("example.com/disks"),
+        )
+        .await;
     let wanted = spec(json!({"resources": {"requests": {"storage": "1Gi"}}}));
-    admin.ok(&format!("POST {CLAIMS}"), json!({"metadata": {"name": "data"}, "spec": wanted})).await;
-    add_pod(admin, "app", json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]})).await;
+    admin
+        .ok(
+            &format!("POST {CLAIMS}"),
+            json!({"metadata": {"name": "data"}, "spec": wanted}),
+        )
+        .await;
+    add_pod(
+        admin,
+        "app",
+        json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}),
+    )
+    .await;
     until(admin, &claim, SELECTED_NODE, "a").await;
 
-    admin.ok("DELETE /apis/storage.k8s.io/v1/storageclasses/late", Value::Null).await;
-    admin.ok("POST /apis/storage.k8s.io/v1/storageclasses", class("kubernetes.io/no-provisioner")).await;
-    admin.ok(&format!("PATCH {claim}"), json!({"metadata": {"annotations": null}})).await;
+    admin
+        .ok(
+            "DELETE /apis/storage.k8s.io/v1/storageclasses/late",
+            Value::Null,
+        )
+        .await;
+    admin
+        .ok(
+            "POST /apis/storage.k8s.io/v1/storageclasses",
+            class("kubernetes.io/no-provisioner"),
+        )
+        .await;
+    admin
+        .ok(
+            &format!("PATCH {claim}"),
+            json!({"metadata": {"annotations": null}}),
+        )
+        .await;
     until(admin, &pod, "/status/conditions/0/reason", "Unschedulable").await;
 
     let offered = spec(json!({"capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}}));
-    admin.ok(&format!("POST {VOLUMES}"), json!({"metadata": {"name": "disk"}, "spec": offered})).await;
-    admin.ok(&format!("PATCH {volume}/status"), json!({"status": {"phase": "Available"}})).await;
+    admin
+        .ok(
+            &format!("POST {VOLUMES}"),
+            json!({"metadata": {"name": "disk"}, "spec": offered}),
+        )
+        .await;
+    admin
+        .ok(
+            &format!("PATCH {volume}/status"),
+            json!({"status": {"phase": "Available"}}),
+        )
+        .await;
     until(admin, &volume, "/spec/claimRef/name", "data").await;
     assert_eq!(admin.get(&pod).await["spec"]["nodeName"], Value::Null);
     let annotations = json!({"pv.kubernetes.io/bind-completed": "yes"});

@@ -20,21 +20,31 @@ const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitio
 pub(crate) async fn run(folder: &Path, arguments: &str) -> Result<String, String> {
     let arguments: Vec<_> = arguments.split(' ').collect();
     let output = skiff(folder, &arguments).env_remove("KUBECONFIG").output();
-    let output = tokio::time::timeout(PATIENCE, output).await.unwrap().unwrap();
+    let output = tokio::time::timeout(PATIENCE, output)
+        .await
+        .unwrap()
+        .unwrap();
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    if output.status.success() { Ok(text) } else { Err(text) }
+    if output.status.success() {
+        Ok(text)
+    } else {
+        Err(text)
+    }
 }
 
 pub(crate) async fn client_of(kubeconfig: &str) -> Client {
     let kubeconfig = kube::config::Kubeconfig::read_from(kubeconfig).unwrap();
-    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
+    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default())
+        .await
+        .unwrap();
     config.proxy_url = None;
     Client(config.try_into().unwrap())
 }
 
 /// Hats with one field.
 pub(crate) fn hats(field: &str) -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {field: {"type": "string"}}}});
+    let schema =
+        json!({"openAPIV3Schema": {"type": "object", "properties": {field: {"type": "string"}}}});
     json!({"metadata": {"name": "hats.example.com"}, "spec": {
         "group": "example.com", "scope": "Namespaced", "names": {"plural": "hats", "kind": "Hat"},
         "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
@@ -43,9 +53,17 @@ pub(crate) fn hats(field: &str) -> Value {
 
 pub(crate) async fn create_hat(client: &Client, name: &str) -> Value {
     let hat = json!({"apiVersion": "example.com/v1", "kind": "Hat", "metadata": {"name": name}, "a": "a", "b": "b", "c": "c"});
-    eventually(async || match client.call("POST /apis/example.com/v1/namespaces/default/hats", hat.clone()).await {
-        (201, created) => Ok(created),
-        (_, refusal) => Err(refusal.to_string()),
+    eventually(async || {
+        match client
+            .call(
+                "POST /apis/example.com/v1/namespaces/default/hats",
+                hat.clone(),
+            )
+            .await
+        {
+            (201, created) => Ok(created),
+            (_, refusal) => Err(refusal.to_string()),
+        }
     })
     .await
 }
@@ -58,98 +76,190 @@ fn number(object: &Value) -> u64 {
 async fn a_live_restore_resets_the_cluster_and_everything_goes_on() {
     let folder = tempfile::tempdir().unwrap();
     let (_up, kubeconfig) = up(folder.path(), &[]).await;
-    let (kubectl, client) = (Kubectl(kubeconfig.clone().into()), client_of(&kubeconfig).await);
+    let (kubectl, client) = (
+        Kubectl(kubeconfig.clone().into()),
+        client_of(&kubeconfig).await,
+    );
     let snapshot = async |arguments: &str| {
-        run(folder.path(), &format!("snapshot {arguments} --kubeconfig={kubeconfig}")).await.unwrap()
+        run(
+            folder.path(),
+            &format!("snapshot {arguments} --kubeconfig={kubeconfig}"),
+        )
+        .await
+        .unwrap()
     };
-    let pods =
-        "get pods -o jsonpath={.items[*].metadata.uid}{.items[*].status.podIP}{.items[*].status.containerStatuses}";
+    let pods = "get pods -o jsonpath={.items[*].metadata.uid}{.items[*].status.podIP}{.items[*].status.containerStatuses}";
     let service = async |name: &str, port: u16| {
         let service = json!({"metadata": {"name": name}, "spec": {"type": "NodePort", "ports": [{"port": 80, "nodePort": port}]}});
-        client.call("POST /api/v1/namespaces/default/services", service).await.0
+        client
+            .call("POST /api/v1/namespaces/default/services", service)
+            .await
+            .0
     };
-    kubectl.run("create deployment web --image=nginx --replicas=2").await;
-    kubectl.run("create rolebinding early --clusterrole=edit --user=early").await;
+    kubectl
+        .run("create deployment web --image=nginx --replicas=2")
+        .await;
+    kubectl
+        .run("create rolebinding early --clusterrole=edit --user=early")
+        .await;
     assert_eq!(service("early", 30001).await, 201);
     client.ok(&format!("POST {DEFINITIONS}"), hats("a")).await;
     create_hat(&client, "early").await;
     kubectl.run("rollout status deployment/web").await;
     let pods_before = kubectl.run(pods).await;
     snapshot("save first").await;
-    assert_eq!(folder.path().join("first").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(
+        folder
+            .path()
+            .join("first")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o600
+    );
 
-    kubectl.run("delete deployment/web service/early rolebinding/early").await;
+    kubectl
+        .run("delete deployment/web service/early rolebinding/early")
+        .await;
     kubectl.until(pods, "").await;
-    kubectl.run("create rolebinding late --clusterrole=edit --user=late").await;
+    kubectl
+        .run("create rolebinding late --clusterrole=edit --user=late")
+        .await;
     assert_eq!(service("late", 30002).await, 201);
-    client.ok(&format!("PATCH {DEFINITIONS}/hats.example.com"), hats("b")).await;
+    client
+        .ok(&format!("PATCH {DEFINITIONS}/hats.example.com"), hats("b"))
+        .await;
     snapshot("save second").await;
     let webhook = json!({"metadata": {"name": "late"}, "webhooks": [{
         "name": "late.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
         "clientConfig": {"service": {"namespace": "absent", "name": "absent"}},
         "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods", "services"]}],
     }]});
-    let last = client.ok("POST /apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", webhook).await;
+    let last = client
+        .ok(
+            "POST /apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
+            webhook,
+        )
+        .await;
     let from_last = format!("{MAPS}?watch=1&resourceVersion={}", version(&last));
     let mut watch = client.watch(&from_last).await;
 
     snapshot("restore first").await;
     assert_eq!(watch.next().await["object"]["code"], 410);
-    assert_eq!(client.watch(&from_last).await.next().await["object"]["code"], 410);
+    assert_eq!(
+        client.watch(&from_last).await.next().await["object"]["code"],
+        410
+    );
     assert!(number(&client.get("/api/v1/namespaces/default").await) > number(&last));
     assert_eq!(kubectl.run("auth can-i get pods --as=early").await, "yes");
-    assert!(kubectl.try_run("auth can-i get pods --as=late").await.is_err());
-    assert_eq!([service("other", 30001).await, service("late", 30002).await], [422, 201]);
+    assert!(
+        kubectl
+            .try_run("auth can-i get pods --as=late")
+            .await
+            .is_err()
+    );
+    assert_eq!(
+        [service("other", 30001).await, service("late", 30002).await],
+        [422, 201]
+    );
     assert_eq!(create_hat(&client, "late").await["a"], "a");
     // By the time that new pods have come and gone, the old ones would have been collected or restarted.
     kubectl.run("create deployment other --image=nginx").await;
     kubectl.run("rollout status deployment/other").await;
-    kubectl.run("delete deployment/other --cascade=foreground").await;
+    kubectl
+        .run("delete deployment/other --cascade=foreground")
+        .await;
     assert_eq!(kubectl.run(pods).await, pods_before);
     assert!(!kubectl.run("logs deployment/web").await.is_empty());
 
     // The same uid and generation as in the second snapshot, with another schema.
-    client.ok(&format!("PATCH {DEFINITIONS}/hats.example.com"), hats("c")).await;
+    client
+        .ok(&format!("PATCH {DEFINITIONS}/hats.example.com"), hats("c"))
+        .await;
     assert_eq!(create_hat(&client, "third").await["c"], "c");
     // Its deletion is under way, and must not go on afterwards.
     let hold = json!({"metadata": {"finalizers": ["example.com/hold"]}});
-    client.ok("PATCH /apis/example.com/v1/namespaces/default/hats/third", hold).await;
-    client.ok(&format!("DELETE {DEFINITIONS}/hats.example.com"), Value::Null).await;
-    kubectl.run("wait crd/hats.example.com --for=condition=Terminating --timeout=90s").await;
+    client
+        .ok(
+            "PATCH /apis/example.com/v1/namespaces/default/hats/third",
+            hold,
+        )
+        .await;
+    client
+        .ok(
+            &format!("DELETE {DEFINITIONS}/hats.example.com"),
+            Value::Null,
+        )
+        .await;
+    kubectl
+        .run("wait crd/hats.example.com --for=condition=Terminating --timeout=90s")
+        .await;
     snapshot("restore second").await;
     assert_eq!(create_hat(&client, "third").await["b"], "b");
 
     let again = "up --port=0 --data-dir=other --snapshot=first";
-    let (mut other, kubeconfig) = up(folder.path(), &again.split(' ').skip(2).collect::<Vec<_>>()).await;
+    let (mut other, kubeconfig) =
+        up(folder.path(), &again.split(' ').skip(2).collect::<Vec<_>>()).await;
     assert_eq!(Kubectl(kubeconfig.into()).run(pods).await, pods_before);
     other.kill().await.unwrap();
-    assert!(run(folder.path(), again).await.unwrap_err().contains("holds a cluster already"));
-    assert_eq!(names(&client.get("/apis/example.com/v1/hats").await), ["early", "third"]);
-    assert!(!client.get(DEFINITIONS).await.to_string().contains("Terminating"));
+    assert!(
+        run(folder.path(), again)
+            .await
+            .unwrap_err()
+            .contains("holds a cluster already")
+    );
+    assert_eq!(
+        names(&client.get("/apis/example.com/v1/hats").await),
+        ["early", "third"]
+    );
+    assert!(
+        !client
+            .get(DEFINITIONS)
+            .await
+            .to_string()
+            .contains("Terminating")
+    );
 }
 
 #[tokio::test]
 async fn snapshots_move_between_stores_and_stay_encrypted() {
-    let (file, etcd) = (Site::new(Store::Embedded).await, Site::new(Store::Etcd).await);
+    let (file, etcd) = (
+        Site::new(Store::Embedded).await,
+        Site::new(Store::Etcd).await,
+    );
     for site in [&file, &etcd] {
-        configure(site, json!([{"resources": ["secrets"], "providers": [key("aesgcm", "a", 32)]}]));
+        configure(
+            site,
+            json!([{"resources": ["secrets"], "providers": [key("aesgcm", "a", 32)]}]),
+        );
     }
     let (folder, flag) = (file.folder.path(), encryption::FLAG);
     let mut server = file.apiserver(&[flag]).await;
     let secrets = "/api/v1/namespaces/default/secrets";
     server
         .admin
-        .ok(&format!("POST {secrets}"), json!({"metadata": {"name": "a"}, "data": {"k": "aHVudGVyMiEh"}}))
+        .ok(
+            &format!("POST {secrets}"),
+            json!({"metadata": {"name": "a"}, "data": {"k": "aHVudGVyMiEh"}}),
+        )
         .await;
     // Together they pass the limit on a request's body.
     for name in ["a", "b", "c", "d"] {
         server
             .admin
-            .ok(&format!("POST {MAPS}"), json!({"metadata": {"name": name}, "data": {"k": name.repeat(900_000)}}))
+            .ok(
+                &format!("POST {MAPS}"),
+                json!({"metadata": {"name": name}, "data": {"k": name.repeat(900_000)}}),
+            )
             .await;
     }
     let state = async |client: &Client| {
-        let mut lists = [client.get(secrets).await["items"].take(), client.get(MAPS).await["items"].take()];
+        let mut lists = [
+            client.get(secrets).await["items"].take(),
+            client.get(MAPS).await["items"].take(),
+        ];
         lists
             .iter_mut()
             .flat_map(|list| list.as_array_mut().unwrap())
@@ -157,35 +267,91 @@ async fn snapshots_move_between_stores_and_stay_encrypted() {
         lists
     };
     let wanted = state(&server.admin).await;
-    assert!(run(folder, "snapshot save one --data-dir=data").await.unwrap_err().contains("in use"));
+    assert!(
+        run(folder, "snapshot save one --data-dir=data")
+            .await
+            .unwrap_err()
+            .contains("in use")
+    );
     server.process.kill().await.unwrap();
-    assert!(run(folder, "snapshot save one --data-dir=data").await.unwrap_err().contains("secrets/default/a"));
-    run(folder, "snapshot save partial --data-dir=data --skip-unreadable").await.unwrap();
-    run(folder, &format!("snapshot save one --data-dir=data {flag}")).await.unwrap();
+    assert!(
+        run(folder, "snapshot save one --data-dir=data")
+            .await
+            .unwrap_err()
+            .contains("secrets/default/a")
+    );
+    run(
+        folder,
+        "snapshot save partial --data-dir=data --skip-unreadable",
+    )
+    .await
+    .unwrap();
+    run(folder, &format!("snapshot save one --data-dir=data {flag}"))
+        .await
+        .unwrap();
     let saved = String::from_utf8_lossy(&std::fs::read(folder.join("one")).unwrap()).into_owned();
     assert!(saved.contains("k8s:enc:aesgcm:v1:a:") && !saved.contains("aHVudGVyMiEh"));
 
-    let into_etcd = format!("snapshot restore one {} --etcd-prefix=/own", etcd.store_flag);
-    assert!(run(folder, &into_etcd).await.unwrap_err().contains("encrypted with the aesgcm key"));
+    let into_etcd = format!(
+        "snapshot restore one {} --etcd-prefix=/own",
+        etcd.store_flag
+    );
+    assert!(
+        run(folder, &into_etcd)
+            .await
+            .unwrap_err()
+            .contains("encrypted with the aesgcm key")
+    );
     // What a restore leaves if it is killed.
-    etcd.etcd().await.put("/own/skiff-unfinished-restore", "", None).await.unwrap();
+    etcd.etcd()
+        .await
+        .put("/own/skiff-unfinished-restore", "", None)
+        .await
+        .unwrap();
     let serve = format!(
         "apiserver --bind-address=127.0.0.1 --secure-port=0 --cert-dir=. {} --etcd-prefix=/own",
         etcd.store_flag
     );
-    assert!(run(folder, &serve).await.unwrap_err().contains("has not finished"));
+    assert!(
+        run(folder, &serve)
+            .await
+            .unwrap_err()
+            .contains("has not finished")
+    );
     run(folder, &format!("{into_etcd} {flag}")).await.unwrap();
-    assert!(run(folder, &format!("{into_etcd} {flag}")).await.unwrap_err().contains("has keys under this prefix"));
+    assert!(
+        run(folder, &format!("{into_etcd} {flag}"))
+            .await
+            .unwrap_err()
+            .contains("has keys under this prefix")
+    );
     let on_etcd = etcd.apiserver(&[flag, "--etcd-prefix=/own"]).await;
     assert!(state(&on_etcd.admin).await == wanted);
 
     let live = format!("--kubeconfig={}", etcd.kubeconfig(&on_etcd).display());
-    run(folder, &format!("snapshot save two {live}")).await.unwrap();
-    assert!(run(folder, &format!("snapshot restore two {live}")).await.unwrap_err().contains("has keys under"));
-    run(folder, "snapshot restore partial --data-dir=data").await.unwrap();
+    run(folder, &format!("snapshot save two {live}"))
+        .await
+        .unwrap();
+    assert!(
+        run(folder, &format!("snapshot restore two {live}"))
+            .await
+            .unwrap_err()
+            .contains("has keys under")
+    );
+    run(folder, "snapshot restore partial --data-dir=data")
+        .await
+        .unwrap();
     let server = file.apiserver(&[flag]).await;
     assert!(names(&server.admin.get(secrets).await).is_empty());
-    run(folder, &format!("snapshot restore two --kubeconfig={}", file.kubeconfig(&server).display())).await.unwrap();
+    run(
+        folder,
+        &format!(
+            "snapshot restore two --kubeconfig={}",
+            file.kubeconfig(&server).display()
+        ),
+    )
+    .await
+    .unwrap();
     assert!(state(&server.admin).await == wanted);
 }
 
@@ -193,8 +359,21 @@ async fn snapshots_move_between_stores_and_stay_encrypted() {
 async fn format_1_is_restored_and_a_bad_file_changes_nothing() {
     let site = Site::new(Store::Embedded).await;
     let (folder, mut server) = (site.folder.path(), site.apiserver(&[]).await);
-    let before = server.admin.ok(&format!("POST {MAPS}"), json!({"metadata": {"name": "old"}})).await;
-    let changed = |place: usize| [&FORMAT_1[..place], &[FORMAT_1[place] + 1], &FORMAT_1[place + 1..]].concat();
+    let before = server
+        .admin
+        .ok(
+            &format!("POST {MAPS}"),
+            json!({"metadata": {"name": "old"}}),
+        )
+        .await;
+    let changed = |place: usize| {
+        [
+            &FORMAT_1[..place],
+            &[FORMAT_1[place] + 1],
+            &FORMAT_1[place + 1..],
+        ]
+        .concat()
+    };
     site.kubeconfig(&server);
     for (content, phrase) in [
         (changed(100), "damaged"),
@@ -204,19 +383,40 @@ async fn format_1_is_restored_and_a_bad_file_changes_nothing() {
         (FORMAT_1.to_vec(), "secrets/kept/password"),
     ] {
         std::fs::write(folder.join("file"), &content).unwrap();
-        let message = run(folder, "snapshot restore file --kubeconfig=kubeconfig").await.unwrap_err();
-        assert!(message.contains(phrase) && message.lines().count() == 1, "{message}");
-        let answer = server.admin.raw(&format!("PUT {ROUTE}"), "application/octet-stream", JSON, content).await;
+        let message = run(folder, "snapshot restore file --kubeconfig=kubeconfig")
+            .await
+            .unwrap_err();
+        assert!(
+            message.contains(phrase) && message.lines().count() == 1,
+            "{message}"
+        );
+        let answer = server
+            .admin
+            .raw(
+                &format!("PUT {ROUTE}"),
+                "application/octet-stream",
+                JSON,
+                content,
+            )
+            .await;
         assert!(answer.status() == 400 && String::from_utf8_lossy(answer.body()).contains(phrase));
         assert_eq!(server.admin.get(&format!("{MAPS}/old")).await, before);
     }
     for (arguments, phrase) in [
         ("save . --kubeconfig=kubeconfig", "not a regular file"),
         ("save out --data-dir=absent", "holds no store"),
-        ("restore file --etcd-prefix=/other", "need --data-dir or --etcd-servers"),
-        ("restore file --data-dir=absent --kubeconfig=kubeconfig", "not both"),
+        (
+            "restore file --etcd-prefix=/other",
+            "need --data-dir or --etcd-servers",
+        ),
+        (
+            "restore file --data-dir=absent --kubeconfig=kubeconfig",
+            "not both",
+        ),
     ] {
-        let message = run(folder, &format!("snapshot {arguments}")).await.unwrap_err();
+        let message = run(folder, &format!("snapshot {arguments}"))
+            .await
+            .unwrap_err();
         assert!(message.contains(phrase), "{arguments}: {message}");
     }
 
@@ -225,12 +425,32 @@ async fn format_1_is_restored_and_a_bad_file_changes_nothing() {
         &site,
         json!([{"resources": ["secrets"], "providers": [key("aescbc", "b", 32), key("aesgcm", "a", 32)]}]),
     );
-    run(folder, &format!("snapshot restore file --data-dir=data {}", encryption::FLAG)).await.unwrap();
-    configure(&site, json!([{"resources": ["secrets"], "providers": [key("aescbc", "b", 32)]}]));
+    run(
+        folder,
+        &format!("snapshot restore file --data-dir=data {}", encryption::FLAG),
+    )
+    .await
+    .unwrap();
+    configure(
+        &site,
+        json!([{"resources": ["secrets"], "providers": [key("aescbc", "b", 32)]}]),
+    );
     let server = site.apiserver(&[encryption::FLAG]).await;
-    let secret = server.admin.get("/api/v1/namespaces/kept/secrets/password").await;
-    assert!(secret["data"]["k"] == "aHVudGVyMg==" && number(&secret) > 5000, "{secret}");
-    assert_eq!(server.admin.get("/api/v1/namespaces/kept/configmaps/settings").await["data"]["colour"], "blue");
+    let secret = server
+        .admin
+        .get("/api/v1/namespaces/kept/secrets/password")
+        .await;
+    assert!(
+        secret["data"]["k"] == "aHVudGVyMg==" && number(&secret) > 5000,
+        "{secret}"
+    );
+    assert_eq!(
+        server
+            .admin
+            .get("/api/v1/namespaces/kept/configmaps/settings")
+            .await["data"]["colour"],
+        "blue"
+    );
     assert!(names(&server.admin.get(MAPS).await).is_empty());
 }
 
@@ -238,23 +458,61 @@ async fn format_1_is_restored_and_a_bad_file_changes_nothing() {
 async fn only_an_administrator_saves_or_restores() {
     let site = Site::new(Store::Embedded).await;
     let server = site.apiserver(&[]).await;
-    let (nobody, stranger) = (Client::new(&server.url, Some("nobody")), Client::new(&server.url, None));
-    let saved = server.admin.raw(&format!("GET {ROUTE}"), JSON, JSON, Vec::new()).await.into_body();
+    let (nobody, stranger) = (
+        Client::new(&server.url, Some("nobody")),
+        Client::new(&server.url, None),
+    );
+    let saved = server
+        .admin
+        .raw(&format!("GET {ROUTE}"), JSON, JSON, Vec::new())
+        .await
+        .into_body();
     let codes = async |client: &Client| {
-        let got = client.raw(&format!("GET {ROUTE}"), JSON, JSON, Vec::new()).await.status().as_u16();
+        let got = client
+            .raw(&format!("GET {ROUTE}"), JSON, JSON, Vec::new())
+            .await
+            .status()
+            .as_u16();
         // A body that is refused unread would end an HTTP/1.1 connection before the answer is seen.
-        let body = if got == 200 { saved.clone() } else { Vec::new() };
-        [got, client.raw(&format!("PUT {ROUTE}"), JSON, JSON, body).await.status().as_u16()]
+        let body = if got == 200 {
+            saved.clone()
+        } else {
+            Vec::new()
+        };
+        [
+            got,
+            client
+                .raw(&format!("PUT {ROUTE}"), JSON, JSON, body)
+                .await
+                .status()
+                .as_u16(),
+        ]
     };
     let kubectl = Kubectl(site.kubeconfig(&server));
-    kubectl.run("create clusterrole urls --verb=* --non-resource-url=*").await;
-    kubectl.run("create clusterrolebinding urls --clusterrole=urls --user=nobody").await;
-    assert_eq!([codes(&stranger).await, codes(&nobody).await], [[403; 2]; 2]);
-    kubectl.run("create clusterrolebinding all --clusterrole=cluster-admin --user=nobody").await;
+    kubectl
+        .run("create clusterrole urls --verb=* --non-resource-url=*")
+        .await;
+    kubectl
+        .run("create clusterrolebinding urls --clusterrole=urls --user=nobody")
+        .await;
+    assert_eq!(
+        [codes(&stranger).await, codes(&nobody).await],
+        [[403; 2]; 2]
+    );
+    kubectl
+        .run("create clusterrolebinding all --clusterrole=cluster-admin --user=nobody")
+        .await;
     assert_eq!(codes(&nobody).await, [200; 2]);
-    assert_eq!(codes(&nobody).await, [403; 2], "the restore has taken the binding away");
+    assert_eq!(
+        codes(&nobody).await,
+        [403; 2],
+        "the restore has taken the binding away"
+    );
     for url in ["/", "/apis", "/openapi/v3"] {
-        assert!(!server.admin.get(url).await.to_string().contains("snapshot"), "{url}");
+        assert!(
+            !server.admin.get(url).await.to_string().contains("snapshot"),
+            "{url}"
+        );
     }
 }
 
@@ -263,12 +521,25 @@ async fn a_restore_that_is_killed_leaves_one_state_whole() {
     let site = Site::new(Store::Embedded).await;
     let (folder, mut server) = (site.folder.path(), site.apiserver(&[]).await);
     let create = async |client: &Client, name: &str, size: usize| {
-        client.ok(&format!("POST {MAPS}"), json!({"metadata": {"name": name}, "data": {"k": "x".repeat(size)}})).await
+        client
+            .ok(
+                &format!("POST {MAPS}"),
+                json!({"metadata": {"name": name}, "data": {"k": "x".repeat(size)}}),
+            )
+            .await
     };
-    let take = async |client: &Client| client.raw(&format!("GET {ROUTE}"), JSON, JSON, Vec::new()).await.into_body();
+    let take = async |client: &Client| {
+        client
+            .raw(&format!("GET {ROUTE}"), JSON, JSON, Vec::new())
+            .await
+            .into_body()
+    };
     create(&server.admin, "old", 1).await;
     std::fs::write(folder.join("old"), take(&server.admin).await).unwrap();
-    server.admin.ok(&format!("DELETE {MAPS}/old"), Value::Null).await;
+    server
+        .admin
+        .ok(&format!("DELETE {MAPS}/old"), Value::Null)
+        .await;
     let new = ["a", "b", "c", "d", "e", "f"];
     for name in new {
         create(&server.admin, name, 900_000).await;
@@ -279,12 +550,21 @@ async fn a_restore_that_is_killed_leaves_one_state_whole() {
     let (file, mut interrupted) = (folder.join("data/store.redb"), 0);
     for attempt in 0..20 {
         std::fs::remove_file(&file).unwrap();
-        run(folder, "snapshot restore old --data-dir=data").await.unwrap();
+        run(folder, "snapshot restore old --data-dir=data")
+            .await
+            .unwrap();
         let mut server = site.apiserver(&[]).await;
         site.kubeconfig(&server);
         let size = file.metadata().unwrap().len();
-        let mut restore = skiff(folder, &["snapshot", "restore", "new", "--kubeconfig=kubeconfig"]);
-        let _restore = restore.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null()).spawn().unwrap();
+        let mut restore = skiff(
+            folder,
+            &["snapshot", "restore", "new", "--kubeconfig=kubeconfig"],
+        );
+        let _restore = restore
+            .stdout(std::process::Stdio::null())
+            .stderr(std::process::Stdio::null())
+            .spawn()
+            .unwrap();
         // The file grows as the transaction is written.
         let growth = async {
             while file.metadata().unwrap().len() < size + (1 << 20) * (1 + attempt % 2 * 3) {
@@ -295,7 +575,11 @@ async fn a_restore_that_is_killed_leaves_one_state_whole() {
         server.process.kill().await.unwrap();
         let server = site.apiserver(&[]).await;
         let list = server.admin.get(MAPS).await;
-        assert!(names(&list) == ["old"] || names(&list) == new, "{:?}", names(&list));
+        assert!(
+            names(&list) == ["old"] || names(&list) == new,
+            "{:?}",
+            names(&list)
+        );
         interrupted += usize::from(names(&list) == ["old"]);
         if interrupted == 2 {
             return;

@@ -25,8 +25,14 @@ type Connection = BufReader<TlsStream<TcpStream>>;
 
 /// An HTTP/1.1 connection.
 async fn connect(apiserver: &Apiserver) -> Connection {
-    let config = skiff_callout::client_config(&Credentials { trusts_anyone: true, ..Credentials::default() }).unwrap();
-    let tcp = TcpStream::connect(apiserver.url.strip_prefix("https://").unwrap()).await.unwrap();
+    let config = skiff_callout::client_config(&Credentials {
+        trusts_anyone: true,
+        ..Credentials::default()
+    })
+    .unwrap();
+    let tcp = TcpStream::connect(apiserver.url.strip_prefix("https://").unwrap())
+        .await
+        .unwrap();
     let tls = TlsConnector::from(Arc::new(config)).connect("localhost".try_into().unwrap(), tcp);
     BufReader::new(tls.await.unwrap())
 }
@@ -40,7 +46,10 @@ async fn send(connection: &mut Connection, text: &str) {
 async fn read_head(connection: &mut Connection) -> String {
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
-        assert!(connection.read_line(&mut head).await.unwrap() > 0, "the connection was closed");
+        assert!(
+            connection.read_line(&mut head).await.unwrap() > 0,
+            "the connection was closed"
+        );
     }
     head
 }
@@ -48,8 +57,14 @@ async fn read_head(connection: &mut Connection) -> String {
 /// The same, for a reply whose body has a length and is passed over.
 async fn read_reply(connection: &mut Connection) -> String {
     let head = read_head(connection).await;
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
-    connection.read_exact(&mut vec![0; length.parse().unwrap()]).await.unwrap();
+    let length = head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: "))
+        .unwrap();
+    connection
+        .read_exact(&mut vec![0; length.parse().unwrap()])
+        .await
+        .unwrap();
     head
 }
 
@@ -66,8 +81,14 @@ async fn websocket(
     query: &str,
     headers: &[(&str, &str)],
 ) -> Result<WebSocketStream<Connection>, u16> {
-    let request = ClientRequestBuilder::new(format!("wss://localhost{MAPS}?watch=true{query}").parse().unwrap());
-    let request = headers.iter().fold(request, |request, (name, value)| request.with_header(*name, *value));
+    let request = ClientRequestBuilder::new(
+        format!("wss://localhost{MAPS}?watch=true{query}")
+            .parse()
+            .unwrap(),
+    );
+    let request = headers.iter().fold(request, |request, (name, value)| {
+        request.with_header(*name, *value)
+    });
     match tokio_tungstenite::client_async(request, connect(apiserver).await).await {
         Ok((socket, _)) => Ok(socket),
         Err(Error::Http(refusal)) => Err(refusal.status().as_u16()),
@@ -76,9 +97,15 @@ async fn websocket(
 }
 
 async fn next_event(socket: &mut WebSocketStream<Connection>) -> String {
-    let Message::Text(text) = socket.next().await.unwrap().unwrap() else { panic!("JSON comes as text") };
+    let Message::Text(text) = socket.next().await.unwrap().unwrap() else {
+        panic!("JSON comes as text")
+    };
     let event: Value = serde_json::from_str(&text).unwrap();
-    format!("{} {}", event["type"].as_str().unwrap(), event["object"]["metadata"]["name"].as_str().unwrap())
+    format!(
+        "{} {}",
+        event["type"].as_str().unwrap(),
+        event["object"]["metadata"]["name"].as_str().unwrap()
+    )
 }
 
 #[tokio::test]
@@ -88,22 +115,41 @@ async fn a_watch_over_a_websocket_sends_one_message_for_each_event() {
     create_maps(&apiserver, 2, "line\nbreak").await;
 
     let mut socket = websocket(&apiserver, "", &[ADMIN, ORIGIN]).await.unwrap();
-    assert_eq!([next_event(&mut socket).await, next_event(&mut socket).await], ["ADDED m0", "ADDED m1"]);
+    assert_eq!(
+        [next_event(&mut socket).await, next_event(&mut socket).await],
+        ["ADDED m0", "ADDED m1"]
+    );
     socket.send(Message::Ping("alive?".into())).await.unwrap();
-    assert_eq!(socket.next().await.unwrap().unwrap(), Message::Pong("alive?".into()));
-    apiserver.admin.ok(&format!("DELETE {MAPS}/m1"), Value::Null).await;
+    assert_eq!(
+        socket.next().await.unwrap().unwrap(),
+        Message::Pong("alive?".into())
+    );
+    apiserver
+        .admin
+        .ok(&format!("DELETE {MAPS}/m1"), Value::Null)
+        .await;
     assert_eq!(next_event(&mut socket).await, "DELETED m1");
 
     let protobuf = ("accept", "application/vnd.kubernetes.protobuf");
-    let mut binary = websocket(&apiserver, "&timeoutSeconds=1", &[ADMIN, ORIGIN, protobuf]).await.unwrap();
-    assert!(matches!(binary.next().await, Some(Ok(Message::Binary(event))) if event.starts_with(b"\x0a\x05ADDED")));
-    assert!(matches!(binary.next().await, Some(Ok(Message::Close(Some(_))))));
+    let mut binary = websocket(&apiserver, "&timeoutSeconds=1", &[ADMIN, ORIGIN, protobuf])
+        .await
+        .unwrap();
+    assert!(
+        matches!(binary.next().await, Some(Ok(Message::Binary(event))) if event.starts_with(b"\x0a\x05ADDED"))
+    );
+    assert!(matches!(
+        binary.next().await,
+        Some(Ok(Message::Close(Some(_))))
+    ));
 
     // A client that leaves takes its watch with it.
     drop(socket);
     eventually(async || {
         let metrics = apiserver.admin.text("/metrics").await;
-        let open = metrics.lines().find(|line| line.starts_with("apiserver_longrunning_requests{")).unwrap();
+        let open = metrics
+            .lines()
+            .find(|line| line.starts_with("apiserver_longrunning_requests{"))
+            .unwrap();
         open.ends_with(" 0").then_some(()).ok_or(open.to_owned())
     })
     .await;
@@ -113,21 +159,41 @@ async fn a_watch_over_a_websocket_sends_one_message_for_each_event() {
 async fn a_websocket_may_carry_its_token_in_a_subprotocol() {
     let site = Site::new(Store::Embedded).await;
     let apiserver = site.apiserver(&[]).await;
-    let token = |token| format!("base64url.bearer.authorization.k8s.io.{}", BASE64_URL_SAFE_NO_PAD.encode(token));
+    let token = |token| {
+        format!(
+            "base64url.bearer.authorization.k8s.io.{}",
+            BASE64_URL_SAFE_NO_PAD.encode(token)
+        )
+    };
 
     let cases = [
         (format!("{}, base64.binary.k8s.io", token("admin")), None),
-        (format!("{}, base64.binary.k8s.io", token("nobody")), Some(403)),
-        (format!("{}, base64.binary.k8s.io", token("unknown")), Some(401)),
+        (
+            format!("{}, base64.binary.k8s.io", token("nobody")),
+            Some(403),
+        ),
+        (
+            format!("{}, base64.binary.k8s.io", token("unknown")),
+            Some(401),
+        ),
         (token("admin"), Some(401)),
         (format!("{0}, {0}, a", token("admin")), Some(401)),
         (format!("{}, a, b", token("admin")), Some(400)),
     ];
     for (protocols, refusal) in cases {
-        let outcome = websocket(&apiserver, "", &[ORIGIN, ("sec-websocket-protocol", &protocols)]).await;
+        let outcome = websocket(
+            &apiserver,
+            "",
+            &[ORIGIN, ("sec-websocket-protocol", &protocols)],
+        )
+        .await;
         assert_eq!(outcome.err(), refusal, "{protocols}");
     }
-    assert_eq!(websocket(&apiserver, "", &[ADMIN]).await.err(), Some(403), "without an Origin");
+    assert_eq!(
+        websocket(&apiserver, "", &[ADMIN]).await.err(),
+        Some(403),
+        "without an Origin"
+    );
 }
 
 #[tokio::test]
@@ -147,11 +213,17 @@ async fn only_large_replies_are_compressed_and_only_on_request() {
     for (path, codings, is_compressed) in cases {
         let request = http::Request::get(&path).header("accept-encoding", codings);
         let response = apiserver.admin.send(request, Vec::new()).await;
-        assert_eq!(response.headers().get("content-encoding").is_some(), is_compressed, "{path} {codings}");
+        assert_eq!(
+            response.headers().get("content-encoding").is_some(),
+            is_compressed,
+            "{path} {codings}"
+        );
 
         if is_compressed {
             let mut text = String::new();
-            flate2::read::GzDecoder::new(&response.body()[..]).read_to_string(&mut text).unwrap();
+            flate2::read::GzDecoder::new(&response.body()[..])
+                .read_to_string(&mut text)
+                .unwrap();
             assert!(text == apiserver.admin.text(&path).await, "{path}");
         }
     }
@@ -166,41 +238,67 @@ async fn a_connection_outlives_a_request_that_is_refused_before_its_body_is_read
     let cases = [
         ("unknown", MAPS, 500_000, "401"),
         ("nobody", MAPS, 500_000, "403"),
-        ("admin", "/api/v1/namespaces/default/nothings", 500_000, "404"),
+        (
+            "admin",
+            "/api/v1/namespaces/default/nothings",
+            500_000,
+            "404",
+        ),
         ("admin", MAPS, 4_000_000, "413"),
     ];
     for (token, path, length, code) in cases {
-        let head =
-            format!("POST {path} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {token}\r\nContent-Length: {length}");
-        send(&mut connection, &format!("{head}\r\n\r\n{}", " ".repeat(length))).await;
+        let head = format!(
+            "POST {path} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {token}\r\nContent-Length: {length}"
+        );
+        send(
+            &mut connection,
+            &format!("{head}\r\n\r\n{}", " ".repeat(length)),
+        )
+        .await;
         assert_eq!(read_reply(&mut connection).await[9..12], *code);
     }
 
     // This body is never sent, so the client must hear that the connection ends.
     send(
         &mut connection,
-        &format!("POST {MAPS} HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n"),
+        &format!(
+            "POST {MAPS} HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n"
+        ),
     )
     .await;
     let refusal = read_reply(&mut connection).await;
-    assert!(refusal.starts_with("HTTP/1.1 403") && refusal.contains("connection: close"), "{refusal}");
+    assert!(
+        refusal.starts_with("HTTP/1.1 403") && refusal.contains("connection: close"),
+        "{refusal}"
+    );
 }
 
 #[tokio::test]
 async fn lists_that_one_user_does_not_read_shut_out_no_other() {
     let site = Site::new(Store::Embedded).await;
-    std::fs::write(site.folder.path().join("tokens.csv"), "admin,admin,1,system:masters\nidle,idle,2\nbusy,busy,3\n")
-        .unwrap();
+    std::fs::write(
+        site.folder.path().join("tokens.csv"),
+        "admin,admin,1,system:masters\nidle,idle,2\nbusy,busy,3\n",
+    )
+    .unwrap();
     let apiserver = site.apiserver(&["--authorization-mode=AlwaysAllow"]).await;
     create_maps(&apiserver, 9, &"text ".repeat(200_000)).await;
 
     let unread = futures::future::join_all((0..60).map(async |_| {
         let mut connection = connect(&apiserver).await;
-        send(&mut connection, &format!("GET {MAPS} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer idle\r\n\r\n")).await;
+        send(
+            &mut connection,
+            &format!("GET {MAPS} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer idle\r\n\r\n"),
+        )
+        .await;
         (read_head(&mut connection).await, connection)
     }));
     let unread = unread.await;
-    assert!(unread.iter().all(|(head, _)| head.starts_with("HTTP/1.1 200")));
+    assert!(
+        unread
+            .iter()
+            .all(|(head, _)| head.starts_with("HTTP/1.1 200"))
+    );
 
     let other = Client::new(&apiserver.url, Some("busy"));
     assert_eq!(names(&other.get(MAPS).await).len(), 9);
@@ -211,11 +309,19 @@ async fn the_health_checks_have_metrics_of_their_own() {
     let site = Site::new(Store::Embedded).await;
     let apiserver = site.apiserver(&[]).await;
     for _ in 0..2 {
-        apiserver.admin.raw("GET /readyz", JSON, "*/*", Vec::new()).await;
+        apiserver
+            .admin
+            .raw("GET /readyz", JSON, "*/*", Vec::new())
+            .await;
     }
 
     let metrics = apiserver.admin.text("/metrics/slis").await;
-    assert!(metrics.contains("kubernetes_healthcheck{name=\"etcd\",type=\"readyz\"} 1\n"), "{metrics}");
-    assert!(metrics.contains("kubernetes_healthchecks_total{name=\"ping\",status=\"success\",type=\"readyz\"} 2\n"));
+    assert!(
+        metrics.contains("kubernetes_healthcheck{name=\"etcd\",type=\"readyz\"} 1\n"),
+        "{metrics}"
+    );
+    assert!(metrics.contains(
+        "kubernetes_healthchecks_total{name=\"ping\",status=\"success\",type=\"readyz\"} 2\n"
+    ));
     assert!(!metrics.contains("apiserver_"));
 }

@@ -9,8 +9,13 @@ use crate::peers::Peer;
 use crate::programs::{Site, Store};
 
 fn managers(object: &Value) -> Vec<&str> {
-    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-    entries.map(|entry| entry["manager"].as_str().unwrap()).collect()
+    let entries = object["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    entries
+        .map(|entry| entry["manager"].as_str().unwrap())
+        .collect()
 }
 
 #[tokio::test]
@@ -22,17 +27,30 @@ async fn a_write_through_one_group_of_events_forgets_the_managers_of_the_other()
     let newer = "/apis/events.k8s.io/v1/namespaces/default/events";
 
     let event = json!({"metadata": {"name": "a"}, "involvedObject": {"namespace": "default"}, "reason": "R"});
-    admin.ok(&format!("POST {core}?fieldManager=one"), event).await;
-    let labelled =
-        admin.ok(&format!("PATCH {core}/a?fieldManager=two"), json!({"metadata": {"labels": {"a": "1"}}})).await;
+    admin
+        .ok(&format!("POST {core}?fieldManager=one"), event)
+        .await;
+    let labelled = admin
+        .ok(
+            &format!("PATCH {core}/a?fieldManager=two"),
+            json!({"metadata": {"labels": {"a": "1"}}}),
+        )
+        .await;
     assert_eq!(managers(&labelled), ["one", "two"]);
 
-    let relabelled =
-        admin.ok(&format!("PATCH {newer}/a?fieldManager=three"), json!({"metadata": {"labels": {"b": "1"}}})).await;
+    let relabelled = admin
+        .ok(
+            &format!("PATCH {newer}/a?fieldManager=three"),
+            json!({"metadata": {"labels": {"b": "1"}}}),
+        )
+        .await;
     assert_eq!(managers(&relabelled), ["three"]);
 
     let unchanged = admin.get(&format!("{core}/a")).await;
-    assert_eq!(managers(&admin.ok(&format!("PUT {core}/a"), unchanged).await), [""; 0]);
+    assert_eq!(
+        managers(&admin.ok(&format!("PUT {core}/a"), unchanged).await),
+        [""; 0]
+    );
 }
 
 #[tokio::test]
@@ -42,13 +60,20 @@ async fn the_writer_of_an_autoscalers_v1_status_owns_the_annotation_that_follows
     let admin = &apiserver.admin;
     let autoscalers = "/apis/autoscaling/v1/namespaces/default/horizontalpodautoscalers";
 
-    let spec =
-        json!({"maxReplicas": 3, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}});
+    let spec = json!({"maxReplicas": 3, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}});
     let mut autoscaler = admin
-        .ok(&format!("POST {autoscalers}?fieldManager=one"), json!({"metadata": {"name": "a"}, "spec": spec}))
+        .ok(
+            &format!("POST {autoscalers}?fieldManager=one"),
+            json!({"metadata": {"name": "a"}, "spec": spec}),
+        )
         .await;
     autoscaler["status"]["currentCPUUtilizationPercentage"] = 5.into();
-    let written = admin.ok(&format!("PUT {autoscalers}/a/status?fieldManager=two"), autoscaler).await;
+    let written = admin
+        .ok(
+            &format!("PUT {autoscalers}/a/status?fieldManager=two"),
+            autoscaler,
+        )
+        .await;
 
     let owned = json!({
         "f:metadata": {"f:annotations": {".": {}, "f:autoscaling.alpha.kubernetes.io/current-metrics": {}}},
@@ -70,12 +95,24 @@ async fn define_things(admin: &Client) {
 }
 
 /// The message of the refusal, which is empty if the apply succeeds.
-async fn apply_thing(admin: &Client, name: &str, manager: &str, version: &str, field: &str) -> String {
+async fn apply_thing(
+    admin: &Client,
+    name: &str,
+    manager: &str,
+    version: &str,
+    field: &str,
+) -> String {
     let api_version = format!("example.com/{version}");
     let thing = json!({"apiVersion": api_version, "kind": "Thing", "metadata": {"name": name}, "spec": {field: "x"}});
     let request = format!("PATCH /apis/{api_version}/things/{name}?fieldManager={manager}");
-    let response =
-        admin.raw(&request, "application/apply-patch+yaml", "application/json", thing.to_string().into()).await;
+    let response = admin
+        .raw(
+            &request,
+            "application/apply-patch+yaml",
+            "application/json",
+            thing.to_string().into(),
+        )
+        .await;
     let answer: Value = serde_json::from_slice(response.body()).unwrap();
     answer["message"].as_str().unwrap_or_default().into()
 }
@@ -89,18 +126,44 @@ async fn a_custom_object_must_fit_the_version_of_each_of_its_managers() {
 
     let steps = [
         ("a", "one", "v1", "shared", ""),
-        ("a", "two", "v2", "new", "failed to convert new object: .spec.new: field not declared in schema"),
-        ("a", "one", "v2", "new", "to last applied version: .spec.new: field not declared in schema"),
+        (
+            "a",
+            "two",
+            "v2",
+            "new",
+            "failed to convert new object: .spec.new: field not declared in schema",
+        ),
+        (
+            "a",
+            "one",
+            "v2",
+            "new",
+            "to last applied version: .spec.new: field not declared in schema",
+        ),
         ("b", "one", "v2", "new", ""),
         ("b", "two", "v1", "shared", ""),
-        ("b", "two", "v1", "old", "at version example.com/v2: .spec.old: field not declared in schema"),
+        (
+            "b",
+            "two",
+            "v1",
+            "old",
+            "at version example.com/v2: .spec.old: field not declared in schema",
+        ),
     ];
     for (name, manager, version, field, refusal) in steps {
         let message = apply_thing(admin, name, manager, version, field).await;
-        assert!(message.contains(refusal) && message.is_empty() == refusal.is_empty(), "{name} {field}: {message}");
+        assert!(
+            message.contains(refusal) && message.is_empty() == refusal.is_empty(),
+            "{name} {field}: {message}"
+        );
     }
 
-    let patched = admin.ok("PATCH /apis/example.com/v2/things/a", json!({"spec": {"new": "x"}})).await;
+    let patched = admin
+        .ok(
+            "PATCH /apis/example.com/v2/things/a",
+            json!({"spec": {"new": "x"}}),
+        )
+        .await;
     assert_eq!(patched["spec"], json!({"shared": "x", "new": "x"}));
     assert_eq!(managers(&patched), [""; 0]);
 }
@@ -127,11 +190,18 @@ async fn a_webhook_for_another_version_sees_and_keeps_the_fields_that_its_versio
         "clientConfig": webhook.client_config("/"),
         "rules": [{"apiGroups": ["example.com"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["things"]}]});
     let configuration = json!({"metadata": {"name": "things"}, "webhooks": [hook]});
-    admin.ok("POST /apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations", configuration).await;
+    admin
+        .ok(
+            "POST /apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
+            configuration,
+        )
+        .await;
 
-    let thing =
-        json!({"apiVersion": "example.com/v2", "kind": "Thing", "metadata": {"name": "a"}, "spec": {"new": "x"}});
+    let thing = json!({"apiVersion": "example.com/v2", "kind": "Thing", "metadata": {"name": "a"}, "spec": {"new": "x"}});
     let created = admin.ok("POST /apis/example.com/v2/things", thing).await;
 
-    assert_eq!(created["spec"], json!({"new": "x", "shared": r#""example.com/v1" "x""#}));
+    assert_eq!(
+        created["spec"],
+        json!({"new": "x", "shared": r#""example.com/v1" "x""#})
+    );
 }

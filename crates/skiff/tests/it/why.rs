@@ -12,27 +12,51 @@ use crate::faults::step;
 use crate::programs::{Kubectl, PATIENCE, eventually, skiff, up};
 
 pub(crate) async fn administrator(kubeconfig: &Path) -> Client {
-    let config =
-        kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig).unwrap(), &KubeConfigOptions::default())
-            .await;
+    let config = kube::Config::from_custom_kubeconfig(
+        Kubeconfig::read_from(kubeconfig).unwrap(),
+        &KubeConfigOptions::default(),
+    )
+    .await;
     Client(config.unwrap().try_into().unwrap())
 }
 
 /// The exit status, and what it printed: standard output, or its complaint if there is none.
 pub(crate) async fn run(kubeconfig: &Path, arguments: &str) -> (i32, String) {
-    let mut command = skiff(kubeconfig.parent().unwrap(), &arguments.split(' ').collect::<Vec<_>>());
-    let output = tokio::time::timeout(PATIENCE, command.env("KUBECONFIG", kubeconfig).output()).await.unwrap().unwrap();
-    let printed = if output.stdout.is_empty() { output.stderr } else { output.stdout };
-    (output.status.code().unwrap(), String::from_utf8(printed).unwrap())
+    let mut command = skiff(
+        kubeconfig.parent().unwrap(),
+        &arguments.split(' ').collect::<Vec<_>>(),
+    );
+    let output = tokio::time::timeout(PATIENCE, command.env("KUBECONFIG", kubeconfig).output())
+        .await
+        .unwrap()
+        .unwrap();
+    let printed = if output.stdout.is_empty() {
+        output.stderr
+    } else {
+        output.stdout
+    };
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(printed).unwrap(),
+    )
 }
 
 pub(crate) async fn diagnose(kubeconfig: &Path, arguments: &str) -> (i32, Value) {
     let (status, printed) = run(kubeconfig, &format!("why {arguments} -o json")).await;
-    (status, serde_json::from_str(&printed).unwrap_or_else(|_| json!({"causes": [], "printed": printed})))
+    (
+        status,
+        serde_json::from_str(&printed)
+            .unwrap_or_else(|_| json!({"causes": [], "printed": printed})),
+    )
 }
 
 /// Checks the status, and that each of `phrases` is printed.
-pub(crate) async fn check(kubeconfig: &Path, arguments: &str, status: i32, phrases: &[&str]) -> String {
+pub(crate) async fn check(
+    kubeconfig: &Path,
+    arguments: &str,
+    status: i32,
+    phrases: &[&str],
+) -> String {
     let (got, printed) = run(kubeconfig, arguments).await;
     assert!(
         got == status && phrases.iter().all(|phrase| printed.contains(phrase)),
@@ -43,13 +67,31 @@ pub(crate) async fn check(kubeconfig: &Path, arguments: &str, status: i32, phras
 
 /// A kubeconfig for a new ServiceAccount in `default` that may do what `rules` say there.
 pub(crate) async fn limited(kubeconfig: &Path, name: &str, rules: Value) -> PathBuf {
-    let (admin, rbac) = (administrator(kubeconfig).await, "POST /apis/rbac.authorization.k8s.io/v1/namespaces/default");
-    step(&admin, "default", &format!("create serviceaccount/{name}"), json!({})).await;
-    admin.ok(&format!("{rbac}/roles"), json!({"metadata": {"name": name}, "rules": rules})).await;
+    let (admin, rbac) = (
+        administrator(kubeconfig).await,
+        "POST /apis/rbac.authorization.k8s.io/v1/namespaces/default",
+    );
+    step(
+        &admin,
+        "default",
+        &format!("create serviceaccount/{name}"),
+        json!({}),
+    )
+    .await;
+    admin
+        .ok(
+            &format!("{rbac}/roles"),
+            json!({"metadata": {"name": name}, "rules": rules}),
+        )
+        .await;
     let binding = json!({"metadata": {"name": name}, "roleRef": {"kind": "Role", "name": name}, "subjects": [{"kind": "ServiceAccount", "name": name}]});
     admin.ok(&format!("{rbac}/rolebindings"), binding).await;
-    let token =
-        admin.ok(&format!("POST /api/v1/namespaces/default/serviceaccounts/{name}/token"), json!({"spec": {}})).await;
+    let token = admin
+        .ok(
+            &format!("POST /api/v1/namespaces/default/serviceaccounts/{name}/token"),
+            json!({"spec": {}}),
+        )
+        .await;
     let mut config = serde_json::to_value(Kubeconfig::read_from(kubeconfig).unwrap()).unwrap();
     config["users"][0]["user"] = json!({"token": token["status"]["token"]});
     let path = kubeconfig.with_file_name(name);
@@ -61,12 +103,29 @@ pub(crate) async fn limited(kubeconfig: &Path, name: &str, rules: Value) -> Path
 async fn healthy_and_mended_workloads_report_nothing_and_waiting_ends_when_it_should() {
     let folder = TempDir::new().unwrap();
     let (_cluster, kubeconfig) = up(folder.path(), &[]).await;
-    let (kubeconfig, admin) = (Path::new(&kubeconfig), &administrator(kubeconfig.as_ref()).await);
-    Kubectl(kubeconfig.into()).run("apply -f examples/web.yaml").await;
-    for object in ["statefulset/db", "daemonset/agent", "job/once", "cronjob/yearly", "pod/bare"] {
+    let (kubeconfig, admin) = (
+        Path::new(&kubeconfig),
+        &administrator(kubeconfig.as_ref()).await,
+    );
+    Kubectl(kubeconfig.into())
+        .run("apply -f examples/web.yaml")
+        .await;
+    for object in [
+        "statefulset/db",
+        "daemonset/agent",
+        "job/once",
+        "cronjob/yearly",
+        "pod/bare",
+    ] {
         step(admin, "default", &format!("create {object}"), json!({})).await;
     }
-    check(kubeconfig, "why --wait", 0, &["namespace/default is healthy"]).await;
+    check(
+        kubeconfig,
+        "why --wait",
+        0,
+        &["namespace/default is healthy"],
+    )
+    .await;
     for object in [
         "deploy/web",
         "Deployment web",
@@ -80,19 +139,34 @@ async fn healthy_and_mended_workloads_report_nothing_and_waiting_ends_when_it_sh
         "no/node-1",
     ] {
         let (status, answer) = diagnose(kubeconfig, object).await;
-        assert_eq!((status, &answer["healthy"], &answer["causes"]), (0, &json!(true), &json!([])), "{object}");
+        assert_eq!(
+            (status, &answer["healthy"], &answer["causes"]),
+            (0, &json!(true), &json!([])),
+            "{object}"
+        );
     }
 
     let plugins = TempDir::new().unwrap();
-    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_skiff"), plugins.path().join("kubectl-why")).unwrap();
-    let path = format!("{}:{}", plugins.path().display(), std::env::var("PATH").unwrap());
+    std::os::unix::fs::symlink(
+        env!("CARGO_BIN_EXE_skiff"),
+        plugins.path().join("kubectl-why"),
+    )
+    .unwrap();
+    let path = format!(
+        "{}:{}",
+        plugins.path().display(),
+        std::env::var("PATH").unwrap()
+    );
     let plugin = tokio::process::Command::new("kubectl")
         .args(["why", "deploy/web", "--kubeconfig"])
         .arg(kubeconfig)
         .env("PATH", path)
         .output()
         .await;
-    assert_eq!(String::from_utf8(plugin.unwrap().stdout).unwrap(), "deployment/web is healthy\n");
+    assert_eq!(
+        String::from_utf8(plugin.unwrap().stdout).unwrap(),
+        "deployment/web is healthy\n"
+    );
 
     for (arguments, says) in [
         ("why deploy/absent", "deployment/absent does not exist"),
@@ -104,8 +178,20 @@ async fn healthy_and_mended_workloads_report_nothing_and_waiting_ends_when_it_sh
         check(kubeconfig, arguments, 2, &[says]).await;
     }
 
-    step(admin, "default", "create deployment/slow", json!({"spec": {"minReadySeconds": 500}})).await;
-    step(admin, "default", "create deployment/app", json!({"pod": {"serviceAccountName": "x"}})).await;
+    step(
+        admin,
+        "default",
+        "create deployment/slow",
+        json!({"spec": {"minReadySeconds": 500}}),
+    )
+    .await;
+    step(
+        admin,
+        "default",
+        "create deployment/app",
+        json!({"pod": {"serviceAccountName": "x"}}),
+    )
+    .await;
     tokio::join!(
         check(
             kubeconfig,
@@ -117,26 +203,59 @@ async fn healthy_and_mended_workloads_report_nothing_and_waiting_ends_when_it_sh
             kubeconfig,
             "why deploy/app --wait",
             1,
-            &["fix: kubectl create serviceaccount x -n default", "will not mend by itself"]
+            &[
+                "fix: kubectl create serviceaccount x -n default",
+                "will not mend by itself"
+            ]
         ),
     );
     let whole = diagnose(kubeconfig, "-n default").await.1;
-    assert_eq!([&whole["causes"][0]["reason"], &whole["causes"][1]["reason"]], ["ServiceAccountMissing", "RollingOut"]);
+    assert_eq!(
+        [&whole["causes"][0]["reason"], &whole["causes"][1]["reason"]],
+        ["ServiceAccountMissing", "RollingOut"]
+    );
 
-    let owners =
-        limited(kubeconfig, "owners", json!([{"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get"]}]))
-            .await;
+    let owners = limited(
+        kubeconfig,
+        "owners",
+        json!([{"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get"]}]),
+    )
+    .await;
     check(
         &owners,
         "why deploy/app",
         1,
-        &["ServiceAccountMissing", "note: cannot read replicasets, serviceaccounts: forbidden"],
+        &[
+            "ServiceAccountMissing",
+            "note: cannot read replicasets, serviceaccounts: forbidden",
+        ],
     )
     .await;
-    check(&owners, "why deploy/web", 0, &["is healthy", "cannot read replicasets"]).await;
-    check(&owners, "why deploy/slow", 1, &["PodsUnavailable", "cannot read pods, replicasets"]).await;
-    check(&owners, "why sts/db", 2, &["cannot tell", "authorization: Forbidden"]).await;
-    assert_eq!(diagnose(&owners, "-n default").await.1["healthy"], Value::Null);
+    check(
+        &owners,
+        "why deploy/web",
+        0,
+        &["is healthy", "cannot read replicasets"],
+    )
+    .await;
+    check(
+        &owners,
+        "why deploy/slow",
+        1,
+        &["PodsUnavailable", "cannot read pods, replicasets"],
+    )
+    .await;
+    check(
+        &owners,
+        "why sts/db",
+        2,
+        &["cannot tell", "authorization: Forbidden"],
+    )
+    .await;
+    assert_eq!(
+        diagnose(&owners, "-n default").await.1["healthy"],
+        Value::Null
+    );
 
     // The old ReplicaSet keeps its condition, and its Events stay.
     step(
@@ -146,12 +265,19 @@ async fn healthy_and_mended_workloads_report_nothing_and_waiting_ends_when_it_sh
         json!({"spec": {"template": {"spec": {"serviceAccountName": "default"}}}}),
     )
     .await;
-    assert_eq!(check(kubeconfig, "why deploy/app --wait", 0, &[]).await, "deployment/app is healthy\n");
+    assert_eq!(
+        check(kubeconfig, "why deploy/app --wait", 0, &[]).await,
+        "deployment/app is healthy\n"
+    );
 }
 
 #[tokio::test]
 async fn a_component_that_is_absent_or_forbidden_is_named() {
-    let (site, apiserver) = cluster(&["--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount"]).await;
+    let (site, apiserver) = cluster(&[
+        "--authorization-mode=RBAC",
+        "--disable-admission-plugins=ServiceAccount",
+    ])
+    .await;
     let (admin, kubeconfig) = (&apiserver.admin, &site.kubeconfig(&apiserver));
     let until = async |object: &str, phrase: &str| {
         eventually(async || {
@@ -181,11 +307,21 @@ async fn a_component_that_is_absent_or_forbidden_is_named() {
             json!({"metadata": {"name": "few"}, "rules": rules}),
         )
         .await;
-    admin.ok("POST /apis/rbac.authorization.k8s.io/v1/clusterrolebindings", binding).await;
-    let text = std::fs::read_to_string(kubeconfig).unwrap().replace(r#""token":"admin""#, r#""token":"nobody""#);
+    admin
+        .ok(
+            "POST /apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+            binding,
+        )
+        .await;
+    let text = std::fs::read_to_string(kubeconfig)
+        .unwrap()
+        .replace(r#""token":"admin""#, r#""token":"nobody""#);
     std::fs::write(kubeconfig.with_file_name("nobody"), text).unwrap();
-    let _controller =
-        start(&site, "controller", "--leader-elect=false --kubeconfig=nobody --controllers=deployment,replicaset");
+    let _controller = start(
+        &site,
+        "controller",
+        "--leader-elect=false --kubeconfig=nobody --controllers=deployment,replicaset",
+    );
     assert!(
         until("deploy/web", "authorization: Forbidden")
             .await

@@ -17,7 +17,8 @@ pub(crate) trait Partial: Message + DeserializeOwned + Default {
         match format {
             Format::Json => serde_json::from_slice(bytes).map_err(Failure::wrong),
             Format::Protobuf => {
-                Self::decode(Envelope::open(bytes).map_err(Failure::wrong)?.message).map_err(Failure::wrong)
+                Self::decode(Envelope::open(bytes).map_err(Failure::wrong)?.message)
+                    .map_err(Failure::wrong)
             }
         }
     }
@@ -51,10 +52,14 @@ impl Object {
     /// Whether it is the stored object `name`, as the write `stamp` left it if one is given.
     pub(crate) fn check(&self, name: &str, stamp: Option<u64>) -> Result<(), Failure> {
         if self.metadata.name != name || self.metadata.resource_version.is_empty() {
-            return Err(Failure::wrong(format!("the answer is not the stored object {name}")));
+            return Err(Failure::wrong(format!(
+                "the answer is not the stored object {name}"
+            )));
         }
         if stamp.is_some() && self.stamp() != stamp {
-            return Err(Failure::wrong(format!("{name} came back without the change")));
+            return Err(Failure::wrong(format!(
+                "{name} came back without the change"
+            )));
         }
         Ok(())
     }
@@ -90,9 +95,16 @@ struct Name {
 impl List {
     /// Counts only the tester's objects: controllers put their own into every namespace.
     pub(crate) fn check(&self, expected: usize) -> Result<(), Failure> {
-        match self.items.iter().filter(|item| item.metadata.name.starts_with(ITEM_PREFIX)).count() {
+        match self
+            .items
+            .iter()
+            .filter(|item| item.metadata.name.starts_with(ITEM_PREFIX))
+            .count()
+        {
             found if found == expected => Ok(()),
-            found => Err(Failure::wrong(format!("a list has {found} items instead of {expected}"))),
+            found => Err(Failure::wrong(format!(
+                "a list has {found} items instead of {expected}"
+            ))),
         }
     }
 }
@@ -132,7 +144,10 @@ struct Condition {
 
 impl Pod {
     pub(crate) fn is_ready(&self) -> bool {
-        self.status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True")
+        self.status
+            .conditions
+            .iter()
+            .any(|condition| condition.r#type == "Ready" && condition.status == "True")
     }
 }
 
@@ -151,15 +166,33 @@ mod tests {
             (Format::Json, object("a", 7), true),
             (Format::Json, object("b", 7), false),
             (Format::Json, object("a", 6), false),
-            (Format::Json, object("a", 7).replace("resourceVersion", "other"), false),
+            (
+                Format::Json,
+                object("a", 7).replace("resourceVersion", "other"),
+                false,
+            ),
             (Format::Json, "{".into(), false),
             (Format::Protobuf, object("a", 7), false),
         ] {
-            let outcome = Object::read(format, body.as_bytes()).and_then(|object| object.check("a", Some(7)));
-            assert_eq!(outcome.err().map(|failure| failure.code), (!good).then(|| "wrong".into()), "{body}");
+            let outcome =
+                Object::read(format, body.as_bytes()).and_then(|object| object.check("a", Some(7)));
+            assert_eq!(
+                outcome.err().map(|failure| failure.code),
+                (!good).then(|| "wrong".into()),
+                "{body}"
+            );
         }
-        let items = ["item-0", "item-1", "kube-root-ca.crt"].map(|name| object(name, 0)).join(",");
-        let list = List::read(Format::Json, format!(r#"{{"metadata": {{}}, "items": [{items}]}}"#).as_bytes()).unwrap();
-        assert_eq!([1, 2, 3].map(|count| list.check(count).is_ok()), [false, true, false]);
+        let items = ["item-0", "item-1", "kube-root-ca.crt"]
+            .map(|name| object(name, 0))
+            .join(",");
+        let list = List::read(
+            Format::Json,
+            format!(r#"{{"metadata": {{}}, "items": [{items}]}}"#).as_bytes(),
+        )
+        .unwrap();
+        assert_eq!(
+            [1, 2, 3].map(|count| list.check(count).is_ok()),
+            [false, true, false]
+        );
     }
 }

@@ -51,11 +51,16 @@ impl Format {
 
 impl Payload {
     pub(crate) fn json(object: &Value) -> Self {
-        Self(Format::Json.media_type(), serde_json::to_vec(object).unwrap_or_default())
+        Self(
+            Format::Json.media_type(),
+            serde_json::to_vec(object).unwrap_or_default(),
+        )
     }
 
     pub(crate) fn object(format: Format, kind: Kind, object: Value) -> Result<Self, Failure> {
-        let (Format::Protobuf, Some(ty)) = (format, kind.schema()) else { return Ok(Self::json(&object)) };
+        let (Format::Protobuf, Some(ty)) = (format, kind.schema()) else {
+            return Ok(Self::json(&object));
+        };
         let mut object = object.into();
         skiff_schema::canonicalize(&mut object, ty).map_err(Failure::wrong)?;
         let mut bytes = Vec::new();
@@ -66,15 +71,26 @@ impl Payload {
 
 impl Client {
     pub(crate) fn new(connection: Connection, timeout: Duration) -> Self {
-        Self { connection, format: Format::Json, timeout, refusals: Refusals::Retried }
+        Self {
+            connection,
+            format: Format::Json,
+            timeout,
+            refusals: Refusals::Retried,
+        }
     }
 
     pub(crate) fn counting_refusals(&self) -> Self {
-        Self { refusals: Refusals::Counted, ..self.clone() }
+        Self {
+            refusals: Refusals::Counted,
+            ..self.clone()
+        }
     }
 
     pub(crate) fn retrying_refusals(&self) -> Self {
-        Self { refusals: Refusals::Retried, ..self.clone() }
+        Self {
+            refusals: Refusals::Retried,
+            ..self.clone()
+        }
     }
 
     pub(crate) async fn get(&self, path: &str) -> Result<Answer, Failure> {
@@ -96,31 +112,66 @@ impl Client {
     /// An apply has no protobuf form; its answer does.
     pub(crate) async fn apply(&self, path: &str, object: &Value) -> Result<Answer, Failure> {
         let payload = Payload("application/apply-patch+yaml", Payload::json(object).1);
-        self.call(Method::PATCH, &format!("{path}?fieldManager=skiff-bench&force=true"), Some(payload)).await
+        self.call(
+            Method::PATCH,
+            &format!("{path}?fieldManager=skiff-bench&force=true"),
+            Some(payload),
+        )
+        .await
     }
 
     pub(crate) async fn stream(&self, path: &str) -> Result<Body, Failure> {
         let request = self.request(Method::GET, path, None)?;
         match self.refusals {
-            Refusals::Retried => Ok(self.connection.open(request, self.timeout).await?.into_body()),
+            Refusals::Retried => Ok(self
+                .connection
+                .open(request, self.timeout)
+                .await?
+                .into_body()),
             Refusals::Counted => self.in_time(self.send_once(request)).await,
         }
     }
 
-    async fn call(&self, method: Method, path: &str, payload: Option<Payload>) -> Result<Answer, Failure> {
+    async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        payload: Option<Payload>,
+    ) -> Result<Answer, Failure> {
         let sent = Instant::now();
         let request = self.request(method, path, payload)?;
         let body = match self.refusals {
-            Refusals::Retried => Box::pin(self.connection.fetch(request, self.timeout)).await?.into_body(),
-            Refusals::Counted => self.in_time(async { Ok(self.send_once(request).await?.read_all().await?) }).await?,
+            Refusals::Retried => Box::pin(self.connection.fetch(request, self.timeout))
+                .await?
+                .into_body(),
+            Refusals::Counted => {
+                self.in_time(async { Ok(self.send_once(request).await?.read_all().await?) })
+                    .await?
+            }
         };
-        Ok(Answer { body, span: Span { sent, answered: Instant::now() } })
+        Ok(Answer {
+            body,
+            span: Span {
+                sent,
+                answered: Instant::now(),
+            },
+        })
     }
 
-    fn request(&self, method: Method, path: &str, payload: Option<Payload>) -> Result<Request<Full<Bytes>>, Failure> {
-        let request = Request::builder().method(method).uri(path).header(ACCEPT, self.format.media_type());
+    fn request(
+        &self,
+        method: Method,
+        path: &str,
+        payload: Option<Payload>,
+    ) -> Result<Request<Full<Bytes>>, Failure> {
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(ACCEPT, self.format.media_type());
         let request = match payload {
-            Some(Payload(content_type, bytes)) => request.header(CONTENT_TYPE, content_type).body(bytes.into()),
+            Some(Payload(content_type, bytes)) => request
+                .header(CONTENT_TYPE, content_type)
+                .body(bytes.into()),
             None => request.body(Default::default()),
         };
         request.map_err(Failure::wrong)
@@ -135,13 +186,22 @@ impl Client {
 
         let retry_after = retry_after(&response);
         let body = response.into_body().read_all().await.unwrap_or_default();
-        let status = Status::read(Format::Json, &body).or_else(|_| Status::read(Format::Protobuf, &body));
+        let status =
+            Status::read(Format::Json, &body).or_else(|_| Status::read(Format::Protobuf, &body));
         let message = status.map_or(code.to_string(), |status| status.message);
-        Err(Failure { retry_after, ..Failure::new(code.as_u16(), message) })
+        Err(Failure {
+            retry_after,
+            ..Failure::new(code.as_u16(), message)
+        })
     }
 
-    async fn in_time<T>(&self, request: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    async fn in_time<T>(
+        &self,
+        request: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
         let late = |_| Failure::new("timeout", format!("no answer in {:?}", self.timeout));
-        tokio::time::timeout(self.timeout, request).await.map_err(late)?
+        tokio::time::timeout(self.timeout, request)
+            .await
+            .map_err(late)?
     }
 }

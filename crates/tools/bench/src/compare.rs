@@ -26,15 +26,29 @@ impl Comparison {
         let mut rows = vec![["workload", "", "A", "B", "B is"].map(String::from)];
         for pair in self.pairs() {
             for (measure, title) in HEADLINE.into_iter().enumerate() {
-                let (name, [a, b]) = (if measure == 0 { &pair.name } else { "" }, pair.values(measure));
-                let gain = if measure == 0 { verdict(b, a) } else { verdict(a, b) };
+                let (name, [a, b]) = (
+                    if measure == 0 { &pair.name } else { "" },
+                    pair.values(measure),
+                );
+                let gain = if measure == 0 {
+                    verdict(b, a)
+                } else {
+                    verdict(a, b)
+                };
                 rows.push([name.into(), title.into(), figure(a), figure(b), gain]);
             }
-            let [a, b] = pair.sides.map(|side| side.map_or("-".into(), Figures::errors_by_code));
+            let [a, b] = pair
+                .sides
+                .map(|side| side.map_or("-".into(), Figures::errors_by_code));
             rows.push([String::new(), "errors".into(), a, b, String::new()]);
         }
         let notes: String = self.notes().iter().map(|note| plain(note) + "\n").collect();
-        format!("A: {}\nB: {}\n{}{notes}", self.0[0].title(), self.0[1].title(), lay_out(&rows, 2))
+        format!(
+            "A: {}\nB: {}\n{}{notes}",
+            self.0[0].title(),
+            self.0[1].title(),
+            lay_out(&rows, 2)
+        )
     }
 
     pub(crate) fn pairs(&self) -> Vec<Pair<'_>> {
@@ -43,7 +57,10 @@ impl Comparison {
             for (name, figures) in report.series() {
                 match pairs.iter_mut().find(|pair| pair.name == name) {
                     Some(pair) => pair.sides[side] = Some(figures),
-                    None => pairs.push(Pair { name, sides: [0, 1].map(|place| (place == side).then_some(figures)) }),
+                    None => pairs.push(Pair {
+                        name,
+                        sides: [0, 1].map(|place| (place == side).then_some(figures)),
+                    }),
                 }
             }
         }
@@ -53,11 +70,17 @@ impl Comparison {
     /// Whatever makes the figures less comparable than they look.
     pub(crate) fn notes(&self) -> Vec<String> {
         let [a, b] = &self.0;
-        let unlike = a
-            .results
-            .iter()
-            .filter(|ours| b.results.iter().any(|theirs| theirs.name == ours.name && theirs.settings != ours.settings));
-        let unlike = unlike.map(|result| format!("{}: warning: A and B ran with different settings", result.name));
+        let unlike = a.results.iter().filter(|ours| {
+            b.results
+                .iter()
+                .any(|theirs| theirs.name == ours.name && theirs.settings != ours.settings)
+        });
+        let unlike = unlike.map(|result| {
+            format!(
+                "{}: warning: A and B ran with different settings",
+                result.name
+            )
+        });
         unlike
             .chain(a.notes().map(|note| format!("A: {note}")))
             .chain(b.notes().map(|note| format!("B: {note}")))
@@ -67,7 +90,11 @@ impl Comparison {
 
 /// B is better if `above` is the larger.
 fn verdict(above: Option<f64>, below: Option<f64>) -> String {
-    match above.zip(below).map(|(above, below)| above / below).filter(|ratio| ratio.is_finite() && *ratio > 0.0) {
+    match above
+        .zip(below)
+        .map(|(above, below)| above / below)
+        .filter(|ratio| ratio.is_finite() && *ratio > 0.0)
+    {
         None => "-".into(),
         Some(0.95..=1.05) => "within 5%".into(),
         Some(ratio @ 1.0..) => format!("{ratio:.2}x better"),
@@ -99,8 +126,18 @@ mod tests {
     #[test]
     fn series_are_paired_by_name_and_unlike_settings_are_named() {
         let a = report("a", &[result("get", 1, 100.0, [4.0, 8.0, 9.0])]);
-        let b = report("b", &[result("list", 1, 0.0, [1.0; 3]), result("get", 2, 300.0, [2.0, 8.1, 18.0])]);
-        let table = Comparison([a, b]).table().split_whitespace().collect::<Vec<_>>().join(" ");
+        let b = report(
+            "b",
+            &[
+                result("list", 1, 0.0, [1.0; 3]),
+                result("get", 2, 300.0, [2.0, 8.1, 18.0]),
+            ],
+        );
+        let table = Comparison([a, b])
+            .table()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
         for expected in [
             "get per second 100 300 3.00x better",
             "p50 ms 4.00 2.00 2.00x better p99 ms 8.00 8.10 within 5% p99.9 ms 9.00 18.0 2.00x worse errors 429: 2 429: 2",
@@ -114,11 +151,20 @@ mod tests {
     #[test]
     fn names_stay_text() {
         let name = "<b>&\"\u{1b}[2J\n";
-        let comparison = Comparison([1, 2].map(|n| report(name, &[result(name, n, 0.0, [-1.0, 0.0, 1e300])])));
+        let comparison =
+            Comparison([1, 2].map(|n| report(name, &[result(name, n, 0.0, [-1.0, 0.0, 1e300])])));
         let (table, plot) = (comparison.table(), comparison.plot());
-        assert!(!table.contains('\u{1b}') && table.contains("<b>&\"\u{fffd}[2J\u{fffd}"), "{table}");
+        assert!(
+            !table.contains('\u{1b}') && table.contains("<b>&\"\u{fffd}[2J\u{fffd}"),
+            "{table}"
+        );
         assert!(plot.contains("&lt;b&gt;&amp;\""), "{plot}");
-        assert_eq!(["<b>", "\u{1b}", "NaN", "width=\"-"].into_iter().find(|bad| plot.contains(bad)), None);
+        assert_eq!(
+            ["<b>", "\u{1b}", "NaN", "width=\"-"]
+                .into_iter()
+                .find(|bad| plot.contains(bad)),
+            None
+        );
     }
 
     #[test]
@@ -129,7 +175,10 @@ mod tests {
             (r#"{"version": 2}"#, "version 2"),
             (r#"{"version": 1}"#, "missing field"),
         ] {
-            assert!(Report::parse(text.as_bytes()).unwrap_err().contains(says), "{text}");
+            assert!(
+                Report::parse(text.as_bytes()).unwrap_err().contains(says),
+                "{text}"
+            );
         }
     }
 }

@@ -68,8 +68,16 @@ pub(crate) async fn drive(
     schedule: Schedule,
     stop: &CancellationToken,
 ) -> Result<Outcome, Error> {
-    let shared = Arc::new(Shared { schedule, taken: 0.into(), outcome: Mutex::default(), stop: stop.clone() });
-    let mut tasks: JoinSet<()> = lanes.into_iter().map(|lane| work(lane, shared.clone())).collect();
+    let shared = Arc::new(Shared {
+        schedule,
+        taken: 0.into(),
+        outcome: Mutex::default(),
+        stop: stop.clone(),
+    });
+    let mut tasks: JoinSet<()> = lanes
+        .into_iter()
+        .map(|lane| work(lane, shared.clone()))
+        .collect();
     while let Some(ended) = tasks.join_next().await {
         ended?;
     }
@@ -79,8 +87,13 @@ pub(crate) async fn drive(
     let mut outcome = std::mem::take(&mut *shared.outcome.lock());
     if let Some(rate) = schedule.rate {
         let measured = schedule.measured_turns(rate);
-        let unsent = measured.end.saturating_sub(shared.taken.load(Ordering::Relaxed).max(measured.start));
-        outcome.tally.fail(Failure::new("unsent", "the run ended before a request could be sent"), unsent);
+        let unsent = measured
+            .end
+            .saturating_sub(shared.taken.load(Ordering::Relaxed).max(measured.start));
+        outcome.tally.fail(
+            Failure::new("unsent", "the run ended before a request could be sent"),
+            unsent,
+        );
         outcome.held_back += unsent;
     }
     Ok(outcome)
@@ -88,14 +101,27 @@ pub(crate) async fn drive(
 
 async fn work(mut lane: impl Lane, shared: Arc<Shared>) {
     let mut has_measured = false;
-    while let Some(Some(turn)) = shared.stop.run_until_cancelled(shared.next_turn(has_measured)).await {
+    while let Some(Some(turn)) = shared
+        .stop
+        .run_until_cancelled(shared.next_turn(has_measured))
+        .await
+    {
         has_measured |= turn.measured;
         let result = lane.step(turn).await;
-        let unreachable = result.as_ref().is_err_and(|failure| failure.is("unreachable"));
-        let retry_after = result.as_ref().err().and_then(|failure| failure.retry_after);
+        let unreachable = result
+            .as_ref()
+            .is_err_and(|failure| failure.is("unreachable"));
+        let retry_after = result
+            .as_ref()
+            .err()
+            .and_then(|failure| failure.retry_after);
         match result {
             Ok(span) if turn.measured => {
-                shared.outcome.lock().tally.succeed(turn.planned.unwrap_or(span.sent), span.answered);
+                shared
+                    .outcome
+                    .lock()
+                    .tally
+                    .succeed(turn.planned.unwrap_or(span.sent), span.answered);
             }
             Ok(_) => {}
             Err(failure) if turn.measured => shared.outcome.lock().tally.fail(failure, 1),
@@ -103,8 +129,16 @@ async fn work(mut lane: impl Lane, shared: Arc<Shared>) {
         }
         if let Some(pause) = retry_after {
             // A lane that has yet to measure a request may send one after the end.
-            let latest = shared.schedule.end() + if has_measured { Duration::ZERO } else { shared.schedule.grace };
-            shared.stop.run_until_cancelled(sleep_until(latest.min(Instant::now() + pause))).await;
+            let latest = shared.schedule.end()
+                + if has_measured {
+                    Duration::ZERO
+                } else {
+                    shared.schedule.grace
+                };
+            shared
+                .stop
+                .run_until_cancelled(sleep_until(latest.min(Instant::now() + pause)))
+                .await;
         }
         // These fail at once, so a closed loop would spin.
         if unreachable && turn.planned.is_none() {
@@ -115,22 +149,42 @@ async fn work(mut lane: impl Lane, shared: Arc<Shared>) {
 
 impl Shared {
     async fn next_turn(&self, has_measured: bool) -> Option<Turn> {
-        let (Schedule { start, warm_up, rate, .. }, now) = (self.schedule, Instant::now());
+        let (
+            Schedule {
+                start,
+                warm_up,
+                rate,
+                ..
+            },
+            now,
+        ) = (self.schedule, Instant::now());
         let take = || self.taken.fetch_add(1, Ordering::Relaxed);
         let Some(rate) = rate else {
             // However slow a request is, each lane measures one.
             let goes_on = now < self.schedule.end() || !has_measured;
-            return goes_on.then(|| Turn { number: take() + 1, planned: None, measured: now >= start + warm_up });
+            return goes_on.then(|| Turn {
+                number: take() + 1,
+                planned: None,
+                measured: now >= start + warm_up,
+            });
         };
         let measured_turns = self.schedule.measured_turns(rate);
-        let index = (now < self.schedule.end()).then(take).filter(|index| *index < measured_turns.end)?;
-        let (planned, measured) =
-            (start + Duration::from_secs_f64(index as f64 / rate), measured_turns.contains(&index));
+        let index = (now < self.schedule.end())
+            .then(take)
+            .filter(|index| *index < measured_turns.end)?;
+        let (planned, measured) = (
+            start + Duration::from_secs_f64(index as f64 / rate),
+            measured_turns.contains(&index),
+        );
         if measured && now > planned + TIMER_SLACK {
             self.outcome.lock().held_back += 1;
         }
         wait_precisely(planned).await;
-        Some(Turn { number: index + 1, planned: Some(planned), measured })
+        Some(Turn {
+            number: index + 1,
+            planned: Some(planned),
+            measured,
+        })
     }
 }
 
@@ -170,19 +224,49 @@ mod tests {
         async fn step(&mut self, turn: Turn) -> Result<Span, Failure> {
             let (sent, (takes, code)) = (Instant::now(), self.0(turn.number));
             sleep(Duration::from_millis(takes)).await;
-            if code == 200 { Ok(Span { sent, answered: Instant::now() }) } else { Err(Failure::new(code, "")) }
+            if code == 200 {
+                Ok(Span {
+                    sent,
+                    answered: Instant::now(),
+                })
+            } else {
+                Err(Failure::new(code, ""))
+            }
         }
     }
 
     /// One lane, measured for a second.
-    async fn check(rate: Option<f64>, warm_up_ms: u64, script: fn(u64) -> (u64, u16), expected: &str) {
+    async fn check(
+        rate: Option<f64>,
+        warm_up_ms: u64,
+        script: fn(u64) -> (u64, u16),
+        expected: &str,
+    ) {
         let (second, warm_up) = (Duration::from_secs(1), Duration::from_millis(warm_up_ms));
-        let schedule = Schedule { start: Instant::now(), warm_up, duration: second, grace: second, rate };
-        let outcome = drive(vec![Scripted(script)], schedule, &CancellationToken::new()).await.unwrap();
+        let schedule = Schedule {
+            start: Instant::now(),
+            warm_up,
+            duration: second,
+            grace: second,
+            rate,
+        };
+        let outcome = drive(vec![Scripted(script)], schedule, &CancellationToken::new())
+            .await
+            .unwrap();
         let figures = outcome.tally.figures(schedule.start + warm_up, second);
-        let latency = figures.latency_ms.map(|latency| (latency.p50 as u64, latency.max as u64));
-        let (successes, per_second, errors) = (figures.successes, figures.per_second, figures.errors_by_code());
-        let Outcome { warm_up_failures, held_back, .. } = outcome;
+        let latency = figures
+            .latency_ms
+            .map(|latency| (latency.p50 as u64, latency.max as u64));
+        let (successes, per_second, errors) = (
+            figures.successes,
+            figures.per_second,
+            figures.errors_by_code(),
+        );
+        let Outcome {
+            warm_up_failures,
+            held_back,
+            ..
+        } = outcome;
         let found = format!(
             "{successes} at {per_second:.0}/s, {latency:?}, errors {errors}, {warm_up_failures} early, {held_back} held"
         );
@@ -191,9 +275,27 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_failure_is_counted_and_never_timed() {
-        let script = |number| if number % 2 == 0 { (90, 429) } else { (10, 200) };
-        check(None, 0, script, "10 at 10/s, Some((10, 10)), errors 429: 10, 0 early, 0 held").await;
-        check(None, 0, |_| (100, 500), "0 at 0/s, None, errors 500: 10, 0 early, 0 held").await;
+        let script = |number| {
+            if number % 2 == 0 {
+                (90, 429)
+            } else {
+                (10, 200)
+            }
+        };
+        check(
+            None,
+            0,
+            script,
+            "10 at 10/s, Some((10, 10)), errors 429: 10, 0 early, 0 held",
+        )
+        .await;
+        check(
+            None,
+            0,
+            |_| (100, 500),
+            "0 at 0/s, None, errors 500: 10, 0 early, 0 held",
+        )
+        .await;
     }
 
     #[tokio::test(start_paused = true)]
@@ -203,19 +305,49 @@ mod tests {
             2 => (100, 503),
             _ => (50, 200),
         };
-        check(None, 500, script, "20 at 20/s, Some((50, 50)), errors 0, 1 early, 0 held").await;
-        check(Some(4.0), 500, script, "4 at 4/s, Some((50, 50)), errors 0, 1 early, 0 held").await;
+        check(
+            None,
+            500,
+            script,
+            "20 at 20/s, Some((50, 50)), errors 0, 1 early, 0 held",
+        )
+        .await;
+        check(
+            Some(4.0),
+            500,
+            script,
+            "4 at 4/s, Some((50, 50)), errors 0, 1 early, 0 held",
+        )
+        .await;
     }
 
     #[tokio::test(start_paused = true)]
     async fn an_open_loop_charges_a_stall_to_every_request_that_was_due() {
         let script = |number| (if number == 1 { 900 } else { 10 }, 200);
-        check(None, 0, script, "11 at 11/s, Some((10, 900)), errors 0, 0 early, 0 held").await;
-        check(Some(10.0), 0, script, "10 at 10/s, Some((450, 900)), errors 0, 0 early, 9 held").await;
+        check(
+            None,
+            0,
+            script,
+            "11 at 11/s, Some((10, 900)), errors 0, 0 early, 0 held",
+        )
+        .await;
+        check(
+            Some(10.0),
+            0,
+            script,
+            "10 at 10/s, Some((450, 900)), errors 0, 0 early, 9 held",
+        )
+        .await;
     }
 
     #[tokio::test(start_paused = true)]
     async fn what_an_open_loop_never_sent_is_an_error() {
-        check(Some(10.0), 0, |_| (500, 200), "4 at 2/s, Some((900, 1700)), errors unsent: 6, 0 early, 9 held").await;
+        check(
+            Some(10.0),
+            0,
+            |_| (500, 200),
+            "4 at 2/s, Some((900, 1700)), errors unsent: 6, 0 early, 9 held",
+        )
+        .await;
     }
 }

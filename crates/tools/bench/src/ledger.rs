@@ -29,14 +29,30 @@ struct Write {
 
 impl Ledger {
     pub(crate) fn new(watchers: usize, timeout: Duration) -> Self {
-        Self { tally: Tally::default(), open: BTreeMap::new(), deletions: HashMap::new(), watchers, timeout }
+        Self {
+            tally: Tally::default(),
+            open: BTreeMap::new(),
+            deletions: HashMap::new(),
+            watchers,
+            timeout,
+        }
     }
 
     /// Call before sending. Events are timed from `from`. A delete names the stamp that its object bears.
     pub(crate) fn begin(&mut self, stamp: u64, from: Instant, deletes: Option<u64>) {
         self.deletions.extend(deletes.map(|last| (last, stamp)));
         let (owed_by, owed) = (vec![true; self.watchers], self.watchers);
-        self.open.insert(stamp, Write { from, deletes, acknowledged: None, arrivals: Vec::new(), owed_by, owed });
+        self.open.insert(
+            stamp,
+            Write {
+                from,
+                deletes,
+                acknowledged: None,
+                arrivals: Vec::new(),
+                owed_by,
+                owed,
+            },
+        );
     }
 
     pub(crate) fn acknowledge(&mut self, stamp: u64, now: Instant) {
@@ -59,8 +75,12 @@ impl Ledger {
     }
 
     pub(crate) fn arrive(&mut self, stamp: u64, watcher: usize, now: Instant) {
-        let Some(write) = self.open.get_mut(&stamp) else { return };
-        let in_time = write.acknowledged.is_none_or(|since| now - since < self.timeout);
+        let Some(write) = self.open.get_mut(&stamp) else {
+            return;
+        };
+        let in_time = write
+            .acknowledged
+            .is_none_or(|since| now - since < self.timeout);
         if in_time && write.owed_by.get_mut(watcher).is_some_and(std::mem::take) {
             write.owed -= 1;
             write.arrivals.push(now);
@@ -71,9 +91,14 @@ impl Ledger {
     /// Counts overdue events as missed, and tells whether nothing is owed any more.
     pub(crate) fn expire(&mut self, now: Instant) -> bool {
         while let Some((&stamp, oldest)) = self.open.first_key_value()
-            && oldest.acknowledged.is_some_and(|since| now - since >= self.timeout)
+            && oldest
+                .acknowledged
+                .is_some_and(|since| now - since >= self.timeout)
         {
-            let failure = Failure::new("missed", format!("no event within {:?} of a successful write", self.timeout));
+            let failure = Failure::new(
+                "missed",
+                format!("no event within {:?} of a successful write", self.timeout),
+            );
             self.tally.fail(failure, oldest.owed as u64);
             self.close(stamp);
         }
@@ -81,7 +106,13 @@ impl Ledger {
     }
 
     fn settle(&mut self, stamp: u64) {
-        let Some(write) = self.open.get_mut(&stamp).filter(|write| write.acknowledged.is_some()) else { return };
+        let Some(write) = self
+            .open
+            .get_mut(&stamp)
+            .filter(|write| write.acknowledged.is_some())
+        else {
+            return;
+        };
         for arrival in std::mem::take(&mut write.arrivals) {
             self.tally.succeed(write.from, arrival);
         }
@@ -102,14 +133,23 @@ mod tests {
             ("both come", "+01", 2, Some(3), "0"),
             ("they overtake the answer", "01..+", 2, Some(2), "0"),
             ("one is missed", "+0", 1, Some(2), "missed: 1"),
-            ("a repeat makes up for nothing", "+00", 1, Some(2), "missed: 1"),
+            (
+                "a repeat makes up for nothing",
+                "+00",
+                1,
+                Some(2),
+                "missed: 1",
+            ),
             ("a late one is missed", "+0....1", 1, Some(2), "missed: 1"),
             ("none comes", "+", 0, None, "missed: 2"),
             ("the write failed", "0-1", 0, None, "0"),
         ] {
             let (start, mut ledger) = (Instant::now(), Ledger::new(2, Duration::from_millis(5)));
             ledger.begin(7, start, None);
-            for (step, now) in history.chars().zip((1..).map(|n| start + Duration::from_millis(n))) {
+            for (step, now) in history
+                .chars()
+                .zip((1..).map(|n| start + Duration::from_millis(n)))
+            {
                 match step {
                     '+' => ledger.acknowledge(7, now),
                     '-' => ledger.close(7),
@@ -119,8 +159,11 @@ mod tests {
             }
             assert!(ledger.expire(start + Duration::from_secs(1)), "{name}");
             let figures = ledger.tally.figures(start, Duration::from_secs(1));
-            let found =
-                (figures.successes, figures.latency_ms.map(|latency| latency.max as u64), figures.errors_by_code());
+            let found = (
+                figures.successes,
+                figures.latency_ms.map(|latency| latency.max as u64),
+                figures.errors_by_code(),
+            );
             assert_eq!(found, (successes, slowest, errors.into()), "{name}");
         }
     }

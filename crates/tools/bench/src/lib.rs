@@ -47,7 +47,9 @@ pub enum Error {
     #[error("{0}")]
     Unfit(String),
     /// Objects remain on the target.
-    #[error("cannot clean up: {0}; remove what has the label app.kubernetes.io/managed-by=skiff-bench")]
+    #[error(
+        "cannot clean up: {0}; remove what has the label app.kubernetes.io/managed-by=skiff-bench"
+    )]
     CleanUp(String),
     /// A file is not a report that this version reads.
     #[error("{0}")]

@@ -37,7 +37,9 @@ impl Kind {
 
     /// An object of this kind, yet to be named.
     pub(crate) fn template(self, namespace: &str, image: &str) -> Value {
-        let Resource { api_version, kind, .. } = self.resource(namespace);
+        let Resource {
+            api_version, kind, ..
+        } = self.resource(namespace);
         let mut object = json!({"apiVersion": api_version, "kind": kind});
         match self {
             Self::ConfigMap => object["data"] = json!({"settings": "0123456789abcdef".repeat(64)}),
@@ -48,7 +50,9 @@ impl Kind {
             }
             Self::Deployment => object["spec"] = json!({"template": {"spec": pod_spec(image)}}),
             Self::Custom => {
-                let parts: Vec<_> = (0..16).map(|n| json!({"name": format!("part-{n}"), "weight": n})).collect();
+                let parts: Vec<_> = (0..16)
+                    .map(|n| json!({"name": format!("part-{n}"), "weight": n}))
+                    .collect();
                 object["spec"] = json!({"size": 3, "parts": parts});
             }
         }
@@ -58,7 +62,9 @@ impl Kind {
 
 /// Meets the restricted Pod Security level.
 fn pod_spec(image: &str) -> Value {
-    let environment: Vec<_> = (0..8).map(|n| json!({"name": format!("SETTING_{n}"), "value": "a value"})).collect();
+    let environment: Vec<_> = (0..8)
+        .map(|n| json!({"name": format!("SETTING_{n}"), "value": "a value"}))
+        .collect();
     json!({
         "automountServiceAccountToken": false,
         "terminationGracePeriodSeconds": 1,

@@ -108,11 +108,17 @@ const MIX_WATCHERS: usize = 4;
 
 impl Plan {
     pub(crate) fn cases(&self) -> Vec<Case> {
-        let workloads = if self.workloads.is_empty() { Workload::value_variants() } else { &self.workloads };
+        let workloads = if self.workloads.is_empty() {
+            Workload::value_variants()
+        } else {
+            &self.workloads
+        };
         let mut cases = Vec::new();
-        for case in
-            workloads.iter().flat_map(|workload| self.formats.iter().map(|format| self.case(*workload, *format)))
-        {
+        for case in workloads.iter().flat_map(|workload| {
+            self.formats
+                .iter()
+                .map(|format| self.case(*workload, *format))
+        }) {
             if !cases.contains(&case) {
                 cases.push(case);
             }
@@ -139,8 +145,19 @@ impl Plan {
             _ => 0,
         };
         // No apiserver serves custom resources as protobuf.
-        let format = if kind == Kind::Custom { Format::Json } else { format };
-        Case { workload, kind, format, load, objects, watchers }
+        let format = if kind == Kind::Custom {
+            Format::Json
+        } else {
+            format
+        };
+        Case {
+            workload,
+            kind,
+            format,
+            load,
+            objects,
+            watchers,
+        }
     }
 }
 

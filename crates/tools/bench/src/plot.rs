@@ -26,9 +26,21 @@ impl Comparison {
         for (side, (report, letter)) in self.0.iter().zip(["A", "B"]).enumerate() {
             let y = MARGIN + side * 20;
             canvas.rectangle(MARGIN, y, 13.0, 13, COLOURS[side]);
-            canvas.text(MARGIN + 20, y, INK, &format!("{letter}: {}", report.title()), 150);
+            canvas.text(
+                MARGIN + 20,
+                y,
+                INK,
+                &format!("{letter}: {}", report.title()),
+                150,
+            );
         }
-        canvas.text(MARGIN, 60, "#666", "Each pair of bars has its own scale, from zero.", 150);
+        canvas.text(
+            MARGIN,
+            60,
+            "#666",
+            "Each pair of bars has its own scale, from zero.",
+            150,
+        );
         for (column, title) in HEADLINE.into_iter().chain(["errors"]).enumerate() {
             let better = if column == 0 { "more" } else { "less" };
             canvas.text(
@@ -66,25 +78,42 @@ impl Canvas {
             let y = top + 6 + side * 16;
             for measure in 0..HEADLINE.len() {
                 let (x, values) = (NAMES_WIDTH + measure * PANEL_WIDTH, pair.values(measure));
-                let largest = values.into_iter().flatten().fold(f64::MIN_POSITIVE, f64::max);
+                let largest = values
+                    .into_iter()
+                    .flatten()
+                    .fold(f64::MIN_POSITIVE, f64::max);
                 let width = (values[side].unwrap_or(0.0) / largest).clamp(0.0, 1.0) * BAR_WIDTH;
                 self.rectangle(x, y, width, 14, colour);
                 self.text(x + width as usize + 5, y, INK, &figure(values[side]), 9);
             }
             if let Some(figures) = pair.sides[side] {
                 let colour = if figures.failures() > 0 { ALARM } else { INK };
-                self.text(NAMES_WIDTH + HEADLINE.len() * PANEL_WIDTH, y, colour, &figures.errors_by_code(), 22);
+                self.text(
+                    NAMES_WIDTH + HEADLINE.len() * PANEL_WIDTH,
+                    y,
+                    colour,
+                    &figures.errors_by_code(),
+                    22,
+                );
             }
         }
     }
 
     fn rectangle(&mut self, x: usize, y: usize, width: f64, height: usize, fill: &str) {
-        self.0 += &format!("<rect x=\"{x}\" y=\"{y}\" width=\"{width:.1}\" height=\"{height}\" fill=\"{fill}\"/>\n");
+        self.0 += &format!(
+            "<rect x=\"{x}\" y=\"{y}\" width=\"{width:.1}\" height=\"{height}\" fill=\"{fill}\"/>\n"
+        );
     }
 
     /// The only way by which a report's text gets into the document, and never into an attribute.
     fn text(&mut self, x: usize, top: usize, fill: &str, text: &str, length: usize) {
-        let text = short(text, length).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-        self.0 += &format!("<text x=\"{x}\" y=\"{}\" fill=\"{fill}\">{text}</text>\n", top + 12);
+        let text = short(text, length)
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;");
+        self.0 += &format!(
+            "<text x=\"{x}\" y=\"{}\" fill=\"{fill}\">{text}</text>\n",
+            top + 12
+        );
     }
 }

@@ -86,7 +86,14 @@ impl Report {
     pub fn new(target: &Target, label: Option<String>) -> Self {
         let (target, server_version) = (target.address(), String::new());
         let label = label.unwrap_or_else(|| target.clone());
-        Self { version: VERSION, label, target, server_version, results: Vec::new(), skipped: Vec::new() }
+        Self {
+            version: VERSION,
+            label,
+            target,
+            server_version,
+            results: Vec::new(),
+            skipped: Vec::new(),
+        }
     }
 
     /// Reads what [`Self::json`] wrote.
@@ -94,14 +101,21 @@ impl Report {
         let parsed = skiff_files::read_text(path)
             .map_err(|error| error.to_string())
             .and_then(|text| Self::parse(text.as_bytes()));
-        parsed.map_err(|why| Error::Report(plain(&format!("cannot read the report {}: {why}", path.display()))))
+        parsed.map_err(|why| {
+            Error::Report(plain(&format!(
+                "cannot read the report {}: {why}",
+                path.display()
+            )))
+        })
     }
 
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, String> {
         let value: Value = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
         match value["version"].as_u64() {
             Some(VERSION) => serde_json::from_value(value).map_err(|error| error.to_string()),
-            Some(other) => Err(format!("it has version {other}, and this skiff reads version {VERSION}")),
+            Some(other) => Err(format!(
+                "it has version {other}, and this skiff reads version {VERSION}"
+            )),
             None => Err("it has no version; write one with `skiff bench --output`".into()),
         }
     }
@@ -113,7 +127,9 @@ impl Report {
 
     /// The first series without a single success.
     pub fn total_failure(&self) -> Option<String> {
-        self.series().find(|(_, figures)| figures.successes == 0 && figures.failures() > 0).map(|(name, _)| name)
+        self.series()
+            .find(|(_, figures)| figures.successes == 0 && figures.failures() > 0)
+            .map(|(name, _)| name)
     }
 
     /// For programs, and for [`crate::Comparison`].
@@ -124,38 +140,79 @@ impl Report {
     /// For people.
     pub fn table(&self) -> String {
         let [throughput, p50, p99, p999] = HEADLINE;
-        let mut rows = vec![["workload", "successes", throughput, p50, p99, p999, "errors"].map(String::from)];
+        let mut rows = vec![
+            [
+                "workload",
+                "successes",
+                throughput,
+                p50,
+                p99,
+                p999,
+                "errors",
+            ]
+            .map(String::from),
+        ];
         let mut notes = Vec::new();
         for (name, figures) in self.series() {
             notes.extend(
-                figures.errors.iter().map(|(code, errors)| format!("{name}: first {code}: {}", errors.example)),
+                figures
+                    .errors
+                    .iter()
+                    .map(|(code, errors)| format!("{name}: first {code}: {}", errors.example)),
             );
             let [throughput, p50, p99, p999] = figures.headline().map(figure);
-            rows.push([name, figures.successes.to_string(), throughput, p50, p99, p999, figures.errors_by_code()]);
+            rows.push([
+                name,
+                figures.successes.to_string(),
+                throughput,
+                p50,
+                p99,
+                p999,
+                figures.errors_by_code(),
+            ]);
         }
-        let notes: String = notes.into_iter().chain(self.notes()).map(|note| plain(&note) + "\n").collect();
+        let notes: String = notes
+            .into_iter()
+            .chain(self.notes())
+            .map(|note| plain(&note) + "\n")
+            .collect();
         format!("{}\n{}{notes}", self.title(), lay_out(&rows, 1))
     }
 
     pub(crate) fn title(&self) -> String {
-        let address = if self.label == self.target { String::new() } else { format!(" at {}", self.target) };
+        let address = if self.label == self.target {
+            String::new()
+        } else {
+            format!(" at {}", self.target)
+        };
         plain(&format!("{}{address}, {}", self.label, self.server_version))
     }
 
     /// Each workload's requests, and its events if it has watchers.
     pub(crate) fn series(&self) -> impl Iterator<Item = (String, &Figures)> {
         self.results.iter().flat_map(|result| {
-            let events = result.events.as_ref().map(|events| (format!("{} events", result.name), events));
-            [(result.name.clone(), &result.requests)].into_iter().chain(events)
+            let events = result
+                .events
+                .as_ref()
+                .map(|events| (format!("{} events", result.name), events));
+            [(result.name.clone(), &result.requests)]
+                .into_iter()
+                .chain(events)
         })
     }
 
     pub(crate) fn notes(&self) -> impl Iterator<Item = String> {
-        let warnings = self
-            .results
-            .iter()
-            .flat_map(|result| result.warnings.iter().map(|warning| format!("{}: warning: {warning}", result.name)));
-        warnings.chain(self.skipped.iter().map(|skipped| format!("{}: not run: {}", skipped.name, skipped.reason)))
+        let warnings = self.results.iter().flat_map(|result| {
+            result
+                .warnings
+                .iter()
+                .map(|warning| format!("{}: warning: {warning}", result.name))
+        });
+        warnings.chain(
+            self.skipped
+                .iter()
+                .map(|skipped| format!("{}: not run: {}", skipped.name, skipped.reason)),
+        )
     }
 }
 
@@ -176,16 +233,31 @@ impl Settings {
 impl Figures {
     pub(crate) fn headline(&self) -> [Option<f64>; 4] {
         let latency = |pick: fn(Latency) -> f64| self.latency_ms.map(pick);
-        [Some(self.per_second), latency(|all| all.p50), latency(|all| all.p99), latency(|all| all.p999)]
+        [
+            Some(self.per_second),
+            latency(|all| all.p50),
+            latency(|all| all.p99),
+            latency(|all| all.p999),
+        ]
     }
 
     pub(crate) fn failures(&self) -> u64 {
-        self.errors.values().fold(0, |sum, errors| sum.saturating_add(errors.count))
+        self.errors
+            .values()
+            .fold(0, |sum, errors| sum.saturating_add(errors.count))
     }
 
     /// Such as `429: 3, timeout: 1`.
     pub(crate) fn errors_by_code(&self) -> String {
-        let counts: Vec<_> = self.errors.iter().map(|(code, errors)| format!("{code}: {}", errors.count)).collect();
-        if counts.is_empty() { "0".into() } else { counts.join(", ") }
+        let counts: Vec<_> = self
+            .errors
+            .iter()
+            .map(|(code, errors)| format!("{code}: {}", errors.count))
+            .collect();
+        if counts.is_empty() {
+            "0".into()
+        } else {
+            counts.join(", ")
+        }
     }
 }

@@ -30,17 +30,30 @@ type Pods = HashMap<String, bool>;
 impl Roller {
     /// Finds out, with one pod, whether rollouts can finish here at all.
     pub(crate) async fn try_out(&self) -> Result<(), Error> {
-        let unfit = |why| Error::Unfit(format!("rollout needs controllers, a scheduler and nodes, but {why}"));
+        let unfit = |why| {
+            Error::Unfit(format!(
+                "rollout needs controllers, a scheduler and nodes, but {why}"
+            ))
+        };
         // A user who may not list nodes may still be able to roll out.
-        let nodes = self.client.get(&format!("{}?limit=1", NODES.collection_path(""))).await;
-        if nodes.and_then(|nodes| List::read(self.client.format, &nodes.body)).is_ok_and(|nodes| nodes.items.is_empty())
+        let nodes = self
+            .client
+            .get(&format!("{}?limit=1", NODES.collection_path("")))
+            .await;
+        if nodes
+            .and_then(|nodes| List::read(self.client.format, &nodes.body))
+            .is_ok_and(|nodes| nodes.items.is_empty())
         {
             return Err(unfit("the target has no nodes".into()));
         }
         match self.roll_out(0, 1).await {
             _ if self.stop.is_cancelled() => Err(Error::Interrupted),
-            Err(failure) if failure.is("unready") => Err(unfit(format!("in a trial {}", failure.detail))),
-            other => other.map(drop).map_err(|failure| Error::SetUp("roll out a Deployment", failure.to_string())),
+            Err(failure) if failure.is("unready") => {
+                Err(unfit(format!("in a trial {}", failure.detail)))
+            }
+            other => other
+                .map(drop)
+                .map_err(|failure| Error::SetUp("roll out a Deployment", failure.to_string())),
         }
     }
 
@@ -53,13 +66,20 @@ impl Roller {
         let path = format!("{}/{name}", DEPLOYMENTS.collection_path(&self.namespace));
         // From version 0, the watch need not wait for the server's cache. No pod of this name exists yet.
         let query = format!("resourceVersion=0&labelSelector=rollout%3D{name}");
-        let (mut watch, mut pods) =
-            (Watch::open(&self.client, &PODS.collection_path(&self.namespace), &query).await?, Pods::new());
+        let (mut watch, mut pods) = (
+            Watch::open(&self.client, &PODS.collection_path(&self.namespace), &query).await?,
+            Pods::new(),
+        );
         let result = async {
             let applied = self.client.apply(&path, &deployment).await?;
             Object::read(self.client.format, &applied.body)?.check(&name, Some(number))?;
-            let answered = self.follow(&mut watch, &mut pods, |pods| ready(pods) >= replicas).await?;
-            Ok(Span { sent: applied.span.sent, answered })
+            let answered = self
+                .follow(&mut watch, &mut pods, |pods| ready(pods) >= replicas)
+                .await?;
+            Ok(Span {
+                sent: applied.span.sent,
+                answered,
+            })
         }
         .await;
         // Untimed, and only to make room for the next one: the clean-up takes whatever remains.
@@ -88,15 +108,25 @@ impl Roller {
                     return Ok(event.received);
                 }
             }
-            Err(Failure::new("broken", "the server ended the watch of the pods"))
+            Err(Failure::new(
+                "broken",
+                "the server ended the watch of the pods",
+            ))
         };
         let timeout = self.client.timeout;
-        if let Some(Ok(result)) = self.stop.run_until_cancelled(tokio::time::timeout(timeout, read)).await {
+        if let Some(Ok(result)) = self
+            .stop
+            .run_until_cancelled(tokio::time::timeout(timeout, read))
+            .await
+        {
             return result;
         }
         let detail = match pods.len() {
             0 => format!("no controller made a pod within {timeout:?}"),
-            made => format!("{} of the {made} pods made were Ready after {timeout:?}", ready(pods)),
+            made => format!(
+                "{} of the {made} pods made were Ready after {timeout:?}",
+                ready(pods)
+            ),
         };
         Err(Failure::new("unready", detail))
     }

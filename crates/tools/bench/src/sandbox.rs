@@ -15,8 +15,11 @@ use crate::objects::{definition, metadata};
 use crate::tally::Failure;
 use crate::{Error, Format, Kind};
 
-const DEFINITIONS: Resource =
-    Resource::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
+const DEFINITIONS: Resource = Resource::new(
+    "apiextensions.k8s.io/v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+);
 const PAUSE: Duration = Duration::from_millis(50);
 /// Removal may take so many timeouts, because Kubernetes deletes a collection one object at a time.
 const PATIENCE: u32 = 30;
@@ -31,10 +34,21 @@ pub(crate) struct Sandbox {
 impl Sandbox {
     pub(crate) fn new(client: &Client) -> Self {
         let namespace = format!("skiff-bench-{:012x}", fastrand::u64(..1 << 48));
-        Self { client: Client { format: Format::Json, ..client.clone() }, namespace, made: Vec::new() }
+        Self {
+            client: Client {
+                format: Format::Json,
+                ..client.clone()
+            },
+            namespace,
+            made: Vec::new(),
+        }
     }
 
-    pub(crate) async fn create(&mut self, kind: Kind, stop: &CancellationToken) -> Result<(), Error> {
+    pub(crate) async fn create(
+        &mut self,
+        kind: Kind,
+        stop: &CancellationToken,
+    ) -> Result<(), Error> {
         let failed = |what| move |failure: Failure| Error::SetUp(what, failure.to_string());
         let name = self.namespace.clone();
         self.make(NAMESPACES, &name, json!({"metadata": metadata(&name)}))
@@ -42,12 +56,20 @@ impl Sandbox {
             .map_err(failed("create a namespace"))?;
         match kind {
             Kind::ConfigMap => Ok(()),
-            Kind::Custom => self.define(stop).await.map_err(failed("define a custom resource")),
+            Kind::Custom => self
+                .define(stop)
+                .await
+                .map_err(failed("define a custom resource")),
             // Admission wants it for every pod, and the target may have no controller to make it.
             Kind::Pod | Kind::Deployment => {
                 let account = Payload::json(&json!({"metadata": metadata("default")}));
-                let made = self.client.post(&SERVICE_ACCOUNTS.collection_path(&name), account).await;
-                unless("409", made).map(drop).map_err(failed("create a ServiceAccount"))
+                let made = self
+                    .client
+                    .post(&SERVICE_ACCOUNTS.collection_path(&name), account)
+                    .await;
+                unless("409", made)
+                    .map(drop)
+                    .map_err(failed("create a ServiceAccount"))
             }
         }
     }
@@ -55,8 +77,12 @@ impl Sandbox {
     async fn define(&mut self, stop: &CancellationToken) -> Result<(), Failure> {
         let resource = Kind::Custom.resource(&self.namespace);
         let name = format!("{}.{}", resource.plural, resource.group());
-        self.make(DEFINITIONS, &name, definition(&name, &resource)).await?;
-        let (collection, deadline) = (resource.collection_path(&self.namespace), Instant::now() + self.client.timeout);
+        self.make(DEFINITIONS, &name, definition(&name, &resource))
+            .await?;
+        let (collection, deadline) = (
+            resource.collection_path(&self.namespace),
+            Instant::now() + self.client.timeout,
+        );
         while let Err(failure) = self.client.get(&collection).await
             && !stop.is_cancelled()
         {
@@ -72,7 +98,10 @@ impl Sandbox {
         let collection = resource.collection_path("");
         let result = self.client.post(&collection, Payload::json(&object)).await;
         // After a refusal, an object of this name is someone else's. After a lost answer, it may be ours.
-        if !result.as_ref().is_err_and(|failure| failure.code.starts_with('4') || failure.is("unreachable")) {
+        if !result
+            .as_ref()
+            .is_err_and(|failure| failure.code.starts_with('4') || failure.is("unreachable"))
+        {
             self.made.push(format!("{collection}/{name}"));
         }
         result.map(drop)
@@ -82,9 +111,18 @@ impl Sandbox {
     pub(crate) async fn remove(self) -> Result<(), Error> {
         let mut left = Vec::new();
         for path in &self.made {
-            left.extend(self.remove_one(path).await.err().map(|failure| format!("{path} remains: {failure}")));
+            left.extend(
+                self.remove_one(path)
+                    .await
+                    .err()
+                    .map(|failure| format!("{path} remains: {failure}")),
+            );
         }
-        if left.is_empty() { Ok(()) } else { Err(Error::CleanUp(left.join(", "))) }
+        if left.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::CleanUp(left.join(", ")))
+        }
     }
 
     async fn remove_one(&self, path: &str) -> Result<(), Failure> {
@@ -104,17 +142,24 @@ impl Sandbox {
 
     /// Takes an object one step closer to being gone, and tells whether it is.
     async fn push_out(&self, path: &str) -> Result<bool, Failure> {
-        let Some(answer) = unless("404", self.client.get(path).await)? else { return Ok(true) };
+        let Some(answer) = unless("404", self.client.get(path).await)? else {
+            return Ok(true);
+        };
         let mut object: Value = serde_json::from_slice(&answer.body).map_err(Failure::wrong)?;
         if object["metadata"]["deletionTimestamp"].is_null() {
             return unless("404", self.client.delete(path).await).map(|deleted| deleted.is_none());
         }
         // The target may have no namespace controller, so do its work. If that is not allowed, leave it to one.
-        if let Some(finalizers) = object.pointer_mut("/spec/finalizers").and_then(Value::as_array_mut)
+        if let Some(finalizers) = object
+            .pointer_mut("/spec/finalizers")
+            .and_then(Value::as_array_mut)
             && self.sweep().await.unwrap_or(false)
         {
             finalizers.retain(|finalizer| finalizer != "kubernetes");
-            _ = self.client.put(&format!("{path}/finalize"), Payload::json(&object)).await;
+            _ = self
+                .client
+                .put(&format!("{path}/finalize"), Payload::json(&object))
+                .await;
         }
         Ok(false)
     }
@@ -122,8 +167,14 @@ impl Sandbox {
     /// Deletes what the namespace holds, and tells whether it was empty. Finalizing any other would strand objects.
     async fn sweep(&self) -> Result<bool, Failure> {
         let catalog = Catalog::discover(&self.client.connection).await?;
-        let held = catalog.served.iter().filter(|served| served.namespaced && served.offers(&["list", "delete"]));
-        let swept = join_all(held.map(|served| self.sweep_one(served.resource.collection_path(&self.namespace)))).await;
+        let held = catalog
+            .served
+            .iter()
+            .filter(|served| served.namespaced && served.offers(&["list", "delete"]));
+        let swept = join_all(
+            held.map(|served| self.sweep_one(served.resource.collection_path(&self.namespace))),
+        )
+        .await;
         Ok(catalog.unavailable.is_empty() && !swept.is_empty() && !swept.contains(&false))
     }
 

@@ -34,11 +34,23 @@ struct Session<'a> {
 }
 
 /// Adds each finished workload to `report`, which so keeps them if a later one fails. Cleans up in any case.
-pub async fn run(target: &Target, plan: &Plan, report: &mut Report, stop: &CancellationToken) -> Result<(), Error> {
-    let connected = stop.run_until_cancelled(async { dial(&target.connect().await?, plan).await }).await;
+pub async fn run(
+    target: &Target,
+    plan: &Plan,
+    report: &mut Report,
+    stop: &CancellationToken,
+) -> Result<(), Error> {
+    let connected = stop
+        .run_until_cancelled(async { dial(&target.connect().await?, plan).await })
+        .await;
     let (clients, server_version) = connected.ok_or(Error::Interrupted)??;
     report.server_version = server_version;
-    let session = Session { target, plan, stop, clients };
+    let session = Session {
+        target,
+        plan,
+        stop,
+        clients,
+    };
     for case in plan.cases() {
         let Some(client) = session.clients.first().filter(|_| !stop.is_cancelled()) else {
             return Err(Error::Interrupted);
@@ -50,8 +62,15 @@ pub async fn run(target: &Target, plan: &Plan, report: &mut Report, stop: &Cance
                 Ok(())
             }
             Err(Error::Unfit(reason)) => {
-                report.skipped.push(Skipped { name: case.name(), reason: reason.clone() });
-                if plan.workloads.is_empty() { Ok(()) } else { Err(Error::Unfit(reason)) }
+                report.skipped.push(Skipped {
+                    name: case.name(),
+                    reason: reason.clone(),
+                });
+                if plan.workloads.is_empty() {
+                    Ok(())
+                } else {
+                    Err(Error::Unfit(reason))
+                }
             }
             Err(error) => Err(error),
         };
@@ -69,16 +88,26 @@ async fn dial(first: &Connection, plan: &Plan) -> Result<(Vec<Client>, String), 
     let (mut clients, mut version) = (Vec::new(), Value::Null);
     for _ in 0..plan.connections.max(1) {
         let client = Client::new(first.with_own_sockets().await?, plan.timeout);
-        let answer =
-            client.get("/version").await.map_err(|failure| Error::SetUp("use the target", failure.to_string()))?;
+        let answer = client
+            .get("/version")
+            .await
+            .map_err(|failure| Error::SetUp("use the target", failure.to_string()))?;
         version = serde_json::from_slice(&answer.body).unwrap_or_default();
         clients.push(client);
     }
-    Ok((clients, version["gitVersion"].as_str().unwrap_or("unknown").into()))
+    Ok((
+        clients,
+        version["gitVersion"].as_str().unwrap_or("unknown").into(),
+    ))
 }
 
 impl Session<'_> {
-    async fn run(&self, case: Case, sandbox: &mut Sandbox, bar: &ProgressBar) -> Result<Measurement, Error> {
+    async fn run(
+        &self,
+        case: Case,
+        sandbox: &mut Sandbox,
+        bar: &ProgressBar,
+    ) -> Result<Measurement, Error> {
         sandbox.create(case.kind, self.stop).await?;
         let namespace = &sandbox.namespace;
         let template = case.kind.template(namespace, &self.plan.image);
@@ -86,39 +115,89 @@ impl Session<'_> {
         let clients = share_out(&self.clients, case.format).take(case.load.concurrency);
         if case.workload == Workload::Rollout {
             let roller = |client| {
-                let (namespace, template, stop) = (namespace.clone(), template.clone(), self.stop.clone());
-                Roller { client, namespace, template, replicas: case.objects, stop }
+                let (namespace, template, stop) =
+                    (namespace.clone(), template.clone(), self.stop.clone());
+                Roller {
+                    client,
+                    namespace,
+                    template,
+                    replicas: case.objects,
+                    stop,
+                }
             };
             let lanes: Vec<_> = clients.map(roller).collect();
             if let Some(first) = lanes.first() {
                 first.try_out().await?;
             }
-            let lanes =
-                lanes.into_iter().map(|lane| Roller { client: lane.client.counting_refusals(), ..lane }).collect();
+            let lanes = lanes
+                .into_iter()
+                .map(|lane| Roller {
+                    client: lane.client.counting_refusals(),
+                    ..lane
+                })
+                .collect();
             return self.measure(case, lanes, &ledger, bar).await;
         }
         let collection = case.kind.resource(namespace).collection_path(namespace);
-        let scene = Arc::new(Scene { case, collection, template, ledger });
-        let lanes =
-            join_all(clients.enumerate().map(|(lane, client)| Caller::prepare(scene.clone(), client, lane, self.stop)));
+        let scene = Arc::new(Scene {
+            case,
+            collection,
+            template,
+            ledger,
+        });
+        let lanes = join_all(
+            clients
+                .enumerate()
+                .map(|(lane, client)| Caller::prepare(scene.clone(), client, lane, self.stop)),
+        );
         let lanes = lanes.await.into_iter().collect::<Result<Vec<_>, _>>();
-        let lanes = lanes.map_err(|failure| Error::SetUp("create the objects", failure.to_string()))?;
-        let _watchers =
-            self.stop.run_until_cancelled(self.start_watchers(&scene)).await.ok_or(Error::Interrupted)??;
+        let lanes =
+            lanes.map_err(|failure| Error::SetUp("create the objects", failure.to_string()))?;
+        let _watchers = self
+            .stop
+            .run_until_cancelled(self.start_watchers(&scene))
+            .await
+            .ok_or(Error::Interrupted)??;
         self.measure(case, lanes, &scene.ledger, bar).await
     }
 
     /// Returns once all are watching. They have their own connections, so that no answer queues behind events.
     async fn start_watchers(&self, scene: &Scene) -> Result<JoinSet<()>, Error> {
-        let (mut tasks, Scene { case, collection, ledger, .. }) = (JoinSet::new(), scene);
-        let Some(lister) = self.clients.first().filter(|_| case.watchers > 0) else { return Ok(tasks) };
+        let (
+            mut tasks,
+            Scene {
+                case,
+                collection,
+                ledger,
+                ..
+            },
+        ) = (JoinSet::new(), scene);
+        let Some(lister) = self.clients.first().filter(|_| case.watchers > 0) else {
+            return Ok(tasks);
+        };
         let failed = |failure: Failure| Error::SetUp("start the watchers", failure.to_string());
-        let page = lister.get(&format!("{collection}?limit=1")).await.map_err(failed)?;
-        let version = List::read(lister.format, &page.body).map_err(failed)?.metadata.resource_version;
+        let page = lister
+            .get(&format!("{collection}?limit=1"))
+            .await
+            .map_err(failed)?;
+        let version = List::read(lister.format, &page.body)
+            .map_err(failed)?
+            .metadata
+            .resource_version;
         let (clients, _) = dial(&lister.connection, self.plan).await?;
-        for (index, client) in share_out(&clients, case.format).take(case.watchers).enumerate() {
-            let (collection, version, ledger) = (collection.clone(), version.clone(), ledger.clone());
-            let mut watcher = Watcher { index, client, collection, version, ledger };
+        for (index, client) in share_out(&clients, case.format)
+            .take(case.watchers)
+            .enumerate()
+        {
+            let (collection, version, ledger) =
+                (collection.clone(), version.clone(), ledger.clone());
+            let mut watcher = Watcher {
+                index,
+                client,
+                collection,
+                version,
+                ledger,
+            };
             let first = watcher.open().await.map_err(failed)?;
             watcher.client = watcher.client.counting_refusals();
             tasks.spawn(watcher.follow(first));
@@ -133,8 +212,19 @@ impl Session<'_> {
         ledger: &Mutex<Ledger>,
         bar: &ProgressBar,
     ) -> Result<Measurement, Error> {
-        let Plan { warm_up, duration, timeout, .. } = *self.plan;
-        let schedule = Schedule { start: Instant::now(), warm_up, duration, grace: timeout, rate: case.load.rate };
+        let Plan {
+            warm_up,
+            duration,
+            timeout,
+            ..
+        } = *self.plan;
+        let schedule = Schedule {
+            start: Instant::now(),
+            warm_up,
+            duration,
+            grace: timeout,
+            rate: case.load.rate,
+        };
         // On a worker thread, where it meets the same delays as the lanes.
         let mut observer = JoinSet::new();
         observer.spawn(Strain::observe(schedule));
@@ -146,7 +236,11 @@ impl Session<'_> {
         };
         let work = async {
             let outcome = drive(lanes, schedule, self.stop).await?;
-            let strain = self.stop.run_until_cancelled(finish).await.ok_or(Error::Interrupted)?;
+            let strain = self
+                .stop
+                .run_until_cancelled(finish)
+                .await
+                .ok_or(Error::Interrupted)?;
             Ok::<_, Error>((outcome, strain.transpose()?.unwrap_or_default()))
         };
         let (outcome, strain) = tokio::select! {
@@ -154,16 +248,25 @@ impl Session<'_> {
             never = show_progress(bar, schedule) => match never {},
         };
         let requests = outcome.tally.figures(schedule.start + warm_up, duration);
-        let held_back = outcome.held_back as f64 / (requests.successes + requests.failures()).max(1) as f64;
+        let held_back =
+            outcome.held_back as f64 / (requests.successes + requests.failures()).max(1) as f64;
         let mut warnings = strain.warnings(self.target.is_on_loopback(), held_back);
         if outcome.warm_up_failures > 0 {
-            warnings.push(format!("{} requests failed during the warm-up", outcome.warm_up_failures));
+            warnings.push(format!(
+                "{} requests failed during the warm-up",
+                outcome.warm_up_failures
+            ));
         }
         Ok(Measurement {
             name: case.name(),
             settings: Settings::of(self.plan, &case),
             requests,
-            events: (case.watchers > 0).then(|| ledger.lock().tally.figures(schedule.start + warm_up, duration)),
+            events: (case.watchers > 0).then(|| {
+                ledger
+                    .lock()
+                    .tally
+                    .figures(schedule.start + warm_up, duration)
+            }),
             tester_cores: strain.busy_cores,
             warnings,
         })
@@ -171,15 +274,20 @@ impl Session<'_> {
 }
 
 fn share_out(clients: &[Client], format: Format) -> impl Iterator<Item = Client> {
-    clients.iter().cycle().map(move |client| Client { format, ..client.clone() })
+    clients.iter().cycle().map(move |client| Client {
+        format,
+        ..client.clone()
+    })
 }
 
 /// Drawn only if standard error is a terminal.
 fn progress_bar(case: &Case, plan: &Plan) -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{prefix:28} {bar:30} {msg}").unwrap_or_else(|_| ProgressStyle::default_bar());
+    let style = ProgressStyle::with_template("{prefix:28} {bar:30} {msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new((plan.warm_up + plan.duration).as_millis() as u64).with_style(style);
-    let bar = bar.with_prefix(case.name()).with_finish(ProgressFinish::AndClear);
+    let bar = bar
+        .with_prefix(case.name())
+        .with_finish(ProgressFinish::AndClear);
     bar.set_message("setting up");
     bar
 }

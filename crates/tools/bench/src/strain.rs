@@ -43,11 +43,18 @@ impl Strain {
         let (cores, mut causes) = (self.cores, Vec::new());
         let most = cores as f64 * if shares_machine { 0.4 } else { 0.8 };
         if let Some(busy) = self.busy_cores.filter(|busy| *busy >= most) {
-            let shared = if shares_machine { ", which the server shares" } else { "" };
+            let shared = if shares_machine {
+                ", which the server shares"
+            } else {
+                ""
+            };
             causes.push(format!("it used {busy:.1} of {cores} cores{shared}"));
         }
         if self.late > 0.1 {
-            causes.push(format!("{:.0}% of its timers fired over {LATE:?} late", self.late * 100.0));
+            causes.push(format!(
+                "{:.0}% of its timers fired over {LATE:?} late",
+                self.late * 100.0
+            ));
         }
         if held_back > 0.01 {
             let share = held_back * 100.0;
@@ -55,7 +62,10 @@ impl Strain {
                 "{share:.0}% of requests were sent late or never; raise the concurrency or lower the rate"
             ));
         }
-        causes.into_iter().map(|cause| format!("the tester may have been the bottleneck: {cause}")).collect()
+        causes
+            .into_iter()
+            .map(|cause| format!("the tester may have been the bottleneck: {cause}"))
+            .collect()
     }
 }
 
@@ -63,7 +73,9 @@ impl Strain {
 fn cpu_seconds() -> Option<f64> {
     let stat = std::fs::read_to_string("/proc/self/stat").ok()?;
     let times = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
-    times.map(|ticks| ticks.parse::<f64>().ok().map(|ticks| ticks / 100.0)).sum()
+    times
+        .map(|ticks| ticks.parse::<f64>().ok().map(|ticks| ticks / 100.0))
+        .sum()
 }
 
 #[cfg(test)]
@@ -80,9 +92,21 @@ mod tests {
             (Some(0.1), true, 0.5, 0.0, Some("50% of its timers")),
             (Some(0.1), true, 0.0, 0.2, Some("20% of requests")),
         ] {
-            let warnings = Strain { busy_cores, cores: 4, late }.warnings(shares_machine, held_back);
-            assert_eq!(warnings.len(), usize::from(expected.is_some()), "{warnings:?}");
-            assert!(warnings.concat().contains(expected.unwrap_or_default()), "{warnings:?}");
+            let warnings = Strain {
+                busy_cores,
+                cores: 4,
+                late,
+            }
+            .warnings(shares_machine, held_back);
+            assert_eq!(
+                warnings.len(),
+                usize::from(expected.is_some()),
+                "{warnings:?}"
+            );
+            assert!(
+                warnings.concat().contains(expected.unwrap_or_default()),
+                "{warnings:?}"
+            );
         }
     }
 }

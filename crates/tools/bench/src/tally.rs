@@ -23,7 +23,11 @@ pub(crate) struct Failure {
 
 impl Failure {
     pub(crate) fn new(code: impl ToString, detail: impl ToString) -> Self {
-        Self { code: code.to_string(), detail: detail.to_string().chars().take(300).collect(), retry_after: None }
+        Self {
+            code: code.to_string(),
+            detail: detail.to_string().chars().take(300).collect(),
+            retry_after: None,
+        }
     }
 
     /// The server reported success, but the answer is not what was asked for.
@@ -62,31 +66,50 @@ pub(crate) struct Tally {
 impl Default for Tally {
     fn default() -> Self {
         let microseconds = Histogram::new_with_max(1 << 39, 3).expect("the bounds are valid");
-        Self { microseconds, errors: BTreeMap::new(), last_success: None }
+        Self {
+            microseconds,
+            errors: BTreeMap::new(),
+            last_success: None,
+        }
     }
 }
 
 impl Tally {
     pub(crate) fn succeed(&mut self, from: Instant, until: Instant) {
-        self.microseconds.saturating_record((until - from).as_micros() as u64);
+        self.microseconds
+            .saturating_record((until - from).as_micros() as u64);
         self.last_success = self.last_success.max(Some(until));
     }
 
     pub(crate) fn fail(&mut self, failure: Failure, count: u64) {
         if count > 0 {
-            self.errors.entry(failure.code).or_insert(Errors { count: 0, example: failure.detail }).count += count;
+            self.errors
+                .entry(failure.code)
+                .or_insert(Errors {
+                    count: 0,
+                    example: failure.detail,
+                })
+                .count += count;
         }
     }
 
     /// Successes that came after `duration` lengthen the time that throughput is taken over.
     pub(crate) fn figures(&self, start: Instant, duration: Duration) -> Figures {
-        let seconds = self.last_success.map_or(duration, |last| duration.max(last - start)).as_secs_f64();
+        let seconds = self
+            .last_success
+            .map_or(duration, |last| duration.max(last - start))
+            .as_secs_f64();
         let at = |quantile| self.microseconds.value_at_quantile(quantile) as f64 / 1000.0;
         let successes = self.microseconds.len();
         Figures {
             successes,
             per_second: successes as f64 / seconds,
-            latency_ms: (successes > 0).then(|| Latency { p50: at(0.5), p99: at(0.99), p999: at(0.999), max: at(1.0) }),
+            latency_ms: (successes > 0).then(|| Latency {
+                p50: at(0.5),
+                p99: at(0.99),
+                p999: at(0.999),
+                max: at(1.0),
+            }),
             errors: self.errors.clone(),
         }
     }

@@ -17,7 +17,10 @@ pub struct Target {
 impl Target {
     /// Without a `path`, looks where kubectl does. Sends nothing and runs no credential plugin.
     pub fn read(path: Option<&Path>, context: Option<String>) -> Result<Self, Error> {
-        Ok(Self { config: ClientConfig::like_kubectl(path, context)?, confirmed: false })
+        Ok(Self {
+            config: ClientConfig::like_kubectl(path, context)?,
+            confirmed: false,
+        })
     }
 
     /// The user agrees to load it, wherever it is.
@@ -27,7 +30,11 @@ impl Target {
 
     /// Without any credentials that the URL may hold.
     pub(crate) fn address(&self) -> String {
-        self.config.server().to_string().trim_end_matches('/').into()
+        self.config
+            .server()
+            .to_string()
+            .trim_end_matches('/')
+            .into()
     }
 
     pub(crate) fn is_on_loopback(&self) -> bool {
@@ -48,13 +55,22 @@ impl Target {
         if !self.confirmed {
             config.keep_to_loopback();
         }
-        let options = ClientOptions { component: "skiff-bench", qps: None, burst: None };
+        let options = ClientOptions {
+            component: "skiff-bench",
+            qps: None,
+            burst: None,
+        };
         Ok(Connection::from_config(config, options).await?)
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{} (context {})", self.address(), plain(&self.config.context))
+        write!(
+            out,
+            "{} (context {})",
+            self.address(),
+            plain(&self.config.context)
+        )
     }
 }

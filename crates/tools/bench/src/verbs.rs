@@ -50,12 +50,21 @@ impl Caller {
         stop: &CancellationToken,
     ) -> Result<Self, Failure> {
         let (case, mut own) = (scene.case, VecDeque::new());
-        for index in (lane..case.objects).step_by(case.load.concurrency).take_while(|_| !stop.is_cancelled()) {
+        for index in (lane..case.objects)
+            .step_by(case.load.concurrency)
+            .take_while(|_| !stop.is_cancelled())
+        {
             let payload = Payload::object(case.format, case.kind, scene.item(index, 0))?;
             own.push_back((index, client.post(&scene.collection, payload).await?.body));
         }
         let client = client.counting_refusals();
-        Ok(Self { scene, client, random: fastrand::Rng::with_seed(lane as u64), own, created: VecDeque::new() })
+        Ok(Self {
+            scene,
+            client,
+            random: fastrand::Rng::with_seed(lane as u64),
+            own,
+            created: VecDeque::new(),
+        })
     }
 
     async fn mix(&mut self, turn: Turn) -> Result<Span, Failure> {
@@ -64,16 +73,25 @@ impl Caller {
             50..55 => {
                 let group = self.random.usize(..self.scene.case.objects) / GROUP_SIZE;
                 let members = GROUP_SIZE.min(self.scene.case.objects - group * GROUP_SIZE);
-                self.list(&format!("?labelSelector=group%3D{group}"), members).await
+                self.list(&format!("?labelSelector=group%3D{group}"), members)
+                    .await
             }
             55..70 => self.change(turn, Workload::Update).await,
             70..80 => self.change(turn, Workload::Apply).await,
-            roll => match self.created.front().copied().filter(|_| roll >= 90 || self.created.len() >= MAX_CREATED) {
+            roll => match self
+                .created
+                .front()
+                .copied()
+                .filter(|_| roll >= 90 || self.created.len() >= MAX_CREATED)
+            {
                 Some(oldest) => {
                     self.created.pop_front();
                     self.delete(turn, oldest).await
                 }
-                None => self.create(turn).await.inspect(|_| self.created.push_back(turn.number)),
+                None => self
+                    .create(turn)
+                    .await
+                    .inspect(|_| self.created.push_back(turn.number)),
             },
         }
     }
@@ -81,42 +99,80 @@ impl Caller {
     async fn get(&mut self) -> Result<Span, Failure> {
         let name = item_name(self.random.usize(..self.scene.case.objects));
         let answer = self.client.get(&self.scene.path(&name)).await?;
-        Object::read(self.client.format, &answer.body)?.check(&name, None).map(|()| answer.span)
+        Object::read(self.client.format, &answer.body)?
+            .check(&name, None)
+            .map(|()| answer.span)
     }
 
     async fn list(&self, query: &str, expected: usize) -> Result<Span, Failure> {
-        let answer = self.client.get(&format!("{}{query}", self.scene.collection)).await?;
-        List::read(self.client.format, &answer.body)?.check(expected).map(|()| answer.span)
+        let answer = self
+            .client
+            .get(&format!("{}{query}", self.scene.collection))
+            .await?;
+        List::read(self.client.format, &answer.body)?
+            .check(expected)
+            .map(|()| answer.span)
     }
 
     async fn create(&self, turn: Turn) -> Result<Span, Failure> {
         let (scene, name) = (&self.scene, created_name(turn.number));
-        let payload =
-            Payload::object(scene.case.format, scene.case.kind, stamped(&scene.template, &name, turn.number))?;
-        Ok(self.write(turn, &name, self.client.post(&scene.collection, payload)).await?.span)
+        let payload = Payload::object(
+            scene.case.format,
+            scene.case.kind,
+            stamped(&scene.template, &name, turn.number),
+        )?;
+        Ok(self
+            .write(turn, &name, self.client.post(&scene.collection, payload))
+            .await?
+            .span)
     }
 
     async fn delete(&self, turn: Turn, stamp: u64) -> Result<Span, Failure> {
         let path = self.scene.path(&created_name(stamp));
-        Ok(self.watched(turn, Some(stamp), self.client.delete(&path)).await?.span)
+        Ok(self
+            .watched(turn, Some(stamp), self.client.delete(&path))
+            .await?
+            .span)
     }
 
     /// Updates or applies the next of this lane's objects.
     async fn change(&mut self, turn: Turn, verb: Workload) -> Result<Span, Failure> {
-        let (index, known) = self.own.pop_front().ok_or_else(|| Failure::wrong("there is no object to change"))?;
+        let (index, known) = self
+            .own
+            .pop_front()
+            .ok_or_else(|| Failure::wrong("there is no object to change"))?;
         let (scene, name) = (&self.scene, item_name(index));
         let path = scene.path(&name);
         let result = async {
             if verb == Workload::Apply {
-                return self.write(turn, &name, self.client.apply(&path, &scene.item(index, turn.number))).await;
+                return self
+                    .write(
+                        turn,
+                        &name,
+                        self.client.apply(&path, &scene.item(index, turn.number)),
+                    )
+                    .await;
             }
             // A failed write leaves the version in doubt, and a guess would turn one failure into many.
-            let known = if known.is_empty() { self.client.get(&path).await?.body } else { known };
-            self.write(turn, &name, self.client.put(&path, scene.restamp(&known, turn.number)?)).await
+            let known = if known.is_empty() {
+                self.client.get(&path).await?.body
+            } else {
+                known
+            };
+            self.write(
+                turn,
+                &name,
+                self.client.put(&path, scene.restamp(&known, turn.number)?),
+            )
+            .await
         }
         .await;
-        let span = result.as_ref().map(|answer| answer.span).map_err(Failure::clone);
-        self.own.push_back((index, result.map(|answer| answer.body).unwrap_or_default()));
+        let span = result
+            .as_ref()
+            .map(|answer| answer.span)
+            .map_err(Failure::clone);
+        self.own
+            .push_back((index, result.map(|answer| answer.body).unwrap_or_default()));
         span
     }
 
@@ -128,7 +184,9 @@ impl Caller {
     ) -> Result<Answer, Failure> {
         let checked = async {
             let answer = request.await?;
-            Object::read(self.client.format, &answer.body)?.check(name, Some(turn.number)).map(|()| answer)
+            Object::read(self.client.format, &answer.body)?
+                .check(name, Some(turn.number))
+                .map(|()| answer)
         };
         self.watched(turn, None, checked).await
     }
@@ -143,10 +201,18 @@ impl Caller {
         if self.scene.case.watchers == 0 || !turn.measured {
             return request.await;
         }
-        self.scene.ledger.lock().begin(turn.number, turn.planned.unwrap_or_else(Instant::now), deletes);
+        self.scene.ledger.lock().begin(
+            turn.number,
+            turn.planned.unwrap_or_else(Instant::now),
+            deletes,
+        );
         let result = request.await;
         match &result {
-            Ok(answer) => self.scene.ledger.lock().acknowledge(turn.number, answer.span.answered),
+            Ok(answer) => self
+                .scene
+                .ledger
+                .lock()
+                .acknowledge(turn.number, answer.span.answered),
             Err(_) => self.scene.ledger.lock().close(turn.number),
         }
         result
@@ -182,12 +248,16 @@ impl Scene {
         let mut object: Value = match (self.case.format, self.case.kind.schema()) {
             (Format::Protobuf, Some(ty)) => {
                 serde_json::json!(
-                    Envelope::open(known).and_then(|envelope| envelope.decode(ty)).map_err(Failure::wrong)?
+                    Envelope::open(known)
+                        .and_then(|envelope| envelope.decode(ty))
+                        .map_err(Failure::wrong)?
                 )
             }
             _ => serde_json::from_slice(known).map_err(Failure::wrong)?,
         };
-        let annotations = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut);
+        let annotations = object
+            .pointer_mut("/metadata/annotations")
+            .and_then(Value::as_object_mut);
         annotations
             .ok_or_else(|| Failure::wrong("an object lost its annotations"))?
             .insert(STAMP.into(), stamp.to_string().into());

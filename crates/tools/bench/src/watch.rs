@@ -33,9 +33,20 @@ pub(crate) struct Event<T> {
 }
 
 impl Watch {
-    pub(crate) async fn open(client: &Client, collection: &str, query: &str) -> Result<Self, Failure> {
-        let body = client.stream(&format!("{collection}?watch=true&{query}")).await?;
-        Ok(Self { body, format: client.format, buffer: BytesMut::new(), received: Instant::now() })
+    pub(crate) async fn open(
+        client: &Client,
+        collection: &str,
+        query: &str,
+    ) -> Result<Self, Failure> {
+        let body = client
+            .stream(&format!("{collection}?watch=true&{query}"))
+            .await?;
+        Ok(Self {
+            body,
+            format: client.format,
+            buffer: BytesMut::new(),
+            received: Instant::now(),
+        })
     }
 
     /// `None` once the server has ended the watch.
@@ -47,7 +58,9 @@ impl Watch {
             if self.buffer.len() > MAX_EVENT_BYTES {
                 return Err(Failure::wrong("an event is larger than 16 MiB"));
             }
-            let Some(chunk) = self.body.chunk().await? else { return Ok(None) };
+            let Some(chunk) = self.body.chunk().await? else {
+                return Ok(None);
+            };
             self.received = Instant::now();
             self.buffer.extend_from_slice(&chunk);
         }
@@ -59,7 +72,8 @@ fn take_frame(format: Format, buffer: &mut BytesMut) -> Option<Bytes> {
         Format::Json => buffer.iter().position(|byte| *byte == b'\n')? + 1,
         Format::Protobuf => {
             let (length, rest) = buffer.split_first_chunk()?;
-            let length = Some(u32::from_be_bytes(*length) as usize).filter(|length| *length <= rest.len())?;
+            let length = Some(u32::from_be_bytes(*length) as usize)
+                .filter(|length| *length <= rest.len())?;
             buffer.advance(4);
             length
         }
@@ -88,21 +102,29 @@ struct RawExtension {
     raw: Bytes,
 }
 
-fn read_event<T: Partial>(format: Format, frame: Bytes, received: Instant) -> Result<Event<T>, Failure> {
+fn read_event<T: Partial>(
+    format: Format,
+    frame: Bytes,
+    received: Instant,
+) -> Result<Event<T>, Failure> {
     let (change, object) = match format {
         Format::Json => {
             let event: JsonEvent = serde_json::from_slice(&frame).map_err(Failure::wrong)?;
             (event.r#type, frame.slice_ref(event.object.get().as_bytes()))
         }
-        Format::Protobuf => {
-            ProtobufEvent::decode(frame).map(|event| (event.r#type, event.object.raw)).map_err(Failure::wrong)?
-        }
+        Format::Protobuf => ProtobufEvent::decode(frame)
+            .map(|event| (event.r#type, event.object.raw))
+            .map_err(Failure::wrong)?,
     };
     if change == "ERROR" {
         let status = Status::read(format, &object)?;
         return Err(Failure::new(status.code, status.message));
     }
-    Ok(Event { object: T::read(format, &object)?, deleted: change == "DELETED", received })
+    Ok(Event {
+        object: T::read(format, &object)?,
+        deleted: change == "DELETED",
+        received,
+    })
 }
 
 /// Follows a collection as an informer would, resuming where a watch ended.
@@ -116,7 +138,12 @@ pub(crate) struct Watcher {
 
 impl Watcher {
     pub(crate) async fn open(&self) -> Result<Watch, Failure> {
-        Watch::open(&self.client, &self.collection, &format!("resourceVersion={}", self.version)).await
+        Watch::open(
+            &self.client,
+            &self.collection,
+            &format!("resourceVersion={}", self.version),
+        )
+        .await
     }
 
     /// Ends only if it cannot resume. Whatever it then owes is missed.
@@ -139,16 +166,30 @@ impl Watcher {
 
     async fn read(&mut self, opened: Result<Watch, Failure>) -> Result<(), Failure> {
         let mut watch = opened?;
-        while let Some(Event { object, deleted, received }) = watch.next::<Object>().await? {
+        while let Some(Event {
+            object,
+            deleted,
+            received,
+        }) = watch.next::<Object>().await?
+        {
             let (stamp, version) = (object.stamp(), object.metadata.resource_version);
             if goes_back(&self.version, &version) {
                 let detail = format!("version {version} came after {}", self.version);
-                self.ledger.lock().tally.fail(Failure::new("disordered", detail), 1);
+                self.ledger
+                    .lock()
+                    .tally
+                    .fail(Failure::new("disordered", detail), 1);
                 continue;
             }
             self.version = version;
             let ledger = &mut *self.ledger.lock();
-            if let Some(stamp) = stamp.and_then(|stamp| if deleted { ledger.deletion_of(stamp) } else { Some(stamp) }) {
+            if let Some(stamp) = stamp.and_then(|stamp| {
+                if deleted {
+                    ledger.deletion_of(stamp)
+                } else {
+                    Some(stamp)
+                }
+            }) {
                 ledger.arrive(stamp, self.index, received);
             }
         }
@@ -169,7 +210,11 @@ mod tests {
     fn frames_are_found_wherever_the_stream_is_cut() {
         for (format, stream, expected) in [
             (Format::Json, &b"ab\nc\nd"[..], ["ab\n", "c\n"]),
-            (Format::Protobuf, b"\0\0\0\x02a\n\0\0\0\x01c\0\0\0\x02d", ["a\n", "c"]),
+            (
+                Format::Protobuf,
+                b"\0\0\0\x02a\n\0\0\0\x01c\0\0\0\x02d",
+                ["a\n", "c"],
+            ),
         ] {
             for size in 1..=stream.len() {
                 let (mut buffer, mut frames) = (BytesMut::new(), Vec::new());
@@ -185,7 +230,13 @@ mod tests {
     #[test]
     fn an_error_event_is_a_failure_and_versions_must_rise() {
         let frame = Bytes::from(r#"{"type": "ERROR", "object": {"metadata": {}, "code": 410}}"#);
-        assert!(read_event::<Object>(Format::Json, frame, Instant::now()).is_err_and(|failure| failure.is("410")));
-        assert_eq!(["8", "9", "10", "x"].map(|next| goes_back("9", next)), [true, true, false, false]);
+        assert!(
+            read_event::<Object>(Format::Json, frame, Instant::now())
+                .is_err_and(|failure| failure.is("410"))
+        );
+        assert_eq!(
+            ["8", "9", "10", "x"].map(|next| goes_back("9", next)),
+            [true, true, false, false]
+        );
     }
 }

@@ -32,9 +32,19 @@ impl Cluster {
         namespace: Option<String>,
     ) -> Result<Self, Error> {
         let config = ClientConfig::like_kubectl(path, context)?;
-        let namespace = namespace.filter(|name| !name.is_empty()).unwrap_or(config.namespace.clone());
-        let options = ClientOptions { component: "skiff", qps: None, burst: None };
-        Ok(Self { connection: Connection::from_config(config, options).await?, namespace, skew: Arc::default() })
+        let namespace = namespace
+            .filter(|name| !name.is_empty())
+            .unwrap_or(config.namespace.clone());
+        let options = ClientOptions {
+            component: "skiff",
+            qps: None,
+            burst: None,
+        };
+        Ok(Self {
+            connection: Connection::from_config(config, options).await?,
+            namespace,
+            skew: Arc::default(),
+        })
     }
 
     /// The way there.
@@ -57,7 +67,10 @@ impl Cluster {
     }
 
     pub(crate) async fn bytes(&self, path: &str, accept: &str) -> Result<Vec<u8>, ApiError> {
-        Ok(self.fetch(Request::get(path).header(ACCEPT, accept), Vec::new()).await?.into_body())
+        Ok(self
+            .fetch(Request::get(path).header(ACCEPT, accept), Vec::new())
+            .await?
+            .into_body())
     }
 
     /// The whole of a successful answer.
@@ -66,25 +79,39 @@ impl Cluster {
         head: http::request::Builder,
         body: Vec<u8>,
     ) -> Result<Response<Vec<u8>>, ApiError> {
-        let response = self.connection.fetch(head.body(body.into())?, TIMEOUT).await?;
+        let response = self
+            .connection
+            .fetch(head.body(body.into())?, TIMEOUT)
+            .await?;
 
-        let date = response.headers().get(DATE).and_then(|date| jiff::fmt::rfc2822::parse(date.to_str().ok()?).ok());
+        let date = response
+            .headers()
+            .get(DATE)
+            .and_then(|date| jiff::fmt::rfc2822::parse(date.to_str().ok()?).ok());
         if let Some(date) = date {
             let skew = date.timestamp().as_second() - Time::now().0;
-            self.skew.store(if skew.abs() > 2 { skew } else { 0 }, Ordering::Relaxed);
+            self.skew
+                .store(if skew.abs() > 2 { skew } else { 0 }, Ordering::Relaxed);
         }
         Ok(response)
     }
 
     pub(crate) async fn watch(&self, path: &str) -> Result<Body, ApiError> {
-        Ok(self.connection.open(Request::get(path).body(Default::default())?, TIMEOUT).await?.into_body())
+        Ok(self
+            .connection
+            .open(Request::get(path).body(Default::default())?, TIMEOUT)
+            .await?
+            .into_body())
     }
 }
 
 /// A path with these parameters, without the empty ones.
 pub(crate) fn with_query(path: &str, parameters: &[(&str, &str)]) -> String {
     let mut query = form_urlencoded::Serializer::new(String::new());
-    match query.extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty())).finish() {
+    match query
+        .extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()))
+        .finish()
+    {
         query if query.is_empty() => path.into(),
         query => format!("{path}?{query}"),
     }

@@ -8,11 +8,13 @@ use crate::{Cluster, Error};
 
 pub(crate) const STATEFUL_SETS: Resource = Resource::new("apps/v1", "StatefulSet", "statefulsets");
 pub(crate) const DAEMON_SETS: Resource = Resource::new("apps/v1", "DaemonSet", "daemonsets");
-pub(crate) const CONTROLLERS: Resource = Resource::new("v1", "ReplicationController", "replicationcontrollers");
+pub(crate) const CONTROLLERS: Resource =
+    Resource::new("v1", "ReplicationController", "replicationcontrollers");
 pub(crate) const JOBS: Resource = Resource::new("batch/v1", "Job", "jobs");
 pub(crate) const CRON_JOBS: Resource = Resource::new("batch/v1", "CronJob", "cronjobs");
 pub(crate) const SERVICES: Resource = Resource::new("v1", "Service", "services");
-pub(crate) const CLAIMS: Resource = Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+pub(crate) const CLAIMS: Resource =
+    Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 
 /// The kinds that have rules of their own, owners first, with their short names. They need no discovery.
 pub(crate) static KNOWN: [(Resource, &str); 10] = [
@@ -46,19 +48,36 @@ impl Subject {
         match parts[..] {
             [] => Ok(None),
             [kind, name] if !kind.is_empty() && !matches!(name, "" | "." | "..") => {
-                Ok(Some(Self { kind: kind.to_lowercase(), name: name.into() }))
+                Ok(Some(Self {
+                    kind: kind.to_lowercase(),
+                    name: name.into(),
+                }))
             }
-            _ => Err(Error::Input(format!("{:?} is not one object; write it like deployment/web", words.join(" ")))),
+            _ => Err(Error::Input(format!(
+                "{:?} is not one object; write it like deployment/web",
+                words.join(" ")
+            ))),
         }
     }
 
     pub(crate) async fn kind(&self, cluster: &Cluster) -> Result<Kind, Error> {
-        let mut known = KNOWN.iter().map(|(resource, short)| Kind::known(resource, short));
+        let mut known = KNOWN
+            .iter()
+            .map(|(resource, short)| Kind::known(resource, short));
         if let Some(kind) = known.find(|kind| kind.answers_to(&self.kind)) {
             return Ok(kind);
         }
-        let unknown = || format!("the server has no kind {:?}; `kubectl api-resources` lists them", self.kind);
-        discover(cluster).await?.into_iter().find(|kind| kind.answers_to(&self.kind)).ok_or(Error::Input(unknown()))
+        let unknown = || {
+            format!(
+                "the server has no kind {:?}; `kubectl api-resources` lists them",
+                self.kind
+            )
+        };
+        discover(cluster)
+            .await?
+            .into_iter()
+            .find(|kind| kind.answers_to(&self.kind))
+            .ok_or(Error::Input(unknown()))
     }
 }
 
@@ -86,7 +105,10 @@ impl Kind {
 
     pub(crate) fn is_custom(&self) -> bool {
         let group = self.resource.group();
-        group.contains('.') && !BUILT_IN.split(' ').any(|own| group.strip_suffix(".k8s.io") == Some(own))
+        group.contains('.')
+            && !BUILT_IN
+                .split(' ')
+                .any(|own| group.strip_suffix(".k8s.io") == Some(own))
     }
 
     /// The namespace in which its objects lie, if they lie in any.
@@ -96,10 +118,19 @@ impl Kind {
 
     /// `word` is `NAME`, `NAME.GROUP` or `NAME.VERSION.GROUP`.
     fn answers_to(&self, word: &str) -> bool {
-        let Resource { api_version, kind, plural } = &self.resource;
+        let Resource {
+            api_version,
+            kind,
+            plural,
+        } = &self.resource;
         let (name, rest) = word.split_once('.').unwrap_or((word, ""));
-        let (group, version) = (self.resource.group(), api_version.rsplit('/').next().unwrap_or_default());
-        (name == plural || name.eq_ignore_ascii_case(kind) || self.short_names.iter().any(|short| short == name))
+        let (group, version) = (
+            self.resource.group(),
+            api_version.rsplit('/').next().unwrap_or_default(),
+        );
+        (name == plural
+            || name.eq_ignore_ascii_case(kind)
+            || self.short_names.iter().any(|short| short == name))
             && (rest.is_empty()
                 || rest == group
                 || rest.trim_end_matches('.') == format!("{version}.{group}").trim_end_matches('.'))
@@ -117,7 +148,11 @@ pub(crate) fn label(kind: &str, name: &str) -> String {
 }
 
 pub(crate) fn object_path(resource: &Resource, namespace: &str, name: &str) -> String {
-    format!("{}/{}", resource.collection_path(namespace), utf8_percent_encode(name, SEGMENT))
+    format!(
+        "{}/{}",
+        resource.collection_path(namespace),
+        utf8_percent_encode(name, SEGMENT)
+    )
 }
 
 /// Each resource once, in its most preferred version.
@@ -128,12 +163,28 @@ pub(crate) async fn discover(cluster: &Cluster) -> Result<Vec<Kind>, ApiError> {
 
 /// The resources of one API version.
 pub(crate) async fn served_in(cluster: &Cluster, api_version: &str) -> Result<Vec<Kind>, ApiError> {
-    Ok(Described::in_version(cluster.connection(), api_version).await?.into_iter().map(Kind::from).collect())
+    Ok(Described::in_version(cluster.connection(), api_version)
+        .await?
+        .into_iter()
+        .map(Kind::from)
+        .collect())
 }
 
 impl From<Described> for Kind {
-    fn from(Described { served, has_status, short_names }: Described) -> Self {
+    fn from(
+        Described {
+            served,
+            has_status,
+            short_names,
+        }: Described,
+    ) -> Self {
         let is_listed = served.offers(&["list", "delete"]);
-        Self { resource: served.resource, namespaced: served.namespaced, has_status, is_listed, short_names }
+        Self {
+            resource: served.resource,
+            namespaced: served.namespaced,
+            has_status,
+            is_listed,
+            short_names,
+        }
     }
 }

@@ -8,7 +8,11 @@ pub fn plain(text: &str) -> String {
     for c in text.chars() {
         match c {
             '\n' | '\t' => out.push(' '),
-            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+            '\u{61c}'
+            | '\u{200e}'
+            | '\u{200f}'
+            | '\u{2028}'..='\u{202e}'
+            | '\u{2066}'..='\u{2069}' => {
                 out.extend(c.escape_unicode());
             }
             _ if c.is_control() => out.extend(c.escape_default()),
@@ -21,7 +25,10 @@ pub fn plain(text: &str) -> String {
 /// Indented JSON in which the same characters are escapes.
 pub(crate) fn json(value: &impl serde::Serialize) -> String {
     let mut out = String::new();
-    for c in serde_json::to_string_pretty(value).unwrap_or_default().chars() {
+    for c in serde_json::to_string_pretty(value)
+        .unwrap_or_default()
+        .chars()
+    {
         if c < '\u{7f}' || plain(c.encode_utf8(&mut [0; 4])).starts_with(c) {
             out.push(c);
         } else {
@@ -66,7 +73,11 @@ pub(crate) fn count<N: Display>(number: N, noun: &str) -> String {
 /// The first few, and how many more there are.
 pub(crate) fn some(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
     let mut items = items.into_iter();
-    let shown: Vec<_> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    let shown: Vec<_> = items
+        .by_ref()
+        .take(most)
+        .map(|item| item.to_string())
+        .collect();
     match items.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),

@@ -35,19 +35,40 @@ pub struct Import {
 }
 
 /// Reads the cluster. `namespace` is where to look if the user may not list the namespaces.
-pub async fn import(connection: &Connection, namespace: &str, secrets: SecretValues) -> Result<Import, Error> {
-    let (catalog, mut draft) = (Catalog::discover(connection).await?, SnapshotDraft::default());
-    let mut source = Source { connection, namespaces: Vec::new() };
-    let listable = catalog.served.into_iter().filter(|served| served.offers(&["list"]));
+pub async fn import(
+    connection: &Connection,
+    namespace: &str,
+    secrets: SecretValues,
+) -> Result<Import, Error> {
+    let (catalog, mut draft) = (
+        Catalog::discover(connection).await?,
+        SnapshotDraft::default(),
+    );
+    let mut source = Source {
+        connection,
+        namespaces: Vec::new(),
+    };
+    let listable = catalog
+        .served
+        .into_iter()
+        .filter(|served| served.offers(&["list"]));
     let (first, others): (Vec<_>, _) =
         listable.partition(|served| matches!(&*name_of(served), NAMESPACES | DEFINITIONS));
 
     let mut haul = Haul::default();
-    catalog.unavailable.iter().for_each(|version| haul.note("not read (its server does not answer)", version));
+    catalog
+        .unavailable
+        .iter()
+        .for_each(|version| haul.note("not read (its server does not answer)", version));
     haul.gather(&source, first, secrets).await?;
     source.namespaces = haul.names(NAMESPACES).into_iter().collect();
-    source.namespaces.extend(source.namespaces.is_empty().then(|| namespace.to_owned()));
-    let wanted = others.into_iter().filter_map(|served| haul.choose_version(served, &draft)).collect();
+    source
+        .namespaces
+        .extend(source.namespaces.is_empty().then(|| namespace.to_owned()));
+    let wanted = others
+        .into_iter()
+        .filter_map(|served| haul.choose_version(served, &draft))
+        .collect();
     haul.gather(&source, wanted, secrets).await?;
     if haul.objects.is_empty() {
         return Err(Error::NothingReadable);
@@ -63,7 +84,12 @@ pub async fn import(connection: &Connection, namespace: &str, secrets: SecretVal
     objects.retain(|object| {
         let verdict = trial.add(object.place(), &object.json);
         verdict
-            .map_err(|why| haul.note(&format!("left out ({why})"), &format!("{}/{}", object.resource, object.name)))
+            .map_err(|why| {
+                haul.note(
+                    &format!("left out ({why})"),
+                    &format!("{}/{}", object.resource, object.name),
+                )
+            })
             .is_ok()
     });
     drop(trial);
@@ -75,16 +101,24 @@ pub async fn import(connection: &Connection, namespace: &str, secrets: SecretVal
             object.json = whole.to_string().into();
             haul.note(twin::OWNERS_NOTE, &object.resource);
         }
-        draft.add(object.place(), &object.json).map_err(ApiError::Malformed)?;
+        draft
+            .add(object.place(), &object.json)
+            .map_err(ApiError::Malformed)?;
     }
-    let line =
-        |(what, subjects): (String, BTreeSet<String>)| format!("{what}: {}", Vec::from_iter(subjects).join(", "));
-    Ok(Import { snapshot: draft.finish(), notes: haul.notes.into_iter().map(line).collect() })
+    let line = |(what, subjects): (String, BTreeSet<String>)| {
+        format!("{what}: {}", Vec::from_iter(subjects).join(", "))
+    };
+    Ok(Import {
+        snapshot: draft.finish(),
+        notes: haul.notes.into_iter().map(line).collect(),
+    })
 }
 
 /// As kubectl writes it: `deployments.apps`.
 fn name_of(served: &Served) -> String {
-    format!("{}.{}", served.resource.plural, served.resource.group()).trim_end_matches('.').into()
+    format!("{}.{}", served.resource.plural, served.resource.group())
+        .trim_end_matches('.')
+        .into()
 }
 
 #[derive(Default)]
@@ -117,32 +151,54 @@ impl Copied {
             namespace: text(&metadata["namespace"]).into(),
             name: text(&metadata["name"]).into(),
             uid: text(&metadata["uid"]).into(),
-            version: text(&metadata["resourceVersion"]).parse().unwrap_or_default(),
-            owners: items(&metadata["ownerReferences"]).iter().map(|owner| text(&owner["uid"]).into()).collect(),
-            node: if resource == "pods" { text(&object["spec"]["nodeName"]).into() } else { String::new() },
+            version: text(&metadata["resourceVersion"])
+                .parse()
+                .unwrap_or_default(),
+            owners: items(&metadata["ownerReferences"])
+                .iter()
+                .map(|owner| text(&owner["uid"]).into())
+                .collect(),
+            node: if resource == "pods" {
+                text(&object["spec"]["nodeName"]).into()
+            } else {
+                String::new()
+            },
             json: object.to_string().into(),
         }
     }
 
     fn place(&self) -> [&str; 4] {
-        let (plural, group) = self.resource.split_once('.').unwrap_or((&self.resource, ""));
+        let (plural, group) = self
+            .resource
+            .split_once('.')
+            .unwrap_or((&self.resource, ""));
         [group, plural, &self.namespace, &self.name]
     }
 }
 
 impl Haul {
     fn note(&mut self, what: &str, subject: &str) {
-        self.notes.entry(what.into()).or_default().insert(subject.into());
+        self.notes
+            .entry(what.into())
+            .or_default()
+            .insert(subject.into());
     }
 
     fn names(&self, resource: &str) -> BTreeSet<String> {
-        self.objects.iter().filter(|object| object.resource == resource).map(|object| object.name.clone()).collect()
+        self.objects
+            .iter()
+            .filter(|object| object.resource == resource)
+            .map(|object| object.name.clone())
+            .collect()
     }
 
     /// The version in which skiff will store it, so that nothing needs converting. `None` if it is not to be read.
     fn choose_version(&mut self, mut served: Served, draft: &SnapshotDraft) -> Option<Served> {
         let (name, resource) = (name_of(&served), &mut served.resource);
-        match (draft.keeping(resource.group(), &resource.plural), self.storage_versions.get(&name)) {
+        match (
+            draft.keeping(resource.group(), &resource.plural),
+            self.storage_versions.get(&name),
+        ) {
             (Keeping::As(api_version), _) => resource.api_version = api_version.into(),
             (Keeping::Derived, _) => return None,
             (Keeping::Unknown, Some(Some(version))) => {
@@ -150,7 +206,10 @@ impl Haul {
             }
             (Keeping::Unknown, Some(None)) => {}
             (Keeping::Unknown, None) => {
-                self.note("left out (not built into skiff, and no definition was read)", &name);
+                self.note(
+                    "left out (not built into skiff, and no definition was read)",
+                    &name,
+                );
                 return None;
             }
         }
@@ -165,43 +224,71 @@ impl Haul {
     ) -> Result<(), ApiError> {
         let read = async |served: Served| {
             let (resource, mut part) = (name_of(&served), Haul::default());
-            if let Some(why) = source.read(&served, |object| part.take(&resource, object, secrets)).await? {
+            if let Some(why) = source
+                .read(&served, |object| part.take(&resource, object, secrets))
+                .await?
+            {
                 part.note(&format!("not read ({why})"), &resource);
             }
             Ok::<_, ApiError>(part)
         };
-        let parts: Vec<_> = stream::iter(resources).map(read).buffered(LISTS_AT_ONCE).try_collect().await?;
+        let parts: Vec<_> = stream::iter(resources)
+            .map(read)
+            .buffered(LISTS_AT_ONCE)
+            .try_collect()
+            .await?;
         for part in parts {
             self.objects.extend(part.objects);
             self.storage_versions.extend(part.storage_versions);
-            part.notes.into_iter().for_each(|(what, subjects)| self.notes.entry(what).or_default().extend(subjects));
+            part.notes
+                .into_iter()
+                .for_each(|(what, subjects)| self.notes.entry(what).or_default().extend(subjects));
         }
         Ok(())
     }
 
     fn take(&mut self, resource: &str, mut object: Value, secrets: SecretValues) {
         if resource == DEFINITIONS {
-            let stored =
-                items(&object["spec"]["versions"]).iter().find(|it| it["storage"] == true && it["served"] == true);
-            self.storage_versions
-                .insert(text(&object["metadata"]["name"]).into(), stored.map(|it| text(&it["name"]).into()));
+            let stored = items(&object["spec"]["versions"])
+                .iter()
+                .find(|it| it["storage"] == true && it["served"] == true);
+            self.storage_versions.insert(
+                text(&object["metadata"]["name"]).into(),
+                stored.map(|it| text(&it["name"]).into()),
+            );
         }
-        if twin::adapt(resource, &mut object, secrets, &mut |what, subject| self.note(what, subject)) {
+        if twin::adapt(resource, &mut object, secrets, &mut |what, subject| {
+            self.note(what, subject)
+        }) {
             self.objects.push(Copied::new(resource, &object));
         }
     }
 
     /// Nothing can be created in a namespace that is missing, and the pods of a missing node are collected.
     fn add_stand_ins(&mut self) {
-        let namespaces = self.objects.iter().map(|object| (NAMESPACES, object.namespace.clone()));
-        let needed: BTreeSet<_> = namespaces.chain(self.objects.iter().map(|it| (NODES, it.node.clone()))).collect();
-        let present = BTreeMap::from([NAMESPACES, NODES].map(|resource| (resource, self.names(resource))));
-        for (resource, name) in
-            needed.iter().filter(|(resource, name)| !name.is_empty() && !present[resource].contains(name))
+        let namespaces = self
+            .objects
+            .iter()
+            .map(|object| (NAMESPACES, object.namespace.clone()));
+        let needed: BTreeSet<_> = namespaces
+            .chain(self.objects.iter().map(|it| (NODES, it.node.clone())))
+            .collect();
+        let present =
+            BTreeMap::from([NAMESPACES, NODES].map(|resource| (resource, self.names(resource))));
+        for (resource, name) in needed
+            .iter()
+            .filter(|(resource, name)| !name.is_empty() && !present[resource].contains(name))
         {
-            let object = if *resource == NODES { twin::stand_in_node(name) } else { twin::stand_in_namespace(name) };
+            let object = if *resource == NODES {
+                twin::stand_in_node(name)
+            } else {
+                twin::stand_in_namespace(name)
+            };
             self.objects.push(Copied::new(resource, &object));
-            self.note("made up, for objects that are in or on them", &format!("{resource}/{name}"));
+            self.note(
+                "made up, for objects that are in or on them",
+                &format!("{resource}/{name}"),
+            );
         }
     }
 }

@@ -10,7 +10,10 @@ use skiff_runtime::{ApiError, Backoff, Connection, Served};
 
 const PAGE_SIZE: &str = "500";
 const RETRIES: u32 = 5;
-const BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), limit: Duration::from_secs(4) };
+const BACKOFF: Backoff = Backoff {
+    first: Duration::from_millis(250),
+    limit: Duration::from_secs(4),
+};
 
 pub(crate) struct Source<'c> {
     pub(crate) connection: &'c Connection,
@@ -27,8 +30,14 @@ struct Page {
 
 impl Source<'_> {
     /// Hands each object to `take`, and returns what is missing and why. It fails only if the cluster is lost.
-    pub(crate) async fn read(&self, served: &Served, mut take: impl FnMut(Value)) -> Result<Option<String>, ApiError> {
-        let Some(refusal) = self.list(served, "", &mut take).await? else { return Ok(None) };
+    pub(crate) async fn read(
+        &self,
+        served: &Served,
+        mut take: impl FnMut(Value),
+    ) -> Result<Option<String>, ApiError> {
+        let Some(refusal) = self.list(served, "", &mut take).await? else {
+            return Ok(None);
+        };
         if !served.namespaced || refusal.code() != Some(403) {
             return Ok(Some(reason(&refusal)));
         }
@@ -38,7 +47,11 @@ impl Source<'_> {
                 listed.push(namespace.as_str());
             }
         }
-        let but = if listed.is_empty() { String::new() } else { format!(", except in {}", listed.join(", ")) };
+        let but = if listed.is_empty() {
+            String::new()
+        } else {
+            format!(", except in {}", listed.join(", "))
+        };
         Ok(Some(reason(&refusal) + &but))
     }
 
@@ -55,23 +68,42 @@ impl Source<'_> {
                 .extend_pairs([("limit", PAGE_SIZE), ("continue", token.as_str())])
                 .finish();
             let url = format!("{}?{query}", resource.collection_path(namespace));
-            let page: Page = match crate::call(self.connection, Method::GET, &url, Bytes::new()).await {
+            let page: Page = match crate::call(self.connection, Method::GET, &url, Bytes::new())
+                .await
+            {
                 Ok(body) => serde_json::from_slice(&body)?,
                 // With a pause to keep to, it has been sent again already.
-                Err(error) if error.is_outage() && error.retry_after().is_none() && failures < RETRIES => {
+                Err(error)
+                    if error.is_outage() && error.retry_after().is_none() && failures < RETRIES =>
+                {
                     failures += 1;
                     tokio::time::sleep(BACKOFF.after(failures)).await;
                     continue;
                 }
-                Err(error) if error.code().is_some_and(|code| code != 401) => return Ok(Some(error)),
+                Err(error) if error.code().is_some_and(|code| code != 401) => {
+                    return Ok(Some(error));
+                }
                 Err(error) => return Err(error),
             };
-            for mut object in page.items.into_iter().flatten().filter(|object| object["metadata"].is_object()) {
-                (object["apiVersion"], object["kind"]) =
-                    (resource.api_version.clone().into(), resource.kind.clone().into());
+            for mut object in page
+                .items
+                .into_iter()
+                .flatten()
+                .filter(|object| object["metadata"].is_object())
+            {
+                (object["apiVersion"], object["kind"]) = (
+                    resource.api_version.clone().into(),
+                    resource.kind.clone().into(),
+                );
                 take(object);
             }
-            (token, failures) = (page.metadata["continue"].as_str().unwrap_or_default().into(), 0);
+            (token, failures) = (
+                page.metadata["continue"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .into(),
+                0,
+            );
             if token.is_empty() {
                 return Ok(None);
             }

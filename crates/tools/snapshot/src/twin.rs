@@ -30,7 +30,10 @@ pub(crate) fn adapt(
     let name = text(&object["metadata"]["name"]).to_owned();
     let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
     match (group, plural) {
-        ("admissionregistration.k8s.io", "mutatingwebhookconfigurations" | "validatingwebhookconfigurations") => {
+        (
+            "admissionregistration.k8s.io",
+            "mutatingwebhookconfigurations" | "validatingwebhookconfigurations",
+        ) => {
             note(CALLS_OUT, &format!("{plural}/{name}"));
             return false;
         }
@@ -45,7 +48,10 @@ pub(crate) fn adapt(
             if object["spec"]["conversion"]["strategy"] == "Webhook" =>
         {
             object["spec"]["conversion"] = json!({"strategy": "None"});
-            note("without their conversion webhooks, so other versions differ only in name", &name);
+            note(
+                "without their conversion webhooks, so other versions differ only in name",
+                &name,
+            );
         }
         // These hold the addresses of the source's apiservers.
         ("", "endpoints") | ("discovery.k8s.io", "endpointslices") => {
@@ -64,21 +70,40 @@ pub(crate) fn adapt(
 
 /// Tools keep copies of a Secret in its annotations, so those go too, but for the ones that tie it to an account.
 fn blank(secret: &mut Value) {
-    for (key, value) in secret.get_mut("data").and_then(Value::as_object_mut).into_iter().flatten() {
+    for (key, value) in secret
+        .get_mut("data")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flatten()
+    {
         // Validation wants JSON there: this is `{}`.
-        *value = if matches!(key.as_str(), ".dockerconfigjson" | ".dockercfg") { "e30=" } else { "" }.into();
+        *value = if matches!(key.as_str(), ".dockerconfigjson" | ".dockercfg") {
+            "e30="
+        } else {
+            ""
+        }
+        .into();
     }
-    if let Some(annotations) = secret.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+    if let Some(annotations) = secret
+        .pointer_mut("/metadata/annotations")
+        .and_then(Value::as_object_mut)
+    {
         annotations.retain(|key, _| key.starts_with("kubernetes.io/service-account."));
     }
 }
 
 /// The apiserver dials neither a simulated node nor its pods.
 fn simulate(node: &mut Value) {
-    let is_down = items(&node["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] != "True");
+    let is_down = items(&node["status"]["conditions"])
+        .iter()
+        .any(|it| it["type"] == "Ready" && it["status"] != "True");
     set(node, "labels", "skiff/simulated", "imported".into());
-    if let Some(annotations) = node.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
-        annotations.retain(|key, _| !matches!(key.as_str(), "skiff/kubelet-endpoint" | "skiff/pool"));
+    if let Some(annotations) = node
+        .pointer_mut("/metadata/annotations")
+        .and_then(Value::as_object_mut)
+    {
+        annotations
+            .retain(|key, _| !matches!(key.as_str(), "skiff/kubelet-endpoint" | "skiff/pool"));
     }
     if is_down {
         set(node, "annotations", "skiff/simulate", "silent".into());
@@ -93,8 +118,15 @@ fn name_images_as_specified(pod: &mut Value) {
         ("ephemeralContainers", "/status/ephemeralContainerStatuses"),
     ] {
         let containers = items(&pod["spec"][specified]).to_vec();
-        for status in pod.pointer_mut(reported).and_then(Value::as_array_mut).into_iter().flatten() {
-            let container = containers.iter().find(|container| container["name"] == status["name"]);
+        for status in pod
+            .pointer_mut(reported)
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
+            let container = containers
+                .iter()
+                .find(|container| container["name"] == status["name"]);
             if let Some((container, image)) = container.zip(status.get_mut("image")) {
                 *image = container["image"].clone();
             }
@@ -104,14 +136,25 @@ fn name_images_as_specified(pod: &mut Value) {
 
 /// The garbage collector would take an owner that was not read for one that is gone.
 pub(crate) fn set_missing_owners_aside(object: &mut Value, uids: &HashSet<String>) {
-    let owners = items(&object["metadata"]["ownerReferences"]).iter().cloned();
-    let (present, missing): (Vec<_>, Vec<_>) = owners.partition(|owner| uids.contains(text(&owner["uid"])));
+    let owners = items(&object["metadata"]["ownerReferences"])
+        .iter()
+        .cloned();
+    let (present, missing): (Vec<_>, Vec<_>) =
+        owners.partition(|owner| uids.contains(text(&owner["uid"])));
     object["metadata"]["ownerReferences"] = present.into();
-    set(object, "annotations", MISSING_OWNERS, Value::from(missing).to_string());
+    set(
+        object,
+        "annotations",
+        MISSING_OWNERS,
+        Value::from(missing).to_string(),
+    );
 }
 
 pub(crate) fn stand_in_namespace(name: &str) -> Value {
-    let (spec, status) = (json!({"finalizers": ["kubernetes"]}), json!({"phase": "Active"}));
+    let (spec, status) = (
+        json!({"finalizers": ["kubernetes"]}),
+        json!({"phase": "Active"}),
+    );
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": made_up(name), "spec": spec, "status": status})
 }
 
@@ -119,8 +162,10 @@ pub(crate) fn stand_in_namespace(name: &str) -> Value {
 pub(crate) fn stand_in_node(name: &str) -> Value {
     let size = json!({"cpu": "32", "memory": "128Gi", "ephemeral-storage": "1Ti", "pods": "110"});
     let status = json!({"capacity": size, "allocatable": size});
-    let mut node = json!({"apiVersion": "v1", "kind": "Node", "metadata": made_up(name), "status": status});
-    node["metadata"]["labels"] = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"});
+    let mut node =
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": made_up(name), "status": status});
+    node["metadata"]["labels"] =
+        json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"});
     simulate(&mut node);
     node
 }

@@ -29,16 +29,25 @@ impl Flaws {
     }
 
     pub(super) fn into_result(self) -> Result<(), Vec<Flaw>> {
-        self.0.into_iter().find(|flaws| !flaws.is_empty()).map_or(Ok(()), Err)
+        self.0
+            .into_iter()
+            .find(|flaws| !flaws.is_empty())
+            .map_or(Ok(()), Err)
     }
 }
 
 pub(super) fn mismatch(at: &Syntax, wanted: impl Display, found: &Type) -> Flaw {
-    Flaw::at(at.offset, format_args!("expected type '{wanted}' but found '{found}'"))
+    Flaw::at(
+        at.offset,
+        format_args!("expected type '{wanted}' but found '{found}'"),
+    )
 }
 
 pub(super) fn undeclared(at: &Syntax, name: &str) -> Flaw {
-    Flaw::at(at.offset, format_args!("undeclared reference to '{name}' (in container '')"))
+    Flaw::at(
+        at.offset,
+        format_args!("undeclared reference to '{name}' (in container '')"),
+    )
 }
 
 pub(super) fn undefined(at: &Syntax, field: &str) -> Flaw {
@@ -56,8 +65,13 @@ pub(super) fn no_overload(at: &Syntax, name: &str, is_method: bool, types: &[Typ
         _ => format!("_{name}_"),
     };
     let signature = match types {
-        [receiver, arguments @ ..] if is_method => format!("{receiver}.({})", types::listed(arguments, ", ")),
+        [receiver, arguments @ ..] if is_method => {
+            format!("{receiver}.({})", types::listed(arguments, ", "))
+        }
         _ => format!("({})", types::listed(types, ", ")),
     };
-    Flaw::at(at.offset, format_args!("found no matching overload for '{name}' applied to '{signature}'"))
+    Flaw::at(
+        at.offset,
+        format_args!("found no matching overload for '{name}' applied to '{signature}'"),
+    )
 }

@@ -18,12 +18,22 @@ impl<'s> Checker<'_, 's> {
             _ => return None,
         };
         let (kind, variables) = match (name, rest) {
-            ("bind", [name, value, body]) if self.environment.has_bind && first.form == Form::Name("cel") => {
-                return Some(self.comprehension(Macro::Bind, value, std::slice::from_ref(name), None, body));
+            ("bind", [name, value, body])
+                if self.environment.has_bind && first.form == Form::Name("cel") =>
+            {
+                return Some(self.comprehension(
+                    Macro::Bind,
+                    value,
+                    std::slice::from_ref(name),
+                    None,
+                    body,
+                ));
             }
             ("all", [_, _] | [_, _, _]) => (Macro::All, rest.len() - 1),
             ("exists", [_, _] | [_, _, _]) => (Macro::Exists, rest.len() - 1),
-            ("exists_one", [_, _]) | ("exists_one" | "existsOne", [_, _, _]) => (Macro::ExistsOne, rest.len() - 1),
+            ("exists_one", [_, _]) | ("exists_one" | "existsOne", [_, _, _]) => {
+                (Macro::ExistsOne, rest.len() - 1)
+            }
             ("filter", [_, _]) => (Macro::Filter, 1),
             ("map", [_, _] | [_, _, _]) => (Macro::ToList, 1),
             ("transformList", [_, _, _] | [_, _, _, _]) => (Macro::ToList, 2),
@@ -42,7 +52,10 @@ impl<'s> Checker<'_, 's> {
     fn presence(&mut self, call: &Syntax, argument: &Syntax<'s>) -> Checked {
         let holds = || leaf(Step::Literal(Literal::Bool(true)), Type::BOOL);
         let (Form::Field(name), [operand]) = (&argument.form, argument.children.as_slice()) else {
-            self.flaws.add(Stage::Macros, Flaw::at(argument.offset, "invalid argument to has() macro"));
+            self.flaws.add(
+                Stage::Macros,
+                Flaw::at(argument.offset, "invalid argument to has() macro"),
+            );
             return Ok(holds());
         };
 
@@ -57,7 +70,11 @@ impl<'s> Checker<'_, 's> {
         if let Err(flaw) = self.field(call, &operand.ty, name, false) {
             self.flaws.add(Stage::Types, flaw);
         }
-        Ok(Node::new(Step::Has((*name).into()), vec![operand], Type::BOOL))
+        Ok(Node::new(
+            Step::Has((*name).into()),
+            vec![operand],
+            Type::BOOL,
+        ))
     }
 
     fn comprehension(
@@ -69,10 +86,11 @@ impl<'s> Checker<'_, 's> {
         body: &Syntax<'s>,
     ) -> Checked {
         let mut children = vec![self.check(range)];
-        let types = variable_types(kind, range, &children[0].ty, names.len()).unwrap_or_else(|flaw| {
-            self.flaws.add(Stage::Types, flaw);
-            [Type::Dyn, Type::Dyn]
-        });
+        let types =
+            variable_types(kind, range, &children[0].ty, names.len()).unwrap_or_else(|flaw| {
+                self.flaws.add(Stage::Types, flaw);
+                [Type::Dyn, Type::Dyn]
+            });
 
         let outer = self.locals.len();
         self.declare_locals(names, &types);
@@ -93,13 +111,19 @@ impl<'s> Checker<'_, 's> {
         if let [first, second] = names
             && first.form == second.form
         {
-            self.flaws.add(Stage::Macros, Flaw::at(second.offset, "duplicate variable name"));
+            self.flaws.add(
+                Stage::Macros,
+                Flaw::at(second.offset, "duplicate variable name"),
+            );
         }
 
         for (name, ty) in names.iter().zip(types) {
             match name.form {
                 Form::Name(name) => self.locals.push((name, ty.clone())),
-                _ => self.flaws.add(Stage::Macros, Flaw::at(name.offset, "argument must be a simple name")),
+                _ => self.flaws.add(
+                    Stage::Macros,
+                    Flaw::at(name.offset, "argument must be a simple name"),
+                ),
             }
         }
     }
@@ -115,7 +139,10 @@ fn variable_types(kind: Macro, at: &Syntax, range: &Type, count: usize) -> Resul
         (_, ("dyn", _), _) => [Type::Dyn, Type::Dyn],
         _ => {
             let why = "cannot be range of a comprehension (must be list, map, or dynamic)";
-            return Err(Flaw::at(at.offset, format_args!("expression of type '{range}' {why}")));
+            return Err(Flaw::at(
+                at.offset,
+                format_args!("expression of type '{range}' {why}"),
+            ));
         }
     })
 }

@@ -31,8 +31,14 @@ pub(crate) fn check(
     schema: Option<&dyn Schema>,
     syntax: &Syntax,
 ) -> Result<Node, Vec<Flaw>> {
-    let mut checker =
-        Checker { environment, schema, locals: Vec::new(), in_format: false, patterns: 0, flaws: Flaws::default() };
+    let mut checker = Checker {
+        environment,
+        schema,
+        locals: Vec::new(),
+        in_format: false,
+        patterns: 0,
+        flaws: Flaws::default(),
+    };
     let root = checker.check(syntax);
     checker.flaws.into_result().map(|()| root)
 }
@@ -54,13 +60,17 @@ fn leaf(step: Step, ty: Type) -> Node {
 /// The type at `index` inside a container of this name.
 fn inside(at: &Syntax, ty: &Type, container: &str, index: usize) -> Result<Type, Flaw> {
     match ty.parts() {
-        (name, parts) if name == container || name == "dyn" => Ok(parts.get(index).cloned().unwrap_or(Type::Dyn)),
+        (name, parts) if name == container || name == "dyn" => {
+            Ok(parts.get(index).cloned().unwrap_or(Type::Dyn))
+        }
         _ => Err(mismatch(at, container, ty)),
     }
 }
 
 fn require_bool(at: &Syntax, ty: &Type) -> Result<Type, Flaw> {
-    ty.join(&Type::BOOL).map(|_| Type::BOOL).ok_or_else(|| mismatch(at, "bool", ty))
+    ty.join(&Type::BOOL)
+        .map(|_| Type::BOOL)
+        .ok_or_else(|| mismatch(at, "bool", ty))
 }
 
 impl<'s> Checker<'_, 's> {
@@ -114,7 +124,10 @@ impl<'s> Checker<'_, 's> {
     /// A literal, a variable or the name of a type.
     fn resolve(&self, syntax: &Syntax) -> Option<Node> {
         if let Form::Literal(literal) = &syntax.form {
-            return Some(leaf(Step::Literal(literal.clone()), Type::Named(Value::from(literal).kind())));
+            return Some(leaf(
+                Step::Literal(literal.clone()),
+                Type::Named(Value::from(literal).kind()),
+            ));
         }
         if let Form::Name(name) = syntax.form
             && let Some(index) = self.locals.iter().rposition(|(local, _)| *local == name)
@@ -129,19 +142,26 @@ impl<'s> Checker<'_, 's> {
             return Some(leaf(Step::Literal(Literal::Int(0)), Type::INT));
         }
 
-        let kind = NAMEABLE_TYPES.into_iter().find(|kind| types::full_name(kind) == name)?;
+        let kind = NAMEABLE_TYPES
+            .into_iter()
+            .find(|kind| types::full_name(kind) == name)?;
         let denoted = match kind {
             "list" => Type::list(Type::Dyn),
             "map" => Type::map(Type::Dyn, Type::Dyn),
             _ => Type::Named(kind),
         };
-        Some(leaf(Step::Literal(Literal::Type(kind)), Type::container("type", &[denoted])))
+        Some(leaf(
+            Step::Literal(Literal::Type(kind)),
+            Type::container("type", &[denoted]),
+        ))
     }
 
     /// The variable of a policy, if `operand` is `variables` and there is one of this name.
     fn policy_variable(&self, operand: &Syntax, name: &str) -> Option<Node> {
-        let name =
-            self.dotted(operand, 1).filter(|operand| operand == "variables").map(|_| format!("variables.{name}"))?;
+        let name = self
+            .dotted(operand, 1)
+            .filter(|operand| operand == "variables")
+            .map(|_| format!("variables.{name}"))?;
         let ty = self.environment.variables.get(&name)?;
         Some(leaf(Step::Global(name), ty.clone()))
     }
@@ -149,76 +169,134 @@ impl<'s> Checker<'_, 's> {
     /// `a.b.c`, unless a macro's variable hides `a`.
     fn dotted(&self, syntax: &Syntax, most_parts: usize) -> Option<String> {
         match syntax.form {
-            Form::Name(name) if self.locals.iter().all(|(local, _)| *local != name) => Some(name.to_owned()),
-            Form::Field(field) if most_parts > 1 => {
-                Some(format!("{}.{field}", self.dotted(syntax.children.first()?, most_parts - 1)?))
+            Form::Name(name) if self.locals.iter().all(|(local, _)| *local != name) => {
+                Some(name.to_owned())
             }
+            Form::Field(field) if most_parts > 1 => Some(format!(
+                "{}.{field}",
+                self.dotted(syntax.children.first()?, most_parts - 1)?
+            )),
             _ => None,
         }
     }
 
     /// A function such as `sets.contains`, which reads like a method.
     fn qualified_function(&self, syntax: &Syntax) -> Option<String> {
-        let (Form::Method(name), Form::Name(prefix)) = (&syntax.form, &syntax.children.first()?.form) else {
+        let (Form::Method(name), Form::Name(prefix)) =
+            (&syntax.form, &syntax.children.first()?.form)
+        else {
             return None;
         };
         Some(format!("{prefix}.{name}")).filter(|name| !library::overloads(name).is_empty())
     }
 
-    fn combine(&mut self, at: &Syntax, qualified: Option<&str>, children: Vec<Node>, types: &[Type]) -> Checked {
+    fn combine(
+        &mut self,
+        at: &Syntax,
+        qualified: Option<&str>,
+        children: Vec<Node>,
+        types: &[Type],
+    ) -> Checked {
         let held = |ty| inside(at, ty, "optional", 0).ok();
         let (step, ty) = match (&at.form, types) {
-            (Form::Field(name), [operand]) => (Step::Field((*name).into()), self.field(at, operand, name, false)?),
-            (Form::OptionalField(name), [operand]) => {
-                (Step::OptionalField((*name).into()), self.field(at, operand, name, true)?)
-            }
+            (Form::Field(name), [operand]) => (
+                Step::Field((*name).into()),
+                self.field(at, operand, name, false)?,
+            ),
+            (Form::OptionalField(name), [operand]) => (
+                Step::OptionalField((*name).into()),
+                self.field(at, operand, name, true)?,
+            ),
             (Form::Function(operator @ ("&&" | "||")), _) => {
-                let flaws = at.children.iter().zip(types).filter_map(|(operand, ty)| require_bool(operand, ty).err());
+                let flaws = at
+                    .children
+                    .iter()
+                    .zip(types)
+                    .filter_map(|(operand, ty)| require_bool(operand, ty).err());
                 flaws.for_each(|flaw| self.flaws.add(Stage::Types, flaw));
                 (Step::Logic(*operator == "||"), Type::BOOL)
             }
             (Form::Function(name @ "?:"), [condition, then, otherwise]) => {
                 let ty = condition.join(&Type::BOOL).and(then.join(otherwise));
-                (Step::Conditional, ty.ok_or_else(|| no_overload(at, name, false, types))?)
+                (
+                    Step::Conditional,
+                    ty.ok_or_else(|| no_overload(at, name, false, types))?,
+                )
             }
             (Form::Method(name @ "or"), [first, second]) => {
-                let ty = held(first).zip(held(second)).and_then(|(first, second)| first.join(&second));
-                (Step::Or, Type::optional(ty.ok_or_else(|| no_overload(at, name, true, types))?))
+                let ty = held(first)
+                    .zip(held(second))
+                    .and_then(|(first, second)| first.join(&second));
+                (
+                    Step::Or,
+                    Type::optional(ty.ok_or_else(|| no_overload(at, name, true, types))?),
+                )
             }
             (Form::Method(name @ "orValue"), [first, second]) => {
-                let held = if *first == Type::Dyn { Some(Type::Open) } else { held(first) };
+                let held = if *first == Type::Dyn {
+                    Some(Type::Open)
+                } else {
+                    held(first)
+                };
                 let ty = held.and_then(|held| held.join(second));
-                (Step::OrValue, ty.ok_or_else(|| no_overload(at, name, true, types))?)
+                (
+                    Step::OrValue,
+                    ty.ok_or_else(|| no_overload(at, name, true, types))?,
+                )
             }
             (Form::Function(name), _) => self.call(at, name, false, &children, types)?,
-            (Form::Method(name), _) => {
-                self.call(at, qualified.unwrap_or(name), qualified.is_none(), &children, types)?
-            }
-            (Form::IfPresent, [ty]) => {
-                (Step::IfPresent, held(ty).ok_or_else(|| mismatch(at, Type::optional(ty.clone()), ty))?)
-            }
-            (Form::List, _) => (Step::List, Type::list(self.shared(at.children.iter().zip(types)))),
+            (Form::Method(name), _) => self.call(
+                at,
+                qualified.unwrap_or(name),
+                qualified.is_none(),
+                &children,
+                types,
+            )?,
+            (Form::IfPresent, [ty]) => (
+                Step::IfPresent,
+                held(ty).ok_or_else(|| mismatch(at, Type::optional(ty.clone()), ty))?,
+            ),
+            (Form::List, _) => (
+                Step::List,
+                Type::list(self.shared(at.children.iter().zip(types))),
+            ),
             (Form::Map, _) => {
                 let entries = at.children.iter().zip(types);
                 let key = self.shared(entries.clone().step_by(2));
-                (Step::Map, Type::map(key, self.shared(entries.skip(1).step_by(2))))
+                (
+                    Step::Map,
+                    Type::map(key, self.shared(entries.skip(1).step_by(2))),
+                )
             }
             _ => return Err(undeclared(at, &self.dotted(at, 1).unwrap_or_default())),
         };
         Ok(Node::new(step, children, ty))
     }
 
-    fn field(&self, at: &Syntax, operand: &Type, name: &str, is_optional: bool) -> Result<Type, Flaw> {
+    fn field(
+        &self,
+        at: &Syntax,
+        operand: &Type,
+        name: &str,
+        is_optional: bool,
+    ) -> Result<Type, Flaw> {
         let (target, is_optional) = match operand.parts() {
             ("optional", [held]) => (held, true),
             _ => (operand, is_optional),
         };
         let ty = match (target, target.parts()) {
             (Type::Object(_, fields), _) => fields.get(name).cloned(),
-            (Type::Declared(path), _) => self.schema.and_then(|schema| schema.field_type(path, name)),
+            (Type::Declared(path), _) => {
+                self.schema.and_then(|schema| schema.field_type(path, name))
+            }
             (_, ("map", [_, value])) => Some(value.clone()),
             (_, ("dyn", _)) => Some(Type::Dyn),
-            _ => return Err(Flaw::at(at.offset, format_args!("type '{target}' does not support field selection"))),
+            _ => {
+                return Err(Flaw::at(
+                    at.offset,
+                    format_args!("type '{target}' does not support field selection"),
+                ));
+            }
         };
 
         let ty = ty.ok_or_else(|| undefined(at, name))?;
@@ -230,7 +308,8 @@ impl<'s> Checker<'_, 's> {
         let mut shared = Type::Open;
         for (element, ty) in elements {
             if !self.in_format && !shared.is_like(ty) {
-                self.flaws.add(Stage::Literals, mismatch(element, &shared, ty));
+                self.flaws
+                    .add(Stage::Literals, mismatch(element, &shared, ty));
                 return Type::Dyn;
             }
             shared = shared.join(ty).unwrap_or(Type::Dyn);
@@ -244,20 +323,29 @@ impl<'s> Checker<'_, 's> {
         let mut values = Vec::new();
 
         for initializer in &at.children {
-            let Form::Initializer(name) = initializer.form else { continue };
+            let Form::Initializer(name) = initializer.form else {
+                continue;
+            };
             let value = self.check(&initializer.children[0]);
             let number = message.fields.iter().position(|field| field.0 == name);
             let number = number.ok_or_else(|| undefined(initializer, name))?;
 
             let wanted = message.fields[number].1.ty();
             if wanted.join(&value.ty).is_none() {
-                let why = format!("expected type of field '{name}' is '{wanted}' but provided type is '{}'", value.ty);
+                let why = format!(
+                    "expected type of field '{name}' is '{wanted}' but provided type is '{}'",
+                    value.ty
+                );
                 return Err(Flaw::at(initializer.offset, why));
             }
             numbers.push(number);
             values.push(value);
         }
-        Ok(Node::new(Step::Message(message, numbers.into()), values, message.ty()))
+        Ok(Node::new(
+            Step::Message(message, numbers.into()),
+            values,
+            message.ty(),
+        ))
     }
 
     fn call(
@@ -272,15 +360,25 @@ impl<'s> Checker<'_, 's> {
         if overloads.is_empty() {
             return Err(undeclared(at, name));
         }
-        let unbound = if types.contains(&Type::Dyn) { Type::Dyn } else { Type::Open };
+        let unbound = if types.contains(&Type::Dyn) {
+            Type::Dyn
+        } else {
+            Type::Open
+        };
         let fit = |overload: &'static Overload| {
             let mut bindings = Bindings::default();
             let fits = (overload.is_method, overload.parameters.len()) == (is_method, types.len())
-                && overload.parameters.iter().zip(types).all(|(parameter, ty)| parameter.takes(ty, &mut bindings));
+                && overload
+                    .parameters
+                    .iter()
+                    .zip(types)
+                    .all(|(parameter, ty)| parameter.takes(ty, &mut bindings));
             fits.then(|| (overload, overload.result.substitute(&bindings, &unbound)))
         };
         let (fitting, results): (Vec<_>, Vec<_>) = overloads.iter().filter_map(fit).unzip();
-        let result = results.into_iter().reduce(|one, other| if one == other { one } else { Type::Dyn });
+        let result = results
+            .into_iter()
+            .reduce(|one, other| if one == other { one } else { Type::Dyn });
         let result = result.ok_or_else(|| no_overload(at, name, is_method, types))?;
 
         let pattern = match (name, arguments.get(1).map(|argument| &argument.step)) {
@@ -290,7 +388,15 @@ impl<'s> Checker<'_, 's> {
             _ => None,
         };
         self.patterns += usize::from(pattern.is_some());
-        Ok((Step::Call(fitting, pattern.filter(|_| self.patterns <= MAX_KEPT_PATTERNS).map(Box::new)), result))
+        Ok((
+            Step::Call(
+                fitting,
+                pattern
+                    .filter(|_| self.patterns <= MAX_KEPT_PATTERNS)
+                    .map(Box::new),
+            ),
+            result,
+        ))
     }
 }
 
@@ -302,17 +408,37 @@ fn check_literal_arguments(at: &Syntax, call: &Node) -> Result<(), Flaw> {
         _ => return Ok(()),
     };
 
-    let why = match (name, call.children.as_slice(), call.children.get(first).map(|argument| &argument.step)) {
+    let why = match (
+        name,
+        call.children.as_slice(),
+        call.children.get(first).map(|argument| &argument.step),
+    ) {
         ("duration" | "timestamp", _, Some(Step::Literal(_))) => {
             constants::evaluate(call).err().map(|why| why.to_string())
         }
         ("matches", _, Some(Step::Literal(Literal::String(pattern)))) => {
             Pattern::check(pattern).err().map(|why| why.to_string())
         }
-        ("format", [Node { step: Step::Literal(Literal::String(text)), .. }, list], Some(Step::List)) => {
-            return library::printf::check(text, &list.children).map_err(|why| Flaw::at(at.offset, why));
+        (
+            "format",
+            [
+                Node {
+                    step: Step::Literal(Literal::String(text)),
+                    ..
+                },
+                list,
+            ],
+            Some(Step::List),
+        ) => {
+            return library::printf::check(text, &list.children)
+                .map_err(|why| Flaw::at(at.offset, why));
         }
         _ => None,
     };
-    why.map_or(Ok(()), |why| Err(Flaw::at(at.children[first].offset, format_args!("invalid {name} argument: {why}"))))
+    why.map_or(Ok(()), |why| {
+        Err(Flaw::at(
+            at.children[first].offset,
+            format_args!("invalid {name} argument: {why}"),
+        ))
+    })
 }

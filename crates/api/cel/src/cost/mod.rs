@@ -46,8 +46,14 @@ fn assign_within(node: &mut Node, within: bool, locals: &mut Vec<Macro>) {
 
     let start = usize::from(!within && !starts_with_conditional(node));
     let has_constant_operands = node.children.iter().all(is_constant);
-    let fixed = |fixed| Cost { fixed, price: Price::Free };
-    let constant = Cost { fixed: 0, price: Price::Constant };
+    let fixed = |fixed| Cost {
+        fixed,
+        price: Price::Free,
+    };
+    let constant = Cost {
+        fixed: 0,
+        price: Price::Constant,
+    };
 
     node.cost = match &node.step {
         Step::Literal(_) => constant,
@@ -59,18 +65,35 @@ fn assign_within(node: &mut Node, within: bool, locals: &mut Vec<Macro>) {
         // To Kubernetes a policy's variable is a field of `variables`.
         Step::Global(name) => fixed(start + usize::from(name.starts_with("variables."))),
         Step::OptionalVariable => fixed(start),
-        Step::Local(index) if matches!(locals[*index], Macro::OptMap | Macro::OptFlatMap) => {
-            Cost { fixed: start, price: Price::Unwrapping }
-        }
+        Step::Local(index) if matches!(locals[*index], Macro::OptMap | Macro::OptFlatMap) => Cost {
+            fixed: start,
+            price: Price::Unwrapping,
+        },
         Step::Local(_) => fixed(start),
         // `has` gives one unit back.
         Step::Has(_) if !within && start == 0 => fixed(0),
-        Step::Has(_) => Cost { fixed: 0, price: Price::Selection },
-        _ if is_selection(node) => Cost { fixed: start, price: Price::Selection },
+        Step::Has(_) => Cost {
+            fixed: 0,
+            price: Price::Selection,
+        },
+        _ if is_selection(node) => Cost {
+            fixed: start,
+            price: Price::Selection,
+        },
 
-        Step::Call(overloads, _) if has_constant_operands && is_folded(overloads[0], &node.children) => constant,
-        Step::Call(overloads, _) if is_set_lookup(overloads, &node.children) => Cost { fixed: 0, price: Price::Lookup },
-        Step::Call(overloads, _) => Cost { fixed: 0, price: Price::of(overloads) },
+        Step::Call(overloads, _)
+            if has_constant_operands && is_folded(overloads[0], &node.children) =>
+        {
+            constant
+        }
+        Step::Call(overloads, _) if is_set_lookup(overloads, &node.children) => Cost {
+            fixed: 0,
+            price: Price::Lookup,
+        },
+        Step::Call(overloads, _) => Cost {
+            fixed: 0,
+            price: Price::of(overloads),
+        },
 
         _ => fixed(0),
     };
@@ -98,7 +121,9 @@ pub(crate) fn evaluates_both(call: &Node) -> bool {
     match (call.cost.price, call.children.as_slice()) {
         (Price::Selection, _) => false,
         (Price::Pattern, [_, pattern]) => !is_constant(pattern),
-        (Price::Traversal, _) if matches!(&call.step, Step::Call(overloads, _) if overloads.len() > 1) => false,
+        (Price::Traversal, _) if matches!(&call.step, Step::Call(overloads, _) if overloads.len() > 1) => {
+            false
+        }
         (_, operands) => operands.len() == 2,
     }
 }
@@ -121,23 +146,28 @@ fn is_selection(node: &Node) -> bool {
 }
 
 fn starts_with_conditional(node: &Node) -> bool {
-    matches!(node.step, Step::Conditional) || is_selection(node) && starts_with_conditional(&node.children[0])
+    matches!(node.step, Step::Conditional)
+        || is_selection(node) && starts_with_conditional(&node.children[0])
 }
 
 /// Kubernetes converts a constant when it compiles, and a sign belongs to its literal.
 fn is_folded(overload: &Overload, operands: &[Node]) -> bool {
     match (overload.name, operands) {
         ("-", [operand]) => matches!(operand.step, Step::Literal(Literal::Double(_))),
-        ("bool" | "bytes" | "double" | "duration" | "dyn" | "int" | "string" | "timestamp" | "type" | "uint", _) => {
-            true
-        }
+        (
+            "bool" | "bytes" | "double" | "duration" | "dyn" | "int" | "string" | "timestamp"
+            | "type" | "uint",
+            _,
+        ) => true,
         _ => false,
     }
 }
 
 /// Kubernetes turns a constant list of plain values after `in` into a set.
 fn is_set_lookup(overloads: &[&Overload], operands: &[Node]) -> bool {
-    let ([Overload { name: "in", .. }], [_, list]) = (overloads, operands) else { return false };
+    let ([Overload { name: "in", .. }], [_, list]) = (overloads, operands) else {
+        return false;
+    };
     matches!(list.step, Step::List) && is_constant(list) && list.children.iter().all(is_plain)
 }
 

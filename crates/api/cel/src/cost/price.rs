@@ -66,9 +66,11 @@ impl Price {
             ("bytes", "string") | ("string", "bytes") => Price::Passes(1),
             ("startsWith" | "endsWith" | "format" | "strings.quote", _) => Price::Passes(1),
             ("lowerAscii" | "upperAscii" | "substring" | "trim", _) => Price::Passes(1),
-            ("url" | "cidr" | "isIP" | "isCIDR" | "quantity" | "isQuantity" | "semver" | "isSemver", _) => {
-                Price::Passes(1)
-            }
+            (
+                "url" | "cidr" | "isIP" | "isCIDR" | "quantity" | "isQuantity" | "semver"
+                | "isSemver",
+                _,
+            ) => Price::Passes(1),
             ("ip", "string") => Price::Passes(1),
             ("replace" | "split" | "ip.isCanonical", _) => Price::Passes(2),
             ("join", _) => Price::Join,
@@ -79,9 +81,10 @@ impl Price {
             ("sets.contains" | "sets.intersects", _) => Price::Pairs(1),
             ("sets.equivalent", _) => Price::Pairs(2),
 
-            (name @ ("containsIP" | "containsCIDR"), _) => {
-                Price::Network { takes_range: name == "containsCIDR", parses: takes(1) == "string" }
-            }
+            (name @ ("containsIP" | "containsCIDR"), _) => Price::Network {
+                takes_range: name == "containsCIDR",
+                parses: takes(1) == "string",
+            },
             ("validate", _) => Price::Format,
             ("fieldSelector" | "labelSelector", _) => Price::Selector,
             ("check", _) => Price::Check,
@@ -105,8 +108,13 @@ impl Price {
             Price::Pattern => pass(size(0) + 1).saturating_mul(size(1).div_ceil(4)),
             Price::Membership => size(1),
             Price::Traversal => traversal(&operands[0], meter)?,
-            Price::Pairs(units) => (size(0) * usize::from(units)).saturating_mul(size(1)).saturating_add(1),
-            Price::Network { takes_range, parses } => {
+            Price::Pairs(units) => (size(0) * usize::from(units))
+                .saturating_mul(size(1))
+                .saturating_add(1),
+            Price::Network {
+                takes_range,
+                parses,
+            } => {
                 let masking = if takes_range { pass(size(0)) + 1 } else { 0 };
                 let parsing = if parses { pass(size(1)) } else { 0 };
                 pass(2 * size(0)) + masking + parsing
@@ -136,12 +144,16 @@ fn pass(size: usize) -> usize {
 /// In characters, bytes or elements. The counting of characters may stop once it has reached `enough`.
 fn size(value: &Value, enough: usize) -> usize {
     if let Some(text) = value.as_str() {
-        return text[..text.ceil_char_boundary(enough.saturating_mul(4))].chars().count();
+        return text[..text.ceil_char_boundary(enough.saturating_mul(4))]
+            .chars()
+            .count();
     }
 
     match &value.0 {
         Data::Bytes(bytes) => bytes.len(),
-        Data::Array(..) | Data::List(..) | Data::Joined(_) | Data::Object(..) | Data::Map(..) => value.len(),
+        Data::Array(..) | Data::List(..) | Data::Joined(_) | Data::Object(..) | Data::Map(..) => {
+            value.len()
+        }
         Data::Optional(_, Some(held)) => size(held, enough),
         Data::Library(opaque) => match &**opaque {
             Opaque::Ip(ip) if ip.is_ipv4() => 4,
@@ -178,17 +190,27 @@ fn traversal(value: &Value, meter: &Meter) -> Outcome<usize> {
     match value.kind() {
         "string" | "bytes" => Ok(value.bytes().len() / 10),
         "list" => value.items().map(|item| traversal(&item, meter)).sum(),
-        "map" => value.entries()?.map(|(key, item)| Ok(traversal(&key, meter)? + traversal(&item, meter)?)).sum(),
+        "map" => value
+            .entries()?
+            .map(|(key, item)| Ok(traversal(&key, meter)? + traversal(&item, meter)?))
+            .sum(),
         _ => Ok(1),
     }
 }
 
 /// Kubernetes prices a format as a pattern of four times this length.
 fn format_weight(format: &Value) -> usize {
-    let Data::Library(opaque) = &format.0 else { return 0 };
-    let Opaque::Format(name) = **opaque else { return 0 };
+    let Data::Library(opaque) = &format.0 else {
+        return 0;
+    };
+    let Opaque::Format(name) = **opaque else {
+        return 0;
+    };
 
-    match name.trim_start_matches("format.").trim_end_matches("Prefix") {
+    match name
+        .trim_start_matches("format.")
+        .trim_end_matches("Prefix")
+    {
         "dns1123Label" | "dns1035Label" => 8,
         "labelValue" => 10,
         "dns1123Subdomain" | "qualifiedName" => 15,

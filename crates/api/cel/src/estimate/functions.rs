@@ -18,15 +18,30 @@ fn pass(size: u64) -> u64 {
 
 /// The cost beside that of the operands. What is learnt of the result goes into `result`.
 pub(super) fn cost<'a>(overload: &Overload, operands: &[Guess<'a>], result: &mut Guess<'a>) -> u64 {
-    let Some(first) = operands.first() else { return 1 };
+    let Some(first) = operands.first() else {
+        return 1;
+    };
     let last = operands.last().unwrap_or(first);
     let most = |index: usize| operands.get(index).map_or(0, |operand| operand.size().most);
-    let takes = |index: usize| overload.parameters.get(index).map_or("", |parameter| parameter.parts().0);
-    let item = || first.path.size_below(ELEMENT, first.schema).unwrap_or(Size::UNKNOWN).most;
+    let takes = |index: usize| {
+        overload
+            .parameters
+            .get(index)
+            .map_or("", |parameter| parameter.parts().0)
+    };
+    let item = || {
+        first
+            .path
+            .size_below(ELEMENT, first.schema)
+            .unwrap_or(Size::UNKNOWN)
+            .most
+    };
     let search = || pass(total([most(0), 1])).saturating_mul(scaled(most(1), 0.25));
     let (cost, size) = match (overload.name, takes(0)) {
         // A sign belongs to its literal.
-        ("-", "double") if operands.len() == 1 && matches!(first.node.step, Step::Literal(_)) => (0, None),
+        ("-", "double") if operands.len() == 1 && matches!(first.node.step, Step::Literal(_)) => {
+            (0, None)
+        }
         ("[]", "list" | "map") => {
             result.path = first.path.then(ELEMENT);
             (1, first.entries.map(|[_, values]| values))
@@ -37,7 +52,10 @@ pub(super) fn cost<'a>(overload: &Overload, operands: &[Guess<'a>], result: &mut
         }
         ("+", kind @ ("string" | "bytes" | "list")) => {
             result.entries = first.joint_entries(last);
-            let size = Size { least: total([first.size().least, last.size().least]), most: total([most(0), most(1)]) };
+            let size = Size {
+                least: total([first.size().least, last.size().least]),
+                most: total([most(0), most(1)]),
+            };
             (if kind == "list" { 1 } else { pass(size.most) }, Some(size))
         }
         ("==", _) if first.node.ty == last.node.ty => match first.node.ty.parts().0 {
@@ -46,15 +64,21 @@ pub(super) fn cost<'a>(overload: &Overload, operands: &[Guess<'a>], result: &mut
             "URL" => (pass(last.size.map_or(1, |size| size.most)), None),
             _ => (pass(most(0).min(most(1))), None),
         },
-        ("==" | "!=", _) | ("<" | "<=" | ">" | ">=", "string" | "bytes") => (pass(most(0).min(most(1))), None),
+        ("==" | "!=", _) | ("<" | "<=" | ">" | ">=", "string" | "bytes") => {
+            (pass(most(0).min(most(1))), None)
+        }
         ("in", _) if takes(1) == "list" => (scaled(most(1), 1.0), None),
         ("bytes", "string") => (pass(most(0)), Some(Size::up_to(most(0).wrapping_mul(4)))),
-        ("strings.quote", _) => (pass(most(0)), Some(Size::up_to(most(0).wrapping_mul(2).wrapping_add(2)))),
+        ("strings.quote", _) => (
+            pass(most(0)),
+            Some(Size::up_to(most(0).wrapping_mul(2).wrapping_add(2))),
+        ),
         ("string", "bytes") | ("url" | "lowerAscii" | "upperAscii" | "substring" | "trim", _) => {
             (pass(most(0)), Some(first.size()))
         }
         (
-            "format" | "ip" | "isIP" | "cidr" | "isCIDR" | "quantity" | "isQuantity" | "semver" | "isSemver",
+            "format" | "ip" | "isIP" | "cidr" | "isCIDR" | "quantity" | "isQuantity" | "semver"
+            | "isSemver",
             "string",
         ) => (pass(most(0)), None),
         ("startsWith" | "endsWith", _) => (pass(most(1)), None),
@@ -64,31 +88,52 @@ pub(super) fn cost<'a>(overload: &Overload, operands: &[Guess<'a>], result: &mut
         ("validate", _) => (scaled(pass(most(1)), 32.0), None),
         ("ip.isCanonical", _) => (scaled(most(0), 0.2), None),
         (name @ ("containsIP" | "containsCIDR"), _) => {
-            let parsing = if takes(1) == "string" { pass(most(1)) } else { 0 };
-            (total([if name == "containsIP" { 4 } else { 7 }, parsing]), None)
+            let parsing = if takes(1) == "string" {
+                pass(most(1))
+            } else {
+                0
+            };
+            (
+                total([if name == "containsIP" { 4 } else { 7 }, parsing]),
+                None,
+            )
         }
-        ("replace", _) => {
-            (scaled(most(0), 0.2), operands.get(1).map(|old| replaced(most(0), old.size().least, most(2))))
-        }
+        ("replace", _) => (
+            scaled(most(0), 0.2),
+            operands
+                .get(1)
+                .map(|old| replaced(most(0), old.size().least, most(2))),
+        ),
         ("split", _) => match last.node.step {
-            Step::Literal(Literal::Int(limit)) => (scaled(most(0), 0.2), Some(Size::up_to(limit as u64))),
+            Step::Literal(Literal::Int(limit)) => {
+                (scaled(most(0), 0.2), Some(Size::up_to(limit as u64)))
+            }
             _ => (scaled(most(0), 0.2), Some(Size::up_to(most(0)))),
         },
         ("join", _) => {
-            let texts = if first.node.ty.parts().0 == "list" { most(0).saturating_mul(item()) } else { 0 };
+            let texts = if first.node.ty.parts().0 == "list" {
+                most(0).saturating_mul(item())
+            } else {
+                0
+            };
             let size = total([texts, most(1).saturating_mul(most(0).saturating_sub(1))]);
             (pass(size), Some(Size::up_to(size)))
         }
-        ("isSorted" | "sum" | "min" | "max" | "indexOf" | "lastIndexOf", _) => match first.node.ty.parts().1 {
-            [ty] if matches!(ty.parts().0, "string" | "bytes") => {
-                (most(0).saturating_mul(total([1, pass(item())])), None)
+        ("isSorted" | "sum" | "min" | "max" | "indexOf" | "lastIndexOf", _) => {
+            match first.node.ty.parts().1 {
+                [ty] if matches!(ty.parts().0, "string" | "bytes") => {
+                    (most(0).saturating_mul(total([1, pass(item())])), None)
+                }
+                [_] => (most(0), None),
+                _ => (pass(most(0)), None),
             }
-            [_] => (most(0), None),
-            _ => (pass(most(0)), None),
-        },
+        }
         (name @ ("sets.contains" | "sets.intersects" | "sets.equivalent"), _) => {
             let rounds = if name == "sets.equivalent" { 2.0 } else { 1.0 };
-            (total([scaled(most(0).saturating_mul(most(1)), rounds), 1]), None)
+            (
+                total([scaled(most(0).saturating_mul(most(1)), rounds), 1]),
+                None,
+            )
         }
         _ => (1, None),
     };

@@ -16,7 +16,14 @@ const NEW_MAP: u64 = 30;
 const NEW_MESSAGE: u64 = 40;
 
 pub(crate) fn cost(program: &Program, schema: &dyn Schema) -> u64 {
-    stack::with_room(program.height, || Estimator { schema, locals: Vec::new() }.guess(&program.root).cost)
+    stack::with_room(program.height, || {
+        Estimator {
+            schema,
+            locals: Vec::new(),
+        }
+        .guess(&program.root)
+        .cost
+    })
 }
 
 struct Estimator<'a> {
@@ -40,8 +47,12 @@ impl<'a> Estimator<'a> {
             (Step::Global(_) | Step::Literal(Literal::Type(_)), _) => {
                 (guess.cost, guess.path) = (1, guess.path.then(""))
             }
-            (Step::Literal(Literal::String(text)), _) => guess.size = Some(Size::exactly(text.chars().count())),
-            (Step::Literal(Literal::Bytes(bytes)), _) => guess.size = Some(Size::exactly(bytes.len())),
+            (Step::Literal(Literal::String(text)), _) => {
+                guess.size = Some(Size::exactly(text.chars().count()))
+            }
+            (Step::Literal(Literal::Bytes(bytes)), _) => {
+                guess.size = Some(Size::exactly(bytes.len()))
+            }
             (Step::Literal(_), _) => guess.size = Some(Size::exactly(1)),
             (Step::Local(index), _) => {
                 guess.cost = 1;
@@ -55,12 +66,19 @@ impl<'a> Estimator<'a> {
             (Step::Field(name), [operand]) => {
                 let is_lookup = matches!(operand.ty.parts().0, "map" | "object");
                 let operand = self.guess(operand);
-                (guess.cost, guess.path) = (total([operand.cost, is_lookup.into()]), operand.path.then(name));
+                (guess.cost, guess.path) = (
+                    total([operand.cost, is_lookup.into()]),
+                    operand.path.then(name),
+                );
             }
             (Step::List | Step::Map, elements) => self.literal(&mut guess, elements),
             (Step::Macro(Macro::Bind, _), [value, body]) => {
                 let value = self.operand(value);
-                self.locals.push(Local { path: value.path, fallback: value.size, entries: value.entries });
+                self.locals.push(Local {
+                    path: value.path,
+                    fallback: value.size,
+                    entries: value.entries,
+                });
                 let body = self.operand(body);
                 self.locals.pop();
                 guess.cost = total([NEW_LIST, value.cost, body.cost]);
@@ -70,7 +88,12 @@ impl<'a> Estimator<'a> {
                 let optional = self.guess(optional).cost;
                 self.locals.push(Default::default());
                 let wrapping = u64::from(matches!(node.step, Step::Macro(Macro::OptMap, _)));
-                guess.cost = total([optional, optional, 2 + NEW_LIST + wrapping, self.guess(body).cost]);
+                guess.cost = total([
+                    optional,
+                    optional,
+                    2 + NEW_LIST + wrapping,
+                    self.guess(body).cost,
+                ]);
                 self.locals.pop();
             }
             (Step::Macro(kind, variables), [range, rest @ ..]) => {
@@ -89,9 +112,23 @@ impl<'a> Estimator<'a> {
     }
 
     fn literal(&mut self, guess: &mut Guess<'a>, elements: &'a [Node]) {
-        let elements: Vec<_> = elements.iter().map(|element| self.operand(element)).collect();
-        let (base, width) = if matches!(guess.node.step, Step::List) { (NEW_LIST, 1) } else { (NEW_MAP, 2) };
-        let widest = |first| elements.iter().skip(first).step_by(width).map(Guess::size).reduce(Size::union);
+        let elements: Vec<_> = elements
+            .iter()
+            .map(|element| self.operand(element))
+            .collect();
+        let (base, width) = if matches!(guess.node.step, Step::List) {
+            (NEW_LIST, 1)
+        } else {
+            (NEW_MAP, 2)
+        };
+        let widest = |first| {
+            elements
+                .iter()
+                .skip(first)
+                .step_by(width)
+                .map(Guess::size)
+                .reduce(Size::union)
+        };
         guess.cost = total(elements.iter().map(|element| element.cost).chain([base]));
         guess.size = Some(Size::exactly(elements.len() / width));
         guess.entries = Some([widest(0), widest(width - 1)].map(Option::unwrap_or_default));
@@ -99,21 +136,31 @@ impl<'a> Estimator<'a> {
 
     fn call(&mut self, guess: &mut Guess<'a>, nodes: &'a [Node]) {
         // A method's receiver is looked at after its arguments.
-        let first = usize::from(matches!(&guess.node.step, Step::Call(all, _) if all.iter().any(|it| it.is_method)));
-        let mut operands: Vec<_> =
-            nodes.iter().skip(first).chain(nodes.iter().take(first)).map(|it| self.operand(it)).collect();
+        let first = usize::from(
+            matches!(&guess.node.step, Step::Call(all, _) if all.iter().any(|it| it.is_method)),
+        );
+        let mut operands: Vec<_> = nodes
+            .iter()
+            .skip(first)
+            .chain(nodes.iter().take(first))
+            .map(|it| self.operand(it))
+            .collect();
         operands.rotate_right(first);
         let sum = total(operands.iter().map(|operand| operand.cost));
         guess.cost = match (&guess.node.step, operands.as_slice()) {
             (Step::Logic(_), _) => sum,
             (Step::Message(..), _) => total([sum, NEW_MESSAGE]),
             (Step::Conditional, [condition, then, otherwise]) => {
-                (guess.size, guess.entries) =
-                    (Some(then.size().union(otherwise.size())), then.joint_entries(otherwise));
+                (guess.size, guess.entries) = (
+                    Some(then.size().union(otherwise.size())),
+                    then.joint_entries(otherwise),
+                );
                 total([condition.cost, then.cost.max(otherwise.cost)])
             }
             (Step::Call(overloads, _), _) => {
-                let costs = overloads.iter().map(|overload| functions::cost(overload, &operands, guess));
+                let costs = overloads
+                    .iter()
+                    .map(|overload| functions::cost(overload, &operands, guess));
                 total([sum, costs.max().unwrap_or_default()])
             }
             _ => total([sum, 1]),
@@ -122,13 +169,31 @@ impl<'a> Estimator<'a> {
     }
 
     /// A macro costs what the loop does that it stands for.
-    fn turns(&mut self, guess: &mut Guess<'a>, kind: Macro, variables: usize, range: &'a Node, rest: &'a [Node]) {
+    fn turns(
+        &mut self,
+        guess: &mut Guess<'a>,
+        kind: Macro,
+        variables: usize,
+        range: &'a Node,
+        rest: &'a [Node],
+    ) {
         let (range, outer) = (self.guess(range), self.locals.len());
         let is_list = range.node.ty.parts().0 == "list";
-        let steps = [(if is_list { "@index" } else { size::KEY }, 0), (ELEMENT, 1)];
-        for (step, side) in steps.into_iter().skip(usize::from(is_list && variables == 1)).take(variables) {
+        let steps = [
+            (if is_list { "@index" } else { size::KEY }, 0),
+            (ELEMENT, 1),
+        ];
+        for (step, side) in steps
+            .into_iter()
+            .skip(usize::from(is_list && variables == 1))
+            .take(variables)
+        {
             let fallback = range.entries.map(|entries| entries[side]);
-            self.locals.push(Local { path: range.path.then(step), fallback, entries: None });
+            self.locals.push(Local {
+                path: range.path.then(step),
+                fallback,
+                entries: None,
+            });
         }
         let parts: Vec<_> = rest.iter().map(|part| self.operand(part)).collect();
         let item = match (kind, self.locals.get(outer)) {
@@ -147,9 +212,16 @@ impl<'a> Estimator<'a> {
         };
         let turn = total(parts.iter().map(|part| part.cost).chain([each_turn]));
         guess.cost = total([range.cost, once, range.size().most.saturating_mul(turn)]);
-        guess.size = Some(if once < NEW_LIST { Size::exactly(1) } else { range.size() });
+        guess.size = Some(if once < NEW_LIST {
+            Size::exactly(1)
+        } else {
+            range.size()
+        });
         if matches!(kind, Macro::Filter | Macro::ToList) {
-            guess.entries = Some([Size::exactly(1), Size::up_to(item.unwrap_or(Size::UNKNOWN).most)]);
+            guess.entries = Some([
+                Size::exactly(1),
+                Size::up_to(item.unwrap_or(Size::UNKNOWN).most),
+            ]);
         }
     }
 }

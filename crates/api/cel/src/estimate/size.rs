@@ -29,11 +29,17 @@ impl Size {
     }
 
     pub(super) fn exactly(size: usize) -> Size {
-        Size { least: size as u64, most: size as u64 }
+        Size {
+            least: size as u64,
+            most: size as u64,
+        }
     }
 
     pub(super) fn union(self, other: Size) -> Size {
-        Size { least: self.least.min(other.least), most: self.most.max(other.most) }
+        Size {
+            least: self.least.min(other.least),
+            most: self.most.max(other.most),
+        }
     }
 }
 
@@ -49,17 +55,27 @@ pub(super) struct Path<'a> {
 
 impl<'a> Path<'a> {
     pub(super) fn then(&self, step: &'a str) -> Path<'a> {
-        let buffer = self.buffer.clone().filter(|_| !self.length.is_power_of_two()).unwrap_or_else(|| {
-            let mut steps = self.steps();
-            steps.resize((self.length * 2).max(1), "");
-            Rc::new(RefCell::new(steps))
-        });
+        let buffer = self
+            .buffer
+            .clone()
+            .filter(|_| !self.length.is_power_of_two())
+            .unwrap_or_else(|| {
+                let mut steps = self.steps();
+                steps.resize((self.length * 2).max(1), "");
+                Rc::new(RefCell::new(steps))
+            });
         buffer.borrow_mut()[self.length] = step;
-        Path { buffer: Some(buffer), length: self.length + 1 }
+        Path {
+            buffer: Some(buffer),
+            length: self.length + 1,
+        }
     }
 
     fn steps(&self) -> Vec<&'a str> {
-        self.buffer.as_ref().map(|buffer| buffer.borrow()[..self.length].to_vec()).unwrap_or_default()
+        self.buffer
+            .as_ref()
+            .map(|buffer| buffer.borrow()[..self.length].to_vec())
+            .unwrap_or_default()
     }
 
     pub(super) fn size(&self, root: &dyn Schema) -> Option<Size> {
@@ -73,7 +89,11 @@ impl<'a> Path<'a> {
 }
 
 fn size_at(steps: &[&str], root: &dyn Schema) -> Option<Size> {
-    let follow = |steps: &[&str]| steps.iter().try_fold(root, |at, step| at.follow(step).or(at.selected_entry()));
+    let follow = |steps: &[&str]| {
+        steps
+            .iter()
+            .try_fold(root, |at, step| at.follow(step).or(at.selected_entry()))
+    };
     match steps.get(1..)? {
         // A variable's path starts with an empty step.
         _ if !steps[0].is_empty() && !root.is_start_of_any_path() => None,
@@ -99,12 +119,23 @@ pub(super) struct Guess<'a> {
 
 impl<'a> Guess<'a> {
     pub(super) fn new(node: &'a Node, schema: &'a dyn Schema) -> Self {
-        Guess { node, schema, cost: 0, path: Path::default(), size: None, fallback: None, entries: None }
+        Guess {
+            node,
+            schema,
+            cost: 0,
+            path: Path::default(),
+            size: None,
+            fallback: None,
+            entries: None,
+        }
     }
 
     pub(super) fn known_size(&self) -> Option<Size> {
         let by_type = || is_scalar(&self.node.ty).then(|| Size::exactly(1));
-        self.size.or_else(|| self.path.size(self.schema)).or_else(by_type).or(self.fallback)
+        self.size
+            .or_else(|| self.path.size(self.schema))
+            .or_else(by_type)
+            .or(self.fallback)
     }
 
     pub(super) fn size(&self) -> Size {
@@ -112,13 +143,18 @@ impl<'a> Guess<'a> {
     }
 
     pub(super) fn joint_entries(&self, other: &Guess) -> Option<[Size; 2]> {
-        self.entries.zip(other.entries).map(|(ours, theirs)| [0, 1].map(|side| ours[side].union(theirs[side])))
+        self.entries
+            .zip(other.entries)
+            .map(|(ours, theirs)| [0, 1].map(|side| ours[side].union(theirs[side])))
     }
 }
 
 fn is_scalar(ty: &Type) -> bool {
     match ty.parts() {
         ("optional", [held]) => is_scalar(held),
-        (name, _) => matches!(name, "bool" | "double" | "duration" | "int" | "timestamp" | "uint"),
+        (name, _) => matches!(
+            name,
+            "bool" | "double" | "duration" | "int" | "timestamp" | "uint"
+        ),
     }
 }

@@ -42,29 +42,54 @@ pub struct Decision {
 }
 
 pub(super) const TABLE: Table = &[
-    ("Authorizer::serviceAccount(string, string) Authorizer", build),
+    (
+        "Authorizer::serviceAccount(string, string) Authorizer",
+        build,
+    ),
     ("Authorizer::path(string) PathCheck", build),
     ("Authorizer::group(string) GroupCheck", build),
     ("GroupCheck::resource(string) ResourceCheck", build),
-    ("ResourceCheck::subresource|namespace|name|fieldSelector|labelSelector(string) ResourceCheck", build),
-    ("T::check(string) Decision for PathCheck ResourceCheck", |c| {
-        ok(Opaque::Decision(c.authorizer.ok_or_else(no_overload)?.check(&*extended(c)?)))
-    }),
+    (
+        "ResourceCheck::subresource|namespace|name|fieldSelector|labelSelector(string) ResourceCheck",
+        build,
+    ),
+    (
+        "T::check(string) Decision for PathCheck ResourceCheck",
+        |c| {
+            ok(Opaque::Decision(
+                c.authorizer.ok_or_else(no_overload)?.check(&*extended(c)?),
+            ))
+        },
+    ),
     ("Decision::allowed() bool", |c| ok(decision(c)?.allowed)),
-    ("Decision::reason() string", |c| ok(decision(c)?.reason.as_str())),
-    ("Decision::errored() bool", |c| ok(decision(c)?.error.is_some())),
-    ("Decision::error() string", |c| ok(decision(c)?.error.as_deref().unwrap_or_default())),
+    ("Decision::reason() string", |c| {
+        ok(decision(c)?.reason.as_str())
+    }),
+    ("Decision::errored() bool", |c| {
+        ok(decision(c)?.error.is_some())
+    }),
+    ("Decision::error() string", |c| {
+        ok(decision(c)?.error.as_deref().unwrap_or_default())
+    }),
 ];
 
 fn build<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
-    ok(Opaque::Check(call.overload.result.parts().0, extended(call)?))
+    ok(Opaque::Check(
+        call.overload.result.parts().0,
+        extended(call)?,
+    ))
 }
 
 /// The receiver's question, with what this call adds.
 fn extended(call: &Call) -> Outcome<Box<Question>> {
-    let Opaque::Check(_, question) = call.opaque(0)? else { return Err(no_overload()) };
+    let Opaque::Check(_, question) = call.opaque(0)? else {
+        return Err(no_overload());
+    };
     if call.text(1).len() + call.text(2).len() > MAX_ARGUMENT_BYTES {
-        return Err(failure(format_args!("the argument of {} is over {MAX_ARGUMENT_BYTES} bytes", call.name())));
+        return Err(failure(format_args!(
+            "the argument of {} is over {MAX_ARGUMENT_BYTES} bytes",
+            call.name()
+        )));
     }
     call.meter.work(10)?;
     let (mut question, text) = (question.clone(), call.text(1).to_owned());
@@ -74,7 +99,9 @@ fn extended(call: &Call) -> Outcome<Box<Question>> {
         }
         "serviceAccount" => {
             let name = call.text(2);
-            if !skiff_meta::names::dns_label(&text).is_empty() || !skiff_meta::names::dns_subdomain(name).is_empty() {
+            if !skiff_meta::names::dns_label(&text).is_empty()
+                || !skiff_meta::names::dns_subdomain(name).is_empty()
+            {
                 return Err(failure("Invalid service account namespace or name"));
             }
             question.service_account = Some((text, name.into()));
@@ -93,5 +120,9 @@ fn extended(call: &Call) -> Outcome<Box<Question>> {
 }
 
 fn decision<'c>(call: &'c Call) -> Outcome<&'c Decision> {
-    if let Opaque::Decision(decision) = call.opaque(0)? { Ok(decision) } else { Err(no_overload()) }
+    if let Opaque::Decision(decision) = call.opaque(0)? {
+        Ok(decision)
+    } else {
+        Err(no_overload())
+    }
 }

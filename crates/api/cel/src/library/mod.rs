@@ -57,7 +57,11 @@ pub(crate) struct Overload {
 pub(crate) fn overloads(name: &str) -> &'static [Overload] {
     static ALL: LazyLock<HashMap<&str, Vec<Overload>>> = LazyLock::new(|| {
         let mut all = HashMap::<_, Vec<_>>::new();
-        for overload in LIBRARIES.into_iter().flatten().flat_map(|(signature, code)| read(signature, *code)) {
+        for overload in LIBRARIES
+            .into_iter()
+            .flatten()
+            .flat_map(|(signature, code)| read(signature, *code))
+        {
             all.entry(overload.name).or_default().push(overload);
         }
         all
@@ -70,13 +74,27 @@ fn read(signature: &'static str, code: Code) -> impl Iterator<Item = Overload> {
     let (receiver, signature) = signature.split_once("::").unwrap_or(("", signature));
     let (names, types) = signature.split_once('(').unwrap_or((signature, ""));
     let overload = move |name, variant| {
-        let words = [receiver, types].into_iter().flat_map(|text| text.split([' ', ',', '<', '>', ')']));
-        let mut words = words.filter(|word| !word.is_empty()).map(|word| if word == "T" { variant } else { word });
+        let words = [receiver, types]
+            .into_iter()
+            .flat_map(|text| text.split([' ', ',', '<', '>', ')']));
+        let mut words = words
+            .filter(|word| !word.is_empty())
+            .map(|word| if word == "T" { variant } else { word });
         let mut parameters: Vec<_> = std::iter::from_fn(|| read_type(&mut words)).collect();
         let result = parameters.pop().unwrap_or(Type::Dyn);
-        Overload { name, is_method: !receiver.is_empty(), parameters, result, code }
+        Overload {
+            name,
+            is_method: !receiver.is_empty(),
+            parameters,
+            result,
+            code,
+        }
     };
-    names.split('|').flat_map(move |name| variants.split(' ').map(move |variant| overload(name, variant)))
+    names.split('|').flat_map(move |name| {
+        variants
+            .split(' ')
+            .map(move |variant| overload(name, variant))
+    })
 }
 
 fn read_type(words: &mut dyn Iterator<Item = &'static str>) -> Option<Type> {
@@ -93,7 +111,11 @@ fn read_type(words: &mut dyn Iterator<Item = &'static str>) -> Option<Type> {
 impl Overload {
     pub(crate) fn takes(&self, values: &[Value]) -> bool {
         // An index may be any whole number, which the function sees to.
-        let values = if self.name.starts_with('[') { &values[..1] } else { values };
+        let values = if self.name.starts_with('[') {
+            &values[..1]
+        } else {
+            values
+        };
         self.parameters
             .iter()
             .zip(values)
@@ -114,17 +136,25 @@ pub(crate) struct Call<'a, 'c> {
 impl<'a> Call<'a, '_> {
     /// Counts the work of going through the text of the operands. A function that does more counts that itself.
     pub(crate) fn run(&self) -> Outcome<Value<'a>> {
-        let length = |index: usize| self.values.get(index).map_or(0, |value| value.bytes().len());
+        let length = |index: usize| {
+            self.values
+                .get(index)
+                .map_or(0, |value| value.bytes().len())
+        };
         let total = (0..self.values.len()).map(length).sum();
 
         match self.name() {
-            "matches" | "find" | "findAll" => self.meter.read(length(0).saturating_mul(length(1) / 4 + 1))?,
+            "matches" | "find" | "findAll" => self
+                .meter
+                .read(length(0).saturating_mul(length(1) / 4 + 1))?,
             _ if total < SHORT_TEXT => {}
             "size" => self.meter.read(total / 20)?,
             "==" | "!=" | "<" | "<=" | ">" | ">=" | "startsWith" | "endsWith" => {
                 self.meter.read(length(0).min(length(1)))?;
             }
-            _ if matches!(self.overload.result.parts().0, "string" | "bytes") => self.meter.build_text(total)?,
+            _ if matches!(self.overload.result.parts().0, "string" | "bytes") => {
+                self.meter.build_text(total)?
+            }
             _ => self.meter.read(total)?,
         }
         (self.overload.code)(self)
@@ -139,21 +169,36 @@ impl<'a> Call<'a, '_> {
     }
 
     fn text(&self, index: usize) -> &str {
-        self.values.get(index).and_then(Value::as_str).unwrap_or_default()
+        self.values
+            .get(index)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
     /// Nothing if this overload has no such argument.
     fn int(&self, index: usize) -> Option<i64> {
-        if let Data::Int(number) = self.values.get(index)?.0 { Some(number) } else { None }
+        if let Data::Int(number) = self.values.get(index)?.0 {
+            Some(number)
+        } else {
+            None
+        }
     }
 
     fn opaque(&self, index: usize) -> Outcome<&Opaque> {
-        if let Data::Library(opaque) = &self.at(index).0 { Ok(opaque) } else { Err(no_overload()) }
+        if let Data::Library(opaque) = &self.at(index).0 {
+            Ok(opaque)
+        } else {
+            Err(no_overload())
+        }
     }
 
     /// A list of strings, counted as it grows.
     fn texts<'t>(&self, texts: impl Iterator<Item = &'t str>) -> Outcome<Value<'a>> {
-        Value::list(texts.map(|text| self.meter.build_items(1).map(|()| text)).collect::<Outcome<Vec<_>>>()?)
+        Value::list(
+            texts
+                .map(|text| self.meter.build_items(1).map(|()| text))
+                .collect::<Outcome<Vec<_>>>()?,
+        )
     }
 }
 

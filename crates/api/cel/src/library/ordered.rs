@@ -9,34 +9,62 @@ use crate::error::{Outcome, failure, no_overload};
 use crate::value::{Data, Opaque, Value};
 
 pub(super) const TABLE: Table = &[
-    ("T::isGreaterThan(T) bool for Quantity Semver", |c| ok(compare(c)? > 0)),
-    ("T::isLessThan(T) bool for Quantity Semver", |c| ok(compare(c)? < 0)),
-    ("T::compareTo(T) int for Quantity Semver", |c| ok(compare(c)?)),
+    ("T::isGreaterThan(T) bool for Quantity Semver", |c| {
+        ok(compare(c)? > 0)
+    }),
+    ("T::isLessThan(T) bool for Quantity Semver", |c| {
+        ok(compare(c)? < 0)
+    }),
+    ("T::compareTo(T) int for Quantity Semver", |c| {
+        ok(compare(c)?)
+    }),
     ("quantity(string) Quantity", |c| {
         let quantity = c.text(0).parse().map_err(failure)?;
-        ok(Opaque::Quantity(Amount { quantity, scale: Quantity::int64_scale(c.text(0)) }))
+        ok(Opaque::Quantity(Amount {
+            quantity,
+            scale: Quantity::int64_scale(c.text(0)),
+        }))
     }),
-    ("isQuantity(string) bool", |c| ok(c.text(0).parse::<Quantity>().is_ok())),
-    ("sign(Quantity) int", |c| ok(i64::from(amount(c, 0)?.quantity.sign()))),
-    ("Quantity::isInteger() bool", |c| ok(amount(c, 0)?.integer().is_some())),
+    ("isQuantity(string) bool", |c| {
+        ok(c.text(0).parse::<Quantity>().is_ok())
+    }),
+    ("sign(Quantity) int", |c| {
+        ok(i64::from(amount(c, 0)?.quantity.sign()))
+    }),
+    ("Quantity::isInteger() bool", |c| {
+        ok(amount(c, 0)?.integer().is_some())
+    }),
     ("Quantity::asInteger() int", |c| {
-        ok(amount(c, 0)?.integer().ok_or_else(|| failure("cannot convert value to integer"))?)
+        ok(amount(c, 0)?
+            .integer()
+            .ok_or_else(|| failure("cannot convert value to integer"))?)
     }),
-    ("Quantity::asApproximateFloat() double", |c| ok(approximate(amount(c, 0)?.quantity.rounded()))),
-    ("Quantity::add(T) Quantity for Quantity int", |c| ok(Opaque::Quantity(amount(c, 0)?.plus(&amount(c, 1)?)))),
+    ("Quantity::asApproximateFloat() double", |c| {
+        ok(approximate(amount(c, 0)?.quantity.rounded()))
+    }),
+    ("Quantity::add(T) Quantity for Quantity int", |c| {
+        ok(Opaque::Quantity(amount(c, 0)?.plus(&amount(c, 1)?)))
+    }),
     ("Quantity::sub(T) Quantity for Quantity int", |c| {
         let other = amount(c, 1)?;
-        ok(Opaque::Quantity(amount(c, 0)?.plus(&Amount { quantity: -&other.quantity, ..other })))
+        ok(Opaque::Quantity(amount(c, 0)?.plus(&Amount {
+            quantity: -&other.quantity,
+            ..other
+        })))
     }),
     ("semver(string) Semver", |c| ok(Opaque::Semver(version(c)?))),
-    ("semver(string, bool) Semver", |c| ok(Opaque::Semver(version(c)?))),
+    ("semver(string, bool) Semver", |c| {
+        ok(Opaque::Semver(version(c)?))
+    }),
     ("isSemver(string) bool", |c| ok(version(c).is_ok())),
     ("isSemver(string, bool) bool", |c| ok(version(c).is_ok())),
-    ("Semver::major|minor|patch() int", |c| match (c.opaque(0)?, c.name()) {
-        (Opaque::Semver(version), "major") => narrow::<i64>(version.major.into()),
-        (Opaque::Semver(version), "minor") => narrow::<i64>(version.minor.into()),
-        (Opaque::Semver(version), _) => narrow::<i64>(version.patch.into()),
-        _ => Err(no_overload()),
+    ("Semver::major|minor|patch() int", |c| {
+        match (c.opaque(0)?, c.name()) {
+            (Opaque::Semver(version), "major") => narrow::<i64>(version.major.into()),
+            (Opaque::Semver(version), "minor") => narrow::<i64>(version.minor.into()),
+            (Opaque::Semver(version), _) => narrow::<i64>(version.patch.into()),
+            _ => Err(no_overload()),
+        }
     }),
 ];
 
@@ -45,9 +73,10 @@ fn compare(call: &Call) -> Outcome<i64> {
         (Opaque::Quantity(_), Opaque::Quantity(_)) => {
             Ok(amount(call, 0)?.quantity.cmp(&amount(call, 1)?.quantity) as i64)
         }
-        (Opaque::Semver(left), Opaque::Semver(right)) => {
-            call.meter.read(left.pre.len()).map(|()| left.cmp(right) as i64)
-        }
+        (Opaque::Semver(left), Opaque::Semver(right)) => call
+            .meter
+            .read(left.pre.len())
+            .map(|()| left.cmp(right) as i64),
         _ => Err(no_overload()),
     }
 }
@@ -75,21 +104,30 @@ impl Amount {
     /// A sum has the finer scale of the operands that are not zero.
     fn plus(&self, other: &Self) -> Self {
         let quantity = &self.quantity + &other.quantity;
-        let scale =
-            self.scale.zip(other.scale).map(|(ours, theirs)| match (self.quantity.sign(), other.quantity.sign()) {
+        let scale = self.scale.zip(other.scale).map(|(ours, theirs)| {
+            match (self.quantity.sign(), other.quantity.sign()) {
                 (_, 0) => ours,
                 (0, _) => theirs,
                 _ => ours.min(theirs),
-            });
-        Self { scale: scale.filter(|scale| quantity.rounded().fits_int64(*scale)), quantity }
+            }
+        });
+        Self {
+            scale: scale.filter(|scale| quantity.rounded().fits_int64(*scale)),
+            quantity,
+        }
     }
 }
 
 fn amount(call: &Call, argument: usize) -> Outcome<Amount> {
     if let Some(number) = call.int(argument) {
-        return Ok(Amount { quantity: Quantity::from_whole(number).into(), scale: Some(0) });
+        return Ok(Amount {
+            quantity: Quantity::from_whole(number).into(),
+            scale: Some(0),
+        });
     }
-    let Opaque::Quantity(amount) = call.opaque(argument)? else { return Err(no_overload()) };
+    let Opaque::Quantity(amount) = call.opaque(argument)? else {
+        return Err(no_overload());
+    };
     call.meter.build_text(amount.quantity.heap_bytes())?;
     Ok(amount.clone())
 }
@@ -97,7 +135,11 @@ fn amount(call: &Call, argument: usize) -> Outcome<Amount> {
 fn approximate(quantity: Quantity) -> f64 {
     let text = quantity.to_string();
     let digits = text.trim_end_matches(char::is_alphabetic);
-    let step = |letters: &str| letters.find(text[digits.len()..].trim_end_matches('i')).unwrap_or(0) as i32;
+    let step = |letters: &str| {
+        letters
+            .find(text[digits.len()..].trim_end_matches('i'))
+            .unwrap_or(0) as i32
+    };
     let number: f64 = digits.parse().unwrap_or(f64::NAN);
     match text.chars().last() {
         Some('i') => number * 1024_f64.powi(step(" KMGTPE")),
@@ -111,15 +153,27 @@ fn version(call: &Call) -> Outcome<Version> {
     let mut text = call.text(0).to_owned();
     if let Some(Value(Data::Bool(true))) = call.values.get(1) {
         let without_zeros = |part: &str| match part.trim_start_matches('0') {
-            rest if part.starts_with('0') && !rest.starts_with(|c: char| c.is_ascii_digit()) => format!("0{rest}"),
+            rest if part.starts_with('0') && !rest.starts_with(|c: char| c.is_ascii_digit()) => {
+                format!("0{rest}")
+            }
             rest => rest.to_owned(),
         };
-        let mut parts: Vec<_> = text.strip_prefix('v').unwrap_or(&text).splitn(3, '.').map(without_zeros).collect();
+        let mut parts: Vec<_> = text
+            .strip_prefix('v')
+            .unwrap_or(&text)
+            .splitn(3, '.')
+            .map(without_zeros)
+            .collect();
         if !text.contains(['-', '+']) {
             parts.resize(3, "0".into());
         }
         text = parts.join(".");
     }
     // Build metadata has no part in order or equality.
-    Version::parse(&text).map(|version| Version { build: BuildMetadata::EMPTY, ..version }).map_err(failure)
+    Version::parse(&text)
+        .map(|version| Version {
+            build: BuildMetadata::EMPTY,
+            ..version
+        })
+        .map_err(failure)
 }

@@ -18,9 +18,15 @@ const WEIGHT_PER_UNIT: usize = 10;
 const MAX_REMEMBERED_COST: usize = 50_000;
 
 pub(super) const TABLE: Table = &[
-    ("matches(string, string) bool", |c| with_pattern(c, |pattern| ok(pattern.is_match(c.text(0))))),
-    ("string::matches(string) bool", |c| with_pattern(c, |pattern| ok(pattern.is_match(c.text(0))))),
-    ("string::find(string) string", |c| with_pattern(c, |p| ok(p.find(c.text(0), 1).pop().unwrap_or_default()))),
+    ("matches(string, string) bool", |c| {
+        with_pattern(c, |pattern| ok(pattern.is_match(c.text(0))))
+    }),
+    ("string::matches(string) bool", |c| {
+        with_pattern(c, |pattern| ok(pattern.is_match(c.text(0))))
+    }),
+    ("string::find(string) string", |c| {
+        with_pattern(c, |p| ok(p.find(c.text(0), 1).pop().unwrap_or_default()))
+    }),
     ("string::findAll(string) list<string>", find_all),
     ("string::findAll(string, int) list<string>", find_all),
 ];
@@ -36,10 +42,15 @@ struct Remembered {
 }
 
 fn find_all<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
-    with_pattern(call, |pattern| call.texts(pattern.find(call.text(0), limit(call, 2)).into_iter()))
+    with_pattern(call, |pattern| {
+        call.texts(pattern.find(call.text(0), limit(call, 2)).into_iter())
+    })
 }
 
-fn with_pattern<'a>(call: &Call<'a, '_>, run: impl FnOnce(&Compiled) -> Outcome<Value<'a>>) -> Outcome<Value<'a>> {
+fn with_pattern<'a>(
+    call: &Call<'a, '_>,
+    run: impl FnOnce(&Compiled) -> Outcome<Value<'a>>,
+) -> Outcome<Value<'a>> {
     if let Some(literal) = call.pattern {
         return run(literal.compiled().map_err(failure)?);
     }
@@ -60,5 +71,8 @@ fn with_pattern<'a>(call: &Call<'a, '_>, run: impl FnOnce(&Compiled) -> Outcome<
         *remembered = Remembered::default();
     }
     remembered.cost += cost;
-    run(remembered.by_source.entry(source.to_owned()).or_insert(pattern))
+    run(remembered
+        .by_source
+        .entry(source.to_owned())
+        .or_insert(pattern))
 }

@@ -43,18 +43,29 @@ pub(crate) fn check(mut text: &str, arguments: &[Node]) -> Outcome<()> {
             return Err(unfit(verb, kind_of(argument)));
         }
     }
-    arguments.next().map_or(Ok(()), |_| Err(failure("too many arguments supplied to string.format")))
+    arguments.next().map_or(Ok(()), |_| {
+        Err(failure("too many arguments supplied to string.format"))
+    })
 }
 
 fn kind_of(argument: &Node) -> &'static str {
-    if matches!(argument.step, Step::IfPresent) { "optional" } else { argument.ty.parts().0 }
+    if matches!(argument.step, Step::IfPresent) {
+        "optional"
+    } else {
+        argument.ty.parts().0
+    }
 }
 
 fn can_be_shown(argument: &Node) -> bool {
     match kind_of(argument) {
-        "list" | "map" if matches!(argument.step, Step::List | Step::Map) => argument.children.iter().all(can_be_shown),
+        "list" | "map" if matches!(argument.step, Step::List | Step::Map) => {
+            argument.children.iter().all(can_be_shown)
+        }
         "list" | "map" | "dyn" | "null_type" | "type" => true,
-        kind => matches!(kind, "bool" | "bytes" | "double" | "duration" | "int" | "string" | "timestamp" | "uint"),
+        kind => matches!(
+            kind,
+            "bool" | "bytes" | "double" | "duration" | "int" | "string" | "timestamp" | "uint"
+        ),
     }
 }
 
@@ -72,7 +83,11 @@ fn next_clause<'t>(rest: &mut &'t str, out: &mut String) -> Outcome<Option<(&'t 
     }
 
     let malformed = || failure("could not parse formatting clause");
-    let precision = if skip(rest, ".") { take_while(rest, |c| c.is_ascii_digit()) } else { "6" };
+    let precision = if skip(rest, ".") {
+        take_while(rest, |c| c.is_ascii_digit())
+    } else {
+        "6"
+    };
     let precision = precision.parse::<u16>().map_err(|_| malformed())?;
     let (verb, after) = rest.split_at_checked(1).ok_or_else(malformed)?;
     *rest = after;
@@ -84,7 +99,9 @@ fn too_few_arguments() -> EvalError {
 }
 
 fn unfit(verb: &str, kind: &str) -> EvalError {
-    failure(format_args!("error during formatting: the clause %{verb} cannot format a value of type {kind}"))
+    failure(format_args!(
+        "error during formatting: the clause %{verb} cannot format a value of type {kind}"
+    ))
 }
 
 fn clause(verb: &str, precision: usize, value: &Value, meter: &Meter) -> Outcome<String> {
@@ -97,9 +114,11 @@ fn clause(verb: &str, precision: usize, value: &Value, meter: &Meter) -> Outcome
         ("b", Data::Int(_) | Data::Uint(_)) => format!("{sign}{size:b}"),
         ("o", Data::Int(_) | Data::Uint(_)) => format!("{sign}{size:o}"),
         ("x", Data::Int(_) | Data::Uint(_)) => format!("{sign}{size:x}"),
-        ("x", Data::Str(_) | Data::String(_) | Data::Bytes(_)) => {
-            value.bytes().iter().map(|byte| format!("{byte:02x}")).collect()
-        }
+        ("x", Data::Str(_) | Data::String(_) | Data::Bytes(_)) => value
+            .bytes()
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect(),
         ("X", _) => clause("x", precision, value, meter)?.to_uppercase(),
         ("f" | "e", _) => {
             let number = match (&value.0, value.as_str()) {
@@ -124,18 +143,30 @@ fn clause(verb: &str, precision: usize, value: &Value, meter: &Meter) -> Outcome
 fn scientific(number: f64) -> String {
     const RAISED: [char; 10] = ['⁰', '¹', '²', '³', '⁴', '⁵', '⁶', '⁷', '⁸', '⁹'];
     let text = format!("{number:.6e}");
-    let Some((digits, exponent)) = text.split_once('e') else { return text.replace("inf", "∞") };
+    let Some((digits, exponent)) = text.split_once('e') else {
+        return text.replace("inf", "∞");
+    };
 
     let sign = if exponent.starts_with('-') { "⁻" } else { "" };
     let exponent = format!("{:0>2}", exponent.trim_start_matches('-'));
-    let raised: String = exponent.bytes().map(|digit| RAISED[usize::from(digit - b'0')]).collect();
+    let raised: String = exponent
+        .bytes()
+        .map(|digit| RAISED[usize::from(digit - b'0')])
+        .collect();
     format!("{digits}×10{sign}{raised}")
 }
 
 /// Kubernetes writes `%f` in the manner of American English.
 fn with_commas(mut number: String) -> String {
-    let (start, end) = (usize::from(number.starts_with('-')), number.find('.').unwrap_or(number.len()));
-    (start + 1..=end).rev().step_by(3).skip(1).for_each(|at| number.insert(at, ','));
+    let (start, end) = (
+        usize::from(number.starts_with('-')),
+        number.find('.').unwrap_or(number.len()),
+    );
+    (start + 1..=end)
+        .rev()
+        .step_by(3)
+        .skip(1)
+        .for_each(|at| number.insert(at, ','));
     number
 }
 
@@ -147,8 +178,12 @@ fn shown(value: &Value, meter: &Meter) -> Outcome<String> {
         Data::Double(number) if number.is_finite() => Ok(format!("{number:.6}")),
         Data::Double(_) => Ok(quote(&text_of(value)?)),
         Data::Bytes(_) => Ok(format!("b{}", quote(&text_of(value)?))),
-        Data::Timestamp(..) | Data::Duration(_) => Ok(format!("{}({})", value.kind(), quote(&text_of(value)?))),
-        _ => value.as_str().map_or_else(|| shown(value, meter), |text| Ok(quote(text))),
+        Data::Timestamp(..) | Data::Duration(_) => {
+            Ok(format!("{}({})", value.kind(), quote(&text_of(value)?)))
+        }
+        _ => value
+            .as_str()
+            .map_or_else(|| shown(value, meter), |text| Ok(quote(text))),
     };
     let (is_map, mut parts) = (value.kind() == "map", Vec::new());
     for (key, item) in value.entries()? {
@@ -159,7 +194,19 @@ fn shown(value: &Value, meter: &Meter) -> Outcome<String> {
     }
 
     parts.sort_by(|a, b| a.0.cmp(&b.0));
-    let parts: Vec<_> =
-        parts.into_iter().map(|(key, item)| if is_map { format!("{key}:{item}") } else { item }).collect();
-    Ok(if is_map { format!("{{{}}}", parts.join(", ")) } else { format!("[{}]", parts.join(", ")) })
+    let parts: Vec<_> = parts
+        .into_iter()
+        .map(|(key, item)| {
+            if is_map {
+                format!("{key}:{item}")
+            } else {
+                item
+            }
+        })
+        .collect();
+    Ok(if is_map {
+        format!("{{{}}}", parts.join(", "))
+    } else {
+        format!("[{}]", parts.join(", "))
+    })
 }

@@ -5,13 +5,28 @@ use crate::error::{Outcome, failure, no_overload};
 use crate::value::Value;
 
 pub(super) const TABLE: Table = &[
-    ("string::contains(string) bool", |c| ok(c.text(0).contains(c.text(1)))),
-    ("string::startsWith(string) bool", |c| ok(c.text(0).starts_with(c.text(1)))),
-    ("string::endsWith(string) bool", |c| ok(c.text(0).ends_with(c.text(1)))),
-    ("string::lowerAscii() string", |c| ok(c.text(0).to_ascii_lowercase())),
-    ("string::upperAscii() string", |c| ok(c.text(0).to_ascii_uppercase())),
+    ("string::contains(string) bool", |c| {
+        ok(c.text(0).contains(c.text(1)))
+    }),
+    ("string::startsWith(string) bool", |c| {
+        ok(c.text(0).starts_with(c.text(1)))
+    }),
+    ("string::endsWith(string) bool", |c| {
+        ok(c.text(0).ends_with(c.text(1)))
+    }),
+    ("string::lowerAscii() string", |c| {
+        ok(c.text(0).to_ascii_lowercase())
+    }),
+    ("string::upperAscii() string", |c| {
+        ok(c.text(0).to_ascii_uppercase())
+    }),
     ("string::trim() string", |c| ok(c.text(0).trim())),
-    ("string::charAt(int) string", |c| ok(c.text(0)[offset(c, 1, 0)?..].chars().take(1).collect::<String>())),
+    ("string::charAt(int) string", |c| {
+        ok(c.text(0)[offset(c, 1, 0)?..]
+            .chars()
+            .take(1)
+            .collect::<String>())
+    }),
     ("string::indexOf|lastIndexOf(string) int", search),
     ("string::indexOf|lastIndexOf(string, int) int", search),
     ("string::substring(int) string", substring),
@@ -27,15 +42,25 @@ pub(super) const TABLE: Table = &[
 
 /// The byte offset in the receiver of the position that an argument gives.
 fn offset(call: &Call, argument: usize, default: usize) -> Outcome<usize> {
-    let Some(position) = call.int(argument) else { return Ok(default) };
-    let mut offsets = call.text(0).char_indices().map(|(offset, _)| offset).chain([call.text(0).len()]);
-    let found = usize::try_from(position).ok().and_then(|position| offsets.nth(position));
+    let Some(position) = call.int(argument) else {
+        return Ok(default);
+    };
+    let mut offsets = call
+        .text(0)
+        .char_indices()
+        .map(|(offset, _)| offset)
+        .chain([call.text(0).len()]);
+    let found = usize::try_from(position)
+        .ok()
+        .and_then(|position| offsets.nth(position));
     found.ok_or_else(|| failure(format_args!("index out of range: {position}")))
 }
 
 /// A count that is missing or negative sets no limit.
 pub(super) fn limit(call: &Call, argument: usize) -> usize {
-    call.int(argument).and_then(|count| count.try_into().ok()).unwrap_or(usize::MAX)
+    call.int(argument)
+        .and_then(|count| count.try_into().ok())
+        .unwrap_or(usize::MAX)
 }
 
 fn search<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
@@ -57,13 +82,20 @@ fn search<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
 }
 
 fn substring<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
-    let part = call.text(0).get(offset(call, 1, 0)?..offset(call, 2, call.text(0).len())?);
+    let part = call
+        .text(0)
+        .get(offset(call, 1, 0)?..offset(call, 2, call.text(0).len())?);
     ok(part.ok_or_else(|| failure("invalid substring range: the start is after the end"))?)
 }
 
 fn replace<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
-    let count = call.text(0).matches(call.text(1)).take(limit(call, 3)).count();
-    call.meter.build_text(count.saturating_mul(call.text(2).len()))?;
+    let count = call
+        .text(0)
+        .matches(call.text(1))
+        .take(limit(call, 3))
+        .count();
+    call.meter
+        .build_text(count.saturating_mul(call.text(2).len()))?;
     ok(call.text(0).replacen(call.text(1), call.text(2), count))
 }
 
@@ -73,14 +105,24 @@ fn split<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
         return call.texts(text.splitn(most, separator));
     }
     let characters = text.char_indices().take(most).enumerate();
-    call.texts(characters.map(|(n, (at, c))| if n + 1 == most { &text[at..] } else { &text[at..at + c.len_utf8()] }))
+    call.texts(characters.map(|(n, (at, c))| {
+        if n + 1 == most {
+            &text[at..]
+        } else {
+            &text[at..at + c.len_utf8()]
+        }
+    }))
 }
 
 fn join<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
     let mut joined = String::new();
     for (index, item) in call.at(0).items().enumerate() {
-        let parts = [if index == 0 { "" } else { call.text(1) }, item.as_str().ok_or_else(no_overload)?];
-        call.meter.build_text(10 + parts[0].len() + parts[1].len())?;
+        let parts = [
+            if index == 0 { "" } else { call.text(1) },
+            item.as_str().ok_or_else(no_overload)?,
+        ];
+        call.meter
+            .build_text(10 + parts[0].len() + parts[1].len())?;
         joined.extend(parts);
     }
     ok(joined)

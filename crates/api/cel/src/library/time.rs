@@ -31,26 +31,45 @@ macro_rules! getters {
 
 pub(super) const TABLE: Table = &[
     ("timestamp(timestamp) timestamp", |c| ok(c.at(0).clone())),
-    ("timestamp(string) timestamp", |c| parse_timestamp(c.text(0))),
-    ("timestamp(int) timestamp", |c| timestamp(nanoseconds(c.at(0)) * i128::from(SECOND), Offset::UTC)),
-    ("duration(duration) duration", |c| duration(nanoseconds(c.at(0)))),
+    ("timestamp(string) timestamp", |c| {
+        parse_timestamp(c.text(0))
+    }),
+    ("timestamp(int) timestamp", |c| {
+        timestamp(nanoseconds(c.at(0)) * i128::from(SECOND), Offset::UTC)
+    }),
+    ("duration(duration) duration", |c| {
+        duration(nanoseconds(c.at(0)))
+    }),
     ("duration(string) duration", |c| parse_duration(c.text(0))),
-    ("+|-(duration, duration) duration", |c| arithmetic(c.name(), c.at(0), c.at(1))),
-    ("+(timestamp, duration) timestamp", |c| shifted(c.at(0), nanoseconds(c.at(1)))),
-    ("+(duration, timestamp) timestamp", |c| shifted(c.at(1), nanoseconds(c.at(0)))),
-    ("-(timestamp, duration) timestamp", |c| shifted(c.at(0), -nanoseconds(c.at(1)))),
-    ("-(timestamp, timestamp) duration", |c| duration(nanoseconds(c.at(0)) - nanoseconds(c.at(1)))),
+    ("+|-(duration, duration) duration", |c| {
+        arithmetic(c.name(), c.at(0), c.at(1))
+    }),
+    ("+(timestamp, duration) timestamp", |c| {
+        shifted(c.at(0), nanoseconds(c.at(1)))
+    }),
+    ("+(duration, timestamp) timestamp", |c| {
+        shifted(c.at(1), nanoseconds(c.at(0)))
+    }),
+    ("-(timestamp, duration) timestamp", |c| {
+        shifted(c.at(0), -nanoseconds(c.at(1)))
+    }),
+    ("-(timestamp, timestamp) duration", |c| {
+        duration(nanoseconds(c.at(0)) - nanoseconds(c.at(1)))
+    }),
     (getters!("() int"), calendar),
     (getters!("(string) int"), calendar),
-    ("duration::getHours|getMinutes|getSeconds|getMilliseconds() int", |c| {
-        let unit = match c.name() {
-            "getHours" => 3600 * SECOND,
-            "getMinutes" => 60 * SECOND,
-            "getSeconds" => SECOND,
-            _ => SECOND / 1000,
-        };
-        ok(nanoseconds(c.at(0)) as i64 / unit)
-    }),
+    (
+        "duration::getHours|getMinutes|getSeconds|getMilliseconds() int",
+        |c| {
+            let unit = match c.name() {
+                "getHours" => 3600 * SECOND,
+                "getMinutes" => 60 * SECOND,
+                "getSeconds" => SECOND,
+                _ => SECOND / 1000,
+            };
+            ok(nanoseconds(c.at(0)) as i64 / unit)
+        },
+    ),
 ];
 
 fn nanoseconds(value: &Value) -> i128 {
@@ -62,11 +81,17 @@ fn nanoseconds(value: &Value) -> i128 {
 }
 
 pub(super) fn duration<'a>(nanoseconds: i128) -> Outcome<Value<'a>> {
-    Ok(Value(Data::Duration(nanoseconds.try_into().map_err(|_| failure("integer overflow"))?)))
+    Ok(Value(Data::Duration(
+        nanoseconds
+            .try_into()
+            .map_err(|_| failure("integer overflow"))?,
+    )))
 }
 
 fn shifted<'a>(time: &Value, nanoseconds: i128) -> Outcome<Value<'a>> {
-    let Data::Timestamp(time, offset) = time.0 else { return Err(no_overload()) };
+    let Data::Timestamp(time, offset) = time.0 else {
+        return Err(no_overload());
+    };
     timestamp(time.as_nanos() + nanoseconds, offset)
 }
 
@@ -74,14 +99,21 @@ fn timestamp<'a>(nanoseconds: i128, offset: Offset) -> Outcome<Value<'a>> {
     if !VALID_SECONDS.contains(&nanoseconds.div_euclid(SECOND.into())) {
         return Err(failure("timestamp overflow"));
     }
-    Ok(Value(Data::Timestamp(SignedDuration::from_nanos_i128(nanoseconds), offset)))
+    Ok(Value(Data::Timestamp(
+        SignedDuration::from_nanos_i128(nanoseconds),
+        offset,
+    )))
 }
 
 /// RFC 3339, as Go reads it.
 pub(crate) fn parse_timestamp<'a>(text: &str) -> Outcome<Value<'a>> {
-    let malformed = || failure("type conversion error from 'string' to 'google.protobuf.Timestamp'");
+    let malformed =
+        || failure("type conversion error from 'string' to 'google.protobuf.Timestamp'");
     let (local, offset) = read_timestamp(text).ok_or_else(malformed)?;
-    timestamp((local.duration_since(EPOCH) - offset.duration_since(Offset::UTC)).as_nanos(), offset)
+    timestamp(
+        (local.duration_since(EPOCH) - offset.duration_since(Offset::UTC)).as_nanos(),
+        offset,
+    )
 }
 
 fn read_timestamp(mut text: &str) -> Option<(DateTime, Offset)> {
@@ -95,7 +127,8 @@ fn read_timestamp(mut text: &str) -> Option<(DateTime, Offset)> {
 
     let mut nanosecond = 0;
     if skip(rest, ".") || skip(rest, ",") {
-        let fraction = Some(take_while(rest, |c| c.is_ascii_digit())).filter(|digits| !digits.is_empty())?;
+        let fraction =
+            Some(take_while(rest, |c| c.is_ascii_digit())).filter(|digits| !digits.is_empty())?;
         nanosecond = format!("{fraction:0<9.9}").parse().ok()?;
     }
 
@@ -107,13 +140,27 @@ fn read_timestamp(mut text: &str) -> Option<(DateTime, Offset)> {
         minutes_east = i32::from(hours * 60 + minutes) * if sign == "-" { -1 } else { 1 };
     }
 
-    let local = DateTime::new(year, month as i8, day as i8, hour as i8, minute as i8, second as i8, nanosecond);
-    local.ok().zip(Offset::from_seconds(minutes_east * 60).ok()).filter(|_| rest.is_empty())
+    let local = DateTime::new(
+        year,
+        month as i8,
+        day as i8,
+        hour as i8,
+        minute as i8,
+        second as i8,
+        nanosecond,
+    );
+    local
+        .ok()
+        .zip(Offset::from_seconds(minutes_east * 60).ok())
+        .filter(|_| rest.is_empty())
 }
 
 fn digits(rest: &mut &str, after: &str, count: Range<usize>) -> Option<i16> {
     *rest = rest.strip_prefix(after)?;
-    Some(take_while(rest, |c| c.is_ascii_digit())).filter(|digits| count.contains(&digits.len()))?.parse().ok()
+    Some(take_while(rest, |c| c.is_ascii_digit()))
+        .filter(|digits| count.contains(&digits.len()))?
+        .parse()
+        .ok()
 }
 
 /// The year, and a date and time that are right but for their year. jiff's own end before the year 9999 does.
@@ -129,11 +176,20 @@ fn civil(time: SignedDuration, zone: &TimeZone) -> (i64, DateTime) {
 
 pub(super) fn rfc_3339(time: SignedDuration, offset: Offset) -> String {
     let (year, local) = civil(time, &TimeZone::fixed(offset));
-    let text = format!("{year:04}-{:02}-{:02}T{}", local.month(), local.day(), local.time());
+    let text = format!(
+        "{year:04}-{:02}-{:02}T{}",
+        local.month(),
+        local.day(),
+        local.time()
+    );
 
     let minutes = offset.seconds().abs() / 60;
     let sign = if offset.is_negative() { '-' } else { '+' };
-    if offset.is_zero() { text + "Z" } else { format!("{text}{sign}{:02}:{:02}", minutes / 60, minutes % 60) }
+    if offset.is_zero() {
+        text + "Z"
+    } else {
+        format!("{text}{sign}{:02}:{:02}", minutes / 60, minutes % 60)
+    }
 }
 
 /// Go's form, such as `1h30m` or `-1.5s`.
@@ -158,8 +214,12 @@ pub(crate) fn parse_duration<'a>(mut text: &str) -> Outcome<Value<'a>> {
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         number.parse::<f64>().map_err(|_| malformed())?;
         let whole: i64 = format!("0{whole}").parse().map_err(|_| malformed())?;
-        let fraction = format!("0.{fraction}").parse::<f64>().map_err(|_| malformed())? * unit as f64;
-        total = total.saturating_add(i128::from(whole) * i128::from(unit) + fraction.round() as i128);
+        let fraction = format!("0.{fraction}")
+            .parse::<f64>()
+            .map_err(|_| malformed())?
+            * unit as f64;
+        total =
+            total.saturating_add(i128::from(whole) * i128::from(unit) + fraction.round() as i128);
         if text.is_empty() {
             return duration(if is_negative { -total } else { total });
         }
@@ -168,16 +228,31 @@ pub(crate) fn parse_duration<'a>(mut text: &str) -> Outcome<Value<'a>> {
 
 fn zone(name: &str) -> Option<TimeZone> {
     let Some((hours, minutes)) = name.split_once(':') else {
-        return if name.is_empty() { Some(TimeZone::UTC) } else { TimeZone::get(name).ok() };
+        return if name.is_empty() {
+            Some(TimeZone::UTC)
+        } else {
+            TimeZone::get(name).ok()
+        };
     };
-    let (hours, minutes) = (i32::from(hours.parse::<i8>().ok()?), i32::from(minutes.parse::<u8>().ok()?));
-    let minutes = hours * 60 + if name.starts_with('-') { -minutes } else { minutes };
+    let (hours, minutes) = (
+        i32::from(hours.parse::<i8>().ok()?),
+        i32::from(minutes.parse::<u8>().ok()?),
+    );
+    let minutes = hours * 60
+        + if name.starts_with('-') {
+            -minutes
+        } else {
+            minutes
+        };
     Offset::from_seconds(minutes * 60).ok().map(TimeZone::fixed)
 }
 
 fn calendar<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
-    let Data::Timestamp(time, _) = call.at(0).0 else { return Err(no_overload()) };
-    let zone = zone(call.text(1)).ok_or_else(|| failure(format_args!("unknown time zone {}", call.text(1))))?;
+    let Data::Timestamp(time, _) = call.at(0).0 else {
+        return Err(no_overload());
+    };
+    let zone = zone(call.text(1))
+        .ok_or_else(|| failure(format_args!("unknown time zone {}", call.text(1))))?;
     let (year, time) = civil(time, &zone);
     ok(i64::from(match call.name() {
         "getFullYear" => return ok(year),

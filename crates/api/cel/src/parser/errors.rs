@@ -20,7 +20,10 @@ impl Parser<'_> {
 
     pub(super) fn expected_field(&self) -> Flaw {
         let text = self.tokens.last().map_or("", |lexeme| lexeme.text);
-        Flaw::syntax(self.offset(), format_args!("no viable alternative at input '.{text}'"))
+        Flaw::syntax(
+            self.offset(),
+            format_args!("no viable alternative at input '.{text}'"),
+        )
     }
 
     pub(super) fn expected_symbol(&self, symbol: &'static str) -> Flaw {
@@ -31,14 +34,24 @@ impl Parser<'_> {
         };
 
         if could_follow && !is_extraneous {
-            return Flaw::syntax(self.offset(), format_args!("missing '{symbol}' at '{}'", self.text()));
+            return Flaw::syntax(
+                self.offset(),
+                format_args!("missing '{symbol}' at '{}'", self.text()),
+            );
         }
         self.unexpected(&format!("'{symbol}'"), is_extraneous)
     }
 
     fn unexpected(&self, expected: &str, is_extraneous: bool) -> Flaw {
-        let verdict = if is_extraneous { "extraneous" } else { "mismatched" };
-        Flaw::syntax(self.offset(), format_args!("{verdict} input '{}' expecting {expected}", self.text()))
+        let verdict = if is_extraneous {
+            "extraneous"
+        } else {
+            "mismatched"
+        };
+        Flaw::syntax(
+            self.offset(),
+            format_args!("{verdict} input '{}' expecting {expected}", self.text()),
+        )
     }
 
     fn text(&self) -> &str {

@@ -10,8 +10,13 @@ const MAX_CHARACTERS: usize = 100_000;
 /// Kubernetes' limit on each count of [`Nesting`], and on the operations that one path through the tree may hold.
 const MAX_DEPTH: usize = 250;
 /// The binary operators, from the loosest.
-const LEVELS: [&[&str]; 5] =
-    [&["||"], &["&&"], &["==", "!=", "<", "<=", ">", ">=", "in"], &["+", "-"], &["*", "/", "%"]];
+const LEVELS: [&[&str]; 5] = [
+    &["||"],
+    &["&&"],
+    &["==", "!=", "<", "<=", ">", ">=", "in"],
+    &["+", "-"],
+    &["*", "/", "%"],
+];
 const RELATIONS: usize = 2;
 #[rustfmt::skip]
 pub(crate) const RESERVED: [&str; 17] = [
@@ -62,9 +67,17 @@ pub(crate) fn parse(source: &str) -> Parsed<'_> {
 
     let mut tokens = lexer::tokens(source)?;
     tokens.reverse();
-    let mut parser = Parser { tokens, end: source.len(), nesting: Nesting::default() };
+    let mut parser = Parser {
+        tokens,
+        end: source.len(),
+        nesting: Nesting::default(),
+    };
     let tree = parser.expression()?;
-    if parser.tokens.is_empty() { Ok(tree) } else { Err(parser.expected_end()) }
+    if parser.tokens.is_empty() {
+        Ok(tree)
+    } else {
+        Err(parser.expected_end())
+    }
 }
 
 struct Parser<'s> {
@@ -84,17 +97,36 @@ struct Nesting {
 
 fn tree<'s>(offset: usize, form: Form<'s>, children: Vec<Syntax<'s>>) -> Parsed<'s> {
     let is_operation = match form {
-        Form::Field(_) | Form::OptionalField(_) | Form::Method(_) | Form::Function("?:" | "[]" | "[?]") => true,
-        Form::Function(name) => children.len() == 2 && LEVELS[RELATIONS..].iter().any(|level| level.contains(&name)),
+        Form::Field(_)
+        | Form::OptionalField(_)
+        | Form::Method(_)
+        | Form::Function("?:" | "[]" | "[?]") => true,
+        Form::Function(name) => {
+            children.len() == 2
+                && LEVELS[RELATIONS..]
+                    .iter()
+                    .any(|level| level.contains(&name))
+        }
         _ => false,
     };
-    let operations = children.iter().map(|child| child.operations).max().unwrap_or(0) + usize::from(is_operation);
+    let operations = children
+        .iter()
+        .map(|child| child.operations)
+        .max()
+        .unwrap_or(0)
+        + usize::from(is_operation);
     if operations > MAX_DEPTH {
         return Err(Flaw::general("max recursion depth exceeded"));
     }
 
     let height = children.iter().map(|child| child.height).max().unwrap_or(0) + 1;
-    Ok(Syntax { offset, form, children, height, operations })
+    Ok(Syntax {
+        offset,
+        form,
+        children,
+        height,
+        operations,
+    })
 }
 
 impl<'s> Parser<'s> {
@@ -103,7 +135,10 @@ impl<'s> Parser<'s> {
     }
 
     fn ahead(&self, skipped: usize) -> &Token<'s> {
-        self.tokens.iter().nth_back(skipped).map_or(&Token::End, |lexeme| &lexeme.token)
+        self.tokens
+            .iter()
+            .nth_back(skipped)
+            .map_or(&Token::End, |lexeme| &lexeme.token)
     }
 
     fn offset(&self) -> usize {
@@ -111,22 +146,41 @@ impl<'s> Parser<'s> {
     }
 
     fn eat(&mut self, symbol: &'static str) -> bool {
-        self.tokens.pop_if(|lexeme| lexeme.token == Token::Symbol(symbol)).is_some()
+        self.tokens
+            .pop_if(|lexeme| lexeme.token == Token::Symbol(symbol))
+            .is_some()
     }
 
     fn require(&mut self, symbol: &'static str) -> Result<(), Flaw> {
-        if self.eat(symbol) { Ok(()) } else { Err(self.expected_symbol(symbol)) }
+        if self.eat(symbol) {
+            Ok(())
+        } else {
+            Err(self.expected_symbol(symbol))
+        }
     }
 
     fn word(&mut self, otherwise: fn(&Self) -> Flaw) -> Result<&'s str, Flaw> {
-        let Token::Word(word) = *self.peek() else { return Err(otherwise(self)) };
+        let Token::Word(word) = *self.peek() else {
+            return Err(otherwise(self));
+        };
         self.tokens.pop();
         Ok(word)
     }
 
-    fn nested(&mut self, inner: Nesting, parse: impl FnOnce(&mut Self) -> Parsed<'s>) -> Parsed<'s> {
-        if inner.expressions.max(inner.relations).max(inner.calculations) > MAX_DEPTH {
-            return Err(Flaw::general(format_args!("expression recursion limit exceeded: {MAX_DEPTH}")));
+    fn nested(
+        &mut self,
+        inner: Nesting,
+        parse: impl FnOnce(&mut Self) -> Parsed<'s>,
+    ) -> Parsed<'s> {
+        if inner
+            .expressions
+            .max(inner.relations)
+            .max(inner.calculations)
+            > MAX_DEPTH
+        {
+            return Err(Flaw::general(format_args!(
+                "expression recursion limit exceeded: {MAX_DEPTH}"
+            )));
         }
 
         let outer = std::mem::replace(&mut self.nesting, inner);
@@ -136,7 +190,10 @@ impl<'s> Parser<'s> {
     }
 
     fn expression(&mut self) -> Parsed<'s> {
-        let inner = Nesting { expressions: self.nesting.expressions + 1, ..self.nesting };
+        let inner = Nesting {
+            expressions: self.nesting.expressions + 1,
+            ..self.nesting
+        };
         stack::with_room(1, || self.nested(inner, Self::conditional))
     }
 
@@ -149,7 +206,11 @@ impl<'s> Parser<'s> {
 
         let then = self.binary(0)?;
         self.require(":")?;
-        tree(offset, Form::Function("?:"), vec![condition, then, self.expression()?])
+        tree(
+            offset,
+            Form::Function("?:"),
+            vec![condition, then, self.expression()?],
+        )
     }
 
     fn binary(&mut self, loosest: usize) -> Parsed<'s> {
@@ -178,7 +239,11 @@ impl<'s> Parser<'s> {
 
     fn unary(&mut self) -> Parsed<'s> {
         let offset = self.offset();
-        let operator = if *self.peek() == Token::Symbol("!") { "!" } else { "-" };
+        let operator = if *self.peek() == Token::Symbol("!") {
+            "!"
+        } else {
+            "-"
+        };
         let mut applies = false;
         while self.eat(operator) {
             applies = !applies;
@@ -189,7 +254,11 @@ impl<'s> Parser<'s> {
         while matches!(self.peek(), Token::Symbol("." | "[")) {
             operand = self.suffix(operand)?;
         }
-        if applies && !is_sign { tree(offset, Form::Function(operator), vec![operand]) } else { Ok(operand) }
+        if applies && !is_sign {
+            tree(offset, Form::Function(operator), vec![operand])
+        } else {
+            Ok(operand)
+        }
     }
 
     fn suffix(&mut self, operand: Syntax<'s>) -> Parsed<'s> {
@@ -199,7 +268,11 @@ impl<'s> Parser<'s> {
         if is_index {
             let index = self.expression()?;
             self.require("]")?;
-            return tree(offset, Form::Function(if is_optional { "[?]" } else { "[]" }), vec![operand, index]);
+            return tree(
+                offset,
+                Form::Function(if is_optional { "[?]" } else { "[]" }),
+                vec![operand, index],
+            );
         }
 
         let name = self.word(Self::expected_field)?;
@@ -226,7 +299,8 @@ impl<'s> Parser<'s> {
     fn primary(&mut self, is_negative: bool) -> Parsed<'s> {
         let offset = self.offset();
         if self.eat("(") {
-            self.expression().and_then(|inner| self.require(")").map(|()| inner))
+            self.expression()
+                .and_then(|inner| self.require(")").map(|()| inner))
         } else if self.eat("[") {
             self.collection(offset, Form::List, "]")
         } else if self.eat("{") {
@@ -239,11 +313,17 @@ impl<'s> Parser<'s> {
     }
 
     fn literal(&mut self, is_negative: bool) -> Option<Result<Literal, Flaw>> {
-        let lexeme = self.tokens.pop_if(|lexeme| matches!(lexeme.token, Token::Digits(_) | Token::Literal(_)))?;
+        let lexeme = self
+            .tokens
+            .pop_if(|lexeme| matches!(lexeme.token, Token::Digits(_) | Token::Literal(_)))?;
         match lexeme.token {
             Token::Digits(digits) => {
                 let number = i64::try_from(i128::from(digits) * if is_negative { -1 } else { 1 });
-                Some(number.map(Literal::Int).map_err(|_| Flaw::at(lexeme.offset, "invalid int literal")))
+                Some(
+                    number
+                        .map(Literal::Int)
+                        .map_err(|_| Flaw::at(lexeme.offset, "invalid int literal")),
+                )
             }
             Token::Literal(literal) => Some(Ok(literal)),
             _ => None,
@@ -261,7 +341,10 @@ impl<'s> Parser<'s> {
         let offset = self.offset();
         let name = self.word(Self::expected_operand)?;
         if RESERVED.contains(&name) {
-            return Err(Flaw::at(offset, format_args!("reserved identifier: {name}")));
+            return Err(Flaw::at(
+                offset,
+                format_args!("reserved identifier: {name}"),
+            ));
         }
 
         match self.peek() {
@@ -274,7 +357,9 @@ impl<'s> Parser<'s> {
     fn message_name(&mut self) -> Option<String> {
         let mut words = Vec::new();
         loop {
-            let Token::Word(word) = *self.ahead(2 * words.len()) else { return None };
+            let Token::Word(word) = *self.ahead(2 * words.len()) else {
+                return None;
+            };
             let after = self.ahead(2 * words.len() + 1);
             words.push(word);
             match after {
@@ -284,7 +369,8 @@ impl<'s> Parser<'s> {
             }
         }
 
-        self.tokens.truncate(self.tokens.len() + 1 - 2 * words.len());
+        self.tokens
+            .truncate(self.tokens.len() + 1 - 2 * words.len());
         Some(words.join("."))
     }
 

@@ -28,7 +28,8 @@ impl Alphabet {
         let random = RandomState::new();
         let mut edges = vec![(BEYOND_ASCII, 0)];
         for (number, set) in sets.iter().enumerate() {
-            let tag = u128::from(random.hash_one((number, 0))) << 64 | u128::from(random.hash_one((number, 1)));
+            let tag = u128::from(random.hash_one((number, 0))) << 64
+                | u128::from(random.hash_one((number, 1)));
             for &(first, last) in set.iter().filter(|(_, last)| *last >= BEYOND_ASCII) {
                 edges.extend([(first.max(BEYOND_ASCII), tag), (last + 1, tag)]);
             }
@@ -41,14 +42,19 @@ impl Alphabet {
         let mut signature = 0;
         for together in edges.chunk_by(|a, b| a.0 == b.0) {
             let code = together[0].0;
-            signature = together.iter().fold(signature, |signature, (_, tag)| signature ^ tag);
+            signature = together
+                .iter()
+                .fold(signature, |signature, (_, tag)| signature ^ tag);
             let symbol = symbols.entry(signature).or_insert_with(|| {
                 firsts.push(code);
                 BEYOND_ASCII + firsts.len() as u32 - 1
             });
             runs.push((code, *symbol));
         }
-        Self { runs: runs.into(), firsts: firsts.into() }
+        Self {
+            runs: runs.into(),
+            firsts: firsts.into(),
+        }
     }
 
     /// Whether there are too many symbols for one byte each, so that they are written as UTF-8.
@@ -62,16 +68,25 @@ impl Alphabet {
         let ascii = ascii.map(|&(first, last)| (first, last.min(BEYOND_ASCII - 1)));
 
         // A symbol is in a set if its first character is.
-        let symbols_below = |code| BEYOND_ASCII + self.firsts.partition_point(|first| *first < code) as u32;
-        let others = set.iter().map(|&(first, last)| symbols_below(first)..symbols_below(last + 1));
-        let ranges = ascii.chain(others.filter(|it| !it.is_empty()).map(|it| (it.start, it.end - 1)));
+        let symbols_below =
+            |code| BEYOND_ASCII + self.firsts.partition_point(|first| *first < code) as u32;
+        let others = set
+            .iter()
+            .map(|&(first, last)| symbols_below(first)..symbols_below(last + 1));
+        let ranges = ascii.chain(
+            others
+                .filter(|it| !it.is_empty())
+                .map(|it| (it.start, it.end - 1)),
+        );
 
         Hir::class(if self.is_wide() {
             Class::Unicode(ClassUnicode::new(
                 ranges.map(|(first, last)| ClassUnicodeRange::new(wide(first), wide(last))),
             ))
         } else {
-            Class::Bytes(ClassBytes::new(ranges.map(|(first, last)| ClassBytesRange::new(first as u8, last as u8))))
+            Class::Bytes(ClassBytes::new(
+                ranges.map(|(first, last)| ClassBytesRange::new(first as u8, last as u8)),
+            ))
         })
     }
 
@@ -90,7 +105,11 @@ impl Alphabet {
 
     /// The bytes that a character takes when it is spelt.
     pub(super) fn width(&self, character: char) -> usize {
-        if self.is_wide() { wide(self.symbol(character)).len_utf8() } else { 1 }
+        if self.is_wide() {
+            wide(self.symbol(character)).len_utf8()
+        } else {
+            1
+        }
     }
 
     fn symbol(&self, character: char) -> u32 {
@@ -104,5 +123,10 @@ impl Alphabet {
 
 /// A symbol as a character, past the surrogates if it gets that far.
 fn wide(symbol: u32) -> char {
-    char::from_u32(if symbol < 0xd800 { symbol } else { symbol + 0x800 }).unwrap_or(char::MAX)
+    char::from_u32(if symbol < 0xd800 {
+        symbol
+    } else {
+        symbol + 0x800
+    })
+    .unwrap_or(char::MAX)
 }

@@ -37,7 +37,10 @@ pub(crate) struct Checked(Parsed);
 impl Pattern {
     /// One that a schema or an expression spells out. A flaw shows when it is used.
     pub fn new(source: &str) -> Pattern {
-        Pattern { source: source.into(), compiled: OnceLock::new() }
+        Pattern {
+            source: source.into(),
+            compiled: OnceLock::new(),
+        }
     }
 
     /// Whether Go would compile it.
@@ -57,13 +60,18 @@ impl Pattern {
 
     pub(crate) fn compiled(&self) -> Result<&Compiled, &str> {
         let compile = || Checked::new(&self.source)?.compile().map(Box::new);
-        self.compiled.get_or_init(compile).as_deref().map_err(String::as_str)
+        self.compiled
+            .get_or_init(compile)
+            .as_deref()
+            .map_err(String::as_str)
     }
 }
 
 impl Checked {
     pub(crate) fn new(source: &str) -> Result<Self, String> {
-        syntax::parse(source).map(Self).map_err(|why| format!("error parsing regexp: {why}: `{source:.256}`"))
+        syntax::parse(source)
+            .map(Self)
+            .map_err(|why| format!("error parsing regexp: {why}: `{source:.256}`"))
     }
 
     /// The time and the memory that compiling takes are in proportion to this.
@@ -72,7 +80,12 @@ impl Checked {
     }
 
     pub(crate) fn compile(self) -> Result<Compiled, String> {
-        let Parsed { root, sets, instructions, .. } = self.0;
+        let Parsed {
+            root,
+            sets,
+            instructions,
+            ..
+        } = self.0;
         let alphabet = Alphabet::new(&sets);
         let sets: Vec<_> = sets.iter().map(|set| alphabet.class(set)).collect();
 
@@ -82,9 +95,14 @@ impl Checked {
             .nfa_size_limit(Some(MAX_AUTOMATON_BYTES))
             .hybrid(instructions <= LARGEST_FOR_DFA)
             .dfa(false);
-        let automaton = Regex::builder().configure(config).build_from_hir(&lower(&root, &sets));
+        let automaton = Regex::builder()
+            .configure(config)
+            .build_from_hir(&lower(&root, &sets));
         let automaton = automaton.map_err(|_| "error parsing regexp: expression too large")?;
-        Ok(Compiled { alphabet, automaton })
+        Ok(Compiled {
+            alphabet,
+            automaton,
+        })
     }
 }
 
@@ -112,7 +130,9 @@ impl Compiled {
             }
             text.len() - rest.as_str().len()
         };
-        matches.map(|found| &text[offset_in_text(found.start())..offset_in_text(found.end())]).collect()
+        matches
+            .map(|found| &text[offset_in_text(found.start())..offset_in_text(found.end())])
+            .collect()
     }
 }
 
@@ -146,8 +166,17 @@ mod tests {
         let bytes = |source| compile(source).automaton.memory_usage();
         let ascii = bytes(r"^[A-Za-z0-9_]{0,1000}$");
         assert!(ascii < 400_000, "{ascii}");
-        for source in [r"^[\p{L}\p{N}]{0,1000}$", r"(?i)^\pL{0,1000}$", r"^.{0,1000}$", r"^[^\p{Han}]{0,1000}$"] {
-            assert!(bytes(source) <= ascii, "{source}: {} bytes, against {ascii}", bytes(source));
+        for source in [
+            r"^[\p{L}\p{N}]{0,1000}$",
+            r"(?i)^\pL{0,1000}$",
+            r"^.{0,1000}$",
+            r"^[^\p{Han}]{0,1000}$",
+        ] {
+            assert!(
+                bytes(source) <= ascii,
+                "{source}: {} bytes, against {ascii}",
+                bytes(source)
+            );
         }
     }
 
@@ -161,12 +190,18 @@ mod tests {
 
     #[test]
     fn a_pattern_may_tell_more_characters_apart_than_a_byte_can() {
-        let words: Vec<String> = ('\u{4e00}'..).take(3000).map(|first| format!("{first}é")).collect();
+        let words: Vec<String> = ('\u{4e00}'..)
+            .take(3000)
+            .map(|first| format!("{first}é"))
+            .collect();
         let pattern = compile(&format!(r"(?:{})\pL{{0,2}}", words.join("|")));
         assert!(pattern.alphabet.is_wide());
 
         let text = format!("€{}aß語 {}, 語é", words[2999], words[0]);
-        assert_eq!(pattern.find(&text, 9), [&format!("{}aß", words[2999]), &words[0]]);
+        assert_eq!(
+            pattern.find(&text, 9),
+            [&format!("{}aß", words[2999]), &words[0]]
+        );
     }
 
     #[test]
@@ -195,6 +230,11 @@ mod tests {
             assert!(compile(&deepest).is_match("bba"));
         };
         // The stack that a server's threads have.
-        std::thread::Builder::new().stack_size(8 << 20).spawn(check).unwrap().join().unwrap();
+        std::thread::Builder::new()
+            .stack_size(8 << 20)
+            .spawn(check)
+            .unwrap()
+            .join()
+            .unwrap();
     }
 }

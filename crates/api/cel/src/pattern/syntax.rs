@@ -50,7 +50,12 @@ pub(super) struct Count {
 }
 
 pub(super) fn parse(source: &str) -> Read<Parsed> {
-    let mut reader = Reader { rest: source, flags: Flags::default(), sets: HashMap::new(), ranges: 0 };
+    let mut reader = Reader {
+        rest: source,
+        flags: Flags::default(),
+        sets: HashMap::new(),
+        ranges: 0,
+    };
     let root = reader.choice(0)?;
     if !reader.rest.is_empty() {
         return Err("unexpected )");
@@ -59,7 +64,12 @@ pub(super) fn parse(source: &str) -> Read<Parsed> {
     let mut sets: Vec<_> = reader.sets.into_iter().collect();
     sets.sort_unstable_by_key(|(_, number)| *number);
     let sets = sets.into_iter().map(|(set, _)| set).collect();
-    Ok(Parsed { root: root.node, sets, instructions: root.instructions, ranges: reader.ranges })
+    Ok(Parsed {
+        root: root.node,
+        sets,
+        instructions: root.instructions,
+        ranges: reader.ranges,
+    })
 }
 
 /// A node, with what the limits count of it.
@@ -73,7 +83,12 @@ struct Part {
 
 impl Part {
     fn leaf(node: Node) -> Self {
-        Self { node, instructions: 1, height: 1, copies: 1 }
+        Self {
+            node,
+            instructions: 1,
+            height: 1,
+            copies: 1,
+        }
     }
 
     /// `joints` are the instructions between the parts.
@@ -82,15 +97,28 @@ impl Part {
             Ok([only]) => return Ok(only),
             Err(parts) => parts,
         };
-        let instructions = parts.iter().map(|part| part.instructions).sum::<usize>().max(1) + joints;
+        let instructions = parts
+            .iter()
+            .map(|part| part.instructions)
+            .sum::<usize>()
+            .max(1)
+            + joints;
         let height = parts.iter().map(|part| part.height).max().unwrap_or(0) + 1;
         let copies = parts.iter().map(|part| part.copies).max().unwrap_or(1);
-        Self { node: node(parts.into_iter().map(|part| part.node).collect()), instructions, height, copies }.checked()
+        Self {
+            node: node(parts.into_iter().map(|part| part.node).collect()),
+            instructions,
+            height,
+            copies,
+        }
+        .checked()
     }
 
     fn repeated(self, count: Count) -> Read<Self> {
         let least = count.least as usize;
-        let (times, branches) = count.most.map_or((least.max(1), 1), |most| (most as usize, most as usize - least));
+        let (times, branches) = count.most.map_or((least.max(1), 1), |most| {
+            (most as usize, most as usize - least)
+        });
         Self {
             node: Node::Repeat(Box::new(self.node), count),
             instructions: (times * self.instructions + branches).max(1),
@@ -101,7 +129,12 @@ impl Part {
     }
 
     fn captured(self) -> Read<Self> {
-        Self { instructions: self.instructions + 2, height: self.height + 1, ..self }.checked()
+        Self {
+            instructions: self.instructions + 2,
+            height: self.height + 1,
+            ..self
+        }
+        .checked()
     }
 
     fn checked(self) -> Read<Self> {
@@ -152,7 +185,9 @@ impl<'a> Reader<'a> {
                 None => self.atom(depth, &mut parts)?,
                 Some(_) if follows_count => return Err("invalid nested repetition operator"),
                 Some(count) => {
-                    let operand = parts.pop().ok_or("missing argument to repetition operator")?;
+                    let operand = parts
+                        .pop()
+                        .ok_or("missing argument to repetition operator")?;
                     parts.push(operand.repeated(count)?);
                 }
             }
@@ -164,13 +199,22 @@ impl<'a> Reader<'a> {
     /// Reads a repetition operator, if one comes next.
     fn count(&mut self) -> Read<Option<Count>> {
         let marks = [("*", (0, None)), ("+", (1, None)), ("?", (0, Some(1)))];
-        let marked = marks.into_iter().find(|(mark, _)| skip(&mut self.rest, mark)).map(|(_, bounds)| bounds);
-        let Some((least, most)) = marked.or_else(|| self.braced_count()) else { return Ok(None) };
+        let marked = marks
+            .into_iter()
+            .find(|(mark, _)| skip(&mut self.rest, mark))
+            .map(|(_, bounds)| bounds);
+        let Some((least, most)) = marked.or_else(|| self.braced_count()) else {
+            return Ok(None);
+        };
 
         if !(least..=MAX_REPEAT as u32).contains(&most.unwrap_or(least)) {
             return Err(BAD_COUNT);
         }
-        Ok(Some(Count { least, most, is_greedy: skip(&mut self.rest, "?") == self.flags.is_lazy }))
+        Ok(Some(Count {
+            least,
+            most,
+            is_greedy: skip(&mut self.rest, "?") == self.flags.is_lazy,
+        }))
     }
 
     /// A brace that opens no well-formed count is plain text.
@@ -211,19 +255,37 @@ impl<'a> Reader<'a> {
     /// An anchor, or what matches one character.
     fn single(&mut self) -> Read<Node> {
         let anchors = [
-            ("^", if self.flags.is_multiline { Look::StartLF } else { Look::Start }),
-            ("$", if self.flags.is_multiline { Look::EndLF } else { Look::End }),
+            (
+                "^",
+                if self.flags.is_multiline {
+                    Look::StartLF
+                } else {
+                    Look::Start
+                },
+            ),
+            (
+                "$",
+                if self.flags.is_multiline {
+                    Look::EndLF
+                } else {
+                    Look::End
+                },
+            ),
             (r"\A", Look::Start),
             (r"\z", Look::End),
             (r"\b", Look::WordAscii),
             (r"\B", Look::WordAsciiNegate),
         ];
-        if let Some((_, look)) = anchors.into_iter().find(|(mark, _)| skip(&mut self.rest, mark)) {
+        if let Some((_, look)) = anchors
+            .into_iter()
+            .find(|(mark, _)| skip(&mut self.rest, mark))
+        {
             return Ok(Node::Anchor(look));
         }
 
         let class = if skip(&mut self.rest, ".") {
-            let newline = (!self.flags.dot_takes_newline).then(|| ClassUnicodeRange::new('\n', '\n'));
+            let newline =
+                (!self.flags.dot_takes_newline).then(|| ClassUnicodeRange::new('\n', '\n'));
             self.with_case_and_sign(ClassUnicode::new(newline), true)
         } else if skip(&mut self.rest, "[") {
             self.bracketed_class()?
@@ -260,7 +322,11 @@ impl<'a> Reader<'a> {
         if !skip(&mut self.rest, ")") {
             return Err("missing closing )");
         }
-        if captures { inside.captured().map(Some) } else { Ok(Some(inside)) }
+        if captures {
+            inside.captured().map(Some)
+        } else {
+            Ok(Some(inside))
+        }
     }
 
     /// Reads up to the colon or the parenthesis that ends the flags.
@@ -272,9 +338,20 @@ impl<'a> Reader<'a> {
             return Err("invalid or unsupported Perl syntax");
         }
 
-        let Flags { ignores_case, is_multiline, dot_takes_newline, is_lazy } = &mut self.flags;
-        for (letter, flag) in [('i', ignores_case), ('m', is_multiline), ('s', dot_takes_newline), ('U', is_lazy)] {
-            *flag = (*flag || set.contains(letter)) && !cleared.is_some_and(|cleared| cleared.contains(letter));
+        let Flags {
+            ignores_case,
+            is_multiline,
+            dot_takes_newline,
+            is_lazy,
+        } = &mut self.flags;
+        for (letter, flag) in [
+            ('i', ignores_case),
+            ('m', is_multiline),
+            ('s', dot_takes_newline),
+            ('U', is_lazy),
+        ] {
+            *flag = (*flag || set.contains(letter))
+                && !cleared.is_some_and(|cleared| cleared.contains(letter));
         }
         Ok(())
     }
@@ -302,7 +379,11 @@ impl<'a> Reader<'a> {
     }
 
     fn class_member(&mut self) -> Read<ClassUnicode> {
-        if let Some((mut name, rest)) = self.rest.strip_prefix("[:").and_then(|rest| rest.split_once(":]")) {
+        if let Some((mut name, rest)) = self
+            .rest
+            .strip_prefix("[:")
+            .and_then(|rest| rest.split_once(":]"))
+        {
             self.rest = rest;
             let is_negated = skip(&mut name, "^");
             return Ok(self.with_case_and_sign(classes::posix(name).ok_or(BAD_CLASS)?, is_negated));
@@ -322,7 +403,9 @@ impl<'a> Reader<'a> {
 
     /// Reads `\d`, `\pL` or the like, if that comes next.
     fn named_class(&mut self) -> Read<Option<ClassUnicode>> {
-        let [b'\\', letter, ..] = *self.rest.as_bytes() else { return Ok(None) };
+        let [b'\\', letter, ..] = *self.rest.as_bytes() else {
+            return Ok(None);
+        };
         let mut is_negated = letter.is_ascii_uppercase();
 
         let mut class = if letter.eq_ignore_ascii_case(&b'p') {
@@ -331,7 +414,9 @@ impl<'a> Reader<'a> {
             is_negated ^= skip(&mut name, "^");
             unicode::class(name, self.flags.ignores_case).ok_or(BAD_CLASS)?
         } else {
-            let Some(class) = classes::perl(letter.to_ascii_lowercase()) else { return Ok(None) };
+            let Some(class) = classes::perl(letter.to_ascii_lowercase()) else {
+                return Ok(None);
+            };
             self.rest = &self.rest[2..];
             self.with_case_and_sign(class, false)
         };
@@ -350,25 +435,44 @@ impl<'a> Reader<'a> {
         }
 
         let escape = self.rest;
-        let number = |digits: &str, radix| u32::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'));
-        let code = match self.take().ok_or("trailing backslash at end of expression")? {
+        let number = |digits: &str, radix| {
+            u32::from_str_radix(digits, radix)
+                .ok()
+                .filter(|_| !digits.starts_with('+'))
+        };
+        let code = match self
+            .take()
+            .ok_or("trailing backslash at end of expression")?
+        {
             first @ '0'..='7' => {
                 let digits;
-                let length = escape.bytes().take(3).take_while(|byte| matches!(byte, b'0'..=b'7')).count();
+                let length = escape
+                    .bytes()
+                    .take(3)
+                    .take_while(|byte| matches!(byte, b'0'..=b'7'))
+                    .count();
                 (digits, self.rest) = escape.split_at(length);
                 // A lone digit would be a back reference.
                 number(digits, 8).filter(|_| first == '0' || length > 1)
             }
-            'x' => self.braced_or(2).and_then(|digits| number(digits, 16)).filter(|code| *code <= char::MAX.into()),
+            'x' => self
+                .braced_or(2)
+                .and_then(|digits| number(digits, 16))
+                .filter(|code| *code <= char::MAX.into()),
             mark if mark.is_ascii() && !mark.is_ascii_alphanumeric() => Some(mark.into()),
-            letter => "atnvfr".find(letter).map(|index| [7, 9, 10, 11, 12, 13][index]),
+            letter => "atnvfr"
+                .find(letter)
+                .map(|index| [7, 9, 10, 11, 12, 13][index]),
         };
         code.ok_or("invalid escape sequence")
     }
 
     /// Reads what is in braces, or else this many bytes.
     fn braced_or(&mut self, length: usize) -> Option<&'a str> {
-        let braced = self.rest.strip_prefix('{').and_then(|rest| rest.split_once('}'));
+        let braced = self
+            .rest
+            .strip_prefix('{')
+            .and_then(|rest| rest.split_once('}'));
         let (inside, rest) = braced.or_else(|| self.rest.split_at_checked(length))?;
         self.rest = rest;
         Some(inside)
@@ -376,7 +480,9 @@ impl<'a> Reader<'a> {
 
     fn take(&mut self) -> Option<char> {
         let mut characters = self.rest.chars();
-        characters.next().inspect(|_| self.rest = characters.as_str())
+        characters
+            .next()
+            .inspect(|_| self.rest = characters.as_str())
     }
 
     fn literal(&mut self, code: u32) -> Read<Node> {
@@ -403,6 +509,8 @@ impl<'a> Reader<'a> {
             return Err(TOO_LARGE);
         }
         let next = self.sets.len();
-        Ok(Node::Set(*self.sets.entry(classes::to_set(class)).or_insert(next)))
+        Ok(Node::Set(
+            *self.sets.entry(classes::to_set(class)).or_insert(next),
+        ))
     }
 }

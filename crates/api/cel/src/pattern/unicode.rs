@@ -31,7 +31,9 @@ const SCRIPTS: &str = "\
 /// A nonspacing mark in 15.0, and a spacing one since.
 const AHOM_MEDIAL_RA: char = '\u{1171e}';
 /// Each folds to another old character, but only since 15.1.
-const FOLDED_LATER: [char; 6] = ['\u{390}', '\u{1fd3}', '\u{3b0}', '\u{1fe3}', '\u{fb05}', '\u{fb06}'];
+const FOLDED_LATER: [char; 6] = [
+    '\u{390}', '\u{1fd3}', '\u{3b0}', '\u{1fe3}', '\u{fb05}', '\u{fb06}',
+];
 
 static ASSIGNED: LazyLock<ClassUnicode> = LazyLock::new(|| {
     // Noncharacters have an age too.
@@ -50,11 +52,15 @@ static CASED: LazyLock<ClassUnicode> = LazyLock::new(|| {
 
 /// A general category or a script. Case, spaces, `_` and `-` do not count in its name.
 pub(super) fn class(name: &str, ignores_case: bool) -> Option<ClassUnicode> {
-    static CLASSES: LazyLock<HashMap<String, (&str, OnceLock<ClassUnicode>)>> = LazyLock::new(|| {
-        let categories = CATEGORIES.split(' ').map(|name| (name, "gc"));
-        let scripts = SCRIPTS.split(' ').map(|name| (name, "sc"));
-        categories.chain(scripts).map(|(name, kind)| (loose(name), (kind, OnceLock::new()))).collect()
-    });
+    static CLASSES: LazyLock<HashMap<String, (&str, OnceLock<ClassUnicode>)>> =
+        LazyLock::new(|| {
+            let categories = CATEGORIES.split(' ').map(|name| (name, "gc"));
+            let scripts = SCRIPTS.split(' ').map(|name| (name, "sc"));
+            categories
+                .chain(scripts)
+                .map(|(name, kind)| (loose(name), (kind, OnceLock::new())))
+                .collect()
+        });
 
     let (name, (kind, class)) = CLASSES.get_key_value(&loose(name))?;
     let mut class = class.get_or_init(|| build(kind, name)).clone();
@@ -112,7 +118,11 @@ fn property(query: &str) -> ClassUnicode {
 }
 
 fn class_of(characters: impl IntoIterator<Item = char>) -> ClassUnicode {
-    ClassUnicode::new(characters.into_iter().map(|it| ClassUnicodeRange::new(it, it)))
+    ClassUnicode::new(
+        characters
+            .into_iter()
+            .map(|it| ClassUnicodeRange::new(it, it)),
+    )
 }
 
 #[cfg(test)]
@@ -120,15 +130,25 @@ mod tests {
     use super::*;
 
     fn count(class: &ClassUnicode) -> usize {
-        class.iter().map(|range| (range.start()..=range.end()).count()).sum()
+        class
+            .iter()
+            .map(|range| (range.start()..=range.end()).count())
+            .sum()
     }
 
     /// The sums are those of Go's tables, so a newer regex-syntax that moves an old character fails here.
     #[test]
     fn classes_are_as_large_as_in_go() {
         let weighed = |names: &str| -> usize {
-            names.split(' ').zip(1..).map(|(name, weight)| weight * count(&class(name, false).unwrap())).sum()
+            names
+                .split(' ')
+                .zip(1..)
+                .map(|(name, weight)| weight * count(&class(name, false).unwrap()))
+                .sum()
         };
-        assert_eq!([weighed(CATEGORIES), weighed(SCRIPTS)], [271_388_015, 6_201_510]);
+        assert_eq!(
+            [weighed(CATEGORIES), weighed(SCRIPTS)],
+            [271_388_015, 6_201_510]
+        );
     }
 }

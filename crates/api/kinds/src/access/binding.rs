@@ -20,21 +20,40 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
 
 pub(super) fn resources() -> [Resource; 2] {
     [
-        rbac("RoleBinding", "rolebindings", |new, old| validate(new, old, &["Role", "ClusterRole"])),
-        rbac("ClusterRoleBinding", "clusterrolebindings", validate_cluster_binding).cluster_scoped(),
+        rbac("RoleBinding", "rolebindings", |new, old| {
+            validate(new, old, &["Role", "ClusterRole"])
+        }),
+        rbac(
+            "ClusterRoleBinding",
+            "clusterrolebindings",
+            validate_cluster_binding,
+        )
+        .cluster_scoped(),
     ]
     .map(|resource| {
         resource.columns([
             Column::name(),
             Column::new("Role", "The role that it grants.", |binding| {
-                format!("{}/{}", binding.at("roleRef.kind").str(), binding.at("roleRef.name").str())
+                format!(
+                    "{}/{}",
+                    binding.at("roleRef.kind").str(),
+                    binding.at("roleRef.name").str()
+                )
             }),
             Column::age(),
-            Column::new("Users", "The users that it names.", |binding| subjects(binding, "User")).wide(),
-            Column::new("Groups", "The groups that it names.", |binding| subjects(binding, "Group")).wide(),
-            Column::new("ServiceAccounts", "The accounts that it names.", |binding| {
-                subjects(binding, "ServiceAccount")
+            Column::new("Users", "The users that it names.", |binding| {
+                subjects(binding, "User")
             })
+            .wide(),
+            Column::new("Groups", "The groups that it names.", |binding| {
+                subjects(binding, "Group")
+            })
+            .wide(),
+            Column::new(
+                "ServiceAccounts",
+                "The accounts that it names.",
+                |binding| subjects(binding, "ServiceAccount"),
+            )
             .wide(),
         ])
     })
@@ -42,15 +61,29 @@ pub(super) fn resources() -> [Resource; 2] {
 
 fn subjects(binding: Cursor, kind: &str) -> String {
     let shown = |subject: Cursor| match kind {
-        "ServiceAccount" => format!("{}/{}", subject.get("namespace").str(), subject.get("name").str()),
+        "ServiceAccount" => format!(
+            "{}/{}",
+            subject.get("namespace").str(),
+            subject.get("name").str()
+        ),
         _ => subject.get("name").str().into(),
     };
-    join(binding.get("subjects").items().filter(|subject| subject.get("kind").str() == kind).map(shown), ", ")
+    join(
+        binding
+            .get("subjects")
+            .items()
+            .filter(|subject| subject.get("kind").str() == kind)
+            .map(shown),
+        ", ",
+    )
 }
 
 fn validate_cluster_binding(new: Cursor, old: Option<Cursor>) {
     validate(new, old, &["ClusterRole"]);
-    let accounts = new.get("subjects").items().filter(|subject| subject.get("kind").str() == "ServiceAccount");
+    let accounts = new
+        .get("subjects")
+        .items()
+        .filter(|subject| subject.get("kind").str() == "ServiceAccount");
     accounts.for_each(|account| _ = account.get("namespace").require());
 }
 
@@ -67,7 +100,10 @@ fn validate(new: Cursor, old: Option<Cursor>, role_kinds: &[&str]) {
         if subject.get("kind").str() == "ServiceAccount" {
             subject.get("name").check_if_given(names::dns_subdomain);
             subject.get("apiGroup").one_of(&[""]);
-        } else if subject.get("kind").one_of(&["ServiceAccount", "User", "Group"]) {
+        } else if subject
+            .get("kind")
+            .one_of(&["ServiceAccount", "User", "Group"])
+        {
             subject.get("apiGroup").one_of(&[GROUP]);
         }
     }
@@ -81,15 +117,20 @@ mod tests {
 
     #[test]
     fn subjects_are_checked_by_kind_and_the_role_stays() {
-        let binding =
-            json!({"roleRef": {"kind": "ClusterRole", "name": "view"}, "subjects": [{"kind": "User", "name": "A b"}]});
+        let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "view"}, "subjects": [{"kind": "User", "name": "A b"}]});
         let sample = Sample::new("rbac.authorization.k8s.io/v1 clusterrolebindings", binding);
         assert_eq!(sample.created()["subjects"][0]["apiGroup"], super::GROUP);
         sample.check_creates(&[
-            (json!({"roleRef": {"kind": "Role"}}), &["roleRef.kind: NotSupported"]),
+            (
+                json!({"roleRef": {"kind": "Role"}}),
+                &["roleRef.kind: NotSupported"],
+            ),
             (
                 json!({"subjects": [{"kind": "ServiceAccount", "name": "A"}]}),
-                &["subjects[0].name: Invalid", "subjects[0].namespace: Required"],
+                &[
+                    "subjects[0].name: Invalid",
+                    "subjects[0].namespace: Required",
+                ],
             ),
         ]);
         sample.check_updates(&[(json!({"roleRef": {"name": "edit"}}), &["roleRef: Invalid"])]);

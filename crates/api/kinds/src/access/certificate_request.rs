@@ -9,7 +9,9 @@ use x509_parser::prelude::{FromDer, X509CertificationRequest};
 
 use crate::config::pem::blocks;
 use crate::engine::column::or;
-use crate::{Behaviour, Column, Context, Cursor, Editor, Resource, Rules, Strategy, Subresource, Trait};
+use crate::{
+    Behaviour, Column, Context, Cursor, Editor, Resource, Rules, Strategy, Subresource, Trait,
+};
 
 const VERDICTS: [&str; 2] = ["Approved", "Denied"];
 const FINAL_CONDITIONS: [&str; 3] = ["Approved", "Denied", "Failed"];
@@ -22,44 +24,82 @@ const USAGES: &[&str] = &[
 ];
 
 pub(super) fn resource() -> Resource {
-    let approval = Rules::new(Writer::Approver, Ownable::Except(&["spec", "status.certificate"]));
+    let approval = Rules::new(
+        Writer::Approver,
+        Ownable::Except(&["spec", "status.certificate"]),
+    );
     // A signer writes conditions without coming to own them.
-    let status = Rules::new(Writer::Signer, Ownable::Only(&["metadata", "status.certificate"]));
-    let mut resource =
-        Resource::new("certificates.k8s.io/v1", "CertificateSigningRequest", "certificatesigningrequests", Request)
-            .cluster_scoped()
-            .short_names(&["csr"])
-            .named_by(names::path_segment)
-            .traits(&[Trait::NameUncheckedOnUpdate])
-            .with(Subresource::new("status", Behaviour::Update(status)))
-            .with(Subresource::new("approval", Behaviour::Update(approval)))
-            .selectable(&["spec.signerName"])
-            .columns([
-                Column::name(),
-                Column::age(),
-                Column::text("SignerName", "Who is asked to sign.", "spec.signerName", "<none>"),
-                Column::text("Requestor", "Who asked.", "spec.username", ""),
-                Column::new("RequestedDuration", "How long the certificate should last.", |request| {
-                    or(
-                        request.at("spec.expirationSeconds").opt_int().map(time::human_duration).unwrap_or_default(),
-                        "<none>",
-                    )
-                }),
-                Column::new("Condition", "How far it has come.", progress),
-            ]);
+    let status = Rules::new(
+        Writer::Signer,
+        Ownable::Only(&["metadata", "status.certificate"]),
+    );
+    let mut resource = Resource::new(
+        "certificates.k8s.io/v1",
+        "CertificateSigningRequest",
+        "certificatesigningrequests",
+        Request,
+    )
+    .cluster_scoped()
+    .short_names(&["csr"])
+    .named_by(names::path_segment)
+    .traits(&[Trait::NameUncheckedOnUpdate])
+    .with(Subresource::new("status", Behaviour::Update(status)))
+    .with(Subresource::new("approval", Behaviour::Update(approval)))
+    .selectable(&["spec.signerName"])
+    .columns([
+        Column::name(),
+        Column::age(),
+        Column::text(
+            "SignerName",
+            "Who is asked to sign.",
+            "spec.signerName",
+            "<none>",
+        ),
+        Column::text("Requestor", "Who asked.", "spec.username", ""),
+        Column::new(
+            "RequestedDuration",
+            "How long the certificate should last.",
+            |request| {
+                or(
+                    request
+                        .at("spec.expirationSeconds")
+                        .opt_int()
+                        .map(time::human_duration)
+                        .unwrap_or_default(),
+                    "<none>",
+                )
+            },
+        ),
+        Column::new("Condition", "How far it has come.", progress),
+    ]);
     resource.rules.ownable = Ownable::Only(&["metadata"]);
     resource
 }
 
 fn progress(request: Cursor) -> String {
     let has = |ty: &&str| conditions(request, ty).next().is_some();
-    let verdict = ["Denied", "Approved"].into_iter().find(has).unwrap_or("Pending");
+    let verdict = ["Denied", "Approved"]
+        .into_iter()
+        .find(has)
+        .unwrap_or("Pending");
     let failed = if has(&"Failed") { ",Failed" } else { "" };
-    [verdict, failed, if request.at("status.certificate").is_zero() { "" } else { ",Issued" }].concat()
+    [
+        verdict,
+        failed,
+        if request.at("status.certificate").is_zero() {
+            ""
+        } else {
+            ",Issued"
+        },
+    ]
+    .concat()
 }
 
 fn conditions<'a>(request: Cursor<'a>, ty: &str) -> impl Iterator<Item = Cursor<'a>> {
-    request.at("status.conditions").items().filter(move |condition| condition.get("type").str() == ty)
+    request
+        .at("status.conditions")
+        .items()
+        .filter(move |condition| condition.get("type").str() == ty)
 }
 
 struct Request;
@@ -68,7 +108,9 @@ impl Strategy for Request {
     fn prepare_create(&self, new: &mut Editor, context: &Context) {
         new.clear("status");
         let (user, mut spec) = ((context.user)(), new.ensure("spec"));
-        ["username", "uid", "groups", "extra"].into_iter().for_each(|field| spec.set(field, user[field].clone()));
+        ["username", "uid", "groups", "extra"]
+            .into_iter()
+            .for_each(|field| spec.set(field, user[field].clone()));
     }
 
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
@@ -85,8 +127,13 @@ impl Strategy for Request {
             spec.get("request").invalid(why);
         }
         validate_signer(spec.get("signerName"));
-        if spec.get("expirationSeconds").opt_int().is_some_and(|seconds| seconds < 600) {
-            spec.get("expirationSeconds").invalid("may not specify a duration less than 600 seconds (10 minutes)");
+        if spec
+            .get("expirationSeconds")
+            .opt_int()
+            .is_some_and(|seconds| seconds < 600)
+        {
+            spec.get("expirationSeconds")
+                .invalid("may not specify a duration less than 600 seconds (10 minutes)");
         }
         let mut seen = HashSet::new();
         spec.get("usages").require();
@@ -98,18 +145,30 @@ impl Strategy for Request {
 }
 
 fn verify_request(field: Cursor) -> Result<(), String> {
-    let block = blocks(field).into_iter().next().filter(|block| block.label == "CERTIFICATE REQUEST");
+    let block = blocks(field)
+        .into_iter()
+        .next()
+        .filter(|block| block.label == "CERTIFICATE REQUEST");
     let block = block.ok_or("PEM block type must be CERTIFICATE REQUEST")?;
-    let (_, request) = X509CertificationRequest::from_der(&block.contents).map_err(|error| error.to_string())?;
-    request.verify_signature().map_err(|error| error.to_string())
+    let (_, request) =
+        X509CertificationRequest::from_der(&block.contents).map_err(|error| error.to_string())?;
+    request
+        .verify_signature()
+        .map_err(|error| error.to_string())
 }
 
 fn validate_signer(signer: Cursor) {
     if !signer.require() {
         return;
     }
-    let Some((domain, path)) = signer.str().split_once('/').filter(|(_, path)| !path.contains('/')) else {
-        return signer.invalid("must be a fully qualified domain and path of the form 'example.com/signer-name'");
+    let Some((domain, path)) = signer
+        .str()
+        .split_once('/')
+        .filter(|(_, path)| !path.contains('/'))
+    else {
+        return signer.invalid(
+            "must be a fully qualified domain and path of the form 'example.com/signer-name'",
+        );
     };
     if signer.str() == "kubernetes.io/legacy-unknown" {
         signer.invalid("the legacy signerName is not allowed via this API version");
@@ -120,8 +179,11 @@ fn validate_signer(signer: Cursor) {
     if !domain.contains('.') {
         signer.invalid("should be a domain with at least two segments separated by dots");
     }
-    domain.split('.').all(|label| signer.check_text(label, names::dns_label));
-    path.split('.').all(|part| signer.check_text(part, names::dns_subdomain));
+    domain
+        .split('.')
+        .all(|label| signer.check_text(label, names::dns_label));
+    path.split('.')
+        .all(|part| signer.check_text(part, names::dns_subdomain));
     signer.at_most(571);
 }
 
@@ -135,18 +197,32 @@ enum Writer {
 impl Strategy for Writer {
     fn prepare_update(&self, new: &mut Editor, old: Cursor, context: &Context) {
         new.copy("spec", old);
-        let before: HashMap<_, _> =
-            old.at("status.conditions").items().map(|old| (old.get("type").str(), old)).collect();
+        let before: HashMap<_, _> = old
+            .at("status.conditions")
+            .items()
+            .map(|old| (old.get("type").str(), old))
+            .collect();
         let now = time::format(context.now);
         for mut condition in new.items("status.conditions") {
             let ty = condition.at("type").str();
             match before.get(ty).copied() {
                 Some(old) if *self == Writer::Signer && VERDICTS.contains(&ty) => {
-                    let fields = ["status", "reason", "message", "lastUpdateTime", "lastTransitionTime"];
-                    fields.into_iter().for_each(|field| condition.copy(field, old));
+                    let fields = [
+                        "status",
+                        "reason",
+                        "message",
+                        "lastUpdateTime",
+                        "lastTransitionTime",
+                    ];
+                    fields
+                        .into_iter()
+                        .for_each(|field| condition.copy(field, old));
                 }
                 Some(old) if old.get("status").same(condition.at("status")) => {
-                    condition.default("lastTransitionTime", old.get("lastTransitionTime").value().clone());
+                    condition.default(
+                        "lastTransitionTime",
+                        old.get("lastTransitionTime").value().clone(),
+                    );
                 }
                 _ => {}
             }
@@ -162,7 +238,9 @@ impl Strategy for Writer {
         for ty in FINAL_CONDITIONS {
             let (before, after) = (conditions(old, ty).count(), conditions(new, ty).count());
             if after < before {
-                list.forbidden(format_args!("updates may not remove a condition of type {ty:?}"));
+                list.forbidden(format_args!(
+                    "updates may not remove a condition of type {ty:?}"
+                ));
             } else if after > before && *self == Writer::Signer && VERDICTS.contains(&ty) {
                 list.forbidden(format_args!(
                     "updates may not add a condition of type {ty:?}; use the approval subresource"
@@ -179,9 +257,14 @@ impl Strategy for Writer {
         let chain = blocks(certificate);
         if !certificate.is_zero()
             && (chain.is_empty()
-                || chain.iter().any(|block| block.label != "CERTIFICATE" || block.parse_x509().is_err()))
+                || chain
+                    .iter()
+                    .any(|block| block.label != "CERTIFICATE" || block.parse_x509().is_err()))
         {
-            certificate.invalid_as("<certificate data>", "must be one or more CERTIFICATE blocks in PEM");
+            certificate.invalid_as(
+                "<certificate data>",
+                "must be one or more CERTIFICATE blocks in PEM",
+            );
         }
     }
 }
@@ -191,8 +274,11 @@ fn validate_conditions(list: Cursor) {
     for condition in list.items() {
         let ty = condition.get("type");
         ty.require();
-        let statuses: &[_] =
-            if FINAL_CONDITIONS.contains(&ty.str()) { &["True"] } else { &["False", "True", "Unknown"] };
+        let statuses: &[_] = if FINAL_CONDITIONS.contains(&ty.str()) {
+            &["True"]
+        } else {
+            &["False", "True", "Unknown"]
+        };
         condition.get("status").require_one_of(statuses);
         ty.unique(&mut seen);
         if VERDICTS.contains(&ty.str()) && VERDICTS.iter().all(|verdict| seen.contains(verdict)) {
@@ -210,8 +296,9 @@ mod tests {
     use crate::engine::testing::Sample;
 
     fn sample(path: &'static str) -> Sample {
-        let request =
-            rcgen::CertificateParams::default().serialize_request(&rcgen::KeyPair::generate().unwrap()).unwrap();
+        let request = rcgen::CertificateParams::default()
+            .serialize_request(&rcgen::KeyPair::generate().unwrap())
+            .unwrap();
         let request = BASE64_STANDARD.encode(request.pem().unwrap());
         let spec = json!({"request": request, "signerName": "example.com/a", "usages": ["any"], "username": "root"});
         Sample::new(path, json!({"spec": spec}))
@@ -224,19 +311,35 @@ mod tests {
     #[test]
     fn the_requester_is_recorded_and_only_approvers_approve() {
         let main = sample("certificates.k8s.io/v1 certificatesigningrequests");
-        assert_eq!(main.updated(json!({"spec": {"username": "root"}}))["spec"]["username"], "tester");
+        assert_eq!(
+            main.updated(json!({"spec": {"username": "root"}}))["spec"]["username"],
+            "tester"
+        );
         main.check_creates(&[(
             json!({"spec": {"request": "AA==", "signerName": "a/b", "usages": ["any", "any"]}}),
-            &["spec.request: Invalid", "spec.signerName: Invalid", "spec.usages[1]: Duplicate"],
+            &[
+                "spec.request: Invalid",
+                "spec.signerName: Invalid",
+                "spec.usages[1]: Duplicate",
+            ],
         )]);
         sample("certificates.k8s.io/v1 certificatesigningrequests approval").check_updates(&[
             (with_conditions(&["Approved"]), &[]),
-            (with_conditions(&VERDICTS), &["status.conditions[1].type: Invalid"]),
+            (
+                with_conditions(&VERDICTS),
+                &["status.conditions[1].type: Invalid"],
+            ),
         ]);
         sample("certificates.k8s.io/v1 certificatesigningrequests status").check_updates(&[
             (with_conditions(&["Failed"]), &[]),
-            (with_conditions(&["Approved"]), &["status.conditions: Forbidden"]),
-            (json!({"status": {"certificate": "AA=="}}), &["status.certificate: Invalid"]),
+            (
+                with_conditions(&["Approved"]),
+                &["status.conditions: Forbidden"],
+            ),
+            (
+                json!({"status": {"certificate": "AA=="}}),
+                &["status.certificate: Invalid"],
+            ),
         ]);
     }
 }

@@ -9,7 +9,10 @@ use crate::Family;
 
 pub(crate) const FAMILY: Family = Family {
     resources: || {
-        let stored = role::resources().into_iter().chain(binding::resources()).chain([certificate_request::resource()]);
+        let stored = role::resources()
+            .into_iter()
+            .chain(binding::resources())
+            .chain([certificate_request::resource()]);
         stored.chain(review::resources()).collect()
     },
     defaults: &[binding::DEFAULTS],

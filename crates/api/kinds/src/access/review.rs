@@ -8,25 +8,73 @@ use crate::{Action, Backing, Cursor, Resource};
 pub(super) fn resources() -> [Resource; 6] {
     let review = |group: &str, kind: &str, action, validate| {
         let plural = format!("{}s", kind.to_lowercase());
-        Resource::new(&format!("{group}.k8s.io/v1"), kind, &plural, Validate(validate))
-            .backed_by(Backing::Action(action))
+        Resource::new(
+            &format!("{group}.k8s.io/v1"),
+            kind,
+            &plural,
+            Validate(validate),
+        )
+        .backed_by(Backing::Action(action))
     };
     [
-        review("authentication", "TokenReview", Action::ReviewToken, |_, _| {}).cluster_scoped(),
-        review("authentication", "SelfSubjectReview", Action::ReviewSelf, |_, _| {}).cluster_scoped(),
-        review("authorization", "SelfSubjectRulesReview", Action::ReviewSelfRules, |_, _| {}).cluster_scoped(),
-        review("authorization", "SelfSubjectAccessReview", Action::ReviewSelfAccess, validate_question)
-            .cluster_scoped(),
-        review("authorization", "SubjectAccessReview", Action::ReviewAccess, validate_with_subject).cluster_scoped(),
-        review("authorization", "LocalSubjectAccessReview", Action::ReviewAccess, validate_local),
+        review(
+            "authentication",
+            "TokenReview",
+            Action::ReviewToken,
+            |_, _| {},
+        )
+        .cluster_scoped(),
+        review(
+            "authentication",
+            "SelfSubjectReview",
+            Action::ReviewSelf,
+            |_, _| {},
+        )
+        .cluster_scoped(),
+        review(
+            "authorization",
+            "SelfSubjectRulesReview",
+            Action::ReviewSelfRules,
+            |_, _| {},
+        )
+        .cluster_scoped(),
+        review(
+            "authorization",
+            "SelfSubjectAccessReview",
+            Action::ReviewSelfAccess,
+            validate_question,
+        )
+        .cluster_scoped(),
+        review(
+            "authorization",
+            "SubjectAccessReview",
+            Action::ReviewAccess,
+            validate_with_subject,
+        )
+        .cluster_scoped(),
+        review(
+            "authorization",
+            "LocalSubjectAccessReview",
+            Action::ReviewAccess,
+            validate_local,
+        ),
     ]
 }
 
 fn validate_local(review: Cursor, _: Option<Cursor>) {
     validate_with_subject(review, None);
-    let (resource, path) = (review.at("spec.resourceAttributes"), review.at("spec.nonResourceAttributes"));
-    if resource.is_set() && !resource.get("namespace").same(review.at("metadata.namespace")) {
-        resource.get("namespace").invalid("must match metadata.namespace");
+    let (resource, path) = (
+        review.at("spec.resourceAttributes"),
+        review.at("spec.nonResourceAttributes"),
+    );
+    if resource.is_set()
+        && !resource
+            .get("namespace")
+            .same(review.at("metadata.namespace"))
+    {
+        resource
+            .get("namespace")
+            .invalid("must match metadata.namespace");
     }
     if path.is_set() {
         path.invalid("disallowed on this kind of request");
@@ -36,26 +84,42 @@ fn validate_local(review: Cursor, _: Option<Cursor>) {
 fn validate_with_subject(review: Cursor, _: Option<Cursor>) {
     validate_question(review, None);
     if !review.at("spec.user").is_set() && !review.at("spec.groups").is_set() {
-        review.at("spec.user").invalid_as("", "at least one of user or group must be specified");
+        review
+            .at("spec.user")
+            .invalid_as("", "at least one of user or group must be specified");
     }
 }
 
 fn validate_question(review: Cursor, _: Option<Cursor>) {
-    let (resource, path) = (review.at("spec.resourceAttributes"), review.at("spec.nonResourceAttributes"));
+    let (resource, path) = (
+        review.at("spec.resourceAttributes"),
+        review.at("spec.nonResourceAttributes"),
+    );
     match (resource.is_set(), path.is_set()) {
         (true, true) => path.invalid("cannot be specified in combination with resourceAttributes"),
-        (false, false) => {
-            resource.invalid("exactly one of nonResourceAttributes or resourceAttributes must be specified")
-        }
+        (false, false) => resource.invalid(
+            "exactly one of nonResourceAttributes or resourceAttributes must be specified",
+        ),
         _ => {}
     }
-    if review.get("metadata").keys().any(|field| !matches!(field, "namespace" | "managedFields")) {
-        review.get("metadata").invalid("must be empty, but for the namespace of a local review");
+    if review
+        .get("metadata")
+        .keys()
+        .any(|field| !matches!(field, "namespace" | "managedFields"))
+    {
+        review
+            .get("metadata")
+            .invalid("must be empty, but for the namespace of a local review");
     }
-    validate_selector(resource.get("fieldSelector"), |requirement| _ = requirement.get("key").require());
+    validate_selector(resource.get("fieldSelector"), |requirement| {
+        _ = requirement.get("key").require()
+    });
     validate_selector(resource.get("labelSelector"), |requirement| {
         requirement.get("key").check(names::qualified_name);
-        requirement.get("values").items().for_each(|value| _ = value.check(names::label_value));
+        requirement
+            .get("values")
+            .items()
+            .for_each(|value| _ = value.check(names::label_value));
     });
 }
 
@@ -72,7 +136,9 @@ fn validate_selector(selector: Cursor, validate_operands: fn(Cursor)) {
         let values = requirement.get("values");
         match requirement.get("operator").str() {
             "In" | "NotIn" => _ = values.require(),
-            "Exists" | "DoesNotExist" if values.is_set() => values.forbidden("this operator takes no values"),
+            "Exists" | "DoesNotExist" if values.is_set() => {
+                values.forbidden("this operator takes no values")
+            }
             _ => {}
         }
     }
@@ -89,23 +155,36 @@ mod tests {
     fn a_local_review_asks_one_question_about_its_own_namespace() {
         let cases: [(_, &[&str]); 4] = [
             (json!({}), &[]),
-            (json!({"metadata": {"name": "a"}, "spec": {"user": null}}), &["metadata", "spec.user"]),
+            (
+                json!({"metadata": {"name": "a"}, "spec": {"user": null}}),
+                &["metadata", "spec.user"],
+            ),
             (
                 json!({"spec": {"resourceAttributes": null, "nonResourceAttributes": {}}}),
                 &["spec.nonResourceAttributes"],
             ),
             (
                 json!({"spec": {"resourceAttributes": {"namespace": "b", "labelSelector": {}}}}),
-                &["spec.resourceAttributes.labelSelector.requirements", "spec.resourceAttributes.namespace"],
+                &[
+                    "spec.resourceAttributes.labelSelector.requirements",
+                    "spec.resourceAttributes.namespace",
+                ],
             ),
         ];
         for (patch, want) in cases {
             let mut review = json!({"metadata": {"namespace": "a"}, "spec": {"user": "u", "resourceAttributes": {"namespace": "a"}}});
             skiff_merge::merge_patch(&mut review, &patch);
-            let (ty, report) = (crate::builtin("authorization.v1.LocalSubjectAccessReview"), Report::default());
+            let (ty, report) = (
+                crate::builtin("authorization.v1.LocalSubjectAccessReview"),
+                Report::default(),
+            );
             validate_local(Cursor::reporting(&review, ty, &report), None);
             assert_eq!(
-                report.into_findings().into_iter().map(|finding| finding.path).collect::<Vec<_>>(),
+                report
+                    .into_findings()
+                    .into_iter()
+                    .map(|finding| finding.path)
+                    .collect::<Vec<_>>(),
                 want,
                 "{patch}"
             );

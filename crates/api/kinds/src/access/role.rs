@@ -7,21 +7,30 @@ use crate::engine::strategy::Validate;
 use crate::{Cursor, Resource, Trait};
 
 pub(super) fn resources() -> [Resource; 2] {
-    [rbac("Role", "roles", validate_role), rbac("ClusterRole", "clusterroles", validate_cluster_role).cluster_scoped()]
+    [
+        rbac("Role", "roles", validate_role),
+        rbac("ClusterRole", "clusterroles", validate_cluster_role).cluster_scoped(),
+    ]
 }
 
 /// What the four kinds of the RBAC group share.
 pub(super) fn rbac(kind: &str, plural: &str, validate: fn(Cursor, Option<Cursor>)) -> Resource {
-    Resource::new("rbac.authorization.k8s.io/v1", kind, plural, Validate(validate))
-        .named_by(names::path_segment)
-        .traits(&[Trait::CreateOnUpdate])
+    Resource::new(
+        "rbac.authorization.k8s.io/v1",
+        kind,
+        plural,
+        Validate(validate),
+    )
+    .named_by(names::path_segment)
+    .traits(&[Trait::CreateOnUpdate])
 }
 
 fn validate_role(role: Cursor, _: Option<Cursor>) {
     for rule in role.get("rules").items() {
         validate_rule(rule);
         if rule.get("nonResourceURLs").is_set() {
-            rule.get("nonResourceURLs").invalid("namespaced rules cannot apply to non-resource URLs");
+            rule.get("nonResourceURLs")
+                .invalid("namespaced rules cannot apply to non-resource URLs");
         }
     }
 }
@@ -40,12 +49,19 @@ fn validate_cluster_role(role: Cursor, _: Option<Cursor>) {
 }
 
 fn validate_rule(rule: Cursor) {
-    rule.get("verbs").require_because("verbs must contain at least one value");
+    rule.get("verbs")
+        .require_because("verbs must contain at least one value");
     if !rule.get("nonResourceURLs").is_set() {
-        rule.get("apiGroups").require_because("resource rules must supply at least one api group");
-        rule.get("resources").require_because("resource rules must supply at least one resource");
-    } else if ["apiGroups", "resources", "resourceNames"].iter().any(|field| rule.get(field).is_set()) {
-        rule.get("nonResourceURLs").invalid("rules cannot apply to both regular resources and non-resource URLs");
+        rule.get("apiGroups")
+            .require_because("resource rules must supply at least one api group");
+        rule.get("resources")
+            .require_because("resource rules must supply at least one resource");
+    } else if ["apiGroups", "resources", "resourceNames"]
+        .iter()
+        .any(|field| rule.get(field).is_set())
+    {
+        rule.get("nonResourceURLs")
+            .invalid("rules cannot apply to both regular resources and non-resource URLs");
     }
 }
 
@@ -60,12 +76,21 @@ mod tests {
         let urls = json!({"rules": [{"verbs": ["get"], "nonResourceURLs": ["/healthz"]}]});
         Sample::new("rbac.authorization.k8s.io/v1 roles", json!({})).check_creates(&[
             (urls.clone(), &["rules[0].nonResourceURLs: Invalid"]),
-            (json!({"rules": [{"apiGroups": [""]}]}), &["rules[0].verbs: Required", "rules[0].resources: Required"]),
+            (
+                json!({"rules": [{"apiGroups": [""]}]}),
+                &["rules[0].verbs: Required", "rules[0].resources: Required"],
+            ),
         ]);
-        Sample::new("rbac.authorization.k8s.io/v1 clusterroles", json!({"metadata": {"name": "system:A"}}))
-            .check_creates(&[
-                (urls, &[]),
-                (json!({"aggregationRule": {}}), &["aggregationRule.clusterRoleSelectors: Required"]),
-            ]);
+        Sample::new(
+            "rbac.authorization.k8s.io/v1 clusterroles",
+            json!({"metadata": {"name": "system:A"}}),
+        )
+        .check_creates(&[
+            (urls, &[]),
+            (
+                json!({"aggregationRule": {}}),
+                &["aggregationRule.clusterRoleSelectors: Required"],
+            ),
+        ]);
     }
 }

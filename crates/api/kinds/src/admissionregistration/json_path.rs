@@ -18,7 +18,10 @@ fn skip_token(text: &str) -> Option<&str> {
     let (first, rest) = (chars.next()?, chars.as_str());
     match first {
         ' ' | '@' | '$' => Some(rest),
-        '[' => Some(rest.split_once(if rest.starts_with("?(") { ")]" } else { "]" })?.1),
+        '[' => Some(
+            rest.split_once(if rest.starts_with("?(") { ")]" } else { "]" })?
+                .1,
+        ),
         '.' if rest.starts_with('.') => rest.strip_prefix('.'),
         '"' | '\'' => Some(rest.split_once(first)?.1),
         '+' | '-' | '0'..='9' => {
@@ -41,10 +44,18 @@ fn skip_token(text: &str) -> Option<&str> {
 mod tests {
     #[test]
     fn stray_characters_and_open_brackets_are_flaws() {
-        let good = ["spec.validations[0].expression", "$.a[?(@.b==1)]", r".a\,b", "80", "Mixed Case!"];
+        let good = [
+            "spec.validations[0].expression",
+            "$.a[?(@.b==1)]",
+            r".a\,b",
+            "80",
+            "Mixed Case!",
+        ];
         let bad = ["/abs", "../up", "*", "192.0.2.1", "a[0", "'a"];
         for (texts, is_valid) in [(&good[..], true), (&bad, false)] {
-            texts.iter().for_each(|text| assert_eq!(super::json_path(text).is_empty(), is_valid, "{text}"));
+            texts
+                .iter()
+                .for_each(|text| assert_eq!(super::json_path(text).is_empty(), is_valid, "{text}"));
         }
     }
 }

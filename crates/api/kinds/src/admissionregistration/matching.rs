@@ -12,8 +12,16 @@ use crate::{Cursor, Editor};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Rule("admissionregistration.v1.MatchResources", default_criteria),
-    Defaulter::Value("admissionregistration.v1.RuleWithOperations", "scope", r#""*""#),
-    Defaulter::Value("admissionregistration.v1.NamedRuleWithOperations", "scope", r#""*""#),
+    Defaulter::Value(
+        "admissionregistration.v1.RuleWithOperations",
+        "scope",
+        r#""*""#,
+    ),
+    Defaulter::Value(
+        "admissionregistration.v1.NamedRuleWithOperations",
+        "scope",
+        r#""*""#,
+    ),
 ];
 
 const SELECTORS: [&str; 2] = ["namespaceSelector", "objectSelector"];
@@ -21,18 +29,28 @@ const SELECTORS: [&str; 2] = ["namespaceSelector", "objectSelector"];
 /// For the fields that a webhook and a `MatchResources` both have.
 pub(super) fn default_criteria(owner: &mut Editor) {
     owner.default("matchPolicy", "Equivalent");
-    SELECTORS.into_iter().for_each(|selector| owner.default(selector, Map::new()));
+    SELECTORS
+        .into_iter()
+        .for_each(|selector| owner.default(selector, Map::new()));
 }
 
 pub(super) fn validate_criteria(owner: Cursor) {
-    owner.get("matchPolicy").one_of_if_set(&["Equivalent", "Exact"]);
-    SELECTORS.into_iter().for_each(|selector| validate_selector(owner.get(selector)));
+    owner
+        .get("matchPolicy")
+        .one_of_if_set(&["Equivalent", "Exact"]);
+    SELECTORS
+        .into_iter()
+        .for_each(|selector| validate_selector(owner.get(selector)));
 }
 
 /// A `MatchResources`, which may be unset.
 pub(super) fn validate_match_resources(matching: Cursor) {
     validate_criteria(matching);
-    for rule in matching.get("resourceRules").items().chain(matching.get("excludeResourceRules").items()) {
+    for rule in matching
+        .get("resourceRules")
+        .items()
+        .chain(matching.get("excludeResourceRules").items())
+    {
         validate_rule(rule);
         let mut seen = HashSet::new();
         for name in rule.get("resourceNames").items() {
@@ -48,10 +66,12 @@ pub(super) fn validate_rule(rule: Cursor) {
             list.invalid("if '*' is present, must not specify other values");
         }
     }
-    rule.get("operations")
+    rule.get("operations").items().for_each(|operation| {
+        _ = operation.one_of(&["*", "CONNECT", "CREATE", "DELETE", "UPDATE"])
+    });
+    rule.get("apiVersions")
         .items()
-        .for_each(|operation| _ = operation.one_of(&["*", "CONNECT", "CREATE", "DELETE", "UPDATE"]));
-    rule.get("apiVersions").items().for_each(|version| _ = version.require());
+        .for_each(|version| _ = version.require());
     rule.get("scope").one_of(&["*", "Cluster", "Namespaced"]);
     validate_resources(rule.get("resources"));
 }
@@ -61,20 +81,29 @@ fn validate_resources(resources: Cursor) {
     resources.require();
     let mut seen = HashSet::new();
     for entry in resources.items().filter(|entry| entry.require()) {
-        let Some((resource, subresource)) = entry.str().split_once('/') else { continue };
-        for (resource, subresource) in
-            [(resource, "*"), ("*", subresource)].into_iter().filter(|wildcard| seen.contains(wildcard))
+        let Some((resource, subresource)) = entry.str().split_once('/') else {
+            continue;
+        };
+        for (resource, subresource) in [(resource, "*"), ("*", subresource)]
+            .into_iter()
+            .filter(|wildcard| seen.contains(wildcard))
         {
-            entry.invalid(format_args!("if '{resource}/{subresource}' is present, must not specify {}", entry.str()));
+            entry.invalid(format_args!(
+                "if '{resource}/{subresource}' is present, must not specify {}",
+                entry.str()
+            ));
         }
         seen.insert((resource, subresource));
     }
     if resources.len() > 1 && seen.contains(&("*", "*")) {
         resources.invalid("if '*/*' is present, must not specify other resources");
     }
-    let whole = resources.strings().filter(|entry| !entry.is_empty() && !entry.contains('/'));
+    let whole = resources
+        .strings()
+        .filter(|entry| !entry.is_empty() && !entry.contains('/'));
     if whole.clone().any(|entry| entry == "*") && whole.last() != Some("*") {
-        resources.invalid("if '*' is present, must not specify other resources without subresources");
+        resources
+            .invalid("if '*' is present, must not specify other resources without subresources");
     }
 }
 
@@ -82,7 +111,9 @@ pub(super) fn validate_conditions(conditions: Cursor, compiler: &AdmissionCompil
     conditions.at_most(64);
     let mut seen = HashSet::new();
     for condition in conditions.items() {
-        validate_expression(condition.get("expression"), |source| compiler.compile(Purpose::MatchCondition, source));
+        validate_expression(condition.get("expression"), |source| {
+            compiler.compile(Purpose::MatchCondition, source)
+        });
         if condition.get("name").require() {
             condition.get("name").check(names::qualified_name);
             condition.get("name").unique(&mut seen);
@@ -90,7 +121,10 @@ pub(super) fn validate_conditions(conditions: Cursor, compiler: &AdmissionCompil
     }
 }
 
-pub(super) fn validate_expression(expression: Cursor, compile: impl FnOnce(&str) -> Result<Program, CompileError>) {
+pub(super) fn validate_expression(
+    expression: Cursor,
+    compile: impl FnOnce(&str) -> Result<Program, CompileError>,
+) {
     if expression.str().trim().is_empty() {
         expression.required("expression is not specified");
     } else if let Err(error) = compile(expression.str()) {

@@ -9,7 +9,12 @@ mod webhook;
 use crate::{Family, Resource, Strategy, Trait};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || webhook::resources().into_iter().chain(policy::resources()).collect(),
+    resources: || {
+        webhook::resources()
+            .into_iter()
+            .chain(policy::resources())
+            .collect()
+    },
     defaults: &[matching::DEFAULTS, policy::DEFAULTS, webhook::DEFAULTS],
 };
 

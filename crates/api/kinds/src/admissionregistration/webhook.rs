@@ -11,21 +11,41 @@ use crate::engine::strategy::Validate;
 use crate::{Column, Cursor, Editor, Resource};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
-    Defaulter::Rule("admissionregistration.v1.ValidatingWebhook", default_webhook),
+    Defaulter::Rule(
+        "admissionregistration.v1.ValidatingWebhook",
+        default_webhook,
+    ),
     Defaulter::Rule("admissionregistration.v1.MutatingWebhook", default_webhook),
-    Defaulter::Value("admissionregistration.v1.MutatingWebhook", "reinvocationPolicy", r#""Never""#),
+    Defaulter::Value(
+        "admissionregistration.v1.MutatingWebhook",
+        "reinvocationPolicy",
+        r#""Never""#,
+    ),
     Defaulter::Value("admissionregistration.v1.ServiceReference", "port", "443"),
 ];
 
 pub(super) fn resources() -> [Resource; 2] {
     [
-        resource("MutatingWebhookConfiguration", "mutatingwebhookconfigurations", Validate(validate_mutating)),
-        resource("ValidatingWebhookConfiguration", "validatingwebhookconfigurations", Validate(validate)),
+        resource(
+            "MutatingWebhookConfiguration",
+            "mutatingwebhookconfigurations",
+            Validate(validate_mutating),
+        ),
+        resource(
+            "ValidatingWebhookConfiguration",
+            "validatingwebhookconfigurations",
+            Validate(validate),
+        ),
     ]
     .map(|resource| {
-        let count =
-            Column::new("Webhooks", "The number of webhooks.", |configuration| configuration.get("webhooks").len());
-        resource.generation(&["webhooks"]).columns([Column::name(), count.typed("integer"), Column::age()])
+        let count = Column::new("Webhooks", "The number of webhooks.", |configuration| {
+            configuration.get("webhooks").len()
+        });
+        resource.generation(&["webhooks"]).columns([
+            Column::name(),
+            count.typed("integer"),
+            Column::age(),
+        ])
     })
 }
 
@@ -37,9 +57,11 @@ fn default_webhook(webhook: &mut Editor) {
 
 fn validate_mutating(new: Cursor, old: Option<Cursor>) {
     validate(new, old);
-    new.get("webhooks")
-        .items()
-        .for_each(|webhook| _ = webhook.get("reinvocationPolicy").one_of(&["IfNeeded", "Never"]));
+    new.get("webhooks").items().for_each(|webhook| {
+        _ = webhook
+            .get("reinvocationPolicy")
+            .one_of(&["IfNeeded", "Never"])
+    });
 }
 
 fn validate(new: Cursor, _: Option<Cursor>) {
@@ -51,24 +73,38 @@ fn validate(new: Cursor, _: Option<Cursor>) {
         }
         _ = name.is_zero() || name.unique(&mut seen);
         client_config::validate(webhook.get("clientConfig"));
-        webhook.get("rules").items().for_each(matching::validate_rule);
+        webhook
+            .get("rules")
+            .items()
+            .for_each(matching::validate_rule);
         matching::validate_criteria(webhook);
-        matching::validate_conditions(webhook.get("matchConditions"), &AdmissionCompiler::new(false));
+        matching::validate_conditions(
+            webhook.get("matchConditions"),
+            &AdmissionCompiler::new(false),
+        );
         webhook.get("failurePolicy").one_of(FAILURE_POLICIES);
         if !(1..=30).contains(&webhook.get("timeoutSeconds").int()) {
-            webhook.get("timeoutSeconds").invalid("the timeout value must be between 1 and 30 seconds");
+            webhook
+                .get("timeoutSeconds")
+                .invalid("the timeout value must be between 1 and 30 seconds");
         }
         if !webhook.get("sideEffects").is_set() {
-            webhook.get("sideEffects").required("must specify one of None, NoneOnDryRun");
+            webhook
+                .get("sideEffects")
+                .required("must specify one of None, NoneOnDryRun");
         }
-        webhook.get("sideEffects").one_of_if_set(&["None", "NoneOnDryRun"]);
+        webhook
+            .get("sideEffects")
+            .one_of_if_set(&["None", "NoneOnDryRun"]);
         validate_review_versions(webhook.get("admissionReviewVersions"));
     }
 }
 
 fn validate_review_versions(versions: Cursor) {
     if versions.require_because("must specify one of v1, v1beta1")
-        && !versions.strings().any(|version| matches!(version, "v1" | "v1beta1"))
+        && !versions
+            .strings()
+            .any(|version| matches!(version, "v1" | "v1beta1"))
     {
         versions.invalid("must include at least one of v1, v1beta1");
     }
@@ -94,22 +130,41 @@ mod tests {
 
     #[test]
     fn webhooks_are_defaulted_and_checked() {
-        let sample = Sample::new("admissionregistration.k8s.io/v1 mutatingwebhookconfigurations", hooked(json!({})));
+        let sample = Sample::new(
+            "admissionregistration.k8s.io/v1 mutatingwebhookconfigurations",
+            hooked(json!({})),
+        );
         let webhook = &sample.created()["webhooks"][0];
         assert_eq!(
-            json!([webhook["failurePolicy"], webhook["objectSelector"], webhook["timeoutSeconds"]]),
+            json!([
+                webhook["failurePolicy"],
+                webhook["objectSelector"],
+                webhook["timeoutSeconds"]
+            ]),
             json!(["Fail", {}, 10])
         );
         let url = |url| hooked(json!({"clientConfig": {"url": url}}));
         let rule = json!({"operations": ["*", "CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["a/*", "a/b"]});
         sample.check_creates(&[
             (url("https://[::1]:8443"), &[]),
-            (url("https://a:b/"), &["webhooks[0].clientConfig.url: Required"]),
-            (url("https://user@a/?b"), &["webhooks[0].clientConfig.url: Invalid"]),
-            (hooked(json!({"clientConfig": {"service": {}}})), &["webhooks[0].clientConfig: Required"]),
+            (
+                url("https://a:b/"),
+                &["webhooks[0].clientConfig.url: Required"],
+            ),
+            (
+                url("https://user@a/?b"),
+                &["webhooks[0].clientConfig.url: Invalid"],
+            ),
+            (
+                hooked(json!({"clientConfig": {"service": {}}})),
+                &["webhooks[0].clientConfig: Required"],
+            ),
             (
                 hooked(json!({"rules": [rule]})),
-                &["webhooks[0].rules[0].operations: Invalid", "webhooks[0].rules[0].resources[1]: Invalid"],
+                &[
+                    "webhooks[0].rules[0].operations: Invalid",
+                    "webhooks[0].rules[0].resources[1]: Invalid",
+                ],
             ),
         ]);
     }

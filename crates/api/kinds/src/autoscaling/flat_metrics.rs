@@ -12,35 +12,69 @@ pub(super) struct Metrics {
     amounts: &'static str,
 }
 
-pub(super) const WANTED: Metrics = Metrics { ty: "autoscaling.v1.MetricSpec", amounts: "target" };
-pub(super) const MEASURED: Metrics = Metrics { ty: "autoscaling.v1.MetricStatus", amounts: "current" };
+pub(super) const WANTED: Metrics = Metrics {
+    ty: "autoscaling.v1.MetricSpec",
+    amounts: "target",
+};
+pub(super) const MEASURED: Metrics = Metrics {
+    ty: "autoscaling.v1.MetricStatus",
+    amounts: "current",
+};
 
 impl Metrics {
     /// Each field of a source in v1, with its path in v2.
     fn fields(&self, source: &str) -> Vec<(String, Vec<&'static str>)> {
         let named = |name: &str, path: &[&'static str]| (name.to_owned(), path.to_vec());
-        let amount = |suffix: &str, name| (format!("{}{suffix}", self.amounts), vec![self.amounts, name]);
-        let (name, selector) = (named("metricName", &["metric", "name"]), ["metric", "selector"]);
-        let (value, average) = (amount("Value", "value"), amount("AverageValue", "averageValue"));
+        let amount = |suffix: &str, name| {
+            (
+                format!("{}{suffix}", self.amounts),
+                vec![self.amounts, name],
+            )
+        };
+        let (name, selector) = (
+            named("metricName", &["metric", "name"]),
+            ["metric", "selector"],
+        );
+        let (value, average) = (
+            amount("Value", "value"),
+            amount("AverageValue", "averageValue"),
+        );
         match source {
             "object" => {
                 let average = named("averageValue", &average.1);
-                vec![name, named("selector", &selector), named("target", &["describedObject"]), value, average]
+                vec![
+                    name,
+                    named("selector", &selector),
+                    named("target", &["describedObject"]),
+                    value,
+                    average,
+                ]
             }
             "pods" => vec![name, named("selector", &selector), average],
             "external" => vec![name, named("metricSelector", &selector), value, average],
             _ => {
                 let utilization = amount("AverageUtilization", "averageUtilization");
-                vec![named("name", &["name"]), named("container", &["container"]), utilization, average]
+                vec![
+                    named("name", &["name"]),
+                    named("container", &["container"]),
+                    utilization,
+                    average,
+                ]
             }
         }
     }
 
     pub(super) fn flatten(&self, metric: &Value) -> Value {
         let mut flat = json!({"type": metric["type"]});
-        for (_, source) in SOURCES.into_iter().filter(|(_, source)| metric[source].is_object()) {
+        for (_, source) in SOURCES
+            .into_iter()
+            .filter(|(_, source)| metric[source].is_object())
+        {
             for (name, path) in self.fields(source) {
-                flat[source][name] = path.iter().fold(&metric[source], |value, step| &value[step]).clone();
+                flat[source][name] = path
+                    .iter()
+                    .fold(&metric[source], |value, step| &value[step])
+                    .clone();
             }
         }
         flat
@@ -48,9 +82,15 @@ impl Metrics {
 
     pub(super) fn nest(&self, flat: &Value) -> Value {
         let mut metric = json!({"type": flat["type"]});
-        for (_, source) in SOURCES.into_iter().filter(|(_, source)| flat[source].is_object()) {
+        for (_, source) in SOURCES
+            .into_iter()
+            .filter(|(_, source)| flat[source].is_object())
+        {
             for (name, path) in self.fields(source) {
-                *path.iter().fold(&mut metric[source], |value, step| &mut value[step]) = flat[source][name].clone();
+                *path
+                    .iter()
+                    .fold(&mut metric[source], |value, step| &mut value[step]) =
+                    flat[source][name].clone();
             }
             if let Some(target) = metric[source].get_mut("target") {
                 infer_target_type(source, target);

@@ -17,12 +17,20 @@ pub(super) fn validate(metric: Cursor) {
     let ty = metric.get("type");
     ty.require_because("must specify a metric source type");
     ty.one_of(&SOURCES.map(|(ty, _)| ty));
-    let given: Vec<_> = SOURCES.iter().map(|(_, field)| *field).filter(|field| metric.get(field).is_set()).collect();
+    let given: Vec<_> = SOURCES
+        .iter()
+        .map(|(_, field)| *field)
+        .filter(|field| metric.get(field).is_set())
+        .collect();
     for (source_type, field) in SOURCES {
         if source_type == ty.str() {
-            metric.get(field).require_because("must populate information for the given metric source");
+            metric
+                .get(field)
+                .require_because("must populate information for the given metric source");
         } else if given.len() > 1 && given.contains(&field) {
-            metric.get(field).forbidden("must populate the given metric source only");
+            metric
+                .get(field)
+                .forbidden("must populate the given metric source only");
         }
     }
     if let Some(field) = given.first() {
@@ -32,10 +40,18 @@ pub(super) fn validate(metric: Cursor) {
 
 fn validate_source(field: &str, source: Cursor) {
     let target = source.get("target");
-    let [value, average, utilization] = ["value", "averageValue", "averageUtilization"].map(|name| target.get(name));
-    target.get("type").require_because("must specify a metric target type");
-    if !matches!(target.get("type").str(), "Utilization" | "Value" | "AverageValue") {
-        target.get("type").invalid("must be either Utilization, Value, or AverageValue");
+    let [value, average, utilization] =
+        ["value", "averageValue", "averageUtilization"].map(|name| target.get(name));
+    target
+        .get("type")
+        .require_because("must specify a metric target type");
+    if !matches!(
+        target.get("type").str(),
+        "Utilization" | "Value" | "AverageValue"
+    ) {
+        target
+            .get("type")
+            .invalid("must be either Utilization, Value, or AverageValue");
     }
     for amount in [value, average, utilization] {
         if amount.is_set() && amount.int() <= 0 && amount.quantity().sign() <= 0 {
@@ -45,7 +61,9 @@ fn validate_source(field: &str, source: Cursor) {
     match field {
         "resource" => _ = source.get("name").require(),
         "containerResource" => {
-            source.get("name").require_valid(pod::container_resource_name);
+            source
+                .get("name")
+                .require_valid(pod::container_resource_name);
             source.get("container").require_valid(names::dns_label);
         }
         _ => _ = source.at("metric.name").require_valid(names::path_segment),

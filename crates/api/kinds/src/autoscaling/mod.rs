@@ -8,25 +8,47 @@ mod v2;
 
 use crate::{Column, Family, Resource, Strategy, Trait};
 
-pub(crate) const FAMILY: Family =
-    Family { resources: || vec![v1::resource(), v2::resource()], defaults: &[v1::DEFAULTS, v2::DEFAULTS] };
+pub(crate) const FAMILY: Family = Family {
+    resources: || vec![v1::resource(), v2::resource()],
+    defaults: &[v1::DEFAULTS, v2::DEFAULTS],
+};
 
 /// What the two versions share.
-fn resource(api_version: &str, strategy: impl Strategy + 'static, targets: fn(crate::Cursor) -> String) -> Resource {
-    Resource::new(api_version, "HorizontalPodAutoscaler", "horizontalpodautoscalers", strategy)
-        .short_names(&["hpa"])
-        .categories(&["all"])
-        .traits(&[Trait::NameUncheckedOnUpdate])
-        .columns([
-            Column::name(),
-            Column::new("Reference", "What is scaled.", |scaler| {
-                let target = scaler.at("spec.scaleTargetRef");
-                format!("{}/{}", target.get("kind").str(), target.get("name").str())
-            }),
-            Column::new("Targets", "Each metric, as measured and as wanted.", targets),
-            Column::new("MinPods", "The fewest replicas.", |scaler| scaler.at("spec.minReplicas").int().to_string()),
-            Column::integer("MaxPods", "The most replicas.", "spec.maxReplicas").typed("string"),
-            Column::integer("Replicas", "The replicas last seen.", "status.currentReplicas").typed("string"),
-            Column::age(),
-        ])
+fn resource(
+    api_version: &str,
+    strategy: impl Strategy + 'static,
+    targets: fn(crate::Cursor) -> String,
+) -> Resource {
+    Resource::new(
+        api_version,
+        "HorizontalPodAutoscaler",
+        "horizontalpodautoscalers",
+        strategy,
+    )
+    .short_names(&["hpa"])
+    .categories(&["all"])
+    .traits(&[Trait::NameUncheckedOnUpdate])
+    .columns([
+        Column::name(),
+        Column::new("Reference", "What is scaled.", |scaler| {
+            let target = scaler.at("spec.scaleTargetRef");
+            format!("{}/{}", target.get("kind").str(), target.get("name").str())
+        }),
+        Column::new(
+            "Targets",
+            "Each metric, as measured and as wanted.",
+            targets,
+        ),
+        Column::new("MinPods", "The fewest replicas.", |scaler| {
+            scaler.at("spec.minReplicas").int().to_string()
+        }),
+        Column::integer("MaxPods", "The most replicas.", "spec.maxReplicas").typed("string"),
+        Column::integer(
+            "Replicas",
+            "The replicas last seen.",
+            "status.currentReplicas",
+        )
+        .typed("string"),
+        Column::age(),
+    ])
 }

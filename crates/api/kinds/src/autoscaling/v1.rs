@@ -11,7 +11,11 @@ use crate::{Backing, Context, Cursor, Editor, Resource, Strategy, View, apply_de
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Rule(V1, |scaler| edit_as_v2(scaler, |_| {})),
-    Defaulter::Value("autoscaling.v1.HorizontalPodAutoscalerSpec", "minReplicas", "1"),
+    Defaulter::Value(
+        "autoscaling.v1.HorizontalPodAutoscalerSpec",
+        "minReplicas",
+        "1",
+    ),
 ];
 
 const V1: &str = "autoscaling.v1.HorizontalPodAutoscaler";
@@ -23,9 +27,15 @@ const BEHAVIOR: &str = "autoscaling.alpha.kubernetes.io/behavior";
 pub(super) const ANNOTATIONS: [&str; 4] = [METRICS, CURRENT_METRICS, CONDITIONS, BEHAVIOR];
 
 pub(super) fn resource() -> Resource {
-    let view = View { of: "autoscaling/v2", to_stored, from_stored: |scaler| to_v1(&scaler) };
+    let view = View {
+        of: "autoscaling/v2",
+        to_stored,
+        from_stored: |scaler| to_v1(&scaler),
+    };
     let targets = |scaler: Cursor| table::targets(Cursor::new(&to_v2(scaler.value()), builtin(V2)));
-    super::resource("autoscaling/v1", Scaler, targets).backed_by(Backing::View(view)).status(Status, &["spec"])
+    super::resource("autoscaling/v1", Scaler, targets)
+        .backed_by(Backing::View(view))
+        .status(Status, &["spec"])
 }
 
 /// The rules of v2, whose paths the findings have.
@@ -50,7 +60,11 @@ impl Strategy for Scaler {
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         let (converted, old) = (to_v2(new.value()), old.map(|old| to_v2(old.value())));
         let old = old.as_ref().map(|old| Cursor::new(old, builtin(V2)));
-        v2::Scaler.validate(Cursor::new(&converted, builtin(V2)).placed(new), old, context);
+        v2::Scaler.validate(
+            Cursor::new(&converted, builtin(V2)).placed(new),
+            old,
+            context,
+        );
     }
 
     fn finish(&self, new: &mut Editor) {
@@ -62,7 +76,9 @@ struct Status;
 
 impl Strategy for Status {
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
-        edit_as_v2(new, |new| new.copy("spec", Cursor::new(&to_v2(old.value()), builtin(V2))));
+        edit_as_v2(new, |new| {
+            new.copy("spec", Cursor::new(&to_v2(old.value()), builtin(V2)))
+        });
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
@@ -79,7 +95,10 @@ fn edit_as_v2(scaler: &mut Editor, edit: impl FnOnce(&mut Editor)) {
 fn replace(scaler: &mut Editor, stored: &Value) {
     let converted = to_v1(stored);
     let given = scaler.view();
-    let has_only_percentage = !given.at("metadata.annotations").key(CURRENT_METRICS).is_set()
+    let has_only_percentage = !given
+        .at("metadata.annotations")
+        .key(CURRENT_METRICS)
+        .is_set()
         && *given.get("status").value() == converted["status"];
 
     for path in ["metadata.annotations", "spec", "status"] {
@@ -95,7 +114,8 @@ fn to_stored(scaler: Value) -> Value {
     let mut stored = to_v2(&scaler);
     apply_defaults(&mut stored, builtin(V2));
     // An apply tries out a field's removal by converting. In Kubernetes that brings back the CPU target, but not this.
-    Editor::new(&mut stored, builtin(V2)).copy("spec.minReplicas", Cursor::new(&scaler, builtin(V1)));
+    Editor::new(&mut stored, builtin(V2))
+        .copy("spec.minReplicas", Cursor::new(&scaler, builtin(V1)));
     stored
 }
 
@@ -103,36 +123,78 @@ fn to_stored(scaler: Value) -> Value {
 fn shared_fields(from: Cursor, to: &Type) -> Value {
     let mut object = skiff_schema::empty(to);
     let mut editor = Editor::new(&mut object, to);
-    let spec = ["spec.scaleTargetRef", "spec.minReplicas", "spec.maxReplicas"];
-    let status =
-        ["status.observedGeneration", "status.lastScaleTime", "status.currentReplicas", "status.desiredReplicas"];
-    ["metadata"].iter().chain(&spec).chain(&status).for_each(|path| editor.copy(path, from));
+    let spec = [
+        "spec.scaleTargetRef",
+        "spec.minReplicas",
+        "spec.maxReplicas",
+    ];
+    let status = [
+        "status.observedGeneration",
+        "status.lastScaleTime",
+        "status.currentReplicas",
+        "status.desiredReplicas",
+    ];
+    ["metadata"]
+        .iter()
+        .chain(&spec)
+        .chain(&status)
+        .for_each(|path| editor.copy(path, from));
     object
 }
 
 /// An annotation that cannot be read counts as absent.
 fn to_v2(scaler: &Value) -> Value {
     let from = Cursor::new(scaler, builtin(V1));
-    let annotation = |key| serde_json::from_str::<Value>(from.at("metadata.annotations").key(key).str()).ok();
+    let annotation =
+        |key| serde_json::from_str::<Value>(from.at("metadata.annotations").key(key).str()).ok();
     let list = |key, ty| -> Option<Vec<_>> {
-        annotation(key)?.as_array()?.iter().map(|item| decode(item.clone(), ty)).collect()
+        annotation(key)?
+            .as_array()?
+            .iter()
+            .map(|item| decode(item.clone(), ty))
+            .collect()
     };
-    let metrics = |key, kind: Metrics| Some(list(key, kind.ty)?.iter().map(|it| kind.nest(it)).collect::<Vec<_>>());
+    let metrics = |key, kind: Metrics| {
+        Some(
+            list(key, kind.ty)?
+                .iter()
+                .map(|it| kind.nest(it))
+                .collect::<Vec<_>>(),
+        )
+    };
 
     let mut object = shared_fields(from, builtin(V2));
     let mut editor = Editor::new(&mut object, builtin(V2));
     let mut wanted = metrics(METRICS, WANTED).unwrap_or_default();
-    wanted.extend(from.at("spec.targetCPUUtilizationPercentage").opt_int().map(v2::cpu_target));
+    wanted.extend(
+        from.at("spec.targetCPUUtilizationPercentage")
+            .opt_int()
+            .map(v2::cpu_target),
+    );
     editor.set("spec.metrics", wanted);
     let cpu = |percent| {
-        vec![json!({"type": "Resource", "resource": {"name": "cpu", "current": {"averageUtilization": percent}}})]
+        vec![
+            json!({"type": "Resource", "resource": {"name": "cpu", "current": {"averageUtilization": percent}}}),
+        ]
     };
-    let measured =
-        metrics(CURRENT_METRICS, MEASURED).or(from.at("status.currentCPUUtilizationPercentage").opt_int().map(cpu));
+    let measured = metrics(CURRENT_METRICS, MEASURED).or(from
+        .at("status.currentCPUUtilizationPercentage")
+        .opt_int()
+        .map(cpu));
     editor.set("status.currentMetrics", measured);
-    editor.set("status.conditions", list(CONDITIONS, "autoscaling.v2.HorizontalPodAutoscalerCondition"));
-    let behavior = annotation(BEHAVIOR).and_then(|it| decode(it, "autoscaling.v2.HorizontalPodAutoscalerBehavior"));
-    editor.set("spec.behavior", behavior.filter(|behavior| *behavior != json!({})));
+    editor.set(
+        "status.conditions",
+        list(
+            CONDITIONS,
+            "autoscaling.v2.HorizontalPodAutoscalerCondition",
+        ),
+    );
+    let behavior = annotation(BEHAVIOR)
+        .and_then(|it| decode(it, "autoscaling.v2.HorizontalPodAutoscalerBehavior"));
+    editor.set(
+        "spec.behavior",
+        behavior.filter(|behavior| *behavior != json!({})),
+    );
     v2::default_scaler(&mut editor);
     object
 }
@@ -140,25 +202,60 @@ fn to_v2(scaler: &Value) -> Value {
 fn to_v1(scaler: &Value) -> Value {
     let from = Cursor::new(scaler, builtin(V2));
     let cpu_percent = |metric: Cursor, amounts| {
-        let is_cpu = metric.get("type").str() == "Resource" && metric.at("resource.name").str() == "cpu";
-        metric.get("resource").get(amounts).get("averageUtilization").opt_int().filter(|_| is_cpu)
+        let is_cpu =
+            metric.get("type").str() == "Resource" && metric.at("resource.name").str() == "cpu";
+        metric
+            .get("resource")
+            .get(amounts)
+            .get("averageUtilization")
+            .opt_int()
+            .filter(|_| is_cpu)
     };
-    let (wanted, measured) = (from.at("spec.metrics").items(), from.at("status.currentMetrics").items());
+    let (wanted, measured) = (
+        from.at("spec.metrics").items(),
+        from.at("status.currentMetrics").items(),
+    );
     let mut object = shared_fields(from, builtin(V1));
     let mut editor = Editor::new(&mut object, builtin(V1));
-    editor.set("spec.targetCPUUtilizationPercentage", wanted.clone().find_map(|it| cpu_percent(it, "target")));
+    editor.set(
+        "spec.targetCPUUtilizationPercentage",
+        wanted.clone().find_map(|it| cpu_percent(it, "target")),
+    );
     editor.set(
         "status.currentCPUUtilizationPercentage",
-        measured.clone().rev().find_map(|it| cpu_percent(it, "current")),
+        measured
+            .clone()
+            .rev()
+            .find_map(|it| cpu_percent(it, "current")),
     );
 
     let others = wanted.filter(|metric| cpu_percent(*metric, "target").is_none());
-    let conditions = from.at("status.conditions").items().map(|it| it.value().clone());
+    let conditions = from
+        .at("status.conditions")
+        .items()
+        .map(|it| it.value().clone());
     for (key, text) in [
-        (METRICS, encode(others.map(|it| WANTED.flatten(it.value())), WANTED.ty)),
-        (CURRENT_METRICS, encode(measured.map(|it| MEASURED.flatten(it.value())), MEASURED.ty)),
-        (CONDITIONS, encode(conditions, "autoscaling.v1.HorizontalPodAutoscalerCondition")),
-        (BEHAVIOR, Some(from.at("spec.behavior")).filter(|it| it.is_set()).map(encode_behavior)),
+        (
+            METRICS,
+            encode(others.map(|it| WANTED.flatten(it.value())), WANTED.ty),
+        ),
+        (
+            CURRENT_METRICS,
+            encode(measured.map(|it| MEASURED.flatten(it.value())), MEASURED.ty),
+        ),
+        (
+            CONDITIONS,
+            encode(
+                conditions,
+                "autoscaling.v1.HorizontalPodAutoscalerCondition",
+            ),
+        ),
+        (
+            BEHAVIOR,
+            Some(from.at("spec.behavior"))
+                .filter(|it| it.is_set())
+                .map(encode_behavior),
+        ),
     ] {
         if let Some(text) = text {
             editor.put("metadata.annotations", key, text);
@@ -169,7 +266,9 @@ fn to_v1(scaler: &Value) -> Value {
 
 fn decode(value: Value, ty: &str) -> Option<Value> {
     let mut value = respelt(value, builtin(ty));
-    skiff_schema::canonicalize(&mut value, builtin(ty)).ok().map(|()| value)
+    skiff_schema::canonicalize(&mut value, builtin(ty))
+        .ok()
+        .map(|()| value)
 }
 
 /// A JSON list with the fields in Kubernetes' order, unless it would be empty.
@@ -179,8 +278,15 @@ fn encode(items: impl Iterator<Item = Value>, ty: &str) -> Option<String> {
         text.push(if text.is_empty() { b'[' } else { b',' });
         skiff_schema::json::write(&item, builtin(ty), &mut text);
     }
-    let text = String::from_utf8(text).ok().filter(|text| !text.is_empty())?;
-    Some(text.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026") + "]")
+    let text = String::from_utf8(text)
+        .ok()
+        .filter(|text| !text.is_empty())?;
+    Some(
+        text.replace('<', "\\u003c")
+            .replace('>', "\\u003e")
+            .replace('&', "\\u0026")
+            + "]",
+    )
 }
 
 /// This annotation has capitalized names, and leaves out nothing.
@@ -190,15 +296,24 @@ fn encode_behavior(behavior: Cursor) -> String {
             (Value::Object(_), Some(def), _) => {
                 let entries = def.fields().iter().map(|field| {
                     let (first, rest) = field.name.split_at(1);
-                    format!(r#""{}{rest}":{}"#, first.to_uppercase(), write(&value[&field.name], &field.ty))
+                    format!(
+                        r#""{}{rest}":{}"#,
+                        first.to_uppercase(),
+                        write(&value[&field.name], &field.ty)
+                    )
                 });
                 format!("{{{}}}", join(entries, ","))
             }
-            (Value::Array(items), _, Some(item)) => format!("[{}]", join(items.iter().map(|it| write(it, item)), ",")),
+            (Value::Array(items), _, Some(item)) => {
+                format!("[{}]", join(items.iter().map(|it| write(it, item)), ","))
+            }
             _ => value.to_string(),
         }
     }
-    write(behavior.value(), builtin("autoscaling.v2.HorizontalPodAutoscalerBehavior"))
+    write(
+        behavior.value(),
+        builtin("autoscaling.v2.HorizontalPodAutoscalerBehavior"),
+    )
 }
 
 /// Annotations may spell a field's name in any case.
@@ -207,11 +322,16 @@ fn respelt(value: Value, ty: &Type) -> Value {
         (Value::Object(entries), Some(def), _) => entries
             .into_iter()
             .filter_map(|(name, entry)| {
-                let field = def.fields().iter().find(|field| field.name.eq_ignore_ascii_case(&name))?;
+                let field = def
+                    .fields()
+                    .iter()
+                    .find(|field| field.name.eq_ignore_ascii_case(&name))?;
                 Some((field.name.to_string(), respelt(entry, &field.ty)))
             })
             .collect(),
-        (Value::Array(items), _, Some(item)) => items.into_iter().map(|it| respelt(it, item)).collect(),
+        (Value::Array(items), _, Some(item)) => {
+            items.into_iter().map(|it| respelt(it, item)).collect()
+        }
         (other, ..) => other,
     }
 }
@@ -224,8 +344,7 @@ mod tests {
     use crate::autoscaling::v2::tests::sample;
 
     /// v1 cannot leave out the target value, so this has one of zero.
-    const AVERAGE_OF_AN_OBJECT: &str =
-        r#"[{"type":"Object","object":{"target":{"kind":"A","name":"a"},"metricName":"m","averageValue":"2"}}]"#;
+    const AVERAGE_OF_AN_OBJECT: &str = r#"[{"type":"Object","object":{"target":{"kind":"A","name":"a"},"metricName":"m","averageValue":"2"}}]"#;
 
     #[test]
     fn every_source_and_the_behaviour_survive_a_round_trip() {
@@ -241,13 +360,24 @@ mod tests {
             {"type": "ContainerResource", "containerResource": {"name": "cpu", "container": "a", "target": average}},
             v2::cpu_target(50),
         ]);
-        let stored =
-            sample("autoscaling/v2 horizontalpodautoscalers", json!({"metrics": metrics, "behavior": {}})).created();
+        let stored = sample(
+            "autoscaling/v2 horizontalpodautoscalers",
+            json!({"metrics": metrics, "behavior": {}}),
+        )
+        .created();
         let seen = super::to_v1(&stored);
         assert_eq!(seen["spec"]["targetCPUUtilizationPercentage"], 50);
-        assert!(seen["metadata"]["annotations"][BEHAVIOR].as_str().unwrap().starts_with(r#"{"ScaleUp":{"Stab"#));
+        assert!(
+            seen["metadata"]["annotations"][BEHAVIOR]
+                .as_str()
+                .unwrap()
+                .starts_with(r#"{"ScaleUp":{"Stab"#)
+        );
         let back = super::to_stored(seen);
-        assert_eq!([&back["metadata"], &back["spec"]], [&stored["metadata"], &stored["spec"]]);
+        assert_eq!(
+            [&back["metadata"], &back["spec"]],
+            [&stored["metadata"], &stored["spec"]]
+        );
     }
 
     #[test]
@@ -272,7 +402,12 @@ mod tests {
     #[test]
     fn a_status_with_only_the_percentage_is_stored_without_an_average_value() {
         let sample = sample("autoscaling/v1 horizontalpodautoscalers status", json!({}));
-        let stored = super::to_stored(sample.updated(json!({"status": {"currentCPUUtilizationPercentage": 3}})));
-        assert_eq!(stored["status"]["currentMetrics"][0]["resource"]["current"], json!({"averageUtilization": 3}));
+        let stored = super::to_stored(
+            sample.updated(json!({"status": {"currentCPUUtilizationPercentage": 3}})),
+        );
+        assert_eq!(
+            stored["status"]["currentMetrics"][0]["resource"]["current"],
+            json!({"averageUtilization": 3})
+        );
     }
 }

@@ -9,15 +9,26 @@ use crate::{Context, Cursor, Editor, Resource, Strategy};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Rule("autoscaling.v2.HorizontalPodAutoscaler", default_scaler),
-    Defaulter::Value("autoscaling.v2.HorizontalPodAutoscalerSpec", "minReplicas", "1"),
-    Defaulter::Rule("autoscaling.v2.HorizontalPodAutoscalerBehavior", default_behavior),
+    Defaulter::Value(
+        "autoscaling.v2.HorizontalPodAutoscalerSpec",
+        "minReplicas",
+        "1",
+    ),
+    Defaulter::Rule(
+        "autoscaling.v2.HorizontalPodAutoscalerBehavior",
+        default_behavior,
+    ),
     Defaulter::Value("autoscaling.v2.HPAScalingRules", "selectPolicy", r#""Max""#),
 ];
 
-const TOLERANCES: [&str; 2] = ["spec.behavior.scaleUp.tolerance", "spec.behavior.scaleDown.tolerance"];
+const TOLERANCES: [&str; 2] = [
+    "spec.behavior.scaleUp.tolerance",
+    "spec.behavior.scaleDown.tolerance",
+];
 
 pub(super) fn resource() -> Resource {
-    super::resource("autoscaling/v2", Scaler, table::targets).status(Validate(validate_status), &["spec"])
+    super::resource("autoscaling/v2", Scaler, table::targets)
+        .status(Validate(validate_status), &["spec"])
 }
 
 /// The metric for a percentage of the requested CPU.
@@ -29,13 +40,18 @@ pub(super) fn cpu_target(percent: i64) -> Value {
 /// What holds for the stored object, whichever version it came in.
 pub(super) fn default_scaler(scaler: &mut Editor) {
     scaler.default("spec.metrics", [cpu_target(80)]);
-    v1::ANNOTATIONS.iter().for_each(|key| scaler.remove("metadata.annotations", key));
+    v1::ANNOTATIONS
+        .iter()
+        .for_each(|key| scaler.remove("metadata.annotations", key));
 }
 
 fn default_behavior(behavior: &mut Editor) {
     let policy = |ty: &str, value: u8| json!({"type": ty, "value": value, "periodSeconds": 15});
     behavior.default("scaleUp.stabilizationWindowSeconds", 0);
-    behavior.default("scaleUp.policies", [policy("Pods", 4), policy("Percent", 100)]);
+    behavior.default(
+        "scaleUp.policies",
+        [policy("Pods", 4), policy("Percent", 100)],
+    );
     behavior.default("scaleDown.policies", [policy("Percent", 100)]);
 }
 
@@ -60,7 +76,10 @@ impl Strategy for Scaler {
         let spec = new.get("spec");
         let (least, target) = (spec.get("minReplicas"), spec.get("scaleTargetRef"));
         // Scaling to zero is switched off, but one that already may keeps the right.
-        least.between(old.map_or(1, |old| old.at("spec.minReplicas").int().min(1)), i32::MAX.into());
+        least.between(
+            old.map_or(1, |old| old.at("spec.minReplicas").int().min(1)),
+            i32::MAX.into(),
+        );
         let most = spec.get("maxReplicas");
         if most.int() < 1 {
             most.invalid("must be greater than 0");
@@ -70,13 +89,24 @@ impl Strategy for Scaler {
         }
 
         metrics::validate_reference(target);
-        let is_same = |old: Cursor, field| target.get(field).same(old.at("spec.scaleTargetRef").get(field));
+        let is_same = |old: Cursor, field| {
+            target
+                .get(field)
+                .same(old.at("spec.scaleTargetRef").get(field))
+        };
         if !old.is_some_and(|old| is_same(old, "apiVersion") && is_same(old, "kind")) {
-            metrics::validate_api_version(target, target.get("kind").str() != "ReplicationController");
+            metrics::validate_api_version(
+                target,
+                target.get("kind").str() != "ReplicationController",
+            );
         }
         let sources = spec.get("metrics");
         sources.items().for_each(metrics::validate);
-        if least.int() == 0 && !sources.items().any(|it| matches!(it.get("type").str(), "Object" | "External")) {
+        if least.int() == 0
+            && !sources
+                .items()
+                .any(|it| matches!(it.get("type").str(), "Object" | "External"))
+        {
             sources
                 .forbidden("must specify at least one Object or External metric to support scaling to zero replicas");
         }
@@ -89,10 +119,14 @@ impl Strategy for Scaler {
 
 fn validate_rules(rules: Cursor) {
     rules.get("stabilizationWindowSeconds").between(0, 3600);
-    rules.get("selectPolicy").one_of_if_set(&["Disabled", "Max", "Min"]);
+    rules
+        .get("selectPolicy")
+        .one_of_if_set(&["Disabled", "Max", "Min"]);
     rules.get("tolerance").non_negative();
     if rules.get("policies").len() == 0 {
-        rules.get("policies").required("must specify at least one Policy");
+        rules
+            .get("policies")
+            .required("must specify at least one Policy");
     }
     for policy in rules.get("policies").items() {
         policy.get("type").one_of(&["Percent", "Pods"]);
@@ -113,29 +147,41 @@ pub(super) mod tests {
     use crate::engine::testing::Sample;
 
     pub(in crate::autoscaling) fn sample(path: &'static str, mut spec: Value) -> Sample {
-        spec["scaleTargetRef"] = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"});
+        spec["scaleTargetRef"] =
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"});
         spec["maxReplicas"] = 5.into();
         Sample::new(path, json!({"spec": spec}))
     }
 
     #[test]
     fn behaviour_is_completed_and_each_metric_has_one_source() {
-        let sample =
-            sample("autoscaling/v2 horizontalpodautoscalers", json!({"behavior": {"scaleUp": {"tolerance": "1"}}}));
+        let sample = sample(
+            "autoscaling/v2 horizontalpodautoscalers",
+            json!({"behavior": {"scaleUp": {"tolerance": "1"}}}),
+        );
         let spec = &sample.created()["spec"];
         assert_eq!(spec["metrics"], json!([super::cpu_target(80)]));
         assert_eq!(
-            json!([spec["behavior"]["scaleUp"]["tolerance"], spec["behavior"]["scaleDown"]["selectPolicy"]]),
+            json!([
+                spec["behavior"]["scaleUp"]["tolerance"],
+                spec["behavior"]["scaleDown"]["selectPolicy"]
+            ]),
             json!([null, "Max"])
         );
         let pods = json!({"metric": {"name": "a"}, "target": {"type": "Value", "value": "0"}});
         sample.check_creates(&[
-            (json!({"spec": {"minReplicas": 0}}), &["spec.minReplicas: Invalid", "spec.metrics: Forbidden"]),
+            (
+                json!({"spec": {"minReplicas": 0}}),
+                &["spec.minReplicas: Invalid", "spec.metrics: Forbidden"],
+            ),
             (
                 json!({"spec": {"behavior": {"scaleUp": {"policies": []}}}}),
                 &["spec.behavior.scaleUp.policies: Required"],
             ),
-            (json!({"spec": {"minReplicas": 6}}), &["spec.maxReplicas: Invalid"]),
+            (
+                json!({"spec": {"minReplicas": 6}}),
+                &["spec.maxReplicas: Invalid"],
+            ),
             (
                 json!({"spec": {"metrics": [{"type": "Object", "pods": pods}]}}),
                 &[

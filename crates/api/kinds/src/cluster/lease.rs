@@ -10,7 +10,11 @@ pub(super) fn resource() -> Resource {
             Trait::AnyFinalizerName,
             Trait::NameUncheckedOnUpdate,
         ])
-        .columns([Column::name(), Column::text("Holder", "Who holds it.", "spec.holderIdentity", ""), Column::age()])
+        .columns([
+            Column::name(),
+            Column::text("Holder", "Who holds it.", "spec.holderIdentity", ""),
+            Column::age(),
+        ])
 }
 
 /// The fields of coordinated leader election, which is off.
@@ -24,7 +28,10 @@ impl Strategy for Lease {
     }
 
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
-        DISABLED.into_iter().filter(|path| !old.at(path).is_set()).for_each(|path| new.clear(path));
+        DISABLED
+            .into_iter()
+            .filter(|path| !old.at(path).is_set())
+            .for_each(|path| new.clear(path));
     }
 
     fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
@@ -44,11 +51,17 @@ mod tests {
 
     #[test]
     fn counts_are_checked_and_coordination_is_dropped() {
-        let sample = Sample::new("coordination.k8s.io/v1 leases", json!({"spec": {"preferredHolder": "b"}}));
+        let sample = Sample::new(
+            "coordination.k8s.io/v1 leases",
+            json!({"spec": {"preferredHolder": "b"}}),
+        );
         assert_eq!(sample.created()["spec"], json!({}));
         sample.check_creates(&[(
             json!({"spec": {"leaseDurationSeconds": 0, "leaseTransitions": -1}}),
-            &["spec.leaseDurationSeconds: Invalid", "spec.leaseTransitions: Invalid"],
+            &[
+                "spec.leaseDurationSeconds: Invalid",
+                "spec.leaseTransitions: Invalid",
+            ],
         )]);
     }
 }

@@ -8,9 +8,16 @@ use skiff_value::Value;
 use crate::engine::defaults::Defaulter;
 use crate::{Context, Cursor, Editor, Resource, Strategy, Trait, pod};
 
-pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Rule("core.v1.LimitRangeItem", default_item)];
+pub(super) const DEFAULTS: &[Defaulter] =
+    &[Defaulter::Rule("core.v1.LimitRangeItem", default_item)];
 
-const LISTS: [&str; 5] = ["max", "min", "default", "defaultRequest", "maxLimitRequestRatio"];
+const LISTS: [&str; 5] = [
+    "max",
+    "min",
+    "default",
+    "defaultRequest",
+    "maxLimitRequestRatio",
+];
 
 /// A list, one that it may not exceed, and which of the two is blamed.
 const ORDER: [(&str, &str, &str); 6] = [
@@ -30,13 +37,30 @@ pub(super) fn resource() -> Resource {
 
 fn default_item(item: &mut Editor) {
     if item.at("type").str() == "Container" {
-        for (list, source) in [("default", "max"), ("defaultRequest", "default"), ("defaultRequest", "min")] {
-            let mut merged = item.at(source).value().as_object().cloned().unwrap_or_default();
-            merged.extend(item.at(list).value().as_object().cloned().unwrap_or_default());
+        for (list, source) in [
+            ("default", "max"),
+            ("defaultRequest", "default"),
+            ("defaultRequest", "min"),
+        ] {
+            let mut merged = item
+                .at(source)
+                .value()
+                .as_object()
+                .cloned()
+                .unwrap_or_default();
+            merged.extend(
+                item.at(list)
+                    .value()
+                    .as_object()
+                    .cloned()
+                    .unwrap_or_default(),
+            );
             item.set(list, Value::Object(merged));
         }
     }
-    LISTS.into_iter().for_each(|list| pod::round_resource_list(item, list));
+    LISTS
+        .into_iter()
+        .for_each(|list| pod::round_resource_list(item, list));
 }
 
 struct LimitRange;
@@ -61,8 +85,12 @@ fn validate_item(item: Cursor) {
     let ty = item.get("type");
     let is_compute = matches!(ty.str(), "Pod" | "Container");
     if ty.str() == "PersistentVolumeClaim" {
-        if !["min", "max"].iter().any(|list| item.get(list).key("storage").is_set()) {
-            item.child("limits").required("either minimum or maximum storage value is required");
+        if !["min", "max"]
+            .iter()
+            .any(|list| item.get(list).key("storage").is_set())
+        {
+            item.child("limits")
+                .required("either minimum or maximum storage value is required");
         }
     } else if ty.check(names::qualified_name) && !is_compute && !ty.str().contains('/') {
         ty.invalid("must be a standard limit type or fully qualified");
@@ -71,26 +99,40 @@ fn validate_item(item: Cursor) {
     let mut resources = BTreeSet::new();
     for list in LISTS.into_iter().filter(|list| item.get(list).is_set()) {
         if !is_allowed(list) {
-            item.get(list).forbidden("may not be specified when `type` is 'Pod'");
+            item.get(list)
+                .forbidden("may not be specified when `type` is 'Pod'");
             continue;
         }
         for (name, amount) in item.get(list).entries() {
-            amount.check_text(name, if is_compute { pod::container_resource_name } else { pod::resource_name });
+            amount.check_text(
+                name,
+                if is_compute {
+                    pod::container_resource_name
+                } else {
+                    pod::resource_name
+                },
+            );
             resources.insert(name);
         }
     }
     for name in resources {
-        let amount =
-            |list: &'static str| Some(item.get(list).key(name)).filter(|amount| amount.is_set() && is_allowed(list));
+        let amount = |list: &'static str| {
+            Some(item.get(list).key(name)).filter(|amount| amount.is_set() && is_allowed(list))
+        };
         validate_amounts(item, name, amount);
     }
 }
 
-fn validate_amounts<'a>(item: Cursor, name: &str, given: impl Fn(&'static str) -> Option<Cursor<'a>>) {
+fn validate_amounts<'a>(
+    item: Cursor,
+    name: &str,
+    given: impl Fn(&'static str) -> Option<Cursor<'a>>,
+) {
     let amount = |list| given(list).map(Cursor::quantity);
     for (lower, upper, blamed) in ORDER {
-        if let Some((low, high)) =
-            given(lower).zip(given(upper)).filter(|(low, high)| low.compare_quantity(*high).is_gt())
+        if let Some((low, high)) = given(lower)
+            .zip(given(upper))
+            .filter(|(low, high)| low.compare_quantity(*high).is_gt())
         {
             item.get(blamed).key(name).invalid(format_args!(
                 "{lower} value {} is greater than {upper} value {}",
@@ -109,19 +151,30 @@ fn validate_amounts<'a>(item: Cursor, name: &str, given: impl Fn(&'static str) -
             milli => milli as f64,
         };
         // Kubernetes' conversion of such an amount overflows, mostly to 0, and it then refuses the ratio.
-        let mut compared = amount("max").zip(amount("min")).into_iter().flat_map(|(max, min)| [max, min, ratio]);
+        let mut compared = amount("max")
+            .zip(amount("min"))
+            .into_iter()
+            .flat_map(|(max, min)| [max, min, ratio]);
         if let Some(amount) = compared.find(|amount| !amount.fits_int64(0)) {
-            return field.invalid(format_args!("ratio {ratio} cannot be checked: {amount} does not fit in 64 bits"));
+            return field.invalid(format_args!(
+                "ratio {ratio} cannot be checked: {amount} does not fit in 64 bits"
+            ));
         }
-        let widest = amount("max").zip(amount("min")).map(|(max, min)| approximate(max) / approximate(min));
+        let widest = amount("max")
+            .zip(amount("min"))
+            .map(|(max, min)| approximate(max) / approximate(min));
         if let Some(widest) = widest.filter(|widest| approximate(ratio) > widest * 1000.0) {
-            field.invalid(format_args!("ratio {ratio} is greater than max/min = {widest}"));
+            field.invalid(format_args!(
+                "ratio {ratio} is greater than max/min = {widest}"
+            ));
         }
     }
     let defaults = given("default").zip(given("defaultRequest"));
     let differ = defaults.is_some_and(|(limit, request)| limit.compare_quantity(request).is_ne());
     if differ && (!pod::is_native(name) || name.starts_with("hugepages-")) {
-        item.get("defaultRequest").key(name).invalid("must equal the default: this resource cannot be overcommitted");
+        item.get("defaultRequest")
+            .key(name)
+            .invalid("must equal the default: this resource cannot be overcommitted");
     }
 }
 
@@ -138,7 +191,10 @@ mod tests {
             "v1 limitranges",
             limits(json!({"type": "Container", "max": {"cpu": "2"}, "min": {"memory": "1Mi"}})),
         );
-        assert_eq!(sample.created()["spec"]["limits"][0]["defaultRequest"], json!({"cpu": "2", "memory": "1Mi"}));
+        assert_eq!(
+            sample.created()["spec"]["limits"][0]["defaultRequest"],
+            json!({"cpu": "2", "memory": "1Mi"})
+        );
         sample.check_creates(&[
             (limits(json!({"type": "Pod", "min": {"cpu": "2"}, "max": {"cpu": "1"}})), &["spec.limits[0].min[cpu]: Invalid"]),
             (limits(json!({"type": "Pod", "default": {"cpu": "1"}})), &["spec.limits[0].default: Forbidden"]),

@@ -6,7 +6,9 @@ use skiff_meta::names;
 use crate::engine::defaults::Defaulter;
 use crate::engine::metadata::validate_finalizer_domain;
 use crate::engine::strategy::Validate;
-use crate::{Behaviour, Column, Context, Cursor, Editor, Resource, Rules, Strategy, Subresource, Trait};
+use crate::{
+    Behaviour, Column, Context, Cursor, Editor, Resource, Rules, Strategy, Subresource, Trait,
+};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Rule("core.v1.Namespace", label_with_name),
@@ -14,17 +16,29 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
 ];
 
 pub(super) fn resource() -> Resource {
-    let finalize = Validate(|new, _| new.at("spec.finalizers").items().for_each(validate_finalizer));
+    let finalize = Validate(|new, _| {
+        new.at("spec.finalizers")
+            .items()
+            .for_each(validate_finalizer)
+    });
     let finalize = Behaviour::Update(Rules::new(finalize, Ownable::Except(&["status"])));
     Resource::new("v1", "Namespace", "namespaces", Namespace)
         .cluster_scoped()
         .short_names(&["ns"])
         .named_by(names::dns_label)
-        .traits(&[Trait::ReturnsDeleted, Trait::NoDeleteCollection, Trait::KeptParsed])
+        .traits(&[
+            Trait::ReturnsDeleted,
+            Trait::NoDeleteCollection,
+            Trait::KeptParsed,
+        ])
         .status(Validate(validate_phase), &["spec"])
         .with(Subresource::new("finalize", finalize).verbs(&["update"]))
         .selectable(&["status.phase"])
-        .columns([Column::name(), Column::text("Status", "Active or Terminating.", "status.phase", ""), Column::age()])
+        .columns([
+            Column::name(),
+            Column::text("Status", "Active or Terminating.", "status.phase", ""),
+            Column::age(),
+        ])
 }
 
 fn label_with_name(namespace: &mut Editor) {
@@ -38,7 +52,11 @@ struct Namespace;
 
 impl Strategy for Namespace {
     fn prepare_create(&self, new: &mut Editor, _: &Context) {
-        if !new.at("spec.finalizers").strings().any(|name| name == "kubernetes") {
+        if !new
+            .at("spec.finalizers")
+            .strings()
+            .any(|name| name == "kubernetes")
+        {
             new.push("spec.finalizers", "kubernetes");
         }
     }
@@ -49,7 +67,9 @@ impl Strategy for Namespace {
 
     fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
         let finalizers = new.at("spec.finalizers");
-        finalizers.items().for_each(|finalizer| validate_finalizer(finalizer.placed(finalizers)));
+        finalizers
+            .items()
+            .for_each(|finalizer| validate_finalizer(finalizer.placed(finalizers)));
     }
 
     fn begin_deletion(&self, namespace: &mut Editor) {
@@ -68,7 +88,10 @@ fn validate_finalizer(finalizer: Cursor) {
 }
 
 fn validate_phase(new: Cursor, _: Option<Cursor>) {
-    let (phase, deleted) = (new.at("status.phase").rooted("status.Phase"), new.at("metadata.deletionTimestamp"));
+    let (phase, deleted) = (
+        new.at("status.phase").rooted("status.Phase"),
+        new.at("metadata.deletionTimestamp"),
+    );
     match (phase.str(), deleted.is_set()) {
         ("Active", false) | ("Terminating", true) => {}
         (_, false) => phase.invalid("must be 'Active' until the namespace is deleted"),
@@ -84,8 +107,10 @@ mod tests {
 
     #[test]
     fn only_finalize_changes_the_finalizers() {
-        let (main, finalize) =
-            (Sample::new("v1 namespaces", json!({})), Sample::new("v1 namespaces finalize", json!({})));
+        let (main, finalize) = (
+            Sample::new("v1 namespaces", json!({})),
+            Sample::new("v1 namespaces finalize", json!({})),
+        );
         let emptied = json!({"metadata": {"labels": null}, "spec": {"finalizers": null}});
         let kept = main.updated(emptied.clone());
         assert_eq!(
@@ -93,9 +118,17 @@ mod tests {
             json!([{"kubernetes.io/metadata.name": "a"}, {"finalizers": ["kubernetes"]}, {"phase": "Active"}])
         );
         assert_eq!(finalize.updated(emptied)["spec"], json!({}));
-        main.check_creates(&[(json!({"spec": {"finalizers": ["mine"]}}), &["spec.finalizers: Invalid"])]);
-        finalize.check_updates(&[(json!({"spec": {"finalizers": ["mine"]}}), &["spec.finalizers[0]: Invalid"])]);
-        Sample::new("v1 namespaces status", json!({}))
-            .check_updates(&[(json!({"status": {"phase": "Terminating"}}), &["status.Phase: Invalid"])]);
+        main.check_creates(&[(
+            json!({"spec": {"finalizers": ["mine"]}}),
+            &["spec.finalizers: Invalid"],
+        )]);
+        finalize.check_updates(&[(
+            json!({"spec": {"finalizers": ["mine"]}}),
+            &["spec.finalizers[0]: Invalid"],
+        )]);
+        Sample::new("v1 namespaces status", json!({})).check_updates(&[(
+            json!({"status": {"phase": "Terminating"}}),
+            &["status.Phase: Invalid"],
+        )]);
     }
 }

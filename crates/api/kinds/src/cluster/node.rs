@@ -10,8 +10,10 @@ use crate::engine::defaults::Defaulter;
 use crate::network::formats;
 use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Subresource, Trait, pod};
 
-pub(super) const DEFAULTS: &[Defaulter] =
-    &[Defaulter::Rule("core.v1.NodeSpec", align_pod_ranges), Defaulter::Rule("core.v1.NodeStatus", default_amounts)];
+pub(super) const DEFAULTS: &[Defaulter] = &[
+    Defaulter::Rule("core.v1.NodeSpec", align_pod_ranges),
+    Defaulter::Rule("core.v1.NodeStatus", default_amounts),
+];
 
 const TAINTS: &str = "scheduler.alpha.kubernetes.io/taints";
 const AVOIDED_PODS: &str = "scheduler.alpha.kubernetes.io/preferAvoidPods";
@@ -34,18 +36,44 @@ pub(super) fn resource() -> Resource {
             Column::new("Status", "Whether it is ready and takes pods.", readiness),
             Column::new("Roles", "The roles in its labels.", roles),
             Column::age(),
-            Column::text("Version", "The kubelet's version.", "status.nodeInfo.kubeletVersion", ""),
-            Column::new("Internal-IP", "Its address inside the cluster.", |node| address(node, "InternalIP")).wide(),
-            Column::new("External-IP", "Its address outside the cluster.", |node| address(node, "ExternalIP")).wide(),
-            info("OS-Image", "Its operating system.", "status.nodeInfo.osImage"),
-            info("Kernel-Version", "Its kernel.", "status.nodeInfo.kernelVersion"),
-            info("Container-Runtime", "Its runtime and version.", "status.nodeInfo.containerRuntimeVersion"),
+            Column::text(
+                "Version",
+                "The kubelet's version.",
+                "status.nodeInfo.kubeletVersion",
+                "",
+            ),
+            Column::new("Internal-IP", "Its address inside the cluster.", |node| {
+                address(node, "InternalIP")
+            })
+            .wide(),
+            Column::new("External-IP", "Its address outside the cluster.", |node| {
+                address(node, "ExternalIP")
+            })
+            .wide(),
+            info(
+                "OS-Image",
+                "Its operating system.",
+                "status.nodeInfo.osImage",
+            ),
+            info(
+                "Kernel-Version",
+                "Its kernel.",
+                "status.nodeInfo.kernelVersion",
+            ),
+            info(
+                "Container-Runtime",
+                "Its runtime and version.",
+                "status.nodeInfo.containerRuntimeVersion",
+            ),
         ])
 }
 
 /// Where the two fields disagree the singular wins, since old clients know no other.
 fn align_pod_ranges(spec: &mut Editor) {
-    let (single, first) = (spec.at("podCIDR").value().clone(), spec.at("podCIDRs").index(0).value().clone());
+    let (single, first) = (
+        spec.at("podCIDR").value().clone(),
+        spec.at("podCIDRs").index(0).value().clone(),
+    );
     if single.is_null() {
         spec.set("podCIDR", first);
     } else if single != first {
@@ -74,7 +102,10 @@ impl Strategy for Node {
     }
 
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
-        DISABLED.into_iter().filter(|path| !old.at(path).is_set()).for_each(|path| new.clear(path));
+        DISABLED
+            .into_iter()
+            .filter(|path| !old.at(path).is_set())
+            .for_each(|path| new.clear(path));
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
@@ -85,7 +116,10 @@ impl Strategy for Node {
                 pod::validate_resource_quantity(name, amount.placed(list).child(name));
             }
         }
-        let swap = new.at("status.nodeInfo.swap").rooted("metadata.nodeSwapStatus").get("capacity");
+        let swap = new
+            .at("status.nodeInfo.swap")
+            .rooted("metadata.nodeSwapStatus")
+            .get("capacity");
         if old.is_none() && swap.opt_int().is_some_and(|bytes| bytes <= 0) {
             swap.invalid("must be greater than 0");
         }
@@ -103,7 +137,9 @@ impl Strategy for Node {
         if new.at("spec.externalID").is_set() {
             warnings.push("spec.externalID: this field is deprecated, and nothing reads it".into());
         }
-        new.at("spec.podCIDRs").items().for_each(|range| formats::cidr_warnings(range, warnings));
+        new.at("spec.podCIDRs")
+            .items()
+            .for_each(|range| formats::cidr_warnings(range, warnings));
     }
 }
 
@@ -112,7 +148,9 @@ fn validate_taints(taints: Cursor) {
     for taint in taints.items() {
         taint.get("key").check(names::qualified_name);
         taint.get("value").check(names::label_value);
-        taint.get("effect").require_one_of(&["NoSchedule", "PreferNoSchedule", "NoExecute"]);
+        taint
+            .get("effect")
+            .require_one_of(&["NoSchedule", "PreferNoSchedule", "NoExecute"]);
         if !seen.insert((taint.get("key").str(), taint.get("effect").str())) {
             taint.duplicate();
         }
@@ -125,11 +163,23 @@ fn validate_annotations(node: Cursor) {
     let text = annotations.key(TAINTS);
     if !text.is_zero() {
         let ty = crate::builtin("core.v1.NodeSpec");
-        let mut spec =
-            serde_json::from_str::<Value>(text.str()).map(|taints| skiff_value::json!({"taints": taints})).ok();
-        match spec.as_mut().and_then(|spec| skiff_schema::canonicalize(spec, ty).is_ok().then_some(&*spec)) {
-            Some(spec) => validate_taints(Cursor::new(spec, ty).get("taints").placed(annotations).child(TAINTS)),
-            None => text.placed(annotations).invalid("must be a JSON list of taints"),
+        let mut spec = serde_json::from_str::<Value>(text.str())
+            .map(|taints| skiff_value::json!({"taints": taints}))
+            .ok();
+        match spec.as_mut().and_then(|spec| {
+            skiff_schema::canonicalize(spec, ty)
+                .is_ok()
+                .then_some(&*spec)
+        }) {
+            Some(spec) => validate_taints(
+                Cursor::new(spec, ty)
+                    .get("taints")
+                    .placed(annotations)
+                    .child(TAINTS),
+            ),
+            None => text
+                .placed(annotations)
+                .invalid("must be a JSON list of taints"),
         }
     }
     if !annotations.key(AVOIDED_PODS).is_zero() {
@@ -142,25 +192,41 @@ fn validate_avoided_pods(annotations: Cursor) {
     let Ok(parsed @ (Value::Object(_) | Value::Null)) = serde_json::from_str(text.str()) else {
         return text.child("AvoidPods").invalid("must be a JSON object");
     };
-    for (index, entry) in parsed["preferAvoidPods"].as_array().into_iter().flatten().enumerate() {
+    for (index, entry) in parsed["preferAvoidPods"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .enumerate()
+    {
         let signature = text.child(&format!("{AVOIDED_PODS}[{index}].PodSignature"));
         match &entry["podSignature"]["podController"] {
             Value::Null => signature.required(""),
-            owner if owner["controller"] != true => {
-                signature.child("PodController.Controller").invalid_as(false, "must point to a controller")
-            }
+            owner if owner["controller"] != true => signature
+                .child("PodController.Controller")
+                .invalid_as(false, "must point to a controller"),
             _ => {}
         }
     }
 }
 
 fn validate_pod_ranges(ranges: Cursor) {
-    let well_formed = ranges.passes(|| ranges.items().for_each(|range| _ = range.check(formats::cidr)));
+    let well_formed = ranges.passes(|| {
+        ranges
+            .items()
+            .for_each(|range| _ = range.check(formats::cidr))
+    });
     if ranges.len() > 1 && !well_formed {
-        ranges.report(|| Problem::Internal, "the IP families of malformed ranges cannot be compared");
+        ranges.report(
+            || Problem::Internal,
+            "the IP families of malformed ranges cannot be compared",
+        );
     }
     if ranges.len() > 1
-        && !formats::one_of_each_family(ranges.strings().map(|range| Some(formats::parse_cidr(range)?.addr())))
+        && !formats::one_of_each_family(
+            ranges
+                .strings()
+                .map(|range| Some(formats::parse_cidr(range)?.addr())),
+        )
     {
         ranges.invalid("may specify no more than one CIDR for each IP family");
     }
@@ -173,9 +239,14 @@ fn validate_update(new: Cursor, old: Cursor) {
             address.duplicate();
         }
     }
-    for (path, name) in [("spec.podCIDRs", "podCIDR"), ("spec.providerID", "providerID")] {
+    for (path, name) in [
+        ("spec.podCIDRs", "podCIDR"),
+        ("spec.providerID", "providerID"),
+    ] {
         if old.at(path).is_set() && !new.at(path).same(old.at(path)) {
-            new.at(path).forbidden(format_args!("node updates may not change {name} except from \"\" to valid"));
+            new.at(path).forbidden(format_args!(
+                "node updates may not change {name} except from \"\" to valid"
+            ));
         }
     }
     if !new.at("spec.externalID").same(old.at("spec.externalID")) {
@@ -184,22 +255,48 @@ fn validate_update(new: Cursor, old: Cursor) {
 }
 
 fn readiness(node: Cursor) -> String {
-    let ready = node.at("status.conditions").items().rfind(|condition| condition.get("type").str() == "Ready");
-    let state = ready.map_or("Unknown", |ready| if ready.get("status").str() == "True" { "Ready" } else { "NotReady" });
-    [state, if node.at("spec.unschedulable").bool() { ",SchedulingDisabled" } else { "" }].concat()
+    let ready = node
+        .at("status.conditions")
+        .items()
+        .rfind(|condition| condition.get("type").str() == "Ready");
+    let state = ready.map_or("Unknown", |ready| {
+        if ready.get("status").str() == "True" {
+            "Ready"
+        } else {
+            "NotReady"
+        }
+    });
+    [
+        state,
+        if node.at("spec.unschedulable").bool() {
+            ",SchedulingDisabled"
+        } else {
+            ""
+        },
+    ]
+    .concat()
 }
 
 fn roles(node: Cursor) -> String {
     let labels = node.at("metadata.labels");
-    let roles = labels.keys().filter_map(|key| key.strip_prefix("node-role.kubernetes.io/"));
-    let roles: BTreeSet<_> =
-        roles.chain([labels.key("kubernetes.io/role").str()]).filter(|role| !role.is_empty()).collect();
+    let roles = labels
+        .keys()
+        .filter_map(|key| key.strip_prefix("node-role.kubernetes.io/"));
+    let roles: BTreeSet<_> = roles
+        .chain([labels.key("kubernetes.io/role").str()])
+        .filter(|role| !role.is_empty())
+        .collect();
     or(join(roles, ","), "<none>")
 }
 
 fn address(node: Cursor, ty: &str) -> String {
-    let found = node.at("status.addresses").items().find(|address| address.get("type").str() == ty);
-    found.map_or("<none>", |address| address.get("address").str()).into()
+    let found = node
+        .at("status.addresses")
+        .items()
+        .find(|address| address.get("type").str() == ty);
+    found
+        .map_or("<none>", |address| address.get("address").str())
+        .into()
 }
 
 #[cfg(test)]
@@ -210,23 +307,43 @@ mod tests {
 
     #[test]
     fn ranges_are_set_once_and_taints_are_unique() {
-        let sample =
-            Sample::new("v1 nodes", json!({"spec": {"podCIDR": "10.1.0.0/24"}, "status": {"capacity": {"cpu": "4"}}}));
+        let sample = Sample::new(
+            "v1 nodes",
+            json!({"spec": {"podCIDR": "10.1.0.0/24"}, "status": {"capacity": {"cpu": "4"}}}),
+        );
         let created = sample.created();
         assert_eq!(
-            json!([created["spec"]["podCIDRs"], created["status"]["allocatable"]]),
+            json!([
+                created["spec"]["podCIDRs"],
+                created["status"]["allocatable"]
+            ]),
             json!([["10.1.0.0/24"], {"cpu": "4"}])
         );
         let taint = json!({"key": "a", "effect": "NoSchedule"});
         sample.check_creates(&[
-            (json!({"spec": {"taints": [taint, taint]}}), &["metadata.taints[1]: Duplicate"]),
-            (json!({"spec": {"podCIDRs": ["10.1.0.0/24", "fd00::/64"]}}), &[]),
-            (json!({"spec": {"podCIDRs": ["10.1.0.0/24", "10.2.0.0/24"]}}), &["spec.podCIDRs: Invalid"]),
-            (json!({"status": {"allocatable": {"pods": "0.5"}}}), &["status.allocatable.pods: Invalid"]),
+            (
+                json!({"spec": {"taints": [taint, taint]}}),
+                &["metadata.taints[1]: Duplicate"],
+            ),
+            (
+                json!({"spec": {"podCIDRs": ["10.1.0.0/24", "fd00::/64"]}}),
+                &[],
+            ),
+            (
+                json!({"spec": {"podCIDRs": ["10.1.0.0/24", "10.2.0.0/24"]}}),
+                &["spec.podCIDRs: Invalid"],
+            ),
+            (
+                json!({"status": {"allocatable": {"pods": "0.5"}}}),
+                &["status.allocatable.pods: Invalid"],
+            ),
         ]);
         sample.check_updates(&[
             (json!({"spec": {"providerID": "a"}}), &[]),
-            (json!({"spec": {"podCIDR": "10.2.0.0/24"}}), &["spec.podCIDRs: Forbidden"]),
+            (
+                json!({"spec": {"podCIDR": "10.2.0.0/24"}}),
+                &["spec.podCIDRs: Forbidden"],
+            ),
         ]);
     }
 }

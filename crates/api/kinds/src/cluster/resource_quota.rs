@@ -10,11 +10,20 @@ use crate::engine::strategy::Validate;
 use crate::{Column, Cursor, Resource, Trait, pod};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Rule("core.v1.ResourceQuota", |quota| {
-    ["spec.hard", "status.hard", "status.used"].into_iter().for_each(|list| pod::round_resource_list(quota, list));
+    ["spec.hard", "status.hard", "status.used"]
+        .into_iter()
+        .for_each(|list| pod::round_resource_list(quota, list));
 })];
 
-const POD_RESOURCES: &[&str] =
-    &["pods", "cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"];
+const POD_RESOURCES: &[&str] = &[
+    "pods",
+    "cpu",
+    "memory",
+    "requests.cpu",
+    "requests.memory",
+    "limits.cpu",
+    "limits.memory",
+];
 
 /// Each scope with the standard resources that it can limit, and whether a selector may compare it with values.
 const SCOPES: [(&str, &[&str], bool); 7] = [
@@ -24,47 +33,85 @@ const SCOPES: [(&str, &[&str], bool); 7] = [
     ("NotTerminating", POD_RESOURCES, false),
     ("CrossNamespacePodAffinity", POD_RESOURCES, false),
     ("PriorityClass", POD_RESOURCES, true),
-    ("VolumeAttributesClass", &["persistentvolumeclaims", "requests.storage"], true),
+    (
+        "VolumeAttributesClass",
+        &["persistentvolumeclaims", "requests.storage"],
+        true,
+    ),
 ];
 
 pub(super) fn resource() -> Resource {
-    let status =
-        Validate(|new, _| ["status.hard", "status.used"].into_iter().for_each(|list| validate_amounts(new.at(list))));
+    let status = Validate(|new, _| {
+        ["status.hard", "status.used"]
+            .into_iter()
+            .for_each(|list| validate_amounts(new.at(list)))
+    });
     Resource::new("v1", "ResourceQuota", "resourcequotas", Validate(validate))
         .short_names(&["quota"])
-        .traits(&[Trait::ReturnsDeleted, Trait::KeptParsed, Trait::NameUncheckedOnUpdate])
+        .traits(&[
+            Trait::ReturnsDeleted,
+            Trait::KeptParsed,
+            Trait::NameUncheckedOnUpdate,
+        ])
         .status(status, &["spec"])
         .columns([
             Column::name(),
-            Column::new("Request", "Use and bound of requests and counts.", |quota| {
-                usage(quota, |name| !name.starts_with("limits."))
+            Column::new(
+                "Request",
+                "Use and bound of requests and counts.",
+                |quota| usage(quota, |name| !name.starts_with("limits.")),
+            ),
+            Column::new("Limit", "Use and bound of limits.", |quota| {
+                usage(quota, |name| name.starts_with("limits."))
             }),
-            Column::new("Limit", "Use and bound of limits.", |quota| usage(quota, |name| name.starts_with("limits."))),
             Column::age(),
         ])
 }
 
 fn usage(quota: Cursor, is_shown: fn(&str) -> bool) -> String {
     let (hard, used) = (quota.at("status.hard").entries(), quota.at("status.used"));
-    let cell = |(name, hard): (&str, Cursor)| format!("{name}: {}/{}", used.key(name).quantity(), hard.str());
+    let cell = |(name, hard): (&str, Cursor)| {
+        format!("{name}: {}/{}", used.key(name).quantity(), hard.str())
+    };
     join(hard.filter(|(name, _)| is_shown(name)).map(cell), ", ")
 }
 
 fn validate(new: Cursor, old: Option<Cursor>) {
-    let (hard, scopes, selector) =
-        (new.at("spec.hard"), new.at("spec.scopes"), new.at("spec.scopeSelector.matchExpressions"));
+    let (hard, scopes, selector) = (
+        new.at("spec.hard"),
+        new.at("spec.scopes"),
+        new.at("spec.scopeSelector.matchExpressions"),
+    );
     validate_amounts(hard);
-    validate_scopes(scopes.items().map(|scope| scope.placed(scopes)), scopes, hard);
-    let expressions = selector.items().map(|expression| expression.placed(selector));
-    validate_scopes(expressions.clone().map(|expression| expression.get("scopeName")), selector, hard);
+    validate_scopes(
+        scopes.items().map(|scope| scope.placed(scopes)),
+        scopes,
+        hard,
+    );
+    let expressions = selector
+        .items()
+        .map(|expression| expression.placed(selector));
+    validate_scopes(
+        expressions
+            .clone()
+            .map(|expression| expression.get("scopeName")),
+        selector,
+        hard,
+    );
     expressions.for_each(validate_expression);
-    if old.is_some_and(|old| old.at("spec.scopes").strings().collect::<BTreeSet<_>>() != scopes.strings().collect()) {
+    if old.is_some_and(|old| {
+        old.at("spec.scopes").strings().collect::<BTreeSet<_>>() != scopes.strings().collect()
+    }) {
         scopes.invalid("field is immutable");
     }
 }
 
 fn quota_name(name: &str) -> Flaws {
-    if name == "storage" { vec!["must be a standard resource for quota".into()] } else { pod::resource_name(name) }
+    if name == "storage" {
+        vec!["must be a standard resource for quota".into()]
+    } else {
+        pod::resource_name(name)
+    }
 }
 
 fn validate_amounts(list: Cursor) {
@@ -76,7 +123,8 @@ fn validate_amounts(list: Cursor) {
 
 fn validate_scopes<'a>(scopes: impl Iterator<Item = Cursor<'a>>, list: Cursor, hard: Cursor) {
     let is_standard = |name: &&str| {
-        name.trim_start_matches("requests.").starts_with("hugepages-")
+        name.trim_start_matches("requests.")
+            .starts_with("hugepages-")
             || !name.contains('/') && quota_name(name).is_empty()
     };
     let mut seen = BTreeSet::new();
@@ -84,13 +132,22 @@ fn validate_scopes<'a>(scopes: impl Iterator<Item = Cursor<'a>>, list: Cursor, h
         match SCOPES.iter().find(|(name, ..)| *name == scope.str()) {
             None => scope.invalid("unsupported scope"),
             Some((_, limited, _)) => {
-                if let Some(name) = hard.keys().filter(is_standard).find(|name| !limited.contains(name)) {
-                    scope.placed(list).invalid(format_args!("unsupported scope applied to resource {name}"));
+                if let Some(name) = hard
+                    .keys()
+                    .filter(is_standard)
+                    .find(|name| !limited.contains(name))
+                {
+                    scope
+                        .placed(list)
+                        .invalid(format_args!("unsupported scope applied to resource {name}"));
                 }
             }
         }
     }
-    for pair in [["BestEffort", "NotBestEffort"], ["Terminating", "NotTerminating"]] {
+    for pair in [
+        ["BestEffort", "NotBestEffort"],
+        ["Terminating", "NotTerminating"],
+    ] {
         if pair.iter().all(|scope| seen.contains(scope)) {
             list.invalid("conflicting scopes");
         }
@@ -98,13 +155,22 @@ fn validate_scopes<'a>(scopes: impl Iterator<Item = Cursor<'a>>, list: Cursor, h
 }
 
 fn validate_expression(expression: Cursor) {
-    let (scope, operator, values) =
-        (expression.get("scopeName").str(), expression.get("operator"), expression.get("values"));
-    if operator.str() != "Exists" && SCOPES.iter().any(|(name, _, has_values)| *name == scope && !has_values) {
+    let (scope, operator, values) = (
+        expression.get("scopeName").str(),
+        expression.get("operator"),
+        expression.get("values"),
+    );
+    if operator.str() != "Exists"
+        && SCOPES
+            .iter()
+            .any(|(name, _, has_values)| *name == scope && !has_values)
+    {
         operator.invalid(format_args!("must be 'Exists' when the scope is {scope}"));
     }
     match (operator.str(), values.is_set()) {
-        ("In" | "NotIn", false) => values.required("must be at least one value when `operator` is 'In' or 'NotIn'"),
+        ("In" | "NotIn", false) => {
+            values.required("must be at least one value when `operator` is 'In' or 'NotIn'")
+        }
         ("Exists" | "DoesNotExist", true) => {
             values.invalid("must be empty when `operator` is 'Exists' or 'DoesNotExist'")
         }
@@ -121,8 +187,10 @@ mod tests {
 
     #[test]
     fn scopes_must_fit_the_resources_and_stay() {
-        let sample =
-            Sample::new("v1 resourcequotas", json!({"spec": {"hard": {"cpu": "1"}, "scopes": ["Terminating"]}}));
+        let sample = Sample::new(
+            "v1 resourcequotas",
+            json!({"spec": {"hard": {"cpu": "1"}, "scopes": ["Terminating"]}}),
+        );
         sample.check_creates(&[
             (json!({"spec": {"hard": {"pods": "0.5", "storage": "1"}}}), &["spec.hard[pods]: Invalid", "spec.hard[storage]: Invalid"]),
             (json!({"spec": {"scopes": ["BestEffort"]}}), &["spec.scopes: Invalid"]),

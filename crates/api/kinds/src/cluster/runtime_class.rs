@@ -8,10 +8,24 @@ use crate::engine::metadata::validate_labels;
 use crate::{Column, Context, Cursor, Resource, Strategy, Trait, pod};
 
 pub(super) fn resource() -> Resource {
-    Resource::new("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", RuntimeClass)
-        .cluster_scoped()
-        .traits(&[Trait::CreateOnUpdate, Trait::UpdateNeedsVersion, Trait::AnyFinalizerName, Trait::KeptParsed])
-        .columns([Column::name(), Column::text("Handler", "Its name in the runtime.", "handler", ""), Column::age()])
+    Resource::new(
+        "node.k8s.io/v1",
+        "RuntimeClass",
+        "runtimeclasses",
+        RuntimeClass,
+    )
+    .cluster_scoped()
+    .traits(&[
+        Trait::CreateOnUpdate,
+        Trait::UpdateNeedsVersion,
+        Trait::AnyFinalizerName,
+        Trait::KeptParsed,
+    ])
+    .columns([
+        Column::name(),
+        Column::text("Handler", "Its name in the runtime.", "handler", ""),
+        Column::age(),
+    ])
 }
 
 struct RuntimeClass;
@@ -27,14 +41,19 @@ impl Strategy for RuntimeClass {
         let (tolerations, mut seen) = (new.at("scheduling.tolerations"), HashSet::new());
         pod::validate_tolerations(tolerations.child("tolerations"));
         for toleration in tolerations.items() {
-            if !seen.insert(["key", "operator", "value", "effect"].map(|field| toleration.get(field).str())) {
+            if !seen.insert(
+                ["key", "operator", "value", "effect"].map(|field| toleration.get(field).str()),
+            ) {
                 toleration.duplicate();
             }
         }
     }
 
     fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
-        let advice = new.at("scheduling.nodeSelector").keys().filter_map(pod::deprecated_node_label);
+        let advice = new
+            .at("scheduling.nodeSelector")
+            .keys()
+            .filter_map(pod::deprecated_node_label);
         warnings.extend(advice.map(|advice| format!("scheduling.nodeSelector: {advice}")));
     }
 }
@@ -49,7 +68,10 @@ mod tests {
     fn overhead_and_scheduling_follow_the_rules_of_pods() {
         let sample = Sample::new("node.k8s.io/v1 runtimeclasses", json!({"handler": "box"}));
         sample.check_creates(&[
-            (json!({"overhead": {"podFixed": {"cpu": "-1"}}}), &["overhead.limits[cpu]: Invalid"]),
+            (
+                json!({"overhead": {"podFixed": {"cpu": "-1"}}}),
+                &["overhead.limits[cpu]: Invalid"],
+            ),
             (
                 json!({"scheduling": {"tolerations": [{"key": "a"}, {"key": "a"}]}}),
                 &["scheduling.tolerations[1]: Duplicate"],

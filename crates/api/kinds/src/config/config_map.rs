@@ -5,11 +5,15 @@ use crate::engine::strategy::Validate;
 use crate::{Column, Cursor, Resource};
 
 pub(super) fn resource() -> Resource {
-    Resource::new("v1", "ConfigMap", "configmaps", Validate(validate)).short_names(&["cm"]).columns([
-        Column::name(),
-        Column::new("Data", "The number of keys.", |map| map.get("data").len() + map.get("binaryData").len()),
-        Column::age(),
-    ])
+    Resource::new("v1", "ConfigMap", "configmaps", Validate(validate))
+        .short_names(&["cm"])
+        .columns([
+            Column::name(),
+            Column::new("Data", "The number of keys.", |map| {
+                map.get("data").len() + map.get("binaryData").len()
+            }),
+            Column::age(),
+        ])
 }
 
 fn validate(new: Cursor, old: Option<Cursor>) {
@@ -40,12 +44,21 @@ mod tests {
 
     #[test]
     fn keys_size_and_immutability_are_checked() {
-        let sample = Sample::new("v1 configmaps", json!({"immutable": true, "data": {"a": "1"}}));
+        let sample = Sample::new(
+            "v1 configmaps",
+            json!({"immutable": true, "data": {"a": "1"}}),
+        );
         sample.check_creates(&[
-            (json!({"data": {"..a": "", "a b": ""}}), &["data[..a]: Invalid", "data[a b]: Invalid"]),
+            (
+                json!({"data": {"..a": "", "a b": ""}}),
+                &["data[..a]: Invalid", "data[a b]: Invalid"],
+            ),
             (json!({"binaryData": {"a": "AA=="}}), &["data[a]: Invalid"]),
             (json!({"data": {"a": "x".repeat(1 << 20)}}), &[]),
-            (json!({"data": {"b": "x".repeat(1 << 20)}}), &["[]: TooLong"]),
+            (
+                json!({"data": {"b": "x".repeat(1 << 20)}}),
+                &["[]: TooLong"],
+            ),
             (
                 json!({"metadata": {"name": "A", "finalizers": ["mine"]}}),
                 &["metadata.name: Invalid", "metadata.finalizers[0]: Invalid"],
@@ -53,7 +66,10 @@ mod tests {
         ]);
         sample.check_updates(&[
             (json!({"metadata": {"labels": {"a": "b"}}}), &[]),
-            (json!({"immutable": null, "data": null}), &["immutable: Forbidden", "data: Forbidden"]),
+            (
+                json!({"immutable": null, "data": null}),
+                &["immutable: Forbidden", "data: Forbidden"],
+            ),
         ]);
     }
 }

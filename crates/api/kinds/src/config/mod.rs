@@ -13,7 +13,13 @@ const BAD_KEY: &str = "a valid config key must consist of alphanumeric character
     (e.g. 'key.name',  or 'KEY_NAME',  or 'key-name', regex used for validation is '[-._a-zA-Z0-9]+')";
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || vec![config_map::resource(), secret::resource(), service_account::resource()],
+    resources: || {
+        vec![
+            config_map::resource(),
+            secret::resource(),
+            service_account::resource(),
+        ]
+    },
     defaults: &[secret::DEFAULTS, service_account::DEFAULTS],
 };
 
@@ -28,7 +34,11 @@ pub(crate) fn data_key(key: &str) -> Flaws {
         (key == ".", "must not be '.'"),
         (key.starts_with(".."), "must not start with '..'"),
     ];
-    flaws.into_iter().filter(|flaw| flaw.0).map(|flaw| flaw.1.into()).collect()
+    flaws
+        .into_iter()
+        .filter(|flaw| flaw.0)
+        .map(|flaw| flaw.1.into())
+        .collect()
 }
 
 /// The size of canonical base64 once decoded.
@@ -37,8 +47,15 @@ fn decoded_len(bytes: Cursor) -> usize {
 }
 
 fn validate_frozen(new: Cursor, old: Option<Cursor>, fields: &[&'static str]) {
-    let Some(old) = old.filter(|old| old.get("immutable").bool()) else { return };
-    for field in ["immutable"].iter().chain(fields).filter(|field| !new.get(field).same(old.get(field))) {
-        new.get(field).forbidden("field is immutable when `immutable` is set");
+    let Some(old) = old.filter(|old| old.get("immutable").bool()) else {
+        return;
+    };
+    for field in ["immutable"]
+        .iter()
+        .chain(fields)
+        .filter(|field| !new.get(field).same(old.get(field)))
+    {
+        new.get(field)
+            .forbidden("field is immutable when `immutable` is set");
     }
 }

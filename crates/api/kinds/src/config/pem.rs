@@ -13,19 +13,36 @@ pub(crate) fn blocks(field: Cursor) -> Vec<Pem> {
     let block = |text: &str| {
         let (label, rest) = text.split_once("-----")?;
         let (body, _) = rest.split_once(&format!("-----END {label}-----"))?;
-        let contents = BASE64_STANDARD.decode(body.split_whitespace().collect::<String>()).ok()?;
-        Some(Pem { label: label.into(), contents })
+        let contents = BASE64_STANDARD
+            .decode(body.split_whitespace().collect::<String>())
+            .ok()?;
+        Some(Pem {
+            label: label.into(),
+            contents,
+        })
     };
-    text.split("-----BEGIN ").skip(1).map(block).collect::<Option<_>>().unwrap_or_default()
+    text.split("-----BEGIN ")
+        .skip(1)
+        .map(block)
+        .collect::<Option<_>>()
+        .unwrap_or_default()
 }
 
 /// Why these are evidently not a certificate and its key.
 pub(super) fn check_key_pair(certificate: Cursor, key: Cursor) -> Result<(), &'static str> {
-    let certificate = blocks(certificate).into_iter().find(|block| block.label == "CERTIFICATE");
+    let certificate = blocks(certificate)
+        .into_iter()
+        .find(|block| block.label == "CERTIFICATE");
     let certificate = certificate.ok_or("failed to find any PEM data in certificate input")?;
-    let key = blocks(key).into_iter().find(|block| block.label.ends_with("PRIVATE KEY"));
-    let key = key.ok_or("failed to find any PEM data in key input")?.contents;
-    let certificate = certificate.parse_x509().map_err(|_| "malformed certificate")?;
+    let key = blocks(key)
+        .into_iter()
+        .find(|block| block.label.ends_with("PRIVATE KEY"));
+    let key = key
+        .ok_or("failed to find any PEM data in key input")?
+        .contents;
+    let certificate = certificate
+        .parse_x509()
+        .map_err(|_| "malformed certificate")?;
     // A private key holds a copy of its public part: always with RSA, and with a curve if it is long enough to.
     let public = certificate.public_key().parsed();
     let public = match &public {
@@ -57,8 +74,11 @@ mod tests {
             (own.cert.pem(), false),
         ];
         for (key, matches) in cases {
-            let fields = [own.cert.pem(), key].map(|text| Value::from(BASE64_STANDARD.encode(text)));
-            let [certificate, key] = fields.each_ref().map(|field| Cursor::new(field, &Type::Scalar(Scalar::Bytes)));
+            let fields =
+                [own.cert.pem(), key].map(|text| Value::from(BASE64_STANDARD.encode(text)));
+            let [certificate, key] = fields
+                .each_ref()
+                .map(|field| Cursor::new(field, &Type::Scalar(Scalar::Bytes)));
             assert_eq!(check_key_pair(certificate, key).is_ok(), matches);
         }
     }

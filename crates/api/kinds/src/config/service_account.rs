@@ -4,20 +4,30 @@ use skiff_value::json;
 
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
-use crate::{Action, Behaviour, Column, Context, Cursor, Editor, Resource, Strategy, Subresource, Trait};
+use crate::{
+    Action, Behaviour, Column, Context, Cursor, Editor, Resource, Strategy, Subresource, Trait,
+};
 
-pub(super) const DEFAULTS: &[Defaulter] =
-    &[Defaulter::Value("authentication.v1.TokenRequestSpec", "expirationSeconds", "3600")];
+pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Value(
+    "authentication.v1.TokenRequestSpec",
+    "expirationSeconds",
+    "3600",
+)];
 
 pub(super) fn resource() -> Resource {
-    let token = Behaviour::Action(Action::IssueToken, Box::new(Validate(validate_token_request)));
+    let token = Behaviour::Action(
+        Action::IssueToken,
+        Box::new(Validate(validate_token_request)),
+    );
     Resource::new("v1", "ServiceAccount", "serviceaccounts", ServiceAccount)
         .short_names(&["sa"])
         .traits(&[Trait::ReturnsDeleted, Trait::KeptParsed])
         .with(Subresource::new("token", token).of_kind("authentication.k8s.io/v1", "TokenRequest"))
         .columns([
             Column::name(),
-            Column::new("Secrets", "The number of Secrets listed.", |account| account.get("secrets").len()),
+            Column::new("Secrets", "The number of Secrets listed.", |account| {
+                account.get("secrets").len()
+            }),
             Column::age(),
         ])
 }
@@ -26,8 +36,11 @@ struct ServiceAccount;
 
 impl Strategy for ServiceAccount {
     fn prepare_create(&self, new: &mut Editor, _: &Context) {
-        let names: Vec<_> =
-            new.at("secrets").items().map(|secret| json!({"name": secret.get("name").value()})).collect();
+        let names: Vec<_> = new
+            .at("secrets")
+            .items()
+            .map(|secret| json!({"name": secret.get("name").value()}))
+            .collect();
         new.set("secrets", names);
     }
 
@@ -39,8 +52,9 @@ impl Strategy for ServiceAccount {
         const KEY: &str = "kubernetes.io/enforce-mountable-secrets";
         let enforces = |account: Cursor| account.at("metadata.annotations").key(KEY).is_set();
         if enforces(new) && !old.is_some_and(enforces) {
-            warnings
-                .push(format!("metadata.annotations[{KEY}]: deprecated in v1.32+; keep Secrets apart by namespace"));
+            warnings.push(format!(
+                "metadata.annotations[{KEY}]: deprecated in v1.32+; keep Secrets apart by namespace"
+            ));
         }
     }
 }

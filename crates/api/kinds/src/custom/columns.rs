@@ -9,7 +9,9 @@ use crate::Column;
 use crate::engine::resource::plain_text;
 
 pub(super) fn of(version: &Value) -> Vec<Column> {
-    let mut declared: Vec<_> = items(&version["additionalPrinterColumns"]).map(column).collect();
+    let mut declared: Vec<_> = items(&version["additionalPrinterColumns"])
+        .map(column)
+        .collect();
     if declared.is_empty() {
         declared.push(Column::age().typed("date"));
     }
@@ -20,11 +22,15 @@ pub(super) fn of(version: &Value) -> Vec<Column> {
 fn column(declared: &Value) -> Column {
     let owned = |field: &str| text(&declared[field]).to_owned();
     let (ty, source) = (owned("type"), owned("jsonPath"));
-    let description = declared["description"].as_str().map_or_else(|| format!("The value at {source}."), String::from);
+    let description = declared["description"]
+        .as_str()
+        .map_or_else(|| format!("The value at {source}."), String::from);
     // Kubernetes stores paths that it cannot read. Their cells stay empty.
     let path = JsonPath::parse(&source).ok();
     let cell = move |object: crate::Cursor, now| {
-        path.as_ref().and_then(|path| path.first(object.value())).and_then(|value| cell(&ty, &value, now))
+        path.as_ref()
+            .and_then(|path| path.first(object.value()))
+            .and_then(|value| cell(&ty, &value, now))
     };
     Column::timed(owned("name"), description, cell)
         .typed(owned("type"))
@@ -36,10 +42,16 @@ fn cell(ty: &str, value: &Value, now: Timestamp) -> Option<Value> {
     Some(match (ty, value) {
         ("string", Value::Null) => "<no value>".into(),
         ("string", _) => plain_text(value).into(),
-        ("integer", Value::Number(number)) => json!(number.as_i64().or(number.as_f64().map(|float| float as i64))),
+        ("integer", Value::Number(number)) => json!(
+            number
+                .as_i64()
+                .or(number.as_f64().map(|float| float as i64))
+        ),
         ("number", Value::Number(_)) | ("boolean", Value::Bool(_)) => value.clone(),
         ("date", Value::String(text)) => match time::parse(text) {
-            Some(then) if !time::is_zero(then) => time::human_duration(now.duration_since(then).as_secs()).into(),
+            Some(then) if !time::is_zero(then) => {
+                time::human_duration(now.duration_since(then).as_secs()).into()
+            }
             None if !matches!(text.as_str(), "" | "null") => "<invalid>".into(),
             _ => "<unknown>".into(),
         },
@@ -62,7 +74,11 @@ mod tests {
             ("date", json!("2030-01-01T00:00:00Z"), json!("5m")),
             ("date", json!("soon"), json!("<invalid>")),
         ] {
-            assert_eq!(json!(cell(ty, &value, "2030-01-01T00:05:00Z".parse().unwrap())), want, "{ty} {value}");
+            assert_eq!(
+                json!(cell(ty, &value, "2030-01-01T00:05:00Z".parse().unwrap())),
+                want,
+                "{ty} {value}"
+            );
         }
     }
 }

@@ -33,54 +33,101 @@ pub fn custom_versions(definition: &Value) -> Vec<Version> {
         served: version["served"] == true,
         storage: version["storage"] == true,
     };
-    items(&definition["spec"]["versions"]).map(describe).collect()
+    items(&definition["spec"]["versions"])
+        .map(describe)
+        .collect()
 }
 
 fn resource(definition: &Value, version: &Value) -> Resource {
     let (spec, names) = (&definition["spec"], &definition["status"]["acceptedNames"]);
     let (group, plural) = (text(&spec["group"]), text(&spec["names"]["plural"]));
     let schema = Arc::new(Schema::compile(&version["schema"]["openAPIV3Schema"]));
-    let kind = Kind::custom(&format!("{group}/{}", text(&version["name"])), text(&names["kind"]), schema.clone());
+    let kind = Kind::custom(
+        &format!("{group}/{}", text(&version["name"])),
+        text(&names["kind"]),
+        schema.clone(),
+    );
     let scaling = version["subresources"].get("scale").map(Scaling::declared);
     let has_status = version["subresources"].get("status").is_some();
-    let checks = Checks { schema, scaling: scaling.clone() };
+    let checks = Checks {
+        schema,
+        scaling: scaling.clone(),
+    };
 
-    let mut resource = Resource::of(kind, plural, Main { checks: checks.clone(), has_status })
-        .stored_under(&format!("{group}/{plural}"))
-        .traits(&[Trait::UpdateNeedsVersion, Trait::AnyFinalizerName, Trait::NameUncheckedOnUpdate])
-        .columns(columns::of(version));
+    let mut resource = Resource::of(
+        kind,
+        plural,
+        Main {
+            checks: checks.clone(),
+            has_status,
+        },
+    )
+    .stored_under(&format!("{group}/{plural}"))
+    .traits(&[
+        Trait::UpdateNeedsVersion,
+        Trait::AnyFinalizerName,
+        Trait::NameUncheckedOnUpdate,
+    ])
+    .columns(columns::of(version));
     if has_status {
         resource.rules.ownable = Ownable::Except(&["status"]);
         let rules = Rules::new(Status(checks), Ownable::Except(&["spec"]));
         resource = resource.with(Subresource::new("status", Behaviour::Update(rules)));
     }
-    resource.subresources.extend(scaling.map(Subresource::scaled_by));
+    resource
+        .subresources
+        .extend(scaling.map(Subresource::scaled_by));
     let texts = |list| items(list).map(|name| text(name).to_owned()).collect();
-    (resource.short_names, resource.categories) = (texts(&names["shortNames"]), texts(&names["categories"]));
-    (resource.singular, resource.list_kind) = (text(&names["singular"]).into(), text(&names["listKind"]).into());
+    (resource.short_names, resource.categories) =
+        (texts(&names["shortNames"]), texts(&names["categories"]));
+    (resource.singular, resource.list_kind) = (
+        text(&names["singular"]).into(),
+        text(&names["listKind"]).into(),
+    );
     resource.namespaced = spec["scope"] == "Namespaced";
     resource.deprecation = deprecation(spec, version);
-    resource.selectable = items(&version["selectableFields"]).filter_map(selectable).collect();
+    resource.selectable = items(&version["selectableFields"])
+        .filter_map(selectable)
+        .collect();
     resource
 }
 
 fn selectable(field: &Value) -> Option<Selectable> {
     let path = text(&field["jsonPath"]);
     let source = Source::Declared(JsonPath::parse(path).ok()?);
-    Some(Selectable { name: path.trim_start_matches('.').to_owned().into(), source, indexed: false })
+    Some(Selectable {
+        name: path.trim_start_matches('.').to_owned().into(),
+        source,
+        indexed: false,
+    })
 }
 
 fn deprecation(spec: &Value, version: &Value) -> Option<String> {
     if version["deprecated"] != true {
         return None;
     }
-    let (group, kind, own) = (text(&spec["group"]), text(&spec["names"]["kind"]), text(&version["name"]));
-    let current = items(&spec["versions"]).filter(|other| other["served"] == true && other["deprecated"] != true);
-    let best = current.map(|other| text(&other["name"])).min_by(|a, b| compare_versions(a, b));
-    let advice =
-        best.filter(|best| compare_versions(best, own).is_lt()).map(|best| format!("; use {group}/{best} {kind}"));
-    let usual = format!("{group}/{own} {kind} is deprecated{}", advice.unwrap_or_default());
-    Some(version["deprecationWarning"].as_str().map_or(usual, String::from))
+    let (group, kind, own) = (
+        text(&spec["group"]),
+        text(&spec["names"]["kind"]),
+        text(&version["name"]),
+    );
+    let current = items(&spec["versions"])
+        .filter(|other| other["served"] == true && other["deprecated"] != true);
+    let best = current
+        .map(|other| text(&other["name"]))
+        .min_by(|a, b| compare_versions(a, b));
+    let advice = best
+        .filter(|best| compare_versions(best, own).is_lt())
+        .map(|best| format!("; use {group}/{best} {kind}"));
+    let usual = format!(
+        "{group}/{own} {kind} is deprecated{}",
+        advice.unwrap_or_default()
+    );
+    Some(
+        version["deprecationWarning"]
+            .as_str()
+            .map_or(usual, String::from),
+    )
 }
 
 /// Orders API versions with the preferred one first: `v2`, `v1`, `v2beta1`, `v1alpha1`, then other names by alphabet.
@@ -88,7 +135,10 @@ pub fn compare_versions(a: &str, b: &str) -> Ordering {
     fn maturity(name: &str) -> Option<(u8, u64, u64)> {
         let number = |digits: &str| digits.parse().ok().filter(|_| !digits.starts_with('+'));
         let name = name.strip_prefix('v')?;
-        match [(0, "alpha"), (1, "beta")].into_iter().find_map(|(stage, word)| Some((stage, name.split_once(word)?))) {
+        match [(0, "alpha"), (1, "beta")]
+            .into_iter()
+            .find_map(|(stage, word)| Some((stage, name.split_once(word)?)))
+        {
             Some((stage, (major, minor))) => Some((stage, number(major)?, number(minor)?)),
             None => Some((2, number(name)?, 0)),
         }
@@ -112,7 +162,18 @@ mod tests {
 
     #[test]
     fn mature_and_recent_versions_come_first() {
-        let ordered = ["v10", "v2", "v1", "v11beta2", "v10beta3", "v3beta1", "v12alpha1", "v11alpha2", "foo1", "foo10"];
+        let ordered = [
+            "v10",
+            "v2",
+            "v1",
+            "v11beta2",
+            "v10beta3",
+            "v3beta1",
+            "v12alpha1",
+            "v11alpha2",
+            "foo1",
+            "foo10",
+        ];
         let mut shuffled = ordered;
         shuffled.sort_unstable();
         shuffled.sort_by(|a, b| compare_versions(a, b));
@@ -126,9 +187,18 @@ mod tests {
         ]});
         for (version, want) in [
             (json!({"name": "v1beta1"}), None),
-            (json!({"name": "v1beta1", "deprecated": true}), Some("a.io/v1beta1 Hat is deprecated; use a.io/v1 Hat")),
-            (json!({"name": "v2", "deprecated": true}), Some("a.io/v2 Hat is deprecated")),
-            (json!({"name": "v2", "deprecated": true, "deprecationWarning": "go"}), Some("go")),
+            (
+                json!({"name": "v1beta1", "deprecated": true}),
+                Some("a.io/v1beta1 Hat is deprecated; use a.io/v1 Hat"),
+            ),
+            (
+                json!({"name": "v2", "deprecated": true}),
+                Some("a.io/v2 Hat is deprecated"),
+            ),
+            (
+                json!({"name": "v2", "deprecated": true, "deprecationWarning": "go"}),
+                Some("go"),
+            ),
         ] {
             assert_eq!(deprecation(&spec, &version).as_deref(), want);
         }

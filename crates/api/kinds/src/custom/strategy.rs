@@ -17,7 +17,8 @@ pub(super) struct Checks {
 
 impl Checks {
     fn forgiven(&self, new: Cursor, old: Option<Cursor>, errors: &[FieldError]) -> Vec<String> {
-        old.map(|old| self.schema.warnings(new.value(), old.value(), errors)).unwrap_or_default()
+        old.map(|old| self.schema.warnings(new.value(), old.value(), errors))
+            .unwrap_or_default()
     }
 
     /// Takes out what an apply or a webhook left in. Validation has refused whatever could fail here.
@@ -44,30 +45,60 @@ impl Strategy for Main {
             set_status(new.raw(), old.value().get("status").cloned());
         }
         if !content(new.view()).eq(content(old)) {
-            new.set("metadata.generation", old.at("metadata.generation").int().saturating_add(1));
+            new.set(
+                "metadata.generation",
+                old.at("metadata.generation").int().saturating_add(1),
+            );
         }
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
-        new.adopt(self.checks.scaling.iter().flat_map(|scaling| scaling.validate_parent(new.value(), true)).collect());
-        new.adopt(self.checks.schema.validate(new.value(), old.map(Cursor::value)));
+        new.adopt(
+            self.checks
+                .scaling
+                .iter()
+                .flat_map(|scaling| scaling.validate_parent(new.value(), true))
+                .collect(),
+        );
+        new.adopt(
+            self.checks
+                .schema
+                .validate(new.value(), old.map(Cursor::value)),
+        );
     }
 
     fn finish(&self, new: &mut Editor) {
         self.checks.prune(new);
     }
 
-    fn warnings_of_refusal(&self, new: Cursor, old: Option<Cursor>, errors: &[FieldError]) -> Vec<String> {
+    fn warnings_of_refusal(
+        &self,
+        new: Cursor,
+        old: Option<Cursor>,
+        errors: &[FieldError],
+    ) -> Vec<String> {
         self.checks.forgiven(new, old, errors)
     }
 
     fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
         warnings.extend(self.checks.forgiven(new, old, &[]));
-        let is_known = |name| old.is_some_and(|old| old.at("metadata.finalizers").strings().any(|known| known == name));
-        for name in
-            new.at("metadata.finalizers").strings().filter(|name| lacks_finalizer_domain(name) && !is_known(*name))
+        let is_known = |name| {
+            old.is_some_and(|old| {
+                old.at("metadata.finalizers")
+                    .strings()
+                    .any(|known| known == name)
+            })
+        };
+        for name in new
+            .at("metadata.finalizers")
+            .strings()
+            .filter(|name| lacks_finalizer_domain(name) && !is_known(*name))
         {
-            let path = if name.contains('.') { " including a path (/)" } else { "" };
+            let path = if name.contains('.') {
+                " including a path (/)"
+            } else {
+                ""
+            };
             warnings.push(format!(
                 "metadata.finalizers: {name:?}: prefer a domain-qualified finalizer name{path} to avoid accidental \
                  conflicts with other finalizer writers"
@@ -82,19 +113,37 @@ impl Strategy for Status {
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
         let mut sent = std::mem::replace(new.raw(), old.value().clone());
         set_status(new.raw(), sent.get_mut("status").map(Value::take));
-        new.set("metadata.managedFields", sent["metadata"]["managedFields"].take());
+        new.set(
+            "metadata.managedFields",
+            sent["metadata"]["managedFields"].take(),
+        );
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
-        new.adopt(self.0.scaling.iter().flat_map(|scaling| scaling.validate_parent(new.value(), false)).collect());
-        new.adopt(self.0.schema.validate_status(new.value(), old.map_or(&Value::Null, Cursor::value)));
+        new.adopt(
+            self.0
+                .scaling
+                .iter()
+                .flat_map(|scaling| scaling.validate_parent(new.value(), false))
+                .collect(),
+        );
+        new.adopt(
+            self.0
+                .schema
+                .validate_status(new.value(), old.map_or(&Value::Null, Cursor::value)),
+        );
     }
 
     fn finish(&self, new: &mut Editor) {
         self.0.prune(new);
     }
 
-    fn warnings_of_refusal(&self, new: Cursor, old: Option<Cursor>, errors: &[FieldError]) -> Vec<String> {
+    fn warnings_of_refusal(
+        &self,
+        new: Cursor,
+        old: Option<Cursor>,
+        errors: &[FieldError],
+    ) -> Vec<String> {
         self.0.forgiven(new, old, errors)
     }
 
@@ -104,7 +153,9 @@ impl Strategy for Status {
 }
 
 fn set_status(object: &mut Value, status: Option<Value>) {
-    let Some(fields) = object.as_object_mut() else { return };
+    let Some(fields) = object.as_object_mut() else {
+        return;
+    };
     match status {
         Some(status) => fields.insert("status".into(), status),
         None => fields.remove("status"),
@@ -113,5 +164,10 @@ fn set_status(object: &mut Value, status: Option<Value>) {
 
 /// What the generation counts.
 fn content(object: Cursor<'_>) -> impl Iterator<Item = (&Text, &Value)> {
-    object.value().as_object().into_iter().flatten().filter(|field| field.0 != "metadata")
+    object
+        .value()
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|field| field.0 != "metadata")
 }

@@ -24,8 +24,13 @@ impl Strategy for Guarded {
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         // An update cannot change the requests.
         if old.is_none() {
-            let requests = new.at(self.requests).placed(new.child("spec.devices.requests"));
-            validate(requests.items().map(|it| it.get("exactly").placed(it)), context);
+            let requests = new
+                .at(self.requests)
+                .placed(new.child("spec.devices.requests"));
+            validate(
+                requests.items().map(|it| it.get("exactly").placed(it)),
+                context,
+            );
         }
         self.gated.validate(new, old, context);
     }
@@ -39,9 +44,13 @@ pub(super) fn validate_results(new: Cursor, old: Cursor, context: &Context) {
 }
 
 fn validate<'a>(holders: impl Iterator<Item = Cursor<'a>>, context: &Context) {
-    let wanted = holders.map(|holder| holder.get("adminAccess")).find(|access| access.bool());
+    let wanted = holders
+        .map(|holder| holder.get("adminAccess"))
+        .find(|access| access.bool());
     if let Some(access) = wanted.filter(|_| (context.namespace_labels)()[LABEL] != "true") {
-        access.forbidden(format_args!("admin access to devices requires the `{LABEL}: true` label on the namespace"));
+        access.forbidden(format_args!(
+            "admin access to devices requires the `{LABEL}: true` label on the namespace"
+        ));
     }
 }
 
@@ -55,18 +64,24 @@ mod tests {
     #[test]
     fn admin_access_needs_the_label_on_the_namespace() {
         let spec = |admin| json!({"spec": {"devices": {"requests": [{"name": "a", "exactly": {"deviceClassName": "a", "adminAccess": admin}}]}}});
-        let result = json!({"request": "a", "driver": "a", "pool": "a", "device": "a", "adminAccess": true});
+        let result =
+            json!({"request": "a", "driver": "a", "pool": "a", "device": "a", "adminAccess": true});
         let allocated = json!({"status": {"allocation": {"devices": {"results": [result]}}}});
         for (label, is_refused) in [("true", false), ("yes", true)] {
-            let sample = |path, body| Sample::new(path, body).with_namespace_labels(json!({LABEL: label}));
+            let sample =
+                |path, body| Sample::new(path, body).with_namespace_labels(json!({LABEL: label}));
             let [asked, given] = [
                 "spec.devices.requests[0].adminAccess: Forbidden",
                 "status.allocation.devices.results[0].adminAccess: Forbidden",
             ]
             .map(|finding| Vec::from_iter(is_refused.then_some(finding)));
-            sample("resource.k8s.io/v1 resourceclaims", spec(false)).check_creates(&[(spec(true), &asked)]);
-            sample("resource.k8s.io/v1 resourceclaimtemplates", json!({"spec": spec(true)}))
-                .check_creates(&[(json!({}), &asked)]);
+            sample("resource.k8s.io/v1 resourceclaims", spec(false))
+                .check_creates(&[(spec(true), &asked)]);
+            sample(
+                "resource.k8s.io/v1 resourceclaimtemplates",
+                json!({"spec": spec(true)}),
+            )
+            .check_creates(&[(json!({}), &asked)]);
             sample("resource.k8s.io/v1 resourceclaims status", spec(false))
                 .check_updates(&[(allocated.clone(), &given)]);
         }

@@ -12,8 +12,10 @@ use crate::engine::defaults::Defaulter::{self, Rule};
 use crate::engine::metadata::{validate_annotations, validate_labels};
 use crate::{Column, Cursor, Editor, Resource};
 
-pub(super) const DEFAULTS: &[Defaulter] =
-    &[Rule("resource.v1.ExactDeviceRequest", default_count), Rule("resource.v1.DeviceSubRequest", default_count)];
+pub(super) const DEFAULTS: &[Defaulter] = &[
+    Rule("resource.v1.ExactDeviceRequest", default_count),
+    Rule("resource.v1.DeviceSubRequest", default_count),
+];
 
 /// Devices that several claims share, and devices that must get ready before a pod is bound.
 pub(super) const FEATURES: &[Feature] = &[
@@ -37,23 +39,41 @@ pub(super) const FEATURES: &[Feature] = &[
     },
 ];
 const TEMPLATE_FEATURES: &[Feature] = &[Feature {
-    dropped: &["spec.spec.devices.requests.exactly.capacity", "spec.spec.devices.requests.firstAvailable.capacity"],
+    dropped: &[
+        "spec.spec.devices.requests.exactly.capacity",
+        "spec.spec.devices.requests.firstAvailable.capacity",
+    ],
     kept: &["spec.spec.devices.constraints.distinctAttribute"],
 }];
 
 pub(super) fn resource() -> Resource {
-    let validate = |new: Cursor, old: Option<Cursor>| validate_spec(new, old, new.at("spec.devices"));
-    let strategy = Guarded { gated: Gated { features: FEATURES, validate }, requests: "spec.devices.requests" };
-    super::resource("ResourceClaim", "resourceclaims", strategy).status(claim_status::Status, &["spec"]).columns([
-        Column::name(),
-        Column::new("State", "How far allocation has come.", claim_status::state),
-        Column::age(),
-    ])
+    let validate =
+        |new: Cursor, old: Option<Cursor>| validate_spec(new, old, new.at("spec.devices"));
+    let strategy = Guarded {
+        gated: Gated {
+            features: FEATURES,
+            validate,
+        },
+        requests: "spec.devices.requests",
+    };
+    super::resource("ResourceClaim", "resourceclaims", strategy)
+        .status(claim_status::Status, &["spec"])
+        .columns([
+            Column::name(),
+            Column::new("State", "How far allocation has come.", claim_status::state),
+            Column::age(),
+        ])
 }
 
 pub(super) fn template() -> Resource {
-    let gated = Gated { features: TEMPLATE_FEATURES, validate: validate_template };
-    let strategy = Guarded { gated, requests: "spec.spec.devices.requests" };
+    let gated = Gated {
+        features: TEMPLATE_FEATURES,
+        validate: validate_template,
+    };
+    let strategy = Guarded {
+        gated,
+        requests: "spec.spec.devices.requests",
+    };
     super::resource("ResourceClaimTemplate", "resourceclaimtemplates", strategy)
         .columns([Column::name(), Column::age()])
 }
@@ -69,8 +89,13 @@ fn validate_template(new: Cursor, old: Option<Cursor>) {
     let metadata = new.at("spec.metadata");
     validate_labels(metadata.get("labels"));
     validate_annotations(metadata.get("annotations"));
-    for field in metadata.keys().filter(|field| !matches!(*field, "labels" | "annotations")) {
-        metadata.child(if field == "uid" { "uID" } else { field }).forbidden("cannot be set");
+    for field in metadata
+        .keys()
+        .filter(|field| !matches!(*field, "labels" | "annotations"))
+    {
+        metadata
+            .child(if field == "uid" { "uID" } else { field })
+            .forbidden("cannot be set");
     }
     validate_spec(new, old, new.at("spec.spec.devices"));
 }
@@ -84,8 +109,14 @@ fn validate_spec(new: Cursor, old: Option<Cursor>, devices: Cursor) {
     let requests = Requests::of(devices);
     for constraint in bounded(devices.get("constraints"), MAX_ITEMS) {
         requests.validate_references(constraint.get("requests"));
-        let (matched, distinct) = (constraint.get("matchAttribute"), constraint.get("distinctAttribute"));
-        let Some(attribute) = [matched, distinct].into_iter().find(|attribute| attribute.is_set()) else {
+        let (matched, distinct) = (
+            constraint.get("matchAttribute"),
+            constraint.get("distinctAttribute"),
+        );
+        let Some(attribute) = [matched, distinct]
+            .into_iter()
+            .find(|attribute| attribute.is_set())
+        else {
             matched.required("");
             continue;
         };
@@ -94,7 +125,8 @@ fn validate_spec(new: Cursor, old: Option<Cursor>, devices: Cursor) {
             attribute.invalid("must include a domain");
         }
     }
-    bounded(devices.get("config"), MAX_ITEMS).for_each(|configuration| requests.validate_configuration(configuration));
+    bounded(devices.get("config"), MAX_ITEMS)
+        .for_each(|configuration| requests.validate_configuration(configuration));
 }
 
 fn validate_request(request: Cursor) {
@@ -117,19 +149,30 @@ fn validate_request(request: Cursor) {
 
 /// Which devices, and how many.
 fn validate_devices(request: Cursor) {
-    request.get("deviceClassName").require_valid(names::dns_subdomain);
+    request
+        .get("deviceClassName")
+        .require_valid(names::dns_subdomain);
     formats::validate_selectors(request.get("selectors"));
-    request.get("tolerations").items().for_each(validate_toleration);
+    request
+        .get("tolerations")
+        .items()
+        .for_each(validate_toleration);
     let (mode, count) = (request.get("allocationMode"), request.get("count"));
     match mode.str() {
-        "All" if count.is_set() => count.invalid("must not be specified when allocationMode is 'All'"),
+        "All" if count.is_set() => {
+            count.invalid("must not be specified when allocationMode is 'All'")
+        }
         "ExactCount" if count.int() <= 0 => count.invalid("must be greater than zero"),
         _ => _ = mode.one_of(&["All", "ExactCount"]),
     }
 }
 
 fn validate_toleration(toleration: Cursor) {
-    let (operator, value, effect) = (toleration.get("operator"), toleration.get("value"), toleration.get("effect"));
+    let (operator, value, effect) = (
+        toleration.get("operator"),
+        toleration.get("value"),
+        toleration.get("effect"),
+    );
     toleration.get("key").check_if_given(names::qualified_name);
     match operator.str() {
         "Exists" if value.is_set() => value.invalid("must be empty for operator `Exists`"),
@@ -145,18 +188,32 @@ pub(super) struct Requests<'a>(HashSet<(&'a str, Option<&'a str>)>);
 impl<'a> Requests<'a> {
     pub(super) fn of(devices: Cursor<'a>) -> Self {
         let names = devices.get("requests").items().flat_map(|request| {
-            let choices = request.get("firstAvailable").items().map(|choice| Some(choice.get("name").str()));
-            choices.chain([None]).map(move |choice| (request.get("name").str(), choice))
+            let choices = request
+                .get("firstAvailable")
+                .items()
+                .map(|choice| Some(choice.get("name").str()));
+            choices
+                .chain([None])
+                .map(move |choice| (request.get("name").str(), choice))
         });
         Self(names.collect())
     }
 
     pub(super) fn validate_reference(&self, reference: Cursor) {
-        let name =
-            reference.str().split_once('/').map_or((reference.str(), None), |(name, choice)| (name, Some(choice)));
-        let is_well_formed = reference.str().split('/').all(|part| names::dns_label(part).is_empty());
+        let name = reference
+            .str()
+            .split_once('/')
+            .map_or((reference.str(), None), |(name, choice)| {
+                (name, Some(choice))
+            });
+        let is_well_formed = reference
+            .str()
+            .split('/')
+            .all(|part| names::dns_label(part).is_empty());
         if !is_well_formed || !self.0.contains(&name) {
-            reference.invalid("must name a request of the claim, or one of its subrequests as request/subrequest");
+            reference.invalid(
+                "must name a request of the claim, or one of its subrequests as request/subrequest",
+            );
         }
     }
 
@@ -178,7 +235,8 @@ mod tests {
 
     #[test]
     fn constraints_refer_to_requests_and_the_spec_is_fixed() {
-        let choice = json!({"name": "big", "deviceClassName": "a", "capacity": {"requests": {"a": "1"}}});
+        let choice =
+            json!({"name": "big", "deviceClassName": "a", "capacity": {"requests": {"a": "1"}}});
         let spec = json!({"spec": {"devices": {"requests": [{"name": "gpu", "firstAvailable": [choice]}]}}});
         let sample = Sample::new("resource.k8s.io/v1 resourceclaims", spec);
         assert_eq!(
@@ -191,7 +249,10 @@ mod tests {
         };
         sample.check_creates(&[
             (constrained("gpu/big"), &[]),
-            (constrained("gpu/small"), &["spec.devices.constraints[0].requests[0]: Invalid"]),
+            (
+                constrained("gpu/small"),
+                &["spec.devices.constraints[0].requests[0]: Invalid"],
+            ),
         ]);
         sample.check_updates(&[(constrained("gpu"), &["spec: Invalid"])]);
     }
@@ -200,8 +261,14 @@ mod tests {
     fn a_template_sets_only_labels_and_annotations() {
         Sample::new("resource.k8s.io/v1 resourceclaimtemplates", json!({})).check_creates(&[
             (json!({"spec": {"metadata": {"labels": {"a": "b"}}}}), &[]),
-            (json!({"spec": {"metadata": {"finalizers": []}}}), &["spec.metadata.finalizers: Forbidden"]),
-            (json!({"spec": {"metadata": {"name": "a"}}}), &["spec.metadata.name: Forbidden"]),
+            (
+                json!({"spec": {"metadata": {"finalizers": []}}}),
+                &["spec.metadata.finalizers: Forbidden"],
+            ),
+            (
+                json!({"spec": {"metadata": {"name": "a"}}}),
+                &["spec.metadata.name: Forbidden"],
+            ),
         ]);
     }
 }

@@ -15,7 +15,10 @@ use crate::storage::source::validate_driver_name;
 use crate::{Context, Cursor, Editor, Strategy, pod};
 
 const RESULTS: &str = "status.allocation.devices.results";
-const GATED: Gated = Gated { features: FEATURES, validate };
+const GATED: Gated = Gated {
+    features: FEATURES,
+    validate,
+};
 
 pub(super) fn state(claim: Cursor) -> String {
     let states = [
@@ -23,7 +26,16 @@ pub(super) fn state(claim: Cursor) -> String {
         ("status.allocation", "allocated"),
         ("status.reservedFor", "reserved"),
     ];
-    or(join(states.iter().filter(|(path, _)| claim.at(path).is_set()).map(|(_, state)| state), ","), "pending")
+    or(
+        join(
+            states
+                .iter()
+                .filter(|(path, _)| claim.at(path).is_set())
+                .map(|(_, state)| state),
+            ",",
+        ),
+        "pending",
+    )
 }
 
 pub(super) struct Status;
@@ -34,9 +46,15 @@ impl Strategy for Status {
         GATED.drop_disabled(new, Some(old));
         // What a driver said of a device goes with the device's allocation.
         let (before, now) = (allocated(old), allocated(new.view()));
-        let is_released = |device: &Cursor| before.contains(&identity(*device)) && !now.contains(&identity(*device));
-        let kept: Vec<_> =
-            new.at("status.devices").items().filter(|it| !is_released(it)).map(|it| it.value().clone()).collect();
+        let is_released = |device: &Cursor| {
+            before.contains(&identity(*device)) && !now.contains(&identity(*device))
+        };
+        let kept: Vec<_> = new
+            .at("status.devices")
+            .items()
+            .filter(|it| !is_released(it))
+            .map(|it| it.value().clone())
+            .collect();
         new.set("status.devices", kept);
     }
 
@@ -58,12 +76,19 @@ fn validate(new: Cursor, old: Option<Cursor>) {
     let Some(old) = old else { return };
     let (allocation, consumers) = (new.at("status.allocation"), new.at("status.reservedFor"));
     for consumer in keyed(consumers, 256, "uid") {
-        ["resource", "name", "uid"].iter().for_each(|field| _ = consumer.get(field).require());
+        ["resource", "name", "uid"]
+            .iter()
+            .for_each(|field| _ = consumer.get(field).require());
     }
-    let before: HashSet<_> = old.at("status.reservedFor").items().map(Cursor::value).collect();
+    let before: HashSet<_> = old
+        .at("status.reservedFor")
+        .items()
+        .map(Cursor::value)
+        .collect();
     if consumers.is_set() && !allocation.is_set() {
         consumers.forbidden("may not be specified when `allocation` is not set");
-    } else if new.at("metadata.deletionTimestamp").is_set() && consumers.items().any(|it| !before.contains(it.value()))
+    } else if new.at("metadata.deletionTimestamp").is_set()
+        && consumers.items().any(|it| !before.contains(it.value()))
     {
         consumers.forbidden("new entries may not be added while the claim is being deleted");
     }
@@ -90,7 +115,10 @@ fn validate_identity(device: Cursor) {
     device.get("device").check(names::dns_label);
     let share = device.get("shareID");
     let is_uuid = share.str().split('-').map(str::len).eq([8, 4, 4, 4, 12])
-        && share.str().chars().all(|c| matches!(c, '0'..='9' | 'a'..='f' | '-'));
+        && share
+            .str()
+            .chars()
+            .all(|c| matches!(c, '0'..='9' | 'a'..='f' | '-'));
     if share.is_set() && !is_uuid {
         share.invalid("must be a UUID in lower case");
     }
@@ -103,7 +131,9 @@ fn validate_allocation(allocation: Cursor, requests: &Requests) {
     }
     // Those of the classes, and those of the claim.
     for configuration in bounded(allocation.at("devices.config"), 2 * MAX_ITEMS) {
-        configuration.get("source").require_one_of(&["FromClaim", "FromClass"]);
+        configuration
+            .get("source")
+            .require_one_of(&["FromClaim", "FromClass"]);
         requests.validate_configuration(configuration);
     }
     if allocation.get("nodeSelector").is_set() {
@@ -122,8 +152,14 @@ fn validate_report(device: Cursor) {
     network.get("interfaceName").at_most(256);
     network.get("hardwareAddress").at_most(128);
     for address in distinct(network.get("ips"), 16) {
-        if !address.str().parse::<IpNet>().is_ok_and(|parsed| parsed.to_string() == address.str()) {
-            address.invalid("must be an address with a prefix length, in canonical form (e.g. 10.9.8.7/24)");
+        if !address
+            .str()
+            .parse::<IpNet>()
+            .is_ok_and(|parsed| parsed.to_string() == address.str())
+        {
+            address.invalid(
+                "must be an address with a prefix length, in canonical form (e.g. 10.9.8.7/24)",
+            );
         }
     }
 }
@@ -138,14 +174,19 @@ mod tests {
     fn consumers_and_reports_need_an_allocation() {
         let spec = json!({"spec": {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "a"}}]}}});
         let device = json!({"driver": "a.io", "pool": "a/b", "device": "c", "networkData": {"ips": ["10.0.0.1/24"]}});
-        let allocation =
-            json!({"devices": {"results": [{"request": "gpu", "driver": "a.io", "pool": "a/b", "device": "c"}]}});
+        let allocation = json!({"devices": {"results": [{"request": "gpu", "driver": "a.io", "pool": "a/b", "device": "c"}]}});
         let used = json!({"devices": [device], "reservedFor": [{"resource": "pods", "name": "a", "uid": "u"}]});
         let mut allocated = used.clone();
         allocated["allocation"] = allocation;
         Sample::new("resource.k8s.io/v1 resourceclaims status", spec).check_updates(&[
             (json!({"status": allocated}), &[]),
-            (json!({"status": used}), &["status.reservedFor: Forbidden", "status.devices[0]: Invalid"]),
+            (
+                json!({"status": used}),
+                &[
+                    "status.reservedFor: Forbidden",
+                    "status.devices[0]: Invalid",
+                ],
+            ),
         ]);
     }
 }

@@ -5,7 +5,10 @@ use super::gated::{Feature, Gated};
 use crate::{Column, Cursor, Resource};
 
 pub(super) fn resource() -> Resource {
-    let features = &[Feature { dropped: &["spec.extendedResourceName"], kept: &[] }];
+    let features = &[Feature {
+        dropped: &["spec.extendedResourceName"],
+        kept: &[],
+    }];
     super::resource("DeviceClass", "deviceclasses", Gated { features, validate })
         .cluster_scoped()
         .generation(&["spec"])
@@ -28,11 +31,16 @@ mod tests {
 
     #[test]
     fn parameters_are_an_object_and_extended_resources_are_off() {
-        let sample =
-            Sample::new("resource.k8s.io/v1 deviceclasses", json!({"spec": {"extendedResourceName": "a.io/b"}}));
+        let sample = Sample::new(
+            "resource.k8s.io/v1 deviceclasses",
+            json!({"spec": {"extendedResourceName": "a.io/b"}}),
+        );
         assert_eq!(sample.created()["spec"], json!({}));
         sample.check_creates(&[
-            (json!({"spec": {"selectors": [{}]}}), &["spec.selectors[0].cel: Required"]),
+            (
+                json!({"spec": {"selectors": [{}]}}),
+                &["spec.selectors[0].cel: Required"],
+            ),
             (
                 json!({"spec": {"config": [{"opaque": {"driver": "a.io", "parameters": [1]}}]}}),
                 &["spec.config[0].opaque.parameters: Invalid"],

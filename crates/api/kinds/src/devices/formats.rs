@@ -20,7 +20,11 @@ pub(super) fn bounded(list: Cursor<'_>, most: usize) -> impl Iterator<Item = Cur
 }
 
 /// [`bounded`], for items that must differ in the field `key`.
-pub(super) fn keyed<'a>(list: Cursor<'a>, most: usize, key: &'static str) -> impl Iterator<Item = Cursor<'a>> {
+pub(super) fn keyed<'a>(
+    list: Cursor<'a>,
+    most: usize,
+    key: &'static str,
+) -> impl Iterator<Item = Cursor<'a>> {
     let mut seen = HashSet::new();
     bounded(list, most).inspect(move |item| _ = item.get(key).unique(&mut seen))
 }
@@ -32,13 +36,18 @@ pub(super) fn distinct(list: Cursor<'_>, most: usize) -> impl Iterator<Item = Cu
 }
 
 pub(super) fn validate_selectors(selectors: Cursor) {
-    for cel in bounded(selectors, MAX_ITEMS).map(|selector| selector.get("cel")).filter(|cel| cel.require()) {
+    for cel in bounded(selectors, MAX_ITEMS)
+        .map(|selector| selector.get("cel"))
+        .filter(|cel| cel.require())
+    {
         let expression = cel.get("expression");
         if !expression.at_most(MAX_TEXT_BYTES) {
             continue;
         }
         match DeviceSelector::compile(expression.str()) {
-            Ok(selector) if selector.is_too_costly() => expression.forbidden("too complex, exceeds cost limit"),
+            Ok(selector) if selector.is_too_costly() => {
+                expression.forbidden("too complex, exceeds cost limit")
+            }
             Ok(_) => {}
             Err(error) => expression.uncompilable(&error),
         }
@@ -68,20 +77,26 @@ pub(super) fn validate_opaque(data: Cursor) {
 pub(super) fn validate_pool_name(name: Cursor) {
     if name.require() {
         name.at_most(253);
-        name.str().split('/').for_each(|part| _ = name.check_text(part, names::dns_subdomain));
+        name.str()
+            .split('/')
+            .for_each(|part| _ = name.check_text(part, names::dns_subdomain));
     }
 }
 
 /// The name of an attribute or a capacity: an identifier, perhaps behind a driver's domain.
 pub(super) fn validate_attribute_name(place: Cursor, name: &str) {
-    let (domain, identifier) = name.split_once('/').map_or((None, name), |(domain, rest)| (Some(domain), rest));
+    let (domain, identifier) = name
+        .split_once('/')
+        .map_or((None, name), |(domain, rest)| (Some(domain), rest));
     // Kubernetes checks nothing in a name with more slashes.
     if identifier.contains('/') {
         return;
     }
     match domain {
         Some("") => place.required("the domain must not be empty"),
-        Some(domain) => validate_driver_name(Cursor::new(&domain.into(), &Type::Scalar(Scalar::String)).placed(place)),
+        Some(domain) => validate_driver_name(
+            Cursor::new(&domain.into(), &Type::Scalar(Scalar::String)).placed(place),
+        ),
         None => {}
     }
     if identifier.is_empty() {
@@ -90,8 +105,13 @@ pub(super) fn validate_attribute_name(place: Cursor, name: &str) {
     if identifier.len() > 32 {
         place.too_long(32);
     }
-    let is_word = identifier.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_word = identifier
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || c == '_');
     if !is_word || identifier.starts_with(|c: char| c.is_ascii_digit()) {
-        place.invalid_as(identifier, "must consist of letters, digits and '_', and not start with a digit");
+        place.invalid_as(
+            identifier,
+            "must consist of letters, digits and '_', and not start with a digit",
+        );
     }
 }

@@ -21,10 +21,24 @@ impl Gated {
     /// A feature that the old object uses is left alone.
     pub(super) fn drop_disabled(&self, new: &mut Editor, old: Option<Cursor>) {
         let is_in_use = |feature: &&Feature| {
-            old.is_some_and(|old| feature.dropped.iter().chain(feature.kept).any(|path| has(old.value(), path)))
+            old.is_some_and(|old| {
+                feature
+                    .dropped
+                    .iter()
+                    .chain(feature.kept)
+                    .any(|path| has(old.value(), path))
+            })
         };
-        for path in self.features.iter().filter(|feature| !is_in_use(feature)).flat_map(|feature| feature.dropped) {
-            if let Some((top, rest)) = path.split_once('.').filter(|_| has(new.view().value(), path)) {
+        for path in self
+            .features
+            .iter()
+            .filter(|feature| !is_in_use(feature))
+            .flat_map(|feature| feature.dropped)
+        {
+            if let Some((top, rest)) = path
+                .split_once('.')
+                .filter(|_| has(new.view().value(), path))
+            {
                 new.change(top, |value| remove(value, rest));
             }
         }
@@ -57,8 +71,13 @@ fn has(value: &Value, path: &str) -> bool {
 fn remove(value: &mut Value, path: &str) {
     match (value, path.split_once('.')) {
         (Value::Array(items), _) => items.iter_mut().for_each(|item| remove(item, path)),
-        (Value::Object(map), Some(("*", rest))) => map.values_mut().for_each(|entry| remove(entry, rest)),
-        (Value::Object(fields), Some((name, rest))) => fields.get_mut(name).into_iter().for_each(|it| remove(it, rest)),
+        (Value::Object(map), Some(("*", rest))) => {
+            map.values_mut().for_each(|entry| remove(entry, rest))
+        }
+        (Value::Object(fields), Some((name, rest))) => fields
+            .get_mut(name)
+            .into_iter()
+            .for_each(|it| remove(it, rest)),
         (Value::Object(fields), None) => _ = fields.remove(path),
         _ => {}
     }

@@ -11,7 +11,14 @@ mod slice;
 use crate::{Family, Resource, Strategy, Trait};
 
 pub(crate) const FAMILY: Family = Family {
-    resources: || vec![claim::resource(), claim::template(), class::resource(), slice::resource()],
+    resources: || {
+        vec![
+            claim::resource(),
+            claim::template(),
+            class::resource(),
+            slice::resource(),
+        ]
+    },
     defaults: &[claim::DEFAULTS],
 };
 

@@ -19,7 +19,10 @@ const FEATURES: &[Feature] = &[
         ],
         kept: &[],
     },
-    Feature { dropped: &["spec.devices.taints"], kept: &[] },
+    Feature {
+        dropped: &["spec.devices.taints"],
+        kept: &[],
+    },
     Feature {
         dropped: &[
             "spec.devices.bindsToNode",
@@ -28,26 +31,54 @@ const FEATURES: &[Feature] = &[
         ],
         kept: &[],
     },
-    Feature { dropped: &["spec.devices.allowMultipleAllocations", "spec.devices.capacity.*.requestPolicy"], kept: &[] },
+    Feature {
+        dropped: &[
+            "spec.devices.allowMultipleAllocations",
+            "spec.devices.capacity.*.requestPolicy",
+        ],
+        kept: &[],
+    },
 ];
 /// A domain, a slash and an identifier.
 const MAX_KEY: usize = 63 + 1 + 32;
 const MAX_VALUE: usize = 64;
 
 pub(super) fn resource() -> Resource {
-    super::resource("ResourceSlice", "resourceslices", Gated { features: FEATURES, validate })
-        .cluster_scoped()
-        .traits(&[Trait::NameUncheckedOnUpdate, Trait::CountsDroppedFields])
-        .generation(&["spec"])
-        .selectable(&["spec.driver"])
-        .indexed("spec.nodeName")
-        .columns([
-            Column::name(),
-            Column::text("Node", "The node that has the devices, if only one does.", "spec.nodeName", ""),
-            Column::text("Driver", "The driver that publishes them.", "spec.driver", ""),
-            Column::text("Pool", "The pool that they belong to.", "spec.pool.name", ""),
-            Column::age(),
-        ])
+    super::resource(
+        "ResourceSlice",
+        "resourceslices",
+        Gated {
+            features: FEATURES,
+            validate,
+        },
+    )
+    .cluster_scoped()
+    .traits(&[Trait::NameUncheckedOnUpdate, Trait::CountsDroppedFields])
+    .generation(&["spec"])
+    .selectable(&["spec.driver"])
+    .indexed("spec.nodeName")
+    .columns([
+        Column::name(),
+        Column::text(
+            "Node",
+            "The node that has the devices, if only one does.",
+            "spec.nodeName",
+            "",
+        ),
+        Column::text(
+            "Driver",
+            "The driver that publishes them.",
+            "spec.driver",
+            "",
+        ),
+        Column::text(
+            "Pool",
+            "The pool that they belong to.",
+            "spec.pool.name",
+            "",
+        ),
+        Column::age(),
+    ])
 }
 
 fn validate(new: Cursor, old: Option<Cursor>) {
@@ -66,7 +97,13 @@ fn validate(new: Cursor, old: Option<Cursor>) {
 }
 
 fn validate_nodes(spec: Cursor) {
-    let ways = ["nodeName", "nodeSelector", "allNodes", "perDeviceNodeSelection"].map(|field| spec.get(field));
+    let ways = [
+        "nodeName",
+        "nodeSelector",
+        "allNodes",
+        "perDeviceNodeSelection",
+    ]
+    .map(|field| spec.get(field));
     for way in ways.iter().filter(|way| way.is_set() && way.is_zero()) {
         way.invalid("must be left out if it is not used");
     }
@@ -81,7 +118,9 @@ fn validate_nodes(spec: Cursor) {
     if selector.is_set() {
         pod::validate_node_selector(selector);
         if selector.get("nodeSelectorTerms").len() != 1 {
-            selector.get("nodeSelectorTerms").invalid("must have exactly one node selector term");
+            selector
+                .get("nodeSelectorTerms")
+                .invalid("must have exactly one node selector term");
         }
     }
 }
@@ -91,9 +130,14 @@ fn validate_device(device: Cursor) {
     let (attributes, capacities) = (device.get("attributes"), device.get("capacity"));
     let count = attributes.len() + capacities.len();
     if count > MAX_ITEMS {
-        device.invalid_as(count, format_args!("may have at most {MAX_ITEMS} attributes and capacities"));
+        device.invalid_as(
+            count,
+            format_args!("may have at most {MAX_ITEMS} attributes and capacities"),
+        );
     }
-    capacities.keys().for_each(|key| formats::validate_attribute_name(entry(capacities, key), key));
+    capacities
+        .keys()
+        .for_each(|key| formats::validate_attribute_name(entry(capacities, key), key));
     for key in attributes.keys() {
         let attribute = entry(attributes, key);
         formats::validate_attribute_name(attribute, key);
@@ -116,8 +160,12 @@ fn entry<'a>(map: Cursor<'a>, key: &str) -> Cursor<'a> {
     if key.len() <= MAX_KEY {
         return map.key(key);
     }
-    let (head, tail) = (key.floor_char_boundary(MAX_KEY / 2 - 1), key.floor_char_boundary(key.len() + 2 - MAX_KEY / 2));
-    map.key(key).placed(map.key(&format!("{}...{}", &key[..head], &key[tail..])))
+    let (head, tail) = (
+        key.floor_char_boundary(MAX_KEY / 2 - 1),
+        key.floor_char_boundary(key.len() + 2 - MAX_KEY / 2),
+    );
+    map.key(key)
+        .placed(map.key(&format!("{}...{}", &key[..head], &key[tail..])))
 }
 
 #[cfg(test)]
@@ -133,7 +181,10 @@ mod tests {
         let attributes = json!({"a.io/b": {"version": "1.2"}, "c-d": {"int": 1}, "e": {}});
         sample.check_creates(&[
             (json!({"spec": {"allNodes": true}}), &["spec: Invalid"]),
-            (json!({"spec": {"nodeName": null, "perDeviceNodeSelection": true}}), &["spec: Required"]),
+            (
+                json!({"spec": {"nodeName": null, "perDeviceNodeSelection": true}}),
+                &["spec: Required"],
+            ),
             (
                 json!({"spec": {"devices": [{"name": "a", "attributes": attributes}]}}),
                 &[
@@ -143,6 +194,9 @@ mod tests {
                 ],
             ),
         ]);
-        sample.check_updates(&[(json!({"spec": {"nodeName": "b"}}), &["spec.nodeName: Invalid"])]);
+        sample.check_updates(&[(
+            json!({"spec": {"nodeName": "b"}}),
+            &["spec.nodeName: Invalid"],
+        )]);
     }
 }

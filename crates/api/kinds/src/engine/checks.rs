@@ -39,16 +39,31 @@ impl Cursor<'_> {
 
     pub(crate) fn unsupported(self, supported: &[&str]) {
         let quoted: Vec<_> = supported.iter().map(|value| format!("{value:?}")).collect();
-        let found = || Problem::NotSupported(if self.is_set() { shown(self.value()) } else { "".into() });
-        self.report(found, format_args!("supported values: {}", quoted.join(", ")));
+        let found = || {
+            Problem::NotSupported(if self.is_set() {
+                shown(self.value())
+            } else {
+                "".into()
+            })
+        };
+        self.report(
+            found,
+            format_args!("supported values: {}", quoted.join(", ")),
+        );
     }
 
     pub(crate) fn too_long(self, most: usize) {
-        self.report(|| Problem::TooLong, format_args!("may not be more than {most} bytes"));
+        self.report(
+            || Problem::TooLong,
+            format_args!("may not be more than {most} bytes"),
+        );
     }
 
     pub(crate) fn too_many(self, most: usize) {
-        self.report(|| Problem::TooMany(self.len()), format_args!("must have at most {most} items"));
+        self.report(
+            || Problem::TooMany(self.len()),
+            format_args!("must have at most {most} items"),
+        );
     }
 
     /// Kubernetes takes a constant that fails in a CEL expression for a fault of its own.
@@ -115,7 +130,9 @@ impl Cursor<'_> {
 
     /// Unsupported unless the text is listed.
     pub(crate) fn one_of(self, supported: &[&str]) -> bool {
-        self.holds(supported.contains(&self.str()), || self.unsupported(supported))
+        self.holds(supported.contains(&self.str()), || {
+            self.unsupported(supported)
+        })
     }
 
     /// [`one_of`](Self::one_of), unless the field is null.
@@ -131,21 +148,31 @@ impl Cursor<'_> {
     /// For an integer or a quantity.
     pub(crate) fn non_negative(self) -> bool {
         let negative = self.int() < 0 || self.str().starts_with('-');
-        self.holds(!negative, || self.invalid("must be greater than or equal to 0"))
+        self.holds(!negative, || {
+            self.invalid("must be greater than or equal to 0")
+        })
     }
 
     /// For an integer; an unset one counts as 0.
     pub(crate) fn between(self, least: i64, most: i64) -> bool {
-        let complain = || self.invalid_as(self.int(), format_args!("must be between {least} and {most}, inclusive"));
+        let complain = || {
+            self.invalid_as(
+                self.int(),
+                format_args!("must be between {least} and {most}, inclusive"),
+            )
+        };
         self.holds((least..=most).contains(&self.int()), complain)
     }
 
     /// Too long for text, too many for a list or a map.
     pub(crate) fn at_most(self, most: usize) -> bool {
-        self.holds(
-            self.len() <= most,
-            || if self.value().is_string() { self.too_long(most) } else { self.too_many(most) },
-        )
+        self.holds(self.len() <= most, || {
+            if self.value().is_string() {
+                self.too_long(most)
+            } else {
+                self.too_many(most)
+            }
+        })
     }
 
     /// Duplicate if the text was seen before.
@@ -174,7 +201,9 @@ fn shown(value: &Value) -> Value {
         *room = room.saturating_sub(8 + value.as_str().map_or(0, str::len));
         match value {
             Value::Array(items) => items.iter().all(|item| fits(item, room)),
-            Value::Object(entries) => entries.iter().all(|(key, entry)| key.len() < *room && fits(entry, room)),
+            Value::Object(entries) => entries
+                .iter()
+                .all(|(key, entry)| key.len() < *room && fits(entry, room)),
             _ => *room > 0,
         }
     }

@@ -24,7 +24,14 @@ pub struct Column {
 impl Column {
     /// The `columnDefinitions` entry.
     pub fn definition(&self) -> Value {
-        let Self { name, description, ty, format, priority, .. } = self;
+        let Self {
+            name,
+            description,
+            ty,
+            format,
+            priority,
+            ..
+        } = self;
         json!({"name": name, "type": ty, "format": format, "description": description, "priority": priority})
     }
 
@@ -55,7 +62,15 @@ impl Column {
     ) -> Self {
         let cell = Box::new(move |object: Cursor, now| cell(object, now).into());
         let (name, description) = (name.into(), description.into());
-        Self { name, description, ty: "string".into(), format: "".into(), priority: 0, declared: true, cell }
+        Self {
+            name,
+            description,
+            ty: "string".into(),
+            format: "".into(),
+            priority: 0,
+            declared: true,
+            cell,
+        }
     }
 
     /// The text at `path`, or `fallback` if it is empty.
@@ -65,11 +80,17 @@ impl Column {
         path: &'static str,
         fallback: &'static str,
     ) -> Self {
-        Self::timed(name, description, move |object, _| or(object.at(path).str(), fallback))
+        Self::timed(name, description, move |object, _| {
+            or(object.at(path).str(), fallback)
+        })
     }
 
     /// The integer at `path`, with type `integer`.
-    pub(crate) fn integer(name: &'static str, description: &'static str, path: &'static str) -> Self {
+    pub(crate) fn integer(
+        name: &'static str,
+        description: &'static str,
+        path: &'static str,
+    ) -> Self {
         Self::timed(name, description, move |object, _| object.at(path).int()).typed("integer")
     }
 
@@ -78,27 +99,44 @@ impl Column {
     }
 
     pub(crate) fn age() -> Self {
-        Self::timed("Age", "The time since the object was created.", |object, now| {
-            age(object.at("metadata.creationTimestamp"), now)
-        })
+        Self::timed(
+            "Age",
+            "The time since the object was created.",
+            |object, now| age(object.at("metadata.creationTimestamp"), now),
+        )
     }
 
     /// What kinds without columns of their own show beside the name.
     pub(crate) fn created_at() -> Self {
-        Self::text("Created At", "When the object was created.", "metadata.creationTimestamp", "").typed("date")
+        Self::text(
+            "Created At",
+            "When the object was created.",
+            "metadata.creationTimestamp",
+            "",
+        )
+        .typed("date")
     }
 
     pub(crate) fn typed(self, ty: impl Into<Text>) -> Self {
-        Self { ty: ty.into(), ..self }
+        Self {
+            ty: ty.into(),
+            ..self
+        }
     }
 
     pub(crate) fn formatted(self, format: impl Into<Text>) -> Self {
-        Self { format: format.into(), ..self }
+        Self {
+            format: format.into(),
+            ..self
+        }
     }
 
     /// A last cell that Kubernetes sends without defining a column for it.
     pub(crate) fn undeclared(self) -> Self {
-        Self { declared: false, ..self }
+        Self {
+            declared: false,
+            ..self
+        }
     }
 
     /// Shown only with `-o wide`.
@@ -113,21 +151,37 @@ impl Column {
 
 /// The time since a timestamp field.
 pub(crate) fn age(since: Cursor, now: Timestamp) -> String {
-    since.time().map_or("<unknown>".into(), |since| time::human_duration(now.duration_since(since).as_secs()))
+    since.time().map_or("<unknown>".into(), |since| {
+        time::human_duration(now.duration_since(since).as_secs())
+    })
 }
 
 /// `text`, or `fallback` if it is empty.
 pub(crate) fn or(text: impl Into<String>, fallback: &str) -> String {
-    Some(text.into()).filter(|text| !text.is_empty()).unwrap_or_else(|| fallback.into())
+    Some(text.into())
+        .filter(|text| !text.is_empty())
+        .unwrap_or_else(|| fallback.into())
 }
 
 pub(crate) fn join(parts: impl IntoIterator<Item = impl AsRef<str>>, separator: &str) -> String {
-    parts.into_iter().map(|part| part.as_ref().to_owned()).collect::<Vec<_>>().join(separator)
+    parts
+        .into_iter()
+        .map(|part| part.as_ref().to_owned())
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// A map of labels as `a=b,c=d`.
 pub(crate) fn labels(labels: Cursor) -> String {
-    or(join(labels.entries().map(|(key, value)| format!("{key}={}", value.str())), ","), "<none>")
+    or(
+        join(
+            labels
+                .entries()
+                .map(|(key, value)| format!("{key}={}", value.str())),
+            ",",
+        ),
+        "<none>",
+    )
 }
 
 /// A `LabelSelector` in query syntax.

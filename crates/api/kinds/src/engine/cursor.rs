@@ -18,20 +18,38 @@ pub struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     /// For reading only: findings made through it go nowhere.
     pub fn new(value: &'a Value, ty: &'a Type) -> Self {
-        Self { value, ty: Some(ty), place: None }
+        Self {
+            value,
+            ty: Some(ty),
+            place: None,
+        }
     }
 
     pub(crate) fn reporting(value: &'a Value, ty: &'a Type, report: &'a Report) -> Self {
-        Self { place: Some(report.root()), ..Self::new(value, ty) }
+        Self {
+            place: Some(report.root()),
+            ..Self::new(value, ty)
+        }
     }
 
     /// A struct's field. A name that the type lacks fails a debug assertion.
     #[inline(never)]
     pub fn get(self, name: &'static str) -> Self {
         let value = self.value.get(name).unwrap_or(&Value::Null);
-        let ty = self.ty.filter(|_| cfg!(debug_assertions) || needs_type(value)).map(|ty| ty.as_struct()?.field(name));
-        debug_assert!(!matches!(ty, Some(None)), "{:?} has no field {name}", self.ty);
-        Self { value, ty: ty.flatten().map(|field| &field.ty), place: self.step(|| Step::Field(name)) }
+        let ty = self
+            .ty
+            .filter(|_| cfg!(debug_assertions) || needs_type(value))
+            .map(|ty| ty.as_struct()?.field(name));
+        debug_assert!(
+            !matches!(ty, Some(None)),
+            "{:?} has no field {name}",
+            self.ty
+        );
+        Self {
+            value,
+            ty: ty.flatten().map(|field| &field.ty),
+            place: self.step(|| Step::Field(name)),
+        }
     }
 
     /// Several steps of [`get`](Self::get), joined by dots.
@@ -39,7 +57,10 @@ impl<'a> Cursor<'a> {
     pub fn at(mut self, mut path: &'static str) -> Self {
         while let Some((name, rest)) = first_step(path) {
             (self, path) = (self.get(name), rest);
-            if !cfg!(debug_assertions) && !self.is_set() && self.place.is_none_or(Place::skips_steps) {
+            if !cfg!(debug_assertions)
+                && !self.is_set()
+                && self.place.is_none_or(Place::skips_steps)
+            {
                 return self;
             }
         }
@@ -48,16 +69,32 @@ impl<'a> Cursor<'a> {
 
     /// A map's entry, reported as `map[key]`.
     pub(crate) fn key(self, key: &str) -> Self {
-        debug_assert!(matches!(self.ty, None | Some(Type::Map(_))), "{:?} is no map", self.ty);
+        debug_assert!(
+            matches!(self.ty, None | Some(Type::Map(_))),
+            "{:?} is no map",
+            self.ty
+        );
         let value = self.value.get(key).unwrap_or(&Value::Null);
-        Self { value, ty: self.ty.and_then(|ty| ty.child(key)), place: self.step(|| Step::Key(key.into())) }
+        Self {
+            value,
+            ty: self.ty.and_then(|ty| ty.child(key)),
+            place: self.step(|| Step::Key(key.into())),
+        }
     }
 
     /// A list's item.
     pub(crate) fn index(self, index: usize) -> Self {
-        debug_assert!(matches!(self.ty, None | Some(Type::List(_))), "{:?} is no list", self.ty);
+        debug_assert!(
+            matches!(self.ty, None | Some(Type::List(_))),
+            "{:?} is no list",
+            self.ty
+        );
         let value = self.value.get(index).unwrap_or(&Value::Null);
-        Self { value, ty: self.ty.and_then(Type::item), place: self.step(|| Step::Index(index)) }
+        Self {
+            value,
+            ty: self.ty.and_then(Type::item),
+            place: self.step(|| Step::Index(index)),
+        }
     }
 
     /// A list's items.
@@ -67,7 +104,11 @@ impl<'a> Cursor<'a> {
 
     /// A list of strings.
     pub fn strings(self) -> impl Iterator<Item = &'a str> + Clone {
-        self.value.as_array().into_iter().flatten().filter_map(Value::as_str)
+        self.value
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
     }
 
     /// A map's entries, by key.
@@ -77,27 +118,44 @@ impl<'a> Cursor<'a> {
 
     /// A map's keys, or the names of the fields that a struct shows.
     pub(crate) fn keys(self) -> impl Iterator<Item = &'a str> {
-        self.value.as_object().into_iter().flatten().map(|(key, _)| key.as_str())
+        self.value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, _)| key.as_str())
     }
 
     /// The same value, reported at the path of `other`: Kubernetes' paths do not always follow its JSON.
     pub(crate) fn placed(self, other: Cursor<'a>) -> Self {
-        Self { place: other.place, ..self }
+        Self {
+            place: other.place,
+            ..self
+        }
     }
 
     /// The same value, reported one step deeper, under a name that need not be a field.
     pub(crate) fn child(self, name: &str) -> Self {
-        Self { place: self.step(|| Step::Label(name.into())), ..self }
+        Self {
+            place: self.step(|| Step::Label(name.into())),
+            ..self
+        }
     }
 
     /// The same value, reported at `path` from the root.
     pub(crate) fn rooted(self, path: &str) -> Self {
-        Self { place: self.place.map(Place::root), ..self }.child(path)
+        Self {
+            place: self.place.map(Place::root),
+            ..self
+        }
+        .child(path)
     }
 
     /// Reports findings that already have their whole paths.
     pub(crate) fn adopt(self, findings: Vec<skiff_meta::FieldError>) {
-        self.place.into_iter().zip([findings]).for_each(|(place, findings)| place.adopt(findings));
+        self.place
+            .into_iter()
+            .zip([findings])
+            .for_each(|(place, findings)| place.adopt(findings));
     }
 
     fn step(self, step: impl FnOnce() -> Step) -> Option<Place<'a>> {
@@ -149,7 +207,9 @@ impl<'a> Cursor<'a> {
 
     /// A `LabelSelector`, unless it is unset or malformed.
     pub(crate) fn selector(self) -> Option<LabelSelector> {
-        LabelSelector::from_value(self.value).ok().filter(|_| self.is_set())
+        LabelSelector::from_value(self.value)
+            .ok()
+            .filter(|_| self.is_set())
     }
 
     /// Not null: a pointer that is set, or a list or map that is not empty.
@@ -173,14 +233,23 @@ impl<'a> Cursor<'a> {
 
     /// Whether two structs agree in a field whose name is known only at run time.
     pub(crate) fn same_field(self, other: Cursor, name: &str) -> bool {
-        let field = Self { value: &self.value[name], ty: self.ty.and_then(|ty| ty.child(name)), place: None };
-        field.same(Cursor { value: &other.value[name], ..other })
+        let field = Self {
+            value: &self.value[name],
+            ty: self.ty.and_then(|ty| ty.child(name)),
+            place: None,
+        };
+        field.same(Cursor {
+            value: &other.value[name],
+            ..other
+        })
     }
 
     /// Whether both mean the same; quantities compare by amount.
     pub(crate) fn same(self, other: Cursor) -> bool {
         self.value == other.value
-            || self.ty.is_some_and(|ty| skiff_schema::semantically_equal(self.value, other.value, ty))
+            || self
+                .ty
+                .is_some_and(|ty| skiff_schema::semantically_equal(self.value, other.value, ty))
     }
 }
 
@@ -191,7 +260,9 @@ pub(super) fn is_zero(value: &Value) -> bool {
 /// The type is there to tell quantities from other text, so it is looked up only for what could be or hold one.
 fn needs_type(value: &Value) -> bool {
     match value {
-        Value::String(text) => text.starts_with(|first: char| first.is_ascii_digit() || first == '-'),
+        Value::String(text) => {
+            text.starts_with(|first: char| first.is_ascii_digit() || first == '-')
+        }
         other => other.is_array() || other.is_object(),
     }
 }

@@ -23,12 +23,23 @@ enum Compiled {
 
 /// By struct id, in the order given.
 static DEFAULTERS: LazyLock<Vec<Vec<Compiled>>> = LazyLock::new(|| {
-    let mut table: Vec<_> = skiff_schema::builtin_structs().map(|_| Vec::new()).collect();
-    for defaulter in crate::FAMILIES.iter().flat_map(|family| family.defaults).copied().flatten() {
+    let mut table: Vec<_> = skiff_schema::builtin_structs()
+        .map(|_| Vec::new())
+        .collect();
+    for defaulter in crate::FAMILIES
+        .iter()
+        .flat_map(|family| family.defaults)
+        .copied()
+        .flatten()
+    {
         let (name, compiled) = match *defaulter {
-            Defaulter::Value(name, field, json) => {
-                (name, Compiled::Value(field, serde_json::from_str(json).expect("defaults are written as JSON")))
-            }
+            Defaulter::Value(name, field, json) => (
+                name,
+                Compiled::Value(
+                    field,
+                    serde_json::from_str(json).expect("defaults are written as JSON"),
+                ),
+            ),
             Defaulter::Rule(name, rule) => (name, Compiled::Rule(rule)),
         };
         table[crate::builtin(name).as_struct().map_or(0, |def| def.id)].push(compiled);
@@ -52,23 +63,34 @@ pub fn apply_defaults(value: &mut Value, ty: &Type) {
             }
             let Value::Object(object) = value else { return };
             for (field, default) in def.defaults() {
-                if object.get(&field.name).is_none_or(|present| present.is_null() || !field.pointer && *present == "") {
+                if object
+                    .get(&field.name)
+                    .is_none_or(|present| present.is_null() || !field.pointer && *present == "")
+                {
                     skiff_schema::set_field(object, field, default.clone());
                 }
             }
-            let could_hold_structs = |child: &Value| child.is_object() || child[0].is_object() || child[0].is_array();
-            for (name, child) in object.iter_mut().filter(|(_, child)| could_hold_structs(child)) {
+            let could_hold_structs =
+                |child: &Value| child.is_object() || child[0].is_object() || child[0].is_array();
+            for (name, child) in object
+                .iter_mut()
+                .filter(|(_, child)| could_hold_structs(child))
+            {
                 if let Some(field) = def.field(name) {
                     apply_defaults(child, &field.ty);
                 }
             }
         }
-        Type::List(list) => {
-            value.as_array_mut().into_iter().flatten().for_each(|item| apply_defaults(item, &list.item))
-        }
-        Type::Map(map) if !matches!(map.value, Type::Scalar(_)) => {
-            value.as_object_mut().into_iter().flatten().for_each(|entry| apply_defaults(entry.1, &map.value))
-        }
+        Type::List(list) => value
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .for_each(|item| apply_defaults(item, &list.item)),
+        Type::Map(map) if !matches!(map.value, Type::Scalar(_)) => value
+            .as_object_mut()
+            .into_iter()
+            .flatten()
+            .for_each(|entry| apply_defaults(entry.1, &map.value)),
         _ => {}
     }
 }

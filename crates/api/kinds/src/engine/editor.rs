@@ -50,7 +50,9 @@ impl<'a> Editor<'a> {
             return self.ensure(name).default(rest, value);
         }
         let present = self.at(path);
-        if !present.is_set() || present.is_zero() && self.field(path).is_some_and(|field| !field.pointer) {
+        if !present.is_set()
+            || present.is_zero() && self.field(path).is_some_and(|field| !field.pointer)
+        {
             self.set(path, value);
         }
     }
@@ -72,7 +74,9 @@ impl<'a> Editor<'a> {
     /// Removes one entry of a map field.
     pub(crate) fn remove(&mut self, path: &'static str, key: &str) {
         if self.at(path).key(key).is_set() {
-            self.change(path, |map| drop(map.as_object_mut().map(|map| map.remove(key))));
+            self.change(path, |map| {
+                drop(map.as_object_mut().map(|map| map.remove(key)))
+            });
         }
     }
 
@@ -86,7 +90,9 @@ impl<'a> Editor<'a> {
 
     /// Changes a field's JSON freely, then makes it canonical again.
     pub(crate) fn change(&mut self, path: &'static str, change: impl FnOnce(&mut Value)) {
-        let slot = path.split('.').try_fold(&mut *self.value, |value, name| value.get_mut(name));
+        let slot = path
+            .split('.')
+            .try_fold(&mut *self.value, |value, name| value.get_mut(name));
         let mut value = slot.map(Value::take).unwrap_or_default();
         change(&mut value);
         self.set(path, value);
@@ -94,7 +100,8 @@ impl<'a> Editor<'a> {
 
     /// The struct at `path`, if it is set.
     pub(crate) fn edit(&mut self, path: &'static str) -> Option<Editor<'_>> {
-        path.split('.').try_fold(self.reborrow(), Editor::into_field)
+        path.split('.')
+            .try_fold(self.reborrow(), Editor::into_field)
     }
 
     /// The struct at `path`, created if need be.
@@ -103,14 +110,19 @@ impl<'a> Editor<'a> {
             if !parent.at(name).is_set() {
                 parent.set(name, Map::new());
             }
-            parent.into_field(name).expect("paths name struct fields, and this one was just set")
+            parent
+                .into_field(name)
+                .expect("paths name struct fields, and this one was just set")
         })
     }
 
     /// The structs of a list field.
     pub(crate) fn items(&mut self, path: &'static str) -> impl Iterator<Item = Editor<'_>> {
-        let list = self.edit(path).and_then(|list| Some((list.value.as_array_mut()?, list.ty.item()?)));
-        list.into_iter().flat_map(|(items, ty)| items.iter_mut().map(move |item| Editor::new(item, ty)))
+        let list = self
+            .edit(path)
+            .and_then(|list| Some((list.value.as_array_mut()?, list.ty.item()?)));
+        list.into_iter()
+            .flat_map(|(items, ty)| items.iter_mut().map(move |item| Editor::new(item, ty)))
     }
 
     /// For the parts of a custom object, which need no canonical form.
@@ -119,12 +131,18 @@ impl<'a> Editor<'a> {
     }
 
     fn reborrow(&mut self) -> Editor<'_> {
-        Editor { value: self.value, ty: self.ty }
+        Editor {
+            value: self.value,
+            ty: self.ty,
+        }
     }
 
     fn into_field(self, name: &str) -> Option<Self> {
         let ty = &self.field(name)?.ty;
-        Some(Self { value: self.value.get_mut(name).filter(|value| !value.is_null())?, ty })
+        Some(Self {
+            value: self.value.get_mut(name).filter(|value| !value.is_null())?,
+            ty,
+        })
     }
 
     fn field(&self, name: &str) -> Option<&'a Field> {

@@ -23,7 +23,8 @@ pub struct Kind {
 impl Kind {
     /// A built-in kind, such as `("apps/v1", "Deployment")`.
     pub fn builtin(api_version: &str, name: &str) -> Self {
-        let ty = Self::builtin_type(api_version, name).unwrap_or_else(|| panic!("the facts table lacks {name}"));
+        let ty = Self::builtin_type(api_version, name)
+            .unwrap_or_else(|| panic!("the facts table lacks {name}"));
         Self::new(api_version, name, ty.clone(), None)
     }
 
@@ -50,7 +51,11 @@ impl Kind {
 
     /// The type that encodes its objects. For a custom kind that is only their metadata; the rest is plain JSON.
     pub fn wire_type(&self) -> &Type {
-        if self.is_custom() { Self::custom_wire_type() } else { &self.ty }
+        if self.is_custom() {
+            Self::custom_wire_type()
+        } else {
+            &self.ty
+        }
     }
 
     /// The [`wire_type`](Self::wire_type) of every custom kind.
@@ -73,8 +78,16 @@ impl Kind {
     }
 
     /// The same for the result of an apply or a webhook. A custom object is pruned only after it is validated.
-    pub fn conform_unpruned(&self, object: &mut Value, findings: &mut Findings) -> Result<(), DecodeError> {
-        if self.is_custom() { Schema::conform_unpruned(object) } else { self.conform(object, findings) }
+    pub fn conform_unpruned(
+        &self,
+        object: &mut Value,
+        findings: &mut Findings,
+    ) -> Result<(), DecodeError> {
+        if self.is_custom() {
+            Schema::conform_unpruned(object)
+        } else {
+            self.conform(object, findings)
+        }
     }
 
     /// Fills in the defaults of a canonical object.
@@ -87,7 +100,8 @@ impl Kind {
 
     /// [`conform`](Self::conform) without findings, then [`apply_defaults`](Self::apply_defaults).
     pub fn settle(&self, object: &mut Value) -> Result<(), DecodeError> {
-        self.conform(object, &mut Findings::default()).map(|()| self.apply_defaults(object))
+        self.conform(object, &mut Findings::default())
+            .map(|()| self.apply_defaults(object))
     }
 
     /// The type of a built-in kind, if there is one.
@@ -111,7 +125,9 @@ impl Kind {
     /// Sets an object's `apiVersion` and `kind`.
     pub fn stamp(&self, object: &mut Value) {
         for (key, text) in [("apiVersion", &self.api_version), ("kind", &self.name)] {
-            if let Some(object) = object.as_object_mut().filter(|object| object.get(key).is_none_or(|has| has != text))
+            if let Some(object) = object
+                .as_object_mut()
+                .filter(|object| object.get(key).is_none_or(|has| has != text))
             {
                 object.insert(key.into(), text.as_str().into());
             }

@@ -13,32 +13,57 @@ const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDelet
 
 pub(super) fn validate(resource: &Resource, new: Cursor, old: Option<Cursor>, is_main: bool) {
     let strict_name = old.is_none() || is_main && !resource.has(Trait::NameUncheckedOnUpdate);
-    validate_common(new, resource.namespaced, if strict_name { resource.name_rule } else { names::path_segment });
+    validate_common(
+        new,
+        resource.namespaced,
+        if strict_name {
+            resource.name_rule
+        } else {
+            names::path_segment
+        },
+    );
     // Whatever a kind allows, its name is one segment of a key.
     if (resource.name_rule)(new.get("name").str()).is_empty() {
         new.get("name").check(names::path_segment);
     }
-    if !resource.has(Trait::AnyFinalizerName) && (is_main || !resource.has(Trait::AnyFinalizerNameInStatus)) {
-        new.get("finalizers").items().for_each(validate_finalizer_domain);
+    if !resource.has(Trait::AnyFinalizerName)
+        && (is_main || !resource.has(Trait::AnyFinalizerNameInStatus))
+    {
+        new.get("finalizers")
+            .items()
+            .for_each(validate_finalizer_domain);
     }
     let Some(old) = old else { return };
     let before: HashSet<_> = old.get("finalizers").strings().collect();
-    let added: Vec<_> =
-        new.get("finalizers").strings().filter(|name| !before.contains(name)).map(|name| format!("{name:?}")).collect();
+    let added: Vec<_> = new
+        .get("finalizers")
+        .strings()
+        .filter(|name| !before.contains(name))
+        .map(|name| format!("{name:?}"))
+        .collect();
     if old.get("deletionTimestamp").is_set() && !added.is_empty() {
         new.get("finalizers").forbidden(format_args!(
             "no new finalizers can be added if the object is being deleted, found new finalizers []string{{{}}}",
             added.join(", ")
         ));
     }
-    for field in ["name", "namespace", "uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"] {
+    for field in [
+        "name",
+        "namespace",
+        "uid",
+        "creationTimestamp",
+        "deletionTimestamp",
+        "deletionGracePeriodSeconds",
+    ] {
         new.get(field).immutable(old.get(field));
     }
 }
 
 pub(crate) fn validate_common(metadata: Cursor, namespaced: bool, name_rule: Rule) {
     let (name, namespace) = (metadata.get("name"), metadata.get("namespace"));
-    metadata.get("generateName").check_if_given(|prefix| as_prefix(prefix, name_rule));
+    metadata
+        .get("generateName")
+        .check_if_given(|prefix| as_prefix(prefix, name_rule));
     if name.is_zero() {
         name.required("name or generateName is required");
     } else {
@@ -54,13 +79,20 @@ pub(crate) fn validate_common(metadata: Cursor, namespaced: bool, name_rule: Rul
     validate_annotations(metadata.get("annotations"));
     validate_owners(metadata.get("ownerReferences"));
     let finalizers = metadata.get("finalizers");
-    finalizers.items().for_each(|finalizer| _ = finalizer.placed(finalizers).check(names::qualified_name));
-    if ["orphan", "foregroundDeletion"].iter().all(|policy| finalizers.strings().any(|name| name == *policy)) {
+    finalizers
+        .items()
+        .for_each(|finalizer| _ = finalizer.placed(finalizers).check(names::qualified_name));
+    if ["orphan", "foregroundDeletion"]
+        .iter()
+        .all(|policy| finalizers.strings().any(|name| name == *policy))
+    {
         finalizers.invalid("finalizer orphan and foregroundDeletion cannot be both set");
     }
     for entry in metadata.get("managedFields").items() {
         if !matches!(entry.get("operation").str(), "Apply" | "Update") {
-            entry.get("operation").invalid("must be `Apply` or `Update`");
+            entry
+                .get("operation")
+                .invalid("must be `Apply` or `Update`");
         }
         entry.get("manager").at_most(128);
         entry.get("subresource").at_most(256);
@@ -70,14 +102,19 @@ pub(crate) fn validate_common(metadata: Cursor, namespaced: bool, name_rule: Rul
 /// Checks text that gets a suffix before it is a name, so it may end in a dash.
 pub(crate) fn as_prefix(prefix: &str, rule: Rule) -> Flaws {
     match prefix.strip_suffix('-') {
-        Some(stem) if !stem.is_empty() => rule(&format!("{}a", &stem[..stem.floor_char_boundary(stem.len() - 1)])),
+        Some(stem) if !stem.is_empty() => rule(&format!(
+            "{}a",
+            &stem[..stem.floor_char_boundary(stem.len() - 1)]
+        )),
         _ => rule(prefix),
     }
 }
 
 /// For the few subresources that hold `generateName` to the usual rule for names.
 pub(crate) fn validate_name_prefix(object: Cursor) {
-    object.at("metadata.generateName").check_if_given(|prefix| as_prefix(prefix, names::dns_subdomain));
+    object
+        .at("metadata.generateName")
+        .check_if_given(|prefix| as_prefix(prefix, names::dns_subdomain));
 }
 
 /// What it means for a status update to leave the metadata alone.
@@ -124,10 +161,16 @@ pub(crate) fn validate_finalizer_domain(finalizer: Cursor) {
 fn validate_owners(owners: Cursor) {
     for owner in owners.items().map(|owner| owner.placed(owners)) {
         let api_version = owner.get("apiVersion");
-        if api_version.str().matches('/').count() > 1 || api_version.str().rsplit('/').next() == Some("") {
+        if api_version.str().matches('/').count() > 1
+            || api_version.str().rsplit('/').next() == Some("")
+        {
             api_version.invalid("version must not be empty");
         }
-        for field in ["kind", "name", "uid"].map(|name| owner.get(name)).into_iter().filter(|field| field.is_zero()) {
+        for field in ["kind", "name", "uid"]
+            .map(|name| owner.get(name))
+            .into_iter()
+            .filter(|field| field.is_zero())
+        {
             field.invalid("must not be empty");
         }
         if (api_version.str(), owner.get("kind").str()) == ("v1", "Event") {
@@ -135,7 +178,9 @@ fn validate_owners(owners: Cursor) {
         }
     }
 
-    let controllers = owners.items().filter(|owner| owner.get("controller").bool());
+    let controllers = owners
+        .items()
+        .filter(|owner| owner.get("controller").bool());
     let mut names = controllers.map(|owner| (owner.get("kind").str(), owner.get("name").str()));
     if let (Some(first), Some(second)) = (names.next(), names.next()) {
         owners.invalid(format_args!(
@@ -151,15 +196,21 @@ pub(crate) fn validate_selector(selector: Cursor) {
     for expression in selector.get("matchExpressions").items() {
         let (operator, values) = (expression.get("operator"), expression.get("values"));
         match (operator.str(), values.is_set()) {
-            ("In" | "NotIn", false) => values.required("must be specified when `operator` is 'In' or 'NotIn'"),
+            ("In" | "NotIn", false) => {
+                values.required("must be specified when `operator` is 'In' or 'NotIn'")
+            }
             ("Exists" | "DoesNotExist", true) => {
-                values.forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'");
+                values.forbidden(
+                    "may not be specified when `operator` is 'Exists' or 'DoesNotExist'",
+                );
             }
             ("In" | "NotIn" | "Exists" | "DoesNotExist", _) => {}
             _ => operator.invalid("not a valid selector operator"),
         }
         expression.get("key").check(names::qualified_name);
-        values.items().for_each(|value| _ = value.check(names::label_value));
+        values
+            .items()
+            .for_each(|value| _ = value.check(names::label_value));
     }
 }
 
@@ -169,14 +220,19 @@ pub(crate) fn validate_conditions(conditions: Cursor) {
     for condition in conditions.items() {
         condition.get("type").unique(&mut types);
         condition.get("type").check(names::qualified_name);
-        condition.get("status").one_of(&["False", "True", "Unknown"]);
+        condition
+            .get("status")
+            .one_of(&["False", "True", "Unknown"]);
         condition.get("observedGeneration").non_negative();
         condition.get("lastTransitionTime").require();
         let reason = condition.get("reason");
         let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let well_formed = reason.str().starts_with(|c: char| c.is_ascii_alphabetic())
             && reason.str().ends_with(is_word)
-            && reason.str().chars().all(|c| is_word(c) || c == ',' || c == ':');
+            && reason
+                .str()
+                .chars()
+                .all(|c| is_word(c) || c == ',' || c == ':');
         if reason.require() && !well_formed {
             reason
                 .invalid("a condition reason must start with a letter and hold only letters, digits, '_', ',' and ':'");
@@ -190,7 +246,10 @@ pub(super) fn drop_repeated_owners(object: &mut Editor) {
     if object.at("metadata.ownerReferences").len() > 1 {
         let mut seen = HashSet::new();
         object.change("metadata.ownerReferences", |owners| {
-            owners.as_array_mut().into_iter().for_each(|owners| owners.retain(|owner| seen.insert(owner.to_string())));
+            owners
+                .as_array_mut()
+                .into_iter()
+                .for_each(|owners| owners.retain(|owner| seen.insert(owner.to_string())));
         });
     }
 }

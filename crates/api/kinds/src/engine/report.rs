@@ -35,7 +35,10 @@ impl Report {
     /// Runs `checks`, which must have no other effect. Noting each step would double their cost and most objects need
     /// no path, so they run without that first.
     pub(crate) fn gather<T>(checks: impl Fn(&Report) -> T) -> (T, Vec<FieldError>) {
-        let mut report = Report { skips_steps: true, ..Report::default() };
+        let mut report = Report {
+            skips_steps: true,
+            ..Report::default()
+        };
         let mut outcome = checks(&report);
         if report.missed_steps.get() {
             report = Report::default();
@@ -45,7 +48,10 @@ impl Report {
     }
 
     pub(super) fn root(&self) -> Place<'_> {
-        Place { report: self, number: 0 }
+        Place {
+            report: self,
+            number: 0,
+        }
     }
 
     pub(crate) fn into_findings(self) -> Vec<FieldError> {
@@ -64,21 +70,34 @@ impl Place<'_> {
 
     #[inline]
     pub(super) fn descend(self, step: impl FnOnce() -> Step) -> Self {
-        if self.report.skips_steps { self } else { self.note(step()) }
+        if self.report.skips_steps {
+            self
+        } else {
+            self.note(step())
+        }
     }
 
     #[cold]
     fn note(self, step: Step) -> Self {
         let mut steps = self.report.steps.borrow_mut();
         steps.push((self.number, step));
-        Self { number: steps.len(), ..self }
+        Self {
+            number: steps.len(),
+            ..self
+        }
     }
 
     pub(super) fn path(self) -> String {
         self.report.missed_steps.set(self.report.skips_steps);
-        let Some(index) = self.number.checked_sub(1) else { return String::new() };
+        let Some(index) = self.number.checked_sub(1) else {
+            return String::new();
+        };
         let (parent, step) = &self.report.steps.borrow()[index];
-        let mut path = Self { number: *parent, ..self }.path();
+        let mut path = Self {
+            number: *parent,
+            ..self
+        }
+        .path();
         let dot = if path.is_empty() { "" } else { "." };
         let _ = match step {
             Step::Field(name) => write!(path, "{dot}{name}"),
@@ -95,13 +114,19 @@ impl Place<'_> {
 
     pub(super) fn adopt(self, findings: Vec<FieldError>) {
         let room = MAX_FINDINGS.saturating_sub(self.findings());
-        self.report.findings.borrow_mut().extend(findings.into_iter().take(room));
+        self.report
+            .findings
+            .borrow_mut()
+            .extend(findings.into_iter().take(room));
     }
 
     pub(super) fn add(self, finding: impl FnOnce() -> (Problem, String)) {
         if self.findings() < MAX_FINDINGS {
             let (problem, detail) = finding();
-            self.report.findings.borrow_mut().push(FieldError::new(self.path(), problem, detail));
+            self.report
+                .findings
+                .borrow_mut()
+                .push(FieldError::new(self.path(), problem, detail));
         }
     }
 }

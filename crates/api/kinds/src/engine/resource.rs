@@ -134,7 +134,12 @@ impl Selectable {
     pub fn value(&self, object: &Value, ty: &Type) -> String {
         let path = match &self.source {
             Source::Path(path) => *path,
-            Source::Declared(path) => return path.first(object).map(|found| plain_text(&found)).unwrap_or_default(),
+            Source::Declared(path) => {
+                return path
+                    .first(object)
+                    .map(|found| plain_text(&found))
+                    .unwrap_or_default();
+            }
             Source::Computed(compute) => return compute(Cursor::new(object, ty)),
         };
         match Cursor::new(object, ty).at(path).value() {
@@ -170,7 +175,9 @@ impl Resource {
 
     /// The subresource of this name.
     pub fn subresource(&self, name: &str) -> Option<&Subresource> {
-        self.subresources.iter().find(|subresource| subresource.name == name)
+        self.subresources
+            .iter()
+            .find(|subresource| subresource.name == name)
     }
 
     /// The verbs that discovery lists.
@@ -178,20 +185,41 @@ impl Resource {
         match self.backing {
             Backing::Action(_) => &["create"],
             Backing::Health => &["get", "list"],
-            _ if self.kind.is_custom() => {
-                &["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"]
-            }
-            _ if self.has(Trait::NoDeleteCollection) => {
-                &["create", "delete", "get", "list", "patch", "update", "watch"]
-            }
-            _ => &["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"],
+            _ if self.kind.is_custom() => &[
+                "delete",
+                "deletecollection",
+                "get",
+                "list",
+                "patch",
+                "create",
+                "update",
+                "watch",
+            ],
+            _ if self.has(Trait::NoDeleteCollection) => &[
+                "create", "delete", "get", "list", "patch", "update", "watch",
+            ],
+            _ => &[
+                "create",
+                "delete",
+                "deletecollection",
+                "get",
+                "list",
+                "patch",
+                "update",
+                "watch",
+            ],
         }
     }
 }
 
 /// The builder. A new resource is namespaced, stored under its plural, and named by DNS subdomains.
 impl Resource {
-    pub(crate) fn new(api_version: &str, kind: &str, plural: &str, strategy: impl Strategy + 'static) -> Self {
+    pub(crate) fn new(
+        api_version: &str,
+        kind: &str,
+        plural: &str,
+        strategy: impl Strategy + 'static,
+    ) -> Self {
         Self::of(Kind::builtin(api_version, kind), plural, strategy)
     }
 
@@ -217,15 +245,24 @@ impl Resource {
     }
 
     pub(crate) fn cluster_scoped(self) -> Self {
-        Self { namespaced: false, ..self }
+        Self {
+            namespaced: false,
+            ..self
+        }
     }
 
     pub(crate) fn short_names(self, names: &[&str]) -> Self {
-        Self { short_names: names.iter().map(|name| (*name).into()).collect(), ..self }
+        Self {
+            short_names: names.iter().map(|name| (*name).into()).collect(),
+            ..self
+        }
     }
 
     pub(crate) fn categories(self, names: &[&str]) -> Self {
-        Self { categories: names.iter().map(|name| (*name).into()).collect(), ..self }
+        Self {
+            categories: names.iter().map(|name| (*name).into()).collect(),
+            ..self
+        }
     }
 
     /// Where Kubernetes keeps it in etcd, if not under its plural.
@@ -251,33 +288,56 @@ impl Resource {
     }
 
     pub(crate) fn deprecated(self, warning: &'static str) -> Self {
-        Self { deprecation: Some(warning.into()), ..self }
+        Self {
+            deprecation: Some(warning.into()),
+            ..self
+        }
     }
 
     pub(crate) fn columns(self, columns: impl IntoIterator<Item = Column>) -> Self {
-        Self { columns: columns.into_iter().collect(), ..self }
+        Self {
+            columns: columns.into_iter().collect(),
+            ..self
+        }
     }
 
     /// Fields that selectors name by their path.
     pub(crate) fn selectable(self, paths: &[&'static str]) -> Self {
-        paths.iter().fold(self, |resource, path| resource.selectable_as(path, Source::Path(path)))
+        paths.iter().fold(self, |resource, path| {
+            resource.selectable_as(path, Source::Path(path))
+        })
     }
 
     pub(crate) fn selectable_as(mut self, name: &'static str, source: Source) -> Self {
-        self.selectable.push(Selectable { name: name.into(), source, indexed: false });
+        self.selectable.push(Selectable {
+            name: name.into(),
+            source,
+            indexed: false,
+        });
         self
     }
 
     /// A selectable field with an index.
     pub(crate) fn indexed(mut self, path: &'static str) -> Self {
-        self.selectable.push(Selectable { name: path.into(), source: Source::Path(path), indexed: true });
+        self.selectable.push(Selectable {
+            name: path.into(),
+            source: Source::Path(path),
+            indexed: true,
+        });
         self
     }
 
     /// Splits writes: the resource itself leaves `status` alone, and its `status` subresource leaves `kept` alone.
-    pub(crate) fn status(mut self, strategy: impl Strategy + 'static, kept: &'static [&'static str]) -> Self {
+    pub(crate) fn status(
+        mut self,
+        strategy: impl Strategy + 'static,
+        kept: &'static [&'static str],
+    ) -> Self {
         self.rules.ownable = Ownable::Except(&["status"]);
-        self.with(Subresource::new("status", Behaviour::Update(Rules::new(strategy, Ownable::Except(kept)))))
+        self.with(Subresource::new(
+            "status",
+            Behaviour::Update(Rules::new(strategy, Ownable::Except(kept))),
+        ))
     }
 
     pub(crate) fn with(mut self, subresource: Subresource) -> Self {

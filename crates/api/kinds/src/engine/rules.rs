@@ -23,7 +23,10 @@ pub struct Rules {
 
 impl Rules {
     pub(crate) fn new(strategy: impl Strategy + 'static, ownable: Ownable) -> Self {
-        Self { strategy: Box::new(strategy), ownable }
+        Self {
+            strategy: Box::new(strategy),
+            ownable,
+        }
     }
 
     /// Prepares and validates a defaulted object for a create, or for an update of `old`. Returns the warnings.
@@ -41,7 +44,8 @@ impl Rules {
             None => {
                 (warnings, _) = Report::gather(|report| {
                     let mut warnings = Vec::new();
-                    self.strategy.early_warnings(Cursor::reporting(new, ty, report), &mut warnings);
+                    self.strategy
+                        .early_warnings(Cursor::reporting(new, ty, report), &mut warnings);
                     warnings
                 });
                 self.prepare_create(resource, &mut Editor::new(new, ty), context);
@@ -51,7 +55,12 @@ impl Rules {
         let is_main = std::ptr::eq(self, &resource.rules);
         let ((), findings) = Report::gather(|report| {
             let cursor = Cursor::reporting(new, ty, report);
-            metadata::validate(resource, cursor.get("metadata"), old.map(|old| old.get("metadata")), is_main);
+            metadata::validate(
+                resource,
+                cursor.get("metadata"),
+                old.map(|old| old.get("metadata")),
+                is_main,
+            );
             self.strategy.validate(cursor, old, context);
         });
         if !findings.is_empty() {
@@ -59,7 +68,8 @@ impl Rules {
         }
         (warnings, _) = Report::gather(|report| {
             let mut warnings = warnings.clone();
-            self.strategy.warnings(Cursor::reporting(new, ty, report), old, &mut warnings);
+            self.strategy
+                .warnings(Cursor::reporting(new, ty, report), old, &mut warnings);
             warnings
         });
         self.strategy.finish(&mut Editor::new(new, ty));
@@ -79,18 +89,36 @@ impl Rules {
         self.strategy.prepare_create(new, context);
     }
 
-    fn prepare_update(&self, resource: &Resource, new: &mut Editor, old: Cursor, context: &Context) {
+    fn prepare_update(
+        &self,
+        resource: &Resource,
+        new: &mut Editor,
+        old: Cursor,
+        context: &Context,
+    ) {
         for &path in self.kept(resource) {
-            if path == "metadata" { metadata::restore_for_status(new, old) } else { new.copy(path, old) }
+            if path == "metadata" {
+                metadata::restore_for_status(new, old)
+            } else {
+                new.copy(path, old)
+            }
         }
         new.copy("metadata.generation", old);
         metadata::drop_repeated_owners(new);
-        let is_changed = |new: &Editor| resource.generation.iter().any(|path| !new.at(path).same(old.at(path)));
+        let is_changed = |new: &Editor| {
+            resource
+                .generation
+                .iter()
+                .any(|path| !new.at(path).same(old.at(path)))
+        };
         let was_changed = resource.has(Trait::CountsDroppedFields) && is_changed(new);
         self.strategy.prepare_update(new, old, context);
         let is_status = self.kept(resource).contains(&"spec");
         if !is_status && (was_changed || is_changed(new)) {
-            new.set("metadata.generation", old.at("metadata.generation").int().saturating_add(1));
+            new.set(
+                "metadata.generation",
+                old.at("metadata.generation").int().saturating_add(1),
+            );
         }
         metadata::keep_system_fields(new, old);
     }
@@ -105,6 +133,14 @@ impl Rules {
 }
 
 /// What is wrong with the body of an [`Action`](crate::Action), whose metadata names no object of its own.
-pub fn validate_action(strategy: &dyn Strategy, body: &Value, kind: &Kind, context: &Context) -> Vec<FieldError> {
-    Report::gather(|report| strategy.validate(Cursor::reporting(body, &kind.ty, report), None, context)).1
+pub fn validate_action(
+    strategy: &dyn Strategy,
+    body: &Value,
+    kind: &Kind,
+    context: &Context,
+) -> Vec<FieldError> {
+    Report::gather(|report| {
+        strategy.validate(Cursor::reporting(body, &kind.ty, report), None, context)
+    })
+    .1
 }

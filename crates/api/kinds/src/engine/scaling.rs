@@ -42,7 +42,11 @@ impl Scaling {
     pub(crate) fn declared(scale: &Value) -> Self {
         let path = |name: &str| scale[name].as_str().unwrap_or_default().to_owned();
         let selector = Selector::At(path("labelSelectorPath"));
-        Self { wanted: path("specReplicasPath"), present: path("statusReplicasPath"), selector }
+        Self {
+            wanted: path("specReplicasPath"),
+            present: path("statusReplicasPath"),
+            selector,
+        }
     }
 
     /// Where the parent keeps the wanted count.
@@ -53,20 +57,43 @@ impl Scaling {
     /// The table columns of a subresource's own kind, of which only `Scale` has more than a name.
     pub fn columns(kind: &Kind, parent: &Kind) -> &'static [Column] {
         fn between(name: Column, age: Column) -> [Column; 4] {
-            let desired = Column::integer("Desired", "The wanted number of replicas.", "spec.replicas");
-            [name, desired, Column::integer("Available", "The number of replicas seen.", "status.replicas"), age]
+            let desired =
+                Column::integer("Desired", "The wanted number of replicas.", "spec.replicas");
+            [
+                name,
+                desired,
+                Column::integer(
+                    "Available",
+                    "The number of replicas seen.",
+                    "status.replicas",
+                ),
+                age,
+            ]
         }
-        static BUILTIN: LazyLock<[Column; 4]> = LazyLock::new(|| between(Column::name().formatted(""), Column::age()));
-        static CUSTOM: LazyLock<[Column; 4]> = LazyLock::new(|| between(Column::name(), Column::age().typed("date")));
-        let columns = if parent.is_custom() { &*CUSTOM } else { &*BUILTIN };
-        if kind.name == "Scale" { columns } else { &columns[..1] }
+        static BUILTIN: LazyLock<[Column; 4]> =
+            LazyLock::new(|| between(Column::name().formatted(""), Column::age()));
+        static CUSTOM: LazyLock<[Column; 4]> =
+            LazyLock::new(|| between(Column::name(), Column::age().typed("date")));
+        let columns = if parent.is_custom() {
+            &*CUSTOM
+        } else {
+            &*BUILTIN
+        };
+        if kind.name == "Scale" {
+            columns
+        } else {
+            &columns[..1]
+        }
     }
 
     /// The `Scale` of `parent`, as a client is shown it.
     pub fn read(&self, parent: Cursor, scale: &Kind) -> Result<Value, Status> {
         let scale = self.read_for_write(parent, scale);
         if scale["spec"]["replicas"] == Self::UNSET {
-            return Err(Status::internal(format_args!("the spec replicas field {:?} does not exist", self.wanted)));
+            return Err(Status::internal(format_args!(
+                "the spec replicas field {:?} does not exist",
+                self.wanted
+            )));
         }
         Ok(scale)
     }
@@ -84,12 +111,21 @@ impl Scaling {
         ] {
             editor.copy(path, parent);
         }
-        let count = |path: &str| find(parent.value(), path).as_i64().and_then(|count| i32::try_from(count).ok());
-        editor.set("spec.replicas", count(&self.wanted).map_or(Self::UNSET, i64::from));
+        let count = |path: &str| {
+            find(parent.value(), path)
+                .as_i64()
+                .and_then(|count| i32::try_from(count).ok())
+        };
+        editor.set(
+            "spec.replicas",
+            count(&self.wanted).map_or(Self::UNSET, i64::from),
+        );
         editor.set("status.replicas", count(&self.present).unwrap_or_default());
         match &self.selector {
             Selector::Printed(print) => editor.set("status.selector", print(parent)),
-            Selector::At(path) => editor.set("status.selector", find(parent.value(), path).as_str()),
+            Selector::At(path) => {
+                editor.set("status.selector", find(parent.value(), path).as_str())
+            }
         }
         value
     }
@@ -99,7 +135,11 @@ impl Scaling {
         let report = Report::default();
         if let Selector::Printed(_) = self.selector {
             let scale = Cursor::reporting(scale, &kind.ty, &report);
-            super::metadata::validate_common(scale.get("metadata"), true, skiff_meta::names::dns_subdomain);
+            super::metadata::validate_common(
+                scale.get("metadata"),
+                true,
+                skiff_meta::names::dns_subdomain,
+            );
             scale.at("spec.replicas").non_negative();
         }
         report.into_findings()
@@ -109,16 +149,27 @@ impl Scaling {
     pub fn write(&self, scale: &Value, parent: &mut Value) -> Result<(), Status> {
         let count = scale["spec"]["replicas"].as_i64().unwrap_or_default();
         if count == Self::UNSET {
-            return Err(Status::bad_request(format!("the spec replicas field {:?} cannot be empty", self.wanted)));
+            return Err(Status::bad_request(format!(
+                "the spec replicas field {:?} cannot be empty",
+                self.wanted
+            )));
         }
         let slot = steps(&self.wanted).try_fold(parent, |value, step| {
             if value.is_null() {
                 *value = Map::new().into();
             }
-            Some(value.as_object_mut()?.get_or_insert_with(step, Value::default))
+            Some(
+                value
+                    .as_object_mut()?
+                    .get_or_insert_with(step, Value::default),
+            )
         });
-        *slot.ok_or_else(|| Status::internal(format_args!("{} leads through what is no object", self.wanted)))? =
-            count.into();
+        *slot.ok_or_else(|| {
+            Status::internal(format_args!(
+                "{} leads through what is no object",
+                self.wanted
+            ))
+        })? = count.into();
         Ok(())
     }
 
@@ -127,15 +178,32 @@ impl Scaling {
     pub(crate) fn validate_parent(&self, parent: &Value, with_spec: bool) -> Vec<FieldError> {
         let mut errors = Vec::new();
         let mut check = |path: &str, why: &str, fits: fn(&Value) -> bool| {
-            let found = steps(path)
-                .try_fold(parent, |value, step| (value.is_object() || value.is_null()).then(|| &value[step]));
+            let found = steps(path).try_fold(parent, |value, step| {
+                (value.is_object() || value.is_null()).then(|| &value[step])
+            });
             if !found.is_some_and(|value| value.is_null() || fits(value)) {
-                errors.push(FieldError::new(path, Problem::Invalid(found.cloned().unwrap_or_default()), why));
+                errors.push(FieldError::new(
+                    path,
+                    Problem::Invalid(found.cloned().unwrap_or_default()),
+                    why,
+                ));
             }
         };
-        for path in with_spec.then_some(&self.wanted).into_iter().chain([&self.present]) {
-            let is_count = |value: &Value| value.as_i64().is_some_and(|count| (0..=i32::MAX.into()).contains(&count));
-            check(path, "should be a non-negative integer of at most 2147483647", is_count);
+        for path in with_spec
+            .then_some(&self.wanted)
+            .into_iter()
+            .chain([&self.present])
+        {
+            let is_count = |value: &Value| {
+                value
+                    .as_i64()
+                    .is_some_and(|count| (0..=i32::MAX.into()).contains(&count))
+            };
+            check(
+                path,
+                "should be a non-negative integer of at most 2147483647",
+                is_count,
+            );
         }
         if let Selector::At(path) = &self.selector {
             check(path, "should be a string", Value::is_string);

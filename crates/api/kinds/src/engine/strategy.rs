@@ -35,7 +35,12 @@ pub trait Strategy: Send + Sync {
     fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {}
 
     /// Advice that comes even with these errors.
-    fn warnings_of_refusal(&self, new: Cursor, old: Option<Cursor>, errors: &[FieldError]) -> Vec<String> {
+    fn warnings_of_refusal(
+        &self,
+        new: Cursor,
+        old: Option<Cursor>,
+        errors: &[FieldError],
+    ) -> Vec<String> {
         Vec::new()
     }
 

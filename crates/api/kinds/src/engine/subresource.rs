@@ -38,7 +38,10 @@ pub enum Behaviour {
 #[derive(Clone, Copy)]
 pub enum Action {
     /// Changes the object that the body names, in this resource of the same API version, and answers with a `Status`.
-    Amend(&'static str, fn(Cursor, &mut Editor, &crate::Context) -> Result<(), Status>),
+    Amend(
+        &'static str,
+        fn(Cursor, &mut Editor, &crate::Context) -> Result<(), Status>,
+    ),
     /// Deletes the parent if disruption budgets allow it.
     Evict(fn(EvictionFacts) -> Result<EvictionPlan, Status>),
     /// Issues a token for the parent.
@@ -85,7 +88,12 @@ impl Subresource {
             Behaviour::Action(..) => &["create"],
             Behaviour::Connect => &["create", "get"],
         };
-        Self { name, kind: None, behaviour, verbs }
+        Self {
+            name,
+            kind: None,
+            behaviour,
+            verbs,
+        }
     }
 
     /// `spec.replicas` and `status.replicas`, with the selector that this function prints.
@@ -105,7 +113,10 @@ impl Subresource {
     }
 
     pub(crate) fn of_kind(self, api_version: &str, kind: &str) -> Self {
-        Self { kind: Some(Kind::builtin(api_version, kind)), ..self }
+        Self {
+            kind: Some(Kind::builtin(api_version, kind)),
+            ..self
+        }
     }
 
     pub(crate) fn verbs(self, verbs: &'static [&'static str]) -> Self {

@@ -17,21 +17,36 @@ impl Sample {
     pub(crate) fn new(path: &'static str, body: Value) -> Self {
         let mut words = path.split(' ');
         let (api_version, plural) = (words.next().unwrap(), words.next().unwrap());
-        let is_it = |resource: &Resource| resource.kind.api_version == api_version && resource.plural == plural;
+        let is_it = |resource: &Resource| {
+            resource.kind.api_version == api_version && resource.plural == plural
+        };
         let resource = crate::resources().into_iter().find(is_it).unwrap();
         let mut object = json!({"metadata": {"name": "a", "namespace": resource.namespaced.then_some("default")}});
         skiff_merge::merge_patch(&mut object, &body);
-        Self { resource, subresource: words.next(), object, namespace_labels: Value::Null }
+        Self {
+            resource,
+            subresource: words.next(),
+            object,
+            namespace_labels: Value::Null,
+        }
     }
 
     pub(crate) fn with_namespace_labels(self, namespace_labels: Value) -> Self {
-        Self { namespace_labels, ..self }
+        Self {
+            namespace_labels,
+            ..self
+        }
     }
 
     /// The fields that a create with this patch is warned of.
     pub(crate) fn warned_of(&self, patch: Value) -> Vec<String> {
-        let (_, warnings) = self.admit(patched(self.object.clone(), &patch), None).unwrap();
-        warnings.iter().map(|warning| warning.split(": ").next().unwrap().to_owned()).collect()
+        let (_, warnings) = self
+            .admit(patched(self.object.clone(), &patch), None)
+            .unwrap();
+        warnings
+            .iter()
+            .map(|warning| warning.split(": ").next().unwrap().to_owned())
+            .collect()
     }
 
     /// The object as a create would store it.
@@ -41,7 +56,8 @@ impl Sample {
 
     /// The created object as an update with this patch would store it.
     pub(crate) fn updated(&self, patch: Value) -> Value {
-        self.write(patched(self.created(), &patch), Some(&self.created())).unwrap()
+        self.write(patched(self.created(), &patch), Some(&self.created()))
+            .unwrap()
     }
 
     /// Creates the object with each patch, and expects findings such as `spec.replicas: Invalid`, in any order.
@@ -59,8 +75,12 @@ impl Sample {
     #[track_caller]
     fn check(&self, base: &Value, old: Option<&Value>, cases: &[(Value, &[&str])]) {
         for (patch, want) in cases {
-            let (mut got, mut want) =
-                (self.write(patched(base.clone(), patch), old).err().unwrap_or_default(), want.to_vec());
+            let (mut got, mut want) = (
+                self.write(patched(base.clone(), patch), old)
+                    .err()
+                    .unwrap_or_default(),
+                want.to_vec(),
+            );
             got.sort();
             got.dedup();
             want.sort();
@@ -72,14 +92,25 @@ impl Sample {
         Ok(self.admit(object, old)?.0)
     }
 
-    fn admit(&self, mut object: Value, old: Option<&Value>) -> Result<(Value, Vec<String>), Vec<String>> {
+    fn admit(
+        &self,
+        mut object: Value,
+        old: Option<&Value>,
+    ) -> Result<(Value, Vec<String>), Vec<String>> {
         let mut findings = skiff_schema::Findings::default();
         self.resource.kind.stamp(&mut object);
         skiff_schema::conform(&mut object, &self.resource.kind.ty, &mut findings).unwrap();
         assert_eq!(findings.into_messages(), [""; 0]);
         apply_defaults(&mut object, &self.resource.kind.ty);
-        let rules = match self.subresource.filter(|_| old.is_some()).and_then(|name| self.resource.subresource(name)) {
-            Some(crate::Subresource { behaviour: Behaviour::Update(rules), .. }) => rules,
+        let rules = match self
+            .subresource
+            .filter(|_| old.is_some())
+            .and_then(|name| self.resource.subresource(name))
+        {
+            Some(crate::Subresource {
+                behaviour: Behaviour::Update(rules),
+                ..
+            }) => rules,
             _ => &self.resource.rules,
         };
         let context = Context {
@@ -88,7 +119,11 @@ impl Sample {
             ..context()
         };
         let line = |error: skiff_meta::FieldError| {
-            format!("{}: {}", error.path, error.reason().trim_start_matches("FieldValue"))
+            format!(
+                "{}: {}",
+                error.path,
+                error.reason().trim_start_matches("FieldValue")
+            )
         };
         let warnings = rules
             .admit(&self.resource, &mut object, old, &context)

@@ -12,17 +12,29 @@ pub(super) fn columns(api: Api) -> [Column; 10] {
         Column::timed(name, description, move |event, _| cell(event, api))
     };
     [
-        Column::timed("Last Seen", "When it last happened.", move |event, now| last_seen(event, api, now)),
+        Column::timed("Last Seen", "When it last happened.", move |event, now| {
+            last_seen(event, api, now)
+        }),
         Column::text("Type", "Normal or Warning.", "type", ""),
         Column::text("Reason", "Why it happened, in a word.", "reason", ""),
         column("Object", "What it is about.", subject),
         column("Subobject", "The part of the object.", |event, api| {
-            api.field(event, "involvedObject").get("fieldPath").str().into()
+            api.field(event, "involvedObject")
+                .get("fieldPath")
+                .str()
+                .into()
         })
         .wide(),
         column("Source", "Who reported it.", source).wide(),
-        column("Message", "What happened.", |event, api| api.field(event, "message").str().trim().into()),
-        Column::timed("First Seen", "When it first happened.", move |event, now| first_seen(event, api, now)).wide(),
+        column("Message", "What happened.", |event, api| {
+            api.field(event, "message").str().trim().into()
+        }),
+        Column::timed(
+            "First Seen",
+            "When it first happened.",
+            move |event, now| first_seen(event, api, now),
+        )
+        .wide(),
         column("Count", "How often it happened.", count).wide(),
         Column::name().wide(),
     ]
@@ -30,7 +42,14 @@ pub(super) fn columns(api: Api) -> [Column; 10] {
 
 fn first_seen(event: Cursor, api: Api, now: Timestamp) -> String {
     let first = api.field(event, "firstTimestamp");
-    age(if first.is_set() { first } else { event.get("eventTime") }, now)
+    age(
+        if first.is_set() {
+            first
+        } else {
+            event.get("eventTime")
+        },
+        now,
+    )
 }
 
 fn last_seen(event: Cursor, api: Api, now: Timestamp) -> String {
@@ -43,12 +62,26 @@ fn last_seen(event: Cursor, api: Api, now: Timestamp) -> String {
 
 fn subject(event: Cursor, api: Api) -> Value {
     let object = api.field(event, "involvedObject");
-    let (kind, name) = (object.get("kind").str().to_lowercase(), object.get("name").str());
-    if name.is_empty() { kind } else { format!("{kind}/{name}") }.into()
+    let (kind, name) = (
+        object.get("kind").str().to_lowercase(),
+        object.get("name").str(),
+    );
+    if name.is_empty() {
+        kind
+    } else {
+        format!("{kind}/{name}")
+    }
+    .into()
 }
 
 fn source(event: Cursor, api: Api) -> Value {
-    match api.field(event, "source").get("host").value().as_str().unwrap_or(event.get("reportingInstance").str()) {
+    match api
+        .field(event, "source")
+        .get("host")
+        .value()
+        .as_str()
+        .unwrap_or(event.get("reportingInstance").str())
+    {
         "" => component(event, api).into(),
         instance => format!("{}, {instance}", component(event, api)).into(),
     }
@@ -56,5 +89,10 @@ fn source(event: Cursor, api: Api) -> Value {
 
 fn count(event: Cursor, api: Api) -> Value {
     let series = event.get("series");
-    if series.is_set() { series.get("count").int() } else { api.field(event, "count").opt_int().unwrap_or(1) }.into()
+    if series.is_set() {
+        series.get("count").int()
+    } else {
+        api.field(event, "count").opt_int().unwrap_or(1)
+    }
+    .into()
 }

@@ -9,7 +9,10 @@ use skiff_value::Value;
 use crate::engine::strategy::Validate;
 use crate::{Backing, Cursor, Family, Resource, Source, Trait, View};
 
-pub(crate) const FAMILY: Family = Family { resources: || vec![core(), newer()], defaults: &[] };
+pub(crate) const FAMILY: Family = Family {
+    resources: || vec![core(), newer()],
+    defaults: &[],
+};
 
 const TRAITS: &[Trait] = &[Trait::Expires, Trait::NoPropagation, Trait::CreateOnUpdate];
 
@@ -31,7 +34,10 @@ const SELECTABLE: [(&str, &str); 10] = [
     ("involvedObject.name", "regarding.name"),
     ("involvedObject.uid", "regarding.uid"),
     ("involvedObject.apiVersion", "regarding.apiVersion"),
-    ("involvedObject.resourceVersion", "regarding.resourceVersion"),
+    (
+        "involvedObject.resourceVersion",
+        "regarding.resourceVersion",
+    ),
     ("involvedObject.fieldPath", "regarding.fieldPath"),
     ("reportingComponent", "reportingController"),
     ("reason", "reason"),
@@ -48,7 +54,10 @@ enum Api {
 impl Api {
     /// A field by its core name, under which both APIs report it.
     fn field<'a>(self, event: Cursor<'a>, name: &'static str) -> Cursor<'a> {
-        match RENAMED.iter().find(|(core, _)| *core == name && self == Api::Newer) {
+        match RENAMED
+            .iter()
+            .find(|(core, _)| *core == name && self == Api::Newer)
+        {
             Some((_, newer)) => event.get(newer).rooted(name),
             None => event.get(name),
         }
@@ -56,29 +65,52 @@ impl Api {
 }
 
 fn core() -> Resource {
-    Resource::new("v1", "Event", "events", Validate(|new, _| validation::validate(new, Api::Core)))
-        .short_names(&["ev"])
-        .named_by(names::path_segment)
-        .traits(TRAITS)
-        .traits(&[Trait::AnyFinalizerName])
-        .selectable(&SELECTABLE.map(|(core, _)| core))
-        .selectable_as("source", Source::Computed(|event| component(event, Api::Core).into()))
-        .columns(columns::columns(Api::Core))
+    Resource::new(
+        "v1",
+        "Event",
+        "events",
+        Validate(|new, _| validation::validate(new, Api::Core)),
+    )
+    .short_names(&["ev"])
+    .named_by(names::path_segment)
+    .traits(TRAITS)
+    .traits(&[Trait::AnyFinalizerName])
+    .selectable(&SELECTABLE.map(|(core, _)| core))
+    .selectable_as(
+        "source",
+        Source::Computed(|event| component(event, Api::Core).into()),
+    )
+    .columns(columns::columns(Api::Core))
 }
 
 fn newer() -> Resource {
     let view = View {
         of: "v1",
-        to_stored: |event| rename(event, RENAMED.map(|(core, newer)| (newer, core)), "core.v1.Event"),
+        to_stored: |event| {
+            rename(
+                event,
+                RENAMED.map(|(core, newer)| (newer, core)),
+                "core.v1.Event",
+            )
+        },
         from_stored: |event| rename(event, RENAMED, "events.v1.Event"),
     };
-    let resource = Resource::new("events.k8s.io/v1", "Event", "events", Validate(validation::validate_strictly))
-        .short_names(&["ev"])
-        .backed_by(Backing::View(view))
-        .traits(TRAITS)
-        .traits(&[Trait::NameUncheckedOnUpdate])
-        .columns(columns::columns(Api::Newer));
-    SELECTABLE.into_iter().fold(resource, |resource, (core, newer)| resource.selectable_as(newer, Source::Path(core)))
+    let resource = Resource::new(
+        "events.k8s.io/v1",
+        "Event",
+        "events",
+        Validate(validation::validate_strictly),
+    )
+    .short_names(&["ev"])
+    .backed_by(Backing::View(view))
+    .traits(TRAITS)
+    .traits(&[Trait::NameUncheckedOnUpdate])
+    .columns(columns::columns(Api::Newer));
+    SELECTABLE
+        .into_iter()
+        .fold(resource, |resource, (core, newer)| {
+            resource.selectable_as(newer, Source::Path(core))
+        })
 }
 
 fn rename(mut event: Value, names: [(&str, &str); 7], ty: &str) -> Value {
@@ -96,7 +128,11 @@ fn rename(mut event: Value, names: [(&str, &str); 7], ty: &str) -> Value {
 
 /// Who reported the event, in the old field or else the new one.
 fn component(event: Cursor<'_>, api: Api) -> &str {
-    api.field(event, "source").get("component").value().as_str().unwrap_or(api.field(event, "reportingComponent").str())
+    api.field(event, "source")
+        .get("component")
+        .value()
+        .as_str()
+        .unwrap_or(api.field(event, "reportingComponent").str())
 }
 
 #[cfg(test)]
@@ -116,10 +152,16 @@ mod tests {
 
     #[test]
     fn conversion_renames_and_loses_nothing() {
-        let (Backing::View(view), event) = (newer().backing, newer_event().created()) else { panic!("not a view") };
+        let (Backing::View(view), event) = (newer().backing, newer_event().created()) else {
+            panic!("not a view")
+        };
         let stored = (view.to_stored)(event.clone());
         assert_eq!(
-            json!([stored["message"], stored["involvedObject"]["name"], stored["note"]]),
+            json!([
+                stored["message"],
+                stored["involvedObject"]["name"],
+                stored["note"]
+            ]),
             json!(["hi", "n", null])
         );
         assert_eq!((view.from_stored)(stored), event);
@@ -129,12 +171,20 @@ mod tests {
     fn the_newer_api_is_stricter() {
         Sample::new("v1 events", json!({"metadata": {"name": "A:b"}})).check_updates(&[
             (json!({"message": "changed", "type": "Odd"}), &[]),
-            (json!({"involvedObject": {"namespace": "other"}}), &["involvedObject.namespace: Invalid"]),
+            (
+                json!({"involvedObject": {"namespace": "other"}}),
+                &["involvedObject.namespace: Invalid"],
+            ),
         ]);
-        newer_event()
-            .check_creates(&[(json!({"deprecatedCount": 1, "action": null}), &["count: Invalid", "action: Required"])]);
+        newer_event().check_creates(&[(
+            json!({"deprecatedCount": 1, "action": null}),
+            &["count: Invalid", "action: Required"],
+        )]);
         newer_event().check_updates(&[
-            (json!({"series": {"count": 2, "lastObservedTime": "2030-01-01T00:00:01.000000Z"}}), &[]),
+            (
+                json!({"series": {"count": 2, "lastObservedTime": "2030-01-01T00:00:01.000000Z"}}),
+                &[],
+            ),
             (json!({"note": "changed"}), &["message: Invalid"]),
         ]);
     }

@@ -8,7 +8,10 @@ use crate::Cursor;
 const LEGACY_FIELDS: [&str; 4] = ["source", "firstTimestamp", "lastTimestamp", "count"];
 
 pub(super) fn validate(event: Cursor, api: Api) {
-    let (home, subject) = (event.at("metadata.namespace").str(), api.field(event, "involvedObject").get("namespace"));
+    let (home, subject) = (
+        event.at("metadata.namespace").str(),
+        api.field(event, "involvedObject").get("namespace"),
+    );
     let is_modern = event.get("eventTime").is_set();
     let is_at_home = match subject.str() {
         "" => home == "default" || is_modern && home == "kube-system",
@@ -20,10 +23,19 @@ pub(super) fn validate(event: Cursor, api: Api) {
     if !is_modern {
         return;
     }
-    let reporter = if api == Api::Core { event.get("reportingComponent") } else { event.get("reportingController") };
+    let reporter = if api == Api::Core {
+        event.get("reportingComponent")
+    } else {
+        event.get("reportingController")
+    };
     reporter.require();
     reporter.check(names::qualified_name);
-    for (name, longest) in [("reportingInstance", 128), ("action", 128), ("reason", 128), ("message", 1024)] {
+    for (name, longest) in [
+        ("reportingInstance", 128),
+        ("action", 128),
+        ("reason", 128),
+        ("message", 1024),
+    ] {
         let field = api.field(event, name);
         if name != "message" {
             field.require();
@@ -65,5 +77,7 @@ pub(super) fn validate_strictly(new: Cursor, old: Option<Cursor>) {
         new.get("type").invalid("must be Normal or Warning");
     }
     let legacy = LEGACY_FIELDS.into_iter().map(|name| api.field(new, name));
-    legacy.filter(|field| field.len() > 0 || field.int() != 0).for_each(|field| field.invalid("needs to be unset"));
+    legacy
+        .filter(|field| field.len() > 0 || field.int() != 0)
+        .for_each(|field| field.invalid("needs to be unset"));
 }

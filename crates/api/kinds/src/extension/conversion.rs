@@ -12,14 +12,22 @@ use crate::admissionregistration::client_config;
 /// `established` is the old spec, if the definition is in use.
 pub(super) fn validate(spec: Cursor, established: Option<Cursor>) {
     let (conversion, strategy) = (spec.get("conversion"), spec.at("conversion.strategy"));
-    let config = conversion.at("webhook.clientConfig").placed(conversion.child("webhookClientConfig"));
-    let versions = conversion.get("webhook").placed(conversion).get("conversionReviewVersions");
+    let config = conversion
+        .at("webhook.clientConfig")
+        .placed(conversion.child("webhookClientConfig"));
+    let versions = conversion
+        .get("webhook")
+        .placed(conversion)
+        .get("conversionReviewVersions");
     strategy.require_one_of(&["None", "Webhook"]);
     if strategy.str() != "None" && spec.get("preserveUnknownFields").bool() {
         strategy.invalid("must be None if spec.preserveUnknownFields is true");
     }
     if strategy.str() != "Webhook" {
-        for field in [config, versions].into_iter().filter(|field| field.is_set()) {
+        for field in [config, versions]
+            .into_iter()
+            .filter(|field| field.is_set())
+        {
             field.forbidden("should not be set when strategy is not set to Webhook");
         }
         return;
@@ -27,9 +35,12 @@ pub(super) fn validate(spec: Cursor, established: Option<Cursor>) {
     if config.require_because("required when strategy is set to Webhook") {
         client_config::validate(config);
     }
-    let was_usable = established.is_some_and(|old| is_usable(old.at("conversion.webhook.clientConfig.caBundle")));
+    let was_usable = established
+        .is_some_and(|old| is_usable(old.at("conversion.webhook.clientConfig.caBundle")));
     if was_usable && !is_usable(config.get("caBundle")) {
-        config.get("caBundle").invalid("must hold certificates in PEM form");
+        config
+            .get("caBundle")
+            .invalid("must hold certificates in PEM form");
     }
     let mut seen = HashSet::new();
     for version in versions.items() {
@@ -44,7 +55,10 @@ pub(super) fn validate(spec: Cursor, established: Option<Cursor>) {
 
 fn is_usable(bundle: Cursor) -> bool {
     let bytes = BASE64_STANDARD.decode(bundle.str()).unwrap_or_default();
-    bytes.is_empty() || Pem::iter_from_buffer(&bytes).map_while(Result::ok).any(|pem| pem.parse_x509().is_ok())
+    bytes.is_empty()
+        || Pem::iter_from_buffer(&bytes)
+            .map_while(Result::ok)
+            .any(|pem| pem.parse_x509().is_ok())
 }
 
 #[cfg(test)]
@@ -68,7 +82,10 @@ mod tests {
             ),
             (
                 converted("Webhook", &json!({"conversionReviewVersions": ["v2"]})),
-                &["spec.conversion.webhookClientConfig: Required", "spec.conversion.conversionReviewVersions: Invalid"],
+                &[
+                    "spec.conversion.webhookClientConfig: Required",
+                    "spec.conversion.conversionReviewVersions: Invalid",
+                ],
             ),
         ]);
     }

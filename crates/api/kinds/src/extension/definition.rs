@@ -10,21 +10,38 @@ use crate::engine::defaults::Defaulter::{self, Rule, Value};
 use crate::{Behaviour, Context, Cursor, Editor, Resource, Rules, Strategy, Subresource, Trait};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
-    Value("apiextensions.v1.CustomResourceDefinitionSpec", "conversion", r#"{"strategy": "None"}"#),
+    Value(
+        "apiextensions.v1.CustomResourceDefinitionSpec",
+        "conversion",
+        r#"{"strategy": "None"}"#,
+    ),
     Value("apiextensions.v1.ServiceReference", "port", "443"),
-    Rule("apiextensions.v1.CustomResourceDefinition", default_definition),
-    Rule("apiextensions.v1.CustomResourceDefinitionVersion", super::schemas::drop_harmless_empties),
+    Rule(
+        "apiextensions.v1.CustomResourceDefinition",
+        default_definition,
+    ),
+    Rule(
+        "apiextensions.v1.CustomResourceDefinitionVersion",
+        super::schemas::drop_harmless_empties,
+    ),
 ];
 
 const APPROVAL: &str = "api-approved.kubernetes.io";
 
 pub(super) fn resource() -> Resource {
-    let mut resource =
-        super::resource("apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions", Definition)
-            .short_names(&["crd", "crds"])
-            .traits(&[Trait::ReturnsDeleted, Trait::NameUncheckedOnUpdate])
-            .generation(&["spec"])
-            .with(Subresource::new("status", Behaviour::Update(Rules::new(Status, Ownable::Only(&["status"])))));
+    let mut resource = super::resource(
+        "apiextensions.k8s.io",
+        "CustomResourceDefinition",
+        "customresourcedefinitions",
+        Definition,
+    )
+    .short_names(&["crd", "crds"])
+    .traits(&[Trait::ReturnsDeleted, Trait::NameUncheckedOnUpdate])
+    .generation(&["spec"])
+    .with(Subresource::new(
+        "status",
+        Behaviour::Update(Rules::new(Status, Ownable::Only(&["status"]))),
+    ));
     resource.rules.ownable = Ownable::Except(&["status"]);
     resource
 }
@@ -58,9 +75,17 @@ fn default_definition(definition: &mut Editor) {
 }
 
 fn note_storage_version(definition: &mut Editor) {
-    let storage = definition.at("spec.versions").items().find(|version| version.get("storage").bool());
+    let storage = definition
+        .at("spec.versions")
+        .items()
+        .find(|version| version.get("storage").bool());
     let name = storage.map(|version| version.get("name").str().to_owned());
-    if let Some(name) = name.filter(|name| !definition.at("status.storedVersions").strings().any(|it| it == name)) {
+    if let Some(name) = name.filter(|name| {
+        !definition
+            .at("status.storedVersions")
+            .strings()
+            .any(|it| it == name)
+    }) {
         definition.push("status.storedVersions", name);
     }
 }
@@ -97,7 +122,9 @@ impl Strategy for Definition {
             group.invalid("should be a domain with at least one dot");
         }
         spec.get("scope").require_one_of(&["Cluster", "Namespaced"]);
-        ["plural", "singular", "kind", "listKind"].iter().for_each(|name| _ = spec.get("names").get(name).require());
+        ["plural", "singular", "kind", "listKind"]
+            .iter()
+            .for_each(|name| _ = spec.get("names").get(name).require());
         validate_names(spec.get("names"));
         versions::validate(spec);
         schemas::validate(spec, old.map(|old| old.get("spec")));
@@ -108,12 +135,23 @@ impl Strategy for Definition {
             preserves.invalid("cannot set to true, set x-kubernetes-preserve-unknown-fields to true in spec.versions[*].schema instead");
         }
         // Only a definition that is known not to be in use may still change its scope and kind.
-        let established =
-            old.filter(|old| super::condition(*old, "Established").is_none_or(|it| it.get("status").str() == "True"));
+        let established = old.filter(|old| {
+            super::condition(*old, "Established").is_none_or(|it| it.get("status").str() == "True")
+        });
         conversion::validate(spec, established.map(|old| old.get("spec")));
-        let Some(old) = old else { return super::validate_name(new, "spec.names.plural") };
-        let fixed = ["spec.group", "spec.names.plural", "spec.scope", "spec.names.kind"];
-        for path in fixed.into_iter().take(if established.is_some() { 4 } else { 2 }) {
+        let Some(old) = old else {
+            return super::validate_name(new, "spec.names.plural");
+        };
+        let fixed = [
+            "spec.group",
+            "spec.names.plural",
+            "spec.scope",
+            "spec.names.kind",
+        ];
+        for path in fixed
+            .into_iter()
+            .take(if established.is_some() { 4 } else { 2 })
+        {
             new.at(path).immutable(old.at(path));
         }
     }
@@ -128,23 +166,40 @@ fn validate_names(names: Cursor) {
         names.get(lower).check_if_given(names::dns_1035_label);
         names.get(mixed).check_if_given(names::kind);
     }
-    for name in names.get("shortNames").items().chain(names.get("categories").items()) {
+    for name in names
+        .get("shortNames")
+        .items()
+        .chain(names.get("categories").items())
+    {
         name.check(names::dns_1035_label);
     }
     if !names.get("kind").is_zero() && names.get("kind").same(names.get("listKind")) {
-        names.get("listKind").invalid("kind and listKind may not be the same");
+        names
+            .get("listKind")
+            .invalid("kind and listKind may not be the same");
     }
 }
 
 fn validate_stored_versions(new: Cursor) {
-    let (stored, mut versions) = (new.at("status.storedVersions"), new.at("spec.versions").items());
+    let (stored, mut versions) = (
+        new.at("status.storedVersions"),
+        new.at("spec.versions").items(),
+    );
     let mut unclaimed: HashSet<_> = stored.strings().collect();
-    let is_unlisted = |it: Cursor| !unclaimed.remove(it.get("name").str()) && it.get("storage").bool();
+    let is_unlisted =
+        |it: Cursor| !unclaimed.remove(it.get("name").str()) && it.get("storage").bool();
     if !stored.is_set() || versions.any(is_unlisted) {
         stored.invalid("must have the storage version");
     }
-    let defined: HashSet<_> = new.at("spec.versions").items().map(|version| version.get("name").str()).collect();
-    for version in stored.items().filter(|version| !defined.contains(version.str())) {
+    let defined: HashSet<_> = new
+        .at("spec.versions")
+        .items()
+        .map(|version| version.get("name").str())
+        .collect();
+    for version in stored
+        .items()
+        .filter(|version| !defined.contains(version.str()))
+    {
         version.invalid(format_args!(
             "missing from spec.versions; {} was previously a storage version, and must remain in spec.versions \
              until it leaves status.storedVersions",
@@ -203,21 +258,28 @@ pub(super) mod tests {
     #[test]
     fn names_are_derived_and_stored_versions_must_stay() {
         let sample = sample();
-        let moved = sample.updated(json!({"spec": {"versions": [version("v1", false), version("v2", true)]}}));
+        let moved = sample
+            .updated(json!({"spec": {"versions": [version("v1", false), version("v2", true)]}}));
         assert_eq!(
             moved["spec"]["names"],
             json!({"plural": "hats", "singular": "hat", "kind": "Hat", "listKind": "HatList"})
         );
         assert_eq!(moved["status"]["storedVersions"], json!(["v1", "v2"]));
         sample.check_creates(&[
-            (json!({"spec": {"names": {"plural": "caps"}}}), &["metadata.name: Invalid"]),
+            (
+                json!({"spec": {"names": {"plural": "caps"}}}),
+                &["metadata.name: Invalid"],
+            ),
             (
                 json!({"metadata": {"name": "hats.k8s.io"}, "spec": {"group": "k8s.io"}}),
                 &["metadata.annotations[api-approved.kubernetes.io]: Required"],
             ),
         ]);
         sample.check_updates(&[
-            (json!({"spec": {"versions": [version("v2", true)]}}), &["status.storedVersions[0]: Invalid"]),
+            (
+                json!({"spec": {"versions": [version("v2", true)]}}),
+                &["status.storedVersions[0]: Invalid"],
+            ),
             (json!({"spec": {"group": "b.io"}}), &["spec.group: Invalid"]),
         ]);
     }

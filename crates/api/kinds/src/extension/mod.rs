@@ -33,5 +33,8 @@ fn validate_name(new: Cursor, first: &'static str) {
 }
 
 fn condition<'a>(object: Cursor<'a>, ty: &str) -> Option<Cursor<'a>> {
-    object.at("status.conditions").items().find(|condition| condition.get("type").str() == ty)
+    object
+        .at("status.conditions")
+        .items()
+        .find(|condition| condition.get("type").str() == ty)
 }

@@ -9,7 +9,9 @@ use super::versions::is_shared;
 use crate::{Cursor, Editor};
 
 fn schemas(spec: Option<Cursor<'_>>) -> impl Iterator<Item = &Value> {
-    let versions = spec.into_iter().flat_map(|spec| spec.get("versions").items());
+    let versions = spec
+        .into_iter()
+        .flat_map(|spec| spec.get("versions").items());
     versions.map(|version| version.at("schema.openAPIV3Schema").value())
 }
 
@@ -18,7 +20,9 @@ pub(super) fn drop_harmless_empties(version: &mut Editor) {
     if version.at("subresources.status").is_set() {
         return;
     }
-    let Some(mut root) = version.edit("schema.openAPIV3Schema") else { return };
+    let Some(mut root) = version.edit("schema.openAPIV3Schema") else {
+        return;
+    };
     for keyword in skiff_schema::EMPTY_ROOT_KEYWORDS {
         if root.at(keyword).len() == 0 {
             root.clear(keyword);
@@ -41,19 +45,32 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
         if !schema.is_set() || shared && index > 0 {
             continue;
         }
-        let before =
-            old.and_then(|old| old.get("versions").items().find(|it| it.get("name").same(version.get("name"))));
+        let before = old.and_then(|old| {
+            old.get("versions")
+                .items()
+                .find(|it| it.get("name").same(version.get("name")))
+        });
         let circumstances = Circumstances {
-            has_status: if shared { any_has_status } else { has_status(version) },
+            has_status: if shared {
+                any_has_status
+            } else {
+                has_status(version)
+            },
             is_pruned,
-            is_unchanged: before.is_some_and(|it| it.at("schema.openAPIV3Schema").value() == schema.value()),
+            is_unchanged: before
+                .is_some_and(|it| it.at("schema.openAPIV3Schema").value() == schema.value()),
             old_schemas: &old_schemas,
         };
         // What all versions share is reported at the field of Kubernetes' older API.
-        let owner = if shared { "validation".into() } else { format!("versions[{index}].schema") };
+        let owner = if shared {
+            "validation".into()
+        } else {
+            format!("versions[{index}].schema")
+        };
         let path = format!("spec.{owner}.openAPIV3Schema");
         for error in check_schema(schema.value(), &path, &circumstances) {
-            spec.rooted(&error.path).report(|| error.problem, error.detail);
+            spec.rooted(&error.path)
+                .report(|| error.problem, error.detail);
         }
     }
 }
@@ -61,7 +78,13 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
 pub(super) fn warn(spec: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
     let mut formats: BTreeSet<_> = schemas(Some(spec)).flat_map(unrecognized_formats).collect();
     if !formats.is_empty() {
-        schemas(old).flat_map(unrecognized_formats).for_each(|known| _ = formats.remove(known));
+        schemas(old)
+            .flat_map(unrecognized_formats)
+            .for_each(|known| _ = formats.remove(known));
     }
-    warnings.extend(formats.into_iter().map(|format| format!("unrecognized format {format:?}")));
+    warnings.extend(
+        formats
+            .into_iter()
+            .map(|format| format!("unrecognized format {format:?}")),
+    );
 }

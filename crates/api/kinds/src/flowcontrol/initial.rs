@@ -19,25 +19,41 @@ pub fn default_flow_control() -> Vec<Value> {
 
 fn levels() -> impl Iterator<Item = Value> {
     let limited = |shares: u8, lendable: u8, response: Value| {
-        let limits =
-            json!({"nominalConcurrencyShares": shares, "lendablePercent": lendable, "limitResponse": response});
+        let limits = json!({"nominalConcurrencyShares": shares, "lendablePercent": lendable, "limitResponse": response});
         json!({"type": "Limited", "limited": limits})
     };
     let queuing = QUEUING_LEVELS.map(|(name, shares, lendable, queues, hand)| {
         let queuing = json!({"queues": queues, "handSize": hand, "queueLengthLimit": 50});
-        (name, limited(shares, lendable, json!({"type": "Queue", "queuing": queuing})))
+        (
+            name,
+            limited(
+                shares,
+                lendable,
+                json!({"type": "Queue", "queuing": queuing}),
+            ),
+        )
     });
     let fixed = [
-        ("exempt", json!({"type": "Exempt", "exempt": {"nominalConcurrencyShares": 0, "lendablePercent": 0}})),
+        (
+            "exempt",
+            json!({"type": "Exempt", "exempt": {"nominalConcurrencyShares": 0, "lendablePercent": 0}}),
+        ),
         ("catch-all", limited(5, 0, json!({"type": "Reject"}))),
     ];
-    fixed.into_iter().chain(queuing).map(|(name, spec)| object("PriorityLevelConfiguration", name, spec))
+    fixed
+        .into_iter()
+        .chain(queuing)
+        .map(|(name, spec)| object("PriorityLevelConfiguration", name, spec))
 }
 
 fn schemas() -> impl Iterator<Item = Value> {
     let group = |name: &str| json!({"kind": "Group", "group": {"name": format!("system:{name}")}});
     let user = |name: &str| json!({"kind": "User", "user": {"name": format!("system:{name}")}});
-    let (manager, scheduler, nodes) = (user("kube-controller-manager"), user("kube-scheduler"), group("nodes"));
+    let (manager, scheduler, nodes) = (
+        user("kube-controller-manager"),
+        user("kube-scheduler"),
+        group("nodes"),
+    );
     let accounts = json!({"kind": "ServiceAccount", "serviceAccount": {"namespace": "kube-system", "name": "*"}});
     let everyone = json!([group("unauthenticated"), group("authenticated")]);
 
@@ -53,10 +69,12 @@ fn schemas() -> impl Iterator<Item = Value> {
         rule
     };
     let paths = |verb: &str, paths: &[&str]| json!([{"verbs": [verb], "nonResourceURLs": paths}]);
-    let all = json!({"resourceRules": [anywhere("*", &["*"])], "nonResourceRules": paths("*", &["*"])});
+    let all =
+        json!({"resourceRules": [anywhere("*", &["*"])], "nonResourceRules": paths("*", &["*"])});
     let probes = json!({"nonResourceRules": paths("get", &["/healthz", "/readyz", "/livez"])});
     let elections = json!({"resourceRules": [leases(&["get", "create", "update"])]});
-    let heartbeats = json!({"resourceRules": [anywhere("", &["nodes", "nodes/status"]), leases(&["*"])]});
+    let heartbeats =
+        json!({"resourceRules": [anywhere("", &["nodes", "nodes/status"]), leases(&["*"])]});
 
     let time = skiff_meta::time::now();
     [
@@ -91,7 +109,8 @@ fn schemas() -> impl Iterator<Item = Value> {
 }
 
 fn object(kind: &str, name: &str, spec: Value) -> Value {
-    let metadata = json!({"name": name, "annotations": {"apf.kubernetes.io/autoupdate-spec": "true"}});
+    let metadata =
+        json!({"name": name, "annotations": {"apf.kubernetes.io/autoupdate-spec": "true"}});
     json!({"apiVersion": super::API_VERSION, "kind": kind, "metadata": metadata, "spec": spec})
 }
 
@@ -106,7 +125,10 @@ mod tests {
                 Some("FlowSchema") => "flowcontrol.apiserver.k8s.io/v1 flowschemas",
                 _ => "flowcontrol.apiserver.k8s.io/v1 prioritylevelconfigurations",
             };
-            assert_eq!(Sample::new(path, object.clone()).created()["spec"], object["spec"]);
+            assert_eq!(
+                Sample::new(path, object.clone()).created()["spec"],
+                object["spec"]
+            );
         }
     }
 }

@@ -22,12 +22,19 @@ fn resource(kind: &str, plural: &str, validate: fn(Cursor, Option<Cursor>)) -> R
     Resource::new(API_VERSION, kind, plural, Validate(validate))
         .cluster_scoped()
         .generation(&["spec"])
-        .status(Validate(validate_status), &["spec", "metadata", "metadata.generateName"])
+        .status(
+            Validate(validate_status),
+            &["spec", "metadata", "metadata.generateName"],
+        )
 }
 
 fn validate_status(new: Cursor, _: Option<Cursor>) {
     let mut types = HashSet::new();
-    for ty in new.at("status.conditions").items().map(|condition| condition.get("type")) {
+    for ty in new
+        .at("status.conditions")
+        .items()
+        .map(|condition| condition.get("type"))
+    {
         ty.unique(&mut types);
         ty.require();
     }
@@ -39,9 +46,15 @@ fn validate_fixed(new: Cursor, kind: &str, fields: &[&'static str]) {
     if !matches!(name, "exempt" | "catch-all") {
         return;
     }
-    let initial = default_flow_control().into_iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name);
+    let initial = default_flow_control()
+        .into_iter()
+        .find(|it| it["kind"] == kind && it["metadata"]["name"] == name);
     let spec = new.get("spec");
-    if initial.is_some_and(|initial| fields.iter().any(|field| *spec.get(field).value() != initial["spec"][field])) {
+    if initial.is_some_and(|initial| {
+        fields
+            .iter()
+            .any(|field| *spec.get(field).value() != initial["spec"][field])
+    }) {
         spec.invalid(format_args!("spec of '{name}' must equal the fixed value"));
     }
 }

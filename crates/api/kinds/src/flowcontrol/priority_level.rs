@@ -4,13 +4,33 @@ use crate::engine::defaults::Defaulter::{self, Value};
 use crate::{Column, Cursor, Resource};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
-    Value("flowcontrol.v1.ExemptPriorityLevelConfiguration", "nominalConcurrencyShares", "0"),
-    Value("flowcontrol.v1.ExemptPriorityLevelConfiguration", "lendablePercent", "0"),
-    Value("flowcontrol.v1.LimitedPriorityLevelConfiguration", "nominalConcurrencyShares", "30"),
-    Value("flowcontrol.v1.LimitedPriorityLevelConfiguration", "lendablePercent", "0"),
+    Value(
+        "flowcontrol.v1.ExemptPriorityLevelConfiguration",
+        "nominalConcurrencyShares",
+        "0",
+    ),
+    Value(
+        "flowcontrol.v1.ExemptPriorityLevelConfiguration",
+        "lendablePercent",
+        "0",
+    ),
+    Value(
+        "flowcontrol.v1.LimitedPriorityLevelConfiguration",
+        "nominalConcurrencyShares",
+        "30",
+    ),
+    Value(
+        "flowcontrol.v1.LimitedPriorityLevelConfiguration",
+        "lendablePercent",
+        "0",
+    ),
     Value("flowcontrol.v1.QueuingConfiguration", "queues", "64"),
     Value("flowcontrol.v1.QueuingConfiguration", "handSize", "8"),
-    Value("flowcontrol.v1.QueuingConfiguration", "queueLengthLimit", "50"),
+    Value(
+        "flowcontrol.v1.QueuingConfiguration",
+        "queueLengthLimit",
+        "50",
+    ),
 ];
 
 const KIND: &str = "PriorityLevelConfiguration";
@@ -22,16 +42,36 @@ const HASH_BITS: f64 = 60.0;
 pub(super) fn resource() -> Resource {
     let limit = |name, description, path: &'static str| {
         Column::timed(name, description, move |level, _| {
-            level.at("spec.limited").at(path).opt_int().map_or("<none>".into(), skiff_value::Value::from)
+            level
+                .at("spec.limited")
+                .at(path)
+                .opt_int()
+                .map_or("<none>".into(), skiff_value::Value::from)
         })
     };
     super::resource(KIND, "prioritylevelconfigurations", validate).columns([
         Column::name(),
         Column::text("Type", "Whether its requests are limited.", "spec.type", ""),
-        limit("NominalConcurrencyShares", "Its share of the server.", "nominalConcurrencyShares"),
-        limit("Queues", "The number of queues.", "limitResponse.queuing.queues"),
-        limit("HandSize", "The queues that one flow may use.", "limitResponse.queuing.handSize"),
-        limit("QueueLengthLimit", "The requests that one queue holds.", "limitResponse.queuing.queueLengthLimit"),
+        limit(
+            "NominalConcurrencyShares",
+            "Its share of the server.",
+            "nominalConcurrencyShares",
+        ),
+        limit(
+            "Queues",
+            "The number of queues.",
+            "limitResponse.queuing.queues",
+        ),
+        limit(
+            "HandSize",
+            "The queues that one flow may use.",
+            "limitResponse.queuing.handSize",
+        ),
+        limit(
+            "QueueLengthLimit",
+            "The requests that one queue holds.",
+            "limitResponse.queuing.queueLengthLimit",
+        ),
         Column::age(),
     ])
 }
@@ -39,7 +79,9 @@ pub(super) fn resource() -> Resource {
 fn validate(new: Cursor, _: Option<Cursor>) {
     let (spec, annotations) = (new.get("spec"), new.at("metadata.annotations"));
     if annotations.key(RESERVED_ANNOTATION).is_set() {
-        annotations.forbidden(format_args!("annotation '{RESERVED_ANNOTATION}' is forbidden"));
+        annotations.forbidden(format_args!(
+            "annotation '{RESERVED_ANNOTATION}' is forbidden"
+        ));
     }
     let (ty, limited, exempt) = (spec.get("type"), spec.get("limited"), spec.get("exempt"));
     let is_named_exempt = new.at("metadata.name").str() == "exempt";
@@ -49,14 +91,25 @@ fn validate(new: Cursor, _: Option<Cursor>) {
     super::validate_fixed(
         new,
         KIND,
-        if is_named_exempt { &["type", "limited"] } else { &["type", "limited", "exempt"] },
+        if is_named_exempt {
+            &["type", "limited"]
+        } else {
+            &["type", "limited", "exempt"]
+        },
     );
     if !ty.one_of(&["Exempt", "Limited"]) {
         return;
     }
-    let (chosen, other) = if ty.str() == "Exempt" { (exempt, limited) } else { (limited, exempt) };
+    let (chosen, other) = if ty.str() == "Exempt" {
+        (exempt, limited)
+    } else {
+        (limited, exempt)
+    };
     if other.is_set() {
-        other.forbidden(format_args!("must not be set when the type is {}", ty.str()));
+        other.forbidden(format_args!(
+            "must not be set when the type is {}",
+            ty.str()
+        ));
     }
     chosen.get("nominalConcurrencyShares").non_negative();
     chosen.get("lendablePercent").between(0, 100);
@@ -75,8 +128,12 @@ fn validate_response(response: Cursor) {
             let (queues, hand) = (queuing.get("queues"), queuing.get("handSize"));
             queuing.get("queueLengthLimit").between(1, i32::MAX.into());
             queues.between(1, 10_000_000);
-            if hand.between(1, queues.int()) && (queues.int() as f64).log2() * hand.int() as f64 > HASH_BITS {
-                hand.invalid(format_args!("dealing this many of the queues takes more than {HASH_BITS} bits"));
+            if hand.between(1, queues.int())
+                && (queues.int() as f64).log2() * hand.int() as f64 > HASH_BITS
+            {
+                hand.invalid(format_args!(
+                    "dealing this many of the queues takes more than {HASH_BITS} bits"
+                ));
             }
         }
         _ => _ = response.get("type").one_of(&["Queue", "Reject"]),
@@ -95,12 +152,24 @@ mod tests {
             let limited = json!({"limitResponse": {"type": "Queue", "queuing": queuing}});
             json!({"spec": {"type": "Limited", "limited": limited}})
         };
-        let sample = Sample::new("flowcontrol.apiserver.k8s.io/v1 prioritylevelconfigurations", queuing(json!({})));
-        assert_eq!(sample.created()["spec"]["limited"]["limitResponse"]["queuing"]["handSize"], 8);
+        let sample = Sample::new(
+            "flowcontrol.apiserver.k8s.io/v1 prioritylevelconfigurations",
+            queuing(json!({})),
+        );
+        assert_eq!(
+            sample.created()["spec"]["limited"]["limitResponse"]["queuing"]["handSize"],
+            8
+        );
         sample.check_creates(&[
             (queuing(json!({"handSize": 10})), &[]),
-            (queuing(json!({"handSize": 11})), &["spec.limited.limitResponse.queuing.handSize: Invalid"]),
-            (json!({"spec": {"type": "Exempt"}}), &["spec.type: Invalid", "spec.limited: Forbidden"]),
+            (
+                queuing(json!({"handSize": 11})),
+                &["spec.limited.limitResponse.queuing.handSize: Invalid"],
+            ),
+            (
+                json!({"spec": {"type": "Exempt"}}),
+                &["spec.type: Invalid", "spec.limited: Forbidden"],
+            ),
         ]);
     }
 }

@@ -5,33 +5,88 @@ use skiff_meta::names::{self, Flaws};
 use crate::engine::defaults::Defaulter;
 use crate::{Column, Cursor, Resource};
 
-pub(super) const DEFAULTS: &[Defaulter] =
-    &[Defaulter::Value("flowcontrol.v1.FlowSchemaSpec", "matchingPrecedence", "1000")];
+pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Value(
+    "flowcontrol.v1.FlowSchemaSpec",
+    "matchingPrecedence",
+    "1000",
+)];
 
-const VERBS: &[&str] = &["create", "delete", "deletecollection", "get", "list", "patch", "proxy", "update", "watch"];
-const SUBJECTS: [(&str, &str); 3] = [("Group", "group"), ("ServiceAccount", "serviceAccount"), ("User", "user")];
+const VERBS: &[&str] = &[
+    "create",
+    "delete",
+    "deletecollection",
+    "get",
+    "list",
+    "patch",
+    "proxy",
+    "update",
+    "watch",
+];
+const SUBJECTS: [(&str, &str); 3] = [
+    ("Group", "group"),
+    ("ServiceAccount", "serviceAccount"),
+    ("User", "user"),
+];
 
 pub(super) fn resource() -> Resource {
     super::resource("FlowSchema", "flowschemas", validate).columns([
         Column::name(),
-        Column::text("PriorityLevel", "Where matching requests go.", "spec.priorityLevelConfiguration.name", ""),
-        Column::integer("MatchingPrecedence", "The lowest match wins.", "spec.matchingPrecedence").typed("string"),
-        Column::text("DistinguisherMethod", "What tells flows apart.", "spec.distinguisherMethod.type", "<none>"),
+        Column::text(
+            "PriorityLevel",
+            "Where matching requests go.",
+            "spec.priorityLevelConfiguration.name",
+            "",
+        ),
+        Column::integer(
+            "MatchingPrecedence",
+            "The lowest match wins.",
+            "spec.matchingPrecedence",
+        )
+        .typed("string"),
+        Column::text(
+            "DistinguisherMethod",
+            "What tells flows apart.",
+            "spec.distinguisherMethod.type",
+            "<none>",
+        ),
         Column::age(),
-        Column::new("MissingPL", "Whether the priority level is missing.", |schema| {
-            let dangling = schema.at("status.conditions").items().find(|it| it.get("type").str() == "Dangling");
-            dangling.map_or("?", |condition| condition.get("status").str()).to_owned()
-        }),
+        Column::new(
+            "MissingPL",
+            "Whether the priority level is missing.",
+            |schema| {
+                let dangling = schema
+                    .at("status.conditions")
+                    .items()
+                    .find(|it| it.get("type").str() == "Dangling");
+                dangling
+                    .map_or("?", |condition| condition.get("status").str())
+                    .to_owned()
+            },
+        ),
     ])
 }
 
 fn validate(new: Cursor, _: Option<Cursor>) {
     let spec = new.get("spec");
-    spec.get("matchingPrecedence").between(if new.at("metadata.name").str() == "exempt" { 1 } else { 2 }, 10_000);
-    spec.at("distinguisherMethod.type").one_of_if_set(&["ByNamespace", "ByUser"]);
-    spec.at("priorityLevelConfiguration.name").require_valid(names::dns_subdomain);
+    spec.get("matchingPrecedence").between(
+        if new.at("metadata.name").str() == "exempt" {
+            1
+        } else {
+            2
+        },
+        10_000,
+    );
+    spec.at("distinguisherMethod.type")
+        .one_of_if_set(&["ByNamespace", "ByUser"]);
+    spec.at("priorityLevelConfiguration.name")
+        .require_valid(names::dns_subdomain);
     spec.get("rules").items().for_each(validate_rule);
-    let fields = ["priorityLevelConfiguration", "matchingPrecedence", "distinguisherMethod", "rules"];
+    let fields = [
+        "priorityLevelConfiguration",
+        "matchingPrecedence",
+        "distinguisherMethod",
+        "rules",
+    ];
     super::validate_fixed(new, "FlowSchema", &fields);
 }
 
@@ -42,7 +97,11 @@ fn validate_rule(rule: Cursor) {
     if !resources.is_set() && !paths.is_set() {
         rule.required("at least one of resourceRules and nonResourceRules has to be non-empty");
     }
-    for verbs in resources.items().chain(paths.items()).map(|rule| rule.get("verbs")) {
+    for verbs in resources
+        .items()
+        .chain(paths.items())
+        .map(|rule| rule.get("verbs"))
+    {
         if names_each(verbs) && !verbs.strings().all(|verb| VERBS.contains(&verb)) {
             verbs.unsupported(VERBS);
         }
@@ -52,10 +111,16 @@ fn validate_rule(rule: Cursor) {
         names_each(rule.get("resources"));
         let namespaces = rule.get("namespaces");
         if (namespaces.is_set() || !rule.get("clusterScope").bool()) && names_each(namespaces) {
-            namespaces.items().for_each(|namespace| _ = namespace.check(names::dns_label));
+            namespaces
+                .items()
+                .for_each(|namespace| _ = namespace.check(names::dns_label));
         }
     }
-    for urls in paths.items().map(|rule| rule.get("nonResourceURLs")).filter(|urls| names_each(*urls)) {
+    for urls in paths
+        .items()
+        .map(|rule| rule.get("nonResourceURLs"))
+        .filter(|urls| names_each(*urls))
+    {
         urls.items().for_each(|url| _ = url.check(url_pattern));
     }
 }
@@ -112,8 +177,14 @@ mod tests {
         let rule = json!({"subjects": [{"kind": "User", "group": {"name": "a"}}], "nonResourceRules": paths});
         Sample::new("flowcontrol.apiserver.k8s.io/v1 flowschemas", spec).check_creates(&[
             (json!({}), &[]),
-            (json!({"spec": {"matchingPrecedence": 1}}), &["spec.matchingPrecedence: Invalid"]),
-            (json!({"metadata": {"name": "catch-all"}}), &["spec: Invalid"]),
+            (
+                json!({"spec": {"matchingPrecedence": 1}}),
+                &["spec.matchingPrecedence: Invalid"],
+            ),
+            (
+                json!({"metadata": {"name": "catch-all"}}),
+                &["spec: Invalid"],
+            ),
             (
                 json!({"spec": {"rules": [rule]}}),
                 &[

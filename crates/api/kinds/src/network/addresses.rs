@@ -9,15 +9,26 @@ use crate::engine::strategy::Validate;
 use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
 
 pub(super) fn service_cidr() -> Resource {
-    Resource::new("networking.k8s.io/v1", "ServiceCIDR", "servicecidrs", Validate(validate_ranges))
-        .cluster_scoped()
-        .traits(&[Trait::KeptParsed, Trait::KeepsStatusOnCreate, Trait::NameUncheckedOnUpdate])
-        .status(RangeStatus, &["spec"])
-        .columns([
-            Column::name(),
-            Column::new("CIDRs", "Its ranges.", |object| join(object.at("spec.cidrs").strings(), ",")),
-            Column::age(),
-        ])
+    Resource::new(
+        "networking.k8s.io/v1",
+        "ServiceCIDR",
+        "servicecidrs",
+        Validate(validate_ranges),
+    )
+    .cluster_scoped()
+    .traits(&[
+        Trait::KeptParsed,
+        Trait::KeepsStatusOnCreate,
+        Trait::NameUncheckedOnUpdate,
+    ])
+    .status(RangeStatus, &["spec"])
+    .columns([
+        Column::name(),
+        Column::new("CIDRs", "Its ranges.", |object| {
+            join(object.at("spec.cidrs").strings(), ",")
+        }),
+        Column::age(),
+    ])
 }
 
 /// Changes to the metadata are undone, yet their writer is recorded as owning them.
@@ -30,11 +41,20 @@ impl Strategy for RangeStatus {
 }
 
 pub(super) fn ip_address() -> Resource {
-    Resource::new("networking.k8s.io/v1", "IPAddress", "ipaddresses", Validate(validate_parent))
-        .cluster_scoped()
-        .short_names(&["ip"])
-        .named_by(formats::canonical_ip)
-        .columns([Column::name(), Column::new("ParentRef", "What holds it.", parent), Column::age().undeclared()])
+    Resource::new(
+        "networking.k8s.io/v1",
+        "IPAddress",
+        "ipaddresses",
+        Validate(validate_parent),
+    )
+    .cluster_scoped()
+    .short_names(&["ip"])
+    .named_by(formats::canonical_ip)
+    .columns([
+        Column::name(),
+        Column::new("ParentRef", "What holds it.", parent),
+        Column::age().undeclared(),
+    ])
 }
 
 fn validate_ranges(new: Cursor, old: Option<Cursor>) {
@@ -44,7 +64,10 @@ fn validate_ranges(new: Cursor, old: Option<Cursor>) {
         if !(before.len()..=2).contains(&ranges.len()) {
             return ranges.invalid("field is immutable");
         }
-        ranges.items().zip(before.items()).for_each(|(new, old)| _ = new.immutable(old));
+        ranges
+            .items()
+            .zip(before.items())
+            .for_each(|(new, old)| _ = new.immutable(old));
         if ranges.len() == before.len() {
             return;
         }
@@ -52,8 +75,13 @@ fn validate_ranges(new: Cursor, old: Option<Cursor>) {
     if ranges.len() > 2 {
         ranges.invalid("may only hold up to 2 values");
     } else if ranges.require() {
-        let malformed = ranges.items().filter(|range| !range.check(formats::canonical_cidr)).count();
-        let addresses = ranges.strings().map(|range| Some(formats::parse_cidr(range)?.addr()));
+        let malformed = ranges
+            .items()
+            .filter(|range| !range.check(formats::canonical_cidr))
+            .count();
+        let addresses = ranges
+            .strings()
+            .map(|range| Some(formats::parse_cidr(range)?.addr()));
         if malformed == 0 && ranges.len() == 2 && !formats::one_of_each_family(addresses) {
             ranges.invalid("may specify no more than one CIDR for each IP family");
         }
@@ -74,10 +102,17 @@ fn validate_parent(new: Cursor, old: Option<Cursor>) {
 }
 
 fn parent(address: Cursor) -> String {
-    let [resource, group, namespace, name] =
-        ["resource", "group", "namespace", "name"].map(|field| address.at("spec.parentRef").get(field).str());
-    let resource = skiff_meta::GroupResource(group, resource).to_string().to_lowercase();
-    join([&*resource, namespace, name].into_iter().filter(|part| !part.is_empty()), "/")
+    let [resource, group, namespace, name] = ["resource", "group", "namespace", "name"]
+        .map(|field| address.at("spec.parentRef").get(field).str());
+    let resource = skiff_meta::GroupResource(group, resource)
+        .to_string()
+        .to_lowercase();
+    join(
+        [&*resource, namespace, name]
+            .into_iter()
+            .filter(|part| !part.is_empty()),
+        "/",
+    )
 }
 
 #[cfg(test)]
@@ -88,27 +123,54 @@ mod tests {
 
     #[test]
     fn ranges_may_only_gain_a_family() {
-        Sample::new("networking.k8s.io/v1 servicecidrs", json!({"spec": {"cidrs": ["10.0.0.0/24"]}})).check_updates(&[
-            (json!({"spec": {"cidrs": ["10.0.0.0/24", "fd00::/112"]}}), &[]),
-            (json!({"spec": {"cidrs": ["10.0.0.0/24", "10.1.0.0/24"]}}), &["spec.cidrs: Invalid"]),
-            (json!({"spec": {"cidrs": ["10.1.0.0/24"]}}), &["spec.cidrs[0]: Invalid"]),
+        Sample::new(
+            "networking.k8s.io/v1 servicecidrs",
+            json!({"spec": {"cidrs": ["10.0.0.0/24"]}}),
+        )
+        .check_updates(&[
+            (
+                json!({"spec": {"cidrs": ["10.0.0.0/24", "fd00::/112"]}}),
+                &[],
+            ),
+            (
+                json!({"spec": {"cidrs": ["10.0.0.0/24", "10.1.0.0/24"]}}),
+                &["spec.cidrs: Invalid"],
+            ),
+            (
+                json!({"spec": {"cidrs": ["10.1.0.0/24"]}}),
+                &["spec.cidrs[0]: Invalid"],
+            ),
         ]);
     }
 
     #[test]
     fn an_address_is_its_own_name_and_keeps_its_parent() {
-        let address =
-            json!({"metadata": {"name": "fd00::1"}, "spec": {"parentRef": {"resource": "services", "name": "a"}}});
+        let address = json!({"metadata": {"name": "fd00::1"}, "spec": {"parentRef": {"resource": "services", "name": "a"}}});
         let sample = Sample::new("networking.k8s.io/v1 ipaddresses", address);
-        sample.check_creates(&[(json!({"metadata": {"name": "fd00:0::1"}}), &["metadata.name: Invalid"])]);
-        sample.check_updates(&[(json!({"spec": {"parentRef": {"name": "b"}}}), &["spec.parentRef: Invalid"])]);
+        sample.check_creates(&[(
+            json!({"metadata": {"name": "fd00:0::1"}}),
+            &["metadata.name: Invalid"],
+        )]);
+        sample.check_updates(&[(
+            json!({"spec": {"parentRef": {"name": "b"}}}),
+            &["spec.parentRef: Invalid"],
+        )]);
     }
 
     #[test]
     fn a_status_update_changes_no_metadata_but_the_name_prefix() {
-        let sample =
-            Sample::new("networking.k8s.io/v1 servicecidrs status", json!({"spec": {"cidrs": ["192.0.2.0/24"]}}));
-        let updated = sample.updated(json!({"metadata": {"generateName": "a-", "labels": {"a": "b"}}}));
-        assert_eq!(json!([updated["metadata"]["generateName"], updated["metadata"]["labels"]]), json!(["a-", null]));
+        let sample = Sample::new(
+            "networking.k8s.io/v1 servicecidrs status",
+            json!({"spec": {"cidrs": ["192.0.2.0/24"]}}),
+        );
+        let updated =
+            sample.updated(json!({"metadata": {"generateName": "a-", "labels": {"a": "b"}}}));
+        assert_eq!(
+            json!([
+                updated["metadata"]["generateName"],
+                updated["metadata"]["labels"]
+            ]),
+            json!(["a-", null])
+        );
     }
 }

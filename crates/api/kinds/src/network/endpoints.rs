@@ -7,7 +7,11 @@ use crate::engine::column::{join, or};
 use crate::engine::defaults::Defaulter;
 use crate::{Column, Context, Cursor, Resource, Strategy, Trait};
 
-pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Value("core.v1.EndpointPort", "protocol", r#""TCP""#)];
+pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Value(
+    "core.v1.EndpointPort",
+    "protocol",
+    r#""TCP""#,
+)];
 
 pub(super) fn resource() -> Resource {
     Resource::new("v1", "Endpoints", "endpoints", Endpoints)
@@ -15,7 +19,11 @@ pub(super) fn resource() -> Resource {
         .stored_under("services/endpoints")
         .traits(&[Trait::CreateOnUpdate])
         .deprecated("v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice")
-        .columns([Column::name(), Column::new("Endpoints", "The ready addresses, with ports.", sockets), Column::age()])
+        .columns([
+            Column::name(),
+            Column::new("Endpoints", "The ready addresses, with ports.", sockets),
+            Column::age(),
+        ])
 }
 
 struct Endpoints;
@@ -33,7 +41,10 @@ impl Strategy for Endpoints {
                     address.get("nodeName").check(names::dns_subdomain);
                 }
             }
-            subset.get("ports").items().for_each(|port| validate_port(port, subset.get("ports").len()));
+            subset
+                .get("ports")
+                .items()
+                .for_each(|port| validate_port(port, subset.get("ports").len()));
         }
     }
 
@@ -46,7 +57,10 @@ impl Strategy for Endpoints {
 }
 
 fn addresses(subset: Cursor<'_>) -> impl Iterator<Item = Cursor<'_>> {
-    subset.get("addresses").items().chain(subset.get("notReadyAddresses").items())
+    subset
+        .get("addresses")
+        .items()
+        .chain(subset.get("notReadyAddresses").items())
 }
 
 /// One of `count` ports of a Service or of its endpoints.
@@ -66,12 +80,24 @@ fn sockets(endpoints: Cursor) -> String {
     if !subsets.is_set() {
         return "<none>".into();
     }
-    let ready = subsets.items().filter(|subset| subset.get("addresses").is_set());
-    let count = |subset: Cursor| subset.get("addresses").len().saturating_mul(subset.get("ports").len().max(1));
+    let ready = subsets
+        .items()
+        .filter(|subset| subset.get("addresses").is_set());
+    let count = |subset: Cursor| {
+        subset
+            .get("addresses")
+            .len()
+            .saturating_mul(subset.get("ports").len().max(1))
+    };
     let all = ready.clone().flat_map(|subset| {
         let ports = (0..subset.get("ports").len().max(1))
             .map(move |index| subset.get("ports").index(index).get("port").opt_int());
-        ports.flat_map(move |port| subset.get("addresses").items().map(move |address| (address.get("ip").str(), port)))
+        ports.flat_map(move |port| {
+            subset
+                .get("addresses")
+                .items()
+                .map(move |address| (address.get("ip").str(), port))
+        })
     });
     let shown = all.map(|socket| match socket {
         (address, None) => address.into(),
@@ -82,9 +108,17 @@ fn sockets(endpoints: Cursor) -> String {
 }
 
 /// The first three of `count` items, and how many are left out.
-pub(super) fn abridged(items: impl Iterator<Item = impl AsRef<str>>, count: usize, fallback: &str) -> String {
+pub(super) fn abridged(
+    items: impl Iterator<Item = impl AsRef<str>>,
+    count: usize,
+    fallback: &str,
+) -> String {
     let shown = or(join(items.take(3), ","), fallback);
-    if count > 3 { format!("{shown} + {} more...", count - 3) } else { shown }
+    if count > 3 {
+        format!("{shown} + {} more...", count - 3)
+    } else {
+        shown
+    }
 }
 
 #[cfg(test)]
@@ -106,7 +140,10 @@ mod tests {
                 json!({"subsets": [{"ports": [{"port": 0}]}]}),
                 &["subsets[0]: Required", "subsets[0].ports[0].port: Invalid"],
             ),
-            (json!({"subsets": [{"addresses": [{"ip": "127.0.0.1"}]}]}), &["subsets[0].addresses[0].ip: Invalid"]),
+            (
+                json!({"subsets": [{"addresses": [{"ip": "127.0.0.1"}]}]}),
+                &["subsets[0].addresses[0].ip: Invalid"],
+            ),
         ]);
     }
 }

@@ -18,15 +18,20 @@ pub(crate) fn parse_ip(text: &str) -> Option<IpAddr> {
 pub(crate) fn domain_prefixed_path(text: &str) -> Flaws {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+,;=:".contains(c);
     match text.split_once('/') {
-        Some((domain, path)) if !path.is_empty() && path.chars().all(is_allowed) => names::dns_subdomain(domain),
+        Some((domain, path)) if !path.is_empty() && path.chars().all(is_allowed) => {
+            names::dns_subdomain(domain)
+        }
         _ => vec![r#"must be a domain-prefixed path (such as "acme.io/foo")"#.into()],
     }
 }
 
 fn parse_as_written(text: &str) -> Option<IpAddr> {
     text.parse().ok().or_else(|| {
-        let Some((groups, tail)) = text.rsplit_once(':') else { return parse_dotted(text).map(IpAddr::V4) };
-        let tail = parse_dotted(tail).map_or_else(|| trim_zeros(tail).to_owned(), |dotted| dotted.to_string());
+        let Some((groups, tail)) = text.rsplit_once(':') else {
+            return parse_dotted(text).map(IpAddr::V4);
+        };
+        let tail = parse_dotted(tail)
+            .map_or_else(|| trim_zeros(tail).to_owned(), |dotted| dotted.to_string());
         let groups: Vec<_> = groups.splitn(9, ':').map(trim_zeros).collect();
         format!("{}:{tail}", groups.join(":")).parse().ok()
     })
@@ -41,7 +46,12 @@ fn trim_zeros(group: &str) -> &str {
 
 fn parse_dotted(text: &str) -> Option<Ipv4Addr> {
     let mut parts = text.split('.').map(parse_byte);
-    let address = Ipv4Addr::new(parts.next()??, parts.next()??, parts.next()??, parts.next()??);
+    let address = Ipv4Addr::new(
+        parts.next()??,
+        parts.next()??,
+        parts.next()??,
+        parts.next()??,
+    );
     parts.next().is_none().then_some(address)
 }
 
@@ -53,18 +63,27 @@ fn parse_byte(text: &str) -> Option<u8> {
 pub(crate) fn parse_cidr(text: &str) -> Option<IpNet> {
     let (address, length) = text.split_once('/')?;
     let range = IpNet::new(parse_as_written(address)?, parse_byte(length)?).ok()?;
-    match (range.addr().to_canonical(), range.prefix_len().checked_sub(96)) {
+    match (
+        range.addr().to_canonical(),
+        range.prefix_len().checked_sub(96),
+    ) {
         (address @ IpAddr::V4(_), Some(length)) => IpNet::new(address, length).ok(),
         _ => Some(range),
     }
 }
 
 pub(crate) fn ip(text: &str) -> Flaws {
-    unless(parse_ip(text).is_some(), "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)")
+    unless(
+        parse_ip(text).is_some(),
+        "must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)",
+    )
 }
 
 pub(crate) fn cidr(text: &str) -> Flaws {
-    unless(parse_cidr(text).is_some(), "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)")
+    unless(
+        parse_cidr(text).is_some(),
+        "must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)",
+    )
 }
 
 /// An address in the one way that newer fields accept.
@@ -74,27 +93,55 @@ pub(crate) fn canonical_ip(text: &str) -> Flaws {
 
 /// The same for a range.
 pub(crate) fn canonical_cidr(text: &str) -> Flaws {
-    parse_cidr(text).map_or_else(|| cidr(text), |range| canonical(text, range.trunc().to_string()))
+    parse_cidr(text).map_or_else(
+        || cidr(text),
+        |range| canonical(text, range.trunc().to_string()),
+    )
 }
 
 fn canonical(text: &str, wanted: String) -> Flaws {
-    if text == wanted { Flaws::new() } else { vec![format!("must be in canonical form ({wanted:?})").into()] }
+    if text == wanted {
+        Flaws::new()
+    } else {
+        vec![format!("must be in canonical form ({wanted:?})").into()]
+    }
 }
 
 /// An address that traffic from another machine can be sent to.
 pub(super) fn routable_ip(text: &str) -> Flaws {
-    let Some(address) = parse_ip(text) else { return ip(text) };
+    let Some(address) = parse_ip(text) else {
+        return ip(text);
+    };
     let (link_local, local_multicast) = match address {
-        IpAddr::V4(address) => (address.is_link_local(), address.octets().starts_with(&[224, 0, 0])),
-        IpAddr::V6(address) => (address.is_unicast_link_local(), address.segments()[0] & 0xff0f == 0xff02),
+        IpAddr::V4(address) => (
+            address.is_link_local(),
+            address.octets().starts_with(&[224, 0, 0]),
+        ),
+        IpAddr::V6(address) => (
+            address.is_unicast_link_local(),
+            address.segments()[0] & 0xff0f == 0xff02,
+        ),
     };
     let flaws = [
         (address.is_unspecified(), "may not be unspecified"),
-        (address.is_loopback(), "may not be in the loopback range (127.0.0.0/8, ::1/128)"),
-        (link_local, "may not be in the link-local range (169.254.0.0/16, fe80::/10)"),
-        (local_multicast, "may not be in the link-local multicast range (224.0.0.0/24, ff02::/10)"),
+        (
+            address.is_loopback(),
+            "may not be in the loopback range (127.0.0.0/8, ::1/128)",
+        ),
+        (
+            link_local,
+            "may not be in the link-local range (169.254.0.0/16, fe80::/10)",
+        ),
+        (
+            local_multicast,
+            "may not be in the link-local multicast range (224.0.0.0/24, ff02::/10)",
+        ),
     ];
-    flaws.into_iter().filter(|flaw| flaw.0).map(|flaw| flaw.1.into()).collect()
+    flaws
+        .into_iter()
+        .filter(|flaw| flaw.0)
+        .map(|flaw| flaw.1.into())
+        .collect()
 }
 
 /// Whether these are exactly one IPv4 and one IPv6 address.
@@ -107,34 +154,68 @@ pub(crate) fn port_name(text: &str) -> Flaws {
     let flaws = [
         (text.len() > 15, "must be no more than 15 characters"),
         (
-            !text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-'),
+            !text
+                .bytes()
+                .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-'),
             "must contain only alpha-numeric characters (a-z, 0-9), and hyphens (-)",
         ),
-        (!text.bytes().any(|byte| byte.is_ascii_lowercase()), "must contain at least one letter (a-z)"),
+        (
+            !text.bytes().any(|byte| byte.is_ascii_lowercase()),
+            "must contain at least one letter (a-z)",
+        ),
         (text.contains("--"), "must not contain consecutive hyphens"),
-        (text.starts_with('-') || text.ends_with('-'), "must not begin or end with a hyphen"),
+        (
+            text.starts_with('-') || text.ends_with('-'),
+            "must not begin or end with a hyphen",
+        ),
     ];
-    flaws.into_iter().filter(|flaw| flaw.0).map(|flaw| flaw.1.into()).collect()
+    flaws
+        .into_iter()
+        .filter(|flaw| flaw.0)
+        .map(|flaw| flaw.1.into())
+        .collect()
 }
 
 /// A port given by number or by name.
 pub(crate) fn validate_port_reference(port: Cursor) {
-    _ = if port.value().is_string() { port.check(port_name) } else { port.between(1, 65535) };
+    _ = if port.value().is_string() {
+        port.check(port_name)
+    } else {
+        port.between(1, 65535)
+    };
 }
 
 /// A DNS name that is not an address as well.
 pub(super) fn host_name(text: &str) -> Flaws {
-    [names::dns_subdomain(text), unless(parse_ip(text).is_none(), "must be a DNS name, not an IP address")].concat()
+    [
+        names::dns_subdomain(text),
+        unless(
+            parse_ip(text).is_none(),
+            "must be a DNS name, not an IP address",
+        ),
+    ]
+    .concat()
 }
 
 fn unless(fine: bool, flaw: &'static str) -> Flaws {
-    if fine { Flaws::new() } else { vec![flaw.into()] }
+    if fine {
+        Flaws::new()
+    } else {
+        vec![flaw.into()]
+    }
 }
 
 /// Advice about an address that only the lenient parser takes, or that is not written the usual way.
 pub(crate) fn ip_warnings(field: Cursor, warnings: &mut Vec<String>) {
-    if let Some(usual) = parse_ip(field.str()).map(|address| address.to_string()).filter(|usual| usual != field.str()) {
-        warnings.push(format!("{}: non-standard IP address {:?}: use {usual:?}", field.path(), field.str()));
+    if let Some(usual) = parse_ip(field.str())
+        .map(|address| address.to_string())
+        .filter(|usual| usual != field.str())
+    {
+        warnings.push(format!(
+            "{}: non-standard IP address {:?}: use {usual:?}",
+            field.path(),
+            field.str()
+        ));
     }
 }
 
@@ -142,8 +223,16 @@ pub(crate) fn ip_warnings(field: Cursor, warnings: &mut Vec<String>) {
 pub(crate) fn cidr_warnings(field: Cursor, warnings: &mut Vec<String>) {
     let text = field.str().trim();
     if let Some(range) = parse_cidr(text).filter(|range| range.trunc().to_string() != text) {
-        let flaw = if range == range.trunc() { "is non-standard" } else { "is ambiguous in this context" };
-        warnings.push(format!("{}: CIDR value {text:?} {flaw}: use \"{}\"", field.path(), range.trunc()));
+        let flaw = if range == range.trunc() {
+            "is non-standard"
+        } else {
+            "is ambiguous in this context"
+        };
+        warnings.push(format!(
+            "{}: CIDR value {text:?} {flaw}: use \"{}\"",
+            field.path(),
+            range.trunc()
+        ));
     }
 }
 
@@ -154,16 +243,38 @@ mod tests {
     #[test]
     fn old_fields_are_lenient_and_new_ones_are_not() {
         let cases: [(names::Rule, &[&str], &[&str]); 6] = [
-            (ip, &["010.0.0.1", "::ffff:1.2.3.04", "00001::"], &["", "1.2.3", "1.2.3.+4", "1.2.3.256", "fe80::1%a"]),
-            (cidr, &["10.0.0.1/08", "::/0"], &["10.0.0.0", "10.0.0.0/33", "10.0.0.0/+8"]),
-            (canonical_ip, &["10.0.0.1", "fd00::1"], &["010.0.0.1", "FD00::1", "::ffff:1.2.3.4"]),
-            (canonical_cidr, &["10.0.0.0/8"], &["10.0.0.1/8", "::ffff:10.0.0.0/104"]),
-            (routable_ip, &["192.0.2.1"], &["0.0.0.0", "::1", "fe80::1", "224.0.0.5"]),
+            (
+                ip,
+                &["010.0.0.1", "::ffff:1.2.3.04", "00001::"],
+                &["", "1.2.3", "1.2.3.+4", "1.2.3.256", "fe80::1%a"],
+            ),
+            (
+                cidr,
+                &["10.0.0.1/08", "::/0"],
+                &["10.0.0.0", "10.0.0.0/33", "10.0.0.0/+8"],
+            ),
+            (
+                canonical_ip,
+                &["10.0.0.1", "fd00::1"],
+                &["010.0.0.1", "FD00::1", "::ffff:1.2.3.4"],
+            ),
+            (
+                canonical_cidr,
+                &["10.0.0.0/8"],
+                &["10.0.0.1/8", "::ffff:10.0.0.0/104"],
+            ),
+            (
+                routable_ip,
+                &["192.0.2.1"],
+                &["0.0.0.0", "::1", "fe80::1", "224.0.0.5"],
+            ),
             (port_name, &["http-2"], &["", "80", "a--b", "-a", "A"]),
         ];
         for (rule, good, bad) in cases {
-            good.iter().for_each(|text| assert_eq!(rule(text), Flaws::new(), "{text}"));
-            bad.iter().for_each(|text| assert!(!rule(text).is_empty(), "{text}"));
+            good.iter()
+                .for_each(|text| assert_eq!(rule(text), Flaws::new(), "{text}"));
+            bad.iter()
+                .for_each(|text| assert!(!rule(text).is_empty(), "{text}"));
         }
     }
 }

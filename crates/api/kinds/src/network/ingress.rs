@@ -18,11 +18,22 @@ pub(super) fn resource() -> Resource {
         .status(Validate(validate_status), &["spec"])
         .columns([
             Column::name(),
-            Column::text("Class", "Its IngressClass.", "spec.ingressClassName", "<none>"),
+            Column::text(
+                "Class",
+                "Its IngressClass.",
+                "spec.ingressClassName",
+                "<none>",
+            ),
             Column::new("Hosts", "The hosts of its rules.", hosts),
-            Column::new("Address", "Where it is served.", |ingress| join(balancer_addresses(ingress), ",")),
+            Column::new("Address", "Where it is served.", |ingress| {
+                join(balancer_addresses(ingress), ",")
+            }),
             Column::new("Ports", "The ports that it is served on.", |ingress| {
-                if ingress.at("spec.tls").is_set() { "80, 443" } else { "80" }
+                if ingress.at("spec.tls").is_set() {
+                    "80, 443"
+                } else {
+                    "80"
+                }
             }),
             Column::age(),
         ])
@@ -31,8 +42,20 @@ pub(super) fn resource() -> Resource {
 /// Three hosts at most. Rules without a host count among those left out.
 fn hosts(ingress: Cursor) -> String {
     let rules = ingress.at("spec.rules");
-    let named = rules.items().enumerate().filter(|(_, rule)| rule.get("host").is_set());
-    let shown = or(join(named.clone().take(3).map(|(_, rule)| rule.get("host").str()), ","), "*");
+    let named = rules
+        .items()
+        .enumerate()
+        .filter(|(_, rule)| rule.get("host").is_set());
+    let shown = or(
+        join(
+            named
+                .clone()
+                .take(3)
+                .map(|(_, rule)| rule.get("host").str()),
+            ",",
+        ),
+        "*",
+    );
     match named.map(|(index, _)| index).nth(2) {
         Some(third) if third + 1 < rules.len() => format!("{shown} + {} more...", rules.len() - 3),
         _ => shown,
@@ -50,17 +73,27 @@ impl Strategy for Ingress {
             spec.invalid("either `defaultBackend` or `rules` must be specified");
         }
         for rule in spec.get("rules").items() {
-            rule.get("host")
-                .check_if_given(|host| if host.contains('*') { host_pattern(host) } else { formats::host_name(host) });
+            rule.get("host").check_if_given(|host| {
+                if host.contains('*') {
+                    host_pattern(host)
+                } else {
+                    formats::host_name(host)
+                }
+            });
             if rule.get("http").is_set() && rule.at("http.paths").require() {
                 rule.at("http.paths").items().for_each(validate_path);
             }
         }
         for tls in spec.get("tls").items() {
-            tls.get("hosts").items().for_each(|host| _ = host.check(host_pattern));
+            tls.get("hosts")
+                .items()
+                .for_each(|host| _ = host.check(host_pattern));
             tls.get("secretName").check_if_given(names::dns_subdomain);
         }
-        let (class, annotated) = (spec.get("ingressClassName"), new.at("metadata.annotations").key(CLASS_ANNOTATION));
+        let (class, annotated) = (
+            spec.get("ingressClassName"),
+            new.at("metadata.annotations").key(CLASS_ANNOTATION),
+        );
         if class.is_set() {
             class.check(names::dns_subdomain);
             if old.is_none() && annotated.is_set() && !annotated.same(class) {
@@ -74,7 +107,10 @@ impl Strategy for Ingress {
 
     fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
         if old.is_none()
-            && new.at("metadata.annotations").key(CLASS_ANNOTATION).is_set()
+            && new
+                .at("metadata.annotations")
+                .key(CLASS_ANNOTATION)
+                .is_set()
             && !new.at("spec.ingressClassName").is_set()
         {
             warnings.push(format!(
@@ -86,8 +122,10 @@ impl Strategy for Ingress {
 
 /// A DNS name whose first label may be `*`.
 fn host_pattern(host: &str) -> Flaws {
-    host.strip_prefix("*.")
-        .map_or_else(|| names::dns_subdomain(host), |rest| names::dns_subdomain(&format!("a.{rest}")))
+    host.strip_prefix("*.").map_or_else(
+        || names::dns_subdomain(host),
+        |rest| names::dns_subdomain(&format!("a.{rest}")),
+    )
 }
 
 fn validate_path(route: Cursor) {
@@ -103,9 +141,13 @@ fn validate_path(route: Cursor) {
         path.invalid_as(path.str(), "must be an absolute path");
     }
     if is_literal {
-        let inside = ["//", "/./", "/../", "%2f", "%2F"].into_iter().filter(|part| path.str().contains(part));
+        let inside = ["//", "/./", "/../", "%2f", "%2F"]
+            .into_iter()
+            .filter(|part| path.str().contains(part));
         inside.for_each(|part| path.invalid(format_args!("must not contain '{part}'")));
-        let at_end = ["/..", "/."].into_iter().filter(|part| path.str().ends_with(part));
+        let at_end = ["/..", "/."]
+            .into_iter()
+            .filter(|part| path.str().ends_with(part));
         at_end.for_each(|part| path.invalid(format_args!("cannot end with '{part}'")));
     }
     validate_backend(route.get("backend"));
@@ -114,7 +156,9 @@ fn validate_path(route: Cursor) {
 fn validate_backend(backend: Cursor) {
     let (service, resource) = (backend.get("service"), backend.get("resource"));
     match (service.is_set(), resource.is_set()) {
-        (true, true) => return backend.invalid_as("", "cannot set both resource and service backends"),
+        (true, true) => {
+            return backend.invalid_as("", "cannot set both resource and service backends");
+        }
         (false, false) => return backend.invalid_as("", "resource or service backend is required"),
         _ => {}
     }

@@ -8,20 +8,37 @@ use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
 use crate::{Column, Cursor, Resource, Trait};
 
-pub(super) const DEFAULTS: &[Defaulter] =
-    &[Defaulter::Value("networking.v1.IngressClassParametersReference", "scope", r#""Cluster""#)];
+pub(super) const DEFAULTS: &[Defaulter] = &[Defaulter::Value(
+    "networking.v1.IngressClassParametersReference",
+    "scope",
+    r#""Cluster""#,
+)];
 
 pub(super) fn resource() -> Resource {
-    Resource::new("networking.k8s.io/v1", "IngressClass", "ingressclasses", Validate(validate))
-        .cluster_scoped()
-        .generation(&["spec"])
-        .traits(&[Trait::KeptParsed])
-        .columns([
-            Column::name(),
-            Column::text("Controller", "What serves its Ingresses.", "spec.controller", ""),
-            Column::new("Parameters", "The object that configures the controller.", parameters),
-            Column::age(),
-        ])
+    Resource::new(
+        "networking.k8s.io/v1",
+        "IngressClass",
+        "ingressclasses",
+        Validate(validate),
+    )
+    .cluster_scoped()
+    .generation(&["spec"])
+    .traits(&[Trait::KeptParsed])
+    .columns([
+        Column::name(),
+        Column::text(
+            "Controller",
+            "What serves its Ingresses.",
+            "spec.controller",
+            "",
+        ),
+        Column::new(
+            "Parameters",
+            "The object that configures the controller.",
+            parameters,
+        ),
+        Column::age(),
+    ])
 }
 
 fn parameters(class: Cursor) -> String {
@@ -61,9 +78,18 @@ mod tests {
     fn the_controller_stays_and_parameters_fit_their_scope() {
         let class = json!({"spec": {"controller": "example.com/a", "parameters": {"kind": "A", "name": "b"}}});
         Sample::new("networking.k8s.io/v1 ingressclasses", class).check_updates(&[
-            (json!({"spec": {"controller": "example.com/b"}}), &["spec.controller: Invalid"]),
-            (json!({"spec": {"parameters": {"namespace": "a"}}}), &["spec.parameters.namespace: Forbidden"]),
-            (json!({"spec": {"parameters": {"scope": "Namespace"}}}), &["spec.parameters.namespace: Required"]),
+            (
+                json!({"spec": {"controller": "example.com/b"}}),
+                &["spec.controller: Invalid"],
+            ),
+            (
+                json!({"spec": {"parameters": {"namespace": "a"}}}),
+                &["spec.parameters.namespace: Forbidden"],
+            ),
+            (
+                json!({"spec": {"parameters": {"scope": "Namespace"}}}),
+                &["spec.parameters.namespace: Required"],
+            ),
         ]);
     }
 }

@@ -9,7 +9,11 @@ use crate::{Column, Context, Cursor, Resource, Strategy};
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Value("networking.v1.NetworkPolicyPort", "protocol", r#""TCP""#),
     Defaulter::Rule("networking.v1.NetworkPolicySpec", |spec| {
-        let types = if spec.at("egress").is_set() { &TYPES[..] } else { &TYPES[..1] };
+        let types = if spec.at("egress").is_set() {
+            &TYPES[..]
+        } else {
+            &TYPES[..1]
+        };
         spec.default("policyTypes", types);
     }),
 ];
@@ -17,16 +21,21 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
 const TYPES: [&str; 2] = ["Ingress", "Egress"];
 
 pub(super) fn resource() -> Resource {
-    Resource::new("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", NetworkPolicy)
-        .short_names(&["netpol"])
-        .generation(&["spec"])
-        .columns([
-            Column::name(),
-            Column::new("Pod-Selector", "The pods that it isolates.", |policy| {
-                column::selector(policy.at("spec.podSelector"))
-            }),
-            Column::age(),
-        ])
+    Resource::new(
+        "networking.k8s.io/v1",
+        "NetworkPolicy",
+        "networkpolicies",
+        NetworkPolicy,
+    )
+    .short_names(&["netpol"])
+    .generation(&["spec"])
+    .columns([
+        Column::name(),
+        Column::new("Pod-Selector", "The pods that it isolates.", |policy| {
+            column::selector(policy.at("spec.podSelector"))
+        }),
+        Column::age(),
+    ])
 }
 
 struct NetworkPolicy;
@@ -35,8 +44,13 @@ impl Strategy for NetworkPolicy {
     fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
         let spec = new.get("spec");
         validate_selector(spec.get("podSelector"));
-        let rules = spec.get("ingress").items().chain(spec.get("egress").items());
-        rules.flat_map(|rule| rule.get("ports").items()).for_each(validate_port);
+        let rules = spec
+            .get("ingress")
+            .items()
+            .chain(spec.get("egress").items());
+        rules
+            .flat_map(|rule| rule.get("ports").items())
+            .for_each(validate_port);
         peers(spec).for_each(validate_peer);
         let types = spec.get("policyTypes");
         if types.len() > TYPES.len() {
@@ -47,7 +61,9 @@ impl Strategy for NetworkPolicy {
 
     fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
         for block in peers(new.get("spec")).map(|peer| peer.get("ipBlock")) {
-            let ranges = [block.get("cidr")].into_iter().chain(block.get("except").items());
+            let ranges = [block.get("cidr")]
+                .into_iter()
+                .chain(block.get("except").items());
             ranges.for_each(|range| formats::cidr_warnings(range, warnings));
         }
     }
@@ -55,7 +71,9 @@ impl Strategy for NetworkPolicy {
 
 fn peers(spec: Cursor<'_>) -> impl Iterator<Item = Cursor<'_>> {
     let sources = spec.get("ingress").items().map(|rule| rule.get("from"));
-    sources.chain(spec.get("egress").items().map(|rule| rule.get("to"))).flat_map(Cursor::items)
+    sources
+        .chain(spec.get("egress").items().map(|rule| rule.get("to")))
+        .flat_map(Cursor::items)
 }
 
 fn validate_port(port: Cursor) {
@@ -72,9 +90,15 @@ fn validate_port(port: Cursor) {
 }
 
 fn validate_peer(peer: Cursor) {
-    let (selectors, block) = ([peer.get("podSelector"), peer.get("namespaceSelector")], peer.get("ipBlock"));
+    let (selectors, block) = (
+        [peer.get("podSelector"), peer.get("namespaceSelector")],
+        peer.get("ipBlock"),
+    );
     selectors.into_iter().for_each(validate_selector);
-    match (selectors.iter().any(|selector| selector.is_set()), block.is_set()) {
+    match (
+        selectors.iter().any(|selector| selector.is_set()),
+        block.is_set(),
+    ) {
         (false, false) => peer.required("must specify a peer"),
         (true, true) => peer.forbidden("may not specify both ipBlock and another peer"),
         _ => {}
@@ -85,9 +109,9 @@ fn validate_peer(peer: Cursor) {
     let outer = formats::parse_cidr(block.get("cidr").str()).unwrap_or_default();
     for except in block.get("except").items() {
         except.check(formats::cidr);
-        if formats::parse_cidr(except.str())
-            .is_some_and(|inner| !outer.contains(&inner) || inner.prefix_len() == outer.prefix_len())
-        {
+        if formats::parse_cidr(except.str()).is_some_and(|inner| {
+            !outer.contains(&inner) || inner.prefix_len() == outer.prefix_len()
+        }) {
             except.invalid("must be a strict subset of `cidr`");
         }
     }
@@ -103,7 +127,10 @@ mod tests {
     fn types_follow_the_rules_and_ranges_nest() {
         let egress = |rule: Value| json!({"spec": {"egress": [rule]}});
         let sample = Sample::new("networking.k8s.io/v1 networkpolicies", egress(json!({})));
-        assert_eq!(sample.created()["spec"]["policyTypes"], json!(["Ingress", "Egress"]));
+        assert_eq!(
+            sample.created()["spec"]["policyTypes"],
+            json!(["Ingress", "Egress"])
+        );
         sample.check_creates(&[
             (egress(json!({"ports": [{"port": 2, "endPort": 1}]})), &["spec.egress[0].ports[0].endPort: Invalid"]),
             (egress(json!({"to": [{}]})), &["spec.egress[0].to[0]: Required"]),

@@ -7,32 +7,49 @@ use super::status::set_condition;
 use crate::{Context, Cursor, Editor};
 
 pub(super) fn bind(binding: Cursor, pod: &mut Editor, context: &Context) -> Result<(), Status> {
-    let (name, node) = (binding.at("metadata.name").str(), binding.at("target.name").str());
+    let (name, node) = (
+        binding.at("metadata.name").str(),
+        binding.at("target.name").str(),
+    );
     // Kubernetes answers a malformed binding as a failure of its own.
     match binding.at("target.kind").str() {
-        "" | "Node" if node.is_empty() => return Err(Status::new(500, "", "target.name: Required value")),
+        "" | "Node" if node.is_empty() => {
+            return Err(Status::new(500, "", "target.name: Required value"));
+        }
         "" | "Node" => {}
         kind => {
             return Err(Status::new(
                 500,
                 "",
-                format_args!("target.kind: Unsupported value: {kind:?}: supported values: \"Node\""),
+                format_args!(
+                    "target.kind: Unsupported value: {kind:?}: supported values: \"Node\""
+                ),
             ));
         }
     }
     for path in ["metadata.uid", "metadata.resourceVersion"] {
         let (wanted, actual) = (binding.at(path).str(), pod.at(path).str());
         if !wanted.is_empty() && wanted != actual {
-            let why = format!("Precondition failed: {path} in precondition: {wanted}, in the pod: {actual}");
+            let why = format!(
+                "Precondition failed: {path} in precondition: {wanted}, in the pod: {actual}"
+            );
             return Err(Status::conflict(GroupResource("", "pods"), name, why));
         }
     }
-    let refuse =
-        |why: &str| Err(Status::conflict(GroupResource("", "pods/binding"), name, format_args!("pod {name} {why}")));
+    let refuse = |why: &str| {
+        Err(Status::conflict(
+            GroupResource("", "pods/binding"),
+            name,
+            format_args!("pod {name} {why}"),
+        ))
+    };
     if pod.at("metadata.deletionTimestamp").is_set() {
         return refuse("is being deleted, cannot be assigned to a host");
     } else if pod.at("spec.nodeName").is_set() {
-        return refuse(&format!("is already assigned to node {:?}", pod.at("spec.nodeName").str()));
+        return refuse(&format!(
+            "is already assigned to node {:?}",
+            pod.at("spec.nodeName").str()
+        ));
     } else if pod.at("spec.schedulingGates").is_set() {
         return refuse("has non-empty .spec.schedulingGates");
     }
@@ -40,9 +57,15 @@ pub(super) fn bind(binding: Cursor, pod: &mut Editor, context: &Context) -> Resu
     let added = binding.at("metadata.annotations");
     if added.is_set() {
         pod.change("metadata.annotations", |all| {
-            added.entries().for_each(|(key, value)| all[key] = value.value().clone())
+            added
+                .entries()
+                .for_each(|(key, value)| all[key] = value.value().clone())
         });
     }
-    set_condition(pod, json!({"type": "PodScheduled", "status": "True"}), context.now);
+    set_condition(
+        pod,
+        json!({"type": "PodScheduled", "status": "True"}),
+        context.now,
+    );
     Ok(())
 }

@@ -18,7 +18,12 @@ pub(super) struct Surroundings<'a> {
 }
 
 /// What only a container that runs for the life of the pod may have.
-const LONG_RUNNING_FIELDS: [&str; 4] = ["lifecycle", "livenessProbe", "readinessProbe", "startupProbe"];
+const LONG_RUNNING_FIELDS: [&str; 4] = [
+    "lifecycle",
+    "livenessProbe",
+    "readinessProbe",
+    "startupProbe",
+];
 
 pub(super) fn validate_all(pod: &Surroundings) {
     let (containers, init) = (pod.spec.get("containers"), pod.spec.get("initContainers"));
@@ -41,7 +46,11 @@ pub(super) fn validate_all(pod: &Surroundings) {
         if is_sidecar(container) {
             probe::validate_all(container, pod.spec);
         } else {
-            forbid(container, &LONG_RUNNING_FIELDS, "may not be set for init containers without restartPolicy=Always");
+            forbid(
+                container,
+                &LONG_RUNNING_FIELDS,
+                "may not be set for init containers without restartPolicy=Always",
+            );
         }
     }
     if pod.spec.get("ephemeralContainers").is_set() {
@@ -65,13 +74,20 @@ fn validate_ephemeral<'a>(pod: &Surroundings<'a>, targets: &HashSet<&'a str>) {
         if container.get("resources").len() > 0 {
             container.get("resources").forbidden(WHY);
         }
-        container.get("volumeMounts").items().for_each(|mount| forbid(mount, &["subPath", "subPathExpr"], WHY));
+        container
+            .get("volumeMounts")
+            .items()
+            .for_each(|mount| forbid(mount, &["subPath", "subPathExpr"], WHY));
     }
 }
 
 /// Forbids each of these fields that is set.
 pub(super) fn forbid(owner: Cursor, fields: &[&'static str], why: &str) {
-    fields.iter().map(|field| owner.get(field)).filter(|field| field.is_set()).for_each(|field| field.forbidden(why));
+    fields
+        .iter()
+        .map(|field| owner.get(field))
+        .filter(|field| field.is_set())
+        .for_each(|field| field.forbidden(why));
 }
 
 /// Templates may hold a blank image, for something else to fill in; pods may not.
@@ -83,10 +99,16 @@ pub(super) fn validate_image_is_trimmed(container: Cursor) {
 }
 
 fn validate(container: Cursor, pod: &Surroundings) {
-    container.get("name").require_valid(skiff_meta::names::dns_label);
+    container
+        .get("name")
+        .require_valid(skiff_meta::names::dns_label);
     container.get("image").require();
-    container.get("imagePullPolicy").require_one_of(&["Always", "IfNotPresent", "Never"]);
-    container.get("terminationMessagePolicy").require_one_of(&["File", "FallbackToLogsOnError"]);
+    container
+        .get("imagePullPolicy")
+        .require_one_of(&["Always", "IfNotPresent", "Never"]);
+    container
+        .get("terminationMessagePolicy")
+        .require_one_of(&["File", "FallbackToLogsOnError"]);
     validate_ports(container.get("ports"));
     validate_resize_policies(container.get("resizePolicy"), pod.spec);
     environment::validate(container);
@@ -98,7 +120,11 @@ fn validate(container: Cursor, pod: &Surroundings) {
 fn validate_ports(ports: Cursor) {
     let mut names = HashSet::new();
     for port in ports.items() {
-        let (name, number, host_port) = (port.get("name"), port.get("containerPort"), port.get("hostPort"));
+        let (name, number, host_port) = (
+            port.get("name"),
+            port.get("containerPort"),
+            port.get("hostPort"),
+        );
         if name.is_set() && name.check(formats::port_name) {
             name.unique(&mut names);
         }
@@ -118,7 +144,10 @@ fn validate_host_ports<'a>(container: Cursor<'a>, taken: &mut HashSet<(&'a str, 
         let protocol = port.get("protocol").str();
         let address = port.get("hostIP").str();
         if number.is_set() && !taken.insert((protocol, address, number.int())) {
-            number.report(|| Problem::Duplicate(format!("{protocol}/{address}/{}", number.int()).into()), "");
+            number.report(
+                || Problem::Duplicate(format!("{protocol}/{address}/{}", number.int()).into()),
+                "",
+            );
         }
     }
 }
@@ -126,7 +155,10 @@ fn validate_host_ports<'a>(container: Cursor<'a>, taken: &mut HashSet<(&'a str, 
 fn validate_resize_policies(policies: Cursor, spec: Cursor) {
     let mut seen = HashSet::new();
     for policy in policies.items() {
-        let (name, restart) = (policy.get("resourceName"), policy.get("restartPolicy").placed(policies));
+        let (name, restart) = (
+            policy.get("resourceName"),
+            policy.get("restartPolicy").placed(policies),
+        );
         name.placed(policy).unique(&mut seen);
         name.placed(policies).require_one_of(&["cpu", "memory"]);
         restart.require_one_of(&["NotRequired", "RestartContainer"]);

@@ -19,7 +19,9 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Rule("core.v1.PodStatus", align_addresses),
     Defaulter::Rule("core.v1.Container", container),
     Defaulter::Rule("core.v1.EphemeralContainer", container),
-    Defaulter::Rule("core.v1.ContainerStatus", |status| round_resource_list(status, "allocatedResources")),
+    Defaulter::Rule("core.v1.ContainerStatus", |status| {
+        round_resource_list(status, "allocatedResources")
+    }),
     Defaulter::Rule("core.v1.ResourceRequirements", super::round_requirements),
     Defaulter::Value("core.v1.Probe", "timeoutSeconds", "1"),
     Defaulter::Value("core.v1.Probe", "periodSeconds", "10"),
@@ -34,7 +36,11 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Value("core.v1.ConfigMapVolumeSource", "defaultMode", "420"),
     Defaulter::Value("core.v1.DownwardAPIVolumeSource", "defaultMode", "420"),
     Defaulter::Value("core.v1.ProjectedVolumeSource", "defaultMode", "420"),
-    Defaulter::Value("core.v1.ServiceAccountTokenProjection", "expirationSeconds", "3600"),
+    Defaulter::Value(
+        "core.v1.ServiceAccountTokenProjection",
+        "expirationSeconds",
+        "3600",
+    ),
 ];
 
 fn pod(pod: &mut Editor) {
@@ -54,14 +60,23 @@ fn pod(pod: &mut Editor) {
         }
     }
     if spec.at("resources.limits").is_set() || spec.at("resources.requests").is_set() {
-        let huge_pages = total(spec.view(), "limits").into_iter().filter(|(name, _)| is_huge_pages(name));
-        let unrequested = huge_pages.filter(|(name, _)| !spec.at("resources.requests").key(name).is_set());
-        let limits = unrequested.map(|(name, amount)| (name.into(), amount.to_string().into())).collect();
+        let huge_pages = total(spec.view(), "limits")
+            .into_iter()
+            .filter(|(name, _)| is_huge_pages(name));
+        let unrequested =
+            huge_pages.filter(|(name, _)| !spec.at("resources.requests").key(name).is_set());
+        let limits = unrequested
+            .map(|(name, amount)| (name.into(), amount.to_string().into()))
+            .collect();
         fill(&mut spec, "resources.limits", limits);
     }
     if spec.at("resources.limits").is_set() {
-        let shared = total(spec.view(), "requests").into_iter().filter(|(name, _)| matches!(*name, "cpu" | "memory"));
-        let requests = shared.map(|(name, amount)| (name.into(), amount.to_string().into())).collect();
+        let shared = total(spec.view(), "requests")
+            .into_iter()
+            .filter(|(name, _)| matches!(*name, "cpu" | "memory"));
+        let requests = shared
+            .map(|(name, amount)| (name.into(), amount.to_string().into()))
+            .collect();
         fill(&mut spec, "resources.requests", requests);
         request_limits(&mut spec, is_pod_level);
     }
@@ -70,15 +85,26 @@ fn pod(pod: &mut Editor) {
 /// What is limited but not requested is requested in full.
 fn request_limits(owner: &mut Editor, applies: fn(&str) -> bool) {
     let (limits, requests) = (owner.at("resources.limits"), owner.at("resources.requests"));
-    let missing = limits.entries().filter(|(name, _)| applies(name) && !requests.key(name).is_set());
-    let missing = missing.map(|(name, amount)| (name.into(), amount.value().clone())).collect();
+    let missing = limits
+        .entries()
+        .filter(|(name, _)| applies(name) && !requests.key(name).is_set());
+    let missing = missing
+        .map(|(name, amount)| (name.into(), amount.value().clone()))
+        .collect();
     fill(owner, "resources.requests", missing);
 }
 
 /// Adds the entries that a map lacks.
 fn fill(owner: &mut Editor, path: &'static str, mut entries: Map) {
     if !entries.is_empty() {
-        entries.extend(owner.at(path).value().as_object().cloned().unwrap_or_default());
+        entries.extend(
+            owner
+                .at(path)
+                .value()
+                .as_object()
+                .cloned()
+                .unwrap_or_default(),
+        );
         owner.set(path, entries);
     }
 }
@@ -99,7 +125,9 @@ fn drop_init_container_annotations(owner: &mut Editor) {
 
 fn spec(spec: &mut Editor) {
     // Only a Windows pod is refused for an empty list here.
-    if spec.at("securityContext.supplementalGroups").len() == 0 && spec.at("os.name").str() != "windows" {
+    if spec.at("securityContext.supplementalGroups").len() == 0
+        && spec.at("os.name").str() != "windows"
+    {
         spec.clear("securityContext.supplementalGroups");
     }
     round_resource_list(spec, "overhead");
@@ -113,7 +141,10 @@ fn spec(spec: &mut Editor) {
 
 /// `podIP` is the first of `podIPs`, and wins when they disagree.
 fn align_addresses(status: &mut Editor) {
-    match (status.at("podIP").str(), status.at("podIPs").index(0).get("ip").str()) {
+    match (
+        status.at("podIP").str(),
+        status.at("podIPs").index(0).get("ip").str(),
+    ) {
         (single, first) if single == first => {}
         ("", first) => status.set("podIP", first.to_owned()),
         (single, _) => status.set("podIPs", json!([{"ip": single}])),
@@ -122,9 +153,19 @@ fn align_addresses(status: &mut Editor) {
 
 fn container(container: &mut Editor) {
     if container.at("imagePullPolicy").is_zero() {
-        container.set("imagePullPolicy", if floats(container.at("image").str()) { "Always" } else { "IfNotPresent" });
+        container.set(
+            "imagePullPolicy",
+            if floats(container.at("image").str()) {
+                "Always"
+            } else {
+                "IfNotPresent"
+            },
+        );
     }
-    for (field, default) in [("terminationMessagePath", "/dev/termination-log"), ("terminationMessagePolicy", "File")] {
+    for (field, default) in [
+        ("terminationMessagePath", "/dev/termination-log"),
+        ("terminationMessagePolicy", "File"),
+    ] {
         container.default(field, default);
     }
 }

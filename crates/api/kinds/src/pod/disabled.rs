@@ -15,17 +15,31 @@ const IN_SPEC: &[Route] = &[
     &["volumes", "projected.sources", "clusterTrustBundle"],
     &["volumes", "projected.sources", "podCertificate"],
 ];
-const IN_CONTAINER: &[Route] = &[&["restartPolicyRules"], &["lifecycle.stopSignal"], &["env", "valueFrom.fileKeyRef"]];
+const IN_CONTAINER: &[Route] = &[
+    &["restartPolicyRules"],
+    &["lifecycle.stopSignal"],
+    &["env", "valueFrom.fileKeyRef"],
+];
 const IMAGE_VOLUMES: Route = &["volumes", "image"];
-pub(super) const STATUS_LISTS: [&str; 3] = ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"];
+pub(super) const STATUS_LISTS: [&str; 3] = [
+    "initContainerStatuses",
+    "containerStatuses",
+    "ephemeralContainerStatuses",
+];
 
 /// A feature that the old spec already uses is kept.
 pub(crate) fn drop_disabled_fields(spec: &mut Editor, old_spec: Option<Cursor>) {
-    IN_SPEC.iter().for_each(|route| drop_unused(spec, old_spec, route));
-    IN_CONTAINER.iter().for_each(|route| drop_from_lists(spec, old_spec, CONTAINER_LISTS, route));
+    IN_SPEC
+        .iter()
+        .for_each(|route| drop_unused(spec, old_spec, route));
+    IN_CONTAINER
+        .iter()
+        .for_each(|route| drop_from_lists(spec, old_spec, CONTAINER_LISTS, route));
     if uses_own_restart_policy(spec.view()) && !old_spec.is_some_and(uses_own_restart_policy) {
         for list in CONTAINER_LISTS {
-            let containers = spec.items(list).filter(|container| has_own_restart_policy(list, container.view()));
+            let containers = spec
+                .items(list)
+                .filter(|container| has_own_restart_policy(list, container.view()));
             containers.for_each(|mut container| container.clear("restartPolicy"));
         }
     }
@@ -35,7 +49,11 @@ pub(crate) fn drop_disabled_fields(spec: &mut Editor, old_spec: Option<Cursor>) 
 }
 
 fn uses_own_restart_policy(spec: Cursor) -> bool {
-    CONTAINER_LISTS.iter().any(|list| spec.get(list).items().any(|container| has_own_restart_policy(list, container)))
+    CONTAINER_LISTS.iter().any(|list| {
+        spec.get(list)
+            .items()
+            .any(|container| has_own_restart_policy(list, container))
+    })
 }
 
 /// Any policy but the one that makes an init container a sidecar.
@@ -45,24 +63,41 @@ fn has_own_restart_policy(list: &str, container: Cursor) -> bool {
 
 /// The whole volume goes, and its mounts with it.
 fn drop_image_volumes(spec: &mut Editor) {
-    let images = spec.at("volumes").items().filter(|volume| volume.get("image").is_set());
-    let names: HashSet<_> = images.map(|volume| volume.get("name").str().to_owned()).collect();
+    let images = spec
+        .at("volumes")
+        .items()
+        .filter(|volume| volume.get("image").is_set());
+    let names: HashSet<_> = images
+        .map(|volume| volume.get("name").str().to_owned())
+        .collect();
     retain(spec, "volumes", |volume| !volume.get("image").is_set());
     for list in CONTAINER_LISTS {
         for mut container in spec.items(list) {
-            retain(&mut container, "volumeMounts", |mount| !names.contains(mount.get("name").str()));
+            retain(&mut container, "volumeMounts", |mount| {
+                !names.contains(mount.get("name").str())
+            });
         }
     }
 }
 
 fn retain(owner: &mut Editor, list: &'static str, keep: impl Fn(&Cursor) -> bool) {
-    let kept: Vec<_> = owner.at(list).items().filter(keep).map(|item| item.value().clone()).collect();
+    let kept: Vec<_> = owner
+        .at(list)
+        .items()
+        .filter(keep)
+        .map(|item| item.value().clone())
+        .collect();
     owner.set(list, kept);
 }
 
 pub(super) fn drop_disabled_status(status: &mut Editor, old: Cursor) {
     drop_unused(status, Some(old), &["extendedResourceClaimStatus"]);
-    drop_from_lists(status, Some(old), STATUS_LISTS, &["allocatedResourcesStatus"]);
+    drop_from_lists(
+        status,
+        Some(old),
+        STATUS_LISTS,
+        &["allocatedResourcesStatus"],
+    );
 }
 
 fn drop_unused(new: &mut Editor, old: Option<Cursor>, route: Route) {
@@ -72,7 +107,11 @@ fn drop_unused(new: &mut Editor, old: Option<Cursor>, route: Route) {
 }
 
 fn drop_from_lists(new: &mut Editor, old: Option<Cursor>, lists: [&'static str; 3], route: Route) {
-    let any_uses = |owner: Cursor| lists.iter().any(|list| owner.get(list).items().any(|item| uses(item, route)));
+    let any_uses = |owner: Cursor| {
+        lists
+            .iter()
+            .any(|list| owner.get(list).items().any(|item| uses(item, route)))
+    };
     if any_uses(new.view()) && !old.is_some_and(any_uses) {
         for list in lists {
             new.items(list).for_each(|mut item| clear(&mut item, route));
@@ -91,10 +130,16 @@ fn uses(owner: Cursor, route: Route) -> bool {
 fn clear(owner: &mut Editor, route: Route) {
     match route {
         [] => {}
-        [path] if *path == "lifecycle.stopSignal" && owner.at(path).is_set() && owner.at("lifecycle").len() == 1 => {
+        [path]
+            if *path == "lifecycle.stopSignal"
+                && owner.at(path).is_set()
+                && owner.at("lifecycle").len() == 1 =>
+        {
             owner.set("lifecycle", Value::Null);
         }
         [path] => owner.clear(path),
-        [list, rest @ ..] => owner.items(list).for_each(|mut item| clear(&mut item, rest)),
+        [list, rest @ ..] => owner
+            .items(list)
+            .for_each(|mut item| clear(&mut item, rest)),
     }
 }

@@ -18,8 +18,13 @@ const VARIABLE_FIELDS: &[&str] = &[
     "status.podIP",
     "status.podIPs",
 ];
-pub(super) const FILE_FIELDS: &[&str] =
-    &["metadata.annotations", "metadata.labels", "metadata.name", "metadata.namespace", "metadata.uid"];
+pub(super) const FILE_FIELDS: &[&str] = &[
+    "metadata.annotations",
+    "metadata.labels",
+    "metadata.name",
+    "metadata.namespace",
+    "metadata.uid",
+];
 /// Known, but offered nowhere.
 const OTHER_FIELDS: &[&str] = &["spec.restartPolicy", "spec.schedulerName", "status.phase"];
 
@@ -31,7 +36,9 @@ const RESOURCES: &[&str] = &[
     "requests.ephemeral-storage",
     "requests.memory",
 ];
-const BYTE_DIVISORS: &[&str] = &["1", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei"];
+const BYTE_DIVISORS: &[&str] = &[
+    "1", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei",
+];
 
 pub(super) fn validate(container: Cursor) {
     for variable in container.get("env").items() {
@@ -43,19 +50,27 @@ pub(super) fn validate(container: Cursor) {
     let imports = container.get("envFrom");
     for import in imports.items() {
         import.get("prefix").check_if_given(variable_name);
-        let sources =
-            [import.get("configMapRef"), import.get("secretRef")].into_iter().filter(|source| source.is_set());
+        let sources = [import.get("configMapRef"), import.get("secretRef")]
+            .into_iter()
+            .filter(|source| source.is_set());
         match sources.clone().count() {
             0 => imports.invalid_as("", "must specify one of: `configMapRef` or `secretRef`"),
             1 => {}
             _ => imports.invalid_as("", SEVERAL_SOURCES),
         }
-        sources.for_each(|source| _ = source.get("name").require_valid(|name| as_prefix(name, names::dns_subdomain)));
+        sources.for_each(|source| {
+            _ = source
+                .get("name")
+                .require_valid(|name| as_prefix(name, names::dns_subdomain))
+        });
     }
 }
 
 fn variable_name(name: &str) -> Flaws {
-    if name.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'=') {
+    if name
+        .bytes()
+        .all(|byte| matches!(byte, b' '..=b'~') && byte != b'=')
+    {
         return Flaws::new();
     }
     vec!["a valid environment variable name must consist only of printable ASCII characters other than '='".into()]
@@ -76,7 +91,10 @@ fn validate_source(variable: Cursor) {
     if from.get("resourceFieldRef").is_set() {
         validate_resource_reference(from.get("resourceFieldRef"));
     }
-    for source in [from.get("configMapKeyRef"), from.get("secretKeyRef")].into_iter().filter(|source| source.is_set()) {
+    for source in [from.get("configMapKeyRef"), from.get("secretKeyRef")]
+        .into_iter()
+        .filter(|source| source.is_set())
+    {
         source.get("name").check(names::dns_subdomain);
         source.get("key").require_valid(data_key);
     }
@@ -87,18 +105,32 @@ pub(super) fn validate_field_reference(reference: Cursor, offered: &[&str]) {
     if !path.require() {
         return;
     }
-    let field = if path.str() == "spec.host" { "spec.nodeName" } else { path.str() };
-    match field.strip_suffix("']").and_then(|rest| rest.split_once("['")) {
+    let field = if path.str() == "spec.host" {
+        "spec.nodeName"
+    } else {
+        path.str()
+    };
+    match field
+        .strip_suffix("']")
+        .and_then(|rest| rest.split_once("['"))
+    {
         _ if reference.get("apiVersion").str() != "v1" => {
             path.invalid("error converting fieldPath: unsupported pod version")
         }
-        Some(("metadata.annotations", key)) => _ = reference.check_text(&key.to_lowercase(), names::qualified_name),
+        Some(("metadata.annotations", key)) => {
+            _ = reference.check_text(&key.to_lowercase(), names::qualified_name)
+        }
         Some(("metadata.labels", key)) => _ = reference.check_text(key, names::qualified_name),
         _ if offered.contains(&field) => {}
-        _ if [VARIABLE_FIELDS, FILE_FIELDS, OTHER_FIELDS].iter().any(|known| known.contains(&field)) => {
+        _ if [VARIABLE_FIELDS, FILE_FIELDS, OTHER_FIELDS]
+            .iter()
+            .any(|known| known.contains(&field)) =>
+        {
             path.unsupported(offered)
         }
-        _ => path.invalid(format_args!("error converting fieldPath: field label not supported: {field}")),
+        _ => path.invalid(format_args!(
+            "error converting fieldPath: field label not supported: {field}"
+        )),
     }
 }
 
@@ -118,7 +150,10 @@ pub(super) fn validate_divisor(reference: Cursor) {
         _ => return,
     };
     if divisor.quantity().sign() != 0 && !allowed.contains(&divisor.str()) {
-        divisor.invalid(format_args!("must be one of {} for {resource}", allowed.join(", ")));
+        divisor.invalid(format_args!(
+            "must be one of {} for {resource}",
+            allowed.join(", ")
+        ));
     }
 }
 

@@ -10,56 +10,97 @@ use crate::{Cursor, Editor, EvictionFacts, EvictionPlan};
 /// Evictions that a budget remembers until its controller confirms them.
 const MAX_DISRUPTED_PODS: usize = 2000;
 
-pub(super) fn plan(EvictionFacts { pod, budgets, now }: EvictionFacts) -> Result<EvictionPlan, Status> {
-    let budget = budget_to_spend(pod, budgets)?.map(|budget| spend(budget, pod, now)).transpose()?;
+pub(super) fn plan(
+    EvictionFacts { pod, budgets, now }: EvictionFacts,
+) -> Result<EvictionPlan, Status> {
+    let budget = budget_to_spend(pod, budgets)?
+        .map(|budget| spend(budget, pod, now))
+        .transpose()?;
     let mut pod = pod.value().clone();
     let condition = json!({"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI",
         "message": "Eviction API: evicting"});
-    set_condition(&mut Editor::new(&mut pod, crate::builtin("core.v1.Pod")), condition, now);
+    set_condition(
+        &mut Editor::new(&mut pod, crate::builtin("core.v1.Pod")),
+        condition,
+        now,
+    );
     Ok(EvictionPlan { budget, pod })
 }
 
 /// None for a pod that serves nobody, and so is no loss.
 fn budget_to_spend<'a>(pod: Cursor, budgets: &[Cursor<'a>]) -> Result<Option<Cursor<'a>>, Status> {
-    if is_finished(pod) || pod.at("status.phase").str() == "Pending" || pod.at("metadata.deletionTimestamp").is_set() {
+    if is_finished(pod)
+        || pod.at("status.phase").str() == "Pending"
+        || pod.at("metadata.deletionTimestamp").is_set()
+    {
         return Ok(None);
     }
     let labels = pod.at("metadata.labels").value();
-    let mut covering = budgets
-        .iter()
-        .filter(|budget| budget.at("spec.selector").selector().is_some_and(|it| it.matches_value(labels)));
-    let Some(&budget) = covering.next() else { return Ok(None) };
+    let mut covering = budgets.iter().filter(|budget| {
+        budget
+            .at("spec.selector")
+            .selector()
+            .is_some_and(|it| it.matches_value(labels))
+    });
+    let Some(&budget) = covering.next() else {
+        return Ok(None);
+    };
     if covering.next().is_some() {
         let why = "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
         return Err(Status::new(500, "", why));
     }
-    let is_met = (1..=budget.at("status.currentHealthy").int()).contains(&budget.at("status.desiredHealthy").int());
-    let frees_unready = is_met || budget.at("spec.unhealthyPodEvictionPolicy").str() == "AlwaysAllow";
+    let is_met = (1..=budget.at("status.currentHealthy").int())
+        .contains(&budget.at("status.desiredHealthy").int());
+    let frees_unready =
+        is_met || budget.at("spec.unhealthyPodEvictionPolicy").str() == "AlwaysAllow";
     Ok(Some(budget).filter(|_| holds(pod, "Ready") || !frees_unready))
 }
 
 fn spend(budget: Cursor, pod: Cursor, now: Timestamp) -> Result<Value, Status> {
     let (name, status) = (budget.at("metadata.name").str(), budget.get("status"));
-    let (allowed, observed) = (status.get("disruptionsAllowed").int(), status.get("observedGeneration").int());
+    let (allowed, observed) = (
+        status.get("disruptionsAllowed").int(),
+        status.get("observedGeneration").int(),
+    );
     let violated = |why: &str| {
-        Status::new(429, "TooManyRequests", "Cannot evict pod as it would violate the pod's disruption budget.")
-            .with_cause("DisruptionBudget", format_args!("The disruption budget {name} {why}"), "")
+        Status::new(
+            429,
+            "TooManyRequests",
+            "Cannot evict pod as it would violate the pod's disruption budget.",
+        )
+        .with_cause(
+            "DisruptionBudget",
+            format_args!("The disruption budget {name} {why}"),
+            "",
+        )
     };
-    let forbidden = |why| Status::forbidden(GroupResource("policy", "poddisruptionbudget"), name, why);
+    let forbidden =
+        |why| Status::forbidden(GroupResource("policy", "poddisruptionbudget"), name, why);
     if observed < budget.at("metadata.generation").int() {
         return Err(violated("is still being processed by the server.").retry_after(10));
     } else if allowed < 0 {
         return Err(forbidden("pdb disruptions allowed is negative"));
     } else if status.get("disruptedPods").len() > MAX_DISRUPTED_PODS {
-        return Err(forbidden("too many evictions are not yet confirmed by the disruption controller"));
+        return Err(forbidden(
+            "too many evictions are not yet confirmed by the disruption controller",
+        ));
     } else if allowed == 0 {
-        let (needed, healthy) = (status.get("desiredHealthy").int(), status.get("currentHealthy").int());
-        return Err(violated(&format!("needs {needed} healthy pods and has {healthy} currently")));
+        let (needed, healthy) = (
+            status.get("desiredHealthy").int(),
+            status.get("currentHealthy").int(),
+        );
+        return Err(violated(&format!(
+            "needs {needed} healthy pods and has {healthy} currently"
+        )));
     }
     let mut spent = budget.value().clone();
     let mut editor = Editor::new(&mut spent, crate::builtin("policy.v1.PodDisruptionBudget"));
     editor.set("status.disruptionsAllowed", allowed - 1);
-    editor.put("status.disruptedPods", pod.at("metadata.name").str(), time::format(now));
+    editor.put(
+        "status.disruptedPods",
+        pod.at("metadata.name").str(),
+        time::format(now),
+    );
     if allowed == 1 {
         let condition = json!({"type": "DisruptionAllowed", "status": "False", "reason": "InsufficientPods", "observedGeneration": observed});
         set_condition(&mut editor, condition, now);

@@ -24,18 +24,30 @@ impl Strategy for EphemeralContainers {
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         if is_static(new) {
-            return new.child("[]").forbidden("static pods do not support ephemeral containers");
+            return new
+                .child("[]")
+                .forbidden("static pods do not support ephemeral containers");
         }
         validate_name_prefix(new);
         validate_whole(new, old, context);
         let list = new.at("spec.ephemeralContainers");
-        let by_name: HashMap<_, _> = list.items().map(|container| (container.get("name").str(), container)).collect();
-        for existing in old.into_iter().flat_map(|old| old.at("spec.ephemeralContainers").items()) {
+        let by_name: HashMap<_, _> = list
+            .items()
+            .map(|container| (container.get("name").str(), container))
+            .collect();
+        for existing in old
+            .into_iter()
+            .flat_map(|old| old.at("spec.ephemeralContainers").items())
+        {
             let name = existing.get("name").str();
             match by_name.get(name) {
-                None => list.forbidden(format_args!("existing ephemeral containers {name:?} may not be removed")),
+                None => list.forbidden(format_args!(
+                    "existing ephemeral containers {name:?} may not be removed"
+                )),
                 Some(container) if container.same(existing) => {}
-                Some(_) => list.forbidden(format_args!("existing ephemeral containers {name:?} may not be changed")),
+                Some(_) => list.forbidden(format_args!(
+                    "existing ephemeral containers {name:?} may not be changed"
+                )),
             }
         }
     }
@@ -46,13 +58,21 @@ pub(super) struct Resize;
 impl Strategy for Resize {
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
         // Containers that do not line up are left for validation to refuse.
-        if RESIZABLE_LISTS.iter().any(|list| new.at(list).len() != old.at(list).len()) {
+        if RESIZABLE_LISTS
+            .iter()
+            .any(|list| new.at(list).len() != old.at(list).len())
+        {
             return;
         }
         let wanted = RESIZABLE_LISTS.map(|list| new.at(list).value().clone());
         restore(new, old);
         for (list, wanted) in RESIZABLE_LISTS.into_iter().zip(wanted) {
-            if old.at(list).items().enumerate().any(|(index, old)| *old.get("name").value() != wanted[index]["name"]) {
+            if old
+                .at(list)
+                .items()
+                .enumerate()
+                .any(|(index, old)| *old.get("name").value() != wanted[index]["name"])
+            {
                 new.set(list, wanted);
                 continue;
             }
@@ -65,26 +85,51 @@ impl Strategy for Resize {
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
-        let (Some(old), spec) = (old, new.get("spec")) else { return };
+        let (Some(old), spec) = (old, new.get("spec")) else {
+            return;
+        };
         let refused = [
-            ([new, old].iter().any(|pod| pod.at("spec.resources").len() > 0), "pods with pod-level resources"),
+            (
+                [new, old]
+                    .iter()
+                    .any(|pod| pod.at("spec.resources").len() > 0),
+                "pods with pod-level resources",
+            ),
             (is_static(old), "static pods"),
             (is_windows(old.get("spec")), "windows pods"),
         ];
         if let Some((_, pods)) = refused.iter().find(|(applies, _)| *applies) {
-            return new.child("[]").forbidden(format_args!("{pods} cannot be resized"));
+            return new
+                .child("[]")
+                .forbidden(format_args!("{pods} cannot be resized"));
         }
         validate_name_prefix(new);
         validate_whole(new, Some(old), context);
         let class = old.at("status.qosClass").str();
-        if qos_class(spec) != if class.is_empty() { qos_class(old.get("spec")) } else { class } {
-            spec.invalid_as(class, "Pod QOS Class may not change as a result of resizing");
+        if qos_class(spec)
+            != if class.is_empty() {
+                qos_class(old.get("spec"))
+            } else {
+                class
+            }
+        {
+            spec.invalid_as(
+                class,
+                "Pod QOS Class may not change as a result of resizing",
+            );
         }
-        let running = old.at("status.containerStatuses").items().find(|status| status.at("state.running").is_set());
+        let running = old
+            .at("status.containerStatuses")
+            .items()
+            .find(|status| status.at("state.running").is_set());
         if running.is_some_and(|status| !status.get("resources").is_set()) {
             spec.forbidden("Pod running on node without support for resize");
         }
-        if spec.passes(|| RESIZABLE_LISTS.iter().for_each(|list| validate_order(new.at(list), old.at(list)))) {
+        if spec.passes(|| {
+            RESIZABLE_LISTS
+                .iter()
+                .for_each(|list| validate_order(new.at(list), old.at(list)))
+        }) {
             for list in RESIZABLE_LISTS {
                 for (container, before) in new.at(list).items().zip(old.at(list).items()) {
                     if list == "spec.containers" || is_sidecar(before) {
@@ -102,7 +147,11 @@ fn validate_order(containers: Cursor, old: Cursor) {
     if containers.len() != old.len() {
         return containers.forbidden("containers may not be added or removed on resize");
     }
-    for (name, before) in containers.items().zip(old.items()).map(|(new, old)| (new.get("name"), old.get("name"))) {
+    for (name, before) in containers
+        .items()
+        .zip(old.items())
+        .map(|(new, old)| (new.get("name"), old.get("name")))
+    {
         if !name.same(before) {
             name.forbidden("containers may not be renamed or reordered on resize");
         }
@@ -112,14 +161,19 @@ fn validate_order(containers: Cursor, old: Cursor) {
 fn validate_resized(container: Cursor, old_container: Cursor, spec: Cursor) {
     let (resources, old) = (container.get("resources"), old_container.get("resources"));
     // Kubernetes 1.34 compares as if the new container had no claims.
-    let mut others_changed = old.get("claims").is_set() || !container.same_field(old_container, "resizePolicy");
+    let mut others_changed =
+        old.get("claims").is_set() || !container.same_field(old_container, "resizePolicy");
     for field in ["requests", "limits"] {
         let (list, before) = (resources.get(field), old.get(field));
-        if ["cpu", "memory"].iter().any(|name| before.key(name).is_set() && !list.key(name).is_set()) {
+        if ["cpu", "memory"]
+            .iter()
+            .any(|name| before.key(name).is_set() && !list.key(name).is_set())
+        {
             list.forbidden(format_args!("resource {field} cannot be removed"));
         }
         // Kubernetes overlooks what is added to an empty list.
-        others_changed |= before.is_set() && !changed_fields(list, before, &["cpu", "memory"]).is_empty();
+        others_changed |=
+            before.is_set() && !changed_fields(list, before, &["cpu", "memory"]).is_empty();
     }
     if others_changed {
         spec.forbidden("only cpu and memory resources are mutable");
@@ -133,5 +187,7 @@ fn is_static(pod: Cursor) -> bool {
 /// Undoes every change that a client can make.
 fn restore(new: &mut Editor, old: Cursor) {
     restore_for_status(new, old);
-    ["spec", "status"].into_iter().for_each(|path| new.copy(path, old));
+    ["spec", "status"]
+        .into_iter()
+        .for_each(|path| new.copy(path, old));
 }

@@ -30,26 +30,36 @@ use skiff_merge::Ownable;
 
 pub(crate) use self::disabled::drop_disabled_fields;
 pub(crate) use self::resources::{
-    container_resource_name, is_native, resource_name, round_requirements, round_resource_list, validate_overhead,
-    validate_resource_quantity,
+    container_resource_name, is_native, resource_name, round_requirements, round_resource_list,
+    validate_overhead, validate_resource_quantity,
 };
 pub(crate) use self::scheduling::{validate_node_selector, validate_tolerations};
 pub(crate) use self::spec::validate_template;
 pub(crate) use self::warnings::{
-    deprecated_node_label, fractional_bytes_warning, node_label_warnings, node_term_warnings, template_warnings,
+    deprecated_node_label, fractional_bytes_warning, node_label_warnings, node_term_warnings,
+    template_warnings,
 };
 use crate::engine::strategy::Plain;
-use crate::{Action, Backing, Behaviour, Cursor, Family, Resource, Rules, Source, Subresource, Trait};
+use crate::{
+    Action, Backing, Behaviour, Cursor, Family, Resource, Rules, Source, Subresource, Trait,
+};
 
-pub(crate) const FAMILY: Family =
-    Family { resources: || vec![pods(), bindings(), template::resource()], defaults: &[defaults::DEFAULTS] };
+pub(crate) const FAMILY: Family = Family {
+    resources: || vec![pods(), bindings(), template::resource()],
+    defaults: &[defaults::DEFAULTS],
+};
 
 const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 const BIND: Action = Action::Amend("pods", binding::bind);
 
 fn pods() -> Resource {
     let connect = |name, options| Subresource::new(name, Behaviour::Connect).of_kind("v1", options);
-    let rules = |strategy| Behaviour::Update(Rules { strategy, ownable: Ownable::Except(&["status"]) });
+    let rules = |strategy| {
+        Behaviour::Update(Rules {
+            strategy,
+            ownable: Ownable::Except(&["status"]),
+        })
+    };
     let evict = Behaviour::Action(Action::Evict(eviction::plan), Box::new(Plain));
     Resource::new("v1", "Pod", "pods", strategy::Pod)
         .short_names(&["po"])
@@ -70,10 +80,26 @@ fn pods() -> Resource {
         .selectable_as("spec.host", Source::Path("spec.nodeName"))
         // Kubernetes accepts this one, and gives it no value.
         .selectable_as("status.podIPs", Source::Computed(|_| String::new()))
-        .status(status::PodStatus, &["spec", "metadata.deletionTimestamp", "metadata.ownerReferences"])
-        .with(Subresource::new("ephemeralcontainers", rules(Box::new(in_place::EphemeralContainers))))
-        .with(Subresource::new("resize", rules(Box::new(in_place::Resize))))
-        .with(Subresource::new("binding", Behaviour::Action(BIND, Box::new(Plain))).of_kind("v1", "Binding"))
+        .status(
+            status::PodStatus,
+            &[
+                "spec",
+                "metadata.deletionTimestamp",
+                "metadata.ownerReferences",
+            ],
+        )
+        .with(Subresource::new(
+            "ephemeralcontainers",
+            rules(Box::new(in_place::EphemeralContainers)),
+        ))
+        .with(Subresource::new(
+            "resize",
+            rules(Box::new(in_place::Resize)),
+        ))
+        .with(
+            Subresource::new("binding", Behaviour::Action(BIND, Box::new(Plain)))
+                .of_kind("v1", "Binding"),
+        )
         .with(Subresource::new("eviction", evict).of_kind("policy/v1", "Eviction"))
         .with(connect("attach", "PodAttachOptions"))
         .with(connect("exec", "PodExecOptions"))
@@ -88,7 +114,9 @@ fn bindings() -> Resource {
 
 /// The containers of all three sorts.
 fn containers(spec: Cursor) -> impl Iterator<Item = Cursor> + Clone {
-    CONTAINER_LISTS.into_iter().flat_map(move |list| spec.get(list).items())
+    CONTAINER_LISTS
+        .into_iter()
+        .flat_map(move |list| spec.get(list).items())
 }
 
 /// Whether an init container keeps running beside the others.

@@ -6,14 +6,19 @@ use crate::Cursor;
 use crate::storage::paths;
 
 pub(super) fn validate(container: Cursor, volumes: &HashMap<&str, Cursor>) {
-    let (mounts, devices) = (container.get("volumeMounts"), container.get("volumeDevices"));
+    let (mounts, devices) = (
+        container.get("volumeMounts"),
+        container.get("volumeDevices"),
+    );
     let mut taken = HashSet::new();
     for mount in mounts.items() {
         validate_use(mount, "mountPath", volumes, &mut taken);
         // Kubernetes leaves the index out of the paths of the options.
         validate_options(mount.placed(mounts), container);
         if mount.get("subPathExpr").is_set() && mount.get("subPath").is_set() {
-            mount.get("subPathExpr").invalid("subPathExpr and subPath are mutually exclusive");
+            mount
+                .get("subPathExpr")
+                .invalid("subPathExpr and subPath are mutually exclusive");
         }
     }
     if !devices.is_set() {
@@ -24,9 +29,9 @@ pub(super) fn validate(container: Cursor, volumes: &HashMap<&str, Cursor>) {
     for device in devices.items() {
         let name = device.get("name");
         let volume = validate_use(device, "devicePath", volumes, &mut taken);
-        if volume
-            .is_some_and(|volume| !volume.get("persistentVolumeClaim").is_set() && !volume.get("ephemeral").is_set())
-        {
+        if volume.is_some_and(|volume| {
+            !volume.get("persistentVolumeClaim").is_set() && !volume.get("ephemeral").is_set()
+        }) {
             name.invalid("can only use volume source type of PersistentVolumeClaim or Ephemeral for block mode");
         }
         if !name.is_zero() && !names.insert(name.str()) {
@@ -34,8 +39,16 @@ pub(super) fn validate(container: Cursor, volumes: &HashMap<&str, Cursor>) {
         }
         device.get("devicePath").check(paths::no_backsteps);
     }
-    validate_apart((mounts, "mountPath"), (devices, "devicePath"), "must not already exist in volumeDevices");
-    validate_apart((devices, "devicePath"), (mounts, "mountPath"), "must not already exist in volumeMounts");
+    validate_apart(
+        (mounts, "mountPath"),
+        (devices, "devicePath"),
+        "must not already exist in volumeDevices",
+    );
+    validate_apart(
+        (devices, "devicePath"),
+        (mounts, "mountPath"),
+        "must not already exist in volumeMounts",
+    );
 }
 
 /// Returns the volume that a mount or a device names.
@@ -58,9 +71,15 @@ fn validate_use<'a, 'v>(
     volume
 }
 
-fn validate_apart((own, own_path): (Cursor, &'static str), (others, other_path): (Cursor, &'static str), why: &str) {
-    let by_name: HashMap<_, _> =
-        others.items().map(|other| (other.get("name").str(), other.get(other_path).str())).collect();
+fn validate_apart(
+    (own, own_path): (Cursor, &'static str),
+    (others, other_path): (Cursor, &'static str),
+    why: &str,
+) {
+    let by_name: HashMap<_, _> = others
+        .items()
+        .map(|other| (other.get("name").str(), other.get(other_path).str()))
+        .collect();
     let paths: HashSet<_> = by_name.values().collect();
     for user in own.items() {
         if by_name.contains_key(user.get("name").str()) {
@@ -75,10 +94,15 @@ fn validate_apart((own, own_path): (Cursor, &'static str), (others, other_path):
 fn validate_options(mount: Cursor, container: Cursor) {
     mount.get("subPath").check_if_given(paths::descending);
     mount.get("subPathExpr").check_if_given(paths::descending);
-    let (propagation, recursive) = (mount.get("mountPropagation"), mount.get("recursiveReadOnly"));
+    let (propagation, recursive) = (
+        mount.get("mountPropagation"),
+        mount.get("recursiveReadOnly"),
+    );
     propagation.one_of_if_set(&["Bidirectional", "HostToContainer", "None"]);
     if propagation.str() == "Bidirectional" && !container.at("securityContext.privileged").bool() {
-        propagation.forbidden("Bidirectional mount propagation is available only to privileged containers");
+        propagation.forbidden(
+            "Bidirectional mount propagation is available only to privileged containers",
+        );
     }
     recursive.one_of_if_set(&["Disabled", "Enabled", "IfPossible"]);
     if matches!(recursive.str(), "Enabled" | "IfPossible") {
@@ -86,7 +110,8 @@ fn validate_options(mount: Cursor, container: Cursor) {
             recursive.forbidden("may only be specified when readOnly is true");
         }
         if propagation.is_set() && propagation.str() != "None" {
-            recursive.forbidden("may only be specified when mountPropagation is None or not specified");
+            recursive
+                .forbidden("may only be specified when mountPropagation is None or not specified");
         }
     }
 }

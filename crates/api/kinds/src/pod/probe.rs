@@ -11,11 +11,19 @@ pub(super) fn validate_all(container: Cursor, spec: Cursor) {
             continue;
         }
         validate_handler(probe, "grpc", spec);
-        for number in ["initialDelaySeconds", "timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold"]
-        {
+        for number in [
+            "initialDelaySeconds",
+            "timeoutSeconds",
+            "periodSeconds",
+            "successThreshold",
+            "failureThreshold",
+        ] {
             probe.get(number).non_negative();
         }
-        let (grace, successes) = (probe.get("terminationGracePeriodSeconds"), probe.get("successThreshold"));
+        let (grace, successes) = (
+            probe.get("terminationGracePeriodSeconds"),
+            probe.get("successThreshold"),
+        );
         if grace.is_set() && grace.int() <= 0 {
             grace.invalid("must be greater than 0");
         }
@@ -28,15 +36,28 @@ pub(super) fn validate_all(container: Cursor, spec: Cursor) {
     let lifecycle = container.get("lifecycle");
     if lifecycle.is_set() {
         let hooks = [lifecycle.get("postStart"), lifecycle.get("preStop")];
-        hooks.into_iter().filter(|hook| hook.is_set()).for_each(|hook| validate_handler(hook, "sleep", spec));
+        hooks
+            .into_iter()
+            .filter(|hook| hook.is_set())
+            .for_each(|hook| validate_handler(hook, "sleep", spec));
     }
 }
 
 /// `own` is the action that only probes, or only hooks, have.
 fn validate_handler(handler: Cursor, own: &'static str, spec: Cursor) {
-    let mut given = ["exec", "httpGet", "tcpSocket", own].into_iter().filter(|field| handler.get(field).is_set());
-    let Some(field) = given.next() else { return handler.required("must specify a handler type") };
-    given.for_each(|extra| forbid(handler, &[extra], "may not specify more than 1 handler type"));
+    let mut given = ["exec", "httpGet", "tcpSocket", own]
+        .into_iter()
+        .filter(|field| handler.get(field).is_set());
+    let Some(field) = given.next() else {
+        return handler.required("must specify a handler type");
+    };
+    given.for_each(|extra| {
+        forbid(
+            handler,
+            &[extra],
+            "may not specify more than 1 handler type",
+        )
+    });
     let action = handler.get(field);
     match field {
         "exec" => _ = action.get("command").require(),
@@ -49,8 +70,16 @@ fn validate_handler(handler: Cursor, own: &'static str, spec: Cursor) {
     if field == "httpGet" {
         action.get("scheme").one_of(&["HTTP", "HTTPS"]);
         let headers = action.get("httpHeaders");
-        for name in headers.items().map(|header| header.get("name").placed(headers)) {
-            if name.is_zero() || !name.str().chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        for name in headers
+            .items()
+            .map(|header| header.get("name").placed(headers))
+        {
+            if name.is_zero()
+                || !name
+                    .str()
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || c == '-')
+            {
                 name.invalid("a valid HTTP header must consist of alphanumeric characters or '-'");
             }
         }

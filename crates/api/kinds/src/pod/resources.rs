@@ -25,7 +25,10 @@ const COUNTED: [&str; 9] = [
 
 /// The name of any resource: a standard one, or one with a domain.
 pub(crate) fn resource_name(name: &str) -> Flaws {
-    let bare = name.strip_prefix("requests.").or(name.strip_prefix("limits.")).unwrap_or(name);
+    let bare = name
+        .strip_prefix("requests.")
+        .or(name.strip_prefix("limits."))
+        .unwrap_or(name);
     let is_standard = CONTAINER_RESOURCES.contains(&bare)
         || COUNTED.contains(&name)
         || !name.starts_with("limits.") && (bare == "storage" || is_huge_pages(bare));
@@ -50,7 +53,10 @@ pub(crate) fn container_resource_name(name: &str) -> Flaws {
 pub(crate) fn validate_resource_quantity(name: &str, quantity: Cursor) {
     quantity.non_negative();
     if quantity.str().len() > BigQuantity::LONGEST_TEXT {
-        quantity.forbidden(format_args!("may not have more than {} digits", BigQuantity::LONGEST_TEXT));
+        quantity.forbidden(format_args!(
+            "may not have more than {} digits",
+            BigQuantity::LONGEST_TEXT
+        ));
     }
     if (COUNTED.contains(&name) || is_extended(name)) && quantity.quantity().milli() % 1000 != 0 {
         quantity.invalid("must be an integer");
@@ -61,15 +67,30 @@ pub(crate) fn validate_resource_quantity(name: &str, quantity: Cursor) {
 pub(crate) fn round_resource_list(object: &mut Editor, path: &'static str) {
     // Canonical text is finer than that only with one of these suffixes.
     let is_fine = |amount: &str| amount.ends_with(['n', 'u']) || amount.contains("e-");
-    if object.at(path).entries().any(|(_, amount)| is_fine(amount.str())) {
+    if object
+        .at(path)
+        .entries()
+        .any(|(_, amount)| is_fine(amount.str()))
+    {
         let round = |(name, amount): (&str, Cursor)| {
             let text = amount.str();
             (
                 name.into(),
-                if is_fine(text) { amount.big_quantity().rounded_to_milli().to_string().into() } else { text.into() },
+                if is_fine(text) {
+                    amount.big_quantity().rounded_to_milli().to_string().into()
+                } else {
+                    text.into()
+                },
             )
         };
-        object.set(path, object.at(path).entries().map(round).collect::<skiff_value::Map>());
+        object.set(
+            path,
+            object
+                .at(path)
+                .entries()
+                .map(round)
+                .collect::<skiff_value::Map>(),
+        );
     }
 }
 
@@ -91,7 +112,9 @@ pub(crate) fn is_native(name: &str) -> bool {
 }
 
 fn is_extended(name: &str) -> bool {
-    !is_native(name) && !name.starts_with("requests.") && names::qualified_name(&format!("requests.{name}")).is_empty()
+    !is_native(name)
+        && !name.starts_with("requests.")
+        && names::qualified_name(&format!("requests.{name}")).is_empty()
 }
 
 /// A container's `resources`. `claims` are the names that the pod declares.
@@ -101,7 +124,11 @@ pub(super) fn validate_container(resources: Cursor, claims: &HashSet<&str>) {
 
 /// What a pod or a runtime class needs beyond its containers, which Kubernetes checks as a list of limits.
 pub(crate) fn validate_overhead(overhead: Cursor) {
-    validate_amounts(overhead, overhead.child("limits").entries(), check_container_name);
+    validate_amounts(
+        overhead,
+        overhead.child("limits").entries(),
+        check_container_name,
+    );
 }
 
 fn check_container_name(name: &str, amount: Cursor) {
@@ -122,9 +149,14 @@ fn validate_amounts<'a>(
         has_compute |= matches!(name, "cpu" | "memory");
         if let Some(size) = name.strip_prefix("hugepages-") {
             has_pages = true;
-            let size = size.parse::<Quantity>().ok().filter(|size| size.sign() > 0 && size.is_whole());
+            let size = size
+                .parse::<Quantity>()
+                .ok()
+                .filter(|size| size.sign() > 0 && size.is_whole());
             if size.is_none_or(|size| amount.quantity().whole() % size.whole() != 0) {
-                amount.invalid(format_args!("must be a whole multiple of the page size of {name}"));
+                amount.invalid(format_args!(
+                    "must be a whole multiple of the page size of {name}"
+                ));
             }
         }
     }
@@ -135,12 +167,19 @@ fn validate_amounts<'a>(
 
 fn validate_requirements(resources: Cursor, claims: &HashSet<&str>, check_name: fn(&str, Cursor)) {
     let (limits, requests) = (resources.get("limits"), resources.get("requests"));
-    validate_amounts(resources, limits.entries().chain(requests.entries()), check_name);
+    validate_amounts(
+        resources,
+        limits.entries().chain(requests.entries()),
+        check_name,
+    );
     validate_claims(resources.get("claims"), claims);
     for (name, request) in requests.entries() {
         let (limit, may_overcommit) = (limits.key(name), is_native(name) && !is_huge_pages(name));
         let complain = |relation| {
-            request.placed(requests).invalid(format_args!("must be {relation} {name} limit of {}", limit.str()));
+            request.placed(requests).invalid(format_args!(
+                "must be {relation} {name} limit of {}",
+                limit.str()
+            ));
         };
         if !limit.is_set() {
             if !may_overcommit {
@@ -166,7 +205,10 @@ fn validate_claims(claims: Cursor, declared: &HashSet<&str>) {
             request.check_if_given(names::dns_label);
         }
         let part_is_used = !used.insert(name.str());
-        if whole_is_used || !seen.insert((name.str(), request.str())) || request.is_zero() && part_is_used {
+        if whole_is_used
+            || !seen.insert((name.str(), request.str()))
+            || request.is_zero() && part_is_used
+        {
             name.duplicate();
         }
         if !declared.contains(name.str()) {
@@ -185,7 +227,9 @@ pub(super) fn validate_pod_level(spec: Cursor, claims: &HashSet<&str>) {
         return resources.forbidden("may not be set for a windows pod");
     }
     if resources.get("claims").is_set() {
-        resources.get("claims").forbidden("claims may not be set for Resources at pod-level");
+        resources
+            .get("claims")
+            .forbidden("claims may not be set for Resources at pod-level");
     }
     let (limits, requests) = (resources.get("limits"), resources.get("requests"));
     validate_requirements(resources, claims, |name, amount| {
@@ -194,20 +238,27 @@ pub(super) fn validate_pod_level(spec: Cursor, claims: &HashSet<&str>) {
         }
     });
     for (list, field) in [(requests, "requests"), (limits, "limits")] {
-        for (name, needed) in
-            total(spec, field).into_iter().filter(|(name, _)| field == "requests" || is_huge_pages(name))
+        for (name, needed) in total(spec, field)
+            .into_iter()
+            .filter(|(name, _)| field == "requests" || is_huge_pages(name))
         {
             if list.key(name).is_set() && needed > list.key(name).big_quantity() {
-                list.key(name)
-                    .invalid(format_args!("must be greater than or equal to aggregate container {field} of {needed}"));
+                list.key(name).invalid(format_args!(
+                    "must be greater than or equal to aggregate container {field} of {needed}"
+                ));
             }
         }
     }
     for (index, container) in spec.get("containers").items().enumerate() {
         for (name, limit) in container.at("resources.limits").entries() {
             if limits.key(name).is_set() && limit.compare_quantity(limits.key(name)).is_gt() {
-                let limit = limit.placed(resources).child(&format!("containers[{index}][{name}].limits"));
-                limit.invalid(format_args!("must be less than or equal to pod limits of {}", limits.key(name).str()));
+                let limit = limit
+                    .placed(resources)
+                    .child(&format!("containers[{index}][{name}].limits"));
+                limit.invalid(format_args!(
+                    "must be less than or equal to pod limits of {}",
+                    limits.key(name).str()
+                ));
             }
         }
     }
@@ -218,10 +269,19 @@ pub(super) fn total<'a>(spec: Cursor<'a>, field: &'static str) -> BTreeMap<&'a s
     let mut running = BTreeMap::new();
     let mut peak = BTreeMap::new();
 
-    let init = spec.get("initContainers").items().map(|container| (container, is_sidecar(container)));
-    for (container, stays) in init.chain(spec.get("containers").items().map(|container| (container, true))) {
+    let init = spec
+        .get("initContainers")
+        .items()
+        .map(|container| (container, is_sidecar(container)));
+    for (container, stays) in init.chain(
+        spec.get("containers")
+            .items()
+            .map(|container| (container, true)),
+    ) {
         for (name, amount) in container.get("resources").get(field).entries() {
-            let sum = running.get(name).map_or_else(|| summand(amount), |others| others + &summand(amount));
+            let sum = running
+                .get(name)
+                .map_or_else(|| summand(amount), |others| others + &summand(amount));
             if stays {
                 running.insert(name, sum.clone());
             }
@@ -235,18 +295,32 @@ pub(super) fn total<'a>(spec: Cursor<'a>, field: &'static str) -> BTreeMap<&'a s
 
 /// An amount that validation refuses for its length is not worth the work of exact sums.
 fn summand(amount: Cursor) -> BigQuantity {
-    if amount.str().len() > BigQuantity::LONGEST_TEXT { amount.quantity().into() } else { amount.big_quantity() }
+    if amount.str().len() > BigQuantity::LONGEST_TEXT {
+        amount.quantity().into()
+    } else {
+        amount.big_quantity()
+    }
 }
 
 pub(super) fn qos_class(spec: Cursor) -> &'static str {
     let pod_level = spec.get("resources").is_set();
-    let containers = spec.get("containers").items().chain(spec.get("initContainers").items());
+    let containers = spec
+        .get("containers")
+        .items()
+        .chain(spec.get("initContainers").items());
     let (mut any, mut all_limited, mut slack) = (false, true, <[BigQuantity; 2]>::default());
-    for owner in containers.filter(|_| !pod_level).chain(pod_level.then_some(spec)) {
+    for owner in containers
+        .filter(|_| !pod_level)
+        .chain(pod_level.then_some(spec))
+    {
         for (name, slack) in ["cpu", "memory"].into_iter().zip(&mut slack) {
             let amount = |list| {
                 let amount = owner.get("resources").get(list).key(name);
-                if amount.is_set() { summand(amount).max(BigQuantity::default()) } else { BigQuantity::default() }
+                if amount.is_set() {
+                    summand(amount).max(BigQuantity::default())
+                } else {
+                    BigQuantity::default()
+                }
             };
             let (limit, request) = (amount("limits"), amount("requests"));
             any |= limit.sign() > 0 || request.sign() > 0;

@@ -14,15 +14,21 @@ const BETWEEN_PODS: [&str; 2] = ["affinity.podAffinity", "affinity.podAntiAffini
 
 pub(super) fn validate(spec: Cursor) {
     validate_node_name(spec);
-    spec.get("priorityClassName").check_if_given(names::dns_subdomain);
+    spec.get("priorityClassName")
+        .check_if_given(names::dns_subdomain);
     if spec.get("preemptionPolicy").is_set() {
-        spec.get("preemptionPolicy").require_one_of(&["PreemptLowerPriority", "Never"]);
+        spec.get("preemptionPolicy")
+            .require_one_of(&["PreemptLowerPriority", "Never"]);
     }
     validate_labels(spec.get("nodeSelector"));
     validate_tolerations(spec.get("tolerations"));
     validate_spreading(spec.get("topologySpreadConstraints"));
     let mut gates = HashSet::new();
-    for name in spec.get("schedulingGates").items().map(|gate| gate.get("name").placed(gate)) {
+    for name in spec
+        .get("schedulingGates")
+        .items()
+        .map(|gate| gate.get("name").placed(gate))
+    {
         name.check(names::qualified_name);
         name.unique(&mut gates);
     }
@@ -44,8 +50,16 @@ fn validate_affinity(spec: Cursor) {
         // A preference for a value that no label can have is merely never met.
         validate_term(preferred.get("preference"), |_| names::Flaws::new());
     }
-    for affinity in BETWEEN_PODS.map(|path| spec.at(path)).into_iter().chain([nodes]) {
-        for weight in affinity.get(PREFERRED).items().map(|preferred| preferred.get("weight")) {
+    for affinity in BETWEEN_PODS
+        .map(|path| spec.at(path))
+        .into_iter()
+        .chain([nodes])
+    {
+        for weight in affinity
+            .get(PREFERRED)
+            .items()
+            .map(|preferred| preferred.get("weight"))
+        {
             if !(1..=100).contains(&weight.int()) {
                 weight.invalid("must be in the range 1-100");
             }
@@ -56,13 +70,18 @@ fn validate_affinity(spec: Cursor) {
         validate_selector(term.get("namespaceSelector"));
         for namespace in term.get("namespaces").strings() {
             if !names::dns_label(namespace).is_empty() {
-                term.child("namespace").check_text(namespace, names::dns_label);
+                term.child("namespace")
+                    .check_text(namespace, names::dns_label);
             }
         }
         validate_label_keys(term);
         validate_key_list(term, "mismatchLabelKeys");
         let mismatched: HashSet<_> = term.get("mismatchLabelKeys").strings().collect();
-        for key in term.get("matchLabelKeys").items().filter(|key| mismatched.contains(key.str())) {
+        for key in term
+            .get("matchLabelKeys")
+            .items()
+            .filter(|key| mismatched.contains(key.str()))
+        {
             key.invalid("exists in both matchLabelKeys and mismatchLabelKeys");
         }
         term.get("topologyKey").require_because("can not be empty");
@@ -72,10 +91,16 @@ fn validate_affinity(spec: Cursor) {
 
 /// Every `PodAffinityTerm`.
 pub(super) fn pod_terms(spec: Cursor) -> impl Iterator<Item = Cursor> {
-    BETWEEN_PODS.into_iter().map(move |path| spec.at(path)).flat_map(|affinity| {
-        let preferred = affinity.get(PREFERRED).items().map(|weighted| weighted.get("podAffinityTerm"));
-        affinity.get(REQUIRED).items().chain(preferred)
-    })
+    BETWEEN_PODS
+        .into_iter()
+        .map(move |path| spec.at(path))
+        .flat_map(|affinity| {
+            let preferred = affinity
+                .get(PREFERRED)
+                .items()
+                .map(|weighted| weighted.get("podAffinityTerm"));
+            affinity.get(REQUIRED).items().chain(preferred)
+        })
 }
 
 /// A `NodeSelector` that is set.
@@ -84,7 +109,9 @@ pub(crate) fn validate_node_selector(selector: Cursor) {
     if !terms.is_set() {
         terms.required("must have at least one node selector term");
     }
-    terms.items().for_each(|term| validate_term(term, names::label_value));
+    terms
+        .items()
+        .for_each(|term| validate_term(term, names::label_value));
 }
 
 fn validate_term(term: Cursor, value_rule: names::Rule) {
@@ -92,25 +119,36 @@ fn validate_term(term: Cursor, value_rule: names::Rule) {
         let (operator, values) = (expression.get("operator"), expression.get("values"));
         match (operator.str(), values.len()) {
             ("In" | "NotIn", 1..) | ("Exists" | "DoesNotExist", 0) | ("Gt" | "Lt", 1) => {}
-            ("In" | "NotIn", _) => values.required("must be specified when `operator` is 'In' or 'NotIn'"),
-            ("Gt" | "Lt", _) => values.required("must be specified single value when `operator` is 'Lt' or 'Gt'"),
-            ("Exists" | "DoesNotExist", _) => {
-                values.forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
+            ("In" | "NotIn", _) => {
+                values.required("must be specified when `operator` is 'In' or 'NotIn'")
             }
+            ("Gt" | "Lt", _) => {
+                values.required("must be specified single value when `operator` is 'Lt' or 'Gt'")
+            }
+            ("Exists" | "DoesNotExist", _) => values
+                .forbidden("may not be specified when `operator` is 'Exists' or 'DoesNotExist'"),
             _ => operator.invalid("not a valid selector operator"),
         }
         expression.get("key").check(names::qualified_name);
         values.items().for_each(|value| _ = value.check(value_rule));
     }
     for expression in term.get("matchFields").items() {
-        let (key, operator, values) = (expression.get("key"), expression.get("operator"), expression.get("values"));
+        let (key, operator, values) = (
+            expression.get("key"),
+            expression.get("operator"),
+            expression.get("values"),
+        );
         if !matches!(operator.str(), "In" | "NotIn") {
             operator.invalid("not a valid selector operator");
         } else if values.len() != 1 {
-            values.required("must be only one value when `operator` is 'In' or 'NotIn' for node field selector");
+            values.required(
+                "must be only one value when `operator` is 'In' or 'NotIn' for node field selector",
+            );
         }
         if key.str() == "metadata.name" {
-            values.items().for_each(|value| _ = value.check(names::dns_subdomain));
+            values
+                .items()
+                .for_each(|value| _ = value.check(names::dns_subdomain));
         } else {
             key.invalid("not a valid field selector key");
         }
@@ -119,7 +157,8 @@ fn validate_term(term: Cursor, value_rule: names::Rule) {
 
 pub(crate) fn validate_tolerations(tolerations: Cursor) {
     for toleration in tolerations.items() {
-        let [key, operator, value, effect] = ["key", "operator", "value", "effect"].map(|field| toleration.get(field));
+        let [key, operator, value, effect] =
+            ["key", "operator", "value", "effect"].map(|field| toleration.get(field));
         key.check_if_given(names::qualified_name);
         if key.is_zero() && operator.str() != "Exists" {
             operator
@@ -130,7 +169,9 @@ pub(crate) fn validate_tolerations(tolerations: Cursor) {
         }
         match operator.str() {
             "" | "Equal" => _ = value.placed(operator).check(names::label_value),
-            "Exists" if value.is_set() => operator.invalid("value must be empty when `operator` is 'Exists'"),
+            "Exists" if value.is_set() => {
+                operator.invalid("value must be empty when `operator` is 'Exists'")
+            }
             _ => _ = operator.one_of(&["Equal", "Exists"]),
         }
         effect.one_of_if_set(&["NoSchedule", "PreferNoSchedule", "NoExecute"]);
@@ -139,25 +180,41 @@ pub(crate) fn validate_tolerations(tolerations: Cursor) {
 
 fn validate_spreading(constraints: Cursor) {
     fn identity(constraint: Cursor<'_>) -> (&str, &str) {
-        (constraint.get("topologyKey").str(), constraint.get("whenUnsatisfiable").str())
+        (
+            constraint.get("topologyKey").str(),
+            constraint.get("whenUnsatisfiable").str(),
+        )
     }
     let last: HashMap<_, _> = constraints.items().map(identity).zip(0..).collect();
     for (index, constraint) in constraints.items().enumerate() {
-        let (action, domains) = (constraint.get("whenUnsatisfiable"), constraint.get("minDomains"));
-        for count in [constraint.get("maxSkew"), domains].into_iter().filter(|count| count.is_set() && count.int() <= 0)
+        let (action, domains) = (
+            constraint.get("whenUnsatisfiable"),
+            constraint.get("minDomains"),
+        );
+        for count in [constraint.get("maxSkew"), domains]
+            .into_iter()
+            .filter(|count| count.is_set() && count.int() <= 0)
         {
             count.invalid("must be greater than zero");
         }
-        constraint.get("topologyKey").require_because("can not be empty");
+        constraint
+            .get("topologyKey")
+            .require_because("can not be empty");
         action.one_of(&["DoNotSchedule", "ScheduleAnyway"]);
         if last.get(&identity(constraint)) != Some(&index) {
-            constraint.child("{topologyKey, whenUnsatisfiable}").duplicate();
+            constraint
+                .child("{topologyKey, whenUnsatisfiable}")
+                .duplicate();
         }
         if domains.is_set() && action.str() != "DoNotSchedule" {
             domains.invalid("can only use minDomains if whenUnsatisfiable=DoNotSchedule");
         }
-        constraint.get("nodeAffinityPolicy").one_of_if_set(&["Honor", "Ignore"]);
-        constraint.get("nodeTaintsPolicy").one_of_if_set(&["Honor", "Ignore"]);
+        constraint
+            .get("nodeAffinityPolicy")
+            .one_of_if_set(&["Honor", "Ignore"]);
+        constraint
+            .get("nodeTaintsPolicy")
+            .one_of_if_set(&["Honor", "Ignore"]);
         validate_selector(constraint.get("labelSelector"));
         validate_label_keys(constraint);
     }
@@ -168,7 +225,8 @@ fn validate_key_list(term: Cursor, field: &'static str) {
     if keys.is_set() && !term.get("labelSelector").is_set() {
         return keys.forbidden("must not be specified when labelSelector is not set");
     }
-    keys.items().for_each(|key| _ = key.check(names::qualified_name));
+    keys.items()
+        .for_each(|key| _ = key.check(names::qualified_name));
 }
 
 /// A pod's selector already holds each of its `matchLabelKeys` once, so only a second mention is a clash.
@@ -179,7 +237,11 @@ fn validate_label_keys(term: Cursor) {
     }
     let positions: HashMap<_, usize> = term.get("matchLabelKeys").strings().zip(0..).collect();
     let mut selected: HashSet<_> = term.at("labelSelector.matchLabels").keys().collect();
-    for key in term.at("labelSelector.matchExpressions").items().map(|expression| expression.get("key")) {
+    for key in term
+        .at("labelSelector.matchExpressions")
+        .items()
+        .map(|expression| expression.get("key"))
+    {
         if let (false, Some(position)) = (selected.insert(key.str()), positions.get(key.str())) {
             key.rooted(&format!("{}[{position}]", term.path()))
                 .invalid("exists in both matchLabelKeys and labelSelector");
@@ -194,21 +256,33 @@ pub(super) fn merge_label_keys(pod: &mut Editor) {
     }
     let labels = pod.at("metadata.labels").value().clone();
     let merge = |mut term: Editor, lists: &[(&'static str, &str)]| {
-        let wanted = lists.iter().flat_map(|(list, operator)| term.at(list).strings().map(move |key| (key, operator)));
+        let wanted = lists
+            .iter()
+            .flat_map(|(list, operator)| term.at(list).strings().map(move |key| (key, operator)));
         let added: Vec<_> = wanted
-            .filter_map(|(key, operator)| Some(json!({"key": key, "operator": operator, "values": [labels.get(key)?]})))
+            .filter_map(|(key, operator)| {
+                Some(json!({"key": key, "operator": operator, "values": [labels.get(key)?]}))
+            })
             .collect();
         if let Some(mut selector) = term.edit("labelSelector").filter(|_| !added.is_empty()) {
-            let present = selector.at("matchExpressions").items().map(|expression| expression.value().clone());
+            let present = selector
+                .at("matchExpressions")
+                .items()
+                .map(|expression| expression.value().clone());
             selector.set("matchExpressions", present.chain(added).collect::<Vec<_>>());
         }
     };
     let both = [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")];
     let mut spec = pod.ensure("spec");
-    spec.items("topologySpreadConstraints").for_each(|constraint| merge(constraint, &both[..1]));
+    spec.items("topologySpreadConstraints")
+        .for_each(|constraint| merge(constraint, &both[..1]));
     for path in BETWEEN_PODS {
-        let Some(mut affinity) = spec.edit(path) else { continue };
+        let Some(mut affinity) = spec.edit(path) else {
+            continue;
+        };
         affinity.items(REQUIRED).for_each(|term| merge(term, &both));
-        affinity.items(PREFERRED).for_each(|mut weighted| merge(weighted.ensure("podAffinityTerm"), &both));
+        affinity
+            .items(PREFERRED)
+            .for_each(|mut weighted| merge(weighted.ensure("podAffinityTerm"), &both));
     }
 }

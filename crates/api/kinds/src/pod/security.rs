@@ -16,23 +16,39 @@ pub(super) fn validate_pod(spec: Cursor) {
     }
     if has_own_users(spec) {
         const WHY: &str = "when `hostUsers` is false";
-        for (field, shown) in [("hostNetwork", "hostNetwork"), ("hostPID", "HostPID"), ("hostIPC", "HostIPC")] {
+        for (field, shown) in [
+            ("hostNetwork", "hostNetwork"),
+            ("hostPID", "HostPID"),
+            ("hostIPC", "HostIPC"),
+        ] {
             if spec.get(field).bool() {
                 spec.child(shown).forbidden(WHY);
             }
         }
         let devices = containers(spec).map(|container| container.get("volumeDevices"));
-        devices.filter(|devices| devices.is_set()).for_each(|devices| devices.forbidden(WHY));
+        devices
+            .filter(|devices| devices.is_set())
+            .for_each(|devices| devices.forbidden(WHY));
     }
     if context.len() == 0 {
         return;
     }
     validate_shared(context);
-    context.get("supplementalGroups").items().chain([context.get("fsGroup")]).for_each(validate_id);
-    context.get("fsGroupChangePolicy").one_of_if_set(&["Always", "OnRootMismatch"]);
-    context.get("supplementalGroupsPolicy").one_of_if_set(&["Merge", "Strict"]);
+    context
+        .get("supplementalGroups")
+        .items()
+        .chain([context.get("fsGroup")])
+        .for_each(validate_id);
+    context
+        .get("fsGroupChangePolicy")
+        .one_of_if_set(&["Always", "OnRootMismatch"]);
+    context
+        .get("supplementalGroupsPolicy")
+        .one_of_if_set(&["Merge", "Strict"]);
     // `MountOption` needs the SELinuxMount feature.
-    context.get("seLinuxChangePolicy").one_of_if_set(&["Recursive"]);
+    context
+        .get("seLinuxChangePolicy")
+        .one_of_if_set(&["Recursive"]);
     validate_sysctls(context.get("sysctls"), spec);
 }
 
@@ -51,9 +67,14 @@ pub(super) fn validate_container(context: Cursor, pod: &Surroundings) {
     }
     if *context.get("allowPrivilegeEscalation").value() == false {
         if privileged.bool() {
-            context.invalid("cannot set `allowPrivilegeEscalation` to false and `privileged` to true");
+            context
+                .invalid("cannot set `allowPrivilegeEscalation` to false and `privileged` to true");
         }
-        if context.at("capabilities.add").strings().any(|capability| capability == "CAP_SYS_ADMIN") {
+        if context
+            .at("capabilities.add")
+            .strings()
+            .any(|capability| capability == "CAP_SYS_ADMIN")
+        {
             context.invalid("cannot set `allowPrivilegeEscalation` to false and `capabilities.Add` CAP_SYS_ADMIN");
         }
     }
@@ -108,17 +129,25 @@ pub(super) fn validate_id(id: Cursor) {
 fn validate_sysctls(sysctls: Cursor, spec: Cursor) {
     let is_part = |part: &str| {
         let in_word = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-        part.starts_with(in_word) && part.ends_with(in_word) && part.chars().all(|c| in_word(c) || "-_".contains(c))
+        part.starts_with(in_word)
+            && part.ends_with(in_word)
+            && part.chars().all(|c| in_word(c) || "-_".contains(c))
     };
     let mut seen = HashSet::new();
-    for name in sysctls.items().map(|sysctl| sysctl.get("name")).filter(|name| name.require()) {
+    for name in sysctls
+        .items()
+        .map(|sysctl| sysctl.get("name"))
+        .filter(|name| name.require())
+    {
         if name.len() > 253 || !name.str().split(['.', '/']).all(is_part) {
             name.invalid("must be at most 253 characters of lower-case words joined by '.' or '/'");
         } else {
             name.unique(&mut seen);
         }
         if let Some(sharing) = host_namespace(name.str()).filter(|field| spec.get(field).bool()) {
-            name.invalid(format_args!("may not be specified when '{sharing}' is true"));
+            name.invalid(format_args!(
+                "may not be specified when '{sharing}' is true"
+            ));
         }
     }
 }
@@ -131,7 +160,8 @@ fn host_namespace(sysctl: &str) -> Option<&'static str> {
         ["fs", "mqueue", _]
         | [
             "kernel",
-            "sem" | "msg" | "msgmax" | "msgmnb" | "msgmni" | "shm" | "shmall" | "shmmax" | "shmmni" | "shm_rmid_forced",
+            "sem" | "msg" | "msgmax" | "msgmnb" | "msgmni" | "shm" | "shmall" | "shmmax" | "shmmni"
+            | "shm_rmid_forced",
         ] => Some("hostIPC"),
         _ => None,
     }

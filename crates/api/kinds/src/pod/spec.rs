@@ -12,14 +12,18 @@ use crate::{Context, Cursor};
 
 /// A `PodTemplateSpec`.
 pub(crate) fn validate_template(template: Cursor, old: Option<Cursor>, context: &Context) {
-    let (metadata, spec) = (template.get("metadata").placed(template), template.get("spec"));
+    let (metadata, spec) = (
+        template.get("metadata").placed(template),
+        template.get("spec"),
+    );
     validate_labels(metadata.get("labels"));
     validate_annotations(metadata.get("annotations"));
     annotations::validate(metadata.get("annotations"), spec);
     annotations::validate_profiles_agree(metadata.get("annotations"), spec);
     validate(spec, old.map(|old| old.get("spec")), None, context);
     if spec.get("ephemeralContainers").is_set() {
-        spec.get("ephemeralContainers").forbidden("ephemeral containers not allowed in pod template");
+        spec.get("ephemeralContainers")
+            .forbidden("ephemeral containers not allowed in pod template");
     }
 }
 
@@ -32,7 +36,10 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>, pod: Option<Cursor>, c
     }
     let surroundings = Surroundings {
         spec,
-        volumes: volume::validate(spec.get("volumes"), pod.map_or("", |pod| pod.get("name").str())),
+        volumes: volume::validate(
+            spec.get("volumes"),
+            pod.map_or("", |pod| pod.get("name").str()),
+        ),
         claims: validate_claims(spec.get("resourceClaims"), pod),
         allow_privileged: context.allow_privileged,
     };
@@ -44,13 +51,16 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>, pod: Option<Cursor>, c
     scheduling::validate(spec);
     validate_network(spec, pod.is_some());
     validate_dns(spec);
-    spec.get("restartPolicy").require_one_of(&["Always", "OnFailure", "Never"]);
-    spec.get("serviceAccountName").check_if_given(names::dns_subdomain);
+    spec.get("restartPolicy")
+        .require_one_of(&["Always", "OnFailure", "Never"]);
+    spec.get("serviceAccountName")
+        .check_if_given(names::dns_subdomain);
     if spec.get("runtimeClassName").is_set() {
         spec.get("runtimeClassName").check(names::dns_subdomain);
     }
     if spec.get("activeDeadlineSeconds").is_set() {
-        spec.get("activeDeadlineSeconds").between(1, i32::MAX.into());
+        spec.get("activeDeadlineSeconds")
+            .between(1, i32::MAX.into());
     }
     for gate in spec.get("readinessGates").items() {
         gate.get("conditionType").check(names::qualified_name);
@@ -59,8 +69,12 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>, pod: Option<Cursor>, c
 
 /// Returns the names that containers may refer to.
 fn validate_claims<'a>(claims: Cursor<'a>, pod: Option<Cursor>) -> HashSet<&'a str> {
-    if claims.is_set() && pod.is_some_and(|pod| pod.get("annotations").key(annotations::MIRROR).is_set()) {
-        claims.rooted("[]").forbidden("static pods do not support resource claims");
+    if claims.is_set()
+        && pod.is_some_and(|pod| pod.get("annotations").key(annotations::MIRROR).is_set())
+    {
+        claims
+            .rooted("[]")
+            .forbidden("static pods do not support resource claims");
     }
     let mut seen = HashSet::new();
     for claim in claims.items() {
@@ -68,11 +82,19 @@ fn validate_claims<'a>(claims: Cursor<'a>, pod: Option<Cursor>) -> HashSet<&'a s
         if name.require() && name.unique(&mut seen) {
             name.check(names::dns_label);
         }
-        let sources = [claim.get("resourceClaimName"), claim.get("resourceClaimTemplateName")];
+        let sources = [
+            claim.get("resourceClaimName"),
+            claim.get("resourceClaimTemplateName"),
+        ];
         if sources.iter().filter(|source| source.is_set()).count() != 1 {
-            claim.invalid("must specify exactly one of: `resourceClaimName`, `resourceClaimTemplateName`");
+            claim.invalid(
+                "must specify exactly one of: `resourceClaimName`, `resourceClaimTemplateName`",
+            );
         }
-        sources.iter().filter(|source| source.is_set()).for_each(|source| _ = source.check(names::dns_subdomain));
+        sources
+            .iter()
+            .filter(|source| source.is_set())
+            .for_each(|source| _ = source.check(names::dns_subdomain));
     }
     seen
 }
@@ -82,13 +104,21 @@ fn validate_network(spec: Cursor, is_pod: bool) {
     spec.get("subdomain").check_if_given(names::dns_label);
     for alias in spec.get("hostAliases").items() {
         alias.get("ip").check(formats::ip);
-        alias.get("hostnames").items().for_each(|name| _ = name.check(names::dns_subdomain));
+        alias
+            .get("hostnames")
+            .items()
+            .for_each(|name| _ = name.check(names::dns_subdomain));
     }
     if spec.get("hostNetwork").bool() {
-        for port in spec.get("containers").items().flat_map(|container| container.get("ports").items()) {
+        for port in spec
+            .get("containers")
+            .items()
+            .flat_map(|container| container.get("ports").items())
+        {
             let host_port = port.get("hostPort");
             // A template's host ports are filled in only when a Pod is made from it.
-            if (is_pod || host_port.is_set()) && host_port.int() != port.get("containerPort").int() {
+            if (is_pod || host_port.is_set()) && host_port.int() != port.get("containerPort").int()
+            {
                 host_port.invalid("must match `containerPort` when `hostNetwork` is true");
             }
         }
@@ -106,29 +136,46 @@ fn validate_dns(spec: Cursor) {
     }
     let (servers, searches) = (config.get("nameservers"), config.get("searches"));
     if policy.str() == "None" && !servers.is_set() {
-        return servers.required("must provide at least one DNS nameserver when `dnsPolicy` is None");
+        return servers
+            .required("must provide at least one DNS nameserver when `dnsPolicy` is None");
     }
     if servers.len() > 3 {
         servers.invalid("must not have more than 3 nameservers");
     }
-    servers.items().for_each(|server| _ = server.check(formats::ip));
+    servers
+        .items()
+        .for_each(|server| _ = server.check(formats::ip));
     if searches.len() > 32 {
         searches.invalid("must not have more than 32 search paths");
     }
-    if searches.strings().map(|search| search.len() + 1).sum::<usize>() > 2049 {
-        searches.invalid("must not have more than 2048 characters (including spaces) in the search list");
+    if searches
+        .strings()
+        .map(|search| search.len() + 1)
+        .sum::<usize>()
+        > 2049
+    {
+        searches.invalid(
+            "must not have more than 2048 characters (including spaces) in the search list",
+        );
     }
     for search in searches.items().filter(|search| search.str() != ".") {
         search.check(|domain| search_domain(domain.strip_suffix('.').unwrap_or(domain)));
     }
-    config.get("options").items().for_each(|option| _ = option.get("name").placed(option).require());
+    config
+        .get("options")
+        .items()
+        .for_each(|option| _ = option.get("name").placed(option).require());
 }
 
 /// A subdomain whose labels may also hold underscores, one of them first.
 fn search_domain(domain: &str) -> names::Flaws {
-    let plain = domain.split('.').map(|label| match label.strip_prefix('_') {
-        Some(rest) if rest.starts_with(|c: char| c.is_ascii_alphanumeric()) => format!("a{rest}"),
-        _ => label.to_owned(),
-    });
+    let plain = domain
+        .split('.')
+        .map(|label| match label.strip_prefix('_') {
+            Some(rest) if rest.starts_with(|c: char| c.is_ascii_alphanumeric()) => {
+                format!("a{rest}")
+            }
+            _ => label.to_owned(),
+        });
     names::dns_subdomain(&plain.collect::<Vec<_>>().join(".").replace('_', "-"))
 }

@@ -24,7 +24,11 @@ impl Strategy for PodStatus {
                 status.copy(field, old);
             }
         }
-        if old.get("conditions").items().all(|condition| condition.get("observedGeneration").is_zero()) {
+        if old
+            .get("conditions")
+            .items()
+            .all(|condition| condition.get("observedGeneration").is_zero())
+        {
             return;
         }
         let mut observed = HashMap::<_, VecDeque<_>>::new();
@@ -43,22 +47,39 @@ impl Strategy for PodStatus {
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
-        let (Some(old), spec, status) = (old, new.get("spec"), new.get("status")) else { return };
+        let (Some(old), spec, status) = (old, new.get("spec"), new.get("status")) else {
+            return;
+        };
         annotations::validate(new.at("metadata.annotations"), spec);
-        annotations::validate_update(new.at("metadata.annotations"), old.at("metadata.annotations"));
+        annotations::validate_update(
+            new.at("metadata.annotations"),
+            old.at("metadata.annotations"),
+        );
         let old = old.get("status");
         for condition in status.get("conditions").items() {
-            condition.get("type").placed(condition).child("Type").check(names::qualified_name);
+            condition
+                .get("type")
+                .placed(condition)
+                .child("Type")
+                .check(names::qualified_name);
             condition.get("observedGeneration").non_negative();
         }
         status.get("observedGeneration").non_negative();
-        status.get("nominatedNodeName").check_if_given(names::dns_subdomain);
+        status
+            .get("nominatedNodeName")
+            .check_if_given(names::dns_subdomain);
         status.get("qosClass").immutable(old.get("qosClass"));
         for list in STATUS_LISTS {
             validate_restarts(list, status, old, spec);
-            status.get(list).items().for_each(|container| validate_user(container.at("user.linux"), spec));
+            status
+                .get(list)
+                .items()
+                .for_each(|container| validate_user(container.at("user.linux"), spec));
         }
-        validate_claims(status.get("resourceClaimStatuses"), spec.get("resourceClaims"));
+        validate_claims(
+            status.get("resourceClaimStatuses"),
+            spec.get("resourceClaims"),
+        );
         validate_addresses(status.get("podIPs"));
         validate_addresses(status.get("hostIPs"));
         let first = status.get("hostIPs").index(0).get("ip");
@@ -68,7 +89,11 @@ impl Strategy for PodStatus {
     }
 
     fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
-        for entry in new.at("status.podIPs").items().chain(new.at("status.hostIPs").items()) {
+        for entry in new
+            .at("status.podIPs")
+            .items()
+            .chain(new.at("status.hostIPs").items())
+        {
             formats::ip_warnings(entry.get("ip"), warnings);
         }
     }
@@ -76,21 +101,40 @@ impl Strategy for PodStatus {
 
 /// A container that has ended for good stays ended.
 fn validate_restarts(list: &'static str, status: Cursor, old: Cursor, spec: Cursor) {
-    let policy = if list == "ephemeralContainerStatuses" { "Never" } else { spec.get("restartPolicy").str() };
+    let policy = if list == "ephemeralContainerStatuses" {
+        "Never"
+    } else {
+        spec.get("restartPolicy").str()
+    };
     let is_final = |container: &Cursor| {
         let ended = container.at("state.terminated");
-        ended.is_set() && (policy == "Never" || policy == "OnFailure" && ended.get("exitCode").int() == 0)
+        ended.is_set()
+            && (policy == "Never" || policy == "OnFailure" && ended.get("exitCode").int() == 0)
     };
-    let mut ended: HashSet<_> =
-        old.get(list).items().filter(is_final).map(|container| container.get("name").str()).collect();
+    let mut ended: HashSet<_> = old
+        .get(list)
+        .items()
+        .filter(is_final)
+        .map(|container| container.get("name").str())
+        .collect();
     if list == "initContainerStatuses" {
-        for sidecar in spec.get("initContainers").items().filter(|container| is_sidecar(*container)) {
+        for sidecar in spec
+            .get("initContainers")
+            .items()
+            .filter(|container| is_sidecar(*container))
+        {
             ended.remove(sidecar.get("name").str());
         }
     }
-    for container in status.get(list).items().filter(|container| ended.contains(container.get("name").str())) {
+    for container in status
+        .get(list)
+        .items()
+        .filter(|container| ended.contains(container.get("name").str()))
+    {
         if !container.at("state.terminated").is_set() {
-            container.get("state").forbidden("may not be transitioned to non-terminated state");
+            container
+                .get("state")
+                .forbidden("may not be transitioned to non-terminated state");
         }
     }
 }
@@ -99,12 +143,18 @@ fn validate_user(user: Cursor, spec: Cursor) {
     if user.is_set() && is_windows(spec) {
         user.forbidden("cannot be set for a windows pod");
     } else if user.is_set() {
-        user.get("supplementalGroups").items().chain([user.get("uid"), user.get("gid")]).for_each(validate_id);
+        user.get("supplementalGroups")
+            .items()
+            .chain([user.get("uid"), user.get("gid")])
+            .for_each(validate_id);
     }
 }
 
 fn validate_claims(statuses: Cursor, claims: Cursor) {
-    let declared: HashSet<_> = claims.items().map(|claim| claim.get("name").str()).collect();
+    let declared: HashSet<_> = claims
+        .items()
+        .map(|claim| claim.get("name").str())
+        .collect();
     let mut seen = HashSet::new();
     for status in statuses.items() {
         let (name, claim) = (status.get("name"), status.get("resourceClaimName"));
@@ -119,13 +169,21 @@ fn validate_claims(statuses: Cursor, claims: Cursor) {
 }
 
 fn validate_addresses(list: Cursor) {
-    let well_formed =
-        list.passes(|| list.items().for_each(|entry| _ = entry.get("ip").placed(entry).check(formats::ip)));
+    let well_formed = list.passes(|| {
+        list.items()
+            .for_each(|entry| _ = entry.get("ip").placed(entry).check(formats::ip))
+    });
     if list.len() > 1 {
-        let families: HashSet<_> =
-            list.items().filter_map(|entry| formats::parse_ip(entry.get("ip").str())).map(|ip| ip.is_ipv4()).collect();
+        let families: HashSet<_> = list
+            .items()
+            .filter_map(|entry| formats::parse_ip(entry.get("ip").str()))
+            .map(|ip| ip.is_ipv4())
+            .collect();
         if !well_formed {
-            list.report(|| skiff_meta::Problem::Internal, "failed to check for dual stack");
+            list.report(
+                || skiff_meta::Problem::Internal,
+                "failed to check for dual stack",
+            );
         }
         if !well_formed || families.len() != list.len() {
             list.invalid("may specify no more than one IP for each IP family");
@@ -139,7 +197,9 @@ pub(super) fn is_finished(pod: Cursor) -> bool {
 
 /// The pod's first condition of this type.
 pub(super) fn condition<'a>(pod: Cursor<'a>, ty: &str) -> Option<Cursor<'a>> {
-    pod.at("status.conditions").items().find(|condition| condition.get("type").str() == ty)
+    pod.at("status.conditions")
+        .items()
+        .find(|condition| condition.get("type").str() == ty)
 }
 
 pub(super) fn holds(pod: Cursor, ty: &str) -> bool {
@@ -150,8 +210,15 @@ pub(super) fn holds(pod: Cursor, ty: &str) -> bool {
 pub(super) fn set_condition(object: &mut Editor, mut wanted: Value, now: Timestamp) {
     wanted["lastTransitionTime"] = time::format(now).into();
     object.change("status.conditions", |conditions| {
-        let mut list = if let Value::Array(list) = conditions.take() { list } else { Vec::new() };
-        match list.iter_mut().find(|present| present["type"] == wanted["type"]) {
+        let mut list = if let Value::Array(list) = conditions.take() {
+            list
+        } else {
+            Vec::new()
+        };
+        match list
+            .iter_mut()
+            .find(|present| present["type"] == wanted["type"])
+        {
             Some(present) => {
                 if present["status"] == wanted["status"] {
                     wanted["lastTransitionTime"] = present["lastTransitionTime"].take();

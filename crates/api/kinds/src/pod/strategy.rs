@@ -4,7 +4,10 @@ use skiff_meta::names;
 use skiff_value::{Value, json};
 
 use super::container::validate_image_is_trimmed;
-use super::{annotations, drop_disabled_fields, resources, scheduling, spec, status, table, template_warnings, update};
+use super::{
+    annotations, drop_disabled_fields, resources, scheduling, spec, status, table,
+    template_warnings, update,
+};
 use crate::{Context, Cursor, Editor, Strategy};
 
 pub(super) struct Pod;
@@ -15,7 +18,10 @@ impl Strategy for Pod {
     }
 
     fn prepare_create(&self, new: &mut Editor, context: &Context) {
-        new.set("status", json!({"phase": "Pending", "qosClass": resources::qos_class(new.at("spec"))}));
+        new.set(
+            "status",
+            json!({"phase": "Pending", "qosClass": resources::qos_class(new.at("spec"))}),
+        );
         drop_disabled_fields(&mut new.ensure("spec"), None);
         if new.at("spec.schedulingGates").is_set() {
             let gated = json!({"type": "PodScheduled", "status": "False", "reason": "SchedulingGated",
@@ -46,7 +52,8 @@ impl Strategy for Pod {
                 .forbidden("cannot be set on create; use the ephemeralcontainers updates instead");
         }
         if spec.get("nodeName").is_set() && spec.get("schedulingGates").is_set() {
-            spec.get("nodeName").forbidden("cannot be set until all schedulingGates have been cleared");
+            spec.get("nodeName")
+                .forbidden("cannot be set until all schedulingGates have been cleared");
         }
         annotations::validate_profiles_agree(annotations, spec);
     }
@@ -82,11 +89,25 @@ impl Strategy for Pod {
 pub(super) fn validate_whole(new: Cursor, old: Option<Cursor>, context: &Context) {
     let (metadata, spec) = (new.get("metadata"), new.get("spec"));
     annotations::validate(metadata.get("annotations"), spec);
-    spec::validate(spec, old.map(|old| old.get("spec")), Some(metadata), context);
-    spec.get("containers").items().chain(spec.get("initContainers").items()).for_each(validate_image_is_trimmed);
+    spec::validate(
+        spec,
+        old.map(|old| old.get("spec")),
+        Some(metadata),
+        context,
+    );
+    spec.get("containers")
+        .items()
+        .chain(spec.get("initContainers").items())
+        .for_each(validate_image_is_trimmed);
     if spec.get("serviceAccountName").is_zero() {
-        let sources = spec.get("volumes").items().flat_map(|volume| volume.at("projected.sources").items());
-        for token in sources.map(|source| source.get("serviceAccountToken")).filter(|token| token.is_set()) {
+        let sources = spec
+            .get("volumes")
+            .items()
+            .flat_map(|volume| volume.at("projected.sources").items());
+        for token in sources
+            .map(|source| source.get("serviceAccountToken"))
+            .filter(|token| token.is_set())
+        {
             token.forbidden("must not be specified when serviceAccountName is not set");
         }
     }

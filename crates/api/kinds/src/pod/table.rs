@@ -13,26 +13,62 @@ use crate::{Column, Cursor};
 pub(super) fn columns() -> [Column; 9] {
     [
         Column::name(),
-        Column::new("Ready", "The containers that are ready, out of all.", |pod| {
-            format!("{}/{}", Summary::of(pod).ready, pod.at("spec.containers").len() + sidecars(pod).len())
-        }),
-        Column::new("Status", "The state of the pod and its containers, in a word.", |pod| Summary::of(pod).status),
-        Column::timed("Restarts", "How often containers were restarted, and when last.", |pod, now| {
-            Summary::of(pod).restarts.cell(now)
-        }),
+        Column::new(
+            "Ready",
+            "The containers that are ready, out of all.",
+            |pod| {
+                format!(
+                    "{}/{}",
+                    Summary::of(pod).ready,
+                    pod.at("spec.containers").len() + sidecars(pod).len()
+                )
+            },
+        ),
+        Column::new(
+            "Status",
+            "The state of the pod and its containers, in a word.",
+            |pod| Summary::of(pod).status,
+        ),
+        Column::timed(
+            "Restarts",
+            "How often containers were restarted, and when last.",
+            |pod, now| Summary::of(pod).restarts.cell(now),
+        ),
         Column::age(),
         Column::text("IP", "The pod's first address.", "status.podIP", "<none>").wide(),
-        Column::text("Node", "The node that the pod is assigned to.", "spec.nodeName", "<none>").wide(),
-        Column::text("Nominated Node", "The node on which room is being made.", "status.nominatedNodeName", "<none>")
-            .wide(),
-        Column::new("Readiness Gates", "The gates that are open, out of all.", readiness_gates).wide(),
+        Column::text(
+            "Node",
+            "The node that the pod is assigned to.",
+            "spec.nodeName",
+            "<none>",
+        )
+        .wide(),
+        Column::text(
+            "Nominated Node",
+            "The node on which room is being made.",
+            "status.nominatedNodeName",
+            "<none>",
+        )
+        .wide(),
+        Column::new(
+            "Readiness Gates",
+            "The gates that are open, out of all.",
+            readiness_gates,
+        )
+        .wide(),
     ]
 }
 
 pub(super) fn row_conditions(pod: Cursor) -> Option<Value> {
     let phase = pod.at("status.phase").str();
-    let message = if phase == "Failed" { "The pod failed." } else { "The pod has completed successfully." };
-    is_finished(pod).then(|| json!([{"type": "Completed", "status": "True", "reason": phase, "message": message}]))
+    let message = if phase == "Failed" {
+        "The pod failed."
+    } else {
+        "The pod has completed successfully."
+    };
+    is_finished(pod).then(
+        || json!([{"type": "Completed", "status": "True", "reason": phase, "message": message}]),
+    )
 }
 
 fn readiness_gates(pod: Cursor) -> String {
@@ -41,9 +77,12 @@ fn readiness_gates(pod: Cursor) -> String {
         return "<none>".into();
     }
     let conditions = pod.at("status.conditions").items().rev();
-    let states: HashMap<_, _> =
-        conditions.map(|condition| (condition.get("type").str(), condition.get("status").str())).collect();
-    let open = gates.items().filter(|gate| states.get(gate.get("conditionType").str()) == Some(&"True"));
+    let states: HashMap<_, _> = conditions
+        .map(|condition| (condition.get("type").str(), condition.get("status").str()))
+        .collect();
+    let open = gates
+        .items()
+        .filter(|gate| states.get(gate.get("conditionType").str()) == Some(&"True"));
     format!("{}/{}", open.count(), gates.len())
 }
 
@@ -64,12 +103,18 @@ struct Restarts {
 impl Restarts {
     fn add(&mut self, container: Cursor) {
         self.count += container.get("restartCount").int();
-        self.last = self.last.max(container.at("lastState.terminated.finishedAt").time());
+        self.last = self
+            .last
+            .max(container.at("lastState.terminated.finishedAt").time());
     }
 
     fn cell(&self, now: Timestamp) -> String {
         match self.last.filter(|_| self.count != 0) {
-            Some(last) => format!("{} ({} ago)", self.count, time::human_duration(now.duration_since(last).as_secs())),
+            Some(last) => format!(
+                "{} ({} ago)",
+                self.count,
+                time::human_duration(now.duration_since(last).as_secs())
+            ),
             None => self.count.to_string(),
         }
     }
@@ -85,8 +130,13 @@ struct Summary {
 impl Summary {
     fn of(pod: Cursor) -> Self {
         let reason = pod.at("status.reason").str();
-        let mut summary = Self { status: or(reason, pod.at("status.phase").str()), ..Self::default() };
-        if condition(pod, "PodScheduled").is_some_and(|scheduled| scheduled.get("reason").str() == "SchedulingGated") {
+        let mut summary = Self {
+            status: or(reason, pod.at("status.phase").str()),
+            ..Self::default()
+        };
+        if condition(pod, "PodScheduled")
+            .is_some_and(|scheduled| scheduled.get("reason").str() == "SchedulingGated")
+        {
             summary.status = "SchedulingGated".into();
         }
         let mut lasting = Restarts::default();
@@ -106,7 +156,10 @@ impl Summary {
     fn read_init_containers(&mut self, pod: Cursor, lasting: &mut Restarts) -> bool {
         let sidecars = sidecars(pod);
         for (index, container) in pod.at("status.initContainerStatuses").items().enumerate() {
-            let (ended, waiting) = (container.at("state.terminated"), container.at("state.waiting.reason").str());
+            let (ended, waiting) = (
+                container.at("state.terminated"),
+                container.at("state.waiting.reason").str(),
+            );
             let is_sidecar = sidecars.contains(container.get("name").str());
             self.restarts.add(container);
             if is_sidecar {
@@ -120,7 +173,9 @@ impl Summary {
             }
             self.status = match waiting {
                 _ if ended.is_set() => format!("Init:{}", ending(ended)),
-                "" | "PodInitializing" => format!("Init:{index}/{}", pod.at("spec.initContainers").len()),
+                "" | "PodInitializing" => {
+                    format!("Init:{index}/{}", pod.at("spec.initContainers").len())
+                }
                 _ => format!("Init:{waiting}"),
             };
             return false;
@@ -132,7 +187,10 @@ impl Summary {
     fn read_containers(&mut self, pod: Cursor) {
         let mut any_running = false;
         for container in pod.at("status.containerStatuses").items().rev() {
-            let (ended, waiting) = (container.at("state.terminated"), container.at("state.waiting.reason"));
+            let (ended, waiting) = (
+                container.at("state.terminated"),
+                container.at("state.waiting.reason"),
+            );
             self.restarts.add(container);
             if waiting.is_set() {
                 self.status = waiting.str().into();
@@ -144,13 +202,21 @@ impl Summary {
             }
         }
         if self.status == "Completed" && any_running {
-            self.status = if holds(pod, "Ready") { "Running" } else { "NotReady" }.into();
+            self.status = if holds(pod, "Ready") {
+                "Running"
+            } else {
+                "NotReady"
+            }
+            .into();
         }
     }
 }
 
 fn ending(terminated: Cursor) -> String {
-    match (terminated.get("reason").str(), terminated.get("signal").int()) {
+    match (
+        terminated.get("reason").str(),
+        terminated.get("signal").int(),
+    ) {
         ("", 0) => format!("ExitCode:{}", terminated.get("exitCode").int()),
         ("", signal) => format!("Signal:{signal}"),
         (reason, _) => reason.into(),

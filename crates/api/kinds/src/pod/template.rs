@@ -6,15 +6,25 @@ use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
 
 pub(super) fn resource() -> Resource {
     fn each(object: Cursor, field: &'static str) -> String {
-        join(object.at("template.spec.containers").items().map(|container| container.get(field).str()), ",")
+        join(
+            object
+                .at("template.spec.containers")
+                .items()
+                .map(|container| container.get(field).str()),
+            ",",
+        )
     }
     Resource::new("v1", "PodTemplate", "podtemplates", PodTemplate)
         .generation(&["template"])
         .traits(&[Trait::ReturnsDeleted, Trait::NameUncheckedOnUpdate])
         .columns([
             Column::name(),
-            Column::new("Containers", "The names of the containers.", |object| each(object, "name")),
-            Column::new("Images", "The images of the containers.", |object| each(object, "image")),
+            Column::new("Containers", "The names of the containers.", |object| {
+                each(object, "name")
+            }),
+            Column::new("Images", "The images of the containers.", |object| {
+                each(object, "image")
+            }),
             Column::new("Pod Labels", "The labels that pods get.", |object| {
                 labels(object.at("template.metadata.labels"))
             }),
@@ -29,11 +39,18 @@ impl Strategy for PodTemplate {
     }
 
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
-        drop_disabled_fields(&mut new.ensure("template.spec"), Some(old.at("template.spec")));
+        drop_disabled_fields(
+            &mut new.ensure("template.spec"),
+            Some(old.at("template.spec")),
+        );
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
-        validate_template(new.get("template"), old.map(|old| old.get("template")), context);
+        validate_template(
+            new.get("template"),
+            old.map(|old| old.get("template")),
+            context,
+        );
     }
 
     fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {

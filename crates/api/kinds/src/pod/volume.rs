@@ -4,7 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use skiff_meta::names;
 
-use super::environment::{FILE_FIELDS, validate_divisor, validate_field_reference, validate_resource_reference};
+use super::environment::{
+    FILE_FIELDS, validate_divisor, validate_field_reference, validate_resource_reference,
+};
 use crate::Cursor;
 use crate::engine::metadata::{validate_annotations, validate_labels};
 use crate::storage::{paths, source, validate_claim_spec};
@@ -47,7 +49,8 @@ const SOURCES: &[&str] = &[
 pub(super) fn validate<'a>(volumes: Cursor<'a>, pod: &str) -> HashMap<&'a str, Cursor<'a>> {
     let claim_for = |volume: Cursor| {
         let name = volume.get("name").str();
-        (volume.get("ephemeral").is_set() && !pod.is_empty() && !name.is_empty()).then(|| format!("{pod}-{name}"))
+        (volume.get("ephemeral").is_set() && !pod.is_empty() && !name.is_empty())
+            .then(|| format!("{pod}-{name}"))
     };
     let created: HashSet<_> = volumes.items().filter_map(claim_for).collect();
     let mut valid = HashMap::new();
@@ -80,20 +83,31 @@ pub(super) fn validate<'a>(volumes: Cursor<'a>, pod: &str) -> HashMap<&'a str, C
 fn validate_source(field: &str, source: Cursor) {
     match field {
         "emptyDir" if source.get("sizeLimit").str().starts_with('-') => {
-            source.get("sizeLimit").forbidden("SizeLimit field must be a valid resource quantity");
+            source
+                .get("sizeLimit")
+                .forbidden("SizeLimit field must be a valid resource quantity");
         }
         "gitRepo" => {
             source.get("repository").require();
             source.get("directory").check(paths::descending);
         }
         "secret" | "configMap" => {
-            source.get(if field == "secret" { "secretName" } else { "name" }).require();
+            source
+                .get(if field == "secret" {
+                    "secretName"
+                } else {
+                    "name"
+                })
+                .require();
             validate_mode(source.get("defaultMode"));
             source.get("items").items().for_each(validate_key_file);
         }
         "downwardAPI" => {
             validate_mode(source.get("defaultMode"));
-            source.get("items").items().for_each(|file| validate_field_file(file.placed(source)));
+            source
+                .get("items")
+                .items()
+                .for_each(|file| validate_field_file(file.placed(source)));
         }
         "projected" => validate_projected(source),
         "persistentVolumeClaim" => _ = source.get("claimName").require(),
@@ -101,7 +115,10 @@ fn validate_source(field: &str, source: Cursor) {
             source::validate_driver_name(source.get("driver"));
             let secret = source.get("nodePublishSecretRef");
             if secret.is_set() && secret.get("name").require() {
-                secret.placed(source).get("name").check(names::dns_subdomain);
+                secret
+                    .placed(source)
+                    .get("name")
+                    .check(names::dns_subdomain);
             }
         }
         "ephemeral" => validate_claim_template(source.get("volumeClaimTemplate")),
@@ -116,7 +133,10 @@ fn validate_claim_template(template: Cursor) {
     let metadata = template.get("metadata");
     validate_labels(metadata.get("labels"));
     validate_annotations(metadata.get("annotations"));
-    for field in metadata.keys().filter(|field| !matches!(*field, "labels" | "annotations")) {
+    for field in metadata
+        .keys()
+        .filter(|field| !matches!(*field, "labels" | "annotations"))
+    {
         metadata.child(field).forbidden("cannot be set");
     }
     validate_claim_spec(template.get("spec"));
@@ -129,7 +149,10 @@ fn validate_projected(projected: Cursor) {
         if source.len() > 1 {
             source.forbidden("may not specify more than 1 volume type per source");
         }
-        for field in ["secret", "configMap", "downwardAPI"].into_iter().filter(|field| source.get(field).is_set()) {
+        for field in ["secret", "configMap", "downwardAPI"]
+            .into_iter()
+            .filter(|field| source.get(field).is_set())
+        {
             let projection = source.get(field);
             if field != "downwardAPI" {
                 projection.get("name").require();
@@ -142,14 +165,18 @@ fn validate_projected(projected: Cursor) {
                 }
                 let path = file.get("path");
                 if !path.is_zero() && !taken.insert(path.str()) {
-                    path.placed(projected).invalid("conflicting duplicate paths");
+                    path.placed(projected)
+                        .invalid("conflicting duplicate paths");
                 }
             }
         }
         let token = source.get("serviceAccountToken");
         if token.is_set() {
             token.get("expirationSeconds").between(600, 1 << 32);
-            token.placed(projected).get("path").require_valid(paths::unreserved);
+            token
+                .placed(projected)
+                .get("path")
+                .require_valid(paths::unreserved);
         }
     }
 }
@@ -167,7 +194,10 @@ fn validate_field_file(file: Cursor) {
     if field.is_set() {
         validate_field_reference(field, FILE_FIELDS);
         if resource.is_set() {
-            file.invalid_as("resource", "fieldRef and resourceFieldRef can not be specified simultaneously");
+            file.invalid_as(
+                "resource",
+                "fieldRef and resourceFieldRef can not be specified simultaneously",
+            );
         }
     } else if !resource.is_set() {
         file.required("one of fieldRef and resourceFieldRef is required");

@@ -17,12 +17,22 @@ const DEAD_ANNOTATIONS: [(&str, &str); 3] = [
         "scheduler.alpha.kubernetes.io/critical-pod",
         "non-functional in v1.16+; use the \"priorityClassName\" field instead",
     ),
-    ("security.alpha.kubernetes.io/sysctls", "non-functional in v1.11+; use the \"sysctls\" field instead"),
-    ("security.alpha.kubernetes.io/unsafe-sysctls", "non-functional in v1.11+; use the \"sysctls\" field instead"),
+    (
+        "security.alpha.kubernetes.io/sysctls",
+        "non-functional in v1.11+; use the \"sysctls\" field instead",
+    ),
+    (
+        "security.alpha.kubernetes.io/unsafe-sysctls",
+        "non-functional in v1.11+; use the \"sysctls\" field instead",
+    ),
 ];
 
 /// For a `PodTemplateSpec`, or a Pod, whose fields are the same. The advice does not depend on the old one.
-pub(crate) fn template_warnings(template: Cursor, _old: Option<Cursor>, warnings: &mut Vec<String>) {
+pub(crate) fn template_warnings(
+    template: Cursor,
+    _old: Option<Cursor>,
+    warnings: &mut Vec<String>,
+) {
     let spec = template.get("spec");
     if template.at("metadata.annotations").is_set() {
         about_annotations(template.at("metadata.annotations"), spec, warnings);
@@ -39,7 +49,11 @@ pub(crate) fn template_warnings(template: Cursor, _old: Option<Cursor>, warnings
         let mut seen = HashSet::new();
         for value in spec.get(list).items().map(|item| item.get(key)) {
             if !seen.insert(value.str()) {
-                warn(warnings, value, format_args!("duplicate {key} {:?}", value.str()));
+                warn(
+                    warnings,
+                    value,
+                    format_args!("duplicate {key} {:?}", value.str()),
+                );
             }
             if value.is_zero() {
                 warn(warnings, value, format_args!("invalid empty {key} \"\""));
@@ -54,10 +68,17 @@ pub(crate) fn template_warnings(template: Cursor, _old: Option<Cursor>, warnings
     }
     about_ports(spec, warnings);
     if spec.get("terminationGracePeriodSeconds").int() < 0 {
-        warn(warnings, spec.get("terminationGracePeriodSeconds"), "must be >= 0; a negative value is treated as 1");
+        warn(
+            warnings,
+            spec.get("terminationGracePeriodSeconds"),
+            "must be >= 0; a negative value is treated as 1",
+        );
     }
     let aliases = spec.get("hostAliases").items().map(|alias| alias.get("ip"));
-    spec.at("dnsConfig.nameservers").items().chain(aliases).for_each(|address| ip_warnings(address, warnings));
+    spec.at("dnsConfig.nameservers")
+        .items()
+        .chain(aliases)
+        .for_each(|address| ip_warnings(address, warnings));
 }
 
 fn warn(warnings: &mut Vec<String>, field: Cursor, advice: impl Display) {
@@ -66,7 +87,10 @@ fn warn(warnings: &mut Vec<String>, field: Cursor, advice: impl Display) {
 
 fn about_annotations(all: Cursor, spec: Cursor, warnings: &mut Vec<String>) {
     const SECCOMP: &str = "non-functional in v1.27+; use the \"seccompProfile\" field instead";
-    for (key, advice) in DEAD_ANNOTATIONS.into_iter().filter(|(key, _)| all.key(key).is_set()) {
+    for (key, advice) in DEAD_ANNOTATIONS
+        .into_iter()
+        .filter(|(key, _)| all.key(key).is_set())
+    {
         warn(warnings, all.key(key), advice);
     }
     if all.key(POD_SECCOMP).is_set() && !spec.at("securityContext.seccompProfile").is_set() {
@@ -78,7 +102,9 @@ fn about_annotations(all: Cursor, spec: Cursor, warnings: &mut Vec<String>) {
             warn(warnings, seccomp, SECCOMP);
         }
         let app_armor = annotations::of_container(all, APP_ARMOR_PREFIX, container);
-        let has_field = [container, spec].iter().any(|owner| owner.at(APP_ARMOR_FIELD).is_set());
+        let has_field = [container, spec]
+            .iter()
+            .any(|owner| owner.at(APP_ARMOR_FIELD).is_set());
         // A Pod hears of it earlier.
         if app_armor.is_set() && !has_field && spec.path() != "spec" {
             warn(warnings, app_armor, APP_ARMOR);
@@ -95,7 +121,8 @@ pub(super) fn about_adopted_app_armor(pod: Cursor, warnings: &mut Vec<String>) {
     for container in containers(spec).filter(|container| !container.at(APP_ARMOR_FIELD).is_set()) {
         let annotation = annotations::of_container(all, APP_ARMOR_PREFIX, container);
         if annotation.is_set()
-            && annotations::profile(annotation.str()).as_ref() != Some(spec.at(APP_ARMOR_FIELD).value())
+            && annotations::profile(annotation.str()).as_ref()
+                != Some(spec.at(APP_ARMOR_FIELD).value())
         {
             warn(warnings, annotation, APP_ARMOR);
         }
@@ -133,7 +160,11 @@ pub(crate) fn node_term_warnings(term: Cursor, warnings: &mut Vec<String>) {
         node_label_warnings(expression.get("key"), warnings);
         for value in expression.get("values").items() {
             for flaw in skiff_meta::names::label_value(value.str()) {
-                warn(warnings, value, format_args!("{} is invalid, {flaw}", value.str()));
+                warn(
+                    warnings,
+                    value,
+                    format_args!("{} is invalid, {flaw}", value.str()),
+                );
             }
         }
     }
@@ -141,38 +172,71 @@ pub(crate) fn node_term_warnings(term: Cursor, warnings: &mut Vec<String>) {
 
 fn about_scheduling(spec: Cursor, warnings: &mut Vec<String>) {
     for (key, value) in spec.get("nodeSelector").entries() {
-        deprecated_node_label(key).into_iter().for_each(|advice| warn(warnings, value, advice));
+        deprecated_node_label(key)
+            .into_iter()
+            .for_each(|advice| warn(warnings, value, advice));
     }
     let constraints = spec.get("topologySpreadConstraints").items();
     if !spec.get("affinity").is_set() && constraints.len() == 0 {
         return;
     }
     let nodes = spec.at("affinity.nodeAffinity");
-    let preferred = nodes.get(PREFERRED).items().map(|weighted| weighted.get("preference"));
-    for term in nodes.get(REQUIRED).get("nodeSelectorTerms").items().chain(preferred) {
+    let preferred = nodes
+        .get(PREFERRED)
+        .items()
+        .map(|weighted| weighted.get("preference"));
+    for term in nodes
+        .get(REQUIRED)
+        .get("nodeSelectorTerms")
+        .items()
+        .chain(preferred)
+    {
         node_term_warnings(term, warnings);
     }
-    constraints.clone().for_each(|constraint| node_label_warnings(constraint.get("topologyKey"), warnings));
-    for selector in constraints.chain(pod_terms(spec)).map(|term| term.get("labelSelector")).filter(|it| !it.is_set()) {
-        warn(warnings, selector, "a null labelSelector results in matching no pod");
+    constraints
+        .clone()
+        .for_each(|constraint| node_label_warnings(constraint.get("topologyKey"), warnings));
+    for selector in constraints
+        .chain(pod_terms(spec))
+        .map(|term| term.get("labelSelector"))
+        .filter(|it| !it.is_set())
+    {
+        warn(
+            warnings,
+            selector,
+            "a null labelSelector results in matching no pod",
+        );
     }
 }
 
 fn about_fractions(list: Cursor, warnings: &mut Vec<String>) {
-    for name in list.keys().filter(|name| matches!(*name, "memory" | "ephemeral-storage")) {
+    for name in list
+        .keys()
+        .filter(|name| matches!(*name, "memory" | "ephemeral-storage"))
+    {
         fractional_bytes_warning(list.key(name), warnings);
     }
 }
 
 pub(crate) fn fractional_bytes_warning(amount: Cursor, warnings: &mut Vec<String>) {
     if amount.is_set() && !amount.quantity().is_whole() {
-        warn(warnings, amount, format_args!("fractional byte value {:?} is invalid, must be an integer", amount.str()));
+        warn(
+            warnings,
+            amount,
+            format_args!(
+                "fractional byte value {:?} is invalid, must be an integer",
+                amount.str()
+            ),
+        );
     }
 }
 
 fn about_variables(variables: Cursor, warnings: &mut Vec<String>) {
     let mut seen = HashSet::new();
-    for variable in variables.items().filter(|variable| !seen.insert(variable.get("name").str())) {
+    for variable in variables
+        .items()
+        .filter(|variable| !seen.insert(variable.get("name").str()))
+    {
         let (name, value) = (variable.get("name").str(), variable.get("value").str());
         let earlier = format!("$({name})");
         // Building on the earlier value is the one good reason to repeat a name.
@@ -180,7 +244,9 @@ fn about_variables(variables: Cursor, warnings: &mut Vec<String>) {
             warn(
                 warnings,
                 variable,
-                format_args!("hides previous definition of {name:?}, which may be dropped when using apply"),
+                format_args!(
+                    "hides previous definition of {name:?}, which may be dropped when using apply"
+                ),
             );
         }
     }
@@ -189,18 +255,37 @@ fn about_variables(variables: Cursor, warnings: &mut Vec<String>) {
 fn about_ports(spec: Cursor, warnings: &mut Vec<String>) {
     let (mut by_number, mut by_name) = (HashMap::new(), HashMap::new());
     for port in containers(spec).flat_map(|container| container.get("ports").items()) {
-        let (host_port, host_ip, name) = (port.get("hostPort"), port.get("hostIP"), port.get("name"));
+        let (host_port, host_ip, name) =
+            (port.get("hostPort"), port.get("hostIP"), port.get("name"));
         if host_ip.is_set() && !host_port.is_set() {
             warn(warnings, port, "hostIP set without hostPort");
         }
-        if let Some(other) = by_number.insert((port.get("containerPort").int(), port.get("protocol").str()), port) {
+        if let Some(other) = by_number.insert(
+            (port.get("containerPort").int(), port.get("protocol").str()),
+            port,
+        ) {
             let (other_port, other_ip) = (other.get("hostPort"), other.get("hostIP"));
             if other_port.same(host_port) && other_ip.same(host_ip) {
-                warn(warnings, port, format_args!("duplicate port definition with {}", other.path()));
+                warn(
+                    warnings,
+                    port,
+                    format_args!("duplicate port definition with {}", other.path()),
+                );
             } else if !other_port.is_set() || !host_port.is_set() {
-                warn(warnings, port, format_args!("overlapping port definition with {}", other.path()));
+                warn(
+                    warnings,
+                    port,
+                    format_args!("overlapping port definition with {}", other.path()),
+                );
             } else if other_port.same(host_port) && other_ip.is_set() != host_ip.is_set() {
-                warn(warnings, port, format_args!("dangerously ambiguous port definition with {}", other.path()));
+                warn(
+                    warnings,
+                    port,
+                    format_args!(
+                        "dangerously ambiguous port definition with {}",
+                        other.path()
+                    ),
+                );
             }
         }
         if name.is_set() {
@@ -223,19 +308,38 @@ fn about_ports(spec: Cursor, warnings: &mut Vec<String>) {
 /// Two files of one volume clash when they have one path, or one would be a folder of the other.
 fn about_overlapping_files(volume: Cursor, warnings: &mut Vec<String>) {
     let owners = volume.at("projected.sources").items().chain([volume]);
-    let lists =
-        owners.flat_map(|owner| ["configMap", "secret", "downwardAPI"].map(|field| owner.get(field).get("items")));
-    let tokens = volume.at("projected.sources").items().map(|source| source.get("serviceAccountToken"));
-    let files = lists.flat_map(Cursor::items).chain(tokens.filter(|token| token.is_set()));
-    let mut paths: Vec<_> = files.map(|file| file.get("path").str().trim_end_matches('/')).collect();
+    let lists = owners.flat_map(|owner| {
+        ["configMap", "secret", "downwardAPI"].map(|field| owner.get(field).get("items"))
+    });
+    let tokens = volume
+        .at("projected.sources")
+        .items()
+        .map(|source| source.get("serviceAccountToken"));
+    let files = lists
+        .flat_map(Cursor::items)
+        .chain(tokens.filter(|token| token.is_set()));
+    let mut paths: Vec<_> = files
+        .map(|file| file.get("path").str().trim_end_matches('/'))
+        .collect();
     paths.sort_unstable_by(|a, b| a.split('/').cmp(b.split('/')));
     let name = volume.get("name").str();
     for (outer, inner) in paths.iter().zip(paths.iter().skip(1)) {
-        if inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) {
-            warnings.push(format!("volume {name:?}: overlapping paths: {outer:?} with {inner:?}"));
+        if inner
+            .strip_prefix(outer)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        {
+            warnings.push(format!(
+                "volume {name:?}: overlapping paths: {outer:?} with {inner:?}"
+            ));
         }
     }
-    if volume.at("projected.sources").items().any(|source| source.len() == 0) {
-        warnings.push(format!("volume {name:?} (Projected) has no sources provided"));
+    if volume
+        .at("projected.sources")
+        .items()
+        .any(|source| source.len() == 0)
+    {
+        warnings.push(format!(
+            "volume {name:?} (Projected) has no sources provided"
+        ));
     }
 }

@@ -9,19 +9,37 @@ use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
 const ERRORS: [&str; 2] = ["status.attachError", "status.detachError"];
 
 pub(super) fn resource() -> Resource {
-    Resource::new("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", Attachment)
-        .cluster_scoped()
-        .traits(&[Trait::ReturnsDeleted, Trait::UpdateNeedsVersion])
-        .status(AttachmentStatus, &["metadata", "spec"])
-        .columns([
-            Column::name(),
-            Column::text("Attacher", "The driver that does the work.", "spec.attacher", "").formatted("name"),
-            Column::text("PV", "The volume to attach.", "spec.source.persistentVolumeName", ""),
-            Column::text("Node", "The node to attach it to.", "spec.nodeName", ""),
-            Column::new("Attached", "Whether it is attached.", |object| object.at("status.attached").bool())
-                .typed("boolean"),
-            Column::age(),
-        ])
+    Resource::new(
+        "storage.k8s.io/v1",
+        "VolumeAttachment",
+        "volumeattachments",
+        Attachment,
+    )
+    .cluster_scoped()
+    .traits(&[Trait::ReturnsDeleted, Trait::UpdateNeedsVersion])
+    .status(AttachmentStatus, &["metadata", "spec"])
+    .columns([
+        Column::name(),
+        Column::text(
+            "Attacher",
+            "The driver that does the work.",
+            "spec.attacher",
+            "",
+        )
+        .formatted("name"),
+        Column::text(
+            "PV",
+            "The volume to attach.",
+            "spec.source.persistentVolumeName",
+            "",
+        ),
+        Column::text("Node", "The node to attach it to.", "spec.nodeName", ""),
+        Column::new("Attached", "Whether it is attached.", |object| {
+            object.at("status.attached").bool()
+        })
+        .typed("boolean"),
+        Column::age(),
+    ])
 }
 
 struct Attachment;
@@ -29,12 +47,17 @@ struct Attachment;
 impl Strategy for Attachment {
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
         let (spec, from) = (new.get("spec"), new.at("spec.source"));
-        let (name, inline) = (from.get("persistentVolumeName"), from.get("inlineVolumeSpec"));
+        let (name, inline) = (
+            from.get("persistentVolumeName"),
+            from.get("inlineVolumeSpec"),
+        );
         spec.get("attacher").require();
         spec.get("nodeName").check(names::dns_subdomain);
         match (name.is_set(), inline.is_set()) {
-            (false, false) => from.required("must specify exactly one of inlineVolumeSpec and persistentVolumeName"),
-            (true, true) => from.forbidden("must specify exactly one of inlineVolumeSpec and persistentVolumeName"),
+            (false, false) => from
+                .required("must specify exactly one of inlineVolumeSpec and persistentVolumeName"),
+            (true, true) => from
+                .forbidden("must specify exactly one of inlineVolumeSpec and persistentVolumeName"),
             (true, false) => _ = name.require(),
             (false, true) => validate_inline(inline),
         }
@@ -54,14 +77,21 @@ impl Strategy for Attachment {
 fn validate_inline(spec: Cursor) {
     volume::validate_spec(spec, "");
     spec.get("csi").require();
-    for field in ["claimRef", "capacity", "nodeAffinity", "storageClassName"].map(|field| spec.get(field)) {
+    for field in
+        ["claimRef", "capacity", "nodeAffinity", "storageClassName"].map(|field| spec.get(field))
+    {
         if field.is_set() {
             field.forbidden("may not be specified in the context of inline volumes");
         }
     }
-    for (field, only) in [("persistentVolumeReclaimPolicy", "Retain"), ("volumeMode", "Filesystem")] {
+    for (field, only) in [
+        ("persistentVolumeReclaimPolicy", "Retain"),
+        ("volumeMode", "Filesystem"),
+    ] {
         if spec.get(field).is_set() && spec.get(field).str() != only {
-            spec.get(field).forbidden(format_args!("may only be {only} in the context of inline volumes"));
+            spec.get(field).forbidden(format_args!(
+                "may only be {only} in the context of inline volumes"
+            ));
         }
     }
 }
@@ -71,9 +101,14 @@ struct AttachmentStatus;
 impl Strategy for AttachmentStatus {
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
         // Error codes belong to a feature that is off by default.
-        if ERRORS.iter().all(|path| !old.at(path).get("errorCode").is_set()) {
+        if ERRORS
+            .iter()
+            .all(|path| !old.at(path).get("errorCode").is_set())
+        {
             for path in ERRORS {
-                new.edit(path).into_iter().for_each(|mut error| error.clear("errorCode"));
+                new.edit(path)
+                    .into_iter()
+                    .for_each(|mut error| error.clear("errorCode"));
             }
         }
     }

@@ -4,7 +4,8 @@ use skiff_meta::names;
 use skiff_value::{Value, json};
 
 use super::{
-    CLASS_ANNOTATION, access_modes, class_annotation_warning, class_of, validate_access_modes, validate_positive,
+    CLASS_ANNOTATION, access_modes, class_annotation_warning, class_of, validate_access_modes,
+    validate_positive,
 };
 use crate::engine::defaults::Defaulter;
 use crate::engine::metadata::validate_selector;
@@ -12,8 +13,16 @@ use crate::pod::{fractional_bytes_warning, is_native, round_requirements, round_
 use crate::{Column, Context, Cursor, Editor, Resource, Strategy, Trait};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
-    Defaulter::Value("core.v1.PersistentVolumeClaimSpec", "volumeMode", r#""Filesystem""#),
-    Defaulter::Value("core.v1.PersistentVolumeClaimStatus", "phase", r#""Pending""#),
+    Defaulter::Value(
+        "core.v1.PersistentVolumeClaimSpec",
+        "volumeMode",
+        r#""Filesystem""#,
+    ),
+    Defaulter::Value(
+        "core.v1.PersistentVolumeClaimStatus",
+        "phase",
+        r#""Pending""#,
+    ),
     Defaulter::Rule("core.v1.PersistentVolumeClaimStatus", |status| {
         round_resource_list(status, "capacity");
         round_resource_list(status, "allocatedResources");
@@ -31,30 +40,54 @@ const RESIZE_STATES: &[&str] = &[
 
 pub(super) fn resource() -> Resource {
     fn once_bound(claim: Cursor, cell: fn(Cursor) -> String) -> String {
-        if claim.at("spec.volumeName").is_set() { cell(claim.get("status")) } else { String::new() }
+        if claim.at("spec.volumeName").is_set() {
+            cell(claim.get("status"))
+        } else {
+            String::new()
+        }
     }
-    Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims", Claim)
-        .short_names(&["pvc"])
-        .traits(&[Trait::ReturnsDeleted])
-        .status(ClaimStatus, &["spec"])
-        .columns([
-            Column::name(),
-            Column::new("Status", "The phase of the claim.", super::phase),
-            Column::text("Volume", "The volume that the claim is bound to.", "spec.volumeName", ""),
-            Column::new("Capacity", "The size of that volume.", |claim| {
-                once_bound(claim, |status| status.get("capacity").key("storage").quantity().to_string())
-            }),
-            Column::new("Access Modes", "How that volume can be mounted.", |claim| once_bound(claim, access_modes)),
-            Column::new("StorageClass", "The class asked for.", class_of),
-            Column::text(
-                "VolumeAttributesClass",
-                "The attributes asked for.",
-                "spec.volumeAttributesClassName",
-                "<unset>",
-            ),
-            Column::age(),
-            Column::text("VolumeMode", "A file system or a block device.", "spec.volumeMode", "<unset>").wide(),
-        ])
+    Resource::new(
+        "v1",
+        "PersistentVolumeClaim",
+        "persistentvolumeclaims",
+        Claim,
+    )
+    .short_names(&["pvc"])
+    .traits(&[Trait::ReturnsDeleted])
+    .status(ClaimStatus, &["spec"])
+    .columns([
+        Column::name(),
+        Column::new("Status", "The phase of the claim.", super::phase),
+        Column::text(
+            "Volume",
+            "The volume that the claim is bound to.",
+            "spec.volumeName",
+            "",
+        ),
+        Column::new("Capacity", "The size of that volume.", |claim| {
+            once_bound(claim, |status| {
+                status.get("capacity").key("storage").quantity().to_string()
+            })
+        }),
+        Column::new("Access Modes", "How that volume can be mounted.", |claim| {
+            once_bound(claim, access_modes)
+        }),
+        Column::new("StorageClass", "The class asked for.", class_of),
+        Column::text(
+            "VolumeAttributesClass",
+            "The attributes asked for.",
+            "spec.volumeAttributesClassName",
+            "<unset>",
+        ),
+        Column::age(),
+        Column::text(
+            "VolumeMode",
+            "A file system or a block device.",
+            "spec.volumeMode",
+            "<unset>",
+        )
+        .wide(),
+    ])
 }
 
 struct Claim;
@@ -98,8 +131,12 @@ fn align_data_sources(spec: &mut Editor, old: Option<Cursor>) {
         }
         (true, false) => spec.clear("dataSource"),
         (false, true) if reference.get("namespace").is_zero() => {
-            let [group, kind, name] = ["apiGroup", "kind", "name"].map(|field| reference.get(field).value());
-            spec.set("dataSource", json!({"apiGroup": group, "kind": kind, "name": name}));
+            let [group, kind, name] =
+                ["apiGroup", "kind", "name"].map(|field| reference.get(field).value());
+            spec.set(
+                "dataSource",
+                json!({"apiGroup": group, "kind": kind, "name": name}),
+            );
         }
         _ => {}
     }
@@ -118,15 +155,24 @@ pub(crate) fn validate_claim_spec(spec: Cursor) {
 fn validate_stored_spec(spec: Cursor) {
     validate_access_modes(spec.get("accessModes"));
     validate_selector(spec.get("selector"));
-    let size = spec.at("resources.requests").placed(spec.get("resources")).key("storage");
+    let size = spec
+        .at("resources.requests")
+        .placed(spec.get("resources"))
+        .key("storage");
     if size.require() {
         validate_positive(size);
     }
-    spec.get("storageClassName").check_if_given(names::dns_subdomain);
-    spec.get("volumeAttributesClassName").check_if_given(names::dns_subdomain);
-    spec.get("volumeMode").one_of_if_set(&["Block", "Filesystem"]);
+    spec.get("storageClassName")
+        .check_if_given(names::dns_subdomain);
+    spec.get("volumeAttributesClassName")
+        .check_if_given(names::dns_subdomain);
+    spec.get("volumeMode")
+        .one_of_if_set(&["Block", "Filesystem"]);
     let (source, reference) = (spec.get("dataSource"), spec.get("dataSourceRef"));
-    for given in [source, reference].into_iter().filter(|given| given.is_set()) {
+    for given in [source, reference]
+        .into_iter()
+        .filter(|given| given.is_set())
+    {
         given.get("name").require();
         given.get("kind").require();
 
@@ -136,10 +182,15 @@ fn validate_stored_spec(spec: Cursor) {
     }
     reference.get("namespace").check_if_given(names::dns_label);
     if source.is_set() && !reference.get("namespace").is_zero() {
-        spec.invalid_as("dataSource", "may not be specified when dataSourceRef.namespace is specified");
+        spec.invalid_as(
+            "dataSource",
+            "may not be specified when dataSourceRef.namespace is specified",
+        );
     } else if source.is_set()
         && reference.is_set()
-        && ["apiGroup", "kind", "name"].iter().any(|field| !source.get(field).same(reference.get(field)))
+        && ["apiGroup", "kind", "name"]
+            .iter()
+            .any(|field| !source.get(field).same(reference.get(field)))
     {
         spec.invalid_as("dataSource", "must match dataSourceRef");
     }
@@ -159,15 +210,26 @@ fn validate_update(new: Cursor, old: Cursor) {
     } else {
         validate_claim_spec(spec)
     }
-    let [annotation, old_annotation] = [new, old].map(|claim| claim.at("metadata.annotations").key(CLASS_ANNOTATION));
-    let (class, had_class) = (spec.get("storageClassName"), old_spec.get("storageClassName").is_set());
+    let [annotation, old_annotation] =
+        [new, old].map(|claim| claim.at("metadata.annotations").key(CLASS_ANNOTATION));
+    let (class, had_class) = (
+        spec.get("storageClassName"),
+        old_spec.get("storageClassName").is_set(),
+    );
     // A class may be set once, to what the annotation said if there was one; the annotation may then go.
-    let gains_class = !had_class && class.is_set() && (!old_annotation.is_set() || class.same(old_annotation));
-    if annotation.str() != old_annotation.str() && !(gains_class && old_annotation.is_set() && !annotation.is_set()) {
-        annotation.placed(new.at("metadata.annotations")).child(CLASS_ANNOTATION).invalid("field is immutable");
+    let gains_class =
+        !had_class && class.is_set() && (!old_annotation.is_set() || class.same(old_annotation));
+    if annotation.str() != old_annotation.str()
+        && !(gains_class && old_annotation.is_set() && !annotation.is_set())
+    {
+        annotation
+            .placed(new.at("metadata.annotations"))
+            .child(CLASS_ANNOTATION)
+            .invalid("field is immutable");
     }
     let is_bound = new.at("status.phase").str() == "Bound";
-    let [size, old_size] = [spec, old_spec].map(|spec| spec.at("resources.requests").key("storage"));
+    let [size, old_size] =
+        [spec, old_spec].map(|spec| spec.at("resources.requests").key("storage"));
     let may_change = |field| match field {
         "volumeName" => !old_spec.get("volumeName").is_set(),
         "storageClassName" => gains_class,
@@ -175,7 +237,11 @@ fn validate_update(new: Cursor, old: Cursor) {
         "resources" => is_bound && without_size(spec) == without_size(old_spec),
         _ => false,
     };
-    if spec.keys().chain(old_spec.keys()).any(|field| !spec.same_field(old_spec, field) && !may_change(field)) {
+    if spec
+        .keys()
+        .chain(old_spec.keys())
+        .any(|field| !spec.same_field(old_spec, field) && !may_change(field))
+    {
         spec.forbidden(
             "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims",
         );
@@ -183,15 +249,20 @@ fn validate_update(new: Cursor, old: Cursor) {
     // A request may be taken back only as far as it has not been met.
     let capacity = old.at("status.capacity").key("storage");
     if size.compare_quantity(old_size).is_lt() && size.compare_quantity(capacity).is_le() {
-        spec.at("resources.requests").child("storage").forbidden("field can not be less than status.capacity");
+        spec.at("resources.requests")
+            .child("storage")
+            .forbidden("field can not be less than status.capacity");
     }
-    spec.get("volumeMode").rooted("volumeMode").immutable(old_spec.get("volumeMode"));
+    spec.get("volumeMode")
+        .rooted("volumeMode")
+        .immutable(old_spec.get("volumeMode"));
     let attributes = spec.get("volumeAttributesClassName");
     if attributes.is_zero()
         && !attributes.same(old_spec.get("volumeAttributesClassName"))
         && old.at("status.currentVolumeAttributesClassName").is_set()
     {
-        attributes.forbidden("may not be cleared once status.currentVolumeAttributesClassName is set");
+        attributes
+            .forbidden("may not be cleared once status.currentVolumeAttributesClassName is set");
     }
 }
 
@@ -206,8 +277,14 @@ struct ClaimStatus;
 impl Strategy for ClaimStatus {
     fn validate(&self, new: Cursor, _: Option<Cursor>, _: &Context) {
         let status = new.get("status");
-        status.get("capacity").entries().for_each(|(_, amount)| _ = amount.non_negative());
-        let states = status.get("allocatedResourceStatuses").placed(status).child("allocatedResourceStatuses");
+        status
+            .get("capacity")
+            .entries()
+            .for_each(|(_, amount)| _ = amount.non_negative());
+        let states = status
+            .get("allocatedResourceStatuses")
+            .placed(status)
+            .child("allocatedResourceStatuses");
         for (name, state) in states.entries() {
             validate_resource_name(name, states);
             state.placed(states).one_of(RESIZE_STATES);
@@ -223,6 +300,9 @@ impl Strategy for ClaimStatus {
 
 fn validate_resource_name(name: &str, list: Cursor) {
     if list.check_text(name, names::qualified_name) && is_native(name) && name != "storage" {
-        list.report(|| skiff_meta::Problem::NotSupported(name.into()), "supported values: \"storage\"");
+        list.report(
+            || skiff_meta::Problem::NotSupported(name.into()),
+            "supported values: \"storage\"",
+        );
     }
 }

@@ -11,26 +11,52 @@ use crate::{Column, Context, Cursor, Resource, Strategy, Trait};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Value("storage.v1.StorageClass", "reclaimPolicy", r#""Delete""#),
-    Defaulter::Value("storage.v1.StorageClass", "volumeBindingMode", r#""Immediate""#),
+    Defaulter::Value(
+        "storage.v1.StorageClass",
+        "volumeBindingMode",
+        r#""Immediate""#,
+    ),
 ];
 
 const MAX_PARAMETERS: usize = 512;
 
 pub(super) fn storage_classes() -> Resource {
-    Resource::new("storage.k8s.io/v1", "StorageClass", "storageclasses", StorageClass)
-        .cluster_scoped()
-        .short_names(&["sc"])
-        .traits(&[Trait::ReturnsDeleted, Trait::KeptParsed])
-        .columns([
-            Column::new("Name", "The name of the class, and whether it is the default.", marked_name).formatted("name"),
-            Column::text("Provisioner", "What makes the volumes.", "provisioner", ""),
-            Column::text("ReclaimPolicy", "What happens to a released volume.", "reclaimPolicy", "Delete"),
-            Column::text("VolumeBindingMode", "When a claim gets its volume.", "volumeBindingMode", "Immediate"),
-            Column::new("AllowVolumeExpansion", "Whether volumes can grow.", |class| {
-                class.get("allowVolumeExpansion").bool()
-            }),
-            Column::age(),
-        ])
+    Resource::new(
+        "storage.k8s.io/v1",
+        "StorageClass",
+        "storageclasses",
+        StorageClass,
+    )
+    .cluster_scoped()
+    .short_names(&["sc"])
+    .traits(&[Trait::ReturnsDeleted, Trait::KeptParsed])
+    .columns([
+        Column::new(
+            "Name",
+            "The name of the class, and whether it is the default.",
+            marked_name,
+        )
+        .formatted("name"),
+        Column::text("Provisioner", "What makes the volumes.", "provisioner", ""),
+        Column::text(
+            "ReclaimPolicy",
+            "What happens to a released volume.",
+            "reclaimPolicy",
+            "Delete",
+        ),
+        Column::text(
+            "VolumeBindingMode",
+            "When a claim gets its volume.",
+            "volumeBindingMode",
+            "Immediate",
+        ),
+        Column::new(
+            "AllowVolumeExpansion",
+            "Whether volumes can grow.",
+            |class| class.get("allowVolumeExpansion").bool(),
+        ),
+        Column::age(),
+    ])
 }
 
 pub(super) fn attributes_classes() -> Resource {
@@ -51,9 +77,18 @@ pub(super) fn attributes_classes() -> Resource {
 }
 
 fn marked_name(class: Cursor) -> String {
-    let keys = ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
-    let is_default = keys.iter().any(|key| class.at("metadata.annotations").key(key).str() == "true");
-    format!("{}{}", class.at("metadata.name").str(), if is_default { " (default)" } else { "" })
+    let keys = [
+        "storageclass.kubernetes.io/is-default-class",
+        "storageclass.beta.kubernetes.io/is-default-class",
+    ];
+    let is_default = keys
+        .iter()
+        .any(|key| class.at("metadata.annotations").key(key).str() == "true");
+    format!(
+        "{}{}",
+        class.at("metadata.name").str(),
+        if is_default { " (default)" } else { "" }
+    )
 }
 
 struct StorageClass;
@@ -65,17 +100,21 @@ impl Strategy for StorageClass {
         if !new.get("reclaimPolicy").is_zero() {
             new.get("reclaimPolicy").one_of(&["Delete", "Retain"]);
         }
-        new.get("volumeBindingMode").one_of(&["Immediate", "WaitForFirstConsumer"]);
+        new.get("volumeBindingMode")
+            .one_of(&["Immediate", "WaitForFirstConsumer"]);
         validate_topologies(new.get("allowedTopologies"));
         if let Some(old) = old {
             forbid_changes(new, old, &["parameters", "provisioner", "reclaimPolicy"]);
-            new.get("volumeBindingMode").immutable(old.get("volumeBindingMode"));
+            new.get("volumeBindingMode")
+                .immutable(old.get("volumeBindingMode"));
         }
     }
 
     fn warnings(&self, new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
-        for expression in
-            new.get("allowedTopologies").items().flat_map(|term| term.get("matchLabelExpressions").items())
+        for expression in new
+            .get("allowedTopologies")
+            .items()
+            .flat_map(|term| term.get("matchLabelExpressions").items())
         {
             crate::pod::node_label_warnings(expression.get("key"), warnings);
         }
@@ -97,8 +136,10 @@ fn validate_provider(name: Cursor) {
 
 fn validate_parameters(parameters: Cursor) {
     if parameters.len() > MAX_PARAMETERS {
-        return parameters
-            .report(|| skiff_meta::Problem::TooLong, format_args!("may not have more than {MAX_PARAMETERS} entries"));
+        return parameters.report(
+            || skiff_meta::Problem::TooLong,
+            format_args!("may not have more than {MAX_PARAMETERS} entries"),
+        );
     }
     if parameters.key("").is_set() {
         parameters.invalid_as("", "field can not be empty");
@@ -110,7 +151,8 @@ fn validate_parameters(parameters: Cursor) {
 
 fn forbid_changes(new: Cursor, old: Cursor, fields: &[&'static str]) {
     for field in fields.iter().filter(|field| !new.same_field(old, field)) {
-        new.get(field).forbidden(format_args!("updates to {field} are forbidden."));
+        new.get(field)
+            .forbidden(format_args!("updates to {field} are forbidden."));
     }
 }
 
@@ -120,11 +162,20 @@ fn validate_topologies(terms: Cursor) {
     for expressions in terms.items().map(|term| term.get("matchLabelExpressions")) {
         let mut meaning = BTreeMap::new();
         for expression in expressions.items() {
-            let (key, values, mut distinct) = (expression.get("key"), expression.get("values"), HashSet::new());
+            let (key, values, mut distinct) = (
+                expression.get("key"),
+                expression.get("values"),
+                HashSet::new(),
+            );
             key.check(names::qualified_name);
             values.require();
-            values.items().for_each(|value| _ = value.unique(&mut distinct));
-            if meaning.insert(key.str(), BTreeSet::from_iter(distinct)).is_some() {
+            values
+                .items()
+                .for_each(|value| _ = value.unique(&mut distinct));
+            if meaning
+                .insert(key.str(), BTreeSet::from_iter(distinct))
+                .is_some()
+            {
                 key.duplicate();
             }
         }

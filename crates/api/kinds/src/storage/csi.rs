@@ -16,8 +16,16 @@ pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Value("storage.v1.CSIDriverSpec", "attachRequired", "true"),
     Defaulter::Value("storage.v1.CSIDriverSpec", "podInfoOnMount", "false"),
     Defaulter::Value("storage.v1.CSIDriverSpec", "storageCapacity", "false"),
-    Defaulter::Value("storage.v1.CSIDriverSpec", "fsGroupPolicy", r#""ReadWriteOnceWithFSType""#),
-    Defaulter::Value("storage.v1.CSIDriverSpec", "volumeLifecycleModes", r#"["Persistent"]"#),
+    Defaulter::Value(
+        "storage.v1.CSIDriverSpec",
+        "fsGroupPolicy",
+        r#""ReadWriteOnceWithFSType""#,
+    ),
+    Defaulter::Value(
+        "storage.v1.CSIDriverSpec",
+        "volumeLifecycleModes",
+        r#"["Persistent"]"#,
+    ),
     Defaulter::Value("storage.v1.CSIDriverSpec", "requiresRepublish", "false"),
     Defaulter::Value("storage.v1.CSIDriverSpec", "seLinuxMount", "false"),
 ];
@@ -28,43 +36,83 @@ pub(super) fn drivers() -> Resource {
     };
     Resource::new(API_VERSION, "CSIDriver", "csidrivers", Driver)
         .cluster_scoped()
-        .traits(&[Trait::ReturnsDeleted, Trait::UpdateNeedsVersion, Trait::NameUncheckedOnUpdate])
+        .traits(&[
+            Trait::ReturnsDeleted,
+            Trait::UpdateNeedsVersion,
+            Trait::NameUncheckedOnUpdate,
+        ])
         .columns([
             Column::name(),
-            flag("AttachRequired", "Whether volumes are attached before they are mounted.", "spec.attachRequired"),
-            flag("PodInfoOnMount", "Whether a mount is told about the pod.", "spec.podInfoOnMount"),
-            flag("StorageCapacity", "Whether scheduling heeds the driver's capacity.", "spec.storageCapacity"),
-            Column::new("TokenRequests", "The audiences of the tokens that it gets.", |driver| {
-                match driver.at("spec.tokenRequests") {
-                    requests if requests.is_set() => {
-                        join(requests.items().map(|request| request.get("audience").str()), ",")
-                    }
+            flag(
+                "AttachRequired",
+                "Whether volumes are attached before they are mounted.",
+                "spec.attachRequired",
+            ),
+            flag(
+                "PodInfoOnMount",
+                "Whether a mount is told about the pod.",
+                "spec.podInfoOnMount",
+            ),
+            flag(
+                "StorageCapacity",
+                "Whether scheduling heeds the driver's capacity.",
+                "spec.storageCapacity",
+            ),
+            Column::new(
+                "TokenRequests",
+                "The audiences of the tokens that it gets.",
+                |driver| match driver.at("spec.tokenRequests") {
+                    requests if requests.is_set() => join(
+                        requests
+                            .items()
+                            .map(|request| request.get("audience").str()),
+                        ",",
+                    ),
                     _ => "<unset>".into(),
-                }
-            }),
-            flag("RequiresRepublish", "Whether mounts are refreshed.", "spec.requiresRepublish"),
+                },
+            ),
+            flag(
+                "RequiresRepublish",
+                "Whether mounts are refreshed.",
+                "spec.requiresRepublish",
+            ),
             Column::new("Modes", "The sorts of volume that it serves.", |driver| {
-                or(join(driver.at("spec.volumeLifecycleModes").strings(), ","), "<none>")
+                or(
+                    join(driver.at("spec.volumeLifecycleModes").strings(), ","),
+                    "<none>",
+                )
             }),
             Column::age(),
         ])
 }
 
 pub(super) fn nodes() -> Resource {
-    Resource::new(API_VERSION, "CSINode", "csinodes", crate::engine::strategy::Validate(validate_node))
-        .cluster_scoped()
-        .traits(&[Trait::ReturnsDeleted, Trait::UpdateNeedsVersion])
-        .columns([
-            Column::name(),
-            Column::new("Drivers", "The number of drivers on the node.", |node| node.at("spec.drivers").len())
-                .typed("integer"),
-            Column::age(),
-        ])
+    Resource::new(
+        API_VERSION,
+        "CSINode",
+        "csinodes",
+        crate::engine::strategy::Validate(validate_node),
+    )
+    .cluster_scoped()
+    .traits(&[Trait::ReturnsDeleted, Trait::UpdateNeedsVersion])
+    .columns([
+        Column::name(),
+        Column::new("Drivers", "The number of drivers on the node.", |node| {
+            node.at("spec.drivers").len()
+        })
+        .typed("integer"),
+        Column::age(),
+    ])
 }
 
 pub(super) fn capacities() -> Resource {
-    Resource::new(API_VERSION, "CSIStorageCapacity", "csistoragecapacities", Capacity)
-        .traits(&[Trait::UpdateNeedsVersion])
+    Resource::new(
+        API_VERSION,
+        "CSIStorageCapacity",
+        "csistoragecapacities",
+        Capacity,
+    )
+    .traits(&[Trait::UpdateNeedsVersion])
 }
 
 struct Driver;
@@ -83,23 +131,34 @@ impl Strategy for Driver {
         }
         // Unlike other kinds, a driver has no generation until its spec first changes.
         if !new.at("spec").same(old.get("spec")) {
-            new.set("metadata.generation", old.at("metadata.generation").int().saturating_add(1));
+            new.set(
+                "metadata.generation",
+                old.at("metadata.generation").int().saturating_add(1),
+            );
         }
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
         let spec = new.get("spec");
-        spec.get("fsGroupPolicy").one_of(&["File", "None", "ReadWriteOnceWithFSType"]);
+        spec.get("fsGroupPolicy")
+            .one_of(&["File", "None", "ReadWriteOnceWithFSType"]);
         let modes = spec.get("volumeLifecycleModes");
-        modes.items().for_each(|mode| _ = mode.placed(modes).one_of(&["Persistent", "Ephemeral"]));
+        modes
+            .items()
+            .for_each(|mode| _ = mode.placed(modes).one_of(&["Persistent", "Ephemeral"]));
         let mut audiences = HashSet::new();
         for request in spec.get("tokenRequests").items() {
-            if request.get("audience").unique(&mut audiences) && request.get("expirationSeconds").is_set() {
+            if request.get("audience").unique(&mut audiences)
+                && request.get("expirationSeconds").is_set()
+            {
                 request.get("expirationSeconds").between(600, 1 << 32);
             }
         }
         if let Some(old) = old {
-            spec.get("attachRequired").placed(spec).child("attachedRequired").immutable(old.at("spec.attachRequired"));
+            spec.get("attachRequired")
+                .placed(spec)
+                .child("attachedRequired")
+                .immutable(old.at("spec.attachRequired"));
             modes.immutable(old.at("spec.volumeLifecycleModes"));
         }
     }
@@ -116,15 +175,22 @@ fn validate_node(new: Cursor, old: Option<Cursor>) {
         }
         driver.at("allocatable.count").non_negative();
         let mut keys = HashSet::new();
-        for key in driver.get("topologyKeys").items().map(|key| key.placed(driver)) {
+        for key in driver
+            .get("topologyKeys")
+            .items()
+            .map(|key| key.placed(driver))
+        {
             key.require();
             key.check(names::qualified_name);
             key.unique(&mut keys);
         }
     }
     let Some(old) = old else { return };
-    let before: HashMap<_, _> =
-        old.at("spec.drivers").items().map(|driver| (driver.get("name").str(), driver)).collect();
+    let before: HashMap<_, _> = old
+        .at("spec.drivers")
+        .items()
+        .map(|driver| (driver.get("name").str(), driver))
+        .collect();
     for driver in drivers.items() {
         if let Some(before) = before.get(driver.get("name").str()) {
             driver.placed(drivers).immutable(*before);
@@ -141,7 +207,8 @@ impl Strategy for Capacity {
         new.get("capacity").non_negative();
         if let Some(old) = old {
             new.get("nodeTopology").immutable(old.get("nodeTopology"));
-            new.get("storageClassName").immutable(old.get("storageClassName"));
+            new.get("storageClassName")
+                .immutable(old.get("storageClassName"));
         }
     }
 
@@ -153,7 +220,8 @@ impl Strategy for Capacity {
             .for_each(|it| crate::pod::node_label_warnings(it.get("key"), warnings));
         for key in topology.get("matchLabels").keys() {
             let advice = crate::pod::deprecated_node_label(key);
-            warnings.extend(advice.map(|advice| format!("nodeTopology.matchLabels.{key}: {advice}")));
+            warnings
+                .extend(advice.map(|advice| format!("nodeTopology.matchLabels.{key}: {advice}")));
         }
     }
 }

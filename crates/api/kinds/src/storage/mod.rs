@@ -27,22 +27,35 @@ pub(crate) const FAMILY: Family = Family {
             csi::capacities(),
         ]
     },
-    defaults: &[volume::DEFAULTS, claim::DEFAULTS, class::DEFAULTS, csi::DEFAULTS],
+    defaults: &[
+        volume::DEFAULTS,
+        claim::DEFAULTS,
+        class::DEFAULTS,
+        csi::DEFAULTS,
+    ],
 };
 
 /// The older form of `spec.storageClassName`, which wins over it.
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const MAX_MAP_BYTES: usize = 256 * 1024;
-const ACCESS_MODES: [(&str, &str); 4] =
-    [("ReadWriteOnce", "RWO"), ("ReadOnlyMany", "ROX"), ("ReadWriteMany", "RWX"), ("ReadWriteOncePod", "RWOP")];
+const ACCESS_MODES: [(&str, &str); 4] = [
+    ("ReadWriteOnce", "RWO"),
+    ("ReadOnlyMany", "ROX"),
+    ("ReadWriteMany", "RWX"),
+    ("ReadWriteOncePod", "RWOP"),
+];
 
 fn validate_access_modes(modes: Cursor) {
     let known = ACCESS_MODES.map(|(mode, _)| mode);
     if !modes.is_set() {
         modes.required("at least 1 access mode is required");
     }
-    modes.items().for_each(|mode| _ = mode.placed(modes).one_of(&known));
-    let mut given = known.iter().filter(|known| modes.strings().any(|mode| mode == **known));
+    modes
+        .items()
+        .for_each(|mode| _ = mode.placed(modes).one_of(&known));
+    let mut given = known
+        .iter()
+        .filter(|known| modes.strings().any(|mode| mode == **known));
     if given.next_back() == Some(&"ReadWriteOncePod") && given.next().is_some() {
         modes.forbidden("may not use ReadWriteOncePod with other access modes");
     }
@@ -56,29 +69,45 @@ fn validate_positive(amount: Cursor) {
 
 /// The size of a map of strings.
 fn bytes(map: Cursor) -> usize {
-    map.entries().map(|(key, value)| key.len() + value.len()).sum()
+    map.entries()
+        .map(|(key, value)| key.len() + value.len())
+        .sum()
 }
 
 fn class_annotation_warning(object: Cursor, warnings: &mut Vec<String>) {
     let annotation = object.at("metadata.annotations").key(CLASS_ANNOTATION);
     if annotation.is_set() {
-        warnings
-            .push(format!("{}: deprecated since v1.8; use \"storageClassName\" attribute instead", annotation.path()));
+        warnings.push(format!(
+            "{}: deprecated since v1.8; use \"storageClassName\" attribute instead",
+            annotation.path()
+        ));
     }
 }
 
 /// The cell for the `accessModes` of `owner`.
 fn access_modes(owner: Cursor) -> String {
-    let given = ACCESS_MODES.iter().filter(|(name, _)| owner.get("accessModes").strings().any(|mode| mode == *name));
+    let given = ACCESS_MODES
+        .iter()
+        .filter(|(name, _)| owner.get("accessModes").strings().any(|mode| mode == *name));
     join(given.map(|(_, short)| short), ",")
 }
 
 fn class_of(object: Cursor) -> String {
     let annotation = object.at("metadata.annotations").key(CLASS_ANNOTATION);
-    if annotation.is_set() { annotation } else { object.at("spec.storageClassName") }.str().into()
+    if annotation.is_set() {
+        annotation
+    } else {
+        object.at("spec.storageClassName")
+    }
+    .str()
+    .into()
 }
 
 fn phase(object: Cursor) -> String {
-    if object.at("metadata.deletionTimestamp").is_set() { "Terminating" } else { object.at("status.phase").str() }
-        .into()
+    if object.at("metadata.deletionTimestamp").is_set() {
+        "Terminating"
+    } else {
+        object.at("status.phase").str()
+    }
+    .into()
 }

@@ -30,21 +30,40 @@ const REQUIRED: &[(&str, &[&str])] = &[
 const DEPRECATED: &[(&str, &str)] = &[
     ("cephfs", "deprecated in v1.28, non-functional in v1.31+"),
     ("flocker", "deprecated in v1.22, non-functional in v1.25+"),
-    ("gitRepo", "deprecated in v1.11, and disabled by default in v1.33+"),
+    (
+        "gitRepo",
+        "deprecated in v1.11, and disabled by default in v1.33+",
+    ),
     ("glusterfs", "deprecated in v1.25, non-functional in v1.26+"),
-    ("photonPersistentDisk", "deprecated in v1.11, non-functional in v1.16+"),
+    (
+        "photonPersistentDisk",
+        "deprecated in v1.11, non-functional in v1.16+",
+    ),
     ("quobyte", "deprecated in v1.22, non-functional in v1.25+"),
     ("rbd", "deprecated in v1.28, non-functional in v1.31+"),
     ("scaleIO", "deprecated in v1.16, non-functional in v1.22+"),
     ("storageos", "deprecated in v1.22, non-functional in v1.25+"),
 ];
 
-const HOST_PATH_TYPES: &[&str] =
-    &["", "BlockDevice", "CharDevice", "Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket"];
+const HOST_PATH_TYPES: &[&str] = &[
+    "",
+    "BlockDevice",
+    "CharDevice",
+    "Directory",
+    "DirectoryOrCreate",
+    "File",
+    "FileOrCreate",
+    "Socket",
+];
 
 /// Returns the first of `sources` that `owner` sets, and forbids the others.
-pub(crate) fn choose<'a>(owner: Cursor<'a>, sources: &[&'static str]) -> Option<(&'static str, Cursor<'a>)> {
-    let mut given = sources.iter().filter(|field| owner.keys().any(|key| key == **field));
+pub(crate) fn choose<'a>(
+    owner: Cursor<'a>,
+    sources: &[&'static str],
+) -> Option<(&'static str, Cursor<'a>)> {
+    let mut given = sources
+        .iter()
+        .filter(|field| owner.keys().any(|key| key == **field));
     let Some(&field) = given.next() else {
         owner.required("must specify a volume type");
         return None;
@@ -55,10 +74,19 @@ pub(crate) fn choose<'a>(owner: Cursor<'a>, sources: &[&'static str]) -> Option<
             "downwardAPI" => "downwarAPI",
             other => other,
         };
-        owner.child(spelt).forbidden("may not specify more than 1 volume type");
+        owner
+            .child(spelt)
+            .forbidden("may not specify more than 1 volume type");
     }
     let source = owner.get(field);
-    Some((field, if field == "gcePersistentDisk" { source.placed(owner).child("persistentDisk") } else { source }))
+    Some((
+        field,
+        if field == "gcePersistentDisk" {
+            source.placed(owner).child("persistentDisk")
+        } else {
+            source
+        },
+    ))
 }
 
 /// A source inside a pod, whose Secrets are in the pod's namespace.
@@ -70,7 +98,10 @@ pub(crate) fn validate_inline(field: &str, source: Cursor) {
 }
 
 pub(super) fn validate(field: &str, source: Cursor) {
-    let required = REQUIRED.iter().filter(|(name, _)| *name == field).flat_map(|(_, required)| *required);
+    let required = REQUIRED
+        .iter()
+        .filter(|(name, _)| *name == field)
+        .flat_map(|(_, required)| *required);
     required.for_each(|name| _ = source.get(name).require());
     match field {
         "awsElasticBlockStore" | "gcePersistentDisk" => _ = source.get("partition").between(0, 255),
@@ -88,7 +119,8 @@ pub(super) fn validate(field: &str, source: Cursor) {
             let name = source.get("datasetName");
             match (name.is_set(), source.get("datasetUUID").is_set()) {
                 (false, false) => source.required("one of datasetName and datasetUUID is required"),
-                (true, true) => source.invalid("datasetName and datasetUUID can not be specified simultaneously"),
+                (true, true) => source
+                    .invalid("datasetName and datasetUUID can not be specified simultaneously"),
                 _ => {}
             }
             if name.str().contains('/') {
@@ -100,17 +132,30 @@ pub(super) fn validate(field: &str, source: Cursor) {
             source.get("type").one_of_if_set(HOST_PATH_TYPES);
         }
         "iscsi" => validate_iscsi(source),
-        "nfs" if !source.get("path").str().starts_with('/') => source.get("path").invalid("must be an absolute path"),
+        "nfs" if !source.get("path").str().starts_with('/') => {
+            source.get("path").invalid("must be an absolute path")
+        }
         "quobyte" if !source.get("registry").is_zero() => {
             if source.get("tenant").len() > 64 {
-                source.get("tenant").required("must be a UUID and may not exceed a length of 64 characters");
-            } else if !source.get("registry").str().split(',').all(is_host_and_port) {
-                source.get("registry").invalid("must be a host:port pair or multiple pairs separated by commas");
+                source
+                    .get("tenant")
+                    .required("must be a UUID and may not exceed a length of 64 characters");
+            } else if !source
+                .get("registry")
+                .str()
+                .split(',')
+                .all(is_host_and_port)
+            {
+                source
+                    .get("registry")
+                    .invalid("must be a host:port pair or multiple pairs separated by commas");
             }
         }
         "storageos" => {
             source.get("volumeName").check_if_given(names::dns_label);
-            source.get("volumeNamespace").check_if_given(names::dns_label);
+            source
+                .get("volumeNamespace")
+                .check_if_given(names::dns_label);
         }
         _ => {}
     }
@@ -118,17 +163,26 @@ pub(super) fn validate(field: &str, source: Cursor) {
 
 fn is_host_and_port(text: &str) -> bool {
     text.rsplit_once(':').is_some_and(|(host, port)| {
-        let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
+        let bracketed = host
+            .strip_prefix('[')
+            .and_then(|host| host.strip_suffix(']'));
         !port.contains(['[', ']'])
-            && bracketed.map_or(!host.contains([':', '[', ']']), |inner| !inner.contains(['[', ']']))
+            && bracketed.map_or(!host.contains([':', '[', ']']), |inner| {
+                !inner.contains(['[', ']'])
+            })
     })
 }
 
 fn validate_azure_disk(disk: Cursor) {
     let (kind, uri) = (disk.get("kind"), disk.get("diskURI"));
-    disk.get("cachingMode").one_of_if_set(&["None", "ReadOnly", "ReadWrite"]);
+    disk.get("cachingMode")
+        .one_of_if_set(&["None", "ReadOnly", "ReadWrite"]);
     kind.one_of_if_set(&["Dedicated", "Managed", "Shared"]);
-    let start = if kind.str() == "Managed" { "/subscriptions/" } else { "https://" };
+    let start = if kind.str() == "Managed" {
+        "/subscriptions/"
+    } else {
+        "https://"
+    };
     if !uri.str().starts_with(start) {
         uri.unsupported(&[&format!("{start}...")]);
     }
@@ -154,7 +208,10 @@ fn validate_iscsi(disk: Cursor) {
         target.invalid("must be valid format starting with iqn, eui, or naa");
     }
     if initiator.is_set() && !is_iscsi_name(initiator.str()) {
-        initiator.placed(disk).child("initiatorname").invalid("must be valid format starting with iqn, eui, or naa");
+        initiator
+            .placed(disk)
+            .child("initiatorname")
+            .invalid("must be valid format starting with iqn, eui, or naa");
     }
     disk.get("lun").between(0, 255);
     if disk.get("chapAuthDiscovery").bool() || disk.get("chapAuthSession").bool() {
@@ -164,16 +221,27 @@ fn validate_iscsi(disk: Cursor) {
 
 /// `iqn.YYYY-MM.authority:name`, or `eui.` or `naa.` and a fixed number of letters and digits.
 fn is_iscsi_name(name: &str) -> bool {
-    let is_id =
-        |id: &str, length: usize| id.len() == length + 1 && id.bytes().skip(1).all(|byte| byte.is_ascii_alphanumeric());
-    let is_number = |text: &str, length: usize| text.len() == length && text.bytes().all(|byte| byte.is_ascii_digit());
+    let is_id = |id: &str, length: usize| {
+        id.len() == length + 1 && id.bytes().skip(1).all(|byte| byte.is_ascii_alphanumeric())
+    };
+    let is_number = |text: &str, length: usize| {
+        text.len() == length && text.bytes().all(|byte| byte.is_ascii_digit())
+    };
     let is_qualified = |rest: &str| {
         let (year, rest) = rest.strip_prefix('.')?.split_once('-')?;
         let (month, rest) = rest.split_once('.')?;
         let (authority, own) = rest.split_once(':')?;
-        let parts_fit = authority.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+        let parts_fit = authority
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
             && !own.contains(|c: char| ",;*&$|".contains(c) || c.is_ascii_whitespace());
-        Some(is_number(year, 4) && is_number(month, 2) && !authority.is_empty() && !own.is_empty() && parts_fit)
+        Some(
+            is_number(year, 4)
+                && is_number(month, 2)
+                && !authority.is_empty()
+                && !own.is_empty()
+                && parts_fit,
+        )
     };
     match name.split_at_checked(3) {
         Some(("iqn", rest)) => is_qualified(rest) == Some(true),
@@ -185,7 +253,8 @@ fn is_iscsi_name(name: &str) -> bool {
 
 /// An initiator's interface is named after the volume and the portal. Reports through `place`.
 pub(crate) fn validate_iscsi_name(disk: Cursor, volume: &str, place: Cursor) {
-    if disk.get("initiatorName").is_set() && volume.len() + 1 + disk.get("targetPortal").len() > 64 {
+    if disk.get("initiatorName").is_set() && volume.len() + 1 + disk.get("targetPortal").len() > 64
+    {
         place.invalid_as(
             volume,
             "<volume name>:<iscsi.targetPortal> must be at most 64 characters if iscsi.initiatorName is specified",
@@ -204,7 +273,11 @@ pub(crate) fn validate_driver_name(name: Cursor) {
 pub(crate) fn deprecation_warnings(owner: Cursor, warnings: &mut Vec<String>) {
     for field in owner.keys() {
         if let Some((_, advice)) = DEPRECATED.iter().find(|(name, _)| *name == field) {
-            let field = if field == "storageos" { "storageOS" } else { field };
+            let field = if field == "storageos" {
+                "storageOS"
+            } else {
+                field
+            };
             warnings.push(format!("{}.{field}: {advice}", owner.path()));
         }
     }

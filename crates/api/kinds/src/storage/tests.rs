@@ -15,7 +15,10 @@ fn a_volume_has_one_source_for_good() {
     sample.check_creates(&[
         (json!({"spec": {"hostPath": null}}), &["spec: Required"]),
         (json!({"spec": {"cephfs": {}}}), &["spec.cephFS: Forbidden"]),
-        (json!({"spec": {"hostPath": null, "local": {"path": "/a"}}}), &["spec.nodeAffinity: Required"]),
+        (
+            json!({"spec": {"hostPath": null, "local": {"path": "/a"}}}),
+            &["spec.nodeAffinity: Required"],
+        ),
         (
             json!({"spec": {"persistentVolumeReclaimPolicy": "Recycle"}}),
             &["spec.persistentVolumeReclaimPolicy: Forbidden"],
@@ -23,30 +26,45 @@ fn a_volume_has_one_source_for_good() {
     ]);
     sample.check_updates(&[
         (json!({"spec": {"capacity": {"storage": "2Gi"}}}), &[]),
-        (json!({"spec": {"hostPath": {"path": "/a"}}}), &["spec.persistentvolumesource: Forbidden"]),
+        (
+            json!({"spec": {"hostPath": {"path": "/a"}}}),
+            &["spec.persistentvolumesource: Forbidden"],
+        ),
     ]);
 }
 
 #[test]
 fn an_unbound_claim_can_only_gain_a_class_and_a_volume() {
     let source = json!({"apiGroup": null, "kind": "PersistentVolumeClaim", "name": "seed"});
-    let spec =
-        json!({"resources": {"requests": {"storage": "1Gi"}}, "accessModes": ["ReadWriteOnce"], "dataSource": source});
+    let spec = json!({"resources": {"requests": {"storage": "1Gi"}}, "accessModes": ["ReadWriteOnce"], "dataSource": source});
     let sample = Sample::new("v1 persistentvolumeclaims", json!({"spec": spec}));
     assert_eq!(sample.created()["spec"]["dataSourceRef"], source);
     sample.check_creates(&[
-        (json!({"spec": {"resources": null}}), &["spec.resources[storage]: Required"]),
-        (json!({"spec": {"accessModes": ["ReadWriteOncePod", "ReadOnlyMany"]}}), &["spec.accessModes: Forbidden"]),
+        (
+            json!({"spec": {"resources": null}}),
+            &["spec.resources[storage]: Required"],
+        ),
+        (
+            json!({"spec": {"accessModes": ["ReadWriteOncePod", "ReadOnlyMany"]}}),
+            &["spec.accessModes: Forbidden"],
+        ),
     ]);
     sample.check_updates(&[
-        (json!({"spec": {"storageClassName": "fast", "volumeName": "disk"}}), &[]),
-        (json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}}), &["spec: Forbidden"]),
+        (
+            json!({"spec": {"storageClassName": "fast", "volumeName": "disk"}}),
+            &[],
+        ),
+        (
+            json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}}),
+            &["spec: Forbidden"],
+        ),
     ]);
 }
 
 #[test]
 fn classes_and_what_drivers_publish_are_mostly_immutable() {
-    let attachment = json!({"attacher": "a", "nodeName": "a", "source": {"persistentVolumeName": "a"}});
+    let attachment =
+        json!({"attacher": "a", "nodeName": "a", "source": {"persistentVolumeName": "a"}});
     let node = |id| json!({"spec": {"drivers": [{"name": "a", "nodeID": id}]}});
     for (path, body, patch, want) in [
         (
@@ -73,7 +91,12 @@ fn classes_and_what_drivers_publish_are_mostly_immutable() {
             json!({"spec": {"attachRequired": false}}),
             "spec.attachedRequired: Invalid",
         ),
-        ("storage.k8s.io/v1 csinodes", node("a"), node("b"), "spec.drivers: Invalid"),
+        (
+            "storage.k8s.io/v1 csinodes",
+            node("a"),
+            node("b"),
+            "spec.drivers: Invalid",
+        ),
         (
             "storage.k8s.io/v1 csistoragecapacities",
             json!({"storageClassName": "a"}),

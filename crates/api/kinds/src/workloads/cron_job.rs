@@ -22,27 +22,67 @@ const TEMPLATE: &str = "spec.jobTemplate.spec.template";
 const MAX_NAME: usize = 52;
 
 pub(super) fn resource() -> Resource {
-    let suspended = |job: Cursor| if job.at("spec.suspend").bool() { "True" } else { "False" };
+    let suspended = |job: Cursor| {
+        if job.at("spec.suspend").bool() {
+            "True"
+        } else {
+            "False"
+        }
+    };
     let columns = [
         Column::name(),
-        Column::text("Schedule", "When jobs start, in cron syntax.", "spec.schedule", ""),
-        Column::text("Timezone", "The time zone of the schedule.", "spec.timeZone", "<none>"),
+        Column::text(
+            "Schedule",
+            "When jobs start, in cron syntax.",
+            "spec.schedule",
+            "",
+        ),
+        Column::text(
+            "Timezone",
+            "The time zone of the schedule.",
+            "spec.timeZone",
+            "<none>",
+        ),
         Column::new("Suspend", "Whether starts are held back.", suspended).typed("boolean"),
-        Column::new("Active", "The number of running jobs.", |job| job.at("status.active").len()).typed("integer"),
-        Column::timed("Last Schedule", "The time since a job last started.", |job, now| {
-            let last = job.at("status.lastScheduleTime");
-            if last.is_set() { column::age(last, now) } else { "<none>".into() }
-        }),
+        Column::new("Active", "The number of running jobs.", |job| {
+            job.at("status.active").len()
+        })
+        .typed("integer"),
+        Column::timed(
+            "Last Schedule",
+            "The time since a job last started.",
+            |job, now| {
+                let last = job.at("status.lastScheduleTime");
+                if last.is_set() {
+                    column::age(last, now)
+                } else {
+                    "<none>".into()
+                }
+            },
+        ),
         Column::age(),
     ];
-    Resource::new("batch/v1", "CronJob", "cronjobs", Owner { template: TEMPLATE, warn, ..Owner::new(validate) })
-        .short_names(&["cj"])
-        .categories(&["all"])
-        .traits(&[Trait::NameUncheckedOnUpdate])
-        .generation(&["spec"])
-        .traits(&[Trait::AnyFinalizerNameInStatus])
-        .status(Plain, &["spec"])
-        .columns(columns.into_iter().chain(owner::wide_columns(JOB, TEMPLATE)))
+    Resource::new(
+        "batch/v1",
+        "CronJob",
+        "cronjobs",
+        Owner {
+            template: TEMPLATE,
+            warn,
+            ..Owner::new(validate)
+        },
+    )
+    .short_names(&["cj"])
+    .categories(&["all"])
+    .traits(&[Trait::NameUncheckedOnUpdate])
+    .generation(&["spec"])
+    .traits(&[Trait::AnyFinalizerNameInStatus])
+    .status(Plain, &["spec"])
+    .columns(
+        columns
+            .into_iter()
+            .chain(owner::wide_columns(JOB, TEMPLATE)),
+    )
 }
 
 fn names_zone(job: Cursor) -> bool {
@@ -55,7 +95,8 @@ fn warn(new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
         job_spec::warn(new.at(JOB), warnings);
     }
     if names_zone(new) {
-        warnings.push("spec.schedule: TZ and CRON_TZ are not supported here; use spec.timeZone".into());
+        warnings
+            .push("spec.schedule: TZ and CRON_TZ are not supported here; use spec.timeZone".into());
     }
 }
 
@@ -66,7 +107,11 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     }
     let (schedule, zone) = (spec.get("schedule"), spec.get("timeZone"));
     schedule.require_valid(|text| {
-        cron::Schedule::parse(text, jiff::tz::TimeZone::UTC).err().into_iter().map(Into::into).collect()
+        cron::Schedule::parse(text, jiff::tz::TimeZone::UTC)
+            .err()
+            .into_iter()
+            .map(Into::into)
+            .collect()
     });
     if names_zone(new) && (zone.is_set() || !old.is_some_and(names_zone)) {
         schedule.invalid("cannot use TZ or CRON_TZ in schedule, use timeZone field instead");
@@ -77,12 +122,21 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     {
         zone.invalid(format_args!("unknown time zone {}", zone.str()));
     }
-    owner::non_negative(spec, &["startingDeadlineSeconds", "successfulJobsHistoryLimit", "failedJobsHistoryLimit"]);
-    spec.get("concurrencyPolicy").one_of(&["Allow", "Forbid", "Replace"]);
+    owner::non_negative(
+        spec,
+        &[
+            "startingDeadlineSeconds",
+            "successfulJobsHistoryLimit",
+            "failedJobsHistoryLimit",
+        ],
+    );
+    spec.get("concurrencyPolicy")
+        .one_of(&["Allow", "Forbid", "Replace"]);
     let job = new.at(JOB);
     job_spec::validate(job, old.map(|old| old.at(JOB)), context);
     if job.get("selector").is_set() {
-        job.get("selector").invalid("`selector` will be auto-generated");
+        job.get("selector")
+            .invalid("`selector` will be auto-generated");
     }
     if job.get("manualSelector").bool() {
         job.get("manualSelector").unsupported(&["nil", "false"]);
@@ -98,13 +152,28 @@ mod tests {
     #[test]
     fn the_zone_has_a_field_of_its_own() {
         let job = json!({"spec": {"template": super::owner::sample_template("Never")}});
-        let sample = Sample::new("batch/v1 cronjobs", json!({"spec": {"schedule": "@daily", "jobTemplate": job}}));
-        assert_eq!(sample.created()["spec"]["jobTemplate"]["spec"]["backoffLimit"], json!(null));
+        let sample = Sample::new(
+            "batch/v1 cronjobs",
+            json!({"spec": {"schedule": "@daily", "jobTemplate": job}}),
+        );
+        assert_eq!(
+            sample.created()["spec"]["jobTemplate"]["spec"]["backoffLimit"],
+            json!(null)
+        );
         sample.check_creates(&[
             (json!({"spec": {"timeZone": "Europe/Oslo"}}), &[]),
-            (json!({"spec": {"timeZone": "europe/oslo"}}), &["spec.timeZone: Invalid"]),
-            (json!({"spec": {"schedule": "TZ=UTC @daily"}}), &["spec.schedule: Invalid"]),
-            (json!({"metadata": {"name": "a".repeat(53)}}), &["metadata.name: Invalid"]),
+            (
+                json!({"spec": {"timeZone": "europe/oslo"}}),
+                &["spec.timeZone: Invalid"],
+            ),
+            (
+                json!({"spec": {"schedule": "TZ=UTC @daily"}}),
+                &["spec.schedule: Invalid"],
+            ),
+            (
+                json!({"metadata": {"name": "a".repeat(53)}}),
+                &["metadata.name: Invalid"],
+            ),
         ]);
     }
 }

@@ -16,9 +16,18 @@ pub(super) fn resource() -> Resource {
     let columns = [
         Column::name(),
         owner::ready_column(),
-        Column::integer("Up-to-date", "Pods of the current template.", "status.updatedReplicas").typed("string"),
-        Column::integer("Available", "Pods that have been ready long enough.", "status.availableReplicas")
-            .typed("string"),
+        Column::integer(
+            "Up-to-date",
+            "Pods of the current template.",
+            "status.updatedReplicas",
+        )
+        .typed("string"),
+        Column::integer(
+            "Available",
+            "Pods that have been ready long enough.",
+            "status.availableReplicas",
+        )
+        .typed("string"),
         Column::age(),
     ];
     Resource::new("apps/v1", "Deployment", "deployments", Owner::new(validate))
@@ -27,9 +36,16 @@ pub(super) fn resource() -> Resource {
         .traits(&[Trait::NameUncheckedOnUpdate])
         // Annotations are copied to ReplicaSets, so the controller must see them change.
         .generation(&["spec", "metadata.annotations"])
-        .status(ReplicaStatus(&["updatedReplicas"]), &["spec", "metadata.labels"])
+        .status(
+            ReplicaStatus(&["updatedReplicas"]),
+            &["spec", "metadata.labels"],
+        )
         .with(Subresource::scale(owner::scale_selector))
-        .columns(columns.into_iter().chain(owner::wide_columns("spec", "spec.template")))
+        .columns(
+            columns
+                .into_iter()
+                .chain(owner::wide_columns("spec", "spec.template")),
+        )
 }
 
 fn default_strategy(strategy: &mut Editor) {
@@ -41,17 +57,35 @@ fn default_strategy(strategy: &mut Editor) {
 
 fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     let spec = new.get("spec");
-    owner::non_negative(spec, &["replicas", "minReadySeconds", "revisionHistoryLimit", "progressDeadlineSeconds"]);
+    owner::non_negative(
+        spec,
+        &[
+            "replicas",
+            "minReadySeconds",
+            "revisionHistoryLimit",
+            "progressDeadlineSeconds",
+        ],
+    );
     if owner::validate_required_selector(spec, "deployment") {
         owner::validate_lasting_template(spec, old, context);
     }
     validate_strategy(spec.get("strategy"));
     if spec.get("progressDeadlineSeconds").int() <= spec.get("minReadySeconds").int() {
-        spec.get("progressDeadlineSeconds").invalid("must be greater than minReadySeconds");
+        spec.get("progressDeadlineSeconds")
+            .invalid("must be greater than minReadySeconds");
     }
-    let rollback = new.at("metadata.annotations").key("deprecated.deployment.rollback.to");
-    if !rollback.is_zero() && !rollback.str().parse::<i64>().is_ok_and(|revision| revision >= 0) {
-        rollback.rooted("spec.rollback.version").invalid("the annotation must hold a revision number");
+    let rollback = new
+        .at("metadata.annotations")
+        .key("deprecated.deployment.rollback.to");
+    if !rollback.is_zero()
+        && !rollback
+            .str()
+            .parse::<i64>()
+            .is_ok_and(|revision| revision >= 0)
+    {
+        rollback
+            .rooted("spec.rollback.version")
+            .invalid("the annotation must hold a revision number");
     }
     if let Some(old) = old {
         spec.get("selector").immutable(old.at("spec.selector"));
@@ -61,11 +95,17 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
 fn validate_strategy(strategy: Cursor) {
     let rolling = strategy.get("rollingUpdate");
     match strategy.get("type").str() {
-        "Recreate" if rolling.is_set() => rolling.forbidden("may not be specified when strategy `type` is 'Recreate'"),
+        "Recreate" if rolling.is_set() => {
+            rolling.forbidden("may not be specified when strategy `type` is 'Recreate'")
+        }
         "Recreate" => {}
         "RollingUpdate" => {
             let unavailable = rolling.get("maxUnavailable");
-            if (owner::share(unavailable), owner::amount(rolling.get("maxSurge"))) == (0, 0) {
+            if (
+                owner::share(unavailable),
+                owner::amount(rolling.get("maxSurge")),
+            ) == (0, 0)
+            {
                 unavailable.invalid("may not be 0 when `maxSurge` is 0");
             }
         }
@@ -82,7 +122,10 @@ mod tests {
     #[test]
     fn selector_and_strategy_are_checked() {
         let sample = sample("apps/v1 deployments");
-        assert_eq!(sample.created()["spec"]["strategy"]["rollingUpdate"]["maxSurge"], "25%");
+        assert_eq!(
+            sample.created()["spec"]["strategy"]["rollingUpdate"]["maxSurge"],
+            "25%"
+        );
         sample.check_creates(&[
             (json!({"spec": {"selector": {"matchLabels": null}}}), &["spec.selector: Invalid"]),
             (json!({"spec": {"template": {"metadata": null}}}), &["spec.template.metadata.labels: Invalid"]),
@@ -101,15 +144,25 @@ mod tests {
     #[test]
     fn a_status_write_keeps_its_annotations_but_not_its_labels() {
         let sample = sample("apps/v1 deployments status");
-        let metadata =
-            &sample.updated(json!({"metadata": {"labels": {"a": "b"}, "annotations": {"a": "b"}}}))["metadata"];
+        let metadata = &sample
+            .updated(json!({"metadata": {"labels": {"a": "b"}, "annotations": {"a": "b"}}}))["metadata"];
         assert_eq!(
-            json!([metadata["labels"], metadata["annotations"], metadata["generation"]]),
+            json!([
+                metadata["labels"],
+                metadata["annotations"],
+                metadata["generation"]
+            ]),
             json!([null, {"a": "b"}, 1])
         );
         sample.check_updates(&[
-            (json!({"status": {"replicas": 1, "availableReplicas": 1}}), &["status.availableReplicas: Invalid"]),
-            (json!({"status": {"collisionCount": -1, "terminatingReplicas": -1}}), &["status.collisionCount: Invalid"]),
+            (
+                json!({"status": {"replicas": 1, "availableReplicas": 1}}),
+                &["status.availableReplicas: Invalid"],
+            ),
+            (
+                json!({"status": {"collisionCount": -1, "terminatingReplicas": -1}}),
+                &["status.collisionCount: Invalid"],
+            ),
         ]);
     }
 }

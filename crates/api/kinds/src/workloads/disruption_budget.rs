@@ -8,19 +8,32 @@ use crate::engine::strategy::Validate;
 use crate::{Column, Cursor, Resource, Trait};
 
 pub(super) fn resource() -> Resource {
-    Resource::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", Validate(validate))
-        .short_names(&["pdb"])
-        .named_by(skiff_meta::names::path_segment)
-        .traits(&[Trait::UpdateNeedsVersion, Trait::AnyFinalizerName])
-        .generation(&["spec"])
-        .status(Validate(validate_status), &["spec"])
-        .columns([
-            Column::name(),
-            Column::new("Min Available", "The pods that must stay.", |budget| cell(budget.at("spec.minAvailable"))),
-            Column::new("Max Unavailable", "The pods that may go.", |budget| cell(budget.at("spec.maxUnavailable"))),
-            Column::integer("Allowed Disruptions", "The pods that may be evicted now.", "status.disruptionsAllowed"),
-            Column::age(),
-        ])
+    Resource::new(
+        "policy/v1",
+        "PodDisruptionBudget",
+        "poddisruptionbudgets",
+        Validate(validate),
+    )
+    .short_names(&["pdb"])
+    .named_by(skiff_meta::names::path_segment)
+    .traits(&[Trait::UpdateNeedsVersion, Trait::AnyFinalizerName])
+    .generation(&["spec"])
+    .status(Validate(validate_status), &["spec"])
+    .columns([
+        Column::name(),
+        Column::new("Min Available", "The pods that must stay.", |budget| {
+            cell(budget.at("spec.minAvailable"))
+        }),
+        Column::new("Max Unavailable", "The pods that may go.", |budget| {
+            cell(budget.at("spec.maxUnavailable"))
+        }),
+        Column::integer(
+            "Allowed Disruptions",
+            "The pods that may be evicted now.",
+            "status.disruptionsAllowed",
+        ),
+        Column::age(),
+    ])
 }
 
 fn cell(amount: Cursor) -> String {
@@ -39,12 +52,21 @@ fn validate(new: Cursor, _: Option<Cursor>) {
     }
     bounds.into_iter().for_each(|bound| _ = owner::share(bound));
     validate_selector(spec.get("selector"));
-    spec.get("unhealthyPodEvictionPolicy").one_of_if_set(&["AlwaysAllow", "IfHealthyBudget"]);
+    spec.get("unhealthyPodEvictionPolicy")
+        .one_of_if_set(&["AlwaysAllow", "IfHealthyBudget"]);
 }
 
 fn validate_status(new: Cursor, _: Option<Cursor>) {
     validate_conditions(new.at("status.conditions"));
-    owner::non_negative(new.get("status"), &["disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPods"]);
+    owner::non_negative(
+        new.get("status"),
+        &[
+            "disruptionsAllowed",
+            "currentHealthy",
+            "desiredHealthy",
+            "expectedPods",
+        ],
+    );
 }
 
 #[cfg(test)]
@@ -55,11 +77,20 @@ mod tests {
 
     #[test]
     fn a_budget_has_one_bound() {
-        let sample = Sample::new("policy/v1 poddisruptionbudgets status", json!({"spec": {"minAvailable": 1}}));
+        let sample = Sample::new(
+            "policy/v1 poddisruptionbudgets status",
+            json!({"spec": {"minAvailable": 1}}),
+        );
         sample.check_creates(&[
             (json!({"spec": {"maxUnavailable": 1}}), &["spec: Invalid"]),
-            (json!({"spec": {"minAvailable": "101%"}}), &["spec.minAvailable: Invalid"]),
+            (
+                json!({"spec": {"minAvailable": "101%"}}),
+                &["spec.minAvailable: Invalid"],
+            ),
         ]);
-        sample.check_updates(&[(json!({"status": {"expectedPods": -1}}), &["status.expectedPods: Invalid"])]);
+        sample.check_updates(&[(
+            json!({"status": {"expectedPods": -1}}),
+            &["status.expectedPods: Invalid"],
+        )]);
     }
 }

@@ -12,7 +12,11 @@ use crate::{Column, Context, Cursor, Editor, Resource, Source, Trait};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Rule("batch.v1.Job", default_job),
-    Defaulter::Value("batch.v1.PodFailurePolicyOnPodConditionsPattern", "status", r#""True""#),
+    Defaulter::Value(
+        "batch.v1.PodFailurePolicyOnPodConditionsPattern",
+        "status",
+        r#""True""#,
+    ),
 ];
 
 const UID_LABEL: &str = "batch.kubernetes.io/controller-uid";
@@ -30,17 +34,35 @@ pub(super) fn resource() -> Resource {
     let columns = [
         Column::name(),
         Column::new("Status", "How far the job has come.", phase),
-        Column::new("Completions", "Pods that succeeded out of those wanted.", completions),
+        Column::new(
+            "Completions",
+            "Pods that succeeded out of those wanted.",
+            completions,
+        ),
         Column::timed("Duration", "How long the job has run.", duration),
         Column::age(),
     ];
-    Resource::new("batch/v1", "Job", "jobs", Owner { prepare, with_deferred_defaults, warn, ..Owner::new(validate) })
-        .categories(&["all"])
-        .traits(&[Trait::OrphansByDefault])
-        .generation(&["spec"])
-        .status(Validate(job_status::validate), &["spec"])
-        .selectable_as("status.successful", Source::Path("status.succeeded"))
-        .columns(columns.into_iter().chain(owner::wide_columns("spec", "spec.template")))
+    Resource::new(
+        "batch/v1",
+        "Job",
+        "jobs",
+        Owner {
+            prepare,
+            with_deferred_defaults,
+            warn,
+            ..Owner::new(validate)
+        },
+    )
+    .categories(&["all"])
+    .traits(&[Trait::OrphansByDefault])
+    .generation(&["spec"])
+    .status(Validate(job_status::validate), &["spec"])
+    .selectable_as("status.successful", Source::Path("status.succeeded"))
+    .columns(
+        columns
+            .into_iter()
+            .chain(owner::wide_columns("spec", "spec.template")),
+    )
 }
 
 /// Not by the type of the spec: the one in a CronJob gets none of these.
@@ -54,11 +76,22 @@ fn default_job(job: &mut Editor) {
         spec.default("completions", 1);
         spec.set("parallelism", 1);
     }
-    spec.default("backoffLimit", if spec.at("backoffLimitPerIndex").is_set() { i32::MAX } else { 6 });
+    spec.default(
+        "backoffLimit",
+        if spec.at("backoffLimitPerIndex").is_set() {
+            i32::MAX
+        } else {
+            6
+        },
+    );
     spec.default("completionMode", "NonIndexed");
     spec.default("suspend", false);
     spec.default("manualSelector", false);
-    let replace = if spec.at("podFailurePolicy").is_set() { "Failed" } else { "TerminatingOrFailed" };
+    let replace = if spec.at("podFailurePolicy").is_set() {
+        "Failed"
+    } else {
+        "TerminatingOrFailed"
+    };
     spec.default("podReplacementPolicy", replace);
 }
 
@@ -96,7 +129,9 @@ fn prepare(job: &mut Editor, old: Option<Cursor>) {
             job.put(path, key, job.at(source).str().to_owned());
         }
     };
-    GENERATED_LABELS.iter().for_each(|(key, source)| generate(POD_LABELS, *key, *source));
+    GENERATED_LABELS
+        .iter()
+        .for_each(|(key, source)| generate(POD_LABELS, *key, *source));
     generate("spec.selector.matchLabels", UID_LABEL, "metadata.uid");
     if had_labels && !job.at("metadata.labels").is_set() {
         inherit_and_own_labels(job);
@@ -105,7 +140,12 @@ fn prepare(job: &mut Editor, old: Option<Cursor>) {
 
 /// Inherited labels are a default, and whoever creates an object without applying it owns its defaults.
 fn own_inherited_labels(managers: &mut Value) {
-    for entry in managers.as_array_mut().into_iter().flatten().filter(|entry| entry["operation"] == "Update") {
+    for entry in managers
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry["operation"] == "Update")
+    {
         if let Some(labels) = entry.pointer("/fieldsV1/f:spec/f:template/f:metadata/f:labels") {
             let owned = json!({"fieldsV1": {"f:metadata": {"f:labels": labels}}});
             skiff_merge::merge_patch(entry, &owned);
@@ -129,9 +169,15 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     spec.get("selector").require();
     owner::validate_selects_template(spec);
     if job_spec::is_indexed(spec) && spec.get("completions").int() > 0 {
-        let hostname = format!("{}-{}", new.at("metadata.name").str(), spec.get("completions").int() - 1);
+        let hostname = format!(
+            "{}-{}",
+            new.at("metadata.name").str(),
+            spec.get("completions").int() - 1
+        );
         if !names::dns_label(&hostname).is_empty() {
-            new.at("metadata.name").invalid(format_args!("gives a pod the hostname {hostname}, which is no DNS label"));
+            new.at("metadata.name").invalid(format_args!(
+                "gives a pod the hostname {hostname}, which is no DNS label"
+            ));
         }
     }
     if let Some(old) = old {
@@ -141,10 +187,16 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
 
 fn validate_generated_selector(new: Cursor, old: Option<Cursor>) {
     // Jobs from before Kubernetes 1.27 have only the labels without a prefix.
-    let has_prefixed =
-        old.is_none_or(|old| [UID_LABEL, NAME_LABEL].iter().all(|key| old.at(POD_LABELS).key(key).is_set()));
+    let has_prefixed = old.is_none_or(|old| {
+        [UID_LABEL, NAME_LABEL]
+            .iter()
+            .all(|key| old.at(POD_LABELS).key(key).is_set())
+    });
     let mut expected = json!({});
-    for (key, source) in GENERATED_LABELS.into_iter().filter(|(key, _)| has_prefixed || !key.contains('/')) {
+    for (key, source) in GENERATED_LABELS
+        .into_iter()
+        .filter(|(key, _)| has_prefixed || !key.contains('/'))
+    {
         let (label, wanted) = (new.at(POD_LABELS).key(key), new.at(source).str());
         if !label.is_set() {
             label.required(format_args!("must be '{wanted}'"));
@@ -154,7 +206,10 @@ fn validate_generated_selector(new: Cursor, old: Option<Cursor>) {
         expected[key] = wanted.into();
     }
     let selector = new.at("spec.selector");
-    if selector.selector().is_some_and(|selector| !selector.matches_value(&expected)) {
+    if selector
+        .selector()
+        .is_some_and(|selector| !selector.matches_value(&expected))
+    {
         selector.invalid("`selector` not auto-generated");
     }
 }
@@ -169,15 +224,28 @@ fn validate_change(spec: Cursor, old: Cursor) {
     {
         completions.invalid("can only be modified in tandem with spec.parallelism");
     }
-    for field in
-        ["selector", "completionMode", "podFailurePolicy", "backoffLimitPerIndex", "managedBy", "successPolicy"]
-    {
+    for field in [
+        "selector",
+        "completionMode",
+        "podFailurePolicy",
+        "backoffLimitPerIndex",
+        "managedBy",
+        "successPolicy",
+    ] {
         spec.get(field).immutable(before.get(field));
     }
-    let (template, ty) = (spec.get("template"), crate::builtin("core.v1.PodTemplateSpec"));
+    let (template, ty) = (
+        spec.get("template"),
+        crate::builtin("core.v1.PodTemplateSpec"),
+    );
     if before.get("suspend").bool() && !old.at("status.startTime").is_set() {
-        let (new, old) = (without_placement(template), without_placement(before.get("template")));
-        Cursor::new(&new, ty).placed(template).immutable(Cursor::new(&old, ty));
+        let (new, old) = (
+            without_placement(template),
+            without_placement(before.get("template")),
+        );
+        Cursor::new(&new, ty)
+            .placed(template)
+            .immutable(Cursor::new(&old, ty));
     } else {
         template.immutable(before.get("template"));
     }
@@ -188,25 +256,40 @@ fn without_placement(template: Cursor) -> Value {
     let mut rest = template.value().clone();
     let mut editor = Editor::new(&mut rest, crate::builtin("core.v1.PodTemplateSpec"));
     editor.ensure("spec.affinity").clear("nodeAffinity");
-    for path in
-        ["metadata.labels", "metadata.annotations", "spec.nodeSelector", "spec.tolerations", "spec.schedulingGates"]
-    {
+    for path in [
+        "metadata.labels",
+        "metadata.annotations",
+        "spec.nodeSelector",
+        "spec.tolerations",
+        "spec.schedulingGates",
+    ] {
         editor.clear(path);
     }
     rest
 }
 
 fn phase(job: Cursor) -> &'static str {
-    let first = |types: &[&'static str]| types.iter().copied().find(|ty| job_status::has_condition(job, ty, "True"));
+    let first = |types: &[&'static str]| {
+        types
+            .iter()
+            .copied()
+            .find(|ty| job_status::has_condition(job, ty, "True"))
+    };
     first(&["Complete", "Failed"])
-        .or(job.at("metadata.deletionTimestamp").is_set().then_some("Terminating"))
+        .or(job
+            .at("metadata.deletionTimestamp")
+            .is_set()
+            .then_some("Terminating"))
         .or_else(|| first(&["Suspended", "FailureTarget", "SuccessCriteriaMet"]))
         .unwrap_or("Running")
 }
 
 fn completions(job: Cursor) -> String {
     let succeeded = job.at("status.succeeded").int();
-    match (job.at("spec.completions").opt_int(), job.at("spec.parallelism").int()) {
+    match (
+        job.at("spec.completions").opt_int(),
+        job.at("spec.parallelism").int(),
+    ) {
         (Some(wanted), _) => format!("{succeeded}/{wanted}"),
         (None, parallelism @ 2..) => format!("{succeeded}/1 of {parallelism}"),
         (None, _) => format!("{succeeded}/1"),
@@ -216,7 +299,9 @@ fn completions(job: Cursor) -> String {
 fn duration(job: Cursor, now: Timestamp) -> String {
     let end = job.at("status.completionTime").time().unwrap_or(now);
     let start = job.at("status.startTime").time();
-    start.map(|start| time::human_duration(end.duration_since(start).as_secs())).unwrap_or_default()
+    start
+        .map(|start| time::human_duration(end.duration_since(start).as_secs()))
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -234,9 +319,15 @@ pub(super) mod tests {
     fn the_selector_is_generated_unless_it_is_manual() {
         let sample = sample("batch/v1 jobs", json!({}));
         let created = sample.created();
-        assert_eq!(created["spec"]["selector"], json!({"matchLabels": {(super::UID_LABEL): "u"}}));
         assert_eq!(
-            json!([created["metadata"]["labels"]["job-name"], created["spec"]["backoffLimit"]]),
+            created["spec"]["selector"],
+            json!({"matchLabels": {(super::UID_LABEL): "u"}})
+        );
+        assert_eq!(
+            json!([
+                created["metadata"]["labels"]["job-name"],
+                created["spec"]["backoffLimit"]
+            ]),
             json!(["a", 6])
         );
         sample.check_creates(&[
@@ -256,11 +347,21 @@ pub(super) mod tests {
         let placed = json!({"spec": {"template": {"spec": {"nodeSelector": {"a": "b"}}}}});
         sample("batch/v1 jobs", json!({})).check_updates(&[
             (placed.clone(), &["spec.template: Invalid"]),
-            (json!({"spec": {"completions": 2, "parallelism": 2}}), &["spec.completions: Invalid"]),
+            (
+                json!({"spec": {"completions": 2, "parallelism": 2}}),
+                &["spec.completions: Invalid"],
+            ),
         ]);
-        sample("batch/v1 jobs", json!({"suspend": true, "completionMode": "Indexed"})).check_updates(&[
+        sample(
+            "batch/v1 jobs",
+            json!({"suspend": true, "completionMode": "Indexed"}),
+        )
+        .check_updates(&[
             (placed, &[]),
-            (json!({"spec": {"template": {"spec": {"hostPID": true}}}}), &["spec.template: Invalid"]),
+            (
+                json!({"spec": {"template": {"spec": {"hostPID": true}}}}),
+                &["spec.template: Invalid"],
+            ),
             (json!({"spec": {"completions": 2, "parallelism": 2}}), &[]),
         ]);
     }

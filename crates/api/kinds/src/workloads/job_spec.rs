@@ -14,21 +14,41 @@ const MANY_COMPLETIONS: i64 = 100_000;
 const MAX_WITH_MANY_COMPLETIONS: i64 = 10_000;
 
 pub(super) fn validate(spec: Cursor, old: Option<Cursor>, context: &Context) {
-    owner::non_negative(spec, &["parallelism", "completions", "activeDeadlineSeconds", "ttlSecondsAfterFinished"]);
-    owner::non_negative(spec, &["backoffLimit", "backoffLimitPerIndex", "maxFailedIndexes"]);
+    owner::non_negative(
+        spec,
+        &[
+            "parallelism",
+            "completions",
+            "activeDeadlineSeconds",
+            "ttlSecondsAfterFinished",
+        ],
+    );
+    owner::non_negative(
+        spec,
+        &["backoffLimit", "backoffLimitPerIndex", "maxFailedIndexes"],
+    );
     if spec.get("maxFailedIndexes").is_set() && !spec.get("backoffLimitPerIndex").is_set() {
-        spec.get("backoffLimitPerIndex").required("when maxFailedIndexes is specified");
+        spec.get("backoffLimitPerIndex")
+            .required("when maxFailedIndexes is specified");
     }
     if spec.get("managedBy").is_set() {
-        spec.get("managedBy").require_valid(crate::network::formats::domain_prefixed_path);
+        spec.get("managedBy")
+            .require_valid(crate::network::formats::domain_prefixed_path);
         spec.get("managedBy").at_most(63);
     }
-    let mode_is_known = spec.get("completionMode").one_of_if_set(&["NonIndexed", "Indexed"]);
+    let mode_is_known = spec
+        .get("completionMode")
+        .one_of_if_set(&["NonIndexed", "Indexed"]);
     if is_indexed(spec) {
         validate_indexed(spec);
     } else {
-        let for_indexed = ["successPolicy", "backoffLimitPerIndex", "maxFailedIndexes"].map(|field| spec.get(field));
-        for field in for_indexed.iter().take(if mode_is_known { 3 } else { 1 }).filter(|field| field.is_set()) {
+        let for_indexed = ["successPolicy", "backoffLimitPerIndex", "maxFailedIndexes"]
+            .map(|field| spec.get(field));
+        for field in for_indexed
+            .iter()
+            .take(if mode_is_known { 3 } else { 1 })
+            .filter(|field| field.is_set())
+        {
             field.invalid("requires indexed completion mode");
         }
     }
@@ -36,13 +56,23 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>, context: &Context) {
     if has_failure_policy {
         validate_failure_policy(spec);
     }
-    let replacements: &[_] = if has_failure_policy { &["Failed"] } else { &["Failed", "TerminatingOrFailed"] };
+    let replacements: &[_] = if has_failure_policy {
+        &["Failed"]
+    } else {
+        &["Failed", "TerminatingOrFailed"]
+    };
     spec.get("podReplacementPolicy").one_of_if_set(replacements);
-    pod::validate_template(spec.get("template"), old.map(|old| old.get("template")), context);
+    pod::validate_template(
+        spec.get("template"),
+        old.map(|old| old.get("template")),
+        context,
+    );
     let restart = spec.at("template.spec.restartPolicy");
     match restart.str() {
         "Always" | "" => restart.required(r#"valid values: "OnFailure", "Never""#),
-        "OnFailure" if has_failure_policy => restart.invalid(r#"must be "Never" when there is a podFailurePolicy"#),
+        "OnFailure" if has_failure_policy => {
+            restart.invalid(r#"must be "Never" when there is a podFailurePolicy"#)
+        }
         _ => _ = restart.one_of(&["OnFailure", "Never"]),
     }
 }
@@ -72,21 +102,36 @@ fn up_to(field: Cursor, most: i64, why: &str) {
 
 fn validate_indexed(spec: Cursor) {
     let (parallelism, failures) = (spec.get("parallelism"), spec.get("maxFailedIndexes"));
-    let has_many = spec.get("completions").int() > MANY_COMPLETIONS && spec.get("backoffLimitPerIndex").is_set();
+    let has_many = spec.get("completions").int() > MANY_COMPLETIONS
+        && spec.get("backoffLimitPerIndex").is_set();
     if has_many && !failures.is_set() {
-        failures.required(format_args!("must be specified when completions is above {MANY_COMPLETIONS}"));
+        failures.required(format_args!(
+            "must be specified when completions is above {MANY_COMPLETIONS}"
+        ));
     }
     for field in [parallelism, failures] {
-        up_to(field, if has_many { MAX_WITH_MANY_COMPLETIONS } else { MANY_COMPLETIONS }, " in this indexed job");
+        up_to(
+            field,
+            if has_many {
+                MAX_WITH_MANY_COMPLETIONS
+            } else {
+                MANY_COMPLETIONS
+            },
+            " in this indexed job",
+        );
     }
     let Some(completions) = spec.get("completions").opt_int() else {
-        return spec.get("completions").required("when completion mode is Indexed");
+        return spec
+            .get("completions")
+            .required("when completion mode is Indexed");
     };
     up_to(failures, completions, ", the number of completions");
     let rules = spec.at("successPolicy.rules");
     if spec.get("successPolicy").is_set() && rules.require() {
         rules.at_most(MAX_RULES);
-        rules.items().for_each(|rule| validate_success_rule(rule, completions));
+        rules
+            .items()
+            .for_each(|rule| validate_success_rule(rule, completions));
     }
 }
 
@@ -99,7 +144,11 @@ fn validate_success_rule(rule: Cursor, completions: i64) {
     up_to(count, completions, ", the number of completions");
     if indexes.is_set() {
         indexes.at_most(64 * 1024);
-        up_to(count, validate_indexes(indexes, "succeededIndexes", completions), ", the number of succeededIndexes");
+        up_to(
+            count,
+            validate_indexes(indexes, "succeededIndexes", completions),
+            ", the number of succeededIndexes",
+        );
     }
 }
 
@@ -113,27 +162,50 @@ pub(super) fn validate_indexes(indexes: Cursor, name: &str, completions: i64) ->
             ));
             return 0;
         };
-        (total, last) = (total + interval.end() - interval.start() + 1, *interval.end());
+        (total, last) = (
+            total + interval.end() - interval.start() + 1,
+            *interval.end(),
+        );
     }
     total
 }
 
 /// Each interval of a list of indexes; `None` for a malformed one.
-pub(super) fn intervals(text: &str, completions: i64) -> impl Iterator<Item = Option<RangeInclusive<i64>>> {
-    let index = move |text: &str| text.parse().ok().filter(|index| (0..completions).contains(index));
-    text.split(',').filter(move |_| !text.is_empty()).map(move |interval| match interval.split_once('-') {
-        Some((first, last)) => Some(index(first)?..=index(last)?).filter(|both| both.start() < both.end()),
-        None => index(interval).map(|only| only..=only),
-    })
+pub(super) fn intervals(
+    text: &str,
+    completions: i64,
+) -> impl Iterator<Item = Option<RangeInclusive<i64>>> {
+    let index = move |text: &str| {
+        text.parse()
+            .ok()
+            .filter(|index| (0..completions).contains(index))
+    };
+    text.split(',')
+        .filter(move |_| !text.is_empty())
+        .map(move |interval| match interval.split_once('-') {
+            Some((first, last)) => {
+                Some(index(first)?..=index(last)?).filter(|both| both.start() < both.end())
+            }
+            None => index(interval).map(|only| only..=only),
+        })
 }
 
 fn validate_failure_policy(spec: Cursor) {
     let (rules, pod) = (spec.at("podFailurePolicy.rules"), spec.at("template.spec"));
-    let containers = pod.get("containers").items().chain(pod.get("initContainers").items());
-    let containers: HashSet<_> = containers.map(|container| container.get("name").str()).collect();
+    let containers = pod
+        .get("containers")
+        .items()
+        .chain(pod.get("initContainers").items());
+    let containers: HashSet<_> = containers
+        .map(|container| container.get("name").str())
+        .collect();
     rules.at_most(MAX_RULES);
     for rule in rules.items() {
-        let (action, codes, patterns) = (rule.get("action"), rule.get("onExitCodes"), rule.get("onPodConditions"));
+        let (action, codes, patterns) = (
+            rule.get("action"),
+            rule.get("onExitCodes"),
+            rule.get("onPodConditions"),
+        );
         action.require_one_of(&["Count", "FailIndex", "FailJob", "Ignore"]);
         if action.str() == "FailIndex" && !spec.get("backoffLimitPerIndex").is_set() {
             action.invalid("requires the backoffLimitPerIndex to be set");
@@ -147,13 +219,19 @@ fn validate_failure_policy(spec: Cursor) {
         patterns.at_most(MAX_RULES);
         for pattern in patterns.items() {
             pattern.get("type").check(names::qualified_name);
-            pattern.get("status").require_one_of(&["False", "True", "Unknown"]);
+            pattern
+                .get("status")
+                .require_one_of(&["False", "True", "Unknown"]);
         }
     }
 }
 
 fn validate_exit_codes(codes: Cursor, containers: &HashSet<&str>) {
-    let (operator, container, values) = (codes.get("operator"), codes.get("containerName"), codes.get("values"));
+    let (operator, container, values) = (
+        codes.get("operator"),
+        codes.get("containerName"),
+        codes.get("values"),
+    );
     operator.require_one_of(&["In", "NotIn"]);
     if container.is_set() && !containers.contains(container.str()) {
         container.invalid("must name a container or init container of the template");

@@ -17,8 +17,14 @@ struct Outcome {
 impl Outcome {
     fn of(job: Cursor) -> Self {
         let [complete, failed, will_complete, will_fail] =
-            ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"].map(|ty| has_condition(job, ty, "True"));
-        Self { complete, failed, will_complete, will_fail }
+            ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"]
+                .map(|ty| has_condition(job, ty, "True"));
+        Self {
+            complete,
+            failed,
+            will_complete,
+            will_fail,
+        }
     }
 
     fn is_finished(self) -> bool {
@@ -27,19 +33,41 @@ impl Outcome {
 
     /// Each reason why a Job cannot be in this state, in the words that Job controllers' tests look for.
     fn contradictions(self) -> impl Iterator<Item = &'static str> {
-        let Self { complete, failed, will_complete, will_fail } = self;
+        let Self {
+            complete,
+            failed,
+            will_complete,
+            will_fail,
+        } = self;
         let rules = [
-            (complete && failed, "cannot set Complete=True and Failed=true conditions"),
-            (complete && will_fail, "cannot set Complete=True and FailureTarget=true conditions"),
-            (failed && !will_fail, "cannot set Failed=True condition without the FailureTarget=true condition"),
+            (
+                complete && failed,
+                "cannot set Complete=True and Failed=true conditions",
+            ),
+            (
+                complete && will_fail,
+                "cannot set Complete=True and FailureTarget=true conditions",
+            ),
+            (
+                failed && !will_fail,
+                "cannot set Failed=True condition without the FailureTarget=true condition",
+            ),
             (
                 complete && !will_complete,
                 "cannot set Complete=True condition without the SuccessCriteriaMet=true condition",
             ),
-            (will_complete && failed, "cannot set SuccessCriteriaMet=True and Failed=true conditions"),
-            (will_complete && will_fail, "cannot set SuccessCriteriaMet=True and FailureTarget=true conditions"),
+            (
+                will_complete && failed,
+                "cannot set SuccessCriteriaMet=True and Failed=true conditions",
+            ),
+            (
+                will_complete && will_fail,
+                "cannot set SuccessCriteriaMet=True and FailureTarget=true conditions",
+            ),
         ];
-        rules.into_iter().filter_map(|(is_broken, why)| is_broken.then_some(why))
+        rules
+            .into_iter()
+            .filter_map(|(is_broken, why)| is_broken.then_some(why))
     }
 }
 
@@ -49,23 +77,35 @@ pub(super) fn validate(new: Cursor, old: Option<Cursor>) {
     let (status, spec) = (new.get("status"), new.get("spec"));
     owner::validate_counts(new, None);
     let mut seen = HashSet::new();
-    for uid in ["succeeded", "failed"].iter().flat_map(|list| status.get("uncountedTerminatedPods").get(list).items()) {
+    for uid in ["succeeded", "failed"]
+        .iter()
+        .flat_map(|list| status.get("uncountedTerminatedPods").get(list).items())
+    {
         if uid.is_zero() {
             uid.invalid("must not be empty");
         } else {
             uid.unique(&mut seen);
         }
     }
-    let is_elastic = job_spec::is_indexed(spec) && spec.get("completions").same(spec.get("parallelism"));
-    for counter in ["failed", "succeeded"].into_iter().take(if is_elastic { 1 } else { 2 }) {
+    let is_elastic =
+        job_spec::is_indexed(spec) && spec.get("completions").same(spec.get("parallelism"));
+    for counter in ["failed", "succeeded"]
+        .into_iter()
+        .take(if is_elastic { 1 } else { 2 })
+    {
         if status.get(counter).int() < old.get("status").get(counter).int() {
-            status
-                .get(counter)
-                .invalid_as(status.get(counter).int(), format_args!("cannot decrease the {counter} counter"));
+            status.get(counter).invalid_as(
+                status.get(counter).int(),
+                format_args!("cannot decrease the {counter} counter"),
+            );
         }
     }
-    if changes(new, old, &["ready", "active"]) && status.get("ready").opt_int() > Some(status.get("active").int()) {
-        status.get("ready").invalid("cannot set more ready pods than active");
+    if changes(new, old, &["ready", "active"])
+        && status.get("ready").opt_int() > Some(status.get("active").int())
+    {
+        status
+            .get("ready")
+            .invalid("cannot set more ready pods than active");
     }
     validate_outcome(new, old);
     validate_times(new, old);
@@ -73,12 +113,18 @@ pub(super) fn validate(new: Cursor, old: Option<Cursor>) {
 }
 
 pub(super) fn has_condition(job: Cursor, ty: &str, status: &str) -> bool {
-    let is_it = |condition: Cursor| condition.get("type").str() == ty && condition.get("status").str() == status;
+    let is_it = |condition: Cursor| {
+        condition.get("type").str() == ty && condition.get("status").str() == status
+    };
     job.at("status.conditions").items().any(is_it)
 }
 
 fn changes(new: Cursor, old: Cursor, fields: &[&'static str]) -> bool {
-    fields.iter().any(|field| !new.get("status").get(field).same(old.get("status").get(field)))
+    fields.iter().any(|field| {
+        !new.get("status")
+            .get(field)
+            .same(old.get("status").get(field))
+    })
 }
 
 fn validate_outcome(new: Cursor, old: Cursor) {
@@ -91,14 +137,22 @@ fn validate_outcome(new: Cursor, old: Cursor) {
         (before.complete, now.complete, "terminal Complete"),
         (before.failed, now.failed, "terminal Failed"),
         (before.will_fail, now.will_fail, "terminal FailureTarget"),
-        (before.will_complete, now.will_complete, "SuccessCriteriaMet"),
+        (
+            before.will_complete,
+            now.will_complete,
+            "SuccessCriteriaMet",
+        ),
     ] {
         if was_true && !is_true {
-            conditions.invalid(format_args!("cannot disable the {condition}=True condition"));
+            conditions.invalid(format_args!(
+                "cannot disable the {condition}=True condition"
+            ));
         }
     }
     if before.complete && !before.will_complete && now.will_complete {
-        conditions.invalid("cannot set SuccessCriteriaMet=True for Job already has Complete=true conditions");
+        conditions.invalid(
+            "cannot set SuccessCriteriaMet=True for Job already has Complete=true conditions",
+        );
     }
     if !now.is_finished() {
         return;
@@ -107,15 +161,22 @@ fn validate_outcome(new: Cursor, old: Cursor) {
     let uncounted = status.get("uncountedTerminatedPods");
     for field in ["active", "terminating"] {
         if status.get(field).int() > 0 && is_due(field) {
-            status.get(field).invalid(format_args!("{field}>0 is invalid for finished job"));
+            status
+                .get(field)
+                .invalid(format_args!("{field}>0 is invalid for finished job"));
         }
     }
-    if (uncounted.get("failed").is_set() || uncounted.get("succeeded").is_set()) && is_due("uncountedTerminatedPods") {
+    if (uncounted.get("failed").is_set() || uncounted.get("succeeded").is_set())
+        && is_due("uncountedTerminatedPods")
+    {
         uncounted.invalid("must be empty for finished job");
     }
-    let needs_no_start = new.at("spec.suspend").bool() && new.at("spec.completions").opt_int() == Some(0);
+    let needs_no_start =
+        new.at("spec.suspend").bool() && new.at("spec.completions").opt_int() == Some(0);
     if is_due("startTime") && !needs_no_start && !status.get("startTime").is_set() {
-        status.get("startTime").required("startTime is required for finished job");
+        status
+            .get("startTime")
+            .required("startTime is required for finished job");
     }
 }
 
@@ -125,7 +186,9 @@ fn validate_times(new: Cursor, old: Cursor) {
     let end_changes = changes(new, old, &["completionTime"]);
     if end_changes || complete != Outcome::of(old).complete {
         match (end.is_set(), complete) {
-            (true, false) => end.invalid("cannot set completionTime when there is no Complete=True condition"),
+            (true, false) => {
+                end.invalid("cannot set completionTime when there is no Complete=True condition")
+            }
             (false, true) => end.required("completionTime is required for Complete jobs"),
             _ => {}
         }
@@ -137,18 +200,30 @@ fn validate_times(new: Cursor, old: Cursor) {
     if (start_changes || end_changes) && end.is_set() && end.time() < start.time() {
         end.invalid("must be equal to or after `startTime`");
     }
-    let resumes = has_condition(old, "Suspended", "True") && has_condition(new, "Suspended", "False");
-    if start_changes && old.at("status.startTime").is_set() && !resumes && !new.at("spec.suspend").bool() {
+    let resumes =
+        has_condition(old, "Suspended", "True") && has_condition(new, "Suspended", "False");
+    if start_changes
+        && old.at("status.startTime").is_set()
+        && !resumes
+        && !new.at("spec.suspend").bool()
+    {
         start.required("startTime cannot be removed for unsuspended job");
     }
 }
 
 fn validate_indexes(new: Cursor, old: Cursor) {
-    let (spec, completed, failed) =
-        (new.get("spec"), new.at("status.completedIndexes"), new.at("status.failedIndexes"));
+    let (spec, completed, failed) = (
+        new.get("spec"),
+        new.at("status.completedIndexes"),
+        new.at("status.failedIndexes"),
+    );
     let completions = spec.get("completions").opt_int();
     for (field, is_allowed, refusal) in [
-        ("completedIndexes", job_spec::is_indexed(spec), "non-empty completedIndexes when non-indexed completion mode"),
+        (
+            "completedIndexes",
+            job_spec::is_indexed(spec),
+            "non-empty completedIndexes when non-indexed completion mode",
+        ),
         (
             "failedIndexes",
             spec.get("backoffLimitPerIndex").is_set(),
@@ -158,19 +233,27 @@ fn validate_indexes(new: Cursor, old: Cursor) {
         let indexes = new.get("status").get(field);
         match completions {
             _ if !indexes.is_set() || !changes(new, old, &[field]) => {}
-            Some(completions) if is_allowed => _ = job_spec::validate_indexes(indexes, field, completions),
+            Some(completions) if is_allowed => {
+                _ = job_spec::validate_indexes(indexes, field, completions)
+            }
             _ => indexes.invalid(format_args!("cannot set {refusal}")),
         }
     }
-    let Some(completions) = completions.filter(|_| changes(new, old, &["completedIndexes", "failedIndexes"])) else {
+    let Some(completions) =
+        completions.filter(|_| changes(new, old, &["completedIndexes", "failedIndexes"]))
+    else {
         return;
     };
-    let mut done = job_spec::intervals(completed.str(), completions).flatten().peekable();
+    let mut done = job_spec::intervals(completed.str(), completions)
+        .flatten()
+        .peekable();
     for failure in job_spec::intervals(failed.str(), completions).flatten() {
         while done.next_if(|done| done.end() < failure.start()).is_some() {}
         if let Some(done) = done.peek().filter(|done| done.start() <= failure.end()) {
             let index = done.start().max(failure.start());
-            return failed.invalid(format_args!("failedIndexes and completedIndexes overlap at index: {index}"));
+            return failed.invalid(format_args!(
+                "failedIndexes and completedIndexes overlap at index: {index}"
+            ));
         }
     }
 }
@@ -183,7 +266,12 @@ mod tests {
 
     #[test]
     fn each_contradiction_is_named() {
-        let outcome = super::Outcome { complete: true, failed: true, will_complete: true, will_fail: false };
+        let outcome = super::Outcome {
+            complete: true,
+            failed: true,
+            will_complete: true,
+            will_fail: false,
+        };
         let wanted = [
             "cannot set Complete=True and Failed=true conditions",
             "cannot set Failed=True condition without the FailureTarget=true condition",
@@ -196,16 +284,26 @@ mod tests {
     fn a_status_must_be_one_that_a_job_can_reach() {
         let time = "2030-01-01T00:00:00Z";
         let ended = |types: &[&str]| -> Value {
-            let conditions: Vec<_> = types.iter().map(|ty| json!({"type": ty, "status": "True"})).collect();
+            let conditions: Vec<_> = types
+                .iter()
+                .map(|ty| json!({"type": ty, "status": "True"}))
+                .collect();
             json!({"status": {"conditions": conditions, "startTime": time, "completionTime": time}})
         };
-        let spec = json!({"completionMode": "Indexed", "completions": 9, "backoffLimitPerIndex": 1});
+        let spec =
+            json!({"completionMode": "Indexed", "completions": 9, "backoffLimitPerIndex": 1});
         sample("batch/v1 jobs status", spec).check_updates(&[
             (ended(&["SuccessCriteriaMet", "Complete"]), &[]),
             (ended(&["Complete"]), &["status.conditions: Invalid"]),
-            (ended(&["FailureTarget", "Failed"]), &["status.completionTime: Invalid"]),
+            (
+                ended(&["FailureTarget", "Failed"]),
+                &["status.completionTime: Invalid"],
+            ),
             (json!({"status": {"ready": 1}}), &["status.ready: Invalid"]),
-            (json!({"status": {"completedIndexes": "0,2-4", "failedIndexes": "1,5"}}), &[]),
+            (
+                json!({"status": {"completedIndexes": "0,2-4", "failedIndexes": "1,5"}}),
+                &[],
+            ),
             (
                 json!({"status": {"completedIndexes": "0,2-4", "failedIndexes": "1,4"}}),
                 &["status.failedIndexes: Invalid"],

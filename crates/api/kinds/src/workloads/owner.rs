@@ -29,7 +29,11 @@ impl Owner {
     }
 
     fn prepare(&self, new: &mut Editor, old: Option<Cursor>) {
-        if let Some(mut spec) = new.edit(self.template).as_mut().and_then(|template| template.edit("spec")) {
+        if let Some(mut spec) = new
+            .edit(self.template)
+            .as_mut()
+            .and_then(|template| template.edit("spec"))
+        {
             pod::drop_disabled_fields(&mut spec, old.map(|old| old.at(self.template).get("spec")));
         }
         (self.prepare)(new, old);
@@ -56,13 +60,18 @@ impl Strategy for Owner {
     fn warnings(&self, new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
         (self.warn)(new, old, warnings);
         if old.is_none_or(|old| is_new_generation(new, old)) {
-            pod::template_warnings(new.at(self.template), old.map(|old| old.at(self.template)), warnings);
+            pod::template_warnings(
+                new.at(self.template),
+                old.map(|old| old.at(self.template)),
+                warnings,
+            );
         }
     }
 }
 
 pub(super) fn is_new_generation(new: Cursor, old: Cursor) -> bool {
-    !new.at("metadata.generation").same(old.at("metadata.generation"))
+    !new.at("metadata.generation")
+        .same(old.at("metadata.generation"))
 }
 
 pub(super) fn warn_of_name(new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
@@ -84,7 +93,10 @@ pub(super) fn validate_required_selector(spec: Cursor, noun: &str) -> bool {
 }
 
 pub(super) fn refuse_empty_selector(selector: Cursor, noun: &str) {
-    if selector.is_set() && !selector.get("matchLabels").is_set() && !selector.get("matchExpressions").is_set() {
+    if selector.is_set()
+        && !selector.get("matchLabels").is_set()
+        && !selector.get("matchExpressions").is_set()
+    {
         selector.invalid(format_args!("empty selector is invalid for {noun}"));
     }
 }
@@ -93,7 +105,9 @@ pub(super) fn refuse_empty_selector(selector: Cursor, noun: &str) {
 pub(super) fn validate_selects_template(spec: Cursor) -> bool {
     let (selector, labels) = (spec.get("selector"), spec.at("template.metadata.labels"));
     validate_selector(selector);
-    let Ok(parsed) = LabelSelector::from_value(selector.value()) else { return false };
+    let Ok(parsed) = LabelSelector::from_value(selector.value()) else {
+        return false;
+    };
     if !selector.is_set() || !parsed.matches_value(labels.value()) {
         labels.invalid(SELECTOR_MISMATCH);
     }
@@ -104,19 +118,26 @@ pub(super) const SELECTOR_MISMATCH: &str = "`selector` does not match template `
 
 /// The template of pods that are meant to run for good.
 pub(super) fn validate_lasting_template(spec: Cursor, old: Option<Cursor>, context: &Context) {
-    pod::validate_template(spec.get("template"), old.map(|old| old.at("spec.template")), context);
+    pod::validate_template(
+        spec.get("template"),
+        old.map(|old| old.at("spec.template")),
+        context,
+    );
     validate_never_ends(spec.at("template.spec"));
 }
 
 pub(super) fn validate_never_ends(pod: Cursor) {
     pod.get("restartPolicy").one_of(&["Always"]);
     if pod.get("activeDeadlineSeconds").is_set() {
-        pod.get("activeDeadlineSeconds").forbidden("pods that are kept running cannot have a deadline");
+        pod.get("activeDeadlineSeconds")
+            .forbidden("pods that are kept running cannot have a deadline");
     }
 }
 
 pub(super) fn non_negative(parent: Cursor, fields: &[&'static str]) {
-    fields.iter().for_each(|field| _ = parent.at(field).non_negative());
+    fields
+        .iter()
+        .for_each(|field| _ = parent.at(field).non_negative());
 }
 
 /// Checks a count or a percentage, which may be unset, and returns its number.
@@ -144,20 +165,33 @@ pub(super) fn share(share: Cursor) -> i64 {
 
 fn percentage(text: &str) -> Option<i64> {
     let digits = text.strip_suffix('%').filter(|digits| !digits.is_empty())?;
-    digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().unwrap_or(i64::MAX))
+    digits
+        .bytes()
+        .all(|byte| byte.is_ascii_digit())
+        .then(|| digits.parse().unwrap_or(i64::MAX))
 }
 
 /// No number in a status is negative, and the collision count never falls.
 pub(super) fn validate_counts(new: Cursor, old: Option<Cursor>) {
     let status = new.get("status");
-    for (name, count) in status.value().as_object().into_iter().flatten().filter(|entry| entry.1.as_i64() < Some(0)) {
+    for (name, count) in status
+        .value()
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.1.as_i64() < Some(0))
+    {
         if count.is_number() {
-            status.child(name).invalid_as(count.clone(), "must be greater than or equal to 0");
+            status
+                .child(name)
+                .invalid_as(count.clone(), "must be greater than or equal to 0");
         }
     }
     let collisions = |object: Cursor| object.value()["status"]["collisionCount"].as_i64();
     if collisions(new) < old.and_then(collisions) {
-        status.get("collisionCount").invalid("cannot be decremented");
+        status
+            .get("collisionCount")
+            .invalid("cannot be decremented");
     }
 }
 
@@ -167,10 +201,16 @@ pub(super) fn validate_replica_counts(new: Cursor, old: Option<Cursor>, parts: &
     let status = new.get("status");
     let within = |part: &'static str, whole: &'static str| {
         if status.get(part).int() > status.get(whole).int() {
-            status.get(part).invalid_as(status.get(part).int(), format_args!("cannot be greater than status.{whole}"));
+            status.get(part).invalid_as(
+                status.get(part).int(),
+                format_args!("cannot be greater than status.{whole}"),
+            );
         }
     };
-    parts.iter().chain(&["readyReplicas", "availableReplicas"]).for_each(|part| within(part, "replicas"));
+    parts
+        .iter()
+        .chain(&["readyReplicas", "availableReplicas"])
+        .for_each(|part| within(part, "replicas"));
     within("availableReplicas", "readyReplicas");
 }
 
@@ -191,34 +231,49 @@ impl Strategy for ReplicaStatus {
 
 /// `spec.selector` as a `Scale` shows it.
 pub(super) fn scale_selector(object: Cursor) -> String {
-    object.at("spec.selector").selector().unwrap_or_default().to_string()
+    object
+        .at("spec.selector")
+        .selector()
+        .unwrap_or_default()
+        .to_string()
 }
 
 pub(super) fn ready_column() -> Column {
     Column::new("Ready", "Ready pods out of those wanted.", |object| {
-        format!("{}/{}", object.at("status.readyReplicas").int(), object.at("spec.replicas").int())
+        format!(
+            "{}/{}",
+            object.at("status.readyReplicas").int(),
+            object.at("spec.replicas").int()
+        )
     })
 }
 
 /// The names and images of the containers in the template at this path.
 pub(super) fn container_columns(template: &'static str) -> [Column; 2] {
-    [("Containers", "The template's containers.", "name"), ("Images", "The template's images.", "image")].map(
-        |(name, description, field)| {
-            Column::timed(name, description, move |object, _| {
-                let containers = object.at(template).at("spec.containers").items();
-                column::join(containers.map(|container| container.get(field).str()), ",")
-            })
-            .wide()
-        },
-    )
+    [
+        ("Containers", "The template's containers.", "name"),
+        ("Images", "The template's images.", "image"),
+    ]
+    .map(|(name, description, field)| {
+        Column::timed(name, description, move |object, _| {
+            let containers = object.at(template).at("spec.containers").items();
+            column::join(containers.map(|container| container.get(field).str()), ",")
+        })
+        .wide()
+    })
 }
 
 /// The containers and the selector of the spec at this path.
-pub(super) fn wide_columns(spec: &'static str, template: &'static str) -> impl Iterator<Item = Column> {
+pub(super) fn wide_columns(
+    spec: &'static str,
+    template: &'static str,
+) -> impl Iterator<Item = Column> {
     let selector = Column::timed("Selector", "Which pods it owns.", move |object, _| {
         column::selector(object.at(spec).get("selector"))
     });
-    container_columns(template).into_iter().chain([selector.wide()])
+    container_columns(template)
+        .into_iter()
+        .chain([selector.wide()])
 }
 
 /// A pod template with the label `app: a`.

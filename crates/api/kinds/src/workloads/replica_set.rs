@@ -6,8 +6,10 @@ use crate::engine::defaults::Defaulter::{self, Rule, Value};
 use crate::engine::strategy::Validate;
 use crate::{Column, Context, Cursor, Editor, Resource, Subresource, Trait};
 
-pub(super) const DEFAULTS: &[Defaulter] =
-    &[Value("apps.v1.ReplicaSetSpec", "replicas", "1"), Rule("core.v1.ReplicationController", default_from_template)];
+pub(super) const DEFAULTS: &[Defaulter] = &[
+    Value("apps.v1.ReplicaSetSpec", "replicas", "1"),
+    Rule("core.v1.ReplicationController", default_from_template),
+];
 
 pub(super) fn resource() -> Resource {
     replicated("apps/v1", "ReplicaSet", "replicasets", Owner::new(validate))
@@ -20,26 +22,31 @@ pub(super) fn resource() -> Resource {
 
 pub(super) fn replication_controller() -> Resource {
     let selector = |controller: Cursor| column::labels(controller.at("spec.selector"));
-    let status = Validate(|new, old| owner::validate_replica_counts(new, old, &["fullyLabeledReplicas"]));
-    replicated("v1", "ReplicationController", "replicationcontrollers", Owner::new(validate_controller))
-        .short_names(&["rc"])
-        .stored_under("controllers")
-        .selectable(&["status.replicas"])
-        .traits(&[Trait::OrphansByDefault])
-        .status(status, &["spec"])
-        .with(Subresource::scale(selector))
-        .columns(
-            count_columns().chain(owner::container_columns("spec.template")).chain([Column::new(
-                "Selector",
-                "Which pods it owns.",
-                selector,
-            )
-            .wide()]),
-        )
+    let status =
+        Validate(|new, old| owner::validate_replica_counts(new, old, &["fullyLabeledReplicas"]));
+    replicated(
+        "v1",
+        "ReplicationController",
+        "replicationcontrollers",
+        Owner::new(validate_controller),
+    )
+    .short_names(&["rc"])
+    .stored_under("controllers")
+    .selectable(&["status.replicas"])
+    .traits(&[Trait::OrphansByDefault])
+    .status(status, &["spec"])
+    .with(Subresource::scale(selector))
+    .columns(
+        count_columns()
+            .chain(owner::container_columns("spec.template"))
+            .chain([Column::new("Selector", "Which pods it owns.", selector).wide()]),
+    )
 }
 
 fn replicated(api_version: &str, kind: &str, plural: &str, strategy: Owner) -> Resource {
-    Resource::new(api_version, kind, plural, strategy).categories(&["all"]).generation(&["spec"])
+    Resource::new(api_version, kind, plural, strategy)
+        .categories(&["all"])
+        .generation(&["spec"])
 }
 
 fn count_columns() -> impl Iterator<Item = Column> {
@@ -56,7 +63,13 @@ fn count_columns() -> impl Iterator<Item = Column> {
 fn default_from_template(controller: &mut Editor) {
     for path in ["spec.selector", "metadata.labels"] {
         if !controller.at(path).is_set() {
-            controller.set(path, controller.at("spec.template.metadata.labels").value().clone());
+            controller.set(
+                path,
+                controller
+                    .at("spec.template.metadata.labels")
+                    .value()
+                    .clone(),
+            );
         }
     }
 }
@@ -81,7 +94,11 @@ fn validate_controller(new: Cursor, old: Option<Cursor>, context: &Context) {
         return;
     }
     let labels = spec.at("template.metadata.labels");
-    if spec.get("selector").entries().any(|(key, value)| !labels.key(key).same(value)) {
+    if spec
+        .get("selector")
+        .entries()
+        .any(|(key, value)| !labels.key(key).same(value))
+    {
         labels.invalid(owner::SELECTOR_MISMATCH);
     }
     owner::validate_lasting_template(spec, old, context);
@@ -110,11 +127,20 @@ mod tests {
 
     #[test]
     fn a_replication_controller_takes_its_selector_from_its_template() {
-        let sample = Sample::new("v1 replicationcontrollers", json!({"spec": {"template": sample_template("Always")}}));
+        let sample = Sample::new(
+            "v1 replicationcontrollers",
+            json!({"spec": {"template": sample_template("Always")}}),
+        );
         assert_eq!(sample.created()["spec"]["selector"], json!({"app": "a"}));
         sample.check_creates(&[
-            (json!({"spec": {"template": null}}), &["spec.selector: Required", "spec.template: Required"]),
-            (json!({"spec": {"selector": {"app": "b"}}}), &["spec.template.metadata.labels: Invalid"]),
+            (
+                json!({"spec": {"template": null}}),
+                &["spec.selector: Required", "spec.template: Required"],
+            ),
+            (
+                json!({"spec": {"selector": {"app": "b"}}}),
+                &["spec.template.metadata.labels: Invalid"],
+            ),
         ]);
     }
 }

@@ -12,29 +12,65 @@ use crate::{Column, Context, Cursor, Editor, Resource, Subresource, Trait, pod, 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Value("apps.v1.StatefulSetSpec", "replicas", "1"),
     Value("apps.v1.StatefulSetSpec", "revisionHistoryLimit", "10"),
-    Value("apps.v1.StatefulSetSpec", "podManagementPolicy", r#""OrderedReady""#),
-    Value("apps.v1.StatefulSetSpec", "persistentVolumeClaimRetentionPolicy", "{}"),
-    Value("apps.v1.StatefulSetPersistentVolumeClaimRetentionPolicy", "whenDeleted", r#""Retain""#),
-    Value("apps.v1.StatefulSetPersistentVolumeClaimRetentionPolicy", "whenScaled", r#""Retain""#),
+    Value(
+        "apps.v1.StatefulSetSpec",
+        "podManagementPolicy",
+        r#""OrderedReady""#,
+    ),
+    Value(
+        "apps.v1.StatefulSetSpec",
+        "persistentVolumeClaimRetentionPolicy",
+        "{}",
+    ),
+    Value(
+        "apps.v1.StatefulSetPersistentVolumeClaimRetentionPolicy",
+        "whenDeleted",
+        r#""Retain""#,
+    ),
+    Value(
+        "apps.v1.StatefulSetPersistentVolumeClaimRetentionPolicy",
+        "whenScaled",
+        r#""Retain""#,
+    ),
     Value("apps.v1.RollingUpdateStatefulSetStrategy", "partition", "0"),
     Rule("apps.v1.StatefulSetSpec", default_spec),
 ];
 
-const IMMUTABLE: [&str; 4] = ["selector", "volumeClaimTemplates", "serviceName", "podManagementPolicy"];
+const IMMUTABLE: [&str; 4] = [
+    "selector",
+    "volumeClaimTemplates",
+    "serviceName",
+    "podManagementPolicy",
+];
 const MAX_UNAVAILABLE: &str = "spec.updateStrategy.rollingUpdate.maxUnavailable";
 
 pub(super) fn resource() -> Resource {
-    let status = Validate(|new, old| owner::validate_replica_counts(new, old, &["currentReplicas", "updatedReplicas"]));
+    let status = Validate(|new, old| {
+        owner::validate_replica_counts(new, old, &["currentReplicas", "updatedReplicas"])
+    });
     let columns = [Column::name(), owner::ready_column(), Column::age()];
-    Resource::new("apps/v1", "StatefulSet", "statefulsets", Owner { prepare, warn, ..Owner::new(validate) })
-        .short_names(&["sts"])
-        .categories(&["all"])
-        .named_by(skiff_meta::names::dns_label)
-        .traits(&[Trait::NameUncheckedOnUpdate])
-        .generation(&["spec"])
-        .status(status, &["spec"])
-        .with(Subresource::scale(owner::scale_selector))
-        .columns(columns.into_iter().chain(owner::container_columns("spec.template")))
+    Resource::new(
+        "apps/v1",
+        "StatefulSet",
+        "statefulsets",
+        Owner {
+            prepare,
+            warn,
+            ..Owner::new(validate)
+        },
+    )
+    .short_names(&["sts"])
+    .categories(&["all"])
+    .named_by(skiff_meta::names::dns_label)
+    .traits(&[Trait::NameUncheckedOnUpdate])
+    .generation(&["spec"])
+    .status(status, &["spec"])
+    .with(Subresource::scale(owner::scale_selector))
+    .columns(
+        columns
+            .into_iter()
+            .chain(owner::container_columns("spec.template")),
+    )
 }
 
 fn default_spec(spec: &mut Editor) {
@@ -59,18 +95,26 @@ fn warn(new: Cursor, _: Option<Cursor>, warnings: &mut Vec<String>) {
         .items()
         .for_each(|claim| storage::claim_spec_warnings(claim.get("spec"), warnings));
     if new.at("spec.revisionHistoryLimit").int() < 0 {
-        warnings.push("spec.revisionHistoryLimit: a negative value keeps every revision for good".into());
+        warnings.push(
+            "spec.revisionHistoryLimit: a negative value keeps every revision for good".into(),
+        );
     }
 }
 
 fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     let spec = new.get("spec");
-    if !matches!(spec.get("podManagementPolicy").str(), "OrderedReady" | "Parallel") {
-        spec.get("podManagementPolicy").invalid("must be 'OrderedReady' or 'Parallel'");
+    if !matches!(
+        spec.get("podManagementPolicy").str(),
+        "OrderedReady" | "Parallel"
+    ) {
+        spec.get("podManagementPolicy")
+            .invalid("must be 'OrderedReady' or 'Parallel'");
     }
     validate_strategy(spec.get("updateStrategy"));
     for event in ["whenDeleted", "whenScaled"] {
-        spec.get("persistentVolumeClaimRetentionPolicy").get(event).one_of(&["Retain", "Delete"]);
+        spec.get("persistentVolumeClaimRetentionPolicy")
+            .get(event)
+            .one_of(&["Retain", "Delete"]);
     }
     owner::non_negative(spec, &["replicas", "minReadySeconds", "ordinals.start"]);
     if owner::validate_required_selector(spec, "statefulset") {
@@ -79,10 +123,17 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
     owner::validate_never_ends(spec.at("template.spec"));
     match old {
         None => {
-            spec.get("serviceName").check_if_given(skiff_meta::names::dns_label);
-            spec.get("volumeClaimTemplates").items().for_each(|claim| storage::validate_claim_spec(claim.get("spec")));
+            spec.get("serviceName")
+                .check_if_given(skiff_meta::names::dns_label);
+            spec.get("volumeClaimTemplates")
+                .items()
+                .for_each(|claim| storage::validate_claim_spec(claim.get("spec")));
         }
-        Some(old) if IMMUTABLE.iter().any(|field| !spec.get(field).same(old.get("spec").get(field))) => {
+        Some(old)
+            if IMMUTABLE
+                .iter()
+                .any(|field| !spec.get(field).same(old.get("spec").get(field))) =>
+        {
             spec.forbidden(
                 "updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', \
                  'updateStrategy', 'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and \
@@ -96,7 +147,9 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
 fn validate_strategy(strategy: Cursor) {
     let rolling = strategy.get("rollingUpdate");
     match strategy.get("type").str() {
-        "OnDelete" if rolling.is_set() => rolling.invalid("only allowed for updateStrategy 'RollingUpdate'"),
+        "OnDelete" if rolling.is_set() => {
+            rolling.invalid("only allowed for updateStrategy 'RollingUpdate'")
+        }
         "OnDelete" => {}
         "RollingUpdate" => {
             rolling.get("partition").non_negative();
@@ -111,19 +164,40 @@ fn validate_strategy(strategy: Cursor) {
 
 /// Checks the template as the controller completes it: with its own host names, and a volume for each claim.
 fn validate_template(spec: Cursor, old: Option<Cursor>, context: &Context) {
-    let (template, ty) = (spec.get("template"), crate::builtin("core.v1.PodTemplateSpec"));
+    let (template, ty) = (
+        spec.get("template"),
+        crate::builtin("core.v1.PodTemplateSpec"),
+    );
     let mut claims = HashSet::new();
-    let names = spec.get("volumeClaimTemplates").items().map(|claim| claim.at("metadata.name").str());
+    let names = spec
+        .get("volumeClaimTemplates")
+        .items()
+        .map(|claim| claim.at("metadata.name").str());
     let names: Vec<_> = names.filter(|name| claims.insert(*name)).collect();
-    let claimed = names.iter().map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}}));
-    let others = template.at("spec.volumes").items().filter(|volume| !claims.contains(volume.get("name").str()));
+    let claimed = names
+        .iter()
+        .map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}}));
+    let others = template
+        .at("spec.volumes")
+        .items()
+        .filter(|volume| !claims.contains(volume.get("name").str()));
     let mut completed = template.value().clone();
     let mut editor = Editor::new(&mut completed, ty);
-    editor.set("spec.volumes", claimed.chain(others.map(|volume| volume.value().clone())).collect::<Vec<_>>());
+    editor.set(
+        "spec.volumes",
+        claimed
+            .chain(others.map(|volume| volume.value().clone()))
+            .collect::<Vec<_>>(),
+    );
     editor.clear("spec.hostname");
     editor.clear("spec.subdomain");
-    let has_same_claims = |old: &Cursor| spec.get("volumeClaimTemplates").same(old.at("spec.volumeClaimTemplates"));
-    let old = old.filter(has_same_claims).map(|old| old.at("spec.template"));
+    let has_same_claims = |old: &Cursor| {
+        spec.get("volumeClaimTemplates")
+            .same(old.at("spec.volumeClaimTemplates"))
+    };
+    let old = old
+        .filter(has_same_claims)
+        .map(|old| old.at("spec.template"));
     pod::validate_template(Cursor::new(&completed, ty).placed(template), old, context);
 }
 
@@ -136,22 +210,38 @@ mod tests {
     #[test]
     fn claims_count_as_volumes_and_identity_is_fixed() {
         let sample = sample("apps/v1 statefulsets");
-        assert_eq!(sample.created()["spec"]["updateStrategy"]["rollingUpdate"], json!({"partition": 0}));
+        assert_eq!(
+            sample.created()["spec"]["updateStrategy"]["rollingUpdate"],
+            json!({"partition": 0})
+        );
         let mounts = json!([{"name": "data", "mountPath": "/data"}]);
-        let template = json!({"spec": {"containers": [{"name": "a", "image": "a", "volumeMounts": mounts}]}});
+        let template =
+            json!({"spec": {"containers": [{"name": "a", "image": "a", "volumeMounts": mounts}]}});
         let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
         let claims = json!([{"metadata": {"name": "data"}, "spec": spec}]);
         sample.check_creates(&[
-            (json!({"spec": {"template": template, "volumeClaimTemplates": claims}}), &[]),
+            (
+                json!({"spec": {"template": template, "volumeClaimTemplates": claims}}),
+                &[],
+            ),
             (
                 json!({"spec": {"template": template}}),
                 &["spec.template.spec.containers[0].volumeMounts[0].name: NotFound"],
             ),
-            (json!({"metadata": {"name": "a.b"}}), &["metadata.name: Invalid"]),
+            (
+                json!({"metadata": {"name": "a.b"}}),
+                &["metadata.name: Invalid"],
+            ),
         ]);
         sample.check_updates(&[
-            (json!({"spec": {"replicas": 3, "ordinals": {"start": 2}}}), &[]),
-            (json!({"spec": {"serviceName": "other"}}), &["spec: Forbidden"]),
+            (
+                json!({"spec": {"replicas": 3, "ordinals": {"start": 2}}}),
+                &[],
+            ),
+            (
+                json!({"spec": {"serviceName": "other"}}),
+                &["spec: Forbidden"],
+            ),
         ]);
     }
 }

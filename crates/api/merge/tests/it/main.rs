@@ -20,11 +20,20 @@ struct Stored {
 
 impl Stored {
     fn new(api_version: &str, kind: &str) -> Stored {
-        let package = if api_version == "v1" { "core.v1".to_owned() } else { api_version.replace('/', ".") };
+        let package = if api_version == "v1" {
+            "core.v1".to_owned()
+        } else {
+            api_version.replace('/', ".")
+        };
         let ty = builtin(&format!("{package}.{kind}")).unwrap();
         let mut object = json!({"apiVersion": api_version, "kind": kind});
         canonicalize(&mut object, ty).unwrap();
-        Stored { ty, object, scope: Ownable::All, writes: 0 }
+        Stored {
+            ty,
+            object,
+            scope: Ownable::All,
+            writes: 0,
+        }
     }
 
     fn write(
@@ -33,7 +42,11 @@ impl Stored {
         change: impl FnOnce(&Value, &Writer) -> Result<Value, Status>,
     ) -> Result<(), Status> {
         self.writes += 1;
-        let now = format!("2025-01-01T00:{:02}:{:02}Z", self.writes / 60, self.writes % 60);
+        let now = format!(
+            "2025-01-01T00:{:02}:{:02}Z",
+            self.writes / 60,
+            self.writes % 60
+        );
         let api_version = self.object["apiVersion"].as_str().unwrap();
         let writer = Writer {
             manager,
@@ -51,10 +64,16 @@ impl Stored {
     }
 
     fn try_apply(&mut self, manager: &str, body: &Value, force: Force) -> Result<(), Status> {
-        let mut applied = json!({"apiVersion": self.object["apiVersion"], "kind": self.object["kind"]});
-        applied.as_object_mut().unwrap().extend(body.as_object().unwrap().clone());
+        let mut applied =
+            json!({"apiVersion": self.object["apiVersion"], "kind": self.object["kind"]});
+        applied
+            .as_object_mut()
+            .unwrap()
+            .extend(body.as_object().unwrap().clone());
         applied["metadata"]["name"] = json!("a");
-        self.write(manager, |live, writer| Ok(skiff_merge::apply(live, applied, writer, force)?))
+        self.write(manager, |live, writer| {
+            Ok(skiff_merge::apply(live, applied, writer, force)?)
+        })
     }
 
     fn apply(&mut self, manager: &str, body: Value) {
@@ -73,11 +92,16 @@ impl Stored {
     }
 
     fn entries(&self) -> &[Value] {
-        self.object["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)
+        self.object["metadata"]["managedFields"]
+            .as_array()
+            .map_or(&[], Vec::as_slice)
     }
 
     fn managers(&self) -> Vec<&str> {
-        self.entries().iter().map(|entry| entry["manager"].as_str().unwrap()).collect()
+        self.entries()
+            .iter()
+            .map(|entry| entry["manager"].as_str().unwrap())
+            .collect()
     }
 
     fn fields(&self, manager: &str) -> Value {
@@ -93,5 +117,10 @@ fn containers(names: &str) -> Value {
 }
 
 fn container_names(pod: &Value) -> String {
-    pod["spec"]["containers"].as_array().into_iter().flatten().map(|item| item["name"].as_str().unwrap()).collect()
+    pod["spec"]["containers"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|item| item["name"].as_str().unwrap())
+        .collect()
 }

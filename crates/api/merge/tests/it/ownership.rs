@@ -1,6 +1,8 @@
 //! `managedFields` under writes other than apply.
 
-use skiff_merge::{Force, managers_are_valid, merge_scale_managers, same_but_for_manager_times, scale_managers};
+use skiff_merge::{
+    Force, managers_are_valid, merge_scale_managers, same_but_for_manager_times, scale_managers,
+};
 use skiff_value::{Value, json};
 
 use crate::Stored;
@@ -19,8 +21,14 @@ fn a_create_owns_what_it_adds_to_the_empty_object() {
 #[test]
 fn an_update_takes_fields_without_conflict() {
     let mut map = Stored::new("v1", "ConfigMap");
-    map.apply("one", json!({"data": {"changed": "1", "removed": "1", "same": "1"}}));
-    map.patch("editor", json!({"data": {"changed": "2", "removed": null, "same": "1"}}));
+    map.apply(
+        "one",
+        json!({"data": {"changed": "1", "removed": "1", "same": "1"}}),
+    );
+    map.patch(
+        "editor",
+        json!({"data": {"changed": "2", "removed": null, "same": "1"}}),
+    );
     assert_eq!(map.fields("one"), json!({"f:data": {"f:same": {}}}));
     assert_eq!(map.fields("editor"), json!({"f:data": {"f:changed": {}}}));
     let before = map.object.clone();
@@ -56,8 +64,13 @@ fn a_cleared_object_is_untracked_until_the_next_apply() {
     map.patch("one", json!({"metadata": {"managedFields": [{}]}}));
     map.patch("one", json!({"data": {"b": "1"}}));
     assert!(map.managers().is_empty());
-    let conflict = map.try_apply("two", &json!({"data": {"b": "2"}}), Force::No).unwrap_err();
-    assert!(conflict.message.contains("before-first-apply"), "{conflict}");
+    let conflict = map
+        .try_apply("two", &json!({"data": {"b": "2"}}), Force::No)
+        .unwrap_err();
+    assert!(
+        conflict.message.contains("before-first-apply"),
+        "{conflict}"
+    );
 }
 
 #[test]
@@ -66,8 +79,14 @@ fn the_oldest_updaters_are_folded_into_one() {
     for name in "a b c d e f g h i j k l".split(' ') {
         map.patch(name, json!({"data": {name: "1"}}));
     }
-    assert_eq!(map.managers().join(" "), "ancient-changes d e f g h i j k l");
-    assert_eq!(map.fields("ancient-changes"), json!({"f:data": {".": {}, "f:a": {}, "f:b": {}, "f:c": {}}}));
+    assert_eq!(
+        map.managers().join(" "),
+        "ancient-changes d e f g h i j k l"
+    );
+    assert_eq!(
+        map.fields("ancient-changes"),
+        json!({"f:data": {".": {}, "f:a": {}, "f:b": {}, "f:c": {}}})
+    );
 }
 
 #[test]
@@ -83,7 +102,11 @@ fn only_times_are_ignored_when_comparing() {
     for (pointer, same) in cases {
         let mut other = map.object.clone();
         *other.pointer_mut(pointer).unwrap() = json!("other");
-        assert_eq!(same_but_for_manager_times(&map.object, &other), same, "{pointer}");
+        assert_eq!(
+            same_but_for_manager_times(&map.object, &other),
+            same,
+            "{pointer}"
+        );
     }
 }
 
@@ -93,7 +116,8 @@ fn a_write_to_the_scale_takes_the_replica_count() {
     let mut deployment = Stored::new("apps/v1", "Deployment");
     deployment.apply("ci", json!({"spec": {"replicas": 2, "paused": true}}));
     let mut scale = Stored::new("autoscaling/v1", "Scale");
-    scale.object["metadata"] = json!({"uid": "1", "managedFields": scale_managers(&deployment.object, &path)});
+    scale.object["metadata"] =
+        json!({"uid": "1", "managedFields": scale_managers(&deployment.object, &path)});
     scale.object["spec"]["replicas"] = json!(2);
 
     let before = deployment.object.clone();
@@ -103,6 +127,9 @@ fn a_write_to_the_scale_takes_the_replica_count() {
     scale.patch("autoscaler", json!({"spec": {"replicas": 6}}));
     merge_scale_managers(&mut deployment.object, &scale.object, &path);
     assert_eq!(deployment.fields("ci"), json!({"f:spec": {"f:paused": {}}}));
-    assert_eq!(deployment.fields("autoscaler"), json!({"f:spec": {"f:replicas": {}}}));
+    assert_eq!(
+        deployment.fields("autoscaler"),
+        json!({"f:spec": {"f:replicas": {}}})
+    );
     assert_eq!(deployment.entries()[1]["apiVersion"], "apps/v1");
 }

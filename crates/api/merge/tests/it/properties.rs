@@ -20,14 +20,21 @@ fn random_pod(random: &mut Rng) -> Value {
         let digit = random.digit(2);
         match name {
             "a" => pod["metadata"]["finalizers"] = json!(names(random)),
-            "b" => pod["metadata"]["labels"] = names(random).into_iter().map(|key| (key, json!(digit))).collect(),
+            "b" => {
+                pod["metadata"]["labels"] = names(random)
+                    .into_iter()
+                    .map(|key| (key, json!(digit)))
+                    .collect()
+            }
             "c" => pod["spec"]["tolerations"] = json!([{"key": digit}]),
             _ => {
                 let env = |name| json!({"name": name, "value": digit});
-                let container =
-                    |name| json!({"name": name, "env": names(random).into_iter().map(env).collect::<Value>()});
-                pod["spec"]["containers"] =
-                    ["x", "y"].into_iter().skip(usize::from(digit == '0')).map(container).collect();
+                let container = |name| json!({"name": name, "env": names(random).into_iter().map(env).collect::<Value>()});
+                pod["spec"]["containers"] = ["x", "y"]
+                    .into_iter()
+                    .skip(usize::from(digit == '0'))
+                    .map(container)
+                    .collect();
             }
         }
     }
@@ -61,9 +68,12 @@ fn appliers_that_all_let_go_leave_nothing_behind() {
         let (mut pod, mut bare) = (Stored::new("v1", "Pod"), Stored::new("v1", "Pod"));
         bare.apply("a", json!({}));
         for _ in 0..8 {
-            pod.try_apply(names(&mut random)[0], &random_pod(&mut random), Force::Yes).unwrap();
+            pod.try_apply(names(&mut random)[0], &random_pod(&mut random), Force::Yes)
+                .unwrap();
         }
-        ["a", "b", "c", "d"].into_iter().for_each(|manager| pod.apply(manager, json!({})));
+        ["a", "b", "c", "d"]
+            .into_iter()
+            .for_each(|manager| pod.apply(manager, json!({})));
         assert_eq!(pod.object, bare.object, "seed {seed}");
     }
 }
@@ -72,7 +82,9 @@ fn appliers_that_all_let_go_leave_nothing_behind() {
 fn patching_twice_equals_patching_once() {
     let patchers: [fn(&mut Value, &Value); 3] = [
         merge_patch,
-        |pod, patch| strategic_merge_patch(pod, patch.clone(), Stored::new("v1", "Pod").ty).unwrap(),
+        |pod, patch| {
+            strategic_merge_patch(pod, patch.clone(), Stored::new("v1", "Pod").ty).unwrap()
+        },
         |pod, patch| {
             let operations = json!([{"op": "add", "path": "/spec/containers", "value": patch["spec"]["containers"]}]);
             json_patch(pod, operations.to_string().as_bytes()).unwrap();

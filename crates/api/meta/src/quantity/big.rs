@@ -6,7 +6,9 @@ use std::ops::{Add, AddAssign, Neg, Sub};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::{BINARY, Format, MAX_DIGITS, NANO, Quantity, QuantityError, Written, signed_text, spell};
+use super::{
+    BINARY, Format, MAX_DIGITS, NANO, Quantity, QuantityError, Written, signed_text, spell,
+};
 
 const LIMB_DIGITS: i64 = 9;
 const BASE: i64 = 1_000_000_000;
@@ -77,9 +79,21 @@ impl BigQuantity {
             Form::Large(limbs, format) => (limbs, *format),
         };
 
-        let fraction = limbs.first().filter(|limb| limb.place == 0).map_or(0, |limb| limb.count);
+        let fraction = limbs
+            .first()
+            .filter(|limb| limb.place == 0)
+            .map_or(0, |limb| limb.count);
         let missing = (-sign(limbs) * fraction).rem_euclid(10_i64.pow(unit.abs_diff(NANO)));
-        Self(Form::Large(sum(limbs, &[Limb { place: 0, count: sign(limbs) * missing }]), format))
+        Self(Form::Large(
+            sum(
+                limbs,
+                &[Limb {
+                    place: 0,
+                    count: sign(limbs) * missing,
+                }],
+            ),
+            format,
+        ))
     }
 
     fn format(&self) -> Format {
@@ -92,8 +106,14 @@ impl BigQuantity {
     fn limbs(&self) -> Arc<[Limb]> {
         match &self.0 {
             Form::Small(small) => {
-                let digits: Vec<_> =
-                    small.digits.unsigned_abs().to_string().bytes().rev().map(|it| it - b'0').collect();
+                let digits: Vec<_> = small
+                    .digits
+                    .unsigned_abs()
+                    .to_string()
+                    .bytes()
+                    .rev()
+                    .map(|it| it - b'0')
+                    .collect();
                 limbs_of(small.digits < 0, &digits, small.exponent)
             }
             Form::Large(limbs, _) => limbs.clone(),
@@ -108,7 +128,11 @@ fn sign(limbs: &[Limb]) -> i64 {
 /// For decimal digits that start with the last.
 fn limbs_of(negative: bool, digits: &[u8], exponent: i32) -> Arc<[Limb]> {
     let mut limbs: Vec<Limb> = Vec::new();
-    for (digit, position) in digits.iter().zip(i64::from(exponent) - i64::from(NANO)..).filter(|(it, _)| **it != 0) {
+    for (digit, position) in digits
+        .iter()
+        .zip(i64::from(exponent) - i64::from(NANO)..)
+        .filter(|(it, _)| **it != 0)
+    {
         let place = position / LIMB_DIGITS;
         let size = i64::from(*digit) * 10_i64.pow((position % LIMB_DIGITS) as u32);
         let count = if negative { -size } else { size };
@@ -126,15 +150,28 @@ fn sum(left: &[Limb], right: &[Limb]) -> Arc<[Limb]> {
     let mut carry = Limb { place: 0, count: 0 };
 
     loop {
-        let next = sides.iter_mut().filter_map(|side| Some(side.peek()?.place)).min();
-        let Some(place) = (carry.count != 0).then_some(carry.place).or(next) else { return limbs.into() };
+        let next = sides
+            .iter_mut()
+            .filter_map(|side| Some(side.peek()?.place))
+            .min();
+        let Some(place) = (carry.count != 0).then_some(carry.place).or(next) else {
+            return limbs.into();
+        };
 
-        let here = sides.iter_mut().filter_map(|side| side.next_if(|limb| limb.place == place));
+        let here = sides
+            .iter_mut()
+            .filter_map(|side| side.next_if(|limb| limb.place == place));
         let total = carry.count + here.map(|limb| limb.count).sum::<i64>();
         if total % BASE != 0 {
-            limbs.push(Limb { place, count: total % BASE });
+            limbs.push(Limb {
+                place,
+                count: total % BASE,
+            });
         }
-        carry = Limb { place: place + 1, count: total / BASE };
+        carry = Limb {
+            place: place + 1,
+            count: total / BASE,
+        };
     }
 }
 
@@ -145,23 +182,36 @@ fn decimal(limbs: &[Limb], highest: i64) -> (Vec<u8>, i64) {
     let (cut, shown) = limbs.split_at(limbs.partition_point(|limb| limb.place < lowest));
     let mut counts = vec![0; (highest - lowest + 2) as usize];
     counts[0] = sign(cut);
-    shown.iter().for_each(|limb| counts[(limb.place - lowest + 1) as usize] = limb.count);
+    shown
+        .iter()
+        .for_each(|limb| counts[(limb.place - lowest + 1) as usize] = limb.count);
 
     let mut digits = Vec::new();
     let mut borrow = 0;
     for count in counts {
         let size = count * sign(limbs) + borrow;
         borrow = size.div_euclid(BASE);
-        digits.extend((0..LIMB_DIGITS as u32).map(|power| (size.rem_euclid(BASE) / 10_i64.pow(power) % 10) as u8));
+        digits.extend(
+            (0..LIMB_DIGITS as u32)
+                .map(|power| (size.rem_euclid(BASE) / 10_i64.pow(power) % 10) as u8),
+        );
     }
 
     drop_leading_zeros(&mut digits);
     let zeros = digits.iter().take_while(|digit| **digit == 0).count();
-    (digits.split_off(zeros), (lowest - 1) * LIMB_DIGITS + i64::from(NANO) + zeros as i64)
+    (
+        digits.split_off(zeros),
+        (lowest - 1) * LIMB_DIGITS + i64::from(NANO) + zeros as i64,
+    )
 }
 
 fn drop_leading_zeros(digits: &mut Vec<u8>) {
-    digits.truncate(digits.iter().rposition(|digit| *digit != 0).map_or(0, |first| first + 1));
+    digits.truncate(
+        digits
+            .iter()
+            .rposition(|digit| *digit != 0)
+            .map_or(0, |first| first + 1),
+    );
 }
 
 /// The text of a whole amount, with the largest binary suffix that divides it.
@@ -193,7 +243,9 @@ impl fmt::Display for BigQuantity {
             Form::Small(small) => return small.fmt(out),
             Form::Large(limbs, format) => (limbs, *format),
         };
-        let Some(highest) = limbs.last().map(|limb| limb.place) else { return out.write_str("0") };
+        let Some(highest) = limbs.last().map(|limb| limb.place) else {
+            return out.write_str("0");
+        };
 
         let negative = sign(limbs) < 0;
         let (digits, exponent) = decimal(limbs, highest);
@@ -206,7 +258,9 @@ impl fmt::Display for BigQuantity {
                 spell_binary(negative, [vec![0; exponent as usize], digits].concat())
             }
             Format::Binary if exponent >= 0 => {
-                let size = spell(negative, &digits, exponent, Format::Decimal).parse().unwrap_or_default();
+                let size = spell(negative, &digits, exponent, Format::Decimal)
+                    .parse()
+                    .unwrap_or_default();
                 Quantity { format, ..size }.to_string()
             }
             _ => spell(negative, &digits, exponent, format),
@@ -225,7 +279,10 @@ impl FromStr for BigQuantity {
         }
 
         let (digits, exponent) = written.exact();
-        Ok(Self(Form::Large(limbs_of(written.negative, &digits, exponent), written.format)))
+        Ok(Self(Form::Large(
+            limbs_of(written.negative, &digits, exponent),
+            written.format,
+        )))
     }
 }
 
@@ -247,9 +304,16 @@ impl Neg for &BigQuantity {
     fn neg(self) -> BigQuantity {
         BigQuantity(match &self.0 {
             Form::Small(small) => Form::Small(-*small),
-            Form::Large(limbs, format) => {
-                Form::Large(limbs.iter().map(|limb| Limb { count: -limb.count, ..*limb }).collect(), *format)
-            }
+            Form::Large(limbs, format) => Form::Large(
+                limbs
+                    .iter()
+                    .map(|limb| Limb {
+                        count: -limb.count,
+                        ..*limb
+                    })
+                    .collect(),
+                *format,
+            ),
         })
     }
 }
@@ -259,12 +323,18 @@ impl Add for &BigQuantity {
 
     fn add(self, other: Self) -> BigQuantity {
         if let (Form::Small(left), Form::Small(right)) = (&self.0, &other.0)
-            && let Some(sum) = left.checked_add(*right).filter(|sum| sum.magnitude() <= MAX_DIGITS as i32)
+            && let Some(sum) = left
+                .checked_add(*right)
+                .filter(|sum| sum.magnitude() <= MAX_DIGITS as i32)
         {
             return sum.into();
         }
 
-        let format = if self.sign() == 0 { other.format() } else { self.format() };
+        let format = if self.sign() == 0 {
+            other.format()
+        } else {
+            self.format()
+        };
         BigQuantity(Form::Large(sum(&self.limbs(), &other.limbs()), format))
     }
 }
@@ -315,7 +385,9 @@ mod tests {
     }
 
     fn total(terms: &str) -> BigQuantity {
-        terms.split(' ').fold(BigQuantity::default(), |sum, term| &sum + &big(term))
+        terms
+            .split(' ')
+            .fold(BigQuantity::default(), |sum, term| &sum + &big(term))
     }
 
     #[test]
@@ -327,7 +399,10 @@ mod tests {
             ("1e40 1e40", "20e39"),
             ("1500E 1e40", "10000000000000000001500E"),
             ("1e40 -1", "9999999999999999999999999999999999999999"),
-            ("-1e40 1n", "-9999999999999999999999999999999999999999999999999e-9"),
+            (
+                "-1e40 1n",
+                "-9999999999999999999999999999999999999999999999999e-9",
+            ),
             ("1Ki 1e40 -1e40", "1Ki"),
             ("1e2000000000 5 -1e2000000000", "5"),
             ("1e40 -1e40", "0"),
@@ -341,7 +416,10 @@ mod tests {
     fn a_text_that_is_cut_is_short_enough_to_send_and_too_long_to_store() {
         for terms in ["1 1e2000000000", "1Ki 1e5000", "1e2147483647 -1"] {
             let text = total(terms).to_string();
-            assert!((BigQuantity::LONGEST_TEXT + 1..2400).contains(&text.len()), "{terms}: {text}");
+            assert!(
+                (BigQuantity::LONGEST_TEXT + 1..2400).contains(&text.len()),
+                "{terms}: {text}"
+            );
         }
         assert!(total("1e2000000000 1n") > big("1e2000000000"));
         assert!(total("1e2000000000 -1n") < big("1e2000000000"));
@@ -371,8 +449,16 @@ mod tests {
             let amount = |digits: i128| big(&format!("{digits:+040}e{exponent}"));
 
             let sum = &amount(left) + &amount(right);
-            assert_eq!(big(&sum.to_string()), amount(left + right), "{left} and {right} at {exponent}");
-            assert_eq!(amount(left).cmp(&amount(right)), left.cmp(&right), "{left} and {right} at {exponent}");
+            assert_eq!(
+                big(&sum.to_string()),
+                amount(left + right),
+                "{left} and {right} at {exponent}"
+            );
+            assert_eq!(
+                amount(left).cmp(&amount(right)),
+                left.cmp(&right),
+                "{left} and {right} at {exponent}"
+            );
         }
     }
 }

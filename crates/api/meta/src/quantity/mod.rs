@@ -38,7 +38,9 @@ enum Format {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum QuantityError {
     /// It is not a number and a suffix.
-    #[error("quantities must match the regular expression '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'")]
+    #[error(
+        "quantities must match the regular expression '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'"
+    )]
     Form,
     /// The suffix is unknown.
     #[error("unable to parse quantity's suffix")]
@@ -59,14 +61,20 @@ impl Quantity {
     /// Kubernetes' spelling of `text`, with the same amount. What it stores is [`Self::encoded`] of that.
     pub fn canonical(text: &str) -> Result<Cow<'_, str>, QuantityError> {
         let written = Written::read(text)?;
-        Ok(if written.is_kept() { Cow::Borrowed(text) } else { Cow::Owned(written.canonical()) })
+        Ok(if written.is_kept() {
+            Cow::Borrowed(text)
+        } else {
+            Cow::Owned(written.canonical())
+        })
     }
 
     /// Canonical text as Kubernetes writes it out. It has no suffix beyond `E` and writes none, so that it validates
     /// `1000E` as 10^21 and then stores `1`.
     #[inline]
     pub fn encoded(canonical: &str) -> &str {
-        canonical.strip_suffix("000E").map_or(canonical, |digits| digits.trim_end_matches("000"))
+        canonical
+            .strip_suffix("000E")
+            .map_or(canonical, |digits| digits.trim_end_matches("000"))
     }
 
     /// The power of ten by which Kubernetes would scale a 64-bit integer to hold `text`. `None` if it would take a big
@@ -112,15 +120,25 @@ impl Quantity {
 
     /// Rounded away from zero to a count of `10^unit`.
     fn rounded_to(self, unit: i32) -> Self {
-        if self.exponent >= unit { self } else { Self::new(self.in_units_of(unit), unit, self.format) }
+        if self.exponent >= unit {
+            self
+        } else {
+            Self::new(self.in_units_of(unit), unit, self.format)
+        }
     }
 
     /// `None` if the sum might not be exact.
     fn checked_add(self, other: Self) -> Option<Self> {
         let unit = self.exponent.min(other.exponent);
-        let format = if self.digits == 0 { other.format } else { self.format };
+        let format = if self.digits == 0 {
+            other.format
+        } else {
+            self.format
+        };
         let counts = [self.in_units_of(unit), other.in_units_of(unit)];
-        let fits = counts.iter().all(|count| count.unsigned_abs() < 10_u128.pow(37));
+        let fits = counts
+            .iter()
+            .all(|count| count.unsigned_abs() < 10_u128.pow(37));
         fits.then(|| Self::new(counts[0] + counts[1], unit, format))
     }
 
@@ -128,12 +146,21 @@ impl Quantity {
         while digits != 0 && digits % 10 == 0 {
             (digits, exponent) = (digits / 10, exponent.saturating_add(1));
         }
-        Self { digits, exponent: if digits == 0 { 0 } else { exponent }, format }
+        Self {
+            digits,
+            exponent: if digits == 0 { 0 } else { exponent },
+            format,
+        }
     }
 
     /// The number of digits before the decimal point.
     fn magnitude(self) -> i32 {
-        self.exponent.saturating_add(self.digits.unsigned_abs().checked_ilog10().map_or(0, |log| log as i32 + 1))
+        self.exponent.saturating_add(
+            self.digits
+                .unsigned_abs()
+                .checked_ilog10()
+                .map_or(0, |log| log as i32 + 1),
+        )
     }
 
     /// The amount as a count of `10^unit`, rounded away from zero; saturates.
@@ -142,7 +169,9 @@ impl Quantity {
         if self.exponent >= unit {
             return self.digits.saturating_mul(factor.unwrap_or(i128::MAX));
         }
-        let size = factor.map_or(1, |factor| self.digits.unsigned_abs().div_ceil(factor.unsigned_abs()));
+        let size = factor.map_or(1, |factor| {
+            self.digits.unsigned_abs().div_ceil(factor.unsigned_abs())
+        });
         self.digits.signum() * size as i128
     }
 }
@@ -153,35 +182,57 @@ fn saturate(amount: i128) -> i64 {
 
 impl<'a> Written<'a> {
     fn read(text: &'a str) -> Result<Self, QuantityError> {
-        let digits = |text: &'a str| text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+        let digits = |text: &'a str| {
+            text.split_at(
+                text.find(|c: char| !c.is_ascii_digit())
+                    .unwrap_or(text.len()),
+            )
+        };
         let (whole, rest) = digits(text.strip_prefix(['+', '-']).unwrap_or(text));
         let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), digits);
         let tail = suffix.trim_start_matches(|c| "eEinumkKMGTP".contains(c));
-        if text.is_empty() || !digits(tail.strip_prefix(['+', '-']).unwrap_or(tail)).1.is_empty() {
+        if text.is_empty()
+            || !digits(tail.strip_prefix(['+', '-']).unwrap_or(tail))
+                .1
+                .is_empty()
+        {
             return Err(QuantityError::Form);
         }
-        let (format, power) = if let Some(index) = DECIMAL.iter().position(|known| *known == suffix) {
+        let (format, power) = if let Some(index) = DECIMAL.iter().position(|known| *known == suffix)
+        {
             (Format::Decimal, NANO + 3 * index as i32)
         } else if let Some(index) = BINARY.iter().position(|known| *known == suffix) {
             (Format::Binary, index as i32)
         } else {
-            let power = suffix.strip_prefix(['e', 'E']).and_then(|power| power.parse().ok());
+            let power = suffix
+                .strip_prefix(['e', 'E'])
+                .and_then(|power| power.parse().ok());
             (Format::Exponent, power.ok_or(QuantityError::Suffix)?)
         };
-        Ok(Self { negative: text.starts_with('-'), whole: whole.trim_start_matches('0'), fraction, format, power })
+        Ok(Self {
+            negative: text.starts_with('-'),
+            whole: whole.trim_start_matches('0'),
+            fraction,
+            format,
+            power,
+        })
     }
 
     fn int64_scale(&self) -> Option<i32> {
         let length = self.whole.len().max(1) + self.fraction.len();
         if self.format == Format::Binary {
-            return (self.fraction.is_empty() && length + 3 * self.power as usize <= 14).then_some(0);
+            return (self.fraction.is_empty() && length + 3 * self.power as usize <= 14)
+                .then_some(0);
         }
-        Some(self.power.saturating_sub(self.fraction.len() as i32)).filter(|scale| length <= 18 && *scale >= NANO)
+        Some(self.power.saturating_sub(self.fraction.len() as i32))
+            .filter(|scale| length <= 18 && *scale >= NANO)
     }
 
     /// Kubernetes leaves text that looks canonical as it is, even with a plus sign or as `1.500`.
     fn is_kept(&self) -> bool {
-        let Some(scale) = self.int64_scale().filter(|_| !self.whole.is_empty()) else { return false };
+        let Some(scale) = self.int64_scale().filter(|_| !self.whole.is_empty()) else {
+            return false;
+        };
         if self.format == Format::Binary {
             return self.whole.parse::<u64>().is_ok_and(|whole| whole % 8 != 0);
         }
@@ -199,13 +250,17 @@ impl<'a> Written<'a> {
     }
 
     fn digits(&self) -> impl DoubleEndedIterator<Item = u8> {
-        self.whole.bytes().chain(self.fraction.bytes()).map(|byte| byte - b'0')
+        self.whole
+            .bytes()
+            .chain(self.fraction.bytes())
+            .map(|byte| byte - b'0')
     }
 
     /// The size, rounded up to billionths: its digits from the last, without zeros at either end, and their exponent.
     fn exact(&self) -> (Vec<u8>, i32) {
         let is_binary = self.format == Format::Binary;
-        let mut exponent = if is_binary { 0 } else { self.power }.saturating_sub(self.fraction.len() as i32);
+        let mut exponent =
+            if is_binary { 0 } else { self.power }.saturating_sub(self.fraction.len() as i32);
         let mut digits: Vec<_> = self.digits().rev().collect();
         if is_binary {
             multiply_and_add(&mut digits, 1 << (10 * self.power), 0);
@@ -218,7 +273,12 @@ impl<'a> Written<'a> {
             exponent = NANO;
         }
 
-        digits.truncate(digits.iter().rposition(|digit| *digit != 0).map_or(0, |first| first + 1));
+        digits.truncate(
+            digits
+                .iter()
+                .rposition(|digit| *digit != 0)
+                .map_or(0, |first| first + 1),
+        );
         let zeros = digits.iter().take_while(|digit| **digit == 0).count();
         digits.drain(..zeros);
         (digits, exponent.saturating_add(zeros as i32))
@@ -227,16 +287,23 @@ impl<'a> Written<'a> {
     fn amount(&self) -> Quantity {
         let append = |number: i128, digit: u8| number * 10 + i128::from(digit);
         let size = match (self.int64_scale(), self.format) {
-            (Some(_), Format::Binary) => {
-                Quantity::new(self.digits().fold(0, append) << (10 * self.power), 0, self.format)
-            }
+            (Some(_), Format::Binary) => Quantity::new(
+                self.digits().fold(0, append) << (10 * self.power),
+                0,
+                self.format,
+            ),
             (Some(scale), _) => Quantity::new(self.digits().fold(0, append), scale, self.format),
             (None, _) => {
                 // Further digits do not fit. They round up what is compared and added, but not what is stored.
                 let (digits, exponent) = self.exact();
                 let (rest, leading) = digits.split_at(digits.len().saturating_sub(MAX_DIGITS));
-                let number = leading.iter().rev().copied().fold(0, append) + i128::from(!rest.is_empty());
-                let size = Quantity::new(number, exponent.saturating_add(rest.len() as i32), self.format);
+                let number =
+                    leading.iter().rev().copied().fold(0, append) + i128::from(!rest.is_empty());
+                let size = Quantity::new(
+                    number,
+                    exponent.saturating_add(rest.len() as i32),
+                    self.format,
+                );
                 if self.format == Format::Binary {
                     size.min(Quantity::new(i64::MAX.into(), 0, self.format))
                 } else {
@@ -252,11 +319,19 @@ impl<'a> Written<'a> {
 fn spell(negative: bool, digits: &[u8], exponent: i32, format: Format) -> String {
     let padding = exponent.rem_euclid(3);
     let suffix = suffix(format, exponent - padding);
-    format!("{}{}{suffix}", signed_text(negative, digits), &"00"[..padding as usize])
+    format!(
+        "{}{}{suffix}",
+        signed_text(negative, digits),
+        &"00"[..padding as usize]
+    )
 }
 
 fn signed_text(negative: bool, digits: &[u8]) -> String {
-    negative.then_some('-').into_iter().chain(digits.iter().rev().map(|digit| char::from(b'0' + digit))).collect()
+    negative
+        .then_some('-')
+        .into_iter()
+        .chain(digits.iter().rev().map(|digit| char::from(b'0' + digit)))
+        .collect()
 }
 
 /// For decimal digits that start with the last.
@@ -292,7 +367,13 @@ impl fmt::Display for Quantity {
         }
         let padding = self.exponent.rem_euclid(3);
         let exponent = self.exponent - padding;
-        write!(out, "{}{}{}", self.digits, &"00"[..padding as usize], suffix(self.format, exponent))
+        write!(
+            out,
+            "{}{}{}",
+            self.digits,
+            &"00"[..padding as usize],
+            suffix(self.format, exponent)
+        )
     }
 }
 
@@ -300,7 +381,9 @@ impl fmt::Display for Quantity {
 fn suffix(format: Format, exponent: i32) -> Cow<'static, str> {
     match DECIMAL.get((exponent / 3 + 3) as usize) {
         Some(suffix) if format != Format::Exponent || exponent == 0 => Cow::Borrowed(suffix),
-        None if format != Format::Exponent && exponent > 0 => format!("{}E", "0".repeat(exponent as usize - 18)).into(),
+        None if format != Format::Exponent && exponent > 0 => {
+            format!("{}E", "0".repeat(exponent as usize - 18)).into()
+        }
         _ => format!("e{exponent}").into(),
     }
 }
@@ -309,7 +392,10 @@ impl std::ops::Neg for Quantity {
     type Output = Self;
 
     fn neg(self) -> Self {
-        Self { digits: self.digits.saturating_neg(), ..self }
+        Self {
+            digits: self.digits.saturating_neg(),
+            ..self
+        }
     }
 }
 
@@ -323,7 +409,12 @@ impl std::ops::Add for Quantity {
         }
 
         let unit = self.magnitude().max(other.magnitude()).saturating_sub(37);
-        Self::new(self.in_units_of(unit).saturating_add(other.in_units_of(unit)), unit, Format::Exponent)
+        Self::new(
+            self.in_units_of(unit)
+                .saturating_add(other.in_units_of(unit)),
+            unit,
+            Format::Exponent,
+        )
     }
 }
 
@@ -378,14 +469,24 @@ mod tests {
             ("100Ei", "9223372036854775807"),
             ("1e-2000000000", "1e-9"),
             ("+1", "+1"),
-            ("0.33333333333333333333333333Ei", "384307168202282325333333330n"),
-            ("123456789012345678901234567890123456789012", "123456789012345678901234567890123456789012"),
+            (
+                "0.33333333333333333333333333Ei",
+                "384307168202282325333333330n",
+            ),
+            (
+                "123456789012345678901234567890123456789012",
+                "123456789012345678901234567890123456789012",
+            ),
             ("1000000000000000000000", "1000E"),
         ];
         for (text, want) in cases {
             assert_eq!(Quantity::canonical(text).as_deref(), Ok(want), "{text}");
         }
-        for (text, want) in [("", QuantityError::Form), ("1GB", QuantityError::Form), ("1K", QuantityError::Suffix)] {
+        for (text, want) in [
+            ("", QuantityError::Form),
+            ("1GB", QuantityError::Form),
+            ("1K", QuantityError::Suffix),
+        ] {
             assert_eq!(Quantity::canonical(text), Err(want), "{text}");
         }
     }
@@ -402,7 +503,11 @@ mod tests {
             ("1500E", "1500E"),
         ];
         for (text, want) in cases {
-            assert_eq!(Quantity::encoded(&Quantity::canonical(text).unwrap()), want, "{text}");
+            assert_eq!(
+                Quantity::encoded(&Quantity::canonical(text).unwrap()),
+                want,
+                "{text}"
+            );
         }
     }
 
@@ -414,7 +519,11 @@ mod tests {
             (long("-", "1"), long("-", "2"), Ordering::Greater),
             (long("", "1"), long("", "1000m"), Ordering::Equal),
             ("9".repeat(40), "1e40".into(), Ordering::Less),
-            (long("", "Ki"), "9223372036854775807".into(), Ordering::Equal),
+            (
+                long("", "Ki"),
+                "9223372036854775807".into(),
+                Ordering::Equal,
+            ),
             ("1Ki".into(), "1024".into(), Ordering::Equal),
         ];
         for (left, right, want) in cases {
@@ -439,7 +548,11 @@ mod tests {
         let suffixes = [&DECIMAL[..], &BINARY[..], &["e5", "E-4", "e2000000000"]].concat();
         for _ in 0..5000 {
             let suffix = suffixes[random.usize(..suffixes.len())];
-            let text = format!("{}.{}{suffix}", random.i64(..) >> random.u32(..63), random.u32(..) >> random.u32(..32));
+            let text = format!(
+                "{}.{}{suffix}",
+                random.i64(..) >> random.u32(..63),
+                random.u32(..) >> random.u32(..32)
+            );
             let amount: Quantity = text.parse().unwrap();
             assert_eq!(amount.to_string().parse(), Ok(amount), "{text}");
             assert_eq!((amount - amount).sign(), 0, "{text}");

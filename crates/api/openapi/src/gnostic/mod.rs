@@ -27,11 +27,16 @@ impl Message {
     }
 
     fn text(self, number: u32, value: &Value) -> Self {
-        self.optional(number, value, |text| Message(text.as_str().unwrap_or_default().into()))
+        self.optional(number, value, |text| {
+            Message(text.as_str().unwrap_or_default().into())
+        })
     }
 
     fn texts(self, number: u32, list: &Value) -> Self {
-        list.as_array().into_iter().flatten().fold(self, |message, text| message.text(number, text))
+        list.as_array()
+            .into_iter()
+            .flatten()
+            .fold(self, |message, text| message.text(number, text))
     }
 
     fn flag(self, number: u32, value: &Value) -> Self {
@@ -53,11 +58,18 @@ impl Message {
     }
 
     fn optional(self, number: u32, value: &Value, encode: impl Fn(&Value) -> Message) -> Self {
-        if value.is_null() { self } else { self.nested(number, encode(value)) }
+        if value.is_null() {
+            self
+        } else {
+            self.nested(number, encode(value))
+        }
     }
 
     fn each(self, number: u32, list: &Value, encode: impl Fn(&Value) -> Message) -> Self {
-        list.as_array().into_iter().flatten().fold(self, |message, item| message.nested(number, encode(item)))
+        list.as_array()
+            .into_iter()
+            .flatten()
+            .fold(self, |message, item| message.nested(number, encode(item)))
     }
 
     /// A map, which gnostic writes as a list of names and values.
@@ -68,12 +80,20 @@ impl Message {
         encode: impl Fn(&Value) -> Message,
     ) -> Self {
         entries.fold(self, |message, (name, value)| {
-            message
-                .nested(number, Message::default().nested(1, Message(name.as_bytes().into())).nested(2, encode(value)))
+            message.nested(
+                number,
+                Message::default()
+                    .nested(1, Message(name.as_bytes().into()))
+                    .nested(2, encode(value)),
+            )
         })
     }
 
     fn extensions(self, number: u32, object: &Value) -> Self {
-        self.named(number, entries(object).filter(|(name, _)| name.starts_with("x-")), any)
+        self.named(
+            number,
+            entries(object).filter(|(name, _)| name.starts_with("x-")),
+            any,
+        )
     }
 }

@@ -5,10 +5,18 @@ use skiff_value::Value;
 use super::{Message, any, entries};
 
 pub(crate) fn encode(document: &Value) -> Vec<u8> {
-    let info = Message::default().text(1, &document["info"]["title"]).text(6, &document["info"]["version"]);
+    let info = Message::default()
+        .text(1, &document["info"]["title"])
+        .text(6, &document["info"]["version"]);
     let components = Message::default()
-        .nested(1, map(&document["components"]["schemas"], schema_or_reference))
-        .nested(7, map(&document["components"]["securitySchemes"], security_scheme));
+        .nested(
+            1,
+            map(&document["components"]["schemas"], schema_or_reference),
+        )
+        .nested(
+            7,
+            map(&document["components"]["securitySchemes"], security_scheme),
+        );
 
     Message::default()
         .text(1, &document["openapi"])
@@ -28,7 +36,12 @@ fn inline(message: Message) -> Message {
 }
 
 fn security_scheme(value: &Value) -> Message {
-    inline(Message::default().text(1, &value["type"]).text(3, &value["name"]).text(4, &value["in"]))
+    inline(
+        Message::default()
+            .text(1, &value["type"])
+            .text(3, &value["name"])
+            .text(4, &value["in"]),
+    )
 }
 
 fn schema_or_reference(value: &Value) -> Message {
@@ -39,7 +52,11 @@ fn schema_or_reference(value: &Value) -> Message {
 }
 
 fn schema(value: &Value) -> Message {
-    let external_docs = |docs: &Value| Message::default().text(1, &docs["description"]).text(2, &docs["url"]);
+    let external_docs = |docs: &Value| {
+        Message::default()
+            .text(1, &docs["description"])
+            .text(2, &docs["url"])
+    };
     let additional = |allowed: &Value| match allowed {
         Value::Bool(_) => Message::default().flag(2, allowed),
         _ => inline(schema_or_reference(allowed)),
@@ -70,8 +87,12 @@ fn schema(value: &Value) -> Message {
         .each(27, &value["oneOf"], schema_or_reference)
         .each(28, &value["anyOf"], schema_or_reference)
         .optional(29, &value["not"], schema)
-        .optional(30, &value["items"], |items| inline(schema_or_reference(items)))
-        .optional(31, &value["properties"], |properties| map(properties, schema_or_reference))
+        .optional(30, &value["items"], |items| {
+            inline(schema_or_reference(items))
+        })
+        .optional(31, &value["properties"], |properties| {
+            map(properties, schema_or_reference)
+        })
         .optional(32, &value["additionalProperties"], additional)
         .optional(33, &value["default"], default)
         .text(34, &value["description"])
@@ -100,19 +121,36 @@ fn path_item(value: &Value) -> Message {
 }
 
 fn operation(value: &Value) -> Message {
-    let request_body = |body: &Value| inline(Message::default().nested(2, content(body)).flag(3, &body["required"]));
-    let response = |reply: &Value| inline(Message::default().text(1, &reply["description"]).nested(3, content(reply)));
+    let request_body = |body: &Value| {
+        inline(
+            Message::default()
+                .nested(2, content(body))
+                .flag(3, &body["required"]),
+        )
+    };
+    let response = |reply: &Value| {
+        inline(
+            Message::default()
+                .text(1, &reply["description"])
+                .nested(3, content(reply)),
+        )
+    };
 
     Message::default()
         .text(5, &value["operationId"])
         .each(6, &value["parameters"], parameter)
         .optional(7, &value["requestBody"], request_body)
-        .nested(8, Message::default().named(2, entries(&value["responses"]), response))
+        .nested(
+            8,
+            Message::default().named(2, entries(&value["responses"]), response),
+        )
         .extensions(13, value)
 }
 
 fn content(body: &Value) -> Message {
-    map(&body["content"], |media_type| Message::default().nested(1, schema_or_reference(&media_type["schema"])))
+    map(&body["content"], |media_type| {
+        Message::default().nested(1, schema_or_reference(&media_type["schema"]))
+    })
 }
 
 fn parameter(value: &Value) -> Message {

@@ -27,19 +27,30 @@ fn merge(slot: &mut Value, raw: Raw, ty: &Type, depth: usize) -> Result<(), Deco
     }
     match (ty, raw) {
         (Type::Scalar(scalar), _) => *slot = read_scalar(raw, *scalar)?,
-        (Type::Struct { def, .. }, Raw::Bytes(bytes)) => merge_fields(object(slot), bytes, def, depth + 1)?,
-        (Type::List(list), Raw::Bytes(bytes)) if list.wrapped => append(slot, wire::all(bytes, 1)?, &list.item, depth)?,
+        (Type::Struct { def, .. }, Raw::Bytes(bytes)) => {
+            merge_fields(object(slot), bytes, def, depth + 1)?
+        }
+        (Type::List(list), Raw::Bytes(bytes)) if list.wrapped => {
+            append(slot, wire::all(bytes, 1)?, &list.item, depth)?
+        }
         (Type::List(list), Raw::Bytes(mut packed))
             if matches!(list.item, Type::Scalar(Scalar::Int32 | Scalar::Int64)) =>
         {
             while !packed.is_empty() {
-                append(slot, [Raw::Varint(wire::varint(&mut packed)?)], &list.item, depth)?;
+                append(
+                    slot,
+                    [Raw::Varint(wire::varint(&mut packed)?)],
+                    &list.item,
+                    depth,
+                )?;
             }
         }
         (Type::List(list), _) => append(slot, [raw], &list.item, depth)?,
         (Type::Map(map), Raw::Bytes(bytes)) => {
             let mut entry = Value::Null;
-            wire::all(bytes, 2)?.into_iter().try_for_each(|raw| merge(&mut entry, raw, &map.value, depth))?;
+            wire::all(bytes, 2)?
+                .into_iter()
+                .try_for_each(|raw| merge(&mut entry, raw, &map.value, depth))?;
             object(slot).insert(String::from_utf8_lossy(wire::find(bytes, 1)?).into(), entry);
         }
         (Type::Opaque(opaque), Raw::Bytes(bytes)) => merge_opaque(slot, bytes, *opaque, depth)?,
@@ -48,18 +59,35 @@ fn merge(slot: &mut Value, raw: Raw, ty: &Type, depth: usize) -> Result<(), Deco
     Ok(())
 }
 
-fn merge_fields(object: &mut Map, mut bytes: &[u8], def: &Struct, depth: usize) -> Result<(), DecodeError> {
+fn merge_fields(
+    object: &mut Map,
+    mut bytes: &[u8],
+    def: &Struct,
+    depth: usize,
+) -> Result<(), DecodeError> {
     let members = def.members();
     while let Some((number, raw)) = wire::next(&mut bytes)? {
-        let Ok(position) = members.wire.binary_search_by_key(&number, |member| member.0) else { continue };
+        let Ok(position) = members
+            .wire
+            .binary_search_by_key(&number, |member| member.0)
+        else {
+            continue;
+        };
         match (&members.wire[position].1, raw) {
-            (Member::Inline(inner), Raw::Bytes(bytes)) => merge_fields(object, bytes, inner, depth)?,
+            (Member::Inline(inner), Raw::Bytes(bytes)) => {
+                merge_fields(object, bytes, inner, depth)?
+            }
             (Member::Inline(_), _) => return Err(WRONG_TYPE),
             (Member::Field(index), _) => {
                 let field = &members.fields[*index];
                 // Go writes every unset string and number; canonical form would only drop them again.
                 if field.pointer || !is_zero(raw, &field.ty) {
-                    merge(object.get_or_insert_with(&field.name, Value::default), raw, &field.ty, depth)?;
+                    merge(
+                        object.get_or_insert_with(&field.name, Value::default),
+                        raw,
+                        &field.ty,
+                        depth,
+                    )?;
                 }
             }
         }
@@ -68,7 +96,10 @@ fn merge_fields(object: &mut Map, mut bytes: &[u8], def: &Struct, depth: usize) 
 }
 
 fn is_zero(raw: Raw, ty: &Type) -> bool {
-    matches!((raw, ty), (Raw::Bytes([]), Type::Scalar(Scalar::String)) | (Raw::Varint(0), Type::Scalar(_)))
+    matches!(
+        (raw, ty),
+        (Raw::Bytes([]), Type::Scalar(Scalar::String)) | (Raw::Varint(0), Type::Scalar(_))
+    )
 }
 
 fn object(slot: &mut Value) -> &mut Map {
@@ -103,7 +134,9 @@ fn read_scalar(raw: Raw, scalar: Scalar) -> Result<Value, DecodeError> {
         (Scalar::Bool, Raw::Varint(number)) => (number != 0).into(),
         (Scalar::Int32, Raw::Varint(number)) => (number as i32).into(),
         (Scalar::Int64, Raw::Varint(number)) => (number as i64).into(),
-        (Scalar::Double, Raw::Fixed(bytes)) => f64::from_le_bytes(bytes.try_into().map_err(|_| WRONG_TYPE)?).into(),
+        (Scalar::Double, Raw::Fixed(bytes)) => {
+            f64::from_le_bytes(bytes.try_into().map_err(|_| WRONG_TYPE)?).into()
+        }
         (Scalar::Quantity | Scalar::Time | Scalar::MicroTime, Raw::Bytes([])) => Value::Null,
         (Scalar::Quantity, Raw::Bytes(bytes)) => text(wire::find(bytes, 1)?),
         (Scalar::IntOrString, Raw::Bytes(bytes)) => match wire::find_integer(bytes, 1)? {
@@ -111,26 +144,46 @@ fn read_scalar(raw: Raw, scalar: Scalar) -> Result<Value, DecodeError> {
             _ => text(wire::find(bytes, 3)?),
         },
         (Scalar::Time | Scalar::MicroTime, Raw::Bytes(bytes)) => {
-            let nanos =
-                i128::from(wire::find_integer(bytes, 1)?) * 1_000_000_000 + i128::from(wire::find_integer(bytes, 2)?);
-            let in_range = (Timestamp::MIN.as_nanosecond()..=Timestamp::MAX.as_nanosecond()).contains(&nanos);
-            let time = in_range.then(|| Timestamp::from_nanosecond(nanos).ok()).flatten();
+            let nanos = i128::from(wire::find_integer(bytes, 1)?) * 1_000_000_000
+                + i128::from(wire::find_integer(bytes, 2)?);
+            let in_range =
+                (Timestamp::MIN.as_nanosecond()..=Timestamp::MAX.as_nanosecond()).contains(&nanos);
+            let time = in_range
+                .then(|| Timestamp::from_nanosecond(nanos).ok())
+                .flatten();
             let time = time.ok_or(DecodeError::Protobuf("a time is out of range"))?;
-            if scalar == Scalar::Time { time::format(time) } else { time::format_micro(time) }.into()
+            if scalar == Scalar::Time {
+                time::format(time)
+            } else {
+                time::format_micro(time)
+            }
+            .into()
         }
         _ => return Err(WRONG_TYPE),
     })
 }
 
-fn merge_opaque(slot: &mut Value, bytes: &[u8], opaque: Opaque, depth: usize) -> Result<(), DecodeError> {
+fn merge_opaque(
+    slot: &mut Value,
+    bytes: &[u8],
+    opaque: Opaque,
+    depth: usize,
+) -> Result<(), DecodeError> {
     let schema = crate::facts::schema_props();
     let merge_schema = |slot: &mut Value, number| {
-        wire::all(bytes, number)?.into_iter().try_for_each(|raw| merge(slot, raw, schema, depth))
+        wire::all(bytes, number)?
+            .into_iter()
+            .try_for_each(|raw| merge(slot, raw, schema, depth))
     };
     match opaque {
         Opaque::Fields | Opaque::Raw | Opaque::Json => {
-            let parse =
-                |json| if opaque == Opaque::Raw { crate::raw::parse(json) } else { serde_json::from_slice(json) };
+            let parse = |json| {
+                if opaque == Opaque::Raw {
+                    crate::raw::parse(json)
+                } else {
+                    serde_json::from_slice(json)
+                }
+            };
             *slot = match wire::find(bytes, 1)? {
                 [] => Value::Null,
                 json => parse(json).map_err(|error| DecodeError::Json(error.to_string()))?,
@@ -141,9 +194,14 @@ fn merge_opaque(slot: &mut Value, bytes: &[u8], opaque: Opaque, depth: usize) ->
             *slot = (wire::find_integer(bytes, 1)? != 0).into();
             merge_schema(slot, 2)
         }
-        Opaque::SchemaOrArray => merge_schema(slot, 1).and(append(slot, wire::all(bytes, 2)?, schema, depth)),
-        Opaque::SchemaOrStrings => {
-            merge_schema(slot, 1).and(append(slot, wire::all(bytes, 2)?, &Type::Scalar(Scalar::String), depth))
+        Opaque::SchemaOrArray => {
+            merge_schema(slot, 1).and(append(slot, wire::all(bytes, 2)?, schema, depth))
         }
+        Opaque::SchemaOrStrings => merge_schema(slot, 1).and(append(
+            slot,
+            wire::all(bytes, 2)?,
+            &Type::Scalar(Scalar::String),
+            depth,
+        )),
     }
 }

@@ -30,7 +30,9 @@ fn write_fields(object: &Map, def: &Struct, out: &mut Vec<u8>) {
     let members = def.members();
     for (number, member) in &members.wire {
         match member {
-            Member::Inline(inner) => write_nested(*number, out, |out| write_fields(object, inner, out)),
+            Member::Inline(inner) => {
+                write_nested(*number, out, |out| write_fields(object, inner, out))
+            }
             Member::Field(index) => {
                 let field = &members.fields[*index];
                 if let Some(value) = object.get(&field.name).filter(|value| !value.is_null()) {
@@ -45,7 +47,9 @@ fn write_field(number: u32, value: &Value, ty: &Type, out: &mut Vec<u8>) {
     match ty {
         Type::Scalar(scalar) => write_scalar(number, value, *scalar, out),
         Type::Struct { .. } => write_nested(number, out, |out| write_message(value, ty, out)),
-        Type::List(list) if list.wrapped => write_nested(number, out, |out| write_items(1, value, &list.item, out)),
+        Type::List(list) if list.wrapped => {
+            write_nested(number, out, |out| write_items(1, value, &list.item, out))
+        }
         Type::List(list) => write_items(number, value, &list.item, out),
         Type::Map(map) => {
             for (key, entry) in value.as_object().into_iter().flatten() {
@@ -60,18 +64,27 @@ fn write_field(number: u32, value: &Value, ty: &Type, out: &mut Vec<u8>) {
 }
 
 fn write_items(number: u32, items: &Value, ty: &Type, out: &mut Vec<u8>) {
-    items.as_array().into_iter().flatten().for_each(|item| write_field(number, item, ty, out));
+    items
+        .as_array()
+        .into_iter()
+        .flatten()
+        .for_each(|item| write_field(number, item, ty, out));
 }
 
 fn write_scalar(number: u32, value: &Value, scalar: Scalar, out: &mut Vec<u8>) {
-    let (text, integer) = (value.as_str().unwrap_or_default(), value.as_i64().unwrap_or_default());
+    let (text, integer) = (
+        value.as_str().unwrap_or_default(),
+        value.as_i64().unwrap_or_default(),
+    );
     match scalar {
         Scalar::String => write_bytes(number, text.as_bytes(), out),
         Scalar::Bool => write_integer(number, (*value == true).into(), out),
         Scalar::Int32 | Scalar::Int64 => write_integer(number, integer, out),
         Scalar::Double => write_double(number, value.as_f64().unwrap_or_default(), out),
         Scalar::Bytes => write_bytes(number, &BASE64.decode(text).unwrap_or_default(), out),
-        Scalar::Quantity => write_nested(number, out, |out| write_bytes(1, Quantity::encoded(text).as_bytes(), out)),
+        Scalar::Quantity => write_nested(number, out, |out| {
+            write_bytes(1, Quantity::encoded(text).as_bytes(), out)
+        }),
         Scalar::IntOrString => write_nested(number, out, |out| {
             write_integer(1, value.is_string().into(), out);
             write_integer(2, integer, out);
@@ -90,10 +103,12 @@ fn write_opaque(value: &Value, opaque: Opaque, out: &mut Vec<u8>) {
     let schema = crate::facts::schema_props();
     match (opaque, value) {
         (_, Value::Null) => {}
-        (Opaque::Fields | Opaque::Raw | Opaque::Json, _) => match value.as_object().and_then(Map::text) {
-            Some(text) => write_bytes(1, text.as_bytes(), out),
-            None => write_bytes(1, value.to_string().as_bytes(), out),
-        },
+        (Opaque::Fields | Opaque::Raw | Opaque::Json, _) => {
+            match value.as_object().and_then(Map::text) {
+                Some(text) => write_bytes(1, text.as_bytes(), out),
+                None => write_bytes(1, value.to_string().as_bytes(), out),
+            }
+        }
         (Opaque::SchemaOrBool, _) => {
             write_integer(1, (*value != false).into(), out);
             if value.is_object() {
@@ -101,7 +116,9 @@ fn write_opaque(value: &Value, opaque: Opaque, out: &mut Vec<u8>) {
             }
         }
         (Opaque::SchemaOrArray, Value::Array(_)) => write_items(2, value, schema, out),
-        (Opaque::SchemaOrStrings, Value::Array(_)) => write_items(2, value, &Type::Scalar(Scalar::String), out),
+        (Opaque::SchemaOrStrings, Value::Array(_)) => {
+            write_items(2, value, &Type::Scalar(Scalar::String), out)
+        }
         (Opaque::SchemaOrArray | Opaque::SchemaOrStrings, _) => write_field(1, value, schema, out),
     }
 }

@@ -29,10 +29,18 @@ pub struct Envelope<'a> {
 impl<'a> Envelope<'a> {
     /// Reads the envelope, not the message.
     pub fn open(bytes: &'a [u8]) -> Result<Self, DecodeError> {
-        let bytes = bytes.strip_prefix(MAGIC).ok_or(DecodeError::Protobuf("the k8s prefix is missing"))?;
+        let bytes = bytes
+            .strip_prefix(MAGIC)
+            .ok_or(DecodeError::Protobuf("the k8s prefix is missing"))?;
         let type_meta = wire::find(bytes, 1)?;
-        let text = |number| wire::find(type_meta, number).map(|text| String::from_utf8_lossy(text).into_owned());
-        Ok(Self { api_version: text(1)?, kind: text(2)?, message: wire::find(bytes, 2)? })
+        let text = |number| {
+            wire::find(type_meta, number).map(|text| String::from_utf8_lossy(text).into_owned())
+        };
+        Ok(Self {
+            api_version: text(1)?,
+            kind: text(2)?,
+            message: wire::find(bytes, 2)?,
+        })
     }
 
     /// The message as JSON with its `apiVersion` and `kind`; not yet canonical.
@@ -49,7 +57,11 @@ impl<'a> Envelope<'a> {
 /// Appends an envelope up to its message, which is `length` bytes long and followed by [`ENVELOPE_END`].
 pub fn write_envelope_start(api_version: &str, kind: &str, length: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(MAGIC);
-    write_header(1, length_of_bytes(api_version.len()) + length_of_bytes(kind.len()), out);
+    write_header(
+        1,
+        length_of_bytes(api_version.len()) + length_of_bytes(kind.len()),
+        out,
+    );
     write_bytes(1, api_version.as_bytes(), out);
     write_bytes(2, kind.as_bytes(), out);
     write_header(2, length, out);

@@ -1,10 +1,13 @@
 //! Protobuf's framing: keys, varints and length-delimited fields.
 
-use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint, encoded_len_varint};
+use prost::encoding::{
+    WireType, decode_key, decode_varint, encode_key, encode_varint, encoded_len_varint,
+};
 
 use crate::DecodeError;
 
-pub(super) const TRUNCATED: DecodeError = DecodeError::Protobuf("the message is truncated or damaged");
+pub(super) const TRUNCATED: DecodeError =
+    DecodeError::Protobuf("the message is truncated or damaged");
 
 #[derive(Clone, Copy)]
 pub(super) enum Raw<'a> {
@@ -20,14 +23,21 @@ pub(super) fn next<'a>(bytes: &mut &'a [u8]) -> Result<Option<(u32, Raw<'a>)>, D
     }
     let (number, wire_type) = decode_key(bytes).map_err(|_| TRUNCATED)?;
     let take = |bytes: &mut &'a [u8], length: u64| {
-        usize::try_from(length).ok().and_then(|length| bytes.split_off(..length)).ok_or(TRUNCATED)
+        usize::try_from(length)
+            .ok()
+            .and_then(|length| bytes.split_off(..length))
+            .ok_or(TRUNCATED)
     };
     let raw = match wire_type {
         WireType::Varint => Raw::Varint(varint(bytes)?),
         WireType::SixtyFourBit => Raw::Fixed(take(bytes, 8)?),
         WireType::ThirtyTwoBit => Raw::Fixed(take(bytes, 4)?),
-        WireType::LengthDelimited => Raw::Bytes(varint(bytes).and_then(|length| take(bytes, length))?),
-        WireType::StartGroup | WireType::EndGroup => return Err(DecodeError::Protobuf("groups are not supported")),
+        WireType::LengthDelimited => {
+            Raw::Bytes(varint(bytes).and_then(|length| take(bytes, length))?)
+        }
+        WireType::StartGroup | WireType::EndGroup => {
+            return Err(DecodeError::Protobuf("groups are not supported"));
+        }
     };
     Ok(Some((number, raw)))
 }
@@ -47,12 +57,22 @@ pub(super) fn all(mut bytes: &[u8], wanted: u32) -> Result<Vec<Raw<'_>>, DecodeE
 
 /// A length-delimited field, empty if absent.
 pub(super) fn find(bytes: &[u8], number: u32) -> Result<&[u8], DecodeError> {
-    Ok(if let Some(Raw::Bytes(found)) = all(bytes, number)?.pop() { found } else { &[] })
+    Ok(if let Some(Raw::Bytes(found)) = all(bytes, number)?.pop() {
+        found
+    } else {
+        &[]
+    })
 }
 
 /// A varint field, zero if absent.
 pub(super) fn find_integer(bytes: &[u8], number: u32) -> Result<i64, DecodeError> {
-    Ok(if let Some(Raw::Varint(found)) = all(bytes, number)?.pop() { found as i64 } else { 0 })
+    Ok(
+        if let Some(Raw::Varint(found)) = all(bytes, number)?.pop() {
+            found as i64
+        } else {
+            0
+        },
+    )
 }
 
 /// Appends the key and length of a field whose `length` bytes follow.

@@ -12,17 +12,23 @@ pub(super) const SEPARATORS: [char; 2] = ['\u{2028}', '\u{2029}'];
 
 /// Checks the first document of `text`.
 pub(super) fn check(text: &str) -> Result<(), DecodeError> {
-    let mut checker = Checker { text, ..Checker::default() };
+    let mut checker = Checker {
+        text,
+        ..Checker::default()
+    };
     let mut has_begun = false;
 
     for token in Scanner::with_options(StrInput::new(text), options()) {
         // The parser reports what is no YAML at all.
         let Ok(token) = token else { break };
         let (span, token) = token.into_parts();
-        let is_last = matches!(token, TokenType::DocumentEnd) || has_begun && token == TokenType::DocumentStart;
+        let is_last = matches!(token, TokenType::DocumentEnd)
+            || has_begun && token == TokenType::DocumentStart;
         has_begun |= matches!(token, TokenType::DocumentStart | TokenType::Scalar(..));
 
-        checker.token(span, &token).map_err(|why| error_at(span.start.line(), why))?;
+        checker
+            .token(span, &token)
+            .map_err(|why| error_at(span.start.line(), why))?;
         if is_last {
             break;
         }
@@ -33,7 +39,9 @@ pub(super) fn check(text: &str) -> Result<(), DecodeError> {
 /// Whether `text` has an escape that JSON allows and Kubernetes' YAML does not: `\/`, or half of a surrogate pair.
 pub(super) fn has_json_only_escape(mut text: &str) -> bool {
     while let Some((_, escape)) = text.split_once('\\') {
-        let unit = escape.strip_prefix('u').and_then(|digits| u16::from_str_radix(digits.get(..4)?, 16).ok());
+        let unit = escape
+            .strip_prefix('u')
+            .and_then(|digits| u16::from_str_radix(digits.get(..4)?, 16).ok());
         if escape.starts_with('/') || matches!(unit, Some(0xd800..0xe000)) {
             return true;
         }
@@ -64,7 +72,9 @@ impl Checker<'_> {
             TokenType::VersionDirective(1, 1) => {}
             TokenType::VersionDirective(..) => return Err("found incompatible YAML document"),
             TokenType::ReservedDirective(..) => return Err("found unknown directive name"),
-            TokenType::BlockMappingStart | TokenType::BlockSequenceStart => self.indents.push(span.start.col()),
+            TokenType::BlockMappingStart | TokenType::BlockSequenceStart => {
+                self.indents.push(span.start.col())
+            }
             TokenType::BlockEnd => drop(self.indents.pop()),
             TokenType::FlowMappingStart | TokenType::FlowSequenceStart => {
                 self.content(span)?;
@@ -75,20 +85,27 @@ impl Checker<'_> {
                 self.flow_depth = self.flow_depth.saturating_sub(1);
             }
             TokenType::Anchor(name) | TokenType::Alias(name) => {
-                if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
+                if !name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+                {
                     return Err("the name of an anchor may hold only letters, digits, '-' and '_'");
                 }
                 self.content(span)?;
             }
             TokenType::Value if self.flow_depth > 0 => {
-                let is_far =
-                    |key: Marker| key.line() != span.start.line() || span.start.index() > key.index() + MAX_KEY_LENGTH;
+                let is_far = |key: Marker| {
+                    key.line() != span.start.line()
+                        || span.start.index() > key.index() + MAX_KEY_LENGTH
+                };
                 if scalar_start.is_some_and(is_far) {
                     return Err("a key and its ':' must be on one line, within 1024 characters");
                 }
             }
             TokenType::Scalar(style, value) => self.scalar(span, *style, value)?,
-            TokenType::Tag(..) | TokenType::DocumentEnd | TokenType::StreamEnd => self.content(span)?,
+            TokenType::Tag(..) | TokenType::DocumentEnd | TokenType::StreamEnd => {
+                self.content(span)?
+            }
             _ => {}
         }
         Ok(())
@@ -108,10 +125,14 @@ impl Checker<'_> {
         self.scalar_start = Some(span.start);
 
         match style {
-            ScalarStyle::DoubleQuoted if span.slice(self.text).is_some_and(has_json_only_escape) => {
+            ScalarStyle::DoubleQuoted
+                if span.slice(self.text).is_some_and(has_json_only_escape) =>
+            {
                 Err("found unknown escape character")
             }
-            ScalarStyle::Plain if self.flow_depth > 0 && (value.contains('?') || value.starts_with(':')) => {
+            ScalarStyle::Plain
+                if self.flow_depth > 0 && (value.contains('?') || value.starts_with(':')) =>
+            {
                 Err("inside brackets, text that has a '?' or starts with ':' must be quoted")
             }
             ScalarStyle::Plain => {
@@ -124,8 +145,13 @@ impl Checker<'_> {
 
     /// Outside brackets, no tab may come before a line's content, even if the line has none.
     fn content(&mut self, span: Span) -> Result<(), &'static str> {
-        let Some(range) = span.byte_range() else { return Ok(()) };
-        let gap = self.text.get(self.content_end..range.start).unwrap_or_default();
+        let Some(range) = span.byte_range() else {
+            return Ok(());
+        };
+        let gap = self
+            .text
+            .get(self.content_end..range.start)
+            .unwrap_or_default();
         let starts_mid_line = self.content_end > 0;
         let mut plain_indent = self.plain_indent.take();
         self.content_end = range.end;
@@ -134,10 +160,16 @@ impl Checker<'_> {
         }
 
         for (number, line) in gap.split('\n').enumerate() {
-            let (blanks, comment) = line.split_once('#').map_or((line, None), |(blanks, rest)| (blanks, Some(rest)));
-            if let Some((before, _)) = blanks.split_once('\t').filter(|_| number > 0 || !starts_mid_line) {
+            let (blanks, comment) = line
+                .split_once('#')
+                .map_or((line, None), |(blanks, rest)| (blanks, Some(rest)));
+            if let Some((before, _)) = blanks
+                .split_once('\t')
+                .filter(|_| number > 0 || !starts_mid_line)
+            {
                 // Where a plain scalar could go on, the tab counts as a part of it.
-                let could_go_on = before.trim().is_empty() && plain_indent.is_some_and(|indent| before.len() > indent);
+                let could_go_on = before.trim().is_empty()
+                    && plain_indent.is_some_and(|indent| before.len() > indent);
                 if !could_go_on {
                     return Err("found a tab character before it, where only spaces may indent");
                 }

@@ -19,8 +19,17 @@ pub(super) fn read(text: &str, findings: &mut Findings) -> Result<Value, DecodeE
         return Ok(Value::Null);
     }
 
-    let mut builder = Builder { items: &items, next: 0, open_aliases: 0, aliased_nodes: 0, aliased_bytes: 0, findings };
-    builder.value(0).map_err(|why| error_at(builder.line(), why))
+    let mut builder = Builder {
+        items: &items,
+        next: 0,
+        open_aliases: 0,
+        aliased_nodes: 0,
+        aliased_bytes: 0,
+        findings,
+    };
+    builder
+        .value(0)
+        .map_err(|why| error_at(builder.line(), why))
 }
 
 /// A document is kept flat, so that an anchor costs nothing until an alias uses it.
@@ -39,16 +48,23 @@ fn flatten(text: &str) -> Result<Vec<(Item, usize)>, DecodeError> {
     let mut anchors = HashMap::default();
 
     for event in Parser::new_from_str_with_options(text, options()) {
-        let (event, span) = event.map_err(|error| error_at(error.marker().line(), &error.info()))?;
+        let (event, span) =
+            event.map_err(|error| error_at(error.marker().line(), &error.info()))?;
         let line = span.start.line();
         anchors.extend(event.anchor_id().map(|anchor| (anchor, items.len())));
 
         let item = match event {
-            Event::Scalar(text, style, _, tag) => Scalar::read(&text, style, tag.as_deref()).map(Item::Scalar),
+            Event::Scalar(text, style, _, tag) => {
+                Scalar::read(&text, style, tag.as_deref()).map(Item::Scalar)
+            }
             Event::SequenceStart(..) => Ok(Item::Sequence),
             Event::MappingStart(..) => Ok(Item::Mapping),
             Event::SequenceEnd | Event::MappingEnd => Ok(Item::End),
-            Event::Alias(anchor) => anchors.get(&anchor).copied().map(Item::Alias).ok_or("unknown anchor"),
+            Event::Alias(anchor) => anchors
+                .get(&anchor)
+                .copied()
+                .map(Item::Alias)
+                .ok_or("unknown anchor"),
             Event::DocumentEnd => break,
             _ => continue,
         };
@@ -73,8 +89,12 @@ impl<'a> Builder<'a> {
         match self.take()? {
             Item::Scalar(scalar) => scalar.to_value(),
             Item::Alias(anchored) => self.visit(*anchored, |builder| builder.value(depth)),
-            _ if depth >= MAX_DEPTH => Err("the document nests too deeply, or an anchor contains itself"),
-            Item::Sequence => self.sequence(|builder| builder.value(depth + 1)).map(Value::from),
+            _ if depth >= MAX_DEPTH => {
+                Err("the document nests too deeply, or an anchor contains itself")
+            }
+            Item::Sequence => self
+                .sequence(|builder| builder.value(depth + 1))
+                .map(Value::from),
             Item::Mapping | Item::End => self.mapping(depth + 1).map(Value::from),
         }
     }
@@ -108,7 +128,8 @@ impl<'a> Builder<'a> {
     fn insert(&mut self, entries: &mut Map, key: Text, value: Value) {
         if entries.contains_key(&key) {
             let line = self.line();
-            self.findings.note(|| format!("line {line}: key {key:?} already set in map"));
+            self.findings
+                .note(|| format!("line {line}: key {key:?} already set in map"));
         }
         entries.insert(key, value);
     }
@@ -145,7 +166,9 @@ impl<'a> Builder<'a> {
     }
 
     fn peek(&self) -> &'a Item {
-        self.items.get(self.next).map_or(&Item::End, |(item, _)| item)
+        self.items
+            .get(self.next)
+            .map_or(&Item::End, |(item, _)| item)
     }
 
     fn take(&mut self) -> Built<&'a Item> {
@@ -157,7 +180,8 @@ impl<'a> Builder<'a> {
                 self.aliased_bytes += text.len();
             }
         }
-        let is_excessive = self.aliased_nodes > MAX_ALIASED_NODES || self.aliased_bytes > MAX_ALIASED_BYTES;
+        let is_excessive =
+            self.aliased_nodes > MAX_ALIASED_NODES || self.aliased_bytes > MAX_ALIASED_BYTES;
         if is_excessive {
             Err("excessive aliasing: aliases have a budget of 100,000 nodes and 8 MiB")
         } else {
@@ -167,6 +191,8 @@ impl<'a> Builder<'a> {
 
     /// Of the item that was taken last.
     fn line(&self) -> usize {
-        self.items.get(self.next.saturating_sub(1)).map_or(0, |(_, line)| *line)
+        self.items
+            .get(self.next.saturating_sub(1))
+            .map_or(0, |(_, line)| *line)
     }
 }

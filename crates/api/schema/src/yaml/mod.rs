@@ -34,7 +34,9 @@ pub fn parse_as(bytes: &[u8], ty: &Type, findings: &mut Findings) -> Result<Valu
 fn read(bytes: &[u8], findings: &mut Findings) -> Result<Value, DecodeError> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
-        return Err(DecodeError::Yaml("the text is neither UTF-8 nor UTF-16".into()));
+        return Err(DecodeError::Yaml(
+            "the text is neither UTF-8 nor UTF-16".into(),
+        ));
     }
 
     let text = with_usual_characters(text)?;
@@ -56,7 +58,10 @@ fn with_usual_characters(text: Cow<str>) -> Result<Cow<str>, DecodeError> {
         _ => char::is_control(c) || matches!(c, '\u{fffe}' | '\u{ffff}'),
     };
     if let Some((before, _)) = text.split_once(is_unprintable) {
-        return Err(error_at(before.split('\n').count(), "control characters are not allowed"));
+        return Err(error_at(
+            before.split('\n').count(),
+            "control characters are not allowed",
+        ));
     }
 
     let mut text = text.replace(NEXT_LINE, "\n");
@@ -91,7 +96,9 @@ fn parse_as_json(text: &str) -> Option<Value> {
 fn has_long_key(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().any(has_long_key),
-        Value::Object(entries) => entries.iter().any(|(key, it)| key.len() >= MAX_KEY_LENGTH / 6 || has_long_key(it)),
+        Value::Object(entries) => entries
+            .iter()
+            .any(|(key, it)| key.len() >= MAX_KEY_LENGTH / 6 || has_long_key(it)),
         _ => false,
     }
 }
@@ -112,8 +119,11 @@ fn error_at(line: usize, why: &str) -> DecodeError {
 /// Reads a file of settings: one document, among any empty ones. An error names the line and quotes no text around it.
 pub fn parse_settings<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     let text = std::str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text")?;
-    let documents = serde_saphyr::from_multiple(text)
-        .map_err(|error| error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter))?;
+    let documents = serde_saphyr::from_multiple(text).map_err(|error| {
+        error
+            .without_snippet()
+            .render_with_formatter(&serde_saphyr::UserMessageFormatter)
+    })?;
     <[T; 1]>::try_from(documents)
         .map(|[only]| only)
         .map_err(|all| format!("it has {} YAML documents, not one", all.len()))

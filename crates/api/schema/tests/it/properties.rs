@@ -1,7 +1,9 @@
 //! Random values of every built-in type survive every codec, and damaged input never panics.
 
 use fastrand::Rng;
-use skiff_schema::{Findings, Opaque, Scalar, Type, builtin_structs, canonicalize, json, protobuf, yaml};
+use skiff_schema::{
+    Findings, Opaque, Scalar, Type, builtin_structs, canonicalize, json, protobuf, yaml,
+};
 use skiff_value::{Value, json};
 
 const TEXTS: &[&str] = &[
@@ -40,11 +42,20 @@ const TEXTS: &[&str] = &[
 ];
 
 /// In some places these stay empty so that they can be refused. They are never stored so, and protobuf cannot say it.
-const EMPTY_UNTIL_VALIDATED: [&str; 7] =
-    ["claims", "finalizers", "managedFields", "overhead", "ownerReferences", "policies", "supplementalGroups"];
+const EMPTY_UNTIL_VALIDATED: [&str; 7] = [
+    "claims",
+    "finalizers",
+    "managedFields",
+    "overhead",
+    "ownerReferences",
+    "policies",
+    "supplementalGroups",
+];
 
 fn random_value(ty: &Type, depth: usize, random: &mut Rng) -> Value {
-    let pick = |choices: Value, random: &mut Rng| random.choice(choices.as_array().unwrap()).unwrap().clone();
+    let pick = |choices: Value, random: &mut Rng| {
+        random.choice(choices.as_array().unwrap()).unwrap().clone()
+    };
     let count = random.usize(..if depth < 7 { 3 } else { 1 });
     match ty {
         Type::Scalar(Scalar::String) => pick(json!(TEXTS), random),
@@ -53,27 +64,52 @@ fn random_value(ty: &Type, depth: usize, random: &mut Rng) -> Value {
         Type::Scalar(Scalar::Int64) => pick(json!([0, -1, i64::MAX, i64::MIN]), random),
         Type::Scalar(Scalar::Double) => pick(json!([0, 1.5, -3]), random),
         Type::Scalar(Scalar::Bytes) => pick(json!(["AA==", "/+8="]), random),
-        Type::Scalar(Scalar::Time) => pick(json!([null, "1970-01-01T00:00:00Z", "1950-02-03T04:05:06+01:00"]), random),
-        Type::Scalar(Scalar::MicroTime) => pick(json!([null, "1950-02-03T04:05:06.000007Z"]), random),
+        Type::Scalar(Scalar::Time) => pick(
+            json!([null, "1970-01-01T00:00:00Z", "1950-02-03T04:05:06+01:00"]),
+            random,
+        ),
+        Type::Scalar(Scalar::MicroTime) => {
+            pick(json!([null, "1950-02-03T04:05:06.000007Z"]), random)
+        }
         Type::Scalar(Scalar::Quantity) => pick(json!([0, "0.5", "1024Mi"]), random),
         Type::Scalar(Scalar::IntOrString) => pick(json!([0, -80, "", "80"]), random),
-        Type::Opaque(Opaque::SchemaOrBool) => pick(json!([true, false, {"type": "string"}]), random),
+        Type::Opaque(Opaque::SchemaOrBool) => {
+            pick(json!([true, false, {"type": "string"}]), random)
+        }
         Type::Opaque(Opaque::SchemaOrArray) => pick(json!([{"type": "string"}, [{}, {}]]), random),
         Type::Opaque(Opaque::SchemaOrStrings) => pick(json!([{}, ["a"]]), random),
         Type::Opaque(_) => json!({"f:a": {".": [1, null]}}),
-        Type::List(list) => (0..count).map(|_| random_value(&list.item, depth + 1, random)).collect(),
-        Type::Map(map) => {
-            (0..count).map(|_| (*random.choice(TEXTS).unwrap(), random_value(&map.value, depth + 1, random))).collect()
-        }
+        Type::List(list) => (0..count)
+            .map(|_| random_value(&list.item, depth + 1, random))
+            .collect(),
+        Type::Map(map) => (0..count)
+            .map(|_| {
+                (
+                    *random.choice(TEXTS).unwrap(),
+                    random_value(&map.value, depth + 1, random),
+                )
+            })
+            .collect(),
         Type::Struct { def, .. } => {
-            let on_the_wire =
-                def.fields().iter().filter(|field| !matches!(&*field.name, "kind" | "apiVersion") && field.number != 0);
-            let chosen: Vec<_> = on_the_wire.filter(|_| depth < 7 && random.usize(..3) == 0).collect();
-            let values =
-                chosen.into_iter().map(|field| (field.name.clone(), random_value(&field.ty, depth + 1, random)));
+            let on_the_wire = def.fields().iter().filter(|field| {
+                !matches!(&*field.name, "kind" | "apiVersion") && field.number != 0
+            });
+            let chosen: Vec<_> = on_the_wire
+                .filter(|_| depth < 7 && random.usize(..3) == 0)
+                .collect();
+            let values = chosen.into_iter().map(|field| {
+                (
+                    field.name.clone(),
+                    random_value(&field.ty, depth + 1, random),
+                )
+            });
             let is_empty = |value: &Value| *value == json!([]) || *value == json!({});
-            let may_stay = |name: &str| def.name.ends_with("JSONSchemaProps") || EMPTY_UNTIL_VALIDATED.contains(&name);
-            values.filter(|(name, value)| !(is_empty(value) && may_stay(name))).collect()
+            let may_stay = |name: &str| {
+                def.name.ends_with("JSONSchemaProps") || EMPTY_UNTIL_VALIDATED.contains(&name)
+            };
+            values
+                .filter(|(name, value)| !(is_empty(value) && may_stay(name)))
+                .collect()
         }
     }
 }
@@ -90,7 +126,8 @@ fn samples() -> impl Iterator<Item = (&'static Type, Value)> {
 #[test]
 fn every_type_survives_every_codec() {
     for (ty, value) in samples() {
-        let (mut as_json, mut as_protobuf, findings) = (Vec::new(), Vec::new(), &mut Findings::default());
+        let (mut as_json, mut as_protobuf, findings) =
+            (Vec::new(), Vec::new(), &mut Findings::default());
         json::write(&value, ty, &mut as_json);
         protobuf::write_message(&value, ty, &mut as_protobuf);
         let as_yaml = yaml::to_string(&value).unwrap();
@@ -100,7 +137,8 @@ fn every_type_survives_every_codec() {
             protobuf::decode_message(&as_protobuf, ty),
         ];
         for (codec, decoded) in ["JSON", "YAML", "protobuf"].into_iter().zip(decoded) {
-            let mut decoded = decoded.unwrap_or_else(|error| panic!("{codec}: {error} in {as_yaml}"));
+            let mut decoded =
+                decoded.unwrap_or_else(|error| panic!("{codec}: {error} in {as_yaml}"));
             canonicalize(&mut decoded, ty).unwrap();
             assert_eq!(decoded, value, "{ty:?} through {codec}");
         }
@@ -117,7 +155,8 @@ fn damaged_protobuf_is_refused_or_read_but_never_panics() {
         let position = random.usize(..bytes.len());
         bytes[position] = random.u8(..);
         bytes.pop();
-        let decoded = protobuf::decode_message(&bytes, ty).and_then(|mut value| canonicalize(&mut value, ty));
+        let decoded =
+            protobuf::decode_message(&bytes, ty).and_then(|mut value| canonicalize(&mut value, ty));
         refused += usize::from(decoded.is_err());
     }
     assert!(refused > 100, "only {refused} were refused");

@@ -18,9 +18,27 @@ const SCHEMA_LIMIT: u64 = 100_000_000;
 const MAX_BLAMED: usize = 4;
 
 pub(super) fn check(root: &Node, at: &Trail, report: &mut Report) {
-    let mut costs = Costs { earlier: report, report: Report::default(), total: 0, dearest: Vec::new() };
-    costs.visit(root, at, Place { repeats: Some(1), unkeyed_list: None, is_typed: None });
-    let Costs { report: found, total, mut dearest, .. } = costs;
+    let mut costs = Costs {
+        earlier: report,
+        report: Report::default(),
+        total: 0,
+        dearest: Vec::new(),
+    };
+    costs.visit(
+        root,
+        at,
+        Place {
+            repeats: Some(1),
+            unkeyed_list: None,
+            is_typed: None,
+        },
+    );
+    let Costs {
+        report: found,
+        total,
+        mut dearest,
+        ..
+    } = costs;
     report.append(found);
     if total > SCHEMA_LIMIT {
         dearest.sort_by_key(|(cost, _)| Reverse(*cost));
@@ -67,7 +85,10 @@ impl Costs<'_> {
         if !node.holds.rules {
             return;
         }
-        let is_typed = place.is_typed.or(keyword!(node, Rules).map(|_| true)).map(|above| above && node.is_typed());
+        let is_typed = place
+            .is_typed
+            .or(keyword!(node, Rules).map(|_| true))
+            .map(|above| above && node.is_typed());
         let place = Place { is_typed, ..place };
         let width = match node.kind {
             Kind::Array => bound(keyword!(node, MaxItems)),
@@ -76,7 +97,10 @@ impl Costs<'_> {
             }
             _ => Some(1),
         };
-        let inside = Place { repeats: place.repeats.zip(width).map(|(a, b)| a.saturating_mul(b)), ..place };
+        let inside = Place {
+            repeats: place.repeats.zip(width).map(|(a, b)| a.saturating_mul(b)),
+            ..place
+        };
         for (name, property) in &node.properties {
             self.visit(property, &Entry(&Key(at, "properties"), name), inside);
         }
@@ -84,10 +108,21 @@ impl Costs<'_> {
             self.visit(values, &Key(at, "additionalProperties"), inside);
         }
         if let Some(items) = &node.items {
-            let unkeyed_list = place.unkeyed_list.or(node.list_keys().is_none().then_some(at));
-            self.visit(items, &Key(at, "items"), Place { unkeyed_list, ..inside });
+            let unkeyed_list = place
+                .unkeyed_list
+                .or(node.list_keys().is_none().then_some(at));
+            self.visit(
+                items,
+                &Key(at, "items"),
+                Place {
+                    unkeyed_list,
+                    ..inside
+                },
+            );
         }
-        let Some(rules) = keyword!(node, Rules).filter(|_| !self.is_flawed(at)) else { return };
+        let Some(rules) = keyword!(node, Rules).filter(|_| !self.is_flawed(at)) else {
+            return;
+        };
         let at = &Key(at, "x-kubernetes-validations");
         if is_typed == Some(false) {
             return self.report.add(
@@ -97,25 +132,51 @@ impl Costs<'_> {
                  a rule needs a schema with a type, down to the items of lists",
             );
         }
-        let repeats = place.repeats.unwrap_or_else(|| MAX_REQUEST_BYTES / (node.min_json_bytes() + 1));
+        let repeats = place
+            .repeats
+            .unwrap_or_else(|| MAX_REQUEST_BYTES / (node.min_json_bytes() + 1));
         for (index, rule) in rules.iter().enumerate() {
-            self.rule(rule, node, &Index(at, index), Place { repeats: Some(repeats), ..place });
+            self.rule(
+                rule,
+                node,
+                &Index(at, index),
+                Place {
+                    repeats: Some(repeats),
+                    ..place
+                },
+            );
         }
     }
 
     /// Whether the schema at this path has errors already, which its rules would only repeat.
     fn is_flawed(&self, at: &Trail) -> bool {
-        let prefix = if self.earlier.is_empty() { return false } else { format!("{at}.") };
-        self.earlier.errors.iter().any(|error| error.path.starts_with(&prefix))
+        let prefix = if self.earlier.is_empty() {
+            return false;
+        } else {
+            format!("{at}.")
+        };
+        self.earlier
+            .errors
+            .iter()
+            .any(|error| error.path.starts_with(&prefix))
     }
 
     fn rule(&mut self, rule: &Rule, node: &Node, at: &Trail, place: Place) {
-        let (compiled, rule_at, message_at) = (rule.compiled(node), &Key(at, "rule"), &Key(at, "messageExpression"));
+        let (compiled, rule_at, message_at) = (
+            rule.compiled(node),
+            &Key(at, "rule"),
+            &Key(at, "messageExpression"),
+        );
         let source = || Value::from(rule.source());
         match &compiled.rule {
-            Ok(it) => self.charge("rule", rule_at, it.estimate(node).saturating_mul(place.repeats.unwrap_or(1))),
+            Ok(it) => self.charge(
+                "rule",
+                rule_at,
+                it.estimate(node).saturating_mul(place.repeats.unwrap_or(1)),
+            ),
             Err(CompileError::WrongResult { .. }) => {
-                self.report.invalid(rule_at, &source(), "cel expression must evaluate to a bool")
+                self.report
+                    .invalid(rule_at, &source(), "cel expression must evaluate to a bool")
             }
             Err(why) => self.report.invalid(rule_at, &source(), why),
         }
@@ -123,19 +184,33 @@ impl Costs<'_> {
             None => {}
             Some(Ok(it)) => self.charge("messageExpression", message_at, it.estimate(node)),
             Some(Err(CompileError::WrongResult { .. })) => {
-                self.report.invalid(message_at, &source(), "messageExpression must evaluate to a string");
+                self.report.invalid(
+                    message_at,
+                    &source(),
+                    "messageExpression must evaluate to a string",
+                );
             }
-            Some(Err(why)) => self.report.invalid(message_at, &source(), format_args!("messageExpression {why}")),
+            Some(Err(why)) => self.report.invalid(
+                message_at,
+                &source(),
+                format_args!("messageExpression {why}"),
+            ),
         }
-        match (compiled.rule.as_ref().is_ok_and(|it| it.is_transition), place.unkeyed_list, rule.optional_old) {
+        match (
+            compiled.rule.as_ref().is_ok_and(|it| it.is_transition),
+            place.unkeyed_list,
+            rule.optional_old,
+        ) {
             (true, Some(list), _) => {
-                let why =
-                    format_args!("oldSelf cannot be used on the uncorrelatable portion of the schema within {list}");
+                let why = format_args!(
+                    "oldSelf cannot be used on the uncorrelatable portion of the schema within {list}"
+                );
                 self.report.invalid(rule_at, &source(), why);
             }
             (false, _, Some(flag)) => {
                 let why = "may not be set if oldSelf is not used in rule";
-                self.report.invalid(&Key(at, "optionalOldSelf"), &flag.into(), why);
+                self.report
+                    .invalid(&Key(at, "optionalOldSelf"), &flag.into(), why);
             }
             _ => {}
         }
@@ -147,7 +222,10 @@ impl Costs<'_> {
             self.dearest.push((cost, at.to_string()));
         }
         if cost > EXPRESSION_LIMIT {
-            self.report.forbidden(at, excess(&format!("estimated {what} cost"), cost, EXPRESSION_LIMIT));
+            self.report.forbidden(
+                at,
+                excess(&format!("estimated {what} cost"), cost, EXPRESSION_LIMIT),
+            );
         }
     }
 }

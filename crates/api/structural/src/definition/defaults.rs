@@ -20,25 +20,45 @@ impl Review {
             self.check_default(node, default, &Key(at, "default"), in_metadata);
         }
         if let Some(items) = &node.items {
-            self.defaults(items, &Key(at, "items"), in_metadata.map(|way| Index(way, 0)).as_ref());
+            self.defaults(
+                items,
+                &Key(at, "items"),
+                in_metadata.map(|way| Index(way, 0)).as_ref(),
+            );
         }
         for (name, property) in &node.properties {
-            let way = in_metadata.or((node.is_resource && is_resource_field(name)).then_some(&Root));
-            self.defaults(property, &Entry(&Key(at, "properties"), name), way.map(|way| Key(way, name)).as_ref());
+            let way =
+                in_metadata.or((node.is_resource && is_resource_field(name)).then_some(&Root));
+            self.defaults(
+                property,
+                &Entry(&Key(at, "properties"), name),
+                way.map(|way| Key(way, name)).as_ref(),
+            );
         }
     }
 
-    fn check_default(&mut self, node: &Node, default: &Value, at: &Trail, in_metadata: Option<&Trail>) {
+    fn check_default(
+        &mut self,
+        node: &Node,
+        default: &Value,
+        at: &Trail,
+        in_metadata: Option<&Trail>,
+    ) {
         let mut flaws = Report::default();
         if let Some(way) = in_metadata {
             if let Some(why) = resource_flaw(surrounded(default.clone(), way)) {
-                flaws.invalid(at, default, format_args!("must result in valid metadata: {why}"));
+                flaws.invalid(
+                    at,
+                    default,
+                    format_args!("must result in valid metadata: {why}"),
+                );
             }
         } else {
             let mut has_unknown = false;
             decoding::prune(node, &mut default.clone(), &mut |_| has_unknown = true);
             if has_unknown && self.refuses(Legacy::UnprunedDefault) {
-                self.report.invalid(at, default, "must not have unknown fields");
+                self.report
+                    .invalid(at, default, "must not have unknown fields");
             }
             embedded::validate(node, default, at, &mut flaws);
             if node.is_resource && !node.embedded && default.is_object() {

@@ -66,12 +66,23 @@ pub fn check_schema(schema: &Value, path: &str, circumstances: &Circumstances) -
     }
     let mut review = Review::default().run(schema, &at);
     if !review.met.is_empty() {
-        let old = circumstances.old_schemas.iter().filter(|old| old.is_object());
-        let mut tolerated: BTreeSet<_> = old.flat_map(|old| Review::default().run(old, &at).met).collect();
-        tolerated
-            .retain(|flaw| *flaw != Legacy::NotStructural || !circumstances.is_pruned && !review.has_defaults_or_rules);
+        let old = circumstances
+            .old_schemas
+            .iter()
+            .filter(|old| old.is_object());
+        let mut tolerated: BTreeSet<_> = old
+            .flat_map(|old| Review::default().run(old, &at).met)
+            .collect();
+        tolerated.retain(|flaw| {
+            *flaw != Legacy::NotStructural
+                || !circumstances.is_pruned && !review.has_defaults_or_rules
+        });
         if !tolerated.is_disjoint(&review.met) {
-            review = Review { tolerated, ..Review::default() }.run(schema, &at);
+            review = Review {
+                tolerated,
+                ..Review::default()
+            }
+            .run(schema, &at);
         }
     }
     report.append(review.report);
@@ -79,11 +90,22 @@ pub fn check_schema(schema: &Value, path: &str, circumstances: &Circumstances) -
 }
 
 fn check_root_for_status(schema: &Value, at: &Trail, report: &mut Report) {
-    let mut keywords = schema.as_object().into_iter().flat_map(|keywords| keywords.keys());
+    let mut keywords = schema
+        .as_object()
+        .into_iter()
+        .flat_map(|keywords| keywords.keys());
     if let Some(ty) = schema.get("type").filter(|ty| *ty != "object") {
-        report.invalid(&Trail::Key(at, "type"), ty, "must be object at the root if the status subresource is enabled");
-    } else if let Some(name) = keywords.find(|name| !ROOT_KEYWORDS_WITH_STATUS.split(' ').any(|it| it == *name)) {
-        let why = format_args!("{name} is not allowed at the root of the schema if the status subresource is enabled");
+        report.invalid(
+            &Trail::Key(at, "type"),
+            ty,
+            "must be object at the root if the status subresource is enabled",
+        );
+    } else if let Some(name) =
+        keywords.find(|name| !ROOT_KEYWORDS_WITH_STATUS.split(' ').any(|it| it == *name))
+    {
+        let why = format_args!(
+            "{name} is not allowed at the root of the schema if the status subresource is enabled"
+        );
         report.invalid(at, schema, why);
     }
 }
@@ -119,13 +141,23 @@ impl Review {
 }
 
 /// Visits the schemas directly under one keyword, with their paths and, for properties, their names.
-fn each_schema<'a>(keyword: &str, value: &'a Value, at: &Trail, mut visit: impl FnMut(&'a Value, &Trail, &str)) {
+fn each_schema<'a>(
+    keyword: &str,
+    value: &'a Value,
+    at: &Trail,
+    mut visit: impl FnMut(&'a Value, &Trail, &str),
+) {
     match (keyword, value) {
         ("properties" | "definitions" | "dependencies", Value::Object(schemas)) => {
-            schemas.iter().for_each(|(name, schema)| visit(schema, &Trail::Entry(at, name), name));
+            schemas
+                .iter()
+                .for_each(|(name, schema)| visit(schema, &Trail::Entry(at, name), name));
         }
         ("allOf" | "anyOf" | "oneOf" | "items", Value::Array(schemas)) => {
-            schemas.iter().enumerate().for_each(|(index, schema)| visit(schema, &Trail::Index(at, index), ""));
+            schemas
+                .iter()
+                .enumerate()
+                .for_each(|(index, schema)| visit(schema, &Trail::Index(at, index), ""));
         }
         ("additionalProperties" | "items" | "not", Value::Object(_)) => visit(value, at, ""),
         _ => {}
@@ -137,9 +169,15 @@ pub fn unrecognized_formats(schema: &Value) -> Vec<&str> {
     fn collect<'a>(schema: &'a Value, found: &mut Vec<&'a str>) {
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             if keyword == "format" && schema["type"] == "string" {
-                found.extend(value.as_str().filter(|name| StringFormat::named(name).is_none()));
+                found.extend(
+                    value
+                        .as_str()
+                        .filter(|name| StringFormat::named(name).is_none()),
+                );
             }
-            each_schema(keyword, value, &Trail::Root, |schema, _, _| collect(schema, found));
+            each_schema(keyword, value, &Trail::Root, |schema, _, _| {
+                collect(schema, found)
+            });
         }
     }
     let mut found = Vec::new();

@@ -19,10 +19,17 @@ pub(super) struct Place {
 }
 
 impl Place {
-    pub(super) const ROOT: Place = Place { is_root: true, in_metadata: false, no_defaults: None };
+    pub(super) const ROOT: Place = Place {
+        is_root: true,
+        in_metadata: false,
+        no_defaults: None,
+    };
 
     fn below(self, schema: &Value, keyword: &str, name: &str) -> Place {
-        let mut place = Place { is_root: false, ..self };
+        let mut place = Place {
+            is_root: false,
+            ..self
+        };
         if keyword == "additionalProperties" && self.in_metadata {
             place.no_defaults = Some("inside additionalProperties applying to object metadata");
         } else if keyword == "properties" && is_resource_field(name) {
@@ -88,6 +95,7 @@ impl Review {
 
     pub(super) fn unsupported(&mut self, at: &Trail, value: &Value, supported: &[&str]) {
         let why = format_args!("supported values: \"{}\"", supported.join("\", \""));
-        self.report.add(at, Problem::NotSupported(value.clone()), why);
+        self.report
+            .add(at, Problem::NotSupported(value.clone()), why);
     }
 }

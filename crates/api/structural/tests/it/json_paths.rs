@@ -6,7 +6,9 @@ use crate::yaml;
 
 #[test]
 fn a_path_finds_its_first_match() {
-    let object = yaml("{a.b/c: 1, list: [{type: A, i: 1}, {type: 'B)', i: 2, deep: {z: true}}], none: null}");
+    let object = yaml(
+        "{a.b/c: 1, list: [{type: A, i: 1}, {type: 'B)', i: 2, deep: {z: true}}], none: null}",
+    );
     let cases = [
         (r".a\.b/c", Some("1")),
         (r"['a\.b/c']", Some("1")),
@@ -25,7 +27,11 @@ fn a_path_finds_its_first_match() {
         (".list[?(@.i=='1')]", None),
     ];
     for (path, expected) in cases {
-        assert_eq!(JsonPath::parse(path).unwrap().first(&object).as_deref(), expected.map(yaml).as_ref(), "{path}");
+        assert_eq!(
+            JsonPath::parse(path).unwrap().first(&object).as_deref(),
+            expected.map(yaml).as_ref(),
+            "{path}"
+        );
     }
     for path in [".a[", ".a[b]", ".a[?(@.b", ".a[?(@.b=='c)]", ".a b"] {
         assert!(JsonPath::parse(path).is_err(), "{path}");

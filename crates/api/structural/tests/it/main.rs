@@ -26,7 +26,13 @@ fn holding(value: &str) -> Value {
 
 /// Such as `x.a: Required, x.b: Invalid`.
 fn summary(errors: &[FieldError]) -> String {
-    let lines = errors.iter().map(|error| format!("{}: {}", error.path, error.reason().replace("FieldValue", "")));
+    let lines = errors.iter().map(|error| {
+        format!(
+            "{}: {}",
+            error.path,
+            error.reason().replace("FieldValue", "")
+        )
+    });
     lines.collect::<Vec<_>>().join(", ")
 }
 

@@ -17,23 +17,61 @@ fn values_have_the_types_of_their_schemas() {
     let odd = "type: object, properties: {a-b: {type: integer}, namespace: {type: string, nullable: true}}";
     let cases = [
         ("type: number", "", "2", "self / 4.0 == 0.5"),
-        ("type: string, format: duration", "", "2 days", "self == duration('48h')"),
-        ("type: string, format: date", "", "'2020-01-02'", "self == timestamp('2020-01-02T00:00:00Z')"),
-        ("type: string, format: datetime", "", "'2020-01-02T00:00:00Z'", "self.startsWith('2020')"),
+        (
+            "type: string, format: duration",
+            "",
+            "2 days",
+            "self == duration('48h')",
+        ),
+        (
+            "type: string, format: date",
+            "",
+            "'2020-01-02'",
+            "self == timestamp('2020-01-02T00:00:00Z')",
+        ),
+        (
+            "type: string, format: datetime",
+            "",
+            "'2020-01-02T00:00:00Z'",
+            "self.startsWith('2020')",
+        ),
         ("type: string, format: byte", "", "YQ==", "self == b'a'"),
-        ("x-kubernetes-int-or-string: true", "1", "5%", "type(self) == string && type(oldSelf) == int"),
+        (
+            "x-kubernetes-int-or-string: true",
+            "1",
+            "5%",
+            "type(self) == string && type(oldSelf) == int",
+        ),
         (
             odd,
             "",
             "{a-b: 1, namespace: null}",
             "self.a__dash__b == 1 && !has(self.namespace) && !has(self.__namespace__)",
         ),
-        (set, "[2, 1]", "[1, 2]", "self == oldSelf && [1, 2] != oldSelf && self + [2, 3] == [3, 2, 1]"),
-        (keyed, "[{k: a, v: 1}, {k: b, v: 2}]", "[{k: b, v: 2}, {k: a, v: 1}]", "self == oldSelf"),
-        (keyed, "[{k: a, v: 1}, {k: b, v: 2}]", "[{k: a, v: 3}]", "(oldSelf + self).map(it, it.v) == [3, 2]"),
+        (
+            set,
+            "[2, 1]",
+            "[1, 2]",
+            "self == oldSelf && [1, 2] != oldSelf && self + [2, 3] == [3, 2, 1]",
+        ),
+        (
+            keyed,
+            "[{k: a, v: 1}, {k: b, v: 2}]",
+            "[{k: b, v: 2}, {k: a, v: 1}]",
+            "self == oldSelf",
+        ),
+        (
+            keyed,
+            "[{k: a, v: 1}, {k: b, v: 2}]",
+            "[{k: a, v: 3}]",
+            "(oldSelf + self).map(it, it.v) == [3, 2]",
+        ),
     ];
     for (schema, old, new, rule) in cases {
-        let both = ruled(schema, &format!(r#"{{rule: "{rule}"}}, {{rule: "!({rule})", reason: FieldValueForbidden}}"#));
+        let both = ruled(
+            schema,
+            &format!(r#"{{rule: "{rule}"}}, {{rule: "!({rule})", reason: FieldValueForbidden}}"#),
+        );
         check_writes(&[(&both, old, new, "x: Forbidden")]);
     }
 }
@@ -41,7 +79,10 @@ fn values_have_the_types_of_their_schemas() {
 #[test]
 fn transition_rules_need_an_old_value_and_are_never_forgiven() {
     let grows = ruled("type: integer", "{rule: self > oldSelf}");
-    let starts_low = ruled("type: integer", "{rule: 'oldSelf.hasValue() || self < 2', optionalOldSelf: true}");
+    let starts_low = ruled(
+        "type: integer",
+        "{rule: 'oldSelf.hasValue() || self < 2', optionalOldSelf: true}",
+    );
     let small = ruled("type: integer", "{rule: self < 2}");
     let list = format!("{{type: array, maxItems: 2, items: {small}}}");
     check_writes(&[
@@ -54,23 +95,42 @@ fn transition_rules_need_an_old_value_and_are_never_forgiven() {
         (&list, "", "[5, 5, 5]", "x: TooMany, <nil>: Invalid"),
     ]);
     let warnings = Schema::compile(&around(&small)).warnings(&holding("5"), &holding("5"), &[]);
-    assert_eq!(warnings, [r#"x: Invalid value: "integer": failed rule: self < 2"#]);
+    assert_eq!(
+        warnings,
+        [r#"x: Invalid value: "integer": failed rule: self < 2"#]
+    );
 }
 
 #[test]
 fn a_rule_chooses_its_message_and_its_field() {
     let cases = [
-        ("{rule: 'false', message: ' fixed '}", r#"x: Invalid value: "object": fixed"#),
-        ("{rule: 'false', messageExpression: self.a, reason: FieldValueRequired}", "x: Required value: text"),
+        (
+            "{rule: 'false', message: ' fixed '}",
+            r#"x: Invalid value: "object": fixed"#,
+        ),
+        (
+            "{rule: 'false', messageExpression: self.a, reason: FieldValueRequired}",
+            "x: Required value: text",
+        ),
         (
             "{rule: 'false', messageExpression: self.b, fieldPath: \"['a.b']\"}",
             r#"x.[a.b]: Invalid value: "object": failed rule: false"#,
         ),
-        ("{rule: self.b == ''}", r#"x: Invalid value: "object": no such key: b evaluating rule: self.b == ''"#),
+        (
+            "{rule: self.b == ''}",
+            r#"x: Invalid value: "object": no such key: b evaluating rule: self.b == ''"#,
+        ),
     ];
     for (rule, expected) in cases {
-        let schema = Schema::compile(&around(&ruled("type: object, additionalProperties: {type: string}", rule)));
-        let errors: Vec<_> = schema.validate(&holding("{a: text}"), None).iter().map(ToString::to_string).collect();
+        let schema = Schema::compile(&around(&ruled(
+            "type: object, additionalProperties: {type: string}",
+            rule,
+        )));
+        let errors: Vec<_> = schema
+            .validate(&holding("{a: text}"), None)
+            .iter()
+            .map(ToString::to_string)
+            .collect();
         assert_eq!(errors, [expected]);
     }
 }
@@ -79,12 +139,16 @@ fn a_rule_chooses_its_message_and_its_field() {
 fn the_root_shows_its_name_and_a_spent_limit_ends_validation() {
     let mut schema = around("{type: array, items: {type: string}}");
     let dear = "{rule: 'self.x.all(a, self.x.all(b, !a.contains(b + b)))'}";
-    schema["x-kubernetes-validations"] =
-        yaml(&format!("[{{rule: self.metadata.name == 'b'}}, {dear}, {{rule: 'false'}}]"));
+    schema["x-kubernetes-validations"] = yaml(&format!(
+        "[{{rule: self.metadata.name == 'b'}}, {dear}, {{rule: 'false'}}]"
+    ));
     let mut object = holding("[]");
     object["x"] = json!(vec!["a".repeat(1000); 100]);
     let errors = Schema::compile(&schema).validate(&object, None);
-    assert!(matches!(&errors[..], [_, last] if last.detail.contains("call cost exceeds limit")), "{errors:?}");
+    assert!(
+        matches!(&errors[..], [_, last] if last.detail.contains("call cost exceeds limit")),
+        "{errors:?}"
+    );
 }
 
 #[test]
@@ -94,14 +158,33 @@ fn a_set_equals_itself_only_where_it_does_in_kubernetes() {
         items: {type: object, properties: {a-b: {type: integer}}}";
     let cases = [
         (set("type: string"), "[a, b]", None),
-        (set("type: string, format: duration"), "[1s]", Some("failed rule")),
-        (set("type: string, format: byte"), "[YQ==]", Some("hash of unhashable type")),
-        (set("type: object, x-kubernetes-map-type: atomic"), "[{}]", Some("hash of unhashable type")),
-        (escaped_key.into(), "[{a-b: 1}, {a-b: 2}]", Some("failed rule")),
+        (
+            set("type: string, format: duration"),
+            "[1s]",
+            Some("failed rule"),
+        ),
+        (
+            set("type: string, format: byte"),
+            "[YQ==]",
+            Some("hash of unhashable type"),
+        ),
+        (
+            set("type: object, x-kubernetes-map-type: atomic"),
+            "[{}]",
+            Some("hash of unhashable type"),
+        ),
+        (
+            escaped_key.into(),
+            "[{a-b: 1}, {a-b: 2}]",
+            Some("failed rule"),
+        ),
     ];
     for (schema, value, says) in cases {
-        let errors = Schema::compile(&around(&ruled(&schema, "{rule: self == self}"))).validate(&holding(value), None);
-        let found = errors.first().and_then(|error| error.detail.split(':').next());
+        let errors = Schema::compile(&around(&ruled(&schema, "{rule: self == self}")))
+            .validate(&holding(value), None);
+        let found = errors
+            .first()
+            .and_then(|error| error.detail.split(':').next());
         assert_eq!(found, says, "{schema}");
     }
 }

@@ -23,9 +23,16 @@ pub(super) async fn components(call: &Call<'_>) -> Result<Vec<Arc<Entry>>, Statu
     let api = call.api;
     api.catch_up_briefly().await;
 
-    let store = if api.store.healthy() { HEALTHY } else { ("False", "the store is unreachable or has failed") };
+    let store = if api.store.healthy() {
+        HEALTHY
+    } else {
+        ("False", "the store is unreachable or has failed")
+    };
     let conditions = [
-        ("controller-manager", leader(api, "kube-controller-manager")?),
+        (
+            "controller-manager",
+            leader(api, "kube-controller-manager")?,
+        ),
         ("etcd-0", store),
         ("scheduler", leader(api, "kube-scheduler")?),
     ];
@@ -34,27 +41,44 @@ pub(super) async fn components(call: &Call<'_>) -> Result<Vec<Arc<Entry>>, Statu
         let condition = json!({"type": "Healthy", "status": status, "message": message});
         let mut object = json!({"metadata": {"name": name}, "conditions": [condition]});
         call.served.kind.stamp(&mut object);
-        Arc::new(Entry { key: name.into(), revision: api.store.revision(), object: call.served.encode(object) })
+        Arc::new(Entry {
+            key: name.into(),
+            revision: api.store.revision(),
+            object: call.served.encode(object),
+        })
     });
     Ok(entries.into())
 }
 
 fn leader(api: &Api, lease_name: &str) -> Result<Condition, Status> {
     // In the server's own process they hold no election.
-    if api.restores.companions.get().is_some_and(|companions| companions.strong_count() > 0) {
+    if api
+        .restores
+        .companions
+        .get()
+        .is_some_and(|companions| companions.strong_count() > 0)
+    {
         return Ok(HEALTHY);
     }
 
     let leases = api.builtin("coordination.k8s.io", "leases")?;
     let Some(entry) = api.store.get(&leases.key("kube-system", lease_name)) else {
-        return Ok(("Unknown", "it has no Lease: it does not run, or runs without leader election"));
+        return Ok((
+            "Unknown",
+            "it has no Lease: it does not run, or runs without leader election",
+        ));
     };
 
     let lease = storage::parse(&entry);
     let spec = Cursor::new(&lease, &leases.kind.ty).get("spec");
-    let age = time::parse(spec.get("renewTime").str()).map(|renewed| Timestamp::now().duration_since(renewed));
+    let age = time::parse(spec.get("renewTime").str())
+        .map(|renewed| Timestamp::now().duration_since(renewed));
     let is_fresh = age.is_some_and(|age| age.as_secs() < spec.get("leaseDurationSeconds").int());
     let is_held = is_fresh && !spec.get("holderIdentity").str().is_empty();
 
-    Ok(if is_held { HEALTHY } else { ("False", "its Lease has expired or was given up") })
+    Ok(if is_held {
+        HEALTHY
+    } else {
+        ("False", "its Lease has expired or was given up")
+    })
 }

@@ -34,26 +34,43 @@ pub(super) async fn get(call: &Call<'_>, head: &Head<'_>) -> Result<Answer, Stat
     as_seen_through(call, entry(call, resource_version(head)?).await?.into()).await
 }
 
-pub(super) async fn entry(call: &Call<'_>, at_least: Option<Revision>) -> Result<Arc<Entry>, Status> {
+pub(super) async fn entry(
+    call: &Call<'_>,
+    at_least: Option<Revision>,
+) -> Result<Arc<Entry>, Status> {
     if matches!(call.served.backing, Backing::Health) {
         let components = health::components(call).await?;
-        return components.into_iter().find(|entry| *entry.key == *call.name).ok_or_else(|| call.not_found());
+        return components
+            .into_iter()
+            .find(|entry| *entry.key == *call.name)
+            .ok_or_else(|| call.not_found());
     }
     call.api.reach(at_least).await?;
-    call.api.store.get(&call.key()).ok_or_else(|| call.not_found())
+    call.api
+        .store
+        .get(&call.key())
+        .ok_or_else(|| call.not_found())
 }
 
 /// The `Scale` of an object, if that is what the call is about; else the object.
 pub(super) async fn as_seen_through(call: &Call<'_>, answer: Answer) -> Result<Answer, Status> {
     let (scaling, object) = match (call.scaling(), answer) {
-        (Some(scaling), Answer::Entry(entry, _)) => (scaling, call.served.load(call.api, &entry).await?),
+        (Some(scaling), Answer::Entry(entry, _)) => {
+            (scaling, call.served.load(call.api, &entry).await?)
+        }
         (Some(scaling), Answer::Value(object)) => (scaling, object),
         (_, answer) => return Ok(answer),
     };
-    scaling.read(Cursor::new(&object, &call.served.kind.ty), call.body_kind()).map(Answer::Value)
+    scaling
+        .read(Cursor::new(&object, &call.served.kind.ty), call.body_kind())
+        .map(Answer::Value)
 }
 
-pub(super) async fn list(call: &Call<'_>, head: &Head<'_>, presenter: Presenter) -> Result<Response, Status> {
+pub(super) async fn list(
+    call: &Call<'_>,
+    head: &Head<'_>,
+    presenter: Presenter,
+) -> Result<Response, Status> {
     let (items, meta) = page(call, head, &presenter).await?;
     Ok(presenter.list(items, &meta).await)
 }
@@ -63,21 +80,41 @@ pub(super) async fn page(
     head: &Head<'_>,
     presenter: &Presenter,
 ) -> Result<(Vec<Arc<Entry>>, ListMeta), Status> {
-    let limit = head.query.integer("limit")?.and_then(|limit| usize::try_from(limit).ok()).filter(|limit| *limit > 0);
+    let limit = head
+        .query
+        .integer("limit")?
+        .and_then(|limit| usize::try_from(limit).ok())
+        .filter(|limit| *limit > 0);
     head.query.integer("timeoutSeconds")?;
-    let (version, matching) = (resource_version(head)?, head.query.text("resourceVersionMatch"));
+    let (version, matching) = (
+        resource_version(head)?,
+        head.query.text("resourceVersionMatch"),
+    );
     check_options(head, version, matching)?;
     let selection = Selection::read(call, head, &presenter.served)?;
     if matches!(call.served.backing, Backing::Health) {
-        let items = health::components(call).await?.into_iter().filter(|entry| selection.matches(entry)).collect();
-        return Ok((items, ListMeta { revision: call.api.store.revision(), ..ListMeta::default() }));
+        let items = health::components(call)
+            .await?
+            .into_iter()
+            .filter(|entry| selection.matches(entry))
+            .collect();
+        return Ok((
+            items,
+            ListMeta {
+                revision: call.api.store.revision(),
+                ..ListMeta::default()
+            },
+        ));
     }
     let token = read_token(head.query.text("continue"), version)?;
     // As in Kubernetes, a client that takes any version gets the whole list at once.
     let limit = limit.filter(|_| version != Some(0) || token.is_some());
     // A version without a match is exact only for a paged list, as it was before the match existed.
     let is_exact = matching == "Exact" || matching.is_empty() && limit.is_some();
-    let at = token.as_ref().map(|token| token.rv).or(version.filter(|version| *version > 0 && is_exact));
+    let at = token
+        .as_ref()
+        .map(|token| token.rv)
+        .or(version.filter(|version| *version > 0 && is_exact));
     call.api.reach(at.or(version)).await?;
 
     let prefix = if call.namespace.is_empty() {
@@ -85,9 +122,12 @@ pub(super) async fn page(
     } else {
         call.served.key(call.namespace, "")
     };
-    let from = token.as_ref().map(|token| [&*prefix, &token.start].concat());
-    let count_remaining =
-        limit.is_some() && selection.selects_all() && !matches!(selection.scope.within, Within::Key(_));
+    let from = token
+        .as_ref()
+        .map(|token| [&*prefix, &token.start].concat());
+    let count_remaining = limit.is_some()
+        && selection.selects_all()
+        && !matches!(selection.scope.within, Within::Key(_));
     let page = Page {
         at,
         from: from.as_deref(),
@@ -95,8 +135,11 @@ pub(super) async fn page(
         count_remaining,
         ..Page::default()
     };
-    let mut listing =
-        call.api.store.list(&selection.scope, page, |entry| selection.matches(entry)).map_err(|error| match error {
+    let mut listing = call
+        .api
+        .store
+        .list(&selection.scope, page, |entry| selection.matches(entry))
+        .map_err(|error| match error {
             Error::Expired { .. } if token.is_some() => {
                 Status::expired("The provided continue parameter is too old; start the list again")
             }
@@ -105,7 +148,9 @@ pub(super) async fn page(
         })?;
     if selection.is_late() {
         call.served.present(call.api, &mut listing.items).await?;
-        listing.items.retain(|entry| selection.matches_presented(entry));
+        listing
+            .items
+            .retain(|entry| selection.matches_presented(entry));
         listing.more = limit.is_some_and(|limit| listing.items.len() > limit);
         listing.items.truncate(limit.unwrap_or(usize::MAX));
     } else {
@@ -124,11 +169,24 @@ pub(super) async fn page(
 
     let continue_token = listing.items.last().filter(|_| listing.more).map(|last| {
         let start = format!("{}\0", last.key.strip_prefix(&prefix).unwrap_or_default());
-        BASE64_URL_SAFE_NO_PAD
-            .encode(json!(ContinueToken { v: TOKEN_VERSION.into(), rv: listing.revision, start }).to_string())
+        BASE64_URL_SAFE_NO_PAD.encode(
+            json!(ContinueToken {
+                v: TOKEN_VERSION.into(),
+                rv: listing.revision,
+                start
+            })
+            .to_string(),
+        )
     });
     let remaining = listing.remaining.filter(|_| listing.more);
-    Ok((listing.items, ListMeta { revision: listing.revision, continue_token, remaining }))
+    Ok((
+        listing.items,
+        ListMeta {
+            revision: listing.revision,
+            continue_token,
+            remaining,
+        },
+    ))
 }
 
 fn check_options(head: &Head, version: Option<Revision>, matching: &str) -> Result<(), Status> {
@@ -144,7 +202,11 @@ fn check_options(head: &Head, version: Option<Revision>, matching: &str) -> Resu
     ];
     check_match(head, &["Exact", "NotOlderThan"], &forbidden)?;
     if head.query.flag("sendInitialEvents").is_some() {
-        let error = FieldError::new("sendInitialEvents", Problem::Forbidden, "sendInitialEvents is forbidden for list");
+        let error = FieldError::new(
+            "sendInitialEvents",
+            Problem::Forbidden,
+            "sendInitialEvents is forbidden for list",
+        );
         return Err(invalid_options("ListOptions", &[error]));
     }
     Ok(())
@@ -155,10 +217,17 @@ fn read_token(text: &str, version: Option<Revision>) -> Result<Option<ContinueTo
         return Ok(None);
     }
     if version.is_some_and(|version| version > 0) {
-        return Err(Status::bad_request("specifying resource version is not allowed when using continue"));
+        return Err(Status::bad_request(
+            "specifying resource version is not allowed when using continue",
+        ));
     }
+    let token = BASE64_URL_SAFE_NO_PAD
+        .decode(text)
+        .ok()
+        .and_then(|json| serde_json::from_slice::<ContinueToken>(&json).ok());
     let token =
-        BASE64_URL_SAFE_NO_PAD.decode(text).ok().and_then(|json| serde_json::from_slice::<ContinueToken>(&json).ok());
-    let token = token.filter(|token| token.v == TOKEN_VERSION && token.rv > 0 && !token.start.is_empty());
-    token.map(Some).ok_or_else(|| Status::bad_request("invalid continue token: continue key is not valid"))
+        token.filter(|token| token.v == TOKEN_VERSION && token.rv > 0 && !token.start.is_empty());
+    token
+        .map(Some)
+        .ok_or_else(|| Status::bad_request("invalid continue token: continue key is not valid"))
 }

@@ -74,11 +74,20 @@ impl Election {
         work: impl AsyncFnOnce(Connection) -> T,
     ) -> Result<Option<T>, ElectionError> {
         self.check()?;
-        let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "skiff".into());
+        let host =
+            std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "skiff".into());
         let identity = format!("{}_{}", host.trim(), uuid::Uuid::new_v4());
         // A renewal must not queue behind the work.
-        let candidate = Candidate { election: self, leases: Api::new(&connection.unthrottled(), LEASES), identity };
-        let status = connection.metrics().gauge("leader_election_master_status", "1 while this copy leads.", "name");
+        let candidate = Candidate {
+            election: self,
+            leases: Api::new(&connection.unthrottled(), LEASES),
+            identity,
+        };
+        let status = connection.metrics().gauge(
+            "leader_election_master_status",
+            "1 while this copy leads.",
+            "name",
+        );
         let status = status.with(&[&self.lease.name]);
         let outcome = match stop.run_until_cancelled(candidate.acquire()).await {
             None => None,
@@ -86,7 +95,10 @@ impl Election {
                 let (fence, mut tasks) = (Arc::new(Mutex::new(until)), Tasks::default());
                 let _leading = skiff_metrics::Occupant::of(status);
                 let connection = connection.fenced(fence.clone());
-                candidate.announce(&lease, &Recorder::start(&connection, self.component, &mut tasks));
+                candidate.announce(
+                    &lease,
+                    &Recorder::start(&connection, self.component, &mut tasks),
+                );
                 tokio::select! {
                     cause = candidate.hold(lease, &fence) => return Err(ElectionError::Lost(cause, self.lease.clone())),
                     outcome = work(connection) => Some(outcome),
@@ -94,7 +106,10 @@ impl Election {
             }
         };
         if let Ok(Err(error)) = timeout(self.renew_deadline, candidate.release()).await {
-            tracing::warn!("cannot release the Lease {}: {error}; it will expire", self.lease);
+            tracing::warn!(
+                "cannot release the Lease {}: {error}; it will expire",
+                self.lease
+            );
         }
         Ok(outcome)
     }
@@ -114,16 +129,26 @@ struct Candidate<'a> {
 
 impl Candidate<'_> {
     async fn acquire(&self) -> Term {
-        let Election { lease: key, renew_deadline, retry_period, .. } = self.election;
+        let Election {
+            lease: key,
+            renew_deadline,
+            retry_period,
+            ..
+        } = self.election;
         let (mut observer, mut last_complaint) = (Observer::default(), String::new());
         tracing::info!("waiting for the Lease {key} as {}", self.identity);
         loop {
             let attempt = async {
                 match if_found(self.leases.get::<Value>(key).await)? {
-                    Some(lease) if !observer.may_take(&lease, &self.identity, Instant::now()) => Ok(None),
+                    Some(lease) if !observer.may_take(&lease, &self.identity, Instant::now()) => {
+                        Ok(None)
+                    }
                     Some(lease) => self.claim(Method::PUT, lease).await.map(Some),
                     None if !observer.has_expired(Instant::now()) => Ok(None),
-                    None => self.claim(Method::POST, json!({"metadata": {"name": key.name}})).await.map(Some),
+                    None => self
+                        .claim(Method::POST, json!({"metadata": {"name": key.name}}))
+                        .await
+                        .map(Some),
                 }
             };
             match timeout(*renew_deadline, attempt).await {
@@ -165,7 +190,9 @@ impl Candidate<'_> {
                 Ok(Ok(Ok(term))) => (lease, *fence.lock()) = (term.lease, term.until),
                 Ok(Ok(Err(other))) => return format!("the holder is now {other:?}"),
                 Ok(Err(error)) => cause = error.to_string(),
-                Err(_) => return format!("not renewed within --leader-elect-renew-deadline ({cause})"),
+                Err(_) => {
+                    return format!("not renewed within --leader-elect-renew-deadline ({cause})");
+                }
             }
         }
     }
@@ -180,9 +207,13 @@ impl Candidate<'_> {
         match if_found(self.leases.get::<Value>(key).await)? {
             Some(lease) if holder(&lease) != self.identity => Ok(Err(holder(&lease).into())),
             Some(lease) => self.claim(Method::PUT, lease).await.map(Ok),
-            None => {
-                self.claim(Method::POST, json!({"metadata": {"name": key.name}, "spec": last["spec"]})).await.map(Ok)
-            }
+            None => self
+                .claim(
+                    Method::POST,
+                    json!({"metadata": {"name": key.name}, "spec": last["spec"]}),
+                )
+                .await
+                .map(Ok),
         }
     }
 
@@ -190,15 +221,23 @@ impl Candidate<'_> {
         // The others start to count when they see the write, which is never before it is sent.
         let until = Instant::now() + self.election.renew_deadline;
         let lease = record::claimed(lease, &self.identity, self.election, Timestamp::now());
-        Ok(Term { lease: self.write(method, &lease).await?, until })
+        Ok(Term {
+            lease: self.write(method, &lease).await?,
+            until,
+        })
     }
 
     async fn release(&self) -> Result<(), ApiError> {
         let mut outcome = Ok(());
         for _ in 0..RELEASE_ATTEMPTS {
             let lease = if_found(self.leases.get::<Value>(&self.election.lease).await)?;
-            let Some(lease) = lease.filter(|lease| holder(lease) == self.identity) else { return Ok(()) };
-            outcome = self.write(Method::PUT, &record::released(lease, Timestamp::now())).await.map(drop);
+            let Some(lease) = lease.filter(|lease| holder(lease) == self.identity) else {
+                return Ok(());
+            };
+            outcome = self
+                .write(Method::PUT, &record::released(lease, Timestamp::now()))
+                .await
+                .map(drop);
         }
         outcome
     }
@@ -206,9 +245,19 @@ impl Candidate<'_> {
     /// Kubernetes' roles allow these components to update their Lease, but not to patch it.
     async fn write(&self, method: Method, lease: &Value) -> Result<Value, ApiError> {
         let key = &self.election.lease;
-        let path =
-            if method == Method::POST { LEASES.collection_path(&key.namespace) } else { LEASES.object_path(key, "") };
-        let call = Call { method, path: &path, accept: JSON, body: Some((JSON, serde_json::to_vec(lease)?)) };
-        Ok(serde_json::from_slice(&self.leases.connection.call(call).await?)?)
+        let path = if method == Method::POST {
+            LEASES.collection_path(&key.namespace)
+        } else {
+            LEASES.object_path(key, "")
+        };
+        let call = Call {
+            method,
+            path: &path,
+            accept: JSON,
+            body: Some((JSON, serde_json::to_vec(lease)?)),
+        };
+        Ok(serde_json::from_slice(
+            &self.leases.connection.call(call).await?,
+        )?)
     }
 }

@@ -48,12 +48,23 @@ impl Default for Correlator {
 impl Correlator {
     /// `None` if the object has had its share. The occurrence is counted either way.
     pub(super) fn observe(&mut self, occurrence: &Occurrence) -> Option<Entry> {
-        let Occurrence { subject, event, time, .. } = occurrence;
+        let Occurrence {
+            subject,
+            event,
+            time,
+            ..
+        } = occurrence;
         let (now, mut message) = (Time(time.as_second()), event.message.clone());
         let mut identity = (subject.uid.clone(), event.clone());
         if !self.written.contains(&identity) {
-            let variety = self.variety.entry((subject.uid.clone(), event.reason), || (0, now));
-            let earlier = if variety.1.plus(SIMILAR_SECONDS) < now { 0 } else { variety.0 };
+            let variety = self
+                .variety
+                .entry((subject.uid.clone(), event.reason), || (0, now));
+            let earlier = if variety.1.plus(SIMILAR_SECONDS) < now {
+                0
+            } else {
+                variety.0
+            };
             *variety = (earlier.saturating_add(1), now);
             if variety.0 >= SIMILAR {
                 identity.1.message = String::new();
@@ -64,12 +75,23 @@ impl Correlator {
         self.last_stamp = time.as_nanosecond().max(self.last_stamp + 1);
         let entry = self.written.entry(identity, || {
             let prefix: String = subject.name.chars().take(MAX_NAME_PREFIX).collect();
-            let name = format!("{}.{:x}", prefix.trim_end_matches(['-', '.']), self.last_stamp);
-            Entry { name, count: 0, first: now, message: String::new() }
+            let name = format!(
+                "{}.{:x}",
+                prefix.trim_end_matches(['-', '.']),
+                self.last_stamp
+            );
+            Entry {
+                name,
+                count: 0,
+                first: now,
+                message: String::new(),
+            }
         });
         (entry.count, entry.message) = (entry.count.saturating_add(1), message);
 
-        let refilled = self.refilled.entry((subject.uid.clone(), event.kind), || now);
+        let refilled = self
+            .refilled
+            .entry((subject.uid.clone(), event.kind), || now);
         let after_this = now.max(*refilled).plus(REFILL_SECONDS);
         (after_this <= now.plus(BURST * REFILL_SECONDS)).then(|| {
             *refilled = after_this;
@@ -86,14 +108,23 @@ mod tests {
     use super::*;
 
     fn observe(correlator: &mut Correlator, second: i64, message: &str) -> Option<Entry> {
-        let (event, time) = (Event::normal("Reason", message), Timestamp::from_second(second).unwrap());
-        correlator.observe(&Occurrence { component: "test", subject: Subject::default(), event, time })
+        let (event, time) = (
+            Event::normal("Reason", message),
+            Timestamp::from_second(second).unwrap(),
+        );
+        correlator.observe(&Occurrence {
+            component: "test",
+            subject: Subject::default(),
+            event,
+            time,
+        })
     }
 
     #[test]
     fn repeats_are_counted_on_one_event() {
         let mut correlator = Correlator::default();
-        let [first, other, again] = ["a", "b", "a"].map(|message| observe(&mut correlator, 0, message).unwrap());
+        let [first, other, again] =
+            ["a", "b", "a"].map(|message| observe(&mut correlator, 0, message).unwrap());
         assert_eq!((&again.name, again.count, other.count), (&first.name, 2, 1));
         assert_ne!(first.name, other.name);
     }
@@ -101,9 +132,14 @@ mod tests {
     #[test]
     fn a_flood_is_combined_then_held_back_but_still_counted() {
         let mut correlator = Correlator::default();
-        let entries: Vec<_> = (0..100).filter_map(|n| observe(&mut correlator, 0, &n.to_string())).collect();
+        let entries: Vec<_> = (0..100)
+            .filter_map(|n| observe(&mut correlator, 0, &n.to_string()))
+            .collect();
         assert_eq!(entries.len(), 25);
-        assert_eq!((&*entries[8].message, &*entries[9].message), ("8", "(combined from similar events): 9"));
+        assert_eq!(
+            (&*entries[8].message, &*entries[9].message),
+            ("8", "(combined from similar events): 9")
+        );
         let later = observe(&mut correlator, 300, "later").unwrap();
         assert_eq!((&later.name, later.count), (&entries[9].name, 92));
     }

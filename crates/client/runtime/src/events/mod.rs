@@ -51,22 +51,35 @@ impl Event {
 
     /// An Event of type `Warning`.
     pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { kind: "Warning", ..Self::normal(reason, message) }
+        Self {
+            kind: "Warning",
+            ..Self::normal(reason, message)
+        }
     }
 
     /// Names what the component was doing, as `events.k8s.io` Events do.
     pub fn action(self, action: &'static str) -> Self {
-        Self { action: Some(action), ..self }
+        Self {
+            action: Some(action),
+            ..self
+        }
     }
 
     /// Names a second object that had a part in it.
     pub fn related<A>(self, resource: &Resource, object: &Meta<A>) -> Self {
-        Self { related: Some(Box::new(Subject::new(resource, object))), ..self }
+        Self {
+            related: Some(Box::new(Subject::new(resource, object))),
+            ..self
+        }
     }
 
     /// Says on which node it happened, and to which part of the object.
     pub fn at(self, host: Text, field_path: String) -> Self {
-        Self { host: Some(host), field_path: Some(field_path), ..self }
+        Self {
+            host: Some(host),
+            field_path: Some(field_path),
+            ..self
+        }
     }
 }
 
@@ -119,12 +132,18 @@ impl Recorder {
             tasks.spawn(write_lane(Api::new(connection, EVENTS), receiver));
             sender
         };
-        Self { component, lanes: (0..LANES).map(lane).collect() }
+        Self {
+            component,
+            lanes: (0..LANES).map(lane).collect(),
+        }
     }
 
     /// The same writers, under another source.
     pub fn named(&self, component: &'static str) -> Self {
-        Self { component, lanes: self.lanes.clone() }
+        Self {
+            component,
+            lanes: self.lanes.clone(),
+        }
     }
 
     /// Records an Event about an object of `resource`.
@@ -133,23 +152,46 @@ impl Recorder {
     }
 
     /// The same for something that happened earlier.
-    pub fn record_at<A>(&self, time: Timestamp, resource: &Resource, object: &Meta<A>, event: Event) {
-        let lane = &self.lanes[foldhash::fast::FixedState::default().hash_one(&object.uid) as usize % LANES];
+    pub fn record_at<A>(
+        &self,
+        time: Timestamp,
+        resource: &Resource,
+        object: &Meta<A>,
+        event: Event,
+    ) {
+        let lane = &self.lanes
+            [foldhash::fast::FixedState::default().hash_one(&object.uid) as usize % LANES];
         let Ok(slot) = lane.try_reserve() else {
-            return tracing::debug!("too many Events are waiting; dropping {} of {}", event.reason, object.key());
+            return tracing::debug!(
+                "too many Events are waiting; dropping {} of {}",
+                event.reason,
+                object.key()
+            );
         };
-        let subject = Subject { field_path: event.field_path.clone(), ..Subject::new(resource, object) };
-        slot.send(Box::new(Occurrence { component: self.component, subject, event, time }));
+        let subject = Subject {
+            field_path: event.field_path.clone(),
+            ..Subject::new(resource, object)
+        };
+        slot.send(Box::new(Occurrence {
+            component: self.component,
+            subject,
+            event,
+            time,
+        }));
     }
 }
 
 async fn write_lane(api: Api, mut lane: mpsc::Receiver<Box<Occurrence>>) {
     let mut correlator = Correlator::default();
     while let Some(occurrence) = lane.recv().await {
-        let Some(entry) = correlator.observe(&occurrence) else { continue };
+        let Some(entry) = correlator.observe(&occurrence) else {
+            continue;
+        };
         for attempt in 1..=ATTEMPTS {
             match write(&api, &occurrence, &entry).await {
-                Err(error) if error.is_outage() => tokio::time::sleep(Backoff::OUTAGE.after(attempt)).await,
+                Err(error) if error.is_outage() => {
+                    tokio::time::sleep(Backoff::OUTAGE.after(attempt)).await
+                }
                 Err(error) => {
                     tracing::debug!("dropping Event {}: {error}", entry.name);
                     break;
@@ -161,10 +203,25 @@ async fn write_lane(api: Api, mut lane: mpsc::Receiver<Box<Occurrence>>) {
 }
 
 async fn write(api: &Api, occurrence: &Occurrence, entry: &Entry) -> Result<(), ApiError> {
-    let Occurrence { component, subject, event, time } = occurrence;
-    let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
+    let Occurrence {
+        component,
+        subject,
+        event,
+        time,
+    } = occurrence;
+    let namespace = if subject.namespace.is_empty() {
+        "default"
+    } else {
+        &subject.namespace
+    };
     let mut body = json!({"count": entry.count, "lastTimestamp": Time(time.as_second()), "message": entry.message});
-    if entry.count > 1 && if_found(api.patch(&Key::new(namespace, entry.name.as_str()), &body).await)?.is_some() {
+    if entry.count > 1
+        && if_found(
+            api.patch(&Key::new(namespace, entry.name.as_str()), &body)
+                .await,
+        )?
+        .is_some()
+    {
         return Ok(());
     }
     body["metadata"] = json!({"name": entry.name});

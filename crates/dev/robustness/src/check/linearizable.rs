@@ -23,18 +23,29 @@ pub(super) fn check(history: &History, timelines: &[Timeline]) -> Result<(), Vio
     for timeline in timelines {
         let concerned = all.iter().copied().filter(|operation| match operation {
             Operation::Call(call) if call.key != timeline.key => false,
-            Operation::Call(Call { id, answer: Answer::Unknown | Answer::Unavailable, .. }) => {
-                timeline.writes.contains_key(id)
-            }
+            Operation::Call(Call {
+                id,
+                answer: Answer::Unknown | Answer::Unavailable,
+                ..
+            }) => timeline.writes.contains_key(id),
             _ => true,
         });
-        sweep(concerned, |operation, floor| place(operation, floor, timeline))?;
+        sweep(concerned, |operation, floor| {
+            place(operation, floor, timeline)
+        })?;
     }
     // Revisions order the changes to different objects.
     sweep(all.iter().copied(), |operation, floor| match operation {
         Operation::List(list) => Some(list.revision()).filter(|revision| *revision >= floor),
-        Operation::Call(Call { request: Request::Get, answer: Answer::Done(version), .. }) => Some(version.revision),
-        Operation::Call(Call { answer: Answer::Done(version), .. }) => Some(version.revision).filter(|it| *it > floor),
+        Operation::Call(Call {
+            request: Request::Get,
+            answer: Answer::Done(version),
+            ..
+        }) => Some(version.revision),
+        Operation::Call(Call {
+            answer: Answer::Done(version),
+            ..
+        }) => Some(version.revision).filter(|it| *it > floor),
         Operation::Call(_) => Some(floor),
     })
 }
@@ -51,7 +62,8 @@ fn place(operation: Operation, floor: Position, timeline: &Timeline) -> Option<P
             Some(position) => Some(*position).filter(|position| *position > floor),
             None => (floor..timeline.states.len()).find(|position| {
                 let effect = model::effect(state(position), call);
-                matches!(effect, Effect::Shows(_) | Effect::Refuses(_)) && effect.allows(&call.answer)
+                matches!(effect, Effect::Shows(_) | Effect::Refuses(_))
+                    && effect.allows(&call.answer)
             }),
         },
     }
@@ -74,8 +86,9 @@ fn sweep<'a, P: Copy + Debug + Default + Ord>(
                 (floor, witness) = (reached, operations.get::<usize>(earlier));
             }
         }
-        let placed = place(*operation, floor)
-            .ok_or_else(|| Rule::Linearizable.broken(format!("{operation:?} cannot follow {witness:?}")))?;
+        let placed = place(*operation, floor).ok_or_else(|| {
+            Rule::Linearizable.broken(format!("{operation:?} cannot follow {witness:?}"))
+        })?;
         open.push(Reverse((span.answered, placed, number)));
     }
     Ok(())
@@ -84,7 +97,14 @@ fn sweep<'a, P: Copy + Debug + Default + Ord>(
 impl Operation<'_> {
     fn span(self) -> Span {
         match self {
-            Self::Call(Call { answer: Answer::Unknown, span, .. }) => Span { answered: Duration::MAX, ..*span },
+            Self::Call(Call {
+                answer: Answer::Unknown,
+                span,
+                ..
+            }) => Span {
+                answered: Duration::MAX,
+                ..*span
+            },
             Self::Call(Call { span, .. }) | Self::List(List { span, .. }) => *span,
         }
     }

@@ -39,26 +39,48 @@ pub(crate) struct Violation {
 
 /// Returns the first violation.
 pub(crate) fn check(history: &History) -> Result<(), Violation> {
-    let wrong = history.calls.iter().filter(|call| matches!(call.answer, Answer::Wrong(_)));
-    if let Some(wrong) = wrong.map(|call| format!("{call:?}")).chain(history.wrong.iter().cloned()).next() {
+    let wrong = history
+        .calls
+        .iter()
+        .filter(|call| matches!(call.answer, Answer::Wrong(_)));
+    if let Some(wrong) = wrong
+        .map(|call| format!("{call:?}"))
+        .chain(history.wrong.iter().cloned())
+        .next()
+    {
         return Err(Rule::Answers.broken(wrong));
     }
-    let timelines: Vec<_> = (0..KEYS).map(|key| Timeline::of(history, key)).collect::<Result<_, _>>()?;
+    let timelines: Vec<_> = (0..KEYS)
+        .map(|key| Timeline::of(history, key))
+        .collect::<Result<_, _>>()?;
     timeline::check_revisions_differ(&timelines)?;
-    history.lists.iter().try_for_each(|list| pages::check(list, &timelines))?;
+    history
+        .lists
+        .iter()
+        .try_for_each(|list| pages::check(list, &timelines))?;
     linearizable::check(history, &timelines)?;
-    history.watches.iter().try_for_each(|watch| watches::check(watch, &timelines))
+    history
+        .watches
+        .iter()
+        .try_for_each(|watch| watches::check(watch, &timelines))
 }
 
 impl Rule {
     fn broken(self, evidence: String) -> Violation {
-        Violation { rule: self, evidence }
+        Violation {
+            rule: self,
+            evidence,
+        }
     }
 }
 
 impl fmt::Display for Violation {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "the rule {:?} is broken: {}", self.rule, self.evidence)
+        write!(
+            formatter,
+            "the rule {:?} is broken: {}",
+            self.rule, self.evidence
+        )
     }
 }
 

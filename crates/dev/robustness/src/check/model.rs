@@ -20,10 +20,14 @@ pub(super) fn effect(state: State, call: &Call) -> Effect {
         (Request::Create, Some(_)) => Effect::Refuses(Answer::Exists),
         (_, None) => Effect::Refuses(Answer::NotFound),
         (Request::Get, Some(trail)) => Effect::Shows(trail.into()),
-        (Request::Update(expected) | Request::Delete(expected), Some(trail)) if expected.trail != trail => {
+        (Request::Update(expected) | Request::Delete(expected), Some(trail))
+            if expected.trail != trail =>
+        {
             Effect::Refuses(Answer::Conflict)
         }
-        (Request::Update(_) | Request::Patch, Some(trail)) => Effect::Stores([trail, &[call.id]].concat()),
+        (Request::Update(_) | Request::Patch, Some(trail)) => {
+            Effect::Stores([trail, &[call.id]].concat())
+        }
         (Request::Delete(_), Some(trail)) => Effect::Removes(trail.into()),
     }
 }
@@ -33,9 +37,10 @@ impl Effect {
     pub(super) fn allows(&self, answer: &Answer) -> bool {
         match (self, answer) {
             (_, Answer::Unknown) => true,
-            (Self::Shows(trail) | Self::Stores(trail) | Self::Removes(trail), Answer::Done(told)) => {
-                *trail == told.trail
-            }
+            (
+                Self::Shows(trail) | Self::Stores(trail) | Self::Removes(trail),
+                Answer::Done(told),
+            ) => *trail == told.trail,
             (Self::Refuses(refusal), told) => refusal == told,
             _ => false,
         }

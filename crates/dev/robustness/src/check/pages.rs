@@ -6,7 +6,11 @@ use crate::history::List;
 
 pub(super) fn check(list: &List, timelines: &[Timeline]) -> Result<(), Violation> {
     let broken = |how: &str| Err(Rule::Snapshot.broken(format!("{how}: {list:?}")));
-    if list.pages.iter().any(|page| page.revision != list.revision()) {
+    if list
+        .pages
+        .iter()
+        .any(|page| page.revision != list.revision())
+    {
         return broken("the pages have different revisions");
     }
     if !list.items().is_sorted_by(|a, b| a.0 < b.0) {
@@ -15,7 +19,10 @@ pub(super) fn check(list: &List, timelines: &[Timeline]) -> Result<(), Violation
     for timeline in timelines {
         let possible = &timeline.states[timeline.at(list.revision())];
         if !possible.contains(&list.trail(timeline.key)) {
-            return broken(&format!("key {} was one of {possible:?} at that revision", timeline.key));
+            return broken(&format!(
+                "key {} was one of {possible:?} at that revision",
+                timeline.key
+            ));
         }
     }
     Ok(())

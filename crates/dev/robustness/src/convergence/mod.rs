@@ -13,7 +13,12 @@ use self::applications::Applications;
 use crate::client::Client;
 use crate::site::{Layout, PATIENCE, Passage, Process, Site, Store, check_alive, until};
 
-const LAYOUT: Layout = Layout { members: 1, etcd_flags: "", apiservers: 1, apiserver_flags: "" };
+const LAYOUT: Layout = Layout {
+    members: 1,
+    etcd_flags: "",
+    apiservers: 1,
+    apiserver_flags: "",
+};
 const SNAPSHOT: &str = "/snapshot.skiff/v1";
 
 #[derive(Clone, Copy, Debug)]
@@ -32,13 +37,29 @@ enum Interruption {
 /// Plays each kind of interruption `rounds` times, and returns how many there were.
 pub(crate) async fn check(store: &Store, rounds: usize, mut rng: Rng) -> Result<usize> {
     use Interruption::*;
-    let of_the_store = if store.etcd.is_some() { LoseAnswers } else { Restore };
-    let mut interruptions = [KillApiserver, StopApiserver, KillComponents, KillEverything, of_the_store].repeat(rounds);
+    let of_the_store = if store.etcd.is_some() {
+        LoseAnswers
+    } else {
+        Restore
+    };
+    let mut interruptions = [
+        KillApiserver,
+        StopApiserver,
+        KillComponents,
+        KillEverything,
+        of_the_store,
+    ]
+    .repeat(rounds);
     rng.shuffle(&mut interruptions);
 
     let site = Site::start(store, &LAYOUT).await?;
     let components = site.start_components(store)?;
-    let mut plane = Plane { client: site.apiservers[0].client.clone(), site, components, rng };
+    let mut plane = Plane {
+        client: site.apiservers[0].client.clone(),
+        site,
+        components,
+        rng,
+    };
 
     match plane.play(&interruptions).await {
         Ok(()) => Ok(interruptions.len()),
@@ -59,7 +80,9 @@ impl Plane {
 
         for (round, interruption) in interruptions.iter().enumerate() {
             applications.create_short_lived(round).await?;
-            converge(&applications).await.context("before any interruption")?;
+            converge(&applications)
+                .await
+                .context("before any interruption")?;
 
             let mid_deletion = mid_deletion(&self.client, self.rng.usize(..10)).await?;
             let interrupt = async {
@@ -69,7 +92,9 @@ impl Plane {
             let (interrupted, ()) = tokio::join!(interrupt, applications.delete_much(round));
 
             interrupted?;
-            converge(&applications).await.with_context(|| format!("after {interruption:?}"))?;
+            converge(&applications)
+                .await
+                .with_context(|| format!("after {interruption:?}"))?;
         }
 
         self.components.iter_mut().try_for_each(check_alive)?;
@@ -95,8 +120,14 @@ impl Plane {
                 apiserver.start_again().await
             }
             Interruption::Restore => {
-                let snapshot = self.client.exchange_bytes(&format!("GET {SNAPSHOT}"), Vec::new()).await?;
-                self.client.exchange_bytes(&format!("PUT {SNAPSHOT}"), snapshot).await.map(drop)
+                let snapshot = self
+                    .client
+                    .exchange_bytes(&format!("GET {SNAPSHOT}"), Vec::new())
+                    .await?;
+                self.client
+                    .exchange_bytes(&format!("PUT {SNAPSHOT}"), snapshot)
+                    .await
+                    .map(drop)
             }
             Interruption::LoseAnswers => {
                 for passage in [Passage::OneWay, Passage::Cut, Passage::Open] {
@@ -115,17 +146,25 @@ async fn restart(components: &mut [Process]) -> Result<()> {
 }
 
 /// Opens a watch. The future that it returns ends when a pod, after `skipped` others, is marked for removal.
-async fn mid_deletion(client: &Client, skipped: usize) -> Result<impl Future<Output = Result<()>> + use<>> {
+async fn mid_deletion(
+    client: &Client,
+    skipped: usize,
+) -> Result<impl Future<Output = Result<()>> + use<>> {
     let (code, events) = client.lines("/api/v1/pods?watch=true").await?;
     ensure!(code == 200, "a watch of pods got {code}");
 
     let mut marked = events.filter(|event| {
-        let is_marked = event["type"] == "MODIFIED" && event["object"]["metadata"]["deletionGracePeriodSeconds"] == 0;
+        let is_marked = event["type"] == "MODIFIED"
+            && event["object"]["metadata"]["deletionGracePeriodSeconds"] == 0;
         std::future::ready(is_marked)
     });
     Ok(async move {
         for _ in 0..=skipped {
-            timeout(PATIENCE, marked.next()).await.ok().flatten().context("too few pods were deleted")?;
+            timeout(PATIENCE, marked.next())
+                .await
+                .ok()
+                .flatten()
+                .context("too few pods were deleted")?;
         }
         Ok(())
     })

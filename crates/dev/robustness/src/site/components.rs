@@ -5,7 +5,10 @@ use anyhow::Result;
 use super::{Process, Site, Store};
 
 const COMPONENTS: [(&str, &str); 3] = [
-    ("controller", "--leader-elect=false --root-ca-file=apiserver.crt"),
+    (
+        "controller",
+        "--leader-elect=false --root-ca-file=apiserver.crt",
+    ),
     ("scheduler", "--leader-elect=false"),
     ("kubelet", "--nodes=5"),
 ];
@@ -17,7 +20,9 @@ impl Site {
         std::fs::write(folder.join("kubeconfig"), &self.apiservers[0].kubeconfig)?;
 
         let start = |(name, flags): (&str, &str)| {
-            let arguments = format!("{name} --kubeconfig=kubeconfig --bind-address=127.0.0.1 --secure-port=0 {flags}");
+            let arguments = format!(
+                "{name} --kubeconfig=kubeconfig --bind-address=127.0.0.1 --secure-port=0 {flags}"
+            );
             Process::start(name, &store.skiff, &arguments, folder)
         };
         COMPONENTS.into_iter().map(start).collect()

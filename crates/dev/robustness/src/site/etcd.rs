@@ -4,7 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, ConnectOptions, StatusResponse};
+use etcd_client::{
+    AlarmAction, AlarmOptions, AlarmType, Client, CompactionOptions, ConnectOptions, StatusResponse,
+};
 
 use super::process::Process;
 use super::{free_port, until};
@@ -23,9 +25,20 @@ pub(crate) struct Member {
 }
 
 impl Etcd {
-    pub(super) async fn start(program: &Path, size: usize, flags: &str, folder: &Path) -> Result<Self> {
-        let peers: Vec<_> = (0..size).map(|_| free_port().map(url)).collect::<Result<_>>()?;
-        let named: Vec<_> = peers.iter().enumerate().map(|(number, peer)| format!("etcd-{number}={peer}")).collect();
+    pub(super) async fn start(
+        program: &Path,
+        size: usize,
+        flags: &str,
+        folder: &Path,
+    ) -> Result<Self> {
+        let peers: Vec<_> = (0..size)
+            .map(|_| free_port().map(url))
+            .collect::<Result<_>>()?;
+        let named: Vec<_> = peers
+            .iter()
+            .enumerate()
+            .map(|(number, peer)| format!("etcd-{number}={peer}"))
+            .collect();
         let mut members = Vec::new();
         for (number, peer) in peers.iter().enumerate() {
             let (name, port) = (format!("etcd-{number}"), free_port()?);
@@ -35,7 +48,10 @@ impl Etcd {
                 url(port),
                 named.join(",")
             );
-            members.push(Member { process: Process::start(&name, program, &arguments, folder)?, port });
+            members.push(Member {
+                process: Process::start(&name, program, &arguments, folder)?,
+                port,
+            });
         }
         let mut etcd = Self { members };
         etcd.healthy().await.map(|()| etcd)
@@ -44,9 +60,11 @@ impl Etcd {
     /// Waits until every member answers a linearizable read.
     pub(crate) async fn healthy(&mut self) -> Result<()> {
         for member in &mut self.members {
-            let answered = until("every etcd member answers", async || match member.process.check() {
-                Ok(()) => member.revision().await.map(|_| Ok(())),
-                ended => Some(ended),
+            let answered = until("every etcd member answers", async || {
+                match member.process.check() {
+                    Ok(()) => member.revision().await.map(|_| Ok(())),
+                    ended => Some(ended),
+                }
             });
             answered.await??;
         }
@@ -69,7 +87,13 @@ impl Etcd {
     pub(crate) async fn move_leader(&self, to: usize) -> Result<()> {
         until("etcd's leader moves", async || {
             let id = self.members[to].status().await?.header()?.member_id();
-            self.members[self.leader().await.ok()?].client().await?.move_leader(id).await.ok().map(drop)
+            self.members[self.leader().await.ok()?]
+                .client()
+                .await?
+                .move_leader(id)
+                .await
+                .ok()
+                .map(drop)
         })
         .await
     }
@@ -78,7 +102,12 @@ impl Etcd {
     pub(crate) async fn compact(&self) -> Result<()> {
         until("etcd compacts", async || {
             let (member, options) = (&self.members[0], CompactionOptions::new().with_physical());
-            match member.client().await?.compact(member.revision().await?, Some(options)).await {
+            match member
+                .client()
+                .await?
+                .compact(member.revision().await?, Some(options))
+                .await
+            {
                 Err(error) if !error.to_string().contains("has been compacted") => None,
                 _ => Some(()),
             }
@@ -91,9 +120,15 @@ impl Etcd {
         let mut number = 0;
         until("etcd is out of quota", async || {
             number += 1;
-            let (mut client, key) = (self.members[0].client().await?, format!("{BALLAST_KEY}/{number}"));
+            let (mut client, key) = (
+                self.members[0].client().await?,
+                format!("{BALLAST_KEY}/{number}"),
+            );
             let refusal = client.put(key, vec![0; BALLAST_BYTES], None).await.err()?;
-            refusal.to_string().contains("database space exceeded").then_some(())
+            refusal
+                .to_string()
+                .contains("database space exceeded")
+                .then_some(())
         })
         .await
     }
@@ -101,7 +136,14 @@ impl Etcd {
     /// Recovers from [`Self::fill`] in the way that etcd's manual gives.
     pub(crate) async fn make_room(&self) -> Result<()> {
         let all = etcd_client::DeleteOptions::new().with_prefix();
-        let delete = async || self.members[0].client().await?.delete(BALLAST_KEY, Some(all.clone())).await.ok();
+        let delete = async || {
+            self.members[0]
+                .client()
+                .await?
+                .delete(BALLAST_KEY, Some(all.clone()))
+                .await
+                .ok()
+        };
         until("the ballast goes", delete).await?;
         // A member that was slow to compact is still full, and raises the alarm again.
         until("etcd has room", async || {
@@ -113,10 +155,18 @@ impl Etcd {
                 (size < super::QUOTA_BYTES / 2).then_some(())?;
             }
             let mut client = self.members[0].client().await?;
-            for alarm in client.alarm(AlarmAction::Get, AlarmType::None, None).await.ok()?.alarms() {
+            for alarm in client
+                .alarm(AlarmAction::Get, AlarmType::None, None)
+                .await
+                .ok()?
+                .alarms()
+            {
                 let mut options = AlarmOptions::new();
                 options.with_member(alarm.member_id());
-                client.alarm(AlarmAction::Deactivate, AlarmType::Nospace, Some(options)).await.ok()?;
+                client
+                    .alarm(AlarmAction::Deactivate, AlarmType::Nospace, Some(options))
+                    .await
+                    .ok()?;
             }
             client.put(BALLAST_KEY, "", None).await.ok().map(drop)
         })
@@ -126,7 +176,9 @@ impl Etcd {
 
 impl Member {
     async fn client(&self) -> Option<Client> {
-        let options = ConnectOptions::new().with_timeout(Duration::from_secs(2)).with_require_leader(true);
+        let options = ConnectOptions::new()
+            .with_timeout(Duration::from_secs(2))
+            .with_require_leader(true);
         Client::connect([url(self.port)], Some(options)).await.ok()
     }
 
@@ -135,17 +187,32 @@ impl Member {
     }
 
     async fn revision(&self) -> Option<i64> {
-        Some(self.client().await?.get("health", None).await.ok()?.header()?.revision())
+        Some(
+            self.client()
+                .await?
+                .get("health", None)
+                .await
+                .ok()?
+                .header()?
+                .revision(),
+        )
     }
 }
 
 /// Such as `etcd 3.5.16`.
 pub(super) fn version(program: &Path) -> Result<String> {
-    let output = std::process::Command::new(program).arg("--version").output();
+    let output = std::process::Command::new(program)
+        .arg("--version")
+        .output();
     let output = output.with_context(|| format!("cannot run {}", program.display()))?;
     let text = String::from_utf8_lossy(&output.stdout);
-    let number = text.lines().find_map(|line| line.strip_prefix("etcd Version: "));
-    Ok(format!("etcd {}", number.with_context(|| format!("{} is not etcd", program.display()))?))
+    let number = text
+        .lines()
+        .find_map(|line| line.strip_prefix("etcd Version: "));
+    Ok(format!(
+        "etcd {}",
+        number.with_context(|| format!("{} is not etcd", program.display()))?
+    ))
 }
 
 fn url(port: u16) -> String {

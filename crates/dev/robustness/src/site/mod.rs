@@ -31,7 +31,12 @@ pub(crate) struct Programs {
     #[arg(long, value_name = "FILE")]
     skiff: PathBuf,
     /// The stores to run on, side by side: `embedded`, or an etcd binary.
-    #[arg(long, value_delimiter = ',', default_value = "embedded,etcd", value_name = "LIST")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "embedded,etcd",
+        value_name = "LIST"
+    )]
     stores: Vec<PathBuf>,
 }
 
@@ -65,14 +70,29 @@ pub(crate) struct Apiserver {
 
 impl Programs {
     pub(crate) fn stores(&self) -> Result<Vec<Store>> {
-        let skiff = self.skiff.canonicalize().with_context(|| format!("cannot find {}", self.skiff.display()))?;
+        let skiff = self
+            .skiff
+            .canonicalize()
+            .with_context(|| format!("cannot find {}", self.skiff.display()))?;
         let store = |given: &PathBuf| {
             if given == "embedded" {
-                return Ok(Store { name: "embedded".into(), skiff: skiff.clone(), etcd: None });
+                return Ok(Store {
+                    name: "embedded".into(),
+                    skiff: skiff.clone(),
+                    etcd: None,
+                });
             }
             // A bare name is looked up on PATH.
-            let program = if given.components().count() > 1 { std::path::absolute(given)? } else { given.clone() };
-            Ok(Store { name: etcd::version(&program)?, skiff: skiff.clone(), etcd: Some(program) })
+            let program = if given.components().count() > 1 {
+                std::path::absolute(given)?
+            } else {
+                given.clone()
+            };
+            Ok(Store {
+                name: etcd::version(&program)?,
+                skiff: skiff.clone(),
+                etcd: Some(program),
+            })
         };
         self.stores.iter().map(store).collect()
     }
@@ -84,12 +104,23 @@ impl Site {
         let folder = temporary.path();
         let token = write_token(folder)?;
         let (etcd, count) = match &store.etcd {
-            Some(etcd) => (Etcd::start(etcd, layout.members, layout.etcd_flags, folder).await?, layout.apiservers),
-            None => (Etcd { members: Vec::new() }, 1),
+            Some(etcd) => (
+                Etcd::start(etcd, layout.members, layout.etcd_flags, folder).await?,
+                layout.apiservers,
+            ),
+            None => (
+                Etcd {
+                    members: Vec::new(),
+                },
+                1,
+            ),
         };
         let mut apiservers = Vec::new();
         for number in 0..count {
-            let (port, relay) = (free_port()?, Relay::to(etcd.members.iter().map(|member| member.port)).await?);
+            let (port, relay) = (
+                free_port()?,
+                Relay::to(etcd.members.iter().map(|member| member.port)).await?,
+            );
             let storage = match store.etcd {
                 Some(_) => format!("--etcd-servers={}", relay.urls.join(",")),
                 None => "--data-dir=data".to_owned(),
@@ -99,22 +130,41 @@ impl Site {
                  {storage} {}",
                 layout.apiserver_flags
             );
-            let mut process = Process::start(&format!("apiserver-{number}"), &store.skiff, &arguments, folder)?;
+            let mut process = Process::start(
+                &format!("apiserver-{number}"),
+                &store.skiff,
+                &arguments,
+                folder,
+            )?;
             started(&mut process, 0).await?;
             let kubeconfig = kubeconfig(folder, port, &token);
-            apiservers.push(Apiserver { process, relay, client: Client::new(&kubeconfig).await?, kubeconfig });
+            apiservers.push(Apiserver {
+                process,
+                relay,
+                client: Client::new(&kubeconfig).await?,
+                kubeconfig,
+            });
         }
-        Ok(Self { apiservers, etcd, folder: temporary })
+        Ok(Self {
+            apiservers,
+            etcd,
+            folder: temporary,
+        })
     }
 
     /// Fails if an apiserver has ended or panicked.
     pub(crate) fn check(&mut self) -> Result<()> {
-        self.apiservers.iter_mut().try_for_each(|apiserver| check_alive(&mut apiserver.process))
+        self.apiservers
+            .iter_mut()
+            .try_for_each(|apiserver| check_alive(&mut apiserver.process))
     }
 
     /// Ends the processes, and keeps their folder for whoever looks into `failure`.
     pub(crate) fn keep_for(self, failure: anyhow::Error) -> anyhow::Error {
-        failure.context(format!("the logs and the store are kept in {}", self.folder.keep().display()))
+        failure.context(format!(
+            "the logs and the store are kept in {}",
+            self.folder.keep().display()
+        ))
     }
 }
 
@@ -126,7 +176,11 @@ impl Apiserver {
     }
 
     pub(crate) async fn readiness(&self) -> Option<u16> {
-        self.client.call("GET /readyz", &Value::Null).await.ok().map(|(code, _)| code)
+        self.client
+            .call("GET /readyz", &Value::Null)
+            .await
+            .ok()
+            .map(|(code, _)| code)
     }
 }
 
@@ -135,7 +189,11 @@ async fn started(process: &mut Process, mut logged: usize) -> Result<()> {
     let outcome = until("an apiserver starts", async || {
         let (ended, log) = (process.has_ended(), process.log());
         let news = log.get(logged..)?;
-        if ended && ["cannot read from etcd", "first objects"].iter().any(|cause| news.contains(cause)) {
+        if ended
+            && ["cannot read from etcd", "first objects"]
+                .iter()
+                .any(|cause| news.contains(cause))
+        {
             // It came during an election, and leaves another try to its supervisor.
             logged = log.len();
             return process.start_again().err().map(Err);
@@ -146,7 +204,11 @@ async fn started(process: &mut Process, mut logged: usize) -> Result<()> {
 }
 
 pub(crate) fn check_alive(process: &mut Process) -> Result<()> {
-    ensure!(!process.log().contains("panicked"), "{} has panicked", process.name);
+    ensure!(
+        !process.log().contains("panicked"),
+        "{} has panicked",
+        process.name
+    );
     process.check()
 }
 
@@ -157,7 +219,10 @@ pub(crate) async fn until<T>(what: &str, mut attempt: impl AsyncFnMut() -> Optio
         if let Some(value) = attempt().await {
             return Ok(value);
         }
-        tokio::time::sleep((start.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(200))).await;
+        tokio::time::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(200)),
+        )
+        .await;
     }
     bail!("waited {PATIENCE:?} in vain until {what}")
 }
@@ -165,13 +230,15 @@ pub(crate) async fn until<T>(what: &str, mut attempt: impl AsyncFnMut() -> Optio
 /// Makes up an administrator's token, and puts it in `tokens.csv`.
 pub(crate) fn write_token(folder: &Path) -> Result<String> {
     let token = format!("{:032x}", fastrand::u128(..));
-    std::fs::write(folder.join("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
+    std::fs::write(
+        folder.join("tokens.csv"),
+        format!("{token},admin,admin,system:masters\n"),
+    )?;
     Ok(token)
 }
 
 pub(crate) fn kubeconfig(folder: &Path, port: u16, token: &str) -> String {
-    let cluster =
-        json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": folder.join("apiserver.crt")});
+    let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": folder.join("apiserver.crt")});
     let config = json!({
         "current-context": "site",
         "contexts": [{"name": "site", "context": {"cluster": "site", "user": "admin"}}],
@@ -186,5 +253,7 @@ fn free_port() -> Result<u16> {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
     let block = 12_000 + 200 * (std::process::id() % 80) as u16;
     let mut ports = (0..200).map(|_| block + TAKEN.fetch_add(1, Ordering::Relaxed) % 200);
-    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).context("no port is free")
+    ports
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .context("no port is free")
 }

@@ -18,14 +18,32 @@ pub(crate) struct Process {
 
 impl Process {
     /// Runs in `folder`, and appends to `NAME.log` there. `arguments` are split at spaces.
-    pub(crate) fn start(name: &str, program: &Path, arguments: &str, folder: &Path) -> Result<Self> {
+    pub(crate) fn start(
+        name: &str,
+        program: &Path,
+        arguments: &str,
+        folder: &Path,
+    ) -> Result<Self> {
         let log = folder.join(format!("{name}.log"));
         let file = File::options().create(true).append(true).open(&log)?;
         let mut command = Command::new(program);
-        command.args(arguments.split_whitespace()).current_dir(folder).kill_on_drop(true);
-        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
-        let child = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
-        Ok(Self { name: name.to_owned(), command, log, child })
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(folder)
+            .kill_on_drop(true);
+        command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone()?)
+            .stderr(file);
+        let child = command
+            .spawn()
+            .with_context(|| format!("cannot run {}", program.display()))?;
+        Ok(Self {
+            name: name.to_owned(),
+            command,
+            log,
+            child,
+        })
     }
 
     pub(crate) fn start_again(&mut self) -> Result<()> {
@@ -34,7 +52,9 @@ impl Process {
     }
 
     pub(crate) fn id(&self) -> Result<u32> {
-        self.child.id().with_context(|| format!("{} has ended", self.name))
+        self.child
+            .id()
+            .with_context(|| format!("{} has ended", self.name))
     }
 
     pub(crate) fn log(&self) -> String {
@@ -48,7 +68,11 @@ impl Process {
     /// Fails if it has ended by itself.
     pub(crate) fn check(&mut self) -> Result<()> {
         match self.child.try_wait()? {
-            Some(status) => bail!("{} ended, {status}: {}", self.name, self.log().lines().last().unwrap_or_default()),
+            Some(status) => bail!(
+                "{} ended, {status}: {}",
+                self.name,
+                self.log().lines().last().unwrap_or_default()
+            ),
             None => Ok(()),
         }
     }
@@ -63,13 +87,22 @@ impl Process {
     pub(crate) async fn stop(&mut self) -> Result<()> {
         self.signal("TERM").await?;
         let ended = tokio::time::timeout(PATIENCE, self.child.wait()).await;
-        Ok(ended.with_context(|| format!("{} does not stop", self.name))?.map(drop)?)
+        Ok(ended
+            .with_context(|| format!("{} does not stop", self.name))?
+            .map(drop)?)
     }
 
     pub(crate) async fn signal(&mut self, name: &str) -> Result<()> {
         self.check()?;
         let kill = format!("kill -s {name} {}", self.id()?);
-        ensure!(Command::new("sh").args(["-c", &kill]).status().await?.success(), "{kill} failed");
+        ensure!(
+            Command::new("sh")
+                .args(["-c", &kill])
+                .status()
+                .await?
+                .success(),
+            "{kill} failed"
+        );
         Ok(())
     }
 }

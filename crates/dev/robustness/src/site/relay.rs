@@ -26,13 +26,21 @@ pub(crate) struct Relay {
 
 impl Relay {
     pub(super) async fn to(ports: impl Iterator<Item = u16>) -> Result<Self> {
-        let (passage, mut urls, mut listeners) = (watch::Sender::new(Passage::Open), Vec::new(), JoinSet::new());
+        let (passage, mut urls, mut listeners) = (
+            watch::Sender::new(Passage::Open),
+            Vec::new(),
+            JoinSet::new(),
+        );
         for port in ports {
             let listener = TcpListener::bind("127.0.0.1:0").await?;
             urls.push(format!("http://{}", listener.local_addr()?));
             listeners.spawn(accept(listener, port, passage.subscribe()));
         }
-        Ok(Self { urls, passage, _listeners: listeners })
+        Ok(Self {
+            urls,
+            passage,
+            _listeners: listeners,
+        })
     }
 
     pub(crate) fn set(&self, passage: Passage) {
@@ -48,11 +56,23 @@ async fn accept(listener: TcpListener, port: u16, passage: watch::Receiver<Passa
     }
 }
 
-async fn carry(mut client: TcpStream, port: u16, mut passage: watch::Receiver<Passage>) -> Option<()> {
+async fn carry(
+    mut client: TcpStream,
+    port: u16,
+    mut passage: watch::Receiver<Passage>,
+) -> Option<()> {
     let mut server = TcpStream::connect(("127.0.0.1", port)).await.ok()?;
-    client.set_nodelay(true).and(server.set_nodelay(true)).ok()?;
+    client
+        .set_nodelay(true)
+        .and(server.set_nodelay(true))
+        .ok()?;
     let ((requests, to_client), (answers, to_server)) = (client.split(), server.split());
-    let forth = pump(requests, to_server, passage.clone(), &[Passage::Open, Passage::OneWay]);
+    let forth = pump(
+        requests,
+        to_server,
+        passage.clone(),
+        &[Passage::Open, Passage::OneWay],
+    );
     let back = pump(answers, to_client, passage.clone(), &[Passage::Open]);
     tokio::select! {
         ended = forth => ended,
@@ -69,7 +89,11 @@ async fn pump(
 ) -> Option<()> {
     let mut buffer = vec![0; 64 << 10];
     loop {
-        let count = from.read(&mut buffer).await.ok().filter(|count| *count > 0)?;
+        let count = from
+            .read(&mut buffer)
+            .await
+            .ok()
+            .filter(|count| *count > 0)?;
         passage.wait_for(|now| passable.contains(now)).await.ok()?;
         to.write_all(&buffer[..count]).await.ok()?;
     }

@@ -31,7 +31,13 @@ pub(super) struct Churn {
 impl Churn {
     pub(super) async fn new(kubeconfig: String) -> Result<Self> {
         let client = Client::new(&kubeconfig).await?;
-        Ok(Self { kubeconfig, client, watchers: RefCell::default(), applications: Cell::new(0), events: Cell::new(0) })
+        Ok(Self {
+            kubeconfig,
+            client,
+            watchers: RefCell::default(),
+            applications: Cell::new(0),
+            events: Cell::new(0),
+        })
     }
 
     /// Returns only if something fails.
@@ -41,7 +47,11 @@ impl Churn {
             sleep_until(start + APPLICATION_INTERVAL * number).await;
             Ok(number)
         });
-        let live = async |number| self.application(number).await.with_context(|| format!("application {number}"));
+        let live = async |number| {
+            self.application(number)
+                .await
+                .with_context(|| format!("application {number}"))
+        };
         due.try_for_each_concurrent(MOST_AT_ONCE, live).await
     }
 
@@ -54,7 +64,12 @@ impl Churn {
         let has_namespace = number.is_multiple_of(NAMESPACE_EVERY);
         let namespace = if has_namespace { &name } else { "default" };
         if has_namespace {
-            client.ok("POST /api/v1/namespaces", &json!({"metadata": {"name": name}})).await?;
+            client
+                .ok(
+                    "POST /api/v1/namespaces",
+                    &json!({"metadata": {"name": name}}),
+                )
+                .await?;
         }
         let path = |group: &str, plural: &str| format!("/{group}/namespaces/{namespace}/{plural}");
         let objects = objects(&name).map(|(group, plural, object)| (path(group, plural), object));
@@ -67,46 +82,83 @@ impl Churn {
         let watcher = Client::new(&self.kubeconfig).await?;
         self.watchers.borrow_mut()[number as usize % MOST_AT_ONCE] = Some(watcher.clone());
         let select = format!("watch=true&labelSelector=app%3D{name}");
-        let (_, _unread) = watcher.lines(&format!("{}?{select}", path("api/v1", "pods"))).await?;
+        let (_, _unread) = watcher
+            .lines(&format!("{}?{select}", path("api/v1", "pods")))
+            .await?;
         let rolled_out = async |generation: u64| {
             let wanted = json!([generation, 2, 2, 2]);
-            let fields = ["observedGeneration", "replicas", "updatedReplicas", "availableReplicas"];
+            let fields = [
+                "observedGeneration",
+                "replicas",
+                "updatedReplicas",
+                "availableReplicas",
+            ];
             let is_done = |status: &Value| json!(fields.map(|field| &status[field])) == wanted;
-            self.watch(&watcher, &format!("{deployment}?{select}"), is_done).await
+            self.watch(&watcher, &format!("{deployment}?{select}"), is_done)
+                .await
         };
         rolled_out(1).await?;
         sleep(STEP).await;
-        for (path, field) in [(settings, "/data/version"), (deployment, "/spec/template/spec/containers/0/image")] {
+        for (path, field) in [
+            (settings, "/data/version"),
+            (deployment, "/spec/template/spec/containers/0/image"),
+        ] {
             let patch = json!([{"op": "replace", "path": field, "value": format!("{name}:2")}]);
             client.ok(&format!("PATCH {path}/{name}"), &patch).await?;
         }
         let patch = json!([{"op": "add", "path": "/metadata/labels/version", "value": "2"}]);
-        client.ok(&format!("PATCH {service}/{name}"), &patch).await?;
+        client
+            .ok(&format!("PATCH {service}/{name}"), &patch)
+            .await?;
         rolled_out(2).await?;
-        self.watch(&watcher, &format!("{job}?{select}"), |status| status["succeeded"] == 1).await?;
+        self.watch(&watcher, &format!("{job}?{select}"), |status| {
+            status["succeeded"] == 1
+        })
+        .await?;
         sleep(STEP).await;
 
-        let doomed = if has_namespace { vec!["/api/v1/namespaces"] } else { objects.iter().map(|it| &*it.0).collect() };
+        let doomed = if has_namespace {
+            vec!["/api/v1/namespaces"]
+        } else {
+            objects.iter().map(|it| &*it.0).collect()
+        };
         for path in doomed {
-            client.ok(&format!("DELETE {path}/{name}"), &json!({"propagationPolicy": "Background"})).await?;
+            client
+                .ok(
+                    &format!("DELETE {path}/{name}"),
+                    &json!({"propagationPolicy": "Background"}),
+                )
+                .await?;
         }
         sleep(STEP).await;
         let pods = format!("GET {}?labelSelector=app%3D{name}", path("api/v1", "pods"));
-        let are_gone =
-            async || client.ok(&pods, &Value::Null).await.ok()?["items"].as_array()?.is_empty().then_some(());
+        let are_gone = async || {
+            client.ok(&pods, &Value::Null).await.ok()?["items"]
+                .as_array()?
+                .is_empty()
+                .then_some(())
+        };
         until("its pods are gone", are_gone).await?;
         self.applications.update(|count| count + 1);
         Ok(())
     }
 
     /// Watches until an object's status is as wanted.
-    async fn watch(&self, client: &Client, path: &str, is_done: impl Fn(&Value) -> bool) -> Result<()> {
+    async fn watch(
+        &self,
+        client: &Client,
+        path: &str,
+        is_done: impl Fn(&Value) -> bool,
+    ) -> Result<()> {
         let (code, mut events) = client.lines(path).await?;
         ensure!(code == 200, "{path}: {code}");
         loop {
             let event = timeout(PATIENCE, events.next()).await.ok().flatten();
             self.events.update(|count| count + 1);
-            if is_done(&event.with_context(|| format!("{path} never got as far as it should"))?["object"]["status"]) {
+            if is_done(
+                &event.with_context(|| format!("{path} never got as far as it should"))?["object"]
+                    ["status"],
+            ) {
                 return Ok(());
             }
         }
@@ -115,7 +167,12 @@ impl Churn {
 
 impl fmt::Display for Churn {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} applications came and went; {} watch events", self.applications.get(), self.events.get())
+        write!(
+            formatter,
+            "{} applications came and went; {} watch events",
+            self.applications.get(),
+            self.events.get()
+        )
     }
 }
 
@@ -127,11 +184,24 @@ fn objects(name: &str) -> [(&'static str, &'static str, Value); 4] {
         let container = json!({"name": "main", "image": "app:1", "envFrom": [{"configMapRef": {"name": name}}]});
         json!({"metadata": {"labels": labels}, "spec": {"restartPolicy": restart, "containers": [container]}})
     };
-    let deployment = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template("Always")});
+    let deployment =
+        json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template("Always")});
     [
-        ("api/v1", "configmaps", object("data", json!({"version": "1"}))),
-        ("api/v1", "services", object("spec", json!({"selector": labels, "ports": [{"port": 80}]}))),
+        (
+            "api/v1",
+            "configmaps",
+            object("data", json!({"version": "1"})),
+        ),
+        (
+            "api/v1",
+            "services",
+            object("spec", json!({"selector": labels, "ports": [{"port": 80}]})),
+        ),
         ("apis/apps/v1", "deployments", object("spec", deployment)),
-        ("apis/batch/v1", "jobs", object("spec", json!({"template": template("Never")}))),
+        (
+            "apis/batch/v1",
+            "jobs",
+            object("spec", json!({"template": template("Never")})),
+        ),
     ]
 }

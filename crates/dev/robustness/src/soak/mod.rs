@@ -32,29 +32,54 @@ pub(crate) struct Options {
 }
 
 pub(crate) async fn run(options: &Options) -> Result<()> {
-    let (stores, length) = (options.programs.stores()?, Duration::from_secs(60 * u64::from(options.minutes)));
+    let (stores, length) = (
+        options.programs.stores()?,
+        Duration::from_secs(60 * u64::from(options.minutes)),
+    );
     let runs = stores.iter().map(async |store| {
         let mut site = Site::start(store, &LAYOUT).await?;
-        let outcome = soak(store, &mut site, length).await.with_context(|| format!("on {}", store.name));
-        outcome.map_err(|failure| site.keep_for(failure)).inspect_err(|failure| println!("{failure:#}"))
+        let outcome = soak(store, &mut site, length)
+            .await
+            .with_context(|| format!("on {}", store.name));
+        outcome
+            .map_err(|failure| site.keep_for(failure))
+            .inspect_err(|failure| println!("{failure:#}"))
     });
     futures::future::join_all(runs).await.into_iter().collect()
 }
 
 async fn soak(store: &Store, site: &mut Site, length: Duration) -> Result<()> {
-    let (folder, kubeconfig) = (site.folder.path().to_owned(), site.apiservers[0].kubeconfig.clone());
+    let (folder, kubeconfig) = (
+        site.folder.path().to_owned(),
+        site.apiservers[0].kubeconfig.clone(),
+    );
     let mut components = site.start_components(store)?;
-    let file = folder.join(if store.etcd.is_some() { "etcd-0/member/snap/db" } else { "data/store.redb" });
-    let (churn, mut gauges, start) = (Churn::new(kubeconfig).await?, Gauges::default(), Instant::now());
+    let file = folder.join(if store.etcd.is_some() {
+        "etcd-0/member/snap/db"
+    } else {
+        "data/store.redb"
+    });
+    let (churn, mut gauges, start) = (
+        Churn::new(kubeconfig).await?,
+        Gauges::default(),
+        Instant::now(),
+    );
     let sample = async {
         let mut minutes = 0;
         while start.elapsed() < length {
             sleep(SAMPLE_INTERVAL).await;
-            for process in components.iter_mut().chain([&mut site.apiservers[0].process]) {
+            for process in components
+                .iter_mut()
+                .chain([&mut site.apiservers[0].process])
+            {
                 process.check()?;
                 gauges.read_process(process)?;
             }
-            gauges.push("store", Unit::Megabytes, file.metadata()?.len() as f64 / 1e6);
+            gauges.push(
+                "store",
+                Unit::Megabytes,
+                file.metadata()?.len() as f64 / 1e6,
+            );
             if start.elapsed().as_secs() / 60 > minutes {
                 minutes += 1;
                 println!("{}, minute {minutes}: {}", store.name, gauges.latest());
@@ -69,11 +94,19 @@ async fn soak(store: &Store, site: &mut Site, length: Duration) -> Result<()> {
         sampled = sample => sampled?,
         failed = churn.run() => failed?,
     }
-    components.iter_mut().try_for_each(check_alive).and_then(|()| site.check())?;
+    components
+        .iter_mut()
+        .try_for_each(check_alive)
+        .and_then(|()| site.check())?;
     println!("{}: {churn}", store.name);
     let trends = gauges.trends();
-    trends.iter().for_each(|trend| println!("{}: {trend}", store.name));
-    ensure!(churn.kept_pace(length), "the churn fell behind, so it was not steady");
+    trends
+        .iter()
+        .for_each(|trend| println!("{}: {trend}", store.name));
+    ensure!(
+        churn.kept_pace(length),
+        "the churn fell behind, so it was not steady"
+    );
     ensure!(trends.iter().all(gauges::Trend::is_flat), "something grows");
     Ok(())
 }

@@ -35,7 +35,13 @@ pub(super) async fn flood(plane: &Plane) -> Result<Vec<Row>> {
     fill(&plane.admin, 10_000).await?;
     let role = json!({"metadata": {"name": "flood"}, "subjects": [{"kind": "User", "name": "flood"}],
         "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}});
-    call(&plane.admin, "POST /apis/rbac.authorization.k8s.io/v1/clusterrolebindings", JSON, &role.to_string()).await?;
+    call(
+        &plane.admin,
+        "POST /apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+        JSON,
+        &role.to_string(),
+    )
+    .await?;
     let (leader, mut rows) = (leader(plane).await?, Vec::new());
     for (name, accept) in FORMATS {
         let (kubeconfig, counts) = (plane.kubeconfig(""), Arc::<[AtomicUsize; 2]>::default());
@@ -43,8 +49,12 @@ pub(super) async fn flood(plane: &Plane) -> Result<Vec<Row>> {
         // On a thread of its own, or reading the lists would delay the probes.
         let flood = std::thread::spawn(move || {
             crate::block_on(async {
-                let links = try_join_all((0..FLOOD_CONNECTIONS).map(|_| connect(&kubeconfig))).await?;
-                let links = links.iter().cycle().take(FLOOD_CONNECTIONS * LISTS_A_CONNECTION);
+                let links =
+                    try_join_all((0..FLOOD_CONNECTIONS).map(|_| connect(&kubeconfig))).await?;
+                let links = links
+                    .iter()
+                    .cycle()
+                    .take(FLOOD_CONNECTIONS * LISTS_A_CONNECTION);
                 tokio::select! {
                     ended = try_join_all(links.map(|link| list_for_ever(link, accept, &counted))) => ended.map(drop),
                     _ = stopped => Ok(()),
@@ -56,20 +66,41 @@ pub(super) async fn flood(plane: &Plane) -> Result<Vec<Row>> {
         flood.join().map_err(|_| anyhow!("the flood crashed"))??;
         let [bytes, refused] = counts.each_ref().map(|count| count.load(Ordering::Relaxed));
         ensure!(refused > 0, "no list was refused, so this was no flood");
-        let beside = format!("beside lists as {name} ({} MB sent, {refused} refused)", bytes >> 20);
-        rows.extend(figures?.map(|(what, p99)| (format!("p99 of {what} {beside} (ms)"), p99, MOST_P99_MILLISECONDS)));
+        let beside = format!(
+            "beside lists as {name} ({} MB sent, {refused} refused)",
+            bytes >> 20
+        );
+        rows.extend(figures?.map(|(what, p99)| {
+            (
+                format!("p99 of {what} {beside} (ms)"),
+                p99,
+                MOST_P99_MILLISECONDS,
+            )
+        }));
     }
-    rows.push(("Most memory during the floods (MB)".into(), plane.apiserver().peak_megabytes()?, 300.0));
+    rows.push((
+        "Most memory during the floods (MB)".into(),
+        plane.apiserver().peak_megabytes()?,
+        300.0,
+    ));
     Ok(rows)
 }
 
 /// Counts bytes and refusals.
 async fn list_for_ever(link: &Connection, accept: &str, counts: &[AtomicUsize; 2]) -> Result<()> {
     loop {
-        let response =
-            send(link, &format!("GET {PODS}"), &[("accept", accept), ("impersonate-user", "flood")], "").await?;
+        let response = send(
+            link,
+            &format!("GET {PODS}"),
+            &[("accept", accept), ("impersonate-user", "flood")],
+            "",
+        )
+        .await?;
         if response.status() == 429 {
-            ensure!(response.headers().contains_key("retry-after"), "a 429 has no Retry-After");
+            ensure!(
+                response.headers().contains_key("retry-after"),
+                "a 429 has no Retry-After"
+            );
             counts[1].fetch_add(1, Ordering::Relaxed);
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
@@ -86,7 +117,13 @@ pub(super) async fn stall(plane: &Plane) -> Result<Vec<Row>> {
     let (leader, watch) = (leader(plane).await?, format!("GET {PODS}?watch=1"));
     let rewrite = async || {
         fill(&plane.admin, 10_000).await?;
-        call(&plane.admin, &format!("DELETE {PODS}?gracePeriodSeconds=0"), JSON, "").await
+        call(
+            &plane.admin,
+            &format!("DELETE {PODS}?gracePeriodSeconds=0"),
+            JSON,
+            "",
+        )
+        .await
     };
     // History is full after this, so what comes on top is the watchers'.
     rewrite().await?;
@@ -94,27 +131,64 @@ pub(super) async fn stall(plane: &Plane) -> Result<Vec<Row>> {
     let (before, mut stalled) = (plane.apiserver().peak_megabytes()?, Vec::new());
     for _ in 0..WATCHERS / 10 {
         let link = connect(&plane.kubeconfig("")).await?;
-        stalled.push((try_join_all((0..10).map(|_| send(&link, &watch, &[], ""))).await?, link));
+        stalled.push((
+            try_join_all((0..10).map(|_| send(&link, &watch, &[], ""))).await?,
+            link,
+        ));
     }
-    ensure!(stalled.iter().flat_map(|it| &it.0).all(|watch| watch.status() == 200), "a watch was refused");
-    let (figures, (), ()) = tokio::try_join!(probe(&leader), follow(&plane.admin, 20_000), async {
-        rewrite().await?;
-        rewrite().await
-    })?;
+    ensure!(
+        stalled
+            .iter()
+            .flat_map(|it| &it.0)
+            .all(|watch| watch.status() == 200),
+        "a watch was refused"
+    );
+    let (figures, (), ()) =
+        tokio::try_join!(probe(&leader), follow(&plane.admin, 20_000), async {
+            rewrite().await?;
+            rewrite().await
+        })?;
     let each = (plane.apiserver().peak_megabytes()? - before) * 1024.0 / WATCHERS as f64;
-    let beside = |(what, p99)| (format!("p99 of {what} beside stalled watchers (ms)"), p99, MOST_P99_MILLISECONDS);
-    let memory = ("Memory for each stalled watcher (KB)".into(), each, MOST_KILOBYTES_A_WATCHER);
+    let beside = |(what, p99)| {
+        (
+            format!("p99 of {what} beside stalled watchers (ms)"),
+            p99,
+            MOST_P99_MILLISECONDS,
+        )
+    };
+    let memory = (
+        "Memory for each stalled watcher (KB)".into(),
+        each,
+        MOST_KILOBYTES_A_WATCHER,
+    );
     Ok(figures.map(beside).into_iter().chain([memory]).collect())
 }
 
 /// Fails unless a watcher that does read hears of this many deletions.
 async fn follow(admin: &Connection, deletions: usize) -> Result<()> {
-    let mut body = send(admin, &format!("GET {PODS}?watch=1&timeoutSeconds=300"), &[], "").await?.into_body();
+    let mut body = send(
+        admin,
+        &format!("GET {PODS}?watch=1&timeoutSeconds=300"),
+        &[],
+        "",
+    )
+    .await?
+    .into_body();
     let (mut seen, mut rest) = (0, Vec::new());
     while seen < deletions {
-        rest.extend(body.chunk().await?.ok_or_else(|| anyhow!("a watch ended after {seen} deletions"))?);
-        let whole = rest.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-        seen += str::from_utf8(&rest[..whole])?.lines().filter(|line| line.starts_with(r#"{"type":"DELETED""#)).count();
+        rest.extend(
+            body.chunk()
+                .await?
+                .ok_or_else(|| anyhow!("a watch ended after {seen} deletions"))?,
+        );
+        let whole = rest
+            .iter()
+            .rposition(|byte| *byte == b'\n')
+            .map_or(0, |end| end + 1);
+        seen += str::from_utf8(&rest[..whole])?
+            .lines()
+            .filter(|line| line.starts_with(r#"{"type":"DELETED""#))
+            .count();
         rest.drain(..whole);
     }
     Ok(())
@@ -124,19 +198,31 @@ pub(super) async fn fill(admin: &Connection, pods: usize) -> Result<()> {
     let mut pod = template("web");
     pod["metadata"]["generateName"] = json!("web-");
     let (request, pod) = (format!("POST {PODS}"), pod.to_string());
-    stream::iter(0..pods).map(Ok).try_for_each_concurrent(32, |_| call(admin, &request, JSON, &pod)).await
+    stream::iter(0..pods)
+        .map(Ok)
+        .try_for_each_concurrent(32, |_| call(admin, &request, JSON, &pod))
+        .await
 }
 
 /// The controller manager, with its lease.
 async fn leader(plane: &Plane) -> Result<Connection> {
     let leader = connect(&plane.kubeconfig("controller")).await?;
-    call(&leader, &format!("POST {LEASES}"), JSON, r#"{"metadata": {"name": "kube-controller-manager"}}"#).await?;
+    call(
+        &leader,
+        &format!("POST {LEASES}"),
+        JSON,
+        r#"{"metadata": {"name": "kube-controller-manager"}}"#,
+    )
+    .await?;
     Ok(leader)
 }
 
 /// The p99 of each kind of call in milliseconds.
 async fn probe(leader: &Connection) -> Result<[(&'static str, f64); 2]> {
-    let (start, renew) = (Instant::now(), format!("PUT {LEASES}/kube-controller-manager"));
+    let (start, renew) = (
+        Instant::now(),
+        format!("PUT {LEASES}/kube-controller-manager"),
+    );
     let p99 = async |is_lease: bool| {
         let mut latencies = Vec::new();
         for number in 1..=PROBES {

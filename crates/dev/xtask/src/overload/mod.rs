@@ -46,7 +46,13 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
         for part in &options.parts {
             let plane = Plane::apiserver_alone(&options.skiff).await?;
             let account = r#"{"metadata": {"name": "default"}}"#;
-            call(&plane.admin, "POST /api/v1/namespaces/default/serviceaccounts", JSON, account).await?;
+            call(
+                &plane.admin,
+                "POST /api/v1/namespaces/default/serviceaccounts",
+                JSON,
+                account,
+            )
+            .await?;
             rows.extend(match part {
                 Part::Flood => crowd::flood(&plane).await?,
                 Part::Stall => crowd::stall(&plane).await?,
@@ -60,16 +66,31 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
 }
 
 /// `request` is a method and a URL.
-async fn send(link: &Connection, request: &str, headers: &[(&str, &str)], body: &str) -> Result<Response<Body>> {
+async fn send(
+    link: &Connection,
+    request: &str,
+    headers: &[(&str, &str)],
+    body: &str,
+) -> Result<Response<Body>> {
     let (method, url) = request.split_once(' ').unwrap_or_default();
-    let head = headers.iter().fold(Request::builder(), |head, (name, value)| head.header(*name, *value));
-    Ok(link.raw(head.method(method).uri(url).body(body.to_owned().into())?).await?)
+    let head = headers
+        .iter()
+        .fold(Request::builder(), |head, (name, value)| {
+            head.header(*name, *value)
+        });
+    Ok(link
+        .raw(head.method(method).uri(url).body(body.to_owned().into())?)
+        .await?)
 }
 
 /// A request that must succeed.
 async fn call(link: &Connection, request: &str, content_type: &str, body: &str) -> Result<()> {
     let response = send(link, request, &[("content-type", content_type)], body).await?;
     let (status, answer) = (response.status(), response.into_body().read_all().await?);
-    ensure!(status.is_success(), "{request:.80}: {:.400}", String::from_utf8_lossy(&answer));
+    ensure!(
+        status.is_success(),
+        "{request:.80}: {:.400}",
+        String::from_utf8_lossy(&answer)
+    );
     Ok(())
 }

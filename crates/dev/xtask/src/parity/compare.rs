@@ -6,28 +6,53 @@ use skiff_meta::time::{self, Timestamp};
 use skiff_value::{Map, Value};
 
 /// Fields whose values each server chooses.
-const CHOSEN: &[&str] = &["resourceVersion", "clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort", "message"];
+const CHOSEN: &[&str] = &[
+    "resourceVersion",
+    "clusterIP",
+    "clusterIPs",
+    "nodePort",
+    "healthCheckNodePort",
+    "message",
+];
 
-pub(super) fn difference((real_code, real): &(u16, Value), (our_code, ours): &(u16, Value)) -> Option<String> {
+pub(super) fn difference(
+    (real_code, real): &(u16, Value),
+    (our_code, ours): &(u16, Value),
+) -> Option<String> {
     match (real_code, our_code) {
         // Kubernetes' own failures need not be copied, as long as nothing gets in.
         (500, 400..) => None,
         _ if real_code != our_code => {
-            let say = |body: &Value| format!("{:.300}", body["message"].as_str().unwrap_or_default());
-            Some(format!("Kubernetes: {real_code} {} | skiff: {our_code} {}", say(real), say(ours)))
+            let say =
+                |body: &Value| format!("{:.300}", body["message"].as_str().unwrap_or_default());
+            Some(format!(
+                "Kubernetes: {real_code} {} | skiff: {our_code} {}",
+                say(real),
+                say(ours)
+            ))
         }
         (..300, _) => bodies(real, ours, ""),
         _ => {
             let (real, ours) = (causes(real), causes(ours));
             let only = |a: &BTreeSet<String>, b| a.difference(b).cloned().collect::<Vec<_>>();
-            (real != ours)
-                .then(|| format!("only Kubernetes: {:?} | only skiff: {:?}", only(&real, &ours), only(&ours, &real)))
+            (real != ours).then(|| {
+                format!(
+                    "only Kubernetes: {:?} | only skiff: {:?}",
+                    only(&real, &ours),
+                    only(&ours, &real)
+                )
+            })
         }
     }
 }
 
 fn causes(status: &Value) -> BTreeSet<String> {
-    let text = |cause: &Value, key: &str| cause[key].as_str().unwrap_or_default().replace("FieldValue", "");
+    let text = |cause: &Value, key: &str| {
+        cause[key]
+            .as_str()
+            .unwrap_or_default()
+            .replace("FieldValue", "")
+    };
     status["details"]["causes"]
         .as_array()
         .into_iter()
@@ -38,28 +63,42 @@ fn causes(status: &Value) -> BTreeSet<String> {
 
 fn bodies(real: &Value, ours: &Value, path: &str) -> Option<String> {
     match (real, ours) {
-        (Value::Object(a), Value::Object(b)) => {
-            a.keys().chain(b.keys()).collect::<BTreeSet<_>>().into_iter().find_map(|key| {
-                match (a.get(key), b.get(key)) {
-                    (Some(_), Some(_)) if CHOSEN.contains(&key.as_str()) => None,
-                    (Some(_), Some(_)) if key == "name" && is_generated(a) && is_generated(b) => None,
-                    (Some(real), Some(ours)) if key == "managedFields" => {
-                        bodies(&own_entries(real), &own_entries(ours), &format!("{path}.{key}"))
-                    }
-                    (Some(real), Some(ours)) => bodies(real, ours, &format!("{path}.{key}")),
-                    (Some(only), None) => Some(format!("{path}.{key}: only Kubernetes has {:.200}", only.to_string())),
-                    (None, _) => Some(format!("{path}.{key}: only skiff has {:.200}", ours[key].to_string())),
-                }
-            })
-        }
+        (Value::Object(a), Value::Object(b)) => a
+            .keys()
+            .chain(b.keys())
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .find_map(|key| match (a.get(key), b.get(key)) {
+                (Some(_), Some(_)) if CHOSEN.contains(&key.as_str()) => None,
+                (Some(_), Some(_)) if key == "name" && is_generated(a) && is_generated(b) => None,
+                (Some(real), Some(ours)) if key == "managedFields" => bodies(
+                    &own_entries(real),
+                    &own_entries(ours),
+                    &format!("{path}.{key}"),
+                ),
+                (Some(real), Some(ours)) => bodies(real, ours, &format!("{path}.{key}")),
+                (Some(only), None) => Some(format!(
+                    "{path}.{key}: only Kubernetes has {:.200}",
+                    only.to_string()
+                )),
+                (None, _) => Some(format!(
+                    "{path}.{key}: only skiff has {:.200}",
+                    ours[key].to_string()
+                )),
+            }),
         (Value::Array(a), Value::Array(b)) if a.len() == b.len() => a
             .iter()
             .zip(b)
             .enumerate()
             .find_map(|(index, (real, ours))| bodies(real, ours, &format!("{path}[{index}]"))),
         (Value::String(a), Value::String(b)) if is_fresh(a) && is_fresh(b) => None,
-        _ => (real != ours)
-            .then(|| format!("{path}: Kubernetes {:.300} | skiff {:.300}", real.to_string(), ours.to_string())),
+        _ => (real != ours).then(|| {
+            format!(
+                "{path}: Kubernetes {:.300} | skiff {:.300}",
+                real.to_string(),
+                ours.to_string()
+            )
+        }),
     }
 }
 
@@ -83,7 +122,9 @@ fn own_entries(entries: &Value) -> Value {
 /// A UID, or a time of this run.
 fn is_fresh(text: &str) -> bool {
     let is_uid = text.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
-    is_uid || time::parse(text).is_some_and(|time| Timestamp::now().duration_since(time).as_hours() == 0)
+    is_uid
+        || time::parse(text)
+            .is_some_and(|time| Timestamp::now().duration_since(time).as_hours() == 0)
 }
 
 #[cfg(test)]
@@ -94,9 +135,18 @@ mod tests {
 
     #[test]
     fn only_what_servers_may_not_choose_differs() {
-        let refusal = |field| (422, json!({"details": {"causes": [{"field": field, "reason": "FieldValueInvalid"}]}}));
+        let refusal = |field| {
+            (
+                422,
+                json!({"details": {"causes": [{"field": field, "reason": "FieldValueInvalid"}]}}),
+            )
+        };
         let cases = [
-            ((200, json!({"resourceVersion": "1", "a": [1]})), (200, json!({"resourceVersion": "2", "a": [1]})), false),
+            (
+                (200, json!({"resourceVersion": "1", "a": [1]})),
+                (200, json!({"resourceVersion": "2", "a": [1]})),
+                false,
+            ),
             ((200, json!({"a": [1]})), (200, json!({"a": [2]})), true),
             ((200, json!({"a": null})), (200, json!({})), true),
             (
@@ -115,7 +165,11 @@ mod tests {
             (refusal("a"), refusal("b"), true),
         ];
         for (real, ours, differs) in cases {
-            assert_eq!(difference(&real, &ours).is_some(), differs, "{real:?} {ours:?}");
+            assert_eq!(
+                difference(&real, &ours).is_some(),
+                differs,
+                "{real:?} {ours:?}"
+            );
         }
     }
 }

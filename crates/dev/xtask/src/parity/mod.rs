@@ -61,16 +61,42 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
     let mut samples = load(&options.objects, &resources)?;
     samples.retain(|sample| {
         options.kinds.is_empty()
-            || options.kinds.iter().any(|kind| kind.eq_ignore_ascii_case(&sample.resource.kind.name))
+            || options
+                .kinds
+                .iter()
+                .any(|kind| kind.eq_ignore_ascii_case(&sample.resource.kind.name))
     });
-    ensure!(!samples.is_empty(), "there are no such objects in {}", options.objects.display());
-    let (real, ours) =
-        tokio::try_join!(Server::kubernetes(Purpose::Parity), Server::skiff(&options.skiff, Purpose::Parity))?;
-    let mut run = Run { options, servers: [real, ours], total: 0, differences: BTreeMap::new() };
+    ensure!(
+        !samples.is_empty(),
+        "there are no such objects in {}",
+        options.objects.display()
+    );
+    let (real, ours) = tokio::try_join!(
+        Server::kubernetes(Purpose::Parity),
+        Server::skiff(&options.skiff, Purpose::Parity)
+    )?;
+    let mut run = Run {
+        options,
+        servers: [real, ours],
+        total: 0,
+        differences: BTreeMap::new(),
+    };
     // All creates come first, so that no stored sample changes what admission does to them.
     for sample in &samples {
-        run.both("POST", "/api/v1/namespaces", &json!({"metadata": {"name": sample.namespace}})).await?;
-        run.vary(sample, "POST", &sample.collection(), [&sample.object; 2], None).await?;
+        run.both(
+            "POST",
+            "/api/v1/namespaces",
+            &json!({"metadata": {"name": sample.namespace}}),
+        )
+        .await?;
+        run.vary(
+            sample,
+            "POST",
+            &sample.collection(),
+            [&sample.object; 2],
+            None,
+        )
+        .await?;
     }
     for sample in &samples {
         run.updates(sample).await?;
@@ -78,7 +104,10 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
     let failed: usize = run.differences.values().map(Vec::len).sum();
     for (place, lines) in &run.differences {
         println!("{place}: {}", lines.len());
-        lines.iter().take(50).for_each(|line| println!("    {line}"));
+        lines
+            .iter()
+            .take(50)
+            .for_each(|line| println!("    {line}"));
     }
     println!("parity: {} passed, {failed} failed", run.total - failed);
     ensure!(
@@ -91,21 +120,41 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
 
 impl Run<'_> {
     async fn updates(&mut self, sample: &Sample<'_>) -> Result<()> {
-        let url = format!("{}/{}", sample.collection(), sample.object["metadata"]["name"].as_str().unwrap_or_default());
-        let created = self.both("POST", &sample.collection(), &sample.object).await?;
-        ensure!(created[0].0 == 201, "Kubernetes refuses the sample {url}: {}", created[0].1["message"]);
+        let url = format!(
+            "{}/{}",
+            sample.collection(),
+            sample.object["metadata"]["name"]
+                .as_str()
+                .unwrap_or_default()
+        );
+        let created = self
+            .both("POST", &sample.collection(), &sample.object)
+            .await?;
+        ensure!(
+            created[0].0 == 201,
+            "Kubernetes refuses the sample {url}: {}",
+            created[0].1["message"]
+        );
         self.note(sample, "POST", "as it is".into(), &created);
         if created[1].0 != 201 {
             return Ok(());
         }
-        if CONTROLLED.contains(&&*sample.resource.kind.name) && created[0].1["status"]["conditions"].is_null() {
+        if CONTROLLED.contains(&&*sample.resource.kind.name)
+            && created[0].1["status"]["conditions"].is_null()
+        {
             self.level_status(sample, &url).await?;
         }
-        let updatable = sample.resource.subresources.iter().filter(|it| matches!(it.behaviour, Behaviour::Update(_)));
+        let updatable = sample
+            .resource
+            .subresources
+            .iter()
+            .filter(|it| matches!(it.behaviour, Behaviour::Update(_)));
         for subresource in [None].into_iter().chain(updatable.map(|it| Some(it.name))) {
             let [(_, real), (_, ours)] = self.both("GET", &url, &Value::Null).await?;
-            let target = subresource.map_or(url.clone(), |subresource| format!("{url}/{subresource}"));
-            self.vary(sample, "PUT", &target, [&real, &ours], subresource).await?;
+            let target =
+                subresource.map_or(url.clone(), |subresource| format!("{url}/{subresource}"));
+            self.vary(sample, "PUT", &target, [&real, &ours], subresource)
+                .await?;
         }
         self.both("DELETE", &url, &json!({})).await.map(drop)
     }
@@ -117,9 +166,13 @@ impl Run<'_> {
             tokio::time::sleep(Duration::from_millis(300)).await;
             let answers = self.both("GET", url, &Value::Null).await?;
             let [(_, real), (_, ours)] = &answers;
-            let mut managers = real["metadata"]["managedFields"].as_array().into_iter().flatten();
-            let writer =
-                managers.find(|entry| entry["subresource"] == "status").and_then(|entry| entry["manager"].as_str());
+            let mut managers = real["metadata"]["managedFields"]
+                .as_array()
+                .into_iter()
+                .flatten();
+            let writer = managers
+                .find(|entry| entry["subresource"] == "status")
+                .and_then(|entry| entry["manager"].as_str());
             let Some(writer) = writer.filter(|_| *real == previous) else {
                 previous = real.clone();
                 continue;
@@ -130,9 +183,18 @@ impl Run<'_> {
             }
             let mut levelled = ours.clone();
             levelled["status"] = real["status"].clone();
-            let (code, body) =
-                self.servers[1].call("PUT", &format!("{url}/status?fieldManager={writer}"), &levelled).await?;
-            ensure!(code == 200, "skiff refuses the status of {url}: {}", body["message"]);
+            let (code, body) = self.servers[1]
+                .call(
+                    "PUT",
+                    &format!("{url}/status?fieldManager={writer}"),
+                    &levelled,
+                )
+                .await?;
+            ensure!(
+                code == 200,
+                "skiff refuses the status of {url}: {}",
+                body["message"]
+            );
             return Ok(());
         }
         bail!("Kubernetes did not settle the status of {url}")
@@ -147,24 +209,43 @@ impl Run<'_> {
         bases: [&Value; 2],
         subresource: Option<&str>,
     ) -> Result<()> {
-        let endpoint = format!("{method}{}", subresource.map(|name| format!(" {name}")).unwrap_or_default());
-        let focus = subresource.map(|name| if matches!(name, "status" | "approval") { "status" } else { "spec" });
+        let endpoint = format!(
+            "{method}{}",
+            subresource
+                .map(|name| format!(" {name}"))
+                .unwrap_or_default()
+        );
+        let focus = subresource.map(|name| {
+            if matches!(name, "status" | "approval") {
+                "status"
+            } else {
+                "spec"
+            }
+        });
         // Seeded by name, so that a sample's cases do not depend on the others.
         let seed = format!("{}{endpoint}", sample.namespace)
             .bytes()
-            .fold(self.options.seed, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
+            .fold(self.options.seed, |seed, byte| {
+                seed.wrapping_mul(31).wrapping_add(byte.into())
+            });
         let (mut random, url) = (fastrand::Rng::with_seed(seed), format!("{url}?dryRun=All"));
-        let chosen =
-            (0..self.options.cases).map(|_| variants::choose(bases[0], &sample.resource.kind.ty, focus, &mut random));
+        let chosen = (0..self.options.cases)
+            .map(|_| variants::choose(bases[0], &sample.resource.kind.ty, focus, &mut random));
         for edit in variants::standing().chain(chosen) {
             let [real, ours] = bases.map(|base| edit.applied_to(base));
-            let (real, ours) =
-                tokio::join!(self.servers[0].call(method, &url, &real), self.servers[1].call(method, &url, &ours));
-            let ours = ours.with_context(|| format!("skiff did not answer {method} {url} with {edit}"))?;
+            let (real, ours) = tokio::join!(
+                self.servers[0].call(method, &url, &real),
+                self.servers[1].call(method, &url, &ours)
+            );
+            let ours =
+                ours.with_context(|| format!("skiff did not answer {method} {url} with {edit}"))?;
             // Kubernetes hangs up on the few objects that make it panic; it must still be there afterwards.
             let real = match real {
                 Ok(answer) => answer,
-                Err(_) => self.servers[0].call("GET", "/livez", &Value::Null).await.map(|_| (500, Value::Null))?,
+                Err(_) => self.servers[0]
+                    .call("GET", "/livez", &Value::Null)
+                    .await
+                    .map(|_| (500, Value::Null))?,
             };
             self.note(sample, &endpoint, edit.to_string(), &[real, ours]);
         }
@@ -174,20 +255,34 @@ impl Run<'_> {
     fn note(&mut self, sample: &Sample, endpoint: &str, case: String, answers: &[(u16, Value); 2]) {
         self.total += 1;
         if let Some(difference) = compare::difference(&answers[0], &answers[1]) {
-            let line = format!("{} {case}\n        {difference}", sample.object["metadata"]["name"]);
-            self.differences.entry(format!("{} {endpoint}", sample.resource.kind.name)).or_default().push(line);
+            let line = format!(
+                "{} {case}\n        {difference}",
+                sample.object["metadata"]["name"]
+            );
+            self.differences
+                .entry(format!("{} {endpoint}", sample.resource.kind.name))
+                .or_default()
+                .push(line);
         }
     }
 
     async fn both(&self, method: &str, url: &str, body: &Value) -> Result<[(u16, Value); 2]> {
-        Ok(tokio::try_join!(self.servers[0].call(method, url, body), self.servers[1].call(method, url, body))?.into())
+        Ok(tokio::try_join!(
+            self.servers[0].call(method, url, body),
+            self.servers[1].call(method, url, body)
+        )?
+        .into())
     }
 }
 
 impl Sample<'_> {
     fn collection(&self) -> String {
         let kind = &self.resource.kind;
-        let scope = if self.resource.namespaced { format!("/namespaces/{}", self.namespace) } else { String::new() };
+        let scope = if self.resource.namespaced {
+            format!("/namespaces/{}", self.namespace)
+        } else {
+            String::new()
+        };
         format!(
             "/{}/{}{scope}/{}",
             if kind.group.is_empty() { "api" } else { "apis" },
@@ -198,8 +293,12 @@ impl Sample<'_> {
 }
 
 fn load<'a>(folder: &Path, resources: &'a [Resource]) -> Result<Vec<Sample<'a>>> {
-    let entries = folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))?;
-    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let entries = folder
+        .read_dir()
+        .with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut paths = entries
+        .map(|entry| Ok(entry?.path()))
+        .collect::<Result<Vec<_>>>()?;
     paths.sort();
     let mut samples: Vec<Sample> = Vec::new();
     for path in paths {
@@ -210,17 +309,23 @@ fn load<'a>(folder: &Path, resources: &'a [Resource]) -> Result<Vec<Sample<'a>>>
                 continue;
             }
             let is_it = |resource: &&Resource| {
-                object["kind"] == *resource.kind.name && object["apiVersion"] == *resource.kind.api_version
+                object["kind"] == *resource.kind.name
+                    && object["apiVersion"] == *resource.kind.api_version
             };
             let resource = resources
                 .iter()
                 .find(is_it)
                 .with_context(|| format!("{}: {} is not served", path.display(), object["kind"]))?;
-            let number = samples.iter().filter(|sample| sample.resource.kind.name == resource.kind.name).count();
+            let number = samples
+                .iter()
+                .filter(|sample| sample.resource.kind.name == resource.kind.name)
+                .count();
             let own = format!("{}-{number}", resource.kind.name.to_lowercase());
             samples.push(Sample {
                 resource,
-                namespace: object["metadata"]["namespace"].as_str().map_or(own, String::from),
+                namespace: object["metadata"]["namespace"]
+                    .as_str()
+                    .map_or(own, String::from),
                 object,
             });
         }

@@ -33,9 +33,16 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) async fn kubernetes(purpose: Purpose) -> Result<Self> {
         let folder = TempDir::new()?;
-        let [client, peer] = [free_port()?, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
+        let [client, peer] =
+            [free_port()?, free_port()?].map(|port| format!("http://127.0.0.1:{port}"));
         let mut etcd = Command::new("etcd");
-        etcd.args(["--data-dir=etcd", "--listen-client-urls", &client, "--advertise-client-urls", &client]);
+        etcd.args([
+            "--data-dir=etcd",
+            "--listen-client-urls",
+            &client,
+            "--advertise-client-urls",
+            &client,
+        ]);
         etcd.args(["--listen-peer-urls", &peer]);
         etcd.args((purpose == Purpose::Parity).then_some("--unsafe-no-fsync"));
         let etcd = spawn(etcd, &folder, "etcd.log")?;
@@ -56,9 +63,15 @@ impl Server {
         mut processes: Vec<Child>,
         purpose: Purpose,
     ) -> Result<Self> {
-        let (port, key) = (free_port()?, rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?);
+        let (port, key) = (
+            free_port()?,
+            rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?,
+        );
         let token = format!("{:032x}", fastrand::u128(..));
-        std::fs::write(folder.path().join("tokens.csv"), format!("{token},admin,admin,system:masters\n"))?;
+        std::fs::write(
+            folder.path().join("tokens.csv"),
+            format!("{token},admin,admin,system:masters\n"),
+        )?;
         std::fs::write(folder.path().join("tokens.key"), key.serialize_pem())?;
         std::fs::write(folder.path().join("tokens.pub"), key.public_key_pem())?;
         apiserver.args([
@@ -76,7 +89,10 @@ impl Server {
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-cluster-ip-range=127.96.0.0/16",
         ]);
-        apiserver.args(["--service-account-key-file=tokens.pub", "--service-account-signing-key-file=tokens.key"]);
+        apiserver.args([
+            "--service-account-key-file=tokens.pub",
+            "--service-account-signing-key-file=tokens.key",
+        ]);
         apiserver.args(["--secure-port", &port.to_string()]);
         if purpose == Purpose::Parity {
             apiserver.args(["--disable-admission-plugins", DISABLED_PLUGINS]);
@@ -94,18 +110,32 @@ impl Server {
         let mut config = kube::Config::new(url.parse()?);
         (config.accept_invalid_certs, config.auth_info.token) = (true, Some(token.into()));
         let log = folder.path().join("apiserver.log");
-        let mut server = Self { client: config.try_into()?, processes, folder };
+        let mut server = Self {
+            client: config.try_into()?,
+            processes,
+            folder,
+        };
         for _ in 0..1200 {
-            let answers = async |url| matches!(server.call("GET", url, &Value::Null).await, Ok((200, _)));
-            if answers("/readyz").await && answers("/api/v1/namespaces/default/services/kubernetes").await {
+            let answers =
+                async |url| matches!(server.call("GET", url, &Value::Null).await, Ok((200, _)));
+            if answers("/readyz").await
+                && answers("/api/v1/namespaces/default/services/kubernetes").await
+            {
                 return Ok(server);
             }
-            if server.processes.iter_mut().any(|process| !matches!(process.try_wait(), Ok(None))) {
+            if server
+                .processes
+                .iter_mut()
+                .any(|process| !matches!(process.try_wait(), Ok(None)))
+            {
                 break;
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
-        bail!("an apiserver did not come up:\n{}", std::fs::read_to_string(log)?)
+        bail!(
+            "an apiserver did not come up:\n{}",
+            std::fs::read_to_string(log)?
+        )
     }
 
     pub(crate) fn kubeconfig(&self) -> PathBuf {
@@ -119,12 +149,26 @@ impl Server {
             .uri(url)
             .header("content-type", "application/json")
             .header("user-agent", MANAGER);
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-        let (head, body) = self.client.send(request.body(body.into())?).await?.into_parts();
-        let mut body: Value = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
-        let warnings = head.headers.get_all("warning").iter().filter_map(|warning| warning.to_str().ok());
-        let fields: BTreeSet<_> =
-            warnings.filter_map(|text| text.strip_prefix("299 - \"")?.split([':', ' ']).next()).collect();
+        let body = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into_bytes()
+        };
+        let (head, body) = self
+            .client
+            .send(request.body(body.into())?)
+            .await?
+            .into_parts();
+        let mut body: Value =
+            serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
+        let warnings = head
+            .headers
+            .get_all("warning")
+            .iter()
+            .filter_map(|warning| warning.to_str().ok());
+        let fields: BTreeSet<_> = warnings
+            .filter_map(|text| text.strip_prefix("299 - \"")?.split([':', ' ']).next())
+            .collect();
         if method != "GET" && body.is_object() {
             body["warnedOf"] = fields.into_iter().collect();
         }
@@ -134,7 +178,12 @@ impl Server {
 
 fn spawn(mut command: Command, folder: &TempDir, log: &str) -> Result<Child> {
     let log = File::create(folder.path().join(log))?;
-    let child = command.current_dir(folder).stdout(log.try_clone()?).stderr(log).kill_on_drop(true).spawn();
+    let child = command
+        .current_dir(folder)
+        .stdout(log.try_clone()?)
+        .stderr(log)
+        .kill_on_drop(true)
+        .spawn();
     child.with_context(|| format!("cannot run {}", command.as_std().get_program().display()))
 }
 

@@ -48,9 +48,20 @@ struct Figures {
 
 pub(crate) async fn run(options: &Options) -> Result<()> {
     let Options { nodes, pods, .. } = *options;
-    ensure!(pods % (10 * REPLICAS) == 0, "--pods must be a multiple of {}", 10 * REPLICAS);
-    ensure!(pods <= nodes * 100, "{pods} pods and their successors need at least {} nodes", pods.div_ceil(100));
-    ensure!(pods / 10 > options.victims(), "too few pods to replace for that long; raise --pods or lower --seconds");
+    ensure!(
+        pods % (10 * REPLICAS) == 0,
+        "--pods must be a multiple of {}",
+        10 * REPLICAS
+    );
+    ensure!(
+        pods <= nodes * 100,
+        "{pods} pods and their successors need at least {} nodes",
+        pods.div_ceil(100)
+    );
+    ensure!(
+        pods / 10 > options.victims(),
+        "too few pods to replace for that long; raise --pods or lower --seconds"
+    );
     Signals::catch()?.unless(measure(options)).await
 }
 
@@ -67,47 +78,103 @@ async fn measure(options: &Options) -> Result<()> {
     let small = at_size(&plane, &mut population, options.pods / 10, options).await?;
     let large = at_size(&plane, &mut population, options.pods, options).await?;
 
-    let (first_peak, pods) = (plane.apiserver().peak_megabytes()?, population.pods().await?);
+    let (first_peak, pods) = (
+        plane.apiserver().peak_megabytes()?,
+        population.pods().await?,
+    );
     let (start, restart) = (Instant::now(), plane.restart_apiserver().await?);
     // Only components that have listed everything again can replace these.
     let (victims, others) = pods.split_at(REPLICAS);
-    Traffic::new(&plane.admin, others).churn(victims, REPLACED_PER_SECOND).await?;
+    Traffic::new(&plane.admin, others)
+        .churn(victims, REPLACED_PER_SECOND)
+        .await?;
     population.replaced(victims).await?;
-    println!("{:.0?} after the apiserver was killed, pods are being replaced again", start.elapsed());
+    println!(
+        "{:.0?} after the apiserver was killed, pods are being replaced again",
+        start.elapsed()
+    );
 
-    let mut peaks = plane.processes().iter().map(Process::peak_megabytes).collect::<Result<Vec<_>>>()?;
+    let mut peaks = plane
+        .processes()
+        .iter()
+        .map(Process::peak_megabytes)
+        .collect::<Result<Vec<_>>>()?;
     peaks[0] = peaks[0].max(first_peak);
     for (process, peak) in plane.processes().iter().zip(&peaks) {
         println!("{}: at most {peak:.0} MB", process.component);
     }
     let mut rows = vec![
-        ("Memory, the sum of the peaks (MB)".to_owned(), peaks.iter().sum(), MOST_MEGABYTES),
-        ("p99 of single-object calls (ms)".to_owned(), large.p99.as_secs_f64() * 1e3, MOST_P99_MILLISECONDS),
-        ("Apiserver restart (s)".to_owned(), restart.as_secs_f64(), MOST_RESTART_SECONDS),
+        (
+            "Memory, the sum of the peaks (MB)".to_owned(),
+            peaks.iter().sum(),
+            MOST_MEGABYTES,
+        ),
+        (
+            "p99 of single-object calls (ms)".to_owned(),
+            large.p99.as_secs_f64() * 1e3,
+            MOST_P99_MILLISECONDS,
+        ),
+        (
+            "Apiserver restart (s)".to_owned(),
+            restart.as_secs_f64(),
+            MOST_RESTART_SECONDS,
+        ),
     ];
     for ((what, before), (_, after)) in small.costs.iter().zip(&large.costs) {
-        rows.push((format!("{what}: {before:.0} us, then {after:.0} us"), after / before, MOST_GROWTH));
+        rows.push((
+            format!("{what}: {before:.0} us, then {after:.0} us"),
+            after / before,
+            MOST_GROWTH,
+        ));
     }
     crate::targets::judge(&rows)
 }
 
-async fn at_size(plane: &Plane, population: &mut Population, size: usize, options: &Options) -> Result<Figures> {
+async fn at_size(
+    plane: &Plane,
+    population: &mut Population,
+    size: usize,
+    options: &Options,
+) -> Result<Figures> {
     let start = Instant::now();
     population.grow_to(size).await?;
-    println!("{size} pods are Ready on {} nodes after {:.0?}", options.nodes, start.elapsed());
+    println!(
+        "{size} pods are Ready on {} nodes after {:.0?}",
+        options.nodes,
+        start.elapsed()
+    );
     let pods = population.pods().await?;
     let (victims, others) = pods.split_at(options.victims());
     let (traffic, mut costs) = (Traffic::new(&plane.admin, others), Vec::new());
     let each = |cpu: Duration, count: usize| cpu.as_secs_f64() * 1e6 / count as f64;
 
-    let cpu = || plane.processes().iter().map(Process::cpu).collect::<Result<Vec<_>>>();
+    let cpu = || {
+        plane
+            .processes()
+            .iter()
+            .map(Process::cpu)
+            .collect::<Result<Vec<_>>>()
+    };
     let before = cpu()?;
     let latencies = traffic.churn(victims, REPLACED_PER_SECOND).await?;
     population.replaced(victims).await?;
-    let spent: Vec<_> = cpu()?.into_iter().zip(before).map(|(after, before)| after - before).collect();
-    let (p50, p99) = (latencies[latencies.len() / 2], latencies[latencies.len() * 99 / 100]);
-    println!("{} calls while pods were replaced: p50 {p50:.1?}, p99 {p99:.1?}; CPU {spent:.1?}", latencies.len());
-    costs.push(("CPU of the whole plane for each pod replaced".to_owned(), each(spent.iter().sum(), victims.len())));
+    let spent: Vec<_> = cpu()?
+        .into_iter()
+        .zip(before)
+        .map(|(after, before)| after - before)
+        .collect();
+    let (p50, p99) = (
+        latencies[latencies.len() / 2],
+        latencies[latencies.len() * 99 / 100],
+    );
+    println!(
+        "{} calls while pods were replaced: p50 {p50:.1?}, p99 {p99:.1?}; CPU {spent:.1?}",
+        latencies.len()
+    );
+    costs.push((
+        "CPU of the whole plane for each pod replaced".to_owned(),
+        each(spent.iter().sum(), victims.len()),
+    ));
 
     let mut bursts = Call::ALL.map(|_| Vec::new());
     for _ in 0..BURSTS {

@@ -34,8 +34,14 @@ impl Population {
     /// An empty one, once the nodes have registered.
     pub(super) async fn on_nodes(admin: &Connection, nodes: usize) -> Result<Self> {
         let api = Api::new(admin, NODES);
-        reach("nodes", nodes, async || Ok(api.list_metadata("").await?.len())).await?;
-        Ok(Self { admin: admin.clone(), deployments: 0 })
+        reach("nodes", nodes, async || {
+            Ok(api.list_metadata("").await?.len())
+        })
+        .await?;
+        Ok(Self {
+            admin: admin.clone(),
+            deployments: 0,
+        })
     }
 
     /// Adds Deployments until this many pods are Ready.
@@ -45,10 +51,11 @@ impl Population {
             if number % DEPLOYMENTS_PER_NAMESPACE == 0 {
                 add_namespace(&self.admin, &namespace).await?;
             }
-            let spec =
-                json!({"replicas": REPLICAS, "selector": {"matchLabels": {"app": app}}, "template": template(&app)});
+            let spec = json!({"replicas": REPLICAS, "selector": {"matchLabels": {"app": app}}, "template": template(&app)});
             let deployment = json!({"metadata": {"name": app}, "spec": spec});
-            Api::new(&self.admin, DEPLOYMENTS).create(&namespace, &deployment).await?;
+            Api::new(&self.admin, DEPLOYMENTS)
+                .create(&namespace, &deployment)
+                .await?;
         }
         self.deployments = pods / REPLICAS;
         self.settle().await
@@ -57,7 +64,14 @@ impl Population {
     /// Waits until every Deployment has all its pods Ready.
     pub(super) async fn settle(&self) -> Result<()> {
         let api = Api::new(&self.admin, DEPLOYMENTS);
-        let ready = async || Ok(api.list::<Deployment>("", "").await?.iter().map(|it| it.status.ready_replicas).sum());
+        let ready = async || {
+            Ok(api
+                .list::<Deployment>("", "")
+                .await?
+                .iter()
+                .map(|it| it.status.ready_replicas)
+                .sum())
+        };
         reach("Ready pods", self.deployments * REPLICAS, ready).await
     }
 
@@ -65,7 +79,11 @@ impl Population {
     pub(super) async fn replaced(&self, gone: &[Meta]) -> Result<()> {
         let api = Api::new(&self.admin, PODS);
         for pod in gone {
-            let is_gone = async || Ok(skiff_runtime::if_found(api.get_metadata(&pod.key()).await)?.is_none().into());
+            let is_gone = async || {
+                Ok(skiff_runtime::if_found(api.get_metadata(&pod.key()).await)?
+                    .is_none()
+                    .into())
+            };
             reach("deleted pod", 1, is_gone).await?;
         }
         self.settle().await
@@ -75,7 +93,11 @@ impl Population {
     pub(super) async fn pods(&self) -> Result<Vec<Meta>> {
         let mut pods = Vec::new();
         for number in (0..self.deployments).step_by(DEPLOYMENTS_PER_NAMESPACE) {
-            pods.extend(Api::new(&self.admin, PODS).list_metadata(&namespace_of(number)).await?);
+            pods.extend(
+                Api::new(&self.admin, PODS)
+                    .list_metadata(&namespace_of(number))
+                    .await?,
+            );
         }
         fastrand::Rng::with_seed(1).shuffle(&mut pods);
         Ok(pods)
@@ -88,16 +110,22 @@ pub(super) fn namespace_of(deployment: usize) -> String {
 
 /// Returns once pods can be created in it.
 pub(super) async fn add_namespace(admin: &Connection, name: &str) -> Result<()> {
-    Api::new(admin, NAMESPACES).create("", &json!({"metadata": {"name": name}})).await?;
+    Api::new(admin, NAMESPACES)
+        .create("", &json!({"metadata": {"name": name}}))
+        .await?;
     let (accounts, key) = (Api::new(admin, SERVICE_ACCOUNTS), Key::new(name, "default"));
-    reach("ServiceAccount", 1, async || Ok(accounts.get_metadata(&key).await.is_ok().into())).await
+    reach("ServiceAccount", 1, async || {
+        Ok(accounts.get_metadata(&key).await.is_ok().into())
+    })
+    .await
 }
 
 /// One container with probes, environment and a volume.
 pub(crate) fn template(app: &str) -> Value {
     let probe = json!({"httpGet": {"path": "/healthz", "port": "http"}, "periodSeconds": 5});
-    let environment: Vec<_> =
-        (0..6).map(|n| json!({"name": format!("SETTING_{n}"), "value": format!("value-{n}")})).collect();
+    let environment: Vec<_> = (0..6)
+        .map(|n| json!({"name": format!("SETTING_{n}"), "value": format!("value-{n}")}))
+        .collect();
     json!({"metadata": {"labels": {"app": app, "tier": "front", "team": "shop"}}, "spec": {
         "volumes": [{"name": "scratch", "emptyDir": {}}],
         "containers": [{
@@ -122,8 +150,14 @@ async fn reach(what: &str, wanted: usize, count: impl AsyncFn() -> Result<usize>
         match count().await? {
             now if now == wanted => return Ok(()),
             now if now != last.0 => last = (now, Instant::now()),
-            now => ensure!(last.1.elapsed() < STALL, "stuck at {now} of {wanted} {what}"),
+            now => ensure!(
+                last.1.elapsed() < STALL,
+                "stuck at {now} of {wanted} {what}"
+            ),
         }
-        tokio::time::sleep((start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_secs(3))).await;
+        tokio::time::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_secs(3)),
+        )
+        .await;
     }
 }

@@ -35,25 +35,48 @@ pub(super) struct Traffic<'p> {
 }
 
 impl Call {
-    pub(super) const ALL: [Self; 5] = [Self::Get, Self::Patch, Self::Create, Self::Delete, Self::List];
+    pub(super) const ALL: [Self; 5] = [
+        Self::Get,
+        Self::Patch,
+        Self::Create,
+        Self::Delete,
+        Self::List,
+    ];
 
     pub(super) fn name(self) -> &'static str {
-        ["get a Pod", "patch a Pod", "create a Pod", "delete a Pod", "list 100 Pods by label"][self as usize]
+        [
+            "get a Pod",
+            "patch a Pod",
+            "create a Pod",
+            "delete a Pod",
+            "list 100 Pods by label",
+        ][self as usize]
     }
 
     /// Enough for a second or so of CPU time, which is counted in hundredths.
     pub(super) fn burst_size(self) -> usize {
-        if matches!(self, Self::Get) { 30_000 } else { 3000 }
+        if matches!(self, Self::Get) {
+            30_000
+        } else {
+            3000
+        }
     }
 }
 
 impl<'p> Traffic<'p> {
     pub(super) fn new(admin: &Connection, pods: &'p [Meta]) -> Self {
-        Self { admin: admin.clone(), api: Api::new(admin, PODS), pods }
+        Self {
+            admin: admin.clone(),
+            api: Api::new(admin, PODS),
+            pods,
+        }
     }
 
     pub(super) async fn burst(&self, call: Call) -> Result<()> {
-        stream::iter(0..call.burst_size()).map(Ok).try_for_each_concurrent(IN_FLIGHT, |n| self.send(call, n)).await
+        stream::iter(0..call.burst_size())
+            .map(Ok)
+            .try_for_each_concurrent(IN_FLIGHT, |n| self.send(call, n))
+            .await
     }
 
     /// Deletes `victims` at `rate` a second, and after each sends a get, a patch, a create and a delete.
@@ -75,13 +98,20 @@ impl<'p> Traffic<'p> {
             tokio::time::sleep_until(due).await;
             (number, due)
         });
-        let mut latencies: Vec<_> = ticks.map(round).buffer_unordered(victims.len()).try_concat().await?;
+        let mut latencies: Vec<_> = ticks
+            .map(round)
+            .buffer_unordered(victims.len())
+            .try_concat()
+            .await?;
         latencies.sort();
         Ok(latencies)
     }
 
     async fn send(&self, call: Call, number: usize) -> Result<()> {
-        let (running, own) = (self.pods[number % self.pods.len()].key(), Key::new(NAMESPACE, format!("pod-{number}")));
+        let (running, own) = (
+            self.pods[number % self.pods.len()].key(),
+            Key::new(NAMESPACE, format!("pod-{number}")),
+        );
         match call {
             Call::Get => _ = self.api.get::<IgnoredAny>(&running).await?,
             Call::Patch => {
@@ -96,15 +126,27 @@ impl<'p> Traffic<'p> {
             }
             Call::Delete => {
                 let path = format!("{}/{}", PODS.collection_path(NAMESPACE), own.name);
-                let response = self.admin.raw(http::Request::delete(&path).body(Default::default())?).await?;
-                anyhow::ensure!(response.status().is_success(), "deleting {path}: {}", response.status());
+                let response = self
+                    .admin
+                    .raw(http::Request::delete(&path).body(Default::default())?)
+                    .await?;
+                anyhow::ensure!(
+                    response.status().is_success(),
+                    "deleting {path}: {}",
+                    response.status()
+                );
                 response.into_body().read_all().await?;
             }
             Call::List => {
                 let deployment = number % self.pods.len().div_ceil(REPLICAS);
-                let (namespace, selector) = (namespace_of(deployment), format!("app=web-{deployment}"));
+                let (namespace, selector) =
+                    (namespace_of(deployment), format!("app=web-{deployment}"));
                 let listed = self.api.list::<IgnoredAny>(&namespace, &selector).await?;
-                anyhow::ensure!(listed.len() == REPLICAS, "{selector} selects {} pods", listed.len());
+                anyhow::ensure!(
+                    listed.len() == REPLICAS,
+                    "{selector} selects {} pods",
+                    listed.len()
+                );
             }
         }
         Ok(())

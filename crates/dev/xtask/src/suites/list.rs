@@ -20,20 +20,35 @@ pub(super) fn folder() -> PathBuf {
 /// The suites whose names start with one of `prefixes`, or all if there is none.
 pub(super) fn select(prefixes: &[String]) -> Result<Vec<Suite>> {
     let path = folder().join("suites.txt");
-    let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let text = std::fs::read_to_string(&path)
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    let lines = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
     let mut suites = lines.map(parse).collect::<Result<Vec<_>>>()?;
 
     for prefix in prefixes {
-        ensure!(suites.iter().any(|suite| suite.name.starts_with(prefix)), "no suite's name starts with {prefix:?}");
+        ensure!(
+            suites.iter().any(|suite| suite.name.starts_with(prefix)),
+            "no suite's name starts with {prefix:?}"
+        );
     }
-    suites.retain(|suite| prefixes.is_empty() || prefixes.iter().any(|prefix| suite.name.starts_with(prefix)));
+    suites.retain(|suite| {
+        prefixes.is_empty() || prefixes.iter().any(|prefix| suite.name.starts_with(prefix))
+    });
     Ok(suites)
 }
 
 fn parse(line: &str) -> Result<Suite> {
     let words: Vec<_> = line.split_whitespace().collect();
-    let [name, language, control_plane @ ("own" | "cluster"), arguments @ ..] = &words[..] else {
+    let [
+        name,
+        language,
+        control_plane @ ("own" | "cluster"),
+        arguments @ ..,
+    ] = &words[..]
+    else {
         bail!("suites.txt has {line:?}; write NAME LANGUAGE own|cluster [ARGUMENTS]");
     };
     Ok(Suite {

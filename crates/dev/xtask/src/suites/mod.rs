@@ -52,7 +52,16 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     }
 
     print!("{}", table::render(&comparisons));
-    let failed: Vec<_> = comparisons.iter().filter(|each| !each.holds()).map(Comparison::suite).collect();
-    ensure!(failed.is_empty(), "{} failed; the logs are under {}", failed.join(", "), options.output.display());
+    let failed: Vec<_> = comparisons
+        .iter()
+        .filter(|each| !each.holds())
+        .map(Comparison::suite)
+        .collect();
+    ensure!(
+        failed.is_empty(),
+        "{} failed; the logs are under {}",
+        failed.join(", "),
+        options.output.display()
+    );
     Ok(())
 }

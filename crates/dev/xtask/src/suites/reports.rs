@@ -30,7 +30,10 @@ impl Specs {
     }
 
     pub(super) fn with(&self, wanted: Outcome) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(_, outcome)| **outcome == wanted).map(|(name, _)| name.as_str())
+        self.0
+            .iter()
+            .filter(move |(_, outcome)| **outcome == wanted)
+            .map(|(name, _)| name.as_str())
     }
 
     pub(super) fn has_passed(&self, name: &str) -> bool {
@@ -39,7 +42,9 @@ impl Specs {
 }
 
 pub(super) fn read(folder: &Path) -> Result<Specs> {
-    let mut paths = std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let mut paths = std::fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<Result<Vec<_>>>()?;
     paths.sort();
 
     let mut specs = Specs::default();
@@ -57,7 +62,10 @@ pub(super) fn read(folder: &Path) -> Result<Specs> {
 
 fn add_junit(specs: &mut Specs, text: &str) -> Result<()> {
     let document = roxmltree::Document::parse(text)?;
-    for case in document.descendants().filter(|node| node.has_tag_name("testcase")) {
+    for case in document
+        .descendants()
+        .filter(|node| node.has_tag_name("testcase"))
+    {
         let has = |tag| case.children().any(|child| child.has_tag_name(tag));
         let outcome = if has("failure") || has("error") {
             Outcome::Failed
@@ -124,7 +132,10 @@ mod tests {
 
         let with = |outcome| specs.with(outcome).collect::<Vec<_>>();
         assert_eq!(with(Outcome::Passed), ["Cache lists", "TestApply/twice"]);
-        assert_eq!(with(Outcome::Failed), ["Cache lists #2", "TestApply", "starts"]);
+        assert_eq!(
+            with(Outcome::Failed),
+            ["Cache lists #2", "TestApply", "starts"]
+        );
         assert_eq!(with(Outcome::Skipped), ["waits"]);
     }
 }

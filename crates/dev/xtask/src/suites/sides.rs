@@ -16,8 +16,7 @@ use super::reports::{self, Specs};
 const TIME_LIMIT: &str = "20m";
 
 /// With only loopback, kube-apiserver finds no address to advertise, and refuses loopback as an endpoint.
-const KUBE_APISERVER: &str =
-    "#!/bin/sh\nexec \"$0.real\" --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \"$@\"\n";
+const KUBE_APISERVER: &str = "#!/bin/sh\nexec \"$0.real\" --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \"$@\"\n";
 
 #[derive(Clone, Copy)]
 pub(super) enum Side {
@@ -51,14 +50,19 @@ impl Runner {
     pub(super) fn new(skiff: &Path, output: &Path) -> Result<Self> {
         let home = std::env::home_dir().context("there is no home folder for the cache")?;
         let runner = Self {
-            skiff: skiff.canonicalize().with_context(|| format!("cannot find {}", skiff.display()))?,
+            skiff: skiff
+                .canonicalize()
+                .with_context(|| format!("cannot find {}", skiff.display()))?,
             output: std::path::absolute(output)?,
             cache: home.join(".cache/skiff-suites"),
             assets: TempDir::new()?,
         };
 
         let mut assets = Command::new(&runner.skiff);
-        assets.arg("assets").arg(runner.assets(Side::Skiff)).stdout(Stdio::null());
+        assets
+            .arg("assets")
+            .arg(runner.assets(Side::Skiff))
+            .stdout(Stdio::null());
         ensure!(assets.status()?.success(), "skiff assets failed");
         link_kubernetes(&runner.assets(Side::Kubernetes))?;
         Ok(runner)
@@ -67,8 +71,15 @@ impl Runner {
     pub(super) fn prepare(&self, suite: &Suite) -> Result<()> {
         fs::create_dir_all(self.cache.join(&suite.language))?;
         let mut script = Command::new(list::folder().join(&suite.language).join("suite"));
-        let status = self.step(&mut script, "prepare", suite).stdout(std::io::stderr()).status();
-        ensure!(status.context("cannot run the suite's script")?.success(), "cannot prepare {}", suite.name);
+        let status = self
+            .step(&mut script, "prepare", suite)
+            .stdout(std::io::stderr())
+            .status();
+        ensure!(
+            status.context("cannot run the suite's script")?.success(),
+            "cannot prepare {}",
+            suite.name
+        );
         Ok(())
     }
 
@@ -85,7 +96,9 @@ impl Runner {
         // unshare ignores gentler signals. When it is killed, so is everything in its namespaces.
         let mut command = Command::new("timeout");
         command.args(["--foreground", "--signal=KILL", TIME_LIMIT]);
-        command.arg(list::folder().join("isolated")).args([&suite.control_plane, "./suite"]);
+        command
+            .arg(list::folder().join("isolated"))
+            .args([&suite.control_plane, "./suite"]);
         self.step(&mut command, "run", suite)
             .env("KUBEBUILDER_ASSETS", self.assets(side))
             .env("SKIFF_BINARY", &self.skiff)
@@ -97,7 +110,10 @@ impl Runner {
         // The exit status says nothing: some specs fail on Kubernetes too.
         let start = Instant::now();
         command.status().context("cannot run timeout")?;
-        Ok(fs::write(folder.join("milliseconds"), start.elapsed().as_millis().to_string())?)
+        Ok(fs::write(
+            folder.join("milliseconds"),
+            start.elapsed().as_millis().to_string(),
+        )?)
     }
 
     pub(super) fn has_run(&self, suite: &Suite, side: Side) -> bool {
@@ -107,7 +123,10 @@ impl Runner {
     pub(super) fn results(&self, suite: &Suite, side: Side) -> Result<Results> {
         let folder = self.folder(suite, side);
         let milliseconds = fs::read_to_string(folder.join("milliseconds"))?.parse()?;
-        Ok(Results { specs: reports::read(&folder.join("reports"))?, time: Duration::from_millis(milliseconds) })
+        Ok(Results {
+            specs: reports::read(&folder.join("reports"))?,
+            time: Duration::from_millis(milliseconds),
+        })
     }
 
     fn step<'a>(&self, command: &'a mut Command, step: &str, suite: &Suite) -> &'a mut Command {
@@ -138,11 +157,18 @@ fn link_kubernetes(folder: &Path) -> Result<()> {
     let apiserver = folder.join("kube-apiserver");
     symlink(on_path("kube-apiserver")?, apiserver.with_extension("real"))?;
     fs::write(&apiserver, KUBE_APISERVER)?;
-    Ok(fs::set_permissions(apiserver, fs::Permissions::from_mode(0o755))?)
+    Ok(fs::set_permissions(
+        apiserver,
+        fs::Permissions::from_mode(0o755),
+    )?)
 }
 
 fn on_path(program: &str) -> Result<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path).map(|folder| folder.join(program)).find(|file| file.is_file());
-    Ok(std::path::absolute(found.with_context(|| format!("there is no {program} on PATH"))?)?)
+    let found = std::env::split_paths(&path)
+        .map(|folder| folder.join(program))
+        .find(|file| file.is_file());
+    Ok(std::path::absolute(found.with_context(|| {
+        format!("there is no {program} on PATH")
+    })?)?)
 }

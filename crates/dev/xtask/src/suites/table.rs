@@ -26,14 +26,26 @@ impl Comparison {
     pub(super) fn new(suite: &str, kubernetes: &Results, skiff: &Results) -> Self {
         // A spec that one side never reported, as after a crash, has not passed there.
         let passed_only = |one: &Results, other: &Results| {
-            one.specs.with(Outcome::Passed).filter(|name| !other.specs.has_passed(name)).map(String::from).collect()
+            one.specs
+                .with(Outcome::Passed)
+                .filter(|name| !other.specs.has_passed(name))
+                .map(String::from)
+                .collect()
         };
         Self {
             suite: suite.into(),
-            passed_on_both: kubernetes.specs.with(Outcome::Passed).filter(|name| skiff.specs.has_passed(name)).count(),
+            passed_on_both: kubernetes
+                .specs
+                .with(Outcome::Passed)
+                .filter(|name| skiff.specs.has_passed(name))
+                .count(),
             only_on_kubernetes: passed_only(kubernetes, skiff),
             only_on_skiff: passed_only(skiff, kubernetes),
-            failed_on_both: kubernetes.specs.with(Outcome::Failed).filter(|name| !skiff.specs.has_passed(name)).count(),
+            failed_on_both: kubernetes
+                .specs
+                .with(Outcome::Failed)
+                .filter(|name| !skiff.specs.has_passed(name))
+                .count(),
             kubernetes_time: kubernetes.time,
             skiff_time: skiff.time,
         }
@@ -50,15 +62,23 @@ impl Comparison {
 
     /// A line for each spec that differs.
     pub(super) fn details(&self) -> String {
-        let kubernetes = self.only_on_kubernetes.iter().map(|name| format!("  passes only on Kubernetes: {name}\n"));
-        let skiff = self.only_on_skiff.iter().map(|name| format!("  passes only on skiff: {name}\n"));
-        let nothing = (self.passed_on_both == 0).then(|| "  no spec passes on both sides\n".to_owned());
+        let kubernetes = self
+            .only_on_kubernetes
+            .iter()
+            .map(|name| format!("  passes only on Kubernetes: {name}\n"));
+        let skiff = self
+            .only_on_skiff
+            .iter()
+            .map(|name| format!("  passes only on skiff: {name}\n"));
+        let nothing =
+            (self.passed_on_both == 0).then(|| "  no spec passes on both sides\n".to_owned());
         kubernetes.chain(skiff).chain(nothing).collect()
     }
 
     fn add(mut self, other: &Self) -> Self {
         self.passed_on_both += other.passed_on_both;
-        self.only_on_kubernetes.extend_from_slice(&other.only_on_kubernetes);
+        self.only_on_kubernetes
+            .extend_from_slice(&other.only_on_kubernetes);
         self.only_on_skiff.extend_from_slice(&other.only_on_skiff);
         self.failed_on_both += other.failed_on_both;
         self.kubernetes_time += other.kubernetes_time;
@@ -82,8 +102,18 @@ impl Comparison {
 }
 
 pub(super) fn render(comparisons: &[Comparison]) -> String {
-    let total = comparisons.iter().fold(Comparison { suite: "All".into(), ..Default::default() }, Comparison::add);
-    let rows: String = comparisons.iter().chain([&total]).map(Comparison::row).collect();
+    let total = comparisons.iter().fold(
+        Comparison {
+            suite: "All".into(),
+            ..Default::default()
+        },
+        Comparison::add,
+    );
+    let rows: String = comparisons
+        .iter()
+        .chain([&total])
+        .map(Comparison::row)
+        .collect();
     format!("{HEADING}{rows}")
 }
 
@@ -98,7 +128,10 @@ mod tests {
         for (index, outcome) in outcomes.iter().enumerate() {
             specs.add(&index.to_string(), *outcome);
         }
-        Results { specs, time: Duration::from_secs(seconds) }
+        Results {
+            specs,
+            time: Duration::from_secs(seconds),
+        }
     }
 
     #[test]
@@ -126,7 +159,13 @@ mod tests {
 
         let table = render(&comparisons);
 
-        assert!(table.contains("| a | 2 | 2 | 2 | 1 | 9.0 s | 2.0 s | 4.5 |\n"), "{table}");
-        assert!(table.ends_with("| All | 4 | 4 | 4 | 2 | 18.0 s | 4.0 s | 4.5 |\n"), "{table}");
+        assert!(
+            table.contains("| a | 2 | 2 | 2 | 1 | 9.0 s | 2.0 s | 4.5 |\n"),
+            "{table}"
+        );
+        assert!(
+            table.ends_with("| All | 4 | 4 | 4 | 2 | 18.0 s | 4.0 s | 4.5 |\n"),
+            "{table}"
+        );
     }
 }

@@ -65,7 +65,10 @@ impl Roots {
             let subject = parse(&der).ok()?.subject().as_raw().to_vec();
             Some(Root { subject, der })
         };
-        let roots: Vec<_> = CertificateDer::pem_slice_iter(pem).flatten().filter_map(root).collect();
+        let roots: Vec<_> = CertificateDer::pem_slice_iter(pem)
+            .flatten()
+            .filter_map(root)
+            .collect();
         (!roots.is_empty()).then_some(Self(roots))
     }
 
@@ -88,10 +91,22 @@ impl Roots {
             return Ok(valid_until(&[&leaf]));
         }
 
-        let intermediates = intermediates.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-        let issued_any =
-            |root: &&Root| intermediates.iter().chain([&leaf]).any(|it| it.issuer().as_raw() == root.subject);
-        let roots: Vec<_> = self.0.iter().filter(issued_any).flat_map(|root| parse(&root.der)).collect();
+        let intermediates = intermediates
+            .iter()
+            .map(parse)
+            .collect::<Result<Vec<_>, _>>()?;
+        let issued_any = |root: &&Root| {
+            intermediates
+                .iter()
+                .chain([&leaf])
+                .any(|it| it.issuer().as_raw() == root.subject)
+        };
+        let roots: Vec<_> = self
+            .0
+            .iter()
+            .filter(issued_any)
+            .flat_map(|root| parse(&root.der))
+            .collect();
 
         let mut search = Search {
             roots: &roots,
@@ -113,7 +128,11 @@ fn parse<'a>(der: &'a CertificateDer) -> Result<X509Certificate<'a>, Untrusted> 
 }
 
 fn valid_until(chain: &[&X509Certificate]) -> i64 {
-    chain.iter().map(|certificate| certificate.validity().not_after.timestamp()).min().unwrap_or_default()
+    chain
+        .iter()
+        .map(|certificate| certificate.validity().not_after.timestamp())
+        .min()
+        .unwrap_or_default()
 }
 
 /// Tries every chain, because a renewed authority often stands beside its predecessor.
@@ -131,7 +150,8 @@ impl<'a> Search<'a> {
     fn extend(&mut self, chain: &mut Vec<&'a X509Certificate<'a>>) {
         for root in self.roots {
             if self.continues(chain, root) {
-                let verdict = constraints::check_policies(chain).map(|()| valid_until(chain).min(valid_until(&[root])));
+                let verdict = constraints::check_policies(chain)
+                    .map(|()| valid_until(chain).min(valid_until(&[root])));
                 self.record(verdict);
             }
         }
@@ -148,11 +168,17 @@ impl<'a> Search<'a> {
 
     /// Whether `issuer` signed the last of `chain`, and was allowed to.
     fn continues(&mut self, chain: &[&X509Certificate], issuer: &X509Certificate) -> bool {
-        let Some(last) = chain.last() else { return false };
-        let is_issuer = |link: &&X509Certificate| {
-            link.subject().as_raw() == issuer.subject().as_raw() && link.public_key().raw == issuer.public_key().raw
+        let Some(last) = chain.last() else {
+            return false;
         };
-        if last.issuer().as_raw() != issuer.subject().as_raw() || chain.iter().any(is_issuer) || self.checks_left == 0 {
+        let is_issuer = |link: &&X509Certificate| {
+            link.subject().as_raw() == issuer.subject().as_raw()
+                && link.public_key().raw == issuer.public_key().raw
+        };
+        if last.issuer().as_raw() != issuer.subject().as_raw()
+            || chain.iter().any(is_issuer)
+            || self.checks_left == 0
+        {
             return false;
         }
 
@@ -161,8 +187,8 @@ impl<'a> Search<'a> {
             return false;
         }
 
-        let allowed =
-            constraints::check_alone(issuer, self.usage).and_then(|()| constraints::check_issuer(issuer, chain));
+        let allowed = constraints::check_alone(issuer, self.usage)
+            .and_then(|()| constraints::check_issuer(issuer, chain));
         allowed.inspect_err(|why| self.record(Err(*why))).is_ok()
     }
 

@@ -27,16 +27,43 @@ enum Algorithm {
 
 /// In the order of preference.
 const SCHEMES: [(SignatureScheme, Algorithm); 10] = [
-    (SignatureScheme::ECDSA_NISTP256_SHA256, Algorithm::Ecdsa(Hash::Sha256)),
-    (SignatureScheme::ECDSA_NISTP384_SHA384, Algorithm::Ecdsa(Hash::Sha384)),
-    (SignatureScheme::ECDSA_NISTP521_SHA512, Algorithm::Ecdsa(Hash::Sha512)),
+    (
+        SignatureScheme::ECDSA_NISTP256_SHA256,
+        Algorithm::Ecdsa(Hash::Sha256),
+    ),
+    (
+        SignatureScheme::ECDSA_NISTP384_SHA384,
+        Algorithm::Ecdsa(Hash::Sha384),
+    ),
+    (
+        SignatureScheme::ECDSA_NISTP521_SHA512,
+        Algorithm::Ecdsa(Hash::Sha512),
+    ),
     (SignatureScheme::ED25519, Algorithm::Ed25519),
-    (SignatureScheme::RSA_PSS_SHA256, Algorithm::RsaPss(Hash::Sha256)),
-    (SignatureScheme::RSA_PSS_SHA384, Algorithm::RsaPss(Hash::Sha384)),
-    (SignatureScheme::RSA_PSS_SHA512, Algorithm::RsaPss(Hash::Sha512)),
-    (SignatureScheme::RSA_PKCS1_SHA256, Algorithm::RsaPkcs1(Hash::Sha256)),
-    (SignatureScheme::RSA_PKCS1_SHA384, Algorithm::RsaPkcs1(Hash::Sha384)),
-    (SignatureScheme::RSA_PKCS1_SHA512, Algorithm::RsaPkcs1(Hash::Sha512)),
+    (
+        SignatureScheme::RSA_PSS_SHA256,
+        Algorithm::RsaPss(Hash::Sha256),
+    ),
+    (
+        SignatureScheme::RSA_PSS_SHA384,
+        Algorithm::RsaPss(Hash::Sha384),
+    ),
+    (
+        SignatureScheme::RSA_PSS_SHA512,
+        Algorithm::RsaPss(Hash::Sha512),
+    ),
+    (
+        SignatureScheme::RSA_PKCS1_SHA256,
+        Algorithm::RsaPkcs1(Hash::Sha256),
+    ),
+    (
+        SignatureScheme::RSA_PKCS1_SHA384,
+        Algorithm::RsaPkcs1(Hash::Sha384),
+    ),
+    (
+        SignatureScheme::RSA_PKCS1_SHA512,
+        Algorithm::RsaPkcs1(Hash::Sha512),
+    ),
 ];
 
 /// The schemes that [`verify_handshake`] takes.
@@ -52,7 +79,10 @@ pub fn verify_handshake(
     signed: &DigitallySignedStruct,
 ) -> Result<HandshakeSignatureValid, rustls::Error> {
     let (_, leaf) = X509Certificate::from_der(leaf).map_err(|_| CertificateError::BadEncoding)?;
-    let algorithm = SCHEMES.iter().find(|(scheme, _)| *scheme == signed.scheme).map(|(_, algorithm)| *algorithm);
+    let algorithm = SCHEMES
+        .iter()
+        .find(|(scheme, _)| *scheme == signed.scheme)
+        .map(|(_, algorithm)| *algorithm);
 
     match algorithm {
         Some(Algorithm::RsaPkcs1(_)) if version != ProtocolVersion::TLSv1_2 => {
@@ -67,8 +97,14 @@ pub fn verify_handshake(
 
 pub(super) fn is_signed_by(certificate: &X509Certificate, issuer: &X509Certificate) -> bool {
     let message = certificate.tbs_certificate.as_ref();
-    algorithm_of(certificate)
-        .is_some_and(|algorithm| verify(issuer.public_key(), algorithm, message, &certificate.signature_value.data))
+    algorithm_of(certificate).is_some_and(|algorithm| {
+        verify(
+            issuer.public_key(),
+            algorithm,
+            message,
+            &certificate.signature_value.data,
+        )
+    })
 }
 
 fn algorithm_of(certificate: &X509Certificate) -> Option<Algorithm> {
@@ -85,19 +121,40 @@ fn algorithm_of(certificate: &X509Certificate) -> Option<Algorithm> {
     }
 
     let algorithms = [
-        (oids::OID_SIG_ECDSA_WITH_SHA256, Algorithm::Ecdsa(Hash::Sha256)),
-        (oids::OID_SIG_ECDSA_WITH_SHA384, Algorithm::Ecdsa(Hash::Sha384)),
-        (oids::OID_SIG_ECDSA_WITH_SHA512, Algorithm::Ecdsa(Hash::Sha512)),
+        (
+            oids::OID_SIG_ECDSA_WITH_SHA256,
+            Algorithm::Ecdsa(Hash::Sha256),
+        ),
+        (
+            oids::OID_SIG_ECDSA_WITH_SHA384,
+            Algorithm::Ecdsa(Hash::Sha384),
+        ),
+        (
+            oids::OID_SIG_ECDSA_WITH_SHA512,
+            Algorithm::Ecdsa(Hash::Sha512),
+        ),
         (oids::OID_SIG_ED25519, Algorithm::Ed25519),
-        (oids::OID_PKCS1_SHA256WITHRSA, Algorithm::RsaPkcs1(Hash::Sha256)),
-        (oids::OID_PKCS1_SHA384WITHRSA, Algorithm::RsaPkcs1(Hash::Sha384)),
-        (oids::OID_PKCS1_SHA512WITHRSA, Algorithm::RsaPkcs1(Hash::Sha512)),
+        (
+            oids::OID_PKCS1_SHA256WITHRSA,
+            Algorithm::RsaPkcs1(Hash::Sha256),
+        ),
+        (
+            oids::OID_PKCS1_SHA384WITHRSA,
+            Algorithm::RsaPkcs1(Hash::Sha384),
+        ),
+        (
+            oids::OID_PKCS1_SHA512WITHRSA,
+            Algorithm::RsaPkcs1(Hash::Sha512),
+        ),
     ];
     look_up(&algorithms, &named.algorithm)
 }
 
 fn look_up<T: Copy>(table: &[(Oid, T)], wanted: &Oid) -> Option<T> {
-    table.iter().find(|(oid, _)| oid == wanted).map(|(_, value)| *value)
+    table
+        .iter()
+        .find(|(oid, _)| oid == wanted)
+        .map(|(_, value)| *value)
 }
 
 #[derive(Clone, Copy)]
@@ -112,7 +169,10 @@ enum KeyType {
 fn key_type(key: &SubjectPublicKeyInfo) -> Option<KeyType> {
     let named = &key.algorithm;
     if named.algorithm != oids::OID_KEY_TYPE_EC_PUBLIC_KEY {
-        let others = [(oids::OID_PKCS1_RSAENCRYPTION, KeyType::Rsa), (oids::OID_SIG_ED25519, KeyType::Ed25519)];
+        let others = [
+            (oids::OID_PKCS1_RSAENCRYPTION, KeyType::Rsa),
+            (oids::OID_SIG_ED25519, KeyType::Ed25519),
+        ];
         return look_up(&others, &named.algorithm);
     }
 
@@ -124,11 +184,18 @@ fn key_type(key: &SubjectPublicKeyInfo) -> Option<KeyType> {
     look_up(&curves, &named.parameters.as_ref()?.as_oid().ok()?)
 }
 
-fn verify(key: &SubjectPublicKeyInfo, algorithm: Algorithm, message: &[u8], signature: &[u8]) -> bool {
+fn verify(
+    key: &SubjectPublicKeyInfo,
+    algorithm: Algorithm,
+    message: &[u8],
+    signature: &[u8],
+) -> bool {
     use Algorithm::{Ecdsa, RsaPkcs1, RsaPss};
     use Hash::{Sha256, Sha384, Sha512};
 
-    let Some(key_type) = key_type(key) else { return false };
+    let Some(key_type) = key_type(key) else {
+        return false;
+    };
     let key = &*key.subject_public_key.data;
 
     let in_ring: &dyn VerificationAlgorithm = match (key_type, algorithm) {
@@ -140,13 +207,21 @@ fn verify(key: &SubjectPublicKeyInfo, algorithm: Algorithm, message: &[u8], sign
         (KeyType::Rsa, RsaPss(Sha256)) => &ring_signature::RSA_PSS_2048_8192_SHA256,
         (KeyType::Rsa, RsaPss(Sha384)) => &ring_signature::RSA_PSS_2048_8192_SHA384,
         (KeyType::Rsa, RsaPss(Sha512)) => &ring_signature::RSA_PSS_2048_8192_SHA512,
-        (KeyType::Rsa, RsaPkcs1(Sha256)) => &ring_signature::RSA_PKCS1_1024_8192_SHA256_FOR_LEGACY_USE_ONLY,
+        (KeyType::Rsa, RsaPkcs1(Sha256)) => {
+            &ring_signature::RSA_PKCS1_1024_8192_SHA256_FOR_LEGACY_USE_ONLY
+        }
         (KeyType::Rsa, RsaPkcs1(Sha384)) => &ring_signature::RSA_PKCS1_2048_8192_SHA384,
-        (KeyType::Rsa, RsaPkcs1(Sha512)) => &ring_signature::RSA_PKCS1_1024_8192_SHA512_FOR_LEGACY_USE_ONLY,
-        (_, Ecdsa(hash)) => return verify_rare_ecdsa(key_type, key, hash, message, signature).is_ok(),
+        (KeyType::Rsa, RsaPkcs1(Sha512)) => {
+            &ring_signature::RSA_PKCS1_1024_8192_SHA512_FOR_LEGACY_USE_ONLY
+        }
+        (_, Ecdsa(hash)) => {
+            return verify_rare_ecdsa(key_type, key, hash, message, signature).is_ok();
+        }
         _ => return false,
     };
-    UnparsedPublicKey::new(in_ring, key).verify(message, signature).is_ok()
+    UnparsedPublicKey::new(in_ring, key)
+        .verify(message, signature)
+        .is_ok()
 }
 
 /// ring is faster, but has neither P-521 nor ECDSA with SHA-512.
@@ -166,8 +241,10 @@ fn verify_rare_ecdsa(
 
     macro_rules! verify_on {
         ($curve:ident) => {
-            $curve::ecdsa::VerifyingKey::from_sec1_bytes(key)?
-                .verify_prehash(digest.as_ref(), &$curve::ecdsa::Signature::from_der(signature)?)
+            $curve::ecdsa::VerifyingKey::from_sec1_bytes(key)?.verify_prehash(
+                digest.as_ref(),
+                &$curve::ecdsa::Signature::from_der(signature)?,
+            )
         };
     }
     match curve {

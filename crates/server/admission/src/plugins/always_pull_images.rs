@@ -18,7 +18,9 @@ fn applies(request: &Request, pod: &Value) -> bool {
     if !request.is(Operation::Update, "") {
         return request.is(Operation::Create, "");
     }
-    let known: HashSet<_> = containers(request.old()).map(|container| &container["image"]).collect();
+    let known: HashSet<_> = containers(request.old())
+        .map(|container| &container["image"])
+        .collect();
     containers(pod).any(|container| !known.contains(&container["image"]))
 }
 
@@ -38,8 +40,13 @@ fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
 
 fn validate(request: &Request, pod: &Value) -> Verdict {
     match containers(pod).find(|container| container["imagePullPolicy"] != "Always") {
-        Some(container) if applies(request, pod) => Err(request
-            .forbidden(pod, format!("the imagePullPolicy of container {} must be \"Always\"", container["name"]))),
+        Some(container) if applies(request, pod) => Err(request.forbidden(
+            pod,
+            format!(
+                "the imagePullPolicy of container {} must be \"Always\"",
+                container["name"]
+            ),
+        )),
         _ => Ok(()),
     }
 }

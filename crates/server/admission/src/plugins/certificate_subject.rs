@@ -9,8 +9,10 @@ use x509_parser::prelude::{AttributeTypeAndValue, FromDer, X509CertificationRequ
 use super::{Plugin, SIGNING_REQUESTS, Verdict};
 use crate::{Operation, Request};
 
-pub(super) const PLUGIN: Plugin =
-    Plugin { validate: Some(validate), ..Plugin::new("CertificateSubjectRestriction", &[SIGNING_REQUESTS]) };
+pub(super) const PLUGIN: Plugin = Plugin {
+    validate: Some(validate),
+    ..Plugin::new("CertificateSubjectRestriction", &[SIGNING_REQUESTS])
+};
 
 const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 
@@ -20,8 +22,12 @@ fn validate(request: &Request, object: &Value) -> Verdict {
     }
     match read_subject(text(&object["spec"]["request"])) {
         None => Err(request.forbidden(object, "failed to parse CSR")),
-        Some(subject) if subject.groups.iter().any(|group| group == "system:masters") => Err(request
-            .forbidden(object, format!("use of {CLIENT_SIGNER} signer with system:masters group is not allowed"))),
+        Some(subject) if subject.groups.iter().any(|group| group == "system:masters") => {
+            Err(request.forbidden(
+                object,
+                format!("use of {CLIENT_SIGNER} signer with system:masters group is not allowed"),
+            ))
+        }
         Some(_) => Ok(()),
     }
 }
@@ -34,12 +40,23 @@ pub(super) struct Subject {
 
 /// Nothing if any part is unreadable: a signer might read it all the same.
 pub(super) fn read_subject(encoded: &str) -> Option<Subject> {
-    let (_, pem) = parse_x509_pem(&base64::engine::general_purpose::STANDARD.decode(encoded).ok()?).ok()?;
+    let (_, pem) = parse_x509_pem(
+        &base64::engine::general_purpose::STANDARD
+            .decode(encoded)
+            .ok()?,
+    )
+    .ok()?;
     let (_, parsed) = X509CertificationRequest::from_der(&pem.contents).ok()?;
     let subject = &parsed.certification_request_info.subject;
     let read = |part: &AttributeTypeAndValue| part.as_str().ok().map(str::to_owned);
     Some(Subject {
-        common_names: subject.iter_common_name().map(read).collect::<Option<_>>()?,
-        groups: subject.iter_organization().map(read).collect::<Option<_>>()?,
+        common_names: subject
+            .iter_common_name()
+            .map(read)
+            .collect::<Option<_>>()?,
+        groups: subject
+            .iter_organization()
+            .map(read)
+            .collect::<Option<_>>()?,
     })
 }

@@ -16,12 +16,18 @@ pub(super) const STORAGE: Plugin = Plugin {
 
 pub(super) const INGRESS: Plugin = Plugin {
     mutate: Some(|request, ingress, _| INGRESS_CLASS.assign_default(request, ingress)),
-    ..Plugin::new("DefaultIngressClass", &[GroupResource("networking.k8s.io", "ingresses")])
+    ..Plugin::new(
+        "DefaultIngressClass",
+        &[GroupResource("networking.k8s.io", "ingresses")],
+    )
 };
 
 pub(super) const STORAGE_CLASS: ClassKind = ClassKind {
     classes: GroupResource("storage.k8s.io", "storageclasses"),
-    default_marks: &["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"],
+    default_marks: &[
+        "storageclass.kubernetes.io/is-default-class",
+        "storageclass.beta.kubernetes.io/is-default-class",
+    ],
     field: "storageClassName",
     legacy_annotation: "volume.beta.kubernetes.io/storage-class",
 };
@@ -45,7 +51,9 @@ pub(super) struct ClassKind {
 impl ClassKind {
     /// The class that an object names. An empty name is a choice too.
     pub(super) fn named_by<'a>(&self, object: &'a Value) -> Option<&'a str> {
-        object["metadata"]["annotations"][self.legacy_annotation].as_str().or(object["spec"][self.field].as_str())
+        object["metadata"]["annotations"][self.legacy_annotation]
+            .as_str()
+            .or(object["spec"][self.field].as_str())
     }
 
     /// Of several defaults, the newest counts.
@@ -53,12 +61,23 @@ impl ClassKind {
         if !request.is(Operation::Create, "") || self.named_by(object).is_some() {
             return Ok(());
         }
-        let classes = request.cluster.try_list(self.classes.0, self.classes.1, "")?;
+        let classes = request
+            .cluster
+            .try_list(self.classes.0, self.classes.1, "")?;
         let newest = classes
             .iter()
             .map(|class| &class["metadata"])
-            .filter(|metadata| self.default_marks.iter().any(|mark| metadata["annotations"][mark] == "true"))
-            .max_by_key(|metadata| (text(&metadata["creationTimestamp"]), Reverse(text(&metadata["name"]))));
+            .filter(|metadata| {
+                self.default_marks
+                    .iter()
+                    .any(|mark| metadata["annotations"][mark] == "true")
+            })
+            .max_by_key(|metadata| {
+                (
+                    text(&metadata["creationTimestamp"]),
+                    Reverse(text(&metadata["name"])),
+                )
+            });
         if let Some(metadata) = newest {
             object["spec"][self.field] = metadata["name"].clone();
             request.sets(format_args!("spec.{}", self.field));

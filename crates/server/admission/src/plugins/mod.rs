@@ -46,7 +46,8 @@ pub(crate) static ALL: [Plugin; 17] = [
 pub(crate) const NAMESPACES: GroupResource = GroupResource("", "namespaces");
 const PODS: GroupResource = GroupResource("", "pods");
 const CLAIMS: GroupResource = GroupResource("", "persistentvolumeclaims");
-const SIGNING_REQUESTS: GroupResource = GroupResource("certificates.k8s.io", "certificatesigningrequests");
+const SIGNING_REQUESTS: GroupResource =
+    GroupResource("certificates.k8s.io", "certificatesigningrequests");
 
 type Verdict = Result<(), Status>;
 type Warnings = Result<Vec<String>, Status>;
@@ -66,7 +67,14 @@ pub(crate) struct Plugin {
 
 impl Plugin {
     const fn new(name: &'static str, resources: &'static [GroupResource<'static>]) -> Plugin {
-        Plugin { name, by_default: true, resources, mutate: None, validate: None, review: None }
+        Plugin {
+            name,
+            by_default: true,
+            resources,
+            mutate: None,
+            validate: None,
+            review: None,
+        }
     }
 }
 
@@ -80,13 +88,18 @@ fn append(list: &mut Value, item: Value) {
 
 /// The items of a list field, without creating it.
 fn items_mut<'a>(parent: &'a mut Value, field: &str) -> &'a mut [Value] {
-    parent.get_mut(field).and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice)
+    parent
+        .get_mut(field)
+        .and_then(Value::as_array_mut)
+        .map_or(&mut [], Vec::as_mut_slice)
 }
 
 const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
 
 fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    CONTAINER_LISTS.into_iter().flat_map(|list| items(&pod["spec"][list]))
+    CONTAINER_LISTS
+        .into_iter()
+        .flat_map(|list| items(&pod["spec"][list]))
 }
 
 /// An absent or malformed quantity is nothing.

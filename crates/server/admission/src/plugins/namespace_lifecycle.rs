@@ -6,17 +6,29 @@ use skiff_value::Value;
 use super::{NAMESPACES, Plugin, Verdict};
 use crate::{Config, Operation, Request};
 
-pub(super) const PLUGIN: Plugin = Plugin { mutate: Some(admit), ..Plugin::new("NamespaceLifecycle", &[]) };
+pub(super) const PLUGIN: Plugin = Plugin {
+    mutate: Some(admit),
+    ..Plugin::new("NamespaceLifecycle", &[])
+};
 
 const IMMORTAL: [&str; 3] = ["default", "kube-system", "kube-public"];
 /// Refusing these would tell anyone whether a namespace exists.
-const ACCESS_REVIEWS: GroupResource = GroupResource("authorization.k8s.io", "localsubjectaccessreviews");
+const ACCESS_REVIEWS: GroupResource =
+    GroupResource("authorization.k8s.io", "localsubjectaccessreviews");
 
 fn admit(request: &Request, object: &mut Value, _: &Config) -> Verdict {
-    let Request { operation, namespace, .. } = *request;
+    let Request {
+        operation,
+        namespace,
+        ..
+    } = *request;
     if request.is_for(NAMESPACES) {
         let protected = operation == Operation::Delete && IMMORTAL.contains(&request.name);
-        return if protected { Err(request.forbidden(object, "this namespace may not be deleted")) } else { Ok(()) };
+        return if protected {
+            Err(request.forbidden(object, "this namespace may not be deleted"))
+        } else {
+            Ok(())
+        };
     }
     if namespace.is_empty()
         || matches!(operation, Operation::Delete | Operation::Connect)
@@ -29,9 +41,15 @@ fn admit(request: &Request, object: &mut Value, _: &Config) -> Verdict {
         .try_get("", "namespaces", "", namespace)?
         .ok_or_else(|| Status::not_found(NAMESPACES, namespace))?;
     if operation == Operation::Create && found["status"]["phase"] == "Terminating" {
-        let why = format!("unable to create new content in namespace {namespace} because it is being terminated");
+        let why = format!(
+            "unable to create new content in namespace {namespace} because it is being terminated"
+        );
         let cause = format!("namespace {namespace} is being terminated");
-        return Err(request.forbidden(object, why).with_cause("NamespaceTerminating", cause, "metadata.namespace"));
+        return Err(request.forbidden(object, why).with_cause(
+            "NamespaceTerminating",
+            cause,
+            "metadata.namespace",
+        ));
     }
     Ok(())
 }

@@ -9,15 +9,26 @@ use skiff_value::{Value, json};
 use super::{PODS, Plugin, Verdict, append, containers, items_mut};
 use crate::{Config, Operation, Request};
 
-pub(super) const PLUGIN: Plugin =
-    Plugin { mutate: Some(mutate), validate: Some(validate), ..Plugin::new("ServiceAccount", &[PODS]) };
+pub(super) const PLUGIN: Plugin = Plugin {
+    mutate: Some(mutate),
+    validate: Some(validate),
+    ..Plugin::new("ServiceAccount", &[PODS])
+};
 
 const MOUNT_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const VOLUME_PREFIX: &str = "kube-api-access-";
 const MIRROR: &str = "kubernetes.io/config.mirror";
 const ENFORCE_MOUNTABLE: &str = "kubernetes.io/enforce-mountable-secrets";
 /// The volume sources that can name a secret in `secretRef`.
-const SOURCES_WITH_SECRET_REF: [&str; 7] = ["cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos"];
+const SOURCES_WITH_SECRET_REF: [&str; 7] = [
+    "cephfs",
+    "cinder",
+    "flexVolume",
+    "iscsi",
+    "rbd",
+    "scaleIO",
+    "storageos",
+];
 
 fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
     if !request.is(Operation::Create, "") {
@@ -47,7 +58,8 @@ fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
 }
 
 fn validate(request: &Request, pod: &Value) -> Verdict {
-    let applies = request.is(Operation::Create, "") || request.is(Operation::Update, "ephemeralcontainers");
+    let applies =
+        request.is(Operation::Create, "") || request.is(Operation::Update, "ephemeralcontainers");
     match (applies, is_mirror(pod)) {
         (false, _) => Ok(()),
         (true, true) => check_mirror(request, pod),
@@ -71,13 +83,24 @@ fn account(request: &Request, pod: &Value) -> Result<Arc<Value>, Status> {
 }
 
 fn mount_token(request: &Request, spec: &mut Value) {
-    let mut volume_names = spec.get("volumes").map_or(&[][..], items).iter().map(|volume| text(&volume["name"]));
-    let existing = volume_names.find(|name| name.starts_with(VOLUME_PREFIX)).map(str::to_owned);
-    let name = existing.clone().unwrap_or_else(|| names::generate(VOLUME_PREFIX, &mut fastrand::Rng::new()));
+    let mut volume_names = spec
+        .get("volumes")
+        .map_or(&[][..], items)
+        .iter()
+        .map(|volume| text(&volume["name"]));
+    let existing = volume_names
+        .find(|name| name.starts_with(VOLUME_PREFIX))
+        .map(str::to_owned);
+    let name = existing
+        .clone()
+        .unwrap_or_else(|| names::generate(VOLUME_PREFIX, &mut fastrand::Rng::new()));
     let mut mounted = false;
     for list in ["initContainers", "containers"] {
         for (index, container) in items_mut(spec, list).iter_mut().enumerate() {
-            if !items_mut(container, "volumeMounts").iter().any(|mount| mount["mountPath"] == MOUNT_PATH) {
+            if !items_mut(container, "volumeMounts")
+                .iter()
+                .any(|mount| mount["mountPath"] == MOUNT_PATH)
+            {
                 append(
                     &mut container["volumeMounts"],
                     json!({"name": name, "readOnly": true, "mountPath": MOUNT_PATH}),
@@ -110,8 +133,13 @@ fn check_mirror(request: &Request, pod: &Value) -> Verdict {
             .any(|source| source.get(what).is_some())
     };
     let driver_secret = |volume: &Value| {
-        let references = SOURCES_WITH_SECRET_REF.iter().map(|source| &volume[source]["secretRef"]["name"]);
-        let others = [&volume["azureFile"]["secretName"], &volume["csi"]["nodePublishSecretRef"]["name"]];
+        let references = SOURCES_WITH_SECRET_REF
+            .iter()
+            .map(|source| &volume[source]["secretRef"]["name"]);
+        let others = [
+            &volume["azureFile"]["secretName"],
+            &volume["csi"]["nodePublishSecretRef"]["name"],
+        ];
         references.chain(others).any(|name| !text(name).is_empty())
     };
     let has_secrets = mounted_secrets(pod).next().is_some()
@@ -129,14 +157,22 @@ fn check_mirror(request: &Request, pod: &Value) -> Verdict {
 
 /// An account can limit its pods to the secrets that it lists.
 fn check_mountable(request: &Request, pod: &Value, account: &Value) -> Verdict {
-    let enforced =
-        ["1", "t", "T", "true", "True", "TRUE"].contains(&text(&account["metadata"]["annotations"][ENFORCE_MOUNTABLE]));
+    let enforced = ["1", "t", "T", "true", "True", "TRUE"].contains(&text(
+        &account["metadata"]["annotations"][ENFORCE_MOUNTABLE],
+    ));
     if !enforced {
         return Ok(());
     }
     let unlisted = mounted_secrets(pod)
-        .find(|name| !items(&account["secrets"]).iter().any(|listed| listed["name"] == *name))
-        .or_else(|| pull_secrets(&pod["spec"]).find(|name| !pull_secrets(account).any(|listed| listed == *name)));
+        .find(|name| {
+            !items(&account["secrets"])
+                .iter()
+                .any(|listed| listed["name"] == *name)
+        })
+        .or_else(|| {
+            pull_secrets(&pod["spec"])
+                .find(|name| !pull_secrets(account).any(|listed| listed == *name))
+        });
     let account = text(&account["metadata"]["name"]);
     unlisted.map_or(Ok(()), |secret| {
         let why = format!(
@@ -148,14 +184,24 @@ fn check_mountable(request: &Request, pod: &Value, account: &Value) -> Verdict {
 
 /// The secrets in a pod's secret volumes and environment.
 fn mounted_secrets(pod: &Value) -> impl Iterator<Item = &str> {
-    let volumes = items(&pod["spec"]["volumes"]).iter().map(|volume| &volume["secret"]["secretName"]);
+    let volumes = items(&pod["spec"]["volumes"])
+        .iter()
+        .map(|volume| &volume["secret"]["secretName"]);
     let environment = containers(pod).flat_map(|container| {
-        let single = items(&container["env"]).iter().map(|variable| &variable["valueFrom"]["secretKeyRef"]["name"]);
-        single.chain(items(&container["envFrom"]).iter().map(|source| &source["secretRef"]["name"]))
+        let single = items(&container["env"])
+            .iter()
+            .map(|variable| &variable["valueFrom"]["secretKeyRef"]["name"]);
+        single.chain(
+            items(&container["envFrom"])
+                .iter()
+                .map(|source| &source["secretRef"]["name"]),
+        )
     });
     volumes.chain(environment).filter_map(Value::as_str)
 }
 
 fn pull_secrets(holder: &Value) -> impl Iterator<Item = &str> {
-    items(&holder["imagePullSecrets"]).iter().filter_map(|secret| secret["name"].as_str())
+    items(&holder["imagePullSecrets"])
+        .iter()
+        .filter_map(|secret| secret["name"].as_str())
 }

@@ -8,18 +8,31 @@ use skiff_value::Value;
 use super::{Plugin, SIGNING_REQUESTS, Verdict};
 use crate::{Operation, Request};
 
-pub(super) const APPROVAL: Plugin =
-    Plugin { validate: Some(approval), ..Plugin::new("CertificateApproval", &[SIGNING_REQUESTS]) };
-pub(super) const SIGNING: Plugin =
-    Plugin { validate: Some(signing), ..Plugin::new("CertificateSigning", &[SIGNING_REQUESTS]) };
+pub(super) const APPROVAL: Plugin = Plugin {
+    validate: Some(approval),
+    ..Plugin::new("CertificateApproval", &[SIGNING_REQUESTS])
+};
+pub(super) const SIGNING: Plugin = Plugin {
+    validate: Some(signing),
+    ..Plugin::new("CertificateSigning", &[SIGNING_REQUESTS])
+};
 
 fn approval(request: &Request, object: &Value) -> Verdict {
-    if request.is(Operation::Update, "approval") { require("approve", request, object) } else { Ok(()) }
+    if request.is(Operation::Update, "approval") {
+        require("approve", request, object)
+    } else {
+        Ok(())
+    }
 }
 
 fn signing(request: &Request, object: &Value) -> Verdict {
-    let signs = request.is(Operation::Update, "status") && object["status"] != request.old()["status"];
-    if signs { require("sign", request, object) } else { Ok(()) }
+    let signs =
+        request.is(Operation::Update, "status") && object["status"] != request.old()["status"];
+    if signs {
+        require("sign", request, object)
+    } else {
+        Ok(())
+    }
 }
 
 /// The signer is read from the stored object: the update could name another.
@@ -28,10 +41,17 @@ fn require(verb: &str, request: &Request, object: &Value) -> Verdict {
     let whole_domain = format!("{}/*", signer.split('/').next().unwrap_or_default());
     let may = |name| {
         let target = Target::object(GroupResource(SIGNING_REQUESTS.0, "signers"), "", name);
-        request.cluster.authorize(&Attributes { user: request.user, verb, target })
+        request.cluster.authorize(&Attributes {
+            user: request.user,
+            verb,
+            target,
+        })
     };
     if may(signer) || may(&whole_domain) {
         return Ok(());
     }
-    Err(request.forbidden(object, format!("user not permitted to {verb} requests with signerName {signer:?}")))
+    Err(request.forbidden(
+        object,
+        format!("user not permitted to {verb} requests with signerName {signer:?}"),
+    ))
 }

@@ -29,9 +29,18 @@ impl<'p> ParamKind<'p> {
             return Ok(None);
         }
         let (api_version, kind) = (text(&declared["apiVersion"]), text(&declared["kind"]));
-        let unknown = || format!("failed to find resource referenced by paramKind: '{api_version}, Kind={kind}'");
-        let is_namespaced = request.cluster.is_namespaced(api_version, kind).ok_or_else(unknown)?;
-        Ok(Some(ParamKind { api_version, kind, is_namespaced }))
+        let unknown = || {
+            format!("failed to find resource referenced by paramKind: '{api_version}, Kind={kind}'")
+        };
+        let is_namespaced = request
+            .cluster
+            .is_namespaced(api_version, kind)
+            .ok_or_else(unknown)?;
+        Ok(Some(ParamKind {
+            api_version,
+            kind,
+            is_namespaced,
+        }))
     }
 }
 
@@ -43,7 +52,9 @@ impl Binding {
             criteria: Criteria::of_match_resources(&spec["matchResources"]),
             actions: strings(&spec["validationActions"]),
             reference: spec["paramRef"].clone(),
-            selector: spec["paramRef"].get("selector").map(LabelSelector::from_value),
+            selector: spec["paramRef"]
+                .get("selector")
+                .map(LabelSelector::from_value),
         }
     }
 
@@ -53,8 +64,14 @@ impl Binding {
         kind: Option<&ParamKind<'_>>,
         request: &Request<'_>,
     ) -> Result<Vec<Value>, String> {
-        let Some(kind) = kind.filter(|_| !self.reference.is_null()) else { return Ok(vec![Value::Null]) };
-        let namespace = match (kind.is_namespaced, text(&self.reference["namespace"]), namespace_of(request)) {
+        let Some(kind) = kind.filter(|_| !self.reference.is_null()) else {
+            return Ok(vec![Value::Null]);
+        };
+        let namespace = match (
+            kind.is_namespaced,
+            text(&self.reference["namespace"]),
+            namespace_of(request),
+        ) {
             (true, "", "") => {
                 return Err(
                     "cannot use namespaced paramRef in policy binding that matches cluster-scoped resources".into()
@@ -62,17 +79,26 @@ impl Binding {
             }
             (true, "", namespace) | (true, namespace, _) | (false, namespace @ "", _) => namespace,
             (false, ..) => {
-                return Err("paramRef.namespace must not be provided for a cluster-scoped `paramKind`".into());
+                return Err(
+                    "paramRef.namespace must not be provided for a cluster-scoped `paramKind`"
+                        .into(),
+                );
             }
         };
-        let found = request.cluster.of_kind((kind.api_version, kind.kind), namespace, text(&self.reference["name"]));
+        let found = request.cluster.of_kind(
+            (kind.api_version, kind.kind),
+            namespace,
+            text(&self.reference["name"]),
+        );
         let mut found = found.await.map_err(|status| status.message)?;
         if let Some(selector) = &self.selector {
             let selector = selector.as_ref().map_err(ToString::to_string)?;
             found.retain(|object| selector.matches_value(&object["metadata"]["labels"]));
         }
         if found.is_empty() && self.reference["parameterNotFoundAction"] == "Deny" {
-            return Err("no params found for policy binding with `Deny` parameterNotFoundAction".into());
+            return Err(
+                "no params found for policy binding with `Deny` parameterNotFoundAction".into(),
+            );
         }
         Ok(found)
     }

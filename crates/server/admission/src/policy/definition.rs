@@ -49,19 +49,31 @@ impl Policy {
         // A variable that does not compile stays unbound, so what reads it fails.
         let variables = items(&spec["variables"]).iter().filter_map(|variable| {
             let name = text(&variable["name"]);
-            Some((format!("variables.{name}"), compiler.variable(name, text(&variable["expression"])).ok()?))
+            Some((
+                format!("variables.{name}"),
+                compiler
+                    .variable(name, text(&variable["expression"]))
+                    .ok()?,
+            ))
         });
         let variables = variables.collect();
         let validation = |validation: &Value| Validation {
             test: Expression::new(&validation["expression"], Purpose::Validation, &compiler),
-            reason: validation["reason"].as_str().unwrap_or("Invalid").to_owned(),
+            reason: validation["reason"]
+                .as_str()
+                .unwrap_or("Invalid")
+                .to_owned(),
             message: text(&validation["message"]).trim().to_owned(),
             message_expression: validation
                 .get("messageExpression")
                 .map(|source| Expression::new(source, Purpose::Message, &compiler)),
         };
         let annotation = |annotation: &Value| {
-            let value = Expression::new(&annotation["valueExpression"], Purpose::AuditAnnotation, &compiler);
+            let value = Expression::new(
+                &annotation["valueExpression"],
+                Purpose::AuditAnnotation,
+                &compiler,
+            );
             (text(&annotation["key"]).to_owned(), value)
         };
         Policy {
@@ -72,19 +84,33 @@ impl Policy {
             conditions: Conditions::new(&spec["matchConditions"], &compiler),
             variables,
             validations: items(&spec["validations"]).iter().map(validation).collect(),
-            annotations: items(&spec["auditAnnotations"]).iter().map(annotation).collect(),
+            annotations: items(&spec["auditAnnotations"])
+                .iter()
+                .map(annotation)
+                .collect(),
         }
     }
 
     /// The failure policy has been applied to the errors.
-    pub(super) fn evaluate(&self, inputs: &Inputs, params: &Value, namespace: &Value) -> Findings<'_> {
-        self.run(inputs, params, namespace).unwrap_or_else(|why| Findings {
-            failures: self.error(0, why).into_iter().collect(),
-            annotations: Vec::new(),
-        })
+    pub(super) fn evaluate(
+        &self,
+        inputs: &Inputs,
+        params: &Value,
+        namespace: &Value,
+    ) -> Findings<'_> {
+        self.run(inputs, params, namespace)
+            .unwrap_or_else(|why| Findings {
+                failures: self.error(0, why).into_iter().collect(),
+                annotations: Vec::new(),
+            })
     }
 
-    fn run(&self, inputs: &Inputs, params: &Value, namespace: &Value) -> Result<Findings<'_>, String> {
+    fn run(
+        &self,
+        inputs: &Inputs,
+        params: &Value,
+        namespace: &Value,
+    ) -> Result<Findings<'_>, String> {
         let mut findings = Findings::default();
         if !self.conditions.hold(inputs, params)? {
             return Ok(findings);
@@ -92,7 +118,9 @@ impl Policy {
 
         let new_scope = |budget| {
             let mut scope = inputs.scope(budget, params, namespace);
-            self.variables.iter().for_each(|(name, program)| scope.bind_lazily(name, program));
+            self.variables
+                .iter()
+                .for_each(|(name, program)| scope.bind_lazily(name, program));
             scope
         };
         let scope = new_scope(BUDGET);
@@ -106,7 +134,11 @@ impl Policy {
 
         // Kubernetes runs every message expression, with the variables anew, on what the validations left of the
         // budget. Where nothing has failed, that matters only if they could spend it.
-        let count = self.validations.iter().filter(|validation| validation.message_expression.is_some()).count();
+        let count = self
+            .validations
+            .iter()
+            .filter(|validation| validation.message_expression.is_some())
+            .count();
         if !verdicts.is_empty() || count > 0 && !scope.can_afford(count + self.variables.len()) {
             findings.failures = self.failures(verdicts, &new_scope(scope.budget()));
         }
@@ -120,13 +152,23 @@ impl Policy {
         scope.unbind("authorizer");
         scope.unbind("authorizer.requestResource");
         for (key, expression) in &self.annotations {
-            findings.annotations.extend(match expression.evaluate(&scope)? {
-                Ok(value) => {
-                    let value = value.as_str().map(str::trim).filter(|value| !value.is_empty());
-                    value.map(|value| Ok((&**key, value[..value.floor_char_boundary(MAX_ANNOTATION_BYTES)].into())))
-                }
-                Err(why) => (!self.fails_open).then_some(Err(why)),
-            });
+            findings
+                .annotations
+                .extend(match expression.evaluate(&scope)? {
+                    Ok(value) => {
+                        let value = value
+                            .as_str()
+                            .map(str::trim)
+                            .filter(|value| !value.is_empty());
+                        value.map(|value| {
+                            Ok((
+                                &**key,
+                                value[..value.floor_char_boundary(MAX_ANNOTATION_BYTES)].into(),
+                            ))
+                        })
+                    }
+                    Err(why) => (!self.fails_open).then_some(Err(why)),
+                });
         }
         Ok(findings)
     }
@@ -137,40 +179,71 @@ impl Policy {
         verdicts: Vec<(usize, Result<(), String>)>,
         scope: &Scope<'s>,
     ) -> Vec<Failure<'p>> {
-        let messages: Result<Vec<_>, _> = self.validations.iter().map(|it| it.computed_message(scope)).collect();
+        let messages: Result<Vec<_>, _> = self
+            .validations
+            .iter()
+            .map(|it| it.computed_message(scope))
+            .collect();
         let mut verdicts = verdicts.into_iter().peekable();
 
         let failure = |(index, validation): (usize, &'p Validation)| {
-            let verdict = verdicts.next_if(|(next, _)| *next == index).map(|(_, verdict)| verdict);
+            let verdict = verdicts
+                .next_if(|(next, _)| *next == index)
+                .map(|(_, verdict)| verdict);
             match (verdict, &messages) {
                 (Some(Err(why)), _) => self.error(index, why),
                 (_, Err(why)) => self.error(index, format!("failed messageExpression: {why}")),
                 (Some(Ok(())), Ok(messages)) => {
-                    let message = messages[index].clone().unwrap_or_else(|| validation.fixed_message());
-                    Some(Failure { index, reason: &validation.reason, message })
+                    let message = messages[index]
+                        .clone()
+                        .unwrap_or_else(|| validation.fixed_message());
+                    Some(Failure {
+                        index,
+                        reason: &validation.reason,
+                        message,
+                    })
                 }
                 (None, Ok(_)) => None,
             }
         };
-        self.validations.iter().enumerate().filter_map(failure).collect()
+        self.validations
+            .iter()
+            .enumerate()
+            .filter_map(failure)
+            .collect()
     }
 
     fn error(&self, index: usize, message: String) -> Option<Failure<'_>> {
-        (!self.fails_open).then_some(Failure { index, reason: "Invalid", message })
+        (!self.fails_open).then_some(Failure {
+            index,
+            reason: "Invalid",
+            message,
+        })
     }
 }
 
 impl Validation {
     /// None if there is no expression, or it fails, or it gives unusable text. An error if the budget is spent.
     fn computed_message<'a>(&'a self, scope: &Scope<'a>) -> Result<Option<String>, String> {
-        let Some(expression) = &self.message_expression else { return Ok(None) };
+        let Some(expression) = &self.message_expression else {
+            return Ok(None);
+        };
         let value = expression.evaluate(scope)?.ok();
 
-        let text = value.as_ref().and_then(|value| value.as_str()).map(str::trim);
-        Ok(text.filter(|text| (1..=MAX_MESSAGE_BYTES).contains(&text.len()) && !text.contains('\n')).map(str::to_owned))
+        let text = value
+            .as_ref()
+            .and_then(|value| value.as_str())
+            .map(str::trim);
+        Ok(text
+            .filter(|text| (1..=MAX_MESSAGE_BYTES).contains(&text.len()) && !text.contains('\n'))
+            .map(str::to_owned))
     }
 
     fn fixed_message(&self) -> String {
-        if self.message.is_empty() { format!("failed expression: {}", self.test.source) } else { self.message.clone() }
+        if self.message.is_empty() {
+            format!("failed expression: {}", self.test.source)
+        } else {
+            self.message.clone()
+        }
     }
 }

@@ -20,8 +20,14 @@ use crate::webhook::{self, View};
 
 /// A broken policy must stay removable, and reviews store nothing.
 const EXEMPT: [(&str, &str); 8] = [
-    ("admissionregistration.k8s.io", "validatingadmissionpolicies"),
-    ("admissionregistration.k8s.io", "validatingadmissionpolicybindings"),
+    (
+        "admissionregistration.k8s.io",
+        "validatingadmissionpolicies",
+    ),
+    (
+        "admissionregistration.k8s.io",
+        "validatingadmissionpolicybindings",
+    ),
     ("authentication.k8s.io", "selfsubjectreviews"),
     ("authentication.k8s.io", "tokenreviews"),
     ("authorization.k8s.io", "localsubjectaccessreviews"),
@@ -60,9 +66,17 @@ impl Policies {
         edit(registered);
         let mut by_policy = BTreeMap::<_, Vec<_>>::new();
         for binding in registered.bindings.values() {
-            by_policy.entry(&binding.policy).or_default().push(binding.clone());
+            by_policy
+                .entry(&binding.policy)
+                .or_default()
+                .push(binding.clone());
         }
-        let bound = |(name, bindings)| Some(Bound(registered.policies.get::<String>(name)?.clone(), bindings));
+        let bound = |(name, bindings)| {
+            Some(Bound(
+                registered.policies.get::<String>(name)?.clone(),
+                bindings,
+            ))
+        };
         registered.bound = by_policy.into_iter().filter_map(bound).collect();
     }
 
@@ -72,7 +86,9 @@ impl Policies {
         object: &Value,
         warnings: &mut Vec<String>,
     ) -> Result<(), Status> {
-        if self.0.read().bound.is_empty() || EXEMPT.contains(&(request.names.group, request.names.resource)) {
+        if self.0.read().bound.is_empty()
+            || EXEMPT.contains(&(request.names.group, request.names.resource))
+        {
             return Ok(());
         }
         request.begins(crate::chain::POLICIES);
@@ -82,14 +98,25 @@ impl Policies {
             request.cluster.catch_up().await?;
             verdict = Box::pin(self.judge(request, object)).await;
         }
-        verdict.warnings.into_iter().for_each(|warning| webhook::add_warning(warnings, warning));
-        verdict.annotations.into_iter().for_each(|(key, values)| (request.annotate)(&key, values.join(", ")));
+        verdict
+            .warnings
+            .into_iter()
+            .for_each(|warning| webhook::add_warning(warnings, warning));
+        verdict
+            .annotations
+            .into_iter()
+            .for_each(|(key, values)| (request.annotate)(&key, values.join(", ")));
         verdict.refusal.map_or(Ok(()), Err)
     }
 
     async fn judge<'a>(&self, request: &'a Request<'a>, object: &'a Value) -> Verdict<'a> {
-        let mut verdict =
-            Verdict { request, object, refusal: None, warnings: Vec::new(), annotations: BTreeMap::new() };
+        let mut verdict = Verdict {
+            request,
+            object,
+            refusal: None,
+            warnings: Vec::new(),
+            annotations: BTreeMap::new(),
+        };
         let bound = self.0.read().bound.clone();
         for Bound(policy, bindings) in bound.iter() {
             if let Err(why) = verdict.apply(policy, bindings).await {
@@ -119,8 +146,14 @@ struct Verdict<'a> {
 impl Verdict<'_> {
     async fn apply(&mut self, policy: &Policy, bindings: &[Arc<Binding>]) -> Result<(), String> {
         let (request, object) = (self.request, self.object);
-        let select = |criteria: &Criteria| criteria.select(request, object).map_err(|status| status.message);
-        let Some(names) = select(&policy.criteria)? else { return Ok(()) };
+        let select = |criteria: &Criteria| {
+            criteria
+                .select(request, object)
+                .map_err(|status| status.message)
+        };
+        let Some(names) = select(&policy.criteria)? else {
+            return Ok(());
+        };
         let kind = ParamKind::find(&policy.param_kind, request)?;
         let mut runs = Vec::new();
         for binding in bindings {
@@ -138,34 +171,52 @@ impl Verdict<'_> {
         }
         let namespace = match request.namespace {
             name if name.is_empty() || request.is_for(NAMESPACES) => Some(Arc::default()),
-            name => request.cluster.try_get("", "namespaces", "", name).map_err(|status| status.message)?,
+            name => request
+                .cluster
+                .try_get("", "namespaces", "", name)
+                .map_err(|status| status.message)?,
         };
         let Some(namespace) = namespace else {
-            self.refusal.get_or_insert(Status::not_found(NAMESPACES, request.namespace));
+            self.refusal
+                .get_or_insert(Status::not_found(NAMESPACES, request.namespace));
             return Ok(());
         };
-        let view = View::new(request, object, names).await.map_err(|status| status.message)?;
+        let view = View::new(request, object, names)
+            .await
+            .map_err(|status| status.message)?;
         let inputs = Inputs::new(request, &view);
         for (binding, params) in runs {
-            self.record(policy, binding, policy.evaluate(&inputs, &params, &namespace));
+            self.record(
+                policy,
+                binding,
+                policy.evaluate(&inputs, &params, &namespace),
+            );
         }
         Ok(())
     }
 
     fn record(&mut self, policy: &Policy, binding: &Binding, findings: Findings) {
-        for Failure { index, reason, message } in findings.failures {
+        for Failure {
+            index,
+            reason,
+            message,
+        } in findings.failures
+        {
             for action in &binding.actions {
                 match action.as_str() {
-                    "Warn" => {
-                        self.warnings.push(format!("Validation failed for {}: {message}", title(policy, Some(binding))))
-                    }
+                    "Warn" => self.warnings.push(format!(
+                        "Validation failed for {}: {message}",
+                        title(policy, Some(binding))
+                    )),
                     "Audit" => {
                         let failure = json!([{
                             "message": message, "policy": policy.name, "binding": binding.name,
                             "expressionIndex": index, "validationActions": binding.actions,
                         }]);
                         // As in Kubernetes, an event has room for the first failure only.
-                        self.annotations.entry(FAILURE_ANNOTATION.into()).or_insert(vec![failure.to_string()]);
+                        self.annotations
+                            .entry(FAILURE_ANNOTATION.into())
+                            .or_insert(vec![failure.to_string()]);
                     }
                     _ => self.deny(policy, Some(binding), reason, &message),
                 }
@@ -174,7 +225,10 @@ impl Verdict<'_> {
         for annotation in findings.annotations {
             match annotation {
                 Ok((key, value)) => {
-                    let values = self.annotations.entry(format!("{}/{key}", policy.name)).or_default();
+                    let values = self
+                        .annotations
+                        .entry(format!("{}/{key}", policy.name))
+                        .or_default();
                     values.extend((!values.contains(&value)).then_some(value));
                 }
                 Err(why) => self.deny(policy, Some(binding), "Invalid", &why),
@@ -185,8 +239,17 @@ impl Verdict<'_> {
     /// This refuses whatever the binding's actions are.
     fn misconfigured(&mut self, policy: &Policy, binding: Option<&Binding>, why: &str) {
         if !policy.fails_open {
-            let what = if binding.is_some() { "binding" } else { "policy" };
-            self.deny(policy, binding, "Invalid", &format!("failed to configure {what}: {why}"));
+            let what = if binding.is_some() {
+                "binding"
+            } else {
+                "policy"
+            };
+            self.deny(
+                policy,
+                binding,
+                "Invalid",
+                &format!("failed to configure {what}: {why}"),
+            );
         }
     }
 
@@ -198,13 +261,24 @@ impl Verdict<'_> {
                 "RequestEntityTooLarge" => 413,
                 _ => 422,
             };
-            let status = self.request.forbidden(self.object, &message).with_cause("", &message, "");
-            Status { code, reason: reason.into(), ..status }
+            let status = self
+                .request
+                .forbidden(self.object, &message)
+                .with_cause("", &message, "");
+            Status {
+                code,
+                reason: reason.into(),
+                ..status
+            }
         });
     }
 }
 
 fn title(policy: &Policy, binding: Option<&Binding>) -> String {
     let binding = binding.map(|binding| format!(" with binding '{}'", binding.name));
-    format!("ValidatingAdmissionPolicy '{}'{}", policy.name, binding.unwrap_or_default())
+    format!(
+        "ValidatingAdmissionPolicy '{}'{}",
+        policy.name,
+        binding.unwrap_or_default()
+    )
 }

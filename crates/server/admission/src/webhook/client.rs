@@ -39,14 +39,34 @@ impl Client {
             Some(service) => service.url() + text(&config["service"]["path"]),
             None => text(&config["url"]).to_owned(),
         };
-        let ca_pem = BASE64_STANDARD.decode(text(&config["caBundle"])).unwrap_or_default();
-        let endpoint = Endpoint::new(&url, &Credentials { ca_pem, ..Credentials::default() });
-        Ok(Client { endpoint: endpoint.map_err(|why| CallError::Configuration(why.to_string()))?, service })
+        let ca_pem = BASE64_STANDARD
+            .decode(text(&config["caBundle"]))
+            .unwrap_or_default();
+        let endpoint = Endpoint::new(
+            &url,
+            &Credentials {
+                ca_pem,
+                ..Credentials::default()
+            },
+        );
+        Ok(Client {
+            endpoint: endpoint.map_err(|why| CallError::Configuration(why.to_string()))?,
+            service,
+        })
     }
 
     /// The body of a successful reply.
-    pub async fn post(&self, body: Bytes, timeout: Duration, cluster: &dyn Cluster) -> Result<Bytes, CallError> {
-        let address = self.service.as_ref().map(|service| service.resolve(cluster)).transpose();
+    pub async fn post(
+        &self,
+        body: Bytes,
+        timeout: Duration,
+        cluster: &dyn Cluster,
+    ) -> Result<Bytes, CallError> {
+        let address = self
+            .service
+            .as_ref()
+            .map(|service| service.resolve(cluster))
+            .transpose();
         let address = address.map_err(|why| self.endpoint.failed_post(timeout, why))?;
         Ok(self.endpoint.post(body, address.as_ref(), timeout).await?)
     }

@@ -30,26 +30,47 @@ pub(crate) struct Hook {
 impl Hook {
     /// What is wrong with a configuration is kept, and reported to the requests that it matches.
     pub(super) fn new(webhook: &Value) -> Hook {
-        let known_version = |version: &Value| ["v1", "v1beta1"].into_iter().find(|known| version == known);
+        let known_version =
+            |version: &Value| ["v1", "v1beta1"].into_iter().find(|known| version == known);
         Hook {
             name: text(&webhook["name"]).to_owned(),
             client: Client::new(&webhook["clientConfig"]),
-            timeout: Duration::from_secs(webhook["timeoutSeconds"].as_u64().unwrap_or(10).clamp(1, 30)),
+            timeout: Duration::from_secs(
+                webhook["timeoutSeconds"]
+                    .as_u64()
+                    .unwrap_or(10)
+                    .clamp(1, 30),
+            ),
             fails_open: webhook["failurePolicy"] == "Ignore",
             reinvocable: webhook["reinvocationPolicy"] == "IfNeeded",
-            review_version: items(&webhook["admissionReviewVersions"]).iter().find_map(known_version),
+            review_version: items(&webhook["admissionReviewVersions"])
+                .iter()
+                .find_map(known_version),
             criteria: Criteria::of_webhook(webhook),
-            conditions: Conditions::new(&webhook["matchConditions"], &AdmissionCompiler::new(false)),
+            conditions: Conditions::new(
+                &webhook["matchConditions"],
+                &AdmissionCompiler::new(false),
+            ),
             supports_dry_run: ["None", "NoneOnDryRun"].contains(&text(&webhook["sideEffects"])),
         }
     }
 
     /// The API in which to show this request to the webhook, if it is to be called.
-    pub(super) async fn select<'a>(&self, request: &Request<'a>, object: &Value) -> Result<Option<Names<'a>>, Status> {
-        let Some(names) = confirmed(request, || self.criteria.select(request, object)).await? else { return Ok(None) };
+    pub(super) async fn select<'a>(
+        &self,
+        request: &Request<'a>,
+        object: &Value,
+    ) -> Result<Option<Names<'a>>, Status> {
+        let Some(names) = confirmed(request, || self.criteria.select(request, object)).await?
+        else {
+            return Ok(None);
+        };
         if !self.conditions.is_empty() {
             let view = View::new(request, object, names).await?;
-            match self.conditions.hold(&Inputs::new(request, &view), &Value::Null) {
+            match self
+                .conditions
+                .hold(&Inputs::new(request, &view), &Value::Null)
+            {
                 Ok(true) => {}
                 Err(why) if !self.fails_open => return Err(request.forbidden(object, why)),
                 Ok(false) | Err(_) => return Ok(None),

@@ -39,20 +39,31 @@ struct Registered {
 
 impl Hooks {
     pub(crate) fn set(&self, name: &str, configuration: Option<&Value>) {
-        let hooks =
-            configuration.map(|object| items(&object["webhooks"]).iter().map(Hook::new).map(Arc::new).collect());
+        let hooks = configuration.map(|object| {
+            items(&object["webhooks"])
+                .iter()
+                .map(Hook::new)
+                .map(Arc::new)
+                .collect()
+        });
         let mut registered = self.0.write();
         match hooks {
             Some(hooks) => registered.by_configuration.insert(name.to_owned(), hooks),
             None => registered.by_configuration.remove(name),
         };
-        registered.in_order = registered.by_configuration.values().flatten().cloned().collect();
+        registered.in_order = registered
+            .by_configuration
+            .values()
+            .flatten()
+            .cloned()
+            .collect();
     }
 
     /// Nothing if there are no webhooks, or the request configures admission: a broken webhook must stay removable.
     pub(crate) fn for_request(&self, request: &Request) -> Option<Arc<[Arc<Hook>]>> {
         let hooks = &self.0.read().in_order;
-        (!hooks.is_empty() && request.names.group != "admissionregistration.k8s.io").then(|| hooks.clone())
+        (!hooks.is_empty() && request.names.group != "admissionregistration.k8s.io")
+            .then(|| hooks.clone())
     }
 }
 
@@ -69,7 +80,12 @@ pub(crate) async fn validate(
             calls.push((hook, View::new(request, object, names).await?));
         }
     }
-    let answers = join_all(calls.iter().map(|(hook, view)| review::call(hook, request, view, Phase::Validating))).await;
+    let answers = join_all(
+        calls
+            .iter()
+            .map(|(hook, view)| review::call(hook, request, view, Phase::Validating)),
+    )
+    .await;
     let mut verdict = Ok(());
     for ((hook, _), answer) in calls.iter().zip(answers) {
         verdict = verdict.and(settle(hook, answer, warnings).map(drop));
@@ -131,11 +147,19 @@ impl<'a> Mutation<'a> {
             if recall != turn {
                 continue;
             }
-            let Some(names) = hook.select(request, object).await? else { continue };
+            let Some(names) = hook.select(request, object).await? else {
+                continue;
+            };
             let view = View::new(request, object, names).await?;
-            let patch = settle(hook, review::call(hook, request, &view, Phase::Mutating).await, warnings)?;
+            let patch = settle(
+                hook,
+                review::call(hook, request, &view, Phase::Mutating).await,
+                warnings,
+            )?;
             if let Some(patched) = view.patched(hook, request, &patch, warnings).await? {
-                request.observer.inspect(|observer| observer.patched(object, &patched));
+                request
+                    .observer
+                    .inspect(|observer| observer.patched(object, &patched));
                 *object = patched;
                 changed = true;
                 self.note_change();
@@ -149,12 +173,19 @@ impl<'a> Mutation<'a> {
 }
 
 /// The patch that a call yields, which may be empty, or the end of the request.
-fn settle(hook: &Hook, answer: Result<Answer, CallError>, warnings: &mut Vec<String>) -> Result<Vec<u8>, Status> {
+fn settle(
+    hook: &Hook,
+    answer: Result<Answer, CallError>,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<u8>, Status> {
     let answer = match answer {
         Ok(answer) => answer,
         Err(error) => return failed(hook, &error).map(|()| Vec::new()),
     };
-    answer.warnings.into_iter().for_each(|warning| add_warning(warnings, warning));
+    answer
+        .warnings
+        .into_iter()
+        .for_each(|warning| add_warning(warnings, warning));
     answer.verdict
 }
 
@@ -168,7 +199,10 @@ pub(crate) fn add_warning(warnings: &mut Vec<String>, warning: String) {
 /// The failure policy covers failed calls only, never a denial or a patch that does not fit.
 fn failed(hook: &Hook, error: &CallError) -> Result<(), Status> {
     if !hook.fails_open {
-        return Err(Status::internal(format_args!("failed calling webhook {:?}: {error}", hook.name)));
+        return Err(Status::internal(format_args!(
+            "failed calling webhook {:?}: {error}",
+            hook.name
+        )));
     }
     tracing::warn!(webhook = hook.name, %error, "ignoring a failed webhook call, as its failure policy says");
     Ok(())
@@ -182,8 +216,16 @@ pub(crate) struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub(crate) async fn new(request: &'a Request<'_>, object: &'a Value, names: Names<'a>) -> Result<Self, Status> {
-        let mut view = View { names, object: Cow::Borrowed(object), old: Cow::Borrowed(request.old()) };
+    pub(crate) async fn new(
+        request: &'a Request<'_>,
+        object: &'a Value,
+        names: Names<'a>,
+    ) -> Result<Self, Status> {
+        let mut view = View {
+            names,
+            object: Cow::Borrowed(object),
+            old: Cow::Borrowed(request.old()),
+        };
         if names.kind != request.names.kind {
             for object in [&mut view.object, &mut view.old] {
                 if !object.is_null() {
@@ -206,16 +248,25 @@ impl<'a> View<'a> {
             return Ok(None);
         }
         let unusable = |why: &dyn std::fmt::Display| {
-            Status::internal(format_args!("the patch of admission webhook {:?} {why}", hook.name))
+            Status::internal(format_args!(
+                "the patch of admission webhook {:?} {why}",
+                hook.name
+            ))
         };
         let mut object = self.object.as_ref().clone();
         match skiff_merge::json_patch(&mut object, patch) {
-            Err(PatchError::Malformed(why)) => return failed(hook, &CallError::Invalid(why)).map(|()| None),
+            Err(PatchError::Malformed(why)) => {
+                return failed(hook, &CallError::Invalid(why)).map(|()| None);
+            }
             Err(error) => return Err(unusable(&format_args!("does not apply: {error}"))),
             Ok(()) if object == *self.object => return Ok(None),
             Ok(()) => {}
         }
-        if self.object.is_null() || ["apiVersion", "kind"].iter().any(|key| object[key] != self.object[key]) {
+        if self.object.is_null()
+            || ["apiVersion", "kind"]
+                .iter()
+                .any(|key| object[key] != self.object[key])
+        {
             return Err(unusable(&"changes what cannot be changed in this request"));
         }
         let ty = request
@@ -225,7 +276,10 @@ impl<'a> View<'a> {
         // As in Kubernetes, damage to the record of field owners is undone, not refused.
         if !skiff_merge::managers_are_valid(&object) {
             let before = &self.object["metadata"]["managedFields"];
-            skiff_merge::merge_patch(&mut object, &skiff_value::json!({"metadata": {"managedFields": before}}));
+            skiff_merge::merge_patch(
+                &mut object,
+                &skiff_value::json!({"metadata": {"managedFields": before}}),
+            );
             add_warning(warnings, DAMAGED_MANAGED_FIELDS.to_owned());
         }
         if skiff_schema::semantically_equal(&object, &self.object, ty) {

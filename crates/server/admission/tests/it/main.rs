@@ -27,10 +27,16 @@ impl Objects {
     /// A namespace `ns` with its default account, and these.
     fn with(others: Vec<(&'static str, Value)>) -> Objects {
         let basics = [
-            ("namespaces", json!({"metadata": {"name": "ns", "labels": {"team": "web"}}})),
+            (
+                "namespaces",
+                json!({"metadata": {"name": "ns", "labels": {"team": "web"}}}),
+            ),
             ("serviceaccounts", json!({"metadata": {"name": "default"}})),
         ];
-        Objects { cached: Mutex::new(others.into_iter().chain(basics).collect()), ..Objects::default() }
+        Objects {
+            cached: Mutex::new(others.into_iter().chain(basics).collect()),
+            ..Objects::default()
+        }
     }
 }
 
@@ -42,13 +48,31 @@ const AUTOSCALER_V1: Names = Names {
 };
 
 impl Cluster for Objects {
-    fn try_get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Result<Option<Arc<Value>>, Status> {
-        Ok(self.try_list(group, resource, namespace)?.into_iter().find(|object| object["metadata"]["name"] == name))
+    fn try_get(
+        &self,
+        group: &str,
+        resource: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Arc<Value>>, Status> {
+        Ok(self
+            .try_list(group, resource, namespace)?
+            .into_iter()
+            .find(|object| object["metadata"]["name"] == name))
     }
 
-    fn try_list(&self, _group: &str, resource: &str, _namespace: &str) -> Result<Vec<Arc<Value>>, Status> {
+    fn try_list(
+        &self,
+        _group: &str,
+        resource: &str,
+        _namespace: &str,
+    ) -> Result<Vec<Arc<Value>>, Status> {
         let cached = self.cached.lock();
-        Ok(cached.iter().filter(|(own, _)| *own == resource).map(|(_, object)| Arc::new(object.clone())).collect())
+        Ok(cached
+            .iter()
+            .filter(|(own, _)| *own == resource)
+            .map(|(_, object)| Arc::new(object.clone()))
+            .collect())
     }
 
     fn catch_up(&self) -> BoxFuture<'_, Result<(), Status>> {
@@ -67,7 +91,14 @@ impl Cluster for Objects {
     }
 
     fn authorize(&self, attributes: &Attributes) -> bool {
-        attributes.verb == "approve" && matches!(attributes.target, Target::Resource { name: "example.com/*", .. })
+        attributes.verb == "approve"
+            && matches!(
+                attributes.target,
+                Target::Resource {
+                    name: "example.com/*",
+                    ..
+                }
+            )
     }
 }
 
@@ -76,18 +107,31 @@ struct Apis(Names<'static>);
 
 fn type_of((_, version, kind): (&str, &str, &str)) -> &'static Type {
     let suffix = format!(".{version}.{kind}");
-    builtin_structs().find(|ty| ty.as_struct().unwrap().name.ends_with(&suffix)).unwrap()
+    builtin_structs()
+        .find(|ty| ty.as_struct().unwrap().name.ends_with(&suffix))
+        .unwrap()
 }
 
 impl Versions for Apis {
     fn equivalents(&self) -> Vec<Names<'_>> {
-        (self.0.resource == AUTOSCALER_V1.resource).then_some(AUTOSCALER_V1).into_iter().collect()
+        (self.0.resource == AUTOSCALER_V1.resource)
+            .then_some(AUTOSCALER_V1)
+            .into_iter()
+            .collect()
     }
 
-    fn convert<'a>(&'a self, object: &'a Value, to: Names<'a>) -> BoxFuture<'a, Result<Value, Status>> {
+    fn convert<'a>(
+        &'a self,
+        object: &'a Value,
+        to: Names<'a>,
+    ) -> BoxFuture<'a, Result<Value, Status>> {
         let mut object = object.clone();
         object["apiVersion"] = json!(format!("autoscaling/{}", to.version));
-        Box::pin(async move { self.conform(&mut object, to).map(|_| object).map_err(Status::internal) })
+        Box::pin(async move {
+            self.conform(&mut object, to)
+                .map(|_| object)
+                .map_err(Status::internal)
+        })
     }
 
     fn conform(&self, object: &mut Value, names: Names) -> Result<&Type, DecodeError> {
@@ -110,27 +154,61 @@ struct Write {
 const POD: &str = "v1 Pod pods ns";
 
 fn create(target: &'static str, new: Value) -> Write {
-    Write { target, old: Value::Null, new }
+    Write {
+        target,
+        old: Value::Null,
+        new,
+    }
 }
 
 /// Runs both phases, and returns the admitted object and the warnings.
-async fn admit(chain: &Chain, cluster: &Objects, write: Write) -> Result<(Value, Vec<String>), Status> {
-    admit_as(&User { name: "alice".to_owned(), ..User::default() }, chain, cluster, write).await
+async fn admit(
+    chain: &Chain,
+    cluster: &Objects,
+    write: Write,
+) -> Result<(Value, Vec<String>), Status> {
+    admit_as(
+        &User {
+            name: "alice".to_owned(),
+            ..User::default()
+        },
+        chain,
+        cluster,
+        write,
+    )
+    .await
 }
 
 async fn admit_as(
     user: &User,
     chain: &Chain,
     cluster: &Objects,
-    Write { target, mut old, mut new }: Write,
+    Write {
+        target,
+        mut old,
+        mut new,
+    }: Write,
 ) -> Result<(Value, Vec<String>), Status> {
     let mut words = target.split(' ');
-    let [api_version, kind, resource, namespace] = std::array::from_fn(|_| words.next().unwrap_or_default());
+    let [api_version, kind, resource, namespace] =
+        std::array::from_fn(|_| words.next().unwrap_or_default());
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-    let resource_group = if matches!(subresource, "eviction" | "token") { "" } else { group };
-    let names = Names { group: resource_group, version, resource, kind: (group, version, kind) };
-    for object in [&mut old, &mut new].into_iter().filter(|object| !object.is_null()) {
+    let resource_group = if matches!(subresource, "eviction" | "token") {
+        ""
+    } else {
+        group
+    };
+    let names = Names {
+        group: resource_group,
+        version,
+        resource,
+        kind: (group, version, kind),
+    };
+    for object in [&mut old, &mut new]
+        .into_iter()
+        .filter(|object| !object.is_null())
+    {
         (object["apiVersion"], object["kind"]) = (json!(api_version), json!(kind));
         canonicalize(object, type_of(names.kind)).unwrap();
     }
@@ -156,11 +234,17 @@ async fn admit_as(
         cluster,
     };
     let mut warnings = Vec::new();
-    let mutation: BoxFuture<_> =
-        Box::pin(chain.mutate(&request, Some(&mut new).filter(|new| !new.is_null()), &mut warnings));
+    let mutation: BoxFuture<_> = Box::pin(chain.mutate(
+        &request,
+        Some(&mut new).filter(|new| !new.is_null()),
+        &mut warnings,
+    ));
     mutation.await?;
-    let validation: BoxFuture<_> =
-        Box::pin(chain.validate(&request, Some(&new).filter(|new| !new.is_null()), &mut warnings));
+    let validation: BoxFuture<_> = Box::pin(chain.validate(
+        &request,
+        Some(&new).filter(|new| !new.is_null()),
+        &mut warnings,
+    ));
     validation.await?;
     if !new.is_null() {
         let mut canonical = new.clone();
@@ -182,12 +266,21 @@ enum Outcome {
 fn check(result: Result<(Value, Vec<String>), Status>, expected: &Outcome) {
     match (result, expected) {
         (Ok((object, _)), Outcome::Has(pointer, value)) => {
-            assert_eq!(object.pointer(pointer).unwrap_or(&Value::Null), value, "{pointer} of {object}");
+            assert_eq!(
+                object.pointer(pointer).unwrap_or(&Value::Null),
+                value,
+                "{pointer} of {object}"
+            );
         }
         (Err(status), Outcome::Refused(code, phrase)) => {
-            assert!(status.code == *code && status.message.contains(phrase), "{status:?} is not {code} {phrase}");
+            assert!(
+                status.code == *code && status.message.contains(phrase),
+                "{status:?} is not {code} {phrase}"
+            );
         }
-        (Ok((object, _)), Outcome::Refused(_, phrase)) => panic!("expected {phrase:?}, but admitted {object}"),
+        (Ok((object, _)), Outcome::Refused(_, phrase)) => {
+            panic!("expected {phrase:?}, but admitted {object}")
+        }
         (Err(status), Outcome::Has(pointer, _)) => panic!("expected {pointer}, but got {status:?}"),
     }
 }

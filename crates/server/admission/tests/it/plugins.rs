@@ -10,7 +10,10 @@ use crate::{Objects, Outcome, POD, Write, admit, check, create};
 const CLAIM: &str = "v1 PersistentVolumeClaim persistentvolumeclaims ns";
 
 async fn check_all(objects: Vec<(&'static str, Value)>, cases: Vec<(Write, Outcome)>) {
-    let (chain, cluster) = (Chain::new(&Config::default()).unwrap(), Objects::with(objects));
+    let (chain, cluster) = (
+        Chain::new(&Config::default()).unwrap(),
+        Objects::with(objects),
+    );
     for (write, expected) in cases {
         check(admit(&chain, &cluster, write).await, &expected);
     }
@@ -26,23 +29,56 @@ fn pod(mut spec: Value) -> Write {
 #[tokio::test]
 async fn namespaces_must_exist_and_be_active() {
     let (ending, object) = ("v1 ConfigMap configmaps ending", json!({}));
-    let delete =
-        |name| Write { target: "v1 Namespace namespaces", old: json!({"metadata": {"name": name}}), new: Value::Null };
+    let delete = |name| Write {
+        target: "v1 Namespace namespaces",
+        old: json!({"metadata": {"name": name}}),
+        new: Value::Null,
+    };
     let cases = vec![
-        (create("v1 ConfigMap configmaps nowhere", json!({})), Refused(404, r#"namespaces "nowhere" not found"#)),
-        (create(ending, json!({})), Refused(403, "because it is being terminated")),
-        (Write { target: ending, old: object.clone(), new: object }, Has("/kind", json!("ConfigMap"))),
-        (delete("kube-system"), Refused(403, "this namespace may not be deleted")),
+        (
+            create("v1 ConfigMap configmaps nowhere", json!({})),
+            Refused(404, r#"namespaces "nowhere" not found"#),
+        ),
+        (
+            create(ending, json!({})),
+            Refused(403, "because it is being terminated"),
+        ),
+        (
+            Write {
+                target: ending,
+                old: object.clone(),
+                new: object,
+            },
+            Has("/kind", json!("ConfigMap")),
+        ),
+        (
+            delete("kube-system"),
+            Refused(403, "this namespace may not be deleted"),
+        ),
         (delete("ns"), Has("", Value::Null)),
     ];
-    check_all(vec![("namespaces", json!({"metadata": {"name": "ending"}, "status": {"phase": "Terminating"}}))], cases)
-        .await;
+    check_all(
+        vec![(
+            "namespaces",
+            json!({"metadata": {"name": "ending"}, "status": {"phase": "Terminating"}}),
+        )],
+        cases,
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn a_stale_cache_does_not_refuse() {
-    let cluster = Objects { lagging: Objects::with(vec![]).cached, ..Objects::default() };
-    let result = admit(&Chain::new(&Config::default()).unwrap(), &cluster, pod(json!({}))).await;
+    let cluster = Objects {
+        lagging: Objects::with(vec![]).cached,
+        ..Objects::default()
+    };
+    let result = admit(
+        &Chain::new(&Config::default()).unwrap(),
+        &cluster,
+        pod(json!({})),
+    )
+    .await;
     check(result, &Has("/spec/serviceAccountName", json!("default")));
 }
 
@@ -54,19 +90,59 @@ async fn pods_get_their_account_and_tolerations() {
         "automountServiceAccountToken": false,
     });
     let secret = json!([{"name": "v", "secret": {"secretName": "s"}}]);
-    let mirror =
-        |spec| create(POD, json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "x"}}, "spec": spec}));
+    let mirror = |spec| {
+        create(
+            POD,
+            json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "x"}}, "spec": spec}),
+        )
+    };
     let cases = vec![
-        (pod(json!({})), Has("/spec/volumes/0/projected/sources/0/serviceAccountToken/path", json!("token"))),
-        (pod(json!({"initContainers": [{}]})), Has("/spec/initContainers/0/volumeMounts/0/readOnly", json!(true))),
-        (pod(json!({"serviceAccountName": "ci"})), Has("/spec/volumes", Value::Null)),
-        (pod(json!({"serviceAccountName": "ci"})), Has("/spec/imagePullSecrets/0/name", json!("registry"))),
-        (pod(json!({"serviceAccountName": "ci", "volumes": secret})), Refused(403, "does not reference that secret")),
-        (pod(json!({"serviceAccountName": "x"})), Refused(403, r#"serviceaccount "x" not found"#)),
-        (mirror(json!({})), Has("/spec/serviceAccountName", Value::Null)),
-        (mirror(json!({"volumes": secret})), Refused(403, "a mirror pod may not reference secrets")),
-        (pod(json!({})), Has("/spec/tolerations/1/tolerationSeconds", json!(300))),
-        (pod(json!({"tolerations": [{"operator": "Exists"}]})), Has("/spec/tolerations/1", Value::Null)),
+        (
+            pod(json!({})),
+            Has(
+                "/spec/volumes/0/projected/sources/0/serviceAccountToken/path",
+                json!("token"),
+            ),
+        ),
+        (
+            pod(json!({"initContainers": [{}]})),
+            Has(
+                "/spec/initContainers/0/volumeMounts/0/readOnly",
+                json!(true),
+            ),
+        ),
+        (
+            pod(json!({"serviceAccountName": "ci"})),
+            Has("/spec/volumes", Value::Null),
+        ),
+        (
+            pod(json!({"serviceAccountName": "ci"})),
+            Has("/spec/imagePullSecrets/0/name", json!("registry")),
+        ),
+        (
+            pod(json!({"serviceAccountName": "ci", "volumes": secret})),
+            Refused(403, "does not reference that secret"),
+        ),
+        (
+            pod(json!({"serviceAccountName": "x"})),
+            Refused(403, r#"serviceaccount "x" not found"#),
+        ),
+        (
+            mirror(json!({})),
+            Has("/spec/serviceAccountName", Value::Null),
+        ),
+        (
+            mirror(json!({"volumes": secret})),
+            Refused(403, "a mirror pod may not reference secrets"),
+        ),
+        (
+            pod(json!({})),
+            Has("/spec/tolerations/1/tolerationSeconds", json!(300)),
+        ),
+        (
+            pod(json!({"tolerations": [{"operator": "Exists"}]})),
+            Has("/spec/tolerations/1", Value::Null),
+        ),
     ];
     check_all(vec![("serviceaccounts", strict)], cases).await;
 }
@@ -79,28 +155,82 @@ async fn classes_decide_priority_and_runtime() {
         "overhead": {"podFixed": {"cpu": "250m"}},
         "scheduling": {"nodeSelector": {"os": "x"}, "tolerations": [{"key": "k", "operator": "Exists"}]},
     });
-    let sandboxed = |field: &str, value: Value| pod(json!({"runtimeClassName": "sandbox", field: value}));
+    let sandboxed =
+        |field: &str, value: Value| pod(json!({"runtimeClassName": "sandbox", field: value}));
     let cases = vec![
-        (pod(json!({})), Has("/spec/priorityClassName", json!("usual"))),
-        (pod(json!({"priorityClassName": "high"})), Has("/spec/priority", json!(9))),
-        (pod(json!({"priorityClassName": "high", "priority": 1})), Refused(403, "must not be provided")),
-        (pod(json!({"priorityClassName": "x"})), Refused(403, "no PriorityClass with name x")),
-        (Write { old: json!({"spec": {"priority": 4}}), ..pod(json!({})) }, Has("/spec/priority", json!(4))),
         (
-            create("scheduling.k8s.io/v1 PriorityClass priorityclasses", class("b", 1, true)),
+            pod(json!({})),
+            Has("/spec/priorityClassName", json!("usual")),
+        ),
+        (
+            pod(json!({"priorityClassName": "high"})),
+            Has("/spec/priority", json!(9)),
+        ),
+        (
+            pod(json!({"priorityClassName": "high", "priority": 1})),
+            Refused(403, "must not be provided"),
+        ),
+        (
+            pod(json!({"priorityClassName": "x"})),
+            Refused(403, "no PriorityClass with name x"),
+        ),
+        (
+            Write {
+                old: json!({"spec": {"priority": 4}}),
+                ..pod(json!({}))
+            },
+            Has("/spec/priority", json!(4)),
+        ),
+        (
+            create(
+                "scheduling.k8s.io/v1 PriorityClass priorityclasses",
+                class("b", 1, true),
+            ),
             Refused(403, "Only one default"),
         ),
-        (pod(json!({"runtimeClassName": "x"})), Refused(403, r#"RuntimeClass "x" not found"#)),
-        (pod(json!({"overhead": {"cpu": "1"}})), Refused(403, "Overhead set without")),
-        (pod(json!({"overhead": {}})), Refused(403, "Overhead set without")),
-        (sandboxed("overhead", json!({})), Has("/spec/overhead", json!({"cpu": "250m"}))),
-        (sandboxed("overhead", json!({"cpu": "1"})), Refused(403, "doesn't match")),
-        (sandboxed("nodeSelector", json!({"os": "y"})), Refused(403, "conflict")),
-        (sandboxed("nodeSelector", json!({"a": "b"})), Has("/spec/nodeSelector", json!({"a": "b", "os": "x"}))),
-        (sandboxed("tolerations", json!([{"key": "k", "value": "v"}])), Has("/spec/tolerations/2/key", json!("k"))),
+        (
+            pod(json!({"runtimeClassName": "x"})),
+            Refused(403, r#"RuntimeClass "x" not found"#),
+        ),
+        (
+            pod(json!({"overhead": {"cpu": "1"}})),
+            Refused(403, "Overhead set without"),
+        ),
+        (
+            pod(json!({"overhead": {}})),
+            Refused(403, "Overhead set without"),
+        ),
+        (
+            sandboxed("overhead", json!({})),
+            Has("/spec/overhead", json!({"cpu": "250m"})),
+        ),
+        (
+            sandboxed("overhead", json!({"cpu": "1"})),
+            Refused(403, "doesn't match"),
+        ),
+        (
+            sandboxed("nodeSelector", json!({"os": "y"})),
+            Refused(403, "conflict"),
+        ),
+        (
+            sandboxed("nodeSelector", json!({"a": "b"})),
+            Has("/spec/nodeSelector", json!({"a": "b", "os": "x"})),
+        ),
+        (
+            sandboxed("tolerations", json!([{"key": "k", "value": "v"}])),
+            Has("/spec/tolerations/2/key", json!("k")),
+        ),
     ];
-    let classes = [class("usual", 5, true), class("high", 9, false)].map(|class| ("priorityclasses", class));
-    check_all(classes.into_iter().chain([("runtimeclasses", runtime)]).collect(), cases).await;
+    let classes =
+        [class("usual", 5, true), class("high", 9, false)].map(|class| ("priorityclasses", class));
+    check_all(
+        classes
+            .into_iter()
+            .chain([("runtimeclasses", runtime)])
+            .collect(),
+        cases,
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -116,18 +246,42 @@ async fn limit_ranges_fill_in_and_bound_resources() {
     let cases = vec![
         (
             pod(json!({})),
-            Has("/spec/containers/0/resources", json!({"limits": {"cpu": "1"}, "requests": {"cpu": "500m"}})),
+            Has(
+                "/spec/containers/0/resources",
+                json!({"limits": {"cpu": "1"}, "requests": {"cpu": "500m"}}),
+            ),
         ),
-        (pod(json!({})), Has("/metadata/annotations/kubernetes.io~1limit-ranger", json!(note))),
-        (requesting("50m"), Refused(403, "minimum cpu usage per Container is 100m, but request is 50m")),
-        (requesting("200m"), Refused(403, "but provided ratio is 5.000000")),
-        (pod(json!({"initContainers": [{}, {}, {}]})), Has("/kind", json!("Pod"))),
+        (
+            pod(json!({})),
+            Has(
+                "/metadata/annotations/kubernetes.io~1limit-ranger",
+                json!(note),
+            ),
+        ),
+        (
+            requesting("50m"),
+            Refused(
+                403,
+                "minimum cpu usage per Container is 100m, but request is 50m",
+            ),
+        ),
+        (
+            requesting("200m"),
+            Refused(403, "but provided ratio is 5.000000"),
+        ),
+        (
+            pod(json!({"initContainers": [{}, {}, {}]})),
+            Has("/kind", json!("Pod")),
+        ),
         (
             pod(json!({"initContainers": [{"restartPolicy": "Always"}], "containers": [{}, {}]})),
             Refused(403, "per Pod is 2, but limit is 3"),
         ),
         (
-            create(CLAIM, json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}})),
+            create(
+                CLAIM,
+                json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}}),
+            ),
             Refused(403, "but request is 2Gi"),
         ),
     ];
@@ -141,7 +295,8 @@ async fn new_objects_get_classes_finalizers_and_taints() {
         json!({"metadata": {"name": name, "creationTimestamp": year, "annotations": annotations}, "allowVolumeExpansion": name == "new"})
     };
     let grow = |class, phase| {
-        let spec = |size| json!({"storageClassName": class, "resources": {"requests": {"storage": size}}});
+        let spec =
+            |size| json!({"storageClassName": class, "resources": {"requests": {"storage": size}}});
         Write {
             target: CLAIM,
             old: json!({"spec": spec("1Gi"), "status": {"phase": phase}}),
@@ -149,12 +304,33 @@ async fn new_objects_get_classes_finalizers_and_taints() {
         }
     };
     let cases = vec![
-        (create(CLAIM, json!({})), Has("/spec/storageClassName", json!("new"))),
-        (create(CLAIM, json!({"spec": {"storageClassName": ""}})), Has("/spec/storageClassName", json!(""))),
-        (create(CLAIM, json!({})), Has("/metadata/finalizers", json!(["kubernetes.io/pvc-protection"]))),
-        (create("networking.k8s.io/v1 Ingress ingresses ns", json!({})), Has("/spec/ingressClassName", json!("proxy"))),
-        (create("v1 Node nodes", json!({})), Has("/spec/taints/0/key", json!("node.kubernetes.io/not-ready"))),
-        (grow("new", "Bound"), Has("/spec/resources/requests/storage", json!("2Gi"))),
+        (
+            create(CLAIM, json!({})),
+            Has("/spec/storageClassName", json!("new")),
+        ),
+        (
+            create(CLAIM, json!({"spec": {"storageClassName": ""}})),
+            Has("/spec/storageClassName", json!("")),
+        ),
+        (
+            create(CLAIM, json!({})),
+            Has(
+                "/metadata/finalizers",
+                json!(["kubernetes.io/pvc-protection"]),
+            ),
+        ),
+        (
+            create("networking.k8s.io/v1 Ingress ingresses ns", json!({})),
+            Has("/spec/ingressClassName", json!("proxy")),
+        ),
+        (
+            create("v1 Node nodes", json!({})),
+            Has("/spec/taints/0/key", json!("node.kubernetes.io/not-ready")),
+        ),
+        (
+            grow("new", "Bound"),
+            Has("/spec/resources/requests/storage", json!("2Gi")),
+        ),
         (grow("old", "Bound"), Refused(403, "must support resize")),
         (grow("new", "Pending"), Refused(403, "Only bound")),
     ];
@@ -169,26 +345,51 @@ async fn new_objects_get_classes_finalizers_and_taints() {
 #[tokio::test]
 async fn certificate_requests_need_the_signers_permission() {
     let update = |target, signer| {
-        let new = json!({"spec": {"signerName": "example.com/a"}, "status": {"certificate": "AAAA"}});
-        Write { target, old: json!({"spec": {"signerName": signer}}), new }
+        let new =
+            json!({"spec": {"signerName": "example.com/a"}, "status": {"certificate": "AAAA"}});
+        Write {
+            target,
+            old: json!({"spec": {"signerName": signer}}),
+            new,
+        }
     };
     let client_in = |group| {
         let mut params = rcgen::CertificateParams::default();
-        params.distinguished_name.push(rcgen::DnType::OrganizationName, group);
-        let pem = params.serialize_request(&rcgen::KeyPair::generate().unwrap()).unwrap().pem().unwrap();
+        params
+            .distinguished_name
+            .push(rcgen::DnType::OrganizationName, group);
+        let pem = params
+            .serialize_request(&rcgen::KeyPair::generate().unwrap())
+            .unwrap()
+            .pem()
+            .unwrap();
         let request = base64::engine::general_purpose::STANDARD.encode(pem);
         let spec = json!({"signerName": "kubernetes.io/kube-apiserver-client", "request": request});
-        create("certificates.k8s.io/v1 CertificateSigningRequest certificatesigningrequests", json!({"spec": spec}))
+        create(
+            "certificates.k8s.io/v1 CertificateSigningRequest certificatesigningrequests",
+            json!({"spec": spec}),
+        )
     };
-    let approval = "certificates.k8s.io/v1 CertificateSigningRequest certificatesigningrequests/approval";
-    let status = "certificates.k8s.io/v1 CertificateSigningRequest certificatesigningrequests/status";
+    let approval =
+        "certificates.k8s.io/v1 CertificateSigningRequest certificatesigningrequests/approval";
+    let status =
+        "certificates.k8s.io/v1 CertificateSigningRequest certificatesigningrequests/status";
     let passes = || Has("/kind", json!("CertificateSigningRequest"));
     let cases = vec![
         (update(approval, "example.com/a"), passes()),
-        (update(approval, "other.com/a"), Refused(403, "not permitted to approve")),
-        (update(status, "example.com/a"), Refused(403, "not permitted to sign")),
+        (
+            update(approval, "other.com/a"),
+            Refused(403, "not permitted to approve"),
+        ),
+        (
+            update(status, "example.com/a"),
+            Refused(403, "not permitted to sign"),
+        ),
         (client_in("dev"), passes()),
-        (client_in("system:masters"), Refused(403, "system:masters group is not allowed")),
+        (
+            client_in("system:masters"),
+            Refused(403, "system:masters group is not allowed"),
+        ),
     ];
     check_all(vec![], cases).await;
 }
@@ -197,28 +398,66 @@ async fn certificate_requests_need_the_signers_permission() {
 async fn flags_choose_plugins_and_never_pretend() {
     let chain = |enable: &str, disable: &str| {
         let list = |names: &str| names.split_whitespace().map(str::to_owned).collect();
-        Chain::new(&Config { enable: list(enable), disable: list(disable), ..Config::default() })
+        Chain::new(&Config {
+            enable: list(enable),
+            disable: list(disable),
+            ..Config::default()
+        })
     };
-    assert_eq!(chain("", "Typo").err(), Some(ConfigError::Unknown("Typo".into())));
-    assert_eq!(chain("PodNodeSelector", "").err(), Some(ConfigError::NotBuilt("PodNodeSelector".into())));
-    assert_eq!(chain("Priority", "Priority").err(), Some(ConfigError::Contradictory("Priority".into())));
+    assert_eq!(
+        chain("", "Typo").err(),
+        Some(ConfigError::Unknown("Typo".into()))
+    );
+    assert_eq!(
+        chain("PodNodeSelector", "").err(),
+        Some(ConfigError::NotBuilt("PodNodeSelector".into()))
+    );
+    assert_eq!(
+        chain("Priority", "Priority").err(),
+        Some(ConfigError::Contradictory("Priority".into()))
+    );
 
     let chain = chain("AlwaysPullImages", "ServiceAccount PodSecurity").unwrap();
     let container = json!({"name": "app", "imagePullPolicy": "Always", "resources": {}});
-    check(admit(&chain, &Objects::with(vec![]), pod(json!({}))).await, &Has("/spec/containers/0", container));
+    check(
+        admit(&chain, &Objects::with(vec![]), pod(json!({}))).await,
+        &Has("/spec/containers/0", container),
+    );
 }
 
 #[tokio::test]
 async fn a_limit_range_passes_no_amount_that_overflows_in_kubernetes() {
     let cpu = |request, limit| {
-        pod(json!({"containers": [{"resources": {"requests": {"cpu": request}, "limits": {"cpu": limit}}}]}))
+        pod(
+            json!({"containers": [{"resources": {"requests": {"cpu": request}, "limits": {"cpu": limit}}}]}),
+        )
     };
     for (rule, bound, asked, verdict) in [
         ("min", "1", cpu("9E", "9E"), Has("/kind", json!("Pod"))),
-        ("min", "1", cpu("10E", "10E"), Refused(403, "10E does not fit")),
-        ("max", "1e30", cpu("1", "1"), Refused(403, "1e30 does not fit")),
-        ("maxLimitRequestRatio", "2", cpu("1E", "2E"), Has("/kind", json!("Pod"))),
-        ("maxLimitRequestRatio", "2", cpu("1E", "9E"), Refused(403, "provided ratio is 9.000000")),
+        (
+            "min",
+            "1",
+            cpu("10E", "10E"),
+            Refused(403, "10E does not fit"),
+        ),
+        (
+            "max",
+            "1e30",
+            cpu("1", "1"),
+            Refused(403, "1e30 does not fit"),
+        ),
+        (
+            "maxLimitRequestRatio",
+            "2",
+            cpu("1E", "2E"),
+            Has("/kind", json!("Pod")),
+        ),
+        (
+            "maxLimitRequestRatio",
+            "2",
+            cpu("1E", "9E"),
+            Refused(403, "provided ratio is 9.000000"),
+        ),
     ] {
         let range = json!({"spec": {"limits": [{"type": "Pod", rule: {"cpu": bound}}]}});
         check_all(vec![("limitranges", range)], vec![(asked, verdict)]).await;

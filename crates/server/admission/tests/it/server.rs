@@ -32,10 +32,13 @@ pub(crate) enum Certificate {
 
 impl Server {
     pub(crate) async fn start(certificate: Certificate) -> Arc<Server> {
-        let mut params = CertificateParams::new(["127.0.0.1".to_owned(), "hook.ns.svc".to_owned()]).unwrap();
+        let mut params =
+            CertificateParams::new(["127.0.0.1".to_owned(), "hook.ns.svc".to_owned()]).unwrap();
         let (leaf_params, key) = (params.clone(), KeyPair::generate().unwrap());
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(rcgen::DnType::CommonName, "ca");
+        params
+            .distinguished_name
+            .push(rcgen::DnType::CommonName, "ca");
         let ca = CertifiedIssuer::self_signed(params, &key).unwrap();
         let leaf = if certificate == Certificate::TheCaItself {
             ca.der().clone()
@@ -43,8 +46,13 @@ impl Server {
             leaf_params.signed_by(&key, &ca).unwrap().into()
         };
         let tls = rustls::ServerConfig::builder_with_provider(skiff_auth::crypto_provider());
-        let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let tls = tls.with_single_cert(vec![leaf], key.serialize_der().try_into().unwrap()).unwrap();
+        let tls = tls
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth();
+        let tls = tls
+            .with_single_cert(vec![leaf], key.serialize_der().try_into().unwrap())
+            .unwrap();
         let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(tls));
 
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -59,24 +67,41 @@ impl Server {
         tokio::spawn(async move {
             while let Ok((tcp, _)) = listener.accept().await {
                 serving.connections.fetch_add(1, Ordering::Relaxed);
-                let Ok(tls) = acceptor.accept(tcp).await else { continue };
+                let Ok(tls) = acceptor.accept(tcp).await else {
+                    continue;
+                };
                 let server = serving.clone();
-                let service = hyper::service::service_fn(move |request| server.clone().answer(request));
-                tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(tls), service));
+                let service =
+                    hyper::service::service_fn(move |request| server.clone().answer(request));
+                tokio::spawn(
+                    hyper::server::conn::http1::Builder::new()
+                        .serve_connection(TokioIo::new(tls), service),
+                );
             }
         });
         server
     }
 
-    async fn answer(self: Arc<Self>, request: http::Request<Incoming>) -> http::Result<http::Response<Full<Bytes>>> {
+    async fn answer(
+        self: Arc<Self>,
+        request: http::Request<Incoming>,
+    ) -> http::Result<http::Response<Full<Bytes>>> {
         let path = request.uri().path().trim_start_matches('/').to_owned();
-        let review: Value = serde_json::from_slice(&request.into_body().collect().await.unwrap().to_bytes()).unwrap();
-        self.calls.lock().push((path.clone(), review["request"].clone()));
+        let review: Value =
+            serde_json::from_slice(&request.into_body().collect().await.unwrap().to_bytes())
+                .unwrap();
+        self.calls
+            .lock()
+            .push((path.clone(), review["request"].clone()));
         let add = |path: &str, value: Value| {
             let patch = json!([{"op": "add", "path": path, "value": value}]);
             json!({"patchType": "JSONPatch", "patch": STANDARD.encode(patch.to_string())})
         };
-        let raw = |code, body: String| http::Response::builder().status(code).body(Full::from(body));
+        let raw = |code, body: String| {
+            http::Response::builder()
+                .status(code)
+                .body(Full::from(body))
+        };
         let mut response = json!({"uid": review["request"]["uid"], "allowed": true});
         let changes = match path.as_str() {
             "allow" => json!({}),
@@ -115,6 +140,11 @@ impl Server {
     }
 
     pub(crate) fn paths_called(&self) -> String {
-        self.calls.lock().drain(..).map(|(path, _)| path).collect::<Vec<_>>().join(" ")
+        self.calls
+            .lock()
+            .drain(..)
+            .map(|(path, _)| path)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }

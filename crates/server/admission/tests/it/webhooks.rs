@@ -24,8 +24,10 @@ fn config_map() -> Write {
 
 #[tokio::test]
 async fn the_failure_policy_forgives_failed_calls_and_nothing_else() {
-    let (server, stranger) =
-        (Server::start(Certificate::SignedByCa).await, Server::start(Certificate::SignedByCa).await);
+    let (server, stranger) = (
+        Server::start(Certificate::SignedByCa).await,
+        Server::start(Certificate::SignedByCa).await,
+    );
     let service = |name| json!({"clientConfig": {"url": null, "service": {"namespace": "ns", "name": name, "port": server.port}}});
     let cluster = Objects::with(vec![(
         "services",
@@ -34,17 +36,86 @@ async fn the_failure_policy_forgives_failed_calls_and_nothing_else() {
     let none = || json!({});
     // The phase, the server's answer, changes to the webhook, the refusal, and whether Ignore forgives it.
     let cases = [
-        (VALIDATING, "deny", none(), Refused(400, r#"admission webhook "deny" denied the request: not today"#), false),
-        (MUTATING, "reserve", none(), Refused(409, "denied the request: Conflict"), false),
-        (MUTATING, "misfit", none(), Refused(500, "does not apply"), false),
-        (MUTATING, "mistype", none(), Refused(500, "breaks the object"), false),
-        (VALIDATING, "allow", json!({"sideEffects": "Some"}), Refused(400, "does not support dry run"), false),
-        (VALIDATING, "crash", none(), Refused(500, r#"failed calling webhook "crash""#), true),
-        (MUTATING, "garbage", none(), Refused(500, "invalid webhook response"), true),
-        (VALIDATING, "wrong-uid", none(), Refused(500, "expected response.uid"), true),
-        (VALIDATING, "label-a", none(), Refused(500, "may not return response.patch"), true),
-        (VALIDATING, "flood", none(), Refused(500, "length limit exceeded"), true),
-        (VALIDATING, "hang", json!({"timeoutSeconds": 1}), Refused(500, "context deadline exceeded"), true),
+        (
+            VALIDATING,
+            "deny",
+            none(),
+            Refused(
+                400,
+                r#"admission webhook "deny" denied the request: not today"#,
+            ),
+            false,
+        ),
+        (
+            MUTATING,
+            "reserve",
+            none(),
+            Refused(409, "denied the request: Conflict"),
+            false,
+        ),
+        (
+            MUTATING,
+            "misfit",
+            none(),
+            Refused(500, "does not apply"),
+            false,
+        ),
+        (
+            MUTATING,
+            "mistype",
+            none(),
+            Refused(500, "breaks the object"),
+            false,
+        ),
+        (
+            VALIDATING,
+            "allow",
+            json!({"sideEffects": "Some"}),
+            Refused(400, "does not support dry run"),
+            false,
+        ),
+        (
+            VALIDATING,
+            "crash",
+            none(),
+            Refused(500, r#"failed calling webhook "crash""#),
+            true,
+        ),
+        (
+            MUTATING,
+            "garbage",
+            none(),
+            Refused(500, "invalid webhook response"),
+            true,
+        ),
+        (
+            VALIDATING,
+            "wrong-uid",
+            none(),
+            Refused(500, "expected response.uid"),
+            true,
+        ),
+        (
+            VALIDATING,
+            "label-a",
+            none(),
+            Refused(500, "may not return response.patch"),
+            true,
+        ),
+        (
+            VALIDATING,
+            "flood",
+            none(),
+            Refused(500, "length limit exceeded"),
+            true,
+        ),
+        (
+            VALIDATING,
+            "hang",
+            json!({"timeoutSeconds": 1}),
+            Refused(500, "context deadline exceeded"),
+            true,
+        ),
         (
             VALIDATING,
             "allow",
@@ -52,30 +123,71 @@ async fn the_failure_policy_forgives_failed_calls_and_nothing_else() {
             Refused(500, "certificate"),
             true,
         ),
-        (VALIDATING, "allow", json!({"clientConfig": {"caBundle": "AAAA"}}), Refused(500, "no PEM certificate"), true),
-        (VALIDATING, "allow", service("simulated"), Refused(500, "cluster IP is never dialled"), true),
-        (VALIDATING, "allow", service("absent"), Refused(500, r#"service "absent" not found"#), true),
+        (
+            VALIDATING,
+            "allow",
+            json!({"clientConfig": {"caBundle": "AAAA"}}),
+            Refused(500, "no PEM certificate"),
+            true,
+        ),
+        (
+            VALIDATING,
+            "allow",
+            service("simulated"),
+            Refused(500, "cluster IP is never dialled"),
+            true,
+        ),
+        (
+            VALIDATING,
+            "allow",
+            service("absent"),
+            Refused(500, r#"service "absent" not found"#),
+            true,
+        ),
     ];
     for (phase, path, changes, refusal, forgiven) in cases {
         let mut hook = server.hook(path, changes);
-        check(admit(&chain(phase, json!([hook])), &cluster, config_map()).await, &refusal);
+        check(
+            admit(&chain(phase, json!([hook])), &cluster, config_map()).await,
+            &refusal,
+        );
         hook["failurePolicy"] = json!("Ignore");
-        assert_eq!(admit(&chain(phase, json!([hook])), &cluster, config_map()).await.is_ok(), forgiven, "{hook}");
+        assert_eq!(
+            admit(&chain(phase, json!([hook])), &cluster, config_map())
+                .await
+                .is_ok(),
+            forgiven,
+            "{hook}"
+        );
     }
 }
 
 #[tokio::test]
 async fn rules_and_selectors_decide_who_is_called() {
-    let (server, cluster) = (Server::start(Certificate::SignedByCa).await, Objects::with(vec![]));
+    let (server, cluster) = (
+        Server::start(Certificate::SignedByCa).await,
+        Objects::with(vec![]),
+    );
     let rule = |operation, version, resource, scope| json!({"rules": [{"operations": [operation], "apiGroups": ["*"], "apiVersions": [version], "resources": [resource], "scope": scope}]});
     let select = |selector: &str, team| json!({selector: {"matchLabels": {"team": team}}});
     let labelled = json!({"metadata": {"labels": {"team": "db"}}});
-    let status = Write { target: "v1 Pod pods/status ns", old: json!({}), new: json!({}) };
-    let autoscaler = create("autoscaling/v2 HorizontalPodAutoscaler horizontalpodautoscalers ns", json!({}));
+    let status = Write {
+        target: "v1 Pod pods/status ns",
+        old: json!({}),
+        new: json!({}),
+    };
+    let autoscaler = create(
+        "autoscaling/v2 HorizontalPodAutoscaler horizontalpodautoscalers ns",
+        json!({}),
+    );
     let mut exact = rule("*", "v1", "*", "*");
     exact["matchPolicy"] = json!("Exact");
     let cases = [
-        (rule("CREATE", "v1", "configmaps", "Namespaced"), config_map(), true),
+        (
+            rule("CREATE", "v1", "configmaps", "Namespaced"),
+            config_map(),
+            true,
+        ),
         (rule("UPDATE", "v1", "configmaps", "*"), config_map(), false),
         (rule("*", "*", "*", "Cluster"), config_map(), false),
         (rule("*", "*", "*", "*"), status.clone(), false),
@@ -84,10 +196,25 @@ async fn rules_and_selectors_decide_who_is_called() {
         (exact, autoscaler, false),
         (select("namespaceSelector", "web"), config_map(), true),
         (select("namespaceSelector", "db"), config_map(), false),
-        (select("namespaceSelector", "db"), create("v1 Node nodes", json!({})), true),
-        (select("namespaceSelector", "db"), create("v1 Namespace namespaces", labelled.clone()), true),
+        (
+            select("namespaceSelector", "db"),
+            create("v1 Node nodes", json!({})),
+            true,
+        ),
+        (
+            select("namespaceSelector", "db"),
+            create("v1 Namespace namespaces", labelled.clone()),
+            true,
+        ),
         (select("objectSelector", "db"), config_map(), false),
-        (select("objectSelector", "db"), Write { old: labelled, ..config_map() }, true),
+        (
+            select("objectSelector", "db"),
+            Write {
+                old: labelled,
+                ..config_map()
+            },
+            true,
+        ),
         (
             json!({}),
             create(
@@ -98,18 +225,36 @@ async fn rules_and_selectors_decide_who_is_called() {
         ),
     ];
     for (changes, write, called) in cases {
-        let result = admit(&chain(VALIDATING, json!([server.hook("deny", changes.clone())])), &cluster, write).await;
-        assert_eq!(result.err().map(|status| status.code), called.then_some(400), "{changes}");
+        let result = admit(
+            &chain(VALIDATING, json!([server.hook("deny", changes.clone())])),
+            &cluster,
+            write,
+        )
+        .await;
+        assert_eq!(
+            result.err().map(|status| status.code),
+            called.then_some(400),
+            "{changes}"
+        );
     }
 }
 
 #[tokio::test]
 async fn mutating_webhooks_run_in_order_and_again_if_they_ask() {
-    let (server, cluster) = (Server::start(Certificate::SignedByCa).await, Objects::with(vec![]));
-    let (once, again) =
-        (|path| server.hook(path, json!({})), |path| server.hook(path, json!({"reinvocationPolicy": "IfNeeded"})));
+    let (server, cluster) = (
+        Server::start(Certificate::SignedByCa).await,
+        Objects::with(vec![]),
+    );
+    let (once, again) = (
+        |path| server.hook(path, json!({})),
+        |path| server.hook(path, json!({"reinvocationPolicy": "IfNeeded"})),
+    );
     let cases = [
-        (json!([once("label-b"), once("label-a")]), "label-b label-a", Has("/metadata/labels/by", json!("label-a"))),
+        (
+            json!([once("label-b"), once("label-a")]),
+            "label-b label-a",
+            Has("/metadata/labels/by", json!("label-a")),
+        ),
         (
             json!([again("label-a"), once("allow")]),
             "label-a allow",
@@ -128,7 +273,12 @@ async fn mutating_webhooks_run_in_order_and_again_if_they_ask() {
     ];
     for (hooks, calls, expected) in cases {
         check(
-            admit(&chain(MUTATING, hooks), &cluster, create(POD, json!({"spec": {"containers": [{}]}}))).await,
+            admit(
+                &chain(MUTATING, hooks),
+                &cluster,
+                create(POD, json!({"spec": {"containers": [{}]}})),
+            )
+            .await,
             &expected,
         );
         assert_eq!(server.paths_called(), calls);
@@ -144,15 +294,23 @@ async fn mutating_webhooks_run_in_order_and_again_if_they_ask() {
 
 #[tokio::test]
 async fn a_review_describes_the_request_in_the_webhooks_version() {
-    let (server, cluster) = (Server::start(Certificate::SignedByCa).await, Objects::with(vec![]));
+    let (server, cluster) = (
+        Server::start(Certificate::SignedByCa).await,
+        Objects::with(vec![]),
+    );
     let rules = json!([{"operations": ["*"], "apiGroups": ["*"], "apiVersions": ["v1"], "resources": ["*"]}]);
-    let hook = server.hook("label-a", json!({"rules": rules, "admissionReviewVersions": ["v9", "v1beta1"]}));
+    let hook = server.hook(
+        "label-a",
+        json!({"rules": rules, "admissionReviewVersions": ["v9", "v1beta1"]}),
+    );
     let write = Write {
         target: "autoscaling/v2 HorizontalPodAutoscaler horizontalpodautoscalers ns",
         old: json!({}),
         new: json!({}),
     };
-    let (object, _) = admit(&chain(MUTATING, json!([hook])), &cluster, write).await.unwrap();
+    let (object, _) = admit(&chain(MUTATING, json!([hook])), &cluster, write)
+        .await
+        .unwrap();
     assert_eq!(
         (&object["apiVersion"], &object["metadata"]["labels"]),
         (&json!("autoscaling/v2"), &json!({"by": "label-a"}))
@@ -160,28 +318,61 @@ async fn a_review_describes_the_request_in_the_webhooks_version() {
 
     let (_, review) = server.calls.lock().remove(0);
     let pointers = "/operation /namespace /name /userInfo/username /dryRun /options/kind /kind/version /requestKind/version /oldObject/apiVersion";
-    let seen: Value = pointers.split(' ').map(|pointer| review.pointer(pointer).cloned()).collect();
-    assert_eq!(seen, json!(["UPDATE", "ns", "a", "alice", true, "Options", "v1", "v2", "autoscaling/v1"]));
+    let seen: Value = pointers
+        .split(' ')
+        .map(|pointer| review.pointer(pointer).cloned())
+        .collect();
+    assert_eq!(
+        seen,
+        json!([
+            "UPDATE",
+            "ns",
+            "a",
+            "alice",
+            true,
+            "Options",
+            "v1",
+            "v2",
+            "autoscaling/v1"
+        ])
+    );
 }
 
 #[tokio::test]
 async fn validating_webhooks_run_together_on_kept_connections() {
     let server = Server::start(Certificate::TheCaItself).await;
     let service = json!({"metadata": {"name": "hook"}, "spec": {"type": "ExternalName", "externalName": "127.0.0.1"}});
-    let reference = json!({"namespace": "ns", "name": "hook", "port": server.port, "path": "/warn"});
-    let by_service = server.hook("warn", json!({"clientConfig": {"url": null, "service": reference}}));
+    let reference =
+        json!({"namespace": "ns", "name": "hook", "port": server.port, "path": "/warn"});
+    let by_service = server.hook(
+        "warn",
+        json!({"clientConfig": {"url": null, "service": reference}}),
+    );
     // Neither call to `meet` is answered before the other arrives.
-    let chain = chain(VALIDATING, json!([server.hook("meet", json!({})), server.hook("meet", json!({})), by_service]));
+    let chain = chain(
+        VALIDATING,
+        json!([
+            server.hook("meet", json!({})),
+            server.hook("meet", json!({})),
+            by_service
+        ]),
+    );
     let cluster = Objects::with(vec![("services", service)]);
     for _ in 0..3 {
-        assert_eq!(admit(&chain, &cluster, config_map()).await.unwrap().1, ["advice"]);
+        assert_eq!(
+            admit(&chain, &cluster, config_map()).await.unwrap().1,
+            ["advice"]
+        );
     }
     assert_eq!(server.connections.load(Ordering::Relaxed), 3);
 }
 
 #[tokio::test]
 async fn a_webhook_is_called_only_if_its_match_conditions_hold() {
-    let (server, cluster) = (Server::start(Certificate::SignedByCa).await, Objects::with(vec![]));
+    let (server, cluster) = (
+        Server::start(Certificate::SignedByCa).await,
+        Objects::with(vec![]),
+    );
     for (condition, failure_policy, code) in [
         ("request.userInfo.username == 'alice'", "Fail", Some(500)),
         ("request.userInfo.username == 'bob'", "Fail", None),
@@ -189,7 +380,10 @@ async fn a_webhook_is_called_only_if_its_match_conditions_hold() {
         ("object.absent == 1", "Ignore", None),
     ] {
         let conditions = json!([{"expression": "true"}, {"expression": condition}]);
-        let hook = server.hook("crash", json!({"matchConditions": conditions, "failurePolicy": failure_policy}));
+        let hook = server.hook(
+            "crash",
+            json!({"matchConditions": conditions, "failurePolicy": failure_policy}),
+        );
         let result = admit(&chain(VALIDATING, json!([hook])), &cluster, config_map()).await;
         assert_eq!(result.err().map(|status| status.code), code, "{condition}");
     }

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, CustomExtension, DnType, ExtendedKeyUsagePurpose,
-    GeneralSubtree, IsCa, KeyPair, KeyUsagePurpose, NameConstraints,
+    BasicConstraints, CertificateParams, CertifiedIssuer, CustomExtension, DnType,
+    ExtendedKeyUsagePurpose, GeneralSubtree, IsCa, KeyPair, KeyUsagePurpose, NameConstraints,
 };
 use rustls::crypto::ring::sign::any_supported_type;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
-    ClientConfig, ClientConnection, Connection, RootCertStore, ServerConfig, ServerConnection, SupportedProtocolVersion,
+    ClientConfig, ClientConnection, Connection, RootCertStore, ServerConfig, ServerConnection,
+    SupportedProtocolVersion,
 };
 use skiff_auth::{Authenticator, AuthenticatorConfig, crypto_provider};
 use skiff_callout::x509::{Roots, Untrusted, Usage};
@@ -30,7 +31,9 @@ fn authority(change: fn(&mut CertificateParams)) -> CertifiedIssuer<'static, Key
 fn issue(ca: &CertifiedIssuer<KeyPair>, change: fn(&mut CertificateParams)) -> Credential {
     let mut params = CertificateParams::new(["localhost".to_owned()]).unwrap();
     params.distinguished_name.push(DnType::CommonName, "dana");
-    params.distinguished_name.push(DnType::OrganizationName, "qa");
+    params
+        .distinguished_name
+        .push(DnType::OrganizationName, "qa");
     change(&mut params);
     let key = KeyPair::generate().unwrap();
     (params.signed_by(&key, ca).unwrap().into(), key.into())
@@ -40,7 +43,10 @@ fn issue(ca: &CertifiedIssuer<KeyPair>, change: fn(&mut CertificateParams)) -> C
 fn connect(client_ca: &[u8], credential: Credential) -> String {
     let again = (credential.0.clone(), credential.1.clone_key());
     let outcome = connect_with(&rustls::version::TLS13, client_ca, credential);
-    assert_eq!(connect_with(&rustls::version::TLS12, client_ca, again), outcome);
+    assert_eq!(
+        connect_with(&rustls::version::TLS12, client_ca, again),
+        outcome
+    );
     outcome
 }
 
@@ -49,30 +55,50 @@ fn connect_with(
     client_ca: &[u8],
     (certificate, key): Credential,
 ) -> String {
-    let config = AuthenticatorConfig { client_ca_pem: Some(client_ca.to_vec()), anonymous: true, ..Default::default() };
+    let config = AuthenticatorConfig {
+        client_ca_pem: Some(client_ca.to_vec()),
+        anonymous: true,
+        ..Default::default()
+    };
     let authenticator = Authenticator::new(config).unwrap();
     let (provider, server_ca) = (crypto_provider(), authority(|_| ()));
     let serving = issue(&server_ca, |_| ());
-    let server = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions().unwrap();
+    let server = ServerConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()
+        .unwrap();
     let server = server.with_client_cert_verifier(authenticator.client_verifier());
     let server = server.with_single_cert(vec![serving.0], serving.1).unwrap();
 
     let mut roots = RootCertStore::empty();
     roots.add(server_ca.der().clone()).unwrap();
-    let credential = SingleCertAndKey::from(CertifiedKey::new(vec![certificate], any_supported_type(&key).unwrap()));
-    let client = ClientConfig::builder_with_provider(provider).with_protocol_versions(&[version]).unwrap();
-    let client = client.with_root_certificates(roots).with_client_cert_resolver(Arc::new(credential));
+    let credential = SingleCertAndKey::from(CertifiedKey::new(
+        vec![certificate],
+        any_supported_type(&key).unwrap(),
+    ));
+    let client = ClientConfig::builder_with_provider(provider)
+        .with_protocol_versions(&[version])
+        .unwrap();
+    let client = client
+        .with_root_certificates(roots)
+        .with_client_cert_resolver(Arc::new(credential));
 
     let mut server = Connection::from(ServerConnection::new(server.into()).unwrap());
-    let mut client = Connection::from(ClientConnection::new(client.into(), "localhost".try_into().unwrap()).unwrap());
+    let mut client = Connection::from(
+        ClientConnection::new(client.into(), "localhost".try_into().unwrap()).unwrap(),
+    );
     while server.is_handshaking() {
-        if relay(&mut client, &mut server).and_then(|()| relay(&mut server, &mut client)).is_err() {
+        if relay(&mut client, &mut server)
+            .and_then(|()| relay(&mut server, &mut client))
+            .is_err()
+        {
             return "no handshake".to_owned();
         }
     }
     let peer = authenticator.connection(server.peer_certificates().unwrap());
     let user = authenticator.authenticate(&peer, None, &Objects(vec![]));
-    user.map_or("401".to_owned(), |user| format!("{} {}", user.name, user.groups.join(",")))
+    user.map_or("401".to_owned(), |user| {
+        format!("{} {}", user.name, user.groups.join(","))
+    })
 }
 
 fn relay(from: &mut Connection, to: &mut Connection) -> Result<(), rustls::Error> {
@@ -90,19 +116,43 @@ fn relay(from: &mut Connection, to: &mut Connection) -> Result<(), rustls::Error
 
 #[test]
 fn only_a_valid_certificate_of_the_client_ca_names_a_user() {
-    let expire = |params: &mut CertificateParams| params.not_after = rcgen::date_time_ymd(2001, 1, 1);
+    let expire =
+        |params: &mut CertificateParams| params.not_after = rcgen::date_time_ymd(2001, 1, 1);
     let (ca, lapsed_ca) = (authority(|_| ()), authority(expire));
-    let for_servers =
-        |params: &mut CertificateParams| params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-    let nameless = |params: &mut CertificateParams| assert!(params.distinguished_name.remove(DnType::CommonName));
+    let for_servers = |params: &mut CertificateParams| {
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth]
+    };
+    let nameless = |params: &mut CertificateParams| {
+        assert!(params.distinguished_name.remove(DnType::CommonName))
+    };
     let cases = [
-        ("valid", &ca, issue(&ca, |_| ()), "dana qa,system:authenticated"),
+        (
+            "valid",
+            &ca,
+            issue(&ca, |_| ()),
+            "dana qa,system:authenticated",
+        ),
         ("expired", &ca, issue(&ca, expire), "401"),
-        ("expired issuer", &lapsed_ca, issue(&lapsed_ca, |_| ()), "401"),
+        (
+            "expired issuer",
+            &lapsed_ca,
+            issue(&lapsed_ca, |_| ()),
+            "401",
+        ),
         ("foreign", &ca, issue(&authority(|_| ()), |_| ()), "401"),
         ("for servers", &ca, issue(&ca, for_servers), "401"),
-        ("nameless", &ca, issue(&ca, nameless), "system:anonymous system:unauthenticated"),
-        ("without its key", &ca, (issue(&ca, |_| ()).0, issue(&ca, |_| ()).1), "no handshake"),
+        (
+            "nameless",
+            &ca,
+            issue(&ca, nameless),
+            "system:anonymous system:unauthenticated",
+        ),
+        (
+            "without its key",
+            &ca,
+            (issue(&ca, |_| ()).0, issue(&ca, |_| ()).1),
+            "no handshake",
+        ),
     ];
     for (name, ca, credential, expected) in cases {
         assert_eq!(connect(ca.pem().as_bytes(), credential), expected, "{name}");
@@ -113,10 +163,20 @@ fn only_a_valid_certificate_of_the_client_ca_names_a_user() {
 fn a_version_1_certificate_counts_if_the_client_ca_signed_it() {
     let credential = || {
         let certificate = CertificateDer::from_pem_slice(&fixture("ec-version-1")).unwrap();
-        (certificate, PrivateKeyDer::from_pem_slice(&fixture("ec-sec1")).unwrap())
+        (
+            certificate,
+            PrivateKeyDer::from_pem_slice(&fixture("ec-sec1")).unwrap(),
+        )
     };
-    assert_eq!(connect(&fixture("rsa-ca"), credential()), "dana qa,sre,system:authenticated");
-    let namesake = authority(|params| params.distinguished_name.push(DnType::CommonName, "test-ca"));
+    assert_eq!(
+        connect(&fixture("rsa-ca"), credential()),
+        "dana qa,sre,system:authenticated"
+    );
+    let namesake = authority(|params| {
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "test-ca")
+    });
     assert_eq!(connect(namesake.pem().as_bytes(), credential()), "401");
 }
 
@@ -132,11 +192,20 @@ fn verdict([root, middle, leaf]: [Change; 3]) -> Result<(), Untrusted> {
     let middle = CertifiedIssuer::signed_by(params, KeyPair::generate().unwrap(), &root).unwrap();
 
     let roots = Roots::from_pem(root.pem().as_bytes()).unwrap();
-    roots.verify(&issue(&middle, leaf).0, &[middle.der().clone()], Usage::Client).map(drop)
+    roots
+        .verify(
+            &issue(&middle, leaf).0,
+            &[middle.der().clone()],
+            Usage::Client,
+        )
+        .map(drop)
 }
 
 fn permit(params: &mut CertificateParams, permitted: GeneralSubtree) {
-    params.name_constraints = Some(NameConstraints { permitted_subtrees: vec![permitted], excluded_subtrees: vec![] });
+    params.name_constraints = Some(NameConstraints {
+        permitted_subtrees: vec![permitted],
+        excluded_subtrees: vec![],
+    });
 }
 
 #[test]
@@ -145,18 +214,29 @@ fn every_certificate_of_a_chain_is_held_to_its_constraints() {
     let no_authority: Change = |params| params.is_ca = IsCa::ExplicitNoCa;
     let silent: Change = |params| params.is_ca = IsCa::NoCa;
     let last_authority: Change = |params| params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-    let for_servers: Change = |params| params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-    let for_anything: Change = |params| params.extended_key_usages = vec![ExtendedKeyUsagePurpose::Any];
-    let signs_no_certificates: Change = |params| params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    let for_servers: Change =
+        |params| params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    let for_anything: Change =
+        |params| params.extended_key_usages = vec![ExtendedKeyUsagePurpose::Any];
+    let signs_no_certificates: Change =
+        |params| params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     let from_the_future: Change = |params| params.not_before = rcgen::date_time_ymd(4000, 1, 1);
-    let for_localhost: Change = |params| permit(params, GeneralSubtree::DnsName("localhost".into()));
+    let for_localhost: Change =
+        |params| permit(params, GeneralSubtree::DnsName("localhost".into()));
     let for_a_suffix: Change = |params| permit(params, GeneralSubtree::DnsName("host".into()));
     let unknown_critical: Change = |params| {
-        params.custom_extensions.push(CustomExtension::from_oid_content(&[1, 2, 3], vec![5, 0]));
+        params
+            .custom_extensions
+            .push(CustomExtension::from_oid_content(&[1, 2, 3], vec![5, 0]));
         params.custom_extensions[0].set_criticality(true);
     };
     let requires_a_policy: Change = |params| {
-        params.custom_extensions.push(CustomExtension::from_oid_content(&[2, 5, 29, 36], vec![0x30, 3, 0x80, 1, 0]));
+        params
+            .custom_extensions
+            .push(CustomExtension::from_oid_content(
+                &[2, 5, 29, 36],
+                vec![0x30, 3, 0x80, 1, 0],
+            ));
     };
 
     let cases = [
@@ -165,15 +245,27 @@ fn every_certificate_of_a_chain_is_held_to_its_constraints() {
         ([for_localhost, plain, last_authority], Ok(())),
         ([no_authority, plain, plain], Err(Untrusted::NoAuthority)),
         ([silent, plain, plain], Err(Untrusted::NoAuthority)),
-        ([signs_no_certificates, plain, plain], Err(Untrusted::NoAuthority)),
-        ([plain, no_authority, plain], Err(Untrusted::UnknownAuthority)),
+        (
+            [signs_no_certificates, plain, plain],
+            Err(Untrusted::NoAuthority),
+        ),
+        (
+            [plain, no_authority, plain],
+            Err(Untrusted::UnknownAuthority),
+        ),
         ([last_authority, plain, plain], Err(Untrusted::PathLength)),
         ([for_servers, plain, plain], Err(Untrusted::Usage)),
         ([plain, for_servers, for_anything], Err(Untrusted::Usage)),
         ([from_the_future, plain, plain], Err(Untrusted::Expired)),
         ([for_a_suffix, plain, plain], Err(Untrusted::NameConstraint)),
-        ([unknown_critical, plain, plain], Err(Untrusted::CriticalExtension)),
-        ([plain, plain, unknown_critical], Err(Untrusted::CriticalExtension)),
+        (
+            [unknown_critical, plain, plain],
+            Err(Untrusted::CriticalExtension),
+        ),
+        (
+            [plain, plain, unknown_critical],
+            Err(Untrusted::CriticalExtension),
+        ),
         ([plain, requires_a_policy, plain], Err(Untrusted::Policy)),
     ];
     for (number, (changes, expected)) in cases.into_iter().enumerate() {
@@ -185,7 +277,15 @@ fn every_certificate_of_a_chain_is_held_to_its_constraints() {
 fn any_curve_goes_with_any_hash_but_sha_1() {
     let certificate = |name| CertificateDer::from_pem_slice(&fixture(name)).unwrap();
     let roots = Roots::from_pem(&fixture("p521-ca")).unwrap();
-    let verdict = |leaf| roots.verify(&certificate(leaf), &[certificate("ec-middle")], Usage::Client).map(drop);
+    let verdict = |leaf| {
+        roots
+            .verify(
+                &certificate(leaf),
+                &[certificate("ec-middle")],
+                Usage::Client,
+            )
+            .map(drop)
+    };
 
     assert_eq!(verdict("rsa-sha512"), Ok(()));
     assert_eq!(verdict("p521-ca"), Ok(()));
@@ -196,10 +296,17 @@ fn any_curve_goes_with_any_hash_but_sha_1() {
 fn a_damaged_certificate_among_the_client_authorities_is_an_error() {
     for damaged in ["AAAA", "no base64!"] {
         let good = authority(|_| ()).pem();
-        let bundle = format!("{good}-----BEGIN CERTIFICATE-----\n{damaged}\n-----END CERTIFICATE-----\n");
-        let config = AuthenticatorConfig { client_ca_pem: Some(bundle.into()), ..Default::default() };
+        let bundle =
+            format!("{good}-----BEGIN CERTIFICATE-----\n{damaged}\n-----END CERTIFICATE-----\n");
+        let config = AuthenticatorConfig {
+            client_ca_pem: Some(bundle.into()),
+            ..Default::default()
+        };
 
         let error = Authenticator::new(config).err().expect(damaged).to_string();
-        assert!(error.contains("one of its certificates is malformed"), "{error}");
+        assert!(
+            error.contains("one of its certificates is malformed"),
+            "{error}"
+        );
     }
 }

@@ -12,10 +12,17 @@ struct Objects(Vec<Value>);
 
 impl BoundObjects for Objects {
     fn find(&self, resource: &str, _namespace: &str, name: &str) -> Option<Value> {
-        self.0.iter().find(|object| object["resource"] == resource && object["metadata"]["name"] == name).cloned()
+        self.0
+            .iter()
+            .find(|object| object["resource"] == resource && object["metadata"]["name"] == name)
+            .cloned()
     }
 }
 
 fn fixture(name: &str) -> Vec<u8> {
-    std::fs::read(format!("{}/tests/data/test-{name}.pem", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    std::fs::read(format!(
+        "{}/tests/data/test-{name}.pem",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap()
 }

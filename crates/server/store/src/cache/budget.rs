@@ -59,7 +59,10 @@ impl Budget {
         let rank = |collection: &&Arc<Collection<O>>| {
             let history = &collection.state.read().history;
             let bytes = history.footprint();
-            (bytes > half, bytes as u128 * (1 + history.age(now).as_millis()))
+            (
+                bytes > half,
+                bytes as u128 * (1 + history.age(now).as_millis()),
+            )
         };
 
         while self.is_exceeded()

@@ -50,7 +50,12 @@ pub(super) struct Update<'k, O> {
 }
 
 impl<O: Send + Sync + 'static> Collection<O> {
-    pub(super) fn new(codec: SharedCodec<O>, progress: Arc<Progress>, budget: Arc<Budget>, floor: Revision) -> Self {
+    pub(super) fn new(
+        codec: SharedCodec<O>,
+        progress: Arc<Progress>,
+        budget: Arc<Budget>,
+        floor: Revision,
+    ) -> Self {
         let state = State {
             entries: Entries::new(codec.clone()),
             unreadable: BTreeMap::new(),
@@ -114,10 +119,24 @@ impl<O: Send + Sync + 'static> Collection<O> {
         new: Option<Arc<Entry<O>>>,
         applied: Instant,
     ) -> Change<O> {
-        let size = |entry: &Option<Arc<Entry<O>>>| entry.as_ref().map_or(0, |it| self.codec.value(&it.object).len());
-        let kept = |old: &Arc<Entry<O>>| size_of::<Entry<O>>() + old.key.len() + self.codec.footprint(&old.object);
+        let size = |entry: &Option<Arc<Entry<O>>>| {
+            entry
+                .as_ref()
+                .map_or(0, |it| self.codec.value(&it.object).len())
+        };
+        let kept = |old: &Arc<Entry<O>>| {
+            size_of::<Entry<O>>() + old.key.len() + self.codec.footprint(&old.object)
+        };
         let footprint = size_of::<Change<O>>() + old.as_ref().map_or(0, kept);
-        Change { revision, old_bytes: size(&old), new_bytes: size(&new), footprint, old, new, applied }
+        Change {
+            revision,
+            old_bytes: size(&old),
+            new_bytes: size(&new),
+            footprint,
+            old,
+            new,
+            applied,
+        }
     }
 
     /// Takes the content of a new snapshot. What happened in between is unknown, so history and watches end.
@@ -134,14 +153,26 @@ impl<O: Send + Sync + 'static> Collection<O> {
 
         let mut state = self.state.write();
         let is_gone = |key: &Arc<str>| {
-            entries.binary_search_by(|entry| entry.key.cmp(key)).is_err() && !unreadable.contains_key(key)
+            entries
+                .binary_search_by(|entry| entry.key.cmp(key))
+                .is_err()
+                && !unreadable.contains_key(key)
         };
-        let gone: Vec<_> = state.entries.iter().map(|old| old.key.clone()).filter(is_gone).collect();
+        let gone: Vec<_> = state
+            .entries
+            .iter()
+            .map(|old| old.key.clone())
+            .filter(is_gone)
+            .collect();
         for key in gone {
             state.set(&key, None);
         }
         for entry in &entries {
-            if !state.entries.get(&entry.key).is_some_and(|old| Arc::ptr_eq(old, entry)) {
+            if !state
+                .entries
+                .get(&entry.key)
+                .is_some_and(|old| Arc::ptr_eq(old, entry))
+            {
                 state.set(&entry.key, Some(entry));
             }
         }
@@ -156,8 +187,16 @@ impl<O: Send + Sync + 'static> Collection<O> {
         let mut state = self.state.write();
         let is_unwanted = state.history.is_large_and_idle(now)
             && !self.paging.lock().is_under_way(now)
-            && !self.watchers.lock().all().any(|watcher| watcher.needs(&state.history));
-        let dropped = if is_unwanted { state.history.free(usize::MAX) } else { state.history.expire(now) };
+            && !self
+                .watchers
+                .lock()
+                .all()
+                .any(|watcher| watcher.needs(&state.history));
+        let dropped = if is_unwanted {
+            state.history.free(usize::MAX)
+        } else {
+            state.history.expire(now)
+        };
         state.entries.shrink();
 
         drop(state);
@@ -170,7 +209,10 @@ impl<O: Send + Sync + 'static> Collection<O> {
 
     pub(crate) fn observe(&self, observer: Observer<O>) {
         let mut state = self.state.write();
-        state.entries.iter().for_each(|entry| observer(None, Some(entry)));
+        state
+            .entries
+            .iter()
+            .for_each(|entry| observer(None, Some(entry)));
         state.observers.push(observer);
     }
 
@@ -185,14 +227,23 @@ impl<O: Send + Sync + 'static> Collection<O> {
 
     /// The revision that `state` shows. It is ahead of the cache's while other collections take their share.
     pub(super) fn revision(&self, state: &State<O>) -> Revision {
-        self.progress.revision().max(state.history.newest_revision())
+        self.progress
+            .revision()
+            .max(state.history.newest_revision())
     }
 }
 
 impl<O: Send + Sync + 'static> State<O> {
     /// The first key of `within`, from `lower` on, whose value cannot be decoded.
-    pub(super) fn first_unreadable(&self, within: &Within, lower: Bound<&str>) -> Option<&Unreadable> {
-        let (key, unreadable) = self.unreadable.range::<str, _>((lower, Bound::Unbounded)).next()?;
+    pub(super) fn first_unreadable(
+        &self,
+        within: &Within,
+        lower: Bound<&str>,
+    ) -> Option<&Unreadable> {
+        let (key, unreadable) = self
+            .unreadable
+            .range::<str, _>((lower, Bound::Unbounded))
+            .next()?;
         within.contains(key).then_some(unreadable)
     }
 
@@ -209,7 +260,9 @@ impl<O: Send + Sync + 'static> State<O> {
             (Some(_), None) => self.budget.remove_entry(),
             (Some(_), Some(_)) => {}
         }
-        self.observers.iter().for_each(|observer| observer(old.as_ref(), new));
+        self.observers
+            .iter()
+            .for_each(|observer| observer(old.as_ref(), new));
         old
     }
 }

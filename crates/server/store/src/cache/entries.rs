@@ -23,7 +23,12 @@ pub(super) struct Entries<O> {
 
 impl<O: Send + Sync + 'static> Entries<O> {
     pub(super) fn new(codec: SharedCodec<O>) -> Self {
-        Self { codec, ordered: Ordered::new(), len: 0, by_term: HashMap::default() }
+        Self {
+            codec,
+            ordered: Ordered::new(),
+            len: 0,
+            by_term: HashMap::default(),
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -39,17 +44,25 @@ impl<O: Send + Sync + 'static> Entries<O> {
     }
 
     /// Sets or removes the entry at `key`, and returns the old one.
-    pub(super) fn set(&mut self, key: &Arc<str>, new: Option<&Arc<Entry<O>>>) -> Option<Arc<Entry<O>>> {
+    pub(super) fn set(
+        &mut self,
+        key: &Arc<str>,
+        new: Option<&Arc<Entry<O>>>,
+    ) -> Option<Arc<Entry<O>>> {
         let old = match new {
             Some(new) => self.ordered.insert(new.clone()),
             None => self.ordered.remove(key),
         };
         self.len = self.len + usize::from(new.is_some()) - usize::from(old.is_some());
-        let [old_terms, new_terms] =
-            [old.as_ref(), new].map(|entry| entry.map_or(&[][..], |entry| self.codec.terms(&entry.object)));
+        let [old_terms, new_terms] = [old.as_ref(), new]
+            .map(|entry| entry.map_or(&[][..], |entry| self.codec.terms(&entry.object)));
         if old_terms != new_terms {
             for term in old_terms {
-                if self.by_term.get_mut(term).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+                if self
+                    .by_term
+                    .get_mut(term)
+                    .is_some_and(|keys| keys.remove(key) && keys.is_empty())
+                {
                     self.by_term.remove(term);
                 }
             }
@@ -66,25 +79,50 @@ impl<O: Send + Sync + 'static> Entries<O> {
     }
 
     /// Up to `most` entries in key order that cover the start of `scope` past `lower`. Some may lack its terms.
-    pub(super) fn candidates(&self, scope: &Scope, lower: Bound<&str>, most: usize) -> Vec<Arc<Entry<O>>> {
-        let rarest = scope.terms.iter().map(|term| self.by_term.get(term)).min_by_key(|keys| keys.map(BTreeSet::len));
+    pub(super) fn candidates(
+        &self,
+        scope: &Scope,
+        lower: Bound<&str>,
+        most: usize,
+    ) -> Vec<Arc<Entry<O>>> {
+        let rarest = scope
+            .terms
+            .iter()
+            .map(|term| self.by_term.get(term))
+            .min_by_key(|keys| keys.map(BTreeSet::len));
         match rarest {
             Some(None) => Vec::new(),
-            Some(Some(keys)) if keys.len() * LOOKUP_COST < self.count(&scope.within, Bound::Unbounded) => {
-                let keys = keys.range::<str, _>((lower, Bound::Unbounded)).take_while(|key| scope.within.contains(key));
-                keys.filter_map(|key| self.get(key)).take(most).cloned().collect()
+            Some(Some(keys))
+                if keys.len() * LOOKUP_COST < self.count(&scope.within, Bound::Unbounded) =>
+            {
+                let keys = keys
+                    .range::<str, _>((lower, Bound::Unbounded))
+                    .take_while(|key| scope.within.contains(key));
+                keys.filter_map(|key| self.get(key))
+                    .take(most)
+                    .cloned()
+                    .collect()
             }
             _ => {
                 let entries = self.ordered.skipping(|key| is_below(key, lower));
-                entries.take_while(|entry| scope.within.contains(&entry.key)).take(most).cloned().collect()
+                entries
+                    .take_while(|entry| scope.within.contains(&entry.key))
+                    .take(most)
+                    .cloned()
+                    .collect()
             }
         }
     }
 
     /// The number of keys in `within` past `lower`.
     pub(super) fn count(&self, within: &Within, lower: Bound<&str>) -> usize {
-        let end = self.ordered.rank(|key| key < within.start() || within.contains(key));
-        end.saturating_sub(self.ordered.rank(|key| key < within.start() || is_below(key, lower)))
+        let end = self
+            .ordered
+            .rank(|key| key < within.start() || within.contains(key));
+        end.saturating_sub(
+            self.ordered
+                .rank(|key| key < within.start() || is_below(key, lower)),
+        )
     }
 
     pub(super) fn count_with(&self, term: u64) -> usize {

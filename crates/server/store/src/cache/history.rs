@@ -60,7 +60,14 @@ pub(super) struct History<O> {
 
 impl<O> History<O> {
     pub(super) fn new(floor: Revision, budget: Arc<Budget>) -> Self {
-        Self { changes: VecDeque::new(), first: 0, floor, bytes: 0, footprint: 0, budget }
+        Self {
+            changes: VecDeque::new(),
+            first: 0,
+            floor,
+            bytes: 0,
+            footprint: 0,
+            budget,
+        }
     }
 
     /// `entries` is the size of the collection.
@@ -70,7 +77,9 @@ impl<O> History<O> {
         self.footprint += change.footprint;
         self.budget.charge(change.footprint);
 
-        while (self.changes.len() >= MOST_CHANGES || self.bytes > most_bytes) && self.pop().is_some() {}
+        while (self.changes.len() >= MOST_CHANGES || self.bytes > most_bytes)
+            && self.pop().is_some()
+        {}
         self.changes.push_back(change);
     }
 
@@ -86,7 +95,11 @@ impl<O> History<O> {
     }
 
     pub(super) fn is_large_and_idle(&self, now: Instant) -> bool {
-        self.footprint > SMALL_BYTES && self.changes.back().is_some_and(|newest| now - newest.applied > IDLE_AFTER)
+        self.footprint > SMALL_BYTES
+            && self
+                .changes
+                .back()
+                .is_some_and(|newest| now - newest.applied > IDLE_AFTER)
     }
 
     /// Forgets everything, and makes every earlier position invalid.
@@ -102,7 +115,9 @@ impl<O> History<O> {
 
     /// That of the oldest change.
     pub(super) fn age(&self, now: Instant) -> Duration {
-        self.changes.front().map_or(Duration::ZERO, |oldest| now - oldest.applied)
+        self.changes
+            .front()
+            .map_or(Duration::ZERO, |oldest| now - oldest.applied)
     }
 
     /// The position of the next change.
@@ -111,7 +126,9 @@ impl<O> History<O> {
     }
 
     pub(super) fn newest_revision(&self) -> Revision {
-        self.changes.back().map_or(self.floor, |change| change.revision)
+        self.changes
+            .back()
+            .map_or(self.floor, |change| change.revision)
     }
 
     /// The position of the first change after `revision`.
@@ -119,12 +136,20 @@ impl<O> History<O> {
         if revision < self.floor {
             return Err(Error::Expired { floor: self.floor });
         }
-        Ok(self.first + self.changes.partition_point(|change| change.revision <= revision) as Position)
+        Ok(self.first
+            + self
+                .changes
+                .partition_point(|change| change.revision <= revision) as Position)
     }
 
     /// The changes from `position` on, which this history must have handed out.
-    pub(super) fn since(&self, position: Position) -> Result<impl Iterator<Item = &Change<O>>, Error> {
-        let offset = position.checked_sub(self.first).ok_or(Error::Expired { floor: self.floor })?;
+    pub(super) fn since(
+        &self,
+        position: Position,
+    ) -> Result<impl Iterator<Item = &Change<O>>, Error> {
+        let offset = position
+            .checked_sub(self.first)
+            .ok_or(Error::Expired { floor: self.floor })?;
         Ok(self.changes.range(offset as usize..))
     }
 

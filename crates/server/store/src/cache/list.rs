@@ -23,7 +23,11 @@ impl<O: Send + Sync + 'static> Collection<O> {
         filter: &dyn Fn(&Entry<O>) -> bool,
     ) -> Result<Listing<O>, Error> {
         let attempt = || self.list_once(scope, page, filter);
-        if page.at.is_some() { attempt() } else { at_the_present(attempt) }
+        if page.at.is_some() {
+            attempt()
+        } else {
+            at_the_present(attempt)
+        }
     }
 
     fn list_once(
@@ -35,14 +39,28 @@ impl<O: Send + Sync + 'static> Collection<O> {
         let first = Bound::Included(scope.within.start().max(page.from.unwrap_or_default()));
         let mut past = Past::open(self, scope, first, page.at)?;
         let limit = page.limit.unwrap_or(usize::MAX);
-        let mut listing = Listing { items: Vec::new(), revision: past.revision, more: false, remaining: None };
+        let mut listing = Listing {
+            items: Vec::new(),
+            revision: past.revision,
+            more: false,
+            remaining: None,
+        };
         let mut passed: Option<Arc<str>> = None;
         loop {
             // One entry past the limit tells whether there is more.
-            let size = if passed.is_none() { limit.min(CHUNK - 1) + 1 } else { CHUNK };
-            let (chunk, through) = past.chunk(passed.as_deref().map_or(first, Bound::Excluded), size)?;
-            let mut wanted = chunk.into_iter().filter(|entry| has_terms(&*self.codec, entry, scope) && filter(entry));
-            listing.items.extend(wanted.by_ref().take(limit - listing.items.len()));
+            let size = if passed.is_none() {
+                limit.min(CHUNK - 1) + 1
+            } else {
+                CHUNK
+            };
+            let (chunk, through) =
+                past.chunk(passed.as_deref().map_or(first, Bound::Excluded), size)?;
+            let mut wanted = chunk
+                .into_iter()
+                .filter(|entry| has_terms(&*self.codec, entry, scope) && filter(entry));
+            listing
+                .items
+                .extend(wanted.by_ref().take(limit - listing.items.len()));
             listing.more = wanted.next().is_some();
             passed = through;
             if listing.more || passed.is_none() {
@@ -52,17 +70,26 @@ impl<O: Send + Sync + 'static> Collection<O> {
 
         if let Some(unreadable) = past.unreadable.take() {
             // Whether it would pass the filter is unknown, so only a page that ends before it is whole.
-            let ends_before = listing.more && listing.items.last().is_some_and(|last| last.key < unreadable.key);
+            let ends_before = listing.more
+                && listing
+                    .items
+                    .last()
+                    .is_some_and(|last| last.key < unreadable.key);
             if page.skip_unreadable {
                 let state = self.state.read();
-                listing.items.retain(|entry| !state.unreadable.contains_key(&entry.key));
+                listing
+                    .items
+                    .retain(|entry| !state.unreadable.contains_key(&entry.key));
             } else if !ends_before {
                 return Err(Error::Unreadable(unreadable));
             }
         }
 
         if listing.more && page.count_remaining {
-            let lower = listing.items.last().map_or(first, |last| Bound::Excluded(&*last.key));
+            let lower = listing
+                .items
+                .last()
+                .map_or(first, |last| Bound::Excluded(&*last.key));
             listing.remaining = Some(past.count(lower)?);
         }
         Ok(listing)
@@ -74,7 +101,11 @@ pub(super) fn at_the_present<T>(mut read: impl FnMut() -> Result<T, Error>) -> R
     (0..ATTEMPTS)
         .map(|_| read())
         .find(|result| !matches!(result, Err(Error::Expired { .. })))
-        .unwrap_or_else(|| Err(Error::Unavailable("the collection changes faster than it can be read".to_owned())))
+        .unwrap_or_else(|| {
+            Err(Error::Unavailable(
+                "the collection changes faster than it can be read".to_owned(),
+            ))
+        })
 }
 
 pub(super) fn has_terms<O: Send + Sync + 'static>(
@@ -82,7 +113,10 @@ pub(super) fn has_terms<O: Send + Sync + 'static>(
     entry: &Entry<O>,
     scope: &Scope,
 ) -> bool {
-    scope.terms.iter().all(|term| codec.terms(&entry.object).contains(term))
+    scope
+        .terms
+        .iter()
+        .all(|term| codec.terms(&entry.object).contains(term))
 }
 
 /// A scope as it was at one revision: the present, with the later changes undone.
@@ -113,11 +147,21 @@ impl<'a, O: Send + Sync + 'static> Past<'a, O> {
         let newest = collection.revision(&state);
         let revision = at.unwrap_or(newest);
         if revision > newest {
-            return Err(Error::Unavailable(format!("revision {revision} is ahead of the cache, which is at {newest}")));
+            return Err(Error::Unavailable(format!(
+                "revision {revision} is ahead of the cache, which is at {newest}"
+            )));
         }
         let position = state.history.position_after(revision)?;
         let unreadable = state.first_unreadable(&scope.within, first).cloned();
-        Ok(Self { collection, scope, first, revision, undone: BTreeMap::new(), position, unreadable })
+        Ok(Self {
+            collection,
+            scope,
+            first,
+            revision,
+            undone: BTreeMap::new(),
+            position,
+            unreadable,
+        })
     }
 
     fn chunk(&mut self, lower: Bound<&str>, size: usize) -> Result<Chunk<O>, Error> {
@@ -125,8 +169,15 @@ impl<'a, O: Send + Sync + 'static> Past<'a, O> {
         let through = entries.get(size - 1).map(|last| last.key.clone());
         if !self.undone.is_empty() {
             entries.retain(|entry| entry.revision <= self.revision);
-            let range = (lower, through.as_deref().map_or(Bound::Unbounded, Bound::Included));
-            entries.extend(self.undone.range::<str, _>(range).filter_map(|(_, old)| old.clone()));
+            let range = (
+                lower,
+                through.as_deref().map_or(Bound::Unbounded, Bound::Included),
+            );
+            entries.extend(
+                self.undone
+                    .range::<str, _>(range)
+                    .filter_map(|(_, old)| old.clone()),
+            );
             entries.sort_by(|a, b| a.key.cmp(&b.key));
         }
         Ok((entries, through))
@@ -136,7 +187,8 @@ impl<'a, O: Send + Sync + 'static> Past<'a, O> {
         let state = self.lock()?;
         let mut count = state.entries.count(&self.scope.within, lower);
         for (key, old) in self.undone.range::<str, _>((lower, Bound::Unbounded)) {
-            count = count + usize::from(old.is_some()) - usize::from(state.entries.get(key).is_some());
+            count =
+                count + usize::from(old.is_some()) - usize::from(state.entries.get(key).is_some());
         }
         Ok(count)
     }
@@ -145,9 +197,13 @@ impl<'a, O: Send + Sync + 'static> Past<'a, O> {
     fn lock(&mut self) -> Result<RwLockReadGuard<'a, State<O>>, Error> {
         let state = self.collection.state.read();
         for change in state.history.since(self.position)? {
-            if let Some(key) = change.key().filter(|key| self.scope.within.contains(key) && !is_below(key, self.first))
+            if let Some(key) = change
+                .key()
+                .filter(|key| self.scope.within.contains(key) && !is_below(key, self.first))
             {
-                self.undone.entry(key.clone()).or_insert_with(|| change.old.clone());
+                self.undone
+                    .entry(key.clone())
+                    .or_insert_with(|| change.old.clone());
             }
         }
         self.position = state.history.end();

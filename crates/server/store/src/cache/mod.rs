@@ -50,12 +50,23 @@ struct Collections<O> {
 
 impl<O: Send + Sync + 'static> Cache<O> {
     pub(crate) fn new(codec: SharedCodec<O>) -> Self {
-        let collections = RwLock::new(Collections { by_name: HashMap::default(), floor: 0 });
-        Self { codec, progress: Arc::default(), offers: Offers::new(), budget: Arc::default(), collections }
+        let collections = RwLock::new(Collections {
+            by_name: HashMap::default(),
+            floor: 0,
+        });
+        Self {
+            codec,
+            progress: Arc::default(),
+            offers: Offers::new(),
+            budget: Arc::default(),
+            collections,
+        }
     }
 
     pub(crate) fn get(&self, key: &str) -> Result<Option<Arc<Entry<O>>>, Unreadable> {
-        let Some(collection) = self.collection_of(key) else { return Ok(None) };
+        let Some(collection) = self.collection_of(key) else {
+            return Ok(None);
+        };
         let state = collection.state.read();
         match state.unreadable.get(key) {
             Some(unreadable) => Err(unreadable.clone()),
@@ -69,9 +80,16 @@ impl<O: Send + Sync + 'static> Cache<O> {
             None => self.all(),
         };
         let within = Within::Prefix(prefix.to_owned());
-        let first =
-            |it: &Arc<Collection<O>>| it.state.read().first_unreadable(&within, Bound::Included(prefix)).cloned();
-        collections.iter().filter_map(first).min_by(|a, b| a.key.cmp(&b.key))
+        let first = |it: &Arc<Collection<O>>| {
+            it.state
+                .read()
+                .first_unreadable(&within, Bound::Included(prefix))
+                .cloned()
+        };
+        collections
+            .iter()
+            .filter_map(first)
+            .min_by(|a, b| a.key.cmp(&b.key))
     }
 
     pub(crate) fn collection(&self, name: &str) -> Arc<Collection<O>> {
@@ -80,8 +98,19 @@ impl<O: Send + Sync + 'static> Cache<O> {
         }
         let mut collections = self.collections.write();
         let floor = collections.floor;
-        let new = || Arc::new(Collection::new(self.codec.clone(), self.progress.clone(), self.budget.clone(), floor));
-        collections.by_name.entry(name.to_owned()).or_insert_with(new).clone()
+        let new = || {
+            Arc::new(Collection::new(
+                self.codec.clone(),
+                self.progress.clone(),
+                self.budget.clone(),
+                floor,
+            ))
+        };
+        collections
+            .by_name
+            .entry(name.to_owned())
+            .or_insert_with(new)
+            .clone()
     }
 
     /// Every collection as it was at one revision.
@@ -91,17 +120,28 @@ impl<O: Send + Sync + 'static> Cache<O> {
             let revision = self.progress.revision();
             let collections = self.collections.read();
             if revision < collections.floor {
-                return Err(Error::Expired { floor: collections.floor });
+                return Err(Error::Expired {
+                    floor: collections.floor,
+                });
             }
             let by_name = collections.by_name.clone();
             drop(collections);
 
             let mut items = Vec::new();
             for (name, collection) in by_name {
-                let page = Page { at: Some(revision), skip_unreadable: true, ..Page::default() };
+                let page = Page {
+                    at: Some(revision),
+                    skip_unreadable: true,
+                    ..Page::default()
+                };
                 items.extend(collection.list(&Scope::all(name), page, &|_| true)?.items);
             }
-            Ok(Listing { items, revision, more: false, remaining: None })
+            Ok(Listing {
+                items,
+                revision,
+                more: false,
+                remaining: None,
+            })
         })
     }
 
@@ -109,16 +149,24 @@ impl<O: Send + Sync + 'static> Cache<O> {
         let collection = self.collections.read().by_name.get(name).cloned();
         collection.map_or_else(Usage::default, |collection| {
             let state = collection.state.read();
-            Usage { entries: state.entries.len(), history_bytes: state.history.footprint() }
+            Usage {
+                entries: state.entries.len(),
+                history_bytes: state.history.footprint(),
+            }
         })
     }
 
     pub(crate) fn tidy(&self, is_wanted: impl Fn(&str) -> bool) -> usize {
         let now = Instant::now();
-        self.all().iter().for_each(|collection| collection.tidy(now));
+        self.all()
+            .iter()
+            .for_each(|collection| collection.tidy(now));
 
         let names: Vec<_> = self.collections.read().by_name.keys().cloned().collect();
-        names.iter().filter(|name| !is_wanted(name) && self.forget(name)).count()
+        names
+            .iter()
+            .filter(|name| !is_wanted(name) && self.forget(name))
+            .count()
     }
 
     pub(crate) fn close(&self) {
@@ -130,7 +178,9 @@ impl<O: Send + Sync + 'static> Cache<O> {
     fn forget(&self, name: &str) -> bool {
         let mut collections = self.collections.write();
         // Every watch, list and change holds its collection, and can only get it from the map.
-        let Some(collection) = collections.by_name.get_mut(name).and_then(Arc::get_mut) else { return false };
+        let Some(collection) = collections.by_name.get_mut(name).and_then(Arc::get_mut) else {
+            return false;
+        };
         let state = collection.state.get_mut();
         if !state.is_vacant() {
             return false;
@@ -148,19 +198,36 @@ impl<O: Send + Sync + 'static> Cache<O> {
     }
 
     fn collection_of(&self, key: &str) -> Option<Arc<Collection<O>>> {
-        self.collections.read().by_name.get(self.codec.collection(key)?).cloned()
+        self.collections
+            .read()
+            .by_name
+            .get(self.codec.collection(key)?)
+            .cloned()
     }
 
-    fn decode(&self, key: &Arc<str>, revision: Revision, value: Bytes, writers: Writers) -> Decoded<O> {
+    fn decode(
+        &self,
+        key: &Arc<str>,
+        revision: Revision,
+        value: Bytes,
+        writers: Writers,
+    ) -> Decoded<O> {
         let decoded = match writers {
             Writers::OnlyWe => self.codec.restore(key, value),
             Writers::Anybody => self.codec.decode(key, value),
         };
         match decoded {
-            Ok(object) => Ok(Arc::new(Entry { key: key.clone(), revision, object })),
+            Ok(object) => Ok(Arc::new(Entry {
+                key: key.clone(),
+                revision,
+                object,
+            })),
             Err(cause) => {
                 tracing::error!(%key, revision, %cause, "a stored value cannot be read");
-                Err(Unreadable { key: key.clone(), cause })
+                Err(Unreadable {
+                    key: key.clone(),
+                    cause,
+                })
             }
         }
     }
@@ -174,13 +241,26 @@ impl<O: Send + Sync + 'static> Feed for Cache<O> {
     fn apply(&self, records: Vec<Record>, through: Revision) {
         // Each collection takes its share under one lock, so nobody sees a part of a revision.
         let mut shares: HashMap<&str, Vec<Update<O>>> = HashMap::default();
-        for Record { key, revision, value } in &records {
-            let Some(name) = self.codec.collection(key) else { continue };
-            let new = value.as_ref().map(|value| match self.offers.take(key, value, *revision) {
-                Some(offered) => Ok(offered),
-                None => self.decode(key, *revision, value.clone(), Writers::Anybody),
+        for Record {
+            key,
+            revision,
+            value,
+        } in &records
+        {
+            let Some(name) = self.codec.collection(key) else {
+                continue;
+            };
+            let new = value
+                .as_ref()
+                .map(|value| match self.offers.take(key, value, *revision) {
+                    Some(offered) => Ok(offered),
+                    None => self.decode(key, *revision, value.clone(), Writers::Anybody),
+                });
+            shares.entry(name).or_default().push(Update {
+                key,
+                revision: *revision,
+                new,
             });
-            shares.entry(name).or_default().push(Update { key, revision: *revision, new });
         }
         let apply = |(name, updates)| {
             let collection = self.collection(name);
@@ -189,7 +269,9 @@ impl<O: Send + Sync + 'static> Feed for Cache<O> {
         let concerned: Vec<_> = shares.into_iter().map(apply).collect();
         self.progress.move_to(through);
         // Woken only now, a watcher takes the whole batch in one turn.
-        concerned.into_iter().for_each(|(wakers, collection)| collection.crowd.wake(wakers));
+        concerned
+            .into_iter()
+            .for_each(|(wakers, collection)| collection.crowd.wake(wakers));
 
         if self.budget.is_exceeded() {
             self.budget.enforce(&self.all());

@@ -31,21 +31,47 @@ pub(crate) struct Offer<'o, O> {
 
 impl<O> Offers<O> {
     pub(super) fn new() -> Self {
-        Self { by_key: Mutex::default() }
+        Self {
+            by_key: Mutex::default(),
+        }
     }
 
     /// `key` must be an allocation that no other offer uses.
     pub(crate) fn offer(&self, key: Arc<str>, value: Bytes, object: O) -> Offer<'_, O> {
-        let slot = Slot { key: key.clone(), value, object: Some(object), taken_as: None };
-        self.by_key.lock().entry(key.clone()).or_insert_with(|| Vec::with_capacity(1)).push(slot);
-        Offer { offers: self, key: Some(key) }
+        let slot = Slot {
+            key: key.clone(),
+            value,
+            object: Some(object),
+            taken_as: None,
+        };
+        self.by_key
+            .lock()
+            .entry(key.clone())
+            .or_insert_with(|| Vec::with_capacity(1))
+            .push(slot);
+        Offer {
+            offers: self,
+            key: Some(key),
+        }
     }
 
     /// Makes the entry for a change out of an offered object, if there is one with these bytes.
-    pub(super) fn take(&self, key: &str, value: &Bytes, revision: Revision) -> Option<Arc<Entry<O>>> {
+    pub(super) fn take(
+        &self,
+        key: &str,
+        value: &Bytes,
+        revision: Revision,
+    ) -> Option<Arc<Entry<O>>> {
         let mut by_key = self.by_key.lock();
-        let slot = by_key.get_mut(key)?.iter_mut().find(|slot| slot.object.is_some() && slot.value == value)?;
-        let entry = Arc::new(Entry { key: slot.key.clone(), revision, object: slot.object.take()? });
+        let slot = by_key
+            .get_mut(key)?
+            .iter_mut()
+            .find(|slot| slot.object.is_some() && slot.value == value)?;
+        let entry = Arc::new(Entry {
+            key: slot.key.clone(),
+            revision,
+            object: slot.object.take()?,
+        });
         slot.taken_as = Some(entry.clone());
         Some(entry)
     }
@@ -56,7 +82,11 @@ impl<O> Offer<'_, O> {
     pub(crate) fn settle(mut self, revision: Revision) -> Option<Arc<Entry<O>>> {
         let slot = self.withdraw()?;
         match slot.object {
-            Some(object) => Some(Arc::new(Entry { key: slot.key, revision, object })),
+            Some(object) => Some(Arc::new(Entry {
+                key: slot.key,
+                revision,
+                object,
+            })),
             None => slot.taken_as.filter(|entry| entry.revision == revision),
         }
     }
@@ -64,8 +94,13 @@ impl<O> Offer<'_, O> {
     fn withdraw(&mut self) -> Option<Slot<O>> {
         let key = self.key.take()?;
         let mut by_key = self.offers.by_key.lock();
-        let hash_map::Entry::Occupied(mut slots) = by_key.entry(key.clone()) else { return None };
-        let position = slots.get().iter().position(|slot| Arc::ptr_eq(&slot.key, &key))?;
+        let hash_map::Entry::Occupied(mut slots) = by_key.entry(key.clone()) else {
+            return None;
+        };
+        let position = slots
+            .get()
+            .iter()
+            .position(|slot| Arc::ptr_eq(&slot.key, &key))?;
         let slot = slots.get_mut().remove(position);
         if slots.get().is_empty() {
             slots.remove();

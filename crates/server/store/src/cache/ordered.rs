@@ -17,11 +17,16 @@ impl<O> Ordered<O> {
     }
 
     pub(super) fn get(&self, key: &str) -> Option<&Arc<Entry<O>>> {
-        self.skipping(|other| other < key).next().filter(|entry| *entry.key == *key)
+        self.skipping(|other| other < key)
+            .next()
+            .filter(|entry| *entry.key == *key)
     }
 
     /// The entries from the first key for which `before` is false.
-    pub(super) fn skipping<F: Fn(&str) -> bool>(&self, before: F) -> impl Iterator<Item = &Arc<Entry<O>>> {
+    pub(super) fn skipping<F: Fn(&str) -> bool>(
+        &self,
+        before: F,
+    ) -> impl Iterator<Item = &Arc<Entry<O>>> {
         let (run, offset) = self.locate(before);
         self.runs[run..].iter().flatten().skip(offset)
     }
@@ -52,7 +57,10 @@ impl<O> Ordered<O> {
 
     pub(super) fn remove(&mut self, key: &str) -> Option<Arc<Entry<O>>> {
         let (index, offset) = self.locate(|other| other < key);
-        let run = self.runs.get_mut(index).filter(|run| run.get(offset).is_some_and(|old| *old.key == *key))?;
+        let run = self
+            .runs
+            .get_mut(index)
+            .filter(|run| run.get(offset).is_some_and(|old| *old.key == *key))?;
         let old = run.remove(offset);
         if run.is_empty() {
             self.runs.remove(index);
@@ -64,8 +72,13 @@ impl<O> Ordered<O> {
 
     /// The run and offset of the first key for which `before` is false, or else the end of the last run.
     fn locate(&self, before: impl Fn(&str) -> bool) -> (usize, usize) {
-        let Some((_, earlier)) = self.runs.split_last() else { return (0, 0) };
+        let Some((_, earlier)) = self.runs.split_last() else {
+            return (0, 0);
+        };
         let run = earlier.partition_point(|run| run.last().is_some_and(|last| before(&last.key)));
-        (run, self.runs[run].partition_point(|entry| before(&entry.key)))
+        (
+            run,
+            self.runs[run].partition_point(|entry| before(&entry.key)),
+        )
     }
 }

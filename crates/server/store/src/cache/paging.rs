@@ -13,7 +13,11 @@ pub(super) struct Paging {
 
 impl Paging {
     pub(super) fn note(&mut self, turn: PageTurn, now: Instant) {
-        let unfinished = if self.is_under_way(now) { self.unfinished } else { 0 };
+        let unfinished = if self.is_under_way(now) {
+            self.unfinished
+        } else {
+            0
+        };
         self.unfinished = match turn {
             PageTurn::First => unfinished + 1,
             // The list may have begun on another server.

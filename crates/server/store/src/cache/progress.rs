@@ -42,7 +42,10 @@ impl Progress {
             waiters.serial += 1;
             let ticket = (revision, waiters.serial);
             waiters.queue.insert(ticket, sender);
-            Place { progress: self, ticket }
+            Place {
+                progress: self,
+                ticket,
+            }
         };
         reached.await.map_err(|_| Error::closed())
     }
@@ -50,7 +53,11 @@ impl Progress {
     pub(super) fn move_to(&self, revision: Revision) {
         let mut waiters = self.waiters.lock();
         self.revision.store(revision, Ordering::Release);
-        while let Some(first) = waiters.queue.first_entry().filter(|first| first.key().0 <= revision) {
+        while let Some(first) = waiters
+            .queue
+            .first_entry()
+            .filter(|first| first.key().0 <= revision)
+        {
             let _ = first.remove().send(());
         }
     }

@@ -27,18 +27,31 @@ pub(super) struct Filing {
 
 impl<O> Registry<O> {
     pub(super) fn new() -> Self {
-        Self { by_path: HashMap::default(), by_term: HashMap::default(), serial: 0 }
+        Self {
+            by_path: HashMap::default(),
+            by_term: HashMap::default(),
+            serial: 0,
+        }
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Watcher<O>>> {
-        self.by_path.values().chain(self.by_term.values()).flat_map(Watchers::values)
+        self.by_path
+            .values()
+            .chain(self.by_term.values())
+            .flat_map(Watchers::values)
     }
 
     pub(super) fn remove(&mut self, filing: &Filing) {
-        let empties = |watchers: &mut Watchers<O>| watchers.remove(&filing.serial).is_some() && watchers.is_empty();
+        let empties = |watchers: &mut Watchers<O>| {
+            watchers.remove(&filing.serial).is_some() && watchers.is_empty()
+        };
         match filing.term {
-            Some(term) if self.by_term.get_mut(&term).is_some_and(empties) => self.by_term.remove(&term),
-            None if self.by_path.get_mut(&filing.path).is_some_and(empties) => self.by_path.remove(&filing.path),
+            Some(term) if self.by_term.get_mut(&term).is_some_and(empties) => {
+                self.by_term.remove(&term)
+            }
+            None if self.by_path.get_mut(&filing.path).is_some_and(empties) => {
+                self.by_path.remove(&filing.path)
+            }
             _ => None,
         };
     }
@@ -53,7 +66,11 @@ impl<O: Send + Sync + 'static> Registry<O> {
             Within::Key(key) => key,
         };
         let term = self.quietest_term(&watcher.scope, path, entries);
-        let filing = Filing { path: path.to_owned(), term, serial: self.serial };
+        let filing = Filing {
+            path: path.to_owned(),
+            term,
+            serial: self.serial,
+        };
         let watchers = match term {
             Some(term) => self.by_term.entry(term).or_default(),
             None => self.by_path.entry(filing.path.clone()).or_default(),
@@ -69,31 +86,45 @@ impl<O: Send + Sync + 'static> Registry<O> {
         codec: &dyn Codec<Object = O>,
     ) -> impl Iterator<Item = &'a Arc<Watcher<O>>> {
         let key: &str = change.key().map_or("", |key| key);
-        let paths = directories(key).filter(move |path| path.len() < key.len()).chain([key]);
-        let terms = change.entries().flat_map(|entry| codec.terms(&entry.object));
-        let mut terms: Vec<u64> = terms.copied().filter(|term| self.by_term.contains_key(term)).collect();
+        let paths = directories(key)
+            .filter(move |path| path.len() < key.len())
+            .chain([key]);
+        let terms = change
+            .entries()
+            .flat_map(|entry| codec.terms(&entry.object));
+        let mut terms: Vec<u64> = terms
+            .copied()
+            .filter(|term| self.by_term.contains_key(term))
+            .collect();
         terms.sort_unstable();
         terms.dedup();
         let by_term = terms.into_iter().filter_map(|term| self.by_term.get(&term));
-        paths.filter_map(|path| self.by_path.get(path)).chain(by_term).flat_map(Watchers::values)
+        paths
+            .filter_map(|path| self.by_path.get(path))
+            .chain(by_term)
+            .flat_map(Watchers::values)
     }
 
     pub(super) fn end_all(&mut self, end: WatchEnd) {
         let all = self.by_path.drain().map(|(_, watchers)| watchers);
         let all = all.chain(self.by_term.drain().map(|(_, watchers)| watchers));
-        all.flat_map(Watchers::into_values).for_each(|watcher| watcher.end(end));
+        all.flat_map(Watchers::into_values)
+            .for_each(|watcher| watcher.end(end));
     }
 
     /// The term that is a better place for a watcher than its path, if any. Watchers count along with entries,
     /// since they often come first: thousands that share a label and differ in node must not all go under the label.
     fn quietest_term(&self, scope: &Scope, path: &str, entries: &Entries<O>) -> Option<u64> {
-        let crowd = |term: &u64| entries.count_with(*term) + self.by_term.get(term).map_or(0, Watchers::len);
+        let crowd = |term: &u64| {
+            entries.count_with(*term) + self.by_term.get(term).map_or(0, Watchers::len)
+        };
         let term = scope.terms.iter().copied().min_by_key(crowd)?;
         let path_crowd = match &scope.within {
             Within::All => usize::MAX,
             Within::Key(_) => 0,
             prefix => {
-                entries.count(prefix, std::ops::Bound::Unbounded) + self.by_path.get(path).map_or(0, Watchers::len)
+                entries.count(prefix, std::ops::Bound::Unbounded)
+                    + self.by_path.get(path).map_or(0, Watchers::len)
             }
         };
         (crowd(&term) < path_crowd).then_some(term)
@@ -102,5 +133,8 @@ impl<O: Send + Sync + 'static> Registry<O> {
 
 /// The empty string, then each prefix of `key` that ends in a slash.
 fn directories(key: &str) -> impl Iterator<Item = &str> {
-    std::iter::once("").chain(key.match_indices('/').filter_map(|(slash, _)| key.get(..=slash)))
+    std::iter::once("").chain(
+        key.match_indices('/')
+            .filter_map(|(slash, _)| key.get(..=slash)),
+    )
 }

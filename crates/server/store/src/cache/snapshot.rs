@@ -26,32 +26,44 @@ pub(super) struct Snapshot<'c, O> {
 
 impl<'c, O: Send + Sync + 'static> Snapshot<'c, O> {
     pub(super) fn new(cache: &'c Cache<O>, writers: Writers) -> Self {
-        Self { cache, writers, batch: Vec::new(), batch_bytes: 0, entries: HashMap::default() }
+        Self {
+            cache,
+            writers,
+            batch: Vec::new(),
+            batch_bytes: 0,
+            entries: HashMap::default(),
+        }
     }
 
     fn decode_batch(&mut self) {
         let (cache, writers) = (self.cache, self.writers);
         let decode = |(key, revision, value): &(Arc<str>, Revision, Bytes)| {
             // A reload keeps what has not changed, so that it does not hold everything twice.
-            let kept = cache
-                .get(key)
-                .ok()
-                .flatten()
-                .filter(|old| old.revision == *revision && cache.codec.value(&old.object) == value);
+            let kept =
+                cache.get(key).ok().flatten().filter(|old| {
+                    old.revision == *revision && cache.codec.value(&old.object) == value
+                });
             kept.map_or_else(|| cache.decode(key, *revision, value.clone(), writers), Ok)
         };
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let mut shares = self.batch.chunks(self.batch.len().div_ceil(cores).max(LEAST_SHARE));
+        let mut shares = self
+            .batch
+            .chunks(self.batch.len().div_ceil(cores).max(LEAST_SHARE));
         let decoded: Vec<_> = std::thread::scope(|scope| {
             let own = shares.next().unwrap_or_default();
-            let others: Vec<_> =
-                shares.map(|share| scope.spawn(move || share.iter().map(decode).collect::<Vec<_>>())).collect();
-            let others =
-                others.into_iter().flat_map(|it| it.join().unwrap_or_else(|why| std::panic::resume_unwind(why)));
+            let others: Vec<_> = shares
+                .map(|share| scope.spawn(move || share.iter().map(decode).collect::<Vec<_>>()))
+                .collect();
+            let others = others.into_iter().flat_map(|it| {
+                it.join()
+                    .unwrap_or_else(|why| std::panic::resume_unwind(why))
+            });
             own.iter().map(decode).chain(others).collect()
         });
         for entry in decoded {
-            let key = entry.as_ref().map_or_else(|unreadable| &unreadable.key, |entry| &entry.key);
+            let key = entry
+                .as_ref()
+                .map_or_else(|unreadable| &unreadable.key, |entry| &entry.key);
             let name = cache.codec.collection(key).unwrap_or_default();
             match self.entries.get_mut(name) {
                 Some(entries) => entries.push(entry),
@@ -77,7 +89,11 @@ impl<O: Send + Sync + 'static> Load for Snapshot<'_, O> {
     fn finish(mut self: Box<Self>, revision: Revision) {
         self.decode_batch();
         // While they are held, none can be forgotten for being empty.
-        let _filled: Vec<_> = self.entries.keys().map(|name| self.cache.collection(name)).collect();
+        let _filled: Vec<_> = self
+            .entries
+            .keys()
+            .map(|name| self.cache.collection(name))
+            .collect();
         let mut collections = self.cache.collections.write();
         collections.floor = revision;
         let by_name = collections.by_name.clone();

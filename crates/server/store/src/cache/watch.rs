@@ -31,8 +31,12 @@ impl<O: Send + Sync + 'static> Watch<O> {
             Start::Now => Self::register(collection, scope, None, filter),
             Start::WithState => at_the_present(|| {
                 let listing = collection.list(&scope, Page::default(), &**filter)?;
-                let mut watch =
-                    Self::register(collection.clone(), scope.clone(), Some(listing.revision), filter.clone())?;
+                let mut watch = Self::register(
+                    collection.clone(),
+                    scope.clone(),
+                    Some(listing.revision),
+                    filter.clone(),
+                )?;
                 watch.state = listing.items;
                 Ok(watch)
             }),
@@ -55,15 +59,21 @@ impl<O: Send + Sync + 'static> Watch<O> {
             if let Some(events) = poll_fn(|context| self.watcher.poll(context)).await? {
                 return Ok(events);
             }
-            self.watcher.catch_up(&self.collection.state.read().history, &*self.collection.codec);
+            self.watcher.catch_up(
+                &self.collection.state.read().history,
+                &*self.collection.codec,
+            );
         }
     }
 
     /// The newest revision through which every event has been handed out, unless some are pending.
     pub fn bookmark(&mut self) -> Option<Revision> {
         let state = self.collection.state.read();
-        self.watcher.catch_up(&state.history, &*self.collection.codec);
-        self.watcher.is_drained().then(|| self.collection.revision(&state).max(self.watcher.after))
+        self.watcher
+            .catch_up(&state.history, &*self.collection.codec);
+        self.watcher
+            .is_drained()
+            .then(|| self.collection.revision(&state).max(self.watcher.after))
     }
 
     fn register(
@@ -76,15 +86,30 @@ impl<O: Send + Sync + 'static> Watch<O> {
         if collection.progress.is_closed() {
             return Err(Error::closed());
         }
-        if let Some(unreadable) = state.first_unreadable(&scope.within, Bound::Included(scope.within.start())) {
+        if let Some(unreadable) =
+            state.first_unreadable(&scope.within, Bound::Included(scope.within.start()))
+        {
             return Err(Error::Unreadable(unreadable.clone()));
         }
         let after = after.unwrap_or_else(|| collection.revision(&state));
-        let watcher = Arc::new(Watcher::new(scope, filter, after, state.history.position_after(after)?));
+        let watcher = Arc::new(Watcher::new(
+            scope,
+            filter,
+            after,
+            state.history.position_after(after)?,
+        ));
         watcher.catch_up(&state.history, &*collection.codec);
-        let filing = collection.watchers.lock().add(watcher.clone(), &state.entries);
+        let filing = collection
+            .watchers
+            .lock()
+            .add(watcher.clone(), &state.entries);
         drop(state);
-        Ok(Self { collection, watcher, filing, state: Vec::new() })
+        Ok(Self {
+            collection,
+            watcher,
+            filing,
+            state: Vec::new(),
+        })
     }
 }
 

@@ -44,13 +44,34 @@ enum Mode {
 }
 
 impl<O: Send + Sync + 'static> Watcher<O> {
-    pub(super) fn new(scope: Scope, filter: Arc<Filter<O>>, after: Revision, position: Position) -> Self {
-        let inbox = Inbox { mode: Mode::Behind(position), events: Vec::new(), bytes: 0, first: position, waker: None };
-        Self { scope, after, filter, inbox: Mutex::new(inbox) }
+    pub(super) fn new(
+        scope: Scope,
+        filter: Arc<Filter<O>>,
+        after: Revision,
+        position: Position,
+    ) -> Self {
+        let inbox = Inbox {
+            mode: Mode::Behind(position),
+            events: Vec::new(),
+            bytes: 0,
+            first: position,
+            waker: None,
+        };
+        Self {
+            scope,
+            after,
+            filter,
+            inbox: Mutex::new(inbox),
+        }
     }
 
     /// Takes a new change, and returns the reader's waker if that has something to do.
-    pub(super) fn offer(&self, change: &Change<O>, position: Position, codec: &dyn Codec<Object = O>) -> Option<Waker> {
+    pub(super) fn offer(
+        &self,
+        change: &Change<O>,
+        position: Position,
+        codec: &dyn Codec<Object = O>,
+    ) -> Option<Waker> {
         let mut inbox = self.inbox.lock();
         if inbox.mode != Mode::Live {
             return None;
@@ -68,7 +89,9 @@ impl<O: Send + Sync + 'static> Watcher<O> {
     /// If the watcher is behind, fills its inbox from `history`, which the caller keeps from changing.
     pub(super) fn catch_up(&self, history: &History<O>, codec: &dyn Codec<Object = O>) {
         let mut inbox = self.inbox.lock();
-        let Mode::Behind(start) = inbox.mode else { return };
+        let Mode::Behind(start) = inbox.mode else {
+            return;
+        };
         let Ok(changes) = history.since(start) else {
             inbox.mode = Mode::Ended(WatchEnd::Lagged);
             return;
@@ -86,7 +109,10 @@ impl<O: Send + Sync + 'static> Watcher<O> {
     }
 
     /// The next batch, or `None` if the watcher must first catch up.
-    pub(super) fn poll(&self, context: &mut Context<'_>) -> Poll<Result<Option<Vec<Event<O>>>, WatchEnd>> {
+    pub(super) fn poll(
+        &self,
+        context: &mut Context<'_>,
+    ) -> Poll<Result<Option<Vec<Event<O>>>, WatchEnd>> {
         let mut inbox = self.inbox.lock();
         if !inbox.events.is_empty() {
             return Poll::Ready(Ok(Some(inbox.take())));
@@ -130,15 +156,28 @@ impl<O: Send + Sync + 'static> Watcher<O> {
         if change.revision <= self.after || !self.scope.within.contains(change.key()?) {
             return None;
         }
-        let wanted = |entry: &&Arc<Entry<O>>| has_terms(codec, entry, &self.scope) && (self.filter)(entry);
-        let (kind, entry) = match (change.old.as_ref().filter(wanted), change.new.as_ref().filter(wanted)) {
+        let wanted =
+            |entry: &&Arc<Entry<O>>| has_terms(codec, entry, &self.scope) && (self.filter)(entry);
+        let (kind, entry) = match (
+            change.old.as_ref().filter(wanted),
+            change.new.as_ref().filter(wanted),
+        ) {
             (None, None) => return None,
             (None, Some(new)) => (EventKind::Added, new),
             (Some(_), Some(new)) => (EventKind::Modified, new),
             (Some(old), None) => (EventKind::Deleted, old),
         };
-        let previous = change.old.as_ref().filter(|_| kind == EventKind::Modified).cloned();
-        Some(Event { kind, revision: change.revision, entry: entry.clone(), previous })
+        let previous = change
+            .old
+            .as_ref()
+            .filter(|_| kind == EventKind::Modified)
+            .cloned();
+        Some(Event {
+            kind,
+            revision: change.revision,
+            entry: entry.clone(),
+            previous,
+        })
     }
 }
 
@@ -151,7 +190,11 @@ impl<O> Inbox<O> {
         if self.events.is_empty() {
             self.first = position;
         }
-        self.bytes += if event.kind == EventKind::Deleted { change.old_bytes } else { change.new_bytes };
+        self.bytes += if event.kind == EventKind::Deleted {
+            change.old_bytes
+        } else {
+            change.new_bytes
+        };
         self.events.push(event);
     }
 

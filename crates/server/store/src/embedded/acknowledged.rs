@@ -29,7 +29,12 @@ impl Acknowledged {
 
     /// Starts the record anew at `revision`, which must be durable.
     pub(super) fn create(path: &Path, revision: Revision) -> io::Result<Self> {
-        let file = OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+        let file = OpenOptions::new()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .open(path)?;
         let record = Self(file);
         record.write(revision)?;
         record.0.set_len(size_of_val(&encode(revision)) as u64)?;

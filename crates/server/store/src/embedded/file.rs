@@ -39,20 +39,35 @@ impl StoreFile {
         let lock = Lock::take(directory)?;
         let path = directory.join(NAME);
         let draft = directory.join(DRAFT_NAME);
-        let io_error = |cause| OpenError::Io { path: path.clone(), cause };
+        let io_error = |cause| OpenError::Io {
+            path: path.clone(),
+            cause,
+        };
         let refusal = |error| refusal(&path, error);
 
         let is_new = !path.try_exists().map_err(io_error)?;
         let record = directory.join(acknowledged::NAME);
-        let record_error = |cause| OpenError::Io { path: record.clone(), cause };
+        let record_error = |cause| OpenError::Io {
+            path: record.clone(),
+            cause,
+        };
         if is_new && record.try_exists().map_err(record_error)? {
             // It is about a file that was moved away, and must not outlast a power cut that the new one does.
-            std::fs::remove_file(&record).and_then(|()| lock.0.sync_all()).map_err(record_error)?;
+            std::fs::remove_file(&record)
+                .and_then(|()| lock.0.sync_all())
+                .map_err(record_error)?;
         }
 
         let mut options = OpenOptions::new();
-        options.read(true).write(true).create(is_new).truncate(is_new).mode(0o600);
-        let file = options.open(if is_new { &draft } else { &path }).map_err(io_error)?;
+        options
+            .read(true)
+            .write(true)
+            .create(is_new)
+            .truncate(is_new)
+            .mode(0o600);
+        let file = options
+            .open(if is_new { &draft } else { &path })
+            .map_err(io_error)?;
         let guarded = Guarded::new(file, fsync).map_err(io_error)?;
         let database = Database::builder()
             .set_cache_size(PAGE_CACHE)
@@ -64,23 +79,45 @@ impl StoreFile {
         }
         let found = format(&database).map_err(refusal)?;
         if found > FORMAT {
-            return Err(OpenError::NewerFormat { path, found, known: FORMAT });
+            return Err(OpenError::NewerFormat {
+                path,
+                found,
+                known: FORMAT,
+            });
         }
 
         let (content, revision) = read(&database).map_err(refusal)?;
-        if let Some(acknowledged) = Acknowledged::read(&record).map_err(record_error)?.filter(|last| *last > revision) {
-            return Err(OpenError::LostWrites { path, record, revision, acknowledged });
+        if let Some(acknowledged) = Acknowledged::read(&record)
+            .map_err(record_error)?
+            .filter(|last| *last > revision)
+        {
+            return Err(OpenError::LostWrites {
+                path,
+                record,
+                revision,
+                acknowledged,
+            });
         }
 
         if is_new {
-            guarded.release_at_once().and_then(|()| std::fs::rename(&draft, &path)).map_err(io_error)?;
+            guarded
+                .release_at_once()
+                .and_then(|()| std::fs::rename(&draft, &path))
+                .map_err(io_error)?;
             lock.0.sync_all().map_err(io_error)?;
         } else {
             guarded.release_in_order().map_err(io_error)?;
         }
 
         let acknowledged = Acknowledged::create(&record, revision).map_err(record_error)?;
-        Ok((Self { database, acknowledged, _lock: lock }, content))
+        Ok((
+            Self {
+                database,
+                acknowledged,
+                _lock: lock,
+            },
+            content,
+        ))
     }
 }
 
@@ -99,8 +136,14 @@ fn format(database: &Database) -> Result<u64, redb::Error> {
 
 fn refusal(path: &Path, error: redb::Error) -> OpenError {
     match error {
-        redb::Error::Io(cause) if cause.raw_os_error().is_some() => OpenError::Io { path: path.to_owned(), cause },
-        other => OpenError::Damaged { path: path.to_owned(), cause: other.to_string().replace('\n', " ") },
+        redb::Error::Io(cause) if cause.raw_os_error().is_some() => OpenError::Io {
+            path: path.to_owned(),
+            cause,
+        },
+        other => OpenError::Damaged {
+            path: path.to_owned(),
+            cause: other.to_string().replace('\n', " "),
+        },
     }
 }
 
@@ -109,12 +152,17 @@ struct Lock(File);
 
 impl Lock {
     fn take(directory: &Path) -> Result<Self, OpenError> {
-        let io_error = |cause| OpenError::Io { path: directory.to_owned(), cause };
+        let io_error = |cause| OpenError::Io {
+            path: directory.to_owned(),
+            cause,
+        };
         create_directory(directory).map_err(io_error)?;
         let folder = File::open(directory).map_err(io_error)?;
         match folder.try_lock() {
             Ok(()) => Ok(Self(folder)),
-            Err(TryLockError::WouldBlock) => Err(OpenError::Locked { directory: directory.to_owned() }),
+            Err(TryLockError::WouldBlock) => Err(OpenError::Locked {
+                directory: directory.to_owned(),
+            }),
             Err(TryLockError::Error(cause)) => Err(io_error(cause)),
         }
     }
@@ -130,7 +178,17 @@ impl Drop for Lock {
 /// Creates the folder and its missing parents so that they survive a power cut.
 fn create_directory(directory: &Path) -> io::Result<()> {
     let directory = std::path::absolute(directory)?;
-    let missing = directory.ancestors().take_while(|ancestor| !ancestor.exists()).count();
-    DirBuilder::new().recursive(true).mode(0o700).create(&directory)?;
-    directory.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
+    let missing = directory
+        .ancestors()
+        .take_while(|ancestor| !ancestor.exists())
+        .count();
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&directory)?;
+    directory
+        .ancestors()
+        .skip(1)
+        .take(missing)
+        .try_for_each(|parent| File::open(parent)?.sync_all())
 }

@@ -41,8 +41,16 @@ enum Step {
 impl Guarded {
     pub(super) fn new(file: File, fsync: Fsync) -> io::Result<Self> {
         let length = file.metadata()?.len();
-        let held = Held { length_on_disk: length, length, steps: Vec::new() };
-        Ok(Self(Arc::new(Shared { file, fsync, held: Mutex::new(Some(held)) })))
+        let held = Held {
+            length_on_disk: length,
+            length,
+            steps: Vec::new(),
+        };
+        Ok(Self(Arc::new(Shared {
+            file,
+            fsync,
+            held: Mutex::new(Some(held)),
+        })))
     }
 
     /// Carries out the held steps with each of their syncs, which makes a crash midway safe.
@@ -53,11 +61,19 @@ impl Guarded {
     /// Carries out the held steps with one sync, for a file that nobody will open if this fails.
     pub(super) fn release_at_once(&self) -> io::Result<()> {
         let steps = self.take_steps().filter(|step| !matches!(step, Step::Sync));
-        steps.chain([Step::Sync]).try_for_each(|step| self.carry_out(step))
+        steps
+            .chain([Step::Sync])
+            .try_for_each(|step| self.carry_out(step))
     }
 
     fn take_steps(&self) -> impl Iterator<Item = Step> {
-        self.0.held.lock().take().map(|held| held.steps).unwrap_or_default().into_iter()
+        self.0
+            .held
+            .lock()
+            .take()
+            .map(|held| held.steps)
+            .unwrap_or_default()
+            .into_iter()
     }
 
     fn carry_out(&self, step: Step) -> io::Result<()> {
@@ -116,7 +132,9 @@ impl StorageBackend for Guarded {
 impl Held {
     /// Reads the file as it will be after the held steps.
     fn read(&self, file: &File, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        let end = offset.checked_add(out.len() as u64).filter(|end| *end <= self.length);
+        let end = offset
+            .checked_add(out.len() as u64)
+            .filter(|end| *end <= self.length);
         let end = end.ok_or(io::ErrorKind::UnexpectedEof)?;
         let index = |position: u64| (position.clamp(offset, end) - offset) as usize;
         let (on_disk, beyond) = out.split_at_mut(index(self.length_on_disk));
@@ -127,7 +145,10 @@ impl Held {
                 Step::Write(start, data) => {
                     let overlap = &mut out[index(*start)..index(start + data.len() as u64)];
                     let source = data.iter().skip(offset.saturating_sub(*start) as usize);
-                    overlap.iter_mut().zip(source).for_each(|(byte, new)| *byte = *new);
+                    overlap
+                        .iter_mut()
+                        .zip(source)
+                        .for_each(|(byte, new)| *byte = *new);
                 }
                 Step::Resize(length) => out[index(*length)..].fill(0),
                 Step::Sync => {}

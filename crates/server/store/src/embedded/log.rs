@@ -53,23 +53,32 @@ impl Log {
     }
 
     /// Decides each write in turn and makes those that pass durable. After an error the log must not be used.
-    pub(super) fn commit(&mut self, writes: Vec<Write>) -> Result<(Vec<Record>, Vec<Outcome>), redb::Error> {
+    pub(super) fn commit(
+        &mut self,
+        writes: Vec<Write>,
+    ) -> Result<(Vec<Record>, Vec<Outcome>), redb::Error> {
         let live_before = self.index.live_bytes;
         let mut records = Vec::with_capacity(writes.len());
-        let outcomes = writes.into_iter().map(|write| self.index.decide(write, &mut records)).collect();
+        let outcomes = writes
+            .into_iter()
+            .map(|write| self.index.decide(write, &mut records))
+            .collect();
         if records.is_empty() {
             return Ok((records, outcomes));
         }
         crate::shrink_if_sparse(&mut self.index.live);
 
         let mut packer = Packer::new(self.index.revision);
-        records.iter().for_each(|record| packer.push(stored(record)));
+        records
+            .iter()
+            .for_each(|record| packer.push(stored(record)));
         let added: usize = packer.segments.iter().map(Vec::len).sum();
         let freed = live_before.saturating_sub(self.index.live_bytes);
 
         let transaction = self.file.database.begin_write()?;
         let mut table = transaction.open_table(SEGMENTS)?;
-        self.index.clean(&mut table, (added + freed) * CLEANING_PACE, &mut packer)?;
+        self.index
+            .clean(&mut table, (added + freed) * CLEANING_PACE, &mut packer)?;
         self.index.append(&mut table, packer)?;
         drop(table);
         self.finish(transaction)?;
@@ -77,19 +86,37 @@ impl Log {
     }
 
     /// Starts the log anew, in one transaction. After an error it must not be used.
-    pub(super) fn replace(&mut self, content: Content, above: Revision) -> Result<Replacement, redb::Error> {
+    pub(super) fn replace(
+        &mut self,
+        content: Content,
+        above: Revision,
+    ) -> Result<Replacement, redb::Error> {
         let new = Replacement::after(self.index.revision.max(above), content);
         let mut packer = Packer::begun(new.revision);
-        self.index = Index { revision: new.revision, ..Index::default() };
+        self.index = Index {
+            revision: new.revision,
+            ..Index::default()
+        };
         for (key, revision, value) in &new.entries {
-            let record = Stored { key, revision: *revision, value: Some(value) };
-            self.index.live.insert(key.clone(), Live { revision: *revision, size: record.size() });
+            let record = Stored {
+                key,
+                revision: *revision,
+                value: Some(value),
+            };
+            self.index.live.insert(
+                key.clone(),
+                Live {
+                    revision: *revision,
+                    size: record.size(),
+                },
+            );
             self.index.live_bytes += record.size();
             packer.push(record);
         }
         let transaction = self.file.database.begin_write()?;
         transaction.delete_table(SEGMENTS)?;
-        self.index.append(&mut transaction.open_table(SEGMENTS)?, packer)?;
+        self.index
+            .append(&mut transaction.open_table(SEGMENTS)?, packer)?;
         self.finish(transaction)?;
         Ok(new)
     }
@@ -112,7 +139,10 @@ impl Index {
 
     /// Reads the log backwards, so that the first record of a key is its last word and nothing else is decoded.
     fn read(database: &redb::Database, load: &mut dyn Load) -> Result<Self, redb::Error> {
-        let mut index = Self { revision: 1, ..Self::default() };
+        let mut index = Self {
+            revision: 1,
+            ..Self::default()
+        };
         let mut deleted: HashSet<Box<str>> = HashSet::default();
         let table = database.begin_read()?.open_table(SEGMENTS)?;
         for row in table.iter()?.rev() {
@@ -130,7 +160,13 @@ impl Index {
                     continue;
                 };
                 let key: Arc<str> = record.key.into();
-                index.live.insert(key.clone(), Live { revision: record.revision, size: record.size() });
+                index.live.insert(
+                    key.clone(),
+                    Live {
+                        revision: record.revision,
+                        size: record.size(),
+                    },
+                );
                 index.live_bytes += record.size();
                 load.add(key, record.revision, Bytes::copy_from_slice(value));
             }
@@ -139,16 +175,28 @@ impl Index {
     }
 
     fn decide(&mut self, write: Write, records: &mut Vec<Record>) -> Outcome {
-        if let Some(refusal) = write.refusal(self.revision, |key| self.live.get(key).map(|live| live.revision)) {
+        if let Some(refusal) = write.refusal(self.revision, |key| {
+            self.live.get(key).map(|live| live.revision)
+        }) {
             return refusal;
         }
 
         self.revision += 1;
-        let record = Record { key: write.key, revision: self.revision, value: write.value };
+        let record = Record {
+            key: write.key,
+            revision: self.revision,
+            value: write.value,
+        };
         let old = if record.value.is_some() {
             let size = stored(&record).size();
             self.live_bytes += size;
-            self.live.insert(record.key.clone(), Live { revision: self.revision, size })
+            self.live.insert(
+                record.key.clone(),
+                Live {
+                    revision: self.revision,
+                    size,
+                },
+            )
         } else {
             self.live.remove(&record.key)
         };
@@ -159,16 +207,29 @@ impl Index {
 
     /// Drops the oldest segments and packs their live records again.
     /// A deletion can go with its segment, because whatever it deleted came before it.
-    fn clean(&mut self, table: &mut Table<u64, &[u8]>, budget: usize, packer: &mut Packer) -> Result<(), redb::Error> {
-        let mut excess = self.log_bytes.saturating_sub(self.live_bytes + self.live_bytes / 2 + SLACK);
+    fn clean(
+        &mut self,
+        table: &mut Table<u64, &[u8]>,
+        budget: usize,
+        packer: &mut Packer,
+    ) -> Result<(), redb::Error> {
+        let mut excess = self
+            .log_bytes
+            .saturating_sub(self.live_bytes + self.live_bytes / 2 + SLACK);
         let mut budget = budget;
         while excess > 0 && budget > 0 {
-            let Some((_, segment)) = table.pop_first()? else { break };
+            let Some((_, segment)) = table.pop_first()? else {
+                break;
+            };
             let mut dropped = segment.value().len();
             self.log_bytes -= dropped;
             budget = budget.saturating_sub(dropped);
             for record in parse(segment.value())?.1 {
-                if self.live.get(record.key).is_some_and(|live| live.revision == record.revision) {
+                if self
+                    .live
+                    .get(record.key)
+                    .is_some_and(|live| live.revision == record.revision)
+                {
                     dropped -= record.size();
                     packer.push(record);
                 }
@@ -180,9 +241,14 @@ impl Index {
 }
 
 fn stored(record: &Record) -> Stored<'_> {
-    Stored { key: &record.key, revision: record.revision, value: record.value.as_deref() }
+    Stored {
+        key: &record.key,
+        revision: record.revision,
+        value: record.value.as_deref(),
+    }
 }
 
 fn parse(segment: &[u8]) -> Result<(Revision, Vec<Stored<'_>>), redb::Error> {
-    segment::parse(segment).ok_or_else(|| redb::Error::Corrupted("a segment is malformed".to_owned()))
+    segment::parse(segment)
+        .ok_or_else(|| redb::Error::Corrupted("a segment is malformed".to_owned()))
 }

@@ -41,8 +41,14 @@ enum Request {
 
 /// What is on disk, or has failed.
 enum Committed {
-    Group { records: Vec<Record>, replies: Vec<(Reply, Result<Outcome, Error>)> },
-    Replacement(Result<Replacement, Error>, oneshot::Sender<Result<Revision, Error>>),
+    Group {
+        records: Vec<Record>,
+        replies: Vec<(Reply, Result<Outcome, Error>)>,
+    },
+    Replacement(
+        Result<Replacement, Error>,
+        oneshot::Sender<Result<Revision, Error>>,
+    ),
 }
 
 pub(crate) struct Embedded {
@@ -52,7 +58,11 @@ pub(crate) struct Embedded {
 }
 
 impl Embedded {
-    pub(crate) async fn open(directory: PathBuf, fsync: Fsync, feed: Arc<dyn Feed>) -> Result<Self, OpenError> {
+    pub(crate) async fn open(
+        directory: PathBuf,
+        fsync: Fsync,
+        feed: Arc<dyn Feed>,
+    ) -> Result<Self, OpenError> {
         let (requests, queue) = mpsc::channel(QUEUE);
         let (committed, groups) = mpsc::channel(2);
         let (report, opened) = oneshot::channel();
@@ -62,19 +72,36 @@ impl Embedded {
             move || match Log::open(&directory, fsync, &*feed) {
                 Ok(log) => {
                     let _ = report.send(Ok(()));
-                    Committer { log, queue, put_off: None, failed, failure: None }.run(&committed);
+                    Committer {
+                        log,
+                        queue,
+                        put_off: None,
+                        failed,
+                        failure: None,
+                    }
+                    .run(&committed);
                 }
                 Err(error) => drop(report.send(Err(error))),
             }
         };
         let thread = std::thread::Builder::new().name("store-commit".to_owned());
-        thread.spawn(work).map_err(|cause| OpenError::Io { path: directory.clone(), cause })?;
-        let panicked = |_| OpenError::Damaged { path: directory.join(file::NAME), cause: "unreadable".to_owned() };
+        thread.spawn(work).map_err(|cause| OpenError::Io {
+            path: directory.clone(),
+            cause,
+        })?;
+        let panicked = |_| OpenError::Damaged {
+            path: directory.join(file::NAME),
+            cause: "unreadable".to_owned(),
+        };
         opened.await.map_err(panicked)??;
         let tasks = TaskTracker::new();
         tasks.spawn(publish(groups, feed));
         tasks.close();
-        Ok(Self { requests, failed, tasks })
+        Ok(Self {
+            requests,
+            failed,
+            tasks,
+        })
     }
 }
 
@@ -85,16 +112,26 @@ impl Driver for Embedded {
                 return Err(Error::TooLarge);
             }
             let (reply, outcome) = oneshot::channel();
-            self.requests.send(Request::Write(write, reply)).await.map_err(|_| Error::closed())?;
-            outcome.await.map_err(|_| Error::Unknown("the store stopped during the write".to_owned()))?
+            self.requests
+                .send(Request::Write(write, reply))
+                .await
+                .map_err(|_| Error::closed())?;
+            outcome
+                .await
+                .map_err(|_| Error::Unknown("the store stopped during the write".to_owned()))?
         })
     }
 
     fn replace(&self, content: Content, above: Revision) -> BoxFuture<'_, Result<Revision, Error>> {
         Box::pin(async move {
             let (reply, outcome) = oneshot::channel();
-            self.requests.send(Request::Replace(content, above, reply)).await.map_err(|_| Error::closed())?;
-            outcome.await.map_err(|_| Error::Unknown("the store stopped during the restore".to_owned()))?
+            self.requests
+                .send(Request::Replace(content, above, reply))
+                .await
+                .map_err(|_| Error::closed())?;
+            outcome
+                .await
+                .map_err(|_| Error::Unknown("the store stopped during the restore".to_owned()))?
         })
     }
 
@@ -120,7 +157,10 @@ async fn publish(mut groups: mpsc::Receiver<Committed>, feed: Arc<dyn Feed>) {
         let (records, replies) = match committed {
             Committed::Group { records, replies } => (records, replies),
             Committed::Replacement(new, reply) => {
-                let (feed, revision) = (feed.clone(), new.as_ref().map(|new| new.revision).map_err(Error::clone));
+                let (feed, revision) = (
+                    feed.clone(),
+                    new.as_ref().map(|new| new.revision).map_err(Error::clone),
+                );
                 let show = move || {
                     new.into_iter().for_each(|new| new.show_to(&*feed));
                     let _ = reply.send(revision);
@@ -199,17 +239,29 @@ impl Committer {
         let (writes, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
         let (records, outcomes): (_, Vec<_>) = match self.attempt(|log| log.commit(writes)) {
             Ok((records, outcomes)) => (records, outcomes.into_iter().map(Ok).collect()),
-            Err(error) => (Vec::new(), replies.iter().map(|_| Err(error.clone())).collect()),
+            Err(error) => (
+                Vec::new(),
+                replies.iter().map(|_| Err(error.clone())).collect(),
+            ),
         };
-        Committed::Group { records, replies: replies.into_iter().zip(outcomes).collect() }
+        Committed::Group {
+            records,
+            replies: replies.into_iter().zip(outcomes).collect(),
+        }
     }
 
-    fn attempt<T>(&mut self, change: impl FnOnce(&mut Log) -> Result<T, redb::Error>) -> Result<T, Error> {
+    fn attempt<T>(
+        &mut self,
+        change: impl FnOnce(&mut Log) -> Result<T, redb::Error>,
+    ) -> Result<T, Error> {
         if let Some(failure) = &self.failure {
             return Err(Error::Unavailable(failure.clone()));
         }
         change(&mut self.log).map_err(|cause| {
-            let failure = format!("cannot write {}: {cause}; check the disk, then restart", file::NAME);
+            let failure = format!(
+                "cannot write {}: {cause}; check the disk, then restart",
+                file::NAME
+            );
             tracing::error!("{failure}");
             self.failed.store(true, Ordering::Relaxed);
             Error::Unknown(self.failure.insert(failure).clone())

@@ -33,8 +33,16 @@ pub(super) fn parse(segment: &[u8]) -> Option<(Revision, Vec<Stored<'_>>)> {
         let key_length = u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?);
         let value_length = u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?);
         let key = std::str::from_utf8(rest.split_off(..key_length as usize)?).ok()?;
-        let value = if value_length == DELETED { None } else { Some(rest.split_off(..value_length as usize)?) };
-        records.push(Stored { key, revision, value });
+        let value = if value_length == DELETED {
+            None
+        } else {
+            Some(rest.split_off(..value_length as usize)?)
+        };
+        records.push(Stored {
+            key,
+            revision,
+            value,
+        });
     }
     Some((Revision::from_le_bytes(*counter), records))
 }
@@ -47,24 +55,38 @@ pub(super) struct Packer {
 
 impl Packer {
     pub(super) fn new(counter: Revision) -> Self {
-        Self { counter, segments: Vec::new() }
+        Self {
+            counter,
+            segments: Vec::new(),
+        }
     }
 
     /// With one segment even if it gets no record, so that the counter is kept.
     pub(super) fn begun(counter: Revision) -> Self {
-        Self { counter, segments: vec![counter.to_le_bytes().into()] }
+        Self {
+            counter,
+            segments: vec![counter.to_le_bytes().into()],
+        }
     }
 
     pub(super) fn push(&mut self, record: Stored<'_>) {
-        let mut segment = self.segments.pop_if(|last| last.len() + record.size() <= FULL).unwrap_or_else(|| {
-            let mut fresh = Vec::with_capacity(FULL);
-            fresh.extend_from_slice(&self.counter.to_le_bytes());
-            fresh
-        });
+        let mut segment = self
+            .segments
+            .pop_if(|last| last.len() + record.size() <= FULL)
+            .unwrap_or_else(|| {
+                let mut fresh = Vec::with_capacity(FULL);
+                fresh.extend_from_slice(&self.counter.to_le_bytes());
+                fresh
+            });
         // The limit on a write keeps both lengths far below `DELETED`.
         segment.extend_from_slice(&record.revision.to_le_bytes());
         segment.extend_from_slice(&(record.key.len() as u32).to_le_bytes());
-        segment.extend_from_slice(&record.value.map_or(DELETED, |value| value.len() as u32).to_le_bytes());
+        segment.extend_from_slice(
+            &record
+                .value
+                .map_or(DELETED, |value| value.len() as u32)
+                .to_le_bytes(),
+        );
         segment.extend_from_slice(record.key.as_bytes());
         segment.extend_from_slice(record.value.unwrap_or_default());
         self.segments.push(segment);

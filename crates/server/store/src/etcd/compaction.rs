@@ -47,7 +47,11 @@ async fn take_turn(links: &Links, last: &mut Look) -> Result<(), Error> {
         _ => version + 1,
     };
     if response.succeeded() && revision > 0 {
-        links.call(Effect::Writes, |mut kv| async move { kv.compact(revision, None).await }).await?;
+        links
+            .call(Effect::Writes, |mut kv| async move {
+                kv.compact(revision, None).await
+            })
+            .await?;
     }
     Ok(())
 }

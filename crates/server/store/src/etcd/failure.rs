@@ -20,13 +20,22 @@ pub(super) enum Failure {
 }
 
 pub(super) fn classify(error: &Error) -> Failure {
-    let Error::GRpcStatus(status) = error else { return Failure::Interrupted };
+    let Error::GRpcStatus(status) = error else {
+        return Failure::Interrupted;
+    };
     let says = |phrase| status.message().contains(phrase);
-    if causes(status.source()).any(|cause| cause.is::<ConnectError>()) || says("etcdserver: no leader") {
+    if causes(status.source()).any(|cause| cause.is::<ConnectError>())
+        || says("etcdserver: no leader")
+    {
         Failure::NotDelivered
     } else if says("request is too large") || says("larger than max") || says("length too large") {
         Failure::TooLarge
-    } else if says("too many requests") || matches!(status.code(), Code::PermissionDenied | Code::Unauthenticated) {
+    } else if says("too many requests")
+        || matches!(
+            status.code(),
+            Code::PermissionDenied | Code::Unauthenticated
+        )
+    {
         Failure::Rejected
     } else if status.code() == Code::Unavailable || status.source().is_some() {
         Failure::Interrupted
@@ -42,7 +51,10 @@ pub(super) fn describe(error: &Error) -> String {
         Error::TransportError(transport) => (transport.to_string(), transport.source()),
         other => (other.to_string(), None),
     };
-    causes(source).last().map_or(summary, ToString::to_string).replace('\n', " ")
+    causes(source)
+        .last()
+        .map_or(summary, ToString::to_string)
+        .replace('\n', " ")
 }
 
 type Cause = dyn std::error::Error + 'static;

@@ -25,14 +25,27 @@ pub(super) async fn run(links: &Links, prefix: &str, content: &Content) -> Resul
     for (key, value) in content {
         let size = prefix.len() + key.len() + value.len();
         if batch.len() > BATCH_KEYS || bytes + size > BATCH_BYTES {
-            marked = step(links, prefix, marked, std::mem::replace(&mut batch, vec![mark()])).await?;
+            marked = step(
+                links,
+                prefix,
+                marked,
+                std::mem::replace(&mut batch, vec![mark()]),
+            )
+            .await?;
             bytes = 0;
         }
         batch.push(TxnOp::put([prefix, key].concat(), value.to_vec(), None));
         bytes += size;
     }
     marked = step(links, prefix, marked, batch).await?;
-    Ok(step(links, prefix, marked, vec![TxnOp::delete(marker.as_str(), None)]).await?.unsigned_abs())
+    Ok(step(
+        links,
+        prefix,
+        marked,
+        vec![TxnOp::delete(marker.as_str(), None)],
+    )
+    .await?
+    .unsigned_abs())
 }
 
 /// Makes the changes if the marker is still at `marked` and no key is newer. With 0, that means an empty prefix.
@@ -45,11 +58,20 @@ async fn step(links: &Links, prefix: &str, marked: i64, changes: Vec<TxnOp>) -> 
         async move { kv.txn(transaction).await }
     };
     let response = links.call(Effect::Writes, send).await?;
-    if response.succeeded() { Ok(revision_of(response.header()).cast_signed()) } else { Err(Error::Exists) }
+    if response.succeeded() {
+        Ok(revision_of(response.header()).cast_signed())
+    } else {
+        Err(Error::Exists)
+    }
 }
 
 /// The revision of the marker, or 0 if there is none.
 pub(super) async fn marked_at(links: &Links, prefix: &str) -> Result<i64, Error> {
     let get = |mut kv: KvClient| async move { kv.get([prefix, MARKER].concat(), None).await };
-    Ok(links.call(Effect::Reads, get).await?.kvs().first().map_or(0, KeyValue::mod_revision))
+    Ok(links
+        .call(Effect::Reads, get)
+        .await?
+        .kvs()
+        .first()
+        .map_or(0, KeyValue::mod_revision))
 }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use etcd_client::{EventType, GetOptions, KvClient, ResponseHeader, WatchOptions, WatchResponse, WatchStream};
+use etcd_client::{
+    EventType, GetOptions, KvClient, ResponseHeader, WatchOptions, WatchResponse, WatchStream,
+};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::sync::watch;
@@ -53,9 +55,22 @@ pub(super) struct Session {
 }
 
 impl Follower {
-    pub(super) fn new(endpoints: Vec<Endpoint>, prefix: String, feed: Arc<dyn Feed>) -> (Self, Links) {
+    pub(super) fn new(
+        endpoints: Vec<Endpoint>,
+        prefix: String,
+        feed: Arc<dyn Feed>,
+    ) -> (Self, Links) {
         let (link, links) = watch::channel(None);
-        (Self { endpoints, prefix, feed, link, place: None }, Links(links))
+        (
+            Self {
+                endpoints,
+                prefix,
+                feed,
+                link,
+                place: None,
+            },
+            Links(links),
+        )
     }
 
     pub(super) async fn run(mut self, mut session: Session) {
@@ -85,33 +100,62 @@ impl Follower {
         let named = |cause| format!("{url}: {cause}");
         let kv = client.kv_client().max_decoding_message_size(LARGEST_ANSWER);
         // Another cluster, or an earlier revision, means that etcd was replaced or restored.
-        let place = match self.place.filter(|place| place.cluster == now.cluster && place.revision <= now.revision) {
+        let place = match self
+            .place
+            .filter(|place| place.cluster == now.cluster && place.revision <= now.revision)
+        {
             Some(place) => place,
-            None => self.load(kv.clone(), now.revision).await.map(|()| now).map_err(named)?,
+            None => self
+                .load(kv.clone(), now.revision)
+                .await
+                .map(|()| now)
+                .map_err(named)?,
         };
         self.place = Some(place);
 
         // Start one revision early: older releases drop a deletion that is at the compaction point without a word.
-        let options = WatchOptions::new().with_all_keys().with_start_revision(place.revision.cast_signed());
-        let mut watches = client.watch_client().max_decoding_message_size(LARGEST_ANSWER);
-        let stream = answer(watches.watch("", Some(options))).await.map_err(named)?;
+        let options = WatchOptions::new()
+            .with_all_keys()
+            .with_start_revision(place.revision.cast_signed());
+        let mut watches = client
+            .watch_client()
+            .max_decoding_message_size(LARGEST_ANSWER);
+        let stream = answer(watches.watch("", Some(options)))
+            .await
+            .map_err(named)?;
         let broken = CancellationToken::new();
-        self.link.send_replace(Some(Link { kv, broken: broken.clone() }));
-        Ok(Session { stream, broken: broken.drop_guard() })
+        self.link.send_replace(Some(Link {
+            kv,
+            broken: broken.clone(),
+        }));
+        Ok(Session {
+            stream,
+            broken: broken.drop_guard(),
+        })
     }
 
     async fn first_to_answer(&self) -> Result<(&Endpoint, Place), String> {
         let mut probes = FuturesUnordered::new();
         for endpoint in &self.endpoints {
-            probes
-                .push(async move { (endpoint, answer(link::probe(endpoint.client.kv_client(), &self.prefix)).await) });
+            probes.push(async move {
+                (
+                    endpoint,
+                    answer(link::probe(endpoint.client.kv_client(), &self.prefix)).await,
+                )
+            });
         }
         let mut causes = Vec::new();
         while let Some((endpoint, result)) = probes.next().await {
             match result {
                 Ok(response) => {
                     let cluster = response.header().map_or(0, ResponseHeader::cluster_id);
-                    return Ok((endpoint, Place { cluster, revision: revision_of(response.header()) }));
+                    return Ok((
+                        endpoint,
+                        Place {
+                            cluster,
+                            revision: revision_of(response.header()),
+                        },
+                    ));
                 }
                 Err(cause) => causes.push(format!("{}: {cause}", endpoint.url)),
             }
@@ -127,9 +171,14 @@ impl Follower {
         let end = format!("{}0", self.prefix.strip_suffix('/').unwrap_or_default());
         let mut keys = FIRST_PAGE_KEYS;
         loop {
-            let options = GetOptions::new().with_range(end.as_str()).with_revision(revision.cast_signed());
+            let options = GetOptions::new()
+                .with_range(end.as_str())
+                .with_revision(revision.cast_signed());
             let request = kv.get(from.clone(), Some(options.with_limit(keys as i64)));
-            let mut page = match timeout(PAGE_TIMEOUT, request).await.map_err(|_| "the load timed out")? {
+            let mut page = match timeout(PAGE_TIMEOUT, request)
+                .await
+                .map_err(|_| "the load timed out")?
+            {
                 Ok(page) => page,
                 Err(error) if keys > 1 && failure::classify(&error) == Failure::TooLarge => {
                     keys = keys.div_ceil(8);
@@ -165,7 +214,8 @@ impl Follower {
                 Some(Ok(None)) => Err("etcd ended it".to_owned()),
                 Some(Err(error)) => {
                     // Resuming would only bring the same backlog again.
-                    self.place.take_if(|_| failure::classify(&error) == Failure::TooLarge);
+                    self.place
+                        .take_if(|_| failure::classify(&error) == Failure::TooLarge);
                     Err(failure::describe(&error))
                 }
                 None => Err("a request to the endpoint failed".to_owned()),
@@ -180,7 +230,10 @@ impl Follower {
     fn apply(&mut self, response: &WatchResponse) -> Result<(), String> {
         let mut place = self.place.take().ok_or("the cache is not loaded")?;
         if response.compact_revision() != 0 {
-            return Err(format!("etcd has compacted revision {}; reloading", place.revision));
+            return Err(format!(
+                "etcd has compacted revision {}; reloading",
+                place.revision
+            ));
         }
         let applied = place.revision;
         let mut records = Vec::with_capacity(response.events().len());
@@ -191,26 +244,44 @@ impl Follower {
                 continue;
             }
             if revision > place.revision + 1 {
-                return Err(format!("etcd skipped revision {}; reloading", place.revision + 1));
+                return Err(format!(
+                    "etcd skipped revision {}; reloading",
+                    place.revision + 1
+                ));
             }
             place.revision = revision;
             if let Some(key) = self.relative(pair.key()) {
-                let value = (event.event_type() == EventType::Put).then(|| Bytes::copy_from_slice(pair.value()));
-                records.push(Record { key, revision, value });
+                let value = (event.event_type() == EventType::Put)
+                    .then(|| Bytes::copy_from_slice(pair.value()));
+                records.push(Record {
+                    key,
+                    revision,
+                    value,
+                });
             }
         }
         self.feed.apply(records, place.revision);
         self.place = Some(place);
-        if response.canceled() { Err(format!("etcd cancelled it: {}", response.cancel_reason())) } else { Ok(()) }
+        if response.canceled() {
+            Err(format!("etcd cancelled it: {}", response.cancel_reason()))
+        } else {
+            Ok(())
+        }
     }
 
     /// The store's name for one of etcd's keys, if it is ours.
     fn relative(&self, key: &[u8]) -> Option<Arc<str>> {
-        std::str::from_utf8(key.strip_prefix(self.prefix.as_bytes())?).ok().map(Arc::from)
+        std::str::from_utf8(key.strip_prefix(self.prefix.as_bytes())?)
+            .ok()
+            .map(Arc::from)
     }
 }
 
-async fn answer<T>(request: impl Future<Output = Result<T, etcd_client::Error>>) -> Result<T, String> {
-    let result = timeout(ANSWER_TIMEOUT, request).await.map_err(|_| "no answer")?;
+async fn answer<T>(
+    request: impl Future<Output = Result<T, etcd_client::Error>>,
+) -> Result<T, String> {
+    let result = timeout(ANSWER_TIMEOUT, request)
+        .await
+        .map_err(|_| "no answer")?;
     result.map_err(|error| failure::describe(&error))
 }

@@ -44,14 +44,19 @@ impl Links {
             let (failure, cause) = match timeout(REQUEST_TIMEOUT, send(link.kv)).await {
                 Ok(Ok(response)) => return Ok(response),
                 Ok(Err(error)) => (failure::classify(&error), failure::describe(&error)),
-                Err(_) => (Failure::Interrupted, "etcd did not answer in time".to_owned()),
+                Err(_) => (
+                    Failure::Interrupted,
+                    "etcd did not answer in time".to_owned(),
+                ),
             };
             if matches!(failure, Failure::NotDelivered | Failure::Interrupted) {
                 link.broken.cancel();
             }
             match (failure, effect) {
                 (Failure::TooLarge, _) => return Err(Error::TooLarge),
-                (Failure::Interrupted | Failure::Unexplained, Effect::Writes) => return Err(Error::Unknown(cause)),
+                (Failure::Interrupted | Failure::Unexplained, Effect::Writes) => {
+                    return Err(Error::Unknown(cause));
+                }
                 (Failure::NotDelivered | Failure::Interrupted, _) if Instant::now() < deadline => {}
                 _ => return Err(Error::Unavailable(cause)),
             }
@@ -65,14 +70,20 @@ impl Links {
     async fn working(&self, deadline: Instant) -> Result<Link, Error> {
         let mut links = self.0.clone();
         match timeout_at(deadline, links.wait_for(is_working)).await {
-            Ok(link) => link.ok().and_then(|link| link.clone()).ok_or_else(Error::closed),
-            Err(_) => Err(Error::Unavailable("no etcd endpoint is reachable and has a leader".to_owned())),
+            Ok(link) => link
+                .ok()
+                .and_then(|link| link.clone())
+                .ok_or_else(Error::closed),
+            Err(_) => Err(Error::Unavailable(
+                "no etcd endpoint is reachable and has a leader".to_owned(),
+            )),
         }
     }
 }
 
 fn is_working(link: &Option<Link>) -> bool {
-    link.as_ref().is_some_and(|link| !link.broken.is_cancelled())
+    link.as_ref()
+        .is_some_and(|link| !link.broken.is_cancelled())
 }
 
 /// The cheapest linearizable read. Its header has the cluster's revision.

@@ -70,21 +70,36 @@ pub(crate) struct Etcd {
 impl Etcd {
     pub(crate) async fn open(config: EtcdConfig, feed: Arc<dyn Feed>) -> Result<Self, OpenError> {
         let prefix = config.key_prefix();
-        let (mut follower, links) = Follower::new(connect::endpoints(&config).await?, prefix.clone(), feed);
+        let (mut follower, links) =
+            Follower::new(connect::endpoints(&config).await?, prefix.clone(), feed);
         let session = follower.connect().await.map_err(OpenError::Unreachable)?;
         let (barriers, queue) = mpsc::channel(BARRIER_QUEUE);
-        let etcd = Self { prefix, links, barriers, stop: CancellationToken::new(), tasks: TaskTracker::new() };
+        let etcd = Self {
+            prefix,
+            links,
+            barriers,
+            stop: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        };
         etcd.spawn(follower.run(session));
-        etcd.spawn(serve_barriers(queue, etcd.links.clone(), etcd.prefix.clone()));
+        etcd.spawn(serve_barriers(
+            queue,
+            etcd.links.clone(),
+            etcd.prefix.clone(),
+        ));
         if !config.compaction_interval.is_zero() {
-            etcd.spawn(compaction::run(etcd.links.clone(), config.compaction_interval));
+            etcd.spawn(compaction::run(
+                etcd.links.clone(),
+                config.compaction_interval,
+            ));
         }
         etcd.tasks.close();
         Ok(etcd)
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(task));
+        self.tasks
+            .spawn(self.stop.clone().run_until_cancelled_owned(task));
     }
 
     fn transaction(&self, write: &Write) -> Txn {
@@ -100,11 +115,16 @@ impl Etcd {
             Expected::At(revision) => Some(is_at(key.clone(), revision)),
             Expected::Anything => None,
         };
-        let conditions: Vec<_> = own.into_iter().chain(write.guards.iter().map(|guard| self.compare(guard))).collect();
+        let conditions: Vec<_> = own
+            .into_iter()
+            .chain(write.guards.iter().map(|guard| self.compare(guard)))
+            .collect();
 
         let transaction = Txn::new().when(conditions).and_then([change]);
         match write.expected {
-            Expected::At(_) => transaction.or_else([TxnOp::get(key, Some(GetOptions::new().with_count_only()))]),
+            Expected::At(_) => {
+                transaction.or_else([TxnOp::get(key, Some(GetOptions::new().with_count_only()))])
+            }
             Expected::Absent | Expected::Anything => transaction,
         }
     }
@@ -126,7 +146,10 @@ impl Etcd {
 
 fn is_at(key: Vec<u8>, revision: Revision) -> Compare {
     // No key is ever at -1.
-    let revision = i64::try_from(revision).ok().filter(|revision| *revision > 0).unwrap_or(-1);
+    let revision = i64::try_from(revision)
+        .ok()
+        .filter(|revision| *revision > 0)
+        .unwrap_or(-1);
     Compare::mod_revision(key, CompareOp::Equal, revision)
 }
 
@@ -143,7 +166,10 @@ impl Driver for Etcd {
                 return Ok(Outcome::Written(revision));
             }
             let absent = matches!(response.op_responses().first(), Some(TxnOpResponse::Get(got)) if got.count() == 0);
-            Ok(Outcome::Refused { revision, present: !absent })
+            Ok(Outcome::Refused {
+                revision,
+                present: !absent,
+            })
         })
     }
 
@@ -158,7 +184,10 @@ impl Driver for Etcd {
     fn newest(&self) -> Option<BoxFuture<'_, Result<Revision, Error>>> {
         Some(Box::pin(async move {
             let (reply, revision) = oneshot::channel();
-            self.barriers.send(reply).await.map_err(|_| Error::closed())?;
+            self.barriers
+                .send(reply)
+                .await
+                .map_err(|_| Error::closed())?;
             revision.await.map_err(|_| Error::closed())?
         }))
     }
@@ -183,12 +212,18 @@ impl Drop for Etcd {
 async fn serve_barriers(mut queue: mpsc::Receiver<BarrierReply>, links: Links, key: String) {
     let (mut waiting, mut expected, mut until) = (Vec::new(), 0, Instant::now());
     while queue.recv_many(&mut waiting, BARRIER_QUEUE).await > 0 {
-        let gather =
-            async { while waiting.len() < expected && queue.recv_many(&mut waiting, BARRIER_QUEUE).await > 0 {} };
+        let gather = async {
+            while waiting.len() < expected && queue.recv_many(&mut waiting, BARRIER_QUEUE).await > 0
+            {
+            }
+        };
         let _ = tokio::time::timeout_at(until, gather).await;
         let newest = links.call(Effect::Reads, |kv| link::probe(kv, &key)).await;
         let newest = newest.map(|response| revision_of(response.header()));
-        (expected, until) = ((waiting.len() + queue.len()).min(BARRIER_QUEUE), Instant::now() + BARRIER_PATIENCE);
+        (expected, until) = (
+            (waiting.len() + queue.len()).min(BARRIER_QUEUE),
+            Instant::now() + BARRIER_PATIENCE,
+        );
         for reply in waiting.drain(..) {
             let _ = reply.send(newest.clone());
         }

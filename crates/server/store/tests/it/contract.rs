@@ -56,21 +56,45 @@ async fn refused_writes_change_nothing(backend: Backend) {
     assert_eq!(create(&store, "pods/a", "one").await, 2);
     let huge = |mebibytes: usize| text(&"x".repeat(mebibytes << 20));
     let cases = [
-        (store.create("pods/a", text("two")).await.err(), Error::Exists),
-        (store.update("pods/a", 1, text("two")).await.err(), Error::Conflict),
-        (store.update("pods/a", u64::MAX, text("two")).await.err(), Error::Conflict),
-        (store.update("pods/b", 2, text("two")).await.err(), Error::NotFound),
-        (store.update("pods/b", 0, text("two")).await.err(), Error::NotFound),
+        (
+            store.create("pods/a", text("two")).await.err(),
+            Error::Exists,
+        ),
+        (
+            store.update("pods/a", 1, text("two")).await.err(),
+            Error::Conflict,
+        ),
+        (
+            store.update("pods/a", u64::MAX, text("two")).await.err(),
+            Error::Conflict,
+        ),
+        (
+            store.update("pods/b", 2, text("two")).await.err(),
+            Error::NotFound,
+        ),
+        (
+            store.update("pods/b", 0, text("two")).await.err(),
+            Error::NotFound,
+        ),
         (store.delete("pods/a", 0).await.err(), Error::Conflict),
         (store.delete("pods/b", 0).await.err(), Error::NotFound),
-        (store.create("pods/b", text(&"x".repeat(1600 << 10))).await.err(), Error::TooLarge),
+        (
+            store
+                .create("pods/b", text(&"x".repeat(1600 << 10)))
+                .await
+                .err(),
+            Error::TooLarge,
+        ),
         (store.create("pods/b", huge(3)).await.err(), Error::TooLarge),
     ];
     for (number, (got, wanted)) in cases.into_iter().enumerate() {
         assert_eq!(got, Some(wanted), "case {number}");
     }
     store.barrier().await.unwrap();
-    assert_eq!((store.revision(), listed(&store)), (2, vec!["pods/a@2=one".to_owned()]));
+    assert_eq!(
+        (store.revision(), listed(&store)),
+        (2, vec!["pods/a@2=one".to_owned()])
+    );
     assert_eq!(store.create("pods/b", huge(1)).await.unwrap().revision, 3);
 }
 
@@ -78,8 +102,16 @@ async fn a_guarded_write_happens_only_while_every_guard_holds(backend: Backend) 
     let store = open(backend.clone()).await;
     let owner = create(&store, "pods/owner", "one").await;
     let first = store.touch("fence", Vec::new()).await.unwrap();
-    let touched = store.touch("fence", vec![Guard::At("pods/owner".into(), owner)]).await.unwrap();
-    assert_eq!(store.touch("fence", vec![Guard::At("pods/owner".into(), first)]).await, Err(Error::Conflict));
+    let touched = store
+        .touch("fence", vec![Guard::At("pods/owner".into(), owner)])
+        .await
+        .unwrap();
+    assert_eq!(
+        store
+            .touch("fence", vec![Guard::At("pods/owner".into(), first)])
+            .await,
+        Err(Error::Conflict)
+    );
 
     // A key that no collection caches still guards after a restart.
     store.close().await;
@@ -94,22 +126,46 @@ async fn a_guarded_write_happens_only_while_every_guard_holds(backend: Backend) 
         (vec![since("pods/absent", 0)], true),
         (vec![since("fence", first)], false),
         (vec![since("fence", touched)], true),
-        (vec![since("fence", u64::MAX), at("pods/owner", owner)], true),
+        (
+            vec![since("fence", u64::MAX), at("pods/owner", owner)],
+            true,
+        ),
         (vec![since("fence", touched), at("pods/owner", 1)], false),
     ];
     for (number, (guards, holds)) in cases.into_iter().enumerate() {
         let key = format!("pods/{number}");
         let refusal = (!holds).then_some(Error::Conflict);
-        assert_eq!(store.put(&key, None, text("new"), guards.clone()).await.err(), refusal, "{guards:?}");
+        assert_eq!(
+            store
+                .put(&key, None, text("new"), guards.clone())
+                .await
+                .err(),
+            refusal,
+            "{guards:?}"
+        );
         assert_eq!(store.get(&key).is_some(), holds, "{guards:?}");
 
         let key = format!("pods/old-{number}");
         let old = create(&store, &key, "old").await;
-        assert_eq!(store.put(&key, Some(old), text("new"), guards.clone()).await.err(), refusal, "{guards:?}");
+        assert_eq!(
+            store
+                .put(&key, Some(old), text("new"), guards.clone())
+                .await
+                .err(),
+            refusal,
+            "{guards:?}"
+        );
         assert_eq!(store.get(&key).unwrap().revision > old, holds, "{guards:?}");
     }
 
-    let taken = store.put("pods/owner", None, text("two"), vec![since("fence", touched)]).await;
+    let taken = store
+        .put(
+            "pods/owner",
+            None,
+            text("two"),
+            vec![since("fence", touched)],
+        )
+        .await;
     assert_eq!(taken.err(), Some(Error::Conflict));
 }
 
@@ -121,7 +177,15 @@ async fn no_guarded_write_follows_the_change_of_its_guard(backend: Backend) {
         let mut last = 0;
         for number in 0.. {
             let guards = vec![Guard::At("pods/owner".into(), owner)];
-            match store.put(&format!("pods/{writer}-{number}"), None, text("new"), guards).await {
+            match store
+                .put(
+                    &format!("pods/{writer}-{number}"),
+                    None,
+                    text("new"),
+                    guards,
+                )
+                .await
+            {
                 Ok(entry) => last = entry.revision,
                 Err(error) => {
                     assert_eq!(error, Error::Conflict);
@@ -159,10 +223,18 @@ async fn racing_updates_lose_nothing(backend: Backend) {
                 let old = store.get("pods/counter").unwrap();
                 let next = (old.object.as_str().parse::<u32>().unwrap() + 1).to_string();
                 match store.update(&old.key, old.revision, text(&next)).await {
-                    Ok(new) => break assert_eq!((new.revision, new.object.as_str()), (old.revision + 1, &*next)),
+                    Ok(new) => {
+                        break assert_eq!(
+                            (new.revision, new.object.as_str()),
+                            (old.revision + 1, &*next)
+                        );
+                    }
                     Err(error) => assert_eq!(error, Error::Conflict),
                 }
-                assert!(store.get(&old.key).unwrap().revision > old.revision, "the cause of a conflict is cached");
+                assert!(
+                    store.get(&old.key).unwrap().revision > old.revision,
+                    "the cause of a conflict is cached"
+                );
             }
         }
     };
@@ -180,7 +252,10 @@ async fn dropped_writes_leave_the_cache_whole(backend: Backend) {
             tokio::task::yield_now().await;
         }
         drop(write);
-        assert!(matches!(store.create(&key, text("kept")).await, Ok(_) | Err(Error::Exists)));
+        assert!(matches!(
+            store.create(&key, text("kept")).await,
+            Ok(_) | Err(Error::Exists)
+        ));
     }
     store.close().await;
     assert_eq!(listed(&store).len(), 50);
@@ -205,7 +280,14 @@ async fn a_watch_may_start_ahead_of_the_cache(backend: Backend) {
     let mut reached = Box::pin(store.wait_for(3));
     create(&store, "pods/a", "early").await;
     assert_eq!((&mut reached).now_or_never(), None);
-    let ahead = store.list(&Scope::all("pods/"), Page { at: Some(3), ..Page::default() }, |_| true);
+    let ahead = store.list(
+        &Scope::all("pods/"),
+        Page {
+            at: Some(3),
+            ..Page::default()
+        },
+        |_| true,
+    );
     assert!(matches!(ahead, Err(Error::Unavailable(_))));
     create(&store, "pods/b", "early").await;
     assert_eq!(soon(reached).await, Ok(()));
@@ -220,7 +302,9 @@ async fn lists_and_watches_agree_during_writes(backend: Backend) {
     const COUNT: usize = 3000;
     let store = open(backend).await;
     let writer = store.clone();
-    let writes = tokio::spawn(async move { fill(&writer, COUNT, |n| (format!("pods/{n}"), String::new())).await });
+    let writes = tokio::spawn(async move {
+        fill(&writer, COUNT, |n| (format!("pods/{n}"), String::new())).await
+    });
     let mut readers = Vec::new();
     while !writes.is_finished() {
         let mut watch = watch_pods(&store, Start::WithState);
@@ -235,7 +319,9 @@ async fn lists_and_watches_agree_during_writes(backend: Backend) {
                 assert_eq!(watch.bookmark().unwrap_or(newest), newest);
             }
         }));
-        soon(store.wait_for((newest + 100).min(COUNT as u64))).await.unwrap();
+        soon(store.wait_for((newest + 100).min(COUNT as u64)))
+            .await
+            .unwrap();
         tokio::task::yield_now().await;
     }
     assert!(soon(join_all(readers)).await.iter().all(Result::is_ok));
@@ -243,46 +329,82 @@ async fn lists_and_watches_agree_during_writes(backend: Backend) {
 
 async fn a_restart_keeps_entries_and_the_revision(backend: Backend) {
     let store = open(backend.clone()).await;
-    fill(&store, 1200, |number| (format!("pods/{number}"), format!("#n{number}"))).await;
+    fill(&store, 1200, |number| {
+        (format!("pods/{number}"), format!("#n{number}"))
+    })
+    .await;
     let doomed = create(&store, "pods/doomed", "").await;
     let revision = store.delete("pods/doomed", doomed).await.unwrap();
     store.close().await;
 
     let again = open(backend).await;
-    assert_eq!((again.revision(), listed(&again)), (revision, listed(&store)));
-    assert_eq!(again.list(&pods(Within::All, &["#n7"]), Page::default(), |_| true).unwrap().items.len(), 1);
+    assert_eq!(
+        (again.revision(), listed(&again)),
+        (revision, listed(&store))
+    );
+    assert_eq!(
+        again
+            .list(&pods(Within::All, &["#n7"]), Page::default(), |_| true)
+            .unwrap()
+            .items
+            .len(),
+        1
+    );
     for collection in ["pods/", "unused/"] {
         let too_old = again.watch(Scope::all(collection), Start::After(doomed), |_| true);
         assert_eq!(too_old.err(), Some(Error::Expired { floor: revision }));
     }
     let mut resumed = watch_pods(&again, Start::After(revision));
     create(&again, "pods/doomed", "back").await;
-    assert_eq!(drain(&mut resumed).await, ["1204 Added pods/doomed@1204=back"]);
+    assert_eq!(
+        drain(&mut resumed).await,
+        ["1204 Added pods/doomed@1204=back"]
+    );
 }
 
 async fn an_undecodable_value_is_never_absent(backend: Backend) {
     let store = open(backend.clone()).await;
-    for (key, value) in [("pods/a", "garbage"), ("pods/b", "fine"), ("foreign/a", "not ours")] {
+    for (key, value) in [
+        ("pods/a", "garbage"),
+        ("pods/b", "fine"),
+        ("foreign/a", "not ours"),
+    ] {
         create(&store, key, value).await;
     }
     store.close().await;
     let store = open(backend).await;
     let unreadable = store.try_get("pods/a").unwrap_err();
-    assert_eq!(store.list(&Scope::all("pods/"), Page::default(), |_| false).err(), Some(Error::Unreadable(unreadable)));
+    assert_eq!(
+        store
+            .list(&Scope::all("pods/"), Page::default(), |_| false)
+            .err(),
+        Some(Error::Unreadable(unreadable))
+    );
     assert!(store.get("pods/b").is_some());
     assert!(store.get("foreign/a").is_none());
-    assert_eq!(store.create("pods/a", text("new")).await.err(), Some(Error::Exists));
+    assert_eq!(
+        store.create("pods/a", text("new")).await.err(),
+        Some(Error::Exists)
+    );
 }
 
 async fn closing_ends_everything(backend: Backend) {
     let store = open(backend).await;
     let mut watch = watch_pods(&store, Start::Now);
     assert!(store.healthy());
-    let (event, reached, ()) = soon(async { tokio::join!(watch.next(), store.wait_for(9), store.close()) }).await;
+    let (event, reached, ()) =
+        soon(async { tokio::join!(watch.next(), store.wait_for(9), store.close()) }).await;
     assert_eq!(event.err(), Some(WatchEnd::Closed));
     assert!(!store.healthy());
     let watch = store.watch(Scope::all("nodes/"), Start::Now, |_| true);
-    for error in [reached.err(), watch.err(), store.create("pods/a", text("")).await.err()] {
-        assert_eq!(error, Some(Error::Unavailable("the store is closed".to_owned())));
+    for error in [
+        reached.err(),
+        watch.err(),
+        store.create("pods/a", text("")).await.err(),
+    ] {
+        assert_eq!(
+            error,
+            Some(Error::Unavailable("the store is closed".to_owned()))
+        );
     }
 }

@@ -32,8 +32,14 @@ impl EtcdServer {
 
     /// Returns once each member listens.
     pub(crate) async fn launch(size: usize, scheme: &str, extra: &[String]) -> Vec<Self> {
-        let peers: Vec<_> = (0..size).map(|_| format!("http://{}", free_address())).collect();
-        let named: Vec<_> = peers.iter().enumerate().map(|(number, peer)| format!("m{number}={peer}")).collect();
+        let peers: Vec<_> = (0..size)
+            .map(|_| format!("http://{}", free_address()))
+            .collect();
+        let named: Vec<_> = peers
+            .iter()
+            .enumerate()
+            .map(|(number, peer)| format!("m{number}={peer}"))
+            .collect();
         let mut members = Vec::new();
         for (number, peer) in peers.iter().enumerate() {
             let address = free_address();
@@ -47,10 +53,17 @@ impl EtcdServer {
             ];
             if size == 1 {
                 // A lone member has no leader to lose, so it may elect itself at once.
-                flags.extend(["--heartbeat-interval=10", "--election-timeout=100"].map(String::from));
+                flags.extend(
+                    ["--heartbeat-interval=10", "--election-timeout=100"].map(String::from),
+                );
             }
             flags.extend_from_slice(extra);
-            let mut member = Self { address, flags, process: None, data: TempDir::new().unwrap() };
+            let mut member = Self {
+                address,
+                flags,
+                process: None,
+                data: TempDir::new().unwrap(),
+            };
             member.resume().await;
             members.push(member);
         }
@@ -59,8 +72,15 @@ impl EtcdServer {
 
     pub(crate) async fn resume(&mut self) {
         let mut command = Command::new("etcd");
-        command.args(&self.flags).arg("--data-dir").arg(self.data.path()).stdout(Stdio::null()).stderr(Stdio::null());
-        let process = self.process.insert(command.spawn().expect("these tests need etcd on PATH"));
+        command
+            .args(&self.flags)
+            .arg("--data-dir")
+            .arg(self.data.path())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        let process = self
+            .process
+            .insert(command.spawn().expect("these tests need etcd on PATH"));
         until(async || {
             assert_eq!(process.try_wait().unwrap(), None, "{command:?} exited");
             TcpStream::connect(&self.address).is_ok()

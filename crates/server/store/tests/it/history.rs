@@ -33,7 +33,16 @@ async fn tidy_after(store: &TextStore, seconds: u64) {
 }
 
 fn reaches(store: &TextStore, collection: &str, revision: Revision) -> bool {
-    store.list(&Scope::all(collection), Page { at: Some(revision), ..Page::default() }, |_| true).is_ok()
+    store
+        .list(
+            &Scope::all(collection),
+            Page {
+                at: Some(revision),
+                ..Page::default()
+            },
+            |_| true,
+        )
+        .is_ok()
 }
 
 #[tokio::test(start_paused = true)]
@@ -76,8 +85,19 @@ async fn old_history_goes_without_a_new_change_except_for_a_short_tail() {
 
     tidy_after(&store, 2).await;
     let too_old = store.watch(Scope::all("pods/"), Start::After(before), |_| true);
-    assert_eq!(too_old.err(), Some(Error::Expired { floor: last_pod - 100 }));
-    assert_eq!(store.usage("secrets/"), Usage { entries: 1, history_bytes: 0 });
+    assert_eq!(
+        too_old.err(),
+        Some(Error::Expired {
+            floor: last_pod - 100
+        })
+    );
+    assert_eq!(
+        store.usage("secrets/"),
+        Usage {
+            entries: 1,
+            history_bytes: 0
+        }
+    );
     assert!(reaches(&store, "secrets/", store.revision()));
 }
 
@@ -90,7 +110,12 @@ async fn a_large_history_goes_when_it_is_idle_but_not_from_under_a_reader() {
     tidy_after(&store, 60).await;
     assert_eq!(drain(&mut slow).await.len(), 2001);
 
-    for turn in [PageTurn::First, PageTurn::First, PageTurn::Middle, PageTurn::Last] {
+    for turn in [
+        PageTurn::First,
+        PageTurn::First,
+        PageTurn::Middle,
+        PageTurn::Last,
+    ] {
         store.note_page("pods/", turn);
         tidy_after(&store, 30).await;
         assert!(reaches(&store, "pods/", before), "{turn:?}");

@@ -12,10 +12,23 @@ type State = BTreeMap<String, (Revision, String)>;
 pub(crate) async fn seeded_histories_match_the_model(backend: Backend) {
     for seed in 0..4 {
         let store = open(backend.clone()).await;
-        let entries = store.list(&pods(Within::All, &[]), Page::default(), |_| true).unwrap().items;
-        let state = entries.iter().map(|it| (it.key.to_string(), (it.revision, it.object.as_str().to_owned())));
+        let entries = store
+            .list(&pods(Within::All, &[]), Page::default(), |_| true)
+            .unwrap()
+            .items;
+        let state = entries.iter().map(|it| {
+            (
+                it.key.to_string(),
+                (it.revision, it.object.as_str().to_owned()),
+            )
+        });
         let states = BTreeMap::from([(store.revision(), state.collect())]);
-        let mut run = Run { random: Rng::with_seed(seed), store, states, watches: Vec::new() };
+        let mut run = Run {
+            random: Rng::with_seed(seed),
+            store,
+            states,
+            watches: Vec::new(),
+        };
         for step in 0..400 {
             let context = format!("seed {seed}, step {step}");
             match run.random.u8(..10) {
@@ -50,9 +63,15 @@ struct Selector {
 impl Selector {
     /// The matching entries as they are shown, by key.
     fn select(&self, state: &State) -> BTreeMap<String, String> {
-        let matches = |value: &str| self.words.iter().all(|word| value.contains(word)) && !value.contains(self.without);
-        let selected = state.iter().filter(|(key, (_, value))| self.covers(key) && matches(value));
-        selected.map(|(key, (revision, value))| (key.clone(), format!("{key}@{revision}={value}"))).collect()
+        let matches = |value: &str| {
+            self.words.iter().all(|word| value.contains(word)) && !value.contains(self.without)
+        };
+        let selected = state
+            .iter()
+            .filter(|(key, (_, value))| self.covers(key) && matches(value));
+        selected
+            .map(|(key, (revision, value))| (key.clone(), format!("{key}@{revision}={value}")))
+            .collect()
     }
 
     fn covers(&self, key: &str) -> bool {
@@ -69,14 +88,28 @@ impl Run {
         let (&revision, state) = self.states.last_key_value().unwrap();
         let mut state = state.clone();
         let key = self.key();
-        let words = ["#common", "#common", "#rare", "plain"].into_iter().zip([2, 4, 9, 3]);
-        let value = words.filter(|(_, odds)| self.random.u8(..odds) == 0).map(|it| it.0).collect::<Vec<_>>().join(" ");
+        let words = ["#common", "#common", "#rare", "plain"]
+            .into_iter()
+            .zip([2, 4, 9, 3]);
+        let value = words
+            .filter(|(_, odds)| self.random.u8(..odds) == 0)
+            .map(|it| it.0)
+            .collect::<Vec<_>>()
+            .join(" ");
         let present = state.get(&key).map(|(revision, _)| *revision);
         let expected = present.filter(|_| self.random.u8(..8) > 0).unwrap_or(1);
         let verb = self.random.u8(..5);
         let got = match verb {
-            0 | 1 => self.store.create(&key, text(&value)).await.map(|entry| entry.revision),
-            2 | 3 => self.store.update(&key, expected, text(&value)).await.map(|entry| entry.revision),
+            0 | 1 => self
+                .store
+                .create(&key, text(&value))
+                .await
+                .map(|entry| entry.revision),
+            2 | 3 => self
+                .store
+                .update(&key, expected, text(&value))
+                .await
+                .map(|entry| entry.revision),
             _ => self.store.delete(&key, expected).await,
         };
         let wanted = match (verb, present) {
@@ -92,7 +125,11 @@ impl Run {
             } else {
                 state.insert(key.clone(), (revision, value))
             };
-            assert_eq!(self.store.get(&key).map(|it| it.revision), state.get(&key).map(|it| it.0), "{context}");
+            assert_eq!(
+                self.store.get(&key).map(|it| it.revision),
+                state.get(&key).map(|it| it.0),
+                "{context}"
+            );
             self.states.insert(revision, state);
         }
     }
@@ -110,29 +147,65 @@ impl Run {
                 count_remaining: true,
                 ..Page::default()
             };
-            let page = self.store.list(&scope, page, |it| !it.object.as_str().contains(selector.without)).unwrap();
+            let page = self
+                .store
+                .list(&scope, page, |it| {
+                    !it.object.as_str().contains(selector.without)
+                })
+                .unwrap();
             got.extend(show_all(&page.items));
-            assert!(page.revision == at && (from.is_none() || !page.items.is_empty()), "{context}");
+            assert!(
+                page.revision == at && (from.is_none() || !page.items.is_empty()),
+                "{context}"
+            );
             if !page.more {
                 break;
             }
             let last = &*page.items.last().unwrap().key;
-            let remaining = state.keys().filter(|key| key.as_str() > last && selector.covers(key)).count();
-            assert_eq!((page.items.len(), page.remaining), (limit, Some(remaining)), "{context}");
+            let remaining = state
+                .keys()
+                .filter(|key| key.as_str() > last && selector.covers(key))
+                .count();
+            assert_eq!(
+                (page.items.len(), page.remaining),
+                (limit, Some(remaining)),
+                "{context}"
+            );
             from = Some(format!("{last}\0"));
         }
-        assert_eq!(got, Vec::from_iter(selector.select(state).into_values()), "{context}: {selector:?}");
+        assert_eq!(
+            got,
+            Vec::from_iter(selector.select(state).into_values()),
+            "{context}: {selector:?}"
+        );
     }
 
     fn start_watch(&mut self, context: &str) {
         let selector = self.selector();
-        let start = [Start::Now, Start::WithState, Start::After(self.revision())][self.random.usize(..3)];
-        let (scope, without) = (pods(selector.within.clone(), &selector.words), selector.without);
-        let mut watch = self.store.watch(scope, start, move |it| !it.object.as_str().contains(without)).unwrap();
-        let revision = if let Start::After(revision) = start { revision } else { self.store.revision() };
+        let start =
+            [Start::Now, Start::WithState, Start::After(self.revision())][self.random.usize(..3)];
+        let (scope, without) = (
+            pods(selector.within.clone(), &selector.words),
+            selector.without,
+        );
+        let mut watch = self
+            .store
+            .watch(scope, start, move |it| {
+                !it.object.as_str().contains(without)
+            })
+            .unwrap();
+        let revision = if let Start::After(revision) = start {
+            revision
+        } else {
+            self.store.revision()
+        };
         let mut state = Vec::from_iter(selector.select(&self.states[&revision]).into_values());
         state.retain(|_| matches!(start, Start::WithState));
-        assert_eq!((watch.start_revision(), show_all(&watch.take_state())), (revision, state), "{context}");
+        assert_eq!(
+            (watch.start_revision(), show_all(&watch.take_state())),
+            (revision, state),
+            "{context}"
+        );
         self.watches.push((selector, watch));
     }
 
@@ -142,8 +215,15 @@ impl Run {
             let mut before = selector.select(&self.states[&watch.start_revision()]);
             for (revision, state) in self.states.range(watch.start_revision()..) {
                 let after = selector.select(state);
-                for (key, new) in after.iter().filter(|(key, new)| before.get(*key) != Some(new)) {
-                    let kind = if before.contains_key(key) { "Modified" } else { "Added" };
+                for (key, new) in after
+                    .iter()
+                    .filter(|(key, new)| before.get(*key) != Some(new))
+                {
+                    let kind = if before.contains_key(key) {
+                        "Modified"
+                    } else {
+                        "Added"
+                    };
                     wanted.push(format!("{revision} {kind} {new}"));
                 }
                 let gone = before.iter().filter(|(key, _)| !after.contains_key(*key));
@@ -156,7 +236,11 @@ impl Run {
     }
 
     fn key(&mut self) -> String {
-        format!("pods/{}/{}", self.random.choice(["a", "a-b", "ab"]).unwrap(), self.random.u8(..15))
+        format!(
+            "pods/{}/{}",
+            self.random.choice(["a", "a-b", "ab"]).unwrap(),
+            self.random.u8(..15)
+        )
     }
 
     fn revision(&mut self) -> Revision {
@@ -166,10 +250,22 @@ impl Run {
     fn selector(&mut self) -> Selector {
         let within = match self.random.u8(..4) {
             0 => Within::Key(self.key()),
-            1 => Within::Prefix(self.random.choice(["pods/a/", "pods/a", "pods/ab/1", "pods/z/"]).unwrap().to_owned()),
+            1 => Within::Prefix(
+                self.random
+                    .choice(["pods/a/", "pods/a", "pods/ab/1", "pods/z/"])
+                    .unwrap()
+                    .to_owned(),
+            ),
             _ => Within::All,
         };
-        let words = ["#common", "#rare"].into_iter().filter(|_| self.random.u8(..3) == 0).collect();
-        Selector { within, words, without: self.random.choice(["plain", "nothing"]).unwrap() }
+        let words = ["#common", "#rare"]
+            .into_iter()
+            .filter(|_| self.random.u8(..3) == 0)
+            .collect();
+        Selector {
+            within,
+            words,
+            without: self.random.choice(["plain", "nothing"]).unwrap(),
+        }
     }
 }

@@ -30,7 +30,11 @@ impl Relay {
                 tokio::spawn(carry(client, server, current.clone()));
             }
         });
-        Self { address, passage, _task: AbortOnDropHandle::new(task) }
+        Self {
+            address,
+            passage,
+            _task: AbortOnDropHandle::new(task),
+        }
     }
 
     pub(crate) fn set(&self, passage: Passage) {
@@ -38,8 +42,13 @@ impl Relay {
     }
 }
 
-async fn carry(mut client: TcpStream, mut server: TcpStream, mut passage: watch::Receiver<Passage>) {
-    let ((mut requests, mut to_client), (mut answers, mut to_server)) = (client.split(), server.split());
+async fn carry(
+    mut client: TcpStream,
+    mut server: TcpStream,
+    mut passage: watch::Receiver<Passage>,
+) {
+    let ((mut requests, mut to_client), (mut answers, mut to_server)) =
+        (client.split(), server.split());
     loop {
         let now = *passage.borrow_and_update();
         if now == Passage::Cut {

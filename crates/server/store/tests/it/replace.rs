@@ -10,29 +10,51 @@ use crate::etcd_server::EtcdServer;
 use crate::text::*;
 
 fn content(count: usize, value: &str) -> Vec<(Arc<str>, Bytes)> {
-    (0..count).map(|number| (format!("pods/{number}").into(), Bytes::copy_from_slice(value.as_bytes()))).collect()
+    (0..count)
+        .map(|number| {
+            (
+                format!("pods/{number}").into(),
+                Bytes::copy_from_slice(value.as_bytes()),
+            )
+        })
+        .collect()
 }
 
 #[tokio::test]
 async fn a_replacement_lasts_ends_watches_and_lets_revisions_rise() {
     let directory = tempfile::tempdir().unwrap();
-    for backend in [embedded(directory.path()), Backend::Memory(Default::default())] {
+    for backend in [
+        embedded(directory.path()),
+        Backend::Memory(Default::default()),
+    ] {
         let mut store = open(backend.clone()).await;
         let old = create(&store, "pods/0", "old").await;
         create(&store, "nodes/gone", "old").await;
         let (mut watch, calls) = (watch_pods(&store, Start::Now), observe(&store));
         calls();
         store.replace(content(2, "new"), 0).await.unwrap();
-        assert_eq!(calls(), ["pods/0@2=old to pods/0@4=new", "none to pods/1@5=new"]);
+        assert_eq!(
+            calls(),
+            ["pods/0@2=old to pods/0@4=new", "none to pods/1@5=new"]
+        );
         assert_eq!(soon(watch.next()).await.err(), Some(WatchEnd::Expired));
-        assert!(matches!(store.watch(Scope::all("nodes/"), Start::After(3), |_| true), Err(Error::Expired { .. })));
+        assert!(matches!(
+            store.watch(Scope::all("nodes/"), Start::After(3), |_| true),
+            Err(Error::Expired { .. })
+        ));
         assert_eq!(store.delete("pods/0", old).await, Err(Error::Conflict));
         assert_eq!(store.delete("pods/1", 5).await, Ok(7));
-        assert_eq!(store.replace(content(1, &"x".repeat(2 << 20)), 0).await, Err(Error::TooLarge));
+        assert_eq!(
+            store.replace(content(1, &"x".repeat(2 << 20)), 0).await,
+            Err(Error::TooLarge)
+        );
 
         store.close().await;
         store = open(backend.clone()).await;
-        assert_eq!(show_all(&store.list_everything().unwrap().items), ["pods/0@4=new"]);
+        assert_eq!(
+            show_all(&store.list_everything().unwrap().items),
+            ["pods/0@4=new"]
+        );
         store.replace(Vec::new(), 100).await.unwrap();
         store.close().await;
         assert_eq!(create(&open(backend).await, "pods/0", "").await, 102);
@@ -50,7 +72,11 @@ async fn everything_is_listed_at_one_revision_while_writes_go_on() {
     });
     loop {
         let (is_last, all) = (writes.is_finished(), store.list_everything().unwrap());
-        assert_eq!(all.items.len() as u64 + 1, all.revision, "every revision is one create");
+        assert_eq!(
+            all.items.len() as u64 + 1,
+            all.revision,
+            "every revision is one create"
+        );
         if is_last {
             return assert_eq!(all.items.len(), 3000);
         }
@@ -63,7 +89,13 @@ async fn etcd_is_filled_only_if_it_is_empty_or_was_left_half_filled() {
     let (mut etcd, store) = (server.client().await, open(server.backend()).await);
     let keys = async || {
         let everything = GetOptions::new().with_prefix().with_count_only();
-        server.client().await.get("/registry/", Some(everything)).await.unwrap().count()
+        server
+            .client()
+            .await
+            .get("/registry/", Some(everything))
+            .await
+            .unwrap()
+            .count()
     };
     let interrupt = async || {
         tokio::select! {
@@ -73,7 +105,12 @@ async fn etcd_is_filled_only_if_it_is_empty_or_was_left_half_filled() {
         // A request may have been on its way.
         until(async || {
             let before = keys().await;
-            server.client().await.put("/elsewhere", "", None).await.unwrap();
+            server
+                .client()
+                .await
+                .put("/elsewhere", "", None)
+                .await
+                .unwrap();
             keys().await == before
         })
         .await;
@@ -82,11 +119,27 @@ async fn etcd_is_filled_only_if_it_is_empty_or_was_left_half_filled() {
     interrupt().await;
     // Somebody else has used the prefix since.
     etcd.put("/registry/foreign/a", "", None).await.unwrap();
-    assert_eq!(store.replace(content(1, "second"), 0).await, Err(Error::Exists));
+    assert_eq!(
+        store.replace(content(1, "second"), 0).await,
+        Err(Error::Exists)
+    );
     etcd.delete("/registry/foreign/a", None).await.unwrap();
 
-    store.replace(content(150, &"x".repeat(20_000)), 0).await.unwrap();
-    assert_eq!((store.is_half_replaced().await, keys().await, listed(&store).len()), (Ok(false), 150, 150));
-    assert_eq!(store.replace(content(1, "third"), 0).await, Err(Error::Exists));
+    store
+        .replace(content(150, &"x".repeat(20_000)), 0)
+        .await
+        .unwrap();
+    assert_eq!(
+        (
+            store.is_half_replaced().await,
+            keys().await,
+            listed(&store).len()
+        ),
+        (Ok(false), 150, 150)
+    );
+    assert_eq!(
+        store.replace(content(1, "third"), 0).await,
+        Err(Error::Exists)
+    );
     assert_eq!(keys().await, 150);
 }

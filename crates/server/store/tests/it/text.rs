@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use skiff_store::{Backend, Codec, Entry, Event, Page, Revision, Scope, Start, Store, Watch, Within};
+use skiff_store::{
+    Backend, Codec, Entry, Event, Page, Revision, Scope, Start, Store, Watch, Within,
+};
 
 pub(crate) type TextStore = Store<TextCodec>;
 pub(crate) struct TextCodec;
@@ -23,7 +25,11 @@ pub(crate) struct Text {
 impl Text {
     /// Without terms, and without a copy of the bytes.
     pub(crate) fn sharing(value: &Bytes) -> Self {
-        Self { value: value.clone(), decoded: false, terms: Vec::new() }
+        Self {
+            value: value.clone(),
+            decoded: false,
+            terms: Vec::new(),
+        }
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -35,12 +41,16 @@ impl Codec for TextCodec {
     type Object = Text;
 
     fn collection<'k>(&self, key: &'k str) -> Option<&'k str> {
-        key.get(..=key.find('/')?).filter(|collection| *collection != "foreign/")
+        key.get(..=key.find('/')?)
+            .filter(|collection| *collection != "foreign/")
     }
 
     fn decode(&self, _key: &str, value: Bytes) -> Result<Text, String> {
         match std::str::from_utf8(&value) {
-            Ok(value) if value != "garbage" => Ok(Text { decoded: true, ..text(value) }),
+            Ok(value) if value != "garbage" => Ok(Text {
+                decoded: true,
+                ..text(value)
+            }),
             _ => Err("not text".to_owned()),
         }
     }
@@ -55,8 +65,16 @@ impl Codec for TextCodec {
 }
 
 pub(crate) fn text(value: &str) -> Text {
-    let terms = value.split(' ').filter(|word| word.starts_with('#')).map(term).collect();
-    Text { value: Bytes::copy_from_slice(value.as_bytes()), decoded: false, terms }
+    let terms = value
+        .split(' ')
+        .filter(|word| word.starts_with('#'))
+        .map(term)
+        .collect();
+    Text {
+        value: Bytes::copy_from_slice(value.as_bytes()),
+        decoded: false,
+        terms,
+    }
 }
 
 pub(crate) fn term(word: &str) -> u64 {
@@ -73,13 +91,21 @@ pub(crate) async fn open(backend: Backend) -> TextStore {
 
 /// The message with which `backend` is refused, which must be one line.
 pub(crate) async fn refusal(backend: Backend) -> String {
-    let message = Store::open(backend, TextCodec).await.err().expect("the store opened").to_string();
+    let message = Store::open(backend, TextCodec)
+        .await
+        .err()
+        .expect("the store opened")
+        .to_string();
     assert!(!message.contains('\n'), "{message}");
     message
 }
 
 pub(crate) fn pods(within: Within, words: &[&str]) -> Scope {
-    Scope { collection: "pods/".to_owned(), within, terms: words.iter().copied().map(term).collect() }
+    Scope {
+        collection: "pods/".to_owned(),
+        within,
+        terms: words.iter().copied().map(term).collect(),
+    }
 }
 
 pub(crate) async fn create(store: &TextStore, key: &str, value: &str) -> Revision {
@@ -87,7 +113,11 @@ pub(crate) async fn create(store: &TextStore, key: &str, value: &str) -> Revisio
 }
 
 /// Creates `count` entries, many at a time.
-pub(crate) async fn fill(store: &TextStore, count: usize, entry: impl Fn(usize) -> (String, String)) {
+pub(crate) async fn fill(
+    store: &TextStore,
+    count: usize,
+    entry: impl Fn(usize) -> (String, String),
+) {
     let entries: Vec<_> = (0..count).map(entry).collect();
     for some in entries.chunks(500) {
         futures::future::join_all(some.iter().map(|(key, value)| create(store, key, value))).await;
@@ -103,7 +133,12 @@ pub(crate) fn show_all(entries: &[Arc<Entry<Text>>]) -> Vec<String> {
 }
 
 pub(crate) fn listed(store: &TextStore) -> Vec<String> {
-    show_all(&store.list(&Scope::all("pods/"), Page::default(), |_| true).unwrap().items)
+    show_all(
+        &store
+            .list(&Scope::all("pods/"), Page::default(), |_| true)
+            .unwrap()
+            .items,
+    )
 }
 
 pub(crate) fn watch_pods(store: &TextStore, start: Start) -> Watch<Text> {
@@ -128,14 +163,20 @@ pub(crate) fn observe(store: &TextStore) -> impl Fn() -> Vec<String> + use<> {
     let calls = Arc::new(Mutex::new(Vec::new()));
     let record = calls.clone();
     store.observe("pods/", move |old, new| {
-        record.lock().push([old, new].map(|entry| entry.map_or("none".to_owned(), |it| show(it))).join(" to "));
+        record.lock().push(
+            [old, new]
+                .map(|entry| entry.map_or("none".to_owned(), |it| show(it)))
+                .join(" to "),
+        );
     });
     move || std::mem::take(&mut *calls.lock())
 }
 
 /// Fails the test instead of letting it hang.
 pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(60), future).await.expect("waited in vain")
+    tokio::time::timeout(Duration::from_secs(60), future)
+        .await
+        .expect("waited in vain")
 }
 
 pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {

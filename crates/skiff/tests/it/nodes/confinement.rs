@@ -12,7 +12,12 @@ const MOUNTS_PAYROLL: &str = r#""volumes":[{"name":"v","secret":{"secretName":"p
 /// Whether a node may make itself a pod, through which it could read any Secret.
 async fn node_makes_a_pod(kubectl: &Kubectl) -> bool {
     let overrides = format!(r#"{{"spec":{{"nodeName":"node-1",{MOUNTS_PAYROLL}}}}}"#);
-    match kubectl.try_run(&format!("{NODE} run reader --image=a --overrides={overrides}")).await {
+    match kubectl
+        .try_run(&format!(
+            "{NODE} run reader --image=a --overrides={overrides}"
+        ))
+        .await
+    {
         Ok(_) => true,
         Err(complaint) if complaint.contains("mirror pods") => false,
         Err(complaint) => panic!("{complaint}"),
@@ -20,11 +25,22 @@ async fn node_makes_a_pod(kubectl: &Kubectl) -> bool {
 }
 
 async fn assert_simulator_is_confined(kubectl: &Kubectl) {
-    for command in ["get secret payroll", "get secrets --all-namespaces", "create token default"] {
-        let complaint = kubectl.try_run(&format!("{SIMULATOR} {command}")).await.unwrap_err();
+    for command in [
+        "get secret payroll",
+        "get secrets --all-namespaces",
+        "create token default",
+    ] {
+        let complaint = kubectl
+            .try_run(&format!("{SIMULATOR} {command}"))
+            .await
+            .unwrap_err();
         assert!(complaint.contains("forbidden"), "{command}: {complaint}");
     }
-    let keys = kubectl.run(&format!("{SIMULATOR} get --raw /api/v1/secrets?keysOnly=true")).await;
+    let keys = kubectl
+        .run(&format!(
+            "{SIMULATOR} get --raw /api/v1/secrets?keysOnly=true"
+        ))
+        .await;
     assert!(keys.contains(r#""salary":"""#), "{keys}");
 }
 
@@ -35,7 +51,13 @@ async fn node_restriction_is_on_unless_the_flags_say_otherwise() {
         (&["--disable-admission-plugins=NodeRestriction"], true),
         (&["--admission-control=ServiceAccount"], true),
         (&["--authorization-mode=Node,RBAC"], true),
-        (&["--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction"], false),
+        (
+            &[
+                "--authorization-mode=Node,RBAC",
+                "--enable-admission-plugins=NodeRestriction",
+            ],
+            false,
+        ),
     ];
     for (flags, expected) in cases {
         let site = Site::new(Store::Embedded).await;
@@ -51,12 +73,17 @@ async fn up_confines_both_and_takes_back_what_an_earlier_release_granted() {
     let folder = TempDir::new().unwrap();
     let (mut process, kubeconfig) = up(folder.path(), &["--nodes=1"]).await;
     let kubectl = Kubectl(kubeconfig.into());
-    kubectl.run("create secret generic payroll --from-literal=salary=1").await;
+    kubectl
+        .run("create secret generic payroll --from-literal=salary=1")
+        .await;
     assert!(!node_makes_a_pod(&kubectl).await);
     assert_simulator_is_confined(&kubectl).await;
 
     let snapshot = async |verb| {
-        let output = skiff(folder.path(), &["snapshot", verb, "saved"]).env("KUBECONFIG", &kubectl.0).output().await;
+        let output = skiff(folder.path(), &["snapshot", verb, "saved"])
+            .env("KUBECONFIG", &kubectl.0)
+            .output()
+            .await;
         assert!(output.as_ref().unwrap().status.success(), "{output:?}");
     };
 
@@ -67,24 +94,46 @@ async fn up_confines_both_and_takes_back_what_an_earlier_release_granted() {
         rule(&["create"], &["serviceaccounts/token"]),
         rule(&["get"], &["namespaces"]),
     ]});
-    kubectl.run(&format!("patch clusterrole skiff:kubelet --type=merge --patch={rules}")).await;
-    kubectl.run(&format!("{SIMULATOR} get secret payroll")).await;
+    kubectl
+        .run(&format!(
+            "patch clusterrole skiff:kubelet --type=merge --patch={rules}"
+        ))
+        .await;
+    kubectl
+        .run(&format!("{SIMULATOR} get secret payroll"))
+        .await;
     snapshot("save").await;
     process.kill().await.unwrap();
 
     let _process = up(folder.path(), &["--nodes=1"]).await;
     assert_simulator_is_confined(&kubectl).await;
-    kubectl.run(&format!("{SIMULATOR} get namespace default")).await;
+    kubectl
+        .run(&format!("{SIMULATOR} get namespace default"))
+        .await;
     snapshot("restore").await;
     assert_simulator_is_confined(&kubectl).await;
 
     // The names of keys are enough to tell which pods can start.
-    for (key, state) in [("salary", "Running/"), ("bonus", "Pending/CreateContainerConfigError")] {
-        let variable = json!({"name": "A", "valueFrom": {"secretKeyRef": {"name": "payroll", "key": key}}});
-        let spec = json!({"spec": {"containers": [{"name": "a", "image": "a", "env": [variable]}]}});
-        kubectl.run(&format!("run {key} --image=a --overrides={spec}")).await;
-        kubectl.until(&format!("get pod {key} -o jsonpath={{.status.phase}}/{{..waiting.reason}}"), state).await;
+    for (key, state) in [
+        ("salary", "Running/"),
+        ("bonus", "Pending/CreateContainerConfigError"),
+    ] {
+        let variable =
+            json!({"name": "A", "valueFrom": {"secretKeyRef": {"name": "payroll", "key": key}}});
+        let spec =
+            json!({"spec": {"containers": [{"name": "a", "image": "a", "env": [variable]}]}});
+        kubectl
+            .run(&format!("run {key} --image=a --overrides={spec}"))
+            .await;
+        kubectl
+            .until(
+                &format!("get pod {key} -o jsonpath={{.status.phase}}/{{..waiting.reason}}"),
+                state,
+            )
+            .await;
     }
-    let message = kubectl.run("get pod bonus -o jsonpath={..waiting.message}").await;
+    let message = kubectl
+        .run("get pod bonus -o jsonpath={..waiting.message}")
+        .await;
     assert_eq!(message, "couldn't find key bonus in Secret default/payroll");
 }

@@ -9,7 +9,10 @@ use super::*;
 const FAR_OFF: i64 = 9_999_999_999;
 
 fn id_token(expiry: i64) -> String {
-    format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(json!({"exp": expiry}).to_string()))
+    format!(
+        "e30.{}.c2ln",
+        BASE64_URL_SAFE_NO_PAD.encode(json!({"exp": expiry}).to_string())
+    )
 }
 
 /// An issuer, and a gateway to the apiserver that takes its ID tokens.
@@ -29,7 +32,11 @@ struct State {
 
 impl Issuer {
     async fn start(target: &Target, login: Option<&'static str>) -> Self {
-        let state = Arc::new(Mutex::new(State { renewals: 0, expiry: Some(FAR_OFF), login }));
+        let state = Arc::new(Mutex::new(State {
+            renewals: 0,
+            expiry: Some(FAR_OFF),
+            login,
+        }));
         let shared = state.clone();
         let admin = target.server.admin.clone();
 
@@ -40,10 +47,17 @@ impl Issuer {
                 let Some((code, body)) = answer else {
                     return forward(&admin, &request.uri().to_string(), &request).await;
                 };
-                Response::builder().status(code).header("content-type", JSON).body(body.to_string()).unwrap()
+                Response::builder()
+                    .status(code)
+                    .header("content-type", JSON)
+                    .body(body.to_string())
+                    .unwrap()
             }
         };
-        Self { peer: Peer::start("127.0.0.1", answer).await, state }
+        Self {
+            peer: Peer::start("127.0.0.1", answer).await,
+            state,
+        }
     }
 
     fn renewals(&self) -> usize {
@@ -58,30 +72,58 @@ impl Issuer {
             "id-token": id_token(1), "refresh-token": format!("refresh-{}", self.renewals()),
         });
         let user = json!({"auth-provider": {"name": "oidc", "config": with(settings, more)}});
-        target.use_way(&json!({"server": url, "insecure-skip-tls-verify": true}), &user);
+        target.use_way(
+            &json!({"server": url, "insecure-skip-tls-verify": true}),
+            &user,
+        );
     }
 }
 
 impl State {
     /// `None` lets the request through.
     fn answer(&mut self, request: &Request<Bytes>) -> Option<(u16, Value)> {
-        let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap());
-        let has = |pair: &str| str::from_utf8(request.body()).unwrap().split('&').any(|given| given == pair);
+        let header = |name| {
+            request
+                .headers()
+                .get(name)
+                .map(|value| value.to_str().unwrap())
+        };
+        let has = |pair: &str| {
+            str::from_utf8(request.body())
+                .unwrap()
+                .split('&')
+                .any(|given| given == pair)
+        };
 
         Some(match request.uri().path() {
-            "/.well-known/openid-configuration" => {
-                (200, json!({"token_endpoint": format!("https://{}/token", header("host").unwrap())}))
-            }
-            "/token" if header("authorization") != self.login || self.login.is_none() && !has("client_id=a+b") => {
+            "/.well-known/openid-configuration" => (
+                200,
+                json!({"token_endpoint": format!("https://{}/token", header("host").unwrap())}),
+            ),
+            "/token"
+                if header("authorization") != self.login
+                    || self.login.is_none() && !has("client_id=a+b") =>
+            {
                 (401, json!({"error": "invalid_client"}))
             }
-            "/token" if has("grant_type=refresh_token") && has(&format!("refresh_token=refresh-{}", self.renewals)) => {
+            "/token"
+                if has("grant_type=refresh_token")
+                    && has(&format!("refresh_token=refresh-{}", self.renewals)) =>
+            {
                 self.renewals += 1;
                 let next = format!("refresh-{}", self.renewals);
-                (200, json!({"access_token": "a", "id_token": self.expiry.map(id_token), "refresh_token": next}))
+                (
+                    200,
+                    json!({"access_token": "a", "id_token": self.expiry.map(id_token), "refresh_token": next}),
+                )
             }
-            "/token" => (400, json!({"error": "invalid_grant", "error_description": "swordfish"})),
-            _ if header("authorization") == Some(&format!("Bearer {}", id_token(self.expiry?))) => return None,
+            "/token" => (
+                400,
+                json!({"error": "invalid_grant", "error_description": "swordfish"}),
+            ),
+            _ if header("authorization") == Some(&format!("Bearer {}", id_token(self.expiry?))) => {
+                return None;
+            }
             _ => (401, json!({})),
         })
     }
@@ -92,9 +134,13 @@ async fn an_expired_token_is_renewed_once_and_kubectl_goes_on_from_the_saved_one
     let target = Target::start().await;
 
     // The login is `a+b:s%26`.
-    for (login, more) in
-        [(None, json!({})), (Some("Basic YStiOnMlMjY="), json!({"client-secret": "s&", "id-token": ""}))]
-    {
+    for (login, more) in [
+        (None, json!({})),
+        (
+            Some("Basic YStiOnMlMjY="),
+            json!({"client-secret": "s&", "id-token": ""}),
+        ),
+    ] {
         let issuer = Issuer::start(&target, login).await;
         issuer.log_in(&target, more);
         target.skiff(BENCH, &[]).await.unwrap();
@@ -102,7 +148,10 @@ async fn an_expired_token_is_renewed_once_and_kubectl_goes_on_from_the_saved_one
         assert_eq!(issuer.renewals(), 1);
 
         // Each needs the refresh token that the other has saved.
-        let expire = format!("config set-credentials a --auth-provider-arg=id-token={}", id_token(1));
+        let expire = format!(
+            "config set-credentials a --auth-provider-arg=id-token={}",
+            id_token(1)
+        );
         target.run("kubectl", &expire, &[]).await.unwrap();
         target.assert_reached("renewed by kubectl", &[], &[]).await;
         target.run("kubectl", &expire, &[]).await.unwrap();
@@ -117,18 +166,36 @@ async fn tokens_are_saved_in_the_users_own_file_and_nothing_else_changes() {
     let issuer = Issuer::start(&target, None).await;
     issuer.log_in(&target, json!({}));
 
-    let mut whole: Value = serde_json::from_slice(&fs::read(target.folder().join("way")).unwrap()).unwrap();
+    let mut whole: Value =
+        serde_json::from_slice(&fs::read(target.folder().join("way")).unwrap()).unwrap();
     let other = json!({"name": "yes", "user": {"tokenFile": "relative", "token": "0123", "as": "a: #b\nc"}});
     whole["users"].as_array_mut().unwrap().push(other);
     whole["extensions"] = json!([{"name": "e", "extension": {"on": "no", "list": [1, "1"]}}]);
     target.write("way", whole.to_string());
     target.write("first", "# Untouched\ncurrent-context: a\n");
-    let view = async || target.run("kubectl", "config view --raw -o json", &[]).await.unwrap();
+    let view = async || {
+        target
+            .run("kubectl", "config view --raw -o json", &[])
+            .await
+            .unwrap()
+    };
     let before = view().await;
 
-    target.skiff(WHY, &[("KUBECONFIG", "first:way")]).await.unwrap();
-    assert_eq!(view().await, before.replace("refresh-0", "refresh-1").replace(&id_token(1), &id_token(FAR_OFF)));
-    assert!(fs::read_to_string(target.folder().join("first")).unwrap().starts_with("# Untouched"));
+    target
+        .skiff(WHY, &[("KUBECONFIG", "first:way")])
+        .await
+        .unwrap();
+    assert_eq!(
+        view().await,
+        before
+            .replace("refresh-0", "refresh-1")
+            .replace(&id_token(1), &id_token(FAR_OFF))
+    );
+    assert!(
+        fs::read_to_string(target.folder().join("first"))
+            .unwrap()
+            .starts_with("# Untouched")
+    );
     assert!(!target.folder().join("way.lock").exists());
 }
 
@@ -143,14 +210,22 @@ async fn no_rotation_is_lost_when_tokens_expire_at_once_or_do_not_come() {
     assert!(issuer.renewals() > 1);
 
     issuer.state.lock().unwrap().expiry = None;
-    assert!(target.skiff(WHY, &[]).await.unwrap_err().contains("no id_token"));
+    assert!(
+        target
+            .skiff(WHY, &[])
+            .await
+            .unwrap_err()
+            .contains("no id_token")
+    );
 
     // As a kubectl that crashed leaves it.
     target.write("way.lock", "");
     issuer.state.lock().unwrap().expiry = Some(FAR_OFF);
     target.skiff(WHY, &[]).await.unwrap();
     assert!(
-        fs::read_to_string(target.folder().join("way")).unwrap().contains(&format!("refresh-{}", issuer.renewals()))
+        fs::read_to_string(target.folder().join("way"))
+            .unwrap()
+            .contains(&format!("refresh-{}", issuer.renewals()))
     );
 }
 
@@ -163,11 +238,17 @@ async fn a_renewal_that_fails_says_why_and_quotes_no_token() {
     for (more, says) in [
         (json!({"refresh-token": "swordfish"}), "invalid_grant"),
         (json!({"refresh-token": ""}), "no refresh-token"),
-        (json!({"idp-certificate-authority-data": stranger.peer.ca_bundle}), "cannot reach its issuer"),
+        (
+            json!({"idp-certificate-authority-data": stranger.peer.ca_bundle}),
+            "cannot reach its issuer",
+        ),
     ] {
         issuer.log_in(&target, more);
         let complaint = target.skiff(WHY, &[]).await.unwrap_err();
-        assert!(complaint.contains(says) && !complaint.contains("sword"), "{complaint}");
+        assert!(
+            complaint.contains(says) && !complaint.contains("sword"),
+            "{complaint}"
+        );
     }
     assert_eq!(issuer.renewals(), 0);
 }

@@ -42,7 +42,11 @@ impl Proxy {
                 });
             }
         });
-        Self { port, served, _task: task }
+        Self {
+            port,
+            served,
+            _task: task,
+        }
     }
 
     /// How many connections it has had since this was last asked.
@@ -62,16 +66,28 @@ async fn relay(client: impl AsyncRead + AsyncWrite + Unpin, target: u16) -> io::
         while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).await? > 0 {}
 
         if !head.contains(&BASE64_STANDARD.encode(format!("me:{PASSWORD}"))) {
-            return client.write_all(b"HTTP/1.1 407 Proxy Authentication Required\r\ncontent-length: 0\r\n\r\n").await;
+            return client
+                .write_all(
+                    b"HTTP/1.1 407 Proxy Authentication Required\r\ncontent-length: 0\r\n\r\n",
+                )
+                .await;
         } else if head.starts_with("CONNECT ") {
             client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
-        } else if head.split(' ').nth(1).is_some_and(|url| url.starts_with("http://")) {
+        } else if head
+            .split(' ')
+            .nth(1)
+            .is_some_and(|url| url.starts_with("http://"))
+        {
             server.write_all(head.as_bytes()).await?;
         } else {
-            return client.write_all(b"HTTP/1.1 400 Bad Request\r\ncontent-length: 0\r\n\r\n").await;
+            return client
+                .write_all(b"HTTP/1.1 400 Bad Request\r\ncontent-length: 0\r\n\r\n")
+                .await;
         }
     }
-    tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
+    tokio::io::copy_bidirectional(&mut client, &mut server)
+        .await
+        .map(drop)
 }
 
 async fn socks_handshake(client: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<()> {
@@ -82,7 +98,10 @@ async fn socks_handshake(client: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> 
     let _version = client.read_u8().await?;
     let _user = counted_bytes(client).await?;
     if counted_bytes(client).await? != PASSWORD.as_bytes() {
-        return client.write_all(&[1, 1]).await.and(Err(io::ErrorKind::PermissionDenied.into()));
+        return client
+            .write_all(&[1, 1])
+            .await
+            .and(Err(io::ErrorKind::PermissionDenied.into()));
     }
     client.write_all(&[1, 0]).await?;
 

@@ -47,17 +47,30 @@ impl Kinds {
         all: &Manifests,
     ) -> Result<Kind, Error> {
         let (api_version, name) = (manifest.text("/apiVersion"), manifest.text("/kind"));
-        let pick = |kinds: &[Kind]| kinds.iter().find(|kind| kind.resource.kind == name).cloned();
+        let pick = |kinds: &[Kind]| {
+            kinds
+                .iter()
+                .find(|kind| kind.resource.kind == name)
+                .cloned()
+        };
         for look in 0..if all.define(manifest) { LOOKS } else { 1 } {
             if let Some(kind) = self.0.get(api_version).and_then(|kinds| pick(kinds)) {
                 return Ok(kind);
             } else if look > 0 {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
-            self.0.insert(api_version.into(), if_found(served_in(cluster, api_version).await)?.unwrap_or_default());
+            self.0.insert(
+                api_version.into(),
+                if_found(served_in(cluster, api_version).await)?.unwrap_or_default(),
+            );
         }
-        let unknown = format!("the server has no kind {name} in {api_version}; correct it, or install its definition");
-        self.0.get(api_version).and_then(|kinds| pick(kinds)).ok_or_else(|| manifest.error(unknown).into())
+        let unknown = format!(
+            "the server has no kind {name} in {api_version}; correct it, or install its definition"
+        );
+        self.0
+            .get(api_version)
+            .and_then(|kinds| pick(kinds))
+            .ok_or_else(|| manifest.error(unknown).into())
     }
 }
 
@@ -82,39 +95,92 @@ pub(super) async fn apply(
     let options = [
         ("fieldManager", "kubectl"),
         ("fieldValidation", "Strict"),
-        ("force", if conflicts == Conflicts::Force { "true" } else { "" }),
+        (
+            "force",
+            if conflicts == Conflicts::Force {
+                "true"
+            } else {
+                ""
+            },
+        ),
     ];
     let (verb, request) = match name {
         "" => (
             "create",
-            Request::post(with_query(&resource.collection_path(namespace), &options[..2])).header(CONTENT_TYPE, JSON),
+            Request::post(with_query(
+                &resource.collection_path(namespace),
+                &options[..2],
+            ))
+            .header(CONTENT_TYPE, JSON),
         ),
         _ => {
             let path = with_query(&object_path(resource, namespace, name), &options);
-            ("apply", Request::patch(path).header(CONTENT_TYPE, "application/apply-patch+yaml"))
+            (
+                "apply",
+                Request::patch(path).header(CONTENT_TYPE, "application/apply-patch+yaml"),
+            )
         }
     };
     let (start, mut warnings) = (now(), Vec::new());
     let answer = async {
-        let (head, body) =
-            cluster.fetch(request.header(ACCEPT, JSON), serde_json::to_vec(&manifest.object)?).await?.into_parts();
-        let texts = head.headers.get_all(WARNING).iter().map(|warning| String::from_utf8_lossy(warning.as_bytes()));
-        warnings.extend(texts.map(|text| text.trim_start_matches("299 - ").trim_matches('"').replace("\\\"", "\"")));
-        Ok((head.status.as_u16(), serde_json::from_slice::<Value>(&body)?))
+        let (head, body) = cluster
+            .fetch(
+                request.header(ACCEPT, JSON),
+                serde_json::to_vec(&manifest.object)?,
+            )
+            .await?
+            .into_parts();
+        let texts = head
+            .headers
+            .get_all(WARNING)
+            .iter()
+            .map(|warning| String::from_utf8_lossy(warning.as_bytes()));
+        warnings.extend(texts.map(|text| {
+            text.trim_start_matches("299 - ")
+                .trim_matches('"')
+                .replace("\\\"", "\"")
+        }));
+        Ok((
+            head.status.as_u16(),
+            serde_json::from_slice::<Value>(&body)?,
+        ))
     };
     let (code, object, detail) = match answer.await {
-        Ok((code, object)) => (code, object, if code == 201 { "created" } else { "applied" }.to_owned()),
+        Ok((code, object)) => (
+            code,
+            object,
+            if code == 201 { "created" } else { "applied" }.to_owned(),
+        ),
         Err(ApiError::Refused(status)) => {
-            let advice =
-                if status.message.starts_with("Apply failed") { "; --force-conflicts takes them over" } else { "" };
-            (status.code, Value::Null, format!("{}{advice}", status.message))
+            let advice = if status.message.starts_with("Apply failed") {
+                "; --force-conflicts takes them over"
+            } else {
+                ""
+            };
+            (
+                status.code,
+                Value::Null,
+                format!("{}{advice}", status.message),
+            )
         }
         Err(error) => return Err(error),
     };
-    let [stored, uid, version] =
-        ["name", "uid", "resourceVersion"].map(|it| object["metadata"][it].as_str().unwrap_or_default().to_owned());
-    let name = if stored.is_empty() { name.to_owned() } else { stored };
-    let shown = if name.is_empty() { format!("{}*", manifest.text("/metadata/generateName")) } else { name.clone() };
+    let [stored, uid, version] = ["name", "uid", "resourceVersion"].map(|it| {
+        object["metadata"][it]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
+    });
+    let name = if stored.is_empty() {
+        name.to_owned()
+    } else {
+        stored
+    };
+    let shown = if name.is_empty() {
+        format!("{}*", manifest.text("/metadata/generateName"))
+    } else {
+        name.clone()
+    };
     let entry = Entry {
         start,
         took_ms: Some(milliseconds(now() - start)),
@@ -127,5 +193,11 @@ pub(super) async fn apply(
         is_request: true,
         ..Entry::default()
     };
-    Ok(Applied { entry, name, uid, version, warnings })
+    Ok(Applied {
+        entry,
+        name,
+        uid,
+        version,
+        warnings,
+    })
 }

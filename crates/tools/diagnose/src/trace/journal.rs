@@ -101,7 +101,12 @@ impl<'j> Journal<'j> {
         match cluster.get::<Answer>(PATH).await {
             Ok(answer) => {
                 let opened = (answer.now, super::watches::now());
-                Ok(Some(Self { cluster, opened, roots: Vec::new(), seen: HashSet::new() }))
+                Ok(Some(Self {
+                    cluster,
+                    opened,
+                    roots: Vec::new(),
+                    seen: HashSet::new(),
+                }))
             }
             Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(None),
             Err(error) => Err(error),
@@ -109,35 +114,57 @@ impl<'j> Journal<'j> {
     }
 
     /// The latest change to one object.
-    pub(super) async fn latest(&mut self, mut root: Root, timeline: &mut Timeline) -> Result<(), ApiError> {
+    pub(super) async fn latest(
+        &mut self,
+        mut root: Root,
+        timeline: &mut Timeline,
+    ) -> Result<(), ApiError> {
         let answer = self.ask(&root, "").await?;
         let mut entries = self.entries(&mut root, answer, timeline).await;
-        entries.iter_mut().take(1).for_each(|first| first.is_request = true);
+        entries
+            .iter_mut()
+            .take(1)
+            .for_each(|first| first.is_request = true);
         timeline.extend(entries);
         Ok(())
     }
 
     /// An object that has just been applied.
     pub(super) fn add(&mut self, root: Root, sent: Entry, is_live: bool) {
-        self.roots.push(Root { sent: Some(sent), is_live, ..root });
+        self.roots.push(Root {
+            sent: Some(sent),
+            is_live,
+            ..root
+        });
     }
 
     /// Adds what has been written since the last call.
     pub(super) async fn poll(&mut self, timeline: &mut Timeline) -> Result<(), ApiError> {
-        let (mut roots, since, mut entries) = (std::mem::take(&mut self.roots), self.opened.0.to_string(), Vec::new());
+        let (mut roots, since, mut entries) = (
+            std::mem::take(&mut self.roots),
+            self.opened.0.to_string(),
+            Vec::new(),
+        );
         let ask = async |root| match self.ask(root, &since).await {
-            Err(error) if error.code() == Some(403) => Ok(Answer { withheld: true, ..Answer::default() }),
+            Err(error) if error.code() == Some(403) => Ok(Answer {
+                withheld: true,
+                ..Answer::default()
+            }),
             other => other,
         };
         let answers = try_join_all(roots.iter().map(ask)).await?;
         for (root, answer) in roots.iter_mut().zip(answers) {
             let mut own = self.entries(root, answer, timeline).await;
             if let Some(sent) = root.sent.take() {
-                let is_it =
-                    |it: &&mut Entry| it.object == sent.object && it.code == sent.code && it.actor == sent.actor;
+                let is_it = |it: &&mut Entry| {
+                    it.object == sent.object && it.code == sent.code && it.actor == sent.actor
+                };
                 match own.iter_mut().find(is_it) {
                     Some(entry) => (entry.is_request, entry.verb) = (true, sent.verb),
-                    None => own.push(Entry { start: sent.start - self.opened.1 + self.opened.0, ..sent }),
+                    None => own.push(Entry {
+                        start: sent.start - self.opened.1 + self.opened.0,
+                        ..sent
+                    }),
                 }
             }
             entries.extend(own);
@@ -148,7 +175,14 @@ impl<'j> Journal<'j> {
     }
 
     async fn ask(&self, root: &Root, since: &str) -> Result<Answer, ApiError> {
-        let Root { resource, namespace, name, uid, after, .. } = root;
+        let Root {
+            resource,
+            namespace,
+            name,
+            uid,
+            after,
+            ..
+        } = root;
         let parameters = [
             ("group", resource.group()),
             ("resource", &resource.plural),
@@ -161,31 +195,54 @@ impl<'j> Journal<'j> {
         self.cluster.get(&with_query(PATH, &parameters)).await
     }
 
-    async fn entries(&mut self, root: &mut Root, mut answer: Answer, timeline: &mut Timeline) -> Vec<Entry> {
+    async fn entries(
+        &mut self,
+        root: &mut Root,
+        mut answer: Answer,
+        timeline: &mut Timeline,
+    ) -> Vec<Entry> {
         root.after = answer.last;
         if answer.withheld {
             timeline.note("writes to objects that you may not get are left out".into());
         }
-        answer.entries.retain(|record| self.seen.insert(record.number));
+        answer
+            .entries
+            .retain(|record| self.seen.insert(record.number));
         // The journal says to the microsecond when an Event was stored, and the Event says what it is.
         let mut events = Value::Null;
-        if answer.entries.iter().any(|record| is_events(&record.group, &record.resource)) {
-            match self.cluster.get(&EVENTS.collection_path(&root.namespace)).await {
+        if answer
+            .entries
+            .iter()
+            .any(|record| is_events(&record.group, &record.resource))
+        {
+            match self
+                .cluster
+                .get(&EVENTS.collection_path(&root.namespace))
+                .await
+            {
                 Ok(list) => events = list,
                 Err(error) => timeline.note(format!("Events are left out: {error}")),
             }
         }
         let events = events["items"].as_array().into_iter().flatten();
-        let events: HashMap<_, _> =
-            events.filter_map(|event| Some((event["metadata"]["name"].as_str()?, event))).collect();
+        let events: HashMap<_, _> = events
+            .filter_map(|event| Some((event["metadata"]["name"].as_str()?, event)))
+            .collect();
         let entry = |record: Record| {
-            if !is_events(&record.group, &record.resource) || is_events(root.resource.group(), &root.resource.plural) {
+            if !is_events(&record.group, &record.resource)
+                || is_events(root.resource.group(), &root.resource.plural)
+            {
                 return Some(record.into_entry(&root.resource));
             }
-            let event = events.get(&*record.name).filter(|event| record.code < 300 && super::adds_something(event))?;
+            let event = events
+                .get(&*record.name)
+                .filter(|event| record.code < 300 && super::adds_something(event))?;
             let mut entry = record.into_entry(&root.resource);
             entry.tell(event);
-            Some(Entry { took_ms: None, ..entry })
+            Some(Entry {
+                took_ms: None,
+                ..entry
+            })
         };
         answer.entries.into_iter().filter_map(entry).collect()
     }
@@ -199,10 +256,19 @@ impl Record {
             "" => self.resource.strip_suffix('s').unwrap_or(&self.resource),
             kind => kind,
         };
-        let name = if self.name.is_empty() { format!("{}*", self.prefix) } else { self.name.clone() };
+        let name = if self.name.is_empty() {
+            format!("{}*", self.prefix)
+        } else {
+            self.name.clone()
+        };
         let mut entry = Entry {
             start: self.start,
-            took_ms: self.steps.iter().map(|step| step.to).max().map(milliseconds),
+            took_ms: self
+                .steps
+                .iter()
+                .map(|step| step.to)
+                .max()
+                .map(milliseconds),
             object: label(kind, &name),
             steps: self.steps.iter().map(|stride| self.step(stride)).collect(),
             choice: choice(&self.remark),
@@ -218,11 +284,27 @@ impl Record {
         entry.describe_fields();
         if entry.refused {
             entry.detail = format!("refused with {}", status(self.code));
-        } else if let Some(Choice { ranking, fitting_nodes, nodes }) = &entry.choice {
-            let [chosen, rest] = [&ranking[..1], &ranking[1..]]
-                .map(|it| some(it.iter().map(|(node, score)| format!("{node} ({score})")), 3));
-            let rest = if rest.is_empty() { rest } else { format!("; runners-up {rest}") };
-            entry.detail = format!("to {chosen}{rest}; {fitting_nodes} of {} fit", count(nodes, "node"));
+        } else if let Some(Choice {
+            ranking,
+            fitting_nodes,
+            nodes,
+        }) = &entry.choice
+        {
+            let [chosen, rest] = [&ranking[..1], &ranking[1..]].map(|it| {
+                some(
+                    it.iter().map(|(node, score)| format!("{node} ({score})")),
+                    3,
+                )
+            });
+            let rest = if rest.is_empty() {
+                rest
+            } else {
+                format!("; runners-up {rest}")
+            };
+            entry.detail = format!(
+                "to {chosen}{rest}; {fitting_nodes} of {} fit",
+                count(nodes, "node")
+            );
         } else if self.code == 201 && entry.verb != "create" {
             entry.detail = "created".into();
         } else if entry.fields.is_empty() && matches!(&*entry.verb, "update" | "patch") {
@@ -232,7 +314,13 @@ impl Record {
     }
 
     fn step(&self, stride: &Stride) -> Step {
-        let paths = some(stride.fields.iter().map(|field| field.get(1..).unwrap_or_default()), 6);
+        let paths = some(
+            stride
+                .fields
+                .iter()
+                .map(|field| field.get(1..).unwrap_or_default()),
+            6,
+        );
         let detail = match (&*stride.stage, stride.refused) {
             (_, true) if paths.is_empty() || !stride.fields[0].starts_with('?') => {
                 format!("refused with {}", status(self.code))
@@ -266,8 +354,15 @@ fn status(code: u16) -> String {
 fn choice(remark: &str) -> Option<Choice> {
     let mut words = remark.split(' ');
     let (fitting, nodes) = words.next()?.split_once('/')?;
-    let ranked =
-        |word: &str| word.split_once('=').and_then(|(node, score)| Some((node.to_owned(), score.parse().ok()?)));
-    let ranking = Some(words.map_while(ranked).collect::<Vec<_>>()).filter(|ranking| !ranking.is_empty())?;
-    Some(Choice { ranking, fitting_nodes: fitting.parse().ok()?, nodes: nodes.parse().ok()? })
+    let ranked = |word: &str| {
+        word.split_once('=')
+            .and_then(|(node, score)| Some((node.to_owned(), score.parse().ok()?)))
+    };
+    let ranking =
+        Some(words.map_while(ranked).collect::<Vec<_>>()).filter(|ranking| !ranking.is_empty())?;
+    Some(Choice {
+        ranking,
+        fitting_nodes: fitting.parse().ok()?,
+        nodes: nodes.parse().ok()?,
+    })
 }

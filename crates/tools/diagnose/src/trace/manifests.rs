@@ -21,8 +21,14 @@ impl Manifests {
         }
 
         for manifest in &all {
-            if let Some((own, named)) = manifest.namespace().zip(namespace).filter(|(own, named)| own != named) {
-                return Err(manifest.error(format!("its namespace is {own}, but -n says {named}")).into());
+            if let Some((own, named)) = manifest
+                .namespace()
+                .zip(namespace)
+                .filter(|(own, named)| own != named)
+            {
+                return Err(manifest
+                    .error(format!("its namespace is {own}, but -n says {named}"))
+                    .into());
             }
         }
         Ok(Self(all))
@@ -30,7 +36,10 @@ impl Manifests {
 
     /// Whether the definition of its kind is among these.
     pub(super) fn define(&self, manifest: &Manifest) -> bool {
-        let mut definitions = self.0.iter().filter(|it| it.is("apiextensions.k8s.io", "CustomResourceDefinition"));
+        let mut definitions = self
+            .0
+            .iter()
+            .filter(|it| it.is("apiextensions.k8s.io", "CustomResourceDefinition"));
         definitions.any(|it| manifest.is(it.text("/spec/group"), it.text("/spec/names/kind")))
     }
 }

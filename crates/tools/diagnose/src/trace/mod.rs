@@ -32,22 +32,39 @@ const NO_JOURNAL: &str = "this cluster keeps no journal (skiff's apiserver does,
 /// The latest change to an object, from the journal of skiff's apiserver.
 pub async fn trace(cluster: &Cluster, subject: &Subject) -> Result<Timeline, Error> {
     let kind = subject.kind(cluster).await?;
-    let (namespace, object) = (kind.scope(&cluster.namespace), label(&kind.resource.kind, &subject.name));
+    let (namespace, object) = (
+        kind.scope(&cluster.namespace),
+        label(&kind.resource.kind, &subject.name),
+    );
     let Some(mut journal) = Journal::open(cluster).await? else {
         return Err(Error::Input(format!(
             "{NO_JOURNAL}, so a past change cannot be traced; `skiff trace -f FILE` follows a new one"
         )));
     };
-    let current = if_found(cluster.get::<Value>(&object_path(&kind.resource, namespace, &subject.name)).await)?;
-    let uid = current.as_ref().and_then(|it| it["metadata"]["uid"].as_str()).unwrap_or_default();
+    let current = if_found(
+        cluster
+            .get::<Value>(&object_path(&kind.resource, namespace, &subject.name))
+            .await,
+    )?;
+    let uid = current
+        .as_ref()
+        .and_then(|it| it["metadata"]["uid"].as_str())
+        .unwrap_or_default();
     let mut timeline = Timeline::new(Source::Journal, vec![object.clone()]);
-    journal.latest(Root::new(&kind.resource, namespace, &subject.name, uid), &mut timeline).await?;
+    journal
+        .latest(
+            Root::new(&kind.resource, namespace, &subject.name, uid),
+            &mut timeline,
+        )
+        .await?;
     if timeline.entries.is_empty() {
         return Err(Error::Input(match current {
             Some(_) => format!(
                 "the journal has no change to {object}: the last was before the apiserver started, or has made way for newer ones"
             ),
-            None => format!("{object} does not exist, and the journal has no request for it; check the name and -n"),
+            None => format!(
+                "{object} does not exist, and the journal has no request for it; check the name and -n"
+            ),
         }));
     }
     timeline.end_at_rest();
@@ -95,17 +112,33 @@ impl Follower<'_> {
         let mut targets = Vec::new();
         for manifest in &manifests.0 {
             let kind = kinds.find(cluster, manifest, manifests).await?;
-            let namespace = kind.scope(manifest.namespace().unwrap_or(&cluster.namespace)).to_owned();
+            let namespace = kind
+                .scope(manifest.namespace().unwrap_or(&cluster.namespace))
+                .to_owned();
             if let Feed::Watches(watches) = &mut feed {
-                watches.cover(kind.has_status.then_some(&kind.resource), &namespace, timeline).await;
+                watches
+                    .cover(
+                        kind.has_status.then_some(&kind.resource),
+                        &namespace,
+                        timeline,
+                    )
+                    .await;
             }
-            let applied = apply::apply(cluster, &kind, &namespace, manifest, self.conflicts).await?;
+            let applied =
+                apply::apply(cluster, &kind, &namespace, manifest, self.conflicts).await?;
             timeline.objects.push(applied.entry.object.clone());
-            applied.warnings.iter().for_each(|warning| timeline.note(format!("{}: {warning}", applied.entry.object)));
+            applied
+                .warnings
+                .iter()
+                .for_each(|warning| timeline.note(format!("{}: {warning}", applied.entry.object)));
             if applied.entry.refused {
                 timeline.refusals.push(applied.entry.detail.clone());
             } else if kind.has_status && kind.resource != NAMESPACES {
-                targets.push(why::Question::awaiting(kind.clone(), &namespace, &applied.name));
+                targets.push(why::Question::awaiting(
+                    kind.clone(),
+                    &namespace,
+                    &applied.name,
+                ));
             }
             match &mut feed {
                 Feed::Journal(journal) => journal.add(
@@ -116,8 +149,10 @@ impl Follower<'_> {
                 Feed::Watches(watches) => watches.add(applied),
             }
         }
-        let mut waits: FuturesUnordered<_> =
-            targets.iter().map(|it| why::await_health(cluster, it, self.timeout, |_| {})).collect();
+        let mut waits: FuturesUnordered<_> = targets
+            .iter()
+            .map(|it| why::await_health(cluster, it, self.timeout, |_| {}))
+            .collect();
         let verdict = async {
             while let Some(diagnosis) = waits.next().await.transpose()? {
                 if diagnosis.health != Health::Healthy {
@@ -162,8 +197,17 @@ impl Entry {
 
 /// Whether an Event says more than the write that it reports.
 fn adds_something(event: &Value) -> bool {
-    let repeats = ["Scheduled", "SuccessfulCreate", "SuccessfulDelete", "Created", "Started"]
-        .iter()
-        .any(|it| event["reason"] == *it);
-    !repeats && !event["message"].as_str().is_some_and(|message| message.contains("already present on machine"))
+    let repeats = [
+        "Scheduled",
+        "SuccessfulCreate",
+        "SuccessfulDelete",
+        "Created",
+        "Started",
+    ]
+    .iter()
+    .any(|it| event["reason"] == *it);
+    !repeats
+        && !event["message"]
+            .as_str()
+            .is_some_and(|message| message.contains("already present on machine"))
 }

@@ -15,7 +15,11 @@ const ACTORS: [&str; 3] = ["controller", "scheduler", "kubelet"];
 
 /// Text that stays text, also inside an attribute.
 fn escaped(text: &str) -> String {
-    plain(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    plain(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }
 
 impl Timeline {
@@ -34,24 +38,37 @@ impl Timeline {
             escaped(&self.started),
         );
         out.extend(ACTORS.map(|actor| format!(" <b class=\"{actor}\">{actor}</b>")));
-        out +=
-            " <b class=\"ready\">Ready</b> <b class=\"fault\">refusal or warning</b> Open a row for its steps.</p>\n";
+        out += " <b class=\"ready\">Ready</b> <b class=\"fault\">refusal or warning</b> Open a row for its steps.</p>\n";
+        out.extend(self.refusals.iter().map(|it| {
+            format!(
+                "<p class=\"note fault\">The server said: {}</p>\n",
+                escaped(it)
+            )
+        }));
         out.extend(
-            self.refusals.iter().map(|it| format!("<p class=\"note fault\">The server said: {}</p>\n", escaped(it))),
+            self.notes
+                .iter()
+                .map(|it| format!("<p class=\"note\">Note: {}</p>\n", escaped(it))),
         );
-        out.extend(self.notes.iter().map(|it| format!("<p class=\"note\">Note: {}</p>\n", escaped(it))));
         if let Some(diagnosis) = &self.diagnosis {
             let lines: Vec<_> = diagnosis.text(Style::Plain).lines().map(escaped).collect();
             let _ = writeln!(out, "<pre>{}</pre>", lines.join("\n"));
         }
         out += "<main><div class=\"row head\"><span>At, ms</span><span>Took</span><span>Who</span><span>What</span><span class=\"axis\">";
         let label = |ms: f64| {
-            if step < 1000.0 { format!("{} ms", (ms * 1000.0).round() / 1000.0) } else { format!("{} s", ms / 1000.0) }
+            if step < 1000.0 {
+                format!("{} ms", (ms * 1000.0).round() / 1000.0)
+            } else {
+                format!("{} s", ms / 1000.0)
+            }
         };
         out.extend((0..ticks).map(|tick| format!("<i>{}</i>", label(step * tick as f64))));
         out += "</span></div>\n";
         let groups = self.by_object();
-        groups.iter().take(MOST_OBJECTS).for_each(|entries| section(entries, span, &mut out));
+        groups
+            .iter()
+            .take(MOST_OBJECTS)
+            .for_each(|entries| section(entries, span, &mut out));
         if groups.len() > MOST_OBJECTS {
             let _ = writeln!(
                 out,
@@ -78,17 +95,27 @@ impl Timeline {
 fn axis(end: f64) -> (f64, usize) {
     let rough = end.max(0.01) / 6.0;
     let power = 10f64.powf(rough.log10().floor());
-    let step =
-        [1.0, 2.0, 5.0].map(|factor| factor * power).into_iter().find(|step| *step >= rough).unwrap_or(10.0 * power);
+    let step = [1.0, 2.0, 5.0]
+        .map(|factor| factor * power)
+        .into_iter()
+        .find(|step| *step >= rough)
+        .unwrap_or(10.0 * power);
     (step, (end / step) as usize + 1)
 }
 
 fn bar(from: f64, took: f64, span: f64) -> String {
-    format!("<i class=\"bar\" style=\"left:{:.2}%;width:{:.2}%\"></i>", 100.0 * from / span, 100.0 * took / span)
+    format!(
+        "<i class=\"bar\" style=\"left:{:.2}%;width:{:.2}%\"></i>",
+        100.0 * from / span,
+        100.0 * took / span
+    )
 }
 
 fn section(entries: &[&Entry], span: f64, out: &mut String) {
-    let (from, to) = (entries[0].at_ms, entries.iter().map(|entry| entry.end()).fold(0.0, f64::max));
+    let (from, to) = (
+        entries[0].at_ms,
+        entries.iter().map(|entry| entry.end()).fold(0.0, f64::max),
+    );
     let _ = writeln!(
         out,
         "<section><div class=\"row object\"><h2>{} <small>{}</small></h2><span class=\"lane\">{}</span></div>",
@@ -100,8 +127,11 @@ fn section(entries: &[&Entry], span: f64, out: &mut String) {
         if index < MOST_ROWS - 1 || index + 1 == entries.len() {
             row(entry, span, out);
         } else if index == MOST_ROWS - 1 {
-            let _ =
-                writeln!(out, "<p class=\"note\">-o json has {}.</p>", count(entries.len() - MOST_ROWS, "more row"));
+            let _ = writeln!(
+                out,
+                "<p class=\"note\">-o json has {}.</p>",
+                count(entries.len() - MOST_ROWS, "more row")
+            );
         }
     }
     *out += "</section>\n";
@@ -124,7 +154,10 @@ fn row(entry: &Entry, span: f64, out: &mut String) {
     let cells = format!(
         "<span>{:.3}</span><span>{}</span><span title=\"{}\">{}</span><span><em>{}</em> {}</span><span class=\"lane\">{}</span>",
         entry.at_ms,
-        entry.took_ms.map(|took| format!("{took:.3}")).unwrap_or_default(),
+        entry
+            .took_ms
+            .map(|took| format!("{took:.3}"))
+            .unwrap_or_default(),
         escaped(&entry.user),
         escaped(actor),
         escaped(entry.action()),
@@ -136,7 +169,10 @@ fn row(entry: &Entry, span: f64, out: &mut String) {
         return;
     }
     let open = if entry.is_request { " open" } else { "" };
-    let _ = writeln!(out, "<details class=\"{class}\"{open}><summary class=\"row\">{cells}</summary>");
+    let _ = writeln!(
+        out,
+        "<details class=\"{class}\"{open}><summary class=\"row\">{cells}</summary>"
+    );
     for step in &entry.steps {
         let mood = if step.refused {
             " fault"
@@ -156,8 +192,16 @@ fn row(entry: &Entry, span: f64, out: &mut String) {
         );
     }
     if !entry.fields.is_empty() {
-        let fields: Vec<_> = entry.fields.iter().map(|field| format!("<code>{}</code>", escaped(field))).collect();
-        let _ = writeln!(out, "<div class=\"row step fields\"><span>{}</span></div>", fields.join(" "));
+        let fields: Vec<_> = entry
+            .fields
+            .iter()
+            .map(|field| format!("<code>{}</code>", escaped(field)))
+            .collect();
+        let _ = writeln!(
+            out,
+            "<div class=\"row step fields\"><span>{}</span></div>",
+            fields.join(" ")
+        );
     }
     *out += "</details>\n";
 }

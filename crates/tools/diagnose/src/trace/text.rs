@@ -40,7 +40,16 @@ impl Printer {
     /// With `all`, every write and every step gets a line.
     pub fn new(style: Style, all: bool) -> Self {
         let (pods, said) = Default::default();
-        Self { style, all, printed: 0, width: 0, pods, said, last_ready: None, omitted: 0 }
+        Self {
+            style,
+            all,
+            printed: 0,
+            width: 0,
+            pods,
+            said,
+            last_ready: None,
+            omitted: 0,
+        }
     }
 
     /// The lines of the entries that are new since the last call.
@@ -48,19 +57,32 @@ impl Printer {
         let (mut out, new) = (String::new(), &timeline.entries[self.printed..]);
         // A pod's name is mostly its workload's and 17 characters, so later lines seldom need a wider column.
         let width = |entry: &Entry| {
-            entry.object.len() + if entry.is_request && !entry.is_pod() && self.printed == 0 { 10 } else { 0 }
+            entry.object.len()
+                + if entry.is_request && !entry.is_pod() && self.printed == 0 {
+                    10
+                } else {
+                    0
+                }
         };
         self.width = new.iter().map(width).fold(self.width, usize::max).min(60);
         if self.printed == 0 && !new.is_empty() {
             let head = self.line(["AT ms", "TOOK ms", "WHO", "DID", "OBJECT"]);
-            let _ = writeln!(out, "{}", self.style.paint(Ink::Faint, &format!("{head}RESULT")));
+            let _ = writeln!(
+                out,
+                "{}",
+                self.style.paint(Ink::Faint, &format!("{head}RESULT"))
+            );
         }
         for (index, entry) in new.iter().enumerate() {
             if self.shows(entry) {
                 self.entry(entry, &mut out);
             } else {
                 self.omitted += 1;
-                self.last_ready = if entry.makes_ready() { Some(self.printed + index) } else { self.last_ready };
+                self.last_ready = if entry.makes_ready() {
+                    Some(self.printed + index)
+                } else {
+                    self.last_ready
+                };
             }
         }
         self.printed = timeline.entries.len();
@@ -72,19 +94,42 @@ impl Printer {
         let mut out = self.more(timeline);
         let last = timeline.entries.iter().rposition(Entry::makes_ready);
         if let Some(index) = self.last_ready.filter(|index| Some(*index) == last) {
-            let _ = writeln!(out, "{}", self.style.paint(Ink::Faint, "the last pod to be Ready:"));
+            let _ = writeln!(
+                out,
+                "{}",
+                self.style.paint(Ink::Faint, "the last pod to be Ready:")
+            );
             self.entry(&timeline.entries[index], &mut out);
             self.omitted -= 1;
         }
-        let _ = writeln!(out, "\n{}", self.style.paint(Ink::Bold, &timeline.summary()));
+        let _ = writeln!(
+            out,
+            "\n{}",
+            self.style.paint(Ink::Bold, &timeline.summary())
+        );
         for refusal in &timeline.refusals {
-            let _ = writeln!(out, "{}", self.style.paint(Ink::Red, &format!("the server said: {refusal}")));
+            let _ = writeln!(
+                out,
+                "{}",
+                self.style
+                    .paint(Ink::Red, &format!("the server said: {refusal}"))
+            );
         }
-        let omitted = (self.omitted > 0).then(|| format!("--all shows {}", count(self.omitted, "more line")));
+        let omitted =
+            (self.omitted > 0).then(|| format!("--all shows {}", count(self.omitted, "more line")));
         for note in timeline.notes.iter().chain(&omitted) {
-            let _ = writeln!(out, "{}", self.style.paint(Ink::Faint, &format!("note: {note}")));
+            let _ = writeln!(
+                out,
+                "{}",
+                self.style.paint(Ink::Faint, &format!("note: {note}"))
+            );
         }
-        out.extend(timeline.diagnosis.iter().map(|diagnosis| format!("\n{}", diagnosis.text(self.style))));
+        out.extend(
+            timeline
+                .diagnosis
+                .iter()
+                .map(|diagnosis| format!("\n{}", diagnosis.text(self.style))),
+        );
         out
     }
 
@@ -93,29 +138,60 @@ impl Printer {
             return true;
         }
         let next = self.pods.len();
-        let is_followed = !entry.is_pod() || *self.pods.entry(entry.object.clone()).or_insert(next) < PODS;
+        let is_followed =
+            !entry.is_pod() || *self.pods.entry(entry.object.clone()).or_insert(next) < PODS;
         let Entry { object, detail, .. } = entry;
         match entry.is_fault() {
-            true => (is_followed || entry.refused) && self.said.insert(format!("{object} {}", clipped(detail, 30))),
+            true => {
+                (is_followed || entry.refused)
+                    && self
+                        .said
+                        .insert(format!("{object} {}", clipped(detail, 30)))
+            }
             false if entry.refused || !is_followed => false,
             // An owner counts its pods over and over.
-            false => entry.is_pod() || entry.subresource != "status" || self.said.insert(format!("{object} {detail}")),
+            false => {
+                entry.is_pod()
+                    || entry.subresource != "status"
+                    || self.said.insert(format!("{object} {detail}"))
+            }
         }
     }
 
     fn entry(&mut self, entry: &Entry, out: &mut String) {
-        let took = entry.took_ms.map(|took| format!("{took:.3}")).unwrap_or_default();
-        let line =
-            self.line([&format!("{:.3}", entry.at_ms), &took, short(&entry.actor), entry.action(), &entry.object]);
-        let ink = if entry.is_fault() { Some(Ink::Red) } else { entry.makes_ready().then_some(Ink::Green) };
+        let took = entry
+            .took_ms
+            .map(|took| format!("{took:.3}"))
+            .unwrap_or_default();
+        let line = self.line([
+            &format!("{:.3}", entry.at_ms),
+            &took,
+            short(&entry.actor),
+            entry.action(),
+            &entry.object,
+        ]);
+        let ink = if entry.is_fault() {
+            Some(Ink::Red)
+        } else {
+            entry.makes_ready().then_some(Ink::Green)
+        };
         self.write(line, ink, &entry.detail, out);
         for step in &entry.steps {
-            let is_news =
-                |said: &mut HashSet<String>, step: &Step| step.refused || said.insert(step.title() + &step.detail);
+            let is_news = |said: &mut HashSet<String>, step: &Step| {
+                step.refused || said.insert(step.title() + &step.detail)
+            };
             if self.all || entry.is_request || step.is_notable() && is_news(&mut self.said, step) {
                 let (at, width) = (entry.at_ms + step.after_ms, ACTOR + ACTION + self.width + 2);
-                let line = format!("{at:>10.3} {:>8.3}    {:width$}  ", step.took_ms, plain(&step.title()));
-                let ink = if step.refused { Some(Ink::Red) } else { (!step.fields.is_empty()).then_some(Ink::Yellow) };
+                let line = format!(
+                    "{at:>10.3} {:>8.3}    {:width$}  ",
+                    step.took_ms,
+                    plain(&step.title())
+                );
+                let ink = if step.refused {
+                    Some(Ink::Red)
+                } else {
+                    (!step.fields.is_empty()).then_some(Ink::Yellow)
+                };
                 self.write(self.style.paint(Ink::Faint, &line), ink, &step.detail, out);
             }
         }
@@ -128,7 +204,8 @@ impl Printer {
 
     fn write(&self, start: String, ink: Option<Ink>, detail: &str, out: &mut String) {
         let detail = clipped(detail, 400);
-        let line = start + &ink.map_or_else(|| plain(&detail), |ink| self.style.paint(ink, &detail));
+        let line =
+            start + &ink.map_or_else(|| plain(&detail), |ink| self.style.paint(ink, &detail));
         let _ = writeln!(out, "{}", line.trim_end());
     }
 }

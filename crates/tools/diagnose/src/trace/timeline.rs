@@ -111,7 +111,11 @@ pub(super) fn duration(ms: f64) -> String {
 
 impl Timeline {
     pub(super) fn new(source: Source, objects: Vec<String>) -> Self {
-        Self { source, objects, ..Self::default() }
+        Self {
+            source,
+            objects,
+            ..Self::default()
+        }
     }
 
     /// Whether nothing was refused, and all that was applied is healthy.
@@ -132,7 +136,10 @@ impl Timeline {
             #[serde(flatten)]
             timeline: &'w Timeline,
         }
-        wording::json(&Whole { summary: self.summary(), timeline: self })
+        wording::json(&Whole {
+            summary: self.summary(),
+            timeline: self,
+        })
     }
 
     pub(super) fn note(&mut self, note: String) {
@@ -145,9 +152,12 @@ impl Timeline {
         entries.sort_by_key(|entry| entry.start);
         for mut entry in entries {
             if self.origin.is_none() {
-                self.started = Timestamp::from_microsecond(entry.start).map(time::format_micro).unwrap_or_default();
+                self.started = Timestamp::from_microsecond(entry.start)
+                    .map(time::format_micro)
+                    .unwrap_or_default();
             }
-            entry.at_ms = milliseconds(entry.start - *self.origin.get_or_insert(entry.start)).max(0.0);
+            entry.at_ms =
+                milliseconds(entry.start - *self.origin.get_or_insert(entry.start)).max(0.0);
             if self.entries.len() == MOST_ENTRIES {
                 return self.note(format!("only the first {MOST_ENTRIES} entries are kept"));
             }
@@ -168,19 +178,35 @@ impl Timeline {
         };
         if let Some(last) = self.entries.windows(2).position(is_end) {
             let later = self.entries.split_off(last + 1);
-            self.note(format!("{} more than five minutes later are left out", count(later.len(), "write")));
+            self.note(format!(
+                "{} more than five minutes later are left out",
+                count(later.len(), "write")
+            ));
         }
     }
 
     /// What it all comes to, in one line.
     pub(super) fn summary(&self) -> String {
         let refusal = |entry: &Entry| {
-            let step = entry.steps.iter().find(|step| step.refused).map(|step| format!(" at {}", step.title()));
+            let step = entry
+                .steps
+                .iter()
+                .find(|step| step.refused)
+                .map(|step| format!(" at {}", step.title()));
             format!("{} was refused{}", entry.object, step.unwrap_or_default())
         };
-        let mut parts: Vec<_> = self.entries.iter().filter(|it| it.is_request && it.refused).map(refusal).collect();
+        let mut parts: Vec<_> = self
+            .entries
+            .iter()
+            .filter(|it| it.is_request && it.refused)
+            .map(refusal)
+            .collect();
         let (mut made, mut ready) = (HashSet::new(), HashMap::new());
-        for entry in self.entries.iter().filter(|entry| entry.is_pod() && !entry.refused) {
+        for entry in self
+            .entries
+            .iter()
+            .filter(|entry| entry.is_pod() && !entry.refused)
+        {
             if entry.verb == "create" || entry.code == Some(201) {
                 made.insert(&entry.object);
             } else if entry.makes_ready() {
@@ -189,15 +215,32 @@ impl Timeline {
         }
         let waiting = made.iter().filter(|pod| !ready.contains_key(*pod)).count();
         if let Some(last) = ready.values().copied().reduce(f64::max) {
-            parts.push(format!("{} Ready after {}", count(ready.len(), "pod"), duration(last)));
+            parts.push(format!(
+                "{} Ready after {}",
+                count(ready.len(), "pod"),
+                duration(last)
+            ));
         }
         parts.extend((waiting > 0).then(|| format!("{} not Ready", count(waiting, "new pod"))));
         if made.is_empty() {
-            parts.extend(self.entries.iter().rfind(|it| it.refused && !it.is_request && it.is_fault()).map(refusal));
+            parts.extend(
+                self.entries
+                    .iter()
+                    .rfind(|it| it.refused && !it.is_request && it.is_fault())
+                    .map(refusal),
+            );
         }
         if parts.is_empty() {
-            let writes = self.entries.iter().filter(|entry| entry.verb != "event").count();
-            parts.push(format!("{} in {}", count(writes, "write"), duration(self.end())));
+            let writes = self
+                .entries
+                .iter()
+                .filter(|entry| entry.verb != "event")
+                .count();
+            parts.push(format!(
+                "{} in {}",
+                count(writes, "write"),
+                duration(self.end())
+            ));
         }
         some(parts, 5)
     }
@@ -218,7 +261,8 @@ impl Entry {
 
     /// Controllers lose races as a matter of course, and try again.
     pub(super) fn is_fault(&self) -> bool {
-        self.is_warning || self.refused && (self.is_request || !matches!(self.code, Some(404 | 409)))
+        self.is_warning
+            || self.refused && (self.is_request || !matches!(self.code, Some(404 | 409)))
     }
 
     pub(super) fn end(&self) -> f64 {
@@ -227,7 +271,11 @@ impl Entry {
 
     /// The verb, or what a write to a subresource amounts to.
     pub(super) fn action(&self) -> &str {
-        if self.subresource.is_empty() { &self.verb } else { &self.subresource }
+        if self.subresource.is_empty() {
+            &self.verb
+        } else {
+            &self.subresource
+        }
     }
 
     /// Words the changed fields: the steps that they stand for, or else their paths.
@@ -235,11 +283,21 @@ impl Entry {
         let mut steps = Vec::new();
         for field in &self.fields {
             let (mark, path) = field.split_at_checked(1).unwrap_or_default();
-            let sort = if path.starts_with("status.init") { "init container" } else { "container" };
-            let step = match (mark, wording::between(path, "conditions[", "]"), path.rsplit_once("].state.")) {
+            let sort = if path.starts_with("status.init") {
+                "init container"
+            } else {
+                "container"
+            };
+            let step = match (
+                mark,
+                wording::between(path, "conditions[", "]"),
+                path.rsplit_once("].state."),
+            ) {
                 ("=", Some(kind), _) => kind.to_owned(),
                 ("!", Some(kind), _) => format!("no longer {kind}"),
-                ("+", _, Some((_, state))) if self.is_pod() && !state.contains('.') => format!("{sort} {state}"),
+                ("+", _, Some((_, state))) if self.is_pod() && !state.contains('.') => {
+                    format!("{sort} {state}")
+                }
                 _ => continue,
             };
             if !steps.contains(&step) {
@@ -247,12 +305,26 @@ impl Entry {
             }
         }
         // Of a pod's conditions, these two follow from the rest.
-        steps.retain(|step| !["ContainersReady", "PodReadyToStartContainers"].iter().any(|it| step.ends_with(it)));
+        steps.retain(|step| {
+            !["ContainersReady", "PodReadyToStartContainers"]
+                .iter()
+                .any(|it| step.ends_with(it))
+        });
         steps.sort_by_key(|step| (step.ends_with("Ready"), !step.starts_with("init ")));
-        let paths = self.fields.iter().map(|field| field.get(1..).unwrap_or_default());
-        let paths =
-            paths.map(|path| path.strip_prefix("status.").filter(|_| self.subresource == "status").unwrap_or(path));
-        self.detail = if steps.is_empty() { some(paths, 3) } else { steps.join(", ") };
+        let paths = self
+            .fields
+            .iter()
+            .map(|field| field.get(1..).unwrap_or_default());
+        let paths = paths.map(|path| {
+            path.strip_prefix("status.")
+                .filter(|_| self.subresource == "status")
+                .unwrap_or(path)
+        });
+        self.detail = if steps.is_empty() {
+            some(paths, 3)
+        } else {
+            steps.join(", ")
+        };
     }
 }
 

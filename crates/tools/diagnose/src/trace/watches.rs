@@ -53,35 +53,73 @@ fn text(value: &Value) -> String {
 }
 
 fn owner(object: &Value) -> String {
-    text(&object.get("involvedObject").unwrap_or(&object["metadata"]["ownerReferences"][0])["uid"])
+    text(
+        &object
+            .get("involvedObject")
+            .unwrap_or(&object["metadata"]["ownerReferences"][0])["uid"],
+    )
 }
 
 impl<'w> Watches<'w> {
     pub(super) fn new(cluster: &'w Cluster) -> Self {
         let (sender, sightings) = mpsc::channel(QUEUE);
         let (covered, strays, owners, family, applied, requests, tasks) = Default::default();
-        Self { cluster, covered, sender, sightings, strays, owners, family, applied, requests, tasks }
+        Self {
+            cluster,
+            covered,
+            sender,
+            sightings,
+            strays,
+            owners,
+            family,
+            applied,
+            requests,
+            tasks,
+        }
     }
 
     /// Watches the workloads and Events of a namespace, and this resource besides.
-    pub(super) async fn cover(&mut self, resource: Option<&Resource>, namespace: &str, timeline: &mut Timeline) {
+    pub(super) async fn cover(
+        &mut self,
+        resource: Option<&Resource>,
+        namespace: &str,
+        timeline: &mut Timeline,
+    ) {
         let events = EVENTS;
-        let beside = KNOWN.iter().map(|(known, _)| known).chain([&events]).filter(|_| !namespace.is_empty());
-        let new: Vec<_> =
-            beside.chain(resource).filter(|it| self.covered.insert(((*it).clone(), namespace.into()))).collect();
-        let opened = join_all(new.iter().map(|resource| open(self.cluster, resource, namespace))).await;
+        let beside = KNOWN
+            .iter()
+            .map(|(known, _)| known)
+            .chain([&events])
+            .filter(|_| !namespace.is_empty());
+        let new: Vec<_> = beside
+            .chain(resource)
+            .filter(|it| self.covered.insert(((*it).clone(), namespace.into())))
+            .collect();
+        let opened = join_all(
+            new.iter()
+                .map(|resource| open(self.cluster, resource, namespace)),
+        )
+        .await;
         for (resource, opened) in new.into_iter().zip(opened) {
             match opened {
                 Err(error) => timeline.note(format!("{} are left out: {error}", resource.plural)),
                 Ok((objects, body)) => {
-                    self.owners.extend(objects.iter().map(|(uid, object)| (uid.clone(), owner(object))));
+                    self.owners.extend(
+                        objects
+                            .iter()
+                            .map(|(uid, object)| (uid.clone(), owner(object))),
+                    );
                     let (resource, sender) = (resource.clone(), self.sender.clone());
                     self.tasks.spawn(async move {
                         let why = read(&resource, objects, body, &sender)
                             .await
                             .map_or_else(|it| it.to_string(), |()| "it ended".into());
-                        let _ =
-                            sender.send(Err(format!("the watch of {} stopped early: {why}", resource.plural))).await;
+                        let _ = sender
+                            .send(Err(format!(
+                                "the watch of {} stopped early: {why}",
+                                resource.plural
+                            )))
+                            .await;
                     });
                 }
             }
@@ -89,7 +127,8 @@ impl<'w> Watches<'w> {
     }
 
     pub(super) fn add(&mut self, applied: Applied) {
-        self.family.extend(Some(applied.uid.clone()).filter(|uid| !uid.is_empty()));
+        self.family
+            .extend(Some(applied.uid.clone()).filter(|uid| !uid.is_empty()));
         self.applied.insert((applied.uid, applied.version));
         self.requests.push(applied.entry);
     }
@@ -105,18 +144,28 @@ impl<'w> Watches<'w> {
         let mut entries = std::mem::take(&mut self.requests);
         loop {
             let before = self.family.len();
-            let links = self.owners.iter().chain(self.strays.iter().map(|it| (&it.uid, &it.owner)));
-            let members: Vec<_> =
-                links.filter(|(_, owner)| self.family.contains(*owner)).map(|(uid, _)| uid.clone()).collect();
+            let links = self
+                .owners
+                .iter()
+                .chain(self.strays.iter().map(|it| (&it.uid, &it.owner)));
+            let members: Vec<_> = links
+                .filter(|(_, owner)| self.family.contains(*owner))
+                .map(|(uid, _)| uid.clone())
+                .collect();
             self.family.extend(members);
             if self.family.len() == before {
                 break;
             }
         }
-        let own = self.strays.extract_if(.., |sighting| self.family.contains(&sighting.uid));
-        entries
-            .extend(own.filter(|it| !self.applied.contains(&(it.uid.clone(), it.version.clone()))).map(|it| it.entry));
-        self.strays.retain(|sighting| now() - sighting.entry.start < PATIENCE);
+        let own = self
+            .strays
+            .extract_if(.., |sighting| self.family.contains(&sighting.uid));
+        entries.extend(
+            own.filter(|it| !self.applied.contains(&(it.uid.clone(), it.version.clone())))
+                .map(|it| it.entry),
+        );
+        self.strays
+            .retain(|sighting| now() - sighting.entry.start < PATIENCE);
         timeline.extend(entries);
     }
 }
@@ -128,13 +177,35 @@ async fn open(
     namespace: &str,
 ) -> Result<(HashMap<String, Value>, Body), ApiError> {
     let path = resource.collection_path(namespace);
-    let mut list: Value =
-        cluster.get(&with_query(&path, &[("limit", if *resource == EVENTS { "1" } else { "" })])).await?;
-    let watch =
-        with_query(&path, &[("watch", "true"), ("resourceVersion", &text(&list["metadata"]["resourceVersion"]))]);
+    let mut list: Value = cluster
+        .get(&with_query(
+            &path,
+            &[("limit", if *resource == EVENTS { "1" } else { "" })],
+        ))
+        .await?;
+    let watch = with_query(
+        &path,
+        &[
+            ("watch", "true"),
+            (
+                "resourceVersion",
+                &text(&list["metadata"]["resourceVersion"]),
+            ),
+        ],
+    );
     let body = cluster.watch(&watch).await?;
-    let objects = list.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
-    Ok((objects.into_iter().map(|object| (text(&object["metadata"]["uid"]), object)).collect(), body))
+    let objects = list
+        .get_mut("items")
+        .and_then(Value::as_array_mut)
+        .map(std::mem::take)
+        .unwrap_or_default();
+    Ok((
+        objects
+            .into_iter()
+            .map(|object| (text(&object["metadata"]["uid"]), object))
+            .collect(),
+        body,
+    ))
 }
 
 async fn read(
@@ -147,19 +218,34 @@ async fn read(
     while let Some(chunk) = body.chunk().await? {
         let at = now();
         buffer.extend_from_slice(&chunk);
-        let whole = buffer.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
+        let whole = buffer
+            .iter()
+            .rposition(|byte| *byte == b'\n')
+            .map_or(0, |last| last + 1);
         for notice in serde_json::Deserializer::from_slice(&buffer[..whole]).into_iter::<Value>() {
             let notice = notice?;
             let (kind, object) = (text(&notice["type"]), &notice["object"]);
             if kind == "ERROR" {
                 return Err(ApiError::Interrupted(text(&object["message"])));
             }
-            let (uid, version) = (text(&object["metadata"]["uid"]), text(&object["metadata"]["resourceVersion"]));
+            let (uid, version) = (
+                text(&object["metadata"]["uid"]),
+                text(&object["metadata"]["resourceVersion"]),
+            );
             let keeps = kind != "DELETED" && *resource != EVENTS;
-            let old = if keeps { objects.insert(uid.clone(), object.clone()) } else { objects.remove(&uid) };
+            let old = if keeps {
+                objects.insert(uid.clone(), object.clone())
+            } else {
+                objects.remove(&uid)
+            };
             if let Some(entry) = entry(resource, &kind, old.as_ref(), object) {
                 let _ = sender
-                    .send(Ok(Sighting { uid, version, owner: owner(object), entry: Entry { start: at, ..entry } }))
+                    .send(Ok(Sighting {
+                        uid,
+                        version,
+                        owner: owner(object),
+                        entry: Entry { start: at, ..entry },
+                    }))
                     .await;
             }
         }
@@ -169,27 +255,56 @@ async fn read(
 }
 
 fn entry(resource: &Resource, kind: &str, old: Option<&Value>, new: &Value) -> Option<Entry> {
-    let mut entry = Entry { object: label(&resource.kind, &text(&new["metadata"]["name"])), ..Entry::default() };
+    let mut entry = Entry {
+        object: label(&resource.kind, &text(&new["metadata"]["name"])),
+        ..Entry::default()
+    };
     if *resource == EVENTS {
         entry.tell(new);
-        entry.actor = text(new["source"].get("component").unwrap_or(&new["reportingComponent"]));
+        entry.actor = text(
+            new["source"]
+                .get("component")
+                .unwrap_or(&new["reportingComponent"]),
+        );
         return (kind != "DELETED" && super::adds_something(new)).then_some(entry);
     }
     let Some(old) = old.filter(|_| kind == "MODIFIED") else {
-        let (verb, detail) = if kind == "DELETED" { ("delete", "gone") } else { ("create", "") };
-        return Some(Entry { verb: verb.into(), detail: detail.into(), ..entry });
+        let (verb, detail) = if kind == "DELETED" {
+            ("delete", "gone")
+        } else {
+            ("create", "")
+        };
+        return Some(Entry {
+            verb: verb.into(),
+            detail: detail.into(),
+            ..entry
+        });
     };
     // The items of a list lack their kind.
-    skiff_schema::changes(&old.clone().into(), &new.clone().into(), &mut |change, path| {
-        entry.fields.extend((!matches!(path, "kind" | "apiVersion")).then(|| format!("{}{path}", change.mark())));
-    });
+    skiff_schema::changes(
+        &old.clone().into(),
+        &new.clone().into(),
+        &mut |change, path| {
+            entry.fields.extend(
+                (!matches!(path, "kind" | "apiVersion"))
+                    .then(|| format!("{}{path}", change.mark())),
+            );
+        },
+    );
     entry.verb = "update".into();
-    if entry.fields.iter().all(|field| field[1..].starts_with("status")) {
+    if entry
+        .fields
+        .iter()
+        .all(|field| field[1..].starts_with("status"))
+    {
         entry.subresource = "status".into();
     }
     entry.describe_fields();
     if entry.fields.iter().any(|field| field == "+spec.nodeName") {
-        (entry.subresource, entry.detail) = ("binding".into(), format!("to {}", text(&new["spec"]["nodeName"])));
+        (entry.subresource, entry.detail) = (
+            "binding".into(),
+            format!("to {}", text(&new["spec"]["nodeName"])),
+        );
     }
     Some(entry)
 }

@@ -13,7 +13,14 @@ use super::refusals;
 use crate::wording::{clipped, count};
 
 /// A registry that says one of these may do better at the next attempt.
-const PASSING: [&str; 6] = ["timeout", "toomanyrequests", "429", "503", "connection re", "QPS"];
+const PASSING: [&str; 6] = [
+    "timeout",
+    "toomanyrequests",
+    "429",
+    "503",
+    "connection re",
+    "QPS",
+];
 
 /// One container, with what its rules need.
 #[derive(Clone, Copy)]
@@ -26,7 +33,15 @@ struct Case<'c> {
 impl Inquiry<'_> {
     pub(super) fn containers(&mut self, pod: &Pod) {
         for status in pod.containers() {
-            let (case, name, family) = (Case { facts: self.facts, pod, status }, &status.name, pod.family());
+            let (case, name, family) = (
+                Case {
+                    facts: self.facts,
+                    pod,
+                    status,
+                },
+                &status.name,
+                pod.family(),
+            );
             let waiting = status.state.waiting.as_deref();
             match waiting.map_or("", |state| &*state.reason) {
                 "ErrImagePull"
@@ -38,7 +53,8 @@ impl Inquiry<'_> {
                 | "SignatureValidationFailed" => {
                     let image = text(&case.spec()["image"]);
                     // Otherwise the image has been changed, and the kubelet has yet to try the new one.
-                    if let Some(state) = waiting.filter(|state| status.image == image || state.message.contains(image))
+                    if let Some(state) = waiting
+                        .filter(|state| status.image == image || state.message.contains(image))
                     {
                         self.report_shared(format!("pull {image}"), || case.pull(state));
                     }
@@ -49,22 +65,35 @@ impl Inquiry<'_> {
                 | "PostStartHookError") => {
                     let message = waiting.map_or("", |state| &*state.message);
                     if !message.ends_with("\" not found") && !message.contains("find key") {
-                        let phase = if reason.starts_with("Create") { Phase::Kubelet } else { Phase::Runtime };
+                        let phase = if reason.starts_with("Create") {
+                            Phase::Kubelet
+                        } else {
+                            Phase::Runtime
+                        };
                         let fix = match message.contains("runAsNonRoot") {
                             true => "set securityContext.runAsUser to a number other than 0",
                             false => "correct the container's spec as the message says",
                         };
-                        let cause =
-                            || phase.cause(reason, format!("container {name}: {message}"), fix).mends(Mends::Unlikely);
+                        let cause = || {
+                            phase
+                                .cause(reason, format!("container {name}: {message}"), fix)
+                                .mends(Mends::Unlikely)
+                        };
                         self.report_shared(format!("{reason} {name} {family}"), cause);
                     }
                 }
                 _ => {
                     if let Some(end) = case.bad_end() {
-                        let key = format!("exit {name} {} {} {} {family}", status.image, end.exit_code, end.reason);
+                        let key = format!(
+                            "exit {name} {} {} {} {family}",
+                            status.image, end.exit_code, end.reason
+                        );
                         self.report_shared(key, || case.exit(end));
                     } else if let Some(cause) = case.unready() {
-                        self.report_shared(format!("{} {name} {} {family}", cause.reason, status.image), || cause);
+                        self.report_shared(
+                            format!("{} {name} {} {family}", cause.reason, status.image),
+                            || cause,
+                        );
                     }
                 }
             }
@@ -74,83 +103,150 @@ impl Inquiry<'_> {
 
 impl<'c> Case<'c> {
     fn spec(self) -> &'c Value {
-        self.pod.container_specs().find(|spec| spec["name"] == *self.status.name).unwrap_or(&Value::Null)
+        self.pod
+            .container_specs()
+            .find(|spec| spec["name"] == *self.status.name)
+            .unwrap_or(&Value::Null)
     }
 
     fn is_init(self) -> bool {
-        self.pod.status.init_container_statuses.iter().any(|other| other.name == self.status.name)
+        self.pod
+            .status
+            .init_container_statuses
+            .iter()
+            .any(|other| other.name == self.status.name)
     }
 
     fn title(self) -> String {
-        format!("{}container {}", if self.is_init() { "init " } else { "" }, self.status.name)
+        format!(
+            "{}container {}",
+            if self.is_init() { "init " } else { "" },
+            self.status.name
+        )
     }
 
     /// The latest warning about it that starts with one of these phrases.
     fn warning(self, phrases: &[&str], since: Option<Time>) -> Option<&'c Event> {
-        self.facts.warnings(&self.pod.metadata).iter().find(|event| {
-            let message = event.message.trim_start_matches("(combined from similar events): ");
-            event.concerns(&self.status.name)
-                && event.last_seen() >= since
-                && phrases.iter().any(|it| message.starts_with(it))
-        })
+        self.facts
+            .warnings(&self.pod.metadata)
+            .iter()
+            .find(|event| {
+                let message = event
+                    .message
+                    .trim_start_matches("(combined from similar events): ");
+                event.concerns(&self.status.name)
+                    && event.last_seen() >= since
+                    && phrases.iter().any(|it| message.starts_with(it))
+            })
     }
 
     fn pull(self, state: &State) -> Cause {
         let (image, namespace) = (text(&self.spec()["image"]), &self.pod.metadata.namespace);
         let start = format!("Failed to pull image \"{image}\": ");
-        let said =
-            self.warning(&[&start], None).map_or(&*state.message, |event| event.message.trim_start_matches(&start));
+        let said = self
+            .warning(&[&start], None)
+            .map_or(&*state.message, |event| {
+                event.message.trim_start_matches(&start)
+            });
         let said = said.rsplit("desc = ").next().unwrap_or(said);
-        let mut secrets = items(&self.pod.spec()["imagePullSecrets"]).iter().map(|secret| text(&secret["name"]));
-        let missing = secrets.find(|name| self.facts.find(&SECRETS, namespace, name).err() == Some(Lack::Missing));
-        let is_passing = PASSING.iter().any(|words| said.replace(image, "").contains(words));
+        let mut secrets = items(&self.pod.spec()["imagePullSecrets"])
+            .iter()
+            .map(|secret| text(&secret["name"]));
+        let missing = secrets
+            .find(|name| self.facts.find(&SECRETS, namespace, name).err() == Some(Lack::Missing));
+        let is_passing = PASSING
+            .iter()
+            .any(|words| said.replace(image, "").contains(words));
         let fix = match (&*state.reason, missing) {
             ("InvalidImageName", _) => "correct the image's name".into(),
-            ("ErrImageNeverPull", _) => "load the image onto the node, or change imagePullPolicy from Never".into(),
-            (_, Some(secret)) => {
-                format!("create the pull Secret {secret}, which the pod names and which does not exist")
+            ("ErrImageNeverPull", _) => {
+                "load the image onto the node, or change imagePullPolicy from Never".into()
             }
-            _ if is_passing => "check that the node can reach the registry, and the registry's rate limit".into(),
-            _ => "correct the image's name and tag, or add imagePullSecrets if it is private".into(),
+            (_, Some(secret)) => {
+                format!(
+                    "create the pull Secret {secret}, which the pod names and which does not exist"
+                )
+            }
+            _ if is_passing => {
+                "check that the node can reach the registry, and the registry's rate limit".into()
+            }
+            _ => {
+                "correct the image's name and tag, or add imagePullSecrets if it is private".into()
+            }
         };
-        let cause =
-            Phase::Kubelet.cause(&state.reason, format!("{} cannot get image {image}: {said}", self.title()), fix);
-        cause.mends(if is_passing { Mends::Maybe } else { Mends::Never })
+        let cause = Phase::Kubelet.cause(
+            &state.reason,
+            format!("{} cannot get image {image}: {said}", self.title()),
+            fix,
+        );
+        cause.mends(if is_passing {
+            Mends::Maybe
+        } else {
+            Mends::Never
+        })
     }
 
     /// The exit that it has not got over.
     fn bad_end(self) -> Option<&'c State> {
-        let Container { state, last_state, restart_count, .. } = self.status;
+        let Container {
+            state,
+            last_state,
+            restart_count,
+            ..
+        } = self.status;
         let last = last_state.terminated.as_deref();
         if let Some(end) = state.terminated.as_deref() {
             let must_stay = || !self.is_init() && self.pod.spec()["restartPolicy"] == "Always";
             // A sidecar is stopped when its pod ends, whatever it then exits with.
-            let was_stopped = || self.pod.has_ended() && self.is_init() && self.spec()["restartPolicy"] == "Always";
+            let was_stopped = || {
+                self.pod.has_ended() && self.is_init() && self.spec()["restartPolicy"] == "Always"
+            };
             return ((end.exit_code != 0 || must_stay()) && !was_stopped()).then_some(end);
         }
         let Some(run) = &state.running else {
             return last.filter(|end| {
-                end.exit_code != 0 || state.waiting.as_ref().is_some_and(|it| it.reason == "CrashLoopBackOff")
+                end.exit_code != 0
+                    || state
+                        .waiting
+                        .as_ref()
+                        .is_some_and(|it| it.reason == "CrashLoopBackOff")
             });
         };
         // A container in a crash loop runs, and may be ready, between its crashes. It is well once it outlives its last run.
         let lasted = last.and_then(|end| Some(end.finished_at?.0 - end.started_at?.0))?;
         let has_run = self.facts.now.0 - run.started_at?.0;
-        let is_young = *restart_count >= if self.status.ready { 2 } else { 1 } && lasted < 600 && has_run <= lasted + 2;
+        let is_young = *restart_count >= if self.status.ready { 2 } else { 1 }
+            && lasted < 600
+            && has_run <= lasted + 2;
         let lately = run.started_at.max(Some(self.facts.now.plus(-30)));
         last.filter(|end| {
-            is_young || matches!(end.exit_code, 137 | 143) && self.warning(&["Liveness probe"], lately).is_some()
+            is_young
+                || matches!(end.exit_code, 137 | 143)
+                    && self.warning(&["Liveness probe"], lately).is_some()
         })
     }
 
     fn exit(self, end: &State) -> Cause {
         let Self { facts, pod, status } = self;
-        let previous = if status.state.terminated.is_some() { "" } else { "true" };
+        let previous = if status.state.terminated.is_some() {
+            ""
+        } else {
+            "true"
+        };
         let log = facts.log(
             &pod.metadata,
-            &[("container", &status.name), ("previous", previous), ("tailLines", "5"), ("limitBytes", "65536")],
+            &[
+                ("container", &status.name),
+                ("previous", previous),
+                ("tailLines", "5"),
+                ("limitBytes", "65536"),
+            ],
         );
-        let log: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).map(|line| clipped(line, 300)).collect();
+        let log: Vec<_> = log
+            .lines()
+            .filter(|line| !line.trim().is_empty())
+            .map(|line| clipped(line, 300))
+            .collect();
         let restarts = if status.restart_count > 0 {
             format!(" ({})", count(status.restart_count, "restart"))
         } else {
@@ -158,13 +254,19 @@ impl<'c> Case<'c> {
         };
         let (title, code) = (self.title(), end.exit_code);
         let may_be_killed = matches!(code, 0 | 2 | 137 | 143);
-        let probe = may_be_killed.then(|| self.warning(&["Liveness probe", "Startup probe"], end.started_at)).flatten();
+        let probe = may_be_killed
+            .then(|| self.warning(&["Liveness probe", "Startup probe"], end.started_at))
+            .flatten();
         let cause = if end.reason == "OOMKilled" {
             let (at, fix) = match self.spec()["resources"]["limits"]["memory"].as_str() {
-                Some(limit) => {
-                    (format!("at its limit of {limit}"), "raise resources.limits.memory, or make it use less")
-                }
-                None => ("with its node".into(), "set resources.requests.memory to what it uses"),
+                Some(limit) => (
+                    format!("at its limit of {limit}"),
+                    "raise resources.limits.memory, or make it use less",
+                ),
+                None => (
+                    "with its node".into(),
+                    "set resources.requests.memory to what it uses",
+                ),
             };
             Phase::Runtime.cause(
                 "OOMKilled",
@@ -172,7 +274,11 @@ impl<'c> Case<'c> {
                 fix,
             )
         } else if let Some(event) = probe {
-            let kind = if event.message.contains("Startup probe") { "Startup" } else { "Liveness" };
+            let kind = if event.message.contains("Startup probe") {
+                "Startup"
+            } else {
+                "Liveness"
+            };
             let field = format!("{}Probe", kind.to_lowercase());
             let detail = format!(
                 "{title} is killed by its {field}{}{restarts}: {}",
@@ -182,72 +288,153 @@ impl<'c> Case<'c> {
             let fix = format!("correct the {field}, or give it more time with failureThreshold");
             Phase::Probes.cause(&format!("{kind}ProbeFailed"), detail, fix)
         } else if let Some(refusal) = log.iter().rev().find_map(|line| refusals::forbidden(line)) {
-            Cause { detail: format!("{title} exits with code {code}{restarts}: {}", refusal.detail), ..refusal }
+            Cause {
+                detail: format!(
+                    "{title} exits with code {code}{restarts}: {}",
+                    refusal.detail
+                ),
+                ..refusal
+            }
         } else {
-            let flag = if previous.is_empty() { "" } else { " --previous" };
-            let read =
-                format!("kubectl logs {} -n {} -c {}{flag}", pod.metadata.name, pod.metadata.namespace, status.name);
+            let flag = if previous.is_empty() {
+                ""
+            } else {
+                " --previous"
+            };
+            let read = format!(
+                "kubectl logs {} -n {} -c {}{flag}",
+                pod.metadata.name, pod.metadata.namespace, status.name
+            );
             let (meaning, fix) = match code {
                 0 => (
                     ", though it should keep running",
                     "give it a command that stays in the foreground, or run it as a Job".into(),
                 ),
-                126..=128 => (", so its command cannot be run", "correct the command, or the image".into()),
+                126..=128 => (
+                    ", so its command cannot be run",
+                    "correct the command, or the image".into(),
+                ),
                 137 => (", killed by SIGKILL", format!("find what kills it: {read}")),
-                139 => (", a segmentation fault", format!("mend the program: {read}")),
+                139 => (
+                    ", a segmentation fault",
+                    format!("mend the program: {read}"),
+                ),
                 _ => ("", format!("mend what its log says: {read}")),
             };
-            let loops = !pod.has_ended() && (status.restart_count > 0 || pod.spec()["restartPolicy"] != "Never");
-            let detail = format!("{title} ended with exit code {code}{meaning}{restarts}: {}", end.message);
-            Phase::Runtime.cause(if loops { "CrashLoopBackOff" } else { "ContainerFailed" }, detail, fix)
+            let loops = !pod.has_ended()
+                && (status.restart_count > 0 || pod.spec()["restartPolicy"] != "Never");
+            let detail = format!(
+                "{title} ended with exit code {code}{meaning}{restarts}: {}",
+                end.message
+            );
+            Phase::Runtime.cause(
+                if loops {
+                    "CrashLoopBackOff"
+                } else {
+                    "ContainerFailed"
+                },
+                detail,
+                fix,
+            )
         };
         // A first crash may be a dependency that is still starting, and a Job retries.
-        let is_final = if pod.has_ended() { pod.family().is_empty() } else { status.restart_count >= 2 };
-        Cause { log, ..cause.mends(if is_final { Mends::Never } else { Mends::Maybe }) }
+        let is_final = if pod.has_ended() {
+            pod.family().is_empty()
+        } else {
+            status.restart_count >= 2
+        };
+        Cause {
+            log,
+            ..cause.mends(if is_final { Mends::Never } else { Mends::Maybe })
+        }
     }
 
     fn unready(self) -> Option<Cause> {
-        let run = self.status.state.running.as_ref().filter(|_| !self.status.ready)?;
+        let run = self
+            .status
+            .state
+            .running
+            .as_ref()
+            .filter(|_| !self.status.ready)?;
         let (spec, title) = (self.spec(), self.title());
         let has_run = (self.facts.now.0 - run.started_at.unwrap_or(self.facts.now).0).max(0);
         let is_starting = self.status.started == Some(false) && spec.get("startupProbe").is_some();
-        let (kind, field) = if is_starting { ("Startup", "startupProbe") } else { ("Readiness", "readinessProbe") };
-        let (probe, failure) = (&spec[field], self.warning(&[&format!("{kind} probe")], run.started_at));
+        let (kind, field) = if is_starting {
+            ("Startup", "startupProbe")
+        } else {
+            ("Readiness", "readinessProbe")
+        };
+        let (probe, failure) = (
+            &spec[field],
+            self.warning(&[&format!("{kind} probe")], run.started_at),
+        );
         let running = format!("{title} has run for {}", human_duration(has_run));
         if self.is_init() && spec["restartPolicy"] != "Always" {
             let fix = format!(
                 "see what it waits for: kubectl logs {} -n {} -c {}",
                 self.pod.metadata.name, self.pod.metadata.namespace, self.status.name
             );
-            let mends = if has_run < 120 { Mends::Underway } else { Mends::Maybe };
+            let mends = if has_run < 120 {
+                Mends::Underway
+            } else {
+                Mends::Maybe
+            };
             return Some(
-                Phase::Runtime.cause("Initializing", format!("{running} and has not ended"), fix).mends(mends),
+                Phase::Runtime
+                    .cause("Initializing", format!("{running} and has not ended"), fix)
+                    .mends(mends),
             );
         }
-        let first_verdict = number(&probe["initialDelaySeconds"]) + number(&probe["periodSeconds"]) + 2;
+        let first_verdict =
+            number(&probe["initialDelaySeconds"]) + number(&probe["periodSeconds"]) + 2;
         if failure.is_none() && has_run <= first_verdict {
-            return Some(Phase::Probes.underway("AwaitingProbe", format!("{running} and is not ready yet")));
+            return Some(
+                Phase::Probes.underway("AwaitingProbe", format!("{running} and is not ready yet")),
+            );
         }
         let said = failure.map(outcome).unwrap_or_default();
         let detail = format!("{running} and fails its {field}{}: {said}", action(probe));
-        let fix = format!("check the {field}'s port and path, and what the program needs before it is ready");
-        Some(Phase::Probes.cause(&format!("{kind}ProbeFailed"), detail, fix).mends(Mends::Maybe))
+        let fix = format!(
+            "check the {field}'s port and path, and what the program needs before it is ready"
+        );
+        Some(
+            Phase::Probes
+                .cause(&format!("{kind}ProbeFailed"), detail, fix)
+                .mends(Mends::Maybe),
+        )
     }
 }
 
 fn outcome(event: &Event) -> &str {
-    event.message.split_once("probe failed: ").map_or(&event.message, |(_, outcome)| outcome)
+    event
+        .message
+        .split_once("probe failed: ")
+        .map_or(&event.message, |(_, outcome)| outcome)
 }
 
 /// What a probe does, in brackets.
 fn action(probe: &Value) -> String {
     let port = |kind: &str| probe[kind]["port"].to_string().replace('"', "");
-    match ["httpGet", "tcpSocket", "grpc", "exec"].into_iter().find(|kind| probe.get(kind).is_some()) {
+    match ["httpGet", "tcpSocket", "grpc", "exec"]
+        .into_iter()
+        .find(|kind| probe.get(kind).is_some())
+    {
         None => String::new(),
-        Some("httpGet") => format!(" (GET :{}{})", port("httpGet"), text(&probe["httpGet"]["path"])),
+        Some("httpGet") => format!(
+            " (GET :{}{})",
+            port("httpGet"),
+            text(&probe["httpGet"]["path"])
+        ),
         Some("exec") => format!(
             " ({})",
-            clipped(&items(&probe["exec"]["command"]).iter().map(text).collect::<Vec<_>>().join(" "), 60)
+            clipped(
+                &items(&probe["exec"]["command"])
+                    .iter()
+                    .map(text)
+                    .collect::<Vec<_>>()
+                    .join(" "),
+                60
+            )
         ),
         Some(kind) => format!(" ({kind} :{})", port(kind)),
     }

@@ -15,7 +15,9 @@ use crate::kinds::{KNOWN, PODS, is_events};
 const GOOD: &str = "Ready Available Healthy Synced Succeeded Reconciled Established NamesAccepted Accepted Programmed \
                     ResolvedRefs AbleToScale ScalingActive";
 /// Endings of conditions that should not be.
-const BAD: [&str; 6] = ["Stalled", "Degraded", "Failed", "Failure", "Error", "Denied"];
+const BAD: [&str; 6] = [
+    "Stalled", "Degraded", "Failed", "Failure", "Error", "Denied",
+];
 
 impl<'f> Inquiry<'f> {
     pub(super) fn custom(&mut self, object: &'f Object) {
@@ -23,7 +25,11 @@ impl<'f> Inquiry<'f> {
         let mut owns = 0;
         let found = self.finding(|inquiry| owns = inquiry.owned(&object.metadata));
         let conditions = items(&status["conditions"]);
-        let observed = conditions.iter().chain([status]).filter_map(|it| it["observedGeneration"].as_i64()).max();
+        let observed = conditions
+            .iter()
+            .chain([status])
+            .filter_map(|it| it["observedGeneration"].as_i64())
+            .max();
         // Many kinds are mere settings, with a status that nothing is meant to write.
         let is_untouched = self.is_named()
             && self.question.kind.is_custom()
@@ -32,30 +38,48 @@ impl<'f> Inquiry<'f> {
             && status.as_object().is_none_or(|fields| fields.is_empty());
         if is_untouched || observed.is_some_and(|observed| observed < generation) {
             let waited = self.age(object.changed());
-            let detail =
-                format!("no controller has reported on generation {generation} for {}", human_duration(waited));
-            let fix = format!("check that the operator for {} runs, and read its log", object.resource.group());
+            let detail = format!(
+                "no controller has reported on generation {generation} for {}",
+                human_duration(waited)
+            );
+            let fix = format!(
+                "check that the operator for {} runs, and read its log",
+                object.resource.group()
+            );
             return self.report(match waited < SILENCE {
                 true => Phase::Controller.underway("AwaitingController", detail),
-                false => Phase::Controller.cause("NoController", detail, fix).mends(if is_untouched {
-                    Mends::Unlikely
-                } else {
-                    Mends::Maybe
-                }),
+                false => {
+                    Phase::Controller
+                        .cause("NoController", detail, fix)
+                        .mends(if is_untouched {
+                            Mends::Unlikely
+                        } else {
+                            Mends::Maybe
+                        })
+                }
             });
         }
-        let is_bad =
-            |it: &&Value| it["status"] == "True" && BAD.iter().any(|ending| text(&it["type"]).ends_with(ending));
-        let is_unmet = |it: &&Value| it["status"] != "True" && GOOD.split(' ').any(|kind| it["type"] == kind);
+        let is_bad = |it: &&Value| {
+            it["status"] == "True" && BAD.iter().any(|ending| text(&it["type"]).ends_with(ending))
+        };
+        let is_unmet =
+            |it: &&Value| it["status"] != "True" && GOOD.split(' ').any(|kind| it["type"] == kind);
         let fix = format!(
             "act on what its controller says, or read that controller's log: kubectl describe {}",
             object.address()
         );
-        let Some(condition) = conditions.iter().find(is_bad).or(conditions.iter().find(is_unmet)) else {
+        let Some(condition) = conditions
+            .iter()
+            .find(is_bad)
+            .or(conditions.iter().find(is_unmet))
+        else {
             if let phase @ ("Failed" | "Error") = text(&status["phase"]) {
                 let detail = format!("its phase is {phase}: {}", text(&status["message"]));
                 self.report(
-                    Phase::Controller.cause(phase, detail, fix).mends(Mends::Unlikely).symptom(found.faults > 0),
+                    Phase::Controller
+                        .cause(phase, detail, fix)
+                        .mends(Mends::Unlikely)
+                        .symptom(found.faults > 0),
                 );
             }
             return;
@@ -68,36 +92,54 @@ impl<'f> Inquiry<'f> {
             _ if found.faults == 0 && found.all > 0 => Mends::Underway,
             _ => Mends::Maybe,
         };
-        let cause = refusals::explain(self.facts, &object.metadata.namespace, message).unwrap_or_else(|| {
-            let (reason, detail) =
-                (if reason.is_empty() { kind } else { reason }, format!("{kind} is {truth}: {message}"));
-            Phase::Controller.cause(reason, detail, fix).mends(mends).symptom(found.faults > 0)
-        });
+        let cause = refusals::explain(self.facts, &object.metadata.namespace, message)
+            .unwrap_or_else(|| {
+                let (reason, detail) = (
+                    if reason.is_empty() { kind } else { reason },
+                    format!("{kind} is {truth}: {message}"),
+                );
+                Phase::Controller
+                    .cause(reason, detail, fix)
+                    .mends(mends)
+                    .symptom(found.faults > 0)
+            });
         self.report(cause);
     }
 
     /// Looks at the workloads and custom objects that name this owner, and counts them.
     pub(super) fn owned(&mut self, owner: &Meta) -> usize {
         let (facts, namespace) = (self.facts, &*owner.namespace);
-        let kinds = facts.kinds().iter().filter(|kind| kind.is_listed && (kind.namespaced || namespace.is_empty()));
+        let kinds = facts
+            .kinds()
+            .iter()
+            .filter(|kind| kind.is_listed && (kind.namespaced || namespace.is_empty()));
         let mut count = 0;
-        for kind in
-            kinds.filter(|kind| kind.resource != PODS && !is_events(kind.resource.group(), &kind.resource.plural))
-        {
-            let has_rules = kind.is_custom() || KNOWN.iter().any(|(known, _)| *known == kind.resource);
+        for kind in kinds.filter(|kind| {
+            kind.resource != PODS && !is_events(kind.resource.group(), &kind.resource.plural)
+        }) {
+            let has_rules =
+                kind.is_custom() || KNOWN.iter().any(|(known, _)| *known == kind.resource);
             let objects = match (has_rules, owner.is_deleting()) {
                 (true, _) => facts.list(&kind.resource, namespace),
                 (false, true) => facts.list_metadata(&kind.resource, namespace),
                 (false, false) => continue,
             };
             for object in objects.unwrap_or_default() {
-                if object.metadata.owner_references.iter().any(|it| it.uid == owner.uid) {
+                if object
+                    .metadata
+                    .owner_references
+                    .iter()
+                    .any(|it| it.uid == owner.uid)
+                {
                     count += 1;
                     self.examine(object);
                 }
             }
         }
-        let pods = facts.pods(namespace, "").map(|pods| pods.owned_by(&owner.uid)).unwrap_or_default();
+        let pods = facts
+            .pods(namespace, "")
+            .map(|pods| pods.owned_by(&owner.uid))
+            .unwrap_or_default();
         pods.iter().for_each(|pod| self.pod(pod));
         count + pods.len()
     }

@@ -13,9 +13,18 @@ use crate::wording::some;
 
 /// The conditions in which the namespace controller says what it could not do.
 const FAILURES: [(&str, &str); 3] = [
-    ("NamespaceDeletionDiscoveryFailure", "bring that API's server back, or delete its APIService"),
-    ("NamespaceDeletionGroupVersionParsingFailure", "correct or delete that APIService"),
-    ("NamespaceDeletionContentFailure", "remove what refuses the deletion, such as a webhook"),
+    (
+        "NamespaceDeletionDiscoveryFailure",
+        "bring that API's server back, or delete its APIService",
+    ),
+    (
+        "NamespaceDeletionGroupVersionParsingFailure",
+        "correct or delete that APIService",
+    ),
+    (
+        "NamespaceDeletionContentFailure",
+        "remove what refuses the deletion, such as a webhook",
+    ),
 ];
 
 impl<'f> Inquiry<'f> {
@@ -41,20 +50,28 @@ impl<'f> Inquiry<'f> {
         if meta.deletion_grace_period_seconds == Some(0) && found.all > 0 {
             return;
         }
-        let state = self.facts.get(&NODES, "", node).map(|node| node.condition("Ready")["status"] == "True");
+        let state = self
+            .facts
+            .get(&NODES, "", node)
+            .map(|node| node.condition("Ready")["status"] == "True");
         let is_dead = matches!(state, Ok(false) | Err(Lack::Missing));
         if is_dead || overdue > 2 * SILENCE {
             let detail = match is_dead {
-                true => format!("node {node} is not ready, so no kubelet confirms that the pod has stopped"),
+                true => format!(
+                    "node {node} is not ready, so no kubelet confirms that the pod has stopped"
+                ),
                 false => format!(
                     "the kubelet of node {node} has not stopped it, {} after its grace period",
                     human_duration(overdue)
                 ),
             };
-            let fix =
-                format!("mend the node, or once the containers are surely dead: kubectl delete {address} --force");
+            let fix = format!(
+                "mend the node, or once the containers are surely dead: kubectl delete {address} --force"
+            );
             self.report_shared(format!("unconfirmed {node}"), || {
-                Phase::Deletion.cause("KubeletSilent", detail, fix).mends(Mends::Maybe)
+                Phase::Deletion
+                    .cause("KubeletSilent", detail, fix)
+                    .mends(Mends::Maybe)
             });
         } else if found.all == 0 {
             self.report_shared("terminating pods".into(), || {
@@ -66,9 +83,14 @@ impl<'f> Inquiry<'f> {
     fn finalizers(&mut self, meta: &Meta, address: &str) {
         for (index, finalizer) in meta.finalizers.iter().enumerate() {
             let waited = self.age(meta.deletion_timestamp);
-            let held = format!("finalizer {finalizer} has held it for {}", human_duration(waited));
+            let held = format!(
+                "finalizer {finalizer} has held it for {}",
+                human_duration(waited)
+            );
             let is_builtin = match &**finalizer {
-                "foregroundDeletion" if self.finding(|inquiry| _ = inquiry.owned(meta)).all > 0 => continue,
+                "foregroundDeletion" if self.finding(|inquiry| _ = inquiry.owned(meta)).all > 0 => {
+                    continue;
+                }
                 "kubernetes.io/pvc-protection" if self.is_in_use(meta, &held) => continue,
                 "kubernetes.io/pv-protection" => {
                     self.report(Phase::Deletion.cause(
@@ -88,11 +110,17 @@ impl<'f> Inquiry<'f> {
             let remove = format!(
                 r#"kubectl patch {address} --type=json -p '[{{"op":"remove","path":"/metadata/finalizers/{index}"}}]'"#
             );
-            let keeper = if is_builtin { "kube-controller-manager" } else { "the controller that owns it" };
+            let keeper = if is_builtin {
+                "kube-controller-manager"
+            } else {
+                "the controller that owns it"
+            };
             let fix = format!("check that {keeper} runs; to skip its clean-up: {remove}");
             let cause = match is_builtin && waited < SILENCE {
                 true => Phase::Deletion.underway("Terminating", held),
-                false => Phase::Deletion.cause("Finalizer", held, fix).mends(Mends::Unlikely),
+                false => Phase::Deletion
+                    .cause("Finalizer", held, fix)
+                    .mends(Mends::Unlikely),
             };
             self.report_shared(format!("finalizer {finalizer}"), || cause);
         }
@@ -100,9 +128,17 @@ impl<'f> Inquiry<'f> {
 
     /// Reports the pods that hold a claim.
     fn is_in_use(&mut self, claim: &Meta, held: &str) -> bool {
-        let pods = self.facts.pods(&claim.namespace, "").map_or(&[][..], |pods| &pods.all).iter();
-        let mounts = |pod: &&Pod| !pod.demand().node.is_empty() && pod.claims().any(|name| *name == *claim.name);
-        let (leaving, staying): (Vec<_>, Vec<_>) = pods.filter(mounts).partition(|pod| pod.metadata.is_deleting());
+        let pods = self
+            .facts
+            .pods(&claim.namespace, "")
+            .map_or(&[][..], |pods| &pods.all)
+            .iter();
+        let mounts = |pod: &&Pod| {
+            !pod.demand().node.is_empty() && pod.claims().any(|name| *name == *claim.name)
+        };
+        let (leaving, staying): (Vec<_>, Vec<_>) = pods
+            .filter(mounts)
+            .partition(|pod| pod.metadata.is_deleting());
         leaving.iter().for_each(|pod| self.pod(pod));
         if !staying.is_empty() {
             let names = some(staying.iter().map(|pod| pod.label()), 3);
@@ -118,22 +154,36 @@ impl<'f> Inquiry<'f> {
     /// Looks at the objects that keep a definition from going, and says whether there are any.
     fn instances(&mut self, definition: &Meta) -> bool {
         let mut kinds = self.facts.kinds().iter().map(|kind| &kind.resource);
-        let resource = kinds.find(|it| *format!("{}.{}", it.plural, it.group()) == *definition.name);
-        let objects = resource.and_then(|resource| self.facts.list_metadata(resource, "").ok()).unwrap_or_default();
-        self.finding(|inquiry| objects.iter().filter(|it| it.metadata.is_deleting()).for_each(|it| inquiry.examine(it)))
-            .all
-            > 0
+        let resource =
+            kinds.find(|it| *format!("{}.{}", it.plural, it.group()) == *definition.name);
+        let objects = resource
+            .and_then(|resource| self.facts.list_metadata(resource, "").ok())
+            .unwrap_or_default();
+        self.finding(|inquiry| {
+            objects
+                .iter()
+                .filter(|it| it.metadata.is_deleting())
+                .for_each(|it| inquiry.examine(it))
+        })
+        .all > 0
     }
 
     fn terminating_namespace(&mut self, namespace: &Object) {
         let (facts, name) = (self.facts, &*namespace.metadata.name);
         let mut left = Vec::new();
         let found = self.finding(|inquiry| {
-            for (kind, fix) in FAILURES.iter().filter(|(kind, _)| namespace.condition(kind)["status"] == "True") {
+            for (kind, fix) in FAILURES
+                .iter()
+                .filter(|(kind, _)| namespace.condition(kind)["status"] == "True")
+            {
                 let condition = namespace.condition(kind);
                 // It also says so while it merely waits for pods to end.
                 if !text(&condition["message"]).contains("unexpected items still remain") {
-                    let cause = Phase::Deletion.cause(text(&condition["reason"]), text(&condition["message"]), fix);
+                    let cause = Phase::Deletion.cause(
+                        text(&condition["reason"]),
+                        text(&condition["message"]),
+                        fix,
+                    );
                     inquiry.report(cause.mends(Mends::Unlikely));
                 }
             }
@@ -149,7 +199,11 @@ impl<'f> Inquiry<'f> {
                     && it.resource != PODS
                     && !is_events(it.resource.group(), &it.resource.plural)
             });
-            for object in kinds.flat_map(|kind| facts.list_metadata(&kind.resource, name).unwrap_or_default()) {
+            for object in kinds.flat_map(|kind| {
+                facts
+                    .list_metadata(&kind.resource, name)
+                    .unwrap_or_default()
+            }) {
                 left.push(object.label());
                 if object.metadata.is_deleting() {
                     inquiry.examine(object);
@@ -158,16 +212,23 @@ impl<'f> Inquiry<'f> {
         });
         let mut finalizers = items(&namespace["spec"]["finalizers"]).iter().map(text);
         if let Some(finalizer) = finalizers.clone().find(|name| *name != "kubernetes") {
-            let fix =
-                format!("check the controller that owns it, or remove it through /api/v1/namespaces/{name}/finalize");
+            let fix = format!(
+                "check the controller that owns it, or remove it through /api/v1/namespaces/{name}/finalize"
+            );
             self.report(
                 Phase::Deletion
-                    .cause("Finalizer", format!("spec.finalizers still has {finalizer}"), fix)
+                    .cause(
+                        "Finalizer",
+                        format!("spec.finalizers still has {finalizer}"),
+                        fix,
+                    )
                     .mends(Mends::Unlikely),
             );
         }
-        let (remaining, waited) =
-            (namespace.condition("NamespaceFinalizersRemaining"), self.age(namespace.metadata.deletion_timestamp));
+        let (remaining, waited) = (
+            namespace.condition("NamespaceFinalizersRemaining"),
+            self.age(namespace.metadata.deletion_timestamp),
+        );
         if found.faults > 0 && !left.is_empty() {
             let cause = Phase::Deletion.cause(
                 "ContentRemaining",
@@ -177,7 +238,11 @@ impl<'f> Inquiry<'f> {
             self.report(cause.mends(Mends::Maybe).symptom(true));
         } else if found.all == 0 && remaining["status"] == "True" && !facts.gaps().is_empty() {
             let fix = "check the controllers that own these finalizers";
-            self.report(Phase::Deletion.cause("Finalizer", text(&remaining["message"]), fix).mends(Mends::Unlikely));
+            self.report(
+                Phase::Deletion
+                    .cause("Finalizer", text(&remaining["message"]), fix)
+                    .mends(Mends::Unlikely),
+            );
         } else if found.all == 0
             && remaining.is_null()
             && waited > 3 * SILENCE

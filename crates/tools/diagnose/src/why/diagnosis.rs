@@ -67,7 +67,10 @@ impl Phase {
             phase: self,
             object: String::new(),
             reason: reason.into(),
-            detail: clipped(detail.to_string().trim_end_matches([' ', ':', '\n']), LONGEST_DETAIL),
+            detail: clipped(
+                detail.to_string().trim_end_matches([' ', ':', '\n']),
+                LONGEST_DETAIL,
+            ),
             fix: fix.to_string(),
             mends: Mends::Never,
             symptom: false,
@@ -107,7 +110,9 @@ pub enum Health {
 
 impl Serialize for Health {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        (*self != Health::Unknown).then_some(*self == Health::Healthy).serialize(out)
+        (*self != Health::Unknown)
+            .then_some(*self == Health::Healthy)
+            .serialize(out)
     }
 }
 
@@ -137,18 +142,37 @@ impl Diagnosis {
             Health::Healthy => (Ink::Green, " is healthy"),
             Health::Unknown if self.is_missing => (Ink::Yellow, " does not exist"),
             Health::Unknown => (Ink::Yellow, ": cannot tell"),
-            _ if self.causes.iter().all(|cause| cause.mends == Mends::Underway) => (Ink::Yellow, " is not healthy yet"),
+            _ if self
+                .causes
+                .iter()
+                .all(|cause| cause.mends == Mends::Underway) =>
+            {
+                (Ink::Yellow, " is not healthy yet")
+            }
             Health::Unhealthy => (Ink::Red, " is not healthy"),
         };
         let mut out = style.paint(ink, &format!("{}{verdict}", self.object)) + "\n";
         for cause in self.causes.iter().take(SHOWN) {
             cause.write(style, &mut out);
         }
-        let hidden = self.causes.len().checked_sub(SHOWN).filter(|more| *more > 0);
-        let hidden = hidden.map(|more| format!("-o json shows {}", wording::count(more, "more cause")));
+        let hidden = self
+            .causes
+            .len()
+            .checked_sub(SHOWN)
+            .filter(|more| *more > 0);
+        let hidden =
+            hidden.map(|more| format!("-o json shows {}", wording::count(more, "more cause")));
         for (index, note) in hidden.iter().chain(&self.notes).enumerate() {
-            let gap = if index == 0 && !self.causes.is_empty() { "\n" } else { "" };
-            let _ = writeln!(out, "{gap}{}", style.paint(Ink::Faint, &format!("note: {note}")));
+            let gap = if index == 0 && !self.causes.is_empty() {
+                "\n"
+            } else {
+                ""
+            };
+            let _ = writeln!(
+                out,
+                "{gap}{}",
+                style.paint(Ink::Faint, &format!("note: {note}"))
+            );
         }
         out
     }
@@ -156,11 +180,21 @@ impl Diagnosis {
 
 impl Cause {
     pub(super) fn headline(&self) -> String {
-        format!("{}: {}", format!("{:?}", self.phase).to_lowercase(), self.reason)
+        format!(
+            "{}: {}",
+            format!("{:?}", self.phase).to_lowercase(),
+            self.reason
+        )
     }
 
     fn write(&self, style: Style, out: &mut String) {
-        let mut place = self.chain.iter().chain([&self.object]).cloned().collect::<Vec<_>>().join(" > ");
+        let mut place = self
+            .chain
+            .iter()
+            .chain([&self.object])
+            .cloned()
+            .collect::<Vec<_>>()
+            .join(" > ");
         if self.count > 1 {
             let _ = write!(place, " and {} more", self.count - 1);
         }
@@ -169,9 +203,19 @@ impl Cause {
         }
         let role = if self.symptom { " (a consequence)" } else { "" };
         let _ = writeln!(out, "\n{}{role}", style.paint(Ink::Bold, &self.headline()));
-        let _ = writeln!(out, "  at:  {}\n  why: {}", plain(&place), plain(&self.detail));
+        let _ = writeln!(
+            out,
+            "  at:  {}\n  why: {}",
+            plain(&place),
+            plain(&self.detail)
+        );
         for (index, line) in self.log.iter().enumerate() {
-            let _ = writeln!(out, "  {} {}", if index == 0 { "log:" } else { "    " }, style.paint(Ink::Faint, line));
+            let _ = writeln!(
+                out,
+                "  {} {}",
+                if index == 0 { "log:" } else { "    " },
+                style.paint(Ink::Faint, line)
+            );
         }
         if self.mends == Mends::Never || self.mends != Mends::Underway && !self.symptom {
             let _ = writeln!(out, "  fix: {}", style.paint(Ink::Green, &self.fix));

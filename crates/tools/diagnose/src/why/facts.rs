@@ -16,8 +16,10 @@ use crate::wording::some;
 use crate::{Cluster, Error};
 
 const IN_FLIGHT: usize = 64;
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// Why there is no answer.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,7 +60,12 @@ pub(super) struct Pods {
 
 impl Pods {
     pub(super) fn owned_by(&self, uid: &str) -> Vec<&Pod> {
-        self.by_owner.get(uid).into_iter().flatten().map(|index| &self.all[*index]).collect()
+        self.by_owner
+            .get(uid)
+            .into_iter()
+            .flatten()
+            .map(|index| &self.all[*index])
+            .collect()
     }
 }
 
@@ -75,7 +82,10 @@ pub(super) struct Facts {
 
 impl Facts {
     pub(super) fn new(is_broad: bool) -> Self {
-        Self { is_broad, ..Self::default() }
+        Self {
+            is_broad,
+            ..Self::default()
+        }
     }
 
     pub(super) fn get(&self, resource: &Resource, namespace: &str, name: &str) -> Read<&Object> {
@@ -96,12 +106,24 @@ impl Facts {
     }
 
     /// At least those that have the labels.
-    pub(super) fn list_labelled(&self, resource: &Resource, namespace: &str, labels: &str) -> Read<&[Object]> {
-        self.objects(Form::Objects, resource, self.narrowed(resource, namespace, labels))
+    pub(super) fn list_labelled(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        labels: &str,
+    ) -> Read<&[Object]> {
+        self.objects(
+            Form::Objects,
+            resource,
+            self.narrowed(resource, namespace, labels),
+        )
     }
 
     pub(super) fn pod(&self, namespace: &str, name: &str) -> Read<&Pod> {
-        self.pods_at(Form::Pod, object_path(&PODS, namespace, name))?.all.first().ok_or(Lack::Missing)
+        self.pods_at(Form::Pod, object_path(&PODS, namespace, name))?
+            .all
+            .first()
+            .ok_or(Lack::Missing)
     }
 
     /// At least those that have the labels.
@@ -112,7 +134,10 @@ impl Facts {
     /// The pods of every namespace that take room on a node.
     pub(super) fn tenants(&self) -> Read<&Pods> {
         let fields = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";
-        self.pods_at(Form::Pods, with_query(&PODS.collection_path(""), &[("fieldSelector", fields)]))
+        self.pods_at(
+            Form::Pods,
+            with_query(&PODS.collection_path(""), &[("fieldSelector", fields)]),
+        )
     }
 
     /// The warnings about this very object, and not about an earlier one of its name. The latest is first.
@@ -121,15 +146,29 @@ impl Facts {
     }
 
     pub(super) fn events(&self, about: &Meta, fields: &str) -> &[Event] {
-        let namespace = if about.namespace.is_empty() { "default" } else { &about.namespace };
-        let path = with_query(&EVENTS.collection_path(namespace), &[("fieldSelector", fields)]);
-        let Ok(Answer::Events(events)) = self.ask(Form::Events, &EVENTS, path) else { return &[] };
+        let namespace = if about.namespace.is_empty() {
+            "default"
+        } else {
+            &about.namespace
+        };
+        let path = with_query(
+            &EVENTS.collection_path(namespace),
+            &[("fieldSelector", fields)],
+        );
+        let Ok(Answer::Events(events)) = self.ask(Form::Events, &EVENTS, path) else {
+            return &[];
+        };
         events.get(&about.uid).map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn log(&self, pod: &Meta, parameters: &[(&str, &str)]) -> &str {
-        let path = with_query(&format!("{}/log", object_path(&PODS, &pod.namespace, &pod.name)), parameters);
-        if let Ok(Answer::Log(log)) = self.ask(Form::Log, &Resource::new("v1", "", "pods/log"), path) {
+        let path = with_query(
+            &format!("{}/log", object_path(&PODS, &pod.namespace, &pod.name)),
+            parameters,
+        );
+        if let Ok(Answer::Log(log)) =
+            self.ask(Form::Log, &Resource::new("v1", "", "pods/log"), path)
+        {
             log
         } else {
             ""
@@ -137,37 +176,65 @@ impl Facts {
     }
 
     pub(super) fn kinds(&self) -> &[Kind] {
-        let answer = self.ask(Form::Kinds, &Resource::new("v1", "", "discovery"), String::new());
-        if let Ok(Answer::Kinds(kinds)) = answer { kinds } else { &[] }
+        let answer = self.ask(
+            Form::Kinds,
+            &Resource::new("v1", "", "discovery"),
+            String::new(),
+        );
+        if let Ok(Answer::Kinds(kinds)) = answer {
+            kinds
+        } else {
+            &[]
+        }
     }
 
     /// What the rules could not read in their last run, in words.
     pub(super) fn gaps(&self) -> Vec<String> {
-        self.gaps.borrow().iter().map(|(why, what)| format!("cannot read {}: {why}", some(what, 8))).collect()
+        self.gaps
+            .borrow()
+            .iter()
+            .map(|(why, what)| format!("cannot read {}: {why}", some(what, 8)))
+            .collect()
     }
 
     /// Whether a read of this resource has failed, as opposed to not having been made yet.
     pub(super) fn is_closed(&self, resource: &Resource) -> bool {
-        self.gaps.borrow().values().any(|closed| closed.contains(&*resource.plural))
+        self.gaps
+            .borrow()
+            .values()
+            .any(|closed| closed.contains(&*resource.plural))
     }
 
     fn narrowed(&self, resource: &Resource, namespace: &str, labels: &str) -> String {
-        with_query(&resource.collection_path(namespace), &[("labelSelector", if self.is_broad { "" } else { labels })])
+        with_query(
+            &resource.collection_path(namespace),
+            &[("labelSelector", if self.is_broad { "" } else { labels })],
+        )
     }
 
     fn one(&self, form: Form, resource: &Resource, namespace: &str, name: &str) -> Read<&Object> {
         if name.is_empty() {
             return Err(Lack::Unknown);
         }
-        self.objects(form, resource, object_path(resource, namespace, name))?.first().ok_or(Lack::Missing)
+        self.objects(form, resource, object_path(resource, namespace, name))?
+            .first()
+            .ok_or(Lack::Missing)
     }
 
     fn objects(&self, form: Form, resource: &Resource, path: String) -> Read<&[Object]> {
-        if let Answer::Objects(objects) = self.ask(form, resource, path)? { Ok(objects) } else { Err(Lack::Unknown) }
+        if let Answer::Objects(objects) = self.ask(form, resource, path)? {
+            Ok(objects)
+        } else {
+            Err(Lack::Unknown)
+        }
     }
 
     fn pods_at(&self, form: Form, path: String) -> Read<&Pods> {
-        if let Answer::Pods(pods) = self.ask(form, &PODS, path)? { Ok(pods) } else { Err(Lack::Unknown) }
+        if let Answer::Pods(pods) = self.ask(form, &PODS, path)? {
+            Ok(pods)
+        } else {
+            Err(Lack::Unknown)
+        }
     }
 
     fn ask(&self, form: Form, resource: &Resource, path: String) -> Read<&Answer> {
@@ -176,10 +243,22 @@ impl Facts {
             Some(Ok(answer)) => return Ok(answer),
             Some(Err(error)) if error.is_not_found() => return Err(Lack::Missing),
             Some(Err(error)) => {
-                let why = if error.code() == Some(403) { "forbidden".into() } else { error.to_string() };
+                let why = if error.code() == Some(403) {
+                    "forbidden".into()
+                } else {
+                    error.to_string()
+                };
                 let is_everywhere = form == Form::Pods && !key.1.contains("/namespaces/");
-                let what = if is_everywhere { "the pods of other namespaces" } else { &resource.plural };
-                self.gaps.borrow_mut().entry(why).or_default().insert(what.into());
+                let what = if is_everywhere {
+                    "the pods of other namespaces"
+                } else {
+                    &resource.plural
+                };
+                self.gaps
+                    .borrow_mut()
+                    .entry(why)
+                    .or_default()
+                    .insert(what.into());
             }
             None => drop(self.wanted.borrow_mut().insert(key, resource.clone())),
         }
@@ -197,11 +276,19 @@ impl Facts {
             let (cluster, key) = (cluster.clone(), (form, path.clone()));
             // A task each, so that large lists are parsed side by side.
             let task = tokio::spawn(async move { read(&cluster, form, &resource, &path).await });
-            async { (key, task.await.unwrap_or_else(|crash| Err(ApiError::Malformed(crash.to_string())))) }
+            async {
+                (
+                    key,
+                    task.await
+                        .unwrap_or_else(|crash| Err(ApiError::Malformed(crash.to_string()))),
+                )
+            }
         });
         for (key, answer) in reads.buffer_unordered(IN_FLIGHT).collect::<Vec<_>>().await {
             match answer {
-                Err(error @ (ApiError::Unreachable(_) | ApiError::Credentials(_))) => return Err(error.into()),
+                Err(error @ (ApiError::Unreachable(_) | ApiError::Credentials(_))) => {
+                    return Err(error.into());
+                }
                 Err(error) if error.code() == Some(401) => return Err(error.into()),
                 _ => drop(self.answers.insert(key, answer)),
             }
@@ -212,17 +299,26 @@ impl Facts {
 
     /// Answers what the rules lacked with `serve`, in place of a cluster.
     #[cfg(test)]
-    pub(super) fn complete_with(&mut self, serve: impl Fn(Form, &Resource, &str) -> Result<String, ApiError>) -> bool {
+    pub(super) fn complete_with(
+        &mut self,
+        serve: impl Fn(Form, &Resource, &str) -> Result<String, ApiError>,
+    ) -> bool {
         let wanted = self.wanted.take();
         for ((form, path), resource) in &wanted {
-            let answer = serve(*form, resource, path).and_then(|body| parse(*form, resource, body.as_bytes()));
+            let answer = serve(*form, resource, path)
+                .and_then(|body| parse(*form, resource, body.as_bytes()));
             self.answers.insert((*form, path.clone()), answer);
         }
         !wanted.is_empty()
     }
 }
 
-async fn read(cluster: &Cluster, form: Form, resource: &Resource, path: &str) -> Result<Answer, ApiError> {
+async fn read(
+    cluster: &Cluster,
+    form: Form,
+    resource: &Resource,
+    path: &str,
+) -> Result<Answer, ApiError> {
     let accept = match form {
         Form::Kinds => return kinds::discover(cluster).await.map(Answer::Kinds),
         Form::Name => METADATA,
@@ -239,28 +335,37 @@ fn parse(form: Form, resource: &Resource, body: &[u8]) -> Result<Answer, ApiErro
         items: Option<Vec<T>>,
     }
     fn list<'b, T: Deserialize<'b>>(body: &'b [u8]) -> Result<Vec<T>, ApiError> {
-        Ok(serde_json::from_slice::<List<T>>(body)?.items.unwrap_or_default())
+        Ok(serde_json::from_slice::<List<T>>(body)?
+            .items
+            .unwrap_or_default())
     }
     let pods = |all: Vec<Pod>| {
         let mut by_owner = HashMap::<_, Vec<_>>::new();
         for (index, pod) in all.iter().enumerate() {
-            pod.metadata.owner_references.iter().for_each(|it| by_owner.entry(it.uid.clone()).or_default().push(index));
+            pod.metadata
+                .owner_references
+                .iter()
+                .for_each(|it| by_owner.entry(it.uid.clone()).or_default().push(index));
         }
         Answer::Pods(Pods { all, by_owner })
     };
     let object = |value: Value| Object::new(resource, value);
     Ok(match form {
         Form::Object | Form::Name => Answer::Objects(vec![object(serde_json::from_slice(body)?)]),
-        Form::Objects | Form::Names => Answer::Objects(list(body)?.into_iter().map(object).collect()),
+        Form::Objects | Form::Names => {
+            Answer::Objects(list(body)?.into_iter().map(object).collect())
+        }
         Form::Pod => pods(vec![serde_json::from_slice(body)?]),
         Form::Pods => pods(list(body)?),
         Form::Events => {
             let (mut events, mut by_object) = (list::<Event>(body)?, HashMap::<_, Vec<_>>::new());
             events.sort_by_key(Event::last_seen);
-            events
-                .into_iter()
-                .rev()
-                .for_each(|it| by_object.entry(it.involved_object.uid.clone()).or_default().push(it));
+            events.into_iter().rev().for_each(|it| {
+                by_object
+                    .entry(it.involved_object.uid.clone())
+                    .or_default()
+                    .push(it)
+            });
             Answer::Events(by_object)
         }
         Form::Log => Answer::Log(String::from_utf8_lossy(body).into()),

@@ -17,32 +17,55 @@ const LATE: i64 = 15;
 impl<'f> Inquiry<'f> {
     pub(super) fn job(&mut self, job: &'f Object) {
         let (spec, status) = (&job["spec"], &job["status"]);
-        let holding =
-            |kinds: [&str; 2]| kinds.map(|kind| job.condition(kind)).into_iter().find(|it| it["status"] == "True");
+        let holding = |kinds: [&str; 2]| {
+            kinds
+                .map(|kind| job.condition(kind))
+                .into_iter()
+                .find(|it| it["status"] == "True")
+        };
         if holding(["Complete", "SuccessCriteriaMet"]).is_some() {
             return;
         }
         let pods = self.pods_of(job).unwrap_or_default();
-        let mut failed: Vec<&Pod> = pods.iter().copied().filter(|pod| pod.status.phase == "Failed").collect();
+        let mut failed: Vec<&Pod> = pods
+            .iter()
+            .copied()
+            .filter(|pod| pod.status.phase == "Failed")
+            .collect();
         failed.sort_by_key(|pod| std::cmp::Reverse(pod.metadata.creation_timestamp));
         if let Some(failure) = holding(["Failed", "FailureTarget"]) {
             let (reason, message) = (text(&failure["reason"]), text(&failure["message"]));
             // The pods of a Job that ran out of time were stopped by it, and are no cause.
             let is_late = reason == "DeadlineExceeded";
-            let found = self.finding(|inquiry| failed.iter().filter(|_| !is_late).for_each(|pod| inquiry.pod(pod)));
+            let found = self.finding(|inquiry| {
+                failed
+                    .iter()
+                    .filter(|_| !is_late)
+                    .for_each(|pod| inquiry.pod(pod))
+            });
             let (detail, fix) = if is_late {
                 (
-                    format!("it ran for longer than {}s", number(&spec["activeDeadlineSeconds"])),
+                    format!(
+                        "it ran for longer than {}s",
+                        number(&spec["activeDeadlineSeconds"])
+                    ),
                     "raise activeDeadlineSeconds",
                 )
             } else {
                 (
-                    format!("{message} ({} failed)", count(number(&status["failed"]), "pod")),
+                    format!(
+                        "{message} ({} failed)",
+                        count(number(&status["failed"]), "pod")
+                    ),
                     "mend what made its pods fail",
                 )
             };
             let fix = format!("{fix}, then delete the Job and create it again");
-            return self.report(Phase::Controller.cause(reason, detail, fix).symptom(found.faults > 0));
+            return self.report(
+                Phase::Controller
+                    .cause(reason, detail, fix)
+                    .symptom(found.faults > 0),
+            );
         }
         if spec["suspend"] == true {
             return self.suspended(job);
@@ -50,7 +73,9 @@ impl<'f> Inquiry<'f> {
         let active: Vec<&Pod> = pods.iter().copied().filter(|pod| pod.is_active()).collect();
         let found = self.finding(|inquiry| {
             active.iter().for_each(|pod| inquiry.pod(pod));
-            let left = spec["completions"].as_i64().map_or(i64::MAX, |all| all - number(&status["succeeded"]));
+            let left = spec["completions"]
+                .as_i64()
+                .map_or(i64::MAX, |all| all - number(&status["succeeded"]));
             if number(&status["active"]) < number(&spec["parallelism"]).min(left) {
                 inquiry.failed_create(job, &pods);
             }
@@ -61,69 +86,132 @@ impl<'f> Inquiry<'f> {
         });
         if found.all > 0 {
         } else if status.get("startTime").is_none() && pods.is_empty() {
-            match spec["managedBy"].as_str().filter(|manager| *manager != "kubernetes.io/job-controller") {
+            match spec["managedBy"]
+                .as_str()
+                .filter(|manager| *manager != "kubernetes.io/job-controller")
+            {
                 Some(manager) => {
-                    let (detail, fix) = (format!("{manager} has not started it"), format!("check that {manager} runs"));
-                    self.report(Phase::Controller.cause("NoController", detail, fix).mends(Mends::Maybe));
+                    let (detail, fix) = (
+                        format!("{manager} has not started it"),
+                        format!("check that {manager} runs"),
+                    );
+                    self.report(
+                        Phase::Controller
+                            .cause("NoController", detail, fix)
+                            .mends(Mends::Maybe),
+                    );
                 }
                 None => self.idle_controller(job.changed(), "started it"),
             }
         } else if spec["parallelism"] == 0 {
-            self.report(Phase::Controller.cause("Paused", "its parallelism is 0", "raise spec.parallelism"));
+            self.report(Phase::Controller.cause(
+                "Paused",
+                "its parallelism is 0",
+                "raise spec.parallelism",
+            ));
         } else if number(&status["active"]) == 0 || self.question.awaits_end && self.is_named() {
             let [active, done] = ["active", "succeeded"].map(|field| number(&status[field]));
-            self.report(Phase::Controller.underway("Running", format!("{} active, {done} done", count(active, "pod"))));
+            self.report(Phase::Controller.underway(
+                "Running",
+                format!("{} active, {done} done", count(active, "pod")),
+            ));
         }
     }
 
     pub(super) fn cron_job(&mut self, cron_job: &'f Object) {
         let (spec, meta) = (&cron_job["spec"], &cron_job.metadata);
-        let jobs = self.facts.list(&JOBS, &meta.namespace).unwrap_or_default().iter();
-        let jobs = jobs.filter(|job| job.metadata.controller().is_some_and(|owner| owner.uid == meta.uid));
+        let jobs = self
+            .facts
+            .list(&JOBS, &meta.namespace)
+            .unwrap_or_default()
+            .iter();
+        let jobs = jobs.filter(|job| {
+            job.metadata
+                .controller()
+                .is_some_and(|owner| owner.uid == meta.uid)
+        });
         if spec["suspend"] == true {
             return self.suspended(cron_job);
         }
         // Only the latest run counts, and one that has ended only if the template is still the one that it ran.
         let template = |job: &'f serde_json::Value| &job["spec"]["template"]["spec"];
-        let latest = jobs.max_by_key(|job| (job.metadata.creation_timestamp, &job.metadata.name)).filter(|job| {
-            job.condition("Failed")["status"] != "True"
-                || job.metadata.creation_timestamp > cron_job.changed()
-                || template(&job.value) == template(&spec["jobTemplate"])
-        });
+        let latest = jobs
+            .max_by_key(|job| (job.metadata.creation_timestamp, &job.metadata.name))
+            .filter(|job| {
+                job.condition("Failed")["status"] != "True"
+                    || job.metadata.creation_timestamp > cron_job.changed()
+                    || template(&job.value) == template(&spec["jobTemplate"])
+            });
         let found = self.finding(|inquiry| latest.into_iter().for_each(|job| inquiry.examine(job)));
-        let zone = spec["timeZone"].as_str().map_or(Some(TimeZone::UTC), cron::time_zone);
-        let Some(schedule) = zone.and_then(|zone| Schedule::parse(text(&spec["schedule"]), zone).ok()) else { return };
-        let last = time(&cron_job["status"]["lastScheduleTime"]).max(cron_job.changed()).unwrap_or_default();
+        let zone = spec["timeZone"]
+            .as_str()
+            .map_or(Some(TimeZone::UTC), cron::time_zone);
+        let Some(schedule) =
+            zone.and_then(|zone| Schedule::parse(text(&spec["schedule"]), zone).ok())
+        else {
+            return;
+        };
+        let last = time(&cron_job["status"]["lastScheduleTime"])
+            .max(cron_job.changed())
+            .unwrap_or_default();
         let Some(due) = schedule.next(last.0).map(Time) else {
             let detail = format!("the schedule {} never comes round", spec["schedule"]);
-            return self.report(Phase::Controller.cause("InvalidSchedule", detail, "correct spec.schedule"));
+            return self.report(Phase::Controller.cause(
+                "InvalidSchedule",
+                detail,
+                "correct spec.schedule",
+            ));
         };
         let refused = self.finding(|inquiry| {
-            let latest = inquiry.facts.warnings(meta).iter().find(|event| event.reason == "FailedCreate");
+            let latest = inquiry
+                .facts
+                .warnings(meta)
+                .iter()
+                .find(|event| event.reason == "FailedCreate");
             if let Some(event) = latest.filter(|event| event.last_seen() >= Some(due)) {
                 inquiry.refusal(cron_job, &event.message);
             }
         });
         // Without a zone, the schedule is read in the controller's, which may be up to a day from UTC.
-        let is_hourly = text(&spec["schedule"]).split_whitespace().skip(1).all(|field| field.starts_with('*'));
-        let slack = if spec.get("timeZone").is_some() || is_hourly { LATE } else { 86_400 };
+        let is_hourly = text(&spec["schedule"])
+            .split_whitespace()
+            .skip(1)
+            .all(|field| field.starts_with('*'));
+        let slack = if spec.get("timeZone").is_some() || is_hourly {
+            LATE
+        } else {
+            86_400
+        };
         if refused.all > 0 || self.age(Some(due)) <= slack {
             return;
         }
         let missed = format!("a run was due {} ago", human_duration(self.age(Some(due))));
-        if let (Some(running), "Forbid") =
-            (items(&cron_job["status"]["active"]).first(), text(&spec["concurrencyPolicy"]))
-        {
+        if let (Some(running), "Forbid") = (
+            items(&cron_job["status"]["active"]).first(),
+            text(&spec["concurrencyPolicy"]),
+        ) {
             let name = text(&running["name"]);
-            let detail = format!("{missed}, but job/{name} has not ended and concurrencyPolicy is Forbid");
-            let fix = format!("wait for it, or end it: kubectl delete job/{name} -n {}", meta.namespace);
+            let detail =
+                format!("{missed}, but job/{name} has not ended and concurrencyPolicy is Forbid");
+            let fix = format!(
+                "wait for it, or end it: kubectl delete job/{name} -n {}",
+                meta.namespace
+            );
             self.report(
-                Phase::Controller.cause("RunSkipped", detail, fix).mends(Mends::Maybe).symptom(found.faults > 0),
+                Phase::Controller
+                    .cause("RunSkipped", detail, fix)
+                    .mends(Mends::Maybe)
+                    .symptom(found.faults > 0),
             );
         } else if let Some(deadline) = spec["startingDeadlineSeconds"].as_i64() {
-            let detail = format!("{missed}, and did not start within startingDeadlineSeconds ({deadline})");
+            let detail =
+                format!("{missed}, and did not start within startingDeadlineSeconds ({deadline})");
             let fix = "raise startingDeadlineSeconds, and check that kube-controller-manager runs";
-            self.report(Phase::Controller.cause("RunMissed", detail, fix).mends(Mends::Maybe));
+            self.report(
+                Phase::Controller
+                    .cause("RunMissed", detail, fix)
+                    .mends(Mends::Maybe),
+            );
         } else {
             self.idle_controller(Some(due), "started the run that is due");
         }
@@ -134,7 +222,14 @@ impl<'f> Inquiry<'f> {
         if !self.is_named() {
             return self.note("is suspended");
         }
-        let fix = format!(r#"kubectl patch {} -p '{{"spec":{{"suspend":false}}}}'"#, object.address());
-        self.report(Phase::Controller.cause("Suspended", "spec.suspend is true, so it starts nothing", fix));
+        let fix = format!(
+            r#"kubectl patch {} -p '{{"spec":{{"suspend":false}}}}'"#,
+            object.address()
+        );
+        self.report(Phase::Controller.cause(
+            "Suspended",
+            "spec.suspend is true, so it starts nothing",
+            fix,
+        ));
     }
 }

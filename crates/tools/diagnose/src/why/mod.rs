@@ -49,7 +49,10 @@ pub async fn wait(
     timeout: Duration,
     progress: impl FnMut(&str),
 ) -> Result<Diagnosis, Error> {
-    let question = Question { awaits_end: true, ..question(cluster, subject).await? };
+    let question = Question {
+        awaits_end: true,
+        ..question(cluster, subject).await?
+    };
     await_health(cluster, &question, timeout, progress).await
 }
 
@@ -65,37 +68,64 @@ pub(crate) async fn await_health(
         let began = Instant::now();
         match look(cluster, question).await {
             // An apiserver that restarts is worth waiting for; one that never answered is not.
-            Err(Error::Api(error)) if error.is_outage() && has_answered && start.elapsed() < timeout => {}
+            Err(Error::Api(error))
+                if error.is_outage() && has_answered && start.elapsed() < timeout => {}
             Err(error) => return Err(error),
             Ok(gone) if gone.is_missing && was_deleting => {
                 let notes = vec!["its deletion is complete".into()];
-                return Ok(Diagnosis { health: Health::Healthy, causes: Vec::new(), notes, ..gone });
+                return Ok(Diagnosis {
+                    health: Health::Healthy,
+                    causes: Vec::new(),
+                    notes,
+                    ..gone
+                });
             }
             Ok(diagnosis) if diagnosis.health != Health::Unhealthy => return Ok(diagnosis),
             Ok(mut diagnosis) => {
-                let lasting = diagnosis.causes.iter().filter(|cause| patience(cause.mends).is_some());
-                since = lasting.map(|it| (it.key.clone(), *since.get(&it.key).unwrap_or(&began))).collect();
+                let lasting = diagnosis
+                    .causes
+                    .iter()
+                    .filter(|cause| patience(cause.mends).is_some());
+                since = lasting
+                    .map(|it| (it.key.clone(), *since.get(&it.key).unwrap_or(&began)))
+                    .collect();
                 let hopeless = diagnosis.causes.iter().find(|cause| {
-                    patience(cause.mends).zip(since.get(&cause.key)).is_some_and(|(most, since)| began - *since >= most)
+                    patience(cause.mends)
+                        .zip(since.get(&cause.key))
+                        .is_some_and(|(most, since)| began - *since >= most)
                 });
                 let end = match hopeless {
-                    Some(cause) => Some(format!("gave up waiting: {} will not mend by itself", cause.reason)),
-                    None => (start.elapsed() >= timeout).then(|| format!("gave up waiting after {timeout:?}")),
+                    Some(cause) => Some(format!(
+                        "gave up waiting: {} will not mend by itself",
+                        cause.reason
+                    )),
+                    None => (start.elapsed() >= timeout)
+                        .then(|| format!("gave up waiting after {timeout:?}")),
                 };
                 if let Some(end) = end {
                     diagnosis.notes.push(end);
                     return Ok(diagnosis);
                 }
                 has_answered = true;
-                was_deleting = diagnosis.causes.iter().any(|cause| cause.phase == Phase::Deletion);
-                if let Some(first) = diagnosis.causes.first().filter(|first| first.headline() != told) {
+                was_deleting = diagnosis
+                    .causes
+                    .iter()
+                    .any(|cause| cause.phase == Phase::Deletion);
+                if let Some(first) = diagnosis
+                    .causes
+                    .first()
+                    .filter(|first| first.headline() != told)
+                {
                     told = first.headline();
                     progress(&plain(&format!("{told}: {}", first.detail)));
                 }
             }
         }
         // The longer it takes, and the more a look costs the server, the rarer the looks.
-        let pause = (start.elapsed() / 10).min(Duration::from_secs(2)).max(LEAST_PAUSE).max(began.elapsed() * 2);
+        let pause = (start.elapsed() / 10)
+            .min(Duration::from_secs(2))
+            .max(LEAST_PAUSE)
+            .max(began.elapsed() * 2);
         tokio::time::sleep(pause.min(timeout.saturating_sub(start.elapsed()))).await;
     }
 }
@@ -114,7 +144,12 @@ async fn question(cluster: &Cluster, subject: Option<&Subject>) -> Result<Questi
         Some(subject) => (subject.kind(cluster).await?, subject.name.clone()),
         None => (Kind::known(&NAMESPACES, "ns"), cluster.namespace.clone()),
     };
-    Ok(Question { namespace: kind.scope(&cluster.namespace).into(), kind, name, awaits_end: false })
+    Ok(Question {
+        namespace: kind.scope(&cluster.namespace).into(),
+        kind,
+        name,
+        awaits_end: false,
+    })
 }
 
 async fn look(cluster: &Cluster, question: &Question) -> Result<Diagnosis, Error> {

@@ -42,7 +42,11 @@ pub(super) struct Object {
 
 impl Object {
     pub(super) fn new(resource: &Resource, value: Value) -> Self {
-        Self { resource: resource.clone(), metadata: Meta::deserialize(&value["metadata"]).unwrap_or_default(), value }
+        Self {
+            resource: resource.clone(),
+            metadata: Meta::deserialize(&value["metadata"]).unwrap_or_default(),
+            value,
+        }
     }
 
     pub(super) fn label(&self) -> String {
@@ -59,7 +63,10 @@ impl Object {
 
     /// Null if there is none of that type.
     pub(super) fn condition(&self, kind: &str) -> &Value {
-        items(&self["status"]["conditions"]).iter().find(|it| it["type"] == kind).unwrap_or(&Value::Null)
+        items(&self["status"]["conditions"])
+            .iter()
+            .find(|it| it["type"] == kind)
+            .unwrap_or(&Value::Null)
     }
 
     pub(super) fn annotation(&self, key: &str) -> &str {
@@ -68,9 +75,14 @@ impl Object {
 
     /// When its spec was last written.
     pub(super) fn changed(&self) -> Option<Time> {
-        let writes =
-            items(&self["metadata"]["managedFields"]).iter().filter(|it| it["fieldsV1"].get("f:spec").is_some());
-        writes.map(|write| time(&write["time"])).max().flatten().max(self.metadata.creation_timestamp)
+        let writes = items(&self["metadata"]["managedFields"])
+            .iter()
+            .filter(|it| it["fieldsV1"].get("f:spec").is_some());
+        writes
+            .map(|write| time(&write["time"]))
+            .max()
+            .flatten()
+            .max(self.metadata.creation_timestamp)
     }
 }
 
@@ -149,27 +161,41 @@ impl Pod {
 
     /// Parsed on first use, which most healthy pods never see.
     pub(super) fn spec(&self) -> &Value {
-        self.parsed.get_or_init(|| serde_json::from_str(self.spec.get()).unwrap_or_default())
+        self.parsed
+            .get_or_init(|| serde_json::from_str(self.spec.get()).unwrap_or_default())
     }
 
     pub(super) fn demand(&self) -> &Demand {
-        self.demand.get_or_init(|| serde_json::from_str(self.spec.get()).map(Sizes::total).unwrap_or_default())
+        self.demand.get_or_init(|| {
+            serde_json::from_str(self.spec.get())
+                .map(Sizes::total)
+                .unwrap_or_default()
+        })
     }
 
     pub(super) fn container_specs(&self) -> impl Iterator<Item = &Value> {
-        ["initContainers", "containers"].into_iter().flat_map(|list| items(&self.spec()[list]))
+        ["initContainers", "containers"]
+            .into_iter()
+            .flat_map(|list| items(&self.spec()[list]))
     }
 
     pub(super) fn containers(&self) -> impl Iterator<Item = &Container> {
-        self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
+        self.status
+            .init_container_statuses
+            .iter()
+            .chain(&self.status.container_statuses)
     }
 
     /// The names of the claims that it mounts.
     pub(super) fn claims(&self) -> impl Iterator<Item = String> {
-        items(&self.spec()["volumes"]).iter().filter_map(|volume| match volume.get("ephemeral") {
-            Some(_) => Some(format!("{}-{}", self.metadata.name, text(&volume["name"]))),
-            None => volume["persistentVolumeClaim"]["claimName"].as_str().map(Into::into),
-        })
+        items(&self.spec()["volumes"])
+            .iter()
+            .filter_map(|volume| match volume.get("ephemeral") {
+                Some(_) => Some(format!("{}-{}", self.metadata.name, text(&volume["name"]))),
+                None => volume["persistentVolumeClaim"]["claimName"]
+                    .as_str()
+                    .map(Into::into),
+            })
     }
 
     pub(super) fn is_ready(&self) -> bool {
@@ -215,23 +241,49 @@ struct Requests {
 
 impl Sizes {
     fn total(self) -> Demand {
-        let milli = |amount: Option<&String>| amount.and_then(|it| it.parse().ok()).map_or(0, Quantity::milli);
-        let all = self.init_containers.iter().chain(&self.containers).map(|container| &container.resources.requests);
-        let names = all.chain([&self.resources.requests, &self.overhead]).flat_map(BTreeMap::keys);
+        let milli = |amount: Option<&String>| {
+            amount
+                .and_then(|it| it.parse().ok())
+                .map_or(0, Quantity::milli)
+        };
+        let all = self
+            .init_containers
+            .iter()
+            .chain(&self.containers)
+            .map(|container| &container.resources.requests);
+        let names = all
+            .chain([&self.resources.requests, &self.overhead])
+            .flat_map(BTreeMap::keys);
         let total = |name: &String| {
             let of = |container: &Sized| milli(container.resources.requests.get(name));
             let (mut sidecars, mut peak) = (0i64, 0);
             for container in &self.init_containers {
                 let now = sidecars.saturating_add(of(container));
                 peak = peak.max(now);
-                sidecars = if container.restart_policy.is_some() { now } else { sidecars };
+                sidecars = if container.restart_policy.is_some() {
+                    now
+                } else {
+                    sidecars
+                };
             }
-            let running = self.containers.iter().map(of).fold(sidecars, i64::saturating_add);
-            let own = peak.max(running).max(milli(self.resources.requests.get(name)));
-            (name.clone(), own.saturating_add(milli(self.overhead.get(name))))
+            let running = self
+                .containers
+                .iter()
+                .map(of)
+                .fold(sidecars, i64::saturating_add);
+            let own = peak
+                .max(running)
+                .max(milli(self.resources.requests.get(name)));
+            (
+                name.clone(),
+                own.saturating_add(milli(self.overhead.get(name))),
+            )
         };
         let amounts = names.map(total).chain([("pods".into(), 1000)]).collect();
-        Demand { node: self.node_name, amounts }
+        Demand {
+            node: self.node_name,
+            amounts,
+        }
     }
 }
 
@@ -261,11 +313,14 @@ struct Series {
 
 impl Event {
     pub(super) fn last_seen(&self) -> Option<Time> {
-        self.last_timestamp.max(self.event_time).max(self.series.as_ref().and_then(|it| it.last_observed_time))
+        self.last_timestamp
+            .max(self.event_time)
+            .max(self.series.as_ref().and_then(|it| it.last_observed_time))
     }
 
     /// Whether it is about this container, or about none in particular.
     pub(super) fn concerns(&self, container: &str) -> bool {
-        crate::wording::between(&self.involved_object.field_path, "{", "}").is_none_or(|name| name == container)
+        crate::wording::between(&self.involved_object.field_path, "{", "}")
+            .is_none_or(|name| name == container)
     }
 }

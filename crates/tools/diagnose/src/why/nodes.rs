@@ -13,11 +13,18 @@ impl Inquiry<'_> {
         if let Some(cause) = self.outage(node) {
             return self.report(cause);
         }
-        for trouble in items(&node["status"]["conditions"]).iter().filter(|it| it["status"] == "True") {
+        for trouble in items(&node["status"]["conditions"])
+            .iter()
+            .filter(|it| it["status"] == "True")
+        {
             let kind = text(&trouble["type"]);
             if kind.ends_with("Pressure") || kind == "NetworkUnavailable" {
                 let detail = format!("it reports {kind}: {}", text(&trouble["message"]));
-                self.report(Phase::Kubelet.cause(kind, detail, "relieve the node, or drain it").mends(Mends::Maybe));
+                self.report(
+                    Phase::Kubelet
+                        .cause(kind, detail, "relieve the node, or drain it")
+                        .mends(Mends::Maybe),
+                );
             }
         }
         if node["spec"]["unschedulable"] == true {
@@ -32,7 +39,8 @@ impl Inquiry<'_> {
             Ok(node) => self.outage(node),
             Err(Lack::Unknown) => None,
             Err(Lack::Missing) => {
-                let fix = "correct spec.nodeName, or delete the pod so that its owner makes another";
+                let fix =
+                    "correct spec.nodeName, or delete the pod so that its owner makes another";
                 let cause = Phase::Kubelet.cause(
                     "NodeMissing",
                     format!("it is bound to node {name}, which does not exist"),
@@ -41,7 +49,9 @@ impl Inquiry<'_> {
                 Some(cause.mends(Mends::Unlikely))
             }
         };
-        cause.map(|cause| self.report_shared(format!("node {name}"), || cause)).is_some()
+        cause
+            .map(|cause| self.report_shared(format!("node {name}"), || cause))
+            .is_some()
     }
 
     fn outage(&self, node: &Object) -> Option<Cause> {
@@ -49,9 +59,20 @@ impl Inquiry<'_> {
         if ready["status"] == "True" {
             return None;
         }
-        let since = human_duration(self.age(time(&ready["lastTransitionTime"]).or(node.metadata.creation_timestamp)));
-        let detail = format!("node {name} has not been ready for {since}: {}", text(&ready["message"]));
-        let fix = format!("bring its kubelet back, or if the machine is gone: kubectl delete node {name}");
-        Some(Phase::Kubelet.cause("NodeNotReady", detail, fix).mends(Mends::Maybe))
+        let since = human_duration(
+            self.age(time(&ready["lastTransitionTime"]).or(node.metadata.creation_timestamp)),
+        );
+        let detail = format!(
+            "node {name} has not been ready for {since}: {}",
+            text(&ready["message"])
+        );
+        let fix = format!(
+            "bring its kubelet back, or if the machine is gone: kubectl delete node {name}"
+        );
+        Some(
+            Phase::Kubelet
+                .cause("NodeNotReady", detail, fix)
+                .mends(Mends::Maybe),
+        )
     }
 }

@@ -10,17 +10,26 @@ use super::workloads::SILENCE;
 
 /// The kubelet's warnings that keep a pod from getting its containers.
 const SET_UP: [(&str, &str); 5] = [
-    ("FailedAttachVolume", "free the volume on its last node, or read the log of its CSI driver"),
-    ("FailedMount", "correct the volume, or read the log of its CSI driver"),
+    (
+        "FailedAttachVolume",
+        "free the volume on its last node, or read the log of its CSI driver",
+    ),
+    (
+        "FailedMount",
+        "correct the volume, or read the log of its CSI driver",
+    ),
     ("FailedMapVolume", "read the log of the volume's CSI driver"),
-    ("FailedCreatePodSandBox", "check the network plugin and the container runtime on the node"),
+    (
+        "FailedCreatePodSandBox",
+        "check the network plugin and the container runtime on the node",
+    ),
     ("NetworkNotReady", "check the network plugin on the node"),
 ];
 
 impl<'f> Inquiry<'f> {
     pub(super) fn pod(&mut self, pod: &'f Pod) {
-        let is_settled =
-            pod.status.phase == "Succeeded" || pod.is_ready() && pod.containers().all(|it| it.restart_count == 0);
+        let is_settled = pod.status.phase == "Succeeded"
+            || pod.is_ready() && pod.containers().all(|it| it.restart_count == 0);
         if is_settled && !pod.metadata.is_deleting() {
             return;
         }
@@ -49,15 +58,32 @@ impl<'f> Inquiry<'f> {
             return;
         }
         let (phase, fix) = match reason {
-            "Evicted" => (Phase::Kubelet, "request what the pod uses, or relieve the node"),
+            "Evicted" => (
+                Phase::Kubelet,
+                "request what the pod uses, or relieve the node",
+            ),
             "DeadlineExceeded" => (Phase::Runtime, "raise activeDeadlineSeconds"),
             "" => (Phase::Runtime, "read its log, and create it again"),
-            _ => (Phase::Kubelet, "leave the choice of the node to the scheduler, or make room on that node"),
+            _ => (
+                Phase::Kubelet,
+                "leave the choice of the node to the scheduler, or make room on that node",
+            ),
         };
         let reason = if reason.is_empty() { "Failed" } else { reason };
-        let mends = if pod.family().is_empty() { Mends::Never } else { Mends::Unlikely };
-        let cause =
-            || phase.cause(reason, format!("it failed on node {}: {message}", pod.demand().node), fix).mends(mends);
+        let mends = if pod.family().is_empty() {
+            Mends::Never
+        } else {
+            Mends::Unlikely
+        };
+        let cause = || {
+            phase
+                .cause(
+                    reason,
+                    format!("it failed on node {}: {message}", pod.demand().node),
+                    fix,
+                )
+                .mends(mends)
+        };
         self.report_shared(format!("{reason} {}", pod.family()), cause);
     }
 
@@ -69,7 +95,8 @@ impl<'f> Inquiry<'f> {
                 .filter(|it| reasons.contains(&&*it.reason))
                 .count()
         };
-        let is_unbuilt = waits_for(&["ContainerCreating", "PodInitializing", ""]) == pod.containers().count();
+        let is_unbuilt =
+            waits_for(&["ContainerCreating", "PodInitializing", ""]) == pod.containers().count();
         let found = self.finding(|inquiry| {
             if is_unbuilt || waits_for(&["CreateContainerConfigError"]) > 0 {
                 inquiry.references(pod);
@@ -80,21 +107,33 @@ impl<'f> Inquiry<'f> {
             return;
         }
         let (node, family) = (&pod.demand().node, pod.family());
-        if is_unbuilt && (self.finding(|inquiry| inquiry.claims_of(pod)).faults > 0 || self.set_up(pod)) {
+        if is_unbuilt
+            && (self.finding(|inquiry| inquiry.claims_of(pod)).faults > 0 || self.set_up(pod))
+        {
             return;
         }
-        let mut gates = items(&pod.spec()["readinessGates"]).iter().map(|gate| text(&gate["conditionType"]));
-        if let Some(gate) = gates.find(|gate| !is_unbuilt && !Condition::holds(&pod.status.conditions, gate)) {
+        let mut gates = items(&pod.spec()["readinessGates"])
+            .iter()
+            .map(|gate| text(&gate["conditionType"]));
+        if let Some(gate) =
+            gates.find(|gate| !is_unbuilt && !Condition::holds(&pod.status.conditions, gate))
+        {
             let detail = format!("the containers run, but the readiness gate {gate} is not True");
             let fix = format!("check the controller that sets {gate}, or remove the gate");
             return self.report_shared(format!("gate {gate}"), || {
-                Phase::Probes.cause("ReadinessGate", detail, fix).mends(Mends::Maybe)
+                Phase::Probes
+                    .cause("ReadinessGate", detail, fix)
+                    .mends(Mends::Maybe)
             });
         }
-        let bound = Condition::find(&pod.status.conditions, "PodScheduled").and_then(|it| it.last_transition_time);
+        let bound = Condition::find(&pod.status.conditions, "PodScheduled")
+            .and_then(|it| it.last_transition_time);
         let waited = self.age(bound.or(pod.metadata.creation_timestamp));
         if pod.containers().next().is_none() && waited >= 2 * SILENCE {
-            let detail = format!("the kubelet of node {node} has not reported on it for {}", human_duration(waited));
+            let detail = format!(
+                "the kubelet of node {node} has not reported on it for {}",
+                human_duration(waited)
+            );
             let cause = Phase::Kubelet.cause(
                 "NoKubelet",
                 detail,
@@ -108,25 +147,50 @@ impl<'f> Inquiry<'f> {
             );
             let fix = "a large image may still be on its way; otherwise read the logs of the kubelet and the runtime";
             self.report_shared(format!("slow {family}"), || {
-                Phase::Kubelet.cause("ContainerCreating", detail, fix).mends(Mends::Maybe)
+                Phase::Kubelet
+                    .cause("ContainerCreating", detail, fix)
+                    .mends(Mends::Maybe)
             });
         } else {
-            let detail = || format!("node {node} has been starting it for {}", human_duration(waited));
-            let reason = if is_unbuilt { "ContainerCreating" } else { "Starting" };
-            self.report_shared(format!("{reason} {family}"), || Phase::Kubelet.underway(reason, detail()));
+            let detail = || {
+                format!(
+                    "node {node} has been starting it for {}",
+                    human_duration(waited)
+                )
+            };
+            let reason = if is_unbuilt {
+                "ContainerCreating"
+            } else {
+                "Starting"
+            };
+            self.report_shared(format!("{reason} {family}"), || {
+                Phase::Kubelet.underway(reason, detail())
+            });
         }
     }
 
     /// Reports a warning about volumes or the sandbox. Those about ConfigMaps and Secrets have been checked at the source.
     fn set_up(&mut self, pod: &Pod) -> bool {
-        let is_checked =
-            |message: &str| ["configmap \"", "secret \"", "non-existent"].iter().any(|words| message.contains(words));
+        let is_checked = |message: &str| {
+            ["configmap \"", "secret \"", "non-existent"]
+                .iter()
+                .any(|words| message.contains(words))
+        };
         let has_sandbox = Condition::holds(&pod.status.conditions, "PodReadyToStartContainers");
-        let warnings = self.facts.warnings(&pod.metadata).iter().filter(|it| !has_sandbox && !is_checked(&it.message));
-        let found =
-            SET_UP.iter().find_map(|(reason, fix)| Some((warnings.clone().find(|it| it.reason == *reason)?, fix)));
+        let warnings = self
+            .facts
+            .warnings(&pod.metadata)
+            .iter()
+            .filter(|it| !has_sandbox && !is_checked(&it.message));
+        let found = SET_UP.iter().find_map(|(reason, fix)| {
+            Some((warnings.clone().find(|it| it.reason == *reason)?, fix))
+        });
         if let Some((event, fix)) = found {
-            let cause = || Phase::Kubelet.cause(&event.reason, &event.message, fix).mends(Mends::Maybe);
+            let cause = || {
+                Phase::Kubelet
+                    .cause(&event.reason, &event.message, fix)
+                    .mends(Mends::Maybe)
+            };
             self.report_shared(format!("{} {}", event.reason, pod.family()), cause);
         }
         found.is_some()

@@ -23,12 +23,26 @@ impl Inquiry<'_> {
     pub(super) fn references(&mut self, pod: &Pod) {
         let (facts, namespace) = (self.facts, &*pod.metadata.namespace);
         let mut reported = Vec::new();
-        for Reference { resource, name, keys, user: (role, user) } in required(pod) {
+        for Reference {
+            resource,
+            name,
+            keys,
+            user: (role, user),
+        } in required(pod)
+        {
             let (kind, lower) = (&resource.kind, resource.kind.to_lowercase());
             let kubelet_says = |words: &[String]| {
-                let waits = pod.containers().filter_map(|it| it.state.waiting.as_ref()).map(|it| &it.message);
-                let mounts = facts.warnings(&pod.metadata).iter().filter(|it| it.reason == "FailedMount");
-                waits.chain(mounts.map(|it| &it.message)).any(|said| words.iter().any(|words| said.contains(words)))
+                let waits = pod
+                    .containers()
+                    .filter_map(|it| it.state.waiting.as_ref())
+                    .map(|it| &it.message);
+                let mounts = facts
+                    .warnings(&pod.metadata)
+                    .iter()
+                    .filter(|it| it.reason == "FailedMount");
+                waits
+                    .chain(mounts.map(|it| &it.message))
+                    .any(|said| words.iter().any(|words| said.contains(words)))
             };
             let read = if keys.is_empty() {
                 facts.find(&resource, namespace, name)
@@ -36,11 +50,18 @@ impl Inquiry<'_> {
                 facts.get(&resource, namespace, name)
             };
             let lacks = |key: &&str| match read {
-                Ok(found) => found["data"].get(key).or(found["binaryData"].get(key)).is_none(),
-                Err(_) => kubelet_says(&[format!("key {key} in {kind} {namespace}/{name}"), format!(" key: {key}")]),
+                Ok(found) => found["data"]
+                    .get(key)
+                    .or(found["binaryData"].get(key))
+                    .is_none(),
+                Err(_) => kubelet_says(&[
+                    format!("key {key} in {kind} {namespace}/{name}"),
+                    format!(" key: {key}"),
+                ]),
             };
-            let is_missing = read
-                .is_err_and(|lack| lack == Lack::Missing || kubelet_says(&[format!("{lower} \"{name}\" not found")]));
+            let is_missing = read.is_err_and(|lack| {
+                lack == Lack::Missing || kubelet_says(&[format!("{lower} \"{name}\" not found")])
+            });
             let cause = if is_missing {
                 let generic = if resource == SECRETS { " generic" } else { "" };
                 let fix = format!(
@@ -52,7 +73,9 @@ impl Inquiry<'_> {
                     fix,
                 )
             } else if let Some(key) = keys.iter().copied().find(lacks) {
-                let fix = format!("correct the key, or add it: kubectl edit {lower}/{name} -n {namespace}");
+                let fix = format!(
+                    "correct the key, or add it: kubectl edit {lower}/{name} -n {namespace}"
+                );
                 Phase::Kubelet.cause(
                     &format!("{kind}KeyMissing"),
                     format!("{role} {user} needs the key {key}, which {kind} {name} lacks"),
@@ -72,30 +95,61 @@ impl Inquiry<'_> {
 
 fn required(pod: &Pod) -> Vec<Reference<'_>> {
     let mut sources: Vec<(Resource, &Value, _)> = Vec::new();
-    let mounts = || pod.container_specs().flat_map(|container| items(&container["volumeMounts"]));
+    let mounts = || {
+        pod.container_specs()
+            .flat_map(|container| items(&container["volumeMounts"]))
+    };
     // A kubelet leaves a volume alone that no container mounts.
-    for volume in items(&pod.spec()["volumes"]).iter().filter(|it| mounts().any(|mount| mount["name"] == it["name"])) {
-        for holder in [volume].into_iter().chain(items(&volume["projected"]["sources"])) {
+    for volume in items(&pod.spec()["volumes"])
+        .iter()
+        .filter(|it| mounts().any(|mount| mount["name"] == it["name"]))
+    {
+        for holder in [volume]
+            .into_iter()
+            .chain(items(&volume["projected"]["sources"]))
+        {
             let user = ("volume", text(&volume["name"]));
-            sources.extend([(CONFIG_MAPS, &holder["configMap"], user), (SECRETS, &holder["secret"], user)]);
+            sources.extend([
+                (CONFIG_MAPS, &holder["configMap"], user),
+                (SECRETS, &holder["secret"], user),
+            ]);
         }
     }
     for container in pod.container_specs() {
         let user = ("container", text(&container["name"]));
         for from in items(&container["envFrom"]) {
-            sources.extend([(CONFIG_MAPS, &from["configMapRef"], user), (SECRETS, &from["secretRef"], user)]);
+            sources.extend([
+                (CONFIG_MAPS, &from["configMapRef"], user),
+                (SECRETS, &from["secretRef"], user),
+            ]);
         }
-        for from in items(&container["env"]).iter().map(|variable| &variable["valueFrom"]) {
-            sources.extend([(CONFIG_MAPS, &from["configMapKeyRef"], user), (SECRETS, &from["secretKeyRef"], user)]);
+        for from in items(&container["env"])
+            .iter()
+            .map(|variable| &variable["valueFrom"])
+        {
+            sources.extend([
+                (CONFIG_MAPS, &from["configMapKeyRef"], user),
+                (SECRETS, &from["secretKeyRef"], user),
+            ]);
         }
     }
-    let needed = sources.into_iter().filter(|(_, source, _)| source["optional"] != true);
+    let needed = sources
+        .into_iter()
+        .filter(|(_, source, _)| source["optional"] != true);
     needed
         .filter_map(|(resource, source, user)| {
             let name = source["name"].as_str().or(source["secretName"].as_str())?;
-            let keys =
-                [source].into_iter().chain(items(&source["items"])).filter_map(|it| it["key"].as_str()).collect();
-            Some(Reference { resource, name, keys, user })
+            let keys = [source]
+                .into_iter()
+                .chain(items(&source["items"]))
+                .filter_map(|it| it["key"].as_str())
+                .collect();
+            Some(Reference {
+                resource,
+                name,
+                keys,
+                user,
+            })
         })
         .collect()
 }

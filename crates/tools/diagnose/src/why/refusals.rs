@@ -13,12 +13,27 @@ use crate::wording::between;
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const QUOTAS: Resource = Resource::new("v1", "ResourceQuota", "resourcequotas");
 const LIMIT_RANGES: Resource = Resource::new("v1", "LimitRange", "limitranges");
-const POLICIES: Resource = Resource::new(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
-const BINDINGS: Resource =
-    Resource::new(ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
+const POLICIES: Resource = Resource::new(
+    ADMISSION,
+    "ValidatingAdmissionPolicy",
+    "validatingadmissionpolicies",
+);
+const BINDINGS: Resource = Resource::new(
+    ADMISSION,
+    "ValidatingAdmissionPolicyBinding",
+    "validatingadmissionpolicybindings",
+);
 const WEBHOOKS: [Resource; 2] = [
-    Resource::new(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"),
-    Resource::new(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"),
+    Resource::new(
+        ADMISSION,
+        "MutatingWebhookConfiguration",
+        "mutatingwebhookconfigurations",
+    ),
+    Resource::new(
+        ADMISSION,
+        "ValidatingWebhookConfiguration",
+        "validatingwebhookconfigurations",
+    ),
 ];
 /// What a pod may name, and the words around the name when it is missing.
 static NAMED: [(Resource, &str, &str); 3] = [
@@ -28,7 +43,11 @@ static NAMED: [(Resource, &str, &str); 3] = [
         "no PriorityClass with name ",
         " was found",
     ),
-    (Resource::new("node.k8s.io/v1", "RuntimeClass", "runtimeclasses"), "RuntimeClass \"", "\" not found"),
+    (
+        Resource::new("node.k8s.io/v1", "RuntimeClass", "runtimeclasses"),
+        "RuntimeClass \"",
+        "\" not found",
+    ),
 ];
 
 struct Refusal<'r> {
@@ -39,7 +58,11 @@ struct Refusal<'r> {
 
 /// `None` if the message is no refusal that is known here.
 pub(super) fn explain(facts: &Facts, namespace: &str, message: &str) -> Option<Cause> {
-    let refusal = Refusal { facts, namespace, message };
+    let refusal = Refusal {
+        facts,
+        namespace,
+        message,
+    };
     // Webhooks and policies come first, since they can say anything.
     let rules = [
         Refusal::webhook,
@@ -49,13 +72,25 @@ pub(super) fn explain(facts: &Facts, namespace: &str, message: &str) -> Option<C
         Refusal::pod_security,
         Refusal::named,
     ];
-    rules.iter().find_map(|rule| rule(&refusal)).or_else(|| forbidden(message))
+    rules
+        .iter()
+        .find_map(|rule| rule(&refusal))
+        .or_else(|| forbidden(message))
 }
 
 pub(super) fn unexplained(message: &str) -> Cause {
-    match message.split_once(" is invalid: ").or(message.split_once(" is forbidden: ")) {
-        Some((_, why)) => Phase::Admission.cause("Refused", why, "change the template so that the apiserver takes it"),
-        None => Phase::Controller.cause("FailedCreate", message, "read the controller's log").mends(Mends::Maybe),
+    match message
+        .split_once(" is invalid: ")
+        .or(message.split_once(" is forbidden: "))
+    {
+        Some((_, why)) => Phase::Admission.cause(
+            "Refused",
+            why,
+            "change the template so that the apiserver takes it",
+        ),
+        None => Phase::Controller
+            .cause("FailedCreate", message, "read the controller's log")
+            .mends(Mends::Maybe),
     }
 }
 
@@ -72,25 +107,45 @@ pub(super) fn forbidden(message: &str) -> Option<Cause> {
         None => ("at the cluster scope".into(), "ClusterRoleBinding"),
     };
     let fix = format!("give {user} a {binding} to a role that allows {verb} on {resource}");
-    Some(Phase::Authorization.cause("Forbidden", format!("{user} may not {verb} {resource} {place}"), fix))
+    Some(Phase::Authorization.cause(
+        "Forbidden",
+        format!("{user} may not {verb} {resource} {place}"),
+        fix,
+    ))
 }
 
 fn mended() -> Cause {
-    Phase::Controller
-        .underway("Retrying", "what refused the last attempt has changed since; the controller will try again")
+    Phase::Controller.underway(
+        "Retrying",
+        "what refused the last attempt has changed since; the controller will try again",
+    )
 }
 
 impl Refusal<'_> {
     fn quota(&self) -> Option<Cause> {
-        let Self { facts, namespace, message } = *self;
+        let Self {
+            facts,
+            namespace,
+            message,
+        } = *self;
         if message.contains("status unknown for quota") {
-            return Some(Phase::Admission.underway("QuotaNotCounted", "a new ResourceQuota has not been counted yet"));
+            return Some(Phase::Admission.underway(
+                "QuotaNotCounted",
+                "a new ResourceQuota has not been counted yet",
+            ));
         }
         if let Some(name) = between(message, "failed quota: ", ":") {
             let lacking = message.split_once("must specify ")?.1;
-            let is_demanded = |hard: &Value| lacking.split([' ', ',']).any(|word| hard.get(word).is_some());
+            let is_demanded = |hard: &Value| {
+                lacking
+                    .split([' ', ','])
+                    .any(|word| hard.get(word).is_some())
+            };
             let quota = facts.get(&QUOTAS, namespace, name);
-            if quota.map_or_else(|lack| lack == Lack::Missing, |quota| !is_demanded(&quota["spec"]["hard"])) {
+            if quota.map_or_else(
+                |lack| lack == Lack::Missing,
+                |quota| !is_demanded(&quota["spec"]["hard"]),
+            ) {
                 return Some(mended());
             }
             let detail = format!("resourcequota/{name} demands that pods specify {lacking}");
@@ -98,16 +153,23 @@ impl Refusal<'_> {
             return Some(Phase::Admission.cause("QuotaNeedsResources", detail, fix));
         }
         let name = between(message, "exceeded quota: ", ",")?;
-        let requested = between(message, "requested: ", ", used")?.split(',').filter_map(|pair| pair.split_once('='));
+        let requested = between(message, "requested: ", ", used")?
+            .split(',')
+            .filter_map(|pair| pair.split_once('='));
         let over = match facts.get(&QUOTAS, namespace, name) {
             Err(Lack::Missing) => Vec::new(),
             Err(Lack::Unknown) => vec![message[message.find("requested: ")?..].to_owned()],
             Ok(quota) => {
                 let excess = |(resource, amount): (&str, &str)| {
-                    let (hard, more) = (quantity(&quota["spec"]["hard"][resource])?, amount.parse::<Quantity>().ok()?);
-                    let used = quantity(&quota["status"]["used"][resource]).unwrap_or(Quantity::from_whole(0));
-                    (used + more > hard)
-                        .then(|| format!("{resource}: {used} of {hard} used, and the next needs {more}"))
+                    let (hard, more) = (
+                        quantity(&quota["spec"]["hard"][resource])?,
+                        amount.parse::<Quantity>().ok()?,
+                    );
+                    let used = quantity(&quota["status"]["used"][resource])
+                        .unwrap_or(Quantity::from_whole(0));
+                    (used + more > hard).then(|| {
+                        format!("{resource}: {used} of {hard} used, and the next needs {more}")
+                    })
                 };
                 requested.filter_map(excess).collect()
             }
@@ -115,34 +177,66 @@ impl Refusal<'_> {
         if over.is_empty() {
             return Some(mended());
         }
-        let is_freeing =
-            facts.pods(namespace, "").is_ok_and(|pods| pods.all.iter().any(|pod| pod.metadata.is_deleting()));
-        let fix = format!("ask for less, or raise the quota: kubectl edit resourcequota/{name} -n {namespace}");
-        let cause = Phase::Admission.cause("QuotaExceeded", format!("exceeded quota {name}: {}", over.join("; ")), fix);
-        Some(cause.mends(if is_freeing { Mends::Maybe } else { Mends::Never }))
+        let is_freeing = facts
+            .pods(namespace, "")
+            .is_ok_and(|pods| pods.all.iter().any(|pod| pod.metadata.is_deleting()));
+        let fix = format!(
+            "ask for less, or raise the quota: kubectl edit resourcequota/{name} -n {namespace}"
+        );
+        let cause = Phase::Admission.cause(
+            "QuotaExceeded",
+            format!("exceeded quota {name}: {}", over.join("; ")),
+            fix,
+        );
+        Some(cause.mends(if is_freeing {
+            Mends::Maybe
+        } else {
+            Mends::Never
+        }))
     }
 
     fn limit_range(&self) -> Option<Cause> {
         let why = self.message.split_once("forbidden: ")?.1;
-        let words: Vec<_> = why.split([' ', '[', ']', ',']).filter(|word| !word.is_empty()).collect();
+        let words: Vec<_> = why
+            .split([' ', '[', ']', ','])
+            .filter(|word| !word.is_empty())
+            .collect();
         let bounds: Vec<_> = (0..words.len())
             .filter_map(|at| match words[at..] {
-                ["maximum", resource, "usage", "per", kind, "is", bound, ..] => Some(("max", resource, kind, bound)),
-                ["minimum", resource, "usage", "per", kind, "is", bound, ..] => Some(("min", resource, kind, bound)),
-                [resource, "max", "limit", "to", "request", "ratio", "per", kind, "is", bound, ..] => {
-                    Some(("maxLimitRequestRatio", resource, kind, bound))
+                ["maximum", resource, "usage", "per", kind, "is", bound, ..] => {
+                    Some(("max", resource, kind, bound))
                 }
+                ["minimum", resource, "usage", "per", kind, "is", bound, ..] => {
+                    Some(("min", resource, kind, bound))
+                }
+                [
+                    resource,
+                    "max",
+                    "limit",
+                    "to",
+                    "request",
+                    "ratio",
+                    "per",
+                    kind,
+                    "is",
+                    bound,
+                    ..,
+                ] => Some(("maxLimitRequestRatio", resource, kind, bound)),
                 _ => None,
             })
             .collect();
         bounds.first()?;
         let is_broken = |limit: &Value| {
             bounds.iter().any(|(field, resource, kind, bound)| {
-                limit["type"] == *kind && quantity(&limit[field][resource]) == bound.trim_end_matches('.').parse().ok()
+                limit["type"] == *kind
+                    && quantity(&limit[field][resource]) == bound.trim_end_matches('.').parse().ok()
             })
         };
         let range = match self.facts.list(&LIMIT_RANGES, self.namespace) {
-            Ok(ranges) => match ranges.iter().find(|range| items(&range["spec"]["limits"]).iter().any(is_broken)) {
+            Ok(ranges) => match ranges
+                .iter()
+                .find(|range| items(&range["spec"]["limits"]).iter().any(is_broken))
+            {
                 Some(range) => range.label(),
                 None => return Some(mended()),
             },
@@ -155,7 +249,10 @@ impl Refusal<'_> {
     fn pod_security(&self) -> Option<Cause> {
         const LABEL: &str = "pod-security.kubernetes.io/enforce";
         let level = between(self.message, "violates PodSecurity \"", ":")?;
-        let enforced = self.facts.get(&NAMESPACES, "", self.namespace).map(|it| it.metadata.labels.get(LABEL));
+        let enforced = self
+            .facts
+            .get(&NAMESPACES, "", self.namespace)
+            .map(|it| it.metadata.labels.get(LABEL));
         match enforced {
             Ok(Some(now)) if now != level => return Some(mended()),
             Ok(None) => {
@@ -167,36 +264,74 @@ impl Refusal<'_> {
             }
             _ => {}
         }
-        let detail =
-            format!("the pods {}", &self.message[self.message.find("violates")?..].replacen("violates", "violate", 1));
-        let fix =
-            format!("change the pod template as it says, or lower the label {LABEL} of namespace {}", self.namespace);
+        let detail = format!(
+            "the pods {}",
+            &self.message[self.message.find("violates")?..].replacen("violates", "violate", 1)
+        );
+        let fix = format!(
+            "change the pod template as it says, or lower the label {LABEL} of namespace {}",
+            self.namespace
+        );
         Some(Phase::Admission.cause("PodSecurity", detail, fix))
     }
 
     fn webhook(&self) -> Option<Cause> {
         let denier = between(self.message, "admission webhook \"", "\"");
         let name = denier.or(between(self.message, "failed calling webhook \"", "\""))?;
-        let lists = WEBHOOKS.each_ref().map(|resource| self.facts.list(resource, ""));
-        let found = lists.iter().flatten().flat_map(|list| list.iter()).find_map(|configuration| {
-            Some((configuration, items(&configuration["webhooks"]).iter().find(|hook| hook["name"] == name)?))
-        });
-        let is_ignored = found.is_some_and(|(_, hook)| denier.is_none() && hook["failurePolicy"] == "Ignore");
+        let lists = WEBHOOKS
+            .each_ref()
+            .map(|resource| self.facts.list(resource, ""));
+        let found = lists
+            .iter()
+            .flatten()
+            .flat_map(|list| list.iter())
+            .find_map(|configuration| {
+                Some((
+                    configuration,
+                    items(&configuration["webhooks"])
+                        .iter()
+                        .find(|hook| hook["name"] == name)?,
+                ))
+            });
+        let is_ignored =
+            found.is_some_and(|(_, hook)| denier.is_none() && hook["failurePolicy"] == "Ignore");
         if is_ignored || found.is_none() && lists.iter().all(Result::is_ok) {
             return Some(mended());
         }
-        let home = found.map_or("its configuration".into(), |(configuration, _)| configuration.label());
-        let said = self.message.split_once(&format!("{name}\""))?.1.trim_start_matches([':', ' ']);
+        let home = found.map_or("its configuration".into(), |(configuration, _)| {
+            configuration.label()
+        });
+        let said = self
+            .message
+            .split_once(&format!("{name}\""))?
+            .1
+            .trim_start_matches([':', ' ']);
         if denier.is_some() {
             let fix = format!("change the template to suit it, or exempt the pods in {home}");
-            return Some(Phase::Admission.cause("WebhookDenied", format!("webhook {name} {said}"), fix));
+            return Some(Phase::Admission.cause(
+                "WebhookDenied",
+                format!("webhook {name} {said}"),
+                fix,
+            ));
         }
         let service = found.and_then(|(_, hook)| hook["clientConfig"].get("service"));
-        let look =
-            service.map(|it| format!(" (skiff why service/{} -n {})", text(&it["name"]), text(&it["namespace"])));
-        let fix = format!("bring its server back{}, or remove it from {home}", look.unwrap_or_default());
+        let look = service.map(|it| {
+            format!(
+                " (skiff why service/{} -n {})",
+                text(&it["name"]),
+                text(&it["namespace"])
+            )
+        });
+        let fix = format!(
+            "bring its server back{}, or remove it from {home}",
+            look.unwrap_or_default()
+        );
         let detail = format!("webhook {name} cannot be called: {said}");
-        Some(Phase::Admission.cause("WebhookUnreachable", detail, fix).mends(Mends::Unlikely))
+        Some(
+            Phase::Admission
+                .cause("WebhookUnreachable", detail, fix)
+                .mends(Mends::Unlikely),
+        )
     }
 
     fn policy(&self) -> Option<Cause> {
@@ -211,8 +346,10 @@ impl Refusal<'_> {
         {
             return Some(mended());
         }
-        let detail =
-            format!("ValidatingAdmissionPolicy {name} denies it: {}", self.message.split_once("denied request: ")?.1);
+        let detail = format!(
+            "ValidatingAdmissionPolicy {name} denies it: {}",
+            self.message.split_once("denied request: ")?.1
+        );
         Some(Phase::Admission.cause(
             "PolicyDenied",
             detail,
@@ -222,14 +359,27 @@ impl Refusal<'_> {
 
     fn named(&self) -> Option<Cause> {
         let (resource, name) = NAMED.iter().find_map(|(resource, before, after)| {
-            Some((resource, between(self.message, before, after).filter(|_| self.message.contains(after))?))
+            Some((
+                resource,
+                between(self.message, before, after).filter(|_| self.message.contains(after))?,
+            ))
         })?;
-        let (namespace, kind) = (if *resource == SERVICE_ACCOUNTS { self.namespace } else { "" }, &resource.kind);
+        let (namespace, kind) = (
+            if *resource == SERVICE_ACCOUNTS {
+                self.namespace
+            } else {
+                ""
+            },
+            &resource.kind,
+        );
         if self.facts.find(resource, namespace, name).is_ok() {
             return Some(mended());
         }
         let fix = match namespace {
-            "" => format!("create it, or name one that `kubectl get {}` lists", resource.plural),
+            "" => format!(
+                "create it, or name one that `kubectl get {}` lists",
+                resource.plural
+            ),
             _ => format!("kubectl create serviceaccount {name} -n {namespace}"),
         };
         Some(Phase::Admission.cause(

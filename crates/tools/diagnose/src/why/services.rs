@@ -19,77 +19,138 @@ impl<'f> Inquiry<'f> {
         if spec["type"] == "ExternalName" {
             return;
         }
-        if spec["type"] == "LoadBalancer" && items(&service["status"]["loadBalancer"]["ingress"]).is_empty() {
+        if spec["type"] == "LoadBalancer"
+            && items(&service["status"]["loadBalancer"]["ingress"]).is_empty()
+        {
             self.note("has no address from a load balancer");
         }
-        let has_endpoint =
-            self.facts.list_labelled(&SLICES, &meta.namespace, &format!("{OWNER}={}", meta.name)).map(|slices| {
-                let own = slices.iter().filter(|slice| slice.metadata.labels.get(OWNER) == Some(&*meta.name));
+        let has_endpoint = self
+            .facts
+            .list_labelled(&SLICES, &meta.namespace, &format!("{OWNER}={}", meta.name))
+            .map(|slices| {
+                let own = slices
+                    .iter()
+                    .filter(|slice| slice.metadata.labels.get(OWNER) == Some(&*meta.name));
                 own.flat_map(|slice| items(&slice["endpoints"]))
                     .any(|endpoint| endpoint["conditions"]["ready"] != false)
             });
         let wanted = Labels::deserialize(&spec["selector"]).unwrap_or_default();
         if wanted.iter().next().is_none() {
             // An apiserver on loopback, or behind a tunnel, publishes no address of its own.
-            if has_endpoint == Ok(false) && (&*meta.namespace, &*meta.name) != ("default", "kubernetes") {
-                let fix = format!("add a selector, or an EndpointSlice with the label {OWNER}={}", meta.name);
-                let cause =
-                    Phase::Controller.cause("NoEndpoints", "it has neither a selector nor a ready endpoint", fix);
+            if has_endpoint == Ok(false)
+                && (&*meta.namespace, &*meta.name) != ("default", "kubernetes")
+            {
+                let fix = format!(
+                    "add a selector, or an EndpointSlice with the label {OWNER}={}",
+                    meta.name
+                );
+                let cause = Phase::Controller.cause(
+                    "NoEndpoints",
+                    "it has neither a selector nor a ready endpoint",
+                    fix,
+                );
                 self.report(cause.mends(Mends::Unlikely));
             }
             return;
         }
         let Ok(pods) = self.facts.pods(&meta.namespace, &selector(service)) else {
             if has_endpoint == Ok(false) {
-                let (detail, fix) =
-                    ("it has no ready endpoint; the pods would say why", "ask for a role that allows list on pods");
-                self.report(Phase::Controller.cause("NoEndpoints", detail, fix).mends(Mends::Maybe));
+                let (detail, fix) = (
+                    "it has no ready endpoint; the pods would say why",
+                    "ask for a role that allows list on pods",
+                );
+                self.report(
+                    Phase::Controller
+                        .cause("NoEndpoints", detail, fix)
+                        .mends(Mends::Maybe),
+                );
             }
             return;
         };
-        let chosen: Vec<_> =
-            pods.all.iter().filter(|pod| pod.is_active() && pod.metadata.labels.contains_all(&wanted)).collect();
+        let chosen: Vec<_> = pods
+            .all
+            .iter()
+            .filter(|pod| pod.is_active() && pod.metadata.labels.contains_all(&wanted))
+            .collect();
         if chosen.is_empty() {
             return self.unmatched_service(service, &wanted);
         }
         let names = |pod: &'f Pod| {
-            pod.container_specs().flat_map(|it| items(&it["ports"])).filter_map(|port| port["name"].as_str())
+            pod.container_specs()
+                .flat_map(|it| items(&it["ports"]))
+                .filter_map(|port| port["name"].as_str())
         };
-        let mut named = items(&spec["ports"]).iter().filter_map(|port| port["targetPort"].as_str());
-        if let Some(port) = named.find(|port| !chosen.iter().any(|pod| names(pod).any(|name| name == *port))) {
-            let offered = Some(some(names(chosen[0]), 5)).filter(|it| !it.is_empty()).unwrap_or("none".into());
-            let detail = format!("its targetPort {port} is no port of its pods, which name {offered}");
+        let mut named = items(&spec["ports"])
+            .iter()
+            .filter_map(|port| port["targetPort"].as_str());
+        if let Some(port) = named.find(|port| {
+            !chosen
+                .iter()
+                .any(|pod| names(pod).any(|name| name == *port))
+        }) {
+            let offered = Some(some(names(chosen[0]), 5))
+                .filter(|it| !it.is_empty())
+                .unwrap_or("none".into());
+            let detail =
+                format!("its targetPort {port} is no port of its pods, which name {offered}");
             self.report(Phase::Controller.cause(
                 "TargetPortMissing",
                 detail,
                 "correct targetPort, or name the container's port",
             ));
-        } else if !chosen.iter().any(|pod| pod.is_ready()) && spec["publishNotReadyAddresses"] != true {
+        } else if !chosen.iter().any(|pod| pod.is_ready())
+            && spec["publishNotReadyAddresses"] != true
+        {
             let found = self.finding(|inquiry| chosen.iter().for_each(|pod| inquiry.pod(pod)));
-            self.unserved(found.faults, format!("none of its {} is ready", count(chosen.len(), "pod")));
+            self.unserved(
+                found.faults,
+                format!("none of its {} is ready", count(chosen.len(), "pod")),
+            );
         } else if has_endpoint == Ok(false) {
-            let ready =
-                chosen.iter().flat_map(|pod| &pod.status.conditions).filter_map(|it| it.last_transition_time).max();
-            self.idle_controller(ready.max(service.changed()), "listed its ready pods as endpoints");
+            let ready = chosen
+                .iter()
+                .flat_map(|pod| &pod.status.conditions)
+                .filter_map(|it| it.last_transition_time)
+                .max();
+            self.idle_controller(
+                ready.max(service.changed()),
+                "listed its ready pods as endpoints",
+            );
         }
     }
 
     fn unserved(&mut self, faults: usize, detail: String) {
         self.report(match faults {
             0 => Phase::Controller.underway("NoEndpoints", detail),
-            _ => Phase::Controller.cause("NoEndpoints", detail, "mend its pods").mends(Mends::Maybe).symptom(true),
+            _ => Phase::Controller
+                .cause("NoEndpoints", detail, "mend its pods")
+                .mends(Mends::Maybe)
+                .symptom(true),
         });
     }
 
     /// No pod has the labels: either the workload that would make them has not, or the selector is wrong.
     fn unmatched_service(&mut self, service: &Object, wanted: &Labels) {
         let (facts, namespace) = (self.facts, &service.metadata.namespace);
-        let lists = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS].map(|resource| facts.list(&resource, namespace));
+        let lists = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS]
+            .map(|resource| facts.list(&resource, namespace));
         let template = |it: &'f Object| {
-            (it, Labels::deserialize(&it["spec"]["template"]["metadata"]["labels"]).unwrap_or_default())
+            (
+                it,
+                Labels::deserialize(&it["spec"]["template"]["metadata"]["labels"])
+                    .unwrap_or_default(),
+            )
         };
-        let workloads: Vec<_> = lists.into_iter().flatten().flatten().map(template).collect();
-        if let Some((workload, _)) = workloads.iter().find(|(_, labels)| labels.contains_all(wanted)) {
+        let workloads: Vec<_> = lists
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(template)
+            .collect();
+        if let Some((workload, _)) = workloads
+            .iter()
+            .find(|(_, labels)| labels.contains_all(wanted))
+        {
             let found = self.finding(|inquiry| inquiry.examine(workload));
             if workload["spec"]["replicas"] != 0 {
                 self.unserved(found.faults, format!("{} has no pods", workload.label()));
@@ -101,32 +162,68 @@ impl<'f> Inquiry<'f> {
                     fix,
                 ));
             } else {
-                self.note(format!("has no endpoints, because {} is scaled to 0", workload.label()));
+                self.note(format!(
+                    "has no endpoints, because {} is scaled to 0",
+                    workload.label()
+                ));
             }
             return;
         }
-        let pods = facts.pods(namespace, "").map_or(&[][..], |pods| &pods.all).iter().filter(|pod| pod.is_active());
+        let pods = facts
+            .pods(namespace, "")
+            .map_or(&[][..], |pods| &pods.all)
+            .iter()
+            .filter(|pod| pod.is_active());
         let candidates = pods
             .map(|pod| (pod.label(), &pod.metadata.labels))
             .chain(workloads.iter().map(|(it, labels)| (it.label(), labels)));
         let likeness = |labels: &Labels| -> usize {
-            let shared = |one: &str, other: &str| one.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
+            let shared = |one: &str, other: &str| {
+                one.bytes()
+                    .zip(other.bytes())
+                    .take_while(|(a, b)| a == b)
+                    .count()
+            };
             wanted
                 .iter()
                 .filter_map(|(key, value)| {
-                    labels.get(key).map(|it| if it == value { 100 } else { 1 + shared(it, value) })
+                    labels.get(key).map(|it| {
+                        if it == value {
+                            100
+                        } else {
+                            1 + shared(it, value)
+                        }
+                    })
                 })
                 .sum()
         };
-        let nearest = candidates.max_by_key(|(_, labels)| likeness(labels)).filter(|(_, labels)| likeness(labels) > 0);
+        let nearest = candidates
+            .max_by_key(|(_, labels)| likeness(labels))
+            .filter(|(_, labels)| likeness(labels) > 0);
         let miss = nearest.map(|(name, labels)| {
-            let differing = wanted.iter().filter(|(key, value)| labels.get(key) != Some(value));
-            let words =
-                differing.map(|(key, _)| labels.get(key).map_or(format!("no {key}"), |value| format!("{key}={value}")));
+            let differing = wanted
+                .iter()
+                .filter(|(key, value)| labels.get(key) != Some(value));
+            let words = differing.map(|(key, _)| {
+                labels
+                    .get(key)
+                    .map_or(format!("no {key}"), |value| format!("{key}={value}"))
+            });
             format!("; nearest miss: {name} has {}", some(words, 3))
         });
-        let detail = format!("no pod has the labels {}{}", selector(service), miss.unwrap_or_default());
-        let fix = format!("correct the selector, or start its pods: kubectl edit {}", service.address());
-        self.report(Phase::Controller.cause("NoMatchingPods", detail, fix).mends(Mends::Unlikely));
+        let detail = format!(
+            "no pod has the labels {}{}",
+            selector(service),
+            miss.unwrap_or_default()
+        );
+        let fix = format!(
+            "correct the selector, or start its pods: kubectl edit {}",
+            service.address()
+        );
+        self.report(
+            Phase::Controller
+                .cause("NoMatchingPods", detail, fix)
+                .mends(Mends::Unlikely),
+        );
     }
 }

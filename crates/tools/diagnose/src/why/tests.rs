@@ -20,8 +20,7 @@ fn waiting(reason: &str, message: &str) -> Value {
 
 /// A container that has restarted thrice, ran for ten seconds until 40 seconds ago, and is now in `state`.
 fn after_exit(code: i64, state: Value) -> Value {
-    let last =
-        json!({"terminated": {"exitCode": code, "reason": "Error", "startedAt": ago(50), "finishedAt": ago(40)}});
+    let last = json!({"terminated": {"exitCode": code, "reason": "Error", "startedAt": ago(50), "finishedAt": ago(40)}});
     json!({"restartCount": 3, "ready": state.get("running").is_some(), "lastState": last, "state": state})
 }
 
@@ -31,27 +30,40 @@ fn warning(uid: &str, seconds: i64, reason: &str, message: &str) -> Value {
 
 /// The first cause for a pod that uses the Secret `db`, which may not be read.
 fn first_cause(mut container: Value, event: &Value, log: &str) -> String {
-    (container["name"], container["image"]) = (json!("app"), container.get("image").cloned().unwrap_or(json!("app:2")));
+    (container["name"], container["image"]) = (
+        json!("app"),
+        container.get("image").cloned().unwrap_or(json!("app:2")),
+    );
     let spec = json!({"name": "app", "image": "app:2", "envFrom": [{"secretRef": {"name": "db"}}], "livenessProbe": {"tcpSocket": {"port": 80}}});
     let ready = json!({"type": "Ready", "status": if container["ready"] == true { "True" } else { "False" }});
     let pod = json!({"metadata": {"name": "p", "namespace": "n", "uid": "u", "creationTimestamp": ago(60)},
         "spec": {"nodeName": "a", "restartPolicy": "Always", "containers": [spec]},
         "status": {"phase": "Running", "conditions": [ready], "containerStatuses": [container]}});
-    let (question, mut facts) = (Question::awaiting(Kind::known(&PODS, "po"), "n", "p"), Facts::new(false));
+    let (question, mut facts) = (
+        Question::awaiting(Kind::known(&PODS, "po"), "n", "p"),
+        Facts::new(false),
+    );
     facts.now = Time(NOW);
     loop {
         let diagnosis = Inquiry::answer(&facts, &question);
         let has_learnt = facts.complete_with(|form, _, _| match form {
             Form::Pod => Ok(pod.to_string()),
-            Form::Events => Ok(json!({"items": event.as_object().map(|event| [event])}).to_string()),
+            Form::Events => {
+                Ok(json!({"items": event.as_object().map(|event| [event])}).to_string())
+            }
             Form::Log => Ok(log.into()),
             _ => Err(ApiError::Refused(Status::new(403, "Forbidden", ""))),
         });
         if !has_learnt {
-            let words = diagnosis
-                .causes
-                .first()
-                .map(|it| format!("{} {:?} {} {:?}", it.headline(), it.mends, it.detail, it.log));
+            let words = diagnosis.causes.first().map(|it| {
+                format!(
+                    "{} {:?} {} {:?}",
+                    it.headline(),
+                    it.mends,
+                    it.detail,
+                    it.log
+                )
+            });
             return words.unwrap_or("healthy".into());
         }
     }
@@ -62,15 +74,26 @@ fn a_real_kubelets_words_lead_to_the_cause_and_stale_ones_do_not() {
     let (none, creating) = (Value::Null, waiting("ContainerCreating", ""));
     let looping = |code| after_exit(code, json!({"waiting": {"reason": "CrashLoopBackOff"}}));
     let running = |seconds| after_exit(1, json!({"running": {"startedAt": ago(seconds)}}));
-    let liveness = |uid, seconds| warning(uid, seconds, "Unhealthy", "Liveness probe failed: connection refused");
+    let liveness = |uid, seconds| {
+        warning(
+            uid,
+            seconds,
+            "Unhealthy",
+            "Liveness probe failed: connection refused",
+        )
+    };
     let pull = |why| {
-        warning("u", 5, "Failed", &format!("Failed to pull image \"app:2\": rpc error: code = Unknown desc = {why}"))
+        warning(
+            "u",
+            5,
+            "Failed",
+            &format!("Failed to pull image \"app:2\": rpc error: code = Unknown desc = {why}"),
+        )
     };
     let backing_off = waiting("ImagePullBackOff", "Back-off pulling image \"app:2\"");
     let mut of_old_image = waiting("ImagePullBackOff", "Back-off pulling image \"app:1\"");
     of_old_image["image"] = json!("app:1");
-    let forbidden =
-        r#"E: pods is forbidden: User \"robot\" cannot list resource \"pods\" in API group \"\" at the cluster scope"#;
+    let forbidden = r#"E: pods is forbidden: User \"robot\" cannot list resource \"pods\" in API group \"\" at the cluster scope"#;
     for (container, event, log, want) in [
         (
             backing_off.clone(),
@@ -78,11 +101,24 @@ fn a_real_kubelets_words_lead_to_the_cause_and_stale_ones_do_not() {
             "",
             "ImagePullBackOff Never container app cannot get image app:2: manifest unknown",
         ),
-        (backing_off, pull("i/o timeout"), "", "kubelet: ImagePullBackOff Maybe"),
-        (of_old_image, none.clone(), "", "Starting Underway"),
-        (waiting("CreateContainerConfigError", "secret \"db\" not found"), none.clone(), "", "kubelet: SecretMissing"),
         (
-            waiting("CreateContainerConfigError", "container has runAsNonRoot and image will run as root"),
+            backing_off,
+            pull("i/o timeout"),
+            "",
+            "kubelet: ImagePullBackOff Maybe",
+        ),
+        (of_old_image, none.clone(), "", "Starting Underway"),
+        (
+            waiting("CreateContainerConfigError", "secret \"db\" not found"),
+            none.clone(),
+            "",
+            "kubelet: SecretMissing",
+        ),
+        (
+            waiting(
+                "CreateContainerConfigError",
+                "container has runAsNonRoot and image will run as root",
+            ),
             none.clone(),
             "",
             "will run as root",
@@ -99,14 +135,24 @@ fn a_real_kubelets_words_lead_to_the_cause_and_stale_ones_do_not() {
             "",
             "kubelet: FailedCreatePodSandBox",
         ),
-        (creating, warning("earlier", 5, "FailedMount", "timed out"), "", "ContainerCreating Underway"),
+        (
+            creating,
+            warning("earlier", 5, "FailedMount", "timed out"),
+            "",
+            "ContainerCreating Underway",
+        ),
         (
             looping(1),
             none.clone(),
             "a\n\npanic: b\n",
             r#"runtime: CrashLoopBackOff Never container app ended with exit code 1 (3 restarts) ["a", "panic: b"]"#,
         ),
-        (looping(0), none.clone(), "", "though it should keep running"),
+        (
+            looping(0),
+            none.clone(),
+            "",
+            "though it should keep running",
+        ),
         (
             looping(1),
             none.clone(),
@@ -119,8 +165,18 @@ fn a_real_kubelets_words_lead_to_the_cause_and_stale_ones_do_not() {
             "",
             "probes: LivenessProbeFailed Never container app is killed by its livenessProbe (tcpSocket :80)",
         ),
-        (looping(137), liveness("u", 500), "", "runtime: CrashLoopBackOff"),
-        (looping(137), liveness("earlier", 42), "", "runtime: CrashLoopBackOff"),
+        (
+            looping(137),
+            liveness("u", 500),
+            "",
+            "runtime: CrashLoopBackOff",
+        ),
+        (
+            looping(137),
+            liveness("earlier", 42),
+            "",
+            "runtime: CrashLoopBackOff",
+        ),
         (running(3), none.clone(), "", "runtime: CrashLoopBackOff"),
         (running(30), liveness("u", 42), "", "healthy"),
     ] {

@@ -19,8 +19,14 @@ pub(super) const SILENCE: i64 = 5;
 
 impl<'f> Inquiry<'f> {
     pub(super) fn deployment(&mut self, deployment: &'f Object) {
-        let (spec, status, meta) = (&deployment["spec"], &deployment["status"], &deployment.metadata);
-        let sets = self.facts.list_labelled(&REPLICA_SETS, &meta.namespace, &selector(deployment));
+        let (spec, status, meta) = (
+            &deployment["spec"],
+            &deployment["status"],
+            &deployment.metadata,
+        );
+        let sets = self
+            .facts
+            .list_labelled(&REPLICA_SETS, &meta.namespace, &selector(deployment));
         if self.is_unobserved(deployment) {
             return;
         }
@@ -28,20 +34,38 @@ impl<'f> Inquiry<'f> {
         let [all, updated, available] =
             ["replicas", "updatedReplicas", "availableReplicas"].map(|it| number(&status[it]));
         let is_done = [all, updated, available] == [wanted; 3];
-        let progress = format!("{updated} of {} updated, {available} available", count(wanted, "pod"));
-        let is_own = |set: &&Object| set.metadata.controller().is_some_and(|owner| owner.uid == meta.uid);
+        let progress = format!(
+            "{updated} of {} updated, {available} available",
+            count(wanted, "pod")
+        );
+        let is_own = |set: &&Object| {
+            set.metadata
+                .controller()
+                .is_some_and(|owner| owner.uid == meta.uid)
+        };
         let own: Vec<_> = sets.unwrap_or_default().iter().filter(is_own).collect();
-        let current = own.iter().copied().max_by_key(|set| set.annotation(REVISION).parse::<i64>().ok());
-        let current = current.filter(|set| set["spec"]["template"]["spec"] == spec["template"]["spec"]);
+        let current = own
+            .iter()
+            .copied()
+            .max_by_key(|set| set.annotation(REVISION).parse::<i64>().ok());
+        let current =
+            current.filter(|set| set["spec"]["template"]["spec"] == spec["template"]["spec"]);
         if spec["paused"] == true {
             if updated < wanted || all > wanted {
                 let fix = format!("kubectl rollout resume {}", deployment.address());
-                self.report(Phase::Controller.cause("Paused", format!("the rollout is paused with {progress}"), fix));
+                self.report(Phase::Controller.cause(
+                    "Paused",
+                    format!("the rollout is paused with {progress}"),
+                    fix,
+                ));
             } else {
                 self.note("is paused: the next change will not roll out");
             }
         }
-        let (failure, progressing) = (deployment.condition("ReplicaFailure"), deployment.condition("Progressing"));
+        let (failure, progressing) = (
+            deployment.condition("ReplicaFailure"),
+            deployment.condition("Progressing"),
+        );
         let found = self.finding(|inquiry| {
             match current {
                 Some(set) => inquiry.examine(set),
@@ -54,7 +78,11 @@ impl<'f> Inquiry<'f> {
                 None if inquiry.facts.is_closed(&REPLICA_SETS) && !is_done => {
                     let chosen = Selector::deserialize(&spec["selector"]).unwrap_or_default();
                     let pods = inquiry.facts.pods(&meta.namespace, &selector(deployment));
-                    match pods.map(|pods| pods.all.iter().filter(|pod| chosen.matches(&pod.metadata.labels))) {
+                    match pods.map(|pods| {
+                        pods.all
+                            .iter()
+                            .filter(|pod| chosen.matches(&pod.metadata.labels))
+                    }) {
                         Ok(pods) => inquiry.members(&pods.collect::<Vec<_>>()),
                         Err(lack) => inquiry.shortfall(&Err(lack), progress.clone()),
                     }
@@ -64,22 +92,37 @@ impl<'f> Inquiry<'f> {
             // Of the older pods, only one that will not leave can hold the rollout up.
             if !is_done && spec["strategy"]["type"] == "Recreate" {
                 let pods = inquiry.facts.pods(&meta.namespace, &selector(deployment));
-                let old =
-                    own.iter().flat_map(|set| pods.map(|pods| pods.owned_by(&set.metadata.uid)).unwrap_or_default());
-                old.filter(|pod| pod.metadata.is_deleting()).for_each(|pod| inquiry.pod(pod));
+                let old = own.iter().flat_map(|set| {
+                    pods.map(|pods| pods.owned_by(&set.metadata.uid))
+                        .unwrap_or_default()
+                });
+                old.filter(|pod| pod.metadata.is_deleting())
+                    .for_each(|pod| inquiry.pod(pod));
             }
         });
         if is_done {
             return;
         }
         if progressing["reason"] == "ProgressDeadlineExceeded" {
-            let detail = format!("no progress for {}s, with {progress}", number(&spec["progressDeadlineSeconds"]));
-            let fix =
-                format!("raise progressDeadlineSeconds, or go back: kubectl rollout undo {}", deployment.address());
+            let detail = format!(
+                "no progress for {}s, with {progress}",
+                number(&spec["progressDeadlineSeconds"])
+            );
+            let fix = format!(
+                "raise progressDeadlineSeconds, or go back: kubectl rollout undo {}",
+                deployment.address()
+            );
             // The condition stays until there is progress, also when what held it up has been mended.
-            let mends = if found.faults == 0 && found.all > 0 { Mends::Maybe } else { Mends::Never };
+            let mends = if found.faults == 0 && found.all > 0 {
+                Mends::Maybe
+            } else {
+                Mends::Never
+            };
             self.report(
-                Phase::Controller.cause("ProgressDeadlineExceeded", detail, fix).mends(mends).symptom(found.faults > 0),
+                Phase::Controller
+                    .cause("ProgressDeadlineExceeded", detail, fix)
+                    .mends(mends)
+                    .symptom(found.faults > 0),
             );
         } else if found.faults == 0 {
             let old = if all > updated {
@@ -92,7 +135,10 @@ impl<'f> Inquiry<'f> {
     }
 
     pub(super) fn replica_set(&mut self, set: &'f Object) {
-        let (wanted, failure) = (number(&set["spec"]["replicas"]), set.condition("ReplicaFailure"));
+        let (wanted, failure) = (
+            number(&set["spec"]["replicas"]),
+            set.condition("ReplicaFailure"),
+        );
         let pods = self.pods_of(set);
         if self.is_unobserved(set) {
             return;
@@ -105,22 +151,33 @@ impl<'f> Inquiry<'f> {
         });
         let available = number(&set["status"]["availableReplicas"]);
         if found.all == 0 && available < wanted {
-            self.shortfall(&pods, format!("{available} of {} available", count(wanted, "pod")));
+            self.shortfall(
+                &pods,
+                format!("{available} of {} available", count(wanted, "pod")),
+            );
         }
     }
 
     pub(super) fn stateful_set(&mut self, set: &'f Object) {
         let (spec, status) = (&set["spec"], &set["status"]);
         let (wanted, strategy) = (number(&spec["replicas"]), &spec["updateStrategy"]);
-        let held =
-            if strategy["type"] == "OnDelete" { wanted } else { number(&strategy["rollingUpdate"]["partition"]) };
+        let held = if strategy["type"] == "OnDelete" {
+            wanted
+        } else {
+            number(&strategy["rollingUpdate"]["partition"])
+        };
         let pods = self.pods_of(set);
         if self.is_unobserved(set) {
             return;
         }
         // Under OrderedReady the controller waits for a broken pod even when the template has been mended since.
         let waits = spec["podManagementPolicy"] != "Parallel" || strategy["type"] == "OnDelete";
-        let revision = |pod: &Pod| pod.metadata.labels.get("controller-revision-hash").map(str::to_owned);
+        let revision = |pod: &Pod| {
+            pod.metadata
+                .labels
+                .get("controller-revision-hash")
+                .map(str::to_owned)
+        };
         let is_outdated = |pod: &&Pod| {
             let revision = revision(pod);
             waits
@@ -151,7 +208,13 @@ impl<'f> Inquiry<'f> {
         let [all, available, updated] =
             ["replicas", "availableReplicas", "updatedReplicas"].map(|it| number(&status[it]));
         if found.all == 0 && (available < wanted || all > wanted || updated < wanted - held) {
-            self.shortfall(&pods, format!("{updated} of {} updated, {available} available", count(wanted, "pod")));
+            self.shortfall(
+                &pods,
+                format!(
+                    "{updated} of {} updated, {available} available",
+                    count(wanted, "pod")
+                ),
+            );
         } else if found.all == 0 && updated < wanted {
             self.note(format!(
                 "keeps {} on an earlier template, as its updateStrategy says",
@@ -161,9 +224,13 @@ impl<'f> Inquiry<'f> {
     }
 
     pub(super) fn daemon_set(&mut self, set: &'f Object) {
-        let [wanted, placed, available, updated] =
-            ["desiredNumberScheduled", "currentNumberScheduled", "numberAvailable", "updatedNumberScheduled"]
-                .map(|field| number(&set["status"][field]));
+        let [wanted, placed, available, updated] = [
+            "desiredNumberScheduled",
+            "currentNumberScheduled",
+            "numberAvailable",
+            "updatedNumberScheduled",
+        ]
+        .map(|field| number(&set["status"][field]));
         let pods = self.pods_of(set);
         if self.is_unobserved(set) {
             return;
@@ -183,26 +250,50 @@ impl<'f> Inquiry<'f> {
         });
         let is_rolling = updated < wanted && set["spec"]["updateStrategy"]["type"] != "OnDelete";
         if found.all == 0 && (available < wanted || is_rolling) {
-            self.shortfall(&pods, format!("{updated} of {} updated, {available} available", count(wanted, "pod")));
+            self.shortfall(
+                &pods,
+                format!(
+                    "{updated} of {} updated, {available} available",
+                    count(wanted, "pod")
+                ),
+            );
         }
     }
 
     pub(super) fn pods_of(&self, owner: &Object) -> Read<Vec<&'f Pod>> {
-        Ok(self.facts.pods(&owner.metadata.namespace, &selector(owner))?.owned_by(&owner.metadata.uid))
+        Ok(self
+            .facts
+            .pods(&owner.metadata.namespace, &selector(owner))?
+            .owned_by(&owner.metadata.uid))
     }
 
     /// Pods that have failed are history once their replacements have outlived the last of them.
     fn members(&mut self, pods: &[&'f Pod]) {
-        let found = self.finding(|inquiry| pods.iter().filter(|pod| pod.is_active()).for_each(|pod| inquiry.pod(pod)));
-        let failed: Vec<_> = pods.iter().copied().filter(|pod| pod.status.phase == "Failed").collect();
+        let found = self.finding(|inquiry| {
+            pods.iter()
+                .filter(|pod| pod.is_active())
+                .for_each(|pod| inquiry.pod(pod))
+        });
+        let failed: Vec<_> = pods
+            .iter()
+            .copied()
+            .filter(|pod| pod.status.phase == "Failed")
+            .collect();
         let life = |pod: &&Pod| {
-            let ends = pod.containers().filter_map(|it| it.state.terminated.as_ref()?.finished_at);
-            let (since_end, since_start) =
-                (self.age(ends.max().or(pod.metadata.creation_timestamp)), self.age(pod.metadata.creation_timestamp));
+            let ends = pod
+                .containers()
+                .filter_map(|it| it.state.terminated.as_ref()?.finished_at);
+            let (since_end, since_start) = (
+                self.age(ends.max().or(pod.metadata.creation_timestamp)),
+                self.age(pod.metadata.creation_timestamp),
+            );
             (since_end, since_start - since_end)
         };
-        let is_recurring =
-            failed.iter().map(life).min().is_some_and(|(ago, lasted)| lasted < 600 && ago <= lasted + SILENCE);
+        let is_recurring = failed
+            .iter()
+            .map(life)
+            .min()
+            .is_some_and(|(ago, lasted)| lasted < 600 && ago <= lasted + SILENCE);
         if found.faults == 0 && failed.len() > 1 && is_recurring {
             failed.iter().for_each(|pod| self.pod(pod));
         }
@@ -210,7 +301,9 @@ impl<'f> Inquiry<'f> {
 
     /// For owners that make no replacement until the pod is gone.
     fn leavers(&mut self, pods: &[&'f Pod]) {
-        pods.iter().filter(|pod| pod.metadata.is_deleting()).for_each(|pod| self.pod(pod));
+        pods.iter()
+            .filter(|pod| pod.metadata.is_deleting())
+            .for_each(|pod| self.pod(pod));
     }
 
     fn shortfall(&mut self, pods: &Read<Vec<&Pod>>, progress: String) {
@@ -228,8 +321,17 @@ impl<'f> Inquiry<'f> {
 
     /// The refusal in an Event stands if neither the spec has changed nor a pod been made since.
     pub(super) fn failed_create(&mut self, owner: &Object, pods: &[&Pod]) {
-        let since = pods.iter().map(|pod| pod.metadata.creation_timestamp).max().flatten().max(owner.changed());
-        let latest = self.facts.warnings(&owner.metadata).iter().find(|event| event.reason == "FailedCreate");
+        let since = pods
+            .iter()
+            .map(|pod| pod.metadata.creation_timestamp)
+            .max()
+            .flatten()
+            .max(owner.changed());
+        let latest = self
+            .facts
+            .warnings(&owner.metadata)
+            .iter()
+            .find(|event| event.reason == "FailedCreate");
         if let Some(event) = latest.filter(|event| event.last_seen() >= since) {
             self.refusal(owner, &event.message);
         }
@@ -244,7 +346,8 @@ impl<'f> Inquiry<'f> {
 
     /// Reports it if the controller has not seen the spec as it stands.
     fn is_unobserved(&mut self, object: &Object) -> bool {
-        let is_behind = number(&object["status"]["observedGeneration"]) < object.metadata.generation;
+        let is_behind =
+            number(&object["status"]["observedGeneration"]) < object.metadata.generation;
         if is_behind {
             self.idle_controller(object.changed(), "acted on the spec");
         }
@@ -257,12 +360,24 @@ impl<'f> Inquiry<'f> {
     }
 
     /// A component has not done its `deed` since `since`. Its Lease, if it has one, says whether it runs.
-    pub(super) fn silence(&self, phase: Phase, component: &str, since: Option<Time>, deed: &str) -> Cause {
-        let (noun, reason) =
-            if phase == Phase::Scheduling { ("scheduler", "NoScheduler") } else { ("controller", "NoController") };
+    pub(super) fn silence(
+        &self,
+        phase: Phase,
+        component: &str,
+        since: Option<Time>,
+        deed: &str,
+    ) -> Cause {
+        let (noun, reason) = if phase == Phase::Scheduling {
+            ("scheduler", "NoScheduler")
+        } else {
+            ("controller", "NoController")
+        };
         let waited = self.age(since);
         if waited < SILENCE {
-            return phase.underway(&format!("Awaiting{}", &reason[2..]), format!("no {noun} has {deed} yet"));
+            return phase.underway(
+                &format!("Awaiting{}", &reason[2..]),
+                format!("no {noun} has {deed} yet"),
+            );
         }
         let detail = format!("no {noun} has {deed} for {}", human_duration(waited));
         let start = format!("start {component}, or read its log");
@@ -270,13 +385,22 @@ impl<'f> Inquiry<'f> {
             return phase.cause(reason, detail, start).mends(Mends::Unlikely);
         };
         let (spec, renewed) = (&lease["spec"], self.age(time(&lease["spec"]["renewTime"])));
-        if renewed > number(&spec["leaseDurationSeconds"]) || text(&spec["holderIdentity"]).is_empty() {
-            let detail = format!("{detail}; the Lease {component} was last renewed {} ago", human_duration(renewed));
+        if renewed > number(&spec["leaseDurationSeconds"])
+            || text(&spec["holderIdentity"]).is_empty()
+        {
+            let detail = format!(
+                "{detail}; the Lease {component} was last renewed {} ago",
+                human_duration(renewed)
+            );
             return phase.cause(reason, detail, start).mends(Mends::Unlikely);
         }
-        let detail = format!("{detail}, though {} holds the Lease {component}", text(&spec["holderIdentity"]));
-        let fix =
-            format!("read the log of {component}: it is behind, lacks a permission, or has this part switched off");
+        let detail = format!(
+            "{detail}, though {} holds the Lease {component}",
+            text(&spec["holderIdentity"])
+        );
+        let fix = format!(
+            "read the log of {component}: it is behind, lacks a permission, or has this part switched off"
+        );
         phase.cause(reason, detail, fix).mends(Mends::Maybe)
     }
 }
@@ -284,11 +408,17 @@ impl<'f> Inquiry<'f> {
 /// The selector of a workload or a Service, as a list takes it.
 pub(super) fn selector(object: &Object) -> String {
     let given: &Value = &object["spec"]["selector"];
-    let is_structured =
-        given.get("matchLabels").is_some_and(Value::is_object) || !items(&given["matchExpressions"]).is_empty();
+    let is_structured = given.get("matchLabels").is_some_and(Value::is_object)
+        || !items(&given["matchExpressions"]).is_empty();
     let parsed = match is_structured {
-        true => Selector::deserialize(given).ok().and_then(|selector| selector.0),
-        false => Labels::deserialize(given).ok().and_then(|labels| labels.to_selector().0),
+        true => Selector::deserialize(given)
+            .ok()
+            .and_then(|selector| selector.0),
+        false => Labels::deserialize(given)
+            .ok()
+            .and_then(|labels| labels.to_selector().0),
     };
-    parsed.map(|selector| selector.to_string()).unwrap_or_default()
+    parsed
+        .map(|selector| selector.to_string())
+        .unwrap_or_default()
 }

@@ -5,7 +5,10 @@ use std::collections::{HashMap, HashSet};
 use skiff_meta::{GroupResource, Status};
 use skiff_value::Value;
 
-use super::{families, has_health_check, has_node_ports, is_external_name, is_headless, is_load_balancer, node_ports};
+use super::{
+    families, has_health_check, has_node_ports, is_external_name, is_headless, is_load_balancer,
+    node_ports,
+};
 use crate::engine::report::Report;
 use crate::network::formats;
 use crate::{Context, Cursor, Editor, Pool};
@@ -30,7 +33,9 @@ pub(super) fn allocate(
         take_node_ports(&mut spec, old, pool)
     };
     allocate().map_err(|refusal| match refusal {
-        Refusal::Invalid(report) => Status::invalid(GroupResource("", "Service"), &name, &report.into_findings()),
+        Refusal::Invalid(report) => {
+            Status::invalid(GroupResource("", "Service"), &name, &report.into_findings())
+        }
         Refusal::Unavailable(why) => Status::internal(why),
     })
 }
@@ -44,12 +49,22 @@ pub(super) enum Refusal {
 /// Refuses the Service if `checks` find anything in its spec.
 pub(super) fn examine(spec: &Editor, checks: impl FnOnce(Cursor)) -> Result<(), Refusal> {
     let report = Report::default();
-    let spec = Cursor::reporting(spec.view().value(), crate::builtin("core.v1.ServiceSpec"), &report).child("spec");
-    if spec.passes(|| checks(spec)) { Ok(()) } else { Err(Refusal::Invalid(report)) }
+    let spec = Cursor::reporting(
+        spec.view().value(),
+        crate::builtin("core.v1.ServiceSpec"),
+        &report,
+    )
+    .child("spec");
+    if spec.passes(|| checks(spec)) {
+        Ok(())
+    } else {
+        Err(Refusal::Invalid(report))
+    }
 }
 
 fn fills_node_ports(spec: Cursor) -> bool {
-    has_node_ports(spec) && (!is_load_balancer(spec) || spec.get("allocateLoadBalancerNodePorts").bool())
+    has_node_ports(spec)
+        && (!is_load_balancer(spec) || spec.get("allocateLoadBalancerNodePorts").bool())
 }
 
 fn carry_over(spec: &mut Editor, old: Cursor) {
@@ -63,10 +78,16 @@ fn carry_over(spec: &mut Editor, old: Cursor) {
     keep("healthCheckNodePort", has_health_check);
     if fills_node_ports(old) && fills_node_ports(spec.view()) {
         let named = node_ports(spec.view());
-        let before: HashMap<_, _> =
-            old.get("ports").items().map(|port| (port.get("name").str(), port.get("nodePort").int())).collect();
+        let before: HashMap<_, _> = old
+            .get("ports")
+            .items()
+            .map(|port| (port.get("name").str(), port.get("nodePort").int()))
+            .collect();
         for mut port in spec.items("ports") {
-            if let Some(number) = before.get(port.at("name").str()).filter(|number| !named.contains(number)) {
+            if let Some(number) = before
+                .get(port.at("name").str())
+                .filter(|number| !named.contains(number))
+            {
                 port.default("nodePort", *number);
             }
         }
@@ -77,8 +98,12 @@ fn carry_over(spec: &mut Editor, old: Cursor) {
 fn align_cluster_ips(spec: &mut Editor, old: Option<Cursor>) {
     let (single, list) = (spec.at("clusterIP"), spec.at("clusterIPs"));
     let wanted = match old {
-        Some(old) if single.same(old.get("clusterIP")) && !list.is_set() => old.get("clusterIPs").value().clone(),
-        Some(old) if single.same(old.get("clusterIP")) || !list.same(old.get("clusterIPs")) => return,
+        Some(old) if single.same(old.get("clusterIP")) && !list.is_set() => {
+            old.get("clusterIPs").value().clone()
+        }
+        Some(old) if single.same(old.get("clusterIP")) || !list.same(old.get("clusterIPs")) => {
+            return;
+        }
         None if list.is_set() => return,
         _ => single.value().as_str().into_iter().collect(),
     };
@@ -86,20 +111,32 @@ fn align_cluster_ips(spec: &mut Editor, old: Option<Cursor>) {
 }
 
 /// One address for each family that had none.
-fn take_addresses(spec: &mut Editor, old: Option<Cursor>, pool: &mut dyn Pool) -> Result<(), Refusal> {
+fn take_addresses(
+    spec: &mut Editor,
+    old: Option<Cursor>,
+    pool: &mut dyn Pool,
+) -> Result<(), Refusal> {
     if is_headless(spec.view()) || old.is_some_and(is_headless) {
         return Ok(());
     }
     let held = old.map_or(0, |old| old.get("ipFamilies").len());
     for index in held..spec.at("ipFamilies").len() {
         let wanted = formats::parse_ip(spec.at("clusterIPs").index(index).str());
-        match (pool.address(spec.at("ipFamilies").index(index).str() == "IPv6", wanted), wanted) {
+        match (
+            pool.address(spec.at("ipFamilies").index(index).str() == "IPv6", wanted),
+            wanted,
+        ) {
             (Ok(address), None) => spec.push("clusterIPs", address.to_string()),
             (Ok(_), Some(_)) => {}
-            (Err(why), None) => return Err(Refusal::Unavailable(format!("failed to allocate a serviceIP: {why}"))),
+            (Err(why), None) => {
+                return Err(Refusal::Unavailable(format!(
+                    "failed to allocate a serviceIP: {why}"
+                )));
+            }
             (Err(why), Some(wanted)) => {
                 examine(spec, |spec| {
-                    spec.get("clusterIPs").invalid(format_args!("failed to allocate IP {wanted}: {why}"))
+                    spec.get("clusterIPs")
+                        .invalid(format_args!("failed to allocate IP {wanted}: {why}"))
                 })?;
             }
         }
@@ -109,24 +146,49 @@ fn take_addresses(spec: &mut Editor, old: Option<Cursor>, pool: &mut dyn Pool) -
     Ok(())
 }
 
-fn take_node_ports(spec: &mut Editor, old: Option<Cursor>, pool: &mut dyn Pool) -> Result<(), Refusal> {
+fn take_node_ports(
+    spec: &mut Editor,
+    old: Option<Cursor>,
+    pool: &mut dyn Pool,
+) -> Result<(), Refusal> {
     if has_node_ports(spec.view()) {
         let numbers = choose_node_ports(spec, old, pool)?;
-        spec.items("ports").zip(numbers).for_each(|(mut port, number)| port.set("nodePort", number));
+        spec.items("ports")
+            .zip(numbers)
+            .for_each(|(mut port, number)| port.set("nodePort", number));
     }
     if has_health_check(spec.view()) && !old.is_some_and(has_health_check) {
         let number = pool.node_port(spec.at("healthCheckNodePort").opt_int());
-        let failed = |why| Refusal::Unavailable(format!("failed to allocate a health check node port: {why}"));
+        let failed = |why| {
+            Refusal::Unavailable(format!(
+                "failed to allocate a health check node port: {why}"
+            ))
+        };
         spec.set("healthCheckNodePort", number.map_err(failed)?);
     }
     Ok(())
 }
 
 /// On a create, ports of one number share a node port unless they name their own. On an update, any may share.
-fn choose_node_ports(spec: &Editor, old: Option<Cursor>, pool: &mut dyn Pool) -> Result<Vec<Value>, Refusal> {
-    let ports = spec.at("ports").items().map(|port| (port.get("port").int(), port.get("nodePort").opt_int()));
-    let mut shared: HashMap<_, _> = ports.clone().rev().filter_map(|(port, named)| Some((port, named?))).collect();
-    let mut held: HashSet<_> = old.into_iter().flat_map(node_ports).map(|number| (None, number)).collect();
+fn choose_node_ports(
+    spec: &Editor,
+    old: Option<Cursor>,
+    pool: &mut dyn Pool,
+) -> Result<Vec<Value>, Refusal> {
+    let ports = spec
+        .at("ports")
+        .items()
+        .map(|port| (port.get("port").int(), port.get("nodePort").opt_int()));
+    let mut shared: HashMap<_, _> = ports
+        .clone()
+        .rev()
+        .filter_map(|(port, named)| Some((port, named?)))
+        .collect();
+    let mut held: HashSet<_> = old
+        .into_iter()
+        .flat_map(node_ports)
+        .map(|number| (None, number))
+        .collect();
     let mut numbers = Vec::new();
     for (index, (port, named)) in ports.enumerate() {
         if named.is_none() && !fills_node_ports(spec.view()) {
@@ -138,12 +200,18 @@ fn choose_node_ports(spec: &Editor, old: Option<Cursor>, pool: &mut dyn Pool) ->
             Some(number) if !held.insert((group, number)) => number,
             Some(number) => {
                 if let Err(why) = pool.node_port(Some(number)) {
-                    examine(spec, |spec| spec.get("ports").index(index).get("nodePort").invalid_as(number, why))?;
+                    examine(spec, |spec| {
+                        spec.get("ports")
+                            .index(index)
+                            .get("nodePort")
+                            .invalid_as(number, why)
+                    })?;
                 }
                 number
             }
             None => {
-                let failed = |why| Refusal::Unavailable(format!("failed to allocate a nodePort: {why}"));
+                let failed =
+                    |why| Refusal::Unavailable(format!("failed to allocate a nodePort: {why}"));
                 let number = pool.node_port(None).map_err(failed)?.into();
                 shared.insert(port, number);
                 held.insert((group, number));

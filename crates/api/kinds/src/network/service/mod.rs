@@ -14,7 +14,9 @@ use super::formats;
 use crate::engine::column::{self, join, or};
 use crate::engine::defaults::Defaulter;
 use crate::engine::strategy::Validate;
-use crate::{Column, Context, Cursor, Editor, Holding, Pool, Resource, Strategy, Subresource, Trait};
+use crate::{
+    Column, Context, Cursor, Editor, Holding, Pool, Resource, Strategy, Subresource, Trait,
+};
 
 pub(super) const DEFAULTS: &[Defaulter] = &[
     Defaulter::Rule("core.v1.Service", default_ip_modes),
@@ -35,19 +37,35 @@ pub(super) fn resource() -> Resource {
         .categories(&["all"])
         .stored_under("services/specs")
         .named_by(skiff_meta::names::dns_1035_label)
-        .traits(&[Trait::Allocates, Trait::CreateOnUpdate, Trait::ReturnsDeleted, Trait::NameUncheckedOnUpdate])
+        .traits(&[
+            Trait::Allocates,
+            Trait::CreateOnUpdate,
+            Trait::ReturnsDeleted,
+            Trait::NameUncheckedOnUpdate,
+        ])
         .status(Validate(validation::validate_status), &["spec"])
         .with(Subresource::proxy("ServiceProxyOptions"))
         .selectable(&["spec.clusterIP", "spec.type"])
         .columns([
             Column::name(),
             Column::text("Type", "How it is exposed.", "spec.type", ""),
-            Column::text("Cluster-IP", "Its address inside the cluster.", "spec.clusterIP", "<none>"),
-            Column::new("External-IP", "Its addresses outside the cluster.", external_addresses),
+            Column::text(
+                "Cluster-IP",
+                "Its address inside the cluster.",
+                "spec.clusterIP",
+                "<none>",
+            ),
+            Column::new(
+                "External-IP",
+                "Its addresses outside the cluster.",
+                external_addresses,
+            ),
             Column::new("Port(s)", "Its ports, with their node ports.", ports),
             Column::age(),
-            Column::new("Selector", "The labels of its pods.", |service| column::labels(service.at("spec.selector")))
-                .wide(),
+            Column::new("Selector", "The labels of its pods.", |service| {
+                column::labels(service.at("spec.selector"))
+            })
+            .wide(),
         ])
 }
 
@@ -80,7 +98,10 @@ fn has_health_check(spec: Cursor) -> bool {
 }
 
 fn node_ports(spec: Cursor) -> HashSet<i64> {
-    spec.get("ports").items().filter_map(|port| port.get("nodePort").opt_int()).collect()
+    spec.get("ports")
+        .items()
+        .filter_map(|port| port.get("nodePort").opt_int())
+        .collect()
 }
 
 fn default_spec(spec: &mut Editor) {
@@ -103,7 +124,9 @@ fn default_spec(spec: &mut Editor) {
 fn default_ip_modes(service: &mut Editor) {
     if is_load_balancer(service.at("spec")) {
         let points = service.items("status.loadBalancer.ingress");
-        points.filter(|point| point.at("ip").is_set()).for_each(|mut point| point.default("ipMode", "VIP"));
+        points
+            .filter(|point| point.at("ip").is_set())
+            .for_each(|mut point| point.default("ipMode", "VIP"));
     }
 }
 
@@ -136,9 +159,21 @@ impl Strategy for Service {
 
     fn holdings(&self, service: Cursor) -> Vec<Holding> {
         let spec = service.get("spec");
-        let addresses = spec.get("clusterIPs").strings().filter_map(formats::parse_ip).map(Holding::Address);
-        let ports = node_ports(spec).into_iter().chain(spec.get("healthCheckNodePort").opt_int());
-        addresses.chain(ports.filter_map(|port| port.try_into().ok()).map(Holding::NodePort)).collect()
+        let addresses = spec
+            .get("clusterIPs")
+            .strings()
+            .filter_map(formats::parse_ip)
+            .map(Holding::Address);
+        let ports = node_ports(spec)
+            .into_iter()
+            .chain(spec.get("healthCheckNodePort").opt_int());
+        addresses
+            .chain(
+                ports
+                    .filter_map(|port| port.try_into().ok())
+                    .map(Holding::NodePort),
+            )
+            .collect()
     }
 
     fn prepare_update(&self, new: &mut Editor, old: Cursor, _: &Context) {
@@ -154,8 +189,12 @@ impl Strategy for Service {
                 }
             }
         }
-        if has_node_ports(old) && !has_node_ports(spec.view()) && node_ports(spec.view()).is_subset(&node_ports(old)) {
-            spec.items("ports").for_each(|mut port| port.clear("nodePort"));
+        if has_node_ports(old)
+            && !has_node_ports(spec.view())
+            && node_ports(spec.view()).is_subset(&node_ports(old))
+        {
+            spec.items("ports")
+                .for_each(|mut port| port.clear("nodePort"));
         }
     }
 
@@ -177,22 +216,44 @@ impl Strategy for Service {
 /// The distinct addresses or names of a load balancer, in order.
 pub(super) fn balancer_addresses(object: Cursor<'_>) -> BTreeSet<&str> {
     let points = object.at("status.loadBalancer.ingress").items();
-    points.filter_map(|point| point.get("ip").value().as_str().or(point.get("hostname").value().as_str())).collect()
+    points
+        .filter_map(|point| {
+            point
+                .get("ip")
+                .value()
+                .as_str()
+                .or(point.get("hostname").value().as_str())
+        })
+        .collect()
 }
 
 fn external_addresses(service: Cursor) -> String {
     let given = service.at("spec.externalIPs").strings();
     match service.at("spec.type").str() {
         "ExternalName" => service.at("spec.externalName").str().into(),
-        "LoadBalancer" => or(join(balancer_addresses(service).into_iter().chain(given), ","), "<pending>"),
+        "LoadBalancer" => or(
+            join(balancer_addresses(service).into_iter().chain(given), ","),
+            "<pending>",
+        ),
         _ => or(join(given, ","), "<none>"),
     }
 }
 
 fn ports(service: Cursor) -> String {
     let shown = |port: Cursor| {
-        let node_port = port.get("nodePort").opt_int().map(|number| format!(":{number}")).unwrap_or_default();
-        format!("{}{node_port}/{}", port.get("port").int(), port.get("protocol").str())
+        let node_port = port
+            .get("nodePort")
+            .opt_int()
+            .map(|number| format!(":{number}"))
+            .unwrap_or_default();
+        format!(
+            "{}{node_port}/{}",
+            port.get("port").int(),
+            port.get("protocol").str()
+        )
     };
-    or(join(service.at("spec.ports").items().map(shown), ","), "<none>")
+    or(
+        join(service.at("spec.ports").items().map(shown), ","),
+        "<none>",
+    )
 }

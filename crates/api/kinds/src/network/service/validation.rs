@@ -4,7 +4,10 @@ use std::collections::HashSet;
 
 use skiff_meta::names;
 
-use super::{families, has_external_traffic, has_health_check, is_external_name, is_headless, is_load_balancer};
+use super::{
+    families, has_external_traffic, has_health_check, is_external_name, is_headless,
+    is_load_balancer,
+};
 use crate::Cursor;
 use crate::engine::metadata::validate_labels;
 use crate::network::endpoints::validate_port;
@@ -16,28 +19,38 @@ const TRAFFIC_POLICIES: &[&str] = &["Cluster", "Local"];
 
 pub(super) fn validate(service: Cursor, old: Option<Cursor>) {
     let (spec, annotations) = (service.get("spec"), service.at("metadata.annotations"));
-    let (mode, hints) = (annotations.key(TOPOLOGY_MODE), annotations.key(TOPOLOGY_HINTS));
+    let (mode, hints) = (
+        annotations.key(TOPOLOGY_MODE),
+        annotations.key(TOPOLOGY_HINTS),
+    );
     if mode.is_set() && hints.is_set() && !mode.same(hints) {
-        mode.invalid(format_args!("must match annotations[{TOPOLOGY_HINTS}] when both are specified"));
+        mode.invalid(format_args!(
+            "must match annotations[{TOPOLOGY_HINTS}] when both are specified"
+        ));
     }
-    spec.get("type").one_of(&["ClusterIP", "ExternalName", "LoadBalancer", "NodePort"]);
+    spec.get("type")
+        .one_of(&["ClusterIP", "ExternalName", "LoadBalancer", "NodePort"]);
     if is_external_name(spec) {
         validate_external_name(spec);
     } else {
         families::validate(spec, old.map(|old| old.get("spec")));
     }
     if is_headless(spec) && super::has_node_ports(spec) {
-        spec.get("clusterIPs")
-            .index(0)
-            .invalid(format_args!("may not be set to 'None' for {} services", spec.get("type").str()));
+        spec.get("clusterIPs").index(0).invalid(format_args!(
+            "may not be set to 'None' for {} services",
+            spec.get("type").str()
+        ));
     }
     validate_ports(spec);
     validate_labels(spec.get("selector"));
     spec.get("sessionAffinity").one_of(&["ClientIP", "None"]);
     if spec.get("sessionAffinity").str() == "ClientIP" {
-        spec.at("sessionAffinityConfig.clientIP.timeoutSeconds").between(1, 24 * 60 * 60);
+        spec.at("sessionAffinityConfig.clientIP.timeoutSeconds")
+            .between(1, 24 * 60 * 60);
     }
-    spec.get("externalIPs").items().for_each(|address| _ = address.check(formats::routable_ip));
+    spec.get("externalIPs")
+        .items()
+        .for_each(|address| _ = address.check(formats::routable_ip));
     validate_load_balancer(spec, annotations);
     validate_traffic(spec);
     if let Some(old) = old {
@@ -86,16 +99,27 @@ fn validate_ports(spec: Cursor) {
 }
 
 fn validate_load_balancer(spec: Cursor, annotations: Cursor) {
-    let ranges = spec.get("loadBalancerSourceRanges").placed(spec).child("LoadBalancerSourceRanges");
+    let ranges = spec
+        .get("loadBalancerSourceRanges")
+        .placed(spec)
+        .child("LoadBalancerSourceRanges");
     let annotated = annotations.key("service.beta.kubernetes.io/load-balancer-source-ranges");
-    ranges.items().for_each(|range| _ = range.check_text(range.str().trim(), formats::cidr));
+    ranges
+        .items()
+        .for_each(|range| _ = range.check_text(range.str().trim(), formats::cidr));
     if !ranges.is_set() && !annotated.str().trim().is_empty() {
-        annotated.str().split(',').for_each(|range| _ = annotated.check_text(range.trim(), formats::cidr));
+        annotated
+            .str()
+            .split(',')
+            .for_each(|range| _ = annotated.check_text(range.trim(), formats::cidr));
     }
     let class = spec.get("loadBalancerClass");
     if !is_load_balancer(spec) {
-        let fields =
-            [if ranges.is_set() { ranges } else { annotated }, spec.get("allocateLoadBalancerNodePorts"), class];
+        let fields = [
+            if ranges.is_set() { ranges } else { annotated },
+            spec.get("allocateLoadBalancerNodePorts"),
+            class,
+        ];
         fields
             .iter()
             .filter(|field| field.is_set())
@@ -106,7 +130,10 @@ fn validate_load_balancer(spec: Cursor, annotations: Cursor) {
 }
 
 fn validate_traffic(spec: Cursor) {
-    let (external, health_check) = (spec.get("externalTrafficPolicy"), spec.get("healthCheckNodePort"));
+    let (external, health_check) = (
+        spec.get("externalTrafficPolicy"),
+        spec.get("healthCheckNodePort"),
+    );
     if has_external_traffic(spec) {
         external.require_one_of(TRAFFIC_POLICIES);
     } else if external.is_set() {
@@ -115,21 +142,35 @@ fn validate_traffic(spec: Cursor) {
     if has_health_check(spec) {
         _ = health_check.require() && health_check.between(1, 65535);
     } else if health_check.is_set() {
-        health_check.invalid("may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'");
+        health_check.invalid(
+            "may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'",
+        );
     }
-    spec.get("internalTrafficPolicy").one_of_if_set(TRAFFIC_POLICIES);
-    spec.get("trafficDistribution").one_of_if_set(&["PreferClose", "PreferSameZone", "PreferSameNode"]);
+    spec.get("internalTrafficPolicy")
+        .one_of_if_set(TRAFFIC_POLICIES);
+    spec.get("trafficDistribution").one_of_if_set(&[
+        "PreferClose",
+        "PreferSameZone",
+        "PreferSameNode",
+    ]);
 }
 
 fn validate_update(spec: Cursor, old: Cursor) {
     if !is_external_name(spec) && !is_external_name(old) {
         families::validate_update(spec, old);
     }
-    let (class, health_check) = (spec.get("loadBalancerClass"), spec.get("healthCheckNodePort"));
-    if is_load_balancer(spec) && is_load_balancer(old) && !class.same(old.get("loadBalancerClass")) {
+    let (class, health_check) = (
+        spec.get("loadBalancerClass"),
+        spec.get("healthCheckNodePort"),
+    );
+    if is_load_balancer(spec) && is_load_balancer(old) && !class.same(old.get("loadBalancerClass"))
+    {
         class.invalid("may not change once set");
     }
-    if has_health_check(spec) && has_health_check(old) && !health_check.same(old.get("healthCheckNodePort")) {
+    if has_health_check(spec)
+        && has_health_check(old)
+        && !health_check.same(old.get("healthCheckNodePort"))
+    {
         health_check.forbidden("field is immutable");
     }
 }
@@ -145,30 +186,62 @@ pub(super) fn validate_status(service: Cursor, _: Option<Cursor>) {
         if point.get("ip").is_set() {
             point.get("ipMode").one_of(&["Proxy", "VIP"]);
         } else if point.get("ipMode").is_set() {
-            point.get("ipMode").forbidden("may not be specified when `ip` is not set");
+            point
+                .get("ipMode")
+                .forbidden("may not be specified when `ip` is not set");
         }
     }
 }
 
 pub(super) fn warnings(service: Cursor, warnings: &mut Vec<String>) {
     let spec = service.get("spec");
-    if service.at("metadata.annotations").key(TOPOLOGY_HINTS).is_set() {
-        warnings.push(format!("annotation {TOPOLOGY_HINTS} is deprecated, please use {TOPOLOGY_MODE} instead"));
+    if service
+        .at("metadata.annotations")
+        .key(TOPOLOGY_HINTS)
+        .is_set()
+    {
+        warnings.push(format!(
+            "annotation {TOPOLOGY_HINTS} is deprecated, please use {TOPOLOGY_MODE} instead"
+        ));
     }
-    let addresses =
-        spec.get("clusterIPs").items().chain(spec.get("externalIPs").items()).chain([spec.get("loadBalancerIP")]);
+    let addresses = spec
+        .get("clusterIPs")
+        .items()
+        .chain(spec.get("externalIPs").items())
+        .chain([spec.get("loadBalancerIP")]);
     addresses.for_each(|address| formats::ip_warnings(address, warnings));
-    spec.get("loadBalancerSourceRanges").items().for_each(|range| formats::cidr_warnings(range, warnings));
+    spec.get("loadBalancerSourceRanges")
+        .items()
+        .for_each(|range| formats::cidr_warnings(range, warnings));
     let ignored = [
         ("loadBalancerIP", is_headless(spec), "for headless services"),
         ("externalIPs", is_headless(spec), "for headless services"),
-        ("sessionAffinity", is_headless(spec) && spec.get("sessionAffinity").str() != "None", "for headless services"),
-        ("externalIPs", is_external_name(spec), r#"when spec.type is "ExternalName""#),
-        ("externalName", !is_external_name(spec), r#"when spec.type is not "ExternalName""#),
+        (
+            "sessionAffinity",
+            is_headless(spec) && spec.get("sessionAffinity").str() != "None",
+            "for headless services",
+        ),
+        (
+            "externalIPs",
+            is_external_name(spec),
+            r#"when spec.type is "ExternalName""#,
+        ),
+        (
+            "externalName",
+            !is_external_name(spec),
+            r#"when spec.type is not "ExternalName""#,
+        ),
     ];
-    for (field, _, when) in ignored.into_iter().filter(|(field, applies, _)| *applies && spec.get(field).is_set()) {
+    for (field, _, when) in ignored
+        .into_iter()
+        .filter(|(field, applies, _)| *applies && spec.get(field).is_set())
+    {
         // Kubernetes spells this one so.
-        let field = if field == "sessionAffinity" { "SessionAffinity" } else { field };
+        let field = if field == "sessionAffinity" {
+            "SessionAffinity"
+        } else {
+            field
+        };
         warnings.push(format!("spec.{field} is ignored {when}"));
     }
 }

@@ -32,8 +32,18 @@ fn fuzz<I: Debug>(cases: u64, generate: impl Fn(&mut Rng) -> I, is_accepted: imp
             break;
         }
     }
-    assert!(failures.is_empty(), "these fail, from the shortest on: {:?}", failures.values().collect::<Vec<_>>());
+    assert!(
+        failures.is_empty(),
+        "these fail, from the shortest on: {:?}",
+        failures.values().collect::<Vec<_>>()
+    );
     // Otherwise the mutations are too wild to get past the first check, or too tame to reach it.
-    assert!((cases / 100..cases - cases / 100).contains(&accepted), "{accepted} of {cases} inputs were accepted");
-    println!("{}: {cases} inputs, {accepted} accepted", std::thread::current().name().unwrap_or_default());
+    assert!(
+        (cases / 100..cases - cases / 100).contains(&accepted),
+        "{accepted} of {cases} inputs were accepted"
+    );
+    println!(
+        "{}: {cases} inputs, {accepted} accepted",
+        std::thread::current().name().unwrap_or_default()
+    );
 }

@@ -33,7 +33,10 @@ pub(super) fn bytes(rng: &mut Rng, good: &[u8], donor: &[u8]) -> Vec<u8> {
         let place = range(rng, bytes.len());
         let new = match rng.u8(..7) {
             0 => Vec::new(),
-            1 => bytes[place.clone()].iter().map(|byte| byte ^ (1 << rng.u8(..8))).collect(),
+            1 => bytes[place.clone()]
+                .iter()
+                .map(|byte| byte ^ (1 << rng.u8(..8)))
+                .collect(),
             2 => bytes[place.clone()].repeat(*pick(rng, &[2, 3, 40, 300])),
             3 => donor[range(rng, donor.len())].to_vec(),
             // The longest varints, and one that is too long.
@@ -55,15 +58,37 @@ pub(super) fn value(rng: &mut Rng, good: &Value) -> Value {
     for _ in 0..rng.usize(1..=3) {
         let other = match rng.u8(..3) {
             0 => part(rng, &mut good.clone()).take(),
-            _ => pick(rng, &[json!(null), json!({}), json!([]), json!([null]), json!([{}]), json!(true), json!(0.5)])
-                .clone(),
+            _ => pick(
+                rng,
+                &[
+                    json!(null),
+                    json!({}),
+                    json!([]),
+                    json!([null]),
+                    json!([{}]),
+                    json!(true),
+                    json!(0.5),
+                ],
+            )
+            .clone(),
         };
         let directive = json!(*pick(rng, &["delete", "replace", "merge", ""]));
         match (part(rng, &mut value), rng.u8(..5)) {
             (Value::String(old), ..3) => *old = text(rng, &[old]).into(),
             (Value::String(old), 3) => *old = (*pick(rng, FRAGMENTS)).into(),
             (old @ Value::Number(_), ..4) => {
-                *old = json!(*pick(rng, &[0, -1, 65_536, i32::MAX.into(), i32::MIN.into(), i64::MAX, i64::MIN]));
+                *old = json!(*pick(
+                    rng,
+                    &[
+                        0,
+                        -1,
+                        65_536,
+                        i32::MAX.into(),
+                        i32::MIN.into(),
+                        i64::MAX,
+                        i64::MIN
+                    ]
+                ));
             }
             (Value::Array(items), ..2) if !items.is_empty() => items.push(pick(rng, items).clone()),
             (Value::Array(items), 2) => rng.shuffle(items),
@@ -81,21 +106,32 @@ pub(super) fn value(rng: &mut Rng, good: &Value) -> Value {
 /// Each part, however deep, is as likely as any other.
 fn part<'a>(rng: &mut Rng, value: &'a mut Value) -> &'a mut Value {
     let all = pointers(value);
-    pick(rng, &all).iter().fold(value, |value, step| match value {
-        Value::Array(items) => &mut items[step.parse::<usize>().unwrap()],
-        other => &mut other[step.as_str()],
-    })
+    pick(rng, &all)
+        .iter()
+        .fold(value, |value, step| match value {
+            Value::Array(items) => &mut items[step.parse::<usize>().unwrap()],
+            other => &mut other[step.as_str()],
+        })
 }
 
 /// The path to each part.
 pub(super) fn pointers(value: &Value) -> Vec<Vec<String>> {
     let children: Vec<_> = match value {
-        Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect(),
-        Value::Object(fields) => fields.iter().map(|(name, field)| (name.to_string(), field)).collect(),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| (index.to_string(), item))
+            .collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, field)| (name.to_string(), field))
+            .collect(),
         _ => Vec::new(),
     };
     let below = children.into_iter().flat_map(|(step, child)| {
-        pointers(child).into_iter().map(move |rest| [step.clone()].into_iter().chain(rest).collect())
+        pointers(child)
+            .into_iter()
+            .map(move |rest| [step.clone()].into_iter().chain(rest).collect())
     });
     [Vec::new()].into_iter().chain(below).collect()
 }

@@ -19,10 +19,17 @@ static RESOURCES: LazyLock<Vec<Resource>> = LazyLock::new(skiff_kinds::resources
 
 /// The differential test's objects, which cover every kind.
 static SAMPLES: LazyLock<Vec<Sample>> = LazyLock::new(|| {
-    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../xtask/parity")).unwrap();
-    let mut files: Vec<_> = folder.map(|entry| std::fs::read_to_string(entry.unwrap().path()).unwrap()).collect();
+    let folder =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../xtask/parity")).unwrap();
+    let mut files: Vec<_> = folder
+        .map(|entry| std::fs::read_to_string(entry.unwrap().path()).unwrap())
+        .collect();
     files.sort();
-    files.iter().flat_map(|file| file.split("\n---")).filter_map(Sample::new).collect()
+    files
+        .iter()
+        .flat_map(|file| file.split("\n---"))
+        .filter_map(Sample::new)
+        .collect()
 });
 
 struct Sample {
@@ -39,12 +46,19 @@ struct Body(Vec<u8>);
 impl Sample {
     fn new(text: &str) -> Option<Self> {
         let mut written = yaml::parse(text.as_bytes(), &mut Findings::default()).unwrap();
-        let is_it = |it: &&Resource| written["kind"] == *it.kind.name && written["apiVersion"] == *it.kind.api_version;
+        let is_it = |it: &&Resource| {
+            written["kind"] == *it.kind.name && written["apiVersion"] == *it.kind.api_version
+        };
         let resource = RESOURCES.iter().find(is_it)?;
         if resource.namespaced {
             written["metadata"]["namespace"] = json!("default");
         }
-        let mut sample = Self { resource, text: text.into(), written, stored: resource.kind.empty() };
+        let mut sample = Self {
+            resource,
+            text: text.into(),
+            written,
+            stored: resource.kind.empty(),
+        };
         sample.stored = sample.applied("first", sample.written.clone())?;
         resource.kind.settle(&mut sample.stored).unwrap();
         Some(sample)
@@ -52,7 +66,15 @@ impl Sample {
 
     fn writer<'a>(&'a self, manager: &'a str) -> Writer<'a> {
         let (api_version, ty) = (&*self.resource.kind.api_version, &self.resource.kind.ty);
-        Writer { manager, api_version, subresource: None, now: NOW, ty, scope: &Ownable::All, versions: None }
+        Writer {
+            manager,
+            api_version,
+            subresource: None,
+            now: NOW,
+            ty,
+            scope: &Ownable::All,
+            versions: None,
+        }
     }
 
     fn applied(&self, manager: &str, body: Value) -> Option<Value> {
@@ -70,12 +92,24 @@ impl Sample {
         skiff_merge::track_update(&self.stored, &mut new, &self.writer("second"));
         assert!(skiff_merge::managers_are_valid(&new), "{new}");
         let (now, nothing) = (NOW.parse().unwrap(), || json!({}));
-        let context =
-            Context { now, user: &nothing, namespace_labels: &nothing, allow_privileged: true, service_ranges: &[] };
+        let context = Context {
+            now,
+            user: &nothing,
+            namespace_labels: &nothing,
+            allow_privileged: true,
+            service_ranges: &[],
+        };
         for old in [None, Some(&self.stored)] {
             let mut new = new.clone();
-            if resource.rules.admit(resource, &mut new, old, &context).is_ok() {
-                resource.columns.iter().for_each(|column| drop(column.cell(Cursor::new(&new, &kind.ty), now)));
+            if resource
+                .rules
+                .admit(resource, &mut new, old, &context)
+                .is_ok()
+            {
+                resource
+                    .columns
+                    .iter()
+                    .for_each(|column| drop(column.cell(Cursor::new(&new, &kind.ty), now)));
                 self.check_readable(&new);
             }
         }
@@ -86,15 +120,24 @@ impl Sample {
     fn check_readable(&self, object: &Value) {
         let (kind, mut text, mut wire) = (&self.resource.kind, Vec::new(), Vec::new());
         json::write(object, &kind.ty, &mut text);
-        kind.conform(&mut json::parse(&text, &mut Findings::default()).unwrap(), &mut Findings::default()).unwrap();
+        kind.conform(
+            &mut json::parse(&text, &mut Findings::default()).unwrap(),
+            &mut Findings::default(),
+        )
+        .unwrap();
         protobuf::write(object, &kind.ty, &mut wire);
-        kind.settle(&mut Envelope::open(&wire).unwrap().decode(&kind.ty).unwrap()).unwrap();
+        kind.settle(&mut Envelope::open(&wire).unwrap().decode(&kind.ty).unwrap())
+            .unwrap();
     }
 }
 
 impl fmt::Debug for Sample {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} {}", self.resource.kind.name, self.written["metadata"]["name"])
+        write!(
+            formatter,
+            "{} {}",
+            self.resource.kind.name, self.written["metadata"]["name"]
+        )
     }
 }
 
@@ -108,7 +151,10 @@ impl fmt::Debug for Body {
 fn damaged(form: impl Fn(&Sample) -> Vec<u8>) -> impl Fn(&mut Rng) -> (&'static Sample, Body) {
     move |rng| {
         let (sample, donor) = (pick(rng, &SAMPLES), pick(rng, &SAMPLES));
-        (sample, Body(mutate::bytes(rng, &form(sample), &form(donor))))
+        (
+            sample,
+            Body(mutate::bytes(rng, &form(sample), &form(donor))),
+        )
     }
 }
 
@@ -126,25 +172,40 @@ fn protobuf_bodies() {
     };
     fuzz(2000, damaged(form), |(sample, Body(bytes))| {
         let _ = Envelope::open(&[b"k8s\0", &bytes[..]].concat());
-        protobuf::decode_message(bytes, &sample.resource.kind.ty).is_ok_and(|object| sample.write(object))
+        protobuf::decode_message(bytes, &sample.resource.kind.ty)
+            .is_ok_and(|object| sample.write(object))
     });
 }
 
 #[test]
 fn json_bodies() {
-    fuzz(1000, damaged(|sample| sample.written.to_string().into()), |(sample, Body(bytes))| {
-        json::parse(bytes, &mut Findings::default()).is_ok_and(|object| sample.write(object))
-    });
+    fuzz(
+        1000,
+        damaged(|sample| sample.written.to_string().into()),
+        |(sample, Body(bytes))| {
+            json::parse(bytes, &mut Findings::default()).is_ok_and(|object| sample.write(object))
+        },
+    );
 }
 
 #[test]
 fn yaml_bodies() {
-    fuzz(200, damaged(|sample| sample.text.clone().into()), |(sample, Body(bytes))| {
-        let Ok(object) = yaml::parse(bytes, &mut Findings::default()) else { return false };
-        let printed = yaml::to_string(&object).unwrap();
-        assert_eq!(yaml::parse(printed.as_bytes(), &mut Findings::default()).as_ref(), Ok(&object), "{printed}");
-        sample.write(object)
-    });
+    fuzz(
+        200,
+        damaged(|sample| sample.text.clone().into()),
+        |(sample, Body(bytes))| {
+            let Ok(object) = yaml::parse(bytes, &mut Findings::default()) else {
+                return false;
+            };
+            let printed = yaml::to_string(&object).unwrap();
+            assert_eq!(
+                yaml::parse(printed.as_bytes(), &mut Findings::default()).as_ref(),
+                Ok(&object),
+                "{printed}"
+            );
+            sample.write(object)
+        },
+    );
 }
 
 #[test]
@@ -172,7 +233,11 @@ fn strategic_patches() {
 #[test]
 fn apply_patches() {
     fuzz(500, reshaped, |(sample, body)| {
-        let is_taken = |manager| sample.applied(manager, body.clone()).is_some_and(|new| sample.write(new));
+        let is_taken = |manager| {
+            sample
+                .applied(manager, body.clone())
+                .is_some_and(|new| sample.write(new))
+        };
         body.is_object() && is_taken("first") & is_taken("second")
     });
 }
@@ -182,14 +247,23 @@ fn json_patches() {
     let generate = |rng: &mut Rng| {
         let sample = pick(rng, &SAMPLES);
         let escaped = |step: &String| format!("/{}", step.replace('~', "~0").replace('/', "~1"));
-        let paths: Vec<String> =
-            mutate::pointers(&sample.written).iter().map(|steps| steps.iter().map(escaped).collect()).collect();
+        let paths: Vec<String> = mutate::pointers(&sample.written)
+            .iter()
+            .map(|steps| steps.iter().map(escaped).collect())
+            .collect();
         let operation = |_| {
             let name = pick(rng, &["add", "remove", "replace", "move", "copy", "test"]);
             json!({"op": name, "path": pick(rng, &paths), "from": pick(rng, &paths), "value": null})
         };
         let patch: Value = (0..2).map(operation).collect();
-        (sample, if rng.bool() { patch } else { mutate::value(rng, &patch) })
+        (
+            sample,
+            if rng.bool() {
+                patch
+            } else {
+                mutate::value(rng, &patch)
+            },
+        )
     };
     fuzz(1000, generate, |(sample, patch)| {
         let mut new = sample.stored.clone();
@@ -201,14 +275,27 @@ fn json_patches() {
 fn field_sets() {
     let generate = |rng: &mut Rng| {
         let sample = pick(rng, &SAMPLES);
-        (sample, mutate::value(rng, &sample.stored["metadata"]["managedFields"]))
+        (
+            sample,
+            mutate::value(rng, &sample.stored["metadata"]["managedFields"]),
+        )
     };
     fuzz(500, generate, |(sample, managers)| {
         let mut new = sample.stored.clone();
         new["metadata"]["managedFields"] = managers.clone();
         // What a client has put there is what the next apply prunes by.
-        let _ = skiff_merge::apply(&new, sample.resource.kind.empty(), &sample.writer("first"), Force::No);
-        let _ = skiff_merge::apply(&new, sample.written.clone(), &sample.writer("second"), Force::No);
+        let _ = skiff_merge::apply(
+            &new,
+            sample.resource.kind.empty(),
+            &sample.writer("first"),
+            Force::No,
+        );
+        let _ = skiff_merge::apply(
+            &new,
+            sample.written.clone(),
+            &sample.writer("second"),
+            Force::No,
+        );
         skiff_merge::managers_are_valid(&new) & sample.write(new)
     });
 }

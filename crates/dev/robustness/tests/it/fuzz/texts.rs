@@ -8,12 +8,20 @@ use super::{fuzz, mutate};
 
 #[test]
 fn a_label_selector_prints_as_it_parses() {
-    let good = ["a=b,c!=d", "example.com/a in (b, c),!d", "a notin (),b", "a>1,b<20", " a == b "];
+    let good = [
+        "a=b,c!=d",
+        "example.com/a in (b, c),!d",
+        "a notin (),b",
+        "a>1,b<20",
+        " a == b ",
+    ];
     fuzz(
         5000,
         |rng| mutate::text(rng, &good),
         |text| {
-            let Ok(selector) = LabelSelector::parse(text) else { return false };
+            let Ok(selector) = LabelSelector::parse(text) else {
+                return false;
+            };
             let again = LabelSelector::parse(&selector.to_string()).unwrap();
             assert_eq!(again.to_string(), selector.to_string());
             for label in [None, Some(""), Some("b"), Some("7")] {
@@ -26,15 +34,30 @@ fn a_label_selector_prints_as_it_parses() {
 
 #[test]
 fn a_field_selector_keeps_its_values() {
-    let good = ["metadata.name=a", r"a==1,b!=,c=x\,y\=\\", "spec.nodeName!=,status.phase=Running"];
+    let good = [
+        "metadata.name=a",
+        r"a==1,b!=,c=x\,y\=\\",
+        "spec.nodeName!=,status.phase=Running",
+    ];
     fuzz(
         5000,
         |rng| mutate::text(rng, &good),
         |text| {
-            let Ok(selector) = FieldSelector::parse(text) else { return false };
+            let Ok(selector) = FieldSelector::parse(text) else {
+                return false;
+            };
             for term in selector.requirements {
-                let escaped = term.value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-                assert_eq!(FieldSelector::parse(&format!("a={escaped}")).unwrap().exact("a"), Some(&*term.value));
+                let escaped = term
+                    .value
+                    .replace('\\', r"\\")
+                    .replace(',', r"\,")
+                    .replace('=', r"\=");
+                assert_eq!(
+                    FieldSelector::parse(&format!("a={escaped}"))
+                        .unwrap()
+                        .exact("a"),
+                    Some(&*term.value)
+                );
             }
             true
         },
@@ -43,16 +66,30 @@ fn a_field_selector_keeps_its_values() {
 
 #[test]
 fn a_quantity_keeps_its_amount_and_its_order() {
-    let good = ["100m", "1.5Gi", "-12e3", "0.000000001", "8Ei", "123456789012345678k", "+.5E-2", "1"];
+    let good = [
+        "100m",
+        "1.5Gi",
+        "-12e3",
+        "0.000000001",
+        "8Ei",
+        "123456789012345678k",
+        "+.5E-2",
+        "1",
+    ];
     fuzz(
         20_000,
         |rng| [mutate::text(rng, &good), mutate::text(rng, &good)],
         |[text, other]| {
-            let Ok(amount) = text.parse::<Quantity>() else { return false };
+            let Ok(amount) = text.parse::<Quantity>() else {
+                return false;
+            };
             let canonical = Quantity::canonical(text).unwrap();
             assert_eq!(canonical.parse(), Ok(amount), "{canonical}");
             assert_eq!(Quantity::canonical(&canonical).unwrap(), canonical);
-            assert_eq!([amount.whole().signum(), amount.milli().signum()], [i64::from(amount.sign()); 2]);
+            assert_eq!(
+                [amount.whole().signum(), amount.milli().signum()],
+                [i64::from(amount.sign()); 2]
+            );
 
             let exact: BigQuantity = text.parse().unwrap();
             let exact_other = other.parse().unwrap_or_default();
@@ -79,8 +116,10 @@ fn a_json_path_that_parses_can_be_followed() {
         ".status.conditions[?(@.age>=1.5)].*",
         ".status.conditions[0:2:1]",
     ];
-    let conditions = json!([{"type": "Ready", "status": "True", "age": 1.5}, {"type": "é", "age": 2}, null]);
-    let object = json!({"metadata": {"labels": {"a.b": "c"}}, "status": {"conditions": conditions}});
+    let conditions =
+        json!([{"type": "Ready", "status": "True", "age": 1.5}, {"type": "é", "age": 2}, null]);
+    let object =
+        json!({"metadata": {"labels": {"a.b": "c"}}, "status": {"conditions": conditions}});
     fuzz(
         10_000,
         |rng| mutate::text(rng, &good),
@@ -90,12 +129,18 @@ fn a_json_path_that_parses_can_be_followed() {
 
 #[test]
 fn a_time_prints_as_it_parses() {
-    let good = ["2025-01-02T03:04:05Z", "0001-01-01T00:00:00.123456+01:30", "9999-12-30T21:59:59-00:00"];
+    let good = [
+        "2025-01-02T03:04:05Z",
+        "0001-01-01T00:00:00.123456+01:30",
+        "9999-12-30T21:59:59-00:00",
+    ];
     fuzz(
         10_000,
         |rng| mutate::text(rng, &good),
         |text| {
-            let Some(moment) = time::parse(text) else { return false };
+            let Some(moment) = time::parse(text) else {
+                return false;
+            };
             let printed = time::format(moment);
             assert_eq!(time::parse(&printed).map(time::format), Some(printed));
             true
@@ -105,13 +150,21 @@ fn a_time_prints_as_it_parses() {
 
 #[test]
 fn a_schedule_is_next_due_in_the_future() {
-    let good = ["*/5 * * * *", "0 9-17/2 1,15 JAN-jun ?", "@every 1h30m", "@daily", "TZ=Europe/Paris 30 2 * * sun"];
+    let good = [
+        "*/5 * * * *",
+        "0 9-17/2 1,15 JAN-jun ?",
+        "@every 1h30m",
+        "@daily",
+        "TZ=Europe/Paris 30 2 * * sun",
+    ];
     let (zone, now) = (cron::time_zone("UTC").unwrap(), 1_750_000_000);
     fuzz(
         3000,
         |rng| mutate::text(rng, &good),
         |text| {
-            let Ok(schedule) = cron::Schedule::parse(text, zone.clone()) else { return false };
+            let Ok(schedule) = cron::Schedule::parse(text, zone.clone()) else {
+                return false;
+            };
             assert!(schedule.next(now).is_none_or(|next| next > now));
             true
         },

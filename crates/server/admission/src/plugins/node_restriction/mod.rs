@@ -14,11 +14,17 @@ use super::certificate_subject::read_subject;
 use super::{Plugin, Verdict};
 use crate::{Config, Operation, Request};
 
-pub(super) const PLUGIN: Plugin =
-    Plugin { by_default: false, mutate: Some(check), ..Plugin::new("NodeRestriction", &[]) };
+pub(super) const PLUGIN: Plugin = Plugin {
+    by_default: false,
+    mutate: Some(check),
+    ..Plugin::new("NodeRestriction", &[])
+};
 
 const LEASE_NAMESPACE: &str = "kube-node-lease";
-const KUBELET_SIGNERS: [&str; 2] = ["kubernetes.io/kubelet-serving", "kubernetes.io/kube-apiserver-client-kubelet"];
+const KUBELET_SIGNERS: [&str; 2] = [
+    "kubernetes.io/kubelet-serving",
+    "kubernetes.io/kube-apiserver-client-kubelet",
+];
 
 /// A kubelet's write.
 struct Attempt<'a> {
@@ -30,9 +36,18 @@ struct Attempt<'a> {
 
 /// It changes nothing, but runs among the mutators to see the object as the kubelet sent it.
 fn check(request: &Request, object: &mut Value, _: &Config) -> Verdict {
-    let Some(node) = request.user.node_name() else { return Ok(()) };
-    let attempt = Attempt { node, request, object };
-    attempt.require(!node.is_empty(), format_args!("could not determine node from user {:?}", request.user.name))?;
+    let Some(node) = request.user.node_name() else {
+        return Ok(());
+    };
+    let attempt = Attempt {
+        node,
+        request,
+        object,
+    };
+    attempt.require(
+        !node.is_empty(),
+        format_args!("could not determine node from user {:?}", request.user.name),
+    )?;
     match (request.names.group, request.names.resource) {
         ("", "nodes") => node::check(&attempt),
         ("", "pods") => pods::check(&attempt),
@@ -52,7 +67,11 @@ fn check(request: &Request, object: &mut Value, _: &Config) -> Verdict {
 
 impl Attempt<'_> {
     fn require(&self, holds: bool, otherwise: impl std::fmt::Display) -> Verdict {
-        if holds { Ok(()) } else { Err(self.request.forbidden(self.object, otherwise)) }
+        if holds {
+            Ok(())
+        } else {
+            Err(self.request.forbidden(self.object, otherwise))
+        }
     }
 
     /// The same, where the refusal is a sentence about the node.
@@ -61,7 +80,10 @@ impl Attempt<'_> {
     }
 
     fn find(&self, resource: &str, namespace: &str, name: &str) -> Result<Arc<Value>, Status> {
-        let found = self.request.cluster.try_get("", resource, namespace, name)?;
+        let found = self
+            .request
+            .cluster
+            .try_get("", resource, namespace, name)?;
         found.ok_or_else(|| Status::not_found(GroupResource("", resource), name))
     }
 
@@ -76,12 +98,23 @@ impl Attempt<'_> {
     }
 
     fn claim_status(&self) -> Verdict {
-        self.require(self.request.is(Operation::Update, "status"), "may only update PVC status")?;
+        self.require(
+            self.request.is(Operation::Update, "status"),
+            "may only update PVC status",
+        )?;
         let rest = |claim: &Value| {
             let mut claim = claim.clone();
             let free: [(&str, &[&str]); 2] = [
                 ("metadata", &["resourceVersion", "managedFields"]),
-                ("status", &["capacity", "conditions", "allocatedResources", "allocatedResourceStatuses"]),
+                (
+                    "status",
+                    &[
+                        "capacity",
+                        "conditions",
+                        "allocatedResources",
+                        "allocatedResourceStatuses",
+                    ],
+                ),
             ];
             for (part, fields) in free {
                 if let Some(Value::Object(part)) = claim.get_mut(part) {
@@ -90,7 +123,8 @@ impl Attempt<'_> {
             }
             claim
         };
-        let why = "is not allowed to update fields other than status.quantity and status.conditions";
+        let why =
+            "is not allowed to update fields other than status.quantity and status.conditions";
         self.limit(rest(self.object) == rest(self.request.old()), why)
     }
 
@@ -102,12 +136,17 @@ impl Attempt<'_> {
             Operation::Delete => ("delete", is_own(self.request.old())),
             _ => return Ok(()),
         };
-        self.require(holds, format!("can only {verb} ResourceSlice with the same NodeName as the requesting node"))
+        self.require(
+            holds,
+            format!("can only {verb} ResourceSlice with the same NodeName as the requesting node"),
+        )
     }
 
     fn signing_request(&self) -> Verdict {
         let spec = &self.object["spec"];
-        if self.request.operation != Operation::Create || !KUBELET_SIGNERS.contains(&text(&spec["signerName"])) {
+        if self.request.operation != Operation::Create
+            || !KUBELET_SIGNERS.contains(&text(&spec["signerName"]))
+        {
             return Ok(());
         }
         let own = &self.request.user.name;

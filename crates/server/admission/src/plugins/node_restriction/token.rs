@@ -9,15 +9,24 @@ use super::Attempt;
 use crate::plugins::Verdict;
 
 pub(super) fn check(attempt: &Attempt) -> Verdict {
-    let Attempt { node, request, object } = *attempt;
+    let Attempt {
+        node,
+        request,
+        object,
+    } = *attempt;
     let bound = &object["spec"]["boundObjectRef"];
     let (name, uid) = (text(&bound["name"]), text(&bound["uid"]));
     let is_pod = bound["apiVersion"] == "v1" && bound["kind"] == "Pod" && !name.is_empty();
     attempt.require(is_pod, "node requested token not bound to a pod")?;
-    attempt.require(!uid.is_empty(), "node requested token with a pod binding without a uid")?;
+    attempt.require(
+        !uid.is_empty(),
+        "node requested token with a pod binding without a uid",
+    )?;
     let pod = attempt.find("pods", request.namespace, name)?;
     let actual = text(&pod["metadata"]["uid"]);
-    let why = format!("the UID in the bound object reference ({uid}) does not match the UID in record ({actual})");
+    let why = format!(
+        "the UID in the bound object reference ({uid}) does not match the UID in record ({actual})"
+    );
     attempt.require(uid == actual, why)?;
     attempt.require(
         pod["spec"]["nodeName"] == node,
@@ -25,11 +34,20 @@ pub(super) fn check(attempt: &Attempt) -> Verdict {
     )?;
 
     let audiences = items(&object["spec"]["audiences"]);
-    attempt.require(audiences.len() <= 1, "node may only request 0 or 1 audiences")?;
+    attempt.require(
+        audiences.len() <= 1,
+        "node may only request 0 or 1 audiences",
+    )?;
     let audience = audiences.first().map_or("", text);
     let target = Target::object(GroupResource("", audience), request.namespace, request.name);
-    let permission = Attributes { user: request.user, verb: "request-serviceaccounts-token-audience", target };
-    let is_needed = items(&pod["spec"]["volumes"]).iter().any(|volume| needs(attempt, &pod, volume, audience));
+    let permission = Attributes {
+        user: request.user,
+        verb: "request-serviceaccounts-token-audience",
+        target,
+    };
+    let is_needed = items(&pod["spec"]["volumes"])
+        .iter()
+        .any(|volume| needs(attempt, &pod, volume, audience));
     let user = &request.user.name;
     let why = format!(
         "audience {audience:?} not found in pod spec volume, {user} is not authorized to request tokens for this audience"
@@ -40,11 +58,21 @@ pub(super) fn check(attempt: &Attempt) -> Verdict {
 /// Whether the volume projects a token for the audience, or its CSI driver asks for one.
 fn needs(attempt: &Attempt, pod: &Value, volume: &Value, audience: &str) -> bool {
     let driver = driver_of(attempt, pod, volume);
-    let driver = driver.and_then(|name| attempt.request.cluster.get("storage.k8s.io", "csidrivers", "", &name));
-    let projected =
-        items(&volume["projected"]["sources"]).iter().filter_map(|source| source.get("serviceAccountToken"));
-    let requested = driver.iter().flat_map(|driver| items(&driver["spec"]["tokenRequests"]));
-    projected.chain(requested).any(|token| text(&token["audience"]) == audience)
+    let driver = driver.and_then(|name| {
+        attempt
+            .request
+            .cluster
+            .get("storage.k8s.io", "csidrivers", "", &name)
+    });
+    let projected = items(&volume["projected"]["sources"])
+        .iter()
+        .filter_map(|source| source.get("serviceAccountToken"));
+    let requested = driver
+        .iter()
+        .flat_map(|driver| items(&driver["spec"]["tokenRequests"]));
+    projected
+        .chain(requested)
+        .any(|token| text(&token["audience"]) == audience)
 }
 
 fn driver_of(attempt: &Attempt, pod: &Value, volume: &Value) -> Option<String> {
@@ -52,8 +80,22 @@ fn driver_of(attempt: &Attempt, pod: &Value, volume: &Value) -> Option<String> {
     let claim = match volume["persistentVolumeClaim"]["claimName"].as_str() {
         Some(claim) => claim.to_owned(),
         None if volume["ephemeral"].is_null() => return named(volume),
-        None => format!("{}-{}", text(&pod["metadata"]["name"]), text(&volume["name"])),
+        None => format!(
+            "{}-{}",
+            text(&pod["metadata"]["name"]),
+            text(&volume["name"])
+        ),
     };
-    let claim = attempt.find("persistentvolumeclaims", attempt.request.namespace, &claim).ok()?;
-    named(&attempt.find("persistentvolumes", "", claim["spec"]["volumeName"].as_str()?).ok()?["spec"])
+    let claim = attempt
+        .find("persistentvolumeclaims", attempt.request.namespace, &claim)
+        .ok()?;
+    named(
+        &attempt
+            .find(
+                "persistentvolumes",
+                "",
+                claim["spec"]["volumeName"].as_str()?,
+            )
+            .ok()?["spec"],
+    )
 }

@@ -9,7 +9,9 @@ use crate::plugins::containers;
 /// In the order in which a refusal lists them.
 pub(super) const CHECKS: [(&str, Check); 12] = [
     ("appArmor", app_armor),
-    ("capabilities", |pod| added_capabilities(pod, "non-default capabilities", &DEFAULT_CAPABILITIES)),
+    ("capabilities", |pod| {
+        added_capabilities(pod, "non-default capabilities", &DEFAULT_CAPABILITIES)
+    }),
     ("hostNamespaces", host_namespaces),
     ("hostPath", host_paths),
     ("hostPorts", host_ports),
@@ -17,7 +19,13 @@ pub(super) const CHECKS: [(&str, Check); 12] = [
     ("privileged", privileged),
     ("procMount", proc_mount),
     ("seLinux", se_linux),
-    ("seccomp", |pod| if pod.minor < 19 { seccomp_annotations(pod) } else { seccomp_fields(pod) }),
+    ("seccomp", |pod| {
+        if pod.minor < 19 {
+            seccomp_annotations(pod)
+        } else {
+            seccomp_fields(pod)
+        }
+    }),
     ("sysctls", sysctls),
     ("hostProcess", host_process),
 ];
@@ -52,16 +60,24 @@ const SAFE_SYSCTLS: [(&str, u64); 12] = [
     ("net.ipv4.tcp_rmem", 32),
     ("net.ipv4.tcp_wmem", 32),
 ];
-const SAFE_SE_LINUX_TYPES: [(&str, u64); 5] =
-    [("", 0), ("container_t", 0), ("container_init_t", 0), ("container_kvm_t", 0), ("container_engine_t", 31)];
+const SAFE_SE_LINUX_TYPES: [(&str, u64); 5] = [
+    ("", 0),
+    ("container_t", 0),
+    ("container_init_t", 0),
+    ("container_kvm_t", 0),
+    ("container_engine_t", 31),
+];
 
 fn is_safe(pod: &Pod, table: &[(&str, u64)], value: &str) -> bool {
-    table.iter().any(|(safe, since)| *safe == value && pod.minor >= *since)
+    table
+        .iter()
+        .any(|(safe, since)| *safe == value && pod.minor >= *since)
 }
 
 /// The type of a seccomp or AppArmor profile, unless it confines.
 fn loose_type(profile: &Value) -> Option<&str> {
-    Some(text(&profile["type"])).filter(|kind| !profile.is_null() && !matches!(*kind, "RuntimeDefault" | "Localhost"))
+    Some(text(&profile["type"]))
+        .filter(|kind| !profile.is_null() && !matches!(*kind, "RuntimeDefault" | "Localhost"))
 }
 
 fn names_a_profile(annotation: &str) -> bool {
@@ -75,53 +91,105 @@ fn app_armor(pod: &Pod) -> Option<Finding> {
             && !value.is_empty()
             && !names_a_profile(value)
     });
-    let annotations: Vec<_> = annotations.map(|(key, value)| format!("{key}={value:?}")).collect();
+    let annotations: Vec<_> = annotations
+        .map(|(key, value)| format!("{key}={value:?}"))
+        .collect();
     let annotated = (!annotations.is_empty()).then(|| plural("annotation", annotations.len()));
-    let who = fields.who().into_iter().chain(annotated).reduce(|fields, rest| format!("{fields} and {rest}"))?;
+    let who = fields
+        .who()
+        .into_iter()
+        .chain(annotated)
+        .reduce(|fields, rest| format!("{fields} and {rest}"))?;
     let values: Vec<_> = fields.values.iter().chain(&annotations).collect();
     Some(Finding {
-        reason: if values.len() == 1 { "forbidden AppArmor profile" } else { "forbidden AppArmor profiles" },
-        detail: format!("{who} must not set AppArmor profile type to {}", quoted(values)),
+        reason: if values.len() == 1 {
+            "forbidden AppArmor profile"
+        } else {
+            "forbidden AppArmor profiles"
+        },
+        detail: format!(
+            "{who} must not set AppArmor profile type to {}",
+            quoted(values)
+        ),
     })
 }
 
-pub(super) fn added_capabilities(pod: &Pod, reason: &'static str, allowed: &[&str]) -> Option<Finding> {
+pub(super) fn added_capabilities(
+    pod: &Pod,
+    reason: &'static str,
+    allowed: &[&str],
+) -> Option<Finding> {
     let culprits = pod.containers(|container| {
-        let added = items(&container["securityContext"]["capabilities"]["add"]).iter().map(text);
+        let added = items(&container["securityContext"]["capabilities"]["add"])
+            .iter()
+            .map(text);
         added.filter(|capability| !allowed.contains(capability))
     });
-    culprits
-        .finding(reason, format!("must not include {} in securityContext.capabilities.add", culprits.quoted_values()))
+    culprits.finding(
+        reason,
+        format!(
+            "must not include {} in securityContext.capabilities.add",
+            culprits.quoted_values()
+        ),
+    )
 }
 
 fn host_namespaces(pod: &Pod) -> Option<Finding> {
-    let shared = ["hostNetwork", "hostPID", "hostIPC"].into_iter().filter(|field| pod.spec()[field] == true);
+    let shared = ["hostNetwork", "hostPID", "hostIPC"]
+        .into_iter()
+        .filter(|field| pod.spec()[field] == true);
     let detail = listed(shared.map(|field| format!("{field}=true")));
-    (!detail.is_empty()).then_some(Finding { reason: "host namespaces", detail })
+    (!detail.is_empty()).then_some(Finding {
+        reason: "host namespaces",
+        detail,
+    })
 }
 
 fn host_paths(pod: &Pod) -> Option<Finding> {
-    let detail = pod.volumes(|volume| fault_if(!volume["hostPath"].is_null())).who()?;
-    Some(Finding { reason: "hostPath volumes", detail })
+    let detail = pod
+        .volumes(|volume| fault_if(!volume["hostPath"].is_null()))
+        .who()?;
+    Some(Finding {
+        reason: "hostPath volumes",
+        detail,
+    })
 }
 
 fn host_ports(pod: &Pod) -> Option<Finding> {
     let culprits = pod.containers(|container| {
-        items(&container["ports"]).iter().filter_map(|port| port["hostPort"].as_i64()).filter(|port| *port != 0)
+        items(&container["ports"])
+            .iter()
+            .filter_map(|port| port["hostPort"].as_i64())
+            .filter(|port| *port != 0)
     });
-    culprits.finding("hostPort", format!("{} {}", culprits.use_of("hostPort"), listed(&culprits.values)))
+    culprits.finding(
+        "hostPort",
+        format!(
+            "{} {}",
+            culprits.use_of("hostPort"),
+            listed(&culprits.values)
+        ),
+    )
 }
 
 fn probe_hosts(pod: &Pod) -> Option<Finding> {
     const REASON: &str = "probe or lifecycle host";
     let mut culprits = pod.containers(|container| {
-        let probes = ["livenessProbe", "readinessProbe", "startupProbe"].map(|probe| &container[probe]);
-        let handlers = probes.into_iter().chain(["postStart", "preStop"].map(|hook| &container["lifecycle"][hook]));
-        let hosts = handlers.flat_map(|handler| ["httpGet", "tcpSocket"].map(|action| text(&handler[action]["host"])));
+        let probes =
+            ["livenessProbe", "readinessProbe", "startupProbe"].map(|probe| &container[probe]);
+        let handlers = probes
+            .into_iter()
+            .chain(["postStart", "preStop"].map(|hook| &container["lifecycle"][hook]));
+        let hosts = handlers.flat_map(|handler| {
+            ["httpGet", "tcpSocket"].map(|action| text(&handler[action]["host"]))
+        });
         hosts.filter(|host| !host.is_empty() && pod.minor >= 34)
     });
     culprits.names.sort_unstable();
-    culprits.finding(REASON, format!("{} {}", culprits.use_of(REASON), culprits.quoted_values()))
+    culprits.finding(
+        REASON,
+        format!("{} {}", culprits.use_of(REASON), culprits.quoted_values()),
+    )
 }
 
 fn privileged(pod: &Pod) -> Option<Finding> {
@@ -130,8 +198,16 @@ fn privileged(pod: &Pod) -> Option<Finding> {
 }
 
 fn proc_mount(pod: &Pod) -> Option<Finding> {
-    let culprits = pod.contexts("procMount", |value| value.as_str().filter(|value| *value != "Default"));
-    culprits.finding("procMount", format!("must not set securityContext.procMount to {}", culprits.quoted_values()))
+    let culprits = pod.contexts("procMount", |value| {
+        value.as_str().filter(|value| *value != "Default")
+    });
+    culprits.finding(
+        "procMount",
+        format!(
+            "must not set securityContext.procMount to {}",
+            culprits.quoted_values()
+        ),
+    )
 }
 
 fn se_linux(pod: &Pod) -> Option<Finding> {
@@ -140,45 +216,82 @@ fn se_linux(pod: &Pod) -> Option<Finding> {
         other => !other.is_empty(),
     };
     let setting = |field: &str| {
-        pod.contexts("seLinuxOptions", |options| is_unsafe(options, field).then(|| text(&options[field])))
+        pod.contexts("seLinuxOptions", |options| {
+            is_unsafe(options, field).then(|| text(&options[field]))
+        })
     };
     let culprits = pod.contexts("seLinuxOptions", |options| {
-        ["type", "user", "role"].into_iter().filter(move |field| is_unsafe(options, field))
+        ["type", "user", "role"]
+            .into_iter()
+            .filter(move |field| is_unsafe(options, field))
     });
-    let faults = ["type", "user", "role"].into_iter().filter(|field| culprits.values.contains(*field));
+    let faults = ["type", "user", "role"]
+        .into_iter()
+        .filter(|field| culprits.values.contains(*field));
     let faults = faults.map(|field| match setting(field) {
-        types if field == "type" => format!("{} {}", plural(field, types.values.len()), types.quoted_values()),
+        types if field == "type" => format!(
+            "{} {}",
+            plural(field, types.values.len()),
+            types.quoted_values()
+        ),
         _ => format!("{field} may not be set"),
     });
     let faults = faults.collect::<Vec<_>>().join("; ");
-    culprits.finding("seLinuxOptions", format!("set forbidden securityContext.seLinuxOptions: {faults}"))
+    culprits.finding(
+        "seLinuxOptions",
+        format!("set forbidden securityContext.seLinuxOptions: {faults}"),
+    )
 }
 
 fn seccomp_annotations(pod: &Pod) -> Option<Finding> {
-    let applies = |key: &str| match key.strip_prefix("container.seccomp.security.alpha.kubernetes.io/") {
-        Some(name) => containers(pod.template).any(|container| container["name"] == name),
-        None => key == "seccomp.security.alpha.kubernetes.io/pod",
-    };
-    let loose =
-        pod.annotations().filter(|(key, value)| applies(key) && *value != "docker/default" && !names_a_profile(value));
-    let loose: Vec<_> = loose.map(|(key, value)| format!("{key}={value:?}")).collect();
-    let detail = format!("forbidden {} {}", plural("annotation", loose.len()), listed(&loose));
-    (!loose.is_empty()).then_some(Finding { reason: "seccompProfile", detail })
+    let applies =
+        |key: &str| match key.strip_prefix("container.seccomp.security.alpha.kubernetes.io/") {
+            Some(name) => containers(pod.template).any(|container| container["name"] == name),
+            None => key == "seccomp.security.alpha.kubernetes.io/pod",
+        };
+    let loose = pod.annotations().filter(|(key, value)| {
+        applies(key) && *value != "docker/default" && !names_a_profile(value)
+    });
+    let loose: Vec<_> = loose
+        .map(|(key, value)| format!("{key}={value:?}"))
+        .collect();
+    let detail = format!(
+        "forbidden {} {}",
+        plural("annotation", loose.len()),
+        listed(&loose)
+    );
+    (!loose.is_empty()).then_some(Finding {
+        reason: "seccompProfile",
+        detail,
+    })
 }
 
 pub(super) fn seccomp_fields(pod: &Pod) -> Option<Finding> {
     let culprits = pod.contexts("seccompProfile", loose_type);
-    let complaint = format!("must not set securityContext.seccompProfile.type to {}", culprits.quoted_values());
+    let complaint = format!(
+        "must not set securityContext.seccompProfile.type to {}",
+        culprits.quoted_values()
+    );
     culprits.finding("seccompProfile", complaint)
 }
 
 fn sysctls(pod: &Pod) -> Option<Finding> {
-    let names = items(&pod.spec()["securityContext"]["sysctls"]).iter().map(|sysctl| text(&sysctl["name"]));
+    let names = items(&pod.spec()["securityContext"]["sysctls"])
+        .iter()
+        .map(|sysctl| text(&sysctl["name"]));
     let detail = listed(names.filter(|name| !is_safe(pod, &SAFE_SYSCTLS, name)));
-    (!detail.is_empty()).then_some(Finding { reason: "forbidden sysctls", detail })
+    (!detail.is_empty()).then_some(Finding {
+        reason: "forbidden sysctls",
+        detail,
+    })
 }
 
 fn host_process(pod: &Pod) -> Option<Finding> {
-    pod.contexts("windowsOptions", |options| fault_if(options["hostProcess"] == true))
-        .finding("hostProcess", "must not set securityContext.windowsOptions.hostProcess=true")
+    pod.contexts("windowsOptions", |options| {
+        fault_if(options["hostProcess"] == true)
+    })
+    .finding(
+        "hostProcess",
+        "must not set securityContext.windowsOptions.hostProcess=true",
+    )
 }

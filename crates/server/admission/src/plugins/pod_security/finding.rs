@@ -37,16 +37,25 @@ impl<'a> Pod<'a> {
     }
 
     pub(super) fn annotations(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let annotations = self.template["metadata"]["annotations"].as_object().into_iter().flatten();
+        let annotations = self.template["metadata"]["annotations"]
+            .as_object()
+            .into_iter()
+            .flatten();
         annotations.map(|(key, value)| (key.as_str(), text(value)))
     }
 
     /// `faults` gives the offending values of one container.
-    pub(super) fn containers<F: IntoIterator<Item: Display>>(&self, faults: impl Fn(&'a Value) -> F) -> Culprits<'a> {
+    pub(super) fn containers<F: IntoIterator<Item: Display>>(
+        &self,
+        faults: impl Fn(&'a Value) -> F,
+    ) -> Culprits<'a> {
         Culprits::among("container", containers(self.template), faults)
     }
 
-    pub(super) fn volumes<F: IntoIterator<Item: Display>>(&self, faults: impl Fn(&'a Value) -> F) -> Culprits<'a> {
+    pub(super) fn volumes<F: IntoIterator<Item: Display>>(
+        &self,
+        faults: impl Fn(&'a Value) -> F,
+    ) -> Culprits<'a> {
         Culprits::among("volume", items(&self.spec()["volumes"]).iter(), faults)
     }
 
@@ -83,10 +92,18 @@ impl<'a> Culprits<'a> {
         parts: impl Iterator<Item = &'a Value>,
         faults: impl Fn(&'a Value) -> F,
     ) -> Self {
-        let mut culprits = Culprits { noun, ..Culprits::default() };
+        let mut culprits = Culprits {
+            noun,
+            ..Culprits::default()
+        };
         for part in parts {
-            let mut values = faults(part).into_iter().map(|fault| fault.to_string()).peekable();
-            culprits.names.extend(values.peek().map(|_| text(&part["name"])));
+            let mut values = faults(part)
+                .into_iter()
+                .map(|fault| fault.to_string())
+                .peekable();
+            culprits
+                .names
+                .extend(values.peek().map(|_| text(&part["name"])));
             culprits.values.extend(values);
         }
         culprits
@@ -94,8 +111,13 @@ impl<'a> Culprits<'a> {
 
     /// Such as `pod and containers "a", "b"`. Nothing if there are none.
     pub(super) fn who(&self) -> Option<String> {
-        let named = (!self.names.is_empty())
-            .then(|| format!("{} {}", plural(self.noun, self.names.len()), quoted(&self.names)));
+        let named = (!self.names.is_empty()).then(|| {
+            format!(
+                "{} {}",
+                plural(self.noun, self.names.len()),
+                quoted(&self.names)
+            )
+        });
         match named {
             Some(named) if self.pod => Some(format!("pod and {named}")),
             None if self.pod => Some("pod".to_owned()),
@@ -105,7 +127,10 @@ impl<'a> Culprits<'a> {
 
     /// A finding that names them and goes on with `complaint`.
     pub(super) fn finding(&self, reason: &'static str, complaint: impl Display) -> Option<Finding> {
-        self.who().map(|who| Finding { reason, detail: format!("{who} {complaint}") })
+        self.who().map(|who| Finding {
+            reason,
+            detail: format!("{who} {complaint}"),
+        })
     }
 
     pub(super) fn quoted_values(&self) -> String {
@@ -114,7 +139,11 @@ impl<'a> Culprits<'a> {
 
     /// Such as `use hostPorts`.
     pub(super) fn use_of(&self, noun: &str) -> String {
-        format!("{} {}", if self.names.len() == 1 { "uses" } else { "use" }, plural(noun, self.values.len()))
+        format!(
+            "{} {}",
+            if self.names.len() == 1 { "uses" } else { "use" },
+            plural(noun, self.values.len())
+        )
     }
 }
 
@@ -127,5 +156,9 @@ pub(super) fn quoted(words: impl IntoIterator<Item: Display>) -> String {
 }
 
 pub(super) fn listed(words: impl IntoIterator<Item: Display>) -> String {
-    words.into_iter().map(|word| word.to_string()).collect::<Vec<_>>().join(", ")
+    words
+        .into_iter()
+        .map(|word| word.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -7,8 +7,11 @@ use skiff_meta::{FieldError, Problem};
 use skiff_value::Value;
 
 const PREFIX: &str = "pod-security.kubernetes.io/";
-const LEVELS: [(&str, Level); 3] =
-    [("privileged", Level::Privileged), ("baseline", Level::Baseline), ("restricted", Level::Restricted)];
+const LEVELS: [(&str, Level); 3] = [
+    ("privileged", Level::Privileged),
+    ("baseline", Level::Baseline),
+    ("restricted", Level::Restricted),
+];
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Level {
@@ -37,7 +40,10 @@ pub(super) struct Policy {
 impl Policy {
     pub(super) fn read(namespace: &Value) -> Policy {
         let (labels, mut errors) = (&namespace["metadata"]["labels"], Vec::new());
-        if !labels.as_object().is_some_and(|labels| labels.keys().any(|key| key.starts_with(PREFIX))) {
+        if !labels
+            .as_object()
+            .is_some_and(|labels| labels.keys().any(|key| key.starts_with(PREFIX)))
+        {
             return Policy::default();
         }
         let label = |name: &str| labels.get(format!("{PREFIX}{name}")).map(text);
@@ -49,39 +55,62 @@ impl Policy {
             ));
         };
         // An unreadable level enforces all that there is, and reports nothing.
-        let modes = [("enforce", Level::Restricted), ("audit", Level::Privileged), ("warn", Level::Privileged)];
+        let modes = [
+            ("enforce", Level::Restricted),
+            ("audit", Level::Privileged),
+            ("warn", Level::Privileged),
+        ];
         let [enforce, audit, mut warn] = modes.map(|(mode, if_unreadable)| {
             let level = label(mode).map_or(Level::Privileged, |value| {
                 parse_level(value).unwrap_or_else(|| {
-                    refuse(mode, value, "must be one of privileged, baseline, restricted");
+                    refuse(
+                        mode,
+                        value,
+                        "must be one of privileged, baseline, restricted",
+                    );
                     if_unreadable
                 })
             });
             let key = format!("{mode}-version");
-            let minor = label(&key).filter(|value| *value != "latest").and_then(|value| {
-                let minor = parse_minor(value);
-                if minor.is_none() {
-                    refuse(&key, value, r#"must be "latest" or "v1.x""#);
-                }
-                minor
-            });
+            let minor = label(&key)
+                .filter(|value| *value != "latest")
+                .and_then(|value| {
+                    let minor = parse_minor(value);
+                    if minor.is_none() {
+                        refuse(&key, value, r#"must be "latest" or "v1.x""#);
+                    }
+                    minor
+                });
             Standard { level, minor }
         });
         // Those who apply a workload should hear that its pods will be refused.
         if label("warn").is_none() && label("enforce").and_then(parse_level).is_some() {
-            warn = Standard { minor: label("warn-version").map_or(enforce.minor, |_| warn.minor), ..enforce };
+            warn = Standard {
+                minor: label("warn-version").map_or(enforce.minor, |_| warn.minor),
+                ..enforce
+            };
         }
-        Policy { enforce, audit, warn, errors }
+        Policy {
+            enforce,
+            audit,
+            warn,
+            errors,
+        }
     }
 }
 
 fn parse_level(value: &str) -> Option<Level> {
-    LEVELS.into_iter().find_map(|(name, level)| (name == value).then_some(level))
+    LEVELS
+        .into_iter()
+        .find_map(|(name, level)| (name == value).then_some(level))
 }
 
 fn parse_minor(value: &str) -> Option<u64> {
     let digits = value.strip_prefix("v1.")?;
-    digits.parse().ok().filter(|minor: &u64| minor.to_string() == digits)
+    digits
+        .parse()
+        .ok()
+        .filter(|minor: &u64| minor.to_string() == digits)
 }
 
 impl fmt::Display for Standard {

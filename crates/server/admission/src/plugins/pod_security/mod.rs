@@ -16,7 +16,10 @@ use self::labels::{Level, Policy, Standard};
 use super::{CONTAINER_LISTS, NAMESPACES, PODS, Plugin, Warnings};
 use crate::{Operation, Request};
 
-pub(super) const PLUGIN: Plugin = Plugin { review: Some(review), ..Plugin::new("PodSecurity", &RESOURCES) };
+pub(super) const PLUGIN: Plugin = Plugin {
+    review: Some(review),
+    ..Plugin::new("PodSecurity", &RESOURCES)
+};
 
 const RESOURCES: [GroupResource; 10] = [
     PODS,
@@ -46,13 +49,23 @@ fn review(request: &Request, object: &Value) -> Warnings {
     if request.is_for(NAMESPACES) {
         return review_namespace(request, object);
     }
-    let policy = match request.cluster.try_get("", "namespaces", "", request.namespace)? {
+    let policy = match request
+        .cluster
+        .try_get("", "namespaces", "", request.namespace)?
+    {
         Some(namespace) => Policy::read(&namespace),
-        None if is_pod => return Err(Status::internal(format!("failed to lookup namespace {:?}", request.namespace))),
+        None if is_pod => {
+            return Err(Status::internal(format!(
+                "failed to lookup namespace {:?}",
+                request.namespace
+            )));
+        }
         None => return Ok(Vec::new()),
     };
     let template = match request.names.resource {
-        "pods" if request.old.is_some_and(|old| runs_the_same(old, object)) => return Ok(Vec::new()),
+        "pods" if request.old.is_some_and(|old| runs_the_same(old, object)) => {
+            return Ok(Vec::new());
+        }
         "pods" => object,
         "podtemplates" => &object["template"],
         "cronjobs" => &object["spec"]["jobTemplate"]["spec"]["template"],
@@ -60,38 +73,70 @@ fn review(request: &Request, object: &Value) -> Warnings {
     };
     let violations = |standard: Standard| {
         let findings = findings(standard, template).into_iter();
-        let findings: Vec<_> = findings.map(|Finding { reason, detail }| format!("{reason} ({detail})")).collect();
-        (!findings.is_empty()).then(|| format!("PodSecurity \"{standard}\": {}", findings.join(", ")))
+        let findings: Vec<_> = findings
+            .map(|Finding { reason, detail }| format!("{reason} ({detail})"))
+            .collect();
+        (!findings.is_empty())
+            .then(|| format!("PodSecurity \"{standard}\": {}", findings.join(", ")))
     };
     if let Some(error) = policy.errors.first() {
-        (request.annotate)("pod-security.kubernetes.io/error", format!("Failed to parse policy: {error}"));
+        (request.annotate)(
+            "pod-security.kubernetes.io/error",
+            format!("Failed to parse policy: {error}"),
+        );
     }
     if let Some(violations) = violations(policy.audit) {
-        (request.annotate)("pod-security.kubernetes.io/audit-violations", format!("would violate {violations}"));
+        (request.annotate)(
+            "pod-security.kubernetes.io/audit-violations",
+            format!("would violate {violations}"),
+        );
     }
     if is_pod {
-        (request.annotate)("pod-security.kubernetes.io/enforce-policy", policy.enforce.to_string());
+        (request.annotate)(
+            "pod-security.kubernetes.io/enforce-policy",
+            policy.enforce.to_string(),
+        );
         if let Some(violations) = violations(policy.enforce) {
             return Err(request.forbidden(object, format!("violates {violations}")));
         }
     }
-    Ok(violations(policy.warn).map(|violations| format!("would violate {violations}")).into_iter().collect())
+    Ok(violations(policy.warn)
+        .map(|violations| format!("would violate {violations}"))
+        .into_iter()
+        .collect())
 }
 
 fn findings(standard: Standard, template: &Value) -> Vec<Finding> {
     if standard.level == Level::Privileged || template.is_null() {
         return Vec::new();
     }
-    let pod = Pod { template, minor: standard.minor.unwrap_or(u64::MAX) };
-    let stricter = if standard.level == Level::Restricted { restricted::checks_for(&pod) } else { Vec::new() };
-    let basic = baseline::CHECKS.iter().filter(|(name, _)| !stricter.iter().any(|check| check.replaces == *name));
-    basic.map(|(_, run)| run).chain(stricter.iter().map(|check| &check.run)).filter_map(|run| run(&pod)).collect()
+    let pod = Pod {
+        template,
+        minor: standard.minor.unwrap_or(u64::MAX),
+    };
+    let stricter = if standard.level == Level::Restricted {
+        restricted::checks_for(&pod)
+    } else {
+        Vec::new()
+    };
+    let basic = baseline::CHECKS
+        .iter()
+        .filter(|(name, _)| !stricter.iter().any(|check| check.replaces == *name));
+    basic
+        .map(|(_, run)| run)
+        .chain(stricter.iter().map(|check| &check.run))
+        .filter_map(|run| run(&pod))
+        .collect()
 }
 
 /// A pod that was there before the policy can still be labelled, resized and released.
 fn runs_the_same(old: &Value, new: &Value) -> bool {
     CONTAINER_LISTS.into_iter().all(|list| {
-        let [old, new] = [old, new].map(|pod| items(&pod["spec"][list]).iter().map(|container| &container["image"]));
+        let [old, new] = [old, new].map(|pod| {
+            items(&pod["spec"][list])
+                .iter()
+                .map(|container| &container["image"])
+        });
         old.eq(new)
     })
 }
@@ -99,11 +144,20 @@ fn runs_the_same(old: &Value, new: &Value) -> bool {
 fn review_namespace(request: &Request, namespace: &Value) -> Warnings {
     let (old, new) = (Policy::read(request.old()), Policy::read(namespace));
     if !new.errors.is_empty() && new.errors != old.errors {
-        return Err(Status::invalid(GroupResource("", "Namespace"), request.name, &new.errors));
+        return Err(Status::invalid(
+            GroupResource("", "Namespace"),
+            request.name,
+            &new.errors,
+        ));
     }
     let (old, new) = (old.enforce, new.enforce);
-    let may_be_stricter = new.level != Level::Privileged && (new.level > old.level || new.minor != old.minor);
-    Ok(if request.old.is_some() && may_be_stricter { existing_violations(request, new) } else { Vec::new() })
+    let may_be_stricter =
+        new.level != Level::Privileged && (new.level > old.level || new.minor != old.minor);
+    Ok(if request.old.is_some() && may_be_stricter {
+        existing_violations(request, new)
+    } else {
+        Vec::new()
+    })
 }
 
 /// One warning for each distinct set of reasons.
@@ -121,9 +175,15 @@ fn existing_violations(request: &Request, standard: Standard) -> Vec<String> {
     }
     let mut offenders = BTreeMap::<String, Vec<&str>>::new();
     for pod in pods.iter().take(MAX_EXISTING) {
-        let reasons: Vec<_> = findings(standard, pod).into_iter().map(|finding| finding.reason).collect();
+        let reasons: Vec<_> = findings(standard, pod)
+            .into_iter()
+            .map(|finding| finding.reason)
+            .collect();
         if !reasons.is_empty() {
-            offenders.entry(reasons.join(", ")).or_default().push(text(&pod["metadata"]["name"]));
+            offenders
+                .entry(reasons.join(", "))
+                .or_default()
+                .push(text(&pod["metadata"]["name"]));
         }
     }
     if !offenders.is_empty() {

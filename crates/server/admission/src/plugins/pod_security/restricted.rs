@@ -37,30 +37,57 @@ pub(super) fn checks_for(pod: &Pod) -> Vec<Stricter> {
         (19, "seccomp", on_linux(seccomp)),
     ];
     let known = checks.into_iter().filter(|(since, ..)| pod.minor >= *since);
-    known.map(|(_, replaces, run)| Stricter { replaces, run }).collect()
+    known
+        .map(|(_, replaces, run)| Stricter { replaces, run })
+        .collect()
 }
 
 fn escalation(pod: &Pod) -> Option<Finding> {
-    pod.containers(|container| fault_if(container["securityContext"]["allowPrivilegeEscalation"] != false))
-        .finding("allowPrivilegeEscalation != false", "must set securityContext.allowPrivilegeEscalation=false")
+    pod.containers(|container| {
+        fault_if(container["securityContext"]["allowPrivilegeEscalation"] != false)
+    })
+    .finding(
+        "allowPrivilegeEscalation != false",
+        "must set securityContext.allowPrivilegeEscalation=false",
+    )
 }
 
 fn capabilities(pod: &Pod) -> Option<Finding> {
     const REASON: &str = "unrestricted capabilities";
     let keeping = pod.containers(|container| {
-        fault_if(!items(&container["securityContext"]["capabilities"]["drop"]).iter().any(|dropped| dropped == "ALL"))
+        fault_if(
+            !items(&container["securityContext"]["capabilities"]["drop"])
+                .iter()
+                .any(|dropped| dropped == "ALL"),
+        )
     });
-    let kept = keeping.finding(REASON, r#"must set securityContext.capabilities.drop=["ALL"]"#);
-    let both = kept.into_iter().chain(added_capabilities(pod, REASON, &["NET_BIND_SERVICE"]));
-    both.reduce(|kept, added| Finding { reason: REASON, detail: format!("{}; {}", kept.detail, added.detail) })
+    let kept = keeping.finding(
+        REASON,
+        r#"must set securityContext.capabilities.drop=["ALL"]"#,
+    );
+    let both = kept
+        .into_iter()
+        .chain(added_capabilities(pod, REASON, &["NET_BIND_SERVICE"]));
+    both.reduce(|kept, added| Finding {
+        reason: REASON,
+        detail: format!("{}; {}", kept.detail, added.detail),
+    })
 }
 
 fn volumes(pod: &Pod) -> Option<Finding> {
     let culprits = pod.volumes(|volume| {
-        let source = volume.as_object().into_iter().flat_map(|fields| fields.keys()).find(|field| *field != "name");
+        let source = volume
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys())
+            .find(|field| *field != "name");
         Some(source.map_or("unknown", Text::as_str)).filter(|source| !SAFE_VOLUMES.contains(source))
     });
-    let complaint = format!("{} {}", culprits.use_of("restricted volume type"), culprits.quoted_values());
+    let complaint = format!(
+        "{} {}",
+        culprits.use_of("restricted volume type"),
+        culprits.quoted_values()
+    );
     culprits.finding("restricted volume types", complaint)
 }
 
@@ -72,7 +99,8 @@ fn non_root(pod: &Pod) -> Option<Finding> {
 }
 
 fn root_user(pod: &Pod) -> Option<Finding> {
-    pod.contexts("runAsUser", |user| fault_if(*user == 0)).finding("runAsUser=0", "must not set runAsUser=0")
+    pod.contexts("runAsUser", |user| fault_if(*user == 0))
+        .finding("runAsUser=0", "must not set runAsUser=0")
 }
 
 fn seccomp(pod: &Pod) -> Option<Finding> {
@@ -82,5 +110,8 @@ fn seccomp(pod: &Pod) -> Option<Finding> {
 
 fn left_open(pod: &Pod, field: &str, reason: &'static str, wanted: &str) -> Option<Finding> {
     let who = pod.leaving_open(field).who()?;
-    Some(Finding { reason, detail: format!("pod or {who} must set securityContext.{field}{wanted}") })
+    Some(Finding {
+        reason,
+        detail: format!("pod or {who} must set securityContext.{field}{wanted}"),
+    })
 }
