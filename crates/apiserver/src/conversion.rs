@@ -250,7 +250,9 @@ impl Served {
         id: FormId,
         entries: &mut [Arc<Entry>],
     ) -> Result<(), Status> {
-        let (mut asked, mut objects, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let mut asked = Vec::new();
+        let mut objects = Vec::new();
+        let mut bytes = 0;
         for index in 0..entries.len() {
             let entry = &entries[index];
             match self.form(id, entry) {

@@ -48,13 +48,11 @@ impl NodeObjects for Api {
         let Some(pods) = self.registry.find_stored("", "pods") else {
             return Vec::new();
         };
-        let (scope, number) = (
-            Scope {
-                terms: vec![storage::field_term(FIELD, node)],
-                ..Scope::all(pods.collection())
-            },
-            pods.selectable_number(FIELD),
-        );
+        let scope = Scope {
+            terms: vec![storage::field_term(FIELD, node)],
+            ..Scope::all(pods.collection())
+        };
+        let number = pods.selectable_number(FIELD);
         // A pod that cannot be read grants its node nothing, and takes nothing from the others.
         let page = Page {
             skip_unreadable: true,

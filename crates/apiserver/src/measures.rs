@@ -124,7 +124,8 @@ impl Measures {
         took: Duration,
         in_webhooks: Duration,
     ) {
-        let (own, status) = (endpoint.labels(), response.status());
+        let own = endpoint.labels();
+        let status = response.status();
         let dry_run = if endpoint.head.query.text("dryRun") == "All" {
             "All"
         } else {
@@ -160,8 +161,9 @@ impl Measures {
 
     /// The watch counts as open while the first lives. The second is for its events.
     pub(crate) fn watch(&self, served: &Served, scope: &str) -> (Occupant, Counter) {
-        let (group, version, plural) =
-            (&*served.kind.group, &*served.kind.version, &*served.plural);
+        let group = &*served.kind.group;
+        let version = &*served.kind.version;
+        let plural = &*served.plural;
         let open = self
             .watches
             .with(&["WATCH", group, version, plural, "", scope, "apiserver"]);

@@ -35,7 +35,9 @@ pub(crate) struct Peer {
 }
 
 pub(crate) async fn serve(api: Arc<Api>, peer: Arc<Peer>, request: Request<Incoming>) -> Response {
-    let (api, peer, start) = (&api, &*peer, Instant::now());
+    let api = &api;
+    let peer = &*peer;
+    let start = Instant::now();
     let (parts, body) = request.into_parts();
     let mut body = RequestBody::new(body);
     let path = percent_encoding::percent_decode_str(parts.uri.path()).decode_utf8_lossy();
@@ -58,11 +60,9 @@ pub(crate) async fn serve(api: Arc<Api>, peer: Arc<Peer>, request: Request<Incom
         head.path,
         head.query.flag("watch") == Some(true),
     );
-    let (mut notes, mut endpoint, _in_flight) = (
-        Notes::default(),
-        Endpoint::new(&head, route.as_ref()),
-        api.measures.begin(&head),
-    );
+    let mut notes = Notes::default();
+    let mut endpoint = Endpoint::new(&head, route.as_ref());
+    let _in_flight = api.measures.begin(&head);
     notes.draft = api
         .journal
         .as_ref()
@@ -129,7 +129,8 @@ async fn handle(
     notes: &Notes,
     pass: &mut Pass,
 ) -> Result<Response, Status> {
-    let (head, route) = (endpoint.head, endpoint.route);
+    let head = endpoint.head;
+    let route = endpoint.route;
     let builtin = route.and_then(|route| {
         api.registry
             .find(route.group, route.version, route.resource)

@@ -78,7 +78,8 @@ impl Server {
     /// Returns once the server is ready.
     pub async fn start(mut config: Config) -> Result<Self, StartError> {
         let tokens = config.service_accounts.as_ref().map(|accounts| {
-            let (issuers, audiences) = (accounts.issuers.clone(), accounts.audiences.clone());
+            let issuers = accounts.issuers.clone();
+            let audiences = accounts.audiences.clone();
             ServiceAccountTokens::new(
                 issuers,
                 audiences,
@@ -212,27 +213,24 @@ impl Server {
                 return Err(StartError::Bootstrap(status));
             }
         };
-        let (served, patience) = (
-            api.clone(),
-            config.shutdown_patience.min(config.request_timeout),
-        );
+        let served = api.clone();
+        let patience = config.shutdown_patience.min(config.request_timeout);
         let serving = listener.serve(
             Stop {
                 token: api.stopping.clone(),
                 patience,
             },
             move |chain, address| {
-                let (peer, api) = (
-                    Arc::new(Peer {
-                        identity: served.authenticator.connection(chain),
-                        address,
-                    }),
-                    served.clone(),
-                );
+                let peer = Arc::new(Peer {
+                    identity: served.authenticator.connection(chain),
+                    address,
+                });
+                let api = served.clone();
                 move |request| pipeline::serve(api.clone(), peer.clone(), request)
             },
         );
-        let (delay, handle) = (config.shutdown_delay, Arc::downgrade(&api));
+        let delay = config.shutdown_delay;
+        let handle = Arc::downgrade(&api);
         let task = tokio::spawn(async move {
             let leave = async {
                 api.leaving.cancelled().await;

@@ -10,7 +10,8 @@ const ROUNDS: usize = 21;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let (mut ready, mut gone) = (Vec::new(), Vec::new());
+    let mut ready = Vec::new();
+    let mut gone = Vec::new();
     for _ in 0..ROUNDS {
         let start = Instant::now();
         let cluster = Cluster::start(Options::default()).await?;

@@ -14,8 +14,10 @@ const ROUNDS: usize = 11;
 #[allow(clippy::print_stdout)]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     for (pods, on_file) in [(0, true), (0, false), (1000, true), (1000, false)] {
-        let (folder, mut options) = (tempfile::tempdir()?, Options::default());
-        (options.data_dir, options.nodes) = (on_file.then(|| folder.path().into()), 10);
+        let folder = tempfile::tempdir()?;
+        let mut options = Options::default();
+        options.data_dir = on_file.then(|| folder.path().into());
+        options.nodes = 10;
         let cluster = Cluster::start(options).await?;
         let deployments = Api::<Deployment>::default_namespaced(cluster.client());
         let labels = json!({"app": "web"});
@@ -31,7 +33,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         };
         await_condition(deployments, "web", ready).await?;
 
-        let (mut saves, mut restores, mut objects) = (Vec::new(), Vec::new(), 0);
+        let mut saves = Vec::new();
+        let mut restores = Vec::new();
+        let mut objects = 0;
         for _ in 0..ROUNDS {
             let start = Instant::now();
             let snapshot = cluster.snapshot().await?;

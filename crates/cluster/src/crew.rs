@@ -54,14 +54,12 @@ impl Crew {
     /// Returns once the nodes are Ready and pods can be created in `default`, or warns when `patience` has run out.
     pub(crate) fn start_within(&self, patience: Duration) -> BoxFuture<'_, ()> {
         Box::pin(async move {
-            let ((controller, controlling), (kubelet, nodes)) =
-                (self.controller.clone(), self.kubelet.clone());
+            let (controller, controlling) = self.controller.clone();
+            let (kubelet, nodes) = self.kubelet.clone();
             let node_count = nodes.nodes.saturating_add(nodes.profile.pooled_nodes());
-            let (stop, mut clients, failures) = (
-                self.dismissed.child_token(),
-                JoinSet::new(),
-                self.failures.clone(),
-            );
+            let stop = self.dismissed.child_token();
+            let mut clients = JoinSet::new();
+            let failures = self.failures.clone();
             let (nodes_ready, on_nodes_ready) = oneshot::channel();
             spawn(
                 &mut clients,

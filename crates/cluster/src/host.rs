@@ -26,11 +26,9 @@ pub(crate) struct Host {
 
 impl Host {
     pub(crate) async fn start(options: Options) -> Result<(Self, Access), Error> {
-        let (stop, (report, started), (fail, failures)) = (
-            CancellationToken::new(),
-            oneshot::channel(),
-            mpsc::channel(1),
-        );
+        let stop = CancellationToken::new();
+        let (report, started) = oneshot::channel();
+        let (fail, failures) = mpsc::channel(1);
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         builder
             .enable_all()

@@ -81,7 +81,8 @@ impl Plane {
         )
         .await?;
         let mut nodes = skiff_kubelet_stub::Options::default();
-        (nodes.nodes, nodes.profile) = (options.nodes, options.profile.clone());
+        nodes.nodes = options.nodes;
+        nodes.profile = options.profile.clone();
         nodes.imported = if options.nodes_besides_imported {
             Imported::Besides
         } else {
@@ -96,7 +97,8 @@ impl Plane {
 
         let controlling = controller_options(chosen.clone(), &home)?;
 
-        let (dismissed, (fail, failures)) = (CancellationToken::new(), mpsc::channel(1));
+        let dismissed = CancellationToken::new();
+        let (fail, failures) = mpsc::channel(1);
         let crew = Arc::new(Crew {
             controller: (controller, controlling),
             scheduler,

@@ -29,14 +29,12 @@ impl Cluster {
             .send(request.map_err(Error::component)?)
             .await
             .map_err(Error::request)?;
-        let (code, body) = (
-            response.status(),
-            response
-                .into_body()
-                .collect_bytes()
-                .await
-                .map_err(Error::request)?,
-        );
+        let code = response.status();
+        let body = response
+            .into_body()
+            .collect_bytes()
+            .await
+            .map_err(Error::request)?;
         if code.is_success() {
             return Ok(body.into());
         }

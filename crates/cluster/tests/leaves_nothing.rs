@@ -23,11 +23,9 @@ async fn a_dropped_cluster_leaves_no_port_thread_task_or_file() {
     };
     let before = held();
     let cluster = Cluster::start(Options::default()).await.unwrap();
-    let (address, kubeconfig, pods) = (
-        cluster.address(),
-        cluster.kubeconfig().to_owned(),
-        kube::Api::<Pod>::all(cluster.client()),
-    );
+    let address = cluster.address();
+    let kubeconfig = cluster.kubeconfig().to_owned();
+    let pods = kube::Api::<Pod>::all(cluster.client());
     let watch = pods.watch(&Default::default(), "0").await.unwrap();
     assert!(kubeconfig.exists() && held() > before);
     drop(cluster);

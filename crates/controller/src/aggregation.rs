@@ -35,7 +35,8 @@ impl Object for Role {
 
 pub(crate) fn start(manager: &mut Manager) {
     let mut feed = Feed::<Role>::new(&manager.connection, CLUSTER_ROLES, View::All);
-    let (queue, roles) = (Queue::default(), feed.informer());
+    let queue = Queue::default();
+    let roles = feed.informer();
     let wake = queue.clone();
     // Any role may be a part of any other, so they share one key.
     feed.on_change(move |_, _| wake.add("ClusterRoles"));

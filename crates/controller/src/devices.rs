@@ -85,7 +85,8 @@ pub(crate) fn start(manager: &mut Manager) {
         templates: Api::new(&manager.connection, TEMPLATES),
         recorder: manager.recorder.named("resource_claim"),
     });
-    let (queue, pods) = (Queue::default(), controller.pods.clone());
+    let queue = Queue::default();
+    let pods = controller.pods.clone();
     manager.wake(&queue, |pod: &Pod| {
         (!pod.devices.is_empty()).then(|| pod.metadata.key())
     });
@@ -94,7 +95,8 @@ pub(crate) fn start(manager: &mut Manager) {
     });
     manager.work("ResourceClaims of", 8, queue, PodSide(controller.clone()));
 
-    let (queue, claims) = (manager.queue_of::<Claim>(), controller.claims.clone());
+    let queue = manager.queue_of::<Claim>();
+    let claims = controller.claims.clone();
     manager.wake_if(
         &queue,
         |old: &Pod, new| is_done(old) != is_done(new),
@@ -150,17 +152,17 @@ impl Reconcile for ClaimSide {
         let Some(claim) = claims.get(&key) else {
             return DONE;
         };
-        let (api, Claim { metadata, status }, mut kept) = (claims.api(), &*claim, Vec::new());
+        let api = claims.api();
+        let Claim { metadata, status } = &*claim;
+        let mut kept = Vec::new();
         for reference in &status.reserved_for {
             match consumer(reference) {
                 Some(pod) if !self.0.needs_devices(&key.namespace, pod).await? => {}
                 _ => kept.push(reference),
             }
         }
-        let (shrinks, is_ours) = (
-            kept.len() < status.reserved_for.len(),
-            writes::has_finalizer(metadata, FINALIZER),
-        );
+        let shrinks = kept.len() < status.reserved_for.len();
+        let is_ours = writes::has_finalizer(metadata, FINALIZER);
         let has_ended = |(name, uid): Consumer<'_>| {
             pods.get(&Key::new(key.namespace.clone(), name))
                 .is_some_and(|pod| *pod.metadata.uid == *uid && is_done(&pod))
@@ -236,17 +238,13 @@ impl Controller {
             .templates
             .get(&Key::new(pod.namespace.clone(), template.clone()))
             .await?;
-        let (given, prefix) = (
-            &template["spec"]["metadata"],
-            format!("{}-{entry}", pod.name)
-                .chars()
-                .take(56)
-                .collect::<String>(),
-        );
-        let (prefix, owners) = (
-            format!("{}-", prefix.trim_end_matches('.')),
-            [pod.as_controller(&PODS)],
-        );
+        let given = &template["spec"]["metadata"];
+        let prefix = format!("{}-{entry}", pod.name)
+            .chars()
+            .take(56)
+            .collect::<String>();
+        let prefix = format!("{}-", prefix.trim_end_matches('.'));
+        let owners = [pod.as_controller(&PODS)];
         let mut metadata = json!({"generateName": prefix, "labels": given["labels"], "annotations": given["annotations"], "ownerReferences": owners});
         metadata["annotations"]["resource.kubernetes.io/pod-claim-name"] = json!(entry);
         Ok(self
@@ -287,9 +285,8 @@ impl Controller {
         namespace: &Text,
         (name, uid): Consumer<'_>,
     ) -> Result<bool, ApiError> {
-        let (key, is_it) = (Key::new(namespace.clone(), name), |pod: &Arc<Pod>| {
-            *pod.metadata.uid == *uid
-        });
+        let key = Key::new(namespace.clone(), name);
+        let is_it = |pod: &Arc<Pod>| *pod.metadata.uid == *uid;
         let pod = match self.pods.get(&key).filter(is_it) {
             // The pod may be newer than the cache.
             None => if_found(self.pods.api().get(&key).await)?.filter(is_it),

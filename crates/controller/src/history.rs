@@ -112,11 +112,9 @@ impl History {
         owners: &Informer<O>,
         number: i64,
     ) -> Result<(), ApiError> {
-        let (meta, hash, mut template) = (
-            owner.meta(),
-            owner.template().hash(owner.collisions()),
-            owner.template().to_value(),
-        );
+        let meta = owner.meta();
+        let hash = owner.template().hash(owner.collisions());
+        let mut template = owner.template().to_value();
         let stem: String = meta.name.chars().take(MAX_NAME_STEM).collect();
         let key = Key::new(
             meta.namespace.clone(),

@@ -97,7 +97,8 @@ impl PodControl {
 
 /// The manifest of a pod that `owner` controls.
 pub(crate) fn pod_of<O: Watched>(owner: &O, template: &Template) -> Value {
-    let (template, name) = (template.to_value(), &owner.meta().name);
+    let template = template.to_value();
+    let name = &owner.meta().name;
     let metadata = json!({
         "generateName": if name.len() < 253 { format!("{name}-") } else { name.to_string() },
         "labels": template["metadata"]["labels"],

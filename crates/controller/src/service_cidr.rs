@@ -59,7 +59,8 @@ struct Address {
 watched!(Address, NoAnnotations, Resource::new("networking.k8s.io/v1", "IPAddress", "ipaddresses"), view: View::Metadata);
 
 pub(crate) fn start(manager: &mut Manager) {
-    let (queue, ranges) = (Queue::default(), manager.informer::<Range>());
+    let queue = Queue::default();
+    let ranges = manager.informer::<Range>();
     let finder = ranges.clone();
     manager.wake(&queue, move |_: &Range| keys(finder.all()));
     let finder = ranges.clone();
@@ -91,7 +92,8 @@ impl Reconcile for Controller {
         let Some(range) = self.ranges.get(&key) else {
             return DONE;
         };
-        let (api, now) = (self.ranges.api(), Time::now());
+        let api = self.ranges.api();
+        let now = Time::now();
         let ready = match range.metadata.deletion_timestamp {
             None if !writes::has_finalizer(&range.metadata, FINALIZER) => {
                 return writes::add_finalizer(api, &range.metadata, FINALIZER)
@@ -129,7 +131,8 @@ impl Reconcile for Controller {
 
 impl Controller {
     fn is_needed(&self, range: &Range) -> bool {
-        let (ranges, addresses) = (self.ranges.all(), self.addresses.all());
+        let ranges = self.ranges.all();
+        let addresses = self.addresses.all();
         let of_services = addresses.iter().filter(|it| {
             it.metadata.labels.get("ipaddress.kubernetes.io/managed-by")
                 == Some("ipallocator.k8s.io")

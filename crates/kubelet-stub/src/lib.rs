@@ -174,7 +174,8 @@ async fn run_on<R: Runtime>(
     stop: CancellationToken,
     ready: impl FnOnce() + Send + 'static,
 ) -> Result<(), Error> {
-    let (mut tasks, stop) = (Tasks::default(), stop.child_token());
+    let mut tasks = Tasks::default();
+    let stop = stop.child_token();
     let port = match options.port {
         Some(config) => Some(skiff_port::Port::bind(config).await?),
         None => None,

@@ -98,10 +98,8 @@ impl Feeds<'_> {
         view: View,
         observe: impl Fn(&mut Scheduler, Option<&Arc<T>>, Option<&Arc<T>>) + Send + Sync + 'static,
     ) {
-        let (mut feed, shared) = (
-            Feed::new(self.connection, resource, view),
-            self.shared.clone(),
-        );
+        let mut feed = Feed::new(self.connection, resource, view);
+        let shared = self.shared.clone();
         feed.on_change(move |old, new| shared.change(|scheduler| observe(scheduler, old, new)));
         let informer = feed.informer();
         self.synced

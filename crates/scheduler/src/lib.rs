@@ -42,7 +42,8 @@ pub async fn run(connection: Connection, stop: CancellationToken) -> Result<(), 
         scheduler: Mutex::new(scheduler),
         changed: Notify::new(),
     });
-    let (mut tasks, outbox) = (Tasks::default(), Queue::default());
+    let mut tasks = Tasks::default();
+    let outbox = Queue::default();
     measures::sample_queues(connection.metrics(), &shared);
     outbox.measure(connection.metrics(), "binding");
     let recorder = Recorder::start(&connection, NAME, &mut tasks);

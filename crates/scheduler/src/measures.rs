@@ -17,7 +17,8 @@ pub(crate) struct Measures {
 impl Measures {
     pub(crate) fn new(all: &Metrics) -> Self {
         let seconds = exponential(0.000_062_5, 2.0, 19);
-        let (labels, victims) = ("result profile", exponential(1.0, 2.0, 7));
+        let labels = "result profile";
+        let victims = exponential(1.0, 2.0, 7);
         Self {
             attempts: all.counter(
                 "scheduler_schedule_attempts_total",

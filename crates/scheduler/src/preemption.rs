@@ -27,7 +27,9 @@ pub(crate) fn plan<'a>(
     survey: &Survey<'a>,
     crowded: &[Candidate<'a>],
 ) -> Result<Nomination, Misfits<'a>> {
-    let (mut misfits, mut plans, mut has_harmless) = (Misfits::default(), Vec::new(), false);
+    let mut misfits = Misfits::default();
+    let mut plans = Vec::new();
+    let mut has_harmless = false;
     misfits.add(
         Misfit::BeyondPreemption,
         survey.snapshot.node_count() - crowded.len(),
@@ -70,14 +72,12 @@ fn plan_on<'a>(
         .zip(lower)
         .collect();
     turns.sort_by_key(|(is_guarded, _)| !is_guarded);
-    let (mut changes, mut plan) = (
-        gone,
-        Plan {
-            at,
-            victims: Vec::new(),
-            violations: 0,
-        },
-    );
+    let mut changes = gone;
+    let mut plan = Plan {
+        at,
+        victims: Vec::new(),
+        violations: 0,
+    };
     for (is_guarded, pod) in turns {
         changes.retain(|(other, _)| !std::ptr::eq(*other, &**pod));
         if !survey.fits(at, &changes, &mut |_| {}) {

@@ -156,10 +156,8 @@ impl Access {
         if let (Some(certificate), Some(key)) =
             (&self.proxy_client_cert_file, &self.proxy_client_key_file)
         {
-            let (certificate_pem, key_pem) = (
-                read("proxy-client-cert-file", certificate)?,
-                read("proxy-client-key-file", key)?,
-            );
+            let certificate_pem = read("proxy-client-cert-file", certificate)?;
+            let key_pem = read("proxy-client-key-file", key)?;
             config.proxy_client = Some(KeyPair {
                 certificate_pem,
                 key_pem,
@@ -172,10 +170,8 @@ impl Access {
             .transpose()?;
         config.token_file = self.token_auth_file;
         config.anonymous = self.anonymous_auth != Some(false);
-        let (version, time) = (
-            self.authentication_token_webhook_version,
-            self.authentication_token_webhook_cache_ttl,
-        );
+        let version = self.authentication_token_webhook_version;
+        let time = self.authentication_token_webhook_cache_ttl;
         config.token_webhook = self
             .authentication_token_webhook_config_file
             .map(|kubeconfig| WebhookConfig {
@@ -215,10 +211,8 @@ impl Access {
     }
 
     fn authorizers(&self) -> Result<Vec<AuthorizationMode>> {
-        let (policies, webhook) = (
-            &self.authorization_policy_file,
-            &self.authorization_webhook_config_file,
-        );
+        let policies = &self.authorization_policy_file;
+        let webhook = &self.authorization_webhook_config_file;
         for (mode, flag, file) in [
             ("ABAC", "authorization-policy-file", policies),
             ("Webhook", "authorization-webhook-config-file", webhook),

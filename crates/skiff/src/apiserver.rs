@@ -215,7 +215,8 @@ impl Flags {
             storage.encryption_provider_config_automatic_reload != Some(true),
             "skiff reads the encryption keys only at start; drop --encryption-provider-config-automatic-reload, and restart to change them"
         );
-        (config.event_ttl, config.event_limit) = (storage.event_ttl, storage.event_limit);
+        config.event_ttl = storage.event_ttl;
+        config.event_limit = storage.event_limit;
         config.encryption_file = storage.store.encryption_provider_config;
         let has_default_authorizers = access.has_default_authorizers();
         access.configure(&mut config)?;

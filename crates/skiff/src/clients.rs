@@ -125,8 +125,8 @@ impl Flags {
             retry_period: self.leader_elect_retry_period,
         });
         election.iter().try_for_each(Election::check)?;
-        let ((connection, port), mut serving) =
-            (self.connection.connect(component).await?, Tasks::default());
+        let (connection, port) = self.connection.connect(component).await?;
+        let mut serving = Tasks::default();
         if let Some(config) = port {
             serving.spawn(
                 Port::bind(config)
@@ -148,10 +148,8 @@ impl Flags {
 impl KubeletFlags {
     pub(crate) async fn run(self, stop: CancellationToken) -> anyhow::Result<()> {
         let (nodes, profile) = self.simulation.load()?;
-        let ((connection, port), count) = (
-            self.connection.connect("kubelet").await?,
-            nodes.saturating_add(profile.pooled_nodes()),
-        );
+        let (connection, port) = self.connection.connect("kubelet").await?;
+        let count = nodes.saturating_add(profile.pooled_nodes());
         let real_node = self.real_node.into_node("/var/lib/skiff".as_ref());
         let ready = real_node
             .as_ref()

@@ -180,9 +180,14 @@ impl Rule {
                 .next()
                 .context("choose an effect")?,
         );
-        (fault.user, fault.verbs, fault.resource) = (self.user, self.verb, self.resource);
-        (fault.namespace, fault.name) = (self.namespace, self.name);
-        (fault.times, fault.rate, fault.seed) = (self.times, self.rate, self.seed);
+        fault.user = self.user;
+        fault.verbs = self.verb;
+        fault.resource = self.resource;
+        fault.namespace = self.namespace;
+        fault.name = self.name;
+        fault.times = self.times;
+        fault.rate = self.rate;
+        fault.seed = self.seed;
         Ok(fault)
     }
 }

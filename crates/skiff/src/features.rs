@@ -38,7 +38,8 @@ fn gate(text: &str) -> Result<(), String> {
 /// One item of `--runtime-config`.
 pub(crate) fn api_version(text: &str) -> Result<(), String> {
     let (name, value) = text.split_once('=').unwrap_or((text, ""));
-    let (name, is_wanted) = (name.trim(), value.is_empty() || boolean(value.trim())?);
+    let name = name.trim();
+    let is_wanted = value.is_empty() || boolean(value.trim())?;
     let (group, version) = name
         .trim_start_matches("api/")
         .split_once('/')

@@ -288,7 +288,8 @@ fn return_freed_memory() -> std::io::Result<()> {
 fn on_signal() -> std::io::Result<CancellationToken> {
     let stop = CancellationToken::new();
     for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let (mut received, stop) = (signal(kind)?, stop.clone());
+        let mut received = signal(kind)?;
+        let stop = stop.clone();
         tokio::spawn(async move {
             while received.recv().await.is_some() {
                 if stop.is_cancelled() {

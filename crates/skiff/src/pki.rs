@@ -106,10 +106,8 @@ fn export(kubeconfig: &str, path: &Path, owner_of: Option<&Path>) -> Result<()> 
                 model.display()
             )
         };
-        let (metadata, top) = (
-            model.metadata().map_err(unreadable)?,
-            model.parent().unwrap_or(model),
-        );
+        let metadata = model.metadata().map_err(unreadable)?;
+        let top = model.parent().unwrap_or(model);
         ensure!(
             folder.starts_with(top),
             "--kubeconfig must be under {}, as --kubeconfig-owner-of is",

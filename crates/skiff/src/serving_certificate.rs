@@ -23,7 +23,8 @@ pub(crate) fn from_folder(
     folder: &Path,
     addresses: impl Iterator<Item = IpAddr>,
 ) -> Result<Certificate> {
-    let (certificate, key) = (folder.join("apiserver.crt"), folder.join("apiserver.key"));
+    let certificate = folder.join("apiserver.crt");
+    let key = folder.join("apiserver.key");
     if !certificate.exists() && !key.exists() {
         let made = self_signed(addresses)?;
         let write = || {

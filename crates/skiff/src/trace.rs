@@ -55,7 +55,8 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<ExitCod
     }
     let mut printer = (!prints_page && flags.client.output == Output::Text)
         .then(|| Printer::new(style(), flags.all));
-    let (mut timeline, cluster) = (Timeline::default(), flags.client.connect().await?);
+    let mut timeline = Timeline::default();
+    let cluster = flags.client.connect().await?;
     let work = async {
         if let Some(subject) = Subject::parse(&flags.object)? {
             timeline = skiff_diagnose::trace(&cluster, &subject).await?;

@@ -52,9 +52,10 @@ impl ClusterFlags {
     pub(crate) fn into_options(self) -> anyhow::Result<Options> {
         let mut options = Options::default();
         (options.nodes, options.profile) = self.simulation.load()?;
-        (options.service_routes, options.controllers) =
-            (self.routes.into_map(), self.choice.controllers);
-        (options.apply, options.enable_faults) = (self.apply, self.faults.enable_faults);
+        options.service_routes = self.routes.into_map();
+        options.controllers = self.choice.controllers;
+        options.apply = self.apply;
+        options.enable_faults = self.faults.enable_faults;
         options.nodes_besides_imported = self.simulation.insists_on_nodes();
         options.snapshot = self
             .snapshot

@@ -77,10 +77,8 @@ pub(crate) fn arguments() -> Vec<OsString> {
 }
 
 pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<ExitCode> {
-    let (subject, cluster) = (
-        Subject::parse(&flags.object)?,
-        flags.client.connect().await?,
-    );
+    let subject = Subject::parse(&flags.object)?;
+    let cluster = flags.client.connect().await?;
     let progress = |line: &str| _ = writeln!(std::io::stderr(), "waiting: {line}");
     let look = async {
         match flags.wait {

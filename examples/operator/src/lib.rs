@@ -114,7 +114,8 @@ async fn reconcile(
 }
 
 async fn deploy(client: &Client, website: &Website) -> kube::Result<WebsiteStatus> {
-    let (name, labels) = (website.name_any(), json!({"website": website.name_any()}));
+    let name = website.name_any();
+    let labels = json!({"website": website.name_any()});
     let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "web", "image": website.spec.image}]}});
     let wanted = json!({
         "apiVersion": "apps/v1",

@@ -27,10 +27,8 @@ async fn main() -> Result<()> {
     let listener = TcpListener::bind(("127.0.0.1", port)).await?;
     // The apiserver checks the certificate against the Service's name, wherever the call is routed.
     let identity = rcgen::generate_simple_self_signed(["sidecar-injector.default.svc".into()])?;
-    let (chain, key) = (
-        vec![identity.cert.der().clone()],
-        identity.signing_key.into(),
-    );
+    let chain = vec![identity.cert.der().clone()];
+    let key = identity.signing_key.into();
     #[allow(deprecated, reason = "ring is the only provider linked")]
     let builder = rustls::ServerConfig::builder();
     let tls = TlsAcceptor::from(Arc::new(
@@ -83,10 +81,8 @@ async fn review(request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
         .flatten();
     if !containers.any(|container| container["name"] == "proxy") {
         let patch = json!([{"op": "add", "path": "/spec/containers/-", "value": {"name": "proxy", "image": "envoy:1"}}]);
-        (response["patchType"], response["patch"]) = (
-            "JSONPatch".into(),
-            BASE64_STANDARD.encode(patch.to_string()).into(),
-        );
+        response["patchType"] = "JSONPatch".into();
+        response["patch"] = BASE64_STANDARD.encode(patch.to_string()).into();
     }
     let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
     Ok(Response::builder()

@@ -156,7 +156,8 @@ fn object<const N: usize>(
 }
 
 fn admission() -> Environment {
-    let (strings, time) = (|| Type::list(Type::STRING), || Type::Named("timestamp"));
+    let strings = || Type::list(Type::STRING);
+    let time = || Type::Named("timestamp");
     let kind = object("GroupVersionKind", "group version kind", []);
     let resource = object("GroupVersionResource", "group version resource", []);
     let user = [
@@ -237,7 +238,8 @@ impl SchemaRule {
         result: Type,
         optional_old: bool,
     ) -> Result<Self, CompileError> {
-        let (ty, mut environment) = (schema.ty(format_args!("selfType")), Environment::default());
+        let ty = schema.ty(format_args!("selfType"));
+        let mut environment = Environment::default();
         environment.declare(
             "oldSelf",
             if optional_old {

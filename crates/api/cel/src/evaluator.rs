@@ -495,7 +495,8 @@ impl<'a> Scope<'a> {
             Macro::ExistsOne => Ok((entries.len() == 1).into()),
             Macro::Filter => Value::list(entries.into_iter().map(|(first, _)| first)),
             Macro::ToMap | Macro::ToEntries => {
-                let (count, map) = (entries.len(), Value::map(entries, &self.meter)?);
+                let count = entries.len();
+                let map = Value::map(entries, &self.meter)?;
                 if map.len() == count {
                     Ok(map)
                 } else {

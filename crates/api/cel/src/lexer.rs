@@ -173,7 +173,8 @@ fn number<'s>(rest: &mut &'s str) -> Result<Token<'s>, Malformed> {
 }
 
 fn quoted(rest: &mut &str, prefix: &str) -> Result<Literal, Malformed> {
-    let (is_raw, is_bytes) = (prefix.contains(['r', 'R']), prefix.contains(['b', 'B']));
+    let is_raw = prefix.contains(['r', 'R']);
+    let is_bytes = prefix.contains(['b', 'B']);
     let quote = ["\"\"\"", "'''", "\"", "'"]
         .into_iter()
         .find(|quote| skip(rest, quote))

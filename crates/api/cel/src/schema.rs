@@ -170,7 +170,8 @@ pub(crate) fn unescape(name: &str) -> Option<Cow<'_, str>> {
     {
         return Some(word.into());
     }
-    let (mut plain, mut rest) = (String::new(), name);
+    let mut plain = String::new();
+    let mut rest = name;
     while !rest.is_empty() {
         let escaped = ESCAPES
             .iter()

@@ -143,10 +143,8 @@ fn expressions_of_one_scope_share_its_budget() {
 
 #[test]
 fn damaged_expressions_never_panic() {
-    let (mut random, sources) = (
-        fastrand::Rng::with_seed(7),
-        cases().map(|case| case.1).collect::<Vec<_>>(),
-    );
+    let mut random = fastrand::Rng::with_seed(7);
+    let sources = cases().map(|case| case.1).collect::<Vec<_>>();
     let pieces = [
         "\u{e9}",
         "'",

@@ -93,7 +93,8 @@ pub fn apply(
 
 fn check(live: &Value, applied: &Value, writer: &Writer) -> Result<(), ApplyError> {
     let text = |key| applied[key].as_str().unwrap_or_default();
-    let (api_version, kind) = (text("apiVersion"), text("kind"));
+    let api_version = text("apiVersion");
+    let kind = text("kind");
     if api_version != writer.api_version
         || live["kind"]
             .as_str()
@@ -104,9 +105,11 @@ fn check(live: &Value, applied: &Value, writer: &Writer) -> Result<(), ApplyErro
     if managers::entries(applied).is_array() {
         return Err(ApplyError::CarriesManagers);
     }
-    let (mut side, mut problems) = ("patch", configuration::problems(applied, writer.ty));
+    let mut side = "patch";
+    let mut problems = configuration::problems(applied, writer.ty);
     if problems.is_empty() {
-        (side, problems) = ("live", configuration::misfits(live, writer.ty));
+        side = "live";
+        problems = configuration::misfits(live, writer.ty);
     }
     if problems.is_empty() {
         return Ok(());

@@ -69,7 +69,8 @@ impl Changes {
         }
         for (key, [old, new]) in sides.into_iter().filter(|(_, [old, new])| old != new) {
             // Items that share a key cannot be told apart, so they count as one value without parts.
-            let (single_old, single_new) = (single(&old), single(&new));
+            let single_old = single(&old);
+            let single_new = single(&new);
             if single_old.is_some() || single_new.is_some() {
                 self.compare(|| key.clone(), single_old, single_new, Shape::of(item));
             }

@@ -201,9 +201,12 @@ mod tests {
     fn operations_agree_with_plain_sets_and_round_trip() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..300 {
-            let (a, b) = (random_set(&mut random, 2), random_set(&mut random, 2));
-            let (plain_a, plain_b) = (members(&a), members(&b));
-            let (mut sum, mut rest) = (a.clone(), a.clone());
+            let a = random_set(&mut random, 2);
+            let b = random_set(&mut random, 2);
+            let plain_a = members(&a);
+            let plain_b = members(&b);
+            let mut sum = a.clone();
+            let mut rest = a.clone();
             add(&mut sum, b.clone());
             subtract(&mut rest, &b);
             assert_eq!(members(&sum), &plain_a | &plain_b);

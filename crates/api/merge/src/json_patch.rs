@@ -47,7 +47,8 @@ pub fn json_patch(object: &mut Value, patch: &[u8]) -> Result<(), PatchError> {
     for (index, mut operation) in operations.into_iter().enumerate() {
         let value = operation.remove("value").unwrap_or_default();
         let text = |key| operation.get(key).and_then(Value::as_str);
-        let (name, path) = (text("op").unwrap_or_default(), text("path"));
+        let name = text("op").unwrap_or_default();
+        let path = text("path");
         run(object, name, path, text("from"), value, &mut copied).map_err(|failure| {
             let path = path.unwrap_or_default();
             PatchError::Rejected(format!(

@@ -164,10 +164,8 @@ fn merge_ordered(
         ))),
     };
     let order = list(order)?;
-    let (items, patch) = (
-        object.remove(name).map(list).transpose()?,
-        patch.map(list).transpose()?,
-    );
+    let items = object.remove(name).map(list).transpose()?;
+    let patch = patch.map(list).transpose()?;
     let rules = ListRules::of(ty, name).ok_or_else(|| undeclared(name))?;
     let merged = match (items, patch) {
         (None, None) => return Ok(()),

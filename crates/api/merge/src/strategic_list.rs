@@ -108,7 +108,8 @@ impl<'a> ListRules<'a> {
         let (directives, patch): (Vec<_>, Vec<_>) = patch
             .into_iter()
             .partition(|item| item.get(DIRECTIVE).is_some());
-        let (mut deleted, mut replace) = (HashSet::new(), false);
+        let mut deleted = HashSet::new();
+        let mut replace = false;
         for item in &directives {
             match item[DIRECTIVE].as_str() {
                 Some("delete") => drop(deleted.insert(self.key_of(item)?)),
@@ -177,7 +178,8 @@ impl<'a> ListRules<'a> {
         before: &Positions,
     ) -> Result<Vec<Value>, PatchError> {
         let mut arranged = Vec::with_capacity(items.len());
-        let (mut named, mut others) = (Vec::new(), Vec::new());
+        let mut named = Vec::new();
+        let mut others = Vec::new();
         for item in items {
             let key = self.key_of(&item)?;
             let was = before.get(key).copied();

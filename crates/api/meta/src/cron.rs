@@ -117,10 +117,8 @@ impl Schedule {
             .or(text.strip_prefix("CRON_TZ="))
             .and_then(|it| it.split_once(' '))
         {
-            (zone, text) = (
-                time_zone(name).ok_or(format!("unknown time zone {name}"))?,
-                rest.trim(),
-            );
+            zone = time_zone(name).ok_or(format!("unknown time zone {name}"))?;
+            text = rest.trim();
         }
         if let Some(seconds) = text.strip_prefix("@every ").and_then(go_duration) {
             return Ok(Self {
@@ -183,10 +181,8 @@ impl Schedule {
         let mut time = from;
         while (time - from).abs() < HORIZON && minutes.bits != 0 {
             let local = self.zone.to_datetime(Timestamp::from_second(time).ok()?);
-            let (by_date, by_weekday) = (
-                days.has(local.day()),
-                weekdays.has(local.weekday().to_sunday_zero_offset()),
-            );
+            let by_date = days.has(local.day());
+            let by_weekday = weekdays.has(local.weekday().to_sunday_zero_offset());
             // If both kinds of day are restricted, either one will do.
             let is_day = if days.is_star || weekdays.is_star {
                 by_date && by_weekday
@@ -216,7 +212,8 @@ pub fn time_zone(name: &str) -> Option<TimeZone> {
 /// The seconds in a text such as `1h30m`.
 fn go_duration(text: &str) -> Option<f64> {
     let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let (mut rest, mut seconds) = (text.strip_prefix(['-', '+']).unwrap_or(text), 0.0);
+    let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let mut seconds = 0.0;
     while rest != "0" || seconds > 0.0 {
         let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c))?);
         let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
@@ -319,7 +316,8 @@ mod tests {
             ),
         ] {
             let schedule = Schedule::parse(text, TimeZone::get(zone).unwrap()).unwrap();
-            let (after, expected) = (time(after), expected.map(time));
+            let after = time(after);
+            let expected = expected.map(time);
             assert_eq!(schedule.next(after), expected, "{text}");
             let due = expected.unwrap_or(after);
             assert_eq!(

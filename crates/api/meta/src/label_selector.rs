@@ -213,7 +213,8 @@ impl fmt::Display for LabelSelector {
             },
         ) in self.requirements.iter().enumerate()
         {
-            let (comma, values) = (if index == 0 { "" } else { "," }, values.join(","));
+            let comma = if index == 0 { "" } else { "," };
+            let values = values.join(",");
             match operator {
                 Operator::Equals => write!(out, "{comma}{key}={values}"),
                 Operator::NotEquals => write!(out, "{comma}{key}!={values}"),

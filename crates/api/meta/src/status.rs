@@ -179,8 +179,9 @@ impl Status {
     /// Names the object in the details.
     pub fn about(mut self, resource: GroupResource, name: &str) -> Self {
         let details = self.details.get_or_insert_default();
-        (details.group, details.kind, details.name) =
-            (resource.0.into(), resource.1.into(), name.into());
+        details.group = resource.0.into();
+        details.kind = resource.1.into();
+        details.name = name.into();
         self
     }
 

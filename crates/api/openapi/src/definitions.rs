@@ -113,11 +113,9 @@ impl Definitions {
                 json!({"oneOf": [{"type": one}, {"type": other}]})
             }
         };
-        let (time, object, anything) = (
-            json!({"type": "string", "format": "date-time"}),
-            json!({"type": "object"}),
-            json!({}),
-        );
+        let time = json!({"type": "string", "format": "date-time"});
+        let object = json!({"type": "object"});
+        let anything = json!({});
         match ty {
             Type::Scalar(Scalar::String) => json!({"type": "string"}),
             Type::Scalar(Scalar::Bool) => json!({"type": "boolean"}),

@@ -173,14 +173,16 @@ impl OpenApi {
             self.describe(Dialect::V3, additions, |resource| root_of(resource) == root);
         let token = json!({"type": "apiKey", "name": "authorization", "in": "header"});
         let mut document = json!({"openapi": "3.0.0", "info": self.info(), "components": {"securitySchemes": {"BearerToken": token}}});
-        (document["paths"], document["components"]["schemas"]) = (paths.into(), schemas.into());
+        document["paths"] = paths.into();
+        document["components"]["schemas"] = schemas.into();
         document
     }
 
     fn build_v2(&self, additions: &Additions) -> Value {
         let (paths, definitions) = self.describe(Dialect::V2, additions, |_| true);
         let mut document = json!({"swagger": "2.0", "info": self.info()});
-        (document["paths"], document["definitions"]) = (paths.into(), definitions.into());
+        document["paths"] = paths.into();
+        document["definitions"] = definitions.into();
         document
     }
 
@@ -190,7 +192,8 @@ impl OpenApi {
         additions: &Additions,
         wanted: impl Fn(&Resource) -> bool,
     ) -> (Map, Map) {
-        let (mut paths, mut definitions) = (Map::new(), Definitions::new(dialect));
+        let mut paths = Map::new();
+        let mut definitions = Definitions::new(dialect);
         for resource in self.resources.iter().filter(|resource| wanted(resource)) {
             operations::describe(resource, &root_of(resource), &mut definitions, &mut paths);
         }

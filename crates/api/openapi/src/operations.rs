@@ -63,7 +63,8 @@ pub(crate) fn describe(
     definitions: &mut Definitions,
     paths: &mut Map,
 ) {
-    let (kind, plural) = (&resource.kind, &resource.plural);
+    let kind = &resource.kind;
+    let plural = &resource.plural;
     let group = if kind.group.is_empty() {
         "core"
     } else {
@@ -79,10 +80,8 @@ pub(crate) fn describe(
     } else {
         ("", "")
     };
-    let (collection, subject) = (
-        format!("/{root}{scope}/{plural}"),
-        format!("{prefix}{scope_word}{}", kind.name),
-    );
+    let collection = format!("/{root}{scope}/{plural}");
+    let subject = format!("{prefix}{scope_word}{}", kind.name);
     let mut add = |path: String, operation: Operation| {
         let item = paths.get_or_insert_with(
             &path,
@@ -132,10 +131,8 @@ pub(crate) fn describe(
         .filter(|subresource| !matches!(subresource.behaviour, Behaviour::Connect))
     {
         for verb in subresource.verbs {
-            let (kind, subject) = (
-                subresource.kind.as_ref().unwrap_or(kind),
-                subject.clone() + &capitalised(subresource.name),
-            );
+            let kind = subresource.kind.as_ref().unwrap_or(kind);
+            let subject = subject.clone() + &capitalised(subresource.name);
             add(
                 format!("{collection}/{{name}}/{}", subresource.name),
                 Operation {
@@ -228,10 +225,8 @@ impl Operation<'_> {
         // kubectl reads here that a custom kind takes no strategic merge.
         let [bodies, patches] = [BODY_TYPES, PATCH_TYPES]
             .map(|types| &types[..types.len() - usize::from(resource.kind.is_custom())]);
-        let (code, taken) = (
-            if method == "post" { "201" } else { "200" },
-            if method == "patch" { patches } else { bodies },
-        );
+        let code = if method == "post" { "201" } else { "200" };
+        let taken = if method == "patch" { patches } else { bodies };
         let content = |types: &[&str], schema: &Value| {
             types
                 .iter()
@@ -247,7 +242,8 @@ impl Operation<'_> {
             }
         } else {
             operation["responses"] = json!({code: {"description": "OK", "schema": answer}});
-            (operation["consumes"], operation["produces"]) = (json!(taken), json!(bodies));
+            operation["consumes"] = json!(taken);
+            operation["produces"] = json!(bodies);
             parameters.extend(
                 body.map(|body| json!({"name": "body", "in": "body", "required": method != "delete", "schema": body})),
             );

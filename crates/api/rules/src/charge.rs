@@ -62,10 +62,8 @@ impl<'a> Charge<'a> {
         old: Option<&Value>,
         object: &'a Value,
     ) -> Self {
-        let (new, old) = (
-            Footprint::of(resource, object),
-            old.map(|old| Footprint::of(resource, old)),
-        );
+        let new = Footprint::of(resource, object);
+        let old = old.map(|old| Footprint::of(resource, old));
         Self {
             resource,
             object,
@@ -102,7 +100,8 @@ impl<'a> Charge<'a> {
             });
         }
         let paid = self.old.as_ref().filter(|old| old.is_in(&scopes));
-        let (mut grows, mut excess) = (false, Vec::new());
+        let mut grows = false;
+        let mut excess = Vec::new();
         for (name, limit) in &hard {
             let amount =
                 |footprint: &Footprint| footprint.usage.get(name).cloned().unwrap_or_default();

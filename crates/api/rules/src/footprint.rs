@@ -82,7 +82,8 @@ impl Footprint {
     }
 
     fn add_claim(&mut self, claim: &Value) {
-        let (spec, status) = (&claim["spec"], &claim["status"]);
+        let spec = &claim["spec"];
+        let status = &claim["status"];
         // A claim that shrinks after a failed expansion still holds what it was given.
         let storage = quantity(&spec["resources"]["requests"]["storage"])
             .max(quantity(&status["allocatedResources"]["storage"]))

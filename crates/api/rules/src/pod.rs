@@ -24,8 +24,8 @@ pub(crate) fn usage(pod: &Value) -> Amounts {
             let Some(total) = total(pod, side, resource) else {
                 continue;
             };
-            let (is_request, is_compute) =
-                (side == "requests", COMPUTE.contains(&resource.as_str()));
+            let is_request = side == "requests";
+            let is_compute = COMPUTE.contains(&resource.as_str());
             if is_request && (is_compute || is_huge_pages(resource)) {
                 usage.insert(resource.to_string(), total.clone());
             }
@@ -51,10 +51,8 @@ fn total(pod: &Value, side: &str, resource: &str) -> Option<BigQuantity> {
 
 /// During a resize, a container holds the larger of what it has and what it asks for.
 fn held(pod: &Value, container: &Value, side: &str, resource: &str) -> Option<BigQuantity> {
-    let (status, wanted) = (
-        &pod["status"],
-        quantity(&container["resources"][side][resource]),
-    );
+    let status = &pod["status"];
+    let wanted = quantity(&container["resources"][side][resource]);
     let init_statuses = if container["restartPolicy"] == "Always" {
         items(&status["initContainerStatuses"])
     } else {
@@ -83,7 +81,8 @@ pub fn peak_of_containers(
     spec: &Value,
     own: impl Fn(&Value) -> Option<BigQuantity>,
 ) -> Option<BigQuantity> {
-    let (mut sidecars, mut peak) = (None, None);
+    let mut sidecars = None;
+    let mut peak = None;
     for container in items(&spec["initContainers"]) {
         let running = add(sidecars.clone(), own(container));
         peak = peak.max(running.clone());

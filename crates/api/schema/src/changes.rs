@@ -101,7 +101,8 @@ fn compare_fields(old: &Map, new: &Map, at: Option<&Link>, found: &mut dyn FnMut
         }
     };
     // Mostly both have the same keys, and none need be looked up.
-    let (mut in_step, mut shared) = (old.iter(), 0);
+    let mut in_step = old.iter();
+    let mut shared = 0;
     for (key, value) in new {
         let before = in_step
             .next()
@@ -131,7 +132,8 @@ fn compare_items(
     } else {
         pairs.take_while(|(old, new)| old == new).count()
     };
-    let (old, new) = (&old[..old.len() - tail], &new[..new.len() - tail]);
+    let old = &old[..old.len() - tail];
+    let new = &new[..new.len() - tail];
     for index in 0..old.len().max(new.len()) {
         let [old, new] = [old, new].map(|items| items.get(index).unwrap_or(&Value::Null));
         compare(

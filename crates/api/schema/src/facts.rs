@@ -39,7 +39,8 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
                 .strip_suffix("\tatomic")
                 .map_or((head, false), |name| (name, true));
             let id = table.structs.len();
-            let (undeclared, members) = (Undeclared::Nothing, OnceLock::new());
+            let undeclared = Undeclared::Nothing;
+            let members = OnceLock::new();
             let def = Arc::new(Struct {
                 name: name.into(),
                 id,
@@ -66,7 +67,8 @@ pub fn builtin_structs() -> impl ExactSizeIterator<Item = &'static Type> {
 }
 
 pub(crate) fn members(id: usize) -> Members {
-    let (mut fields, mut wire) = (Vec::new(), Vec::new());
+    let mut fields = Vec::new();
+    let mut wire = Vec::new();
     for field in TABLE.structs[id].1.lines().map(read_field) {
         match &field.ty {
             Type::Struct { def, .. } if field.name == "..." => {

@@ -103,7 +103,8 @@ fn holds_float(value: &Value) -> bool {
 /// Half of a surrogate pair is U+FFFD to Kubernetes, and an error to the parser. `None` if there is none.
 fn without_lone_surrogates(text: &str) -> Option<String> {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let (mut mended, mut rest) = (String::new(), text);
+    let mut mended = String::new();
+    let mut rest = text;
     while let Some((before, escape)) = rest.find('\\').map(|start| rest.split_at(start)) {
         let (length, is_lone) = match (unit(escape), escape.get(6..).and_then(unit)) {
             (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (12, false),
@@ -249,7 +250,8 @@ fn in_order<'a>(
     def: &'a Struct,
     mut visit: impl FnMut(&'a str, &'a Value, Option<&'a Type>),
 ) {
-    let (members, mut entries) = (def.members(), SmallVec::<[_; 16]>::new());
+    let members = def.members();
+    let mut entries = SmallVec::<[_; 16]>::new();
     for (name, value) in object {
         entries.push(Ordered {
             name,

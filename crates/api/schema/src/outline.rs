@@ -8,7 +8,8 @@ use crate::json::{BEFORE_VERSION, Seams};
 /// The object with null for each list, and its seams. `json` must come from [`write_unversioned`](crate::json::write_unversioned).
 /// `None` if a key at the top has an escape in it.
 pub fn outline(json: &[u8]) -> Option<(Value, Seams)> {
-    let (text, mut seams) = (std::str::from_utf8(json).ok()?, Seams::default());
+    let text = std::str::from_utf8(json).ok()?;
+    let mut seams = Seams::default();
     let skim = Skim {
         level: Level::Object,
         text,

@@ -260,7 +260,8 @@ impl Type {
         undeclared: Undeclared,
         fields: impl Fn() -> Vec<Field> + Send + Sync + 'static,
     ) -> Type {
-        let (name, members) = (String::new(), OnceLock::new());
+        let name = String::new();
+        let members = OnceLock::new();
         let def = Struct {
             name,
             id: usize::MAX,

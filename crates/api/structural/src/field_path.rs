@@ -35,7 +35,8 @@ pub fn resolve_field_path<'a>(
 
 /// The text up to `']`, and what follows.
 fn quoted(text: &str) -> Option<(String, &str)> {
-    let (mut name, mut characters) = (String::new(), text.chars());
+    let mut name = String::new();
+    let mut characters = text.chars();
     loop {
         name.push(match characters.next()? {
             '\'' => return Some((name, characters.as_str().strip_prefix(']')?)),

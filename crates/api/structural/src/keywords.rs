@@ -152,7 +152,8 @@ impl Check {
             }
             return;
         };
-        let (mut valid, mut best) = (0, None::<Check>);
+        let mut valid = 0;
+        let mut best = None::<Check>;
         for tried in nodes.iter().map(attempt) {
             let is_valid = tried.report.is_empty();
             if matches!(keyword, Keyword::AllOf(_)) {
@@ -233,7 +234,8 @@ impl Check {
     /// For an integer, Kubernetes drops the fractions of bounds and factors.
     fn number(&mut self, node: &Node, number: &Number, value: &Value, at: &Trail) {
         self.passed += 2;
-        let (whole, real) = (number.as_i64(), number.as_f64().unwrap_or_default());
+        let whole = number.as_i64();
+        let real = number.as_f64().unwrap_or_default();
         let compare = |bound: f64| {
             whole.map_or(real.partial_cmp(&bound), |it| {
                 Some(it.cmp(&truncated(bound)))

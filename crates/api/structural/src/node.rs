@@ -127,7 +127,8 @@ impl Node {
     }
 
     fn read(self, schema: &Value) -> Arc<Node> {
-        let (mut node, mut keywords) = (self, Vec::new());
+        let mut node = self;
+        let mut keywords = Vec::new();
         for (name, value) in schema.as_object().into_iter().flatten() {
             match name.as_str() {
                 "description" => {}

@@ -57,10 +57,8 @@ impl Report {
         wanted: &str,
         when: &str,
     ) {
-        let (at, why) = (
-            Trail::Key(at, keyword),
-            format_args!("must be {wanted} {when}"),
-        );
+        let at = Trail::Key(at, keyword);
+        let why = format_args!("must be {wanted} {when}");
         match schema.get(keyword) {
             None => self.required(&at, why),
             Some(found) if found != wanted => self.invalid(&at, found, why),

@@ -253,7 +253,8 @@ fn find(slots: &[Slot], key: &str) -> Option<usize> {
         if slot.head > head {
             break;
         }
-        let (ours, theirs) = (slot.key.as_bytes(), key.as_bytes());
+        let ours = slot.key.as_bytes();
+        let theirs = key.as_bytes();
         // Up to sixteen bytes, the last eight say all that the first have not.
         if ours.len() == theirs.len()
             && ours.last_chunk::<8>() == theirs.last_chunk()

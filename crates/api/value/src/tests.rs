@@ -44,7 +44,8 @@ fn values_are_read_and_written_as_serde_json_does() {
     let mut random = Rng::with_seed(1);
     for _ in 0..500 {
         let theirs = random_value(&mut random, 0);
-        let (text, mut written) = (theirs.to_string(), Vec::new());
+        let text = theirs.to_string();
+        let mut written = Vec::new();
         let ours: Value = serde_json::from_str(&text).unwrap();
         ours.write(&mut written);
         assert_eq!(
@@ -59,7 +60,8 @@ fn values_are_read_and_written_as_serde_json_does() {
 fn a_map_agrees_with_a_tree_at_any_size() {
     let mut random = Rng::with_seed(2);
     for keys in [10, 70, 300] {
-        let (mut ours, mut model) = (Map::new(), BTreeMap::new());
+        let mut ours = Map::new();
+        let mut model = BTreeMap::new();
         for step in 0..2000 {
             let key = format!("f:key{}", random.u32(..keys));
             match random.u8(..40) {
@@ -89,7 +91,8 @@ fn a_map_agrees_with_a_tree_at_any_size() {
 
 #[test]
 fn literals_and_pointers_mean_what_they_do_in_serde_json() {
-    let (name, numbers) = ("a/b", BTreeMap::from([("one", 1.5)]));
+    let name = "a/b";
+    let numbers = BTreeMap::from([("one", 1.5)]);
     let ours =
         json!({name: [1, null, {"~": -2}, [],], "other": numbers, "sum": 1 + 2, "empty": {}});
     let theirs = serde_json::json!({name: [1, null, {"~": -2}, [],], "other": numbers, "sum": 1 + 2, "empty": {}});

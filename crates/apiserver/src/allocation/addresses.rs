@@ -111,7 +111,8 @@ pub(crate) fn nth(range: &IpNet, offset: u128) -> IpAddr {
 }
 
 pub(super) async fn claim(api: &Api, owner: Owner<'_>, address: IpAddr) -> Result<(), Failure> {
-    let (records, notes) = (records(api)?, Notes::default());
+    let records = records(api)?;
+    let notes = Notes::default();
     let family = if address.is_ipv6() { "IPv6" } else { "IPv4" };
     let mut record = json!({
         "metadata": {"name": address.to_string(), "labels": {(MANAGED_BY.0): MANAGED_BY.1, "ipaddress.kubernetes.io/ip-family": family}},

@@ -43,11 +43,10 @@ impl<'a> Reservation<'a> {
 
     pub(crate) fn note_holdings(&mut self, new: Option<&Value>, old: Option<&Value>) {
         if self.served.has(Trait::Allocates) {
-            let (new, old) = (holdings(self.served, new), holdings(self.served, old));
-            (self.gained, self.lost) = (
-                new.difference(&old).copied().collect(),
-                old.difference(&new).copied().collect(),
-            );
+            let new = holdings(self.served, new);
+            let old = holdings(self.served, old);
+            self.gained = new.difference(&old).copied().collect();
+            self.lost = old.difference(&new).copied().collect();
         }
     }
 
@@ -111,7 +110,8 @@ fn holdings(served: &Served, object: Option<&Value>) -> BTreeSet<Holding> {
 }
 
 fn split(holdings: &[Holding]) -> (Vec<IpAddr>, Vec<u16>) {
-    let (mut addresses, mut ports) = (Vec::new(), Vec::new());
+    let mut addresses = Vec::new();
+    let mut ports = Vec::new();
     for holding in holdings {
         match *holding {
             Holding::Address(address) => addresses.push(address),

@@ -243,8 +243,8 @@ impl Record {
         if self.detail.omitted_stages.contains(&stage) {
             return;
         }
-        (self.event["stage"], self.event["stageTimestamp"]) =
-            (json!(stage), time::format_micro(Timestamp::now()).into());
+        self.event["stage"] = json!(stage);
+        self.event["stageTimestamp"] = time::format_micro(Timestamp::now()).into();
         let line = format!("{}\n", self.event);
         if let Err(error) = self.log.out.lock().write_all(line.as_bytes()) {
             tracing::error!("an audit event is lost: {error}");

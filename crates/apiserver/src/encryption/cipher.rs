@@ -67,7 +67,8 @@ impl Cipher {
         match self {
             Self::Gcm(key) => {
                 let (nonce, rest) = sealed.split_first_chunk::<NONCE_LEN>()?;
-                let (nonce, mut plain) = (Nonce::assume_unique_for_key(*nonce), rest.to_vec());
+                let nonce = Nonce::assume_unique_for_key(*nonce);
+                let mut plain = rest.to_vec();
                 let length = key
                     .open_in_place(nonce, Aad::from(place), &mut plain)
                     .ok()?

@@ -97,7 +97,8 @@ impl Encryption {
         key: &str,
         value: Bytes,
     ) -> Result<Opened, String> {
-        let (is_encrypted, mut is_named) = (value.starts_with(MARK), false);
+        let is_encrypted = value.starts_with(MARK);
+        let mut is_named = false;
         for (number, provider) in self.providers(&resource).iter().enumerate() {
             let is_stale = number > 0;
             match provider {

@@ -49,7 +49,8 @@ pub(super) struct Offer {
 
 impl ApiService {
     pub(super) fn read(object: &Value, old: Option<&Self>, proxy_client: Option<&KeyPair>) -> Self {
-        let (spec, is_available) = (&object["spec"], holds(object, "Available"));
+        let spec = &object["spec"];
+        let is_available = holds(object, "Available");
         let kept = old
             .and_then(|old| old.remote.clone())
             .filter(|remote| remote.spec == *spec);

@@ -28,7 +28,8 @@ const MAX_DOCUMENT_BYTES: usize = 8 << 20;
 
 /// Each server has a task of its own, so that one which hangs holds up no other.
 pub(crate) async fn keep_availability(api: Arc<Api>) {
-    let (mut tasks, mut watched) = (JoinSet::new(), Vec::<(Arc<Remote>, AbortHandle)>::new());
+    let mut tasks = JoinSet::new();
+    let mut watched = Vec::<(Arc<Remote>, AbortHandle)>::new();
     loop {
         let services = api.extensions.services();
         let mut remotes: Vec<_> = services
@@ -66,11 +67,9 @@ pub(crate) async fn keep_availability(api: Arc<Api>) {
 }
 
 async fn follow(api: Arc<Api>, remote: Arc<Remote>) {
-    let (mut retry, group, version) = (
-        FIRST_RETRY,
-        text(&remote.spec["group"]),
-        text(&remote.spec["version"]),
-    );
+    let mut retry = FIRST_RETRY;
+    let group = text(&remote.spec["group"]);
+    let version = text(&remote.spec["version"]);
     loop {
         let found = check(&api, &remote).await;
         let offer = found.as_ref().ok().cloned();

@@ -28,7 +28,8 @@ pub(super) fn is_due(definition: &Definition) -> bool {
 
 /// Returns the definition's uid once there is nothing left to do for it.
 pub(super) async fn run(api: Arc<Api>, first: Arc<Definition>) -> String {
-    let (spec, uid) = (&first.outline["spec"], first.uid());
+    let spec = &first.outline["spec"];
+    let uid = first.uid();
     let current = || {
         api.extensions
             .definition(text(&spec["group"]), text(&spec["names"]["plural"]))
@@ -64,7 +65,8 @@ async fn step(api: &Api, definition: &Definition) -> Result<(), Status> {
         .store
         .watch(Scope::all(served.collection()), Start::Now, |_| true)
         .map_err(store_failure)?;
-    let (notes, options) = (Notes::default(), DeleteOptions::new(json!({}))?);
+    let notes = Notes::default();
+    let options = DeleteOptions::new(json!({}))?;
     // A restore may bring the definition back, and its objects with it.
     let no_restore = api.restores.hold_off().await;
     if served.family.retired().now_or_never().is_some() {

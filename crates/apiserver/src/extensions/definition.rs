@@ -44,7 +44,8 @@ impl Definition {
         era: u64,
     ) -> Option<Self> {
         let outline = json!(serde_json::from_slice::<Outline>(entry.object.json()).ok()?);
-        let (metadata, spec) = (&outline["metadata"], &outline["spec"]);
+        let metadata = &outline["metadata"];
+        let spec = &outline["spec"];
         let stamp = json!([
             metadata["uid"],
             metadata["generation"],

@@ -21,8 +21,10 @@ pub(super) const MANAGED: &str = "kube-aggregator.kubernetes.io/automanaged";
 const RETRY: Duration = Duration::from_secs(1);
 
 pub(crate) async fn keep_definitions(api: Arc<Api>) {
-    let (mut cleaners, mut cleaning) = (JoinSet::new(), HashSet::new());
-    let (extensions, mut failed) = (&api.extensions, BTreeSet::<String>::new());
+    let mut cleaners = JoinSet::new();
+    let mut cleaning = HashSet::new();
+    let extensions = &api.extensions;
+    let mut failed = BTreeSet::<String>::new();
     loop {
         let mut groups = std::mem::take(&mut *extensions.unsettled.lock());
         let retried = std::mem::take(&mut failed);
@@ -61,10 +63,12 @@ async fn settle(api: &Api, group: &str) -> Result<(), Status> {
                 .map(|definition| &definition.outline),
         )
     };
-    let (mut definitions, mut taken) = (api.extensions.definitions(Some(group)), taken_now());
+    let mut definitions = api.extensions.definitions(Some(group));
+    let mut taken = taken_now();
     // First come, first served, on every apiserver alike.
     definitions.sort_by_key(|definition| definition.revision());
-    let (now, mut outcome) = (time::now(), Ok(()));
+    let now = time::now();
+    let mut outcome = Ok(());
     for definition in definitions {
         if naming::status(&definition.outline, &taken, &now) != definition.outline["status"] {
             let edit = |stored: &mut Value| stored["status"] = naming::status(stored, &taken, &now);
@@ -82,7 +86,8 @@ pub(crate) async fn edit_status(
     name: &str,
     edit: &(dyn Fn(&mut Value) + Sync),
 ) -> Result<(), Status> {
-    let (served, notes) = (api.builtin(group, plural)?, Notes::default());
+    let served = api.builtin(group, plural)?;
+    let notes = Notes::default();
     let call = Call {
         subresource: served.subresource("status"),
         ..Call::internal(api, served, "", name, &notes)
@@ -95,7 +100,8 @@ pub(crate) async fn edit_status(
 
 /// Keeps a local APIService for each version that a definition of the group serves.
 async fn register(api: &Api, group: &str) -> Result<(), Status> {
-    let (served, notes) = (api.builtin(SERVICES.0, SERVICES.1)?, Notes::default());
+    let served = api.builtin(SERVICES.0, SERVICES.1)?;
+    let notes = Notes::default();
     let definitions = api.extensions.definitions(Some(group));
     let versions = definitions
         .iter()
@@ -112,10 +118,8 @@ async fn register(api: &Api, group: &str) -> Result<(), Status> {
         .filter(|service| service.group == group)
     {
         if !wanted.remove(&*service.version) && service.is_managed {
-            let (name, options) = (
-                format!("{}.{group}", service.version),
-                DeleteOptions::new(json!({}))?,
-            );
+            let name = format!("{}.{group}", service.version);
+            let options = DeleteOptions::new(json!({}))?;
             unless(
                 404,
                 verbs::delete(&Call::internal(api, served, "", &name, &notes), &options)

@@ -72,7 +72,8 @@ pub(crate) async fn locate(
     }
     let find = || {
         let mut segments = path.strip_prefix("/apis/")?.split('/');
-        let (group, version) = (segments.next()?, segments.next()?);
+        let group = segments.next()?;
+        let version = segments.next()?;
         if let Some(remote) = api
             .extensions
             .services

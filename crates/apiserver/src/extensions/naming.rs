@@ -141,10 +141,8 @@ pub(crate) fn set_condition(
     (truth, reason, message): (bool, &str, &str),
     now: &str,
 ) {
-    let (mut conditions, truth) = (
-        items(&status["conditions"]).to_vec(),
-        if truth { "True" } else { "False" },
-    );
+    let mut conditions = items(&status["conditions"]).to_vec();
+    let truth = if truth { "True" } else { "False" };
     let mut new = json!({"type": ty, "status": truth, "reason": reason, "message": message, "lastTransitionTime": now});
     match conditions
         .iter_mut()

@@ -76,7 +76,8 @@ impl ConversionWebhook {
 fn accept(review: &Value, answer: &[u8], to: &Kind) -> Result<Vec<Value>, String> {
     let mut answer = skiff_callout::decode_reply(answer, "apiextensions.v1.ConversionReview")
         .map_err(|why| format!("its answer is no ConversionReview: {why}"))?;
-    let (request, response) = (&review["request"], &answer["response"]);
+    let request = &review["request"];
+    let response = &answer["response"];
     if !response.is_object() {
         return Err("no response provided".into());
     }
@@ -99,10 +100,8 @@ fn accept(review: &Value, answer: &[u8], to: &Kind) -> Result<Vec<Value>, String
             .as_str()
             .map_or(usual, String::from));
     }
-    let (sent, returned) = (
-        items(&request["objects"]),
-        items(&response["convertedObjects"]).len(),
-    );
+    let sent = items(&request["objects"]);
+    let returned = items(&response["convertedObjects"]).len();
     match answer["response"]["convertedObjects"].take() {
         Value::Array(objects) if returned == sent.len() => sent
             .iter()

@@ -104,7 +104,8 @@ impl Faults {
 
     /// Lets the present rules, and those that are added later, end a watch.
     pub(crate) fn expose(self: &Arc<Self>, request: Request) -> Exposure {
-        let (state, (end, effect)) = (&mut *self.state.lock(), oneshot::channel());
+        let state = &mut *self.state.lock();
+        let (end, effect) = oneshot::channel();
         state.watches_begun += 1;
         match first_to_fire(&mut state.rules, &request, Effect::ends_a_watch) {
             Some(effect) => drop(end.send(effect)),

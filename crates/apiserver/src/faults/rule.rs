@@ -81,7 +81,10 @@ impl Fault {
 
     /// One that fires on every request that the effect can apply to.
     pub fn new(effect: Effect) -> Self {
-        let (user, resource, namespace, name) = (None, None, None, None);
+        let user = None;
+        let resource = None;
+        let namespace = None;
+        let name = None;
         Self {
             effect,
             user,

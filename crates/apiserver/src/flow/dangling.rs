@@ -14,7 +14,8 @@ const RETRY: Duration = Duration::from_secs(5);
 
 pub(crate) async fn keep_conditions(api: Arc<Api>) {
     loop {
-        let (outdated, mut has_failed) = (api.flow.table.read().outdated(), false);
+        let outdated = api.flow.table.read().outdated();
+        let mut has_failed = false;
         for (name, level, is_dangling) in outdated {
             let (reason, verdict) = if is_dangling {
                 ("NotFound", "does not exist")

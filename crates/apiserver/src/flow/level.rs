@@ -133,10 +133,8 @@ impl Level {
             return Admission::Refused("queue-full");
         };
         state.serial += 1;
-        let (turn, (admit, admitted)) = (
-            (queue.next_turn.max(state.clock), state.serial),
-            oneshot::channel(),
-        );
+        let turn = (queue.next_turn.max(state.clock), state.serial);
+        let (admit, admitted) = oneshot::channel();
         state.queues.insert(
             number,
             Queue {
@@ -245,14 +243,12 @@ mod tests {
         lendable: i64,
         length_limit: usize,
     ) -> Arc<Level> {
-        let (level, queuing) = (
-            Level::new(spare),
-            Queuing {
-                queues: 64,
-                hand_size: 1,
-                length_limit,
-            },
-        );
+        let level = Level::new(spare);
+        let queuing = Queuing {
+            queues: 64,
+            hand_size: 1,
+            length_limit,
+        };
         let queuing = Some(queuing).filter(|_| length_limit > 0);
         level.set_limits(Some(Limits {
             nominal,
@@ -277,7 +273,8 @@ mod tests {
     #[test]
     fn a_level_borrows_what_others_can_spare_and_never_keeps_them_from_their_own() {
         let spare = Arc::default();
-        let (busy, quiet) = (level(&spare, 4, 2, 0), level(&spare, 10, 5, 0));
+        let busy = level(&spare, 4, 2, 0);
+        let quiet = level(&spare, 10, 5, 0);
         let held = fill(&busy);
         assert_eq!((held.len(), fill(&quiet).len()), (9, 10));
         drop(held);

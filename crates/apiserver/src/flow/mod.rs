@@ -115,10 +115,8 @@ impl FlowControl {
 
     /// Takes in a change to a FlowSchema or a PriorityLevelConfiguration; `None` is a deletion.
     pub(crate) fn observe(&self, resource: &str, name: &str, object: Option<&Value>) {
-        let (mut table, seats) = (
-            self.table.write(),
-            i64::from(self.config.most_reads) + i64::from(self.config.most_writes),
-        );
+        let mut table = self.table.write();
+        let seats = i64::from(self.config.most_reads) + i64::from(self.config.most_writes);
         match resource {
             "flowschemas" => table.set_schema(name, object),
             _ => table.set_level(name, object, seats),

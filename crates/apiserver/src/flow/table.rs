@@ -83,10 +83,8 @@ impl Table {
         let route = |(name, object): (&Text, &Value)| {
             let schema = Schema::new(&object["spec"]);
             let (configuration, level) = self.levels.get(&schema.level)?;
-            let (uids, dispatched) = (
-                [uid(object)?, uid(configuration)?],
-                dispatched.with(&[name, &schema.level]),
-            );
+            let uids = [uid(object)?, uid(configuration)?];
+            let dispatched = dispatched.with(&[name, &schema.level]);
             Some(Arc::new(Route {
                 name: name.clone(),
                 level: level.clone(),
@@ -124,7 +122,8 @@ fn limits(limited: &Value, seats: i64, all_shares: u64) -> Limits {
             length_limit: length as usize,
         }
     });
-    let (lendable, borrowable) = (percent("lendablePercent"), percent("borrowingLimitPercent"));
+    let lendable = percent("lendablePercent");
+    let borrowable = percent("borrowingLimitPercent");
     Limits {
         nominal,
         lendable: lendable.unwrap_or(0),

@@ -136,7 +136,8 @@ impl Draft {
     }
 
     pub(super) fn called(&mut self, webhook: &str, took: Duration, passed: bool) {
-        let (now, stage) = (self.elapsed(), self.record.steps[self.current].stage);
+        let now = self.elapsed();
+        let stage = self.record.steps[self.current].stage;
         if self.push(stage, "", now.saturating_sub(micros(took))) {
             let webhook = self.record.write(webhook);
             self.amend_last(|step| (step.webhook, step.to, step.refused) = (webhook, now, !passed));
@@ -162,7 +163,8 @@ impl Draft {
             // Heartbeats would be most of the journal.
             return None;
         }
-        (self.record.steps[self.current].to, self.record.code) = (self.elapsed(), code);
+        self.record.steps[self.current].to = self.elapsed();
+        self.record.code = code;
         if code >= 300 {
             self.refuse(failure);
         } else if self.record.word(Word::Subresource) == "binding" {
@@ -204,7 +206,8 @@ impl Draft {
     }
 
     fn identify(&mut self, object: &Value) {
-        let (record, metadata) = (&mut self.record, &object["metadata"]);
+        let record = &mut self.record;
+        let metadata = &object["metadata"];
         match text(&metadata["name"]) {
             "" => record.set(Word::Prefix, text(&metadata["generateName"])),
             name if record.word(Word::Name).is_empty() => record.set(Word::Name, name),
@@ -219,10 +222,8 @@ impl Draft {
             None if record.is_event() => object.get("involvedObject").or(object.get("regarding")),
             owner => owner,
         };
-        (record.uid, record.owner) = (
-            digest(text(&metadata["uid"])),
-            owner.map_or(0, |it| digest(text(&it["uid"]))),
-        );
+        record.uid = digest(text(&metadata["uid"]));
+        record.owner = owner.map_or(0, |it| digest(text(&it["uid"])));
     }
 
     fn differences(&mut self, old: &Value, new: &Value) -> Span {
@@ -280,7 +281,8 @@ impl Draft {
     }
 
     fn push(&mut self, stage: Stage, name: &'static str, from: u32) -> bool {
-        let (has_room, none) = (self.record.steps.len() < MOST_STEPS, Span::default());
+        let has_room = self.record.steps.len() < MOST_STEPS;
+        let none = Span::default();
         if has_room {
             self.record.steps.push(Step {
                 stage,

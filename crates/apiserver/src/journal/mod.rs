@@ -121,10 +121,8 @@ mod tests {
             }
         }
         let pages = journal.pages();
-        let (records, bytes) = (
-            in_order(&pages),
-            pages.iter().map(|page| page.bytes()).sum::<usize>(),
-        );
+        let records = in_order(&pages);
+        let bytes = pages.iter().map(|page| page.bytes()).sum::<usize>();
         assert!(
             (MOST_BYTES..=MOST_BYTES + MOST_BYTES_OF_STRANGERS).contains(&bytes),
             "{bytes}"

@@ -32,7 +32,8 @@ pub(crate) async fn serve(
     if head.parts.method != Method::GET {
         return Err(reply::method_not_allowed());
     }
-    let (query, now) = (&head.query, journal.time(Instant::now()));
+    let query = &head.query;
+    let now = journal.time(Instant::now());
     let mut root = ["group", "resource", "namespace", "name"].map(|part| query.text(part));
     if root[1].is_empty() {
         return Ok(reply::bytes(
@@ -50,7 +51,8 @@ pub(crate) async fn serve(
     opinion(root).await.enforce(&get(user, root))?;
 
     let pages = journal.pages();
-    let (all, uid) = (in_order(&pages), query.text("uid"));
+    let all = in_order(&pages);
+    let uid = query.text("uid");
     // A create that is refused before its body is read has no name. It may be why the object does not exist.
     let unnamed = |it: &Kept| {
         uid.is_empty()
@@ -69,18 +71,19 @@ pub(crate) async fn serve(
             (Some(*number), journal.time(record.start))
         }),
     };
-    let (family, after) = (
-        family(&all, root, digest(uid)),
-        query.integer("after")?.unwrap_or(0),
-    );
+    let family = family(&all, root, digest(uid));
+    let after = query.integer("after")?.unwrap_or(0);
     let wanted = all.iter().filter(|(number, record)| {
         *number as i64 > after
             && journal.time(record.start) >= since
             && (family.has(record) || first == Some(*number))
     });
-    let (mut entries, mut withheld, mut allowed) = (Vec::new(), false, HashMap::default());
+    let mut entries = Vec::new();
+    let mut withheld = false;
+    let mut allowed = HashMap::default();
     for (number, record) in wanted {
-        let (own, mut may) = (key(record), false);
+        let own = key(record);
+        let mut may = false;
         // Mostly a whole resource is allowed, and a webhook need not be asked about each object.
         for key in [[own[0], own[1], own[2], ""], own] {
             if !may && !allowed.contains_key(&key) {

@@ -94,11 +94,9 @@ pub(super) fn digest(uid: &str) -> u64 {
 
 impl Record {
     pub(super) fn new(verb: &'static str, start: Instant) -> Self {
-        let (steps, text, (fields, words)) = (
-            Vec::with_capacity(24),
-            String::with_capacity(512),
-            Default::default(),
-        );
+        let steps = Vec::with_capacity(24);
+        let text = String::with_capacity(512);
+        let (fields, words) = Default::default();
         Self {
             start,
             verb,
@@ -115,10 +113,8 @@ impl Record {
 
     /// Once the text is as long as a span can say, nothing more is kept.
     pub(super) fn write(&mut self, text: &str) -> Span {
-        let (start, text) = (
-            self.text.len(),
-            &text[..text.floor_char_boundary(LONGEST_TEXT)],
-        );
+        let start = self.text.len();
+        let text = &text[..text.floor_char_boundary(LONGEST_TEXT)];
         let Ok(end) = u16::try_from(start + text.len()) else {
             return Span::default();
         };

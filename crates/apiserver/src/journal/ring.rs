@@ -66,7 +66,8 @@ impl Page {
     }
 
     fn push(&mut self, number: u64, record: &Record) {
-        let (step, byte) = (self.steps.len(), self.text.len());
+        let step = self.steps.len();
+        let byte = self.text.len();
         self.steps.extend_from_slice(&record.steps);
         self.text.push_str(&record.text);
         self.records.push((

@@ -17,7 +17,8 @@ const MAX_COMPLAINT_BYTES: usize = 50_000;
 
 /// Checks the options, and writes those that the kubelet needs.
 pub(crate) fn log_query(head: &Head, pod: &str) -> Result<String, Status> {
-    let (mut query, mut errors) = (form_urlencoded::Serializer::new(String::new()), Vec::new());
+    let mut query = form_urlencoded::Serializer::new(String::new());
+    let mut errors = Vec::new();
     for flag in ["follow", "previous", "timestamps"]
         .into_iter()
         .filter(|flag| head.query.flag(flag) == Some(true))
@@ -66,10 +67,8 @@ pub(crate) async fn log(
     pod: &Value,
     query: &str,
 ) -> Result<Response, Status> {
-    let (path, kubelets) = (
-        container_path(pod, head.query.text("container"))?,
-        &api.kubelets,
-    );
+    let path = container_path(pod, head.query.text("container"))?;
+    let kubelets = &api.kubelets;
     let Some(node) = node_of(api, pod)? else {
         return Ok(reply::text(204, ""));
     };

@@ -113,7 +113,8 @@ pub(crate) async fn serve(
         table(&found, format)
     } else if route.verb == Verb::Get {
         let mut object = found.swap_remove(0);
-        (object["kind"], object["apiVersion"]) = (kind.into(), api_version.into());
+        object["kind"] = kind.into();
+        object["apiVersion"] = api_version.into();
         object
     } else {
         let mut list =

@@ -41,7 +41,8 @@ impl Kubelets {
                 .client
                 .clone()
                 .map(|pair| (pair.certificate_pem, pair.key_pem));
-            let (trusts_anyone, ca_pem) = (ca_pem.is_none(), ca_pem.unwrap_or_default());
+            let trusts_anyone = ca_pem.is_none();
+            let ca_pem = ca_pem.unwrap_or_default();
             Endpoint::new(
                 "https://kubelet",
                 &Credentials {
@@ -127,10 +128,8 @@ fn node_of(api: &Api, pod: &Value) -> Result<Option<Arc<Value>>, Status> {
 
 /// `NAMESPACE/POD/CONTAINER`, as a kubelet's paths have it. A pod's only container need not be named.
 fn container_path(pod: &Value, asked: &str) -> Result<String, Status> {
-    let (namespace, name) = (
-        text(&pod["metadata"]["namespace"]),
-        text(&pod["metadata"]["name"]),
-    );
+    let namespace = text(&pod["metadata"]["namespace"]);
+    let name = text(&pod["metadata"]["name"]);
     let lists = ["initContainers", "containers", "ephemeralContainers"]
         .map(|list| items(&pod["spec"][list]));
     let all: Vec<_> = lists

@@ -77,7 +77,8 @@ fn encode<'g>(groups: impl Iterator<Item = &'g ApiGroup>, encoding: Encoding) ->
         json!({"metadata": {"name": group.name}, "versions": versions.collect::<Value>()})
     });
     let kind = Kind::builtin("apidiscovery.k8s.io/v2", "APIGroupDiscoveryList");
-    let (mut document, mut body) = (json!({"items": items.collect::<Value>()}), Vec::new());
+    let mut document = json!({"items": items.collect::<Value>()});
+    let mut body = Vec::new();
     kind.stamp(&mut document);
     // What extension servers sent was made canonical on arrival.
     let _ = skiff_schema::canonicalize(&mut document, &kind.ty);

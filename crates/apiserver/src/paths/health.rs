@@ -43,7 +43,8 @@ pub(super) async fn probe(api: &Api, head: &Head<'_>, probe: &str, only: Option<
     if only.is_some_and(|only| !CHECKS.contains(&only)) {
         return super::not_found();
     }
-    let (mut report, mut passed) = (String::new(), true);
+    let mut report = String::new();
+    let mut passed = true;
     for check in CHECKS
         .into_iter()
         .filter(|check| only.is_none_or(|only| only == *check))

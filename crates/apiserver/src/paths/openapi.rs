@@ -12,11 +12,9 @@ use crate::web::reply::{self, Response};
 use crate::web::{Head, media};
 
 pub(super) async fn serve(api: &Arc<Api>, head: &Head<'_>) -> Result<Response, Status> {
-    let (api, path, accept) = (
-        api.clone(),
-        head.path.to_owned(),
-        head.header(ACCEPT).to_owned(),
-    );
+    let api = api.clone();
+    let path = head.path.to_owned();
+    let accept = head.header(ACCEPT).to_owned();
     // The first request for a document builds it, which takes long enough to hold up other requests.
     let built = tokio::task::spawn_blocking(move || {
         let definitions = api.extensions.definitions(None);

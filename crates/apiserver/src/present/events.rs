@@ -108,7 +108,8 @@ impl EventWriter {
 
     pub(crate) fn bookmark(&mut self, revision: Revision, annotation: Option<&str>) -> Vec<u8> {
         let kind = &self.presenter.served.kind;
-        let (mut object, mut out) = (kind.empty(), Vec::new());
+        let mut object = kind.empty();
+        let mut out = Vec::new();
         let mut editor = Editor::new(&mut object, &kind.ty);
         editor.set("metadata.resourceVersion", revision.to_string());
         editor.set(
@@ -122,14 +123,12 @@ impl EventWriter {
     }
 
     pub(crate) fn error(&mut self, status: &Status) -> Vec<u8> {
-        let (write, mut out) = (
-            if self.is_protobuf {
-                protobuf::write
-            } else {
-                json::write
-            },
-            Vec::new(),
-        );
+        let write = if self.is_protobuf {
+            protobuf::write
+        } else {
+            json::write
+        };
+        let mut out = Vec::new();
         self.frame("ERROR", &mut out, |out| {
             write(&status.to_value(), reply::meta_type("Status"), out)
         });

@@ -57,8 +57,9 @@ impl Pace {
 
 impl Rest {
     async fn next_chunk(&mut self) -> Option<Vec<u8>> {
-        let (mut chunk, mut pace, format) =
-            (self.opening.take()?, Pace::default(), self.presenter.format);
+        let mut chunk = self.opening.take()?;
+        let mut pace = Pace::default();
+        let format = self.presenter.format;
         yield_now().await;
         chunk.reserve_exact((CHUNK_BYTES + SLACK_BYTES).saturating_sub(chunk.len()));
         loop {

@@ -42,7 +42,8 @@ impl Snapshot {
             bytes.extend_from_slice(&(part.len() as u32).to_le_bytes());
             bytes.extend_from_slice(part);
         }
-        let (end, checksum) = (bytes.len(), digest(&SHA256, &bytes));
+        let end = bytes.len();
+        let checksum = digest(&SHA256, &bytes);
         bytes.extend_from_slice(checksum.as_ref());
         let bytes = Bytes::from(bytes);
         Self {
@@ -72,7 +73,8 @@ impl Snapshot {
         {
             return Err(SnapshotError::Damaged);
         }
-        let (mut rest, mut keys) = (records, foldhash::HashSet::default());
+        let mut rest = records;
+        let mut keys = foldhash::HashSet::default();
         while !rest.is_empty() {
             next_record(&mut rest)
                 .filter(|(key, _)| keys.insert(*key))

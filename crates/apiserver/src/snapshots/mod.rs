@@ -143,7 +143,8 @@ async fn save(
     unreadable: IfUnreadable,
 ) -> Result<Snapshot, SnapshotError> {
     store.barrier().await?;
-    let (store, portable) = (store.clone(), codec.portable());
+    let store = store.clone();
+    let portable = codec.portable();
     aside(move || {
         let mut all = store.list_everything()?;
         if let Some(why) =

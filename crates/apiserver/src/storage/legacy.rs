@@ -61,10 +61,8 @@ fn upgrade_definition(spec: &mut Value) {
         .get_mut("conversion")
         .filter(|conversion| conversion["strategy"] == "Webhook")
     {
-        let (client, versions) = (
-            remove(conversion, "webhookClientConfig"),
-            remove(conversion, "conversionReviewVersions"),
-        );
+        let client = remove(conversion, "webhookClientConfig");
+        let versions = remove(conversion, "conversionReviewVersions");
         conversion["webhook"] =
             json!({"clientConfig": client, "conversionReviewVersions": versions});
     }

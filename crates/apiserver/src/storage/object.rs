@@ -81,10 +81,8 @@ impl Stored {
     }
 
     fn encode(object: &Value, builtin: Option<&Type>, selectable: &[Selectable]) -> Self {
-        let (ty, mut encoded) = (
-            builtin.unwrap_or_else(|| Kind::custom_wire_type()),
-            Vec::with_capacity(8192),
-        );
+        let ty = builtin.unwrap_or_else(|| Kind::custom_wire_type());
+        let mut encoded = Vec::with_capacity(8192);
         let seams = json::write_unversioned(object, ty, &mut encoded);
         let mut stored = Self::index(
             Bytes::copy_from_slice(&encoded),
@@ -140,11 +138,9 @@ impl Stored {
         selectable: &[Selectable],
     ) -> Self {
         let ty = builtin.unwrap_or_else(|| Kind::custom_wire_type());
-        let (mut texts, mut ends, mut terms) = (
-            String::with_capacity(256),
-            Vec::with_capacity(32),
-            Vec::new(),
-        );
+        let mut texts = String::with_capacity(256);
+        let mut ends = Vec::with_capacity(32);
+        let mut terms = Vec::new();
         let mut add = |text: &str| {
             texts.push_str(text);
             ends.push(texts.len() as u32);

@@ -32,11 +32,9 @@ pub(super) async fn run(api: Arc<Api>) {
 /// Takes this server's address out, if it was published.
 pub(crate) async fn withdraw(api: &Api) {
     let withdrawal = async {
-        let (leases, name, notes) = (
-            api.builtin("coordination.k8s.io", "leases")?,
-            lease_name(api),
-            Notes::default(),
-        );
+        let leases = api.builtin("coordination.k8s.io", "leases")?;
+        let name = lease_name(api);
+        let notes = Notes::default();
         if api.store.get(&leases.key("kube-system", &name)).is_none() {
             return Ok(());
         }
@@ -64,7 +62,9 @@ fn lease_name(api: &Api) -> String {
 }
 
 async fn publish(api: &Api) -> Result<(), Status> {
-    let (own, now, name) = (api.advertised.ip(), Timestamp::now(), lease_name(api));
+    let own = api.advertised.ip();
+    let now = Timestamp::now();
+    let name = lease_name(api);
     let lease = json!({
         "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
         "metadata": {"name": name, "namespace": "kube-system", "labels": {"apiserver.kubernetes.io/identity": "kube-apiserver"}, "annotations": {ADDRESS: own}},
@@ -75,7 +75,8 @@ async fn publish(api: &Api) -> Result<(), Status> {
 }
 
 async fn list_the_living(api: &Api) -> Result<(), Status> {
-    let (own, now) = (api.advertised.ip(), Timestamp::now());
+    let own = api.advertised.ip();
+    let now = Timestamp::now();
     let leases = api.builtin("coordination.k8s.io", "leases")?;
     let live_address = |lease: Value| {
         let renewed = time::parse(lease["spec"]["renewTime"].as_str()?)?;

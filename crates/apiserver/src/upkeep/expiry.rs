@@ -48,10 +48,8 @@ async fn expire_objects(api: &Arc<Api>, ttl: Duration, most: usize) {
     } else {
         ttl / 10
     };
-    let (interval, mut swept) = (
-        interval.clamp(Duration::from_millis(100), Duration::from_secs(60)),
-        Instant::now(),
-    );
+    let interval = interval.clamp(Duration::from_millis(100), Duration::from_secs(60));
+    let mut swept = Instant::now();
     loop {
         tokio::time::sleep(interval.min(COUNT_INTERVAL)).await;
         let is_due = !ttl.is_zero() && swept.elapsed() >= interval;
@@ -87,12 +85,10 @@ async fn sweep(api: &Arc<Api>, served: &Arc<Served>, ttl: Duration, excess: usiz
             .list(&scope, page, |_| true)
             .map_or(Vec::new(), |all| doomed(all.items, ttl, excess))
     };
-    let (doomed, store) = (
-        tokio::task::spawn_blocking(choose)
-            .await
-            .unwrap_or_default(),
-        &api.store,
-    );
+    let doomed = tokio::task::spawn_blocking(choose)
+        .await
+        .unwrap_or_default();
+    let store = &api.store;
     // A failure means that the object was written again, or will be tried in the next round.
     futures::stream::iter(doomed)
         .for_each_concurrent(64, |entry| async move {
@@ -105,10 +101,8 @@ async fn sweep(api: &Arc<Api>, served: &Arc<Served>, ttl: Duration, excess: usiz
 fn doomed(mut entries: Vec<Arc<Entry>>, ttl: Duration, excess: usize) -> Vec<Arc<Entry>> {
     // Revisions rise with time, so the first object that is still young ends the search.
     entries.sort_by_cached_key(|entry| entry.revision);
-    let (rest, now) = (
-        entries.split_off(excess.min(entries.len())),
-        Timestamp::now(),
-    );
+    let rest = entries.split_off(excess.min(entries.len()));
+    let now = Timestamp::now();
     // The age is in each object, so it survives a restart and every apiserver agrees on it.
     for entry in rest.into_iter().take_while(|_| !ttl.is_zero()) {
         match entry

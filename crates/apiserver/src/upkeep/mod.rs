@@ -26,7 +26,8 @@ const ROUND: Duration = Duration::from_secs(60);
 
 /// Makes the cluster complete, then keeps it so until the returned tasks are dropped.
 pub(crate) async fn start(api: &Arc<Api>, config: &Config) -> Result<JoinSet<()>, Status> {
-    let (mut repair, client_ca_pem) = (Repair::default(), config.client_ca_pem.as_deref());
+    let mut repair = Repair::default();
+    let client_ca_pem = config.client_ca_pem.as_deref();
     if matches!(config.store, Backend::Etcd(_)) {
         complete(api, &mut repair, client_ca_pem).await?;
     } else {
@@ -68,7 +69,8 @@ async fn complete(
 ) -> Result<(), Status> {
     mend(api, repair).await;
     // The policy is not kept up later, so that an administrator can take parts of it away.
-    let (frame, policy) = (seeds::frame(api, client_ca_pem), seeds::policy(api));
+    let frame = seeds::frame(api, client_ca_pem);
+    let policy = seeds::policy(api);
     let (planted, policy) =
         tokio::join!(seed::plant_all(api, &frame), seed::plant_all(api, &policy));
     planted.and(policy)?;

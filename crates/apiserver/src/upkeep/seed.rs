@@ -77,7 +77,9 @@ async fn plant(api: &Api, seed: &Seed) -> Result<(), Status> {
         .find(is_it)
         .ok_or_else(|| Status::bad_request("its kind is not served"))?;
     let text = |field: &str| seed.object["metadata"][field].as_str().unwrap_or_default();
-    let (namespace, name, notes) = (text("namespace"), text("name"), Notes::default());
+    let namespace = text("namespace");
+    let name = text("name");
+    let notes = Notes::default();
     let mut wanted = seed.object.clone();
     served.kind.settle(&mut wanted).map_err(Status::internal)?;
 

@@ -16,7 +16,8 @@ pub(super) async fn perform(
     (action, strategy): (Action, &dyn Strategy),
     document: &Document,
 ) -> Result<Answer, Status> {
-    let (api, kind) = (call.api, call.body_kind());
+    let api = call.api;
+    let kind = call.body_kind();
     let user = call.user.ok_or_else(Status::unauthorized)?;
     let mut body = document.decode(call)?;
     settle_namespace(call, &mut body)?;
@@ -109,10 +110,8 @@ async fn amend(
         let mut object = call.served.read(&current);
         let mut editor = Editor::new(&mut object, &call.served.kind.ty);
         for path in ["metadata.uid", "metadata.resourceVersion"] {
-            let (wanted, stored) = (
-                Cursor::new(body, &kind.ty).at(path).str(),
-                editor.at(path).str(),
-            );
+            let wanted = Cursor::new(body, &kind.ty).at(path).str();
+            let stored = editor.at(path).str();
             if !wanted.is_empty() && wanted != stored {
                 let why = format!(
                     "Precondition failed: {path} in precondition: {wanted}, in object: {stored}"

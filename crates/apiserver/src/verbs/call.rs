@@ -53,11 +53,9 @@ pub(crate) struct WriteOptions<'a> {
 impl<'a> WriteOptions<'a> {
     pub(super) fn read(head: &'a Head, verb: Verb) -> Result<Self, Status> {
         let query = &head.query;
-        let (given_manager, validation, force) = (
-            query.text("fieldManager"),
-            query.text("fieldValidation"),
-            query.flag("force"),
-        );
+        let given_manager = query.text("fieldManager");
+        let validation = query.text("fieldValidation");
+        let force = query.flag("force");
         let mut errors: Vec<_> = dry_run_error(query.all("dryRun")).into_iter().collect();
         let mut refuse =
             |path: &str, problem, detail: &str| errors.push(FieldError::new(path, problem, detail));
@@ -253,8 +251,8 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn with_context<T>(&self, work: impl FnOnce(&Context) -> T) -> T {
-        let (allow_privileged, service_ranges) =
-            (self.api.allow_privileged, &*self.api.service_ranges);
+        let allow_privileged = self.api.allow_privileged;
+        let service_ranges = &*self.api.service_ranges;
         let namespace_labels = &|| {
             let namespace = Cluster::get(self.api, "", "namespaces", "", self.namespace);
             namespace
@@ -316,10 +314,8 @@ impl<'a> Call<'a> {
         };
         // In URLs, and so for admission, a namespace lies in itself.
         let lies_in_itself = self.served.qualified() == GroupResource("", "namespaces");
-        let (measures, operation_name) = (
-            &self.api.measures,
-            skiff_admission::operation_name(operation),
-        );
+        let measures = &self.api.measures;
+        let operation_name = skiff_admission::operation_name(operation);
         let half = if matches!(stage, Stage::Mutate(_)) {
             "admit"
         } else {
@@ -360,7 +356,8 @@ impl<'a> Call<'a> {
             charged: &|quota, revision| self.notes.charges.add(self.namespace, quota, revision),
             cluster: self.api,
         };
-        let (mut warnings, start) = (Vec::new(), Instant::now());
+        let mut warnings = Vec::new();
+        let start = Instant::now();
         let verdict = match stage {
             Stage::Mutate(object) => {
                 self.api

@@ -92,7 +92,8 @@ pub(super) async fn settle<T, F>(
 where
     F: Future<Output = Result<Outcome<T>, Failure>>,
 {
-    let (store, key) = (&call.api.store, call.key());
+    let store = &call.api.store;
+    let key = call.key();
     let mut behind_barrier = false;
     loop {
         let current = store.get(&key);
@@ -156,7 +157,8 @@ pub(super) async fn prepare<'a>(
     new: &mut Value,
     old: Option<&Value>,
 ) -> Result<Reservation<'a>, Status> {
-    let (served, rules) = (call.served, call.rules());
+    let served = call.served;
+    let rules = call.rules();
     if let Some(user) = call.user {
         call.api
             .authorizer

@@ -76,7 +76,8 @@ pub(super) async fn insert(
     mut object: Value,
     managed_fields: ManagedFields,
 ) -> Result<Outcome<Answer>, Failure> {
-    let (api, served) = (call.api, call.served);
+    let api = call.api;
+    let served = call.served;
     if api.extensions.is_withdrawn(served) {
         return Err(terminating(call, metadata(call, &object).get("name").str()));
     }

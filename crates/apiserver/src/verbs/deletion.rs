@@ -41,7 +41,8 @@ impl DeleteOptions {
                 .parse(meta_type("DeleteOptions"), &mut Findings::default());
             return Self::new(parsed.map_err(Status::bad_request)?);
         }
-        let (query, text) = (&head.query, |name| head.query.all(name).next());
+        let query = &head.query;
+        let text = |name| head.query.all(name).next();
         let preconditions = json!({"uid": text("uid"), "resourceVersion": text("resourceVersion")});
         Self::new(json!({
             "gracePeriodSeconds": query.integer("gracePeriodSeconds")?,
@@ -156,10 +157,8 @@ pub(super) fn plan(
     options: &DeleteOptions,
     now: Timestamp,
 ) -> Plan {
-    let (strategy, old) = (
-        &resource.rules.strategy,
-        Cursor::new(object, &resource.kind.ty),
-    );
+    let strategy = &resource.rules.strategy;
+    let old = Cursor::new(object, &resource.kind.ty);
     if let Some(finalizer) = strategy
         .cleanup_finalizer()
         .filter(|_| !old.at(DEADLINE).is_set())
@@ -181,7 +180,8 @@ pub(super) fn plan(
     let requested = options.0["gracePeriodSeconds"]
         .as_i64()
         .map(|seconds| if seconds < 0 { 1 } else { seconds });
-    let (deadline, grace) = (time::parse(old.at(DEADLINE).str()), old.at(GRACE).int());
+    let deadline = time::parse(old.at(DEADLINE).str());
+    let grace = old.at(GRACE).int();
     let later = |time: Timestamp, seconds| {
         time.saturating_add(SignedDuration::from_secs(seconds))
             .unwrap_or(time)

@@ -110,7 +110,8 @@ async fn write(
     body: &mut RequestBody,
     presenter: Presenter,
 ) -> Result<Response, Status> {
-    let (verb, bytes) = (route.verb, body.read().await?);
+    let verb = route.verb;
+    let bytes = body.read().await?;
     if let Some(faults) = call
         .api
         .faults

@@ -37,12 +37,10 @@ pub(crate) struct Patch {
 
 impl Patch {
     pub(super) fn read(head: &Head, bytes: Bytes, is_custom: bool) -> Result<Self, Status> {
-        let (given, offered) = (
-            media::body_type(head),
-            METHODS
-                .iter()
-                .filter(|known| !is_custom || known.1 != Method::Strategic),
-        );
+        let given = media::body_type(head);
+        let offered = METHODS
+            .iter()
+            .filter(|known| !is_custom || known.1 != Method::Strategic);
         let method = offered
             .clone()
             .find(|known| known.0 == given)

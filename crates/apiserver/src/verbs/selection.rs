@@ -58,8 +58,9 @@ impl Selection {
             .exact_pairs()
             .map(|(key, value)| label_term(key, value))
             .collect();
-        let (mut fields, mut late_fields, is_custom) =
-            (Vec::new(), Vec::new(), served.kind.is_custom());
+        let mut fields = Vec::new();
+        let mut late_fields = Vec::new();
+        let is_custom = served.kind.is_custom();
         for term in &selector.requirements {
             let subject = match (term.field.as_str(), served.selectable_number(&term.field)) {
                 ("metadata.name", _) => Subject::Name,

@@ -167,8 +167,9 @@ async fn create_missing(
     check_uid(call, &object, "")?;
 
     if let Some(user) = call.user {
-        let (group, version, resource) =
-            (&*served.kind.group, &*served.kind.version, &*served.plural);
+        let group = &*served.kind.group;
+        let version = &*served.kind.version;
+        let resource = &*served.plural;
         let target = Target::Resource {
             group,
             version,

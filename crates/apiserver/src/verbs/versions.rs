@@ -59,7 +59,8 @@ impl skiff_merge::Versions for Converter<'_> {
     }
 
     fn convert(&self, object: &Value, from: &str, to: &str) -> Option<(Value, &Type)> {
-        let (from, to) = (self.family.version(from)?, &**self.family.version(to)?);
+        let from = self.family.version(from)?;
+        let to = &**self.family.version(to)?;
         // Kubernetes cannot convert an Event's managers from one of its groups to the other, and forgets them.
         if from.kind.group != to.kind.group {
             return None;

@@ -36,10 +36,8 @@ pub(super) async fn watch(
     expose: impl FnOnce() -> Option<Box<Exposure>>,
 ) -> Result<Response, Status> {
     let query = &head.query;
-    let (asked_for_state, matching) = (
-        query.flag("sendInitialEvents"),
-        query.text("resourceVersionMatch"),
-    );
+    let asked_for_state = query.flag("sendInitialEvents");
+    let matching = query.text("resourceVersionMatch");
     let forbidden = [
         (
             asked_for_state.is_some() && matching != "NotOlderThan",
@@ -244,7 +242,8 @@ impl Stream {
                 }
             }
         }
-        let (pending, mut bytes) = (self.pending.make_contiguous(), 0);
+        let pending = self.pending.make_contiguous();
+        let mut bytes = 0;
         let fills = |event: &Event<Stored>| {
             bytes += event.entry.object.json_len();
             bytes >= CHUNK_BYTES

@@ -54,7 +54,8 @@ pub(crate) fn to_yaml(compact: &[u8]) -> Option<String> {
 
 /// What stands before and after the items of `list`, which it has none of yet, under the key `field`.
 pub(crate) fn yaml_around(list: &[u8], field: &str) -> Option<[String; 2]> {
-    let (text, empty) = (to_yaml(list)?, format!("\n{field}: []\n"));
+    let text = to_yaml(list)?;
+    let empty = format!("\n{field}: []\n");
     let (before, after) = text.split_once(&empty)?;
     Some([format!("{before}\n{field}:\n"), after.into()])
 }
@@ -73,7 +74,8 @@ mod tests {
     fn indentation_matches_a_json_printer_wherever_the_text_is_cut() {
         let value = json!({"a": [1, {}, [], {"b": "x\\\",{:"}], "c": null});
         for size in [1, 3, 1000] {
-            let (mut indenter, compact) = (Indenter::default(), value.to_string());
+            let mut indenter = Indenter::default();
+            let compact = value.to_string();
             let indented: Vec<_> = compact
                 .as_bytes()
                 .chunks(size)

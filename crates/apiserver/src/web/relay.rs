@@ -64,10 +64,8 @@ pub(crate) fn response(api: &Api, head: &Head, mut response: http::Response<Inco
         .filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS)
     {
         Some(client) => {
-            let (tunnel, stopping) = (
-                tunnel(client.clone(), hyper::upgrade::on(&mut response)),
-                api.stopping.clone(),
-            );
+            let tunnel = tunnel(client.clone(), hyper::upgrade::on(&mut response));
+            let stopping = api.stopping.clone();
             tokio::spawn(stopping.run_until_cancelled_owned(tunnel));
         }
         None => HOP_BY_HOP

@@ -85,8 +85,10 @@ impl<'a> Route<'a> {
             (&Method::DELETE, false) => Verb::Delete,
             _ => Verb::Other,
         };
-        let (resource, name, subresource, has_tail) =
-            (*rest.first()?, part(1), part(2), rest.len() > 3);
+        let resource = *rest.first()?;
+        let name = part(1);
+        let subresource = part(2);
+        let has_tail = rest.len() > 3;
         Some(Self {
             verb,
             group,

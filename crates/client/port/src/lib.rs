@@ -125,7 +125,8 @@ impl Port {
             patience: Duration::ZERO,
         };
         let serving = self.listener.serve(never, move |chain, _| {
-            let (peer, served) = (served.guard.authenticator.connection(chain), served.clone());
+            let peer = served.guard.authenticator.connection(chain);
+            let served = served.clone();
             move |request| served.clone().answer(peer.clone(), request)
         });
         serving.await;

@@ -179,10 +179,8 @@ impl Api {
         namespace: &str,
         selector: &str,
     ) -> Result<Vec<T>, ApiError> {
-        let (path, selector) = (
-            self.resource.collection_path(namespace),
-            utf8_percent_encode(selector, SEGMENT),
-        );
+        let path = self.resource.collection_path(namespace);
+        let selector = utf8_percent_encode(selector, SEGMENT);
         let page: Page<T> = self
             .read(&format!("{path}?labelSelector={selector}"), JSON)
             .await?;
@@ -217,10 +215,8 @@ impl Api {
 
     /// Posts a review, which is answered and not stored.
     pub async fn review(&self, question: &Value) -> Result<Value, ApiError> {
-        let (path, body) = (
-            &self.resource.collection_path(""),
-            Some((JSON, serde_json::to_vec(question)?)),
-        );
+        let path = &self.resource.collection_path("");
+        let body = Some((JSON, serde_json::to_vec(question)?));
         Ok(serde_json::from_slice(
             &self
                 .connection

@@ -50,7 +50,9 @@ pub struct Condition {
 impl Condition {
     /// A condition without times.
     pub fn new(kind: &str, status: impl Into<Truth>, reason: &str, message: &str) -> Self {
-        let (kind, reason, message) = (kind.into(), reason.into(), message.into());
+        let kind = kind.into();
+        let reason = reason.into();
+        let message = message.into();
         Self {
             kind,
             status: status.into(),

@@ -76,7 +76,8 @@ impl Catalog {
                 let Some(Kind { kind }) = entry.response_kind.filter(|_| !known) else {
                     continue;
                 };
-                let (api_version, plural) = (api_version.clone().into(), entry.resource.into());
+                let api_version = api_version.clone().into();
+                let plural = entry.resource.into();
                 let resource = Resource {
                     api_version,
                     kind: kind.into(),

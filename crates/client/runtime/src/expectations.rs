@@ -63,7 +63,9 @@ impl Expectations {
     /// A list covers all that happened `before` it began, even if the server's versions have been reset.
     pub(crate) fn listed(&self, before: Marks, version: &str) {
         self.marks.send_modify(|marks| {
-            (marks.listed, marks.settled, marks.seen) = (true, before.doubts, number(version));
+            marks.listed = true;
+            marks.settled = before.doubts;
+            marks.seen = number(version);
             if marks.written == before.written {
                 marks.written = marks.seen;
             }

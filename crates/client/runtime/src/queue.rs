@@ -80,7 +80,8 @@ impl<K: Clone + Eq + Hash + Display> Queue<K> {
 
     /// Reports on this queue among `metrics`, as `name`.
     pub fn measure(&self, metrics: &Metrics, name: &str) {
-        let (mut state, measures) = (self.state.lock(), QueueMeasures::new(metrics, name));
+        let mut state = self.state.lock();
+        let measures = QueueMeasures::new(metrics, name);
         measures.depth.add(state.ready.len() as i64);
         state.measures = Some(measures);
     }
@@ -185,13 +186,15 @@ impl<K: Clone + Eq + Hash> State<K> {
     }
 
     fn take(&mut self) -> Option<K> {
-        let ((key, since), now) = (self.ready.pop_front()?, Instant::now());
+        let (key, since) = self.ready.pop_front()?;
+        let now = Instant::now();
         if let Some(measures) = &self.measures {
             measures.depth.dec();
             measures.waited.observe((now - since).as_secs_f64());
         }
         let entry = self.entries.entry(key.clone()).or_default();
-        (entry.wanted, entry.running_since) = (false, Some(now));
+        entry.wanted = false;
+        entry.running_since = Some(now);
         // The reconcile that now starts says anew when it wants to run again.
         if let Some(timer) = entry.timer.take() {
             self.timers.remove(&timer);
@@ -208,7 +211,8 @@ impl<K: Clone + Eq + Hash> State<K> {
         }
         let next = match outcome {
             Ok(next) => {
-                (entry.outages, entry.refusals) = (0, 0);
+                entry.outages = 0;
+                entry.refusals = 0;
                 *next
             }
             Err(error) if error.is_outage() || matches!(error, ApiError::Stale) => {
@@ -259,11 +263,9 @@ mod tests {
         script: fn(&str, usize) -> Outcome,
         expected: &str,
     ) {
-        let (queue, start, runs) = (
-            Queue::default(),
-            Instant::now(),
-            Mutex::new(Vec::<String>::new()),
-        );
+        let queue = Queue::default();
+        let start = Instant::now();
+        let runs = Mutex::new(Vec::<String>::new());
         let work = queue.work("test", 2, |key: &'static str| {
             let turn = runs
                 .lock()
@@ -318,7 +320,8 @@ mod tests {
     fn the_room_for_a_burst_is_given_back() {
         let queue = Queue::default();
         (0..50_000).for_each(|key| queue.add(key));
-        let (mut state, mut worked) = (queue.state.lock(), Vec::new());
+        let mut state = queue.state.lock();
+        let mut worked = Vec::new();
         while let Some(key) = state.take() {
             state.finish(key, &DONE);
             worked.push(key);

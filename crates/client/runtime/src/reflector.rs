@@ -44,7 +44,9 @@ enum State {
 
 impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
     pub(crate) async fn run(self) {
-        let (mut state, mut outages, mut refusals) = (State::List, 0, 0);
+        let mut state = State::List;
+        let mut outages = 0;
+        let mut refusals = 0;
         loop {
             let outcome = match &mut state {
                 State::List => match self.list().await {
@@ -61,7 +63,8 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
                         () = self.expectations.doubted() => Err(ApiError::Stale),
                     };
                     if started.elapsed() >= HEALTHY {
-                        (outages, refusals) = (0, 0);
+                        outages = 0;
+                        refusals = 0;
                     }
                     outcome
                 }
@@ -108,8 +111,9 @@ impl<T: Object, F: Fn(Update<T>)> Reflector<'_, T, F> {
         } else {
             JSON
         };
-        let (before, mut objects, mut token) =
-            (self.expectations.marks(), Vec::new(), String::new());
+        let before = self.expectations.marks();
+        let mut objects = Vec::new();
+        let mut token = String::new();
         loop {
             let path = self.path(&[("limit", PAGE_SIZE), ("continue", &token)]);
             let body = self.api.connection.call(Call::get(&path, accept)).await?;

@@ -161,7 +161,8 @@ mod tests {
 
     #[test]
     fn a_relist_reports_exactly_what_was_missed() {
-        let (mut store, mut changes) = (Store::default(), Vec::new());
+        let mut store = Store::default();
+        let mut changes = Vec::new();
         let first = ["same", "moved", "gone", "reborn"].map(|name| pod(name, name, "1", "a"));
         store.replace(first.map(Arc::new).into(), &mut Vec::new());
         let second = [

@@ -27,7 +27,8 @@ impl Throttle {
 
     pub(crate) async fn wait(&self) {
         let delay = {
-            let (now, mut next_slot) = (Instant::now(), self.next_slot.lock());
+            let now = Instant::now();
+            let mut next_slot = self.next_slot.lock();
             let slot = now.max(*next_slot);
             *next_slot = slot + self.interval;
             (slot - now).saturating_sub(self.lead)
@@ -44,7 +45,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_burst_goes_at_once_and_the_rest_at_the_rate() {
-        let (start, throttle) = (Instant::now(), Throttle::new(Some(10.0), Some(3)).unwrap());
+        let start = Instant::now();
+        let throttle = Throttle::new(Some(10.0), Some(3)).unwrap();
         for expected in [0, 0, 0, 100, 200] {
             throttle.wait().await;
             assert_eq!(start.elapsed().as_millis(), expected);

@@ -37,10 +37,8 @@ async fn objects_in_any_form_and_order_are_applied_and_applied_again() {
         .iter()
         .for_each(|(name, text)| fs::write(folder.path().join("in").join(name), text).unwrap());
     let mut options = Options::default();
-    (options.data_dir, options.apply) = (
-        Some(folder.path().join("data")),
-        vec![folder.path().join("in")],
-    );
+    options.data_dir = Some(folder.path().join("data"));
+    options.apply = vec![folder.path().join("in")];
     for secrets in [2, 3] {
         let cluster = Cluster::start(options.clone()).await.unwrap();
         let get = async |path| {
@@ -123,7 +121,8 @@ async fn a_bad_manifest_is_named_with_its_file_and_line() {
         ),
     ];
     for (name, text, parts) in cases {
-        let (folder, mut options) = (tempfile::tempdir().unwrap(), crate::bare());
+        let folder = tempfile::tempdir().unwrap();
+        let mut options = crate::bare();
         fs::write(folder.path().join(name), &text).unwrap();
         options.apply = vec![folder.path().into()];
         let message = Cluster::start(options)

@@ -50,10 +50,8 @@ async fn code(client: &Client, request: &str) -> u16 {
 #[tokio::test]
 async fn each_matcher_picks_its_requests_and_no_others() {
     let (cluster, _) = start().await;
-    let (admin, bob) = (
-        cluster.client(),
-        cluster.client_as("bob", &["system:masters"]).unwrap(),
-    );
+    let admin = cluster.client();
+    let bob = cluster.client_as("bob", &["system:masters"]).unwrap();
     let fail = || Fault::new(Effect::Fail(418));
     let deployment = "GET /apis/apps/v1/namespaces/a/deployments/a";
     let cases = [
@@ -177,7 +175,8 @@ async fn a_seed_picks_the_same_requests_again() {
 #[tokio::test]
 async fn a_delay_lasts_its_time_or_until_it_is_cleared() {
     let (cluster, maps) = start().await;
-    let (start, short) = (Instant::now(), Duration::from_millis(300));
+    let start = Instant::now();
+    let short = Duration::from_millis(300);
     cluster
         .add_fault(Fault::new(Effect::Delay(short)).name("a").times(1))
         .await
@@ -207,7 +206,8 @@ async fn watches_end_whether_they_are_open_or_come_later() {
             .unwrap()
             .boxed()
     };
-    let (mut first, mut second) = (watch().await, watch().await);
+    let mut first = watch().await;
+    let mut second = watch().await;
     let fault = |effect| {
         Fault::new(effect)
             .resource("configmaps")

@@ -37,7 +37,8 @@ async fn clusters_keep_apart_and_answer_while_the_test_blocks() {
 
 #[tokio::test]
 async fn a_dropped_cluster_frees_its_folder_for_the_next() {
-    let (folder, mut options) = (tempfile::tempdir().unwrap(), bare());
+    let folder = tempfile::tempdir().unwrap();
+    let mut options = bare();
     options.data_dir = Some(folder.path().into());
     let first = Cluster::start(options.clone()).await.unwrap();
     Api::default_namespaced(first.client())

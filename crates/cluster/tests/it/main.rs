@@ -12,7 +12,8 @@ use skiff_cluster::Options;
 /// Only the apiserver has work to do.
 fn bare() -> Options {
     let mut options = Options::default();
-    (options.nodes, options.controllers) = (0, Vec::new());
+    options.nodes = 0;
+    options.controllers = Vec::new();
     options
 }
 

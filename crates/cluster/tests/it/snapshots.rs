@@ -13,10 +13,8 @@ use crate::config_map;
 #[tokio::test]
 async fn a_restore_resets_a_cluster_and_a_snapshot_starts_another() {
     let cluster = Cluster::start(Options::default()).await.unwrap();
-    let (maps, pods) = (
-        Api::<ConfigMap>::default_namespaced(cluster.client()),
-        Api::<Pod>::default_namespaced(cluster.client()),
-    );
+    let maps = Api::<ConfigMap>::default_namespaced(cluster.client());
+    let pods = Api::<Pod>::default_namespaced(cluster.client());
     let kept = maps
         .create(&Default::default(), &config_map("kept"))
         .await

@@ -51,10 +51,8 @@ impl Memory {
                 .filter(move |(time, _)| time.plus(window) > now)
                 .map(|(_, replicas)| *replicas)
         };
-        let (lowest, highest) = (
-            within(up).fold(proposed, Ord::min),
-            within(down).fold(proposed, Ord::max),
-        );
+        let lowest = within(up).fold(proposed, Ord::min);
+        let highest = within(down).fold(proposed, Ord::max);
         let stable = if behavior.is_some() {
             current.clamp(lowest, highest)
         } else {
@@ -197,7 +195,9 @@ mod tests {
                 json!({"minReplicas": 2, "maxReplicas": 20}),
                 json!({"behavior": behavior}),
             );
-            let (mut memory, mut current, mut steps) = (Memory::new(4, Time(0)), 4, Vec::new());
+            let mut memory = Memory::new(4, Time(0));
+            let mut current = 4;
+            let mut steps = Vec::new();
             for (now, proposed) in (1..).map(|turn| Time(turn * 15)).zip(proposals) {
                 let (replicas, conditions) = memory.damp(&spec, 45, current, *proposed, now);
                 memory.scaled(replicas - std::mem::replace(&mut current, replicas), now);

@@ -63,7 +63,8 @@ impl Reconcile for Controller {
             self.memories.lock().remove(&key);
             return DONE;
         };
-        let (mut status, now) = (autoscaler.status.clone(), Time::now());
+        let mut status = autoscaler.status.clone();
+        let now = Time::now();
         if let Err(Halt(kind, reason, message)) = self.turn(&autoscaler, &mut status, now).await {
             status.set(Condition::new(kind, false, reason, &message));
             self.record(&autoscaler, Event::warning(reason, message));
@@ -94,9 +95,8 @@ impl Controller {
         now: Time,
         with: impl FnOnce(&mut Memory) -> T,
     ) -> T {
-        let (mut memories, fresh) = (self.memories.lock(), || {
-            (autoscaler.metadata.uid.clone(), Memory::new(current, now))
-        });
+        let mut memories = self.memories.lock();
+        let fresh = || (autoscaler.metadata.uid.clone(), Memory::new(current, now));
         let entry = memories
             .entry(autoscaler.metadata.key())
             .or_insert_with(fresh);
@@ -112,7 +112,8 @@ impl Controller {
         status: &mut Status,
         now: Time,
     ) -> Result<(), Halt> {
-        let (spec, target) = (&autoscaler.spec, &autoscaler.spec.scale_target_ref);
+        let spec = &autoscaler.spec;
+        let target = &autoscaler.spec.scale_target_ref;
         let key = Key::new(autoscaler.metadata.namespace.clone(), target.name.clone());
         let found = self
             .scales
@@ -141,7 +142,8 @@ impl Controller {
             "SucceededGetScale",
             "the target's current scale is known",
         ));
-        (status.current_replicas, status.current_metrics) = (current, None);
+        status.current_replicas = current;
+        status.current_metrics = None;
         self.remember(autoscaler, current, now, |_| ());
         let (desired, why) = if current == 0 && spec.min_replicas != 0 {
             status.set(Condition::new(
@@ -220,7 +222,8 @@ impl Controller {
         status: &mut Status,
         now: Time,
     ) -> Result<(i64, String), Halt> {
-        let (namespace, selector) = (&autoscaler.metadata.namespace, &scale.status.selector);
+        let namespace = &autoscaler.metadata.namespace;
+        let selector = &scale.status.selector;
         if selector.is_empty() {
             return Err(Halt(
                 ACTIVE,
@@ -242,7 +245,9 @@ impl Controller {
         let read = read
             .await
             .map_err(|error| format!("unable to fetch metrics from resource metrics API: {error}"));
-        let (mut best, mut failures, mut shown) = (None::<(i64, String)>, Vec::new(), Vec::new());
+        let mut best = None::<(i64, String)>;
+        let mut failures = Vec::new();
+        let mut shown = Vec::new();
         for metric in &autoscaler.spec.metrics {
             let outcome = match (&metric.resource, &read) {
                 (None, _) => Err(format!(
@@ -261,7 +266,8 @@ impl Controller {
             };
             shown.push(match outcome {
                 Ok((source, (replicas, current))) => {
-                    let (kind, unit) = (source.container.as_ref().map_or("resource", |_| "container resource"), source.target.average_value.is_none());
+let kind = source.container.as_ref().map_or("resource", |_| "container resource");
+let unit = source.target.average_value.is_none();
                     let name = format!("{} {kind}{}", source.name, if unit { " utilization (percentage of request)" } else { "" });
                     best = best.max(Some((replicas, name)));
                     match &source.container {

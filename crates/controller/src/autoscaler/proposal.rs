@@ -51,7 +51,8 @@ impl Readings<'_> {
             shown["averageUtilization"] = json!(level(measured) as i32);
         }
         // Pods without a usable sample are assumed to speak against the change.
-        let (ratio, mut all) = (level(measured) / target, measured);
+        let ratio = level(measured) / target;
+        let mut all = measured;
         let mut assume = |sum: Sum, each: f64| {
             (all.pods, all.usage, all.weight) = (
                 all.pods + sum.pods,
@@ -65,7 +66,8 @@ impl Readings<'_> {
             assume(missing, 0.0);
             assume(unready, 0.0);
         }
-        let (cautious, tolerance) = (level(all) / target, self.settings.tolerance);
+        let cautious = level(all) / target;
+        let tolerance = self.settings.tolerance;
         let replicas = (cautious * all.pods).ceil().min(i32::MAX.into()) as i64;
         let is_contrary = all.pods > measured.pods
             && ((ratio < 1.0) != (cautious < 1.0) || (cautious < 1.0) != (replicas < current));
@@ -127,10 +129,8 @@ impl Readings<'_> {
         let after_start = |span: std::time::Duration| {
             start.plus(i64::try_from(span.as_secs()).unwrap_or(i64::MAX))
         };
-        let (changed, is_unready) = (
-            ready.last_transition_time.unwrap_or_default(),
-            ready.status == Truth::False,
-        );
+        let changed = ready.last_transition_time.unwrap_or_default();
+        let is_unready = ready.status == Truth::False;
         if after_start(self.settings.cpu_initialization) > self.now {
             let window = sample
                 .window
@@ -206,10 +206,8 @@ mod tests {
 
     #[test]
     fn usage_against_its_target_gives_the_replicas() {
-        let (half, value) = (
-            json!({"target": {"averageUtilization": 50}}),
-            json!({"target": {"averageValue": "20m"}}),
-        );
+        let half = json!({"target": {"averageUtilization": 50}});
+        let value = json!({"target": {"averageValue": "20m"}});
         // Millicores of a request of 100 for each pod; `-` has no sample, `p` is pending, `w` has only just become ready.
         for (source, pods, expected) in [
             (&half, "100 100", Some(4)),
@@ -234,7 +232,8 @@ mod tests {
                 None,
             ),
         ] {
-            let (mut members, mut samples) = (Vec::new(), Vec::new());
+            let mut members = Vec::new();
+            let mut samples = Vec::new();
             for (name, word) in pods
                 .split(' ')
                 .enumerate()

@@ -10,20 +10,16 @@ use crate::writes;
 const HOUR: i64 = 3600;
 
 pub(crate) fn start(manager: &mut Manager) {
-    let (queue, controller) = (
-        manager.queue_of::<Request>(),
-        Controller(manager.informer()),
-    );
+    let queue = manager.queue_of::<Request>();
+    let controller = Controller(manager.informer());
     manager.work("clearing of request", 4, queue, controller);
 }
 
 struct Controller(Informer<Request>);
 
 fn expiry(request: &Request) -> Option<Time> {
-    let (created, issued) = (
-        request.metadata.creation_timestamp?,
-        !request.status.certificate.is_empty(),
-    );
+    let created = request.metadata.creation_timestamp?;
+    let issued = !request.status.certificate.is_empty();
     let since = |kind| {
         Some(
             Condition::find(&request.status.conditions, kind)?

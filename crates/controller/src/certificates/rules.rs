@@ -78,9 +78,8 @@ fn read(field: &str) -> Option<Applicant> {
 }
 
 fn flaw(spec: &Spec, applicant: &Applicant) -> Option<String> {
-    let (signer, has) = (spec.signer_name.as_str(), |usage: &str| {
-        spec.usages.iter().any(|given| given == usage)
-    });
+    let signer = spec.signer_name.as_str();
+    let has = |usage: &str| spec.usages.iter().any(|given| given == usage);
     let purpose = if signer == KUBELET_SERVING {
         "server auth"
     } else {
@@ -119,10 +118,8 @@ mod tests {
 
     #[test]
     fn each_signer_keeps_to_its_purpose() {
-        let (client, server) = (
-            "digital signature,client auth",
-            "digital signature,key encipherment,server auth",
-        );
+        let client = "digital signature,client auth";
+        let server = "digital signature,key encipherment,server auth";
         for (signer, usages, group, name, tags, accepted) in [
             (CLIENT, "client auth", "dev", "dana", &[DNS][..], true),
             (CLIENT, "client auth,cert sign", "dev", "dana", &[], false),

@@ -21,7 +21,8 @@ pub(crate) fn start(manager: &mut Manager) {
     .iter()
     .any(|it| it.is_some())
     {
-        let (queue, requests) = (manager.queue_of::<Request>(), manager.informer());
+        let queue = manager.queue_of::<Request>();
+        let requests = manager.informer();
         manager.work("signing of", 4, queue, Controller { requests, signers });
     }
 }

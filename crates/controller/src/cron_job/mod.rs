@@ -215,10 +215,8 @@ impl Controller {
 
 fn job_of(cron: &CronJob, key: &Key, due: Time, zone: TimeZone) -> Result<Value, ApiError> {
     let template: Value = serde_json::from_str(cron.spec.job_template.get())?;
-    let (given, owners) = (
-        &template["metadata"],
-        [cron.metadata.as_controller(&CronJob::RESOURCE)],
-    );
+    let given = &template["metadata"];
+    let owners = [cron.metadata.as_controller(&CronJob::RESOURCE)];
     let mut metadata = json!({"name": key.name, "labels": given["labels"], "annotations": given["annotations"], "ownerReferences": owners});
     let time = Timestamp::from_second(due.0).unwrap_or_default();
     let local = time.display_with_offset(zone.to_offset(time)).to_string();

@@ -156,7 +156,8 @@ fn launch(cron: &CronJob, schedule: &Schedule, jobs: &[Arc<Job>], now: Time, pla
         plan.events
             .push(Event::warning("TooManyMissedTimes", advice));
     }
-    let (name, active) = (job_name(cron, due), &mut plan.status.active);
+    let name = job_name(cron, due);
+    let active = &mut plan.status.active;
     match &*cron.spec.concurrency_policy {
         _ if active.iter().any(|active| *active.name == name) => return,
         "Forbid" if !active.is_empty() => {

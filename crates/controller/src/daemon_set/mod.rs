@@ -27,20 +27,16 @@ const RETRY: Backoff = Backoff {
 };
 
 pub(crate) fn start(manager: &mut Manager) {
-    let (queue, sets) = (
-        manager.queue_of::<DaemonSet>(),
-        manager.informer::<DaemonSet>(),
-    );
+    let queue = manager.queue_of::<DaemonSet>();
+    let sets = manager.informer::<DaemonSet>();
     ownership::watch::<DaemonSet, Pod>(manager, &queue);
     let finder = sets.clone();
     let moves_pods = |old: &Node, new: &Node| {
         old.metadata.labels != new.metadata.labels || old.spec.taints != new.spec.taints
     };
     manager.wake_if(&queue, moves_pods, move |_| keys(finder.all()));
-    let (history, pods) = (
-        History::new::<DaemonSet>(manager, &queue),
-        PodControl::new(manager, "daemonset-controller"),
-    );
+    let history = History::new::<DaemonSet>(manager, &queue);
+    let pods = PodControl::new(manager, "daemonset-controller");
     let controller = Controller {
         sets,
         nodes: manager.informer(),
@@ -79,14 +75,12 @@ impl Reconcile for Controller {
         else {
             return DONE;
         };
-        let (hash, now) = (
-            latest
-                .metadata
-                .labels
-                .get(REVISION_LABEL)
-                .unwrap_or_default(),
-            Time::now(),
-        );
+        let hash = latest
+            .metadata
+            .labels
+            .get(REVISION_LABEL)
+            .unwrap_or_default();
+        let now = Time::now();
         let (sites, stranded) = self.sites(set, &pods);
         let survey = Survey {
             set,
@@ -201,7 +195,8 @@ impl Controller {
             );
             return None;
         }
-        let (now, mut failures) = (Instant::now(), self.failures.lock());
+        let now = Instant::now();
+        let mut failures = self.failures.lock();
         let (count, due) = failures.entry(
             (set.metadata.uid.clone(), set.metadata.generation, node),
             || (0, now),

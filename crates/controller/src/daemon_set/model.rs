@@ -69,10 +69,8 @@ impl Revised for DaemonSet {
 
 impl DaemonSet {
     pub(super) fn is_updated(&self, pod: &Pod, hash: &str) -> bool {
-        let (labels, generation) = (
-            &pod.metadata.labels,
-            self.metadata.annotations.get(GENERATION),
-        );
+        let labels = &pod.metadata.labels;
+        let generation = self.metadata.annotations.get(GENERATION);
         labels.get(REVISION_LABEL) == Some(hash)
             || generation.is_some_and(|it| labels.get(GENERATION_LABEL) == Some(it))
     }

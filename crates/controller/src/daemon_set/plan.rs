@@ -32,7 +32,8 @@ pub(super) struct Survey<'a> {
 
 impl Survey<'_> {
     pub(super) fn plan(&self) -> Plan {
-        let (mut plan, strategy) = (Plan::default(), &self.set.spec.update_strategy);
+        let mut plan = Plan::default();
+        let strategy = &self.set.spec.update_strategy;
         if self.set.metadata.is_deleting() {
             return plan;
         }
@@ -168,10 +169,8 @@ impl Survey<'_> {
                 .filter(|pod| test(pod))
                 .count() as i64
         };
-        let (desired, available) = (
-            self.wanted().count() as i64,
-            count(&|pod| self.is_available(pod)),
-        );
+        let desired = self.wanted().count() as i64;
+        let available = count(&|pod| self.is_available(pod));
         Status {
             observed_generation: self.set.metadata.generation,
             desired_number_scheduled: desired,

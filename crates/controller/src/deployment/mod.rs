@@ -27,7 +27,8 @@ pub(crate) fn start(manager: &mut Manager) {
         pods: manager.informer(),
         recorder: manager.recorder.named("deployment-controller"),
     });
-    let (wake, finder) = (queue.clone(), controller.clone());
+    let wake = queue.clone();
+    let finder = controller.clone();
     manager.feed::<Pod>().on_change(move |old, new| {
         let stopped = old.filter(|_| new.is_none_or(|new| new.has_ended()));
         stopped
@@ -210,10 +211,8 @@ impl Controller {
 
 fn replica_set_of(deployment: &Deployment, draft: &Draft<'_>) -> Value {
     let hash = plan::template_hash(deployment);
-    let (mut template, mut selector) = (
-        deployment.spec.template.to_value(),
-        deployment.spec.selector.to_value(),
-    );
+    let mut template = deployment.spec.template.to_value();
+    let mut selector = deployment.spec.selector.to_value();
     template["metadata"]["labels"][HASH_LABEL] = json!(hash);
     selector["matchLabels"][HASH_LABEL] = json!(hash);
     json!({

@@ -319,10 +319,8 @@ fn the_progress_condition_follows_the_rollout() {
 
 #[test]
 fn a_taken_name_leads_to_another_hash() {
-    let (first, second) = (
-        deployment(json!({})),
-        deployment(json!({"status": {"collisionCount": 1}})),
-    );
+    let first = deployment(json!({}));
+    let second = deployment(json!({"status": {"collisionCount": 1}}));
     assert_ne!(template_hash(&first), template_hash(&second));
     let holders = sets(&[("new", 0, 0), ("other", 0, 0)]);
     assert_eq!(

@@ -84,14 +84,12 @@ impl Budget {
         } else {
             0
         };
-        let (reason, generation) = (
-            if allowed > 0 {
-                "SufficientPods"
-            } else {
-                "InsufficientPods"
-            },
-            self.metadata.generation,
-        );
+        let reason = if allowed > 0 {
+            "SufficientPods"
+        } else {
+            "InsufficientPods"
+        };
+        let generation = self.metadata.generation;
         Status {
             disrupted_pods,
             observed_generation: generation,

@@ -21,7 +21,8 @@ use crate::{matching, nodes, ownership, pod_control, writes};
 const RETRY: Duration = Duration::from_secs(30);
 
 pub(crate) fn start(manager: &mut Manager) {
-    let (queue, budgets) = (manager.queue_of::<Budget>(), manager.informer::<Budget>());
+    let queue = manager.queue_of::<Budget>();
+    let budgets = manager.informer::<Budget>();
     let finder = budgets.clone();
     manager.wake(&queue, move |pod: &Pod| {
         matching::selecting(&finder, &pod.metadata)
@@ -37,7 +38,8 @@ pub(crate) fn start(manager: &mut Manager) {
     };
     manager.work("PodDisruptionBudget", 8, queue, controller);
 
-    let (queue, pods) = (Queue::default(), manager.informer());
+    let queue = Queue::default();
+    let pods = manager.informer();
     manager.wake(&queue, |pod: &Pod| {
         pod.targeted_since.map(|_| pod.metadata.key())
     });
@@ -65,7 +67,8 @@ impl Reconcile for Controller {
         let Some(budget) = self.budgets.get(&key) else {
             return DONE;
         };
-        let (pods, now) = (matching::selected(&self.pods, &*budget), Time::now());
+        let pods = matching::selected(&self.pods, &*budget);
+        let now = Time::now();
         let mut events = Vec::from_iter(
             pods.is_empty()
                 .then(|| Event::normal("NoPods", "No matching pods found")),

@@ -81,13 +81,15 @@ pub(super) fn balance(cpu: &BTreeMap<Text, f64>, mut ready: Vec<&mut Endpoint>) 
         .iter()
         .for_each(|endpoint| *surplus.entry(endpoint.zone.clone()).or_default() += 1.0);
     for endpoint in &mut ready {
-        let (own, mut zone) = (surplus[&endpoint.zone], endpoint.zone.clone());
+        let own = surplus[&endpoint.zone];
+        let mut zone = endpoint.zone.clone();
         if let Some((neediest, lack)) = surplus
             .iter_mut()
             .min_by(|a, b| a.1.total_cmp(b.1))
             .filter(|(_, lack)| own >= 0.5 && **lack <= -0.5)
         {
-            (*lack, zone) = (*lack + 1.0, neediest.clone());
+            *lack = *lack + 1.0;
+            zone = neediest.clone();
             surplus.insert(endpoint.zone.clone(), own - 1.0);
         }
         hint(endpoint, zone, None);

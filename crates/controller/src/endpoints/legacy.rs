@@ -29,7 +29,8 @@ pub(crate) fn start(manager: &mut Manager) {
         endpoints: manager.informer(),
         removed,
     });
-    let (wake, witness) = (queue.clone(), controller.clone());
+    let wake = queue.clone();
+    let witness = controller.clone();
     manager.feed::<Service>().on_change(move |old, new| {
         if let Some(left) = old
             .filter(|_| new.is_none())
@@ -58,7 +59,8 @@ impl Reconcile for Controller {
         self.services.synced().await;
         self.pods.synced().await;
         self.endpoints.caught_up().await?;
-        let (api, old) = (self.endpoints.api(), self.endpoints.get(&key));
+        let api = self.endpoints.api();
+        let old = self.endpoints.get(&key);
         match (self.services.get(&key), old) {
             (Some(service), old) if service.has_pods() => {
                 self.write(api, &service, old.as_deref()).await
@@ -81,8 +83,8 @@ impl Controller {
     async fn write(&self, api: &Api, service: &Service, old: Option<&Endpoints>) -> Outcome {
         let pods = matching::selected(&self.pods, service);
         let (subsets, truncated) = subsets(service, &pods, CAPACITY);
-        let (mut labels, mut annotations) =
-            (super::labels(service), super::trigger_time(service, &pods));
+        let mut labels = super::labels(service);
+        let mut annotations = super::trigger_time(service, &pods);
         labels.insert(MANAGED_BY.into(), MANAGER.into());
         if truncated || old.is_some() {
             annotations[OVER_CAPACITY] = json!(truncated.then_some("truncated"));
@@ -111,15 +113,13 @@ impl Controller {
 
 /// Ports that have the same addresses share a subset. Also says whether some addresses were left out, unready ones first.
 fn subsets(service: &Service, pods: &[Arc<Pod>], capacity: usize) -> (Vec<Subset>, bool) {
-    let (always, family) = (
-        service.spec.publish_not_ready_addresses,
-        service
-            .spec
-            .ip_families
-            .first()
-            .copied()
-            .unwrap_or_default(),
-    );
+    let always = service.spec.publish_not_ready_addresses;
+    let family = service
+        .spec
+        .ip_families
+        .first()
+        .copied()
+        .unwrap_or_default();
     let mut members: Vec<_> = pods
         .iter()
         .filter(|pod| pod.is_active() || always && !pod.has_ended())

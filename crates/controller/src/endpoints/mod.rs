@@ -22,7 +22,8 @@ const TRIGGER_TIME: &str = "endpoints.kubernetes.io/last-change-trigger-time";
 
 /// A queue that gets each Service that changes, or whose pods change in a way that endpoints show.
 fn queue_of_services(manager: &mut Manager) -> Queue {
-    let (queue, services) = (manager.queue_of::<Service>(), manager.informer::<Service>());
+    let queue = manager.queue_of::<Service>();
+    let services = manager.informer::<Service>();
     let shows = |old: &Pod, new: &Pod| {
         let state = |pod: &Pod| (pod.is_ready(), pod.has_ended(), pod.metadata.is_deleting());
         let changed = state(old) != state(new)

@@ -54,10 +54,8 @@ fn pack<'a>(
                 .iter()
                 .filter_map(|endpoint| left.remove(&identity(endpoint)))
                 .collect();
-            let (is_used, changed) = (
-                !kept.is_empty() || is_placeholder && drafts.is_empty(),
-                kept != had,
-            );
+            let is_used = !kept.is_empty() || is_placeholder && drafts.is_empty();
+            let changed = kept != had;
             drafts.extend(is_used.then(|| draft(Some(*slice), kept, changed)));
             !is_used
         });
@@ -172,10 +170,8 @@ impl Packer {
     }
 
     async fn store(&self, service: &Key, shape: &Shape, draft: &Draft<'_>) -> Result<(), ApiError> {
-        let (api, old) = (
-            self.slices.api(),
-            draft.observed.map(|slice| &slice.metadata),
-        );
+        let api = self.slices.api();
+        let old = draft.observed.map(|slice| &slice.metadata);
         let has_shape = old.is_some_and(|old| {
             let notes = old
                 .annotations

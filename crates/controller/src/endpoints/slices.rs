@@ -28,7 +28,8 @@ pub(crate) fn start(manager: &mut Manager) {
         nodes: manager.informer(),
         packer,
     };
-    let (services, pods) = (controller.services.clone(), controller.pods.clone());
+    let services = controller.services.clone();
+    let pods = controller.pods.clone();
     let moved = |old: &Node, new: &Node| {
         old.metadata.labels.get(ZONE_LABEL) != new.metadata.labels.get(ZONE_LABEL)
     };
@@ -108,7 +109,8 @@ fn groups(
     pods: &[Arc<Pod>],
     zone_of: impl Fn(&Text) -> Option<Option<Text>>,
 ) -> Groups {
-    let (mut groups, always) = (Groups::new(), service.spec.publish_not_ready_addresses);
+    let mut groups = Groups::new();
+    let always = service.spec.publish_not_ready_addresses;
     for &family in &service.spec.ip_families {
         for pod in pods.iter().filter(|pod| !pod.has_ended()) {
             let addresses: Box<[_]> = pod
@@ -121,7 +123,8 @@ fn groups(
             if addresses.is_empty() || zone.is_none() && !always {
                 continue;
             }
-            let (serving, terminating) = (pod.is_ready(), pod.metadata.is_deleting());
+            let serving = pod.is_ready();
+            let terminating = pod.metadata.is_deleting();
             groups
                 .entry((family, super::ports(service, pod)))
                 .or_default()
@@ -155,10 +158,8 @@ mod tests {
 
     #[test]
     fn pods_become_endpoints() {
-        let (deleted, none) = (
-            json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}),
-            || json!({}),
-        );
+        let deleted = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}});
+        let none = || json!({});
         let always = json!({"publishNotReadyAddresses": true});
         for (spec, pod, expected) in [
             (none(), none(), "IPv4 [8080] 10.0.0.1 ready serving"),

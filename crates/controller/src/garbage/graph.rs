@@ -345,10 +345,8 @@ mod tests {
 
     #[test]
     fn a_dependent_that_comes_back_has_its_owner_asked_for_again() {
-        let (mut graph, child) = (
-            graph(),
-            pod("child", json!({"ownerReferences": [reference(json!({}))]})),
-        );
+        let mut graph = graph();
+        let child = pod("child", json!({"ownerReferences": [reference(json!({}))]}));
         graph.put(child.clone());
         graph.remove(&"owner".into());
         graph.remove(&"child".into());
@@ -378,10 +376,8 @@ mod tests {
 
     #[test]
     fn each_change_wakes_only_those_it_concerns() {
-        let (mut graph, child) = (
-            graph(),
-            pod("child", json!({"ownerReferences": [reference(json!({}))]})),
-        );
+        let mut graph = graph();
+        let child = pod("child", json!({"ownerReferences": [reference(json!({}))]}));
         let waiting =
             json!({"deletionTimestamp": "2030-01-01T00:00:00Z", "finalizers": [FOREGROUND]});
         assert_eq!(graph.put(child.clone()).join(" "), "");

@@ -62,10 +62,8 @@ struct Collector {
 
 impl Collector {
     fn observe(&self, item: Item) {
-        let (uid, orphans) = (
-            item.meta().uid.clone(),
-            verdict::is_finalizing(item.meta(), ORPHAN),
-        );
+        let uid = item.meta().uid.clone();
+        let orphans = verdict::is_finalizing(item.meta(), ORPHAN);
         let woken = self.graph.lock().put(item);
         for woken in woken {
             if orphans && woken == uid {
@@ -92,7 +90,8 @@ impl Collector {
         let Some(item) = self.graph.lock().get(&uid) else {
             return Ok(Next::OnChange);
         };
-        let (object, api) = (item.meta(), self.api(&item));
+        let object = item.meta();
+        let api = self.api(&item);
         let mut owners = Vec::new();
         for reference in object
             .owner_references

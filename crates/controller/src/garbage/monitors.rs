@@ -41,7 +41,9 @@ pub(super) async fn run(collector: Arc<Collector>) {
         }
     };
     let follow_discovery = async {
-        let (mut monitors, mut failures, mut looks) = (HashMap::default(), 0, [].iter());
+        let mut monitors = HashMap::default();
+        let mut failures = 0;
+        let mut looks = [].iter();
         loop {
             let complete = match Catalog::discover(&collector.connection).await {
                 Ok(catalog) => {

@@ -47,14 +47,12 @@ impl Streak {
             .collect();
         news.sort_unstable();
         for (time, succeeded) in news {
-            (self.failures, self.last) = (
-                if succeeded {
-                    0
-                } else {
-                    self.failures.saturating_add(1)
-                },
-                time,
-            );
+            self.failures = if succeeded {
+                0
+            } else {
+                self.failures.saturating_add(1)
+            };
+            self.last = time;
         }
         self.noted = ended().map(|pod| pod.metadata.uid.clone()).collect();
         after(self.failures, self.last)

@@ -67,14 +67,13 @@ impl Reconcile for Controller {
         else {
             return DONE;
         };
-        let (backoff_until, now) = (
-            self.streaks
-                .lock()
-                .entry(key.clone())
-                .or_default()
-                .update(job, &pods),
-            Time::now(),
-        );
+        let backoff_until = self
+            .streaks
+            .lock()
+            .entry(key.clone())
+            .or_default()
+            .update(job, &pods);
+        let now = Time::now();
         let Plan {
             status,
             events,

@@ -39,13 +39,11 @@ pub(super) struct Birth {
 
 /// No pod is made before `backoff_until`.
 pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time) -> Plan {
-    let (tally, mut plan) = (
-        Tally::new(job, pods),
-        Plan {
-            status: job.status.clone(),
-            ..Plan::default()
-        },
-    );
+    let tally = Tally::new(job, pods);
+    let mut plan = Plan {
+        status: job.status.clone(),
+        ..Plan::default()
+    };
     let may_act = !job.metadata.is_deleting();
     let was_suspended = Condition::holds(&job.status.conditions, SUSPENDED);
     if !job.spec.suspend && (was_suspended || job.status.start_time.is_none()) {
@@ -168,7 +166,8 @@ fn verdict(job: &Job, pods: &[Arc<Pod>], tally: &Tally<'_>, is_overdue: bool) ->
     if reached.is_some() {
         return reached.cloned();
     }
-    let (spec, lost) = (&job.spec, tally.failed_indexes.count());
+    let spec = &job.spec;
+    let lost = tally.failed_indexes.count();
     let failed = pods.iter().filter(|pod| {
         spec.pod_failure_policy.is_some() && policy::has_failed(job, pod) && policy::is_tracked(pod)
     });
@@ -249,7 +248,8 @@ fn matching_success_rule(job: &Job, completed: &Indexes) -> Option<usize> {
 }
 
 fn scale(job: &Job, tally: &Tally<'_>, backoff_until: Time, now: Time, plan: &mut Plan) {
-    let (spec, active) = (&job.spec, tally.active.len() as i64);
+    let spec = &job.spec;
+    let active = tally.active.len() as i64;
     let wanted = match spec.completions {
         _ if spec.suspend => 0,
         Some(completions) => (completions - tally.succeeded).min(spec.parallelism).max(0),
@@ -266,7 +266,8 @@ fn scale(job: &Job, tally: &Tally<'_>, backoff_until: Time, now: Time, plan: &mu
             pod.metadata.creation_timestamp,
         )
     });
-    let (mut running, mut room) = (HashSet::default(), wanted);
+    let mut running = HashSet::default();
+    let mut room = wanted;
     for pod in best_first {
         let is_useful =
             !job.is_indexed() || policy::index(job, pod).is_some_and(|index| running.insert(index));

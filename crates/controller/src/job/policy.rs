@@ -49,7 +49,8 @@ pub(super) fn action(job: &Job, pod: &Pod) -> (FailureAction, String) {
         .iter()
         .flat_map(|policy| policy.rules.iter().flatten());
     let matched = rules.enumerate().find_map(|(number, rule)| {
-        let (ending, name) = (pod.ending.as_ref()?, pod.metadata.key());
+        let ending = pod.ending.as_ref()?;
+        let name = pod.metadata.key();
         let cause = match &rule.on_exit_codes {
             Some(codes) => {
                 let (container, code) = ending.exit_codes.iter().find(|(container, code)| {

@@ -8,11 +8,13 @@ use crate::model::{Job, Pod};
 use crate::writes;
 
 pub(super) fn start(manager: &mut Manager) {
-    let (queue, pods) = (Queue::default(), manager.informer::<Pod>());
+    let queue = Queue::default();
+    let pods = manager.informer::<Pod>();
     manager.wake(&queue, |pod: &Pod| {
         policy::is_tracked(pod).then(|| pod.metadata.key())
     });
-    let (wake, finder) = (queue.clone(), pods.clone());
+    let wake = queue.clone();
+    let finder = pods.clone();
     manager.feed::<Job>().on_change(move |old, new| {
         if let Some(job) =
             old.filter(|old| new.is_none_or(|new| old.end().is_none() && new.end().is_some()))

@@ -28,7 +28,8 @@ pub(super) struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     pub(super) fn new(job: &Job, pods: &'a [Arc<Pod>]) -> Self {
-        let (status, limit) = (&job.status, job.spec.completions.unwrap_or(0));
+        let status = &job.status;
+        let limit = job.spec.completions.unwrap_or(0);
         let Uncounted { succeeded, failed } = &status.uncounted_terminated_pods;
         let known: HashSet<_> = succeeded.iter().chain(failed).collect();
         let index = |pod: &Arc<Pod>| policy::index(job, pod);
@@ -115,11 +116,9 @@ impl<'a> Tally<'a> {
 
         let mut released = Vec::new();
         for pod in pods.iter().filter(|pod| is_tracked(pod)) {
-            let (uid, index, has_failed) = (
-                &pod.metadata.uid,
-                policy::index(job, pod),
-                policy::has_failed(job, pod),
-            );
+            let uid = &pod.metadata.uid;
+            let index = policy::index(job, pod);
+            let has_failed = policy::has_failed(job, pod);
             let is_needed = index
                 .and_then(|index| self.predecessors.get(&index))
                 .is_some_and(|it| it.metadata.uid == *uid);
@@ -141,8 +140,8 @@ impl<'a> Tally<'a> {
             released.push(pod.clone());
         }
         if job.is_indexed() {
-            (status.succeeded, status.completed_indexes) =
-                (self.succeeded, self.completed_indexes.to_string());
+            status.succeeded = self.succeeded;
+            status.completed_indexes = self.completed_indexes.to_string();
             status.failed_indexes = job
                 .spec
                 .backoff_limit_per_index

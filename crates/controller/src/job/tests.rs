@@ -9,7 +9,9 @@ const NOW: Time = Time(1000);
 /// perhaps its index and the failures before it. It ended at 995.
 fn pod(word: &str) -> Arc<Pod> {
     let mut letters = word.chars();
-    let (letter, index, failures) = (letters.next().unwrap(), letters.next(), letters.next());
+    let letter = letters.next().unwrap();
+    let index = letters.next();
+    let failures = letters.next();
     let state = letter.to_ascii_uppercase();
     let annotations =
         json!({INDEX: index, "batch.kubernetes.io/job-index-failure-count": failures});
@@ -78,10 +80,8 @@ fn check(spec: &Value, status: Value, pods: &str, expected: &str) {
 
 #[test]
 fn each_pod_is_counted_once() {
-    let (plain, entered) = (
-        json!({}),
-        json!({"uncountedTerminatedPods": {"succeeded": ["S"]}}),
-    );
+    let plain = json!({});
+    let entered = json!({"uncountedTerminatedPods": {"succeeded": ["S"]}});
     check(&plain, json!({}), "", "+ + 0/0");
     check(&plain, json!({}), "S R", "+ ^S ?S 0/0");
     check(&plain, entered.clone(), "S R", "+ ^S ?S 0/0");
@@ -115,7 +115,8 @@ fn each_pod_is_counted_once() {
 
 #[test]
 fn failures_back_off_and_end_the_job() {
-    let (plain, none) = (json!({}), || json!({}));
+    let plain = json!({});
+    let none = || json!({});
     check(&plain, none(), "F R", "^F ?F @1005 0/0");
     check(&plain, json!({"failed": 2}), "f1 f2", "@1015 0/2");
     check(&plain, none(), "T R", "^T ?T @1005 0/0");
@@ -167,7 +168,8 @@ fn failures_back_off_and_end_the_job() {
 #[test]
 fn indexes_run_once_each() {
     let indexed = |more| fixture::<Value>(json!({"completionMode": "Indexed"}), more);
-    let (plain, none) = (indexed(json!({})), || json!({}));
+    let plain = indexed(json!({}));
+    let none = || json!({});
     check(&plain, json!({"completedIndexes": "1"}), "", "+0 +2 1/0");
     check(&plain, none(), "S0 R2", "+1 ^S0 1/0");
     check(&plain, none(), "R0 R01 R7", "-R01 -R7 0/0");

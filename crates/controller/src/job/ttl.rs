@@ -7,7 +7,8 @@ use crate::manager::{DONE, Manager, Outcome, Reconcile};
 use crate::model::Job;
 
 pub(crate) fn start(manager: &mut Manager) {
-    let (queue, controller) = (manager.queue_of::<Job>(), Controller(manager.informer()));
+    let queue = manager.queue_of::<Job>();
+    let controller = Controller(manager.informer());
     manager.work("expiry of Job", 8, queue, controller);
 }
 

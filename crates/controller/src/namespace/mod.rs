@@ -26,7 +26,8 @@ const LAST_RESORT: Duration = Duration::from_secs(30);
 const UNAIDED: Duration = Duration::from_secs(2);
 
 pub(crate) fn start(manager: &mut Manager) {
-    let (queue, namespaces) = (Queue::default(), manager.informer::<Namespace>());
+    let queue = Queue::default();
+    let namespaces = manager.informer::<Namespace>();
     let wake = queue.clone();
     manager.feed::<Namespace>().on_change(move |old, new| {
         if let Some(new) =

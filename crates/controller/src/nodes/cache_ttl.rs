@@ -23,9 +23,11 @@ pub(crate) fn start(manager: &mut Manager) {
         nodes: manager.informer(),
         tier: AtomicUsize::new(0),
     });
-    let (queue, counter) = (Queue::default(), controller.clone());
+    let queue = Queue::default();
+    let counter = controller.clone();
     manager.wake(&queue, move |node: &Node| {
-        let (count, old) = (counter.nodes.count(&Node::ANY), counter.tier.load(Relaxed));
+        let count = counter.nodes.count(&Node::ANY);
+        let old = counter.tier.load(Relaxed);
         let fitting =
             (0..TIERS.len()).filter(|tier| (TIERS[*tier].0..=TIERS[*tier].1).contains(&count));
         let new = fitting.min_by_key(|tier| tier.abs_diff(old)).unwrap_or(old);

@@ -13,14 +13,11 @@ use crate::manager::{DONE, Manager, Outcome, Reconcile, keys};
 use crate::model::{DISRUPTION_TARGET, Node, Pod};
 
 pub(crate) fn start(manager: &mut Manager) {
-    let (queue, pods, nodes) = (
-        Queue::default(),
-        manager.informer::<Pod>(),
-        manager.informer::<Node>(),
-    );
-    let (finder, is_tainted) = (pods.clone(), |node: &Node| {
-        node.no_execute_taints().next().is_some()
-    });
+    let queue = Queue::default();
+    let pods = manager.informer::<Pod>();
+    let nodes = manager.informer::<Node>();
+    let finder = pods.clone();
+    let is_tainted = |node: &Node| node.no_execute_taints().next().is_some();
     manager.wake_if(
         &queue,
         |old: &Node, new| old.no_execute_taints().ne(new.no_execute_taints()),

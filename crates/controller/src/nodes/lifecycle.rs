@@ -185,10 +185,11 @@ impl Controller {
         let Some(Node { metadata, .. }) = new.or(old) else {
             return;
         };
-        let (name, beat) = (&metadata.name, |node: &Node| {
+        let name = &metadata.name;
+        let beat = |node: &Node| {
             node.ready()
                 .map(|ready| (ready.status, ready.last_heartbeat_time))
-        });
+        };
         if new.is_none() {
             self.heard.lock().remove(name);
             self.recorder.record(
@@ -233,7 +234,8 @@ impl Controller {
 
 /// The patch that puts right its taints, and the older labels for its system and architecture.
 fn corrections(node: &Node) -> Option<Value> {
-    let (mut patch, labels) = (Value::Null, &node.metadata.labels);
+    let mut patch = Value::Null;
+    let labels = &node.metadata.labels;
     if let Some(taints) = taints::corrected(node, taints::is_evacuated(node), Time::now()) {
         patch["spec"]["taints"] = json!(taints);
     }

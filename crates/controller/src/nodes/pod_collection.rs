@@ -18,8 +18,10 @@ const QUARANTINE: Duration = Duration::from_secs(40);
 const GATHER: Duration = Duration::from_secs(1);
 
 pub(crate) fn start(manager: &mut Manager) {
-    let (pods, nodes) = (manager.informer::<Pod>(), manager.informer::<Node>());
-    let (queue, finder) = (manager.queue_of::<Node>(), nodes.clone());
+    let pods = manager.informer::<Pod>();
+    let nodes = manager.informer::<Node>();
+    let queue = manager.queue_of::<Node>();
+    let finder = nodes.clone();
     manager.wake(&queue, move |pod: &Pod| {
         let node = Key::cluster(pod.node.clone()?);
         finder
@@ -44,8 +46,10 @@ pub(crate) fn start(manager: &mut Manager) {
     });
     manager.work("unbound pod", 8, queue, Unbound(pods.clone()));
 
-    let (queue, threshold) = (Queue::default(), manager.options.terminated_pod_threshold);
-    let (wake, counter) = (queue.clone(), pods.clone());
+    let queue = Queue::default();
+    let threshold = manager.options.terminated_pod_threshold;
+    let wake = queue.clone();
+    let counter = pods.clone();
     manager.feed::<Pod>().on_touch(move |pod| {
         if threshold > 0 && pod.has_ended() && counter.count(&Pod::ENDED) > threshold {
             wake.add_after(Key::cluster("ended pods"), GATHER);
@@ -100,10 +104,8 @@ struct Abandoned {
 impl Reconcile for Abandoned {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.nodes.synced().await;
-        let (node, mut pods) = (
-            self.nodes.get(&key),
-            self.pods.find(&Term::Node(key.name.clone())),
-        );
+        let node = self.nodes.get(&key);
+        let mut pods = self.pods.find(&Term::Node(key.name.clone()));
         let mut cause = None;
         if node.is_some() || pods.is_empty() {
             self.missing.lock().remove(&key.name);

@@ -108,7 +108,8 @@ impl Reconcile for Controller {
     async fn reconcile(&self, _: Key) -> Outcome {
         self.nodes.caught_up().await?;
         let mut nodes = self.nodes.all();
-        let (rates, mut waits) = (rates(&nodes, &self.settings), Vec::new());
+        let rates = rates(&nodes, &self.settings);
+        let mut waits = Vec::new();
         self.last
             .lock()
             .retain(|zone, _| rates.as_ref().is_some_and(|rates| rates.contains_key(zone)));

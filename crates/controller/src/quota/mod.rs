@@ -92,9 +92,11 @@ impl Quota {
 
 pub(crate) fn start(manager: &mut Manager) {
     let mut feed = Feed::<Quota>::new(&manager.connection, QUOTAS, View::All);
-    let (queue, quotas) = (Queue::default(), feed.informer());
+    let queue = Queue::default();
+    let quotas = feed.informer();
     let monitors = Arc::new(Monitors::new(&manager.connection, &quotas, &queue));
-    let (wake, watched) = (queue.clone(), monitors.clone());
+    let wake = queue.clone();
+    let watched = monitors.clone();
     feed.on_change(move |old, new| {
         if old.map(|quota| quota.resources()) != new.map(|quota| quota.resources()) {
             watched.review();
@@ -151,8 +153,10 @@ impl Controller {
             return Ok(Next::OnChange);
         };
         let (until_quiet, last) = self.look_up(&quota);
-        let (now, mut watched) = (Time::now(), Vec::new());
-        let (mut tally, mut stayed) = (Tally::new(now), Tally::new(now));
+        let now = Time::now();
+        let mut watched = Vec::new();
+        let mut tally = Tally::new(now);
+        let mut stayed = Tally::new(now);
         for resource in quota.resources() {
             match self.monitors.presence(&resource) {
                 Presence::Watched(monitor) => {

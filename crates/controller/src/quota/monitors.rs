@@ -62,7 +62,9 @@ pub(super) enum Presence {
 
 impl Monitors {
     pub(super) fn new(connection: &Connection, quotas: &Informer<Quota>, queue: &Queue) -> Self {
-        let (connection, quotas, queue) = (connection.clone(), quotas.clone(), queue.clone());
+        let connection = connection.clone();
+        let quotas = quotas.clone();
+        let queue = queue.clone();
         Self {
             connection,
             quotas,
@@ -88,7 +90,8 @@ impl Monitors {
     }
 
     pub(super) async fn run(self: Arc<Self>) {
-        let (mut pause, mut failures) = (None, 0);
+        let mut pause = None;
+        let mut failures = 0;
         loop {
             let is_due = tokio::select! {
                 () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => true,
@@ -182,7 +185,9 @@ impl Monitors {
             by_namespace: Mutex::default(),
         });
         let mut feed = Feed::<T>::new(&self.connection, resource.clone(), view);
-        let (index, quotas, queue) = (monitor.clone(), self.quotas.clone(), self.queue.clone());
+        let index = monitor.clone();
+        let quotas = self.quotas.clone();
+        let queue = self.queue.clone();
         feed.on_change(move |old, new| {
             let Some(Meta { namespace, uid, .. }) = new.or(old).map(|object| object.meta()) else {
                 return;
@@ -194,12 +199,10 @@ impl Monitors {
                     .for_each(|quota| queue.add_after(quota.metadata.key(), GATHER));
             }
         });
-        let (index, quotas, queue, objects) = (
-            monitor.clone(),
-            self.quotas.clone(),
-            self.queue.clone(),
-            feed.informer(),
-        );
+        let index = monitor.clone();
+        let quotas = self.quotas.clone();
+        let queue = self.queue.clone();
+        let objects = feed.informer();
         let announce = async move {
             objects.synced().await;
             index.listed.store(true, Ordering::Release);

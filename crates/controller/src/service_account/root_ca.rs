@@ -62,10 +62,8 @@ struct Controller {
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.bundles.caught_up().await?;
-        let (api, metadata) = (
-            self.bundles.api(),
-            json!({"name": NAME, "annotations": {DESCRIPTION: PURPOSE}}),
-        );
+        let api = self.bundles.api();
+        let metadata = json!({"name": NAME, "annotations": {DESCRIPTION: PURPOSE}});
         match self.bundles.get(&Key::new(key.name.clone(), NAME)) {
             _ if !super::is_active(&self.namespaces, &key) => {}
             None => {

@@ -59,11 +59,9 @@ pub(crate) fn start(manager: &mut Manager) {
             "token Secrets stay empty, because there is no --service-account-private-key-file"
         );
     };
-    let (queue, secrets, accounts) = (
-        manager.queue_of::<Secret>(),
-        manager.informer::<Secret>(),
-        manager.informer(),
-    );
+    let queue = manager.queue_of::<Secret>();
+    let secrets = manager.informer::<Secret>();
+    let accounts = manager.informer();
     let finder = secrets.clone();
     manager.wake(&queue, move |account: &Account| {
         keys(finder.find(&Term::Refers("account", account.metadata.key())))

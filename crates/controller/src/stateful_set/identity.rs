@@ -39,23 +39,19 @@ pub(super) fn claims(set: &StatefulSet, ordinal: i64) -> Vec<(Key, &Value)> {
 }
 
 pub(super) fn pod(set: &StatefulSet, revision: &Revision, ordinal: i64) -> Value {
-    let (mut pod, name) = (
-        pod_control::pod_of(set, &revision.template),
-        pod_name(set, ordinal),
-    );
+    let mut pod = pod_control::pod_of(set, &revision.template);
+    let name = pod_name(set, ordinal);
     pod["metadata"]["name"] = json!(name);
     let labels = &mut pod["metadata"]["labels"];
     labels[NAME_LABEL] = json!(name);
     labels[INDEX_LABEL] = json!(ordinal.to_string());
     labels[REVISION_LABEL] = json!(revision.metadata.name);
     let volume = |(key, template): (Key, &Value)| json!({"name": template["metadata"]["name"], "persistentVolumeClaim": {"claimName": key.name}});
-    let (spec, mut volumes) = (
-        &mut pod["spec"],
-        claims(set, ordinal)
-            .into_iter()
-            .map(volume)
-            .collect::<Vec<_>>(),
-    );
+    let spec = &mut pod["spec"];
+    let mut volumes = claims(set, ordinal)
+        .into_iter()
+        .map(volume)
+        .collect::<Vec<_>>();
     let mut others = take_list(&mut spec["volumes"]);
     others.retain(|other| volumes.iter().all(|volume| volume["name"] != other["name"]));
     volumes.append(&mut others);
@@ -101,10 +97,8 @@ pub(super) fn corrected_owners(
     ordinal: i64,
     claim: &Claim,
 ) -> Option<Vec<OwnerReference>> {
-    let (by_set, by_pod) = (
-        set.metadata.as_controller(&StatefulSet::RESOURCE),
-        pod.metadata.as_controller(&PODS),
-    );
+    let by_set = set.metadata.as_controller(&StatefulSet::RESOURCE);
+    let by_pod = pod.metadata.as_controller(&PODS);
     let held = &claim.metadata.owner_references;
     let is_predecessor = |held: &OwnerReference| {
         [&by_set, &by_pod].iter().any(|it| {

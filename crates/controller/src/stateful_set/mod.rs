@@ -16,7 +16,8 @@ use crate::pod_control::{self, PodControl};
 use crate::{matching, ownership, writes};
 
 pub(crate) fn start(manager: &mut Manager) {
-    let (queue, sets) = (manager.queue_of::<StatefulSet>(), manager.informer());
+    let queue = manager.queue_of::<StatefulSet>();
+    let sets = manager.informer();
     ownership::watch::<StatefulSet, Pod>(manager, &queue);
     let finder = sets.clone();
     // A claim has the labels that its set selects.
@@ -25,10 +26,8 @@ pub(crate) fn start(manager: &mut Manager) {
         |_, _| false,
         move |claim: &Claim| matching::selecting(&finder, &claim.metadata),
     );
-    let (history, pods) = (
-        History::new::<StatefulSet>(manager, &queue),
-        PodControl::new(manager, "statefulset-controller"),
-    );
+    let history = History::new::<StatefulSet>(manager, &queue);
+    let pods = PodControl::new(manager, "statefulset-controller");
     let controller = Controller {
         sets,
         claims: manager.informer(),
@@ -156,7 +155,8 @@ impl Controller {
         [current, latest]: [&Revision; 2],
     ) -> Result<(), ApiError> {
         let (Step::Create(ordinal) | Step::Delete(ordinal) | Step::Update(ordinal)) = step;
-        let (api, name) = (self.pods.cache.api(), identity::pod_name(set, ordinal));
+        let api = self.pods.cache.api();
+        let name = identity::pod_name(set, ordinal);
         if let (Step::Delete(_), Some(pod)) = (step, members.get(&ordinal)) {
             let outcome = if_found(api.delete(&pod.metadata, json!({})).await);
             return self.report(

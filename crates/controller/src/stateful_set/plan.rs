@@ -65,7 +65,8 @@ pub(super) fn steps(
     let is_sound = |pod: &Pod| {
         pod.is_active() && is_ready(pod) && pod.is_available(set.spec.min_ready_seconds, now)
     };
-    let (wanted, mut steps) = (wanted(set), Vec::new());
+    let wanted = wanted(set);
+    let mut steps = Vec::new();
     for ordinal in wanted.clone() {
         match members.get(&ordinal) {
             None => steps.push(Step::Create(ordinal)),
@@ -140,7 +141,8 @@ pub(super) fn status(
             !pod.metadata.is_deleting() && pod.metadata.labels.get(REVISION_LABEL) == Some(revision)
         })
     };
-    let (ready_replicas, updated_replicas) = (count(&is_ready), at(update));
+    let ready_replicas = count(&is_ready);
+    let updated_replicas = at(update);
     let rolled_out = !set.spec.update_strategy.waits_for_deletion()
         && ready_replicas.min(updated_replicas) >= set.spec.replicas;
     let current = if rolled_out { update } else { current };

@@ -18,13 +18,15 @@ pub(crate) fn start(manager: &mut Manager) {
         pods: manager.informer(),
         recorder: manager.recorder.named("persistentvolume-controller"),
     });
-    let (queue, claims) = (manager.queue_of::<Claim>(), binder.claims.clone());
+    let queue = manager.queue_of::<Claim>();
+    let claims = binder.claims.clone();
     manager.wake(&queue, move |volume: &Volume| {
         let mut interested = keys(claims.find(&Claim::naming(volume.metadata.key())));
         interested.extend(volume.claim());
         interested
     });
-    let (wake, claims) = (queue.clone(), binder.claims.clone());
+    let wake = queue.clone();
+    let claims = binder.claims.clone();
     manager.feed::<Volume>().on_change(move |_, new| {
         if let Some(free) =
             new.filter(|volume| volume.claim().is_none() && &*volume.status.phase == "Available")
@@ -43,7 +45,8 @@ pub(crate) fn start(manager: &mut Manager) {
     manager.wake_if(&queue, |_, _| false, Pod::claim_keys);
     manager.work("binding of claim", 16, queue, ClaimSide(binder.clone()));
 
-    let (queue, volumes) = (manager.queue_of::<Volume>(), binder.volumes.clone());
+    let queue = manager.queue_of::<Volume>();
+    let volumes = binder.volumes.clone();
     manager.wake(&queue, move |claim: &Claim| {
         keys(volumes.find(&Volume::naming(claim.metadata.key())))
     });
@@ -146,7 +149,8 @@ impl Reconcile for VolumeSide {
 
 impl Binder {
     fn offer(&self, claim: &Claim) -> Offer {
-        let (key, class) = (claim.metadata.key(), claim.class_name());
+        let key = claim.metadata.key();
+        let class = claim.class_name();
         let default = self
             .classes
             .find(&Class::DEFAULT)
@@ -170,7 +174,8 @@ impl Binder {
         claim: Option<&Claim>,
         volume: Option<&Volume>,
     ) -> Result<(), ApiError> {
-        let (claims, volumes) = (self.claims.api(), self.volumes.api());
+        let claims = self.claims.api();
+        let volumes = self.volumes.api();
         match (step, claim, volume) {
             (Step::PatchClaim(patch), Some(claim), _) => {
                 writes::patch(claims, &claim.metadata, patch).await

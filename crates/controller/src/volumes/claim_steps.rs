@@ -121,10 +121,8 @@ pub(super) fn seek(claim: &Claim, offer: &Offer) -> Decision {
 
 /// For a claim that names a volume.
 pub(super) fn follow(claim: &Claim, volume: Option<&Volume>) -> Decision {
-    let (was_bound, name) = (
-        claim.metadata.annotations.bind_completed.is_some(),
-        &claim.spec.volume_name,
-    );
+    let was_bound = claim.metadata.annotations.bind_completed.is_some();
+    let name = &claim.spec.volume_name;
     let refuse = |reason, message: String| (Step::Wait, Some(Event::warning(reason, message)));
     match volume {
         None if was_bound => lose(
@@ -306,10 +304,8 @@ mod tests {
 
     #[test]
     fn a_claim_without_a_fit_says_what_it_waits_for() {
-        let (late, placed) = (
-            json!({"volumeBindingMode": "WaitForFirstConsumer"}),
-            json!({"volume.kubernetes.io/selected-node": "n"}),
-        );
+        let late = json!({"volumeBindingMode": "WaitForFirstConsumer"});
+        let placed = json!({"volume.kubernetes.io/selected-node": "n"});
         for (name, annotations, class, expected) in [
             (None, json!({}), None, r#"{"storageClassName":"standard"}"#),
             (Some(""), json!({}), None, "FailedBinding"),
@@ -354,10 +350,8 @@ mod tests {
 
     #[test]
     fn a_named_volume_is_checked_and_can_be_lost() {
-        let (bound, taken) = (
-            json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}}),
-            json!({"claimRef": {"name": "other"}}),
-        );
+        let bound = json!({"metadata": {"annotations": {BIND_COMPLETED: "yes"}}});
+        let taken = json!({"claimRef": {"name": "other"}});
         for (changes, spec, expected) in [
             (json!({}), None, "Wait"),
             (json!({}), Some(json!({})), "take v"),

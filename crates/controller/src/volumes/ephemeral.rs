@@ -9,7 +9,8 @@ use crate::model::{Claim, Pod};
 use crate::writes;
 
 pub(crate) fn start(manager: &mut Manager) {
-    let (queue, pods) = (Queue::default(), manager.informer::<Pod>());
+    let queue = Queue::default();
+    let pods = manager.informer::<Pod>();
     manager.wake_if(
         &queue,
         |_, _| false,
@@ -95,10 +96,8 @@ impl Controller {
         else {
             return Ok(());
         };
-        let (template, owners) = (
-            &source["ephemeral"]["volumeClaimTemplate"],
-            [pod.metadata.as_controller(&PODS)],
-        );
+        let template = &source["ephemeral"]["volumeClaimTemplate"];
+        let owners = [pod.metadata.as_controller(&PODS)];
         let given = &template["metadata"];
         let metadata = json!({"name": claim.name, "labels": given["labels"], "annotations": given["annotations"], "ownerReferences": owners});
         writes::ensure(

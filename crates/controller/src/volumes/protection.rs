@@ -102,7 +102,8 @@ fn protect<U: Send + Sync + 'static, T: Watched>(
     users: U,
     is_used: IsUsed<U, T>,
 ) -> Queue {
-    let (queue, objects) = (manager.queue_of::<T>(), manager.informer());
+    let queue = manager.queue_of::<T>();
+    let objects = manager.informer();
     manager.work(
         finalizer,
         8,
@@ -122,7 +123,8 @@ impl<U: Send + Sync + 'static, T: Watched> Reconcile for Protection<U, T> {
         let Some(object) = self.objects.get(&key) else {
             return DONE;
         };
-        let (api, meta) = (self.objects.api(), object.meta());
+        let api = self.objects.api();
+        let meta = object.meta();
         if !meta.is_deleting() {
             writes::add_finalizer(api, meta, self.finalizer).await?;
         } else if writes::has_finalizer(meta, self.finalizer)

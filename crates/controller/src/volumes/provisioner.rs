@@ -35,7 +35,8 @@ pub(crate) fn start(manager: &mut Manager) {
         queue,
         Deleter(provisioner.volumes.clone()),
     );
-    let (queue, claims) = (manager.queue_of::<Claim>(), provisioner.claims.clone());
+    let queue = manager.queue_of::<Claim>();
+    let claims = provisioner.claims.clone();
     manager.wake(&queue, move |class: &Class| {
         keys(claims.find(&Class::unbound(class.metadata.name.clone())))
     });
@@ -160,7 +161,8 @@ impl Provisioner {
 
     /// Follows a larger request or another VolumeAttributesClass.
     async fn adjust(&self, claim: &Claim, volume: &Volume) -> Result<Option<Event>, ApiError> {
-        let (size, attributes) = (&claim.spec.resources.requests, &claim.spec.attributes);
+        let size = &claim.spec.resources.requests;
+        let attributes = &claim.spec.attributes;
         let (spec, status, event) = if size.bytes() > claim.status.capacity.bytes() {
             (
                 json!({"capacity": size}),

@@ -9,14 +9,12 @@ use crate::model::{Claim, Volume};
 
 /// `claim` is the very one that the volume is bound to, if that exists.
 pub(super) fn decide(volume: &Volume, claim: Option<&Claim>) -> Decision {
-    let (
-        Volume {
-            metadata,
-            spec,
-            status,
-        },
-        marks,
-    ) = (volume, &volume.metadata.annotations);
+    let Volume {
+        metadata,
+        spec,
+        status,
+    } = volume;
+    let marks = &volume.metadata.annotations;
     let enter = |phase: &str| {
         (
             if *status.phase == *phase {

@@ -103,7 +103,8 @@ impl Server for Broken {
     }
 
     async fn watch(&self, after: Option<Revision>) -> Result<Events, Stop> {
-        let (bug, mut held) = (self.bug, None);
+        let bug = self.bug;
+        let mut held = None;
         let tamper = move |event: Result<Event, Stop>| {
             let hit = after.is_some()
                 && matches!(&event, Ok(Event::Modified(_, it)) if it.revision.is_multiple_of(5));

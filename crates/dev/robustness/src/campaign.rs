@@ -37,11 +37,9 @@ pub(crate) struct Options {
 struct Tally(BTreeMap<&'static str, usize>);
 
 pub(crate) async fn run(options: &Options) -> Result<()> {
-    let (stores, mut rng, start) = (
-        options.programs.stores()?,
-        Rng::with_seed(options.seed),
-        Instant::now(),
-    );
+    let stores = options.programs.stores()?;
+    let mut rng = Rng::with_seed(options.seed);
+    let start = Instant::now();
     let kinds = |store: &Store| {
         if store.etcd.is_some() {
             ON_ETCD
@@ -92,7 +90,8 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
 }
 
 async fn on_store(store: &Store, faults: Vec<Fault>, mut rng: Rng) -> Result<()> {
-    let (mut tally, mut done) = (Tally::default(), 0);
+    let mut tally = Tally::default();
+    let mut done = 0;
     for batch in faults.chunks(FAULTS_IN_A_HISTORY) {
         tally.add(
             &checked_history(store, batch, rng.fork())
@@ -134,7 +133,8 @@ async fn checked_history(store: &Store, faults: &[Fault], mut rng: Rng) -> Resul
         .iter()
         .map(|apiserver| apiserver.client.clone())
         .collect();
-    let (servers, workload) = (0..clients.len(), Workload::new(clients, LONGEST_PAUSE));
+    let servers = 0..clients.len();
+    let workload = Workload::new(clients, LONGEST_PAUSE);
     let recover = || {
         futures::future::try_join_all(
             servers

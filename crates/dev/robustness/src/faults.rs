@@ -214,10 +214,8 @@ impl Stage<'_> {
 
     /// Has strace tamper with one of the apiserver's next `within` system calls of these names.
     fn inject(&mut self, calls: &str, how: &str, within: u8) -> Result<Process> {
-        let (id, when) = (
-            self.site.apiservers[0].process.id()?,
-            self.rng.u8(1..=within),
-        );
+        let id = self.site.apiservers[0].process.id()?;
+        let when = self.rng.u8(1..=within);
         let arguments =
             format!("-q -f -p {id} -e trace={calls} -e inject={calls}:{how}:when={when}");
         Process::start(

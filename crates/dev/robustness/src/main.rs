@@ -30,10 +30,8 @@ enum Run {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let run = Run::parse();
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let work = async {
         match &run {
             Run::Faults(options) => campaign::run(options).await,

@@ -40,10 +40,8 @@ pub(crate) trait Server {
 
 impl Server for Client {
     async fn call(&self, id: CallId, key: Key, request: &Request, patience: Duration) -> Answer {
-        let (name, query) = (
-            format!("k{key}"),
-            format!("timeout={}ms", patience.as_millis()),
-        );
+        let name = format!("k{key}");
+        let query = format!("timeout={}ms", patience.as_millis());
         let line = |method| format!("{method} {PATH}/{name}?{query}");
         let entry = |id: &CallId| json!({"name": id.to_string()});
         let (line, body) = match request {

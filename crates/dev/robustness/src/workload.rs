@@ -60,7 +60,8 @@ impl<S: Server> Workload<S> {
         seed: u64,
         meanwhile: impl Future<Output = Result<()>>,
     ) -> Result<()> {
-        let (mut rng, overdue) = (Rng::with_seed(seed), CancellationToken::new());
+        let mut rng = Rng::with_seed(seed);
+        let overdue = CancellationToken::new();
         let clients = join_all(
             CLIENTS.map(|patience| self.client(rng.fork(), Duration::from_millis(patience))),
         );
@@ -142,12 +143,11 @@ impl<S: Server> Workload<S> {
         request: Request,
         patience: Duration,
     ) -> Option<Revision> {
-        let (id, sent) = (
-            self.next_id.replace(self.next_id.get() + 1),
-            self.start.elapsed(),
-        );
+        let id = self.next_id.replace(self.next_id.get() + 1);
+        let sent = self.start.elapsed();
         let answer = self.servers[server].call(id, key, &request, patience).await;
-        let (span, mut revision) = (self.since(sent), None);
+        let span = self.since(sent);
+        let mut revision = None;
         if let Answer::Done(version) = &answer {
             revision = Some(version.revision);
             self.written[server].update(|count| count + usize::from(request != Request::Get));
@@ -187,7 +187,8 @@ impl<S: Server> Workload<S> {
 
     /// A list in the form of a watch's initial events.
     async fn streamed_list(&self, rng: &mut Rng) -> Option<List> {
-        let (sent, mut items) = (self.start.elapsed(), Vec::new());
+        let sent = self.start.elapsed();
+        let mut items = Vec::new();
         let mut events = self.excused(self.any(rng).watch(None).await)?;
         let revision = loop {
             match self.excused(events.next().await?)? {

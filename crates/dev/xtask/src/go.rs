@@ -75,7 +75,8 @@ impl Declarations {
             package,
             imports: BTreeMap::new(),
         };
-        let (mut markers, mut open_struct) = (Markers::default(), None::<String>);
+        let mut markers = Markers::default();
+        let mut open_struct = None::<String>;
         let mut in_block_comment = false;
         for line in source.lines() {
             let text = line.trim();

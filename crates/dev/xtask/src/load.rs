@@ -25,7 +25,8 @@ pub(crate) struct Options {
 }
 
 pub(crate) async fn load_test(options: &Options) -> Result<()> {
-    let (mut signals, folder) = (Signals::catch()?, TempDir::new()?);
+    let mut signals = Signals::catch()?;
+    let folder = TempDir::new()?;
     let mut up = Command::new(&options.skiff);
     up.args(["up", "--port=0", "--data-dir"])
         .arg(folder.path())

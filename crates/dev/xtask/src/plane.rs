@@ -45,10 +45,8 @@ pub(crate) async fn connect(kubeconfig: &Path) -> Result<Connection> {
 
 impl Plane {
     pub(crate) async fn start(skiff: &Path, nodes: usize) -> Result<Self> {
-        let (mut plane, nodes) = (
-            Self::apiserver_alone(skiff).await?,
-            format!("--nodes={nodes}"),
-        );
+        let mut plane = Self::apiserver_alone(skiff).await?;
+        let nodes = format!("--nodes={nodes}");
         for (component, flags) in [
             ("controller", CONTROLLER),
             ("scheduler", "--leader-elect=false"),
@@ -113,7 +111,8 @@ impl Plane {
 
     async fn start_apiserver(&mut self) -> Result<()> {
         let flags = format!("{APISERVER} --secure-port={}", self.port);
-        let (mut process, start) = (self.spawn("apiserver", &flags)?, Instant::now());
+        let mut process = self.spawn("apiserver", &flags)?;
+        let start = Instant::now();
         while self.admin.ping().await.is_err() {
             if let Some(status) = process.child.try_wait()? {
                 bail!("the apiserver ended: {status}");

@@ -9,7 +9,8 @@ use skiff_value::Value;
 
 #[allow(clippy::print_stdout)]
 pub(crate) fn run(folder: &Path) -> Result<()> {
-    let (mut passed, mut failed) = (0, 0);
+    let mut passed = 0;
+    let mut failed = 0;
     for entry in folder
         .read_dir()
         .with_context(|| format!("cannot read {}", folder.display()))?
@@ -44,7 +45,9 @@ pub(crate) fn run(folder: &Path) -> Result<()> {
 /// `rbac.authorization.k8s.io.v1.Role` is `rbac.v1.Role`; the core fixtures include the meta types.
 fn type_of(name: &str) -> Option<&'static Type> {
     let mut parts = name.rsplit('.');
-    let (kind, version, group) = (parts.next()?, parts.next()?, parts.next_back()?);
+    let kind = parts.next()?;
+    let version = parts.next()?;
+    let group = parts.next_back()?;
     builtin(&format!("{group}.{version}.{kind}"))
         .or_else(|| builtin(&format!("meta.{version}.{kind}")))
 }

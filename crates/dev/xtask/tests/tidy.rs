@@ -96,7 +96,8 @@ fn each_package_that_uses_kube_picks_its_api_version() {
 
 #[test]
 fn each_file_states_its_one_job_and_stays_short() {
-    let (mut pending, mut checked): (Vec<PathBuf>, _) = (vec![crates().into()], 0);
+    let mut pending: Vec<PathBuf> = vec![crates().into()];
+    let mut checked = 0;
     while let Some(path) = pending.pop() {
         if path.is_dir() {
             pending.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));

@@ -96,7 +96,8 @@ impl Config {
 
     /// Takes the folder for this process alone. Unknown pods in it are removed, so it must be empty or skiff's.
     fn claim_folder(&self) -> std::io::Result<(NodeFolders, File)> {
-        let (pods, marker) = (self.root_dir.join("pods"), self.root_dir.join(FORMAT_FILE));
+        let pods = self.root_dir.join("pods");
+        let marker = self.root_dir.join(FORMAT_FILE);
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)

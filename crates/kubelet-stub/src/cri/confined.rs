@@ -71,7 +71,8 @@ pub(super) fn share(volume: &Path, group: u32) -> io::Result<()> {
 }
 
 fn share_open(entry: &OwnedFd, group: Gid, depth: usize) -> io::Result<()> {
-    let (mode, is_folder) = (fstat(entry)?.st_mode, kind(entry)? == FileType::Directory);
+    let mode = fstat(entry)?.st_mode;
+    let is_folder = kind(entry)? == FileType::Directory;
     fchown(entry, None, Some(group))?;
     // As after any change of owner, a program no longer runs as its user or group.
     fchmod(
@@ -120,7 +121,8 @@ mod tests {
     #[test]
     fn nothing_outside_the_volume_is_opened_made_or_shared() {
         let folder = tempfile::tempdir().unwrap();
-        let (volume, beside) = (folder.path().join("volume"), folder.path().join("beside"));
+        let volume = folder.path().join("volume");
+        let beside = folder.path().join("beside");
         fs::create_dir_all(volume.join("a")).unwrap();
         fs::create_dir(&beside).unwrap();
         fs::write(volume.join("a/file"), "").unwrap();

@@ -50,7 +50,8 @@ pub(super) fn write(volume: &Path, files: &[File], group: Option<u32>) -> io::Re
     }
     for entry in fs::read_dir(volume)? {
         let entry = entry?;
-        let (name, is_link) = (entry.file_name(), entry.file_type()?.is_symlink());
+        let name = entry.file_name();
+        let is_link = entry.file_type()?.is_symlink();
         if tops.remove(&*name) || name == DATA || name == *version {
             continue;
         }

@@ -115,8 +115,10 @@ impl Cri {
             String::new()
         };
         let hosts = names::hosts_file(&pod, &self.config.cluster_domain, address, &of_node);
-        let (folder, name) = (self.folder(&pod.metadata.uid), name.to_owned());
-        let (sub_paths, run) = (launch.sub_paths.clone(), launch.restarts);
+        let folder = self.folder(&pod.metadata.uid);
+        let name = name.to_owned();
+        let sub_paths = launch.sub_paths.clone();
+        let run = launch.restarts;
         config.mounts = blocking(move || {
             let container = pod.container(&name)?;
             let mounts = volumes::mounts(&folder, &pod, container, &sub_paths);
@@ -193,9 +195,11 @@ impl Cri {
 
     /// Forgets all but the last run of a container that is about to start, and each stopped sandbox without runs.
     async fn prune(&self, pod: &Manifest, starting: Option<&str>) -> Result<(), RuntimeError> {
-        let (uid, mut kept) = (&*pod.metadata.uid, Vec::<wire::Container>::new());
+        let uid = &*pod.metadata.uid;
+        let mut kept = Vec::<wire::Container>::new();
         for container in self.client.containers(Some(uid)).await? {
-            let (name, run) = (container.name(), container.attempt());
+            let name = container.name();
+            let run = container.attempt();
             let is_last = container.state() != wire::ContainerState::Created
                 && !kept.iter().any(|it| it.name() == name);
             if starting != Some(name) || is_last {
@@ -203,10 +207,8 @@ impl Cri {
                 continue;
             }
             unless_gone(self.client.runtime().remove_container(id(&container.id))).await?;
-            let (log, message) = (
-                self.folder(uid).log(name, run),
-                self.folder(uid).termination_message(name, run),
-            );
+            let log = self.folder(uid).log(name, run);
+            let message = self.folder(uid).termination_message(name, run);
             [logs::rotated(&log), log, message]
                 .iter()
                 .try_for_each(|file| unless_missing(fs::remove_file(file)))?;
@@ -242,7 +244,8 @@ impl Cri {
         pod: &Manifest,
         attempt: u32,
     ) -> Result<wire::SandboxConfig, RuntimeError> {
-        let (metadata, resolv_conf) = (&pod.metadata, &self.config.resolv_conf);
+        let metadata = &pod.metadata;
+        let resolv_conf = &self.config.resolv_conf;
         let of_node = resolv_conf.as_ref().map(fs::read_to_string).transpose();
         let of_node = of_node
             .map_err(|why| RuntimeError::Failed(format!("cannot read --resolv-conf: {why}")))?;
@@ -288,7 +291,8 @@ impl Cri {
     }
 
     pub(super) fn resources(&self, pod: &Manifest, container: &Container) -> wire::Resources {
-        let (requests, limits) = (&container.resources.requests, &container.resources.limits);
+        let requests = &container.resources.requests;
+        let limits = &container.resources.limits;
         let cpu_limit = amount(limits.get("cpu")).milli();
         // When memory runs out, those who asked for the least of it are killed first.
         let thousandths = amount(requests.get("memory")).whole() / (self.memory / 1000).max(1);

@@ -117,11 +117,9 @@ impl Lines {
 
     fn show(&mut self, entry: &[u8], text: &mut Vec<u8>) -> Option<()> {
         let mut fields = entry.splitn(4, |byte| *byte == b' ');
-        let (time, tags, content) = (
-            fields.next()?,
-            fields.nth(1)?,
-            fields.next().unwrap_or_default(),
-        );
+        let time = fields.next()?;
+        let tags = fields.nth(1)?;
+        let content = fields.next().unwrap_or_default();
         let time = || str::from_utf8(time).ok()?.parse::<Timestamp>().ok();
         if self
             .options
@@ -142,7 +140,8 @@ impl Lines {
 
 /// The offset of the file's last so many whole lines.
 async fn start_of_last(file: &mut File, lines: usize) -> io::Result<u64> {
-    let (mut end, mut to_pass) = (file.metadata().await?.len(), lines);
+    let mut end = file.metadata().await?.len();
+    let mut to_pass = lines;
     while end > 0 {
         let start = end.saturating_sub(BLOCK);
         let mut block = vec![0; (end - start) as usize];
@@ -166,7 +165,8 @@ async fn start_of_last(file: &mut File, lines: usize) -> io::Result<u64> {
 
 /// The last bytes of any file.
 pub(super) async fn end_of(path: &Path, bytes: u64) -> io::Result<Vec<u8>> {
-    let (mut file, mut end) = (File::open(path).await?, Vec::new());
+    let mut file = File::open(path).await?;
+    let mut end = Vec::new();
     file.seek(SeekFrom::Start(
         file.metadata().await?.len().saturating_sub(bytes),
     ))
@@ -220,7 +220,8 @@ mod tests {
 
     #[tokio::test]
     async fn options_choose_and_stamp_lines() {
-        let (file, long) = (tempfile::NamedTempFile::new().unwrap(), "x".repeat(100_000));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let long = "x".repeat(100_000);
         let entries = [
             &format!("stdout F {long}"),
             "stdout P a ",

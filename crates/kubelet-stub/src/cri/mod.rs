@@ -144,11 +144,9 @@ impl Runtime for Cri {
     }
 
     async fn mount(&self, pod: &Pod, volumes: &[Volume]) -> Result<(), RuntimeError> {
-        let (folder, pod, given) = (
-            self.folder(&pod.metadata.uid),
-            Manifest::read(pod.manifest())?,
-            volumes.to_vec(),
-        );
+        let folder = self.folder(&pod.metadata.uid);
+        let pod = Manifest::read(pod.manifest())?;
+        let given = volumes.to_vec();
         blocking(move || Ok(volumes::set_up(&folder, &pod, &given)?)).await
     }
 
@@ -163,7 +161,8 @@ impl Runtime for Cri {
         launch: &Launch,
     ) -> Result<(), RuntimeError> {
         // An ephemeral container is added after the pod was admitted, and concerns no other.
-        let (mut own, name) = (pod.manifest().clone(), &*container.name);
+        let mut own = pod.manifest().clone();
+        let name = &*container.name;
         let added = own["spec"]["ephemeralContainers"]
             .as_array_mut()
             .into_iter()
@@ -275,10 +274,8 @@ impl Runtime for Cri {
                 .await
             }
             Stream::PortForward(ports) => {
-                let (sandbox_id, ports) = (
-                    self.live_sandbox(&pod.metadata.uid).await?.id,
-                    ports.into_iter().map(i32::from),
-                );
+                let sandbox_id = self.live_sandbox(&pod.metadata.uid).await?.id;
+                let ports = ports.into_iter().map(i32::from);
                 answer(runtime.port_forward(wire::PortStream {
                     sandbox_id,
                     ports: ports.collect(),

@@ -15,7 +15,8 @@ fn host_names(pod: &Manifest, domain: &str) -> (String, Option<String>) {
         &pod.spec.hostname
     };
     let short = name[..name.floor_char_boundary(63)].trim_end_matches(['-', '.']);
-    let (subdomain, namespace) = (&pod.spec.subdomain, &pod.metadata.namespace);
+    let subdomain = &pod.spec.subdomain;
+    let namespace = &pod.metadata.namespace;
     (
         short.into(),
         (!subdomain.is_empty()).then(|| format!("{short}.{subdomain}.{namespace}.svc.{domain}")),
@@ -131,10 +132,8 @@ mod tests {
     fn the_policy_chooses_the_servers_and_the_pod_adds_to_them() {
         let mut config = Config::new("", "");
         config.cluster_dns = vec![[10, 96, 0, 10].into()];
-        let (of_node, first) = (
-            "1.2.3.4|lan|ndots:1",
-            "10.96.0.10|ns.svc.cluster.local svc.cluster.local cluster.local lan",
-        );
+        let of_node = "1.2.3.4|lan|ndots:1";
+        let first = "10.96.0.10|ns.svc.cluster.local svc.cluster.local cluster.local lan";
         let more = json!({"nameservers": ["1.2.3.4", "5.6.7.8"], "options": [{"name": "ndots", "value": "2"}, {"name": "edns0"}]});
         let cases = [
             (

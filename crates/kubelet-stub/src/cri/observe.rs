@@ -83,10 +83,8 @@ impl Cri {
         details: &wire::ContainerDetails,
     ) -> Exit {
         if details.state() == ContainerState::Unknown {
-            let (reason, message) = (
-                "ContainerStatusUnknown".into(),
-                "The runtime has lost track of it".into(),
-            );
+            let reason = "ContainerStatusUnknown".into();
+            let message = "The runtime has lost track of it".into();
             return Exit {
                 code: 137,
                 time: Time(details.started_at / SECOND),
@@ -94,11 +92,9 @@ impl Cri {
                 message,
             };
         }
-        let (folder, name, run) = (
-            self.folder(&pod.metadata.uid),
-            container.name(),
-            container.attempt(),
-        );
+        let folder = self.folder(&pod.metadata.uid);
+        let name = container.name();
+        let run = container.attempt();
         let mut own = logs::end_of(&folder.termination_message(name, run), 4096)
             .await
             .unwrap_or_default();
@@ -181,10 +177,8 @@ impl Cri {
             let Some((cpu, memory)) = stats.and_then(|stats| stats.cpu.zip(stats.memory)) else {
                 continue;
             };
-            let (time, total) = (
-                cpu.timestamp,
-                cpu.core_nanoseconds.unwrap_or_default().value,
-            );
+            let time = cpu.timestamp;
+            let total = cpu.core_nanoseconds.unwrap_or_default().value;
             let mut samples = self.samples.lock();
             let last = samples.entry(container.id.clone()).or_insert(Sample {
                 time: container.created_at,

@@ -35,7 +35,8 @@ pub(super) fn of_container(
     target: Option<&str>,
     profiles: &Path,
 ) -> Result<wire::ContainerSecurity, RuntimeError> {
-    let (own, shared) = (&container.security_context, &pod.spec.security_context);
+    let own = &container.security_context;
+    let shared = &pod.spec.security_context;
     let asked = own.run_as_user.or(shared.run_as_user);
     let user = asked
         .or(image.user.map(|user| user.value))
@@ -52,7 +53,8 @@ pub(super) fn of_container(
     if let Some(breach) =
         breach.filter(|_| own.run_as_non_root.or(shared.run_as_non_root) == Some(true))
     {
-        let (pod, container) = (&pod.metadata, &container.name);
+        let pod = &pod.metadata;
+        let container = &container.name;
         let whose = format!(
             "(pod: \"{}_{}({})\", container: {container})",
             pod.name, pod.namespace, pod.uid
@@ -120,10 +122,8 @@ fn namespaces(spec: &Spec, target: Option<&str>) -> wire::Namespaces {
         Some(_) => Mode::Target,
         None => Mode::Container,
     };
-    let (network, ipc) = (
-        shared(spec.host_network).into(),
-        shared(spec.host_ipc).into(),
-    );
+    let network = shared(spec.host_network).into();
+    let ipc = shared(spec.host_ipc).into();
     wire::Namespaces {
         network,
         pid: pid.into(),

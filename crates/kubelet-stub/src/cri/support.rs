@@ -29,13 +29,11 @@ const APPARMOR_ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.i
 
 /// A sentence that names each such field.
 pub(super) fn unsupported(pod: &Value, has_apparmor: bool) -> Option<String> {
-    let (spec, mut found) = (
-        &pod["spec"],
-        Findings {
-            paths: Vec::new(),
-            has_apparmor,
-        },
-    );
+    let spec = &pod["spec"];
+    let mut found = Findings {
+        paths: Vec::new(),
+        has_apparmor,
+    };
     found.only("spec", spec, POD);
     found.only("spec.os", &spec["os"], "name=linux");
     found.security(

@@ -39,7 +39,8 @@ fn set_up_one(
     volume: &spec::Volume,
     content: Option<&Content>,
 ) -> io::Result<()> {
-    let (place, security) = (folder.volume(&volume.name), &pod.spec.security_context);
+    let place = folder.volume(&volume.name);
+    let security = &pod.spec.security_context;
     let is_linked = place.is_symlink();
     let target = match (content, &volume.empty_dir, &volume.host_path) {
         (Some(Content::Files(files)), ..) => {
@@ -212,10 +213,8 @@ pub(super) fn mounts(
 
 /// Of something that the kubelet has made for the pod.
 pub(super) fn own_mount(source: &Path, target: &str) -> Mount {
-    let (host_path, container_path) = (
-        source.to_string_lossy().into(),
-        Path::new("/").join(target).to_string_lossy().into(),
-    );
+    let host_path = source.to_string_lossy().into();
+    let container_path = Path::new("/").join(target).to_string_lossy().into();
     Mount {
         host_path,
         container_path,

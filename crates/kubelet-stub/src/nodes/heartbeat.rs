@@ -21,7 +21,8 @@ pub(super) fn start(
     tasks: &mut Tasks,
 ) {
     let queue = Queue::default();
-    let (wake, own) = (queue.clone(), fleet.clone());
+    let wake = queue.clone();
+    let own = fleet.clone();
     nodes.on_change(move |old, new| {
         new.filter(|_| old.is_none_or(|old| !own.speaks_for(old)))
             .into_iter()

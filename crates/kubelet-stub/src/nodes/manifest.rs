@@ -60,8 +60,8 @@ pub(super) fn node(
         );
     }
     let mut status = vital_signs(fleet, name, Ok(machine), &[], now);
-    (status["capacity"], status["allocatable"]) =
-        (json!(machine.capacity), json!(machine.capacity));
+    status["capacity"] = json!(machine.capacity);
+    status["allocatable"] = json!(machine.capacity);
     json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"taints": shape.taints}, "status": status})
 }
 
@@ -109,7 +109,8 @@ pub(super) fn vital_signs(
     status["nodeInfo"] = json!(info);
     status["nodeInfo"]["kubeletVersion"] = json!("v1.34.3");
     if fleet.is_real() {
-        (status["capacity"], status["allocatable"]) = (json!(capacity), json!(capacity));
+        status["capacity"] = json!(capacity);
+        status["allocatable"] = json!(capacity);
     }
     status
 }
@@ -155,10 +156,8 @@ pub(super) fn new_shape(fleet: &Fleet, node: &Node, shape: &Shape) -> Value {
         .filter(|taint| !is_pooled(taint))
         .chain(&shape.taints)
         .collect();
-    let (labels, version) = (
-        replacing(old.labels.clone(), &shape.labels),
-        &node.metadata.resource_version,
-    );
+    let labels = replacing(old.labels.clone(), &shape.labels);
+    let version = &node.metadata.resource_version;
     json!({"metadata": {"resourceVersion": version, "labels": labels, "annotations": annotations(fleet, shape)}, "spec": {"taints": taints}})
 }
 

@@ -42,7 +42,8 @@ pub(crate) fn start<R: Runtime>(
 ) -> impl Future<Output = Result<(), Error>> + use<R> {
     let queue = Queue::default();
     fleet.names().for_each(|name| queue.add(Key::cluster(name)));
-    let (wake, own) = (queue.clone(), fleet.clone());
+    let wake = queue.clone();
+    let own = fleet.clone();
     nodes.on_change(move |old, new| {
         old.or(new).into_iter().for_each(|node| wake.add(node.metadata.key()));
         let wish = |node: &Node| node.metadata.annotations.simulate.clone();
@@ -84,11 +85,9 @@ pub(crate) fn start<R: Runtime>(
 
 /// Asks until the server answers.
 pub(crate) async fn imported_names(connection: &Connection) -> BTreeSet<Text> {
-    let (nodes, selector, mut failures) = (
-        Api::new(connection, NODES),
-        format!("{SIMULATED_LABEL}={IMPORTED}"),
-        0,
-    );
+    let nodes = Api::new(connection, NODES);
+    let selector = format!("{SIMULATED_LABEL}={IMPORTED}");
+    let mut failures = 0;
     loop {
         match nodes.list::<Node>("", &selector).await {
             Ok(nodes) => return nodes.into_iter().map(|node| node.metadata.name).collect(),
@@ -203,8 +202,11 @@ impl<R: Runtime> Registrar<R> {
                 .map(|node| node.metadata.uid.clone())
                 .collect()
         });
-        let (fleet, machine) = (&self.fleet, self.runtime.machine(&key.name).await);
-        let (node, api, now) = (self.nodes.get(&key), self.nodes.api(), Time::now());
+        let fleet = &self.fleet;
+        let machine = self.runtime.machine(&key.name).await;
+        let node = self.nodes.get(&key);
+        let api = self.nodes.api();
+        let now = Time::now();
         let news = R::REAL
             .then(|| machine.clone().map_err(|error| error.to_string()))
             .filter(|facts| self.told.lock().as_ref() != Some(facts));

@@ -160,10 +160,8 @@ mod tests {
             "status": {"allocatable": {"cpu": "2", "pods": "3", "example.com/gpu": "1"}},
         }))
         .unwrap();
-        let (busy, listening) = (
-            pod(json!({"containers": [asks("cpu", "1")]})),
-            pod(port("10.0.0.1")),
-        );
+        let busy = pod(json!({"containers": [asks("cpu", "1")]}));
+        let listening = pod(port("10.0.0.1"));
         let verdict = |spec, node: &Node, others: &[&Spec]| {
             refusal(&pod(spec).spec, node, others)
                 .map(|refusal| refusal.reason)

@@ -140,7 +140,8 @@ impl Machine {
         for _ in 0..STEPS_PER_CONTAINER * (pod.spec.containers.len() + 1) {
             self.collect(pod, (workshop.clock)());
             let sandbox = workshop.runtime.inspect(pod).await?;
-            let (sandbox, now) = (sandbox.as_ref(), (workshop.clock)());
+            let sandbox = sandbox.as_ref();
+            let now = (workshop.clock)();
             self.notice_changes(workshop, pod, sandbox);
             self.observe(workshop, pod, sandbox);
             if self.situation::<R>(tenant, sandbox, now).is_ending() {
@@ -172,7 +173,8 @@ impl Machine {
             is_gone,
             ..
         } = tenant;
-        let (progress, due) = (&self.progress, Cell::new(None));
+        let progress = &self.progress;
+        let due = Cell::new(None);
         Situation {
             pod,
             sandbox,
@@ -211,10 +213,8 @@ impl Machine {
                 .map_or(seconds(pod.spec.grace_seconds), |at| now.until(at)),
         };
         if let Some(index) = step.container() {
-            let (container, track) = (
-                &pod.spec.containers[index],
-                &mut self.progress.tracks[index],
-            );
+            let container = &pod.spec.containers[index];
+            let track = &mut self.progress.tracks[index];
             errand.run = sandbox
                 .and_then(|sandbox| sandbox.run(&container.name))
                 .cloned();
@@ -234,11 +234,9 @@ impl Machine {
         if let Some(outcome) = (&mut errand).now_or_never() {
             return self.progress.note(pod, step, outcome, now);
         }
-        let ((sender, outcome), wake, uid) = (
-            oneshot::channel(),
-            workshop.wake.clone(),
-            pod.metadata.uid.clone(),
-        );
+        let (sender, outcome) = oneshot::channel();
+        let wake = workshop.wake.clone();
+        let uid = pod.metadata.uid.clone();
         let task = tokio::spawn(async move {
             drop(sender.send(errand.await));
             wake(&uid, Duration::ZERO);

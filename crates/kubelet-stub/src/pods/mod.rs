@@ -83,7 +83,8 @@ impl<R: Runtime> Kubelet<R> {
     }
 
     async fn run(&self, pod: Arc<Pod>, node: &Node, is_gone: bool) -> Result<Next, ApiError> {
-        let (uid, now) = (&pod.metadata.uid, Time::now());
+        let uid = &pod.metadata.uid;
+        let now = Time::now();
         let is_leaving = is_gone || pod.metadata.is_deleting() || pod.has_ended();
         let grant = self
             .records

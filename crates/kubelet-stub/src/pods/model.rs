@@ -74,10 +74,8 @@ impl From<Wire> for Pod {
             .map(|owner| owner.kind.clone())
             .unwrap_or_default();
         (metadata.owner_references, metadata.finalizers) = Default::default();
-        let (node, token_suffix) = (
-            std::mem::take(&mut spec.node_name),
-            spec.take_token_suffix(),
-        );
+        let node = std::mem::take(&mut spec.node_name);
+        let token_suffix = spec.take_token_suffix();
         Self {
             metadata,
             node,

@@ -166,10 +166,8 @@ impl<'a> Situation<'a> {
     /// Keeps one container of a live pod as its spec wants it.
     fn tend(&self, index: usize) -> Option<Step> {
         self.sandbox.filter(|sandbox| sandbox.is_up)?;
-        let (container, track) = (
-            &self.pod.spec.containers[index],
-            &self.progress.tracks[index],
-        );
+        let container = &self.pod.spec.containers[index];
+        let track = &self.progress.tracks[index];
         if let Some(run) = self.running(index) {
             let change = (run.image != container.image).then_some(Cause::ImageChanged);
             return match track.run.doom.or(change) {

@@ -143,7 +143,8 @@ impl RunTrack {
         } else {
             1
         };
-        (probing.latest, probing.due) = (passed, Some(now + seconds(probe.period_seconds.max(1))));
+        probing.latest = passed;
+        probing.due = Some(now + seconds(probe.period_seconds.max(1)));
         if probing.streak
             >= if passed {
                 probe.success_threshold
@@ -221,20 +222,19 @@ impl Progress {
     /// Takes in how a step went.
     pub(super) fn note(&mut self, pod: &Pod, step: Step, outcome: Result<(), Reason>, now: Moment) {
         let failure = outcome.err();
-        let (has_failed, again) = (
-            failure.is_some(),
-            if failure.is_some() {
-                now + RETRY
-            } else {
-                Moment::default()
-            },
-        );
+        let has_failed = failure.is_some();
+        let again = if failure.is_some() {
+            now + RETRY
+        } else {
+            Moment::default()
+        };
         match step {
             Step::Expire => self.verdict = failure,
             Step::Mount => {
                 self.mount.note(has_failed, SET_UP, now);
                 if !has_failed {
-                    (self.is_mounted, self.mount.at) = (true, now + VOLUME_REFRESH);
+                    self.is_mounted = true;
+                    self.mount.at = now + VOLUME_REFRESH;
                 }
             }
             Step::CreateSandbox | Step::StopSandbox | Step::Remove => {
@@ -259,21 +259,17 @@ impl Progress {
                     },
                     now,
                 );
-                (track.has_image, track.pull_backs_off) =
-                    (!has_failed, backs_off.then(|| now + PULL_ERROR_SHOWN));
+                track.has_image = !has_failed;
+                track.pull_backs_off = backs_off.then(|| now + PULL_ERROR_SHOWN);
                 track.waiting = failure.or(track.waiting.take());
             }
             Step::BackOffPull(index) | Step::BackOffRestart(index, _) => {
-                (
-                    self.tracks[index].waiting,
-                    self.tracks[index].pull_backs_off,
-                ) = (failure, None);
+                self.tracks[index].waiting = failure;
+                self.tracks[index].pull_backs_off = None;
             }
             Step::Start(index) => {
-                let (track, hooks) = (
-                    &mut self.tracks[index],
-                    &pod.spec.containers[index].lifecycle,
-                );
+                let track = &mut self.tracks[index];
+                let hooks = &pod.spec.containers[index].lifecycle;
                 track.owes_post_start = !has_failed
                     && hooks
                         .as_ref()
@@ -287,7 +283,8 @@ impl Progress {
                 } else {
                     again
                 };
-                (track.waiting, track.has_image) = (failure, false);
+                track.waiting = failure;
+                track.has_image = false;
             }
             Step::PostStart(index) => {
                 let track = &mut self.tracks[index];

@@ -171,7 +171,8 @@ impl ContainerStatus {
                     terminated: Some(end),
                     ..
                 } => {
-                    let (reason, message) = (end.reason.clone(), end.message.clone());
+                    let reason = end.reason.clone();
+                    let message = end.message.clone();
                     let exit = Exit {
                         code: end.exit_code,
                         time: end.finished_at?,

@@ -15,7 +15,8 @@ const RESIZE_PENDING: &str = "PodResizePending";
 
 /// A strategic merge patch, with only the kubelet's own conditions. `None` if the pod has that status already.
 pub(super) fn patch(situation: &Situation, tenant: &Tenant) -> Option<Value> {
-    let (pod, old) = (situation.pod, &situation.pod.status);
+    let pod = situation.pod;
+    let old = &situation.pod.status;
     if situation.is_gone || pod.has_ended() && situation.sandbox.is_none() {
         return None;
     }
@@ -60,17 +61,16 @@ pub(super) fn patch(situation: &Situation, tenant: &Tenant) -> Option<Value> {
         }
     }
     if let Some(Reason { reason, message }) = &situation.progress.verdict {
-        (patch["reason"], patch["message"]) = (json!(reason), json!(message));
+        patch["reason"] = json!(reason);
+        patch["message"] = json!(message);
     }
     Some(patch)
 }
 
 /// The status of a pod that its node does not take.
 pub(super) fn refused(pod: &Pod, Reason { reason, message }: &Reason, now: Time) -> Value {
-    let (message, generation) = (
-        format!("Pod was rejected: {message}"),
-        pod.metadata.generation,
-    );
+    let message = format!("Pod was rejected: {message}");
+    let generation = pod.metadata.generation;
     json!({"phase": "Failed", "reason": reason, "message": message, "startTime": now, "observedGeneration": generation})
 }
 
@@ -84,10 +84,8 @@ fn in_full(status: &ContainerStatus, Tenant { pod, granted, .. }: &Tenant) -> Va
         return full;
     };
     if !status.container_id.is_empty() {
-        (full["resources"], full["allocatedResources"]) = (
-            json!(container.resources),
-            json!(container.resources.requests),
-        );
+        full["resources"] = json!(container.resources);
+        full["allocatedResources"] = json!(container.resources.requests);
     }
     let mount = |Mount {
                      name,
@@ -122,7 +120,8 @@ fn is_reported(new: &Status, old: &Status) -> bool {
 }
 
 fn status(situation: &Situation, tenant: &Tenant) -> Status {
-    let (pod, phase) = (situation.pod, phase(situation));
+    let pod = situation.pod;
+    let phase = phase(situation);
     let statuses = |list| {
         let listed = situation
             .containers()
@@ -202,7 +201,8 @@ fn container_status(
     container: &Container,
     phase: Phase,
 ) -> ContainerStatus {
-    let (track, name) = (&situation.progress.tracks[index], container.name.clone());
+    let track = &situation.progress.tracks[index];
+    let name = container.name.clone();
     let waits = |reason| State {
         waiting: Some(Box::new(reason)),
         ..State::default()
@@ -267,10 +267,8 @@ fn container_status(
 }
 
 fn never_started() -> State {
-    let (reason, message) = (
-        "ContainerStatusUnknown",
-        "The container could not be located when the pod was terminated",
-    );
+    let reason = "ContainerStatusUnknown";
+    let message = "The container could not be located when the pod was terminated";
     let end = Terminated {
         exit_code: 137,
         reason: reason.into(),

@@ -38,7 +38,8 @@ pub(super) struct Errand<R> {
 
 impl<R: Runtime> Errand<R> {
     pub(super) async fn take(self, step: Step) -> Result<(), Reason> {
-        let (Workshop { runtime, .. }, pod) = (&*self.workshop, &*self.pod);
+        let Workshop { runtime, .. } = &*self.workshop;
+        let pod = &*self.pod;
         let container = |index: usize| &pod.spec.containers[index];
         let warn = |reason, lead: &str, error: RuntimeError| {
             self.fail(None, reason, format!("{lead}: {error}"))
@@ -92,7 +93,8 @@ impl<R: Runtime> Errand<R> {
                 ))
             }
             (Step::BackOffRestart(index, delay), _) => {
-                let (name, pod) = (&container(index).name, pod.full_name());
+                let name = &container(index).name;
+                let pod = pod.full_name();
                 let message = format!("Back-off restarting failed container {name} in pod {pod}");
                 self.fail(Some(container(index)), "BackOff", message);
                 let message = format!(
@@ -145,13 +147,11 @@ impl<R: Runtime> Errand<R> {
     }
 
     async fn pull(&self, container: &Container) -> Result<(), Reason> {
-        let (
-            Workshop {
-                runtime, sources, ..
-            },
-            pod,
-            image,
-        ) = (&*self.workshop, &*self.pod, &container.image);
+        let Workshop {
+            runtime, sources, ..
+        } = &*self.workshop;
+        let pod = &*self.pod;
+        let image = &container.image;
         let fail = |event, reason, message| {
             Reason::new(reason, self.fail(Some(container), event, message).message)
         };
@@ -211,13 +211,11 @@ impl<R: Runtime> Errand<R> {
     }
 
     async fn start(&self, container: &Container) -> Result<(), Reason> {
-        let (
-            Workshop {
-                runtime, sources, ..
-            },
-            pod,
-            name,
-        ) = (&*self.workshop, &*self.pod, &container.name);
+        let Workshop {
+            runtime, sources, ..
+        } = &*self.workshop;
+        let pod = &*self.pod;
+        let name = &container.name;
         let misconfigured = |message| Reason::new("CreateContainerConfigError", message);
         sources
             .check(pod, Needer::Container(name))
@@ -267,7 +265,8 @@ impl<R: Runtime> Errand<R> {
         run: &Run,
         cause: Cause,
     ) -> Result<(), RuntimeError> {
-        let (name, begun) = (&container.name, Instant::now());
+        let name = &container.name;
+        let begun = Instant::now();
         if !self.is_warned {
             let message = match cause {
                 Cause::PodEnds | Cause::SandboxDied => format!("Stopping container {name}"),

@@ -52,11 +52,10 @@ impl Bench {
             Profile::parse("test", profile).unwrap(),
             clock,
         );
-        let (woken, events) = (
-            Arc::<(Notify, Mutex<Option<Moment>>)>::default(),
-            Arc::<Mutex<Vec<_>>>::default(),
-        );
-        let (alarm, told) = (woken.clone(), events.clone());
+        let woken = Arc::<(Notify, Mutex<Option<Moment>>)>::default();
+        let events = Arc::<Mutex<Vec<_>>>::default();
+        let alarm = woken.clone();
+        let told = events.clone();
         let wake = Arc::new(move |_: &Text, delay: Duration| {
             let mut due = alarm.1.lock();
             *due = Some(due.map_or(clock() + delay, |due| due.min(clock() + delay)));
@@ -87,14 +86,13 @@ impl Bench {
 
     /// Lets so many seconds pass. Returns each status that was written, with its second.
     async fn live(&mut self, pod: &mut Value, seconds: u64) -> String {
-        let (begun, mut story) = (clock(), Vec::new());
+        let begun = clock();
+        let mut story = Vec::new();
         let end = begun + Duration::from_secs(seconds);
         loop {
             let seen = decode(pod);
-            let (taken, granted) = (
-                seen.status.start_time.unwrap_or(clock().time()),
-                seen.spec.clone(),
-            );
+            let taken = seen.status.start_time.unwrap_or(clock().time());
+            let granted = seen.spec.clone();
             let host_address = [172, 30, 0, 1].into();
             let tenant = Tenant {
                 pod: seen,
@@ -152,10 +150,8 @@ fn summary(status: &Value) -> String {
         .filter_map(|list| status[list].as_array())
         .flatten()
         .map(|container| {
-            let (waiting, ended) = (
-                &container["state"]["waiting"],
-                &container["state"]["terminated"],
-            );
+            let waiting = &container["state"]["waiting"];
+            let ended = &container["state"]["terminated"];
             let code = ended["exitCode"]
                 .as_i64()
                 .filter(|code| *code > 0)
@@ -218,7 +214,8 @@ const JOB: &str =
 type Act<'a> = (&'a str, u64, &'a str);
 
 async fn check(profile: &str, acts: &[Act<'_>]) -> Bench {
-    let (mut bench, mut pod) = (Bench::new(profile).await, pod(""));
+    let mut bench = Bench::new(profile).await;
+    let mut pod = pod("");
     // Each story begins on a whole second.
     tokio::time::sleep(clock().until(clock().time().plus(1).into())).await;
     for (changes, seconds, expected) in acts {
@@ -305,7 +302,8 @@ async fn pods_follow_their_spec() {
 
 #[tokio::test(start_paused = true)]
 async fn faults_show_and_mend() {
-    let (healthy, mend) = (("", 5, "0: Running ready up"), "simulate: null");
+    let healthy = ("", 5, "0: Running ready up");
+    let mend = "simulate: null";
     let backing_off = "0: Running CrashLoopBackOff*1; 10: Running CrashLoopBackOff*2; 30: Running CrashLoopBackOff*3";
     let pulling = "0: Pending ErrImagePull; 2: Pending ImagePullBackOff; 10: Pending ErrImagePull; 12: Pending ImagePullBackOff";
     let liveness = "web.livenessProbe: {exec: {command: [x]}, periodSeconds: 2}, spec.terminationGracePeriodSeconds: 3";
@@ -497,10 +495,9 @@ async fn a_profile_gives_steps_their_time() {
 #[tokio::test(start_paused = true)]
 async fn a_seed_picks_the_same_pods_to_fail() {
     let failures = async |seed| {
-        let (mut bench, mut failed) = (
-            Bench::new(&format!("{{seed: {seed}, pods: [{{failureRate: 25%}}]}}")).await,
-            Vec::new(),
-        );
+        let mut bench =
+            Bench::new(&format!("{{seed: {seed}, pods: [{{failureRate: 25%}}]}}")).await;
+        let mut failed = Vec::new();
         for number in 0..200 {
             let mut pod = pod(&format!(
                 "{JOB}, metadata.name: p{number}, metadata.uid: p{number}"
@@ -532,7 +529,8 @@ async fn a_restart_changes_no_pod_and_doubles_no_address() {
             ))
         })
         .collect();
-    let (mut before, mut after) = (Bench::new("").await, Bench::new("").await);
+    let mut before = Bench::new("").await;
+    let mut after = Bench::new("").await;
     for pod in pods.iter_mut().step_by(2) {
         before.live(pod, 0).await;
         before.machine = Machine::default();
@@ -578,7 +576,8 @@ async fn a_log_is_cut_as_asked_and_followed_to_its_end() {
     let mut bench = Bench::new("pods: [{logs: [a, b], logEvery: 2s, delays: {run: 9s}}]").await;
     let mut job = pod(JOB);
     bench.live(&mut job, 5).await;
-    let (runtime, seen) = (bench.workshop.runtime.clone(), decode(&job));
+    let runtime = bench.workshop.runtime.clone();
+    let seen = decode(&job);
     let run = runtime
         .inspect(&seen)
         .await
@@ -596,10 +595,8 @@ async fn a_log_is_cut_as_asked_and_followed_to_its_end() {
             .unwrap();
         String::from_utf8(chunks.concat()).unwrap()
     };
-    let (all, since) = (
-        LogOptions::default(),
-        skiff_meta::time::Timestamp::from_second(EPOCH + 2).ok(),
-    );
+    let all = LogOptions::default();
+    let since = skiff_meta::time::Timestamp::from_second(EPOCH + 2).ok();
     for (options, expected) in [
         (all, "a\nb\na\nb\n"),
         (

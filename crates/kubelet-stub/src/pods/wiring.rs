@@ -26,19 +26,19 @@ pub(crate) fn start<R: Runtime>(
         PODS,
         fleet.view("spec.nodeName", View::Fields("spec.nodeName!=")),
     );
-    let (queue, pods) = (Queue::<Text>::default(), feed.informer());
+    let queue = Queue::<Text>::default();
+    let pods = feed.informer();
     let wake_all = {
-        let (queue, pods) = (queue.clone(), pods.clone());
+        let queue = queue.clone();
+        let pods = pods.clone();
         move |term: Term| {
             pods.find(&term)
                 .iter()
                 .for_each(|pod| queue.add(pod.metadata.uid.clone()))
         }
     };
-    let (woken, mut sources) = (
-        queue.clone(),
-        Sources::by_name(connection, nodes.informer()),
-    );
+    let woken = queue.clone();
+    let mut sources = Sources::by_name(connection, nodes.informer());
     if !R::REAL {
         sources.watch(wake_all.clone(), tasks);
     }
@@ -55,7 +55,8 @@ pub(crate) fn start<R: Runtime>(
         }),
         clock: Moment::now,
     });
-    let (fleet, records) = (fleet.clone(), Default::default());
+    let fleet = fleet.clone();
+    let records = Default::default();
     let kubelet = Arc::new(Kubelet {
         fleet,
         workshop,
@@ -138,7 +139,8 @@ impl<R: Runtime> Kubelet<R> {
                 machine: None,
             }
         });
-        (record.pod, record.is_gone) = (pod.clone(), new.is_none());
+        record.pod = pod.clone();
+        record.is_gone = new.is_none();
         drop(records);
         self.queue.add(pod.metadata.uid.clone());
     }

@@ -22,7 +22,9 @@ impl<R: Runtime> Routes<R> {
         container: &str,
         query: &Query,
     ) -> Result<Response, Absent> {
-        let (stdin, stdout, tty) = (query.flag("input"), query.flag("output"), query.flag("tty"));
+        let stdin = query.flag("input");
+        let stdout = query.flag("output");
+        let tty = query.flag("tty");
         // A terminal has one output.
         let pipes = Pipes {
             stdin,
@@ -97,10 +99,8 @@ impl<R: Runtime> Routes<R> {
             .parse::<Uri>()
             .ok()
             .and_then(|url| url.path_and_query().cloned());
-        (*onward.method_mut(), *onward.uri_mut()) = (
-            request.method().clone(),
-            target.map(Uri::from).unwrap_or_default(),
-        );
+        *onward.method_mut() = request.method().clone();
+        *onward.uri_mut() = target.map(Uri::from).unwrap_or_default();
         let handshake = request
             .headers()
             .iter()

@@ -40,7 +40,8 @@ pub(super) async fn of_nodes<R: Runtime>(
     pods: &Pods<R>,
     query: &Query,
 ) -> Result<Response, Absent> {
-    let (filter, mut items) = (Filter::of(query)?, Vec::new());
+    let filter = Filter::of(query)?;
+    let mut items = Vec::new();
     for (node, tenants) in pods.by_node(|node| filter.picks(&node.metadata)) {
         let mut sum = Usage::default();
         for pod in tenants {
@@ -57,7 +58,8 @@ pub(super) async fn of_nodes<R: Runtime>(
 }
 
 pub(super) async fn of_pods<R: Runtime>(pods: &Pods<R>, query: &Query) -> Result<Response, Absent> {
-    let (filter, mut items) = (Filter::of(query)?, Vec::new());
+    let filter = Filter::of(query)?;
+    let mut items = Vec::new();
     let candidates = match filter.namespace.zip(filter.name) {
         Some((namespace, name)) => pods.get(&Key::new(namespace, name)).into_iter().collect(),
         None => pods.all(),

@@ -56,7 +56,9 @@ impl Behaviour {
             .chain(&annotation)
             .enumerate()
             .filter(|(_, rule)| rule.matches(pod, container));
-        let (mut it, mut run, mut code) = (Self::default(), None, None);
+        let mut it = Self::default();
+        let mut run = None;
+        let mut code = None;
         for (place, rule) in rules {
             let Delays {
                 pull,
@@ -83,7 +85,8 @@ impl Behaviour {
             }
             (it.logs, it.memory) = (rule.logs.clone().or(it.logs), rule.memory.or(it.memory));
             if let Some(cpu) = rule.shared_cpu.or(rule.cpu) {
-                (it.cpu, it.sharers) = (Some(cpu), rule.shared_cpu.map(|_| rule.sharers.clone()));
+                it.cpu = Some(cpu);
+                it.sharers = rule.shared_cpu.map(|_| rule.sharers.clone());
             }
             if rule.aims_at(container)
                 && rule
@@ -95,7 +98,8 @@ impl Behaviour {
                     .filter(|_| rule.exit_code.is_none())
                     .map(|_| Fault::Crash);
                 if let Some(fault) = rule.fault.or(bare_rate) {
-                    (it.fault, code) = (Some(fault).filter(|fault| *fault != Fault::None), None);
+                    it.fault = Some(fault).filter(|fault| *fault != Fault::None);
+                    code = None;
                 }
                 code = rule.exit_code.map(i32::from).or(code);
             }

@@ -133,7 +133,8 @@ struct Reader {
 impl Reader {
     async fn read(mut self) -> Option<(Bytes, Option<Self>)> {
         loop {
-            let (ending, now) = (self.ending.borrow_and_update().clone(), (self.clock)());
+            let ending = self.ending.borrow_and_update().clone();
+            let now = (self.clock)();
             let written = self.script.count(
                 ending
                     .as_ref()

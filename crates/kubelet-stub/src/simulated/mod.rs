@@ -173,7 +173,8 @@ impl Runtime for Simulated {
 
     /// A run ends when it is first looked at after its time.
     async fn inspect(&self, pod: &Pod) -> Result<Option<Sandbox>, RuntimeError> {
-        let (mut world, now) = (self.world.lock(), (self.clock)());
+        let mut world = self.world.lock();
+        let now = (self.clock)();
         for process in world
             .processes(pod)
             .filter(|process| process.run.exit.is_none())
@@ -206,8 +207,8 @@ impl Runtime for Simulated {
         container: &Container,
         _: &[Value],
     ) -> Result<(), RuntimeError> {
-        let (Behaviour { fault, pull, .. }, image) =
-            (self.next_behaviour(pod, container), &container.image);
+        let Behaviour { fault, pull, .. } = self.next_behaviour(pod, container);
+        let image = &container.image;
         let id = fingerprint((&pod.node, image));
         let is_there = self.images.lock().contains(&id);
         // With the layers there, only the manifest is fetched.
@@ -245,7 +246,8 @@ impl Runtime for Simulated {
     ) -> Result<(), RuntimeError> {
         let behaviour = Behaviour::of(&self.profile, pod, container, launch.restarts);
         pause(behaviour.start).await;
-        let (now, image) = ((self.clock)(), &container.image);
+        let now = (self.clock)();
+        let image = &container.image;
         let image_id = if image.contains('@') {
             image.to_string()
         } else {
@@ -314,15 +316,13 @@ impl Runtime for Simulated {
     }
 
     async fn perform(&self, pod: &Pod, attempt: Attempt<'_>) -> Result<(), String> {
-        let (
-            Attempt {
-                run,
-                purpose,
-                action,
-                ..
-            },
-            behaviour,
-        ) = (attempt, self.behaviour(pod, attempt.run));
+        let Attempt {
+            run,
+            purpose,
+            action,
+            ..
+        } = attempt;
+        let behaviour = self.behaviour(pod, attempt.run);
         match purpose {
             Purpose::PostStart | Purpose::PreStop => Ok(()),
             _ if behaviour.fault == Some(Fault::Hang) => Err(complaint(action, "timed out")),
@@ -341,7 +341,8 @@ impl Runtime for Simulated {
     }
 
     fn foresee(&self, pod: &Pod, run: &Run, purpose: Purpose) -> Option<Result<(), String>> {
-        let (behaviour, container) = (self.behaviour(pod, run), pod.spec.container(&run.name)?);
+        let behaviour = self.behaviour(pod, run);
+        let container = pod.spec.container(&run.name)?;
         let probe = container.probe(purpose);
         let fails = |how| {
             Some(Err(probe

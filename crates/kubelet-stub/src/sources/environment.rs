@@ -68,7 +68,8 @@ impl Sources {
                 .map(|word| expand(text(word), &env, &mut budget))
                 .collect()
         };
-        let (command, args) = (words("command")?, words("args")?);
+        let command = words("command")?;
+        let args = words("args")?;
         let sub_paths = items(&container["volumeMounts"])
             .iter()
             .map(|mount| sub_path(mount, &env))
@@ -83,9 +84,8 @@ impl Sources {
     }
 
     async fn service_links(&self, pod: &Pod) -> Result<Variables, String> {
-        let (api, failed) = (Api::new(&self.connection, SERVICES), |error| {
-            format!("cannot read services: {error}")
-        });
+        let api = Api::new(&self.connection, SERVICES);
+        let failed = |error| format!("cannot read services: {error}");
         let apiserver =
             if_found(api.get::<Value>(&Key::new("default", "kubernetes")).await).map_err(failed)?;
         let mut services = Vec::new();
@@ -101,7 +101,8 @@ impl Sources {
 
 /// The variables by which Docker's links told of a service.
 fn links(service: &Value) -> Variables {
-    let (mut links, address) = (Variables::new(), text(&service["spec"]["clusterIP"]));
+    let mut links = Variables::new();
+    let address = text(&service["spec"]["clusterIP"]);
     if matches!(address, "" | "None") {
         return links;
     }
@@ -114,10 +115,8 @@ fn links(service: &Value) -> Variables {
     };
     set("SERVICE_HOST", address);
     for (place, port) in items(&service["spec"]["ports"]).iter().enumerate() {
-        let (number, protocol) = (
-            port["port"].to_string(),
-            text(&port["protocol"]).to_lowercase(),
-        );
+        let number = port["port"].to_string();
+        let protocol = text(&port["protocol"]).to_lowercase();
         let host = if address.contains(':') {
             format!("[{address}]")
         } else {

@@ -191,7 +191,8 @@ impl Sources {
 
     /// The JSON of the pod's pull secrets, each a map by registry, and the names of those that cannot be read.
     pub(crate) async fn pull_secrets(&self, pod: &Pod) -> (Vec<Value>, Vec<String>) {
-        let (mut secrets, mut missing) = (Vec::new(), Vec::new());
+        let mut secrets = Vec::new();
+        let mut missing = Vec::new();
         for reference in items(&pod.manifest()["spec"]["imagePullSecrets"]) {
             let data = self
                 .data(pod, Source::Secret, reference)
@@ -217,10 +218,8 @@ impl Sources {
         reference: &Value,
     ) -> Result<BTreeMap<String, Vec<u8>>, String> {
         let name = text(reference.get("secretName").unwrap_or(&reference["name"]));
-        let (api, key) = (
-            Api::new(&self.connection, source.resource()),
-            Key::new(pod.metadata.namespace.clone(), name),
-        );
+        let api = Api::new(&self.connection, source.resource());
+        let key = Key::new(pod.metadata.namespace.clone(), name);
         let object =
             match if_found(api.get::<Value>(&key).await).map_err(|error| error.to_string())? {
                 Some(object) => object,

@@ -84,12 +84,11 @@ pub(crate) struct EnvFrom {
 
 impl VolumeSpec {
     pub(crate) fn needs(mut self) -> Vec<Need> {
-        let (by, projected) = (
-            self.name.clone(),
-            self.projected
-                .take()
-                .and_then(|projected| projected.sources),
-        );
+        let by = self.name.clone();
+        let projected = self
+            .projected
+            .take()
+            .and_then(|projected| projected.sources);
         let parts = projected
             .into_iter()
             .flatten()

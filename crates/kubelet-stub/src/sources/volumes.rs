@@ -143,7 +143,8 @@ impl Sources {
     }
 
     async fn token(&self, pod: &Pod, request: &Value) -> Result<String, String> {
-        let (id, now) = (fingerprint((&pod.metadata.uid, request)), Time::now());
+        let id = fingerprint((&pod.metadata.uid, request));
+        let now = Time::now();
         self.tokens.lock().retain(|_, (_, renewal)| *renewal > now);
         if let Some((token, _)) = self.tokens.lock().get(&id) {
             return Ok(token.clone());

@@ -44,10 +44,8 @@ fn read(path: &Path) -> Result<(String, Credentials), String> {
             .map_or(Value::Null, |entry| entry[body].clone()),
     };
     let context = entry("contexts", &config["current-context"], "context");
-    let (cluster, user) = (
-        entry("clusters", &context["cluster"], "cluster"),
-        entry("users", &context["user"], "user"),
-    );
+    let cluster = entry("clusters", &context["cluster"], "cluster");
+    let user = entry("users", &context["user"], "user");
     let is_set = |value: &Value| !value.is_null() && *value != false;
     if let Some(key) = UNSUPPORTED
         .into_iter()

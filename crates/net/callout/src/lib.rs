@@ -123,7 +123,8 @@ impl Endpoint {
 
     /// Another server, with the same scheme and credentials. Dials nothing yet.
     pub fn at(&self, address: Address, connect_timeout: Duration) -> Result<Self, Error> {
-        let (scheme, (host, port)) = (self.url.scheme_str().unwrap_or_default(), &address);
+        let scheme = self.url.scheme_str().unwrap_or_default();
+        let (host, port) = &address;
         let url = if host.contains(':') {
             format!("{scheme}://[{host}]:{port}")
         } else {

@@ -79,15 +79,16 @@ impl Validity {
 
     fn start(self, mut params: CertificateParams) -> CertificateParams {
         let now = rcgen::date_time_ymd(1970, 1, 1) + since_epoch();
-        (params.not_before, params.not_after) =
-            (now - CLOCK_SKEW, now + self.lifetime.min(YEAR * 100));
+        params.not_before = now - CLOCK_SKEW;
+        params.not_after = now + self.lifetime.min(YEAR * 100);
         // The default comes from the key, which a renewal keeps.
         params.serial_number = Some(uuid::Uuid::new_v4().as_bytes().to_vec().into());
         params
     }
 
     fn holds(self, certificate: &X509Certificate) -> bool {
-        let (period, now) = (certificate.validity(), since_epoch());
+        let period = certificate.validity();
+        let now = since_epoch();
         let [start, end] = [period.not_before, period.not_after]
             .map(|time| Duration::from_secs(time.timestamp().try_into().unwrap_or(0)));
         start <= now && now.saturating_add(self.renew_before) < end
@@ -162,7 +163,8 @@ impl Authority {
         identity: &Identity,
         validity: Validity,
     ) -> Result<Credential, Error> {
-        let (key, file) = (stored_key(folder, stem)?, format!("{stem}.crt"));
+        let key = stored_key(folder, stem)?;
+        let file = format!("{stem}.crt");
         let fits = |it: &X509Certificate| {
             let is_signed = passes(&self.certificate, |own| {
                 it.verify_signature(Some(own.public_key())).is_ok()

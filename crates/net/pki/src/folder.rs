@@ -58,7 +58,8 @@ impl Folder {
 
     /// Replaces the file whole, so that neither a reader nor a crash meets half of it. The same text is not written again.
     pub fn write(&self, name: &str, text: &str) -> Result<PathBuf, Error> {
-        let (path, draft) = (self.path.join(name), self.path.join(format!("{name}.new")));
+        let path = self.path.join(name);
+        let draft = self.path.join(format!("{name}.new"));
         let is_there = self.read(name)?.is_some_and(|old| old == text);
         let write = || {
             if is_there {

@@ -167,7 +167,8 @@ mod tests {
         let sent: Vec<u8> = (0..3 * FULL + 7).map(|index| (index % 251) as u8).collect();
         for (pipe, piece) in [(64, 10), (1000, 2 * FULL), (4 * FULL, 4000)] {
             let (near, mut far) = tokio::io::duplex(pipe);
-            let (batched, mut received) = (Batched::new(near), vec![0; sent.len()]);
+            let batched = Batched::new(near);
+            let mut received = vec![0; sent.len()];
             let write = async {
                 for piece in sent.chunks(piece) {
                     batched.handle().write_all(piece).await.unwrap();

@@ -80,7 +80,8 @@ pub(crate) async fn serve_http2<F, B>(
     F: Future<Output = Response<B>> + Send + 'static,
     B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
 {
-    let (stream, streams) = (Batched::new(stream), Streams::default());
+    let stream = Batched::new(stream);
+    let streams = Streams::default();
     let executor = streams.clone();
     let service = service_fn(move |request: Request<Incoming>| {
         executor.announce(request.method() == Method::GET);
@@ -92,10 +93,11 @@ pub(crate) async fn serve_http2<F, B>(
         .max_header_list_size(MAX_HEAD_BYTES as u32);
     builder.max_send_buf_size(STREAM_BUFFER_BYTES);
     let mut served = pin!(builder.serve_connection(TokioIo::new(stream.handle()), service));
-    let (mut reads, mut stopped) = (FuturesUnordered::new(), pin!(stop.cancelled().fuse()));
+    let mut reads = FuturesUnordered::new();
+    let mut stopped = pin!(stop.cancelled().fuse());
     let period = IDLE_TIMEOUT / IDLE_CHECKS;
-    let (mut checks, mut idle_checks) =
-        (tokio::time::interval_at(Instant::now() + period, period), 0);
+    let mut checks = tokio::time::interval_at(Instant::now() + period, period);
+    let mut idle_checks = 0;
     checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let converse = std::future::poll_fn(|context| {
         if stopped.poll_unpin(context).is_ready() {
@@ -152,7 +154,8 @@ impl Streams {
     /// hyper calls the service, and right after it the executor, which is not told the method.
     fn announce(&self, is_read: bool) {
         let mut state = self.state.lock();
-        (state.next_is_read, state.is_used) = (is_read, true);
+        state.next_is_read = is_read;
+        state.is_used = true;
     }
 
     /// Whether a write is under way, or any request came since the last call.
@@ -184,7 +187,8 @@ mod tests {
 
     /// How many seconds the server keeps a connection that sends `opening` and then only listens. An answer takes an hour.
     async fn seconds_kept(is_http2: bool, opening: &[u8]) -> u64 {
-        let ((near, mut far), start) = (tokio::io::duplex(4096), Instant::now());
+        let (near, mut far) = tokio::io::duplex(4096);
+        let start = Instant::now();
         let answer = async |_| {
             tokio::time::sleep(Duration::from_secs(3600)).await;
             Response::new(Empty::<&[u8]>::new())

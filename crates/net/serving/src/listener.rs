@@ -75,7 +75,8 @@ impl Listener {
         F: Future<Output = Response<B>> + Send + 'static,
         B: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
     {
-        let (mut connections, requests) = (JoinSet::new(), TaskTracker::new());
+        let mut connections = JoinSet::new();
+        let requests = TaskTracker::new();
         loop {
             let (socket, from) = tokio::select! {
                 () = stop.token.cancelled() => break,
@@ -91,11 +92,10 @@ impl Listener {
                 },
             };
             let _ = tune(&socket);
-            let (handshake, stop) = (
-                timeout(HANDSHAKE_TIMEOUT, self.tls.accept(socket)),
-                stop.token.child_token(),
-            );
-            let (connect, requests) = (connect.clone(), requests.clone());
+            let handshake = timeout(HANDSHAKE_TIMEOUT, self.tls.accept(socket));
+            let stop = stop.token.child_token();
+            let connect = connect.clone();
+            let requests = requests.clone();
             connections.spawn(async move {
                 let Some(Ok(Ok(stream))) = stop.run_until_cancelled(handshake).await else {
                     return;

@@ -118,7 +118,8 @@ impl ResolvesServerCert for Resolver {
                     }
                 }
             }
-            (state.last_read, state.read_at) = (found, Instant::now());
+            state.last_read = found;
+            state.read_at = Instant::now();
         }
         Some(state.in_use.clone())
     }

@@ -90,7 +90,8 @@ impl Demand<'_> {
 
     /// The most that the pod needs at any one time: an init container runs beside the sidecars started before it.
     fn peak(&self, requests: impl Fn(&Resources) -> Resources) -> Resources {
-        let (mut running, mut peak) = (Resources::default(), Resources::default());
+        let mut running = Resources::default();
+        let mut peak = Resources::default();
         for container in self.init_containers {
             let mut during = requests(&container.resources.requests);
             during.add(&running, 1);

@@ -156,7 +156,8 @@ impl From<Wire> for Pod {
         for container in &mut spec.containers {
             container.allow_for_resize(&status.container_statuses, is_infeasible);
         }
-        let (init_containers, containers) = (&spec.init_containers, &spec.containers);
+        let init_containers = &spec.init_containers;
+        let containers = &spec.containers;
         let demand = Demand {
             init_containers,
             containers,

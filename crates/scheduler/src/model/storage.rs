@@ -177,7 +177,8 @@ impl Volume {
 
     /// Whether the claim could be bound to it. Less is asked of a volume that already names the claim.
     pub(crate) fn suits(&self, claim: &Claim) -> bool {
-        let (own, wanted) = (&self.spec, &claim.spec);
+        let own = &self.spec;
+        let wanted = &claim.spec;
         let is_block = |mode: &Option<Box<str>>| mode.as_deref() == Some("Block");
         let is_on_offer = || {
             own.claim_ref.is_none()

@@ -62,7 +62,8 @@ impl<'a> Picked<'a> {
 
 impl<'a> Affinity<'a> {
     pub(super) fn survey(pod: &'a Pod, snapshot: &'a Snapshot) -> Self {
-        let (rules, census) = (pod.needs.rules(), &snapshot.census);
+        let rules = pod.needs.rules();
+        let census = &snapshot.census;
         let needs: Vec<_> = rules.terms_that(Stance::Needs).collect();
         Self {
             pod,

@@ -67,7 +67,8 @@ pub(super) fn resources<'a>(
     Trial { at, changes }: Trial<'_>,
     report: Report<'_, 'a>,
 ) -> bool {
-    let (mut fits, mut used) = (true, Cow::Borrowed(&at.site.requested));
+    let mut fits = true;
+    let mut used = Cow::Borrowed(&at.site.requested);
     for (other, sign) in changes {
         used.to_mut().add(&other.needs.requests, *sign);
     }

@@ -86,7 +86,8 @@ pub(super) fn image_locality(
         .iter()
         .filter_map(|image| Some((&**image, worth(snapshot.images.get(&**image)?))))
         .collect();
-    let (least, most) = (IMAGE_BYTES[0], IMAGE_BYTES[1] * images.len() as f64);
+    let least = IMAGE_BYTES[0];
+    let most = IMAGE_BYTES[1] * images.len() as f64;
     let points = |at: &Candidate<'_>| {
         let sizes = held
             .iter()

@@ -193,7 +193,8 @@ fn crowding_by_default<'a>(
     snapshot: &Snapshot,
     candidates: &[Candidate<'a>],
 ) -> Vec<Option<f64>> {
-    let (selector, rules) = (snapshot.census.family_selector(pod), pod.needs.rules());
+    let selector = snapshot.census.family_selector(pod);
+    let rules = pod.needs.rules();
     if selector.0.is_none() {
         return Vec::new();
     }
@@ -227,10 +228,8 @@ fn crowding_by_default<'a>(
             })
     };
     let in_zone: Vec<_> = candidates.iter().map(peers_in_zone).collect();
-    let (node_cost, zone_cost) = (
-        cost(candidates.len(), NODE_SKEW),
-        cost(zones.len(), ZONE_SKEW),
-    );
+    let node_cost = cost(candidates.len(), NODE_SKEW);
+    let zone_cost = cost(zones.len(), ZONE_SKEW);
     let crowding = |((at, here), near): ((&Candidate<'_>, i64), i64)| {
         let zone = if at.node.zone.is_some() {
             zone_cost(near)

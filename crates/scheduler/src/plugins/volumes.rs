@@ -172,7 +172,8 @@ fn usable_claims<'a>(
 ) -> Result<Vec<(&'a Key, &'a Arc<Claim>)>, String> {
     let mut claims = Vec::new();
     for mount in &pod.needs.mounts().claims {
-        let (key, name) = (&mount.claim, &mount.claim.name);
+        let key = &mount.claim;
+        let name = &mount.claim.name;
         let is_own = |claim: &Claim| {
             claim
                 .metadata

@@ -134,7 +134,8 @@ impl Scheduler {
             let Some(waiting) = self.waiting.get_mut(&key) else {
                 continue;
             };
-            let (pod, snapshot) = (waiting.pod.clone(), &mut self.snapshot);
+            let pod = waiting.pod.clone();
+            let snapshot = &mut self.snapshot;
             let hopeless = |since| {
                 !snapshot
                     .loosened_since(since)
@@ -146,7 +147,8 @@ impl Scheduler {
                 continue;
             }
             budget -= 1;
-            let (start, began) = (snapshot.random_start(), Instant::now());
+            let start = snapshot.random_start();
+            let began = Instant::now();
             let outcome = placement::place(
                 &pod,
                 waiting.nomination.as_ref(),
@@ -166,8 +168,8 @@ impl Scheduler {
                         &placement.bindings,
                         1,
                     );
-                    (waiting.fate, waiting.placement) =
-                        (Fate::Assumed(placement.clone()), Some(placement));
+                    waiting.fate = Fate::Assumed(placement.clone());
+                    waiting.placement = Some(placement);
                     self.nominate(&key, None);
                     self.ask_review(|changed| changed.pods = true);
                 }
@@ -177,7 +179,8 @@ impl Scheduler {
                     room,
                 }) => {
                     waiting.fate = Fate::Unschedulable(message.into());
-                    (waiting.refused_at, waiting.influences) = (Some(snapshot.clock()), influences);
+                    waiting.refused_at = Some(snapshot.clock());
+                    waiting.influences = influences;
                     self.parked.insert(rank, key.clone());
                     match room {
                         Room::None => self.nominate(&key, None),

@@ -80,7 +80,8 @@ impl Census {
 
     /// Picks the pods that share the pod's controller and all of its Services. It is absent if there are none.
     pub(crate) fn family_selector(&self, pod: &Pod) -> Selector {
-        let (namespace, labels) = (&pod.metadata.namespace, &pod.metadata.labels);
+        let namespace = &pod.metadata.namespace;
+        let labels = &pod.metadata.labels;
         let near = anchors_of_labels(labels)
             .flat_map(|anchor| self.services.under(&(namespace.clone(), anchor)));
         let services = near
@@ -106,10 +107,8 @@ impl Census {
 
     pub(crate) fn set_service(&mut self, service: &Arc<Group>, exists: bool) {
         for anchor in anchors_of_selector(&service.selector, |_| 0) {
-            let (namespace, uid) = (
-                service.metadata.namespace.clone(),
-                service.metadata.uid.clone(),
-            );
+            let namespace = service.metadata.namespace.clone();
+            let uid = service.metadata.uid.clone();
             self.services
                 .set((namespace, anchor), uid, exists.then(|| service.clone()));
         }
@@ -121,7 +120,8 @@ impl Census {
 
     /// Adds a pod, or with a `sign` of -1 takes it out.
     pub(super) fn count(&mut self, pod: &Pod, slot: Slot, node: &Node, sign: i64) {
-        let (namespace, labels) = (pod.metadata.namespace.clone(), pod.metadata.labels.clone());
+        let namespace = pod.metadata.namespace.clone();
+        let labels = pod.metadata.labels.clone();
         let cohort = Arc::new(Cohort {
             namespace,
             labels,

@@ -158,7 +158,8 @@ impl Snapshot {
             }
             (None, Some(_)) => {
                 self.order.push(slot);
-                let (last, other) = (self.order.len() - 1, self.random.usize(..self.order.len()));
+                let last = self.order.len() - 1;
+                let other = self.random.usize(..self.order.len());
                 self.swap(last, other);
             }
             (Some(_), None) => {
@@ -271,7 +272,8 @@ impl Snapshot {
 
     /// Adds a pod to every tally, or with a `sign` of -1 takes it out.
     fn count(&mut self, pod: &Pod, slot: Slot, sign: i64) {
-        let (site, needs) = (&mut self.sites[slot], &pod.needs);
+        let site = &mut self.sites[slot];
+        let needs = &pod.needs;
         site.requested.add(&needs.requests, sign);
         for (total, own) in site.estimated.iter_mut().zip(needs.estimated) {
             *total = total.saturating_add(own.saturating_mul(sign));

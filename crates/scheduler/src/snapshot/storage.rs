@@ -40,7 +40,8 @@ pub(crate) struct Storage {
 
 impl Storage {
     pub(crate) fn set_volume(&mut self, volume: &Arc<Volume>, exists: bool) {
-        let (name, value) = (volume.metadata.name.clone(), exists.then(|| volume.clone()));
+        let name = volume.metadata.name.clone();
+        let value = exists.then(|| volume.clone());
         set(&mut self.volumes, name.clone(), value.clone());
         match volume.claim() {
             Some(claim) => self.claimed.set(claim, name, value),
@@ -111,7 +112,8 @@ impl Storage {
 
     /// Whether a binding that has been written is complete, or why it never will be.
     pub(crate) fn is_complete(&self, binding: &Binding, node: &Node) -> Result<bool, String> {
-        let (planned, node_name) = (&binding.claim.metadata, &node.metadata.name);
+        let planned = &binding.claim.metadata;
+        let node_name = &node.metadata.name;
         let claim = self
             .claims
             .get(&planned.key())

@@ -381,7 +381,8 @@ fn no_history_overcommits_a_node_or_strands_a_pod_that_fits() {
                         .filter(|(.., node)| node.as_deref() == Some(name))
                         .map(|(_, size, _)| size)
                 };
-                let (count, free) = (sizes().count(), 4 - sizes().sum::<i64>());
+                let count = sizes().count();
+                let free = 4 - sizes().sum::<i64>();
                 assert!(
                     count <= 3 && free >= 0,
                     "seed {seed}: {name} is overcommitted"
@@ -397,7 +398,8 @@ fn no_history_overcommits_a_node_or_strands_a_pod_that_fits() {
 
 #[test]
 fn the_snapshot_keeps_nothing_of_what_has_left() {
-    let (mut snapshot, name) = (Snapshot::new(1), "a".into());
+    let mut snapshot = Snapshot::new(1);
+    let name = "a".into();
     let pod = pod(
         "x",
         json!({"affinity": {"podAntiAffinity": {REQUIRED: [app_term("x")]}}, "volumes": [{"ephemeral": {}}]}),

@@ -52,7 +52,8 @@ fn the_least_harmful_victims_are_chosen() {
         )
     };
     let mut spread = app_term("x");
-    (spread["maxSkew"], spread["whenUnsatisfiable"]) = (json!(1), json!("DoNotSchedule"));
+    spread["maxSkew"] = json!(1);
+    spread["whenUnsatisfiable"] = json!("DoNotSchedule");
     for (spec, others, expected) in [
         (
             sized("4", 9),

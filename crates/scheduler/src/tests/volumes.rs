@@ -89,11 +89,10 @@ fn a_pod_goes_where_its_claims_can_be_served() {
     let in_zone = |zone| json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": "zone", "operator": "In", "values": [zone]}]}]}}});
     let labelled = |zones| json!({"labels": {"failure-domain.beta.kubernetes.io/zone": zones}});
     let allowed = |zone| json!([{"matchLabelExpressions": [{"key": "zone", "values": [zone]}]}]);
-    let (fixed, dynamic) = (
-        || class("kubernetes.io/no-provisioner", json!([])),
-        || class("d", json!([])),
-    );
-    let (waiting, ready) = (|| claim("v", none()), || bound("v", "ReadWriteOnce"));
+    let fixed = || class("kubernetes.io/no-provisioner", json!([]));
+    let dynamic = || class("d", json!([]));
+    let waiting = || claim("v", none());
+    let ready = || bound("v", "ReadWriteOnce");
     let user = |name, claim| object("pod", name, using(&[claim]), none());
     let tracked = || object("driver", "d", json!({"storageCapacity": true}), none());
     let capacity = |size| {
@@ -286,10 +285,8 @@ fn a_pod_is_bound_only_once_its_volume_is_there() {
             Err("selectedNode annotation reset for PVC \"v\"".into()),
         ),
     ] {
-        let (pod, mut scheduler) = (
-            pod("x", using(&["v"])),
-            world(vec![class("d", json!([])), claim("v", json!({}))]),
-        );
+        let pod = pod("x", using(&["v"]));
+        let mut scheduler = world(vec![class("d", json!([])), claim("v", json!({}))]);
         scheduler.pod_changed(None, Some(&pod));
         assert_eq!(outcome(&mut scheduler, "x"), "big");
         scheduler.await_volumes(&pod, Instant::now());

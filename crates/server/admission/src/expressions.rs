@@ -64,10 +64,8 @@ impl Conditions {
         if self.is_empty() {
             return Ok(true);
         }
-        let (scope, mut errors) = (
-            inputs.scope(CONDITIONS_BUDGET, params, &Value::Null),
-            Vec::new(),
-        );
+        let scope = inputs.scope(CONDITIONS_BUDGET, params, &Value::Null);
+        let mut errors = Vec::new();
         for condition in &self.0 {
             match condition.evaluate(&scope)? {
                 Ok(value) if value.as_bool() == Some(false) => return Ok(false),
@@ -105,7 +103,8 @@ impl<'a> Inputs<'a> {
         params: &'s Value,
         namespace: &'s Value,
     ) -> Scope<'s> {
-        let (mut scope, request) = (Scope::new(budget), self.request);
+        let mut scope = Scope::new(budget);
+        let request = self.request;
         scope.bind("object", &*self.view.object);
         scope.bind("oldObject", &*self.view.old);
         scope.bind("request", &self.described);

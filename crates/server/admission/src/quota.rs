@@ -67,7 +67,8 @@ impl Quotas {
         // Each lost swap is another writer's progress, and the request's time-out ends the loop.
         while let Some((quota, used)) = confirmed(request, || bills(&paid)).await?.pop() {
             let metadata = &quota["metadata"];
-            let (name, version) = (text(&metadata["name"]), text(&metadata["resourceVersion"]));
+            let name = text(&metadata["name"]);
+            let version = text(&metadata["resourceVersion"]);
             match cluster
                 .swap_quota_usage(namespace, name, version, resource_list(&used))
                 .await

@@ -38,10 +38,8 @@ pub enum Unresolved {
 impl ServiceReference {
     /// From an object with `namespace`, `name` and `port`.
     pub fn new(reference: &Value) -> Self {
-        let (namespace, name) = (
-            text(&reference["namespace"]).to_owned(),
-            text(&reference["name"]).to_owned(),
-        );
+        let namespace = text(&reference["namespace"]).to_owned();
+        let name = text(&reference["name"]).to_owned();
         Self {
             namespace,
             name,
@@ -112,10 +110,8 @@ impl ServiceReference {
                     .find(|target| text(&target["name"]) == port_name)?["port"],
             )
         };
-        let (slices, endpoints) = (
-            self.slices(cluster),
-            cluster.get("", "endpoints", namespace, name),
-        );
+        let slices = self.slices(cluster);
+        let endpoints = cluster.get("", "endpoints", namespace, name);
         let in_slices = slices.iter().flat_map(|slice| {
             let ready = items(&slice["endpoints"])
                 .iter()

@@ -91,7 +91,8 @@ impl Policy {
             .map_err(|why| format!("spec: {why}"))?;
         // The wildcard means anybody who is signed in.
         if policy.user == "*" || policy.group == "*" {
-            (policy.user, policy.group) = (String::new(), AUTHENTICATED.into());
+            policy.user = String::new();
+            policy.group = AUTHENTICATED.into();
         }
         Ok(policy)
     }

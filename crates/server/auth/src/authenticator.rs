@@ -157,7 +157,8 @@ impl Authenticator {
 
     /// The status of a TokenReview with this spec.
     pub async fn review_token(&self, spec: &Value, objects: &(dyn BoundObjects + Sync)) -> Value {
-        let (token, asked) = (text(&spec["token"]).as_bytes(), strings(&spec["audiences"]));
+        let token = text(&spec["token"]).as_bytes();
+        let asked = strings(&spec["audiences"]);
         let wanted = if asked.is_empty() {
             self.api_audiences()
         } else {

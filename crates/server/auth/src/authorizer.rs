@@ -138,7 +138,8 @@ impl Authorizer {
         if attributes.user.is_privileged() {
             return Opinion::Allow(String::new());
         }
-        let (mut reasons, mut failure) = (Vec::new(), None);
+        let mut reasons = Vec::new();
+        let mut failure = None;
         for link in &self.chain {
             let opinion = match link {
                 Link::AlwaysAllow => Opinion::Allow(String::new()),

@@ -65,7 +65,8 @@ impl FrontProxy {
     }
 
     pub(crate) fn user(&self, proof: &Proof, headers: &HeaderMap) -> Option<User> {
-        let (proxy, config) = (proof.user()?.ok()?, &self.config);
+        let proxy = proof.user()?.ok()?;
+        let config = &self.config;
         if !config.allowed_names.is_empty() && !config.allowed_names.contains(&proxy.name) {
             return None;
         }

@@ -138,8 +138,9 @@ impl PublicKey {
                 json!({"kty": "EC", "crv": format!("P-{}", x.len() * 8), "x": BASE64.encode(x), "y": BASE64.encode(y)})
             }
         };
-        (key["use"], key["kid"], key["alg"]) =
-            ("sig".into(), self.id.as_str().into(), self.algorithm.into());
+        key["use"] = "sig".into();
+        key["kid"] = self.id.as_str().into();
+        key["alg"] = self.algorithm.into();
         key
     }
 
@@ -182,7 +183,8 @@ pub(crate) fn peek(token: &[u8]) -> Option<Value> {
 pub(crate) fn verify(token: &[u8], keys: &[PublicKey]) -> Option<Value> {
     let (signed, signature) = std::str::from_utf8(token).ok()?.rsplit_once('.')?;
     let (header, claims) = signed.split_once('.')?;
-    let (header, signature) = (decode(header)?, BASE64.decode(signature).ok()?);
+    let header = decode(header)?;
+    let signature = BASE64.decode(signature).ok()?;
     let is_named = |key: &&PublicKey| {
         header["alg"] == key.algorithm && header.get("kid").is_none_or(|id| *id == *key.id)
     };

@@ -25,7 +25,8 @@ impl<T: Clone> Memo<T> {
     }
 
     pub(crate) fn keep(&self, question: &[u8], answer: T, time: Duration) {
-        let (mut answers, now) = (self.0.lock(), Instant::now());
+        let mut answers = self.0.lock();
+        let now = Instant::now();
         if answers.len() >= CAPACITY {
             answers.retain(|_, (end, _)| *end > now);
             if answers.len() > CAPACITY / 2 {

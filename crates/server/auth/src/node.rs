@@ -45,7 +45,8 @@ pub(crate) fn opinion(
         return Opinion::Abstain(format!("unknown node for user {:?}", user.name));
     }
     let is = |verbs: &[&str]| verbs.contains(&verb);
-    let (reads, edits) = (is(&["get", "list", "watch"]), is(&["update", "patch"]));
+    let reads = is(&["get", "list", "watch"]);
+    let edits = is(&["update", "patch"]);
     let is_bound = || {
         objects
             .get(group, resource, namespace, name)
@@ -124,7 +125,8 @@ fn needs(node: &str, objects: &dyn NodeObjects) -> impl Iterator<Item = Need> {
 }
 
 fn needs_of_pod(pod: &Value) -> Vec<Need> {
-    let (spec, namespace) = (&pod["spec"], text(&pod["metadata"]["namespace"]));
+    let spec = &pod["spec"];
+    let namespace = text(&pod["metadata"]["namespace"]);
     let mut needs = Vec::new();
     let mut add = |resource, name: &Value| {
         needs.extend(

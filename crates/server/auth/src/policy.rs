@@ -228,10 +228,8 @@ impl<'a> Grant<'a> {
 
     /// As an access review gives it. The journal asks on every write, so this avoids the formatter.
     pub(crate) fn reason(&self) -> String {
-        let (mut out, binding) = (
-            String::with_capacity(256),
-            self.bindings.first().map_or("", String::as_str),
-        );
+        let mut out = String::with_capacity(256);
+        let binding = self.bindings.first().map_or("", String::as_str);
         match self.namespace {
             "" => quote(&mut out, "RBAC: allowed by ClusterRoleBinding ", binding),
             namespace => out.extend([

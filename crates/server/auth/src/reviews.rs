@@ -57,10 +57,8 @@ impl Authorizer {
             verb: text(&asked["verb"]),
             target,
         };
-        let (fields, labels) = (
-            field_selector(&asked["fieldSelector"]),
-            label_selector(&asked["labelSelector"]),
-        );
+        let fields = field_selector(&asked["fieldSelector"]);
+        let labels = label_selector(&asked["labelSelector"]);
         let opinion = self.decide_now(
             &attributes,
             &Selectors {
@@ -85,7 +83,9 @@ impl Authorizer {
 
     /// The status of a SelfSubjectRulesReview.
     pub fn review_rules(&self, user: &User, namespace: &str) -> Value {
-        let (mut rules, mut errors, mut incomplete) = (Vec::new(), Vec::new(), false);
+        let mut rules = Vec::new();
+        let mut errors = Vec::new();
+        let mut incomplete = false;
         for link in &self.chain {
             match link {
                 Link::AlwaysAllow => rules.extend(Rule::everything()),

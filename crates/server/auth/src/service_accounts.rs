@@ -112,10 +112,8 @@ impl ServiceAccountTokens {
         if !request["spec"].is_object() {
             return Err(Status::bad_request("a TokenRequest needs a spec"));
         }
-        let (namespace, name) = (
-            text(&service_account["metadata"]["namespace"]),
-            text(&service_account["metadata"]["name"]),
-        );
+        let namespace = text(&service_account["metadata"]["namespace"]);
+        let name = text(&service_account["metadata"]["name"]);
         let mut private =
             json!({"namespace": namespace, "serviceaccount": reference(service_account)});
         let spec = &mut request["spec"];
@@ -205,11 +203,9 @@ fn legacy_user(
     objects: &dyn BoundObjects,
 ) -> Result<User, Unauthenticated> {
     let claim = |name: &str| text(&claims[format!("kubernetes.io/serviceaccount/{name}")]);
-    let (namespace, name, uid) = (
-        claim("namespace"),
-        claim("service-account.name"),
-        claim("service-account.uid"),
-    );
+    let namespace = claim("namespace");
+    let name = claim("service-account.name");
+    let uid = claim("service-account.uid");
     let live = |resource, name| {
         objects
             .find(resource, namespace, name)
@@ -246,11 +242,9 @@ fn bind(
     account: (&str, &str),
     objects: &dyn BoundObjects,
 ) -> Result<(), Status> {
-    let (api_version, kind, name) = (
-        text(&wanted["apiVersion"]),
-        text(&wanted["kind"]),
-        text(&wanted["name"]),
-    );
+    let api_version = text(&wanted["apiVersion"]);
+    let kind = text(&wanted["kind"]);
+    let name = text(&wanted["name"]);
     let (claim, resource, namespace) = match (api_version.contains('/'), kind) {
         (false, "Pod") => ("pod", "pods", account.0),
         (false, "Secret") => ("secret", "secrets", account.0),
@@ -310,10 +304,8 @@ fn check_bindings(
             Err(Unauthenticated::Invalidated(resource))
         }
     };
-    let (has, namespace) = (
-        |claim: &str| !private[claim].is_null(),
-        text(&private["namespace"]),
-    );
+    let has = |claim: &str| !private[claim].is_null();
+    let namespace = text(&private["namespace"]);
     check("serviceaccount", "serviceaccounts", namespace)?;
     if has("secret") {
         check("secret", "secrets", namespace)?;
@@ -328,7 +320,8 @@ fn check_bindings(
 
 fn user(claims: &Value) -> User {
     let private = &claims[PRIVATE];
-    let (namespace, account) = (text(&private["namespace"]), &private["serviceaccount"]);
+    let namespace = text(&private["namespace"]);
+    let account = &private["serviceaccount"];
     let mut user = User {
         name: service_account_name(namespace, text(&account["name"])),
         uid: text(&account["uid"]).to_owned(),

@@ -31,7 +31,8 @@ pub(crate) struct OpenMemory {
 impl Memory {
     pub(crate) fn open(self, feed: Arc<dyn Feed>) -> OpenMemory {
         {
-            let (contents, mut load) = (self.0.lock(), feed.load(Writers::OnlyWe));
+            let contents = self.0.lock();
+            let mut load = feed.load(Writers::OnlyWe);
             for (key, (revision, value)) in &contents.entries {
                 load.add(key.clone(), *revision, value.clone());
             }
@@ -52,7 +53,8 @@ impl Driver for OpenMemory {
             }
             // Nothing below waits, so a busy writer would starve its watchers.
             tokio::task::yield_now().await;
-            let (feed, mut contents) = (self.feed.lock(), self.memory.0.lock());
+            let feed = self.feed.lock();
+            let mut contents = self.memory.0.lock();
             let feed = feed.as_ref().ok_or_else(Error::closed)?;
             let revision_of = |key: &str| contents.entries.get(key).map(|(revision, _)| *revision);
             if let Some(refusal) = write.refusal(contents.revision, revision_of) {
@@ -83,7 +85,8 @@ impl Driver for OpenMemory {
 
     fn replace(&self, content: Content, above: Revision) -> BoxFuture<'_, Result<Revision, Error>> {
         Box::pin(async move {
-            let (feed, mut contents) = (self.feed.lock(), self.memory.0.lock());
+            let feed = self.feed.lock();
+            let mut contents = self.memory.0.lock();
             let feed = feed.as_ref().ok_or_else(Error::closed)?;
             let new = Replacement::after(contents.revision.max(above), content);
             let entries = new

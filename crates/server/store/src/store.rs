@@ -341,7 +341,8 @@ impl<C: Codec> Store<C> {
         key: &str,
         request: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
-        let (start, outcome) = (Instant::now(), request.await);
+        let start = Instant::now();
+        let outcome = request.await;
         if let Some(timer) = self.inner.timer.get() {
             let collection = self.inner.cache.codec.collection(key).unwrap_or_default();
             timer(Timing {

@@ -24,7 +24,9 @@ impl Companions {
     /// `None` if it names none. Otherwise `config` is made to trust them.
     pub(super) fn from_environment(config: &mut Config) -> Result<Option<Self>> {
         let list = std::env::var_os(VARIABLE).unwrap_or_default();
-        let (mut names, mut has_scheduler, mut nodes) = (Vec::new(), false, 0);
+        let mut names = Vec::new();
+        let mut has_scheduler = false;
+        let mut nodes = 0;
         for item in list
             .to_string_lossy()
             .split(',')
@@ -111,10 +113,8 @@ impl Companions {
                 .iter_mut()
                 .filter_map(|named| named.cluster.as_mut())
             {
-                (
-                    cluster.certificate_authority_data,
-                    cluster.insecure_skip_tls_verify,
-                ) = (None, Some(true));
+                cluster.certificate_authority_data = None;
+                cluster.insecure_skip_tls_verify = Some(true);
             }
             Ok(Connection::new(
                 kubeconfig,

@@ -36,10 +36,8 @@ pub(crate) struct Entry {
 }
 
 pub(crate) fn run(flags: Flags) -> Result<()> {
-    let (own, folder) = (
-        std::env::current_exe()?,
-        std::path::absolute(&flags.folder)?,
-    );
+    let own = std::env::current_exe()?;
+    let folder = std::path::absolute(&flags.folder)?;
     let failed = |error| anyhow!("cannot write to {}: {error}", folder.display());
     let links = ENTRIES.map(|(name, _)| folder.join(name));
     for link in &links {

@@ -28,10 +28,8 @@ fn keep(arguments: &[OsString]) -> Result<u8> {
     let [parent, folder, kubeconfig, program, arguments @ ..] = arguments else {
         bail!("{NAME} is for `skiff run` alone")
     };
-    let (parent, folder) = (
-        Pid::from_raw(parent.to_string_lossy().parse()?),
-        Path::new(folder),
-    );
+    let parent = Pid::from_raw(parent.to_string_lossy().parse()?);
+    let folder = Path::new(folder);
     let mut supervisor = Supervisor::new()?;
     set_parent_process_death_signal(Some(Signal::CHILD))?;
     let mut command = Command::new(program);

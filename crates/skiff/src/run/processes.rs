@@ -77,7 +77,8 @@ pub(super) fn code(status: WaitStatus) -> u8 {
 
 /// Ends every child, and with that each descendant in turn. One that may not be signalled is given up on.
 pub(super) fn end_all() {
-    let (start, mut asked) = (Instant::now(), HashSet::new());
+    let start = Instant::now();
+    let mut asked = HashSet::new();
     while let Ok(reaped) = wait(WaitOptions::NOHANG) {
         if reaped.is_some() {
             continue;

@@ -71,10 +71,8 @@ async fn no_resource_route_answers_a_stranger() {
 async fn a_grant_and_its_revocation_hold_for_the_very_next_request() {
     let site = Site::new(Store::Etcd).await;
     let apiserver = site.apiserver(&[]).await;
-    let (admin, user) = (
-        &apiserver.admin,
-        Client::new(&apiserver.url, Some("nobody")),
-    );
+    let admin = &apiserver.admin;
+    let user = Client::new(&apiserver.url, Some("nobody"));
     let bindings = "/apis/rbac.authorization.k8s.io/v1/namespaces/default/rolebindings";
     let binding = json!({"metadata": {"name": "a"}, "roleRef": {"kind": "ClusterRole", "name": "system:aggregate-to-view"}, "subjects": [{"kind": "User", "name": "nobody"}]});
     for _ in 0..20 {

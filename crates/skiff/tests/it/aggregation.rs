@@ -55,10 +55,8 @@ fn issue_proxy_certificates(site: &Site, names: &[&str]) {
         |name: String, pem: String| std::fs::write(site.folder.path().join(name), pem).unwrap();
     write("proxy-ca.crt".into(), authority.pem());
     for name in names {
-        let (mut subject, key) = (
-            rcgen::CertificateParams::default(),
-            rcgen::KeyPair::generate().unwrap(),
-        );
+        let mut subject = rcgen::CertificateParams::default();
+        let key = rcgen::KeyPair::generate().unwrap();
         subject
             .distinguished_name
             .push(rcgen::DnType::CommonName, *name);
@@ -72,10 +70,8 @@ fn issue_proxy_certificates(site: &Site, names: &[&str]) {
 
 #[tokio::test]
 async fn an_extension_server_is_discovered_and_trusts_only_its_front_proxy() {
-    let (home, site) = (
-        Site::new(Store::Embedded).await,
-        Site::new(Store::Embedded).await,
-    );
+    let home = Site::new(Store::Embedded).await;
+    let site = Site::new(Store::Embedded).await;
     issue_proxy_certificates(&site, &["front", "stranger"]);
     let authority = format!(
         "--requestheader-client-ca-file={}/proxy-ca.crt",
@@ -176,10 +172,8 @@ async fn an_extension_server_is_discovered_and_trusts_only_its_front_proxy() {
 
 #[tokio::test]
 async fn the_proxy_names_the_user_itself_hides_credentials_and_carries_upgrades() {
-    let (site, peer) = (
-        Site::new(Store::Embedded).await,
-        Peer::start("hats.default.svc", echo).await,
-    );
+    let site = Site::new(Store::Embedded).await;
+    let peer = Peer::start("hats.default.svc", echo).await;
     let front = site
         .apiserver(&[&format!(
             "--service-route=default/hats=127.0.0.1:{}",
@@ -252,10 +246,8 @@ async fn the_proxy_names_the_user_itself_hides_credentials_and_carries_upgrades(
 
 #[tokio::test]
 async fn a_server_that_hangs_stalls_neither_discovery_nor_the_garbage_collector() {
-    let (folder, peer) = (
-        tempfile::TempDir::new().unwrap(),
-        Peer::start("hats.default.svc", |_| std::future::pending()).await,
-    );
+    let folder = tempfile::TempDir::new().unwrap();
+    let peer = Peer::start("hats.default.svc", |_| std::future::pending()).await;
     let (_cluster, kubeconfig) = up(
         folder.path(),
         &[&format!(
@@ -264,10 +256,8 @@ async fn a_server_that_hangs_stalls_neither_discovery_nor_the_garbage_collector(
         )],
     )
     .await;
-    let (kubectl, manifest) = (
-        Kubectl(kubeconfig.into()),
-        folder.path().join("service.json"),
-    );
+    let kubectl = Kubectl(kubeconfig.into());
+    let manifest = folder.path().join("service.json");
     std::fs::write(&manifest, api_service(None).to_string()).unwrap();
     kubectl
         .run(&format!("create -f {}", manifest.display()))
@@ -282,7 +272,8 @@ async fn a_server_that_hangs_stalls_neither_discovery_nor_the_garbage_collector(
 
 #[tokio::test]
 async fn up_is_the_front_proxy_that_it_publishes() {
-    let (home, port) = (Site::new(Store::Embedded).await, free_port());
+    let home = Site::new(Store::Embedded).await;
+    let port = free_port();
     let route = format!("--service-route=default/hats=127.0.0.1:{port}");
     let (_cluster, kubeconfig) = up(home.folder.path(), &[&route]).await;
     let kubectl = Kubectl(kubeconfig.into());

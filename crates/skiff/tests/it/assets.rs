@@ -65,10 +65,8 @@ async fn envtest_starts_it_installs_its_things_and_starts_it_again() {
     let mut apiserver = launcher.start("kube-apiserver", &[ENVTEST_APISERVER], &[]);
     launcher.poll(HEALTHZ).await;
 
-    let (admin, alice) = (
-        launcher.kubectl("admin", "ca"),
-        launcher.kubectl("alice", "ca"),
-    );
+    let admin = launcher.kubectl("admin", "ca");
+    let alice = launcher.kubectl("alice", "ca");
     launcher
         .ask(
             "kubectl",
@@ -264,10 +262,8 @@ async fn fabric8_starts_it_and_stops_it_by_force() {
 #[tokio::test]
 async fn the_environment_turns_on_just_what_it_names() {
     let launcher = Launcher::envtest().await;
-    let (_etcd, admin) = (
-        launcher.start("etcd", &[ENVTEST_ETCD], &[]),
-        launcher.kubectl("admin", "ca"),
-    );
+    let _etcd = launcher.start("etcd", &[ENVTEST_ETCD], &[]);
+    let admin = launcher.kubectl("admin", "ca");
     let variables = [
         ("SKIFF_COMPONENTS", "garbagecollector, namespace"),
         ("SKIFF_ENABLE_FAULTS", "true"),
@@ -307,7 +303,8 @@ async fn the_environment_turns_on_just_what_it_names() {
 
 #[tokio::test]
 async fn the_apiserver_entry_takes_a_real_etcd_too() {
-    let (launcher, site) = (Launcher::envtest().await, Site::new(Store::Etcd).await);
+    let launcher = Launcher::envtest().await;
+    let site = Site::new(Store::Etcd).await;
     let flags = ENVTEST_APISERVER.replace("--etcd-servers=http://127.0.0.1:$A", &site.store_flag);
     let _apiserver = launcher.start("kube-apiserver", &[&flags], &[]);
     launcher.poll(HEALTHZ).await;

@@ -51,10 +51,8 @@ async fn finish(child: Child, code: i32) -> (Value, String) {
         .await
         .unwrap()
         .unwrap();
-    let (report, log) = (
-        serde_json::from_slice(&stdout).unwrap_or_default(),
-        String::from_utf8(stderr).unwrap(),
-    );
+    let report = serde_json::from_slice(&stdout).unwrap_or_default();
+    let log = String::from_utf8(stderr).unwrap();
     assert_eq!(status.code(), Some(code), "{log}{report:#}");
     (report, log)
 }
@@ -144,17 +142,16 @@ async fn every_workload_runs_on_a_cluster_and_two_runs_compare() {
 async fn a_bare_apiserver_is_left_clean_after_ctrl_c_and_cannot_roll_out() {
     let site = Site::new(Store::Embedded).await;
     let server = site.apiserver(&[]).await;
-    let (kubeconfig, admin) = (site.kubeconfig(&server), &server.admin);
+    let kubeconfig = site.kubeconfig(&server);
+    let admin = &server.admin;
     let bench = start(
         &kubeconfig,
         "get custom --kind=pod --rate=100 --duration=1h",
     );
     let custom = start(&kubeconfig, "custom --rate=100 --duration=1h");
     eventually(async || {
-        let (pods, definitions) = (
-            admin.get("/api/v1/pods").await,
-            admin.get(DEFINITIONS).await,
-        );
+        let pods = admin.get("/api/v1/pods").await;
+        let definitions = admin.get(DEFINITIONS).await;
         let group = definitions["items"][0]["spec"]["group"]
             .as_str()
             .ok_or("no definition")?;
@@ -231,10 +228,8 @@ async fn refused_writes_are_counted_by_code_and_neither_they_nor_events_are_time
         1,
     )
     .await;
-    let (requests, events) = (
-        &report["results"][0]["requests"],
-        &report["results"][0]["events"],
-    );
+    let requests = &report["results"][0]["requests"];
+    let events = &report["results"][0]["events"];
     assert_eq!(requests["errors"]["403"]["count"], 10, "{report:#}");
     assert!(
         requests["errors"]["403"]["example"]
@@ -257,10 +252,8 @@ async fn refused_writes_are_counted_by_code_and_neither_they_nor_events_are_time
 
 #[tokio::test]
 async fn a_target_off_loopback_and_bad_flags_are_refused_before_any_dial() {
-    let (folder, listener) = (
-        TempDir::new().unwrap(),
-        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
+    let folder = TempDir::new().unwrap();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     // Not a loopback address, yet a dial could only reach this test's own listener.
     let server = format!("https://0.0.0.0:{}", listener.local_addr().unwrap().port());
@@ -337,13 +330,12 @@ async fn forgetful(request: Request<Bytes>) -> Response<String> {
 
 #[tokio::test]
 async fn missed_events_and_wrong_answers_are_counted_and_never_timed() {
-    let (folder, peer) = (
-        TempDir::new().unwrap(),
-        Peer::speaking(Version::HTTP_2, "localhost", forgetful).await,
-    );
+    let folder = TempDir::new().unwrap();
+    let peer = Peer::speaking(Version::HTTP_2, "localhost", forgetful).await;
     let kubeconfig = kubeconfig_for(&format!("https://127.0.0.1:{}", peer.port), folder.path());
     let (report, _) = finish(start(&kubeconfig, "watch list --rate=100 --timeout=3s"), 1).await;
-    let (watch, list) = (&report["results"][0], &report["results"][1]);
+    let watch = &report["results"][0];
+    let list = &report["results"][1];
     assert_eq!(watch["requests"]["successes"], 5, "{report:#}");
     for (figures, code, count) in [
         (&watch["events"], "missed", 15),

@@ -18,7 +18,8 @@ pub(crate) struct Watch(BoxStream<'static, std::io::Result<String>>);
 impl Client {
     pub(crate) fn new(url: &str, token: Option<&str>) -> Self {
         let mut config = kube::Config::new(url.parse().unwrap());
-        (config.accept_invalid_certs, config.auth_info.token) = (true, token.map(Into::into));
+        config.accept_invalid_certs = true;
+        config.auth_info.token = token.map(Into::into);
         config.default_retry = false;
         Self(config.try_into().unwrap())
     }

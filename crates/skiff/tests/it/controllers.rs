@@ -51,10 +51,8 @@ async fn add_pod(admin: &Client, name: &str, mut spec: Value, phase: &str) {
 #[tokio::test]
 async fn a_silent_node_is_evacuated_only_while_another_is_heard() {
     let (site, apiserver) = cluster(&["--disable-admission-plugins=ServiceAccount"]).await;
-    let (admin, ready) = (
-        &apiserver.admin,
-        json!({"conditions": [{"type": "Ready", "status": "True"}]}),
-    );
+    let admin = &apiserver.admin;
+    let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
     let leases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
     for name in ["heard", "silent"] {
         admin
@@ -154,15 +152,11 @@ async fn an_autoscaler_follows_the_metrics_and_says_what_it_cannot_read() {
     let admin = &apiserver.admin;
     let flags = "--controllers=horizontalpodautoscaling --horizontal-pod-autoscaler-sync-period=50ms --horizontal-pod-autoscaler-downscale-stabilization=0";
     let _controller = start(&site, "controller", flags);
-    let (sets, autoscalers) = (
-        "/api/v1/namespaces/default/replicationcontrollers",
-        "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers",
-    );
-    let (set, autoscaler, samples) = (
-        format!("{sets}/web"),
-        format!("{autoscalers}/web"),
-        "/apis/metrics.k8s.io/v1beta1/namespaces/default/pods",
-    );
+    let sets = "/api/v1/namespaces/default/replicationcontrollers";
+    let autoscalers = "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers";
+    let set = format!("{sets}/web");
+    let autoscaler = format!("{autoscalers}/web");
+    let samples = "/apis/metrics.k8s.io/v1beta1/namespaces/default/pods";
     let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "main", "image": "app"}]}});
     admin
         .ok(
@@ -246,18 +240,14 @@ async fn an_autoscaler_follows_the_metrics_and_says_what_it_cannot_read() {
 #[tokio::test]
 async fn a_resource_claim_is_made_reserved_and_freed_with_its_pod() {
     let (site, apiserver) = cluster(&["--disable-admission-plugins=ServiceAccount"]).await;
-    let (admin, _controller) = (
-        &apiserver.admin,
-        start(
-            &site,
-            "controller",
-            "--controllers=resourceclaim-controller",
-        ),
+    let admin = &apiserver.admin;
+    let _controller = start(
+        &site,
+        "controller",
+        "--controllers=resourceclaim-controller",
     );
-    let (claims, pod) = (
-        "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims",
-        format!("{PODS}/a"),
-    );
+    let claims = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims";
+    let pod = format!("{PODS}/a");
     let template = json!({"metadata": {"name": "gpu"}, "spec": {"spec": {}}});
     admin
         .ok(

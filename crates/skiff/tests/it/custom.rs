@@ -22,7 +22,8 @@ pub(crate) fn v1() -> Value {
 
 /// Returns with the event that says that it is established.
 pub(crate) async fn define(client: &Client, mut spec: Value) {
-    (spec["group"], spec["scope"]) = ("example.com".into(), "Namespaced".into());
+    spec["group"] = "example.com".into();
+    spec["scope"] = "Namespaced".into();
     spec["names"] = json!({"plural": "hats", "kind": "Hat"});
     let definition = json!({"metadata": {"name": "hats.example.com"}, "spec": spec});
     let created = client.ok(&format!("POST {DEFINITIONS}"), definition).await;
@@ -47,7 +48,8 @@ async fn a_definition_is_usable_at_once_on_every_apiserver_and_leaves_no_object_
     let site = Site::new(Store::Etcd).await;
     let servers = [site.apiserver(&[]).await, site.apiserver(&[]).await];
     for round in 0..6 {
-        let (one, other) = (&servers[round % 2].admin, &servers[1 - round % 2].admin);
+        let one = &servers[round % 2].admin;
+        let other = &servers[1 - round % 2].admin;
         define(one, json!({"versions": [v1()]})).await;
         assert_eq!(names(&other.get(HATS).await), [""; 0]);
         assert_eq!(
@@ -90,10 +92,8 @@ async fn objects_survive_a_restart_and_hold_back_their_definition_with_finalizer
     server.process.kill().await.unwrap();
 
     let server = site.apiserver(&[]).await;
-    let (mut hats, mut definitions) = (
-        server.admin.watch(&format!("{HATS}?watch=1")).await,
-        server.admin.watch(&format!("{DEFINITIONS}?watch=1")).await,
-    );
+    let mut hats = server.admin.watch(&format!("{HATS}?watch=1")).await;
+    let mut definitions = server.admin.watch(&format!("{DEFINITIONS}?watch=1")).await;
     while hats.next().await["object"]["metadata"]["deletionTimestamp"].is_null() {}
     assert_eq!(
         server
@@ -227,10 +227,8 @@ async fn convert(request: http::Request<bytes::Bytes>) -> http::Response<String>
 
 #[tokio::test]
 async fn a_webhook_converts_every_verb_and_its_failure_spares_the_stored_version() {
-    let (site, webhook) = (
-        Site::new(Store::Embedded).await,
-        Peer::start("convert.default.svc", convert).await,
-    );
+    let site = Site::new(Store::Embedded).await;
+    let webhook = Peer::start("convert.default.svc", convert).await;
     let server = site.apiserver(&[]).await;
     let admin = &server.admin;
     let service = json!({"metadata": {"name": "convert"}, "spec": {"type": "ExternalName", "externalName": "localhost"}});

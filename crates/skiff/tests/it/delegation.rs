@@ -32,10 +32,8 @@ async fn issuer(site: &Site, port: u16) -> Apiserver {
             .unwrap()
             .serialize_pem(),
     );
-    let (url, port) = (
-        format!("--service-account-issuer=https://127.0.0.1:{port}"),
-        format!("--secure-port={port}"),
-    );
+    let url = format!("--service-account-issuer=https://127.0.0.1:{port}");
+    let port = format!("--secure-port={port}");
     site.apiserver(&[
         &url,
         &port,
@@ -46,11 +44,9 @@ async fn issuer(site: &Site, port: u16) -> Apiserver {
 
 #[tokio::test]
 async fn id_tokens_are_checked_and_follow_a_key_rotation() {
-    let (home, site, port) = (
-        Site::new(Store::Embedded).await,
-        Site::new(Store::Embedded).await,
-        free_port(),
-    );
+    let home = Site::new(Store::Embedded).await;
+    let site = Site::new(Store::Embedded).await;
+    let port = free_port();
     let mut first = issuer(&home, port).await;
     bind(
         &first.admin,
@@ -66,12 +62,10 @@ async fn id_tokens_are_checked_and_follow_a_key_rotation() {
             json!({"metadata": {"name": "robot"}}),
         )
         .await;
-    let (url, authority) = (
-        format!("--oidc-issuer-url={}", first.url),
-        format!(
-            "--oidc-ca-file={}/apiserver.crt",
-            home.folder.path().display()
-        ),
+    let url = format!("--oidc-issuer-url={}", first.url);
+    let authority = format!(
+        "--oidc-ca-file={}/apiserver.crt",
+        home.folder.path().display()
     );
     let server = site
         .apiserver(&[
@@ -116,10 +110,8 @@ async fn id_tokens_are_checked_and_follow_a_key_rotation() {
 
 #[tokio::test]
 async fn webhooks_decide_and_a_dead_one_lets_nobody_in() {
-    let (home, site) = (
-        Site::new(Store::Embedded).await,
-        Site::new(Store::Embedded).await,
-    );
+    let home = Site::new(Store::Embedded).await;
+    let site = Site::new(Store::Embedded).await;
     write(
         &home,
         "tokens.csv",
@@ -165,12 +157,10 @@ async fn webhooks_decide_and_a_dead_one_lets_nobody_in() {
 async fn abac_policies_read_the_same_from_a_windows_editor() {
     let site = Site::new(Store::Embedded).await;
     let line = |spec: Value| json!({"apiVersion": "abac.authorization.kubernetes.io/v1beta1", "kind": "Policy", "spec": spec});
-    let (reader, anyone) = (
-        line(
-            json!({"user": "nobody", "namespace": "default", "resource": "pods", "readonly": true}),
-        ),
-        line(json!({"user": "*", "nonResourcePath": "/api*"})),
+    let reader = line(
+        json!({"user": "nobody", "namespace": "default", "resource": "pods", "readonly": true}),
     );
+    let anyone = line(json!({"user": "*", "nonResourcePath": "/api*"}));
     write(
         &site,
         "policy",

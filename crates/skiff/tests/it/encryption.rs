@@ -136,10 +136,8 @@ async fn each_server_reads_what_the_other_encrypted() {
             ("b", &ours, &kubernetes),
             ("c", &kubernetes, &ours),
         ] {
-            let (url, mut object) = (
-                format!("/{root}/namespaces/default/{plural}"),
-                object.clone(),
-            );
+            let url = format!("/{root}/namespaces/default/{plural}");
+            let mut object = object.clone();
             object["metadata"] = json!({"name": name});
             let written = writer.admin.ok(&format!("POST {url}"), object).await;
             assert_eq!(reader.admin.get(&format!("{url}/{name}")).await, written);
@@ -185,11 +183,9 @@ async fn keys_rotate_on_both_stores() {
             );
             site.apiserver(&[FLAG]).await
         };
-        let (plain, old, new) = (
-            json!({"identity": {}}),
-            key("aescbc", "old", 32),
-            key("aesgcm", "new", 32),
-        );
+        let plain = json!({"identity": {}});
+        let old = key("aescbc", "old", 32);
+        let new = key("aesgcm", "new", 32);
         let mut server = start(&[&plain]).await;
         server
             .admin

@@ -158,11 +158,9 @@ fn spec(name: &str, round: u32, count: u64) -> (Value, String, u64) {
             spec["template"]["metadata"]["annotations"] = json!({"skiff/simulate": "hang"});
             spec["template"]["spec"]["terminationGracePeriodSeconds"] = json!(1);
             spec["template"]["spec"]["restartPolicy"] = json!("Never");
-            (
-                spec["parallelism"],
-                spec["manualSelector"],
-                spec["backoffLimit"],
-            ) = (json!(count), json!(true), json!(999));
+            spec["parallelism"] = json!(count);
+            spec["manualSelector"] = json!(true);
+            spec["backoffLimit"] = json!(999);
         }
         _ => spec["replicas"] = json!(count),
     }
@@ -181,10 +179,8 @@ async fn audit_nodes(admin: Client, since: String) {
         if pod["metadata"]["name"] == "last" {
             return;
         }
-        let (uid, node) = (
-            pod["metadata"]["uid"].as_str().unwrap().to_owned(),
-            pod["spec"]["nodeName"].clone(),
-        );
+        let uid = pod["metadata"]["uid"].as_str().unwrap().to_owned();
+        let node = pod["spec"]["nodeName"].clone();
         let has_ended = matches!(
             pod["status"]["phase"].as_str(),
             Some("Succeeded" | "Failed")
@@ -231,7 +227,8 @@ async fn rollouts_end_with_exactly_the_wanted_pods_however_often_the_components_
     const SEED: u64 = 5;
     const ROUNDS: u32 = 6;
     let (site, apiserver) = cluster(&[]).await;
-    let (admin, mut random) = (&apiserver.admin, fastrand::Rng::with_seed(SEED));
+    let admin = &apiserver.admin;
+    let mut random = fastrand::Rng::with_seed(SEED);
     let audit = tokio::spawn(audit_nodes(
         admin.clone(),
         crate::client::version(&admin.get(PODS).await).into(),

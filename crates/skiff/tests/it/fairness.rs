@@ -20,10 +20,12 @@ struct Gate {
 }
 
 async fn gate(apiserver: &Apiserver) -> Gate {
-    let ((arrive, arrivals), exits) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(0)));
+    let (arrive, arrivals) = mpsc::unbounded_channel();
+    let exits = Arc::new(Semaphore::new(0));
     let held = exits.clone();
     let peer = Peer::start("127.0.0.1", move |request| {
-        let (review, held) = (serde_json::from_slice::<Value>(request.body()).unwrap(), held.clone());
+let review = serde_json::from_slice::<Value>(request.body()).unwrap();
+let held = held.clone();
         arrive.send(()).unwrap();
         async move {
             held.acquire().await.unwrap().forget();
@@ -66,11 +68,9 @@ async fn create(client: Client) -> http::Response<Vec<u8>> {
 async fn a_full_level_queues_then_refuses_and_holds_up_no_other() {
     let site = Site::new(Store::Embedded).await;
     let apiserver = site.apiserver(&["--authorization-mode=AlwaysAllow"]).await;
-    let (admin, user, mut gate) = (
-        &apiserver.admin,
-        Client::new(&apiserver.url, Some("nobody")),
-        gate(&apiserver).await,
-    );
+    let admin = &apiserver.admin;
+    let user = Client::new(&apiserver.url, Some("nobody"));
+    let mut gate = gate(&apiserver).await;
     let queuing =
         json!({"type": "Queue", "queuing": {"queues": 1, "handSize": 1, "queueLengthLimit": 1}});
     let limited = json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": queuing});
@@ -158,10 +158,8 @@ async fn without_fairness_writes_have_a_limit_of_their_own_which_administrators_
         "--max-mutating-requests-inflight=1",
     ];
     let apiserver = site.apiserver(&flags).await;
-    let (user, mut gate) = (
-        Client::new(&apiserver.url, Some("nobody")),
-        gate(&apiserver).await,
-    );
+    let user = Client::new(&apiserver.url, Some("nobody"));
+    let mut gate = gate(&apiserver).await;
     let running = [&user, &apiserver.admin].map(|client| tokio::spawn(create(client.clone())));
     for _ in &running {
         gate.arrivals.recv().await;

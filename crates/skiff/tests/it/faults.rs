@@ -272,7 +272,8 @@ async fn why_finds_every_fault_on_skiff() {
 async fn why_finds_the_faults_that_need_no_kubelet_on_kubernetes_and_trace_follows_its_watches() {
     let site = Site::new(Store::Etcd).await;
     let (apiserver, _components) = site.kubernetes().await;
-    let (admin, kubeconfig) = (&apiserver.admin, site.kubeconfig(&apiserver));
+    let admin = &apiserver.admin;
+    let kubeconfig = site.kubeconfig(&apiserver);
     let status = json!({"capacity": {"cpu": "32", "memory": "64Gi", "pods": "110"}, "conditions": [{"type": "Ready", "status": "True"}]});
     step(admin, "", "create node/node-1", json!({"status": status})).await;
     finds_every_fault(admin, &kubeconfig, false).await;

@@ -27,10 +27,8 @@ async fn every_encoding_carries_the_same_objects() {
     let start = client.get(MAPS).await;
     // Together these are large enough for the list to be streamed.
     for name in ["a", "b", "c"] {
-        let (map, mut body) = (
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"k": "é: \n".repeat(20_000)}}),
-            Vec::new(),
-        );
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"k": "é: \n".repeat(20_000)}});
+        let mut body = Vec::new();
         protobuf::write(
             &map.into(),
             builtin("core.v1.ConfigMap").unwrap(),

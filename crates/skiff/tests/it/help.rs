@@ -25,7 +25,8 @@ fn section<'h>(help: &'h str, heading: &str) -> impl Iterator<Item = &'h str> {
 
 #[test]
 fn every_command_has_an_example_that_parses() {
-    let (mut pending, mut seen) = (vec!["skiff".to_owned()], Vec::new());
+    let mut pending = vec!["skiff".to_owned()];
+    let mut seen = Vec::new();
     while let Some(command) = pending.pop() {
         let help = printed(
             &command

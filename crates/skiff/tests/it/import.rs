@@ -56,12 +56,11 @@ async fn run_pods(client: &Client, count: usize) {
 
 /// A webhook, a conversion webhook and an extension server, all at `port`.
 async fn add_callers(client: &Client, port: u16) {
-    let (target, mut definition) = (
-        json!({"url": format!("https://127.0.0.1:{port}")}),
-        hats("a"),
-    );
+    let target = json!({"url": format!("https://127.0.0.1:{port}")});
+    let mut definition = hats("a");
     let mut older = definition["spec"]["versions"][0].clone();
-    (older["name"], older["storage"]) = (json!("v1beta1"), json!(false));
+    older["name"] = json!("v1beta1");
+    older["storage"] = json!(false);
     definition["spec"]["versions"]
         .as_array_mut()
         .unwrap()
@@ -106,11 +105,9 @@ async fn add_callers(client: &Client, port: u16) {
 async fn a_twin_of_kubernetes_runs_drains_and_calls_nobody() {
     let site = Site::new(Store::Etcd).await;
     let (mut source, controllers) = site.kubernetes().await;
-    let (folder, kubectl, admin) = (
-        site.folder.path(),
-        Kubectl(site.kubeconfig(&source)),
-        &source.admin,
-    );
+    let folder = site.folder.path();
+    let kubectl = Kubectl(site.kubeconfig(&source));
+    let admin = &source.admin;
     // Every address in the source leads here.
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
@@ -218,10 +215,8 @@ async fn a_twin_of_kubernetes_runs_drains_and_calls_nobody() {
     while listener.accept().is_ok() {}
 
     let (_up, kubeconfig) = up(folder, &["--snapshot=twin"]).await;
-    let (kubectl, twin) = (
-        Kubectl(kubeconfig.clone().into()),
-        client_of(&kubeconfig).await,
-    );
+    let kubectl = Kubectl(kubeconfig.clone().into());
+    let twin = client_of(&kubeconfig).await;
     // Once this is collected, the other would have been.
     twin.ok(
         &format!("POST {DEFAULT}/configmaps"),
@@ -299,7 +294,8 @@ async fn a_user_of_one_namespace_gets_stand_ins_for_the_rest() {
     let source = site
         .apiserver(&["--disable-admission-plugins=ServiceAccount"])
         .await;
-    let (folder, kubectl) = (site.folder.path(), Kubectl(site.kubeconfig(&source)));
+    let folder = site.folder.path();
+    let kubectl = Kubectl(site.kubeconfig(&source));
     limit(&site);
     assert!(
         run(folder, "snapshot import twin --kubeconfig=limited")

@@ -25,10 +25,8 @@ async fn check(client: &Client, request: &str, code: u16, says: &str) {
 
 #[tokio::test]
 async fn a_real_node_is_reached_as_kubernetes_reaches_it() {
-    let (site, kubelet) = (
-        Site::new(Store::Embedded).await,
-        Peer::start("localhost", echo).await,
-    );
+    let site = Site::new(Store::Embedded).await;
+    let kubelet = Peer::start("localhost", echo).await;
     std::fs::write(
         site.folder.path().join("kubelets.crt"),
         BASE64_STANDARD.decode(&kubelet.ca_bundle).unwrap(),
@@ -219,10 +217,8 @@ async fn simulated_targets_say_so_and_their_port_takes_only_those_who_may_use_no
             "create clusterrolebinding reader --clusterrole=reader --serviceaccount=default:reader",
         )
         .await;
-    let (reader, other) = (
-        kubectl.run("create token reader").await,
-        kubectl.run("create token default").await,
-    );
+    let reader = kubectl.run("create token reader").await;
+    let other = kubectl.run("create token default").await;
     let log = "GET /containerLogs/default/web/web";
     for (token, request, code) in [
         (None, log, 401),

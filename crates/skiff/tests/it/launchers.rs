@@ -71,10 +71,8 @@ impl Launcher {
     /// Each authority is its own, and the key that checks tokens is a certificate.
     pub(crate) async fn envtest() -> Self {
         let launcher = Self::new().await;
-        let (servers, clients) = (
-            launcher.authority("ca", Key::P256),
-            launcher.authority("client-cert-auth-ca", Key::P256),
-        );
+        let servers = launcher.authority("ca", Key::P256);
+        let clients = launcher.authority("client-cert-auth-ca", Key::P256);
         launcher.issue("apiserver", server("localhost"), Key::P256, Some(&servers));
         launcher.authority("sa-signer", Key::P256);
         launcher.issue(
@@ -94,7 +92,8 @@ impl Launcher {
 
     /// One certificate is the server's, the client's and the tokens'.
     pub(crate) async fn kwokctl() -> Self {
-        let (launcher, mut admin) = (Self::new().await, server("kwok-admin"));
+        let launcher = Self::new().await;
+        let mut admin = server("kwok-admin");
         admin
             .distinguished_name
             .push(DnType::OrganizationName, "system:masters");

@@ -49,7 +49,8 @@ pub(crate) async fn begin(
     request: &str,
     rest: &str,
 ) -> (u16, TlsStream<TcpStream>) {
-    let (mut stream, mut line) = (dial(apiserver, "http/1.1").await, [0; 12]);
+    let mut stream = dial(apiserver, "http/1.1").await;
+    let mut line = [0; 12];
     let text = format!("{request} HTTP/1.1\r\nhost: a\r\nauthorization: Bearer admin\r\n{rest}");
     // The refusal may come before all is sent.
     let _ = stream.write_all(text.as_bytes()).await;
@@ -310,9 +311,8 @@ async fn heads_slow_bodies_streams_and_resets_are_bounded() {
     }
 
     // The codes are HTTP/2's REFUSED_STREAM and ENHANCE_YOUR_CALM.
-    let (watch, streams) = (format!("{MAPS}?watch=1"), |count: u32| {
-        (0..count).map(|n| 2 * n + 1)
-    });
+    let watch = format!("{MAPS}?watch=1");
+    let streams = |count: u32| (0..count).map(|n| 2 * n + 1);
     let watches = streams(1001)
         .flat_map(|stream| get_frame(stream, &watch))
         .collect();
@@ -357,7 +357,9 @@ async fn heads_slow_bodies_streams_and_resets_are_bounded() {
 async fn watchers_that_never_read_hold_up_nobody() {
     let site = Site::new(Store::Embedded).await;
     let apiserver = capped(&site, &[]).await;
-    let (admin, watch, mut stalled) = (&apiserver.admin, format!("{MAPS}?watch=1"), Vec::new());
+    let admin = &apiserver.admin;
+    let watch = format!("{MAPS}?watch=1");
+    let mut stalled = Vec::new();
     for _ in 0..50 {
         stalled.push(begin(&apiserver, &format!("GET {watch}"), "\r\n").await);
     }
@@ -378,7 +380,8 @@ async fn watchers_that_never_read_hold_up_nobody() {
 async fn of_too_many_events_those_written_longest_ago_go() {
     let site = Site::new(Store::Embedded).await;
     let apiserver = capped(&site, &["--event-limit=2"]).await;
-    let (admin, events) = (&apiserver.admin, "/api/v1/namespaces/default/events");
+    let admin = &apiserver.admin;
+    let events = "/api/v1/namespaces/default/events";
     let event =
         |name| json!({"metadata": {"name": name}, "involvedObject": {"namespace": "default"}});
     for name in ["a", "b"] {

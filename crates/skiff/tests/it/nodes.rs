@@ -156,10 +156,8 @@ async fn what_a_pod_lacks_blocks_it_until_it_is_there() {
     up.kubectl
         .run("create configmap partial --from-literal=a=1")
         .await;
-    let (config, mount) = (
-        "Pending/CreateContainerConfigError//false",
-        "Pending/ContainerCreating//false",
-    );
+    let config = "Pending/CreateContainerConfigError//false";
+    let mount = "Pending/ContainerCreating//false";
     let key =
         json!({"name": "B", "valueFrom": {"configMapKeyRef": {"name": "partial", "key": "b"}}});
     let cases = [
@@ -199,7 +197,8 @@ async fn what_a_pod_lacks_blocks_it_until_it_is_there() {
     join_all(mended).await;
 
     // These name their node, since the scheduler would hold them back.
-    let (size, mode) = (json!({"storage": "1Gi"}), ["ReadWriteOnce"]);
+    let size = json!({"storage": "1Gi"});
+    let mode = ["ReadWriteOnce"];
     let claim =
         json!({"storageClassName": "", "accessModes": mode, "resources": {"requests": size}});
     up.apply("v1 PersistentVolumeClaim late", json!({"spec": claim}))

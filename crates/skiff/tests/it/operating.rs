@@ -135,7 +135,8 @@ async fn every_component_serves_health_to_all_and_metrics_to_the_authorized() {
 
 #[tokio::test]
 async fn sigterm_ends_readiness_then_finishes_writes_and_closes_watches() {
-    let (arrived, release) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+    let arrived = Arc::new(Notify::new());
+    let release = Arc::new(Notify::new());
     let gates = (arrived.clone(), release.clone());
     let webhook = Peer::start("localhost", move |request: http::Request<bytes::Bytes>| {
         let (arrived, release) = gates.clone();

@@ -51,10 +51,8 @@ impl Peer {
     {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let identity = rcgen::generate_simple_self_signed([host.into()]).unwrap();
-        let (port, ca_bundle) = (
-            listener.local_addr().unwrap().port(),
-            BASE64_STANDARD.encode(identity.cert.pem()),
-        );
+        let port = listener.local_addr().unwrap().port();
+        let ca_bundle = BASE64_STANDARD.encode(identity.cert.pem());
         #[allow(deprecated, reason = "ring is the only provider linked")]
         let config = rustls::ServerConfig::builder().with_no_client_auth();
         let config = config.with_single_cert(
@@ -83,7 +81,8 @@ impl Peer {
         task.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((socket, _)) = listener.accept().await {
-                let (handshake, service) = (tls.accept(socket), service.clone());
+                let handshake = tls.accept(socket);
+                let service = service.clone();
                 connections.spawn(async move {
                     let stream = TokioIo::new(handshake.await.ok()?);
                     if version == Version::HTTP_2 {

@@ -180,8 +180,10 @@ async fn bad_input_is_named_and_no_authority_is_replaced() {
 
 #[tokio::test]
 async fn an_apiserver_knows_each_identity_and_answers_a_probe() {
-    let (folder, port) = (TempDir::new().unwrap(), free_port());
-    let (folder, url) = (folder.path(), format!("https://127.0.0.1:{port}"));
+    let folder = TempDir::new().unwrap();
+    let port = free_port();
+    let folder = folder.path();
+    let url = format!("https://127.0.0.1:{port}");
     run(
         folder,
         &format!("pki --dir=. --server={url} --admin-server={url} --node=worker=192.0.2.1"),
@@ -234,10 +236,8 @@ async fn an_apiserver_knows_each_identity_and_answers_a_probe() {
         ("scheduler/serving", None),
     ] {
         let stem = folder.join(stem).display().to_string();
-        let (kubectl, set) = (
-            Kubectl(folder.join("kubeconfig")),
-            "config set-credentials skiff-admin",
-        );
+        let kubectl = Kubectl(folder.join("kubeconfig"));
+        let set = "config set-credentials skiff-admin";
         kubectl
             .run(&format!(
                 "{set} --client-certificate={stem}.crt --client-key={stem}.key"

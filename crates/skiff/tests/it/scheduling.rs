@@ -48,11 +48,10 @@ async fn until(admin: &Client, url: &str, pointer: &str, wanted: impl Into<Value
 #[tokio::test]
 async fn a_preemptor_is_nominated_and_bound_once_its_victim_is_gone() {
     let (site, apiserver) = cluster(FLAGS).await;
-    let (admin, _scheduler) = (
-        &apiserver.admin,
-        start(&site, "scheduler", "--leader-elect=false"),
-    );
-    let (low, high) = (format!("{PODS}/low"), format!("{PODS}/high"));
+    let admin = &apiserver.admin;
+    let _scheduler = start(&site, "scheduler", "--leader-elect=false");
+    let low = format!("{PODS}/low");
+    let high = format!("{PODS}/high");
     add_node(admin).await;
     add_pod(admin, "low", json!({"nodeName": "a"})).await;
     add_pod(
@@ -82,18 +81,15 @@ async fn a_preemptor_is_nominated_and_bound_once_its_victim_is_gone() {
 #[tokio::test]
 async fn a_pod_waits_for_a_provisioner_and_takes_an_existing_volume_if_that_gives_up() {
     let (site, apiserver) = cluster(FLAGS).await;
-    let (admin, _scheduler) = (
-        &apiserver.admin,
-        start(&site, "scheduler", "--leader-elect=false"),
-    );
-    let (pod, claim, volume) = (
-        format!("{PODS}/app"),
-        format!("{CLAIMS}/data"),
-        format!("{VOLUMES}/disk"),
-    );
+    let admin = &apiserver.admin;
+    let _scheduler = start(&site, "scheduler", "--leader-elect=false");
+    let pod = format!("{PODS}/app");
+    let claim = format!("{CLAIMS}/data");
+    let volume = format!("{VOLUMES}/disk");
     let class = |provisioner| json!({"metadata": {"name": "late"}, "provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"});
     let spec = |mut spec: Value| {
-        (spec["storageClassName"], spec["accessModes"]) = (json!("late"), json!(["ReadWriteOnce"]));
+        spec["storageClassName"] = json!("late");
+        spec["accessModes"] = json!(["ReadWriteOnce"]);
         spec
     };
     add_node(admin).await;

@@ -69,10 +69,8 @@ async fn resources(client: &Client) -> Vec<Listed> {
 
 /// The objects of the differential test, each in a namespace of its own, and those of the kinds that it leaves out.
 async fn create_samples(client: &Client) {
-    let (resources, folder) = (
-        resources(client).await,
-        concat!(env!("CARGO_MANIFEST_DIR"), "/../dev/xtask/parity"),
-    );
+    let resources = resources(client).await;
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../dev/xtask/parity");
     let mut files: Vec<_> = std::fs::read_dir(folder)
         .unwrap()
         .map(|file| file.unwrap().path())
@@ -287,10 +285,8 @@ async fn each_server_serves_what_the_other_stored() {
 
 #[tokio::test]
 async fn an_unreadable_value_is_named_and_never_quoted() {
-    let (site, url) = (
-        Site::new(Store::Etcd).await,
-        "/api/v1/namespaces/default/secrets",
-    );
+    let site = Site::new(Store::Etcd).await;
+    let url = "/api/v1/namespaces/default/secrets";
     let cases: [(&str, &[u8], &str); 4] = [
         ("cut", b"k8s\0\x0a\xffhunter2", "neither JSON nor"),
         (

@@ -76,10 +76,8 @@ fn number(object: &Value) -> u64 {
 async fn a_live_restore_resets_the_cluster_and_everything_goes_on() {
     let folder = tempfile::tempdir().unwrap();
     let (_up, kubeconfig) = up(folder.path(), &[]).await;
-    let (kubectl, client) = (
-        Kubectl(kubeconfig.clone().into()),
-        client_of(&kubeconfig).await,
-    );
+    let kubectl = Kubectl(kubeconfig.clone().into());
+    let client = client_of(&kubeconfig).await;
     let snapshot = async |arguments: &str| {
         run(
             folder.path(),
@@ -225,17 +223,16 @@ async fn a_live_restore_resets_the_cluster_and_everything_goes_on() {
 
 #[tokio::test]
 async fn snapshots_move_between_stores_and_stay_encrypted() {
-    let (file, etcd) = (
-        Site::new(Store::Embedded).await,
-        Site::new(Store::Etcd).await,
-    );
+    let file = Site::new(Store::Embedded).await;
+    let etcd = Site::new(Store::Etcd).await;
     for site in [&file, &etcd] {
         configure(
             site,
             json!([{"resources": ["secrets"], "providers": [key("aesgcm", "a", 32)]}]),
         );
     }
-    let (folder, flag) = (file.folder.path(), encryption::FLAG);
+    let folder = file.folder.path();
+    let flag = encryption::FLAG;
     let mut server = file.apiserver(&[flag]).await;
     let secrets = "/api/v1/namespaces/default/secrets";
     server
@@ -358,7 +355,8 @@ async fn snapshots_move_between_stores_and_stay_encrypted() {
 #[tokio::test]
 async fn format_1_is_restored_and_a_bad_file_changes_nothing() {
     let site = Site::new(Store::Embedded).await;
-    let (folder, mut server) = (site.folder.path(), site.apiserver(&[]).await);
+    let folder = site.folder.path();
+    let mut server = site.apiserver(&[]).await;
     let before = server
         .admin
         .ok(
@@ -458,10 +456,8 @@ async fn format_1_is_restored_and_a_bad_file_changes_nothing() {
 async fn only_an_administrator_saves_or_restores() {
     let site = Site::new(Store::Embedded).await;
     let server = site.apiserver(&[]).await;
-    let (nobody, stranger) = (
-        Client::new(&server.url, Some("nobody")),
-        Client::new(&server.url, None),
-    );
+    let nobody = Client::new(&server.url, Some("nobody"));
+    let stranger = Client::new(&server.url, None);
     let saved = server
         .admin
         .raw(&format!("GET {ROUTE}"), JSON, JSON, Vec::new())
@@ -519,7 +515,8 @@ async fn only_an_administrator_saves_or_restores() {
 #[tokio::test]
 async fn a_restore_that_is_killed_leaves_one_state_whole() {
     let site = Site::new(Store::Embedded).await;
-    let (folder, mut server) = (site.folder.path(), site.apiserver(&[]).await);
+    let folder = site.folder.path();
+    let mut server = site.apiserver(&[]).await;
     let create = async |client: &Client, name: &str, size: usize| {
         client
             .ok(
@@ -547,7 +544,8 @@ async fn a_restore_that_is_killed_leaves_one_state_whole() {
     std::fs::write(folder.join("new"), take(&server.admin).await).unwrap();
     server.process.kill().await.unwrap();
 
-    let (file, mut interrupted) = (folder.join("data/store.redb"), 0);
+    let file = folder.join("data/store.redb");
+    let mut interrupted = 0;
     for attempt in 0..20 {
         std::fs::remove_file(&file).unwrap();
         run(folder, "snapshot restore old --data-dir=data")

@@ -242,7 +242,8 @@ async fn a_change_is_traced_from_the_request_to_the_last_ready_pod() {
 #[tokio::test]
 async fn refusals_keep_their_stage_and_neither_values_nor_messages() {
     let (site, apiserver) = cluster(&["--journal", "--authorization-mode=RBAC"]).await;
-    let (admin, kubeconfig) = (&apiserver.admin, &site.kubeconfig(&apiserver));
+    let admin = &apiserver.admin;
+    let kubeconfig = &site.kubeconfig(&apiserver);
     let (_denier, config) =
         webhook(json!({"allowed": false, "status": {"message": "hunter2", "reason": "hunter2"}}))
             .await;

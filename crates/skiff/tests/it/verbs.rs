@@ -27,7 +27,8 @@ async fn create(client: &Client, name: &str, labels: Value) -> Value {
 async fn bad_input_gets_a_status_and_changes_nothing() {
     on_both_stores(async |client| {
         let stored = create(client, "a", json!({})).await;
-        let (deep, huge) = ("[".repeat(100_000), "x".repeat(4 << 20));
+        let deep = "[".repeat(100_000);
+        let huge = "x".repeat(4 << 20);
         let cases = [
             (
                 "POST ",
@@ -258,7 +259,8 @@ async fn two_apiservers_on_one_etcd_answer_as_one() {
     let site = Site::new(Store::Etcd).await;
     let servers = [site.apiserver(&[]).await, site.apiserver(&[]).await];
     for round in 0..30 {
-        let (one, other) = (&servers[round % 2].admin, &servers[1 - round % 2].admin);
+        let one = &servers[round % 2].admin;
+        let other = &servers[1 - round % 2].admin;
         let url = format!("{MAPS}/map-{round}");
         create(one, &format!("map-{round}"), json!({})).await;
         other

@@ -67,10 +67,8 @@ pub(crate) async fn check(
 
 /// A kubeconfig for a new ServiceAccount in `default` that may do what `rules` say there.
 pub(crate) async fn limited(kubeconfig: &Path, name: &str, rules: Value) -> PathBuf {
-    let (admin, rbac) = (
-        administrator(kubeconfig).await,
-        "POST /apis/rbac.authorization.k8s.io/v1/namespaces/default",
-    );
+    let admin = administrator(kubeconfig).await;
+    let rbac = "POST /apis/rbac.authorization.k8s.io/v1/namespaces/default";
     step(
         &admin,
         "default",
@@ -278,7 +276,8 @@ async fn a_component_that_is_absent_or_forbidden_is_named() {
         "--disable-admission-plugins=ServiceAccount",
     ])
     .await;
-    let (admin, kubeconfig) = (&apiserver.admin, &site.kubeconfig(&apiserver));
+    let admin = &apiserver.admin;
+    let kubeconfig = &site.kubeconfig(&apiserver);
     let until = async |object: &str, phrase: &str| {
         eventually(async || {
             Some(run(kubeconfig, &format!("why {object}")).await.1)

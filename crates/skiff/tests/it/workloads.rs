@@ -28,7 +28,8 @@ impl Up {
         let [version, kind, name] = what.split(' ').collect::<Vec<_>>()[..] else {
             panic!("{what}")
         };
-        (object["apiVersion"], object["kind"]) = (json!(version), json!(kind));
+        object["apiVersion"] = json!(version);
+        object["kind"] = json!(kind);
         object["metadata"]["name"] = json!(name);
         let path = self.folder.path().join(format!("{kind}-{name}.json"));
         std::fs::write(&path, object.to_string()).unwrap();
@@ -60,10 +61,8 @@ async fn a_stateful_set_gets_volumes_endpoints_and_a_budget_and_leaves_nothing_b
         let spec = json!({"storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
         json!({"metadata": {"name": name}, "spec": spec})
     };
-    let (claims, policy) = (
-        [claim("data", None), claim("local", Some("late"))],
-        json!({"whenDeleted": "Delete"}),
-    );
+    let claims = [claim("data", None), claim("local", Some("late"))];
+    let policy = json!({"whenDeleted": "Delete"});
     let spec = json!({"replicas": 2, "serviceName": "db", "volumeClaimTemplates": claims, "persistentVolumeClaimRetentionPolicy": policy});
     up.apply("apps/v1 StatefulSet db", workload("db", spec))
         .await;
@@ -166,10 +165,8 @@ async fn a_signed_request_and_a_token_secret_let_their_holders_in() {
     use base64::prelude::{BASE64_STANDARD, Engine};
 
     let up = Up::start(&["--nodes=0"]).await;
-    let (key, mut params) = (
-        rcgen::KeyPair::generate().unwrap(),
-        rcgen::CertificateParams::default(),
-    );
+    let key = rcgen::KeyPair::generate().unwrap();
+    let mut params = rcgen::CertificateParams::default();
     params
         .distinguished_name
         .push(rcgen::DnType::CommonName, "system:node:new");
@@ -200,10 +197,8 @@ async fn a_signed_request_and_a_token_secret_let_their_holders_in() {
             .run(&format!("get {what} -o jsonpath={path}"))
             .await
     };
-    let (certificate, key) = (
-        field("csr/new", "{.status.certificate}").await,
-        BASE64_STANDARD.encode(key.serialize_pem()),
-    );
+    let certificate = field("csr/new", "{.status.certificate}").await;
+    let key = BASE64_STANDARD.encode(key.serialize_pem());
     let token = String::from_utf8(
         BASE64_STANDARD
             .decode(field("secret/token", "{.data.token}").await)

@@ -26,10 +26,8 @@ impl Comparison {
         let mut rows = vec![["workload", "", "A", "B", "B is"].map(String::from)];
         for pair in self.pairs() {
             for (measure, title) in HEADLINE.into_iter().enumerate() {
-                let (name, [a, b]) = (
-                    if measure == 0 { &pair.name } else { "" },
-                    pair.values(measure),
-                );
+                let name = if measure == 0 { &pair.name } else { "" };
+                let [a, b] = pair.values(measure);
                 let gain = if measure == 0 {
                     verdict(b, a)
                 } else {
@@ -153,7 +151,8 @@ mod tests {
         let name = "<b>&\"\u{1b}[2J\n";
         let comparison =
             Comparison([1, 2].map(|n| report(name, &[result(name, n, 0.0, [-1.0, 0.0, 1e300])])));
-        let (table, plot) = (comparison.table(), comparison.plot());
+        let table = comparison.table();
+        let plot = comparison.plot();
         assert!(
             !table.contains('\u{1b}') && table.contains("<b>&\"\u{fffd}[2J\u{fffd}"),
             "{table}"

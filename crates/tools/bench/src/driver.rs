@@ -149,15 +149,13 @@ async fn work(mut lane: impl Lane, shared: Arc<Shared>) {
 
 impl Shared {
     async fn next_turn(&self, has_measured: bool) -> Option<Turn> {
-        let (
-            Schedule {
-                start,
-                warm_up,
-                rate,
-                ..
-            },
-            now,
-        ) = (self.schedule, Instant::now());
+        let Schedule {
+            start,
+            warm_up,
+            rate,
+            ..
+        } = self.schedule;
+        let now = Instant::now();
         let take = || self.taken.fetch_add(1, Ordering::Relaxed);
         let Some(rate) = rate else {
             // However slow a request is, each lane measures one.
@@ -172,10 +170,8 @@ impl Shared {
         let index = (now < self.schedule.end())
             .then(take)
             .filter(|index| *index < measured_turns.end)?;
-        let (planned, measured) = (
-            start + Duration::from_secs_f64(index as f64 / rate),
-            measured_turns.contains(&index),
-        );
+        let planned = start + Duration::from_secs_f64(index as f64 / rate);
+        let measured = measured_turns.contains(&index);
         if measured && now > planned + TIMER_SLACK {
             self.outcome.lock().held_back += 1;
         }
@@ -222,7 +218,8 @@ mod tests {
 
     impl Lane for Scripted {
         async fn step(&mut self, turn: Turn) -> Result<Span, Failure> {
-            let (sent, (takes, code)) = (Instant::now(), self.0(turn.number));
+            let sent = Instant::now();
+            let (takes, code) = self.0(turn.number);
             sleep(Duration::from_millis(takes)).await;
             if code == 200 {
                 Ok(Span {
@@ -242,7 +239,8 @@ mod tests {
         script: fn(u64) -> (u64, u16),
         expected: &str,
     ) {
-        let (second, warm_up) = (Duration::from_secs(1), Duration::from_millis(warm_up_ms));
+        let second = Duration::from_secs(1);
+        let warm_up = Duration::from_millis(warm_up_ms);
         let schedule = Schedule {
             start: Instant::now(),
             warm_up,
@@ -257,11 +255,9 @@ mod tests {
         let latency = figures
             .latency_ms
             .map(|latency| (latency.p50 as u64, latency.max as u64));
-        let (successes, per_second, errors) = (
-            figures.successes,
-            figures.per_second,
-            figures.errors_by_code(),
-        );
+        let successes = figures.successes;
+        let per_second = figures.per_second;
+        let errors = figures.errors_by_code();
         let Outcome {
             warm_up_failures,
             held_back,

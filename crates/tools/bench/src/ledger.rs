@@ -41,7 +41,8 @@ impl Ledger {
     /// Call before sending. Events are timed from `from`. A delete names the stamp that its object bears.
     pub(crate) fn begin(&mut self, stamp: u64, from: Instant, deletes: Option<u64>) {
         self.deletions.extend(deletes.map(|last| (last, stamp)));
-        let (owed_by, owed) = (vec![true; self.watchers], self.watchers);
+        let owed_by = vec![true; self.watchers];
+        let owed = self.watchers;
         self.open.insert(
             stamp,
             Write {
@@ -144,7 +145,8 @@ mod tests {
             ("none comes", "+", 0, None, "missed: 2"),
             ("the write failed", "0-1", 0, None, "0"),
         ] {
-            let (start, mut ledger) = (Instant::now(), Ledger::new(2, Duration::from_millis(5)));
+            let start = Instant::now();
+            let mut ledger = Ledger::new(2, Duration::from_millis(5));
             ledger.begin(7, start, None);
             for (step, now) in history
                 .chars()

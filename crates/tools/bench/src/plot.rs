@@ -22,7 +22,9 @@ struct Canvas(String);
 impl Comparison {
     /// An SVG document with a row for each series and a panel for each measure.
     pub fn plot(&self) -> String {
-        let (pairs, notes, mut canvas) = (self.pairs(), self.notes(), Canvas(String::new()));
+        let pairs = self.pairs();
+        let notes = self.notes();
+        let mut canvas = Canvas(String::new());
         for (side, (report, letter)) in self.0.iter().zip(["A", "B"]).enumerate() {
             let y = MARGIN + side * 20;
             canvas.rectangle(MARGIN, y, 13.0, 13, COLOURS[side]);
@@ -77,7 +79,8 @@ impl Canvas {
         for (side, colour) in COLOURS.into_iter().enumerate() {
             let y = top + 6 + side * 16;
             for measure in 0..HEADLINE.len() {
-                let (x, values) = (NAMES_WIDTH + measure * PANEL_WIDTH, pair.values(measure));
+                let x = NAMES_WIDTH + measure * PANEL_WIDTH;
+                let values = pair.values(measure);
                 let largest = values
                     .into_iter()
                     .flatten()

@@ -84,7 +84,8 @@ pub(crate) const HEADLINE: [&str; 4] = ["per second", "p50 ms", "p99 ms", "p99.9
 impl Report {
     /// An empty one. Without a label, it goes by the target's address.
     pub fn new(target: &Target, label: Option<String>) -> Self {
-        let (target, server_version) = (target.address(), String::new());
+        let target = target.address();
+        let server_version = String::new();
         let label = label.unwrap_or_else(|| target.clone());
         Self {
             version: VERSION,

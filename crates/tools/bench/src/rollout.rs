@@ -66,10 +66,9 @@ impl Roller {
         let path = format!("{}/{name}", DEPLOYMENTS.collection_path(&self.namespace));
         // From version 0, the watch need not wait for the server's cache. No pod of this name exists yet.
         let query = format!("resourceVersion=0&labelSelector=rollout%3D{name}");
-        let (mut watch, mut pods) = (
-            Watch::open(&self.client, &PODS.collection_path(&self.namespace), &query).await?,
-            Pods::new(),
-        );
+        let mut watch =
+            Watch::open(&self.client, &PODS.collection_path(&self.namespace), &query).await?;
+        let mut pods = Pods::new();
         let result = async {
             let applied = self.client.apply(&path, &deployment).await?;
             Object::read(self.client.format, &applied.body)?.check(&name, Some(number))?;

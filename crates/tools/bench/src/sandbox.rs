@@ -79,10 +79,8 @@ impl Sandbox {
         let name = format!("{}.{}", resource.plural, resource.group());
         self.make(DEFINITIONS, &name, definition(&name, &resource))
             .await?;
-        let (collection, deadline) = (
-            resource.collection_path(&self.namespace),
-            Instant::now() + self.client.timeout,
-        );
+        let collection = resource.collection_path(&self.namespace);
+        let deadline = Instant::now() + self.client.timeout;
         while let Err(failure) = self.client.get(&collection).await
             && !stop.is_cancelled()
         {
@@ -126,7 +124,8 @@ impl Sandbox {
     }
 
     async fn remove_one(&self, path: &str) -> Result<(), Failure> {
-        let (start, mut last_answer) = (Instant::now(), Instant::now());
+        let start = Instant::now();
+        let mut last_answer = Instant::now();
         for round in 1..=u32::MAX {
             match self.push_out(path).await {
                 Ok(true) => return Ok(()),

@@ -55,7 +55,8 @@ pub async fn run(
         let Some(client) = session.clients.first().filter(|_| !stop.is_cancelled()) else {
             return Err(Error::Interrupted);
         };
-        let (mut sandbox, bar) = (Sandbox::new(client), progress_bar(&case, plan));
+        let mut sandbox = Sandbox::new(client);
+        let bar = progress_bar(&case, plan);
         let outcome = match session.run(case, &mut sandbox, &bar).await {
             Ok(measurement) => {
                 report.results.push(measurement);
@@ -85,7 +86,8 @@ pub async fn run(
 
 /// Dials every connection now, so that no handshake is timed. Also returns the server's version.
 async fn dial(first: &Connection, plan: &Plan) -> Result<(Vec<Client>, String), Error> {
-    let (mut clients, mut version) = (Vec::new(), Value::Null);
+    let mut clients = Vec::new();
+    let mut version = Value::Null;
     for _ in 0..plan.connections.max(1) {
         let client = Client::new(first.with_own_sockets().await?, plan.timeout);
         let answer = client
@@ -115,8 +117,9 @@ impl Session<'_> {
         let clients = share_out(&self.clients, case.format).take(case.load.concurrency);
         if case.workload == Workload::Rollout {
             let roller = |client| {
-                let (namespace, template, stop) =
-                    (namespace.clone(), template.clone(), self.stop.clone());
+                let namespace = namespace.clone();
+                let template = template.clone();
+                let stop = self.stop.clone();
                 Roller {
                     client,
                     namespace,
@@ -163,15 +166,13 @@ impl Session<'_> {
 
     /// Returns once all are watching. They have their own connections, so that no answer queues behind events.
     async fn start_watchers(&self, scene: &Scene) -> Result<JoinSet<()>, Error> {
-        let (
-            mut tasks,
-            Scene {
-                case,
-                collection,
-                ledger,
-                ..
-            },
-        ) = (JoinSet::new(), scene);
+        let mut tasks = JoinSet::new();
+        let Scene {
+            case,
+            collection,
+            ledger,
+            ..
+        } = scene;
         let Some(lister) = self.clients.first().filter(|_| case.watchers > 0) else {
             return Ok(tasks);
         };
@@ -189,8 +190,9 @@ impl Session<'_> {
             .take(case.watchers)
             .enumerate()
         {
-            let (collection, version, ledger) =
-                (collection.clone(), version.clone(), ledger.clone());
+            let collection = collection.clone();
+            let version = version.clone();
+            let ledger = ledger.clone();
             let mut watcher = Watcher {
                 index,
                 client,

@@ -22,7 +22,10 @@ pub(crate) struct Strain {
 impl Strain {
     pub(crate) async fn observe(schedule: Schedule) -> Self {
         sleep_until(schedule.start + schedule.warm_up).await;
-        let (start, before, mut ticks, mut late) = (Instant::now(), cpu_seconds(), 0_u32, 0_u32);
+        let start = Instant::now();
+        let before = cpu_seconds();
+        let mut ticks = 0_u32;
+        let mut late = 0_u32;
         while start.elapsed() < schedule.duration {
             let due = Instant::now() + TICK;
             sleep(TICK).await;
@@ -40,7 +43,8 @@ impl Strain {
 
     /// `held_back` is the share of an open loop's requests that had to wait for a lane.
     pub(crate) fn warnings(&self, shares_machine: bool, held_back: f64) -> Vec<String> {
-        let (cores, mut causes) = (self.cores, Vec::new());
+        let cores = self.cores;
+        let mut causes = Vec::new();
         let most = cores as f64 * if shares_machine { 0.4 } else { 0.8 };
         if let Some(busy) = self.busy_cores.filter(|busy| *busy >= most) {
             let shared = if shares_machine {

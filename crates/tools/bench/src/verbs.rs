@@ -49,7 +49,8 @@ impl Caller {
         lane: usize,
         stop: &CancellationToken,
     ) -> Result<Self, Failure> {
-        let (case, mut own) = (scene.case, VecDeque::new());
+        let case = scene.case;
+        let mut own = VecDeque::new();
         for index in (lane..case.objects)
             .step_by(case.load.concurrency)
             .take_while(|_| !stop.is_cancelled())
@@ -115,7 +116,8 @@ impl Caller {
     }
 
     async fn create(&self, turn: Turn) -> Result<Span, Failure> {
-        let (scene, name) = (&self.scene, created_name(turn.number));
+        let scene = &self.scene;
+        let name = created_name(turn.number);
         let payload = Payload::object(
             scene.case.format,
             scene.case.kind,
@@ -141,7 +143,8 @@ impl Caller {
             .own
             .pop_front()
             .ok_or_else(|| Failure::wrong("there is no object to change"))?;
-        let (scene, name) = (&self.scene, item_name(index));
+        let scene = &self.scene;
+        let name = item_name(index);
         let path = scene.path(&name);
         let result = async {
             if verb == Workload::Apply {

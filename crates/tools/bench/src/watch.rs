@@ -172,7 +172,8 @@ impl Watcher {
             received,
         }) = watch.next::<Object>().await?
         {
-            let (stamp, version) = (object.stamp(), object.metadata.resource_version);
+            let stamp = object.stamp();
+            let version = object.metadata.resource_version;
             if goes_back(&self.version, &version) {
                 let detail = format!("version {version} came after {}", self.version);
                 self.ledger
@@ -217,7 +218,8 @@ mod tests {
             ),
         ] {
             for size in 1..=stream.len() {
-                let (mut buffer, mut frames) = (BytesMut::new(), Vec::new());
+                let mut buffer = BytesMut::new();
+                let mut frames = Vec::new();
                 for chunk in stream.chunks(size) {
                     buffer.extend_from_slice(chunk);
                     frames.extend(std::iter::from_fn(|| take_frame(format, &mut buffer)));

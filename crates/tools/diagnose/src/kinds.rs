@@ -124,10 +124,8 @@ impl Kind {
             plural,
         } = &self.resource;
         let (name, rest) = word.split_once('.').unwrap_or((word, ""));
-        let (group, version) = (
-            self.resource.group(),
-            api_version.rsplit('/').next().unwrap_or_default(),
-        );
+        let group = self.resource.group();
+        let version = api_version.rsplit('/').next().unwrap_or_default();
         (name == plural
             || name.eq_ignore_ascii_case(kind)
             || self.short_names.iter().any(|short| short == name))

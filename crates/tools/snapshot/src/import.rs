@@ -40,10 +40,8 @@ pub async fn import(
     namespace: &str,
     secrets: SecretValues,
 ) -> Result<Import, Error> {
-    let (catalog, mut draft) = (
-        Catalog::discover(connection).await?,
-        SnapshotDraft::default(),
-    );
+    let catalog = Catalog::discover(connection).await?;
+    let mut draft = SnapshotDraft::default();
     let mut source = Source {
         connection,
         namespaces: Vec::new(),
@@ -78,7 +76,8 @@ pub async fn import(
     let mut objects = std::mem::take(&mut haul.objects);
     objects.sort_by_key(|object| object.version);
     // The draft decides what is kept, and an owner that it refuses is missing too.
-    let (mut trial, mut places) = (SnapshotDraft::default(), HashSet::new());
+    let mut trial = SnapshotDraft::default();
+    let mut places = HashSet::new();
     // A list that was refused halfway has been read again by namespace.
     objects.retain(|object| places.insert(object.place().join("/")));
     objects.retain(|object| {
@@ -194,7 +193,8 @@ impl Haul {
 
     /// The version in which skiff will store it, so that nothing needs converting. `None` if it is not to be read.
     fn choose_version(&mut self, mut served: Served, draft: &SnapshotDraft) -> Option<Served> {
-        let (name, resource) = (name_of(&served), &mut served.resource);
+        let name = name_of(&served);
+        let resource = &mut served.resource;
         match (
             draft.keeping(resource.group(), &resource.plural),
             self.storage_versions.get(&name),
@@ -223,7 +223,8 @@ impl Haul {
         secrets: SecretValues,
     ) -> Result<(), ApiError> {
         let read = async |served: Served| {
-            let (resource, mut part) = (name_of(&served), Haul::default());
+            let resource = name_of(&served);
+            let mut part = Haul::default();
             if let Some(why) = source
                 .read(&served, |object| part.take(&resource, object, secrets))
                 .await?

@@ -62,7 +62,9 @@ impl Source<'_> {
         namespace: &str,
         take: &mut impl FnMut(Value),
     ) -> Result<Option<ApiError>, ApiError> {
-        let (resource, mut token, mut failures) = (&served.resource, String::new(), 0);
+        let resource = &served.resource;
+        let mut token = String::new();
+        let mut failures = 0;
         loop {
             let query = form_urlencoded::Serializer::new(String::new())
                 .extend_pairs([("limit", PAGE_SIZE), ("continue", token.as_str())])
@@ -91,19 +93,15 @@ impl Source<'_> {
                 .flatten()
                 .filter(|object| object["metadata"].is_object())
             {
-                (object["apiVersion"], object["kind"]) = (
-                    resource.api_version.clone().into(),
-                    resource.kind.clone().into(),
-                );
+                object["apiVersion"] = resource.api_version.clone().into();
+                object["kind"] = resource.kind.clone().into();
                 take(object);
             }
-            (token, failures) = (
-                page.metadata["continue"]
-                    .as_str()
-                    .unwrap_or_default()
-                    .into(),
-                0,
-            );
+            token = page.metadata["continue"]
+                .as_str()
+                .unwrap_or_default()
+                .into();
+            failures = 0;
             if token.is_empty() {
                 return Ok(None);
             }

@@ -151,10 +151,8 @@ pub(crate) fn set_missing_owners_aside(object: &mut Value, uids: &HashSet<String
 }
 
 pub(crate) fn stand_in_namespace(name: &str) -> Value {
-    let (spec, status) = (
-        json!({"finalizers": ["kubernetes"]}),
-        json!({"phase": "Active"}),
-    );
+    let spec = json!({"finalizers": ["kubernetes"]});
+    let status = json!({"phase": "Active"});
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": made_up(name), "spec": spec, "status": status})
 }
 

@@ -106,7 +106,8 @@ impl<'s> Checker<'_, 's> {
 
         let was_in_format = self.in_format;
         self.in_format |= syntax.form == Form::Method("format");
-        let (mut children, mut types) = (Vec::new(), Vec::new());
+        let mut children = Vec::new();
+        let mut types = Vec::new();
         for argument in arguments {
             let child = self.check(argument);
             types.push(child.ty.clone());

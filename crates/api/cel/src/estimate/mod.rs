@@ -66,10 +66,8 @@ impl<'a> Estimator<'a> {
             (Step::Field(name), [operand]) => {
                 let is_lookup = matches!(operand.ty.parts().0, "map" | "object");
                 let operand = self.guess(operand);
-                (guess.cost, guess.path) = (
-                    total([operand.cost, is_lookup.into()]),
-                    operand.path.then(name),
-                );
+                guess.cost = total([operand.cost, is_lookup.into()]);
+                guess.path = operand.path.then(name);
             }
             (Step::List | Step::Map, elements) => self.literal(&mut guess, elements),
             (Step::Macro(Macro::Bind, _), [value, body]) => {
@@ -151,10 +149,8 @@ impl<'a> Estimator<'a> {
             (Step::Logic(_), _) => sum,
             (Step::Message(..), _) => total([sum, NEW_MESSAGE]),
             (Step::Conditional, [condition, then, otherwise]) => {
-                (guess.size, guess.entries) = (
-                    Some(then.size().union(otherwise.size())),
-                    then.joint_entries(otherwise),
-                );
+                guess.size = Some(then.size().union(otherwise.size()));
+                guess.entries = then.joint_entries(otherwise);
                 total([condition.cost, then.cost.max(otherwise.cost)])
             }
             (Step::Call(overloads, _), _) => {
@@ -177,7 +173,8 @@ impl<'a> Estimator<'a> {
         range: &'a Node,
         rest: &'a [Node],
     ) {
-        let (range, outer) = (self.guess(range), self.locals.len());
+        let range = self.guess(range);
+        let outer = self.locals.len();
         let is_list = range.node.ty.parts().0 == "list";
         let steps = [
             (if is_list { "@index" } else { size::KEY }, 0),

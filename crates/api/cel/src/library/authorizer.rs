@@ -92,7 +92,8 @@ fn extended(call: &Call) -> Outcome<Box<Question>> {
         )));
     }
     call.meter.work(10)?;
-    let (mut question, text) = (question.clone(), call.text(1).to_owned());
+    let mut question = question.clone();
+    let text = call.text(1).to_owned();
     match call.name() {
         "path" | "resource" if text.trim().is_empty() => {
             return Err(failure(format_args!("{} must not be empty", call.name())));

@@ -106,7 +106,8 @@ fn unfit(verb: &str, kind: &str) -> EvalError {
 
 fn clause(verb: &str, precision: usize, value: &Value, meter: &Meter) -> Outcome<String> {
     let whole = value.whole().unwrap_or_default();
-    let (sign, size) = (if whole < 0 { "-" } else { "" }, whole.unsigned_abs());
+    let sign = if whole < 0 { "-" } else { "" };
+    let size = whole.unsigned_abs();
     Ok(match (verb, &value.0) {
         ("s", _) => shown(value, meter)?,
         ("d", Data::Int(_) | Data::Uint(_)) => whole.to_string(),
@@ -158,10 +159,8 @@ fn scientific(number: f64) -> String {
 
 /// Kubernetes writes `%f` in the manner of American English.
 fn with_commas(mut number: String) -> String {
-    let (start, end) = (
-        usize::from(number.starts_with('-')),
-        number.find('.').unwrap_or(number.len()),
-    );
+    let start = usize::from(number.starts_with('-'));
+    let end = number.find('.').unwrap_or(number.len());
     (start + 1..=end)
         .rev()
         .step_by(3)
@@ -185,7 +184,8 @@ fn shown(value: &Value, meter: &Meter) -> Outcome<String> {
             .as_str()
             .map_or_else(|| shown(value, meter), |text| Ok(quote(text))),
     };
-    let (is_map, mut parts) = (value.kind() == "map", Vec::new());
+    let is_map = value.kind() == "map";
+    let mut parts = Vec::new();
     for (key, item) in value.entries()? {
         let key = if is_map { inner(&key)? } else { String::new() };
         let item = inner(&item)?;

@@ -64,7 +64,8 @@ pub(super) fn limit(call: &Call, argument: usize) -> usize {
 }
 
 fn search<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
-    let (text, needle) = (call.text(0), call.text(1));
+    let text = call.text(0);
+    let needle = call.text(1);
     match call.int(2) {
         // Kubernetes finds nothing but the empty string at or beyond the end, and that anywhere.
         Some(position) if needle.is_empty() => return ok(position),
@@ -100,7 +101,9 @@ fn replace<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
 }
 
 fn split<'a>(call: &Call<'a, '_>) -> Outcome<Value<'a>> {
-    let (text, separator, most) = (call.text(0), call.text(1), limit(call, 2));
+    let text = call.text(0);
+    let separator = call.text(1);
+    let most = limit(call, 2);
     if !separator.is_empty() {
         return call.texts(text.splitn(most, separator));
     }

@@ -234,10 +234,8 @@ fn zone(name: &str) -> Option<TimeZone> {
             TimeZone::get(name).ok()
         };
     };
-    let (hours, minutes) = (
-        i32::from(hours.parse::<i8>().ok()?),
-        i32::from(minutes.parse::<u8>().ok()?),
-    );
+    let hours = i32::from(hours.parse::<i8>().ok()?);
+    let minutes = i32::from(minutes.parse::<u8>().ok()?);
     let minutes = hours * 60
         + if name.starts_with('-') {
             -minutes

@@ -107,7 +107,8 @@ struct Request;
 impl Strategy for Request {
     fn prepare_create(&self, new: &mut Editor, context: &Context) {
         new.clear("status");
-        let (user, mut spec) = ((context.user)(), new.ensure("spec"));
+        let user = (context.user)();
+        let mut spec = new.ensure("spec");
         ["username", "uid", "groups", "extra"]
             .into_iter()
             .for_each(|field| spec.set(field, user[field].clone()));
@@ -236,7 +237,8 @@ impl Strategy for Writer {
         let list = new.at("status.conditions");
         validate_conditions(list);
         for ty in FINAL_CONDITIONS {
-            let (before, after) = (conditions(old, ty).count(), conditions(new, ty).count());
+            let before = conditions(old, ty).count();
+            let after = conditions(new, ty).count();
             if after < before {
                 list.forbidden(format_args!(
                     "updates may not remove a condition of type {ty:?}"
@@ -247,7 +249,8 @@ impl Strategy for Writer {
                 ));
             }
         }
-        let (certificate, issued) = (new.at("status.certificate"), old.at("status.certificate"));
+        let certificate = new.at("status.certificate");
+        let issued = old.at("status.certificate");
         if certificate.same(issued) {
             return;
         }

@@ -63,10 +63,8 @@ pub(super) fn resources() -> [Resource; 6] {
 
 fn validate_local(review: Cursor, _: Option<Cursor>) {
     validate_with_subject(review, None);
-    let (resource, path) = (
-        review.at("spec.resourceAttributes"),
-        review.at("spec.nonResourceAttributes"),
-    );
+    let resource = review.at("spec.resourceAttributes");
+    let path = review.at("spec.nonResourceAttributes");
     if resource.is_set()
         && !resource
             .get("namespace")
@@ -91,10 +89,8 @@ fn validate_with_subject(review: Cursor, _: Option<Cursor>) {
 }
 
 fn validate_question(review: Cursor, _: Option<Cursor>) {
-    let (resource, path) = (
-        review.at("spec.resourceAttributes"),
-        review.at("spec.nonResourceAttributes"),
-    );
+    let resource = review.at("spec.resourceAttributes");
+    let path = review.at("spec.nonResourceAttributes");
     match (resource.is_set(), path.is_set()) {
         (true, true) => path.invalid("cannot be specified in combination with resourceAttributes"),
         (false, false) => resource.invalid(
@@ -125,7 +121,8 @@ fn validate_question(review: Cursor, _: Option<Cursor>) {
 
 /// Unknown operators pass: they may come from a newer server, and the authorizer ignores them.
 fn validate_selector(selector: Cursor, validate_operands: fn(Cursor)) {
-    let (raw, requirements) = (selector.get("rawSelector"), selector.get("requirements"));
+    let raw = selector.get("rawSelector");
+    let requirements = selector.get("requirements");
     if raw.is_set() && requirements.is_set() {
         raw.invalid("may not be specified together with requirements");
     } else if selector.is_set() && !raw.is_set() {
@@ -174,10 +171,8 @@ mod tests {
         for (patch, want) in cases {
             let mut review = json!({"metadata": {"namespace": "a"}, "spec": {"user": "u", "resourceAttributes": {"namespace": "a"}}});
             skiff_merge::merge_patch(&mut review, &patch);
-            let (ty, report) = (
-                crate::builtin("authorization.v1.LocalSubjectAccessReview"),
-                Report::default(),
-            );
+            let ty = crate::builtin("authorization.v1.LocalSubjectAccessReview");
+            let report = Report::default();
             validate_local(Cursor::reporting(&review, ty, &report), None);
             assert_eq!(
                 report

@@ -15,7 +15,8 @@ pub(super) fn json_path(text: &str) -> Flaws {
 
 fn skip_token(text: &str) -> Option<&str> {
     let mut chars = text.chars();
-    let (first, rest) = (chars.next()?, chars.as_str());
+    let first = chars.next()?;
+    let rest = chars.as_str();
     match first {
         ' ' | '@' | '$' => Some(rest),
         '[' => Some(

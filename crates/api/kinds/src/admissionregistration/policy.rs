@@ -93,10 +93,8 @@ fn spelled_out(selector: Cursor) -> String {
         "",
     );
     let expressions = selector.get("matchExpressions").items().map(|expression| {
-        let (key, operator) = (
-            expression.get("key").str(),
-            expression.get("operator").str(),
-        );
+        let key = expression.get("key").str();
+        let operator = expression.get("operator").str();
         let values = column::join(expression.get("values").strings(), " ");
         format!("LabelSelectorRequirement{{Key:{key},Operator:{operator},Values:[{values}],}},")
     });
@@ -120,7 +118,8 @@ fn validate_policy(policy: Cursor, _: Option<Cursor>) {
     spec.get("variables")
         .items()
         .for_each(|variable| validate_variable(variable, &mut compiler));
-    let (validations, annotations) = (spec.get("validations"), spec.get("auditAnnotations"));
+    let validations = spec.get("validations");
+    let annotations = spec.get("auditAnnotations");
     if !validations.is_set() && !annotations.is_set() {
         [validations, annotations].iter().for_each(|list| {
             list.required("validations or auditAnnotations must contain at least one item")
@@ -133,7 +132,8 @@ fn validate_policy(policy: Cursor, _: Option<Cursor>) {
 }
 
 fn validate_parameter_kind(parameters: Cursor) {
-    let (api_version, kind) = (parameters.get("apiVersion"), parameters.get("kind"));
+    let api_version = parameters.get("apiVersion");
+    let kind = parameters.get("kind");
     if api_version.require() {
         let (group, version) = api_version
             .str()
@@ -196,7 +196,8 @@ fn validate_audit_annotations(
     }
     let mut seen = HashSet::new();
     for annotation in annotations.items() {
-        let (key, value) = (annotation.get("key"), annotation.get("valueExpression"));
+        let key = annotation.get("key");
+        let value = annotation.get("valueExpression");
         key.check_text(
             &format!("{policy_name}/{}", key.str()),
             names::qualified_name,
@@ -233,7 +234,8 @@ fn validate_binding(binding: Cursor, _: Option<Cursor>) {
     if spec.get("paramRef").is_set() {
         validate_parameter_reference(spec.get("paramRef"));
     }
-    let (actions, mut seen) = (spec.get("validationActions"), HashSet::new());
+    let actions = spec.get("validationActions");
+    let mut seen = HashSet::new();
     actions.require();
     for action in actions.items() {
         action.one_of(&["Audit", "Deny", "Warn"]);
@@ -246,7 +248,8 @@ fn validate_binding(binding: Cursor, _: Option<Cursor>) {
 }
 
 fn validate_parameter_reference(reference: Cursor) {
-    let (name, selector) = (reference.get("name"), reference.get("selector"));
+    let name = reference.get("name");
+    let selector = reference.get("selector");
     name.check(names::path_segment);
     validate_selector(selector);
     match (name.is_set(), selector.is_set()) {

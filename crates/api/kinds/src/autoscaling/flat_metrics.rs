@@ -31,14 +31,10 @@ impl Metrics {
                 vec![self.amounts, name],
             )
         };
-        let (name, selector) = (
-            named("metricName", &["metric", "name"]),
-            ["metric", "selector"],
-        );
-        let (value, average) = (
-            amount("Value", "value"),
-            amount("AverageValue", "averageValue"),
-        );
+        let name = named("metricName", &["metric", "name"]);
+        let selector = ["metric", "selector"];
+        let value = amount("Value", "value");
+        let average = amount("AverageValue", "averageValue");
         match source {
             "object" => {
                 let average = named("averageValue", &average.1);

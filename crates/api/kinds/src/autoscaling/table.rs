@@ -8,10 +8,8 @@ const SHOWN: usize = 2;
 
 /// For an object of autoscaling/v2.
 pub(super) fn targets(scaler: Cursor) -> String {
-    let (wanted, measured) = (
-        scaler.at("spec.metrics"),
-        scaler.at("status.currentMetrics"),
-    );
+    let wanted = scaler.at("spec.metrics");
+    let measured = scaler.at("status.currentMetrics");
     let cells = wanted
         .items()
         .take(SHOWN)
@@ -32,10 +30,8 @@ fn target(metric: Cursor, status: Cursor) -> String {
     else {
         return "<unknown type>".into();
     };
-    let (source, is_resource) = (
-        metric.get(field),
-        matches!(field, "resource" | "containerResource"),
-    );
+    let source = metric.get(field);
+    let is_resource = matches!(field, "resource" | "containerResource");
     let is_average = source.at("target.averageValue").is_set();
     let measure = if is_average {
         "averageValue"

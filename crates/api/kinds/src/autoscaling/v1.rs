@@ -58,7 +58,8 @@ impl Strategy for Scaler {
     }
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
-        let (converted, old) = (to_v2(new.value()), old.map(|old| to_v2(old.value())));
+        let converted = to_v2(new.value());
+        let old = old.map(|old| to_v2(old.value()));
         let old = old.as_ref().map(|old| Cursor::new(old, builtin(V2)));
         v2::Scaler.validate(
             Cursor::new(&converted, builtin(V2)).placed(new),
@@ -211,10 +212,8 @@ fn to_v1(scaler: &Value) -> Value {
             .opt_int()
             .filter(|_| is_cpu)
     };
-    let (wanted, measured) = (
-        from.at("spec.metrics").items(),
-        from.at("status.currentMetrics").items(),
-    );
+    let wanted = from.at("spec.metrics").items();
+    let measured = from.at("status.currentMetrics").items();
     let mut object = shared_fields(from, builtin(V1));
     let mut editor = Editor::new(&mut object, builtin(V1));
     editor.set(
@@ -348,10 +347,8 @@ mod tests {
 
     #[test]
     fn every_source_and_the_behaviour_survive_a_round_trip() {
-        let (metric, average) = (
-            json!({"name": "a", "selector": {"matchLabels": {"a": "b"}}}),
-            json!({"type": "AverageValue", "averageValue": "2"}),
-        );
+        let metric = json!({"name": "a", "selector": {"matchLabels": {"a": "b"}}});
+        let average = json!({"type": "AverageValue", "averageValue": "2"});
         let described = json!({"kind": "A", "name": "a"});
         let metrics = json!([
             {"type": "Object", "object": {"describedObject": described, "metric": metric, "target": {"type": "Value", "value": "3"}}},

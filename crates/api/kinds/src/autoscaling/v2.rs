@@ -74,7 +74,8 @@ impl Strategy for Scaler {
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
         let spec = new.get("spec");
-        let (least, target) = (spec.get("minReplicas"), spec.get("scaleTargetRef"));
+        let least = spec.get("minReplicas");
+        let target = spec.get("scaleTargetRef");
         // Scaling to zero is switched off, but one that already may keeps the right.
         least.between(
             old.map_or(1, |old| old.at("spec.minReplicas").int().min(1)),

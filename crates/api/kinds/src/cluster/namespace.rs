@@ -88,10 +88,8 @@ fn validate_finalizer(finalizer: Cursor) {
 }
 
 fn validate_phase(new: Cursor, _: Option<Cursor>) {
-    let (phase, deleted) = (
-        new.at("status.phase").rooted("status.Phase"),
-        new.at("metadata.deletionTimestamp"),
-    );
+    let phase = new.at("status.phase").rooted("status.Phase");
+    let deleted = new.at("metadata.deletionTimestamp");
     match (phase.str(), deleted.is_set()) {
         ("Active", false) | ("Terminating", true) => {}
         (_, false) => phase.invalid("must be 'Active' until the namespace is deleted"),
@@ -107,10 +105,8 @@ mod tests {
 
     #[test]
     fn only_finalize_changes_the_finalizers() {
-        let (main, finalize) = (
-            Sample::new("v1 namespaces", json!({})),
-            Sample::new("v1 namespaces finalize", json!({})),
-        );
+        let main = Sample::new("v1 namespaces", json!({}));
+        let finalize = Sample::new("v1 namespaces finalize", json!({}));
         let emptied = json!({"metadata": {"labels": null}, "spec": {"finalizers": null}});
         let kept = main.updated(emptied.clone());
         assert_eq!(

@@ -70,10 +70,8 @@ pub(super) fn resource() -> Resource {
 
 /// Where the two fields disagree the singular wins, since old clients know no other.
 fn align_pod_ranges(spec: &mut Editor) {
-    let (single, first) = (
-        spec.at("podCIDR").value().clone(),
-        spec.at("podCIDRs").index(0).value().clone(),
-    );
+    let single = spec.at("podCIDR").value().clone();
+    let first = spec.at("podCIDRs").index(0).value().clone();
     if single.is_null() {
         spec.set("podCIDR", first);
     } else if single != first {

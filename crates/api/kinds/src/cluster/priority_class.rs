@@ -49,11 +49,9 @@ struct PriorityClass;
 
 impl Strategy for PriorityClass {
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
-        let (name, value, policy) = (
-            new.at("metadata.name"),
-            new.get("value"),
-            new.get("preemptionPolicy"),
-        );
+        let name = new.at("metadata.name");
+        let value = new.get("value");
+        let policy = new.get("preemptionPolicy");
         if let Some(old) = old {
             if !value.same(old.get("value")) {
                 value.forbidden("may not be changed in an update.");

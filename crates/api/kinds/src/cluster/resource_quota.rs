@@ -69,7 +69,8 @@ pub(super) fn resource() -> Resource {
 }
 
 fn usage(quota: Cursor, is_shown: fn(&str) -> bool) -> String {
-    let (hard, used) = (quota.at("status.hard").entries(), quota.at("status.used"));
+    let hard = quota.at("status.hard").entries();
+    let used = quota.at("status.used");
     let cell = |(name, hard): (&str, Cursor)| {
         format!("{name}: {}/{}", used.key(name).quantity(), hard.str())
     };
@@ -77,11 +78,9 @@ fn usage(quota: Cursor, is_shown: fn(&str) -> bool) -> String {
 }
 
 fn validate(new: Cursor, old: Option<Cursor>) {
-    let (hard, scopes, selector) = (
-        new.at("spec.hard"),
-        new.at("spec.scopes"),
-        new.at("spec.scopeSelector.matchExpressions"),
-    );
+    let hard = new.at("spec.hard");
+    let scopes = new.at("spec.scopes");
+    let selector = new.at("spec.scopeSelector.matchExpressions");
     validate_amounts(hard);
     validate_scopes(
         scopes.items().map(|scope| scope.placed(scopes)),
@@ -155,11 +154,9 @@ fn validate_scopes<'a>(scopes: impl Iterator<Item = Cursor<'a>>, list: Cursor, h
 }
 
 fn validate_expression(expression: Cursor) {
-    let (scope, operator, values) = (
-        expression.get("scopeName").str(),
-        expression.get("operator"),
-        expression.get("values"),
-    );
+    let scope = expression.get("scopeName").str();
+    let operator = expression.get("operator");
+    let values = expression.get("values");
     if operator.str() != "Exists"
         && SCOPES
             .iter()

@@ -38,7 +38,8 @@ impl Strategy for RuntimeClass {
         }
         pod::validate_overhead(new.at("overhead.podFixed").rooted("overhead"));
         validate_labels(new.at("scheduling.nodeSelector"));
-        let (tolerations, mut seen) = (new.at("scheduling.tolerations"), HashSet::new());
+        let tolerations = new.at("scheduling.tolerations");
+        let mut seen = HashSet::new();
         pod::validate_tolerations(tolerations.child("tolerations"));
         for toleration in tolerations.items() {
             if !seen.insert(

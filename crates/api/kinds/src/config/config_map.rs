@@ -17,7 +17,8 @@ pub(super) fn resource() -> Resource {
 }
 
 fn validate(new: Cursor, old: Option<Cursor>) {
-    let (text, binary) = (new.get("data"), new.get("binaryData"));
+    let text = new.get("data");
+    let binary = new.get("binaryData");
     let mut size = 0;
     for (key, value) in text.entries() {
         value.check_text(key, data_key);

@@ -21,7 +21,8 @@ pub(super) fn of(version: &Value) -> Vec<Column> {
 
 fn column(declared: &Value) -> Column {
     let owned = |field: &str| text(&declared[field]).to_owned();
-    let (ty, source) = (owned("type"), owned("jsonPath"));
+    let ty = owned("type");
+    let source = owned("jsonPath");
     let description = declared["description"]
         .as_str()
         .map_or_else(|| format!("The value at {source}."), String::from);

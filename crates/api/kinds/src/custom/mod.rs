@@ -39,8 +39,10 @@ pub fn custom_versions(definition: &Value) -> Vec<Version> {
 }
 
 fn resource(definition: &Value, version: &Value) -> Resource {
-    let (spec, names) = (&definition["spec"], &definition["status"]["acceptedNames"]);
-    let (group, plural) = (text(&spec["group"]), text(&spec["names"]["plural"]));
+    let spec = &definition["spec"];
+    let names = &definition["status"]["acceptedNames"];
+    let group = text(&spec["group"]);
+    let plural = text(&spec["names"]["plural"]);
     let schema = Arc::new(Schema::compile(&version["schema"]["openAPIV3Schema"]));
     let kind = Kind::custom(
         &format!("{group}/{}", text(&version["name"])),
@@ -78,12 +80,10 @@ fn resource(definition: &Value, version: &Value) -> Resource {
         .subresources
         .extend(scaling.map(Subresource::scaled_by));
     let texts = |list| items(list).map(|name| text(name).to_owned()).collect();
-    (resource.short_names, resource.categories) =
-        (texts(&names["shortNames"]), texts(&names["categories"]));
-    (resource.singular, resource.list_kind) = (
-        text(&names["singular"]).into(),
-        text(&names["listKind"]).into(),
-    );
+    resource.short_names = texts(&names["shortNames"]);
+    resource.categories = texts(&names["categories"]);
+    resource.singular = text(&names["singular"]).into();
+    resource.list_kind = text(&names["listKind"]).into();
     resource.namespaced = spec["scope"] == "Namespaced";
     resource.deprecation = deprecation(spec, version);
     resource.selectable = items(&version["selectableFields"])
@@ -106,11 +106,9 @@ fn deprecation(spec: &Value, version: &Value) -> Option<String> {
     if version["deprecated"] != true {
         return None;
     }
-    let (group, kind, own) = (
-        text(&spec["group"]),
-        text(&spec["names"]["kind"]),
-        text(&version["name"]),
-    );
+    let group = text(&spec["group"]);
+    let kind = text(&spec["names"]["kind"]);
+    let own = text(&version["name"]);
     let current = items(&spec["versions"])
         .filter(|other| other["served"] == true && other["deprecated"] != true);
     let best = current

@@ -109,10 +109,8 @@ fn validate_spec(new: Cursor, old: Option<Cursor>, devices: Cursor) {
     let requests = Requests::of(devices);
     for constraint in bounded(devices.get("constraints"), MAX_ITEMS) {
         requests.validate_references(constraint.get("requests"));
-        let (matched, distinct) = (
-            constraint.get("matchAttribute"),
-            constraint.get("distinctAttribute"),
-        );
+        let matched = constraint.get("matchAttribute");
+        let distinct = constraint.get("distinctAttribute");
         let Some(attribute) = [matched, distinct]
             .into_iter()
             .find(|attribute| attribute.is_set())
@@ -130,7 +128,8 @@ fn validate_spec(new: Cursor, old: Option<Cursor>, devices: Cursor) {
 }
 
 fn validate_request(request: Cursor) {
-    let (exactly, choices) = (request.get("exactly"), request.get("firstAvailable"));
+    let exactly = request.get("exactly");
+    let choices = request.get("firstAvailable");
     request.get("name").check(names::dns_label);
     let need = "exactly one of `exactly` or `firstAvailable` is required";
     match (exactly.is_set(), choices.is_set()) {
@@ -157,7 +156,8 @@ fn validate_devices(request: Cursor) {
         .get("tolerations")
         .items()
         .for_each(validate_toleration);
-    let (mode, count) = (request.get("allocationMode"), request.get("count"));
+    let mode = request.get("allocationMode");
+    let count = request.get("count");
     match mode.str() {
         "All" if count.is_set() => {
             count.invalid("must not be specified when allocationMode is 'All'")
@@ -168,11 +168,9 @@ fn validate_devices(request: Cursor) {
 }
 
 fn validate_toleration(toleration: Cursor) {
-    let (operator, value, effect) = (
-        toleration.get("operator"),
-        toleration.get("value"),
-        toleration.get("effect"),
-    );
+    let operator = toleration.get("operator");
+    let value = toleration.get("value");
+    let effect = toleration.get("effect");
     toleration.get("key").check_if_given(names::qualified_name);
     match operator.str() {
         "Exists" if value.is_set() => value.invalid("must be empty for operator `Exists`"),

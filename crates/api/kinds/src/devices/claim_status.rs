@@ -45,7 +45,8 @@ impl Strategy for Status {
         restore_for_status(new, old);
         GATED.drop_disabled(new, Some(old));
         // What a driver said of a device goes with the device's allocation.
-        let (before, now) = (allocated(old), allocated(new.view()));
+        let before = allocated(old);
+        let now = allocated(new.view());
         let is_released = |device: &Cursor| {
             before.contains(&identity(*device)) && !now.contains(&identity(*device))
         };
@@ -74,7 +75,8 @@ fn allocated(claim: Cursor<'_>) -> HashSet<[&str; 4]> {
 
 fn validate(new: Cursor, old: Option<Cursor>) {
     let Some(old) = old else { return };
-    let (allocation, consumers) = (new.at("status.allocation"), new.at("status.reservedFor"));
+    let allocation = new.at("status.allocation");
+    let consumers = new.at("status.reservedFor");
     for consumer in keyed(consumers, 256, "uid") {
         ["resource", "name", "uid"]
             .iter()
@@ -97,7 +99,8 @@ fn validate(new: Cursor, old: Option<Cursor>) {
     } else if allocation.is_set() {
         validate_allocation(allocation, &Requests::of(new.at("spec.devices")));
     }
-    let (allocated, mut seen) = (allocated(new), HashSet::new());
+    let allocated = allocated(new);
+    let mut seen = HashSet::new();
     for device in new.at("status.devices").items() {
         if !allocated.contains(&identity(device)) {
             device.invalid("must be an allocated device in the claim");

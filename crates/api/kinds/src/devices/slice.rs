@@ -127,7 +127,8 @@ fn validate_nodes(spec: Cursor) {
 
 fn validate_device(device: Cursor) {
     device.get("name").check(names::dns_label);
-    let (attributes, capacities) = (device.get("attributes"), device.get("capacity"));
+    let attributes = device.get("attributes");
+    let capacities = device.get("capacity");
     let count = attributes.len() + capacities.len();
     if count > MAX_ITEMS {
         device.invalid_as(
@@ -160,10 +161,8 @@ fn entry<'a>(map: Cursor<'a>, key: &str) -> Cursor<'a> {
     if key.len() <= MAX_KEY {
         return map.key(key);
     }
-    let (head, tail) = (
-        key.floor_char_boundary(MAX_KEY / 2 - 1),
-        key.floor_char_boundary(key.len() + 2 - MAX_KEY / 2),
-    );
+    let head = key.floor_char_boundary(MAX_KEY / 2 - 1);
+    let tail = key.floor_char_boundary(key.len() + 2 - MAX_KEY / 2);
     map.key(key)
         .placed(map.key(&format!("{}...{}", &key[..head], &key[tail..])))
 }

@@ -61,7 +61,8 @@ impl Column {
         cell: impl Fn(Cursor, Timestamp) -> T + Send + Sync + 'static,
     ) -> Self {
         let cell = Box::new(move |object: Cursor, now| cell(object, now).into());
-        let (name, description) = (name.into(), description.into());
+        let name = name.into();
+        let description = description.into();
         Self {
             name,
             description,

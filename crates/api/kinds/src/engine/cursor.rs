@@ -56,7 +56,8 @@ impl<'a> Cursor<'a> {
     #[inline(never)]
     pub fn at(mut self, mut path: &'static str) -> Self {
         while let Some((name, rest)) = first_step(path) {
-            (self, path) = (self.get(name), rest);
+            self = self.get(name);
+            path = rest;
             if !cfg!(debug_assertions)
                 && !self.is_set()
                 && self.place.is_none_or(Place::skips_steps)

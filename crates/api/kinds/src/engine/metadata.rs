@@ -60,7 +60,8 @@ pub(super) fn validate(resource: &Resource, new: Cursor, old: Option<Cursor>, is
 }
 
 pub(crate) fn validate_common(metadata: Cursor, namespaced: bool, name_rule: Rule) {
-    let (name, namespace) = (metadata.get("name"), metadata.get("namespace"));
+    let name = metadata.get("name");
+    let namespace = metadata.get("namespace");
     metadata
         .get("generateName")
         .check_if_given(|prefix| as_prefix(prefix, name_rule));
@@ -194,7 +195,8 @@ fn validate_owners(owners: Cursor) {
 pub(crate) fn validate_selector(selector: Cursor) {
     validate_labels(selector.get("matchLabels"));
     for expression in selector.get("matchExpressions").items() {
-        let (operator, values) = (expression.get("operator"), expression.get("values"));
+        let operator = expression.get("operator");
+        let values = expression.get("values");
         match (operator.str(), values.is_set()) {
             ("In" | "NotIn", false) => {
                 values.required("must be specified when `operator` is 'In' or 'NotIn'")

@@ -16,7 +16,8 @@ impl Sample {
     /// `path` is the API version, the plural and perhaps a subresource, such as `apps/v1 deployments status`.
     pub(crate) fn new(path: &'static str, body: Value) -> Self {
         let mut words = path.split(' ');
-        let (api_version, plural) = (words.next().unwrap(), words.next().unwrap());
+        let api_version = words.next().unwrap();
+        let plural = words.next().unwrap();
         let is_it = |resource: &Resource| {
             resource.kind.api_version == api_version && resource.plural == plural
         };
@@ -75,12 +76,11 @@ impl Sample {
     #[track_caller]
     fn check(&self, base: &Value, old: Option<&Value>, cases: &[(Value, &[&str])]) {
         for (patch, want) in cases {
-            let (mut got, mut want) = (
-                self.write(patched(base.clone(), patch), old)
-                    .err()
-                    .unwrap_or_default(),
-                want.to_vec(),
-            );
+            let mut got = self
+                .write(patched(base.clone(), patch), old)
+                .err()
+                .unwrap_or_default();
+            let mut want = want.to_vec();
             got.sort();
             got.dedup();
             want.sort();

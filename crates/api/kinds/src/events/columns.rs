@@ -62,10 +62,8 @@ fn last_seen(event: Cursor, api: Api, now: Timestamp) -> String {
 
 fn subject(event: Cursor, api: Api) -> Value {
     let object = api.field(event, "involvedObject");
-    let (kind, name) = (
-        object.get("kind").str().to_lowercase(),
-        object.get("name").str(),
-    );
+    let kind = object.get("kind").str().to_lowercase();
+    let name = object.get("name").str();
     if name.is_empty() {
         kind
     } else {

@@ -8,10 +8,8 @@ use crate::Cursor;
 const LEGACY_FIELDS: [&str; 4] = ["source", "firstTimestamp", "lastTimestamp", "count"];
 
 pub(super) fn validate(event: Cursor, api: Api) {
-    let (home, subject) = (
-        event.at("metadata.namespace").str(),
-        api.field(event, "involvedObject").get("namespace"),
-    );
+    let home = event.at("metadata.namespace").str();
+    let subject = api.field(event, "involvedObject").get("namespace");
     let is_modern = event.get("eventTime").is_set();
     let is_at_home = match subject.str() {
         "" => home == "default" || is_modern && home == "kube-system",
@@ -47,7 +45,8 @@ pub(super) fn validate(event: Cursor, api: Api) {
 }
 
 pub(super) fn validate_strictly(new: Cursor, old: Option<Cursor>) {
-    let (api, series) = (Api::Newer, new.get("series"));
+    let api = Api::Newer;
+    let series = new.get("series");
     validate(new, api);
     if series.is_set() && old.is_none_or(|old| !series.same(old.get("series"))) {
         if series.get("count").int() < 2 {

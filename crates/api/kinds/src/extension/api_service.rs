@@ -77,11 +77,9 @@ impl Strategy for ApiService {
         spec.get("version").check(names::dns_1035_label);
         spec.get("groupPriorityMinimum").between(1, 20_000);
         spec.get("versionPriority").between(1, 1000);
-        let (service, bundle, insecure) = (
-            spec.get("service"),
-            spec.get("caBundle"),
-            spec.get("insecureSkipTLSVerify"),
-        );
+        let service = spec.get("service");
+        let bundle = spec.get("caBundle");
+        let insecure = spec.get("insecureSkipTLSVerify");
         if !service.is_set() {
             for field in [bundle, insecure]
                 .into_iter()

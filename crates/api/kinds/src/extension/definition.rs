@@ -181,10 +181,8 @@ fn validate_names(names: Cursor) {
 }
 
 fn validate_stored_versions(new: Cursor) {
-    let (stored, mut versions) = (
-        new.at("status.storedVersions"),
-        new.at("spec.versions").items(),
-    );
+    let stored = new.at("status.storedVersions");
+    let mut versions = new.at("spec.versions").items();
     let mut unclaimed: HashSet<_> = stored.strings().collect();
     let is_unlisted =
         |it: Cursor| !unclaimed.remove(it.get("name").str()) && it.get("storage").bool();

@@ -31,7 +31,8 @@ pub(super) fn drop_harmless_empties(version: &mut Editor) {
 }
 
 pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
-    let (versions, shared) = (spec.get("versions"), is_shared(spec, "schema"));
+    let versions = spec.get("versions");
+    let shared = is_shared(spec, "schema");
     let old_schemas: Vec<_> = schemas(old).collect();
     let is_pruned = !spec.get("preserveUnknownFields").bool();
     let has_status = |version: Cursor| version.at("subresources.status").is_set();

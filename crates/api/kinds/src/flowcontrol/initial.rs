@@ -49,11 +49,9 @@ fn levels() -> impl Iterator<Item = Value> {
 fn schemas() -> impl Iterator<Item = Value> {
     let group = |name: &str| json!({"kind": "Group", "group": {"name": format!("system:{name}")}});
     let user = |name: &str| json!({"kind": "User", "user": {"name": format!("system:{name}")}});
-    let (manager, scheduler, nodes) = (
-        user("kube-controller-manager"),
-        user("kube-scheduler"),
-        group("nodes"),
-    );
+    let manager = user("kube-controller-manager");
+    let scheduler = user("kube-scheduler");
+    let nodes = group("nodes");
     let accounts = json!({"kind": "ServiceAccount", "serviceAccount": {"namespace": "kube-system", "name": "*"}});
     let everyone = json!([group("unauthenticated"), group("authenticated")]);
 

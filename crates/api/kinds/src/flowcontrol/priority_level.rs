@@ -77,13 +77,16 @@ pub(super) fn resource() -> Resource {
 }
 
 fn validate(new: Cursor, _: Option<Cursor>) {
-    let (spec, annotations) = (new.get("spec"), new.at("metadata.annotations"));
+    let spec = new.get("spec");
+    let annotations = new.at("metadata.annotations");
     if annotations.key(RESERVED_ANNOTATION).is_set() {
         annotations.forbidden(format_args!(
             "annotation '{RESERVED_ANNOTATION}' is forbidden"
         ));
     }
-    let (ty, limited, exempt) = (spec.get("type"), spec.get("limited"), spec.get("exempt"));
+    let ty = spec.get("type");
+    let limited = spec.get("limited");
+    let exempt = spec.get("exempt");
     let is_named_exempt = new.at("metadata.name").str() == "exempt";
     if is_named_exempt != (ty.str() == "Exempt") {
         ty.invalid("type must be 'Exempt' if and only if name is 'exempt'");
@@ -125,7 +128,8 @@ fn validate_response(response: Cursor) {
         "Reject" if queuing.is_set() => queuing.forbidden("may be set only when the type is Queue"),
         "Queue" if !queuing.is_set() => queuing.required("when the type is Queue"),
         "Queue" => {
-            let (queues, hand) = (queuing.get("queues"), queuing.get("handSize"));
+            let queues = queuing.get("queues");
+            let hand = queuing.get("handSize");
             queuing.get("queueLengthLimit").between(1, i32::MAX.into());
             queues.between(1, 10_000_000);
             if hand.between(1, queues.int())

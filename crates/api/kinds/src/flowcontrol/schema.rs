@@ -93,7 +93,8 @@ fn validate(new: Cursor, _: Option<Cursor>) {
 fn validate_rule(rule: Cursor) {
     rule.get("subjects").require();
     rule.get("subjects").items().for_each(validate_subject);
-    let (resources, paths) = (rule.get("resourceRules"), rule.get("nonResourceRules"));
+    let resources = rule.get("resourceRules");
+    let paths = rule.get("nonResourceRules");
     if !resources.is_set() && !paths.is_set() {
         rule.required("at least one of resourceRules and nonResourceRules has to be non-empty");
     }

@@ -90,10 +90,8 @@ impl Strategy for Ingress {
                 .for_each(|host| _ = host.check(host_pattern));
             tls.get("secretName").check_if_given(names::dns_subdomain);
         }
-        let (class, annotated) = (
-            spec.get("ingressClassName"),
-            new.at("metadata.annotations").key(CLASS_ANNOTATION),
-        );
+        let class = spec.get("ingressClassName");
+        let annotated = new.at("metadata.annotations").key(CLASS_ANNOTATION);
         if class.is_set() {
             class.check(names::dns_subdomain);
             if old.is_none() && annotated.is_set() && !annotated.same(class) {
@@ -129,7 +127,8 @@ fn host_pattern(host: &str) -> Flaws {
 }
 
 fn validate_path(route: Cursor) {
-    let (path, ty) = (route.get("path"), route.get("pathType"));
+    let path = route.get("path");
+    let ty = route.get("pathType");
     if !ty.is_set() {
         return ty.required("pathType must be specified");
     }
@@ -154,7 +153,8 @@ fn validate_path(route: Cursor) {
 }
 
 fn validate_backend(backend: Cursor) {
-    let (service, resource) = (backend.get("service"), backend.get("resource"));
+    let service = backend.get("service");
+    let resource = backend.get("resource");
     match (service.is_set(), resource.is_set()) {
         (true, true) => {
             return backend.invalid_as("", "cannot set both resource and service backends");
@@ -166,7 +166,8 @@ fn validate_backend(backend: Cursor) {
         return validate_reference(resource);
     }
     service.get("name").require_valid(names::dns_1035_label);
-    let (name, number) = (service.at("port.name"), service.at("port.number"));
+    let name = service.at("port.name");
+    let number = service.at("port.number");
     match (name.is_set(), number.is_set()) {
         (true, true) => backend.invalid("cannot set both port name & port number"),
         (true, false) => _ = name.check(formats::port_name),

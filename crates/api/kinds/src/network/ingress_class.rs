@@ -50,7 +50,8 @@ fn parameters(class: Cursor) -> String {
 }
 
 fn validate(new: Cursor, old: Option<Cursor>) {
-    let (controller, parameters) = (new.at("spec.controller"), new.at("spec.parameters"));
+    let controller = new.at("spec.controller");
+    let parameters = new.at("spec.parameters");
     controller.at_most(250);
     controller.require_valid(domain_prefixed_path);
     if let Some(old) = old {
@@ -58,7 +59,8 @@ fn validate(new: Cursor, old: Option<Cursor>) {
     }
     if parameters.is_set() {
         validate_reference(parameters);
-        let (scope, namespace) = (parameters.get("scope"), parameters.get("namespace"));
+        let scope = parameters.get("scope");
+        let namespace = parameters.get("namespace");
         match (scope.str(), namespace.is_set()) {
             ("Namespace", true) => _ = namespace.check(names::dns_label),
             ("Namespace", false) => namespace.required("`parameters.scope` is set to 'Namespace'"),

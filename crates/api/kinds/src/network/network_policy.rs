@@ -77,7 +77,8 @@ fn peers(spec: Cursor<'_>) -> impl Iterator<Item = Cursor<'_>> {
 }
 
 fn validate_port(port: Cursor) {
-    let (first, last) = (port.get("port"), port.get("endPort"));
+    let first = port.get("port");
+    let last = port.get("endPort");
     port.get("protocol").one_of(PROTOCOLS);
     if first.is_set() {
         formats::validate_port_reference(first);
@@ -90,10 +91,8 @@ fn validate_port(port: Cursor) {
 }
 
 fn validate_peer(peer: Cursor) {
-    let (selectors, block) = (
-        [peer.get("podSelector"), peer.get("namespaceSelector")],
-        peer.get("ipBlock"),
-    );
+    let selectors = [peer.get("podSelector"), peer.get("namespaceSelector")];
+    let block = peer.get("ipBlock");
     selectors.into_iter().for_each(validate_selector);
     match (
         selectors.iter().any(|selector| selector.is_set()),

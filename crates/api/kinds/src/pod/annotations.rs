@@ -164,10 +164,8 @@ fn validate_app_armor_agrees(annotations: Cursor, spec: Cursor) {
         return;
     }
     for container in containers(spec) {
-        let (annotation, own) = (
-            of_container(annotations, APP_ARMOR_PREFIX, container),
-            container.at(PATH),
-        );
+        let annotation = of_container(annotations, APP_ARMOR_PREFIX, container);
+        let own = container.at(PATH);
         if annotation.is_set() {
             validate_agrees(
                 annotation.str(),
@@ -211,10 +209,8 @@ pub(super) fn adopt_app_armor(pod: &mut Editor) {
     if !has_prefix(pod.at("metadata.annotations"), APP_ARMOR_PREFIX) || is_windows(pod.at("spec")) {
         return;
     }
-    let (annotations, inherited) = (
-        pod.at("metadata.annotations").value().clone(),
-        pod.at("spec").at(PATH).value().clone(),
-    );
+    let annotations = pod.at("metadata.annotations").value().clone();
+    let inherited = pod.at("spec").at(PATH).value().clone();
     let is_usable =
         |name: &str| !name.is_empty() && name.trim() == name && name.len() <= MAX_PROFILE_NAME;
     for list in CONTAINER_LISTS {

@@ -7,10 +7,8 @@ use super::status::set_condition;
 use crate::{Context, Cursor, Editor};
 
 pub(super) fn bind(binding: Cursor, pod: &mut Editor, context: &Context) -> Result<(), Status> {
-    let (name, node) = (
-        binding.at("metadata.name").str(),
-        binding.at("target.name").str(),
-    );
+    let name = binding.at("metadata.name").str();
+    let node = binding.at("target.name").str();
     // Kubernetes answers a malformed binding as a failure of its own.
     match binding.at("target.kind").str() {
         "" | "Node" if node.is_empty() => {
@@ -28,7 +26,8 @@ pub(super) fn bind(binding: Cursor, pod: &mut Editor, context: &Context) -> Resu
         }
     }
     for path in ["metadata.uid", "metadata.resourceVersion"] {
-        let (wanted, actual) = (binding.at(path).str(), pod.at(path).str());
+        let wanted = binding.at(path).str();
+        let actual = pod.at(path).str();
         if !wanted.is_empty() && wanted != actual {
             let why = format!(
                 "Precondition failed: {path} in precondition: {wanted}, in the pod: {actual}"

@@ -26,8 +26,10 @@ const LONG_RUNNING_FIELDS: [&str; 4] = [
 ];
 
 pub(super) fn validate_all(pod: &Surroundings) {
-    let (containers, init) = (pod.spec.get("containers"), pod.spec.get("initContainers"));
-    let (mut names, mut host_ports) = (HashSet::new(), HashSet::new());
+    let containers = pod.spec.get("containers");
+    let init = pod.spec.get("initContainers");
+    let mut names = HashSet::new();
+    let mut host_ports = HashSet::new();
     containers.require();
     for container in containers.items() {
         validate(container, pod);
@@ -120,11 +122,9 @@ fn validate(container: Cursor, pod: &Surroundings) {
 fn validate_ports(ports: Cursor) {
     let mut names = HashSet::new();
     for port in ports.items() {
-        let (name, number, host_port) = (
-            port.get("name"),
-            port.get("containerPort"),
-            port.get("hostPort"),
-        );
+        let name = port.get("name");
+        let number = port.get("containerPort");
+        let host_port = port.get("hostPort");
         if name.is_set() && name.check(formats::port_name) {
             name.unique(&mut names);
         }
@@ -155,10 +155,8 @@ fn validate_host_ports<'a>(container: Cursor<'a>, taken: &mut HashSet<(&'a str, 
 fn validate_resize_policies(policies: Cursor, spec: Cursor) {
     let mut seen = HashSet::new();
     for policy in policies.items() {
-        let (name, restart) = (
-            policy.get("resourceName"),
-            policy.get("restartPolicy").placed(policies),
-        );
+        let name = policy.get("resourceName");
+        let restart = policy.get("restartPolicy").placed(policies);
         name.placed(policy).unique(&mut seen);
         name.placed(policies).require_one_of(&["cpu", "memory"]);
         restart.require_one_of(&["NotRequired", "RestartContainer"]);

@@ -84,7 +84,8 @@ fn pod(pod: &mut Editor) {
 
 /// What is limited but not requested is requested in full.
 fn request_limits(owner: &mut Editor, applies: fn(&str) -> bool) {
-    let (limits, requests) = (owner.at("resources.limits"), owner.at("resources.requests"));
+    let limits = owner.at("resources.limits");
+    let requests = owner.at("resources.requests");
     let missing = limits
         .entries()
         .filter(|(name, _)| applies(name) && !requests.key(name).is_set());
@@ -131,7 +132,8 @@ fn spec(spec: &mut Editor) {
         spec.clear("securityContext.supplementalGroups");
     }
     round_resource_list(spec, "overhead");
-    let (name, alias) = (spec.at("serviceAccountName"), spec.at("serviceAccount"));
+    let name = spec.at("serviceAccountName");
+    let alias = spec.at("serviceAccount");
     if name.str() != alias.str() {
         let account = if name.is_set() { name } else { alias }.value().clone();
         spec.set("serviceAccountName", account.clone());

@@ -143,7 +143,8 @@ pub(super) fn validate_resource_reference(reference: Cursor) {
 }
 
 pub(super) fn validate_divisor(reference: Cursor) {
-    let (resource, divisor) = (reference.get("resource").str(), reference.get("divisor"));
+    let resource = reference.get("resource").str();
+    let divisor = reference.get("divisor");
     let allowed = match resource {
         "limits.cpu" | "requests.cpu" => &["1m", "1"],
         _ if RESOURCES.contains(&resource) || names_huge_pages(resource) => BYTE_DIVISORS,

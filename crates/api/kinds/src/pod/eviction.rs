@@ -57,11 +57,10 @@ fn budget_to_spend<'a>(pod: Cursor, budgets: &[Cursor<'a>]) -> Result<Option<Cur
 }
 
 fn spend(budget: Cursor, pod: Cursor, now: Timestamp) -> Result<Value, Status> {
-    let (name, status) = (budget.at("metadata.name").str(), budget.get("status"));
-    let (allowed, observed) = (
-        status.get("disruptionsAllowed").int(),
-        status.get("observedGeneration").int(),
-    );
+    let name = budget.at("metadata.name").str();
+    let status = budget.get("status");
+    let allowed = status.get("disruptionsAllowed").int();
+    let observed = status.get("observedGeneration").int();
     let violated = |why: &str| {
         Status::new(
             429,
@@ -85,10 +84,8 @@ fn spend(budget: Cursor, pod: Cursor, now: Timestamp) -> Result<Value, Status> {
             "too many evictions are not yet confirmed by the disruption controller",
         ));
     } else if allowed == 0 {
-        let (needed, healthy) = (
-            status.get("desiredHealthy").int(),
-            status.get("currentHealthy").int(),
-        );
+        let needed = status.get("desiredHealthy").int();
+        let healthy = status.get("currentHealthy").int();
         return Err(violated(&format!(
             "needs {needed} healthy pods and has {healthy} currently"
         )));

@@ -164,7 +164,8 @@ fn validate_resized(container: Cursor, old_container: Cursor, spec: Cursor) {
     let mut others_changed =
         old.get("claims").is_set() || !container.same_field(old_container, "resizePolicy");
     for field in ["requests", "limits"] {
-        let (list, before) = (resources.get(field), old.get(field));
+        let list = resources.get(field);
+        let before = old.get(field);
         if ["cpu", "memory"]
             .iter()
             .any(|name| before.key(name).is_set() && !list.key(name).is_set())

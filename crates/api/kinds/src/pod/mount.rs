@@ -6,10 +6,8 @@ use crate::Cursor;
 use crate::storage::paths;
 
 pub(super) fn validate(container: Cursor, volumes: &HashMap<&str, Cursor>) {
-    let (mounts, devices) = (
-        container.get("volumeMounts"),
-        container.get("volumeDevices"),
-    );
+    let mounts = container.get("volumeMounts");
+    let devices = container.get("volumeDevices");
     let mut taken = HashSet::new();
     for mount in mounts.items() {
         validate_use(mount, "mountPath", volumes, &mut taken);
@@ -58,7 +56,8 @@ fn validate_use<'a, 'v>(
     volumes: &HashMap<&str, Cursor<'v>>,
     taken: &mut HashSet<&'a str>,
 ) -> Option<Cursor<'v>> {
-    let (name, path) = (user.get("name"), user.get(path_field));
+    let name = user.get("name");
+    let path = user.get(path_field);
     let volume = volumes.get(name.str()).copied();
     name.require();
     if volume.is_none() {
@@ -94,10 +93,8 @@ fn validate_apart(
 fn validate_options(mount: Cursor, container: Cursor) {
     mount.get("subPath").check_if_given(paths::descending);
     mount.get("subPathExpr").check_if_given(paths::descending);
-    let (propagation, recursive) = (
-        mount.get("mountPropagation"),
-        mount.get("recursiveReadOnly"),
-    );
+    let propagation = mount.get("mountPropagation");
+    let recursive = mount.get("recursiveReadOnly");
     propagation.one_of_if_set(&["Bidirectional", "HostToContainer", "None"]);
     if propagation.str() == "Bidirectional" && !container.at("securityContext.privileged").bool() {
         propagation.forbidden(

@@ -31,7 +31,8 @@ const LINUX_ONLY_IN_CONTAINER: &[&str] = &[
 
 pub(super) fn validate(spec: Cursor, context: &Context) {
     validate_host_processes(spec, context);
-    let (os, pod_context) = (spec.get("os"), spec.get("securityContext"));
+    let os = spec.get("os");
+    let pod_context = spec.get("securityContext");
     if !os.is_set() || !os.get("name").require() {
         return;
     }
@@ -63,7 +64,8 @@ pub(super) fn validate(spec: Cursor, context: &Context) {
 fn validate_host_processes(spec: Cursor, context: &Context) {
     const PATH: &str = "securityContext.windowsOptions.hostProcess";
     let for_pod = spec.at(PATH);
-    let (mut any, mut all) = (false, true);
+    let mut any = false;
+    let mut all = true;
     for own in containers(spec).map(|container| container.at(PATH)) {
         if own.is_set() && for_pod.is_set() && own.bool() != for_pod.bool() {
             own.invalid("must be the same as the pod's hostProcess value if both are specified");
@@ -97,11 +99,9 @@ pub(super) fn validate_windows_options(options: Cursor) {
     if !options.is_set() {
         return;
     }
-    let (name, credentials, user) = (
-        options.get("gmsaCredentialSpecName"),
-        options.get("gmsaCredentialSpec"),
-        options.get("runAsUserName"),
-    );
+    let name = options.get("gmsaCredentialSpecName");
+    let credentials = options.get("gmsaCredentialSpec");
+    let user = options.get("runAsUserName");
     if name.is_set() {
         name.check(names::dns_subdomain);
     }

@@ -20,10 +20,8 @@ pub(super) fn validate_all(container: Cursor, spec: Cursor) {
         ] {
             probe.get(number).non_negative();
         }
-        let (grace, successes) = (
-            probe.get("terminationGracePeriodSeconds"),
-            probe.get("successThreshold"),
-        );
+        let grace = probe.get("terminationGracePeriodSeconds");
+        let successes = probe.get("successThreshold");
         if grace.is_set() && grace.int() <= 0 {
             grace.invalid("must be greater than 0");
         }

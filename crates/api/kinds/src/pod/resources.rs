@@ -142,7 +142,8 @@ fn validate_amounts<'a>(
     amounts: impl Iterator<Item = (&'a str, Cursor<'a>)>,
     check_name: fn(&str, Cursor),
 ) {
-    let (mut has_pages, mut has_compute) = (false, false);
+    let mut has_pages = false;
+    let mut has_compute = false;
     for (name, amount) in amounts {
         check_name(name, amount);
         validate_resource_quantity(name, amount);
@@ -166,7 +167,8 @@ fn validate_amounts<'a>(
 }
 
 fn validate_requirements(resources: Cursor, claims: &HashSet<&str>, check_name: fn(&str, Cursor)) {
-    let (limits, requests) = (resources.get("limits"), resources.get("requests"));
+    let limits = resources.get("limits");
+    let requests = resources.get("requests");
     validate_amounts(
         resources,
         limits.entries().chain(requests.entries()),
@@ -174,7 +176,8 @@ fn validate_requirements(resources: Cursor, claims: &HashSet<&str>, check_name: 
     );
     validate_claims(resources.get("claims"), claims);
     for (name, request) in requests.entries() {
-        let (limit, may_overcommit) = (limits.key(name), is_native(name) && !is_huge_pages(name));
+        let limit = limits.key(name);
+        let may_overcommit = is_native(name) && !is_huge_pages(name);
         let complain = |relation| {
             request.placed(requests).invalid(format_args!(
                 "must be {relation} {name} limit of {}",
@@ -194,9 +197,11 @@ fn validate_requirements(resources: Cursor, claims: &HashSet<&str>, check_name: 
 }
 
 fn validate_claims(claims: Cursor, declared: &HashSet<&str>) {
-    let (mut seen, mut used) = (HashSet::new(), HashSet::new());
+    let mut seen = HashSet::new();
+    let mut used = HashSet::new();
     for claim in claims.items() {
-        let (name, request) = (claim.get("name").placed(claim), claim.get("request"));
+        let name = claim.get("name").placed(claim);
+        let request = claim.get("request");
         if !name.require() {
             continue;
         }
@@ -231,7 +236,8 @@ pub(super) fn validate_pod_level(spec: Cursor, claims: &HashSet<&str>) {
             .get("claims")
             .forbidden("claims may not be set for Resources at pod-level");
     }
-    let (limits, requests) = (resources.get("limits"), resources.get("requests"));
+    let limits = resources.get("limits");
+    let requests = resources.get("requests");
     validate_requirements(resources, claims, |name, amount| {
         if amount.check_text(name, resource_name) && !is_pod_level(name) {
             amount.unsupported(&["cpu", "hugepages-", "memory"]);
@@ -308,7 +314,9 @@ pub(super) fn qos_class(spec: Cursor) -> &'static str {
         .get("containers")
         .items()
         .chain(spec.get("initContainers").items());
-    let (mut any, mut all_limited, mut slack) = (false, true, <[BigQuantity; 2]>::default());
+    let mut any = false;
+    let mut all_limited = true;
+    let mut slack = <[BigQuantity; 2]>::default();
     for owner in containers
         .filter(|_| !pod_level)
         .chain(pod_level.then_some(spec))
@@ -322,7 +330,8 @@ pub(super) fn qos_class(spec: Cursor) -> &'static str {
                     BigQuantity::default()
                 }
             };
-            let (limit, request) = (amount("limits"), amount("requests"));
+            let limit = amount("limits");
+            let request = amount("requests");
             any |= limit.sign() > 0 || request.sign() > 0;
             all_limited &= limit.sign() > 0;
             *slack += &(&limit - &request);

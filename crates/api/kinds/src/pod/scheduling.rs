@@ -116,7 +116,8 @@ pub(crate) fn validate_node_selector(selector: Cursor) {
 
 fn validate_term(term: Cursor, value_rule: names::Rule) {
     for expression in term.get("matchExpressions").items() {
-        let (operator, values) = (expression.get("operator"), expression.get("values"));
+        let operator = expression.get("operator");
+        let values = expression.get("values");
         match (operator.str(), values.len()) {
             ("In" | "NotIn", 1..) | ("Exists" | "DoesNotExist", 0) | ("Gt" | "Lt", 1) => {}
             ("In" | "NotIn", _) => {
@@ -133,11 +134,9 @@ fn validate_term(term: Cursor, value_rule: names::Rule) {
         values.items().for_each(|value| _ = value.check(value_rule));
     }
     for expression in term.get("matchFields").items() {
-        let (key, operator, values) = (
-            expression.get("key"),
-            expression.get("operator"),
-            expression.get("values"),
-        );
+        let key = expression.get("key");
+        let operator = expression.get("operator");
+        let values = expression.get("values");
         if !matches!(operator.str(), "In" | "NotIn") {
             operator.invalid("not a valid selector operator");
         } else if values.len() != 1 {
@@ -187,10 +186,8 @@ fn validate_spreading(constraints: Cursor) {
     }
     let last: HashMap<_, _> = constraints.items().map(identity).zip(0..).collect();
     for (index, constraint) in constraints.items().enumerate() {
-        let (action, domains) = (
-            constraint.get("whenUnsatisfiable"),
-            constraint.get("minDomains"),
-        );
+        let action = constraint.get("whenUnsatisfiable");
+        let domains = constraint.get("minDomains");
         for count in [constraint.get("maxSkew"), domains]
             .into_iter()
             .filter(|count| count.is_set() && count.int() <= 0)

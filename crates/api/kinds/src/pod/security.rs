@@ -57,7 +57,8 @@ pub(super) fn validate_container(context: Cursor, pod: &Surroundings) {
         return;
     }
     validate_shared(context);
-    let (privileged, proc_mount) = (context.get("privileged"), context.get("procMount"));
+    let privileged = context.get("privileged");
+    let proc_mount = context.get("procMount");
     if privileged.bool() && !pod.allow_privileged {
         privileged.forbidden("disallowed by cluster policy");
     }
@@ -108,7 +109,8 @@ fn validate_profile(profile: Cursor) -> Option<Cursor> {
     if !profile.is_set() {
         return None;
     }
-    let (ty, local) = (profile.get("type"), profile.get("localhostProfile"));
+    let ty = profile.get("type");
+    let local = profile.get("localhostProfile");
     let is_known = ty.require_one_of(&["Localhost", "RuntimeDefault", "Unconfined"]);
     match (ty.str() == "Localhost", local.is_set()) {
         (true, true) => return Some(local),

@@ -12,10 +12,8 @@ use crate::{Context, Cursor};
 
 /// A `PodTemplateSpec`.
 pub(crate) fn validate_template(template: Cursor, old: Option<Cursor>, context: &Context) {
-    let (metadata, spec) = (
-        template.get("metadata").placed(template),
-        template.get("spec"),
-    );
+    let metadata = template.get("metadata").placed(template);
+    let spec = template.get("spec");
     validate_labels(metadata.get("labels"));
     validate_annotations(metadata.get("annotations"));
     annotations::validate(metadata.get("annotations"), spec);
@@ -126,7 +124,8 @@ fn validate_network(spec: Cursor, is_pod: bool) {
 }
 
 fn validate_dns(spec: Cursor) {
-    let (policy, config) = (spec.get("dnsPolicy"), spec.get("dnsConfig"));
+    let policy = spec.get("dnsPolicy");
+    let config = spec.get("dnsConfig");
     policy.require_one_of(&["ClusterFirstWithHostNet", "ClusterFirst", "Default", "None"]);
     if !config.is_set() {
         if policy.str() == "None" {
@@ -134,7 +133,8 @@ fn validate_dns(spec: Cursor) {
         }
         return;
     }
-    let (servers, searches) = (config.get("nameservers"), config.get("searches"));
+    let servers = config.get("nameservers");
+    let searches = config.get("searches");
     if policy.str() == "None" && !servers.is_set() {
         return servers
             .required("must provide at least one DNS nameserver when `dnsPolicy` is None");

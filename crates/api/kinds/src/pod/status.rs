@@ -157,7 +157,8 @@ fn validate_claims(statuses: Cursor, claims: Cursor) {
         .collect();
     let mut seen = HashSet::new();
     for status in statuses.items() {
-        let (name, claim) = (status.get("name"), status.get("resourceClaimName"));
+        let name = status.get("name");
+        let claim = status.get("resourceClaimName");
         if !declared.contains(name.str()) {
             name.invalid("must match the name of an entry in `spec.resourceClaims`");
         }

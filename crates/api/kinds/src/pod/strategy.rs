@@ -42,7 +42,8 @@ impl Strategy for Pod {
 
     fn validate(&self, new: Cursor, old: Option<Cursor>, context: &Context) {
         validate_whole(new, old, context);
-        let (spec, annotations) = (new.get("spec"), new.at("metadata.annotations"));
+        let spec = new.get("spec");
+        let annotations = new.at("metadata.annotations");
         if let Some(old) = old {
             annotations::validate_update(annotations, old.at("metadata.annotations"));
             return update::validate(spec, old.get("spec"));
@@ -87,7 +88,8 @@ impl Strategy for Pod {
 
 /// What holds for every write that can change the spec.
 pub(super) fn validate_whole(new: Cursor, old: Option<Cursor>, context: &Context) {
-    let (metadata, spec) = (new.get("metadata"), new.get("spec"));
+    let metadata = new.get("metadata");
+    let spec = new.get("spec");
     annotations::validate(metadata.get("annotations"), spec);
     spec::validate(
         spec,

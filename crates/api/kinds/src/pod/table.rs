@@ -156,10 +156,8 @@ impl Summary {
     fn read_init_containers(&mut self, pod: Cursor, lasting: &mut Restarts) -> bool {
         let sidecars = sidecars(pod);
         for (index, container) in pod.at("status.initContainerStatuses").items().enumerate() {
-            let (ended, waiting) = (
-                container.at("state.terminated"),
-                container.at("state.waiting.reason").str(),
-            );
+            let ended = container.at("state.terminated");
+            let waiting = container.at("state.waiting.reason").str();
             let is_sidecar = sidecars.contains(container.get("name").str());
             self.restarts.add(container);
             if is_sidecar {
@@ -187,10 +185,8 @@ impl Summary {
     fn read_containers(&mut self, pod: Cursor) {
         let mut any_running = false;
         for container in pod.at("status.containerStatuses").items().rev() {
-            let (ended, waiting) = (
-                container.at("state.terminated"),
-                container.at("state.waiting.reason"),
-            );
+            let ended = container.at("state.terminated");
+            let waiting = container.at("state.waiting.reason");
             self.restarts.add(container);
             if waiting.is_set() {
                 self.status = waiting.str().into();

@@ -186,10 +186,8 @@ fn a_resize_refuses_renamed_containers_and_those_with_claims() {
 #[test]
 fn a_pod_is_bound_once() {
     let context = crate::engine::testing::context();
-    let (body, mut pod) = (
-        json!({"metadata": {"name": "a"}, "target": {"name": "node"}}),
-        pod(&json!({})),
-    );
+    let body = json!({"metadata": {"name": "a"}, "target": {"name": "node"}});
+    let mut pod = pod(&json!({}));
     let mut bind = || {
         let mut editor = Editor::new(&mut pod, builtin("core.v1.Pod"));
         binding::bind(

@@ -20,10 +20,8 @@ pub(super) fn validate(new: Cursor, old: Cursor) {
                 .forbidden("pod updates may not add or remove containers");
         }
     }
-    let (deadline, old_deadline) = (
-        new.get("activeDeadlineSeconds"),
-        old.get("activeDeadlineSeconds"),
-    );
+    let deadline = new.get("activeDeadlineSeconds");
+    let old_deadline = old.get("activeDeadlineSeconds");
     if !(0..=i32::MAX.into()).contains(&deadline.int()) {
         return;
     } else if old_deadline.is_set() && deadline.int() > old_deadline.int() {

@@ -190,7 +190,8 @@ fn validate_key_file(file: Cursor) {
 fn validate_field_file(file: Cursor) {
     file.get("path").require_valid(paths::unreserved);
     validate_mode(file.get("mode"));
-    let (field, resource) = (file.get("fieldRef"), file.get("resourceFieldRef"));
+    let field = file.get("fieldRef");
+    let resource = file.get("resourceFieldRef");
     if field.is_set() {
         validate_field_reference(field, FILE_FIELDS);
         if resource.is_set() {

@@ -114,7 +114,8 @@ fn about_annotations(all: Cursor, spec: Cursor, warnings: &mut Vec<String>) {
 
 /// For a Pod as it was sent: the AppArmor annotations that say more than its fields.
 pub(super) fn about_adopted_app_armor(pod: Cursor, warnings: &mut Vec<String>) {
-    let (all, spec) = (pod.at("metadata.annotations"), pod.get("spec"));
+    let all = pod.at("metadata.annotations");
+    let spec = pod.get("spec");
     if !annotations::has_prefix(all, APP_ARMOR_PREFIX) || super::is_windows(spec) {
         return;
     }
@@ -237,7 +238,8 @@ fn about_variables(variables: Cursor, warnings: &mut Vec<String>) {
         .items()
         .filter(|variable| !seen.insert(variable.get("name").str()))
     {
-        let (name, value) = (variable.get("name").str(), variable.get("value").str());
+        let name = variable.get("name").str();
+        let value = variable.get("value").str();
         let earlier = format!("$({name})");
         // Building on the earlier value is the one good reason to repeat a name.
         if value == earlier || !value.contains(&earlier) {
@@ -253,10 +255,12 @@ fn about_variables(variables: Cursor, warnings: &mut Vec<String>) {
 }
 
 fn about_ports(spec: Cursor, warnings: &mut Vec<String>) {
-    let (mut by_number, mut by_name) = (HashMap::new(), HashMap::new());
+    let mut by_number = HashMap::new();
+    let mut by_name = HashMap::new();
     for port in containers(spec).flat_map(|container| container.get("ports").items()) {
-        let (host_port, host_ip, name) =
-            (port.get("hostPort"), port.get("hostIP"), port.get("name"));
+        let host_port = port.get("hostPort");
+        let host_ip = port.get("hostIP");
+        let name = port.get("name");
         if host_ip.is_set() && !host_port.is_set() {
             warn(warnings, port, "hostIP set without hostPort");
         }
@@ -264,7 +268,8 @@ fn about_ports(spec: Cursor, warnings: &mut Vec<String>) {
             (port.get("containerPort").int(), port.get("protocol").str()),
             port,
         ) {
-            let (other_port, other_ip) = (other.get("hostPort"), other.get("hostIP"));
+            let other_port = other.get("hostPort");
+            let other_ip = other.get("hostIP");
             if other_port.same(host_port) && other_ip.same(host_ip) {
                 warn(
                     warnings,

@@ -47,10 +47,8 @@ struct Attachment;
 impl Strategy for Attachment {
     fn validate(&self, new: Cursor, old: Option<Cursor>, _: &Context) {
         let (spec, from) = (new.get("spec"), new.at("spec.source"));
-        let (name, inline) = (
-            from.get("persistentVolumeName"),
-            from.get("inlineVolumeSpec"),
-        );
+        let name = from.get("persistentVolumeName");
+        let inline = from.get("inlineVolumeSpec");
         spec.get("attacher").require();
         spec.get("nodeName").check(names::dns_subdomain);
         match (name.is_set(), inline.is_set()) {

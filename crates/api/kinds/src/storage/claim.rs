@@ -120,7 +120,8 @@ fn align_data_sources(spec: &mut Editor, old: Option<Cursor>) {
     if !spec.at("dataSourceRef.namespace").is_zero() && !old_has("dataSourceRef") {
         spec.clear("dataSourceRef");
     }
-    let (source, reference) = (spec.at("dataSource"), spec.at("dataSourceRef"));
+    let source = spec.at("dataSource");
+    let reference = spec.at("dataSourceRef");
     let is_supported = matches!(
         (source.get("apiGroup").str(), source.get("kind").str()),
         ("", "PersistentVolumeClaim") | ("snapshot.storage.k8s.io", "VolumeSnapshot")
@@ -168,7 +169,8 @@ fn validate_stored_spec(spec: Cursor) {
         .check_if_given(names::dns_subdomain);
     spec.get("volumeMode")
         .one_of_if_set(&["Block", "Filesystem"]);
-    let (source, reference) = (spec.get("dataSource"), spec.get("dataSourceRef"));
+    let source = spec.get("dataSource");
+    let reference = spec.get("dataSourceRef");
     for given in [source, reference]
         .into_iter()
         .filter(|given| given.is_set())
@@ -212,10 +214,8 @@ fn validate_update(new: Cursor, old: Cursor) {
     }
     let [annotation, old_annotation] =
         [new, old].map(|claim| claim.at("metadata.annotations").key(CLASS_ANNOTATION));
-    let (class, had_class) = (
-        spec.get("storageClassName"),
-        old_spec.get("storageClassName").is_set(),
-    );
+    let class = spec.get("storageClassName");
+    let had_class = old_spec.get("storageClassName").is_set();
     // A class may be set once, to what the annotation said if there was one; the annotation may then go.
     let gains_class =
         !had_class && class.is_set() && (!old_annotation.is_set() || class.same(old_annotation));

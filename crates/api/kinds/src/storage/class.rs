@@ -162,11 +162,9 @@ fn validate_topologies(terms: Cursor) {
     for expressions in terms.items().map(|term| term.get("matchLabelExpressions")) {
         let mut meaning = BTreeMap::new();
         for expression in expressions.items() {
-            let (key, values, mut distinct) = (
-                expression.get("key"),
-                expression.get("values"),
-                HashSet::new(),
-            );
+            let key = expression.get("key");
+            let values = expression.get("values");
+            let mut distinct = HashSet::new();
             key.check(names::qualified_name);
             values.require();
             values

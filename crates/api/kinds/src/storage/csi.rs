@@ -165,7 +165,8 @@ impl Strategy for Driver {
 }
 
 fn validate_node(new: Cursor, old: Option<Cursor>) {
-    let (drivers, mut seen) = (new.at("spec.drivers"), HashSet::new());
+    let drivers = new.at("spec.drivers");
+    let mut seen = HashSet::new();
     for driver in drivers.items() {
         let id = driver.get("nodeID");
         validate_driver_name(driver.get("name"));

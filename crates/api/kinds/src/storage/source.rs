@@ -174,7 +174,8 @@ fn is_host_and_port(text: &str) -> bool {
 }
 
 fn validate_azure_disk(disk: Cursor) {
-    let (kind, uri) = (disk.get("kind"), disk.get("diskURI"));
+    let kind = disk.get("kind");
+    let uri = disk.get("diskURI");
     disk.get("cachingMode")
         .one_of_if_set(&["None", "ReadOnly", "ReadWrite"]);
     kind.one_of_if_set(&["Dedicated", "Managed", "Shared"]);
@@ -189,7 +190,8 @@ fn validate_azure_disk(disk: Cursor) {
 }
 
 fn validate_fibre_channel(disk: Cursor) {
-    let (targets, lun) = (disk.get("targetWWNs"), disk.get("lun"));
+    let targets = disk.get("targetWWNs");
+    let lun = disk.get("lun");
     match (targets.is_set(), disk.get("wwids").is_set()) {
         (false, false) => targets.required("must specify either targetWWNs or wwids, but not both"),
         (true, true) => targets.invalid("targetWWNs and wwids can not be specified simultaneously"),
@@ -203,7 +205,8 @@ fn validate_fibre_channel(disk: Cursor) {
 }
 
 fn validate_iscsi(disk: Cursor) {
-    let (target, initiator) = (disk.get("iqn"), disk.get("initiatorName"));
+    let target = disk.get("iqn");
+    let initiator = disk.get("initiatorName");
     if !target.is_zero() && !is_iscsi_name(target.str()) {
         target.invalid("must be valid format starting with iqn, eui, or naa");
     }

@@ -30,10 +30,8 @@ fn controller(revision: Cursor) -> String {
     let Some(owner) = owner else {
         return "<none>".into();
     };
-    let (kind, name) = (
-        owner.get("kind").str().to_lowercase(),
-        owner.get("name").str(),
-    );
+    let kind = owner.get("kind").str().to_lowercase();
+    let name = owner.get("name").str();
     match owner.get("apiVersion").str().split_once('/') {
         Some((group, _)) if !group.is_empty() => format!("{kind}.{}/{name}", group.to_lowercase()),
         _ => format!("{kind}/{name}"),

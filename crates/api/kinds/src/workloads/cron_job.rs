@@ -101,11 +101,13 @@ fn warn(new: Cursor, old: Option<Cursor>, warnings: &mut Vec<String>) {
 }
 
 fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
-    let (spec, name) = (new.get("spec"), new.at("metadata.name"));
+    let spec = new.get("spec");
+    let name = new.at("metadata.name");
     if old.is_none() && name.len() > MAX_NAME {
         name.invalid(format_args!("must be no more than {MAX_NAME} characters"));
     }
-    let (schedule, zone) = (spec.get("schedule"), spec.get("timeZone"));
+    let schedule = spec.get("schedule");
+    let zone = spec.get("timeZone");
     schedule.require_valid(|text| {
         cron::Schedule::parse(text, jiff::tz::TimeZone::UTC)
             .err()

@@ -134,10 +134,8 @@ fn validate(new: Cursor, old: Option<Cursor>, context: &Context) {
 }
 
 fn validate_strategy(strategy: Cursor) {
-    let (unavailable, surge) = (
-        strategy.at("rollingUpdate.maxUnavailable"),
-        strategy.at("rollingUpdate.maxSurge"),
-    );
+    let unavailable = strategy.at("rollingUpdate.maxUnavailable");
+    let surge = strategy.at("rollingUpdate.maxSurge");
     match strategy.get("type").str() {
         "OnDelete" => {}
         "RollingUpdate" => match (owner::share(unavailable), owner::share(surge)) {

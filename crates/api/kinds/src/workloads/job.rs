@@ -197,7 +197,8 @@ fn validate_generated_selector(new: Cursor, old: Option<Cursor>) {
         .into_iter()
         .filter(|(key, _)| has_prefixed || !key.contains('/'))
     {
-        let (label, wanted) = (new.at(POD_LABELS).key(key), new.at(source).str());
+        let label = new.at(POD_LABELS).key(key);
+        let wanted = new.at(source).str();
         if !label.is_set() {
             label.required(format_args!("must be '{wanted}'"));
         } else if label.str() != wanted {
@@ -215,7 +216,8 @@ fn validate_generated_selector(new: Cursor, old: Option<Cursor>) {
 }
 
 fn validate_change(spec: Cursor, old: Cursor) {
-    let (before, completions) = (old.get("spec"), spec.get("completions"));
+    let before = old.get("spec");
+    let completions = spec.get("completions");
     if !job_spec::is_indexed(spec) {
         completions.immutable(before.get("completions"));
     } else if completions.is_set()
@@ -234,15 +236,11 @@ fn validate_change(spec: Cursor, old: Cursor) {
     ] {
         spec.get(field).immutable(before.get(field));
     }
-    let (template, ty) = (
-        spec.get("template"),
-        crate::builtin("core.v1.PodTemplateSpec"),
-    );
+    let template = spec.get("template");
+    let ty = crate::builtin("core.v1.PodTemplateSpec");
     if before.get("suspend").bool() && !old.at("status.startTime").is_set() {
-        let (new, old) = (
-            without_placement(template),
-            without_placement(before.get("template")),
-        );
+        let new = without_placement(template);
+        let old = without_placement(before.get("template"));
         Cursor::new(&new, ty)
             .placed(template)
             .immutable(Cursor::new(&old, ty));

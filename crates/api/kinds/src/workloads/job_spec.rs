@@ -101,7 +101,8 @@ fn up_to(field: Cursor, most: i64, why: &str) {
 }
 
 fn validate_indexed(spec: Cursor) {
-    let (parallelism, failures) = (spec.get("parallelism"), spec.get("maxFailedIndexes"));
+    let parallelism = spec.get("parallelism");
+    let failures = spec.get("maxFailedIndexes");
     let has_many = spec.get("completions").int() > MANY_COMPLETIONS
         && spec.get("backoffLimitPerIndex").is_set();
     if has_many && !failures.is_set() {
@@ -136,7 +137,8 @@ fn validate_indexed(spec: Cursor) {
 }
 
 fn validate_success_rule(rule: Cursor, completions: i64) {
-    let (indexes, count) = (rule.get("succeededIndexes"), rule.get("succeededCount"));
+    let indexes = rule.get("succeededIndexes");
+    let count = rule.get("succeededCount");
     if !indexes.is_set() && !count.is_set() {
         rule.required("at least one of succeededCount or succeededIndexes must be specified");
     }
@@ -154,7 +156,8 @@ fn validate_success_rule(rule: Cursor, completions: i64) {
 
 /// Checks text such as `1,3-5`, and returns how many indexes it holds.
 pub(super) fn validate_indexes(indexes: Cursor, name: &str, completions: i64) -> i64 {
-    let (mut total, mut last) = (0, -1);
+    let mut total = 0;
+    let mut last = -1;
     for interval in intervals(indexes.str(), completions) {
         let Some(interval) = interval.filter(|interval| *interval.start() > last) else {
             indexes.invalid(format_args!(
@@ -162,10 +165,8 @@ pub(super) fn validate_indexes(indexes: Cursor, name: &str, completions: i64) ->
             ));
             return 0;
         };
-        (total, last) = (
-            total + interval.end() - interval.start() + 1,
-            *interval.end(),
-        );
+        total = total + interval.end() - interval.start() + 1;
+        last = *interval.end();
     }
     total
 }
@@ -191,7 +192,8 @@ pub(super) fn intervals(
 }
 
 fn validate_failure_policy(spec: Cursor) {
-    let (rules, pod) = (spec.at("podFailurePolicy.rules"), spec.at("template.spec"));
+    let rules = spec.at("podFailurePolicy.rules");
+    let pod = spec.at("template.spec");
     let containers = pod
         .get("containers")
         .items()
@@ -201,11 +203,9 @@ fn validate_failure_policy(spec: Cursor) {
         .collect();
     rules.at_most(MAX_RULES);
     for rule in rules.items() {
-        let (action, codes, patterns) = (
-            rule.get("action"),
-            rule.get("onExitCodes"),
-            rule.get("onPodConditions"),
-        );
+        let action = rule.get("action");
+        let codes = rule.get("onExitCodes");
+        let patterns = rule.get("onPodConditions");
         action.require_one_of(&["Count", "FailIndex", "FailJob", "Ignore"]);
         if action.str() == "FailIndex" && !spec.get("backoffLimitPerIndex").is_set() {
             action.invalid("requires the backoffLimitPerIndex to be set");
@@ -227,11 +227,9 @@ fn validate_failure_policy(spec: Cursor) {
 }
 
 fn validate_exit_codes(codes: Cursor, containers: &HashSet<&str>) {
-    let (operator, container, values) = (
-        codes.get("operator"),
-        codes.get("containerName"),
-        codes.get("values"),
-    );
+    let operator = codes.get("operator");
+    let container = codes.get("containerName");
+    let values = codes.get("values");
     operator.require_one_of(&["In", "NotIn"]);
     if container.is_set() && !containers.contains(container.str()) {
         container.invalid("must name a container or init container of the template");

@@ -74,7 +74,8 @@ impl Outcome {
 /// Most rules apply only when a field that they read changes, so that an odd status does not block every write.
 pub(super) fn validate(new: Cursor, old: Option<Cursor>) {
     let Some(old) = old else { return };
-    let (status, spec) = (new.get("status"), new.get("spec"));
+    let status = new.get("status");
+    let spec = new.get("spec");
     owner::validate_counts(new, None);
     let mut seen = HashSet::new();
     for uid in ["succeeded", "failed"]
@@ -128,7 +129,9 @@ fn changes(new: Cursor, old: Cursor, fields: &[&'static str]) -> bool {
 }
 
 fn validate_outcome(new: Cursor, old: Cursor) {
-    let (status, now, before) = (new.get("status"), Outcome::of(new), Outcome::of(old));
+    let status = new.get("status");
+    let now = Outcome::of(new);
+    let before = Outcome::of(old);
     let conditions = status.get("conditions");
     if now != before {
         now.contradictions().for_each(|why| conditions.invalid(why));
@@ -181,7 +184,8 @@ fn validate_outcome(new: Cursor, old: Cursor) {
 }
 
 fn validate_times(new: Cursor, old: Cursor) {
-    let (start, end) = (new.at("status.startTime"), new.at("status.completionTime"));
+    let start = new.at("status.startTime");
+    let end = new.at("status.completionTime");
     let complete = Outcome::of(new).complete;
     let end_changes = changes(new, old, &["completionTime"]);
     if end_changes || complete != Outcome::of(old).complete {
@@ -212,11 +216,9 @@ fn validate_times(new: Cursor, old: Cursor) {
 }
 
 fn validate_indexes(new: Cursor, old: Cursor) {
-    let (spec, completed, failed) = (
-        new.get("spec"),
-        new.at("status.completedIndexes"),
-        new.at("status.failedIndexes"),
-    );
+    let spec = new.get("spec");
+    let completed = new.at("status.completedIndexes");
+    let failed = new.at("status.failedIndexes");
     let completions = spec.get("completions").opt_int();
     for (field, is_allowed, refusal) in [
         (

@@ -103,7 +103,8 @@ pub(super) fn refuse_empty_selector(selector: Cursor, noun: &str) {
 
 /// Checks that `selector` is well formed and matches the template, and says whether it could be read.
 pub(super) fn validate_selects_template(spec: Cursor) -> bool {
-    let (selector, labels) = (spec.get("selector"), spec.at("template.metadata.labels"));
+    let selector = spec.get("selector");
+    let labels = spec.at("template.metadata.labels");
     validate_selector(selector);
     let Ok(parsed) = LabelSelector::from_value(selector.value()) else {
         return false;

@@ -164,10 +164,8 @@ fn validate_strategy(strategy: Cursor) {
 
 /// Checks the template as the controller completes it: with its own host names, and a volume for each claim.
 fn validate_template(spec: Cursor, old: Option<Cursor>, context: &Context) {
-    let (template, ty) = (
-        spec.get("template"),
-        crate::builtin("core.v1.PodTemplateSpec"),
-    );
+    let template = spec.get("template");
+    let ty = crate::builtin("core.v1.PodTemplateSpec");
     let mut claims = HashSet::new();
     let names = spec
         .get("volumeClaimTemplates")

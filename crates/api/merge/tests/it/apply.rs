@@ -279,7 +279,8 @@ impl Versions for Events {
 fn ownership_holds_across_versions() {
     let apply = |live: &Value, manager, api_version, mut body: Value| {
         let (live, ty) = Events.convert(live, "", api_version).unwrap();
-        let (scope, now) = (&Ownable::All, "2025-01-01T00:00:00Z");
+        let scope = &Ownable::All;
+        let now = "2025-01-01T00:00:00Z";
         let writer = Writer {
             manager,
             api_version,

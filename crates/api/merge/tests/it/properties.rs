@@ -47,7 +47,8 @@ fn applying_twice_equals_applying_once() {
         let mut random = Rng::with_seed(seed);
         let mut pod = Stored::new("v1", "Pod");
         for _ in 0..12 {
-            let (manager, body) = (names(&mut random)[0], random_pod(&mut random));
+            let manager = names(&mut random)[0];
+            let body = random_pod(&mut random);
             if random.u8(..4) == 0 {
                 pod.patch(manager, body);
                 continue;
@@ -65,7 +66,8 @@ fn applying_twice_equals_applying_once() {
 fn appliers_that_all_let_go_leave_nothing_behind() {
     for seed in 0..40 {
         let mut random = Rng::with_seed(seed);
-        let (mut pod, mut bare) = (Stored::new("v1", "Pod"), Stored::new("v1", "Pod"));
+        let mut pod = Stored::new("v1", "Pod");
+        let mut bare = Stored::new("v1", "Pod");
         bare.apply("a", json!({}));
         for _ in 0..8 {
             pod.try_apply(names(&mut random)[0], &random_pod(&mut random), Force::Yes)
@@ -92,7 +94,8 @@ fn patching_twice_equals_patching_once() {
     ];
     for seed in 0..200 {
         let mut random = Rng::with_seed(seed);
-        let (pod, patch) = (random_pod(&mut random), random_pod(&mut random));
+        let pod = random_pod(&mut random);
+        let patch = random_pod(&mut random);
         for patcher in patchers {
             let mut once = pod.clone();
             patcher(&mut once, &patch);

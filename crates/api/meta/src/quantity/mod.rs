@@ -144,7 +144,8 @@ impl Quantity {
 
     fn new(mut digits: i128, mut exponent: i32, format: Format) -> Self {
         while digits != 0 && digits % 10 == 0 {
-            (digits, exponent) = (digits / 10, exponent.saturating_add(1));
+            digits = digits / 10;
+            exponent = exponent.saturating_add(1);
         }
         Self {
             digits,
@@ -361,7 +362,8 @@ impl fmt::Display for Quantity {
         if self.format == Format::Binary && self.is_whole() && whole.unsigned_abs() >= 1024 {
             let mut power = 0;
             while whole % 1024 == 0 && power + 1 < BINARY.len() {
-                (whole, power) = (whole / 1024, power + 1);
+                whole = whole / 1024;
+                power = power + 1;
             }
             return write!(out, "{whole}{}", BINARY[power]);
         }

@@ -78,7 +78,9 @@ fn operation(value: &Value) -> Message {
 }
 
 fn parameter(value: &Value) -> Message {
-    let (name, place, required) = (&value["name"], &value["in"], &value["required"]);
+    let name = &value["name"];
+    let place = &value["in"];
+    let required = &value["required"];
     let simple = |choice, type_number| {
         let fields = Message::default()
             .flag(1, required)

@@ -126,8 +126,9 @@ fn samples() -> impl Iterator<Item = (&'static Type, Value)> {
 #[test]
 fn every_type_survives_every_codec() {
     for (ty, value) in samples() {
-        let (mut as_json, mut as_protobuf, findings) =
-            (Vec::new(), Vec::new(), &mut Findings::default());
+        let mut as_json = Vec::new();
+        let mut as_protobuf = Vec::new();
+        let findings = &mut Findings::default();
         json::write(&value, ty, &mut as_json);
         protobuf::write_message(&value, ty, &mut as_protobuf);
         let as_yaml = yaml::to_string(&value).unwrap();
@@ -147,7 +148,8 @@ fn every_type_survives_every_codec() {
 
 #[test]
 fn damaged_protobuf_is_refused_or_read_but_never_panics() {
-    let (mut random, mut refused) = (Rng::with_seed(2), 0);
+    let mut random = Rng::with_seed(2);
+    let mut refused = 0;
     for (ty, value) in samples() {
         let mut bytes = Vec::new();
         protobuf::write_message(&value, ty, &mut bytes);

@@ -162,11 +162,9 @@ impl Costs<'_> {
     }
 
     fn rule(&mut self, rule: &Rule, node: &Node, at: &Trail, place: Place) {
-        let (compiled, rule_at, message_at) = (
-            rule.compiled(node),
-            &Key(at, "rule"),
-            &Key(at, "messageExpression"),
-        );
+        let compiled = rule.compiled(node);
+        let rule_at = &Key(at, "rule");
+        let message_at = &Key(at, "messageExpression");
         let source = || Value::from(rule.source());
         match &compiled.rule {
             Ok(it) => self.charge(

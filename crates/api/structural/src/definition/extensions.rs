@@ -109,7 +109,8 @@ impl Review {
 
     fn keyed_list(&mut self, schema: &Value, here: &Trail) {
         let (items, at) = (&schema["items"], &Key(here, "items"));
-        let (keys, keys_at) = (&schema[LIST_KEYS], &Key(here, LIST_KEYS));
+        let keys = &schema[LIST_KEYS];
+        let keys_at = &Key(here, LIST_KEYS);
         if keys.is_null() {
             self.report.required(
                 keys_at,
@@ -133,15 +134,11 @@ impl Review {
                 format_args!("must be object {IN_KEYED_LIST}"),
             ),
         }
-        let (mut seen, required) = (
-            HashSet::default(),
-            strings(&items["required"]).collect::<HashSet<_>>(),
-        );
+        let mut seen = HashSet::default();
+        let required = strings(&items["required"]).collect::<HashSet<_>>();
         for name in strings(keys) {
-            let (key, key_at) = (
-                &items["properties"][name],
-                &Entry(&Key(at, "properties"), name),
-            );
+            let key = &items["properties"][name];
+            let key_at = &Entry(&Key(at, "properties"), name);
             if holds_objects && !seen.insert(name) {
                 self.report
                     .invalid(keys_at, keys, "must not contain duplicate entries");

@@ -125,7 +125,8 @@ impl Review {
                 self.report.append(flaws);
             }
         } else if self.has_defaults_or_rules {
-            let (root, before) = (Node::root(schema), self.report.errors.len());
+            let root = Node::root(schema);
+            let before = self.report.errors.len();
             self.defaults(&root, at, None);
             if self.report.errors.len() == before {
                 cost::check(&root, at, &mut self.report);

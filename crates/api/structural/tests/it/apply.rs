@@ -8,10 +8,8 @@ use crate::{around, holding, yaml};
 
 /// The fields that a first apply of `x` owns, or why it fails.
 fn owned(schema: &str, value: &str) -> Result<Value, String> {
-    let (ty, now) = (
-        Schema::compile(&around(schema)).ty(),
-        "2025-01-01T00:00:00Z",
-    );
+    let ty = Schema::compile(&around(schema)).ty();
+    let now = "2025-01-01T00:00:00Z";
     let writer = Writer {
         manager: "m",
         api_version: "a.io/v1",

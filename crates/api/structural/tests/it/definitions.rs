@@ -279,9 +279,11 @@ fn no_mix_of_keywords_and_values_panics() {
                 .collect(),
         }
     }
-    let (mut random, mut refused) = (fastrand::Rng::with_seed(1), 0);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut refused = 0;
     for _ in 0..300 {
-        let (schema, mut object) = (any(&mut random, 3), any(&mut random, 3));
+        let schema = any(&mut random, 3);
+        let mut object = any(&mut random, 3);
         refused +=
             usize::from(!check_schema(&schema, "root", &Circumstances::default()).is_empty());
         let compiled = Schema::compile(&schema);

@@ -51,11 +51,9 @@ fn decoding_prunes_drops_nulls_and_fills_in_defaults() {
         ),
     ];
     for (schema, sent, stored, unknown) in cases {
-        let (compiled, mut object, mut findings) = (
-            Schema::compile(&around(schema)),
-            holding(sent),
-            Findings::default(),
-        );
+        let compiled = Schema::compile(&around(schema));
+        let mut object = holding(sent);
+        let mut findings = Findings::default();
         compiled.conform(&mut object, &mut findings).unwrap();
         compiled.apply_defaults(&mut object);
         assert_eq!(object, holding(stored), "{schema}");

@@ -86,10 +86,8 @@ pub(super) async fn page(
         .and_then(|limit| usize::try_from(limit).ok())
         .filter(|limit| *limit > 0);
     head.query.integer("timeoutSeconds")?;
-    let (version, matching) = (
-        resource_version(head)?,
-        head.query.text("resourceVersionMatch"),
-    );
+    let version = resource_version(head)?;
+    let matching = head.query.text("resourceVersionMatch");
     check_options(head, version, matching)?;
     let selection = Selection::read(call, head, &presenter.served)?;
     if matches!(call.served.backing, Backing::Health) {

@@ -92,7 +92,8 @@ impl Election {
         let outcome = match stop.run_until_cancelled(candidate.acquire()).await {
             None => None,
             Some(Term { lease, until }) => {
-                let (fence, mut tasks) = (Arc::new(Mutex::new(until)), Tasks::default());
+                let fence = Arc::new(Mutex::new(until));
+                let mut tasks = Tasks::default();
                 let _leading = skiff_metrics::Occupant::of(status);
                 let connection = connection.fenced(fence.clone());
                 candidate.announce(
@@ -135,7 +136,8 @@ impl Candidate<'_> {
             retry_period,
             ..
         } = self.election;
-        let (mut observer, mut last_complaint) = (Observer::default(), String::new());
+        let mut observer = Observer::default();
+        let mut last_complaint = String::new();
         tracing::info!("waiting for the Lease {key} as {}", self.identity);
         loop {
             let attempt = async {

@@ -95,7 +95,8 @@ mod tests {
 
     #[test]
     fn a_lease_expires_by_the_observers_clock_alone() {
-        let (mut observer, start) = (Observer::default(), Instant::now());
+        let mut observer = Observer::default();
+        let start = Instant::now();
         for (second, holder, renewed, may_take) in [
             (0, "other", "1999-01-01T00:00:00Z", false),
             (14, "other", "1999-01-01T00:00:00Z", false),

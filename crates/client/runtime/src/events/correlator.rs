@@ -54,7 +54,8 @@ impl Correlator {
             time,
             ..
         } = occurrence;
-        let (now, mut message) = (Time(time.as_second()), event.message.clone());
+        let now = Time(time.as_second());
+        let mut message = event.message.clone();
         let mut identity = (subject.uid.clone(), event.clone());
         if !self.written.contains(&identity) {
             let variety = self
@@ -87,7 +88,8 @@ impl Correlator {
                 message: String::new(),
             }
         });
-        (entry.count, entry.message) = (entry.count.saturating_add(1), message);
+        entry.count = entry.count.saturating_add(1);
+        entry.message = message;
 
         let refilled = self
             .refilled
@@ -108,10 +110,8 @@ mod tests {
     use super::*;
 
     fn observe(correlator: &mut Correlator, second: i64, message: &str) -> Option<Entry> {
-        let (event, time) = (
-            Event::normal("Reason", message),
-            Timestamp::from_second(second).unwrap(),
-        );
+        let event = Event::normal("Reason", message);
+        let time = Timestamp::from_second(second).unwrap();
         correlator.observe(&Occurrence {
             component: "test",
             subject: Subject::default(),

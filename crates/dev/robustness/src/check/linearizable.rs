@@ -75,7 +75,9 @@ fn sweep<'a, P: Copy + Debug + Default + Ord>(
     place: impl Fn(Operation<'a>, P) -> Option<P>,
 ) -> Result<(), Violation> {
     let operations: Vec<_> = operations.collect();
-    let (mut open, mut floor, mut witness) = (BinaryHeap::new(), P::default(), None);
+    let mut open = BinaryHeap::new();
+    let mut floor = P::default();
+    let mut witness = None;
     for (number, operation) in operations.iter().enumerate() {
         let span = operation.span();
         while let Some(&Reverse((answered, reached, earlier))) = open.peek()
@@ -83,7 +85,8 @@ fn sweep<'a, P: Copy + Debug + Default + Ord>(
         {
             open.pop();
             if reached > floor {
-                (floor, witness) = (reached, operations.get::<usize>(earlier));
+                floor = reached;
+                witness = operations.get::<usize>(earlier);
             }
         }
         let placed = place(*operation, floor).ok_or_else(|| {

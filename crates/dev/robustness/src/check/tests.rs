@@ -52,8 +52,10 @@ fn broken_rule(history: &History) -> Option<Rule> {
 
 #[test]
 fn calls_are_judged_by_the_model_and_the_clock() {
-    let (update, delete) = (|| Update(version(10, &[0])), || Delete(version(10, &[0])));
-    let (old, new) = (|| done(10, &[0]), || done(11, &[0, 1]));
+    let update = || Update(version(10, &[0]));
+    let delete = || Delete(version(10, &[0]));
+    let old = || done(10, &[0]);
+    let new = || done(11, &[0, 1]);
     let late = Some(Rule::Linearizable);
     let cases = [
         (

@@ -55,10 +55,8 @@ impl<'a> Timeline<'a> {
                     .ok_or_else(|| Rule::OneHistory.broken(format!("nobody wrote {trail:?}")))?;
                 timeline.push(writer, Some(trail), seen.get(&(trail, false)))?;
             }
-            let (removal, deletes) = (
-                seen.get(&(life, true)),
-                deletes.remove(life).unwrap_or_default(),
-            );
+            let removal = seen.get(&(life, true));
+            let deletes = deletes.remove(life).unwrap_or_default();
             // Of several that may have done it, the earliest excuses the most.
             let hopeful = deletes
                 .iter()

@@ -41,7 +41,8 @@ impl Etcd {
             .collect();
         let mut members = Vec::new();
         for (number, peer) in peers.iter().enumerate() {
-            let (name, port) = (format!("etcd-{number}"), free_port()?);
+            let name = format!("etcd-{number}");
+            let port = free_port()?;
             let arguments = format!(
                 "--name={name} --data-dir={name} --listen-client-urls={0} --advertise-client-urls={0} \
                  --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster={1} {flags}",
@@ -101,7 +102,8 @@ impl Etcd {
     /// Drops all history, on every member.
     pub(crate) async fn compact(&self) -> Result<()> {
         until("etcd compacts", async || {
-            let (member, options) = (&self.members[0], CompactionOptions::new().with_physical());
+            let member = &self.members[0];
+            let options = CompactionOptions::new().with_physical();
             match member
                 .client()
                 .await?
@@ -120,10 +122,8 @@ impl Etcd {
         let mut number = 0;
         until("etcd is out of quota", async || {
             number += 1;
-            let (mut client, key) = (
-                self.members[0].client().await?,
-                format!("{BALLAST_KEY}/{number}"),
-            );
+            let mut client = self.members[0].client().await?;
+            let key = format!("{BALLAST_KEY}/{number}");
             let refusal = client.put(key, vec![0; BALLAST_BYTES], None).await.err()?;
             refusal
                 .to_string()

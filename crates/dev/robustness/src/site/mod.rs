@@ -117,10 +117,8 @@ impl Site {
         };
         let mut apiservers = Vec::new();
         for number in 0..count {
-            let (port, relay) = (
-                free_port()?,
-                Relay::to(etcd.members.iter().map(|member| member.port)).await?,
-            );
+            let port = free_port()?;
+            let relay = Relay::to(etcd.members.iter().map(|member| member.port)).await?;
             let storage = match store.etcd {
                 Some(_) => format!("--etcd-servers={}", relay.urls.join(",")),
                 None => "--data-dir=data".to_owned(),
@@ -187,7 +185,8 @@ impl Apiserver {
 /// Waits for an apiserver to say that it is ready, after the first `logged` bytes of its log.
 async fn started(process: &mut Process, mut logged: usize) -> Result<()> {
     let outcome = until("an apiserver starts", async || {
-        let (ended, log) = (process.has_ended(), process.log());
+        let ended = process.has_ended();
+        let log = process.log();
         let news = log.get(logged..)?;
         if ended
             && ["cannot read from etcd", "first objects"]

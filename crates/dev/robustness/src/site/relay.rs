@@ -26,11 +26,9 @@ pub(crate) struct Relay {
 
 impl Relay {
     pub(super) async fn to(ports: impl Iterator<Item = u16>) -> Result<Self> {
-        let (passage, mut urls, mut listeners) = (
-            watch::Sender::new(Passage::Open),
-            Vec::new(),
-            JoinSet::new(),
-        );
+        let passage = watch::Sender::new(Passage::Open);
+        let mut urls = Vec::new();
+        let mut listeners = JoinSet::new();
         for port in ports {
             let listener = TcpListener::bind("127.0.0.1:0").await?;
             urls.push(format!("http://{}", listener.local_addr()?));
@@ -66,7 +64,8 @@ async fn carry(
         .set_nodelay(true)
         .and(server.set_nodelay(true))
         .ok()?;
-    let ((requests, to_client), (answers, to_server)) = (client.split(), server.split());
+    let (requests, to_client) = client.split();
+    let (answers, to_server) = server.split();
     let forth = pump(
         requests,
         to_server,

@@ -60,7 +60,8 @@ impl Churn {
     }
 
     async fn application(&self, number: u32) -> Result<()> {
-        let (client, name) = (&self.client, format!("app-{number}"));
+        let client = &self.client;
+        let name = format!("app-{number}");
         let has_namespace = number.is_multiple_of(NAMESPACE_EVERY);
         let namespace = if has_namespace { &name } else { "default" };
         if has_namespace {

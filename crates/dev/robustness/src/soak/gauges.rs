@@ -68,10 +68,8 @@ impl Gauges {
     pub(super) fn trends(&self) -> Vec<Trend> {
         let trend = |((name, unit), values): (&(String, Unit), &Vec<f64>)| {
             let quarter = values.len().div_ceil(4);
-            let (early, late) = (
-                median(&values[..quarter]),
-                median(&values[values.len() - quarter..]),
-            );
+            let early = median(&values[..quarter]);
+            let late = median(&values[values.len() - quarter..]);
             Trend {
                 name: name.clone(),
                 unit: *unit,
@@ -110,7 +108,8 @@ impl Trend {
 
 impl fmt::Display for Trend {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let (early, late) = (self.unit.show(self.early), self.unit.show(self.late));
+        let early = self.unit.show(self.early);
+        let late = self.unit.show(self.late);
         write!(
             formatter,
             "{} {early}, then {late}: {}",

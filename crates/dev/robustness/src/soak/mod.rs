@@ -32,10 +32,8 @@ pub(crate) struct Options {
 }
 
 pub(crate) async fn run(options: &Options) -> Result<()> {
-    let (stores, length) = (
-        options.programs.stores()?,
-        Duration::from_secs(60 * u64::from(options.minutes)),
-    );
+    let stores = options.programs.stores()?;
+    let length = Duration::from_secs(60 * u64::from(options.minutes));
     let runs = stores.iter().map(async |store| {
         let mut site = Site::start(store, &LAYOUT).await?;
         let outcome = soak(store, &mut site, length)
@@ -49,21 +47,17 @@ pub(crate) async fn run(options: &Options) -> Result<()> {
 }
 
 async fn soak(store: &Store, site: &mut Site, length: Duration) -> Result<()> {
-    let (folder, kubeconfig) = (
-        site.folder.path().to_owned(),
-        site.apiservers[0].kubeconfig.clone(),
-    );
+    let folder = site.folder.path().to_owned();
+    let kubeconfig = site.apiservers[0].kubeconfig.clone();
     let mut components = site.start_components(store)?;
     let file = folder.join(if store.etcd.is_some() {
         "etcd-0/member/snap/db"
     } else {
         "data/store.redb"
     });
-    let (churn, mut gauges, start) = (
-        Churn::new(kubeconfig).await?,
-        Gauges::default(),
-        Instant::now(),
-    );
+    let churn = Churn::new(kubeconfig).await?;
+    let mut gauges = Gauges::default();
+    let start = Instant::now();
     let sample = async {
         let mut minutes = 0;
         while start.elapsed() < length {

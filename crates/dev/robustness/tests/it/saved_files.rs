@@ -88,10 +88,8 @@ async fn start(folder: &Path, [tokens, abac, audit]: [&str; 3]) -> Result<Server
 async fn a_file_means_the_same_however_it_is_saved() {
     for (way, is_for_yaml, saved) in WAYS {
         let temporary = TempDir::new().unwrap();
-        let (folder, lines) = (
-            temporary.path(),
-            if is_for_yaml { str::to_owned } else { saved },
-        );
+        let folder = temporary.path();
+        let lines = if is_for_yaml { str::to_owned } else { saved };
         let server = start(folder, [&lines(TOKENS), &lines(ABAC), &saved(AUDIT)])
             .await
             .expect(way);

@@ -42,10 +42,13 @@ pub(super) async fn flood(plane: &Plane) -> Result<Vec<Row>> {
         &role.to_string(),
     )
     .await?;
-    let (leader, mut rows) = (leader(plane).await?, Vec::new());
+    let leader = leader(plane).await?;
+    let mut rows = Vec::new();
     for (name, accept) in FORMATS {
-        let (kubeconfig, counts) = (plane.kubeconfig(""), Arc::<[AtomicUsize; 2]>::default());
-        let (counted, (stop, stopped)) = (counts.clone(), tokio::sync::oneshot::channel::<()>());
+        let kubeconfig = plane.kubeconfig("");
+        let counts = Arc::<[AtomicUsize; 2]>::default();
+        let counted = counts.clone();
+        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
         // On a thread of its own, or reading the lists would delay the probes.
         let flood = std::thread::spawn(move || {
             crate::block_on(async {
@@ -114,7 +117,8 @@ async fn list_for_ever(link: &Connection, accept: &str, counts: &[AtomicUsize; 2
 }
 
 pub(super) async fn stall(plane: &Plane) -> Result<Vec<Row>> {
-    let (leader, watch) = (leader(plane).await?, format!("GET {PODS}?watch=1"));
+    let leader = leader(plane).await?;
+    let watch = format!("GET {PODS}?watch=1");
     let rewrite = async || {
         fill(&plane.admin, 10_000).await?;
         call(
@@ -128,7 +132,8 @@ pub(super) async fn stall(plane: &Plane) -> Result<Vec<Row>> {
     // History is full after this, so what comes on top is the watchers'.
     rewrite().await?;
     rewrite().await?;
-    let (before, mut stalled) = (plane.apiserver().peak_megabytes()?, Vec::new());
+    let before = plane.apiserver().peak_megabytes()?;
+    let mut stalled = Vec::new();
     for _ in 0..WATCHERS / 10 {
         let link = connect(&plane.kubeconfig("")).await?;
         stalled.push((
@@ -174,7 +179,8 @@ async fn follow(admin: &Connection, deletions: usize) -> Result<()> {
     )
     .await?
     .into_body();
-    let (mut seen, mut rest) = (0, Vec::new());
+    let mut seen = 0;
+    let mut rest = Vec::new();
     while seen < deletions {
         rest.extend(
             body.chunk()
@@ -197,7 +203,8 @@ async fn follow(admin: &Connection, deletions: usize) -> Result<()> {
 pub(super) async fn fill(admin: &Connection, pods: usize) -> Result<()> {
     let mut pod = template("web");
     pod["metadata"]["generateName"] = json!("web-");
-    let (request, pod) = (format!("POST {PODS}"), pod.to_string());
+    let request = format!("POST {PODS}");
+    let pod = pod.to_string();
     stream::iter(0..pods)
         .map(Ok)
         .try_for_each_concurrent(32, |_| call(admin, &request, JSON, &pod))
@@ -219,10 +226,8 @@ async fn leader(plane: &Plane) -> Result<Connection> {
 
 /// The p99 of each kind of call in milliseconds.
 async fn probe(leader: &Connection) -> Result<[(&'static str, f64); 2]> {
-    let (start, renew) = (
-        Instant::now(),
-        format!("PUT {LEASES}/kube-controller-manager"),
-    );
+    let start = Instant::now();
+    let renew = format!("PUT {LEASES}/kube-controller-manager");
     let p99 = async |is_lease: bool| {
         let mut latencies = Vec::new();
         for number in 1..=PROBES {

@@ -29,7 +29,8 @@ pub(super) async fn measure(plane: &Plane) -> Result<Vec<Row>> {
     call(&plane.admin, definitions, JSON, &definition().to_string()).await?;
     let mut rows = Vec::new();
     for (number, shape) in shapes().iter().enumerate() {
-        let (collection, mut costs) = (&shape.collection, Vec::new());
+        let collection = &shape.collection;
+        let mut costs = Vec::new();
         for size in SIZES {
             let name = format!("shape-{number}-{size}");
             let object = |name: &str, word| {
@@ -37,7 +38,8 @@ pub(super) async fn measure(plane: &Plane) -> Result<Vec<Row>> {
                 object["metadata"]["name"] = json!(name);
                 object.to_string()
             };
-            let (new, changed) = (object("new", "b"), object(&name, "b"));
+            let new = object("new", "b");
+            let changed = object(&name, "b");
             let target =
                 |verb| format!("{verb} {collection}/{name}?fieldManager=second&dryRun=All");
             call(
@@ -79,10 +81,8 @@ pub(super) async fn measure(plane: &Plane) -> Result<Vec<Row>> {
     let mut costs = Vec::new();
     for size in SIZES {
         let operation = |n| json!({"op": "add", "path": format!("/data/new-{n}"), "value": "a"});
-        let (patch, maps) = (
-            each(size, operation).to_string(),
-            format!("{CORE}/configmaps"),
-        );
+        let patch = each(size, operation).to_string();
+        let maps = format!("{CORE}/configmaps");
         let joined = |count, word: &str| {
             (0..count)
                 .map(|n| format!("{word}{n}"))
@@ -127,7 +127,8 @@ async fn costs_of(
 ) -> Result<Costs> {
     let mut costs = Vec::new();
     for (verb, request, content_type, body) in requests {
-        let (before, mut count) = (plane.apiserver().cpu()?, 0);
+        let before = plane.apiserver().cpu()?;
+        let mut count = 0;
         while plane.apiserver().cpu()? - before < Duration::from_millis(120) {
             call(&plane.admin, &request, content_type, &body).await?;
             count += 1;
@@ -194,10 +195,8 @@ fn shapes() -> Vec<Shape> {
         collection: collection.into(),
         object,
     };
-    let (maps, deployments) = (
-        &format!("{CORE}/configmaps"),
-        "/apis/apps/v1/namespaces/default/deployments",
-    );
+    let maps = &format!("{CORE}/configmaps");
+    let deployments = "/apis/apps/v1/namespaces/default/deployments";
     vec![
         shape("Keys", maps, |size, word| {
             core("ConfigMap", "data", keys(size, word))

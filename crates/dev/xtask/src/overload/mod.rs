@@ -86,7 +86,8 @@ async fn send(
 /// A request that must succeed.
 async fn call(link: &Connection, request: &str, content_type: &str, body: &str) -> Result<()> {
     let response = send(link, request, &[("content-type", content_type)], body).await?;
-    let (status, answer) = (response.status(), response.into_body().read_all().await?);
+    let status = response.status();
+    let answer = response.into_body().read_all().await?;
     ensure!(
         status.is_success(),
         "{request:.80}: {:.400}",

@@ -33,7 +33,8 @@ pub(super) fn difference(
         }
         (..300, _) => bodies(real, ours, ""),
         _ => {
-            let (real, ours) = (causes(real), causes(ours));
+            let real = causes(real);
+            let ours = causes(ours);
             let only = |a: &BTreeSet<String>, b| a.difference(b).cloned().collect::<Vec<_>>();
             (real != ours).then(|| {
                 format!(

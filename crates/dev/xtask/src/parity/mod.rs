@@ -228,7 +228,8 @@ impl Run<'_> {
             .fold(self.options.seed, |seed, byte| {
                 seed.wrapping_mul(31).wrapping_add(byte.into())
             });
-        let (mut random, url) = (fastrand::Rng::with_seed(seed), format!("{url}?dryRun=All"));
+        let mut random = fastrand::Rng::with_seed(seed);
+        let url = format!("{url}?dryRun=All");
         let chosen = (0..self.options.cases)
             .map(|_| variants::choose(bases[0], &sample.resource.kind.ty, focus, &mut random));
         for edit in variants::standing().chain(chosen) {

@@ -63,10 +63,8 @@ impl Server {
         mut processes: Vec<Child>,
         purpose: Purpose,
     ) -> Result<Self> {
-        let (port, key) = (
-            free_port()?,
-            rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?,
-        );
+        let port = free_port()?;
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let token = format!("{:032x}", fastrand::u128(..));
         std::fs::write(
             folder.path().join("tokens.csv"),
@@ -108,7 +106,8 @@ impl Server {
         });
         std::fs::write(folder.path().join("kubeconfig"), kubeconfig.to_string())?;
         let mut config = kube::Config::new(url.parse()?);
-        (config.accept_invalid_certs, config.auth_info.token) = (true, Some(token.into()));
+        config.accept_invalid_certs = true;
+        config.auth_info.token = Some(token.into());
         let log = folder.path().join("apiserver.log");
         let mut server = Self {
             client: config.try_into()?,

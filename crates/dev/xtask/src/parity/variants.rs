@@ -78,7 +78,8 @@ pub(super) fn choose(
     focus: Option<&str>,
     random: &mut Rng,
 ) -> Edit {
-    let (mut path, mut field) = (Vec::new(), None);
+    let mut path = Vec::new();
+    let mut field = None;
     while path.len() < 2 && ty.as_struct().is_some() || !value.is_null() && random.usize(..8) > 0 {
         let step;
         (step, ty, field) = match ty {

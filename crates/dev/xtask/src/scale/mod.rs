@@ -78,11 +78,10 @@ async fn measure(options: &Options) -> Result<()> {
     let small = at_size(&plane, &mut population, options.pods / 10, options).await?;
     let large = at_size(&plane, &mut population, options.pods, options).await?;
 
-    let (first_peak, pods) = (
-        plane.apiserver().peak_megabytes()?,
-        population.pods().await?,
-    );
-    let (start, restart) = (Instant::now(), plane.restart_apiserver().await?);
+    let first_peak = plane.apiserver().peak_megabytes()?;
+    let pods = population.pods().await?;
+    let start = Instant::now();
+    let restart = plane.restart_apiserver().await?;
     // Only components that have listed everything again can replace these.
     let (victims, others) = pods.split_at(REPLICAS);
     Traffic::new(&plane.admin, others)
@@ -145,7 +144,8 @@ async fn at_size(
     );
     let pods = population.pods().await?;
     let (victims, others) = pods.split_at(options.victims());
-    let (traffic, mut costs) = (Traffic::new(&plane.admin, others), Vec::new());
+    let traffic = Traffic::new(&plane.admin, others);
+    let mut costs = Vec::new();
     let each = |cpu: Duration, count: usize| cpu.as_secs_f64() * 1e6 / count as f64;
 
     let cpu = || {
@@ -163,10 +163,8 @@ async fn at_size(
         .zip(before)
         .map(|(after, before)| after - before)
         .collect();
-    let (p50, p99) = (
-        latencies[latencies.len() / 2],
-        latencies[latencies.len() * 99 / 100],
-    );
+    let p50 = latencies[latencies.len() / 2];
+    let p99 = latencies[latencies.len() * 99 / 100];
     println!(
         "{} calls while pods were replaced: p50 {p50:.1?}, p99 {p99:.1?}; CPU {spent:.1?}",
         latencies.len()

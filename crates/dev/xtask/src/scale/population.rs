@@ -47,7 +47,8 @@ impl Population {
     /// Adds Deployments until this many pods are Ready.
     pub(super) async fn grow_to(&mut self, pods: usize) -> Result<()> {
         for number in self.deployments..pods / REPLICAS {
-            let (namespace, app) = (namespace_of(number), format!("web-{number}"));
+            let namespace = namespace_of(number);
+            let app = format!("web-{number}");
             if number % DEPLOYMENTS_PER_NAMESPACE == 0 {
                 add_namespace(&self.admin, &namespace).await?;
             }
@@ -113,7 +114,8 @@ pub(super) async fn add_namespace(admin: &Connection, name: &str) -> Result<()> 
     Api::new(admin, NAMESPACES)
         .create("", &json!({"metadata": {"name": name}}))
         .await?;
-    let (accounts, key) = (Api::new(admin, SERVICE_ACCOUNTS), Key::new(name, "default"));
+    let accounts = Api::new(admin, SERVICE_ACCOUNTS);
+    let key = Key::new(name, "default");
     reach("ServiceAccount", 1, async || {
         Ok(accounts.get_metadata(&key).await.is_ok().into())
     })

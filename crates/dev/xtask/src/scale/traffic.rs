@@ -108,10 +108,8 @@ impl<'p> Traffic<'p> {
     }
 
     async fn send(&self, call: Call, number: usize) -> Result<()> {
-        let (running, own) = (
-            self.pods[number % self.pods.len()].key(),
-            Key::new(NAMESPACE, format!("pod-{number}")),
-        );
+        let running = self.pods[number % self.pods.len()].key();
+        let own = Key::new(NAMESPACE, format!("pod-{number}"));
         match call {
             Call::Get => _ = self.api.get::<IgnoredAny>(&running).await?,
             Call::Patch => {
@@ -139,8 +137,8 @@ impl<'p> Traffic<'p> {
             }
             Call::List => {
                 let deployment = number % self.pods.len().div_ceil(REPLICAS);
-                let (namespace, selector) =
-                    (namespace_of(deployment), format!("app=web-{deployment}"));
+                let namespace = namespace_of(deployment);
+                let selector = format!("app=web-{deployment}");
                 let listed = self.api.list::<IgnoredAny>(&namespace, &selector).await?;
                 anyhow::ensure!(
                     listed.len() == REPLICAS,

@@ -42,7 +42,8 @@ fn mutate(request: &Request, pod: &mut Value, _: &Config) -> Verdict {
     for (key, value) in scheduling["nodeSelector"].as_object().into_iter().flatten() {
         let own = &mut pod["spec"]["nodeSelector"][key];
         if !own.is_null() && own != value {
-            let (value, own) = (text(value), text(own));
+            let value = text(value);
+            let own = text(own);
             let why = format!(
                 "conflict: runtimeClass.scheduling.nodeSelector[{key}] = {value}; pod.spec.nodeSelector[{key}] = {own}"
             );

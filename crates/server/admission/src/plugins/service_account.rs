@@ -72,7 +72,8 @@ fn is_mirror(pod: &Value) -> bool {
 }
 
 fn account(request: &Request, pod: &Value) -> Result<Arc<Value>, Status> {
-    let (namespace, name) = (request.namespace, text(&pod["spec"]["serviceAccountName"]));
+    let namespace = request.namespace;
+    let name = text(&pod["spec"]["serviceAccountName"]);
     request.cluster.try_get("", "serviceaccounts", namespace, name)?.ok_or_else(|| match name {
         "" => request.forbidden(pod, "no service account specified for pod"),
         _ => request.forbidden(

@@ -28,7 +28,8 @@ impl<'p> ParamKind<'p> {
         if declared.is_null() {
             return Ok(None);
         }
-        let (api_version, kind) = (text(&declared["apiVersion"]), text(&declared["kind"]));
+        let api_version = text(&declared["apiVersion"]);
+        let kind = text(&declared["kind"]);
         let unknown = || {
             format!("failed to find resource referenced by paramKind: '{api_version}, Kind={kind}'")
         };

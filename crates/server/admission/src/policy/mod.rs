@@ -145,7 +145,8 @@ struct Verdict<'a> {
 
 impl Verdict<'_> {
     async fn apply(&mut self, policy: &Policy, bindings: &[Arc<Binding>]) -> Result<(), String> {
-        let (request, object) = (self.request, self.object);
+        let request = self.request;
+        let object = self.object;
         let select = |criteria: &Criteria| {
             criteria
                 .select(request, object)

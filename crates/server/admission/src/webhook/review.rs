@@ -34,10 +34,8 @@ pub(super) async fn call(
     view: &View<'_>,
     phase: Phase,
 ) -> Result<Answer, CallError> {
-    let (start, answer) = (
-        std::time::Instant::now(),
-        ask(hook, request, view, phase).await,
-    );
+    let start = std::time::Instant::now();
+    let answer = ask(hook, request, view, phase).await;
     (request.timed)(
         &hook.name,
         start.elapsed(),
@@ -59,10 +57,8 @@ async fn ask(
         CallError::Configuration("admissionReviewVersions has neither v1 nor v1beta1".to_owned())
     };
     let version = hook.review_version.ok_or_else(unusable)?;
-    let (api_version, uid) = (
-        format!("admission.k8s.io/{version}"),
-        uuid::Uuid::new_v4().to_string(),
-    );
+    let api_version = format!("admission.k8s.io/{version}");
+    let uid = uuid::Uuid::new_v4().to_string();
     let review = Review {
         kind: KIND,
         api_version: &api_version,

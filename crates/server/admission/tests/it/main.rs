@@ -209,7 +209,8 @@ async fn admit_as(
         .into_iter()
         .filter(|object| !object.is_null())
     {
-        (object["apiVersion"], object["kind"]) = (json!(api_version), json!(kind));
+        object["apiVersion"] = json!(api_version);
+        object["kind"] = json!(kind);
         canonicalize(object, type_of(names.kind)).unwrap();
     }
     let request = Request {

@@ -10,10 +10,8 @@ use crate::{Objects, Outcome, POD, Write, admit, check, create};
 const CLAIM: &str = "v1 PersistentVolumeClaim persistentvolumeclaims ns";
 
 async fn check_all(objects: Vec<(&'static str, Value)>, cases: Vec<(Write, Outcome)>) {
-    let (chain, cluster) = (
-        Chain::new(&Config::default()).unwrap(),
-        Objects::with(objects),
-    );
+    let chain = Chain::new(&Config::default()).unwrap();
+    let cluster = Objects::with(objects);
     for (write, expected) in cases {
         check(admit(&chain, &cluster, write).await, &expected);
     }
@@ -28,7 +26,8 @@ fn pod(mut spec: Value) -> Write {
 
 #[tokio::test]
 async fn namespaces_must_exist_and_be_active() {
-    let (ending, object) = ("v1 ConfigMap configmaps ending", json!({}));
+    let ending = "v1 ConfigMap configmaps ending";
+    let object = json!({});
     let delete = |name| Write {
         target: "v1 Namespace namespaces",
         old: json!({"metadata": {"name": name}}),

@@ -34,7 +34,8 @@ impl Server {
     pub(crate) async fn start(certificate: Certificate) -> Arc<Server> {
         let mut params =
             CertificateParams::new(["127.0.0.1".to_owned(), "hook.ns.svc".to_owned()]).unwrap();
-        let (leaf_params, key) = (params.clone(), KeyPair::generate().unwrap());
+        let leaf_params = params.clone();
+        let key = KeyPair::generate().unwrap();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params
             .distinguished_name

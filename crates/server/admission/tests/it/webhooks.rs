@@ -24,10 +24,8 @@ fn config_map() -> Write {
 
 #[tokio::test]
 async fn the_failure_policy_forgives_failed_calls_and_nothing_else() {
-    let (server, stranger) = (
-        Server::start(Certificate::SignedByCa).await,
-        Server::start(Certificate::SignedByCa).await,
-    );
+    let server = Server::start(Certificate::SignedByCa).await;
+    let stranger = Server::start(Certificate::SignedByCa).await;
     let service = |name| json!({"clientConfig": {"url": null, "service": {"namespace": "ns", "name": name, "port": server.port}}});
     let cluster = Objects::with(vec![(
         "services",
@@ -164,10 +162,8 @@ async fn the_failure_policy_forgives_failed_calls_and_nothing_else() {
 
 #[tokio::test]
 async fn rules_and_selectors_decide_who_is_called() {
-    let (server, cluster) = (
-        Server::start(Certificate::SignedByCa).await,
-        Objects::with(vec![]),
-    );
+    let server = Server::start(Certificate::SignedByCa).await;
+    let cluster = Objects::with(vec![]);
     let rule = |operation, version, resource, scope| json!({"rules": [{"operations": [operation], "apiGroups": ["*"], "apiVersions": [version], "resources": [resource], "scope": scope}]});
     let select = |selector: &str, team| json!({selector: {"matchLabels": {"team": team}}});
     let labelled = json!({"metadata": {"labels": {"team": "db"}}});
@@ -241,14 +237,10 @@ async fn rules_and_selectors_decide_who_is_called() {
 
 #[tokio::test]
 async fn mutating_webhooks_run_in_order_and_again_if_they_ask() {
-    let (server, cluster) = (
-        Server::start(Certificate::SignedByCa).await,
-        Objects::with(vec![]),
-    );
-    let (once, again) = (
-        |path| server.hook(path, json!({})),
-        |path| server.hook(path, json!({"reinvocationPolicy": "IfNeeded"})),
-    );
+    let server = Server::start(Certificate::SignedByCa).await;
+    let cluster = Objects::with(vec![]);
+    let once = |path| server.hook(path, json!({}));
+    let again = |path| server.hook(path, json!({"reinvocationPolicy": "IfNeeded"}));
     let cases = [
         (
             json!([once("label-b"), once("label-a")]),
@@ -294,10 +286,8 @@ async fn mutating_webhooks_run_in_order_and_again_if_they_ask() {
 
 #[tokio::test]
 async fn a_review_describes_the_request_in_the_webhooks_version() {
-    let (server, cluster) = (
-        Server::start(Certificate::SignedByCa).await,
-        Objects::with(vec![]),
-    );
+    let server = Server::start(Certificate::SignedByCa).await;
+    let cluster = Objects::with(vec![]);
     let rules = json!([{"operations": ["*"], "apiGroups": ["*"], "apiVersions": ["v1"], "resources": ["*"]}]);
     let hook = server.hook(
         "label-a",
@@ -369,10 +359,8 @@ async fn validating_webhooks_run_together_on_kept_connections() {
 
 #[tokio::test]
 async fn a_webhook_is_called_only_if_its_match_conditions_hold() {
-    let (server, cluster) = (
-        Server::start(Certificate::SignedByCa).await,
-        Objects::with(vec![]),
-    );
+    let server = Server::start(Certificate::SignedByCa).await;
+    let cluster = Objects::with(vec![]);
     for (condition, failure_policy, code) in [
         ("request.userInfo.username == 'alice'", "Fail", Some(500)),
         ("request.userInfo.username == 'bob'", "Fail", None),

@@ -61,7 +61,8 @@ fn connect_with(
         ..Default::default()
     };
     let authenticator = Authenticator::new(config).unwrap();
-    let (provider, server_ca) = (crypto_provider(), authority(|_| ()));
+    let provider = crypto_provider();
+    let server_ca = authority(|_| ());
     let serving = issue(&server_ca, |_| ());
     let server = ServerConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()
@@ -118,7 +119,8 @@ fn relay(from: &mut Connection, to: &mut Connection) -> Result<(), rustls::Error
 fn only_a_valid_certificate_of_the_client_ca_names_a_user() {
     let expire =
         |params: &mut CertificateParams| params.not_after = rcgen::date_time_ymd(2001, 1, 1);
-    let (ca, lapsed_ca) = (authority(|_| ()), authority(expire));
+    let ca = authority(|_| ());
+    let lapsed_ca = authority(expire);
     let for_servers = |params: &mut CertificateParams| {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth]
     };

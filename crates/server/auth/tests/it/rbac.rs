@@ -324,7 +324,8 @@ fn nobody_grants_what_they_do_not_hold() {
         ),
     ];
     for (index, (held, resource, object, expected)) in cases.into_iter().enumerate() {
-        let (authorizer, alice) = (granting("ns", held), user("alice"));
+        let authorizer = granting("ns", held);
+        let alice = user("alice");
         let namespace = if resource.starts_with("cluster") {
             ""
         } else {

@@ -198,7 +198,8 @@ fn a_token_holds_only_for_its_audience_time_and_objects() {
         ),
     ];
     for (index, (spec, audiences, change, expected)) in cases.into_iter().enumerate() {
-        let (issued, mut objects) = (request(&tokens, spec).unwrap(), cluster());
+        let issued = request(&tokens, spec).unwrap();
+        let mut objects = cluster();
         change(&mut objects.0);
         let status = review(
             tokens.clone(),
@@ -239,10 +240,8 @@ fn a_legacy_token_holds_while_its_secret_holds_it() {
     use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
     use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 
-    let (pair, random) = (
-        rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap(),
-        ring::rand::SystemRandom::new(),
-    );
+    let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+    let random = ring::rand::SystemRandom::new();
     let mut claims = json!({"iss": "kubernetes/serviceaccount"});
     for (claim, value) in [
         ("namespace", "ns"),

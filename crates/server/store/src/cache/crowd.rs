@@ -20,7 +20,8 @@ impl Crowd {
     /// A change that follows a quiet spell is not delayed.
     pub(super) fn wake(&self, wakers: Vec<Waker>) {
         if wakers.len() >= CROWD {
-            let (now, mut rests_until) = (Instant::now(), self.0.lock());
+            let now = Instant::now();
+            let mut rests_until = self.0.lock();
             let due = rests_until.unwrap_or(now).clamp(now, now + LONGEST_REST);
             *rests_until = Some(due + LONGEST_REST.min(REST_A_WATCHER * wakers.len() as u32));
             if due > now {
@@ -44,7 +45,8 @@ mod tests {
 
     /// How long this task sleeps if it is woken as `count` watchers.
     async fn delay(crowd: &Crowd, count: usize) -> u128 {
-        let (start, mut crowd) = (Instant::now(), Some(crowd));
+        let start = Instant::now();
+        let mut crowd = Some(crowd);
         poll_fn(|context| match crowd.take() {
             Some(crowd) => {
                 crowd.wake(vec![context.waker().clone(); count]);

@@ -36,7 +36,8 @@ impl<'c, O: Send + Sync + 'static> Snapshot<'c, O> {
     }
 
     fn decode_batch(&mut self) {
-        let (cache, writers) = (self.cache, self.writers);
+        let cache = self.cache;
+        let writers = self.writers;
         let decode = |(key, revision, value): &(Arc<str>, Revision, Bytes)| {
             // A reload keeps what has not changed, so that it does not hold everything twice.
             let kept =

@@ -68,7 +68,9 @@ impl Embedded {
         let (report, opened) = oneshot::channel();
         let failed = Arc::new(AtomicBool::new(false));
         let work = {
-            let (directory, feed, failed) = (directory.clone(), feed.clone(), failed.clone());
+            let directory = directory.clone();
+            let feed = feed.clone();
+            let failed = failed.clone();
             move || match Log::open(&directory, fsync, &*feed) {
                 Ok(log) => {
                     let _ = report.send(Ok(()));
@@ -157,10 +159,8 @@ async fn publish(mut groups: mpsc::Receiver<Committed>, feed: Arc<dyn Feed>) {
         let (records, replies) = match committed {
             Committed::Group { records, replies } => (records, replies),
             Committed::Replacement(new, reply) => {
-                let (feed, revision) = (
-                    feed.clone(),
-                    new.as_ref().map(|new| new.revision).map_err(Error::clone),
-                );
+                let feed = feed.clone();
+                let revision = new.as_ref().map(|new| new.revision).map_err(Error::clone);
                 let show = move || {
                     new.into_iter().for_each(|new| new.show_to(&*feed));
                     let _ = reply.send(revision);
@@ -209,7 +209,8 @@ impl Committer {
     }
 
     fn gather(&mut self, first: Request, mut pauses: usize) -> Vec<(Write, Reply)> {
-        let (mut group, mut bytes) = (Vec::new(), 0);
+        let mut group = Vec::new();
+        let mut bytes = 0;
         let mut next = Some(first);
         while let Some(request) = next.take() {
             match request {

@@ -21,7 +21,9 @@ pub(super) async fn run(links: &Links, prefix: &str, content: &Content) -> Resul
     // All that this can remove is what an interrupted attempt wrote.
     let clear = TxnOp::delete(prefix, Some(DeleteOptions::new().with_prefix()));
     step(links, prefix, marked_at(links, prefix).await?, vec![clear]).await?;
-    let (mut marked, mut batch, mut bytes) = (0, vec![mark()], 0);
+    let mut marked = 0;
+    let mut batch = vec![mark()];
+    let mut bytes = 0;
     for (key, value) in content {
         let size = prefix.len() + key.len() + value.len();
         if batch.len() > BATCH_KEYS || bytes + size > BATCH_BYTES {

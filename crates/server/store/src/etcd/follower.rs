@@ -96,7 +96,8 @@ impl Follower {
 
     pub(super) async fn connect(&mut self) -> Result<Session, String> {
         let (endpoint, now) = self.first_to_answer().await?;
-        let (url, client) = (endpoint.url.clone(), endpoint.client.clone());
+        let url = endpoint.url.clone();
+        let client = endpoint.client.clone();
         let named = |cause| format!("{url}: {cause}");
         let kv = client.kv_client().max_decoding_message_size(LARGEST_ANSWER);
         // Another cluster, or an earlier revision, means that etcd was replaced or restored.

@@ -210,7 +210,9 @@ impl Drop for Etcd {
 
 /// Answers all the reads that are waiting with one fetch, which starts after each of them arrived.
 async fn serve_barriers(mut queue: mpsc::Receiver<BarrierReply>, links: Links, key: String) {
-    let (mut waiting, mut expected, mut until) = (Vec::new(), 0, Instant::now());
+    let mut waiting = Vec::new();
+    let mut expected = 0;
+    let mut until = Instant::now();
     while queue.recv_many(&mut waiting, BARRIER_QUEUE).await > 0 {
         let gather = async {
             while waiting.len() < expected && queue.recv_many(&mut waiting, BARRIER_QUEUE).await > 0
@@ -220,10 +222,8 @@ async fn serve_barriers(mut queue: mpsc::Receiver<BarrierReply>, links: Links, k
         let _ = tokio::time::timeout_at(until, gather).await;
         let newest = links.call(Effect::Reads, |kv| link::probe(kv, &key)).await;
         let newest = newest.map(|response| revision_of(response.header()));
-        (expected, until) = (
-            (waiting.len() + queue.len()).min(BARRIER_QUEUE),
-            Instant::now() + BARRIER_PATIENCE,
-        );
+        expected = (waiting.len() + queue.len()).min(BARRIER_QUEUE);
+        until = Instant::now() + BARRIER_PATIENCE;
         for reply in waiting.drain(..) {
             let _ = reply.send(newest.clone());
         }

@@ -90,11 +90,9 @@ async fn a_long_list_shows_one_revision_while_writes_go_on() {
         .unwrap()
         .items;
     assert!(before.len() == 3000 && before.is_sorted_by_key(|entry| &entry.key));
-    let (reader, runtime, doomed) = (
-        store.clone(),
-        tokio::runtime::Handle::current(),
-        before[900..2100].to_vec(),
-    );
+    let reader = store.clone();
+    let runtime = tokio::runtime::Handle::current();
+    let doomed = before[900..2100].to_vec();
     let list = tokio::task::spawn_blocking(move || {
         let started = Cell::new(false);
         reader.list(&Scope::all("pods/"), Page::default(), |_| {

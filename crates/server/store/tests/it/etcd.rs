@@ -19,7 +19,8 @@ async fn relayed(server: &EtcdServer) -> (Relay, TextStore) {
 #[tokio::test]
 async fn two_stores_see_each_other_behind_the_barrier() {
     let server = EtcdServer::start().await;
-    let (first, second) = (open(server.backend()).await, open(server.backend()).await);
+    let first = open(server.backend()).await;
+    let second = open(server.backend()).await;
     let write_then_read = async |number| {
         let key = format!("pods/{number}");
         let revision = create(&first, &key, "one").await;

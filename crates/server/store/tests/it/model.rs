@@ -135,10 +135,13 @@ impl Run {
     }
 
     fn check_pages(&mut self, context: &str) {
-        let (selector, at, limit) = (self.selector(), self.revision(), self.random.usize(1..12));
+        let selector = self.selector();
+        let at = self.revision();
+        let limit = self.random.usize(1..12);
         let scope = pods(selector.within.clone(), &selector.words);
         let state = &self.states[&at];
-        let (mut got, mut from) = (Vec::new(), None::<String>);
+        let mut got = Vec::new();
+        let mut from = None::<String>;
         loop {
             let page = Page {
                 at: Some(at),
@@ -184,10 +187,8 @@ impl Run {
         let selector = self.selector();
         let start =
             [Start::Now, Start::WithState, Start::After(self.revision())][self.random.usize(..3)];
-        let (scope, without) = (
-            pods(selector.within.clone(), &selector.words),
-            selector.without,
-        );
+        let scope = pods(selector.within.clone(), &selector.words);
+        let without = selector.without;
         let mut watch = self
             .store
             .watch(scope, start, move |it| {

@@ -47,8 +47,8 @@ async fn carry(
     mut server: TcpStream,
     mut passage: watch::Receiver<Passage>,
 ) {
-    let ((mut requests, mut to_client), (mut answers, mut to_server)) =
-        (client.split(), server.split());
+    let (mut requests, mut to_client) = client.split();
+    let (mut answers, mut to_server) = server.split();
     loop {
         let now = *passage.borrow_and_update();
         if now == Passage::Cut {

@@ -30,7 +30,8 @@ async fn a_replacement_lasts_ends_watches_and_lets_revisions_rise() {
         let mut store = open(backend.clone()).await;
         let old = create(&store, "pods/0", "old").await;
         create(&store, "nodes/gone", "old").await;
-        let (mut watch, calls) = (watch_pods(&store, Start::Now), observe(&store));
+        let mut watch = watch_pods(&store, Start::Now);
+        let calls = observe(&store);
         calls();
         store.replace(content(2, "new"), 0).await.unwrap();
         assert_eq!(
@@ -71,7 +72,8 @@ async fn everything_is_listed_at_one_revision_while_writes_go_on() {
         }
     });
     loop {
-        let (is_last, all) = (writes.is_finished(), store.list_everything().unwrap());
+        let is_last = writes.is_finished();
+        let all = store.list_everything().unwrap();
         assert_eq!(
             all.items.len() as u64 + 1,
             all.revision,
@@ -86,7 +88,8 @@ async fn everything_is_listed_at_one_revision_while_writes_go_on() {
 #[tokio::test]
 async fn etcd_is_filled_only_if_it_is_empty_or_was_left_half_filled() {
     let server = EtcdServer::start().await;
-    let (mut etcd, store) = (server.client().await, open(server.backend()).await);
+    let mut etcd = server.client().await;
+    let store = open(server.backend()).await;
     let keys = async || {
         let everything = GetOptions::new().with_prefix().with_count_only();
         server

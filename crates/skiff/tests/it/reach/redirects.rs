@@ -86,7 +86,8 @@ async fn redirects_within_a_server_are_followed_with_credentials() {
 async fn another_server_is_reached_and_gets_no_credentials() {
     let target = Target::start().await;
     let seen = Arc::<Mutex<Vec<bool>>>::default();
-    let (admin, log) = (target.server.admin.clone(), seen.clone());
+    let admin = target.server.admin.clone();
+    let log = seen.clone();
     let open = Peer::start("127.0.0.1", move |request| {
         log.lock()
             .unwrap()

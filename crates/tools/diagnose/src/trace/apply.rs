@@ -46,7 +46,8 @@ impl Kinds {
         manifest: &Manifest,
         all: &Manifests,
     ) -> Result<Kind, Error> {
-        let (api_version, name) = (manifest.text("/apiVersion"), manifest.text("/kind"));
+        let api_version = manifest.text("/apiVersion");
+        let name = manifest.text("/kind");
         let pick = |kinds: &[Kind]| {
             kinds
                 .iter()
@@ -90,7 +91,8 @@ pub(super) async fn apply(
     manifest: &Manifest,
     conflicts: Conflicts,
 ) -> Result<Applied, ApiError> {
-    let (resource, name) = (&kind.resource, manifest.text("/metadata/name"));
+    let resource = &kind.resource;
+    let name = manifest.text("/metadata/name");
     // Under kubectl's name, the server hands over the fields that a plain `kubectl apply` has set.
     let options = [
         ("fieldManager", "kubectl"),
@@ -121,7 +123,8 @@ pub(super) async fn apply(
             )
         }
     };
-    let (start, mut warnings) = (now(), Vec::new());
+    let start = now();
+    let mut warnings = Vec::new();
     let answer = async {
         let (head, body) = cluster
             .fetch(

@@ -140,11 +140,9 @@ impl<'j> Journal<'j> {
 
     /// Adds what has been written since the last call.
     pub(super) async fn poll(&mut self, timeline: &mut Timeline) -> Result<(), ApiError> {
-        let (mut roots, since, mut entries) = (
-            std::mem::take(&mut self.roots),
-            self.opened.0.to_string(),
-            Vec::new(),
-        );
+        let mut roots = std::mem::take(&mut self.roots);
+        let since = self.opened.0.to_string();
+        let mut entries = Vec::new();
         let ask = async |root| match self.ask(root, &since).await {
             Err(error) if error.code() == Some(403) => Ok(Answer {
                 withheld: true,

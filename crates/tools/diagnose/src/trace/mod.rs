@@ -32,10 +32,8 @@ const NO_JOURNAL: &str = "this cluster keeps no journal (skiff's apiserver does,
 /// The latest change to an object, from the journal of skiff's apiserver.
 pub async fn trace(cluster: &Cluster, subject: &Subject) -> Result<Timeline, Error> {
     let kind = subject.kind(cluster).await?;
-    let (namespace, object) = (
-        kind.scope(&cluster.namespace),
-        label(&kind.resource.kind, &subject.name),
-    );
+    let namespace = kind.scope(&cluster.namespace);
+    let object = label(&kind.resource.kind, &subject.name);
     let Some(mut journal) = Journal::open(cluster).await? else {
         return Err(Error::Input(format!(
             "{NO_JOURNAL}, so a past change cannot be traced; `skiff trace -f FILE` follows a new one"
@@ -161,7 +159,8 @@ impl Follower<'_> {
             }
             Ok::<_, Error>(None)
         };
-        let (mut verdict, mut outcome) = (std::pin::pin!(verdict), None);
+        let mut verdict = std::pin::pin!(verdict);
+        let mut outcome = None;
         loop {
             // One more tick after the verdict takes in the writes that were on their way.
             let is_last = outcome.is_some();
@@ -188,7 +187,8 @@ impl Entry {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let about = &event["involvedObject"];
         self.object = label(&text(&about["kind"]), &text(&about["name"]));
-        (self.verb, self.is_warning) = ("event".into(), event["type"] == "Warning");
+        self.verb = "event".into();
+        self.is_warning = event["type"] == "Warning";
         self.detail = format!("{}: {}", text(&event["reason"]), text(&event["message"]));
         self.steps.clear();
         self.fields.clear();

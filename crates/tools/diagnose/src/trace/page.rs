@@ -25,7 +25,8 @@ fn escaped(text: &str) -> String {
 impl Timeline {
     /// The whole page.
     pub fn html(&self) -> String {
-        let (title, (step, ticks)) = (escaped(&some(&self.objects, 4)), axis(self.end()));
+        let title = escaped(&some(&self.objects, 4));
+        let (step, ticks) = axis(self.end());
         let span = step * ticks as f64;
         let mut out = format!(
             "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n\
@@ -81,7 +82,8 @@ impl Timeline {
 
     /// In the order in which the objects came up.
     fn by_object(&self) -> Vec<Vec<&Entry>> {
-        let (mut groups, mut places) = (Vec::<Vec<_>>::new(), HashMap::new());
+        let mut groups = Vec::<Vec<_>>::new();
+        let mut places = HashMap::new();
         for entry in &self.entries {
             let place = *places.entry(&entry.object).or_insert(groups.len());
             groups.resize_with(groups.len().max(place + 1), Vec::new);
@@ -112,10 +114,8 @@ fn bar(from: f64, took: f64, span: f64) -> String {
 }
 
 fn section(entries: &[&Entry], span: f64, out: &mut String) {
-    let (from, to) = (
-        entries[0].at_ms,
-        entries.iter().map(|entry| entry.end()).fold(0.0, f64::max),
-    );
+    let from = entries[0].at_ms;
+    let to = entries.iter().map(|entry| entry.end()).fold(0.0, f64::max);
     let _ = writeln!(
         out,
         "<section><div class=\"row object\"><h2>{} <small>{}</small></h2><span class=\"lane\">{}</span></div>",

@@ -54,7 +54,8 @@ impl Printer {
 
     /// The lines of the entries that are new since the last call.
     pub fn more(&mut self, timeline: &Timeline) -> String {
-        let (mut out, new) = (String::new(), &timeline.entries[self.printed..]);
+        let mut out = String::new();
+        let new = &timeline.entries[self.printed..];
         // A pod's name is mostly its workload's and 17 characters, so later lines seldom need a wider column.
         let width = |entry: &Entry| {
             entry.object.len()
@@ -181,7 +182,8 @@ impl Printer {
                 step.refused || said.insert(step.title() + &step.detail)
             };
             if self.all || entry.is_request || step.is_notable() && is_news(&mut self.said, step) {
-                let (at, width) = (entry.at_ms + step.after_ms, ACTOR + ACTION + self.width + 2);
+                let at = entry.at_ms + step.after_ms;
+                let width = ACTOR + ACTION + self.width + 2;
                 let line = format!(
                     "{at:>10.3} {:>8.3}    {:width$}  ",
                     step.took_ms,
@@ -198,7 +200,8 @@ impl Printer {
     }
 
     fn line(&self, cells: [&str; 5]) -> String {
-        let ([at, took, actor, action, object], width) = (cells.map(plain), self.width);
+        let [at, took, actor, action, object] = cells.map(plain);
+        let width = self.width;
         format!("{at:>10} {took:>8}  {actor:ACTOR$}  {action:ACTION$}  {object:width$}  ")
     }
 

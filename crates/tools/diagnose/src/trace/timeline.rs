@@ -201,7 +201,8 @@ impl Timeline {
             .filter(|it| it.is_request && it.refused)
             .map(refusal)
             .collect();
-        let (mut made, mut ready) = (HashSet::new(), HashMap::new());
+        let mut made = HashSet::new();
+        let mut ready = HashMap::new();
         for entry in self
             .entries
             .iter()

@@ -109,7 +109,8 @@ impl<'w> Watches<'w> {
                             .iter()
                             .map(|(uid, object)| (uid.clone(), owner(object))),
                     );
-                    let (resource, sender) = (resource.clone(), self.sender.clone());
+                    let resource = resource.clone();
+                    let sender = self.sender.clone();
                     self.tasks.spawn(async move {
                         let why = read(&resource, objects, body, &sender)
                             .await
@@ -224,14 +225,13 @@ async fn read(
             .map_or(0, |last| last + 1);
         for notice in serde_json::Deserializer::from_slice(&buffer[..whole]).into_iter::<Value>() {
             let notice = notice?;
-            let (kind, object) = (text(&notice["type"]), &notice["object"]);
+            let kind = text(&notice["type"]);
+            let object = &notice["object"];
             if kind == "ERROR" {
                 return Err(ApiError::Interrupted(text(&object["message"])));
             }
-            let (uid, version) = (
-                text(&object["metadata"]["uid"]),
-                text(&object["metadata"]["resourceVersion"]),
-            );
+            let uid = text(&object["metadata"]["uid"]);
+            let version = text(&object["metadata"]["resourceVersion"]);
             let keeps = kind != "DELETED" && *resource != EVENTS;
             let old = if keeps {
                 objects.insert(uid.clone(), object.clone())
@@ -301,10 +301,8 @@ fn entry(resource: &Resource, kind: &str, old: Option<&Value>, new: &Value) -> O
     }
     entry.describe_fields();
     if entry.fields.iter().any(|field| field == "+spec.nodeName") {
-        (entry.subresource, entry.detail) = (
-            "binding".into(),
-            format!("to {}", text(&new["spec"]["nodeName"])),
-        );
+        entry.subresource = "binding".into();
+        entry.detail = format!("to {}", text(&new["spec"]["nodeName"]));
     }
     Some(entry)
 }

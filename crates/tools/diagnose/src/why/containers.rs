@@ -33,15 +33,13 @@ struct Case<'c> {
 impl Inquiry<'_> {
     pub(super) fn containers(&mut self, pod: &Pod) {
         for status in pod.containers() {
-            let (case, name, family) = (
-                Case {
-                    facts: self.facts,
-                    pod,
-                    status,
-                },
-                &status.name,
-                pod.family(),
-            );
+            let case = Case {
+                facts: self.facts,
+                pod,
+                status,
+            };
+            let name = &status.name;
+            let family = pod.family();
             let waiting = status.state.waiting.as_deref();
             match waiting.map_or("", |state| &*state.reason) {
                 "ErrImagePull"
@@ -141,7 +139,8 @@ impl<'c> Case<'c> {
     }
 
     fn pull(self, state: &State) -> Cause {
-        let (image, namespace) = (text(&self.spec()["image"]), &self.pod.metadata.namespace);
+        let image = text(&self.spec()["image"]);
+        let namespace = &self.pod.metadata.namespace;
         let start = format!("Failed to pull image \"{image}\": ");
         let said = self
             .warning(&[&start], None)
@@ -252,7 +251,8 @@ impl<'c> Case<'c> {
         } else {
             String::new()
         };
-        let (title, code) = (self.title(), end.exit_code);
+        let title = self.title();
+        let code = end.exit_code;
         let may_be_killed = matches!(code, 0 | 2 | 137 | 143);
         let probe = may_be_killed
             .then(|| self.warning(&["Liveness probe", "Startup probe"], end.started_at))
@@ -356,7 +356,8 @@ impl<'c> Case<'c> {
             .running
             .as_ref()
             .filter(|_| !self.status.ready)?;
-        let (spec, title) = (self.spec(), self.title());
+        let spec = self.spec();
+        let title = self.title();
         let has_run = (self.facts.now.0 - run.started_at.unwrap_or(self.facts.now).0).max(0);
         let is_starting = self.status.started == Some(false) && spec.get("startupProbe").is_some();
         let (kind, field) = if is_starting {

@@ -21,7 +21,8 @@ const BAD: [&str; 6] = [
 
 impl<'f> Inquiry<'f> {
     pub(super) fn custom(&mut self, object: &'f Object) {
-        let (status, generation) = (&object["status"], object.metadata.generation);
+        let status = &object["status"];
+        let generation = object.metadata.generation;
         let mut owns = 0;
         let found = self.finding(|inquiry| owns = inquiry.owned(&object.metadata));
         let conditions = items(&status["conditions"]);
@@ -94,10 +95,8 @@ impl<'f> Inquiry<'f> {
         };
         let cause = refusals::explain(self.facts, &object.metadata.namespace, message)
             .unwrap_or_else(|| {
-                let (reason, detail) = (
-                    if reason.is_empty() { kind } else { reason },
-                    format!("{kind} is {truth}: {message}"),
-                );
+                let reason = if reason.is_empty() { kind } else { reason };
+                let detail = format!("{kind} is {truth}: {message}");
                 Phase::Controller
                     .cause(reason, detail, fix)
                     .mends(mends)
@@ -108,7 +107,8 @@ impl<'f> Inquiry<'f> {
 
     /// Looks at the workloads and custom objects that name this owner, and counts them.
     pub(super) fn owned(&mut self, owner: &Meta) -> usize {
-        let (facts, namespace) = (self.facts, &*owner.namespace);
+        let facts = self.facts;
+        let namespace = &*owner.namespace;
         let kinds = facts
             .kinds()
             .iter()

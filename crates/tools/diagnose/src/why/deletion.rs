@@ -45,7 +45,8 @@ impl<'f> Inquiry<'f> {
         let meta = &pod.metadata;
         let address = format!("{} -n {}", pod.label(), meta.namespace);
         // A pod's deletionTimestamp is the end of its grace period.
-        let (overdue, node) = (self.age(meta.deletion_timestamp), &pod.demand().node);
+        let overdue = self.age(meta.deletion_timestamp);
+        let node = &pod.demand().node;
         let found = self.finding(|inquiry| inquiry.finalizers(meta, &address));
         if meta.deletion_grace_period_seconds == Some(0) && found.all > 0 {
             return;
@@ -169,7 +170,8 @@ impl<'f> Inquiry<'f> {
     }
 
     fn terminating_namespace(&mut self, namespace: &Object) {
-        let (facts, name) = (self.facts, &*namespace.metadata.name);
+        let facts = self.facts;
+        let name = &*namespace.metadata.name;
         let mut left = Vec::new();
         let found = self.finding(|inquiry| {
             for (kind, fix) in FAILURES
@@ -225,10 +227,8 @@ impl<'f> Inquiry<'f> {
                     .mends(Mends::Unlikely),
             );
         }
-        let (remaining, waited) = (
-            namespace.condition("NamespaceFinalizersRemaining"),
-            self.age(namespace.metadata.deletion_timestamp),
-        );
+        let remaining = namespace.condition("NamespaceFinalizersRemaining");
+        let waited = self.age(namespace.metadata.deletion_timestamp);
         if found.faults > 0 && !left.is_empty() {
             let cause = Phase::Deletion.cause(
                 "ContentRemaining",

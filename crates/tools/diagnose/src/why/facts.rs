@@ -273,7 +273,8 @@ impl Facts {
         }
         self.gaps.take();
         let reads = stream::iter(wanted).map(|((form, path), resource)| {
-            let (cluster, key) = (cluster.clone(), (form, path.clone()));
+            let cluster = cluster.clone();
+            let key = (form, path.clone());
             // A task each, so that large lists are parsed side by side.
             let task = tokio::spawn(async move { read(&cluster, form, &resource, &path).await });
             async {
@@ -358,7 +359,8 @@ fn parse(form: Form, resource: &Resource, body: &[u8]) -> Result<Answer, ApiErro
         Form::Pod => pods(vec![serde_json::from_slice(body)?]),
         Form::Pods => pods(list(body)?),
         Form::Events => {
-            let (mut events, mut by_object) = (list::<Event>(body)?, HashMap::<_, Vec<_>>::new());
+            let mut events = list::<Event>(body)?;
+            let mut by_object = HashMap::<_, Vec<_>>::new();
             events.sort_by_key(Event::last_seen);
             events.into_iter().rev().for_each(|it| {
                 by_object

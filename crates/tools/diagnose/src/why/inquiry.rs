@@ -242,7 +242,8 @@ impl<'f> Inquiry<'f> {
 
     /// Runs `rules`, and marks the causes that they add as consequences.
     pub(super) fn consequences(&mut self, rules: impl FnOnce(&mut Self)) -> Tally {
-        let (before, found) = (self.causes.len(), self.finding(rules));
+        let before = self.causes.len();
+        let found = self.finding(rules);
         self.causes[before..]
             .iter_mut()
             .for_each(|cause| cause.symptom = true);

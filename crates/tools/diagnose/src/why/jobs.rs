@@ -16,7 +16,8 @@ const LATE: i64 = 15;
 
 impl<'f> Inquiry<'f> {
     pub(super) fn job(&mut self, job: &'f Object) {
-        let (spec, status) = (&job["spec"], &job["status"]);
+        let spec = &job["spec"];
+        let status = &job["status"];
         let holding = |kinds: [&str; 2]| {
             kinds
                 .map(|kind| job.condition(kind))
@@ -34,7 +35,8 @@ impl<'f> Inquiry<'f> {
             .collect();
         failed.sort_by_key(|pod| std::cmp::Reverse(pod.metadata.creation_timestamp));
         if let Some(failure) = holding(["Failed", "FailureTarget"]) {
-            let (reason, message) = (text(&failure["reason"]), text(&failure["message"]));
+            let reason = text(&failure["reason"]);
+            let message = text(&failure["message"]);
             // The pods of a Job that ran out of time were stopped by it, and are no cause.
             let is_late = reason == "DeadlineExceeded";
             let found = self.finding(|inquiry| {
@@ -91,10 +93,8 @@ impl<'f> Inquiry<'f> {
                 .filter(|manager| *manager != "kubernetes.io/job-controller")
             {
                 Some(manager) => {
-                    let (detail, fix) = (
-                        format!("{manager} has not started it"),
-                        format!("check that {manager} runs"),
-                    );
+                    let detail = format!("{manager} has not started it");
+                    let fix = format!("check that {manager} runs");
                     self.report(
                         Phase::Controller
                             .cause("NoController", detail, fix)
@@ -119,7 +119,8 @@ impl<'f> Inquiry<'f> {
     }
 
     pub(super) fn cron_job(&mut self, cron_job: &'f Object) {
-        let (spec, meta) = (&cron_job["spec"], &cron_job.metadata);
+        let spec = &cron_job["spec"];
+        let meta = &cron_job.metadata;
         let jobs = self
             .facts
             .list(&JOBS, &meta.namespace)

@@ -62,8 +62,11 @@ pub(crate) async fn await_health(
     timeout: Duration,
     mut progress: impl FnMut(&str),
 ) -> Result<Diagnosis, Error> {
-    let (start, mut since, mut told) = (Instant::now(), HashMap::new(), String::new());
-    let (mut has_answered, mut was_deleting) = (false, false);
+    let start = Instant::now();
+    let mut since = HashMap::new();
+    let mut told = String::new();
+    let mut has_answered = false;
+    let mut was_deleting = false;
     loop {
         let began = Instant::now();
         match look(cluster, question).await {

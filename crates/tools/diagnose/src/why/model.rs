@@ -256,7 +256,8 @@ impl Sizes {
             .flat_map(BTreeMap::keys);
         let total = |name: &String| {
             let of = |container: &Sized| milli(container.resources.requests.get(name));
-            let (mut sidecars, mut peak) = (0i64, 0);
+            let mut sidecars = 0i64;
+            let mut peak = 0;
             for container in &self.init_containers {
                 let now = sidecars.saturating_add(of(container));
                 peak = peak.max(now);

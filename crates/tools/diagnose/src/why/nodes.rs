@@ -55,7 +55,8 @@ impl Inquiry<'_> {
     }
 
     fn outage(&self, node: &Object) -> Option<Cause> {
-        let (ready, name) = (node.condition("Ready"), &node.metadata.name);
+        let ready = node.condition("Ready");
+        let name = &node.metadata.name;
         if ready["status"] == "True" {
             return None;
         }

@@ -53,7 +53,8 @@ impl<'f> Inquiry<'f> {
     }
 
     fn failed_pod(&mut self, pod: &'f Pod) {
-        let (reason, message) = (&*pod.status.reason, &pod.status.message);
+        let reason = &*pod.status.reason;
+        let message = &pod.status.message;
         if reason.is_empty() && self.finding(|inquiry| inquiry.containers(pod)).all > 0 {
             return;
         }
@@ -106,7 +107,8 @@ impl<'f> Inquiry<'f> {
         if found.all > 0 {
             return;
         }
-        let (node, family) = (&pod.demand().node, pod.family());
+        let node = &pod.demand().node;
+        let family = pod.family();
         if is_unbuilt
             && (self.finding(|inquiry| inquiry.claims_of(pod)).faults > 0 || self.set_up(pod))
         {

@@ -21,7 +21,8 @@ struct Reference<'p> {
 
 impl Inquiry<'_> {
     pub(super) fn references(&mut self, pod: &Pod) {
-        let (facts, namespace) = (self.facts, &*pod.metadata.namespace);
+        let facts = self.facts;
+        let namespace = &*pod.metadata.namespace;
         let mut reported = Vec::new();
         for Reference {
             resource,
@@ -30,7 +31,8 @@ impl Inquiry<'_> {
             user: (role, user),
         } in required(pod)
         {
-            let (kind, lower) = (&resource.kind, resource.kind.to_lowercase());
+            let kind = &resource.kind;
+            let lower = resource.kind.to_lowercase();
             let kubelet_says = |words: &[String]| {
                 let waits = pod
                     .containers()

@@ -99,7 +99,8 @@ pub(super) fn forbidden(message: &str) -> Option<Cause> {
     let message = message.replace("\\\"", "\"");
     let user = between(&message, "User \"", "\"")?;
     let rest = message.split_once("\" cannot ")?.1;
-    let (verb, resource) = (rest.split(' ').next()?, between(rest, "resource \"", "\"")?);
+    let verb = rest.split(' ').next()?;
+    let resource = between(rest, "resource \"", "\"")?;
     let group = between(rest, "API group \"", "\"").filter(|group| !group.is_empty());
     let resource = group.map_or(resource.into(), |group| format!("{resource}.{group}"));
     let (place, binding) = match between(rest, "in the namespace \"", "\"") {
@@ -161,10 +162,8 @@ impl Refusal<'_> {
             Err(Lack::Unknown) => vec![message[message.find("requested: ")?..].to_owned()],
             Ok(quota) => {
                 let excess = |(resource, amount): (&str, &str)| {
-                    let (hard, more) = (
-                        quantity(&quota["spec"]["hard"][resource])?,
-                        amount.parse::<Quantity>().ok()?,
-                    );
+                    let hard = quantity(&quota["spec"]["hard"][resource])?;
+                    let more = amount.parse::<Quantity>().ok()?;
                     let used = quantity(&quota["status"]["used"][resource])
                         .unwrap_or(Quantity::from_whole(0));
                     (used + more > hard).then(|| {
@@ -364,14 +363,12 @@ impl Refusal<'_> {
                 between(self.message, before, after).filter(|_| self.message.contains(after))?,
             ))
         })?;
-        let (namespace, kind) = (
-            if *resource == SERVICE_ACCOUNTS {
-                self.namespace
-            } else {
-                ""
-            },
-            &resource.kind,
-        );
+        let namespace = if *resource == SERVICE_ACCOUNTS {
+            self.namespace
+        } else {
+            ""
+        };
+        let kind = &resource.kind;
         if self.facts.find(resource, namespace, name).is_ok() {
             return Some(mended());
         }

@@ -128,10 +128,8 @@ impl<'f> Inquiry<'f> {
 
     /// A DaemonSet that wants no pod at all.
     pub(super) fn unwanted_daemon(&mut self, set: &Object) {
-        let (spec, nodes) = (
-            &set["spec"]["template"]["spec"],
-            self.facts.list(&NODES, "").unwrap_or_default(),
-        );
+        let spec = &set["spec"]["template"]["spec"];
+        let nodes = self.facts.list(&NODES, "").unwrap_or_default();
         // One for a kind of node that this cluster lacks is common, and no fault of the namespace.
         match nearest(
             nodes
@@ -238,7 +236,8 @@ fn unschedulable(facts: &Facts, pod: &Pod, message: &str) -> Cause {
         }
         Some((node, misses)) if !misses.is_empty() => {
             let (miss, cure) = describe(node, &misses);
-            (detail, fix) = (format!("{detail}; {miss}"), cure);
+            detail = format!("{detail}; {miss}");
+            fix = cure;
         }
         _ => {}
     }
@@ -285,7 +284,8 @@ fn describe(node: &Object, misses: &[Miss]) -> (String, String) {
 }
 
 fn placement_misses(spec: &Value, node: &Object) -> Vec<Miss> {
-    let (name, mut misses) = (&node.metadata.name, Vec::new());
+    let name = &node.metadata.name;
+    let mut misses = Vec::new();
     let mut miss = |size, what: String, fix: String| misses.push(Miss { what, fix, size });
     for (key, wanted) in spec["nodeSelector"].as_object().into_iter().flatten() {
         let wanted = text(wanted);
@@ -368,7 +368,8 @@ fn room_misses(pod: &Pod, node: &Object, used: Option<&BTreeMap<&str, i64>>) -> 
                     .unwrap_or(0),
             )
             .max(0);
-        let (has, needs) = (amount(resource, free), amount(resource, wanted));
+        let has = amount(resource, free);
+        let needs = amount(resource, wanted);
         let (what, fix) = match &**resource {
             _ if wanted <= free => return None,
             "pods" => (

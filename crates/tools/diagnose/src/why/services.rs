@@ -15,7 +15,8 @@ const OWNER: &str = "kubernetes.io/service-name";
 
 impl<'f> Inquiry<'f> {
     pub(super) fn service(&mut self, service: &'f Object) {
-        let (spec, meta) = (&service["spec"], &service.metadata);
+        let spec = &service["spec"];
+        let meta = &service.metadata;
         if spec["type"] == "ExternalName" {
             return;
         }
@@ -55,10 +56,8 @@ impl<'f> Inquiry<'f> {
         }
         let Ok(pods) = self.facts.pods(&meta.namespace, &selector(service)) else {
             if has_endpoint == Ok(false) {
-                let (detail, fix) = (
-                    "it has no ready endpoint; the pods would say why",
-                    "ask for a role that allows list on pods",
-                );
+                let detail = "it has no ready endpoint; the pods would say why";
+                let fix = "ask for a role that allows list on pods";
                 self.report(
                     Phase::Controller
                         .cause("NoEndpoints", detail, fix)
@@ -131,7 +130,8 @@ impl<'f> Inquiry<'f> {
 
     /// No pod has the labels: either the workload that would make them has not, or the selector is wrong.
     fn unmatched_service(&mut self, service: &Object, wanted: &Labels) {
-        let (facts, namespace) = (self.facts, &service.metadata.namespace);
+        let facts = self.facts;
+        let namespace = &service.metadata.namespace;
         let lists = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS]
             .map(|resource| facts.list(&resource, namespace));
         let template = |it: &'f Object| {

@@ -176,8 +176,10 @@ impl<'f> Inquiry<'f> {
 }
 
 fn misses(claim: &Object, volume: &Object) -> Vec<String> {
-    let (wanted, offered) = (&claim["spec"], &volume["spec"]);
-    let (holder, size) = (&offered["claimRef"], &offered["capacity"]["storage"]);
+    let wanted = &claim["spec"];
+    let offered = &volume["spec"];
+    let holder = &offered["claimRef"];
+    let size = &offered["capacity"]["storage"];
     let is_ours = holder["name"] == *claim.metadata.name
         && holder
             .get("uid")

@@ -39,10 +39,8 @@ fn first_cause(mut container: Value, event: &Value, log: &str) -> String {
     let pod = json!({"metadata": {"name": "p", "namespace": "n", "uid": "u", "creationTimestamp": ago(60)},
         "spec": {"nodeName": "a", "restartPolicy": "Always", "containers": [spec]},
         "status": {"phase": "Running", "conditions": [ready], "containerStatuses": [container]}});
-    let (question, mut facts) = (
-        Question::awaiting(Kind::known(&PODS, "po"), "n", "p"),
-        Facts::new(false),
-    );
+    let question = Question::awaiting(Kind::known(&PODS, "po"), "n", "p");
+    let mut facts = Facts::new(false);
     facts.now = Time(NOW);
     loop {
         let diagnosis = Inquiry::answer(&facts, &question);
@@ -71,7 +69,8 @@ fn first_cause(mut container: Value, event: &Value, log: &str) -> String {
 
 #[test]
 fn a_real_kubelets_words_lead_to_the_cause_and_stale_ones_do_not() {
-    let (none, creating) = (Value::Null, waiting("ContainerCreating", ""));
+    let none = Value::Null;
+    let creating = waiting("ContainerCreating", "");
     let looping = |code| after_exit(code, json!({"waiting": {"reason": "CrashLoopBackOff"}}));
     let running = |seconds| after_exit(1, json!({"running": {"startedAt": ago(seconds)}}));
     let liveness = |uid, seconds| {

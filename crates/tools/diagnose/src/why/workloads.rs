@@ -19,11 +19,9 @@ pub(super) const SILENCE: i64 = 5;
 
 impl<'f> Inquiry<'f> {
     pub(super) fn deployment(&mut self, deployment: &'f Object) {
-        let (spec, status, meta) = (
-            &deployment["spec"],
-            &deployment["status"],
-            &deployment.metadata,
-        );
+        let spec = &deployment["spec"];
+        let status = &deployment["status"];
+        let meta = &deployment.metadata;
         let sets = self
             .facts
             .list_labelled(&REPLICA_SETS, &meta.namespace, &selector(deployment));
@@ -62,10 +60,8 @@ impl<'f> Inquiry<'f> {
                 self.note("is paused: the next change will not roll out");
             }
         }
-        let (failure, progressing) = (
-            deployment.condition("ReplicaFailure"),
-            deployment.condition("Progressing"),
-        );
+        let failure = deployment.condition("ReplicaFailure");
+        let progressing = deployment.condition("Progressing");
         let found = self.finding(|inquiry| {
             match current {
                 Some(set) => inquiry.examine(set),
@@ -135,10 +131,8 @@ impl<'f> Inquiry<'f> {
     }
 
     pub(super) fn replica_set(&mut self, set: &'f Object) {
-        let (wanted, failure) = (
-            number(&set["spec"]["replicas"]),
-            set.condition("ReplicaFailure"),
-        );
+        let wanted = number(&set["spec"]["replicas"]);
+        let failure = set.condition("ReplicaFailure");
         let pods = self.pods_of(set);
         if self.is_unobserved(set) {
             return;
@@ -159,8 +153,10 @@ impl<'f> Inquiry<'f> {
     }
 
     pub(super) fn stateful_set(&mut self, set: &'f Object) {
-        let (spec, status) = (&set["spec"], &set["status"]);
-        let (wanted, strategy) = (number(&spec["replicas"]), &spec["updateStrategy"]);
+        let spec = &set["spec"];
+        let status = &set["status"];
+        let wanted = number(&spec["replicas"]);
+        let strategy = &spec["updateStrategy"];
         let held = if strategy["type"] == "OnDelete" {
             wanted
         } else {
@@ -283,10 +279,8 @@ impl<'f> Inquiry<'f> {
             let ends = pod
                 .containers()
                 .filter_map(|it| it.state.terminated.as_ref()?.finished_at);
-            let (since_end, since_start) = (
-                self.age(ends.max().or(pod.metadata.creation_timestamp)),
-                self.age(pod.metadata.creation_timestamp),
-            );
+            let since_end = self.age(ends.max().or(pod.metadata.creation_timestamp));
+            let since_start = self.age(pod.metadata.creation_timestamp);
             (since_end, since_start - since_end)
         };
         let is_recurring = failed

@@ -96,7 +96,8 @@ fn carry_over(spec: &mut Editor, old: Cursor) {
 
 /// Clients that know only `clusterIP` leave the list out, or as it was.
 fn align_cluster_ips(spec: &mut Editor, old: Option<Cursor>) {
-    let (single, list) = (spec.at("clusterIP"), spec.at("clusterIPs"));
+    let single = spec.at("clusterIP");
+    let list = spec.at("clusterIPs");
     let wanted = match old {
         Some(old) if single.same(old.get("clusterIP")) && !list.is_set() => {
             old.get("clusterIPs").value().clone()

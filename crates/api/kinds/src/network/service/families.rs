@@ -88,10 +88,8 @@ fn family_of(address: &str) -> Option<&'static str> {
 fn validate_request(spec: Cursor, old: Option<Cursor>, configured: &[&str]) {
     let policy = spec.get(POLICY);
     for list in LISTS {
-        let (count, before) = (
-            spec.get(list).len(),
-            old.map_or(0, |old| old.get(list).len()),
-        );
+        let count = spec.get(list).len();
+        let before = old.map_or(0, |old| old.get(list).len());
         if policy.str() == "SingleStack" && count > 1 {
             policy.invalid(format_args!(
                 "must be 'RequireDualStack' or 'PreferDualStack' when there are two {list}"
@@ -128,11 +126,9 @@ fn validate_configured(spec: Cursor, configured: &[&str]) {
 
 /// What holds whatever the cluster's families are.
 pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
-    let (primary, addresses, families) = (
-        spec.get("clusterIP"),
-        spec.get("clusterIPs"),
-        spec.get("ipFamilies"),
-    );
+    let primary = spec.get("clusterIP");
+    let addresses = spec.get("clusterIPs");
+    let families = spec.get("ipFamilies");
     match (primary.is_set(), addresses.is_set()) {
         (true, false) => addresses.required(""),
         (false, true) => addresses.invalid("must be empty when `clusterIP` is not specified"),
@@ -186,7 +182,8 @@ pub(super) fn validate(spec: Cursor, old: Option<Cursor>) {
 
 /// A second address and family may come and go; none may change.
 pub(super) fn validate_update(spec: Cursor, old: Cursor) {
-    let (addresses, before) = (spec.get("clusterIPs"), old.get("clusterIPs"));
+    let addresses = spec.get("clusterIPs");
+    let before = old.get("clusterIPs");
     let compared = if addresses.len() == before.len() {
         before.len()
     } else {
@@ -199,7 +196,8 @@ pub(super) fn validate_update(spec: Cursor, old: Cursor) {
             .invalid_as(addresses.value().clone(), "may not change once set")
     });
 
-    let (families, before) = (spec.get("ipFamilies"), old.get("ipFamilies"));
+    let families = spec.get("ipFamilies");
+    let before = old.get("ipFamilies");
     let is_kept = families
         .strings()
         .zip(before.strings())

@@ -27,11 +27,11 @@ impl Pool for Counter {
 
 /// Writes each spec in turn on a dual-stack cluster. Gives the last one's allocations, or the fields that were refused.
 fn outcome(specs: &[Value]) -> Value {
-    let (resource, mut pool, mut stored) = (super::resource(), Counter(30000), None::<Value>);
-    let (ty, service_ranges) = (
-        &resource.kind.ty,
-        &["10.96.0.0/16", "fd00::/112"].map(|range| range.parse().unwrap()),
-    );
+    let resource = super::resource();
+    let mut pool = Counter(30000);
+    let mut stored = None::<Value>;
+    let ty = &resource.kind.ty;
+    let service_ranges = &["10.96.0.0/16", "fd00::/112"].map(|range| range.parse().unwrap());
     let context = Context {
         service_ranges,
         ..crate::engine::testing::context()
@@ -77,10 +77,8 @@ fn outcome(specs: &[Value]) -> Value {
 
 #[test]
 fn addresses_and_ports_are_taken_kept_and_dropped() {
-    let (dual, node_port) = (
-        json!({"ipFamilyPolicy": "RequireDualStack"}),
-        json!({"type": "NodePort"}),
-    );
+    let dual = json!({"ipFamilyPolicy": "RequireDualStack"});
+    let node_port = json!({"type": "NodePort"});
     let dns = json!([{"name": "a", "port": 53}, {"name": "b", "port": 53, "protocol": "UDP"}]);
     let cases = [
         (

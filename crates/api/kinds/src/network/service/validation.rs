@@ -18,11 +18,10 @@ const TOPOLOGY_HINTS: &str = "service.kubernetes.io/topology-aware-hints";
 const TRAFFIC_POLICIES: &[&str] = &["Cluster", "Local"];
 
 pub(super) fn validate(service: Cursor, old: Option<Cursor>) {
-    let (spec, annotations) = (service.get("spec"), service.at("metadata.annotations"));
-    let (mode, hints) = (
-        annotations.key(TOPOLOGY_MODE),
-        annotations.key(TOPOLOGY_HINTS),
-    );
+    let spec = service.get("spec");
+    let annotations = service.at("metadata.annotations");
+    let mode = annotations.key(TOPOLOGY_MODE);
+    let hints = annotations.key(TOPOLOGY_HINTS);
     if mode.is_set() && hints.is_set() && !mode.same(hints) {
         mode.invalid(format_args!(
             "must match annotations[{TOPOLOGY_HINTS}] when both are specified"
@@ -78,9 +77,12 @@ fn validate_ports(spec: Cursor) {
     if !is_headless(spec) && !is_external_name(spec) {
         ports.require();
     }
-    let (mut names, mut numbers, mut node_ports) = (HashSet::new(), HashSet::new(), HashSet::new());
+    let mut names = HashSet::new();
+    let mut numbers = HashSet::new();
+    let mut node_ports = HashSet::new();
     for port in ports.items() {
-        let (protocol, node_port) = (port.get("protocol").str(), port.get("nodePort"));
+        let protocol = port.get("protocol").str();
+        let node_port = port.get("nodePort");
         validate_port(port, ports.len());
         formats::validate_port_reference(port.get("targetPort"));
         if port.get("name").is_set() {
@@ -130,10 +132,8 @@ fn validate_load_balancer(spec: Cursor, annotations: Cursor) {
 }
 
 fn validate_traffic(spec: Cursor) {
-    let (external, health_check) = (
-        spec.get("externalTrafficPolicy"),
-        spec.get("healthCheckNodePort"),
-    );
+    let external = spec.get("externalTrafficPolicy");
+    let health_check = spec.get("healthCheckNodePort");
     if has_external_traffic(spec) {
         external.require_one_of(TRAFFIC_POLICIES);
     } else if external.is_set() {
@@ -159,10 +159,8 @@ fn validate_update(spec: Cursor, old: Cursor) {
     if !is_external_name(spec) && !is_external_name(old) {
         families::validate_update(spec, old);
     }
-    let (class, health_check) = (
-        spec.get("loadBalancerClass"),
-        spec.get("healthCheckNodePort"),
-    );
+    let class = spec.get("loadBalancerClass");
+    let health_check = spec.get("healthCheckNodePort");
     if is_load_balancer(spec) && is_load_balancer(old) && !class.same(old.get("loadBalancerClass"))
     {
         class.invalid("may not change once set");

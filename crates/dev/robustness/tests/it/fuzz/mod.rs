@@ -20,8 +20,10 @@ const MOST_FAILURES: usize = 20;
 #[expect(clippy::print_stdout, reason = "a long run reports how much it tried")]
 fn fuzz<I: Debug>(cases: u64, generate: impl Fn(&mut Rng) -> I, is_accepted: impl Fn(&I) -> bool) {
     let setting = |name| std::env::var(name).map_or(1, |text| text.parse::<u64>().expect(name));
-    let (cases, mut rng) = (cases * setting(SCALE), Rng::with_seed(setting(SEED)));
-    let (mut accepted, mut failures) = (0, BTreeMap::new());
+    let cases = cases * setting(SCALE);
+    let mut rng = Rng::with_seed(setting(SEED));
+    let mut accepted = 0;
+    let mut failures = BTreeMap::new();
     for _ in 0..cases {
         let input = generate(&mut rng);
         match catch_unwind(AssertUnwindSafe(|| is_accepted(&input))) {

@@ -49,7 +49,8 @@ pub(super) fn bytes(rng: &mut Rng, good: &[u8], donor: &[u8]) -> Vec<u8> {
 }
 
 pub(super) fn text(rng: &mut Rng, good: &[&str]) -> String {
-    let (start, donor) = (pick(rng, good), pick(rng, good));
+    let start = pick(rng, good);
+    let donor = pick(rng, good);
     String::from_utf8_lossy(&bytes(rng, start.as_bytes(), donor.as_bytes())).into_owned()
 }
 

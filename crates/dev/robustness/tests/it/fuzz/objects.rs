@@ -65,7 +65,8 @@ impl Sample {
     }
 
     fn writer<'a>(&'a self, manager: &'a str) -> Writer<'a> {
-        let (api_version, ty) = (&*self.resource.kind.api_version, &self.resource.kind.ty);
+        let api_version = &*self.resource.kind.api_version;
+        let ty = &self.resource.kind.ty;
         Writer {
             manager,
             api_version,
@@ -83,7 +84,8 @@ impl Sample {
 
     /// What a write does with a decoded or patched object. Says whether it has the kind's type.
     fn write(&self, mut new: Value) -> bool {
-        let (resource, kind) = (self.resource, &self.resource.kind);
+        let resource = self.resource;
+        let kind = &self.resource.kind;
         if !new.is_object() || kind.conform(&mut new, &mut Findings::default()).is_err() {
             return false;
         }
@@ -91,7 +93,8 @@ impl Sample {
         kind.apply_defaults(&mut new);
         skiff_merge::track_update(&self.stored, &mut new, &self.writer("second"));
         assert!(skiff_merge::managers_are_valid(&new), "{new}");
-        let (now, nothing) = (NOW.parse().unwrap(), || json!({}));
+        let now = NOW.parse().unwrap();
+        let nothing = || json!({});
         let context = Context {
             now,
             user: &nothing,
@@ -118,7 +121,9 @@ impl Sample {
 
     /// What is stored must load again.
     fn check_readable(&self, object: &Value) {
-        let (kind, mut text, mut wire) = (&self.resource.kind, Vec::new(), Vec::new());
+        let kind = &self.resource.kind;
+        let mut text = Vec::new();
+        let mut wire = Vec::new();
         json::write(object, &kind.ty, &mut text);
         kind.conform(
             &mut json::parse(&text, &mut Findings::default()).unwrap(),
@@ -150,7 +155,8 @@ impl fmt::Debug for Body {
 /// A sample, and the damaged bytes of one of its forms.
 fn damaged(form: impl Fn(&Sample) -> Vec<u8>) -> impl Fn(&mut Rng) -> (&'static Sample, Body) {
     move |rng| {
-        let (sample, donor) = (pick(rng, &SAMPLES), pick(rng, &SAMPLES));
+        let sample = pick(rng, &SAMPLES);
+        let donor = pick(rng, &SAMPLES);
         (
             sample,
             Body(mutate::bytes(rng, &form(sample), &form(donor))),
@@ -223,7 +229,8 @@ fn merge_patches() {
 #[test]
 fn strategic_patches() {
     fuzz(500, reshaped, |(sample, patch)| {
-        let (mut new, ty) = (sample.stored.clone(), &sample.resource.kind.ty);
+        let mut new = sample.stored.clone();
+        let ty = &sample.resource.kind.ty;
         patch.is_object()
             && skiff_merge::strategic_merge_patch(&mut new, patch.clone(), ty).is_ok()
             && sample.write(new)

@@ -157,7 +157,8 @@ fn a_schedule_is_next_due_in_the_future() {
         "@daily",
         "TZ=Europe/Paris 30 2 * * sun",
     ];
-    let (zone, now) = (cron::time_zone("UTC").unwrap(), 1_750_000_000);
+    let zone = cron::time_zone("UTC").unwrap();
+    let now = 1_750_000_000;
     fuzz(
         3000,
         |rng| mutate::text(rng, &good),

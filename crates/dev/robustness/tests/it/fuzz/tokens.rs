@@ -79,7 +79,8 @@ fn good() -> Value {
 
 #[test]
 fn no_changed_token_is_accepted() {
-    let (issuer, good) = (Issuer::new(), good());
+    let issuer = Issuer::new();
+    let good = good();
     let header = issuer.header([&good[0], &good[1]]);
     let generate = |rng: &mut Rng| {
         if rng.u8(..20) == 0 {
@@ -97,12 +98,14 @@ fn no_changed_token_is_accepted() {
 
 #[test]
 fn signed_claims_of_any_shape_need_an_issuer_an_end_and_a_live_account() {
-    let (issuer, good) = (Issuer::new(), good());
+    let issuer = Issuer::new();
+    let good = good();
     fuzz(
         500,
         |rng| mutate::value(rng, &good),
         |parts| {
-            let (header, claims) = (&parts[0], &parts[1]);
+            let header = &parts[0];
+            let claims = &parts[1];
             let accepted = issuer.accepts(&issuer.header([header, claims]));
             let account = &claims["kubernetes.io"]["serviceaccount"];
             let is_whole =

@@ -108,7 +108,8 @@ fn check_owner(attempt: &Attempt) -> Verdict {
         "must not set blockOwnerDeletion on an owner reference",
     )?;
     let node = attempt.find("nodes", "", attempt.node)?;
-    let (given, actual) = (text(&owner["uid"]), text(&node["metadata"]["uid"]));
+    let given = text(&owner["uid"]);
+    let actual = text(&node["metadata"]["uid"]);
     attempt.limit(
         given == actual,
         format!("UID mismatch: expected {actual} got {given}"),

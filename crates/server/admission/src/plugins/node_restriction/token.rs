@@ -15,7 +15,8 @@ pub(super) fn check(attempt: &Attempt) -> Verdict {
         object,
     } = *attempt;
     let bound = &object["spec"]["boundObjectRef"];
-    let (name, uid) = (text(&bound["name"]), text(&bound["uid"]));
+    let name = text(&bound["name"]);
+    let uid = text(&bound["uid"]);
     let is_pod = bound["apiVersion"] == "v1" && bound["kind"] == "Pod" && !name.is_empty();
     attempt.require(is_pod, "node requested token not bound to a pod")?;
     attempt.require(

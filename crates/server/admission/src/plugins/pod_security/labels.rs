@@ -39,7 +39,8 @@ pub(super) struct Policy {
 
 impl Policy {
     pub(super) fn read(namespace: &Value) -> Policy {
-        let (labels, mut errors) = (&namespace["metadata"]["labels"], Vec::new());
+        let labels = &namespace["metadata"]["labels"];
+        let mut errors = Vec::new();
         if !labels
             .as_object()
             .is_some_and(|labels| labels.keys().any(|key| key.starts_with(PREFIX)))

@@ -142,7 +142,8 @@ fn runs_the_same(old: &Value, new: &Value) -> bool {
 }
 
 fn review_namespace(request: &Request, namespace: &Value) -> Warnings {
-    let (old, new) = (Policy::read(request.old()), Policy::read(namespace));
+    let old = Policy::read(request.old());
+    let new = Policy::read(namespace);
     if !new.errors.is_empty() && new.errors != old.errors {
         return Err(Status::invalid(
             GroupResource("", "Namespace"),
@@ -150,7 +151,8 @@ fn review_namespace(request: &Request, namespace: &Value) -> Warnings {
             &new.errors,
         ));
     }
-    let (old, new) = (old.enforce, new.enforce);
+    let old = old.enforce;
+    let new = new.enforce;
     let may_be_stricter =
         new.level != Level::Privileged && (new.level > old.level || new.minor != old.minor);
     Ok(if request.old.is_some() && may_be_stricter {
