@@ -1,47 +1,27 @@
-//! What objects use of a ResourceQuota. Admission charges by these rules and the controller recounts by them.
+//! The rules that Kubernetes defines once and several components need. Nothing here does I/O or reads a clock.
+//!
+//! | Module | The question that it answers | Who asks |
+//! |---|---|---|
+//! | [`requests`] | How much does a pod request in all? | Validation, admission, the scheduler, the kubelet, the autoscaler, `skiff why` |
+//! | [`quota`] | What does an object use of a ResourceQuota? | Admission, the quota controller |
+//! | [`volumes`] | Can this claim be bound to that volume? | The volume binder, the scheduler, `skiff why` |
+//! | [`taints`] | Does a pod tolerate a taint? | The scheduler, the kubelet, controllers, `skiff why` |
+//! | [`node_affinity`] | Does a node selector pick a node? | The same |
+//! | [`host_ports`] | Can two ports be open on one node? | The scheduler, the kubelet |
+//!
+//! Each component keeps objects in types of its own, so a rule takes a small trait or a borrowed view, and nothing is
+//! converted. [`requests`] is a good place to start reading.
 
-mod charge;
-mod footprint;
-mod names;
-mod pod;
+pub mod host_ports;
+pub mod node_affinity;
+pub mod quota;
+pub mod requests;
+pub mod taints;
+pub mod volumes;
 
-use std::collections::BTreeMap;
-
-use skiff_meta::BigQuantity;
 use skiff_value::Value;
 
-pub use charge::{Charge, Refusal};
-pub use footprint::{Footprint, Scope};
-pub use names::{CLAIMS, DEVICE_CLAIMS, PODS, SERVICES, counted_resource};
-pub use pod::peak_of_containers;
-
-/// Quantities by the names that quotas use, such as `requests.cpu`.
-pub type Amounts = BTreeMap<String, BigQuantity>;
-
-/// Reads a resource list, such as a quota's `spec.hard`.
-pub fn amounts(list: &Value) -> Amounts {
-    let entries = list.as_object().into_iter().flatten();
-    entries
-        .filter_map(|(name, amount)| Some((name.to_string(), quantity(amount)?)))
-        .collect()
-}
-
-/// Writes a resource list.
-pub fn resource_list(amounts: &Amounts) -> Value {
-    amounts
-        .iter()
-        .map(|(name, amount)| (name, amount.to_string()))
-        .collect()
-}
-
-fn quantity(value: &Value) -> Option<BigQuantity> {
-    value.as_str()?.parse().ok()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn non_empty(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
+/// The items of a list. An absent list has none.
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
 }

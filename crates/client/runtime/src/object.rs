@@ -165,3 +165,13 @@ impl Object for MetadataOnly {
         &self.metadata
     }
 }
+
+impl<A> skiff_rules::node_affinity::Node for Meta<A> {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key)
+    }
+}

@@ -141,6 +141,7 @@ pub(super) struct MemberSpec {
     pub(super) containers: Vec<Container>,
     pub(super) init_containers: Vec<Container>,
     pub(super) resources: Resources,
+    pub(super) overhead: Amounts,
 }
 
 #[derive(Default, Deserialize)]

@@ -4,8 +4,10 @@ use foldhash::HashMap;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 use skiff_meta::Quantity;
+use skiff_rules::requests::{self, Lifetime};
 use skiff_runtime::{Condition, Time, Truth};
 
+use super::model::{Amounts, Container};
 use super::model::{Member, Sample, Source};
 use crate::Autoscaling;
 use crate::model::Phase;
@@ -160,49 +162,99 @@ fn usage(sample: &Sample, source: &Source) -> Option<f64> {
         .sum()
 }
 
+/// What the pod's usage is a share of, in thousandths.
 fn request(pod: &Member, source: &Source) -> Result<f64, String> {
-    if let Some(whole) = pod
-        .spec
-        .resources
-        .requests
-        .get(&source.name)
-        .filter(|_| source.container.is_none())
-    {
-        return Ok(whole.0);
+    if source.container.is_none() && !pod.spec.resources.requests.is_empty() {
+        return pod_level_request(pod, &source.name);
     }
-    let running = pod.spec.containers.iter().chain(
-        pod.spec
-            .init_containers
-            .iter()
-            .filter(|it| it.restart_policy == "Always"),
+
+    // Without pod-level requests, Kubernetes leaves out init containers and overhead, and each container needs a request.
+    let counted = containers(pod)
+        .filter(|(lifetime, _)| *lifetime == Lifetime::Pod)
+        .map(|(_, container)| container)
+        .filter(|container| {
+            source
+                .container
+                .as_ref()
+                .is_none_or(|name| *name == container.name)
+        });
+    let request = |container: &Container| match container.resources.requests.get(&source.name) {
+        Some(amount) => Ok(amount.0),
+        None => Err(format!(
+            "missing request for {} in container {} of Pod {}",
+            source.name, container.name, pod.metadata.name
+        )),
+    };
+    counted.map(request).sum()
+}
+
+/// A pod-level request for any resource makes Kubernetes take the pod's effective requests for all of them.
+fn pod_level_request(pod: &Member, resource: &str) -> Result<f64, String> {
+    let milli = |amounts: &Amounts| amounts.get(resource).map(|amount| amount.0 as i64);
+    let containers = containers(pod)
+        .map(|(lifetime, container)| (lifetime, milli(&container.resources.requests)));
+    let total = requests::effective(
+        containers,
+        &milli(&pod.spec.resources.requests),
+        &milli(&pod.spec.overhead),
     );
-    let counted = running.filter(|it| {
-        source
-            .container
-            .as_ref()
-            .is_none_or(|name| *name == it.name)
-    });
-    let lack = |container: &str| {
+
+    let missing = || {
         format!(
-            "missing request for {} in container {container} of Pod {}",
-            source.name, pod.metadata.name
+            "missing pod-level request for {resource} in Pod {}",
+            pod.metadata.name
         )
     };
-    counted
-        .map(|it| {
-            it.resources
-                .requests
-                .get(&source.name)
-                .map(|amount| amount.0)
-                .ok_or_else(|| lack(&it.name))
-        })
-        .sum()
+    total.map(|milli| milli as f64).ok_or_else(missing)
+}
+
+fn containers(pod: &Member) -> impl Iterator<Item = (Lifetime, &Container)> {
+    let init = pod.spec.init_containers.iter().map(|container| {
+        (
+            Lifetime::of_init_container(&container.restart_policy),
+            container,
+        )
+    });
+    init.chain(
+        pod.spec
+            .containers
+            .iter()
+            .map(|container| (Lifetime::Pod, container)),
+    )
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::fixture;
+
+    #[test]
+    fn pod_level_requests_decide_what_usage_is_a_share_of() {
+        let cpu = |amount| json!({"requests": {"cpu": amount}});
+        let memory = json!({"requests": {"memory": "1Gi"}});
+        let spec = json!({
+            "initContainers": [{"resources": cpu("500m")}],
+            "containers": [{"name": "app", "resources": cpu("100m")}],
+            "overhead": {"cpu": "10m"},
+        });
+        let bare = json!({"resources": memory, "containers": [{}], "initContainers": []});
+        for (changes, container, expected) in [
+            (json!({}), None, Some(100.0)),
+            (json!({"resources": cpu("1")}), None, Some(1010.0)),
+            (json!({"resources": cpu("1")}), Some("app"), Some(100.0)),
+            (json!({"resources": memory}), None, Some(510.0)),
+            (bare, None, Some(10.0)),
+            (json!({"containers": [{}]}), None, None),
+        ] {
+            let pod = fixture(json!({"spec": spec}), json!({"spec": changes}));
+            let source = fixture(json!({"name": "cpu"}), json!({"container": container}));
+            assert_eq!(
+                request(&pod, &source).ok(),
+                expected,
+                "{changes} {container:?}"
+            );
+        }
+    }
 
     #[test]
     fn usage_against_its_target_gives_the_replicas() {

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use skiff_runtime::{Labels, Meta, Resource, Selector, Text, Toleration};
+use skiff_rules::taints::Toleration;
+use skiff_runtime::{Labels, Meta, Resource, Selector, Text};
 
 use crate::history::{REVISION_LABEL, Revised};
 use crate::manager::watched;

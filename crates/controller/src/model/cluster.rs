@@ -1,8 +1,9 @@
 //! Namespaces and Nodes.
 
 use serde::Deserialize;
+use skiff_rules::taints::Taint;
 use skiff_runtime::resources::{NAMESPACES, NODES};
-use skiff_runtime::{Condition, Meta, NoAnnotations, Taint, Term, Truth};
+use skiff_runtime::{Condition, Meta, NoAnnotations, Term, Truth};
 
 use crate::manager::watched;
 

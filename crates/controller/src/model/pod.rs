@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
+use skiff_rules::taints::Toleration;
 use skiff_runtime::resources::PODS;
-use skiff_runtime::{Key, Meta, Term, Text, Time, Toleration, Truth};
+use skiff_runtime::{Key, Meta, Term, Text, Time, Truth};
 
 use crate::manager::watched;
 use crate::{matching, ownership};

@@ -5,7 +5,10 @@ use std::sync::{Arc, LazyLock};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use skiff_runtime::{Condition, Meta, NodeSelector, Text, Time, Toleration, Truth};
+use skiff_rules::node_affinity::NodeSelector;
+use skiff_rules::taints::Toleration;
+use skiff_rules::volumes::ephemeral_claim_name;
+use skiff_runtime::{Condition, Meta, Text, Time, Truth};
 
 use super::pod::{
     ClaimUse, DISRUPTION_TARGET, DeviceUse, Ending, Phase, Pod, PodAnnotations, Port,
@@ -141,7 +144,7 @@ impl<'de> Deserialize<'de> for Pod {
                     ephemeral: None,
                 }),
                 (_, Some(_)) => Some(ClaimUse {
-                    name: format!("{}-{}", metadata.name, volume.name).into(),
+                    name: ephemeral_claim_name(&metadata.name, &volume.name).into(),
                     ephemeral: Some(volume.name),
                 }),
                 _ => None,

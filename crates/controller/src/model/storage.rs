@@ -4,6 +4,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use skiff_meta::Quantity;
+use skiff_rules::volumes::{ClaimRef, Storage};
 use skiff_runtime::{Key, Meta, Resource, Selector, Term, Text, Time};
 
 use crate::manager::watched;
@@ -105,6 +106,17 @@ impl Claim {
 
     pub(crate) fn class_name(&self) -> Text {
         self.class().cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn storage(&self) -> Storage<'_, Box<str>> {
+        Storage {
+            class: self.class().map_or("", |class| class),
+            attributes_class: &self.spec.attributes,
+            volume_mode: &self.spec.volume_mode,
+            access_modes: &self.spec.access_modes,
+            bytes: self.spec.resources.requests.bytes(),
+            is_deleting: self.metadata.is_deleting(),
+        }
     }
 
     pub(crate) fn attribute_classes(&self) -> Vec<Key> {
@@ -213,9 +225,29 @@ impl Volume {
 
     /// Whether it is bound to, or reserved for, this very claim.
     pub(crate) fn is_for(&self, claim: &Claim) -> bool {
-        self.spec.claim_ref.as_ref().is_some_and(|it| {
-            it.key() == claim.metadata.key() && (it.uid.is_empty() || it.uid == claim.metadata.uid)
+        self.spec.claim_ref.as_ref().is_some_and(|reference| {
+            let reference = ClaimRef {
+                namespace: &reference.namespace,
+                name: &reference.name,
+                uid: &reference.uid,
+            };
+            reference.refers_to(
+                &claim.metadata.namespace,
+                &claim.metadata.name,
+                &claim.metadata.uid,
+            )
         })
+    }
+
+    pub(crate) fn storage(&self) -> Storage<'_, Box<str>> {
+        Storage {
+            class: self.class(),
+            attributes_class: &self.spec.attributes,
+            volume_mode: &self.spec.volume_mode,
+            access_modes: &self.spec.access_modes,
+            bytes: self.spec.capacity.bytes(),
+            is_deleting: self.metadata.is_deleting(),
+        }
     }
 
     pub(crate) fn claim(&self) -> Option<Key> {

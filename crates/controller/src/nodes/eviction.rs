@@ -63,7 +63,7 @@ fn patience(pod: &Pod, node: &Node) -> Option<Duration> {
     let seconds = |taint| {
         pod.tolerations
             .iter()
-            .find(|toleration| toleration.covers(taint))
+            .find(|toleration| toleration.tolerates(taint))
             .map_or(Some(0), |it| it.seconds)
     };
     node.no_execute_taints()

@@ -1,6 +1,8 @@
 //! The taints that stand for a node's conditions.
 
-use skiff_runtime::{Condition, Taint, Time, Truth};
+use skiff_meta::time::{self, Timestamp};
+use skiff_rules::taints::Taint;
+use skiff_runtime::{Condition, Time, Truth};
 
 use crate::model::{NOT_READY, Node, UNREACHABLE};
 
@@ -59,7 +61,9 @@ pub(super) fn corrected(node: &Node, evacuated: bool, now: Time) -> Option<Vec<T
             taints.push(Taint {
                 key: key.into(),
                 effect: effect.into(),
-                time_added: Some(now),
+                time_added: Timestamp::from_second(now.0)
+                    .ok()
+                    .map(|now| time::format(now).into()),
                 ..Taint::default()
             });
         }

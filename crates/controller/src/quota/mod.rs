@@ -12,7 +12,7 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use skiff_rules::{Amounts, Scope, amounts, counted_resource};
+use skiff_rules::quota::{Amounts, Scope, amounts, counted_resource};
 use skiff_runtime::{
     ApiError, Feed, Informer, Key, Meta, Next, NoAnnotations, Object, Queue, Resource, Term, Text,
     Time, View,

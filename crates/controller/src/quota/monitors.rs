@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use skiff_meta::GroupResource;
-use skiff_rules::{CLAIMS, DEVICE_CLAIMS, Footprint, PODS, SERVICES};
+use skiff_rules::quota::{CLAIMS, DEVICE_CLAIMS, Footprint, PODS, SERVICES};
 use skiff_runtime::{
     Api, ApiError, Backoff, Catalog, Connection, Feed, Informer, Meta, MetadataOnly, Object, Queue,
     Resource, Term, Text, View,

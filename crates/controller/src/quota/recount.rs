@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use skiff_rules::{Amounts, Footprint, counted_resource, resource_list};
+use skiff_rules::quota::{Amounts, Footprint, counted_resource, resource_list};
 use skiff_runtime::Time;
 use skiff_value::{Value, json};
 
@@ -117,7 +117,7 @@ pub(super) fn status_patch(quota: &Quota, used: &Amounts) -> Option<Value> {
 
 #[cfg(test)]
 mod tests {
-    use skiff_rules::{PODS, amounts};
+    use skiff_rules::quota::{PODS, amounts};
 
     use super::*;
     use crate::fixture;

@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use serde_json::json;
+use skiff_rules::volumes::Mismatch;
 use skiff_runtime::{Event, Text};
 
 use super::{Decision, Step};
@@ -39,7 +40,7 @@ pub(super) fn seek(claim: &Claim, offer: &Offer) -> Decision {
     let reserved = offer
         .volumes
         .iter()
-        .find(|volume| volume.is_for(claim) && hard_mismatch(claim, volume).is_none());
+        .find(|volume| is_reserved_and_suits(claim, volume));
     let free = offer.volumes.iter().filter(|volume| {
         let is_selected =
             claim.spec.selector.0.is_none() || claim.spec.selector.matches(&volume.metadata.labels);
@@ -164,42 +165,17 @@ fn lose(claim: &Claim, reason: &'static str, message: &str) -> Decision {
     )
 }
 
-/// What rules a volume out even if it is reserved for the claim.
-fn hard_mismatch(claim: &Claim, volume: &Volume) -> Option<&'static str> {
-    let flaws = [
-        (
-            volume.metadata.is_deleting(),
-            "the volume is marked for deletion",
-        ),
-        (
-            volume.spec.capacity.bytes() < claim.spec.resources.requests.bytes(),
-            "requested PV is too small",
-        ),
-        (
-            volume.spec.attributes != claim.spec.attributes,
-            "volumeAttributesClassName does not match",
-        ),
-        (
-            volume.spec.volume_mode != claim.spec.volume_mode,
-            "incompatible volumeMode",
-        ),
-        (
-            claim
-                .spec
-                .access_modes
-                .iter()
-                .any(|mode| !volume.spec.access_modes.contains(mode)),
-            "incompatible accessMode",
-        ),
-    ];
-    flaws
-        .into_iter()
-        .find_map(|(holds, flaw)| holds.then_some(flaw))
+/// A volume that is reserved for the claim may be of another class.
+fn is_reserved_and_suits(claim: &Claim, volume: &Volume) -> bool {
+    volume.is_for(claim)
+        && claim
+            .storage()
+            .mismatches(&volume.storage())
+            .all(|mismatch| mismatch == Mismatch::Class)
 }
 
-fn mismatch(claim: &Claim, volume: &Volume) -> Option<&'static str> {
-    hard_mismatch(claim, volume)
-        .or((*volume.class() != claim.class_name()).then_some("storageClassName does not match"))
+fn mismatch(claim: &Claim, volume: &Volume) -> Option<Mismatch> {
+    claim.storage().mismatches(&volume.storage()).next()
 }
 
 /// The volume is written first: of two claims that want it, one then gets a conflict.

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use skiff_runtime::{Taint, Text, View};
+use skiff_rules::taints::Taint;
+use skiff_runtime::{Text, View};
 
 use super::Node;
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use skiff_runtime::{Condition, Taint, Time};
+use skiff_rules::taints::Taint;
+use skiff_runtime::{Condition, Time};
 
 use super::fleet::{SIMULATED_LABEL, Shape};
 use super::{Fleet, Node};

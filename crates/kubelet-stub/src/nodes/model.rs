@@ -3,7 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use serde::Deserialize;
-use skiff_runtime::{Condition, Meta, Object, Taint, Text};
+use skiff_rules::taints::Taint;
+use skiff_runtime::{Condition, Meta, Object, Text};
 
 use crate::pods::Amounts;
 

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use skiff_meta::Quantity;
+use skiff_rules::host_ports::HostPort;
+use skiff_rules::requests::{self, Lifetime};
 
 use super::reported::Reason;
-use super::spec::{Amounts, Container, Port, Role, Spec};
+use super::spec::{Amounts, Container, Role, Spec};
 use crate::nodes::Node;
 
 /// By resource: thousandths of a processor, whole units of everything else.
@@ -30,7 +32,7 @@ pub(super) fn refusal(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reaso
         others
             .iter()
             .flat_map(|other| host_ports(other))
-            .any(|other| clash(port, other))
+            .any(|other| other.conflicts_with(port))
     };
     let mut taints = node.spec.taints.iter();
     if pod.os.as_deref().is_some_and(|os| os != "linux") {
@@ -84,7 +86,7 @@ fn lack(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reason> {
     })
 }
 
-fn host_ports(pod: &Spec) -> impl Iterator<Item = &Port> {
+fn host_ports(pod: &Spec) -> impl Iterator<Item = HostPort<'_>> {
     let lasting = pod
         .containers
         .iter()
@@ -92,12 +94,11 @@ fn host_ports(pod: &Spec) -> impl Iterator<Item = &Port> {
     lasting
         .flat_map(|container| &container.ports)
         .filter(|port| port.host_port != 0)
-}
-
-fn clash(one: &Port, other: &Port) -> bool {
-    let is_everywhere = |port: &Port| matches!(&*port.host_address, "" | "0.0.0.0");
-    (one.host_port, &one.protocol) == (other.host_port, &other.protocol)
-        && (is_everywhere(one) || is_everywhere(other) || one.host_address == other.host_address)
+        .map(|port| HostPort {
+            number: port.host_port.into(),
+            protocol: &port.protocol,
+            address: &port.host_address,
+        })
 }
 
 fn amount(resource: &str, text: &str) -> i64 {
@@ -111,32 +112,28 @@ fn amount(resource: &str, text: &str) -> i64 {
     )
 }
 
-/// The most that a pod needs at any one time: an init container runs beside the sidecars started before it.
+/// The pod's effective requests, and its own place among the node's pods.
 pub(super) fn demand(containers: &[Container], whole_pod: &Amounts, overhead: &Amounts) -> Demand {
-    let mut sums = BTreeMap::<&str, (i64, i64)>::new();
-    for container in containers {
-        for (name, text) in &container.resources.requests {
-            let (lasting, peak) = sums.entry(name).or_default();
-            let during = lasting.saturating_add(amount(name, text));
-            *peak = during.max(*peak);
-            if container.role != Role::Init {
-                *lasting = during;
-            }
-        }
+    fn parse(list: &Amounts) -> BTreeMap<&str, i64> {
+        list.iter()
+            .map(|(name, text)| (&**name, amount(name, text)))
+            .collect()
     }
-    for (name, text) in whole_pod {
-        sums.entry(name).or_default().1 = amount(name, text);
-    }
-    for (name, text) in overhead {
-        let (_, peak) = sums.entry(name).or_default();
-        *peak = peak.saturating_add(amount(name, text));
-    }
-    [("pods".into(), 1)]
+
+    let containers = containers.iter().map(|container| {
+        let lifetime = if container.role == Role::Init {
+            Lifetime::Init
+        } else {
+            Lifetime::Pod
+        };
+        (lifetime, parse(&container.resources.requests))
+    });
+    let total = requests::effective(containers, &parse(whole_pod), &parse(overhead));
+
+    [("pods", 1)]
         .into_iter()
-        .chain(
-            sums.into_iter()
-                .map(|(name, (_, peak))| (name.into(), peak)),
-        )
+        .chain(total)
+        .map(|(name, amount)| (name.into(), amount))
         .collect()
 }
 

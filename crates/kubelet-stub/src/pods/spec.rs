@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use skiff_runtime::{Labels, NodeSelector, Text, Toleration};
+use skiff_rules::node_affinity::NodeSelector;
+use skiff_rules::taints::Toleration;
+use skiff_runtime::{Labels, Text};
 
 use super::admission::{self, Demand};
 use super::handlers::{Hooks, Probe};

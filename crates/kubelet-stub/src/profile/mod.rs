@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_saphyr::Spanned;
-use skiff_runtime::Taint;
+use skiff_rules::taints::Taint;
 
 pub(crate) use self::rules::{Delays, Rule, repository};
 use self::values::{Amount, Base, Effect, LabelKey, LabelValue};

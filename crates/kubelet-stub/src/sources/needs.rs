@@ -1,6 +1,7 @@
 //! The ConfigMaps, Secrets and claims that a pod cannot start without.
 
 use serde::Deserialize;
+use skiff_rules::volumes::ephemeral_claim_name;
 use skiff_runtime::{Key, Resource, Text};
 
 use super::Stock;
@@ -153,7 +154,7 @@ impl Need {
 
     pub(crate) fn key(&self, pod: &Pod) -> Key {
         let name = if self.name.is_empty() {
-            format!("{}-{}", pod.metadata.name, self.by).into()
+            ephemeral_claim_name(&pod.metadata.name, &self.by).into()
         } else {
             self.name.clone()
         };

@@ -1,6 +1,7 @@
 //! Adds a pod's containers up to what the pod takes from its node.
 
 use serde::Deserialize;
+use skiff_rules::requests::{self, Lifetime, Resize};
 
 use super::{HostPort, Resources};
 
@@ -33,8 +34,13 @@ pub(super) struct ContainerStatus {
 }
 
 impl Container {
+    /// As an entry of `initContainers`.
+    fn lifetime(&self) -> Lifetime {
+        Lifetime::of_init_container(&self.restart_policy)
+    }
+
     pub(super) fn is_sidecar(&self) -> bool {
-        &*self.restart_policy == "Always"
+        self.lifetime() == Lifetime::Pod
     }
 
     /// The name under which a node would list its image.
@@ -57,12 +63,13 @@ impl Container {
         else {
             return;
         };
-        let requests = &mut self.resources.requests;
-        if is_infeasible {
-            *requests = Resources::default();
-        }
-        requests.raise_to(&actual.requests);
-        requests.raise_to(allocated_resources);
+
+        let resize = Resize {
+            actual: &actual.requests,
+            allocated: allocated_resources,
+            is_infeasible,
+        };
+        resize.apply_to(&mut self.resources.requests);
     }
 }
 
@@ -75,7 +82,7 @@ pub(super) struct Demand<'a> {
 
 impl Demand<'_> {
     pub(super) fn requests(&self) -> Resources {
-        self.peak(Resources::clone)
+        self.effective(Resources::clone)
     }
 
     /// Processor and memory, with defaults for containers that ask for none.
@@ -85,32 +92,26 @@ impl Demand<'_> {
             memory: asked.memory.or(Some(DEFAULT_MEMORY)),
             ..Resources::default()
         };
-        self.peak(estimate).cpu_and_memory()
+        self.effective(estimate).cpu_and_memory()
     }
 
-    /// The most that the pod needs at any one time: an init container runs beside the sidecars started before it.
-    fn peak(&self, requests: impl Fn(&Resources) -> Resources) -> Resources {
-        let mut running = Resources::default();
-        let mut peak = Resources::default();
-        for container in self.init_containers {
-            let mut during = requests(&container.resources.requests);
-            during.add(&running, 1);
-            peak.raise_to(&during);
-            if container.is_sidecar() {
-                running = during;
-            }
-        }
-        self.containers
+    /// The pod's effective requests, if each container counts for `count` of its own.
+    fn effective(&self, count: impl Fn(&Resources) -> Resources) -> Resources {
+        let init = self
+            .init_containers
             .iter()
-            .for_each(|container| running.add(&requests(&container.resources.requests), 1));
-        peak.raise_to(&running);
-        (peak.cpu, peak.memory, peak.pods) = (
-            self.whole_pod.cpu.or(peak.cpu),
-            self.whole_pod.memory.or(peak.memory),
-            1,
-        );
-        peak.other.extend(self.whole_pod.other.clone());
-        peak.add(self.overhead, 1);
-        peak
+            .map(|container| (container.lifetime(), container));
+        let regular = self
+            .containers
+            .iter()
+            .map(|container| (Lifetime::Pod, container));
+        let containers = init
+            .chain(regular)
+            .map(|(lifetime, container)| (lifetime, count(&container.resources.requests)));
+
+        Resources {
+            pods: 1,
+            ..requests::effective(containers, self.whole_pod, self.overhead)
+        }
     }
 }

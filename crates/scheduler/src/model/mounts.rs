@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use skiff_rules::volumes::ephemeral_claim_name;
 use skiff_runtime::{Key, Meta, Text};
 
 #[derive(PartialEq)]
@@ -42,7 +43,7 @@ impl Mounts {
         for source in sources {
             let generated = source
                 .ephemeral
-                .map(|_| format!("{}-{}", pod.name, source.name).into());
+                .map(|_| ephemeral_claim_name(&pod.name, &source.name).into());
             if let Some(name) = generated.or(source
                 .persistent_volume_claim
                 .map(|source| source.claim_name))

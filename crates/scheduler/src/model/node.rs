@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 use serde::Deserialize;
-use skiff_runtime::{Meta, Taint, Text};
+use skiff_rules::taints::Taint;
+use skiff_runtime::{Meta, Text};
 
 use super::Resources;
 

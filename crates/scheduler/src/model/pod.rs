@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use skiff_runtime::{Condition, Labels, Meta, Text, Time, Toleration, Truth};
+use skiff_rules::taints::Toleration;
+use skiff_rules::{host_ports, requests};
+use skiff_runtime::{Condition, Labels, Meta, Text, Time, Truth};
 
 use super::Resources;
 use super::demand::{Container, ContainerStatus, Demand, Requirements};
@@ -89,9 +91,15 @@ pub(crate) struct HostPort {
 
 impl HostPort {
     pub(crate) fn clashes_with(&self, other: &Self) -> bool {
-        let is_any = |port: &Self| matches!(&*port.address, "" | "0.0.0.0");
-        (self.number, &self.protocol) == (other.number, &other.protocol)
-            && (is_any(self) || is_any(other) || self.address == other.address)
+        self.view().conflicts_with(other.view())
+    }
+
+    fn view(&self) -> host_ports::HostPort<'_> {
+        host_ports::HostPort {
+            number: self.number,
+            protocol: &self.protocol,
+            address: &self.address,
+        }
     }
 }
 
@@ -145,7 +153,10 @@ impl From<Wire> for Pod {
             Condition::find(&status.conditions, kind)
                 .is_some_and(|it| it.status == Truth::True && *it.reason == *reason)
         };
-        let is_infeasible = holds("PodResizePending", "Infeasible");
+        let is_infeasible = status
+            .conditions
+            .iter()
+            .any(|condition| requests::is_infeasible_resize(&condition.kind, &condition.reason));
         for sidecar in spec
             .init_containers
             .iter_mut()

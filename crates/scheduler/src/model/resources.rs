@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use skiff_meta::{Quantity, QuantityError};
+use skiff_rules::requests::Amount;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "BTreeMap<Box<str>, String>")]
@@ -22,14 +23,10 @@ impl Resources {
     }
 
     /// With a `sign` of -1 it subtracts.
-    pub(crate) fn add(&mut self, other: &Self, sign: i64) {
+    pub(crate) fn add_signed(&mut self, other: &Self, sign: i64) {
         self.combine(other, |own, other| {
             own.saturating_add(other.saturating_mul(sign))
         });
-    }
-
-    pub(super) fn raise_to(&mut self, other: &Self) {
-        self.combine(other, i64::max);
     }
 
     /// Names each resource of which `size` less `used` leaves too little, and says whether all of `size` is.
@@ -63,6 +60,22 @@ impl Resources {
             let own = self.other.entry(name.clone()).or_default();
             *own = join(*own, *amount);
         }
+    }
+}
+
+impl Amount for Resources {
+    fn add(&mut self, other: &Self) {
+        self.combine(other, i64::saturating_add);
+    }
+
+    fn raise_to(&mut self, other: &Self) {
+        self.combine(other, i64::max);
+    }
+
+    fn override_with(&mut self, other: &Self) {
+        self.cpu.override_with(&other.cpu);
+        self.memory.override_with(&other.memory);
+        self.other.override_with(&other.other);
     }
 }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use skiff_meta::{Operator, Requirement};
-use skiff_runtime::{Labels, Meta, NodeSelector, NodeTerm, Selector, Text};
+use skiff_rules::node_affinity::{NodeSelector, NodeTerm};
+use skiff_runtime::{Labels, Meta, Selector, Text};
 
 use super::Node;
 

@@ -3,7 +3,9 @@
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use skiff_meta::Quantity;
-use skiff_runtime::{Key, Meta, NodeSelector, Selector, Text};
+use skiff_rules::node_affinity::NodeSelector;
+use skiff_rules::volumes::{ClaimRef, Mismatch, Storage};
+use skiff_runtime::{Key, Meta, Selector, Text};
 
 use super::Node;
 
@@ -96,6 +98,17 @@ impl Claim {
             .iter()
             .any(|mode| &**mode == "ReadWriteOncePod")
     }
+
+    fn storage(&self) -> Storage<'_, Box<str>> {
+        Storage {
+            class: self.class(),
+            attributes_class: &self.spec.volume_attributes_class_name,
+            volume_mode: self.spec.volume_mode.as_deref().unwrap_or_default(),
+            access_modes: &self.spec.access_modes,
+            bytes: self.size().0,
+            is_deleting: self.metadata.is_deleting(),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -161,9 +174,17 @@ impl Volume {
     }
 
     pub(crate) fn is_set_aside_for(&self, claim: &Claim) -> bool {
-        self.spec.claim_ref.as_ref().is_some_and(|it| {
-            (&it.namespace, &it.name) == (&claim.metadata.namespace, &claim.metadata.name)
-                && (it.uid.is_empty() || it.uid == claim.metadata.uid)
+        self.spec.claim_ref.as_ref().is_some_and(|reference| {
+            let reference = ClaimRef {
+                namespace: &reference.namespace,
+                name: &reference.name,
+                uid: &reference.uid,
+            };
+            reference.refers_to(
+                &claim.metadata.namespace,
+                &claim.metadata.name,
+                &claim.metadata.uid,
+            )
         })
     }
 
@@ -177,24 +198,27 @@ impl Volume {
 
     /// Whether the claim could be bound to it. Less is asked of a volume that already names the claim.
     pub(crate) fn suits(&self, claim: &Claim) -> bool {
-        let own = &self.spec;
-        let wanted = &claim.spec;
-        let is_block = |mode: &Option<Box<str>>| mode.as_deref() == Some("Block");
-        let is_on_offer = || {
-            own.claim_ref.is_none()
-                && &*self.status.phase == "Available"
-                && (wanted.selector.0.is_none() || wanted.selector.matches(&self.metadata.labels))
-                && wanted
-                    .access_modes
-                    .iter()
-                    .all(|mode| own.access_modes.contains(mode))
-        };
-        self.size() >= claim.size()
-            && self.class() == claim.class()
-            && is_block(&own.volume_mode) == is_block(&wanted.volume_mode)
-            && own.volume_attributes_class_name == wanted.volume_attributes_class_name
-            && !self.metadata.is_deleting()
-            && (self.is_set_aside_for(claim) || is_on_offer())
+        let mut mismatches = claim.storage().mismatches(&self.storage());
+        if self.is_set_aside_for(claim) {
+            return mismatches.all(|mismatch| mismatch == Mismatch::AccessMode);
+        }
+
+        let selector = &claim.spec.selector;
+        mismatches.next().is_none()
+            && self.spec.claim_ref.is_none()
+            && &*self.status.phase == "Available"
+            && (selector.0.is_none() || selector.matches(&self.metadata.labels))
+    }
+
+    fn storage(&self) -> Storage<'_, Box<str>> {
+        Storage {
+            class: self.class(),
+            attributes_class: &self.spec.volume_attributes_class_name,
+            volume_mode: self.spec.volume_mode.as_deref().unwrap_or_default(),
+            access_modes: &self.spec.access_modes,
+            bytes: self.size().0,
+            is_deleting: self.metadata.is_deleting(),
+        }
     }
 }
 

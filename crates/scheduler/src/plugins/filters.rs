@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use skiff_runtime::Taint;
+use skiff_rules::taints::Taint;
 
 use super::{Misfit, Report, Trial, passes};
 use crate::model::{HostPort, Node, Pod};
@@ -26,9 +26,9 @@ pub(super) fn taints<'a>(
 }
 
 pub(super) fn is_barred(pod: &Pod, node: &Node) -> bool {
-    node.taints.iter().any(|taint| {
-        &*taint.effect != "PreferNoSchedule" && !taint.is_tolerated(&pod.unbound().tolerations)
-    })
+    node.taints
+        .iter()
+        .any(|taint| taint.forbids_scheduling(&pod.unbound().tolerations))
 }
 
 pub(super) fn node_affinity<'a>(
@@ -70,7 +70,7 @@ pub(super) fn resources<'a>(
     let mut fits = true;
     let mut used = Cow::Borrowed(&at.site.requested);
     for (other, sign) in changes {
-        used.to_mut().add(&other.needs.requests, *sign);
+        used.to_mut().add_signed(&other.needs.requests, *sign);
     }
     pod.needs
         .requests

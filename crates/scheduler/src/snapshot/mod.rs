@@ -274,7 +274,7 @@ impl Snapshot {
     fn count(&mut self, pod: &Pod, slot: Slot, sign: i64) {
         let site = &mut self.sites[slot];
         let needs = &pod.needs;
-        site.requested.add(&needs.requests, sign);
+        site.requested.add_signed(&needs.requests, sign);
         for (total, own) in site.estimated.iter_mut().zip(needs.estimated) {
             *total = total.saturating_add(own.saturating_mul(sign));
         }

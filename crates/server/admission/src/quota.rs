@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use futures::lock::Mutex;
 use skiff_auth::json::text;
 use skiff_meta::{GroupResource, Status};
-use skiff_rules::{Charge, resource_list};
+use skiff_rules::quota::{Charge, resource_list};
 use skiff_value::Value;
 
 use crate::chain::confirmed;

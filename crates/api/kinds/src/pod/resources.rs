@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use skiff_meta::names::{self, Flaws};
 use skiff_meta::{BigQuantity, Quantity};
+use skiff_rules::requests::{self, Lifetime};
 
-use super::{is_sidecar, is_windows};
+use super::is_windows;
 use crate::{Cursor, Editor};
 
 const CONTAINER_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
@@ -272,31 +273,21 @@ pub(super) fn validate_pod_level(spec: Cursor, claims: &HashSet<&str>) {
 
 /// The most that the containers need at one time: sidecars run beside all that starts after them.
 pub(super) fn total<'a>(spec: Cursor<'a>, field: &'static str) -> BTreeMap<&'a str, BigQuantity> {
-    let mut running = BTreeMap::new();
-    let mut peak = BTreeMap::new();
-
-    let init = spec
-        .get("initContainers")
+    let amounts = |container: Cursor<'a>| {
+        let entries = container.get("resources").get(field).entries();
+        entries
+            .map(|(name, amount)| (name, summand(amount)))
+            .collect()
+    };
+    let init = spec.get("initContainers").items().map(|container| {
+        let lifetime = Lifetime::of_init_container(container.get("restartPolicy").str());
+        (lifetime, amounts(container))
+    });
+    let regular = spec
+        .get("containers")
         .items()
-        .map(|container| (container, is_sidecar(container)));
-    for (container, stays) in init.chain(
-        spec.get("containers")
-            .items()
-            .map(|container| (container, true)),
-    ) {
-        for (name, amount) in container.get("resources").get(field).entries() {
-            let sum = running
-                .get(name)
-                .map_or_else(|| summand(amount), |others| others + &summand(amount));
-            if stays {
-                running.insert(name, sum.clone());
-            }
-            if peak.get(name).is_none_or(|peak| sum > *peak) {
-                peak.insert(name, sum);
-            }
-        }
-    }
-    peak
+        .map(|container| (Lifetime::Pod, amounts(container)));
+    requests::peak(init.chain(regular))
 }
 
 /// An amount that validation refuses for its length is not worth the work of exact sums.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use skiff_auth::json::{items, text};
 use skiff_meta::{BigQuantity, Quantity, Status};
+use skiff_rules::requests;
 use skiff_value::{Map, Text, Value, json};
 
 use super::{CLAIMS, PODS, Plugin, Verdict, items_mut, quantity};
@@ -253,5 +254,7 @@ fn ratio_breach(
 /// The pod's own figure if it has one, else the most that its containers use at any one time.
 fn pod_total(spec: &Value, side: &str, resource: &str) -> Option<BigQuantity> {
     let own = |holder: &Value| quantity(&holder["resources"][side][resource]);
-    own(spec).or_else(|| skiff_rules::peak_of_containers(spec, own))
+    let containers =
+        requests::containers_of(spec).map(|(lifetime, container)| (lifetime, own(container)));
+    requests::effective(containers, &own(spec), &None)
 }

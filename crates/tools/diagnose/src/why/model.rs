@@ -8,6 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use skiff_meta::Quantity;
+use skiff_rules::requests::{self, Lifetime, Resize};
+use skiff_rules::volumes::ephemeral_claim_name;
 use skiff_runtime::{Condition, Meta, Resource, Text, Time};
 
 use crate::kinds::label;
@@ -128,6 +130,8 @@ pub(super) struct Container {
     pub(super) restart_count: i64,
     pub(super) state: States,
     pub(super) last_state: States,
+    resources: Option<Resources>,
+    allocated_resources: ResourceList,
 }
 
 #[derive(Default, Deserialize)]
@@ -168,7 +172,7 @@ impl Pod {
     pub(super) fn demand(&self) -> &Demand {
         self.demand.get_or_init(|| {
             serde_json::from_str(self.spec.get())
-                .map(Sizes::total)
+                .map(|spec: ResourceSpec| spec.demand(&self.status))
                 .unwrap_or_default()
         })
     }
@@ -191,7 +195,10 @@ impl Pod {
         items(&self.spec()["volumes"])
             .iter()
             .filter_map(|volume| match volume.get("ephemeral") {
-                Some(_) => Some(format!("{}-{}", self.metadata.name, text(&volume["name"]))),
+                Some(_) => Some(ephemeral_claim_name(
+                    &self.metadata.name,
+                    text(&volume["name"]),
+                )),
                 None => volume["persistentVolumeClaim"]["claimName"]
                     .as_str()
                     .map(Into::into),
@@ -216,76 +223,95 @@ impl Pod {
     }
 }
 
+/// The part of a pod's spec that says what it requests.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Sizes {
+struct ResourceSpec {
     node_name: String,
-    init_containers: Vec<Sized>,
-    containers: Vec<Sized>,
-    resources: Requests,
-    overhead: BTreeMap<String, String>,
+    init_containers: Vec<ContainerSpec>,
+    containers: Vec<ContainerSpec>,
+    resources: Resources,
+    overhead: ResourceList,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Sized {
-    restart_policy: Option<String>,
-    resources: Requests,
+struct ContainerSpec {
+    name: String,
+    restart_policy: String,
+    resources: Resources,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Requests {
-    requests: BTreeMap<String, String>,
+struct Resources {
+    requests: ResourceList,
 }
 
-impl Sizes {
-    fn total(self) -> Demand {
-        let milli = |amount: Option<&String>| {
-            amount
-                .and_then(|it| it.parse().ok())
-                .map_or(0, Quantity::milli)
-        };
-        let all = self
-            .init_containers
-            .iter()
-            .chain(&self.containers)
-            .map(|container| &container.resources.requests);
-        let names = all
-            .chain([&self.resources.requests, &self.overhead])
-            .flat_map(BTreeMap::keys);
-        let total = |name: &String| {
-            let of = |container: &Sized| milli(container.resources.requests.get(name));
-            let mut sidecars = 0i64;
-            let mut peak = 0;
-            for container in &self.init_containers {
-                let now = sidecars.saturating_add(of(container));
-                peak = peak.max(now);
-                sidecars = if container.restart_policy.is_some() {
-                    now
-                } else {
-                    sidecars
-                };
-            }
-            let running = self
-                .containers
-                .iter()
-                .map(of)
-                .fold(sidecars, i64::saturating_add);
-            let own = peak
-                .max(running)
-                .max(milli(self.resources.requests.get(name)));
+type ResourceList = BTreeMap<String, String>;
+
+impl ResourceSpec {
+    /// Counts as the scheduler does.
+    fn demand(self, status: &PodStatus) -> Demand {
+        let init = self.init_containers.iter().map(|container| {
             (
-                name.clone(),
-                own.saturating_add(milli(self.overhead.get(name))),
+                Lifetime::of_init_container(&container.restart_policy),
+                container,
             )
-        };
-        let amounts = names.map(total).chain([("pods".into(), 1000)]).collect();
+        });
+        let regular = self
+            .containers
+            .iter()
+            .map(|container| (Lifetime::Pod, container));
+        let containers = init.chain(regular).map(|(lifetime, container)| {
+            let mut amounts = thousandths(&container.resources.requests);
+            if lifetime == Lifetime::Pod {
+                status.allow_for_resize(&container.name, &mut amounts);
+            }
+            (lifetime, amounts)
+        });
+
+        let pod_level = thousandths(&self.resources.requests);
+        let mut amounts = requests::effective(containers, &pod_level, &thousandths(&self.overhead));
+        amounts.insert("pods".into(), 1000);
         Demand {
             node: self.node_name,
             amounts,
         }
     }
+}
+
+impl PodStatus {
+    fn allow_for_resize(&self, container: &str, amounts: &mut BTreeMap<String, i64>) {
+        let mut statuses = self
+            .container_statuses
+            .iter()
+            .chain(&self.init_container_statuses);
+        let status = statuses.find(|status| status.name == container);
+        let Some(Container {
+            resources: Some(actual),
+            allocated_resources,
+            ..
+        }) = status
+        else {
+            return;
+        };
+
+        let resize = Resize {
+            actual: &thousandths(&actual.requests),
+            allocated: &thousandths(allocated_resources),
+            is_infeasible: self.conditions.iter().any(|condition| {
+                requests::is_infeasible_resize(&condition.kind, &condition.reason)
+            }),
+        };
+        resize.apply_to(amounts);
+    }
+}
+
+fn thousandths(list: &ResourceList) -> BTreeMap<String, i64> {
+    list.iter()
+        .map(|(name, amount)| (name.clone(), amount.parse().map_or(0, Quantity::milli)))
+        .collect()
 }
 
 #[derive(Default, Deserialize)]
@@ -323,5 +349,38 @@ impl Event {
     pub(super) fn concerns(&self, container: &str) -> bool {
         crate::wording::between(&self.involved_object.field_path, "{", "}")
             .is_none_or(|name| name == container)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_takes_what_the_scheduler_counts() {
+        let cpu = |name, cpu| json!({"name": name, "resources": {"requests": {"cpu": cpu}}});
+        let infeasible =
+            json!([{"type": "PodResizePending", "status": "True", "reason": "Infeasible"}]);
+        for (restart_policy, status, expected) in [
+            ("Always", json!({}), 3000),
+            ("Never", json!({}), 2000),
+            ("", json!({"containerStatuses": [cpu("app", "5")]}), 5000),
+            ("", json!({"containerStatuses": [cpu("app", "1")]}), 2000),
+            (
+                "",
+                json!({"containerStatuses": [cpu("app", "1")], "conditions": infeasible}),
+                1000,
+            ),
+        ] {
+            let mut init = cpu("init", "1");
+            init["restartPolicy"] = json!(restart_policy);
+            let spec = json!({"initContainers": [init], "containers": [cpu("app", "2")]});
+            let pod = json!({"metadata": {}, "spec": spec, "status": status}).to_string();
+
+            let parsed: Pod = serde_json::from_str(&pod).unwrap();
+            assert_eq!(parsed.demand().amounts["cpu"], expected, "{pod}");
+        }
     }
 }

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Deserialize;
 use serde_json::Value;
 use skiff_meta::Quantity;
-use skiff_runtime::{Condition, NodeSelector, Taint, Toleration};
+use skiff_rules::node_affinity::NodeSelector;
+use skiff_rules::taints::{Taint, Toleration};
+use skiff_runtime::Condition;
 
 use super::diagnosis::{Cause, Mends, Phase};
 use super::facts::Facts;
@@ -332,11 +334,7 @@ fn placement_misses(spec: &Value, node: &Object) -> Vec<Miss> {
         );
     }
     let mut taints = Vec::<Taint>::deserialize(&node["spec"]["taints"]).unwrap_or_default();
-    taints.retain(|it| {
-        &*it.effect != "PreferNoSchedule"
-            && &*it.key != Taint::UNSCHEDULABLE
-            && !it.is_tolerated(&tolerations)
-    });
+    taints.retain(|it| &*it.key != Taint::UNSCHEDULABLE && it.forbids_scheduling(&tolerations));
     taints.dedup_by(|one, other| one.key == other.key);
     for Taint {
         key, value, effect, ..

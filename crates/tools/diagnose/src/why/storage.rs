@@ -1,7 +1,10 @@
 //! The rules for PersistentVolumeClaims.
 
 use serde::Deserialize;
+use serde_json::Value;
+use skiff_meta::Quantity;
 use skiff_meta::time::human_duration;
+use skiff_rules::volumes::{ClaimRef, Mismatch, Storage};
 use skiff_runtime::{Resource, Selector};
 
 use super::diagnosis::{Cause, Mends, Phase};
@@ -63,7 +66,7 @@ impl<'f> Inquiry<'f> {
         let name = text(&claim["spec"]["storageClassName"]);
         let class = match self.facts.get(&CLASSES, "", name) {
             Ok(class) => &class.value,
-            Err(Lack::Unknown) => &serde_json::Value::Null,
+            Err(Lack::Unknown) => &Value::Null,
             Err(Lack::Missing) => {
                 let volumes = self.facts.list(&VOLUMES, "").unwrap_or_default();
                 if volumes
@@ -175,36 +178,65 @@ impl<'f> Inquiry<'f> {
     }
 }
 
+/// Each reason why the volume does not suit the claim, in words that follow the volume's name.
 fn misses(claim: &Object, volume: &Object) -> Vec<String> {
-    let wanted = &claim["spec"];
-    let offered = &volume["spec"];
-    let holder = &offered["claimRef"];
-    let size = &offered["capacity"]["storage"];
-    let is_ours = holder["name"] == *claim.metadata.name
-        && holder
-            .get("uid")
-            .is_none_or(|uid| *uid == *claim.metadata.uid);
-    let mode = items(&wanted["accessModes"])
-        .iter()
-        .find(|mode| !items(&offered["accessModes"]).contains(mode));
-    let selector = Selector::deserialize(&wanted["selector"])
-        .ok()
-        .and_then(|selector| selector.0);
-    let class = text(&offered["storageClassName"]);
-    [
-        (!holder.is_null() && !is_ours)
-            .then(|| format!("is held for claim {}", text(&holder["name"]))),
-        (class != text(&wanted["storageClassName"])).then(|| format!("is of class {class:?}")),
-        (quantity(size) < quantity(&wanted["resources"]["requests"]["storage"]))
-            .then(|| format!("has only {}", text(size))),
-        mode.map(|mode| format!("lacks {}", text(mode))),
-        (offered["volumeMode"] != wanted["volumeMode"])
-            .then(|| format!("has volumeMode {}", text(&offered["volumeMode"]))),
-        selector
-            .filter(|it| !it.matches(|key| volume.metadata.labels.get(key)))
-            .map(|it| format!("lacks the labels {it}")),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    let mut misses = Vec::new();
+
+    let holder = &volume["spec"]["claimRef"];
+    let reference = ClaimRef {
+        namespace: text(&holder["namespace"]),
+        name: text(&holder["name"]),
+        uid: text(&holder["uid"]),
+    };
+    let meta = &claim.metadata;
+    if !holder.is_null() && !reference.refers_to(&meta.namespace, &meta.name, &meta.uid) {
+        misses.push(format!("is held for claim {}", reference.name));
+    }
+
+    let capacity = &volume["spec"]["capacity"]["storage"];
+    let wanted = storage(claim, &claim["spec"]["resources"]["requests"]["storage"]);
+    let offered = storage(volume, capacity);
+    let mut mismatches: Vec<_> = wanted.mismatches(&offered).collect();
+    mismatches.sort_by_key(|mismatch| {
+        (
+            *mismatch != Mismatch::Class,
+            *mismatch == Mismatch::VolumeMode,
+        )
+    });
+    misses.extend(mismatches.into_iter().map(|mismatch| match mismatch {
+        Mismatch::Class => format!("is of class {:?}", offered.class),
+        Mismatch::Deleting => "is being deleted".into(),
+        Mismatch::TooSmall => format!("has only {}", text(capacity)),
+        Mismatch::AttributesClass => format!(
+            "has volumeAttributesClassName {:?}",
+            offered.attributes_class
+        ),
+        Mismatch::AccessMode => format!(
+            "lacks {}",
+            wanted.missing_access_mode(&offered).map_or("", text)
+        ),
+        Mismatch::VolumeMode => format!("has volumeMode {}", offered.volume_mode),
+    }));
+
+    if let Ok(Selector(Some(selector))) = Selector::deserialize(&claim["spec"]["selector"])
+        && !selector.matches(|key| volume.metadata.labels.get(key))
+    {
+        misses.push(format!("lacks the labels {selector}"));
+    }
+    misses
+}
+
+/// Of a claim or a volume.
+fn storage<'a>(object: &'a Object, size: &Value) -> Storage<'a, Value> {
+    let spec = &object["spec"];
+    let annotated =
+        object["metadata"]["annotations"].get("volume.beta.kubernetes.io/storage-class");
+    Storage {
+        class: text(annotated.unwrap_or(&spec["storageClassName"])),
+        attributes_class: text(&spec["volumeAttributesClassName"]),
+        volume_mode: text(&spec["volumeMode"]),
+        access_modes: items(&spec["accessModes"]),
+        bytes: quantity(size).map_or(0, Quantity::whole),
+        is_deleting: object.metadata.is_deleting(),
+    }
 }

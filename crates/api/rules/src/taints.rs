@@ -1,8 +1,6 @@
-//! Node taints, and the tolerations that answer them.
+//! Node taints, and the tolerations that tolerate them.
 
 use serde::{Deserialize, Serialize};
-
-use crate::Time;
 
 /// An entry of a node's `spec.taints`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,8 +10,9 @@ pub struct Taint {
     pub key: Box<str>,
     pub value: Box<str>,
     pub effect: Box<str>,
+    /// In RFC 3339, as it is written.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub time_added: Option<Time>,
+    pub time_added: Option<Box<str>>,
 }
 
 impl Taint {
@@ -29,9 +28,16 @@ impl Taint {
         }
     }
 
-    /// Whether any of `tolerations` covers it.
+    /// Whether it keeps a new pod with these tolerations off the node. `PreferNoSchedule` only counts against the node.
+    pub fn forbids_scheduling(&self, tolerations: &[Toleration]) -> bool {
+        &*self.effect != "PreferNoSchedule" && !self.is_tolerated(tolerations)
+    }
+
+    /// Whether any of `tolerations` tolerates it.
     pub fn is_tolerated(&self, tolerations: &[Toleration]) -> bool {
-        tolerations.iter().any(|toleration| toleration.covers(self))
+        tolerations
+            .iter()
+            .any(|toleration| toleration.tolerates(self))
     }
 }
 
@@ -49,8 +55,8 @@ pub struct Toleration {
 }
 
 impl Toleration {
-    /// Whether it answers this taint.
-    pub fn covers(&self, taint: &Taint) -> bool {
+    /// Whether it tolerates this taint. An empty effect or key stands for any.
+    pub fn tolerates(&self, taint: &Taint) -> bool {
         (self.effect.is_empty() || self.effect == taint.effect)
             && (self.key.is_empty() || self.key == taint.key)
             && (&*self.operator == "Exists" || self.value == taint.value)

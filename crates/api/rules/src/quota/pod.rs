@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use skiff_meta::BigQuantity;
 use skiff_value::Value;
 
-use crate::names::{COMPUTE, is_extended, is_huge_pages};
-use crate::{Amounts, items, non_empty, quantity};
+use super::names::{COMPUTE, is_extended, is_huge_pages};
+use super::{Amounts, items, non_empty, quantity};
+use crate::requests::{self, Amount, Lifetime, Resize};
 
-pub(crate) fn usage(pod: &Value) -> Amounts {
+pub(super) fn usage(pod: &Value) -> Amounts {
     let spec = &pod["spec"];
     let mut usage = Amounts::new();
     for side in ["requests", "limits"] {
@@ -37,68 +38,53 @@ pub(crate) fn usage(pod: &Value) -> Amounts {
     usage
 }
 
+/// The pod's effective request or limit for one resource. `side` is `requests` or `limits`.
 fn total(pod: &Value, side: &str, resource: &str) -> Option<BigQuantity> {
     let spec = &pod["spec"];
-    let own = quantity(&spec["resources"][side][resource])
-        .or_else(|| peak_of_containers(spec, |container| held(pod, container, side, resource)));
+    let containers = requests::containers_of(spec).map(|(lifetime, container)| {
+        let mut amount = quantity(&container["resources"][side][resource]);
+        if lifetime == Lifetime::Pod {
+            allow_for_resize(&pod["status"], container, side, resource, &mut amount);
+        }
+        (lifetime, amount)
+    });
+    let pod_level = quantity(&spec["resources"][side][resource]);
+    let mut total = requests::effective(containers, &pod_level, &None);
+
     // Overhead does not put a limit on a pod that has none.
-    let has_overhead = side == "requests" || own.as_ref().is_some_and(|limit| limit.sign() != 0);
-    add(
-        own,
-        quantity(&spec["overhead"][resource]).filter(|_| has_overhead),
-    )
+    if side == "requests" || total.as_ref().is_some_and(|limit| limit.sign() != 0) {
+        total.add(&quantity(&spec["overhead"][resource]));
+    }
+    total
 }
 
-/// During a resize, a container holds the larger of what it has and what it asks for.
-fn held(pod: &Value, container: &Value, side: &str, resource: &str) -> Option<BigQuantity> {
-    let status = &pod["status"];
-    let wanted = quantity(&container["resources"][side][resource]);
-    let init_statuses = if container["restartPolicy"] == "Always" {
-        items(&status["initContainerStatuses"])
-    } else {
-        &[]
-    };
-    let mut statuses = items(&status["containerStatuses"])
+fn allow_for_resize(
+    status: &Value,
+    container: &Value,
+    side: &str,
+    resource: &str,
+    amount: &mut Option<BigQuantity>,
+) {
+    let mut reports = items(&status["containerStatuses"])
         .iter()
-        .chain(init_statuses);
-    let Some(report) = statuses
+        .chain(items(&status["initContainerStatuses"]));
+    let Some(report) = reports
         .find(|report| report["name"] == container["name"] && report["resources"].is_object())
     else {
-        return wanted;
+        return;
     };
-    let allocated =
-        quantity(&report["allocatedResources"][resource]).filter(|_| side == "requests");
+
     let is_infeasible = items(&status["conditions"]).iter().any(|condition| {
-        condition["type"] == "PodResizePending" && condition["reason"] == "Infeasible"
+        let text = |field| condition[field].as_str().unwrap_or_default();
+        requests::is_infeasible_resize(text("type"), text("reason"))
     });
-    quantity(&report["resources"][side][resource])
-        .max(allocated)
-        .max(wanted.filter(|_| !is_infeasible))
-}
-
-/// The most that the containers of a pod spec use at any one time, given what each uses.
-pub fn peak_of_containers(
-    spec: &Value,
-    own: impl Fn(&Value) -> Option<BigQuantity>,
-) -> Option<BigQuantity> {
-    let mut sidecars = None;
-    let mut peak = None;
-    for container in items(&spec["initContainers"]) {
-        let running = add(sidecars.clone(), own(container));
-        peak = peak.max(running.clone());
-        if container["restartPolicy"] == "Always" {
-            sidecars = running;
-        }
-    }
-    items(&spec["containers"])
-        .iter()
-        .map(own)
-        .fold(sidecars, add)
-        .max(peak)
-}
-
-fn add(a: Option<BigQuantity>, b: Option<BigQuantity>) -> Option<BigQuantity> {
-    a.as_ref().zip(b.as_ref()).map(|(a, b)| a + b).or(a).or(b)
+    let resize = Resize {
+        actual: &quantity(&report["resources"][side][resource]),
+        allocated: &quantity(&report["allocatedResources"][resource])
+            .filter(|_| side == "requests"),
+        is_infeasible,
+    };
+    resize.apply_to(amount);
 }
 
 fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
@@ -107,18 +93,18 @@ fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
         .chain(items(&spec["initContainers"]))
 }
 
-pub(crate) fn has_ended(pod: &Value) -> bool {
+pub(super) fn has_ended(pod: &Value) -> bool {
     matches!(
         pod["status"]["phase"].as_str(),
         Some("Succeeded" | "Failed")
     )
 }
 
-pub(crate) fn is_terminating(pod: &Value) -> bool {
+pub(super) fn is_terminating(pod: &Value) -> bool {
     !pod["spec"]["activeDeadlineSeconds"].is_null()
 }
 
-pub(crate) fn scopes(pod: &Value) -> Vec<(&'static str, Vec<String>)> {
+pub(super) fn scopes(pod: &Value) -> Vec<(&'static str, Vec<String>)> {
     let spec = &pod["spec"];
     let reserves = containers(spec)
         .chain([spec])
@@ -169,7 +155,7 @@ fn crosses_namespaces(affinity: &Value) -> bool {
 }
 
 /// The containers that leave `name` open. Only CPU and memory must be given, and a pod can give them for all.
-pub(crate) fn containers_without<'a>(pod: &'a Value, name: &str) -> BTreeSet<&'a str> {
+pub(super) fn containers_without<'a>(pod: &'a Value, name: &str) -> BTreeSet<&'a str> {
     let (side, resource) = name.split_once('.').unwrap_or(("requests", name));
     if !matches!(resource, "cpu" | "memory") || cpu_and_memory(&pod["spec"]).next().is_some() {
         return BTreeSet::new();

@@ -3,10 +3,10 @@
 use skiff_meta::{GroupResource, Quantity};
 use skiff_value::Value;
 
-use crate::names::{
+use super::names::{
     BARE_COUNTS, CLAIMS, DEVICE_CLAIMS, OF_DEVICE_CLASS, OF_STORAGE_CLASS, PODS, SERVICES,
 };
-use crate::{Amounts, items, non_empty, pod, quantity};
+use super::{Amounts, items, non_empty, pod, quantity};
 
 /// A request for all devices is charged the most that one claim can get.
 const MAX_DEVICES: i64 = 32;
@@ -176,7 +176,7 @@ mod tests {
     use skiff_value::json;
 
     use super::*;
-    use crate::counted_resource;
+    use crate::quota::counted_resource;
 
     #[test]
     fn each_kind_uses_what_its_spec_asks_for() {

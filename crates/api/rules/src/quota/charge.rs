@@ -3,8 +3,8 @@
 use skiff_meta::GroupResource;
 use skiff_value::Value;
 
-use crate::names::{CLAIMS, DEVICE_CLAIMS, PODS, SERVICES, counted_resource};
-use crate::{Amounts, Footprint, Scope, amounts, pod};
+use super::names::{CLAIMS, DEVICE_CLAIMS, PODS, SERVICES, counted_resource};
+use super::{Amounts, Footprint, Scope, amounts, pod};
 
 /// Why a quota does not take a write.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

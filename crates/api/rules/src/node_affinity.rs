@@ -5,7 +5,14 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use skiff_meta::{Operator, Requirement};
 
-use crate::Meta;
+/// What a selector reads of a node.
+pub trait Node {
+    /// `metadata.name`.
+    fn name(&self) -> &str;
+
+    /// The value of a label.
+    fn label(&self, key: &str) -> Option<&str>;
+}
 
 /// Terms of which one must hold.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -25,7 +32,7 @@ pub struct NodeTerm {
 
 impl NodeTerm {
     /// Whether it picks the node. An empty term picks none.
-    pub fn matches<A>(&self, node: &Meta<A>) -> bool {
+    pub fn matches(&self, node: &impl Node) -> bool {
         let Self {
             match_expressions: labels,
             match_fields: fields,
@@ -33,16 +40,16 @@ impl NodeTerm {
         !(labels.is_empty() && fields.is_empty())
             && labels
                 .iter()
-                .all(|Expression(rule)| rule.matches(node.labels.get(&rule.key)))
+                .all(|Expression(rule)| rule.matches(node.label(&rule.key)))
             && fields
                 .iter()
-                .all(|Expression(rule)| rule.matches(Some(&node.name)))
+                .all(|Expression(rule)| rule.matches(Some(node.name())))
     }
 }
 
 impl NodeSelector {
     /// Whether it picks the node.
-    pub fn matches<A>(&self, node: &Meta<A>) -> bool {
+    pub fn matches(&self, node: &impl Node) -> bool {
         self.node_selector_terms
             .iter()
             .any(|term| term.matches(node))

@@ -11,11 +11,11 @@ pub const CLAIMS: GroupResource = GroupResource("", "persistentvolumeclaims");
 /// Counted by their devices.
 pub const DEVICE_CLAIMS: GroupResource = GroupResource("resource.k8s.io", "resourceclaims");
 
-pub(crate) const OF_STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
-pub(crate) const OF_DEVICE_CLASS: &str = ".deviceclass.resource.k8s.io/devices";
-pub(crate) const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+pub(super) const OF_STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
+pub(super) const OF_DEVICE_CLASS: &str = ".deviceclass.resource.k8s.io/devices";
+pub(super) const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 /// The core resources that can be counted without `count/`.
-pub(crate) const BARE_COUNTS: [&str; 7] = [
+pub(super) const BARE_COUNTS: [&str; 7] = [
     "configmaps",
     "persistentvolumeclaims",
     "pods",
@@ -56,10 +56,10 @@ pub fn counted_resource(name: &str) -> Option<GroupResource<'_>> {
     }
 }
 
-pub(crate) fn is_huge_pages(resource: &str) -> bool {
+pub(super) fn is_huge_pages(resource: &str) -> bool {
     resource.starts_with("hugepages-")
 }
 
-pub(crate) fn is_extended(resource: &str) -> bool {
+pub(super) fn is_extended(resource: &str) -> bool {
     resource.contains('/') && !resource.contains("kubernetes.io/")
 }
