@@ -162,13 +162,10 @@ async fn register_webhook(client: Client) {
         }],
     });
 
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let chain = vec![identity.cert.der().clone()];
-    let tls = rustls::ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(chain, identity.signing_key.into());
+    #[allow(deprecated, reason = "ring is the only provider linked")]
+    let tls =
+        rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, identity.signing_key.into());
     let acceptor = TlsAcceptor::from(Arc::new(tls.unwrap()));
     tokio::spawn(async move {
         loop {
