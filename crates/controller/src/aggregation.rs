@@ -37,9 +37,9 @@ pub(crate) fn start(manager: &mut Manager) {
     let mut feed = Feed::<Role>::new(&manager.connection, CLUSTER_ROLES, View::All);
     let queue = Queue::default();
     let roles = feed.informer();
-    let wake = queue.clone();
+    let handler_queue = queue.clone();
     // Any role may be a part of any other, so they share one key.
-    feed.on_change(move |_, _| wake.add("ClusterRoles"));
+    feed.on_change(move |_, _| handler_queue.add("ClusterRoles"));
     manager.tasks.spawn(feed.run());
     manager.measure(&queue, "aggregation of");
     manager

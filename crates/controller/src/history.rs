@@ -16,7 +16,7 @@ pub(crate) const REVISION_LABEL: &str = "controller-revision-hash";
 const MAX_NAME_STEM: usize = 223;
 
 /// An owner whose templates are kept.
-pub(crate) trait Revised: Owner<Annotations = Annotations> {
+pub(crate) trait HasRevisions: Owner<Annotations = Annotations> {
     /// The label by which a revision gives its hash.
     const HASH_LABEL: &str;
 
@@ -57,13 +57,13 @@ pub(crate) struct Revisions {
 pub(crate) struct History(Informer<Revision>);
 
 impl History {
-    pub(crate) fn new<O: Revised>(manager: &mut Manager, queue: &Queue) -> Self {
+    pub(crate) fn new<O: HasRevisions>(manager: &mut Manager, queue: &Queue) -> Self {
         ownership::watch::<O, Revision>(manager, queue);
         Self(manager.informer())
     }
 
     /// `None` after a step towards having a latest revision: that wakes the owner again.
-    pub(crate) async fn revisions<O: Revised>(
+    pub(crate) async fn revisions<O: HasRevisions>(
         &self,
         owner: &O,
         owners: &Informer<O>,
@@ -106,7 +106,7 @@ impl History {
         Ok(None)
     }
 
-    async fn create<O: Revised>(
+    async fn create<O: HasRevisions>(
         &self,
         owner: &O,
         owners: &Informer<O>,

@@ -1,35 +1,57 @@
-//! The controller manager: loops that drive objects towards what their specs ask for.
+//! The controller manager: loops that drive objects towards what their specs ask for. It reaches the cluster through
+//! the API only. [`run`] starts the controllers that [`Options`] selects.
+//!
+//! A controller has three parts. Its `start` function says which changes put which keys into its work queue. Its
+//! `Reconcile` implementation syncs one key: it reads the informers, and writes. In the larger ones, a pure `plan`
+//! function in between decides what to write, and has the table tests. Start reading at `job/ttl.rs`, which is a whole
+//! controller in a page, and then at `deployment/`.
+//!
+//! # Adding a controller
+//!
+//! 1. Add a module to the list of controllers below. `job/ttl.rs` is the one to copy.
+//! 2. Use the types in `model/`, or declare a struct with just the fields that you read and pass it to `watched!`. The
+//!    `Manager` then shares one informer for that type among all controllers.
+//! 3. Write `start` and `Reconcile`. Await `caught_up` on each informer of objects that you write, so that a sync
+//!    always sees the writes of the one before it. An error is retried with back-off.
+//! 4. Add an entry to `CONTROLLERS` in `registry.rs`, and take its names out of `UNIMPLEMENTED` there. A setting goes
+//!    into `Options`, and from that entry to your `start`.
+//! 5. If it touches a new resource, check that the controller manager's default role allows that, and add a test that
+//!    drives a whole cluster under `crates/skiff/tests/it`.
 
+// The controllers.
 mod aggregation;
 mod autoscaler;
 mod certificates;
 mod cron_job;
 mod daemon_set;
 mod deployment;
-mod devices;
 mod disruption;
 mod endpoints;
 mod garbage;
-mod history;
 mod job;
-mod keys;
-mod manager;
-mod matching;
-mod model;
 mod namespace;
 mod nodes;
-mod options;
-mod ownership;
-mod pod_control;
 mod policy_status;
 mod quota;
 mod replica_set;
-mod roster;
-mod scale;
+mod resource_claim;
 mod service_account;
 mod service_cidr;
 mod stateful_set;
 mod volumes;
+
+// What they share.
+mod history;
+mod keys;
+mod manager;
+mod matching;
+mod model;
+mod options;
+mod ownership;
+mod pod_control;
+mod registry;
+mod scale;
+mod settings;
 mod writes;
 
 use skiff_runtime::Connection;
@@ -39,8 +61,9 @@ use crate::manager::Manager;
 
 pub use certificates::{Authority, Signers};
 pub use keys::{BadKey, SigningKey};
-pub use options::{Autoscaling, NodeMonitoring, Options};
-pub use roster::{BadSelection, Selection};
+pub use options::Options;
+pub use registry::{BadSelection, Selection};
+pub use settings::{Autoscaling, NodeMonitoring};
 pub use skiff_runtime::Crashed as Error;
 
 /// Runs the chosen controllers until `stop` is cancelled. While the apiserver is away, they wait for it.
@@ -52,9 +75,9 @@ pub async fn run(
     options.root_ca_pem = options
         .root_ca_pem
         .or_else(|| service_account::root_ca::bundle(connection.authorities()));
-    let starts = options.controllers.starts();
-    let mut manager = Manager::new(connection, options);
-    starts.into_iter().for_each(|start| start(&mut manager));
+
+    let mut manager = Manager::new(connection);
+    options.controllers.start(&mut manager, &options);
     manager.start_feeds().run_until(&stop).await
 }
 

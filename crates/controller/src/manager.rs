@@ -11,8 +11,6 @@ use skiff_runtime::{
     Tasks, View,
 };
 
-use crate::Options;
-
 pub(crate) type Outcome = Result<Next, ApiError>;
 pub(crate) const DONE: Outcome = Ok(Next::OnChange);
 
@@ -46,7 +44,7 @@ macro_rules! watched {
 }
 pub(crate) use watched;
 
-/// One controller's turn for one key.
+/// One sync of one key.
 pub(crate) trait Reconcile<K = Key>: Send + Sync + 'static {
     fn reconcile(&self, key: K) -> impl Future<Output = Outcome> + Send;
 }
@@ -56,7 +54,7 @@ type Start = fn(Box<dyn Any + Send>, &mut Tasks);
 
 pub(crate) struct Manager {
     pub(crate) connection: Connection,
-    pub(crate) options: Options,
+
     pub(crate) tasks: Tasks,
     pub(crate) recorder: Recorder,
     /// The garbage collector calls it for every object that leaves the cluster.
@@ -65,12 +63,11 @@ pub(crate) struct Manager {
 }
 
 impl Manager {
-    pub(crate) fn new(connection: Connection, options: Options) -> Self {
+    pub(crate) fn new(connection: Connection) -> Self {
         let mut tasks = Tasks::default();
         let recorder = Recorder::start(&connection, "kube-controller-manager", &mut tasks);
         Self {
             connection,
-            options,
             tasks,
             recorder,
             on_removed: Box::new(|_| {}),
@@ -100,23 +97,23 @@ impl Manager {
     }
 
     /// A queue that gets the key of every `T` that changes.
-    pub(crate) fn queue_of<T: Watched>(&mut self) -> Queue {
+    pub(crate) fn queue_for<T: Watched>(&mut self) -> Queue {
         let queue = Queue::default();
-        self.wake(&queue, |object: &T| Some(object.meta().key()));
+        self.watch(&queue, |object: &T| Some(object.meta().key()));
         queue
     }
 
     /// Adds the `keys` of each side of every change to a `T`.
-    pub(crate) fn wake<T: Watched, I: IntoIterator<Item = Key>>(
+    pub(crate) fn watch<T: Watched, I: IntoIterator<Item = Key>>(
         &mut self,
         queue: &Queue,
         keys: impl Fn(&T) -> I + Send + Sync + 'static,
     ) {
-        self.wake_if(queue, |_, _| true, keys);
+        self.watch_if(queue, |_, _| true, keys);
     }
 
     /// The same, but an update counts only if it `matters`.
-    pub(crate) fn wake_if<T: Watched, I: IntoIterator<Item = Key>>(
+    pub(crate) fn watch_if<T: Watched, I: IntoIterator<Item = Key>>(
         &mut self,
         queue: &Queue,
         matters: fn(&T, &T) -> bool,
@@ -139,7 +136,7 @@ impl Manager {
     }
 
     /// Runs a controller on its queue. `what` names the work in the log.
-    pub(crate) fn work<K>(
+    pub(crate) fn run_workers<K>(
         &mut self,
         what: &'static str,
         concurrency: usize,

@@ -16,7 +16,7 @@ impl<T: Watched + Selects> Owner for T {}
 /// Wakes an owner when one of its children changes, and when an orphan matches its selector.
 pub(crate) fn watch<O: Owner, C: Watched>(manager: &mut Manager, queue: &Queue) {
     let owners = manager.informer::<O>();
-    manager.wake(queue, move |child: &C| match child.meta().controller() {
+    manager.watch(queue, move |child: &C| match child.meta().controller() {
         Some(_) => controller_key::<O, _>(child.meta()).into_iter().collect(),
         None => matching::selecting(&owners, child.meta()),
     });
@@ -44,11 +44,11 @@ pub(crate) async fn claim<O: Owner, C: Object>(
         matching::anchor(owner.selector()),
     )));
     candidates.retain(|child| count(child));
-    let Claims {
+    let Classified {
         keep,
         adopt,
         release,
-    } = sort_out(owner, candidates);
+    } = classify(owner, candidates);
     if adopt.is_empty() && release.is_empty() {
         return Ok(Some(keep));
     }
@@ -104,14 +104,14 @@ pub(crate) async fn set_owners<A>(
     .await
 }
 
-struct Claims<C> {
+struct Classified<C> {
     keep: Vec<Arc<C>>,
     adopt: Vec<Arc<C>>,
     release: Vec<Arc<C>>,
 }
 
-fn sort_out<O: Owner, C: Object>(owner: &O, candidates: Vec<Arc<C>>) -> Claims<C> {
-    let mut claims = Claims {
+fn classify<O: Owner, C: Object>(owner: &O, candidates: Vec<Arc<C>>) -> Classified<C> {
+    let mut classified = Classified {
         keep: Vec::new(),
         adopt: Vec::new(),
         release: Vec::new(),
@@ -122,14 +122,14 @@ fn sort_out<O: Owner, C: Object>(owner: &O, candidates: Vec<Arc<C>>) -> Claims<C
     {
         let selected = owner.selector().matches(&child.meta().labels);
         match (child.meta().controller().is_some(), selected) {
-            (true, true) => claims.keep.push(child),
+            (true, true) => classified.keep.push(child),
             _ if owner.meta().is_deleting() => {}
-            (true, false) => claims.release.push(child),
-            (false, true) if !child.meta().is_deleting() => claims.adopt.push(child),
+            (true, false) => classified.release.push(child),
+            (false, true) if !child.meta().is_deleting() => classified.adopt.push(child),
             (false, _) => {}
         }
     }
-    claims
+    classified
 }
 
 pub(crate) fn child_terms<A>(child: &Meta<A>) -> Vec<Term> {
@@ -179,9 +179,13 @@ mod tests {
                 json!({"metadata": {"labels": {"app": "web"}}}),
                 json!({"metadata": child}),
             );
-            let claims = sort_out(&set, vec![Arc::new(pod)]);
+            let classified = classify(&set, vec![Arc::new(pod)]);
             assert_eq!(
-                [claims.keep.len(), claims.adopt.len(), claims.release.len()],
+                [
+                    classified.keep.len(),
+                    classified.adopt.len(),
+                    classified.release.len()
+                ],
                 expected,
                 "{owner} {child}"
             );

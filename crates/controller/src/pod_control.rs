@@ -10,9 +10,9 @@ use crate::manager::{Manager, Watched};
 use crate::model::{Pod, Template};
 use crate::writes;
 
-/// The most pods made or deleted in one turn, so that a huge owner heeds changes to its spec on the way.
+/// The most pods made or deleted in one sync, so that a huge owner heeds changes to its spec on the way.
 pub(crate) const BURST: usize = 500;
-const REST_PER_POD: Duration = Duration::from_micros(10);
+const PAUSE_PER_POD: Duration = Duration::from_micros(10);
 
 pub(crate) struct PodControl {
     pub(crate) cache: Informer<Pod>,
@@ -37,7 +37,7 @@ impl PodControl {
             .iter()
             .map(|pod| self.create_one(owner, pod.borrow()))
             .collect();
-        match writes::cautiously(creates).await {
+        match writes::slow_start(creates).await {
             Err(error) if error.is_namespace_terminating() => Ok(()),
             outcome => outcome,
         }
@@ -96,7 +96,7 @@ impl PodControl {
 }
 
 /// The manifest of a pod that `owner` controls.
-pub(crate) fn pod_of<O: Watched>(owner: &O, template: &Template) -> Value {
+pub(crate) fn pod_from_template<O: Watched>(owner: &O, template: &Template) -> Value {
     let template = template.to_value();
     let name = &owner.meta().name;
     let metadata = json!({
@@ -118,9 +118,9 @@ pub(crate) fn take_list(list: &mut Value) -> Vec<Value> {
     }
 }
 
-/// A turn visits every pod of its owner. Resting in proportion lets one turn cover many events of a large one.
-pub(crate) async fn rest(pods: usize) {
+/// A sync visits every pod of its owner. Pausing in proportion lets one sync cover many events of a large one.
+pub(crate) async fn throttle(pods: usize) {
     if pods > BURST / 2 {
-        tokio::time::sleep(REST_PER_POD.saturating_mul(pods as u32)).await;
+        tokio::time::sleep(PAUSE_PER_POD.saturating_mul(pods as u32)).await;
     }
 }

@@ -38,12 +38,12 @@ struct ExpressionWarning {
 }
 
 pub(crate) fn start(manager: &mut Manager) {
-    let queue = manager.queue_of::<Policy>();
+    let queue = manager.queue_for::<Policy>();
     let controller = Controller {
         connection: manager.connection.clone(),
         policies: manager.informer(),
     };
-    manager.work("ValidatingAdmissionPolicy", 2, queue, controller);
+    manager.run_workers("ValidatingAdmissionPolicy", 2, queue, controller);
 }
 
 struct Controller {

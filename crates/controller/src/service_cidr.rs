@@ -61,12 +61,12 @@ watched!(Address, NoAnnotations, Resource::new("networking.k8s.io/v1", "IPAddres
 pub(crate) fn start(manager: &mut Manager) {
     let queue = Queue::default();
     let ranges = manager.informer::<Range>();
-    let finder = ranges.clone();
-    manager.wake(&queue, move |_: &Range| keys(finder.all()));
-    let finder = ranges.clone();
-    manager.wake(&queue, move |_: &Address| {
+    let lookup = ranges.clone();
+    manager.watch(&queue, move |_: &Range| keys(lookup.all()));
+    let lookup = ranges.clone();
+    manager.watch(&queue, move |_: &Address| {
         keys(
-            finder
+            lookup
                 .all()
                 .into_iter()
                 .filter(|range| range.metadata.is_deleting())
@@ -77,7 +77,7 @@ pub(crate) fn start(manager: &mut Manager) {
         ranges,
         addresses: manager.informer(),
     };
-    manager.work("ServiceCIDR", 1, queue, controller);
+    manager.run_workers("ServiceCIDR", 1, queue, controller);
 }
 
 struct Controller {

@@ -106,7 +106,7 @@ pub(crate) async fn all<F: Future<Output = Result<(), ApiError>>>(
 }
 
 /// Batches of 1, 2, 4 and so on: if the writes are being refused, only the first is sent.
-pub(crate) async fn cautiously<F: Future<Output = Result<(), ApiError>>>(
+pub(crate) async fn slow_start<F: Future<Output = Result<(), ApiError>>>(
     mut writes: Vec<F>,
 ) -> Result<(), ApiError> {
     let mut size = 1;
@@ -136,7 +136,7 @@ mod tests {
                 }
             };
             assert_eq!(
-                cautiously((0..20).map(write).collect()).await.is_ok(),
+                slow_start((0..20).map(write).collect()).await.is_ok(),
                 accepted == 20
             );
             assert_eq!(sent.get(), expected);

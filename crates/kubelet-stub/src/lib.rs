@@ -1,4 +1,12 @@
-//! Nodes that register, heartbeat and run pods: one state machine over a runtime, on shared watches and timers.
+//! The kubelet: nodes that register, renew their leases and run pods. One process runs either many simulated nodes or
+//! one real node, and reaches the cluster through the API only. [`run`] starts it with [`Options`].
+//!
+//! Both kinds share one pod state machine (`pods/`) over the `Runtime` trait (`runtime/`). `simulated/` implements the
+//! trait by a [`Profile`] and runs nothing; `cri/` implements it on a container runtime. `nodes/` registers the nodes,
+//! `sources/` reads the ConfigMaps, Secrets and claims that pods refer to, and `port/` serves logs, streams and usage.
+//!
+//! Start reading at `pods/mod.rs`, which admits a pod and syncs it. `pods/plan.rs` then decides each step,
+//! `pods/steps.rs` carries it out, and `pods/status.rs` reports the result.
 
 mod clock;
 mod cri;
@@ -21,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 use crate::clock::Moment;
 use crate::cri::Cri;
 pub use crate::cri::{CgroupDriver, Config as RealNode, StartError as RealNodeError};
-use crate::nodes::Fleet;
+use crate::nodes::NodeSet;
 use crate::profile::PoolName;
 pub use crate::profile::{Profile, ProfileError};
 use crate::runtime::Runtime;
@@ -121,15 +129,26 @@ pub async fn run(
     ready: impl FnOnce() + Send + 'static,
 ) -> Result<(), Error> {
     if let Some(node) = options.real_node.clone() {
-        let fleet = Fleet::real(&node.node_name);
+        let node_set = NodeSet::real(&node.node_name);
         let start = async {
             let runtime = Cri::connect(node).await?;
-            Ok::<_, Error>((runtime, identity::of_node(connection, &fleet.name).await?))
+            Ok::<_, Error>((
+                runtime,
+                identity::of_node(connection, &node_set.name).await?,
+            ))
         };
         let Some((runtime, connection)) = stop.run_until_cancelled(start).await.transpose()? else {
             return Ok(());
         };
-        return run_on(Arc::new(runtime), fleet, connection, options, stop, ready).await;
+        return run_on(
+            Arc::new(runtime),
+            node_set,
+            connection,
+            options,
+            stop,
+            ready,
+        )
+        .await;
     }
     let Options {
         nodes,
@@ -160,15 +179,15 @@ pub async fn run(
     } else {
         *nodes
     };
-    let mut fleet = Fleet::simulated(name_prefix, plain, &profile.pools);
-    fleet.imported = imported.into();
-    let runtime = Arc::new(Simulated::new(&fleet, profile.clone(), Moment::now));
-    run_on(runtime, fleet, connection, options, stop, ready).await
+    let mut node_set = NodeSet::simulated(name_prefix, plain, &profile.pools);
+    node_set.imported = imported.into();
+    let runtime = Arc::new(Simulated::new(&node_set, profile.clone(), Moment::now));
+    run_on(runtime, node_set, connection, options, stop, ready).await
 }
 
 async fn run_on<R: Runtime>(
     runtime: Arc<R>,
-    mut fleet: Fleet,
+    mut node_set: NodeSet,
     connection: Connection,
     options: Options,
     stop: CancellationToken,
@@ -186,14 +205,18 @@ async fn run_on<R: Runtime>(
     } else {
         host
     };
-    fleet.endpoint = port
+    node_set.endpoint = port
         .as_ref()
         .map(|port| format!("{host}:{}", port.address().port()));
-    let mut nodes = Feed::new(&connection, NODES, fleet.view("metadata.name", View::All));
+    let mut nodes = Feed::new(
+        &connection,
+        NODES,
+        node_set.view("metadata.name", View::All),
+    );
     let recorder = Recorder::start(&connection, "kubelet", &mut tasks);
     let pods = pods::start(
         &connection,
-        &fleet,
+        &node_set,
         runtime.clone(),
         recorder.clone(),
         &mut nodes,
@@ -201,7 +224,7 @@ async fn run_on<R: Runtime>(
     );
     let registered = nodes::start(
         &connection,
-        &fleet,
+        &node_set,
         runtime,
         recorder,
         &mut nodes,
@@ -210,7 +233,7 @@ async fn run_on<R: Runtime>(
     tasks.spawn(nodes.run());
     if let Some(port) = port {
         let node = if R::REAL {
-            fleet.name.clone()
+            node_set.name.clone()
         } else {
             Text::default()
         };

@@ -10,11 +10,12 @@ use skiff_runtime::{
 };
 use tokio::time::Instant;
 
+use crate::cycle::ScheduleResult;
 use crate::model::Pod;
-use crate::placement::Placement;
-use crate::scheduler::{Errand, Fate};
+use crate::model::SCHEDULER_NAME;
+use crate::scheduler::{Decision, PodState};
+use crate::shared::Shared;
 use crate::snapshot::Binding;
-use crate::{NAME, Shared};
 
 const IN_FLIGHT: usize = 64;
 const VOLUME_FAILURE: &str = "running PreBind plugin \"VolumeBinding\": binding volumes";
@@ -29,25 +30,25 @@ pub(crate) struct Binder {
 }
 
 impl Binder {
-    pub(crate) async fn run(self, outbox: Queue) {
-        outbox
+    pub(crate) async fn run(self, binding_queue: Queue) {
+        binding_queue
             .work("scheduling of pod", IN_FLIGHT, |key| self.reconcile(key))
             .await;
     }
 
     async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
-        let Some(Errand {
+        let Some(Decision {
             pod,
-            fate,
+            state,
             nominated,
             victims,
-        }) = self.shared.scheduler.lock().errand(&key)
+        }) = self.shared.scheduler.lock().decision(&key)
         else {
             return Ok(Next::OnChange);
         };
-        match fate {
-            Fate::Queued | Fate::Bound => {}
-            Fate::Unschedulable(message) => {
+        match state {
+            PodState::Queued | PodState::Bound => {}
+            PodState::Unschedulable(message) => {
                 // The nomination is written first, so that it outlives a restart in between.
                 self.report(&pod, "Unschedulable", &message, nominated.clone())
                     .await?;
@@ -60,12 +61,12 @@ impl Binder {
                 }
                 outcome?;
             }
-            Fate::Assumed(Placement {
+            PodState::Assumed(ScheduleResult {
                 node,
                 bindings,
                 remark,
             }) if bindings.is_empty() => self.bind(&pod, &node, remark).await?,
-            Fate::Assumed(placement) => match self.bind_volumes(&placement).await {
+            PodState::Assumed(placement) => match self.bind_volumes(&placement).await {
                 Ok(()) => {
                     self.shared
                         .scheduler
@@ -79,10 +80,10 @@ impl Binder {
                     return Ok(self.give_up(&pod, complaint).await);
                 }
             },
-            Fate::AwaitingVolumes(until) => {
+            PodState::AwaitingVolumes(until) => {
                 let progress = self.shared.scheduler.lock().node_with_volumes(&key);
                 let cause = match progress {
-                    Ok(Some(Placement { node, remark, .. })) => {
+                    Ok(Some(ScheduleResult { node, remark, .. })) => {
                         return self
                             .bind(&pod, &node, remark)
                             .await
@@ -99,7 +100,7 @@ impl Binder {
                     .await);
             }
             // The binding may have been written all the same, so the room stays taken until the server denies that.
-            Fate::BindFailed(error) => {
+            PodState::BindFailed(error) => {
                 let current: Option<Pod> = if_found(self.pods.get(&key).await)?;
                 if current.is_some_and(|current| current.node.is_none()) {
                     let complaint = (!error.is_routine())
@@ -107,10 +108,10 @@ impl Binder {
                     return Ok(self.give_up(&pod, complaint).await);
                 }
             }
-            Fate::Resting(until) if Instant::now() < until => {
+            PodState::BackingOff(until) if Instant::now() < until => {
                 return Ok(Next::After(until - Instant::now()));
             }
-            Fate::Resting(_) => self.shared.change(|scheduler| scheduler.end_rest(&key)),
+            PodState::BackingOff(_) => self.shared.change(|scheduler| scheduler.end_backoff(&key)),
         }
         Ok(Next::OnChange)
     }
@@ -147,12 +148,12 @@ impl Binder {
     /// Each write names the version that was decided on, so that it cannot undo another binder's.
     async fn bind_volumes(
         &self,
-        Placement { node, bindings, .. }: &Placement,
+        ScheduleResult { node, bindings, .. }: &ScheduleResult,
     ) -> Result<(), ApiError> {
         for Binding { claim, volume } in bindings {
             let wanted = &claim.metadata;
             match volume {
-                Some(volume) if !volume.is_set_aside_for(claim) => {
+                Some(volume) if !volume.is_reserved_for(claim) => {
                     let annotations = json!({"pv.kubernetes.io/bound-by-controller": "yes"});
                     let metadata = json!({"resourceVersion": volume.metadata.resource_version, "annotations": annotations});
                     let reference = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": wanted.namespace,
@@ -176,7 +177,7 @@ impl Binder {
     async fn give_up(&self, pod: &Pod, complaint: Option<String>) -> Next {
         let delay = self
             .shared
-            .change(|scheduler| scheduler.give_up_placement(pod, Instant::now()));
+            .change(|scheduler| scheduler.forget_placement(pod, Instant::now()));
         if let Some(complaint) = complaint {
             // If this fails too, the next attempt reports again.
             drop(self.report(pod, "SchedulerError", &complaint, None).await);
@@ -187,7 +188,8 @@ impl Binder {
     async fn evict(&self, victim: &Pod, preemptor: &Pod, node: &str) -> Result<(), ApiError> {
         let Pod { metadata, .. } = victim;
         if !metadata.is_deleting() {
-            let message = format!("{NAME}: preempting to accommodate a higher priority pod");
+            let message =
+                format!("{SCHEDULER_NAME}: preempting to accommodate a higher priority pod");
             let condition =
                 Condition::new("DisruptionTarget", true, "PreemptionByScheduler", &message);
             let condition = Condition {

@@ -1,13 +1,22 @@
-//! The scheduler: picks a node for each waiting pod, assumes the choice, and binds it in the background.
+//! The scheduler: picks a node for each pending pod, assumes the choice, and binds it in the background. It reaches the
+//! cluster through the API only, and [`run`] is its one entry point.
+//!
+//! All state is in one `Scheduler` (`scheduler/`), which does no I/O: the queue of pending pods, and a `Snapshot` of
+//! the nodes with the pods on each. `informers.rs` feeds changes into it, the loop in this file has it run scheduling
+//! cycles, and `binder.rs` writes each decision to the server.
+//!
+//! Start reading at `cycle.rs`, which is one cycle for one pod: filter, score, or else preempt. The filter and score
+//! plugins are listed in `plugins/mod.rs`.
 
 mod binder;
-mod feeds;
-mod measures;
+mod cycle;
+mod informers;
+mod metrics;
 mod model;
-mod placement;
 mod plugins;
 mod preemption;
 mod scheduler;
+mod shared;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -16,6 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use skiff_metrics::Metrics;
 use skiff_runtime::resources::PODS;
 use skiff_runtime::{Api, Connection, Queue, Recorder, Tasks};
 use tokio::sync::Notify;
@@ -23,12 +33,12 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::binder::Binder;
+use crate::model::SCHEDULER_NAME;
 use crate::scheduler::Scheduler;
+use crate::shared::Shared;
 
 pub use skiff_runtime::Crashed as Error;
 
-/// The `schedulerName` of the pods that it places.
-const NAME: &str = "default-scheduler";
 /// Attempts between two chances for watch events to get in.
 const BATCH: usize = 32;
 /// A burst of changes shares one review of the pods that did not fit.
@@ -37,18 +47,18 @@ const REVIEW_DELAY: Duration = Duration::from_millis(200);
 /// Schedules until `stop` is cancelled. While the apiserver is away, it waits for it.
 pub async fn run(connection: Connection, stop: CancellationToken) -> Result<(), Error> {
     let mut scheduler = Scheduler::new(fastrand::u64(..));
-    scheduler.measures = Some(measures::Measures::new(connection.metrics()));
+    scheduler.metrics = Some(metrics::SchedulerMetrics::new(connection.metrics()));
     let shared = Arc::new(Shared {
         scheduler: Mutex::new(scheduler),
         changed: Notify::new(),
     });
     let mut tasks = Tasks::default();
-    let outbox = Queue::default();
-    measures::sample_queues(connection.metrics(), &shared);
-    outbox.measure(connection.metrics(), "binding");
-    let recorder = Recorder::start(&connection, NAME, &mut tasks);
-    let [pods, claims, volumes] =
-        [PODS, feeds::CLAIMS, feeds::VOLUMES].map(|resource| Api::new(&connection, resource));
+    let binding_queue = Queue::default();
+    sample_queues(connection.metrics(), &shared);
+    binding_queue.measure(connection.metrics(), "binding");
+    let recorder = Recorder::start(&connection, SCHEDULER_NAME, &mut tasks);
+    let [pods, claims, volumes] = [PODS, informers::CLAIMS, informers::VOLUMES]
+        .map(|resource| Api::new(&connection, resource));
     tasks.spawn(
         Binder {
             shared: shared.clone(),
@@ -58,35 +68,19 @@ pub async fn run(connection: Connection, stop: CancellationToken) -> Result<(), 
             volumes,
             recorder,
         }
-        .run(outbox.clone()),
+        .run(binding_queue.clone()),
     );
-    let synced = feeds::start(&connection, &shared, &mut tasks);
+    let synced = informers::start(&connection, &shared, &mut tasks);
     tasks.spawn(async move {
         // Until every bound pod is known, a node looks emptier than it is.
         synced.await;
-        schedule(&shared, &outbox, &connection).await;
+        schedule(&shared, &binding_queue, &connection).await;
     });
     tasks.run_until(&stop).await
 }
 
-struct Shared {
-    scheduler: Mutex<Scheduler>,
-    changed: Notify,
-}
-
-impl Shared {
-    fn change<R>(&self, change: impl FnOnce(&mut Scheduler) -> R) -> R {
-        let mut scheduler = self.scheduler.lock();
-        let result = change(&mut scheduler);
-        if scheduler.has_work() || scheduler.wants_review() {
-            self.changed.notify_one();
-        }
-        result
-    }
-}
-
-/// Hands each pod whose fate has changed to `outbox`.
-async fn schedule(shared: &Shared, outbox: &Queue, connection: &Connection) {
+/// Hands each pod whose state has changed to `binding_queue`.
+async fn schedule(shared: &Shared, binding_queue: &Queue, connection: &Connection) {
     let mut review_at = None;
     loop {
         let (decided, has_work) = {
@@ -101,11 +95,25 @@ async fn schedule(shared: &Shared, outbox: &Queue, connection: &Connection) {
             }
             (decided, scheduler.has_work())
         };
-        decided.into_iter().for_each(|key| outbox.add(key));
+        decided.into_iter().for_each(|key| binding_queue.add(key));
         tokio::select! {
             () = tokio::task::yield_now(), if has_work => {}
             () = shared.changed.notified() => {}
             () = tokio::time::sleep_until(review_at.unwrap_or_else(Instant::now)), if review_at.is_some() => {}
         }
     }
+}
+
+/// Reports the length of each queue whenever metrics are read.
+fn sample_queues(all: &Metrics, shared: &Arc<Shared>) {
+    let pending = all.gauge(
+        "scheduler_pending_pods",
+        "Pods that wait for a node.",
+        "queue",
+    );
+    all.sample(shared, move |shared| {
+        for (queue, count) in shared.scheduler.lock().pending() {
+            pending.with(&[queue]).set(count as i64);
+        }
+    });
 }

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use skiff_runtime::Time;
 
+use crate::cycle::Nomination;
 use crate::model::Pod;
-use crate::placement::Nomination;
-use crate::plugins::{Change, Misfit, Misfits, Survey};
+use crate::plugins::{Change, CycleState, Diagnosis, Reason};
 use crate::snapshot::{Candidate, Snapshot};
 
-/// The search stops at a tenth of the crowded nodes, or this many if that is more, once one of them breaks no budget.
+/// The search stops at a tenth of the preemptible nodes, or this many if that is more, once one of them breaks no budget.
 const SAMPLE: usize = 100;
 
 struct Plan<'a> {
-    at: Candidate<'a>,
+    candidate: Candidate<'a>,
     /// Most important first.
     victims: Vec<&'a Arc<Pod>>,
     /// How many of them a disruption budget would keep.
@@ -24,66 +24,66 @@ struct Plan<'a> {
 
 /// The error says why no node will do.
 pub(crate) fn plan<'a>(
-    survey: &Survey<'a>,
-    crowded: &[Candidate<'a>],
-) -> Result<Nomination, Misfits<'a>> {
-    let mut misfits = Misfits::default();
+    cycle: &CycleState<'a>,
+    preemptible: &[Candidate<'a>],
+) -> Result<Nomination, Diagnosis<'a>> {
+    let mut diagnosis = Diagnosis::default();
     let mut plans = Vec::new();
     let mut has_harmless = false;
-    misfits.add(
-        Misfit::BeyondPreemption,
-        survey.snapshot.node_count() - crowded.len(),
+    diagnosis.add(
+        Reason::PreemptionNotHelpful,
+        cycle.snapshot.node_count() - preemptible.len(),
     );
-    for at in crowded {
-        let Some(plan) = plan_on(survey, *at, &mut misfits) else {
+    for candidate in preemptible {
+        let Some(plan) = plan_on(cycle, *candidate, &mut diagnosis) else {
             continue;
         };
         has_harmless |= plan.violations == 0;
         plans.push(plan);
-        if has_harmless && plans.len() >= SAMPLE.max(crowded.len() / 10) {
+        if has_harmless && plans.len() >= SAMPLE.max(preemptible.len() / 10) {
             break;
         }
     }
-    let best = plans.into_iter().min_by_key(Plan::harm).ok_or(misfits)?;
+    let best = plans.into_iter().min_by_key(Plan::cost).ok_or(diagnosis)?;
     Ok(Nomination {
-        node: best.at.node.metadata.name.clone(),
+        node: best.candidate.node.metadata.name.clone(),
         victims: best.victims.into_iter().cloned().collect(),
     })
 }
 
-/// Takes all lower pods off the node, then lets back as many as leave room, the guarded and the important first.
+/// Takes all lower pods off the node, then lets back as many as leave room, first those that a budget protects, then the important ones.
 fn plan_on<'a>(
-    survey: &Survey<'a>,
-    at: Candidate<'a>,
-    misfits: &mut Misfits<'a>,
+    cycle: &CycleState<'a>,
+    candidate: Candidate<'a>,
+    diagnosis: &mut Diagnosis<'a>,
 ) -> Option<Plan<'a>> {
-    let mut lower = at.site.pods_below(survey.pod.needs.priority);
+    let mut lower = candidate.info.pods_below(cycle.pod.needs.priority);
     if lower.is_empty() {
-        misfits.add(Misfit::NoVictims, 1);
+        diagnosis.add(Reason::NoVictims, 1);
         return None;
     }
     let gone: Vec<Change<'_>> = lower.iter().map(|pod| (&***pod, -1)).collect();
-    if !survey.fits(at, &gone, &mut |misfit| misfits.add(misfit, 1)) {
+    if !cycle.fits(candidate, &gone, &mut |reason| diagnosis.add(reason, 1)) {
         return None;
     }
     lower.sort_by_key(|pod| (importance(pod), &pod.metadata.name));
-    let mut turns: Vec<_> = guarded(&lower, survey.snapshot)
+    let mut candidates: Vec<_> = violates_budget(&lower, cycle.snapshot)
         .into_iter()
         .zip(lower)
         .collect();
-    turns.sort_by_key(|(is_guarded, _)| !is_guarded);
+    candidates.sort_by_key(|(violates, _)| !violates);
     let mut changes = gone;
     let mut plan = Plan {
-        at,
+        candidate,
         victims: Vec::new(),
         violations: 0,
     };
-    for (is_guarded, pod) in turns {
+    for (violates, pod) in candidates {
         changes.retain(|(other, _)| !std::ptr::eq(*other, &**pod));
-        if !survey.fits(at, &changes, &mut |_| {}) {
+        if !cycle.fits(candidate, &changes, &mut |_| {}) {
             changes.push((pod, -1));
             plan.victims.push(pod);
-            plan.violations += usize::from(is_guarded);
+            plan.violations += usize::from(violates);
         }
     }
     plan.victims.sort_by_key(|pod| importance(pod));
@@ -99,7 +99,7 @@ fn importance(pod: &Pod) -> (Reverse<i32>, Time) {
 }
 
 /// For each pod, whether removing it after those before it would overdraw a budget.
-fn guarded(pods: &[&Arc<Pod>], snapshot: &Snapshot) -> Vec<bool> {
+fn violates_budget(pods: &[&Arc<Pod>], snapshot: &Snapshot) -> Vec<bool> {
     let mut charges = HashMap::<_, i64>::default();
     let overdraws = |pod: &&Arc<Pod>| {
         let mut overdraws = false;
@@ -119,7 +119,7 @@ fn guarded(pods: &[&Arc<Pod>], snapshot: &Snapshot) -> Vec<bool> {
 
 impl Plan<'_> {
     /// Each part only breaks a tie in those before it.
-    fn harm(&self) -> impl Ord + use<> {
+    fn cost(&self) -> impl Ord + use<> {
         let first = self.victims.first();
         // Shifted, so that one more victim adds to the sum even if its priority is negative.
         let sum: i64 = self

@@ -1,6 +1,6 @@
 //! Scales workloads by what the resource metrics API says about their pods.
 
-mod damping;
+mod behavior;
 mod model;
 mod proposal;
 
@@ -12,9 +12,9 @@ use skiff_runtime::{
     Api, Condition, Event, Informer, Key, Next, Queue, Recorder, Resource, Text, Time,
 };
 
-use self::damping::Memory;
+use self::behavior::ScaleHistory;
 use self::model::{Autoscaler, Metric, Status};
-use self::proposal::Readings;
+use self::proposal::ReplicaCalculator;
 use crate::Autoscaling;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched};
 use crate::scale::{Scale, Scales};
@@ -23,9 +23,9 @@ const POD_METRICS: Resource = Resource::new("metrics.k8s.io/v1beta1", "PodMetric
 const ABLE: &str = "AbleToScale";
 const ACTIVE: &str = "ScalingActive";
 
-pub(crate) fn start(manager: &mut Manager) {
+pub(crate) fn start(manager: &mut Manager, settings: Autoscaling) {
     let queue = Queue::default();
-    manager.wake_if(
+    manager.watch_if(
         &queue,
         |old: &Autoscaler, new| old.spec != new.spec,
         |it| Some(it.metadata.key()),
@@ -36,10 +36,10 @@ pub(crate) fn start(manager: &mut Manager) {
         pods: Api::new(&manager.connection, PODS),
         metrics: Api::new(&manager.connection, POD_METRICS),
         recorder: manager.recorder.named("horizontal-pod-autoscaler"),
-        settings: manager.options.autoscaling,
-        memories: Mutex::default(),
+        settings,
+        histories: Mutex::default(),
     };
-    manager.work("HorizontalPodAutoscaler", 5, queue, controller);
+    manager.run_workers("HorizontalPodAutoscaler", 5, queue, controller);
 }
 
 struct Controller {
@@ -50,22 +50,24 @@ struct Controller {
     recorder: Recorder,
     settings: Autoscaling,
     /// Each with its autoscaler's uid.
-    memories: Mutex<HashMap<Key, (Text, Memory)>>,
+    histories: Mutex<HashMap<Key, (Text, ScaleHistory)>>,
 }
 
-/// Why a turn went no further: the condition that is false, its reason and its message.
-struct Halt(&'static str, &'static str, String);
+/// Why a sync went no further: the condition that is false, its reason and its message.
+struct Failure(&'static str, &'static str, String);
 
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.autoscalers.caught_up().await?;
         let Some(autoscaler) = self.autoscalers.get(&key) else {
-            self.memories.lock().remove(&key);
+            self.histories.lock().remove(&key);
             return DONE;
         };
         let mut status = autoscaler.status.clone();
         let now = Time::now();
-        if let Err(Halt(kind, reason, message)) = self.turn(&autoscaler, &mut status, now).await {
+        if let Err(Failure(kind, reason, message)) =
+            self.autoscale(&autoscaler, &mut status, now).await
+        {
             status.set(Condition::new(kind, false, reason, &message));
             self.record(&autoscaler, Event::warning(reason, message));
         }
@@ -88,16 +90,21 @@ impl Controller {
             .record(&Autoscaler::RESOURCE, &autoscaler.metadata, event);
     }
 
-    fn remember<T>(
+    fn with_history<T>(
         &self,
         autoscaler: &Autoscaler,
         current: i64,
         now: Time,
-        with: impl FnOnce(&mut Memory) -> T,
+        with: impl FnOnce(&mut ScaleHistory) -> T,
     ) -> T {
-        let mut memories = self.memories.lock();
-        let fresh = || (autoscaler.metadata.uid.clone(), Memory::new(current, now));
-        let entry = memories
+        let mut histories = self.histories.lock();
+        let fresh = || {
+            (
+                autoscaler.metadata.uid.clone(),
+                ScaleHistory::new(current, now),
+            )
+        };
+        let entry = histories
             .entry(autoscaler.metadata.key())
             .or_insert_with(fresh);
         if entry.0 != autoscaler.metadata.uid {
@@ -106,12 +113,12 @@ impl Controller {
         with(&mut entry.1)
     }
 
-    async fn turn(
+    async fn autoscale(
         &self,
         autoscaler: &Autoscaler,
         status: &mut Status,
         now: Time,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), Failure> {
         let spec = &autoscaler.spec;
         let target = &autoscaler.spec.scale_target_ref;
         let key = Key::new(autoscaler.metadata.namespace.clone(), target.name.clone());
@@ -129,7 +136,7 @@ impl Controller {
             })
         });
         let (scale, api) = found.map_err(|why| {
-            Halt(
+            Failure(
                 ABLE,
                 "FailedGetScale",
                 format!("cannot get the target's current scale: {why}"),
@@ -144,7 +151,7 @@ impl Controller {
         ));
         status.current_replicas = current;
         status.current_metrics = None;
-        self.remember(autoscaler, current, now, |_| ());
+        self.with_history(autoscaler, current, now, |_| ());
         let (desired, why) = if current == 0 && spec.min_replicas != 0 {
             status.set(Condition::new(
                 ACTIVE,
@@ -167,8 +174,8 @@ impl Controller {
             let (proposed, metric) = self.propose(autoscaler, &scale, status, now).await?;
             let window =
                 i64::try_from(self.settings.downscale_stabilization.as_secs()).unwrap_or(i64::MAX);
-            let (desired, conditions) = self.remember(autoscaler, current, now, |memory| {
-                memory.damp(spec, window, current, proposed, now)
+            let (desired, conditions) = self.with_history(autoscaler, current, now, |history| {
+                history.normalize(spec, window, current, proposed, now)
             });
             conditions
                 .into_iter()
@@ -186,7 +193,7 @@ impl Controller {
             // Unguarded: a busy target changes its status all the time.
             let patch = json!({"spec": {"replicas": desired}});
             if let Err(error) = api.patch_subresource(&key, "scale", &patch).await {
-                return Err(Halt(
+                return Err(Failure(
                     ABLE,
                     "FailedUpdateScale",
                     format!("cannot update the target's scale: {error}"),
@@ -199,8 +206,8 @@ impl Controller {
                 &format!("the target's scale was updated to {desired}"),
             ));
             status.last_scale_time = Some(now);
-            self.remember(autoscaler, current, now, |memory| {
-                memory.scaled(desired - current, now)
+            self.with_history(autoscaler, current, now, |history| {
+                history.record_scaling(desired - current, now)
             });
             self.record(
                 autoscaler,
@@ -221,18 +228,18 @@ impl Controller {
         scale: &Scale,
         status: &mut Status,
         now: Time,
-    ) -> Result<(i64, String), Halt> {
+    ) -> Result<(i64, String), Failure> {
         let namespace = &autoscaler.metadata.namespace;
         let selector = &scale.status.selector;
         if selector.is_empty() {
-            return Err(Halt(
+            return Err(Failure(
                 ACTIVE,
                 "InvalidSelector",
                 "the target's scale is missing a selector".into(),
             ));
         }
         if self.autoscalers.count(&autoscaler.target_term()) > 1 {
-            return Err(Halt(
+            return Err(Failure(
                 ACTIVE,
                 "AmbiguousSelector",
                 format!("pods by selector {selector} are controlled by multiple HPAs"),
@@ -255,7 +262,7 @@ impl Controller {
                     metric.r#type
                 )),
                 (_, Err(why)) => Err(why.clone()),
-                (Some(source), Ok((samples, pods))) => Readings {
+                (Some(source), Ok((samples, pods))) => ReplicaCalculator {
                     pods,
                     samples,
                     settings: &self.settings,
@@ -276,14 +283,14 @@ let unit = source.target.average_value.is_none();
                     }
                 }
                 Err(why) => {
-                    failures.push(Halt(ACTIVE, failure_reason(metric), format!("the HPA was unable to compute the replica count: {why}")));
+                    failures.push(Failure(ACTIVE, failure_reason(metric), format!("the HPA was unable to compute the replica count: {why}")));
                     json!({"type": ""})
                 }
             });
         }
         status.current_metrics = Some(shown);
         match (best, failures.into_iter().next()) {
-            (best, Some(halt))
+            (best, Some(failure))
                 if best
                     .as_ref()
                     .is_none_or(|(replicas, _)| *replicas < scale.spec.replicas) =>
@@ -292,13 +299,13 @@ let unit = source.target.average_value.is_none();
                     autoscaler,
                     Event::warning(
                         "FailedComputeMetricsReplicas",
-                        format!("invalid metrics, first error is: {}", halt.2),
+                        format!("invalid metrics, first error is: {}", failure.2),
                     ),
                 );
-                Err(halt)
+                Err(failure)
             }
             (best, failure) => {
-                failure.into_iter().for_each(|Halt(_, reason, message)| {
+                failure.into_iter().for_each(|Failure(_, reason, message)| {
                     self.record(autoscaler, Event::warning(reason, message))
                 });
                 let (replicas, name) = best.unwrap_or((scale.spec.replicas, "no metric".into()));

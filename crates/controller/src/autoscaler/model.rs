@@ -126,18 +126,18 @@ impl Status {
 
 pub(super) type Amounts = std::collections::BTreeMap<String, Milli>;
 
-/// Read from the server at each turn, so that the cache of all pods need not hold requests.
+/// Read from the server at each sync, so that the cache of all pods need not hold requests.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Member {
+pub(super) struct Pod {
     pub(super) metadata: Meta,
-    pub(super) spec: MemberSpec,
-    pub(super) status: MemberStatus,
+    pub(super) spec: PodSpec,
+    pub(super) status: PodStatus,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct MemberSpec {
+pub(super) struct PodSpec {
     pub(super) containers: Vec<Container>,
     pub(super) init_containers: Vec<Container>,
     pub(super) resources: Resources,
@@ -146,7 +146,7 @@ pub(super) struct MemberSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct MemberStatus {
+pub(super) struct PodStatus {
     pub(super) phase: Phase,
     pub(super) start_time: Option<Time>,
     pub(super) conditions: Vec<Condition>,
@@ -171,7 +171,7 @@ pub(super) struct Resources {
 /// A PodMetrics object.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Sample {
+pub(super) struct PodMetrics {
     pub(super) metadata: Meta,
     pub(super) timestamp: Option<Time>,
     pub(super) window: String,

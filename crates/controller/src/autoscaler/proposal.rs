@@ -8,13 +8,13 @@ use skiff_rules::requests::{self, Lifetime};
 use skiff_runtime::{Condition, Time, Truth};
 
 use super::model::{Amounts, Container};
-use super::model::{Member, Sample, Source};
+use super::model::{Pod, PodMetrics, Source};
 use crate::Autoscaling;
 use crate::model::Phase;
 
-pub(super) struct Readings<'a> {
-    pub(super) pods: &'a [Member],
-    pub(super) samples: &'a [Sample],
+pub(super) struct ReplicaCalculator<'a> {
+    pub(super) pods: &'a [Pod],
+    pub(super) samples: &'a [PodMetrics],
     pub(super) settings: &'a Autoscaling,
     pub(super) now: Time,
 }
@@ -27,7 +27,7 @@ struct Sum {
     weight: f64,
 }
 
-impl Readings<'_> {
+impl ReplicaCalculator<'_> {
     /// The replicas, and the `current` value for the status.
     pub(super) fn propose(&self, source: &Source, current: i64) -> Result<(i64, Value), String> {
         let by_value = source.target.average_value.map(|value| value.0);
@@ -99,7 +99,7 @@ impl Readings<'_> {
             let (group, usage) = match sample {
                 _ if pod.status.phase == Phase::Pending => (2, 0.0),
                 None => (1, 0.0),
-                Some((sample, _)) if source.name == "cpu" && self.is_warming_up(pod, sample) => {
+                Some((sample, _)) if source.name == "cpu" && self.is_initializing(pod, sample) => {
                     (2, 0.0)
                 }
                 Some((_, usage)) => (0, usage),
@@ -122,7 +122,7 @@ impl Readings<'_> {
         }
     }
 
-    fn is_warming_up(&self, pod: &Member, sample: &Sample) -> bool {
+    fn is_initializing(&self, pod: &Pod, sample: &PodMetrics) -> bool {
         let Some((ready, start)) =
             Condition::find(&pod.status.conditions, "Ready").zip(pod.status.start_time)
         else {
@@ -144,7 +144,7 @@ impl Readings<'_> {
     }
 }
 
-fn usage(sample: &Sample, source: &Source) -> Option<f64> {
+fn usage(sample: &PodMetrics, source: &Source) -> Option<f64> {
     let mut counted = sample
         .containers
         .iter()
@@ -163,7 +163,7 @@ fn usage(sample: &Sample, source: &Source) -> Option<f64> {
 }
 
 /// What the pod's usage is a share of, in thousandths.
-fn request(pod: &Member, source: &Source) -> Result<f64, String> {
+fn request(pod: &Pod, source: &Source) -> Result<f64, String> {
     if source.container.is_none() && !pod.spec.resources.requests.is_empty() {
         return pod_level_request(pod, &source.name);
     }
@@ -189,7 +189,7 @@ fn request(pod: &Member, source: &Source) -> Result<f64, String> {
 }
 
 /// A pod-level request for any resource makes Kubernetes take the pod's effective requests for all of them.
-fn pod_level_request(pod: &Member, resource: &str) -> Result<f64, String> {
+fn pod_level_request(pod: &Pod, resource: &str) -> Result<f64, String> {
     let milli = |amounts: &Amounts| amounts.get(resource).map(|amount| amount.0 as i64);
     let containers = containers(pod)
         .map(|(lifetime, container)| (lifetime, milli(&container.resources.requests)));
@@ -208,7 +208,7 @@ fn pod_level_request(pod: &Member, resource: &str) -> Result<f64, String> {
     total.map(|milli| milli as f64).ok_or_else(missing)
 }
 
-fn containers(pod: &Member) -> impl Iterator<Item = (Lifetime, &Container)> {
+fn containers(pod: &Pod) -> impl Iterator<Item = (Lifetime, &Container)> {
     let init = pod.spec.init_containers.iter().map(|container| {
         (
             Lifetime::of_init_container(&container.restart_policy),
@@ -231,18 +231,18 @@ mod tests {
     #[test]
     fn pod_level_requests_decide_what_usage_is_a_share_of() {
         let cpu = |amount| json!({"requests": {"cpu": amount}});
-        let memory = json!({"requests": {"memory": "1Gi"}});
+        let history = json!({"requests": {"memory": "1Gi"}});
         let spec = json!({
             "initContainers": [{"resources": cpu("500m")}],
             "containers": [{"name": "app", "resources": cpu("100m")}],
             "overhead": {"cpu": "10m"},
         });
-        let bare = json!({"resources": memory, "containers": [{}], "initContainers": []});
+        let bare = json!({"resources": history, "containers": [{}], "initContainers": []});
         for (changes, container, expected) in [
             (json!({}), None, Some(100.0)),
             (json!({"resources": cpu("1")}), None, Some(1010.0)),
             (json!({"resources": cpu("1")}), Some("app"), Some(100.0)),
-            (json!({"resources": memory}), None, Some(510.0)),
+            (json!({"resources": history}), None, Some(510.0)),
             (bare, None, Some(10.0)),
             (json!({"containers": [{}]}), None, None),
         ] {
@@ -284,7 +284,7 @@ mod tests {
                 None,
             ),
         ] {
-            let mut members = Vec::new();
+            let mut scaled_pods = Vec::new();
             let mut samples = Vec::new();
             for (name, word) in pods
                 .split(' ')
@@ -293,7 +293,7 @@ mod tests {
             {
                 let since = Time(if word == "w" { 990 } else { 0 });
                 let status = json!({"phase": if word == "p" { "Pending" } else { "Running" }, "startTime": since, "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": since}]});
-                members.push(fixture(
+                scaled_pods.push(fixture(
                     name.clone(),
                     json!({"spec": {"containers": [{"resources": {"requests": {"cpu": "100m"}}}]}, "status": status}),
                 ));
@@ -303,15 +303,15 @@ mod tests {
                     fixture(name, json!({"timestamp": Time(1000), "window": "15s", "containers": [{"usage": usage}]}))
                 }));
             }
-            let readings = Readings {
-                pods: &members,
+            let calculator = ReplicaCalculator {
+                pods: &scaled_pods,
                 samples: &samples,
                 settings: &Autoscaling::default(),
                 now: Time(1000),
             };
-            let proposal = readings.propose(
+            let proposal = calculator.propose(
                 &fixture(json!({"name": "cpu"}), source.clone()),
-                members.len() as i64,
+                scaled_pods.len() as i64,
             );
             assert_eq!(
                 proposal.ok().map(|(replicas, _)| replicas),

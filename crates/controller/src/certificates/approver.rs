@@ -16,12 +16,12 @@ const REVIEWS: Resource = Resource::new(
 );
 
 pub(crate) fn start(manager: &mut Manager) {
-    let queue = manager.queue_of::<Request>();
+    let queue = manager.queue_for::<Request>();
     let controller = Controller {
         requests: manager.informer(),
         reviews: Api::new(&manager.connection, REVIEWS),
     };
-    manager.work("approval of", 4, queue, controller);
+    manager.run_workers("approval of", 4, queue, controller);
 }
 
 struct Controller {
@@ -37,15 +37,15 @@ impl Reconcile for Controller {
         let Some(request) = self.requests.get(&key).filter(|request| is_open(request)) else {
             return DONE;
         };
-        let (spec, Ok(applicant)) = (&request.spec, rules::admit(&request.spec)) else {
+        let (spec, Ok(parsed)) = (&request.spec, rules::admit(&request.spec)) else {
             return DONE;
         };
         let renewal =
-            (spec.username == applicant.common_name).then_some(("selfnodeclient", "self kubelet"));
+            (spec.username == parsed.common_name).then_some(("selfnodeclient", "self kubelet"));
         for (subresource, whose) in renewal.into_iter().chain([("nodeclient", "kubelet")]) {
             let right = json!({"group": "certificates.k8s.io", "resource": "certificatesigningrequests", "subresource": subresource, "verb": "create"});
-            let question = json!({"user": spec.username, "uid": spec.uid, "groups": spec.groups, "extra": spec.extra, "resourceAttributes": right});
-            if self.reviews.review(&json!({"spec": question})).await?["status"]["allowed"] == true {
+            let review = json!({"user": spec.username, "uid": spec.uid, "groups": spec.groups, "extra": spec.extra, "resourceAttributes": right});
+            if self.reviews.review(&json!({"spec": review})).await?["status"]["allowed"] == true {
                 let message =
                     format!("Auto approving {whose} client certificate after SubjectAccessReview.");
                 let patch = json!({"status": {"conditions": request.conditions_with("Approved", "AutoApproved", &message)}});

@@ -10,7 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use skiff_runtime::Time;
 use x509_parser::prelude::{FromDer, ParsedExtension, X509Certificate};
 
-use super::rules::Applicant;
+use super::rules::ParsedRequest;
 use crate::{BadKey, SigningKey};
 
 /// In seconds, for clocks that lag.
@@ -88,7 +88,7 @@ impl Authority {
     /// In PEM. It lives for `seconds`, but never longer than the authority.
     pub(super) fn issue(
         &self,
-        applicant: &Applicant,
+        parsed: &ParsedRequest,
         usages: &[String],
         seconds: i64,
         now: Time,
@@ -123,10 +123,7 @@ impl Authority {
         );
         let version = der(0xa0, &[&der(INTEGER, &[&[2]])]);
         let validity = der(SEQUENCE, &[&time(now.plus(-BACKDATE)), &time(end)]);
-        let extensions = der(
-            0xa3,
-            &[&der(SEQUENCE, &[&self.extensions(applicant, usages)])],
-        );
+        let extensions = der(0xa3, &[&der(SEQUENCE, &[&self.extensions(parsed, usages)])]);
         let body = der(
             SEQUENCE,
             &[
@@ -135,8 +132,8 @@ impl Authority {
                 &algorithm,
                 &self.subject,
                 &validity,
-                &applicant.subject,
-                &applicant.key,
+                &parsed.subject,
+                &parsed.key,
                 &extensions,
             ],
         );
@@ -159,7 +156,7 @@ impl Authority {
         ))
     }
 
-    fn extensions(&self, applicant: &Applicant, usages: &[String]) -> Vec<u8> {
+    fn extensions(&self, parsed: &ParsedRequest, usages: &[String]) -> Vec<u8> {
         let mut all = Vec::new();
         let mut add = |number: u8, critical: bool, value: Vec<u8>| {
             let critical = if critical {
@@ -208,7 +205,7 @@ impl Authority {
         if let Some(id) = &self.key_id {
             add(35, false, der(SEQUENCE, &[&der(0x80, &[id])]));
         }
-        let names: Vec<_> = applicant
+        let names: Vec<_> = parsed
             .names
             .iter()
             .flat_map(|(tag, name)| der(*tag, &[name]))
@@ -216,7 +213,7 @@ impl Authority {
         if !names.is_empty() {
             add(
                 17,
-                applicant.subject == der(SEQUENCE, &[]),
+                parsed.subject == der(SEQUENCE, &[]),
                 der(SEQUENCE, &[&names]),
             );
         }

@@ -10,9 +10,9 @@ use crate::writes;
 const HOUR: i64 = 3600;
 
 pub(crate) fn start(manager: &mut Manager) {
-    let queue = manager.queue_of::<Request>();
+    let queue = manager.queue_for::<Request>();
     let controller = Controller(manager.informer());
-    manager.work("clearing of request", 4, queue, controller);
+    manager.run_workers("clearing of request", 4, queue, controller);
 }
 
 struct Controller(Informer<Request>);

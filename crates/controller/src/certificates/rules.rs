@@ -12,7 +12,7 @@ pub(super) const LEGACY: &str = "kubernetes.io/legacy-unknown";
 
 /// The parts of a PKCS#10 request that go into a certificate. Its other extensions never do.
 #[derive(Default)]
-pub(super) struct Applicant {
+pub(super) struct ParsedRequest {
     /// In DER, like the key.
     pub(super) subject: Vec<u8>,
     pub(super) key: Vec<u8>,
@@ -28,13 +28,13 @@ const URI: u8 = 0x86;
 const IP: u8 = 0x87;
 
 /// Reads the request and holds it against its signer's rules.
-pub(super) fn admit(spec: &Spec) -> Result<Applicant, String> {
-    let applicant =
+pub(super) fn admit(spec: &Spec) -> Result<ParsedRequest, String> {
+    let parsed =
         read(&spec.request).ok_or("the request is not a validly signed PKCS#10 request")?;
-    flaw(spec, &applicant).map_or(Ok(applicant), Err)
+    violation(spec, &parsed).map_or(Ok(parsed), Err)
 }
 
-fn read(field: &str) -> Option<Applicant> {
+fn read(field: &str) -> Option<ParsedRequest> {
     let der = super::der_in(field)?;
     let (_, request) = X509CertificationRequest::from_der(&der).ok()?;
     // The apiserver has checked it too, and knows more algorithms.
@@ -65,10 +65,10 @@ fn read(field: &str) -> Option<Applicant> {
                 .map(|it| it.as_str().ok().map(String::from))
                 .collect::<Option<Vec<_>>>()
         };
-    // Readers differ in which of several common names they take, so an applicant may have only one.
+    // Readers differ in which of several common names they take, so a request may have only one.
     let mut common_names =
         texts(&mut info.subject.iter_common_name()).filter(|names| names.len() < 2)?;
-    Some(Applicant {
+    Some(ParsedRequest {
         subject: info.subject.as_raw().into(),
         key: info.subject_pki.raw.into(),
         common_name: common_names.pop().unwrap_or_default(),
@@ -77,7 +77,7 @@ fn read(field: &str) -> Option<Applicant> {
     })
 }
 
-fn flaw(spec: &Spec, applicant: &Applicant) -> Option<String> {
+fn violation(spec: &Spec, parsed: &ParsedRequest) -> Option<String> {
     let signer = spec.signer_name.as_str();
     let has = |usage: &str| spec.usages.iter().any(|given| given == usage);
     let purpose = if signer == KUBELET_SERVING {
@@ -88,17 +88,17 @@ fn flaw(spec: &Spec, applicant: &Applicant) -> Option<String> {
     let odd = spec.usages.iter().find(|usage| {
         ![purpose, "digital signature", "key encipherment"].contains(&usage.as_str())
     });
-    let has_name = |tags: &[u8]| applicant.names.iter().any(|(tag, _)| tags.contains(tag));
+    let has_name = |tags: &[u8]| parsed.names.iter().any(|(tag, _)| tags.contains(tag));
     Some(match (signer, odd) {
         (LEGACY, _) => return None,
         (_, Some(usage)) => format!("invalid usage for this signer: {usage}"),
         _ if !has(purpose) => format!("missing required usage: {purpose}"),
         (CLIENT, _) => return None,
         _ if !has("digital signature") => "missing required usage: digital signature".into(),
-        _ if applicant.organizations != ["system:nodes"] => {
+        _ if parsed.organizations != ["system:nodes"] => {
             "subject organization is not system:nodes".into()
         }
-        _ if !applicant.common_name.starts_with("system:node:") => {
+        _ if !parsed.common_name.starts_with("system:node:") => {
             "subject common name does not begin with system:node:".into()
         }
         _ if has_name(&[EMAIL, URI]) => "email and URI subjectAltNames are not allowed".into(),
@@ -180,14 +180,14 @@ mod tests {
                 ..Spec::default()
             };
             let names = tags.iter().map(|tag| (*tag, Vec::new())).collect();
-            let applicant = Applicant {
+            let parsed = ParsedRequest {
                 common_name: name.into(),
                 organizations: vec![group.into()],
                 names,
-                ..Applicant::default()
+                ..ParsedRequest::default()
             };
             assert_eq!(
-                flaw(&spec, &applicant).is_none(),
+                violation(&spec, &parsed).is_none(),
                 accepted,
                 "{signer} {usages} {group} {name} {tags:?}"
             );

@@ -10,8 +10,7 @@ use crate::writes;
 
 const SHORTEST_LIFE: i64 = 600;
 
-pub(crate) fn start(manager: &mut Manager) {
-    let signers = manager.options.signers.clone();
+pub(crate) fn start(manager: &mut Manager, signers: Signers) {
     if [
         &signers.client,
         &signers.kubelet_client,
@@ -21,9 +20,9 @@ pub(crate) fn start(manager: &mut Manager) {
     .iter()
     .any(|it| it.is_some())
     {
-        let queue = manager.queue_of::<Request>();
+        let queue = manager.queue_for::<Request>();
         let requests = manager.informer();
-        manager.work("signing of", 4, queue, Controller { requests, signers });
+        manager.run_workers("signing of", 4, queue, Controller { requests, signers });
     }
 }
 
@@ -58,12 +57,12 @@ impl Reconcile for Controller {
             .expiration_seconds
             .map_or(longest, |asked| asked.max(SHORTEST_LIFE).min(longest));
         let status = match rules::admit(&request.spec) {
-            Ok(applicant) => {
-                let issued = authority.issue(&applicant, &request.spec.usages, life, Time::now());
+            Ok(parsed) => {
+                let issued = authority.issue(&parsed, &request.spec.usages, life, Time::now());
                 json!({"certificate": BASE64_STANDARD.encode(issued.map_err(|error| ApiError::Credentials(error.to_string()))?)})
             }
-            Err(flaw) => {
-                json!({"conditions": request.conditions_with("Failed", "SignerValidationFailure", &flaw)})
+            Err(violation) => {
+                json!({"conditions": request.conditions_with("Failed", "SignerValidationFailure", &violation)})
             }
         };
         writes::status(self.requests.api(), &request.metadata, &status)

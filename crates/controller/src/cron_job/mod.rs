@@ -65,7 +65,7 @@ watched!(
 
 pub(crate) fn start(manager: &mut Manager) {
     let queue = Queue::default();
-    let wake = queue.clone();
+    let handler_queue = queue.clone();
     manager.feed::<CronJob>().on_change(move |old, new| {
         let Some(cron) = new else { return };
         // A new schedule takes effect at its next time, so that the edit itself starts no run.
@@ -75,24 +75,24 @@ pub(crate) fn start(manager: &mut Manager) {
         let next = is_rescheduled
             .then(|| Time::now().until(plan::schedule(cron).ok()?.next(Time::now().0).map(Time)?))
             .flatten();
-        wake.add_after(cron.metadata.key(), next.unwrap_or_default());
+        handler_queue.add_after(cron.metadata.key(), next.unwrap_or_default());
     });
     let matters = |old: &Job, new: &Job| {
         old.end() != new.end() || old.metadata.owner_references != new.metadata.owner_references
     };
-    manager.wake_if(&queue, matters, |job| {
+    manager.watch_if(&queue, matters, |job| {
         ownership::controller_key::<CronJob, _>(&job.metadata)
     });
     let controller = Controller {
-        crons: manager.informer(),
+        cron_jobs: manager.informer(),
         jobs: manager.informer(),
         recorder: manager.recorder.named("cronjob-controller"),
     };
-    manager.work("CronJob", 8, queue, controller);
+    manager.run_workers("CronJob", 8, queue, controller);
 }
 
 struct Controller {
-    crons: Informer<CronJob>,
+    cron_jobs: Informer<CronJob>,
     jobs: Informer<Job>,
     recorder: Recorder,
 }
@@ -100,8 +100,8 @@ struct Controller {
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.jobs.caught_up().await?;
-        self.crons.caught_up().await?;
-        let Some(cron) = self.crons.get(&key) else {
+        self.cron_jobs.caught_up().await?;
+        let Some(cron) = self.cron_jobs.get(&key) else {
             return DONE;
         };
         let jobs = self.jobs.find(&Term::Controller(cron.metadata.uid.clone()));
@@ -133,10 +133,10 @@ impl Reconcile for Controller {
         }
         let mut outcome = Ok(());
         if let Some((due, zone)) = start {
-            outcome = self.launch(&cron, due, zone, &mut status).await;
+            outcome = self.create_job(&cron, due, zone, &mut status).await;
         }
         if status != cron.status {
-            self.crons
+            self.cron_jobs
                 .api()
                 .patch_status(
                     &key,
@@ -154,7 +154,7 @@ impl Reconcile for Controller {
 
 impl Controller {
     /// The name stands for the due time, so that no run starts twice.
-    async fn launch(
+    async fn create_job(
         &self,
         cron: &CronJob,
         due: Time,

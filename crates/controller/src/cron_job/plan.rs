@@ -37,17 +37,17 @@ pub(super) fn plan(cron: &CronJob, mut jobs: Vec<Arc<Job>>, now: Time) -> Plan {
             job.metadata.name.clone(),
         )
     });
-    take_stock(cron, &jobs, &mut plan);
+    process_finished_jobs(cron, &jobs, &mut plan);
     if !cron.metadata.is_deleting() && !cron.spec.suspend {
         match schedule(cron) {
-            Ok(schedule) => launch(cron, &schedule, &jobs, now, &mut plan),
+            Ok(schedule) => plan_next_run(cron, &schedule, &jobs, now, &mut plan),
             Err(event) => plan.events.push(*event),
         }
     }
     plan
 }
 
-fn take_stock(
+fn process_finished_jobs(
     cron: &CronJob,
     jobs: &[Arc<Job>],
     Plan {
@@ -132,7 +132,13 @@ pub(super) fn schedule(cron: &CronJob) -> Result<Schedule, Box<Event>> {
 }
 
 /// Of the runs that were missed, only the last is made up for.
-fn launch(cron: &CronJob, schedule: &Schedule, jobs: &[Arc<Job>], now: Time, plan: &mut Plan) {
+fn plan_next_run(
+    cron: &CronJob,
+    schedule: &Schedule,
+    jobs: &[Arc<Job>],
+    now: Time,
+    plan: &mut Plan,
+) {
     let last = cron
         .status
         .last_schedule_time

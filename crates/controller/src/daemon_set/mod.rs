@@ -13,7 +13,7 @@ use skiff_runtime::{Backoff, Event, Informer, Key, Recent, Text, Time};
 use tokio::time::Instant;
 
 use self::model::DaemonSet;
-use self::plan::{Plan, Site, Survey};
+use self::plan::{NodePods, Plan, Planner};
 use crate::history::{History, REVISION_LABEL, Revisions};
 use crate::manager::{DONE, Manager, Outcome, Reconcile, keys};
 use crate::model::{Node, Phase, Pod};
@@ -27,14 +27,14 @@ const RETRY: Backoff = Backoff {
 };
 
 pub(crate) fn start(manager: &mut Manager) {
-    let queue = manager.queue_of::<DaemonSet>();
+    let queue = manager.queue_for::<DaemonSet>();
     let sets = manager.informer::<DaemonSet>();
     ownership::watch::<DaemonSet, Pod>(manager, &queue);
-    let finder = sets.clone();
+    let lookup = sets.clone();
     let moves_pods = |old: &Node, new: &Node| {
         old.metadata.labels != new.metadata.labels || old.spec.taints != new.spec.taints
     };
-    manager.wake_if(&queue, moves_pods, move |_| keys(finder.all()));
+    manager.watch_if(&queue, moves_pods, move |_| keys(lookup.all()));
     let history = History::new::<DaemonSet>(manager, &queue);
     let pods = PodControl::new(manager, "daemonset-controller");
     let controller = Controller {
@@ -44,7 +44,7 @@ pub(crate) fn start(manager: &mut Manager) {
         pods,
         failures: Mutex::new(Recent::new(8192)),
     };
-    manager.work("DaemonSet", 8, queue, controller);
+    manager.run_workers("DaemonSet", 8, queue, controller);
 }
 
 struct Controller {
@@ -52,11 +52,11 @@ struct Controller {
     nodes: Informer<Node>,
     history: History,
     pods: PodControl,
-    failures: Mutex<Recent<Attempt, (u32, Instant)>>,
+    failures: Mutex<Recent<BackoffKey, (u32, Instant)>>,
 }
 
 /// A set's uid and generation, and a node.
-type Attempt = (Text, i64, Text);
+type BackoffKey = (Text, i64, Text);
 
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
@@ -81,22 +81,22 @@ impl Reconcile for Controller {
             .get(REVISION_LABEL)
             .unwrap_or_default();
         let now = Time::now();
-        let (sites, stranded) = self.sites(set, &pods);
-        let survey = Survey {
+        let (nodes, without_node) = self.group_by_node(set, &pods);
+        let planner = Planner {
             set,
             hash,
-            sites: &sites,
+            nodes: &nodes,
             now,
         };
         let Plan {
             create,
             mut delete,
             replace,
-        } = survey.plan();
-        delete.extend(stranded);
+        } = planner.plan();
+        delete.extend(without_node);
         let mut waits: Vec<_> = pods
             .iter()
-            .filter_map(|pod| now.until(pod.matures(set.spec.min_ready_seconds, now)?))
+            .filter_map(|pod| now.until(pod.available_at(set.spec.min_ready_seconds, now)?))
             .collect();
         for (node, pod) in replace {
             match self.wait_to_replace(set, node, &pod) {
@@ -115,7 +115,7 @@ impl Reconcile for Controller {
             .create(set, &manifests)
             .await
             .and(self.pods.delete(set, &delete).await);
-        let status = survey.status();
+        let status = planner.status();
         if status != set.status {
             self.sets
                 .api()
@@ -141,14 +141,14 @@ impl Reconcile for Controller {
             .revision_history_limit
             .saturating_sub(older.len() - unused.len());
         self.history.trim(unused, limit).await?;
-        pod_control::rest(sites.len()).await;
+        pod_control::throttle(nodes.len()).await;
         Ok(waits.into_iter().min().into())
     }
 }
 
 impl Controller {
     /// Every node, and the unbound pods whose node is gone. Bound ones are the pod collector's.
-    fn sites(&self, set: &DaemonSet, pods: &[Arc<Pod>]) -> (Vec<Site>, Vec<Arc<Pod>>) {
+    fn group_by_node(&self, set: &DaemonSet, pods: &[Arc<Pod>]) -> (Vec<NodePods>, Vec<Arc<Pod>>) {
         let mut by_node = HashMap::<_, Vec<_>>::default();
         for pod in pods {
             if let Some(node) = pod.node.as_ref().or(pod.pinned_to.as_ref()) {
@@ -156,7 +156,7 @@ impl Controller {
             }
         }
         let placement = set.placement();
-        let site = |node: &Arc<Node>| {
+        let on_node = |node: &Arc<Node>| {
             let mut pods = by_node.remove(&node.metadata.name).unwrap_or_default();
             pods.sort_by_key(|pod| {
                 (
@@ -165,15 +165,15 @@ impl Controller {
                     pod.metadata.name.clone(),
                 )
             });
-            Site {
+            NodePods {
                 node: node.metadata.name.clone(),
-                fit: placement.fit(node),
+                eligibility: placement.eligibility(node),
                 pods,
             }
         };
-        let sites = self.nodes.all().iter().map(site).collect();
+        let nodes = self.nodes.all().iter().map(on_node).collect();
         (
-            sites,
+            nodes,
             by_node
                 .into_values()
                 .flatten()

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use skiff_rules::taints::Toleration;
 use skiff_runtime::{Labels, Meta, Resource, Selector, Text};
 
-use crate::history::{REVISION_LABEL, Revised};
+use crate::history::{HasRevisions, REVISION_LABEL};
 use crate::manager::watched;
 use crate::matching::Selects;
 use crate::model::{
@@ -56,7 +56,7 @@ impl Selects for DaemonSet {
     }
 }
 
-impl Revised for DaemonSet {
+impl HasRevisions for DaemonSet {
     const HASH_LABEL: &str = REVISION_LABEL;
 
     fn template(&self) -> &Template {
@@ -89,7 +89,7 @@ impl DaemonSet {
 
     /// The scheduler binds it; its affinity leaves one node to choose.
     pub(super) fn pod(&self, hash: &str, node: &str) -> Value {
-        let mut pod = pod_control::pod_of(self, &self.spec.template);
+        let mut pod = pod_control::pod_from_template(self, &self.spec.template);
         pod["metadata"]["labels"][REVISION_LABEL] = json!(hash);
         if let Some(generation) = self.metadata.annotations.get(GENERATION) {
             pod["metadata"]["labels"][GENERATION_LABEL] = json!(generation);
@@ -147,15 +147,15 @@ pub(super) struct Placement {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Fit {
-    Wanted,
+pub(super) enum Eligibility {
+    ShouldRun,
     /// A pod that is there may stay.
-    Tolerated,
-    Unfit,
+    MayKeepRunning,
+    MustNotRun,
 }
 
 impl Placement {
-    pub(super) fn fit(&self, node: &Node) -> Fit {
+    pub(super) fn eligibility(&self, node: &Node) -> Eligibility {
         let is_chosen = self
             .node_name
             .as_ref()
@@ -167,16 +167,16 @@ impl Placement {
                 .required
                 .as_ref()
                 .is_none_or(|required| required.matches(&node.metadata));
-        let repels = |effect| {
+        let has_untolerated_taint = |effect| {
             node.spec
                 .taints
                 .iter()
                 .any(|taint| &*taint.effect == effect && !taint.is_tolerated(&self.tolerations))
         };
-        match is_chosen && !repels("NoExecute") {
-            false => Fit::Unfit,
-            true if repels("NoSchedule") => Fit::Tolerated,
-            true => Fit::Wanted,
+        match is_chosen && !has_untolerated_taint("NoExecute") {
+            false => Eligibility::MustNotRun,
+            true if has_untolerated_taint("NoSchedule") => Eligibility::MayKeepRunning,
+            true => Eligibility::ShouldRun,
         }
     }
 }
@@ -195,26 +195,50 @@ mod tests {
         };
         let no_network = taint("node.kubernetes.io/network-unavailable", "NoSchedule");
         for (spec, taints, expected) in [
-            (json!({}), taint(UNREACHABLE, "NoExecute"), Fit::Wanted),
-            (json!({}), taint("mine", "PreferNoSchedule"), Fit::Wanted),
-            (json!({}), taint("mine", "NoExecute"), Fit::Unfit),
-            (json!({}), no_network.clone(), Fit::Tolerated),
-            (json!({"hostNetwork": true}), no_network, Fit::Wanted),
-            (json!({"nodeName": "other"}), json!([]), Fit::Unfit),
+            (
+                json!({}),
+                taint(UNREACHABLE, "NoExecute"),
+                Eligibility::ShouldRun,
+            ),
+            (
+                json!({}),
+                taint("mine", "PreferNoSchedule"),
+                Eligibility::ShouldRun,
+            ),
+            (
+                json!({}),
+                taint("mine", "NoExecute"),
+                Eligibility::MustNotRun,
+            ),
+            (json!({}), no_network.clone(), Eligibility::MayKeepRunning),
+            (
+                json!({"hostNetwork": true}),
+                no_network,
+                Eligibility::ShouldRun,
+            ),
+            (
+                json!({"nodeName": "other"}),
+                json!([]),
+                Eligibility::MustNotRun,
+            ),
             (
                 json!({"nodeSelector": {"gpu": "yes"}}),
                 json!([]),
-                Fit::Unfit,
+                Eligibility::MustNotRun,
             ),
-            (cores("Gt"), json!([]), Fit::Wanted),
-            (cores("Lt"), json!([]), Fit::Unfit),
+            (cores("Gt"), json!([]), Eligibility::ShouldRun),
+            (cores("Lt"), json!([]), Eligibility::MustNotRun),
         ] {
             let set: DaemonSet = fixture(json!({}), json!({"spec": {"template": {"spec": spec}}}));
             let node = fixture(
                 json!({"metadata": {"labels": {"cores": "8"}}}),
                 json!({"spec": {"taints": taints}}),
             );
-            assert_eq!(set.placement().fit(&node), expected, "{spec} {taints}");
+            assert_eq!(
+                set.placement().eligibility(&node),
+                expected,
+                "{spec} {taints}"
+            );
         }
     }
 }

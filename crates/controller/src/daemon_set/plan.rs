@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use skiff_runtime::{Text, Time};
 
-use super::model::{DaemonSet, Fit, Status};
+use super::model::{DaemonSet, Eligibility, Status};
 use crate::model::Pod;
 
 /// One node, as one DaemonSet sees it.
-pub(super) struct Site {
+pub(super) struct NodePods {
     pub(super) node: Text,
-    pub(super) fit: Fit,
+    pub(super) eligibility: Eligibility,
     /// Bound ones first, then oldest first.
     pub(super) pods: Vec<Arc<Pod>>,
 }
@@ -23,23 +23,23 @@ pub(super) struct Plan {
     pub(super) replace: Vec<(Text, Arc<Pod>)>,
 }
 
-pub(super) struct Survey<'a> {
+pub(super) struct Planner<'a> {
     pub(super) set: &'a DaemonSet,
     pub(super) hash: &'a str,
-    pub(super) sites: &'a [Site],
+    pub(super) nodes: &'a [NodePods],
     pub(super) now: Time,
 }
 
-impl Survey<'_> {
+impl Planner<'_> {
     pub(super) fn plan(&self) -> Plan {
         let mut plan = Plan::default();
         let strategy = &self.set.spec.update_strategy;
         if self.set.metadata.is_deleting() {
             return plan;
         }
-        self.sites
+        self.nodes
             .iter()
-            .for_each(|site| self.populate(site, &mut plan));
+            .for_each(|on_node| self.manage_node(on_node, &mut plan));
         if plan.create.is_empty() && plan.delete.is_empty() && !strategy.waits_for_deletion() {
             let desired = self.wanted().count() as i64;
             let unavailable = strategy
@@ -47,15 +47,17 @@ impl Survey<'_> {
                 .as_ref()
                 .map_or(0, |rolling| rolling.max_unavailable.rounded_up(desired));
             match strategy.max_surge(desired) {
-                0 => self.roll(unavailable.max(1), &mut plan),
+                0 => self.rolling_update(unavailable.max(1), &mut plan),
                 surge => self.surge(surge, &mut plan),
             }
         }
         plan
     }
 
-    fn wanted(&self) -> impl Iterator<Item = &Site> {
-        self.sites.iter().filter(|site| site.fit == Fit::Wanted)
+    fn wanted(&self) -> impl Iterator<Item = &NodePods> {
+        self.nodes
+            .iter()
+            .filter(|on_node| on_node.eligibility == Eligibility::ShouldRun)
     }
 
     fn is_available(&self, pod: &Pod) -> bool {
@@ -63,27 +65,33 @@ impl Survey<'_> {
     }
 
     /// The first updated pod and the first outdated one, of those that run.
-    fn new_and_old<'s>(&self, site: &'s Site) -> [Option<&'s Arc<Pod>>; 2] {
+    fn new_and_old<'s>(&self, on_node: &'s NodePods) -> [Option<&'s Arc<Pod>>; 2] {
         [true, false].map(|updated| {
-            site.pods
+            on_node
+                .pods
                 .iter()
                 .find(|pod| pod.is_active() && self.set.is_updated(pod, self.hash) == updated)
         })
     }
 
-    fn populate(&self, site: &Site, plan: &mut Plan) {
-        let staying = || site.pods.iter().filter(|pod| !pod.metadata.is_deleting());
-        if site.fit == Fit::Unfit {
+    fn manage_node(&self, on_node: &NodePods, plan: &mut Plan) {
+        let staying = || {
+            on_node
+                .pods
+                .iter()
+                .filter(|pod| !pod.metadata.is_deleting())
+        };
+        if on_node.eligibility == Eligibility::MustNotRun {
             return plan.delete.extend(staying().cloned());
         }
         plan.replace.extend(
             staying()
                 .filter(|pod| pod.has_ended())
-                .map(|pod| (site.node.clone(), pod.clone())),
+                .map(|pod| (on_node.node.clone(), pod.clone())),
         );
         let surges = self.set.spec.update_strategy.max_surge(1) > 0;
-        let kept = match self.new_and_old(site) {
-            _ if !surges => [site.pods.iter().find(|pod| pod.is_active()), None],
+        let kept = match self.new_and_old(on_node) {
+            _ if !surges => [on_node.pods.iter().find(|pod| pod.is_active()), None],
             [Some(new), Some(old)] if !old.is_ready() || self.is_available(new) => {
                 [Some(new), None]
             }
@@ -91,7 +99,8 @@ impl Survey<'_> {
         };
         let is_kept = |pod: &Arc<Pod>| kept.iter().flatten().any(|kept| Arc::ptr_eq(kept, pod));
         plan.delete.extend(
-            site.pods
+            on_node
+                .pods
                 .iter()
                 .filter(|pod| pod.is_active() && !is_kept(pod))
                 .cloned(),
@@ -104,20 +113,18 @@ impl Survey<'_> {
                 true
             }
         };
-        if site.fit == Fit::Wanted && !site.pods.iter().any(holds_place) {
-            plan.create.push(site.node.clone());
+        if on_node.eligibility == Eligibility::ShouldRun && !on_node.pods.iter().any(holds_place) {
+            plan.create.push(on_node.node.clone());
         }
     }
 
     /// Deletes outdated pods while no more than `limit` nodes are without an available one.
-    fn roll(&self, mut limit: i64, plan: &mut Plan) {
+    fn rolling_update(&self, mut limit: i64, plan: &mut Plan) {
         let mut candidates = Vec::new();
-        for site in self
-            .sites
-            .iter()
-            .filter(|site| site.fit == Fit::Wanted || !site.pods.is_empty())
-        {
-            match self.new_and_old(site) {
+        for on_node in self.nodes.iter().filter(|on_node| {
+            on_node.eligibility == Eligibility::ShouldRun || !on_node.pods.is_empty()
+        }) {
+            match self.new_and_old(on_node) {
                 [Some(new), None] if self.is_available(new) => continue,
                 [None, Some(old)] if self.is_available(old) => {
                     candidates.push(old.clone());
@@ -138,14 +145,16 @@ impl Survey<'_> {
     /// Starts updated pods beside outdated ones, on up to `limit` nodes at a time.
     fn surge(&self, mut limit: i64, plan: &mut Plan) {
         let mut candidates = Vec::new();
-        for site in self.sites {
-            match self.new_and_old(site) {
+        for on_node in self.nodes {
+            match self.new_and_old(on_node) {
                 [Some(_), Some(_)] => limit -= 1,
-                [None, Some(old)] if site.fit != Fit::Wanted => plan
+                [None, Some(old)] if on_node.eligibility != Eligibility::ShouldRun => plan
                     .delete
                     .extend(self.is_available(old).then(|| old.clone())),
-                [None, Some(old)] if self.is_available(old) => candidates.push(site.node.clone()),
-                [None, Some(_)] => plan.create.push(site.node.clone()),
+                [None, Some(old)] if self.is_available(old) => {
+                    candidates.push(on_node.node.clone())
+                }
+                [None, Some(_)] => plan.create.push(on_node.node.clone()),
                 [_, None] => {}
             }
         }
@@ -157,8 +166,9 @@ impl Survey<'_> {
     }
 
     pub(super) fn status(&self) -> Status {
-        let first = |site: &'_ Site| {
-            site.pods
+        let first = |on_node: &'_ NodePods| {
+            on_node
+                .pods
                 .iter()
                 .find(|pod| !(pod.has_ended() && pod.metadata.is_deleting()))
                 .cloned()
@@ -177,9 +187,9 @@ impl Survey<'_> {
             current_number_scheduled: count(&|_| true),
             updated_number_scheduled: count(&|pod| self.set.is_updated(pod, self.hash)),
             number_misscheduled: self
-                .sites
+                .nodes
                 .iter()
-                .filter(|site| site.fit != Fit::Wanted)
+                .filter(|on_node| on_node.eligibility != Eligibility::ShouldRun)
                 .filter_map(first)
                 .count() as i64,
             number_ready: count(&Pod::is_ready),
@@ -201,7 +211,7 @@ mod tests {
     /// A word a node: `N`ew and `O`ld pods (lower case if unready), `t`erminating, `f`ailed; `?` tolerated, `!` unfit.
     fn check(rolling: &Value, nodes: &str, expected: &str) {
         let set = fixture(json!({}), json!({"spec": {"updateStrategy": rolling}}));
-        let site = |(index, word): (usize, &str)| {
+        let on_node = |(index, word): (usize, &str)| {
             let pod = |letter: char| {
                 let labels = json!({REVISION_LABEL: letter.to_ascii_lowercase()});
                 let metadata = json!({"name": format!("{letter}{index}"), "labels": labels, "deletionTimestamp": (letter == 't').then_some(Time(0))});
@@ -211,25 +221,29 @@ mod tests {
                     json!({"status": {"phase": if letter == 'f' { "Failed" } else { "Running" }, "conditions": [ready]}}),
                 )
             };
-            let fit = [('!', Fit::Unfit), ('?', Fit::Tolerated)]
-                .into_iter()
-                .find(|(sign, _)| word.contains(*sign));
+            let eligibility = [
+                ('!', Eligibility::MustNotRun),
+                ('?', Eligibility::MayKeepRunning),
+            ]
+            .into_iter()
+            .find(|(sign, _)| word.contains(*sign));
             let pods = word
                 .chars()
                 .filter(char::is_ascii_alphabetic)
                 .map(pod)
                 .collect();
-            Site {
+            NodePods {
                 node: index.to_string().into(),
-                fit: fit.map_or(Fit::Wanted, |(_, fit)| fit),
+                eligibility: eligibility
+                    .map_or(Eligibility::ShouldRun, |(_, eligibility)| eligibility),
                 pods,
             }
         };
-        let sites: Vec<_> = nodes.split(' ').enumerate().map(site).collect();
-        let plan = Survey {
+        let parsed: Vec<_> = nodes.split(' ').enumerate().map(on_node).collect();
+        let plan = Planner {
             set: &set,
             hash: "n",
-            sites: &sites,
+            nodes: &parsed,
             now: Time(100),
         }
         .plan();

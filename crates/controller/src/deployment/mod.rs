@@ -13,13 +13,13 @@ use serde_json::{Value, json};
 use skiff_runtime::resources::DEPLOYMENTS;
 use skiff_runtime::{ApiError, Event, Informer, Key, Next, Recorder, Term, Time, if_found};
 
-use self::plan::{Draft, Plan};
+use self::plan::{DesiredSet, Plan};
 use self::revision::REVISION;
 use crate::model::{Deployment, DeploymentStatus, HASH_LABEL, Pod, ReplicaSet};
 use crate::{Manager, ownership};
 
 pub(crate) fn start(manager: &mut Manager) {
-    let queue = manager.queue_of::<Deployment>();
+    let queue = manager.queue_for::<Deployment>();
     ownership::watch::<Deployment, ReplicaSet>(manager, &queue);
     let controller = Arc::new(Controller {
         deployments: manager.informer(),
@@ -27,14 +27,14 @@ pub(crate) fn start(manager: &mut Manager) {
         pods: manager.informer(),
         recorder: manager.recorder.named("deployment-controller"),
     });
-    let wake = queue.clone();
-    let finder = controller.clone();
+    let handler_queue = queue.clone();
+    let lookup = controller.clone();
     manager.feed::<Pod>().on_change(move |old, new| {
         let stopped = old.filter(|_| new.is_none_or(|new| new.has_ended()));
         stopped
-            .and_then(|pod| finder.recreating_owner(pod))
+            .and_then(|pod| lookup.recreating_owner(pod))
             .into_iter()
-            .for_each(|key| wake.add(key));
+            .for_each(|key| handler_queue.add(key));
     });
     manager.measure(&queue, "Deployment");
     manager.tasks.spawn(async move {
@@ -80,16 +80,16 @@ impl Controller {
                 })
         };
         let Plan {
-            drafts,
+            desired_sets,
             prune,
             status,
             revision,
             recheck,
         } = plan::plan(&deployment, &sets, has_pods, Time::now());
-        for draft in &drafts {
-            match draft.observed {
-                Some(set) => self.update(&deployment, set, draft).await?,
-                None => self.create(&deployment, draft).await?,
+        for desired_set in &desired_sets {
+            match desired_set.observed {
+                Some(set) => self.update(&deployment, set, desired_set).await?,
+                None => self.create(&deployment, desired_set).await?,
             }
         }
         self.write_status(&deployment, &status, revision).await?;
@@ -108,29 +108,36 @@ impl Controller {
         &self,
         deployment: &Deployment,
         set: &ReplicaSet,
-        draft: &Draft<'_>,
+        desired_set: &DesiredSet<'_>,
     ) -> Result<(), ApiError> {
         let patch = json!({
-            "metadata": {"uid": set.metadata.uid, "annotations": draft.annotations},
-            "spec": {"replicas": draft.replicas, "minReadySeconds": draft.min_ready_seconds},
+            "metadata": {"uid": set.metadata.uid, "annotations": desired_set.annotations},
+            "spec": {"replicas": desired_set.replicas, "minReadySeconds": desired_set.min_ready_seconds},
         });
         self.sets.api().patch(&set.metadata.key(), &patch).await?;
-        self.record_scaling(deployment, draft, set.spec.replicas);
+        self.record_scaling(deployment, desired_set, set.spec.replicas);
         Ok(())
     }
 
-    async fn create(&self, deployment: &Deployment, draft: &Draft<'_>) -> Result<(), ApiError> {
+    async fn create(
+        &self,
+        deployment: &Deployment,
+        desired_set: &DesiredSet<'_>,
+    ) -> Result<(), ApiError> {
         let Deployment {
             metadata, status, ..
         } = deployment;
         let error = match self
             .sets
             .api()
-            .create(&metadata.namespace, &replica_set_of(deployment, draft))
+            .create(
+                &metadata.namespace,
+                &replica_set_of(deployment, desired_set),
+            )
             .await
         {
             Ok(_) => {
-                self.record_scaling(deployment, draft, 0);
+                self.record_scaling(deployment, desired_set, 0);
                 return Ok(());
             }
             Err(error) => error,
@@ -139,7 +146,7 @@ impl Controller {
             let holder: ReplicaSet = self
                 .sets
                 .api()
-                .get(&Key::new(metadata.namespace.clone(), &*draft.name))
+                .get(&Key::new(metadata.namespace.clone(), &*desired_set.name))
                 .await?;
             if plan::collides(deployment, &holder) {
                 let collision_count = Some(status.collision_count.unwrap_or(0).saturating_add(1));
@@ -154,7 +161,10 @@ impl Controller {
                 .await?;
             }
         } else if !error.is_outage() && !error.is_namespace_terminating() {
-            let message = format!("Failed to create new replica set {:?}: {error}", draft.name);
+            let message = format!(
+                "Failed to create new replica set {:?}: {error}",
+                desired_set.name
+            );
             self.write_status(
                 deployment,
                 &status::after_refusal(deployment, &message, Time::now()),
@@ -193,10 +203,10 @@ impl Controller {
             .map(drop)
     }
 
-    fn record_scaling(&self, deployment: &Deployment, draft: &Draft<'_>, from: i64) {
-        let Draft {
+    fn record_scaling(&self, deployment: &Deployment, desired_set: &DesiredSet<'_>, from: i64) {
+        let DesiredSet {
             name, replicas: to, ..
-        } = draft;
+        } = desired_set;
         if *to != from {
             let way = if *to > from { "up" } else { "down" };
             let message = format!("Scaled {way} replica set {name} from {from} to {to}");
@@ -209,7 +219,7 @@ impl Controller {
     }
 }
 
-fn replica_set_of(deployment: &Deployment, draft: &Draft<'_>) -> Value {
+fn replica_set_of(deployment: &Deployment, desired_set: &DesiredSet<'_>) -> Value {
     let hash = plan::template_hash(deployment);
     let mut template = deployment.spec.template.to_value();
     let mut selector = deployment.spec.selector.to_value();
@@ -219,14 +229,14 @@ fn replica_set_of(deployment: &Deployment, draft: &Draft<'_>) -> Value {
         "apiVersion": "apps/v1",
         "kind": "ReplicaSet",
         "metadata": {
-            "name": draft.name,
+            "name": desired_set.name,
             "labels": template["metadata"]["labels"],
-            "annotations": draft.annotations,
+            "annotations": desired_set.annotations,
             "ownerReferences": [deployment.metadata.as_controller(&DEPLOYMENTS)],
         },
         "spec": {
-            "replicas": draft.replicas,
-            "minReadySeconds": draft.min_ready_seconds,
+            "replicas": desired_set.replicas,
+            "minReadySeconds": desired_set.min_ready_seconds,
             "selector": selector,
             "template": template,
         },

@@ -13,7 +13,7 @@ const MAX_NAME: usize = 253;
 
 pub(super) struct Plan<'a> {
     /// The sets to create or to change.
-    pub(super) drafts: Vec<Draft<'a>>,
+    pub(super) desired_sets: Vec<DesiredSet<'a>>,
     /// The sets beyond the history limit.
     pub(super) prune: Vec<&'a ReplicaSet>,
     pub(super) status: DeploymentStatus,
@@ -33,13 +33,13 @@ pub(super) fn plan<'a>(
     let mut rolling = false;
     if !deployment.metadata.is_deleting() {
         revision::promote(deployment, &mut rollout);
-        rolling = !deployment.spec.paused && !scaling::was_resized(deployment, &rollout);
+        rolling = !deployment.spec.paused && !scaling::is_scaling_event(deployment, &rollout);
         if !rolling {
             scaling::resize(deployment, &mut rollout);
         } else if deployment.spec.recreates() {
             scaling::recreate(deployment, &mut rollout, has_pods);
         } else {
-            scaling::roll(deployment, &mut rollout);
+            scaling::rolling_update(deployment, &mut rollout);
         }
     }
     let status = status::observe(deployment, &rollout, rolling, now);
@@ -61,11 +61,11 @@ pub(super) fn plan<'a>(
         recheck: status::deadline(deployment, &status)
             .filter(|_| rolling)
             .and_then(|deadline| now.until(deadline)),
-        drafts: rollout
+        desired_sets: rollout
             .new
             .into_iter()
             .chain(rollout.old)
-            .filter(Draft::is_changed)
+            .filter(DesiredSet::is_changed)
             .collect(),
         status,
     }
@@ -95,9 +95,9 @@ pub(super) fn collides(deployment: &Deployment, holder: &ReplicaSet) -> bool {
 /// A Deployment's sets as they are to become.
 pub(super) struct Rollout<'a> {
     /// The one with the current template.
-    pub(super) new: Option<Draft<'a>>,
+    pub(super) new: Option<DesiredSet<'a>>,
     /// Oldest first.
-    pub(super) old: Vec<Draft<'a>>,
+    pub(super) old: Vec<DesiredSet<'a>>,
 }
 
 impl<'a> Rollout<'a> {
@@ -114,14 +114,14 @@ impl<'a> Rollout<'a> {
         let new = sets
             .iter()
             .position(|set| set.spec.template.is_like(&deployment.spec.template));
-        let new = new.map(|index| Draft::of(sets.remove(index)));
+        let new = new.map(|index| DesiredSet::of(sets.remove(index)));
         Self {
             new,
-            old: sets.into_iter().map(|set| Draft::of(set)).collect(),
+            old: sets.into_iter().map(|set| DesiredSet::of(set)).collect(),
         }
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = &Draft<'a>> {
+    pub(super) fn all(&self) -> impl Iterator<Item = &DesiredSet<'a>> {
         self.new.iter().chain(&self.old)
     }
 
@@ -129,7 +129,7 @@ impl<'a> Rollout<'a> {
         self.all().map(|set| set.replicas).sum()
     }
 
-    /// Drafts the set for the current template, without pods, unless there is one.
+    /// Adds the set for the current template, without pods, unless there is one.
     pub(super) fn ensure_new(&mut self, deployment: &Deployment) {
         if self.new.is_none() {
             let hash = template_hash(deployment);
@@ -139,9 +139,9 @@ impl<'a> Rollout<'a> {
                 .chars()
                 .take(MAX_NAME - hash.len() - 1)
                 .collect();
-            let mut new = Draft {
+            let mut new = DesiredSet {
                 name: format!("{}-{hash}", stem.trim_end_matches('.')),
-                ..Draft::default()
+                ..DesiredSet::default()
             };
             scaling::scale(deployment, &mut new, 0);
             self.new = Some(new);
@@ -152,7 +152,7 @@ impl<'a> Rollout<'a> {
 
 /// The fields of a ReplicaSet that its Deployment steers.
 #[derive(Default)]
-pub(super) struct Draft<'a> {
+pub(super) struct DesiredSet<'a> {
     /// `None` if it is yet to be created.
     pub(super) observed: Option<&'a ReplicaSet>,
     pub(super) name: String,
@@ -161,7 +161,7 @@ pub(super) struct Draft<'a> {
     pub(super) annotations: Annotations,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> DesiredSet<'a> {
     fn of(set: &'a ReplicaSet) -> Self {
         Self {
             observed: Some(set),

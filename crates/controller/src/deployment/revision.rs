@@ -80,7 +80,7 @@ pub(super) fn beyond_limit<'a>(
             && set.status.observed_generation >= set.metadata.generation
     };
     old.into_iter()
-        .filter(|(set, drafted)| *drafted == 0 && is_empty(set))
+        .filter(|(set, desired_replicas)| *desired_replicas == 0 && is_empty(set))
         .map(|(set, _)| set)
         .collect()
 }

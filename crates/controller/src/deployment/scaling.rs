@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::plan::{Draft, Rollout};
+use super::plan::{DesiredSet, Rollout};
 use crate::model::{Deployment, ReplicaSet};
 
 /// The Deployment's `replicas` when the set was last scaled.
@@ -11,9 +11,9 @@ pub(super) const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-repl
 pub(super) const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
 
 /// One step of a rolling update: grow the new set if the surge allows, else shrink the old ones.
-pub(super) fn roll(deployment: &Deployment, rollout: &mut Rollout<'_>) {
+pub(super) fn rolling_update(deployment: &Deployment, rollout: &mut Rollout<'_>) {
     rollout.ensure_new(deployment);
-    let room = (ceiling(deployment) - rollout.total()).max(0);
+    let room = (max_replicas(deployment) - rollout.total()).max(0);
     let Rollout {
         new: Some(new),
         old,
@@ -28,7 +28,7 @@ pub(super) fn roll(deployment: &Deployment, rollout: &mut Rollout<'_>) {
     // Old pods may go as long as those that stay would, if healthy, keep up the minimum with the new set's.
     let mut spare = old.iter().map(|set| set.replicas).sum::<i64>() + new.available()
         - deployment.spec.min_available();
-    let unhealthy_then_any: [fn(&Draft<'_>) -> i64; 2] =
+    let unhealthy_then_any: [fn(&DesiredSet<'_>) -> i64; 2] =
         [|set| set.replicas - set.available(), |set| set.replicas];
     for removable in unhealthy_then_any {
         for set in old.iter_mut() {
@@ -47,7 +47,7 @@ pub(super) fn recreate(
     rollout: &mut Rollout<'_>,
     has_pods: impl Fn(&ReplicaSet) -> bool,
 ) {
-    let is_draining = |set: &ReplicaSet| {
+    let has_old_pods = |set: &ReplicaSet| {
         let unseen = set.status.observed_generation < set.metadata.generation;
         set.spec.replicas > 0 || set.status.replicas > 0 || unseen || has_pods(set)
     };
@@ -55,9 +55,9 @@ pub(super) fn recreate(
         .old
         .iter()
         .filter_map(|set| set.observed)
-        .any(is_draining)
+        .any(has_old_pods)
     {
-        return empty(deployment, &mut rollout.old);
+        return scale_to_zero(deployment, &mut rollout.old);
     }
     rollout.ensure_new(deployment);
     rollout
@@ -67,7 +67,7 @@ pub(super) fn recreate(
 }
 
 /// Whether `replicas` has changed since a set that has pods was last scaled.
-pub(super) fn was_resized(deployment: &Deployment, rollout: &Rollout<'_>) -> bool {
+pub(super) fn is_scaling_event(deployment: &Deployment, rollout: &Rollout<'_>) -> bool {
     let mut noted = rollout
         .all()
         .filter(|set| set.replicas > 0)
@@ -79,14 +79,14 @@ pub(super) fn was_resized(deployment: &Deployment, rollout: &Rollout<'_>) -> boo
 pub(super) fn resize(deployment: &Deployment, rollout: &mut Rollout<'_>) {
     let wanted = deployment.spec.replicas;
     let active = rollout.all().filter(|set| set.replicas > 0).count();
-    let is_full = |new: &Draft<'_>| new.replicas == wanted && new.available() == wanted;
+    let is_full = |new: &DesiredSet<'_>| new.replicas == wanted && new.available() == wanted;
     if active > 1
         && rollout
             .new
             .as_ref()
             .is_some_and(|new| is_full(new) && number(new, DESIRED_REPLICAS) == Some(wanted))
     {
-        return empty(deployment, &mut rollout.old);
+        return scale_to_zero(deployment, &mut rollout.old);
     }
     let newest_first = rollout.new.iter_mut().chain(rollout.old.iter_mut().rev());
     let mut sets: Vec<_> = newest_first
@@ -95,15 +95,15 @@ pub(super) fn resize(deployment: &Deployment, rollout: &mut Rollout<'_>) {
     match &mut sets[..] {
         [] => {}
         [only, ..] if active <= 1 => scale(deployment, only, wanted),
-        several => share_out(deployment, several),
+        several => scale_proportionally(deployment, several),
     }
 }
 
 /// Grows or shrinks each set by the same factor, so that scaling does not tilt a rollout either way.
-fn share_out(deployment: &Deployment, newest_first: &mut [&mut Draft<'_>]) {
+fn scale_proportionally(deployment: &Deployment, newest_first: &mut [&mut DesiredSet<'_>]) {
     let total: i64 = newest_first.iter().map(|set| set.replicas).sum();
     let allowed = if deployment.spec.replicas > 0 {
-        ceiling(deployment)
+        max_replicas(deployment)
     } else {
         0
     };
@@ -131,26 +131,26 @@ fn share_out(deployment: &Deployment, newest_first: &mut [&mut Draft<'_>]) {
     }
 }
 
-pub(super) fn scale(deployment: &Deployment, set: &mut Draft<'_>, replicas: i64) {
+pub(super) fn scale(deployment: &Deployment, set: &mut DesiredSet<'_>, replicas: i64) {
     set.replicas = replicas;
     set.annotations.insert(
         DESIRED_REPLICAS.into(),
         deployment.spec.replicas.to_string(),
     );
     set.annotations
-        .insert(MAX_REPLICAS.into(), ceiling(deployment).to_string());
+        .insert(MAX_REPLICAS.into(), max_replicas(deployment).to_string());
 }
 
-fn empty(deployment: &Deployment, sets: &mut [Draft<'_>]) {
+fn scale_to_zero(deployment: &Deployment, sets: &mut [DesiredSet<'_>]) {
     sets.iter_mut()
         .filter(|set| set.replicas > 0)
         .for_each(|set| scale(deployment, set, 0));
 }
 
-fn ceiling(deployment: &Deployment) -> i64 {
+fn max_replicas(deployment: &Deployment) -> i64 {
     (deployment.spec.replicas + deployment.spec.max_surge()).min(i32::MAX.into())
 }
 
-fn number(set: &Draft<'_>, annotation: &str) -> Option<i64> {
+fn number(set: &DesiredSet<'_>, annotation: &str) -> Option<i64> {
     set.annotations.get(annotation)?.parse().ok()
 }

@@ -52,15 +52,15 @@ fn sets(sets: &[(&str, i64, i64)]) -> Vec<Arc<ReplicaSet>> {
 }
 
 fn steps(plan: &Plan<'_>) -> String {
-    let name = |draft: &super::Draft<'_>| {
-        draft
+    let name = |desired_set: &super::DesiredSet<'_>| {
+        desired_set
             .observed
-            .map_or("create".into(), |_| draft.name.clone())
+            .map_or("create".into(), |_| desired_set.name.clone())
     };
     let scaled = plan
-        .drafts
+        .desired_sets
         .iter()
-        .map(|draft| format!("{}={}", name(draft), draft.replicas));
+        .map(|desired_set| format!("{}={}", name(desired_set), desired_set.replicas));
     scaled
         .chain(
             plan.prune
@@ -201,9 +201,12 @@ fn a_rolling_update_ends_and_never_leaves_its_bounds() {
         let deployment = deployment(json!({"spec": {"strategy": {"rollingUpdate": bounds}}}));
         let mut state = [("old", 6, 6), ("new", 0, 0)];
         for turn in 0..60 {
-            for draft in plan(&deployment, &sets(&state), |_| false, NOW).drafts {
-                let set = state.iter_mut().find(|set| set.0 == draft.name).unwrap();
-                *set = (set.0, draft.replicas, set.2.min(draft.replicas));
+            for desired_set in plan(&deployment, &sets(&state), |_| false, NOW).desired_sets {
+                let set = state
+                    .iter_mut()
+                    .find(|set| set.0 == desired_set.name)
+                    .unwrap();
+                *set = (set.0, desired_set.replicas, set.2.min(desired_set.replicas));
             }
             let [old, new] = &mut state;
             assert!(
@@ -229,7 +232,10 @@ fn a_rollback_gives_the_old_set_the_next_revision() {
     let expected = json!({REVISION: "3", "deployment.kubernetes.io/revision-history": "1",
         "kubernetes.io/change-cause": "undo", DESIRED_REPLICAS: "6", MAX_REPLICAS: "8"});
     assert_eq!(
-        (json!(plan.drafts[0].annotations), plan.revision.as_deref()),
+        (
+            json!(plan.desired_sets[0].annotations),
+            plan.revision.as_deref()
+        ),
         (expected, Some("3"))
     );
 }

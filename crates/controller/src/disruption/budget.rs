@@ -8,10 +8,10 @@ use skiff_runtime::{Condition, Meta, NoAnnotations, Resource, Selector, Text, Ti
 
 use crate::manager::watched;
 use crate::matching::Selects;
-use crate::model::{Pod, Share};
+use crate::model::{IntOrPercent, Pod};
 
 /// A pod that was granted an eviction and is still there after so many seconds counts as healthy again.
-pub(super) const DELETION_PATIENCE: i64 = 120;
+pub(super) const DELETION_TIMEOUT: i64 = 120;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -25,8 +25,8 @@ pub(super) struct Budget {
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     selector: Selector,
-    min_available: Option<Share>,
-    max_unavailable: Option<Share>,
+    min_available: Option<IntOrPercent>,
+    max_unavailable: Option<IntOrPercent>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -53,7 +53,7 @@ impl Budget {
     /// Whether it is relative to the number of pods that their controllers want.
     pub(super) fn needs_scale(&self) -> bool {
         self.spec.max_unavailable.is_some()
-            || matches!(self.spec.min_available, Some(Share::Percent(_)))
+            || matches!(self.spec.min_available, Some(IntOrPercent::Percent(_)))
     }
 
     pub(super) fn observe(&self, pods: &[Arc<Pod>], scale: i64, now: Time) -> Status {
@@ -73,7 +73,7 @@ impl Budget {
         let granted = staying()
             .filter_map(|pod| self.status.disrupted_pods.get_key_value(&pod.metadata.name));
         let disrupted_pods: BTreeMap<_, _> = granted
-            .filter(|(_, time)| time.plus(DELETION_PATIENCE) > now)
+            .filter(|(_, time)| time.plus(DELETION_TIMEOUT) > now)
             .map(|(name, time)| (name.clone(), *time))
             .collect();
         let healthy = staying()

@@ -11,7 +11,7 @@ use skiff_runtime::{
     ApiError, Condition, Event, Informer, Key, Next, OwnerReference, Queue, Recorder, Text, Time,
 };
 
-use self::budget::{Budget, DELETION_PATIENCE};
+use self::budget::{Budget, DELETION_TIMEOUT};
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched};
 use crate::model::{DISRUPTION_TARGET, Deployment, Pod, ReplicaSet, StatefulSet};
 use crate::scale::Scales;
@@ -21,11 +21,11 @@ use crate::{matching, nodes, ownership, pod_control, writes};
 const RETRY: Duration = Duration::from_secs(30);
 
 pub(crate) fn start(manager: &mut Manager) {
-    let queue = manager.queue_of::<Budget>();
+    let queue = manager.queue_for::<Budget>();
     let budgets = manager.informer::<Budget>();
-    let finder = budgets.clone();
-    manager.wake(&queue, move |pod: &Pod| {
-        matching::selecting(&finder, &pod.metadata)
+    let lookup = budgets.clone();
+    manager.watch(&queue, move |pod: &Pod| {
+        matching::selecting(&lookup, &pod.metadata)
     });
     let controller = Controller {
         budgets,
@@ -36,14 +36,14 @@ pub(crate) fn start(manager: &mut Manager) {
         scales: Scales::new(&manager.connection),
         recorder: manager.recorder.named("controllermanager"),
     };
-    manager.work("PodDisruptionBudget", 8, queue, controller);
+    manager.run_workers("PodDisruptionBudget", 8, queue, controller);
 
     let queue = Queue::default();
     let pods = manager.informer();
-    manager.wake(&queue, |pod: &Pod| {
-        pod.targeted_since.map(|_| pod.metadata.key())
+    manager.watch(&queue, |pod: &Pod| {
+        pod.disruption_target_since.map(|_| pod.metadata.key())
     });
-    manager.work("disruption of", 4, queue, Survivors(pods));
+    manager.run_workers("disruption of", 4, queue, StaleConditionCleaner(pods));
 }
 
 struct Controller {
@@ -103,11 +103,11 @@ impl Reconcile for Controller {
                     .record(&Budget::RESOURCE, &budget.metadata, event)
             });
         }
-        pod_control::rest(pods.len()).await;
+        pod_control::throttle(pods.len()).await;
         let expiries = status
             .disrupted_pods
             .values()
-            .filter_map(|time| now.until(time.plus(DELETION_PATIENCE)));
+            .filter_map(|time| now.until(time.plus(DELETION_TIMEOUT)));
         Ok(expiries.chain(scale.is_err().then_some(RETRY)).min().into())
     }
 }
@@ -171,19 +171,19 @@ impl Controller {
 }
 
 /// Withdraws the `DisruptionTarget` condition of a pod whose deletion never came.
-struct Survivors(Informer<Pod>);
+struct StaleConditionCleaner(Informer<Pod>);
 
-impl Reconcile for Survivors {
+impl Reconcile for StaleConditionCleaner {
     async fn reconcile(&self, key: Key) -> Outcome {
         let Some(pod) = self.0.get(&key).filter(|pod| pod.is_active()) else {
             return DONE;
         };
-        let Some(since) = pod.targeted_since else {
+        let Some(since) = pod.disruption_target_since else {
             return DONE;
         };
-        match Time::now().until(since.plus(DELETION_PATIENCE)) {
+        match Time::now().until(since.plus(DELETION_TIMEOUT)) {
             Some(wait) => Ok(Next::After(wait)),
-            None => nodes::mark_pod(
+            None => nodes::set_pod_condition(
                 self.0.api(),
                 &pod,
                 Condition::new(DISRUPTION_TARGET, false, "", ""),

@@ -19,7 +19,7 @@ const CAPACITY: usize = 1000;
 
 pub(crate) fn start(manager: &mut Manager) {
     let queue = super::queue_of_services(manager);
-    manager.wake(&queue, |endpoints: &Endpoints| {
+    manager.watch(&queue, |endpoints: &Endpoints| {
         Some(endpoints.metadata.key())
     });
     let removed = Mutex::new(Recent::new(8192));
@@ -29,21 +29,21 @@ pub(crate) fn start(manager: &mut Manager) {
         endpoints: manager.informer(),
         removed,
     });
-    let wake = queue.clone();
-    let witness = controller.clone();
+    let handler_queue = queue.clone();
+    let observer = controller.clone();
     manager.feed::<Service>().on_change(move |old, new| {
         if let Some(left) = old
             .filter(|_| new.is_none())
-            .and_then(|service| witness.endpoints.get(&service.metadata.key()))
+            .and_then(|service| observer.endpoints.get(&service.metadata.key()))
         {
-            witness
+            observer
                 .removed
                 .lock()
                 .entry(left.metadata.uid.clone(), || ());
-            wake.add(left.metadata.key());
+            handler_queue.add(left.metadata.key());
         }
     });
-    manager.work("Endpoints", 8, queue, controller);
+    manager.run_workers("Endpoints", 8, queue, controller);
 }
 
 struct Controller {
@@ -106,7 +106,7 @@ impl Controller {
                 }
             }
         }
-        pod_control::rest(pods.len()).await;
+        pod_control::throttle(pods.len()).await;
         DONE
     }
 }

@@ -4,42 +4,42 @@ use serde_json::json;
 use skiff_runtime::{Informer, Key};
 
 use super::TRIGGER_TIME;
+use super::model::MIRRORING_CONTROLLER;
 use super::model::{Conditions, Endpoint, Endpoints, Family, Service, Slice};
-use super::packing::{Groups, Packer, Shape};
+use super::reconciler::{Groups, SliceMetadata, SliceReconciler};
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched};
 
-pub(super) const MANAGER: &str = "endpointslicemirroring-controller.k8s.io";
 /// For each subset; addresses beyond it are not mirrored.
 const CAPACITY: usize = 1000;
 
 pub(crate) fn start(manager: &mut Manager) {
-    let queue = manager.queue_of::<Endpoints>();
-    manager.wake(&queue, |service: &Service| Some(service.metadata.key()));
-    manager.wake(&queue, |slice: &Slice| slice.service(MANAGER));
-    let packer = Packer {
+    let queue = manager.queue_for::<Endpoints>();
+    manager.watch(&queue, |service: &Service| Some(service.metadata.key()));
+    manager.watch(&queue, |slice: &Slice| slice.service(MIRRORING_CONTROLLER));
+    let reconciler = SliceReconciler {
         slices: manager.informer(),
-        manager: MANAGER,
+        manager: MIRRORING_CONTROLLER,
         capacity: CAPACITY,
     };
     let controller = Controller {
         services: manager.informer(),
         endpoints: manager.informer(),
-        packer,
+        reconciler,
     };
-    manager.work("mirror of Endpoints", 4, queue, controller);
+    manager.run_workers("mirror of Endpoints", 4, queue, controller);
 }
 
 struct Controller {
     services: Informer<Service>,
     endpoints: Informer<Endpoints>,
-    packer: Packer,
+    reconciler: SliceReconciler,
 }
 
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.services.synced().await;
         self.endpoints.synced().await;
-        self.packer.slices.caught_up().await?;
+        self.reconciler.slices.caught_up().await?;
         let is_manual = self
             .services
             .get(&key)
@@ -49,11 +49,11 @@ impl Reconcile for Controller {
             .get(&key)
             .filter(|source| is_manual && is_mirrored(source))
         else {
-            return self.packer.clear(&key).await.and(DONE);
+            return self.reconciler.clear(&key).await.and(DONE);
         };
         let mut annotations = source.metadata.annotations.clone();
         annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-        let shape = Shape {
+        let wanted_meta = SliceMetadata {
             owner: source.metadata.as_controller(&Endpoints::RESOURCE),
             may_grow: !source.metadata.is_deleting(),
             labels: source
@@ -62,11 +62,11 @@ impl Reconcile for Controller {
                 .iter()
                 .map(|(key, value)| (key.into(), value.into()))
                 .collect(),
-            stamp: json!({TRIGGER_TIME: annotations.remove(TRIGGER_TIME)}),
+            trigger_time: json!({TRIGGER_TIME: annotations.remove(TRIGGER_TIME)}),
             annotations: Some(annotations),
         };
-        self.packer
-            .write(&key, shape, groups(&source))
+        self.reconciler
+            .write(&key, wanted_meta, groups(&source))
             .await
             .and(DONE)
     }

@@ -4,7 +4,7 @@ mod hints;
 pub(crate) mod legacy;
 pub(crate) mod mirroring;
 mod model;
-mod packing;
+mod reconciler;
 pub(crate) mod slices;
 
 use std::sync::Arc;
@@ -22,7 +22,7 @@ const TRIGGER_TIME: &str = "endpoints.kubernetes.io/last-change-trigger-time";
 
 /// A queue that gets each Service that changes, or whose pods change in a way that endpoints show.
 fn queue_of_services(manager: &mut Manager) -> Queue {
-    let queue = manager.queue_of::<Service>();
+    let queue = manager.queue_for::<Service>();
     let services = manager.informer::<Service>();
     let shows = |old: &Pod, new: &Pod| {
         let state = |pod: &Pod| (pod.is_ready(), pod.has_ended(), pod.metadata.is_deleting());
@@ -31,7 +31,7 @@ fn queue_of_services(manager: &mut Manager) -> Queue {
             || old.metadata.labels != new.metadata.labels;
         changed && !(old.addresses.is_empty() && new.addresses.is_empty())
     };
-    manager.wake_if(&queue, shows, move |pod| {
+    manager.watch_if(&queue, shows, move |pod| {
         matching::selecting(&services, &pod.metadata)
     });
     queue

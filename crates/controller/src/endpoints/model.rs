@@ -11,6 +11,10 @@ use crate::model::{Annotations, Pod};
 pub(super) const SERVICE_NAME: &str = "kubernetes.io/service-name";
 pub(super) const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
 
+/// The values of [`MANAGED_BY`] by which each controller knows its own slices.
+pub(super) const SLICE_CONTROLLER: &str = "endpointslice-controller.k8s.io";
+pub(super) const MIRRORING_CONTROLLER: &str = "endpointslicemirroring-controller.k8s.io";
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Service {
@@ -33,14 +37,14 @@ pub(super) struct ServiceSpec {
     pub(super) publish_not_ready_addresses: bool,
     pub(super) traffic_distribution: Box<str>,
     pub(super) ip_families: Vec<Family>,
-    #[serde(deserialize_with = "demanding")]
+    #[serde(deserialize_with = "non_empty_selector")]
     selector: Selector,
     r#type: Box<str>,
     #[serde(rename = "clusterIP")]
     cluster_ip: Box<str>,
 }
 
-fn demanding<'de, D: Deserializer<'de>>(input: D) -> Result<Selector, D::Error> {
+fn non_empty_selector<'de, D: Deserializer<'de>>(input: D) -> Result<Selector, D::Error> {
     let labels = Labels::deserialize(input)?;
     Ok(if labels == Labels::default() {
         Selector(None)
@@ -210,7 +214,7 @@ impl Slice {
 }
 
 watched!(Slice, Annotations, Resource::new("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"), terms: |slice| {
-    let managers = [super::slices::MANAGER, super::mirroring::MANAGER].into_iter();
+    let managers = [SLICE_CONTROLLER, MIRRORING_CONTROLLER].into_iter();
     managers.filter_map(|manager| Some(Term::Refers(manager, slice.service(manager)?))).collect()
 });
 

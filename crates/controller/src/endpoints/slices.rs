@@ -5,37 +5,37 @@ use std::sync::Arc;
 use skiff_runtime::{Informer, Key, Term, Text};
 
 use super::hints;
+use super::model::SLICE_CONTROLLER;
 use super::model::{Conditions, Endpoint, Family, Service, Slice, Target};
-use super::packing::{Groups, Packer, Shape};
+use super::reconciler::{Groups, SliceMetadata, SliceReconciler};
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched, keys};
 use crate::model::{Node, Pod, ZONE_LABEL};
 use crate::{matching, pod_control};
 
-pub(super) const MANAGER: &str = "endpointslice-controller.k8s.io";
 const CAPACITY: usize = 100;
 
 pub(crate) fn start(manager: &mut Manager) {
     let queue = super::queue_of_services(manager);
-    manager.wake(&queue, |slice: &Slice| slice.service(MANAGER));
-    let packer = Packer {
+    manager.watch(&queue, |slice: &Slice| slice.service(SLICE_CONTROLLER));
+    let reconciler = SliceReconciler {
         slices: manager.informer(),
-        manager: MANAGER,
+        manager: SLICE_CONTROLLER,
         capacity: CAPACITY,
     };
     let controller = Controller {
         services: manager.informer(),
         pods: manager.informer(),
         nodes: manager.informer(),
-        packer,
+        reconciler,
     };
     let services = controller.services.clone();
     let pods = controller.pods.clone();
     let moved = |old: &Node, new: &Node| {
         old.metadata.labels.get(ZONE_LABEL) != new.metadata.labels.get(ZONE_LABEL)
     };
-    manager.wake_if(&queue, moved, move |node| {
-        let residents = pods.find(&Term::Node(node.metadata.name.clone()));
-        residents
+    manager.watch_if(&queue, moved, move |node| {
+        let pods_on_node = pods.find(&Term::Node(node.metadata.name.clone()));
+        pods_on_node
             .iter()
             .flat_map(|pod| matching::selecting(&services, &pod.metadata))
             .collect::<Vec<_>>()
@@ -44,24 +44,24 @@ pub(crate) fn start(manager: &mut Manager) {
     let shifts_load = |old: &Node, new: &Node| {
         old.metadata.labels != new.metadata.labels || old.is_ready() != new.is_ready()
     };
-    manager.wake_if(&queue, shifts_load, move |_| {
+    manager.watch_if(&queue, shifts_load, move |_| {
         keys(services.find(&Service::BALANCING))
     });
-    manager.work("EndpointSlices of", 8, queue, controller);
+    manager.run_workers("EndpointSlices of", 8, queue, controller);
 }
 
 struct Controller {
     services: Informer<Service>,
     pods: Informer<Pod>,
     nodes: Informer<Node>,
-    packer: Packer,
+    reconciler: SliceReconciler,
 }
 
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.pods.synced().await;
         self.nodes.synced().await;
-        self.packer.slices.caught_up().await?;
+        self.reconciler.slices.caught_up().await?;
         let Some(service) = self.services.get(&key).filter(|service| service.has_pods()) else {
             return DONE;
         };
@@ -90,15 +90,15 @@ impl Reconcile for Controller {
                 false => hints::prefer(&service.spec.traffic_distribution, ready),
             }
         }
-        let shape = Shape {
+        let wanted_meta = SliceMetadata {
             owner: service.metadata.as_controller(&Service::RESOURCE),
             may_grow: !service.metadata.is_deleting(),
             labels: super::labels(&service),
             annotations: None,
-            stamp: super::trigger_time(&service, &pods),
+            trigger_time: super::trigger_time(&service, &pods),
         };
-        self.packer.write(&key, shape, groups).await?;
-        pod_control::rest(pods.len()).await;
+        self.reconciler.write(&key, wanted_meta, groups).await?;
+        pod_control::throttle(pods.len()).await;
         DONE
     }
 }
@@ -208,15 +208,18 @@ mod tests {
                     ..
                 } in endpoints
                 {
-                    let marks = [
+                    let annotations = [
                         (conditions.ready, " ready"),
                         (conditions.serving, " serving"),
                         (conditions.terminating, " terminating"),
                     ];
                     line.extend(
-                        [" ", &addresses[0]]
-                            .into_iter()
-                            .chain(marks.iter().filter(|it| it.0 == Some(true)).map(|it| it.1)),
+                        [" ", &addresses[0]].into_iter().chain(
+                            annotations
+                                .iter()
+                                .filter(|it| it.0 == Some(true))
+                                .map(|it| it.1),
+                        ),
                     );
                 }
                 line

@@ -9,14 +9,14 @@ use skiff_runtime::{
     group_of,
 };
 
-use super::verdict::{FOREGROUND, ORPHAN, OwnerState, is_finalizing};
+use super::decision::{FOREGROUND, ORPHAN, OwnerState, is_finalizing};
 
 /// Metadata without labels.
 #[derive(Deserialize)]
 #[serde(from = "MetadataOnly")]
-pub(super) struct Vertex(pub(super) Meta);
+pub(super) struct ObjectMeta(pub(super) Meta);
 
-impl From<MetadataOnly> for Vertex {
+impl From<MetadataOnly> for ObjectMeta {
     fn from(object: MetadataOnly) -> Self {
         Self(Meta {
             labels: Labels::default(),
@@ -25,7 +25,7 @@ impl From<MetadataOnly> for Vertex {
     }
 }
 
-impl Object for Vertex {
+impl Object for ObjectMeta {
     type Annotations = NoAnnotations;
 
     fn meta(&self) -> &Meta {
@@ -34,14 +34,14 @@ impl Object for Vertex {
 }
 
 #[derive(Clone)]
-pub(super) struct Item {
+pub(super) struct GraphNode {
     pub(super) served: Arc<Served>,
-    pub(super) vertex: Arc<Vertex>,
+    pub(super) object: Arc<ObjectMeta>,
 }
 
-impl Item {
+impl GraphNode {
     pub(super) fn meta(&self) -> &Meta {
-        &self.vertex.0
+        &self.object.0
     }
 }
 
@@ -55,7 +55,7 @@ pub(super) enum Lookup {
 }
 
 pub(super) struct Graph {
-    items: HashMap<Text, Item>,
+    items: HashMap<Text, GraphNode>,
     /// By the owner's uid, whether it exists or not.
     dependents: HashMap<Text, HashSet<Text>>,
     /// By group and kind.
@@ -76,11 +76,11 @@ impl Default for Graph {
 }
 
 impl Graph {
-    pub(super) fn get(&self, uid: &Text) -> Option<Item> {
+    pub(super) fn get(&self, uid: &Text) -> Option<GraphNode> {
         self.items.get(uid).cloned()
     }
 
-    pub(super) fn dependents(&self, owner: &Text) -> impl Iterator<Item = &Item> {
+    pub(super) fn dependents(&self, owner: &Text) -> impl Iterator<Item = &GraphNode> {
         self.dependents
             .get(owner)
             .into_iter()
@@ -89,10 +89,10 @@ impl Graph {
     }
 
     /// Returns the uids that need a look.
-    pub(super) fn put(&mut self, item: Item) -> Vec<Text> {
-        let (new, mut woken) = (item.meta(), Vec::new());
+    pub(super) fn put(&mut self, item: GraphNode) -> Vec<Text> {
+        let (new, mut affected) = (item.meta(), Vec::new());
         let old = self.items.insert(new.uid.clone(), item.clone());
-        let old = old.as_ref().map(Item::meta);
+        let old = old.as_ref().map(GraphNode::meta);
         // A restore may have brought back its owner too, whose own watch is behind.
         if !new.is_deleting()
             && new
@@ -103,31 +103,31 @@ impl Graph {
             self.absent = Self::default().absent;
         }
         if old.is_none_or(|old| old.owner_references != new.owner_references) {
-            woken.extend(old.into_iter().flat_map(|old| self.unlink(old)));
+            affected.extend(old.into_iter().flat_map(|old| self.unlink(old)));
             for owner in &new.owner_references {
                 self.dependents
                     .entry(owner.uid.clone())
                     .or_default()
                     .insert(new.uid.clone());
             }
-            if self.has_doubtful_owner(new) {
-                woken.push(new.uid.clone());
+            if self.has_unconfirmed_owner(new) {
+                affected.push(new.uid.clone());
             }
         } else if self.may_be_garbage(new) {
             // A restore can undo its deletion, and change nothing else that is seen here.
-            woken.push(new.uid.clone());
+            affected.push(new.uid.clone());
         }
         if is_finalizing(new, FOREGROUND) && !old.is_some_and(|old| is_finalizing(old, FOREGROUND))
         {
-            woken.extend(
+            affected.extend(
                 self.dependents(&new.uid)
                     .map(|dependent| dependent.meta().uid.clone()),
             );
         }
         if is_finalizing(new, FOREGROUND) || is_finalizing(new, ORPHAN) {
-            woken.push(new.uid.clone());
+            affected.push(new.uid.clone());
         }
-        woken
+        affected
     }
 
     /// For an object that was deleted. Returns the uids that need a look.
@@ -154,9 +154,9 @@ impl Graph {
         let Some(item) = self.items.remove(uid) else {
             return Vec::new();
         };
-        let mut woken = self.unlink(item.meta());
-        woken.extend(self.dependents.get(uid).into_iter().flatten().cloned());
-        woken
+        let mut affected = self.unlink(item.meta());
+        affected.extend(self.dependents.get(uid).into_iter().flatten().cloned());
+        affected
     }
 
     /// Returns the uids whose owners may have become resolvable.
@@ -202,7 +202,7 @@ impl Graph {
             _ => Key::new(dependent.namespace.clone(), name.clone()),
         };
         let is_named =
-            |owner: &&Item| owner.meta().key() == key && *owner.served.resource.kind == **kind;
+            |owner: &&GraphNode| owner.meta().key() == key && *owner.served.resource.kind == **kind;
         match (self.items.get(uid).filter(is_named), served) {
             (Some(owner), _) if is_finalizing(owner.meta(), FOREGROUND) => {
                 Lookup::Known(OwnerState::Waiting)
@@ -243,7 +243,7 @@ impl Graph {
         !object.is_deleting() && object.owner_references.iter().any(may_let_go)
     }
 
-    fn has_doubtful_owner(&self, object: &Meta) -> bool {
+    fn has_unconfirmed_owner(&self, object: &Meta) -> bool {
         let is_present = |owner| {
             matches!(
                 self.look_up(object, owner),
@@ -294,14 +294,14 @@ mod tests {
         })
     }
 
-    fn pod(uid: &str, changes: Value) -> Item {
+    fn pod(uid: &str, changes: Value) -> GraphNode {
         let metadata = fixture(
             json!({"uid": uid, "name": uid, "namespace": "here"}),
             changes,
         );
-        Item {
+        GraphNode {
             served: served()[0].clone(),
-            vertex: Arc::new(Vertex(metadata)),
+            object: Arc::new(ObjectMeta(metadata)),
         }
     }
 

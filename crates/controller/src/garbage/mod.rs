@@ -1,8 +1,8 @@
 //! Deletes objects whose owners are gone, and carries out foreground and orphaning deletions.
 
+mod decision;
 mod graph;
 mod monitors;
-mod verdict;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,8 +15,8 @@ use skiff_runtime::{
 };
 use tokio::sync::{Notify, watch};
 
-use self::graph::{Graph, Item, Lookup};
-use self::verdict::{FOREGROUND, ORPHAN, OwnerState, Verdict};
+use self::decision::{Action, FOREGROUND, ORPHAN, OwnerState};
+use self::graph::{Graph, GraphNode, Lookup};
 use crate::Manager;
 use crate::ownership::set_owners;
 
@@ -61,22 +61,22 @@ struct Collector {
 }
 
 impl Collector {
-    fn observe(&self, item: Item) {
+    fn observe(&self, item: GraphNode) {
         let uid = item.meta().uid.clone();
-        let orphans = verdict::is_finalizing(item.meta(), ORPHAN);
-        let woken = self.graph.lock().put(item);
-        for woken in woken {
-            if orphans && woken == uid {
-                self.queue.add_after(woken, ORPHAN_DELAY)
+        let orphans = decision::is_finalizing(item.meta(), ORPHAN);
+        let affected = self.graph.lock().put(item);
+        for affected in affected {
+            if orphans && affected == uid {
+                self.queue.add_after(affected, ORPHAN_DELAY)
             } else {
-                self.queue.add(woken)
+                self.queue.add(affected)
             }
         }
     }
 
     fn observe_removal(&self, object: &Meta) {
-        let woken = self.graph.lock().remove(&object.uid);
-        woken.into_iter().for_each(|uid| self.queue.add(uid));
+        let affected = self.graph.lock().remove(&object.uid);
+        affected.into_iter().for_each(|uid| self.queue.add(uid));
         (self.on_removed)(object);
     }
 
@@ -100,16 +100,16 @@ impl Collector {
         {
             owners.push(self.owner_state(&item, reference).await?);
         }
-        let verdict = verdict::judge(
+        let action = decision::decide(
             object,
             &owners,
-            self.graph.lock().dependents(&uid).map(Item::meta),
+            self.graph.lock().dependents(&uid).map(GraphNode::meta),
         );
-        match verdict {
-            Verdict::Leave => {}
-            Verdict::KeepOwners(kept) => set_owners(&api, object, kept).await?,
-            Verdict::Unblock(references) => set_owners(&api, object, references).await?,
-            Verdict::Delete(policy) => {
+        match action {
+            Action::Leave => {}
+            Action::KeepOwners(kept) => set_owners(&api, object, kept).await?,
+            Action::Unblock(references) => set_owners(&api, object, references).await?,
+            Action::Delete(policy) => {
                 // The version makes sure that nobody has adopted the object meanwhile.
                 let preconditions = json!({"resourceVersion": object.resource_version});
                 if_found(
@@ -120,8 +120,8 @@ impl Collector {
                     .await,
                 )?;
             }
-            Verdict::FinishForeground => remove_finalizer(&api, object, FOREGROUND).await?,
-            Verdict::OrphanDependents => {
+            Action::FinishForeground => remove_finalizer(&api, object, FOREGROUND).await?,
+            Action::OrphanDependents => {
                 self.orphan_dependents(&uid).await?;
                 remove_finalizer(&api, object, ORPHAN).await?;
             }
@@ -135,7 +135,7 @@ impl Collector {
     /// An owner counts as gone only on the server's word: its deletion event, or an answer to a direct question.
     async fn owner_state(
         &self,
-        item: &Item,
+        item: &GraphNode,
         reference: &OwnerReference,
     ) -> Result<OwnerState, ApiError> {
         let lookup = self.graph.lock().look_up(item.meta(), reference);
@@ -184,7 +184,7 @@ impl Collector {
     }
 
     async fn orphan_dependents(&self, owner: &Text) -> Result<(), ApiError> {
-        let dependents: Vec<Item> = self.graph.lock().dependents(owner).cloned().collect();
+        let dependents: Vec<GraphNode> = self.graph.lock().dependents(owner).cloned().collect();
         let mut outcome = Ok(());
         for batch in dependents.chunks(IN_FLIGHT) {
             let released = join_all(batch.iter().map(|dependent| async {
@@ -205,7 +205,7 @@ impl Collector {
         outcome
     }
 
-    fn api(&self, item: &Item) -> Api {
+    fn api(&self, item: &GraphNode) -> Api {
         Api::new(&self.connection, item.served.resource.clone())
     }
 }

@@ -10,19 +10,19 @@ use futures::{FutureExt, StreamExt};
 use skiff_runtime::{Backoff, Catalog, Feed, Informer, Resource, Served, View};
 
 use super::Collector;
-use super::graph::{Item, Vertex};
+use super::graph::{GraphNode, ObjectMeta};
 
 /// A change to one of these can change what is served.
 const SOURCES_OF_TYPES: [&str; 2] = ["apiextensions.k8s.io", "apiregistration.k8s.io"];
 /// Discovery follows such a change a little later, so it is read again after each of these pauses.
-const SECOND_LOOKS: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(2)];
+const REDISCOVERY_DELAYS: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(2)];
 /// A burst of changes shares one reading.
 const MIN_PAUSE: Duration = Duration::from_millis(100);
 /// A resource that cannot be listed holds up the collection of the others for no longer than this.
-const SYNC_PATIENCE: Duration = Duration::from_secs(10);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Monitor {
-    informer: Informer<Vertex>,
+    informer: Informer<ObjectMeta>,
     stop: AbortHandle,
 }
 
@@ -43,7 +43,7 @@ pub(super) async fn run(collector: Arc<Collector>) {
     let follow_discovery = async {
         let mut monitors = HashMap::default();
         let mut failures = 0;
-        let mut looks = [].iter();
+        let mut delays = [].iter();
         loop {
             let complete = match Catalog::discover(&collector.connection).await {
                 Ok(catalog) => {
@@ -62,7 +62,7 @@ pub(super) async fn run(collector: Arc<Collector>) {
                 failures + 1
             };
             let pause = match complete {
-                Ok(true) => looks.next().copied(),
+                Ok(true) => delays.next().copied(),
                 Err(error) if error.is_outage() => Some(Backoff::OUTAGE.after(failures)),
                 Err(error) if failures == 8 => {
                     tracing::warn!(
@@ -75,7 +75,7 @@ pub(super) async fn run(collector: Arc<Collector>) {
             tokio::select! {
                 () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
                 () = collector.rediscover.notified() => {
-                    looks = SECOND_LOOKS.iter();
+                    delays = REDISCOVERY_DELAYS.iter();
                     tokio::time::sleep(MIN_PAUSE).await;
                 }
             }
@@ -103,18 +103,20 @@ fn adjust(
     if !new.is_empty() {
         collector.watching.send_replace(false);
     }
-    let mut woken = collector.graph.lock().set_kinds(&served);
+    let mut affected = collector.graph.lock().set_kinds(&served);
     for (_, monitor) in monitors.extract_if(|resource, _| !wanted.contains_key(resource)) {
         monitor.stop.abort();
-        woken.extend(
+        affected.extend(
             monitor
                 .informer
                 .all()
                 .iter()
-                .flat_map(|vertex| collector.graph.lock().forget(&vertex.0.uid)),
+                .flat_map(|object| collector.graph.lock().forget(&object.0.uid)),
         );
     }
-    woken.into_iter().for_each(|uid| collector.queue.add(uid));
+    affected
+        .into_iter()
+        .for_each(|uid| collector.queue.add(uid));
     let start = |served: &&Arc<Served>| {
         let feed = feed(collector.clone(), Arc::clone(served));
         let (stop, registration) = AbortHandle::new_pair();
@@ -133,7 +135,7 @@ fn adjust(
 async fn await_first_lists(collector: &Collector, monitors: &HashMap<Resource, Monitor>) {
     if !*collector.watching.borrow() {
         let lists = join_all(monitors.values().map(|monitor| monitor.informer.synced()));
-        if tokio::time::timeout(SYNC_PATIENCE, lists).await.is_err() {
+        if tokio::time::timeout(SYNC_TIMEOUT, lists).await.is_err() {
             tracing::warn!("some resources cannot be listed; collecting garbage among the others");
         }
         collector.watching.send_replace(true);
@@ -147,8 +149,8 @@ fn is_collectable(served: &Served) -> bool {
     served.offers(&["list", "watch", "delete"]) && !is_event
 }
 
-fn feed(collector: Arc<Collector>, served: Arc<Served>) -> Feed<Vertex> {
-    let mut feed = Feed::<Vertex>::new(
+fn feed(collector: Arc<Collector>, served: Arc<Served>) -> Feed<ObjectMeta> {
+    let mut feed = Feed::<ObjectMeta>::new(
         &collector.connection,
         served.resource.clone(),
         View::Metadata,
@@ -156,9 +158,9 @@ fn feed(collector: Arc<Collector>, served: Arc<Served>) -> Feed<Vertex> {
     let defines_types = SOURCES_OF_TYPES.contains(&served.resource.group());
     feed.on_change(move |old, new| {
         match (old, new) {
-            (_, Some(vertex)) => collector.observe(Item {
+            (_, Some(object)) => collector.observe(GraphNode {
                 served: served.clone(),
-                vertex: vertex.clone(),
+                object: object.clone(),
             }),
             (Some(gone), None) => collector.observe_removal(&gone.0),
             (None, None) => {}

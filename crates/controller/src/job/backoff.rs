@@ -16,16 +16,16 @@ const RETRY: Backoff = Backoff {
 
 /// The failures since the last success. It is kept in memory, because failed pods may be deleted.
 #[derive(Default)]
-pub(super) struct Streak {
+pub(super) struct BackoffRecord {
     /// The uid of the Job.
     job: Text,
     failures: u32,
     last: Time,
     /// The pods that still exist among those that it has taken in.
-    noted: HashSet<Text>,
+    counted_pods: HashSet<Text>,
 }
 
-impl Streak {
+impl BackoffRecord {
     /// Takes in the pods that have newly ended, and returns when the next pod may start.
     pub(super) fn update(&mut self, job: &Job, pods: &[Arc<Pod>]) -> Time {
         if self.job != job.metadata.uid {
@@ -41,12 +41,12 @@ impl Streak {
                 .filter(|pod| pod.phase == Phase::Succeeded || policy::has_failed(job, pod))
                 .filter(counts)
         };
-        let mut news: Vec<_> = ended()
-            .filter(|pod| !self.noted.contains(&pod.metadata.uid))
+        let mut newly_ended: Vec<_> = ended()
+            .filter(|pod| !self.counted_pods.contains(&pod.metadata.uid))
             .map(|pod| (end_time(pod), pod.phase == Phase::Succeeded))
             .collect();
-        news.sort_unstable();
-        for (time, succeeded) in news {
+        newly_ended.sort_unstable();
+        for (time, succeeded) in newly_ended {
             self.failures = if succeeded {
                 0
             } else {
@@ -54,7 +54,7 @@ impl Streak {
             };
             self.last = time;
         }
-        self.noted = ended().map(|pod| pod.metadata.uid.clone()).collect();
+        self.counted_pods = ended().map(|pod| pod.metadata.uid.clone()).collect();
         after(self.failures, self.last)
     }
 }
@@ -69,9 +69,9 @@ pub(super) fn for_index(pod: &Pod) -> Time {
 }
 
 fn end_time(pod: &Pod) -> Time {
-    pod.ending
+    pod.termination
         .as_ref()
-        .map(|ending| ending.time)
+        .map(|termination| termination.time)
         .unwrap_or_default()
 }
 

@@ -1,11 +1,11 @@
 //! Runs Jobs to their end: carries out what `plan` decides.
 
 mod backoff;
+mod counts;
 mod indexes;
+mod orphans;
 mod plan;
 mod policy;
-mod strays;
-mod tally;
 #[cfg(test)]
 mod tests;
 pub(crate) mod ttl;
@@ -17,37 +17,36 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use skiff_runtime::{ApiError, Informer, Key, Time};
 
-use self::backoff::Streak;
-use self::plan::{Birth, Plan};
+use self::backoff::BackoffRecord;
+use self::plan::{NewPod, Plan};
 use crate::manager::{DONE, Manager, Outcome, Reconcile};
+use crate::model::JOB_FINALIZER;
 use crate::model::{Job, Pod};
 use crate::pod_control::{self, PodControl, take_list};
 use crate::{ownership, writes};
 
-/// Keeps a pod until it has been counted.
-pub(crate) const FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 const INDEX_VARIABLE: &str = "JOB_COMPLETION_INDEX";
 /// What a generated name leaves for its prefix.
 const MAX_PREFIX: usize = 58;
 
 pub(crate) fn start(manager: &mut Manager) {
-    let queue = manager.queue_of::<Job>();
+    let queue = manager.queue_for::<Job>();
     ownership::watch::<Job, Pod>(manager, &queue);
     let controller = Controller {
         jobs: manager.informer(),
         pods: PodControl::new(manager, "job-controller"),
-        streaks: Mutex::default(),
+        backoff_records: Mutex::default(),
     };
-    manager.work("Job", 16, queue, controller);
-    strays::start(manager);
+    manager.run_workers("Job", 16, queue, controller);
+    orphans::start(manager);
 }
 
 struct Controller {
     jobs: Informer<Job>,
     pods: PodControl,
     /// Of the Jobs that have not ended.
-    streaks: Mutex<HashMap<Key, Streak>>,
+    backoff_records: Mutex<HashMap<Key, BackoffRecord>>,
 }
 
 impl Reconcile for Controller {
@@ -59,7 +58,7 @@ impl Reconcile for Controller {
             .get(&key)
             .filter(|job| job.end().is_none() && !job.is_managed_elsewhere())
         else {
-            self.streaks.lock().remove(&key);
+            self.backoff_records.lock().remove(&key);
             return DONE;
         };
         let job = &*job;
@@ -68,7 +67,7 @@ impl Reconcile for Controller {
             return DONE;
         };
         let backoff_until = self
-            .streaks
+            .backoff_records
             .lock()
             .entry(key.clone())
             .or_default()
@@ -106,11 +105,11 @@ impl Reconcile for Controller {
                 job,
                 &create
                     .into_iter()
-                    .map(|birth| pod(job, birth))
+                    .map(|new_pod| pod(job, new_pod))
                     .collect::<Vec<_>>(),
             )
             .await?;
-        pod_control::rest(pods.len()).await;
+        pod_control::throttle(pods.len()).await;
         Ok(recheck
             .into_iter()
             .filter_map(|due| now.until(due))
@@ -124,7 +123,7 @@ impl Controller {
         writes::all(
             pods.iter()
                 .map(|pod| {
-                    writes::remove_finalizer(self.pods.cache.api(), &pod.metadata, FINALIZER)
+                    writes::remove_finalizer(self.pods.cache.api(), &pod.metadata, JOB_FINALIZER)
                 })
                 .collect(),
         )
@@ -134,17 +133,17 @@ impl Controller {
 
 fn pod(
     job: &Job,
-    Birth {
+    NewPod {
         index,
         failures: (counted, ignored),
-    }: Birth,
+    }: NewPod,
 ) -> Value {
-    let mut pod = pod_control::pod_of(job, &job.spec.template);
+    let mut pod = pod_control::pod_from_template(job, &job.spec.template);
     let metadata = &mut pod["metadata"];
     let others = take_list(&mut metadata["finalizers"])
         .into_iter()
-        .filter(|other| other != FINALIZER);
-    metadata["finalizers"] = others.chain([json!(FINALIZER)]).collect();
+        .filter(|other| other != JOB_FINALIZER);
+    metadata["finalizers"] = others.chain([json!(JOB_FINALIZER)]).collect();
     let Some(index) = index else { return pod };
     let suffix = format!("-{index}-");
     let stem: String = job

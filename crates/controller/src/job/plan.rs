@@ -1,4 +1,4 @@
-//! Decides a Job's fate, its next pods and its status.
+//! Decides a Job's outcome, its next pods and its status.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -7,13 +7,13 @@ use foldhash::HashSet;
 use serde::Deserialize;
 use skiff_runtime::{Condition, Event, Time, Truth};
 
+use super::counts::PodCounts;
 use super::indexes::Indexes;
-use super::tally::Tally;
 use super::{backoff, policy};
 use crate::model::{COMPLETE, FAILED, FailureAction, Job, JobStatus, Pod};
 use crate::pod_control::BURST;
 
-/// A verdict first shows as one of these, and as `Complete` or `Failed` once the last pod has stopped.
+/// An outcome first shows as one of these, and as `Complete` or `Failed` once the last pod has stopped.
 const SUCCESS: &str = "SuccessCriteriaMet";
 const FAILURE: &str = "FailureTarget";
 const SUSPENDED: &str = "Suspended";
@@ -26,12 +26,12 @@ pub(super) struct Plan {
     pub(super) release: Vec<Arc<Pod>>,
     /// These lose their finalizers first, so that stopping them is no failure.
     pub(super) delete: Vec<Arc<Pod>>,
-    pub(super) create: Vec<Birth>,
+    pub(super) create: Vec<NewPod>,
     pub(super) recheck: Vec<Time>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Birth {
+pub(super) struct NewPod {
     pub(super) index: Option<i64>,
     /// The counted and the ignored failures of its index so far.
     pub(super) failures: (i64, i64),
@@ -39,7 +39,7 @@ pub(super) struct Birth {
 
 /// No pod is made before `backoff_until`.
 pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time) -> Plan {
-    let tally = Tally::new(job, pods);
+    let counts = PodCounts::new(job, pods);
     let mut plan = Plan {
         status: job.status.clone(),
         ..Plan::default()
@@ -55,17 +55,17 @@ pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time)
         .zip(job.spec.active_deadline_seconds)
         .map(|(start, seconds)| start.plus(seconds));
     let deadline = deadline.filter(|_| !job.spec.suspend);
-    let verdict = verdict(
+    let outcome = outcome(
         job,
         pods,
-        &tally,
+        &counts,
         deadline.is_some_and(|deadline| deadline <= now),
     );
-    match &verdict {
-        Some(_) => plan.delete = tally.active.iter().copied().take(BURST).cloned().collect(),
+    match &outcome {
+        Some(_) => plan.delete = counts.active.iter().copied().take(BURST).cloned().collect(),
         None if may_act => {
             plan.recheck.extend(deadline);
-            scale(job, &tally, backoff_until, now, &mut plan);
+            scale(job, &counts, backoff_until, now, &mut plan);
             if job.spec.suspend != was_suspended {
                 let (reason, event, text) = if was_suspended {
                     ("JobResumed", "Resumed", "Job resumed")
@@ -82,50 +82,50 @@ pub(super) fn plan(job: &Job, pods: &[Arc<Pod>], backoff_until: Time, now: Time)
         }
         None => {}
     }
-    let succeeded = verdict.as_ref().map(|verdict| *verdict.kind == *SUCCESS);
-    plan.release = tally.enter(job, pods, succeeded, &mut plan.status);
+    let succeeded = outcome.as_ref().map(|outcome| *outcome.kind == *SUCCESS);
+    plan.release = counts.record_in(job, pods, succeeded, &mut plan.status);
     if succeeded == Some(false) {
-        // A pod that a failure stops counts as failed, so it must be entered before it goes.
+        // A pod that a failure stops counts as failed, so it must be recorded before it goes.
         plan.delete.retain(|pod| {
             !policy::is_tracked(pod) || plan.release.iter().any(|it| Arc::ptr_eq(it, pod))
         });
     }
     let stopped: HashSet<_> = plan.delete.iter().map(|pod| &pod.metadata.uid).collect();
     let staying = || {
-        tally
+        counts
             .active
             .iter()
             .filter(|pod| !stopped.contains(&pod.metadata.uid))
     };
     plan.status.active = staying().count() as i64;
     plan.status.ready = Some(staying().filter(|pod| pod.is_ready()).count() as i64);
-    plan.status.terminating = Some(tally.terminating + stopped.len() as i64);
-    if let Some(verdict) = verdict {
-        conclude(verdict, pods, now, &mut plan);
+    plan.status.terminating = Some(counts.terminating + stopped.len() as i64);
+    if let Some(outcome) = outcome {
+        finish(outcome, pods, now, &mut plan);
     }
     plan
 }
 
-fn conclude(verdict: Condition, pods: &[Arc<Pod>], now: Time, plan: &mut Plan) {
-    set(&mut plan.status, verdict.clone(), now);
+fn finish(outcome: Condition, pods: &[Arc<Pod>], now: Time, plan: &mut Plan) {
+    set(&mut plan.status, outcome.clone(), now);
     if pods
         .iter()
         .any(|pod| policy::is_tracked(pod) || !pod.has_ended())
     {
         return;
     }
-    let succeeded = *verdict.kind == *SUCCESS;
+    let succeeded = *outcome.kind == *SUCCESS;
     plan.status.completion_time = succeeded.then_some(now);
-    let known = REASONS.iter().find(|reason| ***reason == *verdict.reason);
+    let known = REASONS.iter().find(|reason| ***reason == *outcome.reason);
     plan.events.push(match succeeded {
         true => Event::normal("Completed", "Job completed"),
-        false => Event::warning(known.unwrap_or(&FAILED), &*verdict.message),
+        false => Event::warning(known.unwrap_or(&FAILED), &*outcome.message),
     });
     set(
         &mut plan.status,
         Condition {
             kind: if succeeded { COMPLETE } else { FAILED }.into(),
-            ..verdict
+            ..outcome
         },
         now,
     );
@@ -157,7 +157,12 @@ const REASONS: [&str; 5] = [
     "FailedIndexes",
 ];
 
-fn verdict(job: &Job, pods: &[Arc<Pod>], tally: &Tally<'_>, is_overdue: bool) -> Option<Condition> {
+fn outcome(
+    job: &Job,
+    pods: &[Arc<Pod>],
+    counts: &PodCounts<'_>,
+    is_overdue: bool,
+) -> Option<Condition> {
     let reached = job
         .status
         .conditions
@@ -167,7 +172,7 @@ fn verdict(job: &Job, pods: &[Arc<Pod>], tally: &Tally<'_>, is_overdue: bool) ->
         return reached.cloned();
     }
     let spec = &job.spec;
-    let lost = tally.failed_indexes.count();
+    let lost = counts.failed_indexes.count();
     let failed = pods.iter().filter(|pod| {
         spec.pod_failure_policy.is_some() && policy::has_failed(job, pod) && policy::is_tracked(pod)
     });
@@ -176,13 +181,13 @@ fn verdict(job: &Job, pods: &[Arc<Pod>], tally: &Tally<'_>, is_overdue: bool) ->
         .find(|(action, _)| *action == FailureAction::FailJob);
     let failures = [
         fatal.as_ref().map(|(_, why)| why.as_str()),
-        (tally.failed > spec.backoff_limit || restarts_too_often(job, pods))
+        (counts.failed > spec.backoff_limit || restarts_too_often(job, pods))
             .then_some("Job has reached the specified backoff limit"),
         is_overdue.then_some("Job was active longer than specified deadline"),
         spec.max_failed_indexes
             .is_some_and(|most| lost > most)
             .then_some("Job has exceeded the specified maximal number of failed indexes"),
-        (lost > 0 && Some(lost + tally.succeeded) >= spec.completions)
+        (lost > 0 && Some(lost + counts.succeeded) >= spec.completions)
             .then_some("Job has failed indexes"),
     ];
     if let Some((reason, message)) = REASONS
@@ -192,7 +197,7 @@ fn verdict(job: &Job, pods: &[Arc<Pod>], tally: &Tally<'_>, is_overdue: bool) ->
     {
         return Some(Condition::new(FAILURE, true, reason, message));
     }
-    if let Some(rule) = matching_success_rule(job, &tally.completed_indexes) {
+    if let Some(rule) = matching_success_rule(job, &counts.completed_indexes) {
         return Some(Condition::new(
             SUCCESS,
             true,
@@ -200,7 +205,7 @@ fn verdict(job: &Job, pods: &[Arc<Pod>], tally: &Tally<'_>, is_overdue: bool) ->
             &format!("Matched rules at index {rule}"),
         ));
     }
-    let is_done = tally.active.is_empty() && tally.succeeded >= spec.completions.unwrap_or(1);
+    let is_done = counts.active.is_empty() && counts.succeeded >= spec.completions.unwrap_or(1);
     is_done.then(|| {
         Condition::new(
             SUCCESS,
@@ -247,17 +252,19 @@ fn matching_success_rule(job: &Job, completed: &Indexes) -> Option<usize> {
     })
 }
 
-fn scale(job: &Job, tally: &Tally<'_>, backoff_until: Time, now: Time, plan: &mut Plan) {
+fn scale(job: &Job, counts: &PodCounts<'_>, backoff_until: Time, now: Time, plan: &mut Plan) {
     let spec = &job.spec;
-    let active = tally.active.len() as i64;
+    let active = counts.active.len() as i64;
     let wanted = match spec.completions {
         _ if spec.suspend => 0,
-        Some(completions) => (completions - tally.succeeded).min(spec.parallelism).max(0),
+        Some(completions) => (completions - counts.succeeded)
+            .min(spec.parallelism)
+            .max(0),
         // In a work queue, one success means that nothing is left to start.
-        None if tally.succeeded > 0 => active,
+        None if counts.succeeded > 0 => active,
         None => spec.parallelism,
     };
-    let mut best_first = tally.active.clone();
+    let mut best_first = counts.active.clone();
     best_first.sort_by_key(|pod| {
         (
             Reverse((pod.node.is_some(), pod.phase, pod.is_ready())),
@@ -280,7 +287,7 @@ fn scale(job: &Job, tally: &Tally<'_>, backoff_until: Time, now: Time, plan: &mu
     plan.delete.truncate(BURST);
     let room = room
         - if job.waits_for_terminating() {
-            tally.terminating
+            counts.terminating
         } else {
             0
         };
@@ -292,14 +299,14 @@ fn scale(job: &Job, tally: &Tally<'_>, backoff_until: Time, now: Time, plan: &mu
         return plan.recheck.push(backoff_until);
     }
     if !job.is_indexed() {
-        return plan.create = vec![Birth::default(); room];
+        return plan.create = vec![NewPod::default(); room];
     }
-    let taken = tally
+    let taken = counts
         .completed_indexes
-        .union(&tally.failed_indexes)
-        .with(running.into_iter().chain(tally.stopping.iter().copied()));
+        .union(&counts.failed_indexes)
+        .with(running.into_iter().chain(counts.stopping.iter().copied()));
     for index in taken.gaps(spec.completions.unwrap_or(0)).take(room) {
-        let failures = match tally.predecessors.get(&index) {
+        let failures = match counts.predecessors.get(&index) {
             None => (0, 0),
             Some(pod) if backoff::for_index(pod) > now => {
                 plan.recheck.push(backoff::for_index(pod));
@@ -314,7 +321,7 @@ fn scale(job: &Job, tally: &Tally<'_>, backoff_until: Time, now: Time, plan: &mu
                 }
             }
         };
-        plan.create.push(Birth {
+        plan.create.push(NewPod {
             index: Some(index),
             failures,
         });

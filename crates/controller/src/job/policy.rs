@@ -1,11 +1,11 @@
 //! What a Job makes of one pod: its index, whether it has failed, and what that failure costs.
 
-use super::FINALIZER;
+use crate::model::JOB_FINALIZER;
 use crate::model::{FailureAction, Job, Phase, Pod};
 use crate::writes;
 
 pub(super) fn is_tracked(pod: &Pod) -> bool {
-    writes::has_finalizer(&pod.metadata, FINALIZER)
+    writes::has_finalizer(&pod.metadata, JOB_FINALIZER)
 }
 
 /// `None` unless it has a valid one in an indexed Job.
@@ -49,27 +49,28 @@ pub(super) fn action(job: &Job, pod: &Pod) -> (FailureAction, String) {
         .iter()
         .flat_map(|policy| policy.rules.iter().flatten());
     let matched = rules.enumerate().find_map(|(number, rule)| {
-        let ending = pod.ending.as_ref()?;
+        let termination = pod.termination.as_ref()?;
         let name = pod.metadata.key();
         let cause = match &rule.on_exit_codes {
             Some(codes) => {
-                let (container, code) = ending.exit_codes.iter().find(|(container, code)| {
-                    let is_named = codes
-                        .container_name
-                        .as_ref()
-                        .is_none_or(|named| named == container);
-                    is_named
-                        && *code != 0
-                        && codes.values.contains(code) == (&*codes.operator == "In")
-                })?;
+                let (container, code) =
+                    termination.exit_codes.iter().find(|(container, code)| {
+                        let is_named = codes
+                            .container_name
+                            .as_ref()
+                            .is_none_or(|named| named == container);
+                        is_named
+                            && *code != 0
+                            && codes.values.contains(code) == (&*codes.operator == "In")
+                    })?;
                 format!("Container {container} for pod {name} failed with exit code {code}")
             }
             None => {
-                let found = rule
-                    .on_pod_conditions
-                    .iter()
-                    .flatten()
-                    .find(|it| ending.conditions.contains(&(it.kind.clone(), it.status)))?;
+                let found = rule.on_pod_conditions.iter().flatten().find(|it| {
+                    termination
+                        .conditions
+                        .contains(&(it.kind.clone(), it.status))
+                })?;
                 format!("Pod {name} has condition {}", found.kind)
             }
         };

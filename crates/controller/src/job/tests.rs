@@ -16,7 +16,7 @@ fn pod(word: &str) -> Arc<Pod> {
     let annotations =
         json!({INDEX: index, "batch.kubernetes.io/job-index-failure-count": failures});
     let finalizers = if letter == state {
-        vec![FINALIZER]
+        vec![JOB_FINALIZER]
     } else {
         vec![]
     };
@@ -42,13 +42,18 @@ fn check(spec: &Value, status: Value, pods: &str, expected: &str) {
     let base = json!({"spec": {"parallelism": 2, "completions": 3, "backoffLimit": 6}, "status": {"startTime": Time(900)}});
     let job: Job = fixture(base, json!({"spec": spec, "status": status}));
     let pods: Vec<_> = pods.split_whitespace().map(pod).collect();
-    let plan = plan::plan(&job, &pods, Streak::default().update(&job, &pods), NOW);
-    let birth = |it: &Birth| {
+    let plan = plan::plan(
+        &job,
+        &pods,
+        BackoffRecord::default().update(&job, &pods),
+        NOW,
+    );
+    let new_pod = |it: &NewPod| {
         it.index.map_or("+".into(), |index| {
             format!("+{index}{}", "'".repeat(it.failures.0 as usize))
         })
     };
-    let mut words: Vec<_> = plan.create.iter().map(birth).collect();
+    let mut words: Vec<_> = plan.create.iter().map(new_pod).collect();
     words.extend(
         plan.delete
             .iter()

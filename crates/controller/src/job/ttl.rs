@@ -7,9 +7,9 @@ use crate::manager::{DONE, Manager, Outcome, Reconcile};
 use crate::model::Job;
 
 pub(crate) fn start(manager: &mut Manager) {
-    let queue = manager.queue_of::<Job>();
+    let queue = manager.queue_for::<Job>();
     let controller = Controller(manager.informer());
-    manager.work("expiry of Job", 8, queue, controller);
+    manager.run_workers("expiry of Job", 8, queue, controller);
 }
 
 struct Controller(Informer<Job>);

@@ -7,6 +7,8 @@ use super::Template;
 use crate::manager::watched;
 use crate::matching::Selects;
 
+/// Keeps a pod until its Job has counted it.
+pub(crate) const JOB_FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 pub(crate) const COMPLETE: &str = "Complete";
 pub(crate) const FAILED: &str = "Failed";
 
@@ -105,7 +107,7 @@ watched!(Job, NoAnnotations, Resource::new("batch/v1", "Job", "jobs"), terms: |j
 });
 
 impl Selects for Job {
-    const FINALIZER: Option<&str> = Some(crate::job::FINALIZER);
+    const FINALIZER: Option<&str> = Some(JOB_FINALIZER);
 
     fn selector(&self) -> &Selector {
         &self.spec.selector

@@ -1,20 +1,20 @@
 //! The fields of each kind that several controllers read.
 
 mod cluster;
+mod int_or_percent;
 mod job;
 mod pod;
 mod pod_wire;
-mod share;
 mod stateful_set;
 mod storage;
 mod template;
 mod workloads;
 
 pub(crate) use cluster::{NOT_READY, Namespace, Node, UNREACHABLE, ZONE_LABEL};
-pub(crate) use job::{COMPLETE, FAILED, FailureAction, Job, JobStatus, Uncounted};
-pub(crate) use pod::{DISRUPTION_TARGET, DeviceUse, Phase, Pod};
+pub(crate) use int_or_percent::{IntOrPercent, UpdateStrategy};
+pub(crate) use job::{COMPLETE, FAILED, FailureAction, JOB_FINALIZER, Job, JobStatus, Uncounted};
+pub(crate) use pod::{DISRUPTION_TARGET, Phase, Pod, PodResourceClaim};
 pub(crate) use pod_wire::Affinity;
-pub(crate) use share::{Share, UpdateStrategy};
 pub(crate) use stateful_set::{StatefulSet, StatefulSetStatus};
 pub(crate) use storage::{
     Claim, ClaimReference, Class, Volume, annotations as storage_annotations,

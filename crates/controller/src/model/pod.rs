@@ -21,7 +21,7 @@ pub(crate) struct Pod {
     /// `None` while it is not ready.
     pub(crate) ready_since: Option<Time>,
     /// Since when somebody other than its kubelet has marked it for removal.
-    pub(crate) targeted_since: Option<Time>,
+    pub(crate) disruption_target_since: Option<Time>,
     /// Of the container that restarted most.
     pub(crate) restarts: u32,
     pub(crate) total_restarts: u32,
@@ -29,11 +29,11 @@ pub(crate) struct Pod {
     /// Its hostname and subdomain.
     pub(crate) host: Option<Box<(Text, Text)>>,
     pub(crate) named_ports: Box<[Port]>,
-    pub(crate) claims: Box<[ClaimUse]>,
-    pub(crate) devices: Box<[DeviceUse]>,
+    pub(crate) claims: Box<[PodVolumeClaim]>,
+    pub(crate) devices: Box<[PodResourceClaim]>,
     pub(crate) tolerations: Arc<[Toleration]>,
     /// Once it has ended or is being deleted.
-    pub(crate) ending: Option<Box<Ending>>,
+    pub(crate) termination: Option<Box<Termination>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -67,7 +67,7 @@ pub(crate) struct Port {
     pub(crate) container_port: i32,
 }
 
-pub(crate) struct ClaimUse {
+pub(crate) struct PodVolumeClaim {
     pub(crate) name: Text,
     /// The volume's name, if the claim is to be made from its template.
     pub(crate) ephemeral: Option<Box<str>>,
@@ -75,7 +75,7 @@ pub(crate) struct ClaimUse {
 
 /// An entry of `spec.resourceClaims`, or of the status that goes with it.
 #[derive(Deserialize)]
-pub(crate) struct DeviceUse {
+pub(crate) struct PodResourceClaim {
     #[serde(rename = "name")]
     pub(crate) entry: Text,
     /// As given, or as made from the template.
@@ -85,7 +85,7 @@ pub(crate) struct DeviceUse {
     pub(crate) template: Option<Text>,
 }
 
-pub(crate) struct Ending {
+pub(crate) struct Termination {
     pub(crate) time: Time,
     pub(crate) evicted: bool,
     /// By container name.
@@ -119,14 +119,14 @@ impl Pod {
 
     /// When it will have been ready for `min_ready_seconds`, if that is still to come. Without a wait, a node's clock that
     /// runs ahead does not matter.
-    pub(crate) fn matures(&self, min_ready_seconds: i64, now: Time) -> Option<Time> {
+    pub(crate) fn available_at(&self, min_ready_seconds: i64, now: Time) -> Option<Time> {
         self.ready_since
             .map(|since| since.plus(min_ready_seconds))
             .filter(|due| min_ready_seconds > 0 && *due > now)
     }
 
     pub(crate) fn is_available(&self, min_ready_seconds: i64, now: Time) -> bool {
-        self.is_ready() && self.matures(min_ready_seconds, now).is_none()
+        self.is_ready() && self.available_at(min_ready_seconds, now).is_none()
     }
 
     pub(crate) fn deletion_cost(&self) -> i32 {

@@ -11,7 +11,8 @@ use skiff_rules::volumes::ephemeral_claim_name;
 use skiff_runtime::{Condition, Meta, Text, Time, Truth};
 
 use super::pod::{
-    ClaimUse, DISRUPTION_TARGET, DeviceUse, Ending, Phase, Pod, PodAnnotations, Port,
+    DISRUPTION_TARGET, Phase, Pod, PodAnnotations, PodResourceClaim, PodVolumeClaim, Port,
+    Termination,
 };
 
 #[derive(Default, Deserialize)]
@@ -33,7 +34,7 @@ struct Spec {
     init_containers: Vec<Container>,
     volumes: Vec<Volume>,
     tolerations: Vec<Toleration>,
-    resource_claims: Vec<DeviceUse>,
+    resource_claims: Vec<PodResourceClaim>,
 }
 
 #[derive(Default, Deserialize)]
@@ -79,7 +80,7 @@ struct Status {
     conditions: Vec<Condition>,
     container_statuses: Vec<ContainerStatus>,
     init_container_statuses: Vec<ContainerStatus>,
-    resource_claim_statuses: Vec<DeviceUse>,
+    resource_claim_statuses: Vec<PodResourceClaim>,
 }
 
 #[derive(Default, Deserialize)]
@@ -139,11 +140,11 @@ impl<'de> Deserialize<'de> for Pod {
             .flat_map(|container| container.ports);
         let claims = spec.volumes.into_iter().filter_map(|volume| {
             match (volume.persistent_volume_claim, volume.ephemeral) {
-                (Some(source), _) => Some(ClaimUse {
+                (Some(source), _) => Some(PodVolumeClaim {
                     name: source.claim_name,
                     ephemeral: None,
                 }),
-                (_, Some(_)) => Some(ClaimUse {
+                (_, Some(_)) => Some(PodVolumeClaim {
                     name: ephemeral_claim_name(&metadata.name, &volume.name).into(),
                     ephemeral: Some(volume.name),
                 }),
@@ -158,10 +159,13 @@ impl<'de> Deserialize<'de> for Pod {
                 .claim
                 .clone()
         };
-        let devices = spec.resource_claims.into_iter().map(|used| DeviceUse {
-            claim: used.claim.or_else(|| made(&used.entry)),
-            ..used
-        });
+        let devices = spec
+            .resource_claims
+            .into_iter()
+            .map(|used| PodResourceClaim {
+                claim: used.claim.or_else(|| made(&used.entry)),
+                ..used
+            });
         let pin = spec
             .affinity
             .node_affinity
@@ -175,7 +179,7 @@ impl<'de> Deserialize<'de> for Pod {
             node: spec.node_name,
             phase: status.phase,
             ready_since: holding("Ready").map(since),
-            targeted_since: holding(DISRUPTION_TARGET)
+            disruption_target_since: holding(DISRUPTION_TARGET)
                 .filter(|it| &*it.reason != "TerminationByKubelet")
                 .map(since),
             restarts: status
@@ -203,10 +207,10 @@ impl<'de> Deserialize<'de> for Pod {
             } else {
                 spec.tolerations.into()
             },
-            ending: None,
+            termination: None,
             metadata,
         };
-        pod.ending = (!pod.is_active()).then(|| Box::new(status.ending(&pod.metadata)));
+        pod.termination = (!pod.is_active()).then(|| Box::new(status.termination(&pod.metadata)));
         Ok(pod)
     }
 }
@@ -218,7 +222,7 @@ impl Status {
             .chain(&self.init_container_statuses)
     }
 
-    fn ending(&self, pod: &Meta<PodAnnotations>) -> Ending {
+    fn termination(&self, pod: &Meta<PodAnnotations>) -> Termination {
         let finishes = self
             .container_statuses
             .iter()
@@ -241,7 +245,7 @@ impl Status {
                 container.state.terminated.as_ref()?.exit_code,
             ))
         };
-        Ending {
+        Termination {
             time: finished
                 .or(unready.and_then(|it| it.last_transition_time))
                 .or(deleted)

@@ -6,7 +6,6 @@ use skiff_runtime::{Meta, Resource, Selector, Text};
 
 use super::workloads::WrittenSelector;
 use super::{Annotations, Template, UpdateStrategy};
-use crate::history::Revised;
 use crate::manager::watched;
 use crate::matching::Selects;
 
@@ -67,17 +66,5 @@ watched!(StatefulSet, Annotations, Resource::new("apps/v1", "StatefulSet", "stat
 impl Selects for StatefulSet {
     fn selector(&self) -> &Selector {
         &self.spec.selector.parsed
-    }
-}
-
-impl Revised for StatefulSet {
-    const HASH_LABEL: &str = "controller.kubernetes.io/hash";
-
-    fn template(&self) -> &Template {
-        &self.spec.template
-    }
-
-    fn collisions(&self) -> u32 {
-        self.status.collision_count
     }
 }

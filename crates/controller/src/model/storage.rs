@@ -19,7 +19,7 @@ pub(crate) mod annotations {
 }
 
 #[derive(Default, Deserialize)]
-pub(crate) struct Marks {
+pub(crate) struct StorageAnnotations {
     #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
     class: Option<Text>,
     #[serde(rename = "pv.kubernetes.io/bind-completed")]
@@ -53,7 +53,7 @@ impl Size {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Claim {
-    pub(crate) metadata: Meta<Marks>,
+    pub(crate) metadata: Meta<StorageAnnotations>,
     pub(crate) spec: ClaimSpec,
     pub(crate) status: ClaimStatus,
 }
@@ -141,7 +141,7 @@ impl Claim {
     }
 }
 
-watched!(Claim, Marks, Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims"), terms: |claim| {
+watched!(Claim, StorageAnnotations, Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims"), terms: |claim| {
     let place = match claim.spec.volume_name.is_empty() {
         true => Class::unbound(claim.class_name()),
         false => Claim::naming(Key::cluster(claim.spec.volume_name.clone())),
@@ -152,7 +152,7 @@ watched!(Claim, Marks, Resource::new("v1", "PersistentVolumeClaim", "persistentv
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Volume {
-    pub(crate) metadata: Meta<Marks>,
+    pub(crate) metadata: Meta<StorageAnnotations>,
     pub(crate) spec: VolumeSpec,
     pub(crate) status: VolumeStatus,
 }
@@ -268,7 +268,7 @@ impl Volume {
     }
 }
 
-watched!(Volume, Marks, Resource::new("v1", "PersistentVolume", "persistentvolumes"), terms: |volume| {
+watched!(Volume, StorageAnnotations, Resource::new("v1", "PersistentVolume", "persistentvolumes"), terms: |volume| {
     let place = volume.claim().map_or_else(|| Class::unbound(volume.class().clone()), Volume::naming);
     volume.attribute_class().map(Volume::with_attributes).into_iter().chain([place]).collect()
 });
@@ -276,7 +276,7 @@ watched!(Volume, Marks, Resource::new("v1", "PersistentVolume", "persistentvolum
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Class {
-    pub(crate) metadata: Meta<Marks>,
+    pub(crate) metadata: Meta<StorageAnnotations>,
     pub(crate) provisioner: Text,
     pub(crate) reclaim_policy: Box<str>,
     pub(crate) mount_options: Vec<Box<str>>,
@@ -305,7 +305,7 @@ impl Class {
     }
 }
 
-watched!(Class, Marks, Resource::new("storage.k8s.io/v1", "StorageClass", "storageclasses"), terms: |class| {
-    let Marks { is_default, is_beta_default, .. } = &class.metadata.annotations;
+watched!(Class, StorageAnnotations, Resource::new("storage.k8s.io/v1", "StorageClass", "storageclasses"), terms: |class| {
+    let StorageAnnotations { is_default, is_beta_default, .. } = &class.metadata.annotations;
     [is_default, is_beta_default].iter().any(|mark| mark.as_deref() == Some("true")).then_some(Class::DEFAULT).into_iter().collect()
 });

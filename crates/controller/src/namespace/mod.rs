@@ -1,6 +1,6 @@
 //! Empties a namespace that is being deleted, and then lets it go.
 
-mod findings;
+mod remaining;
 
 use std::time::Duration;
 
@@ -11,42 +11,42 @@ use skiff_runtime::{
     Api, ApiError, Catalog, Connection, Informer, Key, Meta, Next, Queue, Served, Time, if_found,
 };
 
-use self::findings::Findings;
+use self::remaining::RemainingContent;
 use crate::Manager;
 use crate::model::Namespace;
 
 const FINALIZER: &str = "kubernetes";
 /// Lets creates that were admitted just before the deletion reach the store.
-const FIRST_SWEEP_DELAY: Duration = Duration::from_secs(1);
-/// Objects that leave together share one sweep.
-const NEXT_SWEEP_DELAY: Duration = Duration::from_millis(250);
+const DELETION_DELAY: Duration = Duration::from_secs(1);
+/// Objects that leave together share one check.
+const RECHECK_DELAY: Duration = Duration::from_millis(250);
 /// For content that no watch covers.
-const LAST_RESORT: Duration = Duration::from_secs(30);
+const POLL_PERIOD: Duration = Duration::from_secs(30);
 /// The same without the garbage collector, whose watches tell when content leaves.
-const UNAIDED: Duration = Duration::from_secs(2);
+const POLL_PERIOD_WITHOUT_COLLECTOR: Duration = Duration::from_secs(2);
 
-pub(crate) fn start(manager: &mut Manager) {
+pub(crate) fn start(manager: &mut Manager, has_garbage_collector: bool) {
     let queue = Queue::default();
     let namespaces = manager.informer::<Namespace>();
-    let wake = queue.clone();
+    let handler_queue = queue.clone();
     manager.feed::<Namespace>().on_change(move |old, new| {
-        if let Some(new) =
-            new.filter(|new| is_ours_to_empty(new) && !old.is_some_and(|old| is_ours_to_empty(old)))
-        {
-            wake.add_after(new.metadata.key(), FIRST_SWEEP_DELAY);
+        if let Some(new) = new.filter(|new| {
+            awaits_finalization(new) && !old.is_some_and(|old| awaits_finalization(old))
+        }) {
+            handler_queue.add_after(new.metadata.key(), DELETION_DELAY);
         }
     });
-    let recheck = if manager.options.controllers.has("garbagecollector") {
-        LAST_RESORT
+    let recheck = if has_garbage_collector {
+        POLL_PERIOD
     } else {
-        UNAIDED
+        POLL_PERIOD_WITHOUT_COLLECTOR
     };
     let controller = Controller {
         recheck,
         connection: manager.connection.clone(),
         namespaces: namespaces.clone(),
     };
-    let wake = queue.clone();
+    let handler_queue = queue.clone();
     manager.measure(&queue, "deletion of namespace");
     manager.tasks.spawn(async move {
         queue
@@ -57,14 +57,14 @@ pub(crate) fn start(manager: &mut Manager) {
         let key = Key::cluster(removed.namespace.clone());
         if namespaces
             .get(&key)
-            .is_some_and(|namespace| is_ours_to_empty(&namespace))
+            .is_some_and(|namespace| awaits_finalization(&namespace))
         {
-            wake.add_after(key, NEXT_SWEEP_DELAY);
+            handler_queue.add_after(key, RECHECK_DELAY);
         }
     });
 }
 
-fn is_ours_to_empty(namespace: &Namespace) -> bool {
+fn awaits_finalization(namespace: &Namespace) -> bool {
     namespace.metadata.is_deleting()
         && namespace
             .spec
@@ -83,19 +83,19 @@ impl Controller {
     async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
         // From the server: a cached namespace may since have been replaced by a living one of the same name.
         let api = self.namespaces.api();
-        let Some(namespace) = if_found(api.get(&key).await)?.filter(is_ours_to_empty) else {
+        let Some(namespace) = if_found(api.get(&key).await)?.filter(awaits_finalization) else {
             return Ok(Next::OnChange);
         };
-        let findings = self.sweep(&key.name).await?;
-        let conditions = findings.conditions(&namespace.status.conditions, Time::now());
+        let remaining = self.delete_content(&key.name).await?;
+        let conditions = remaining.conditions(&namespace.status.conditions, Time::now());
         if *conditions != *namespace.status.conditions {
             let patch = json!({"metadata": {"uid": namespace.metadata.uid}, "status": {"conditions": conditions}});
             api.patch_status(&key, &patch).await?;
         }
-        if let Some((_, error)) = findings.failures.first() {
+        if let Some((_, error)) = remaining.failures.first() {
             return Err(error.clone());
         }
-        if !findings.is_clean() {
+        if !remaining.is_clean() {
             return Ok(Next::After(self.recheck));
         }
         let mut whole: Value = api.get(&key).await?;
@@ -109,15 +109,15 @@ impl Controller {
     }
 
     /// Pods go first, so that none outlives the policies and secrets that it runs under.
-    async fn sweep(&self, namespace: &str) -> Result<Findings, ApiError> {
+    async fn delete_content(&self, namespace: &str) -> Result<RemainingContent, ApiError> {
         let Catalog {
             mut served,
             unavailable,
         } = Catalog::discover(&self.connection).await?;
         served.retain(|served| served.namespaced && served.offers(&["list", "delete"]));
-        let mut findings = Findings {
+        let mut remaining = RemainingContent {
             unavailable,
-            ..Findings::default()
+            ..RemainingContent::default()
         };
         for stage in <[Vec<_>; 2]>::from(
             served
@@ -134,15 +134,15 @@ impl Controller {
                 match if_found(outcome) {
                     Err(error) if matches!(error, ApiError::Unreachable(_)) => return Err(error),
                     outcome => {
-                        findings.add(&served.resource, outcome.map(Option::unwrap_or_default))
+                        remaining.add(&served.resource, outcome.map(Option::unwrap_or_default))
                     }
                 }
             }
-            if findings.has_content() {
+            if remaining.has_content() {
                 break;
             }
         }
-        Ok(findings)
+        Ok(remaining)
     }
 
     /// Returns what is left.

@@ -16,28 +16,28 @@ pub(crate) fn start(manager: &mut Manager) {
     let queue = Queue::default();
     let pods = manager.informer::<Pod>();
     let nodes = manager.informer::<Node>();
-    let finder = pods.clone();
+    let lookup = pods.clone();
     let is_tainted = |node: &Node| node.no_execute_taints().next().is_some();
-    manager.wake_if(
+    manager.watch_if(
         &queue,
         |old: &Node, new| old.no_execute_taints().ne(new.no_execute_taints()),
         move |node| {
             if is_tainted(node) {
-                keys(finder.find(&Term::Node(node.metadata.name.clone())))
+                keys(lookup.find(&Term::Node(node.metadata.name.clone())))
             } else {
                 Vec::new()
             }
         },
     );
-    let finder = nodes.clone();
-    manager.wake(&queue, move |pod: &Pod| {
-        finder
+    let lookup = nodes.clone();
+    manager.watch(&queue, move |pod: &Pod| {
+        lookup
             .get(&Key::cluster(pod.node.clone()?))
             .filter(|node| is_tainted(node))
             .map(|_| pod.metadata.key())
     });
     let recorder = manager.recorder.named("taint-eviction-controller");
-    manager.work(
+    manager.run_workers(
         "eviction of",
         32,
         queue,
@@ -45,7 +45,7 @@ pub(crate) fn start(manager: &mut Manager) {
             pods,
             nodes,
             recorder,
-            noticed: Mutex::default(),
+            timers: Mutex::default(),
         },
     );
 }
@@ -55,11 +55,11 @@ struct Controller {
     nodes: Informer<Node>,
     recorder: Recorder,
     /// The uid of each pod whose time is running, and since when.
-    noticed: Mutex<HashMap<Key, (Text, Instant)>>,
+    timers: Mutex<HashMap<Key, (Text, Instant)>>,
 }
 
 /// For how long the pod may stay; `None` for ever.
-fn patience(pod: &Pod, node: &Node) -> Option<Duration> {
+fn toleration_time(pod: &Pod, node: &Node) -> Option<Duration> {
     let seconds = |taint| {
         pod.tolerations
             .iter()
@@ -75,7 +75,7 @@ fn patience(pod: &Pod, node: &Node) -> Option<Duration> {
 impl Reconcile for Controller {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.pods.caught_up().await?;
-        let noticed = self.noticed.lock().remove(&key);
+        let timers = self.timers.lock().remove(&key);
         let Some(pod) = self
             .pods
             .get(&key)
@@ -83,7 +83,7 @@ impl Reconcile for Controller {
         else {
             return DONE;
         };
-        let noticed = noticed
+        let timers = timers
             .filter(|(uid, _)| *uid == pod.metadata.uid)
             .map(|(_, since)| since);
         let record = |what| {
@@ -97,17 +97,17 @@ impl Reconcile for Controller {
             .node
             .clone()
             .and_then(|name| self.nodes.get(&Key::cluster(name)));
-        let Some(patience) = node.and_then(|node| patience(&pod, &node)) else {
-            noticed
+        let Some(toleration_time) = node.and_then(|node| toleration_time(&pod, &node)) else {
+            timers
                 .into_iter()
                 .for_each(|_| record("Cancelling deletion of"));
             return DONE;
         };
-        let since = noticed.unwrap_or_else(Instant::now);
-        self.noticed
+        let since = timers.unwrap_or_else(Instant::now);
+        self.timers
             .lock()
             .insert(key.clone(), (pod.metadata.uid.clone(), since));
-        if let Some(wait) = patience
+        if let Some(wait) = toleration_time
             .checked_sub(since.elapsed())
             .filter(|wait| !wait.is_zero())
         {
@@ -119,10 +119,10 @@ impl Reconcile for Controller {
             "DeletionByTaintManager",
             "Taint manager: deleting due to NoExecute taint",
         );
-        super::mark_pod(self.pods.api(), &pod, condition, Value::Null).await?;
+        super::set_pod_condition(self.pods.api(), &pod, condition, Value::Null).await?;
         if_found(self.pods.api().delete(&pod.metadata, json!({})).await)?;
         record("Marking for deletion");
-        self.noticed.lock().remove(&key);
+        self.timers.lock().remove(&key);
         DONE
     }
 }
@@ -155,7 +155,7 @@ mod tests {
         ] {
             let pod = fixture(json!({}), json!({"spec": {"tolerations": tolerations}}));
             assert_eq!(
-                patience(&pod, &node),
+                toleration_time(&pod, &node),
                 expected.map(Duration::from_secs),
                 "{tolerations}"
             );

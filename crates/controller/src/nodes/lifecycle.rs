@@ -14,7 +14,8 @@ use skiff_runtime::{
 };
 use tokio::time::Instant;
 
-use super::{mark_pod, taints, zones};
+use super::clock::Clock;
+use super::{set_pod_condition, taints, zones};
 use crate::manager::{DONE, Manager, Outcome, Reconcile, watched};
 use crate::model::{Node, Pod};
 use crate::{NodeMonitoring, writes};
@@ -26,26 +27,7 @@ struct Lease {
 
 watched!(Lease, NoAnnotations, LEASES, view: View::Fields("metadata.namespace=kube-node-lease"));
 
-/// Verdicts fall on common ticks, so that nodes which fail together are judged together.
-#[derive(Clone, Copy)]
-pub(super) struct Clock {
-    start: Instant,
-    period: Duration,
-}
-
-impl Clock {
-    pub(super) fn until_tick_after(self, time: Instant) -> Duration {
-        let into_period = (time - self.start).as_nanos() % self.period.as_nanos().max(1);
-        let rest = self
-            .period
-            .saturating_sub(Duration::from_nanos(into_period as u64));
-        time.saturating_duration_since(Instant::now())
-            .saturating_add(rest)
-    }
-}
-
-pub(crate) fn start(manager: &mut Manager) {
-    let settings = manager.options.nodes;
+pub(crate) fn start(manager: &mut Manager, settings: NodeMonitoring) {
     let controller = Arc::new(Controller {
         nodes: manager.informer(),
         leases: manager.informer(),
@@ -56,7 +38,7 @@ pub(crate) fn start(manager: &mut Manager) {
             period: settings.period,
         },
         settings,
-        heard: Mutex::default(),
+        last_heartbeat: Mutex::default(),
     });
     let listener = controller.clone();
     manager
@@ -64,18 +46,18 @@ pub(crate) fn start(manager: &mut Manager) {
         .on_change(move |old, new| listener.observe(old.map(|it| &**it), new.map(|it| &**it)));
     let listener = controller.clone();
     manager.feed::<Lease>().on_change(move |_, new| {
-        // Only notes the time: a heartbeat costs no turn.
+        // Only notes the time: a heartbeat costs no sync.
         new.and_then(|lease| {
             listener
-                .heard
+                .last_heartbeat
                 .lock()
                 .get_mut(&lease.metadata.name)
                 .map(|last| *last = Instant::now())
         });
     });
-    zones::start(manager, controller.clock);
-    let queue = manager.queue_of::<Node>();
-    manager.work("node", 32, queue, controller);
+    zones::start(manager, settings, controller.clock);
+    let queue = manager.queue_for::<Node>();
+    manager.run_workers("node", 32, queue, controller);
 }
 
 struct Controller {
@@ -86,7 +68,7 @@ struct Controller {
     clock: Clock,
     settings: NodeMonitoring,
     /// By this process's clock, so that the clocks of nodes do not matter.
-    heard: Mutex<HashMap<Text, Instant>>,
+    last_heartbeat: Mutex<HashMap<Text, Instant>>,
 }
 
 impl Reconcile for Controller {
@@ -114,7 +96,7 @@ impl Reconcile for Controller {
             )
             .await?;
         }
-        let Some(conditions) = when_silent(&node, Time::now()) else {
+        let Some(conditions) = unknown_conditions(&node, Time::now()) else {
             return DONE;
         };
         let grace = if node.ready().is_some() {
@@ -122,13 +104,13 @@ impl Reconcile for Controller {
         } else {
             self.settings.startup_grace
         };
-        let heard = self
-            .heard
+        let last_heartbeat = self
+            .last_heartbeat
             .lock()
             .get(&key.name)
             .copied()
             .unwrap_or_else(Instant::now);
-        match heard.checked_add(grace) {
+        match last_heartbeat.checked_add(grace) {
             Some(due) if due > Instant::now() => {
                 return Ok(Next::After(self.clock.until_tick_after(due)));
             }
@@ -149,10 +131,10 @@ impl Reconcile for Controller {
             return Err(ApiError::Stale);
         }
         if self
-            .heard
+            .last_heartbeat
             .lock()
             .get(&lease.name)
-            .is_some_and(|last| *last != heard)
+            .is_some_and(|last| *last != last_heartbeat)
         {
             return Ok(Next::After(Duration::ZERO));
         }
@@ -186,12 +168,12 @@ impl Controller {
             return;
         };
         let name = &metadata.name;
-        let beat = |node: &Node| {
+        let heartbeat = |node: &Node| {
             node.ready()
                 .map(|ready| (ready.status, ready.last_heartbeat_time))
         };
         if new.is_none() {
-            self.heard.lock().remove(name);
+            self.last_heartbeat.lock().remove(name);
             self.recorder.record(
                 &NODES,
                 metadata,
@@ -200,8 +182,10 @@ impl Controller {
                     format!("Node {name} event: Removing Node {name} from Controller"),
                 ),
             );
-        } else if old.map(beat) != new.map(beat) {
-            self.heard.lock().insert(name.clone(), Instant::now());
+        } else if old.map(heartbeat) != new.map(heartbeat) {
+            self.last_heartbeat
+                .lock()
+                .insert(name.clone(), Instant::now());
         }
         if old.is_none() {
             self.recorder.record(
@@ -216,7 +200,7 @@ impl Controller {
     }
 
     async fn mark_unready(&self, pod: &Pod) -> Result<(), ApiError> {
-        mark_pod(
+        set_pod_condition(
             self.pods.api(),
             pod,
             Condition::new("Ready", false, "", ""),
@@ -236,7 +220,7 @@ impl Controller {
 fn corrections(node: &Node) -> Option<Value> {
     let mut patch = Value::Null;
     let labels = &node.metadata.labels;
-    if let Some(taints) = taints::corrected(node, taints::is_evacuated(node), Time::now()) {
+    if let Some(taints) = taints::corrected(node, taints::has_eviction_taint(node), Time::now()) {
         patch["spec"]["taints"] = json!(taints);
     }
     for (label, older) in [
@@ -254,8 +238,8 @@ fn corrections(node: &Node) -> Option<Value> {
 }
 
 /// The conditions that change if the node is silent; `None` if they all say so already.
-fn when_silent(node: &Node, now: Time) -> Option<Vec<Condition>> {
-    let silenced = |kind| {
+fn unknown_conditions(node: &Node, now: Time) -> Option<Vec<Condition>> {
+    let unknown = |kind| {
         let (reason, message, last_heartbeat_time) =
             match Condition::find(&node.status.conditions, kind) {
                 Some(old) if old.status == Truth::Unknown => return None,
@@ -277,7 +261,7 @@ fn when_silent(node: &Node, now: Time) -> Option<Vec<Condition>> {
     };
     let changed: Vec<_> = ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"]
         .into_iter()
-        .filter_map(silenced)
+        .filter_map(unknown)
         .collect();
     Some(changed).filter(|changed| !changed.is_empty())
 }

@@ -1,10 +1,11 @@
 //! Nodes that fail or leave, and the pods on them.
 
-pub(crate) mod cache_ttl;
+mod clock;
 pub(crate) mod eviction;
 pub(crate) mod lifecycle;
-pub(crate) mod pod_collection;
+pub(crate) mod pod_gc;
 mod taints;
+pub(crate) mod ttl;
 mod zones;
 
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use skiff_runtime::{Api, ApiError, Condition, Time, if_found};
 use crate::model::{DISRUPTION_TARGET, Pod};
 
 /// Sets one condition of a pod, and the further `status` fields.
-pub(crate) async fn mark_pod(
+pub(crate) async fn set_pod_condition(
     api: &Api,
     pod: &Pod,
     condition: Condition,

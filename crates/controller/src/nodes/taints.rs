@@ -32,13 +32,13 @@ const TAINT_OF_CONDITION: [(&str, Truth, &str); 6] = [
 ];
 
 /// Whether it has the taint that drives pods off a node that is not ready.
-pub(super) fn is_evacuated(node: &Node) -> bool {
+pub(super) fn has_eviction_taint(node: &Node) -> bool {
     node.no_execute_taints()
         .any(|taint| [NOT_READY, UNREACHABLE].contains(&&*taint.key))
 }
 
-/// `None` if they are right as they are. A node that is not ready gets a `NoExecute` taint too if it is to be `evacuated`.
-pub(super) fn corrected(node: &Node, evacuated: bool, now: Time) -> Option<Vec<Taint>> {
+/// `None` if they are right as they are. A node that is not ready gets a `NoExecute` taint too if it is to be `evicts`.
+pub(super) fn corrected(node: &Node, evicts: bool, now: Time) -> Option<Vec<Taint>> {
     let has = |kind, status| {
         Condition::find(&node.status.conditions, kind).is_some_and(|found| found.status == status)
     };
@@ -47,7 +47,7 @@ pub(super) fn corrected(node: &Node, evacuated: bool, now: Time) -> Option<Vec<T
         .map(|&(kind, status, key)| (key, "NoSchedule", has(kind, status)));
     let no_execute = TAINT_OF_CONDITION[..2]
         .iter()
-        .map(|&(kind, status, key)| (key, "NoExecute", evacuated && has(kind, status)));
+        .map(|&(kind, status, key)| (key, "NoExecute", evicts && has(kind, status)));
     let mut taints = node.spec.taints.clone();
     let no_execute = no_execute.filter(|_| node.ready().is_some());
     for (key, effect, wanted) in no_schedule
@@ -81,7 +81,7 @@ mod tests {
     #[test]
     fn taints_follow_conditions() {
         let taints = ["mine", NOT_READY].map(Taint::no_schedule);
-        for (ready, cordoned, evacuated, expected) in [
+        for (ready, cordoned, evicts, expected) in [
             ("False", false, false, None),
             ("True", false, true, Some("mine")),
             ("True", true, false, Some("mine unschedulable")),
@@ -100,7 +100,7 @@ mod tests {
                         ""
                     }
             };
-            let words = corrected(&node, evacuated, Time(0))
+            let words = corrected(&node, evicts, Time(0))
                 .map(|taints| taints.iter().map(word).collect::<Vec<_>>().join(" "));
             assert_eq!(words.as_deref(), expected, "{ready}");
         }

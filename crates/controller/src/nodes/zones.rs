@@ -1,4 +1,4 @@
-//! Decides how fast unready nodes are evacuated. When many fail at once, the network is the likelier culprit.
+//! Decides how fast pods are evicted from unready nodes. When many fail at once, the network is the likelier culprit.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,27 +10,27 @@ use serde_json::json;
 use skiff_runtime::{Informer, Key, Queue, Time};
 use tokio::time::Instant;
 
-use super::lifecycle::Clock;
+use super::clock::Clock;
 use super::taints;
 use crate::manager::{Manager, Outcome, Reconcile};
 use crate::model::{Node, ZONE_LABEL};
 use crate::{NodeMonitoring, writes};
 
-pub(super) fn start(manager: &mut Manager, clock: Clock) {
+pub(super) fn start(manager: &mut Manager, settings: NodeMonitoring, clock: Clock) {
     let queue = Queue::default();
-    let wake = queue.clone();
+    let handler_queue = queue.clone();
     manager.feed::<Node>().on_change(move |old, new| {
         let state = |node: &Arc<Node>| {
             (
                 zone(node),
                 node.ready().map(|ready| ready.status),
-                taints::is_evacuated(node),
-                counts(node),
+                taints::has_eviction_taint(node),
+                counts_for_disruption(node),
             )
         };
         if old.map(state) != new.map(state) {
             // All zones share one pass, which runs at most once a period however many nodes change.
-            wake.add_after(
+            handler_queue.add_after(
                 Key::cluster("all zones"),
                 clock.until_tick_after(Instant::now()),
             );
@@ -38,10 +38,10 @@ pub(super) fn start(manager: &mut Manager, clock: Clock) {
     });
     let controller = Controller {
         nodes: manager.informer(),
-        settings: manager.options.nodes,
+        settings,
         last: Mutex::default(),
     };
-    manager.work("evacuation in", 1, queue, controller);
+    manager.run_workers("evacuation in", 1, queue, controller);
 }
 
 fn zone(node: &Node) -> String {
@@ -63,20 +63,20 @@ fn zone(node: &Node) -> String {
     .join("/")
 }
 
-fn counts(node: &Node) -> bool {
+fn counts_for_disruption(node: &Node) -> bool {
     node.metadata
         .labels
         .get("node.kubernetes.io/exclude-disruption")
         .is_none()
 }
 
-/// For each zone, how many nodes a second may be evacuated. `None` if no node at all is ready: then none is.
+/// For each zone, how many nodes a second may get a `NoExecute` taint. `None` if no node at all is ready: then none is.
 fn rates(nodes: &[Arc<Node>], settings: &NodeMonitoring) -> Option<BTreeMap<String, f64>> {
     let mut zones = BTreeMap::<_, (usize, usize)>::new();
     for node in nodes {
         let (total, unready) = zones.entry(zone(node)).or_default();
-        *total += usize::from(counts(node));
-        *unready += usize::from(counts(node) && !node.is_ready());
+        *total += usize::from(counts_for_disruption(node));
+        *unready += usize::from(counts_for_disruption(node) && !node.is_ready());
     }
     let rate = |(total, unready): (usize, usize)| match unready > 2
         && unready < total
@@ -100,7 +100,7 @@ fn rates(nodes: &[Arc<Node>], settings: &NodeMonitoring) -> Option<BTreeMap<Stri
 struct Controller {
     nodes: Informer<Node>,
     settings: NodeMonitoring,
-    /// When a node was last evacuated in each zone.
+    /// When a node was last tainted in each zone.
     last: Mutex<HashMap<String, Instant>>,
 }
 
@@ -116,7 +116,7 @@ impl Reconcile for Controller {
         nodes.retain(|node| {
             node.ready().is_some()
                 && !node.is_ready()
-                && taints::is_evacuated(node) == rates.is_none()
+                && taints::has_eviction_taint(node) == rates.is_none()
         });
         nodes.sort_by_key(|node| node.ready().and_then(|ready| ready.last_transition_time));
         for node in nodes {

@@ -20,15 +20,15 @@ use skiff_runtime::{
 use skiff_value::Value;
 use tokio::time::Instant;
 
-use self::monitors::{Monitors, Presence};
-use self::recount::Tally;
+use self::monitors::{MonitorState, Monitors};
+use self::recount::UsageSum;
 use crate::Manager;
 
 const QUOTAS: Resource = Resource::new("v1", "ResourceQuota", "resourcequotas");
 /// The charges of a quota that is unchanged for this long expire. skiff's apiserver renews those of slow writes.
 const QUIET: Duration = Duration::from_secs(2);
 /// A burst of changes shares one recount.
-const GATHER: Duration = Duration::from_millis(25);
+const BATCH_DELAY: Duration = Duration::from_millis(25);
 
 #[derive(Deserialize)]
 #[serde(from = "Wire")]
@@ -95,18 +95,18 @@ pub(crate) fn start(manager: &mut Manager) {
     let queue = Queue::default();
     let quotas = feed.informer();
     let monitors = Arc::new(Monitors::new(&manager.connection, &quotas, &queue));
-    let wake = queue.clone();
+    let handler_queue = queue.clone();
     let watched = monitors.clone();
     feed.on_change(move |old, new| {
         if old.map(|quota| quota.resources()) != new.map(|quota| quota.resources()) {
-            watched.review();
+            watched.resync();
         }
         let Some(quota) = new.or(old) else { return };
         let key = quota.metadata.key();
         if quota.hard == quota.wanted {
-            wake.add_after(key, GATHER)
+            handler_queue.add_after(key, BATCH_DELAY)
         } else {
-            wake.add(key)
+            handler_queue.add(key)
         }
     });
     manager.tasks.spawn(feed.run());
@@ -114,7 +114,7 @@ pub(crate) fn start(manager: &mut Manager) {
     let controller = Controller {
         quotas,
         monitors,
-        ledgers: Mutex::default(),
+        states: Mutex::default(),
     };
     manager.measure(&queue, "usage of quota");
     manager.tasks.spawn(async move {
@@ -127,11 +127,11 @@ pub(crate) fn start(manager: &mut Manager) {
 struct Controller {
     quotas: Informer<Quota>,
     monitors: Arc<Monitors>,
-    ledgers: Mutex<HashMap<Key, Ledger>>,
+    states: Mutex<HashMap<Key, QuotaState>>,
 }
 
 /// What is remembered of one quota.
-struct Ledger {
+struct QuotaState {
     seen: Arc<Quota>,
     /// When `seen` was first looked at.
     since: Instant,
@@ -149,31 +149,33 @@ impl Controller {
     async fn reconcile(&self, key: Key) -> Result<Next, ApiError> {
         self.quotas.caught_up().await?;
         let Some(quota) = self.quotas.get(&key) else {
-            self.ledgers.lock().remove(&key);
+            self.states.lock().remove(&key);
             return Ok(Next::OnChange);
         };
         let (until_quiet, last) = self.look_up(&quota);
         let now = Time::now();
         let mut watched = Vec::new();
-        let mut tally = Tally::new(now);
-        let mut stayed = Tally::new(now);
+        let mut usage = UsageSum::new(now);
+        let mut stayed = UsageSum::new(now);
         for resource in quota.resources() {
-            match self.monitors.presence(&resource) {
-                Presence::Watched(monitor) => {
+            match self.monitors.state_of(&resource) {
+                MonitorState::Watched(monitor) => {
                     let objects = monitor.objects_in(&key.namespace);
-                    tally.add(&quota, &resource, objects.values());
+                    usage.add(&quota, &resource, objects.values());
                     let known = objects.iter().filter(|(uid, _)| last.uids.contains(*uid));
                     stayed.add(&quota, &resource, known.map(|(_, object)| object));
                     watched.push((monitor, objects));
                 }
                 // Limits without their usage refuse every write, so it is worth a short wait for the first list.
-                Presence::Awaited if !until_quiet.is_zero() => return Ok(Next::After(until_quiet)),
-                Presence::Awaited | Presence::NotServed => {}
+                MonitorState::Awaited if !until_quiet.is_zero() => {
+                    return Ok(Next::After(until_quiet));
+                }
+                MonitorState::Awaited | MonitorState::NotServed => {}
             }
         }
         let mut used =
-            recount::cautious_usage(&quota, &last.amounts, &stayed.counted, &tally.counted);
-        let has_surplus = tally
+            recount::cautious_usage(&quota, &last.amounts, &stayed.counted, &usage.counted);
+        let has_surplus = usage
             .counted
             .iter()
             .any(|(name, count)| used.get(name) != Some(count));
@@ -188,12 +190,12 @@ impl Controller {
                     return Err(ApiError::Stale);
                 }
             }
-            used.extend(tally.counted.clone());
+            used.extend(usage.counted.clone());
         }
         if let Some(patch) = recount::status_patch(&quota, &used) {
             self.quotas.api().patch_status(&key, &patch).await?;
         }
-        let again = tally
+        let again = usage
             .until_expiry()
             .into_iter()
             .chain(has_surplus.then_some(until_quiet))
@@ -203,35 +205,35 @@ impl Controller {
             .flat_map(|(_, objects)| objects.into_keys())
             .collect();
         let count = Arc::new(Count {
-            amounts: tally.counted,
+            amounts: usage.counted,
             uids,
         });
-        self.ledgers
+        self.states
             .lock()
             .entry(key)
-            .and_modify(|ledger| ledger.last = count);
+            .and_modify(|state| state.last = count);
         Ok(again.into())
     }
 
     /// How much longer the quota must stay as it is to count as quiet, and its last count.
     fn look_up(&self, quota: &Arc<Quota>) -> (Duration, Arc<Count>) {
-        let fresh = |last| Ledger {
+        let fresh = |last| QuotaState {
             seen: quota.clone(),
             since: Instant::now(),
             last,
         };
-        let mut ledgers = self.ledgers.lock();
-        let ledger = ledgers
+        let mut states = self.states.lock();
+        let state = states
             .entry(quota.metadata.key())
             .or_insert_with(|| fresh(Arc::default()));
-        if ledger.seen.metadata.uid != quota.metadata.uid {
-            *ledger = fresh(Arc::default());
-        } else if ledger.seen.metadata.resource_version != quota.metadata.resource_version {
-            *ledger = fresh(ledger.last.clone());
+        if state.seen.metadata.uid != quota.metadata.uid {
+            *state = fresh(Arc::default());
+        } else if state.seen.metadata.resource_version != quota.metadata.resource_version {
+            *state = fresh(state.last.clone());
         }
         (
-            QUIET.saturating_sub(ledger.since.elapsed()),
-            ledger.last.clone(),
+            QUIET.saturating_sub(state.since.elapsed()),
+            state.last.clone(),
         )
     }
 }

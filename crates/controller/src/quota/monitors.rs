@@ -19,7 +19,7 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::recount::Entry;
-use super::{GATHER, Quota, Wire};
+use super::{BATCH_DELAY, Quota, Wire};
 
 /// The resources whose objects are measured, and not only counted.
 const MEASURED: [GroupResource; 4] = [PODS, SERVICES, CLAIMS, DEVICE_CLAIMS];
@@ -54,7 +54,7 @@ pub(super) struct Monitor {
     by_namespace: Mutex<HashMap<Text, Objects>>,
 }
 
-pub(super) enum Presence {
+pub(super) enum MonitorState {
     Watched(Arc<Monitor>),
     Awaited,
     NotServed,
@@ -75,17 +75,17 @@ impl Monitors {
     }
 
     /// Says that what the quotas count may have changed.
-    pub(super) fn review(&self) {
+    pub(super) fn resync(&self) {
         self.changed.notify_one();
     }
 
-    pub(super) fn presence(&self, resource: &str) -> Presence {
+    pub(super) fn state_of(&self, resource: &str) -> MonitorState {
         match self.watches.lock().get(resource) {
             Some(Some(watch)) if watch.monitor.listed.load(Ordering::Acquire) => {
-                Presence::Watched(watch.monitor.clone())
+                MonitorState::Watched(watch.monitor.clone())
             }
-            Some(None) => Presence::NotServed,
-            _ => Presence::Awaited,
+            Some(None) => MonitorState::NotServed,
+            _ => MonitorState::Awaited,
         }
     }
 
@@ -196,7 +196,7 @@ impl Monitors {
                 let affected = quotas.find(&Term::Selects(namespace.clone(), None));
                 affected
                     .iter()
-                    .for_each(|quota| queue.add_after(quota.metadata.key(), GATHER));
+                    .for_each(|quota| queue.add_after(quota.metadata.key(), BATCH_DELAY));
             }
         });
         let index = monitor.clone();

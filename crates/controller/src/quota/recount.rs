@@ -17,13 +17,13 @@ pub(super) struct Entry {
     pub(super) expires: Option<Time>,
 }
 
-pub(super) struct Tally {
+pub(super) struct UsageSum {
     now: Time,
     pub(super) counted: Amounts,
     next_expiry: Option<Time>,
 }
 
-impl Tally {
+impl UsageSum {
     pub(super) fn new(now: Time) -> Self {
         Self {
             now,
@@ -158,16 +158,16 @@ mod tests {
                 expires,
             })
         };
-        let mut tally = Tally::new(Time(100));
-        tally.add(
+        let mut usage = UsageSum::new(Time(100));
+        usage.add(
             &quota(Value::Null),
             "pods",
             [None, Some(Time(100)), Some(Time(130))].map(pod).iter(),
         );
         assert_eq!(
-            resource_list(&tally.counted),
+            resource_list(&usage.counted),
             json!({"pods": "2", "count/pods": "3"})
         );
-        assert_eq!(tally.until_expiry(), Some(Duration::from_secs(30)));
+        assert_eq!(usage.until_expiry(), Some(Duration::from_secs(30)));
     }
 }

@@ -37,13 +37,13 @@ impl Replicated for ReplicationController {
 }
 
 pub(crate) fn start<S: Replicated>(manager: &mut Manager) {
-    let queue = manager.queue_of::<S>();
+    let queue = manager.queue_for::<S>();
     ownership::watch::<S, Pod>(manager, &queue);
     let controller = Controller::<S> {
         sets: manager.informer(),
         pods: PodControl::new(manager, S::COMPONENT),
     };
-    manager.work(S::COMPONENT, 16, queue, controller);
+    manager.run_workers(S::COMPONENT, 16, queue, controller);
 }
 
 struct Controller<S> {
@@ -84,14 +84,15 @@ impl<S: Replicated> Reconcile for Controller<S> {
         let (reason, outcome) = match plan_scaling(set, pods.len()) {
             Scaling::Settled => ("", Ok(())),
             Scaling::Create(count) => {
-                let pod = pod_control::pod_of(&*owner, &set.spec.template);
+                let pod = pod_control::pod_from_template(&*owner, &set.spec.template);
                 (
                     "FailedCreate",
                     self.pods.create(&*owner, &vec![&pod; count]).await,
                 )
             }
             Scaling::Delete(count) => {
-                let victims = ranking::least_valuable(&pods, &self.kin(set), count, Time::now());
+                let victims =
+                    ranking::least_valuable(&pods, &self.related_pods(set), count, Time::now());
                 ("FailedDelete", self.pods.delete(&*owner, &victims).await)
             }
         };
@@ -108,7 +109,7 @@ impl<S: Replicated> Reconcile for Controller<S> {
             return Err(error);
         }
         if plan_scaling(set, pods.len()) == Scaling::Settled {
-            pod_control::rest(pods.len()).await;
+            pod_control::throttle(pods.len()).await;
         }
         Ok(recheck.into())
     }
@@ -116,7 +117,7 @@ impl<S: Replicated> Reconcile for Controller<S> {
 
 impl<S: Replicated> Controller<S> {
     /// The pods of this set and of the others under the same owner.
-    fn kin(&self, set: &ReplicaSet) -> Vec<Arc<Pod>> {
+    fn related_pods(&self, set: &ReplicaSet) -> Vec<Arc<Pod>> {
         let siblings = set
             .metadata
             .controller()

@@ -8,16 +8,16 @@ use skiff_runtime::Time;
 
 use crate::model::Pod;
 
-/// The `count` pods whose loss matters least. `kin` are the pods that crowd a node, `pods` among them.
+/// The `count` pods whose loss matters least. `related_pods` are the pods that crowd a node, `pods` among them.
 pub(super) fn least_valuable(
     pods: &[Arc<Pod>],
-    kin: &[Arc<Pod>],
+    related_pods: &[Arc<Pod>],
     count: usize,
     now: Time,
 ) -> Vec<Arc<Pod>> {
-    let mut crowding = HashMap::<_, usize>::default();
-    for pod in kin.iter().filter(|pod| pod.is_active()) {
-        *crowding.entry(&pod.node).or_default() += 1;
+    let mut pods_per_node = HashMap::<_, usize>::default();
+    for pod in related_pods.iter().filter(|pod| pod.is_active()) {
+        *pods_per_node.entry(&pod.node).or_default() += 1;
     }
     // Ages count by order of magnitude, so that pods of about one age go in no particular order.
     let age = |since: Option<Time>| since.and_then(|since| (now.0 - since.0).checked_ilog2());
@@ -26,7 +26,7 @@ pub(super) fn least_valuable(
         (
             (pod.node.is_some(), pod.phase, pod.ready_since.is_some()),
             pod.deletion_cost(),
-            Reverse(crowding.get(&pod.node)),
+            Reverse(pods_per_node.get(&pod.node)),
             age(pod.ready_since),
             Reverse(pod.restarts),
             age(pod.metadata.creation_timestamp),

@@ -7,7 +7,7 @@ use skiff_runtime::{ApiError, Condition, Time};
 
 use crate::model::{Pod, ReplicaSet, ReplicaSetStatus};
 
-/// Why this turn could not make or delete a pod.
+/// Why this sync could not make or delete a pod.
 pub(super) struct Failure {
     pub(super) reason: &'static str,
     pub(super) error: ApiError,
@@ -24,7 +24,7 @@ pub(super) fn observe(
     let ready = || pods.iter().filter_map(|pod| pod.ready_since);
     let maturing = || {
         pods.iter()
-            .filter_map(|pod| now.until(pod.matures(wait, now)?))
+            .filter_map(|pod| now.until(pod.available_at(wait, now)?))
     };
     let labelled = pods
         .iter()

@@ -20,15 +20,15 @@ struct Account {
 watched!(Account, NoAnnotations, SERVICE_ACCOUNTS, view: View::Metadata);
 
 pub(crate) fn start(manager: &mut Manager) {
-    let queue = manager.queue_of::<Namespace>();
-    manager.wake(&queue, |account: &Account| {
+    let queue = manager.queue_for::<Namespace>();
+    manager.watch(&queue, |account: &Account| {
         Some(Key::cluster(account.metadata.namespace.clone()))
     });
     let controller = Controller {
         namespaces: manager.informer(),
         accounts: manager.informer(),
     };
-    manager.work("default ServiceAccount of", 8, queue, controller);
+    manager.run_workers("default ServiceAccount of", 8, queue, controller);
 }
 
 struct Controller {

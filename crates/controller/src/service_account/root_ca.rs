@@ -35,14 +35,14 @@ pub(crate) fn bundle(certificates: &[Vec<u8>]) -> Option<String> {
     (!certificates.is_empty()).then(|| certificates.iter().map(block).collect())
 }
 
-pub(crate) fn start(manager: &mut Manager) {
-    let Some(pem) = manager.options.root_ca_pem.clone() else {
+pub(crate) fn start(manager: &mut Manager, root_ca_pem: Option<String>) {
+    let Some(pem) = root_ca_pem else {
         return tracing::info!(
             "{NAME} is not published, because there is no --root-ca-file and the kubeconfig names no authority"
         );
     };
-    let queue = manager.queue_of::<Namespace>();
-    manager.wake(&queue, |bundle: &Bundle| {
+    let queue = manager.queue_for::<Namespace>();
+    manager.watch(&queue, |bundle: &Bundle| {
         Some(Key::cluster(bundle.metadata.namespace.clone()))
     });
     let controller = Controller {
@@ -50,7 +50,7 @@ pub(crate) fn start(manager: &mut Manager) {
         namespaces: manager.informer(),
         bundles: manager.informer(),
     };
-    manager.work("root CA of", 8, queue, controller);
+    manager.run_workers("root CA of", 8, queue, controller);
 }
 
 struct Controller {

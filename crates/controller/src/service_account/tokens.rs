@@ -12,13 +12,13 @@ use crate::{SigningKey, writes};
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Secret {
-    metadata: Meta<Holder>,
+    metadata: Meta<AccountAnnotations>,
     data: Data,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Holder {
+struct AccountAnnotations {
     #[serde(rename = "kubernetes.io/service-account.name")]
     name: Text,
     #[serde(rename = "kubernetes.io/service-account.uid")]
@@ -49,29 +49,25 @@ impl Secret {
     }
 }
 
-watched!(Secret, Holder, Resource::new("v1", "Secret", "secrets"),
+watched!(Secret, AccountAnnotations, Resource::new("v1", "Secret", "secrets"),
     view: View::Fields("type=kubernetes.io/service-account-token"),
     terms: |secret| vec![Term::Refers("account", secret.account())]);
 
-pub(crate) fn start(manager: &mut Manager) {
-    let Some(key) = manager.options.token_key.clone() else {
+pub(crate) fn start(manager: &mut Manager, key: Option<SigningKey>, root_ca_pem: Option<&str>) {
+    let Some(key) = key else {
         return tracing::info!(
             "token Secrets stay empty, because there is no --service-account-private-key-file"
         );
     };
-    let queue = manager.queue_of::<Secret>();
+    let queue = manager.queue_for::<Secret>();
     let secrets = manager.informer::<Secret>();
     let accounts = manager.informer();
-    let finder = secrets.clone();
-    manager.wake(&queue, move |account: &Account| {
-        keys(finder.find(&Term::Refers("account", account.metadata.key())))
+    let lookup = secrets.clone();
+    manager.watch(&queue, move |account: &Account| {
+        keys(lookup.find(&Term::Refers("account", account.metadata.key())))
     });
-    let authority = manager
-        .options
-        .root_ca_pem
-        .as_ref()
-        .map(|pem| BASE64_STANDARD.encode(pem));
-    manager.work(
+    let authority = root_ca_pem.map(|pem| BASE64_STANDARD.encode(pem));
+    manager.run_workers(
         "token in Secret",
         4,
         queue,
@@ -84,16 +80,16 @@ pub(crate) fn start(manager: &mut Manager) {
     );
 
     let removed = Queue::default();
-    let wake = removed.clone();
+    let handler_queue = removed.clone();
     manager.feed::<Secret>().on_change(move |old, new| {
         if let (Some(secret), None) = (old, new) {
-            wake.add(Mention {
+            handler_queue.add(SecretReference {
                 account: secret.account(),
                 secret: secret.metadata.name.clone(),
             });
         }
     });
-    manager.work("removal of", 4, removed, Mentions(accounts));
+    manager.run_workers("removal of", 4, removed, ReferenceCleaner(accounts));
 }
 
 struct Controller {
@@ -158,21 +154,21 @@ fn claims(account: &Meta, secret: &str) -> Value {
 
 /// A deleted Secret that its account may still list.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Mention {
+struct SecretReference {
     account: Key,
     secret: Text,
 }
 
-impl std::fmt::Display for Mention {
+impl std::fmt::Display for SecretReference {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(out, "Secret {} from {}", self.secret, self.account)
     }
 }
 
-struct Mentions(Informer<Account>);
+struct ReferenceCleaner(Informer<Account>);
 
-impl Reconcile<Mention> for Mentions {
-    async fn reconcile(&self, Mention { account, secret }: Mention) -> Outcome {
+impl Reconcile<SecretReference> for ReferenceCleaner {
+    async fn reconcile(&self, SecretReference { account, secret }: SecretReference) -> Outcome {
         if self.0.get(&account).is_some() {
             if_found(
                 self.0

@@ -39,7 +39,7 @@ pub(super) fn claims(set: &StatefulSet, ordinal: i64) -> Vec<(Key, &Value)> {
 }
 
 pub(super) fn pod(set: &StatefulSet, revision: &Revision, ordinal: i64) -> Value {
-    let mut pod = pod_control::pod_of(set, &revision.template);
+    let mut pod = pod_control::pod_from_template(set, &revision.template);
     let name = pod_name(set, ordinal);
     pod["metadata"]["name"] = json!(name);
     let labels = &mut pod["metadata"]["labels"];
@@ -81,7 +81,7 @@ pub(super) fn claim(set: &StatefulSet, key: &Key, template: &Value) -> Value {
 }
 
 /// Whether the claim is on its way out with an earlier pod of this name, which a new one must wait for.
-pub(super) fn is_doomed(set: &StatefulSet, claim: &Claim, pod_name: &str) -> bool {
+pub(super) fn is_stale(set: &StatefulSet, claim: &Claim, pod_name: &str) -> bool {
     let of_pod = |owner: &OwnerReference| {
         (&*owner.api_version, &*owner.kind) == ("v1", "Pod") && *owner.name == *pod_name
     };

@@ -8,23 +8,25 @@ use skiff_meta::Status;
 use skiff_runtime::{ApiError, Event, Informer, Key, Time, if_found};
 
 use self::identity::{INDEX_LABEL, NAME_LABEL};
-use self::plan::{Members, Step};
+use self::plan::{PodsByOrdinal, Step};
+use crate::history::HasRevisions;
 use crate::history::{History, REVISION_LABEL, Revision, Revisions};
 use crate::manager::{DONE, Manager, Outcome, Reconcile};
+use crate::model::Template;
 use crate::model::{Claim, Phase, Pod, StatefulSet};
 use crate::pod_control::{self, PodControl};
 use crate::{matching, ownership, writes};
 
 pub(crate) fn start(manager: &mut Manager) {
-    let queue = manager.queue_of::<StatefulSet>();
+    let queue = manager.queue_for::<StatefulSet>();
     let sets = manager.informer();
     ownership::watch::<StatefulSet, Pod>(manager, &queue);
-    let finder = sets.clone();
+    let lookup = sets.clone();
     // A claim has the labels that its set selects.
-    manager.wake_if(
+    manager.watch_if(
         &queue,
         |_, _| false,
-        move |claim: &Claim| matching::selecting(&finder, &claim.metadata),
+        move |claim: &Claim| matching::selecting(&lookup, &claim.metadata),
     );
     let history = History::new::<StatefulSet>(manager, &queue);
     let pods = PodControl::new(manager, "statefulset-controller");
@@ -34,7 +36,19 @@ pub(crate) fn start(manager: &mut Manager) {
         history,
         pods,
     };
-    manager.work("StatefulSet", 16, queue, controller);
+    manager.run_workers("StatefulSet", 16, queue, controller);
+}
+
+impl HasRevisions for StatefulSet {
+    const HASH_LABEL: &str = "controller.kubernetes.io/hash";
+
+    fn template(&self) -> &Template {
+        &self.spec.template
+    }
+
+    fn collisions(&self) -> u32 {
+        self.status.collision_count
+    }
 }
 
 struct Controller {
@@ -62,7 +76,7 @@ impl Reconcile for Controller {
         else {
             return DONE;
         };
-        let members: Members<'_> = pods
+        let by_ordinal: PodsByOrdinal<'_> = pods
             .iter()
             .filter_map(|pod| Some((plan::ordinal(set, pod)?, &**pod)))
             .collect();
@@ -72,13 +86,13 @@ impl Reconcile for Controller {
             .unwrap_or(&latest);
 
         let now = Time::now();
-        let steps = plan::steps(set, &members, &latest.metadata.name, now);
+        let steps = plan::steps(set, &by_ordinal, &latest.metadata.name, now);
         let outcome = self
-            .carry_out(set, &members, &steps, [current, &latest])
+            .execute(set, &by_ordinal, &steps, [current, &latest])
             .await;
         let status = plan::status(
             set,
-            &members,
+            &by_ordinal,
             &current.metadata.name,
             &latest.metadata.name,
             now,
@@ -110,20 +124,20 @@ impl Reconcile for Controller {
                 usize::try_from(set.spec.revision_history_limit).unwrap_or(usize::MAX),
             )
             .await?;
-        pod_control::rest(pods.len()).await;
+        pod_control::throttle(pods.len()).await;
         Ok(pods
             .iter()
-            .filter_map(|pod| now.until(pod.matures(set.spec.min_ready_seconds, now)?))
+            .filter_map(|pod| now.until(pod.available_at(set.spec.min_ready_seconds, now)?))
             .min()
             .into())
     }
 }
 
 impl Controller {
-    async fn carry_out(
+    async fn execute(
         &self,
         set: &StatefulSet,
-        members: &Members<'_>,
+        by_ordinal: &PodsByOrdinal<'_>,
         steps: &[Step],
         revisions: [&Revision; 2],
     ) -> Result<(), ApiError> {
@@ -132,16 +146,16 @@ impl Controller {
         }
         // First, because a claim that is to leave with its pod must be owned by it before that goes.
         writes::all(
-            members
+            by_ordinal
                 .iter()
-                .map(|(ordinal, pod)| self.mend(set, pod, *ordinal))
+                .map(|(ordinal, pod)| self.repair(set, pod, *ordinal))
                 .collect(),
         )
         .await?;
-        writes::cautiously(
+        writes::slow_start(
             steps
                 .iter()
-                .map(|step| self.take(set, members, *step, revisions))
+                .map(|step| self.take(set, by_ordinal, *step, revisions))
                 .collect(),
         )
         .await
@@ -150,14 +164,14 @@ impl Controller {
     async fn take(
         &self,
         set: &StatefulSet,
-        members: &Members<'_>,
+        by_ordinal: &PodsByOrdinal<'_>,
         step: Step,
         [current, latest]: [&Revision; 2],
     ) -> Result<(), ApiError> {
         let (Step::Create(ordinal) | Step::Delete(ordinal) | Step::Update(ordinal)) = step;
         let api = self.pods.cache.api();
         let name = identity::pod_name(set, ordinal);
-        if let (Step::Delete(_), Some(pod)) = (step, members.get(&ordinal)) {
+        if let (Step::Delete(_), Some(pod)) = (step, by_ordinal.get(&ordinal)) {
             let outcome = if_found(api.delete(&pod.metadata, json!({})).await);
             return self.report(
                 set,
@@ -166,7 +180,7 @@ impl Controller {
                 outcome,
             );
         }
-        if let (Step::Update(_), Some(pod)) = (step, members.get(&ordinal)) {
+        if let (Step::Update(_), Some(pod)) = (step, by_ordinal.get(&ordinal)) {
             self.create_claims(set, ordinal).await?;
             let volumes = identity::pod(set, latest, ordinal)["spec"]["volumes"].take();
             let outcome = if_found(
@@ -183,7 +197,7 @@ impl Controller {
         let mut claims = identity::claims(set, ordinal)
             .into_iter()
             .filter_map(|(key, _)| self.claims.get(&key));
-        if let Some(claim) = claims.find(|claim| identity::is_doomed(set, claim, &name)) {
+        if let Some(claim) = claims.find(|claim| identity::is_stale(set, claim, &name)) {
             let refusal = Status::new(
                 409,
                 "Conflict",
@@ -235,7 +249,7 @@ impl Controller {
     }
 
     /// Puts right a pod's labels, its missing claims and the owners of its claims.
-    async fn mend(&self, set: &StatefulSet, pod: &Pod, ordinal: i64) -> Result<(), ApiError> {
+    async fn repair(&self, set: &StatefulSet, pod: &Pod, ordinal: i64) -> Result<(), ApiError> {
         let Pod { metadata, .. } = pod;
         if pod.is_active() && plan::wanted(set).contains(&ordinal) {
             if metadata.labels.get(NAME_LABEL) != Some(&metadata.name) {

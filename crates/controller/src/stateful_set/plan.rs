@@ -11,7 +11,7 @@ use crate::model::{Phase, Pod, StatefulSet, StatefulSetStatus};
 use crate::pod_control::BURST;
 
 /// By ordinal.
-pub(super) type Members<'a> = BTreeMap<i64, &'a Pod>;
+pub(super) type PodsByOrdinal<'a> = BTreeMap<i64, &'a Pod>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Step {
@@ -54,7 +54,7 @@ fn is_ready(pod: &Pod) -> bool {
 
 pub(super) fn steps(
     set: &StatefulSet,
-    members: &Members<'_>,
+    by_ordinal: &PodsByOrdinal<'_>,
     update_revision: &str,
     now: Time,
 ) -> Vec<Step> {
@@ -62,22 +62,22 @@ pub(super) fn steps(
         return Vec::new();
     }
     let in_order = &*set.spec.pod_management_policy != "Parallel";
-    let is_sound = |pod: &Pod| {
+    let is_healthy = |pod: &Pod| {
         pod.is_active() && is_ready(pod) && pod.is_available(set.spec.min_ready_seconds, now)
     };
     let wanted = wanted(set);
     let mut steps = Vec::new();
     for ordinal in wanted.clone() {
-        match members.get(&ordinal) {
+        match by_ordinal.get(&ordinal) {
             None => steps.push(Step::Create(ordinal)),
             Some(pod) if pod.has_ended() && !pod.metadata.is_deleting() => {
                 steps.push(Step::Delete(ordinal))
             }
-            Some(pod) if (is_sound(pod) || !in_order) && !has_its_claims(set, pod, ordinal) => {
+            Some(pod) if (is_healthy(pod) || !in_order) && !has_its_claims(set, pod, ordinal) => {
                 steps.push(Step::Update(ordinal));
                 return steps;
             }
-            Some(pod) if is_sound(pod) => continue,
+            Some(pod) if is_healthy(pod) => continue,
             Some(_) => {}
         }
         if in_order || steps.len() >= BURST {
@@ -85,16 +85,16 @@ pub(super) fn steps(
         }
     }
     let surplus = || {
-        members
+        by_ordinal
             .iter()
             .filter(|(ordinal, _)| !wanted.contains(ordinal))
     };
-    let first_unsound = surplus()
-        .find(|(_, pod)| !is_sound(pod))
+    let first_unhealthy = surplus()
+        .find(|(_, pod)| !is_healthy(pod))
         .map(|(ordinal, _)| ordinal);
     for (ordinal, pod) in surplus().rev() {
         if !pod.metadata.is_deleting()
-            && (!in_order || is_sound(pod) || first_unsound == Some(ordinal))
+            && (!in_order || is_healthy(pod) || first_unhealthy == Some(ordinal))
         {
             steps.push(Step::Delete(*ordinal));
         }
@@ -112,14 +112,14 @@ pub(super) fn steps(
         .rev()
         .take_while(|_| !strategy.waits_for_deletion())
     {
-        match members.get(&ordinal) {
+        match by_ordinal.get(&ordinal) {
             Some(pod)
                 if pod.is_active()
                     && pod.metadata.labels.get(REVISION_LABEL) != Some(update_revision) =>
             {
                 steps.push(Step::Delete(ordinal));
             }
-            Some(pod) if is_sound(pod) => continue,
+            Some(pod) if is_healthy(pod) => continue,
             _ => {}
         }
         break;
@@ -129,13 +129,13 @@ pub(super) fn steps(
 
 pub(super) fn status(
     set: &StatefulSet,
-    members: &Members<'_>,
+    by_ordinal: &PodsByOrdinal<'_>,
     current: &Text,
     update: &Text,
     now: Time,
 ) -> StatefulSetStatus {
     let count =
-        |test: &dyn Fn(&Pod) -> bool| members.values().filter(|pod| test(pod)).count() as i64;
+        |test: &dyn Fn(&Pod) -> bool| by_ordinal.values().filter(|pod| test(pod)).count() as i64;
     let at = |revision: &str| {
         count(&|pod| {
             !pod.metadata.is_deleting() && pod.metadata.labels.get(REVISION_LABEL) == Some(revision)
@@ -148,7 +148,7 @@ pub(super) fn status(
     let current = if rolled_out { update } else { current };
     StatefulSetStatus {
         observed_generation: set.metadata.generation,
-        replicas: members.len() as i64,
+        replicas: by_ordinal.len() as i64,
         ready_replicas,
         available_replicas: count(&|pod| {
             is_ready(pod) && pod.is_available(set.spec.min_ready_seconds, now)
@@ -188,9 +188,9 @@ mod tests {
             .filter(|(_, letter)| *letter != '.')
             .map(|(ordinal, letter)| (ordinal, pod(letter)))
             .collect();
-        let members = made.iter().map(|(ordinal, pod)| (*ordinal, pod)).collect();
+        let by_ordinal = made.iter().map(|(ordinal, pod)| (*ordinal, pod)).collect();
         assert_eq!(
-            steps(&set, &members, "new", Time(100)),
+            steps(&set, &by_ordinal, "new", Time(100)),
             expected,
             "{spec} {pods}"
         );

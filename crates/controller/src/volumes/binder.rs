@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use skiff_runtime::{ApiError, Informer, Key, Recorder, Text, if_found};
 
-use super::claim_steps::{self, Offer};
+use super::claim_steps::{self, Candidates};
 use super::{Step, volume_steps};
 use crate::manager::{DONE, Manager, Outcome, Reconcile, Watched, keys};
 use crate::model::{Claim, Class, Pod, Volume};
@@ -18,14 +18,14 @@ pub(crate) fn start(manager: &mut Manager) {
         pods: manager.informer(),
         recorder: manager.recorder.named("persistentvolume-controller"),
     });
-    let queue = manager.queue_of::<Claim>();
+    let queue = manager.queue_for::<Claim>();
     let claims = binder.claims.clone();
-    manager.wake(&queue, move |volume: &Volume| {
+    manager.watch(&queue, move |volume: &Volume| {
         let mut interested = keys(claims.find(&Claim::naming(volume.metadata.key())));
         interested.extend(volume.claim());
         interested
     });
-    let wake = queue.clone();
+    let handler_queue = queue.clone();
     let claims = binder.claims.clone();
     manager.feed::<Volume>().on_change(move |_, new| {
         if let Some(free) =
@@ -33,24 +33,29 @@ pub(crate) fn start(manager: &mut Manager) {
         {
             keys(claims.find(&Class::unbound(free.class().clone())))
                 .into_iter()
-                .for_each(|key| wake.add(key));
+                .for_each(|key| handler_queue.add(key));
         }
     });
     let claims = binder.claims.clone();
-    manager.wake(&queue, move |class: &Class| {
+    manager.watch(&queue, move |class: &Class| {
         [class.metadata.name.clone(), Text::default()]
             .map(|name| keys(claims.find(&Class::unbound(name))))
             .concat()
     });
-    manager.wake_if(&queue, |_, _| false, Pod::claim_keys);
-    manager.work("binding of claim", 16, queue, ClaimSide(binder.clone()));
+    manager.watch_if(&queue, |_, _| false, Pod::claim_keys);
+    manager.run_workers(
+        "binding of claim",
+        16,
+        queue,
+        ClaimReconciler(binder.clone()),
+    );
 
-    let queue = manager.queue_of::<Volume>();
+    let queue = manager.queue_for::<Volume>();
     let volumes = binder.volumes.clone();
-    manager.wake(&queue, move |claim: &Claim| {
+    manager.watch(&queue, move |claim: &Claim| {
         keys(volumes.find(&Volume::naming(claim.metadata.key())))
     });
-    manager.work("binding of volume", 16, queue, VolumeSide(binder));
+    manager.run_workers("binding of volume", 16, queue, VolumeReconciler(binder));
 }
 
 struct Binder {
@@ -61,10 +66,10 @@ struct Binder {
     recorder: Recorder,
 }
 
-struct ClaimSide(Arc<Binder>);
-struct VolumeSide(Arc<Binder>);
+struct ClaimReconciler(Arc<Binder>);
+struct VolumeReconciler(Arc<Binder>);
 
-impl Reconcile for ClaimSide {
+impl Reconcile for ClaimReconciler {
     async fn reconcile(&self, key: Key) -> Outcome {
         let Binder {
             claims,
@@ -80,8 +85,11 @@ impl Reconcile for ClaimSide {
             return DONE;
         };
         let ((step, event), candidates) = if claim.spec.volume_name.is_empty() {
-            let offer = self.0.offer(&claim);
-            (claim_steps::seek(&claim, &offer), offer.volumes)
+            let candidates_for = self.0.candidates_for(&claim);
+            (
+                claim_steps::sync_unbound_claim(&claim, &candidates_for),
+                candidates_for.volumes,
+            )
         } else {
             let key = Key::cluster(claim.spec.volume_name.clone());
             let volume = match volumes.get(&key) {
@@ -90,7 +98,7 @@ impl Reconcile for ClaimSide {
                 _ => if_found(volumes.api().get(&key).await)?,
             };
             (
-                claim_steps::follow(&claim, volume.as_deref()),
+                claim_steps::sync_bound_claim(&claim, volume.as_deref()),
                 Vec::from_iter(volume),
             )
         };
@@ -107,7 +115,7 @@ impl Reconcile for ClaimSide {
     }
 }
 
-impl Reconcile for VolumeSide {
+impl Reconcile for VolumeReconciler {
     async fn reconcile(&self, key: Key) -> Outcome {
         let Binder {
             claims,
@@ -148,7 +156,7 @@ impl Reconcile for VolumeSide {
 }
 
 impl Binder {
-    fn offer(&self, claim: &Claim) -> Offer {
+    fn candidates_for(&self, claim: &Claim) -> Candidates {
         let key = claim.metadata.key();
         let class = claim.class_name();
         let default = self
@@ -158,7 +166,7 @@ impl Binder {
             .max_by_key(|class| class.precedence());
         let mut users = self.pods.find(&Pod::using_claim(key.clone()));
         users.retain(|pod| pod.node.is_none() && !pod.has_ended());
-        Offer {
+        Candidates {
             volumes: [Volume::naming(key), Class::unbound(class.clone())]
                 .map(|term| self.volumes.find(&term))
                 .concat(),

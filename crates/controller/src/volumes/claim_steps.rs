@@ -15,7 +15,7 @@ use crate::model::{Claim, ClaimReference, Class, Volume};
 
 /// What a claim without a volume can turn to.
 #[derive(Default)]
-pub(super) struct Offer {
+pub(super) struct Candidates {
     /// Those that name it, and the free ones of its class.
     pub(super) volumes: Vec<Arc<Volume>>,
     pub(super) class: Option<Arc<Class>>,
@@ -25,23 +25,23 @@ pub(super) struct Offer {
 }
 
 /// For a claim that names no volume.
-pub(super) fn seek(claim: &Claim, offer: &Offer) -> Decision {
+pub(super) fn sync_unbound_claim(claim: &Claim, candidates_for: &Candidates) -> Decision {
     if claim.metadata.annotations.bind_completed.is_some() {
-        return lose(
+        return mark_lost(
             claim,
             "ClaimLost",
             "Bound claim has lost reference to PersistentVolume. Data on the volume is lost!",
         );
     }
-    let waits = offer
+    let waits = candidates_for
         .class
         .as_ref()
         .is_some_and(|class| class.waits_for_consumer());
-    let reserved = offer
+    let reserved = candidates_for
         .volumes
         .iter()
         .find(|volume| is_reserved_and_suits(claim, volume));
-    let free = offer.volumes.iter().filter(|volume| {
+    let free = candidates_for.volumes.iter().filter(|volume| {
         let is_selected =
             claim.spec.selector.0.is_none() || claim.spec.selector.matches(&volume.metadata.labels);
         !waits
@@ -51,7 +51,7 @@ pub(super) fn seek(claim: &Claim, offer: &Offer) -> Decision {
             && mismatch(claim, volume).is_none()
     });
     // Among equals each claim prefers another, so that claims made together do not all race for one volume.
-    let lot = |volume: &Volume| {
+    let tiebreak = |volume: &Volume| {
         foldhash::fast::FixedState::default().hash_one((&claim.metadata.uid, &volume.metadata.name))
     };
     let best = || {
@@ -59,22 +59,22 @@ pub(super) fn seek(claim: &Claim, offer: &Offer) -> Decision {
             (
                 volume.spec.access_modes.len(),
                 volume.spec.capacity.bytes(),
-                lot(volume),
+                tiebreak(volume),
             )
         })
     };
     if let Some(volume) = reserved.or_else(best) {
         return (bind(claim, volume), None);
     }
-    if let (None, Some(default)) = (claim.class(), &offer.default_class) {
+    if let (None, Some(default)) = (claim.class(), &candidates_for.default_class) {
         return (
             Step::PatchClaim(json!({"spec": {"storageClassName": default}})),
             None,
         );
     }
-    let event = match (&offer.class, claim.class_name()) {
+    let event = match (&candidates_for.class, claim.class_name()) {
         (Some(_), _) if waits && claim.metadata.annotations.selected_node.is_none() => {
-            match &offer.waiting_pods[..] {
+            match &candidates_for.waiting_pods[..] {
                 [] => Event::normal(
                     "WaitForFirstConsumer",
                     "waiting for first consumer to be created before binding",
@@ -121,12 +121,12 @@ pub(super) fn seek(claim: &Claim, offer: &Offer) -> Decision {
 }
 
 /// For a claim that names a volume.
-pub(super) fn follow(claim: &Claim, volume: Option<&Volume>) -> Decision {
+pub(super) fn sync_bound_claim(claim: &Claim, volume: Option<&Volume>) -> Decision {
     let was_bound = claim.metadata.annotations.bind_completed.is_some();
     let name = &claim.spec.volume_name;
     let refuse = |reason, message: String| (Step::Wait, Some(Event::warning(reason, message)));
     match volume {
-        None if was_bound => lose(
+        None if was_bound => mark_lost(
             claim,
             "ClaimLost",
             "Bound claim has lost its PersistentVolume. Data on the volume is lost!",
@@ -142,7 +142,7 @@ pub(super) fn follow(claim: &Claim, volume: Option<&Volume>) -> Decision {
                 None => (bind(claim, volume), None),
             }
         }
-        Some(_) if was_bound => lose(
+        Some(_) if was_bound => mark_lost(
             claim,
             "ClaimMisbound",
             "Two claims are bound to the same volume, this one is bound incorrectly",
@@ -154,7 +154,7 @@ pub(super) fn follow(claim: &Claim, volume: Option<&Volume>) -> Decision {
     }
 }
 
-fn lose(claim: &Claim, reason: &'static str, message: &str) -> Decision {
+fn mark_lost(claim: &Claim, reason: &'static str, message: &str) -> Decision {
     if &*claim.status.phase == "Lost" {
         return (Step::Wait, None);
     }
@@ -270,11 +270,15 @@ mod tests {
                 r#"{"volumeName":"rival"}"#,
             ),
         ] {
-            let offer = Offer {
+            let candidates_for = Candidates {
                 volumes: vec![volume("plain", json!({})), volume("rival", rival.clone())],
-                ..Offer::default()
+                ..Candidates::default()
             };
-            assert_eq!(word(seek(&claim(json!({})), &offer)), expected, "{rival}");
+            assert_eq!(
+                word(sync_unbound_claim(&claim(json!({})), &candidates_for)),
+                expected,
+                "{rival}"
+            );
         }
     }
 
@@ -307,17 +311,17 @@ mod tests {
             (Some("fast"), placed, Some(late), "ExternalProvisioning"),
         ] {
             let class = class.map(|class| fixture(json!({"provisioner": "disk"}), class));
-            let offer = Offer {
+            let candidates_for = Candidates {
                 class,
                 default_class: Some("standard".into()),
-                ..Offer::default()
+                ..Candidates::default()
             };
             assert_eq!(
-                word(seek(
+                word(sync_unbound_claim(
                     &claim(
                         json!({"metadata": {"annotations": annotations}, "spec": {"storageClassName": name}})
                     ),
-                    &offer
+                    &candidates_for
                 )),
                 expected
             );
@@ -341,7 +345,7 @@ mod tests {
             (bound, None, "ClaimLost"),
         ] {
             assert_eq!(
-                word(follow(
+                word(sync_bound_claim(
                     &claim(changes),
                     spec.map(|spec| volume("v", spec)).as_deref()
                 )),

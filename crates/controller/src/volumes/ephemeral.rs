@@ -11,7 +11,7 @@ use crate::writes;
 pub(crate) fn start(manager: &mut Manager) {
     let queue = Queue::default();
     let pods = manager.informer::<Pod>();
-    manager.wake_if(
+    manager.watch_if(
         &queue,
         |_, _| false,
         |pod: &Pod| {
@@ -21,18 +21,18 @@ pub(crate) fn start(manager: &mut Manager) {
                 .then(|| pod.metadata.key())
         },
     );
-    let finder = pods.clone();
-    manager.wake_if(
+    let lookup = pods.clone();
+    manager.watch_if(
         &queue,
         |_, _| false,
-        move |claim: &Claim| keys(finder.find(&Pod::using_claim(claim.metadata.key()))),
+        move |claim: &Claim| keys(lookup.find(&Pod::using_claim(claim.metadata.key()))),
     );
     let controller = Controller {
         pods,
         claims: manager.informer(),
         recorder: manager.recorder.named("ephemeral_volume"),
     };
-    manager.work("ephemeral volumes of", 8, queue, controller);
+    manager.run_workers("ephemeral volumes of", 8, queue, controller);
 }
 
 struct Controller {

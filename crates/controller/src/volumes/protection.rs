@@ -42,7 +42,7 @@ pub(crate) fn start_for_claims(manager: &mut Manager) {
             .boxed()
         },
     );
-    manager.wake(&queue, Pod::claim_keys);
+    manager.watch(&queue, Pod::claim_keys);
 }
 
 /// A pod that has ended still holds its claims, except those that were made for it once it is shut down.
@@ -83,8 +83,8 @@ pub(crate) fn start_for_attribute_classes(manager: &mut Manager) {
             .boxed()
         },
     );
-    manager.wake(&queue, Claim::attribute_classes);
-    manager.wake(&queue, Volume::attribute_class);
+    manager.watch(&queue, Claim::attribute_classes);
+    manager.watch(&queue, Volume::attribute_class);
 }
 
 type IsUsed<U, T> = for<'a> fn(&'a U, &'a T) -> BoxFuture<'a, Result<bool, ApiError>>;
@@ -102,9 +102,9 @@ fn protect<U: Send + Sync + 'static, T: Watched>(
     users: U,
     is_used: IsUsed<U, T>,
 ) -> Queue {
-    let queue = manager.queue_of::<T>();
+    let queue = manager.queue_for::<T>();
     let objects = manager.informer();
-    manager.work(
+    manager.run_workers(
         finalizer,
         8,
         queue.clone(),

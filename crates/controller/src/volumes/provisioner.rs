@@ -22,26 +22,26 @@ pub(crate) fn start(manager: &mut Manager) {
     };
     let once = Queue::default();
     once.add(Key::cluster("standard"));
-    manager.work(
+    manager.run_workers(
         "default StorageClass",
         1,
         once,
-        Seeder(provisioner.classes.clone()),
+        DefaultClassCreator(provisioner.classes.clone()),
     );
-    let queue = manager.queue_of::<Volume>();
-    manager.work(
+    let queue = manager.queue_for::<Volume>();
+    manager.run_workers(
         "deletion of volume",
         8,
         queue,
         Deleter(provisioner.volumes.clone()),
     );
-    let queue = manager.queue_of::<Claim>();
+    let queue = manager.queue_for::<Claim>();
     let claims = provisioner.claims.clone();
-    manager.wake(&queue, move |class: &Class| {
+    manager.watch(&queue, move |class: &Class| {
         keys(claims.find(&Class::unbound(class.metadata.name.clone())))
     });
-    manager.wake(&queue, Volume::claim);
-    manager.work("provisioning of", 16, queue, provisioner);
+    manager.watch(&queue, Volume::claim);
+    manager.run_workers("provisioning of", 16, queue, provisioner);
 }
 
 fn is_ours(volume: &Volume) -> bool {
@@ -49,9 +49,9 @@ fn is_ours(volume: &Volume) -> bool {
 }
 
 /// Runs once, and only in a cluster without classes, so that what a user makes of the default stays.
-struct Seeder(Informer<Class>);
+struct DefaultClassCreator(Informer<Class>);
 
-impl Reconcile for Seeder {
+impl Reconcile for DefaultClassCreator {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.0.synced().await;
         if self.0.all().is_empty() {

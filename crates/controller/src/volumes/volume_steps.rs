@@ -14,7 +14,7 @@ pub(super) fn decide(volume: &Volume, claim: Option<&Claim>) -> Decision {
         spec,
         status,
     } = volume;
-    let marks = &volume.metadata.annotations;
+    let annotations = &volume.metadata.annotations;
     let enter = |phase: &str| {
         (
             if *status.phase == *phase {
@@ -36,8 +36,8 @@ pub(super) fn decide(volume: &Volume, claim: Option<&Claim>) -> Decision {
         Some(name) if name.is_empty() => (Step::Wait, None),
         Some(name) if *name == metadata.name => enter("Bound"),
         // Its claim has found another volume.
-        Some(_) if marks.provisioned_by.is_none() || &*spec.reclaim_policy != "Delete" => {
-            let patch = match marks.bound_by_controller {
+        Some(_) if annotations.provisioned_by.is_none() || &*spec.reclaim_policy != "Delete" => {
+            let patch = match annotations.bound_by_controller {
                 Some(_) => {
                     json!({"metadata": {"annotations": {BOUND_BY_CONTROLLER: null}}, "spec": {"claimRef": null}})
                 }

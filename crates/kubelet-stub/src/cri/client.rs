@@ -17,7 +17,7 @@ pub(super) mod wire {
 pub(super) const POD_UID: &str = "io.kubernetes.pod.uid";
 /// Its value is the kubelet's folder. What lacks it belongs to somebody else, and is never touched.
 const OWNER: &str = "skiff/kubelet";
-pub(super) const PATIENCE: Duration = Duration::from_secs(120);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_REPLY_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
@@ -120,18 +120,18 @@ pub(super) trait Reply<T>: Future<Output = tonic::Result<tonic::Response<T>>> {}
 impl<T, F: Future<Output = tonic::Result<tonic::Response<T>>>> Reply<T> for F {}
 
 pub(super) async fn answer<T>(call: impl Reply<T>) -> Result<T, RuntimeError> {
-    answer_within(PATIENCE, call).await
+    answer_within(TIMEOUT, call).await
 }
 
 pub(super) async fn answer_within<T>(
-    patience: Duration,
+    timeout: Duration,
     call: impl Reply<T>,
 ) -> Result<T, RuntimeError> {
-    match tokio::time::timeout(patience, call).await {
+    match tokio::time::timeout(timeout, call).await {
         Ok(Ok(response)) => Ok(response.into_inner()),
         Ok(Err(status)) => Err(RuntimeError::Failed(status.message().into())),
         Err(_) => Err(RuntimeError::Failed(format!(
-            "the container runtime did not answer within {patience:?}"
+            "the container runtime did not answer within {timeout:?}"
         ))),
     }
 }

@@ -11,7 +11,7 @@ use super::client::{Client, answer_within, wire};
 use super::folder::NodeFolders;
 use super::{Cri, machine};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// Marks a folder as skiff's, and says how it is laid out.
 const FORMAT_FILE: &str = "skiff-format-1";
 
@@ -127,7 +127,7 @@ impl Cri {
         }
         let client = Client::new(&config.endpoint)
             .ok_or_else(|| StartError::Endpoint(config.endpoint.clone()))?;
-        let version = answer_within(PATIENCE, client.runtime().version(wire::Empty {})).await;
+        let version = answer_within(TIMEOUT, client.runtime().version(wire::Empty {})).await;
         let name = version
             .map_err(|why| StartError::Runtime(config.endpoint.clone(), why.to_string()))?
             .name;
@@ -139,7 +139,7 @@ impl Cri {
         let (folders, _lock) = config
             .claim_folder()
             .map_err(|why| StartError::Folder(config.root_dir.clone(), why))?;
-        let told = answer_within(PATIENCE, client.runtime().runtime_config(wire::Empty {}))
+        let told = answer_within(TIMEOUT, client.runtime().runtime_config(wire::Empty {}))
             .await
             .ok();
         let says_systemd = told
@@ -163,7 +163,7 @@ impl Cri {
             memory,
             cgroup_parent,
             samples: Default::default(),
-            strays: Default::default(),
+            orphans: Default::default(),
             _lock,
         })
     }

@@ -8,7 +8,7 @@ use super::Cri;
 use super::client::{answer, answer_within, wire};
 use crate::runtime::RuntimeError;
 
-const PULL_PATIENCE: Duration = Duration::from_hours(1);
+const PULL_TIMEOUT: Duration = Duration::from_hours(1);
 
 impl Cri {
     pub(super) async fn image(&self, name: &str) -> Result<Option<wire::Image>, RuntimeError> {
@@ -31,7 +31,7 @@ impl Cri {
                 image: Some(wire::ImageName { name: name.into() }),
                 login: logins.next(),
             };
-            let outcome = answer_within(PULL_PATIENCE, self.client.images().pull_image(pull)).await;
+            let outcome = answer_within(PULL_TIMEOUT, self.client.images().pull_image(pull)).await;
             if outcome.is_ok() || logins.len() == 0 {
                 return outcome.map(drop);
             }

@@ -8,7 +8,7 @@ use super::client::{answer, id, unless_gone, wire};
 use super::folder::{log_name, set_mode, unless_missing, unmount_and_remove};
 use super::spec::{Container, Manifest, amount};
 use super::{Cri, blocking, logs, names, security, volumes};
-use crate::runtime::{Launch, RuntimeError};
+use crate::runtime::{RunOptions, RuntimeError};
 
 /// A container's image as the pod named it.
 pub(super) const IMAGE: &str = "skiff/image";
@@ -35,7 +35,7 @@ impl Cri {
         &self,
         pod: Manifest,
         name: &str,
-        launch: &Launch,
+        launch: &RunOptions,
     ) -> Result<(), RuntimeError> {
         let sub_paths = self.folder(&pod.metadata.uid).sub_paths(name);
         let outcome = self.create_and_start(pod, name, launch).await;
@@ -55,7 +55,7 @@ impl Cri {
         &self,
         pod: Manifest,
         name: &str,
-        launch: &Launch,
+        launch: &RunOptions,
     ) -> Result<(), RuntimeError> {
         let sandbox = self.live_sandbox(&pod.metadata.uid).await?;
         self.prune(&pod, Some(name)).await?;

@@ -91,7 +91,7 @@ impl Reader {
                 return Ok(None);
             };
             let details = client.details(container).await.map_err(io::Error::other)?;
-            // After its exit, one more round gets its last words.
+            // After its exit, one more round gets its last output.
             self.followed.take_if(|_| {
                 details.is_none_or(|details| details.state() != wire::ContainerState::Running)
             });
@@ -175,7 +175,7 @@ pub(super) async fn end_of(path: &Path, bytes: u64) -> io::Result<Vec<u8>> {
 }
 
 /// The end of a log, as a termination message: 80 lines and 2048 bytes at most.
-pub(super) async fn last_words(path: PathBuf) -> Vec<u8> {
+pub(super) async fn last_output(path: PathBuf) -> Vec<u8> {
     let Ok(log) = read(
         path,
         LogOptions {

@@ -5,17 +5,17 @@ use std::net::{IpAddr, UdpSocket};
 
 use super::Cri;
 use super::client::{answer_within, wire};
-use crate::runtime::{Machine, RuntimeError};
+use crate::runtime::{MachineInfo, RuntimeError};
 
-const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
+const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
 impl Cri {
-    pub(super) async fn describe(&self) -> Result<Machine, RuntimeError> {
+    pub(super) async fn describe(&self) -> Result<MachineInfo, RuntimeError> {
         let down = |why| RuntimeError::Failed(format!("container runtime is down: {why}"));
-        let version = answer_within(PATIENCE, self.client.runtime().version(wire::Empty {}))
+        let version = answer_within(TIMEOUT, self.client.runtime().version(wire::Empty {}))
             .await
             .map_err(down)?;
-        let status = answer_within(PATIENCE, self.client.runtime().status(wire::Empty {}))
+        let status = answer_within(TIMEOUT, self.client.runtime().status(wire::Empty {}))
             .await
             .map_err(down)?
             .status;
@@ -64,7 +64,7 @@ impl Cri {
             ("machineID", fact("/etc/machine-id", "")),
             ("bootID", fact("/proc/sys/kernel/random/boot_id", "")),
         ];
-        Ok(Machine {
+        Ok(MachineInfo {
             address: self.address,
             capacity: capacity.map(|(name, amount)| (name.into(), amount)).into(),
             info: info.into(),

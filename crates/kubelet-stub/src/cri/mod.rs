@@ -27,16 +27,16 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use skiff_runtime::Text;
 
-use self::client::{Client, PATIENCE, POD_UID, answer, answer_within, id, unless_gone, wire};
+use self::client::{Client, POD_UID, TIMEOUT, answer, answer_within, id, unless_gone, wire};
 use self::folder::{NodeFolders, PodFolder};
 use self::spec::Manifest;
 use crate::pods::{Container, Pod};
 use crate::runtime::{
-    Attempt, Launch, Log, LogOptions, Machine, Pipes, Run, Runtime, RuntimeError, Sandbox, Stream,
-    Usage, Volume, Waker,
+    Attempt, Log, LogOptions, MachineInfo, Pipes, Run, RunOptions, Runtime, RuntimeError, Sandbox,
+    Stream, Usage, Volume, Waker,
 };
 
-const STRAY_INTERVAL: Duration = Duration::from_secs(10);
+const ORPHAN_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) struct Cri {
     client: Client,
@@ -51,7 +51,7 @@ pub(crate) struct Cri {
     /// By container id.
     samples: Mutex<HashMap<String, observe::Sample>>,
     /// The uids of pods that were deleted while the kubelet was down, and could not be removed yet.
-    strays: Mutex<Vec<String>>,
+    orphans: Mutex<Vec<String>>,
     _lock: std::fs::File,
 }
 
@@ -69,13 +69,13 @@ impl Cri {
         blocking(move || Ok(folder.remove()?)).await
     }
 
-    async fn retry_strays(&self) {
+    async fn retry_orphans(&self) {
         loop {
-            tokio::time::sleep(STRAY_INTERVAL).await;
-            let strays = std::mem::take(&mut *self.strays.lock());
-            for uid in strays {
+            tokio::time::sleep(ORPHAN_INTERVAL).await;
+            let orphans = std::mem::take(&mut *self.orphans.lock());
+            for uid in orphans {
                 if self.clear(&uid).await.is_err() {
-                    self.strays.lock().push(uid);
+                    self.orphans.lock().push(uid);
                 }
             }
         }
@@ -93,30 +93,30 @@ impl Cri {
 impl Runtime for Cri {
     const REAL: bool = true;
 
-    async fn machine(&self, _: &str) -> Result<Machine, RuntimeError> {
+    async fn machine(&self, _: &str) -> Result<MachineInfo, RuntimeError> {
         self.describe().await
     }
 
     async fn watch(&self, waker: Waker) {
-        tokio::join!(self.poll(waker), self.retry_strays());
+        tokio::join!(self.poll(waker), self.retry_orphans());
     }
 
     async fn adopt(&self, pods: &[&Pod]) -> Result<(), RuntimeError> {
         let sandboxes = self.client.sandboxes(None).await?;
-        let mut strays: HashSet<_> = sandboxes
+        let mut orphans: HashSet<_> = sandboxes
             .into_iter()
             .filter_map(|mut sandbox| sandbox.labels.remove(POD_UID))
             .collect();
-        strays.extend(self.folders.uids()?);
+        orphans.extend(self.folders.uids()?);
         pods.iter()
-            .for_each(|pod| _ = strays.remove(&*pod.metadata.uid));
-        for uid in strays {
+            .for_each(|pod| _ = orphans.remove(&*pod.metadata.uid));
+        for uid in orphans {
             // One that will not go must not keep the others from running.
             if let Err(why) = self.clear(&uid).await {
                 tracing::warn!(
                     "cannot remove what is left of the deleted pod {uid}: {why}; still trying"
                 );
-                self.strays.lock().push(uid);
+                self.orphans.lock().push(uid);
             }
         }
         Ok(())
@@ -158,7 +158,7 @@ impl Runtime for Cri {
         &self,
         pod: &Pod,
         container: &Container,
-        launch: &Launch,
+        launch: &RunOptions,
     ) -> Result<(), RuntimeError> {
         // An ephemeral container is added after the pod was admitted, and concerns no other.
         let mut own = pod.manifest().clone();
@@ -194,7 +194,7 @@ impl Runtime for Cri {
             seconds: grace.as_millis().div_ceil(1000).min(i32::MAX as u128) as i64,
         };
         answer_within(
-            grace.saturating_add(PATIENCE),
+            grace.saturating_add(TIMEOUT),
             self.client.runtime().stop_container(stop),
         )
         .await
@@ -232,9 +232,9 @@ impl Runtime for Cri {
         self.measure(&pod.metadata.uid).await
     }
 
-    async fn stream(&self, pod: &Pod, wish: Stream<'_>) -> Result<String, RuntimeError> {
+    async fn stream(&self, pod: &Pod, request: Stream<'_>) -> Result<String, RuntimeError> {
         let mut runtime = self.client.runtime();
-        let reply = match wish {
+        let reply = match request {
             Stream::Exec(
                 run,
                 words,

@@ -102,7 +102,7 @@ impl Cri {
             .container(name)
             .is_ok_and(|it| it.termination_message_policy == "FallbackToLogsOnError");
         if own.is_empty() && falls_back && details.exit_code != 0 {
-            own = logs::last_words(folder.log(name, run)).await;
+            own = logs::last_output(folder.log(name, run)).await;
         }
         let own = String::from_utf8_lossy(&own);
         let parts: Vec<_> = [&*details.message, &own]

@@ -5,7 +5,7 @@ use http::header::{ACCEPT, LOCATION, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use skiff_callout::{Credentials, Endpoint};
 
-use super::client::{Client, PATIENCE, answer_within, id, wire};
+use super::client::{Client, TIMEOUT, answer_within, id, wire};
 use crate::runtime::{Action, Attempt, Purpose};
 
 #[allow(unreachable_pub, clippy::all, reason = "generated")]
@@ -35,8 +35,8 @@ pub(super) async fn perform(client: &Client, attempt: Attempt<'_>) -> Result<(),
                 words: words.clone(),
                 timeout_seconds,
             };
-            let patience = attempt.timeout.saturating_add(PATIENCE);
-            let outcome = answer_within(patience, client.runtime().exec_sync(command))
+            let timeout = attempt.timeout.saturating_add(TIMEOUT);
+            let outcome = answer_within(timeout, client.runtime().exec_sync(command))
                 .await
                 .map_err(|why| why.to_string())?;
             let output: Vec<_> = outcome

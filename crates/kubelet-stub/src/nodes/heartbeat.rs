@@ -9,45 +9,49 @@ use skiff_runtime::{
     Api, ApiError, Connection, Feed, Informer, Key, Next, OwnerReference, Queue, Tasks, if_found,
 };
 
-use super::{Fleet, Node};
+use super::{Node, NodeSet};
 
 const NAMESPACE: &str = "kube-node-lease";
 const LEASE_SECONDS: u32 = 40;
 
 pub(super) fn start(
     connection: &Connection,
-    fleet: &Fleet,
+    node_set: &NodeSet,
     nodes: &mut Feed<Node>,
     tasks: &mut Tasks,
 ) {
     let queue = Queue::default();
     let wake = queue.clone();
-    let own = fleet.clone();
+    let own = node_set.clone();
     nodes.on_change(move |old, new| {
-        new.filter(|_| old.is_none_or(|old| !own.speaks_for(old)))
+        new.filter(|_| old.is_none_or(|old| !own.manages(old)))
             .into_iter()
             .for_each(|new| wake.add(new.metadata.key()))
     });
-    let heart = Heart {
-        fleet: fleet.clone(),
+    let controller = LeaseController {
+        node_set: node_set.clone(),
         nodes: nodes.informer(),
         leases: Api::new(connection, LEASES),
     };
-    tasks.spawn(async move { queue.work("Lease of node", 16, |key| heart.beat(key)).await });
+    tasks.spawn(async move {
+        queue
+            .work("Lease of node", 16, |key| controller.renew(key))
+            .await
+    });
 }
 
-struct Heart {
-    fleet: Fleet,
+struct LeaseController {
+    node_set: NodeSet,
     nodes: Informer<Node>,
     leases: Api,
 }
 
-impl Heart {
-    async fn beat(&self, key: Key) -> Result<Next, ApiError> {
+impl LeaseController {
+    async fn renew(&self, key: Key) -> Result<Next, ApiError> {
         let Some(node) = self
             .nodes
             .get(&key)
-            .filter(|node| self.fleet.speaks_for(node))
+            .filter(|node| self.node_set.manages(node))
         else {
             return Ok(Next::OnChange);
         };

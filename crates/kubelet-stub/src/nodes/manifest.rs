@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 use skiff_rules::taints::Taint;
 use skiff_runtime::{Condition, Time};
 
-use super::fleet::{SIMULATED_LABEL, Shape};
-use super::{Fleet, Node};
-use crate::runtime::{Machine, RuntimeError};
+use super::model::SIMULATED_LABEL;
+use super::node_set::NodeTemplate;
+use super::{Node, NodeSet};
+use crate::runtime::{MachineInfo, RuntimeError};
 
 const CONDITIONS: [(&str, &str, &str); 3] = [
     (
@@ -29,10 +30,10 @@ const CONDITIONS: [(&str, &str, &str); 3] = [
 ];
 
 pub(super) fn node(
-    fleet: &Fleet,
+    node_set: &NodeSet,
     name: &str,
-    shape: &Shape,
-    machine: &Machine,
+    template: &NodeTemplate,
+    machine: &MachineInfo,
     now: Time,
 ) -> Value {
     let architecture = machine.info.get("architecture");
@@ -43,35 +44,35 @@ pub(super) fn node(
         "beta.kubernetes.io/os": "linux",
         "beta.kubernetes.io/arch": architecture,
     });
-    shape
+    template
         .labels
         .iter()
         .for_each(|(key, value)| labels[key] = json!(value));
     let mut metadata = json!({"name": name, "labels": labels});
-    if fleet.is_real() {
+    if node_set.is_real() {
         // Tells the apiserver that this kubelet answers for metrics.k8s.io.
         metadata["labels"]["skiff/kubelet"] = json!("real");
     } else {
-        metadata["labels"][SIMULATED_LABEL] = json!(fleet.name);
+        metadata["labels"][SIMULATED_LABEL] = json!(node_set.name);
         metadata["annotations"] = json!(
-            annotations(fleet, shape)
+            annotations(node_set, template)
                 .into_iter()
                 .filter(|(_, it)| it.is_some())
                 .collect::<BTreeMap<_, _>>()
         );
     }
-    let mut status = vital_signs(fleet, name, Ok(machine), &[], now);
+    let mut status = node_status(node_set, name, Ok(machine), &[], now);
     status["capacity"] = json!(machine.capacity);
     status["allocatable"] = json!(machine.capacity);
-    json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"taints": shape.taints}, "status": status})
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"taints": template.taints}, "status": status})
 }
 
 /// A simulated node's status leaves out the size, so that a size that someone has patched in stays. An imported
 /// node also keeps its addresses and versions.
-pub(super) fn vital_signs(
-    fleet: &Fleet,
+pub(super) fn node_status(
+    node_set: &NodeSet,
     name: &str,
-    machine: Result<&Machine, &RuntimeError>,
+    machine: Result<&MachineInfo, &RuntimeError>,
     old: &[Condition],
     now: Time,
 ) -> Value {
@@ -92,16 +93,16 @@ pub(super) fn vital_signs(
         last_heartbeat_time: Some(now),
         ..new.following(old, now)
     });
-    let port = fleet
+    let port = node_set
         .endpoint
         .as_ref()
         .and_then(|endpoint| endpoint.rsplit_once(':')?.1.parse::<u16>().ok());
     let mut status = json!({"conditions": conditions.collect::<Vec<_>>(), "daemonEndpoints": {"kubeletEndpoint": {"Port": port.unwrap_or(0)}}});
-    let Some(Machine {
+    let Some(MachineInfo {
         address,
         capacity,
         info,
-    }) = machine.ok().filter(|_| !fleet.imported.contains(name))
+    }) = machine.ok().filter(|_| !node_set.imported.contains(name))
     else {
         return status;
     };
@@ -109,45 +110,48 @@ pub(super) fn vital_signs(
         json!([{"type": "InternalIP", "address": address}, {"type": "Hostname", "address": name}]);
     status["nodeInfo"] = json!(info);
     status["nodeInfo"]["kubeletVersion"] = json!("v1.34.3");
-    if fleet.is_real() {
+    if node_set.is_real() {
         status["capacity"] = json!(capacity);
         status["allocatable"] = json!(capacity);
     }
     status
 }
 
-fn annotations(fleet: &Fleet, shape: &Shape) -> BTreeMap<&'static str, Option<String>> {
-    let shape = (*shape != Shape::default()).then(|| json!(shape).to_string());
+fn annotations(
+    node_set: &NodeSet,
+    template: &NodeTemplate,
+) -> BTreeMap<&'static str, Option<String>> {
+    let template = (*template != NodeTemplate::default()).then(|| json!(template).to_string());
     [
-        ("skiff/kubelet-endpoint", fleet.endpoint.clone()),
-        ("skiff/pool", shape),
+        ("skiff/kubelet-endpoint", node_set.endpoint.clone()),
+        ("skiff/pool", template),
     ]
     .into()
 }
 
 /// What a simulated node was last given by its pool.
-pub(super) fn shape_of(node: &Node) -> Shape {
+pub(super) fn template_of(node: &Node) -> NodeTemplate {
     node.metadata
         .annotations
-        .shape
+        .template
         .as_ref()
-        .and_then(|shape| serde_json::from_str(shape).ok())
+        .and_then(|template| serde_json::from_str(template).ok())
         .unwrap_or_default()
 }
 
 /// A patch of the status that takes back the size that the node's pool gave it, and gives it the new one.
-pub(super) fn new_size(node: &Node, machine: &Machine) -> Value {
-    let size = replacing(shape_of(node).size, &machine.capacity);
+pub(super) fn size_patch(node: &Node, machine: &MachineInfo) -> Value {
+    let size = replacing(template_of(node).size, &machine.capacity);
     json!({"metadata": {"uid": node.metadata.uid}, "status": {"capacity": size, "allocatable": size}})
 }
 
 /// The same for its labels and taints. Those that others have added stay.
-pub(super) fn new_shape(fleet: &Fleet, node: &Node, shape: &Shape) -> Value {
-    let old = shape_of(node);
+pub(super) fn template_patch(node_set: &NodeSet, node: &Node, template: &NodeTemplate) -> Value {
+    let old = template_of(node);
     let is_pooled = |taint: &Taint| {
         old.taints
             .iter()
-            .chain(&shape.taints)
+            .chain(&template.taints)
             .any(|it| (&it.key, &it.effect) == (&taint.key, &taint.effect))
     };
     let taints: Vec<_> = node
@@ -155,11 +159,11 @@ pub(super) fn new_shape(fleet: &Fleet, node: &Node, shape: &Shape) -> Value {
         .taints
         .iter()
         .filter(|taint| !is_pooled(taint))
-        .chain(&shape.taints)
+        .chain(&template.taints)
         .collect();
-    let labels = replacing(old.labels.clone(), &shape.labels);
+    let labels = replacing(old.labels.clone(), &template.labels);
     let version = &node.metadata.resource_version;
-    json!({"metadata": {"resourceVersion": version, "labels": labels, "annotations": annotations(fleet, shape)}, "spec": {"taints": taints}})
+    json!({"metadata": {"resourceVersion": version, "labels": labels, "annotations": annotations(node_set, template)}, "spec": {"taints": taints}})
 }
 
 fn replacing(

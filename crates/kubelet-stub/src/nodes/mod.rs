@@ -1,9 +1,9 @@
 //! Registers this kubelet's nodes, keeps their status fresh, and removes those that are no longer wanted.
 
-mod fleet;
 mod heartbeat;
 mod manifest;
 mod model;
+mod node_set;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Once, OnceLock};
@@ -19,12 +19,13 @@ use skiff_runtime::{
 };
 use tokio::sync::watch;
 
-pub(crate) use self::fleet::{Fleet, Member, Pool, Shape};
-use self::fleet::{IMPORTED, SIMULATED_LABEL};
 pub(crate) use self::model::Node;
 use self::model::SILENT;
+use self::model::SIMULATED_LABEL;
+use self::node_set::IMPORTED;
+pub(crate) use self::node_set::{Membership, NodeSet, NodeTemplate, Pool};
 use crate::Error;
-use crate::runtime::{Machine, Runtime};
+use crate::runtime::{MachineInfo, Runtime};
 
 /// Between two of these, only the Lease is renewed.
 const STATUS_PERIOD_SECONDS: i64 = 300;
@@ -34,21 +35,23 @@ const CHECK_PERIOD: Duration = Duration::from_secs(2);
 /// The returned future ends when every node has been Ready, or when a name turns out to be taken.
 pub(crate) fn start<R: Runtime>(
     connection: &Connection,
-    fleet: &Fleet,
+    node_set: &NodeSet,
     runtime: Arc<R>,
     recorder: Recorder,
     nodes: &mut Feed<Node>,
     tasks: &mut Tasks,
 ) -> impl Future<Output = Result<(), Error>> + use<R> {
     let queue = Queue::default();
-    fleet.names().for_each(|name| queue.add(Key::cluster(name)));
+    node_set
+        .names()
+        .for_each(|name| queue.add(Key::cluster(name)));
     let wake = queue.clone();
-    let own = fleet.clone();
+    let own = node_set.clone();
     nodes.on_change(move |old, new| {
         old.or(new).into_iter().for_each(|node| wake.add(node.metadata.key()));
-        let wish = |node: &Node| node.metadata.annotations.simulate.clone();
-        if let Some(node) = new.filter(|new| own.speaks_for(new) && old.and_then(|old| wish(old)) != wish(new))
-            && let Some(value) = wish(node)
+        let request = |node: &Node| node.metadata.annotations.simulate.clone();
+        if let Some(node) = new.filter(|new| own.manages(new) && old.and_then(|old| request(old)) != request(new))
+            && let Some(value) = request(node)
         {
             let message = format!(
                 "skiff/simulate is {value:?}, but all that a node can be is {SILENT:?}, and only a simulated one"
@@ -56,25 +59,25 @@ pub(crate) fn start<R: Runtime>(
             recorder.record(&NODES, &node.metadata, Event::warning("InvalidSimulation", message));
         }
     });
-    heartbeat::start(connection, fleet, nodes, tasks);
+    heartbeat::start(connection, node_set, nodes, tasks);
 
     let (progress, mut observer) = watch::channel(Progress {
-        unready: fleet.names().collect(),
+        unready: node_set.names().collect(),
         taken: None,
     });
-    let registrar = Arc::new(Registrar {
-        fleet: fleet.clone(),
+    let manager = Arc::new(NodeManager {
+        node_set: node_set.clone(),
         runtime,
         nodes: nodes.informer(),
         progress,
-        told: Mutex::default(),
+        last_reported: Mutex::default(),
         inherited: OnceLock::new(),
-        rival_warning: Once::new(),
+        other_kubelet_warning: Once::new(),
     });
-    let worker = registrar.clone();
+    let worker = manager.clone();
     tasks.spawn(async move { queue.work("node", 32, |key| worker.reconcile(key)).await });
     async move {
-        registrar.nodes.synced().await;
+        manager.nodes.synced().await;
         let progress = observer
             .wait_for(|progress| progress.unready.is_empty() || progress.taken.is_some())
             .await;
@@ -106,80 +109,86 @@ struct Progress {
     taken: Option<Text>,
 }
 
-struct Registrar<R> {
-    fleet: Fleet,
+struct NodeManager<R> {
+    node_set: NodeSet,
     runtime: Arc<R>,
     nodes: Informer<Node>,
     progress: watch::Sender<Progress>,
     /// What this process has last said of a real machine.
-    told: Mutex<Option<Result<Machine, String>>>,
+    last_reported: Mutex<Option<Result<MachineInfo, String>>>,
     /// The uids of the nodes that were there at the start.
     inherited: OnceLock<HashSet<Text>>,
-    rival_warning: Once,
+    other_kubelet_warning: Once,
 }
 
 #[derive(Debug, PartialEq)]
-enum Duty {
+enum NodeAction {
     None,
     Register,
     /// Its pool, or this process's endpoint, has changed.
-    Reshape,
+    ApplyTemplate,
     PostStatus,
     /// Its status is right, and due again after this long.
-    Rest(Duration),
+    Wait(Duration),
     KeepSilent,
     Remove,
     NameTaken,
 }
 
-fn shape(fleet: &Fleet, name: &str) -> Shape {
-    match fleet.member(name) {
-        Some(Member::Wanted(Some(place))) => place.shape(),
-        _ => Shape::default(),
+fn template(node_set: &NodeSet, name: &str) -> NodeTemplate {
+    match node_set.member(name) {
+        Some(Membership::Wanted(Some(place))) => place.template(),
+        _ => NodeTemplate::default(),
     }
 }
 
-fn duty(fleet: &Fleet, name: &str, node: Option<&Node>, is_well: bool, now: Time) -> Duty {
+fn action(
+    node_set: &NodeSet,
+    name: &str,
+    node: Option<&Node>,
+    is_ready: bool,
+    now: Time,
+) -> NodeAction {
     let is_outdated = |node: &Node| {
-        node.metadata.annotations.endpoint != fleet.endpoint
-            || manifest::shape_of(node) != shape(fleet, name)
+        node.metadata.annotations.endpoint != node_set.endpoint
+            || manifest::template_of(node) != template(node_set, name)
     };
-    match (fleet.member(name), node) {
+    match (node_set.member(name), node) {
         // Nothing is known from which to make it again.
-        (_, None) if fleet.imported.contains(name) => Duty::None,
-        (Some(Member::Wanted(_)), None) => Duty::Register,
-        (Some(Member::Wanted(_)), Some(node)) if !fleet.made(node) => Duty::NameTaken,
-        (Some(Member::Wanted(_)), Some(node)) if !fleet.is_real() && is_outdated(node) => {
-            Duty::Reshape
+        (_, None) if node_set.imported.contains(name) => NodeAction::None,
+        (Some(Membership::Wanted(_)), None) => NodeAction::Register,
+        (Some(Membership::Wanted(_)), Some(node)) if !node_set.made(node) => NodeAction::NameTaken,
+        (Some(Membership::Wanted(_)), Some(node)) if !node_set.is_real() && is_outdated(node) => {
+            NodeAction::ApplyTemplate
         }
-        (Some(Member::Wanted(_)), Some(node)) if node.is_silent() => Duty::KeepSilent,
-        (Some(Member::Wanted(_)), Some(node)) => {
+        (Some(Membership::Wanted(_)), Some(node)) if node.is_silent() => NodeAction::KeepSilent,
+        (Some(Membership::Wanted(_)), Some(node)) => {
             let ready = Condition::find(&node.status.conditions, "Ready")
-                .filter(|ready| ready.status == is_well.into());
+                .filter(|ready| ready.status == is_ready.into());
             let rest = ready.and_then(|ready| {
                 now.until(ready.last_heartbeat_time?.plus(STATUS_PERIOD_SECONDS))
             });
-            rest.map_or(Duty::PostStatus, Duty::Rest)
+            rest.map_or(NodeAction::PostStatus, NodeAction::Wait)
         }
         (_, Some(node))
-            if node.is_simulated() && fleet.made(node) && !node.metadata.is_deleting() =>
+            if node.is_simulated() && node_set.made(node) && !node.metadata.is_deleting() =>
         {
-            Duty::Remove
+            NodeAction::Remove
         }
-        _ => Duty::None,
+        _ => NodeAction::None,
     }
 }
 
-impl<R: Runtime> Registrar<R> {
+impl<R: Runtime> NodeManager<R> {
     /// Of two processes with the same names the later one has its way, so that they do not undo each other for ever.
-    fn yields(&self, duty: &Duty, node: &Node) -> bool {
-        let yields = match duty {
-            Duty::Remove => self
+    fn yields(&self, action: &NodeAction, node: &Node) -> bool {
+        let yields = match action {
+            NodeAction::Remove => self
                 .inherited
                 .get()
                 .is_some_and(|inherited| !inherited.contains(&node.metadata.uid)),
-            Duty::Reshape => {
-                self.fleet.is_rivalled(node)
+            NodeAction::ApplyTemplate => {
+                self.node_set.has_other_kubelet(node)
                     && !self.progress.borrow().unready.contains(&node.metadata.name)
             }
             _ => false,
@@ -187,7 +196,7 @@ impl<R: Runtime> Registrar<R> {
         if yields {
             let name = &node.metadata.name;
             let advice = "give each kubelet its own --node-prefix and pool names";
-            self.rival_warning
+            self.other_kubelet_warning
                 .call_once(|| tracing::warn!("leaving node {name} to another kubelet; {advice}"));
         }
         yields
@@ -202,25 +211,27 @@ impl<R: Runtime> Registrar<R> {
                 .map(|node| node.metadata.uid.clone())
                 .collect()
         });
-        let fleet = &self.fleet;
+        let node_set = &self.node_set;
         let machine = self.runtime.machine(&key.name).await;
         let node = self.nodes.get(&key);
         let api = self.nodes.api();
         let now = Time::now();
         let news = R::REAL
             .then(|| machine.clone().map_err(|error| error.to_string()))
-            .filter(|facts| self.told.lock().as_ref() != Some(facts));
+            .filter(|facts| self.last_reported.lock().as_ref() != Some(facts));
         if let Some(Err(error)) = &news {
             tracing::warn!("node {key} is not ready: {error}");
         }
-        let duty = match duty(fleet, &key.name, node.as_deref(), machine.is_ok(), now) {
-            Duty::Rest(_) if news.is_some() => Duty::PostStatus,
-            duty if node.as_ref().is_some_and(|node| self.yields(&duty, node)) => Duty::None,
-            duty => duty,
+        let action = match action(node_set, &key.name, node.as_deref(), machine.is_ok(), now) {
+            NodeAction::Wait(_) if news.is_some() => NodeAction::PostStatus,
+            action if node.as_ref().is_some_and(|node| self.yields(&action, node)) => {
+                NodeAction::None
+            }
+            action => action,
         };
         let post_status = async |node: &Node| {
-            let status = manifest::vital_signs(
-                fleet,
+            let status = manifest::node_status(
+                node_set,
                 &key.name,
                 machine.as_ref(),
                 &node.status.conditions,
@@ -232,22 +243,29 @@ impl<R: Runtime> Registrar<R> {
             )
             .await
         };
-        let is_settled = matches!(duty, Duty::Rest(_) | Duty::KeepSilent) && machine.is_ok();
+        let is_settled =
+            matches!(action, NodeAction::Wait(_) | NodeAction::KeepSilent) && machine.is_ok();
         self.progress.send_if_modified(|progress| {
             is_settled && progress.unready.remove(&key.name) && progress.unready.is_empty()
         });
-        match (duty, node, &machine) {
-            (Duty::Register, _, Ok(machine)) => {
+        match (action, node, &machine) {
+            (NodeAction::Register, _, Ok(machine)) => {
                 api.create(
                     "",
-                    &manifest::node(fleet, &key.name, &shape(fleet, &key.name), machine, now),
+                    &manifest::node(
+                        node_set,
+                        &key.name,
+                        &template(node_set, &key.name),
+                        machine,
+                        now,
+                    ),
                 )
                 .await?;
             }
-            (Duty::Reshape, Some(node), Ok(machine)) => {
-                let shape = shape(fleet, &key.name);
-                if manifest::shape_of(&node).size != shape.size {
-                    api.patch_status(&key, &manifest::new_size(&node, machine))
+            (NodeAction::ApplyTemplate, Some(node), Ok(machine)) => {
+                let template = template(node_set, &key.name);
+                if manifest::template_of(&node).size != template.size {
+                    api.patch_status(&key, &manifest::size_patch(&node, machine))
                         .await?;
                 }
                 if !node.is_silent() {
@@ -256,23 +274,23 @@ impl<R: Runtime> Registrar<R> {
                 // The annotation goes last, so that a change that was cut short is made again.
                 api.patch(
                     &key,
-                    &manifest::new_shape(fleet, &api.get(&key).await?, &shape),
+                    &manifest::template_patch(node_set, &api.get(&key).await?, &template),
                 )
                 .await?;
             }
-            (Duty::PostStatus, Some(node), _) => drop(post_status(&node).await?),
-            (Duty::Rest(rest), ..) if !R::REAL => return Ok(Next::After(rest)),
+            (NodeAction::PostStatus, Some(node), _) => drop(post_status(&node).await?),
+            (NodeAction::Wait(rest), ..) if !R::REAL => return Ok(Next::After(rest)),
             // Its Lease goes with it, and its pods once it is gone.
-            (Duty::Remove, Some(node), _) => {
+            (NodeAction::Remove, Some(node), _) => {
                 drop(if_found(api.delete(&node.metadata, json!({})).await)?)
             }
-            (Duty::NameTaken, ..) => self
+            (NodeAction::NameTaken, ..) => self
                 .progress
                 .send_modify(|progress| progress.taken = Some(key.name.clone())),
             _ => {}
         }
         if news.is_some() {
-            *self.told.lock() = news;
+            *self.last_reported.lock() = news;
         }
         Ok(R::REAL.then_some(CHECK_PERIOD).into())
     }
@@ -291,16 +309,16 @@ mod tests {
             zones: vec!["a".into()],
             ..Pool::default()
         };
-        let fleet = Fleet::simulated("node", 2, &[pool]);
-        let machine = Simulated::new(&fleet, Default::default(), crate::clock::Moment::now)
+        let node_set = NodeSet::simulated("node", 2, &[pool]);
+        let machine = Simulated::new(&node_set, Default::default(), crate::clock::Moment::now)
             .machine("node-1")
             .await
             .unwrap();
         let made = |name, at| {
             serde_json::from_value::<Node>(manifest::node(
-                &fleet,
+                &node_set,
                 name,
-                &Shape::default(),
+                &NodeTemplate::default(),
                 &machine,
                 Time(at),
             ))
@@ -315,26 +333,26 @@ mod tests {
             .iter_mut()
             .for_each(|node| node.metadata.annotations.simulate = Some(SILENT.into()));
         for (name, node, expected) in [
-            ("node-2", None, Duty::Register),
+            ("node-2", None, NodeAction::Register),
             (
                 "node-1",
                 made("node-1", 900),
-                Duty::Rest(Duration::from_secs(200)),
+                NodeAction::Wait(Duration::from_secs(200)),
             ),
-            ("node-1", made("node-1", 700), Duty::PostStatus),
-            ("node-1", unknown, Duty::PostStatus),
-            ("node-1", silent, Duty::KeepSilent),
-            ("node-1", Some(Node::default()), Duty::NameTaken),
-            ("far-1", made("far-1", 1000), Duty::Reshape),
-            ("node-3", made("node-3", 1000), Duty::Remove),
-            ("gone-1", made("gone-1", 1000), Duty::Remove),
-            ("node-3", Some(Node::default()), Duty::None),
-            ("node-01", None, Duty::None),
-            ("node-0", None, Duty::None),
-            ("other-1", None, Duty::None),
+            ("node-1", made("node-1", 700), NodeAction::PostStatus),
+            ("node-1", unknown, NodeAction::PostStatus),
+            ("node-1", silent, NodeAction::KeepSilent),
+            ("node-1", Some(Node::default()), NodeAction::NameTaken),
+            ("far-1", made("far-1", 1000), NodeAction::ApplyTemplate),
+            ("node-3", made("node-3", 1000), NodeAction::Remove),
+            ("gone-1", made("gone-1", 1000), NodeAction::Remove),
+            ("node-3", Some(Node::default()), NodeAction::None),
+            ("node-01", None, NodeAction::None),
+            ("node-0", None, NodeAction::None),
+            ("other-1", None, NodeAction::None),
         ] {
             assert_eq!(
-                duty(&fleet, name, node.as_ref(), true, Time(1000)),
+                action(&node_set, name, node.as_ref(), true, Time(1000)),
                 expected,
                 "{name}"
             );

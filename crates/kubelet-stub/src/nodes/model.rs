@@ -8,6 +8,9 @@ use skiff_runtime::{Condition, Meta, Object, Text};
 
 use crate::pods::Amounts;
 
+/// Marks a node as simulated. Its value is the name prefix, or `imported`.
+pub(super) const SIMULATED_LABEL: &str = "skiff/simulated";
+
 /// The one value of `skiff/simulate` that a node takes.
 pub(super) const SILENT: &str = "silent";
 
@@ -26,7 +29,7 @@ pub(crate) struct Annotations {
     #[serde(rename = "skiff/kubelet-endpoint")]
     pub(super) endpoint: Option<String>,
     #[serde(rename = "skiff/pool")]
-    pub(super) shape: Option<String>,
+    pub(super) template: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -60,10 +63,7 @@ impl Node {
     }
 
     pub(super) fn is_simulated(&self) -> bool {
-        self.metadata
-            .labels
-            .get(super::fleet::SIMULATED_LABEL)
-            .is_some()
+        self.metadata.labels.get(SIMULATED_LABEL).is_some()
     }
 
     pub(crate) fn address(&self) -> IpAddr {

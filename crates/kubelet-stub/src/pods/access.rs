@@ -20,21 +20,21 @@ impl<R> Clone for Pods<R> {
 
 /// Why there is no such run, as an HTTP answer.
 #[derive(Debug)]
-pub(crate) struct Absent {
+pub(crate) struct HttpError {
     pub(crate) code: u16,
     pub(crate) message: String,
 }
 
 impl<R: Runtime> Pods<R> {
     pub(crate) fn runtime(&self) -> &Arc<R> {
-        &self.0.workshop.runtime
+        &self.0.dependencies.runtime
     }
 
     pub(crate) fn get(&self, key: &Key) -> Option<Arc<Pod>> {
         self.0
             .pods
             .get(key)
-            .filter(|pod| self.0.fleet.member(&pod.node).is_some())
+            .filter(|pod| self.0.node_set.member(&pod.node).is_some())
             .map(|pod| pod.0.clone())
     }
 
@@ -54,19 +54,19 @@ impl<R: Runtime> Pods<R> {
         key: &Key,
         container: &str,
         previous: bool,
-    ) -> Result<(Arc<Pod>, Run), Absent> {
-        let absent = |code, message| Absent { code, message };
+    ) -> Result<(Arc<Pod>, Run), HttpError> {
+        let http_error = |code, message| HttpError { code, message };
         // A client may have seen a status that the cache has not.
         self.0
             .pods
             .caught_up()
             .await
-            .map_err(|error| absent(503, error.to_string()))?;
+            .map_err(|error| http_error(503, error.to_string()))?;
         let pod = self
             .get(key)
-            .ok_or_else(|| absent(404, format!("pod {:?} does not exist", key.name)))?;
-        if !self.is_heard(&pod) {
-            return Err(absent(
+            .ok_or_else(|| http_error(404, format!("pod {:?} does not exist", key.name)))?;
+        if !self.is_node_reporting(&pod) {
+            return Err(http_error(
                 503,
                 format!(
                     "node {} is silent; remove its skiff/simulate annotation",
@@ -75,13 +75,13 @@ impl<R: Runtime> Pods<R> {
             ));
         }
         let named = format!("container {container:?} in pod {:?}", key.name);
-        let told = pod
+        let reported = pod
             .status
             .container(container)
-            .ok_or_else(|| absent(400, format!("{named} is not available")))?;
-        let id = match (&told.state, &told.last_state.terminated) {
+            .ok_or_else(|| http_error(400, format!("{named} is not available")))?;
+        let id = match (&reported.state, &reported.last_state.terminated) {
             (_, None) if previous => {
-                return Err(absent(
+                return Err(http_error(
                     400,
                     format!("previous terminated {named} not found"),
                 ));
@@ -98,24 +98,24 @@ impl<R: Runtime> Pods<R> {
                     "ImagePullBackOff" => "trying and failing to pull image",
                     other => other,
                 };
-                return Err(absent(
+                return Err(http_error(
                     400,
                     format!("{named} is waiting to start: {reason}"),
                 ));
             }
             (_, Some(last)) if previous => &last.container_id,
-            _ => &told.container_id,
+            _ => &reported.container_id,
         };
         let sandbox = self
             .runtime()
             .inspect(&pod)
             .await
-            .map_err(|error| absent(500, error.to_string()))?;
+            .map_err(|error| http_error(500, error.to_string()))?;
         let run = sandbox
             .into_iter()
             .flat_map(|sandbox| sandbox.runs)
             .find(|run| run.id == *id);
-        let run = run.ok_or_else(|| absent(400, format!("{named} is terminated")))?;
+        let run = run.ok_or_else(|| http_error(400, format!("{named} is terminated")))?;
         Ok((pod, run))
     }
 
@@ -125,23 +125,23 @@ impl<R: Runtime> Pods<R> {
         container: &str,
         previous: bool,
         options: LogOptions,
-    ) -> Result<Log, Absent> {
+    ) -> Result<Log, HttpError> {
         let (pod, run) = self.run(key, container, previous).await?;
         self.runtime()
             .logs(&pod, &run, options)
             .await
-            .map_err(|error| Absent {
+            .map_err(|error| HttpError {
                 code: 500,
                 message: error.to_string(),
             })
     }
 
     /// Whether its node is there, and not silent.
-    pub(crate) fn is_heard(&self, pod: &Pod) -> bool {
+    pub(crate) fn is_node_reporting(&self, pod: &Pod) -> bool {
         self.0
             .nodes
             .get(&Key::cluster(pod.node.clone()))
-            .is_some_and(|node| self.0.fleet.speaks_for(&node))
+            .is_some_and(|node| self.0.node_set.manages(&node))
     }
 
     /// Each picked node that is not silent, with its pods.
@@ -151,7 +151,7 @@ impl<R: Runtime> Pods<R> {
             .nodes
             .all()
             .into_iter()
-            .filter(|node| self.0.fleet.speaks_for(node) && picks(node));
+            .filter(|node| self.0.node_set.manages(node) && picks(node));
         let pods = |node: &Node| self.0.pods.find(&Term::Node(node.metadata.name.clone()));
         nodes
             .map(|node| {

@@ -1,17 +1,11 @@
 //! Decides whether a node takes a pod that has been bound to it.
 
-use std::collections::BTreeMap;
-
-use skiff_meta::Quantity;
 use skiff_rules::host_ports::HostPort;
-use skiff_rules::requests::{self, Lifetime};
 
 use super::reported::Reason;
-use super::spec::{Amounts, Container, Role, Spec};
+use super::spec::amount;
+use super::spec::{Role, Spec};
 use crate::nodes::Node;
-
-/// By resource: thousandths of a processor, whole units of everything else.
-pub(super) type Demand = Box<[(Box<str>, i64)]>;
 
 const AFFINITY: &str =
     "Predicate NodeAffinity failed: node(s) didn't match Pod's node affinity/selector";
@@ -40,8 +34,8 @@ pub(super) fn refusal(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reaso
             "PodOSNotSupported",
             "Failed to admit pod as the OS field doesn't match node OS",
         )
-    } else if let Some(lack) = lack(pod, node, others) {
-        Some(lack)
+    } else if let Some(insufficient_resource) = insufficient_resource(pod, node, others) {
+        Some(insufficient_resource)
     } else if !is_picked {
         refuse("NodeAffinity", AFFINITY)
     } else if host_ports(pod).any(is_taken) {
@@ -57,12 +51,14 @@ pub(super) fn refusal(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reaso
 
 /// Why a running pod cannot have the resources that it now asks for.
 pub(super) fn resize_refusal(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reason> {
-    let because =
-        |reason, others| lack(pod, node, others).map(|lack| Reason::new(reason, lack.message));
+    let because = |reason, others| {
+        insufficient_resource(pod, node, others)
+            .map(|insufficient_resource| Reason::new(reason, insufficient_resource.message))
+    };
     because("Infeasible", &[]).or_else(|| because("Deferred", others))
 }
 
-fn lack(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reason> {
+fn insufficient_resource(pod: &Spec, node: &Node, others: &[&Spec]) -> Option<Reason> {
     pod.demand.iter().find_map(|(name, wanted)| {
         let size = node
             .status
@@ -101,42 +97,6 @@ fn host_ports(pod: &Spec) -> impl Iterator<Item = HostPort<'_>> {
         })
 }
 
-fn amount(resource: &str, text: &str) -> i64 {
-    text.parse().map_or(
-        0,
-        if resource == "cpu" {
-            Quantity::milli
-        } else {
-            Quantity::whole
-        },
-    )
-}
-
-/// The pod's effective requests, and its own place among the node's pods.
-pub(super) fn demand(containers: &[Container], whole_pod: &Amounts, overhead: &Amounts) -> Demand {
-    fn parse(list: &Amounts) -> BTreeMap<&str, i64> {
-        list.iter()
-            .map(|(name, text)| (&**name, amount(name, text)))
-            .collect()
-    }
-
-    let containers = containers.iter().map(|container| {
-        let lifetime = if container.role == Role::Init {
-            Lifetime::Init
-        } else {
-            Lifetime::Pod
-        };
-        (lifetime, parse(&container.resources.requests))
-    });
-    let total = requests::effective(containers, &parse(whole_pod), &parse(overhead));
-
-    [("pods", 1)]
-        .into_iter()
-        .chain(total)
-        .map(|(name, amount)| (name.into(), amount))
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
@@ -159,7 +119,7 @@ mod tests {
         .unwrap();
         let busy = pod(json!({"containers": [asks("cpu", "1")]}));
         let listening = pod(port("10.0.0.1"));
-        let verdict = |spec, node: &Node, others: &[&Spec]| {
+        let pod_failure = |spec, node: &Node, others: &[&Spec]| {
             refusal(&pod(spec).spec, node, others)
                 .map(|refusal| refusal.reason)
                 .unwrap_or_default()
@@ -195,20 +155,20 @@ mod tests {
             (port(""), "NodePorts"),
         ] {
             assert_eq!(
-                &*verdict(spec.clone(), &node, &[&busy.spec, &listening.spec]),
+                &*pod_failure(spec.clone(), &node, &[&busy.spec, &listening.spec]),
                 expected,
                 "{spec}"
             );
         }
         assert_eq!(
-            &*verdict(json!({}), &node, &[&*listening.spec; 3]),
+            &*pod_failure(json!({}), &node, &[&*listening.spec; 3]),
             "OutOfpods"
         );
         node.spec.taints =
             serde_json::from_value(json!([{"key": "off", "effect": "NoExecute"}])).unwrap();
-        assert_eq!(&*verdict(json!({}), &node, &[]), "TaintToleration");
+        assert_eq!(&*pod_failure(json!({}), &node, &[]), "TaintToleration");
         assert_eq!(
-            &*verdict(json!({"tolerations": [{"operator": "Exists"}]}), &node, &[]),
+            &*pod_failure(json!({"tolerations": [{"operator": "Exists"}]}), &node, &[]),
             ""
         );
     }

@@ -3,7 +3,6 @@
 mod access;
 mod admission;
 mod handlers;
-mod machine;
 mod model;
 mod plan;
 mod progress;
@@ -13,7 +12,9 @@ mod status;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod watched;
 mod wiring;
+mod worker;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,21 +24,22 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use skiff_runtime::{ApiError, Event, Informer, Key, Next, Queue, Term, Text, Time, if_found};
 
-pub(crate) use self::access::{Absent, Pods};
-use self::machine::{Machine, Tenant, Workshop};
-pub(crate) use self::model::{Pod, Watched};
+pub(crate) use self::access::{HttpError, Pods};
+pub(crate) use self::model::Pod;
 use self::reported::Reason;
-pub(crate) use self::spec::{Amounts, Container, Restart, Role, Spec};
+pub(crate) use self::spec::{Amounts, Container, Restart, Role, Spec, amount};
+use self::watched::Watched;
 pub(crate) use self::wiring::start;
-use crate::nodes::{Fleet, Member, Node};
+use self::worker::{AdmittedPod, Dependencies, PodWorker};
+use crate::nodes::{Membership, Node, NodeSet};
 use crate::runtime::{Runtime, RuntimeError};
 
 /// While the runtime is away, or a resize waits for room.
 const RETRY: Duration = Duration::from_secs(2);
 
 struct Kubelet<R> {
-    fleet: Fleet,
-    workshop: Arc<Workshop<R>>,
+    node_set: NodeSet,
+    dependencies: Arc<Dependencies<R>>,
     pods: Informer<Watched<R>>,
     nodes: Informer<Node>,
     /// Of uids.
@@ -49,9 +51,9 @@ struct Kubelet<R> {
 struct Record {
     pod: Arc<Pod>,
     is_gone: bool,
-    /// Once its node has taken it: when, and the spec whose resources it holds.
-    grant: Option<(Time, Arc<Spec>)>,
-    machine: Option<Box<Machine>>,
+    /// Once its node has admitted it: when, and the spec whose resources it holds.
+    allocation: Option<(Time, Arc<Spec>)>,
+    worker: Option<Box<PodWorker>>,
 }
 
 impl<R: Runtime> Kubelet<R> {
@@ -66,13 +68,13 @@ impl<R: Runtime> Kubelet<R> {
             return Ok(Next::OnChange);
         };
         let key = Key::cluster(pod.node.clone());
-        match (self.fleet.member(&key.name), self.nodes.get(&key)) {
+        match (self.node_set.member(&key.name), self.nodes.get(&key)) {
             (_, node) if is_gone => return self.run(pod, &node.unwrap_or_default(), true).await,
-            (Some(Member::Wanted(_)), Some(node)) if self.fleet.speaks_for(&node) => {
+            (Some(Membership::Wanted(_)), Some(node)) if self.node_set.manages(&node) => {
                 return self.run(pod, &node, false).await;
             }
             // The server confirms it, because the name may just have gone to a real node.
-            (Some(Member::Surplus), None)
+            (Some(Membership::Surplus), None)
                 if if_found(self.nodes.api().get_metadata(&key).await)?.is_none() =>
             {
                 self.finish_deletion(&pod).await?;
@@ -86,18 +88,18 @@ impl<R: Runtime> Kubelet<R> {
         let uid = &pod.metadata.uid;
         let now = Time::now();
         let is_leaving = is_gone || pod.metadata.is_deleting() || pod.has_ended();
-        let grant = self
+        let allocation = self
             .records
             .lock()
             .get(uid)
-            .and_then(|record| record.grant.clone());
-        if grant.is_none() && !is_leaving && self.admit(&pod, node, now).is_some() {
+            .and_then(|record| record.allocation.clone());
+        if allocation.is_none() && !is_leaving && self.admit(&pod, node, now).is_some() {
             // The cache may be behind a label or a size that the scheduler has already seen.
             let node = self.nodes.api().get(&node.metadata.key()).await?;
             if let Some(refusal) = self.admit(&pod, &node, now) {
                 self.report(&pod, status::refused(&pod, &refusal, now))
                     .await?;
-                self.workshop.tell(
+                self.dependencies.record_event(
                     &pod,
                     None,
                     Event::warning(event_reason(&refusal), refusal.message),
@@ -105,48 +107,48 @@ impl<R: Runtime> Kubelet<R> {
                 return Ok(Next::OnChange);
             }
         }
-        let (taken, granted) = grant.unwrap_or_else(|| (now, pod.spec.clone()));
-        let mut tenant = Tenant {
+        let (start_time, allocated) = allocation.unwrap_or_else(|| (now, pod.spec.clone()));
+        let mut admitted = AdmittedPod {
             pod: pod.clone(),
-            taken,
-            granted,
+            start_time,
+            allocated,
             resize_refusal: None,
             host_address: node.address(),
             is_gone,
         };
-        let mut machine = self
+        let mut worker = self
             .records
             .lock()
             .get_mut(uid)
-            .and_then(|record| record.machine.take())
+            .and_then(|record| record.worker.take())
             .unwrap_or_default();
-        let turn = async {
+        let sync = async {
             if !is_leaving {
-                self.regrant(&mut tenant, node, &mut machine).await?;
+                self.reallocate(&mut admitted, node, &mut worker).await?;
             }
-            machine.turn(&self.workshop, &tenant).await
+            worker.sync(&self.dependencies, &admitted).await
         };
-        let turn = turn.await;
+        let sync = sync.await;
         if let Some(record) = self.records.lock().get_mut(uid) {
-            record.machine = (R::REAL || is_leaving && !pod.has_ended() || !machine.is_at_rest())
-                .then_some(machine);
+            record.worker = (R::REAL || is_leaving && !pod.has_ended() || !worker.is_at_rest())
+                .then_some(worker);
         }
-        let Ok(turn) =
-            turn.inspect_err(|error| tracing::debug!("pod {}: {error}", pod.metadata.key()))
+        let Ok(sync) =
+            sync.inspect_err(|error| tracing::debug!("pod {}: {error}", pod.metadata.key()))
         else {
             return Ok(Next::After(RETRY));
         };
         // Set before the writes, so that probes and restarts go on while those fail.
-        let waits_for_room = tenant
+        let waits_for_room = admitted
             .resize_refusal
             .is_some_and(|refusal| &*refusal.reason == "Deferred");
-        for delay in turn.rest.into_iter().chain(waits_for_room.then_some(RETRY)) {
+        for delay in sync.rest.into_iter().chain(waits_for_room.then_some(RETRY)) {
             self.queue.add_after(uid.clone(), delay);
         }
-        if let Some(status) = turn.patch {
+        if let Some(status) = sync.patch {
             self.report(&pod, status).await?;
         }
-        match (turn.is_removed, is_gone) {
+        match (sync.is_removed, is_gone) {
             (true, true) => drop(self.records.lock().remove(uid)),
             (true, false) => self.finish_deletion(&pod).await?,
             (false, _) => {}
@@ -154,58 +156,60 @@ impl<R: Runtime> Kubelet<R> {
         Ok(Next::OnChange)
     }
 
-    /// Takes the pod, or says why not.
+    /// Admits the pod, or says why not.
     fn admit(&self, pod: &Pod, node: &Node, now: Time) -> Option<Reason> {
         let unsupported = self
-            .workshop
+            .dependencies
             .runtime
             .unsupported(pod)
             .map(|what| Reason::new("Unsupported", what));
         unsupported.or_else(|| {
-            self.grant(pod, now, |others| {
+            self.allocate(pod, now, |others| {
                 admission::refusal(&pod.spec, node, others)
             })
         })
     }
 
     /// Follows a change in the resources that the pod asks for.
-    async fn regrant(
+    async fn reallocate(
         &self,
-        tenant: &mut Tenant,
+        admitted: &mut AdmittedPod,
         node: &Node,
-        machine: &mut Machine,
+        worker: &mut PodWorker,
     ) -> Result<(), RuntimeError> {
-        let Tenant {
+        let AdmittedPod {
             pod,
-            taken,
-            granted,
+            start_time,
+            allocated,
             resize_refusal,
             ..
-        } = tenant;
+        } = admitted;
         if pod
             .spec
             .containers
             .iter()
-            .zip(&granted.containers)
+            .zip(&allocated.containers)
             .all(|(new, old)| new.resources == old.resources)
         {
             return Ok(());
         }
-        *resize_refusal = self.grant(pod, *taken, |others| {
+        *resize_refusal = self.allocate(pod, *start_time, |others| {
             admission::resize_refusal(&pod.spec, node, others)
         });
         if resize_refusal.is_none() {
-            let old = std::mem::replace(granted, pod.spec.clone());
-            machine.resize(&*self.workshop.runtime, pod, &old).await?;
+            let old = std::mem::replace(allocated, pod.spec.clone());
+            worker
+                .resize(&*self.dependencies.runtime, pod, &old)
+                .await?;
         }
         Ok(())
     }
 
     /// Gives the pod its resources, unless `refusal` objects in view of the node's other pods.
-    fn grant(
+    fn allocate(
         &self,
         pod: &Pod,
-        taken: Time,
+        start_time: Time,
         refusal: impl FnOnce(&[&Spec]) -> Option<Reason>,
     ) -> Option<Reason> {
         let neighbours = self.pods.find(&Term::Node(pod.node.clone()));
@@ -214,14 +218,23 @@ impl<R: Runtime> Kubelet<R> {
             .iter()
             .filter(|other| !other.has_ended() && other.metadata.uid != pod.metadata.uid);
         let others: Vec<_> = others
-            .filter_map(|other| Some(records.get(&other.metadata.uid)?.grant.as_ref()?.1.as_ref()))
+            .filter_map(|other| {
+                Some(
+                    records
+                        .get(&other.metadata.uid)?
+                        .allocation
+                        .as_ref()?
+                        .1
+                        .as_ref(),
+                )
+            })
             .collect();
         let refusal = refusal(&others);
         if let Some(record) = records
             .get_mut(&pod.metadata.uid)
             .filter(|_| refusal.is_none())
         {
-            record.grant = Some((taken, pod.spec.clone()));
+            record.allocation = Some((start_time, pod.spec.clone()));
         }
         refusal
     }

@@ -1,19 +1,14 @@
 //! A pod as the kubelet caches it.
 
 use std::collections::BTreeMap;
-use std::marker::PhantomData;
-use std::ops::Deref;
 use std::sync::Arc;
 
-use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::Value;
-use skiff_runtime::{Meta, Object, Term, Text};
+use skiff_runtime::{Meta, Text};
 
 use super::reported::{Phase, Status};
 use super::spec::{Spec, WireSpec};
-use crate::runtime::Runtime;
-use crate::sharing;
 
 #[derive(Deserialize)]
 #[serde(from = "Wire")]
@@ -27,7 +22,7 @@ pub(crate) struct Pod {
     pub(crate) status: Status,
     /// The random end of its token volume's name, which would keep its spec from being shared.
     pub(super) token_suffix: Option<[u8; 5]>,
-    manifest: Option<Box<Value>>,
+    pub(super) manifest: Option<Box<Value>>,
 }
 
 /// Those that the kubelet reads.
@@ -80,7 +75,7 @@ impl From<Wire> for Pod {
             metadata,
             node,
             owner_kind,
-            spec: sharing::spec(spec.into()),
+            spec: Spec::from(spec).shared(),
             status,
             token_suffix,
             manifest: None,
@@ -114,49 +109,5 @@ impl Pod {
             "{}_{}({})",
             self.metadata.name, self.metadata.namespace, self.metadata.uid
         )
-    }
-}
-
-/// Reads as much of a pod as the runtime needs.
-pub(crate) struct Watched<R>(pub(super) Arc<Pod>, PhantomData<R>);
-
-impl<'de, R: Runtime> Deserialize<'de> for Watched<R> {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let pod = if R::REAL {
-            let manifest = Value::deserialize(input)?;
-            let slim = Pod::deserialize(&manifest).map_err(D::Error::custom)?;
-            Pod {
-                manifest: Some(Box::new(manifest)),
-                ..slim
-            }
-        } else {
-            Pod::deserialize(input)?
-        };
-        Ok(Self(Arc::new(pod), PhantomData))
-    }
-}
-
-impl<R> Deref for Watched<R> {
-    type Target = Pod;
-
-    fn deref(&self) -> &Pod {
-        &self.0
-    }
-}
-
-impl<R: Runtime> Object for Watched<R> {
-    type Annotations = Annotations;
-
-    fn meta(&self) -> &Meta<Annotations> {
-        &self.metadata
-    }
-
-    fn terms(&self) -> Vec<Term> {
-        let needs = self
-            .spec
-            .needs
-            .iter()
-            .map(|need| Term::Refers(need.source.noun(), need.key(self)));
-        needs.chain([Term::Node(self.node.clone())]).collect()
     }
 }

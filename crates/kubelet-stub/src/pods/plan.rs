@@ -27,7 +27,7 @@ pub(super) enum Step {
     PostStart(usize),
     Probe(usize, Purpose),
     Resize(usize),
-    Stop(usize, Cause),
+    Stop(usize, KillReason),
     StopSandbox,
     Remove,
 }
@@ -52,7 +52,7 @@ impl Step {
 
 /// Why a container is stopped.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Cause {
+pub(super) enum KillReason {
     PodEnds,
     SandboxDied,
     ImageChanged,
@@ -62,12 +62,12 @@ pub(super) enum Cause {
 }
 
 /// All that is known of a pod at one moment.
-pub(super) struct Situation<'a> {
+pub(super) struct PodState<'a> {
     pub(super) pod: &'a Pod,
     pub(super) sandbox: Option<&'a Sandbox>,
     pub(super) progress: &'a Progress,
-    /// When the node took the pod.
-    pub(super) taken: Time,
+    /// When the node admitted the pod.
+    pub(super) start_time: Time,
     /// It has left the API.
     pub(super) is_gone: bool,
     /// Its volumes hold data, which must be kept fresh.
@@ -77,7 +77,7 @@ pub(super) struct Situation<'a> {
     pub(super) due: Cell<Option<Moment>>,
 }
 
-impl<'a> Situation<'a> {
+impl<'a> PodState<'a> {
     pub(super) fn next_step(&self) -> Option<Step> {
         if self.is_gone
             || self.pod.metadata.is_deleting() && self.pod.has_ended() && !self.has_running()
@@ -89,15 +89,17 @@ impl<'a> Situation<'a> {
             .pod
             .spec
             .deadline_seconds
-            .map(|limit| Moment::from(self.taken) + seconds(limit));
+            .map(|limit| Moment::from(self.start_time) + seconds(limit));
         let step = if self.is_ending() {
-            self.wind_down(Cause::PodEnds)
+            self.stop_containers(KillReason::PodEnds)
                 .or_else(|| self.clear_sandbox(self.sandbox?.is_up))
         } else if deadline.is_some_and(|deadline| self.has_come(deadline)) {
             Some(Step::Expire)
         } else {
-            self.set_up()
-                .or_else(|| self.containers().find_map(|(index, _)| self.tend(index)))
+            self.set_up().or_else(|| {
+                self.containers()
+                    .find_map(|(index, _)| self.sync_container(index))
+            })
         };
         step.or_else(|| self.containers().find_map(|(index, _)| self.probe(index)))
     }
@@ -116,7 +118,7 @@ impl<'a> Situation<'a> {
         } else if is_up {
             None
         } else if self.sandbox.is_some() && !is_sandbox_stopped {
-            self.wind_down(Cause::SandboxDied)
+            self.stop_containers(KillReason::SandboxDied)
                 .or_else(|| self.clear_sandbox(true))
         } else {
             (*is_mounted && self.is_idle() && self.has_come(retry.at))
@@ -125,7 +127,7 @@ impl<'a> Situation<'a> {
     }
 
     /// Sidecars go last, one by one and in reverse.
-    fn wind_down(&self, cause: Cause) -> Option<Step> {
+    fn stop_containers(&self, cause: KillReason) -> Option<Step> {
         let running = || {
             self.containers()
                 .filter(|(index, _)| self.running(*index).is_some())
@@ -153,54 +155,54 @@ impl<'a> Situation<'a> {
         is_due.then_some(Step::StopSandbox)
     }
 
-    fn stop(&self, index: usize, cause: Cause) -> Option<Step> {
+    fn stop(&self, index: usize, cause: KillReason) -> Option<Step> {
         let allows = |step: &Step| match step {
             Step::Stop(other, _) => *other != index,
             _ => matches!(step, Step::Pull(_) | Step::PostStart(_) | Step::Probe(..)),
         };
         let is_due = self.progress.busy.iter().all(allows)
-            && self.has_come(self.progress.tracks[index].run.stop_at);
+            && self.has_come(self.progress.containers[index].run.stop_at);
         is_due.then_some(Step::Stop(index, cause))
     }
 
     /// Keeps one container of a live pod as its spec wants it.
-    fn tend(&self, index: usize) -> Option<Step> {
+    fn sync_container(&self, index: usize) -> Option<Step> {
         self.sandbox.filter(|sandbox| sandbox.is_up)?;
         let container = &self.pod.spec.containers[index];
-        let track = &self.progress.tracks[index];
+        let progress = &self.progress.containers[index];
         if let Some(run) = self.running(index) {
-            let change = (run.image != container.image).then_some(Cause::ImageChanged);
-            return match track.run.doom.or(change) {
+            let change = (run.image != container.image).then_some(KillReason::ImageChanged);
+            return match progress.run.kill_reason.or(change) {
                 Some(cause) => self.stop(index, cause),
                 None if !self.is_idle() => None,
-                None if track.owes_post_start => Some(Step::PostStart(index)),
-                None => (track.run.owes_resize && self.has_come(track.retry_at))
+                None if progress.needs_post_start => Some(Step::PostStart(index)),
+                None => (progress.run.needs_resize && self.has_come(progress.retry_at))
                     .then_some(Step::Resize(index)),
             };
         }
-        if !self.has_turn(index) || !self.will_start(index) {
+        if !self.may_start_in_order(index) || !self.will_start(index) {
             return None;
         }
-        if track.pull_backs_off.is_some_and(|at| self.has_come(at)) {
+        if progress.pull_backs_off.is_some_and(|at| self.has_come(at)) {
             return Some(Step::BackOffPull(index));
         }
-        if !self.is_idle() || !self.has_come(track.retry_at) {
+        if !self.is_idle() || !self.has_come(progress.retry_at) {
             return None;
         }
         if let Some((delay, _)) = self
             .restart_delay(index)
             .filter(|(_, end)| !self.has_come(*end))
         {
-            let is_told = track
+            let is_told = progress
                 .waiting
                 .as_ref()
                 .is_some_and(|waiting| &*waiting.reason == "CrashLoopBackOff");
             return (!is_told).then_some(Step::BackOffRestart(index, delay));
         }
-        if track.has_image {
+        if progress.has_image {
             Some(Step::Start(index))
         } else {
-            self.has_come(track.pull.at).then_some(Step::Pull(index))
+            self.has_come(progress.pull.at).then_some(Step::Pull(index))
         }
     }
 
@@ -209,7 +211,7 @@ impl<'a> Situation<'a> {
         let run = self.run(index)?;
         let crashes = run
             .restarts
-            .checked_sub(self.progress.tracks[index].forgiven)
+            .checked_sub(self.progress.containers[index].backoff_reset_at)
             .filter(|count| *count > 0)?;
         Some((
             RESTARTS.after(crashes),
@@ -219,10 +221,11 @@ impl<'a> Situation<'a> {
 
     fn probe(&self, index: usize) -> Option<Step> {
         self.running(index).filter(|_| !self.is_starting(index))?;
-        let run = &self.progress.tracks[index].run;
+        let run = &self.progress.containers[index].run;
         let is_wanted = |purpose: &Purpose| {
             (*purpose == Purpose::Startup) != run.passes(Purpose::Startup)
-                && (*purpose == Purpose::Readiness || run.doom.is_none() && !self.is_ending())
+                && (*purpose == Purpose::Readiness
+                    || run.kill_reason.is_none() && !self.is_ending())
                 && !self.progress.busy.contains(&Step::Probe(index, *purpose))
                 && run
                     .probing(*purpose)
@@ -236,7 +239,7 @@ impl<'a> Situation<'a> {
     }
 
     /// Whether all that must come before the container has.
-    fn has_turn(&self, index: usize) -> bool {
+    fn may_start_in_order(&self, index: usize) -> bool {
         match self.pod.spec.containers[index].role {
             Role::Init => self.awaited() == Some(index),
             Role::Sidecar => self.awaited().is_none_or(|awaited| index <= awaited),
@@ -273,8 +276,8 @@ impl<'a> Situation<'a> {
         };
         let Some(exit) = &run.exit else { return false };
         let is_replaced = matches!(
-            self.progress.tracks[index].run.doom,
-            Some(Cause::ImageChanged | Cause::Resized)
+            self.progress.containers[index].run.kill_reason,
+            Some(KillReason::ImageChanged | KillReason::Resized)
         );
         match (self.pod.spec.containers[index].role, self.pod.spec.restart) {
             (Role::Ephemeral, _) => false,
@@ -291,7 +294,7 @@ impl<'a> Situation<'a> {
         (self.is_gone
             || self.pod.metadata.is_deleting()
             || self.pod.has_ended()
-            || self.progress.verdict.is_some())
+            || self.progress.pod_failure.is_some())
             || self.with_role(Role::Init).any(has_failed)
             || self.with_role(Role::Regular).all(is_over)
     }
@@ -300,13 +303,13 @@ impl<'a> Situation<'a> {
     pub(super) fn is_started(&self, index: usize) -> bool {
         self.running(index).is_some()
             && !self.is_starting(index)
-            && self.progress.tracks[index].run.passes(Purpose::Startup)
+            && self.progress.containers[index].run.passes(Purpose::Startup)
     }
 
     fn is_starting(&self, index: usize) -> bool {
-        let track = &self.progress.tracks[index];
-        track.owes_post_start
-            || track.run.doom == Some(Cause::HookFailed)
+        let progress = &self.progress.containers[index];
+        progress.needs_post_start
+            || progress.run.kill_reason == Some(KillReason::HookFailed)
             || self.progress.busy.contains(&Step::Start(index))
     }
 

@@ -6,7 +6,7 @@ use skiff_runtime::{Backoff, Text};
 
 use super::Pod;
 use super::handlers::Probe;
-use super::plan::{Cause, Step};
+use super::plan::{KillReason, Step};
 use super::reported::Reason;
 use crate::clock::{Moment, seconds};
 use crate::runtime::{Purpose, Run};
@@ -32,7 +32,7 @@ pub(super) struct Progress {
     /// The steps that are going on in the background.
     pub(super) busy: Vec<Step>,
     /// In the order of the spec's containers.
-    pub(super) tracks: Vec<Track>,
+    pub(super) containers: Vec<ContainerProgress>,
     pub(super) is_mounted: bool,
     pub(super) mount: Retry,
     pub(super) sandbox: Retry,
@@ -40,7 +40,7 @@ pub(super) struct Progress {
     pub(super) is_sandbox_stopped: bool,
     pub(super) is_removed: bool,
     /// Why the pod fails, whatever its containers do.
-    pub(super) verdict: Option<Reason>,
+    pub(super) pod_failure: Option<Reason>,
     /// When the grace period of a pod that is ending runs out.
     pub(super) kill_at: Option<Moment>,
 }
@@ -67,7 +67,7 @@ impl Retry {
 }
 
 #[derive(Default)]
-pub(super) struct Track {
+pub(super) struct ContainerProgress {
     /// Why it has not been started, or not again.
     pub(super) waiting: Option<Reason>,
     pub(super) has_image: bool,
@@ -76,23 +76,23 @@ pub(super) struct Track {
     pub(super) pull_backs_off: Option<Moment>,
     pub(super) retry_at: Moment,
     /// The restarts that no longer count towards its back-off.
-    pub(super) forgiven: u32,
-    pub(super) owes_post_start: bool,
-    pub(super) run: RunTrack,
+    pub(super) backoff_reset_at: u32,
+    pub(super) needs_post_start: bool,
+    pub(super) run: RunProgress,
 }
 
 /// Starts afresh with each run.
 #[derive(Default)]
-pub(super) struct RunTrack {
+pub(super) struct RunProgress {
     id: Text,
     /// In the order of `PROBES`.
     probes: [Probing; 3],
     /// Why it must be stopped.
-    pub(super) doom: Option<Cause>,
+    pub(super) kill_reason: Option<KillReason>,
     /// Its stop has been announced, and its `preStop` hook called.
-    pub(super) is_warned: bool,
+    pub(super) is_stop_announced: bool,
     pub(super) stop_at: Moment,
-    pub(super) owes_resize: bool,
+    pub(super) needs_resize: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -106,7 +106,7 @@ pub(super) struct Probing {
     latest: bool,
 }
 
-impl RunTrack {
+impl RunProgress {
     pub(super) fn probing(&self, purpose: Purpose) -> Probing {
         self.probes[purpose as usize]
     }
@@ -154,36 +154,37 @@ impl RunTrack {
         {
             probing.passes = Some(passed);
             if !passed && purpose != Purpose::Readiness {
-                self.doom.get_or_insert(Cause::Unhealthy(purpose));
+                self.kill_reason
+                    .get_or_insert(KillReason::Unhealthy(purpose));
             }
         }
     }
 }
 
-impl Track {
+impl ContainerProgress {
     /// A run that the status already tells of keeps what its probes had found, so that a restart of the kubelet does not show.
     pub(super) fn follow(&mut self, pod: &Pod, run: &Run) {
         if self.run.id == run.id {
             return;
         }
-        self.run = RunTrack {
+        self.run = RunProgress {
             id: run.id.clone(),
-            ..RunTrack::default()
+            ..RunProgress::default()
         };
-        let Some(told) = pod
+        let Some(reported) = pod
             .status
             .container(&run.name)
-            .filter(|told| told.container_id == run.id)
+            .filter(|reported| reported.container_id == run.id)
         else {
             return;
         };
-        self.run.probes[Purpose::Startup as usize].passes = told.started.then_some(true);
-        self.run.probes[Purpose::Readiness as usize].passes = told.ready.then_some(true);
+        self.run.probes[Purpose::Startup as usize].passes = reported.started.then_some(true);
+        self.run.probes[Purpose::Readiness as usize].passes = reported.ready.then_some(true);
     }
 
     /// Lets it start again at once.
-    pub(super) fn forgive(&mut self, run: Option<&Run>) {
-        self.forgiven = run.map_or(0, |run| run.restarts);
+    pub(super) fn reset_backoff(&mut self, run: Option<&Run>) {
+        self.backoff_reset_at = run.map_or(0, |run| run.restarts);
         (
             self.pull,
             self.retry_at,
@@ -193,17 +194,17 @@ impl Track {
     }
 
     fn is_at_rest(&self) -> bool {
-        let RunTrack {
+        let RunProgress {
             probes,
-            doom,
-            owes_resize,
+            kill_reason,
+            needs_resize,
             ..
         } = &self.run;
         (self.waiting.is_none()
-            && self.forgiven == 0
-            && !self.owes_post_start
-            && doom.is_none()
-            && !owes_resize)
+            && self.backoff_reset_at == 0
+            && !self.needs_post_start
+            && kill_reason.is_none()
+            && !needs_resize)
             && probes
                 .iter()
                 .all(|probing| probing.due.is_none() && probing.passes != Some(false))
@@ -215,8 +216,8 @@ impl Progress {
     pub(super) fn is_at_rest(&self) -> bool {
         self.busy.is_empty()
             && (self.mount.failures, self.sandbox.failures) == (0, 0)
-            && self.verdict.is_none()
-            && self.tracks.iter().all(Track::is_at_rest)
+            && self.pod_failure.is_none()
+            && self.containers.iter().all(ContainerProgress::is_at_rest)
     }
 
     /// Takes in how a step went.
@@ -229,7 +230,7 @@ impl Progress {
             Moment::default()
         };
         match step {
-            Step::Expire => self.verdict = failure,
+            Step::Expire => self.pod_failure = failure,
             Step::Mount => {
                 self.mount.note(has_failed, SET_UP, now);
                 if !has_failed {
@@ -243,11 +244,11 @@ impl Progress {
                 self.is_removed = step == Step::Remove && !has_failed;
             }
             Step::Pull(index) => {
-                let track = &mut self.tracks[index];
+                let container_progress = &mut self.containers[index];
                 let backs_off = failure
                     .as_ref()
                     .is_some_and(|failure| &*failure.reason == "ErrImagePull");
-                track.pull.note(
+                container_progress.pull.note(
                     has_failed,
                     if backs_off {
                         RESTARTS
@@ -259,18 +260,18 @@ impl Progress {
                     },
                     now,
                 );
-                track.has_image = !has_failed;
-                track.pull_backs_off = backs_off.then(|| now + PULL_ERROR_SHOWN);
-                track.waiting = failure.or(track.waiting.take());
+                container_progress.has_image = !has_failed;
+                container_progress.pull_backs_off = backs_off.then(|| now + PULL_ERROR_SHOWN);
+                container_progress.waiting = failure.or(container_progress.waiting.take());
             }
             Step::BackOffPull(index) | Step::BackOffRestart(index, _) => {
-                self.tracks[index].waiting = failure;
-                self.tracks[index].pull_backs_off = None;
+                self.containers[index].waiting = failure;
+                self.containers[index].pull_backs_off = None;
             }
             Step::Start(index) => {
-                let track = &mut self.tracks[index];
+                let container_progress = &mut self.containers[index];
                 let hooks = &pod.spec.containers[index].lifecycle;
-                track.owes_post_start = !has_failed
+                container_progress.needs_post_start = !has_failed
                     && hooks
                         .as_ref()
                         .is_some_and(|hooks| hooks.post_start.is_some());
@@ -278,30 +279,33 @@ impl Progress {
                 let has_run = failure
                     .as_ref()
                     .is_none_or(|failure| &*failure.reason == "RunContainerError");
-                track.retry_at = if has_run && has_failed {
+                container_progress.retry_at = if has_run && has_failed {
                     now + Duration::from_secs(1)
                 } else {
                     again
                 };
-                track.waiting = failure;
-                track.has_image = false;
+                container_progress.waiting = failure;
+                container_progress.has_image = false;
             }
             Step::PostStart(index) => {
-                let track = &mut self.tracks[index];
-                track.owes_post_start = false;
-                track.run.doom = track.run.doom.or(has_failed.then_some(Cause::HookFailed));
-                track.waiting = failure;
+                let container_progress = &mut self.containers[index];
+                container_progress.needs_post_start = false;
+                container_progress.run.kill_reason = container_progress
+                    .run
+                    .kill_reason
+                    .or(has_failed.then_some(KillReason::HookFailed));
+                container_progress.waiting = failure;
             }
             Step::Resize(index) => {
                 (
-                    self.tracks[index].run.owes_resize,
-                    self.tracks[index].retry_at,
+                    self.containers[index].run.needs_resize,
+                    self.containers[index].retry_at,
                 ) = (has_failed, again)
             }
-            Step::Stop(index, _) => self.tracks[index].run.stop_at = again,
+            Step::Stop(index, _) => self.containers[index].run.stop_at = again,
             Step::Probe(index, purpose) => {
                 if let Some(probe) = pod.spec.containers[index].probe(purpose) {
-                    self.tracks[index]
+                    self.containers[index]
                         .run
                         .note(purpose, probe, !has_failed, now);
                 }

@@ -160,34 +160,36 @@ impl State {
 impl ContainerStatus {
     /// The runs that it tells of, the latest first.
     pub(crate) fn runs(&self) -> impl Iterator<Item = Run> {
-        let told = [&self.state, &self.last_state]
-            .into_iter()
-            .filter_map(|state| match state {
-                State {
-                    running: Some(running),
-                    ..
-                } => Some((self.container_id.clone(), running.started_at, None)),
-                State {
-                    terminated: Some(end),
-                    ..
-                } => {
-                    let reason = end.reason.clone();
-                    let message = end.message.clone();
-                    let exit = Exit {
-                        code: end.exit_code,
-                        time: end.finished_at?,
-                        reason,
-                        message,
-                    };
-                    Some((
-                        end.container_id.clone(),
-                        end.started_at?,
-                        Some(Box::new(exit)),
-                    ))
-                }
-                _ => None,
-            });
-        told.zip((0..=self.restart_count).rev())
+        let reported =
+            [&self.state, &self.last_state]
+                .into_iter()
+                .filter_map(|state| match state {
+                    State {
+                        running: Some(running),
+                        ..
+                    } => Some((self.container_id.clone(), running.started_at, None)),
+                    State {
+                        terminated: Some(end),
+                        ..
+                    } => {
+                        let reason = end.reason.clone();
+                        let message = end.message.clone();
+                        let exit = Exit {
+                            code: end.exit_code,
+                            time: end.finished_at?,
+                            reason,
+                            message,
+                        };
+                        Some((
+                            end.container_id.clone(),
+                            end.started_at?,
+                            Some(Box::new(exit)),
+                        ))
+                    }
+                    _ => None,
+                });
+        reported
+            .zip((0..=self.restart_count).rev())
             .map(|((id, started, exit), restarts)| Run {
                 name: self.name.clone(),
                 id,

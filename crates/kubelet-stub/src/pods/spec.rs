@@ -1,16 +1,20 @@
 //! A pod's spec, reduced to what the state machine decides on and free of what differs within a template.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
 
 use serde::{Deserialize, Serialize};
+use skiff_meta::Quantity;
 use skiff_rules::node_affinity::NodeSelector;
+use skiff_rules::requests::{self, Lifetime};
 use skiff_rules::taints::Toleration;
 use skiff_runtime::{Labels, Text};
 
-use super::admission::{self, Demand};
 use super::handlers::{Hooks, Probe};
 use crate::runtime::Purpose;
 use crate::sharing;
+use crate::sharing::fingerprint;
 use crate::sources::{Env, EnvFrom, Need, VolumeSpec};
 
 /// Admission adds a volume of this name and five random letters to nearly every pod.
@@ -179,7 +183,28 @@ impl Container {
     }
 }
 
+const SHARED_SLOTS: usize = 4096;
+
+thread_local! {
+    /// Recently seen specs, by the fingerprint of their containers.
+    static SHARED: RefCell<Vec<Weak<Spec>>> = RefCell::new((0..SHARED_SLOTS).map(|_| Weak::new()).collect());
+}
+
 impl Spec {
+    /// Lets the pods of one template share one copy of their spec.
+    pub(super) fn shared(self) -> Arc<Self> {
+        SHARED.with_borrow_mut(|specs| {
+            let slot = &mut specs[fingerprint(&self.containers) as usize % SHARED_SLOTS];
+            if let Some(known) = slot.upgrade().filter(|known| **known == self) {
+                return known;
+            }
+
+            let spec = Arc::new(self);
+            *slot = Arc::downgrade(&spec);
+            spec
+        })
+    }
+
     pub(crate) fn container(&self, name: &str) -> Option<&Container> {
         self.containers
             .iter()
@@ -306,7 +331,7 @@ impl From<WireSpec> for Spec {
             *volume_devices = Vec::new();
         }
         Self {
-            demand: admission::demand(&containers, &wire.resources.requests, &wire.overhead),
+            demand: demand(&containers, &wire.resources.requests, &wire.overhead),
             containers,
             host_network: wire.host_network,
             restart: wire.restart_policy,
@@ -324,4 +349,44 @@ impl From<WireSpec> for Spec {
             os: wire.os.map(|os| os.name),
         }
     }
+}
+
+/// By resource: thousandths of a processor, whole units of everything else.
+pub(super) type Demand = Box<[(Box<str>, i64)]>;
+
+/// The pod's effective requests, and its own place among the node's pods.
+fn demand(containers: &[Container], whole_pod: &Amounts, overhead: &Amounts) -> Demand {
+    fn parse(list: &Amounts) -> BTreeMap<&str, i64> {
+        list.iter()
+            .map(|(name, text)| (&**name, amount(name, text)))
+            .collect()
+    }
+
+    let containers = containers.iter().map(|container| {
+        let lifetime = if container.role == Role::Init {
+            Lifetime::Init
+        } else {
+            Lifetime::Pod
+        };
+        (lifetime, parse(&container.resources.requests))
+    });
+    let total = requests::effective(containers, &parse(whole_pod), &parse(overhead));
+
+    [("pods", 1)]
+        .into_iter()
+        .chain(total)
+        .map(|(name, amount)| (name.into(), amount))
+        .collect()
+}
+
+/// Thousandths of a processor, and whole units of anything else.
+pub(crate) fn amount(resource: &str, text: &str) -> i64 {
+    text.parse().map_or(
+        0,
+        if resource == "cpu" {
+            Quantity::milli
+        } else {
+            Quantity::whole
+        },
+    )
 }

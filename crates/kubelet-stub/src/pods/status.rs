@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use skiff_runtime::{Time, Truth};
 
-use super::machine::Tenant;
-use super::plan::Situation;
+use super::plan::PodState;
 use super::reported::{Condition, ContainerStatus, Phase, Reason, State, Status, Terminated};
 use super::spec::{Mount, TOKEN_VOLUME};
+use super::worker::AdmittedPod;
 use super::{Container, Pod, Role};
 use crate::runtime::Purpose;
 use crate::sharing;
@@ -14,14 +14,14 @@ use crate::sharing;
 const RESIZE_PENDING: &str = "PodResizePending";
 
 /// A strategic merge patch, with only the kubelet's own conditions. `None` if the pod has that status already.
-pub(super) fn patch(situation: &Situation, tenant: &Tenant) -> Option<Value> {
-    let pod = situation.pod;
-    let old = &situation.pod.status;
-    if situation.is_gone || pod.has_ended() && situation.sandbox.is_none() {
+pub(super) fn patch(state: &PodState, admitted: &AdmittedPod) -> Option<Value> {
+    let pod = state.pod;
+    let old = &state.pod.status;
+    if state.is_gone || pod.has_ended() && state.sandbox.is_none() {
         return None;
     }
-    let status = status(situation, tenant);
-    let drops_resize = tenant.resize_refusal.is_none() && old.condition(RESIZE_PENDING).is_some();
+    let status = status(state, admitted);
+    let drops_resize = admitted.resize_refusal.is_none() && old.condition(RESIZE_PENDING).is_some();
     if is_reported(&status, old) && !drops_resize {
         return None;
     }
@@ -56,11 +56,11 @@ pub(super) fn patch(situation: &Situation, tenant: &Tenant) -> Option<Value> {
         if !statuses.is_empty() {
             patch[list] = statuses
                 .iter()
-                .map(|status| in_full(status, tenant))
+                .map(|status| in_full(status, admitted))
                 .collect();
         }
     }
-    if let Some(Reason { reason, message }) = &situation.progress.verdict {
+    if let Some(Reason { reason, message }) = &state.progress.pod_failure {
         patch["reason"] = json!(reason);
         patch["message"] = json!(message);
     }
@@ -75,9 +75,9 @@ pub(super) fn refused(pod: &Pod, Reason { reason, message }: &Reason, now: Time)
 }
 
 /// Adds what follows from the spec, and so is neither cached nor compared.
-fn in_full(status: &ContainerStatus, Tenant { pod, granted, .. }: &Tenant) -> Value {
+fn in_full(status: &ContainerStatus, AdmittedPod { pod, allocated, .. }: &AdmittedPod) -> Value {
     let mut full = json!(status);
-    let Some(container) = granted
+    let Some(container) = allocated
         .container(&status.name)
         .filter(|it| it.role != Role::Ephemeral)
     else {
@@ -119,18 +119,18 @@ fn is_reported(new: &Status, old: &Status) -> bool {
         && new.containers().eq(old.containers())
 }
 
-fn status(situation: &Situation, tenant: &Tenant) -> Status {
-    let pod = situation.pod;
-    let phase = phase(situation);
+fn status(state: &PodState, admitted: &AdmittedPod) -> Status {
+    let pod = state.pod;
+    let phase = phase(state);
     let statuses = |list| {
-        let listed = situation
+        let listed = state
             .containers()
             .filter(|(_, container)| container.list() == list);
         listed
-            .map(|(index, container)| container_status(situation, index, container, phase))
+            .map(|(index, container)| container_status(state, index, container, phase))
             .collect()
     };
-    let own_address = situation
+    let own_address = state
         .sandbox
         .and_then(|sandbox| sandbox.address)
         .or(pod.status.pod_address);
@@ -138,10 +138,10 @@ fn status(situation: &Situation, tenant: &Tenant) -> Status {
         observed_generation: Some(pod.metadata.generation),
         phase,
         conditions: Box::default(),
-        start_time: Some(tenant.taken),
-        host_address: Some(tenant.host_address),
+        start_time: Some(admitted.start_time),
+        host_address: Some(admitted.host_address),
         pod_address: if pod.spec.host_network {
-            Some(tenant.host_address)
+            Some(admitted.host_address)
         } else {
             own_address
         },
@@ -149,7 +149,7 @@ fn status(situation: &Situation, tenant: &Tenant) -> Status {
         container_statuses: statuses("containers"),
         ephemeral_container_statuses: statuses("ephemeralContainers"),
     };
-    let resize = tenant
+    let resize = admitted
         .resize_refusal
         .as_ref()
         .map(|why| condition(RESIZE_PENDING, true, &why.reason, &why.message));
@@ -160,13 +160,13 @@ fn status(situation: &Situation, tenant: &Tenant) -> Status {
             .filter(|old| old.status == new.status);
         let since = unchanged
             .and_then(|old| old.last_transition_time)
-            .unwrap_or(situation.now.time());
+            .unwrap_or(state.now.time());
         Condition {
             last_transition_time: Some(since),
             ..new
         }
     };
-    status.conditions = conditions(situation, &status)
+    status.conditions = conditions(state, &status)
         .into_iter()
         .chain(resize)
         .map(date)
@@ -175,20 +175,20 @@ fn status(situation: &Situation, tenant: &Tenant) -> Status {
 }
 
 /// A pod has ended only once nothing of it runs or is about to.
-fn phase(situation: &Situation) -> Phase {
-    let regular = || situation.with_role(Role::Regular);
-    let is_down = situation.sandbox.is_none_or(|sandbox| !sandbox.is_up);
-    if situation.pod.has_ended() {
-        situation.pod.status.phase
-    } else if situation.is_ending() && is_down && !situation.has_running() && situation.is_idle() {
-        let is_fine = situation.progress.verdict.is_none()
-            && regular().all(|index| situation.has_succeeded(index));
+fn phase(state: &PodState) -> Phase {
+    let regular = || state.with_role(Role::Regular);
+    let is_down = state.sandbox.is_none_or(|sandbox| !sandbox.is_up);
+    if state.pod.has_ended() {
+        state.pod.status.phase
+    } else if state.is_ending() && is_down && !state.has_running() && state.is_idle() {
+        let is_fine = state.progress.pod_failure.is_none()
+            && regular().all(|index| state.has_succeeded(index));
         if is_fine {
             Phase::Succeeded
         } else {
             Phase::Failed
         }
-    } else if regular().all(|index| situation.run(index).is_some()) {
+    } else if regular().all(|index| state.run(index).is_some()) {
         Phase::Running
     } else {
         Phase::Pending
@@ -196,20 +196,20 @@ fn phase(situation: &Situation) -> Phase {
 }
 
 fn container_status(
-    situation: &Situation,
+    pod_state: &PodState,
     index: usize,
     container: &Container,
     phase: Phase,
 ) -> ContainerStatus {
-    let track = &situation.progress.tracks[index];
+    let progress = &pod_state.progress.containers[index];
     let name = container.name.clone();
     let waits = |reason| State {
         waiting: Some(Box::new(reason)),
         ..State::default()
     };
-    let Some(run) = situation.run(index) else {
+    let Some(run) = pod_state.run(index) else {
         let has_init = matches!(
-            situation.pod.spec.containers[0].role,
+            pod_state.pod.spec.containers[0].role,
             Role::Init | Role::Sidecar
         );
         let usual = || {
@@ -222,11 +222,11 @@ fn container_status(
                 "",
             )
         };
-        let is_cut_off = phase == Phase::Failed && situation.pod.metadata.is_deleting();
+        let is_cut_off = phase == Phase::Failed && pod_state.pod.metadata.is_deleting();
         let state = if is_cut_off {
             never_started()
         } else {
-            waits(track.waiting.clone().unwrap_or_else(usual))
+            waits(progress.waiting.clone().unwrap_or_else(usual))
         };
         return ContainerStatus {
             name,
@@ -235,12 +235,12 @@ fn container_status(
             ..ContainerStatus::default()
         };
     };
-    let is_between_runs = situation.will_start(index) && !situation.is_ending();
-    let (state, last_state) = match track.waiting.as_ref().filter(|_| is_between_runs) {
+    let is_between_runs = pod_state.will_start(index) && !pod_state.is_ending();
+    let (state, last_state) = match progress.waiting.as_ref().filter(|_| is_between_runs) {
         Some(reason) => (waits(reason.clone()), State::of(run)),
         None => (
             State::of(run),
-            situation
+            pod_state
                 .sandbox
                 .and_then(|it| it.previous(&name))
                 .map(State::of)
@@ -253,13 +253,13 @@ fn container_status(
         image_id: run.image_id.clone(),
         container_id: run.id.clone(),
         ready: match container.role {
-            Role::Init => situation.has_succeeded(index),
+            Role::Init => pod_state.has_succeeded(index),
             Role::Sidecar | Role::Regular => {
-                situation.is_started(index) && track.run.passes(Purpose::Readiness)
+                pod_state.is_started(index) && progress.run.passes(Purpose::Readiness)
             }
             Role::Ephemeral => false,
         },
-        started: situation.is_started(index),
+        started: pod_state.is_started(index),
         restart_count: run.restarts,
         state,
         last_state,
@@ -292,8 +292,8 @@ fn condition(kind: &str, holds: bool, reason: &str, message: &str) -> Condition 
     }
 }
 
-fn conditions(situation: &Situation, status: &Status) -> [Condition; 5] {
-    let pod = situation.pod;
+fn conditions(state: &PodState, status: &Status) -> [Condition; 5] {
+    let pod = state.pod;
     // True unless something is named.
     let unless = |kind, reason, lead: &str, names: Vec<&str>| match names[..] {
         [] => condition(kind, true, "", ""),
@@ -307,7 +307,7 @@ fn conditions(situation: &Situation, status: &Status) -> [Condition; 5] {
     let incomplete = status
         .init_container_statuses
         .iter()
-        .skip(situation.awaited().unwrap_or(usize::MAX));
+        .skip(state.awaited().unwrap_or(usize::MAX));
     let incomplete = incomplete.map(|init| &*init.name).collect();
     let initialized = match status.phase {
         Phase::Succeeded => condition("Initialized", true, "PodCompleted", ""),
@@ -318,7 +318,7 @@ fn conditions(situation: &Situation, status: &Status) -> [Condition; 5] {
             incomplete,
         ),
     };
-    let lasting = situation.containers().zip(status.containers());
+    let lasting = state.containers().zip(status.containers());
     let lasting = lasting
         .filter(|((_, container), _)| matches!(container.role, Role::Sidecar | Role::Regular));
     let unready = lasting
@@ -361,7 +361,7 @@ fn conditions(situation: &Situation, status: &Status) -> [Condition; 5] {
             ..containers_ready.clone()
         },
     };
-    let has_sandbox = situation.sandbox.is_some_and(|sandbox| sandbox.is_up);
+    let has_sandbox = state.sandbox.is_some_and(|sandbox| sandbox.is_up);
     let sandbox = condition("PodReadyToStartContainers", has_sandbox, "", "");
     [
         sandbox,

@@ -8,14 +8,14 @@ use skiff_runtime::Event;
 use tokio::time::{Instant, timeout};
 
 use super::handlers::Probe;
-use super::machine::Workshop;
-use super::plan::{Cause, Step};
+use super::plan::{KillReason, Step};
 use super::reported::Reason;
 use super::spec::PullPolicy;
+use super::worker::Dependencies;
 use super::{Container, Pod};
 use crate::clock::seconds;
-use crate::runtime::{Attempt, Launch, Purpose, Run, Runtime, RuntimeError};
-use crate::sources::{Needer, Whereabouts};
+use crate::runtime::{Attempt, Purpose, Run, RunOptions, Runtime, RuntimeError};
+use crate::sources::{Consumer, PodAddresses};
 
 /// However long a `preStop` hook has taken, the container gets this long to exit.
 const LEAST_GRACE: Duration = Duration::from_secs(2);
@@ -24,21 +24,21 @@ const NO_LIMIT: Duration = Duration::from_secs(365 * 86_400);
 const LONGEST_OUTPUT: usize = 10 << 10;
 
 /// A step with all that it needs, so that it can go on in the background.
-pub(super) struct Errand<R> {
-    pub(super) workshop: Arc<Workshop<R>>,
+pub(super) struct StepRunner<R> {
+    pub(super) dependencies: Arc<Dependencies<R>>,
     pub(super) pod: Arc<Pod>,
-    pub(super) place: Whereabouts,
+    pub(super) addresses: PodAddresses,
     pub(super) has_had_sandbox: bool,
     /// The rest concerns the step's container, if it has one.
     pub(super) run: Option<Run>,
     pub(super) waiting: Option<Reason>,
-    pub(super) is_warned: bool,
+    pub(super) is_stop_announced: bool,
     pub(super) grace: Duration,
 }
 
-impl<R: Runtime> Errand<R> {
+impl<R: Runtime> StepRunner<R> {
     pub(super) async fn take(self, step: Step) -> Result<(), Reason> {
-        let Workshop { runtime, .. } = &*self.workshop;
+        let Dependencies { runtime, .. } = &*self.dependencies;
         let pod = &*self.pod;
         let container = |index: usize| &pod.spec.containers[index];
         let warn = |reason, lead: &str, error: RuntimeError| {
@@ -47,8 +47,11 @@ impl<R: Runtime> Errand<R> {
         match (step, &self.run) {
             (Step::Expire, _) => {
                 let message = "Pod was active on the node longer than the specified deadline";
-                self.workshop
-                    .tell(pod, None, Event::normal("DeadlineExceeded", message));
+                self.dependencies.record_event(
+                    pod,
+                    None,
+                    Event::normal("DeadlineExceeded", message),
+                );
                 Err(Reason::new("DeadlineExceeded", message))
             }
             (Step::Mount, _) => self
@@ -58,8 +61,11 @@ impl<R: Runtime> Errand<R> {
             (Step::CreateSandbox, _) => {
                 if self.has_had_sandbox {
                     let message = "Pod sandbox changed, it will be killed and re-created.";
-                    self.workshop
-                        .tell(pod, None, Event::normal("SandboxChanged", message));
+                    self.dependencies.record_event(
+                        pod,
+                        None,
+                        Event::normal("SandboxChanged", message),
+                    );
                 }
                 let created = runtime.create_sandbox(pod).await;
                 created.map_err(|error| {
@@ -81,11 +87,11 @@ impl<R: Runtime> Errand<R> {
             (Step::Pull(index), _) => self
                 .pull(container(index))
                 .await
-                .inspect_err(|failure| self.blame(container(index), &failure.reason)),
+                .inspect_err(|failure| self.record_failure(container(index), &failure.reason)),
             (Step::BackOffPull(index), _) => {
                 let message = format!("Back-off pulling image {:?}", container(index).image);
                 self.note(container(index), "BackOff", message.clone());
-                self.blame(container(index), "ImagePullBackOff");
+                self.record_failure(container(index), "ImagePullBackOff");
                 let cause = self.waiting.as_ref().map_or("", |waiting| &waiting.message);
                 Err(Reason::new(
                     "ImagePullBackOff",
@@ -99,14 +105,14 @@ impl<R: Runtime> Errand<R> {
                 self.fail(Some(container(index)), "BackOff", message);
                 let message = format!(
                     "back-off {} restarting failed container={name} pod={pod}",
-                    spell(delay)
+                    format_duration(delay)
                 );
                 Err(Reason::new("CrashLoopBackOff", message))
             }
             (Step::Start(index), _) => self
                 .start(container(index))
                 .await
-                .inspect_err(|failure| self.blame(container(index), &failure.message)),
+                .inspect_err(|failure| self.record_failure(container(index), &failure.message)),
             (Step::PostStart(index), Some(run)) => {
                 let failure = self
                     .hook(container(index), run, Purpose::PostStart, NO_LIMIT)
@@ -131,12 +137,12 @@ impl<R: Runtime> Errand<R> {
     }
 
     async fn mount(&self) -> Result<(), String> {
-        let Workshop {
+        let Dependencies {
             runtime, sources, ..
-        } = &*self.workshop;
-        sources.check(&self.pod, Needer::Volumes).await?;
+        } = &*self.dependencies;
+        sources.check(&self.pod, Consumer::Volumes).await?;
         let volumes = if R::REAL {
-            sources.volumes(&self.pod, &self.place).await?
+            sources.volumes(&self.pod, &self.addresses).await?
         } else {
             Vec::new()
         };
@@ -147,9 +153,9 @@ impl<R: Runtime> Errand<R> {
     }
 
     async fn pull(&self, container: &Container) -> Result<(), Reason> {
-        let Workshop {
+        let Dependencies {
             runtime, sources, ..
-        } = &*self.workshop;
+        } = &*self.dependencies;
         let pod = &*self.pod;
         let image = &container.image;
         let fail = |event, reason, message| {
@@ -201,7 +207,7 @@ impl<R: Runtime> Errand<R> {
             );
             return Err(Reason::new("ErrImagePull", error));
         }
-        let took = spell(begun.elapsed());
+        let took = format_duration(begun.elapsed());
         self.note(
             container,
             "Pulled",
@@ -211,37 +217,37 @@ impl<R: Runtime> Errand<R> {
     }
 
     async fn start(&self, container: &Container) -> Result<(), Reason> {
-        let Workshop {
+        let Dependencies {
             runtime, sources, ..
-        } = &*self.workshop;
+        } = &*self.dependencies;
         let pod = &*self.pod;
         let name = &container.name;
         let misconfigured = |message| Reason::new("CreateContainerConfigError", message);
         sources
-            .check(pod, Needer::Container(name))
+            .check(pod, Consumer::Container(name))
             .await
             .map_err(misconfigured)?;
         let launch = if R::REAL {
-            sources.launch(pod, name, &self.place).await
+            sources.launch(pod, name, &self.addresses).await
         } else {
-            Ok(Launch::default())
+            Ok(RunOptions::default())
         };
         // The count goes on even if the runtime has lost the earlier runs.
-        let told = pod
+        let reported = pod
             .status
             .container(name)
-            .filter(|told| !told.container_id.is_empty());
+            .filter(|reported| !reported.container_id.is_empty());
         let before = self
             .run
             .as_ref()
             .map(|run| run.restarts)
-            .or(told.map(|told| told.restart_count));
+            .or(reported.map(|reported| reported.restart_count));
         let restarts = before.map_or(0, |restarts| restarts.saturating_add(1));
         let started = runtime
             .start(
                 pod,
                 container,
-                &Launch {
+                &RunOptions {
                     restarts,
                     ..launch.map_err(misconfigured)?
                 },
@@ -263,24 +269,26 @@ impl<R: Runtime> Errand<R> {
         &self,
         container: &Container,
         run: &Run,
-        cause: Cause,
+        cause: KillReason,
     ) -> Result<(), RuntimeError> {
         let name = &container.name;
         let begun = Instant::now();
-        if !self.is_warned {
+        if !self.is_stop_announced {
             let message = match cause {
-                Cause::PodEnds | Cause::SandboxDied => format!("Stopping container {name}"),
-                Cause::ImageChanged => {
+                KillReason::PodEnds | KillReason::SandboxDied => {
+                    format!("Stopping container {name}")
+                }
+                KillReason::ImageChanged => {
                     format!("Container {name} definition changed, will be restarted")
                 }
-                Cause::Resized => format!("Container {name} resize requires restart"),
-                Cause::Unhealthy(Purpose::Startup) => {
+                KillReason::Resized => format!("Container {name} resize requires restart"),
+                KillReason::Unhealthy(Purpose::Startup) => {
                     format!("Container {name} failed startup probe, will be restarted")
                 }
-                Cause::Unhealthy(_) => {
+                KillReason::Unhealthy(_) => {
                     format!("Container {name} failed liveness probe, will be restarted")
                 }
-                Cause::HookFailed => "FailedPostStartHook".into(),
+                KillReason::HookFailed => "FailedPostStartHook".into(),
             };
             self.note(container, "Killing", message);
             if !self.grace.is_zero() {
@@ -291,7 +299,7 @@ impl<R: Runtime> Errand<R> {
                 );
             }
         }
-        self.workshop
+        self.dependencies
             .runtime
             .stop(
                 &self.pod,
@@ -365,7 +373,10 @@ impl<R: Runtime> Errand<R> {
             tokio::time::sleep(seconds(sleep.seconds).min(limit)).await;
             return Ok(());
         }
-        let address: IpAddr = self.place.pod_address.unwrap_or(self.place.host_address);
+        let address: IpAddr = self
+            .addresses
+            .pod_address
+            .unwrap_or(self.addresses.host_address);
         let attempt = Attempt {
             run,
             purpose,
@@ -376,11 +387,11 @@ impl<R: Runtime> Errand<R> {
         // The runtime's own word on a timeout says more, so it gets a moment to give it.
         let outcome = timeout(
             limit + Duration::from_millis(200),
-            self.workshop.runtime.perform(&self.pod, attempt),
+            self.dependencies.runtime.perform(&self.pod, attempt),
         )
         .await;
         outcome
-            .unwrap_or_else(|_| Err(format!("timed out after {}", spell(limit))))
+            .unwrap_or_else(|_| Err(format!("timed out after {}", format_duration(limit))))
             .map_err(|mut output| {
                 output.truncate(output.floor_char_boundary(LONGEST_OUTPUT));
                 output
@@ -388,18 +399,18 @@ impl<R: Runtime> Errand<R> {
     }
 
     fn note(&self, container: &Container, reason: &'static str, message: String) {
-        self.workshop
-            .tell(&self.pod, Some(container), Event::normal(reason, message));
+        self.dependencies
+            .record_event(&self.pod, Some(container), Event::normal(reason, message));
     }
 
-    fn blame(&self, container: &Container, error: &str) {
+    fn record_failure(&self, container: &Container, error: &str) {
         self.fail(Some(container), "Failed", format!("Error: {error}"));
     }
 
     fn fail(&self, container: Option<&Container>, reason: &'static str, message: String) -> Reason {
         let failure = Reason::new(reason, &message);
-        self.workshop
-            .tell(&self.pod, container, Event::warning(reason, message));
+        self.dependencies
+            .record_event(&self.pod, container, Event::warning(reason, message));
         failure
     }
 }
@@ -431,7 +442,7 @@ fn flaw_in_name(image: &str) -> Option<&'static str> {
 }
 
 /// As Go writes a duration, to the millisecond.
-fn spell(span: Duration) -> String {
+fn format_duration(span: Duration) -> String {
     match (span.as_secs(), span.subsec_millis()) {
         (0, millis @ 1..) => format!("{millis}ms"),
         (whole @ 60.., _) => format!("{}m{}s", whole / 60, whole % 60),

@@ -6,16 +6,16 @@ use std::time::Duration;
 use skiff_runtime::resources::PODS;
 use skiff_runtime::{Connection, Feed, Queue, Recorder, Tasks, Term, Text, View};
 
-use super::machine::Workshop;
+use super::worker::Dependencies;
 use super::{Kubelet, Pod, Pods, RETRY, Record, Watched};
 use crate::clock::Moment;
-use crate::nodes::{Fleet, Node};
+use crate::nodes::{Node, NodeSet};
 use crate::runtime::Runtime;
 use crate::sources::Sources;
 
 pub(crate) fn start<R: Runtime>(
     connection: &Connection,
-    fleet: &Fleet,
+    node_set: &NodeSet,
     runtime: Arc<R>,
     recorder: Recorder,
     nodes: &mut Feed<Node>,
@@ -24,7 +24,7 @@ pub(crate) fn start<R: Runtime>(
     let mut feed = Feed::<Watched<R>>::new(
         connection,
         PODS,
-        fleet.view("spec.nodeName", View::Fields("spec.nodeName!=")),
+        node_set.view("spec.nodeName", View::Fields("spec.nodeName!=")),
     );
     let queue = Queue::<Text>::default();
     let pods = feed.informer();
@@ -42,7 +42,7 @@ pub(crate) fn start<R: Runtime>(
     if !R::REAL {
         sources.watch(wake_all.clone(), tasks);
     }
-    let workshop = Arc::new(Workshop {
+    let dependencies = Arc::new(Dependencies {
         runtime,
         sources,
         record: Box::new(move |pod, event| recorder.record(&PODS, &pod.metadata, event)),
@@ -55,11 +55,11 @@ pub(crate) fn start<R: Runtime>(
         }),
         clock: Moment::now,
     });
-    let fleet = fleet.clone();
+    let node_set = node_set.clone();
     let records = Default::default();
     let kubelet = Arc::new(Kubelet {
-        fleet,
-        workshop,
+        node_set,
+        dependencies,
         pods,
         nodes: nodes.informer(),
         queue,
@@ -69,27 +69,30 @@ pub(crate) fn start<R: Runtime>(
 
     let observer = kubelet.clone();
     feed.on_change(move |old, new| observer.observe(old.map(|old| &old.0), new.map(|new| &new.0)));
-    let own = kubelet.fleet.clone();
+    let own = kubelet.node_set.clone();
     nodes.on_change(move |old, new| {
-        if old.map(|old| own.speaks_for(old)) != new.map(|new| own.speaks_for(new)) {
+        if old.map(|old| own.manages(old)) != new.map(|new| own.manages(new)) {
             old.or(new)
                 .into_iter()
                 .for_each(|node| wake_all(Term::Node(node.metadata.name.clone())));
         }
     });
     tasks.spawn(feed.run());
-    let worker = kubelet.clone();
+    let runner = kubelet.clone();
     tasks.spawn(async move {
         let work = async {
-            tokio::join!(worker.pods.synced(), worker.nodes.synced());
-            worker.adopt().await;
-            worker
+            tokio::join!(runner.pods.synced(), runner.nodes.synced());
+            runner.adopt().await;
+            runner
                 .queue
-                .work("pod", 64, |uid| worker.reconcile(uid))
+                .work("pod", 64, |uid| runner.reconcile(uid))
                 .await;
         };
         tokio::join!(
-            worker.workshop.runtime.watch(worker.workshop.wake.clone()),
+            runner
+                .dependencies
+                .runtime
+                .watch(runner.dependencies.wake.clone()),
             work
         );
     });
@@ -121,22 +124,25 @@ fn measure<R: Runtime>(kubelet: &Arc<Kubelet<R>>, connection: &Connection) {
 impl<R: Runtime> Kubelet<R> {
     fn observe(&self, old: Option<&Arc<Pod>>, new: Option<&Arc<Pod>>) {
         let Some(pod) = new.or(old) else { return };
-        if self.fleet.member(&pod.node).is_none() {
+        if self.node_set.member(&pod.node).is_none() {
             let address = |pod: Option<&Arc<Pod>>| pod?.status.pod_address;
             return self
-                .workshop
+                .dependencies
                 .runtime
                 .note_foreign(address(old), address(new));
         }
         let mut records = self.records.lock();
         let record = records.entry(pod.metadata.uid.clone()).or_insert_with(|| {
-            // One that was taken before a restart is not admitted again.
-            let grant = pod.status.start_time.map(|taken| (taken, pod.spec.clone()));
+            // One that was admitted before a restart is not admitted again.
+            let allocation = pod
+                .status
+                .start_time
+                .map(|start_time| (start_time, pod.spec.clone()));
             Record {
                 pod: pod.clone(),
                 is_gone: false,
-                grant,
-                machine: None,
+                allocation,
+                worker: None,
             }
         });
         record.pod = pod.clone();
@@ -154,7 +160,7 @@ impl<R: Runtime> Kubelet<R> {
                 .map(|record| record.pod.clone())
                 .collect();
             match self
-                .workshop
+                .dependencies
                 .runtime
                 .adopt(&pods.iter().map(|pod| &**pod).collect::<Vec<_>>())
                 .await

@@ -8,7 +8,7 @@ use skiff_port::{Response, document};
 use skiff_runtime::Key;
 
 use super::Query;
-use crate::pods::{Absent, Pods};
+use crate::pods::{HttpError, Pods};
 use crate::runtime::{Log, LogOptions, Runtime};
 
 pub(super) async fn serve<R: Runtime>(
@@ -16,7 +16,7 @@ pub(super) async fn serve<R: Runtime>(
     pod: &Key,
     container: &str,
     query: &Query,
-) -> Result<Response, Absent> {
+) -> Result<Response, HttpError> {
     let ago = |seconds: u64| {
         Timestamp::now()
             .checked_sub(std::time::Duration::from_secs(seconds))

@@ -11,7 +11,7 @@ use skiff_port::{Response, document, not_found, text};
 use skiff_runtime::{Key, Text};
 use tokio_util::sync::CancellationToken;
 
-use crate::pods::{Absent, Pods};
+use crate::pods::{HttpError, Pods};
 use crate::runtime::{Runtime, RuntimeError};
 
 pub(crate) struct Routes<R: Runtime> {
@@ -76,7 +76,7 @@ impl<R: Runtime> skiff_port::Routes for Routes<R> {
             }
             _ => Ok(not_found()),
         };
-        answer.unwrap_or_else(|Absent { code, message }| {
+        answer.unwrap_or_else(|HttpError { code, message }| {
             text(
                 StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
                 message,
@@ -99,7 +99,7 @@ impl Query {
             .is_some_and(|value| matches!(value, "1" | "true"))
     }
 
-    fn parsed<T: std::str::FromStr>(&self, name: &'static str) -> Result<Option<T>, Absent> {
+    fn parsed<T: std::str::FromStr>(&self, name: &'static str) -> Result<Option<T>, HttpError> {
         self.all(name)
             .next()
             .map(|value| value.parse().map_err(|_| invalid(name, value)))
@@ -107,16 +107,16 @@ impl Query {
     }
 }
 
-fn invalid(name: &str, value: &str) -> Absent {
-    Absent {
+fn invalid(name: &str, value: &str) -> HttpError {
+    HttpError {
         code: 400,
         message: format!("{name} cannot be {value:?}"),
     }
 }
 
-impl From<RuntimeError> for Absent {
+impl From<RuntimeError> for HttpError {
     fn from(error: RuntimeError) -> Self {
-        Absent {
+        HttpError {
             code: 500,
             message: error.to_string(),
         }

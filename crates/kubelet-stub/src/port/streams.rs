@@ -10,7 +10,7 @@ use skiff_port::Response;
 use skiff_runtime::Key;
 
 use super::{Query, Routes, invalid};
-use crate::pods::Absent;
+use crate::pods::HttpError;
 use crate::runtime::{Pipes, Runtime, RuntimeError, Stream};
 
 impl<R: Runtime> Routes<R> {
@@ -21,7 +21,7 @@ impl<R: Runtime> Routes<R> {
         pod: &Key,
         container: &str,
         query: &Query,
-    ) -> Result<Response, Absent> {
+    ) -> Result<Response, HttpError> {
         let stdin = query.flag("input");
         let stdout = query.flag("output");
         let tty = query.flag("tty");
@@ -33,7 +33,7 @@ impl<R: Runtime> Routes<R> {
             tty,
         };
         if !(stdin || stdout || pipes.stderr) {
-            return Err(Absent {
+            return Err(HttpError {
                 code: 400,
                 message: "you must specify at least 1 of stdin, stdout, stderr".into(),
             });
@@ -44,15 +44,15 @@ impl<R: Runtime> Routes<R> {
             .await
             .ok()
             .filter(|(_, run)| run.exit.is_none());
-        let (pod, run) = running.ok_or_else(|| Absent {
+        let (pod, run) = running.ok_or_else(|| HttpError {
             code: 500,
             message: format!("container not found ({container:?})"),
         })?;
-        let wish = match verb {
+        let stream = match verb {
             "exec" => Stream::Exec(&run, query.all("command").map(Into::into).collect(), pipes),
             _ => Stream::Attach(&run, pipes),
         };
-        self.join(request, &self.pods.runtime().stream(&pod, wish).await?)
+        self.join(request, &self.pods.runtime().stream(&pod, stream).await?)
             .await
     }
 
@@ -61,12 +61,12 @@ impl<R: Runtime> Routes<R> {
         request: &mut Request<Incoming>,
         pod: &Key,
         query: &Query,
-    ) -> Result<Response, Absent> {
+    ) -> Result<Response, HttpError> {
         let ports = query.all("port").flat_map(|list| list.split(','));
         let ports = ports
             .map(|port| port.parse().map_err(|_| invalid("port", port)))
             .collect::<Result<_, _>>()?;
-        let pod = self.pods.get(pod).ok_or_else(|| Absent {
+        let pod = self.pods.get(pod).ok_or_else(|| HttpError {
             code: 404,
             message: "pod does not exist".into(),
         })?;
@@ -81,7 +81,11 @@ impl<R: Runtime> Routes<R> {
         .await
     }
 
-    async fn join(&self, request: &mut Request<Incoming>, url: &str) -> Result<Response, Absent> {
+    async fn join(
+        &self,
+        request: &mut Request<Incoming>,
+        url: &str,
+    ) -> Result<Response, HttpError> {
         let failed = |why: &dyn std::fmt::Display| {
             RuntimeError::Failed(format!("the runtime's streaming server: {why}"))
         };

@@ -6,7 +6,7 @@ use skiff_port::{Response, document};
 use skiff_runtime::{Key, Meta, Text, Time};
 
 use super::{Query, invalid};
-use crate::pods::{Absent, Pod, Pods};
+use crate::pods::{HttpError, Pod, Pods};
 use crate::runtime::{Runtime, Usage};
 
 /// `namespace`, `name` and `labelSelector` narrow the answer.
@@ -17,7 +17,7 @@ struct Filter<'a> {
 }
 
 impl<'a> Filter<'a> {
-    fn of(query: &'a Query) -> Result<Self, Absent> {
+    fn of(query: &'a Query) -> Result<Self, HttpError> {
         let [namespace, name, labels] = ["namespace", "name", "labelSelector"]
             .map(|name| query.all(name).find(|it| !it.is_empty()));
         let labels = labels.unwrap_or_default();
@@ -39,12 +39,12 @@ impl<'a> Filter<'a> {
 pub(super) async fn of_nodes<R: Runtime>(
     pods: &Pods<R>,
     query: &Query,
-) -> Result<Response, Absent> {
+) -> Result<Response, HttpError> {
     let filter = Filter::of(query)?;
     let mut items = Vec::new();
-    for (node, tenants) in pods.by_node(|node| filter.picks(&node.metadata)) {
+    for (node, pods_on_node) in pods.by_node(|node| filter.picks(&node.metadata)) {
         let mut sum = Usage::default();
-        for pod in tenants {
+        for pod in pods_on_node {
             for (_, Usage { cpu, memory }) in containers(pods, &pod).await {
                 sum = Usage {
                     cpu: sum.cpu.saturating_add(cpu),
@@ -57,7 +57,10 @@ pub(super) async fn of_nodes<R: Runtime>(
     Ok(list(&items))
 }
 
-pub(super) async fn of_pods<R: Runtime>(pods: &Pods<R>, query: &Query) -> Result<Response, Absent> {
+pub(super) async fn of_pods<R: Runtime>(
+    pods: &Pods<R>,
+    query: &Query,
+) -> Result<Response, HttpError> {
     let filter = Filter::of(query)?;
     let mut items = Vec::new();
     let candidates = match filter.namespace.zip(filter.name) {
@@ -66,7 +69,7 @@ pub(super) async fn of_pods<R: Runtime>(pods: &Pods<R>, query: &Query) -> Result
     };
     for pod in candidates
         .iter()
-        .filter(|pod| filter.picks(&pod.metadata) && pods.is_heard(pod))
+        .filter(|pod| filter.picks(&pod.metadata) && pods.is_node_reporting(pod))
     {
         let used = containers(pods, pod).await.into_iter();
         let used: Vec<_> = used

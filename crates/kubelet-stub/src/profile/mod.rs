@@ -17,7 +17,7 @@ use skiff_rules::taints::Taint;
 pub(crate) use self::rules::{Delays, Rule, repository};
 use self::values::{Amount, Base, Effect, LabelKey, LabelValue};
 pub(crate) use self::values::{Bytes, Cores, Delay, Fault, PoolName};
-use crate::nodes::{Pool, Shape};
+use crate::nodes::{NodeTemplate, Pool};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -216,7 +216,7 @@ impl TryFrom<WrittenPool> for Pool {
             effect: effect.0.into(),
             time_added: None,
         };
-        let shape = Shape {
+        let template = NodeTemplate {
             labels: labels
                 .into_iter()
                 .map(|(key, value)| (key.0, value.0))
@@ -227,22 +227,22 @@ impl TryFrom<WrittenPool> for Pool {
                 .map(|(resource, amount)| (resource.0, amount.0))
                 .collect(),
         };
-        if shape.labels.contains_key("skiff/simulated") {
+        if template.labels.contains_key("skiff/simulated") {
             return Err("the label skiff/simulated is set by skiff; remove it".into());
         }
-        let kinds: std::collections::BTreeSet<_> = shape
+        let kinds: std::collections::BTreeSet<_> = template
             .taints
             .iter()
             .map(|taint| (&taint.key, &taint.effect))
             .collect();
-        if kinds.len() < shape.taints.len() {
+        if kinds.len() < template.taints.len() {
             return Err("two taints have the same key and effect; keep one".into());
         }
         Ok(Self {
             name: name.value.0,
             count: count.into(),
             zones: zones.into_iter().map(|zone| zone.0).collect(),
-            shape,
+            template,
         })
     }
 }

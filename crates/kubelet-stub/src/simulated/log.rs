@@ -18,7 +18,7 @@ const KEPT_LINES: u64 = 10_000;
 const LEAST_PAUSE: Duration = Duration::from_millis(10);
 const LINES_AT_ONCE: u64 = 64;
 
-/// When a run ended, and its last words.
+/// When a run ended, and its last output.
 pub(super) type Ending = Option<(Moment, Option<String>)>;
 
 /// The opening lines come at the start. With a pause, the repeated ones follow it in turn, without end.
@@ -81,7 +81,7 @@ impl Script {
     }
 }
 
-pub(super) fn last_words(run: &Run) -> Option<String> {
+pub(super) fn last_output(run: &Run) -> Option<String> {
     run.exit
         .as_ref()
         .map(|exit| match (&*exit.reason, exit.code) {

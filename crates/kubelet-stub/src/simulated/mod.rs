@@ -3,7 +3,7 @@
 mod addresses;
 mod behaviour;
 mod log;
-mod world;
+mod sandboxes;
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
@@ -17,13 +17,13 @@ use skiff_runtime::Text;
 
 pub(crate) use self::addresses::MAX_NODES;
 use self::behaviour::Behaviour;
-use self::world::{Process, World};
+use self::sandboxes::{Process, Sandboxes};
 use crate::clock::Clock;
-use crate::nodes::{Fleet, Member};
+use crate::nodes::{Membership, NodeSet};
 use crate::pods::{Container, Pod};
 use crate::profile::{Fault, Profile, Rule, repository};
 use crate::runtime::{
-    Action, Attempt, Launch, Log, LogOptions, Machine, Purpose, Run, Runtime, RuntimeError,
+    Action, Attempt, Log, LogOptions, MachineInfo, Purpose, Run, RunOptions, Runtime, RuntimeError,
     Sandbox, Usage, Volume, Waker,
 };
 use crate::sharing::{self, fingerprint};
@@ -38,24 +38,24 @@ const SIZE: [(&str, &str); 4] = [
 ];
 
 pub(crate) struct Simulated {
-    fleet: Fleet,
+    node_set: NodeSet,
     profile: Profile,
     clock: Clock,
     waker: OnceLock<Waker>,
-    world: Mutex<World>,
+    sandboxes: Mutex<Sandboxes>,
     /// Fingerprints of node and image, kept only where a pull takes time.
     images: Mutex<HashSet<u64>>,
 }
 
 impl Simulated {
-    pub(crate) fn new(fleet: &Fleet, profile: Profile, clock: Clock) -> Self {
-        let world = Mutex::new(World::new(&fleet.name));
+    pub(crate) fn new(node_set: &NodeSet, profile: Profile, clock: Clock) -> Self {
+        let sandboxes = Mutex::new(Sandboxes::new(&node_set.name));
         Self {
-            fleet: fleet.clone(),
+            node_set: node_set.clone(),
             profile,
             clock,
             waker: OnceLock::new(),
-            world,
+            sandboxes,
             images: Mutex::default(),
         }
     }
@@ -70,7 +70,7 @@ impl Simulated {
     /// That of the container's coming run.
     fn next_behaviour(&self, pod: &Pod, container: &Container) -> Behaviour {
         let latest = self
-            .world
+            .sandboxes
             .lock()
             .processes(pod)
             .filter(|it| it.run.name == container.name)
@@ -94,7 +94,7 @@ impl Simulated {
     /// How long it is until the run answers its probes.
     fn warm_up(&self, pod: &Pod, run: &Run, behaviour: &Behaviour) -> Duration {
         let started = self
-            .world
+            .sandboxes
             .lock()
             .process(pod, run)
             .map(|process| process.started)
@@ -106,13 +106,13 @@ impl Simulated {
 impl Runtime for Simulated {
     const REAL: bool = false;
 
-    async fn machine(&self, node: &str) -> Result<Machine, RuntimeError> {
-        let place = match self.fleet.member(node) {
-            Some(Member::Wanted(Some(place))) => place,
+    async fn machine(&self, node: &str) -> Result<MachineInfo, RuntimeError> {
+        let place = match self.node_set.member(node) {
+            Some(Membership::Wanted(Some(place))) => place,
             // An imported node's status says what it is.
-            Some(Member::Wanted(None)) => {
+            Some(Membership::Wanted(None)) => {
                 let address = Ipv4Addr::UNSPECIFIED.into();
-                return Ok(Machine {
+                return Ok(MachineInfo {
                     address,
                     capacity: BTreeMap::new(),
                     info: BTreeMap::new(),
@@ -123,7 +123,7 @@ impl Runtime for Simulated {
         let capacity = SIZE
             .into_iter()
             .map(|(name, amount)| (name.into(), amount.into()))
-            .chain(place.shape().size);
+            .chain(place.template().size);
         let info = BTreeMap::from([
             (
                 "containerRuntimeVersion",
@@ -135,8 +135,8 @@ impl Runtime for Simulated {
             ("kernelVersion", "simulated".into()),
             ("machineID", format!("{:032x}", fingerprint(node))),
         ]);
-        Ok(Machine {
-            address: addresses::of_node(&self.fleet.name, place.serial),
+        Ok(MachineInfo {
+            address: addresses::of_node(&self.node_set.name, place.serial),
             capacity: capacity.collect(),
             info,
         })
@@ -162,7 +162,7 @@ impl Runtime for Simulated {
                 Process::new(run.started.into(), run, behaviour.sharers, is_ready)
             });
             let processes = processes.collect();
-            self.world.lock().adopt(pod, processes);
+            self.sandboxes.lock().adopt(pod, processes);
         }
         Ok(())
     }
@@ -173,9 +173,9 @@ impl Runtime for Simulated {
 
     /// A run ends when it is first looked at after its time.
     async fn inspect(&self, pod: &Pod) -> Result<Option<Sandbox>, RuntimeError> {
-        let mut world = self.world.lock();
+        let mut sandboxes = self.sandboxes.lock();
         let now = (self.clock)();
-        for process in world
+        for process in sandboxes
             .processes(pod)
             .filter(|process| process.run.exit.is_none())
         {
@@ -187,7 +187,7 @@ impl Runtime for Simulated {
                 left => self.wake(pod, left),
             }
         }
-        Ok(world.sandbox(pod))
+        Ok(sandboxes.sandbox(pod))
     }
 
     async fn has_image(&self, pod: &Pod, container: &Container) -> Result<bool, RuntimeError> {
@@ -232,7 +232,7 @@ impl Runtime for Simulated {
     }
 
     async fn create_sandbox(&self, pod: &Pod) -> Result<(), RuntimeError> {
-        self.world
+        self.sandboxes
             .lock()
             .create(pod)
             .ok_or_else(|| RuntimeError::Failed("no pod address is free".into()))
@@ -242,7 +242,7 @@ impl Runtime for Simulated {
         &self,
         pod: &Pod,
         container: &Container,
-        launch: &Launch,
+        launch: &RunOptions,
     ) -> Result<(), RuntimeError> {
         let behaviour = Behaviour::of(&self.profile, pod, container, launch.restarts);
         pause(behaviour.start).await;
@@ -268,7 +268,7 @@ impl Runtime for Simulated {
             exit: None,
             is_in_sandbox: true,
         };
-        self.world
+        self.sandboxes
             .lock()
             .add(pod, Process::new(now, run, behaviour.sharers, false));
         Ok(())
@@ -286,7 +286,7 @@ impl Runtime for Simulated {
             stop.unwrap_or_default()
         };
         pause(Some(needs.min(grace))).await;
-        if let Some(process) = self.world.lock().process(pod, run) {
+        if let Some(process) = self.sandboxes.lock().process(pod, run) {
             // A task that is cut short has not succeeded.
             let is_task = self.behaviour(pod, run).end.is_some()
                 || fault == Some(Fault::Unready) && &*pod.owner_kind == "Job";
@@ -306,12 +306,12 @@ impl Runtime for Simulated {
     }
 
     async fn stop_sandbox(&self, pod: &Pod) -> Result<(), RuntimeError> {
-        self.world.lock().shut(pod);
+        self.sandboxes.lock().shut(pod);
         Ok(())
     }
 
     async fn remove(&self, pod: &Pod) -> Result<(), RuntimeError> {
-        self.world.lock().remove(pod);
+        self.sandboxes.lock().remove(pod);
         Ok(())
     }
 
@@ -325,13 +325,13 @@ impl Runtime for Simulated {
         let behaviour = self.behaviour(pod, attempt.run);
         match purpose {
             Purpose::PostStart | Purpose::PreStop => Ok(()),
-            _ if behaviour.fault == Some(Fault::Hang) => Err(complaint(action, "timed out")),
+            _ if behaviour.fault == Some(Fault::Hang) => Err(probe_output(action, "timed out")),
             _ if !self.warm_up(pod, run, &behaviour).is_zero() => {
-                Err(complaint(action, "connection refused"))
+                Err(probe_output(action, "connection refused"))
             }
             _ => {
-                let mut world = self.world.lock();
-                world
+                let mut sandboxes = self.sandboxes.lock();
+                sandboxes
                     .process(pod, run)
                     .into_iter()
                     .for_each(|process| process.has_been_ready |= purpose == Purpose::Readiness);
@@ -340,7 +340,7 @@ impl Runtime for Simulated {
         }
     }
 
-    fn foresee(&self, pod: &Pod, run: &Run, purpose: Purpose) -> Option<Result<(), String>> {
+    fn predict_probe(&self, pod: &Pod, run: &Run, purpose: Purpose) -> Option<Result<(), String>> {
         let behaviour = self.behaviour(pod, run);
         let container = pod.spec.container(&run.name)?;
         let probe = container.probe(purpose);
@@ -348,7 +348,7 @@ impl Runtime for Simulated {
             Some(Err(probe
                 .and_then(|probe| probe.action(container).ok())
                 .map_or(format!("{how} (simulated)"), |it| {
-                    complaint(&it, how)
+                    probe_output(&it, how)
                 })))
         };
         match (purpose, behaviour.fault) {
@@ -358,7 +358,7 @@ impl Runtime for Simulated {
             _ if behaviour.ready.is_none() => Some(Ok(())),
             (Purpose::Startup, _) => None,
             (Purpose::Readiness, _) if probe.is_some() => self
-                .world
+                .sandboxes
                 .lock()
                 .process(pod, run)?
                 .has_been_ready
@@ -375,7 +375,7 @@ impl Runtime for Simulated {
         }
     }
 
-    fn fatality(&self, pod: &Pod, run: &Run) -> Option<String> {
+    fn pod_failure(&self, pod: &Pod, run: &Run) -> Option<String> {
         let code = run
             .exit
             .as_ref()
@@ -392,12 +392,12 @@ impl Runtime for Simulated {
     }
 
     fn note_foreign(&self, old: Option<IpAddr>, new: Option<IpAddr>) {
-        self.world.lock().addresses.exchange(old, new);
+        self.sandboxes.lock().addresses.exchange(old, new);
     }
 
     async fn logs(&self, pod: &Pod, run: &Run, options: LogOptions) -> Result<Log, RuntimeError> {
-        let mut world = self.world.lock();
-        let process = world
+        let mut sandboxes = self.sandboxes.lock();
+        let process = sandboxes
             .process(pod, run)
             .ok_or_else(|| RuntimeError::Failed("the container is gone".into()))?;
         Ok(log::read(
@@ -409,8 +409,8 @@ impl Runtime for Simulated {
     }
 
     async fn usage(&self, pod: &Pod) -> Result<Vec<(Text, Usage)>, RuntimeError> {
-        let mut world = self.world.lock();
-        let running = world
+        let mut sandboxes = self.sandboxes.lock();
+        let running = sandboxes
             .processes(pod)
             .map(|process| &process.run)
             .filter(|run| run.exit.is_none());
@@ -433,7 +433,7 @@ async fn pause(delay: Option<Duration>) {
     }
 }
 
-fn complaint(action: &Action, how: &str) -> String {
+fn probe_output(action: &Action, how: &str) -> String {
     match action {
         Action::Http { .. } if how == "not ready" => {
             "HTTP probe failed with statuscode: 503 (simulated)".into()

@@ -1,10 +1,9 @@
 //! The downward API: a pod's own fields and resources as text.
 
 use serde_json::Value;
-use skiff_meta::Quantity;
 use skiff_runtime::Key;
 
-use super::{Sources, Whereabouts, text};
+use super::{PodAddresses, Sources, text};
 use crate::pods::{Amounts, Pod};
 
 impl Sources {
@@ -13,11 +12,11 @@ impl Sources {
         &self,
         pod: &Pod,
         container: &str,
-        place: &Whereabouts,
+        addresses: &PodAddresses,
         holder: &Value,
     ) -> Result<String, String> {
         let Some(reference) = holder.get("resourceFieldRef") else {
-            return field(pod, place, text(&holder["fieldRef"]["fieldPath"]));
+            return field(pod, addresses, text(&holder["fieldRef"]["fieldPath"]));
         };
         let node = self
             .nodes
@@ -34,7 +33,7 @@ impl Sources {
     }
 }
 
-fn field(pod: &Pod, place: &Whereabouts, path: &str) -> Result<String, String> {
+fn field(pod: &Pod, addresses: &PodAddresses, path: &str) -> Result<String, String> {
     let at = |path: &str| {
         path.split('.')
             .fold(pod.manifest(), |value, name| &value[name])
@@ -46,10 +45,11 @@ fn field(pod: &Pod, place: &Whereabouts, path: &str) -> Result<String, String> {
         return Ok(text(&at(map)[key]).to_owned());
     }
     Ok(match path {
-        "status.hostIP" | "status.hostIPs" => place.host_address.to_string(),
-        "status.podIP" | "status.podIPs" => {
-            place.pod_address.unwrap_or(place.host_address).to_string()
-        }
+        "status.hostIP" | "status.hostIPs" => addresses.host_address.to_string(),
+        "status.podIP" | "status.podIPs" => addresses
+            .pod_address
+            .unwrap_or(addresses.host_address)
+            .to_string(),
         "metadata.labels" | "metadata.annotations" => {
             let mut entries: Vec<_> = at(path).as_object().into_iter().flatten().collect();
             entries.sort_by_key(|(key, _)| *key);
@@ -75,14 +75,7 @@ fn resource(container: &Value, node: &Amounts, reference: &Value) -> Result<Stri
         .split_once('.')
         .ok_or_else(|| format!("unsupported container resource : {path}"))?;
     let amount = |text: &str| {
-        let amount = text.parse().map_or(
-            0,
-            if name == "cpu" {
-                Quantity::milli
-            } else {
-                Quantity::whole
-            },
-        );
+        let amount = crate::pods::amount(name, text);
         u64::try_from(amount).ok().filter(|amount| *amount > 0)
     };
     let own = amount(text(&container["resources"][side][name]));

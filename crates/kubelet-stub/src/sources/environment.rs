@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use skiff_runtime::{Api, Key, Resource, if_found};
 
-use super::{Source, Sources, Whereabouts, items, text};
+use super::{PodAddresses, Source, Sources, items, text};
 use crate::pods::Pod;
-use crate::runtime::Launch;
+use crate::runtime::RunOptions;
 
 const SERVICES: Resource = Resource::new("v1", "Service", "services");
 /// Linux starts no process with much more, and references to references could otherwise double without end.
@@ -20,8 +20,8 @@ impl Sources {
         &self,
         pod: &Pod,
         name: &str,
-        place: &Whereabouts,
-    ) -> Result<Launch, String> {
+        addresses: &PodAddresses,
+    ) -> Result<RunOptions, String> {
         let container = pod.container_manifest(name);
         let mut env = self.service_links(pod).await?;
         let string = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
@@ -58,7 +58,7 @@ impl Sources {
                 None if from.is_null() => {
                     Some(expand(text(&variable["value"]), &env, &mut budget)?)
                 }
-                None => Some(self.downward(pod, name, place, from)?),
+                None => Some(self.downward(pod, name, addresses, from)?),
             };
             env.extend(value.map(|value| (text(&variable["name"]).to_owned(), value)));
         }
@@ -74,7 +74,7 @@ impl Sources {
             .iter()
             .map(|mount| sub_path(mount, &env))
             .collect::<Result<_, _>>()?;
-        Ok(Launch {
+        Ok(RunOptions {
             restarts: 0,
             command,
             args,

@@ -5,6 +5,7 @@
 
 mod downward;
 mod environment;
+mod keys;
 mod needs;
 mod volumes;
 
@@ -12,14 +13,12 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 use skiff_runtime::{
-    Api, ApiError, Connection, Feed, Informer, Key, Meta, NoAnnotations, Object, Tasks, Term, Time,
-    View, if_found,
+    Api, ApiError, Connection, Feed, Informer, Key, Tasks, Term, Time, View, if_found,
 };
 
+use self::keys::SourceKeys;
 use self::needs::Source;
 pub(crate) use self::needs::{Env, EnvFrom, Need, VolumeSpec};
 use crate::nodes::Node;
@@ -33,64 +32,20 @@ pub(crate) struct Sources {
     connection: Connection,
     nodes: Informer<Node>,
     /// By `Source`. Empty on a real node.
-    caches: Vec<Informer<Stock>>,
+    caches: Vec<Informer<SourceKeys>>,
     tokens: volumes::Tokens,
 }
 
 /// The addresses that the downward API tells.
-pub(crate) struct Whereabouts {
+pub(crate) struct PodAddresses {
     pub(crate) host_address: IpAddr,
     pub(crate) pod_address: Option<IpAddr>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Needer<'a> {
+pub(crate) enum Consumer<'a> {
     Volumes,
     Container(&'a str),
-}
-
-/// Which keys a ConfigMap or Secret has, or whether a claim is bound.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Stock {
-    metadata: Meta,
-    data: BTreeMap<Box<str>, IgnoredAny>,
-    binary_data: BTreeMap<Box<str>, IgnoredAny>,
-    status: ClaimStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ClaimStatus {
-    phase: Box<str>,
-}
-
-impl Stock {
-    fn has(&self, key: &str) -> bool {
-        self.data.contains_key(key) || self.binary_data.contains_key(key)
-    }
-
-    fn is_bound(&self) -> bool {
-        &*self.status.phase == "Bound"
-    }
-
-    fn fingerprint(&self) -> u64 {
-        fingerprint((
-            self.data
-                .keys()
-                .chain(self.binary_data.keys())
-                .collect::<Vec<_>>(),
-            self.is_bound(),
-        ))
-    }
-}
-
-impl Object for Stock {
-    type Annotations = NoAnnotations;
-
-    fn meta(&self) -> &Meta {
-        &self.metadata
-    }
 }
 
 impl Sources {
@@ -115,7 +70,7 @@ impl Sources {
             } else {
                 View::All
             };
-            let mut feed = Feed::<Stock>::new(&self.connection, source.resource(), view);
+            let mut feed = Feed::<SourceKeys>::new(&self.connection, source.resource(), view);
             let wake = wake.clone();
             feed.on_change(move |old, new| {
                 if let Some(new) =
@@ -135,13 +90,13 @@ impl Sources {
             Some(
                 self.caches
                     .get(need.source as usize)?
-                    .get(&need.key(pod))?
+                    .get(&need.key(&pod.metadata))?
                     .fingerprint(),
             )
         };
-        let stocks: Vec<_> = pod.spec.needs.iter().map(cached).collect();
+        let cached_keys: Vec<_> = pod.spec.needs.iter().map(cached).collect();
         fingerprint((
-            stocks,
+            cached_keys,
             &pod.metadata.labels,
             &pod.manifest()["metadata"]["annotations"],
             &pod.spec.containers,
@@ -149,13 +104,13 @@ impl Sources {
     }
 
     /// Fails with the first thing that is missing.
-    pub(crate) async fn check(&self, pod: &Pod, needer: Needer<'_>) -> Result<(), String> {
-        let is_its = |need: &&Need| match needer {
-            Needer::Volumes => need.is_volume,
-            Needer::Container(name) => !need.is_volume && *need.by == *name,
+    pub(crate) async fn check(&self, pod: &Pod, consumer: Consumer<'_>) -> Result<(), String> {
+        let is_its = |need: &&Need| match consumer {
+            Consumer::Volumes => need.is_volume,
+            Consumer::Container(name) => !need.is_volume && *need.by == *name,
         };
         for need in pod.spec.needs.iter().filter(is_its) {
-            let key = need.key(pod);
+            let key = need.key(&pod.metadata);
             if let Some(cache) = self.caches.get(need.source as usize) {
                 let is_young = pod
                     .metadata
@@ -172,14 +127,14 @@ impl Sources {
                     Some(_) => {}
                 }
             }
-            let found = if_found(self.stock(need.source, &key).await);
+            let found = if_found(self.read_keys(need.source, &key).await);
             let found = found.map_err(|error| need.failure(&key, &error.to_string()))?;
             need.lack(&key, found.as_ref()).map_or(Ok(()), Err)?;
         }
         Ok(())
     }
 
-    async fn stock(&self, source: Source, key: &Key) -> Result<Stock, ApiError> {
+    async fn read_keys(&self, source: Source, key: &Key) -> Result<SourceKeys, ApiError> {
         let api = Api::new(&self.connection, source.resource());
         let is_simulated = !self.caches.is_empty();
         if is_simulated && source == Source::Secret {

@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 use skiff_rules::volumes::ephemeral_claim_name;
+use skiff_runtime::Meta;
 use skiff_runtime::{Key, Resource, Text};
 
-use super::Stock;
-use crate::pods::Pod;
+use super::keys::SourceKeys;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Source {
@@ -152,17 +152,17 @@ impl Need {
         .filter_map(|(source, reference)| Self::new(source, reference?, container, false))
     }
 
-    pub(crate) fn key(&self, pod: &Pod) -> Key {
+    pub(crate) fn key<A>(&self, pod: &Meta<A>) -> Key {
         let name = if self.name.is_empty() {
-            ephemeral_claim_name(&pod.metadata.name, &self.by).into()
+            ephemeral_claim_name(&pod.name, &self.by).into()
         } else {
             self.name.clone()
         };
-        Key::new(pod.metadata.namespace.clone(), name)
+        Key::new(pod.namespace.clone(), name)
     }
 
     /// In the kubelet's words, what keeps `found` from meeting the need.
-    pub(super) fn lack(&self, key: &Key, found: Option<&Stock>) -> Option<String> {
+    pub(super) fn lack(&self, key: &Key, found: Option<&SourceKeys>) -> Option<String> {
         let Some(found) = found else {
             return Some(self.failure(
                 key,

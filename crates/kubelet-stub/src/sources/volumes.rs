@@ -7,7 +7,7 @@ use skiff_runtime::resources::SERVICE_ACCOUNTS;
 use skiff_runtime::{Api, Key, Resource, Time};
 
 use super::needs::set_up_failure;
-use super::{Source, Sources, Whereabouts, items, text};
+use super::{PodAddresses, Source, Sources, items, text};
 use crate::pods::Pod;
 use crate::runtime::{Content, File, Volume};
 use crate::sharing::fingerprint;
@@ -21,7 +21,7 @@ impl Sources {
     pub(crate) async fn volumes(
         &self,
         pod: &Pod,
-        place: &Whereabouts,
+        addresses: &PodAddresses,
     ) -> Result<Vec<Volume>, String> {
         let containers = pod
             .spec
@@ -40,7 +40,7 @@ impl Sources {
             let name = text(&volume["name"]);
             if uses.iter().any(|mount| mount["name"] == name) {
                 let content = self
-                    .content(pod, place, volume)
+                    .content(pod, addresses, volume)
                     .await
                     .map_err(|cause| set_up_failure(name, &cause))?;
                 volumes.extend(content.map(|content| Volume {
@@ -55,7 +55,7 @@ impl Sources {
     async fn content(
         &self,
         pod: &Pod,
-        place: &Whereabouts,
+        addresses: &PodAddresses,
         volume: &Value,
     ) -> Result<Option<Content>, String> {
         if let Some(need) = pod
@@ -70,7 +70,7 @@ impl Sources {
                     .await
                     .map_err(|it| it.to_string())
             };
-            let claim = read(Source::Claim.resource(), need.key(pod)).await?;
+            let claim = read(Source::Claim.resource(), need.key(&pod.metadata)).await?;
             let bound = read(VOLUMES, Key::cluster(text(&claim["spec"]["volumeName"]))).await?;
             return Ok(Some(Content::Persistent(bound["spec"].clone())));
         }
@@ -85,7 +85,7 @@ impl Sources {
                 items(&projected["sources"])
             })
         {
-            for (item, data) in self.files(pod, place, part).await? {
+            for (item, data) in self.files(pod, addresses, part).await? {
                 let mode = item["mode"]
                     .as_u64()
                     .or(own["defaultMode"].as_u64())
@@ -102,7 +102,7 @@ impl Sources {
     async fn files(
         &self,
         pod: &Pod,
-        place: &Whereabouts,
+        addresses: &PodAddresses,
         part: &Value,
     ) -> Result<Vec<(Value, Vec<u8>)>, String> {
         let stored = [(Source::ConfigMap, "configMap"), (Source::Secret, "secret")];
@@ -125,7 +125,7 @@ impl Sources {
             let file = |item: &Value| {
                 Ok((
                     item.clone(),
-                    self.downward(pod, "", place, item)?.into_bytes(),
+                    self.downward(pod, "", addresses, item)?.into_bytes(),
                 ))
             };
             items(&downward["items"]).iter().map(file).collect()

@@ -73,14 +73,14 @@ impl Container {
     }
 }
 
-pub(super) struct Demand<'a> {
+pub(super) struct RequestParts<'a> {
     pub(super) init_containers: &'a [Container],
     pub(super) containers: &'a [Container],
     pub(super) whole_pod: &'a Resources,
     pub(super) overhead: &'a Resources,
 }
 
-impl Demand<'_> {
+impl RequestParts<'_> {
     pub(super) fn requests(&self) -> Resources {
         self.effective(Resources::clone)
     }

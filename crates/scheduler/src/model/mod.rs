@@ -11,9 +11,9 @@ mod storage;
 
 pub(crate) use groups::{Budget, Group};
 pub(crate) use node::{HOSTNAME, Node, ZONE};
-pub(crate) use pod::{HostPort, Pod};
+pub(crate) use pod::{HostPort, Pod, SCHEDULER_NAME};
 pub(crate) use resources::Resources;
-pub(crate) use rules::{PodTerm, Spread, Stance};
+pub(crate) use rules::{PodTerm, Spread, TermKind};
 pub(crate) use storage::{Attachment, Capacity, Claim, Class, CsiDriver, CsiNode, Volume};
 
 /// Implements `Object` for types that keep their metadata in `metadata`.

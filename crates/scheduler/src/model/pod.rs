@@ -7,16 +7,19 @@ use skiff_rules::{host_ports, requests};
 use skiff_runtime::{Condition, Labels, Meta, Text, Time, Truth};
 
 use super::Resources;
-use super::demand::{Container, ContainerStatus, Demand, Requirements};
+use super::demand::{Container, ContainerStatus, RequestParts, Requirements};
 use super::mounts::{Mounts, Source};
 use super::rules::{Affinity, Rules, Spread};
+
+/// The `schedulerName` of the pods that this scheduler places.
+pub(crate) const SCHEDULER_NAME: &str = "default-scheduler";
 
 #[derive(Deserialize)]
 #[serde(from = "Wire")]
 pub(crate) struct Pod {
     pub(crate) metadata: Meta,
     pub(crate) node: Option<Text>,
-    pub(crate) needs: Needs,
+    pub(crate) needs: PodInfo,
     pub(crate) started: Option<Time>,
     /// It is terminating because a scheduler has made room for another.
     pub(crate) is_preempted: bool,
@@ -39,7 +42,7 @@ pub(crate) struct Unbound {
 
 /// All that matters to other pods.
 #[derive(PartialEq)]
-pub(crate) struct Needs {
+pub(crate) struct PodInfo {
     pub(crate) priority: i32,
     pub(crate) requests: Resources,
     /// Processor and memory, with defaults for containers that ask for none.
@@ -50,7 +53,7 @@ pub(crate) struct Needs {
     mounts: Option<Box<Mounts>>,
 }
 
-impl Needs {
+impl PodInfo {
     pub(crate) fn rules(&self) -> &Rules {
         static NONE: Rules = Rules::NONE;
         self.rules.as_deref().unwrap_or(&NONE)
@@ -169,7 +172,7 @@ impl From<Wire> for Pod {
         }
         let init_containers = &spec.init_containers;
         let containers = &spec.containers;
-        let demand = Demand {
+        let demand = RequestParts {
             init_containers,
             containers,
             whole_pod: &spec.resources.requests,
@@ -179,7 +182,7 @@ impl From<Wire> for Pod {
             .iter()
             .filter(|container| container.is_sidecar())
             .chain(containers);
-        let needs = Needs {
+        let needs = PodInfo {
             priority: spec.priority,
             requests: demand.requests(),
             estimated: demand.estimated(),
@@ -207,7 +210,8 @@ impl From<Wire> for Pod {
                 .collect(),
             never_preempts: &*spec.preemption_policy == "Never",
             has_resource_claims: !spec.resource_claims.is_empty(),
-            is_released: *spec.scheduler_name == *crate::NAME && spec.scheduling_gates.is_empty(),
+            is_released: *spec.scheduler_name == *SCHEDULER_NAME
+                && spec.scheduling_gates.is_empty(),
         });
         Self {
             is_preempted: metadata.is_deleting()

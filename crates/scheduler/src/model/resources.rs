@@ -30,7 +30,7 @@ impl Resources {
     }
 
     /// Names each resource of which `size` less `used` leaves too little, and says whether all of `size` is.
-    pub(crate) fn for_each_lack<'a>(
+    pub(crate) fn for_each_insufficient<'a>(
         &'a self,
         size: &Self,
         used: &Self,

@@ -40,27 +40,31 @@ impl Rules {
     ) -> Option<Box<Self>> {
         let mut terms = Vec::new();
         let sides = [
-            (affinity.pod_affinity, Stance::Needs, 1),
-            (affinity.pod_anti_affinity, Stance::Shuns, -1),
+            (affinity.pod_affinity, TermKind::RequiredAffinity, 1),
+            (
+                affinity.pod_anti_affinity,
+                TermKind::RequiredAntiAffinity,
+                -1,
+            ),
         ];
         for (
             PodAffinity {
                 required,
                 preferred,
             },
-            stance,
+            kind,
             sign,
         ) in sides
         {
             let preferred = preferred.into_iter().map(|it| {
                 (
                     it.pod_affinity_term,
-                    Stance::Prefers(sign * i64::from(it.weight)),
+                    TermKind::Preferred(sign * i64::from(it.weight)),
                 )
             });
-            for (term, stance) in required
+            for (term, kind) in required
                 .into_iter()
-                .map(|term| (term, stance))
+                .map(|term| (term, kind))
                 .chain(preferred)
             {
                 let is_local = term.namespaces.is_empty() && term.namespace_selector.0.is_none();
@@ -70,7 +74,7 @@ impl Rules {
                     term.namespaces
                 };
                 terms.push(Arc::new(PodTerm {
-                    stance,
+                    kind,
                     namespaces,
                     ..term
                 }));
@@ -105,11 +109,11 @@ impl Rules {
         self.node_selector.is_none() && self.required_nodes.is_none()
     }
 
-    pub(crate) fn terms_that(&self, stance: Stance) -> impl Iterator<Item = &PodTerm> {
+    pub(crate) fn terms_that(&self, kind: TermKind) -> impl Iterator<Item = &PodTerm> {
         self.terms
             .iter()
             .map(|term| &**term)
-            .filter(move |term| term.stance == stance)
+            .filter(move |term| term.kind == kind)
     }
 }
 
@@ -153,14 +157,14 @@ struct PreferredPods {
     pod_affinity_term: PodTerm,
 }
 
-/// What a term's owner makes of the pods that it picks.
+/// Whether a term is one of affinity or anti-affinity, and whether it is required.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(crate) enum Stance {
+pub(crate) enum TermKind {
     #[default]
-    Needs,
-    Shuns,
+    RequiredAffinity,
+    RequiredAntiAffinity,
     /// With this weight, which is negative for anti-affinity.
-    Prefers(i64),
+    Preferred(i64),
 }
 
 #[derive(Default, PartialEq, Eq, Hash, Deserialize)]
@@ -170,7 +174,7 @@ pub(crate) struct PodTerm {
     pub(crate) label_selector: Selector,
     pub(crate) topology_key: Box<str>,
     #[serde(skip)]
-    pub(crate) stance: Stance,
+    pub(crate) kind: TermKind,
     namespaces: Vec<Text>,
     namespace_selector: Selector,
 }

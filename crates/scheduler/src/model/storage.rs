@@ -173,7 +173,7 @@ impl Volume {
             .map(|claim| Key::new(claim.namespace.clone(), claim.name.clone()))
     }
 
-    pub(crate) fn is_set_aside_for(&self, claim: &Claim) -> bool {
+    pub(crate) fn is_reserved_for(&self, claim: &Claim) -> bool {
         self.spec.claim_ref.as_ref().is_some_and(|reference| {
             let reference = ClaimRef {
                 namespace: &reference.namespace,
@@ -199,7 +199,7 @@ impl Volume {
     /// Whether the claim could be bound to it. Less is asked of a volume that already names the claim.
     pub(crate) fn suits(&self, claim: &Claim) -> bool {
         let mut mismatches = claim.storage().mismatches(&self.storage());
-        if self.is_set_aside_for(claim) {
+        if self.is_reserved_for(claim) {
             return mismatches.all(|mismatch| mismatch == Mismatch::AccessMode);
         }
 

@@ -2,42 +2,43 @@
 
 use foldhash::HashMap;
 
-use super::{Misfit, Survey, Trial};
-use crate::model::{Node, Pod, PodTerm, Stance};
-use crate::snapshot::{Candidate, Census, Domains, Snapshot};
+use super::Reason;
+use super::simulation::Simulation;
+use crate::model::{Node, Pod, PodTerm, TermKind};
+use crate::snapshot::{Candidate, Domains, PodIndex, Snapshot};
 
 /// What a placed pod's required affinity counts for, beside preferences of 1 to 100.
 const NEED_WEIGHT: i64 = 1;
 
 pub(super) struct Affinity<'a> {
     pod: &'a Pod,
-    census: &'a Census,
+    pod_index: &'a PodIndex,
     /// For each term that needs some, the pods that match all such terms at once.
-    partners: Vec<Picked<'a>>,
-    rivals: Vec<Picked<'a>>,
+    affinity_counts: Vec<DomainCounts<'a>>,
+    anti_affinity_counts: Vec<DomainCounts<'a>>,
     /// The terms of placed pods that pick this one, with where those pods are.
-    opinions: Vec<(&'a PodTerm, &'a Domains)>,
+    existing_terms: Vec<(&'a PodTerm, &'a Domains)>,
 }
 
 /// How many pods there are in each domain of a term's topology key.
-struct Picked<'a> {
+struct DomainCounts<'a> {
     term: &'a PodTerm,
     counts: HashMap<&'a str, i64>,
     total: i64,
 }
 
-impl<'a> Picked<'a> {
+impl<'a> DomainCounts<'a> {
     fn count(term: &'a PodTerm, by: &[&PodTerm], snapshot: &'a Snapshot) -> Self {
         let mut counts = HashMap::default();
         for (slot, pods) in snapshot
-            .census
+            .pod_index
             .picked_by(by)
             .into_iter()
-            .flat_map(|cohort| &cohort.by_slot)
+            .flat_map(|group| &group.by_slot)
         {
             if let Some(domain) = snapshot
                 .candidate(*slot)
-                .and_then(|at| at.node.label(&term.topology_key))
+                .and_then(|candidate| candidate.node.label(&term.topology_key))
             {
                 *counts.entry(domain).or_default() += pods;
             }
@@ -61,44 +62,49 @@ impl<'a> Picked<'a> {
 }
 
 impl<'a> Affinity<'a> {
-    pub(super) fn survey(pod: &'a Pod, snapshot: &'a Snapshot) -> Self {
+    pub(super) fn pre_filter(pod: &'a Pod, snapshot: &'a Snapshot) -> Self {
         let rules = pod.needs.rules();
-        let census = &snapshot.census;
-        let needs: Vec<_> = rules.terms_that(Stance::Needs).collect();
+        let pod_index = &snapshot.pod_index;
+        let needs: Vec<_> = rules.terms_that(TermKind::RequiredAffinity).collect();
         Self {
             pod,
-            census,
-            partners: needs
+            pod_index,
+            affinity_counts: needs
                 .iter()
-                .map(|term| Picked::count(term, &needs, snapshot))
+                .map(|term| DomainCounts::count(term, &needs, snapshot))
                 .collect(),
-            rivals: rules
-                .terms_that(Stance::Shuns)
-                .map(|term| Picked::count(term, &[term], snapshot))
+            anti_affinity_counts: rules
+                .terms_that(TermKind::RequiredAntiAffinity)
+                .map(|term| DomainCounts::count(term, &[term], snapshot))
                 .collect(),
-            opinions: census.terms_picking(pod),
+            existing_terms: pod_index.terms_picking(pod),
         }
     }
 
-    pub(super) fn objection(&self, trial: Trial<'_>) -> Option<Misfit<'static>> {
+    pub(super) fn filter(&self, simulation: Simulation<'_>) -> Option<Reason<'static>> {
         if self.pod.needs.rules().terms.is_empty()
-            && self.opinions.is_empty()
-            && trial.changes.is_empty()
+            && self.existing_terms.is_empty()
+            && simulation.changes.is_empty()
         {
             return None;
         }
-        let is_near = |rivals: &Picked<'_>| {
-            let shift = trial.shift(|other| self.census.picks(rivals.term, other).into());
-            rivals
-                .near(trial.at.node)
+        let is_near = |anti_affinity_counts: &DomainCounts<'_>| {
+            let shift = simulation.shift(|other| {
+                self.pod_index
+                    .picks(anti_affinity_counts.term, other)
+                    .into()
+            });
+            anti_affinity_counts
+                .near(simulation.candidate.node)
                 .is_some_and(|count| count + shift > 0)
         };
-        if !self.partners.is_empty() && !self.has_partners(trial) {
-            Some(Misfit::PodAffinity)
-        } else if self.rivals.iter().any(is_near) {
-            Some(Misfit::PodAntiAffinity)
+        if !self.affinity_counts.is_empty() && !self.satisfies_affinity(simulation) {
+            Some(Reason::PodAffinity)
+        } else if self.anti_affinity_counts.iter().any(is_near) {
+            Some(Reason::PodAntiAffinity)
         } else {
-            self.is_repelled(trial).then_some(Misfit::Repelled)
+            self.violates_existing_anti_affinity(simulation)
+                .then_some(Reason::ExistingAntiAffinity)
         }
     }
 
@@ -108,51 +114,55 @@ impl<'a> Affinity<'a> {
             .rules()
             .terms
             .iter()
-            .any(|term| matches!(term.stance, Stance::Prefers(_)))
+            .any(|term| matches!(term.kind, TermKind::Preferred(_)))
             || self
-                .opinions
+                .existing_terms
                 .iter()
-                .any(|(term, _)| term.stance != Stance::Shuns)
+                .any(|(term, _)| term.kind != TermKind::RequiredAntiAffinity)
     }
 
-    fn has_partners(&self, trial: Trial<'_>) -> bool {
-        let is_partner = |pod: &Pod| {
-            self.partners
+    fn satisfies_affinity(&self, simulation: Simulation<'_>) -> bool {
+        let matches_all_terms = |pod: &Pod| {
+            self.affinity_counts
                 .iter()
-                .all(|it| self.census.picks(it.term, pod))
+                .all(|it| self.pod_index.picks(it.term, pod))
         };
-        let shift = trial.shift(|other| is_partner(other).into());
+        let shift = simulation.shift(|other| matches_all_terms(other).into());
         // The first of a group that wants to be together may start anywhere.
-        let is_first = self.partners.iter().all(|it| it.total + shift <= 0) && is_partner(self.pod);
-        self.partners.iter().all(|it| {
-            it.near(trial.at.node)
+        let is_first = self.affinity_counts.iter().all(|it| it.total + shift <= 0)
+            && matches_all_terms(self.pod);
+        self.affinity_counts.iter().all(|it| {
+            it.near(simulation.candidate.node)
                 .is_some_and(|count| is_first || count + shift > 0)
         })
     }
 
-    fn is_repelled(&self, trial: Trial<'_>) -> bool {
-        let node = trial.at.node;
+    fn violates_existing_anti_affinity(&self, simulation: Simulation<'_>) -> bool {
+        let node = simulation.candidate.node;
         let placed = self
-            .opinions
+            .existing_terms
             .iter()
-            .filter(|(term, _)| term.stance == Stance::Shuns);
-        let shunning = |other: &Pod| {
-            let terms = other.needs.rules().terms_that(Stance::Shuns);
+            .filter(|(term, _)| term.kind == TermKind::RequiredAntiAffinity);
+        let anti_affinity_terms = |other: &Pod| {
+            let terms = other
+                .needs
+                .rules()
+                .terms_that(TermKind::RequiredAntiAffinity);
             terms
                 .filter(|term| {
-                    node.label(&term.topology_key).is_some() && self.census.picks(term, self.pod)
+                    node.label(&term.topology_key).is_some() && self.pod_index.picks(term, self.pod)
                 })
                 .count()
         };
         placed
-            .map(|opinion| holders_near(opinion, node))
+            .map(|existing_term| owners_in_domain(existing_term, node))
             .sum::<i64>()
-            + trial.shift(|it| shunning(it) as i64)
+            + simulation.shift(|it| anti_affinity_terms(it) as i64)
             > 0
     }
 }
 
-fn holders_near((term, domains): &(&PodTerm, &Domains), node: &Node) -> i64 {
+fn owners_in_domain((term, domains): &(&PodTerm, &Domains), node: &Node) -> i64 {
     node.label(&term.topology_key)
         .and_then(|domain| domains.get(domain))
         .copied()
@@ -160,12 +170,9 @@ fn holders_near((term, domains): &(&PodTerm, &Domains), node: &Node) -> i64 {
 }
 
 pub(super) fn score(
-    Survey {
-        pod,
-        snapshot,
-        affinity,
-        ..
-    }: &Survey<'_>,
+    pod: &Pod,
+    snapshot: &Snapshot,
+    affinity: &Affinity<'_>,
     candidates: &[Candidate<'_>],
 ) -> Vec<i64> {
     if !affinity.has_preferences() {
@@ -173,24 +180,24 @@ pub(super) fn score(
     }
     let mut own = Vec::new();
     for term in &pod.needs.rules().terms {
-        if let Stance::Prefers(weight) = term.stance {
-            own.push((weight, Picked::count(term, &[term], snapshot)));
+        if let TermKind::Preferred(weight) = term.kind {
+            own.push((weight, DomainCounts::count(term, &[term], snapshot)));
         }
     }
-    let weight = |term: &PodTerm| match term.stance {
-        Stance::Prefers(weight) => weight,
-        Stance::Needs => NEED_WEIGHT,
-        Stance::Shuns => 0,
+    let weight = |term: &PodTerm| match term.kind {
+        TermKind::Preferred(weight) => weight,
+        TermKind::RequiredAffinity => NEED_WEIGHT,
+        TermKind::RequiredAntiAffinity => 0,
     };
-    let pull = |at: &Candidate<'_>| {
+    let pull = |candidate: &Candidate<'_>| {
         let own = own
             .iter()
-            .map(|(weight, picked)| weight * picked.near(at.node).unwrap_or(0));
+            .map(|(weight, picked)| weight * picked.near(candidate.node).unwrap_or(0));
         own.chain(
             affinity
-                .opinions
+                .existing_terms
                 .iter()
-                .map(|it| weight(it.0) * holders_near(it, at.node)),
+                .map(|it| weight(it.0) * owners_in_domain(it, candidate.node)),
         )
         .sum()
     };

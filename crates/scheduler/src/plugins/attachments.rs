@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use skiff_runtime::Key;
 
-use super::Trial;
+use super::simulation::Simulation;
 use crate::model::{Pod, Volume};
 use crate::snapshot::Storage;
 
@@ -14,8 +14,8 @@ enum Identity<'a> {
     ToBeMadeFor(&'a Key),
 }
 
-pub(super) fn exceed_limit(pod: &Pod, trial: Trial<'_>, storage: &Storage) -> bool {
-    let name = &trial.at.node.metadata.name;
+pub(super) fn exceed_limit(pod: &Pod, simulation: Simulation<'_>, storage: &Storage) -> bool {
+    let name = &simulation.candidate.node.metadata.name;
     storage
         .nodes
         .get(name)
@@ -27,7 +27,7 @@ pub(super) fn exceed_limit(pod: &Pod, trial: Trial<'_>, storage: &Storage) -> bo
                 return false;
             }
             let mut users = HashMap::<_, i64>::default();
-            for (other, sign) in trial.pods() {
+            for (other, sign) in simulation.pods() {
                 volumes_of(other, driver, storage)
                     .for_each(|volume| *users.entry(volume).or_default() += sign);
             }

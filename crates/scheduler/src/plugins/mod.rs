@@ -3,26 +3,23 @@
 mod affinity;
 mod attachments;
 mod filters;
-mod misfit;
+mod reason;
 mod scores;
+mod simulation;
 mod spread;
 mod volumes;
 
 use self::affinity::Affinity;
-pub(crate) use self::misfit::{Influences, Misfit, Misfits};
+pub(crate) use self::reason::{Dependencies, Diagnosis, Reason};
+pub(crate) use self::simulation::Change;
+use self::simulation::{Report, Simulation, passes};
 use self::spread::Skews;
 use self::volumes::Volumes;
 use crate::model::{Node, Pod};
 use crate::snapshot::{Binding, Candidate, Snapshot};
 
-/// Takes each reason for which a node does not suit a pod.
-type Report<'r, 'a> = &'r mut dyn FnMut(Misfit<'a>);
 /// Returns whether the node passes.
-type Filter = for<'a> fn(&'a Pod, Trial<'_>, Report<'_, 'a>) -> bool;
-/// Gives each candidate 0 to 100 points, or none of them any.
-type Score = fn(&Survey<'_>, &[Candidate<'_>]) -> Vec<i64>;
-/// A pod that is imagined onto a node (1) or off it (-1).
-pub(crate) type Change<'a> = (&'a Pod, i64);
+type Filter = for<'a> fn(&'a Pod, Simulation<'_>, Report<'_, 'a>) -> bool;
 
 /// Those that look at one node alone. The first that fails explains the node, as in Kubernetes.
 const FILTERS: [Filter; 6] = [
@@ -34,46 +31,8 @@ const FILTERS: [Filter; 6] = [
     filters::disks,
 ];
 
-/// With Kubernetes' default weights.
-const SCORES: [(Score, i64); 7] = [
-    (scores::few_taints, 3),
-    (scores::preferred_nodes, 2),
-    (spread::score, 2),
-    (affinity::score, 2),
-    (scores::least_allocated, 1),
-    (scores::balanced_allocation, 1),
-    (scores::image_locality, 1),
-];
-
-/// A node as it would be after some changes.
-#[derive(Clone, Copy)]
-struct Trial<'t> {
-    at: Candidate<'t>,
-    changes: &'t [Change<'t>],
-}
-
-impl<'t> Trial<'t> {
-    /// The pods that are there and the changes, whose signs add up to those that would be there.
-    fn pods(self) -> impl Iterator<Item = Change<'t>> {
-        self.at
-            .site
-            .pods
-            .values()
-            .map(|pod| (&**pod, 1))
-            .chain(self.changes.iter().copied())
-    }
-
-    /// By how much the changes move a count, to which each pod contributes its `share`.
-    fn shift(self, share: impl Fn(&Pod) -> i64) -> i64 {
-        self.changes
-            .iter()
-            .map(|(pod, sign)| share(pod) * sign)
-            .sum()
-    }
-}
-
 /// What can be worked out about one pod before any node is looked at.
-pub(crate) struct Survey<'a> {
+pub(crate) struct CycleState<'a> {
     pub(crate) pod: &'a Pod,
     pub(crate) snapshot: &'a Snapshot,
     volumes: Volumes<'a>,
@@ -81,59 +40,61 @@ pub(crate) struct Survey<'a> {
     affinity: Affinity<'a>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> CycleState<'a> {
     /// The error says why no node at all can take the pod.
     pub(crate) fn new(pod: &'a Pod, snapshot: &'a Snapshot) -> Result<Self, String> {
-        let volumes = Volumes::survey(pod, &snapshot.storage)?;
+        let volumes = Volumes::pre_filter(pod, &snapshot.storage)?;
         Ok(Self {
             pod,
             snapshot,
             volumes,
-            skews: Skews::survey(pod, snapshot),
-            affinity: Affinity::survey(pod, snapshot),
+            skews: Skews::pre_filter(pod, snapshot),
+            affinity: Affinity::pre_filter(pod, snapshot),
         })
     }
 
-    /// Whether the pod fits after `changes`, both before and after the node's nominees have come.
+    /// Whether the pod fits after `changes`, both before and after the node's nominated pods have come.
     pub(crate) fn fits(
         &self,
-        at: Candidate<'_>,
+        candidate: Candidate<'_>,
         changes: &[Change<'_>],
         report: Report<'_, 'a>,
     ) -> bool {
-        if at.site.nominees.is_empty() {
-            return self.passes(Trial { at, changes }, report);
+        if candidate.info.nominated_pods.is_empty() {
+            return self.passes(Simulation { candidate, changes }, report);
         }
         let goes_first = |other: &&Pod| {
             other.needs.priority >= self.pod.needs.priority
                 && other.metadata.uid != self.pod.metadata.uid
         };
-        let nominees = at
-            .site
-            .nominees
+        let nominated_pods = candidate
+            .info
+            .nominated_pods
             .values()
             .map(|other| &**other)
             .filter(goes_first);
-        let crowded: Vec<_> = nominees
+        let preemptible: Vec<_> = nominated_pods
             .map(|other| (other, 1))
             .chain(changes.iter().copied())
             .collect();
         self.passes(
-            Trial {
-                at,
-                changes: &crowded,
+            Simulation {
+                candidate,
+                changes: &preemptible,
             },
             report,
-        ) && self.passes(Trial { at, changes }, report)
+        ) && self.passes(Simulation { candidate, changes }, report)
     }
 
-    fn passes(&self, trial: Trial<'_>, report: Report<'_, 'a>) -> bool {
-        FILTERS.iter().all(|filter| filter(self.pod, trial, report))
-            && self.volumes.pass(trial, report)
+    fn passes(&self, simulation: Simulation<'_>, report: Report<'_, 'a>) -> bool {
+        FILTERS
+            .iter()
+            .all(|filter| filter(self.pod, simulation, report))
+            && self.volumes.pass(simulation, report)
             && passes(
                 self.skews
-                    .objection(trial)
-                    .or_else(|| self.affinity.objection(trial)),
+                    .filter(simulation)
+                    .or_else(|| self.affinity.filter(simulation)),
                 report,
             )
     }
@@ -146,13 +107,28 @@ impl<'a> Survey<'a> {
             || self.affinity.has_preferences()
     }
 
+    /// The weighted sum of the score plugins for each candidate, with Kubernetes' default weights.
     pub(crate) fn score(&self, candidates: &[Candidate<'_>]) -> Vec<i64> {
+        let Self { pod, snapshot, .. } = *self;
         let mut totals = vec![0; candidates.len()];
-        for (score, weight) in SCORES {
-            for (total, points) in totals.iter_mut().zip(score(self, candidates)) {
+
+        // A plugin gives each candidate 0 to 100 points, or returns nothing if it has no preference.
+        let mut add = |weight: i64, points: Vec<i64>| {
+            for (total, points) in totals.iter_mut().zip(points) {
                 *total += weight * points;
             }
-        }
+        };
+        add(3, scores::taint_toleration(pod, candidates));
+        add(2, scores::preferred_nodes(pod, candidates));
+        add(2, spread::score(pod, snapshot, candidates));
+        add(
+            2,
+            affinity::score(pod, snapshot, &self.affinity, candidates),
+        );
+        add(1, scores::least_allocated(pod, candidates));
+        add(1, scores::balanced_allocation(pod, candidates));
+        add(1, scores::image_locality(pod, snapshot, candidates));
+
         totals
     }
 
@@ -163,9 +139,9 @@ impl<'a> Survey<'a> {
 }
 
 /// False only if the pod cannot go there, whatever runs elsewhere and even without the pods below `priority`.
-pub(crate) fn might_fit(pod: &Pod, at: Candidate<'_>, priority: i32) -> bool {
-    let changes: Vec<_> = at
-        .site
+pub(crate) fn might_fit(pod: &Pod, candidate: Candidate<'_>, priority: i32) -> bool {
+    let changes: Vec<_> = candidate
+        .info
         .pods_below(priority)
         .into_iter()
         .map(|other| (&**other, -1))
@@ -173,15 +149,11 @@ pub(crate) fn might_fit(pod: &Pod, at: Candidate<'_>, priority: i32) -> bool {
     FILTERS.iter().all(|filter| {
         filter(
             pod,
-            Trial {
-                at,
+            Simulation {
+                candidate,
                 changes: &changes,
             },
             &mut |_| {},
         )
     })
-}
-
-fn passes<'a>(misfit: Option<Misfit<'a>>, report: Report<'_, 'a>) -> bool {
-    misfit.map(report).is_none()
 }

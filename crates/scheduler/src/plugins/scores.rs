@@ -1,17 +1,16 @@
 //! The scores that need only the pod and the nodes, each from 0 to 100.
 
-use super::Survey;
+use crate::model::Pod;
 use crate::snapshot::Candidate;
+use crate::snapshot::Snapshot;
 
 /// Images below the first size make no difference; the second, for each container, gives full points.
 const IMAGE_BYTES: [f64; 2] = [(23 << 20) as f64, (1000 << 20) as f64];
 
-pub(super) fn few_taints(
-    Survey { pod, .. }: &Survey<'_>,
-    candidates: &[Candidate<'_>],
-) -> Vec<i64> {
-    let count = |at: &Candidate<'_>| {
-        at.node
+pub(super) fn taint_toleration(pod: &Pod, candidates: &[Candidate<'_>]) -> Vec<i64> {
+    let count = |candidate: &Candidate<'_>| {
+        candidate
+            .node
             .taints
             .iter()
             .filter(|taint| !taint.is_tolerated(&pod.unbound().tolerations))
@@ -22,17 +21,14 @@ pub(super) fn few_taints(
     })
 }
 
-pub(super) fn preferred_nodes(
-    Survey { pod, .. }: &Survey<'_>,
-    candidates: &[Candidate<'_>],
-) -> Vec<i64> {
-    let weight = |at: &Candidate<'_>| {
+pub(super) fn preferred_nodes(pod: &Pod, candidates: &[Candidate<'_>]) -> Vec<i64> {
+    let weight = |candidate: &Candidate<'_>| {
         let met = pod
             .needs
             .rules()
             .preferred_nodes
             .iter()
-            .filter(|term| term.preference.matches(&at.node.metadata));
+            .filter(|term| term.preference.matches(&candidate.node.metadata));
         met.map(|term| i64::from(term.weight)).sum()
     };
     relative_to_most(candidates.iter().map(weight).collect(), |weight, most| {
@@ -40,12 +36,13 @@ pub(super) fn preferred_nodes(
     })
 }
 
-pub(super) fn least_allocated(
-    Survey { pod, .. }: &Survey<'_>,
-    candidates: &[Candidate<'_>],
-) -> Vec<i64> {
+pub(super) fn least_allocated(pod: &Pod, candidates: &[Candidate<'_>]) -> Vec<i64> {
     let percent = |(used, size): (f64, f64)| ((size - used) * 100.0 / size) as i64;
-    let free = |at: &Candidate<'_>| match fill(at, at.site.estimated, pod.needs.estimated) {
+    let free = |candidate: &Candidate<'_>| match fill(
+        candidate,
+        candidate.info.estimated,
+        pod.needs.estimated,
+    ) {
         [Some(cpu), Some(memory)] => (percent(cpu) + percent(memory)) / 2,
         [cpu, memory] => cpu.or(memory).map_or(0, percent),
     };
@@ -53,13 +50,13 @@ pub(super) fn least_allocated(
 }
 
 /// Favours nodes whose processor and memory would be equally full.
-pub(super) fn balanced_allocation(
-    Survey { pod, .. }: &Survey<'_>,
-    candidates: &[Candidate<'_>],
-) -> Vec<i64> {
+pub(super) fn balanced_allocation(pod: &Pod, candidates: &[Candidate<'_>]) -> Vec<i64> {
     let requests = pod.needs.requests.cpu_and_memory();
-    let balance = |at: &Candidate<'_>| match fill(at, at.site.requested.cpu_and_memory(), requests)
-    {
+    let balance = |candidate: &Candidate<'_>| match fill(
+        candidate,
+        candidate.info.requested.cpu_and_memory(),
+        requests,
+    ) {
         [Some(cpu), Some(memory)] => {
             ((1.0 - (cpu.0 / cpu.1 - memory.0 / memory.1).abs() / 2.0) * 100.0) as i64
         }
@@ -75,7 +72,8 @@ pub(super) fn balanced_allocation(
 
 /// An image counts by its size and by the share of nodes that hold it, so that pods do not all crowd onto the first.
 pub(super) fn image_locality(
-    Survey { pod, snapshot, .. }: &Survey<'_>,
+    pod: &Pod,
+    snapshot: &Snapshot,
     candidates: &[Candidate<'_>],
 ) -> Vec<i64> {
     let images = &pod.unbound().images;
@@ -88,10 +86,10 @@ pub(super) fn image_locality(
         .collect();
     let least = IMAGE_BYTES[0];
     let most = IMAGE_BYTES[1] * images.len() as f64;
-    let points = |at: &Candidate<'_>| {
+    let points = |candidate: &Candidate<'_>| {
         let sizes = held
             .iter()
-            .filter(|(image, _)| at.node.images.contains_key(*image))
+            .filter(|(image, _)| candidate.node.images.contains_key(*image))
             .map(|(_, worth)| worth);
         (100.0 * (sizes.sum::<f64>().clamp(least, most) - least) / (most - least)) as i64
     };
@@ -103,8 +101,8 @@ pub(super) fn image_locality(
 }
 
 /// How much of its processor and memory the node would have in use, and has, if it has any.
-fn fill(at: &Candidate<'_>, used: [i64; 2], added: [i64; 2]) -> [Option<(f64, f64)>; 2] {
-    let size = at.node.allocatable.cpu_and_memory();
+fn fill(candidate: &Candidate<'_>, used: [i64; 2], added: [i64; 2]) -> [Option<(f64, f64)>; 2] {
+    let size = candidate.node.allocatable.cpu_and_memory();
     let pair = |index: usize| {
         (
             used[index].saturating_add(added[index]).min(size[index]) as f64,

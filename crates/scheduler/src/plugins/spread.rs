@@ -2,10 +2,11 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::filters::is_barred;
-use super::{Misfit, Survey, Trial};
+use super::Reason;
+use super::filters::has_untolerated_taint;
+use super::simulation::Simulation;
 use crate::model::{HOSTNAME, Node, Pod, Spread, ZONE};
-use crate::snapshot::{Candidate, Snapshot, Whereabouts};
+use crate::snapshot::{Candidate, PodCounts, Snapshot};
 
 /// The skews of Kubernetes' default constraints. A larger one makes each pod count for less.
 const NODE_SKEW: i32 = 3;
@@ -25,18 +26,21 @@ struct Skew<'a> {
 }
 
 impl<'a> Skews<'a> {
-    pub(super) fn survey(pod: &'a Pod, snapshot: &'a Snapshot) -> Self {
+    pub(super) fn pre_filter(pod: &'a Pod, snapshot: &'a Snapshot) -> Self {
         let rules = &pod.needs.rules().required_spread;
         let skew = |rule: &'a Spread| {
             let domain = |node: &'a Node| domain(rule, rules, pod, node);
             let mut counts = count(
                 &snapshot
-                    .census
+                    .pod_index
                     .peers(&pod.metadata.namespace, &rule.label_selector),
                 snapshot,
                 domain,
             );
-            for domain in snapshot.candidates(0).filter_map(|at| domain(at.node)) {
+            for domain in snapshot
+                .candidates(0)
+                .filter_map(|candidate| domain(candidate.node))
+            {
                 counts.entry(domain).or_default();
             }
             let lower = |[first, second]: [i64; 2], count: &i64| {
@@ -54,15 +58,15 @@ impl<'a> Skews<'a> {
         }
     }
 
-    pub(super) fn objection(&self, trial: Trial<'_>) -> Option<Misfit<'static>> {
+    pub(super) fn filter(&self, simulation: Simulation<'_>) -> Option<Reason<'static>> {
         self.each.iter().find_map(
             |Skew {
                  rule,
                  counts,
                  lowest,
              }| {
-                let Some(domain) = trial.at.node.label(&rule.topology_key) else {
-                    return Some(Misfit::SpreadLabel);
+                let Some(domain) = simulation.candidate.node.label(&rule.topology_key) else {
+                    return Some(Reason::SpreadLabel);
                 };
                 let is_peer = |Pod { metadata, .. }: &Pod| {
                     metadata.namespace == self.pod.metadata.namespace
@@ -70,14 +74,14 @@ impl<'a> Skews<'a> {
                         && rule.label_selector.matches(&metadata.labels)
                 };
                 let before = counts.get(domain).copied().unwrap_or(0);
-                let here = before + trial.shift(|other| is_peer(other).into());
+                let here = before + simulation.shift(|other| is_peer(other).into());
                 let least = if counts.len() < rule.min_domains {
                     0
                 } else {
                     here.min(lowest[usize::from(before == lowest[0])])
                 };
                 (here + i64::from(is_peer(self.pod)) - least > rule.max_skew.into())
-                    .then_some(Misfit::Spread)
+                    .then_some(Reason::Spread)
             },
         )
     }
@@ -87,7 +91,7 @@ impl<'a> Skews<'a> {
 fn domain<'a>(rule: &Spread, rules: &[Spread], pod: &Pod, node: &'a Node) -> Option<&'a str> {
     let takes_part = has_keys(rules, node)
         && (&*rule.node_affinity_policy == "Ignore" || pod.needs.rules().accepts(node))
-        && (&*rule.node_taints_policy != "Honor" || !is_barred(pod, node));
+        && (&*rule.node_taints_policy != "Honor" || !has_untolerated_taint(pod, node));
     node.label(&rule.topology_key).filter(|_| takes_part)
 }
 
@@ -98,13 +102,16 @@ fn has_keys(rules: &[Spread], node: &Node) -> bool {
 }
 
 fn count<'a>(
-    peers: &[&Whereabouts],
+    peers: &[&PodCounts],
     snapshot: &'a Snapshot,
     domain: impl Fn(&'a Node) -> Option<&'a str>,
 ) -> HashMap<&'a str, i64> {
     let mut counts = HashMap::default();
-    for (slot, pods) in peers.iter().flat_map(|cohort| &cohort.by_slot) {
-        if let Some(domain) = snapshot.candidate(*slot).and_then(|at| domain(at.node)) {
+    for (slot, pods) in peers.iter().flat_map(|group| &group.by_slot) {
+        if let Some(domain) = snapshot
+            .candidate(*slot)
+            .and_then(|candidate| domain(candidate.node))
+        {
             *counts.entry(domain).or_default() += pods;
         }
     }
@@ -112,10 +119,7 @@ fn count<'a>(
 }
 
 /// Favours the domains that hold few of the pod's peers.
-pub(super) fn score(
-    Survey { pod, snapshot, .. }: &Survey<'_>,
-    candidates: &[Candidate<'_>],
-) -> Vec<i64> {
+pub(super) fn score(pod: &Pod, snapshot: &Snapshot, candidates: &[Candidate<'_>]) -> Vec<i64> {
     let rules = pod.needs.rules();
     let crowding = match (&rules.preferred_spread[..], &rules.required_spread[..]) {
         ([], []) => crowding_by_default(pod, snapshot, candidates),
@@ -154,16 +158,16 @@ fn crowding_by_rules(
 ) -> Vec<Option<f64>> {
     let mut crowding: Vec<_> = candidates
         .iter()
-        .map(|at| has_keys(rules, at.node).then_some(0.0))
+        .map(|candidate| has_keys(rules, candidate.node).then_some(0.0))
         .collect();
     let scored: Vec<_> = candidates
         .iter()
         .copied()
-        .filter(|at| has_keys(rules, at.node))
+        .filter(|candidate| has_keys(rules, candidate.node))
         .collect();
     for rule in rules {
         let peers = snapshot
-            .census
+            .pod_index
             .peers(&pod.metadata.namespace, &rule.label_selector);
         let (counts, domains) = if &*rule.topology_key == HOSTNAME {
             (on_each(&peers, &scored), scored.len())
@@ -172,7 +176,7 @@ fn crowding_by_rules(
             let domains = || {
                 scored
                     .iter()
-                    .filter_map(|at| at.node.label(&rule.topology_key))
+                    .filter_map(|candidate| candidate.node.label(&rule.topology_key))
             };
             let each = domains().map(|domain| counts.get(domain).copied().unwrap_or(0));
             (each.collect(), domains().collect::<HashSet<_>>().len())
@@ -193,27 +197,27 @@ fn crowding_by_default<'a>(
     snapshot: &Snapshot,
     candidates: &[Candidate<'a>],
 ) -> Vec<Option<f64>> {
-    let selector = snapshot.census.family_selector(pod);
+    let selector = snapshot.pod_index.default_spread_selector(pod);
     let rules = pod.needs.rules();
     if selector.0.is_none() {
         return Vec::new();
     }
-    let peers = snapshot.census.peers(&pod.metadata.namespace, &selector);
+    let peers = snapshot.pod_index.peers(&pod.metadata.namespace, &selector);
     let mut by_zone = HashMap::<&str, i64>::default();
     if rules.accepts_any_node() {
         peers
             .iter()
             .flat_map(|it| &it.by_zone)
             .for_each(|(zone, pods)| *by_zone.entry(zone).or_default() += pods);
-    } else if peers.iter().any(|cohort| !cohort.by_zone.is_empty()) {
+    } else if peers.iter().any(|group| !group.by_zone.is_empty()) {
         by_zone = count(&peers, snapshot, |node| {
             node.label(ZONE).filter(|_| rules.accepts(node))
         });
     }
     // Zones are few, so a list finds them faster than a map. The nodes without one count as one more.
     let mut zones = Vec::<(Option<&str>, i64)>::new();
-    let peers_in_zone = |at: &Candidate<'a>| {
-        let zone = at.node.zone.as_deref();
+    let peers_in_zone = |candidate: &Candidate<'a>| {
+        let zone = candidate.node.zone.as_deref();
         zones
             .iter()
             .find(|(known, _)| *known == zone)
@@ -230,14 +234,14 @@ fn crowding_by_default<'a>(
     let in_zone: Vec<_> = candidates.iter().map(peers_in_zone).collect();
     let node_cost = cost(candidates.len(), NODE_SKEW);
     let zone_cost = cost(zones.len(), ZONE_SKEW);
-    let crowding = |((at, here), near): ((&Candidate<'_>, i64), i64)| {
-        let zone = if at.node.zone.is_some() {
+    let crowding = |((candidate, here), near): ((&Candidate<'_>, i64), i64)| {
+        let zone = if candidate.node.zone.is_some() {
             zone_cost(near)
         } else {
             0.0
         };
         Some(
-            zone + if at.node.has_hostname {
+            zone + if candidate.node.has_hostname {
                 node_cost(here)
             } else {
                 0.0
@@ -259,8 +263,8 @@ fn cost(domains: usize, max_skew: i32) -> impl Fn(i64) -> f64 {
 }
 
 /// How many peers each candidate holds.
-fn on_each(peers: &[&Whereabouts], candidates: &[Candidate<'_>]) -> Vec<i64> {
-    // A StatefulSet has a cohort for each pod, and those are best added up first.
+fn on_each(peers: &[&PodCounts], candidates: &[Candidate<'_>]) -> Vec<i64> {
+    // A StatefulSet has a group for each pod, and those are best added up first.
     let (lone, wide): (Vec<_>, Vec<_>) = peers
         .iter()
         .map(|it| &it.by_slot)
@@ -275,8 +279,8 @@ fn on_each(peers: &[&Whereabouts], candidates: &[Candidate<'_>]) -> Vec<i64> {
         .chain([&merged])
         .filter(|slots| !slots.is_empty())
     {
-        for (count, at) in counts.iter_mut().zip(candidates) {
-            *count += slots.get(&at.site.slot).unwrap_or(&0);
+        for (count, candidate) in counts.iter_mut().zip(candidates) {
+            *count += slots.get(&candidate.info.slot).unwrap_or(&0);
         }
     }
     counts

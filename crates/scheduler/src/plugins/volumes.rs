@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use skiff_runtime::{Key, Text};
 
-use super::{Misfit, Report, Trial, attachments, passes};
+use super::simulation::{Report, Simulation, passes};
+use super::{Reason, attachments};
 use crate::model::{Claim, Class, Node, Pod, Volume, ZONE};
 use crate::snapshot::{Binding, Storage};
 
@@ -32,11 +33,11 @@ struct Unbound<'a> {
     claim: &'a Arc<Claim>,
     class: &'a Class,
     selected_node: Option<&'a Text>,
-    offers: Vec<&'a Arc<Volume>>,
+    matching_volumes: Vec<&'a Arc<Volume>>,
 }
 
 impl<'a> Volumes<'a> {
-    pub(super) fn survey(pod: &'a Pod, storage: &'a Storage) -> Result<Self, String> {
+    pub(super) fn pre_filter(pod: &'a Pod, storage: &'a Storage) -> Result<Self, String> {
         let mut volumes = Self {
             pod,
             storage,
@@ -58,16 +59,16 @@ impl<'a> Volumes<'a> {
                 (None, _) if claim.is_bound() => missing_volume = missing_volume.or(Some(name)),
                 (_, Some(class)) if name.is_empty() && class.waits_for_a_pod() => {
                     let selected_node = storage.selected_node(claim);
-                    let offers = if selected_node.is_some() {
+                    let matching_volumes = if selected_node.is_some() {
                         Vec::new()
                     } else {
-                        storage.offers(claim)
+                        storage.matching_volumes(claim)
                     };
                     volumes.unbound.push(Unbound {
                         claim,
                         class,
                         selected_node,
-                        offers,
+                        matching_volumes,
                     });
                 }
                 _ => return Err("pod has unbound immediate PersistentVolumeClaims".into()),
@@ -79,7 +80,7 @@ impl<'a> Volumes<'a> {
         })
     }
 
-    pub(super) fn pass(&self, trial: Trial<'_>, report: Report<'_, 'a>) -> bool {
+    pub(super) fn pass(&self, simulation: Simulation<'_>, report: Report<'_, 'a>) -> bool {
         if self.bound.is_empty() && self.unbound.is_empty() {
             return true;
         }
@@ -92,42 +93,43 @@ impl<'a> Volumes<'a> {
                     .iter()
                     .any(|mount| mount.claim == **claim)
             };
-            self.storage.users(claim) + trial.shift(|other| uses(other).into()) > 0
+            self.storage.users(claim) + simulation.shift(|other| uses(other).into()) > 0
         };
-        let node = trial.at.node;
+        let node = simulation.candidate.node;
         passes(
             self.exclusive
                 .iter()
                 .any(is_in_use)
-                .then_some(Misfit::ClaimInUse),
+                .then_some(Reason::ClaimInUse),
             report,
         ) && passes(
-            attachments::exceed_limit(self.pod, trial, self.storage).then_some(Misfit::VolumeCount),
+            attachments::exceed_limit(self.pod, simulation, self.storage)
+                .then_some(Reason::VolumeCount),
             report,
         ) && {
             let is_out_of_reach = self
                 .bound
                 .iter()
                 .any(|volume| !volume.is_reachable_from(node));
-            passes(is_out_of_reach.then_some(Misfit::VolumeAffinity), report)
+            passes(is_out_of_reach.then_some(Reason::VolumeAffinity), report)
                 & passes(self.bindings(node).err(), report)
         } && passes(
             self.bound
                 .iter()
                 .any(|volume| !shares_zone(volume, node))
-                .then_some(Misfit::VolumeZone),
+                .then_some(Reason::VolumeZone),
             report,
         )
     }
 
     /// An existing volume for each unbound claim where there is one, else a new one.
-    pub(super) fn bindings(&self, node: &Node) -> Result<Vec<Binding>, Misfit<'static>> {
+    pub(super) fn bindings(&self, node: &Node) -> Result<Vec<Binding>, Reason<'static>> {
         let mut bindings = Vec::<Binding>::new();
         for Unbound {
             claim,
             class,
             selected_node,
-            offers,
+            matching_volumes,
         } in &self.unbound
         {
             let is_taken = |offer| {
@@ -136,7 +138,7 @@ impl<'a> Volumes<'a> {
                     .flat_map(|it| &it.volume)
                     .any(|taken| Arc::ptr_eq(taken, offer))
             };
-            let volume = offers
+            let volume = matching_volumes
                 .iter()
                 .copied()
                 .find(|offer| offer.is_reachable_from(node) && !is_taken(offer))
@@ -145,7 +147,7 @@ impl<'a> Volumes<'a> {
                 if selected_node.is_some_and(|name| *name != node.metadata.name)
                     || !class.provisions_for(node)
                 {
-                    return Err(Misfit::NoVolume);
+                    return Err(Reason::NoVolume);
                 }
                 let is_tracked = self
                     .storage
@@ -154,7 +156,7 @@ impl<'a> Volumes<'a> {
                     .is_some_and(|it| it.spec.storage_capacity);
                 let mut capacities = self.storage.capacities.under(&class.metadata.name);
                 if is_tracked && !capacities.any(|(_, capacity)| capacity.has_room(claim, node)) {
-                    return Err(Misfit::NoCapacity);
+                    return Err(Reason::NoCapacity);
                 }
             }
             bindings.push(Binding {

@@ -5,9 +5,9 @@ use std::time::Duration;
 use skiff_runtime::{ApiError, Backoff, Key};
 use tokio::time::Instant;
 
-use super::{Fate, Scheduler, Waiting};
+use super::{PodState, QueuedPod, Scheduler};
+use crate::cycle::ScheduleResult;
 use crate::model::Pod;
-use crate::placement::Placement;
 
 const BIND_BACKOFF: Backoff = Backoff {
     first: Duration::from_millis(100),
@@ -27,12 +27,12 @@ impl Scheduler {
 
     pub(crate) fn await_volumes(&mut self, pod: &Pod, now: Instant) {
         if let Some(waiting) = self.entry(pod) {
-            waiting.fate = Fate::AwaitingVolumes(now + VOLUME_TIMEOUT);
+            waiting.state = PodState::AwaitingVolumes(now + VOLUME_TIMEOUT);
         }
     }
 
     /// The pod's placement once all its claims are bound, or why that will not happen.
-    pub(crate) fn node_with_volumes(&self, key: &Key) -> Result<Option<Placement>, String> {
+    pub(crate) fn node_with_volumes(&self, key: &Key) -> Result<Option<ScheduleResult>, String> {
         let Some(placement) = self
             .waiting
             .get(key)
@@ -40,49 +40,49 @@ impl Scheduler {
         else {
             return Ok(None);
         };
-        let at = self
+        let candidate = self
             .snapshot
             .named(&placement.node)
             .ok_or_else(|| format!("node {:?} not found", placement.node))?;
         let mut is_complete = true;
         for binding in &placement.bindings {
-            is_complete &= self.snapshot.storage.is_complete(binding, at.node)?;
+            is_complete &= self.snapshot.storage.is_complete(binding, candidate.node)?;
         }
         Ok(is_complete.then(|| placement.clone()))
     }
 
     pub(crate) fn bind_ended(&mut self, pod: &Pod, outcome: &Result<(), ApiError>) {
         if let Some(waiting) = self.entry(pod) {
-            waiting.fate = outcome
+            waiting.state = outcome
                 .clone()
-                .map_or_else(Fate::BindFailed, |()| Fate::Bound);
+                .map_or_else(PodState::BindFailed, |()| PodState::Bound);
         }
     }
 
-    /// Frees the room of a pod that is known to be unbound. Returns how long it is to rest.
-    pub(crate) fn give_up_placement(&mut self, pod: &Pod, now: Instant) -> Option<Duration> {
+    /// Frees the room of a pod that is known to be unbound. Returns how long it is to back off.
+    pub(crate) fn forget_placement(&mut self, pod: &Pod, now: Instant) -> Option<Duration> {
         let waiting = self.entry(pod)?;
         waiting.bind_failures = waiting.bind_failures.saturating_add(1);
         let rest = BIND_BACKOFF.after(waiting.bind_failures);
-        waiting.fate = Fate::Resting(now + rest);
-        self.end_promises(&pod.metadata.key());
+        waiting.state = PodState::BackingOff(now + rest);
+        self.forget_volumes(&pod.metadata.key());
         self.unplace(pod);
         Some(rest)
     }
 
-    pub(crate) fn end_rest(&mut self, key: &Key) {
+    pub(crate) fn end_backoff(&mut self, key: &Key) {
         if let Some(waiting) = self
             .waiting
             .get_mut(key)
-            .filter(|waiting| matches!(waiting.fate, Fate::Resting(_)))
+            .filter(|waiting| matches!(waiting.state, PodState::BackingOff(_)))
         {
-            waiting.fate = Fate::Queued;
+            waiting.state = PodState::Queued;
             self.wake(key);
         }
     }
 
-    pub(super) fn end_promises(&mut self, key: &Key) {
-        let Some(Waiting { pod, placement, .. }) = self.waiting.get_mut(key).map(Box::as_mut)
+    pub(super) fn forget_volumes(&mut self, key: &Key) {
+        let Some(QueuedPod { pod, placement, .. }) = self.waiting.get_mut(key).map(Box::as_mut)
         else {
             return;
         };
@@ -90,7 +90,7 @@ impl Scheduler {
             .take()
             .filter(|placement| !placement.bindings.is_empty())
         {
-            self.snapshot.storage.promise(
+            self.snapshot.storage.assume(
                 &pod.metadata.uid,
                 &placement.node,
                 &placement.bindings,
@@ -106,7 +106,7 @@ impl Scheduler {
         }
     }
 
-    fn entry(&mut self, pod: &Pod) -> Option<&mut Waiting> {
+    fn entry(&mut self, pod: &Pod) -> Option<&mut QueuedPod> {
         let waiting = self.waiting.get_mut(&pod.metadata.key())?;
         (waiting.pod.metadata.uid == pod.metadata.uid).then_some(waiting)
     }

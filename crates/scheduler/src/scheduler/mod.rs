@@ -11,10 +11,10 @@ use foldhash::HashMap;
 use skiff_runtime::{ApiError, Key, Text, Time};
 use tokio::time::Instant;
 
-use crate::measures::Measures;
+use crate::cycle::{self, FitError, Nomination, NominationChange, ScheduleResult};
+use crate::metrics::SchedulerMetrics;
 use crate::model::Pod;
-use crate::placement::{self, Nomination, Placement, Refusal, Room};
-use crate::plugins::{self, Influences};
+use crate::plugins::{self, Dependencies};
 use crate::snapshot::{Candidate, Index, Snapshot};
 
 /// Explanations follow pods that leave only while that takes no more looks at a node than this.
@@ -22,11 +22,11 @@ const REFRESH_BUDGET: usize = 10_000;
 
 /// Where an unbound pod stands.
 #[derive(Clone)]
-pub(crate) enum Fate {
+pub(crate) enum PodState {
     Queued,
     Unschedulable(Text),
     /// Counted on this node, and to be bound to it.
-    Assumed(Placement),
+    Assumed(ScheduleResult),
     /// Still counted on its node. Its claims have until then to be bound.
     AwaitingVolumes(Instant),
     /// The server has taken the binding; the watch has yet to show it.
@@ -34,13 +34,13 @@ pub(crate) enum Fate {
     /// Still counted on its node.
     BindFailed(ApiError),
     /// Backing off after a failed binding.
-    Resting(Instant),
+    BackingOff(Instant),
 }
 
 /// What the server has to be told about a pod.
-pub(crate) struct Errand {
+pub(crate) struct Decision {
     pub(crate) pod: Arc<Pod>,
-    pub(crate) fate: Fate,
+    pub(crate) state: PodState,
     pub(crate) nominated: Option<Text>,
     /// Those that have yet to be deleted.
     pub(crate) victims: Vec<Arc<Pod>>,
@@ -49,31 +49,31 @@ pub(crate) struct Errand {
 /// Highest priority first, then first come.
 type Rank = (Reverse<i32>, Option<Time>, u64);
 
-struct Waiting {
+struct QueuedPod {
     pod: Arc<Pod>,
     rank: Rank,
-    fate: Fate,
+    state: PodState,
     /// What is held for it in the snapshot.
-    placement: Option<Placement>,
+    placement: Option<ScheduleResult>,
     nomination: Option<Nomination>,
     /// The victims of the nomination that have yet to be deleted.
     evictions: Vec<Arc<Pod>>,
     /// The snapshot's clock when it last fitted nowhere: only nodes loosened since then need a look.
     refused_at: Option<u64>,
     /// What else had a say in that.
-    influences: Influences,
+    dependencies: Dependencies,
     bind_failures: u32,
 }
 
-impl Waiting {
+impl QueuedPod {
     /// Whether a change to this node is worth a full attempt.
-    fn has_hope_in(&self, at: Candidate<'_>) -> bool {
+    fn may_fit_on(&self, candidate: Candidate<'_>) -> bool {
         let nominated = self.nomination.as_ref().map(|nomination| &nomination.node);
         let preempts = nominated.is_none() && !self.pod.unbound().never_preempts;
-        nominated == Some(&at.node.metadata.name)
+        nominated == Some(&candidate.node.metadata.name)
             || plugins::might_fit(
                 &self.pod,
-                at,
+                candidate,
                 if preempts {
                     self.pod.needs.priority
                 } else {
@@ -83,9 +83,9 @@ impl Waiting {
     }
 }
 
-/// What has changed. The parked pods that it concerns are due a full attempt, which also updates their explanations.
+/// What has changed. The unschedulable pods that it concerns are due a full attempt, which also updates their explanations.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Review {
+struct ClusterChanges {
     nodes: bool,
     pods: bool,
     storage: bool,
@@ -97,19 +97,19 @@ struct Review {
 pub(crate) struct Scheduler {
     snapshot: Snapshot,
     /// Boxed, since the table keeps the size of the largest backlog.
-    waiting: HashMap<Key, Box<Waiting>>,
+    waiting: HashMap<Key, Box<QueuedPod>>,
     /// The waiting pods, by claim.
-    claimants: Index<Key, Key>,
+    pods_by_claim: Index<Key, Key>,
     active: BTreeMap<Rank, Key>,
     /// Those that fitted nowhere.
-    parked: BTreeMap<Rank, Key>,
-    /// Those that have a new errand.
+    unschedulable: BTreeMap<Rank, Key>,
+    /// Those that have a new decision.
     decided: foldhash::HashSet<Key>,
-    /// The snapshot's clock when the parked pods were last woken.
+    /// The snapshot's clock when the unschedulable pods were last woken.
     woken_at: u64,
-    review: Review,
+    review: ClusterChanges,
     arrivals: u64,
-    pub(crate) measures: Option<Measures>,
+    pub(crate) metrics: Option<SchedulerMetrics>,
     /// Whether anyone keeps the reasons for its choices.
     pub(crate) explains: bool,
 }
@@ -122,10 +122,10 @@ impl Scheduler {
         }
     }
 
-    /// Makes up to `budget` full attempts, and returns the pods that have a new errand.
+    /// Makes up to `budget` full attempts, and returns the pods that have a new decision.
     pub(crate) fn attempt(&mut self, mut budget: usize) -> Vec<Key> {
         if std::mem::replace(&mut self.woken_at, self.snapshot.clock()) != self.woken_at {
-            self.active.append(&mut self.parked);
+            self.active.append(&mut self.unschedulable);
         }
         let mut decided = Vec::new();
         while budget > 0
@@ -139,53 +139,53 @@ impl Scheduler {
             let hopeless = |since| {
                 !snapshot
                     .loosened_since(since)
-                    .any(|at| waiting.has_hope_in(at))
+                    .any(|candidate| waiting.may_fit_on(candidate))
             };
             if waiting.refused_at.is_some_and(hopeless) {
                 waiting.refused_at = Some(snapshot.clock());
-                self.parked.insert(rank, key);
+                self.unschedulable.insert(rank, key);
                 continue;
             }
             budget -= 1;
             let start = snapshot.random_start();
             let began = Instant::now();
-            let outcome = placement::place(
+            let outcome = cycle::place(
                 &pod,
                 waiting.nomination.as_ref(),
                 snapshot,
                 start,
                 self.explains,
             );
-            self.measures
+            self.metrics
                 .iter()
-                .for_each(|measures| measures.attempted(outcome.is_ok(), began.elapsed()));
+                .for_each(|metrics| metrics.attempted(outcome.is_ok(), began.elapsed()));
             match outcome {
                 Ok(placement) => {
                     snapshot.place(&pod, &placement.node);
-                    snapshot.storage.promise(
+                    snapshot.storage.assume(
                         &pod.metadata.uid,
                         &placement.node,
                         &placement.bindings,
                         1,
                     );
-                    waiting.fate = Fate::Assumed(placement.clone());
+                    waiting.state = PodState::Assumed(placement.clone());
                     waiting.placement = Some(placement);
                     self.nominate(&key, None);
                     self.ask_review(|changed| changed.pods = true);
                 }
-                Err(Refusal {
+                Err(FitError {
                     message,
-                    influences,
-                    room,
+                    dependencies,
+                    nomination_change,
                 }) => {
-                    waiting.fate = Fate::Unschedulable(message.into());
+                    waiting.state = PodState::Unschedulable(message.into());
                     waiting.refused_at = Some(snapshot.clock());
-                    waiting.influences = influences;
-                    self.parked.insert(rank, key.clone());
-                    match room {
-                        Room::None => self.nominate(&key, None),
-                        Room::AsBefore => {}
-                        Room::ToBeMade(nomination) => {
+                    waiting.dependencies = dependencies;
+                    self.unschedulable.insert(rank, key.clone());
+                    match nomination_change {
+                        NominationChange::Clear => self.nominate(&key, None),
+                        NominationChange::Keep => {}
+                        NominationChange::Nominate(nomination) => {
                             self.preempt(&key, pod.needs.priority, nomination)
                         }
                     }
@@ -199,35 +199,38 @@ impl Scheduler {
 
     /// How many pods wait, by the name of Kubernetes' queue for them.
     pub(crate) fn pending(&self) -> [(&'static str, usize); 3] {
-        let resting = self
+        let backing_off = self
             .waiting
             .values()
-            .filter(|waiting| matches!(waiting.fate, Fate::Resting(_)));
+            .filter(|waiting| matches!(waiting.state, PodState::BackingOff(_)));
         [
             ("active", self.active.len()),
-            ("backoff", resting.count()),
-            ("unschedulable", self.parked.len()),
+            ("backoff", backing_off.count()),
+            ("unschedulable", self.unschedulable.len()),
         ]
     }
 
     pub(crate) fn has_work(&self) -> bool {
         !self.active.is_empty()
             || !self.decided.is_empty()
-            || (!self.parked.is_empty() && self.woken_at != self.snapshot.clock())
+            || (!self.unschedulable.is_empty() && self.woken_at != self.snapshot.clock())
     }
 
     pub(crate) fn wants_review(&self) -> bool {
-        self.review != Review::default()
+        self.review != ClusterChanges::default()
     }
 
     pub(crate) fn review(&mut self) {
         let changed = std::mem::take(&mut self.review);
-        let is_cheap =
-            self.parked.len().saturating_mul(self.snapshot.node_count()) <= REFRESH_BUDGET;
+        let is_cheap = self
+            .unschedulable
+            .len()
+            .saturating_mul(self.snapshot.node_count())
+            <= REFRESH_BUDGET;
         let all = changed.nodes || (changed.room && is_cheap);
-        let is_due = |waiting: &Waiting| {
-            let Influences { pods, storage } = waiting.influences;
-            matches!(waiting.fate, Fate::Unschedulable(_))
+        let is_due = |waiting: &QueuedPod| {
+            let Dependencies { pods, storage } = waiting.dependencies;
+            matches!(waiting.state, PodState::Unschedulable(_))
                 && (all || (changed.pods && pods) || (changed.storage && storage))
         };
         let due: Vec<_> = self
@@ -239,10 +242,10 @@ impl Scheduler {
         due.iter().for_each(|key| self.wake(key));
     }
 
-    pub(crate) fn errand(&self, key: &Key) -> Option<Errand> {
-        let Waiting {
+    pub(crate) fn decision(&self, key: &Key) -> Option<Decision> {
+        let QueuedPod {
             pod,
-            fate,
+            state,
             nomination,
             evictions,
             ..
@@ -255,9 +258,9 @@ impl Scheduler {
             .filter(|victim| self.snapshot.is_placed(victim))
             .cloned()
             .collect();
-        Some(Errand {
+        Some(Decision {
             pod: pod.clone(),
-            fate: fate.clone(),
+            state: state.clone(),
             nominated,
             victims,
         })
@@ -268,31 +271,31 @@ impl Scheduler {
         let Some(waiting) = self.waiting.get_mut(key) else {
             return;
         };
-        match waiting.fate {
-            Fate::Queued | Fate::Unschedulable(_) => {
+        match waiting.state {
+            PodState::Queued | PodState::Unschedulable(_) => {
                 waiting.refused_at = None;
-                self.parked.remove(&waiting.rank);
+                self.unschedulable.remove(&waiting.rank);
                 self.active.insert(waiting.rank, key.clone());
             }
-            Fate::AwaitingVolumes(_) => drop(self.decided.insert(key.clone())),
+            PodState::AwaitingVolumes(_) => drop(self.decided.insert(key.clone())),
             _ => {}
         }
     }
 
-    /// Nominees of lower priority have to think again: the room that they were waiting for may be this pod's now.
+    /// Nominated pods of lower priority have to think again: the room that they were waiting for may be this pod's now.
     fn preempt(&mut self, key: &Key, priority: i32, nomination: Nomination) {
-        let nominees = self
+        let nominated_pods = self
             .snapshot
             .named(&nomination.node)
             .into_iter()
-            .flat_map(|at| at.site.nominees.values());
-        let outbid: Vec<_> = nominees
+            .flat_map(|candidate| candidate.info.nominated_pods.values());
+        let outbid: Vec<_> = nominated_pods
             .filter(|it| it.needs.priority < priority)
             .map(|it| it.metadata.key())
             .collect();
-        self.measures
+        self.metrics
             .iter()
-            .for_each(|measures| measures.victims.observe(nomination.victims.len() as f64));
+            .for_each(|metrics| metrics.victims.observe(nomination.victims.len() as f64));
         self.nominate(key, Some(nomination));
         for other in outbid {
             self.nominate(&other, None);
@@ -322,7 +325,7 @@ impl Scheduler {
         waiting.nomination = nomination;
     }
 
-    fn ask_review(&mut self, note: impl FnOnce(&mut Review)) {
+    fn ask_review(&mut self, note: impl FnOnce(&mut ClusterChanges)) {
         if !self.waiting.is_empty() {
             note(&mut self.review);
         }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use skiff_runtime::{Key, MetadataOnly, Object, Text};
 
-use super::{Fate, Scheduler, Waiting};
+use super::{PodState, QueuedPod, Scheduler};
+use crate::cycle::Nomination;
 use crate::model::{
     Attachment, Budget, Capacity, Claim, Class, CsiDriver, CsiNode, Group, Node, Pod, Volume,
 };
-use crate::placement::Nomination;
-use crate::plugins::Influences;
+use crate::plugins::Dependencies;
 use crate::snapshot::{Storage, set};
 
 /// An object before or after a change.
@@ -47,8 +47,12 @@ impl Scheduler {
         let Some(name) = new.or(old).map(|node| &node.metadata.name) else {
             return;
         };
-        if let Some(at) = self.snapshot.named(name).filter(|_| new.is_none()) {
-            let assumed = at.site.pods.values().filter(|pod| pod.node.is_none());
+        if let Some(candidate) = self.snapshot.named(name).filter(|_| new.is_none()) {
+            let assumed = candidate
+                .info
+                .pods
+                .values()
+                .filter(|pod| pod.node.is_none());
             self.decided.extend(assumed.map(|pod| pod.metadata.key()));
         }
         if self.snapshot.set_node(name, new.cloned()) {
@@ -65,7 +69,7 @@ impl Scheduler {
             return;
         };
         set(
-            &mut self.snapshot.census.namespaces,
+            &mut self.snapshot.pod_index.namespaces,
             name,
             new.map(|new| new.metadata.labels.clone()),
         );
@@ -74,7 +78,7 @@ impl Scheduler {
 
     pub(crate) fn service_changed(&mut self, old: Side<'_, Group>, new: Side<'_, Group>) {
         steps(old, new)
-            .for_each(|(service, exists)| self.snapshot.census.set_service(service, exists));
+            .for_each(|(service, exists)| self.snapshot.pod_index.set_service(service, exists));
     }
 
     pub(crate) fn controller_changed(
@@ -85,7 +89,7 @@ impl Scheduler {
     ) {
         if let Some(controller) = new.or(old) {
             self.snapshot
-                .census
+                .pod_index
                 .set_controller(kind, controller.metadata.key(), new.cloned());
         }
     }
@@ -100,14 +104,14 @@ impl Scheduler {
         let Some(key) = new.or(old).map(|claim| claim.metadata.key()) else {
             return;
         };
-        self.wake_claimants(&key);
+        self.wake_users_of(&key);
         set(&mut self.snapshot.storage.claims, key, new.cloned());
     }
 
     pub(crate) fn volume_changed(&mut self, old: Side<'_, Volume>, new: Side<'_, Volume>) {
         for (volume, exists) in steps(old, new) {
             self.snapshot.storage.set_volume(volume, exists);
-            volume.claim().inspect(|claim| self.wake_claimants(claim));
+            volume.claim().inspect(|claim| self.wake_users_of(claim));
         }
         self.ask_review(|changed| changed.storage = true);
     }
@@ -168,9 +172,9 @@ impl Scheduler {
         }
     }
 
-    fn wake_claimants(&mut self, claim: &Key) {
+    fn wake_users_of(&mut self, claim: &Key) {
         let pods: Vec<_> = self
-            .claimants
+            .pods_by_claim
             .under(claim)
             .map(|(pod, ())| pod.clone())
             .collect();
@@ -184,7 +188,7 @@ impl Scheduler {
                 self.snapshot.nominate(pod, &nomination.node);
             }
             // A report may have been made against, or compared with, a state of the pod that was out of date.
-            if matches!(waiting.fate, Fate::Unschedulable(_)) {
+            if matches!(waiting.state, PodState::Unschedulable(_)) {
                 self.decided.insert(key.clone());
             }
             if !old.is_like(pod) {
@@ -193,25 +197,25 @@ impl Scheduler {
             return;
         }
         self.arrivals += 1;
-        let waiting = Waiting {
+        let waiting = QueuedPod {
             pod: pod.clone(),
             rank: (
                 Reverse(pod.needs.priority),
                 pod.metadata.creation_timestamp,
                 self.arrivals,
             ),
-            fate: Fate::Queued,
+            state: PodState::Queued,
             placement: None,
             nomination: None,
             evictions: Vec::new(),
             refused_at: None,
-            influences: Influences::default(),
+            dependencies: Dependencies::default(),
             bind_failures: 0,
         };
         self.active.insert(waiting.rank, key.clone());
         self.waiting.insert(key.clone(), Box::new(waiting));
         for mount in &pod.needs.mounts().claims {
-            self.claimants
+            self.pods_by_claim
                 .set(mount.claim.clone(), key.clone(), Some(()));
         }
         // The room that an earlier run of the scheduler made for it is still its own.
@@ -228,14 +232,15 @@ impl Scheduler {
 
     fn dequeue(&mut self, key: &Key) {
         self.nominate(key, None);
-        self.end_promises(key);
+        self.forget_volumes(key);
         let Some(waiting) = self.waiting.remove(key) else {
             return;
         };
         self.active.remove(&waiting.rank);
-        self.parked.remove(&waiting.rank);
+        self.unschedulable.remove(&waiting.rank);
         for mount in &waiting.pod.needs.mounts().claims {
-            self.claimants.set(mount.claim.clone(), key.clone(), None);
+            self.pods_by_claim
+                .set(mount.claim.clone(), key.clone(), None);
         }
     }
 }

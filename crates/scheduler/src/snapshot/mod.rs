@@ -1,7 +1,7 @@
 //! The cluster as the scheduler sees it: nodes, with the bound and assumed pods on each. Kept event by event.
 
-mod census;
 mod index;
+mod pod_index;
 mod storage;
 
 use std::collections::BTreeMap;
@@ -10,25 +10,25 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use skiff_runtime::Text;
 
-pub(crate) use self::census::{Census, Domains, Whereabouts};
 pub(crate) use self::index::{Index, set};
 use self::index::{edit, tally};
+pub(crate) use self::pod_index::{Domains, PodCounts, PodIndex};
 pub(crate) use self::storage::{Binding, Storage};
 use crate::model::{Budget, HostPort, Node, Pod, Resources};
 
-/// A position in the table of sites.
+/// A position in the table of nodes.
 pub(crate) type Slot = usize;
 
 /// A node name, with what runs there. Pods may name a node that does not exist.
 #[derive(Default)]
-pub(crate) struct Site {
+pub(crate) struct NodeInfo {
     pub(crate) slot: Slot,
     name: Text,
     node: Option<Arc<Node>>,
     /// By uid.
     pub(crate) pods: HashMap<Text, Arc<Pod>>,
     /// The waiting pods for which room is being made here, by uid.
-    pub(crate) nominees: HashMap<Text, Arc<Pod>>,
+    pub(crate) nominated_pods: HashMap<Text, Arc<Pod>>,
     /// How many of its pods have each priority.
     priorities: HashMap<i32, i64>,
     /// Its place in the snapshot's order, if its node exists.
@@ -40,14 +40,14 @@ pub(crate) struct Site {
     loosened_at: u64,
 }
 
-/// A site whose node exists.
+/// A `NodeInfo` whose node exists.
 #[derive(Clone, Copy)]
 pub(crate) struct Candidate<'a> {
     pub(crate) node: &'a Node,
-    pub(crate) site: &'a Site,
+    pub(crate) info: &'a NodeInfo,
 }
 
-impl Site {
+impl NodeInfo {
     /// The pods that one of this priority could preempt.
     pub(crate) fn pods_below(&self, priority: i32) -> Vec<&Arc<Pod>> {
         if self.priorities.keys().all(|other| *other >= priority) {
@@ -62,14 +62,14 @@ impl Site {
     fn candidate(&self) -> Option<Candidate<'_>> {
         Some(Candidate {
             node: self.node.as_deref()?,
-            site: self,
+            info: self,
         })
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Snapshot {
-    sites: Vec<Site>,
+    infos: Vec<NodeInfo>,
     free: Vec<Slot>,
     slots: HashMap<Text, Slot>,
     /// The slots of existing nodes, shuffled, so that any stretch of it is a fair sample.
@@ -77,13 +77,13 @@ pub(crate) struct Snapshot {
     /// By pod uid.
     placed: HashMap<Text, Slot>,
     /// The pods on nodes that exist.
-    pub(crate) census: Census,
+    pub(crate) pod_index: PodIndex,
     pub(crate) storage: Storage,
     /// By namespace and name.
     pub(crate) budgets: Index<Text, Text, Arc<Budget>>,
     /// How many nodes hold an image, and its size as the first of them gave it.
     pub(crate) images: HashMap<Text, (i64, i64)>,
-    /// The sites in the order in which they last changed in a way that may let a pod in.
+    /// The nodes in the order in which they last changed in a way that may let a pod in.
     loosened: BTreeMap<u64, Slot>,
     clock: u64,
     random: fastrand::Rng,
@@ -115,7 +115,7 @@ impl Snapshot {
     }
 
     pub(crate) fn candidate(&self, slot: Slot) -> Option<Candidate<'_>> {
-        self.sites.get(slot)?.candidate()
+        self.infos.get(slot)?.candidate()
     }
 
     pub(crate) fn named(&self, name: &str) -> Option<Candidate<'_>> {
@@ -126,7 +126,7 @@ impl Snapshot {
         self.placed.contains_key(&pod.metadata.uid)
     }
 
-    /// Moves on whenever a site is loosened.
+    /// Moves on whenever a node changes in a way that may let a pod in.
     pub(crate) fn clock(&self) -> u64 {
         self.clock
     }
@@ -140,7 +140,7 @@ impl Snapshot {
     /// Returns whether that can change where any pod fits.
     pub(crate) fn set_node(&mut self, name: &Text, node: Option<Arc<Node>>) -> bool {
         let slot = self.slot(name);
-        let old = self.sites[slot].node.clone();
+        let old = self.infos[slot].node.clone();
         if old.as_ref().map(|old| &old.images) != node.as_ref().map(|new| &new.images) {
             for (node, sign) in [(&old, -1), (&node, 1)] {
                 for (image, size) in node.iter().flat_map(|node| &node.images) {
@@ -153,7 +153,7 @@ impl Snapshot {
         }
         match (&old, &node) {
             (Some(old), Some(new)) if old.is_like(new) => {
-                self.sites[slot].node = node;
+                self.infos[slot].node = node;
                 return false;
             }
             (None, Some(_)) => {
@@ -163,15 +163,15 @@ impl Snapshot {
                 self.swap(last, other);
             }
             (Some(_), None) => {
-                self.swap(self.sites[slot].position, self.order.len() - 1);
+                self.swap(self.infos[slot].position, self.order.len() - 1);
                 self.order.pop();
             }
             _ => {}
         }
         // The node's labels are part of how its pods are counted.
-        let pods: Vec<_> = self.sites[slot].pods.values().cloned().collect();
+        let pods: Vec<_> = self.infos[slot].pods.values().cloned().collect();
         pods.iter().for_each(|pod| self.count(pod, slot, -1));
-        self.sites[slot].node = node;
+        self.infos[slot].node = node;
         pods.iter().for_each(|pod| self.count(pod, slot, 1));
         self.loosen(slot);
         true
@@ -180,27 +180,27 @@ impl Snapshot {
     /// Keeps room on a node for a waiting pod, against those of no higher priority.
     pub(crate) fn nominate(&mut self, pod: &Arc<Pod>, node: &Text) {
         let slot = self.slot(node);
-        self.sites[slot]
-            .nominees
+        self.infos[slot]
+            .nominated_pods
             .insert(pod.metadata.uid.clone(), pod.clone());
     }
 
     pub(crate) fn end_nomination(&mut self, pod: &Pod, node: &Text) {
         let slot = self.slot(node);
-        self.sites[slot].nominees.remove(&pod.metadata.uid);
+        self.infos[slot].nominated_pods.remove(&pod.metadata.uid);
         self.loosen(slot);
     }
 
     /// Counts a pod on a node, in place of wherever it was counted. Returns whether that changes anything.
     pub(crate) fn place(&mut self, pod: &Arc<Pod>, node: &Text) -> bool {
         let uid = &pod.metadata.uid;
-        let site = self
+        let info = self
             .placed
             .get(uid)
-            .map(|slot| &mut self.sites[*slot])
-            .filter(|site| site.name == *node);
-        if let Some(known) = site
-            .and_then(|site| site.pods.get_mut(uid))
+            .map(|slot| &mut self.infos[*slot])
+            .filter(|info| info.name == *node);
+        if let Some(known) = info
+            .and_then(|info| info.pods.get_mut(uid))
             .filter(|known| known.is_like(pod))
         {
             let old = std::mem::replace(known, pod.clone());
@@ -218,7 +218,7 @@ impl Snapshot {
         self.unplace(uid);
         let slot = self.slot(node);
         self.placed.insert(uid.clone(), slot);
-        self.sites[slot].pods.insert(uid.clone(), pod.clone());
+        self.infos[slot].pods.insert(uid.clone(), pod.clone());
         self.count(pod, slot, 1);
         true
     }
@@ -228,7 +228,7 @@ impl Snapshot {
         let Some(slot) = self.placed.remove(uid) else {
             return false;
         };
-        if let Some(pod) = self.sites[slot].pods.remove(uid) {
+        if let Some(pod) = self.infos[slot].pods.remove(uid) {
             self.count(&pod, slot, -1);
         }
         self.loosen(slot);
@@ -238,65 +238,65 @@ impl Snapshot {
     fn swap(&mut self, first: usize, second: usize) {
         self.order.swap(first, second);
         for position in [first, second] {
-            self.sites[self.order[position]].position = position;
+            self.infos[self.order[position]].position = position;
         }
     }
 
     fn slot(&mut self, name: &Text) -> Slot {
         *self.slots.entry(name.clone()).or_insert_with(|| {
-            let slot = self.free.pop().unwrap_or(self.sites.len());
-            self.sites
-                .resize_with(self.sites.len().max(slot + 1), Site::default);
-            self.sites[slot] = Site {
+            let slot = self.free.pop().unwrap_or(self.infos.len());
+            self.infos
+                .resize_with(self.infos.len().max(slot + 1), NodeInfo::default);
+            self.infos[slot] = NodeInfo {
                 slot,
                 name: name.clone(),
-                ..Site::default()
+                ..NodeInfo::default()
             };
             slot
         })
     }
 
-    /// Also lets go of a site that has neither a node nor pods.
+    /// Also lets go of an entry that has neither a node nor pods.
     fn loosen(&mut self, slot: Slot) {
-        let site = &mut self.sites[slot];
-        self.loosened.remove(&site.loosened_at);
-        if site.node.is_some() {
+        let info = &mut self.infos[slot];
+        self.loosened.remove(&info.loosened_at);
+        if info.node.is_some() {
             self.clock += 1;
-            site.loosened_at = self.clock;
+            info.loosened_at = self.clock;
             self.loosened.insert(self.clock, slot);
-        } else if site.pods.is_empty() && site.nominees.is_empty() {
-            self.slots.remove(&site.name);
+        } else if info.pods.is_empty() && info.nominated_pods.is_empty() {
+            self.slots.remove(&info.name);
             self.free.push(slot);
         }
     }
 
     /// Adds a pod to every tally, or with a `sign` of -1 takes it out.
     fn count(&mut self, pod: &Pod, slot: Slot, sign: i64) {
-        let site = &mut self.sites[slot];
+        let info = &mut self.infos[slot];
         let needs = &pod.needs;
-        site.requested.add_signed(&needs.requests, sign);
-        for (total, own) in site.estimated.iter_mut().zip(needs.estimated) {
+        info.requested.add_signed(&needs.requests, sign);
+        for (total, own) in info.estimated.iter_mut().zip(needs.estimated) {
             *total = total.saturating_add(own.saturating_mul(sign));
         }
         for port in &needs.ports {
-            match site.ports.iter().position(|taken| taken == port) {
-                Some(index) if sign < 0 => drop(site.ports.swap_remove(index)),
-                _ => site.ports.push(port.clone()),
+            match info.ports.iter().position(|taken| taken == port) {
+                Some(index) if sign < 0 => drop(info.ports.swap_remove(index)),
+                _ => info.ports.push(port.clone()),
             }
         }
-        tally(&mut site.priorities, needs.priority, sign);
+        tally(&mut info.priorities, needs.priority, sign);
         for mount in &needs.mounts().claims {
             tally(&mut self.storage.users, mount.claim.clone(), sign);
         }
-        if let Some(node) = &site.node {
-            self.census.count(pod, slot, node, sign);
+        if let Some(node) = &info.node {
+            self.pod_index.count(pod, slot, node, sign);
         }
     }
 
     #[cfg(test)]
     pub(crate) fn is_empty(&self) -> bool {
         let tallies = self.images.len() + self.storage.users.len();
-        self.census.is_empty()
+        self.pod_index.is_empty()
             && tallies
                 + self.slots.len()
                 + self.placed.len()

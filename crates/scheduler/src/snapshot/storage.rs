@@ -34,8 +34,8 @@ pub(crate) struct Storage {
     /// The others, by claim.
     claimed: Index<Key, Text, Arc<Volume>>,
     /// By claim, then by the uid of the pod that it is for: the node, and the volume if one exists.
-    promises: Index<Key, Text, (Text, Option<Text>)>,
-    promised_volumes: HashMap<Text, i64>,
+    assumed: Index<Key, Text, (Text, Option<Text>)>,
+    assumed_volumes: HashMap<Text, i64>,
 }
 
 impl Storage {
@@ -55,8 +55,8 @@ impl Storage {
 
     /// The node for which a volume is being provisioned.
     pub(crate) fn selected_node<'a>(&'a self, claim: &'a Claim) -> Option<&'a Text> {
-        let promised = self
-            .promises
+        let assumed_binding = self
+            .assumed
             .under(&claim.metadata.key())
             .find(|(_, (_, volume))| volume.is_none());
         claim
@@ -64,21 +64,21 @@ impl Storage {
             .annotations
             .selected_node
             .as_ref()
-            .or(promised.map(|(_, (node, _))| node))
+            .or(assumed_binding.map(|(_, (node, _))| node))
     }
 
     /// The volumes that the claim could take, smallest first. One that is meant for it rules out the others.
-    pub(crate) fn offers(&self, claim: &Claim) -> Vec<&Arc<Volume>> {
+    pub(crate) fn matching_volumes(&self, claim: &Claim) -> Vec<&Arc<Volume>> {
         let key = claim.metadata.key();
-        let promised = self
-            .promises
+        let assumed_binding = self
+            .assumed
             .under(&key)
             .filter_map(|(_, (_, volume))| self.volumes.get(volume.as_ref()?));
         if let Some(own) = self
             .claimed
             .under(&key)
             .map(|(_, it)| it)
-            .chain(promised)
+            .chain(assumed_binding)
             .find(|it| it.suits(claim))
         {
             return vec![own];
@@ -86,23 +86,23 @@ impl Storage {
         let free = self
             .unclaimed
             .under(claim.class())
-            .filter(|(name, _)| !self.promised_volumes.contains_key(*name));
-        let mut offers: Vec<_> = free
+            .filter(|(name, _)| !self.assumed_volumes.contains_key(*name));
+        let mut matching_volumes: Vec<_> = free
             .map(|(_, volume)| volume)
             .filter(|volume| volume.suits(claim))
             .collect();
-        offers.sort_by_key(|volume| (volume.size(), &volume.metadata.name));
-        offers
+        matching_volumes.sort_by_key(|volume| (volume.size(), &volume.metadata.name));
+        matching_volumes
     }
 
     /// Keeps other pods from deciding otherwise, or with a `sign` of -1 no longer does.
-    pub(crate) fn promise(&mut self, pod: &Text, node: &Text, bindings: &[Binding], sign: i64) {
+    pub(crate) fn assume(&mut self, pod: &Text, node: &Text, bindings: &[Binding], sign: i64) {
         for Binding { claim, volume } in bindings {
             let volume = volume.as_ref().map(|volume| volume.metadata.name.clone());
             if let Some(name) = &volume {
-                tally(&mut self.promised_volumes, name.clone(), sign);
+                tally(&mut self.assumed_volumes, name.clone(), sign);
             }
-            self.promises.set(
+            self.assumed.set(
                 claim.metadata.key(),
                 pod.clone(),
                 (sign > 0).then(|| (node.clone(), volume)),
@@ -139,7 +139,7 @@ impl Storage {
                 None => Err(format!("persistentvolume {:?} not found", planned.name)),
                 Some(it)
                     if it.metadata.resource_version == planned.resource_version
-                        || it.is_set_aside_for(claim) =>
+                        || it.is_reserved_for(claim) =>
                 {
                     Ok(false)
                 }

@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 use skiff_runtime::{ApiError, Key};
 use tokio::time::Instant;
 
+use crate::model::SCHEDULER_NAME;
 use crate::model::{Node, Pod};
-use crate::scheduler::{Fate, Scheduler};
+use crate::scheduler::{PodState, Scheduler};
 use crate::snapshot::Snapshot;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -42,7 +43,7 @@ fn pod(name: &str, mut spec: Value) -> Arc<Pod> {
     spec.as_object_mut()
         .unwrap()
         .entry("schedulerName")
-        .or_insert(json!(crate::NAME));
+        .or_insert(json!(SCHEDULER_NAME));
     let metadata = json!({"name": name, "uid": name, "namespace": "n", "labels": {"app": app},
         "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "controller": true}]});
     read(json!({"metadata": metadata, "spec": spec, "status": status}))
@@ -71,11 +72,11 @@ fn cluster(nodes: &[Arc<Node>], pods: &[Arc<Pod>]) -> Scheduler {
 fn verdict(scheduler: &mut Scheduler, name: &str) -> String {
     scheduler.attempt(usize::MAX);
     match scheduler
-        .errand(&Key::new("n", name))
-        .map(|errand| errand.fate)
+        .decision(&Key::new("n", name))
+        .map(|decision| decision.state)
     {
-        Some(Fate::Assumed(placement)) => placement.node.to_string(),
-        Some(Fate::Unschedulable(text)) => text.to_string(),
+        Some(PodState::Assumed(placement)) => placement.node.to_string(),
+        Some(PodState::Unschedulable(text)) => text.to_string(),
         Some(_) => "pending".into(),
         None => "ignored".into(),
     }
@@ -342,9 +343,9 @@ fn a_failed_binding_holds_its_room_until_the_server_denies_it() {
     scheduler.bind_ended(&first, &Err(ApiError::Interrupted(String::new())));
     scheduler.pod_changed(Some(&first), Some(&first));
     assert!(outcome(&mut scheduler, "second").contains("Insufficient cpu"));
-    scheduler.give_up_placement(&first, Instant::now());
+    scheduler.forget_placement(&first, Instant::now());
     assert_eq!(outcome(&mut scheduler, "second"), "a");
-    scheduler.end_rest(&first.metadata.key());
+    scheduler.end_backoff(&first.metadata.key());
     assert!(outcome(&mut scheduler, "first").contains("Insufficient cpu"));
 }
 
@@ -408,7 +409,7 @@ fn the_snapshot_keeps_nothing_of_what_has_left() {
     for zone in [Some("one"), Some("two"), None] {
         snapshot.set_node(&name, zone.map(|zone| node("a", zone, "4", json!({}))));
         let zones = snapshot
-            .census
+            .pod_index
             .terms_picking(&pod)
             .into_iter()
             .flat_map(|(_, domains)| domains.keys());

@@ -14,11 +14,11 @@ fn with(mut spec: Value, field: &str, value: Value) -> Value {
 /// The nominated node and the victims, or what the message says about preemption.
 fn plan(scheduler: &mut Scheduler, name: &str) -> String {
     let message = verdict(scheduler, name);
-    let errand = scheduler.errand(&Key::new("n", name)).unwrap();
+    let decision = scheduler.decision(&Key::new("n", name)).unwrap();
     match message.split_once("preemption: ") {
         Some((_, obstacle)) => obstacle.into(),
-        None => errand.victims.iter().fold(
-            errand.nominated.as_deref().unwrap_or(&message).into(),
+        None => decision.victims.iter().fold(
+            decision.nominated.as_deref().unwrap_or(&message).into(),
             |all, victim| format!("{all} -{}", victim.metadata.name),
         ),
     }
@@ -27,7 +27,7 @@ fn plan(scheduler: &mut Scheduler, name: &str) -> String {
 #[test]
 fn the_least_harmful_victims_are_chosen() {
     let nodes = ["a", "b"].map(|name| node(name, name, "4", json!({})));
-    let at = |name, node, amount, priority| (name, on(node, sized(amount, priority)));
+    let candidate = |name, node, amount, priority| (name, on(node, sized(amount, priority)));
     let since = |name, node, year| {
         (
             name,
@@ -38,7 +38,7 @@ fn the_least_harmful_victims_are_chosen() {
             ),
         )
     };
-    let full_b = || at("z", "b", "4", 99);
+    let full_b = || candidate("z", "b", "4", 99);
     let shuns = with(
         sized("1", 9),
         "affinity",
@@ -58,18 +58,18 @@ fn the_least_harmful_victims_are_chosen() {
         (
             sized("4", 9),
             vec![
-                at("o", "a", "4", 2),
-                at("p", "b", "2", 1),
-                at("q", "b", "2", 1),
+                candidate("o", "a", "4", 2),
+                candidate("p", "b", "2", 1),
+                candidate("q", "b", "2", 1),
             ],
             "b -p -q",
         ),
         (
             sized("4", 9),
             vec![
-                at("o", "a", "4", -1),
-                at("p", "b", "2", -1),
-                at("q", "b", "2", -5),
+                candidate("o", "a", "4", -1),
+                candidate("p", "b", "2", -1),
+                candidate("q", "b", "2", -5),
             ],
             "a -o",
         ),
@@ -81,64 +81,76 @@ fn the_least_harmful_victims_are_chosen() {
         (
             sized("2", 9),
             vec![
-                at("o", "a", "1", 1),
-                at("p", "a", "2", 3),
-                at("q", "a", "1", 2),
+                candidate("o", "a", "1", 1),
+                candidate("p", "a", "2", 3),
+                candidate("q", "a", "1", 2),
                 full_b(),
             ],
             "a -q -o",
         ),
         (
             sized("4", 9),
-            vec![at("g", "a", "4", 1), at("o", "b", "4", 5)],
+            vec![candidate("g", "a", "4", 1), candidate("o", "b", "4", 5)],
             "a -g",
         ),
         (
             sized("4", 9),
             vec![
-                at("g", "a", "2", 1),
-                at("g2", "a", "2", 1),
-                at("o", "b", "4", 5),
+                candidate("g", "a", "2", 1),
+                candidate("g2", "a", "2", 1),
+                candidate("o", "b", "4", 5),
             ],
             "b -o",
         ),
         (
             sized("4", 9),
-            vec![at("g", "a", "2", 1), at("g2", "a", "2", 1), full_b()],
+            vec![
+                candidate("g", "a", "2", 1),
+                candidate("g2", "a", "2", 1),
+                full_b(),
+            ],
             "a -g2 -g",
         ),
         (
             shuns,
-            vec![at("o", "a", "1", 5), at("p", "a", "1", 1), full_b()],
+            vec![
+                candidate("o", "a", "1", 5),
+                candidate("p", "a", "1", 1),
+                full_b(),
+            ],
             "a -o",
         ),
         (
             port(sized("1", 9)),
             vec![
-                ("o", port(at("", "a", "1", 5).1)),
-                at("p", "a", "1", 1),
+                ("o", port(candidate("", "a", "1", 5).1)),
+                candidate("p", "a", "1", 1),
                 full_b(),
             ],
             "a -o",
         ),
         (
             with(sized("1", 9), "topologySpreadConstraints", json!([spread])),
-            vec![at("x2", "a", "1", 1), full_b()],
+            vec![candidate("x2", "a", "1", 1), full_b()],
             "a -x2",
         ),
         (
             with(sized("4", 9), "preemptionPolicy", json!("Never")),
-            vec![at("o", "a", "4", 1), full_b()],
+            vec![candidate("o", "a", "4", 1), full_b()],
             "not eligible due to preemptionPolicy=Never.",
         ),
         (
             sized("5", 9),
-            vec![at("o", "a", "4", 1)],
+            vec![candidate("o", "a", "4", 1)],
             "0/2 nodes are available: 2 Preemption is not helpful for scheduling.",
         ),
         (
             sized("4", 9),
-            vec![at("o", "a", "1", 9), at("p", "a", "1", 1), full_b()],
+            vec![
+                candidate("o", "a", "1", 9),
+                candidate("p", "a", "1", 1),
+                full_b(),
+            ],
             "0/2 nodes are available: 1 Insufficient cpu, 1 No preemption victims found for incoming pod.",
         ),
     ] {
@@ -174,7 +186,7 @@ fn room_is_kept_for_its_nominee_until_a_higher_pod_wants_it() {
     scheduler.pod_changed(None, Some(&pod("top", sized("4", 9))));
     assert_eq!(plan(&mut scheduler, "top"), "a -o");
     assert_eq!(
-        scheduler.errand(&Key::new("n", "x")).unwrap().nominated,
+        scheduler.decision(&Key::new("n", "x")).unwrap().nominated,
         None
     );
     scheduler.pod_changed(Some(&victim), None);

@@ -1,7 +1,7 @@
 //! The points that each node gets.
 
 use super::*;
-use crate::plugins::Survey;
+use crate::plugins::CycleState;
 
 /// The totals of three nodes, less the lowest. `a` and `b` share a zone; `c` is in another and holds an image.
 fn points(spec: &Value, others: &[(&str, Value)]) -> [i64; 3] {
@@ -14,19 +14,19 @@ fn points(spec: &Value, others: &[(&str, Value)]) -> [i64; 3] {
     }
     let group =
         |selector| read(json!({"metadata": {"namespace": "n"}, "spec": {"selector": selector}}));
-    snapshot.census.set_controller(
+    snapshot.pod_index.set_controller(
         "ReplicaSet",
         Key::new("n", "r"),
         Some(group(json!({"matchLabels": {"app": "r"}}))),
     );
     snapshot
-        .census
+        .pod_index
         .set_service(&group(json!({"app": "s"})), true);
     for other in others.iter().map(|(name, spec)| pod(name, spec.clone())) {
         snapshot.place(&other, other.node.as_ref().unwrap());
     }
     let pod = pod(spec["name"].as_str().unwrap_or("x"), spec.clone());
-    let totals = Survey::new(&pod, &snapshot)
+    let totals = CycleState::new(&pod, &snapshot)
         .unwrap()
         .score(&["a", "b", "c"].map(|name| snapshot.named(name).unwrap()));
     [0, 1, 2].map(|index| totals[index] - totals.iter().min().unwrap())
@@ -39,18 +39,18 @@ fn nodes_get_the_points_that_kubernetes_formulas_give() {
         json!({"topologySpreadConstraints": [{"topologyKey": key, "maxSkew": skew, "whenUnsatisfiable": "ScheduleAnyway",
             "labelSelector": {}, "matchLabelKeys": ["app"]}]})
     };
-    let at = |name, node| (name, on(node, json!({})));
+    let candidate = |name, node| (name, on(node, json!({})));
     let needs = json!({"affinity": {"podAffinity": {REQUIRED: [app_term("x")]}}});
     for (spec, others, expected) in [
-        (json!({}), vec![at("x2", "a")], [0, 0, 0]),
+        (json!({}), vec![candidate("x2", "a")], [0, 0, 0]),
         (
             prefers("podAffinity", "o"),
-            vec![at("o", "a")],
+            vec![candidate("o", "a")],
             [200, 200, 0],
         ),
         (
             prefers("podAntiAffinity", "o"),
-            vec![at("o", "a")],
+            vec![candidate("o", "a")],
             [0, 0, 200],
         ),
         (
@@ -66,18 +66,30 @@ fn nodes_get_the_points_that_kubernetes_formulas_give() {
         (json!({}), vec![("o", on("c", needs))], [0, 0, 200]),
         (
             spread("zone", 1),
-            vec![at("x2", "a"), at("o", "c")],
+            vec![candidate("x2", "a"), candidate("o", "c")],
             [0, 0, 200],
         ),
-        (spread("zone", 4), vec![at("x2", "a")], [0, 0, 50]),
+        (spread("zone", 4), vec![candidate("x2", "a")], [0, 0, 50]),
         (
             spread("kubernetes.io/hostname", 1),
-            vec![at("x2", "a"), at("x3", "a"), at("x4", "b")],
+            vec![
+                candidate("x2", "a"),
+                candidate("x3", "a"),
+                candidate("x4", "b"),
+            ],
             [0, 66, 200],
         ),
-        (spread("rack", 1), vec![at("x2", "a")], [0, 0, 0]),
-        (json!({"name": "r"}), vec![at("r2", "a")], [0, 44, 68]),
-        (json!({"name": "s"}), vec![at("s2", "a")], [0, 44, 68]),
+        (spread("rack", 1), vec![candidate("x2", "a")], [0, 0, 0]),
+        (
+            json!({"name": "r"}),
+            vec![candidate("r2", "a")],
+            [0, 44, 68],
+        ),
+        (
+            json!({"name": "s"}),
+            vec![candidate("s2", "a")],
+            [0, 44, 68],
+        ),
         (
             json!({"containers": [{"image": "big"}]}),
             vec![],

@@ -250,7 +250,8 @@ fn a_pod_goes_where_its_claims_can_be_served() {
         objects.push(user("x", "v"));
         let mut scheduler = world(objects);
         let mut found = outcome(&mut scheduler, "x");
-        if let Fate::Assumed(placement) = scheduler.errand(&Key::new("n", "x")).unwrap().fate {
+        if let PodState::Assumed(placement) = scheduler.decision(&Key::new("n", "x")).unwrap().state
+        {
             for binding in placement.bindings {
                 found = format!(
                     "{found} {}",

@@ -47,7 +47,7 @@ pub enum Style {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Ink {
+pub(crate) enum Colour {
     Bold = 1,
     Faint = 2,
     Red = 31,
@@ -56,10 +56,10 @@ pub(crate) enum Ink {
 }
 
 impl Style {
-    pub(crate) fn paint(self, ink: Ink, text: &str) -> String {
+    pub(crate) fn paint(self, colour: Colour, text: &str) -> String {
         match self {
             Style::Plain => plain(text),
-            Style::Coloured => format!("\x1b[{}m{}\x1b[0m", ink as u8, plain(text)),
+            Style::Coloured => format!("\x1b[{}m{}\x1b[0m", colour as u8, plain(text)),
         }
     }
 }

@@ -80,12 +80,12 @@ struct Record {
     grant: String,
     remark: String,
     fields: Vec<String>,
-    steps: Vec<Stride>,
+    steps: Vec<RecordedStep>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Stride {
+struct RecordedStep {
     stage: String,
     name: String,
     webhook: bool,
@@ -234,9 +234,9 @@ impl<'j> Journal<'j> {
             }
             let event = events
                 .get(&*record.name)
-                .filter(|event| record.code < 300 && super::adds_something(event))?;
+                .filter(|event| record.code < 300 && super::events::adds_something(event))?;
             let mut entry = record.into_entry(&root.resource);
-            entry.tell(event);
+            entry.describe_event(event);
             Some(Entry {
                 took_ms: None,
                 ..entry
@@ -268,7 +268,11 @@ impl Record {
                 .max()
                 .map(milliseconds),
             object: label(kind, &name),
-            steps: self.steps.iter().map(|stride| self.step(stride)).collect(),
+            steps: self
+                .steps
+                .iter()
+                .map(|recorded| self.step(recorded))
+                .collect(),
             choice: choice(&self.remark),
             refused: self.code >= 300,
             code: Some(self.code),
@@ -311,16 +315,16 @@ impl Record {
         entry
     }
 
-    fn step(&self, stride: &Stride) -> Step {
+    fn step(&self, recorded: &RecordedStep) -> Step {
         let paths = some(
-            stride
+            recorded
                 .fields
                 .iter()
                 .map(|field| field.get(1..).unwrap_or_default()),
             6,
         );
-        let detail = match (&*stride.stage, stride.refused) {
-            (_, true) if paths.is_empty() || !stride.fields[0].starts_with('?') => {
+        let detail = match (&*recorded.stage, recorded.refused) {
+            (_, true) if paths.is_empty() || !recorded.fields[0].starts_with('?') => {
                 format!("refused with {}", status(self.code))
             }
             (_, true) => format!("refused {paths}"),
@@ -332,14 +336,14 @@ impl Record {
             _ => format!("changed {paths}"),
         };
         Step {
-            stage: stride.stage.clone(),
-            name: stride.name.clone(),
-            webhook: stride.webhook,
-            after_ms: milliseconds(stride.from),
-            took_ms: milliseconds(stride.to - stride.from),
-            refused: stride.refused,
+            stage: recorded.stage.clone(),
+            name: recorded.name.clone(),
+            webhook: recorded.webhook,
+            after_ms: milliseconds(recorded.from),
+            took_ms: milliseconds(recorded.to - recorded.from),
+            refused: recorded.refused,
             detail,
-            fields: stride.fields.clone(),
+            fields: recorded.fields.clone(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! `trace`: what became of a change, from the request to the last pod that is Ready.
 
 mod apply;
+mod events;
 mod journal;
 mod manifests;
 mod page;
@@ -19,8 +20,8 @@ pub use self::apply::Conflicts;
 use self::journal::{Journal, Root};
 pub use self::manifests::Manifests;
 pub use self::text::Printer;
+use self::timeline::Source;
 pub use self::timeline::Timeline;
-use self::timeline::{Entry, Source};
 use self::watches::Watches;
 use crate::kinds::{NAMESPACES, label, object_path};
 use crate::{Cluster, Error, Health, Subject, why};
@@ -132,7 +133,7 @@ impl Follower<'_> {
             if applied.entry.refused {
                 timeline.refusals.push(applied.entry.detail.clone());
             } else if kind.has_status && kind.resource != NAMESPACES {
-                targets.push(why::Question::awaiting(
+                targets.push(why::Target::awaiting(
                     kind.clone(),
                     &namespace,
                     &applied.name,
@@ -179,35 +180,4 @@ impl Follower<'_> {
             }
         }
     }
-}
-
-impl Entry {
-    /// An Event's own words, in place of the write that stored it.
-    fn tell(&mut self, event: &Value) {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let about = &event["involvedObject"];
-        self.object = label(&text(&about["kind"]), &text(&about["name"]));
-        self.verb = "event".into();
-        self.is_warning = event["type"] == "Warning";
-        self.detail = format!("{}: {}", text(&event["reason"]), text(&event["message"]));
-        self.steps.clear();
-        self.fields.clear();
-    }
-}
-
-/// Whether an Event says more than the write that it reports.
-fn adds_something(event: &Value) -> bool {
-    let repeats = [
-        "Scheduled",
-        "SuccessfulCreate",
-        "SuccessfulDelete",
-        "Created",
-        "Started",
-    ]
-    .iter()
-    .any(|it| event["reason"] == *it);
-    !repeats
-        && !event["message"]
-            .as_str()
-            .is_some_and(|message| message.contains("already present on machine"))
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use super::timeline::{Entry, Step, Timeline};
-use crate::wording::{Ink, Style, clipped, count, plain};
+use crate::wording::{Colour, Style, clipped, count, plain};
 
 /// So many pods are followed line by line.
 const PODS: usize = 3;
@@ -71,7 +71,7 @@ impl Printer {
             let _ = writeln!(
                 out,
                 "{}",
-                self.style.paint(Ink::Faint, &format!("{head}RESULT"))
+                self.style.paint(Colour::Faint, &format!("{head}RESULT"))
             );
         }
         for (index, entry) in new.iter().enumerate() {
@@ -98,7 +98,7 @@ impl Printer {
             let _ = writeln!(
                 out,
                 "{}",
-                self.style.paint(Ink::Faint, "the last pod to be Ready:")
+                self.style.paint(Colour::Faint, "the last pod to be Ready:")
             );
             self.entry(&timeline.entries[index], &mut out);
             self.omitted -= 1;
@@ -106,14 +106,14 @@ impl Printer {
         let _ = writeln!(
             out,
             "\n{}",
-            self.style.paint(Ink::Bold, &timeline.summary())
+            self.style.paint(Colour::Bold, &timeline.summary())
         );
         for refusal in &timeline.refusals {
             let _ = writeln!(
                 out,
                 "{}",
                 self.style
-                    .paint(Ink::Red, &format!("the server said: {refusal}"))
+                    .paint(Colour::Red, &format!("the server said: {refusal}"))
             );
         }
         let omitted =
@@ -122,7 +122,7 @@ impl Printer {
             let _ = writeln!(
                 out,
                 "{}",
-                self.style.paint(Ink::Faint, &format!("note: {note}"))
+                self.style.paint(Colour::Faint, &format!("note: {note}"))
             );
         }
         out.extend(
@@ -171,12 +171,12 @@ impl Printer {
             entry.action(),
             &entry.object,
         ]);
-        let ink = if entry.is_fault() {
-            Some(Ink::Red)
+        let colour = if entry.is_fault() {
+            Some(Colour::Red)
         } else {
-            entry.makes_ready().then_some(Ink::Green)
+            entry.makes_ready().then_some(Colour::Green)
         };
-        self.write(line, ink, &entry.detail, out);
+        self.write(line, colour, &entry.detail, out);
         for step in &entry.steps {
             let is_news = |said: &mut HashSet<String>, step: &Step| {
                 step.refused || said.insert(step.title() + &step.detail)
@@ -189,12 +189,17 @@ impl Printer {
                     step.took_ms,
                     plain(&step.title())
                 );
-                let ink = if step.refused {
-                    Some(Ink::Red)
+                let colour = if step.refused {
+                    Some(Colour::Red)
                 } else {
-                    (!step.fields.is_empty()).then_some(Ink::Yellow)
+                    (!step.fields.is_empty()).then_some(Colour::Yellow)
                 };
-                self.write(self.style.paint(Ink::Faint, &line), ink, &step.detail, out);
+                self.write(
+                    self.style.paint(Colour::Faint, &line),
+                    colour,
+                    &step.detail,
+                    out,
+                );
             }
         }
     }
@@ -205,10 +210,13 @@ impl Printer {
         format!("{at:>10} {took:>8}  {actor:ACTOR$}  {action:ACTION$}  {object:width$}  ")
     }
 
-    fn write(&self, start: String, ink: Option<Ink>, detail: &str, out: &mut String) {
+    fn write(&self, start: String, colour: Option<Colour>, detail: &str, out: &mut String) {
         let detail = clipped(detail, 400);
-        let line =
-            start + &ink.map_or_else(|| plain(&detail), |ink| self.style.paint(ink, &detail));
+        let line = start
+            + &colour.map_or_else(
+                || plain(&detail),
+                |colour| self.style.paint(colour, &detail),
+            );
         let _ = writeln!(out, "{}", line.trim_end());
     }
 }

@@ -15,18 +15,18 @@ use crate::Cluster;
 use crate::cluster::with_query;
 use crate::kinds::{EVENTS, KNOWN, label};
 
-/// So many sightings wait to be read. Beyond that, a watch is not read on until there is room.
+/// So many watch events wait to be read. Beyond that, a watch is not read on until there is room.
 const QUEUE: usize = 10_000;
-/// A sighting whose owner has not been seen in so many microseconds belongs to something else.
-const PATIENCE: i64 = 2_000_000;
+/// An event whose owner has not been seen in so many microseconds belongs to something else.
+const OWNER_TIMEOUT: i64 = 2_000_000;
 
 pub(super) struct Watches<'w> {
     cluster: &'w Cluster,
     covered: HashSet<(Resource, String)>,
-    sender: mpsc::Sender<Result<Sighting, String>>,
-    sightings: mpsc::Receiver<Result<Sighting, String>>,
+    sender: mpsc::Sender<Result<WatchEvent, String>>,
+    events: mpsc::Receiver<Result<WatchEvent, String>>,
     /// Watches of different kinds overtake each other, so a pod may be seen before its owner.
-    strays: Vec<Sighting>,
+    unattributed: Vec<WatchEvent>,
     /// The owner of each object that was there before.
     owners: HashMap<String, String>,
     family: HashSet<String>,
@@ -36,7 +36,7 @@ pub(super) struct Watches<'w> {
     tasks: JoinSet<()>,
 }
 
-struct Sighting {
+struct WatchEvent {
     uid: String,
     version: String,
     owner: String,
@@ -62,14 +62,14 @@ fn owner(object: &Value) -> String {
 
 impl<'w> Watches<'w> {
     pub(super) fn new(cluster: &'w Cluster) -> Self {
-        let (sender, sightings) = mpsc::channel(QUEUE);
-        let (covered, strays, owners, family, applied, requests, tasks) = Default::default();
+        let (sender, events) = mpsc::channel(QUEUE);
+        let (covered, unattributed, owners, family, applied, requests, tasks) = Default::default();
         Self {
             cluster,
             covered,
             sender,
-            sightings,
-            strays,
+            events,
+            unattributed,
             owners,
             family,
             applied,
@@ -136,9 +136,9 @@ impl<'w> Watches<'w> {
 
     /// Adds what has been seen since the last call.
     pub(super) fn poll(&mut self, timeline: &mut Timeline) {
-        while let Ok(sighting) = self.sightings.try_recv() {
-            match sighting {
-                Ok(sighting) => self.strays.push(sighting),
+        while let Ok(event) = self.events.try_recv() {
+            match event {
+                Ok(event) => self.unattributed.push(event),
                 Err(why) => timeline.note(why),
             }
         }
@@ -148,7 +148,7 @@ impl<'w> Watches<'w> {
             let links = self
                 .owners
                 .iter()
-                .chain(self.strays.iter().map(|it| (&it.uid, &it.owner)));
+                .chain(self.unattributed.iter().map(|it| (&it.uid, &it.owner)));
             let members: Vec<_> = links
                 .filter(|(_, owner)| self.family.contains(*owner))
                 .map(|(uid, _)| uid.clone())
@@ -159,14 +159,14 @@ impl<'w> Watches<'w> {
             }
         }
         let own = self
-            .strays
-            .extract_if(.., |sighting| self.family.contains(&sighting.uid));
+            .unattributed
+            .extract_if(.., |event| self.family.contains(&event.uid));
         entries.extend(
             own.filter(|it| !self.applied.contains(&(it.uid.clone(), it.version.clone())))
                 .map(|it| it.entry),
         );
-        self.strays
-            .retain(|sighting| now() - sighting.entry.start < PATIENCE);
+        self.unattributed
+            .retain(|event| now() - event.entry.start < OWNER_TIMEOUT);
         timeline.extend(entries);
     }
 }
@@ -213,7 +213,7 @@ async fn read(
     resource: &Resource,
     mut objects: HashMap<String, Value>,
     mut body: Body,
-    sender: &mpsc::Sender<Result<Sighting, String>>,
+    sender: &mpsc::Sender<Result<WatchEvent, String>>,
 ) -> Result<(), ApiError> {
     let mut buffer = Vec::new();
     while let Some(chunk) = body.chunk().await? {
@@ -240,7 +240,7 @@ async fn read(
             };
             if let Some(entry) = entry(resource, &kind, old.as_ref(), object) {
                 let _ = sender
-                    .send(Ok(Sighting {
+                    .send(Ok(WatchEvent {
                         uid,
                         version,
                         owner: owner(object),
@@ -260,13 +260,13 @@ fn entry(resource: &Resource, kind: &str, old: Option<&Value>, new: &Value) -> O
         ..Entry::default()
     };
     if *resource == EVENTS {
-        entry.tell(new);
+        entry.describe_event(new);
         entry.actor = text(
             new["source"]
                 .get("component")
                 .unwrap_or(&new["reportingComponent"]),
         );
-        return (kind != "DELETED" && super::adds_something(new)).then_some(entry);
+        return (kind != "DELETED" && super::events::adds_something(new)).then_some(entry);
     }
     let Some(old) = old.filter(|_| kind == "MODIFIED") else {
         let (verb, detail) = if kind == "DELETED" {

@@ -4,16 +4,16 @@ use serde_json::Value;
 use skiff_meta::time::human_duration;
 use skiff_runtime::Time;
 
-use super::diagnosis::{Cause, Mends, Phase};
-use super::facts::{Facts, Lack};
-use super::inquiry::Inquiry;
+use super::analyzer::Analyzer;
+use super::cache::{ReadCache, ReadError};
+use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Container, Event, Pod, State, items, number, text};
 use super::references::SECRETS;
 use super::refusals;
 use crate::wording::{clipped, count};
 
 /// A registry that says one of these may do better at the next attempt.
-const PASSING: [&str; 6] = [
+const TRANSIENT: [&str; 6] = [
     "timeout",
     "toomanyrequests",
     "429",
@@ -24,22 +24,22 @@ const PASSING: [&str; 6] = [
 
 /// One container, with what its rules need.
 #[derive(Clone, Copy)]
-struct Case<'c> {
-    facts: &'c Facts,
+struct ContainerCheck<'c> {
+    cache: &'c ReadCache,
     pod: &'c Pod,
     status: &'c Container,
 }
 
-impl Inquiry<'_> {
+impl Analyzer<'_> {
     pub(super) fn containers(&mut self, pod: &Pod) {
         for status in pod.containers() {
-            let case = Case {
-                facts: self.facts,
+            let check = ContainerCheck {
+                cache: self.cache,
                 pod,
                 status,
             };
             let name = &status.name;
-            let family = pod.family();
+            let controller_uid = pod.controller_uid();
             let waiting = status.state.waiting.as_deref();
             match waiting.map_or("", |state| &*state.reason) {
                 "ErrImagePull"
@@ -49,12 +49,12 @@ impl Inquiry<'_> {
                 | "ImageInspectError"
                 | "RegistryUnavailable"
                 | "SignatureValidationFailed" => {
-                    let image = text(&case.spec()["image"]);
+                    let image = text(&check.spec()["image"]);
                     // Otherwise the image has been changed, and the kubelet has yet to try the new one.
                     if let Some(state) = waiting
                         .filter(|state| status.image == image || state.message.contains(image))
                     {
-                        self.report_shared(format!("pull {image}"), || case.pull(state));
+                        self.report_shared(format!("pull {image}"), || check.pull(state));
                     }
                 }
                 reason @ ("CreateContainerConfigError"
@@ -75,21 +75,21 @@ impl Inquiry<'_> {
                         let cause = || {
                             phase
                                 .cause(reason, format!("container {name}: {message}"), fix)
-                                .mends(Mends::Unlikely)
+                                .with_recovery(Recovery::Unlikely)
                         };
-                        self.report_shared(format!("{reason} {name} {family}"), cause);
+                        self.report_shared(format!("{reason} {name} {controller_uid}"), cause);
                     }
                 }
                 _ => {
-                    if let Some(end) = case.bad_end() {
+                    if let Some(end) = check.bad_end() {
                         let key = format!(
-                            "exit {name} {} {} {} {family}",
+                            "exit {name} {} {} {} {controller_uid}",
                             status.image, end.exit_code, end.reason
                         );
-                        self.report_shared(key, || case.exit(end));
-                    } else if let Some(cause) = case.unready() {
+                        self.report_shared(key, || check.exit(end));
+                    } else if let Some(cause) = check.unready() {
                         self.report_shared(
-                            format!("{} {name} {} {family}", cause.reason, status.image),
+                            format!("{} {name} {} {controller_uid}", cause.reason, status.image),
                             || cause,
                         );
                     }
@@ -99,7 +99,7 @@ impl Inquiry<'_> {
     }
 }
 
-impl<'c> Case<'c> {
+impl<'c> ContainerCheck<'c> {
     fn spec(self) -> &'c Value {
         self.pod
             .container_specs()
@@ -125,7 +125,7 @@ impl<'c> Case<'c> {
 
     /// The latest warning about it that starts with one of these phrases.
     fn warning(self, phrases: &[&str], since: Option<Time>) -> Option<&'c Event> {
-        self.facts
+        self.cache
             .warnings(&self.pod.metadata)
             .iter()
             .find(|event| {
@@ -151,9 +151,10 @@ impl<'c> Case<'c> {
         let mut secrets = items(&self.pod.spec()["imagePullSecrets"])
             .iter()
             .map(|secret| text(&secret["name"]));
-        let missing = secrets
-            .find(|name| self.facts.find(&SECRETS, namespace, name).err() == Some(Lack::Missing));
-        let is_passing = PASSING
+        let missing = secrets.find(|name| {
+            self.cache.find(&SECRETS, namespace, name).err() == Some(ReadError::NotFound)
+        });
+        let is_transient = TRANSIENT
             .iter()
             .any(|words| said.replace(image, "").contains(words));
         let fix = match (&*state.reason, missing) {
@@ -166,7 +167,7 @@ impl<'c> Case<'c> {
                     "create the pull Secret {secret}, which the pod names and which does not exist"
                 )
             }
-            _ if is_passing => {
+            _ if is_transient => {
                 "check that the node can reach the registry, and the registry's rate limit".into()
             }
             _ => {
@@ -178,10 +179,10 @@ impl<'c> Case<'c> {
             format!("{} cannot get image {image}: {said}", self.title()),
             fix,
         );
-        cause.mends(if is_passing {
-            Mends::Maybe
+        cause.with_recovery(if is_transient {
+            Recovery::Maybe
         } else {
-            Mends::Never
+            Recovery::Never
         })
     }
 
@@ -213,11 +214,11 @@ impl<'c> Case<'c> {
         };
         // A container in a crash loop runs, and may be ready, between its crashes. It is well once it outlives its last run.
         let lasted = last.and_then(|end| Some(end.finished_at?.0 - end.started_at?.0))?;
-        let has_run = self.facts.now.0 - run.started_at?.0;
+        let has_run = self.cache.now.0 - run.started_at?.0;
         let is_young = *restart_count >= if self.status.ready { 2 } else { 1 }
             && lasted < 600
             && has_run <= lasted + 2;
-        let lately = run.started_at.max(Some(self.facts.now.plus(-30)));
+        let lately = run.started_at.max(Some(self.cache.now.plus(-30)));
         last.filter(|end| {
             is_young
                 || matches!(end.exit_code, 137 | 143)
@@ -226,13 +227,13 @@ impl<'c> Case<'c> {
     }
 
     fn exit(self, end: &State) -> Cause {
-        let Self { facts, pod, status } = self;
+        let Self { cache, pod, status } = self;
         let previous = if status.state.terminated.is_some() {
             ""
         } else {
             "true"
         };
-        let log = facts.log(
+        let log = cache.log(
             &pod.metadata,
             &[
                 ("container", &status.name),
@@ -339,13 +340,17 @@ impl<'c> Case<'c> {
         };
         // A first crash may be a dependency that is still starting, and a Job retries.
         let is_final = if pod.has_ended() {
-            pod.family().is_empty()
+            pod.controller_uid().is_empty()
         } else {
             status.restart_count >= 2
         };
         Cause {
             log,
-            ..cause.mends(if is_final { Mends::Never } else { Mends::Maybe })
+            ..cause.with_recovery(if is_final {
+                Recovery::Never
+            } else {
+                Recovery::Maybe
+            })
         }
     }
 
@@ -358,7 +363,7 @@ impl<'c> Case<'c> {
             .filter(|_| !self.status.ready)?;
         let spec = self.spec();
         let title = self.title();
-        let has_run = (self.facts.now.0 - run.started_at.unwrap_or(self.facts.now).0).max(0);
+        let has_run = (self.cache.now.0 - run.started_at.unwrap_or(self.cache.now).0).max(0);
         let is_starting = self.status.started == Some(false) && spec.get("startupProbe").is_some();
         let (kind, field) = if is_starting {
             ("Startup", "startupProbe")
@@ -375,15 +380,15 @@ impl<'c> Case<'c> {
                 "see what it waits for: kubectl logs {} -n {} -c {}",
                 self.pod.metadata.name, self.pod.metadata.namespace, self.status.name
             );
-            let mends = if has_run < 120 {
-                Mends::Underway
+            let recovery = if has_run < 120 {
+                Recovery::Underway
             } else {
-                Mends::Maybe
+                Recovery::Maybe
             };
             return Some(
                 Phase::Runtime
                     .cause("Initializing", format!("{running} and has not ended"), fix)
-                    .mends(mends),
+                    .with_recovery(recovery),
             );
         }
         let first_verdict =
@@ -401,7 +406,7 @@ impl<'c> Case<'c> {
         Some(
             Phase::Probes
                 .cause(&format!("{kind}ProbeFailed"), detail, fix)
-                .mends(Mends::Maybe),
+                .with_recovery(Recovery::Maybe),
         )
     }
 }

@@ -4,11 +4,11 @@ use serde_json::Value;
 use skiff_meta::time::human_duration;
 use skiff_runtime::Meta;
 
-use super::diagnosis::{Mends, Phase};
-use super::inquiry::Inquiry;
+use super::analyzer::Analyzer;
+use super::diagnosis::{Phase, Recovery};
 use super::model::{Object, items, text};
 use super::refusals;
-use super::workloads::SILENCE;
+use super::workloads::GRACE_SECONDS;
 use crate::kinds::{KNOWN, PODS, is_events};
 
 /// Conditions that should be True.
@@ -19,12 +19,12 @@ const BAD: [&str; 6] = [
     "Stalled", "Degraded", "Failed", "Failure", "Error", "Denied",
 ];
 
-impl<'f> Inquiry<'f> {
+impl<'f> Analyzer<'f> {
     pub(super) fn custom(&mut self, object: &'f Object) {
         let status = &object["status"];
         let generation = object.metadata.generation;
         let mut owns = 0;
-        let found = self.finding(|inquiry| owns = inquiry.owned(&object.metadata));
+        let found = self.count_findings(|analyzer| owns = analyzer.owned(&object.metadata));
         let conditions = items(&status["conditions"]);
         let observed = conditions
             .iter()
@@ -33,8 +33,8 @@ impl<'f> Inquiry<'f> {
             .max();
         // Many kinds are mere settings, with a status that nothing is meant to write.
         let is_untouched = self.is_named()
-            && self.question.kind.is_custom()
-            && self.question.kind.has_status
+            && self.target.kind.is_custom()
+            && self.target.kind.has_status
             && owns == 0
             && status.as_object().is_none_or(|fields| fields.is_empty());
         if is_untouched || observed.is_some_and(|observed| observed < generation) {
@@ -47,17 +47,15 @@ impl<'f> Inquiry<'f> {
                 "check that the operator for {} runs, and read its log",
                 object.resource.group()
             );
-            return self.report(match waited < SILENCE {
+            return self.report(match waited < GRACE_SECONDS {
                 true => Phase::Controller.underway("AwaitingController", detail),
-                false => {
-                    Phase::Controller
-                        .cause("NoController", detail, fix)
-                        .mends(if is_untouched {
-                            Mends::Unlikely
-                        } else {
-                            Mends::Maybe
-                        })
-                }
+                false => Phase::Controller
+                    .cause("NoController", detail, fix)
+                    .with_recovery(if is_untouched {
+                        Recovery::Unlikely
+                    } else {
+                        Recovery::Maybe
+                    }),
             });
         }
         let is_bad = |it: &&Value| {
@@ -79,7 +77,7 @@ impl<'f> Inquiry<'f> {
                 self.report(
                     Phase::Controller
                         .cause(phase, detail, fix)
-                        .mends(Mends::Unlikely)
+                        .with_recovery(Recovery::Unlikely)
                         .symptom(found.faults > 0),
                 );
             }
@@ -87,19 +85,19 @@ impl<'f> Inquiry<'f> {
         };
         let [kind, truth, reason, message] =
             ["type", "status", "reason", "message"].map(|field| text(&condition[field]));
-        let mends = match (kind, truth) {
-            ("Stalled" | "Failed" | "Denied", _) => Mends::Never,
-            (_, "Unknown") => Mends::Underway,
-            _ if found.faults == 0 && found.all > 0 => Mends::Underway,
-            _ => Mends::Maybe,
+        let recovery = match (kind, truth) {
+            ("Stalled" | "Failed" | "Denied", _) => Recovery::Never,
+            (_, "Unknown") => Recovery::Underway,
+            _ if found.faults == 0 && found.all > 0 => Recovery::Underway,
+            _ => Recovery::Maybe,
         };
-        let cause = refusals::explain(self.facts, &object.metadata.namespace, message)
+        let cause = refusals::explain(self.cache, &object.metadata.namespace, message)
             .unwrap_or_else(|| {
                 let reason = if reason.is_empty() { kind } else { reason };
                 let detail = format!("{kind} is {truth}: {message}");
                 Phase::Controller
                     .cause(reason, detail, fix)
-                    .mends(mends)
+                    .with_recovery(recovery)
                     .symptom(found.faults > 0)
             });
         self.report(cause);
@@ -107,9 +105,9 @@ impl<'f> Inquiry<'f> {
 
     /// Looks at the workloads and custom objects that name this owner, and counts them.
     pub(super) fn owned(&mut self, owner: &Meta) -> usize {
-        let facts = self.facts;
+        let cache = self.cache;
         let namespace = &*owner.namespace;
-        let kinds = facts
+        let kinds = cache
             .kinds()
             .iter()
             .filter(|kind| kind.is_listed && (kind.namespaced || namespace.is_empty()));
@@ -120,8 +118,8 @@ impl<'f> Inquiry<'f> {
             let has_rules =
                 kind.is_custom() || KNOWN.iter().any(|(known, _)| *known == kind.resource);
             let objects = match (has_rules, owner.is_deleting()) {
-                (true, _) => facts.list(&kind.resource, namespace),
-                (false, true) => facts.list_metadata(&kind.resource, namespace),
+                (true, _) => cache.list(&kind.resource, namespace),
+                (false, true) => cache.list_metadata(&kind.resource, namespace),
                 (false, false) => continue,
             };
             for object in objects.unwrap_or_default() {
@@ -136,7 +134,7 @@ impl<'f> Inquiry<'f> {
                 }
             }
         }
-        let pods = facts
+        let pods = cache
             .pods(namespace, "")
             .map(|pods| pods.owned_by(&owner.uid))
             .unwrap_or_default();

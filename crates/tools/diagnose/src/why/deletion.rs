@@ -3,11 +3,11 @@
 use skiff_meta::time::human_duration;
 use skiff_runtime::Meta;
 
-use super::diagnosis::{Mends, Phase};
-use super::facts::Lack;
-use super::inquiry::Inquiry;
+use super::analyzer::Analyzer;
+use super::cache::ReadError;
+use super::diagnosis::{Phase, Recovery};
 use super::model::{Object, Pod, items, text};
-use super::workloads::SILENCE;
+use super::workloads::GRACE_SECONDS;
 use crate::kinds::{NAMESPACES, NODES, PODS, is_events};
 use crate::wording::some;
 
@@ -27,14 +27,14 @@ const FAILURES: [(&str, &str); 3] = [
     ),
 ];
 
-impl<'f> Inquiry<'f> {
+impl<'f> Analyzer<'f> {
     pub(super) fn deletion(&mut self, object: &'f Object) {
         let meta = &object.metadata;
-        let found = self.finding(|inquiry| {
+        let found = self.count_findings(|analyzer| {
             if object.resource == NAMESPACES {
-                inquiry.terminating_namespace(object);
+                analyzer.terminating_namespace(object);
             }
-            inquiry.finalizers(meta, &object.address());
+            analyzer.finalizers(meta, &object.address());
         });
         if found.all == 0 {
             self.report(Phase::Deletion.underway("Terminating", "it is being deleted"));
@@ -46,17 +46,17 @@ impl<'f> Inquiry<'f> {
         let address = format!("{} -n {}", pod.label(), meta.namespace);
         // A pod's deletionTimestamp is the end of its grace period.
         let overdue = self.age(meta.deletion_timestamp);
-        let node = &pod.demand().node;
-        let found = self.finding(|inquiry| inquiry.finalizers(meta, &address));
+        let node = &pod.requests().node;
+        let found = self.count_findings(|analyzer| analyzer.finalizers(meta, &address));
         if meta.deletion_grace_period_seconds == Some(0) && found.all > 0 {
             return;
         }
         let state = self
-            .facts
+            .cache
             .get(&NODES, "", node)
             .map(|node| node.condition("Ready")["status"] == "True");
-        let is_dead = matches!(state, Ok(false) | Err(Lack::Missing));
-        if is_dead || overdue > 2 * SILENCE {
+        let is_dead = matches!(state, Ok(false) | Err(ReadError::NotFound));
+        if is_dead || overdue > 2 * GRACE_SECONDS {
             let detail = match is_dead {
                 true => format!(
                     "node {node} is not ready, so no kubelet confirms that the pod has stopped"
@@ -72,7 +72,7 @@ impl<'f> Inquiry<'f> {
             self.report_shared(format!("unconfirmed {node}"), || {
                 Phase::Deletion
                     .cause("KubeletSilent", detail, fix)
-                    .mends(Mends::Maybe)
+                    .with_recovery(Recovery::Maybe)
             });
         } else if found.all == 0 {
             self.report_shared("terminating pods".into(), || {
@@ -89,7 +89,9 @@ impl<'f> Inquiry<'f> {
                 human_duration(waited)
             );
             let is_builtin = match &**finalizer {
-                "foregroundDeletion" if self.finding(|inquiry| _ = inquiry.owned(meta)).all > 0 => {
+                "foregroundDeletion"
+                    if self.count_findings(|analyzer| _ = analyzer.owned(meta)).all > 0 =>
+                {
                     continue;
                 }
                 "kubernetes.io/pvc-protection" if self.is_in_use(meta, &held) => continue,
@@ -117,11 +119,11 @@ impl<'f> Inquiry<'f> {
                 "the controller that owns it"
             };
             let fix = format!("check that {keeper} runs; to skip its clean-up: {remove}");
-            let cause = match is_builtin && waited < SILENCE {
+            let cause = match is_builtin && waited < GRACE_SECONDS {
                 true => Phase::Deletion.underway("Terminating", held),
                 false => Phase::Deletion
                     .cause("Finalizer", held, fix)
-                    .mends(Mends::Unlikely),
+                    .with_recovery(Recovery::Unlikely),
             };
             self.report_shared(format!("finalizer {finalizer}"), || cause);
         }
@@ -130,12 +132,12 @@ impl<'f> Inquiry<'f> {
     /// Reports the pods that hold a claim.
     fn is_in_use(&mut self, claim: &Meta, held: &str) -> bool {
         let pods = self
-            .facts
+            .cache
             .pods(&claim.namespace, "")
             .map_or(&[][..], |pods| &pods.all)
             .iter();
         let mounts = |pod: &&Pod| {
-            !pod.demand().node.is_empty() && pod.claims().any(|name| *name == *claim.name)
+            !pod.requests().node.is_empty() && pod.claims().any(|name| *name == *claim.name)
         };
         let (leaving, staying): (Vec<_>, Vec<_>) = pods
             .filter(mounts)
@@ -154,26 +156,26 @@ impl<'f> Inquiry<'f> {
 
     /// Looks at the objects that keep a definition from going, and says whether there are any.
     fn instances(&mut self, definition: &Meta) -> bool {
-        let mut kinds = self.facts.kinds().iter().map(|kind| &kind.resource);
+        let mut kinds = self.cache.kinds().iter().map(|kind| &kind.resource);
         let resource =
             kinds.find(|it| *format!("{}.{}", it.plural, it.group()) == *definition.name);
         let objects = resource
-            .and_then(|resource| self.facts.list_metadata(resource, "").ok())
+            .and_then(|resource| self.cache.list_metadata(resource, "").ok())
             .unwrap_or_default();
-        self.finding(|inquiry| {
+        self.count_findings(|analyzer| {
             objects
                 .iter()
                 .filter(|it| it.metadata.is_deleting())
-                .for_each(|it| inquiry.examine(it))
+                .for_each(|it| analyzer.examine(it))
         })
         .all > 0
     }
 
     fn terminating_namespace(&mut self, namespace: &Object) {
-        let facts = self.facts;
+        let cache = self.cache;
         let name = &*namespace.metadata.name;
         let mut left = Vec::new();
-        let found = self.finding(|inquiry| {
+        let found = self.count_findings(|analyzer| {
             for (kind, fix) in FAILURES
                 .iter()
                 .filter(|(kind, _)| namespace.condition(kind)["status"] == "True")
@@ -186,29 +188,29 @@ impl<'f> Inquiry<'f> {
                         text(&condition["message"]),
                         fix,
                     );
-                    inquiry.report(cause.mends(Mends::Unlikely));
+                    analyzer.report(cause.with_recovery(Recovery::Unlikely));
                 }
             }
-            for pod in facts.pods(name, "").map_or(&[][..], |pods| &pods.all) {
+            for pod in cache.pods(name, "").map_or(&[][..], |pods| &pods.all) {
                 left.push(pod.label());
                 if pod.metadata.is_deleting() {
-                    inquiry.pod(pod);
+                    analyzer.pod(pod);
                 }
             }
-            let kinds = facts.kinds().iter().filter(|it| {
+            let kinds = cache.kinds().iter().filter(|it| {
                 it.namespaced
                     && it.is_listed
                     && it.resource != PODS
                     && !is_events(it.resource.group(), &it.resource.plural)
             });
             for object in kinds.flat_map(|kind| {
-                facts
+                cache
                     .list_metadata(&kind.resource, name)
                     .unwrap_or_default()
             }) {
                 left.push(object.label());
                 if object.metadata.is_deleting() {
-                    inquiry.examine(object);
+                    analyzer.examine(object);
                 }
             }
         });
@@ -224,7 +226,7 @@ impl<'f> Inquiry<'f> {
                         format!("spec.finalizers still has {finalizer}"),
                         fix,
                     )
-                    .mends(Mends::Unlikely),
+                    .with_recovery(Recovery::Unlikely),
             );
         }
         let remaining = namespace.condition("NamespaceFinalizersRemaining");
@@ -235,17 +237,17 @@ impl<'f> Inquiry<'f> {
                 format!("it still holds {}", some(left, 5)),
                 "release those objects",
             );
-            self.report(cause.mends(Mends::Maybe).symptom(true));
-        } else if found.all == 0 && remaining["status"] == "True" && !facts.gaps().is_empty() {
+            self.report(cause.with_recovery(Recovery::Maybe).symptom(true));
+        } else if found.all == 0 && remaining["status"] == "True" && !cache.gaps().is_empty() {
             let fix = "check the controllers that own these finalizers";
             self.report(
                 Phase::Deletion
                     .cause("Finalizer", text(&remaining["message"]), fix)
-                    .mends(Mends::Unlikely),
+                    .with_recovery(Recovery::Unlikely),
             );
         } else if found.all == 0
             && remaining.is_null()
-            && waited > 3 * SILENCE
+            && waited > 3 * GRACE_SECONDS
             && finalizers.any(|it| it == "kubernetes")
         {
             self.idle_controller(namespace.metadata.deletion_timestamp, "emptied it");

@@ -5,7 +5,7 @@ use std::fmt::{Display, Write};
 
 use serde::{Serialize, Serializer};
 
-use crate::wording::{self, Ink, Style, clipped, plain, some};
+use crate::wording::{self, Colour, Style, clipped, plain, some};
 
 /// More causes than this are only counted in the text.
 const SHOWN: usize = 20;
@@ -28,7 +28,7 @@ pub(super) enum Phase {
 /// Whether a cause goes away if nobody acts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Mends {
+pub(super) enum Recovery {
     Never,
     Unlikely,
     Maybe,
@@ -43,7 +43,8 @@ pub(super) struct Cause {
     pub(super) reason: String,
     pub(super) detail: String,
     pub(super) fix: String,
-    pub(super) mends: Mends,
+    #[serde(rename = "mends")]
+    pub(super) recovery: Recovery,
     /// It follows from another cause.
     pub(super) symptom: bool,
     /// How many objects share it.
@@ -72,7 +73,7 @@ impl Phase {
                 LONGEST_DETAIL,
             ),
             fix: fix.to_string(),
-            mends: Mends::Never,
+            recovery: Recovery::Never,
             symptom: false,
             count: 1,
             chain: Vec::new(),
@@ -83,13 +84,14 @@ impl Phase {
     }
 
     pub(super) fn underway(self, reason: &str, detail: impl Display) -> Cause {
-        self.cause(reason, detail, "wait").mends(Mends::Underway)
+        self.cause(reason, detail, "wait")
+            .with_recovery(Recovery::Underway)
     }
 }
 
 impl Cause {
-    pub(super) fn mends(self, mends: Mends) -> Self {
-        Self { mends, ..self }
+    pub(super) fn with_recovery(self, recovery: Recovery) -> Self {
+        Self { recovery, ..self }
     }
 
     pub(super) fn symptom(self, symptom: bool) -> Self {
@@ -138,20 +140,20 @@ impl Diagnosis {
 
     /// A few lines for each cause.
     pub fn text(&self, style: Style) -> String {
-        let (ink, verdict) = match self.health {
-            Health::Healthy => (Ink::Green, " is healthy"),
-            Health::Unknown if self.is_missing => (Ink::Yellow, " does not exist"),
-            Health::Unknown => (Ink::Yellow, ": cannot tell"),
+        let (colour, verdict) = match self.health {
+            Health::Healthy => (Colour::Green, " is healthy"),
+            Health::Unknown if self.is_missing => (Colour::Yellow, " does not exist"),
+            Health::Unknown => (Colour::Yellow, ": cannot tell"),
             _ if self
                 .causes
                 .iter()
-                .all(|cause| cause.mends == Mends::Underway) =>
+                .all(|cause| cause.recovery == Recovery::Underway) =>
             {
-                (Ink::Yellow, " is not healthy yet")
+                (Colour::Yellow, " is not healthy yet")
             }
-            Health::Unhealthy => (Ink::Red, " is not healthy"),
+            Health::Unhealthy => (Colour::Red, " is not healthy"),
         };
-        let mut out = style.paint(ink, &format!("{}{verdict}", self.object)) + "\n";
+        let mut out = style.paint(colour, &format!("{}{verdict}", self.object)) + "\n";
         for cause in self.causes.iter().take(SHOWN) {
             cause.write(style, &mut out);
         }
@@ -171,7 +173,7 @@ impl Diagnosis {
             let _ = writeln!(
                 out,
                 "{gap}{}",
-                style.paint(Ink::Faint, &format!("note: {note}"))
+                style.paint(Colour::Faint, &format!("note: {note}"))
             );
         }
         out
@@ -202,7 +204,11 @@ impl Cause {
             let _ = write!(place, ", of {}", some(&self.tops, 4));
         }
         let role = if self.symptom { " (a consequence)" } else { "" };
-        let _ = writeln!(out, "\n{}{role}", style.paint(Ink::Bold, &self.headline()));
+        let _ = writeln!(
+            out,
+            "\n{}{role}",
+            style.paint(Colour::Bold, &self.headline())
+        );
         let _ = writeln!(
             out,
             "  at:  {}\n  why: {}",
@@ -214,11 +220,12 @@ impl Cause {
                 out,
                 "  {} {}",
                 if index == 0 { "log:" } else { "    " },
-                style.paint(Ink::Faint, line)
+                style.paint(Colour::Faint, line)
             );
         }
-        if self.mends == Mends::Never || self.mends != Mends::Underway && !self.symptom {
-            let _ = writeln!(out, "  fix: {}", style.paint(Ink::Green, &self.fix));
+        if self.recovery == Recovery::Never || self.recovery != Recovery::Underway && !self.symptom
+        {
+            let _ = writeln!(out, "  fix: {}", style.paint(Colour::Green, &self.fix));
         }
     }
 }

@@ -5,8 +5,8 @@ use skiff_meta::cron::{self, Schedule};
 use skiff_meta::time::human_duration;
 use skiff_runtime::Time;
 
-use super::diagnosis::{Mends, Phase};
-use super::inquiry::Inquiry;
+use super::analyzer::Analyzer;
+use super::diagnosis::{Phase, Recovery};
 use super::model::{Object, Pod, items, number, text, time};
 use crate::kinds::JOBS;
 use crate::wording::count;
@@ -14,7 +14,7 @@ use crate::wording::count;
 /// A run that is so many seconds late has been missed.
 const LATE: i64 = 15;
 
-impl<'f> Inquiry<'f> {
+impl<'f> Analyzer<'f> {
     pub(super) fn job(&mut self, job: &'f Object) {
         let spec = &job["spec"];
         let status = &job["status"];
@@ -39,11 +39,11 @@ impl<'f> Inquiry<'f> {
             let message = text(&failure["message"]);
             // The pods of a Job that ran out of time were stopped by it, and are no cause.
             let is_late = reason == "DeadlineExceeded";
-            let found = self.finding(|inquiry| {
+            let found = self.count_findings(|analyzer| {
                 failed
                     .iter()
                     .filter(|_| !is_late)
-                    .for_each(|pod| inquiry.pod(pod))
+                    .for_each(|pod| analyzer.pod(pod))
             });
             let (detail, fix) = if is_late {
                 (
@@ -73,17 +73,17 @@ impl<'f> Inquiry<'f> {
             return self.suspended(job);
         }
         let active: Vec<&Pod> = pods.iter().copied().filter(|pod| pod.is_active()).collect();
-        let found = self.finding(|inquiry| {
-            active.iter().for_each(|pod| inquiry.pod(pod));
+        let found = self.count_findings(|analyzer| {
+            active.iter().for_each(|pod| analyzer.pod(pod));
             let left = spec["completions"]
                 .as_i64()
                 .map_or(i64::MAX, |all| all - number(&status["succeeded"]));
             if number(&status["active"]) < number(&spec["parallelism"]).min(left) {
-                inquiry.failed_create(job, &pods);
+                analyzer.failed_create(job, &pods);
             }
             // A retry that runs has put the failures before it right, so far.
             if !active.iter().any(|pod| pod.is_ready()) {
-                failed.iter().for_each(|pod| inquiry.pod(pod));
+                failed.iter().for_each(|pod| analyzer.pod(pod));
             }
         });
         if found.all > 0 {
@@ -98,7 +98,7 @@ impl<'f> Inquiry<'f> {
                     self.report(
                         Phase::Controller
                             .cause("NoController", detail, fix)
-                            .mends(Mends::Maybe),
+                            .with_recovery(Recovery::Maybe),
                     );
                 }
                 None => self.idle_controller(job.changed(), "started it"),
@@ -109,7 +109,7 @@ impl<'f> Inquiry<'f> {
                 "its parallelism is 0",
                 "raise spec.parallelism",
             ));
-        } else if number(&status["active"]) == 0 || self.question.awaits_end && self.is_named() {
+        } else if number(&status["active"]) == 0 || self.target.awaits_end && self.is_named() {
             let [active, done] = ["active", "succeeded"].map(|field| number(&status[field]));
             self.report(Phase::Controller.underway(
                 "Running",
@@ -122,7 +122,7 @@ impl<'f> Inquiry<'f> {
         let spec = &cron_job["spec"];
         let meta = &cron_job.metadata;
         let jobs = self
-            .facts
+            .cache
             .list(&JOBS, &meta.namespace)
             .unwrap_or_default()
             .iter();
@@ -143,7 +143,8 @@ impl<'f> Inquiry<'f> {
                     || job.metadata.creation_timestamp > cron_job.changed()
                     || template(&job.value) == template(&spec["jobTemplate"])
             });
-        let found = self.finding(|inquiry| latest.into_iter().for_each(|job| inquiry.examine(job)));
+        let found = self
+            .count_findings(|analyzer| latest.into_iter().for_each(|job| analyzer.examine(job)));
         let zone = spec["timeZone"]
             .as_str()
             .map_or(Some(TimeZone::UTC), cron::time_zone);
@@ -163,14 +164,14 @@ impl<'f> Inquiry<'f> {
                 "correct spec.schedule",
             ));
         };
-        let refused = self.finding(|inquiry| {
-            let latest = inquiry
-                .facts
+        let refused = self.count_findings(|analyzer| {
+            let latest = analyzer
+                .cache
                 .warnings(meta)
                 .iter()
                 .find(|event| event.reason == "FailedCreate");
             if let Some(event) = latest.filter(|event| event.last_seen() >= Some(due)) {
-                inquiry.refusal(cron_job, &event.message);
+                analyzer.refusal(cron_job, &event.message);
             }
         });
         // Without a zone, the schedule is read in the controller's, which may be up to a day from UTC.
@@ -201,7 +202,7 @@ impl<'f> Inquiry<'f> {
             self.report(
                 Phase::Controller
                     .cause("RunSkipped", detail, fix)
-                    .mends(Mends::Maybe)
+                    .with_recovery(Recovery::Maybe)
                     .symptom(found.faults > 0),
             );
         } else if let Some(deadline) = spec["startingDeadlineSeconds"].as_i64() {
@@ -211,7 +212,7 @@ impl<'f> Inquiry<'f> {
             self.report(
                 Phase::Controller
                     .cause("RunMissed", detail, fix)
-                    .mends(Mends::Maybe),
+                    .with_recovery(Recovery::Maybe),
             );
         } else {
             self.idle_controller(Some(due), "started the run that is due");

@@ -1,11 +1,11 @@
 //! `why`: follows owners and references down to where the chain stopped.
 
+mod analyzer;
+mod cache;
 mod containers;
 mod custom;
 mod deletion;
 mod diagnosis;
-mod facts;
-mod inquiry;
 mod jobs;
 mod model;
 mod nodes;
@@ -24,11 +24,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use self::analyzer::Analyzer;
+pub(crate) use self::analyzer::Target;
+use self::cache::ReadCache;
 pub use self::diagnosis::{Diagnosis, Health};
-use self::diagnosis::{Mends, Phase};
-use self::facts::Facts;
-use self::inquiry::Inquiry;
-pub(crate) use self::inquiry::Question;
+use self::diagnosis::{Phase, Recovery};
 use crate::kinds::{Kind, NAMESPACES};
 use crate::{Cluster, Error, Subject, plain};
 
@@ -38,7 +38,7 @@ const LEAST_PAUSE: Duration = Duration::from_millis(250);
 
 /// Looks once at an object, or without one at the whole namespace.
 pub async fn why(cluster: &Cluster, subject: Option<&Subject>) -> Result<Diagnosis, Error> {
-    look(cluster, &question(cluster, subject).await?).await
+    diagnose_once(cluster, &target(cluster, subject).await?).await
 }
 
 /// Looks until the object is healthy, a cause stays that will not mend by itself, or the time is up. `progress` is
@@ -49,16 +49,16 @@ pub async fn wait(
     timeout: Duration,
     progress: impl FnMut(&str),
 ) -> Result<Diagnosis, Error> {
-    let question = Question {
+    let target = Target {
         awaits_end: true,
-        ..question(cluster, subject).await?
+        ..target(cluster, subject).await?
     };
-    await_health(cluster, &question, timeout, progress).await
+    await_health(cluster, &target, timeout, progress).await
 }
 
 pub(crate) async fn await_health(
     cluster: &Cluster,
-    question: &Question,
+    target: &Target,
     timeout: Duration,
     mut progress: impl FnMut(&str),
 ) -> Result<Diagnosis, Error> {
@@ -69,7 +69,7 @@ pub(crate) async fn await_health(
     let mut was_deleting = false;
     loop {
         let began = Instant::now();
-        match look(cluster, question).await {
+        match diagnose_once(cluster, target).await {
             // An apiserver that restarts is worth waiting for; one that never answered is not.
             Err(Error::Api(error))
                 if error.is_outage() && has_answered && start.elapsed() < timeout => {}
@@ -88,12 +88,12 @@ pub(crate) async fn await_health(
                 let lasting = diagnosis
                     .causes
                     .iter()
-                    .filter(|cause| patience(cause.mends).is_some());
+                    .filter(|cause| time_to_give_up(cause.recovery).is_some());
                 since = lasting
                     .map(|it| (it.key.clone(), *since.get(&it.key).unwrap_or(&began)))
                     .collect();
                 let hopeless = diagnosis.causes.iter().find(|cause| {
-                    patience(cause.mends)
+                    time_to_give_up(cause.recovery)
                         .zip(since.get(&cause.key))
                         .is_some_and(|(most, since)| began - *since >= most)
                 });
@@ -134,20 +134,20 @@ pub(crate) async fn await_health(
 }
 
 /// How long a cause must be seen before waiting ends. Even a hopeless one may be the state just before its cure lands.
-fn patience(mends: Mends) -> Option<Duration> {
-    match mends {
-        Mends::Never => Some(Duration::from_secs(3)),
-        Mends::Unlikely => Some(Duration::from_secs(20)),
-        Mends::Maybe | Mends::Underway => None,
+fn time_to_give_up(recovery: Recovery) -> Option<Duration> {
+    match recovery {
+        Recovery::Never => Some(Duration::from_secs(3)),
+        Recovery::Unlikely => Some(Duration::from_secs(20)),
+        Recovery::Maybe | Recovery::Underway => None,
     }
 }
 
-async fn question(cluster: &Cluster, subject: Option<&Subject>) -> Result<Question, Error> {
+async fn target(cluster: &Cluster, subject: Option<&Subject>) -> Result<Target, Error> {
     let (kind, name) = match subject {
         Some(subject) => (subject.kind(cluster).await?, subject.name.clone()),
         None => (Kind::known(&NAMESPACES, "ns"), cluster.namespace.clone()),
     };
-    Ok(Question {
+    Ok(Target {
         namespace: kind.scope(&cluster.namespace).into(),
         kind,
         name,
@@ -155,13 +155,13 @@ async fn question(cluster: &Cluster, subject: Option<&Subject>) -> Result<Questi
     })
 }
 
-async fn look(cluster: &Cluster, question: &Question) -> Result<Diagnosis, Error> {
-    let mut facts = Facts::new(question.kind.resource == NAMESPACES || question.kind.is_custom());
+async fn diagnose_once(cluster: &Cluster, target: &Target) -> Result<Diagnosis, Error> {
+    let mut cache = ReadCache::new(target.kind.resource == NAMESPACES || target.kind.is_custom());
     for _ in 1..MOST_ROUNDS {
-        let diagnosis = Inquiry::answer(&facts, question);
-        if !facts.complete(cluster).await? {
+        let diagnosis = Analyzer::answer(&cache, target);
+        if !cache.complete(cluster).await? {
             return Ok(diagnosis);
         }
     }
-    Ok(Inquiry::answer(&facts, question))
+    Ok(Analyzer::answer(&cache, target))
 }

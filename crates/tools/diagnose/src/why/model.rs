@@ -105,7 +105,7 @@ pub(super) struct Pod {
     #[serde(skip)]
     parsed: OnceLock<Value>,
     #[serde(skip)]
-    demand: OnceLock<Demand>,
+    requests: OnceLock<PodRequests>,
 }
 
 #[derive(Default, Deserialize)]
@@ -153,7 +153,7 @@ pub(super) struct State {
 
 /// Where a pod is, and what it takes there, in thousandths.
 #[derive(Default)]
-pub(super) struct Demand {
+pub(super) struct PodRequests {
     pub(super) node: String,
     pub(super) amounts: BTreeMap<String, i64>,
 }
@@ -169,10 +169,10 @@ impl Pod {
             .get_or_init(|| serde_json::from_str(self.spec.get()).unwrap_or_default())
     }
 
-    pub(super) fn demand(&self) -> &Demand {
-        self.demand.get_or_init(|| {
+    pub(super) fn requests(&self) -> &PodRequests {
+        self.requests.get_or_init(|| {
             serde_json::from_str(self.spec.get())
-                .map(|spec: ResourceSpec| spec.demand(&self.status))
+                .map(|spec: ResourceSpec| spec.requests(&self.status))
                 .unwrap_or_default()
         })
     }
@@ -218,7 +218,7 @@ impl Pod {
     }
 
     /// What pods from one template have in common.
-    pub(super) fn family(&self) -> &str {
+    pub(super) fn controller_uid(&self) -> &str {
         self.metadata.controller().map_or("", |owner| &owner.uid)
     }
 }
@@ -252,7 +252,7 @@ type ResourceList = BTreeMap<String, String>;
 
 impl ResourceSpec {
     /// Counts as the scheduler does.
-    fn demand(self, status: &PodStatus) -> Demand {
+    fn requests(self, status: &PodStatus) -> PodRequests {
         let init = self.init_containers.iter().map(|container| {
             (
                 Lifetime::of_init_container(&container.restart_policy),
@@ -274,7 +274,7 @@ impl ResourceSpec {
         let pod_level = thousandths(&self.resources.requests);
         let mut amounts = requests::effective(containers, &pod_level, &thousandths(&self.overhead));
         amounts.insert("pods".into(), 1000);
-        Demand {
+        PodRequests {
             node: self.node_name,
             amounts,
         }
@@ -380,7 +380,7 @@ mod tests {
             let pod = json!({"metadata": {}, "spec": spec, "status": status}).to_string();
 
             let parsed: Pod = serde_json::from_str(&pod).unwrap();
-            assert_eq!(parsed.demand().amounts["cpu"], expected, "{pod}");
+            assert_eq!(parsed.requests().amounts["cpu"], expected, "{pod}");
         }
     }
 }

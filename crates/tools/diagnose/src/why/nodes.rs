@@ -2,13 +2,13 @@
 
 use skiff_meta::time::human_duration;
 
-use super::diagnosis::{Cause, Mends, Phase};
-use super::facts::Lack;
-use super::inquiry::Inquiry;
+use super::analyzer::Analyzer;
+use super::cache::ReadError;
+use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Object, Pod, items, text, time};
 use crate::kinds::NODES;
 
-impl Inquiry<'_> {
+impl Analyzer<'_> {
     pub(super) fn node(&mut self, node: &Object) {
         if let Some(cause) = self.outage(node) {
             return self.report(cause);
@@ -23,7 +23,7 @@ impl Inquiry<'_> {
                 self.report(
                     Phase::Kubelet
                         .cause(kind, detail, "relieve the node, or drain it")
-                        .mends(Mends::Maybe),
+                        .with_recovery(Recovery::Maybe),
                 );
             }
         }
@@ -33,12 +33,12 @@ impl Inquiry<'_> {
     }
 
     /// Reports it if the pod's node is dead or gone: what its kubelet last said no longer counts.
-    pub(super) fn is_stranded(&mut self, pod: &Pod) -> bool {
-        let name = &pod.demand().node;
-        let cause = match self.facts.get(&NODES, "", name) {
+    pub(super) fn is_on_dead_node(&mut self, pod: &Pod) -> bool {
+        let name = &pod.requests().node;
+        let cause = match self.cache.get(&NODES, "", name) {
             Ok(node) => self.outage(node),
-            Err(Lack::Unknown) => None,
-            Err(Lack::Missing) => {
+            Err(ReadError::Unknown) => None,
+            Err(ReadError::NotFound) => {
                 let fix =
                     "correct spec.nodeName, or delete the pod so that its owner makes another";
                 let cause = Phase::Kubelet.cause(
@@ -46,7 +46,7 @@ impl Inquiry<'_> {
                     format!("it is bound to node {name}, which does not exist"),
                     fix,
                 );
-                Some(cause.mends(Mends::Unlikely))
+                Some(cause.with_recovery(Recovery::Unlikely))
             }
         };
         cause
@@ -73,7 +73,7 @@ impl Inquiry<'_> {
         Some(
             Phase::Kubelet
                 .cause("NodeNotReady", detail, fix)
-                .mends(Mends::Maybe),
+                .with_recovery(Recovery::Maybe),
         )
     }
 }

@@ -3,10 +3,10 @@
 use skiff_meta::time::human_duration;
 use skiff_runtime::Condition;
 
-use super::diagnosis::{Mends, Phase};
-use super::inquiry::Inquiry;
+use super::analyzer::Analyzer;
+use super::diagnosis::{Phase, Recovery};
 use super::model::{Pod, items, text};
-use super::workloads::SILENCE;
+use super::workloads::GRACE_SECONDS;
 
 /// The kubelet's warnings that keep a pod from getting its containers.
 const SET_UP: [(&str, &str); 5] = [
@@ -26,7 +26,7 @@ const SET_UP: [(&str, &str); 5] = [
     ("NetworkNotReady", "check the network plugin on the node"),
 ];
 
-impl<'f> Inquiry<'f> {
+impl<'f> Analyzer<'f> {
     pub(super) fn pod(&mut self, pod: &'f Pod) {
         let is_settled = pod.status.phase == "Succeeded"
             || pod.is_ready() && pod.containers().all(|it| it.restart_count == 0);
@@ -36,17 +36,17 @@ impl<'f> Inquiry<'f> {
         self.visit(
             &pod.metadata,
             || pod.label(),
-            |inquiry| {
+            |analyzer| {
                 if pod.metadata.is_deleting() {
-                    inquiry.pod_deletion(pod);
+                    analyzer.pod_deletion(pod);
                 } else if pod.status.phase == "Failed" {
-                    inquiry.failed_pod(pod);
+                    analyzer.failed_pod(pod);
                 } else if pod.is_ready() {
-                    inquiry.containers(pod);
-                } else if pod.demand().node.is_empty() {
-                    inquiry.unscheduled(pod);
-                } else if !inquiry.is_stranded(pod) {
-                    inquiry.starting(pod);
+                    analyzer.containers(pod);
+                } else if pod.requests().node.is_empty() {
+                    analyzer.unscheduled(pod);
+                } else if !analyzer.is_on_dead_node(pod) {
+                    analyzer.starting(pod);
                 }
             },
         );
@@ -55,7 +55,7 @@ impl<'f> Inquiry<'f> {
     fn failed_pod(&mut self, pod: &'f Pod) {
         let reason = &*pod.status.reason;
         let message = &pod.status.message;
-        if reason.is_empty() && self.finding(|inquiry| inquiry.containers(pod)).all > 0 {
+        if reason.is_empty() && self.count_findings(|analyzer| analyzer.containers(pod)).all > 0 {
             return;
         }
         let (phase, fix) = match reason {
@@ -71,21 +71,21 @@ impl<'f> Inquiry<'f> {
             ),
         };
         let reason = if reason.is_empty() { "Failed" } else { reason };
-        let mends = if pod.family().is_empty() {
-            Mends::Never
+        let recovery = if pod.controller_uid().is_empty() {
+            Recovery::Never
         } else {
-            Mends::Unlikely
+            Recovery::Unlikely
         };
         let cause = || {
             phase
                 .cause(
                     reason,
-                    format!("it failed on node {}: {message}", pod.demand().node),
+                    format!("it failed on node {}: {message}", pod.requests().node),
                     fix,
                 )
-                .mends(mends)
+                .with_recovery(recovery)
         };
-        self.report_shared(format!("{reason} {}", pod.family()), cause);
+        self.report_shared(format!("{reason} {}", pod.controller_uid()), cause);
     }
 
     /// A pod on a living node that is not ready.
@@ -96,21 +96,25 @@ impl<'f> Inquiry<'f> {
                 .filter(|it| reasons.contains(&&*it.reason))
                 .count()
         };
-        let is_unbuilt =
+        let is_creating =
             waits_for(&["ContainerCreating", "PodInitializing", ""]) == pod.containers().count();
-        let found = self.finding(|inquiry| {
-            if is_unbuilt || waits_for(&["CreateContainerConfigError"]) > 0 {
-                inquiry.references(pod);
+        let found = self.count_findings(|analyzer| {
+            if is_creating || waits_for(&["CreateContainerConfigError"]) > 0 {
+                analyzer.references(pod);
             }
-            inquiry.containers(pod);
+            analyzer.containers(pod);
         });
         if found.all > 0 {
             return;
         }
-        let node = &pod.demand().node;
-        let family = pod.family();
-        if is_unbuilt
-            && (self.finding(|inquiry| inquiry.claims_of(pod)).faults > 0 || self.set_up(pod))
+        let node = &pod.requests().node;
+        let controller_uid = pod.controller_uid();
+        if is_creating
+            && (self
+                .count_findings(|analyzer| analyzer.claims_of(pod))
+                .faults
+                > 0
+                || self.set_up(pod))
         {
             return;
         }
@@ -118,20 +122,20 @@ impl<'f> Inquiry<'f> {
             .iter()
             .map(|gate| text(&gate["conditionType"]));
         if let Some(gate) =
-            gates.find(|gate| !is_unbuilt && !Condition::holds(&pod.status.conditions, gate))
+            gates.find(|gate| !is_creating && !Condition::holds(&pod.status.conditions, gate))
         {
             let detail = format!("the containers run, but the readiness gate {gate} is not True");
             let fix = format!("check the controller that sets {gate}, or remove the gate");
             return self.report_shared(format!("gate {gate}"), || {
                 Phase::Probes
                     .cause("ReadinessGate", detail, fix)
-                    .mends(Mends::Maybe)
+                    .with_recovery(Recovery::Maybe)
             });
         }
         let bound = Condition::find(&pod.status.conditions, "PodScheduled")
             .and_then(|it| it.last_transition_time);
         let waited = self.age(bound.or(pod.metadata.creation_timestamp));
-        if pod.containers().next().is_none() && waited >= 2 * SILENCE {
+        if pod.containers().next().is_none() && waited >= 2 * GRACE_SECONDS {
             let detail = format!(
                 "the kubelet of node {node} has not reported on it for {}",
                 human_duration(waited)
@@ -141,17 +145,19 @@ impl<'f> Inquiry<'f> {
                 detail,
                 format!("check that the kubelet on {node} runs, and read its log"),
             );
-            self.report_shared(format!("silent {node}"), || cause.mends(Mends::Maybe));
-        } else if is_unbuilt && waited >= 120 {
+            self.report_shared(format!("silent {node}"), || {
+                cause.with_recovery(Recovery::Maybe)
+            });
+        } else if is_creating && waited >= 120 {
             let detail = format!(
                 "node {node} has been creating its containers for {}, without a warning",
                 human_duration(waited)
             );
             let fix = "a large image may still be on its way; otherwise read the logs of the kubelet and the runtime";
-            self.report_shared(format!("slow {family}"), || {
+            self.report_shared(format!("slow {controller_uid}"), || {
                 Phase::Kubelet
                     .cause("ContainerCreating", detail, fix)
-                    .mends(Mends::Maybe)
+                    .with_recovery(Recovery::Maybe)
             });
         } else {
             let detail = || {
@@ -160,12 +166,12 @@ impl<'f> Inquiry<'f> {
                     human_duration(waited)
                 )
             };
-            let reason = if is_unbuilt {
+            let reason = if is_creating {
                 "ContainerCreating"
             } else {
                 "Starting"
             };
-            self.report_shared(format!("{reason} {family}"), || {
+            self.report_shared(format!("{reason} {controller_uid}"), || {
                 Phase::Kubelet.underway(reason, detail())
             });
         }
@@ -180,7 +186,7 @@ impl<'f> Inquiry<'f> {
         };
         let has_sandbox = Condition::holds(&pod.status.conditions, "PodReadyToStartContainers");
         let warnings = self
-            .facts
+            .cache
             .warnings(&pod.metadata)
             .iter()
             .filter(|it| !has_sandbox && !is_checked(&it.message));
@@ -191,9 +197,9 @@ impl<'f> Inquiry<'f> {
             let cause = || {
                 Phase::Kubelet
                     .cause(&event.reason, &event.message, fix)
-                    .mends(Mends::Maybe)
+                    .with_recovery(Recovery::Maybe)
             };
-            self.report_shared(format!("{} {}", event.reason, pod.family()), cause);
+            self.report_shared(format!("{} {}", event.reason, pod.controller_uid()), cause);
         }
         found.is_some()
     }

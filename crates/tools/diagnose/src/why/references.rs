@@ -3,9 +3,9 @@
 use serde_json::Value;
 use skiff_runtime::Resource;
 
+use super::analyzer::Analyzer;
+use super::cache::ReadError;
 use super::diagnosis::Phase;
-use super::facts::Lack;
-use super::inquiry::Inquiry;
 use super::model::{Pod, items, text};
 
 const CONFIG_MAPS: Resource = Resource::new("v1", "ConfigMap", "configmaps");
@@ -19,9 +19,9 @@ struct Reference<'p> {
     user: (&'static str, &'p str),
 }
 
-impl Inquiry<'_> {
+impl Analyzer<'_> {
     pub(super) fn references(&mut self, pod: &Pod) {
-        let facts = self.facts;
+        let cache = self.cache;
         let namespace = &*pod.metadata.namespace;
         let mut reported = Vec::new();
         for Reference {
@@ -38,7 +38,7 @@ impl Inquiry<'_> {
                     .containers()
                     .filter_map(|it| it.state.waiting.as_ref())
                     .map(|it| &it.message);
-                let mounts = facts
+                let mounts = cache
                     .warnings(&pod.metadata)
                     .iter()
                     .filter(|it| it.reason == "FailedMount");
@@ -47,9 +47,9 @@ impl Inquiry<'_> {
                     .any(|said| words.iter().any(|words| said.contains(words)))
             };
             let read = if keys.is_empty() {
-                facts.find(&resource, namespace, name)
+                cache.find(&resource, namespace, name)
             } else {
-                facts.get(&resource, namespace, name)
+                cache.get(&resource, namespace, name)
             };
             let lacks = |key: &&str| match read {
                 Ok(found) => found["data"]
@@ -61,8 +61,9 @@ impl Inquiry<'_> {
                     format!(" key: {key}"),
                 ]),
             };
-            let is_missing = read.is_err_and(|lack| {
-                lack == Lack::Missing || kubelet_says(&[format!("{lower} \"{name}\" not found")])
+            let is_missing = read.is_err_and(|error| {
+                error == ReadError::NotFound
+                    || kubelet_says(&[format!("{lower} \"{name}\" not found")])
             });
             let cause = if is_missing {
                 let generic = if resource == SECRETS { " generic" } else { "" };

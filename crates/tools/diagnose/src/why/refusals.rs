@@ -4,8 +4,8 @@ use serde_json::Value;
 use skiff_meta::Quantity;
 use skiff_runtime::Resource;
 
-use super::diagnosis::{Cause, Mends, Phase};
-use super::facts::{Facts, Lack};
+use super::cache::{ReadCache, ReadError};
+use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{items, quantity, text};
 use crate::kinds::{NAMESPACES, SERVICE_ACCOUNTS};
 use crate::wording::between;
@@ -51,15 +51,15 @@ static NAMED: [(Resource, &str, &str); 3] = [
 ];
 
 struct Refusal<'r> {
-    facts: &'r Facts,
+    cache: &'r ReadCache,
     namespace: &'r str,
     message: &'r str,
 }
 
 /// `None` if the message is no refusal that is known here.
-pub(super) fn explain(facts: &Facts, namespace: &str, message: &str) -> Option<Cause> {
+pub(super) fn explain(cache: &ReadCache, namespace: &str, message: &str) -> Option<Cause> {
     let refusal = Refusal {
-        facts,
+        cache,
         namespace,
         message,
     };
@@ -90,7 +90,7 @@ pub(super) fn unexplained(message: &str) -> Cause {
         ),
         None => Phase::Controller
             .cause("FailedCreate", message, "read the controller's log")
-            .mends(Mends::Maybe),
+            .with_recovery(Recovery::Maybe),
     }
 }
 
@@ -115,7 +115,7 @@ pub(super) fn forbidden(message: &str) -> Option<Cause> {
     ))
 }
 
-fn mended() -> Cause {
+fn resolved() -> Cause {
     Phase::Controller.underway(
         "Retrying",
         "what refused the last attempt has changed since; the controller will try again",
@@ -125,7 +125,7 @@ fn mended() -> Cause {
 impl Refusal<'_> {
     fn quota(&self) -> Option<Cause> {
         let Self {
-            facts,
+            cache,
             namespace,
             message,
         } = *self;
@@ -142,12 +142,12 @@ impl Refusal<'_> {
                     .split([' ', ','])
                     .any(|word| hard.get(word).is_some())
             };
-            let quota = facts.get(&QUOTAS, namespace, name);
+            let quota = cache.get(&QUOTAS, namespace, name);
             if quota.map_or_else(
-                |lack| lack == Lack::Missing,
+                |error| error == ReadError::NotFound,
                 |quota| !is_demanded(&quota["spec"]["hard"]),
             ) {
-                return Some(mended());
+                return Some(resolved());
             }
             let detail = format!("resourcequota/{name} demands that pods specify {lacking}");
             let fix = "set these in the containers' resources, or add a LimitRange with defaults";
@@ -157,9 +157,9 @@ impl Refusal<'_> {
         let requested = between(message, "requested: ", ", used")?
             .split(',')
             .filter_map(|pair| pair.split_once('='));
-        let over = match facts.get(&QUOTAS, namespace, name) {
-            Err(Lack::Missing) => Vec::new(),
-            Err(Lack::Unknown) => vec![message[message.find("requested: ")?..].to_owned()],
+        let over = match cache.get(&QUOTAS, namespace, name) {
+            Err(ReadError::NotFound) => Vec::new(),
+            Err(ReadError::Unknown) => vec![message[message.find("requested: ")?..].to_owned()],
             Ok(quota) => {
                 let excess = |(resource, amount): (&str, &str)| {
                     let hard = quantity(&quota["spec"]["hard"][resource])?;
@@ -174,9 +174,9 @@ impl Refusal<'_> {
             }
         };
         if over.is_empty() {
-            return Some(mended());
+            return Some(resolved());
         }
-        let is_freeing = facts
+        let is_freeing = cache
             .pods(namespace, "")
             .is_ok_and(|pods| pods.all.iter().any(|pod| pod.metadata.is_deleting()));
         let fix = format!(
@@ -187,10 +187,10 @@ impl Refusal<'_> {
             format!("exceeded quota {name}: {}", over.join("; ")),
             fix,
         );
-        Some(cause.mends(if is_freeing {
-            Mends::Maybe
+        Some(cause.with_recovery(if is_freeing {
+            Recovery::Maybe
         } else {
-            Mends::Never
+            Recovery::Never
         }))
     }
 
@@ -231,13 +231,13 @@ impl Refusal<'_> {
                     && quantity(&limit[field][resource]) == bound.trim_end_matches('.').parse().ok()
             })
         };
-        let range = match self.facts.list(&LIMIT_RANGES, self.namespace) {
+        let range = match self.cache.list(&LIMIT_RANGES, self.namespace) {
             Ok(ranges) => match ranges
                 .iter()
                 .find(|range| items(&range["spec"]["limits"]).iter().any(is_broken))
             {
                 Some(range) => range.label(),
-                None => return Some(mended()),
+                None => return Some(resolved()),
             },
             Err(_) => "a LimitRange".into(),
         };
@@ -249,11 +249,11 @@ impl Refusal<'_> {
         const LABEL: &str = "pod-security.kubernetes.io/enforce";
         let level = between(self.message, "violates PodSecurity \"", ":")?;
         let enforced = self
-            .facts
+            .cache
             .get(&NAMESPACES, "", self.namespace)
             .map(|it| it.metadata.labels.get(LABEL));
         match enforced {
-            Ok(Some(now)) if now != level => return Some(mended()),
+            Ok(Some(now)) if now != level => return Some(resolved()),
             Ok(None) => {
                 let detail = format!(
                     "the namespace has no label {LABEL} now; the controller will try again. If this stays, \
@@ -279,7 +279,7 @@ impl Refusal<'_> {
         let name = denier.or(between(self.message, "failed calling webhook \"", "\""))?;
         let lists = WEBHOOKS
             .each_ref()
-            .map(|resource| self.facts.list(resource, ""));
+            .map(|resource| self.cache.list(resource, ""));
         let found = lists
             .iter()
             .flatten()
@@ -295,7 +295,7 @@ impl Refusal<'_> {
         let is_ignored =
             found.is_some_and(|(_, hook)| denier.is_none() && hook["failurePolicy"] == "Ignore");
         if is_ignored || found.is_none() && lists.iter().all(Result::is_ok) {
-            return Some(mended());
+            return Some(resolved());
         }
         let home = found.map_or("its configuration".into(), |(configuration, _)| {
             configuration.label()
@@ -329,7 +329,7 @@ impl Refusal<'_> {
         Some(
             Phase::Admission
                 .cause("WebhookUnreachable", detail, fix)
-                .mends(Mends::Unlikely),
+                .with_recovery(Recovery::Unlikely),
         )
     }
 
@@ -337,13 +337,13 @@ impl Refusal<'_> {
         let name = between(self.message, "ValidatingAdmissionPolicy '", "'")?;
         let binding = between(self.message, "with binding '", "'").unwrap_or_default();
         let denies = self
-            .facts
+            .cache
             .get(&BINDINGS, "", binding)
             .map(|it| items(&it["spec"]["validationActions"]).contains(&"Deny".into()));
-        if matches!(denies, Ok(false) | Err(Lack::Missing))
-            || self.facts.get(&POLICIES, "", name).err() == Some(Lack::Missing)
+        if matches!(denies, Ok(false) | Err(ReadError::NotFound))
+            || self.cache.get(&POLICIES, "", name).err() == Some(ReadError::NotFound)
         {
-            return Some(mended());
+            return Some(resolved());
         }
         let detail = format!(
             "ValidatingAdmissionPolicy {name} denies it: {}",
@@ -369,8 +369,8 @@ impl Refusal<'_> {
             ""
         };
         let kind = &resource.kind;
-        if self.facts.find(resource, namespace, name).is_ok() {
-            return Some(mended());
+        if self.cache.find(resource, namespace, name).is_ok() {
+            return Some(resolved());
         }
         let fix = match namespace {
             "" => format!(

@@ -9,9 +9,9 @@ use skiff_rules::node_affinity::NodeSelector;
 use skiff_rules::taints::{Taint, Toleration};
 use skiff_runtime::Condition;
 
-use super::diagnosis::{Cause, Mends, Phase};
-use super::facts::Facts;
-use super::inquiry::Inquiry;
+use super::analyzer::Analyzer;
+use super::cache::ReadCache;
+use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Object, Pod, items, quantity, text};
 use crate::kinds::{CLAIMS, NODES};
 use crate::wording::{between, count, some};
@@ -60,7 +60,7 @@ struct Miss {
     size: f64,
 }
 
-impl<'f> Inquiry<'f> {
+impl<'f> Analyzer<'f> {
     pub(super) fn unscheduled(&mut self, pod: &'f Pod) {
         let verdict = Condition::find(&pod.status.conditions, "PodScheduled");
         let verdict = verdict.filter(|verdict| &*verdict.reason != "SchedulingGated");
@@ -73,17 +73,19 @@ impl<'f> Inquiry<'f> {
                 format!("it waits for the scheduling gate {gates}"),
                 fix,
             );
-            return self.report_shared(format!("gated {gates}"), || cause.mends(Mends::Maybe));
+            return self.report_shared(format!("gated {gates}"), || {
+                cause.with_recovery(Recovery::Maybe)
+            });
         }
         let Some(Condition { message, .. }) = verdict else {
             return self.unseen(pod);
         };
-        if self.finding(|inquiry| inquiry.claims_of(pod)).all > 0 {
+        if self.count_findings(|analyzer| analyzer.claims_of(pod)).all > 0 {
             return;
         }
-        let facts = self.facts;
+        let cache = self.cache;
         // Pods with the same wishes are told different things as the cluster changes, so the message cannot group them.
-        let wishes = match pod.family() {
+        let constraints = match pod.controller_uid() {
             "" => {
                 let rules = [
                     "nodeSelector",
@@ -92,7 +94,7 @@ impl<'f> Inquiry<'f> {
                     "topologySpreadConstraints",
                 ]
                 .map(|it| pod.spec()[it].to_string());
-                format!("{:?}{}", pod.demand().amounts, rules.concat())
+                format!("{:?}{}", pod.requests().amounts, rules.concat())
             }
             owner => format!(
                 "{owner} {:?}",
@@ -100,22 +102,22 @@ impl<'f> Inquiry<'f> {
             ),
         };
         let key = format!(
-            "unschedulable {wishes} {}",
+            "unschedulable {constraints} {}",
             pod.status.nominated_node_name.is_empty()
         );
-        self.report_shared(key, || unschedulable(facts, pod, message));
+        self.report_shared(key, || unschedulable(cache, pod, message));
     }
 
     /// No scheduler has said anything about it.
     fn unseen(&mut self, pod: &'f Pod) {
         // The scheduler says nothing while it waits for a volume to be made.
-        if self.finding(|inquiry| inquiry.claims_of(pod)).all > 0 {
+        if self.count_findings(|analyzer| analyzer.claims_of(pod)).all > 0 {
             return;
         }
         let name = text(&pod.spec()["schedulerName"]);
         let is_usual = matches!(name, "default-scheduler" | "");
         let lease = if is_usual { "kube-scheduler" } else { name };
-        let mut cause = self.silence(
+        let mut cause = self.inactive_component(
             Phase::Scheduling,
             lease,
             pod.metadata.creation_timestamp,
@@ -131,7 +133,7 @@ impl<'f> Inquiry<'f> {
     /// A DaemonSet that wants no pod at all.
     pub(super) fn unwanted_daemon(&mut self, set: &Object) {
         let spec = &set["spec"]["template"]["spec"];
-        let nodes = self.facts.list(&NODES, "").unwrap_or_default();
+        let nodes = self.cache.list(&NODES, "").unwrap_or_default();
         // One for a kind of node that this cluster lacks is common, and no fault of the namespace.
         match nearest(
             nodes
@@ -154,7 +156,7 @@ fn reasons(message: &str) -> Vec<&str> {
     list.trim_end_matches('.').split(", ").collect()
 }
 
-fn unschedulable(facts: &Facts, pod: &Pod, message: &str) -> Cause {
+fn unschedulable(cache: &ReadCache, pod: &Pod, message: &str) -> Cause {
     if !pod.status.nominated_node_name.is_empty() {
         let detail = format!(
             "pods of lower priority are leaving node {} for it",
@@ -176,28 +178,28 @@ fn unschedulable(facts: &Facts, pod: &Pod, message: &str) -> Cause {
             |(_, fix)| fix,
         )
         .to_owned();
-    let tenants = if message.contains("Insufficient") || message.contains("Too many") {
-        facts.tenants().map(Some)
+    let bound_pods = if message.contains("Insufficient") || message.contains("Too many") {
+        cache.bound_pods().map(Some)
     } else {
         Ok(None)
     };
     let mut used = HashMap::<&str, BTreeMap<&str, i64>>::new();
-    for demand in tenants
+    for requests in bound_pods
         .iter()
         .flatten()
         .flat_map(|pods| &pods.all)
-        .map(Pod::demand)
+        .map(Pod::requests)
     {
-        for (resource, amount) in &demand.amounts {
+        for (resource, amount) in &requests.amounts {
             let sum = used
-                .entry(&demand.node)
+                .entry(&requests.node)
                 .or_default()
                 .entry(resource)
                 .or_default();
             *sum = sum.saturating_add(*amount);
         }
     }
-    let judged = facts
+    let judged = cache
         .list(&NODES, "")
         .unwrap_or_default()
         .iter()
@@ -214,7 +216,7 @@ fn unschedulable(facts: &Facts, pod: &Pod, message: &str) -> Cause {
         _ if is_about_claims
             && pod
                 .claims()
-                .all(|name| facts.get(&CLAIMS, &pod.metadata.namespace, &name).is_ok()) =>
+                .all(|name| cache.get(&CLAIMS, &pod.metadata.namespace, &name).is_ok()) =>
         {
             return Phase::Scheduling.underway(
                 "Retrying",
@@ -222,7 +224,7 @@ fn unschedulable(facts: &Facts, pod: &Pod, message: &str) -> Cause {
             );
         }
         Some((node, misses))
-            if misses.is_empty() && tenants.is_ok() && reasons.iter().all(is_checked) =>
+            if misses.is_empty() && bound_pods.is_ok() && reasons.iter().all(is_checked) =>
         {
             let detail = format!(
                 "node {} fits now; the scheduler will try again",
@@ -237,18 +239,18 @@ fn unschedulable(facts: &Facts, pod: &Pod, message: &str) -> Cause {
             );
         }
         Some((node, misses)) if !misses.is_empty() => {
-            let (miss, cure) = describe(node, &misses);
+            let (miss, remedy) = describe(node, &misses);
             detail = format!("{detail}; {miss}");
-            fix = cure;
+            fix = remedy;
         }
         _ => {}
     }
     let is_growing = ["TriggeredScaleUp", "Nominated"].iter().any(|it| {
-        !facts
+        !cache
             .events(&pod.metadata, &format!("reason={it}"))
             .is_empty()
     });
-    let is_freeing = tenants
+    let is_freeing = bound_pods
         .iter()
         .flatten()
         .any(|pods| pods.all.iter().any(|pod| pod.metadata.is_deleting()));
@@ -257,10 +259,10 @@ fn unschedulable(facts: &Facts, pod: &Pod, message: &str) -> Cause {
     }
     Phase::Scheduling
         .cause("Unschedulable", detail, fix)
-        .mends(if is_growing || is_freeing {
-            Mends::Maybe
+        .with_recovery(if is_growing || is_freeing {
+            Recovery::Maybe
         } else {
-            Mends::Unlikely
+            Recovery::Unlikely
         })
 }
 
@@ -389,7 +391,7 @@ fn room_misses(pod: &Pod, node: &Object, used: Option<&BTreeMap<&str, i64>>) -> 
             size: 0.5 * (wanted - free) as f64 / wanted as f64,
         })
     };
-    pod.demand().amounts.iter().filter_map(miss).collect()
+    pod.requests().amounts.iter().filter_map(miss).collect()
 }
 
 /// Rounded down to a unit that people use.

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use skiff_runtime::{Labels, Resource};
 
-use super::diagnosis::{Mends, Phase};
-use super::inquiry::Inquiry;
+use super::analyzer::Analyzer;
+use super::diagnosis::{Phase, Recovery};
 use super::model::{Object, Pod, items};
 use super::workloads::selector;
 use crate::kinds::{DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS};
@@ -13,7 +13,7 @@ use crate::wording::{count, some};
 const SLICES: Resource = Resource::new("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
 const OWNER: &str = "kubernetes.io/service-name";
 
-impl<'f> Inquiry<'f> {
+impl<'f> Analyzer<'f> {
     pub(super) fn service(&mut self, service: &'f Object) {
         let spec = &service["spec"];
         let meta = &service.metadata;
@@ -26,7 +26,7 @@ impl<'f> Inquiry<'f> {
             self.note("has no address from a load balancer");
         }
         let has_endpoint = self
-            .facts
+            .cache
             .list_labelled(&SLICES, &meta.namespace, &format!("{OWNER}={}", meta.name))
             .map(|slices| {
                 let own = slices
@@ -50,18 +50,18 @@ impl<'f> Inquiry<'f> {
                     "it has neither a selector nor a ready endpoint",
                     fix,
                 );
-                self.report(cause.mends(Mends::Unlikely));
+                self.report(cause.with_recovery(Recovery::Unlikely));
             }
             return;
         }
-        let Ok(pods) = self.facts.pods(&meta.namespace, &selector(service)) else {
+        let Ok(pods) = self.cache.pods(&meta.namespace, &selector(service)) else {
             if has_endpoint == Ok(false) {
                 let detail = "it has no ready endpoint; the pods would say why";
                 let fix = "ask for a role that allows list on pods";
                 self.report(
                     Phase::Controller
                         .cause("NoEndpoints", detail, fix)
-                        .mends(Mends::Maybe),
+                        .with_recovery(Recovery::Maybe),
                 );
             }
             return;
@@ -100,7 +100,8 @@ impl<'f> Inquiry<'f> {
         } else if !chosen.iter().any(|pod| pod.is_ready())
             && spec["publishNotReadyAddresses"] != true
         {
-            let found = self.finding(|inquiry| chosen.iter().for_each(|pod| inquiry.pod(pod)));
+            let found =
+                self.count_findings(|analyzer| chosen.iter().for_each(|pod| analyzer.pod(pod)));
             self.unserved(
                 found.faults,
                 format!("none of its {} is ready", count(chosen.len(), "pod")),
@@ -123,17 +124,17 @@ impl<'f> Inquiry<'f> {
             0 => Phase::Controller.underway("NoEndpoints", detail),
             _ => Phase::Controller
                 .cause("NoEndpoints", detail, "mend its pods")
-                .mends(Mends::Maybe)
+                .with_recovery(Recovery::Maybe)
                 .symptom(true),
         });
     }
 
     /// No pod has the labels: either the workload that would make them has not, or the selector is wrong.
     fn unmatched_service(&mut self, service: &Object, wanted: &Labels) {
-        let facts = self.facts;
+        let cache = self.cache;
         let namespace = &service.metadata.namespace;
         let lists = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS]
-            .map(|resource| facts.list(&resource, namespace));
+            .map(|resource| cache.list(&resource, namespace));
         let template = |it: &'f Object| {
             (
                 it,
@@ -151,7 +152,7 @@ impl<'f> Inquiry<'f> {
             .iter()
             .find(|(_, labels)| labels.contains_all(wanted))
         {
-            let found = self.finding(|inquiry| inquiry.examine(workload));
+            let found = self.count_findings(|analyzer| analyzer.examine(workload));
             if workload["spec"]["replicas"] != 0 {
                 self.unserved(found.faults, format!("{} has no pods", workload.label()));
             } else if self.is_named() {
@@ -169,7 +170,7 @@ impl<'f> Inquiry<'f> {
             }
             return;
         }
-        let pods = facts
+        let pods = cache
             .pods(namespace, "")
             .map_or(&[][..], |pods| &pods.all)
             .iter()
@@ -223,7 +224,7 @@ impl<'f> Inquiry<'f> {
         self.report(
             Phase::Controller
                 .cause("NoMatchingPods", detail, fix)
-                .mends(Mends::Unlikely),
+                .with_recovery(Recovery::Unlikely),
         );
     }
 }

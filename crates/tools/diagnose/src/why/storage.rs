@@ -7,24 +7,24 @@ use skiff_meta::time::human_duration;
 use skiff_rules::volumes::{ClaimRef, Mismatch, Storage};
 use skiff_runtime::{Resource, Selector};
 
-use super::diagnosis::{Cause, Mends, Phase};
-use super::facts::Lack;
-use super::inquiry::Inquiry;
+use super::analyzer::Analyzer;
+use super::cache::ReadError;
+use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Object, Pod, items, quantity, text};
-use super::workloads::SILENCE;
+use super::workloads::GRACE_SECONDS;
 use crate::kinds::CLAIMS;
 
 const VOLUMES: Resource = Resource::new("v1", "PersistentVolume", "persistentvolumes");
 const CLASSES: Resource = Resource::new("storage.k8s.io/v1", "StorageClass", "storageclasses");
 
-impl<'f> Inquiry<'f> {
+impl<'f> Analyzer<'f> {
     pub(super) fn claims_of(&mut self, pod: &Pod) {
         let namespace = &pod.metadata.namespace;
         for name in pod.claims() {
-            match self.facts.get(&CLAIMS, namespace, &name) {
+            match self.cache.get(&CLAIMS, namespace, &name) {
                 Ok(claim) => self.examine(claim),
-                Err(Lack::Unknown) => {}
-                Err(Lack::Missing) => {
+                Err(ReadError::Unknown) => {}
+                Err(ReadError::NotFound) => {
                     let detail =
                         format!("it mounts PersistentVolumeClaim {name}, which does not exist");
                     let cause = Phase::Scheduling.cause(
@@ -64,11 +64,11 @@ impl<'f> Inquiry<'f> {
 
     fn unprovisioned(&mut self, claim: &Object) -> Option<Cause> {
         let name = text(&claim["spec"]["storageClassName"]);
-        let class = match self.facts.get(&CLASSES, "", name) {
+        let class = match self.cache.get(&CLASSES, "", name) {
             Ok(class) => &class.value,
-            Err(Lack::Unknown) => &Value::Null,
-            Err(Lack::Missing) => {
-                let volumes = self.facts.list(&VOLUMES, "").unwrap_or_default();
+            Err(ReadError::Unknown) => &Value::Null,
+            Err(ReadError::NotFound) => {
+                let volumes = self.cache.list(&VOLUMES, "").unwrap_or_default();
                 if volumes
                     .iter()
                     .any(|volume| volume["spec"]["storageClassName"] == name)
@@ -89,7 +89,7 @@ impl<'f> Inquiry<'f> {
         {
             if self.is_named() {
                 let pods = self
-                    .facts
+                    .cache
                     .pods(&claim.metadata.namespace, "")
                     .map_or(&[][..], |pods| &pods.all);
                 let users = pods.iter().filter(|pod| {
@@ -110,14 +110,14 @@ impl<'f> Inquiry<'f> {
             "check that the provisioner {provisioner} of StorageClass {name} runs, and read its log"
         );
         let is_current = |message: &str| !message.contains(&format!("\"{name}\" not found"));
-        let mut warnings = self.facts.warnings(&claim.metadata).iter();
+        let mut warnings = self.cache.warnings(&claim.metadata).iter();
         if let Some(event) = warnings
             .find(|event| event.reason == "ProvisioningFailed" && is_current(&event.message))
         {
             return Some(
                 Phase::Scheduling
                     .cause("ProvisioningFailed", &event.message, fix)
-                    .mends(Mends::Unlikely),
+                    .with_recovery(Recovery::Unlikely),
             );
         }
         let waited = self.age(claim.metadata.creation_timestamp);
@@ -125,18 +125,18 @@ impl<'f> Inquiry<'f> {
             "it has waited {} for the provisioner {provisioner} to make a volume",
             human_duration(waited)
         );
-        Some(match waited < SILENCE {
+        Some(match waited < GRACE_SECONDS {
             true => Phase::Scheduling.underway("Provisioning", detail),
             false => Phase::Scheduling
                 .cause("NotProvisioned", detail, fix)
-                .mends(Mends::Maybe),
+                .with_recovery(Recovery::Maybe),
         })
     }
 
     /// A claim that only an existing volume can serve.
     fn unmatched(&self, claim: &Object) -> Cause {
         let (spec, named) = (&claim["spec"], text(&claim["spec"]["volumeName"]));
-        let volumes = self.facts.list(&VOLUMES, "").unwrap_or_default().iter();
+        let volumes = self.cache.list(&VOLUMES, "").unwrap_or_default().iter();
         let volumes = volumes.filter(|volume| named.is_empty() || *volume.metadata.name == *named);
         let size = text(&spec["resources"]["requests"]["storage"]);
         let nearest = volumes
@@ -144,7 +144,7 @@ impl<'f> Inquiry<'f> {
             .min_by_key(|(_, misses)| misses.len());
         let miss = match nearest {
             Some((_, misses)) if misses.is_empty() => {
-                return self.silence(
+                return self.inactive_component(
                     Phase::Controller,
                     "kube-controller-manager",
                     claim.changed(),
@@ -158,7 +158,7 @@ impl<'f> Inquiry<'f> {
             ),
             None => String::new(),
         };
-        let (lack, fix) = match text(&spec["storageClassName"]) {
+        let (error, fix) = match text(&spec["storageClassName"]) {
             _ if !named.is_empty() => (
                 format!("it names PersistentVolume {named}, which is missing or does not fit"),
                 "create or free that volume",
@@ -173,8 +173,8 @@ impl<'f> Inquiry<'f> {
             ),
         };
         Phase::Scheduling
-            .cause("NoMatchingVolume", lack + &miss, fix)
-            .mends(Mends::Unlikely)
+            .cause("NoMatchingVolume", error + &miss, fix)
+            .with_recovery(Recovery::Unlikely)
     }
 }
 

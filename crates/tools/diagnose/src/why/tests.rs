@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use skiff_meta::Status;
 use skiff_runtime::{ApiError, Time};
 
-use super::facts::{Facts, Form};
-use super::inquiry::{Inquiry, Question};
+use super::analyzer::{Analyzer, Target};
+use super::cache::{Form, ReadCache};
 use crate::kinds::{Kind, PODS};
 
 const NOW: i64 = 1_000_000;
@@ -39,12 +39,12 @@ fn first_cause(mut container: Value, event: &Value, log: &str) -> String {
     let pod = json!({"metadata": {"name": "p", "namespace": "n", "uid": "u", "creationTimestamp": ago(60)},
         "spec": {"nodeName": "a", "restartPolicy": "Always", "containers": [spec]},
         "status": {"phase": "Running", "conditions": [ready], "containerStatuses": [container]}});
-    let question = Question::awaiting(Kind::known(&PODS, "po"), "n", "p");
-    let mut facts = Facts::new(false);
-    facts.now = Time(NOW);
+    let target = Target::awaiting(Kind::known(&PODS, "po"), "n", "p");
+    let mut cache = ReadCache::new(false);
+    cache.now = Time(NOW);
     loop {
-        let diagnosis = Inquiry::answer(&facts, &question);
-        let has_learnt = facts.complete_with(|form, _, _| match form {
+        let diagnosis = Analyzer::answer(&cache, &target);
+        let has_learnt = cache.complete_with(|form, _, _| match form {
             Form::Pod => Ok(pod.to_string()),
             Form::Events => {
                 Ok(json!({"items": event.as_object().map(|event| [event])}).to_string())
@@ -57,7 +57,7 @@ fn first_cause(mut container: Value, event: &Value, log: &str) -> String {
                 format!(
                     "{} {:?} {} {:?}",
                     it.headline(),
-                    it.mends,
+                    it.recovery,
                     it.detail,
                     it.log
                 )

@@ -5,9 +5,9 @@ use serde_json::Value;
 use skiff_meta::time::human_duration;
 use skiff_runtime::{Labels, Selector, Time};
 
-use super::diagnosis::{Cause, Mends, Phase};
-use super::facts::Read;
-use super::inquiry::Inquiry;
+use super::analyzer::Analyzer;
+use super::cache::Read;
+use super::diagnosis::{Cause, Phase, Recovery};
 use super::model::{Object, Pod, items, number, text, time};
 use super::refusals;
 use crate::kinds::{LEASES, REPLICA_SETS};
@@ -15,15 +15,15 @@ use crate::wording::count;
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
 /// A component that has not acted for so many seconds is taken for absent.
-pub(super) const SILENCE: i64 = 5;
+pub(super) const GRACE_SECONDS: i64 = 5;
 
-impl<'f> Inquiry<'f> {
+impl<'f> Analyzer<'f> {
     pub(super) fn deployment(&mut self, deployment: &'f Object) {
         let spec = &deployment["spec"];
         let status = &deployment["status"];
         let meta = &deployment.metadata;
         let sets = self
-            .facts
+            .cache
             .list_labelled(&REPLICA_SETS, &meta.namespace, &selector(deployment));
         if self.is_unobserved(deployment) {
             return;
@@ -62,38 +62,38 @@ impl<'f> Inquiry<'f> {
         }
         let failure = deployment.condition("ReplicaFailure");
         let progressing = deployment.condition("Progressing");
-        let found = self.finding(|inquiry| {
+        let found = self.count_findings(|analyzer| {
             match current {
-                Some(set) => inquiry.examine(set),
+                Some(set) => analyzer.examine(set),
                 None if progressing["reason"] == "ReplicaSetCreateError" => {
-                    inquiry.refusal(deployment, text(&progressing["message"]))
+                    analyzer.refusal(deployment, text(&progressing["message"]))
                 }
                 None if sets.is_err() && failure["status"] == "True" => {
-                    inquiry.refusal(deployment, text(&failure["message"]))
+                    analyzer.refusal(deployment, text(&failure["message"]))
                 }
-                None if inquiry.facts.is_closed(&REPLICA_SETS) && !is_done => {
+                None if analyzer.cache.is_closed(&REPLICA_SETS) && !is_done => {
                     let chosen = Selector::deserialize(&spec["selector"]).unwrap_or_default();
-                    let pods = inquiry.facts.pods(&meta.namespace, &selector(deployment));
+                    let pods = analyzer.cache.pods(&meta.namespace, &selector(deployment));
                     match pods.map(|pods| {
                         pods.all
                             .iter()
                             .filter(|pod| chosen.matches(&pod.metadata.labels))
                     }) {
-                        Ok(pods) => inquiry.members(&pods.collect::<Vec<_>>()),
-                        Err(lack) => inquiry.shortfall(&Err(lack), progress.clone()),
+                        Ok(pods) => analyzer.examine_pods(&pods.collect::<Vec<_>>()),
+                        Err(error) => analyzer.shortfall(&Err(error), progress.clone()),
                     }
                 }
                 None => {}
             }
             // Of the older pods, only one that will not leave can hold the rollout up.
             if !is_done && spec["strategy"]["type"] == "Recreate" {
-                let pods = inquiry.facts.pods(&meta.namespace, &selector(deployment));
+                let pods = analyzer.cache.pods(&meta.namespace, &selector(deployment));
                 let old = own.iter().flat_map(|set| {
                     pods.map(|pods| pods.owned_by(&set.metadata.uid))
                         .unwrap_or_default()
                 });
                 old.filter(|pod| pod.metadata.is_deleting())
-                    .for_each(|pod| inquiry.pod(pod));
+                    .for_each(|pod| analyzer.pod(pod));
             }
         });
         if is_done {
@@ -109,15 +109,15 @@ impl<'f> Inquiry<'f> {
                 deployment.address()
             );
             // The condition stays until there is progress, also when what held it up has been mended.
-            let mends = if found.faults == 0 && found.all > 0 {
-                Mends::Maybe
+            let recovery = if found.faults == 0 && found.all > 0 {
+                Recovery::Maybe
             } else {
-                Mends::Never
+                Recovery::Never
             };
             self.report(
                 Phase::Controller
                     .cause("ProgressDeadlineExceeded", detail, fix)
-                    .mends(mends)
+                    .with_recovery(recovery)
                     .symptom(found.faults > 0),
             );
         } else if found.faults == 0 {
@@ -137,11 +137,11 @@ impl<'f> Inquiry<'f> {
         if self.is_unobserved(set) {
             return;
         }
-        let found = self.finding(|inquiry| {
+        let found = self.count_findings(|analyzer| {
             if failure["status"] == "True" && number(&set["status"]["replicas"]) != wanted {
-                inquiry.refusal(set, text(&failure["message"]));
+                analyzer.refusal(set, text(&failure["message"]));
             }
-            inquiry.members(pods.as_deref().unwrap_or_default());
+            analyzer.examine_pods(pods.as_deref().unwrap_or_default());
         });
         let available = number(&set["status"]["availableReplicas"]);
         if found.all == 0 && available < wanted {
@@ -184,21 +184,21 @@ impl<'f> Inquiry<'f> {
                 && revision.as_deref() != status["updateRevision"].as_str()
         };
         let own = pods.as_deref().unwrap_or_default();
-        let found = self.finding(|inquiry| {
+        let found = self.count_findings(|analyzer| {
             for pod in own.iter().copied().filter(is_outdated) {
-                if inquiry.consequences(|inquiry| inquiry.pod(pod)).faults > 0 {
+                if analyzer.consequences(|analyzer| analyzer.pod(pod)).faults > 0 {
                     let detail = format!(
                         "{} is broken and runs an earlier template, and the update waits for it to be ready",
                         pod.label()
                     );
                     let fix = format!("kubectl delete {} -n {}", pod.label(), pod.metadata.namespace);
-                    inquiry.report(Phase::Controller.cause("StuckOnOldRevision", detail, fix));
+                    analyzer.report(Phase::Controller.cause("StuckOnOldRevision", detail, fix));
                 }
             }
-            inquiry.leavers(own);
-            inquiry.members(own);
+            analyzer.terminating_pods(own);
+            analyzer.examine_pods(own);
             if number(&status["replicas"]) < wanted {
-                inquiry.failed_create(set, own);
+                analyzer.failed_create(set, own);
             }
         });
         let [all, available, updated] =
@@ -235,13 +235,13 @@ impl<'f> Inquiry<'f> {
             return self.unwanted_daemon(set);
         }
         let own = pods.as_deref().unwrap_or_default();
-        let found = self.finding(|inquiry| {
-            inquiry.members(own);
+        let found = self.count_findings(|analyzer| {
+            analyzer.examine_pods(own);
             if available < wanted {
-                inquiry.leavers(own);
+                analyzer.terminating_pods(own);
             }
             if placed < wanted {
-                inquiry.failed_create(set, own);
+                analyzer.failed_create(set, own);
             }
         });
         let is_rolling = updated < wanted && set["spec"]["updateStrategy"]["type"] != "OnDelete";
@@ -258,17 +258,17 @@ impl<'f> Inquiry<'f> {
 
     pub(super) fn pods_of(&self, owner: &Object) -> Read<Vec<&'f Pod>> {
         Ok(self
-            .facts
+            .cache
             .pods(&owner.metadata.namespace, &selector(owner))?
             .owned_by(&owner.metadata.uid))
     }
 
     /// Pods that have failed are history once their replacements have outlived the last of them.
-    fn members(&mut self, pods: &[&'f Pod]) {
-        let found = self.finding(|inquiry| {
+    fn examine_pods(&mut self, pods: &[&'f Pod]) {
+        let found = self.count_findings(|analyzer| {
             pods.iter()
                 .filter(|pod| pod.is_active())
-                .for_each(|pod| inquiry.pod(pod))
+                .for_each(|pod| analyzer.pod(pod))
         });
         let failed: Vec<_> = pods
             .iter()
@@ -287,14 +287,14 @@ impl<'f> Inquiry<'f> {
             .iter()
             .map(life)
             .min()
-            .is_some_and(|(ago, lasted)| lasted < 600 && ago <= lasted + SILENCE);
+            .is_some_and(|(ago, lasted)| lasted < 600 && ago <= lasted + GRACE_SECONDS);
         if found.faults == 0 && failed.len() > 1 && is_recurring {
             failed.iter().for_each(|pod| self.pod(pod));
         }
     }
 
     /// For owners that make no replacement until the pod is gone.
-    fn leavers(&mut self, pods: &[&'f Pod]) {
+    fn terminating_pods(&mut self, pods: &[&'f Pod]) {
         pods.iter()
             .filter(|pod| pod.metadata.is_deleting())
             .for_each(|pod| self.pod(pod));
@@ -309,7 +309,7 @@ impl<'f> Inquiry<'f> {
                     progress + "; the pods would say why",
                     "ask for a role that allows list on pods",
                 )
-                .mends(Mends::Maybe),
+                .with_recovery(Recovery::Maybe),
         });
     }
 
@@ -322,7 +322,7 @@ impl<'f> Inquiry<'f> {
             .flatten()
             .max(owner.changed());
         let latest = self
-            .facts
+            .cache
             .warnings(&owner.metadata)
             .iter()
             .find(|event| event.reason == "FailedCreate");
@@ -332,7 +332,7 @@ impl<'f> Inquiry<'f> {
     }
 
     pub(super) fn refusal(&mut self, owner: &Object, message: &str) {
-        let cause = refusals::explain(self.facts, &owner.metadata.namespace, message)
+        let cause = refusals::explain(self.cache, &owner.metadata.namespace, message)
             .unwrap_or_else(|| refusals::unexplained(message));
         let key = format!("{} {}", cause.reason, cause.detail);
         self.report_shared(key, || cause);
@@ -348,18 +348,19 @@ impl<'f> Inquiry<'f> {
         is_behind
     }
 
-    pub(super) fn idle_controller(&mut self, since: Option<Time>, deed: &str) {
-        let cause = self.silence(Phase::Controller, "kube-controller-manager", since, deed);
+    pub(super) fn idle_controller(&mut self, since: Option<Time>, task: &str) {
+        let cause =
+            self.inactive_component(Phase::Controller, "kube-controller-manager", since, task);
         self.report_shared(cause.reason.clone(), || cause);
     }
 
-    /// A component has not done its `deed` since `since`. Its Lease, if it has one, says whether it runs.
-    pub(super) fn silence(
+    /// A component has not done its `task` since `since`. Its Lease, if it has one, says whether it runs.
+    pub(super) fn inactive_component(
         &self,
         phase: Phase,
         component: &str,
         since: Option<Time>,
-        deed: &str,
+        task: &str,
     ) -> Cause {
         let (noun, reason) = if phase == Phase::Scheduling {
             ("scheduler", "NoScheduler")
@@ -367,16 +368,18 @@ impl<'f> Inquiry<'f> {
             ("controller", "NoController")
         };
         let waited = self.age(since);
-        if waited < SILENCE {
+        if waited < GRACE_SECONDS {
             return phase.underway(
                 &format!("Awaiting{}", &reason[2..]),
-                format!("no {noun} has {deed} yet"),
+                format!("no {noun} has {task} yet"),
             );
         }
-        let detail = format!("no {noun} has {deed} for {}", human_duration(waited));
+        let detail = format!("no {noun} has {task} for {}", human_duration(waited));
         let start = format!("start {component}, or read its log");
-        let Ok(lease) = self.facts.get(&LEASES, "kube-system", component) else {
-            return phase.cause(reason, detail, start).mends(Mends::Unlikely);
+        let Ok(lease) = self.cache.get(&LEASES, "kube-system", component) else {
+            return phase
+                .cause(reason, detail, start)
+                .with_recovery(Recovery::Unlikely);
         };
         let (spec, renewed) = (&lease["spec"], self.age(time(&lease["spec"]["renewTime"])));
         if renewed > number(&spec["leaseDurationSeconds"])
@@ -386,7 +389,9 @@ impl<'f> Inquiry<'f> {
                 "{detail}; the Lease {component} was last renewed {} ago",
                 human_duration(renewed)
             );
-            return phase.cause(reason, detail, start).mends(Mends::Unlikely);
+            return phase
+                .cause(reason, detail, start)
+                .with_recovery(Recovery::Unlikely);
         }
         let detail = format!(
             "{detail}, though {} holds the Lease {component}",
@@ -395,7 +400,9 @@ impl<'f> Inquiry<'f> {
         let fix = format!(
             "read the log of {component}: it is behind, lacks a permission, or has this part switched off"
         );
-        phase.cause(reason, detail, fix).mends(Mends::Maybe)
+        phase
+            .cause(reason, detail, fix)
+            .with_recovery(Recovery::Maybe)
     }
 }
 

@@ -8,12 +8,12 @@ use super::model::{Rules, Spec};
 const LONGEST_PERIOD: i64 = 1800;
 
 /// An autoscaler's recent past. It is lost in a restart, which then counts as a proposal to stay.
-pub(super) struct Memory {
+pub(super) struct ScaleHistory {
     proposals: Vec<(Time, i64)>,
     changes: Vec<(Time, i64)>,
 }
 
-impl Memory {
+impl ScaleHistory {
     pub(super) fn new(current: i64, now: Time) -> Self {
         Self {
             proposals: vec![(now, current)],
@@ -21,14 +21,14 @@ impl Memory {
         }
     }
 
-    pub(super) fn scaled(&mut self, by: i64, now: Time) {
+    pub(super) fn record_scaling(&mut self, by: i64, now: Time) {
         self.changes
             .retain(|(time, _)| time.plus(LONGEST_PERIOD) > now);
         self.changes.push((now, by));
     }
 
     /// The replicas to have, with the `AbleToScale` and `ScalingLimited` conditions. Windows are in seconds.
-    pub(super) fn damp(
+    pub(super) fn normalize(
         &mut self,
         spec: &Spec,
         default_window: i64,
@@ -73,10 +73,10 @@ impl Memory {
             ),
         };
         let most = behavior.map_or((current * 2).max(4), |it| {
-            current + self.allowance(&it.scale_up, 1, current, now)
+            current + self.allowed_change(&it.scale_up, 1, current, now)
         });
         let least = behavior.map_or(0, |it| {
-            current - self.allowance(&it.scale_down, -1, current, now)
+            current - self.allowed_change(&it.scale_down, -1, current, now)
         });
         let (replicas, limit, why) = match stable {
             _ if stable > most && most < spec.max_replicas => (
@@ -121,8 +121,8 @@ impl Memory {
     }
 
     /// By how many replicas the rules let it move now, up (1) or down (-1).
-    fn allowance(&self, rules: &Rules, direction: i64, current: i64, now: Time) -> i64 {
-        let allowances = rules.policies.iter().map(|policy| {
+    fn allowed_change(&self, rules: &Rules, direction: i64, current: i64, now: Time) -> i64 {
+        let allowed_changes = rules.policies.iter().map(|policy| {
             let moved: i64 = self
                 .changes
                 .iter()
@@ -139,8 +139,8 @@ impl Memory {
         });
         let chosen = match rules.select_policy.as_str() {
             "Disabled" => None,
-            "Min" => allowances.min(),
-            _ => allowances.max(),
+            "Min" => allowed_changes.min(),
+            _ => allowed_changes.max(),
         };
         chosen.unwrap_or(0).max(0)
     }
@@ -195,12 +195,12 @@ mod tests {
                 json!({"minReplicas": 2, "maxReplicas": 20}),
                 json!({"behavior": behavior}),
             );
-            let mut memory = Memory::new(4, Time(0));
+            let mut history = ScaleHistory::new(4, Time(0));
             let mut current = 4;
             let mut steps = Vec::new();
-            for (now, proposed) in (1..).map(|turn| Time(turn * 15)).zip(proposals) {
-                let (replicas, conditions) = memory.damp(&spec, 45, current, *proposed, now);
-                memory.scaled(replicas - std::mem::replace(&mut current, replicas), now);
+            for (now, proposed) in (1..).map(|autoscale| Time(autoscale * 15)).zip(proposals) {
+                let (replicas, conditions) = history.normalize(&spec, 45, current, *proposed, now);
+                history.record_scaling(replicas - std::mem::replace(&mut current, replicas), now);
                 let notable = conditions
                     .iter()
                     .map(|it| &*it.reason)

@@ -1,20 +1,19 @@
 //! The scheduler's metrics, under Kubernetes' names.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use skiff_metrics::{Counter, Family, Histogram, Metrics, exponential};
 
-use crate::{NAME, Shared};
+use crate::model::SCHEDULER_NAME;
 
-pub(crate) struct Measures {
+pub(crate) struct SchedulerMetrics {
     attempts: Family<Counter>,
     durations: Family<Histogram>,
     algorithm: Histogram,
     pub(crate) victims: Histogram,
 }
 
-impl Measures {
+impl SchedulerMetrics {
     pub(crate) fn new(all: &Metrics) -> Self {
         let seconds = exponential(0.000_062_5, 2.0, 19);
         let labels = "result profile";
@@ -51,22 +50,12 @@ impl Measures {
     }
 
     pub(crate) fn attempted(&self, fits: bool, took: Duration) {
-        let labels = [if fits { "scheduled" } else { "unschedulable" }, NAME];
+        let labels = [
+            if fits { "scheduled" } else { "unschedulable" },
+            SCHEDULER_NAME,
+        ];
         self.attempts.with(&labels).inc();
         self.durations.with(&labels).observe(took.as_secs_f64());
         self.algorithm.observe(took.as_secs_f64());
     }
-}
-
-pub(crate) fn sample_queues(all: &Metrics, shared: &Arc<Shared>) {
-    let pending = all.gauge(
-        "scheduler_pending_pods",
-        "Pods that wait for a node.",
-        "queue",
-    );
-    all.sample(shared, move |shared| {
-        for (queue, count) in shared.scheduler.lock().pending() {
-            pending.with(&[queue]).set(count as i64);
-        }
-    });
 }

@@ -1,11 +1,11 @@
-//! One run of the rules over the facts: picks the rules for each object, and gathers and orders what they find.
+//! One run of the rules over what has been read: picks the rules for each object, and gathers and orders what they find.
 
 use std::collections::{HashMap, HashSet};
 
 use skiff_runtime::{Meta, Text, Time};
 
-use super::diagnosis::{Cause, Diagnosis, Health, Mends, Phase};
-use super::facts::{Facts, Lack};
+use super::cache::{ReadCache, ReadError};
+use super::diagnosis::{Cause, Diagnosis, Health, Phase, Recovery};
 use super::model::Object;
 use crate::kinds::{KNOWN, Kind, NAMESPACES, PODS, label};
 
@@ -20,7 +20,7 @@ const UNINTERESTING: [&str; 5] = [
     "controllerrevisions",
 ];
 
-pub(crate) struct Question {
+pub(crate) struct Target {
     pub(super) kind: Kind,
     pub(super) namespace: String,
     pub(super) name: String,
@@ -28,7 +28,7 @@ pub(crate) struct Question {
     pub(super) awaits_end: bool,
 }
 
-impl Question {
+impl Target {
     pub(crate) fn awaiting(kind: Kind, namespace: &str, name: &str) -> Self {
         Self {
             kind,
@@ -39,68 +39,68 @@ impl Question {
     }
 }
 
-pub(super) struct Inquiry<'f> {
-    pub(super) facts: &'f Facts,
-    pub(super) question: &'f Question,
+pub(super) struct Analyzer<'f> {
+    pub(super) cache: &'f ReadCache,
+    pub(super) target: &'f Target,
     /// From the top to the object at hand.
     chain: Vec<String>,
     causes: Vec<Cause>,
     by_key: HashMap<String, usize>,
     /// The objects that have been looked at, and what was found at or under each.
-    seen: HashMap<Text, Tally>,
-    tally: Tally,
+    seen: HashMap<Text, FindingCount>,
+    finding_count: FindingCount,
     notes: Vec<String>,
     /// Something that the verdict depends on could not be read.
-    is_blind: bool,
+    is_incomplete: bool,
 }
 
 /// How many findings there are, counting each object that shares one.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
+pub(super) struct FindingCount {
     pub(super) faults: usize,
     pub(super) all: usize,
 }
 
-impl<'f> Inquiry<'f> {
-    pub(super) fn answer(facts: &'f Facts, question: &'f Question) -> Diagnosis {
-        let mut inquiry = Inquiry {
-            facts,
-            question,
+impl<'f> Analyzer<'f> {
+    pub(super) fn answer(cache: &'f ReadCache, target: &'f Target) -> Diagnosis {
+        let mut analyzer = Analyzer {
+            cache,
+            target,
             chain: Vec::new(),
             causes: Vec::new(),
             by_key: HashMap::new(),
             seen: HashMap::new(),
-            tally: Tally::default(),
+            finding_count: FindingCount::default(),
             notes: Vec::new(),
-            is_blind: false,
+            is_incomplete: false,
         };
-        let Question {
+        let Target {
             kind: Kind { resource, .. },
             namespace,
             name,
             ..
-        } = question;
+        } = target;
         let object = label(&resource.kind, name);
         let found = if *resource == PODS {
-            facts.pod(namespace, name).map(|pod| inquiry.pod(pod))
+            cache.pod(namespace, name).map(|pod| analyzer.pod(pod))
         } else if *resource == NAMESPACES {
-            inquiry.namespace(name)
+            analyzer.namespace(name)
         } else {
-            facts
+            cache
                 .get(resource, namespace, name)
-                .map(|object| inquiry.examine(object))
+                .map(|object| analyzer.examine(object))
         };
-        let Inquiry {
+        let Analyzer {
             mut causes,
             mut notes,
-            is_blind,
+            is_incomplete,
             ..
-        } = inquiry;
-        notes.extend(facts.gaps());
+        } = analyzer;
+        notes.extend(cache.gaps());
         order(&mut causes);
         let health = match found {
             Ok(()) if !causes.is_empty() => Health::Unhealthy,
-            Ok(()) if !is_blind => Health::Healthy,
+            Ok(()) if !is_incomplete => Health::Healthy,
             _ => Health::Unknown,
         };
         let place = if namespace.is_empty() {
@@ -109,11 +109,11 @@ impl<'f> Inquiry<'f> {
             format!(" in namespace {namespace}")
         };
         match found {
-            Err(Lack::Missing) => notes.push(format!(
+            Err(ReadError::NotFound) => notes.push(format!(
                 "{object} is not found{place}; check the name and -n. If its creation was refused, \
                  `skiff trace {object}` shows where"
             )),
-            Err(Lack::Unknown) if notes.iter().any(|gap| gap.ends_with(": forbidden")) => {
+            Err(ReadError::Unknown) if notes.iter().any(|gap| gap.ends_with(": forbidden")) => {
                 let fix = format!(
                     "ask for a role that allows get on {}{place}",
                     resource.plural
@@ -135,7 +135,7 @@ impl<'f> Inquiry<'f> {
             object,
             causes,
             notes,
-            is_missing: found == Err(Lack::Missing),
+            is_missing: found == Err(ReadError::NotFound),
         }
     }
 
@@ -143,23 +143,23 @@ impl<'f> Inquiry<'f> {
         self.visit(
             &object.metadata,
             || object.label(),
-            |inquiry| {
+            |analyzer| {
                 if object.metadata.is_deleting() {
-                    return inquiry.deletion(object);
+                    return analyzer.deletion(object);
                 }
                 match (object.resource.group(), &*object.resource.kind) {
-                    ("apps", "Deployment") => inquiry.deployment(object),
+                    ("apps", "Deployment") => analyzer.deployment(object),
                     ("apps", "ReplicaSet") | ("", "ReplicationController") => {
-                        inquiry.replica_set(object)
+                        analyzer.replica_set(object)
                     }
-                    ("apps", "StatefulSet") => inquiry.stateful_set(object),
-                    ("apps", "DaemonSet") => inquiry.daemon_set(object),
-                    ("batch", "Job") => inquiry.job(object),
-                    ("batch", "CronJob") => inquiry.cron_job(object),
-                    ("", "Service") => inquiry.service(object),
-                    ("", "PersistentVolumeClaim") => inquiry.claim(object),
-                    ("", "Node") => inquiry.node(object),
-                    _ => inquiry.custom(object),
+                    ("apps", "StatefulSet") => analyzer.stateful_set(object),
+                    ("apps", "DaemonSet") => analyzer.daemon_set(object),
+                    ("batch", "Job") => analyzer.job(object),
+                    ("batch", "CronJob") => analyzer.cron_job(object),
+                    ("", "Service") => analyzer.service(object),
+                    ("", "PersistentVolumeClaim") => analyzer.claim(object),
+                    ("", "Node") => analyzer.node(object),
+                    _ => analyzer.custom(object),
                 }
             },
         );
@@ -173,18 +173,19 @@ impl<'f> Inquiry<'f> {
         rules: impl FnOnce(&mut Self),
     ) {
         if let Some(found) = self.seen.get(&object.uid) {
-            self.tally = Tally {
-                faults: self.tally.faults + found.faults,
-                all: self.tally.all + found.all,
+            self.finding_count = FindingCount {
+                faults: self.finding_count.faults + found.faults,
+                all: self.finding_count.all + found.all,
             };
         } else if self.chain.len() < DEEPEST {
-            self.seen.insert(object.uid.clone(), Tally::default());
+            self.seen
+                .insert(object.uid.clone(), FindingCount::default());
             self.chain.push(label());
-            let found = self.finding(rules);
+            let found = self.count_findings(rules);
             self.chain.pop();
             self.seen.insert(
                 object.uid.clone(),
-                Tally {
+                FindingCount {
                     faults: found.faults.min(1),
                     all: found.all.min(1),
                 },
@@ -193,12 +194,12 @@ impl<'f> Inquiry<'f> {
     }
 
     /// What `rules` find.
-    pub(super) fn finding(&mut self, rules: impl FnOnce(&mut Self)) -> Tally {
-        let before = self.tally;
+    pub(super) fn count_findings(&mut self, rules: impl FnOnce(&mut Self)) -> FindingCount {
+        let before = self.finding_count;
         rules(self);
-        Tally {
-            faults: self.tally.faults - before.faults,
-            all: self.tally.all - before.all,
+        FindingCount {
+            faults: self.finding_count.faults - before.faults,
+            all: self.finding_count.all - before.all,
         }
     }
 
@@ -236,14 +237,14 @@ impl<'f> Inquiry<'f> {
                 .filter(|top| !cause.tops.contains(*top))
                 .cloned(),
         );
-        self.tally.all += 1;
-        self.tally.faults += usize::from(cause.mends != Mends::Underway);
+        self.finding_count.all += 1;
+        self.finding_count.faults += usize::from(cause.recovery != Recovery::Underway);
     }
 
     /// Runs `rules`, and marks the causes that they add as consequences.
-    pub(super) fn consequences(&mut self, rules: impl FnOnce(&mut Self)) -> Tally {
+    pub(super) fn consequences(&mut self, rules: impl FnOnce(&mut Self)) -> FindingCount {
         let before = self.causes.len();
-        let found = self.finding(rules);
+        let found = self.count_findings(rules);
         self.causes[before..]
             .iter_mut()
             .for_each(|cause| cause.symptom = true);
@@ -259,17 +260,17 @@ impl<'f> Inquiry<'f> {
 
     /// Whether the object at hand is the one that the user named.
     pub(super) fn is_named(&self) -> bool {
-        self.chain.len() == 1 && self.question.kind.resource != NAMESPACES
+        self.chain.len() == 1 && self.target.kind.resource != NAMESPACES
     }
 
     /// In seconds; 0 for no time.
     pub(super) fn age(&self, time: Option<Time>) -> i64 {
-        time.map_or(0, |time| (self.facts.now.0 - time.0).max(0))
+        time.map_or(0, |time| (self.cache.now.0 - time.0).max(0))
     }
 
-    fn namespace(&mut self, name: &str) -> Result<(), Lack> {
-        match self.facts.get(&NAMESPACES, "", name) {
-            Err(Lack::Missing) => return Err(Lack::Missing),
+    fn namespace(&mut self, name: &str) -> Result<(), ReadError> {
+        match self.cache.get(&NAMESPACES, "", name) {
+            Err(ReadError::NotFound) => return Err(ReadError::NotFound),
             Ok(namespace) if namespace.metadata.is_deleting() => self.examine(namespace),
             _ => self.contents(name),
         }
@@ -278,7 +279,7 @@ impl<'f> Inquiry<'f> {
 
     /// Everything in a namespace, from the top of each chain. An owner's rules say which of its objects count.
     fn contents(&mut self, namespace: &str) {
-        let facts = self.facts;
+        let cache = self.cache;
         let has_rules = |meta: &Meta| {
             let Some(owner) = meta.controller() else {
                 return false;
@@ -291,13 +292,13 @@ impl<'f> Inquiry<'f> {
         let counts =
             |meta: &Meta| !has_rules(meta) || meta.is_deleting() && !meta.finalizers.is_empty();
         let listed = || {
-            facts
+            cache
                 .kinds()
                 .iter()
                 .filter(|kind| kind.namespaced && kind.is_listed)
         };
         for kind in listed().filter(|kind| kind.is_custom()) {
-            let objects = facts.list(&kind.resource, namespace).unwrap_or_default();
+            let objects = cache.list(&kind.resource, namespace).unwrap_or_default();
             objects
                 .iter()
                 .filter(|it| it.metadata.controller().is_none())
@@ -306,7 +307,7 @@ impl<'f> Inquiry<'f> {
         }
         for (resource, _) in &KNOWN {
             let read = if *resource == PODS {
-                let pods = facts.pods(namespace, "");
+                let pods = cache.pods(namespace, "");
                 pods.map(|pods| {
                     pods.all
                         .iter()
@@ -314,20 +315,20 @@ impl<'f> Inquiry<'f> {
                         .for_each(|pod| self.pod(pod))
                 })
             } else {
-                let objects = facts.list(resource, namespace);
+                let objects = cache.list(resource, namespace);
                 objects.map(|all| {
                     all.iter()
                         .filter(|it| counts(&it.metadata))
                         .for_each(|it| self.examine(it))
                 })
             };
-            self.is_blind |= read == Err(Lack::Unknown);
+            self.is_incomplete |= read == Err(ReadError::Unknown);
         }
         let is_known = |kind: &Kind| KNOWN.iter().any(|(known, _)| *known == kind.resource);
         for kind in listed().filter(|it| {
             !it.is_custom() && !is_known(it) && !UNINTERESTING.contains(&&*it.resource.plural)
         }) {
-            let objects = facts
+            let objects = cache
                 .list_metadata(&kind.resource, namespace)
                 .unwrap_or_default();
             objects
@@ -341,14 +342,16 @@ impl<'f> Inquiry<'f> {
 /// Causes before their consequences, and the earlier phase first. Progress beside a fault is noise.
 fn order(causes: &mut Vec<Cause>) {
     let top = |cause: &Cause| cause.chain.first().unwrap_or(&cause.object).clone();
-    let faults = causes.iter().filter(|cause| cause.mends != Mends::Underway);
+    let faults = causes
+        .iter()
+        .filter(|cause| cause.recovery != Recovery::Underway);
     let faulty: HashSet<_> = faults
         .flat_map(|cause| cause.tops.iter().cloned().chain([top(cause)]))
         .collect();
-    causes.retain(|cause| cause.mends != Mends::Underway || !faulty.contains(&top(cause)));
+    causes.retain(|cause| cause.recovery != Recovery::Underway || !faulty.contains(&top(cause)));
     causes.sort_by_key(|it| {
         (
-            it.mends == Mends::Underway,
+            it.recovery == Recovery::Underway,
             it.symptom,
             it.phase,
             std::cmp::Reverse(it.count),

@@ -1,4 +1,4 @@
-//! What a sweep of a namespace left behind, and the conditions that tell it.
+//! What deleting the content of a namespace left behind, and the conditions that tell it.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use skiff_runtime::resources::PODS;
 use skiff_runtime::{ApiError, Condition, Meta, Resource, Time};
 
 #[derive(Default)]
-pub(super) struct Findings {
+pub(super) struct RemainingContent {
     /// Group versions that could not be asked.
     pub(super) unavailable: Vec<String>,
     pub(super) failures: Vec<(String, ApiError)>,
@@ -18,7 +18,7 @@ pub(super) struct Findings {
     pub(super) awaits_pods: bool,
 }
 
-impl Findings {
+impl RemainingContent {
     pub(super) fn add(&mut self, resource: &Resource, left: Result<Vec<Meta>, ApiError>) {
         let name = format!("{}.{}", resource.plural, resource.group());
         match left {
@@ -153,18 +153,18 @@ mod tests {
             ),
         ];
         for (left, unavailable, says) in cases {
-            let mut findings = Findings {
+            let mut remaining = RemainingContent {
                 unavailable: unavailable.iter().map(|it| it.to_string()).collect(),
                 ..<_>::default()
             };
-            findings.add(&DEPLOYMENTS, left);
-            let conditions = findings.conditions(&[], Time(1));
+            remaining.add(&DEPLOYMENTS, left);
+            let conditions = remaining.conditions(&[], Time(1));
             let raised: Vec<_> = conditions
                 .iter()
                 .filter(|condition| condition.status == Truth::True)
                 .collect();
             assert_eq!(
-                (findings.is_clean(), raised.len()),
+                (remaining.is_clean(), raised.len()),
                 (says.is_empty(), says.len())
             );
             assert!(
@@ -175,7 +175,7 @@ mod tests {
                 "{raised:?}"
             );
             assert_eq!(
-                findings.conditions(&conditions, Time(2)),
+                remaining.conditions(&conditions, Time(2)),
                 conditions,
                 "a second sweep changes nothing"
             );

@@ -1,4 +1,4 @@
-//! Removes the pods that no kubelet will finish off, and the oldest ended ones once there are too many.
+//! Removes the pods that no kubelet will remove, and the oldest ended ones once there are too many.
 
 use std::time::Duration;
 
@@ -15,25 +15,25 @@ use crate::writes;
 /// A node may be registering anew, or its pods may have been made just before it.
 const QUARANTINE: Duration = Duration::from_secs(40);
 /// Pods that end together share one round.
-const GATHER: Duration = Duration::from_secs(1);
+const BATCH_DELAY: Duration = Duration::from_secs(1);
 
-pub(crate) fn start(manager: &mut Manager) {
+pub(crate) fn start(manager: &mut Manager, threshold: usize) {
     let pods = manager.informer::<Pod>();
     let nodes = manager.informer::<Node>();
-    let queue = manager.queue_of::<Node>();
-    let finder = nodes.clone();
-    manager.wake(&queue, move |pod: &Pod| {
+    let queue = manager.queue_for::<Node>();
+    let lookup = nodes.clone();
+    manager.watch(&queue, move |pod: &Pod| {
         let node = Key::cluster(pod.node.clone()?);
-        finder
+        lookup
             .get(&node)
             .is_none_or(|node| is_out_of_service(&node))
             .then_some(node)
     });
-    manager.work(
+    manager.run_workers(
         "pods of node",
         4,
         queue,
-        Abandoned {
+        OrphanedPods {
             pods: pods.clone(),
             nodes,
             missing: Mutex::default(),
@@ -41,21 +41,26 @@ pub(crate) fn start(manager: &mut Manager) {
     );
 
     let queue = Queue::default();
-    manager.wake(&queue, |pod: &Pod| {
+    manager.watch(&queue, |pod: &Pod| {
         is_stuck_unbound(pod).then(|| pod.metadata.key())
     });
-    manager.work("unbound pod", 8, queue, Unbound(pods.clone()));
+    manager.run_workers("unbound pod", 8, queue, UnscheduledPods(pods.clone()));
 
     let queue = Queue::default();
-    let threshold = manager.options.terminated_pod_threshold;
-    let wake = queue.clone();
+
+    let handler_queue = queue.clone();
     let counter = pods.clone();
     manager.feed::<Pod>().on_touch(move |pod| {
         if threshold > 0 && pod.has_ended() && counter.count(&Pod::ENDED) > threshold {
-            wake.add_after(Key::cluster("ended pods"), GATHER);
+            handler_queue.add_after(Key::cluster("ended pods"), BATCH_DELAY);
         }
     });
-    manager.work("collection of", 1, queue, Surplus { pods, threshold });
+    manager.run_workers(
+        "collection of",
+        1,
+        queue,
+        TerminatedPods { pods, threshold },
+    );
 }
 
 fn is_out_of_service(node: &Node) -> bool {
@@ -73,7 +78,7 @@ fn is_stuck_unbound(pod: &Pod) -> bool {
 }
 
 /// Declares the pod failed, unless it has ended, and deletes it at once.
-async fn finish_off(
+async fn force_delete(
     pods: &Informer<Pod>,
     pod: &Pod,
     cause: Option<Condition>,
@@ -81,7 +86,7 @@ async fn finish_off(
     let failed = json!({"phase": "Failed", "observedGeneration": pod.metadata.generation});
     match cause {
         _ if pod.has_ended() => {}
-        Some(cause) => super::mark_pod(pods.api(), pod, cause, failed).await?,
+        Some(cause) => super::set_pod_condition(pods.api(), pod, cause, failed).await?,
         None => writes::status(pods.api(), &pod.metadata, &failed).await?,
     }
     if pod.metadata.deletion_grace_period_seconds != Some(0) {
@@ -94,14 +99,14 @@ async fn finish_off(
     Ok(())
 }
 
-struct Abandoned {
+struct OrphanedPods {
     pods: Informer<Pod>,
     nodes: Informer<Node>,
     /// Since when each node that pods name has been missing.
     missing: Mutex<HashMap<Text, Instant>>,
 }
 
-impl Reconcile for Abandoned {
+impl Reconcile for OrphanedPods {
     async fn reconcile(&self, key: Key) -> Outcome {
         self.nodes.synced().await;
         let node = self.nodes.get(&key);
@@ -133,7 +138,7 @@ impl Reconcile for Abandoned {
         }
         writes::all(
             pods.iter()
-                .map(|pod| finish_off(&self.pods, pod, cause.clone()))
+                .map(|pod| force_delete(&self.pods, pod, cause.clone()))
                 .collect(),
         )
         .await
@@ -141,30 +146,30 @@ impl Reconcile for Abandoned {
     }
 }
 
-struct Unbound(Informer<Pod>);
+struct UnscheduledPods(Informer<Pod>);
 
-impl Reconcile for Unbound {
+impl Reconcile for UnscheduledPods {
     async fn reconcile(&self, key: Key) -> Outcome {
         let Some(pod) = self.0.get(&key).filter(|pod| is_stuck_unbound(pod)) else {
             return DONE;
         };
-        finish_off(&self.0, &pod, None).await.and(DONE)
+        force_delete(&self.0, &pod, None).await.and(DONE)
     }
 }
 
-struct Surplus {
+struct TerminatedPods {
     pods: Informer<Pod>,
     threshold: usize,
 }
 
-impl Reconcile for Surplus {
+impl Reconcile for TerminatedPods {
     async fn reconcile(&self, _: Key) -> Outcome {
         self.pods.caught_up().await?;
         let mut ended = self.pods.find(&Pod::ENDED);
         ended.retain(|pod| !pod.metadata.is_deleting());
         ended.sort_by_key(|pod| {
             (
-                !pod.ending.as_ref().is_some_and(|it| it.evicted),
+                !pod.termination.as_ref().is_some_and(|it| it.evicted),
                 pod.metadata.creation_timestamp,
                 pod.metadata.name.clone(),
             )
@@ -173,7 +178,7 @@ impl Reconcile for Surplus {
         writes::all(
             ended
                 .iter()
-                .map(|pod| finish_off(&self.pods, pod, None))
+                .map(|pod| force_delete(&self.pods, pod, None))
                 .collect(),
         )
         .await

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Misfit<'a> {
+pub(crate) enum Reason<'a> {
     NotNamed,
     Unschedulable,
     Taint,
@@ -25,20 +25,20 @@ pub(crate) enum Misfit<'a> {
     Spread,
     PodAffinity,
     PodAntiAffinity,
-    Repelled,
+    ExistingAntiAffinity,
     NoVictims,
-    BeyondPreemption,
+    PreemptionNotHelpful,
 }
 
 /// What, beside the pod and the nodes that it was tried on, can change an answer.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Influences {
+pub(crate) struct Dependencies {
     /// Pods anywhere, and their namespaces.
     pub(crate) pods: bool,
     pub(crate) storage: bool,
 }
 
-impl Misfit<'_> {
+impl Reason<'_> {
     pub(crate) fn yields_to_preemption(self) -> bool {
         matches!(
             self,
@@ -56,7 +56,7 @@ impl Misfit<'_> {
             Self::Spread
                 | Self::PodAffinity
                 | Self::PodAntiAffinity
-                | Self::Repelled
+                | Self::ExistingAntiAffinity
                 | Self::ClaimInUse
         )
     }
@@ -73,7 +73,7 @@ impl Misfit<'_> {
     }
 }
 
-impl fmt::Display for Misfit<'_> {
+impl fmt::Display for Reason<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
             Self::Insufficient(resource) | Self::TooSmall(resource) => return write!(out, "Insufficient {resource}"),
@@ -96,33 +96,33 @@ impl fmt::Display for Misfit<'_> {
             Self::Spread => "node(s) didn't match pod topology spread constraints",
             Self::PodAffinity => "node(s) didn't match pod affinity rules",
             Self::PodAntiAffinity => "node(s) didn't match pod anti-affinity rules",
-            Self::Repelled => "node(s) didn't satisfy existing pods anti-affinity rules",
+            Self::ExistingAntiAffinity => "node(s) didn't satisfy existing pods anti-affinity rules",
             Self::NoVictims => "No preemption victims found for incoming pod",
-            Self::BeyondPreemption => "Preemption is not helpful for scheduling",
+            Self::PreemptionNotHelpful => "Preemption is not helpful for scheduling",
         })
     }
 }
 
-/// How many nodes have each misfit.
+/// How many nodes have each reason.
 #[derive(Default)]
-pub(crate) struct Misfits<'a>(BTreeMap<Misfit<'a>, usize>);
+pub(crate) struct Diagnosis<'a>(BTreeMap<Reason<'a>, usize>);
 
-impl<'a> Misfits<'a> {
-    pub(crate) fn add(&mut self, misfit: Misfit<'a>, nodes: usize) {
-        let misfit = if let Misfit::TooSmall(resource) = misfit {
-            Misfit::Insufficient(resource)
+impl<'a> Diagnosis<'a> {
+    pub(crate) fn add(&mut self, reason: Reason<'a>, nodes: usize) {
+        let reason = if let Reason::TooSmall(resource) = reason {
+            Reason::Insufficient(resource)
         } else {
-            misfit
+            reason
         };
         if nodes > 0 {
-            *self.0.entry(misfit).or_default() += nodes;
+            *self.0.entry(reason).or_default() += nodes;
         }
     }
 
-    pub(crate) fn note_in(&self, influences: &mut Influences) {
-        for misfit in self.0.keys() {
-            influences.pods |= misfit.depends_on_pods();
-            influences.storage |= misfit.depends_on_storage();
+    pub(crate) fn note_in(&self, dependencies: &mut Dependencies) {
+        for reason in self.0.keys() {
+            dependencies.pods |= reason.depends_on_pods();
+            dependencies.storage |= reason.depends_on_storage();
         }
     }
 
@@ -130,7 +130,7 @@ impl<'a> Misfits<'a> {
         let mut reasons: Vec<_> = self
             .0
             .iter()
-            .map(|(misfit, nodes)| format!("{nodes} {misfit}"))
+            .map(|(reason, nodes)| format!("{nodes} {reason}"))
             .collect();
         reasons.sort();
         format!("0/{total} nodes are available: {}.", reasons.join(", "))

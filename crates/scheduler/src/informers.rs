@@ -6,8 +6,8 @@ use std::sync::Arc;
 use skiff_runtime::resources::{NAMESPACES, NODES, PODS, REPLICA_SETS};
 use skiff_runtime::{Connection, Feed, Object, Resource, Tasks, View};
 
-use crate::Shared;
 use crate::scheduler::Scheduler;
+use crate::shared::Shared;
 
 pub(crate) const CLAIMS: Resource =
     Resource::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
@@ -28,55 +28,55 @@ pub(crate) fn start(
     shared: &Arc<Shared>,
     tasks: &mut Tasks,
 ) -> impl Future<Output = ()> + use<> {
-    let mut feeds = Feeds {
+    let mut informers = Informers {
         connection,
         shared,
         tasks,
         synced: Vec::new(),
     };
-    feeds.add(
+    informers.add(
         PODS,
         View::Fields("status.phase!=Succeeded,status.phase!=Failed"),
         Scheduler::pod_changed,
     );
-    feeds.add(NODES, View::All, Scheduler::node_changed);
-    feeds.add(NAMESPACES, View::Metadata, Scheduler::namespace_changed);
-    feeds.add(SERVICES, View::All, Scheduler::service_changed);
+    informers.add(NODES, View::All, Scheduler::node_changed);
+    informers.add(NAMESPACES, View::Metadata, Scheduler::namespace_changed);
+    informers.add(SERVICES, View::All, Scheduler::service_changed);
     for resource in [REPLICATION_CONTROLLERS, REPLICA_SETS, STATEFUL_SETS] {
         let kind = resource.kind.clone();
-        feeds.add(resource, View::All, move |scheduler, old, new| {
+        informers.add(resource, View::All, move |scheduler, old, new| {
             scheduler.controller_changed(&kind, old, new)
         });
     }
-    feeds.add(BUDGETS, View::All, Scheduler::budget_changed);
-    feeds.add(CLAIMS, View::All, Scheduler::claim_changed);
-    feeds.add(VOLUMES, View::All, Scheduler::volume_changed);
-    feeds.add(
+    informers.add(BUDGETS, View::All, Scheduler::budget_changed);
+    informers.add(CLAIMS, View::All, Scheduler::claim_changed);
+    informers.add(VOLUMES, View::All, Scheduler::volume_changed);
+    informers.add(
         storage("StorageClass", "storageclasses"),
         View::All,
         Scheduler::class_changed,
     );
-    feeds.add(
+    informers.add(
         storage("CSIDriver", "csidrivers"),
         View::All,
         Scheduler::driver_changed,
     );
-    feeds.add(
+    informers.add(
         storage("CSINode", "csinodes"),
         View::All,
         Scheduler::csi_node_changed,
     );
-    feeds.add(
+    informers.add(
         storage("CSIStorageCapacity", "csistoragecapacities"),
         View::All,
         Scheduler::capacity_changed,
     );
-    feeds.add(
+    informers.add(
         storage("VolumeAttachment", "volumeattachments"),
         View::All,
         Scheduler::attachment_changed,
     );
-    let synced = feeds.synced;
+    let synced = informers.synced;
     async move {
         for first_list in synced {
             first_list.await;
@@ -84,14 +84,14 @@ pub(crate) fn start(
     }
 }
 
-struct Feeds<'a> {
+struct Informers<'a> {
     connection: &'a Connection,
     shared: &'a Arc<Shared>,
     tasks: &'a mut Tasks,
     synced: Vec<Pin<Box<dyn Future<Output = ()> + Send>>>,
 }
 
-impl Feeds<'_> {
+impl Informers<'_> {
     fn add<T: Object>(
         &mut self,
         resource: Resource,

@@ -12,8 +12,8 @@ pub(crate) struct UpdateStrategy {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct RollingUpdate {
-    pub(crate) max_surge: Share,
-    pub(crate) max_unavailable: Share,
+    pub(crate) max_surge: IntOrPercent,
+    pub(crate) max_unavailable: IntOrPercent,
     pub(crate) partition: i64,
 }
 
@@ -31,14 +31,14 @@ impl UpdateStrategy {
 
 #[derive(Default, Deserialize)]
 #[serde(untagged)]
-pub(crate) enum Share {
+pub(crate) enum IntOrPercent {
     #[default]
     Nothing,
     Count(i32),
     Percent(String),
 }
 
-impl Share {
+impl IntOrPercent {
     pub(crate) fn rounded_up(&self, whole: i64) -> i64 {
         self.hundredths_of(whole).saturating_add(99) / 100
     }

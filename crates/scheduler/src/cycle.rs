@@ -6,7 +6,7 @@ use std::sync::Arc;
 use skiff_runtime::Text;
 
 use crate::model::Pod;
-use crate::plugins::{Influences, Misfit, Misfits, Survey};
+use crate::plugins::{CycleState, Dependencies, Diagnosis, Reason};
 use crate::preemption;
 use crate::snapshot::{Binding, Candidate, Snapshot};
 
@@ -16,7 +16,7 @@ const SAMPLE: usize = 100;
 const RANKED: usize = 4;
 
 #[derive(Clone)]
-pub(crate) struct Placement {
+pub(crate) struct ScheduleResult {
     pub(crate) node: Text,
     pub(crate) bindings: Vec<Binding>,
     /// For the journal: how many of the nodes were found to fit, and the best with their scores. Such as `2/3 a=420 b=400`.
@@ -30,17 +30,17 @@ pub(crate) struct Nomination {
     pub(crate) victims: Vec<Arc<Pod>>,
 }
 
-pub(crate) struct Refusal {
+pub(crate) struct FitError {
     pub(crate) message: String,
-    pub(crate) influences: Influences,
-    pub(crate) room: Room,
+    pub(crate) dependencies: Dependencies,
+    pub(crate) nomination_change: NominationChange,
 }
 
 /// What becomes of the pod's nomination.
-pub(crate) enum Room {
-    None,
-    AsBefore,
-    ToBeMade(Nomination),
+pub(crate) enum NominationChange {
+    Clear,
+    Keep,
+    Nominate(Nomination),
 }
 
 /// `start` is where in the snapshot's order the search begins. With `explains`, a placement has a remark.
@@ -50,25 +50,25 @@ pub(crate) fn place(
     snapshot: &Snapshot,
     start: usize,
     explains: bool,
-) -> Result<Placement, Refusal> {
+) -> Result<ScheduleResult, FitError> {
     let total = snapshot.node_count();
-    let refusal = |message| Refusal {
+    let fit_error = |message| FitError {
         message,
-        influences: Influences {
+        dependencies: Dependencies {
             pods: false,
             storage: true,
         },
-        room: Room::None,
+        nomination_change: NominationChange::Clear,
     };
     // The ending is an accident in Kubernetes 1.34, but part of the message that people know.
     let refuse_all =
-        |why: &str| refusal(format!("0/{total} nodes are available: {why}. not found"));
+        |why: &str| fit_error(format!("0/{total} nodes are available: {why}. not found"));
     if total == 0 {
-        return Err(refusal("no nodes available to schedule pods".into()));
+        return Err(fit_error("no nodes available to schedule pods".into()));
     }
     if pod.unbound().has_resource_claims {
         let why = "pod uses ResourceClaims, which skiff does not schedule";
-        return Err(refusal(format!("0/{total} nodes are available: {why}.")));
+        return Err(fit_error(format!("0/{total} nodes are available: {why}.")));
     }
     let names = pod
         .needs
@@ -79,15 +79,16 @@ pub(crate) fn place(
     if names.as_ref().is_some_and(|names| names.is_empty()) {
         return Err(refuse_all("pod affinity terms conflict"));
     }
-    let survey = Survey::new(pod, snapshot).map_err(|why| refuse_all(&why))?;
-    let choose = |at: Candidate<'_>| Placement {
-        node: at.node.metadata.name.clone(),
-        bindings: survey.bindings(at.node),
+    let cycle = CycleState::new(pod, snapshot).map_err(|why| refuse_all(&why))?;
+    let choose = |candidate: Candidate<'_>| ScheduleResult {
+        node: candidate.node.metadata.name.clone(),
+        bindings: cycle.bindings(candidate.node),
         remark: None,
     };
     let nominated = nomination.and_then(|nomination| snapshot.named(&nomination.node));
-    if let Some(at) = nominated.filter(|at| survey.fits(*at, &[], &mut |_| {})) {
-        return Ok(choose(at));
+    if let Some(candidate) = nominated.filter(|candidate| cycle.fits(*candidate, &[], &mut |_| {}))
+    {
+        return Ok(choose(candidate));
     }
 
     let mut search = Search::default();
@@ -97,67 +98,74 @@ pub(crate) fn place(
                 .into_iter()
                 .filter_map(|name| snapshot.named(name))
                 .collect();
-            search.misfits.add(Misfit::NotNamed, total - named.len());
-            search.run(&survey, named.into_iter(), total);
+            search.diagnosis.add(Reason::NotNamed, total - named.len());
+            search.run(&cycle, named.into_iter(), total);
         }
-        None if survey.has_preferences() => {
-            search.run(&survey, snapshot.candidates(start), wide_sample(total))
+        None if cycle.has_preferences() => {
+            search.run(&cycle, snapshot.candidates(start), wide_sample(total))
         }
-        None => search.run(&survey, snapshot.candidates(start), SAMPLE),
+        None => search.run(&cycle, snapshot.candidates(start), SAMPLE),
     }
     let Search {
-        fitting,
-        crowded,
-        misfits,
+        feasible,
+        preemptible,
+        diagnosis,
     } = search;
     // Of equals the last wins, and the order is random.
-    let scores = survey.score(&fitting);
-    if let Some((best, _)) = fitting.iter().zip(&scores).max_by_key(|(_, score)| *score) {
-        return Ok(Placement {
-            remark: explains.then(|| remark(&fitting, &scores, total)),
+    let scores = cycle.score(&feasible);
+    if let Some((best, _)) = feasible.iter().zip(&scores).max_by_key(|(_, score)| *score) {
+        return Ok(ScheduleResult {
+            remark: explains.then(|| remark(&feasible, &scores, total)),
             ..choose(*best)
         });
     }
 
-    let mut influences = Influences::default();
-    misfits.note_in(&mut influences);
-    let not_eligible = |why| (Room::AsBefore, Some(format!("not eligible due to {why}.")));
-    let is_being_cleared = |(at, nomination): (Candidate<'_>, &Nomination)| {
-        crowded.iter().any(|other| other.site.slot == at.site.slot)
+    let mut dependencies = Dependencies::default();
+    diagnosis.note_in(&mut dependencies);
+    let not_eligible = |why| {
+        (
+            NominationChange::Keep,
+            Some(format!("not eligible due to {why}.")),
+        )
+    };
+    let is_being_cleared = |(candidate, nomination): (Candidate<'_>, &Nomination)| {
+        preemptible
+            .iter()
+            .any(|other| other.info.slot == candidate.info.slot)
             && (nomination
                 .victims
                 .iter()
                 .any(|victim| snapshot.is_placed(victim))
-                || at
-                    .site
+                || candidate
+                    .info
                     .pods_below(pod.needs.priority)
                     .iter()
                     .any(|other| other.is_preempted))
     };
-    let (room, obstacle) = if pod.unbound().never_preempts {
+    let (nomination_change, obstacle) = if pod.unbound().never_preempts {
         not_eligible("preemptionPolicy=Never")
     } else if nominated.zip(nomination).is_some_and(is_being_cleared) {
         not_eligible("a terminating pod on the nominated node")
     } else {
-        match preemption::plan(&survey, &crowded) {
-            Ok(nomination) => (Room::ToBeMade(nomination), None),
-            Err(misfits) => {
-                misfits.note_in(&mut influences);
-                (Room::None, Some(misfits.explain(total)))
+        match preemption::plan(&cycle, &preemptible) {
+            Ok(nomination) => (NominationChange::Nominate(nomination), None),
+            Err(diagnosis) => {
+                diagnosis.note_in(&mut dependencies);
+                (NominationChange::Clear, Some(diagnosis.explain(total)))
             }
         }
     };
     let suffix =
         obstacle.map(|obstacle| format!(" no new claims to deallocate, preemption: {obstacle}"));
-    let message = misfits.explain(total) + suffix.as_deref().unwrap_or_default();
-    Err(Refusal {
+    let message = diagnosis.explain(total) + suffix.as_deref().unwrap_or_default();
+    Err(FitError {
         message,
-        influences,
-        room,
+        dependencies,
+        nomination_change,
     })
 }
 
-fn remark(fitting: &[Candidate<'_>], scores: &[i64], total: usize) -> Text {
+fn remark(feasible: &[Candidate<'_>], scores: &[i64], total: usize) -> Text {
     let mut ranks: Vec<_> = scores.iter().zip(0..).map(Reverse).collect();
     if ranks.len() > RANKED {
         ranks.select_nth_unstable(RANKED);
@@ -166,8 +174,8 @@ fn remark(fitting: &[Candidate<'_>], scores: &[i64], total: usize) -> Text {
     ranks.sort_unstable();
     let best = ranks
         .iter()
-        .map(|Reverse((score, index))| format!(" {}={score}", fitting[*index].node.metadata.name));
-    format!("{}/{total}{}", fitting.len(), best.collect::<String>()).into()
+        .map(|Reverse((score, index))| format!(" {}={score}", feasible[*index].node.metadata.name));
+    format!("{}/{total}{}", feasible.len(), best.collect::<String>()).into()
 }
 
 /// Kubernetes' share of the nodes: from half of a small cluster down to a twentieth of a large one.
@@ -177,32 +185,32 @@ fn wide_sample(total: usize) -> usize {
 
 #[derive(Default)]
 struct Search<'a> {
-    fitting: Vec<Candidate<'a>>,
+    feasible: Vec<Candidate<'a>>,
     /// The nodes on which only other pods are in the way.
-    crowded: Vec<Candidate<'a>>,
-    misfits: Misfits<'a>,
+    preemptible: Vec<Candidate<'a>>,
+    diagnosis: Diagnosis<'a>,
 }
 
 impl<'a> Search<'a> {
     fn run(
         &mut self,
-        survey: &Survey<'a>,
+        cycle: &CycleState<'a>,
         candidates: impl Iterator<Item = Candidate<'a>>,
         enough: usize,
     ) {
-        for at in candidates {
-            let mut is_crowded = true;
-            let mut report = |misfit: Misfit<'a>| {
-                is_crowded &= misfit.yields_to_preemption();
-                self.misfits.add(misfit, 1);
+        for candidate in candidates {
+            let mut is_preemptible = true;
+            let mut report = |reason: Reason<'a>| {
+                is_preemptible &= reason.yields_to_preemption();
+                self.diagnosis.add(reason, 1);
             };
-            if survey.fits(at, &[], &mut report) {
-                self.fitting.push(at);
-                if self.fitting.len() >= enough {
+            if cycle.fits(candidate, &[], &mut report) {
+                self.feasible.push(candidate);
+                if self.feasible.len() >= enough {
                     return;
                 }
-            } else if is_crowded {
-                self.crowded.push(at);
+            } else if is_preemptible {
+                self.preemptible.push(candidate);
             }
         }
     }

@@ -1,233 +1,15 @@
 //! Takes pods through their lives on the simulated runtime, with the clock paused.
 
+mod bench;
+
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::{FutureExt, TryStreamExt};
-use parking_lot::Mutex;
-use serde_json::{Value, json};
-use skiff_runtime::resources::NODES;
-use skiff_runtime::{ClientOptions, Connection, Feed, Text, Time, View};
-use tokio::sync::Notify;
-use tokio::time::Instant;
+use futures::TryStreamExt;
 
-use super::machine::{Machine, Tenant, Workshop};
-use super::{Pod, Watched};
-use crate::Profile;
-use crate::clock::Moment;
-use crate::nodes::Fleet;
+use super::worker::PodWorker;
 use crate::runtime::{LogOptions, Runtime};
-use crate::simulated::Simulated;
-use crate::sources::Sources;
 
-const EPOCH: i64 = 1_000_000;
-/// These pods refer to nothing, so it is never dialled.
-const KUBECONFIG: &str = "{current-context: c, contexts: [{name: c, context: {cluster: c}}],
-  clusters: [{name: c, cluster: {server: 'https://127.0.0.1:1', insecure-skip-tls-verify: true}}]}";
-
-fn clock() -> Moment {
-    thread_local!(static START: Instant = Instant::now());
-    Moment::from(Time(EPOCH)) + START.with(Instant::elapsed)
-}
-
-/// A kubelet with one pod at a time, which stands in for the server.
-struct Bench {
-    workshop: Arc<Workshop<Simulated>>,
-    machine: Machine,
-    woken: Arc<(Notify, Mutex<Option<Moment>>)>,
-    events: Arc<Mutex<Vec<&'static str>>>,
-    turns: usize,
-}
-
-impl Bench {
-    async fn new(profile: &str) -> Self {
-        let options = ClientOptions {
-            component: "test",
-            qps: None,
-            burst: None,
-        };
-        let connection = Connection::from_yaml(KUBECONFIG, options).await.unwrap();
-        let runtime = Simulated::new(
-            &Fleet::simulated("node", 1, &[]),
-            Profile::parse("test", profile).unwrap(),
-            clock,
-        );
-        let woken = Arc::<(Notify, Mutex<Option<Moment>>)>::default();
-        let events = Arc::<Mutex<Vec<_>>>::default();
-        let alarm = woken.clone();
-        let told = events.clone();
-        let wake = Arc::new(move |_: &Text, delay: Duration| {
-            let mut due = alarm.1.lock();
-            *due = Some(due.map_or(clock() + delay, |due| due.min(clock() + delay)));
-            alarm.0.notify_one();
-        });
-        runtime.watch(wake.clone()).now_or_never();
-        let sources = Sources::by_name(
-            &connection,
-            Feed::new(&connection, NODES, View::All).informer(),
-        );
-        let record =
-            Box::new(move |_: &Pod, event: skiff_runtime::Event| told.lock().push(event.reason));
-        let workshop = Arc::new(Workshop {
-            runtime: Arc::new(runtime),
-            sources,
-            record,
-            wake,
-            clock,
-        });
-        Self {
-            workshop,
-            machine: Machine::default(),
-            woken,
-            events,
-            turns: 0,
-        }
-    }
-
-    /// Lets so many seconds pass. Returns each status that was written, with its second.
-    async fn live(&mut self, pod: &mut Value, seconds: u64) -> String {
-        let begun = clock();
-        let mut story = Vec::new();
-        let end = begun + Duration::from_secs(seconds);
-        loop {
-            let seen = decode(pod);
-            let taken = seen.status.start_time.unwrap_or(clock().time());
-            let granted = seen.spec.clone();
-            let host_address = [172, 30, 0, 1].into();
-            let tenant = Tenant {
-                pod: seen,
-                taken,
-                granted,
-                resize_refusal: None,
-                host_address,
-                is_gone: false,
-            };
-            *self.woken.1.lock() = None;
-            let turn = self.machine.turn(&self.workshop, &tenant).await.unwrap();
-            self.turns += 1;
-            if self.machine.is_at_rest() {
-                self.machine = Machine::default();
-            }
-            if let Some(status) = turn.patch {
-                pod["status"] = status;
-                story.push(format!(
-                    "{}: {}",
-                    begun.until(clock()).as_secs(),
-                    summary(&pod["status"])
-                ));
-                story.dedup();
-                continue;
-            }
-            turn.rest
-                .into_iter()
-                .for_each(|rest| (self.workshop.wake)(&Text::default(), rest));
-            while self.woken.1.lock().is_none_or(|due| due > clock()) {
-                if clock() >= end {
-                    return story.join("; ");
-                }
-                let due = self.woken.1.lock().map_or(end, |due| due.min(end));
-                drop(tokio::time::timeout(clock().until(due), self.woken.0.notified()).await);
-            }
-        }
-    }
-}
-
-fn decode(pod: &Value) -> Arc<Pod> {
-    serde_json::from_value::<Watched<Simulated>>(pod.clone())
-        .unwrap()
-        .0
-}
-
-/// Such as `Running ready Completed up*1`: phase, readiness, and each container's state and restarts.
-fn summary(status: &Value) -> String {
-    let lists = [
-        "initContainerStatuses",
-        "containerStatuses",
-        "ephemeralContainerStatuses",
-    ];
-    let containers = lists
-        .iter()
-        .filter_map(|list| status[list].as_array())
-        .flatten()
-        .map(|container| {
-            let waiting = &container["state"]["waiting"];
-            let ended = &container["state"]["terminated"];
-            let code = ended["exitCode"]
-                .as_i64()
-                .filter(|code| *code > 0)
-                .map(|code| format!("({code})"));
-            let restarts = container["restartCount"]
-                .as_u64()
-                .filter(|count| *count > 0)
-                .map(|count| format!("*{count}"));
-            let state = waiting["reason"]
-                .as_str()
-                .or(ended["reason"].as_str())
-                .unwrap_or("up");
-            format!(
-                "{state}{}{}",
-                code.unwrap_or_default(),
-                restarts.unwrap_or_default()
-            )
-        });
-    let ready = (status["conditions"][2]["status"] == "True").then_some("ready");
-    let heads = [status["phase"].as_str(), status["reason"].as_str(), ready]
-        .into_iter()
-        .flatten();
-    heads
-        .filter(|word| !word.is_empty())
-        .map(String::from)
-        .chain(containers)
-        .collect::<Vec<_>>()
-        .join(" ")
-}
-
-/// A pod with the container `web`, changed by YAML such as `web.image: a, simulate: crash, delete: 30`.
-fn pod(changes: &str) -> Value {
-    let mut pod = json!({"metadata": {"name": "a", "uid": "a"}, "spec": {"containers": [{"name": "web", "image": "web"}]}});
-    change(&mut pod, changes);
-    pod
-}
-
-fn change(pod: &mut Value, changes: &str) {
-    for (path, value) in
-        serde_saphyr::from_str::<serde_json::Map<_, _>>(&format!("{{{changes}}}")).unwrap()
-    {
-        match path.split_once('.') {
-            Some(("web", field)) => pod["spec"]["containers"][0][field] = value,
-            Some((part, field)) => pod[part][field] = value,
-            None if path == "delete" => {
-                pod["metadata"]["deletionTimestamp"] = json!(clock().time());
-                pod["metadata"]["deletionGracePeriodSeconds"] = value;
-            }
-            None if value.is_null() => pod["metadata"]["annotations"] = json!({}),
-            None => pod["metadata"]["annotations"] = json!({"skiff/simulate": value}),
-        }
-    }
-}
-
-const INIT: &str = "spec.initContainers: [{name: setup, image: a}, {name: proxy, image: b, restartPolicy: Always}]";
-const JOB: &str =
-    "spec.restartPolicy: Never, metadata.ownerReferences: [{kind: Job, controller: true}]";
-
-/// Each act changes the pod, lets seconds pass, and expects these statuses.
-type Act<'a> = (&'a str, u64, &'a str);
-
-async fn check(profile: &str, acts: &[Act<'_>]) -> Bench {
-    let mut bench = Bench::new(profile).await;
-    let mut pod = pod("");
-    // Each story begins on a whole second.
-    tokio::time::sleep(clock().until(clock().time().plus(1).into())).await;
-    for (changes, seconds, expected) in acts {
-        change(&mut pod, changes);
-        assert_eq!(
-            bench.live(&mut pod, *seconds).await,
-            *expected,
-            "after {changes:?} in {acts:?}"
-        );
-    }
-    bench
-}
+use self::bench::*;
 
 #[tokio::test(start_paused = true)]
 async fn a_healthy_pod_costs_one_write_and_no_timer() {
@@ -237,7 +19,7 @@ async fn a_healthy_pod_costs_one_write_and_no_timer() {
         (bench.turns, &bench.events.lock()[..]),
         (2, &["Pulled", "Created", "Started"][..])
     );
-    assert!(bench.machine.is_at_rest());
+    assert!(bench.worker.is_at_rest());
 }
 
 #[tokio::test(start_paused = true)]
@@ -533,11 +315,11 @@ async fn a_restart_changes_no_pod_and_doubles_no_address() {
     let mut after = Bench::new("").await;
     for pod in pods.iter_mut().step_by(2) {
         before.live(pod, 0).await;
-        before.machine = Machine::default();
+        before.worker = PodWorker::default();
     }
     let seen: Vec<_> = pods.iter().map(decode).collect();
     after
-        .workshop
+        .dependencies
         .runtime
         .adopt(&seen.iter().map(|pod| &**pod).collect::<Vec<_>>())
         .await
@@ -548,7 +330,7 @@ async fn a_restart_changes_no_pod_and_doubles_no_address() {
             number % 2 == 0,
             "{pod}"
         );
-        after.machine = Machine::default();
+        after.worker = PodWorker::default();
     }
     let addresses: foldhash::HashSet<_> = pods
         .iter()
@@ -576,7 +358,7 @@ async fn a_log_is_cut_as_asked_and_followed_to_its_end() {
     let mut bench = Bench::new("pods: [{logs: [a, b], logEvery: 2s, delays: {run: 9s}}]").await;
     let mut job = pod(JOB);
     bench.live(&mut job, 5).await;
-    let runtime = bench.workshop.runtime.clone();
+    let runtime = bench.dependencies.runtime.clone();
     let seen = decode(&job);
     let run = runtime
         .inspect(&seen)

@@ -15,7 +15,7 @@ use crate::writes;
 pub(super) type Groups = BTreeMap<(Family, Vec<Port>), Vec<Endpoint>>;
 
 /// A slice as it is to become.
-struct Draft<'a> {
+struct DesiredSlice<'a> {
     observed: Option<&'a Slice>,
     family: Family,
     ports: Vec<Port>,
@@ -28,11 +28,11 @@ fn pack<'a>(
     mut spare: Vec<&'a Slice>,
     groups: Groups,
     capacity: usize,
-) -> (Vec<Draft<'a>>, Vec<&'a Slice>) {
+) -> (Vec<DesiredSlice<'a>>, Vec<&'a Slice>) {
     let identity = |endpoint: &Endpoint| (endpoint.target_ref.clone(), endpoint.addresses.clone());
     let mut all = Vec::new();
     for ((family, ports), endpoints) in groups {
-        let draft = |observed, endpoints, changed| Draft {
+        let desired = |observed, endpoints, changed| DesiredSlice {
             observed,
             family,
             ports: ports.clone(),
@@ -44,7 +44,7 @@ fn pack<'a>(
             .into_iter()
             .map(|endpoint| (identity(&endpoint), endpoint))
             .collect();
-        let mut drafts = Vec::new();
+        let mut desired_slices = Vec::new();
         spare.retain(|slice| {
             if slice.address_type != family || slice.ports.as_deref().unwrap_or_default() != ports {
                 return true;
@@ -54,44 +54,46 @@ fn pack<'a>(
                 .iter()
                 .filter_map(|endpoint| left.remove(&identity(endpoint)))
                 .collect();
-            let is_used = !kept.is_empty() || is_placeholder && drafts.is_empty();
+            let is_used = !kept.is_empty() || is_placeholder && desired_slices.is_empty();
             let changed = kept != had;
-            drafts.extend(is_used.then(|| draft(Some(*slice), kept, changed)));
+            desired_slices.extend(is_used.then(|| desired(Some(*slice), kept, changed)));
             !is_used
         });
         let mut left = left.into_values();
-        drafts.sort_by_key(|draft| std::cmp::Reverse(draft.endpoints.len()));
-        for draft in drafts.iter_mut().filter(|draft| draft.changed) {
-            draft.endpoints.extend(
+        desired_slices.sort_by_key(|desired| std::cmp::Reverse(desired.endpoints.len()));
+        for desired in desired_slices.iter_mut().filter(|desired| desired.changed) {
+            desired.endpoints.extend(
                 left.by_ref()
-                    .take(capacity.saturating_sub(draft.endpoints.len())),
+                    .take(capacity.saturating_sub(desired.endpoints.len())),
             );
         }
-        while left.len() > 0 || drafts.is_empty() {
-            match drafts
+        while left.len() > 0 || desired_slices.is_empty() {
+            match desired_slices
                 .iter_mut()
-                .find(|draft| draft.endpoints.len() + left.len() <= capacity)
+                .find(|desired| desired.endpoints.len() + left.len() <= capacity)
             {
                 Some(roomy) => {
                     roomy.endpoints.extend(left.by_ref());
                     roomy.changed = true;
                 }
-                None => drafts.push(draft(None, left.by_ref().take(capacity).collect(), true)),
+                None => {
+                    desired_slices.push(desired(None, left.by_ref().take(capacity).collect(), true))
+                }
             }
         }
-        all.append(&mut drafts);
+        all.append(&mut desired_slices);
     }
-    for draft in all.iter_mut().filter(|draft| draft.observed.is_none()) {
-        draft.observed = spare
+    for desired in all.iter_mut().filter(|desired| desired.observed.is_none()) {
+        desired.observed = spare
             .iter()
-            .position(|slice| slice.address_type == draft.family)
+            .position(|slice| slice.address_type == desired.family)
             .map(|index| spare.remove(index));
     }
     (all, spare)
 }
 
 /// What the slices of one Service have in common.
-pub(super) struct Shape {
+pub(super) struct SliceMetadata {
     pub(super) owner: OwnerReference,
     /// False once the owner is being deleted.
     pub(super) may_grow: bool,
@@ -99,17 +101,17 @@ pub(super) struct Shape {
     /// If given, they replace those that are there.
     pub(super) annotations: Option<Annotations>,
     /// Goes along with a change, but is none itself.
-    pub(super) stamp: Value,
+    pub(super) trigger_time: Value,
 }
 
 /// Writes the slices that one controller manages.
-pub(super) struct Packer {
+pub(super) struct SliceReconciler {
     pub(super) slices: Informer<Slice>,
     pub(super) manager: &'static str,
     pub(super) capacity: usize,
 }
 
-impl Packer {
+impl SliceReconciler {
     fn existing(&self, service: &Key) -> Vec<Arc<Slice>> {
         let mut slices = self
             .slices
@@ -132,10 +134,10 @@ impl Packer {
     pub(super) async fn write(
         &self,
         service: &Key,
-        mut shape: Shape,
+        mut wanted_meta: SliceMetadata,
         groups: Groups,
     ) -> Result<(), ApiError> {
-        shape.labels.extend(
+        wanted_meta.labels.extend(
             [(SERVICE_NAME, &*service.name), (MANAGED_BY, self.manager)]
                 .map(|(key, value)| (key.into(), value.into())),
         );
@@ -145,22 +147,22 @@ impl Packer {
                 .metadata
                 .owner_references
                 .iter()
-                .any(|owner| owner.uid == shape.owner.uid)
+                .any(|owner| owner.uid == wanted_meta.owner.uid)
         };
         let (owned, foreign): (Vec<_>, Vec<_>) =
             existing.iter().map(|slice| &**slice).partition(is_owned);
-        let (drafts, spare) = pack(owned, groups, self.capacity);
+        let (desired_slices, spare) = pack(owned, groups, self.capacity);
         writes::all(
-            drafts
+            desired_slices
                 .iter()
-                .map(|draft| self.store(service, &shape, draft))
+                .map(|desired| self.store(service, &wanted_meta, desired))
                 .collect(),
         )
         .await?;
         // The slices of an owner that is being deleted may have been orphaned on purpose.
         let surplus = spare
             .into_iter()
-            .chain(foreign.into_iter().filter(|_| shape.may_grow));
+            .chain(foreign.into_iter().filter(|_| wanted_meta.may_grow));
         writes::all(
             surplus
                 .map(|slice| writes::delete(self.slices.api(), &slice.metadata))
@@ -169,43 +171,48 @@ impl Packer {
         .await
     }
 
-    async fn store(&self, service: &Key, shape: &Shape, draft: &Draft<'_>) -> Result<(), ApiError> {
+    async fn store(
+        &self,
+        service: &Key,
+        wanted_meta: &SliceMetadata,
+        desired: &DesiredSlice<'_>,
+    ) -> Result<(), ApiError> {
         let api = self.slices.api();
-        let old = draft.observed.map(|slice| &slice.metadata);
-        let has_shape = old.is_some_and(|old| {
+        let old = desired.observed.map(|slice| &slice.metadata);
+        let has_metadata = old.is_some_and(|old| {
             let notes = old
                 .annotations
                 .iter()
                 .filter(|(key, _)| *key != TRIGGER_TIME);
-            old.labels.iter().eq(shape
+            old.labels.iter().eq(wanted_meta
                 .labels
                 .iter()
                 .map(|(key, value)| (key.as_str(), value.as_str())))
-                && shape
+                && wanted_meta
                     .annotations
                     .as_ref()
                     .is_none_or(|wanted| notes.eq(wanted))
         });
-        if has_shape && !draft.changed {
+        if has_metadata && !desired.changed {
             return Ok(());
         }
-        let mut annotations = match &shape.annotations {
+        let mut annotations = match &wanted_meta.annotations {
             Some(wanted) => writes::replacing(&old.map(|old| &old.annotations), wanted),
             None => Value::Null,
         };
-        annotations[TRIGGER_TIME] = shape.stamp[TRIGGER_TIME].clone();
-        let labels = writes::replacing(&old.map(|old| &old.labels), &shape.labels);
-        let mut slice = json!({"metadata": {"labels": labels, "annotations": annotations}, "ports": draft.ports, "endpoints": draft.endpoints});
+        annotations[TRIGGER_TIME] = wanted_meta.trigger_time[TRIGGER_TIME].clone();
+        let labels = writes::replacing(&old.map(|old| &old.labels), &wanted_meta.labels);
+        let mut slice = json!({"metadata": {"labels": labels, "annotations": annotations}, "ports": desired.ports, "endpoints": desired.endpoints});
         match old {
             Some(old) => writes::patch(api, old, slice).await,
-            None if shape.may_grow => {
+            None if wanted_meta.may_grow => {
                 slice["metadata"]["annotations"]
                     .as_object_mut()
                     .into_iter()
                     .for_each(|all| all.retain(|_, value| !value.is_null()));
                 slice["metadata"]["generateName"] = json!(format!("{}-", service.name));
-                slice["metadata"]["ownerReferences"] = json!([shape.owner]);
-                slice["addressType"] = json!(draft.family);
+                slice["metadata"]["ownerReferences"] = json!([wanted_meta.owner]);
+                slice["addressType"] = json!(desired.family);
                 writes::ensure(api, &service.namespace, &slice).await
             }
             None => Ok(()),
@@ -246,23 +253,23 @@ mod tests {
                     ..Slice::default()
                 })
                 .collect();
-            let (drafts, spare) = pack(
+            let (desired_slices, spare) = pack(
                 slices.iter().collect(),
                 [((Family::IPv4, Vec::new()), endpoints(wanted))].into(),
                 3,
             );
-            let word = |draft: &Draft<'_>| {
-                let sign = draft
+            let word = |desired: &DesiredSlice<'_>| {
+                let sign = desired
                     .observed
-                    .map_or("+", |_| if draft.changed { "~" } else { "=" });
-                draft
+                    .map_or("+", |_| if desired.changed { "~" } else { "=" });
+                desired
                     .endpoints
                     .iter()
                     .fold(sign.to_owned(), |word, endpoint| {
                         word + &endpoint.addresses[0]
                     })
             };
-            let words: Vec<_> = drafts
+            let words: Vec<_> = desired_slices
                 .iter()
                 .map(word)
                 .chain(spare.iter().map(|_| "-".into()))

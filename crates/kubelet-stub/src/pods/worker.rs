@@ -1,4 +1,4 @@
-//! One turn of a pod: takes every step that is due, and leaves the slow ones going in the background.
+//! One sync of a pod: takes every step that is due, and leaves the slow ones going in the background.
 
 use std::cell::Cell;
 use std::net::IpAddr;
@@ -11,58 +11,58 @@ use skiff_runtime::{Event, Time};
 use tokio::sync::oneshot::{self, error::TryRecvError};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::plan::{Cause, LONG_RUN, Situation, Step};
-use super::progress::{PROBES, Progress, Track};
+use super::plan::{KillReason, LONG_RUN, PodState, Step};
+use super::progress::{ContainerProgress, PROBES, Progress};
 use super::reported::Reason;
-use super::steps::Errand;
+use super::steps::StepRunner;
 use super::{Container, Pod, Role, Spec, status};
 use crate::clock::{Clock, Moment, seconds};
 use crate::runtime::{Purpose, Run, Runtime, RuntimeError, Sandbox, Waker};
 use crate::sharing::fingerprint;
-use crate::sources::{Sources, Whereabouts};
+use crate::sources::{PodAddresses, Sources};
 
 /// More than a container's whole life takes; keeps a runtime whose calls have no effect from holding the loop.
 const STEPS_PER_CONTAINER: usize = 32;
 
-pub(super) type Teller = Box<dyn Fn(&Pod, Event) + Send + Sync>;
+pub(super) type EventSink = Box<dyn Fn(&Pod, Event) + Send + Sync>;
 
 /// What all pods' steps work with.
-pub(super) struct Workshop<R> {
+pub(super) struct Dependencies<R> {
     pub(super) runtime: Arc<R>,
     pub(super) sources: Sources,
-    pub(super) record: Teller,
+    pub(super) record: EventSink,
     pub(super) wake: Waker,
     pub(super) clock: Clock,
 }
 
-impl<R> Workshop<R> {
-    pub(super) fn tell(&self, pod: &Pod, container: Option<&Container>, event: Event) {
+impl<R> Dependencies<R> {
+    pub(super) fn record_event(&self, pod: &Pod, container: Option<&Container>, event: Event) {
         let path =
             container.map(|container| format!("spec.{}{{{}}}", container.list(), container.name));
         (self.record)(pod, event.at(pod.node.clone(), path.unwrap_or_default()));
     }
 }
 
-/// A pod that a node has taken.
+/// A pod that its node has admitted.
 #[derive(Clone)]
-pub(super) struct Tenant {
+pub(super) struct AdmittedPod {
     pub(super) pod: Arc<Pod>,
-    pub(super) taken: Time,
-    /// The spec whose resources the node has granted.
-    pub(super) granted: Arc<Spec>,
+    pub(super) start_time: Time,
+    /// The spec whose resources the node has allocated.
+    pub(super) allocated: Arc<Spec>,
     /// Why those are not the ones that the pod asks for.
     pub(super) resize_refusal: Option<Reason>,
     pub(super) host_address: IpAddr,
     pub(super) is_gone: bool,
 }
 
-/// A pod's state between turns. It is kept only while it matters.
+/// A pod's state between syncs. It is kept only while it matters.
 #[derive(Default)]
-pub(super) struct Machine {
+pub(super) struct PodWorker {
     progress: Progress,
     background: Vec<Background>,
     /// Fingerprints of what the pod asks for, and of the objects that it refers to. A change may mend what blocks it.
-    wishes: Option<u64>,
+    spec_fingerprint: Option<u64>,
     sources: u64,
     has_warned: bool,
 }
@@ -73,7 +73,7 @@ struct Background {
     _task: AbortOnDropHandle<()>,
 }
 
-pub(super) struct Turn {
+pub(super) struct SyncResult {
     /// For the pod's status, unless that is up to date.
     pub(super) patch: Option<Value>,
     pub(super) rest: Option<Duration>,
@@ -81,7 +81,7 @@ pub(super) struct Turn {
     pub(super) is_removed: bool,
 }
 
-impl Machine {
+impl PodWorker {
     pub(super) fn is_at_rest(&self) -> bool {
         self.progress.is_at_rest() && !self.has_warned
     }
@@ -95,14 +95,14 @@ impl Machine {
     ) -> Result<(), RuntimeError> {
         let sandbox = runtime.inspect(pod).await?;
         self.progress
-            .tracks
-            .resize_with(pod.spec.containers.len(), Track::default);
-        for ((new, old), track) in pod
+            .containers
+            .resize_with(pod.spec.containers.len(), ContainerProgress::default);
+        for ((new, old), container_progress) in pod
             .spec
             .containers
             .iter()
             .zip(&old.containers)
-            .zip(&mut self.progress.tracks)
+            .zip(&mut self.progress.containers)
         {
             let run = sandbox.as_ref().and_then(|sandbox| sandbox.run(&new.name));
             let Some(run) = run.filter(|run| run.exit.is_none() && new.resources != old.resources)
@@ -116,70 +116,73 @@ impl Machine {
                 .resize_policy
                 .iter()
                 .filter(|policy| &*policy.restart_policy == "RestartContainer");
-            track.follow(pod, run);
+            container_progress.follow(pod, run);
             if policies.any(|policy| {
                 amounts(new, &policy.resource_name) != amounts(old, &policy.resource_name)
             }) {
-                track.run.doom.get_or_insert(Cause::Resized);
+                container_progress
+                    .run
+                    .kill_reason
+                    .get_or_insert(KillReason::Resized);
             } else {
-                track.run.owes_resize = true;
+                container_progress.run.needs_resize = true;
             }
         }
         Ok(())
     }
 
-    pub(super) async fn turn<R: Runtime>(
+    pub(super) async fn sync<R: Runtime>(
         &mut self,
-        workshop: &Arc<Workshop<R>>,
-        tenant: &Tenant,
-    ) -> Result<Turn, RuntimeError> {
-        let pod = &*tenant.pod;
+        dependencies: &Arc<Dependencies<R>>,
+        admitted: &AdmittedPod,
+    ) -> Result<SyncResult, RuntimeError> {
+        let pod = &*admitted.pod;
         self.progress
-            .tracks
-            .resize_with(pod.spec.containers.len(), Track::default);
+            .containers
+            .resize_with(pod.spec.containers.len(), ContainerProgress::default);
         for _ in 0..STEPS_PER_CONTAINER * (pod.spec.containers.len() + 1) {
-            self.collect(pod, (workshop.clock)());
-            let sandbox = workshop.runtime.inspect(pod).await?;
+            self.collect(pod, (dependencies.clock)());
+            let sandbox = dependencies.runtime.inspect(pod).await?;
             let sandbox = sandbox.as_ref();
-            let now = (workshop.clock)();
-            self.notice_changes(workshop, pod, sandbox);
-            self.observe(workshop, pod, sandbox);
-            if self.situation::<R>(tenant, sandbox, now).is_ending() {
-                self.cut_short(tenant, now);
+            let now = (dependencies.clock)();
+            self.notice_changes(dependencies, pod, sandbox);
+            self.observe(dependencies, pod, sandbox);
+            if self.state::<R>(admitted, sandbox, now).is_ending() {
+                self.begin_termination(admitted, now);
             }
-            let situation = self.situation::<R>(tenant, sandbox, now);
-            let Some(step) = situation.next_step() else {
-                let rest = situation.due.get().map(|due| now.until(due));
-                return Ok(Turn {
-                    patch: status::patch(&situation, tenant),
+            let state = self.state::<R>(admitted, sandbox, now);
+            let Some(step) = state.next_step() else {
+                let rest = state.due.get().map(|due| now.until(due));
+                return Ok(SyncResult {
+                    patch: status::patch(&state, admitted),
                     rest,
                     is_removed: self.progress.is_removed,
                 });
             };
-            self.begin(workshop, tenant, sandbox, step, now);
+            self.begin(dependencies, admitted, sandbox, step, now);
         }
         Err(RuntimeError::Failed("its steps have no effect".into()))
     }
 
-    fn situation<'a, R: Runtime>(
+    fn state<'a, R: Runtime>(
         &'a self,
-        tenant: &'a Tenant,
+        admitted: &'a AdmittedPod,
         sandbox: Option<&'a Sandbox>,
         now: Moment,
-    ) -> Situation<'a> {
-        let Tenant {
+    ) -> PodState<'a> {
+        let AdmittedPod {
             pod,
-            taken,
+            start_time,
             is_gone,
             ..
-        } = tenant;
+        } = admitted;
         let progress = &self.progress;
         let due = Cell::new(None);
-        Situation {
+        PodState {
             pod,
             sandbox,
             progress,
-            taken: *taken,
+            start_time: *start_time,
             is_gone: *is_gone,
             is_real: R::REAL,
             now,
@@ -189,24 +192,24 @@ impl Machine {
 
     fn begin<R: Runtime>(
         &mut self,
-        workshop: &Arc<Workshop<R>>,
-        tenant: &Tenant,
+        dependencies: &Arc<Dependencies<R>>,
+        admitted: &AdmittedPod,
         sandbox: Option<&Sandbox>,
         step: Step,
         now: Moment,
     ) {
-        let pod = &tenant.pod;
-        let mut errand = Errand {
-            workshop: workshop.clone(),
+        let pod = &admitted.pod;
+        let mut runner = StepRunner {
+            dependencies: dependencies.clone(),
             pod: pod.clone(),
-            place: Whereabouts {
-                host_address: tenant.host_address,
+            addresses: PodAddresses {
+                host_address: admitted.host_address,
                 pod_address: sandbox.and_then(|it| it.address),
             },
             has_had_sandbox: sandbox.is_some(),
             run: None,
             waiting: None,
-            is_warned: false,
+            is_stop_announced: false,
             grace: self
                 .progress
                 .kill_at
@@ -214,31 +217,32 @@ impl Machine {
         };
         if let Some(index) = step.container() {
             let container = &pod.spec.containers[index];
-            let track = &mut self.progress.tracks[index];
-            errand.run = sandbox
+            let container_progress = &mut self.progress.containers[index];
+            runner.run = sandbox
                 .and_then(|sandbox| sandbox.run(&container.name))
                 .cloned();
-            errand.waiting = track.waiting.clone();
+            runner.waiting = container_progress.waiting.clone();
             if let Step::Stop(_, cause) = step {
-                errand.is_warned = std::mem::replace(&mut track.run.is_warned, true);
-                track.run.doom.get_or_insert(cause);
-                if let Cause::Unhealthy(purpose) = cause {
+                runner.is_stop_announced =
+                    std::mem::replace(&mut container_progress.run.is_stop_announced, true);
+                container_progress.run.kill_reason.get_or_insert(cause);
+                if let KillReason::Unhealthy(purpose) = cause {
                     let own = container
                         .probe(purpose)
                         .and_then(|probe| probe.termination_grace_period_seconds);
-                    errand.grace = own.map_or(errand.grace, seconds);
+                    runner.grace = own.map_or(runner.grace, seconds);
                 }
             }
         }
-        let mut errand = errand.take(step).boxed();
-        if let Some(outcome) = (&mut errand).now_or_never() {
+        let mut runner = runner.take(step).boxed();
+        if let Some(outcome) = (&mut runner).now_or_never() {
             return self.progress.note(pod, step, outcome, now);
         }
         let (sender, outcome) = oneshot::channel();
-        let wake = workshop.wake.clone();
+        let wake = dependencies.wake.clone();
         let uid = pod.metadata.uid.clone();
         let task = tokio::spawn(async move {
-            drop(sender.send(errand.await));
+            drop(sender.send(runner.await));
             wake(&uid, Duration::ZERO);
         });
         self.progress.busy.push(step);
@@ -266,19 +270,19 @@ impl Machine {
             });
     }
 
-    fn abandon(&mut self, is_moot: impl Fn(Step) -> bool) {
+    fn abandon(&mut self, is_obsolete: impl Fn(Step) -> bool) {
         self.background
-            .retain(|background| !is_moot(background.step));
-        self.progress.busy.retain(|step| !is_moot(*step));
+            .retain(|background| !is_obsolete(background.step));
+        self.progress.busy.retain(|step| !is_obsolete(*step));
     }
 
     /// Nothing that only serves a start holds up an end, and a grace period can only shrink.
-    fn cut_short(&mut self, tenant: &Tenant, now: Moment) {
-        let grace = tenant
+    fn begin_termination(&mut self, admitted: &AdmittedPod, now: Moment) {
+        let grace = admitted
             .pod
             .metadata
             .deletion_grace_period_seconds
-            .unwrap_or(tenant.pod.spec.grace_seconds);
+            .unwrap_or(admitted.pod.spec.grace_seconds);
         let kill_at = now + seconds(grace);
         let is_sooner = self.progress.kill_at.is_none_or(|known| kill_at < known);
         let is_shortened = is_sooner && self.progress.kill_at.is_some();
@@ -287,15 +291,17 @@ impl Machine {
         }
         self.abandon(|step| match step {
             Step::Pull(_) | Step::PostStart(_) => true,
-            Step::Stop(_, cause) => tenant.is_gone || is_shortened || cause != Cause::PodEnds,
-            Step::Probe(..) => tenant.is_gone,
+            Step::Stop(_, cause) => {
+                admitted.is_gone || is_shortened || cause != KillReason::PodEnds
+            }
+            Step::Probe(..) => admitted.is_gone,
             _ => false,
         });
     }
 
     fn notice_changes<R: Runtime>(
         &mut self,
-        workshop: &Workshop<R>,
+        dependencies: &Dependencies<R>,
         pod: &Pod,
         sandbox: Option<&Sandbox>,
     ) {
@@ -306,29 +312,35 @@ impl Machine {
             .filter(|it| it.role != Role::Ephemeral)
             .map(|it| &it.image)
             .collect();
-        let wishes = fingerprint((
+        let spec_fingerprint = fingerprint((
             images,
             &pod.metadata.annotations.simulate,
             &pod.metadata.annotations.misspelt,
         ));
-        let before = self.wishes.replace(wishes);
-        if before != Some(wishes) {
-            let warning = workshop.runtime.warning(pod);
+        let before = self.spec_fingerprint.replace(spec_fingerprint);
+        if before != Some(spec_fingerprint) {
+            let warning = dependencies.runtime.warning(pod);
             self.has_warned = warning.is_some();
             warning.into_iter().for_each(|message| {
-                workshop.tell(pod, None, Event::warning("InvalidSimulation", message))
+                dependencies.record_event(pod, None, Event::warning("InvalidSimulation", message))
             });
         }
-        if before.is_some_and(|before| before != wishes) {
+        if before.is_some_and(|before| before != spec_fingerprint) {
             self.abandon(|step| {
                 matches!(step, Step::Pull(_)) || !R::REAL && matches!(step, Step::Stop(..))
             });
-            for (container, track) in pod.spec.containers.iter().zip(&mut self.progress.tracks) {
-                track.forgive(sandbox.and_then(|sandbox| sandbox.run(&container.name)));
+            for (container, container_progress) in pod
+                .spec
+                .containers
+                .iter()
+                .zip(&mut self.progress.containers)
+            {
+                container_progress
+                    .reset_backoff(sandbox.and_then(|sandbox| sandbox.run(&container.name)));
             }
         }
         // A step that is under way may have read the old state, so the change waits for its end.
-        let sources = workshop.sources.fingerprint(pod);
+        let sources = dependencies.sources.fingerprint(pod);
         if !self
             .progress
             .busy
@@ -338,15 +350,15 @@ impl Machine {
         {
             self.progress.mount.at = Moment::default();
             self.progress
-                .tracks
+                .containers
                 .iter_mut()
-                .for_each(|track| track.retry_at = Moment::default());
+                .for_each(|container_progress| container_progress.retry_at = Moment::default());
         }
     }
 
     fn observe<R: Runtime>(
         &mut self,
-        workshop: &Workshop<R>,
+        dependencies: &Dependencies<R>,
         pod: &Pod,
         sandbox: Option<&Sandbox>,
     ) {
@@ -354,26 +366,33 @@ impl Machine {
             let Some(run) = sandbox.and_then(|sandbox| sandbox.run(&container.name)) else {
                 continue;
             };
-            let track = &mut self.progress.tracks[index];
-            track.follow(pod, run);
+            let container_progress = &mut self.progress.containers[index];
+            container_progress.follow(pod, run);
             let Some(exit) = &run.exit else {
-                PROBES
-                    .into_iter()
-                    .for_each(|purpose| foresee(workshop, pod, container, run, track, purpose));
+                PROBES.into_iter().for_each(|purpose| {
+                    predict_probe(
+                        dependencies,
+                        pod,
+                        container,
+                        run,
+                        container_progress,
+                        purpose,
+                    )
+                });
                 continue;
             };
             // A container that could not be started has no time of its start.
             let has_lasted = run.started > Time(0) && exit.time >= run.started.plus(LONG_RUN);
             if has_lasted || run.image != container.image {
-                track.forgiven = run.restarts;
+                container_progress.backoff_reset_at = run.restarts;
             }
-            if let Some(message) = workshop
+            if let Some(message) = dependencies
                 .runtime
-                .fatality(pod, run)
+                .pod_failure(pod, run)
                 .filter(|_| !pod.has_ended())
             {
                 self.progress
-                    .verdict
+                    .pod_failure
                     .get_or_insert_with(|| Reason::new("", message));
             }
             self.abandon(|step| matches!(step, Step::Probe(probed, _) if probed == index));
@@ -382,29 +401,29 @@ impl Machine {
 }
 
 /// Settles a probe that needs no attempts, and schedules one that does.
-fn foresee<R: Runtime>(
-    workshop: &Workshop<R>,
+fn predict_probe<R: Runtime>(
+    dependencies: &Dependencies<R>,
     pod: &Pod,
     container: &Container,
     run: &Run,
-    track: &mut Track,
+    container_progress: &mut ContainerProgress,
     purpose: Purpose,
 ) {
-    if (purpose == Purpose::Startup) == track.run.passes(Purpose::Startup) {
-        track.run.rest(purpose);
+    if (purpose == Purpose::Startup) == container_progress.run.passes(Purpose::Startup) {
+        container_progress.run.rest(purpose);
         return;
     }
     match (
-        workshop.runtime.foresee(pod, run, purpose),
+        dependencies.runtime.predict_probe(pod, run, purpose),
         container.probe(purpose),
     ) {
-        (None, Some(probe)) => track.run.schedule(purpose, probe, run),
-        (None | Some(Ok(())), _) => drop(track.run.settle(purpose, true)),
+        (None, Some(probe)) => container_progress.run.schedule(purpose, probe, run),
+        (None | Some(Ok(())), _) => drop(container_progress.run.settle(purpose, true)),
         (Some(Err(output)), _) => {
-            if track.run.settle(purpose, false) && !output.is_empty() {
+            if container_progress.run.settle(purpose, false) && !output.is_empty() {
                 let event =
                     Event::warning("Unhealthy", format!("{purpose:?} probe failed: {output}"));
-                workshop.tell(pod, Some(container), event);
+                dependencies.record_event(pod, Some(container), event);
             }
         }
     }

@@ -12,15 +12,15 @@ use crate::model::{Group, Node, Pod, PodTerm};
 
 /// Pods that no selector can tell apart, as those of one ReplicaSet: a selector is tried once for all of them.
 #[derive(PartialEq, Eq, Hash)]
-struct Cohort {
+struct PodGroup {
     namespace: Text,
     labels: Labels,
     terminating: bool,
 }
 
-/// Where the pods of a cohort run.
+/// Where the pods of a group run.
 #[derive(Default)]
-pub(crate) struct Whereabouts {
+pub(crate) struct PodCounts {
     pub(crate) by_slot: HashMap<Slot, i64>,
     pub(crate) by_zone: HashMap<Text, i64>,
 }
@@ -29,9 +29,9 @@ pub(crate) struct Whereabouts {
 pub(crate) type Domains = HashMap<Text, i64>;
 
 #[derive(Default)]
-pub(crate) struct Census {
-    cohorts: HashMap<Arc<Cohort>, Whereabouts>,
-    cohorts_by_label: Index<Anchor, Arc<Cohort>>,
+pub(crate) struct PodIndex {
+    groups: HashMap<Arc<PodGroup>, PodCounts>,
+    groups_by_label: Index<Anchor, Arc<PodGroup>>,
     /// The affinity terms of placed pods, with where those pods are.
     terms: Index<Anchor, Arc<PodTerm>, Domains>,
     /// By namespace and label, then by uid.
@@ -41,14 +41,14 @@ pub(crate) struct Census {
     pub(crate) namespaces: HashMap<Text, Labels>,
 }
 
-impl Census {
+impl PodIndex {
     pub(crate) fn picks(&self, term: &PodTerm, pod: &Pod) -> bool {
         self.picks_labels(term, &pod.metadata.namespace, &pod.metadata.labels)
     }
 
     /// The placed pods that all of the terms pick.
-    pub(crate) fn picked_by(&self, terms: &[&PodTerm]) -> Vec<&Whereabouts> {
-        let picks = |it: &Cohort| {
+    pub(crate) fn picked_by(&self, terms: &[&PodTerm]) -> Vec<&PodCounts> {
+        let picks = |it: &PodGroup| {
             terms
                 .iter()
                 .all(|term| self.picks_labels(term, &it.namespace, &it.labels))
@@ -60,7 +60,7 @@ impl Census {
     }
 
     /// The placed pods that count for spreading.
-    pub(crate) fn peers(&self, namespace: &str, selector: &Selector) -> Vec<&Whereabouts> {
+    pub(crate) fn peers(&self, namespace: &str, selector: &Selector) -> Vec<&PodCounts> {
         self.find(selector, |it| {
             *it.namespace == *namespace && !it.terminating && selector.matches(&it.labels)
         })
@@ -79,7 +79,7 @@ impl Census {
     }
 
     /// Picks the pods that share the pod's controller and all of its Services. It is absent if there are none.
-    pub(crate) fn family_selector(&self, pod: &Pod) -> Selector {
+    pub(crate) fn default_spread_selector(&self, pod: &Pod) -> Selector {
         let namespace = &pod.metadata.namespace;
         let labels = &pod.metadata.labels;
         let near = anchors_of_labels(labels)
@@ -122,22 +122,22 @@ impl Census {
     pub(super) fn count(&mut self, pod: &Pod, slot: Slot, node: &Node, sign: i64) {
         let namespace = pod.metadata.namespace.clone();
         let labels = pod.metadata.labels.clone();
-        let cohort = Arc::new(Cohort {
+        let group = Arc::new(PodGroup {
             namespace,
             labels,
             terminating: pod.metadata.is_deleting(),
         });
-        let cohorts_before = self.cohorts.len();
-        edit(&mut self.cohorts, cohort.clone(), |whereabouts| {
+        let groups_before = self.groups.len();
+        edit(&mut self.groups, group.clone(), |pod_counts| {
             if let Some(zone) = &node.zone {
-                tally(&mut whereabouts.by_zone, zone.clone(), sign);
+                tally(&mut pod_counts.by_zone, zone.clone(), sign);
             }
-            tally(&mut whereabouts.by_slot, slot, sign)
+            tally(&mut pod_counts.by_slot, slot, sign)
         });
-        if self.cohorts.len() != cohorts_before {
-            for anchor in anchors_of_labels(&cohort.labels) {
-                self.cohorts_by_label
-                    .set(anchor, cohort.clone(), (sign > 0).then_some(()));
+        if self.groups.len() != groups_before {
+            for anchor in anchors_of_labels(&group.labels) {
+                self.groups_by_label
+                    .set(anchor, group.clone(), (sign > 0).then_some(()));
             }
         }
         for term in &pod.needs.rules().terms {
@@ -159,18 +159,18 @@ impl Census {
             && term.covers(namespace, self.namespaces.get(namespace))
     }
 
-    fn find(&self, selector: &Selector, keep: impl Fn(&Cohort) -> bool) -> Vec<&Whereabouts> {
-        let anchors = anchors_of_selector(selector, |anchor| self.cohorts_by_label.count(anchor));
+    fn find(&self, selector: &Selector, keep: impl Fn(&PodGroup) -> bool) -> Vec<&PodCounts> {
+        let anchors = anchors_of_selector(selector, |anchor| self.groups_by_label.count(anchor));
         let near = anchors
             .iter()
-            .flat_map(|anchor| self.cohorts_by_label.under(anchor));
-        near.filter(|(cohort, ())| keep(cohort))
-            .filter_map(|(cohort, ())| self.cohorts.get(cohort))
+            .flat_map(|anchor| self.groups_by_label.under(anchor));
+        near.filter(|(group, ())| keep(group))
+            .filter_map(|(group, ())| self.groups.get(group))
             .collect()
     }
 
     #[cfg(test)]
     pub(super) fn is_empty(&self) -> bool {
-        self.cohorts.is_empty() && self.cohorts_by_label.is_empty() && self.terms.is_empty()
+        self.groups.is_empty() && self.groups_by_label.is_empty() && self.terms.is_empty()
     }
 }

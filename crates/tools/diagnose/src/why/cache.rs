@@ -23,14 +23,14 @@ const METADATA_LIST: &str =
 
 /// Why there is no answer.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Lack {
+pub(super) enum ReadError {
     /// The server says that there is no such thing.
-    Missing,
+    NotFound,
     /// It may not be read, or has not been yet.
     Unknown,
 }
 
-pub(super) type Read<T> = Result<T, Lack>;
+pub(super) type Read<T> = Result<T, ReadError>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Form {
@@ -70,7 +70,7 @@ impl Pods {
 }
 
 #[derive(Default)]
-pub(super) struct Facts {
+pub(super) struct ReadCache {
     pub(super) now: Time,
     /// The whole namespace is read, so that a selector would only mean more requests.
     pub(super) is_broad: bool,
@@ -80,7 +80,7 @@ pub(super) struct Facts {
     gaps: RefCell<BTreeMap<String, BTreeSet<String>>>,
 }
 
-impl Facts {
+impl ReadCache {
     pub(super) fn new(is_broad: bool) -> Self {
         Self {
             is_broad,
@@ -123,7 +123,7 @@ impl Facts {
         self.pods_at(Form::Pod, object_path(&PODS, namespace, name))?
             .all
             .first()
-            .ok_or(Lack::Missing)
+            .ok_or(ReadError::NotFound)
     }
 
     /// At least those that have the labels.
@@ -132,7 +132,7 @@ impl Facts {
     }
 
     /// The pods of every namespace that take room on a node.
-    pub(super) fn tenants(&self) -> Read<&Pods> {
+    pub(super) fn bound_pods(&self) -> Read<&Pods> {
         let fields = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";
         self.pods_at(
             Form::Pods,
@@ -214,18 +214,18 @@ impl Facts {
 
     fn one(&self, form: Form, resource: &Resource, namespace: &str, name: &str) -> Read<&Object> {
         if name.is_empty() {
-            return Err(Lack::Unknown);
+            return Err(ReadError::Unknown);
         }
         self.objects(form, resource, object_path(resource, namespace, name))?
             .first()
-            .ok_or(Lack::Missing)
+            .ok_or(ReadError::NotFound)
     }
 
     fn objects(&self, form: Form, resource: &Resource, path: String) -> Read<&[Object]> {
         if let Answer::Objects(objects) = self.ask(form, resource, path)? {
             Ok(objects)
         } else {
-            Err(Lack::Unknown)
+            Err(ReadError::Unknown)
         }
     }
 
@@ -233,7 +233,7 @@ impl Facts {
         if let Answer::Pods(pods) = self.ask(form, &PODS, path)? {
             Ok(pods)
         } else {
-            Err(Lack::Unknown)
+            Err(ReadError::Unknown)
         }
     }
 
@@ -241,7 +241,7 @@ impl Facts {
         let key = (form, path);
         match self.answers.get(&key) {
             Some(Ok(answer)) => return Ok(answer),
-            Some(Err(error)) if error.is_not_found() => return Err(Lack::Missing),
+            Some(Err(error)) if error.is_not_found() => return Err(ReadError::NotFound),
             Some(Err(error)) => {
                 let why = if error.code() == Some(403) {
                     "forbidden".into()
@@ -262,7 +262,7 @@ impl Facts {
             }
             None => drop(self.wanted.borrow_mut().insert(key, resource.clone())),
         }
-        Err(Lack::Unknown)
+        Err(ReadError::Unknown)
     }
 
     /// Reads what the rules lacked. Says whether there was anything.

@@ -2,33 +2,34 @@
 
 use skiff_runtime::{Informer, Key, Queue, Term, if_found};
 
-use super::{FINALIZER, policy};
+use super::policy;
 use crate::manager::{DONE, Manager, Outcome, Reconcile, keys};
+use crate::model::JOB_FINALIZER;
 use crate::model::{Job, Pod};
 use crate::writes;
 
 pub(super) fn start(manager: &mut Manager) {
     let queue = Queue::default();
     let pods = manager.informer::<Pod>();
-    manager.wake(&queue, |pod: &Pod| {
+    manager.watch(&queue, |pod: &Pod| {
         policy::is_tracked(pod).then(|| pod.metadata.key())
     });
-    let wake = queue.clone();
-    let finder = pods.clone();
+    let handler_queue = queue.clone();
+    let lookup = pods.clone();
     manager.feed::<Job>().on_change(move |old, new| {
         if let Some(job) =
             old.filter(|old| new.is_none_or(|new| old.end().is_none() && new.end().is_some()))
         {
-            keys(finder.find(&Term::Controller(job.metadata.uid.clone())))
+            keys(lookup.find(&Term::Controller(job.metadata.uid.clone())))
                 .into_iter()
-                .for_each(|key| wake.add(key));
+                .for_each(|key| handler_queue.add(key));
         }
     });
     let controller = Controller {
         pods,
         jobs: manager.informer(),
     };
-    manager.work("finalizer of pod", 32, queue, controller);
+    manager.run_workers("finalizer of pod", 32, queue, controller);
 }
 
 struct Controller {
@@ -62,7 +63,7 @@ impl Reconcile for Controller {
                 return DONE;
             }
         }
-        writes::remove_finalizer(self.pods.api(), &pod.metadata, FINALIZER)
+        writes::remove_finalizer(self.pods.api(), &pod.metadata, JOB_FINALIZER)
             .await
             .and(DONE)
     }

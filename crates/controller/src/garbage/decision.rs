@@ -18,7 +18,7 @@ pub(super) enum OwnerState {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum Action {
     Leave,
     /// Drop every other reference.
     KeepOwners(Vec<OwnerReference>),
@@ -31,27 +31,27 @@ pub(super) enum Verdict {
 }
 
 /// `owners` has the state of each of the object's references, unless the object is being deleted.
-pub(super) fn judge<'a>(
+pub(super) fn decide<'a>(
     object: &Meta,
     owners: &[OwnerState],
     dependents: impl Iterator<Item = &'a Meta>,
-) -> Verdict {
+) -> Action {
     let mut dependents = dependents.peekable();
     if is_finalizing(object, ORPHAN) {
-        return Verdict::OrphanDependents;
+        return Action::OrphanDependents;
     }
     if is_finalizing(object, FOREGROUND) {
         let blocked =
             dependents.any(|dependent| blocking(dependent).any(|owner| owner.uid == object.uid));
         return if blocked {
-            Verdict::Leave
+            Action::Leave
         } else {
-            Verdict::FinishForeground
+            Action::FinishForeground
         };
     }
     let holds = |state: &OwnerState| !matches!(state, OwnerState::Waiting | OwnerState::Gone);
     if owners.iter().all(holds) {
-        return Verdict::Leave;
+        return Action::Leave;
     }
     if owners.iter().any(holds) {
         let kept = object
@@ -59,7 +59,7 @@ pub(super) fn judge<'a>(
             .iter()
             .zip(owners)
             .filter(|(_, state)| holds(state));
-        return Verdict::KeepOwners(kept.map(|(reference, _)| reference.clone()).collect());
+        return Action::KeepOwners(kept.map(|(reference, _)| reference.clone()).collect());
     }
     if owners.contains(&OwnerState::Waiting) && dependents.peek().is_some() {
         // A dependent that itself waits may be our owner too, and then each would wait for the other.
@@ -70,15 +70,15 @@ pub(super) fn judge<'a>(
                 block_owner_deletion: Some(false),
                 ..owner.clone()
             };
-            return Verdict::Unblock(object.owner_references.iter().map(unblock).collect());
+            return Action::Unblock(object.owner_references.iter().map(unblock).collect());
         }
-        return Verdict::Delete("Foreground");
+        return Action::Delete("Foreground");
     }
     let policies = [(ORPHAN, "Orphan"), (FOREGROUND, "Foreground")];
     let asked = policies
         .into_iter()
         .find(|(finalizer, _)| has_finalizer(object, finalizer));
-    Verdict::Delete(asked.map_or("Background", |(_, policy)| policy))
+    Action::Delete(asked.map_or("Background", |(_, policy)| policy))
 }
 
 pub(super) fn is_finalizing(object: &Meta, finalizer: &str) -> bool {
@@ -114,44 +114,44 @@ mod tests {
             block_owner_deletion: Some(blocks),
             ..<_>::default()
         };
-        let unblocked = Verdict::Unblock(vec![owner("a", false), owner("b", false)]);
-        let cases: [(Value, &[_], Option<Value>, Verdict); 12] = [
-            (json!({}), &[Present, Unseen], None, Verdict::Leave),
+        let unblocked = Action::Unblock(vec![owner("a", false), owner("b", false)]);
+        let cases: [(Value, &[_], Option<Value>, Action); 12] = [
+            (json!({}), &[Present, Unseen], None, Action::Leave),
             (
                 json!({}),
                 &[Gone, Unresolvable],
                 None,
-                Verdict::KeepOwners(vec![owner("b", true)]),
+                Action::KeepOwners(vec![owner("b", true)]),
             ),
             (
                 json!({}),
                 &[Present, Waiting],
                 None,
-                Verdict::KeepOwners(vec![owner("a", true)]),
+                Action::KeepOwners(vec![owner("a", true)]),
             ),
             (
                 json!({}),
                 &[Gone, Gone],
                 Some(dependent(true)),
-                Verdict::Delete("Background"),
+                Action::Delete("Background"),
             ),
             (
                 json!({"finalizers": [ORPHAN]}),
                 &[Gone, Gone],
                 None,
-                Verdict::Delete("Orphan"),
+                Action::Delete("Orphan"),
             ),
             (
                 json!({}),
                 &[Gone, Waiting],
                 None,
-                Verdict::Delete("Background"),
+                Action::Delete("Background"),
             ),
             (
                 json!({}),
                 &[Gone, Waiting],
                 Some(dependent(true)),
-                Verdict::Delete("Foreground"),
+                Action::Delete("Foreground"),
             ),
             (
                 json!({}),
@@ -163,28 +163,28 @@ mod tests {
                 deleting(FOREGROUND),
                 &[],
                 Some(dependent(true)),
-                Verdict::Leave,
+                Action::Leave,
             ),
             (
                 deleting(FOREGROUND),
                 &[],
                 Some(dependent(false)),
-                Verdict::FinishForeground,
+                Action::FinishForeground,
             ),
             (
                 deleting(ORPHAN),
                 &[],
                 Some(dependent(true)),
-                Verdict::OrphanDependents,
+                Action::OrphanDependents,
             ),
-            (deleting("example.com/hold"), &[], None, Verdict::Leave),
+            (deleting("example.com/hold"), &[], None, Action::Leave),
         ];
         for (changes, owners, dependent, expected) in cases {
             let base =
                 json!({"uid": "it", "ownerReferences": [owner("a", true), owner("b", true)]});
             let dependent: Option<Meta> = dependent.map(|dependent| fixture(json!({}), dependent));
-            let verdict = judge(&fixture(base, changes.clone()), owners, dependent.iter());
-            assert_eq!(verdict, expected, "{changes} {owners:?}");
+            let decision = decide(&fixture(base, changes.clone()), owners, dependent.iter());
+            assert_eq!(decision, expected, "{changes} {owners:?}");
         }
     }
 }

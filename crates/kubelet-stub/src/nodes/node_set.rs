@@ -8,14 +8,13 @@ use skiff_rules::taints::Taint;
 use skiff_runtime::{Text, View};
 
 use super::Node;
+use super::model::SIMULATED_LABEL;
 
-/// Marks a node as simulated. Its value is the name prefix, or [`IMPORTED`].
-pub(super) const SIMULATED_LABEL: &str = "skiff/simulated";
 /// For the nodes that `skiff snapshot import` has copied.
 pub(super) const IMPORTED: &str = "imported";
 
 #[derive(Clone)]
-pub(crate) struct Fleet {
+pub(crate) struct NodeSet {
     /// The prefix of simulated nodes, or the name of the real one.
     pub(crate) name: Text,
     /// Empty for a real node.
@@ -33,27 +32,27 @@ pub(crate) struct Pool {
     pub(crate) count: usize,
     /// Taken in turn.
     pub(crate) zones: Vec<String>,
-    pub(crate) shape: Shape,
+    pub(crate) template: NodeTemplate,
 }
 
 /// What a pool gives its nodes beyond the usual. A node carries it in an annotation, so that a change can be undone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Shape {
+pub(crate) struct NodeTemplate {
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) taints: Vec<Taint>,
     pub(crate) size: BTreeMap<String, String>,
 }
 
-pub(crate) enum Member<'a> {
+pub(crate) enum Membership<'a> {
     /// With its place, unless it is real or imported.
-    Wanted(Option<Place<'a>>),
+    Wanted(Option<PoolPosition<'a>>),
     /// A name that a larger pool would have.
     Surplus,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Place<'a> {
+pub(crate) struct PoolPosition<'a> {
     pool: &'a Pool,
     /// From 1, in its pool.
     number: usize,
@@ -61,20 +60,20 @@ pub(crate) struct Place<'a> {
     pub(crate) serial: usize,
 }
 
-impl Place<'_> {
-    pub(crate) fn shape(&self) -> Shape {
-        let mut shape = self.pool.shape.clone();
+impl PoolPosition<'_> {
+    pub(crate) fn template(&self) -> NodeTemplate {
+        let mut template = self.pool.template.clone();
         let zone = (self.number - 1)
             .checked_rem(self.pool.zones.len())
             .map(|turn| self.pool.zones[turn].clone());
-        shape
+        template
             .labels
             .extend(zone.map(|zone| ("topology.kubernetes.io/zone".into(), zone)));
-        shape
+        template
     }
 }
 
-impl Fleet {
+impl NodeSet {
     /// `count` plain nodes, then the pools.
     pub(crate) fn simulated(prefix: &str, count: usize, pools: &[Pool]) -> Self {
         let plain = Pool {
@@ -124,12 +123,12 @@ impl Fleet {
         }
     }
 
-    pub(crate) fn member(&self, name: &str) -> Option<Member<'_>> {
+    pub(crate) fn member(&self, name: &str) -> Option<Membership<'_>> {
         if self.is_real() {
-            return (*self.name == *name).then_some(Member::Wanted(None));
+            return (*self.name == *name).then_some(Membership::Wanted(None));
         }
         if self.imported.contains(name) {
-            return Some(Member::Wanted(None));
+            return Some(Membership::Wanted(None));
         }
         let (prefix, digits) = name.rsplit_once('-')?;
         let number = digits
@@ -145,13 +144,13 @@ impl Fleet {
                 .sum::<usize>(),
         );
         Some(if number <= pool.count {
-            Member::Wanted(Some(Place {
+            Membership::Wanted(Some(PoolPosition {
                 pool,
                 number,
                 serial: before + number,
             }))
         } else {
-            Member::Surplus
+            Membership::Surplus
         })
     }
 
@@ -166,16 +165,18 @@ impl Fleet {
     }
 
     /// Whether another process with the same names has claimed the node.
-    pub(super) fn is_rivalled(&self, node: &Node) -> bool {
+    pub(super) fn has_other_kubelet(&self, node: &Node) -> bool {
         let theirs = &node.metadata.annotations.endpoint;
         theirs.is_some() && *theirs != self.endpoint
     }
 
     /// Whether the node is one of these, and neither silent nor another process's.
-    pub(crate) fn speaks_for(&self, node: &Node) -> bool {
-        matches!(self.member(&node.metadata.name), Some(Member::Wanted(_)))
-            && self.made(node)
+    pub(crate) fn manages(&self, node: &Node) -> bool {
+        matches!(
+            self.member(&node.metadata.name),
+            Some(Membership::Wanted(_))
+        ) && self.made(node)
             && !node.is_silent()
-            && !self.is_rivalled(node)
+            && !self.has_other_kubelet(node)
     }
 }

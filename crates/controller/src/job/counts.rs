@@ -13,7 +13,7 @@ use super::policy::{self, is_tracked};
 use crate::model::{FailureAction, Job, JobStatus, Phase, Pod, Uncounted};
 use crate::pod_control::BURST;
 
-pub(super) struct Tally<'a> {
+pub(super) struct PodCounts<'a> {
     pub(super) active: Vec<&'a Arc<Pod>>,
     pub(super) terminating: i64,
     pub(super) succeeded: i64,
@@ -26,7 +26,7 @@ pub(super) struct Tally<'a> {
     pub(super) stopping: Vec<i64>,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> PodCounts<'a> {
     pub(super) fn new(job: &Job, pods: &'a [Arc<Pod>]) -> Self {
         let status = &job.status;
         let limit = job.spec.completions.unwrap_or(0);
@@ -94,13 +94,13 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// Enters the counts into `status`, and returns the pods whose finalizers can go once that is stored. `verdict` is
+    /// Records the counts in `status`, and returns the pods whose finalizers can go once that is stored. `outcome` is
     /// whether the Job has succeeded, if that is decided; then every pod is settled.
-    pub(super) fn enter(
+    pub(super) fn record_in(
         &self,
         job: &Job,
         pods: &[Arc<Pod>],
-        verdict: Option<bool>,
+        outcome: Option<bool>,
         status: &mut JobStatus,
     ) -> Vec<Arc<Pod>> {
         let tracked: HashSet<_> = pods
@@ -124,14 +124,14 @@ impl<'a> Tally<'a> {
                 .is_some_and(|it| it.metadata.uid == *uid);
             let is_over = pod.phase == Phase::Succeeded || has_failed && !is_needed;
             if succeeded.contains(uid) || failed.contains(uid) {
-                // An earlier turn did not get as far as its finalizer.
-            } else if !(is_over || verdict.is_some() || job.metadata.is_deleting())
+                // An earlier sync did not get as far as its finalizer.
+            } else if !(is_over || outcome.is_some() || job.metadata.is_deleting())
                 || succeeded.len() + failed.len() >= BURST
             {
                 continue;
             } else if pod.phase == Phase::Succeeded {
                 succeeded.extend((!job.is_indexed()).then(|| uid.clone()));
-            } else if (has_failed || verdict == Some(false)) && job.is_indexed() == index.is_some()
+            } else if (has_failed || outcome == Some(false)) && job.is_indexed() == index.is_some()
             {
                 failed.extend(
                     (policy::action(job, pod).0 != FailureAction::Ignore).then(|| uid.clone()),

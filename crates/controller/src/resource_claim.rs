@@ -11,7 +11,7 @@ use skiff_runtime::{
 };
 
 use crate::manager::{DONE, Manager, Outcome, Reconcile, keys, watched};
-use crate::model::{DeviceUse, Pod};
+use crate::model::{Pod, PodResourceClaim};
 use crate::writes;
 
 const TEMPLATES: Resource = Resource::new(
@@ -25,12 +25,12 @@ const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Claim {
-    metadata: Meta<Origin>,
+    metadata: Meta<ClaimAnnotations>,
     status: Status,
 }
 
 #[derive(Default, Deserialize)]
-struct Origin {
+struct ClaimAnnotations {
     #[serde(rename = "resource.kubernetes.io/pod-claim-name")]
     entry: Option<Text>,
 }
@@ -75,7 +75,7 @@ impl Claim {
     }
 }
 
-watched!(Claim, Origin, Resource::new("resource.k8s.io/v1", "ResourceClaim", "resourceclaims"),
+watched!(Claim, ClaimAnnotations, Resource::new("resource.k8s.io/v1", "ResourceClaim", "resourceclaims"),
     terms: |claim| claim.pods().into_iter().map(|pod| Term::Refers("pod", pod)).collect());
 
 pub(crate) fn start(manager: &mut Manager) {
@@ -87,22 +87,27 @@ pub(crate) fn start(manager: &mut Manager) {
     });
     let queue = Queue::default();
     let pods = controller.pods.clone();
-    manager.wake(&queue, |pod: &Pod| {
+    manager.watch(&queue, |pod: &Pod| {
         (!pod.devices.is_empty()).then(|| pod.metadata.key())
     });
-    manager.wake(&queue, move |claim: &Claim| {
+    manager.watch(&queue, move |claim: &Claim| {
         keys(pods.find(&Pod::using_devices(claim.metadata.key())))
     });
-    manager.work("ResourceClaims of", 8, queue, PodSide(controller.clone()));
+    manager.run_workers(
+        "ResourceClaims of",
+        8,
+        queue,
+        PodReconciler(controller.clone()),
+    );
 
-    let queue = manager.queue_of::<Claim>();
+    let queue = manager.queue_for::<Claim>();
     let claims = controller.claims.clone();
-    manager.wake_if(
+    manager.watch_if(
         &queue,
         |old: &Pod, new| is_done(old) != is_done(new),
         move |pod| keys(claims.find(&Term::Refers("pod", pod.metadata.key()))),
     );
-    manager.work("ResourceClaim", 8, queue, ClaimSide(controller));
+    manager.run_workers("ResourceClaim", 8, queue, ClaimReconciler(controller));
 }
 
 fn is_done(pod: &Pod) -> bool {
@@ -116,10 +121,10 @@ struct Controller {
     recorder: Recorder,
 }
 
-struct PodSide(Arc<Controller>);
-struct ClaimSide(Arc<Controller>);
+struct PodReconciler(Arc<Controller>);
+struct ClaimReconciler(Arc<Controller>);
 
-impl Reconcile for PodSide {
+impl Reconcile for PodReconciler {
     async fn reconcile(&self, key: Key) -> Outcome {
         let Controller { pods, claims, .. } = &*self.0;
         pods.caught_up().await?;
@@ -133,7 +138,7 @@ impl Reconcile for PodSide {
                 .clone()
                 .and_then(|name| claims.get(&Key::new(key.namespace.clone(), name)));
             match (claim, &used.template) {
-                (None, Some(template)) => self.0.provide(&pod, used, template).await?,
+                (None, Some(template)) => self.0.ensure_claim(&pod, used, template).await?,
                 (Some(claim), _) if pod.node.is_some() && claim.status.allocation.is_some() => {
                     self.0.reserve(&pod, &claim).await?
                 }
@@ -144,7 +149,7 @@ impl Reconcile for PodSide {
     }
 }
 
-impl Reconcile for ClaimSide {
+impl Reconcile for ClaimReconciler {
     async fn reconcile(&self, key: Key) -> Outcome {
         let Controller { pods, claims, .. } = &*self.0;
         pods.synced().await;
@@ -191,7 +196,12 @@ impl Reconcile for ClaimSide {
 
 impl Controller {
     /// A claim that was made but not yet noted in the pod is found again, so that none is made twice.
-    async fn provide(&self, pod: &Pod, used: &DeviceUse, template: &Text) -> Result<(), ApiError> {
+    async fn ensure_claim(
+        &self,
+        pod: &Pod,
+        used: &PodResourceClaim,
+        template: &Text,
+    ) -> Result<(), ApiError> {
         let is_it = |claim: &Claim| {
             claim
                 .parent()

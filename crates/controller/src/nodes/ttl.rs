@@ -25,7 +25,7 @@ pub(crate) fn start(manager: &mut Manager) {
     });
     let queue = Queue::default();
     let counter = controller.clone();
-    manager.wake(&queue, move |node: &Node| {
+    manager.watch(&queue, move |node: &Node| {
         let count = counter.nodes.count(&Node::ANY);
         let old = counter.tier.load(Relaxed);
         let fitting =
@@ -38,7 +38,7 @@ pub(crate) fn start(manager: &mut Manager) {
             keys(counter.nodes.all())
         }
     });
-    manager.work("cache time of node", 4, queue, controller);
+    manager.run_workers("cache time of node", 4, queue, controller);
 }
 
 struct Controller {

@@ -14,14 +14,14 @@ use crate::pods::Pod;
 use crate::runtime::{Exit, Run, Sandbox};
 use crate::sharing;
 
-pub(super) struct World {
+pub(super) struct Sandboxes {
     /// By pod uid.
-    cells: HashMap<Text, Cell>,
+    by_uid: HashMap<Text, SimulatedSandbox>,
     pub(super) addresses: Pool,
 }
 
 /// It keeps its address until it is removed, so that no two pods ever show the same.
-struct Cell {
+struct SimulatedSandbox {
     is_up: bool,
     address: Option<IpAddr>,
     processes: Vec<Process>,
@@ -71,7 +71,7 @@ impl Process {
         });
         self.share = None;
         self.readers.iter().for_each(|readers| {
-            drop(readers.send_replace(Some((now, log::last_words(&self.run)))))
+            drop(readers.send_replace(Some((now, log::last_output(&self.run)))))
         });
     }
 
@@ -79,7 +79,7 @@ impl Process {
         let ending = self.run.exit.as_ref().map(|exit| {
             (
                 self.started.max(exit.time.into()),
-                log::last_words(&self.run),
+                log::last_output(&self.run),
             )
         });
         self.readers
@@ -88,10 +88,10 @@ impl Process {
     }
 }
 
-impl World {
+impl Sandboxes {
     pub(super) fn new(prefix: &str) -> Self {
         Self {
-            cells: HashMap::default(),
+            by_uid: HashMap::default(),
             addresses: Pool::new(prefix),
         }
     }
@@ -101,9 +101,9 @@ impl World {
         if address.is_some() || !processes.is_empty() {
             self.addresses.exchange(None, address);
             processes.shrink_to_fit();
-            self.cells.insert(
+            self.by_uid.insert(
                 pod.metadata.uid.clone(),
-                Cell {
+                SimulatedSandbox {
                     is_up: !pod.has_ended(),
                     address,
                     processes,
@@ -120,9 +120,9 @@ impl World {
         } else {
             Some(self.addresses.allocate()?)
         };
-        self.cells.insert(
+        self.by_uid.insert(
             pod.metadata.uid.clone(),
-            Cell {
+            SimulatedSandbox {
                 is_up: true,
                 address,
                 processes: Vec::new(),
@@ -132,11 +132,11 @@ impl World {
     }
 
     pub(super) fn sandbox(&self, pod: &Pod) -> Option<Sandbox> {
-        let Cell {
+        let SimulatedSandbox {
             is_up,
             address,
             processes,
-        } = self.cells.get(&pod.metadata.uid)?;
+        } = self.by_uid.get(&pod.metadata.uid)?;
         Some(Sandbox {
             is_up: *is_up,
             address: *address,
@@ -149,7 +149,8 @@ impl World {
 
     /// Only the run before it is kept.
     pub(super) fn add(&mut self, pod: &Pod, new: Process) {
-        let Some(Cell { processes, .. }) = self.cells.get_mut(&pod.metadata.uid) else {
+        let Some(SimulatedSandbox { processes, .. }) = self.by_uid.get_mut(&pod.metadata.uid)
+        else {
             return;
         };
         processes.retain(|old| {
@@ -160,10 +161,10 @@ impl World {
     }
 
     pub(super) fn processes(&mut self, pod: &Pod) -> impl Iterator<Item = &mut Process> {
-        self.cells
+        self.by_uid
             .get_mut(&pod.metadata.uid)
             .into_iter()
-            .flat_map(|cell| &mut cell.processes)
+            .flat_map(|sandbox| &mut sandbox.processes)
     }
 
     pub(super) fn process(&mut self, pod: &Pod, run: &Run) -> Option<&mut Process> {
@@ -171,17 +172,17 @@ impl World {
     }
 
     pub(super) fn shut(&mut self, pod: &Pod) {
-        self.cells
+        self.by_uid
             .get_mut(&pod.metadata.uid)
             .into_iter()
-            .for_each(|cell| cell.is_up = false);
+            .for_each(|sandbox| sandbox.is_up = false);
     }
 
     pub(super) fn remove(&mut self, pod: &Pod) {
         let address = self
-            .cells
+            .by_uid
             .remove(&pod.metadata.uid)
-            .and_then(|cell| cell.address);
+            .and_then(|sandbox| sandbox.address);
         self.addresses.exchange(address, None);
     }
 }

@@ -1,0 +1,23 @@
+//! The ticks of `--node-monitor-period`.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// Nodes are checked on common ticks, so that nodes which fail together are judged together.
+#[derive(Clone, Copy)]
+pub(super) struct Clock {
+    pub(super) start: Instant,
+    pub(super) period: Duration,
+}
+
+impl Clock {
+    pub(super) fn until_tick_after(self, time: Instant) -> Duration {
+        let into_period = (time - self.start).as_nanos() % self.period.as_nanos().max(1);
+        let rest = self
+            .period
+            .saturating_sub(Duration::from_nanos(into_period as u64));
+        time.saturating_duration_since(Instant::now())
+            .saturating_add(rest)
+    }
+}
