@@ -12,13 +12,30 @@ struct Listed {
 
 impl Cluster {
     /// Adds a rule after the others. It holds for the next request, and for watches that are open already.
+    ///
+    /// ```
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// use k8s_openapi::api::core::v1::ConfigMap;
+    /// use skiff_cluster::{Cluster, Effect, Fault, Options};
+    ///
+    /// let mut options = Options::default();
+    /// options.enable_faults = true;
+    /// let cluster = Cluster::start(options).await?;
+    /// cluster.add_fault(Fault::new(Effect::Conflict).name("settings").times(1)).await?;
+    ///
+    /// let config_maps = kube::Api::<ConfigMap>::namespaced(cluster.client(), "default");
+    /// let mut settings = ConfigMap::default();
+    /// settings.metadata.name = Some("settings".into());
+    /// assert!(config_maps.create(&Default::default(), &settings).await.is_err());
+    /// assert!(config_maps.create(&Default::default(), &settings).await.is_ok());
+    /// assert_eq!(cluster.faults().await?[0].fired, 1);
+    /// # Ok(())
+    /// # }
+    /// ```
     pub async fn add_fault(&self, fault: Fault) -> Result<(), Error> {
-        self.call_faults(
-            Method::POST,
-            serde_json::to_vec(&fault).map_err(Error::component)?,
-        )
-        .await
-        .map(drop)
+        let body = serde_json::to_vec(&fault).map_err(Error::component)?;
+        self.call_faults(Method::POST, body).await.map(drop)
     }
 
     /// The rules in their order, each with how often it has fired.
@@ -37,6 +54,7 @@ impl Cluster {
             .uri(Fault::PATH)
             .body(body)
             .map_err(Error::component)?;
+
         match self.client.request::<Listed>(request).await {
             Ok(listed) => Ok(listed.items),
             Err(kube::Error::Api(status)) if matches!(status.code, 404 | 405) => {

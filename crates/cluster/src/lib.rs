@@ -1,16 +1,40 @@
-//! A whole control plane in one process: apiserver, controller, scheduler and simulated nodes, talking HTTPS on loopback.
+//! A whole control plane in one process: apiserver, controllers, scheduler and simulated nodes,
+//! which talk HTTPS on loopback.
 //!
-//! This is skiff's public Rust API. Clusters share no state, so several can run side by side.
+//! This is skiff's public Rust API, and what `skiff up` and `skiff run` are made of. Start a
+//! [`Cluster`] with [`Options`], and use it through kube. Clusters share no state, so tests can
+//! each have their own and run side by side.
+//!
+//! ```
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use k8s_openapi::api::core::v1::Secret;
+//! use kube::Api;
+//!
+//! let cluster = skiff_cluster::Cluster::start(Default::default()).await?;
+//!
+//! let as_administrator = Api::<Secret>::all(cluster.client());
+//! assert!(as_administrator.list(&Default::default()).await.is_ok());
+//!
+//! let as_alice = Api::<Secret>::all(cluster.client_as("alice", &["developers"])?);
+//! assert!(as_alice.list(&Default::default()).await.is_err());
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`Cluster::add_fault`] makes requests go wrong, and [`Cluster::restore`] resets a cluster.
+//! To read the code, begin with `ControlPlane::start` in `control_plane.rs`.
 
 mod apply;
-mod crew;
+mod components;
+mod configs;
+mod control_plane;
+mod data_dir;
 mod error;
 mod faults;
-mod home;
-mod host;
 mod options;
-mod plane;
 mod snapshots;
+mod thread;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -19,16 +43,16 @@ use std::sync::Arc;
 pub use skiff_apiserver::{Effect, Fault, Snapshot, SnapshotError};
 pub use skiff_kubelet_stub::{CgroupDriver, Profile, ProfileError, RealNode};
 
+use crate::control_plane::Access;
 pub use crate::error::Error;
-use crate::host::Host;
 pub use crate::options::Options;
-use crate::plane::Access;
+use crate::thread::ClusterThread;
 
 /// A running cluster, on threads of its own. Dropping it stops it, and waits until its ports and threads are gone.
 pub struct Cluster {
     client: kube::Client,
     access: Access,
-    host: Host,
+    thread: ClusterThread,
 }
 
 impl Cluster {
@@ -36,11 +60,12 @@ impl Cluster {
     pub async fn start(options: Options) -> Result<Self, Error> {
         // kube panics if the caller links a second provider and has chosen none. An earlier choice stands.
         let _ = Arc::unwrap_or_clone(skiff_callout::crypto_provider()).install_default();
-        let (host, access) = Host::start(options).await?;
+
+        let (thread, access) = ClusterThread::start(options).await?;
         Ok(Self {
             client: access.config.clone().try_into().map_err(Error::request)?,
             access,
-            host,
+            thread,
         })
     }
 
@@ -70,11 +95,11 @@ impl Cluster {
 
     /// Resolves only if a component fails.
     pub async fn failed(&mut self) -> Error {
-        self.host.failed().await
+        self.thread.failed().await
     }
 
     /// Like dropping it, but lets other tasks run meanwhile.
     pub async fn stop(self) {
-        self.host.stop().await;
+        self.thread.stop().await;
     }
 }

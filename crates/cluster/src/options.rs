@@ -7,6 +7,23 @@ use std::path::PathBuf;
 use crate::{Profile, RealNode, Snapshot};
 
 /// What to start.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// use k8s_openapi::api::core::v1::Node;
+/// use skiff_cluster::{Cluster, Options};
+///
+/// let mut options = Options::default();
+/// options.nodes = 10;
+/// options.controllers.push("-cronjob".into());
+/// let cluster = Cluster::start(options).await?;
+///
+/// let nodes = kube::Api::<Node>::all(cluster.client());
+/// assert_eq!(nodes.list(&Default::default()).await?.items.len(), 10);
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
@@ -61,6 +78,11 @@ impl Default for Options {
 }
 
 impl Options {
+    /// The bind address, unless it stands for every address.
+    pub(crate) fn specific_address(&self) -> Option<IpAddr> {
+        Some(self.bind_address).filter(|address| !address.is_unspecified())
+    }
+
     pub(crate) fn node_ip(&self) -> Option<IpAddr> {
         self.real_node.as_ref()?.node_ip
     }

@@ -12,7 +12,26 @@ impl Cluster {
     }
 
     /// Puts a snapshot's objects in place of all there are, and returns once the cluster works again.
-    /// Clients stay valid, and their watches end with 410. Faults stay as they are.
+    /// Clients stay valid, and their watches end with 410. Fault rules are cleared.
+    ///
+    /// ```
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// use k8s_openapi::api::core::v1::ConfigMap;
+    ///
+    /// let cluster = skiff_cluster::Cluster::start(Default::default()).await?;
+    /// let clean = cluster.snapshot().await?;
+    ///
+    /// let config_maps = kube::Api::<ConfigMap>::namespaced(cluster.client(), "default");
+    /// let mut settings = ConfigMap::default();
+    /// settings.metadata.name = Some("settings".into());
+    /// config_maps.create(&Default::default(), &settings).await?;
+    ///
+    /// cluster.restore(&clean).await?;
+    /// assert!(config_maps.get_opt("settings").await?.is_none());
+    /// # Ok(())
+    /// # }
+    /// ```
     pub async fn restore(&self, snapshot: &Snapshot) -> Result<(), Error> {
         self.call_snapshots(Method::PUT, snapshot.to_bytes().into())
             .await
@@ -29,6 +48,7 @@ impl Cluster {
             .send(request.map_err(Error::component)?)
             .await
             .map_err(Error::request)?;
+
         let code = response.status();
         let body = response
             .into_body()
@@ -38,6 +58,7 @@ impl Cluster {
         if code.is_success() {
             return Ok(body.into());
         }
+
         let status = serde_json::from_slice::<kube::core::Status>(&body);
         Err(Error::Request(
             status.map_or(code.to_string(), |status| status.message),

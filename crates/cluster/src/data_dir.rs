@@ -11,7 +11,7 @@ use skiff_pki::{Authority, Credential, Folder, Identity, Purpose};
 
 use crate::Error;
 
-pub(crate) struct Home {
+pub(crate) struct DataDir {
     pub(crate) authority: Authority,
     pub(crate) front_proxy: Authority,
     pub(crate) token_key: String,
@@ -20,7 +20,7 @@ pub(crate) struct Home {
     held: File,
 }
 
-impl Home {
+impl DataDir {
     pub(crate) fn open(path: Option<&Path>) -> Result<Self, Error> {
         let Some(path) = path else {
             return Ok(Self {
@@ -33,6 +33,7 @@ impl Home {
                     .into(),
             });
         };
+
         let failed = |error| Error::File(path.into(), error);
         let folder = Folder::open(std::path::absolute(path).map_err(failed)?, None)?;
         let lock = folder.lock_file()?;
@@ -40,6 +41,7 @@ impl Home {
             TryLockError::WouldBlock => Error::Locked(path.into()),
             TryLockError::Error(error) => failed(error),
         })?;
+
         let keys = Folder::open(folder.path().join("pki"), None)?;
         Ok(Self {
             authority: Authority::load_or_create(&keys, Purpose::Cluster)?,
@@ -62,6 +64,7 @@ impl Home {
         if let Some(folder) = &self.folder {
             return Ok(folder.write("kubeconfig", kubeconfig)?);
         }
+
         self.held
             .write_all(kubeconfig.as_bytes())
             .map_err(Error::component)?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::plane::{Access, Plane};
+use crate::control_plane::{Access, ControlPlane};
 use crate::{Error, Options};
 
 /// Deep objects are walked recursively. Only the part of a stack that is used takes memory.
@@ -17,30 +17,20 @@ const STACK_BYTES: usize = 8 << 20;
 const MOST_THREADS_IN_MEMORY: usize = 4;
 const NAME: &str = "skiff-cluster";
 
-pub(crate) struct Host {
+pub(crate) struct ClusterThread {
     stop: CancellationToken,
     /// Closed when the thread has nothing left to do.
     failures: mpsc::Receiver<Error>,
-    thread: Option<JoinHandle<()>>,
+    handle: Option<JoinHandle<()>>,
 }
 
-impl Host {
+impl ClusterThread {
     pub(crate) async fn start(options: Options) -> Result<(Self, Access), Error> {
         let stop = CancellationToken::new();
         let (report, started) = oneshot::channel();
         let (fail, failures) = mpsc::channel(1);
-        let mut builder = tokio::runtime::Builder::new_multi_thread();
-        builder
-            .enable_all()
-            .thread_name(NAME)
-            .thread_stack_size(STACK_BYTES);
-        if options.data_dir.is_none() {
-            builder.worker_threads(
-                thread::available_parallelism()
-                    .map_or(1, usize::from)
-                    .min(MOST_THREADS_IN_MEMORY),
-            );
-        }
+
+        let mut builder = runtime_builder(&options);
         let stopped = stop.clone();
         let work = move || match builder.build() {
             Ok(runtime) => {
@@ -50,19 +40,21 @@ impl Host {
             }
             Err(error) => drop(report.send(Err(Error::component(error)))),
         };
-        let thread = thread::Builder::new()
+        let builder = thread::Builder::new()
             .name(NAME.into())
-            .stack_size(STACK_BYTES)
-            .spawn(work);
-        let host = Self {
+            .stack_size(STACK_BYTES);
+        let handle = Some(builder.spawn(work).map_err(Error::component)?);
+
+        // Made before the wait, so that a start which fails or is given up stops the thread.
+        let this = Self {
             stop,
             failures,
-            thread: Some(thread.map_err(Error::component)?),
+            handle,
         };
         let access = started
             .await
             .map_err(|_| Error::component("the cluster crashed as it started"))??;
-        Ok((host, access))
+        Ok((this, access))
     }
 
     pub(crate) async fn failed(&mut self) -> Error {
@@ -78,27 +70,41 @@ impl Host {
     }
 }
 
+fn runtime_builder(options: &Options) -> tokio::runtime::Builder {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder
+        .enable_all()
+        .thread_name(NAME)
+        .thread_stack_size(STACK_BYTES);
+    if options.data_dir.is_none() {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        builder.worker_threads(cores.min(MOST_THREADS_IN_MEMORY));
+    }
+    builder
+}
+
 async fn run(
     options: Options,
     report: oneshot::Sender<Result<Access, Error>>,
     fail: &mpsc::Sender<Error>,
     stop: CancellationToken,
 ) {
-    let mut plane = match stop.run_until_cancelled(Plane::start(options)).await {
+    let mut plane = match stop.run_until_cancelled(ControlPlane::start(options)).await {
         Some(Ok(plane)) => plane,
         Some(Err(error)) => return drop(report.send(Err(error))),
         None => return,
     };
     let _ = report.send(Ok(plane.access.clone()));
+
     while let Some(error) = stop.run_until_cancelled(plane.failed()).await {
         let _ = fail.try_send(error);
     }
     plane.stop().await;
 }
 
-impl Drop for Host {
+impl Drop for ClusterThread {
     fn drop(&mut self) {
         self.stop.cancel();
-        let _ = self.thread.take().map(JoinHandle::join);
+        let _ = self.handle.take().map(JoinHandle::join);
     }
 }

@@ -1,0 +1,144 @@
+//! Starts the four components, and stops them in order.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use skiff_apiserver::{Companions, Server};
+use skiff_controller::Selection;
+use skiff_pki::Identity;
+use skiff_runtime::{ClientOptions, Connection};
+use tokio::sync::mpsc;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::components::{Components, READY_TIMEOUT_IF_EMPTY, READY_TIMEOUT_IF_STORED};
+use crate::data_dir::DataDir;
+use crate::{Error, Options, apply, configs};
+
+pub(crate) struct ControlPlane {
+    server: Server,
+    components: Arc<Components>,
+    shutdown: DropGuard,
+    failures: mpsc::Receiver<Error>,
+    pub(crate) access: Access,
+    _data_dir: DataDir,
+}
+
+/// How an administrator reaches the cluster.
+#[derive(Clone)]
+pub(crate) struct Access {
+    pub(crate) address: SocketAddr,
+    pub(crate) kubeconfig: PathBuf,
+    pub(crate) config: kube::Config,
+}
+
+impl ControlPlane {
+    /// Returns once the nodes are Ready, pods can be created in `default`, and the manifests are applied.
+    pub(crate) async fn start(options: Options) -> Result<Self, Error> {
+        // Mistakes in the options are found before anything is written.
+        let controllers =
+            Selection::parse_simulated(&options.controllers).map_err(Error::component)?;
+        let manifests = apply::read(&options.apply)?;
+
+        let mut plane = Self::start_apiserver(&options, controllers.clone()).await?;
+
+        let is_empty = options.data_dir.is_none() && options.snapshot.is_none();
+        let timeout = if is_empty {
+            READY_TIMEOUT_IF_EMPTY
+        } else {
+            READY_TIMEOUT_IF_STORED
+        };
+        let components = plane.components.clone();
+        tokio::select! {
+            error = plane.failed() => return Err(error),
+            () = components.start_within(timeout) => {}
+        }
+
+        if !manifests.is_empty() {
+            let client =
+                kube::Client::try_from(plane.access.config.clone()).map_err(Error::request)?;
+            if let Err(error) =
+                apply::all(client, manifests, controllers.has("serviceaccount")).await
+            {
+                plane.stop().await;
+                return Err(error);
+            }
+        }
+        Ok(plane)
+    }
+
+    /// The other components get their connections, but do not run yet.
+    async fn start_apiserver(options: &Options, controllers: Selection) -> Result<Self, Error> {
+        let mut data_dir = DataDir::open(options.data_dir.as_deref())?;
+        let mut config = configs::apiserver(options, &data_dir)?;
+        config.fill_aggregated_roles = controllers.has("clusterrole-aggregation");
+        let metrics = config.metrics.clone();
+        let server = Server::start(config).await.map_err(Error::component)?;
+
+        let host = options
+            .specific_address()
+            .unwrap_or(Ipv4Addr::LOCALHOST.into());
+        let url = format!("https://{}", SocketAddr::new(host, server.address().port()));
+        let administrator = data_dir.kubeconfig(&url, &Identity::ADMINISTRATOR)?;
+        let kubeconfig = data_dir.publish(&administrator)?;
+
+        let connect = async |user, component| {
+            let options = ClientOptions {
+                component,
+                qps: None,
+                burst: None,
+            };
+            let connection =
+                Connection::from_yaml(&data_dir.kubeconfig(&url, &user)?, options).await;
+            Ok::<_, Error>(connection.map_err(Error::component)?.measured_in(&metrics))
+        };
+        let controller = connect(Identity::CONTROLLER, "kube-controller-manager").await?;
+        let scheduler = connect(Identity::SCHEDULER, "kube-scheduler").await?;
+        let node = options
+            .real_node
+            .as_ref()
+            .map(|node| Identity::node(&node.node_name));
+        let kubelet = connect(node.unwrap_or(Identity::KUBELET), "kubelet").await?;
+
+        let access = Access {
+            address: server.address(),
+            kubeconfig,
+            config: configs::client(&url, &administrator, controller.authorities())?,
+        };
+
+        let shutdown = CancellationToken::new();
+        let (report_failure, failures) = mpsc::channel(1);
+        let kubelet_options = configs::kubelet(options, &data_dir, &kubelet)?;
+        let components = Arc::new(Components {
+            controller: (controller, configs::controller(controllers, &data_dir)?),
+            scheduler,
+            kubelet: (kubelet, kubelet_options),
+            failures: report_failure,
+            shutdown: shutdown.clone(),
+            running: Default::default(),
+        });
+        server.accompany(Arc::<Components>::downgrade(&components));
+
+        Ok(Self {
+            server,
+            components,
+            shutdown: shutdown.drop_guard(),
+            failures,
+            access,
+            _data_dir: data_dir,
+        })
+    }
+
+    /// Resolves only if a component fails.
+    pub(crate) async fn failed(&mut self) -> Error {
+        let failure = self.failures.recv().await;
+        failure.unwrap_or_else(|| Error::component("the components are gone"))
+    }
+
+    /// Stops every component and releases the data folder.
+    pub(crate) async fn stop(self) {
+        drop(self.shutdown);
+        self.components.stop().await;
+        self.server.stop().await;
+    }
+}
