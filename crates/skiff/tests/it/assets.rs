@@ -424,7 +424,7 @@ fn the_feature_gates_are_those_of_kubernetes() {
     let gates: Vec<_> = gates
         .map(|(name, rest)| format!("{name}={}", rest.contains("default=true")))
         .collect();
-    let ours = include_str!("../../src/feature-gates.txt");
+    let ours = include_str!("../../src/flags/feature-gates.txt");
     assert!(gates.len() > 100);
     assert_eq!(
         gates

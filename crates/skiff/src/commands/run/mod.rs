@@ -19,7 +19,7 @@ pub(crate) const OWN_FAILURE: u8 = 125;
 #[derive(clap::Args)]
 pub(crate) struct Flags {
     #[command(flatten)]
-    cluster: crate::up::ClusterFlags,
+    cluster: crate::commands::up::ClusterFlags,
     /// The program and its arguments. It finds the cluster through KUBECONFIG.
     #[arg(trailing_var_arg = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -30,6 +30,7 @@ pub(crate) async fn run(flags: Flags) -> Result<ExitCode> {
     let mut cluster = Cluster::start(flags.cluster.into_options()?).await?;
     let folder = std::path::absolute(std::env::temp_dir())?
         .join(format!("skiff-run-{}", uuid::Uuid::new_v4().simple()));
+
     let mut supervisor = Supervisor::new()?;
     let mut keeper = Command::new("/proc/self/exe");
     keeper
@@ -37,12 +38,8 @@ pub(crate) async fn run(flags: Flags) -> Result<ExitCode> {
         .arg(std::process::id().to_string())
         .arg(&folder)
         .arg(cluster.kubeconfig());
-    let keeper = Pid::from_child(
-        &keeper
-            .args(flags.command)
-            .spawn()
-            .context("cannot start skiff a second time")?,
-    );
+    let child = keeper.args(flags.command).spawn();
+    let keeper = Pid::from_child(&child.context("cannot start skiff a second time")?);
 
     let mut ended = tokio::task::spawn_blocking(move || {
         let status = supervisor.follow(keeper, || false)?;
@@ -53,6 +50,7 @@ pub(crate) async fn run(flags: Flags) -> Result<ExitCode> {
         }
         Some(processes::code(status))
     });
+
     tokio::select! {
         code = &mut ended => Ok(code?.unwrap_or(OWN_FAILURE).into()),
         error = cluster.failed() => {

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::companions::Companions;
 use super::etcd;
-use crate::apiserver::Flags;
+use crate::commands::apiserver::Flags;
 use crate::flags::boolean;
 
 const FAULTS: &str = "SKIFF_ENABLE_FAULTS";
@@ -24,6 +24,7 @@ pub(crate) async fn run(
             boolean(&text).map_err(|advice| anyhow!("{FAULTS} is {text:?}; {advice}"))?;
     }
     let companions = Companions::from_environment(&mut config)?;
+
     let start = async {
         find_store(&mut config).await;
         Server::start(config).await
@@ -31,6 +32,7 @@ pub(crate) async fn run(
     let Some(server) = stop.run_until_cancelled(start).await.transpose()? else {
         return Ok(());
     };
+
     accepted();
     tracing::info!("ready at https://{}", server.address());
     let outcome = match companions {

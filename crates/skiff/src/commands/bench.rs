@@ -4,11 +4,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use skiff_bench::{Comparison, Format, Kind, Load, Plan, Report, Target, Workload};
 use tokio_util::sync::CancellationToken;
 
-use crate::flags::duration;
+use crate::flags::{check_folder_of, duration};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -102,43 +102,44 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<()> {
         save(plot, &comparison.plot())?;
         return Ok(std::io::stdout().write_all(comparison.table().as_bytes())?);
     }
-    if let Some(folder) = flags.output.as_deref().and_then(Path::parent) {
-        ensure!(
-            Path::new(".").join(folder).is_dir(),
-            "there is no folder {}; check --output",
-            folder.display()
-        );
-    }
+    check_folder_of("output", flags.output.as_deref())?;
+
     let mut target = Target::read(flags.kubeconfig.as_deref(), flags.context.clone())?;
     tracing::info!("the target is {target}");
     if flags.yes {
         target.confirm();
     }
+
+    // The workloads that finished are reported even if a later one fails.
     let mut report = Report::new(&target, flags.label.clone());
     let outcome = skiff_bench::run(&target, &flags.plan(), &mut report, &stop).await;
-    if !report.is_empty() {
-        // Either copy is worth having without the other.
-        let saved = flags
-            .output
-            .as_deref()
-            .map_or(Ok(()), |path| save(path, &report.json()));
-        let printed = std::io::stdout().write_all(
-            if flags.json {
-                report.json()
-            } else {
-                report.table()
-            }
-            .as_bytes(),
-        );
-        outcome.map_err(anyhow::Error::from).and(saved)?;
-        printed?;
+    let published = if report.is_empty() {
+        Ok(())
     } else {
-        outcome?;
-    }
+        publish(&flags, &report)
+    };
+    outcome?;
+    published?;
+
     if let Some(name) = report.total_failure() {
         bail!("nothing succeeded in {name}");
     }
     Ok(())
+}
+
+/// Saves and prints the report. Either copy is worth having without the other.
+fn publish(flags: &Flags, report: &Report) -> Result<()> {
+    let saved = flags
+        .output
+        .as_deref()
+        .map_or(Ok(()), |path| save(path, &report.json()));
+    let text = if flags.json {
+        report.json()
+    } else {
+        report.table()
+    };
+    let printed = std::io::stdout().write_all(text.as_bytes());
+    saved.and(printed.map_err(Into::into))
 }
 
 impl Flags {

@@ -69,6 +69,7 @@ pub(crate) async fn run(
         })?;
         ports.spawn(serve(listener, store.clone()));
     }
+
     accepted();
     tracing::info!(
         "standing in for etcd; the apiserver will keep its objects in {}",
@@ -92,6 +93,7 @@ async fn serve(listener: TcpListener, store: Bytes) {
         *response.status_mut() = code;
         std::future::ready(Ok::<_, Infallible>(response))
     });
+
     loop {
         match listener.accept().await {
             Ok((socket, _)) => {
@@ -127,6 +129,7 @@ pub(super) async fn store_of(url: &str) -> Option<(PathBuf, Fsync)> {
         &Credentials::default(),
     )
     .ok()?;
+
     let start = Instant::now();
     loop {
         match endpoint.get(START_PATIENCE).await {

@@ -30,13 +30,16 @@ fn keep(arguments: &[OsString]) -> Result<u8> {
     };
     let parent = Pid::from_raw(parent.to_string_lossy().parse()?);
     let folder = Path::new(folder);
+
     let mut supervisor = Supervisor::new()?;
     set_parent_process_death_signal(Some(Signal::CHILD))?;
+
     let mut command = Command::new(program);
     command
         .args(arguments)
         .env("KUBECONFIG", folder.join("kubeconfig"))
         .env("KUBECACHEDIR", folder.join("cache"));
+
     // The command stays in the group that has the terminal. The keeper must outlive a kill of that group.
     if let Some(group) = processes::own_group() {
         setpgid(None, None)?;
@@ -55,22 +58,30 @@ fn keep(arguments: &[OsString]) -> Result<u8> {
         .map_err(unusable)?;
     let code = copy(kubeconfig, &folder.join("kubeconfig"))
         .map_err(unusable)
-        .map(|()| match command.spawn() {
-            Ok(child) => supervisor
-                .follow(Pid::from_child(&child), || getppid() != parent)
-                .map_or(OWN_FAILURE, processes::code),
-            Err(error) => {
-                let code = if error.kind() == ErrorKind::NotFound {
-                    127
-                } else {
-                    126
-                };
-                complain(&anyhow!("cannot run {}: {error}", program.display()), code)
-            }
-        });
+        .map(|()| supervise(command, &mut supervisor, parent));
+
     processes::end_all();
     let _ = skiff_files::remove_tree(folder);
     code
+}
+
+/// Runs the command until it or `skiff run` ends. The codes for one that cannot start are a shell's.
+fn supervise(mut command: Command, supervisor: &mut Supervisor, parent: Option<Pid>) -> u8 {
+    match command.spawn() {
+        Ok(child) => {
+            let status = supervisor.follow(Pid::from_child(&child), || getppid() != parent);
+            status.map_or(OWN_FAILURE, processes::code)
+        }
+        Err(error) => {
+            let code = if error.kind() == ErrorKind::NotFound {
+                127
+            } else {
+                126
+            };
+            let program = command.get_program().display();
+            complain(&anyhow!("cannot run {program}: {error}"), code)
+        }
+    }
 }
 
 /// To a real file, which `kubectl config` can change.

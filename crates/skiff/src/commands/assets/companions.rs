@@ -44,6 +44,7 @@ impl Companions {
                 _ => names.push(item.to_owned()),
             }
         }
+
         if nodes > 0 {
             // It lifts the taint that a node is created with.
             names.push("nodelifecycle".into());
@@ -51,11 +52,13 @@ impl Companions {
         if names.is_empty() && !has_scheduler && nodes == 0 {
             return Ok(None);
         }
+
         let mut controllers = skiff_controller::Options::default();
         let misnamed = |error: skiff_controller::BadSelection| {
             anyhow!(error.to_string().replace("--controllers", VARIABLE))
         };
         controllers.controllers = Selection::parse_simulated(&names).map_err(misnamed)?;
+
         // The launcher's authority is in no flag, and clients take a server's own certificate in its place.
         let own = String::from_utf8(config.serving.pair.certificate_pem.clone());
         controllers.root_ca_pem = own.ok().filter(|pem| !pem.contains("PRIVATE KEY"));
@@ -100,6 +103,7 @@ impl Companions {
                 IpAddr::V6(Ipv6Addr::LOCALHOST)
             });
         }
+
         let connect = async |user: Identity, component| -> Result<Connection> {
             let text = authority.kubeconfig(
                 &format!("https://{apiserver}"),
@@ -126,10 +130,12 @@ impl Companions {
             )
             .await?)
         };
+
         let control = async {
             let connection = connect(Identity::CONTROLLER, "kube-controller-manager").await?;
             anyhow::Ok(skiff_controller::run(connection, controllers, stop.clone()).await?)
         };
+
         let schedule = async {
             if has_scheduler {
                 skiff_scheduler::run(
@@ -140,6 +146,7 @@ impl Companions {
             }
             Ok(())
         };
+
         let simulate = async {
             if nodes > 0 {
                 let connection = connect(Identity::KUBELET, "kubelet").await?;
@@ -160,6 +167,7 @@ impl Companions {
             }
             Ok(())
         };
+
         tokio::try_join!(control, schedule, simulate)?;
         stop.cancelled().await;
         Ok(())

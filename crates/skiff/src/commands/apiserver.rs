@@ -12,9 +12,9 @@ use skiff_apiserver::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::access::Access;
-use crate::flags::{Routes, boolean, duration, read};
-use crate::serving_certificate;
+use crate::flags::access::Access;
+use crate::flags::serving_certificate;
+use crate::flags::{Routes, boolean, duration, read_optional};
 
 const NODE_RESTRICTION: &str = "NodeRestriction";
 const ADDRESS_TYPES: [&str; 5] = [
@@ -84,7 +84,7 @@ struct Serving {
 #[derive(clap::Args)]
 struct Storage {
     #[command(flatten)]
-    store: crate::store_flags::Flags,
+    store: crate::flags::store::Flags,
     /// How often etcd's history is compacted; 0 for never.
     #[arg(long, default_value = "5m", value_parser = duration, value_name = "DURATION")]
     etcd_compaction_interval: Duration,
@@ -111,9 +111,9 @@ struct Cluster {
     #[arg(long, value_delimiter = ',', conflicts_with_all = ["enable_admission_plugins", "disable_admission_plugins"], value_name = "PLUGINS")]
     admission_control: Option<Vec<String>>,
     #[command(flatten)]
-    _gates: crate::features::Gates,
+    _gates: crate::flags::features::Gates,
     /// skiff serves the stable versions of Kubernetes' APIs; asking for another, or for fewer, is refused.
-    #[arg(long = "runtime-config", value_delimiter = ',', value_parser = crate::features::api_version, value_name = "VERSION=BOOL")]
+    #[arg(long = "runtime-config", value_delimiter = ',', value_parser = crate::flags::features::api_version, value_name = "VERSION=BOOL")]
     _runtime_config: Vec<()>,
     #[command(flatten)]
     faults: crate::flags::FaultSwitch,
@@ -174,6 +174,7 @@ pub(crate) async fn run(
         return Ok(());
     };
     let server = started?;
+
     accepted();
     tracing::info!("ready at https://{}", server.address());
     stop.cancelled().await;
@@ -196,12 +197,14 @@ impl Flags {
             "--request-timeout must be longer than 0"
         );
         check_service_ranges(&cluster.service_cluster_ip_range)?;
+
         let bind = (serving.bind_address, serving.secure_port).into();
         let mut config = Config::new(bind, storage.backend()?, serving.certificate(&storage)?);
         config.advertise_address = serving.advertise_address;
         config.publish_endpoints = serving.endpoint_reconciler_type != "none";
         config.request_timeout = serving.request_timeout;
         config.shutdown_delay = serving.shutdown_delay_duration;
+
         config.flow = FlowConfig {
             fairness: serving.enable_priority_and_fairness,
             most_reads: serving.max_requests_inflight,
@@ -211,6 +214,7 @@ impl Flags {
             !config.flow.fairness || config.flow.most_reads > 0 || config.flow.most_writes > 0,
             "priority levels need seats to share; raise --max-requests-inflight, or pass --enable-priority-and-fairness=false"
         );
+
         ensure!(
             storage.encryption_provider_config_automatic_reload != Some(true),
             "skiff reads the encryption keys only at start; drop --encryption-provider-config-automatic-reload, and restart to change them"
@@ -218,42 +222,51 @@ impl Flags {
         config.event_ttl = storage.event_ttl;
         config.event_limit = storage.event_limit;
         config.encryption_file = storage.store.encryption_provider_config;
+
         let has_default_authorizers = access.has_default_authorizers();
         access.configure(&mut config)?;
         config.kubelets = kubelets.into_config()?;
         config.service_routes = routes.into_map();
-        let named = |plugins: Vec<String>| {
-            plugins
-                .into_iter()
-                .filter(|name| !name.is_empty())
-                .collect()
-        };
-        config.admission = AdmissionConfig {
-            enable: named(cluster.enable_admission_plugins),
-            disable: named(cluster.disable_admission_plugins),
-            not_ready_toleration_seconds: cluster.default_not_ready_toleration_seconds,
-            unreachable_toleration_seconds: cluster.default_unreachable_toleration_seconds,
-        };
-        if let Some(plugins) = cluster.admission_control {
-            config.admission.choose_only(named(plugins));
-        }
-        // Without it a node could make itself a pod that names any Secret, and the Node authorizer would hand that
-        // over. Whoever names the authorizers is using kube-apiserver's flags, and gets its default plugins.
-        if has_default_authorizers
-            && !config
-                .admission
-                .disable
-                .iter()
-                .any(|name| name == NODE_RESTRICTION)
-        {
-            config.admission.enable.push(NODE_RESTRICTION.into());
-        }
+
+        config.admission = cluster.admission(has_default_authorizers);
         config.enable_faults = cluster.faults.enable_faults;
         config.allow_privileged = cluster.allow_privileged == Some(true);
         config.journal = cluster.journal == Some(true);
         config.service_ranges = cluster.service_cluster_ip_range;
         config.node_port_range = cluster.service_node_port_range;
         Ok(config)
+    }
+}
+
+impl Cluster {
+    fn admission(&self, has_default_authorizers: bool) -> AdmissionConfig {
+        let named = |plugins: &[String]| {
+            plugins
+                .iter()
+                .filter(|name| !name.is_empty())
+                .cloned()
+                .collect()
+        };
+        let mut admission = AdmissionConfig {
+            enable: named(&self.enable_admission_plugins),
+            disable: named(&self.disable_admission_plugins),
+            not_ready_toleration_seconds: self.default_not_ready_toleration_seconds,
+            unreachable_toleration_seconds: self.default_unreachable_toleration_seconds,
+        };
+        if let Some(plugins) = &self.admission_control {
+            admission.choose_only(named(plugins));
+        }
+
+        // Without it a node could make itself a pod that names any Secret, and the Node authorizer would hand that
+        // over. Whoever names the authorizers is using kube-apiserver's flags, and gets its default plugins.
+        let is_disabled = admission
+            .disable
+            .iter()
+            .any(|name| name == NODE_RESTRICTION);
+        if has_default_authorizers && !is_disabled {
+            admission.enable.push(NODE_RESTRICTION.into());
+        }
+        admission
     }
 }
 
@@ -284,21 +297,21 @@ impl Kubelets {
             !self.kubelet_timeout.is_zero(),
             "--kubelet-timeout must be longer than 0"
         );
-        let file = |flag, path: Option<PathBuf>| path.map(|path| read(flag, &path)).transpose();
-        let client = file(
+
+        let certificate = read_optional(
             "kubelet-client-certificate",
-            self.kubelet_client_certificate,
-        )?
-        .zip(file("kubelet-client-key", self.kubelet_client_key)?);
+            self.kubelet_client_certificate.as_deref(),
+        )?;
+        let key = read_optional("kubelet-client-key", self.kubelet_client_key.as_deref())?;
+        let authority = self.kubelet_certificate_authority.as_deref();
         Ok(KubeletConfig {
-            client: client.map(|(certificate_pem, key_pem)| KeyPair {
-                certificate_pem,
-                key_pem,
-            }),
-            ca_pem: file(
-                "kubelet-certificate-authority",
-                self.kubelet_certificate_authority,
-            )?,
+            client: certificate
+                .zip(key)
+                .map(|(certificate_pem, key_pem)| KeyPair {
+                    certificate_pem,
+                    key_pem,
+                }),
+            ca_pem: read_optional("kubelet-certificate-authority", authority)?,
             address_types: self.kubelet_preferred_address_types,
             timeout: self.kubelet_timeout,
         })

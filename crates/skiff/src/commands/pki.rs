@@ -1,6 +1,5 @@
 //! `skiff pki`.
 
-use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf, absolute};
 use std::time::Duration;
@@ -8,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail, ensure};
 use skiff_pki::{Deployment, Folder, Owner, Validity};
 
-use crate::flags::duration;
+use crate::flags::{duration, host};
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -63,6 +62,7 @@ pub(crate) fn run(flags: Flags) -> Result<()> {
             .kubeconfig
             .unwrap_or_else(|| flags.dir.join("kubeconfig")),
     )?;
+
     let deployment = Deployment {
         path: flags.dir,
         owner: flags.owner,
@@ -80,17 +80,14 @@ pub(crate) fn run(flags: Flags) -> Result<()> {
             renew_before: flags.renew_before,
         },
     };
-    export(
-        &deployment.write()?,
-        &kubeconfig,
-        flags
-            .kubeconfig_owner_of
-            .map(absolute)
-            .transpose()?
-            .as_deref(),
-    )
+
+    let administrator = deployment.write()?;
+
+    let owner_of = flags.kubeconfig_owner_of.map(absolute).transpose()?;
+    export(&administrator, &kubeconfig, owner_of.as_deref())
 }
 
+/// Writes the kubeconfig. With `owner_of`, it and its folders get the owner of that file.
 fn export(kubeconfig: &str, path: &Path, owner_of: Option<&Path>) -> Result<()> {
     let (Some(folder), Some(name)) = (
         path.parent(),
@@ -98,6 +95,7 @@ fn export(kubeconfig: &str, path: &Path, owner_of: Option<&Path>) -> Result<()> 
     ) else {
         bail!("{} cannot be a file; check --kubeconfig", path.display());
     };
+
     let mut owner = None;
     if let Some(model) = owner_of {
         let unreadable = |error| {
@@ -114,11 +112,13 @@ fn export(kubeconfig: &str, path: &Path, owner_of: Option<&Path>) -> Result<()> 
             top.display()
         );
         owner = Some((metadata.uid(), metadata.gid()));
+
         // A container engine makes the missing folder of a bind mount as root.
         for between in folder.ancestors().take_while(|between| *between != top) {
             Folder::open(between, owner)?;
         }
     }
+
     Folder::open(folder, owner)?.write(name, kubeconfig)?;
     Ok(())
 }
@@ -157,19 +157,4 @@ fn server(text: &str) -> Result<Server, &'static str> {
         })
     };
     read().ok_or("write it like https://apiserver:6443")
-}
-
-pub(crate) fn host(text: &str) -> Result<String, &'static str> {
-    let is_label = |label: &str| {
-        !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-    };
-    let is_host = text.parse::<IpAddr>().is_ok()
-        || text
-            .strip_prefix("*.")
-            .unwrap_or(text)
-            .split('.')
-            .all(is_label);
-    is_host
-        .then(|| text.into())
-        .ok_or("write a DNS name or an IP address")
 }

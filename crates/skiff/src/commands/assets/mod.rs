@@ -49,11 +49,13 @@ pub(crate) fn run(flags: Flags) -> Result<()> {
             link.display()
         );
     }
+
     fs::create_dir_all(&folder).map_err(failed)?;
     links
         .iter()
         .try_for_each(|link| replace(link, &own))
         .map_err(failed)?;
+
     let kubectl = folder.join("kubectl");
     if !kubectl.exists() {
         let path = std::env::var_os("PATH").unwrap_or_default();
@@ -69,9 +71,9 @@ pub(crate) fn run(flags: Flags) -> Result<()> {
             }
         }
     }
-    Ok(crate::why::print(&format!(
+    Ok(crate::terminal::print(&format!(
         "export KUBEBUILDER_ASSETS={}\n",
-        crate::up::shell_word(&folder.to_string_lossy())
+        crate::terminal::shell_word(&folder.to_string_lossy())
     ))?)
 }
 

@@ -14,7 +14,7 @@ use crate::flags::{duration, read};
 #[group(skip)]
 pub(crate) struct Flags {
     #[command(flatten)]
-    pub(crate) client: crate::clients::Flags,
+    pub(crate) client: crate::flags::component::Flags,
     #[command(flatten)]
     choice: Choice,
     /// Published as kube-root-ca.crt in every namespace, and in token Secrets.
@@ -126,12 +126,14 @@ impl Flags {
     pub(crate) fn options(&self) -> anyhow::Result<Options> {
         let mut options = Options::default();
         options.controllers = Selection::parse(&self.choice.controllers)?;
+
         options.root_ca_pem = self.root_ca_file.as_deref().map(root_ca).transpose()?;
         let token_key = self.service_account_private_key_file.as_deref();
         options.token_key = token_key
             .map(|path| key("service-account-private-key-file", path))
             .transpose()?;
         options.signers = self.signing.signers()?;
+
         options.terminated_pod_threshold =
             usize::try_from(self.terminated_pod_gc_threshold).unwrap_or(0);
         options.nodes = NodeMonitoring {
@@ -169,6 +171,7 @@ impl Signing {
             );
             Ok(own.or(shared.clone()))
         };
+
         Ok(Signers {
             client: own(
                 "kube-apiserver-client-",

@@ -29,6 +29,7 @@ impl Supervisor {
     /// From now on this process catches signals, and inherits the orphans among its descendants.
     pub(super) fn new() -> io::Result<Self> {
         set_child_subreaper(Some(getpid()))?;
+
         // What is ignored, as under nohup, must stay so for the command.
         let ignored = own_status("SigIgn")
             .and_then(|mask| u64::from_str_radix(&mask, 16).ok())
@@ -48,6 +49,7 @@ impl Supervisor {
                     return Some(status);
                 }
             }
+
             for received in self.0.wait() {
                 let Some(signal) = PASSED_ON
                     .into_iter()
@@ -85,6 +87,7 @@ pub(super) fn end_all() {
         } else if start.elapsed() > GRACE * 5 {
             return;
         }
+
         for child in children() {
             if start.elapsed() > GRACE {
                 let _ = kill_process(child, Signal::KILL);

@@ -5,11 +5,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use skiff_diagnose::{Conflicts, Follower, Manifests, Printer, Subject, Timeline};
+use skiff_diagnose::{Cluster, Conflicts, Follower, Manifests, Printer, Subject, Timeline};
 use tokio_util::sync::CancellationToken;
 
-use crate::flags::duration;
-use crate::why::{Client, Output, print, style};
+use crate::flags::target::Client;
+use crate::flags::{check_folder_of, duration};
+use crate::terminal::{Output, print, style};
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -41,47 +42,20 @@ pub(crate) struct Flags {
 
 pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<ExitCode> {
     let prints_page = flags.html.as_deref() == Some(Path::new("-"));
+    let wants_text = flags.client.output == Output::Text;
     ensure!(
-        !prints_page || flags.client.output == Output::Text,
+        !prints_page || wants_text,
         "-o json and --html both want to print; give --html a file"
     );
     let page_file = flags.html.as_deref().filter(|_| !prints_page);
-    if let Some(folder) = page_file.and_then(Path::parent) {
-        ensure!(
-            Path::new(".").join(folder).is_dir(),
-            "there is no folder {}; check --html",
-            folder.display()
-        );
-    }
-    let mut printer = (!prints_page && flags.client.output == Output::Text)
-        .then(|| Printer::new(style(), flags.all));
-    let mut timeline = Timeline::default();
+    check_folder_of("html", page_file)?;
+
     let cluster = flags.client.connect().await?;
-    let work = async {
-        if let Some(subject) = Subject::parse(&flags.object)? {
-            timeline = skiff_diagnose::trace(&cluster, &subject).await?;
-            return Ok(());
-        }
-        let manifests = Manifests::read(&flags.filename, flags.client.namespace.as_deref())?;
-        let conflicts = if flags.force_conflicts {
-            Conflicts::Force
-        } else {
-            Conflicts::Refuse
-        };
-        let grown = |timeline: &Timeline| {
-            printer
-                .iter_mut()
-                .for_each(|printer| _ = print(&printer.more(timeline)))
-        };
-        Follower {
-            cluster: &cluster,
-            conflicts,
-            timeout: flags.timeout,
-        }
-        .follow(&manifests, &mut timeline, grown)
-        .await
-    };
+    let mut printer = (wants_text && !prints_page).then(|| Printer::new(style(), flags.all));
+    let mut timeline = Timeline::default();
+    let work = trace(&flags, &cluster, &mut timeline, printer.as_mut());
     let outcome = stop.run_until_cancelled(work).await;
+
     // What was seen before an interruption or a failure is worth having.
     if !timeline.is_empty() {
         print(&match &mut printer {
@@ -94,10 +68,42 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> Result<ExitCod
                 .map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;
         }
     }
+
     outcome.context("interrupted")??;
     Ok(if timeline.succeeded() {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE
     })
+}
+
+/// Fills `timeline` with an object's latest change, or with what follows from applying files.
+async fn trace(
+    flags: &Flags,
+    cluster: &Cluster,
+    timeline: &mut Timeline,
+    mut printer: Option<&mut Printer>,
+) -> Result<()> {
+    if let Some(subject) = Subject::parse(&flags.object)? {
+        *timeline = skiff_diagnose::trace(cluster, &subject).await?;
+        return Ok(());
+    }
+
+    let manifests = Manifests::read(&flags.filename, flags.client.namespace.as_deref())?;
+    let conflicts = if flags.force_conflicts {
+        Conflicts::Force
+    } else {
+        Conflicts::Refuse
+    };
+    let follower = Follower {
+        cluster,
+        conflicts,
+        timeout: flags.timeout,
+    };
+    let print_news = |timeline: &Timeline| {
+        if let Some(printer) = &mut printer {
+            let _ = print(&printer.more(timeline));
+        }
+    };
+    Ok(follower.follow(&manifests, timeline, print_news).await?)
 }

@@ -8,6 +8,7 @@ use skiff_cluster::{Cluster, Options};
 use tokio_util::sync::CancellationToken;
 
 use crate::flags::boolean;
+use crate::terminal::shell_word;
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -23,7 +24,7 @@ pub(crate) struct Flags {
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten, next_help_heading = "A real node")]
-    real_node: crate::real_node::Flags,
+    real_node: crate::flags::real_node::Flags,
 }
 
 /// Shared with `run`.
@@ -35,7 +36,7 @@ pub(crate) struct ClusterFlags {
     #[command(flatten)]
     faults: crate::flags::FaultSwitch,
     #[command(flatten)]
-    simulation: crate::simulation::Flags,
+    simulation: crate::flags::simulation::Flags,
     /// Begin with the objects of a file from `skiff snapshot`. A data folder must not hold a cluster yet.
     #[arg(long, value_name = "FILE")]
     snapshot: Option<PathBuf>,
@@ -45,7 +46,7 @@ pub(crate) struct ClusterFlags {
     #[command(flatten)]
     routes: crate::flags::Routes,
     #[command(flatten)]
-    choice: crate::controller::Choice,
+    choice: crate::commands::controller::Choice,
 }
 
 impl ClusterFlags {
@@ -60,7 +61,7 @@ impl ClusterFlags {
         options.snapshot = self
             .snapshot
             .as_deref()
-            .map(crate::snapshot::read)
+            .map(crate::commands::snapshot::read)
             .transpose()?;
         options.journal = self.journal != Some(false);
         Ok(options)
@@ -73,10 +74,12 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result
     options.bind_address = flags.bind_address;
     options.real_node = flags.real_node.into_node(&flags.data_dir.join("kubelet"));
     options.data_dir = Some(flags.data_dir);
+
     let Some(started) = stop.run_until_cancelled(Cluster::start(options)).await else {
         return Ok(());
     };
     let mut cluster = started?;
+
     tracing::info!("ready at https://{}; Ctrl-C stops it", cluster.address());
     // The cluster is of use even if nobody reads this.
     let _ = writeln!(
@@ -84,18 +87,8 @@ pub(crate) async fn run(flags: Flags, stop: CancellationToken) -> anyhow::Result
         "export KUBECONFIG={}",
         shell_word(&cluster.kubeconfig().to_string_lossy())
     );
+
     let failure = stop.run_until_cancelled(cluster.failed()).await;
     cluster.stop().await;
     failure.map_or(Ok(()), |error| Err(error.into()))
-}
-
-/// The line is meant to be pasted into a shell, so a path must stay one word of text.
-pub(crate) fn shell_word(text: &str) -> String {
-    if text
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
-    {
-        return text.into();
-    }
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

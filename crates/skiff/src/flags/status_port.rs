@@ -7,8 +7,8 @@ use anyhow::Result;
 use skiff_port::Config;
 use skiff_runtime::{ClientOptions, Connection};
 
-use crate::flags::read;
-use crate::serving_certificate;
+use crate::flags::read_optional;
+use crate::flags::serving_certificate;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -55,6 +55,7 @@ impl Flags {
         let port @ 1.. = self.secure_port.unwrap_or(default_port) else {
             return Ok(None);
         };
+
         let certificate = match self
             .tls_cert_file
             .as_ref()
@@ -67,14 +68,11 @@ impl Flags {
             Some(path) => Connection::from_kubeconfig(path, options).await,
             None => Ok(connection.clone()),
         };
+
         Ok(Some(Config {
             bind: (self.bind_address, port).into(),
             certificate,
-            client_ca_pem: self
-                .client_ca_file
-                .as_ref()
-                .map(|path| read("client-ca-file", path))
-                .transpose()?,
+            client_ca_pem: read_optional("client-ca-file", self.client_ca_file.as_deref())?,
             authentication: reviewer(&self.authentication_kubeconfig).await?,
             authorization: reviewer(&self.authorization_kubeconfig).await?,
             open_paths: self.authorization_always_allow_paths.clone(),

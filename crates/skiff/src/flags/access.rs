@@ -9,7 +9,7 @@ use skiff_apiserver::{
     ServiceAccountConfig, WebhookConfig,
 };
 
-use crate::flags::{boolean, duration, read};
+use crate::flags::{boolean, duration, read, read_optional};
 
 #[derive(clap::Args)]
 pub(crate) struct Access {
@@ -153,6 +153,7 @@ impl Access {
         config.service_accounts = self.service_accounts()?;
         config.oidc = self.oidc()?;
         config.front_proxy = self.front_proxy()?;
+
         if let (Some(certificate), Some(key)) =
             (&self.proxy_client_cert_file, &self.proxy_client_key_file)
         {
@@ -163,13 +164,12 @@ impl Access {
                 key_pem,
             });
         }
+
         config.authorization = self.authorizers()?;
-        config.client_ca_pem = self
-            .client_ca_file
-            .map(|path| read("client-ca-file", &path))
-            .transpose()?;
+        config.client_ca_pem = read_optional("client-ca-file", self.client_ca_file.as_deref())?;
         config.token_file = self.token_auth_file;
         config.anonymous = self.anonymous_auth != Some(false);
+
         let version = self.authentication_token_webhook_version;
         let time = self.authentication_token_webhook_cache_ttl;
         config.token_webhook = self
@@ -180,6 +180,7 @@ impl Access {
                 yes_for: time,
                 no_for: time,
             });
+
         config.audit =
             self.audit_policy_file
                 .zip(self.audit_log_path)
@@ -200,6 +201,7 @@ impl Access {
                 .filter(|item| !item.is_empty())
                 .collect()
         };
+
         Ok(Some(FrontProxyConfig {
             ca_pem: read("requestheader-client-ca-file", path)?,
             allowed_names: given(&self.requestheader_allowed_names),
@@ -256,14 +258,11 @@ impl Access {
         else {
             return Ok(None);
         };
+
         Ok(Some(OidcConfig {
             issuer_url,
             client_id,
-            ca_pem: self
-                .oidc_ca_file
-                .as_ref()
-                .map(|path| read("oidc-ca-file", path))
-                .transpose()?
+            ca_pem: read_optional("oidc-ca-file", self.oidc_ca_file.as_deref())?
                 .unwrap_or_default(),
             username_claim: self.oidc_username_claim.clone(),
             username_prefix: self.oidc_username_prefix.clone(),
@@ -282,6 +281,7 @@ impl Access {
             .service_account_key_file
             .iter()
             .map(|path| read("service-account-key-file", path));
+
         Ok(Some(ServiceAccountConfig {
             issuers: self.service_account_issuer.clone(),
             audiences: self.api_audiences.clone(),

@@ -10,7 +10,7 @@ use skiff_cluster::{Effect, Fault};
 use skiff_runtime::{ClientConfig, ClientOptions, Connection};
 
 use crate::flags::duration;
-use crate::why::{Output, print};
+use crate::terminal::{Output, print};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -128,6 +128,7 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
         Command::List { output } => (Method::GET, Vec::new(), Some(output)),
         Command::Clear => (Method::DELETE, Vec::new(), None),
     };
+
     let mut answer = call(&connection, method, body).await?;
     match output {
         Some(Output::Json) => print(&format!("{answer:#}\n"))?,
@@ -173,13 +174,9 @@ impl Rule {
             drop_watch.then_some(Effect::DropWatch),
             expire_watch.then_some(Effect::ExpireWatch),
         ];
-        let mut fault = Fault::new(
-            effects
-                .into_iter()
-                .flatten()
-                .next()
-                .context("choose an effect")?,
-        );
+
+        let effect = effects.into_iter().flatten().next();
+        let mut fault = Fault::new(effect.context("choose an effect")?);
         fault.user = self.user;
         fault.verbs = self.verb;
         fault.resource = self.resource;
@@ -192,44 +189,45 @@ impl Rule {
     }
 }
 
-/// Each rule as the flags that would add it.
 fn table(faults: &[Fault]) -> String {
-    let row = |fault: &Fault| {
-        let effect = match fault.effect {
-            Effect::Fail(code) => format!("--fail {code}"),
-            Effect::Conflict => "--conflict".into(),
-            Effect::Delay(time) => format!("--delay {time:?}"),
-            Effect::LoseReply => "--lose-reply".into(),
-            Effect::DropWatch => "--drop-watch".into(),
-            Effect::ExpireWatch => "--expire-watch".into(),
-            other => format!("{other:?}"),
-        };
-        let flags = [
-            ("user", fault.user.clone()),
-            (
-                "verb",
-                Some(fault.verbs.join(",")).filter(|verbs| !verbs.is_empty()),
-            ),
-            ("resource", fault.resource.clone()),
-            ("namespace", fault.namespace.clone()),
-            ("name", fault.name.clone()),
-            ("times", fault.times.map(|times| times.to_string())),
-            (
-                "rate",
-                fault
-                    .rate
-                    .map(|rate| format!("{rate} --seed {}", fault.seed)),
-            ),
-        ];
-        let flags = flags.map(|(flag, value)| {
-            value
-                .map(|value| format!(" --{flag} {}", value.escape_debug()))
-                .unwrap_or_default()
-        });
-        format!("{:>5}  {effect}{}\n", fault.fired, flags.concat())
+    let rows: String = faults.iter().map(row).collect();
+    format!("FIRED  RULE\n{rows}")
+}
+
+/// A rule as the flags that would add it.
+fn row(fault: &Fault) -> String {
+    let effect = match fault.effect {
+        Effect::Fail(code) => format!("--fail {code}"),
+        Effect::Conflict => "--conflict".into(),
+        Effect::Delay(time) => format!("--delay {time:?}"),
+        Effect::LoseReply => "--lose-reply".into(),
+        Effect::DropWatch => "--drop-watch".into(),
+        Effect::ExpireWatch => "--expire-watch".into(),
+        other => format!("{other:?}"),
     };
-    ["FIRED  RULE\n".into()]
-        .into_iter()
-        .chain(faults.iter().map(row))
-        .collect()
+
+    let flags = [
+        ("user", fault.user.clone()),
+        (
+            "verb",
+            Some(fault.verbs.join(",")).filter(|verbs| !verbs.is_empty()),
+        ),
+        ("resource", fault.resource.clone()),
+        ("namespace", fault.namespace.clone()),
+        ("name", fault.name.clone()),
+        ("times", fault.times.map(|times| times.to_string())),
+        (
+            "rate",
+            fault
+                .rate
+                .map(|rate| format!("{rate} --seed {}", fault.seed)),
+        ),
+    ];
+    let flags = flags.map(|(flag, value)| {
+        value
+            .map(|value| format!(" --{flag} {}", value.escape_debug()))
+            .unwrap_or_default()
+    });
+
+    format!("{:>5}  {effect}{}\n", fault.fired, flags.concat())
 }

@@ -1,0 +1,15 @@
+//! One module for each command.
+
+pub(crate) mod apiserver;
+pub(crate) mod assets;
+pub(crate) mod bench;
+pub(crate) mod controller;
+pub(crate) mod fault;
+pub(crate) mod kubelet;
+pub(crate) mod pki;
+pub(crate) mod probe;
+pub(crate) mod run;
+pub(crate) mod snapshot;
+pub(crate) mod trace;
+pub(crate) mod up;
+pub(crate) mod why;
