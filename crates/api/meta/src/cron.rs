@@ -120,9 +120,12 @@ impl Schedule {
             zone = time_zone(name).ok_or(format!("unknown time zone {name}"))?;
             text = rest.trim();
         }
-        if let Some(seconds) = text.strip_prefix("@every ").and_then(go_duration) {
+        if let Some(span) = text
+            .strip_prefix("@every ")
+            .and_then(crate::time::parse_duration)
+        {
             return Ok(Self {
-                rule: Rule::Every((seconds as i64).max(1)),
+                rule: Rule::Every(span.as_secs().max(1)),
                 zone,
             });
         }
@@ -207,37 +210,6 @@ pub fn time_zone(name: &str) -> Option<TimeZone> {
     TimeZone::get(name)
         .ok()
         .filter(|zone| zone.iana_name() == Some(name))
-}
-
-/// The seconds in a text such as `1h30m`.
-fn go_duration(text: &str) -> Option<f64> {
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
-    let mut seconds = 0.0;
-    while rest != "0" || seconds > 0.0 {
-        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c))?);
-        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        let units = [
-            ("ns", 1e-9),
-            ("us", 1e-6),
-            ("µs", 1e-6),
-            ("μs", 1e-6),
-            ("ms", 1e-3),
-            ("s", 1.0),
-            ("m", 60.0),
-            ("h", 3600.0),
-        ];
-        seconds += number.parse::<f64>().ok()? * units.iter().find(|known| known.0 == unit)?.1;
-        if tail.is_empty() {
-            break;
-        }
-        rest = tail;
-    }
-    Some(if text.starts_with('-') {
-        -seconds
-    } else {
-        seconds
-    })
 }
 
 #[cfg(test)]

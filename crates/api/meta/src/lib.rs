@@ -1,4 +1,12 @@
-//! The vocabulary that servers and clients share: names, selectors, quantities, times, schedules and `Status` errors.
+//! The vocabulary that servers and clients share, as `apimachinery` is upstream. It does no I/O.
+//!
+//! - [`Status`] is every error that the API returns, and [`FieldError`] one cause of a 422.
+//! - [`LabelSelector`] and [`FieldSelector`] parse and match selectors.
+//! - [`Quantity`] is an amount such as `100m` or `1.5Gi`; [`BigQuantity`] is exact at any size.
+//! - [`names`] validates and generates names, [`time`] reads and writes times and Go durations, and
+//!   [`cron`] reads a CronJob's schedule.
+//!
+//! Each module can be read alone.
 
 pub mod cron;
 mod field_error;

@@ -1,4 +1,4 @@
-//! Times as the API writes them, and ages as kubectl shows them.
+//! Times as the API writes them, durations as Go writes them, and ages as kubectl shows them.
 
 pub use jiff::Timestamp;
 use jiff::tz::Offset;
@@ -34,6 +34,7 @@ pub fn parse(text: &str) -> Option<Timestamp> {
         };
         text.len() == pattern.len() && text.bytes().zip(pattern.bytes()).all(fits_byte)
     };
+
     let (fraction, zone) = rest.split_at(rest.find(['Z', '+', '-'])?);
     let digits = fraction
         .strip_prefix(['.', ','])
@@ -47,6 +48,7 @@ pub fn parse(text: &str) -> Option<Timestamp> {
     if !well_formed {
         return None;
     }
+
     let time = if digits.len() <= 9 {
         text.parse()
     } else {
@@ -60,6 +62,47 @@ pub fn is_zero(time: Timestamp) -> bool {
     Offset::UTC.to_datetime(time) == jiff::civil::date(1, 1, 1).at(0, 0, 0, 0)
 }
 
+/// Reads a duration in Go's form, such as `1h30m`, `-1.5s` or `0`. Like Go's, it is at most about 292 years long.
+pub fn parse_duration(text: &str) -> Option<jiff::SignedDuration> {
+    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
+    if rest == "0" {
+        return Some(jiff::SignedDuration::ZERO);
+    }
+
+    let mut nanoseconds = 0_i128;
+    loop {
+        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c))?);
+        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
+        let unit: i64 = match unit {
+            "ns" => 1,
+            "us" | "\u{b5}s" | "\u{3bc}s" => 1_000,
+            "ms" => 1_000_000,
+            "s" => 1_000_000_000,
+            "m" => 60_000_000_000,
+            "h" => 3_600_000_000_000,
+            _ => return None,
+        };
+
+        // The whole part is read apart from the fraction, because a float would round a long one.
+        number.parse::<f64>().ok()?;
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        let whole: i64 = format!("0{whole}").parse().ok()?;
+        let fraction = format!("0.{fraction}").parse::<f64>().ok()? * unit as f64;
+        let part = i128::from(whole) * i128::from(unit) + fraction.round() as i128;
+        nanoseconds = nanoseconds.saturating_add(part);
+
+        rest = tail;
+        if rest.is_empty() {
+            break;
+        }
+    }
+
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    let nanoseconds = i64::try_from(sign * nanoseconds).ok()?;
+    Some(jiff::SignedDuration::from_nanos(nanoseconds))
+}
+
 /// A span of seconds in two or three figures, such as `5m3s` or `12d`.
 pub fn human_duration(seconds: i64) -> String {
     let minutes = seconds / 60;
@@ -69,6 +112,7 @@ pub fn human_duration(seconds: i64) -> String {
         0 => format!("{large}{large_unit}"),
         _ => format!("{large}{large_unit}{small}{small_unit}"),
     };
+
     match seconds {
         ..-1 => "<invalid>".into(),
         -1..120 => format!("{}s", seconds.max(0)),
@@ -108,6 +152,25 @@ mod tests {
         ];
         for (text, want) in cases {
             assert_eq!(parse(text).map(format_micro).as_deref(), want, "{text}");
+        }
+    }
+
+    #[test]
+    fn durations_are_read_in_gos_form() {
+        let cases = [
+            ("0", 0.0),
+            ("1h30m", 5400.0),
+            ("-1.5s", -1.5),
+            (".5s", 0.5),
+            ("1.5h30m", 7200.0),
+        ];
+        for (text, seconds) in cases {
+            let read = parse_duration(text).map(|span| span.as_secs_f64());
+            assert_eq!(read, Some(seconds), "{text}");
+        }
+
+        for text in ["", "1", "1d", "1h 30m", "PT1H", ".s", "2562048h"] {
+            assert_eq!(parse_duration(text), None, "{text}");
         }
     }
 

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::{
-    BINARY, Format, MAX_DIGITS, NANO, Quantity, QuantityError, Written, signed_text, spell,
+    BINARY, Format, Literal, MAX_DIGITS, NANO, Quantity, QuantityError, signed_text, spell,
 };
 
 const LIMB_DIGITS: i64 = 9;
@@ -272,16 +272,16 @@ impl FromStr for BigQuantity {
     type Err = QuantityError;
 
     fn from_str(text: &str) -> Result<Self, QuantityError> {
-        let written = Written::read(text)?;
+        let literal = Literal::read(text)?;
         // A binary amount is capped at 64 bits, and never rounded.
-        if text.len() <= MAX_DIGITS || written.format == Format::Binary {
-            return Ok(written.amount().into());
+        if text.len() <= MAX_DIGITS || literal.format == Format::Binary {
+            return Ok(literal.amount().into());
         }
 
-        let (digits, exponent) = written.exact();
+        let (digits, exponent) = literal.exact();
         Ok(Self(Form::Large(
-            limbs_of(written.negative, &digits, exponent),
-            written.format,
+            limbs_of(literal.negative, &digits, exponent),
+            literal.format,
         )))
     }
 }

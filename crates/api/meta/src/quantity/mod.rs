@@ -48,7 +48,7 @@ pub enum QuantityError {
 }
 
 /// The pieces of a quantity's text.
-struct Written<'a> {
+struct Literal<'a> {
     negative: bool,
     whole: &'a str,
     fraction: &'a str,
@@ -60,11 +60,11 @@ struct Written<'a> {
 impl Quantity {
     /// Kubernetes' spelling of `text`, with the same amount. What it stores is [`Self::encoded`] of that.
     pub fn canonical(text: &str) -> Result<Cow<'_, str>, QuantityError> {
-        let written = Written::read(text)?;
-        Ok(if written.is_kept() {
+        let literal = Literal::read(text)?;
+        Ok(if literal.is_kept() {
             Cow::Borrowed(text)
         } else {
-            Cow::Owned(written.canonical())
+            Cow::Owned(literal.canonical())
         })
     }
 
@@ -80,7 +80,7 @@ impl Quantity {
     /// The power of ten by which Kubernetes would scale a 64-bit integer to hold `text`. `None` if it would take a big
     /// number. CEL's `isInteger` goes by this and not by the amount.
     pub fn int64_scale(text: &str) -> Option<i32> {
-        Written::read(text).ok()?.int64_scale()
+        Literal::read(text).ok()?.int64_scale()
     }
 
     /// Whether the amount is a 64-bit count of `10^scale`.
@@ -144,7 +144,7 @@ impl Quantity {
 
     fn new(mut digits: i128, mut exponent: i32, format: Format) -> Self {
         while digits != 0 && digits % 10 == 0 {
-            digits = digits / 10;
+            digits /= 10;
             exponent = exponent.saturating_add(1);
         }
         Self {
@@ -181,7 +181,7 @@ fn saturate(amount: i128) -> i64 {
     amount.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 
-impl<'a> Written<'a> {
+impl<'a> Literal<'a> {
     fn read(text: &'a str) -> Result<Self, QuantityError> {
         let digits = |text: &'a str| {
             text.split_at(
@@ -191,6 +191,7 @@ impl<'a> Written<'a> {
         };
         let (whole, rest) = digits(text.strip_prefix(['+', '-']).unwrap_or(text));
         let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), digits);
+
         let tail = suffix.trim_start_matches(|c| "eEinumkKMGTP".contains(c));
         if text.is_empty()
             || !digits(tail.strip_prefix(['+', '-']).unwrap_or(tail))
@@ -199,6 +200,7 @@ impl<'a> Written<'a> {
         {
             return Err(QuantityError::Form);
         }
+
         let (format, power) = if let Some(index) = DECIMAL.iter().position(|known| *known == suffix)
         {
             (Format::Decimal, NANO + 3 * index as i32)
@@ -210,6 +212,7 @@ impl<'a> Written<'a> {
                 .and_then(|power| power.parse().ok());
             (Format::Exponent, power.ok_or(QuantityError::Suffix)?)
         };
+
         Ok(Self {
             negative: text.starts_with('-'),
             whole: whole.trim_start_matches('0'),
@@ -352,7 +355,7 @@ impl FromStr for Quantity {
     type Err = QuantityError;
 
     fn from_str(text: &str) -> Result<Self, QuantityError> {
-        Written::read(text).map(|written| written.amount())
+        Literal::read(text).map(|literal| literal.amount())
     }
 }
 
@@ -362,11 +365,12 @@ impl fmt::Display for Quantity {
         if self.format == Format::Binary && self.is_whole() && whole.unsigned_abs() >= 1024 {
             let mut power = 0;
             while whole % 1024 == 0 && power + 1 < BINARY.len() {
-                whole = whole / 1024;
-                power = power + 1;
+                whole /= 1024;
+                power += 1;
             }
             return write!(out, "{whole}{}", BINARY[power]);
         }
+
         let padding = self.exponent.rem_euclid(3);
         let exponent = self.exponent - padding;
         write!(
@@ -450,114 +454,4 @@ impl PartialEq for Quantity {
 impl Eq for Quantity {}
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn text_becomes_canonical() {
-        let cases = [
-            ("0.5", "500m"),
-            ("1000m", "1"),
-            ("1.5", "1500m"),
-            ("1024Mi", "1Gi"),
-            ("1.5Gi", "1536Mi"),
-            ("2000", "2k"),
-            ("1e3", "1e3"),
-            ("12e2", "1200"),
-            ("0Gi", "0"),
-            ("-0.5Ki", "-512"),
-            ("0.1n", "1n"),
-            ("1.1Ki", "1126400m"),
-            ("100Ei", "9223372036854775807"),
-            ("1e-2000000000", "1e-9"),
-            ("+1", "+1"),
-            (
-                "0.33333333333333333333333333Ei",
-                "384307168202282325333333330n",
-            ),
-            (
-                "123456789012345678901234567890123456789012",
-                "123456789012345678901234567890123456789012",
-            ),
-            ("1000000000000000000000", "1000E"),
-        ];
-        for (text, want) in cases {
-            assert_eq!(Quantity::canonical(text).as_deref(), Ok(want), "{text}");
-        }
-        for (text, want) in [
-            ("", QuantityError::Form),
-            ("1GB", QuantityError::Form),
-            ("1K", QuantityError::Suffix),
-        ] {
-            assert_eq!(Quantity::canonical(text), Err(want), "{text}");
-        }
-    }
-
-    #[test]
-    fn a_multiple_of_ten_to_the_21st_loses_its_suffix_when_written_out() {
-        let cases = [
-            ("1000E", "1"),
-            ("1000.0E", "1"),
-            ("12000E", "12"),
-            ("-100000000E", "-100"),
-            ("1000000000000000000000000", "1"),
-            ("1e21", "1e21"),
-            ("1500E", "1500E"),
-        ];
-        for (text, want) in cases {
-            assert_eq!(
-                Quantity::encoded(&Quantity::canonical(text).unwrap()),
-                want,
-                "{text}"
-            );
-        }
-    }
-
-    #[test]
-    fn texts_compare_by_every_digit() {
-        let long = |sign: &str, end: &str| format!("{sign}1{}{end}", "0".repeat(39));
-        let cases = [
-            (long("", "1"), long("", "2"), Ordering::Less),
-            (long("-", "1"), long("-", "2"), Ordering::Greater),
-            (long("", "1"), long("", "1000m"), Ordering::Equal),
-            ("9".repeat(40), "1e40".into(), Ordering::Less),
-            (
-                long("", "Ki"),
-                "9223372036854775807".into(),
-                Ordering::Equal,
-            ),
-            ("1Ki".into(), "1024".into(), Ordering::Equal),
-        ];
-        for (left, right, want) in cases {
-            let [left, right] = [left, right].map(|text| text.parse::<BigQuantity>().unwrap());
-            assert_eq!(left.cmp(&right), want, "{left} and {right}");
-            assert_eq!(right.cmp(&left), want.reverse(), "{right} and {left}");
-        }
-    }
-
-    #[test]
-    fn a_sum_of_too_many_digits_keeps_its_size() {
-        let amount = |text: &str| text.parse::<Quantity>().unwrap();
-        assert_eq!(amount("0") + amount("1e50"), amount("1e50"));
-        assert!(amount("1") + amount("1e50") > amount("1e50"));
-        assert!(amount("1") + amount("1e50") < amount("1001e47"));
-        assert!((amount("1") + amount("1e2000000000")).to_string().len() < 60);
-    }
-
-    #[test]
-    fn printing_keeps_the_amount() {
-        let mut random = fastrand::Rng::with_seed(7);
-        let suffixes = [&DECIMAL[..], &BINARY[..], &["e5", "E-4", "e2000000000"]].concat();
-        for _ in 0..5000 {
-            let suffix = suffixes[random.usize(..suffixes.len())];
-            let text = format!(
-                "{}.{}{suffix}",
-                random.i64(..) >> random.u32(..63),
-                random.u32(..) >> random.u32(..32)
-            );
-            let amount: Quantity = text.parse().unwrap();
-            assert_eq!(amount.to_string().parse(), Ok(amount), "{text}");
-            assert_eq!((amount - amount).sign(), 0, "{text}");
-        }
-    }
-}
+mod tests;
