@@ -19,9 +19,7 @@ mod workloads;
 
 pub use custom::{CLEANUP_FINALIZER, Version, compare_versions, custom_versions};
 pub use engine::column::Column;
-pub use engine::cursor::Cursor;
 pub use engine::defaults::apply_defaults;
-pub use engine::editor::Editor;
 pub use engine::kind::Kind;
 pub use engine::resource::{Backing, Resource, Selectable, Source, Trait, View};
 pub use engine::rules::{Rules, validate_action};
@@ -29,6 +27,7 @@ pub use engine::scaling::Scaling;
 pub use engine::strategy::{Context, Holding, Pool, Strategy};
 pub use engine::subresource::{Action, Behaviour, EvictionFacts, EvictionPlan, Subresource};
 pub use flowcontrol::default_flow_control;
+pub use skiff_schema::{Cursor, Editor};
 
 /// Related kinds, which share a folder.
 struct Family {

@@ -1,9 +1,18 @@
-//! What each served type looks like, and the codecs that follow from that: JSON, YAML and Kubernetes protobuf.
+//! What each served type looks like, and the codecs that follow from that: [`json`], [`yaml`] and
+//! Kubernetes' [`protobuf`].
 //!
-//! Objects are [`skiff_value::Value`]s in *canonical form*: what Go's JSON encoder writes for the type.
+//! A [`Type`] describes one value. [`builtin`] finds Kubernetes' own types, which are read from
+//! `generated/facts.tsv`; the types of custom resources are made at run time.
+//!
+//! Objects are [`skiff_value::Value`]s in *canonical form*: what Go's JSON encoder writes for the
+//! type. [`conform`] brings a decoded body into that form, a [`Cursor`] reads it, and an [`Editor`]
+//! changes it and keeps it so.
+//!
+//! Start reading in `types.rs`, then `canonical.rs`.
 
 mod canonical;
 mod changes;
+mod cursor;
 mod empties;
 mod equality;
 mod facts;
@@ -19,6 +28,7 @@ pub mod yaml;
 
 pub use canonical::{canonicalize, conform, conform_at, empty, set_field};
 pub use changes::{Change, changes};
+pub use cursor::{Cursor, Editor, PlainEditor, Report, is_zero};
 pub use empties::EMPTY_ROOT_KEYWORDS;
 pub use equality::semantically_equal;
 pub use facts::{builtin, builtin_structs};

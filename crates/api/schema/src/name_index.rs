@@ -3,11 +3,11 @@
 use crate::Field;
 
 /// An open hash table that is at most half full.
-pub(crate) struct NameIndex(Box<[Option<(Print, u32)>]>);
+pub(crate) struct NameIndex(Box<[Option<(Fingerprint, u32)>]>);
 
 /// All of a name of up to sixteen bytes. Of a longer one, the middle is hashed into the tail.
 #[derive(Clone, Copy, PartialEq)]
-struct Print {
+struct Fingerprint {
     head: u64,
     tail: u64,
     length: u32,
@@ -15,7 +15,7 @@ struct Print {
 
 const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 
-impl Print {
+impl Fingerprint {
     #[inline]
     fn of(name: &str) -> Self {
         let name = name.as_bytes();
@@ -57,12 +57,12 @@ impl NameIndex {
         let mut slots = vec![None; (2 * fields.len() + 2).next_power_of_two()];
         // Of two fields with one name, the last is found.
         for (index, field) in fields.iter().enumerate().rev() {
-            let print = Print::of(&field.name);
-            let mut at = print.slot(slots.len());
+            let fingerprint = Fingerprint::of(&field.name);
+            let mut at = fingerprint.slot(slots.len());
             while slots[at].is_some() {
                 at = (at + 1) % slots.len();
             }
-            slots[at] = Some((print, index as u32));
+            slots[at] = Some((fingerprint, index as u32));
         }
         Self(slots.into())
     }
@@ -70,11 +70,11 @@ impl NameIndex {
     /// `fields` are those that it was made from.
     #[inline]
     pub(crate) fn find(&self, fields: &[Field], name: &str) -> Option<usize> {
-        let wanted = Print::of(name);
+        let wanted = Fingerprint::of(name);
         let mut at = wanted.slot(self.0.len());
         loop {
-            let (print, index) = self.0[at]?;
-            if print == wanted && (name.len() <= 16 || fields[index as usize].name == name) {
+            let (fingerprint, index) = self.0[at]?;
+            if fingerprint == wanted && (name.len() <= 16 || fields[index as usize].name == name) {
                 return Some(index as usize);
             }
             at = (at + 1) & (self.0.len() - 1);

@@ -146,7 +146,7 @@ mod tests {
     use skiff_value::json;
 
     use super::*;
-    use crate::engine::report::Report;
+    use skiff_schema::Report;
 
     #[test]
     fn a_local_review_asks_one_question_about_its_own_namespace() {

@@ -7,6 +7,7 @@ use skiff_meta::names;
 use skiff_value::Map;
 
 use crate::engine::defaults::Defaulter;
+use crate::engine::expressions::report_compile_error;
 use crate::engine::metadata::validate_selector;
 use crate::{Cursor, Editor};
 
@@ -128,6 +129,6 @@ pub(super) fn validate_expression(
     if expression.str().trim().is_empty() {
         expression.required("expression is not specified");
     } else if let Err(error) = compile(expression.str()) {
-        expression.uncompilable(&error);
+        report_compile_error(expression, &error);
     }
 }

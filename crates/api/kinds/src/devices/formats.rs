@@ -7,6 +7,7 @@ use skiff_meta::names;
 use skiff_schema::{Scalar, Type};
 
 use crate::Cursor;
+use crate::engine::expressions::report_compile_error;
 use crate::storage::source::validate_driver_name;
 
 /// The limit of most lists.
@@ -49,7 +50,7 @@ pub(super) fn validate_selectors(selectors: Cursor) {
                 expression.forbidden("too complex, exceeds cost limit")
             }
             Ok(_) => {}
-            Err(error) => expression.uncompilable(&error),
+            Err(error) => report_compile_error(expression, &error),
         }
     }
 }

@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 
 use skiff_meta::time::{self, Timestamp};
+use skiff_schema::Cursor;
 use skiff_value::{Value, json};
-
-use super::cursor::Cursor;
 
 type Text = Cow<'static, str>;
 type Cell = Box<dyn Fn(Cursor, Timestamp) -> Value + Send + Sync>;

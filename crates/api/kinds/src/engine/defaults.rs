@@ -2,11 +2,8 @@
 
 use std::sync::LazyLock;
 
-use skiff_schema::Type;
+use skiff_schema::{Editor, Type, is_zero};
 use skiff_value::Value;
-
-use super::cursor::is_zero;
-use super::editor::Editor;
 
 /// One default of one struct type, which is named as in the facts table.
 pub(crate) enum Defaulter {
@@ -61,6 +58,7 @@ pub fn apply_defaults(value: &mut Value, ty: &Type) {
                     Compiled::Rule(rule) => rule(&mut Editor::new(value, ty)),
                 }
             }
+
             let Value::Object(object) = value else { return };
             for (field, default) in def.defaults() {
                 if object
@@ -70,6 +68,7 @@ pub fn apply_defaults(value: &mut Value, ty: &Type) {
                     skiff_schema::set_field(object, field, default.clone());
                 }
             }
+
             let could_hold_structs =
                 |child: &Value| child.is_object() || child[0].is_object() || child[0].is_array();
             for (name, child) in object

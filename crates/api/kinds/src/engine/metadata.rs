@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 
 use skiff_meta::names::{self, Flaws, Rule};
+use skiff_schema::{Cursor, Editor};
 
-use super::cursor::Cursor;
-use super::editor::Editor;
 use super::resource::{Resource, Trait};
 
 const MAX_ANNOTATION_BYTES: usize = 256 * 1024;

@@ -1,13 +1,10 @@
 //! What every kind is built from. Knows no kind.
 
-pub(crate) mod checks;
 pub(crate) mod column;
-pub(crate) mod cursor;
 pub(crate) mod defaults;
-pub(crate) mod editor;
+pub(crate) mod expressions;
 pub(crate) mod kind;
 pub(crate) mod metadata;
-pub(crate) mod report;
 pub(crate) mod resource;
 pub(crate) mod rules;
 pub(crate) mod scaling;

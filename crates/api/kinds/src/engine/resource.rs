@@ -5,12 +5,11 @@ use std::borrow::Cow;
 use skiff_merge::Ownable;
 use skiff_meta::GroupResource;
 use skiff_meta::names::{self, Rule};
-use skiff_schema::{Scalar, Type};
+use skiff_schema::{Cursor, Scalar, Type};
 use skiff_structural::JsonPath;
 use skiff_value::Value;
 
 use super::column::Column;
-use super::cursor::Cursor;
 use super::kind::Kind;
 use super::rules::Rules;
 use super::strategy::Strategy;

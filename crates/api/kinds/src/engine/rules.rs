@@ -2,13 +2,11 @@
 
 use skiff_merge::Ownable;
 use skiff_meta::FieldError;
+use skiff_schema::{Cursor, Editor, Report};
 use skiff_value::Value;
 
-use super::cursor::Cursor;
-use super::editor::Editor;
 use super::kind::Kind;
 use super::metadata;
-use super::report::Report;
 use super::resource::{Resource, Trait};
 use super::strategy::{Context, Strategy};
 

@@ -3,13 +3,11 @@
 use std::sync::LazyLock;
 
 use skiff_meta::{FieldError, Problem, Status};
+use skiff_schema::{Cursor, Editor, Report};
 use skiff_value::{Map, Value};
 
 use super::column::Column;
-use super::cursor::Cursor;
-use super::editor::Editor;
 use super::kind::Kind;
-use super::report::Report;
 
 /// How a kind maps to a `Scale`. Paths are dotted, with a leading dot.
 #[derive(Clone)]

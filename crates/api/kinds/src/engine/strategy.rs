@@ -5,10 +5,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use skiff_meta::time::Timestamp;
 use skiff_meta::{FieldError, Status};
+use skiff_schema::{Cursor, Editor};
 use skiff_value::Value;
-
-use super::cursor::Cursor;
-use super::editor::Editor;
 
 /// The rules of one kind at one endpoint. Metadata, generation and the split of spec and status are already seen to.
 #[allow(unused_variables)]

@@ -1,10 +1,9 @@
 //! Subresources as data.
 
 use skiff_meta::Status;
+use skiff_schema::{Cursor, Editor};
 use skiff_value::Value;
 
-use super::cursor::Cursor;
-use super::editor::Editor;
 use super::kind::Kind;
 use super::rules::Rules;
 use super::scaling::Scaling;

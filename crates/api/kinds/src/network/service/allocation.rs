@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use skiff_meta::{GroupResource, Status};
+use skiff_schema::Report;
 use skiff_value::Value;
 
 use super::{
     families, has_health_check, has_node_ports, is_external_name, is_headless, is_load_balancer,
     node_ports,
 };
-use crate::engine::report::Report;
 use crate::network::formats;
 use crate::{Context, Cursor, Editor, Pool};
 

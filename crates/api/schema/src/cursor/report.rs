@@ -8,8 +8,10 @@ use skiff_meta::{FieldError, Problem};
 /// Further findings are dropped, so that a reply stays small whatever the request.
 const MAX_FINDINGS: usize = 1000;
 
+/// The findings of one validation.
 #[derive(Default)]
-pub(crate) struct Report {
+pub struct Report {
+    /// Paths are not being recorded; see [`Report::gather`].
     skips_steps: bool,
     /// A path was asked for, and there were no steps to spell it from.
     missed_steps: Cell<bool>,
@@ -34,7 +36,7 @@ pub(super) struct Place<'a> {
 impl Report {
     /// Runs `checks`, which must have no other effect. Noting each step would double their cost and most objects need
     /// no path, so they run without that first.
-    pub(crate) fn gather<T>(checks: impl Fn(&Report) -> T) -> (T, Vec<FieldError>) {
+    pub fn gather<T>(checks: impl Fn(&Report) -> T) -> (T, Vec<FieldError>) {
         let mut report = Report {
             skips_steps: true,
             ..Report::default()
@@ -47,6 +49,7 @@ impl Report {
         (outcome, report.into_findings())
     }
 
+    #[inline]
     pub(super) fn root(&self) -> Place<'_> {
         Place {
             report: self,
@@ -54,16 +57,19 @@ impl Report {
         }
     }
 
-    pub(crate) fn into_findings(self) -> Vec<FieldError> {
+    /// In the order in which they were made.
+    pub fn into_findings(self) -> Vec<FieldError> {
         self.findings.into_inner()
     }
 }
 
 impl Place<'_> {
+    #[inline]
     pub(super) fn root(self) -> Self {
         Self { number: 0, ..self }
     }
 
+    #[inline]
     pub(super) fn skips_steps(self) -> bool {
         self.report.skips_steps
     }
@@ -92,12 +98,14 @@ impl Place<'_> {
         let Some(index) = self.number.checked_sub(1) else {
             return String::new();
         };
+
         let (parent, step) = &self.report.steps.borrow()[index];
         let mut path = Self {
             number: *parent,
             ..self
         }
         .path();
+
         let dot = if path.is_empty() { "" } else { "." };
         let _ = match step {
             Step::Field(name) => write!(path, "{dot}{name}"),
@@ -108,6 +116,7 @@ impl Place<'_> {
         path
     }
 
+    #[inline]
     pub(super) fn findings(self) -> usize {
         self.report.findings.borrow().len()
     }

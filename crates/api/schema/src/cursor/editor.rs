@@ -1,9 +1,9 @@
 //! Changes an object and keeps it canonical.
 
-use skiff_schema::{Field, Type};
 use skiff_value::{Map, Value};
 
-use super::cursor::{Cursor, first_step};
+use super::read::{Cursor, first_step};
+use crate::{Field, Type};
 
 /// A struct inside a canonical object. Paths are field names joined by dots; a misspelt one fails a debug assertion.
 pub struct Editor<'a> {
@@ -13,16 +13,19 @@ pub struct Editor<'a> {
 
 impl<'a> Editor<'a> {
     /// Edits `value`, a struct of type `ty`.
+    #[inline]
     pub fn new(value: &'a mut Value, ty: &'a Type) -> Self {
         Self { value, ty }
     }
 
     /// A cursor on the whole struct.
+    #[inline]
     pub fn view(&self) -> Cursor<'_> {
         Cursor::new(self.value, self.ty)
     }
 
     /// A cursor on a field.
+    #[inline]
     pub fn at(&self, path: &'static str) -> Cursor<'_> {
         self.view().at(path)
     }
@@ -33,7 +36,7 @@ impl<'a> Editor<'a> {
             return self.ensure(name).set(rest, value);
         }
         if let (Some(field), Some(object)) = (self.field(path), self.value.as_object_mut()) {
-            skiff_schema::set_field(object, field, value.into());
+            crate::set_field(object, field, value.into());
         }
     }
 
@@ -45,7 +48,7 @@ impl<'a> Editor<'a> {
     }
 
     /// Sets a field that is unset: a null pointer, or any other field at zero.
-    pub(crate) fn default(&mut self, path: &'static str, value: impl Into<Value>) {
+    pub fn default(&mut self, path: &'static str, value: impl Into<Value>) {
         if let Some((name, rest)) = first_step(path) {
             return self.ensure(name).default(rest, value);
         }
@@ -58,7 +61,7 @@ impl<'a> Editor<'a> {
     }
 
     /// Gives a field the value that it has in `source`, a struct of the same type.
-    pub(crate) fn copy(&mut self, path: &'static str, source: Cursor) {
+    pub fn copy(&mut self, path: &'static str, source: Cursor) {
         match source.at(path).value() {
             wanted if wanted == self.at(path).value() => {}
             wanted => self.set(path, wanted.clone()),
@@ -66,13 +69,13 @@ impl<'a> Editor<'a> {
     }
 
     /// Sets one entry of a map field.
-    pub(crate) fn put(&mut self, path: &'static str, key: &str, value: impl Into<Value>) {
+    pub fn put(&mut self, path: &'static str, key: &str, value: impl Into<Value>) {
         let value = value.into();
         self.change(path, |map| map[key] = value);
     }
 
     /// Removes one entry of a map field.
-    pub(crate) fn remove(&mut self, path: &'static str, key: &str) {
+    pub fn remove(&mut self, path: &'static str, key: &str) {
         if self.at(path).key(key).is_set() {
             self.change(path, |map| {
                 drop(map.as_object_mut().map(|map| map.remove(key)))
@@ -81,7 +84,7 @@ impl<'a> Editor<'a> {
     }
 
     /// Appends to a list field.
-    pub(crate) fn push(&mut self, path: &'static str, item: impl Into<Value>) {
+    pub fn push(&mut self, path: &'static str, item: impl Into<Value>) {
         self.change(path, |list| match list {
             Value::Array(items) => items.push(item.into()),
             _ => *list = vec![item.into()].into(),
@@ -89,7 +92,7 @@ impl<'a> Editor<'a> {
     }
 
     /// Changes a field's JSON freely, then makes it canonical again.
-    pub(crate) fn change(&mut self, path: &'static str, change: impl FnOnce(&mut Value)) {
+    pub fn change(&mut self, path: &'static str, change: impl FnOnce(&mut Value)) {
         let slot = path
             .split('.')
             .try_fold(&mut *self.value, |value, name| value.get_mut(name));
@@ -99,13 +102,14 @@ impl<'a> Editor<'a> {
     }
 
     /// The struct at `path`, if it is set.
-    pub(crate) fn edit(&mut self, path: &'static str) -> Option<Editor<'_>> {
+    #[inline]
+    pub fn edit(&mut self, path: &'static str) -> Option<Editor<'_>> {
         path.split('.')
             .try_fold(self.reborrow(), Editor::into_field)
     }
 
     /// The struct at `path`, created if need be.
-    pub(crate) fn ensure(&mut self, path: &'static str) -> Editor<'_> {
+    pub fn ensure(&mut self, path: &'static str) -> Editor<'_> {
         path.split('.').fold(self.reborrow(), |mut parent, name| {
             if !parent.at(name).is_set() {
                 parent.set(name, Map::new());
@@ -117,7 +121,7 @@ impl<'a> Editor<'a> {
     }
 
     /// The structs of a list field.
-    pub(crate) fn items(&mut self, path: &'static str) -> impl Iterator<Item = Editor<'_>> {
+    pub fn items(&mut self, path: &'static str) -> impl Iterator<Item = Editor<'_>> {
         let list = self
             .edit(path)
             .and_then(|list| Some((list.value.as_array_mut()?, list.ty.item()?)));
@@ -126,10 +130,12 @@ impl<'a> Editor<'a> {
     }
 
     /// For the parts of a custom object, which need no canonical form.
-    pub(crate) fn raw(&mut self) -> &mut Value {
+    #[inline]
+    pub fn raw(&mut self) -> &mut Value {
         self.value
     }
 
+    #[inline]
     fn reborrow(&mut self) -> Editor<'_> {
         Editor {
             value: self.value,
@@ -137,6 +143,7 @@ impl<'a> Editor<'a> {
         }
     }
 
+    #[inline]
     fn into_field(self, name: &str) -> Option<Self> {
         let ty = &self.field(name)?.ty;
         Some(Self {
@@ -145,6 +152,7 @@ impl<'a> Editor<'a> {
         })
     }
 
+    #[inline]
     fn field(&self, name: &str) -> Option<&'a Field> {
         let field = self.ty.as_struct().and_then(|def| def.field(name));
         debug_assert!(field.is_some(), "{:?} has no field {name}", self.ty);

@@ -2,10 +2,11 @@
 
 use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{BigQuantity, LabelSelector, Quantity};
-use skiff_schema::Type;
+
 use skiff_value::Value;
 
 use super::report::{Place, Report, Step};
+use crate::Type;
 
 /// A place in a canonical object. Anything missing reads as null, and so as zero, at any depth.
 #[derive(Clone, Copy)]
@@ -17,6 +18,7 @@ pub struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     /// For reading only: findings made through it go nowhere.
+    #[inline]
     pub fn new(value: &'a Value, ty: &'a Type) -> Self {
         Self {
             value,
@@ -25,7 +27,40 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    pub(crate) fn reporting(value: &'a Value, ty: &'a Type, report: &'a Report) -> Self {
+    /// Reads a value of the built-in type of this name. Only a debug build looks the type up, to check
+    /// field names; so in a release build [`same`](Self::same) would compare quantities as text.
+    ///
+    /// ```
+    /// use skiff_schema::Cursor;
+    ///
+    /// let pod = skiff_value::json!({"spec": {"nodeName": "a"}});
+    /// let pod = Cursor::of(&pod, "core.v1.Pod");
+    /// assert_eq!(pod.at("spec.nodeName").str(), "a");
+    /// assert!(!pod.at("spec.securityContext.runAsUser").is_set());
+    /// ```
+    #[inline]
+    pub fn of(value: &'a Value, type_name: &str) -> Self {
+        Self::checked(value, type_for_checks(type_name))
+    }
+
+    /// The `metadata` of an object of any kind, as [`of`](Self::of) would read it.
+    #[inline]
+    pub fn metadata(object: &'a Value) -> Self {
+        Self::of(&object["metadata"], "meta.v1.ObjectMeta")
+    }
+
+    #[inline]
+    pub(super) fn checked(value: &'a Value, ty: Option<&'a Type>) -> Self {
+        Self {
+            value,
+            ty,
+            place: None,
+        }
+    }
+
+    /// Findings made through it go to `report`.
+    #[inline]
+    pub fn reporting(value: &'a Value, ty: &'a Type, report: &'a Report) -> Self {
         Self {
             place: Some(report.root()),
             ..Self::new(value, ty)
@@ -69,7 +104,8 @@ impl<'a> Cursor<'a> {
     }
 
     /// A map's entry, reported as `map[key]`.
-    pub(crate) fn key(self, key: &str) -> Self {
+    #[inline]
+    pub fn key(self, key: &str) -> Self {
         debug_assert!(
             matches!(self.ty, None | Some(Type::Map(_))),
             "{:?} is no map",
@@ -84,7 +120,8 @@ impl<'a> Cursor<'a> {
     }
 
     /// A list's item.
-    pub(crate) fn index(self, index: usize) -> Self {
+    #[inline]
+    pub fn index(self, index: usize) -> Self {
         debug_assert!(
             matches!(self.ty, None | Some(Type::List(_))),
             "{:?} is no list",
@@ -99,11 +136,13 @@ impl<'a> Cursor<'a> {
     }
 
     /// A list's items.
-    pub(crate) fn items(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + Clone {
+    #[inline]
+    pub fn items(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + Clone {
         (0..self.value.as_array().map_or(0, Vec::len)).map(move |index| self.index(index))
     }
 
     /// A list of strings.
+    #[inline]
     pub fn strings(self) -> impl Iterator<Item = &'a str> + Clone {
         self.value
             .as_array()
@@ -113,12 +152,14 @@ impl<'a> Cursor<'a> {
     }
 
     /// A map's entries, by key.
-    pub(crate) fn entries(self) -> impl Iterator<Item = (&'a str, Self)> {
+    #[inline]
+    pub fn entries(self) -> impl Iterator<Item = (&'a str, Self)> {
         self.keys().map(move |key| (key, self.key(key)))
     }
 
     /// A map's keys, or the names of the fields that a struct shows.
-    pub(crate) fn keys(self) -> impl Iterator<Item = &'a str> {
+    #[inline]
+    pub fn keys(self) -> impl Iterator<Item = &'a str> {
         self.value
             .as_object()
             .into_iter()
@@ -127,7 +168,8 @@ impl<'a> Cursor<'a> {
     }
 
     /// The same value, reported at the path of `other`: Kubernetes' paths do not always follow its JSON.
-    pub(crate) fn placed(self, other: Cursor<'a>) -> Self {
+    #[inline]
+    pub fn placed(self, other: Cursor<'a>) -> Self {
         Self {
             place: other.place,
             ..self
@@ -135,7 +177,8 @@ impl<'a> Cursor<'a> {
     }
 
     /// The same value, reported one step deeper, under a name that need not be a field.
-    pub(crate) fn child(self, name: &str) -> Self {
+    #[inline]
+    pub fn child(self, name: &str) -> Self {
         Self {
             place: self.step(|| Step::Label(name.into())),
             ..self
@@ -143,7 +186,8 @@ impl<'a> Cursor<'a> {
     }
 
     /// The same value, reported at `path` from the root.
-    pub(crate) fn rooted(self, path: &str) -> Self {
+    #[inline]
+    pub fn rooted(self, path: &str) -> Self {
         Self {
             place: self.place.map(Place::root),
             ..self
@@ -152,79 +196,123 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reports findings that already have their whole paths.
-    pub(crate) fn adopt(self, findings: Vec<skiff_meta::FieldError>) {
-        self.place
-            .into_iter()
-            .zip([findings])
-            .for_each(|(place, findings)| place.adopt(findings));
+    #[inline]
+    pub fn adopt(self, findings: Vec<skiff_meta::FieldError>) {
+        if let Some(place) = self.place {
+            place.adopt(findings);
+        }
     }
 
+    #[inline]
     fn step(self, step: impl FnOnce() -> Step) -> Option<Place<'a>> {
         self.place.map(|place| place.descend(step))
     }
 
     /// The JSON value.
+    #[inline]
     pub fn value(self) -> &'a Value {
         self.value
     }
 
     /// The text, or `""`.
+    #[inline]
     pub fn str(self) -> &'a str {
         self.value.as_str().unwrap_or_default()
     }
 
+    /// The text, if it is set. An empty one counts.
+    #[inline]
+    pub fn opt_str(self) -> Option<&'a str> {
+        self.value.as_str()
+    }
+
+    /// A list of strings, copied.
+    #[inline]
+    pub fn to_strings(self) -> Vec<String> {
+        self.items().map(|item| item.str().to_owned()).collect()
+    }
+
+    /// The boolean, if it is set.
+    #[inline]
+    pub fn opt_bool(self) -> Option<bool> {
+        self.value.as_bool()
+    }
+
+    /// Itself, if it is set.
+    #[inline]
+    pub fn if_set(self) -> Option<Self> {
+        self.is_set().then_some(self)
+    }
+
     /// The integer, or 0.
+    #[inline]
     pub fn int(self) -> i64 {
         self.opt_int().unwrap_or_default()
     }
 
-    pub(crate) fn opt_int(self) -> Option<i64> {
+    /// The integer, if it is set.
+    #[inline]
+    pub fn opt_int(self) -> Option<i64> {
         self.value.as_i64()
     }
 
     /// Whether it is `true`.
+    #[inline]
     pub fn bool(self) -> bool {
         *self.value == true
     }
 
     /// The quantity, or 0.
-    pub(crate) fn quantity(self) -> Quantity {
+    #[inline]
+    pub fn quantity(self) -> Quantity {
         self.str().parse().unwrap_or_default()
     }
 
     /// The quantity with all its digits, or 0.
-    pub(crate) fn big_quantity(self) -> BigQuantity {
+    #[inline]
+    pub fn big_quantity(self) -> BigQuantity {
         self.str().parse().unwrap_or_default()
     }
 
     /// Orders two quantities by all their digits. An unset one is 0.
-    pub(crate) fn compare_quantity(self, other: Cursor) -> std::cmp::Ordering {
+    #[inline]
+    pub fn compare_quantity(self, other: Cursor) -> std::cmp::Ordering {
         self.big_quantity().cmp(&other.big_quantity())
     }
 
-    pub(crate) fn time(self) -> Option<Timestamp> {
+    /// The time, if it is set.
+    #[inline]
+    pub fn time(self) -> Option<Timestamp> {
         time::parse(self.str())
     }
 
     /// A `LabelSelector`, unless it is unset or malformed.
-    pub(crate) fn selector(self) -> Option<LabelSelector> {
+    #[inline]
+    pub fn selector(self) -> Option<LabelSelector> {
         LabelSelector::from_value(self.value)
             .ok()
             .filter(|_| self.is_set())
     }
 
     /// Not null: a pointer that is set, or a list or map that is not empty.
+    #[inline]
     pub fn is_set(self) -> bool {
         !self.value.is_null()
     }
 
     /// Null, `""`, 0 or `false`.
-    pub(crate) fn is_zero(self) -> bool {
+    #[inline]
+    pub fn is_zero(self) -> bool {
         is_zero(self.value)
     }
 
     /// The number of items or entries, or the bytes of a string.
-    pub(crate) fn len(self) -> usize {
+    #[inline]
+    #[expect(
+        clippy::len_without_is_empty,
+        reason = "canonical form has `is_set` for that"
+    )]
+    pub fn len(self) -> usize {
         match self.value {
             Value::Array(items) => items.len(),
             Value::Object(entries) => entries.len(),
@@ -233,7 +321,8 @@ impl<'a> Cursor<'a> {
     }
 
     /// Whether two structs agree in a field whose name is known only at run time.
-    pub(crate) fn same_field(self, other: Cursor, name: &str) -> bool {
+    #[inline]
+    pub fn same_field(self, other: Cursor, name: &str) -> bool {
         let field = Self {
             value: &self.value[name],
             ty: self.ty.and_then(|ty| ty.child(name)),
@@ -246,19 +335,30 @@ impl<'a> Cursor<'a> {
     }
 
     /// Whether both mean the same; quantities compare by amount.
-    pub(crate) fn same(self, other: Cursor) -> bool {
+    #[inline]
+    pub fn same(self, other: Cursor) -> bool {
         self.value == other.value
             || self
                 .ty
-                .is_some_and(|ty| skiff_schema::semantically_equal(self.value, other.value, ty))
+                .is_some_and(|ty| crate::semantically_equal(self.value, other.value, ty))
     }
 }
 
-pub(super) fn is_zero(value: &Value) -> bool {
+/// Whether a value is null, `""`, 0 or `false`.
+#[inline]
+pub fn is_zero(value: &Value) -> bool {
     value.is_null() || *value == "" || *value == 0 || *value == false
 }
 
+/// The built-in type of this name in a debug build, and nothing in a release build.
+#[inline]
+pub(super) fn type_for_checks(name: &str) -> Option<&'static Type> {
+    cfg!(debug_assertions)
+        .then(|| crate::builtin(name).expect("callers name types of the facts table"))
+}
+
 /// The type is there to tell quantities from other text, so it is looked up only for what could be or hold one.
+#[inline]
 fn needs_type(value: &Value) -> bool {
     match value {
         Value::String(text) => {
@@ -269,7 +369,19 @@ fn needs_type(value: &Value) -> bool {
 }
 
 /// Splits a path at its first dot. For texts this short, a plain loop beats the standard search.
+#[inline]
 pub(super) fn first_step(path: &str) -> Option<(&str, &str)> {
     let dot = path.bytes().position(|byte| byte == b'.')?;
     path.get(..dot).zip(path.get(dot + 1..))
+}
+
+#[cfg(all(test, debug_assertions))]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[should_panic(expected = "has no field nodename")]
+    fn a_misspelt_field_fails_even_below_one_that_is_unset() {
+        Cursor::of(&Value::Null, "core.v1.Pod").at("spec.nodename");
+    }
 }
