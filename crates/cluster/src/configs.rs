@@ -115,7 +115,7 @@ pub(crate) fn kubelet(
 ) -> Result<skiff_kubelet_stub::Options, Error> {
     let address = options.node_ip().unwrap_or(Ipv4Addr::LOCALHOST.into());
     let serving = Identity::server("kubelet", [address.to_string()]);
-    let port = skiff_port::Config {
+    let port = skiff_runtime::port::Config {
         bind: (address, 0).into(),
         certificate: key_pair(data_dir.authority.issue(&serving)?).into(),
         client_ca_pem: Some(data_dir.authority.certificate().into()),

@@ -49,7 +49,7 @@ pub struct Options {
     /// What it does about the nodes that `skiff snapshot import` has copied.
     pub imported: Imported,
     /// The port for health, metrics, logs and streams.
-    pub port: Option<skiff_port::Config>,
+    pub port: Option<skiff_runtime::port::Config>,
     /// The name or address under which the apiserver finds that port, if the nodes are simulated.
     pub advertised_host: String,
 }
@@ -115,7 +115,7 @@ pub enum Error {
     RealNode(#[from] RealNodeError),
     /// The port cannot be opened.
     #[error(transparent)]
-    Port(#[from] skiff_port::Error),
+    Port(#[from] skiff_runtime::port::Error),
     /// A task has panicked.
     #[error(transparent)]
     Crashed(#[from] Crashed),
@@ -196,7 +196,7 @@ async fn run_on<R: Runtime>(
     let mut tasks = Tasks::default();
     let stop = stop.child_token();
     let port = match options.port {
-        Some(config) => Some(skiff_port::Port::bind(config).await?),
+        Some(config) => Some(skiff_runtime::port::Port::bind(config).await?),
         None => None,
     };
     let host = options.advertised_host;

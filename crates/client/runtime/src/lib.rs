@@ -22,6 +22,7 @@ mod measures;
 mod object;
 mod oidc;
 mod plugin;
+pub mod port;
 mod proxy;
 mod queue;
 mod recent;

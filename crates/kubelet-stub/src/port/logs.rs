@@ -4,8 +4,8 @@ use futures::{StreamExt, TryStreamExt};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use skiff_meta::time::Timestamp;
-use skiff_port::{Response, document};
 use skiff_runtime::Key;
+use skiff_runtime::port::{Response, document};
 
 use super::Query;
 use crate::pods::{HttpError, Pods};

@@ -7,7 +7,7 @@ mod usage;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use serde_json::json;
-use skiff_port::{Response, document, not_found, text};
+use skiff_runtime::port::{Response, document, not_found, text};
 use skiff_runtime::{Key, Text};
 use tokio_util::sync::CancellationToken;
 
@@ -25,7 +25,7 @@ pub(crate) struct Routes<R: Runtime> {
 /// A request's query, decoded.
 struct Query(Vec<(String, String)>);
 
-impl<R: Runtime> skiff_port::Routes for Routes<R> {
+impl<R: Runtime> skiff_runtime::port::Routes for Routes<R> {
     fn guarded_as(&self, path: &str) -> Option<(&str, &'static str)> {
         match path.split('/').nth(1)? {
             "containerLogs" | "exec" | "attach" | "portForward" | "pods" => {

@@ -6,8 +6,8 @@ use http::{HeaderName, Request, StatusCode, Uri};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use skiff_callout::{Credentials, Endpoint};
-use skiff_port::Response;
 use skiff_runtime::Key;
+use skiff_runtime::port::Response;
 
 use super::{Query, Routes, invalid};
 use crate::pods::HttpError;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use skiff_meta::{LabelSelector, Quantity};
-use skiff_port::{Response, document};
+use skiff_runtime::port::{Response, document};
 use skiff_runtime::{Key, Meta, Text, Time};
 
 use super::{Query, invalid};

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use serde::Deserialize;
+use skiff_identity::user::{AUTHENTICATED, User};
 use skiff_value::Value;
 
 use crate::attributes::{Attributes, Target};
 use crate::error::ConfigError;
 use crate::rule::Rule;
-use crate::user::{AUTHENTICATED, User};
 
 const VERSION: &str = "abac.authorization.kubernetes.io/v1beta1";
 

@@ -1,9 +1,8 @@
 //! What a request wants to do, as authorization sees it, and how a refusal words it.
 
+use skiff_identity::User;
 use skiff_meta::{FieldSelector, GroupResource, LabelSelector, Operator, Status};
 use skiff_value::{Value, json};
-
-use crate::user::User;
 
 /// One question for the authorizer.
 #[derive(Clone, Copy, Debug)]

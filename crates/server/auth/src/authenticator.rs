@@ -6,16 +6,16 @@ use std::sync::Arc;
 use rustls::pki_types::CertificateDer;
 use rustls::server::NoClientAuth;
 use rustls::server::danger::ClientCertVerifier;
+use skiff_identity::{ClientCa, ClientCertificate, User, bearer_token};
 use skiff_value::{Value, json};
 
-use crate::certificates::{ClientCa, PeerIdentity};
 use crate::error::{ConfigError, Unauthenticated};
 use crate::front_proxy::{FrontProxy, FrontProxyConfig};
 use crate::json::{strings, text};
 use crate::oidc::{Oidc, OidcConfig};
 use crate::service_accounts::{BoundObjects, ServiceAccountTokens};
 use crate::token_file::TokenFile;
-use crate::user::{ANONYMOUS, User};
+
 use crate::webhook::{Identified, Webhook, WebhookConfig};
 
 /// The credentials that a server accepts.
@@ -37,6 +37,13 @@ pub struct AuthenticatorConfig {
     pub webhook: Option<WebhookConfig>,
 }
 
+/// What a connection's certificate proves. The default is a connection without one.
+#[derive(Clone, Debug, Default)]
+pub struct PeerIdentity {
+    client: ClientCertificate,
+    proxy: ClientCertificate,
+}
+
 /// Decides who makes a request.
 pub struct Authenticator {
     client_ca: Option<ClientCa>,
@@ -53,11 +60,6 @@ pub struct Authenticator {
 impl Authenticator {
     /// Reads the token file and the CA bundle, once.
     pub fn new(config: AuthenticatorConfig) -> Result<Self, ConfigError> {
-        let anonymous = User {
-            name: ANONYMOUS.to_owned(),
-            ..User::default()
-        }
-        .with_standing();
         let proxy_ca_pem = config.front_proxy.as_ref().map(|proxy| &*proxy.ca_pem);
         let both = config
             .client_ca_pem
@@ -83,7 +85,7 @@ impl Authenticator {
                 .map(TokenFile::read)
                 .transpose()?
                 .unwrap_or_default(),
-            anonymous: config.anonymous.then(|| Arc::new(anonymous)),
+            anonymous: config.anonymous.then(|| Arc::new(User::anonymous())),
             service_accounts: config.service_accounts,
             oidc: config.oidc.map(Oidc::new).transpose()?,
             webhook: config.webhook.as_ref().map(Webhook::new).transpose()?,
@@ -139,7 +141,7 @@ impl Authenticator {
             (_, Some(token)) => self
                 .own_token(token, objects)
                 .and_then(|found| self.for_the_api(found)),
-            (Some(Err(refusal)), None) => Err(refusal),
+            (Some(Err(error)), None) => Err(Unauthenticated::Certificate(error)),
             (None, None) => self.anonymous.clone().ok_or(Unauthenticated::NoCredentials),
         }
     }
@@ -237,13 +239,4 @@ fn shared<'a>(wanted: &'a [String], own: &[String]) -> Result<Vec<&'a String>, U
     } else {
         Ok(shared)
     }
-}
-
-/// The token of an `Authorization` header. Other schemes count as no credential.
-pub fn bearer_token(header: &[u8]) -> Option<&[u8]> {
-    let mut words = header.trim_ascii().split(|byte| *byte == b' ');
-    words
-        .next()
-        .filter(|scheme| scheme.eq_ignore_ascii_case(b"bearer"))?;
-    words.next().filter(|token| !token.is_empty())
 }

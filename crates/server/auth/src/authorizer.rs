@@ -95,7 +95,7 @@ impl Opinion {
 impl Authorizer {
     /// An authorizer that knows no roles yet.
     pub fn new(modes: &[Mode]) -> Result<Self, ConfigError> {
-        let link = |mode: &Mode| {
+        let link = |mode: &Mode| -> Result<Link, ConfigError> {
             Ok(match mode {
                 Mode::AlwaysAllow => Link::AlwaysAllow,
                 Mode::AlwaysDeny => Link::AlwaysDeny,

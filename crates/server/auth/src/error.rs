@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use skiff_identity::{CertificateError, ClientCaError};
 use skiff_meta::Status;
 
 /// An authentication setting that cannot be used.
@@ -19,8 +20,8 @@ pub enum ConfigError {
         why: &'static str,
     },
     /// The client CA bundle is unusable.
-    #[error("client CA file: {0}")]
-    ClientCa(String),
+    #[error(transparent)]
+    ClientCa(#[from] ClientCaError),
     /// The key that signs service-account tokens is unusable.
     #[error("service-account signing key: {0}")]
     SigningKey(&'static str),
@@ -49,7 +50,7 @@ pub enum Unauthenticated {
     NoCredentials,
     /// The client certificate is not one that the client CA vouches for now.
     #[error("client certificate: {0}")]
-    Certificate(String),
+    Certificate(CertificateError),
     /// Nobody knows the token, or its signature is wrong.
     #[error("invalid bearer token")]
     UnknownToken,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use skiff_identity::User;
 use skiff_meta::{GroupResource, Status};
 use skiff_value::Value;
 
@@ -10,7 +11,6 @@ use crate::authorizer::Authorizer;
 use crate::json::{items, text};
 use crate::policy::{RBAC_GROUP, RoleKind, RoleRef};
 use crate::rule::Rule;
-use crate::user::User;
 
 /// A rule's lists multiply. A role that needs more single permissions checked than this is refused.
 const MAX_CHECKS: usize = 100_000;

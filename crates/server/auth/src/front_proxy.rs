@@ -3,10 +3,10 @@
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use rustls::pki_types::CertificateDer;
+use skiff_identity::User;
+use skiff_identity::{ClientCa, ClientCertificate};
 
-use crate::certificates::{ClientCa, Proof};
 use crate::error::ConfigError;
-use crate::user::User;
 
 const KEPT_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -60,12 +60,16 @@ impl FrontProxy {
         })
     }
 
-    pub(crate) fn identify(&self, chain: &[CertificateDer]) -> Proof {
+    pub(crate) fn identify(&self, chain: &[CertificateDer]) -> ClientCertificate {
         self.authorities.identify(chain)
     }
 
-    pub(crate) fn user(&self, proof: &Proof, headers: &HeaderMap) -> Option<User> {
-        let proxy = proof.user()?.ok()?;
+    pub(crate) fn user(
+        &self,
+        certificate: &ClientCertificate,
+        headers: &HeaderMap,
+    ) -> Option<User> {
+        let proxy = certificate.user()?.ok()?;
         let config = &self.config;
         if !config.allowed_names.is_empty() && !config.allowed_names.contains(&proxy.name) {
             return None;
@@ -97,7 +101,7 @@ impl FrontProxy {
                 .or_default()
                 .push(text(value));
         }
-        Some(user.with_standing())
+        Some(user.with_authentication_group())
     }
 }
 

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use http::{HeaderMap, HeaderValue};
 use percent_encoding::percent_decode_str;
+use skiff_identity::user::{User, service_account_groups, split_service_account};
 use skiff_meta::Status;
 
 use crate::attributes::{Attributes, Target};
 use crate::authorizer::Authorizer;
-use crate::user::{User, service_account_groups, split_service_account};
 
 const AUTHENTICATION: &str = "authentication.k8s.io";
 
@@ -65,7 +65,7 @@ impl Authorizer {
         if let Some((namespace, _)) = account.filter(|_| wanted.groups.is_empty()) {
             wanted.groups = service_account_groups(namespace);
         }
-        Ok(Arc::new(wanted.with_standing()))
+        Ok(Arc::new(wanted.with_authentication_group()))
     }
 }
 

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 use skiff_callout::{Credentials, Endpoint};
+use skiff_identity::user::{CREDENTIAL_ID, User};
 use skiff_meta::time::Timestamp;
 use skiff_value::Value;
 
 use crate::error::{ConfigError, Unauthenticated};
 use crate::json::{items, text};
 use crate::jwt::{self, PublicKey};
-use crate::user::{CREDENTIAL_ID, User};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// A token that no known key signed makes us ask for the keys again, but not more often than this.
@@ -208,7 +208,7 @@ impl Oidc {
             extra: extra.into_iter().collect(),
             ..User::default()
         }
-        .with_standing())
+        .with_authentication_group())
     }
 }
 

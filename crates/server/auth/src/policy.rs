@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
+use skiff_identity::user::{User, service_account_name, split_service_account};
 use skiff_value::Value;
 
 use crate::json::{items, text};
 use crate::rule::Rule;
-use crate::user::{User, service_account_name, split_service_account};
 
 pub(crate) const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 

@@ -1,12 +1,12 @@
 //! Answers the reviews that ask what a user may do.
 
+use skiff_identity::User;
 use skiff_value::{Value, json};
 
 use crate::attributes::{Attributes, Selectors, Target};
 use crate::authorizer::{Authorizer, Explain, Link, Opinion};
 use crate::json::{items, strings, text};
 use crate::rule::Rule;
-use crate::user::User;
 
 impl Authorizer {
     /// The status of an access review with this valid spec. A self review passes its `user`; the others name one.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use skiff_identity::user::{CREDENTIAL_ID, User, service_account_groups, service_account_name};
 use skiff_meta::time::{self, Timestamp};
 use skiff_meta::{GroupResource, Status};
 use skiff_value::{Value, json};
@@ -11,7 +12,6 @@ use skiff_value::{Value, json};
 use crate::error::{ConfigError, Unauthenticated};
 use crate::json::{strings, text};
 use crate::jwt::{self, PublicKey, Signer};
-use crate::user::{CREDENTIAL_ID, User, service_account_groups, service_account_name};
 
 /// The claim that holds Kubernetes' own.
 const PRIVATE: &str = "kubernetes.io";
@@ -349,5 +349,5 @@ fn user(claims: &Value) -> User {
             );
         }
     }
-    user.with_standing()
+    user.with_authentication_group()
 }

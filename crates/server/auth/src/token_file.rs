@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use ring::digest::{SHA256, digest};
+use skiff_identity::User;
 
 use crate::error::ConfigError;
-use crate::user::User;
 
 /// Users by their token's SHA-256, so that the time of a look-up tells nothing about a token.
 #[derive(Default)]
@@ -64,7 +64,7 @@ impl TokenFile {
             if !token.is_empty() {
                 users.insert(
                     digest(&SHA256, token.as_bytes()).as_ref().into(),
-                    Arc::new(user.with_standing()),
+                    Arc::new(user.with_authentication_group()),
                 );
             }
         }

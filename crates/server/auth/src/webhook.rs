@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use skiff_callout::{Endpoint, Error, decode_reply};
+use skiff_identity::User;
 use skiff_value::{Value, json};
 
 use crate::attributes::{Attributes, Selectors, Target};
@@ -13,7 +14,6 @@ use crate::authorizer::Opinion;
 use crate::error::{ConfigError, Unauthenticated};
 use crate::json::{strings, text};
 use crate::memo::Memo;
-use crate::user::User;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const ATTEMPTS: usize = 5;
@@ -130,7 +130,7 @@ impl Webhook<Option<Identified>> {
                 .unwrap_or_else(|| own.to_vec());
             let known = status["authenticated"] == true && !user.name.is_empty();
             (
-                known.then(|| (Arc::new(user.with_standing()), audiences)),
+                known.then(|| (Arc::new(user.with_authentication_group()), audiences)),
                 known,
             )
         };

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use skiff_port::Port;
+use skiff_runtime::port::Port;
 use skiff_runtime::{ClientOptions, Connection, Election, Key, Tasks};
 use tokio_util::sync::CancellationToken;
 
@@ -58,7 +58,7 @@ impl ConnectionFlags {
     pub(crate) async fn connect(
         &self,
         component: &'static str,
-    ) -> anyhow::Result<(Connection, Option<skiff_port::Config>)> {
+    ) -> anyhow::Result<(Connection, Option<skiff_runtime::port::Config>)> {
         let options = ClientOptions {
             component,
             qps: self.kube_api_qps,

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use skiff_port::Config;
+use skiff_runtime::port::Config;
 use skiff_runtime::{ClientOptions, Connection};
 
 use crate::flags::read_optional;

@@ -150,7 +150,7 @@ impl Companions {
         let simulate = async {
             if nodes > 0 {
                 let connection = connect(Identity::KUBELET, "kubelet").await?;
-                let port = Some(skiff_port::Config {
+                let port = Some(skiff_runtime::port::Config {
                     bind: (Ipv4Addr::LOCALHOST, 0).into(),
                     certificate: issue(&authority, &Identity::server("kubelet", []))?.into(),
                     client_ca_pem: Some(authority.certificate().into()),

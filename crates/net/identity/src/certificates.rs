@@ -1,6 +1,6 @@
 //! Client certificates: the TLS server's side of the handshake, and the user that a chain names.
 
-use std::fmt::{Display, Write};
+use std::fmt::Write;
 use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
@@ -9,27 +9,43 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{DigitallySignedStruct, DistinguishedName, ProtocolVersion, SignatureScheme};
-use skiff_callout::x509::{self, Roots, Usage};
+use skiff_callout::x509::{self, Roots, Untrusted, Usage};
 use skiff_meta::time::Timestamp;
 use x509_parser::asn1_rs::Tag;
 use x509_parser::prelude::{AttributeTypeAndValue, FromDer, X509Certificate};
 
-use crate::error::{ConfigError, Unauthenticated};
 use crate::user::{CREDENTIAL_ID, User};
 
 /// The subject attribute that Kubernetes reads as the user's UID.
 const UID_ATTRIBUTE: &str = "1.3.6.1.4.1.57683.2";
 
-/// What a connection's certificate proves. The default is a connection without one.
-#[derive(Clone, Debug, Default)]
-pub struct PeerIdentity {
-    pub(crate) client: Proof,
-    pub(crate) proxy: Proof,
+/// Why a bundle of authorities is unusable.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum ClientCaError {
+    #[error("client CA file: it holds no PEM certificate")]
+    Empty,
+    #[error("client CA file: one of its certificates is malformed")]
+    Malformed,
 }
 
-/// What it proves to one set of authorities.
+/// Why a client's certificate names no user.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum CertificateError {
+    #[error(transparent)]
+    Untrusted(#[from] Untrusted),
+    #[error("it or its issuer has expired")]
+    Expired,
+    #[error("its subject may have one UID, which may not be empty")]
+    InvalidUid,
+    #[error("its subject holds a name that is no text")]
+    InvalidName,
+}
+
+/// A connection's certificate, as one set of authorities judged it. The default is a connection without one.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Proof(Option<Result<Verified, Unauthenticated>>);
+pub struct ClientCertificate(Option<Result<Verified, CertificateError>>);
 
 #[derive(Clone, Debug)]
 struct Verified {
@@ -38,33 +54,34 @@ struct Verified {
     valid_until: i64,
 }
 
-impl Proof {
-    pub(crate) fn user(&self) -> Option<Result<Arc<User>, Unauthenticated>> {
-        self.0.as_ref().map(|verdict| match verdict {
+impl ClientCertificate {
+    /// The user that it names now, or `None` if there is no certificate.
+    pub fn user(&self) -> Option<Result<Arc<User>, CertificateError>> {
+        self.0.as_ref().map(|outcome| match outcome {
             Ok(verified) if Timestamp::now().as_second() <= verified.valid_until => {
                 Ok(verified.user.clone())
             }
-            Ok(_) => Err(refusal("it or its issuer has expired")),
-            Err(refusal) => Err(refusal.clone()),
+            Ok(_) => Err(CertificateError::Expired),
+            Err(error) => Err(error.clone()),
         })
     }
 }
 
-fn refusal(why: impl Display) -> Unauthenticated {
-    Unauthenticated::Certificate(why.to_string())
-}
-
+/// The authorities whose client certificates count.
+///
+/// In a handshake it checks that the client holds its key, but lets any chain through, so that a
+/// bad one is a 401 and not a broken connection.
 #[derive(Debug)]
-pub(crate) struct ClientCa {
+pub struct ClientCa {
     roots: Roots,
     /// Tells clients which of their certificates to send.
     subjects: Vec<DistinguishedName>,
 }
 
 impl ClientCa {
-    pub(crate) fn new(pem: &[u8]) -> Result<ClientCa, ConfigError> {
-        let roots = Roots::from_pem(pem)
-            .ok_or_else(|| ConfigError::ClientCa("it holds no PEM certificate".into()))?;
+    /// Reads a PEM bundle.
+    pub fn new(pem: &[u8]) -> Result<ClientCa, ClientCaError> {
+        let roots = Roots::from_pem(pem).ok_or(ClientCaError::Empty)?;
         let subjects: Vec<_> = roots
             .subjects()
             .map(|subject| subject.to_vec().into())
@@ -72,34 +89,30 @@ impl ClientCa {
 
         // Passing over a damaged authority would lock its users out without a word.
         if subjects.len() != CertificateDer::pem_slice_iter(pem).count() {
-            return Err(ConfigError::ClientCa(
-                "one of its certificates is malformed".into(),
-            ));
+            return Err(ClientCaError::Malformed);
         }
         Ok(ClientCa { roots, subjects })
     }
 
-    pub(crate) fn identify(&self, chain: &[CertificateDer]) -> Proof {
-        let verdict = chain
-            .split_first()
-            .map(|(leaf, intermediates)| self.verify(leaf, intermediates));
-        // A certificate without a common name names nobody, and the request goes on without it.
-        Proof(verdict.filter(|verdict| {
-            !verdict
-                .as_ref()
-                .is_ok_and(|verified| verified.user.name.is_empty())
-        }))
+    /// Verifies the chain that a client presented, once for its connection.
+    pub fn identify(&self, chain: &[CertificateDer]) -> ClientCertificate {
+        let Some((leaf, intermediates)) = chain.split_first() else {
+            return ClientCertificate(None);
+        };
+
+        match self.verify(leaf, intermediates) {
+            // A certificate without a common name names nobody, and the request goes on without it.
+            Ok(verified) if verified.user.name.is_empty() => ClientCertificate(None),
+            outcome => ClientCertificate(Some(outcome)),
+        }
     }
 
     fn verify(
         &self,
         leaf: &CertificateDer,
         intermediates: &[CertificateDer],
-    ) -> Result<Verified, Unauthenticated> {
-        let valid_until = self
-            .roots
-            .verify(leaf, intermediates, Usage::Client)
-            .map_err(refusal)?;
+    ) -> Result<Verified, CertificateError> {
+        let valid_until = self.roots.verify(leaf, intermediates, Usage::Client)?;
         Ok(Verified {
             user: Arc::new(user(leaf)?),
             valid_until,
@@ -107,8 +120,8 @@ impl ClientCa {
     }
 }
 
-fn user(der: &[u8]) -> Result<User, Unauthenticated> {
-    let (_, certificate) = X509Certificate::from_der(der).map_err(refusal)?;
+fn user(der: &[u8]) -> Result<User, CertificateError> {
+    let (_, certificate) = X509Certificate::from_der(der).map_err(|_| Untrusted::Malformed)?;
     let subject = certificate.subject();
 
     let uids = subject
@@ -117,11 +130,7 @@ fn user(der: &[u8]) -> Result<User, Unauthenticated> {
     let uid = match &texts(uids)?[..] {
         [] => String::new(),
         [uid] if !uid.is_empty() => uid.clone(),
-        _ => {
-            return Err(refusal(
-                "its subject may have one UID, which may not be empty",
-            ));
-        }
+        _ => return Err(CertificateError::InvalidUid),
     };
 
     let mut id = String::from("X509SHA256=");
@@ -135,12 +144,12 @@ fn user(der: &[u8]) -> Result<User, Unauthenticated> {
         groups: texts(subject.iter_organization())?,
         extra: [(CREDENTIAL_ID.to_owned(), vec![id])].into(),
     };
-    Ok(user.with_standing())
+    Ok(user.with_authentication_group())
 }
 
 fn texts<'a>(
     attributes: impl Iterator<Item = &'a AttributeTypeAndValue<'a>>,
-) -> Result<Vec<String>, Unauthenticated> {
+) -> Result<Vec<String>, CertificateError> {
     let text = |attribute: &AttributeTypeAndValue| {
         let value = attribute.attr_value();
         // Older tools write names in these two types.
@@ -149,7 +158,7 @@ fn texts<'a>(
             Tag::T61String => Some(String::from_utf8_lossy(value.data).into_owned()),
             _ => attribute.as_str().ok().map(String::from),
         };
-        text.ok_or_else(|| refusal("its subject holds a name that is no text"))
+        text.ok_or(CertificateError::InvalidName)
     };
     attributes.map(text).collect()
 }

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use skiff_meta::names;
 
-pub(crate) const ANONYMOUS: &str = "system:anonymous";
-pub(crate) const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
-pub(crate) const AUTHENTICATED: &str = "system:authenticated";
+const ANONYMOUS: &str = "system:anonymous";
+/// The key in [`User::extra`] that says which certificate or token was used.
+pub const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
+/// The group of everyone who is not anonymous.
+pub const AUTHENTICATED: &str = "system:authenticated";
 const UNAUTHENTICATED: &str = "system:unauthenticated";
 const MASTERS: &str = "system:masters";
 const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
@@ -30,6 +32,15 @@ pub struct User {
 }
 
 impl User {
+    /// The user of a request without credentials.
+    pub fn anonymous() -> User {
+        let user = User {
+            name: ANONYMOUS.to_owned(),
+            ..User::default()
+        };
+        user.with_authentication_group()
+    }
+
     /// A service account, with the groups that its name implies.
     pub fn service_account(namespace: &str, name: &str) -> User {
         User {
@@ -62,7 +73,7 @@ impl User {
     }
 
     /// Adds the group that says whether the user is authenticated, unless one says so already.
-    pub(crate) fn with_standing(mut self) -> User {
+    pub fn with_authentication_group(mut self) -> User {
         let group = if self.name == ANONYMOUS {
             UNAUTHENTICATED
         } else {
@@ -75,11 +86,13 @@ impl User {
     }
 }
 
-pub(crate) fn service_account_name(namespace: &str, name: &str) -> String {
+/// The user name that a service account authenticates as.
+pub fn service_account_name(namespace: &str, name: &str) -> String {
     format!("{SERVICE_ACCOUNT_PREFIX}{namespace}:{name}")
 }
 
-pub(crate) fn service_account_groups(namespace: &str) -> Vec<String> {
+/// The groups of every service account in a namespace.
+pub fn service_account_groups(namespace: &str) -> Vec<String> {
     vec![
         "system:serviceaccounts".to_owned(),
         format!("system:serviceaccounts:{namespace}"),
@@ -87,7 +100,7 @@ pub(crate) fn service_account_groups(namespace: &str) -> Vec<String> {
 }
 
 /// The namespace and the name, if this is a service account's user name.
-pub(crate) fn split_service_account(user: &str) -> Option<(&str, &str)> {
+pub fn split_service_account(user: &str) -> Option<(&str, &str)> {
     let (namespace, name) = user.strip_prefix(SERVICE_ACCOUNT_PREFIX)?.split_once(':')?;
     (names::dns_label(namespace).is_empty() && names::dns_subdomain(name).is_empty())
         .then_some((namespace, name))

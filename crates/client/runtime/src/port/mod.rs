@@ -12,14 +12,17 @@ use http::{HeaderValue, Request, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use skiff_auth::PeerIdentity;
-use skiff_runtime::Connection;
+use rustls::server::NoClientAuth;
+use rustls::server::danger::ClientCertVerifier;
+use skiff_identity::{ClientCa, ClientCaError, ClientCertificate};
 use skiff_serving::{Certificate, Listener, Stop};
 use tokio_util::sync::CancellationToken;
 
-use crate::guard::Guard;
+use self::guard::Guard;
+use crate::Connection;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long the apiserver may take over a review or a readiness check.
+const APISERVER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// An answer, whose body may be a stream.
 pub type Response = http::Response<UnsyncBoxBody<Bytes, std::io::Error>>;
@@ -57,7 +60,7 @@ pub enum Error {
     Serving(#[from] skiff_serving::Error),
     /// The clients' authority is unusable.
     #[error(transparent)]
-    Authentication(#[from] skiff_auth::ConfigError),
+    Authentication(#[from] ClientCaError),
 }
 
 /// What a kubelet serves beside health and metrics.
@@ -84,10 +87,11 @@ impl Routes for () {
 /// A bound port.
 pub struct Port {
     listener: Listener,
+    client_ca: Option<Arc<ClientCa>>,
     guard: Guard,
 }
 
-struct Served<R> {
+struct Handler<R> {
     guard: Guard,
     routes: R,
     own: Connection,
@@ -97,14 +101,24 @@ struct Served<R> {
 impl Port {
     /// Callers wait until it serves.
     pub async fn bind(config: Config) -> Result<Self, Error> {
-        let guard = Guard::new(&config)?;
-        let listener = Listener::bind(
-            config.bind,
-            config.certificate,
-            guard.authenticator.client_verifier(),
-        )
-        .await?;
-        Ok(Self { listener, guard })
+        let client_ca = config.client_ca_pem.as_deref().map(ClientCa::new);
+        let client_ca = client_ca.transpose()?.map(Arc::new);
+        let verifier: Arc<dyn ClientCertVerifier> = match &client_ca {
+            Some(client_ca) => client_ca.clone(),
+            None => Arc::new(NoClientAuth),
+        };
+
+        let guard = Guard::new(
+            &config.authentication,
+            &config.authorization,
+            config.open_paths,
+        );
+        let listener = Listener::bind(config.bind, config.certificate, verifier).await?;
+        Ok(Self {
+            listener,
+            client_ca,
+            guard,
+        })
     }
 
     /// With the port that was taken.
@@ -114,7 +128,7 @@ impl Port {
 
     /// Serves until it is dropped. It is ready while `own` reaches the apiserver and `stopping` is not cancelled.
     pub async fn serve(self, routes: impl Routes, own: Connection, stopping: CancellationToken) {
-        let served = Arc::new(Served {
+        let handler = Arc::new(Handler {
             guard: self.guard,
             routes,
             own: own.unthrottled(),
@@ -124,20 +138,34 @@ impl Port {
             token: CancellationToken::new(),
             patience: Duration::ZERO,
         };
+
         let serving = self.listener.serve(never, move |chain, _| {
-            let peer = served.guard.authenticator.connection(chain);
-            let served = served.clone();
-            move |request| served.clone().answer(peer.clone(), request)
+            let peer = self
+                .client_ca
+                .as_ref()
+                .map(|client_ca| client_ca.identify(chain))
+                .unwrap_or_default();
+            let handler = handler.clone();
+            move |request| handler.clone().answer(peer.clone(), request)
         });
         serving.await;
     }
 }
 
-impl<R: Routes> Served<R> {
-    async fn answer(self: Arc<Self>, peer: PeerIdentity, request: Request<Incoming>) -> Response {
-        let (head, body) = request.into_parts();
-        let of_node = self.routes.guarded_as(head.uri.path());
-        match tokio::time::timeout(PATIENCE, self.guard.refusal(&peer, &head, of_node)).await {
+impl<R: Routes> Handler<R> {
+    async fn answer(
+        self: Arc<Self>,
+        peer: ClientCertificate,
+        request: Request<Incoming>,
+    ) -> Response {
+        let (parts, body) = request.into_parts();
+        let of_node = self.routes.guarded_as(parts.uri.path());
+        match tokio::time::timeout(
+            APISERVER_TIMEOUT,
+            self.guard.refusal(&peer, &parts, of_node),
+        )
+        .await
+        {
             Ok(Ok(None)) => {}
             Ok(Ok(Some(code))) => return text(code, code.canonical_reason().unwrap_or_default()),
             Ok(Err(_)) | Err(_) => {
@@ -147,16 +175,17 @@ impl<R: Routes> Served<R> {
                 );
             }
         }
-        match head.uri.path() {
-            _ if of_node.is_some() => self.routes.serve(Request::from_parts(head, body)).await,
-            _ if !head.method.is_safe() => {
+
+        match parts.uri.path() {
+            _ if of_node.is_some() => self.routes.serve(Request::from_parts(parts, body)).await,
+            _ if !parts.method.is_safe() => {
                 text(StatusCode::METHOD_NOT_ALLOWED, "Method Not Allowed")
             }
             "/healthz" | "/livez" => text(StatusCode::OK, "ok"),
             "/readyz" if self.stopping.is_cancelled() => {
                 text(StatusCode::INTERNAL_SERVER_ERROR, "[-]shutdown failed")
             }
-            "/readyz" => match tokio::time::timeout(PATIENCE, self.own.ping()).await {
+            "/readyz" => match tokio::time::timeout(APISERVER_TIMEOUT, self.own.ping()).await {
                 Ok(Ok(())) => text(StatusCode::OK, "ok"),
                 _ => text(StatusCode::INTERNAL_SERVER_ERROR, "[-]apiserver failed"),
             },
